@@ -1,1 +1,39 @@
-//! Empty.
+//! Compiles Charm++ interface (`.ci`) files into Rust for Charmeuse.
+//!
+//! Call [`compile`] from `build.rs`, then declare each module in the crate with
+//! `charmeuse::include_ci!("name")`:
+//!
+//! ```no_run
+//! charmeuse_ci::compile("src/hello.ci");
+//! ```
+//!
+//! [`Builder`] takes several files and type mappings.
+
+// The phases, in order: `source` decodes files, `syntax` parses them, `check` turns the trees into
+// a `model`, and `emit` prints that. A phase runs only if those before it found no error.
+mod builder;
+mod check;
+mod diagnostic;
+mod emit;
+mod error;
+mod model;
+mod names;
+mod source;
+mod syntax;
+
+use std::path::Path;
+use std::process;
+
+pub use builder::Builder;
+pub use error::Error;
+
+/// Compiles one `.ci` file from a build script.
+///
+/// If the file has mistakes, this prints them and exits with a non-zero status, which fails the
+/// build. [`Builder::compile`] returns them instead.
+pub fn compile(path: impl AsRef<Path>) {
+    if let Err(error) = Builder::new().file(path).compile() {
+        eprintln!("{error}");
+        process::exit(1);
+    }
+}

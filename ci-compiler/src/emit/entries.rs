@@ -1,0 +1,125 @@
+//! The trait that the user's type implements.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use super::{docs, format};
+use crate::model::{Chare, ChareKind, Method, Parameter, Shape, Transfer};
+use crate::names;
+
+/// A method of the trait, with the comments that its source lines will end in.
+struct Signature {
+    tokens: TokenStream,
+    citation: String,
+    hint: Option<String>,
+}
+
+pub fn emit(chare: &Chare) -> String {
+    let receiver = match chare.kind {
+        ChareKind::NodeGroup => quote!(&self),
+        _ => quote!(&mut self),
+    };
+    let mut signatures = vec![constructor(&chare.constructor)];
+    for entry in &chare.entries {
+        signatures.extend(entry.has_post_entry().then(|| post_entry(entry, &receiver)));
+        signatures.push(regular_entry(entry, &receiver));
+    }
+
+    let declared = &chare.declared;
+    let docs = docs(declared, &format!("The methods that `{}` implements.", declared.name));
+    let name = names::entries_trait(&declared.name);
+    let methods = signatures.iter().map(|signature| &signature.tokens);
+    let code = format(quote! {
+        #docs
+        pub trait #name: ::charmeuse::Chare {
+            #(#methods)*
+        }
+    });
+    cite(&code, &signatures)
+}
+
+fn constructor(method: &Method) -> Signature {
+    let docs = docs(&method.declared, "The constructor.");
+    let cx = method.local("cx");
+    let parameters = method.parameters.iter().map(parameter);
+    let tokens = quote! {
+        #docs
+        fn new(#cx: &::charmeuse::Cx<Self>, #(#parameters),*)
+            -> impl ::charmeuse::Constructed<Self>;
+    };
+    Signature { tokens, citation: method.declared.origin.short(), hint: None }
+}
+
+fn regular_entry(entry: &Method, receiver: &TokenStream) -> Signature {
+    let declared = &entry.declared;
+    let docs = docs(declared, &format!("The entry `{}`.", declared.ci_name));
+    let (name, cx) = (&declared.name, entry.local("cx"));
+    let parameters = entry.parameters.iter().map(parameter);
+    let tokens = quote! {
+        #docs
+        fn #name(#receiver, #cx: &::charmeuse::Cx<Self>, #(#parameters),*)
+            -> impl ::charmeuse::Outcome;
+    };
+    Signature { tokens, citation: declared.origin.short(), hint: None }
+}
+
+fn post_entry(entry: &Method, receiver: &TokenStream) -> Signature {
+    let declared = &entry.declared;
+    let docs = docs(declared, &format!("Says where the buffers of `{}` go.", declared.ci_name));
+    let (name, cx, post) =
+        (names::post_entry(&declared.name), entry.local("cx"), entry.local("post"));
+    let parameters =
+        entry.parameters.iter().filter(|it| it.transfer != Transfer::Posted).map(parameter);
+    let tokens = quote! {
+        #docs
+        fn #name(
+            #receiver,
+            #cx: &::charmeuse::Cx<Self>,
+            #post: &mut ::charmeuse::Post,
+            #(#parameters),*
+        ) -> impl ::charmeuse::Outcome;
+    };
+    let tags: Vec<_> =
+        entry.sent_as(Transfer::Posted).map(|it| format!("{} = ...", it.name)).collect();
+    let hint = format!(
+        "write `#[entry(post)] fn {}` or `#[entry(tag({}))]`",
+        declared.name,
+        tags.join(", ")
+    );
+    Signature { tokens, citation: declared.origin.short(), hint: Some(hint) }
+}
+
+fn parameter(Parameter { name, ty, shape, transfer, .. }: &Parameter) -> TokenStream {
+    match (shape, transfer) {
+        (Shape::Value, _) => quote!(#name: #ty),
+        (Shape::Array(_), Transfer::Posted) => quote!(#name: ::charmeuse::Buffer<#ty>),
+        (Shape::Array(_), _) => quote!(#name: &[#ty]),
+    }
+}
+
+/// Ends each line of each signature with its place in the `.ci` file.
+///
+/// When a method is missing or mistyped, rustc quotes these lines but not their documentation.
+/// Tokens cannot carry comments, so this works on the formatted text.
+fn cite(code: &str, signatures: &[Signature]) -> String {
+    let mut signatures = signatures.iter();
+    let mut current = None;
+    let mut cited = String::new();
+    for line in code.lines() {
+        let begins = line.trim_start().starts_with("fn ");
+        if begins {
+            current = signatures.next();
+        }
+        cited += &match current {
+            Some(Signature { citation, hint: Some(hint), .. }) if begins => {
+                format!("{line} // {citation}: {hint}\n")
+            }
+            Some(Signature { citation, .. }) => format!("{line} // {citation}\n"),
+            None => format!("{line}\n"),
+        };
+        if line.ends_with(';') {
+            current = None;
+        }
+    }
+    cited
+}

@@ -1,0 +1,21 @@
+//! A readonly's static.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use super::docs;
+use crate::model::{Declared, Readonly};
+
+pub fn emit(Readonly { declared, ty }: &Readonly) -> TokenStream {
+    let Declared { ci_name, name, .. } = declared;
+    let docs = docs(declared, &format!("The readonly `{ci_name}`."));
+    let (holder, new) = if ty.is_copy() {
+        (quote!(Readonly), quote!(readonly))
+    } else {
+        (quote!(SharedReadonly), quote!(shared_readonly))
+    };
+    quote! {
+        #docs
+        pub static #name: ::charmeuse::#holder<#ty> = __rt::#new(#ci_name);
+    }
+}

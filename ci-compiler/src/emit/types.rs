@@ -1,0 +1,89 @@
+//! Types, and the tuple that holds a method's marshalled parameters.
+
+use proc_macro2::{Literal, TokenStream};
+use quote::{ToTokens, format_ident, quote};
+
+use crate::model::{Argument, Container, Method, Proxy, Shape, Transfer, Type};
+use crate::names;
+
+/// serde implements its traits for tuples up to this length.
+const MAX_TUPLE_LEN: usize = 16;
+
+impl ToTokens for Type {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        tokens.extend(match self {
+            Self::Primitive(primitive) => format_ident!("{}", primitive.name()).into_token_stream(),
+            Self::String => quote!(::std::string::String),
+            Self::Container(container, arguments) => quote!(#container<#(#arguments),*>),
+            Self::Tuple(fields) => quote!((#(#fields,)*)),
+            Self::Array(element, len) => quote!([#element; #len]),
+            Self::Proxy(proxy) => proxy.to_token_stream(),
+            Self::Callback(values) => {
+                let values = pack(values);
+                quote!(::charmeuse::Callback<#values>)
+            }
+            Self::SendBuffer(element) => quote!(::charmeuse::SendBuffer<#element>),
+            Self::Args => quote!(::charmeuse::Args),
+            Self::User(ty, arguments) if arguments.is_empty() => ty.to_token_stream(),
+            Self::User(ty, arguments) => quote!(#ty<#(#arguments),*>),
+        });
+    }
+}
+
+impl ToTokens for Argument {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        match self {
+            Self::Type(ty) => ty.to_tokens(tokens),
+            Self::Number(number) => Literal::i64_unsuffixed(*number).to_tokens(tokens),
+            Self::Bool(value) => value.to_tokens(tokens),
+        }
+    }
+}
+
+impl ToTokens for Container {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        tokens.extend(match self {
+            Self::Vec => quote!(::std::vec::Vec),
+            Self::VecDeque => quote!(::std::collections::VecDeque),
+            Self::Option => quote!(::core::option::Option),
+            Self::BTreeMap => quote!(::std::collections::BTreeMap),
+            Self::BTreeSet => quote!(::std::collections::BTreeSet),
+            Self::HashMap => quote!(::std::collections::HashMap),
+            Self::HashSet => quote!(::std::collections::HashSet),
+        });
+    }
+}
+
+impl ToTokens for Proxy {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        let module = self.module.as_ref().map(|module| quote!(super::#module::));
+        let name = names::proxy(&self.chare);
+        let destination = self.is_element.then(|| quote!(<::charmeuse::One>));
+        tokens.extend(quote!(#module #name #destination));
+    }
+}
+
+/// The type of all of a method's marshalled parameters together.
+pub fn params(method: &Method) -> TokenStream {
+    pack(method.sent_as(Transfer::Marshalled).map(|parameter| {
+        let ty = &parameter.ty;
+        match parameter.shape {
+            Shape::Value => quote!(#ty),
+            Shape::Array(_) => quote!(::std::vec::Vec<#ty>),
+        }
+    }))
+}
+
+/// Joins types, values or patterns into one: `()`, the item itself, a tuple, or nested tuples.
+pub fn pack(items: impl IntoIterator<Item: ToTokens>) -> TokenStream {
+    let items: Vec<_> = items.into_iter().map(ToTokens::into_token_stream).collect();
+    match &items[..] {
+        [only] => only.clone(),
+        _ if items.len() <= MAX_TUPLE_LEN => quote!((#(#items),*)),
+        _ => pack_chunks(&items),
+    }
+}
+
+fn pack_chunks(items: &[TokenStream]) -> TokenStream {
+    pack(items.chunks(MAX_TUPLE_LEN).map(pack).collect::<Vec<_>>())
+}

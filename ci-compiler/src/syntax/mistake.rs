@@ -1,0 +1,128 @@
+//! Says, in the user's words, why a declaration did not parse.
+
+use pest::Parser;
+use pest::error::{ErrorVariant, InputLocation};
+
+use super::grammar::{Grammar, Rule};
+use crate::diagnostic::Diagnostic;
+use crate::source::SourceFile;
+
+/// Explains why the scanned `code` at `start` is not the `expected` kind of declaration.
+pub fn explain(file: &SourceFile, code: &str, start: usize, expected: Rule) -> Diagnostic {
+    let first = token(&code[start..]);
+    let second = token(code[start + first.len()..].trim_start());
+    let first_span = file.span(start..start + first.len());
+    if let Some(constructs) = unsupported(expected, first, second) {
+        return Diagnostic::unsupported(first_span, constructs);
+    }
+
+    let error = Grammar::parse(expected, &code[start..]).expect_err("it failed to parse before");
+    let (InputLocation::Pos(offset) | InputLocation::Span((offset, _))) = error.location;
+    let rules = match error.variant {
+        ErrorVariant::ParsingError { positives, .. } => positives,
+        ErrorVariant::CustomError { message } => return Diagnostic::error(first_span, message),
+    };
+    if offset == 0 {
+        let keywords = keywords(expected);
+        let wanted = one_of(keywords.iter().map(|keyword| format!("`{keyword}`")).collect());
+        return Diagnostic::error(first_span, format!("expected {wanted}, found {}", shown(first)))
+            .suggest(first, keywords);
+    }
+
+    let at = start + offset;
+    let found = token(&code[at..]);
+    let mut wanted: Vec<_> = rules.iter().filter_map(|&rule| describe(rule)).collect();
+    wanted.sort_unstable();
+    wanted.dedup();
+    let message = if wanted.is_empty() {
+        format!("unexpected {}", shown(found))
+    } else {
+        let wanted = one_of(wanted.into_iter().map(str::to_owned).collect());
+        format!("expected {wanted}, found {}", shown(found))
+    };
+
+    // What is missing at the end of a line is shown there, not at the start of the next.
+    let previous_end = code[..at].trim_end().len();
+    let ends_line = found.is_empty() || file.line(previous_end) < file.line(at);
+    let range = if ends_line && rules.contains(&Rule::terminator) {
+        previous_end..previous_end
+    } else {
+        at..at + found.len()
+    };
+    Diagnostic::error(file.span(range), message)
+}
+
+/// Names the Charm++ declaration that begins with these two tokens.
+fn unsupported(expected: Rule, first: &str, second: &str) -> Option<&'static str> {
+    Some(match (expected, first, second) {
+        (Rule::module, ..) | (Rule::declaration, "extern", "module") => return None,
+        (_, "template", _) => "templates",
+        (_, "initnode", _) => "`initnode` functions",
+        (_, "initproc", _) => "`initproc` functions",
+        (_, "initcall", _) => "`initcall` functions",
+        (_, "PUPable" | "pupable", _) => "`PUPable` declarations",
+        (_, "include", _) => "`include` declarations",
+        (_, "class", _) => "`class` declarations",
+        (_, "readonly", "message") => "readonly messages",
+        (Rule::entry, "readonly", _) => "readonlies inside a chare",
+        (Rule::entry, ..) => return None,
+        (_, "message", _) => "messages",
+        (_, "namespace", _) => "namespaces",
+        (_, "using", _) => "`using` declarations",
+        (_, "extern", "entry") => "entry template instantiations (`extern entry`)",
+        (_, "extern", _) => "`extern` declarations other than `extern module`",
+        (_, "module" | "mainmodule", _) => "nested modules",
+        (_, "accelblock", _) => "`accelblock` declarations",
+        (_, "{", _) => "braced groups of declarations",
+        _ => return None,
+    })
+}
+
+fn keywords(expected: Rule) -> &'static [&'static str] {
+    match expected {
+        Rule::module => &["module", "mainmodule"],
+        Rule::entry => &["entry"],
+        _ => &["mainchare", "chare", "array", "group", "nodegroup", "readonly", "extern module"],
+    }
+}
+
+/// `None` for what is possible but would not help, such as the start of an unsupported construct.
+fn describe(rule: Rule) -> Option<&'static str> {
+    Some(match rule {
+        Rule::name | Rule::module_name | Rule::attribute => "a name",
+        Rule::ty => "a type",
+        Rule::parameter => "a parameter",
+        Rule::number => "a number",
+        Rule::terminator => "`;`",
+        Rule::comma => "`,`",
+        Rule::open_brace => "`{`",
+        Rule::open_paren => "`(`",
+        Rule::close_paren => "`)`",
+        Rule::close_bracket => "`]`",
+        Rule::close_angle => "`>`",
+        _ => return None,
+    })
+}
+
+/// The word or the single character that `code` begins with.
+fn token(code: &str) -> &str {
+    let rest = code.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+    let first_char = code.chars().next().map_or(0, char::len_utf8);
+    &code[..first_char.max(code.len() - rest.len())]
+}
+
+fn shown(token: &str) -> String {
+    match token {
+        "" => "the end of the file".to_owned(),
+        "\"" => "a string".to_owned(),
+        "'" | "\\" => format!("`{token}`"),
+        _ => format!("`{}`", token.escape_debug()),
+    }
+}
+
+fn one_of(choices: Vec<String>) -> String {
+    match choices.as_slice() {
+        [others @ .., last] if !others.is_empty() => format!("{} or {last}", others.join(", ")),
+        _ => choices.concat(),
+    }
+}
