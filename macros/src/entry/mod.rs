@@ -1,0 +1,63 @@
+//! `#[entry]` in its three forms.
+//!
+//! The methods are emitted even after a mistake. Otherwise rustc would bury the real error under
+//! complaints that the trait's methods are missing.
+
+mod form;
+mod parameter;
+mod shape;
+mod tagged;
+#[cfg(test)]
+mod tests;
+mod variables;
+
+use std::fmt::Display;
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, format_ident, quote};
+use syn::{Error, ImplItemFn, parse_quote};
+
+use self::form::Form;
+
+pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    let Ok(mut method) = syn::parse2::<ImplItemFn>(item.clone()) else {
+        return not_a_method(item);
+    };
+    let mut errors = Errors::default();
+    let form = Form::choose(arguments, &method.sig, &mut errors);
+    shape::check(&method.sig, &mut errors);
+
+    // The trait returns `impl Outcome` or `impl Constructed`; the method names its own type.
+    method.attrs.push(parse_quote!(#[allow(refining_impl_trait)]));
+    let post_entry = match form {
+        Form::Regular => None,
+        Form::Post => {
+            shape::check_post_entry(&method.sig, &mut errors);
+            method.sig.ident = post_entry_name(&method.sig.ident);
+            None
+        }
+        Form::Tagged(tags) => Some(tagged::post_entry(&mut method, tags.as_deref(), &mut errors)),
+    };
+    let errors = errors.0.iter().map(Error::to_compile_error);
+    quote!(#(#errors)* #post_entry #method)
+}
+
+fn not_a_method(item: TokenStream) -> TokenStream {
+    let message = "`#[entry]` belongs on a method in the `impl` of a generated `…Entries` trait";
+    let error = Error::new(Span::call_site(), message).into_compile_error();
+    quote!(#error #item)
+}
+
+/// The same rule as in `charmeuse-ci`. `format_ident!` drops `r#` and keeps the span.
+fn post_entry_name(entry: &Ident) -> Ident {
+    format_ident!("{}_post_entry", entry)
+}
+
+#[derive(Default)]
+struct Errors(Vec<Error>);
+
+impl Errors {
+    fn add(&mut self, tokens: impl ToTokens, message: impl Display) {
+        self.0.push(Error::new_spanned(tokens, message));
+    }
+}

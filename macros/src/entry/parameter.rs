@@ -1,0 +1,101 @@
+//! What can be told about a parameter from its tokens alone.
+
+use proc_macro2::Ident;
+use syn::{FnArg, Pat, PatType, Signature, Type};
+
+/// Types that nobody would use as the name of an alias for `Buffer`.
+const NOT_BUFFERS: &[&str] = &[
+    "bool",
+    "char",
+    "f32",
+    "f64",
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "i128",
+    "isize",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+    "u128",
+    "usize",
+    "Box",
+    "Callback",
+    "Option",
+    "SendBuffer",
+    "String",
+    "Vec",
+];
+
+#[derive(Clone, Copy)]
+pub struct Parameter<'a>(pub &'a PatType);
+
+/// The parameters after `self`.
+pub fn all(signature: &Signature) -> impl Iterator<Item = Parameter<'_>> {
+    signature.inputs.iter().filter_map(|input| match input {
+        FnArg::Typed(typed) => Some(Parameter(typed)),
+        FnArg::Receiver(_) => None,
+    })
+}
+
+/// How a parameter holds its type.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Owned,
+    Shared,
+    Mutable,
+}
+
+impl<'a> Parameter<'a> {
+    pub fn name(self) -> Option<&'a Ident> {
+        match &*self.0.pat {
+            Pat::Ident(pattern) => Some(&pattern.ident),
+            _ => None,
+        }
+    }
+
+    /// The last segment of a type that is a path, or a reference to one.
+    pub fn named_type(self) -> Option<(Access, &'a Ident)> {
+        let (access, ty) = match bare(&self.0.ty) {
+            Type::Reference(to) if to.mutability.is_some() => (Access::Mutable, bare(&to.elem)),
+            Type::Reference(to) => (Access::Shared, bare(&to.elem)),
+            ty => (Access::Owned, ty),
+        };
+        let Type::Path(ty) = ty else { return None };
+        Some((access, &ty.path.segments.last()?.ident))
+    }
+
+    pub fn is_cx(&self) -> bool {
+        self.named_type().is_some_and(|(_, name)| name == "Cx")
+    }
+
+    pub fn is_post(&self) -> bool {
+        matches!(self.named_type(), Some((Access::Mutable, name)) if name == "Post")
+    }
+
+    pub fn is_buffer(&self) -> bool {
+        matches!(self.named_type(), Some((Access::Owned, name)) if name == "Buffer")
+    }
+
+    /// Whether the type is `Buffer` or could be an alias for it.
+    pub fn may_be_buffer(&self) -> bool {
+        matches!(bare(&self.0.ty), Type::Macro(_))
+            || matches!(self.named_type(), Some((Access::Owned, name))
+                if !NOT_BUFFERS.iter().any(|other| name == other))
+    }
+
+    pub fn is_impl_trait(&self) -> bool {
+        matches!(bare(&self.0.ty), Type::ImplTrait(_))
+    }
+}
+
+/// Looks through parentheses, and through the invisible ones that `macro_rules!` adds.
+fn bare(ty: &Type) -> &Type {
+    match ty {
+        Type::Group(group) => bare(&group.elem),
+        Type::Paren(paren) => bare(&paren.elem),
+        _ => ty,
+    }
+}

@@ -1,0 +1,160 @@
+//! Writes the post entry for `#[entry(tag(...))]`.
+
+use proc_macro2::{Ident, Literal, Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::{FnArg, ImplItemFn, Signature, parse_quote};
+
+use super::form::Tag;
+use super::parameter::{self, Parameter};
+use super::{Errors, post_entry_name, variables};
+
+/// `tags` is `None` if they could not be read, which leaves only the signature to write.
+pub fn post_entry(
+    method: &mut ImplItemFn,
+    tags: Option<&[Tag]>,
+    errors: &mut Errors,
+) -> TokenStream {
+    let errors_before = errors.0.len();
+    let mut slots: Vec<_> = parameter::all(&method.sig).map(Slot::new).collect();
+    if let Some(tags) = tags {
+        assign(tags, &mut slots, &method.sig.ident, errors);
+        refuse_buffers_in(tags, &slots, errors);
+    }
+    let is_sound = errors.0.len() == errors_before;
+    let post_entry = emit(method, &slots, is_sound);
+    allow_unused(&mut method.sig, tags.unwrap_or_default());
+    post_entry
+}
+
+/// A parameter of the regular entry, and the tag that names it.
+struct Slot<'a> {
+    parameter: Parameter<'a>,
+    tag: Option<&'a Tag>,
+}
+
+impl<'a> Slot<'a> {
+    fn new(parameter: Parameter<'a>) -> Self {
+        Self { parameter, tag: None }
+    }
+
+    fn name(&self) -> Option<String> {
+        self.parameter.name().map(|name| name.unraw().to_string())
+    }
+
+    fn is_buffer(&self) -> bool {
+        self.parameter.is_buffer() || self.tag.is_some()
+    }
+
+    fn lacks_tag(&self) -> bool {
+        self.parameter.is_buffer() && self.tag.is_none()
+    }
+}
+
+fn assign<'a>(tags: &'a [Tag], slots: &mut [Slot<'a>], entry: &Ident, errors: &mut Errors) {
+    let errors_before = errors.0.len();
+    let mut unknown = Vec::new();
+    for tag in tags {
+        let name = tag.buffer.unraw().to_string();
+        let named = |name| slots.iter().position(|slot| slot.name().as_ref() == Some(name));
+        let underscored = format!("_{name}");
+        match named(&name).or_else(|| named(&underscored)).map(|index| &mut slots[index]) {
+            None => unknown.push(tag),
+            Some(slot) if slot.tag.is_some() => {
+                errors.add(&tag.buffer, format!("`{name}` already has a tag"));
+            }
+            Some(slot) if !slot.parameter.may_be_buffer() => {
+                let message = format!(
+                    "`{name}` is not a `Buffer<T>`; only a `nocopypost` parameter takes a tag"
+                );
+                errors.add(&tag.buffer, message);
+            }
+            Some(slot) => slot.tag = Some(tag),
+        }
+    }
+
+    let mut untagged: Vec<_> = slots.iter_mut().filter(|slot| slot.lacks_tag()).collect();
+    // A buffer written `_` has no name to match, but one tag left over can only be its own.
+    if let ([slot], [tag]) = (&mut untagged[..], &unknown[..])
+        && slot.name().is_none()
+    {
+        slot.tag = Some(tag);
+        return;
+    }
+    for tag in unknown {
+        errors.add(&tag.buffer, unknown_buffer(&tag.buffer, &untagged));
+    }
+    // A misdirected tag was probably meant for the buffer that has none.
+    if errors.0.len() > errors_before {
+        return;
+    }
+    for slot in &untagged {
+        let message = match slot.parameter.name() {
+            Some(name) => format!("buffer `{name}` has no tag; add `{name} = ...` to `tag(...)`"),
+            None => "this buffer has no tag; name it, and add the name to `tag(...)`".to_owned(),
+        };
+        errors.add(slot.parameter.0, message);
+    }
+    if tags.is_empty() && untagged.is_empty() {
+        errors.add(entry, format!("`{entry}` has no buffer to tag; write `#[entry]`"));
+    }
+}
+
+fn unknown_buffer(name: &Ident, untagged: &[&mut Slot]) -> String {
+    let typed = name.unraw().to_string();
+    let names = untagged.iter().filter_map(|slot| slot.name());
+    match names.min_by_key(|candidate| strsim::osa_distance(&typed, candidate)) {
+        Some(closest) => format!("no buffer is named `{typed}`; did you mean `{closest}`?"),
+        None => format!("no buffer is named `{typed}`; a tag names a `Buffer<T>` parameter"),
+    }
+}
+
+fn refuse_buffers_in(tags: &[Tag], slots: &[Slot], errors: &mut Errors) {
+    let buffers: Vec<_> = slots.iter().filter(|it| it.is_buffer()).filter_map(Slot::name).collect();
+    for used in tags.iter().flat_map(|tag| variables::used_by(&tag.value)) {
+        if buffers.iter().any(|buffer| used == buffer) {
+            let message = format!("a tag cannot use `{used}`: the tag is what finds the buffer");
+            errors.add(used, message);
+        }
+    }
+}
+
+fn emit(method: &ImplItemFn, slots: &[Slot], with_body: bool) -> TokenStream {
+    // Hygienic, so that it neither hides a parameter called `post` nor is visible to a tag.
+    let post = Ident::new("post", Span::mixed_site());
+    let tags = slots.iter().filter_map(|slot| slot.tag).filter(|_| with_body);
+    let matches = tags.enumerate().map(|(index, Tag { value, .. })| {
+        let index = Literal::usize_unsuffixed(index);
+        let tag = quote_spanned!(value.span()=> ::charmeuse::Tag::from(#value));
+        quote!(::charmeuse::ck::CkMatchBuffer(#post, #index, #tag);)
+    });
+
+    let Signature { ident, generics, .. } = &method.sig;
+    let name = post_entry_name(ident);
+    let receiver = method.sig.receiver().into_iter();
+    let mut parameters = slots.iter().filter(|slot| !slot.is_buffer()).map(|slot| slot.parameter.0);
+    let cx = parameters.next().into_iter();
+    let allowed = method.attrs.iter().filter(|attribute| attribute.path().is_ident("allow"));
+    quote! {
+        #(#allowed)*
+        #[allow(unused_mut, unused_variables, clippy::useless_conversion)]
+        fn #name #generics(
+            #(#receiver,)* #(#cx,)* #post: &mut ::charmeuse::Post, #(#parameters),*
+        ) {
+            #(#matches)*
+        }
+    }
+}
+
+/// A parameter that a tag uses is used, even if the regular entry's body ignores it.
+fn allow_unused(signature: &mut Signature, tags: &[Tag]) {
+    let used: Vec<_> = tags.iter().flat_map(|tag| variables::used_by(&tag.value)).collect();
+    for input in &mut signature.inputs {
+        if let FnArg::Typed(parameter) = input
+            && variables::bound_by(&parameter.pat).iter().any(|name| used.contains(name))
+        {
+            parameter.attrs.push(parse_quote!(#[allow(unused_mut, unused_variables)]));
+        }
+    }
+}

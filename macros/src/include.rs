@@ -1,0 +1,113 @@
+//! `include_ci!`.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::parse::{ParseStream, Parser};
+use syn::{Error, LitStr, Result, Visibility};
+
+const NO_BUILD_SCRIPT: &str = "`include_ci!` needs a build script: create build.rs, \
+    and call `charmeuse_ci::compile(\"src/<file>.ci\")` in its `main`";
+
+const USAGE: &str = "expected the name of a `.ci` module, as in `include_ci!(\"hello\")`";
+
+pub fn expand(input: TokenStream) -> Result<TokenStream> {
+    let (visibility, name) = arguments.parse2(input)?;
+    let module = module_name(&name)?;
+    let doc = format!(" Generated from the `.ci` module `{}`.", name.value());
+    let file = format!("/charmeuse/{}.rs", name.value());
+    let body = quote_spanned! {name.span()=>
+        ::core::include!(::core::concat!(::core::env!("OUT_DIR", #NO_BUILD_SCRIPT), #file));
+    };
+    // An included file cannot have inner attributes. These lints concern what the `.ci` file
+    // dictates: its names, its signatures, and which of them the program uses.
+    Ok(quote! {
+        #[doc = #doc]
+        #[allow(
+            dead_code,
+            non_camel_case_types,
+            non_snake_case,
+            private_bounds,
+            private_interfaces,
+            unreachable_pub,
+            clippy::disallowed_names,
+            clippy::doc_lazy_continuation,
+            clippy::doc_overindented_list_items,
+            clippy::duplicate_underscore_argument,
+            clippy::just_underscores_and_digits,
+            clippy::len_without_is_empty,
+            clippy::module_inception,
+            clippy::new_ret_no_self,
+            clippy::should_implement_trait,
+            clippy::tabs_in_doc_comments,
+            clippy::too_many_arguments,
+            clippy::type_complexity,
+            clippy::unit_arg,
+            clippy::wrong_self_convention
+        )]
+        #visibility mod #module {
+            #body
+        }
+    })
+}
+
+fn arguments(input: ParseStream) -> Result<(Visibility, LitStr)> {
+    let visibility = input.parse()?;
+    let name = input.parse().map_err(|error| Error::new(error.span(), USAGE))?;
+    Ok((visibility, name))
+}
+
+/// Escapes keywords as `charmeuse-ci` does when one module refers to another.
+fn module_name(literal: &LitStr) -> Result<Ident> {
+    let (name, span) = (literal.value(), literal.span());
+    let is_identifier = name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if !is_identifier {
+        let message = "expected the name that follows `module` or `mainmodule` in the `.ci` file, \
+            not a file name";
+        return Err(Error::new(span, message));
+    }
+    Ok(match name.as_str() {
+        "self" | "Self" | "crate" | "super" | "_" => format_ident!("{name}_", span = span),
+        // syn does not know that the 2024 edition reserves `gen`.
+        _ if name == "gen" || syn::parse_str::<Ident>(&name).is_err() => {
+            Ident::new_raw(&name, span)
+        }
+        _ => Ident::new(&name, span),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use quote::ToTokens;
+    use syn::ItemMod;
+
+    use super::*;
+
+    fn module(input: TokenStream) -> ItemMod {
+        syn::parse2(expand(input).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn keeps_the_visibility() {
+        assert!(matches!(module(quote!("m")).vis, Visibility::Inherited));
+        assert_eq!(module(quote!(pub(crate) "m")).vis.to_token_stream().to_string(), "pub (crate)");
+    }
+
+    #[test]
+    fn escapes_the_module_but_not_its_file() {
+        for (name, escaped) in [("myMod", "myMod"), ("type", "r#type"), ("self", "self_")] {
+            let module = module(quote!(#name));
+            assert_eq!(module.ident, escaped);
+            let code = module.to_token_stream().to_string();
+            assert!(code.contains(&format!("\"/charmeuse/{name}.rs\"")), "{code}");
+        }
+    }
+
+    #[test]
+    fn refuses_what_is_not_a_module_name() {
+        for name in ["src/post.ci", "my-module", "2d", ""] {
+            assert!(expand(quote!(#name)).unwrap_err().to_string().contains("not a file name"));
+        }
+        assert_eq!(expand(quote!(post)).unwrap_err().to_string(), USAGE);
+    }
+}
