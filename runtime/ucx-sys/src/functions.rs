@@ -2,8 +2,8 @@
 
 use std::ffi::{OsStr, c_char, c_int, c_uint, c_void};
 
-use libloading::Library;
 pub use libloading::Error as LoadError;
+use libloading::Library;
 
 use crate::types::*;
 

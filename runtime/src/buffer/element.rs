@@ -1,0 +1,61 @@
+//! What a buffer may hold.
+
+use std::any::{TypeId, type_name};
+
+use super::pool::PAGE;
+
+/// Data that can be moved as bytes: no pointers, no padding, and any bits are a value.
+///
+/// Integers, floats and arrays of them are plain. A struct of your own becomes plain with
+/// `#[repr(C)]` and `#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not plain data, so a buffer cannot hold it",
+    label = "buffers move as raw bytes",
+    note = "use integers, floats, arrays of them, or a `#[repr(C)]` struct that derives `bytemuck::Pod`",
+    note = "other types travel as ordinary parameters, without `nocopy` or `nocopypost`"
+)]
+pub trait Plain: bytemuck::Pod + Send + Sync {}
+
+#[diagnostic::do_not_recommend]
+impl<T: bytemuck::Pod + Send + Sync> Plain for T {}
+
+/// A [`Plain`] type, known at run time.
+#[derive(Debug)]
+pub struct ElementType {
+    id: fn() -> TypeId,
+    name: fn() -> &'static str,
+    pub(crate) size: usize,
+    pub(super) align: usize,
+}
+
+impl ElementType {
+    pub(crate) const fn of<T: Plain>() -> &'static Self {
+        &const {
+            assert!(size_of::<T>() > 0, "a buffer cannot hold a zero-sized type");
+            assert!(align_of::<T>() <= PAGE, "a buffer's elements may be aligned to 4096 at most");
+            Self {
+                id: TypeId::of::<T>,
+                name: type_name::<T>,
+                size: size_of::<T>(),
+                align: align_of::<T>(),
+            }
+        }
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        (self.name)()
+    }
+
+    /// The size of `len` elements.
+    #[track_caller]
+    pub(super) fn bytes(&self, len: usize) -> usize {
+        len.checked_mul(self.size).expect("the buffer is larger than the address space")
+    }
+}
+
+impl PartialEq for ElementType {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || (self.id)() == (other.id)()
+    }
+}

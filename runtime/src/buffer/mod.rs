@@ -1,0 +1,26 @@
+//! Memory that moves through the runtime, behind safe types.
+//!
+//! [`Storage`](storage::Storage) owns or borrows memory. [`Sink`] and [`Source`] are the untyped
+//! exclusive and shared handles to it that the upper layers work with; [`Buffer`] and
+//! [`SendBuffer`] are their typed faces.
+
+#![allow(unsafe_code)]
+
+mod element;
+mod owned;
+mod pool;
+mod region;
+mod section;
+mod shared;
+mod storage;
+mod strides;
+mod task;
+
+pub use element::{ElementType, Plain};
+pub use owned::Buffer;
+pub(crate) use pool::{Pool, Registrar, Registration};
+pub use region::Region;
+pub use section::{RegionError, Selection};
+pub use shared::SendBuffer;
+pub(crate) use storage::{Sink, Source};
+pub(crate) use task::Task;

@@ -1,0 +1,152 @@
+//! [`Buffer`]: memory to receive into.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use super::element::{ElementType, Plain};
+use super::storage::{Sink, Storage};
+
+/// Owned memory that a `nocopypost` parameter is received into. It derefs to a slice.
+///
+/// Posting moves the buffer into the runtime, and the regular entry gets it back, filled. It comes
+/// from a `Vec` without a copy, from the PE's pool ([`zeroed`](Self::zeroed)), or from a
+/// [`Region`](crate::Region).
+///
+/// ```
+/// # use charmeuse::Buffer;
+/// let mut buffer = Buffer::from(vec![1, 2, 3]);
+/// buffer[0] = 7;
+/// assert_eq!(Vec::from(buffer), [7, 2, 3]);
+/// ```
+pub struct Buffer<T> {
+    pub(crate) sink: Sink,
+    pub(crate) truncates: bool,
+    element: PhantomData<T>,
+}
+
+impl<T: Plain> Buffer<T> {
+    #[inline]
+    pub(crate) fn from_sink(sink: Sink) -> Self {
+        debug_assert!(sink.element() == ElementType::of::<T>());
+        Self { sink, truncates: false, element: PhantomData }
+    }
+
+    /// `len` zeros. On a PE, a buffer of 8 KiB or more comes from a pool of page-aligned memory
+    /// that is registered with the network, and goes back there when dropped.
+    #[track_caller]
+    pub fn zeroed(len: usize) -> Self {
+        Self::from_sink(Sink::new(Storage::zeroed::<T>(len)))
+    }
+
+    /// The number of elements in use: in a regular entry, the number received.
+    pub fn len(&self) -> usize {
+        self.sink.byte_len() / size_of::<T>()
+    }
+
+    /// Whether no elements are in use.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// How many elements a post of this buffer can take: the length that it was made with.
+    pub fn capacity(&self) -> usize {
+        self.sink.byte_capacity() / size_of::<T>()
+    }
+
+    /// Changes the length. Elements beyond it keep their values.
+    ///
+    /// # Panics
+    ///
+    /// If `len` is more than the [capacity](Self::capacity).
+    #[track_caller]
+    pub fn set_len(&mut self, len: usize) {
+        let capacity = self.capacity();
+        assert!(len <= capacity, "a buffer of capacity {capacity} cannot have length {len}");
+        self.sink.set_byte_len(len * size_of::<T>());
+    }
+
+    /// Lets the next post of this buffer take the beginning of a message that is too long for it.
+    /// Otherwise such a message ends the job.
+    #[must_use]
+    pub fn truncating(self) -> Self {
+        Self { truncates: true, ..self }
+    }
+
+    /// Where the first element lives. For a strided part of a region that is in the region, whereas
+    /// the slice is a packed copy.
+    pub fn address(&self) -> usize {
+        self.sink.address()
+    }
+}
+
+impl<T: Plain> Deref for Buffer<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        bytemuck::cast_slice(self.sink.bytes())
+    }
+}
+
+impl<T: Plain> DerefMut for Buffer<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(self.sink.bytes_mut())
+    }
+}
+
+/// Takes over the vector's elements, but not its spare capacity.
+impl<T: Plain> From<Vec<T>> for Buffer<T> {
+    fn from(values: Vec<T>) -> Self {
+        Self::from_sink(Sink::new(Storage::from_vec(values)))
+    }
+}
+
+/// Copies only if the buffer did not come from a `Vec`.
+impl<T: Plain> From<Buffer<T>> for Vec<T> {
+    fn from(buffer: Buffer<T>) -> Self {
+        buffer.sink.into_vec()
+    }
+}
+
+/// An empty buffer.
+impl<T: Plain> Default for Buffer<T> {
+    fn default() -> Self {
+        Vec::new().into()
+    }
+}
+
+impl<T: Plain + fmt::Debug> fmt::Debug for Buffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_vec_goes_in_and_out_without_a_copy() {
+        let values = vec![1_u16, 2, 3];
+        let address = values.as_ptr();
+        let mut buffer = Buffer::from(values);
+        buffer.set_len(2);
+        assert_eq!((buffer.as_ptr(), buffer.len(), buffer.capacity()), (address, 2, 3));
+        let values = Vec::from(buffer);
+        assert_eq!((values.as_ptr(), &values[..]), (address, &[1, 2][..]));
+    }
+
+    #[test]
+    #[should_panic = "a buffer of capacity 0 cannot have length 1"]
+    fn spare_capacity_of_a_vec_is_out_of_reach() {
+        Buffer::from(Vec::<u8>::with_capacity(8)).set_len(1);
+    }
+
+    #[test]
+    #[should_panic = "larger than the address space"]
+    fn a_size_that_overflows_is_refused() {
+        Buffer::<u64>::zeroed(usize::MAX / 4);
+    }
+}

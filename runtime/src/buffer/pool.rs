@@ -1,0 +1,257 @@
+//! Each PE's pool of page-aligned memory, registered with the network once and then reused.
+
+use std::alloc::{Layout, alloc_zeroed, dealloc, handle_alloc_error};
+use std::collections::VecDeque;
+use std::ptr::NonNull;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+pub(super) const PAGE: usize = 4 << 10;
+const HUGE_PAGE: usize = 2 << 20;
+/// Smaller blocks come from the global allocator: the network copies them anyway.
+const SMALLEST_POOLED: usize = 8 << 10;
+/// What one pool keeps idle. The blocks that have been idle longest go first.
+const IDLE_BYTES: usize = 128 << 20;
+const IDLE_BLOCKS: usize = 256;
+
+/// Ends a registration when it is dropped.
+pub(crate) type Registration = Box<dyn Send + Sync>;
+
+/// A network that moves registered memory faster than other memory.
+pub(crate) trait Registrar: Send + Sync {
+    /// Registers the memory, if it can. Unregistered memory works too.
+    ///
+    /// # Safety
+    ///
+    /// The memory must stay allocated until the registration is dropped.
+    unsafe fn register(&self, start: NonNull<u8>, bytes: usize) -> Option<Registration>;
+}
+
+/// Initialised memory from the global allocator, whose calls UCX watches to keep its own caches right.
+struct Allocation {
+    start: NonNull<u8>,
+    layout: Layout,
+    registration: Option<Registration>,
+}
+
+// SAFETY: it owns its memory as a `Box<[u8]>` does, and only hands out a raw pointer.
+unsafe impl Send for Allocation {}
+// SAFETY: as above.
+unsafe impl Sync for Allocation {}
+
+impl Allocation {
+    fn zeroed(bytes: usize, align: usize) -> Self {
+        let layout = Layout::from_size_align(bytes.max(1), align)
+            .expect("the buffer is larger than the address space");
+        let start = if align == HUGE_PAGE {
+            // SAFETY: the layout is not empty, and the advice, which may be ignored, and the zeros
+            // cover just the new block. The advice has to come before the pages are touched.
+            unsafe {
+                NonNull::new(std::alloc::alloc(layout)).inspect(|start| {
+                    let advice = rustix::mm::Advice::LinuxHugepage;
+                    _ = rustix::mm::madvise(start.as_ptr().cast(), bytes, advice);
+                    start.write_bytes(0, bytes);
+                })
+            }
+        } else {
+            // SAFETY: the layout is not empty.
+            NonNull::new(unsafe { alloc_zeroed(layout) })
+        };
+        let start = start.unwrap_or_else(|| handle_alloc_error(layout));
+        Self { start, layout, registration: None }
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        self.registration = None;
+        // SAFETY: allocated in `zeroed` with this layout.
+        unsafe { dealloc(self.start.as_ptr(), self.layout) }
+    }
+}
+
+/// What a new block must hold.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Contents {
+    Zeros,
+    /// Initialised, but about to be overwritten.
+    Any,
+}
+
+/// Memory that goes back to its pool when dropped, or is freed if the pool is gone.
+pub(super) struct Block {
+    allocation: Option<Allocation>,
+    home: Weak<Pool>,
+}
+
+impl Block {
+    /// At least `bytes` bytes, from this thread's pool if it has one. `align` is at most a page.
+    pub(super) fn new(bytes: usize, align: usize, contents: Contents) -> Self {
+        if bytes >= SMALLEST_POOLED && CURRENT.is_set() {
+            return CURRENT.with(|pool| pool.take(bytes, contents));
+        }
+        Self { allocation: Some(Allocation::zeroed(bytes, align)), home: Weak::new() }
+    }
+
+    pub(super) fn start(&self) -> NonNull<u8> {
+        self.allocation.as_ref().expect("taken only by `drop`").start
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        if let (Some(pool), Some(allocation)) = (self.home.upgrade(), self.allocation.take()) {
+            pool.put_back(allocation);
+        }
+    }
+}
+
+scoped_tls::scoped_thread_local!(static CURRENT: Arc<Pool>);
+
+/// Idle blocks. The lock is for blocks that other threads drop.
+pub(crate) struct Pool {
+    idle: Mutex<Idle>,
+    registrar: Option<Box<dyn Registrar>>,
+}
+
+#[derive(Default)]
+struct Idle {
+    /// Oldest first.
+    blocks: VecDeque<Allocation>,
+    bytes: usize,
+}
+
+impl Pool {
+    /// Runs `work` with a new pool as this thread's source of buffers.
+    pub(crate) fn serve<R>(registrar: Option<Box<dyn Registrar>>, work: impl FnOnce() -> R) -> R {
+        CURRENT.set(&Arc::new(Self { idle: Mutex::default(), registrar }), work)
+    }
+
+    fn take(self: &Arc<Self>, bytes: usize, contents: Contents) -> Block {
+        let size = size_class(bytes);
+        let allocation = match self.reuse(size) {
+            Some(allocation) => {
+                if contents == Contents::Zeros {
+                    // SAFETY: an idle block has no other user, and `bytes <= size`.
+                    unsafe { allocation.start.write_bytes(0, bytes) };
+                }
+                allocation
+            }
+            None => self.allocate(size),
+        };
+        Block { allocation: Some(allocation), home: Arc::downgrade(self) }
+    }
+
+    fn reuse(&self, size: usize) -> Option<Allocation> {
+        let mut idle = self.idle.lock();
+        let newest = idle.blocks.iter().rposition(|block| block.layout.size() == size)?;
+        idle.bytes -= size;
+        idle.blocks.remove(newest)
+    }
+
+    fn allocate(&self, size: usize) -> Allocation {
+        let mut block = Allocation::zeroed(size, if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE });
+        if let Some(registrar) = &self.registrar {
+            // SAFETY: an `Allocation` drops its registration before it frees its memory.
+            block.registration = unsafe { registrar.register(block.start, size) };
+        }
+        block
+    }
+
+    fn put_back(&self, allocation: Allocation) {
+        if allocation.layout.size() > IDLE_BYTES {
+            return;
+        }
+        let mut idle = self.idle.lock();
+        idle.bytes += allocation.layout.size();
+        idle.blocks.push_back(allocation);
+        while idle.bytes > IDLE_BYTES || idle.blocks.len() > IDLE_BLOCKS {
+            let oldest = idle.blocks.pop_front().expect("over the limit, so not empty");
+            idle.bytes -= oldest.layout.size();
+        }
+    }
+}
+
+/// Rounds up to one of eight sizes per doubling, and to whole pages.
+fn size_class(bytes: usize) -> usize {
+    let step = PAGE.max((1 << bytes.ilog2()) / 8);
+    bytes.checked_next_multiple_of(step).expect("the buffer is larger than the address space")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use super::*;
+    use crate::Buffer;
+
+    #[derive(Clone, Default)]
+    struct Counter {
+        /// One clone per live registration.
+        live: Arc<()>,
+        made: Arc<AtomicUsize>,
+    }
+
+    impl Registrar for Counter {
+        unsafe fn register(&self, _: NonNull<u8>, _: usize) -> Option<Registration> {
+            self.made.fetch_add(1, Relaxed);
+            Some(Box::new(self.live.clone()))
+        }
+    }
+
+    /// Runs `work` with a pool. Returns its result, and the registrations made and still live.
+    fn counted<R>(work: impl FnOnce() -> R) -> (R, usize, usize) {
+        let counter = Counter::default();
+        let (made, live) = (counter.made.clone(), Arc::downgrade(&counter.live));
+        Pool::serve(Some(Box::new(counter)), || {
+            (work(), made.load(Relaxed), live.strong_count() - 1)
+        })
+    }
+
+    #[test]
+    fn fresh_buffers_reuse_one_registration_and_are_zeroed() {
+        let ((), made, live) = counted(|| {
+            for _ in 0..100_000 {
+                let mut buffer = Buffer::<u8>::zeroed(SMALLEST_POOLED);
+                assert_eq!((buffer[0], buffer[SMALLEST_POOLED - 1]), (0, 0));
+                (buffer[0], buffer[SMALLEST_POOLED - 1]) = (1, 1);
+            }
+        });
+        assert_eq!((made, live), (1, 1));
+    }
+
+    #[test]
+    fn idle_blocks_are_bounded_in_count_and_bytes() {
+        let burst = |count, bytes| {
+            counted(|| drop(Vec::from_iter((0..count).map(|_| Buffer::<u8>::zeroed(bytes))))).2
+        };
+        assert_eq!(burst(1000, SMALLEST_POOLED), IDLE_BLOCKS);
+        assert_eq!(burst(3, IDLE_BYTES / 2), 2);
+        assert_eq!(burst(1, IDLE_BYTES + 1), 0);
+    }
+
+    #[test]
+    fn a_buffer_outlives_its_pool() {
+        let (mut buffer, made, _) = counted(|| Buffer::<u64>::zeroed(5000));
+        buffer.fill(3);
+        assert_eq!((made, buffer.iter().sum::<u64>()), (1, 15_000));
+    }
+
+    #[test]
+    fn over_aligned_elements_are_aligned_at_every_size() {
+        #[derive(Clone, Copy)]
+        #[repr(C, align(4096))]
+        struct Page([u8; PAGE]);
+        // SAFETY: bytes, with no padding.
+        unsafe impl bytemuck::Zeroable for Page {}
+        // SAFETY: as above.
+        unsafe impl bytemuck::Pod for Page {}
+
+        Pool::serve(None, || {
+            for len in [0, 1, 2, 600] {
+                assert_eq!(Buffer::<Page>::zeroed(len).as_ptr().addr() % PAGE, 0);
+            }
+        });
+    }
+}

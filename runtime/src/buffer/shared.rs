@@ -1,0 +1,187 @@
+//! [`SendBuffer`]: memory to send from.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::element::{ElementType, Plain};
+use super::owned::Buffer;
+use super::storage::Source;
+
+/// Shared, read-only memory that a `nocopy` or `nocopypost` parameter is sent from. It derefs to a
+/// slice, and clones share the memory.
+///
+/// A `Vec` or a [`Buffer`] becomes one without a copy; a borrowed slice is copied; a
+/// [`Region`](crate::Region) lends them. To use the memory again, keep a clone and call
+/// [`make_mut`](Self::make_mut), or have it handed back with [`when_sent`](Self::when_sent).
+///
+/// ```
+/// # use charmeuse::SendBuffer;
+/// let mut mine = SendBuffer::from(vec![1, 2]);
+/// let in_flight = mine.clone();
+/// mine.make_mut()[0] = 7;
+/// assert_eq!((mine[0], in_flight[0]), (7, 1));
+/// ```
+#[derive(Clone)]
+pub struct SendBuffer<T> {
+    pub(crate) source: Source,
+    element: PhantomData<T>,
+}
+
+impl<T: Plain> SendBuffer<T> {
+    #[inline]
+    pub(crate) fn from_source(source: Source) -> Self {
+        Self { source, element: PhantomData }
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.source.byte_len() / size_of::<T>()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The elements, for writing. If a send or a clone still shares them, or they are a read-only
+    /// part of a region, this handle first moves to a copy of its own.
+    pub fn make_mut(&mut self) -> &mut [T] {
+        if self.source.bytes_mut().is_none() {
+            *self = Self::from(&**self);
+        }
+        bytemuck::cast_slice_mut(self.source.bytes_mut().expect("a new copy is not shared"))
+    }
+
+    /// Where the first element lives, as [`Buffer::address`] has it.
+    pub fn address(&self) -> usize {
+        self.source.address()
+    }
+}
+
+impl<T: Plain> Deref for SendBuffer<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        bytemuck::cast_slice(self.source.bytes())
+    }
+}
+
+impl<T: Plain> From<Buffer<T>> for SendBuffer<T> {
+    fn from(buffer: Buffer<T>) -> Self {
+        Self::from_source(buffer.sink.into())
+    }
+}
+
+impl<T: Plain> From<Vec<T>> for SendBuffer<T> {
+    fn from(values: Vec<T>) -> Self {
+        Buffer::from(values).into()
+    }
+}
+
+/// Shares the memory.
+impl<T: Plain> From<&Self> for SendBuffer<T> {
+    fn from(buffer: &Self) -> Self {
+        buffer.clone()
+    }
+}
+
+/// Copies.
+impl<T: Plain> From<&[T]> for SendBuffer<T> {
+    fn from(values: &[T]) -> Self {
+        Self::from_source(Source::copy_of(ElementType::of::<T>(), bytemuck::cast_slice(values)))
+    }
+}
+
+/// Copies.
+impl<T: Plain> From<&Vec<T>> for SendBuffer<T> {
+    fn from(values: &Vec<T>) -> Self {
+        values.as_slice().into()
+    }
+}
+
+/// Copies.
+impl<T: Plain, const N: usize> From<&[T; N]> for SendBuffer<T> {
+    fn from(values: &[T; N]) -> Self {
+        values.as_slice().into()
+    }
+}
+
+/// Fails, and returns the handle, while the memory is shared or if it is a read-only part of a region.
+impl<T: Plain> TryFrom<SendBuffer<T>> for Buffer<T> {
+    type Error = SendBuffer<T>;
+
+    fn try_from(buffer: SendBuffer<T>) -> Result<Self, SendBuffer<T>> {
+        buffer.source.into_sink().map(Self::from_sink).map_err(SendBuffer::from_source)
+    }
+}
+
+/// An empty buffer.
+impl<T: Plain> Default for SendBuffer<T> {
+    fn default() -> Self {
+        Vec::new().into()
+    }
+}
+
+impl<T: Plain + fmt::Debug> fmt::Debug for SendBuffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
+
+/// As raw bytes, so that it can be an ordinary parameter, as it is of a source callback.
+impl<T: Plain> Serialize for SendBuffer<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.source.bytes())
+    }
+}
+
+impl<'de, T: Plain> Deserialize<'de> for SendBuffer<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = serde_bytes::deserialize::<std::borrow::Cow<'de, [u8]>, D>(deserializer)?;
+        if bytes.len() % size_of::<T>() != 0 {
+            return Err(serde::de::Error::invalid_length(bytes.len(), &"whole elements"));
+        }
+        Ok(Self::from_source(Source::copy_of(ElementType::of::<T>(), &bytes)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    #[test]
+    fn only_the_last_handle_may_write() {
+        let mut first = SendBuffer::from(vec![1_u32]);
+        let address = first.address();
+        let second = Buffer::try_from(first.clone()).unwrap_err();
+        drop(second);
+        first.make_mut()[0] = 2;
+        let buffer = Buffer::try_from(first).unwrap();
+        assert_eq!((buffer.address(), buffer[0]), (address, 2));
+    }
+
+    #[test]
+    fn a_watch_fires_once_after_the_last_clone_and_returns_sole_ownership() {
+        let (hook, returned) = mpsc::channel();
+        let source = SendBuffer::from(vec![5_u8]).source;
+        let watched = source.watched(move |source| hook.send(source).unwrap());
+        let clone = watched.clone();
+        drop(watched);
+        assert!(returned.try_recv().is_err());
+        drop(clone);
+        assert_eq!(returned.try_recv().unwrap().bytes_mut(), Some(&mut [5][..]));
+    }
+
+    #[test]
+    fn serialises_as_whole_elements() {
+        let bytes = postcard::to_stdvec(&SendBuffer::from(vec![1_u16, 2, 3])).unwrap();
+        assert_eq!(*postcard::from_bytes::<SendBuffer<u16>>(&bytes).unwrap(), [1, 2, 3]);
+        assert!(postcard::from_bytes::<SendBuffer<u32>>(&bytes).is_err());
+    }
+}

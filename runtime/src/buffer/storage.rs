@@ -1,0 +1,337 @@
+//! Untyped memory, and the exclusive and shared handles to it.
+//!
+//! One rule makes this sound: a [`Storage`] is written only through a [`Sink`], which is its only
+//! handle. Nothing rests on a destructor; a forgotten handle just keeps its memory for ever.
+
+use std::any::Any;
+use std::ptr::NonNull;
+use std::slice;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use super::element::{ElementType, Plain};
+use super::pool::{Block, Contents};
+use super::strides::{self, Cursor, Strides};
+
+/// Initialised elements, aligned for their type, that stay put until this is dropped.
+pub(super) struct Storage {
+    start: NonNull<u8>,
+    bytes: usize,
+    element: &'static ElementType,
+    owner: Owner,
+}
+
+// SAFETY: the memory is plain data that `owner` keeps alive, and the handles exclude each other.
+unsafe impl Send for Storage {}
+// SAFETY: as above.
+unsafe impl Sync for Storage {}
+
+enum Owner {
+    Vec(Box<dyn Any + Send + Sync>),
+    Block(#[expect(dead_code, reason = "held for its destructor")] Block),
+    Loan(Loan),
+    /// Another handle's memory, and who gets that handle once this storage has no users.
+    Watched(Option<(Source, Hook)>),
+}
+
+type Hook = Box<dyn FnOnce(Source) + Send + Sync>;
+
+/// What the borrower of part of a region may do.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    Read,
+    Write,
+}
+
+/// Shared by a region and one loan from it.
+pub(super) struct Ticket {
+    /// Keeps the memory alive if the region goes first.
+    _whole: Arc<Storage>,
+    pub(super) access: Access,
+    returned: AtomicBool,
+}
+
+impl Ticket {
+    pub(super) fn new(whole: &Arc<Storage>, access: Access) -> Arc<Self> {
+        Arc::new(Self { _whole: whole.clone(), access, returned: AtomicBool::new(false) })
+    }
+
+    /// If true, all of the borrower's accesses happened before this call.
+    pub(super) fn is_returned(&self) -> bool {
+        self.returned.load(Ordering::Acquire)
+    }
+}
+
+struct Loan {
+    ticket: Arc<Ticket>,
+    scattered: Option<Box<Scattered>>,
+}
+
+/// A loan of several runs. Transfers go straight to and from the runs. Whoever needs a slice gets
+/// a packed copy, which from then on is the truth and is written back when the loan ends.
+struct Scattered {
+    strides: Strides,
+    packed: OnceLock<Block>,
+}
+
+impl Storage {
+    fn allocate(element: &'static ElementType, bytes: usize, contents: Contents) -> Self {
+        let block = Block::new(bytes, element.align, contents);
+        Self { start: block.start(), bytes, element, owner: Owner::Block(block) }
+    }
+
+    pub(super) fn zeroed<T: Plain>(len: usize) -> Self {
+        let element = ElementType::of::<T>();
+        Self::allocate(element, element.bytes(len), Contents::Zeros)
+    }
+
+    pub(super) fn from_vec<T: Plain>(mut values: Vec<T>) -> Self {
+        Self {
+            bytes: size_of_val(values.as_slice()),
+            start: NonNull::new(values.as_mut_ptr().cast()).expect("a `Vec` is never null"),
+            element: ElementType::of::<T>(),
+            owner: Owner::Vec(Box::new(values)),
+        }
+    }
+
+    /// Part of the storage that `ticket` was made for.
+    ///
+    /// # Safety
+    ///
+    /// `strides`, from `start`, must be whole elements of that storage, `bytes` bytes in all.
+    /// Until the ticket is returned nothing else may write them, nor read them if the ticket's
+    /// access is `Write`.
+    pub(super) unsafe fn loan<T: Plain>(
+        ticket: Arc<Ticket>,
+        start: NonNull<T>,
+        strides: Strides,
+        bytes: usize,
+    ) -> Self {
+        let scattered = (!strides.repeats.is_empty())
+            .then(|| Box::new(Scattered { strides, packed: OnceLock::new() }));
+        let owner = Owner::Loan(Loan { ticket, scattered });
+        Self { start: start.cast(), bytes, element: ElementType::of::<T>(), owner }
+    }
+
+    pub(super) fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+
+    fn is_writable(&self) -> bool {
+        match &self.owner {
+            Owner::Vec(_) | Owner::Block(_) => true,
+            Owner::Loan(loan) => loan.ticket.access == Access::Write,
+            Owner::Watched(_) => false,
+        }
+    }
+
+    #[inline]
+    fn scattered(&self) -> Option<&Scattered> {
+        let mut storage = self;
+        loop {
+            match &storage.owner {
+                Owner::Loan(loan) => return loan.scattered.as_deref(),
+                Owner::Watched(Some((inner, _))) => storage = &inner.storage,
+                _ => return None,
+            }
+        }
+    }
+
+    /// Where the elements lie side by side.
+    #[inline]
+    fn contiguous(&self) -> NonNull<u8> {
+        self.scattered().map_or(self.start, |scattered| self.pack(scattered))
+    }
+
+    fn pack(&self, scattered: &Scattered) -> NonNull<u8> {
+        let gather = || {
+            let block = Block::new(self.bytes, self.element.align, Contents::Any);
+            let runs = Cursor::strided(self.start, &scattered.strides);
+            // SAFETY: the runs are this loan's, and the new block is as large.
+            unsafe { strides::copy(runs, Cursor::contiguous(block.start()), self.bytes) };
+            block
+        };
+        scattered.packed.get_or_init(gather).start()
+    }
+
+    /// Where the current values lie.
+    fn cursor(&self) -> Cursor<'_> {
+        match self.scattered() {
+            Some(Scattered { strides, packed }) if packed.get().is_none() => {
+                Cursor::strided(self.start, strides)
+            }
+            _ => Cursor::contiguous(self.contiguous()),
+        }
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        match &mut self.owner {
+            Owner::Loan(Loan { ticket, scattered }) => {
+                if let Some(Scattered { strides, packed }) = scattered.as_deref()
+                    && let (Some(packed), Access::Write) = (packed.get(), ticket.access)
+                {
+                    let runs = Cursor::strided(self.start, strides);
+                    // SAFETY: the runs are this loan's to write until the store below.
+                    unsafe { strides::copy(Cursor::contiguous(packed.start()), runs, self.bytes) };
+                }
+                ticket.returned.store(true, Ordering::Release);
+            }
+            Owner::Watched(watch) => {
+                if let Some((source, hook)) = watch.take() {
+                    hook(source);
+                }
+            }
+            Owner::Vec(_) | Owner::Block(_) => {}
+        }
+    }
+}
+
+/// A shared, read-only handle to the first `bytes` bytes of a storage.
+#[derive(Clone)]
+pub(crate) struct Source {
+    storage: Arc<Storage>,
+    bytes: usize,
+}
+
+impl Source {
+    pub(super) fn new(storage: Storage) -> Self {
+        Self { bytes: storage.bytes, storage: Arc::new(storage) }
+    }
+
+    pub(crate) fn copy_of(element: &'static ElementType, bytes: &[u8]) -> Self {
+        let mut sink = Sink::scratch(element, bytes.len());
+        sink.bytes_mut().copy_from_slice(bytes);
+        sink.into()
+    }
+
+    #[inline]
+    pub(crate) fn byte_len(&self) -> usize {
+        self.bytes
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        // SAFETY: `bytes` is within the storage. A write needs `&mut` to its only handle.
+        unsafe { slice::from_raw_parts(self.storage.contiguous().as_ptr(), self.bytes) }
+    }
+
+    pub(crate) fn truncate(&mut self, bytes: usize) {
+        self.bytes = self.bytes.min(bytes);
+    }
+
+    pub(super) fn address(&self) -> usize {
+        self.storage.start.addr().get()
+    }
+
+    /// A handle to the same memory. Once it and its clones are gone, `hook` gets `self` back, on
+    /// whichever thread dropped the last one.
+    pub(crate) fn watched(self, hook: impl FnOnce(Self) + Send + Sync + 'static) -> Self {
+        let (start, bytes, element) = (self.storage.start, self.bytes, self.storage.element);
+        let owner = Owner::Watched(Some((self, Box::new(hook))));
+        Self::new(Storage { start, bytes, element, owner })
+    }
+
+    pub(crate) fn is_watched(&self) -> bool {
+        matches!(self.storage.owner, Owner::Watched(_))
+    }
+
+    fn is_exclusive(&mut self) -> bool {
+        Arc::get_mut(&mut self.storage).is_some_and(|storage| storage.is_writable())
+    }
+
+    /// The bytes, unless another handle can see them or they are read-only.
+    pub(super) fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        // SAFETY: this is the only handle, and it stays borrowed.
+        self.is_exclusive().then(|| unsafe {
+            slice::from_raw_parts_mut(self.storage.contiguous().as_ptr(), self.bytes)
+        })
+    }
+
+    pub(super) fn into_sink(mut self) -> Result<Sink, Self> {
+        if self.is_exclusive() { Ok(Sink(self)) } else { Err(self) }
+    }
+}
+
+/// The only handle to a writable storage, of which the first `bytes` bytes are in use.
+pub(crate) struct Sink(Source);
+
+impl Sink {
+    pub(super) fn new(storage: Storage) -> Self {
+        assert!(storage.is_writable());
+        Self(Source::new(storage))
+    }
+
+    /// Memory with any contents, to be overwritten.
+    pub(crate) fn scratch(element: &'static ElementType, bytes: usize) -> Self {
+        Self::new(Storage::allocate(element, bytes, Contents::Any))
+    }
+
+    #[inline]
+    pub(crate) fn element(&self) -> &'static ElementType {
+        self.0.storage.element
+    }
+
+    #[inline]
+    pub(crate) fn byte_len(&self) -> usize {
+        self.0.bytes
+    }
+
+    #[inline]
+    pub(crate) fn byte_capacity(&self) -> usize {
+        self.0.storage.bytes
+    }
+
+    #[inline]
+    pub(crate) fn set_byte_len(&mut self, bytes: usize) {
+        assert!(bytes <= self.byte_capacity());
+        self.0.bytes = bytes;
+    }
+
+    pub(super) fn address(&self) -> usize {
+        self.0.address()
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        self.0.bytes()
+    }
+
+    /// The bytes in use. Their address does not change when the sink moves.
+    #[inline]
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: this is the only handle, and it stays borrowed.
+        unsafe { slice::from_raw_parts_mut(self.0.storage.contiguous().as_ptr(), self.0.bytes) }
+    }
+
+    /// Copies as much of `source` as fits, which becomes the length.
+    #[inline]
+    pub(crate) fn fill(&mut self, source: &Source) {
+        self.set_byte_len(source.bytes.min(self.byte_capacity()));
+        let (from, to, bytes) = (&source.storage, &self.0.storage, self.0.bytes);
+        if from.scattered().is_none() && to.scattered().is_none() {
+            return self.bytes_mut().copy_from_slice(&source.bytes()[..bytes]);
+        }
+        // SAFETY: both hold `bytes` bytes, and a sink shares its memory with no source.
+        unsafe { strides::copy(from.cursor(), to.cursor(), bytes) }
+    }
+
+    /// The elements in use, without a copy if they came from a `Vec<T>`.
+    pub(super) fn into_vec<T: Plain>(mut self) -> Vec<T> {
+        let len = self.0.bytes / size_of::<T>();
+        if let Some(Storage { owner: Owner::Vec(owner), .. }) = Arc::get_mut(&mut self.0.storage)
+            && let Some(values) = owner.downcast_mut::<Vec<T>>()
+        {
+            values.truncate(len);
+            return std::mem::take(values);
+        }
+        bytemuck::cast_slice(self.bytes()).to_vec()
+    }
+}
+
+impl From<Sink> for Source {
+    fn from(sink: Sink) -> Self {
+        sink.0
+    }
+}

@@ -1,0 +1,144 @@
+//! The thread that called `run`: it sleeps while the PEs work, and then brings the job to its end.
+
+use std::os::fd::AsFd;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crate::provider::launch::{Ending, Peers};
+use crate::provider::{self, Closing, Link, PeId};
+use crate::scheduler::Process;
+
+/// How long a failed job waits for running entries and an orderly close.
+pub(super) const GRACE: Duration = Duration::from_secs(2);
+/// The pause between two rounds of progress while links close.
+const CLOSING_PAUSE: Duration = Duration::from_micros(200);
+/// As much as a main thread usually has, unless `RUST_MIN_STACK` chooses.
+const STACK_BYTES: usize = 8 << 20;
+
+/// A PE's last word: its link, if it has one.
+type Farewell = Option<Box<dyn Link>>;
+
+/// The job cannot be wound up in good order. Why is in the process's ending.
+struct Abandoned;
+
+pub(super) struct Supervisor<'a> {
+    process: Arc<Process>,
+    peers: &'a mut Peers,
+    threads: Vec<JoinHandle<()>>,
+    farewells: (mpsc::Sender<Farewell>, mpsc::Receiver<Farewell>),
+    announced: Option<Ending>,
+    deadline: Option<Instant>,
+    /// Peers or links can no longer be relied on.
+    broken: bool,
+}
+
+impl<'a> Supervisor<'a> {
+    pub(super) fn new(process: Arc<Process>, peers: &'a mut Peers) -> Self {
+        Self {
+            process,
+            peers,
+            threads: Vec::new(),
+            farewells: mpsc::channel(),
+            announced: None,
+            deadline: None,
+            broken: false,
+        }
+    }
+
+    pub(super) fn spawn(&mut self, id: PeId, pe: impl FnOnce() -> Farewell + Send + 'static) {
+        let (process, farewells) = (self.process.clone(), self.farewells.0.clone());
+        let mut builder = thread::Builder::new().name(id.to_string());
+        if std::env::var_os("RUST_MIN_STACK").is_none() {
+            builder = builder.stack_size(STACK_BYTES);
+        }
+        let thread = builder.spawn(move || {
+            let farewell = std::panic::catch_unwind(std::panic::AssertUnwindSafe(pe));
+            let farewell = farewell.unwrap_or_else(|_| {
+                process.end(Ending::Failure(format!("{id}: panicked while it stopped")));
+                None
+            });
+            _ = farewells.send(farewell);
+            process.supervisor.ring();
+        });
+        match thread {
+            Ok(thread) => self.threads.push(thread),
+            Err(cause) => self.give_up(format!("cannot start {id}: {cause}")),
+        }
+    }
+
+    /// Returns when the job is over.
+    pub(super) fn see_through(mut self) -> Ending {
+        _ = self.wind_up();
+        self.announce();
+        self.announced.expect("PEs stop only for an ending")
+    }
+
+    fn wind_up(&mut self) -> Result<(), Abandoned> {
+        let mut farewells = Vec::new();
+        while farewells.len() < self.threads.len() {
+            self.listen(None)?;
+            farewells.extend(self.farewells.1.try_iter());
+        }
+        self.threads.drain(..).for_each(|thread| _ = thread.join());
+
+        let mut links: Vec<_> = farewells.into_iter().flatten().collect();
+        for step in [Closing::Drain, Closing::Disconnect] {
+            while !self.close(&mut links, step)? {
+                self.listen(Some(CLOSING_PAUSE))?;
+            }
+            // The barrier follows this process's ending on its line, so process 0 has every
+            // failure by the time that it leaves.
+            self.announce();
+            self.peers.enter_barrier();
+            while !self.peers.leave_barrier() {
+                self.close(&mut links, step)?;
+                self.listen(Some(CLOSING_PAUSE))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether all links have done their part of `step`.
+    fn close(&mut self, links: &mut [Box<dyn Link>], step: Closing) -> Result<bool, Abandoned> {
+        if self.broken {
+            return Err(Abandoned);
+        }
+        let done = links.iter_mut().try_fold(true, |done, link| Ok(link.close(step)? && done));
+        done.map_err(|error: provider::Error| {
+            self.give_up(format!("{}: {error}", self.process.id));
+            Abandoned
+        })
+    }
+
+    /// Waits for a word from a PE or a peer, or for `pause` to pass.
+    fn listen(&mut self, pause: Option<Duration>) -> Result<(), Abandoned> {
+        self.announce();
+        let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        if left == Some(Duration::ZERO) {
+            return Err(Abandoned);
+        }
+        match self.peers.listen(self.process.supervisor.as_fd(), pause.or(left)) {
+            Ok(Some(ending)) => self.process.end(ending),
+            Ok(None) => {}
+            Err(error) => self.give_up(error.to_string()),
+        }
+        self.process.supervisor.clear();
+        Ok(())
+    }
+
+    /// Tells the peers of an ending that they have not had from here.
+    fn announce(&mut self) {
+        let ending = self.process.ending();
+        if let Some(new) = ending.as_ref().filter(|_| ending != self.announced) {
+            self.peers.announce(new);
+            self.deadline = matches!(new, Ending::Failure(_)).then(|| Instant::now() + GRACE);
+            self.announced = ending;
+        }
+    }
+
+    fn give_up(&mut self, cause: String) {
+        self.broken = true;
+        self.process.end(Ending::Failure(cause));
+    }
+}

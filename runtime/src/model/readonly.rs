@@ -1,0 +1,221 @@
+//! Readonlies: values that the main chare's constructor sets for the whole job.
+//!
+//! The `static` is only a name. Values belong to a job, so that jobs can run side by side.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::method::Param;
+use super::pe::Pe;
+use super::registry::{Registry, UNREGISTERED};
+use super::start::Phase;
+use super::wire;
+
+type Value = Arc<dyn Any + Send + Sync>;
+
+/// The address of a readonly's `static`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct VariableId(usize);
+
+/// How a readonly gets to other processes.
+pub(super) struct Codec {
+    id: VariableId,
+    pub(super) name: &'static str,
+    encode: fn(&Value) -> Vec<u8>,
+    decode: fn(&[u8]) -> wire::Result<Value>,
+}
+
+/// A value, if it is set, for each readonly in the registry.
+#[derive(Serialize, Deserialize)]
+pub(super) struct EncodedReadonlies(Vec<Option<ByteBuf>>);
+
+/// A process's values.
+#[derive(Default)]
+pub(super) struct ReadonlyStore(Mutex<FxHashMap<VariableId, Value>>);
+
+impl ReadonlyStore {
+    fn get(&self, id: VariableId) -> Option<Value> {
+        self.0.lock().get(&id).cloned()
+    }
+
+    pub(super) fn encode(&self, registry: &Registry) -> EncodedReadonlies {
+        let encode = |codec: &Codec| self.get(codec.id).map(|value| (codec.encode)(&value).into());
+        EncodedReadonlies(registry.readonlies.iter().map(encode).collect())
+    }
+
+    pub(super) fn decode(
+        &self,
+        registry: &Registry,
+        values: &EncodedReadonlies,
+    ) -> Result<(), String> {
+        for (codec, bytes) in registry.readonlies.iter().zip(&values.0) {
+            let Some(bytes) = bytes else { continue };
+            let value = (codec.decode)(bytes)
+                .map_err(|error| format!("cannot read the readonly `{}`: {error}", codec.name))?;
+            self.0.lock().insert(codec.id, value);
+        }
+        Ok(())
+    }
+}
+
+/// A PE's own handles to the values, so that reading one takes no lock and shares no cache line.
+#[derive(Default)]
+pub(super) struct ReadonlyCache(RefCell<FxHashMap<VariableId, Box<dyn Any>>>);
+
+/// What both kinds of readonly are made of.
+#[derive(Debug)]
+pub struct Variable<T> {
+    name: &'static str,
+    value: PhantomData<fn() -> T>,
+}
+
+fn typed<T: Send + Sync + 'static>(value: Value) -> Arc<T> {
+    value.downcast().expect("a variable holds its own type")
+}
+
+impl<T: Param + Sync> Variable<T> {
+    fn id(&'static self) -> VariableId {
+        VariableId(std::ptr::from_ref(self).addr())
+    }
+
+    pub(super) fn codec(&'static self) -> Codec {
+        Codec {
+            id: self.id(),
+            name: self.name,
+            encode: |value| wire::append(Vec::new(), &*typed::<T>(value.clone())),
+            decode: |bytes| Ok(Arc::new(postcard::from_bytes::<T>(bytes)?)),
+        }
+    }
+
+    #[track_caller]
+    fn set(&'static self, value: T) {
+        let (id, name) = (self.id(), self.name);
+        let (in_time, registered) = Pe::with(|pe| {
+            let registered = pe.program.registry.readonlies.iter().any(|codec| codec.id == id);
+            (matches!(*pe.phase.borrow(), Phase::ConstructingMain), registered)
+        });
+        assert!(in_time, "the readonly `{name}` can be set only in the main chare's constructor");
+        assert!(registered, "the readonly `{name}` is not part of this job: {UNREGISTERED}");
+        // What was there before is dropped last, outside the lock and the borrow.
+        Pe::with(|pe| {
+            let stored = pe.program.readonlies.0.lock().insert(id, Arc::new(value));
+            (stored, pe.readonlies.0.borrow_mut().remove(&id))
+        });
+    }
+
+    /// A clone of this PE's handle, which `handle` makes the first time.
+    #[inline]
+    #[track_caller]
+    fn get<H: Clone + 'static>(&'static self, handle: fn(Arc<T>) -> H) -> H {
+        let found = Pe::with(|pe| {
+            let mut cache = pe.readonlies.0.borrow_mut();
+            if let Some(cached) = cache.get(&self.id()) {
+                return cached.downcast_ref().cloned();
+            }
+            let handle = handle(typed(pe.program.readonlies.get(self.id())?));
+            cache.insert(self.id(), Box::new(handle.clone()));
+            Some(handle)
+        });
+        let Some(handle) = found else {
+            panic!("the readonly `{}` has not been set by the main chare's constructor", self.name)
+        };
+        handle
+    }
+}
+
+/// A `readonly` that is read by copying it: a number, a proxy or a callback.
+#[derive(Debug)]
+pub struct Readonly<T>(Variable<T>);
+
+impl<T: Param + Sync + Copy> Readonly<T> {
+    /// Sets the value for the whole job.
+    ///
+    /// # Panics
+    ///
+    /// Outside the main chare's constructor.
+    #[track_caller]
+    pub fn set(&'static self, value: T) {
+        self.0.set(value);
+    }
+
+    /// The value.
+    ///
+    /// # Panics
+    ///
+    /// If it has not been set, or this thread is not a PE.
+    #[inline]
+    #[track_caller]
+    pub fn get(&'static self) -> T {
+        self.0.get(|value| *value)
+    }
+}
+
+/// A `readonly` of any other type, of which each process has one copy.
+#[derive(Debug)]
+pub struct SharedReadonly<T>(Variable<T>);
+
+impl<T: Param + Sync> SharedReadonly<T> {
+    /// As [`Readonly::set`].
+    #[track_caller]
+    pub fn set(&'static self, value: T) {
+        self.0.set(value);
+    }
+
+    /// A handle to the value. Panics as [`Readonly::get`] does.
+    #[inline]
+    #[track_caller]
+    pub fn get(&'static self) -> Shared<T> {
+        self.0.get(|value| Shared(Arc::new(value)))
+    }
+}
+
+/// The value of a [`SharedReadonly`], which it derefs to.
+#[derive(Clone)]
+#[expect(clippy::redundant_allocation, reason = "each PE counts its own handles, uncontended")]
+pub struct Shared<T>(Arc<Arc<T>>);
+
+impl<T> std::ops::Deref for Shared<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Shared<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// The `static` for a [`Readonly`].
+pub const fn readonly<T>(name: &'static str) -> Readonly<T> {
+    Readonly(Variable { name, value: PhantomData })
+}
+
+/// The `static` for a [`SharedReadonly`].
+pub const fn shared_readonly<T>(name: &'static str) -> SharedReadonly<T> {
+    SharedReadonly(Variable { name, value: PhantomData })
+}
+
+#[doc(hidden)]
+impl<T> AsRef<Variable<T>> for Readonly<T> {
+    fn as_ref(&self) -> &Variable<T> {
+        &self.0
+    }
+}
+
+#[doc(hidden)]
+impl<T> AsRef<Variable<T>> for SharedReadonly<T> {
+    fn as_ref(&self) -> &Variable<T> {
+        &self.0
+    }
+}

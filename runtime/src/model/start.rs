@@ -1,0 +1,115 @@
+//! The life of a PE's thread, and the start of a job.
+//!
+//! Only PE 0 runs at first, in the main chare's constructor. Then the readonlies go down a tree to
+//! each process's first PE, which holds all other frames back until it has them, and only then
+//! releases its neighbours.
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::chare::{Args, MainChare};
+use super::pe::{Pe, Program};
+use super::readonly::EncodedReadonlies;
+use super::seat::panic_cause;
+use super::wire::{Letter, encoded_by_serde};
+use super::{create, tree};
+use crate::buffer::{Pool, Task};
+use crate::provider::{Link, PeId};
+use crate::scheduler::{Client, Process, Scheduler};
+
+pub(super) enum Phase {
+    ConstructingMain,
+    /// With the frames that came too soon.
+    AwaitingReadonlies(Vec<Vec<u8>>),
+    Running,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Start {
+    /// The processes that the receiver must pass this on to.
+    onward: Range<u32>,
+    readonlies: EncodedReadonlies,
+}
+
+impl Start {
+    fn pass_on(mut self, pe: &Pe) {
+        for (child, rest) in tree::delegate(self.onward.clone()) {
+            self.onward = rest;
+            self.transmit(pe, PeId(pe.topology().pes_of(child).start));
+        }
+    }
+}
+
+impl Letter for Start {
+    fn open(self, pe: &Pe) {
+        if let Err(cause) = pe.program.readonlies.decode(&pe.program.registry, &self.readonlies) {
+            return pe.scheduler.fail(cause);
+        }
+        self.pass_on(pe);
+        release(pe);
+    }
+
+    encoded_by_serde!();
+}
+
+fn release(pe: &Pe) {
+    if let Phase::AwaitingReadonlies(held) = pe.phase.replace(Phase::Running) {
+        for frame in held {
+            pe.scheduler.enqueue(Task::new(move || Pe::on_frame(frame)));
+        }
+    }
+    pe.scheduler.process().start();
+}
+
+fn start_job<M: MainChare>(pe: &Pe, args: Args) {
+    pe.phase.replace(Phase::ConstructingMain);
+    create::main_chare::<M>(pe, args);
+    let onward = 1..pe.topology().processes;
+    if !onward.is_empty() && !pe.scheduler.process().has_ended() {
+        Start { onward, readonlies: pe.program.readonlies.encode(&pe.program.registry) }
+            .pass_on(pe);
+    }
+    release(pe);
+}
+
+/// Is PE `id` until the job ends, and then drops its chares and returns its link.
+pub(crate) fn run_pe<M: MainChare>(
+    id: PeId,
+    process: Arc<Process>,
+    program: Arc<Program>,
+    link: Option<Box<dyn Link>>,
+    args: Args,
+) -> Option<Box<dyn Link>> {
+    let registrar = link.as_ref().map(|link| link.registrar());
+    let scheduler = Rc::new(Scheduler::new(id, process, link));
+    // Users' code also runs outside entries: in `Drop`, `Clone` and serde's traits.
+    let guarded = |work: Box<dyn FnOnce() + '_>| {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(work)) {
+            scheduler.fail(panic_cause(&*panic));
+        }
+    };
+    let pe = Pe::new(program, scheduler.clone());
+    let live = || {
+        if id == PeId(0) {
+            start_job::<M>(&pe, args);
+        } else if id == scheduler.process().first_pe() {
+            pe.phase.replace(Phase::AwaitingReadonlies(Vec::new()));
+        } else {
+            scheduler.process().await_start();
+        }
+        scheduler.run::<Pe>();
+    };
+    Pool::serve(registrar, || {
+        pe.enter(|| {
+            guarded(Box::new(live));
+            for chares in pe.directory.take_all() {
+                guarded(Box::new(|| drop(chares)));
+            }
+        });
+    });
+    scheduler.take_link()
+}

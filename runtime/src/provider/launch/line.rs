@@ -1,0 +1,49 @@
+//! A socket between process 0 and another process, carrying whole values.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::PROCESS_FLAG;
+use crate::provider::{Error, Result};
+
+pub(super) struct Line(UnixStream);
+
+impl Line {
+    /// A line, and its far end for a new process's standard input.
+    pub(super) fn pair() -> io::Result<(Self, OwnedFd)> {
+        UnixStream::pair().map(|(near, far)| (Self(near), far.into()))
+    }
+
+    /// Takes the line from standard input, which then reads as empty.
+    pub(super) fn inherit() -> Result<Self> {
+        let take = || -> io::Result<Self> {
+            let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+            stream.local_addr()?;
+            rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+            Ok(Self(stream))
+        };
+        let doing = format!("reach process 0 ({PROCESS_FLAG} is for the runtime's own use)");
+        take().map_err(|cause| Error::system(&doing, cause))
+    }
+
+    pub(super) fn fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+
+    pub(super) fn write(&mut self, value: &impl Serialize) -> io::Result<()> {
+        let body = postcard::to_stdvec(value).map_err(io::Error::other)?;
+        self.0.write_all(&[&(body.len() as u64).to_le_bytes()[..], &body].concat())
+    }
+
+    pub(super) fn read<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        let (mut length, mut body) = ([0; 8], Vec::new());
+        self.0.read_exact(&mut length)?;
+        (&self.0).take(u64::from_le_bytes(length)).read_to_end(&mut body)?;
+        postcard::from_bytes(&body).map_err(io::Error::other)
+    }
+}

@@ -1,0 +1,108 @@
+//! What carries messages and data between PEs, behind tables of operations.
+//!
+//! A table is a trait without default methods, so a provider has all of it or none, and the table
+//! exists once per provider however many endpoints there are. The scheduler calls [`threads`]
+//! statically, so that its send and poll are inlined.
+//!
+//! | provider | reaches | [`Messages`] | [`Transfers`] |
+//! |---|---|---|---|
+//! | [`threads`] | this process | closures, moved | absent: memory is shared |
+//! | [`ucx`] | other processes | frames of bytes | rendezvous |
+
+#![allow(unsafe_code)]
+
+pub(crate) mod launch;
+pub(crate) mod threads;
+mod topology;
+pub(crate) mod ucx;
+mod wait;
+
+use std::collections::VecDeque;
+use std::os::fd::BorrowedFd;
+
+use serde::{Deserialize, Serialize};
+pub(crate) use topology::{PeId, ProcessId, Topology};
+pub(crate) use wait::wait_for;
+
+use crate::buffer::{Registrar, Sink, Source};
+
+/// A failure of a provider or of the launch. The job cannot go on after one.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Error(String);
+
+impl Error {
+    fn system(doing: &str, cause: impl Into<std::io::Error>) -> Self {
+        Self(format!("cannot {doing}: {}", cause.into()))
+    }
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// Whether a poll found anything to do.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+pub(crate) enum Activity {
+    Idle,
+    Busy,
+}
+
+impl Activity {
+    fn busy_if(busy: bool) -> Self {
+        if busy { Self::Busy } else { Self::Idle }
+    }
+}
+
+/// One PE's end of a reliable exchange of messages, in no promised order.
+pub(crate) trait Messages {
+    type Message;
+
+    /// Never blocks. The receiver may stay asleep until the sender's next poll.
+    fn send(&mut self, to: PeId, message: Self::Message) -> Result<()>;
+
+    /// Makes progress, and appends what has arrived.
+    fn poll(&mut self, arrived: &mut VecDeque<Self::Message>) -> Result<Activity>;
+
+    /// A descriptor that becomes readable when there is something to poll, or `None` if there is
+    /// already. Call it after a poll that found nothing.
+    fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>>;
+}
+
+/// Names an offer to the PE that it was made to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct OfferId {
+    from: PeId,
+    serial: u64,
+}
+
+/// The caller's name for a fetch.
+#[derive(Clone, Copy)]
+pub(crate) struct FetchId(pub(crate) usize);
+
+/// Bulk data that stays with its sender until the receiver has somewhere to put it.
+pub(crate) trait Transfers {
+    /// Holds `source` until `to` has fetched it. An unfetched offer delays nothing else.
+    fn offer(&mut self, to: PeId, source: Source) -> Result<OfferId>;
+
+    /// Starts moving an offer, which need not have arrived yet, into a sink of the same length.
+    fn fetch(&mut self, offer: OfferId, sink: Sink, id: FetchId) -> Result<()>;
+
+    /// A fetch that a poll has completed.
+    fn next_fetched(&mut self) -> Option<(FetchId, Sink)>;
+}
+
+/// The steps of an orderly close. All processes finish one before any starts the next.
+#[derive(Clone, Copy)]
+pub(crate) enum Closing {
+    /// Finish what was sent, and discard what arrives.
+    Drain,
+    Disconnect,
+}
+
+/// One PE's connection to the PEs of other processes.
+pub(crate) trait Link: Messages<Message = Vec<u8>> + Transfers + Send {
+    fn registrar(&self) -> Box<dyn Registrar>;
+
+    /// Works on a step of closing, and tells whether this link has done its part. Peers may need
+    /// further calls to finish theirs. A link dropped before the end leaks what is in flight.
+    fn close(&mut self, step: Closing) -> Result<bool>;
+}

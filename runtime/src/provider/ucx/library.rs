@@ -1,0 +1,82 @@
+//! Finding and loading `libucp`.
+
+use std::error::Error as _;
+use std::ffi::CStr;
+use std::mem::MaybeUninit;
+use std::ops::Deref;
+use std::ptr;
+
+use ucx_sys::{UCS_OK, Ucp, ucs_status_t};
+
+use crate::provider::{Error, Result};
+
+/// Names the library to load instead of the system's.
+const OVERRIDE: &str = "CHARMEUSE_LIBUCP";
+pub(super) const OLDEST: (u32, u32) = (1, 13);
+
+/// UCP, new enough.
+#[derive(Clone, Copy)]
+pub(crate) struct Library(Ucp);
+
+impl Library {
+    pub(crate) fn load() -> Result<Self> {
+        let path = std::env::var_os(OVERRIDE).unwrap_or_else(|| ucx_sys::LIBRARY_NAME.into());
+        let unusable = |cause: String| {
+            Error(format!(
+                "more than one process needs UCX {}.{} or later, and {} is unusable: {cause}\n\
+                 Install the package libucx0, or set {OVERRIDE} to the path of a libucp.so.",
+                OLDEST.0,
+                OLDEST.1,
+                path.display(),
+            ))
+        };
+        // SAFETY: the system or the user says that this is UCP.
+        let ucp = keeping_signal_handlers(|| unsafe { Ucp::load(&path) })
+            .map_err(|error| unusable(error.source().unwrap_or(&error).to_string()))?;
+
+        let (mut major, mut minor, mut release) = (0, 0, 0);
+        // SAFETY: the pointers are valid.
+        unsafe { (ucp.ucp_get_version)(&mut major, &mut minor, &mut release) };
+        if (major, minor) < OLDEST {
+            return Err(unusable(format!("it is version {major}.{minor}.{release}")));
+        }
+        Ok(Self(ucp))
+    }
+
+    /// Turns a status into a result.
+    #[inline]
+    pub(super) fn check(&self, doing: &str, status: ucs_status_t) -> Result<()> {
+        if status == UCS_OK {
+            return Ok(());
+        }
+        // SAFETY: UCX has a static string for any status.
+        let cause = unsafe { CStr::from_ptr((self.ucs_status_string)(status)) };
+        Err(Error(format!("UCX cannot {doing}: {}", cause.to_string_lossy())))
+    }
+}
+
+impl Deref for Library {
+    type Target = Ucp;
+
+    fn deref(&self) -> &Ucp {
+        &self.0
+    }
+}
+
+/// UCX takes these signals as it loads, which hides Rust's report of a stack overflow and keeps a
+/// hang-up from ending the process.
+fn keeping_signal_handlers<R>(load: impl FnOnce() -> R) -> R {
+    let signals = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGHUP];
+    let saved = signals.map(|signal| {
+        let mut action = MaybeUninit::zeroed();
+        // SAFETY: this only reads the action of a valid signal, into room for one.
+        unsafe { libc::sigaction(signal, ptr::null(), action.as_mut_ptr()) };
+        (signal, action)
+    });
+    let loaded = load();
+    for (signal, action) in saved {
+        // SAFETY: this is the action that the signal had a moment ago.
+        unsafe { libc::sigaction(signal, action.as_ptr(), ptr::null_mut()) };
+    }
+    loaded
+}

@@ -1,0 +1,202 @@
+//! One scheduler per PE: it runs tasks one at a time, polls the providers, and sleeps when idle.
+
+mod idle;
+mod process;
+mod site;
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use idle::{Idling, Rest};
+pub(crate) use process::Process;
+pub(crate) use site::Site;
+pub use site::{BufferInfo, MethodInfo};
+
+use crate::buffer::{Sink, Task};
+use crate::provider::launch::Ending;
+use crate::provider::threads::{Mailbox, Port};
+use crate::provider::{self, Activity, FetchId, Link, Messages, PeId, wait_for};
+
+/// The most tasks between two polls of the threads provider.
+const ROUND: usize = 32;
+/// A busy PE polls the network once per this many tasks, since over TCP that is a system call.
+const TASKS_PER_NETWORK_POLL: usize = 16;
+/// Not every UCX transport signals every event, so a PE with a network looks again this often.
+const LONGEST_NETWORK_SLEEP: Duration = Duration::from_millis(50);
+
+/// The layer above, which knows what the network's events mean.
+pub(crate) trait Client: 'static {
+    fn on_frame(frame: Vec<u8>);
+    fn on_fetched(id: FetchId, sink: Sink);
+}
+
+pub(crate) struct Scheduler {
+    id: PeId,
+    process: Arc<Process>,
+    neighbours: Range<u32>,
+    ready: RefCell<VecDeque<Task>>,
+    port: RefCell<Port>,
+    /// Absent in a job of one process.
+    link: RefCell<Option<Box<dyn Link>>>,
+}
+
+impl Scheduler {
+    pub(crate) fn new(id: PeId, process: Arc<Process>, link: Option<Box<dyn Link>>) -> Self {
+        Self {
+            id,
+            neighbours: process.pes(),
+            ready: RefCell::default(),
+            port: RefCell::new(process.port(id)),
+            link: RefCell::new(link),
+            process,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn id(&self) -> PeId {
+        self.id
+    }
+
+    #[inline]
+    pub(crate) fn process(&self) -> &Process {
+        &self.process
+    }
+
+    /// How any thread reaches this PE.
+    pub(crate) fn mailbox(&self) -> Arc<Mailbox> {
+        self.process.mailbox(self.id).clone()
+    }
+
+    /// Whether `pe` is in this process.
+    #[inline]
+    pub(crate) fn is_near(&self, pe: PeId) -> bool {
+        self.neighbours.contains(&pe.0)
+    }
+
+    /// Runs `task` later, on this PE.
+    #[inline]
+    pub(crate) fn enqueue(&self, task: Task) {
+        self.ready.borrow_mut().push_back(task);
+    }
+
+    /// Runs `task` later, on a PE of this process.
+    #[inline]
+    pub(crate) fn send(&self, to: PeId, task: Task) {
+        if to == self.id {
+            self.enqueue(task);
+        } else {
+            self.or_fail(self.port.borrow_mut().send(to, task));
+        }
+    }
+
+    /// Uses the network. A failure ends the job.
+    #[inline]
+    pub(crate) fn with_link<T>(
+        &self,
+        work: impl FnOnce(&mut dyn Link) -> provider::Result<T>,
+    ) -> Option<T> {
+        let mut link = self.link.borrow_mut();
+        self.or_fail(work(link.as_deref_mut().expect("another process means a network")))
+    }
+
+    /// Hands the link over for closing.
+    pub(crate) fn take_link(&self) -> Option<Box<dyn Link>> {
+        self.link.take()
+    }
+
+    /// Ends the job for a cause that belongs to no entry.
+    #[cold]
+    pub(crate) fn fail(&self, cause: impl Display) {
+        self.process.end(Ending::Failure(format!("{}: {cause}", self.id)));
+    }
+
+    /// Ends the job for a cause that belongs to an entry.
+    #[cold]
+    pub(crate) fn fail_at(&self, site: Site, cause: impl Display) {
+        self.process.end(Ending::Failure(format!("{}, {site}: {cause}", self.id)));
+    }
+
+    #[inline]
+    fn or_fail<T>(&self, result: provider::Result<T>) -> Option<T> {
+        result.map_err(|error| self.fail(error)).ok()
+    }
+
+    /// Runs tasks until the job ends.
+    pub(crate) fn run<C: Client>(&self) {
+        if let Err(error) = self.work::<C>() {
+            self.fail(error);
+        }
+    }
+
+    fn work<C: Client>(&self) -> provider::Result<()> {
+        let mut idling = Idling::new(self.process.is_crowded());
+        let (mut frames, mut since_network) = (VecDeque::new(), 0);
+        loop {
+            let round = self.ready.borrow().len().min(ROUND);
+            for _ in 0..round {
+                if self.process.has_ended() {
+                    return Ok(());
+                }
+                let task = self.ready.borrow_mut().pop_front();
+                task.expect("counted above").run();
+            }
+            since_network += round;
+
+            let mut activity = self.port.borrow_mut().poll(&mut self.ready.borrow_mut())?;
+            if since_network >= TASKS_PER_NETWORK_POLL || self.ready.borrow().is_empty() {
+                since_network = 0;
+                activity = activity.max(self.poll_network::<C>(&mut frames)?);
+            }
+
+            // After the poll, which clears the doorbell that the end of the job rings.
+            if self.process.has_ended() {
+                return Ok(());
+            } else if round > 0 || activity == Activity::Busy {
+                idling.reset();
+            } else if idling.rest() == Rest::Sleep {
+                self.sleep()?;
+            }
+        }
+    }
+
+    #[inline]
+    fn poll_network<C: Client>(
+        &self,
+        frames: &mut VecDeque<Vec<u8>>,
+    ) -> provider::Result<Activity> {
+        let mut link = self.link.borrow_mut();
+        let Some(link) = link.as_deref_mut() else { return Ok(Activity::Idle) };
+        let mut activity = link.poll(frames)?;
+        while let Some(frame) = frames.pop_front() {
+            self.enqueue(Task::new(move || C::on_frame(frame)));
+            activity = Activity::Busy;
+        }
+        while let Some((id, sink)) = link.next_fetched() {
+            self.enqueue(Task::new(move || C::on_fetched(id, sink)));
+            activity = Activity::Busy;
+        }
+        Ok(activity)
+    }
+
+    #[cold]
+    fn sleep(&self) -> provider::Result<()> {
+        let (mut port, mut link) = (self.port.borrow_mut(), self.link.borrow_mut());
+        let network = match link.as_deref_mut().map(Messages::arm).transpose()? {
+            // UCX has sends queued for a receiver that needs a core more than this PE does.
+            Some(None) => {
+                std::thread::yield_now();
+                return Ok(());
+            }
+            armed => armed.flatten(),
+        };
+        if let Some(threads) = port.arm()? {
+            let timeout = network.map(|_| LONGEST_NETWORK_SLEEP);
+            wait_for([threads].into_iter().chain(network), timeout)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! What the schedulers of one process share: how to reach each other, and when to start and stop.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::{Condvar, Mutex};
+
+use crate::provider::launch::Ending;
+use crate::provider::threads::{Doorbell, Mailbox, Port};
+use crate::provider::{PeId, ProcessId, Result, Topology};
+
+pub(crate) struct Process {
+    pub(crate) id: ProcessId,
+    pub(crate) topology: Topology,
+    /// Wakes the thread that supervises the PEs.
+    pub(crate) supervisor: Doorbell,
+    crowded: bool,
+    mailboxes: Arc<[Arc<Mailbox>]>,
+    state: Mutex<State>,
+    state_changed: Condvar,
+    /// Whether `state` has an ending, for the schedulers to read between tasks.
+    ended: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    started: bool,
+    ending: Option<Ending>,
+}
+
+impl Process {
+    pub(crate) fn new(id: ProcessId, topology: Topology, cores: u32) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            id,
+            topology,
+            supervisor: Doorbell::new()?,
+            crowded: topology.pes() > cores,
+            mailboxes: topology.pes_of(id).map(|_| Mailbox::new()).collect::<Result<_>>()?,
+            state: Mutex::default(),
+            state_changed: Condvar::new(),
+            ended: AtomicBool::new(false),
+        }))
+    }
+
+    pub(crate) fn pes(&self) -> Range<u32> {
+        self.topology.pes_of(self.id)
+    }
+
+    pub(crate) fn first_pe(&self) -> PeId {
+        PeId(self.pes().start)
+    }
+
+    /// Whether the job has more PEs than there are cores.
+    pub(super) fn is_crowded(&self) -> bool {
+        self.crowded
+    }
+
+    pub(super) fn mailbox(&self, pe: PeId) -> &Arc<Mailbox> {
+        &self.mailboxes[(pe.0 - self.first_pe().0) as usize]
+    }
+
+    pub(super) fn port(&self, pe: PeId) -> Port {
+        Port::new(pe, self.first_pe(), self.mailboxes.clone())
+    }
+
+    /// Releases the PEs that [wait for the start](Self::await_start).
+    pub(crate) fn start(&self) {
+        self.state.lock().started = true;
+        self.state_changed.notify_all();
+    }
+
+    /// Blocks until the process has started or ended.
+    pub(crate) fn await_start(&self) {
+        let waiting = |state: &mut State| !state.started && state.ending.is_none();
+        self.state_changed.wait_while(&mut self.state.lock(), waiting);
+    }
+
+    /// Stops every PE after its current task. The first ending stands, except that a failure
+    /// replaces an exit.
+    pub(crate) fn end(&self, ending: Ending) {
+        match (&mut self.state.lock().ending, ending) {
+            (current @ None, ending)
+            | (current @ Some(Ending::Exit(_)), ending @ Ending::Failure(_)) => {
+                *current = Some(ending);
+            }
+            _ => return,
+        }
+        self.ended.store(true, Ordering::Release);
+        self.state_changed.notify_all();
+        self.mailboxes.iter().for_each(|mailbox| mailbox.wake());
+        self.supervisor.ring();
+    }
+
+    #[inline]
+    pub(crate) fn has_ended(&self) -> bool {
+        self.ended.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn ending(&self) -> Option<Ending> {
+        self.state.lock().ending.clone()
+    }
+}
