@@ -25,7 +25,7 @@ pub struct ElementType {
     id: fn() -> TypeId,
     name: fn() -> &'static str,
     pub(crate) size: usize,
-    pub(super) align: usize,
+    pub(crate) align: usize,
 }
 
 impl ElementType {

@@ -7,6 +7,8 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+use super::Scoped;
+
 pub(super) const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 /// Smaller blocks come from the global allocator: the network copies them anyway.
@@ -88,10 +90,10 @@ pub(super) struct Block {
 impl Block {
     /// At least `bytes` bytes, from this thread's pool if it has one. `align` is at most a page.
     pub(super) fn new(bytes: usize, align: usize, contents: Contents) -> Self {
-        if bytes >= SMALLEST_POOLED && CURRENT.is_set() {
-            return CURRENT.with(|pool| pool.take(bytes, contents));
-        }
-        Self { allocation: Some(Allocation::zeroed(bytes, align)), home: Weak::new() }
+        Scoped::with(&CURRENT, |pool| match pool {
+            Some(pool) if bytes >= SMALLEST_POOLED => pool.take(bytes, contents),
+            _ => Self { allocation: Some(Allocation::zeroed(bytes, align)), home: Weak::new() },
+        })
     }
 
     pub(super) fn start(&self) -> NonNull<u8> {
@@ -107,7 +109,7 @@ impl Drop for Block {
     }
 }
 
-scoped_tls::scoped_thread_local!(static CURRENT: Arc<Pool>);
+thread_local!(static CURRENT: Scoped<Arc<Pool>> = const { Scoped::new() });
 
 /// Idle blocks. The lock is for blocks that other threads drop.
 pub(crate) struct Pool {
@@ -125,7 +127,7 @@ struct Idle {
 impl Pool {
     /// Runs `work` with a new pool as this thread's source of buffers.
     pub(crate) fn serve<R>(registrar: Option<Box<dyn Registrar>>, work: impl FnOnce() -> R) -> R {
-        CURRENT.set(&Arc::new(Self { idle: Mutex::default(), registrar }), work)
+        Scoped::lend(&CURRENT, &Arc::new(Self { idle: Mutex::default(), registrar }), work)
     }
 
     fn take(self: &Arc<Self>, bytes: usize, contents: Contents) -> Block {

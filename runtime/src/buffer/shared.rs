@@ -49,7 +49,7 @@ impl<T: Plain> SendBuffer<T> {
     /// The elements, for writing. If a send or a clone still shares them, or they are a read-only
     /// part of a region, this handle first moves to a copy of its own.
     pub fn make_mut(&mut self) -> &mut [T] {
-        if self.source.bytes_mut().is_none() {
+        if !self.source.is_exclusive() {
             *self = Self::from(&**self);
         }
         bytemuck::cast_slice_mut(self.source.bytes_mut().expect("a new copy is not shared"))

@@ -6,7 +6,7 @@
 use std::any::Any;
 use std::ptr::NonNull;
 use std::slice;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::sync::{Arc, OnceLock};
 
 use super::element::{ElementType, Plain};
@@ -117,6 +117,7 @@ impl Storage {
         self.start
     }
 
+    #[inline]
     fn is_writable(&self) -> bool {
         match &self.owner {
             Owner::Vec(_) | Owner::Block(_) => true,
@@ -217,10 +218,12 @@ impl Source {
         unsafe { slice::from_raw_parts(self.storage.contiguous().as_ptr(), self.bytes) }
     }
 
+    #[inline]
     pub(crate) fn truncate(&mut self, bytes: usize) {
         self.bytes = self.bytes.min(bytes);
     }
 
+    #[inline]
     pub(super) fn address(&self) -> usize {
         self.storage.start.addr().get()
     }
@@ -233,15 +236,22 @@ impl Source {
         Self::new(Storage { start, bytes, element, owner })
     }
 
+    #[inline]
     pub(crate) fn is_watched(&self) -> bool {
         matches!(self.storage.owner, Owner::Watched(_))
     }
 
-    fn is_exclusive(&mut self) -> bool {
-        Arc::get_mut(&mut self.storage).is_some_and(|storage| storage.is_writable())
+    /// As `Arc::get_mut` but without its locked instruction, which guards against weak references;
+    /// a storage never has any.
+    #[inline]
+    pub(super) fn is_exclusive(&mut self) -> bool {
+        let alone = Arc::strong_count(&self.storage) == 1;
+        fence(Ordering::Acquire);
+        alone && self.storage.is_writable()
     }
 
     /// The bytes, unless another handle can see them or they are read-only.
+    #[inline]
     pub(super) fn bytes_mut(&mut self) -> Option<&mut [u8]> {
         // SAFETY: this is the only handle, and it stays borrowed.
         self.is_exclusive().then(|| unsafe {
@@ -289,6 +299,7 @@ impl Sink {
         self.0.bytes = bytes;
     }
 
+    #[inline]
     pub(super) fn address(&self) -> usize {
         self.0.address()
     }
@@ -308,13 +319,25 @@ impl Sink {
     /// Copies as much of `source` as fits, which becomes the length.
     #[inline]
     pub(crate) fn fill(&mut self, source: &Source) {
-        self.set_byte_len(source.bytes.min(self.byte_capacity()));
-        let (from, to, bytes) = (&source.storage, &self.0.storage, self.0.bytes);
-        if from.scattered().is_none() && to.scattered().is_none() {
-            return self.bytes_mut().copy_from_slice(&source.bytes()[..bytes]);
+        if source.storage.scattered().is_none() {
+            return self.fill_with(source.bytes());
         }
-        // SAFETY: both hold `bytes` bytes, and a sink shares its memory with no source.
-        unsafe { strides::copy(from.cursor(), to.cursor(), bytes) }
+        self.set_byte_len(source.bytes.min(self.byte_capacity()));
+        // SAFETY: both are long enough, and a sink shares its memory with no source.
+        unsafe { strides::copy(source.storage.cursor(), self.0.storage.cursor(), self.0.bytes) }
+    }
+
+    /// As [`fill`](Self::fill), from a slice.
+    #[inline]
+    pub(crate) fn fill_with(&mut self, bytes: &[u8]) {
+        let bytes = &bytes[..bytes.len().min(self.byte_capacity())];
+        self.set_byte_len(bytes.len());
+        if self.0.storage.scattered().is_none() {
+            return self.bytes_mut().copy_from_slice(bytes);
+        }
+        let from = Cursor::contiguous(NonNull::from(bytes).cast());
+        // SAFETY: the sink is long enough, and nothing else borrows its memory.
+        unsafe { strides::copy(from, self.0.storage.cursor(), bytes.len()) }
     }
 
     /// The elements in use, without a copy if they came from a `Vec<T>`.

@@ -2,14 +2,24 @@
 
 use std::mem::{ManuallyDrop, MaybeUninit};
 
-/// Room for captures. With the function pointer and a ring's stamp it fills one cache line; the
-/// `smallbox` crate spends a word more, and cannot call a `FnOnce`.
-type Room = MaybeUninit<[u64; 6]>;
+/// Room for captures. With the vtable and a ring's stamp it fills two cache lines. The `smallbox`
+/// crate cannot call a `FnOnce`, nor move just the part that is in use.
+type Room = MaybeUninit<[u64; 14]>;
+/// How much of a task shares a cache line with a ring's stamp.
+const SHORT: usize = 56;
 
-/// A sendable `FnOnce()`: what a message is within a process.
+/// A sendable `FnOnce()`: what a message is within a process. It is `Sync` too, as a shared
+/// reference gives no access to the closure.
+#[repr(C)]
 pub(crate) struct Task {
-    finish: unsafe fn(&mut Room, Fate),
+    vtable: &'static Vtable,
     room: Room,
+}
+
+struct Vtable {
+    finish: unsafe fn(&mut Room, Fate),
+    /// Only the first [`SHORT`] bytes of the task matter.
+    short: bool,
 }
 
 enum Fate {
@@ -29,21 +39,66 @@ impl Task {
         let mut room = Room::uninit();
         // SAFETY: `F` fits, in size and alignment.
         unsafe { room.as_mut_ptr().cast::<F>().write(work) };
-        Self { finish: finish::<F>, room }
+        let vtable =
+            &const { Vtable { finish: finish::<F>, short: size_of::<(&Vtable, F)>() <= SHORT } };
+        Self { vtable, room }
+    }
+
+    /// As `ptr::write`, but a short task leaves the second cache line alone.
+    ///
+    /// # Safety
+    ///
+    /// As `ptr::write`.
+    #[inline]
+    pub(crate) unsafe fn write(self, to: *mut Self) {
+        // SAFETY: the caller's promise, and the original is forgotten.
+        unsafe { Self::copy(&*ManuallyDrop::new(self), to) }
+    }
+
+    /// As `ptr::read`, for what [`write`](Self::write) wrote.
+    ///
+    /// # Safety
+    ///
+    /// As `ptr::read`.
+    #[inline]
+    pub(crate) unsafe fn read(from: *const Self) -> Self {
+        let mut task = MaybeUninit::uninit();
+        // SAFETY: the caller's promise. What `copy` leaves out is room, which may be uninitialised.
+        unsafe {
+            Self::copy(from, task.as_mut_ptr());
+            task.assume_init()
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `from` must be a task, and `to` other room for one.
+    #[inline]
+    unsafe fn copy(from: *const Self, to: *mut Self) {
+        let (source, target) = (from.cast::<u8>(), to.cast::<u8>());
+        // SAFETY: the two parts make up one task.
+        unsafe {
+            if !(*from).vtable.short {
+                target
+                    .add(SHORT)
+                    .copy_from_nonoverlapping(source.add(SHORT), size_of::<Self>() - SHORT);
+            }
+            target.copy_from_nonoverlapping(source, SHORT);
+        }
     }
 
     #[inline]
     pub(crate) fn run(self) {
         let this = &mut *ManuallyDrop::new(self);
         // SAFETY: `finish` was made for this room, and `drop` will not call it again.
-        unsafe { (this.finish)(&mut this.room, Fate::Run) }
+        unsafe { (this.vtable.finish)(&mut this.room, Fate::Run) }
     }
 }
 
 impl Drop for Task {
     fn drop(&mut self) {
         // SAFETY: `finish` was made for this room, and `run` has not called it.
-        unsafe { (self.finish)(&mut self.room, Fate::Drop) }
+        unsafe { (self.vtable.finish)(&mut self.room, Fate::Drop) }
     }
 }
 
@@ -73,7 +128,13 @@ mod tests {
         let (sender, received) = mpsc::channel();
         let task = |sender: mpsc::Sender<T>| Task::new(move || sender.send(value).unwrap());
         drop(task(sender.clone()));
-        task(sender).run();
+        let mut slot = MaybeUninit::zeroed();
+        // SAFETY: the slot is written and then read, once each.
+        let moved = unsafe {
+            task(sender).write(slot.as_mut_ptr());
+            Task::read(slot.as_ptr())
+        };
+        moved.run();
         assert_eq!(received.try_recv(), Ok(value));
         assert_eq!(received.try_recv(), Err(mpsc::TryRecvError::Disconnected));
     }
@@ -87,6 +148,8 @@ mod tests {
         round_trip(());
         round_trip([7_u64; 4]);
         round_trip([7_u64; 5]);
+        round_trip([7_u64; 12]);
+        round_trip([7_u64; 13]);
         round_trip(Aligned(7));
     }
 }

@@ -179,7 +179,7 @@ fn connect(
     // First, so that a missing library is reported once.
     let library = ucx::Library::load()?;
     peers.connect(topology.processes)?;
-    ucx::open(library, topology.pes_of(me).map(PeId), |addresses| {
+    ucx::open(library, topology, me, |addresses| {
         *roster = peers.exchange(Roster { addresses, ..*roster })?;
         Ok(std::mem::take(&mut roster.addresses))
     })

@@ -16,18 +16,15 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 pub use payload::Payload;
 pub(crate) use payload::{Carried, Offer};
-use post::Choice;
-pub use post::Post;
-use smallvec::SmallVec;
+pub use post::{Filled, Post};
 use table::Table;
 pub(crate) use tag::Scope;
 pub use tag::{Integer, Tag, TagValue};
-pub use transfer::Filled;
-pub(crate) use transfer::{MessageId, Transfers};
+use transfer::MessageId;
+pub(crate) use transfer::Transfers;
 
-use crate::buffer::{Sink, Task};
+use crate::buffer::Sink;
 use crate::provider::PeId;
-use crate::scheduler::Site;
 
 /// A buffer that waits for a message.
 pub(crate) struct Posting {
@@ -45,6 +42,21 @@ pub(crate) struct Waiter {
     pub(crate) pe: PeId,
     message: MessageId,
     buffer: u32,
+}
+
+impl Waiter {
+    #[inline]
+    fn index(self) -> usize {
+        self.buffer as usize
+    }
+}
+
+/// What became of a message when its post entry returned.
+pub(crate) enum Admission {
+    /// The regular entry can run now.
+    Full,
+    /// It must [wait](Transfers::wait).
+    Incomplete,
 }
 
 type Tags<K> = Table<K, (PostId, Posting), Waiter>;
@@ -107,7 +119,8 @@ impl Matcher {
         }
     }
 
-    /// Posts a buffer. If a payload was waiting, its PE must [fill](Transfers::fill) the buffer.
+    /// Posts a buffer. If a payload was waiting, its PE must let the two [meet](Transfers::meet).
+    #[inline]
     pub(crate) fn post(
         &self,
         private: &PrivateTags,
@@ -134,47 +147,34 @@ impl Matcher {
         cancelled.map(|(_, posting)| posting)
     }
 
-    /// Takes in a message whose post entry has run. Once its buffers are full, the task that
-    /// `resume` makes is queued, and must [collect](Transfers::collect) them.
-    pub(crate) fn admit(
-        &self,
-        private: &PrivateTags,
-        site: Site,
-        post: Post,
-        payloads: impl IntoIterator<Item = Payload>,
-        resume: impl FnOnce(MessageId) -> Task,
-    ) {
-        let message = self.transfers.open(site, payloads, resume);
-        self.enter_matches(private, message, post);
-    }
-
-    fn enter_matches(&self, private: &PrivateTags, message: MessageId, post: Post) {
-        let mut meetings = SmallVec::<[_; 2]>::new();
+    /// Enters the matches of a message whose post entry has run, and fills what buffers it can.
+    pub(crate) fn admit(&self, private: &PrivateTags, post: &mut Post) -> Admission {
+        if let Some(index) = post.first_undecided() {
+            let advice = format!(
+                "is unmatched after the post entry; call `post.match_buffer({index}, tag)` or \
+                 `post.receive_into({index}, buffer)` there"
+            );
+            self.transfers.fail(post, index, advice);
+            return Admission::Incomplete;
+        }
+        let message = self.transfers.next_id();
+        let waiter = |buffer| Waiter { pe: self.pe, message, buffer };
         let mut shared = None;
-        for (buffer, choice) in (0..).zip(post.into_choices()) {
-            let waiter = Waiter { pe: self.pe, message, buffer };
-            let tag = match choice {
-                Choice::Match(tag) => tag,
-                Choice::Into(posting) => {
-                    meetings.push((waiter, posting));
-                    continue;
-                }
-            };
-            self.transfers.note_tag(waiter, tag);
+        for (buffer, slot) in (0..).zip(&mut post.slots) {
+            let Some(tag) = slot.tag else { continue };
             let met = match self.home(private, tag) {
-                Home::Local(mut tags) => tags.add_match(tag.bits(), waiter),
+                Home::Local(mut tags) => tags.add_match(tag.bits(), waiter(buffer)),
                 Home::Shared(owner) => {
                     let tags = shared.get_or_insert_with(|| self.shared.0.lock());
-                    tags.add_match((owner, tag.bits()), waiter)
+                    tags.add_match((owner, tag.bits()), waiter(buffer))
                 }
             };
-            meetings.extend(met.map(|((_, posting), _)| (waiter, posting)));
+            slot.buffer = met.map(|((_, posting), _)| posting);
         }
         // Data moves outside the lock.
         drop(shared);
-        for (waiter, posting) in meetings {
-            self.transfers.fill(waiter, posting);
-        }
+        (0..post.slots.len() as u32).for_each(|buffer| self.transfers.fill(post, waiter(buffer)));
+        if post.is_full() { Admission::Full } else { Admission::Incomplete }
     }
 
     /// Frees the private posts of a chare that is being destroyed. A message that waits on one of
@@ -184,7 +184,7 @@ impl Matcher {
             && let Some(tags) = tags.take()
             && let Some(&waiter) = tags.any_match()
         {
-            self.transfers.fail(waiter, "has no post, and its chare was destroyed");
+            self.transfers.fail_waiting(waiter, "has no post, and its chare was destroyed");
         }
     }
 }

@@ -1,16 +1,45 @@
 //! The data of a `nocopy` or `nocopypost` parameter, on its way.
 
-use crate::buffer::{Plain, Source, Task};
+use crate::buffer::{ElementType, Plain, Source, Task};
 use crate::provider::OfferId;
 
 /// One buffer of a message.
 pub struct Payload(pub(crate) Carried);
 
 pub(crate) enum Carried {
+    /// So short that a copy in the message is cheaper than sharing.
+    Tiny(Tiny),
     /// In this process: the sender's own memory, or a copy that came with the message.
     Here(Source),
     /// Still in another process, offered to this PE.
     Offered(Box<Offer>),
+}
+
+type TinyRoom = [u64; 2];
+
+#[derive(Clone, Copy)]
+pub(crate) struct Tiny {
+    len: u8,
+    room: TinyRoom,
+}
+
+impl Tiny {
+    #[inline]
+    fn holds(element: &ElementType, bytes: usize) -> bool {
+        bytes <= size_of::<TinyRoom>() && element.align <= align_of::<TinyRoom>()
+    }
+
+    #[inline]
+    fn new(bytes: &[u8]) -> Self {
+        let mut tiny = Self { len: bytes.len() as u8, room: [0; 2] };
+        bytemuck::bytes_of_mut(&mut tiny.room)[..bytes.len()].copy_from_slice(bytes);
+        tiny
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &bytemuck::bytes_of(&self.room)[..self.len.into()]
+    }
 }
 
 pub(crate) struct Offer {
@@ -20,32 +49,60 @@ pub(crate) struct Offer {
     pub(crate) receipt: Option<Task>,
 }
 
+const STAGED: &str = "a payload is staged before it is read or passed on";
+
 impl Payload {
-    /// The elements of a `nocopy` parameter.
+    pub(crate) const EMPTY: Self = Self(Carried::Tiny(Tiny { len: 0, room: [0; 2] }));
+
+    /// A sender's buffer.
     #[inline]
-    pub fn view<T: Plain>(&self) -> &[T] {
-        bytemuck::cast_slice(self.source().bytes())
+    pub(crate) fn new(element: &ElementType, source: Source) -> Self {
+        if Tiny::holds(element, source.byte_len()) && !source.is_watched() {
+            return Self(Carried::Tiny(Tiny::new(source.bytes())));
+        }
+        source.into()
     }
 
     #[inline]
-    pub(crate) fn source(&self) -> &Source {
+    pub(crate) fn copy_of(element: &'static ElementType, bytes: &[u8]) -> Self {
+        if Tiny::holds(element, bytes.len()) {
+            return Self(Carried::Tiny(Tiny::new(bytes)));
+        }
+        Source::copy_of(element, bytes).into()
+    }
+
+    /// The elements of a `nocopy` parameter.
+    #[inline]
+    pub fn view<T: Plain>(&self) -> &[T] {
+        bytemuck::cast_slice(self.bytes())
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
         match &self.0 {
-            Carried::Here(source) => source,
-            Carried::Offered(_) => {
-                unreachable!("a payload is staged before it is read or passed on")
-            }
+            Carried::Tiny(tiny) => tiny.bytes(),
+            Carried::Here(source) => source.bytes(),
+            Carried::Offered(_) => unreachable!("{STAGED}"),
         }
     }
 
     #[inline]
     pub(crate) fn byte_len(&self) -> usize {
         match &self.0 {
+            Carried::Tiny(tiny) => tiny.len.into(),
             Carried::Here(source) => source.byte_len(),
             Carried::Offered(offer) => offer.bytes,
         }
     }
 
+    /// The memory that it shares, if it does.
+    #[inline]
+    pub(crate) fn source(&self) -> Option<&Source> {
+        if let Carried::Here(source) = &self.0 { Some(source) } else { None }
+    }
+
     /// Takes the offer, if this is one. The caller replaces the payload with the staged data.
+    #[inline]
     pub(crate) fn take_offer(&mut self) -> Option<Offer> {
         let Carried::Offered(offer) = &mut self.0 else { return None };
         Some(Offer { receipt: offer.receipt.take(), ..**offer })
@@ -61,6 +118,10 @@ impl From<Source> for Payload {
 
 impl Clone for Payload {
     fn clone(&self) -> Self {
-        self.source().clone().into()
+        Self(match &self.0 {
+            Carried::Tiny(tiny) => Carried::Tiny(*tiny),
+            Carried::Here(source) => Carried::Here(source.clone()),
+            Carried::Offered(_) => unreachable!("{STAGED}"),
+        })
     }
 }

@@ -1,19 +1,25 @@
-//! [`Post`]: what a post entry decides.
+//! [`Post`]: a message's `nocopypost` parameters, from its post entry until its regular entry.
+
+use std::fmt;
 
 use smallvec::SmallVec;
 
 use super::{Payload, Posting, Tag};
-use crate::buffer::{Buffer, Plain};
-use crate::scheduler::BufferInfo;
+use crate::buffer::{Buffer, Plain, Sink};
+use crate::scheduler::{BufferInfo, Site};
 
-pub(super) enum Choice {
-    Match(Tag),
-    Into(Posting),
+/// One parameter. Its data is in `payload` at first, and at last in `buffer`.
+pub(super) struct Slot {
+    pub(super) payload: Option<Payload>,
+    pub(super) tag: Option<Tag>,
+    /// Absent before the payload has met a post, and while the network is filling it.
+    pub(super) buffer: Option<Posting>,
 }
 
-struct Incoming {
-    bytes: usize,
-    choice: Option<Choice>,
+impl Slot {
+    fn is_decided(&self) -> bool {
+        self.tag.is_some() || self.buffer.is_some()
+    }
 }
 
 /// A message's `nocopypost` parameters, numbered from 0, as its post entry sees them.
@@ -21,15 +27,19 @@ struct Incoming {
 /// The post entry must give each of them a tag or a buffer, once. Its choices take effect together
 /// when it returns.
 pub struct Post {
-    declared: &'static [BufferInfo],
-    incoming: SmallVec<[Incoming; 2]>,
+    pub(super) site: Site,
+    pub(super) slots: SmallVec<[Slot; 1]>,
 }
 
 impl Post {
     #[inline]
-    pub(crate) fn new(declared: &'static [BufferInfo], payloads: &[Payload]) -> Self {
-        let incoming = |payload: &Payload| Incoming { bytes: payload.byte_len(), choice: None };
-        Self { declared, incoming: payloads.iter().map(incoming).collect() }
+    pub(crate) fn new(site: Site) -> Self {
+        Self { site, slots: SmallVec::new() }
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, payload: Payload) {
+        self.slots.push(Slot { payload: Some(payload), tag: None, buffer: None });
     }
 
     /// How many elements were sent for parameter `index`.
@@ -40,7 +50,7 @@ impl Post {
     #[track_caller]
     pub fn sent_len(&self, index: usize) -> usize {
         let element = self.declared(index).element;
-        self.incoming[index].bytes / element.size
+        self.slots[index].payload.as_ref().map_or(0, Payload::byte_len) / element.size
     }
 
     /// Receives parameter `index` into the next buffer posted under `tag`, whether that was
@@ -50,9 +60,10 @@ impl Post {
     ///
     /// If there is no such parameter, or it has a tag or buffer already.
     #[doc(alias = "CkMatchBuffer")]
+    #[inline]
     #[track_caller]
     pub fn match_buffer(&mut self, index: usize, tag: impl Into<Tag>) {
-        self.choose(index, Choice::Match(tag.into()));
+        self.undecided(index).tag = Some(tag.into());
     }
 
     /// Receives parameter `index` into `buffer`, with no tag.
@@ -62,50 +73,63 @@ impl Post {
     /// As [`match_buffer`](Self::match_buffer).
     #[track_caller]
     pub fn receive_into<T: Plain>(&mut self, index: usize, buffer: Buffer<T>) {
-        self.choose(index, Choice::Into(buffer.into()));
+        self.undecided(index).buffer = Some(buffer.into());
     }
 
+    #[inline]
     #[track_caller]
-    fn declared(&self, index: usize) -> &'static BufferInfo {
-        let count = self.declared.len();
+    pub(super) fn declared(&self, index: usize) -> &'static BufferInfo {
+        let count = self.site.method.posts.len();
         assert!(
             index < count,
             "there is no buffer {index}: the entry has {count}, numbered from 0"
         );
-        &self.declared[index]
+        &self.site.method.posts[index]
     }
 
     #[inline]
     #[track_caller]
-    fn choose(&mut self, index: usize, choice: Choice) {
-        let name = self.declared(index).name;
-        let earlier = self.incoming[index].choice.replace(choice);
-        assert!(earlier.is_none(), "buffer {index}, `{name}`, already has a tag or a buffer");
+    fn undecided(&mut self, index: usize) -> &mut Slot {
+        let (name, slot) = (self.declared(index).name, &mut self.slots[index]);
+        assert!(!slot.is_decided(), "buffer {index}, `{name}`, already has a tag or a buffer");
+        slot
     }
 
-    /// Says which parameter the post entry forgot, if any.
+    /// The first parameter that the post entry forgot.
     #[inline]
-    pub(crate) fn check_complete(&self) -> Result<(), String> {
-        let forgotten = self.incoming.iter().position(|incoming| incoming.choice.is_none());
-        forgotten.map_or(Ok(()), |index| {
-            Err(format!(
-                "the post entry left `{}` unmatched; call `post.match_buffer({index}, tag)` or \
-                 `post.receive_into({index}, buffer)`",
-                self.declared[index].name
-            ))
-        })
+    pub(super) fn first_undecided(&self) -> Option<usize> {
+        self.slots.iter().position(|slot| !slot.is_decided())
     }
 
     #[inline]
-    pub(super) fn into_choices(self) -> impl Iterator<Item = Choice> {
-        self.incoming.into_iter().map(|incoming| incoming.choice.expect("checked to be complete"))
+    pub(super) fn is_full(&self) -> bool {
+        self.slots.iter().all(|slot| slot.payload.is_none() && slot.buffer.is_some())
+    }
+
+    /// The buffers of a message that is full.
+    #[inline]
+    pub(crate) fn filled(&mut self) -> Filled<'_> {
+        Filled(self.slots.iter_mut())
     }
 }
 
-impl std::fmt::Debug for Post {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let lens = (0..).zip(self.declared).map(|(index, info)| (info.name, self.sent_len(index)));
-        f.debug_map().entries(lens).finish()
+impl fmt::Debug for Post {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let len = |index| (self.declared(index).name, self.sent_len(index));
+        f.debug_map().entries((0..self.slots.len()).map(len)).finish()
+    }
+}
+
+/// The full buffers of a message.
+#[derive(Default)]
+pub struct Filled<'a>(std::slice::IterMut<'a, Slot>);
+
+impl Filled<'_> {
+    /// The buffer of the next `nocopypost` parameter, whose element type is `T`.
+    #[inline]
+    pub fn take<T: Plain>(&mut self) -> Buffer<T> {
+        let posting = self.0.next().and_then(|slot| slot.buffer.take());
+        Buffer::from_sink(posting.expect("an entry takes each of its buffers once").sink)
     }
 }
 
@@ -113,5 +137,11 @@ impl<T> From<Buffer<T>> for Posting {
     #[inline]
     fn from(buffer: Buffer<T>) -> Self {
         Self { sink: buffer.sink, truncates: buffer.truncates }
+    }
+}
+
+impl From<Sink> for Posting {
+    fn from(sink: Sink) -> Self {
+        Self { sink, truncates: false }
     }
 }

@@ -15,11 +15,12 @@ pub(crate) struct Table<K, P, M> {
 
 impl<K, P, M> Default for Table<K, P, M> {
     fn default() -> Self {
-        Self { posts: Queues(FxHashMap::default()), matches: Queues(FxHashMap::default()) }
+        Self { posts: Queues::new(), matches: Queues::new() }
     }
 }
 
 impl<K: Copy + Eq + Hash, P, M> Table<K, P, M> {
+    #[inline]
     pub(super) fn add_post(&mut self, key: K, post: P) -> Option<(P, M)> {
         if let Some(waiting) = self.matches.take(key, |_| true) {
             return Some((post, waiting));
@@ -28,6 +29,7 @@ impl<K: Copy + Eq + Hash, P, M> Table<K, P, M> {
         None
     }
 
+    #[inline]
     pub(super) fn add_match(&mut self, key: K, waiter: M) -> Option<(P, M)> {
         if let Some(waiting) = self.posts.take(key, |_| true) {
             return Some((waiting, waiter));
@@ -41,30 +43,59 @@ impl<K: Copy + Eq + Hash, P, M> Table<K, P, M> {
     }
 
     pub(super) fn any_match(&self) -> Option<&M> {
-        self.matches.0.values().next().map(|(first, _)| first)
+        let lone = self.matches.lone.as_ref().map(|(_, waiter)| waiter);
+        lone.or(self.matches.others.values().next().map(|(first, _)| first))
     }
 }
 
-/// For each key its first value and the rest, so that a lone value allocates nothing.
-struct Queues<K, T>(FxHashMap<K, (T, VecDeque<T>)>);
+struct Queues<K, T> {
+    /// A value that came when there was no other. A chare with one post at a time never hashes.
+    lone: Option<(K, T)>,
+    /// For each key its first value and the rest, so that a key used once allocates nothing.
+    others: FxHashMap<K, (T, VecDeque<T>)>,
+}
+
+impl<K, T> Queues<K, T> {
+    fn new() -> Self {
+        Self { lone: None, others: FxHashMap::default() }
+    }
+}
 
 impl<K: Copy + Eq + Hash, T> Queues<K, T> {
+    #[inline]
     fn push(&mut self, key: K, value: T) {
-        match self.0.entry(key) {
+        if self.lone.is_none() && self.others.is_empty() {
+            self.lone = Some((key, value));
+        } else {
+            self.push_other(key, value);
+        }
+    }
+
+    fn push_other(&mut self, key: K, value: T) {
+        match self.others.entry(key) {
             Entry::Occupied(queue) => queue.into_mut().1.push_back(value),
             Entry::Vacant(room) => _ = room.insert((value, VecDeque::new())),
         }
     }
 
     /// The oldest value on `key` that is wanted.
+    #[inline]
     fn take(&mut self, key: K, wanted: impl Fn(&T) -> bool) -> Option<T> {
-        let (first, rest) = self.0.get_mut(&key)?;
+        match self.lone.take_if(|lone| lone.0 == key && wanted(&lone.1)) {
+            Some((_, value)) => Some(value),
+            None if self.others.is_empty() => None,
+            None => self.take_other(key, wanted),
+        }
+    }
+
+    fn take_other(&mut self, key: K, wanted: impl Fn(&T) -> bool) -> Option<T> {
+        let (first, rest) = self.others.get_mut(&key)?;
         if !wanted(first) {
             return rest.remove(rest.iter().position(wanted)?);
         }
         match rest.pop_front() {
             Some(second) => Some(std::mem::replace(first, second)),
-            None => self.0.remove(&key).map(|(first, _)| first),
+            None => self.others.remove(&key).map(|(first, _)| first),
         }
     }
 }
@@ -136,7 +167,7 @@ mod tests {
                     }
                 }
                 let keys = (0..3).filter(|&key| model.0.iter().any(|waiting| waiting.1 == key));
-                prop_assert_eq!(table.posts.0.len() + table.matches.0.len(), keys.count());
+                prop_assert!(table.posts.others.len() + table.matches.others.len() <= keys.count());
                 let has_match = model.0.iter().any(|waiting| waiting.0 == Side::Match);
                 prop_assert_eq!(table.any_match().is_some(), has_match);
             }

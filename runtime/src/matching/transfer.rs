@@ -1,38 +1,23 @@
-//! The messages on a PE that wait for buffers, and the moving of their data.
+//! The moving of data into posted buffers, and the messages on a PE that wait for that.
 
 use std::cell::RefCell;
 use std::fmt::Display;
 use std::rc::Rc;
 
 use slab::Slab;
-use smallvec::SmallVec;
 
-use super::{Carried, Offer, Payload, Posting, Tag, Waiter};
-use crate::buffer::{Buffer, ElementType, Plain, Sink, Source, Task};
+use super::{Carried, Offer, Post, Posting, Waiter};
+use crate::buffer::{ElementType, Sink, Source, Task};
 use crate::provider::FetchId;
-use crate::scheduler::{Scheduler, Site};
+use crate::scheduler::Scheduler;
 
 /// A waiting message's place on its PE.
 #[derive(Clone, Copy)]
 pub(crate) struct MessageId(u32);
 
-/// One buffer of a message goes through these in order.
-enum State {
-    Unposted(Payload),
-    Moving,
-    Full(Sink),
-}
-
-struct Slot {
-    state: State,
-    /// For reports.
-    tag: Option<Tag>,
-}
-
 struct Waiting {
-    site: Site,
-    slots: SmallVec<[Slot; 1]>,
-    /// Taken when the last slot is full.
+    post: Post,
+    /// Queued when the last buffer is full.
     resume: Option<Task>,
 }
 
@@ -49,81 +34,83 @@ impl Transfers {
         Self { scheduler, waiting: RefCell::default(), fetches: RefCell::default() }
     }
 
+    /// The place of the next message to [`wait`](Self::wait).
     #[inline]
-    pub(super) fn open(
-        &self,
-        site: Site,
-        payloads: impl IntoIterator<Item = Payload>,
-        resume: impl FnOnce(MessageId) -> Task,
-    ) -> MessageId {
-        let slot = |payload| Slot { state: State::Unposted(payload), tag: None };
-        let slots = payloads.into_iter().map(slot).collect();
-        let mut waiting = self.waiting.borrow_mut();
-        let id = MessageId(waiting.vacant_key().try_into().expect("under 2^32 waiting messages"));
-        waiting.insert(Waiting { site, slots, resume: Some(resume(id)) });
-        id
+    pub(super) fn next_id(&self) -> MessageId {
+        MessageId(
+            self.waiting.borrow().vacant_key().try_into().expect("under 2^32 waiting messages"),
+        )
     }
 
-    #[inline]
-    fn with_message<R>(&self, waiter: Waiter, work: impl FnOnce(&mut Waiting, usize) -> R) -> R {
-        work(&mut self.waiting.borrow_mut()[waiter.message.0 as usize], waiter.buffer as usize)
+    /// Keeps the message that was admitted last. Once it is full, the task that `resume` makes is
+    /// queued, and must [`collect`](Self::collect) it.
+    pub(crate) fn wait(&self, post: Post, resume: impl FnOnce(MessageId) -> Task) {
+        let resume = Some(resume(self.next_id()));
+        self.waiting.borrow_mut().insert(Waiting { post, resume });
     }
 
-    pub(super) fn note_tag(&self, waiter: Waiter, tag: Tag) {
-        self.with_message(waiter, |message, buffer| message.slots[buffer].tag = Some(tag));
+    pub(crate) fn collect(&self, message: MessageId) -> Post {
+        self.waiting.borrow_mut().remove(message.0 as usize).post
     }
 
-    /// Moves a payload into the buffer that it has met.
-    pub(crate) fn fill(&self, waiter: Waiter, Posting { sink, truncates }: Posting) {
-        let (element, state) = self.with_message(waiter, |message, buffer| {
-            let state = std::mem::replace(&mut message.slots[buffer].state, State::Moving);
-            (message.site.method.posts[buffer].element, state)
+    /// Changes a waiting message, and resumes it if that fills it.
+    fn update(&self, waiter: Waiter, change: impl FnOnce(&mut Post)) {
+        let Waiting { post, resume } = &mut self.waiting.borrow_mut()[waiter.message.0 as usize];
+        change(post);
+        if let Some(resume) = resume.take_if(|_| post.is_full()) {
+            self.scheduler.enqueue(resume);
+        }
+    }
+
+    /// Gives a waiting message the post that one of its payloads has met.
+    pub(crate) fn meet(&self, waiter: Waiter, posting: Posting) {
+        self.update(waiter, |post| {
+            post.slots[waiter.index()].buffer = Some(posting);
+            self.fill(post, waiter);
         });
-        let State::Unposted(payload) = state else { unreachable!("a match meets one post") };
-        if sink.element() != element {
-            let (sent, posted) = (element.name(), sink.element().name());
-            return self.fail(waiter, format!("holds {sent}, but a buffer of {posted} was posted"));
+    }
+
+    /// Moves a payload into its buffer, or starts to, if it has one.
+    #[inline]
+    pub(super) fn fill(&self, post: &mut Post, waiter: Waiter) {
+        let (element, slot) =
+            (post.declared(waiter.index()).element, &mut post.slots[waiter.index()]);
+        let (Some(payload), Some(Posting { sink, truncates })) =
+            (&mut slot.payload, &mut slot.buffer)
+        else {
+            return;
+        };
+        if sink.element() != element || (payload.byte_len() > sink.byte_capacity() && !*truncates) {
+            let misfit = misfit(element, payload.byte_len(), sink);
+            return self.fail(post, waiter.index(), misfit);
         }
-        let fits = payload.byte_len() <= sink.byte_capacity();
-        if !fits && !truncates {
-            let (sent, room) =
-                (payload.byte_len() / element.size, sink.byte_capacity() / element.size);
-            let cause = format!(
-                "has {sent} elements, but the posted buffer has room for {room}; post a larger one, \
-                 or `buffer.truncating()` to take just the beginning"
-            );
-            return self.fail(waiter, cause);
-        }
-        match payload.0 {
-            Carried::Here(source) => self.copy(waiter, source, sink),
-            Carried::Offered(mut offer) if fits => {
-                let receipt = offer.receipt.take();
-                self.fetch(&offer, sink, move |this, sink| {
-                    receipt.into_iter().for_each(|receipt| this.scheduler.enqueue(receipt));
-                    this.complete(waiter, sink);
-                });
+        match &payload.0 {
+            Carried::Tiny(tiny) => sink.fill_with(tiny.bytes()),
+            Carried::Here(source) => sink.fill(source),
+            Carried::Offered(_) => {
+                let (offer, posting) =
+                    payload.take_offer().zip(slot.buffer.take()).expect("seen above");
+                self.fill_remotely(waiter, offer, posting.sink);
             }
+        }
+        slot.payload = None;
+    }
+
+    fn fill_remotely(&self, waiter: Waiter, mut offer: Offer, mut sink: Sink) {
+        let complete = move |this: &Self, sink: Sink| {
+            this.update(waiter, |post| post.slots[waiter.index()].buffer = Some(sink.into()));
+        };
+        if offer.bytes > sink.byte_capacity() {
             // The network moves all of an offer or nothing.
-            Carried::Offered(offer) => {
-                self.stage(*offer, element, move |this, source| this.copy(waiter, source, sink));
-            }
+            return self.stage(offer, sink.element(), move |this, source| {
+                sink.fill(&source);
+                complete(this, sink);
+            });
         }
-    }
-
-    #[inline]
-    fn copy(&self, waiter: Waiter, source: Source, mut sink: Sink) {
-        sink.fill(&source);
-        drop(source);
-        self.complete(waiter, sink);
-    }
-
-    #[inline]
-    fn complete(&self, waiter: Waiter, sink: Sink) {
-        self.with_message(waiter, |message, buffer| {
-            message.slots[buffer].state = State::Full(sink);
-            if message.slots.iter().all(|slot| matches!(slot.state, State::Full(_))) {
-                self.scheduler.enqueue(message.resume.take().expect("the last slot fills once"));
-            }
+        let receipt = offer.receipt.take();
+        self.fetch(&offer, sink, move |this, sink| {
+            receipt.into_iter().for_each(|receipt| this.scheduler.enqueue(receipt));
+            complete(this, sink);
         });
     }
 
@@ -136,14 +123,14 @@ impl Transfers {
         then: impl FnOnce(&Self, Source) + 'static,
     ) {
         let receipt = offer.receipt.take();
-        self.fetch(&offer, Sink::scratch(element, offer.bytes), move |this, sink| {
-            then(this, this.with_receipt(sink.into(), receipt));
+        self.fetch(&offer, Sink::scratch(element, offer.bytes), move |this, sink| match receipt {
+            Some(receipt) => then(this, this.with_receipt(sink.into(), receipt)),
+            None => then(this, sink.into()),
         });
     }
 
     /// Has this PE run `receipt` once `source` and its clones are gone.
-    pub(crate) fn with_receipt(&self, source: Source, receipt: Option<Task>) -> Source {
-        let Some(receipt) = receipt else { return source };
+    pub(crate) fn with_receipt(&self, source: Source, receipt: Task) -> Source {
         let mailbox = self.scheduler.mailbox();
         source.watched(move |_| _ = mailbox.submit(receipt))
     }
@@ -159,36 +146,33 @@ impl Transfers {
         then(self, sink);
     }
 
-    /// The buffers of a message whose `resume` task is running.
-    #[inline]
-    pub(crate) fn collect(&self, message: MessageId) -> Filled {
-        let mut slots = self.waiting.borrow_mut().remove(message.0 as usize).slots;
-        slots.reverse();
-        Filled(slots)
+    /// Ends the job, saying what is wrong with parameter `index`.
+    #[cold]
+    pub(super) fn fail(&self, post: &Post, index: usize, predicate: impl Display) {
+        let name = post.declared(index).name;
+        let tag = post.slots[index].tag.map(|tag| format!(" ({tag})")).unwrap_or_default();
+        self.scheduler.fail_at(post.site, format!("`{name}`{tag} {predicate}"));
     }
 
-    /// Ends the job, saying what is wrong with the parameter that `waiter` stands for.
-    #[cold]
-    pub(super) fn fail(&self, waiter: Waiter, predicate: impl Display) {
-        self.with_message(waiter, |message, buffer| {
-            let name = message.site.method.posts[buffer].name;
-            let tag = message.slots[buffer].tag.map(|tag| format!(" ({tag})")).unwrap_or_default();
-            self.scheduler.fail_at(message.site, format!("`{name}`{tag} {predicate}"));
-        });
+    /// As [`fail`](Self::fail), for a waiting message.
+    pub(super) fn fail_waiting(&self, waiter: Waiter, predicate: impl Display) {
+        self.update(waiter, |post| self.fail(post, waiter.index(), predicate));
     }
 }
 
-/// The full buffers of a message, last first.
-#[derive(Default)]
-pub struct Filled(SmallVec<[Slot; 1]>);
-
-impl Filled {
-    /// The buffer of the next `nocopypost` parameter, whose element type is `T`.
-    #[inline]
-    pub fn take<T: Plain>(&mut self) -> Buffer<T> {
-        match self.0.pop() {
-            Some(Slot { state: State::Full(sink), .. }) => Buffer::from_sink(sink),
-            _ => unreachable!("an entry takes each of its full buffers once"),
-        }
+/// Why `bytes` bytes of `element`s cannot go into `sink`.
+#[cold]
+fn misfit(element: &ElementType, bytes: usize, sink: &Sink) -> String {
+    if sink.element() != element {
+        return format!(
+            "holds {}, but a buffer of {} was posted",
+            element.name(),
+            sink.element().name()
+        );
     }
+    let (sent, room) = (bytes / element.size, sink.byte_capacity() / element.size);
+    format!(
+        "has {sent} elements, but the posted buffer has room for {room}; post a larger one, or \
+         `buffer.truncating()` to take just the beginning"
+    )
 }

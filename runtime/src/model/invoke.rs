@@ -11,7 +11,7 @@ use super::method::{Entry, Message, Method, Needed, Payloads};
 use super::pe::Pe;
 use super::wire::{self, Decoder, Encoder, Letter};
 use crate::buffer::Task;
-use crate::matching::{Filled, Post};
+use crate::matching::{Admission, Filled, Post};
 use crate::provider::PeId;
 use crate::scheduler::Site;
 
@@ -139,37 +139,46 @@ fn call<E: Entry>(
     resident: &Resident<E::Chare>,
     params: E::Params,
     views: E::Views,
-    filled: Filled,
+    filled: Filled<'_>,
 ) {
     let Resident { cx, state } = resident;
     cx.seat.run(pe, E::INFO, || E::call(&mut state.borrow_mut(), cx, params, &views, filled));
     cx.leave_if_asked(pe);
 }
 
-/// Runs the post entry, and leaves the message to wait for its buffers.
+/// Runs the post entry, and then the regular one as soon as the buffers are full.
 fn post<E: Entry>(pe: &Pe, resident: &Resident<E::Chare>, message: Message<E>) {
     let (Resident { cx, state }, Message { params, views, posts }) = (resident, message);
-    let mut post = Post::new(E::INFO.posts, posts.as_ref());
+    let mut post = Post::new(cx.seat.site_of(E::INFO));
+    posts.into_iter().for_each(|payload| post.push(payload));
     let entry = || E::post(&mut state.borrow_mut(), cx, &mut post, &params, &views);
-    if cx.seat.run(pe, E::INFO, entry).is_none() {
+    if cx.seat.run(pe, E::INFO, entry).is_none() || pe.scheduler.process().has_ended() {
         return;
     }
-    if let Err(cause) = post.check_complete() {
-        return cx.seat.fail(pe, cause);
-    }
-    let key = cx.seat.address.key;
-    let resume = |id| {
-        Task::new(move || {
-            Pe::with(|pe| {
-                let (filled, household) =
-                    (pe.matcher.transfers.collect(id), pe.directory.find(key));
-                match household.as_ref().ok().and_then(|household| household.get(key.index)) {
-                    Some(resident) => call::<E>(pe, resident, params, views, filled),
-                    None => undeliverable::<E>(pe, "the chare was destroyed after its post entry"),
-                }
+    match pe.matcher.admit(&cx.seat.tags, &mut post) {
+        Admission::Full if cx.seat.leaving.get() => undeliverable::<E>(pe, DESTROYED_MEANWHILE),
+        Admission::Full => call::<E>(pe, resident, params, views, post.filled()),
+        Admission::Incomplete => {
+            let key = cx.seat.address.key;
+            pe.matcher.transfers.wait(post, |id| {
+                Task::new(move || {
+                    Pe::with(|pe| {
+                        resume::<E>(pe, key, params, views, pe.matcher.transfers.collect(id))
+                    })
+                })
             });
-        })
-    };
-    pe.matcher.admit(&cx.seat.tags, cx.seat.site(), post, posts, resume);
-    cx.leave_if_asked(pe);
+            cx.leave_if_asked(pe);
+        }
+    }
+}
+
+const DESTROYED_MEANWHILE: &str = "the chare was destroyed after its post entry";
+
+/// Runs the regular entry of a message that had to wait.
+fn resume<E: Entry>(pe: &Pe, key: Key, params: E::Params, views: E::Views, mut post: Post) {
+    let household = pe.directory.find(key);
+    match household.as_ref().ok().and_then(|household| household.get(key.index)) {
+        Some(resident) => call::<E>(pe, resident, params, views, post.filled()),
+        None => undeliverable::<E>(pe, DESTROYED_MEANWHILE),
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Rem, Sub};
 
-use crate::buffer::{Plain, SendBuffer};
+use crate::buffer::{ElementType, Plain, SendBuffer};
 use crate::matching::{Integer, Payload};
 
 /// An argument for a parameter of type `T`: a `T`, which moves, or a borrow, which is copied.
@@ -105,5 +105,5 @@ pub fn payload<T: Plain>(name: &str, buffer: SendBuffer<T>, declared: Option<Len
     let len = Length::within(declared, name, buffer.len());
     let mut source = buffer.source;
     source.truncate(len * size_of::<T>());
-    source.into()
+    Payload::new(ElementType::of::<T>(), source)
 }

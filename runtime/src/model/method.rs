@@ -28,15 +28,20 @@ pub trait Payloads:
     /// Its length.
     const LEN: usize;
 
-    /// Takes `LEN` payloads.
-    fn take_from(payloads: &mut impl Iterator<Item = Payload>) -> Self;
+    /// Reads one payload for each of `declared`.
+    fn decode(frame: &mut Decoder<'_>, declared: &[BufferInfo]) -> wire::Result<Self>;
 }
 
 impl<const N: usize> Payloads for [Payload; N] {
     const LEN: usize = N;
 
-    fn take_from(payloads: &mut impl Iterator<Item = Payload>) -> Self {
-        std::array::from_fn(|_| payloads.next().expect("one payload for each declared buffer"))
+    #[inline]
+    fn decode(frame: &mut Decoder<'_>, declared: &[BufferInfo]) -> wire::Result<Self> {
+        let mut payloads = [Payload::EMPTY; N];
+        for (payload, buffer) in payloads.iter_mut().zip(declared) {
+            *payload = frame.payload(buffer.element)?;
+        }
+        Ok(payloads)
     }
 }
 
@@ -72,7 +77,7 @@ pub trait Entry: Method {
         cx: &Cx<Self::Chare>,
         params: Self::Params,
         views: &Self::Views,
-        filled: Filled,
+        filled: Filled<'_>,
     ) -> Result<()>;
 
     /// Calls the post entry. An entry without `nocopypost` parameters has none.
@@ -116,21 +121,16 @@ impl<M: Method> Message<M> {
     pub(super) fn encode(&self, frame: &mut Encoder<'_>) {
         frame.value(&self.params);
         for payload in self.views.as_ref().iter().chain(self.posts.as_ref()) {
-            frame.payload(payload.source());
+            frame.payload(payload);
         }
     }
 
+    #[inline]
     pub(super) fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
-        let params = frame.value()?;
-        let mut payloads = smallvec::SmallVec::<[_; 2]>::new();
-        for buffer in Self::buffers() {
-            payloads.push(frame.payload(buffer.element)?);
-        }
-        let payloads = &mut payloads.into_iter();
         Ok(Self {
-            params,
-            views: Payloads::take_from(payloads),
-            posts: Payloads::take_from(payloads),
+            params: frame.value()?,
+            views: Payloads::decode(frame, M::INFO.views)?,
+            posts: Payloads::decode(frame, M::INFO.posts)?,
         })
     }
 

@@ -14,7 +14,7 @@ use super::reduction::Reductions;
 use super::registry::{LetterId, Registry};
 use super::start::Phase;
 use super::wire::Decoder;
-use crate::buffer::{Sink, Source};
+use crate::buffer::{Scoped, Sink, Source};
 use crate::matching::{Matcher, SharedTags, Transfers};
 use crate::provider::{FetchId, Topology};
 use crate::scheduler::{Client, Scheduler};
@@ -45,13 +45,15 @@ pub(crate) struct Pe {
     pub(super) readonlies: ReadonlyCache,
     /// Watched payloads that went to another process, held until their receipts come.
     pub(super) unreceipted: RefCell<Slab<Source>>,
+    /// Memory for the next frame that it sends.
+    pub(super) spare_frame: Cell<Vec<u8>>,
     /// What the running entry has asked to exit with.
     pub(super) exit: Cell<Option<u8>>,
     /// Spreads calls to a nodegroup over the PEs of its process.
     pub(super) branch_calls: Cell<u32>,
 }
 
-scoped_tls::scoped_thread_local!(static CURRENT: Pe);
+thread_local!(static CURRENT: Scoped<Pe> = const { Scoped::new() });
 
 impl Pe {
     pub(super) fn new(program: Arc<Program>, scheduler: Rc<Scheduler>) -> Self {
@@ -66,6 +68,7 @@ impl Pe {
             reductions: Reductions::default(),
             readonlies: ReadonlyCache::default(),
             unreceipted: RefCell::default(),
+            spare_frame: Cell::default(),
             exit: Cell::new(None),
             branch_calls: Cell::new(id.0),
         }
@@ -73,7 +76,7 @@ impl Pe {
 
     /// Makes this the thread's PE during `work`.
     pub(super) fn enter(&self, work: impl FnOnce()) {
-        CURRENT.set(self, work);
+        Scoped::lend(&CURRENT, self, work);
     }
 
     /// Calls `work` with this thread's PE.
@@ -81,11 +84,11 @@ impl Pe {
     #[track_caller]
     pub(super) fn with<R>(work: impl FnOnce(&Self) -> R) -> R {
         assert!(
-            CURRENT.is_set(),
+            Scoped::with(&CURRENT, |pe| pe.is_some()),
             "proxies, callbacks and readonlies work only on a PE's thread; \
              from another thread, use the handle that `cx.external()` gives"
         );
-        CURRENT.with(work)
+        Scoped::with(&CURRENT, |pe| work(pe.expect("checked above")))
     }
 
     #[inline]
@@ -104,16 +107,16 @@ impl Pe {
 }
 
 impl Client for Pe {
-    fn on_frame(bytes: Vec<u8>) {
+    fn on_frame(bytes: &[u8]) {
         Self::with(|pe| {
-            let mut frame = Decoder::new(pe, &bytes);
+            let mut frame = Decoder::new(pe, bytes);
             let Ok(id) = frame.value() else {
                 return pe.scheduler.fail("an unreadable message came");
             };
             if id != LetterId::START
                 && let Phase::AwaitingReadonlies(held) = &mut *pe.phase.borrow_mut()
             {
-                return held.push(bytes);
+                return held.push(bytes.to_vec());
             }
             pe.program.registry.open(pe, id, frame);
         });

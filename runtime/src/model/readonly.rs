@@ -90,7 +90,7 @@ impl<T: Param + Sync> Variable<T> {
         Codec {
             id: self.id(),
             name: self.name,
-            encode: |value| wire::append(Vec::new(), &*typed::<T>(value.clone())),
+            encode: |value| wire::encode(&*typed::<T>(value.clone())),
             decode: |bytes| Ok(Arc::new(postcard::from_bytes::<T>(bytes)?)),
         }
     }

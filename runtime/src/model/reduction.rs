@@ -75,7 +75,7 @@ impl<T: Param, R: Reducer<T>> AnyTotal for Total<T, R> {
         let value = if pe.scheduler.is_near(parent) {
             Value::Moved(Box::new(self.value))
         } else {
-            Value::Encoded(wire::append(Vec::new(), &self.value))
+            Value::Encoded(wire::encode(&self.value))
         };
         Partial { id, terms, value }.send(pe, parent);
     }

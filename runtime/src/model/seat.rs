@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::address::{All, One};
 use super::chare::{Failure, Result};
 use super::pe::Pe;
-use crate::buffer::Task;
+use crate::buffer::{Scoped, Task};
 use crate::matching::{BranchId, PostId, Posting, PrivateTags, Tag};
 use crate::provider::launch::Ending;
 use crate::scheduler::{MethodInfo, Site};
@@ -33,7 +33,7 @@ pub(super) struct Seat {
     pub(super) leaving: Cell<bool>,
 }
 
-scoped_tls::scoped_thread_local!(static RUNNING: Seat);
+thread_local!(static RUNNING: Scoped<Seat> = const { Scoped::new() });
 
 impl Seat {
     pub(super) fn new(
@@ -62,8 +62,7 @@ impl Seat {
     /// Calls `work` with the seat of the chare whose method is running.
     #[track_caller]
     pub(super) fn with_running<R>(work: impl FnOnce(&Self) -> R) -> R {
-        assert!(RUNNING.is_set(), "a buffer can be posted only from a constructor or an entry");
-        RUNNING.with(work)
+        Scoped::with(&RUNNING, |seat| work(seat.expect("only a constructor or an entry can post")))
     }
 
     /// Runs one of the user's methods. If it fails or panics, the job ends.
@@ -75,7 +74,7 @@ impl Seat {
         work: impl FnOnce() -> Result<T>,
     ) -> Option<T> {
         self.method.set(method);
-        match catch_unwind(AssertUnwindSafe(|| RUNNING.set(self, work))) {
+        match catch_unwind(AssertUnwindSafe(|| Scoped::lend(&RUNNING, self, work))) {
             Ok(Ok(value)) => {
                 if let Some(code) = pe.exit.get() {
                     pe.scheduler.process().end(Ending::Exit(code));
@@ -88,9 +87,14 @@ impl Seat {
         None
     }
 
-    #[inline]
+    /// The running method.
     pub(super) fn site(&self) -> Site {
-        Site { method: self.method.get(), index: self.collection.map(|_| self.address.key.index) }
+        self.site_of(self.method.get())
+    }
+
+    #[inline]
+    pub(super) fn site_of(&self, method: &'static MethodInfo) -> Site {
+        Site { method, index: self.collection.map(|_| self.address.key.index) }
     }
 
     #[cold]
@@ -109,11 +113,11 @@ impl Seat {
         Pe::with(|pe| {
             let (id, met) = pe.matcher.post(&self.tags, tag, posting);
             if let Some((waiter, posting)) = met {
-                let fill = move |pe: &Pe| pe.matcher.transfers.fill(waiter, posting);
+                let meet = move |pe: &Pe| pe.matcher.transfers.meet(waiter, posting);
                 if waiter.pe == pe.scheduler.id() {
-                    fill(pe);
+                    meet(pe);
                 } else {
-                    pe.scheduler.send(waiter.pe, Task::new(|| Pe::with(fill)));
+                    pe.scheduler.send(waiter.pe, Task::new(|| Pe::with(meet)));
                 }
             }
             id

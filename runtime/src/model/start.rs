@@ -59,7 +59,7 @@ impl Letter for Start {
 fn release(pe: &Pe) {
     if let Phase::AwaitingReadonlies(held) = pe.phase.replace(Phase::Running) {
         for frame in held {
-            pe.scheduler.enqueue(Task::new(move || Pe::on_frame(frame)));
+            pe.scheduler.enqueue(Task::new(move || Pe::on_frame(&frame)));
         }
     }
     pe.scheduler.process().start();

@@ -9,11 +9,10 @@ use super::pe::Pe;
 use crate::buffer::{ElementType, Source, Task};
 use crate::matching::{Carried, Offer, Payload};
 use crate::provider::{OfferId, PeId};
+use crate::scheduler::recycle;
 
 /// Longer payloads wait with their sender. Up to here, copying is cheaper than a rendezvous.
 const LONGEST_INLINE: usize = 8 << 10;
-/// Room for a typical frame without its payloads.
-const FRAME_ROOM: usize = 96;
 
 pub(super) type Result<T> = postcard::Result<T>;
 
@@ -49,10 +48,12 @@ pub(super) trait Letter: Sized + Send + 'static {
     #[inline(never)]
     #[track_caller]
     fn transmit(&self, pe: &Pe, to: PeId) {
-        let mut frame = Encoder { pe, to, bytes: Vec::with_capacity(FRAME_ROOM) };
+        let mut frame = Encoder { pe, to, bytes: pe.spare_frame.take() };
         frame.value(&pe.program.registry.id_of::<Self>());
         self.encode(&mut frame);
-        pe.scheduler.with_link(|link| link.send(to, frame.bytes));
+        pe.scheduler.with_link(|link| link.send(to, &mut frame.bytes));
+        recycle(&mut frame.bytes);
+        pe.spare_frame.set(frame.bytes);
     }
 }
 
@@ -105,36 +106,70 @@ pub(super) struct Encoder<'a> {
 impl Encoder<'_> {
     #[inline]
     pub(super) fn value(&mut self, value: &impl Serialize) {
-        self.bytes = append(std::mem::take(&mut self.bytes), value);
+        append(&mut self.bytes, value);
     }
 
-    pub(super) fn payload(&mut self, source: &Source) {
-        let receipt = source.is_watched().then(|| Receipt {
-            sender: self.pe.scheduler.id(),
-            slot: self.pe.unreceipted.borrow_mut().insert(source.clone()),
+    pub(super) fn payload(&mut self, payload: &Payload) {
+        let (pe, to) = (self.pe, self.to);
+        let receipt = payload.source().filter(|source| source.is_watched()).map(|source| Receipt {
+            sender: pe.scheduler.id(),
+            slot: pe.unreceipted.borrow_mut().insert(source.clone()),
         });
-        let bytes = source.byte_len();
-        if bytes <= LONGEST_INLINE {
-            self.bytes.reserve(bytes + FRAME_ROOM);
-            self.value(&(receipt, Data::Inline(source.bytes())));
-        } else if let Some(id) =
-            self.pe.scheduler.with_link(|link| link.offer(self.to, source.clone()))
-        {
-            self.value(&(receipt, Data::Offered { id, bytes }));
-        }
+        let data = match payload.source().filter(|source| source.byte_len() > LONGEST_INLINE) {
+            None => Data::Inline(payload.bytes()),
+            Some(source) => match pe.scheduler.with_link(|link| link.offer(to, source.clone())) {
+                Some(id) => Data::Offered { id, bytes: source.byte_len() },
+                // The job has failed.
+                None => return,
+            },
+        };
+        self.value(&(receipt, data));
     }
 }
 
-/// Appends a value's encoding.
+/// Lets postcard append to a vector in place.
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl postcard::ser_flavors::Flavor for Appender<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> Result<()> {
+        match bytes {
+            // Most integers, for which a call to `memcpy` costs more than the rest.
+            &[byte] => self.0.push(byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> Result<()> {
+        Ok(())
+    }
+}
+
 #[inline]
-pub(super) fn append<T: Serialize>(bytes: Vec<u8>, value: &T) -> Vec<u8> {
-    postcard::to_extend(value, bytes).unwrap_or_else(|error| {
-        panic!("cannot serialise {} for another process: {error}", std::any::type_name::<T>())
-    })
+fn append<T: Serialize>(bytes: &mut Vec<u8>, value: &T) {
+    if let Err(error) = postcard::serialize_with_flavor(value, Appender(bytes)) {
+        panic!("cannot serialise {} for another process: {error}", std::any::type_name::<T>());
+    }
+}
+
+/// A value's encoding by itself.
+pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    append(&mut bytes, value);
+    bytes
 }
 
 /// The rest of a frame being read.
-pub(super) struct Decoder<'a> {
+pub struct Decoder<'a> {
     pe: &'a Pe,
     bytes: &'a [u8],
 }
@@ -151,20 +186,26 @@ impl<'a> Decoder<'a> {
         Ok(value)
     }
 
+    #[inline]
     pub(super) fn payload(&mut self, element: &'static ElementType) -> Result<Payload> {
         let (receipt, data): (Option<Receipt>, Data<'_>) = self.value()?;
-        let receipt = receipt
-            .map(|receipt| Task::new(move || Pe::with(|pe| receipt.transmit(pe, receipt.sender))));
-        match data {
-            Data::Inline(bytes) if bytes.len() % element.size == 0 => {
-                let source = Source::copy_of(element, bytes);
-                Ok(self.pe.matcher.transfers.with_receipt(source, receipt).into())
+        let task = |receipt: Receipt| {
+            Task::new(move || Pe::with(|pe| receipt.transmit(pe, receipt.sender)))
+        };
+        let payload = match (data, receipt) {
+            (Data::Inline(bytes), None) => Payload::copy_of(element, bytes),
+            (Data::Inline(bytes), Some(receipt)) => self
+                .pe
+                .matcher
+                .transfers
+                .with_receipt(Source::copy_of(element, bytes), task(receipt))
+                .into(),
+            (Data::Offered { id, bytes }, receipt) => {
+                Payload(Carried::Offered(Box::new(Offer { id, bytes, receipt: receipt.map(task) })))
             }
-            Data::Offered { id, bytes } if bytes % element.size == 0 => {
-                Ok(Payload(Carried::Offered(Box::new(Offer { id, bytes, receipt }))))
-            }
-            _ => Err(postcard::Error::DeserializeBadEncoding),
-        }
+        };
+        let whole = payload.byte_len().is_multiple_of(element.size);
+        whole.then_some(payload).ok_or(postcard::Error::DeserializeBadEncoding)
     }
 
     /// Decodes the rest as a letter, and opens it.

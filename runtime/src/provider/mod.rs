@@ -4,14 +4,18 @@
 //! exists once per provider however many endpoints there are. The scheduler calls [`threads`]
 //! statically, so that its send and poll are inlined.
 //!
-//! | provider | reaches | [`Messages`] | [`Transfers`] |
-//! |---|---|---|---|
-//! | [`threads`] | this process | closures, moved | absent: memory is shared |
-//! | [`ucx`] | other processes | frames of bytes | rendezvous |
+//! | provider | reaches | [`Tasks`] | [`Frames`] | [`Transfers`] |
+//! |---|---|---|---|---|
+//! | [`threads`] | this process | yes | | |
+//! | [`ucx`] | other processes | | yes | yes |
 
 #![allow(unsafe_code)]
 
 pub(crate) mod launch;
+#[cfg(test)]
+mod loom_tests;
+mod sleep;
+mod sync;
 pub(crate) mod threads;
 mod topology;
 pub(crate) mod ucx;
@@ -24,7 +28,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use topology::{PeId, ProcessId, Topology};
 pub(crate) use wait::wait_for;
 
-use crate::buffer::{Registrar, Sink, Source};
+use crate::buffer::{Registrar, Sink, Source, Task};
 
 /// A failure of a provider or of the launch. The job cannot go on after one.
 #[derive(Debug, thiserror::Error)]
@@ -47,23 +51,36 @@ pub(crate) enum Activity {
 }
 
 impl Activity {
-    fn busy_if(busy: bool) -> Self {
+    pub(crate) fn busy_if(busy: bool) -> Self {
         if busy { Self::Busy } else { Self::Idle }
     }
 }
 
-/// One PE's end of a reliable exchange of messages, in no promised order.
-pub(crate) trait Messages {
-    type Message;
-
+/// Closures, moved reliably between PEs that share memory.
+pub(crate) trait Tasks {
     /// Never blocks. The receiver may stay asleep until the sender's next poll.
-    fn send(&mut self, to: PeId, message: Self::Message) -> Result<()>;
+    fn send(&mut self, to: PeId, task: Task);
 
-    /// Makes progress, and appends what has arrived.
-    fn poll(&mut self, arrived: &mut VecDeque<Self::Message>) -> Result<Activity>;
+    /// Appends what has arrived.
+    fn poll(&mut self, arrived: &mut VecDeque<Task>);
 
     /// A descriptor that becomes readable when there is something to poll, or `None` if there is
-    /// already. Call it after a poll that found nothing.
+    /// already. Call it between two polls.
+    fn arm(&mut self) -> Option<BorrowedFd<'_>>;
+}
+
+/// Strings of bytes, carried reliably and in no promised order.
+pub(crate) trait Frames {
+    /// As [`Tasks::send`]. It may take the frame's memory, which must not be empty.
+    fn send(&mut self, to: PeId, frame: &mut Vec<u8>) -> Result<()>;
+
+    /// Makes progress, on transfers too.
+    fn poll(&mut self) -> Result<Activity>;
+
+    /// Replaces `frame` with one that has arrived, and tells whether there was one.
+    fn receive(&mut self, frame: &mut Vec<u8>) -> bool;
+
+    /// As [`Tasks::arm`], once everything has been received.
     fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>>;
 }
 
@@ -99,7 +116,7 @@ pub(crate) enum Closing {
 }
 
 /// One PE's connection to the PEs of other processes.
-pub(crate) trait Link: Messages<Message = Vec<u8>> + Transfers + Send {
+pub(crate) trait Link: Frames + Transfers + Send {
     fn registrar(&self) -> Box<dyn Registrar>;
 
     /// Works on a step of closing, and tells whether this link has done its part. Peers may need

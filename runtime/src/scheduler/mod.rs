@@ -4,7 +4,7 @@ mod idle;
 mod process;
 mod site;
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::ops::Range;
@@ -19,18 +19,28 @@ pub use site::{BufferInfo, MethodInfo};
 use crate::buffer::{Sink, Task};
 use crate::provider::launch::Ending;
 use crate::provider::threads::{Mailbox, Port};
-use crate::provider::{self, Activity, FetchId, Link, Messages, PeId, wait_for};
+use crate::provider::{self, Activity, FetchId, Frames, Link, PeId, Tasks, wait_for};
 
-/// The most tasks between two polls of the threads provider.
+/// The most tasks, or frames, between two polls.
 const ROUND: usize = 32;
 /// A busy PE polls the network once per this many tasks, since over TCP that is a system call.
 const TASKS_PER_NETWORK_POLL: usize = 16;
 /// Not every UCX transport signals every event, so a PE with a network looks again this often.
 const LONGEST_NETWORK_SLEEP: Duration = Duration::from_millis(50);
 
+/// The most memory that a reusable frame keeps.
+const LARGEST_SPARE_FRAME: usize = 64 << 10;
+
+/// Empties a frame for its next use.
+#[inline]
+pub(crate) fn recycle(frame: &mut Vec<u8>) {
+    frame.clear();
+    frame.shrink_to(LARGEST_SPARE_FRAME);
+}
+
 /// The layer above, which knows what the network's events mean.
 pub(crate) trait Client: 'static {
-    fn on_frame(frame: Vec<u8>);
+    fn on_frame(frame: &[u8]);
     fn on_fetched(id: FetchId, sink: Sink);
 }
 
@@ -89,7 +99,7 @@ impl Scheduler {
         if to == self.id {
             self.enqueue(task);
         } else {
-            self.or_fail(self.port.borrow_mut().send(to, task));
+            self.port.borrow_mut().send(to, task);
         }
     }
 
@@ -99,8 +109,14 @@ impl Scheduler {
         &self,
         work: impl FnOnce(&mut dyn Link) -> provider::Result<T>,
     ) -> Option<T> {
-        let mut link = self.link.borrow_mut();
-        self.or_fail(work(link.as_deref_mut().expect("another process means a network")))
+        work(&mut *self.link()).map_err(|error| self.fail(error)).ok()
+    }
+
+    #[inline]
+    fn link(&self) -> RefMut<'_, dyn Link> {
+        RefMut::map(self.link.borrow_mut(), |link| {
+            link.as_deref_mut().expect("another process means a network")
+        })
     }
 
     /// Hands the link over for closing.
@@ -120,11 +136,6 @@ impl Scheduler {
         self.process.end(Ending::Failure(format!("{}, {site}: {cause}", self.id)));
     }
 
-    #[inline]
-    fn or_fail<T>(&self, result: provider::Result<T>) -> Option<T> {
-        result.map_err(|error| self.fail(error)).ok()
-    }
-
     /// Runs tasks until the job ends.
     pub(crate) fn run<C: Client>(&self) {
         if let Err(error) = self.work::<C>() {
@@ -134,28 +145,21 @@ impl Scheduler {
 
     fn work<C: Client>(&self) -> provider::Result<()> {
         let mut idling = Idling::new(self.process.is_crowded());
-        let (mut frames, mut since_network) = (VecDeque::new(), 0);
+        let networked = self.link.borrow().is_some();
+        let (mut frame, mut since_network) = (Vec::new(), 0);
         loop {
-            let round = self.ready.borrow().len().min(ROUND);
-            for _ in 0..round {
-                if self.process.has_ended() {
-                    return Ok(());
-                }
-                let task = self.ready.borrow_mut().pop_front();
-                task.expect("counted above").run();
-            }
-            since_network += round;
-
-            let mut activity = self.port.borrow_mut().poll(&mut self.ready.borrow_mut())?;
-            if since_network >= TASKS_PER_NETWORK_POLL || self.ready.borrow().is_empty() {
+            self.port.borrow_mut().poll(&mut self.ready.borrow_mut());
+            let ran = self.run_round();
+            let mut activity = Activity::busy_if(ran > 0);
+            since_network += ran;
+            if networked && (ran == 0 || since_network >= TASKS_PER_NETWORK_POLL) {
                 since_network = 0;
-                activity = activity.max(self.poll_network::<C>(&mut frames)?);
+                activity = activity.max(self.serve_network::<C>(&mut frame)?);
             }
-
             // After the poll, which clears the doorbell that the end of the job rings.
             if self.process.has_ended() {
                 return Ok(());
-            } else if round > 0 || activity == Activity::Busy {
+            } else if activity == Activity::Busy {
                 idling.reset();
             } else if idling.rest() == Rest::Sleep {
                 self.sleep()?;
@@ -163,21 +167,34 @@ impl Scheduler {
         }
     }
 
+    /// Runs some of the tasks that are ready, and returns how many.
     #[inline]
-    fn poll_network<C: Client>(
-        &self,
-        frames: &mut VecDeque<Vec<u8>>,
-    ) -> provider::Result<Activity> {
-        let mut link = self.link.borrow_mut();
-        let Some(link) = link.as_deref_mut() else { return Ok(Activity::Idle) };
-        let mut activity = link.poll(frames)?;
-        while let Some(frame) = frames.pop_front() {
-            self.enqueue(Task::new(move || C::on_frame(frame)));
+    fn run_round(&self) -> usize {
+        let round = self.ready.borrow().len().min(ROUND);
+        for _ in (0..round).take_while(|_| !self.process.has_ended()) {
+            let task = self.ready.borrow_mut().pop_front();
+            task.expect("counted above").run();
+        }
+        round
+    }
+
+    /// Hands the client what has come, with the link free for it to use.
+    fn serve_network<C: Client>(&self, frame: &mut Vec<u8>) -> provider::Result<Activity> {
+        let mut activity = Activity::Idle;
+        for _ in (0..ROUND).take_while(|_| !self.process.has_ended()) {
+            if !self.link().receive(frame) {
+                break;
+            }
+            C::on_frame(frame);
+            recycle(frame);
             activity = Activity::Busy;
         }
-        while let Some((id, sink)) = link.next_fetched() {
-            self.enqueue(Task::new(move || C::on_fetched(id, sink)));
+        let mut link = self.link();
+        if link.poll()? == Activity::Busy {
             activity = Activity::Busy;
+            while let Some((id, sink)) = link.next_fetched() {
+                self.enqueue(Task::new(move || C::on_fetched(id, sink)));
+            }
         }
         Ok(activity)
     }
@@ -185,7 +202,7 @@ impl Scheduler {
     #[cold]
     fn sleep(&self) -> provider::Result<()> {
         let (mut port, mut link) = (self.port.borrow_mut(), self.link.borrow_mut());
-        let network = match link.as_deref_mut().map(Messages::arm).transpose()? {
+        let network = match link.as_deref_mut().map(Frames::arm).transpose()? {
             // UCX has sends queued for a receiver that needs a core more than this PE does.
             Some(None) => {
                 std::thread::yield_now();
@@ -193,7 +210,7 @@ impl Scheduler {
             }
             armed => armed.flatten(),
         };
-        if let Some(threads) = port.arm()? {
+        if let Some(threads) = port.arm() {
             let timeout = network.map(|_| LONGEST_NETWORK_SLEEP);
             wait_for([threads].into_iter().chain(network), timeout)?;
         }

@@ -25,6 +25,7 @@ constants! {
     u64 {
         UCP_PARAM_FIELD_FEATURES = 1 << 0,
         UCP_PARAM_FIELD_MT_WORKERS_SHARED = 1 << 5,
+        UCP_FEATURE_RMA = 1 << 1,
         UCP_FEATURE_WAKEUP = 1 << 4,
         UCP_FEATURE_AM = 1 << 6,
         UCP_WORKER_PARAM_FIELD_THREAD_MODE = 1 << 0,
@@ -33,6 +34,8 @@ constants! {
         UCP_EP_PARAM_FIELD_REMOTE_ADDRESS = 1 << 0,
         UCP_MEM_MAP_PARAM_FIELD_ADDRESS = 1 << 0,
         UCP_MEM_MAP_PARAM_FIELD_LENGTH = 1 << 1,
+        UCP_MEM_MAP_PARAM_FIELD_FLAGS = 1 << 2,
+        UCP_MEM_ATTR_FIELD_ADDRESS = 1 << 0,
         UCP_AM_HANDLER_PARAM_FIELD_ID = 1 << 0,
         UCP_AM_HANDLER_PARAM_FIELD_FLAGS = 1 << 1,
         UCP_AM_HANDLER_PARAM_FIELD_CB = 1 << 2,
@@ -42,6 +45,7 @@ constants! {
     u32 {
         UCS_THREAD_MODE_SINGLE = 0,
         UCS_THREAD_MODE_SERIALIZED = 1,
+        UCP_MEM_MAP_ALLOCATE = 1 << 1,
         UCP_AM_FLAG_WHOLE_MSG = 1 << 0,
         UCP_AM_SEND_FLAG_EAGER = 1 << 1,
         UCP_AM_SEND_FLAG_RNDV = 1 << 2,

@@ -67,6 +67,17 @@ functions! {
         memory: *mut *mut ucp_mem,
     ) -> ucs_status_t;
     fn ucp_mem_unmap(context: *mut ucp_context, memory: *mut ucp_mem) -> ucs_status_t;
+    fn ucp_mem_query(memory: *mut ucp_mem, attributes: *mut ucp_mem_attr_t) -> ucs_status_t;
+    fn ucp_rkey_pack(
+        context: *mut ucp_context,
+        memory: *mut ucp_mem,
+        packed: *mut *mut c_void,
+        size: *mut usize,
+    ) -> ucs_status_t;
+    fn ucp_rkey_buffer_release(packed: *mut c_void);
+    fn ucp_ep_rkey_unpack(endpoint: *mut ucp_ep, packed: *const c_void, key: *mut *mut ucp_rkey) -> ucs_status_t;
+    fn ucp_rkey_ptr(key: *mut ucp_rkey, remote: u64, local: *mut *mut c_void) -> ucs_status_t;
+    fn ucp_rkey_destroy(key: *mut ucp_rkey);
 
     fn ucp_worker_create(
         context: *mut ucp_context,

@@ -25,7 +25,7 @@ macro_rules! opaque {
     )*};
 }
 
-opaque!(ucp_config, ucp_context, ucp_worker, ucp_ep, ucp_mem, ucp_address);
+opaque!(ucp_config, ucp_context, ucp_worker, ucp_ep, ucp_mem, ucp_rkey, ucp_address);
 
 /// A structure's name, size and alignment, and each field's name, offset and size.
 #[doc(hidden)]
@@ -115,6 +115,12 @@ structures! {
         flags: c_uint,
         prot: c_uint,
         memory_type: c_uint,
+    }
+    ucp_mem_attr_t {
+        field_mask: u64,
+        address: *mut c_void,
+        length: usize,
+        mem_type: c_uint,
     }
     ucp_am_handler_param_t {
         field_mask: u64,

@@ -5,29 +5,7 @@
 //! from threads that are not PEs, reach the receiver through its locked [`Mailbox`].
 
 mod doorbell;
-#[cfg(test)]
-mod loom_tests;
 mod ring;
-mod sleep;
-
-/// What `ring` and `sleep` are built from. The loom tests build them again from loom's.
-mod sync {
-    pub(super) use std::sync::Arc;
-    pub(super) use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering, fence};
-
-    pub(super) struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
-
-    impl<T> UnsafeCell<T> {
-        pub(super) fn new(value: T) -> Self {
-            Self(value.into())
-        }
-
-        #[inline]
-        pub(super) fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
-            access(self.0.get())
-        }
-    }
-}
 
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -38,9 +16,9 @@ use crossbeam_utils::CachePadded;
 pub(crate) use doorbell::Doorbell;
 use parking_lot::Mutex;
 use ring::{Consumer, Producer};
-use sleep::Sleep;
 
-use super::{Activity, Messages, PeId, Result};
+use super::sleep::{self, Sleep};
+use super::{PeId, Result, Tasks, sync};
 use crate::buffer::Task;
 
 const FIRST_RING: usize = 128;
@@ -48,7 +26,7 @@ const LARGEST_RING: usize = 4096;
 
 enum Mail {
     /// Takes over from the last ring of this sender, if there was one.
-    Ring(PeId, Consumer<Task>),
+    Ring(PeId, Consumer),
     Task(Task),
 }
 
@@ -107,7 +85,7 @@ impl Mailbox {
 
 #[derive(Default)]
 struct Outlet {
-    ring: Option<Producer<Task>>,
+    ring: Option<Producer>,
     /// Listed in [`Port::unsettled`].
     unsettled: bool,
 }
@@ -123,7 +101,7 @@ pub(crate) struct Port {
     /// Receivers that may have fallen asleep just as they were sent something. Making sure takes a
     /// fence, which would stall every send for a cache miss, so the next poll does it for all.
     unsettled: Vec<usize>,
-    inlets: Vec<(PeId, Consumer<Task>)>,
+    inlets: Vec<(PeId, Consumer)>,
     spare_mail: Vec<Mail>,
     armed: bool,
 }
@@ -186,11 +164,9 @@ impl Port {
     }
 }
 
-impl Messages for Port {
-    type Message = Task;
-
+impl Tasks for Port {
     #[inline]
-    fn send(&mut self, to: PeId, task: Task) -> Result<()> {
+    fn send(&mut self, to: PeId, task: Task) {
         let rank = (to.0 - self.first.0) as usize;
         let outlet = &mut self.outlets[rank];
         let pushed = match &mut outlet.ring {
@@ -204,32 +180,30 @@ impl Messages for Port {
             self.unsettled.push(rank);
         }
         self.mailboxes[rank].wake_if_asleep();
-        Ok(())
     }
 
     #[inline]
-    fn poll(&mut self, arrived: &mut VecDeque<Task>) -> Result<Activity> {
+    fn poll(&mut self, arrived: &mut VecDeque<Task>) {
         self.settle();
         if std::mem::take(&mut self.armed) {
             self.mine.sleep.end();
             self.mine.doorbell.clear();
         }
-        let before = arrived.len();
+
         if self.mine.has_mail.load(Relaxed) {
             self.read_mail(arrived);
         }
         for (_, ring) in &mut self.inlets {
             ring.drain_into(arrived);
         }
-        Ok(Activity::busy_if(arrived.len() > before))
     }
 
-    fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
+    fn arm(&mut self) -> Option<BorrowedFd<'_>> {
         self.armed = true;
         self.mine.sleep.begin();
         let empty = !self.mine.has_mail.load(Relaxed)
             && self.inlets.iter().all(|(_, ring)| ring.is_empty());
-        Ok(empty.then(|| self.mine.doorbell.as_fd()))
+        empty.then(|| self.mine.doorbell.as_fd())
     }
 }
 
@@ -258,14 +232,14 @@ mod tests {
         let (count, mut arrived) = (5 * LARGEST_RING, VecDeque::new());
         for number in 0..count {
             let log = log.clone();
-            sender.send(PeId(5), Task::new(move || log.send(number).unwrap())).unwrap();
+            sender.send(PeId(5), Task::new(move || log.send(number).unwrap()));
             if number % 9001 == 100 {
-                receiver.poll(&mut arrived).unwrap();
+                receiver.poll(&mut arrived);
             }
         }
-        assert!(receiver.arm().unwrap().is_none());
-        receiver.poll(&mut arrived).unwrap();
-        assert!(receiver.arm().unwrap().is_some());
+        assert!(receiver.arm().is_none());
+        receiver.poll(&mut arrived);
+        assert!(receiver.arm().is_some());
         arrived.into_iter().for_each(Task::run);
         assert!(logged.try_iter().eq(0..count));
     }
@@ -278,7 +252,7 @@ mod tests {
             Task::new(move || drop(token))
         };
         let mailbox = receiver.mine.clone();
-        sender.send(PeId(5), task()).unwrap();
+        sender.send(PeId(5), task());
         assert!(mailbox.submit(task()).is_ok());
         drop((sender, receiver));
         assert!(mailbox.submit(task()).is_err());

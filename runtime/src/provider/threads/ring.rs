@@ -1,7 +1,7 @@
-//! A bounded queue from one thread to another.
+//! A bounded queue of tasks from one thread to another.
 //!
-//! Each slot is a cache line that carries its own sequence number, so a message costs one line
-//! transfer. The usual ring, with a shared tail index, costs two in a row.
+//! Each slot carries its own sequence number in the cache line that holds a short task, so that
+//! costs one line transfer. The usual ring, with a shared tail index, costs two in a row.
 
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
@@ -9,33 +9,34 @@ use std::mem::MaybeUninit;
 use crossbeam_utils::CachePadded;
 
 use super::sync::{Arc, AtomicUsize, Ordering, UnsafeCell};
+use crate::buffer::Task;
 
-#[repr(align(64))]
-struct Slot<T> {
+#[repr(C, align(128))]
+struct Slot {
     /// How many values had been pushed, this one included.
     stamp: AtomicUsize,
-    value: UnsafeCell<MaybeUninit<T>>,
+    value: UnsafeCell<MaybeUninit<Task>>,
 }
 
-struct Ring<T> {
+struct Ring {
     /// A power of two of them.
-    slots: Box<[Slot<T>]>,
+    slots: Box<[Slot]>,
     /// The producer reads this once per lap.
     popped: CachePadded<AtomicUsize>,
 }
 
 // SAFETY: a slot's value is the producer's until it is stamped, and then the consumer's until
 // `popped` passes it. Values only move.
-unsafe impl<T: Send> Sync for Ring<T> {}
+unsafe impl Sync for Ring {}
 
-impl<T> Ring<T> {
+impl Ring {
     #[inline]
-    fn slot(&self, position: usize) -> &Slot<T> {
+    fn slot(&self, position: usize) -> &Slot {
         &self.slots[position & (self.slots.len() - 1)]
     }
 
     #[inline]
-    fn front(&self) -> Option<(usize, &Slot<T>)> {
+    fn front(&self) -> Option<(usize, &Slot)> {
         let position = self.popped.load(Ordering::Relaxed);
         let (next, slot) = (position.wrapping_add(1), self.slot(position));
         (slot.stamp.load(Ordering::Acquire) == next).then_some((next, slot))
@@ -45,23 +46,23 @@ impl<T> Ring<T> {
     ///
     /// Only one thread at a time may pop.
     #[inline]
-    unsafe fn pop(&self) -> Option<T> {
+    unsafe fn pop(&self) -> Option<Task> {
         let (next, slot) = self.front()?;
         // SAFETY: the stamp says that the value is written, and `popped` that it is not yet taken.
-        let value = slot.value.with_mut(|value| unsafe { value.read().assume_init() });
+        let value = slot.value.with_mut(|value| unsafe { Task::read(value.cast()) });
         self.popped.store(next, Ordering::Release);
         Some(value)
     }
 }
 
-impl<T> Drop for Ring<T> {
+impl Drop for Ring {
     fn drop(&mut self) {
         // SAFETY: both ends are gone.
         while unsafe { self.pop() }.is_some() {}
     }
 }
 
-pub(super) fn new<T>(capacity: usize) -> (Producer<T>, Consumer<T>) {
+pub(super) fn new(capacity: usize) -> (Producer, Consumer) {
     assert!(capacity.is_power_of_two());
     let slot =
         |_| Slot { stamp: AtomicUsize::new(0), value: UnsafeCell::new(MaybeUninit::uninit()) };
@@ -70,21 +71,21 @@ pub(super) fn new<T>(capacity: usize) -> (Producer<T>, Consumer<T>) {
     (Producer { ring: ring.clone(), pushed: 0, limit: capacity }, Consumer { ring })
 }
 
-pub(super) struct Producer<T> {
-    ring: Arc<Ring<T>>,
+pub(super) struct Producer {
+    ring: Arc<Ring>,
     pushed: usize,
     /// Slots before this position are known to be free.
     limit: usize,
 }
 
-impl<T> Producer<T> {
+impl Producer {
     pub(super) fn capacity(&self) -> usize {
         self.ring.slots.len()
     }
 
     /// Returns the value if the ring is full.
     #[inline]
-    pub(super) fn push(&mut self, value: T) -> Result<(), T> {
+    pub(super) fn push(&mut self, value: Task) -> Result<(), Task> {
         if self.pushed == self.limit {
             self.limit = self.ring.popped.load(Ordering::Acquire).wrapping_add(self.capacity());
             if self.pushed == self.limit {
@@ -93,25 +94,25 @@ impl<T> Producer<T> {
         }
         let slot = self.ring.slot(self.pushed);
         // SAFETY: the consumer has taken the slot's last value, and waits for the stamp.
-        slot.value.with_mut(|room| unsafe { room.write(MaybeUninit::new(value)) });
+        slot.value.with_mut(|room| unsafe { value.write(room.cast()) });
         self.pushed = self.pushed.wrapping_add(1);
         slot.stamp.store(self.pushed, Ordering::Release);
         Ok(())
     }
 }
 
-pub(super) struct Consumer<T> {
-    ring: Arc<Ring<T>>,
+pub(super) struct Consumer {
+    ring: Arc<Ring>,
 }
 
-impl<T> Consumer<T> {
+impl Consumer {
     pub(super) fn is_empty(&self) -> bool {
         self.ring.front().is_none()
     }
 
     /// Takes one lap at most, which is all there is once the producer has stopped.
     #[inline]
-    pub(super) fn drain_into(&mut self, values: &mut VecDeque<T>) {
+    pub(super) fn drain_into(&mut self, values: &mut VecDeque<Task>) {
         for _ in 0..self.ring.slots.len() {
             // SAFETY: this is the only consumer, and it is exclusively borrowed.
             let Some(value) = (unsafe { self.ring.pop() }) else { break };

@@ -24,7 +24,7 @@ impl Context {
     pub(super) fn new(ucp: Library) -> Result<Arc<Self>> {
         let params = ucp_params_t {
             field_mask: UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
-            features: UCP_FEATURE_AM | UCP_FEATURE_WAKEUP,
+            features: UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
             mt_workers_shared: 1,
             ..Default::default()
         };
@@ -53,17 +53,62 @@ impl Drop for Context {
     }
 }
 
-/// Keeps a block in UCX's registration cache, where transfers find it by its address.
-struct Mapping {
+/// Memory that UCX knows.
+pub(super) struct Mapping {
     context: Arc<Context>,
     raw: *mut ucp_mem,
 }
 
-// SAFETY: the handle is used once, to unmap, which any thread may do.
+// SAFETY: UCX locks the context for each use of the handle.
 unsafe impl Send for Mapping {}
 // SAFETY: as above.
 unsafe impl Sync for Mapping {}
 
+impl Mapping {
+    /// # Safety
+    ///
+    /// Memory that `params` names must outlive the mapping.
+    unsafe fn new(context: &Arc<Context>, params: &ucp_mem_map_params_t) -> Option<Self> {
+        let mut raw = ptr::null_mut();
+        // SAFETY: the caller's promise.
+        let status = unsafe { (context.ucp.ucp_mem_map)(context.raw, params, &mut raw) };
+        (status == UCS_OK).then(|| Self { context: context.clone(), raw })
+    }
+
+    /// New memory, which is shareable if UCX has a transport for that, and its address.
+    pub(super) fn allocate(context: &Arc<Context>, bytes: usize) -> Option<(Self, NonNull<u8>)> {
+        let params = ucp_mem_map_params_t {
+            field_mask: UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_FLAGS,
+            length: bytes,
+            flags: UCP_MEM_MAP_ALLOCATE,
+            ..Default::default()
+        };
+        let mut found =
+            ucp_mem_attr_t { field_mask: UCP_MEM_ATTR_FIELD_ADDRESS, ..Default::default() };
+        // SAFETY: the memory is the mapping's own. A failed query leaves the address null.
+        unsafe {
+            let mapping = Self::new(context, &params)?;
+            (context.ucp.ucp_mem_query)(mapping.raw, &mut found);
+            Some((mapping, NonNull::new(found.address.cast())?))
+        }
+    }
+
+    /// The key with which peers reach the memory.
+    pub(super) fn key(&self) -> Option<Vec<u8>> {
+        let (ucp, mut packed, mut size) = (&self.context.ucp, ptr::null_mut(), 0);
+        // SAFETY: the mapping is alive, and the key is read before it is released.
+        unsafe {
+            ((ucp.ucp_rkey_pack)(self.context.raw, self.raw, &mut packed, &mut size) == UCS_OK)
+                .then(|| {
+                    let key = std::slice::from_raw_parts(packed.cast(), size).to_vec();
+                    (ucp.ucp_rkey_buffer_release)(packed);
+                    key
+                })
+        }
+    }
+}
+
+/// Keeps a block in UCX's registration cache, where transfers find it by its address.
 impl Registrar for Arc<Context> {
     unsafe fn register(&self, start: NonNull<u8>, bytes: usize) -> Option<Registration> {
         let params = ucp_mem_map_params_t {
@@ -72,10 +117,8 @@ impl Registrar for Arc<Context> {
             length: bytes,
             ..Default::default()
         };
-        let mut raw = ptr::null_mut();
         // SAFETY: the caller keeps the memory until the mapping is dropped.
-        let status = unsafe { (self.ucp.ucp_mem_map)(self.raw, &params, &mut raw) };
-        (status == UCS_OK).then(|| Box::new(Mapping { context: self.clone(), raw }) as _)
+        unsafe { Mapping::new(self, &params) }.map(|mapping| Box::new(mapping) as _)
     }
 }
 

@@ -1,10 +1,14 @@
 //! The `ucx` provider: one UCP worker per PE, driven by that PE.
 //!
-//! A frame is an active message. An offer is an active message sent by rendezvous: the receiver
-//! keeps its descriptor, and a fetch hands UCX that descriptor and the posted memory.
+//! A frame is an active message, unless one of the [`lanes`] in shared memory has room for it. An
+//! offer is an active message sent by rendezvous: the receiver keeps its descriptor, and a fetch
+//! hands UCX that descriptor and the posted memory.
 
 mod context;
+mod lane;
+mod lanes;
 mod library;
+mod link;
 mod operation;
 mod worker;
 
@@ -12,22 +16,28 @@ use std::sync::Arc;
 
 use context::Context;
 pub(crate) use library::Library;
-use worker::Worker;
+use serde::{Deserialize, Serialize};
 
-use super::{Link, PeId, Result};
+use super::{Link, PeId, ProcessId, Result, Topology, sync};
 
-/// A worker's address, as UCX packs it.
-pub(crate) type Address = Vec<u8>;
+/// How to reach a PE.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Address {
+    worker: Vec<u8>,
+    segment: Option<lanes::SegmentKey>,
+}
 
-/// Opens a link for each of `pes`. `exchange` turns their addresses into those of all the job's PEs.
+/// Opens a link for each PE of process `me`. `exchange` turns their addresses into those of all
+/// the job's PEs.
 pub(crate) fn open(
     library: Library,
-    pes: impl Iterator<Item = PeId>,
+    topology: Topology,
+    me: ProcessId,
     exchange: impl FnOnce(Vec<Address>) -> Result<Vec<Address>>,
 ) -> Result<Vec<Box<dyn Link>>> {
     let context = Context::new(library)?;
-    let workers: Vec<_> = pes.map(|pe| Worker::new(&context, pe)).collect::<Result<_>>()?;
-    let mine = workers.iter().map(Worker::address).collect::<Result<_>>()?;
+    let links = topology.pes_of(me).map(|pe| link::Link::new(&context, PeId(pe), topology.pes()));
+    let (links, mine): (Vec<_>, _) = links.collect::<Result<_>>()?;
     let all: Arc<[Address]> = exchange(mine)?.into();
-    Ok(workers.into_iter().map(|worker| Box::new(worker.knowing(all.clone())) as _).collect())
+    Ok(links.into_iter().map(|link| Box::new(link.knowing(all.clone())) as _).collect())
 }

@@ -12,20 +12,50 @@ use std::slice;
 use ucx_sys::*;
 
 use crate::buffer::{Sink, Source};
-use crate::provider::FetchId;
+use crate::provider::{FetchId, PeId};
 
-/// An [`OfferId`](crate::provider::OfferId) on the wire: PE, then serial.
-pub(super) type OfferHeader = [u64; 2];
+/// Goes with an offer or a knock. Frames have none.
+#[derive(Clone, Copy)]
+pub(super) struct Header([u64; 2]);
 
-/// An operation, and the memory that UCX uses for it.
+impl Header {
+    pub(super) fn new(from: PeId, serial: u64) -> Self {
+        Self([from.0.into(), serial])
+    }
+
+    pub(super) fn sender(self) -> PeId {
+        PeId(self.0[0] as u32)
+    }
+
+    pub(super) fn serial(self) -> u64 {
+        self.0[1]
+    }
+
+    pub(super) fn as_bytes(&self) -> &[u8] {
+        bytemuck::bytes_of(&self.0)
+    }
+}
+
+/// An operation, and the memory that UCX uses for it, headers included.
 pub(super) enum Work {
     SendFrame(Vec<u8>),
+    Knock(Header),
+    Offer(Header, Source),
     ReceiveFrame(Vec<u8>),
-    /// UCX does not copy the header.
-    Offer(OfferHeader, Source),
     Fetch(FetchId, Sink),
     /// A flush, or the closing of an endpoint.
     Close,
+}
+
+impl Work {
+    /// Where it receives.
+    pub(super) fn room(&mut self) -> &mut [u8] {
+        match self {
+            Self::ReceiveFrame(frame) => frame,
+            Self::Fetch(_, sink) => sink.bytes_mut(),
+            _ => &mut [],
+        }
+    }
 }
 
 /// Stays at one address from before the UCP call until its callback has been seen.
@@ -40,17 +70,22 @@ pub(super) struct Rendezvous {
     pub(super) bytes: usize,
 }
 
-pub(super) enum Event {
+pub(super) enum Arrival {
     Frame(Vec<u8>),
     LongFrame(Rendezvous),
-    Offer(OfferHeader, Rendezvous),
+    Knock(Header),
+    Offer(Header, Rendezvous),
+    Fetched(FetchId, Sink),
+}
+
+pub(super) enum Event {
+    Arrived(Arrival),
     Malformed,
     Done { operation: *mut Operation, request: *mut c_void, status: ucs_status_t },
 }
 
 pub(super) type Inbox = RefCell<VecDeque<Event>>;
 
-/// Frames have no header; offers have one.
 pub(super) unsafe extern "C" fn on_message(
     inbox: *mut c_void,
     header: *const c_void,
@@ -64,19 +99,20 @@ pub(super) unsafe extern "C" fn on_message(
     unsafe {
         let waits = (*param).recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV != 0;
         let rendezvous = Rendezvous { descriptor: data, bytes };
-        let (event, status) = match (header_length, waits) {
-            (0, false) if bytes > 0 => {
-                (Event::Frame(slice::from_raw_parts(data.cast::<u8>(), bytes).to_vec()), UCS_OK)
+        let header = (header_length == size_of::<Header>())
+            .then(|| Header(header.cast::<[u64; 2]>().read_unaligned()));
+        let event = match (header, waits) {
+            (Some(header), true) => Event::Arrived(Arrival::Offer(header, rendezvous)),
+            (Some(header), false) => Event::Arrived(Arrival::Knock(header)),
+            (None, true) => Event::Arrived(Arrival::LongFrame(rendezvous)),
+            (None, false) if bytes == 0 => Event::Malformed,
+            (None, false) => {
+                Event::Arrived(Arrival::Frame(slice::from_raw_parts(data.cast(), bytes).to_vec()))
             }
-            (0, true) => (Event::LongFrame(rendezvous), UCS_INPROGRESS),
-            (length, true) if length == size_of::<OfferHeader>() => {
-                let header = header.cast::<OfferHeader>().read_unaligned();
-                (Event::Offer(header, rendezvous), UCS_INPROGRESS)
-            }
-            _ => (Event::Malformed, UCS_OK),
         };
         (*inbox.cast::<Inbox>()).borrow_mut().push_back(event);
-        status
+        // "In progress" keeps the descriptor.
+        if waits { UCS_INPROGRESS } else { UCS_OK }
     }
 }
 

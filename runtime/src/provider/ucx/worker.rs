@@ -1,21 +1,15 @@
-//! One PE's UCP worker, as the tables of a [`Link`].
+//! A UCP worker, which owns the memory of each operation until UCX is done with it.
 
-use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
 use ucx_sys::*;
 
-use super::Address;
 use super::context::Context;
-use super::operation::{self, Event, Inbox, Operation, Rendezvous, Work};
-use crate::buffer::{Registrar, Sink, Source};
-use crate::provider::{
-    Activity, Closing, Error, FetchId, Link, Messages, OfferId, PeId, Result, Transfers,
-};
+use super::operation::{self, Arrival, Event, Inbox, Operation, Rendezvous, Work};
+use crate::provider::{Activity, Error, PeId, Result};
 
 const MESSAGE_ID: u32 = 0;
 /// Longer frames go by rendezvous, which copies less and counts in 64 bits.
@@ -24,65 +18,50 @@ const LONGEST_EAGER_FRAME: usize = 64 << 10;
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     /// No peer knows the worker yet.
-    New,
-    Open,
-    Draining,
+    Private,
+    Exposed,
     Disconnecting,
+}
+
+/// An open connection of the worker that made it. Only that worker may be given it.
+pub(super) struct Endpoint(*mut ucp_ep);
+
+impl Endpoint {
+    pub(super) fn raw(&self) -> *mut ucp_ep {
+        self.0
+    }
 }
 
 pub(super) struct Worker {
     context: Arc<Context>,
     raw: *mut ucp_worker,
-    me: PeId,
     phase: Phase,
     /// A leaked `Box`, shared with the callbacks.
     inbox: NonNull<Inbox>,
     wakeup: RawFd,
-    addresses: Arc<[Address]>,
-    /// Opened on first use: a job has the square of its PEs in pairs.
-    endpoints: FxHashMap<PeId, *mut ucp_ep>,
-    /// Operations that UCX has yet to complete.
+    /// Operations that have been started and not yet taken from the inbox.
     outstanding: usize,
-    offers_made: u64,
-    /// Offers that wait for their fetch, and fetches that wait for their offer.
-    offers: FxHashMap<OfferId, Rendezvous>,
-    fetches: FxHashMap<OfferId, (FetchId, Sink)>,
-    frames: VecDeque<Vec<u8>>,
-    fetched: VecDeque<(FetchId, Sink)>,
 }
 
-// SAFETY: the worker's thread mode is "serialized", and every use of it or of what the pointers
-// reach goes through `&mut self`, or `&self` on a type that is not `Sync`.
-unsafe impl Send for Worker {}
-
 impl Worker {
-    pub(super) fn new(context: &Arc<Context>, me: PeId) -> Result<Self> {
-        let ucp = &context.ucp;
+    pub(super) fn new(context: &Arc<Context>) -> Result<Self> {
+        let (ucp, mut raw) = (&context.ucp, ptr::null_mut());
         let params = ucp_worker_params_t {
             field_mask: UCP_WORKER_PARAM_FIELD_THREAD_MODE,
             thread_mode: UCS_THREAD_MODE_SERIALIZED,
             ..Default::default()
         };
-        let mut raw = ptr::null_mut();
         // SAFETY: the context is alive and the pointers are valid.
-        ucp.check("make a worker", unsafe {
-            (ucp.ucp_worker_create)(context.raw, &params, &mut raw)
-        })?;
+        let status = unsafe { (ucp.ucp_worker_create)(context.raw, &params, &mut raw) };
+        ucp.check("make a worker", status)?;
+        let inbox = NonNull::from(Box::leak(Box::default()));
         let mut worker = Self {
             context: context.clone(),
             raw,
-            me,
-            phase: Phase::New,
-            inbox: NonNull::from(Box::leak(Box::default())),
+            phase: Phase::Private,
+            inbox,
             wakeup: -1,
-            addresses: Arc::default(),
-            endpoints: FxHashMap::default(),
             outstanding: 0,
-            offers_made: 0,
-            offers: FxHashMap::default(),
-            fetches: FxHashMap::default(),
-            frames: VecDeque::new(),
-            fetched: VecDeque::new(),
         };
         let handler = ucp_am_handler_param_t {
             field_mask: UCP_AM_HANDLER_PARAM_FIELD_ID
@@ -92,7 +71,7 @@ impl Worker {
             id: MESSAGE_ID,
             flags: UCP_AM_FLAG_WHOLE_MSG,
             cb: Some(operation::on_message),
-            arg: worker.inbox.as_ptr().cast(),
+            arg: inbox.as_ptr().cast(),
         };
         // SAFETY: the worker is alive, and the inbox is freed only after it.
         unsafe {
@@ -102,7 +81,7 @@ impl Worker {
         Ok(worker)
     }
 
-    pub(super) fn address(&self) -> Result<Address> {
+    pub(super) fn address(&self) -> Result<Vec<u8>> {
         let ucp = &self.context.ucp;
         let mut found = ucp_worker_attr_t {
             field_mask: UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_THREAD_MODE,
@@ -122,36 +101,29 @@ impl Worker {
         Ok(address)
     }
 
-    /// Opens the worker to the PEs whose addresses these are.
-    pub(super) fn knowing(mut self, addresses: Arc<[Address]>) -> Self {
-        (self.addresses, self.phase) = (addresses, Phase::Open);
-        self
+    /// Notes that peers have the address. From here on, only a disconnected worker is destroyed.
+    pub(super) fn expose(&mut self) {
+        self.phase = Phase::Exposed;
     }
 
-    fn endpoint(&mut self, to: PeId) -> Result<*mut ucp_ep> {
-        if let Some(&endpoint) = self.endpoints.get(&to) {
-            return Ok(endpoint);
-        }
+    pub(super) fn connect(&mut self, to: PeId, address: &[u8]) -> Result<Endpoint> {
         let params = ucp_ep_params_t {
             field_mask: UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
-            address: self.addresses[to.0 as usize].as_ptr().cast(),
+            address: address.as_ptr().cast(),
             ..Default::default()
         };
         let (ucp, mut endpoint) = (&self.context.ucp, ptr::null_mut());
         // SAFETY: the worker is alive, and the address is what a peer's UCX packed.
         let status = unsafe { (ucp.ucp_ep_create)(self.raw, &params, &mut endpoint) };
-        ucp.check(&format!("reach {to}"), status)?;
-        self.endpoints.insert(to, endpoint);
-        Ok(endpoint)
+        ucp.check(&format!("reach {to}"), status).map(|()| Endpoint(endpoint))
     }
 
-    /// Runs `call`, a UCP call on `work`'s memory, and keeps that memory until UCX is done.
-    #[inline]
+    /// Runs `call`, a UCP call on `work`'s memory. However that ends, it ends in the inbox.
     fn start(
         &mut self,
         work: Work,
         call: impl FnOnce(&Ucp, &mut Work, ucp_request_param_t) -> ucs_status_ptr_t,
-    ) -> Result<()> {
+    ) {
         let cb = match work {
             Work::ReceiveFrame(_) | Work::Fetch(..) => operation::on_received as *const c_void,
             _ => operation::on_done as *const c_void,
@@ -163,56 +135,36 @@ impl Worker {
             user_data: operation.cast(),
             ..Default::default()
         };
+        self.outstanding += 1;
         // SAFETY: the operation is alive, and a callback reads only its other field.
         let request = call(&self.context.ucp, unsafe { &mut (*operation).work }, params);
-        match request.addr() as isize {
-            // SAFETY: UCX has finished or failed, and calls nothing back.
-            status @ ..=0 if status >= UCS_ERR_LAST.into() => unsafe {
-                self.finish(operation, status as ucs_status_t)
-            },
-            _ => {
-                self.outstanding += 1;
-                Ok(())
-            }
+        // A status in place of a request means that UCX has finished, and calls nothing back.
+        if let Ok(status @ UCS_ERR_LAST..=UCS_OK) = (request.addr() as isize).try_into() {
+            let done = Event::Done { operation, request: ptr::null_mut(), status };
+            self.inbox().borrow_mut().push_back(done);
         }
     }
 
-    /// # Safety
-    ///
-    /// `operation` must come from `start`, and UCX must be done with it.
-    #[inline]
-    unsafe fn finish(&mut self, operation: *mut Operation, status: ucs_status_t) -> Result<()> {
-        // SAFETY: the caller's promise.
-        let work = unsafe { Box::from_raw(operation) }.work;
-        // Over TCP, a peer that disconnects first makes ours fail, with nothing left to lose.
-        if self.phase != Phase::Disconnecting {
-            self.context.ucp.check("move a message", status)?;
-        }
-        match work {
-            Work::ReceiveFrame(frame) => self.frames.push_back(frame),
-            Work::Fetch(id, sink) => self.fetched.push_back((id, sink)),
-            Work::SendFrame(_) | Work::Offer(..) | Work::Close => {}
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn transmit(&mut self, to: PeId, work: Work) -> Result<()> {
-        let endpoint = self.endpoint(to)?;
+    pub(super) fn send(&mut self, to: &Endpoint, work: Work) {
         self.start(work, |ucp, work, mut params| {
-            let (header, data): (&[u8], &[u8]) = match work {
-                Work::SendFrame(frame) => (&[], frame),
-                Work::Offer(header, source) => (bytemuck::bytes_of(header), source.bytes()),
+            let (header, data, protocol): (&[u8], &[u8], _) = match work {
+                Work::SendFrame(frame) if frame.len() <= LONGEST_EAGER_FRAME => {
+                    (&[], frame, UCP_AM_SEND_FLAG_EAGER)
+                }
+                Work::SendFrame(frame) => (&[], frame, UCP_AM_SEND_FLAG_RNDV),
+                Work::Knock(header) => (header.as_bytes(), &[], UCP_AM_SEND_FLAG_EAGER),
+                Work::Offer(header, source) => {
+                    (header.as_bytes(), source.bytes(), UCP_AM_SEND_FLAG_RNDV)
+                }
                 _ => unreachable!("not a send"),
             };
-            let eager = header.is_empty() && data.len() <= LONGEST_EAGER_FRAME;
             params.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-            params.flags = if eager { UCP_AM_SEND_FLAG_EAGER } else { UCP_AM_SEND_FLAG_RNDV };
+            params.flags = protocol;
             let (head, body) = (header.as_ptr().cast(), data.as_ptr().cast());
             // SAFETY: the endpoint is open, and `start` keeps header and data.
             unsafe {
                 (ucp.ucp_am_send_nbx)(
-                    endpoint,
+                    to.0,
                     MESSAGE_ID,
                     head,
                     header.len(),
@@ -221,102 +173,103 @@ impl Worker {
                     &params,
                 )
             }
-        })
+        });
     }
 
-    fn receive(&mut self, from: Rendezvous, work: Work) -> Result<()> {
+    pub(super) fn receive(&mut self, from: Rendezvous, mut work: Work) -> Result<()> {
         // UCX itself checks the length only in a debug build.
-        if let Work::Fetch(_, sink) = &work
-            && sink.byte_len() != from.bytes
-        {
-            let (offered, announced) = (from.bytes, sink.byte_len());
+        let (offered, announced) = (from.bytes, work.room().len());
+        if offered != announced {
             return Err(Error(format!("{offered} bytes came where {announced} were announced")));
         }
         let worker = self.raw;
         self.start(work, |ucp, work, params| {
-            let room = match work {
-                Work::ReceiveFrame(frame) => frame,
-                Work::Fetch(_, sink) => sink.bytes_mut(),
-                _ => unreachable!("not a receive"),
-            };
-            let (start, bytes) = (room.as_mut_ptr().cast(), room.len());
+            let room = work.room().as_mut_ptr().cast();
             // SAFETY: the descriptor is unused, the room is its size, and `start` keeps the room.
-            unsafe { (ucp.ucp_am_recv_data_nbx)(worker, from.descriptor, start, bytes, &params) }
-        })
+            unsafe { (ucp.ucp_am_recv_data_nbx)(worker, from.descriptor, room, offered, &params) }
+        });
+        Ok(())
     }
 
     /// Tells the sender that its data is not wanted.
-    fn decline(&self, rendezvous: Rendezvous) {
+    pub(super) fn decline(&mut self, rendezvous: Rendezvous) {
         // SAFETY: the descriptor is this worker's, and unused.
         unsafe { (self.context.ucp.ucp_am_data_release)(self.raw, rendezvous.descriptor) }
     }
 
+    pub(super) fn flush(&mut self) {
+        let worker = self.raw;
+        // SAFETY: the worker is alive.
+        self.start(Work::Close, |ucp, _, params| unsafe {
+            (ucp.ucp_worker_flush_nbx)(worker, &params)
+        });
+    }
+
+    /// Closes all of the worker's endpoints.
+    pub(super) fn disconnect(&mut self, endpoints: Vec<Endpoint>) {
+        self.phase = Phase::Disconnecting;
+        for Endpoint(endpoint) in endpoints {
+            // SAFETY: the endpoint is open, and this is its last use.
+            self.start(Work::Close, |ucp, _, params| unsafe {
+                (ucp.ucp_ep_close_nbx)(endpoint, &params)
+            });
+        }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.outstanding == 0
+    }
+
     #[inline]
-    fn next_event(&self) -> Option<Event> {
+    fn inbox(&self) -> &Inbox {
         // SAFETY: the inbox lives as long as the worker.
-        unsafe { self.inbox.as_ref() }.borrow_mut().pop_front()
+        unsafe { self.inbox.as_ref() }
     }
 
     #[inline]
-    fn progress(&mut self) -> Result<Activity> {
+    pub(super) fn progress(&mut self) -> Activity {
         // SAFETY: the worker is alive, and no callback calls this.
-        let mut busy = unsafe { (self.context.ucp.ucp_worker_progress)(self.raw) } != 0;
-        while let Some(event) = self.next_event() {
-            busy = true;
-            self.handle(event)?;
-        }
-        Ok(Activity::busy_if(busy))
+        Activity::busy_if(unsafe { (self.context.ucp.ucp_worker_progress)(self.raw) } != 0)
     }
 
     #[inline]
-    fn handle(&mut self, event: Event) -> Result<()> {
-        match event {
-            Event::Frame(frame) => self.frames.push_back(frame),
-            Event::LongFrame(data) | Event::Offer(_, data) if self.phase != Phase::Open => {
-                self.decline(data);
-            }
-            Event::LongFrame(data) => {
-                let room = vec![0; data.bytes];
-                self.receive(data, Work::ReceiveFrame(room))?;
-            }
-            Event::Offer([from, serial], data) => {
-                let offer = OfferId { from: PeId(from as u32), serial };
-                match self.fetches.remove(&offer) {
-                    Some((id, sink)) => self.receive(data, Work::Fetch(id, sink))?,
-                    None => _ = self.offers.insert(offer, data),
-                }
-            }
-            Event::Malformed => return Err(Error("a message came that no PE sends".into())),
-            // SAFETY: UCX reports each request once, when it is done with it and the operation.
-            Event::Done { operation, request, status } => unsafe {
-                self.outstanding -= 1;
+    pub(super) fn has_events(&self) -> bool {
+        !self.inbox().borrow().is_empty()
+    }
+
+    /// Deals with the next event, and returns what it brought, if anything.
+    pub(super) fn next_arrival(&mut self) -> Result<Option<Arrival>> {
+        let event = self.inbox().borrow_mut().pop_front();
+        let (operation, request, status) = match event {
+            Some(Event::Done { operation, request, status }) => (operation, request, status),
+            Some(Event::Arrived(arrival)) => return Ok(Some(arrival)),
+            Some(Event::Malformed) => return Err(Error("a message came that no PE sends".into())),
+            None => return Ok(None),
+        };
+        self.outstanding -= 1;
+        // SAFETY: each operation of `start` is reported once, when UCX is done with it.
+        let work = unsafe {
+            if !request.is_null() {
                 (self.context.ucp.ucp_request_free)(request);
-                self.finish(operation, status)?;
-            },
+            }
+            Box::from_raw(operation).work
+        };
+        // Over TCP, a peer that disconnects first makes ours fail, with nothing left to lose.
+        if self.phase != Phase::Disconnecting {
+            self.context.ucp.check("move a message", status)?;
         }
-        Ok(())
-    }
-}
-
-impl Messages for Worker {
-    type Message = Vec<u8>;
-
-    fn send(&mut self, to: PeId, frame: Vec<u8>) -> Result<()> {
-        self.transmit(to, Work::SendFrame(frame))
+        Ok(match work {
+            Work::ReceiveFrame(frame) => Some(Arrival::Frame(frame)),
+            Work::Fetch(id, sink) => Some(Arrival::Fetched(id, sink)),
+            Work::SendFrame(_) | Work::Knock(_) | Work::Offer(..) | Work::Close => None,
+        })
     }
 
-    fn poll(&mut self, arrived: &mut VecDeque<Vec<u8>>) -> Result<Activity> {
-        let activity = self.progress()?;
-        if !self.frames.is_empty() {
-            arrived.append(&mut self.frames);
-        }
-        Ok(activity)
-    }
-
-    fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
+    /// As [`Frames::arm`](crate::provider::Frames::arm).
+    pub(super) fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
         // SAFETY: the worker is alive.
         let status = unsafe { (self.context.ucp.ucp_worker_arm)(self.raw) };
-        if status == UCS_ERR_BUSY {
+        if status == UCS_ERR_BUSY || self.has_events() {
             return Ok(None);
         }
         self.context.ucp.check("wait for events", status)?;
@@ -325,64 +278,9 @@ impl Messages for Worker {
     }
 }
 
-impl Transfers for Worker {
-    fn offer(&mut self, to: PeId, source: Source) -> Result<OfferId> {
-        self.offers_made += 1;
-        let offer = OfferId { from: self.me, serial: self.offers_made };
-        self.transmit(to, Work::Offer([offer.from.0.into(), offer.serial], source))?;
-        Ok(offer)
-    }
-
-    fn fetch(&mut self, offer: OfferId, sink: Sink, id: FetchId) -> Result<()> {
-        match self.offers.remove(&offer) {
-            Some(data) => self.receive(data, Work::Fetch(id, sink))?,
-            None => _ = self.fetches.insert(offer, (id, sink)),
-        }
-        Ok(())
-    }
-
-    fn next_fetched(&mut self) -> Option<(FetchId, Sink)> {
-        self.fetched.pop_front()
-    }
-}
-
-impl Link for Worker {
-    fn registrar(&self) -> Box<dyn Registrar> {
-        Box::new(self.context.clone())
-    }
-
-    fn close(&mut self, step: Closing) -> Result<bool> {
-        let worker = self.raw;
-        match (self.phase, step) {
-            (Phase::Open, Closing::Drain) => {
-                self.phase = Phase::Draining;
-                std::mem::take(&mut self.offers).into_values().for_each(|data| self.decline(data));
-                // SAFETY: the worker is alive.
-                self.start(Work::Close, |ucp, _, params| unsafe {
-                    (ucp.ucp_worker_flush_nbx)(worker, &params)
-                })?;
-            }
-            (Phase::Draining, Closing::Disconnect) => {
-                self.phase = Phase::Disconnecting;
-                for endpoint in std::mem::take(&mut self.endpoints).into_values() {
-                    // SAFETY: the endpoint is open, and this is its last use.
-                    self.start(Work::Close, |ucp, _, params| unsafe {
-                        (ucp.ucp_ep_close_nbx)(endpoint, &params)
-                    })?;
-                }
-            }
-            _ => {}
-        }
-        while self.progress()? == Activity::Busy {
-            self.frames.clear();
-        }
-        Ok(self.outstanding == 0)
-    }
-}
-
 impl Drop for Worker {
     fn drop(&mut self) {
-        if matches!(self.phase, Phase::New | Phase::Disconnecting) && self.outstanding == 0 {
+        if self.phase != Phase::Exposed && self.is_idle() {
             // SAFETY: nothing is in flight, and no callback outlives the worker.
             unsafe {
                 (self.context.ucp.ucp_worker_destroy)(self.raw);

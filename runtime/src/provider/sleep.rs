@@ -6,6 +6,8 @@
 
 use super::sync::{AtomicBool, Ordering, fence};
 
+/// All zeros are a PE that is awake.
+#[repr(transparent)]
 pub(super) struct Sleep {
     asleep: AtomicBool,
 }

@@ -1,0 +1,58 @@
+//! [`Scoped`]: a thread-local that lends a reference for the length of a call.
+//!
+//! The `scoped-tls` crate does the same, but other crates cannot inline it, and every message
+//! reads one of these twice.
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+use std::thread::LocalKey;
+
+pub(crate) struct Scoped<T>(Cell<Option<NonNull<T>>>);
+
+impl<T> Scoped<T> {
+    pub(crate) const fn new() -> Self {
+        Self(Cell::new(None))
+    }
+
+    /// Lends `value` to all that `work` calls.
+    #[inline]
+    pub(crate) fn lend<R>(key: &'static LocalKey<Self>, value: &T, work: impl FnOnce() -> R) -> R {
+        struct Restore<T: 'static>(&'static LocalKey<Scoped<T>>, Option<NonNull<T>>);
+
+        impl<T> Drop for Restore<T> {
+            #[inline]
+            fn drop(&mut self) {
+                self.0.with(|scoped| scoped.0.set(self.1));
+            }
+        }
+
+        let _restore = Restore(key, key.with(|scoped| scoped.0.replace(Some(value.into()))));
+        work()
+    }
+
+    /// Calls `work` with what is lent on this thread, if anything.
+    #[inline]
+    pub(crate) fn with<R>(key: &'static LocalKey<Self>, work: impl FnOnce(Option<&T>) -> R) -> R {
+        // SAFETY: the pointer is set only while `lend`, further up this stack, borrows the value,
+        // and `work` cannot keep the reference.
+        work(key.with(|scoped| scoped.0.get()).map(|value| unsafe { value.as_ref() }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    thread_local!(static NUMBER: Scoped<u8> = const { Scoped::new() });
+
+    #[test]
+    fn a_loan_ends_with_its_call_even_on_a_panic() {
+        let lent = || Scoped::with(&NUMBER, |number| number.copied());
+        Scoped::lend(&NUMBER, &1, || {
+            let inner = || Scoped::lend(&NUMBER, &2, || std::panic::panic_any(lent()));
+            let seen = std::panic::catch_unwind::<_, ()>(inner).unwrap_err();
+            assert_eq!((seen.downcast_ref(), lent()), (Some(&Some(2_u8)), Some(1)));
+        });
+        assert_eq!(lent(), None);
+    }
+}

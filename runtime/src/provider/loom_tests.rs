@@ -1,0 +1,116 @@
+//! Every interleaving of the lock-free parts: the same source files, built on loom's primitives.
+
+#![allow(clippy::duplicate_mod)]
+
+use std::collections::VecDeque;
+use std::sync::mpsc;
+
+use loom::thread;
+use sync::Arc;
+
+use crate::buffer::Task;
+
+#[path = "ucx/lane.rs"]
+mod lane;
+#[path = "threads/ring.rs"]
+mod ring;
+#[path = "sleep.rs"]
+mod sleep;
+
+mod sync {
+    pub(super) use loom::cell::UnsafeCell;
+    pub(super) use loom::sync::Arc;
+    pub(super) use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering, fence};
+}
+
+#[test]
+fn tasks_cross_a_wrapping_ring_once_and_in_order() {
+    loom::model(|| {
+        let ((mut producer, mut consumer), (log, logged)) = (ring::new(2), mpsc::channel());
+        let sender = thread::spawn(move || {
+            let task = |number: u64| match (log.clone(), [number; 9]) {
+                (log, long) if number % 2 == 1 => Task::new(move || log.send(long[8]).unwrap()),
+                (log, _) => Task::new(move || log.send(number).unwrap()),
+            };
+            Vec::from_iter((0..4).filter(|&number| producer.push(task(number)).is_ok()))
+        });
+        let mut received = VecDeque::new();
+        consumer.drain_into(&mut received);
+        consumer.drain_into(&mut received);
+        let accepted = sender.join().unwrap();
+        consumer.drain_into(&mut received);
+        received.into_iter().for_each(Task::run);
+        assert!(accepted.starts_with(&[0, 1]));
+        assert_eq!(Vec::from_iter(logged), accepted);
+    });
+}
+
+#[test]
+fn whichever_end_of_a_ring_goes_last_drops_what_is_left() {
+    loom::model(|| {
+        let ((mut producer, mut consumer), token) = (ring::new(2), Arc::new(()));
+        let tasks = [token.clone(), token.clone()].map(|token| Task::new(move || drop(token)));
+        let sender = thread::spawn(move || tasks.map(|task| producer.push(task).is_ok()));
+        consumer.drain_into(&mut VecDeque::new());
+        drop(consumer);
+        assert_eq!(sender.join().unwrap(), [true; 2]);
+        assert_eq!(Arc::strong_count(&token), 1);
+    });
+}
+
+#[test]
+fn frames_cross_a_lane_whole_while_it_and_its_count_wrap() {
+    loom::model(|| {
+        let (lane, mut position) = lane::Lane::<4>::after(u32::MAX - 1);
+        let lane = Arc::new(lane);
+        let theirs = lane.clone();
+        let writer = thread::spawn(move || {
+            let frames = [113, 56, 57, 0, 225].map(|len| Vec::from_iter((0..len).rev()));
+            // SAFETY: this is the lane's only position.
+            Vec::from_iter(
+                frames.into_iter().filter(|frame| unsafe { theirs.write(&mut position, frame) }),
+            )
+        });
+        let read = || {
+            let mut frame = vec![9];
+            // SAFETY: only this thread reads.
+            unsafe { lane.read(&mut frame) }.then_some(frame)
+        };
+        let mut received = Vec::from_iter([read(), read()].into_iter().flatten());
+        let accepted = writer.join().unwrap();
+        received.extend(std::iter::from_fn(read));
+        assert!((2..5).contains(&accepted.len()));
+        assert_eq!(received, accepted);
+    });
+}
+
+/// A sender follows the handshake with `publish` as its fence, while the receiver goes to sleep.
+fn race_with_sleep(publish: fn()) {
+    loom::model(move || {
+        let ((mut producer, consumer), sleep) = (ring::new(2), Arc::new(sleep::Sleep::new()));
+        let theirs = sleep.clone();
+        let sender = thread::spawn(move || {
+            assert!(producer.capacity() == 2 && producer.push(Task::new(|| ())).is_ok());
+            let early = theirs.claim_waking();
+            publish();
+            early | theirs.claim_waking()
+        });
+        sleep.begin();
+        let sleeps = consumer.is_empty();
+        if !sleeps {
+            sleep.end();
+        }
+        assert!(sender.join().unwrap() || !sleeps, "slept through a message");
+    });
+}
+
+#[test]
+fn a_receiver_sees_the_message_or_is_woken() {
+    race_with_sleep(sleep::publish);
+}
+
+#[test]
+#[should_panic = "slept through a message"]
+fn the_model_finds_a_missing_fence() {
+    race_with_sleep(|| ());
+}

@@ -1,0 +1,158 @@
+//! The short cut for frames between processes on one host.
+//!
+//! Each PE has UCX allocate a segment with a [`Lane`] for every other PE. A sender that can map the
+//! segment writes frames straight into its lane, in a third of an active message's time. Where it
+//! cannot (over TCP, say), or the lane is full, frames are active messages.
+
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use crossbeam_utils::CachePadded;
+use serde::{Deserialize, Serialize};
+use ucx_sys::*;
+
+use super::context::{Context, Mapping};
+use super::lane::{self, Position};
+use crate::provider::PeId;
+use crate::provider::sleep::Sleep;
+
+type Lane = lane::Lane<512>;
+
+/// Larger jobs go without, as their segments would take the square of their PEs in lanes.
+const MOST_PES: u32 = 256;
+
+/// The beginning of a segment, which its lanes follow.
+type Head = CachePadded<Sleep>;
+
+/// Where the lane for `sender` is in the segment at `base`.
+fn lane_of(base: NonNull<Head>, sender: PeId) -> *const Lane {
+    const { assert!(align_of::<Head>() >= align_of::<Lane>()) };
+    base.as_ptr().wrapping_add(1).cast::<Lane>().wrapping_add(sender.0 as usize)
+}
+
+/// What a peer needs to map a segment.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct SegmentKey {
+    base: u64,
+    packed: Vec<u8>,
+}
+
+/// A PE's own segment.
+pub(super) struct Inlets {
+    _mapping: Mapping,
+    base: NonNull<Head>,
+    pes: u32,
+    /// The senders that have said that they use their lane, and whose turn it is.
+    open: Vec<PeId>,
+    turn: usize,
+}
+
+impl Inlets {
+    /// `None` if the job is too large, or UCX has no memory to share.
+    pub(super) fn allocate(context: &Arc<Context>, pes: u32) -> Option<(Self, SegmentKey)> {
+        if pes > MOST_PES {
+            return None;
+        }
+        let bytes = size_of::<Head>() + pes as usize * size_of::<Lane>();
+        let (mapping, base) = Mapping::allocate(context, bytes)?;
+        let base = Some(base.cast::<Head>()).filter(|base| base.is_aligned())?;
+        // SAFETY: the memory is new, and this long. Zeros are a waking PE and empty lanes.
+        unsafe { base.cast::<u8>().write_bytes(0, bytes) };
+        let key = SegmentKey { base: base.addr().get() as u64, packed: mapping.key()? };
+        Some((Self { _mapping: mapping, base, pes, open: Vec::new(), turn: 0 }, key))
+    }
+
+    pub(super) fn sleep(&self) -> &Sleep {
+        // SAFETY: the segment is mapped, and begins with a `Head`.
+        unsafe { self.base.as_ref() }
+    }
+
+    /// Starts to poll a sender's lane.
+    pub(super) fn open(&mut self, sender: PeId) {
+        if sender.0 < self.pes && !self.open.contains(&sender) {
+            self.open.push(sender);
+        }
+    }
+
+    #[inline]
+    fn lane(&self, open: usize) -> &Lane {
+        // SAFETY: the segment is mapped, and `open` lists only PEs that it has lanes for.
+        unsafe { &*lane_of(self.base, self.open[open]) }
+    }
+
+    pub(super) fn has_frame(&self) -> bool {
+        (0..self.open.len()).any(|open| self.lane(open).has_frame())
+    }
+
+    /// Replaces `frame` with one from the next lane that has any, if there is one.
+    #[inline]
+    pub(super) fn read(&mut self, frame: &mut Vec<u8>) -> bool {
+        (0..self.open.len()).any(|_| {
+            self.turn = if self.turn + 1 < self.open.len() { self.turn + 1 } else { 0 };
+            // SAFETY: only the segment's owner reads, and it is exclusively borrowed.
+            unsafe { self.lane(self.turn).read(frame) }
+        })
+    }
+}
+
+/// A PE's lane in a peer's segment.
+pub(super) struct Outlet {
+    context: Arc<Context>,
+    key: *mut ucp_rkey,
+    base: NonNull<Head>,
+    me: PeId,
+    position: Position,
+}
+
+impl Outlet {
+    /// `None` unless the peer's memory can be mapped here.
+    ///
+    /// # Safety
+    ///
+    /// `endpoint` must lead to the segment's owner, and stay open until the outlet is dropped. `me`
+    /// must be the caller, which may attach to a segment only once.
+    pub(super) unsafe fn attach(
+        context: &Arc<Context>,
+        endpoint: *mut ucp_ep,
+        segment: &SegmentKey,
+        me: PeId,
+    ) -> Option<Self> {
+        let (ucp, mut key, mut base) = (&context.ucp, ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the key is what the endpoint's peer packed, and is destroyed once.
+        unsafe {
+            if (ucp.ucp_ep_rkey_unpack)(endpoint, segment.packed.as_ptr().cast(), &mut key)
+                != UCS_OK
+            {
+                return None;
+            }
+            let mapped = (ucp.ucp_rkey_ptr)(key, segment.base, &mut base) == UCS_OK;
+            let Some(base) = NonNull::new(base.cast()).filter(|_| mapped) else {
+                (ucp.ucp_rkey_destroy)(key);
+                return None;
+            };
+            Some(Self { context: context.clone(), key, base, me, position: Position::default() })
+        }
+    }
+
+    /// The peer's.
+    #[inline]
+    pub(super) fn sleep(&self) -> &Sleep {
+        // SAFETY: the key keeps the segment mapped.
+        unsafe { self.base.as_ref() }
+    }
+
+    /// Writes `frame` if there is room, and tells whether there was.
+    #[inline]
+    pub(super) fn write(&mut self, frame: &[u8]) -> bool {
+        // SAFETY: the key keeps the segment mapped, which has a lane for each PE of the job, and
+        // this is that lane's only position.
+        unsafe { (*lane_of(self.base, self.me)).write(&mut self.position, frame) }
+    }
+}
+
+impl Drop for Outlet {
+    fn drop(&mut self) {
+        // SAFETY: the key is alive, and so is its endpoint.
+        unsafe { (self.context.ucp.ucp_rkey_destroy)(self.key) }
+    }
+}

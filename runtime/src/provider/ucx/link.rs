@@ -1,0 +1,262 @@
+//! The provider's tables, on top of one worker and its lanes.
+
+use std::collections::VecDeque;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::Address;
+use super::context::Context;
+use super::lanes::{Inlets, Outlet};
+use super::operation::{Arrival, Header, Rendezvous, Work};
+use super::worker::{Endpoint, Worker};
+use crate::buffer::{Registrar, Sink, Source};
+use crate::provider::{
+    self, Activity, Closing, FetchId, Frames, OfferId, PeId, Result, Transfers, sleep,
+};
+
+/// Another process's PE, once something has been sent to it. A job has the square of its PEs in
+/// pairs, so they are not connected in advance.
+struct Peer {
+    outlet: Option<Outlet>,
+    endpoint: Endpoint,
+    /// Listed in [`Link::unsettled`].
+    unsettled: bool,
+}
+
+pub(super) struct Link {
+    context: Arc<Context>,
+    me: PeId,
+    addresses: Arc<[Address]>,
+    // Fields drop in this order, and outlets must go before the worker.
+    peers: Vec<Peer>,
+    worker: Worker,
+    inlets: Option<Inlets>,
+    /// Each PE's place in `peers`.
+    places: FxHashMap<PeId, usize>,
+    /// Peers that may have fallen asleep just as a frame was written, as in the threads provider.
+    unsettled: Vec<usize>,
+    armed: bool,
+    closing: Option<Closing>,
+    offers_made: u64,
+    /// Offers that wait for their fetch, and fetches that wait for their offer.
+    offers: FxHashMap<OfferId, Rendezvous>,
+    fetches: FxHashMap<OfferId, (FetchId, Sink)>,
+    frames: VecDeque<Vec<u8>>,
+    fetched: VecDeque<(FetchId, Sink)>,
+}
+
+// SAFETY: the worker's thread mode is "serialized", and all that the pointers in here reach is used
+// only through `&mut self`, or is made for sharing.
+unsafe impl Send for Link {}
+
+impl Link {
+    /// A link for PE `me` of `pes`, and its address.
+    pub(super) fn new(context: &Arc<Context>, me: PeId, pes: u32) -> Result<(Self, Address)> {
+        let worker = Worker::new(context)?;
+        let (inlets, segment) = Inlets::allocate(context, pes).unzip();
+        let address = Address { worker: worker.address()?, segment };
+        let link = Self {
+            context: context.clone(),
+            me,
+            addresses: Arc::default(),
+            peers: Vec::new(),
+            worker,
+            inlets,
+            places: FxHashMap::default(),
+            unsettled: Vec::new(),
+            armed: false,
+            closing: None,
+            offers_made: 0,
+            offers: FxHashMap::default(),
+            fetches: FxHashMap::default(),
+            frames: VecDeque::new(),
+            fetched: VecDeque::new(),
+        };
+        Ok((link, address))
+    }
+
+    /// Opens the link to the PEs whose addresses these are.
+    pub(super) fn knowing(mut self, addresses: Arc<[Address]>) -> Self {
+        self.worker.expose();
+        Self { addresses, ..self }
+    }
+
+    #[inline]
+    fn place_of(&mut self, id: PeId) -> Result<usize> {
+        match self.places.get(&id) {
+            Some(&place) => Ok(place),
+            None => self.connect(id),
+        }
+    }
+
+    #[cold]
+    fn connect(&mut self, id: PeId) -> Result<usize> {
+        let (address, place) = (&self.addresses[id.0 as usize], self.peers.len());
+        let endpoint = self.worker.connect(id, &address.worker)?;
+        // SAFETY: a peer is connected once, and `close` drops its outlet before its endpoint.
+        let outlet = address.segment.as_ref().and_then(|segment| unsafe {
+            Outlet::attach(&self.context, endpoint.raw(), segment, self.me)
+        });
+        let has_lane = outlet.is_some();
+        self.peers.push(Peer { outlet, endpoint, unsettled: false });
+        self.places.insert(id, place);
+        if has_lane {
+            self.knock(place);
+        }
+        Ok(place)
+    }
+
+    /// Tells a peer to look at its lane from here. Being an active message, this also wakes it.
+    #[cold]
+    fn knock(&mut self, place: usize) {
+        self.worker.send(&self.peers[place].endpoint, Work::Knock(Header::new(self.me, 0)));
+    }
+
+    #[inline]
+    fn wake_if_asleep(&mut self, place: usize) {
+        let asleep = |outlet: &Outlet| outlet.sleep().claim_waking();
+        if self.peers[place].outlet.as_ref().is_some_and(asleep) {
+            self.knock(place);
+        }
+    }
+
+    #[inline]
+    fn settle(&mut self) {
+        if !self.unsettled.is_empty() {
+            sleep::publish();
+        }
+        while let Some(place) = self.unsettled.pop() {
+            self.peers[place].unsettled = false;
+            self.wake_if_asleep(place);
+        }
+    }
+
+    #[inline]
+    fn progress(&mut self) -> Result<Activity> {
+        let mut activity = self.worker.progress();
+        while self.worker.has_events() {
+            activity = Activity::Busy;
+            if let Some(arrival) = self.worker.next_arrival()? {
+                self.accept(arrival)?;
+            }
+        }
+        Ok(activity)
+    }
+
+    fn accept(&mut self, arrival: Arrival) -> Result<()> {
+        match arrival {
+            Arrival::LongFrame(data) | Arrival::Offer(_, data) if self.closing.is_some() => {
+                self.worker.decline(data);
+            }
+            _ if self.closing.is_some() => {}
+            Arrival::Frame(frame) => self.frames.push_back(frame),
+            Arrival::Fetched(id, sink) => self.fetched.push_back((id, sink)),
+            Arrival::Knock(header) => {
+                self.inlets.iter_mut().for_each(|inlets| inlets.open(header.sender()))
+            }
+            Arrival::LongFrame(data) => {
+                let room = vec![0; data.bytes];
+                self.worker.receive(data, Work::ReceiveFrame(room))?;
+            }
+            Arrival::Offer(header, data) => {
+                let offer = OfferId { from: header.sender(), serial: header.serial() };
+                match self.fetches.remove(&offer) {
+                    Some((id, sink)) => self.worker.receive(data, Work::Fetch(id, sink))?,
+                    None => _ = self.offers.insert(offer, data),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Frames for Link {
+    fn send(&mut self, to: PeId, frame: &mut Vec<u8>) -> Result<()> {
+        let place = self.place_of(to)?;
+        let peer = &mut self.peers[place];
+        if !peer.outlet.as_mut().is_some_and(|outlet| outlet.write(frame)) {
+            self.worker.send(&peer.endpoint, Work::SendFrame(std::mem::take(frame)));
+            return Ok(());
+        }
+        if !std::mem::replace(&mut peer.unsettled, true) {
+            self.unsettled.push(place);
+        }
+        self.wake_if_asleep(place);
+        Ok(())
+    }
+
+    fn poll(&mut self) -> Result<Activity> {
+        self.settle();
+        if let (true, Some(inlets)) = (std::mem::take(&mut self.armed), &self.inlets) {
+            inlets.sleep().end();
+        }
+        self.progress()
+    }
+
+    fn receive(&mut self, frame: &mut Vec<u8>) -> bool {
+        if let Some(arrived) = self.frames.pop_front() {
+            *frame = arrived;
+            return true;
+        }
+        self.inlets.as_mut().is_some_and(|inlets| inlets.read(frame))
+    }
+
+    fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
+        self.armed = true;
+        if let Some(inlets) = &self.inlets {
+            inlets.sleep().begin();
+            if inlets.has_frame() {
+                return Ok(None);
+            }
+        }
+        self.worker.arm()
+    }
+}
+
+impl Transfers for Link {
+    fn offer(&mut self, to: PeId, source: Source) -> Result<OfferId> {
+        let (place, serial) = (self.place_of(to)?, self.offers_made);
+        self.offers_made += 1;
+        self.worker
+            .send(&self.peers[place].endpoint, Work::Offer(Header::new(self.me, serial), source));
+        Ok(OfferId { from: self.me, serial })
+    }
+
+    fn fetch(&mut self, offer: OfferId, sink: Sink, id: FetchId) -> Result<()> {
+        match self.offers.remove(&offer) {
+            Some(data) => self.worker.receive(data, Work::Fetch(id, sink))?,
+            None => _ = self.fetches.insert(offer, (id, sink)),
+        }
+        Ok(())
+    }
+
+    fn next_fetched(&mut self) -> Option<(FetchId, Sink)> {
+        self.fetched.pop_front()
+    }
+}
+
+impl provider::Link for Link {
+    fn registrar(&self) -> Box<dyn Registrar> {
+        Box::new(self.context.clone())
+    }
+
+    fn close(&mut self, step: Closing) -> Result<bool> {
+        match (self.closing.replace(step), step) {
+            (None, Closing::Drain) => {
+                for (_, data) in self.offers.drain() {
+                    self.worker.decline(data);
+                }
+                self.worker.flush();
+            }
+            (Some(Closing::Drain), Closing::Disconnect) => {
+                let endpoints: Vec<_> = self.peers.drain(..).map(|peer| peer.endpoint).collect();
+                self.worker.disconnect(endpoints);
+            }
+            _ => {}
+        }
+        while self.progress()? == Activity::Busy {}
+        Ok(self.worker.is_idle())
+    }
+}
