@@ -12,17 +12,12 @@ use super::method::{Message, Method, Needed};
 use super::pe::Pe;
 use super::tree;
 use super::wire::{self, Decoder, Encoder, Letter};
-use crate::buffer::Task;
 
 /// What a broadcast does when it gets there.
 pub(super) trait Fanout: Sized + 'static {
     type Method: Method;
 
     fn on_holder(pe: &Pe, all: All, message: Message<Self::Method>);
-
-    fn task(all: All, message: Message<Self::Method>) -> Task {
-        Task::new(move || Pe::with(|pe| Self::on_holder(pe, all, message)))
-    }
 }
 
 pub(super) struct Broadcast<F: Fanout> {
@@ -53,7 +48,8 @@ impl<F: Fanout> Broadcast<F> {
         self.pass_on(pe);
         let holders = self.all.holders_in(pe.topology(), pe.scheduler.process().id);
         for (message, holder) in std::iter::repeat_n(self.message, holders.len()).zip(holders) {
-            pe.scheduler.send(holder, F::task(self.all, message));
+            let all = self.all;
+            pe.scheduler.send(holder, move || Pe::with(|pe| F::on_holder(pe, all, message)));
         }
     }
 }

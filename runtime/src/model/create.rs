@@ -19,7 +19,7 @@ use super::method::{Constructor, Message, Needed};
 use super::pe::Pe;
 use super::seat::Seat;
 use super::wire::{self, Decoder, Encoder, Letter};
-use crate::buffer::Task;
+
 use crate::matching::Integer;
 use crate::provider::PeId;
 
@@ -262,7 +262,7 @@ impl<K: Constructor<Chare: Chare<State = Arc<K::Chare>> + Send + Sync>> Fanout f
                 let resident = Resident::<K::Chare> { cx: Cx::new(seat()), state: branch.into() };
                 settle(pe, address.key, [resident].into());
             };
-            pe.scheduler.send(PeId(neighbour), Task::new(|| Pe::with(share)));
+            pe.scheduler.send(PeId(neighbour), || Pe::with(share));
         }
     }
 }

@@ -65,6 +65,8 @@ impl Constructed {
 #[derive(Default)]
 pub(super) struct Directory {
     households: RefCell<FxHashMap<Key, Rc<dyn Any>>>,
+    /// The collection that was found last, which most messages are for. Collections never leave.
+    recent: RefCell<Option<(CollectionId, Rc<dyn Any>)>>,
     constructed: RefCell<FxHashMap<CollectionId, Constructed>>,
     early: RefCell<FxHashMap<Key, Vec<Task>>>,
 }
@@ -78,10 +80,20 @@ fn household(key: Key) -> Key {
 impl Directory {
     #[inline]
     pub(super) fn find<C: Chare>(&self, key: Key) -> Result<Rc<Household<C>>, Absence> {
-        match self.households.borrow().get(&household(key)) {
-            Some(found) => found.clone().downcast().map_err(|_| Absence::OtherType),
-            None => Err(self.absence(key)),
+        let found = match &*self.recent.borrow() {
+            Some((id, found)) if *id == key.collection => Some(found.clone()),
+            _ => None,
+        };
+        let found = found.or_else(|| self.look_up(key)).ok_or_else(|| self.absence(key))?;
+        found.downcast().map_err(|_| Absence::OtherType)
+    }
+
+    fn look_up(&self, key: Key) -> Option<Rc<dyn Any>> {
+        let found = self.households.borrow().get(&household(key))?.clone();
+        if !key.collection.is_singletons() {
+            self.recent.replace(Some((key.collection, found.clone())));
         }
+        Some(found)
     }
 
     #[cold]
@@ -112,6 +124,7 @@ impl Directory {
     }
 
     pub(super) fn take_all(&self) -> impl Iterator<Item = Rc<dyn Any>> + use<> {
+        self.recent.take();
         self.households.take().into_values()
     }
 }

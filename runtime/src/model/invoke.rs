@@ -58,7 +58,9 @@ impl<E: Entry> Letter for Call<E> {
         self.message.staged(pe, Needed::Views, move |pe, message| {
             match pe.directory.find::<E::Chare>(key) {
                 Ok(household) => deliver(pe, &household, key.index, message),
-                Err(absence) => miss::<E>(pe, key, absence, || Self { key, message }.into_task()),
+                Err(absence) => {
+                    miss::<E>(pe, key, absence, move |pe| Self { key, message }.open(pe))
+                }
             }
         });
     }
@@ -87,7 +89,9 @@ impl<E: Entry> Fanout for CallMembers<E> {
         let key = Key { collection: all.id, index: 0 };
         let household = match pe.directory.find::<E::Chare>(key) {
             Ok(household) => household,
-            Err(absence) => return miss::<E>(pe, key, absence, || Self::task(all, message)),
+            Err(absence) => {
+                return miss::<E>(pe, key, absence, move |pe| Self::on_holder(pe, all, message));
+            }
         };
         let messages = std::iter::repeat_n(message, household.residents.len());
         for (index, message) in (household.first..).zip(messages) {
@@ -101,9 +105,9 @@ impl<E: Entry> Fanout for CallMembers<E> {
 
 /// Deals with a message whose chare is not there.
 #[cold]
-fn miss<E: Entry>(pe: &Pe, key: Key, absence: Absence, retry: impl FnOnce() -> Task) {
+fn miss<E: Entry>(pe: &Pe, key: Key, absence: Absence, retry: impl FnOnce(&Pe) + Send + 'static) {
     match absence {
-        Absence::NotYetCreated => pe.directory.hold(key, retry()),
+        Absence::NotYetCreated => pe.directory.hold(key, Task::new(|| Pe::with(retry))),
         Absence::Destroyed => undeliverable::<E>(pe, "the chare was destroyed"),
         Absence::OtherType => undeliverable::<E>(pe, "the proxy is that of another type of chare"),
     }

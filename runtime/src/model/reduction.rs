@@ -16,7 +16,7 @@ use super::reduce::Reducer;
 use super::seat::Seat;
 use super::tree::Gathering;
 use super::wire::{self, Decoder, Encoder, Letter};
-use crate::buffer::Task;
+
 use crate::provider::PeId;
 use crate::scheduler::Site;
 
@@ -184,8 +184,7 @@ pub(super) fn contribute<T: Param, R: Reducer<T>>(
         add(pe, all, id, site, total);
     } else {
         // A nodegroup's entry, away from the PE that stands for its branch.
-        let task = Task::new(move || Pe::with(|pe| add(pe, all, id, site, total)));
-        pe.scheduler.send(seat.address.pe, task);
+        pe.scheduler.send(seat.address.pe, move || Pe::with(|pe| add(pe, all, id, site, total)));
     }
 }
 

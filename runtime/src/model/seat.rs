@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::address::{All, One};
 use super::chare::{Failure, Result};
 use super::pe::Pe;
-use crate::buffer::{Scoped, Task};
+use crate::buffer::Scoped;
 use crate::matching::{BranchId, PostId, Posting, PrivateTags, Tag};
 use crate::provider::launch::Ending;
 use crate::scheduler::{MethodInfo, Site};
@@ -117,7 +117,7 @@ impl Seat {
                 if waiter.pe == pe.scheduler.id() {
                     meet(pe);
                 } else {
-                    pe.scheduler.send(waiter.pe, Task::new(|| Pe::with(meet)));
+                    pe.scheduler.send(waiter.pe, || Pe::with(meet));
                 }
             }
             id

@@ -28,19 +28,16 @@ pub(super) trait Letter: Sized + Send + 'static {
         std::any::type_name::<Self>().into()
     }
 
-    #[inline]
-    fn into_task(self) -> Task {
-        Task::new(move || Pe::with(|pe| self.open(pe)))
-    }
-
     /// Has any PE open it, later.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     fn send(self, pe: &Pe, to: PeId) {
         if pe.scheduler.is_near(to) {
-            pe.scheduler.send(to, self.into_task());
+            pe.scheduler.send(to, move || Pe::with(|pe| self.open(pe)));
         } else {
-            self.transmit(pe, to);
+            // A move, so that the other branch can keep the letter in registers.
+            let letter = self;
+            letter.transmit(pe, to);
         }
     }
 

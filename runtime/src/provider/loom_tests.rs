@@ -2,7 +2,6 @@
 
 #![allow(clippy::duplicate_mod)]
 
-use std::collections::VecDeque;
 use std::sync::mpsc;
 
 use loom::thread;
@@ -21,6 +20,36 @@ mod sync {
     pub(super) use loom::cell::UnsafeCell;
     pub(super) use loom::sync::Arc;
     pub(super) use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering, fence};
+
+    /// A cell for every 64 bytes, as that is how finely a lane divides them.
+    pub(super) struct Bytes<const N: usize>(Vec<UnsafeCell<[u8; 64]>>);
+
+    impl<const N: usize> Bytes<N> {
+        pub(super) unsafe fn write(&self, start: usize, bytes: &[u8]) {
+            for (cell, chunk) in self.0[start / 64..].iter().zip(bytes.chunks(64)) {
+                // SAFETY: loom panics on a race.
+                cell.with_mut(|line| unsafe { (&mut *line)[..chunk.len()].copy_from_slice(chunk) });
+            }
+        }
+
+        pub(super) unsafe fn append_to(&self, bytes: &mut Vec<u8>, range: std::ops::Range<usize>) {
+            for start in range.clone().step_by(64) {
+                // SAFETY: loom panics on a race.
+                let line = self.0[start / 64].with(|line| unsafe { *line });
+                bytes.extend(line.iter().take(range.end - start));
+            }
+        }
+    }
+
+    impl<const N: usize> Default for Bytes<N> {
+        fn default() -> Self {
+            Self((0..N.div_ceil(64)).map(|_| UnsafeCell::new([0; 64])).collect())
+        }
+    }
+}
+
+fn push(producer: &mut ring::Producer, task: Task) -> bool {
+    producer.vacancy().map(|slot| slot.fill(task)).is_some()
 }
 
 #[test]
@@ -32,14 +61,11 @@ fn tasks_cross_a_wrapping_ring_once_and_in_order() {
                 (log, long) if number % 2 == 1 => Task::new(move || log.send(long[8]).unwrap()),
                 (log, _) => Task::new(move || log.send(number).unwrap()),
             };
-            Vec::from_iter((0..4).filter(|&number| producer.push(task(number)).is_ok()))
+            Vec::from_iter((0..4).filter(|&number| push(&mut producer, task(number))))
         });
-        let mut received = VecDeque::new();
-        consumer.drain_into(&mut received);
-        consumer.drain_into(&mut received);
+        (0..3).filter_map(|_| consumer.pop()).for_each(Task::run);
         let accepted = sender.join().unwrap();
-        consumer.drain_into(&mut received);
-        received.into_iter().for_each(Task::run);
+        std::iter::from_fn(|| consumer.pop()).for_each(Task::run);
         assert!(accepted.starts_with(&[0, 1]));
         assert_eq!(Vec::from_iter(logged), accepted);
     });
@@ -50,22 +76,21 @@ fn whichever_end_of_a_ring_goes_last_drops_what_is_left() {
     loom::model(|| {
         let ((mut producer, mut consumer), token) = (ring::new(2), Arc::new(()));
         let tasks = [token.clone(), token.clone()].map(|token| Task::new(move || drop(token)));
-        let sender = thread::spawn(move || tasks.map(|task| producer.push(task).is_ok()));
-        consumer.drain_into(&mut VecDeque::new());
-        drop(consumer);
+        let sender = thread::spawn(move || tasks.map(|task| push(&mut producer, task)));
+        drop((consumer.pop(), consumer));
         assert_eq!(sender.join().unwrap(), [true; 2]);
         assert_eq!(Arc::strong_count(&token), 1);
     });
 }
 
 #[test]
-fn frames_cross_a_lane_whole_while_it_and_its_count_wrap() {
+fn frames_cross_a_lane_whole_while_it_and_its_counts_wrap() {
     loom::model(|| {
-        let (lane, mut position) = lane::Lane::<4>::after(u32::MAX - 1);
+        let (lane, mut position) = lane::Lane::<2, 128>::about_to_wrap();
         let lane = Arc::new(lane);
         let theirs = lane.clone();
         let writer = thread::spawn(move || {
-            let frames = [113, 56, 57, 0, 225].map(|len| Vec::from_iter((0..len).rev()));
+            let frames = [113, 56, 57, 0, 129].map(|len| Vec::from_iter((0..len).rev()));
             // SAFETY: this is the lane's only position.
             Vec::from_iter(
                 frames.into_iter().filter(|frame| unsafe { theirs.write(&mut position, frame) }),
@@ -90,7 +115,7 @@ fn race_with_sleep(publish: fn()) {
         let ((mut producer, consumer), sleep) = (ring::new(2), Arc::new(sleep::Sleep::new()));
         let theirs = sleep.clone();
         let sender = thread::spawn(move || {
-            assert!(producer.capacity() == 2 && producer.push(Task::new(|| ())).is_ok());
+            assert!(producer.capacity() == 2 && push(&mut producer, Task::new(|| ())));
             let early = theirs.claim_waking();
             publish();
             early | theirs.claim_waking()

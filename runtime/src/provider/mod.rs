@@ -21,7 +21,6 @@ mod topology;
 pub(crate) mod ucx;
 mod wait;
 
-use std::collections::VecDeque;
 use std::os::fd::BorrowedFd;
 
 use serde::{Deserialize, Serialize};
@@ -59,10 +58,13 @@ impl Activity {
 /// Closures, moved reliably between PEs that share memory.
 pub(crate) trait Tasks {
     /// Never blocks. The receiver may stay asleep until the sender's next poll.
-    fn send(&mut self, to: PeId, task: Task);
+    fn send(&mut self, to: PeId, work: impl FnOnce() + Send + 'static);
 
-    /// Appends what has arrived.
-    fn poll(&mut self, arrived: &mut VecDeque<Task>);
+    /// Makes progress.
+    fn poll(&mut self);
+
+    /// A task that has arrived.
+    fn receive(&mut self) -> Option<Task>;
 
     /// A descriptor that becomes readable when there is something to poll, or `None` if there is
     /// already. Call it between two polls.

@@ -93,13 +93,13 @@ impl Scheduler {
         self.ready.borrow_mut().push_back(task);
     }
 
-    /// Runs `task` later, on a PE of this process.
-    #[inline]
-    pub(crate) fn send(&self, to: PeId, task: Task) {
+    /// Runs `work` later, on a PE of this process.
+    #[inline(always)]
+    pub(crate) fn send(&self, to: PeId, work: impl FnOnce() + Send + 'static) {
         if to == self.id {
-            self.enqueue(task);
+            self.enqueue(Task::new(work));
         } else {
-            self.port.borrow_mut().send(to, task);
+            self.port.borrow_mut().send(to, work);
         }
     }
 
@@ -148,8 +148,9 @@ impl Scheduler {
         let networked = self.link.borrow().is_some();
         let (mut frame, mut since_network) = (Vec::new(), 0);
         loop {
-            self.port.borrow_mut().poll(&mut self.ready.borrow_mut());
-            let ran = self.run_round();
+            self.port.borrow_mut().poll();
+            let ran = self.run_round(|| self.port.borrow_mut().receive())
+                + self.run_round(|| self.ready.borrow_mut().pop_front());
             let mut activity = Activity::busy_if(ran > 0);
             since_network += ran;
             if networked && (ran == 0 || since_network >= TASKS_PER_NETWORK_POLL) {
@@ -167,15 +168,16 @@ impl Scheduler {
         }
     }
 
-    /// Runs some of the tasks that are ready, and returns how many.
+    /// Runs some of the tasks that `next` gives, and returns how many.
     #[inline]
-    fn run_round(&self) -> usize {
-        let round = self.ready.borrow().len().min(ROUND);
-        for _ in (0..round).take_while(|_| !self.process.has_ended()) {
-            let task = self.ready.borrow_mut().pop_front();
-            task.expect("counted above").run();
+    fn run_round(&self, next: impl Fn() -> Option<Task>) -> usize {
+        for ran in 0..ROUND {
+            match next() {
+                Some(task) if !self.process.has_ended() => task.run(),
+                _ => return ran,
+            }
         }
-        round
+        ROUND
     }
 
     /// Hands the client what has come, with the link free for it to use.

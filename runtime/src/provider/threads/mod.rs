@@ -102,6 +102,10 @@ pub(crate) struct Port {
     /// fence, which would stall every send for a cache miss, so the next poll does it for all.
     unsettled: Vec<usize>,
     inlets: Vec<(PeId, Consumer)>,
+    /// The inlet that was read last.
+    turn: usize,
+    /// Tasks from the mailbox and from rings that have been replaced.
+    backlog: VecDeque<Task>,
     spare_mail: Vec<Mail>,
     armed: bool,
 }
@@ -117,18 +121,20 @@ impl Port {
             unsettled: Vec::with_capacity(mailboxes.len()),
             mailboxes,
             inlets: Vec::new(),
+            turn: 0,
+            backlog: VecDeque::new(),
             spare_mail: Vec::new(),
             armed: false,
         }
     }
 
     #[cold]
-    fn start_ring(&mut self, rank: usize, task: Task) {
+    fn start_ring(&mut self, rank: usize) {
         let ring = &mut self.outlets[rank].ring;
         let capacity =
             ring.as_ref().map_or(FIRST_RING, |full| LARGEST_RING.min(2 * full.capacity()));
-        let (mut producer, consumer) = ring::new(capacity);
-        assert!(producer.push(task).is_ok(), "a new ring has room");
+        let (producer, consumer) = ring::new(capacity);
+
         *ring = Some(producer);
         // A PE stops only when the job is over, and then messages no longer matter.
         _ = self.mailboxes[rank].put(Mail::Ring(self.me, consumer));
@@ -147,16 +153,19 @@ impl Port {
     }
 
     #[cold]
-    fn read_mail(&mut self, arrived: &mut VecDeque<Task>) {
+    fn read_mail(&mut self) {
         if let Some(mail) = &mut *self.mine.mail.lock() {
             self.mine.has_mail.store(false, Relaxed);
             std::mem::swap(mail, &mut self.spare_mail);
         }
         for mail in self.spare_mail.drain(..) {
             match mail {
-                Mail::Task(task) => arrived.push_back(task),
+                Mail::Task(task) => self.backlog.push_back(task),
                 Mail::Ring(from, ring) => match self.inlets.iter_mut().find(|old| old.0 == from) {
-                    Some((_, full)) => std::mem::replace(full, ring).drain_into(arrived),
+                    Some((_, full)) => {
+                        self.backlog.extend(std::iter::from_fn(|| full.pop()));
+                        *full = ring;
+                    }
                     None => self.inlets.push((from, ring)),
                 },
             }
@@ -165,43 +174,52 @@ impl Port {
 }
 
 impl Tasks for Port {
-    #[inline]
-    fn send(&mut self, to: PeId, task: Task) {
+    #[inline(always)]
+    fn send(&mut self, to: PeId, work: impl FnOnce() + Send + 'static) {
         let rank = (to.0 - self.first.0) as usize;
-        let outlet = &mut self.outlets[rank];
-        let pushed = match &mut outlet.ring {
-            Some(ring) => ring.push(task),
-            None => Err(task),
-        };
-        if let Err(task) = pushed {
-            self.start_ring(rank, task);
-        } else if !outlet.unsettled {
-            outlet.unsettled = true;
+        loop {
+            match self.outlets[rank].ring.as_mut().and_then(Producer::vacancy) {
+                Some(slot) => break slot.fill(Task::new(work)),
+                None => self.start_ring(rank),
+            }
+        }
+        if !std::mem::replace(&mut self.outlets[rank].unsettled, true) {
             self.unsettled.push(rank);
         }
         self.mailboxes[rank].wake_if_asleep();
     }
 
     #[inline]
-    fn poll(&mut self, arrived: &mut VecDeque<Task>) {
+    fn poll(&mut self) {
         self.settle();
         if std::mem::take(&mut self.armed) {
             self.mine.sleep.end();
             self.mine.doorbell.clear();
         }
-
         if self.mine.has_mail.load(Relaxed) {
-            self.read_mail(arrived);
+            self.read_mail();
         }
-        for (_, ring) in &mut self.inlets {
-            ring.drain_into(arrived);
+    }
+
+    #[inline]
+    fn receive(&mut self) -> Option<Task> {
+        if !self.backlog.is_empty() {
+            return self.backlog.pop_front();
         }
+        for _ in 0..self.inlets.len() {
+            self.turn = if self.turn + 1 < self.inlets.len() { self.turn + 1 } else { 0 };
+            if let Some(task) = self.inlets[self.turn].1.pop() {
+                return Some(task);
+            }
+        }
+        None
     }
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
         self.armed = true;
         self.mine.sleep.begin();
         let empty = !self.mine.has_mail.load(Relaxed)
+            && self.backlog.is_empty()
             && self.inlets.iter().all(|(_, ring)| ring.is_empty());
         empty.then(|| self.mine.doorbell.as_fd())
     }
@@ -226,21 +244,26 @@ mod tests {
         [4, 5].map(|me| Port::new(PeId(me), PeId(4), mailboxes.clone()))
     }
 
+    fn run_all(port: &mut Port) {
+        port.poll();
+        std::iter::from_fn(|| port.receive()).for_each(Task::run);
+    }
+
     #[test]
     fn a_burst_beyond_any_ring_arrives_whole_and_in_order() {
         let ([mut sender, mut receiver], (log, logged)) = (pair(), mpsc::channel());
-        let (count, mut arrived) = (5 * LARGEST_RING, VecDeque::new());
+        let count = 5 * LARGEST_RING;
         for number in 0..count {
             let log = log.clone();
-            sender.send(PeId(5), Task::new(move || log.send(number).unwrap()));
+            sender.send(PeId(5), move || log.send(number).unwrap());
             if number % 9001 == 100 {
-                receiver.poll(&mut arrived);
+                run_all(&mut receiver);
             }
         }
         assert!(receiver.arm().is_none());
-        receiver.poll(&mut arrived);
+        run_all(&mut receiver);
         assert!(receiver.arm().is_some());
-        arrived.into_iter().for_each(Task::run);
+
         assert!(logged.try_iter().eq(0..count));
     }
 
@@ -249,13 +272,13 @@ mod tests {
         let ([mut sender, receiver], token) = (pair(), Arc::new(()));
         let task = || {
             let token = token.clone();
-            Task::new(move || drop(token))
+            move || drop(token)
         };
         let mailbox = receiver.mine.clone();
         sender.send(PeId(5), task());
-        assert!(mailbox.submit(task()).is_ok());
+        assert!(mailbox.submit(Task::new(task())).is_ok());
         drop((sender, receiver));
-        assert!(mailbox.submit(task()).is_err());
+        assert!(mailbox.submit(Task::new(task())).is_err());
         assert_eq!(Arc::strong_count(&token), 1);
     }
 }

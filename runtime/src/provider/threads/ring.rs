@@ -3,7 +3,6 @@
 //! Each slot carries its own sequence number in the cache line that holds a short task, so that
 //! costs one line transfer. The usual ring, with a shared tail index, costs two in a row.
 
-use std::collections::VecDeque;
 use std::mem::MaybeUninit;
 
 use crossbeam_utils::CachePadded;
@@ -83,21 +82,30 @@ impl Producer {
         self.ring.slots.len()
     }
 
-    /// Returns the value if the ring is full.
+    /// The next slot, unless the ring is full.
     #[inline]
-    pub(super) fn push(&mut self, value: Task) -> Result<(), Task> {
+    pub(super) fn vacancy(&mut self) -> Option<Vacancy<'_>> {
         if self.pushed == self.limit {
             self.limit = self.ring.popped.load(Ordering::Acquire).wrapping_add(self.capacity());
-            if self.pushed == self.limit {
-                return Err(value);
-            }
         }
-        let slot = self.ring.slot(self.pushed);
-        // SAFETY: the consumer has taken the slot's last value, and waits for the stamp.
-        slot.value.with_mut(|room| unsafe { value.write(room.cast()) });
-        self.pushed = self.pushed.wrapping_add(1);
-        slot.stamp.store(self.pushed, Ordering::Release);
-        Ok(())
+        (self.pushed != self.limit)
+            .then(|| Vacancy { slot: self.ring.slot(self.pushed), pushed: &mut self.pushed })
+    }
+}
+
+/// A free slot. Filling it cannot fail, so the compiler builds the task right there.
+pub(super) struct Vacancy<'a> {
+    slot: &'a Slot,
+    pushed: &'a mut usize,
+}
+
+impl Vacancy<'_> {
+    #[inline(always)]
+    pub(super) fn fill(self, task: Task) {
+        // SAFETY: the consumer has taken the slot's last task, and waits for the stamp.
+        self.slot.value.with_mut(|room| unsafe { task.write(room.cast()) });
+        *self.pushed = self.pushed.wrapping_add(1);
+        self.slot.stamp.store(*self.pushed, Ordering::Release);
     }
 }
 
@@ -110,13 +118,9 @@ impl Consumer {
         self.ring.front().is_none()
     }
 
-    /// Takes one lap at most, which is all there is once the producer has stopped.
     #[inline]
-    pub(super) fn drain_into(&mut self, values: &mut VecDeque<Task>) {
-        for _ in 0..self.ring.slots.len() {
-            // SAFETY: this is the only consumer, and it is exclusively borrowed.
-            let Some(value) = (unsafe { self.ring.pop() }) else { break };
-            values.push_back(value);
-        }
+    pub(super) fn pop(&mut self) -> Option<Task> {
+        // SAFETY: this is the only consumer, and it is exclusively borrowed.
+        unsafe { self.ring.pop() }
     }
 }

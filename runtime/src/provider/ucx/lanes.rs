@@ -16,7 +16,7 @@ use super::lane::{self, Position};
 use crate::provider::PeId;
 use crate::provider::sleep::Sleep;
 
-type Lane = lane::Lane<512>;
+type Lane = lane::Lane<256, { 32 << 10 }>;
 
 /// Larger jobs go without, as their segments would take the square of their PEs in lanes.
 const MOST_PES: u32 = 256;
