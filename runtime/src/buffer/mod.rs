@@ -19,6 +19,7 @@ mod task;
 
 pub use element::{ElementType, Plain};
 pub use owned::Buffer;
+pub(crate) use owned::Excess;
 pub(crate) use pool::{Pool, Registrar, Registration};
 pub use region::Region;
 pub(crate) use scoped::Scoped;

@@ -7,6 +7,14 @@ use std::ops::{Deref, DerefMut};
 use super::element::{ElementType, Plain};
 use super::storage::{Sink, Storage};
 
+/// What a post does with a message that is too long for it.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(usize)]
+pub(crate) enum Excess {
+    Refuse,
+    Truncate,
+}
+
 /// Owned memory that a `nocopypost` parameter is received into. It derefs to a slice.
 ///
 /// Posting moves the buffer into the runtime, and the regular entry gets it back, filled. It comes
@@ -21,7 +29,7 @@ use super::storage::{Sink, Storage};
 /// ```
 pub struct Buffer<T> {
     pub(crate) sink: Sink,
-    pub(crate) truncates: bool,
+    pub(crate) excess: Excess,
     element: PhantomData<T>,
 }
 
@@ -29,7 +37,7 @@ impl<T: Plain> Buffer<T> {
     #[inline]
     pub(crate) fn from_sink(sink: Sink) -> Self {
         debug_assert!(sink.element() == ElementType::of::<T>());
-        Self { sink, truncates: false, element: PhantomData }
+        Self { sink, excess: Excess::Refuse, element: PhantomData }
     }
 
     /// `len` zeros. On a PE, a buffer of 8 KiB or more comes from a pool of page-aligned memory
@@ -70,7 +78,7 @@ impl<T: Plain> Buffer<T> {
     /// Otherwise such a message ends the job.
     #[must_use]
     pub fn truncating(self) -> Self {
-        Self { truncates: true, ..self }
+        Self { excess: Excess::Truncate, ..self }
     }
 
     /// Where the first element lives. For a strided part of a region that is in the region, whereas

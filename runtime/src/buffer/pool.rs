@@ -1,6 +1,6 @@
 //! Each PE's pool of page-aligned memory, registered with the network once and then reused.
 
-use std::alloc::{Layout, alloc_zeroed, dealloc, handle_alloc_error};
+use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
 use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
@@ -43,24 +43,26 @@ unsafe impl Send for Allocation {}
 unsafe impl Sync for Allocation {}
 
 impl Allocation {
-    fn zeroed(bytes: usize, align: usize) -> Self {
+    fn new(bytes: usize, align: usize, contents: Contents<'_>) -> Self {
         let layout = Layout::from_size_align(bytes.max(1), align)
             .expect("the buffer is larger than the address space");
-        let start = if align == HUGE_PAGE {
-            // SAFETY: the layout is not empty, and the advice, which may be ignored, and the zeros
-            // cover just the new block. The advice has to come before the pages are touched.
-            unsafe {
-                NonNull::new(std::alloc::alloc(layout)).inspect(|start| {
-                    let advice = rustix::mm::Advice::LinuxHugepage;
-                    _ = rustix::mm::madvise(start.as_ptr().cast(), bytes, advice);
-                    start.write_bytes(0, bytes);
-                })
+        // SAFETY: the layout is not empty.
+        let start =
+            NonNull::new(unsafe { alloc(layout) }).unwrap_or_else(|| handle_alloc_error(layout));
+        let copied = if let Contents::Copy(source) = contents { source.len() } else { 0 };
+        // SAFETY: all of this stays within the new block, and initialises it. The advice may be
+        // ignored, and has to come before the pages are touched.
+        unsafe {
+            if align == HUGE_PAGE {
+                _ = rustix::mm::madvise(
+                    start.as_ptr().cast(),
+                    bytes,
+                    rustix::mm::Advice::LinuxHugepage,
+                );
             }
-        } else {
-            // SAFETY: the layout is not empty.
-            NonNull::new(unsafe { alloc_zeroed(layout) })
-        };
-        let start = start.unwrap_or_else(|| handle_alloc_error(layout));
+            start.add(copied).write_bytes(0, bytes - copied);
+            contents.copy_to(start);
+        }
         Self { start, layout, registration: None }
     }
 }
@@ -68,17 +70,31 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         self.registration = None;
-        // SAFETY: allocated in `zeroed` with this layout.
+        // SAFETY: allocated in `new` with this layout.
         unsafe { dealloc(self.start.as_ptr(), self.layout) }
     }
 }
 
 /// What a new block must hold.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Contents {
+#[derive(Clone, Copy)]
+pub(super) enum Contents<'a> {
     Zeros,
+    /// At its start.
+    Copy(&'a [u8]),
     /// Initialised, but about to be overwritten.
     Any,
+}
+
+impl Contents<'_> {
+    /// # Safety
+    ///
+    /// `start` must be the caller's own, with room for a copy.
+    unsafe fn copy_to(self, start: NonNull<u8>) {
+        if let Self::Copy(source) = self {
+            // SAFETY: the caller's promise.
+            unsafe { start.as_ptr().copy_from_nonoverlapping(source.as_ptr(), source.len()) }
+        }
+    }
 }
 
 /// Memory that goes back to its pool when dropped, or is freed if the pool is gone.
@@ -89,10 +105,14 @@ pub(super) struct Block {
 
 impl Block {
     /// At least `bytes` bytes, from this thread's pool if it has one. `align` is at most a page.
-    pub(super) fn new(bytes: usize, align: usize, contents: Contents) -> Self {
+    pub(super) fn new(bytes: usize, align: usize, contents: Contents<'_>) -> Self {
+        assert!(!matches!(contents, Contents::Copy(source) if source.len() > bytes));
         Scoped::with(&CURRENT, |pool| match pool {
             Some(pool) if bytes >= SMALLEST_POOLED => pool.take(bytes, contents),
-            _ => Self { allocation: Some(Allocation::zeroed(bytes, align)), home: Weak::new() },
+            _ => Self {
+                allocation: Some(Allocation::new(bytes, align, contents)),
+                home: Weak::new(),
+            },
         })
     }
 
@@ -130,17 +150,20 @@ impl Pool {
         Scoped::lend(&CURRENT, &Arc::new(Self { idle: Mutex::default(), registrar }), work)
     }
 
-    fn take(self: &Arc<Self>, bytes: usize, contents: Contents) -> Block {
+    fn take(self: &Arc<Self>, bytes: usize, contents: Contents<'_>) -> Block {
         let size = size_class(bytes);
         let allocation = match self.reuse(size) {
             Some(allocation) => {
-                if contents == Contents::Zeros {
-                    // SAFETY: an idle block has no other user, and `bytes <= size`.
-                    unsafe { allocation.start.write_bytes(0, bytes) };
+                // SAFETY: an idle block has no other user, and has room for `bytes`.
+                unsafe {
+                    if let Contents::Zeros = contents {
+                        allocation.start.write_bytes(0, bytes);
+                    }
+                    contents.copy_to(allocation.start);
                 }
                 allocation
             }
-            None => self.allocate(size),
+            None => self.allocate(size, contents),
         };
         Block { allocation: Some(allocation), home: Arc::downgrade(self) }
     }
@@ -152,8 +175,9 @@ impl Pool {
         idle.blocks.remove(newest)
     }
 
-    fn allocate(&self, size: usize) -> Allocation {
-        let mut block = Allocation::zeroed(size, if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE });
+    fn allocate(&self, size: usize, contents: Contents<'_>) -> Allocation {
+        let mut block =
+            Allocation::new(size, if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE }, contents);
         if let Some(registrar) = &self.registrar {
             // SAFETY: an `Allocation` drops its registration before it frees its memory.
             block.registration = unsafe { registrar.register(block.start, size) };

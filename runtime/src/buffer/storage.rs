@@ -75,7 +75,7 @@ struct Scattered {
 }
 
 impl Storage {
-    fn allocate(element: &'static ElementType, bytes: usize, contents: Contents) -> Self {
+    fn allocate(element: &'static ElementType, bytes: usize, contents: Contents<'_>) -> Self {
         let block = Block::new(bytes, element.align, contents);
         Self { start: block.start(), bytes, element, owner: Owner::Block(block) }
     }
@@ -202,9 +202,7 @@ impl Source {
     }
 
     pub(crate) fn copy_of(element: &'static ElementType, bytes: &[u8]) -> Self {
-        let mut sink = Sink::scratch(element, bytes.len());
-        sink.bytes_mut().copy_from_slice(bytes);
-        sink.into()
+        Self::new(Storage::allocate(element, bytes.len(), Contents::Copy(bytes)))
     }
 
     #[inline]

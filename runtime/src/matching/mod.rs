@@ -23,13 +23,13 @@ pub use tag::{Integer, Tag, TagValue};
 use transfer::MessageId;
 pub(crate) use transfer::Transfers;
 
-use crate::buffer::Sink;
+use crate::buffer::{Excess, Sink};
 use crate::provider::PeId;
 
 /// A buffer that waits for a message.
 pub(crate) struct Posting {
     pub(crate) sink: Sink,
-    pub(crate) truncates: bool,
+    pub(crate) excess: Excess,
 }
 
 /// Names a post, for cancelling it.

@@ -6,8 +6,11 @@ use crate::provider::OfferId;
 /// One buffer of a message.
 pub struct Payload(pub(crate) Carried);
 
+// Here and in what else a post moves about, every field is a whole word. With smaller ones the
+// compiler copies at odd offsets, and each such copy stalls on the stores before it.
+#[repr(usize)]
 pub(crate) enum Carried {
-    /// So short that a copy in the message is cheaper than sharing.
+    /// A word at most, for which a copy in the message is cheaper than sharing.
     Tiny(Tiny),
     /// In this process: the sender's own memory, or a copy that came with the message.
     Here(Source),
@@ -15,30 +18,29 @@ pub(crate) enum Carried {
     Offered(Box<Offer>),
 }
 
-type TinyRoom = [u64; 2];
-
 #[derive(Clone, Copy)]
 pub(crate) struct Tiny {
-    len: u8,
-    room: TinyRoom,
+    len: usize,
+    word: u64,
 }
 
 impl Tiny {
     #[inline]
     fn holds(element: &ElementType, bytes: usize) -> bool {
-        bytes <= size_of::<TinyRoom>() && element.align <= align_of::<TinyRoom>()
+        bytes <= size_of::<u64>() && element.align <= align_of::<u64>()
     }
 
     #[inline]
     fn new(bytes: &[u8]) -> Self {
-        let mut tiny = Self { len: bytes.len() as u8, room: [0; 2] };
-        bytemuck::bytes_of_mut(&mut tiny.room)[..bytes.len()].copy_from_slice(bytes);
-        tiny
+        let word = bytes
+            .try_into()
+            .unwrap_or_else(|_| std::array::from_fn(|at| *bytes.get(at).unwrap_or(&0)));
+        Self { len: bytes.len(), word: u64::from_ne_bytes(word) }
     }
 
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
-        &bytemuck::bytes_of(&self.room)[..self.len.into()]
+        &bytemuck::bytes_of(&self.word)[..self.len]
     }
 }
 
@@ -52,7 +54,7 @@ pub(crate) struct Offer {
 const STAGED: &str = "a payload is staged before it is read or passed on";
 
 impl Payload {
-    pub(crate) const EMPTY: Self = Self(Carried::Tiny(Tiny { len: 0, room: [0; 2] }));
+    pub(crate) const EMPTY: Self = Self(Carried::Tiny(Tiny { len: 0, word: 0 }));
 
     /// A sender's buffer.
     #[inline]
@@ -89,7 +91,7 @@ impl Payload {
     #[inline]
     pub(crate) fn byte_len(&self) -> usize {
         match &self.0 {
-            Carried::Tiny(tiny) => tiny.len.into(),
+            Carried::Tiny(tiny) => tiny.len,
             Carried::Here(source) => source.byte_len(),
             Carried::Offered(offer) => offer.bytes,
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use super::{Payload, Posting, Tag};
-use crate::buffer::{Buffer, Plain, Sink};
+use crate::buffer::{Buffer, Excess, Plain, Sink};
 use crate::scheduler::{BufferInfo, Site};
 
 /// One parameter. Its data is in `payload` at first, and at last in `buffer`.
@@ -136,12 +136,12 @@ impl Filled<'_> {
 impl<T> From<Buffer<T>> for Posting {
     #[inline]
     fn from(buffer: Buffer<T>) -> Self {
-        Self { sink: buffer.sink, truncates: buffer.truncates }
+        Self { sink: buffer.sink, excess: buffer.excess }
     }
 }
 
 impl From<Sink> for Posting {
     fn from(sink: Sink) -> Self {
-        Self { sink, truncates: false }
+        Self { sink, excess: Excess::Refuse }
     }
 }

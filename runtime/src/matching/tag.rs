@@ -31,7 +31,7 @@ mod sealed {
     pub trait Pack {
         /// The bits, and how many fields they came from.
         #[track_caller]
-        fn pack(self) -> (u64, u8);
+        fn pack(self) -> (u64, u32);
     }
 }
 
@@ -55,7 +55,7 @@ impl<I: Integer> TagValue for I {}
 
 impl<I: Integer> sealed::Pack for I {
     #[inline]
-    fn pack(self) -> (u64, u8) {
+    fn pack(self) -> (u64, u32) {
         let value = self.widen();
         let fits = (i64::MIN.into()..=u64::MAX.into()).contains(&value);
         assert!(fits, "a tag has 64 bits, too few for {value}");
@@ -68,7 +68,7 @@ const WIDTHS: [&[u32]; 5] = [&[], &[64], &[32, 32], &[32, 16, 16], &[16; 4]];
 
 #[inline]
 #[track_caller]
-fn pack_fields<const N: usize>(fields: [i128; N]) -> (u64, u8) {
+fn pack_fields<const N: usize>(fields: [i128; N]) -> (u64, u32) {
     let mut bits = 0;
     for (field, &width) in fields.into_iter().zip(WIDTHS[N]) {
         let largest = (1 << width) - 1;
@@ -78,7 +78,7 @@ fn pack_fields<const N: usize>(fields: [i128; N]) -> (u64, u8) {
         );
         bits = bits << width | field as u64;
     }
-    (bits, N as u8)
+    (bits, N as u32)
 }
 
 macro_rules! tuples {
@@ -88,7 +88,7 @@ macro_rules! tuples {
 
         impl<$($field: Integer),*> sealed::Pack for ($($field,)*) {
             #[inline]
-            fn pack(self) -> (u64, u8) {
+            fn pack(self) -> (u64, u32) {
                 pack_fields([$(self.$at.widen()),*])
             }
         }
@@ -99,6 +99,7 @@ tuples!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
 
 /// Who shares a tag.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(u32)]
 pub(crate) enum Scope {
     Chare,
     Pe,
@@ -122,7 +123,7 @@ pub struct Tag {
     bits: u64,
     scope: Scope,
     /// Only for showing the tag as it was written.
-    fields: u8,
+    fields: u32,
 }
 
 impl Tag {
@@ -187,7 +188,7 @@ impl fmt::Display for Tag {
             return write!(f, "{}", self.bits as i64);
         }
         let (mut tuple, mut rest) = (f.debug_tuple(""), self.bits);
-        for &width in WIDTHS[usize::from(self.fields)] {
+        for &width in WIDTHS[self.fields as usize] {
             tuple.field(&(rest >> (64 - width)));
             rest <<= width;
         }

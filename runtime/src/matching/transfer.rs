@@ -7,7 +7,7 @@ use std::rc::Rc;
 use slab::Slab;
 
 use super::{Carried, Offer, Post, Posting, Waiter};
-use crate::buffer::{ElementType, Sink, Source, Task};
+use crate::buffer::{ElementType, Excess, Sink, Source, Task};
 use crate::provider::FetchId;
 use crate::scheduler::Scheduler;
 
@@ -71,16 +71,17 @@ impl Transfers {
     }
 
     /// Moves a payload into its buffer, or starts to, if it has one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn fill(&self, post: &mut Post, waiter: Waiter) {
         let (element, slot) =
             (post.declared(waiter.index()).element, &mut post.slots[waiter.index()]);
-        let (Some(payload), Some(Posting { sink, truncates })) =
-            (&mut slot.payload, &mut slot.buffer)
+        let (Some(payload), Some(Posting { sink, excess })) = (&mut slot.payload, &mut slot.buffer)
         else {
             return;
         };
-        if sink.element() != element || (payload.byte_len() > sink.byte_capacity() && !*truncates) {
+        if sink.element() != element
+            || (payload.byte_len() > sink.byte_capacity() && *excess == Excess::Refuse)
+        {
             let misfit = misfit(element, payload.byte_len(), sink);
             return self.fail(post, waiter.index(), misfit);
         }
@@ -123,14 +124,14 @@ impl Transfers {
         then: impl FnOnce(&Self, Source) + 'static,
     ) {
         let receipt = offer.receipt.take();
-        self.fetch(&offer, Sink::scratch(element, offer.bytes), move |this, sink| match receipt {
-            Some(receipt) => then(this, this.with_receipt(sink.into(), receipt)),
-            None => then(this, sink.into()),
+        self.fetch(&offer, Sink::scratch(element, offer.bytes), move |this, sink| {
+            then(this, this.with_receipt(sink.into(), receipt));
         });
     }
 
     /// Has this PE run `receipt` once `source` and its clones are gone.
-    pub(crate) fn with_receipt(&self, source: Source, receipt: Task) -> Source {
+    pub(crate) fn with_receipt(&self, source: Source, receipt: Option<Task>) -> Source {
+        let Some(receipt) = receipt else { return source };
         let mailbox = self.scheduler.mailbox();
         source.watched(move |_| _ = mailbox.submit(receipt))
     }

@@ -207,12 +207,12 @@ impl<K: Constructor<Chare: Chare<State = K::Chare>>> Letter for Create<K> {
     }
 
     fn encode(&self, frame: &mut Encoder<'_>) {
-        frame.value(&self.key);
+        frame.plain(&self.key);
         self.message.encode(frame);
     }
 
     fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
-        Ok(Self { key: frame.value()?, message: Message::decode(frame)? })
+        Ok(Self { key: frame.plain()?, message: Message::decode(frame)? })
     }
 
     fn describe() -> String {

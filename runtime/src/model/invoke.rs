@@ -65,13 +65,15 @@ impl<E: Entry> Letter for Call<E> {
         });
     }
 
+    #[inline]
     fn encode(&self, frame: &mut Encoder<'_>) {
-        frame.value(&self.key);
+        frame.plain(&self.key);
         self.message.encode(frame);
     }
 
+    #[inline(always)]
     fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
-        Ok(Self { key: frame.value()?, message: Message::decode(frame)? })
+        Ok(Self { key: frame.plain()?, message: Message::decode(frame)? })
     }
 
     fn describe() -> String {

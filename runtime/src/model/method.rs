@@ -35,7 +35,7 @@ pub trait Payloads:
 impl<const N: usize> Payloads for [Payload; N] {
     const LEN: usize = N;
 
-    #[inline]
+    #[inline(always)]
     fn decode(frame: &mut Decoder<'_>, declared: &[BufferInfo]) -> wire::Result<Self> {
         let mut payloads = [Payload::EMPTY; N];
         for (payload, buffer) in payloads.iter_mut().zip(declared) {
@@ -118,6 +118,7 @@ impl<M: Method> Message<M> {
         self.views.as_mut().iter_mut().chain(self.posts.as_mut())
     }
 
+    #[inline]
     pub(super) fn encode(&self, frame: &mut Encoder<'_>) {
         frame.value(&self.params);
         for payload in self.views.as_ref().iter().chain(self.posts.as_ref()) {
@@ -125,7 +126,7 @@ impl<M: Method> Message<M> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
         Ok(Self {
             params: frame.value()?,

@@ -110,7 +110,7 @@ impl Client for Pe {
     fn on_frame(bytes: &[u8]) {
         Self::with(|pe| {
             let mut frame = Decoder::new(pe, bytes);
-            let Ok(id) = frame.value() else {
+            let Ok(id) = frame.plain() else {
                 return pe.scheduler.fail("an unreadable message came");
             };
             if id != LetterId::START

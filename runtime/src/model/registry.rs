@@ -20,7 +20,19 @@ use super::start::Start;
 use super::wire::{self, Decoder, Letter, Receipt};
 use crate::matching::Payload;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    bytemuck::Pod,
+    bytemuck::Zeroable,
+)]
+#[repr(C)]
 pub(super) struct LetterId(u32);
 
 impl LetterId {

@@ -1,8 +1,9 @@
 //! Letters between PEs, and their encoding as frames between processes.
 //!
 //! A frame is the letter's number in the [`Registry`](super::registry::Registry) and then its
-//! values, in postcard's format.
+//! values. The few that every message has are raw bytes, and the others are in postcard's format.
 
+use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 
 use super::pe::Pe;
@@ -14,7 +15,22 @@ use crate::scheduler::recycle;
 /// Longer payloads wait with their sender. Up to here, copying is cheaper than a rendezvous.
 const LONGEST_INLINE: usize = 8 << 10;
 
-pub(super) type Result<T> = postcard::Result<T>;
+/// In place of an inline payload's length, says that a [`Described`] follows.
+const DESCRIBED: u32 = u32::MAX;
+
+/// Why bytes could not be decoded. The box keeps a `Result` word-aligned, and so cheap to move.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Unreadable(Box<postcard::Error>);
+
+impl From<postcard::Error> for Unreadable {
+    #[cold]
+    fn from(error: postcard::Error) -> Self {
+        Self(Box::new(error))
+    }
+}
+
+pub(super) type Result<T> = std::result::Result<T, Unreadable>;
 
 /// Something that one PE tells another.
 pub(super) trait Letter: Sized + Send + 'static {
@@ -46,7 +62,7 @@ pub(super) trait Letter: Sized + Send + 'static {
     #[track_caller]
     fn transmit(&self, pe: &Pe, to: PeId) {
         let mut frame = Encoder { pe, to, bytes: pe.spare_frame.take() };
-        frame.value(&pe.program.registry.id_of::<Self>());
+        frame.plain(&pe.program.registry.id_of::<Self>());
         self.encode(&mut frame);
         pe.scheduler.with_link(|link| link.send(to, &mut frame.bytes));
         recycle(&mut frame.bytes);
@@ -77,6 +93,9 @@ enum Data<'a> {
     Offered { id: OfferId, bytes: usize },
 }
 
+/// A payload that is long, or whose sender wants a receipt.
+type Described<'a> = (Option<Receipt>, Data<'a>);
+
 /// Tells the sender of a watched payload that it has been received.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Receipt {
@@ -102,25 +121,44 @@ pub(super) struct Encoder<'a> {
 
 impl Encoder<'_> {
     #[inline]
-    pub(super) fn value(&mut self, value: &impl Serialize) {
+    pub(super) fn value<T: Serialize>(&mut self, value: &T) {
         append(&mut self.bytes, value);
     }
 
+    #[inline]
+    pub(super) fn plain(&mut self, value: &impl Pod) {
+        self.bytes.extend_from_slice(bytemuck::bytes_of(value));
+    }
+
+    #[inline]
     pub(super) fn payload(&mut self, payload: &Payload) {
-        let (pe, to) = (self.pe, self.to);
-        let receipt = payload.source().filter(|source| source.is_watched()).map(|source| Receipt {
+        match payload.source() {
+            Some(source) if source.is_watched() || source.byte_len() > LONGEST_INLINE => {
+                self.describe(source)
+            }
+            _ => {
+                self.plain(&(payload.byte_len() as u32));
+                self.bytes.extend_from_slice(payload.bytes());
+            }
+        }
+    }
+
+    fn describe(&mut self, source: &Source) {
+        let (pe, to, bytes) = (self.pe, self.to, source.byte_len());
+        let receipt = source.is_watched().then(|| Receipt {
             sender: pe.scheduler.id(),
             slot: pe.unreceipted.borrow_mut().insert(source.clone()),
         });
-        let data = match payload.source().filter(|source| source.byte_len() > LONGEST_INLINE) {
-            None => Data::Inline(payload.bytes()),
-            Some(source) => match pe.scheduler.with_link(|link| link.offer(to, source.clone())) {
-                Some(id) => Data::Offered { id, bytes: source.byte_len() },
-                // The job has failed.
-                None => return,
-            },
+        let data = if bytes <= LONGEST_INLINE {
+            Data::Inline(source.bytes())
+        } else if let Some(id) = pe.scheduler.with_link(|link| link.offer(to, source.clone())) {
+            Data::Offered { id, bytes }
+        } else {
+            // The job has failed.
+            return;
         };
-        self.value(&(receipt, data));
+        self.plain(&DESCRIBED);
+        self.value::<Described<'_>>(&(receipt, data));
     }
 }
 
@@ -131,13 +169,13 @@ impl postcard::ser_flavors::Flavor for Appender<'_> {
     type Output = ();
 
     #[inline]
-    fn try_push(&mut self, byte: u8) -> Result<()> {
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
         self.0.push(byte);
         Ok(())
     }
 
     #[inline]
-    fn try_extend(&mut self, bytes: &[u8]) -> Result<()> {
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
         match bytes {
             // Most integers, for which a call to `memcpy` costs more than the rest.
             &[byte] => self.0.push(byte),
@@ -146,7 +184,7 @@ impl postcard::ser_flavors::Flavor for Appender<'_> {
         Ok(())
     }
 
-    fn finalize(self) -> Result<()> {
+    fn finalize(self) -> postcard::Result<()> {
         Ok(())
     }
 }
@@ -176,7 +214,7 @@ impl<'a> Decoder<'a> {
         Self { pe, bytes }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn value<T: Deserialize<'a>>(&mut self) -> Result<T> {
         let (value, rest) = postcard::take_from_bytes(self.bytes)?;
         self.bytes = rest;
@@ -184,25 +222,42 @@ impl<'a> Decoder<'a> {
     }
 
     #[inline]
+    fn take(&mut self, len: usize) -> Result<&'a [u8]> {
+        Ok(self.bytes.split_off(..len).ok_or(postcard::Error::DeserializeUnexpectedEnd)?)
+    }
+
+    #[inline]
+    pub(super) fn plain<T: Pod>(&mut self) -> Result<T> {
+        self.take(size_of::<T>()).map(bytemuck::pod_read_unaligned)
+    }
+
+    #[inline(always)]
     pub(super) fn payload(&mut self, element: &'static ElementType) -> Result<Payload> {
-        let (receipt, data): (Option<Receipt>, Data<'_>) = self.value()?;
-        let task = |receipt: Receipt| {
-            Task::new(move || Pe::with(|pe| receipt.transmit(pe, receipt.sender)))
+        let payload = match self.plain()? {
+            DESCRIBED => self.described(element)?,
+            len => Payload::copy_of(element, self.take(len as usize)?),
         };
-        let payload = match (data, receipt) {
-            (Data::Inline(bytes), None) => Payload::copy_of(element, bytes),
-            (Data::Inline(bytes), Some(receipt)) => self
+        if !payload.byte_len().is_multiple_of(element.size) {
+            return Err(postcard::Error::DeserializeBadEncoding.into());
+        }
+        Ok(payload)
+    }
+
+    fn described(&mut self, element: &'static ElementType) -> Result<Payload> {
+        let (receipt, data): Described<'_> = self.value()?;
+        let receipt = receipt
+            .map(|receipt| Task::new(move || Pe::with(|pe| receipt.transmit(pe, receipt.sender))));
+        Ok(match data {
+            Data::Inline(bytes) => self
                 .pe
                 .matcher
                 .transfers
-                .with_receipt(Source::copy_of(element, bytes), task(receipt))
+                .with_receipt(Source::copy_of(element, bytes), receipt)
                 .into(),
-            (Data::Offered { id, bytes }, receipt) => {
-                Payload(Carried::Offered(Box::new(Offer { id, bytes, receipt: receipt.map(task) })))
+            Data::Offered { id, bytes } => {
+                Payload(Carried::Offered(Box::new(Offer { id, bytes, receipt })))
             }
-        };
-        let whole = payload.byte_len().is_multiple_of(element.size);
-        whole.then_some(payload).ok_or(postcard::Error::DeserializeBadEncoding)
+        })
     }
 
     /// Decodes the rest as a letter, and opens it.
@@ -210,7 +265,7 @@ impl<'a> Decoder<'a> {
         let letter = L::decode(&mut self)?;
         // Left-overs mean that a type's `Deserialize` does not mirror its `Serialize`.
         if !self.bytes.is_empty() {
-            return Err(postcard::Error::DeserializeBadEncoding);
+            return Err(postcard::Error::DeserializeBadEncoding.into());
         }
         letter.open(self.pe);
         Ok(())

@@ -22,7 +22,7 @@ use crate::provider::threads::{Mailbox, Port};
 use crate::provider::{self, Activity, FetchId, Frames, Link, PeId, Tasks, wait_for};
 
 /// The most tasks, or frames, between two polls.
-const ROUND: usize = 32;
+const ROUND: usize = 16;
 /// A busy PE polls the network once per this many tasks, since over TCP that is a system call.
 const TASKS_PER_NETWORK_POLL: usize = 16;
 /// Not every UCX transport signals every event, so a PE with a network looks again this often.

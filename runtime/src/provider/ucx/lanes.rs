@@ -80,6 +80,10 @@ impl Inlets {
         unsafe { &*lane_of(self.base, self.open[open]) }
     }
 
+    pub(super) fn any_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
     pub(super) fn has_frame(&self) -> bool {
         (0..self.open.len()).any(|open| self.lane(open).has_frame())
     }

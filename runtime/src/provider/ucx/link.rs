@@ -16,6 +16,10 @@ use crate::provider::{
     self, Activity, Closing, FetchId, Frames, OfferId, PeId, Result, Transfers, sleep,
 };
 
+/// While frames come by lanes and UCX has nothing to do, this many polls in a row leave it alone:
+/// its progress takes as long as a frame's crossing.
+const SKIPPED_POLLS: u32 = 15;
+
 /// Another process's PE, once something has been sent to it. A job has the square of its PEs in
 /// pairs, so they are not connected in advance.
 struct Peer {
@@ -38,6 +42,7 @@ pub(super) struct Link {
     /// Peers that may have fallen asleep just as a frame was written, as in the threads provider.
     unsettled: Vec<usize>,
     armed: bool,
+    skips_left: u32,
     closing: Option<Closing>,
     offers_made: u64,
     /// Offers that wait for their fetch, and fetches that wait for their offer.
@@ -67,6 +72,7 @@ impl Link {
             places: FxHashMap::default(),
             unsettled: Vec::new(),
             armed: false,
+            skips_left: 0,
             closing: None,
             offers_made: 0,
             offers: FxHashMap::default(),
@@ -191,8 +197,18 @@ impl Frames for Link {
         self.settle();
         if let (true, Some(inlets)) = (std::mem::take(&mut self.armed), &self.inlets) {
             inlets.sleep().end();
+            self.skips_left = 0;
         }
-        self.progress()
+        let lanes_suffice = self.inlets.as_ref().is_some_and(Inlets::any_open)
+            && self.worker.is_idle()
+            && self.fetches.is_empty();
+        if lanes_suffice && self.skips_left > 0 {
+            self.skips_left -= 1;
+            return Ok(Activity::Idle);
+        }
+        let activity = self.progress()?;
+        self.skips_left = if activity == Activity::Idle { SKIPPED_POLLS } else { 0 };
+        Ok(activity)
     }
 
     fn receive(&mut self, frame: &mut Vec<u8>) -> bool {
