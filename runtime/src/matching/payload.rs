@@ -1,6 +1,6 @@
 //! The data of a `nocopy` or `nocopypost` parameter, on its way.
 
-use crate::buffer::{ElementType, Plain, Source, Task};
+use crate::buffer::{ElementType, Plain, SendBuffer, Source, Task};
 use crate::provider::OfferId;
 
 /// One buffer of a message.
@@ -71,6 +71,14 @@ impl Payload {
             return Self(Carried::Tiny(Tiny::new(bytes)));
         }
         Source::copy_of(element, bytes).into()
+    }
+
+    /// Takes the bytes over, unless they are misaligned.
+    pub(crate) fn adopt(element: &'static ElementType, bytes: Vec<u8>) -> Self {
+        if !bytes.as_ptr().addr().is_multiple_of(element.align) {
+            return Self::copy_of(element, &bytes);
+        }
+        SendBuffer::from(bytes).source.into()
     }
 
     /// The elements of a `nocopy` parameter.

@@ -61,7 +61,7 @@ impl<F: Fanout> Letter for Broadcast<F> {
             .staged(pe, Needed::All, move |pe, message| Self { all, onward, message }.spread(pe));
     }
 
-    fn encode(&self, frame: &mut Encoder<'_>) {
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
         frame.value(&(self.all, &self.onward));
         self.message.encode(frame);
     }

@@ -206,7 +206,7 @@ impl<K: Constructor<Chare: Chare<State = K::Chare>>> Letter for Create<K> {
         });
     }
 
-    fn encode(&self, frame: &mut Encoder<'_>) {
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
         frame.plain(&self.key);
         self.message.encode(frame);
     }

@@ -66,7 +66,7 @@ impl<E: Entry> Letter for Call<E> {
     }
 
     #[inline]
-    fn encode(&self, frame: &mut Encoder<'_>) {
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
         frame.plain(&self.key);
         self.message.encode(frame);
     }

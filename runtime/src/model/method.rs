@@ -119,7 +119,7 @@ impl<M: Method> Message<M> {
     }
 
     #[inline]
-    pub(super) fn encode(&self, frame: &mut Encoder<'_>) {
+    pub(super) fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
         frame.value(&self.params);
         for payload in self.views.as_ref().iter().chain(self.posts.as_ref()) {
             frame.payload(payload);

@@ -16,7 +16,7 @@ use super::start::Phase;
 use super::wire::Decoder;
 use crate::buffer::{Scoped, Sink, Source};
 use crate::matching::{Matcher, SharedTags, Transfers};
-use crate::provider::{FetchId, Topology};
+use crate::provider::{FetchId, Frame, Topology};
 use crate::scheduler::{Client, Scheduler};
 
 /// What the PEs of a process share above the scheduler.
@@ -107,18 +107,18 @@ impl Pe {
 }
 
 impl Client for Pe {
-    fn on_frame(bytes: &[u8]) {
+    fn on_frame(frame: &mut Frame) {
         Self::with(|pe| {
-            let mut frame = Decoder::new(pe, bytes);
-            let Ok(id) = frame.plain() else {
+            let mut decoder = Decoder::new(pe, frame);
+            let Ok(id) = decoder.plain() else {
                 return pe.scheduler.fail("an unreadable message came");
             };
             if id != LetterId::START
                 && let Phase::AwaitingReadonlies(held) = &mut *pe.phase.borrow_mut()
             {
-                return held.push(bytes.to_vec());
+                return held.push(std::mem::take(frame));
             }
-            pe.program.registry.open(pe, id, frame);
+            pe.program.registry.open(pe, id, decoder);
         });
     }
 

@@ -99,7 +99,7 @@ impl Letter for Partial {
         pe.reductions.update(pe, id, |progress| progress.partials.push(self));
     }
 
-    fn encode(&self, frame: &mut Encoder<'_>) {
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
         let Value::Encoded(bytes) = &self.value else { unreachable!("encoded for a far parent") };
         frame.value(&(self.id, self.terms, serde_bytes::Bytes::new(bytes)));
     }

@@ -18,13 +18,13 @@ use super::seat::panic_cause;
 use super::wire::{Letter, encoded_by_serde};
 use super::{create, tree};
 use crate::buffer::{Pool, Task};
-use crate::provider::{Link, PeId};
+use crate::provider::{Frame, Link, PeId};
 use crate::scheduler::{Client, Process, Scheduler};
 
 pub(super) enum Phase {
     ConstructingMain,
     /// With the frames that came too soon.
-    AwaitingReadonlies(Vec<Vec<u8>>),
+    AwaitingReadonlies(Vec<Frame>),
     Running,
 }
 
@@ -58,8 +58,8 @@ impl Letter for Start {
 
 fn release(pe: &Pe) {
     if let Phase::AwaitingReadonlies(held) = pe.phase.replace(Phase::Running) {
-        for frame in held {
-            pe.scheduler.enqueue(Task::new(move || Pe::on_frame(&frame)));
+        for mut frame in held {
+            pe.scheduler.enqueue(Task::new(move || Pe::on_frame(&mut frame)));
         }
     }
     pe.scheduler.process().start();

@@ -9,12 +9,14 @@ use serde::{Deserialize, Serialize};
 use super::pe::Pe;
 use crate::buffer::{ElementType, Source, Task};
 use crate::matching::{Carried, Offer, Payload};
-use crate::provider::{OfferId, PeId};
+use crate::provider::{Frame, OfferId, PeId};
 use crate::scheduler::recycle;
 
 /// Longer payloads wait with their sender. Up to here, copying is cheaper than a rendezvous.
 const LONGEST_INLINE: usize = 8 << 10;
 
+/// From here on, a payload that ends a frame is not copied into it.
+const SHORTEST_TAIL: usize = 512;
 /// In place of an inline payload's length, says that a [`Described`] follows.
 const DESCRIBED: u32 = u32::MAX;
 
@@ -36,7 +38,7 @@ pub(super) type Result<T> = std::result::Result<T, Unreadable>;
 pub(super) trait Letter: Sized + Send + 'static {
     /// Acts on it, at its destination.
     fn open(self, pe: &Pe);
-    fn encode(&self, frame: &mut Encoder<'_>);
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>);
     fn decode(frame: &mut Decoder<'_>) -> Result<Self>;
 
     /// How reports name it.
@@ -61,10 +63,10 @@ pub(super) trait Letter: Sized + Send + 'static {
     #[inline(never)]
     #[track_caller]
     fn transmit(&self, pe: &Pe, to: PeId) {
-        let mut frame = Encoder { pe, to, bytes: pe.spare_frame.take() };
+        let mut frame = Encoder { pe, to, bytes: pe.spare_frame.take(), tail: &[] };
         frame.plain(&pe.program.registry.id_of::<Self>());
         self.encode(&mut frame);
-        pe.scheduler.with_link(|link| link.send(to, &mut frame.bytes));
+        pe.scheduler.with_link(|link| link.send(to, &mut frame.bytes, frame.tail));
         recycle(&mut frame.bytes);
         pe.spare_frame.set(frame.bytes);
     }
@@ -73,7 +75,7 @@ pub(super) trait Letter: Sized + Send + 'static {
 /// Implements a letter's `encode` and `decode` with serde.
 macro_rules! encoded_by_serde {
     () => {
-        fn encode(&self, frame: &mut $crate::model::wire::Encoder<'_>) {
+        fn encode<'a>(&'a self, frame: &mut $crate::model::wire::Encoder<'a>) {
             frame.value(self);
         }
 
@@ -117,9 +119,11 @@ pub(super) struct Encoder<'a> {
     pe: &'a Pe,
     to: PeId,
     bytes: Vec<u8>,
+    /// The last payload, if it is bulky. Only payloads can follow a payload.
+    tail: &'a [u8],
 }
 
-impl Encoder<'_> {
+impl<'a> Encoder<'a> {
     #[inline]
     pub(super) fn value<T: Serialize>(&mut self, value: &T) {
         append(&mut self.bytes, value);
@@ -131,14 +135,18 @@ impl Encoder<'_> {
     }
 
     #[inline]
-    pub(super) fn payload(&mut self, payload: &Payload) {
+    pub(super) fn payload(&mut self, payload: &'a Payload) {
+        self.bytes.extend_from_slice(std::mem::take(&mut self.tail));
         match payload.source() {
             Some(source) if source.is_watched() || source.byte_len() > LONGEST_INLINE => {
                 self.describe(source)
             }
             _ => {
                 self.plain(&(payload.byte_len() as u32));
-                self.bytes.extend_from_slice(payload.bytes());
+                match payload.bytes() {
+                    bulky if bulky.len() >= SHORTEST_TAIL => self.tail = bulky,
+                    bytes => self.bytes.extend_from_slice(bytes),
+                }
             }
         }
     }
@@ -207,11 +215,12 @@ pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
 pub struct Decoder<'a> {
     pe: &'a Pe,
     bytes: &'a [u8],
+    tail: &'a mut Vec<u8>,
 }
 
 impl<'a> Decoder<'a> {
-    pub(super) fn new(pe: &'a Pe, bytes: &'a [u8]) -> Self {
-        Self { pe, bytes }
+    pub(super) fn new(pe: &'a Pe, frame: &'a mut Frame) -> Self {
+        Self { pe, bytes: &frame.head, tail: &mut frame.tail }
     }
 
     #[inline(always)]
@@ -235,6 +244,9 @@ impl<'a> Decoder<'a> {
     pub(super) fn payload(&mut self, element: &'static ElementType) -> Result<Payload> {
         let payload = match self.plain()? {
             DESCRIBED => self.described(element)?,
+            len if self.bytes.is_empty() && len as usize == self.tail.len() => {
+                Payload::adopt(element, std::mem::take(self.tail))
+            }
             len => Payload::copy_of(element, self.take(len as usize)?),
         };
         if !payload.byte_len().is_multiple_of(element.size) {
@@ -264,7 +276,7 @@ impl<'a> Decoder<'a> {
     pub(super) fn open<L: Letter>(mut self) -> Result<()> {
         let letter = L::decode(&mut self)?;
         // Left-overs mean that a type's `Deserialize` does not mirror its `Serialize`.
-        if !self.bytes.is_empty() {
+        if !self.bytes.is_empty() || !self.tail.is_empty() {
             return Err(postcard::Error::DeserializeBadEncoding.into());
         }
         letter.open(self.pe);

@@ -90,16 +90,18 @@ fn frames_cross_a_lane_whole_while_it_and_its_counts_wrap() {
         let lane = Arc::new(lane);
         let theirs = lane.clone();
         let writer = thread::spawn(move || {
-            let frames = [113, 56, 57, 0, 129].map(|len| Vec::from_iter((0..len).rev()));
+            let bytes = |len: u8| Vec::from_iter((0..len).rev());
+            let lens = [(9, 113), (56, 0), (57, 1), (0, 0), (57, 65)];
+            let frames = lens.into_iter().map(|(head, tail)| (bytes(head), bytes(tail)));
             // SAFETY: this is the lane's only position.
             Vec::from_iter(
-                frames.into_iter().filter(|frame| unsafe { theirs.write(&mut position, frame) }),
+                frames.filter(|(head, tail)| unsafe { theirs.write(&mut position, head, tail) }),
             )
         });
         let read = || {
-            let mut frame = vec![9];
+            let (mut head, mut tail) = (vec![9], vec![9]);
             // SAFETY: only this thread reads.
-            unsafe { lane.read(&mut frame) }.then_some(frame)
+            unsafe { lane.read(&mut head, &mut tail) }.then_some((head, tail))
         };
         let mut received = Vec::from_iter([read(), read()].into_iter().flatten());
         let accepted = writer.join().unwrap();

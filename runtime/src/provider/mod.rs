@@ -71,16 +71,24 @@ pub(crate) trait Tasks {
     fn arm(&mut self) -> Option<BorrowedFd<'_>>;
 }
 
+/// A string of bytes in two pieces. The tail is empty, or all of the sender's.
+#[derive(Default)]
+pub(crate) struct Frame {
+    pub(crate) head: Vec<u8>,
+    pub(crate) tail: Vec<u8>,
+}
+
 /// Strings of bytes, carried reliably and in no promised order.
 pub(crate) trait Frames {
-    /// As [`Tasks::send`]. It may take the frame's memory, which must not be empty.
-    fn send(&mut self, to: PeId, frame: &mut Vec<u8>) -> Result<()>;
+    /// As [`Tasks::send`]. It may take the memory of the head, which must not be empty. Bulky
+    /// data at the end goes in the tail, which saves a copy on each side.
+    fn send(&mut self, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()>;
 
     /// Makes progress, on transfers too.
     fn poll(&mut self) -> Result<Activity>;
 
     /// Replaces `frame` with one that has arrived, and tells whether there was one.
-    fn receive(&mut self, frame: &mut Vec<u8>) -> bool;
+    fn receive(&mut self, frame: &mut Frame) -> bool;
 
     /// As [`Tasks::arm`], once everything has been received.
     fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>>;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-/// Polls before the clock is first read: a few microseconds, which covers a neighbour's reply.
+/// Polls before the clock is first read: some tens of microseconds, which covers a neighbour's reply.
 const SPINS: u32 = 2048;
 /// How long to go on polling, while letting other threads have the core. Waking from sleep takes
 /// tens of microseconds, so shorter waits are not worth one.
@@ -36,7 +36,7 @@ impl Idling {
     pub(super) fn rest(&mut self) -> Rest {
         if self.spun < self.spins {
             self.spun += 1;
-            //PAUSE
+            // No `spin_loop`: a poll is a pause already, and the hint adds a tenth to a ping.
         } else if self.yielding_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE {
             std::thread::yield_now();
         } else {

@@ -19,7 +19,7 @@ pub use site::{BufferInfo, MethodInfo};
 use crate::buffer::{Sink, Task};
 use crate::provider::launch::Ending;
 use crate::provider::threads::{Mailbox, Port};
-use crate::provider::{self, Activity, FetchId, Frames, Link, PeId, Tasks, wait_for};
+use crate::provider::{self, Activity, FetchId, Frame, Frames, Link, PeId, Tasks, wait_for};
 
 /// The most tasks, or frames, between two polls.
 const ROUND: usize = 16;
@@ -40,7 +40,7 @@ pub(crate) fn recycle(frame: &mut Vec<u8>) {
 
 /// The layer above, which knows what the network's events mean.
 pub(crate) trait Client: 'static {
-    fn on_frame(frame: &[u8]);
+    fn on_frame(frame: &mut Frame);
     fn on_fetched(id: FetchId, sink: Sink);
 }
 
@@ -146,7 +146,7 @@ impl Scheduler {
     fn work<C: Client>(&self) -> provider::Result<()> {
         let mut idling = Idling::new(self.process.is_crowded());
         let networked = self.link.borrow().is_some();
-        let (mut frame, mut since_network) = (Vec::new(), 0);
+        let (mut frame, mut since_network) = (Frame::default(), 0);
         loop {
             self.port.borrow_mut().poll();
             let ran = self.run_round(|| self.port.borrow_mut().receive())
@@ -181,14 +181,14 @@ impl Scheduler {
     }
 
     /// Hands the client what has come, with the link free for it to use.
-    fn serve_network<C: Client>(&self, frame: &mut Vec<u8>) -> provider::Result<Activity> {
+    fn serve_network<C: Client>(&self, frame: &mut Frame) -> provider::Result<Activity> {
         let mut activity = Activity::Idle;
         for _ in (0..ROUND).take_while(|_| !self.process.has_ended()) {
             if !self.link().receive(frame) {
                 break;
             }
             C::on_frame(frame);
-            recycle(frame);
+            recycle(&mut frame.head);
             activity = Activity::Busy;
         }
         let mut link = self.link();

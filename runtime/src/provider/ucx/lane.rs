@@ -1,8 +1,8 @@
 //! A bounded queue of frames from one process to another, in memory that both have mapped.
 //!
-//! Each frame takes a slot: a cache line with its sequence number, its length and, if it is short,
-//! its bytes. So a short frame costs one line transfer. Longer ones lie in a ring of bytes beside
-//! the slots, where they are copied in one piece.
+//! Each frame takes a slot: a cache line with its sequence number, its lengths and, if it is short,
+//! its head. So a short frame costs one line transfer. Tails and longer heads lie in a ring of
+//! bytes beside the slots, where they are copied in one piece.
 
 use crossbeam_utils::CachePadded;
 
@@ -15,7 +15,8 @@ const SHORT: usize = 56;
 struct Slot {
     /// How many frames had been written, this one included.
     stamp: AtomicU32,
-    len: AtomicU32,
+    /// The head's length, and in the upper half the tail's.
+    lens: AtomicU32,
     bytes: Bytes<SHORT>,
 }
 
@@ -47,20 +48,20 @@ pub(super) struct Position {
     read: Counts<u32>,
 }
 
-/// How much of the bulk ring a frame takes.
+/// How much of the bulk ring `len` bytes take.
 #[inline]
-fn bulk_for(len: usize) -> usize {
-    if len <= SHORT { 0 } else { len.next_multiple_of(CACHE_LINE) }
+fn padded(len: usize) -> usize {
+    len.next_multiple_of(CACHE_LINE)
 }
 
 impl<const SLOTS: usize, const BULK: usize> Lane<SLOTS, BULK> {
     #[inline]
     fn slot(&self, position: u32) -> &Slot {
-        const { assert!(SLOTS.is_power_of_two() && BULK.is_power_of_two()) };
+        const { assert!(SLOTS.is_power_of_two() && BULK.is_power_of_two() && BULK < 1 << 16) };
         &self.slots[position as usize % SLOTS]
     }
 
-    /// Writes `frame` if there is room, and tells whether there was.
+    /// Writes a frame if there is room, and tells whether there was.
     ///
     /// # Safety
     ///
@@ -69,9 +70,10 @@ impl<const SLOTS: usize, const BULK: usize> Lane<SLOTS, BULK> {
     pub(super) unsafe fn write(
         &self,
         Position { written, read }: &mut Position,
-        frame: &[u8],
+        head: &[u8],
+        tail: &[u8],
     ) -> bool {
-        let bulk = bulk_for(frame.len());
+        let bulk = padded(tail.len()) + if head.len() > SHORT { padded(head.len()) } else { 0 };
         let fits = |read: &Counts<u32>| {
             (written.frames.wrapping_sub(read.frames) as usize) < SLOTS
                 && written.bulk.wrapping_sub(read.bulk) as usize + bulk <= BULK
@@ -86,20 +88,33 @@ impl<const SLOTS: usize, const BULK: usize> Lane<SLOTS, BULK> {
         let slot = self.slot(written.frames);
         // SAFETY: the reader has passed the slot, and this much of the bulk ring.
         unsafe {
-            if bulk == 0 {
-                slot.bytes.write(0, frame);
+            if head.len() <= SHORT {
+                slot.bytes.write(0, head);
             } else {
-                let start = written.bulk as usize % BULK;
-                let (first, wrapped) = frame.split_at(frame.len().min(BULK - start));
-                self.bulk.write(start, first);
-                self.bulk.write(0, wrapped);
+                self.write_bulk(&mut written.bulk, head);
+            }
+            if !tail.is_empty() {
+                self.write_bulk(&mut written.bulk, tail);
             }
         }
         written.frames = written.frames.wrapping_add(1);
-        written.bulk = written.bulk.wrapping_add(bulk as u32);
-        slot.len.store(frame.len() as u32, Ordering::Relaxed);
+        slot.lens.store((tail.len() << 16 | head.len()) as u32, Ordering::Relaxed);
         slot.stamp.store(written.frames, Ordering::Release);
         true
+    }
+
+    /// # Safety
+    ///
+    /// There must be room for the bytes from `position` on.
+    unsafe fn write_bulk(&self, position: &mut u32, bytes: &[u8]) {
+        let start = *position as usize % BULK;
+        let (first, wrapped) = bytes.split_at(bytes.len().min(BULK - start));
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.bulk.write(start, first);
+            self.bulk.write(0, wrapped);
+        }
+        *position = position.wrapping_add(padded(bytes.len()) as u32);
     }
 
     /// For the reader.
@@ -109,36 +124,53 @@ impl<const SLOTS: usize, const BULK: usize> Lane<SLOTS, BULK> {
         self.slot(position).stamp.load(Ordering::Acquire) == position.wrapping_add(1)
     }
 
-    /// Replaces `frame` with the next one, and tells whether there was one.
+    /// Replaces `head` and `tail` with the next frame's, and tells whether there was one.
     ///
     /// # Safety
     ///
     /// Only one thread at a time may read.
     #[inline]
-    pub(super) unsafe fn read(&self, frame: &mut Vec<u8>) -> bool {
+    pub(super) unsafe fn read(&self, head: &mut Vec<u8>, tail: &mut Vec<u8>) -> bool {
         if !self.has_frame() {
             return false;
         }
         let position = self.read.frames.load(Ordering::Relaxed);
         let slot = self.slot(position);
-        let len = slot.len.load(Ordering::Relaxed) as usize;
-        frame.clear();
+        let lens = slot.lens.load(Ordering::Relaxed) as usize;
+        let (head_len, tail_len) = (lens & 0xffff, lens >> 16);
+        head.clear();
+        tail.clear();
         // SAFETY: the stamp has handed the slot and its bulk to the reader.
         unsafe {
-            if len <= SHORT {
+            if head_len <= SHORT {
                 // A copy of fixed size needs no call.
-                slot.bytes.append_to(frame, 0..SHORT);
-                frame.truncate(len);
+                slot.bytes.append_to(head, 0..SHORT);
+                head.truncate(head_len);
             } else {
-                let passed = self.read.bulk.load(Ordering::Relaxed);
-                let start = passed as usize % BULK;
-                self.bulk.append_to(frame, start..BULK.min(start + len));
-                self.bulk.append_to(frame, 0..len - frame.len());
-                self.read.bulk.store(passed.wrapping_add(bulk_for(len) as u32), Ordering::Release);
+                self.read_bulk(head, head_len);
+            }
+            if tail_len > 0 {
+                self.read_bulk(tail, tail_len);
             }
         }
         self.read.frames.store(position.wrapping_add(1), Ordering::Release);
         true
+    }
+
+    /// # Safety
+    ///
+    /// The next `len` bytes must be the reader's.
+    unsafe fn read_bulk(&self, bytes: &mut Vec<u8>, len: usize) {
+        let position = self.read.bulk.load(Ordering::Relaxed);
+        let start = position as usize % BULK;
+        let first = len.min(BULK - start);
+        bytes.reserve_exact(len);
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.bulk.append_to(bytes, start..start + first);
+            self.bulk.append_to(bytes, 0..len - first);
+        }
+        self.read.bulk.store(position.wrapping_add(padded(len) as u32), Ordering::Release);
     }
 
     /// An empty lane and its writer's position, just before both counts wrap.
@@ -146,7 +178,7 @@ impl<const SLOTS: usize, const BULK: usize> Lane<SLOTS, BULK> {
     #[allow(dead_code, reason = "only the loom tests' copy of this module uses it")]
     pub(super) fn about_to_wrap() -> (Self, Position) {
         let Counts { frames, bulk } = Counts { frames: u32::MAX, bulk: 0_u32.wrapping_sub(64) };
-        let slot = |_| Slot { stamp: frames.into(), len: 0.into(), bytes: Bytes::default() };
+        let slot = |_| Slot { stamp: frames.into(), lens: 0.into(), bytes: Bytes::default() };
         let read = CachePadded::new(Counts { frames: frames.into(), bulk: bulk.into() });
         let position = Position { written: Counts { frames, bulk }, read: Counts { frames, bulk } };
         (Self { read, slots: std::array::from_fn(slot), bulk: Bytes::default() }, position)

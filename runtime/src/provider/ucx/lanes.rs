@@ -13,8 +13,8 @@ use ucx_sys::*;
 
 use super::context::{Context, Mapping};
 use super::lane::{self, Position};
-use crate::provider::PeId;
 use crate::provider::sleep::Sleep;
+use crate::provider::{Frame, PeId};
 
 type Lane = lane::Lane<256, { 32 << 10 }>;
 
@@ -90,11 +90,11 @@ impl Inlets {
 
     /// Replaces `frame` with one from the next lane that has any, if there is one.
     #[inline]
-    pub(super) fn read(&mut self, frame: &mut Vec<u8>) -> bool {
+    pub(super) fn read(&mut self, frame: &mut Frame) -> bool {
         (0..self.open.len()).any(|_| {
             self.turn = if self.turn + 1 < self.open.len() { self.turn + 1 } else { 0 };
             // SAFETY: only the segment's owner reads, and it is exclusively borrowed.
-            unsafe { self.lane(self.turn).read(frame) }
+            unsafe { self.lane(self.turn).read(&mut frame.head, &mut frame.tail) }
         })
     }
 }
@@ -145,12 +145,12 @@ impl Outlet {
         unsafe { self.base.as_ref() }
     }
 
-    /// Writes `frame` if there is room, and tells whether there was.
+    /// Writes a frame if there is room, and tells whether there was.
     #[inline]
-    pub(super) fn write(&mut self, frame: &[u8]) -> bool {
+    pub(super) fn write(&mut self, head: &[u8], tail: &[u8]) -> bool {
         // SAFETY: the key keeps the segment mapped, which has a lane for each PE of the job, and
         // this is that lane's only position.
-        unsafe { (*lane_of(self.base, self.me)).write(&mut self.position, frame) }
+        unsafe { (*lane_of(self.base, self.me)).write(&mut self.position, head, tail) }
     }
 }
 

@@ -13,7 +13,7 @@ use super::operation::{Arrival, Header, Rendezvous, Work};
 use super::worker::{Endpoint, Worker};
 use crate::buffer::{Registrar, Sink, Source};
 use crate::provider::{
-    self, Activity, Closing, FetchId, Frames, OfferId, PeId, Result, Transfers, sleep,
+    self, Activity, Closing, FetchId, Frame, Frames, OfferId, PeId, Result, Transfers, sleep,
 };
 
 /// While frames come by lanes and UCX has nothing to do, this many polls in a row leave it alone:
@@ -179,11 +179,12 @@ impl Link {
 }
 
 impl Frames for Link {
-    fn send(&mut self, to: PeId, frame: &mut Vec<u8>) -> Result<()> {
+    fn send(&mut self, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
         let place = self.place_of(to)?;
         let peer = &mut self.peers[place];
-        if !peer.outlet.as_mut().is_some_and(|outlet| outlet.write(frame)) {
-            self.worker.send(&peer.endpoint, Work::SendFrame(std::mem::take(frame)));
+        if !peer.outlet.as_mut().is_some_and(|outlet| outlet.write(head, tail)) {
+            head.extend_from_slice(tail);
+            self.worker.send(&peer.endpoint, Work::SendFrame(std::mem::take(head)));
             return Ok(());
         }
         if !std::mem::replace(&mut peer.unsettled, true) {
@@ -211,9 +212,9 @@ impl Frames for Link {
         Ok(activity)
     }
 
-    fn receive(&mut self, frame: &mut Vec<u8>) -> bool {
-        if let Some(arrived) = self.frames.pop_front() {
-            *frame = arrived;
+    fn receive(&mut self, frame: &mut Frame) -> bool {
+        if let Some(head) = self.frames.pop_front() {
+            *frame = Frame { head, tail: Vec::new() };
             return true;
         }
         self.inlets.as_mut().is_some_and(|inlets| inlets.read(frame))
