@@ -1,1 +1,129 @@
-//! Empty.
+//! Runs whole programs under a time-out, on each layout of PEs and processes.
+
+use std::io::{Read, Seek};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use wait_timeout::ChildExt;
+
+/// Only a hang takes this long.
+const TIME_OUT: Duration = Duration::from_secs(180);
+
+/// The runtime's flags, and the transports that UCX may use.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout(pub &'static str, pub Option<&'static str>);
+
+/// One PE.
+pub const ONE_PE: Layout = Layout("+p1", None);
+/// Four PEs in one process.
+pub const THREADS: Layout = Layout("+p4", None);
+/// Two processes that share memory.
+pub const PROCESSES: Layout = Layout("+p2 +n2", None);
+/// Two processes of two PEs.
+pub const MIXED: Layout = Layout("+p4 +n2", None);
+/// Two processes with only TCP between them.
+pub const TCP: Layout = Layout("+p2 +n2", Some("tcp,self"));
+/// Every way that two PEs can be related.
+pub const EVERYWHERE: [Layout; 5] = [ONE_PE, THREADS, PROCESSES, MIXED, TCP];
+
+/// What a program did.
+#[derive(Debug)]
+pub struct Run {
+    /// The command, for failure messages.
+    pub command: String,
+    /// The first process's exit status, or `None` after a signal.
+    pub status: Option<i32>,
+    /// The output of all its processes.
+    pub stdout: String,
+    /// The errors of all its processes.
+    pub stderr: String,
+}
+
+/// A command for `program` with `args`, which are separated by spaces.
+pub fn command(program: &str, args: &str, Layout(flags, transports): Layout) -> Command {
+    let mut command = Command::new(program);
+    command.args(args.split_whitespace().chain(flags.split_whitespace()));
+    command.env("UCX_NET_DEVICES", "lo").env("UCX_TLS", transports.unwrap_or("all"));
+    command.env("RUST_BACKTRACE", "0");
+    command
+}
+
+/// Runs a job to its end.
+///
+/// # Panics
+///
+/// If it hangs, or leaves a process behind.
+pub fn run(mut command: Command) -> Run {
+    let [mut stdout, mut stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
+    command
+        .stdin(Stdio::null())
+        .stdout(stdout.try_clone().unwrap())
+        .stderr(stderr.try_clone().unwrap());
+    let deadline = Instant::now() + TIME_OUT;
+    let mut child = command.process_group(0).spawn().unwrap();
+    let (group, status) = (Pid::from_child(&child), child.wait_timeout(TIME_OUT).unwrap());
+    // Only a first process that was killed may go before the others.
+    let killed = status.is_some_and(|status| status.code().is_none());
+    while killed && has_live_member(group) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let lingers = has_live_member(group);
+    if lingers {
+        _ = kill_process_group(group, Signal::KILL);
+    }
+    _ = child.wait();
+
+    let [stdout, stderr] = [&mut stdout, &mut stderr].map(|file| {
+        let mut text = String::new();
+        file.rewind().and_then(|()| file.read_to_string(&mut text)).unwrap();
+        text
+    });
+    let run = Run {
+        command: format!("{command:?}"),
+        status: status.and_then(|s| s.code()),
+        stdout,
+        stderr,
+    };
+    assert!(status.is_some(), "the job hung: {run:#?}");
+    assert!(!lingers, "the job left a process behind: {run:#?}");
+    run
+}
+
+/// Zombies do not count: a container's first process may never collect them.
+fn has_live_member(group: Pid) -> bool {
+    let is_live_member = |stat: String| {
+        let fields: Vec<_> =
+            stat.rsplit(')').next().unwrap_or_default().split_whitespace().collect();
+        matches!(fields[..], [state, _, its, ..] if state != "Z" && its.parse() == Ok(group.as_raw_pid()))
+    };
+    let stat = |entry: std::fs::DirEntry| std::fs::read_to_string(entry.path().join("stat")).ok();
+    test_kill_process_group(group).is_ok()
+        && std::fs::read_dir("/proc").unwrap().flatten().filter_map(stat).any(is_live_member)
+}
+
+impl Run {
+    /// Whether UCX warned of anything, which it does on standard output.
+    pub fn ucx_logged(&self) -> bool {
+        ["UCX  WARN", "UCX  ERROR"].iter().any(|level| self.stdout.contains(level))
+    }
+
+    /// Checks for status 0 and no complaints, and returns the output.
+    #[track_caller]
+    pub fn succeeded(self) -> String {
+        assert!(self.status == Some(0) && self.stderr.is_empty(), "{self:#?}");
+        assert!(!self.ucx_logged(), "{self:#?}");
+        self.stdout
+    }
+
+    /// Checks that the job failed with one report, which has each of `phrases`.
+    #[track_caller]
+    pub fn failed_with(&self, phrases: &[&str]) {
+        let reports: Vec<_> = self.stderr.split("charmeuse: error: ").skip(1).collect();
+        assert!(self.status != Some(0) && reports.len() == 1, "{self:#?}");
+        for phrase in phrases {
+            assert!(reports[0].contains(phrase), "no {phrase:?} in {self:#?}");
+        }
+    }
+}

@@ -5,10 +5,10 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
+use rustix::fs::{FileType, fstat};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::PROCESS_FLAG;
 use crate::provider::{Error, Result};
 
 pub(super) struct Line(UnixStream);
@@ -19,16 +19,20 @@ impl Line {
         UnixStream::pair().map(|(near, far)| (Self(near), far.into()))
     }
 
+    /// Whether standard input could be a line.
+    pub(super) fn is_inherited() -> bool {
+        fstat(io::stdin()).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_socket())
+    }
+
     /// Takes the line from standard input, which then reads as empty.
     pub(super) fn inherit() -> Result<Self> {
         let take = || -> io::Result<Self> {
             let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-            stream.local_addr()?;
+
             rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
             Ok(Self(stream))
         };
-        let doing = format!("reach process 0 ({PROCESS_FLAG} is for the runtime's own use)");
-        take().map_err(|cause| Error::system(&doing, cause))
+        take().map_err(|cause| Error::system("reach process 0", cause))
     }
 
     pub(super) fn fd(&self) -> BorrowedFd<'_> {

@@ -50,6 +50,7 @@ pub(crate) fn command_line() -> (ProcessId, Vec<OsString>) {
     let mut args: Vec<_> = std::env::args_os().collect();
     if let [_, flag, number, ..] = &args[..]
         && flag == PROCESS_FLAG
+        && Line::is_inherited()
         && let Some(number @ 1..) = number.to_str().and_then(|number| number.parse().ok())
     {
         args.drain(1..3);

@@ -1,0 +1,142 @@
+//! Mistakes that must end the job. Element 1 makes them, and is on the last PE.
+
+use charmeuse::ArrayOptions;
+use charmeuse::prelude::*;
+
+use crate::tags::{LONG, SHORT};
+use crate::{Main, failures_ci, passed};
+
+pub fn start(cx: &Cx<Main>, fault: &str) -> Result<(), String> {
+    let pes = cx.pe_count();
+    let faulty = failures_ci::FaultyProxy::create(
+        ArrayOptions::new(2).on_pes(pes.saturating_sub(2)..pes),
+        fault,
+    );
+    match fault {
+        "main-error" => return Err("no input file".into()),
+        "small-short" | "wrong-type" | "unmatched" | "matched-twice" | "no-such-buffer" => {
+            faulty.at(1).data(vec![1; SHORT], SHORT as i32);
+        }
+        "small-long" => faulty.at(1).data(vec![1; LONG], LONG as i32),
+        "small-broadcast" => faulty.data(vec![1; LONG], LONG as i32),
+        "destroyed" | "destroyed-waiting" => {
+            failures_ci::GoneProxy::create_on(pes - 1, fault).data(vec![1; LONG]);
+        }
+        "all-panic" | "overflow" | "disagree" | "stuck" => faulty.act(),
+        _ => faulty.at(1).act(),
+    }
+    Ok(())
+}
+
+pub struct Faulty(String);
+
+impl failures_ci::FaultyEntries for Faulty {
+    #[entry]
+    fn new(cx: &Cx<Self>, fault: String) -> Result<Self, &'static str> {
+        match (fault.as_str(), cx.index()) {
+            ("constructor-error", 1) => return Err("out of fuel"),
+            ("wrong-type", _) => _ = cx.post_buffer(Buffer::<f32>::zeroed(SHORT), 23),
+            (_, 0) => _ = cx.post_buffer(Buffer::<i32>::zeroed(LONG), 23),
+            _ => _ = cx.post_buffer(Buffer::<i32>::zeroed(50), 23),
+        }
+        Ok(Self(fault))
+    }
+
+    #[entry]
+    fn act(&mut self, cx: &Cx<Self>) -> Result<(), Box<dyn std::error::Error>> {
+        let total = |to| cx.collection().at(to).callbacks().total();
+        match self.0.as_str() {
+            "panic" | "all-panic" => panic!("the reactor is on fire"),
+            "error" => _ = "x".parse::<i32>()?,
+            "abort" => cx.abort(format_args!("{} is too many", 7)),
+            "exit-then-panic" => {
+                cx.exit(0);
+                panic!("too soon");
+            }
+            "stuck" if cx.index() == 0 && cx.pe_count() > 1 => {
+                cx.collection().at(1).total(0);
+                loop {
+                    std::thread::park();
+                }
+            }
+            "stuck" => {}
+            "drop" => passed().send(()),
+            "bad-index" => _ = cx.collection().at(-1),
+            "short-slice" => cx.proxy().data(vec![1; 3], 4),
+            "set-late" => failures_ci::LATE.set(1),
+            "read-unset" => _ = failures_ci::LATE.get(),
+            "overflow" => cx.contribute(200, reduce::Sum, total(0)),
+            "disagree" => cx.contribute(1, reduce::Sum, total(cx.index())),
+            "other-thread" => {
+                let proxy = cx.proxy();
+                std::panic::resume_unwind(
+                    std::thread::spawn(move || proxy.act()).join().unwrap_err(),
+                );
+            }
+            "process-exit" => std::process::exit(0),
+            "kill-self" => rustix::process::kill_process(
+                rustix::process::getpid(),
+                rustix::process::Signal::KILL,
+            )?,
+            "kill-first" => {
+                failures_ci::FaultyProxy::create(ArrayOptions::new(1), "kill-self").act()
+            }
+            other => cx.abort(format!("no fault is called {other}")),
+        }
+        Ok(())
+    }
+
+    #[entry(post)]
+    fn data(&mut self, _cx: &Cx<Self>, post: &mut Post, _n: i32) {
+        match self.0.as_str() {
+            "unmatched" => {}
+            "matched-twice" => (0..2).for_each(|tag| post.match_buffer(0, tag)),
+            "no-such-buffer" => post.match_buffer(1, 23),
+            _ => post.match_buffer(0, 23),
+        }
+    }
+
+    #[entry]
+    fn data(&mut self, cx: &Cx<Self>, _values: Buffer<i32>, _n: i32) {
+        assert_eq!(cx.index(), 0, "the regular entry ran");
+    }
+
+    #[entry]
+    fn total(&mut self, cx: &Cx<Self>, sum: u8) {
+        cx.abort(format_args!("a total of {sum} came"));
+    }
+}
+
+impl Drop for Faulty {
+    fn drop(&mut self) {
+        assert!(self.0 != "drop" || std::thread::panicking(), "could not flush");
+    }
+}
+
+pub struct Gone;
+
+impl failures_ci::GoneEntries for Gone {
+    #[entry]
+    fn new(cx: &Cx<Self>, fault: String) -> Self {
+        if fault == "destroyed" {
+            cx.destroy();
+        }
+        Self
+    }
+
+    #[entry(post)]
+    fn data(&mut self, cx: &Cx<Self>, post: &mut Post) {
+        post.match_buffer(0, (3, 1));
+        cx.proxy().leave();
+    }
+
+    #[entry]
+    fn data(&mut self, cx: &Cx<Self>, _values: Buffer<i32>) {
+        cx.abort("the regular entry ran");
+    }
+
+    #[entry]
+    fn leave(&mut self, cx: &Cx<Self>) {
+        cx.destroy();
+    }
+}

@@ -1,0 +1,94 @@
+//! Whole programs that check themselves: `scenarios NAME [VARIANT] +p...`.
+//!
+//! One that ends well prints `passed`. Those in [`failures`] must not.
+
+mod failures;
+mod heap;
+mod inspect;
+mod model;
+mod paths;
+mod sharing;
+mod sources;
+mod tags;
+
+use charmeuse::prelude::*;
+use failures::*;
+use model::*;
+use paths::*;
+use sharing::*;
+use sources::*;
+use tags::*;
+
+charmeuse::include_ci!("scenarios");
+charmeuse::include_ci!("failures_ci");
+charmeuse::include_ci!("model_ci");
+charmeuse::include_ci!("paths_ci");
+charmeuse::include_ci!("sharing_ci");
+charmeuse::include_ci!("sources_ci");
+charmeuse::include_ci!("tags_ci");
+
+/// Ends the job as a success.
+fn passed() -> Callback<()> {
+    scenarios::MAIN_PROXY.get().callbacks().passed()
+}
+
+/// `len` values that differ with their position and with `seed`.
+fn pattern(len: usize, seed: usize) -> Vec<i32> {
+    (0..len).map(|at| (at * 7 + seed * 1000 + 1) as i32).collect()
+}
+
+struct Main;
+
+impl scenarios::MainEntries for Main {
+    #[entry]
+    fn new(cx: &Cx<Self>, args: Args) -> Result<Self, String> {
+        scenarios::MAIN_PROXY.set(cx.proxy());
+        let (pes, words) = (cx.pe_count(), Vec::from_iter(args.iter().map(String::as_str)));
+        match words[..] {
+            ["paths"] => _ = paths_ci::PathsProxy::create(pes.max(2) + 1, Plan::Paths),
+            ["sizes"] => _ = paths_ci::PathsProxy::create(2, Plan::Sizes),
+            ["huge"] => paths_ci::HugeProxy::create(2).at(0).next(),
+            ["repost"] => _ = tags_ci::RepostProxy::create(2),
+            ["queue"] => _ = tags_ci::QueueProxy::create(2),
+            ["several"] => _ = tags_ci::SeveralProxy::create(2),
+            ["capacity"] => _ = tags_ci::CapacityProxy::create(4),
+            ["scopes"] => _ = tags_ci::ScopesProxy::create(2 * pes),
+            ["chain"] => _ = sharing_ci::ChainProxy::create(2 * pes + 1),
+            ["node-twice"] => _ = sharing_ci::NodeTwiceProxy::create(),
+            ["race"] => _ = sharing_ci::RaceProxy::create(),
+            ["atomic"] => _ = sharing_ci::AtomicProxy::create(),
+            ["halos"] => _ = sources_ci::HalosProxy::create(2),
+            ["last-pe"] => _ = sources_ci::RootProxy::create_on(0),
+            ["flat"] => _ = sources_ci::FlatProxy::create(2),
+            ["destroyed-post"] => _ = sources_ci::DoomedProxy::create_on(pes - 1),
+            ["pending-exit"] => _ = sources_ci::PendingProxy::create(),
+            ["kinds"] => model::start_kinds(),
+            ["reductions"] => _ = model_ci::ReducerProxy::create(3 * pes + 1),
+            ["tree"] => _ = model_ci::FibProxy::create(15, None),
+            ["flood"] => _ = model_ci::FloodProxy::create(),
+            ["lean"] => _ = model_ci::LeanProxy::create(2),
+            ["wake"] => _ = model_ci::SleeperProxy::create(),
+            ["listeners"] => {
+                inspect::check_listeners(pes / cx.process_count());
+                passed().send(());
+            }
+            ["fail", fault] => failures::start(cx, fault)?,
+            ["echo", ..] => {
+                println!("{pes} {} {words:?}", cx.process_count());
+                cx.exit(0);
+            }
+            _ => return Err(format!("no scenario {words:?}")),
+        }
+        Ok(Main)
+    }
+
+    #[entry]
+    fn passed(&mut self, cx: &Cx<Self>) {
+        println!("passed");
+        cx.exit(0);
+    }
+}
+
+fn main() -> std::process::ExitCode {
+    charmeuse::run::<Main>()
+}

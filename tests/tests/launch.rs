@@ -1,0 +1,71 @@
+//! The command line, and what starting a job needs.
+
+use charmeuse_tests::{Layout, PROCESSES, Run, THREADS, command, run};
+
+const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
+
+fn with_flags(args: &str) -> Run {
+    run(command(SCENARIOS, args, Layout("", None)))
+}
+
+#[test]
+fn flags_shape_the_job_and_never_reach_the_program() {
+    let echoed = |args| with_flags(args).succeeded();
+    assert_eq!(echoed("+p3 echo ++local a ++quiet -b"), "3 1 [\"echo\", \"a\", \"-b\"]\n");
+    assert_eq!(echoed("echo +p4 ++ppn 2"), "4 2 [\"echo\"]\n");
+    assert_eq!(echoed("echo +n3 ++ppn 2 -- +p9"), "6 3 [\"echo\", \"--\", \"+p9\"]\n");
+    let cores = std::thread::available_parallelism().unwrap();
+    assert_eq!(echoed("echo"), format!("{cores} 1 [\"echo\"]\n"));
+}
+
+#[test]
+fn help_lists_the_flags_and_runs_nothing() {
+    let help = with_flags("echo +help").succeeded();
+    assert!(help.contains("++ppn N") && !help.contains("echo"), "{help}");
+}
+
+#[test]
+fn bad_flags_get_the_usage_message() {
+    for (flags, cause) in [
+        ("+p0", "must be 1 to 4096, not 0"),
+        ("+p3 +n2", "3 PEs cannot be shared equally by 2 processes"),
+        ("+p99999999999999999999999", "needs a number"),
+        ("+threads", "unknown flag `+threads`"),
+    ] {
+        let run = with_flags(&format!("echo {flags}"));
+        run.failed_with(&[cause, "+pN "]);
+        assert_eq!((run.status, &*run.stdout), (Some(2), ""));
+    }
+}
+
+#[test]
+fn the_launchers_own_flag_is_refused_from_a_user() {
+    with_flags("++process 1 echo +n2").failed_with(&["++process"]);
+    with_flags("++process 1 echo").failed_with(&["++process"]);
+}
+
+#[test]
+fn only_several_processes_need_ucx() {
+    let without_ucx = |layout| {
+        let mut command = command(SCENARIOS, "tree", layout);
+        command.env("CHARMEUSE_LIBUCP", "/nowhere/libucp.so");
+        run(command)
+    };
+    assert_eq!(without_ucx(THREADS).succeeded(), "passed\n");
+    without_ucx(PROCESSES).failed_with(&["libucx0", "CHARMEUSE_LIBUCP", "/nowhere/libucp.so"]);
+}
+
+#[test]
+fn ucx_that_cannot_start_or_connect_is_reported_once() {
+    run(command(SCENARIOS, "tree", Layout("+p3 +n3", Some("nonsense"))))
+        .failed_with(&["UCX cannot"]);
+    run(command(SCENARIOS, "tree", Layout("+p2 +n2", Some("self"))))
+        .failed_with(&["UCX cannot reach PE 1"]);
+}
+
+#[test]
+fn ucx_listens_on_loopback_only() {
+    let mut command = command(SCENARIOS, "listeners", Layout("+p4 +n2", None));
+    command.env("UCX_NET_DEVICES", "all");
+    assert_eq!(run(command).succeeded(), "passed\n");
+}

@@ -1,0 +1,5 @@
+use charmeuse::prelude::*;
+
+fn main() {
+    let _names = Buffer::from(vec![String::new()]);
+}

@@ -1,0 +1,17 @@
+use charmeuse::prelude::*;
+
+charmeuse::include_ci!("posting");
+
+struct Tile;
+
+impl posting::TileEntries for Tile {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Self
+    }
+
+    #[entry(tag(cells = 1, cells = 2))]
+    fn halo(&mut self, _cx: &Cx<Self>, _cells: Buffer<f64>, _n: usize, _step: i32) {}
+}
+
+fn main() {}

@@ -1,0 +1,20 @@
+use charmeuse::prelude::*;
+
+charmeuse::include_ci!("posting");
+
+struct Tile;
+
+impl posting::TileEntries for Tile {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Self
+    }
+
+    #[entry(tag(cells = step))]
+    fn halo(&mut self, cx: &Cx<Self>, mut cells: Buffer<f64>, n: usize, step: i32) {
+        cells[0] = n as f64;
+        cx.post_buffer(cells, 2.5);
+    }
+}
+
+fn main() {}

@@ -1,0 +1,21 @@
+use charmeuse::prelude::*;
+
+charmeuse::include_ci!("posting");
+
+struct Tile;
+
+impl posting::TileEntries for Tile {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Self
+    }
+
+    #[entry(tag(cells = step))]
+    fn halo(&mut self, cx: &Cx<Self>, mut cells: Buffer<f64>, n: usize, step: i32) {
+        let first = &mut cells[0];
+        cx.post_buffer(cells, step + 1);
+        *first = n as f64;
+    }
+}
+
+fn main() {}

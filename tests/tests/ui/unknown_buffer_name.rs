@@ -1,0 +1,19 @@
+use charmeuse::prelude::*;
+
+charmeuse::include_ci!("posting");
+
+struct Tile;
+
+impl posting::TileEntries for Tile {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Self
+    }
+
+    #[entry(tag(cels = 23))]
+    fn halo(&mut self, _cx: &Cx<Self>, cells: Buffer<f64>, _n: usize, _step: i32) {
+        drop(cells);
+    }
+}
+
+fn main() {}
