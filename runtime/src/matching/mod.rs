@@ -1,7 +1,7 @@
 //! Where posted buffers and incoming payloads meet.
 //!
 //! A post entry turns each payload of a message into a match on a [`Tag`]. Posts and matches wait
-//! in a [`Table`](table::Table) for each other. When two meet, the PE that has the message moves
+//! in a [`Table`] for each other. When two meet, the PE that has the message moves
 //! the data ([`transfer`]), and after the last buffer it queues the regular entry.
 
 mod payload;

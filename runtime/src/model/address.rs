@@ -13,18 +13,8 @@ use crate::provider::{PeId, ProcessId, Topology};
 pub(crate) struct JobId(#[serde(with = "postcard::fixint::le")] pub(crate) u32);
 
 /// Made without communication: the creator numbers its collections from 1.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    bytemuck::Pod,
-    bytemuck::Zeroable,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(crate) struct CollectionId {
     pub(super) creator: PeId,
@@ -44,18 +34,8 @@ impl CollectionId {
 }
 
 /// Names a chare on its PE.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    bytemuck::Pod,
-    bytemuck::Zeroable,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(crate) struct Key {
     pub(super) collection: CollectionId,

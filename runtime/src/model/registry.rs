@@ -20,18 +20,8 @@ use super::start::Start;
 use super::wire::{self, Decoder, Letter, Receipt};
 use crate::matching::Payload;
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    bytemuck::Pod,
-    bytemuck::Zeroable,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(super) struct LetterId(u32);
 

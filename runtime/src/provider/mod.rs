@@ -42,8 +42,8 @@ impl Error {
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
-/// Whether a poll found anything to do.
-#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+/// Whether there was anything to do.
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Activity {
     Idle,
     Busy,
@@ -84,8 +84,9 @@ pub(crate) trait Frames {
     /// data at the end goes in the tail, which saves a copy on each side.
     fn send(&mut self, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()>;
 
-    /// Makes progress, on transfers too.
-    fn poll(&mut self) -> Result<Activity>;
+    /// Makes progress, on transfers too. A caller that has been idle since its last poll will poll
+    /// again at once, so the provider may put off costly checks.
+    fn poll(&mut self, caller: Activity) -> Result<Activity>;
 
     /// Replaces `frame` with one that has arrived, and tells whether there was one.
     fn receive(&mut self, frame: &mut Frame) -> bool;

@@ -6,20 +6,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 /// A PE's number in the job.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    bytemuck::Pod,
-    bytemuck::Zeroable,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(crate) struct PeId(pub(crate) u32);
 

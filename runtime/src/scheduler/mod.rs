@@ -155,7 +155,7 @@ impl Scheduler {
             since_network += ran;
             if networked && (ran == 0 || since_network >= TASKS_PER_NETWORK_POLL) {
                 since_network = 0;
-                activity = activity.max(self.serve_network::<C>(&mut frame)?);
+                activity = self.serve_network::<C>(&mut frame, activity)?;
             }
             // After the poll, which clears the doorbell that the end of the job rings.
             if self.process.has_ended() {
@@ -180,9 +180,13 @@ impl Scheduler {
         ROUND
     }
 
-    /// Hands the client what has come, with the link free for it to use.
-    fn serve_network<C: Client>(&self, frame: &mut Frame) -> provider::Result<Activity> {
-        let mut activity = Activity::Idle;
+    /// Hands the client what has come, with the link free for it to use. Adds to the round's
+    /// `activity`.
+    fn serve_network<C: Client>(
+        &self,
+        frame: &mut Frame,
+        mut activity: Activity,
+    ) -> provider::Result<Activity> {
         for _ in (0..ROUND).take_while(|_| !self.process.has_ended()) {
             if !self.link().receive(frame) {
                 break;
@@ -192,7 +196,7 @@ impl Scheduler {
             activity = Activity::Busy;
         }
         let mut link = self.link();
-        if link.poll()? == Activity::Busy {
+        if link.poll(activity)? == Activity::Busy {
             activity = Activity::Busy;
             while let Some((id, sink)) = link.next_fetched() {
                 self.enqueue(Task::new(move || C::on_fetched(id, sink)));

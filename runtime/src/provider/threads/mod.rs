@@ -90,6 +90,30 @@ struct Outlet {
     unsettled: bool,
 }
 
+/// The rings of one sender.
+struct Inlet {
+    from: PeId,
+    ring: Consumer,
+    /// Rings that it started when the one before was full, oldest first.
+    later: VecDeque<Consumer>,
+}
+
+impl Inlet {
+    #[inline]
+    fn pop(&mut self) -> Option<Task> {
+        loop {
+            if let Some(task) = self.ring.pop() {
+                return Some(task);
+            }
+            self.ring = self.later.pop_front()?;
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.ring.is_empty() && self.later.is_empty()
+    }
+}
+
 /// One PE's end of the provider.
 pub(crate) struct Port {
     me: PeId,
@@ -101,11 +125,12 @@ pub(crate) struct Port {
     /// Receivers that may have fallen asleep just as they were sent something. Making sure takes a
     /// fence, which would stall every send for a cache miss, so the next poll does it for all.
     unsettled: Vec<usize>,
-    inlets: Vec<(PeId, Consumer)>,
-    /// The inlet that was read last.
+    inlets: Vec<Inlet>,
+    /// Tasks from the mailbox.
+    submitted: VecDeque<Task>,
+    /// The inlet that was read last, or their count for `submitted`. Taking turns keeps one
+    /// sender's flood from starving the others.
     turn: usize,
-    /// Tasks from the mailbox and from rings that have been replaced.
-    backlog: VecDeque<Task>,
     spare_mail: Vec<Mail>,
     armed: bool,
 }
@@ -122,7 +147,7 @@ impl Port {
             mailboxes,
             inlets: Vec::new(),
             turn: 0,
-            backlog: VecDeque::new(),
+            submitted: VecDeque::new(),
             spare_mail: Vec::new(),
             armed: false,
         }
@@ -160,13 +185,11 @@ impl Port {
         }
         for mail in self.spare_mail.drain(..) {
             match mail {
-                Mail::Task(task) => self.backlog.push_back(task),
-                Mail::Ring(from, ring) => match self.inlets.iter_mut().find(|old| old.0 == from) {
-                    Some((_, full)) => {
-                        self.backlog.extend(std::iter::from_fn(|| full.pop()));
-                        *full = ring;
-                    }
-                    None => self.inlets.push((from, ring)),
+                Mail::Task(task) => self.submitted.push_back(task),
+                Mail::Ring(from, ring) => match self.inlets.iter_mut().find(|old| old.from == from)
+                {
+                    Some(inlet) => inlet.later.push_back(ring),
+                    None => self.inlets.push(Inlet { from, ring, later: VecDeque::new() }),
                 },
             }
         }
@@ -203,13 +226,14 @@ impl Tasks for Port {
 
     #[inline]
     fn receive(&mut self) -> Option<Task> {
-        if !self.backlog.is_empty() {
-            return self.backlog.pop_front();
-        }
-        for _ in 0..self.inlets.len() {
-            self.turn = if self.turn + 1 < self.inlets.len() { self.turn + 1 } else { 0 };
-            if let Some(task) = self.inlets[self.turn].1.pop() {
-                return Some(task);
+        for _ in 0..=self.inlets.len() {
+            self.turn = if self.turn < self.inlets.len() { self.turn + 1 } else { 0 };
+            let task = match self.inlets.get_mut(self.turn) {
+                Some(inlet) => inlet.pop(),
+                None => self.submitted.pop_front(),
+            };
+            if task.is_some() {
+                return task;
             }
         }
         None
@@ -219,8 +243,8 @@ impl Tasks for Port {
         self.armed = true;
         self.mine.sleep.begin();
         let empty = !self.mine.has_mail.load(Relaxed)
-            && self.backlog.is_empty()
-            && self.inlets.iter().all(|(_, ring)| ring.is_empty());
+            && self.submitted.is_empty()
+            && self.inlets.iter().all(Inlet::is_empty);
         empty.then(|| self.mine.doorbell.as_fd())
     }
 }
@@ -234,51 +258,4 @@ impl Drop for Port {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::sync::mpsc;
-
-    use super::*;
-
-    fn pair() -> [Port; 2] {
-        let mailboxes: Arc<[_]> = Arc::new([Mailbox::new().unwrap(), Mailbox::new().unwrap()]);
-        [4, 5].map(|me| Port::new(PeId(me), PeId(4), mailboxes.clone()))
-    }
-
-    fn run_all(port: &mut Port) {
-        port.poll();
-        std::iter::from_fn(|| port.receive()).for_each(Task::run);
-    }
-
-    #[test]
-    fn a_burst_beyond_any_ring_arrives_whole_and_in_order() {
-        let ([mut sender, mut receiver], (log, logged)) = (pair(), mpsc::channel());
-        let count = 5 * LARGEST_RING;
-        for number in 0..count {
-            let log = log.clone();
-            sender.send(PeId(5), move || log.send(number).unwrap());
-            if number % 9001 == 100 {
-                run_all(&mut receiver);
-            }
-        }
-        assert!(receiver.arm().is_none());
-        run_all(&mut receiver);
-        assert!(receiver.arm().is_some());
-
-        assert!(logged.try_iter().eq(0..count));
-    }
-
-    #[test]
-    fn undelivered_tasks_are_dropped_with_the_ports() {
-        let ([mut sender, receiver], token) = (pair(), Arc::new(()));
-        let task = || {
-            let token = token.clone();
-            move || drop(token)
-        };
-        let mailbox = receiver.mine.clone();
-        sender.send(PeId(5), task());
-        assert!(mailbox.submit(Task::new(task())).is_ok());
-        drop((sender, receiver));
-        assert!(mailbox.submit(Task::new(task())).is_err());
-        assert_eq!(Arc::strong_count(&token), 1);
-    }
-}
+mod tests;

@@ -16,8 +16,8 @@ use crate::provider::{
     self, Activity, Closing, FetchId, Frame, Frames, OfferId, PeId, Result, Transfers, sleep,
 };
 
-/// While frames come by lanes and UCX has nothing to do, this many polls in a row leave it alone:
-/// its progress takes as long as a frame's crossing.
+/// While frames come by lanes and UCX has nothing to do, this many idle polls in a row leave it
+/// alone: its progress takes as long as a frame's crossing.
 const SKIPPED_POLLS: u32 = 15;
 
 /// Another process's PE, once something has been sent to it. A job has the square of its PEs in
@@ -43,6 +43,7 @@ pub(super) struct Link {
     unsettled: Vec<usize>,
     armed: bool,
     skips_left: u32,
+    lanes_first: bool,
     closing: Option<Closing>,
     offers_made: u64,
     /// Offers that wait for their fetch, and fetches that wait for their offer.
@@ -73,6 +74,7 @@ impl Link {
             unsettled: Vec::new(),
             armed: false,
             skips_left: 0,
+            lanes_first: true,
             closing: None,
             offers_made: 0,
             offers: FxHashMap::default(),
@@ -194,7 +196,7 @@ impl Frames for Link {
         Ok(())
     }
 
-    fn poll(&mut self) -> Result<Activity> {
+    fn poll(&mut self, caller: Activity) -> Result<Activity> {
         self.settle();
         if let (true, Some(inlets)) = (std::mem::take(&mut self.armed), &self.inlets) {
             inlets.sleep().end();
@@ -203,7 +205,7 @@ impl Frames for Link {
         let lanes_suffice = self.inlets.as_ref().is_some_and(Inlets::any_open)
             && self.worker.is_idle()
             && self.fetches.is_empty();
-        if lanes_suffice && self.skips_left > 0 {
+        if caller == Activity::Idle && lanes_suffice && self.skips_left > 0 {
             self.skips_left -= 1;
             return Ok(Activity::Idle);
         }
@@ -213,11 +215,13 @@ impl Frames for Link {
     }
 
     fn receive(&mut self, frame: &mut Frame) -> bool {
-        if let Some(head) = self.frames.pop_front() {
-            *frame = Frame { head, tail: Vec::new() };
+        // The two ways take turns, so that a flood on one cannot starve the other.
+        self.lanes_first = !self.lanes_first || self.frames.is_empty();
+        let mut from_lanes = || self.inlets.as_mut().is_some_and(|inlets| inlets.read(frame));
+        if self.lanes_first && from_lanes() {
             return true;
         }
-        self.inlets.as_mut().is_some_and(|inlets| inlets.read(frame))
+        self.frames.pop_front().map(|head| *frame = Frame { head, tail: Vec::new() }).is_some()
     }
 
     fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
