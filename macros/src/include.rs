@@ -37,12 +37,14 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
             clippy::len_without_is_empty,
             clippy::module_inception,
             clippy::new_ret_no_self,
+            clippy::ptr_arg,
             clippy::should_implement_trait,
             clippy::tabs_in_doc_comments,
             clippy::too_many_arguments,
             clippy::type_complexity,
             clippy::unit_arg,
-            clippy::wrong_self_convention
+            clippy::wrong_self_convention,
+            rustdoc::all
         )]
         #visibility mod #module {
             #body

@@ -31,6 +31,7 @@ pub fn include_ci(input: TokenStream) -> TokenStream {
 /// and returns `Self` or a `Result` of it.
 ///
 /// A post entry takes `post: &mut Post` after `cx`, and leaves out the `nocopypost` parameters.
+/// It may take any other as `&T`; by value it gets a clone.
 ///
 /// `tag` names every `Buffer` parameter once. The post entry that it writes matches each buffer
 /// to `Tag::from(expr)`, where `expr` can use `self`, `cx` and the parameters that are not buffers.

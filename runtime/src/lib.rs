@@ -27,7 +27,7 @@ pub use charmeuse_macros::{entry, include_ci};
 pub use job::{Job, JobError, run};
 pub use matching::{Integer, Post, Tag, TagValue};
 pub use model::address::{All, Destination, One};
-pub use model::callback::Callback;
+pub use model::callback::{Callback, WhenSent};
 pub use model::chare::{Args, Chare, Constructed, MainChare, Member, Outcome, Singleton};
 pub use model::create::ArrayOptions;
 pub use model::cx::{Cx, Posted};

@@ -45,6 +45,13 @@ fn the_launchers_own_flag_is_refused_from_a_user() {
 }
 
 #[test]
+fn a_second_job_of_several_processes_is_refused() {
+    let run = run(command(SCENARIOS, "second-job", PROCESSES));
+    run.failed_with(&["only one job of several processes"]);
+    assert_eq!(run.stdout, "passed\n");
+}
+
+#[test]
 fn only_several_processes_need_ucx() {
     let without_ucx = |layout| {
         let mut command = command(SCENARIOS, "tree", layout);

@@ -24,6 +24,7 @@ macro_rules! scenarios {
 scenarios! {
     the_delivered_address_is_the_posted_one_on_every_path: "paths" and Layout("+p2 +n2", Some("^cma"));
     every_size_from_nothing_to_64_mib_behaves_alike: "sizes";
+    marshalled_arrays_arrive_on_each_side_of_every_frame_limit: "frames";
     a_tag_posted_again_from_its_own_entry_serves_the_next_message: "repost";
     posts_and_matches_on_one_tag_queue_in_order_and_can_be_cancelled: "queue";
     several_buffers_can_be_posted_in_any_order: "several";

@@ -139,7 +139,7 @@ enum Pass {
 fn arguments(method: &Method, pass: Pass) -> Vec<TokenStream> {
     let (views, filled) = (method.local("views"), method.local("filled"));
     let mut view_indices = (0..).map(Literal::usize_unsuffixed);
-    let argument = |Parameter { name, ty, shape, transfer, .. }: &Parameter| {
+    let argument = |Parameter { name, shape, transfer, .. }: &Parameter| {
         Some(match (transfer, shape, pass) {
             (Transfer::Posted, _, Pass::Post) => return None,
             (Transfer::Posted, _, Pass::Regular) => quote!(#filled.take()),
@@ -148,9 +148,7 @@ fn arguments(method: &Method, pass: Pass) -> Vec<TokenStream> {
                 quote!(#views[#index].view())
             }
             (_, Shape::Array(_), Pass::Regular) => quote!(&#name),
-            (_, Shape::Array(_), Pass::Post) | (_, Shape::Value, Pass::Regular) => quote!(#name),
-            (_, Shape::Value, Pass::Post) if ty.is_copy() => quote!(*#name),
-            (_, Shape::Value, Pass::Post) => quote!(::core::clone::Clone::clone(#name)),
+            (_, Shape::Array(_), Pass::Post) | (_, Shape::Value, _) => quote!(#name),
         })
     };
     method.parameters.iter().filter_map(argument).collect()

@@ -69,7 +69,7 @@ fn post_entry(entry: &Method, receiver: &TokenStream) -> Signature {
     let (name, cx, post) =
         (names::post_entry(&declared.name), entry.local("cx"), entry.local("post"));
     let parameters =
-        entry.parameters.iter().filter(|it| it.transfer != Transfer::Posted).map(parameter);
+        entry.parameters.iter().filter(|it| it.transfer != Transfer::Posted).map(lent_parameter);
     let tokens = quote! {
         #docs
         fn #name(
@@ -95,6 +95,11 @@ fn parameter(Parameter { name, ty, shape, transfer, .. }: &Parameter) -> TokenSt
         (Shape::Array(_), Transfer::Posted) => quote!(#name: ::charmeuse::Buffer<#ty>),
         (Shape::Array(_), _) => quote!(#name: &[#ty]),
     }
+}
+
+/// `#[entry]` clones the value for a post entry that declares it without the `&`.
+fn lent_parameter(lent @ Parameter { name, ty, shape, .. }: &Parameter) -> TokenStream {
+    if let Shape::Value = shape { quote!(#name: &#ty) } else { parameter(lent) }
 }
 
 /// Ends each line of each signature with its place in the `.ci` file.

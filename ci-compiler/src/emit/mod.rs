@@ -5,6 +5,7 @@
 
 mod callbacks;
 mod chare;
+mod citations;
 mod dispatch;
 mod entries;
 mod proxy;
@@ -32,6 +33,7 @@ pub fn module(module: &Module) -> String {
     let mut sections = vec![header, format(imports)];
     sections.extend(module.readonlies.iter().map(readonly::emit).map(format));
     for chare in &module.chares {
+        let format = |items| citations::cite_user_types(format(items), chare);
         sections.push(entries::emit(chare));
         sections
             .extend([proxy::emit(chare), callbacks::emit(chare), chare::emit(chare)].map(format));
@@ -50,8 +52,19 @@ fn format(items: TokenStream) -> String {
 
 /// Documents an item with the user's doc comment, if any, and then `summary` and the `.ci` line.
 fn docs(declared: &Declared, summary: &str) -> TokenStream {
-    let gap = (!declared.docs.is_empty()).then(String::new);
+    let gap = (!declared.docs.is_empty()).then_some("");
     let citation = format!("{summary} Declared at `{}`.", declared.origin);
-    let lines = declared.docs.iter().chain(&gap).chain([&citation]).map(|line| format!(" {line}"));
+    let mut in_code = false;
+    // Code in a `.ci` comment is seldom Rust, and must not become a doctest.
+    let user_lines = declared.docs.iter().map(|line| {
+        let is_fence = line.trim_start().starts_with("```");
+        in_code ^= is_fence;
+        match (is_fence, in_code) {
+            (true, true) => "```text",
+            (false, true) => line,
+            (_, false) => line.trim_start(),
+        }
+    });
+    let lines = user_lines.chain(gap).chain([&*citation]).map(|line| format!(" {line}"));
     quote!(#(#[doc = #lines])*)
 }

@@ -7,6 +7,8 @@ use super::grammar::{Grammar, Rule};
 use crate::diagnostic::Diagnostic;
 use crate::source::SourceFile;
 
+const TRANSFERS: [&str; 2] = ["nocopy", "nocopypost"];
+
 /// Explains why the scanned `code` at `start` is not the `expected` kind of declaration.
 pub fn explain(file: &SourceFile, code: &str, start: usize, expected: Rule) -> Diagnostic {
     let first = token(&code[start..]);
@@ -49,7 +51,14 @@ pub fn explain(file: &SourceFile, code: &str, start: usize, expected: Rule) -> D
     } else {
         at..at + found.len()
     };
-    Diagnostic::error(file.span(range), message)
+    let error = Diagnostic::error(file.span(range), message);
+    // A misspelt `nocopy` reads as the parameter's type, and the real type as its name.
+    let first_word =
+        code[start..at].rsplit_once(['(', ',']).map(|(_, rest)| token(rest.trim_start()));
+    match first_word.filter(|word| !TRANSFERS.contains(word)) {
+        Some(word) => error.suggest(word, TRANSFERS),
+        None => error,
+    }
 }
 
 /// Names the Charm++ declaration that begins with these two tokens.

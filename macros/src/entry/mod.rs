@@ -4,6 +4,7 @@
 //! complaints that the trait's methods are missing.
 
 mod form;
+mod lending;
 mod parameter;
 mod shape;
 mod tagged;
@@ -34,6 +35,7 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
         Form::Post => {
             shape::check_post_entry(&method.sig, &mut errors);
             method.sig.ident = post_entry_name(&method.sig.ident);
+            lending::borrow_parameters(&mut method, |_| true);
             None
         }
         Form::Tagged(tags) => Some(tagged::post_entry(&mut method, tags.as_deref(), &mut errors)),

@@ -86,6 +86,10 @@ impl<'a> Parameter<'a> {
                 if !NOT_BUFFERS.iter().any(|other| name == other))
     }
 
+    pub fn is_reference(&self) -> bool {
+        matches!(bare(&self.0.ty), Type::Reference(_))
+    }
+
     pub fn is_impl_trait(&self) -> bool {
         matches!(bare(&self.0.ty), Type::ImplTrait(_))
     }

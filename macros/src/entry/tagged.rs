@@ -1,14 +1,14 @@
 //! Writes the post entry for `#[entry(tag(...))]`.
 
 use proc_macro2::{Ident, Literal, Span, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{FnArg, ImplItemFn, Signature, parse_quote};
 
 use super::form::Tag;
 use super::parameter::{self, Parameter};
-use super::{Errors, post_entry_name, variables};
+use super::{Errors, lending, post_entry_name, variables};
 
 /// `tags` is `None` if they could not be read, which leaves only the signature to write.
 pub fn post_entry(
@@ -136,7 +136,7 @@ fn emit(method: &ImplItemFn, slots: &[Slot], with_body: bool) -> TokenStream {
     let mut parameters = slots.iter().filter(|slot| !slot.is_buffer()).map(|slot| slot.parameter.0);
     let cx = parameters.next().into_iter();
     let allowed = method.attrs.iter().filter(|attribute| attribute.path().is_ident("allow"));
-    quote! {
+    let mut post_entry = parse_quote! {
         #(#allowed)*
         #[allow(unused_mut, unused_variables, clippy::useless_conversion)]
         fn #name #generics(
@@ -144,7 +144,17 @@ fn emit(method: &ImplItemFn, slots: &[Slot], with_body: bool) -> TokenStream {
         ) {
             #(#matches)*
         }
-    }
+    };
+    // By the text, which also sees into macros. A false find only costs a clone.
+    let values = slots.iter().filter_map(|slot| slot.tag).map(|tag| &tag.value);
+    let text = quote!(#(#values)*).to_string();
+    let mentioned = |name: &Ident| {
+        text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| name == word)
+    };
+    lending::borrow_parameters(&mut post_entry, |pattern| {
+        variables::bound_by(pattern).iter().any(mentioned)
+    });
+    post_entry.into_token_stream()
 }
 
 /// A parameter that a tag uses is used, even if the regular entry's body ignores it.

@@ -61,7 +61,8 @@ fn tags_become_matches_in_parameter_order() {
     let expected = quote! {
         #[allow(refining_impl_trait)]
         #[allow(unused_mut, unused_variables, clippy::useless_conversion)]
-        fn f_post_entry(&self, _: &Cx<Self>, post: &mut ::charmeuse::Post, step: u32, n: usize) {
+        fn f_post_entry(&self, _: &Cx<Self>, post: &mut ::charmeuse::Post, _lent3: &u32, _lent4: &usize) {
+            let step = ::core::clone::Clone::clone(_lent3);
             ::charmeuse::ck::CkMatchBuffer(post, 0, ::charmeuse::Tag::from(self.tag));
             ::charmeuse::ck::CkMatchBuffer(post, 1, ::charmeuse::Tag::from((step, 1)));
         }

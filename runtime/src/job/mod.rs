@@ -109,7 +109,7 @@ impl Job {
     ///
     /// With several processes, the executable is started again for each further one. So the code
     /// before this call runs in all of them, and must lead each to this same call. It returns only
-    /// in the first.
+    /// in the first. A program can run one such job, and a `#[test]` none.
     ///
     /// # Errors
     ///

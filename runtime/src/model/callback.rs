@@ -51,19 +51,39 @@ impl<T: Param> Callback<T> {
 }
 
 impl<T: Plain> SendBuffer<T> {
-    /// Asks for the buffer back through a source callback.
+    /// Asks for the buffer back through a source callback. Pass the result as a `nocopy` or
+    /// `nocopypost` argument.
     ///
-    /// The callback is sent once, when the returned handle and its clones are all gone. A send
-    /// holds its handle until the receiver's buffer is filled, or until the entry that reads a
-    /// `nocopy` parameter returns; in a broadcast, until that is so for every receiver.
-    #[must_use = "send the result; dropping it returns the buffer unsent"]
+    /// The callback is sent once: when the receiver's buffer is filled, or the entry that reads a
+    /// `nocopy` parameter has returned. In a broadcast, that is when this is so for every receiver.
+    pub fn when_sent(self, callback: Callback<Self>) -> WhenSent<T> {
+        WhenSent { buffer: self, callback }
+    }
+}
+
+/// A buffer and its source callback, for one send. [`SendBuffer::when_sent`] makes it.
+#[must_use = "nothing is sent, and no callback comes, unless this is passed to a proxy"]
+pub struct WhenSent<T> {
+    buffer: SendBuffer<T>,
+    callback: Callback<SendBuffer<T>>,
+}
+
+/// What a proxy does with it. The callback is sent when the result and all its clones are gone, so
+/// one callback can also cover several sends.
+impl<T: Plain> From<WhenSent<T>> for SendBuffer<T> {
     #[track_caller]
-    pub fn when_sent(self, callback: Callback<Self>) -> Self {
+    fn from(WhenSent { buffer, callback }: WhenSent<T>) -> Self {
         let mailbox = Pe::with(|pe| pe.scheduler.mailbox());
-        Self::from_source(self.source.watched(move |source| {
+        Self::from_source(buffer.source.watched(move |source| {
             // Once the job is over, the buffer is just freed.
             _ = mailbox.submit(Task::new(move || callback.send(Self::from_source(source))));
         }))
+    }
+}
+
+impl<T> fmt::Debug for WhenSent<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WhenSent").field("callback", &self.callback).finish_non_exhaustive()
     }
 }
 

@@ -111,16 +111,14 @@ fn frames_cross_a_lane_whole_while_it_and_its_counts_wrap() {
     });
 }
 
-/// A sender follows the handshake with `publish` as its fence, while the receiver goes to sleep.
-fn race_with_sleep(publish: fn()) {
+/// A sender writes a message and then `wakes`, while the receiver goes to sleep.
+fn race_with_sleep(wakes: fn(&sleep::Sleep) -> bool) {
     loom::model(move || {
         let ((mut producer, consumer), sleep) = (ring::new(2), Arc::new(sleep::Sleep::new()));
         let theirs = sleep.clone();
         let sender = thread::spawn(move || {
             assert!(producer.capacity() == 2 && push(&mut producer, Task::new(|| ())));
-            let early = theirs.claim_waking();
-            publish();
-            early | theirs.claim_waking()
+            wakes(&theirs)
         });
         sleep.begin();
         let sleeps = consumer.is_empty();
@@ -133,11 +131,17 @@ fn race_with_sleep(publish: fn()) {
 
 #[test]
 fn a_receiver_sees_the_message_or_is_woken() {
-    race_with_sleep(sleep::publish);
+    race_with_sleep(sleep::Sleep::must_wake);
+    race_with_sleep(|sleep| {
+        let mut waker = sleep::Waker::default();
+        let mut woken = waker.sent(3, sleep);
+        waker.settle(|_| sleep, |_| woken = true);
+        woken
+    });
 }
 
 #[test]
 #[should_panic = "slept through a message"]
 fn the_model_finds_a_missing_fence() {
-    race_with_sleep(|| ());
+    race_with_sleep(|sleep| sleep::Waker::default().sent(0, sleep));
 }

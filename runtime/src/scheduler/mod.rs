@@ -25,6 +25,7 @@ use crate::provider::{self, Activity, FetchId, Frame, Frames, Link, PeId, Tasks,
 const ROUND: usize = 16;
 /// A busy PE polls the network once per this many tasks, since over TCP that is a system call.
 const TASKS_PER_NETWORK_POLL: usize = 16;
+const FIRST_SLEEP: Duration = Duration::from_millis(1);
 /// Not every UCX transport signals every event, so a PE with a network looks again this often.
 const LONGEST_NETWORK_SLEEP: Duration = Duration::from_millis(50);
 
@@ -208,17 +209,21 @@ impl Scheduler {
     #[cold]
     fn sleep(&self) -> provider::Result<()> {
         let (mut port, mut link) = (self.port.borrow_mut(), self.link.borrow_mut());
-        let network = match link.as_deref_mut().map(Frames::arm).transpose()? {
-            // UCX has sends queued for a receiver that needs a core more than this PE does.
-            Some(None) => {
-                std::thread::yield_now();
-                return Ok(());
+        // A sender makes sure of a wake-up only at its next poll, which a long entry puts off. The
+        // second look finds what was written just as this PE lay down.
+        for timeout in [Some(FIRST_SLEEP), link.is_some().then_some(LONGEST_NETWORK_SLEEP)] {
+            let network = match link.as_deref_mut().map(Frames::arm).transpose()? {
+                // UCX may have sends queued for a receiver that needs a core more than this PE does.
+                Some(None) => {
+                    std::thread::yield_now();
+                    break;
+                }
+                armed => armed.flatten(),
+            };
+            let Some(threads) = port.arm() else { break };
+            if wait_for([threads].into_iter().chain(network), timeout)?.is_some() {
+                break;
             }
-            armed => armed.flatten(),
-        };
-        if let Some(threads) = port.arm() {
-            let timeout = network.map(|_| LONGEST_NETWORK_SLEEP);
-            wait_for([threads].into_iter().chain(network), timeout)?;
         }
         Ok(())
     }

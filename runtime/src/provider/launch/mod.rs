@@ -9,6 +9,7 @@ mod line;
 use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
 use std::process::{Child, Command};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use line::Line;
@@ -90,6 +91,12 @@ impl Peers {
         if self.me != ProcessId::FIRST {
             self.lines.push(Line::inherit()?);
             return Ok(());
+        }
+        static USED: AtomicBool = AtomicBool::new(false);
+        if USED.swap(true, Ordering::Relaxed) {
+            let cause = "a program can run only one job of several processes: the others start \
+                         from `main` and would join the first such job";
+            return Err(Error(cause.into()));
         }
         for process in (1..processes).map(ProcessId) {
             let start = || {
@@ -195,7 +202,8 @@ impl Peers {
     }
 
     fn read_roster(&mut self, line: usize) -> Result<Roster> {
-        match self.read(line)? {
+        let advice = "; each process starts from `main`, and must reach the same call of `run`";
+        match self.read(line).map_err(|Error(cause)| Error(cause + advice))? {
             Signal::Roster(roster) => Ok(roster),
             Signal::End(Ending::Failure(cause)) => Err(Error(cause)),
             _ => Err(self.out_of_step(line)),

@@ -17,7 +17,7 @@ pub(crate) use doorbell::Doorbell;
 use parking_lot::Mutex;
 use ring::{Consumer, Producer};
 
-use super::sleep::{self, Sleep};
+use super::sleep::{Sleep, Waker};
 use super::{PeId, Result, Tasks, sync};
 use crate::buffer::Task;
 
@@ -70,24 +70,11 @@ impl Mailbox {
             open.as_mut().ok_or(Stopped)?.push(mail);
             self.has_mail.store(true, Relaxed);
         }
-        sleep::publish();
-        self.wake_if_asleep();
+        if self.sleep.must_wake() {
+            self.wake();
+        }
         Ok(())
     }
-
-    #[inline]
-    fn wake_if_asleep(&self) {
-        if self.sleep.claim_waking() {
-            self.doorbell.ring();
-        }
-    }
-}
-
-#[derive(Default)]
-struct Outlet {
-    ring: Option<Producer>,
-    /// Listed in [`Port::unsettled`].
-    unsettled: bool,
 }
 
 /// The rings of one sender.
@@ -121,10 +108,8 @@ pub(crate) struct Port {
     /// Indexed, as `outlets` is, by PE less `first`.
     mailboxes: Arc<[Arc<Mailbox>]>,
     mine: Arc<Mailbox>,
-    outlets: Box<[Outlet]>,
-    /// Receivers that may have fallen asleep just as they were sent something. Making sure takes a
-    /// fence, which would stall every send for a cache miss, so the next poll does it for all.
-    unsettled: Vec<usize>,
+    outlets: Box<[Option<Producer>]>,
+    waker: Waker,
     inlets: Vec<Inlet>,
     /// Tasks from the mailbox.
     submitted: VecDeque<Task>,
@@ -142,8 +127,8 @@ impl Port {
             me,
             first,
             mine: mailboxes[(me.0 - first.0) as usize].clone(),
-            outlets: mailboxes.iter().map(|_| Outlet::default()).collect(),
-            unsettled: Vec::with_capacity(mailboxes.len()),
+            outlets: mailboxes.iter().map(|_| None).collect(),
+            waker: Waker::default(),
             mailboxes,
             inlets: Vec::new(),
             turn: 0,
@@ -155,7 +140,7 @@ impl Port {
 
     #[cold]
     fn start_ring(&mut self, rank: usize) {
-        let ring = &mut self.outlets[rank].ring;
+        let ring = &mut self.outlets[rank];
         let capacity =
             ring.as_ref().map_or(FIRST_RING, |full| LARGEST_RING.min(2 * full.capacity()));
         let (producer, consumer) = ring::new(capacity);
@@ -163,18 +148,6 @@ impl Port {
         *ring = Some(producer);
         // A PE stops only when the job is over, and then messages no longer matter.
         _ = self.mailboxes[rank].put(Mail::Ring(self.me, consumer));
-    }
-
-    #[inline]
-    fn settle(&mut self) {
-        if self.unsettled.is_empty() {
-            return;
-        }
-        sleep::publish();
-        for rank in self.unsettled.drain(..) {
-            self.outlets[rank].unsettled = false;
-            self.mailboxes[rank].wake_if_asleep();
-        }
     }
 
     #[cold]
@@ -201,20 +174,20 @@ impl Tasks for Port {
     fn send(&mut self, to: PeId, work: impl FnOnce() + Send + 'static) {
         let rank = (to.0 - self.first.0) as usize;
         loop {
-            match self.outlets[rank].ring.as_mut().and_then(Producer::vacancy) {
+            match self.outlets[rank].as_mut().and_then(Producer::vacancy) {
                 Some(slot) => break slot.fill(Task::new(work)),
                 None => self.start_ring(rank),
             }
         }
-        if !std::mem::replace(&mut self.outlets[rank].unsettled, true) {
-            self.unsettled.push(rank);
+        let mailbox = &self.mailboxes[rank];
+        if self.waker.sent(rank, &mailbox.sleep) {
+            mailbox.wake();
         }
-        self.mailboxes[rank].wake_if_asleep();
     }
 
     #[inline]
     fn poll(&mut self) {
-        self.settle();
+        self.waker.settle(|rank| &self.mailboxes[rank].sleep, |rank| self.mailboxes[rank].wake());
         if std::mem::take(&mut self.armed) {
             self.mine.sleep.end();
             self.mine.doorbell.clear();

@@ -20,7 +20,9 @@ pub(crate) struct Library(Ucp);
 
 impl Library {
     pub(crate) fn load() -> Result<Self> {
-        let path = std::env::var_os(OVERRIDE).unwrap_or_else(|| ucx_sys::LIBRARY_NAME.into());
+        let path = std::env::var_os(OVERRIDE)
+            .filter(|path| !path.is_empty())
+            .unwrap_or_else(|| ucx_sys::LIBRARY_NAME.into());
         let unusable = |cause: String| {
             Error(format!(
                 "more than one process needs UCX {}.{} or later, and {} is unusable: {cause}\n\

@@ -12,8 +12,9 @@ use super::lanes::{Inlets, Outlet};
 use super::operation::{Arrival, Header, Rendezvous, Work};
 use super::worker::{Endpoint, Worker};
 use crate::buffer::{Registrar, Sink, Source};
+use crate::provider::sleep::Waker;
 use crate::provider::{
-    self, Activity, Closing, FetchId, Frame, Frames, OfferId, PeId, Result, Transfers, sleep,
+    self, Activity, Closing, FetchId, Frame, Frames, OfferId, PeId, Result, Transfers,
 };
 
 /// While frames come by lanes and UCX has nothing to do, this many idle polls in a row leave it
@@ -25,8 +26,14 @@ const SKIPPED_POLLS: u32 = 15;
 struct Peer {
     outlet: Option<Outlet>,
     endpoint: Endpoint,
-    /// Listed in [`Link::unsettled`].
-    unsettled: bool,
+}
+
+impl Peer {
+    /// Tells it to look at its lane from `me`. Being an active message, this also wakes it.
+    #[cold]
+    fn knock(&self, worker: &mut Worker, me: PeId) {
+        worker.send(&self.endpoint, Work::Knock(Header::new(me, 0)));
+    }
 }
 
 pub(super) struct Link {
@@ -39,8 +46,7 @@ pub(super) struct Link {
     inlets: Option<Inlets>,
     /// Each PE's place in `peers`.
     places: FxHashMap<PeId, usize>,
-    /// Peers that may have fallen asleep just as a frame was written, as in the threads provider.
-    unsettled: Vec<usize>,
+    waker: Waker,
     armed: bool,
     skips_left: u32,
     lanes_first: bool,
@@ -71,7 +77,7 @@ impl Link {
             worker,
             inlets,
             places: FxHashMap::default(),
-            unsettled: Vec::new(),
+            waker: Waker::default(),
             armed: false,
             skips_left: 0,
             lanes_first: true,
@@ -107,38 +113,13 @@ impl Link {
         let outlet = address.segment.as_ref().and_then(|segment| unsafe {
             Outlet::attach(&self.context, endpoint.raw(), segment, self.me)
         });
-        let has_lane = outlet.is_some();
-        self.peers.push(Peer { outlet, endpoint, unsettled: false });
+        let peer = Peer { outlet, endpoint };
+        if peer.outlet.is_some() {
+            peer.knock(&mut self.worker, self.me);
+        }
+        self.peers.push(peer);
         self.places.insert(id, place);
-        if has_lane {
-            self.knock(place);
-        }
         Ok(place)
-    }
-
-    /// Tells a peer to look at its lane from here. Being an active message, this also wakes it.
-    #[cold]
-    fn knock(&mut self, place: usize) {
-        self.worker.send(&self.peers[place].endpoint, Work::Knock(Header::new(self.me, 0)));
-    }
-
-    #[inline]
-    fn wake_if_asleep(&mut self, place: usize) {
-        let asleep = |outlet: &Outlet| outlet.sleep().claim_waking();
-        if self.peers[place].outlet.as_ref().is_some_and(asleep) {
-            self.knock(place);
-        }
-    }
-
-    #[inline]
-    fn settle(&mut self) {
-        if !self.unsettled.is_empty() {
-            sleep::publish();
-        }
-        while let Some(place) = self.unsettled.pop() {
-            self.peers[place].unsettled = false;
-            self.wake_if_asleep(place);
-        }
     }
 
     #[inline]
@@ -184,20 +165,24 @@ impl Frames for Link {
     fn send(&mut self, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
         let place = self.place_of(to)?;
         let peer = &mut self.peers[place];
-        if !peer.outlet.as_mut().is_some_and(|outlet| outlet.write(head, tail)) {
-            head.extend_from_slice(tail);
-            self.worker.send(&peer.endpoint, Work::SendFrame(std::mem::take(head)));
-            return Ok(());
+        let written =
+            peer.outlet.as_mut().and_then(|outlet| outlet.write(head, tail).then_some(outlet));
+        match written.map(|outlet| self.waker.sent(place, outlet.sleep())) {
+            Some(true) => peer.knock(&mut self.worker, self.me),
+            Some(false) => {}
+            None => {
+                head.extend_from_slice(tail);
+                self.worker.send(&peer.endpoint, Work::SendFrame(std::mem::take(head)));
+            }
         }
-        if !std::mem::replace(&mut peer.unsettled, true) {
-            self.unsettled.push(place);
-        }
-        self.wake_if_asleep(place);
         Ok(())
     }
 
     fn poll(&mut self, caller: Activity) -> Result<Activity> {
-        self.settle();
+        self.waker.settle(
+            |place| self.peers[place].outlet.as_ref().expect("it was written to").sleep(),
+            |place| self.peers[place].knock(&mut self.worker, self.me),
+        );
         if let (true, Some(inlets)) = (std::mem::take(&mut self.armed), &self.inlets) {
             inlets.sleep().end();
             self.skips_left = 0;

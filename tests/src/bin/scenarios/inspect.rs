@@ -1,6 +1,13 @@
-//! What the operating system sees of a job's first process.
+//! What the operating system sees of this process.
 
 use std::fs;
+
+pub fn resident_bytes() -> usize {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    // Without shared memory and code, which are touched as it happens.
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+    line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
+}
 
 /// The inodes of this process's sockets.
 fn sockets() -> Vec<String> {

@@ -65,6 +65,7 @@ impl scenarios::MainEntries for Main {
             ["kinds"] => model::start_kinds(),
             ["reductions"] => _ = model_ci::ReducerProxy::create(3 * pes + 1),
             ["tree"] => _ = model_ci::FibProxy::create(15, None),
+            ["frames"] => _ = model_ci::FramesProxy::create(2),
             ["flood"] => _ = model_ci::FloodProxy::create(),
             ["lean"] => _ = model_ci::LeanProxy::create(2),
             ["wake"] => _ = model_ci::SleeperProxy::create(),
@@ -90,5 +91,8 @@ impl scenarios::MainEntries for Main {
 }
 
 fn main() -> std::process::ExitCode {
+    if std::env::args().any(|arg| arg == "second-job") {
+        charmeuse::Job::new().processes(2).args(["tree"]).run::<Main>().unwrap();
+    }
     charmeuse::run::<Main>()
 }

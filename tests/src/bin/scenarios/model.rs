@@ -179,6 +179,35 @@ impl model_ci::FibEntries for Fib {
     }
 }
 
+/// A marshalled array bounces at every length that brings its frame near a limit: a lane's slot,
+/// a whole lane, and an eager active message.
+pub struct Frames;
+
+fn frame_bytes(turn: usize) -> Option<Vec<u8>> {
+    let len =
+        [64, 32 << 10, 64 << 10].into_iter().flat_map(|limit| limit - 64..limit + 2).nth(turn)?;
+    Some((0..len).map(|at| (at + turn) as u8).collect())
+}
+
+impl model_ci::FramesEntries for Frames {
+    #[entry]
+    fn new(cx: &Cx<Self>) -> Self {
+        if cx.index() == 0 {
+            cx.collection().at(1).take(0, &[]);
+        }
+        Self
+    }
+
+    #[entry]
+    fn take(&mut self, cx: &Cx<Self>, turn: usize, bytes: &[u8]) {
+        assert!(frame_bytes(turn).unwrap() == bytes);
+        match frame_bytes(turn + 1) {
+            Some(bytes) => cx.collection().at(1 - cx.index()).take(turn + 1, &bytes),
+            None => passed().send(()),
+        }
+    }
+}
+
 const FLOOD: usize = 6000;
 
 /// Every PE sends every PE more than any ring or lane holds, from one entry, in frames of all sizes.
@@ -209,8 +238,13 @@ impl model_ci::FloodEntries for Flood {
     }
 }
 
-#[derive(Clone)]
-pub struct Unserialisable([u64; 4]);
+pub struct Unserialisable([u64; 5]);
+
+impl Clone for Unserialisable {
+    fn clone(&self) -> Self {
+        panic!("this value must move")
+    }
+}
 
 impl Serialize for Unserialisable {
     fn serialize<S: Serializer>(&self, _: S) -> Result<S::Ok, S::Error> {
@@ -224,8 +258,8 @@ impl<'de> Deserialize<'de> for Unserialisable {
     }
 }
 
-/// Within a process, a message of 96 bytes, posted buffer included, is neither serialised nor
-/// allocated.
+/// Within a process, a message of 96 bytes, posted buffer included, is not serialised,
+/// cloned or allocated.
 pub struct Lean {
     source: SendBuffer<i32>,
     warm_allocations: Option<usize>,
@@ -237,7 +271,7 @@ impl model_ci::LeanEntries for Lean {
         let source = SendBuffer::from(pattern(50, 0));
         cx.post_buffer(Buffer::<i32>::zeroed(50), 0);
         if cx.index() == 0 {
-            cx.collection().at(1).bounce(0, Unserialisable([9; 4]), cx.proxy(), &source);
+            cx.collection().at(1).bounce(0, Unserialisable([9; 5]), cx.proxy(), &source);
         }
         Self { source, warm_allocations: None }
     }
@@ -257,7 +291,7 @@ impl model_ci::LeanEntries for Lean {
                 heap::allocations()
             );
         }
-        assert_eq!((value.0, &*values), ([9; 4], &*self.source));
+        assert_eq!((value.0, &*values), ([9; 5], &*self.source));
         cx.post_buffer(values, 0);
         if round < 10_000 {
             back.bounce(round + 1, value, cx.proxy(), &self.source)

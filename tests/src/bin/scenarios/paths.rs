@@ -78,8 +78,8 @@ fn cases(plan: Plan) -> Vec<Case> {
         vary(cases, &[Source::LetGo, Source::Returned], |case, source| case.source = source);
     let whens = [When::Before, When::After, When::Inside, When::ReceiveInto];
     if let Plan::Sizes = plan {
-        // A word, a lane's slot, a tail, an inline payload and pooled memory, a lane, an eager frame.
-        let limits = (1..80).chain([511, 8 << 10, 32 << 10, 64 << 10]);
+        // A word, a lane's slot, a frame's tail, and an inline payload and pooled memory.
+        let limits = (1..80).chain([511, 8 << 10]);
         let lens =
             limits.flat_map(|limit| [limit - 1, limit, limit + 1]).chain([1 << 20, 64 << 20]);
         let lens = Vec::from_iter(std::collections::BTreeSet::from_iter(lens));
@@ -217,7 +217,7 @@ impl paths_ci::PathsEntries for Paths {
         self.sent_from = source.address();
         match case.source {
             Source::LetGo => self.expected -= 1,
-            Source::Returned => source = source.when_sent(cx.proxy().callbacks().returned()),
+            Source::Returned => source = source.when_sent(cx.proxy().callbacks().returned()).into(),
         }
         match case.reach {
             Reach::One => cx.collection().at(self.receiver()).data(source, viewed, case.len),

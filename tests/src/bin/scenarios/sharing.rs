@@ -91,6 +91,7 @@ const BATCH: u64 = 1000;
 /// has a number of its own, and both sets must add up.
 pub struct Race {
     made: u64,
+    posted: u64,
     received: u64,
     sum: u64,
 }
@@ -107,17 +108,32 @@ fn scramble(number: u64) -> u64 {
 impl sharing_ci::RaceEntries for Race {
     #[entry]
     fn new(cx: &Cx<Self>) -> Self {
-        cx.barrier(cx.collection().callbacks().post_some());
-        Self { made: 0, received: 0, sum: 0 }
+        cx.barrier(cx.collection().callbacks().begin());
+        Self { made: 0, posted: 0, received: 0, sum: 0 }
     }
 
     #[entry]
-    fn post_some(&mut self, cx: &Cx<Self>) {
-        for number in (self.made..self.made + BATCH).map(|n| n + cx.index() as u64 * share(cx)) {
-            cx.proxy().data(&[number]);
-            cx.post_buffer(Buffer::from(vec![0, 1_000_000 + number]), Tag::node(1));
-        }
+    fn begin(&mut self, cx: &Cx<Self>) {
         self.made += BATCH;
+        // Posts and matches take turns to go first, and neighbours are out of step.
+        let posts_first = (self.made / BATCH + cx.index() as u64).is_multiple_of(2);
+        if posts_first {
+            self.post_batch(cx);
+        }
+        let first = cx.index() as u64 * share(cx) + self.made - BATCH;
+        (first..first + BATCH).for_each(|number| cx.proxy().data(&[number]));
+        if !posts_first {
+            cx.proxy().post_batch();
+        }
+    }
+
+    #[entry]
+    fn post_batch(&mut self, cx: &Cx<Self>) {
+        for number in self.posted..self.posted + BATCH {
+            let number = 1_000_000 + cx.index() as u64 * share(cx) + number;
+            cx.post_buffer(Buffer::from(vec![0, number]), Tag::node(1));
+        }
+        self.posted += BATCH;
     }
 
     #[entry(tag(value = Tag::node(1)))]
@@ -128,7 +144,7 @@ impl sharing_ci::RaceEntries for Race {
         if self.received == share(cx) {
             cx.contribute(self.sum, reduce::Sum, cx.collection().at(0).callbacks().total());
         } else if self.received == self.made {
-            cx.proxy().post_some();
+            cx.proxy().begin();
         }
     }
 

@@ -4,7 +4,7 @@ use charmeuse::ArrayOptions;
 use charmeuse::prelude::*;
 
 use crate::tags::{LONG, SHORT};
-use crate::{heap, passed, pattern, sources_ci};
+use crate::{heap, inspect, passed, pattern, sources_ci};
 
 /// Stands out from everything else that is allocated.
 const LARGE: usize = 16 << 20;
@@ -159,11 +159,12 @@ impl sources_ci::LeafEntries for Leaf {
 const TRANSFERS: usize = 100_000;
 const FLAT_LEN: usize = 2100;
 
-/// 100,000 transfers, each on a new tag: half from and into fresh pool buffers, then half with
-/// reused ones. A registration lives as long as its block, so flat memory means flat registrations.
+/// 100,000 transfers, each on a new tag: from and into fresh pool buffers, then fresh `Vec`s, then
+/// reused ones. The resident size covers what UCX keeps, registrations included.
 pub struct Flat {
     source: SendBuffer<i32>,
     warm_bytes: usize,
+    warm_resident: usize,
 }
 
 impl sources_ci::FlatEntries for Flat {
@@ -174,19 +175,23 @@ impl sources_ci::FlatEntries for Flat {
         if cx.index() == 0 {
             cx.collection().at(1).data(&source, 0);
         }
-        Self { source, warm_bytes: usize::MAX }
+        Self { source, warm_bytes: usize::MAX, warm_resident: 0 }
     }
 
     #[entry(tag(values = round))]
     fn data(&mut self, cx: &Cx<Self>, mut values: Buffer<i32>, round: usize) {
         assert_eq!(values[FLAT_LEN - 1], round as i32);
         if round / 2 == 500 {
-            self.warm_bytes = heap::live_bytes();
+            (self.warm_bytes, self.warm_resident) = (heap::live_bytes(), inspect::resident_bytes());
+        } else if round + 2 >= TRANSFERS {
+            assert!(inspect::resident_bytes() < self.warm_resident + 40 * TRANSFERS);
         }
         // Less than two bytes for each transfer.
         assert!(heap::live_bytes().saturating_sub(self.warm_bytes) < 2 * TRANSFERS);
-        if round < TRANSFERS / 2 {
+        if round < TRANSFERS / 3 {
             (self.source, values) = (Buffer::zeroed(FLAT_LEN).into(), Buffer::zeroed(FLAT_LEN));
+        } else if round < 2 * TRANSFERS / 3 {
+            (self.source, values) = (vec![0; FLAT_LEN].into(), vec![0; FLAT_LEN].into());
         }
         cx.post_buffer(values, round + 2);
         self.source.make_mut()[FLAT_LEN - 1] = round as i32 + 1;
@@ -239,8 +244,8 @@ impl sources_ci::PendingEntries for Pending {
     #[entry]
     fn new(cx: &Cx<Self>) -> Self {
         cx.post_buffer(Buffer::<i32>::zeroed(LONG), 99);
-        let source =
-            SendBuffer::from(vec![1; 1 << 18]).when_sent(cx.proxy().callbacks().returned());
+        let returned = cx.proxy().callbacks().returned();
+        let source: SendBuffer<i32> = SendBuffer::from(vec![1; 1 << 18]).when_sent(returned).into();
         for _ in 0..20 {
             cx.collection().data(&source, false);
             for to in (0..cx.pe_count()).map(|to| cx.collection().at(to)) {
