@@ -32,6 +32,7 @@ failures! {
     an_err_from_an_entry: "error" => [ACT, "invalid digit found in string"];
     an_err_from_a_constructor: "constructor-error" => ["Faulty[1], entry Faulty", "out of fuel"];
     an_err_from_the_main_constructor: "main-error" => ["PE 0, chare Main, entry Main", "no input file"];
+    errors_longer_than_a_sockets_buffer: "long-error" => ["entry act", "éé... and ", " more bytes"];
     an_abort: "abort" => [ACT, "7 is too many"];
     a_small_post_for_a_short_message: "small-short" => [DATA, "`values` (tag 23) has 100 elements", "room for 50"];
     a_small_post_for_a_long_message: "small-long" => [DATA, "has 5000 elements", "room for 50"];
@@ -72,6 +73,16 @@ fn a_process_that_dies_is_named_and_ends_the_others() {
     }
     fail("kill-self", Layout("+n3 +p3", None)).failed_with(&["process 2 ended", "SIGKILL"]);
     fail("kill-first", Layout("+n3 +p3", None)).failed_with(&["process 0 ended"]);
+}
+
+#[test]
+fn a_death_amid_transfers_is_reported_and_not_the_errors_that_it_causes() {
+    for transports in ["tcp,self", "^cma"] {
+        fail("kill-busy", Layout("+n3 +p3", Some(transports)))
+            .failed_with(&["process 2 ended", "SIGKILL"]);
+    }
+    // UCX 1.13 aborts a process whose cross-memory read finds its peer gone.
+    assert_ne!(fail("kill-busy", Layout("+n3 +p3", None)).status, Some(0));
 }
 
 #[test]

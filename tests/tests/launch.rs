@@ -40,8 +40,13 @@ fn bad_flags_get_the_usage_message() {
 
 #[test]
 fn the_launchers_own_flag_is_refused_from_a_user() {
-    with_flags("++process 1 echo +n2").failed_with(&["++process"]);
-    with_flags("++process 1 echo").failed_with(&["++process"]);
+    with_flags("++process 1:99 echo +n2").failed_with(&["++process"]);
+    with_flags("++process 1:99 echo").failed_with(&["++process"]);
+}
+
+#[test]
+fn code_before_the_job_can_read_standard_input_in_every_process() {
+    assert!(with_flags("echo read-input +p2 +n2").succeeded().starts_with("2 2 "));
 }
 
 #[test]

@@ -14,7 +14,7 @@ pub fn borrow_parameters(method: &mut ImplItemFn, needed: impl Fn(&Pat) -> bool)
     for (position, input) in method.sig.inputs.iter_mut().enumerate() {
         let FnArg::Typed(parameter) = input else { continue };
         // A buffer here is a mistake that has been reported.
- if Parameter(parameter).is_reference() || Parameter(parameter).is_buffer() {
+        if Parameter(parameter).is_reference() || Parameter(parameter).is_buffer() {
             continue;
         }
         let lent = Ident::new(&format!("_lent{position}"), Span::mixed_site());

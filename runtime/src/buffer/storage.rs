@@ -71,6 +71,8 @@ struct Loan {
 /// a packed copy, which from then on is the truth and is written back when the loan ends.
 struct Scattered {
     strides: Strides,
+    /// Of the whole loan. A watched storage on top of it may be shorter.
+    bytes: usize,
     packed: OnceLock<Block>,
 }
 
@@ -108,7 +110,7 @@ impl Storage {
         bytes: usize,
     ) -> Self {
         let scattered = (!strides.repeats.is_empty())
-            .then(|| Box::new(Scattered { strides, packed: OnceLock::new() }));
+            .then(|| Box::new(Scattered { strides, bytes, packed: OnceLock::new() }));
         let owner = Owner::Loan(Loan { ticket, scattered });
         Self { start: start.cast(), bytes, element: ElementType::of::<T>(), owner }
     }
@@ -146,10 +148,10 @@ impl Storage {
 
     fn pack(&self, scattered: &Scattered) -> NonNull<u8> {
         let gather = || {
-            let block = Block::new(self.bytes, self.element.align, Contents::Any);
+            let block = Block::new(scattered.bytes, self.element.align, Contents::Any);
             let runs = Cursor::strided(self.start, &scattered.strides);
             // SAFETY: the runs are this loan's, and the new block is as large.
-            unsafe { strides::copy(runs, Cursor::contiguous(block.start()), self.bytes) };
+            unsafe { strides::copy(runs, Cursor::contiguous(block.start()), scattered.bytes) };
             block
         };
         scattered.packed.get_or_init(gather).start()
@@ -158,7 +160,7 @@ impl Storage {
     /// Where the current values lie.
     fn cursor(&self) -> Cursor<'_> {
         match self.scattered() {
-            Some(Scattered { strides, packed }) if packed.get().is_none() => {
+            Some(Scattered { strides, packed, .. }) if packed.get().is_none() => {
                 Cursor::strided(self.start, strides)
             }
             _ => Cursor::contiguous(self.contiguous()),
@@ -170,12 +172,12 @@ impl Drop for Storage {
     fn drop(&mut self) {
         match &mut self.owner {
             Owner::Loan(Loan { ticket, scattered }) => {
-                if let Some(Scattered { strides, packed }) = scattered.as_deref()
+                if let Some(Scattered { strides, bytes, packed }) = scattered.as_deref()
                     && let (Some(packed), Access::Write) = (packed.get(), ticket.access)
                 {
                     let runs = Cursor::strided(self.start, strides);
                     // SAFETY: the runs are this loan's to write until the store below.
-                    unsafe { strides::copy(Cursor::contiguous(packed.start()), runs, self.bytes) };
+                    unsafe { strides::copy(Cursor::contiguous(packed.start()), runs, *bytes) };
                 }
                 ticket.returned.store(true, Ordering::Release);
             }

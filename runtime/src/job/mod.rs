@@ -37,7 +37,7 @@ const BAD_USAGE: u8 = 2;
 /// error and gives 1; bad flags give 2. See [`Job::run`] for what several processes mean for `main`.
 #[must_use = "return this from `main`"]
 pub fn run<M: MainChare>() -> ExitCode {
-    let outcome = match flags::parse(launch::command_line().1.into_iter().skip(1)) {
+    let outcome = match flags::parse(launch::args()) {
         Ok(Request::Run(job)) => job.run::<M>(),
         Ok(Request::Help) => {
             _ = writeln!(std::io::stdout(), "{USAGE}");
@@ -118,26 +118,25 @@ impl Job {
     pub fn run<M: MainChare>(self) -> Result<u8, JobError> {
         let cores = layout::available_cores();
         let topology = self.layout.resolve(cores).map_err(JobError::Usage)?;
-        let me = if topology.processes > 1 { launch::command_line().0 } else { ProcessId::FIRST };
+        let me = if topology.processes > 1 { launch::process_id() } else { ProcessId::FIRST };
         let mut peers = Peers::new(me);
         let ending =
             self.run_process::<M>(me, topology, cores, &mut peers).unwrap_or_else(|error| {
-                let ending = Ending::Failure(error.to_string());
+                let ending = Ending::failure(error);
                 peers.announce(&ending);
                 ending
             });
-        let result = match ending {
-            Ending::Exit(code) => Ok(code),
-            Ending::Failure(cause) => Err(JobError::Failed(cause)),
-        };
+        let result = ending.into_result().map_err(JobError::Failed);
         if me != ProcessId::FIRST {
             std::process::exit(match &result {
                 Err(error) if peers.must_report() => report(error).into(),
                 _ => result.unwrap_or(FAILURE).into(),
             });
         }
-        peers.finish(result.is_err().then_some(supervisor::GRACE));
-        result
+        let finished = peers.finish(result.is_err().then_some(supervisor::GRACE));
+        result.and_then(|code| {
+            finished.map(|()| code).map_err(|error| JobError::Failed(error.to_string()))
+        })
     }
 
     fn run_process<M: MainChare>(

@@ -55,7 +55,7 @@ impl<'a> Supervisor<'a> {
         let thread = builder.spawn(move || {
             let farewell = std::panic::catch_unwind(std::panic::AssertUnwindSafe(pe));
             let farewell = farewell.unwrap_or_else(|_| {
-                process.end(Ending::Failure(format!("{id}: panicked while it stopped")));
+                process.end(Ending::failure(format!("{id}: panicked while it stopped")));
                 None
             });
             _ = farewells.send(farewell);
@@ -63,13 +63,18 @@ impl<'a> Supervisor<'a> {
         });
         match thread {
             Ok(thread) => self.threads.push(thread),
-            Err(cause) => self.give_up(format!("cannot start {id}: {cause}")),
+            Err(cause) => self.give_up(Ending::failure(format!("cannot start {id}: {cause}"))),
         }
     }
 
     /// Returns when the job is over.
     pub(super) fn see_through(mut self) -> Ending {
-        _ = self.wind_up();
+        if self.wind_up().is_err() {
+            // If a death is behind it, that is the thing to report.
+            while matches!(self.process.ending(), Some(Ending::Broken(_)))
+                && self.listen(None).is_ok()
+            {}
+        }
         self.announce();
         self.announced.expect("PEs stop only for an ending")
     }
@@ -106,7 +111,7 @@ impl<'a> Supervisor<'a> {
         }
         let done = links.iter_mut().try_fold(true, |done, link| Ok(link.close(step)? && done));
         done.map_err(|error: provider::Error| {
-            self.give_up(format!("{}: {error}", self.process.id));
+            self.give_up(Ending::broken(format!("{}: {error}", self.process.id)));
             Abandoned
         })
     }
@@ -121,7 +126,7 @@ impl<'a> Supervisor<'a> {
         match self.peers.listen(self.process.supervisor.as_fd(), pause.or(left)) {
             Ok(Some(ending)) => self.process.end(ending),
             Ok(None) => {}
-            Err(error) => self.give_up(error.to_string()),
+            Err(error) => self.give_up(Ending::failure(error)),
         }
         self.process.supervisor.clear();
         Ok(())
@@ -132,13 +137,13 @@ impl<'a> Supervisor<'a> {
         let ending = self.process.ending();
         if let Some(new) = ending.as_ref().filter(|_| ending != self.announced) {
             self.peers.announce(new);
-            self.deadline = matches!(new, Ending::Failure(_)).then(|| Instant::now() + GRACE);
+            self.deadline = (!matches!(new, Ending::Exit(_))).then(|| Instant::now() + GRACE);
             self.announced = ending;
         }
     }
 
-    fn give_up(&mut self, cause: String) {
+    fn give_up(&mut self, ending: Ending) {
         self.broken = true;
-        self.process.end(Ending::Failure(cause));
+        self.process.end(ending);
     }
 }

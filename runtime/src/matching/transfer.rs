@@ -147,6 +147,11 @@ impl Transfers {
         then(self, sink);
     }
 
+    /// The messages that will never be full, for dropping.
+    pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
+        (self.waiting.take(), self.fetches.take())
+    }
+
     /// Ends the job, saying what is wrong with parameter `index`.
     #[cold]
     pub(super) fn fail(&self, post: &Post, index: usize, predicate: impl Display) {

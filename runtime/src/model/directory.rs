@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -27,6 +28,19 @@ impl<C: Chare> Household<C> {
     #[inline]
     pub(super) fn get(&self, index: u64) -> Option<&Resident<C>> {
         self.residents.get(usize::try_from(index.checked_sub(self.first)?).ok()?)
+    }
+}
+
+impl<C: Chare> Drop for Household<C> {
+    /// One at a time: members are alike, and a second panic while the first unwinds would abort.
+    fn drop(&mut self) {
+        let dropped = self
+            .residents
+            .drain(..)
+            .map(|resident| catch_unwind(AssertUnwindSafe(|| drop(resident))));
+        if let Err(panic) = dropped.fold(Ok(()), Result::and) {
+            resume_unwind(panic);
+        }
     }
 }
 
@@ -121,6 +135,11 @@ impl Directory {
     /// The caller drops the singleton, outside any borrow of the directory.
     pub(super) fn remove(&self, key: Key) -> Option<Rc<dyn Any>> {
         self.households.borrow_mut().remove(&key)
+    }
+
+    /// The messages whose chares never came, for dropping.
+    pub(super) fn take_leftovers(&self) -> impl Sized + use<> {
+        self.early.take()
     }
 
     pub(super) fn take_all(&self) -> impl Iterator<Item = Rc<dyn Any>> + use<> {

@@ -146,6 +146,11 @@ struct Progress {
 pub(super) struct Reductions(RefCell<FxHashMap<ReductionId, Progress>>);
 
 impl Reductions {
+    /// The reductions that will never finish, for dropping.
+    pub(super) fn take_leftovers(&self) -> impl Sized + use<> {
+        self.0.take()
+    }
+
     /// Changes a reduction, and passes it on if that completes it.
     #[inline]
     fn update(&self, pe: &Pe, id: ReductionId, change: impl FnOnce(&mut Progress)) {

@@ -21,6 +21,8 @@ use crate::buffer::{Pool, Task};
 use crate::provider::{Frame, Link, PeId};
 use crate::scheduler::{Client, Process, Scheduler};
 
+const DROPPING_ROUNDS: usize = 4;
+
 pub(super) enum Phase {
     ConstructingMain,
     /// With the frames that came too soon.
@@ -76,6 +78,13 @@ fn start_job<M: MainChare>(pe: &Pe, args: Args) {
     release(pe);
 }
 
+fn drop_leftovers(pe: &Pe) {
+    pe.scheduler.take_leftovers();
+    pe.directory.take_leftovers();
+    pe.matcher.transfers.take_leftovers();
+    pe.reductions.take_leftovers();
+}
+
 /// Is PE `id` until the job ends, and then drops its chares and returns its link.
 pub(crate) fn run_pe<M: MainChare>(
     id: PeId,
@@ -108,6 +117,10 @@ pub(crate) fn run_pe<M: MainChare>(
             guarded(Box::new(live));
             for chares in pe.directory.take_all() {
                 guarded(Box::new(|| drop(chares)));
+            }
+            // Values in undelivered messages are dropped on a PE too. Their destructors may send more.
+            for _ in 0..DROPPING_ROUNDS {
+                guarded(Box::new(|| drop_leftovers(&pe)));
             }
         });
     });

@@ -110,7 +110,7 @@ impl Scheduler {
         &self,
         work: impl FnOnce(&mut dyn Link) -> provider::Result<T>,
     ) -> Option<T> {
-        work(&mut *self.link()).map_err(|error| self.fail(error)).ok()
+        work(&mut *self.link()).map_err(|error| self.break_off(error)).ok()
     }
 
     #[inline]
@@ -128,19 +128,29 @@ impl Scheduler {
     /// Ends the job for a cause that belongs to no entry.
     #[cold]
     pub(crate) fn fail(&self, cause: impl Display) {
-        self.process.end(Ending::Failure(format!("{}: {cause}", self.id)));
+        self.process.end(Ending::failure(format!("{}: {cause}", self.id)));
     }
 
     /// Ends the job for a cause that belongs to an entry.
     #[cold]
     pub(crate) fn fail_at(&self, site: Site, cause: impl Display) {
-        self.process.end(Ending::Failure(format!("{}, {site}: {cause}", self.id)));
+        self.process.end(Ending::failure(format!("{}, {site}: {cause}", self.id)));
+    }
+
+    #[cold]
+    fn break_off(&self, error: provider::Error) {
+        self.process.end(Ending::broken(format!("{}: {error}", self.id)));
+    }
+
+    /// The tasks that will never run, for dropping. Other threads can submit no more.
+    pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
+        (self.ready.take(), self.port.borrow_mut().close())
     }
 
     /// Runs tasks until the job ends.
     pub(crate) fn run<C: Client>(&self) {
         if let Err(error) = self.work::<C>() {
-            self.fail(error);
+            self.break_off(error);
         }
     }
 

@@ -76,15 +76,11 @@ impl Process {
         self.state_changed.wait_while(&mut self.state.lock(), waiting);
     }
 
-    /// Stops every PE after its current task. The first ending stands, except that a failure
-    /// replaces an exit.
+    /// Stops every PE after its current task.
     pub(crate) fn end(&self, ending: Ending) {
-        match (&mut self.state.lock().ending, ending) {
-            (current @ None, ending)
-            | (current @ Some(Ending::Exit(_)), ending @ Ending::Failure(_)) => {
-                *current = Some(ending);
-            }
-            _ => return,
+        match &mut self.state.lock().ending {
+            Some(earlier) if !ending.replaces(earlier) => return,
+            current => *current = Some(ending),
         }
         self.ended.store(true, Ordering::Release);
         self.state_changed.notify_all();

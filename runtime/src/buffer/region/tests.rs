@@ -102,6 +102,16 @@ fn a_forgotten_loan_stays_out() {
 }
 
 #[test]
+fn a_shortened_and_watched_loan_is_packed_whole() {
+    let mut region = counting(1000);
+    let mut face = region.lend((.., .., 2)).unwrap();
+    face.set_len(1);
+    let watched = SendBuffer::from(face).source.watched(drop);
+    assert_eq!(*SendBuffer::<u32>::from_source(watched), [1002]);
+    assert_eq!(region.as_slice().unwrap(), counting(1000).as_slice().unwrap());
+}
+
+#[test]
 fn a_loan_outlives_its_region() {
     let column = counting(0).lend((.., 1, 2)).unwrap();
     assert_eq!(*column, [7, 22, 37, 52]);

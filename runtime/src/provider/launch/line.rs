@@ -1,11 +1,13 @@
 //! A socket between process 0 and another process, carrying whole values.
 
-use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, RawFd};
+use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
-use rustix::fs::{FileType, fstat};
+use rustix::io::{FdFlags, fcntl_setfd};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -14,25 +16,29 @@ use crate::provider::{Error, Result};
 pub(super) struct Line(UnixStream);
 
 impl Line {
-    /// A line, and its far end for a new process's standard input.
-    pub(super) fn pair() -> io::Result<(Self, OwnedFd)> {
-        UnixStream::pair().map(|(near, far)| (Self(near), far.into()))
+    /// A line to the process that `command` will start, and the descriptor that it will have there.
+    pub(super) fn pass_to(command: &mut Command) -> io::Result<(Self, RawFd)> {
+        let (near, far) = UnixStream::pair()?;
+        let descriptor = far.as_raw_fd();
+        // SAFETY: the closure makes one system call, which is safe between fork and exec.
+        unsafe { command.pre_exec(move || Ok(fcntl_setfd(&far, FdFlags::empty())?)) };
+        Ok((Self(near), descriptor))
     }
 
-    /// Whether standard input could be a line.
-    pub(super) fn is_inherited() -> bool {
-        fstat(io::stdin()).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_socket())
+    pub(super) fn is_socket(descriptor: RawFd) -> bool {
+        std::fs::metadata(format!("/proc/self/fd/{descriptor}"))
+            .is_ok_and(|file| file.file_type().is_socket())
     }
 
-    /// Takes the line from standard input, which then reads as empty.
-    pub(super) fn inherit() -> Result<Self> {
-        let take = || -> io::Result<Self> {
-            let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-
-            rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-            Ok(Self(stream))
-        };
-        take().map_err(|cause| Error::system("reach process 0", cause))
+    /// # Safety
+    ///
+    /// The descriptor must be open, and have no other owner.
+    pub(super) unsafe fn inherit(descriptor: RawFd) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        let stream = unsafe { UnixStream::from_raw_fd(descriptor) };
+        fcntl_setfd(&stream, FdFlags::CLOEXEC)
+            .map_err(|cause| Error::system("reach process 0", cause))?;
+        Ok(Self(stream))
     }
 
     pub(super) fn fd(&self) -> BorrowedFd<'_> {

@@ -4,30 +4,26 @@
 //! others, and keeps a socket to each. Those [`Line`]s carry addresses, the end of the job and
 //! barriers, and a closed one shows a death at once. No entry's message uses them.
 
+mod ending;
 mod line;
 
 use std::ffi::OsString;
-use std::os::fd::BorrowedFd;
-use std::process::{Child, Command};
+use std::os::fd::{BorrowedFd, RawFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+pub(crate) use ending::Ending;
 use line::Line;
 use serde::{Deserialize, Serialize};
 
 use super::ucx::Address;
 use super::{Error, ProcessId, Result, wait_for};
 
-/// Comes first on the command line of every process but the first, followed by its number. A
-/// variable would be inherited by programs that this one runs.
+/// Comes first on the command line of every process but the first, followed by its number and its
+/// line's descriptor. A variable would be inherited by programs that this one runs.
 const PROCESS_FLAG: &str = "++process";
-
-/// Why a job is over.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Ending {
-    Exit(u8),
-    Failure(String),
-}
 
 /// What the processes of one job have in common.
 #[derive(Clone, Serialize, Deserialize)]
@@ -46,18 +42,23 @@ enum Signal {
     Barrier,
 }
 
-/// This process's number, and its command line without the launcher's additions.
-pub(crate) fn command_line() -> (ProcessId, Vec<OsString>) {
-    let mut args: Vec<_> = std::env::args_os().collect();
-    if let [_, flag, number, ..] = &args[..]
-        && flag == PROCESS_FLAG
-        && Line::is_inherited()
-        && let Some(number @ 1..) = number.to_str().and_then(|number| number.parse().ok())
-    {
-        args.drain(1..3);
-        return (ProcessId(number), args);
-    }
-    (ProcessId::FIRST, args)
+/// What the launcher gave this process, if it started it.
+fn inheritance() -> Option<(ProcessId, RawFd)> {
+    let mut args = std::env::args_os().skip(1);
+    let value = args.next().filter(|flag| flag == PROCESS_FLAG).and(args.next())?;
+    let (number, descriptor) = value.to_str()?.split_once(':')?;
+    let (number, descriptor) = (number.parse().ok()?, descriptor.parse().ok()?);
+    (number > 0 && Line::is_socket(descriptor)).then_some((ProcessId(number), descriptor))
+}
+
+/// This process's number.
+pub(crate) fn process_id() -> ProcessId {
+    inheritance().map_or(ProcessId::FIRST, |(process, _)| process)
+}
+
+/// The command line after the program's name and the launcher's additions.
+pub(crate) fn args() -> impl Iterator<Item = OsString> {
+    std::env::args_os().skip(if inheritance().is_some() { 3 } else { 1 })
 }
 
 /// The other processes, as this one sees them.
@@ -88,22 +89,23 @@ impl Peers {
     /// In process 0, starts the others. This must come before UCX opens sockets, which they would
     /// inherit.
     pub(crate) fn connect(&mut self, processes: u32) -> Result<()> {
-        if self.me != ProcessId::FIRST {
-            self.lines.push(Line::inherit()?);
-            return Ok(());
-        }
         static USED: AtomicBool = AtomicBool::new(false);
         if USED.swap(true, Ordering::Relaxed) {
             let cause = "a program can run only one job of several processes: the others start \
                          from `main` and would join the first such job";
             return Err(Error(cause.into()));
         }
+        if let Some((_, descriptor)) = inheritance() {
+            // SAFETY: the launcher passed the descriptor for this alone, and `USED` lets one caller by.
+            self.lines.push(unsafe { Line::inherit(descriptor) }?);
+            return Ok(());
+        }
         for process in (1..processes).map(ProcessId) {
             let start = || {
-                let (line, far_end) = Line::pair()?;
                 let mut command = Command::new(std::env::current_exe()?);
-                command.arg(PROCESS_FLAG).arg(process.0.to_string());
-                Ok((line, command.args(std::env::args_os().skip(1)).stdin(far_end).spawn()?))
+                let (line, far_end) = Line::pass_to(&mut command)?;
+                command.arg(PROCESS_FLAG).arg(format!("{}:{far_end}", process.0));
+                Ok((line, command.args(args()).stdin(Stdio::null()).spawn()?))
             };
             let (line, child) = start().map_err(|cause: std::io::Error| {
                 Error::system(&format!("start {process}"), cause)
@@ -183,15 +185,20 @@ impl Peers {
     }
 
     /// Hangs up and waits for the processes that this one started. Kills those that outlast `grace`.
-    pub(crate) fn finish(&mut self, grace: Option<Duration>) {
+    /// Fails if a signal has ended any.
+    pub(crate) fn finish(&mut self, grace: Option<Duration>) -> Result<()> {
         self.lines.clear();
-        let deadline = grace.map(|grace| Instant::now() + grace);
-        for child in &mut self.children {
+        let (deadline, mut outcome) = (grace.map(|grace| Instant::now() + grace), Ok(()));
+        for (process, child) in (1..).map(ProcessId).zip(&mut self.children) {
             if deadline.is_some_and(|deadline| status_by(child, deadline).is_none()) {
                 _ = child.kill();
             }
-            _ = child.wait();
+            if let Some(status) = child.wait().ok().filter(|status| status.signal().is_some()) {
+                outcome =
+                    outcome.and(Err(Error(format!("{process} died as the job ended ({status})"))));
+            }
         }
+        outcome
     }
 
     fn tell(&mut self, signal: &Signal) {
@@ -205,14 +212,17 @@ impl Peers {
         let advice = "; each process starts from `main`, and must reach the same call of `run`";
         match self.read(line).map_err(|Error(cause)| Error(cause + advice))? {
             Signal::Roster(roster) => Ok(roster),
-            Signal::End(Ending::Failure(cause)) => Err(Error(cause)),
-            _ => Err(self.out_of_step(line)),
+            Signal::End(ending) => {
+                Err(ending.into_result().map_or_else(Error, |_| self.out_of_step(line)))
+            }
+            Signal::Barrier => Err(self.out_of_step(line)),
         }
     }
 
     fn read(&mut self, line: usize) -> Result<Signal> {
         let signal = self.lines[line].read();
-        self.heard_failure |= matches!(signal, Ok(Signal::End(Ending::Failure(_))));
+        self.heard_failure |=
+            matches!(signal, Ok(Signal::End(Ending::Failure(_) | Ending::Broken(_))));
         signal.map_err(|_| {
             self.lost_one = true;
             // A process closes its descriptors a moment before it can be waited for.

@@ -8,6 +8,7 @@ mod doorbell;
 mod ring;
 
 use std::collections::VecDeque;
+use std::mem::take;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -26,7 +27,12 @@ const LARGEST_RING: usize = 4096;
 
 enum Mail {
     /// Takes over from the last ring of this sender, if there was one.
-    Ring(PeId, Consumer),
+    Ring {
+        from: PeId,
+        ring: Consumer,
+        /// Goes with it, so that a sender never drops tasks, whose destructors could send.
+        _full: Option<Producer>,
+    },
     Task(Task),
 }
 
@@ -55,7 +61,7 @@ impl Mailbox {
 
     /// Has the PE run `task`.
     pub(crate) fn submit(&self, task: Task) -> std::result::Result<(), Stopped> {
-        self.put(Mail::Task(task))
+        self.put(Mail::Task(task)).map_err(|_| Stopped)
     }
 
     /// Wakes the PE, or keeps it from its next sleep.
@@ -63,11 +69,12 @@ impl Mailbox {
         self.doorbell.ring();
     }
 
-    /// A refused `mail` is dropped after the lock is released, as it may submit a task in turn.
-    fn put(&self, mail: Mail) -> std::result::Result<(), Stopped> {
+    /// Returns the mail if the PE has stopped.
+    fn put(&self, mail: Mail) -> std::result::Result<(), Mail> {
         {
             let mut open = self.mail.lock();
-            open.as_mut().ok_or(Stopped)?.push(mail);
+            let Some(open) = open.as_mut() else { return Err(mail) };
+            open.push(mail);
             self.has_mail.store(true, Relaxed);
         }
         if self.sleep.must_wake() {
@@ -117,6 +124,8 @@ pub(crate) struct Port {
     /// sender's flood from starving the others.
     turn: usize,
     spare_mail: Vec<Mail>,
+    /// Mail for PEs that have stopped, which they do only when the job is over.
+    refused: Vec<Mail>,
     armed: bool,
 }
 
@@ -134,6 +143,7 @@ impl Port {
             turn: 0,
             submitted: VecDeque::new(),
             spare_mail: Vec::new(),
+            refused: Vec::new(),
             armed: false,
         }
     }
@@ -145,9 +155,15 @@ impl Port {
             ring.as_ref().map_or(FIRST_RING, |full| LARGEST_RING.min(2 * full.capacity()));
         let (producer, consumer) = ring::new(capacity);
 
-        *ring = Some(producer);
-        // A PE stops only when the job is over, and then messages no longer matter.
-        _ = self.mailboxes[rank].put(Mail::Ring(self.me, consumer));
+        let mail = Mail::Ring { from: self.me, ring: consumer, _full: ring.replace(producer) };
+        self.refused.extend(self.mailboxes[rank].put(mail).err());
+    }
+
+    /// Closes the mailbox, and gives up every task that the port holds, for the caller to drop.
+    pub(crate) fn close(&mut self) -> impl Sized + use<> {
+        let outlets: Vec<_> = self.outlets.iter_mut().filter_map(Option::take).collect();
+        let received = (take(&mut self.inlets), take(&mut self.submitted));
+        (self.mine.mail.lock().take(), take(&mut self.refused), outlets, received)
     }
 
     #[cold]
@@ -159,11 +175,12 @@ impl Port {
         for mail in self.spare_mail.drain(..) {
             match mail {
                 Mail::Task(task) => self.submitted.push_back(task),
-                Mail::Ring(from, ring) => match self.inlets.iter_mut().find(|old| old.from == from)
-                {
-                    Some(inlet) => inlet.later.push_back(ring),
-                    None => self.inlets.push(Inlet { from, ring, later: VecDeque::new() }),
-                },
+                Mail::Ring { from, ring, .. } => {
+                    match self.inlets.iter_mut().find(|old| old.from == from) {
+                        Some(inlet) => inlet.later.push_back(ring),
+                        None => self.inlets.push(Inlet { from, ring, later: VecDeque::new() }),
+                    }
+                }
             }
         }
     }
@@ -188,7 +205,7 @@ impl Tasks for Port {
     #[inline]
     fn poll(&mut self) {
         self.waker.settle(|rank| &self.mailboxes[rank].sleep, |rank| self.mailboxes[rank].wake());
-        if std::mem::take(&mut self.armed) {
+        if take(&mut self.armed) {
             self.mine.sleep.end();
             self.mine.doorbell.clear();
         }
@@ -224,9 +241,8 @@ impl Tasks for Port {
 
 impl Drop for Port {
     fn drop(&mut self) {
-        // Mail can hold the mailbox itself. It is dropped outside the lock, as in `Mailbox::put`.
-        let mail = self.mine.mail.lock().take();
-        drop(mail);
+        // Mail can hold the mailbox itself.
+        self.close();
     }
 }
 

@@ -18,7 +18,8 @@ use crate::provider::{Frame, PeId};
 
 type Lane = lane::Lane<256, { 32 << 10 }>;
 
-/// Larger jobs go without, as their segments would take the square of their PEs in lanes.
+/// Larger jobs go without, as their segments would take the square of their PEs in shared
+/// address space.
 const MOST_PES: u32 = 256;
 
 /// The beginning of a segment, which its lanes follow.
@@ -56,8 +57,9 @@ impl Inlets {
         let bytes = size_of::<Head>() + pes as usize * size_of::<Lane>();
         let (mapping, base) = Mapping::allocate(context, bytes)?;
         let base = Some(base.cast::<Head>()).filter(|base| base.is_aligned())?;
-        // SAFETY: the memory is new, and this long. Zeros are a waking PE and empty lanes.
-        unsafe { base.cast::<u8>().write_bytes(0, bytes) };
+        // SAFETY: the memory is new, and this long. Zeros are a PE that is awake. Each sender clears
+        // its own lane, so that unused ones take no memory.
+        unsafe { base.write_bytes(0, 1) };
         let key = SegmentKey { base: base.addr().get() as u64, packed: mapping.key()? };
         Some((Self { _mapping: mapping, base, pes, open: Vec::new(), turn: 0 }, key))
     }
@@ -76,7 +78,7 @@ impl Inlets {
 
     #[inline]
     fn lane(&self, open: usize) -> &Lane {
-        // SAFETY: the segment is mapped, and `open` lists only PEs that it has lanes for.
+        // SAFETY: the segment is mapped, and `open` lists only PEs that have cleared their lane in it.
         unsafe { &*lane_of(self.base, self.open[open]) }
     }
 
@@ -134,6 +136,8 @@ impl Outlet {
                 (ucp.ucp_rkey_destroy)(key);
                 return None;
             };
+            // Zeros are an empty lane, which the owner does not read before it is told to.
+            lane_of(base, me).cast_mut().write_bytes(0, 1);
             Some(Self { context: context.clone(), key, base, me, position: Position::default() })
         }
     }

@@ -22,7 +22,8 @@ pub fn start(cx: &Cx<Main>, fault: &str) -> Result<(), String> {
         "destroyed" | "destroyed-waiting" => {
             failures_ci::GoneProxy::create_on(pes - 1, fault).data(vec![1; LONG]);
         }
-        "all-panic" | "overflow" | "disagree" | "stuck" => faulty.act(),
+        "kill-busy" => _ = failures_ci::BusyProxy::create(),
+        "all-panic" | "long-error" | "overflow" | "disagree" | "stuck" => faulty.act(),
         _ => faulty.at(1).act(),
     }
     Ok(())
@@ -48,6 +49,7 @@ impl failures_ci::FaultyEntries for Faulty {
         match self.0.as_str() {
             "panic" | "all-panic" => panic!("the reactor is on fire"),
             "error" => _ = "x".parse::<i32>()?,
+            "long-error" => return Err("é".repeat(1 << 20).into()),
             "abort" => cx.abort(format_args!("{} is too many", 7)),
             "exit-then-panic" => {
                 cx.exit(0);
@@ -74,10 +76,7 @@ impl failures_ci::FaultyEntries for Faulty {
                 );
             }
             "process-exit" => std::process::exit(0),
-            "kill-self" => rustix::process::kill_process(
-                rustix::process::getpid(),
-                rustix::process::Signal::KILL,
-            )?,
+            "kill-self" => kill_this_process(),
             "kill-first" => {
                 failures_ci::FaultyProxy::create(ArrayOptions::new(1), "kill-self").act()
             }
@@ -109,7 +108,39 @@ impl failures_ci::FaultyEntries for Faulty {
 
 impl Drop for Faulty {
     fn drop(&mut self) {
-        assert!(self.0 != "drop" || std::thread::panicking(), "could not flush");
+        assert!(self.0 != "drop", "could not flush");
+    }
+}
+
+fn kill_this_process() {
+    rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL)
+        .unwrap();
+}
+
+/// Keeps large transfers in flight between all PEs, until the last one's process is killed.
+pub struct Busy(usize);
+
+impl failures_ci::BusyEntries for Busy {
+    #[entry]
+    fn new(cx: &Cx<Self>) -> Self {
+        for to in (0..4 * cx.pe_count()).map(|to| to % cx.pe_count()) {
+            cx.collection().at(to).data(vec![1; 1 << 18], cx.pe());
+        }
+        Self(0)
+    }
+
+    #[entry(post)]
+    fn data(&mut self, _cx: &Cx<Self>, post: &mut Post, _from: usize) {
+        post.receive_into(0, Buffer::<i32>::zeroed(1 << 18));
+    }
+
+    #[entry]
+    fn data(&mut self, cx: &Cx<Self>, values: Buffer<i32>, from: usize) {
+        cx.collection().at(from).data(values, cx.pe());
+        self.0 += usize::from(from != cx.pe());
+        if self.0 == 50 && cx.pe() + 1 == cx.pe_count() {
+            kill_this_process();
+        }
     }
 }
 

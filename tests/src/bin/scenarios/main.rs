@@ -94,5 +94,8 @@ fn main() -> std::process::ExitCode {
     if std::env::args().any(|arg| arg == "second-job") {
         charmeuse::Job::new().processes(2).args(["tree"]).run::<Main>().unwrap();
     }
+    if std::env::args().any(|arg| arg == "read-input") {
+        std::io::read_to_string(std::io::stdin()).unwrap();
+    }
     charmeuse::run::<Main>()
 }

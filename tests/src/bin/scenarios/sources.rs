@@ -2,6 +2,7 @@
 
 use charmeuse::ArrayOptions;
 use charmeuse::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use crate::tags::{LONG, SHORT};
 use crate::{heap, inspect, passed, pattern, sources_ci};
@@ -237,6 +238,16 @@ impl sources_ci::HeirEntries for Heir {
     }
 }
 
+/// A value whose destructor needs a PE, as it has for as long as the job runs.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Note;
+
+impl Drop for Note {
+    fn drop(&mut self) {
+        assert_eq!(passed(), passed());
+    }
+}
+
 /// Exits with status 7 from the last PE, while posts, matches, transfers and callbacks are pending.
 pub struct Pending;
 
@@ -252,6 +263,7 @@ impl sources_ci::PendingEntries for Pending {
                 to.data(&source, false);
                 to.data(&source, true);
                 to.bulk(vec![1; 70_000]);
+                to.note_and_data(Note, &[1]);
             }
         }
         Self
@@ -271,8 +283,17 @@ impl sources_ci::PendingEntries for Pending {
         assert!(wanted);
         if cx.pe() + 1 == cx.pe_count() {
             cx.exit(7);
+            (0..300).for_each(|_| cx.collection().note(Note));
             cx.collection().at(0).data(vec![1; 1 << 18], true);
         }
+    }
+
+    #[entry]
+    fn note(&mut self, _cx: &Cx<Self>, _note: Note) {}
+
+    #[entry(tag(values = 3))]
+    fn note_and_data(&mut self, cx: &Cx<Self>, _note: Note, values: Buffer<i32>) {
+        cx.abort(format_args!("{values:?} came with no post"));
     }
 
     #[entry]

@@ -1,0 +1,57 @@
+//! Why a job is over.
+
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+
+/// Processes write their endings to each other at the same time, so all that one can write must
+/// fit a socket's buffer.
+const LONGEST_CAUSE: usize = 16 << 10;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Ending {
+    Exit(u8),
+    /// The network failed, which is often just the first sign that a process has died.
+    Broken(Cause),
+    Failure(Cause),
+}
+
+impl Ending {
+    /// The first ending stands, unless a later one says more.
+    pub(crate) fn replaces(&self, earlier: &Self) -> bool {
+        matches!(
+            (earlier, self),
+            (Self::Exit(_), Self::Broken(_) | Self::Failure(_))
+                | (Self::Broken(_), Self::Failure(_))
+        )
+    }
+
+    pub(crate) fn failure(cause: impl Display) -> Self {
+        Self::Failure(Cause::new(cause))
+    }
+
+    pub(crate) fn broken(cause: impl Display) -> Self {
+        Self::Broken(Cause::new(cause))
+    }
+
+    pub(crate) fn into_result(self) -> Result<u8, String> {
+        match self {
+            Self::Exit(code) => Ok(code),
+            Self::Broken(Cause(text)) | Self::Failure(Cause(text)) => Err(text),
+        }
+    }
+}
+
+/// A report of bounded length.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Cause(String);
+
+impl Cause {
+    fn new(cause: impl Display) -> Self {
+        let text = cause.to_string();
+        match (LONGEST_CAUSE..text.len()).find(|&end| text.is_char_boundary(end)) {
+            Some(end) => Self(format!("{}... and {} more bytes", &text[..end], text.len() - end)),
+            None => Self(text),
+        }
+    }
+}
