@@ -29,6 +29,7 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
             private_bounds,
             private_interfaces,
             unreachable_pub,
+            clippy::borrowed_box,
             clippy::disallowed_names,
             clippy::doc_lazy_continuation,
             clippy::doc_overindented_list_items,

@@ -29,6 +29,7 @@ failures! {
     panics_on_several_pes: "all-panic" => ["entry act", "panicked: the reactor is on fire"];
     a_panic_after_an_exit: "exit-then-panic" => [ACT, "panicked: too soon"];
     a_panic_in_a_destructor: "drop" => ["panicked: could not flush"];
+    a_panic_in_a_readonlys_destructor: "readonly-drop" => ["panicked: it broke"];
     an_err_from_an_entry: "error" => [ACT, "invalid digit found in string"];
     an_err_from_a_constructor: "constructor-error" => ["Faulty[1], entry Faulty", "out of fuel"];
     an_err_from_the_main_constructor: "main-error" => ["PE 0, chare Main, entry Main", "no input file"];
@@ -73,6 +74,11 @@ fn a_process_that_dies_is_named_and_ends_the_others() {
     }
     fail("kill-self", Layout("+n3 +p3", None)).failed_with(&["process 2 ended", "SIGKILL"]);
     fail("kill-first", Layout("+n3 +p3", None)).failed_with(&["process 0 ended"]);
+}
+
+#[test]
+fn a_death_is_noticed_though_another_program_has_inherited_the_socket() {
+    fail("process-exit with-helper", PROCESSES).failed_with(&["process 1 ended"]);
 }
 
 #[test]

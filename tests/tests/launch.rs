@@ -46,12 +46,12 @@ fn the_launchers_own_flag_is_refused_from_a_user() {
 
 #[test]
 fn code_before_the_job_can_read_standard_input_in_every_process() {
-    assert!(with_flags("echo read-input +p2 +n2").succeeded().starts_with("2 2 "));
+    assert!(with_flags("echo with-input +p2 +n2").succeeded().starts_with("2 2 "));
 }
 
 #[test]
 fn a_second_job_of_several_processes_is_refused() {
-    let run = run(command(SCENARIOS, "second-job", PROCESSES));
+    let run = run(command(SCENARIOS, "with-earlier-job", PROCESSES));
     run.failed_with(&["only one job of several processes"]);
     assert_eq!(run.stdout, "passed\n");
 }

@@ -20,7 +20,8 @@ pub fn borrow_parameters(method: &mut ImplItemFn, needed: impl Fn(&Pat) -> bool)
         let lent = Ident::new(&format!("_lent{position}"), Span::mixed_site());
         let (pattern, ty) =
             (std::mem::replace(&mut *parameter.pat, parse_quote!(#lent)), &parameter.ty);
-        let attributes = std::mem::take(&mut parameter.attrs);
+        let attributes = parameter.attrs.clone();
+        parameter.attrs.retain(|attribute| attribute.path().is_ident("cfg"));
         if !matches!(pattern, Pat::Wild(_)) && needed(&pattern) {
             clones.push(
                 parse_quote!(#(#attributes)* let #pattern = ::core::clone::Clone::clone(#lent);),

@@ -1,7 +1,7 @@
 //! What can be told about a parameter from its tokens alone.
 
 use proc_macro2::Ident;
-use syn::{FnArg, Pat, PatType, Signature, Type};
+use syn::{FnArg, GenericArgument, Pat, PatType, PathArguments, Signature, Type};
 
 /// Types that nobody would use as the name of an alias for `Buffer`.
 const NOT_BUFFERS: &[&str] = &[
@@ -86,8 +86,13 @@ impl<'a> Parameter<'a> {
                 if !NOT_BUFFERS.iter().any(|other| name == other))
     }
 
+    /// Whether the type is a reference, or by its lifetime an alias for one.
     pub fn is_reference(&self) -> bool {
-        matches!(bare(&self.0.ty), Type::Reference(_))
+        let borrows = |argument: &GenericArgument| matches!(argument, GenericArgument::Lifetime(lifetime) if lifetime.ident != "static");
+        match bare(&self.0.ty) {
+        Type::Path(ty) => ty.path.segments.iter().any(|segment| matches!(&segment.arguments, PathArguments::AngleBracketed(list) if list.args.iter().any(borrows))),
+        ty => matches!(ty, Type::Reference(_)),
+    }
     }
 
     pub fn is_impl_trait(&self) -> bool {

@@ -4,7 +4,7 @@ use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{FnArg, ImplItemFn, Signature, parse_quote};
+use syn::{FnArg, ImplItemFn, Pat, Signature, parse_quote};
 
 use super::form::Tag;
 use super::parameter::{self, Parameter};
@@ -145,24 +145,25 @@ fn emit(method: &ImplItemFn, slots: &[Slot], with_body: bool) -> TokenStream {
             #(#matches)*
         }
     };
-    // By the text, which also sees into macros. A false find only costs a clone.
-    let values = slots.iter().filter_map(|slot| slot.tag).map(|tag| &tag.value);
-    let text = quote!(#(#values)*).to_string();
-    let mentioned = |name: &Ident| {
-        text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| name == word)
-    };
-    lending::borrow_parameters(&mut post_entry, |pattern| {
-        variables::bound_by(pattern).iter().any(mentioned)
-    });
+    let tags = slots.iter().filter_map(|slot| slot.tag);
+    lending::borrow_parameters(&mut post_entry, |pattern| is_mentioned(pattern, tags.clone()));
     post_entry.into_token_stream()
+}
+
+/// Whether a tag may use a variable of `pattern`. This goes by the text, which also sees into
+/// macros and format strings; a false find only costs a clone.
+fn is_mentioned<'a>(pattern: &Pat, tags: impl Iterator<Item = &'a Tag>) -> bool {
+    let (names, values) = (variables::bound_by(pattern), tags.map(|tag| &tag.value));
+    let text = quote!(#(#values)*).to_string();
+    text.split(|c: char| !c.is_alphanumeric() && c != '_')
+        .any(|word| names.iter().any(|name| name == word))
 }
 
 /// A parameter that a tag uses is used, even if the regular entry's body ignores it.
 fn allow_unused(signature: &mut Signature, tags: &[Tag]) {
-    let used: Vec<_> = tags.iter().flat_map(|tag| variables::used_by(&tag.value)).collect();
     for input in &mut signature.inputs {
         if let FnArg::Typed(parameter) = input
-            && variables::bound_by(&parameter.pat).iter().any(|name| used.contains(name))
+            && is_mentioned(&parameter.pat, tags.iter())
         {
             parameter.attrs.push(parse_quote!(#[allow(unused_mut, unused_variables)]));
         }

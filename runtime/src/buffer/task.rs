@@ -1,6 +1,7 @@
 //! [`Task`]: a closure that needs no allocation if it is small.
 
 use std::mem::{ManuallyDrop, MaybeUninit};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Room for captures. With the vtable and a ring's stamp it fills two cache lines. The `smallbox`
 /// crate cannot call a `FnOnce`, nor move just the part that is in use.
@@ -98,7 +99,9 @@ impl Task {
 impl Drop for Task {
     fn drop(&mut self) {
         // SAFETY: `finish` was made for this room, and `run` has not called it.
-        unsafe { (self.vtable.finish)(&mut self.room, Fate::Drop) }
+        let mut finish = || unsafe { (self.vtable.finish)(&mut self.room, Fate::Drop) };
+        // Tasks are dropped by the queueful, and a second panic while one unwinds would abort.
+        if std::thread::panicking() { _ = catch_unwind(AssertUnwindSafe(finish)) } else { finish() }
     }
 }
 
@@ -137,6 +140,18 @@ mod tests {
         moved.run();
         assert_eq!(received.try_recv(), Ok(value));
         assert_eq!(received.try_recv(), Err(mpsc::TryRecvError::Disconnected));
+    }
+
+    #[test]
+    fn a_queue_of_panicking_captures_panics_once() {
+        struct Bomb;
+        impl Drop for Bomb {
+            fn drop(&mut self) {
+                panic!("boom");
+            }
+        }
+        let tasks = [Bomb, Bomb, Bomb].map(|bomb| Task::new(move || drop(bomb)));
+        assert!(catch_unwind(AssertUnwindSafe(|| drop(tasks))).is_err());
     }
 
     #[test]

@@ -109,7 +109,8 @@ impl Job {
     ///
     /// With several processes, the executable is started again for each further one. So the code
     /// before this call runs in all of them, and must lead each to this same call. It returns only
-    /// in the first. A program can run one such job, and a `#[test]` none.
+    /// in the first. A program can run one such job, and a `#[test]` none. In the further processes,
+    /// `std::env::args` has `++process` and a value before the arguments.
     ///
     /// # Errors
     ///
@@ -154,7 +155,7 @@ impl Job {
         let mut links = connect(me, topology, peers, &mut roster)?.into_iter();
 
         let (process, program) =
-            (Process::new(me, topology, cores)?, Program::new(roster.job, registry));
+            (Process::new(me, topology, cores)?, Program::new(roster.job, registry, topology));
         let mut supervisor = Supervisor::new(process.clone(), peers);
         for id in process.pes().map(PeId) {
             let (process, program) = (process.clone(), program.clone());

@@ -28,8 +28,8 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    pub(crate) fn new(job: u32, registry: Registry) -> Arc<Self> {
-        let (readonlies, tags) = Default::default();
+    pub(crate) fn new(job: u32, registry: Registry, topology: Topology) -> Arc<Self> {
+        let (readonlies, tags) = (ReadonlyStore::new(topology.per_process), SharedTags::default());
         Arc::new(Self { job: JobId(job), registry, readonlies, tags })
     }
 }

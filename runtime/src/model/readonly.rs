@@ -7,6 +7,7 @@ use std::cell::RefCell;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -38,12 +39,30 @@ pub(super) struct Codec {
 pub(super) struct EncodedReadonlies(Vec<Option<ByteBuf>>);
 
 /// A process's values.
-#[derive(Default)]
-pub(super) struct ReadonlyStore(Mutex<FxHashMap<VariableId, Value>>);
+pub(super) struct ReadonlyStore {
+    values: Mutex<FxHashMap<VariableId, Value>>,
+    /// The PEs that have yet to [`leave`](Self::leave).
+    readers: AtomicU32,
+}
 
 impl ReadonlyStore {
+    pub(super) fn new(readers: u32) -> Self {
+        Self { values: Mutex::default(), readers: readers.into() }
+    }
+
+    /// Empties the cache of a PE that has stopped. The last one gets the values, to drop.
+    pub(super) fn leave(&self, cache: &ReadonlyCache) -> Vec<Value> {
+        cache.0.take();
+        let is_last = self.readers.fetch_sub(1, Ordering::AcqRel) == 1;
+        if is_last {
+            self.values.lock().drain().map(|(_, value)| value).collect()
+        } else {
+            Vec::new()
+        }
+    }
+
     fn get(&self, id: VariableId) -> Option<Value> {
-        self.0.lock().get(&id).cloned()
+        self.values.lock().get(&id).cloned()
     }
 
     pub(super) fn encode(&self, registry: &Registry) -> EncodedReadonlies {
@@ -60,7 +79,7 @@ impl ReadonlyStore {
             let Some(bytes) = bytes else { continue };
             let value = (codec.decode)(bytes)
                 .map_err(|error| format!("cannot read the readonly `{}`: {error}", codec.name))?;
-            self.0.lock().insert(codec.id, value);
+            self.values.lock().insert(codec.id, value);
         }
         Ok(())
     }
@@ -106,7 +125,7 @@ impl<T: Param + Sync> Variable<T> {
         assert!(registered, "the readonly `{name}` is not part of this job: {UNREGISTERED}");
         // What was there before is dropped last, outside the lock and the borrow.
         Pe::with(|pe| {
-            let stored = pe.program.readonlies.0.lock().insert(id, Arc::new(value));
+            let stored = pe.program.readonlies.values.lock().insert(id, Arc::new(value));
             (stored, pe.readonlies.0.borrow_mut().remove(&id))
         });
     }

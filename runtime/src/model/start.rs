@@ -21,7 +21,8 @@ use crate::buffer::{Pool, Task};
 use crate::provider::{Frame, Link, PeId};
 use crate::scheduler::{Client, Process, Scheduler};
 
-const DROPPING_ROUNDS: usize = 4;
+/// Destructors that send could go on for ever. What is left after this many rounds is leaked.
+const DROPPING_ROUNDS: usize = 16;
 
 pub(super) enum Phase {
     ConstructingMain,
@@ -78,11 +79,10 @@ fn start_job<M: MainChare>(pe: &Pe, args: Args) {
     release(pe);
 }
 
-fn drop_leftovers(pe: &Pe) {
-    pe.scheduler.take_leftovers();
-    pe.directory.take_leftovers();
-    pe.matcher.transfers.take_leftovers();
-    pe.reductions.take_leftovers();
+/// The values in messages that will never be delivered.
+fn take_leftovers(pe: &Pe) -> impl Sized + use<> {
+    let (queued, early) = (pe.scheduler.take_leftovers(), pe.directory.take_leftovers());
+    (queued, early, pe.matcher.transfers.take_leftovers(), pe.reductions.take_leftovers())
 }
 
 /// Is PE `id` until the job ends, and then drops its chares and returns its link.
@@ -118,10 +118,14 @@ pub(crate) fn run_pe<M: MainChare>(
             for chares in pe.directory.take_all() {
                 guarded(Box::new(|| drop(chares)));
             }
-            // Values in undelivered messages are dropped on a PE too. Their destructors may send more.
+            // All of the users' values are dropped on a PE, where their destructors may send more.
             for _ in 0..DROPPING_ROUNDS {
-                guarded(Box::new(|| drop_leftovers(&pe)));
+                guarded(Box::new(|| drop(take_leftovers(&pe))));
             }
+            for value in pe.program.readonlies.leave(&pe.readonlies) {
+                guarded(Box::new(|| drop(value)));
+            }
+            std::mem::forget(take_leftovers(&pe));
         });
     });
     scheduler.take_link()

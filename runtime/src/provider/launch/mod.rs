@@ -107,9 +107,10 @@ impl Peers {
                 command.arg(PROCESS_FLAG).arg(format!("{}:{far_end}", process.0));
                 Ok((line, command.args(args()).stdin(Stdio::null()).spawn()?))
             };
-            let (line, child) = start().map_err(|cause: std::io::Error| {
+            let (mut line, child) = start().map_err(|cause: std::io::Error| {
                 Error::system(&format!("start {process}"), cause)
             })?;
+            line.watch(&child);
             self.lines.push(line);
             self.children.push(child);
         }
@@ -152,8 +153,8 @@ impl Peers {
         wake: BorrowedFd<'_>,
         timeout: Option<Duration>,
     ) -> Result<Option<Ending>> {
-        let lines = self.lines.iter().filter(|_| !self.lost_one).map(Line::fd);
-        let ready = wait_for(lines.chain([wake]), timeout)?;
+        let lines = self.lines.iter().filter(|_| !self.lost_one).flat_map(Line::descriptors);
+        let ready = wait_for(lines.chain([wake]), timeout)?.map(|position| position / 2);
         let Some(line) = ready.filter(|&line| line < self.lines.len() && !self.lost_one) else {
             return Ok(None);
         };

@@ -22,11 +22,24 @@ pub fn start(cx: &Cx<Main>, fault: &str) -> Result<(), String> {
         "destroyed" | "destroyed-waiting" => {
             failures_ci::GoneProxy::create_on(pes - 1, fault).data(vec![1; LONG]);
         }
+        "readonly-drop" => {
+            failures_ci::BRITTLE.set(Brittle);
+            passed().send(());
+        }
         "kill-busy" => _ = failures_ci::BusyProxy::create(),
         "all-panic" | "long-error" | "overflow" | "disagree" | "stuck" => faulty.act(),
         _ => faulty.at(1).act(),
     }
     Ok(())
+}
+
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Brittle;
+
+impl Drop for Brittle {
+    fn drop(&mut self) {
+        panic!("it broke");
+    }
 }
 
 pub struct Faulty(String);

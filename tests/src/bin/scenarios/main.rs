@@ -11,6 +11,10 @@ mod sharing;
 mod sources;
 mod tags;
 
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use charmeuse::Job;
 use charmeuse::prelude::*;
 use failures::*;
 use model::*;
@@ -73,7 +77,7 @@ impl scenarios::MainEntries for Main {
                 inspect::check_listeners(pes / cx.process_count());
                 passed().send(());
             }
-            ["fail", fault] => failures::start(cx, fault)?,
+            ["fail", fault, ..] => failures::start(cx, fault)?,
             ["echo", ..] => {
                 println!("{pes} {} {words:?}", cx.process_count());
                 cx.exit(0);
@@ -91,11 +95,23 @@ impl scenarios::MainEntries for Main {
 }
 
 fn main() -> std::process::ExitCode {
-    if std::env::args().any(|arg| arg == "second-job") {
-        charmeuse::Job::new().processes(2).args(["tree"]).run::<Main>().unwrap();
-    }
-    if std::env::args().any(|arg| arg == "read-input") {
-        std::io::read_to_string(std::io::stdin()).unwrap();
+    // Things that programs do before their job, in every process.
+    match std::env::args().find(|arg| arg.starts_with("with-")).as_deref() {
+        Some("with-earlier-job") => {
+            _ = Job::new().processes(2).args(["tree"]).run::<Main>().unwrap()
+        }
+        Some("with-input") => _ = std::io::read_to_string(std::io::stdin()).unwrap(),
+        Some("with-helper") if std::env::args().any(|arg| arg == "++process") => {
+            // It ends with process 0, and is in a group of its own as no part of the job.
+            let first = format!("--pid={}", std::os::unix::process::parent_id());
+            Command::new("tail")
+                .args(["-s0.1", "-f", "/dev/null", &first])
+                .process_group(0)
+                .spawn()
+                .map(drop)
+                .unwrap();
+        }
+        _ => {}
     }
     charmeuse::run::<Main>()
 }

@@ -102,6 +102,8 @@ impl tags_ci::QueueEntries for Queue {
     }
 }
 
+type Ints<'a> = &'a [i32];
+
 const ORDERS: [[usize; 3]; 6] = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]];
 /// Each order, with none to all of its posts before the message.
 const ROUNDS: usize = ORDERS.len() * 4;
@@ -151,7 +153,7 @@ impl tags_ci::SeveralEntries for Several {
         if round < ROUNDS {
             to.data(a, round, &[round as f64; SHORT], c, direct);
         } else {
-            to.tagged(round, a, "four", &[0.5]);
+            to.tagged(round, a, "four", &[0.5], &[], Box::new(7));
         }
     }
 
@@ -191,8 +193,8 @@ impl tags_ci::SeveralEntries for Several {
         self.begin(cx);
     }
 
-    // The expressions see `self`, `cx` and the other parameters.
-    #[entry(tag(b = (self.round, cx.index(), name.len()), a = round))]
+    // The expressions see `self`, `cx` and the other parameters, however those are written.
+    #[entry(tag(b = (self.round, cx.index(), format!("{name}{digit}").len() - 1), a = round))]
     fn tagged(
         &mut self,
         cx: &Cx<Self>,
@@ -200,6 +202,9 @@ impl tags_ci::SeveralEntries for Several {
         a: Buffer<i32>,
         name: String,
         b: Buffer<f64>,
+        _unused: Ints<'_>,
+        #[cfg(unix)] digit: Box<i32>,
+        #[cfg(not(unix))] digit: Box<i32>,
     ) {
         assert_eq!((&*a, &*b), (&*pattern(LONG, round + 1), &[0.5][..]));
         passed().send(());
