@@ -51,14 +51,6 @@ impl Waiter {
     }
 }
 
-/// What became of a message when its post entry returned.
-pub(crate) enum Admission {
-    /// The regular entry can run now.
-    Full,
-    /// It must [wait](Transfers::wait).
-    Incomplete,
-}
-
 type Tags<K> = Table<K, (PostId, Posting), Waiter>;
 
 /// A nodegroup, whose branch's private tags all PEs of the process use.
@@ -148,14 +140,14 @@ impl Matcher {
     }
 
     /// Enters the matches of a message whose post entry has run, and fills what buffers it can.
-    pub(crate) fn admit(&self, private: &PrivateTags, post: &mut Post) -> Admission {
+    /// Unless that leaves it [full](Post::is_full), it must [wait](Transfers::wait).
+    pub(crate) fn admit(&self, private: &PrivateTags, post: &mut Post) {
         if let Some(index) = post.first_undecided() {
             let advice = format!(
                 "is unmatched after the post entry; call `post.match_buffer({index}, tag)` or \
                  `post.receive_into({index}, buffer)` there"
             );
-            self.transfers.fail(post, index, advice);
-            return Admission::Incomplete;
+            return self.transfers.fail(post, index, advice);
         }
         let message = self.transfers.next_id();
         let waiter = |buffer| Waiter { pe: self.pe, message, buffer };
@@ -174,7 +166,6 @@ impl Matcher {
         // Data moves outside the lock.
         drop(shared);
         (0..post.slots.len() as u32).for_each(|buffer| self.transfers.fill(post, waiter(buffer)));
-        if post.is_full() { Admission::Full } else { Admission::Incomplete }
     }
 
     /// Frees the private posts of a chare that is being destroyed. A message that waits on one of

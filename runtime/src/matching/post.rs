@@ -102,7 +102,7 @@ impl Post {
     }
 
     #[inline]
-    pub(super) fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.slots.iter().all(|slot| slot.payload.is_none() && slot.buffer.is_some())
     }
 

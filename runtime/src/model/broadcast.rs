@@ -49,7 +49,7 @@ impl<F: Fanout> Broadcast<F> {
         let holders = self.all.holders_in(pe.topology(), pe.scheduler.process().id);
         for (message, holder) in std::iter::repeat_n(self.message, holders.len()).zip(holders) {
             let all = self.all;
-            pe.scheduler.send(holder, move || Pe::with(|pe| F::on_holder(pe, all, message)));
+            pe.run_on(holder, move |pe| F::on_holder(pe, all, message));
         }
     }
 }

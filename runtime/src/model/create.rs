@@ -262,7 +262,7 @@ impl<K: Constructor<Chare: Chare<State = Arc<K::Chare>> + Send + Sync>> Fanout f
                 let resident = Resident::<K::Chare> { cx: Cx::new(seat()), state: branch.into() };
                 settle(pe, address.key, [resident].into());
             };
-            pe.scheduler.send(PeId(neighbour), || Pe::with(share));
+            pe.run_on(PeId(neighbour), share);
         }
     }
 }

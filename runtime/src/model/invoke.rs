@@ -1,7 +1,6 @@
 //! Calling an entry: from the proxy to the user's method.
 
 use std::marker::PhantomData;
-use std::rc::Rc;
 
 use super::address::{All, Destination, Key, One, Target};
 use super::broadcast::{self, Fanout};
@@ -10,8 +9,8 @@ use super::directory::{Absence, Household, Resident};
 use super::method::{Entry, Message, Method, Needed, Payloads};
 use super::pe::Pe;
 use super::wire::{self, Decoder, Encoder, Letter};
-use crate::buffer::Task;
-use crate::matching::{Admission, Filled, Post};
+
+use crate::matching::{Filled, Post};
 use crate::provider::PeId;
 use crate::scheduler::Site;
 
@@ -109,7 +108,7 @@ impl<E: Entry> Fanout for CallMembers<E> {
 #[cold]
 fn miss<E: Entry>(pe: &Pe, key: Key, absence: Absence, retry: impl FnOnce(&Pe) + Send + 'static) {
     match absence {
-        Absence::NotYetCreated => pe.directory.hold(key, Task::new(|| Pe::with(retry))),
+        Absence::NotYetCreated => pe.directory.hold(key, Pe::task(retry)),
         Absence::Destroyed => undeliverable::<E>(pe, "the chare was destroyed"),
         Absence::OtherType => undeliverable::<E>(pe, "the proxy is that of another type of chare"),
     }
@@ -122,12 +121,7 @@ fn undeliverable<E: Entry>(pe: &Pe, cause: &str) {
 }
 
 #[inline]
-fn deliver<E: Entry>(
-    pe: &Pe,
-    household: &Rc<Household<E::Chare>>,
-    index: u64,
-    message: Message<E>,
-) {
+fn deliver<E: Entry>(pe: &Pe, household: &Household<E::Chare>, index: u64, message: Message<E>) {
     let Some(resident) = household.get(index) else {
         return undeliverable::<E>(pe, "the proxy's element is not on this PE");
     };
@@ -161,20 +155,19 @@ fn post<E: Entry>(pe: &Pe, resident: &Resident<E::Chare>, message: Message<E>) {
     if cx.seat.run(pe, E::INFO, entry).is_none() || pe.scheduler.process().has_ended() {
         return;
     }
-    match pe.matcher.admit(&cx.seat.tags, &mut post) {
-        Admission::Full if cx.seat.leaving.get() => undeliverable::<E>(pe, DESTROYED_MEANWHILE),
-        Admission::Full => call::<E>(pe, resident, params, views, post.filled()),
-        Admission::Incomplete => {
-            let key = cx.seat.address.key;
-            pe.matcher.transfers.wait(post, |id| {
-                Task::new(move || {
-                    Pe::with(|pe| {
-                        resume::<E>(pe, key, params, views, pe.matcher.transfers.collect(id))
-                    })
-                })
-            });
-            cx.leave_if_asked(pe);
-        }
+    pe.matcher.admit(&cx.seat.tags, &mut post);
+    if !post.is_full() {
+        let key = cx.seat.address.key;
+        pe.matcher.transfers.wait(post, |id| {
+            Pe::task(move |pe| {
+                resume::<E>(pe, key, params, views, pe.matcher.transfers.collect(id))
+            })
+        });
+        cx.leave_if_asked(pe);
+    } else if cx.seat.leaving.get() {
+        undeliverable::<E>(pe, DESTROYED_MEANWHILE);
+    } else {
+        call::<E>(pe, resident, params, views, post.filled());
     }
 }
 

@@ -14,9 +14,9 @@ use super::reduction::Reductions;
 use super::registry::{LetterId, Registry};
 use super::start::Phase;
 use super::wire::Decoder;
-use crate::buffer::{Scoped, Sink, Source};
+use crate::buffer::{Scoped, Sink, Source, Task};
 use crate::matching::{Matcher, SharedTags, Transfers};
-use crate::provider::{FetchId, Frame, Topology};
+use crate::provider::{FetchId, Frame, PeId, Topology};
 use crate::scheduler::{Client, Scheduler};
 
 /// What the PEs of a process share above the scheduler.
@@ -89,6 +89,18 @@ impl Pe {
              from another thread, use the handle that `cx.external()` gives"
         );
         Scoped::with(&CURRENT, |pe| work(pe.expect("checked above")))
+    }
+
+    /// A task that gives `work` the PE that runs it.
+    #[inline]
+    pub(super) fn task(work: impl FnOnce(&Self) + Send + 'static) -> Task {
+        Task::new(move || Self::with(work))
+    }
+
+    /// Has `to`, a PE of this process, run `work` later.
+    #[inline(always)]
+    pub(super) fn run_on(&self, to: PeId, work: impl FnOnce(&Self) + Send + 'static) {
+        self.scheduler.send(to, move || Self::with(work));
     }
 
     #[inline]

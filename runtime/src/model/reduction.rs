@@ -189,7 +189,7 @@ pub(super) fn contribute<T: Param, R: Reducer<T>>(
         add(pe, all, id, site, total);
     } else {
         // A nodegroup's entry, away from the PE that stands for its branch.
-        pe.scheduler.send(seat.address.pe, move || Pe::with(|pe| add(pe, all, id, site, total)));
+        pe.run_on(seat.address.pe, move |pe| add(pe, all, id, site, total));
     }
 }
 

@@ -117,7 +117,7 @@ impl Seat {
                 if waiter.pe == pe.scheduler.id() {
                     meet(pe);
                 } else {
-                    pe.scheduler.send(waiter.pe, || Pe::with(meet));
+                    pe.run_on(waiter.pe, meet);
                 }
             }
             id

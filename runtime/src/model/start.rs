@@ -79,6 +79,13 @@ fn start_job<M: MainChare>(pe: &Pe, args: Args) {
     release(pe);
 }
 
+/// Users' code also runs outside entries: in `Drop`, `Clone` and serde's traits.
+fn guarded(pe: &Pe, work: impl FnOnce()) {
+    if let Err(panic) = catch_unwind(AssertUnwindSafe(work)) {
+        pe.scheduler.fail(panic_cause(&*panic));
+    }
+}
+
 /// The values in messages that will never be delivered.
 fn take_leftovers(pe: &Pe) -> impl Sized + use<> {
     let (queued, early) = (pe.scheduler.take_leftovers(), pe.directory.take_leftovers());
@@ -95,12 +102,6 @@ pub(crate) fn run_pe<M: MainChare>(
 ) -> Option<Box<dyn Link>> {
     let registrar = link.as_ref().map(|link| link.registrar());
     let scheduler = Rc::new(Scheduler::new(id, process, link));
-    // Users' code also runs outside entries: in `Drop`, `Clone` and serde's traits.
-    let guarded = |work: Box<dyn FnOnce() + '_>| {
-        if let Err(panic) = catch_unwind(AssertUnwindSafe(work)) {
-            scheduler.fail(panic_cause(&*panic));
-        }
-    };
     let pe = Pe::new(program, scheduler.clone());
     let live = || {
         if id == PeId(0) {
@@ -114,16 +115,16 @@ pub(crate) fn run_pe<M: MainChare>(
     };
     Pool::serve(registrar, || {
         pe.enter(|| {
-            guarded(Box::new(live));
+            guarded(&pe, live);
             for chares in pe.directory.take_all() {
-                guarded(Box::new(|| drop(chares)));
+                guarded(&pe, || drop(chares));
             }
             // All of the users' values are dropped on a PE, where their destructors may send more.
             for _ in 0..DROPPING_ROUNDS {
-                guarded(Box::new(|| drop(take_leftovers(&pe))));
+                guarded(&pe, || drop(take_leftovers(&pe)));
             }
             for value in pe.program.readonlies.leave(&pe.readonlies) {
-                guarded(Box::new(|| drop(value)));
+                guarded(&pe, || drop(value));
             }
             std::mem::forget(take_leftovers(&pe));
         });

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 
 use super::pe::Pe;
-use crate::buffer::{ElementType, Source, Task};
+use crate::buffer::{ElementType, Source};
 use crate::matching::{Carried, Offer, Payload};
 use crate::provider::{Frame, OfferId, PeId};
 use crate::scheduler::recycle;
@@ -51,7 +51,7 @@ pub(super) trait Letter: Sized + Send + 'static {
     #[track_caller]
     fn send(self, pe: &Pe, to: PeId) {
         if pe.scheduler.is_near(to) {
-            pe.scheduler.send(to, move || Pe::with(|pe| self.open(pe)));
+            pe.run_on(to, move |pe| self.open(pe));
         } else {
             // A move, so that the other branch can keep the letter in registers.
             let letter = self;
@@ -257,8 +257,8 @@ impl<'a> Decoder<'a> {
 
     fn described(&mut self, element: &'static ElementType) -> Result<Payload> {
         let (receipt, data): Described<'_> = self.value()?;
-        let receipt = receipt
-            .map(|receipt| Task::new(move || Pe::with(|pe| receipt.transmit(pe, receipt.sender))));
+        let receipt =
+            receipt.map(|receipt| Pe::task(move |pe| receipt.transmit(pe, receipt.sender)));
         Ok(match data {
             Data::Inline(bytes) => self
                 .pe
