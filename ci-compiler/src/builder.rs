@@ -11,7 +11,7 @@ use crate::{emit, model, syntax};
 
 /// Build scripts are unoptimised, and there syn needs about 50 KB of stack per level of nesting.
 /// The deepest input allowed would overflow the stack that some callers have.
-const STACK_SIZE: usize = 16 << 20;
+const STACK_SIZE: usize = 64 << 20;
 
 /// Compiles several `.ci` files together, or one file with options.
 ///

@@ -10,12 +10,14 @@
 //! [`Builder`] takes several files and type mappings.
 
 // The phases, in order: `source` decodes files, `syntax` parses them, `check` turns the trees into
-// a `model`, and `emit` prints that. A phase runs only if those before it found no error.
+// a `model`, `lower` makes state machines of its SDAG, and `emit` prints all that. A phase runs
+// only if those before it found no error.
 mod builder;
 mod check;
 mod diagnostic;
 mod emit;
 mod error;
+mod lower;
 mod model;
 mod names;
 mod source;

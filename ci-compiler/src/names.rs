@@ -5,9 +5,23 @@
 use heck::{ToShoutySnakeCase, ToSnakeCase};
 use proc_macro2::{Ident, Span};
 use quote::format_ident;
+use syn::parse_quote;
 
 /// What the generated trait and proxy already call their own methods.
-const TAKEN_METHODS: [&str; 5] = ["new", "create", "create_on", "at", "callbacks"];
+const TAKEN_METHODS: &[&str] = &[
+    "new",
+    "create",
+    "create_on",
+    "create_with",
+    "create_empty",
+    "insert",
+    "insert_on",
+    "at",
+    "callbacks",
+];
+
+/// What the code around an SDAG block calls its own variables.
+pub const TAKEN_IN_SDAG: [&str; 3] = ["cx", "__scopes", "__value"];
 
 /// Makes any C identifier a Rust one, changing it only if it is a keyword.
 pub fn escaped(name: &str) -> Ident {
@@ -44,6 +58,19 @@ pub fn callbacks(chare: &Ident) -> Ident {
     format_ident!("{chare}Callbacks")
 }
 
+pub fn whens(chare: &Ident) -> Ident {
+    format_ident!("{chare}Whens")
+}
+
+pub fn signals(chare: &Ident) -> Ident {
+    format_ident!("{chare}Signals")
+}
+
+/// The enum that holds a chare's SDAG variables.
+pub fn scope(chare: &Ident) -> Ident {
+    format_ident!("__{chare}Scope")
+}
+
 /// The private type that stands for one method. No underscore is left inside a chare's name, so
 /// two methods cannot share a marker.
 pub fn marker(chare: &Ident, method: &Ident) -> Ident {
@@ -59,6 +86,22 @@ pub fn post_entry(entry: &Ident) -> Ident {
     format_ident!("{}_post_entry", entry)
 }
 
+pub fn function(name: &str) -> Ident {
+    escaped(&recased(name, str::to_snake_case))
+}
+
+/// A path of the user's, which may begin with `crate`.
+pub fn path(segments: &[&str]) -> syn::Path {
+    let escaped = segments.iter().map(|segment| escaped(segment));
+    match segments {
+        ["crate", _, ..] => {
+            let rest = escaped.skip(1);
+            parse_quote!(crate #(::#rest)*)
+        }
+        _ => parse_quote!(#(#escaped)::*),
+    }
+}
+
 pub fn readonly(name: &str) -> Ident {
     escaped(&recased(name, str::to_shouty_snake_case))
 }
@@ -66,7 +109,7 @@ pub fn readonly(name: &str) -> Ident {
 /// A variable's name, lengthened until it is free. Lower case also keeps a parameter `N` from
 /// being read as a pattern that matches the user's constant `N`.
 pub fn variable(name: &str, is_taken: impl Fn(&Ident) -> bool) -> Ident {
-    let mut name = escaped(&recased(name, str::to_snake_case));
+    let mut name = function(name);
     while is_taken(&name) {
         name = format_ident!("{}_", name);
     }

@@ -13,6 +13,14 @@ pub struct Span {
     end: usize,
 }
 
+impl Span {
+    /// The given bytes of this span, less any that lie past its end.
+    pub fn part(self, range: Range<usize>) -> Self {
+        let at = |offset| self.end.min(self.start + offset);
+        Self { start: at(range.start), end: at(range.end) }
+    }
+}
+
 /// All input files, laid end to end in one space of offsets.
 #[derive(Default)]
 pub struct SourceMap {
@@ -40,6 +48,11 @@ impl SourceMap {
 
     pub fn file_of(&self, span: Span) -> &SourceFile {
         &self.files[self.files.partition_point(|file| file.base <= span.start) - 1]
+    }
+
+    pub fn text(&self, span: Span) -> &str {
+        let file = self.file_of(span);
+        &file.text[file.range(span)]
     }
 }
 

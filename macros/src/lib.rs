@@ -30,6 +30,10 @@ pub fn include_ci(input: TokenStream) -> TokenStream {
 /// that the `.ci` file declares. It returns nothing or a `Result`. The constructor has no `self`,
 /// and returns `Self` or a `Result` of it.
 ///
+/// A `[threaded]` entry is an `async fn` with no `self`, whose first parameter is
+/// `cx: &AsyncCx<Self>`. It reaches the chare with `cx.with(|this| ...)`. Its post entry is an
+/// ordinary one. An entry that the `.ci` file gives a return type returns that, or a `Result` of it.
+///
 /// A post entry takes `post: &mut Post` after `cx`, and leaves out the `nocopypost` parameters.
 /// It may take any other as `&T`; by value it gets a clone.
 ///

@@ -1,4 +1,4 @@
-//! Checks a chare and its methods.
+//! Checks a chare as a whole, and its constructor.
 
 use std::collections::HashMap;
 
@@ -6,48 +6,68 @@ use proc_macro2::Ident;
 use quote::format_ident;
 
 use super::Checker;
+use super::attributes::{Attribute, Attributes};
+use super::parameter::is_section_info;
+use super::triggers::Triggers;
 use super::unique::Unique;
 use crate::diagnostic::Diagnostic;
-use crate::model::{Chare, ChareKind, Method, Transfer};
+use crate::model::{Argument, Chare, ChareKind, Method, Role, Transfer, Type};
 use crate::names;
-use crate::syntax::tree::{self, Entry, Name};
-
-const UNSUPPORTED_ATTRIBUTES: &[&str] = &[
-    "accel",
-    "aggregate",
-    "appwork",
-    "createhere",
-    "createhome",
-    "exclusive",
-    "expedited",
-    "iget",
-    "immediate",
-    "inline",
-    "local",
-    "memcritical",
-    "nokeep",
-    "notrace",
-    "python",
-    "sync",
-    "threaded",
-    "whenidle",
-];
+use crate::syntax::tree::{self, Entry, Index};
 
 impl Checker<'_> {
     pub(super) fn chare(&mut self, chare: &tree::Chare, name: Ident) -> Option<Chare> {
-        for entry in &chare.entries {
-            self.diagnostics.extend(entry.attributes.iter().filter_map(refuse_attribute));
-            self.diagnostics.extend(refuse_return_type(entry, &chare.name));
-        }
-        let (constructors, entries): (Vec<_>, Vec<_>) =
+        let (constructors, written): (Vec<_>, Vec<_>) =
             chare.entries.iter().partition(|entry| entry.name.text == chare.name.text);
-        let entries = self.entries(&entries);
-        let constructor = self.constructor(chare, &constructors)?;
-        let declared = self.declared(&chare.name, name, &chare.docs);
-        Some(Chare { declared, kind: chare.kind, constructor, entries })
+        let constructor = self.constructor(chare, &constructors);
+        self.claim_names(&written);
+
+        let triggers = Triggers::find(&written);
+        let (mut entries, mut local_entries) = (Vec::new(), Vec::new());
+        let mut sdag_numbers = 0..;
+        for entry in &written {
+            let attributes = Attributes::of_entry(entry, chare, self.diagnostics);
+            let role = match &entry.body {
+                Some(_) => sdag_numbers.next().map(Role::Sdag),
+                None => triggers.number(entry).map(Role::Trigger),
+            };
+            self.diagnostics.extend(attributes.refuse_in_script(entry, &triggers));
+            if attributes.has(Attribute::Local) {
+                local_entries.extend(self.local_entry(entry, chare));
+            } else {
+                self.diagnostics.extend(attributes.refuse_demand_creation(constructor.as_ref()));
+                entries.push(self.entry(entry, chare, &attributes, role));
+            }
+        }
+        let script = self.script(&written, &triggers);
+        let index = self.diagnostics.report(self.index(&chare.index));
+        Some(Chare {
+            declared: self.declared(&chare.name, name, &chare.docs),
+            kind: chare.kind,
+            index: index?,
+            is_array_map: chare.is_array_map,
+            constructor: constructor?,
+            entries,
+            local_entries,
+            script,
+        })
+    }
+
+    fn index(&self, index: &Index) -> Result<Type, Diagnostic> {
+        match *index {
+            Index::Rank(1) => Ok(Type::USIZE),
+            Index::Rank(rank) => {
+                Ok(Type::Array(Box::new(Type::USIZE), Box::new(Argument::Number(rank.into()))))
+            }
+            Index::Type(ref ty) => self.types.marshalled(ty),
+        }
     }
 
     fn constructor(&mut self, chare: &tree::Chare, declared: &[&Entry]) -> Option<Method> {
+        for constructor in declared {
+            Attributes::check_constructor(constructor, self.diagnostics);
+            self.diagnostics.extend(refuse_in_constructor(constructor));
+        }
         let (migrating, ordinary): (Vec<&Entry>, Vec<_>) = declared.iter().partition(|entry| {
             matches!(&entry.parameters[..], [only] if only.ty.is_pointer_to("CkMigrateMessage"))
         });
@@ -66,11 +86,6 @@ impl Checker<'_> {
                 .related(constructor.name.span, "the first is here")
         }));
 
-        let posted = constructor.parameters.iter().filter(|it| it.transfer == Transfer::Posted);
-        self.diagnostics.extend(posted.map(|parameter| {
-            Diagnostic::error(parameter.span, "a constructor cannot take a `nocopypost` parameter")
-                .help("no chare exists yet to post a buffer; use `nocopy`")
-        }));
         let parameters = match chare.kind {
             ChareKind::Main => self.main_parameters(constructor),
             _ => self.parameters(constructor),
@@ -79,15 +94,11 @@ impl Checker<'_> {
         Some(Method { declared, parameters })
     }
 
-    fn entries(&mut self, entries: &[&Entry]) -> Vec<Method> {
+    fn claim_names(&mut self, entries: &[&Entry]) {
         let mut first_named = HashMap::new();
         let mut unique = Unique::new("entry");
-        let mut methods = Vec::new();
         for entry in entries {
             let name = names::entry(&entry.name.text);
-            let declared = self.declared(&entry.name, name.clone(), &entry.docs);
-            let method = Method { declared, parameters: self.parameters(entry) };
-
             let first = *first_named.entry(&entry.name.text).or_insert(entry.name.span);
             let mut claimed = if first == entry.name.span {
                 unique.claim(&entry.name, &name)
@@ -95,48 +106,31 @@ impl Checker<'_> {
                 Err(Diagnostic::unsupported(entry.name.span, "overloaded entries")
                     .related(first, "the first with this name is here"))
             };
-            if method.has_post_entry() {
+            if entry.parameters.iter().any(|it| it.transfer == Transfer::Posted) {
                 claimed =
                     claimed.and_then(|()| unique.claim(&entry.name, &names::post_entry(&name)));
             }
             self.diagnostics.report(claimed);
-            methods.push(method);
         }
-        methods
     }
 }
 
-fn refuse_attribute(attribute: &Name) -> Option<Diagnostic> {
-    match attribute.text.as_str() {
-        // Any entry without arrays can be a callback, so this one has nothing to change.
-        "reductiontarget" => None,
-        name if UNSUPPORTED_ATTRIBUTES.contains(&name) => {
-            Some(Diagnostic::unsupported(attribute.span, &format!("`[{name}]` entries")))
-        }
-        name => Some(
-            Diagnostic::error(attribute.span, format!("unknown attribute `{name}`"))
-                .suggest(name, UNSUPPORTED_ATTRIBUTES.iter().chain(&["reductiontarget"])),
-        ),
-    }
-}
-
-fn refuse_return_type(entry: &Entry, chare: &Name) -> Option<Diagnostic> {
-    let name = &entry.name;
-    match (&entry.returns, name.text == chare.text) {
-        (None, true) => None,
-        (Some(ty), true) => Some(Diagnostic::error(ty.span, "a constructor has no return type")),
-        (None, false) => {
-            Some(Diagnostic::error(name.span, format!("`{}` needs a return type", name.text)).help(
-                format!(
-                    "write `void` before it, or name it `{}` if it is the constructor",
-                    chare.text
-                ),
-            ))
-        }
-        (Some(ty), false) if ty.is_void() => None,
-        (Some(ty), false) => Some(
-            Diagnostic::unsupported(ty.span, "entries that return a value")
-                .help("return `void`, and take a `CkCallback<T>` for the reply"),
-        ),
-    }
+/// What an entry may have, but a constructor may not.
+fn refuse_in_constructor(constructor: &Entry) -> impl Iterator<Item = Diagnostic> {
+    let Entry { name, returns, parameters, body, .. } = constructor;
+    let returns =
+        returns.iter().map(|ty| Diagnostic::error(ty.span, "a constructor has no return type"));
+    let body = body.iter().map(|_| {
+        Diagnostic::unsupported(name.span, "SDAG bodies on constructors")
+            .help("give the body to an entry, and send that from the constructor")
+    });
+    let section = parameters.first().filter(|first| is_section_info(first)).map(|first| {
+        Diagnostic::error(first.span, "a constructor cannot be multicast to a section")
+            .help("to pass a handle on as an ordinary value, write `SectionHandle`")
+    });
+    let posted = parameters.iter().filter(|it| it.transfer == Transfer::Posted).map(|posted| {
+        Diagnostic::error(posted.span, "a constructor cannot take a `nocopypost` parameter")
+            .help("no chare exists yet to post a buffer; use `nocopy`")
+    });
+    returns.chain(body).chain(section).chain(posted)
 }

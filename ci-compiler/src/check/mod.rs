@@ -2,10 +2,16 @@
 //!
 //! Checking goes on after a mistake, leaving the faulty part out, so that one run reports them all.
 
+mod attributes;
 mod chare;
+mod code;
+mod entry;
+mod init;
 mod parameter;
 mod proxies;
+mod script;
 mod std_types;
+mod triggers;
 mod types;
 mod unique;
 
@@ -18,7 +24,7 @@ use self::unique::Unique;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::model::{Argument, Declared, Module, Origin, Readonly, Type};
 use crate::names;
-use crate::source::SourceMap;
+use crate::source::{SourceMap, Span};
 use crate::syntax::tree::{self, Expression, Name};
 
 /// Bounds the depth of a readonly's type, which is emitted recursively.
@@ -73,8 +79,8 @@ impl Checker<'_> {
             chares.extend(self.chare(chare, name));
         }
 
-        let (ci_name, origin) = (module.name.text.clone(), self.origin(&module.name));
-        Module { ci_name, origin, imports, readonlies, chares }
+        let (ci_name, origin) = (module.name.text.clone(), self.origin(module.name.span));
+        Module { ci_name, origin, imports, readonlies, inits: self.inits(module), chares }
     }
 
     fn readonly_type(&self, readonly: &tree::Readonly) -> Result<Type, Diagnostic> {
@@ -96,13 +102,13 @@ impl Checker<'_> {
     }
 
     fn declared(&self, ci_name: &Name, name: Ident, docs: &[String]) -> Declared {
-        let origin = self.origin(ci_name);
+        let origin = self.origin(ci_name.span);
         Declared { ci_name: ci_name.text.clone(), name, docs: docs.to_vec(), origin }
     }
 
-    fn origin(&self, name: &Name) -> Origin {
-        let file = self.sources.file_of(name.span);
-        Origin { path: file.path.clone(), line: file.line(file.range(name.span).start) }
+    fn origin(&self, span: Span) -> Origin {
+        let file = self.sources.file_of(span);
+        Origin { path: file.path.clone(), line: file.line(file.range(span).start) }
     }
 }
 

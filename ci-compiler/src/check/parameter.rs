@@ -7,13 +7,30 @@ use proc_macro2::Ident;
 use super::Checker;
 use super::unique::Unique;
 use crate::diagnostic::Diagnostic;
-use crate::model::{Length, Parameter, Shape, Transfer, Type};
+use crate::model::{Length, Mutability, Parameter, Shape, Transfer, Type};
 use crate::names;
 use crate::syntax::tree::{self, Entry, Expression};
 
 impl Checker<'_> {
     pub(super) fn parameters(&mut self, entry: &Entry) -> Vec<Parameter> {
-        let written = without_void(entry);
+        self.parameters_typed(entry, |checker, index, parameter| match index {
+            0 if is_section_info(parameter) => Ok(Type::SectionInfo),
+            _ => checker.sent_type(parameter),
+        })
+    }
+
+    /// These are passed through untouched, so an array is just a value whose type is a slice.
+    pub(super) fn local_parameters(&mut self, entry: &Entry) -> Vec<Parameter> {
+        let all = self.parameters_typed(entry, |checker, _, it| checker.local_type(it));
+        all.into_iter().map(|parameter| Parameter { shape: Shape::Value, ..parameter }).collect()
+    }
+
+    fn parameters_typed(
+        &mut self,
+        entry: &Entry,
+        ty: impl Fn(&Self, usize, &tree::Parameter) -> Result<Type, Diagnostic>,
+    ) -> Vec<Parameter> {
+        let written = &entry.parameters;
         let mut unique = Unique::new("parameter");
         for name in written.iter().filter_map(|parameter| parameter.name.as_ref()) {
             self.diagnostics.report(unique.claim(name, &names::escaped(&name.text)));
@@ -23,7 +40,7 @@ impl Checker<'_> {
         let mut taken = HashSet::new();
         let mut checked = Vec::new();
         for (index, parameter) in written.iter().enumerate() {
-            let Some(ty) = self.diagnostics.report(self.parameter_type(parameter)) else {
+            let Some(ty) = self.diagnostics.report(ty(self, index, parameter)) else {
                 continue;
             };
             let ci_name = name_or(parameter, format!("arg{index}"));
@@ -54,7 +71,7 @@ impl Checker<'_> {
 
     /// The runtime calls a main chare's constructor, and has only the command line to give it.
     pub(super) fn main_parameters(&mut self, constructor: &Entry) -> Vec<Parameter> {
-        match without_void(constructor) {
+        match &constructor.parameters[..] {
             [] => Vec::new(),
             [only] if only.ty.is_pointer_to("CkArgMsg") && is_simple(only) => {
                 let ci_name = name_or(only, "args".to_owned());
@@ -70,7 +87,7 @@ impl Checker<'_> {
         }
     }
 
-    fn parameter_type(&self, parameter: &tree::Parameter) -> Result<Type, Diagnostic> {
+    fn sent_type(&self, parameter: &tree::Parameter) -> Result<Type, Diagnostic> {
         match (parameter.transfer, &parameter.dimension) {
             (Transfer::Marshalled, _) => self.types.marshalled(&parameter.ty),
             (_, Some(_)) => self.types.plain_data(&parameter.ty),
@@ -80,13 +97,36 @@ impl Checker<'_> {
             }
         }
     }
+
+    fn local_type(&self, parameter: &tree::Parameter) -> Result<Type, Diagnostic> {
+        let tree::Parameter { span, ty, dimension, .. } = parameter;
+        if parameter.transfer != Transfer::Marshalled {
+            return Err(Diagnostic::error(
+                *span,
+                "a `[local]` entry sends nothing, so it copies nothing",
+            )
+            .help("leave out `nocopy` or `nocopypost`"));
+        }
+        let value = self.types.pointee(ty)?;
+        let borrowed = |target| Type::Reference(ty.mutability, Box::new(target));
+        let is_constant_number =
+            ty.mutability == Mutability::Const && matches!(value, Type::Primitive(_));
+        match (ty.pointers, ty.is_reference, dimension) {
+            (0, false, None) => Ok(value),
+            (0, true, None) if is_constant_number => Ok(value),
+            (0, true, None) | (1, false, None) => Ok(borrowed(value)),
+            (0, false, Some(_)) => Ok(borrowed(Type::Slice(Box::new(value)))),
+            _ => Err(Diagnostic::error(*span, "a parameter can have only one `*`, `&` or `[]`")),
+        }
+    }
 }
 
-fn without_void(entry: &Entry) -> &[tree::Parameter] {
-    match &entry.parameters[..] {
-        [only] if only.ty.is_void() && only.name.is_none() && is_simple(only) => &[],
-        all => all,
-    }
+pub fn is_section_info(parameter: &tree::Parameter) -> bool {
+    let ty = &parameter.ty;
+    ty.name == "CkSectionInfo"
+        && ty.pointers == 0
+        && ty.arguments.is_empty()
+        && is_simple(parameter)
 }
 
 fn is_simple(parameter: &tree::Parameter) -> bool {

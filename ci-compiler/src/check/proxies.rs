@@ -1,7 +1,7 @@
 //! Finds the chare that a `CProxy_` type names.
 
 use crate::diagnostic::Diagnostic;
-use crate::model::Proxy;
+use crate::model::{Destination, Proxy};
 use crate::names;
 use crate::source::Span;
 use crate::syntax::tree::Module;
@@ -32,18 +32,31 @@ impl<'a> Proxies<'a> {
     /// `None` if `type_name` is not that of a proxy.
     pub fn resolve(&self, type_name: &str, span: Span) -> Option<Result<Proxy, Diagnostic>> {
         let (prefix, chare) = type_name.split_once('_')?;
-        let is_element = match prefix {
-            "CProxy" => false,
-            "CProxyElement" => true,
-            "CProxySection" => return Some(Err(Diagnostic::unsupported(span, "section proxies"))),
+        let destination = match prefix {
+            "CProxy" => Destination::Whole,
+            "CProxyElement" => Destination::Element,
+            "CProxySection" => Destination::Section,
             _ => return None,
         };
-        let module = self.module_of(chare, span);
-        Some(module.map(|module| Proxy {
-            module: module.map(|module| names::escaped(&module.name.text)),
-            chare: names::chare(chare),
-            is_element,
-        }))
+        Some(self.proxy(chare, destination, span))
+    }
+
+    fn proxy(
+        &self,
+        chare: &str,
+        destination: Destination,
+        span: Span,
+    ) -> Result<Proxy, Diagnostic> {
+        let module = self.module_of(chare, span)?;
+        let mut chares = module.unwrap_or(self.visible[0]).chares.iter();
+        if destination == Destination::Section
+            && chares.any(|it| it.name.text == chare && !it.kind.is_collection())
+        {
+            let message = format!("`{chare}` is a single chare, so it has no sections");
+            return Err(Diagnostic::error(span, message));
+        }
+        let module = module.map(|module| names::escaped(&module.name.text));
+        Ok(Proxy { module, chare: names::chare(chare), destination })
     }
 
     /// The imported module that declares `chare`, or `None` if this one does.

@@ -8,7 +8,7 @@ use syn::parse_quote;
 use super::proxies::Proxies;
 use super::std_types::{self, Template};
 use crate::diagnostic::Diagnostic;
-use crate::model::{Argument, Primitive, Type};
+use crate::model::{Argument, Primitive, Type, UserType};
 use crate::names;
 use crate::source::{SourceMap, Span};
 use crate::syntax::tree;
@@ -38,7 +38,7 @@ pub struct Types<'a> {
     pub proxies: Proxies<'a>,
 }
 
-/// Whether values of a type go through serde or travel as raw memory.
+/// Whether values of a type go through serde, whose limits then apply.
 #[derive(Clone, Copy, PartialEq)]
 enum Encoding {
     Serde,
@@ -50,14 +50,22 @@ impl Types<'_> {
         self.resolve(ty, Encoding::Serde)
     }
 
+    pub fn unmarshalled(&self, ty: &tree::Type) -> Result<Type, Diagnostic> {
+        self.resolve(ty, Encoding::Raw)
+    }
+
+    /// Resolves what is left of a type without its stars.
+    pub fn pointee(&self, ty: &tree::Type) -> Result<Type, Diagnostic> {
+        self.resolve_pointee(ty, Encoding::Raw)
+    }
+
     /// Resolves the element type of a buffer.
     pub fn plain_data(&self, ty: &tree::Type) -> Result<Type, Diagnostic> {
-        let resolved = self.resolve(ty, Encoding::Raw)?;
+        let resolved = self.unmarshalled(ty)?;
         if may_be_plain_data(&resolved) {
             return Ok(resolved);
         }
-        let file = self.sources.file_of(ty.span);
-        let written: Vec<_> = file.text[file.range(ty.span)].split_whitespace().collect();
+        let written: Vec<_> = self.sources.text(ty.span).split_whitespace().collect();
         let message =
             format!("`{}` is not plain data, so a buffer cannot hold it", written.join(" "));
         Err(Diagnostic::error(ty.span, message)
@@ -68,9 +76,13 @@ impl Types<'_> {
         if ty.pointers > 0 {
             return Err(pointer(ty));
         }
+        self.resolve_pointee(ty, encoding)
+    }
+
+    fn resolve_pointee(&self, ty: &tree::Type, encoding: Encoding) -> Result<Type, Diagnostic> {
         if let Some(mapped) = self.type_map.get(&spelling(ty)) {
             let primitive = Primitive::named(&mapped.to_token_stream().to_string());
-            let opaque = || Type::User(Box::new(mapped.clone()), Vec::new());
+            let opaque = || Type::User(UserType(Box::new(mapped.clone())), Vec::new());
             return Ok(primitive.map_or_else(opaque, Type::Primitive));
         }
         if let Some(mapped) = self.type_map.get(&ty.name) {
@@ -86,8 +98,15 @@ impl Types<'_> {
             Type::Proxy(proxy?)
         } else if matches!(ty.name.as_str(), "std::string" | "String") {
             Type::String
+        } else if ty.name == "SectionHandle" {
+            Type::SectionHandle
+        } else if ty.name == "CkSectionInfo" {
+            let message =
+                "`CkSectionInfo` can only be the first parameter of an entry that is sent";
+            return Err(Diagnostic::error(ty.span, message)
+                .help("to pass a handle on as an ordinary value, write `SectionHandle`"));
         } else {
-            return Ok(Type::User(Box::new(user_path(ty)?), self.arguments(ty)?));
+            return Ok(Type::User(UserType(Box::new(user_path(ty)?)), self.arguments(ty)?));
         };
         check_arity(ty, 0)?;
         Ok(resolved)
@@ -109,15 +128,15 @@ impl Types<'_> {
                 Err(Diagnostic::error(ty.span, message))
             }
         };
-        let all = || -> Result<Vec<Type>, Diagnostic> {
-            (0..ty.arguments.len()).map(|index| self.marshalled(argument(index)?)).collect()
+        let all = |encoding| -> Result<Vec<Type>, Diagnostic> {
+            (0..ty.arguments.len()).map(|index| self.resolve(argument(index)?, encoding)).collect()
         };
         Ok(match template {
-            Template::Container(container) => Type::Container(container, all()?),
-            Template::Pair | Template::Tuple => Type::Tuple(all()?),
+            Template::Container(container) => Type::Container(container, all(encoding)?),
+            Template::Pair | Template::Tuple => Type::Tuple(all(encoding)?),
             Template::Callback => match &ty.arguments[..] {
                 [tree::Argument::Type(only)] if only.is_void() => Type::Callback(Vec::new()),
-                _ => Type::Callback(all()?),
+                _ => Type::Callback(all(Encoding::Serde)?),
             },
             Template::SendBuffer => Type::SendBuffer(Box::new(self.plain_data(argument(0)?)?)),
             Template::Array => {
@@ -135,7 +154,7 @@ impl Types<'_> {
             }
             Argument::Number(0..) => {}
             Argument::Type(Type::User(path, arguments))
-                if arguments.is_empty() && matches!(**path, syn::Type::Path(_)) => {}
+                if arguments.is_empty() && matches!(*path.0, syn::Type::Path(_)) => {}
             _ => {
                 let message = "the size of a `std::array` is a count or the name of a constant";
                 return Err(Diagnostic::error(array.span, message));
@@ -152,7 +171,7 @@ impl Types<'_> {
             return Err(Diagnostic::error(ty.span, message)
                 .help(format!("map `{}` as a whole", spelling(ty))));
         }
-        Ok(Type::User(Box::new(mapped.clone()), self.arguments(ty)?))
+        Ok(Type::User(UserType(Box::new(mapped.clone())), self.arguments(ty)?))
     }
 
     fn arguments(&self, ty: &tree::Type) -> Result<Vec<Argument>, Diagnostic> {
@@ -207,14 +226,8 @@ fn user_path(ty: &tree::Type) -> Result<syn::Type, Diagnostic> {
         let message = format!("`{}` has no counterpart in Rust", ty.name);
         return Err(Diagnostic::error(ty.span, message).help(MAP_TYPE_HELP));
     }
-    let escaped = segments.iter().map(|segment| names::escaped(segment));
-    Ok(match segments[..] {
-        ["crate", _, ..] => {
-            let rest = escaped.skip(1);
-            parse_quote!(crate #(::#rest)*)
-        }
-        _ => parse_quote!(#(#escaped)::*),
-    })
+    let path = names::path(&segments);
+    Ok(parse_quote!(#path))
 }
 
 fn pointer(ty: &tree::Type) -> Diagnostic {

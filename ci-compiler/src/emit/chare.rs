@@ -3,51 +3,60 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::dispatch;
-use crate::model::{Chare, ChareKind, Declared};
+use super::marker;
+use crate::model::{Chare, ChareKind, Declared, Type};
 use crate::names;
 
 pub fn emit(chare: &Chare) -> TokenStream {
     let Declared { ci_name, name, .. } = &chare.declared;
     let proxy = names::proxy(name);
-    let member = quote! {
-        impl __rt::Member for super::#name {
-            type Collection = #proxy<::charmeuse::All>;
+    let (kind, markers): (_, &[_]) = match chare.kind {
+        ChareKind::Main => (quote!(Main), &[quote!(Unshared)]),
+        ChareKind::Singleton => (quote!(Singleton), &[quote!(Unshared), quote!(Destructible)]),
+        ChareKind::Array => {
+            (quote!(Array), &[quote!(Unshared), quote!(Destructible), quote!(Array)])
         }
+        ChareKind::Group => (quote!(Group), &[quote!(Unshared), quote!(Branch)]),
+        ChareKind::NodeGroup => (quote!(NodeGroup), &[quote!(Branch)]),
     };
-    let (kind, role) = match chare.kind {
-        ChareKind::Main => (quote!(Main), main_chare(chare)),
-        ChareKind::Singleton => {
-            (quote!(Singleton), quote!(impl __rt::Singleton for super::#name {}))
+    let index = &chare.index;
+    let bits = if *index == Type::USIZE { quote!(u64) } else { quote!(__rt::Code) };
+    let place = chare.is_array_map.then(|| {
+        quote! {
+            fn place(&self, index: __rt::Code) -> ::core::option::Option<usize> {
+                ::core::option::Option::Some(__rt::place(self, index))
+            }
         }
-        ChareKind::Array => (quote!(Array), member),
-        ChareKind::Group => (quote!(Group), member),
-        ChareKind::NodeGroup => (quote!(NodeGroup), member),
-    };
-    let state = state(chare, quote!(Self));
+    });
+    let map_group = chare.is_array_map.then(|| quote!(impl __rt::MapGroup for super::#name {}));
+    let member = chare.kind.is_collection().then(|| {
+        quote! {
+            impl __rt::Member for super::#name {
+                type Collection = #proxy<::charmeuse::All>;
+            }
+        }
+    });
+    let main = (chare.kind == ChareKind::Main).then(|| main_chare(chare));
     quote! {
         impl ::charmeuse::Chare for super::#name {
             const NAME: &'static str = #ci_name;
             const KIND: __rt::Kind = __rt::Kind::#kind;
             type Proxy = #proxy<::charmeuse::One>;
-            type State = #state;
+            type Index = #index;
+            type Bits = #bits;
+            #place
         }
-        #role
-    }
-}
-
-/// What a PE holds of a chare of type `ty`. The PEs of a process share a nodegroup's member.
-pub fn state(chare: &Chare, ty: TokenStream) -> TokenStream {
-    match chare.kind {
-        ChareKind::NodeGroup => quote!(::std::sync::Arc<#ty>),
-        _ => ty,
+        #(impl __rt::#markers for super::#name {})*
+        #map_group
+        #member
+        #main
     }
 }
 
 fn main_chare(chare: &Chare) -> TokenStream {
     let name = &chare.declared.name;
     let entries = names::entries_trait(name);
-    let info = dispatch::info(chare, &chare.constructor);
+    let info = marker::info(chare, &chare.constructor);
     let (pattern, args) = if chare.constructor.parameters.is_empty() {
         (quote!(_), quote!())
     } else {

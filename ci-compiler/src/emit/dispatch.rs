@@ -1,20 +1,19 @@
 //! The receiver's side: for each method, a marker type that calls it with a message's contents.
 
-use proc_macro2::{Ident, Literal, TokenStream};
+use proc_macro2::{Literal, TokenStream};
 use quote::quote;
 
-use super::chare::state;
-use super::types;
-use crate::model::{Chare, Method, Parameter, Shape, Transfer};
+use super::{callbacks, entries, marker, sdag, types};
+use crate::model::{Chare, Entry, Manner, Method, Parameter, Returns, Role, Shape, Transfer, Type};
 use crate::names;
 
 pub fn constructor(chare: &Chare) -> TokenStream {
-    let method = &chare.constructor;
-    let name = &chare.declared.name;
-    let (marker, definition) = marker(chare, method);
+    let (name, method) = (&chare.declared.name, &chare.constructor);
+    let marker = marker::name(chare, method);
+    let definition = marker::emit(chare, method, &types::params(method));
     let (cx, params) = (method.local("cx"), params_pattern(method));
     let views = binding(method, "views", Transfer::Viewed);
-    let call = call(chare, &method.declared.name);
+    let path = entries::path(chare, &method.declared.name);
     let arguments = arguments(method, Pass::Regular);
     quote! {
         #definition
@@ -24,103 +23,164 @@ pub fn constructor(chare: &Chare) -> TokenStream {
                 #params: Self::Params,
                 #views: &Self::Views,
             ) -> __rt::Result<super::#name> {
-                ::charmeuse::Constructed::into_result(#call(#cx, #(#arguments),*))
+                ::charmeuse::Constructed::into_result(#path(#cx, #(#arguments),*))
             }
         }
     }
 }
 
-pub fn entry(chare: &Chare, entry: &Method) -> TokenStream {
-    let name = &chare.declared.name;
-    let (marker, definition) = marker(chare, entry);
-    let (this, cx, params) = (entry.local("chare"), entry.local("cx"), params_pattern(entry));
-    let state = state(chare, quote!(super::#name));
-    let target = quote!(#this: &mut #state, #cx: &::charmeuse::Cx<super::#name>);
-    let views = binding(entry, "views", Transfer::Viewed);
-
-    let post_entry = entry.has_post_entry().then(|| {
-        let post = entry.local("post");
-        let call = call(chare, &names::post_entry(&entry.declared.name));
-        let arguments = arguments(entry, Pass::Post);
-        quote! {
-            fn post(
-                #target,
-                #post: &mut ::charmeuse::Post,
-                #params: &Self::Params,
-                #views: &Self::Views,
-            ) -> __rt::Result<()> {
-                ::charmeuse::Outcome::into_result(#call(#this, #cx, #post, #(#arguments),*))
-            }
-        }
-    });
-
-    let mutable = entry.has_post_entry().then(|| quote!(mut));
-    let filled = binding(entry, "filled", Transfer::Posted);
-    let call = call(chare, &entry.declared.name);
-    let arguments = arguments(entry, Pass::Regular);
+pub fn entry(chare: &Chare, entry: &Entry) -> TokenStream {
+    let method = &entry.method;
+    let marker = marker::name(chare, method);
+    let params = types::params(method);
+    let params = match &entry.reply {
+        Some(returns) => quote!((#params, ::charmeuse::Callback<#returns>)),
+        None => params,
+    };
+    let definition = marker::emit(chare, method, &params);
+    let manner = manner(chare, &entry.manners);
+    let call = call(chare, entry);
+    let post = method.has_post_entry().then(|| post(chare, entry));
+    let join = method.is_section_entry().then(|| join(method));
+    let callback = callbacks::entry(chare, entry);
     quote! {
         #definition
         impl __rt::Entry for #marker {
-            fn call(
-                #target,
-                #params: Self::Params,
-                #views: &Self::Views,
-                #mutable #filled: __rt::Filled,
-            ) -> __rt::Result<()> {
-                ::charmeuse::Outcome::into_result(#call(#this, #cx, #(#arguments),*))
-            }
-            #post_entry
+            #manner
+            #call
+            #post
+            #join
         }
+        #callback
     }
 }
 
-/// What the runtime needs to name a method in its errors and to check its buffers.
-pub fn info(chare: &Chare, method: &Method) -> TokenStream {
-    let buffers = |transfer| {
-        let buffers = method
-            .sent_as(transfer)
-            .map(|Parameter { ci_name, ty, .. }| quote!(__rt::BufferInfo::of::<#ty>(#ci_name)));
-        quote!(&[#(#buffers),*])
+fn manner(chare: &Chare, manners: &[Manner]) -> Option<TokenStream> {
+    let constructor = marker::name(chare, &chare.constructor);
+    let calls = manners.iter().map(|manner| match *manner {
+        Manner::Shared => quote!(shared()),
+        Manner::Expedited => quote!(expedited()),
+        Manner::Inline => quote!(inline()),
+        Manner::Batched(size) => {
+            let size = Literal::u32_unsuffixed(size);
+            quote!(batched(#size))
+        }
+        Manner::CreateHere => quote!(create_here::<#constructor>()),
+        Manner::CreateHome => quote!(create_home::<#constructor>()),
+    });
+    (!manners.is_empty())
+        .then(|| quote!(const MANNER: __rt::Manner = __rt::Manner::PLAIN #(.#calls)*;))
+}
+
+fn call(chare: &Chare, entry: &Entry) -> TokenStream {
+    let (name, method) = (&chare.declared.name, &entry.method);
+    let (this, cx) = (method.local("chare"), method.local("cx"));
+    let (path, receiver) = (entries::path(chare, &method.declared.name), receiver(entry));
+    let arguments = arguments(method, Pass::Regular);
+    let regular = quote!(#path(#receiver, #cx, #(#arguments),*));
+
+    let (this, body) = match entry.role {
+        Role::Method => (quote!(#this), finish(entry, regular)),
+        Role::Threaded => {
+            let body = finish(entry, quote!(#path(#cx, #(#arguments),*).await));
+            let spawn = quote!(__rt::spawn(#cx, async move |#cx| { #body }););
+            (quote!(_), quote!(#spawn ::core::result::Result::Ok(())))
+        }
+        Role::WhenIdle => {
+            let body = finish(entry, regular);
+            let register = quote!(__rt::when_idle::<Self>(#cx, |#this, #cx| #body););
+            (quote!(_), quote!(#register ::core::result::Result::Ok(())))
+        }
+        Role::Trigger(number) => (quote!(#this), sdag::trigger(chare, method, number, &receiver)),
+        Role::Sdag(number) => (quote!(#this), sdag::start(chare, method, number, &receiver)),
     };
-    let (views, posts) = (buffers(Transfer::Viewed), buffers(Transfer::Posted));
-    let (chare, name) = (&chare.declared.ci_name, &method.declared.ci_name);
-    let declared = method.declared.origin.to_string();
+
+    let callback = method.local("callback");
+    let params = with_callback(entry, quote!(#callback));
+    let views = match entry.role {
+        Role::Trigger(_) | Role::Sdag(_) => {
+            let views = method.sent_as(Transfer::Viewed).map(|parameter| &parameter.name);
+            quote!([#(#views),*])
+        }
+        _ => binding(method, "views", Transfer::Viewed),
+    };
+    let mutable = method.has_post_entry().then(|| quote!(mut));
+    let filled = binding(method, "filled", Transfer::Posted);
+    let buffers = method.sent_as(Transfer::Posted).map(|parameter| &parameter.name);
     quote! {
-        &__rt::MethodInfo {
-            chare: #chare, name: #name, declared: #declared, views: #views, posts: #posts
+        fn call(
+            #this: __rt::This<'_, super::#name>,
+            #cx: &::charmeuse::Cx<super::#name>,
+            #params: Self::Params,
+            #views: Self::Views,
+            #mutable #filled: __rt::Filled,
+        ) -> __rt::Result<()> {
+            #(let #buffers = #filled.take();)*
+            #body
         }
     }
 }
 
-/// The marker's name and its definition.
-fn marker(chare: &Chare, method: &Method) -> (Ident, TokenStream) {
-    let name = &chare.declared.name;
-    let marker = names::marker(name, &method.declared.name);
-    let count = |transfer| Literal::usize_unsuffixed(method.sent_as(transfer).count());
-    let (views, posts) = (count(Transfer::Viewed), count(Transfer::Posted));
-    let (params, info) = (types::params(method), info(chare, method));
-    let definition = quote! {
-        enum #marker {}
-        impl __rt::Method for #marker {
-            type Chare = super::#name;
-            type Params = #params;
-            type Views = [__rt::Payload; #views];
-            type Posts = [__rt::Payload; #posts];
-            const INFO: &'static __rt::MethodInfo = #info;
-        }
-    };
-    (marker, definition)
+/// Makes a `Result` of a call to the user's method, and sends the reply if there is one.
+fn finish(entry: &Entry, call: TokenStream) -> TokenStream {
+    let result = types::into_result(entry.returns(), call);
+    if entry.reply.is_none() {
+        return result;
+    }
+    let callback = entry.method.local("callback");
+    quote! {
+        #callback.send(#result?);
+        ::core::result::Result::Ok(())
+    }
 }
 
-/// The full path keeps an inherent method of the same name from being called instead.
-fn call(chare: &Chare, method: &Ident) -> TokenStream {
-    let name = &chare.declared.name;
-    let entries = names::entries_trait(name);
-    quote!(<super::#name as #entries>::#method)
+fn post(chare: &Chare, entry: &Entry) -> TokenStream {
+    let (name, method) = (&chare.declared.name, &entry.method);
+    let (this, cx, post) = (method.local("chare"), method.local("cx"), method.local("post"));
+    let params = with_callback(entry, quote!(_));
+    let views = binding(method, "views", Transfer::Viewed);
+    let path = entries::path(chare, &names::post_entry(&method.declared.name));
+    let (receiver, arguments) = (receiver(entry), arguments(method, Pass::Post));
+    let call = quote!(#path(#receiver, #cx, #post, #(#arguments),*));
+    let body = types::into_result(&Returns::Nothing, call);
+    quote! {
+        fn post(
+            #this: __rt::This<'_, super::#name>,
+            #cx: &::charmeuse::Cx<super::#name>,
+            #post: &mut ::charmeuse::Post,
+            #params: &Self::Params,
+            #views: &Self::Views,
+        ) -> __rt::Result<()> {
+            #body
+        }
+    }
+}
+
+fn join(method: &Method) -> TokenStream {
+    let params =
+        types::pack(method.sent_as(Transfer::Marshalled).map(|parameter| {
+            if parameter.ty == Type::SectionInfo { quote!(info) } else { quote!(_) }
+        }));
+    quote! {
+        fn join(#params: &mut Self::Params, handle: ::charmeuse::SectionHandle) {
+            *info = handle;
+        }
+    }
+}
+
+fn receiver(entry: &Entry) -> TokenStream {
+    let this = entry.method.local("chare");
+    if entry.is_shared() { quote!(#this.shared()) } else { quote!(#this.exclusive()) }
 }
 
 fn params_pattern(method: &Method) -> TokenStream {
     types::pack(method.sent_as(Transfer::Marshalled).map(|parameter| &parameter.name))
+}
+
+/// The pattern for an entry's `Params`, in which `callback` matches the way back to a caller.
+fn with_callback(entry: &Entry, callback: TokenStream) -> TokenStream {
+    let params = params_pattern(&entry.method);
+    if entry.reply.is_some() { quote!((#params, #callback)) } else { params }
 }
 
 /// Binds the buffers that travel in one way, or ignores them if there are none.
@@ -137,18 +197,17 @@ enum Pass {
 }
 
 fn arguments(method: &Method, pass: Pass) -> Vec<TokenStream> {
-    let (views, filled) = (method.local("views"), method.local("filled"));
+    let views = method.local("views");
     let mut view_indices = (0..).map(Literal::usize_unsuffixed);
     let argument = |Parameter { name, shape, transfer, .. }: &Parameter| {
         Some(match (transfer, shape, pass) {
             (Transfer::Posted, _, Pass::Post) => return None,
-            (Transfer::Posted, _, Pass::Regular) => quote!(#filled.take()),
             (Transfer::Viewed, ..) => {
                 let index = view_indices.next();
                 quote!(#views[#index].view())
             }
-            (_, Shape::Array(_), Pass::Regular) => quote!(&#name),
-            (_, Shape::Array(_), Pass::Post) | (_, Shape::Value, _) => quote!(#name),
+            (Transfer::Marshalled, Shape::Array(_), Pass::Regular) => quote!(&#name),
+            _ => quote!(#name),
         })
     };
     method.parameters.iter().filter_map(argument).collect()

@@ -1,10 +1,10 @@
 //! The trait that the user's type implements.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
-use super::{docs, format};
-use crate::model::{Chare, ChareKind, Method, Parameter, Shape, Transfer};
+use super::{docs, format, types};
+use crate::model::{Chare, Entry, Method, Parameter, Returns, Role, Shape, Transfer};
 use crate::names;
 
 /// A method of the trait, with the comments that its source lines will end in.
@@ -15,14 +15,21 @@ struct Signature {
 }
 
 pub fn emit(chare: &Chare) -> String {
-    let receiver = match chare.kind {
-        ChareKind::NodeGroup => quote!(&self),
-        _ => quote!(&mut self),
-    };
     let mut signatures = vec![constructor(&chare.constructor)];
     for entry in &chare.entries {
-        signatures.extend(entry.has_post_entry().then(|| post_entry(entry, &receiver)));
-        signatures.push(regular_entry(entry, &receiver));
+        let method = &entry.method;
+        let receiver = if entry.is_shared() { quote!(&self) } else { quote!(&mut self) };
+        signatures.extend(method.has_post_entry().then(|| post_entry(entry, &receiver)));
+        signatures.extend(match entry.role {
+            Role::Method | Role::WhenIdle => {
+                Some(regular_entry(method, entry.returns(), &receiver))
+            }
+            Role::Threaded => Some(threaded_entry(method, entry.returns())),
+            Role::Trigger(_) | Role::Sdag(_) => None,
+        });
+    }
+    for entry in &chare.local_entries {
+        signatures.push(regular_entry(&entry.method, &entry.returns, &quote!(&mut self)));
     }
 
     let declared = &chare.declared;
@@ -38,6 +45,13 @@ pub fn emit(chare: &Chare) -> String {
     cite(&code, &signatures)
 }
 
+/// The full path of a method, which keeps an inherent one of the same name from being called.
+pub fn path(chare: &Chare, method: &Ident) -> TokenStream {
+    let name = &chare.declared.name;
+    let entries = names::entries_trait(name);
+    quote!(<super::#name as #entries>::#method)
+}
+
 fn constructor(method: &Method) -> Signature {
     let docs = docs(&method.declared, "The constructor.");
     let cx = method.local("cx");
@@ -50,20 +64,35 @@ fn constructor(method: &Method) -> Signature {
     Signature { tokens, citation: method.declared.origin.short(), hint: None }
 }
 
-fn regular_entry(entry: &Method, receiver: &TokenStream) -> Signature {
+fn regular_entry(entry: &Method, returns: &Returns, receiver: &TokenStream) -> Signature {
     let declared = &entry.declared;
     let docs = docs(declared, &format!("The entry `{}`.", declared.ci_name));
     let (name, cx) = (&declared.name, entry.local("cx"));
     let parameters = entry.parameters.iter().map(parameter);
+    let outcome = types::outcome(returns);
     let tokens = quote! {
         #docs
-        fn #name(#receiver, #cx: &::charmeuse::Cx<Self>, #(#parameters),*)
-            -> impl ::charmeuse::Outcome;
+        fn #name(#receiver, #cx: &::charmeuse::Cx<Self>, #(#parameters),*) -> impl #outcome;
     };
     Signature { tokens, citation: declared.origin.short(), hint: None }
 }
 
-fn post_entry(entry: &Method, receiver: &TokenStream) -> Signature {
+fn threaded_entry(entry: &Method, returns: &Returns) -> Signature {
+    let declared = &entry.declared;
+    let docs = docs(declared, &format!("The threaded entry `{}`.", declared.ci_name));
+    let (name, cx) = (&declared.name, entry.local("cx"));
+    let parameters = entry.parameters.iter().map(parameter);
+    let outcome = types::outcome(returns);
+    let tokens = quote! {
+        #docs
+        fn #name(#cx: &::charmeuse::AsyncCx<Self>, #(#parameters),*)
+            -> impl ::core::future::Future<Output = impl #outcome>;
+    };
+    let hint = format!("write `#[entry] async fn {name}`");
+    Signature { tokens, citation: declared.origin.short(), hint: Some(hint) }
+}
+
+fn post_entry(Entry { method: entry, role, .. }: &Entry, receiver: &TokenStream) -> Signature {
     let declared = &entry.declared;
     let docs = docs(declared, &format!("Says where the buffers of `{}` go.", declared.ci_name));
     let (name, cx, post) =
@@ -79,13 +108,13 @@ fn post_entry(entry: &Method, receiver: &TokenStream) -> Signature {
             #(#parameters),*
         ) -> impl ::charmeuse::Outcome;
     };
-    let tags: Vec<_> =
-        entry.sent_as(Transfer::Posted).map(|it| format!("{} = ...", it.name)).collect();
-    let hint = format!(
-        "write `#[entry(post)] fn {}` or `#[entry(tag({}))]`",
-        declared.name,
-        tags.join(", ")
-    );
+    let mut hint = format!("write `#[entry(post)] fn {}`", declared.name);
+    // `tag` goes on the regular entry, which these lack.
+    if !matches!(role, Role::Trigger(_) | Role::Sdag(_)) {
+        let tags: Vec<_> =
+            entry.sent_as(Transfer::Posted).map(|it| format!("{} = ...", it.name)).collect();
+        hint += &format!(" or `#[entry(tag({}))]`", tags.join(", "));
+    }
     Signature { tokens, citation: declared.origin.short(), hint: Some(hint) }
 }
 

@@ -6,11 +6,15 @@
 mod callbacks;
 mod chare;
 mod citations;
+mod creation;
 mod dispatch;
 mod entries;
+mod marker;
+mod message;
 mod proxy;
 mod readonly;
 mod register;
+mod sdag;
 mod types;
 
 use proc_macro2::TokenStream;
@@ -41,6 +45,7 @@ pub fn module(module: &Module) -> String {
             sections.push(format(dispatch::constructor(chare)));
         }
         sections.extend(chare.entries.iter().map(|entry| format(dispatch::entry(chare, entry))));
+        sections.extend(chare.script.iter().flat_map(|script| sdag::emit(chare, script)));
     }
     sections.push(format(register::emit(module)));
     sections.join("\n")

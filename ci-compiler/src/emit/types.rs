@@ -3,7 +3,10 @@
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 
-use crate::model::{Argument, Container, Method, Proxy, Shape, Transfer, Type};
+use crate::model::{
+    Argument, Container, Destination, Method, Mutability, Parameter, Proxy, Returns, Shape,
+    Transfer, Type, UserType,
+};
 use crate::names;
 
 /// serde implements its traits for tuples up to this length.
@@ -23,9 +26,13 @@ impl ToTokens for Type {
                 quote!(::charmeuse::Callback<#values>)
             }
             Self::SendBuffer(element) => quote!(::charmeuse::SendBuffer<#element>),
+            Self::SectionHandle | Self::SectionInfo => quote!(::charmeuse::SectionHandle),
+            Self::Reference(Mutability::Const, target) => quote!(&#target),
+            Self::Reference(Mutability::Mutable, target) => quote!(&mut #target),
+            Self::Slice(element) => quote!([#element]),
             Self::Args => quote!(::charmeuse::Args),
-            Self::User(ty, arguments) if arguments.is_empty() => ty.to_token_stream(),
-            Self::User(ty, arguments) => quote!(#ty<#(#arguments),*>),
+            Self::User(UserType(ty), arguments) if arguments.is_empty() => ty.to_token_stream(),
+            Self::User(UserType(ty), arguments) => quote!(#ty<#(#arguments),*>),
         });
     }
 }
@@ -58,20 +65,53 @@ impl ToTokens for Proxy {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         let module = self.module.as_ref().map(|module| quote!(super::#module::));
         let name = names::proxy(&self.chare);
-        let destination = self.is_element.then(|| quote!(<::charmeuse::One>));
+        let destination = match self.destination {
+            Destination::Whole => quote!(),
+            Destination::Element => quote!(<::charmeuse::One>),
+            Destination::Section => quote!(<::charmeuse::Section>),
+        };
         tokens.extend(quote!(#module #name #destination));
+    }
+}
+
+impl ToTokens for Returns {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        match self {
+            Self::Nothing => tokens.extend(quote!(())),
+            Self::Value(ty) => ty.to_tokens(tokens),
+        }
+    }
+}
+
+/// The trait of what a user's method may return.
+pub fn outcome(returns: &Returns) -> TokenStream {
+    match returns {
+        Returns::Nothing => quote!(::charmeuse::Outcome),
+        Returns::Value(ty) => quote!(::charmeuse::Returned<#ty>),
+    }
+}
+
+/// Makes a `Result` of what a call to a user's method returns.
+pub fn into_result(returns: &Returns, call: TokenStream) -> TokenStream {
+    match returns {
+        Returns::Nothing => quote!(::charmeuse::Outcome::into_result(#call)),
+        Returns::Value(ty) => quote!(::charmeuse::Returned::<#ty>::into_result(#call)),
+    }
+}
+
+/// The type that holds a parameter once it has arrived.
+pub fn owned(Parameter { ty, shape, transfer, .. }: &Parameter) -> TokenStream {
+    match (shape, transfer) {
+        (Shape::Value, _) => quote!(#ty),
+        (Shape::Array(_), Transfer::Marshalled) => quote!(::std::vec::Vec<#ty>),
+        (Shape::Array(_), Transfer::Viewed) => quote!(::charmeuse::SendBuffer<#ty>),
+        (Shape::Array(_), Transfer::Posted) => quote!(::charmeuse::Buffer<#ty>),
     }
 }
 
 /// The type of all of a method's marshalled parameters together.
 pub fn params(method: &Method) -> TokenStream {
-    pack(method.sent_as(Transfer::Marshalled).map(|parameter| {
-        let ty = &parameter.ty;
-        match parameter.shape {
-            Shape::Value => quote!(#ty),
-            Shape::Array(_) => quote!(::std::vec::Vec<#ty>),
-        }
-    }))
+    pack(method.sent_as(Transfer::Marshalled).map(owned))
 }
 
 /// Joins types, values or patterns into one: `()`, the item itself, a tuple, or nested tuples.

@@ -2,6 +2,7 @@
 
 #[derive(pest_derive::Parser)]
 #[grammar = "syntax/grammar.pest"]
+#[grammar = "syntax/sdag.pest"]
 pub struct Grammar;
 
 pub type Pair<'a> = pest::iterators::Pair<'a, Rule>;

@@ -18,16 +18,20 @@ pub fn explain(file: &SourceFile, code: &str, start: usize, expected: Rule) -> D
         return Diagnostic::unsupported(first_span, constructs);
     }
 
-    let error = Grammar::parse(expected, &code[start..]).expect_err("it failed to parse before");
-    let (InputLocation::Pos(offset) | InputLocation::Span((offset, _))) = error.location;
-    let rules = match error.variant {
+    let error = |span, message| match help(expected, first) {
+        Some(help) => Diagnostic::error(span, message).help(help),
+        None => Diagnostic::error(span, message),
+    };
+    let failure = Grammar::parse(expected, &code[start..]).expect_err("it failed to parse before");
+    let (InputLocation::Pos(offset) | InputLocation::Span((offset, _))) = failure.location;
+    let rules = match failure.variant {
         ErrorVariant::ParsingError { positives, .. } => positives,
         ErrorVariant::CustomError { message } => return Diagnostic::error(first_span, message),
     };
     if offset == 0 {
         let keywords = keywords(expected);
         let wanted = one_of(keywords.iter().map(|keyword| format!("`{keyword}`")).collect());
-        return Diagnostic::error(first_span, format!("expected {wanted}, found {}", shown(first)))
+        return error(first_span, format!("expected {wanted}, found {}", shown(first)))
             .suggest(first, keywords);
     }
 
@@ -51,7 +55,7 @@ pub fn explain(file: &SourceFile, code: &str, start: usize, expected: Rule) -> D
     } else {
         at..at + found.len()
     };
-    let error = Diagnostic::error(file.span(range), message);
+    let error = error(file.span(range), message);
     // A misspelt `nocopy` reads as the parameter's type, and the real type as its name.
     let first_word =
         code[start..at].rsplit_once(['(', ',']).map(|(_, rest)| token(rest.trim_start()));
@@ -64,17 +68,14 @@ pub fn explain(file: &SourceFile, code: &str, start: usize, expected: Rule) -> D
 /// Names the Charm++ declaration that begins with these two tokens.
 fn unsupported(expected: Rule, first: &str, second: &str) -> Option<&'static str> {
     Some(match (expected, first, second) {
-        (Rule::module, ..) | (Rule::declaration, "extern", "module") => return None,
+        (Rule::module | Rule::clause, ..) | (Rule::declaration, "extern", "module") => return None,
         (_, "template", _) => "templates",
-        (_, "initnode", _) => "`initnode` functions",
-        (_, "initproc", _) => "`initproc` functions",
-        (_, "initcall", _) => "`initcall` functions",
         (_, "PUPable" | "pupable", _) => "`PUPable` declarations",
         (_, "include", _) => "`include` declarations",
         (_, "class", _) => "`class` declarations",
         (_, "readonly", "message") => "readonly messages",
-        (Rule::entry, "readonly", _) => "readonlies inside a chare",
-        (Rule::entry, ..) => return None,
+        (Rule::member, "readonly", _) => "readonlies inside a chare",
+        (Rule::member, ..) => return None,
         (_, "message", _) => "messages",
         (_, "namespace", _) => "namespaces",
         (_, "using", _) => "`using` declarations",
@@ -87,24 +88,51 @@ fn unsupported(expected: Rule, first: &str, second: &str) -> Option<&'static str
     })
 }
 
+/// Advice on the SDAG statement that begins with `first`.
+fn help(expected: Rule, first: &str) -> Option<&'static str> {
+    match (expected, first) {
+        (Rule::clause, "serial" | "atomic" | "when" | "overlap" | "case") => None,
+        (Rule::clause, "forall") => Some("the form is `forall [i] (low : high, stride)`"),
+        (Rule::clause, ";") => Some("an empty body is written `{}`"),
+        (Rule::clause, _) => Some("if this is Rust code, put it inside `serial { ... }`"),
+        _ => None,
+    }
+}
+
 fn keywords(expected: Rule) -> &'static [&'static str] {
     match expected {
         Rule::module => &["module", "mainmodule"],
-        Rule::entry => &["entry"],
-        _ => &["mainchare", "chare", "array", "group", "nodegroup", "readonly", "extern module"],
+        Rule::member => &["entry", "initnode", "initproc"],
+        Rule::clause => &["serial", "when", "if", "for", "while", "forall", "overlap", "case"],
+        _ => &[
+            "mainchare",
+            "chare",
+            "array",
+            "group",
+            "nodegroup",
+            "readonly",
+            "initnode",
+            "initproc",
+            "extern module",
+        ],
     }
 }
 
 /// `None` for what is possible but would not help, such as the start of an unsupported construct.
 fn describe(rule: Rule) -> Option<&'static str> {
     Some(match rule {
-        Rule::name | Rule::module_name | Rule::attribute => "a name",
+        Rule::name | Rule::module_name | Rule::attribute | Rule::setting | Rule::trigger => {
+            "a name"
+        }
         Rule::ty => "a type",
         Rule::parameter => "a parameter",
-        Rule::number => "a number",
-        Rule::terminator => "`;`",
+        Rule::number | Rule::amount => "a number",
+        Rule::code | Rule::bound => "an expression",
+        Rule::terminator | Rule::semicolon => "`;`",
+        Rule::colon => "`:`",
+        Rule::open_bracket => "`[`",
         Rule::comma => "`,`",
-        Rule::open_brace => "`{`",
+        Rule::open_brace | Rule::block => "`{`",
         Rule::open_paren => "`(`",
         Rule::close_paren => "`)`",
         Rule::close_bracket => "`]`",

@@ -111,6 +111,10 @@ struct Brackets<'a> {
 
 impl Brackets<'_> {
     fn open(&mut self, at: usize) -> Result<(), Diagnostic> {
+        // No template argument holds a brace, so an open `<` was a comparison.
+        if self.bracket(at) == '{' {
+            self.drop_angles();
+        }
         if self.open.len() == MAX_NESTING {
             let message = format!("brackets are nested more than {MAX_NESTING} deep");
             return Err(Diagnostic::error(self.span(at), message));

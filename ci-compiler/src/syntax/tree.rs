@@ -11,7 +11,22 @@ pub struct Module {
     pub name: Name,
     pub imports: Vec<Name>,
     pub readonlies: Vec<Readonly>,
+    pub inits: Vec<Init>,
     pub chares: Vec<Chare>,
+}
+
+/// `initnode` or `initproc`
+pub struct Init {
+    pub per: Per,
+    /// Never empty.
+    pub path: Vec<Name>,
+}
+
+/// How often a function runs at start-up.
+#[derive(Clone, Copy)]
+pub enum Per {
+    Process,
+    Pe,
 }
 
 pub struct Readonly {
@@ -24,8 +39,18 @@ pub struct Readonly {
 pub struct Chare {
     pub docs: Vec<String>,
     pub kind: ChareKind,
+    pub index: Index,
     pub name: Name,
+    /// `group M : CkArrayMap`
+    pub is_array_map: bool,
+    pub inits: Vec<Init>,
     pub entries: Vec<Entry>,
+}
+
+pub enum Index {
+    /// From `[1D]` to `[6D]`. What is not an array has rank 1.
+    Rank(u8),
+    Type(Type),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,13 +62,34 @@ pub enum ChareKind {
     NodeGroup,
 }
 
+impl ChareKind {
+    pub fn is_collection(self) -> bool {
+        !matches!(self, Self::Main | Self::Singleton)
+    }
+}
+
 pub struct Entry {
     pub docs: Vec<String>,
-    pub attributes: Vec<Name>,
+    pub attributes: Vec<Attribute>,
     /// Absent on a constructor.
     pub returns: Option<Type>,
     pub name: Name,
     pub parameters: Vec<Parameter>,
+    pub stack_size: Option<Span>,
+    /// Present on an SDAG entry.
+    pub body: Option<Vec<Statement>>,
+}
+
+pub struct Attribute {
+    pub name: Name,
+    pub settings: Vec<Setting>,
+}
+
+/// `maxItems: 64`
+pub struct Setting {
+    pub key: Name,
+    /// Absent unless it is from 1 to `u32::MAX`.
+    pub count: Option<u32>,
 }
 
 pub struct Parameter {
@@ -86,13 +132,21 @@ pub enum Operator {
     Remainder,
 }
 
-/// A type without its `const` and `&`, which mean nothing in a message.
 pub struct Type {
     pub span: Span,
     /// A path such as `std::map`, or C's keywords with one space between them.
     pub name: String,
     pub arguments: Vec<Argument>,
     pub pointers: usize,
+    /// Whether it ends in a single `&`. This and `const` matter only to a `[local]` entry.
+    pub is_reference: bool,
+    pub mutability: Mutability,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mutability {
+    Const,
+    Mutable,
 }
 
 impl Type {
@@ -108,4 +162,50 @@ impl Type {
 pub enum Argument {
     Type(Type),
     Number(i64),
+}
+
+/// An SDAG statement. Code is not examined yet, so a span stands for it.
+pub enum Statement {
+    /// A block of code, with its braces.
+    Serial(Span),
+    /// A lone `when` is a case of one.
+    Case(Vec<When>),
+    If {
+        condition: Span,
+        then: Vec<Statement>,
+        otherwise: Vec<Statement>,
+    },
+    /// `for`, or `while`, which has only the condition.
+    Loop {
+        start: Option<Start>,
+        condition: Option<Span>,
+        step: Option<Span>,
+        body: Vec<Statement>,
+    },
+    Forall {
+        index: Name,
+        low: Span,
+        high: Span,
+        stride: Span,
+        body: Vec<Statement>,
+    },
+    Overlap(Vec<Statement>),
+}
+
+/// The first part of a `for`.
+pub enum Start {
+    Code(Span),
+    Variable { ty: Type, name: Name, value: Span },
+}
+
+pub struct When {
+    pub keyword: Span,
+    pub triggers: Vec<Trigger>,
+    pub body: Vec<Statement>,
+}
+
+pub struct Trigger {
+    pub entry: Name,
+    pub refnum: Option<Span>,
+    pub parameters: Vec<Parameter>,
 }

@@ -26,7 +26,7 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
     };
     let mut errors = Errors::default();
     let form = Form::choose(arguments, &method.sig, &mut errors);
-    shape::check(&method.sig, &mut errors);
+    shape::check(&method.sig, &form, &mut errors);
 
     // The trait returns `impl Outcome` or `impl Constructed`; the method names its own type.
     method.attrs.push(parse_quote!(#[allow(refining_impl_trait)]));

@@ -68,7 +68,11 @@ impl<'a> Parameter<'a> {
     }
 
     pub fn is_cx(&self) -> bool {
-        self.named_type().is_some_and(|(_, name)| name == "Cx")
+        self.named_type().is_some_and(|(_, name)| name == "Cx" || name == "AsyncCx")
+    }
+
+    pub fn is_async_cx(&self) -> bool {
+        self.named_type().is_some_and(|(_, name)| name == "AsyncCx")
     }
 
     pub fn is_post(&self) -> bool {

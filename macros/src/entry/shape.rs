@@ -3,12 +3,19 @@
 use syn::{GenericParam, ReceiverKind, Signature};
 
 use super::Errors;
+use super::form::Form;
 use super::parameter::{self, Access, Parameter};
 
-pub fn check(signature: &Signature, errors: &mut Errors) {
-    if let Some(keyword) = signature.asyncness {
-        errors.add(keyword, "an entry cannot be `async`: it runs to its end once it starts");
-    }
+/// Which context a method takes, and whether it has a `self`.
+#[derive(Clone, Copy)]
+enum Kind {
+    Constructor,
+    Regular,
+    Threaded,
+}
+
+pub fn check(signature: &Signature, form: &Form, errors: &mut Errors) {
+    let kind = kind(signature, form, errors);
     let generic = "an entry cannot be generic: the `.ci` file fixes its types";
     if signature.generics.params.iter().any(|it| !matches!(it, GenericParam::Lifetime(_))) {
         errors.add(&signature.generics, generic);
@@ -16,21 +23,46 @@ pub fn check(signature: &Signature, errors: &mut Errors) {
     for parameter in parameter::all(signature).filter(Parameter::is_impl_trait) {
         errors.add(&parameter.0.ty, generic);
     }
-    check_receiver(signature, errors);
-    check_cx(signature, errors);
+    check_receiver(signature, kind, errors);
+    check_cx(signature, kind, errors);
 }
 
-fn check_receiver(signature: &Signature, errors: &mut Errors) {
+/// What the method is or, after an error, what it was probably meant to be.
+fn kind(signature: &Signature, form: &Form, errors: &mut Errors) -> Kind {
+    let (kind, what) = match form {
+        _ if signature.ident == "new" => (Kind::Constructor, "a constructor"),
+        Form::Post => (Kind::Regular, "a post entry"),
+        _ if signature.asyncness.is_some() => return Kind::Threaded,
+        _ if signature.receiver().is_none()
+            && parameter::all(signature).any(|it| it.is_async_cx()) =>
+        {
+            errors.add(signature.fn_token, "an entry that takes `AsyncCx` is an `async fn`");
+            return Kind::Threaded;
+        }
+        _ => return Kind::Regular,
+    };
+    if let Some(keyword) = signature.asyncness {
+        errors.add(keyword, format!("{what} cannot be `async`: it runs to its end once it starts"));
+    }
+    kind
+}
+
+fn check_receiver(signature: &Signature, kind: Kind, errors: &mut Errors) {
     let message = "an entry takes `&mut self` first, or `&self` in a nodegroup";
-    match (signature.receiver(), signature.ident == "new") {
-        (None, true) => {}
-        (Some(receiver), true) => {
+    match (signature.receiver(), kind) {
+        (None, Kind::Constructor | Kind::Threaded) => {}
+        (Some(receiver), Kind::Constructor) => {
             errors.add(receiver, "`new` makes the chare, so it has no `self`")
         }
-        (None, false) => {
+        (Some(receiver), Kind::Threaded) => {
+            let message = "an async entry has no `self`, as other entries run while it waits; \
+                take `cx: &AsyncCx<Self>` first, and reach the chare with `cx.with(|this| ...)`";
+            errors.add(receiver, message);
+        }
+        (None, Kind::Regular) => {
             errors.add(&signature.ident, format!("{message}; the constructor is `new`"))
         }
-        (Some(receiver), false) => {
+        (Some(receiver), Kind::Regular) => {
             if matches!(receiver.kind, ReceiverKind::Value) {
                 errors.add(receiver, message);
             }
@@ -38,17 +70,26 @@ fn check_receiver(signature: &Signature, errors: &mut Errors) {
     }
 }
 
-fn check_cx(signature: &Signature, errors: &mut Errors) {
+fn check_cx(signature: &Signature, kind: Kind, errors: &mut Errors) {
+    let (wanted, other) = match (kind, signature.receiver()) {
+        // The error about `self` has said what to take.
+        (Kind::Threaded, Some(_)) => return,
+        (Kind::Threaded, None) => ("AsyncCx", "Cx"),
+        (Kind::Constructor | Kind::Regular, _) => ("Cx", "AsyncCx"),
+    };
     let place = if signature.receiver().is_some() { "right after `self`" } else { "first" };
     let mut parameters = parameter::all(signature);
     let first = parameters.next();
     if let Some(late) = parameters.find(Parameter::is_cx) {
-        return errors.add(late.0, format!("`cx: &Cx<Self>` comes {place}"));
+        return errors.add(late.0, format!("`cx: &{wanted}<Self>` comes {place}"));
     }
-    let missing = format!("expected `cx: &Cx<Self>` {place}");
+    let missing = format!("expected `cx: &{wanted}<Self>` {place}");
     match first {
-        Some(first) if matches!(first.named_type(), Some((Access::Shared, _))) => {}
-        Some(first) if first.is_cx() => errors.add(&first.0.ty, "expected `&Cx<Self>`"),
+        Some(first) if matches!(first.named_type(), Some((Access::Shared, name)) if name != other) =>
+            {}
+        Some(first) if first.is_cx() => {
+            errors.add(&first.0.ty, format!("expected `&{wanted}<Self>`"))
+        }
         Some(first) => errors.add(first.0, missing),
         None => errors.add(&signature.ident, missing),
     }

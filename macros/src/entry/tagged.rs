@@ -4,7 +4,7 @@ use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{FnArg, ImplItemFn, Pat, Signature, parse_quote};
+use syn::{FnArg, ImplItemFn, Pat, PatType, Signature, parse_quote};
 
 use super::form::Tag;
 use super::parameter::{self, Parameter};
@@ -132,22 +132,31 @@ fn emit(method: &ImplItemFn, slots: &[Slot], with_body: bool) -> TokenStream {
 
     let Signature { ident, generics, .. } = &method.sig;
     let name = post_entry_name(ident);
-    let receiver = method.sig.receiver().into_iter();
     let mut parameters = slots.iter().filter(|slot| !slot.is_buffer()).map(|slot| slot.parameter.0);
-    let cx = parameters.next().into_iter();
+    let leading = receiver_and_cx(&method.sig, parameters.next());
     let allowed = method.attrs.iter().filter(|attribute| attribute.path().is_ident("allow"));
     let mut post_entry = parse_quote! {
         #(#allowed)*
         #[allow(unused_mut, unused_variables, clippy::useless_conversion)]
-        fn #name #generics(
-            #(#receiver,)* #(#cx,)* #post: &mut ::charmeuse::Post, #(#parameters),*
-        ) {
+        fn #name #generics(#leading #post: &mut ::charmeuse::Post, #(#parameters),*) {
             #(#matches)*
         }
     };
     let tags = slots.iter().filter_map(|slot| slot.tag);
     lending::borrow_parameters(&mut post_entry, |pattern| is_mentioned(pattern, tags.clone()));
     post_entry.into_token_stream()
+}
+
+/// The post entry's first two parameters. That of an async entry is an ordinary method.
+fn receiver_and_cx(entry: &Signature, cx: Option<&PatType>) -> TokenStream {
+    let (receiver, cx) = (entry.receiver().into_iter(), cx.into_iter());
+    if entry.asyncness.is_none() {
+        return quote!(#(#receiver,)* #(#cx,)*);
+    }
+    // With the name's span, this is the `self` that the tags see.
+    let receiver = quote_spanned!(entry.ident.span()=> &mut self);
+    let cx = cx.map(|cx| &cx.pat);
+    quote!(#receiver, #(#cx: &::charmeuse::Cx<Self>,)*)
 }
 
 /// Whether a tag may use a variable of `pattern`. This goes by the text, which also sees into

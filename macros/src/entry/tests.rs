@@ -80,6 +80,33 @@ fn tags_become_matches_in_parameter_order() {
 }
 
 #[test]
+fn an_async_entry_has_no_self() {
+    accepts("", "async fn f(cx: &AsyncCx<Self>, n: i32) -> i32", &["f"]);
+}
+
+#[test]
+fn the_post_entry_of_an_async_entry_is_an_ordinary_method() {
+    let method = quote! { async fn f(ctx: &AsyncCx<Self>, data: Buffer<u8>) {} };
+    let expected = quote! {
+        #[allow(refining_impl_trait)]
+        #[allow(unused_mut, unused_variables, clippy::useless_conversion)]
+        fn f_post_entry(&mut self, ctx: &::charmeuse::Cx<Self>, post: &mut ::charmeuse::Post) {
+            ::charmeuse::ck::CkMatchBuffer(post, 0, ::charmeuse::Tag::from(self.step));
+        }
+        #[allow(refining_impl_trait)]
+        #method
+    };
+    assert_eq!(pretty(expand(quote!(tag(data = self.step)), method)), pretty(expected));
+}
+
+#[test]
+fn constructors_and_post_entries_are_not_async() {
+    let post_entry = "async fn f(&mut self, cx: &Cx<Self>, post: &mut Post)";
+    refuses("post", post_entry, "a post entry cannot be `async`", &["f_post_entry"]);
+    refuses("", "async fn new(cx: &Cx<Self>) -> Self", "a constructor cannot be `async`", &["new"]);
+}
+
+#[test]
 fn a_post_entry_is_renamed() {
     accepts("post", "fn r#move(&mut self, cx: &Cx<Self>, p: &mut Post)", &["move_post_entry"]);
 }
@@ -104,7 +131,12 @@ fn wrong_shapes_are_refused() {
         ("fn f(&mut self, n: i32)", "expected `cx: &Cx<Self>` right after `self`"),
         ("fn f(&mut self, n: i32, cx: &Cx<Self>)", "comes right after `self`"),
         ("fn f(&mut self, cx: &mut Cx<Self>)", "expected `&Cx<Self>`"),
-        ("async fn f(&mut self, cx: &Cx<Self>)", "cannot be `async`"),
+        ("fn f(&mut self, cx: &AsyncCx<Self>)", "expected `&Cx<Self>`"),
+        ("fn f(cx: &AsyncCx<Self>)", "is an `async fn`"),
+        ("async fn f(&mut self, cx: &Cx<Self>)", "`cx.with(|this| ...)`"),
+        ("async fn f(cx: &Cx<Self>)", "expected `&AsyncCx<Self>`"),
+        ("async fn f(n: i32)", "expected `cx: &AsyncCx<Self>` first"),
+        ("async fn f(n: i32, cx: &AsyncCx<Self>)", "`cx: &AsyncCx<Self>` comes first"),
         ("fn f<T>(&mut self, cx: &Cx<Self>, x: T)", "cannot be generic"),
         ("fn f(&mut self, cx: &Cx<Self>, x: impl Copy)", "cannot be generic"),
     ] {

@@ -1,0 +1,145 @@
+//! Reads the Rust inside SDAG: checks its syntax, and finds the words that may be variables.
+
+use std::ops::Range;
+
+use proc_macro2::{Spacing, TokenStream, TokenTree};
+use syn::parse::{ParseStream, Parser};
+use syn::{Block, Expr};
+
+use crate::diagnostic::Diagnostic;
+use crate::source::Span;
+use crate::syntax::tree::Name;
+
+/// syn can recurse once per token of a statement, as in `- - - x`. Code that could go deeper than
+/// this is left for rustc to check.
+const MAX_DEPTH: usize = 512;
+
+/// The scanner has bounded brackets already, but only as C reads comments and literals.
+const MAX_NESTING: usize = 64;
+
+#[derive(Clone, Copy)]
+pub enum Syntax {
+    /// Statements within braces.
+    Block,
+    Expression,
+}
+
+#[derive(Default)]
+pub struct Words {
+    /// Identifiers that are not a field, a method or the end of a path, and what format strings
+    /// capture.
+    pub free: Vec<Name>,
+    /// Where the literals are in the text.
+    literals: Vec<Range<usize>>,
+}
+
+impl Words {
+    /// Splits `text` at the line ends that are not inside a literal. Gives each part's offset too.
+    pub fn lines<'t>(&self, text: &'t str) -> Vec<(usize, &'t str)> {
+        let is_in_literal = |at: usize| {
+            let next = self.literals.partition_point(|literal| literal.end <= at);
+            self.literals.get(next).is_some_and(|literal| literal.contains(&at))
+        };
+        let ends = text.match_indices('\n').map(|(at, _)| at).filter(|&at| !is_in_literal(at));
+        let mut next = 0;
+        ends.chain([text.len()])
+            .map(|end| {
+                let start = std::mem::replace(&mut next, end + 1);
+                (start, &text[start..end])
+            })
+            .collect()
+    }
+
+    fn collect(&mut self, tokens: TokenStream, span: Span) {
+        // The operator that the latest tokens spell, such as `..`.
+        let (mut operator, mut spacing) = (String::new(), Spacing::Alone);
+        for token in tokens {
+            let range = token.span().byte_range();
+            match token {
+                TokenTree::Punct(punct) => {
+                    if spacing == Spacing::Alone {
+                        operator.clear();
+                    }
+                    operator.push(punct.as_char());
+                    spacing = punct.spacing();
+                    continue;
+                }
+                TokenTree::Ident(_) if continues_a_name(&operator) => {}
+                TokenTree::Ident(ident) => {
+                    self.free.push(Name { text: ident.to_string(), span: span.part(range) });
+                }
+                TokenTree::Literal(literal) => {
+                    let (text, span) = (literal.to_string(), span.part(range.clone()));
+                    self.free.extend(captures(&text).map(|it| Name { text: it.to_owned(), span }));
+                    self.literals.push(range);
+                }
+                TokenTree::Group(group) => self.collect(group.stream(), span),
+            }
+            operator.clear();
+        }
+    }
+}
+
+/// `text` is what `span` holds.
+pub fn read(text: &str, span: Span, syntax: Syntax) -> Result<Words, Diagnostic> {
+    let tokens: TokenStream = text.parse().map_err(|error: proc_macro2::LexError| {
+        let start = error.span().byte_range().start;
+        Diagnostic::error(span.part(start..start), "this is not valid Rust")
+    })?;
+    let Some(depth) = depth(tokens.clone(), MAX_NESTING) else {
+        return Err(Diagnostic::error(span.part(0..0), "this code is nested too deeply"));
+    };
+    if depth <= MAX_DEPTH {
+        parse(tokens.clone(), syntax).map_err(|error| {
+            // syn has no token to point at when the text ends too soon.
+            let range = Some(error.span().byte_range()).filter(|range| !range.is_empty());
+            let span = span.part(range.unwrap_or(text.len()..text.len()));
+            Diagnostic::error(span, format!("this is not valid Rust: {error}"))
+        })?;
+    }
+    let mut words = Words::default();
+    words.collect(tokens, span);
+    Ok(words)
+}
+
+fn parse(tokens: TokenStream, syntax: Syntax) -> syn::Result<()> {
+    let parser = |input: ParseStream| match syntax {
+        Syntax::Block => input.parse::<Block>().map(drop),
+        Syntax::Expression => input.parse::<Expr>().map(drop),
+    };
+    parser.parse2(tokens)
+}
+
+/// An upper bound on the depth of the syntax tree, or `None` if brackets nest past `nesting`.
+fn depth(tokens: TokenStream, nesting: usize) -> Option<usize> {
+    let (mut deepest, mut len, mut inner) = (0, 0, 0);
+    for token in tokens {
+        match token {
+            TokenTree::Punct(punct) if punct.as_char() == ';' => (len, inner) = (0, 0),
+            TokenTree::Group(group) => {
+                inner = inner.max(depth(group.stream(), nesting.checked_sub(1)?)?);
+            }
+            _ => {}
+        }
+        len += 1;
+        deepest = deepest.max(len + inner);
+    }
+    Some(deepest)
+}
+
+/// Whether an identifier after `operator` is a field, a method, a path's segment or a lifetime.
+fn continues_a_name(operator: &str) -> bool {
+    operator.ends_with('.') && !operator.ends_with("..")
+        || operator.ends_with("::")
+        || operator.ends_with('\'')
+}
+
+/// The names in `{name}` and `{:name$}`.
+fn captures(literal: &str) -> impl Iterator<Item = &str> {
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    let after_brace =
+        literal.split('{').skip(1).filter_map(move |it| it.split(|c| !is_word(c)).next());
+    let before_dollar =
+        literal.rsplit('$').skip(1).filter_map(move |it| it.rsplit(|c| !is_word(c)).next());
+    after_brace.chain(before_dollar)
+}

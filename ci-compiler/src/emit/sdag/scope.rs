@@ -1,0 +1,87 @@
+//! The enum that holds SDAG variables. A field is `None` while a fragment has it, or has used it up.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens, format_ident, quote};
+
+use super::literal;
+use crate::emit::types;
+use crate::model::sdag::{Scope, Script, Variable};
+use crate::model::{Chare, Method};
+use crate::names;
+
+pub fn emit(chare: &Chare, script: &Script) -> TokenStream {
+    let fields = |method: &Method| method.parameters.iter().map(types::owned).collect();
+    let entries = chare.sdag_entries().map(|(number, it)| (Scope::Entry(number), fields(it)));
+    let triggers = chare.triggers().map(|(number, it)| (Scope::Trigger(number), fields(it)));
+    let loops = (script.loop_variables.iter().enumerate())
+        .map(|(number, (ty, _))| (Scope::For(number), vec![quote!(#ty)]));
+    let scopes: Vec<(_, Vec<_>)> = [(Scope::Index, vec![quote!(i64)])]
+        .into_iter()
+        .chain(entries)
+        .chain(triggers)
+        .chain(loops)
+        .collect();
+
+    let variants = scopes.iter().map(|(scope, types)| {
+        let variant = variant(*scope);
+        quote!(#variant(#(::core::option::Option<#types>),*))
+    });
+    let with_fields = scopes.iter().filter(|(_, types)| !types.is_empty());
+    let accessors = with_fields.map(|(scope, types)| {
+        let (accessor, variant) = (accessor(*scope), variant(*scope));
+        let fields = field_names(types.len());
+        quote! {
+            fn #accessor(&mut self) -> (#(&mut ::core::option::Option<#types>,)*) {
+                let Self::#variant(#(#fields),*) = self else { ::core::unreachable!() };
+                (#(#fields,)*)
+            }
+        }
+    });
+    let name = names::scope(&chare.declared.name);
+    quote! {
+        #[doc(hidden)]
+        #[allow(clippy::large_enum_variant)]
+        #[derive(__rt::serde::Serialize, __rt::serde::Deserialize)]
+        #[serde(crate = "::charmeuse::__private::serde")]
+        pub enum #name {
+            #(#variants),*
+        }
+        impl #name {
+            #(#accessors)*
+        }
+    }
+}
+
+/// A full scope, as an expression or a pattern.
+pub fn value(
+    chare: &Chare,
+    scope: Scope,
+    fields: impl IntoIterator<Item: ToTokens>,
+) -> TokenStream {
+    let (name, variant, fields) =
+        (names::scope(&chare.declared.name), variant(scope), fields.into_iter());
+    quote!(#name::#variant(#(::core::option::Option::Some(#fields)),*))
+}
+
+/// A mutable reference to where a fragment finds the variable.
+pub fn place(Variable { scope, slot, .. }: &Variable) -> TokenStream {
+    let (depth, accessor, field) = (literal(slot.depth), accessor(*scope), literal(slot.field));
+    quote!(__scopes.at(#depth).#accessor().#field)
+}
+
+pub fn field_names(count: usize) -> Vec<Ident> {
+    (0..count).map(|index| format_ident!("field{index}")).collect()
+}
+
+fn variant(scope: Scope) -> Ident {
+    match scope {
+        Scope::Entry(number) => format_ident!("Entry{number}"),
+        Scope::Trigger(number) => format_ident!("Trigger{number}"),
+        Scope::For(number) => format_ident!("For{number}"),
+        Scope::Index => format_ident!("Index"),
+    }
+}
+
+fn accessor(scope: Scope) -> Ident {
+    format_ident!("{}", variant(scope).to_string().to_lowercase())
+}

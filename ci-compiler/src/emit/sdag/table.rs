@@ -1,0 +1,70 @@
+//! The constant that the runtime interprets.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use super::literal;
+use crate::emit::marker;
+use crate::lower::{Arm, Machine, Step};
+use crate::model::Chare;
+
+pub fn emit(chare: &Chare, machine: &Machine) -> TokenStream {
+    let info = |(_, method)| {
+        let marker = marker::name(chare, method);
+        quote!(<#marker as __rt::Method>::INFO)
+    };
+    let (entries, triggers) = (chare.sdag_entries().map(info), chare.triggers().map(info));
+    let starts = machine.starts.iter().copied().map(literal);
+    let steps = machine.steps.iter().map(step);
+    quote! {
+        __rt::Script {
+            entries: &[#((#entries, #starts)),*],
+            triggers: &[#(#triggers),*],
+            steps: &[#(__rt::Step::#steps),*],
+        }
+    }
+}
+
+fn step(step: &Step) -> TokenStream {
+    match *step {
+        Step::Run(fragment) => {
+            let fragment = literal(fragment);
+            quote!(Run(#fragment))
+        }
+        Step::Unless(fragment, label) => {
+            let [fragment, label] = [fragment, label].map(literal);
+            quote!(Unless(#fragment, #label))
+        }
+        Step::Jump(label) => {
+            let label = literal(label);
+            quote!(Jump(#label))
+        }
+        Step::Case(ref arms) => {
+            let arms = arms.iter().map(arm);
+            quote!(Case(&[#(#arms),*]))
+        }
+        Step::Leave(scopes) => {
+            let scopes = literal(scopes);
+            quote!(Leave(#scopes))
+        }
+        Step::Overlap { ref branches, join } => {
+            let (branches, join) = (branches.iter().copied().map(literal), literal(join));
+            quote!(Overlap { branches: &[#(#branches),*], join: #join })
+        }
+        Step::Forall { low, high, stride, join } => {
+            let [low, high, stride, join] = [low, high, stride, join].map(literal);
+            quote!(Forall { low: #low, high: #high, stride: #stride, join: #join })
+        }
+        Step::End => quote!(End),
+    }
+}
+
+fn arm(Arm { wanted, body, origin }: &Arm) -> TokenStream {
+    let wanted = wanted.iter().map(|&(trigger, refnum)| {
+        let trigger = literal(trigger);
+        let refnum = refnum.map(literal).map_or(quote!(None), |refnum| quote!(Some(#refnum)));
+        quote!(__rt::Wanted { trigger: #trigger, refnum: ::core::option::Option::#refnum })
+    });
+    let (body, declared) = (literal(*body), origin.to_string());
+    quote!(__rt::Arm { wanted: &[#(#wanted),*], body: #body, declared: #declared })
+}

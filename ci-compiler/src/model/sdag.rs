@@ -1,0 +1,97 @@
+//! Checked SDAG: every trigger and variable is resolved, and `for` is spelt out.
+//!
+//! Variables live in a stack of scopes, numbered by depth. An entry's parameters are at depth 0.
+
+use proc_macro2::Ident;
+
+use super::{Origin, Type};
+
+pub struct Script {
+    /// The body of each SDAG entry.
+    pub bodies: Vec<Vec<Statement>>,
+    /// The type of each variable that a `for` declares.
+    pub loop_variables: Vec<(Type, Origin)>,
+}
+
+pub enum Statement {
+    /// Rust statements.
+    Run(Code),
+    Case(Vec<When>),
+    If {
+        condition: Code,
+        then: Vec<Statement>,
+        otherwise: Vec<Statement>,
+    },
+    Loop {
+        condition: Option<Code>,
+        body: Vec<Statement>,
+    },
+    /// Opens a scope for one of the script's loop variables.
+    Let {
+        variable: usize,
+        value: Code,
+        body: Vec<Statement>,
+    },
+    /// Opens a scope for the index.
+    Forall {
+        low: Code,
+        high: Code,
+        stride: Code,
+        body: Vec<Statement>,
+    },
+    Overlap(Vec<Vec<Statement>>),
+}
+
+/// Opens a scope for each trigger. Reference numbers are computed outside them all.
+pub struct When {
+    pub origin: Origin,
+    pub wanted: Vec<Wanted>,
+    pub body: Vec<Statement>,
+}
+
+pub struct Wanted {
+    pub trigger: usize,
+    pub refnum: Option<Code>,
+}
+
+/// The user's own text.
+pub struct Code {
+    /// Never empty.
+    pub lines: Vec<Line>,
+    /// The variables that it mentions, each once.
+    pub variables: Vec<Variable>,
+    pub mentions_return: bool,
+}
+
+/// A line, or several that a string joins, so that a comment can safely follow.
+pub struct Line {
+    pub text: String,
+    pub origin: Origin,
+}
+
+#[derive(Clone)]
+pub struct Variable {
+    pub name: Ident,
+    pub scope: Scope,
+    pub slot: Slot,
+}
+
+/// Tells apart the variables that are in scope at one point.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Slot {
+    pub depth: usize,
+    pub field: usize,
+}
+
+/// What a scope holds.
+#[derive(Clone, Copy)]
+pub enum Scope {
+    /// The parameters of the SDAG entry with this number.
+    Entry(usize),
+    /// The parameters of the trigger with this number.
+    Trigger(usize),
+    /// The loop variable with this number.
+    For(usize),
+    /// The index of a `forall`.
+    Index,
+}
