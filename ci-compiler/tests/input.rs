@@ -69,15 +69,82 @@ fn input_past_a_limit_is_refused() {
     assert!(report(readonly).contains("at most 8 dimensions"));
 }
 
+fn with_body(body: &str) -> String {
+    format!("module m {{ chare A {{ entry A(); entry void t(); entry void f() {{ {body} }} }} }}")
+}
+
+#[track_caller]
+fn assert_body_compiles(body: &str) {
+    let project = Project::new();
+    let code = project.generate(project.builder(with_body(body))).unwrap();
+    assert!(code.contains("fn run_fragment("));
+}
+
+const SDAG_HEADS: [&str; 5] =
+    ["if (a) ", "if (a) {} else ", "when t() ", "for (int i = 0;;) ", "forall [i] (0:1,1) "];
+
+#[test]
+fn statements_nest_to_a_limit_without_braces() {
+    for head in SDAG_HEADS {
+        assert_body_compiles(&nested(head, "serial {}", "", 63));
+        let report = report(with_body(&nested(head, "serial {}", "", 5_000)));
+        assert!(report.contains("statements are nested more than 64 deep"), "{head}");
+    }
+}
+
+/// Each of these makes syn recurse with no bracket that the scanner counts.
+#[test]
+fn chains_in_code_do_not_overflow_the_stack() {
+    for (start, link, end) in [
+        ("", "-", "x"),
+        ("", "&", "x"),
+        ("", "x+", "x"),
+        ("", "x=", "x"),
+        ("", "|a,b|", "x"),
+        ("", "return ", "x"),
+        ("", "if a {} else ", "{}"),
+        ("let ", "&", "x"),
+        ("let x: ", "&", "T"),
+        ("let x: ", "fn()->", "T"),
+        ("let x: ", "A<{1},", "T"),
+        ("let x: ", "<<", "T"),
+    ] {
+        for len in [50, 120, 250, 500, 10_000] {
+            let body = format!("serial {{ {start}{}{end}; }}", link.repeat(len));
+            if let Err(error) = Project::new().builder(with_body(&body)).compile() {
+                assert!(error.to_string().contains("not valid Rust"), "{link}: {error}");
+            }
+        }
+    }
+}
+
+#[test]
+fn comparisons_and_shifts_in_code_are_not_brackets() {
+    assert_body_compiles(&format!("serial {{ {} }}", "if a < b {} ".repeat(100)));
+    assert_body_compiles(&format!("serial {{ [{}]; }}", "1 << n, a <= b, ".repeat(100)));
+}
+
+#[test]
+fn brackets_that_only_rust_sees_are_bounded() {
+    // C ends the comment early, and takes the brackets for a string.
+    let code =
+        format!("serial {{ /* /* */ \" */ {} /* \" /* */ */ }}", nested("(", "", ")", 100_000));
+    assert!(report(with_body(&code)).contains("nested too deeply"));
+}
+
 #[test]
 fn a_flood_of_errors_is_cut_short() {
     assert!(report("x;\n".repeat(1000)).ends_with("note: 950 more not shown"));
 }
 
 const SAMPLES: &[&str] = &[
+    include_str!("accepted/attributes.ci"),
+    include_str!("accepted/collections.ci"),
     include_str!("accepted/kinds.ci"),
     include_str!("accepted/names.ci"),
     include_str!("accepted/posting.ci"),
+    include_str!("accepted/sdag.ci"),
+    include_str!("accepted/sdag_code.ci"),
     include_str!("accepted/types.ci"),
     include_str!("refused/types.ci"),
     include_str!("refused/unsupported_entries.ci"),
@@ -85,7 +152,8 @@ const SAMPLES: &[&str] = &[
 
 const SPLICES: &str = "{ } ( ) [ ] < > [] () <> ; , * & :: = - # \" ' \\ /* */ /// /** \n \
     é \u{2028} 0 09 _ _1 Self crate dyn true void int const \
-    entry nocopy nocopypost module std::array CProxy_";
+    entry nocopy nocopypost module std::array CProxy_ \
+    when else for case serial ++ : cx let return local sync trigger CkSectionInfo";
 
 /// Replaces some words or punctuation of a sample, so that many results still parse.
 fn mutated() -> impl Strategy<Value = String> {

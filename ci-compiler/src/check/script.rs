@@ -68,7 +68,7 @@ impl<'a> Resolver<'a, '_> {
                 return self.started(start.as_ref(), |this| {
                     let condition = condition.map(|condition| this.expression(condition));
                     let mut body = this.statements(body);
-                    body.extend(step.map(|step| this.for_part(step)));
+                    body.extend(step.and_then(|step| this.for_part(step)));
                     Statement::Loop { condition, body }
                 });
             }
@@ -93,7 +93,9 @@ impl<'a> Resolver<'a, '_> {
     ) -> Vec<Statement> {
         match start {
             None => vec![repetition(self)],
-            Some(Start::Code(code)) => vec![self.for_part(*code), repetition(self)],
+            Some(Start::Code(code)) => {
+                self.for_part(*code).into_iter().chain([repetition(self)]).collect()
+            }
             Some(Start::Variable { ty, name, value }) => {
                 let resolved = match ty.name.as_str() {
                     "let" | "auto" => Err(untyped_variable(ty.span)),
@@ -112,7 +114,7 @@ impl<'a> Resolver<'a, '_> {
     }
 
     /// The first or the third part of a `for`, where C's `++` and `--` are allowed.
-    fn for_part(&mut self, span: Span) -> Statement {
+    fn for_part(&mut self, span: Span) -> Option<Statement> {
         let text = self.checker.sources.text(span);
         let (before, after) =
             (span.part(0..text.len().saturating_sub(2)), span.part(2..text.len()));
@@ -124,14 +126,12 @@ impl<'a> Resolver<'a, '_> {
             _ => (span, ";"),
         };
         if text.split_whitespace().next() == Some("let") {
-            self.checker.diagnostics.push(untyped_variable(span));
-            return Statement::Overlap(Vec::new());
+            self.checker.diagnostics.push(untyped_variable(span.part(0.."let".len())));
+            return None;
         }
         let mut code = self.expression(operand);
-        if let Some(last) = code.lines.last_mut() {
-            last.text += ending;
-        }
-        Statement::Run(code)
+        code.lines.last_mut()?.text += ending;
+        Some(Statement::Run(code))
     }
 
     fn when(&mut self, when: &'a tree::When) -> When {

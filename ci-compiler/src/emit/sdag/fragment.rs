@@ -117,7 +117,10 @@ fn cited(before: &str, lines: &[Line], after: &str) -> String {
     let mut cited = before.to_owned();
     for (number, Line { text, origin }) in (1..).zip(lines) {
         let after = if number == lines.len() { after } else { "" };
-        cited += &format!("{text}{after} // {}\n", origin.short());
+        cited += &match text.trim() {
+            "" => format!("{after}\n"),
+            _ => format!("{text}{after} // {}\n", origin.short()),
+        };
     }
     cited
 }
