@@ -32,6 +32,8 @@ pub fn function(chare: &Chare, script: &Script, fragments: &[Fragment]) -> Token
         }
     };
     quote! {
+        // A block needs its braces in the `.ci` file.
+        #[allow(unused_braces)]
         fn run_fragment(
             &mut self,
             #[allow(unused_variables)] cx: &::charmeuse::Cx<Self>,
