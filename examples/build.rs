@@ -1,7 +1,10 @@
 //! Compiles each example's interface file.
 
+const EXAMPLES: &[&str] =
+    &["fib", "histogram", "jacobi", "jacobi3d", "matmul", "nqueens", "post", "workloads"];
+
 fn main() {
-    for example in ["post", "jacobi", "workloads"] {
+    for example in EXAMPLES {
         charmeuse_ci::compile(format!("src/bin/{example}/{example}.ci"));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use charmeuse_examples::numbers;
 use serde::{Deserialize, Serialize};
 
 /// Heat spreading over `size` x `size` cells, inside a frame of cells whose values are fixed.
@@ -14,17 +15,13 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub fn parse(args: &[String]) -> Result<Self, String> {
-        let usage = || "usage: jacobi [SIZE [TILES [STEPS]]], with SIZE >= TILES >= 1, STEPS >= 1";
-        let mut numbers = [512, 4, 200];
-        for (position, arg) in args.iter().enumerate() {
-            *numbers.get_mut(position).ok_or_else(usage)? = arg.parse().map_err(|_| usage())?;
-        }
-        match numbers {
-            [size, tiles @ 1..=i32::MAX, steps @ 1..=i32::MAX] if size >= tiles => {
-                Ok(Self { size: size as usize, tiles: tiles as usize, steps })
+    pub fn parse(args: &[String]) -> Result<Self, &'static str> {
+        const MAX: usize = i32::MAX as usize;
+        match numbers(args, [512, 4, 200]) {
+            Some([size @ ..=MAX, tiles @ 1..=MAX, steps @ 1..=MAX]) if size >= tiles => {
+                Ok(Self { size, tiles, steps: steps as i32 })
             }
-            _ => Err(usage().into()),
+            _ => Err("usage: jacobi [SIZE [TILES [STEPS]]], with SIZE >= TILES >= 1, STEPS >= 1"),
         }
     }
 

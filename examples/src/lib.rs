@@ -1,0 +1,11 @@
+//! What the examples share: reading their arguments.
+
+/// `defaults`, with the first of them replaced by `args`. `None` if there are too many arguments,
+/// or one is not a whole number.
+pub fn numbers<const N: usize>(args: &[String], defaults: [usize; N]) -> Option<[usize; N]> {
+    let mut numbers = defaults;
+    for (position, arg) in args.iter().enumerate() {
+        *numbers.get_mut(position)? = arg.parse().ok()?;
+    }
+    Some(numbers)
+}
