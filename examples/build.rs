@@ -1,7 +1,7 @@
 //! Compiles each example's interface file.
 
 const EXAMPLES: &[&str] =
-    &["fib", "histogram", "jacobi", "jacobi3d", "matmul", "nqueens", "post", "workloads"];
+    &["fib", "histogram", "jacobi", "jacobi3d", "matmul", "nqueens", "post", "scale", "workloads"];
 
 fn main() {
     for example in EXAMPLES {
