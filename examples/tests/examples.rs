@@ -2,12 +2,71 @@
 
 use charmeuse_tests::{EVERYWHERE, Layout, ONE_PE, PROCESSES, TCP, command, run};
 
+const FIB: &str = env!("CARGO_BIN_EXE_fib");
+const HISTOGRAM: &str = env!("CARGO_BIN_EXE_histogram");
 const JACOBI: &str = env!("CARGO_BIN_EXE_jacobi");
+const JACOBI3D: &str = env!("CARGO_BIN_EXE_jacobi3d");
+const MATMUL: &str = env!("CARGO_BIN_EXE_matmul");
+const NQUEENS: &str = env!("CARGO_BIN_EXE_nqueens");
+const SCALE: &str = env!("CARGO_BIN_EXE_scale");
+
+const MATCHES: &str = "matches the serial run\n";
+
+fn layouts() -> impl Iterator<Item = Layout> {
+    EVERYWHERE.into_iter().chain([Layout("+p4 +n2", Some("tcp,self"))])
+}
+
+/// The output of a program, which must be the same on every layout.
+#[track_caller]
+fn output_everywhere(program: &str, args: &str) -> String {
+    let mut outputs = layouts().map(|on| (on, run(command(program, args, on)).succeeded()));
+    let (_, first) = outputs.next().unwrap();
+    for (layout, output) in outputs {
+        assert_eq!(output, first, "`{args}` on {layout:?}");
+    }
+    first
+}
 
 #[test]
 fn post_prints_its_sum() {
-    for layout in EVERYWHERE {
-        assert_eq!(run(command(env!("CARGO_BIN_EXE_post"), "", layout)).succeeded(), "sum 36000\n");
+    assert_eq!(output_everywhere(env!("CARGO_BIN_EXE_post"), ""), "sum 36000\n");
+}
+
+#[test]
+fn fib_computes_its_number() {
+    assert_eq!(output_everywhere(FIB, "17 1"), "fib(17) = 1597\n");
+    assert_eq!(output_everywhere(FIB, "10 10"), "fib(10) = 55\n");
+}
+
+#[test]
+fn nqueens_counts_all_solutions() {
+    assert_eq!(output_everywhere(NQUEENS, "8 4"), "8 queens: 92 solutions\n");
+    // A chare for every board, and none of them is a solution.
+    assert_eq!(output_everywhere(NQUEENS, "3 9"), "3 queens: 0 solutions\n");
+}
+
+#[test]
+fn jacobi3d_matches_the_serial_run_with_one_checksum() {
+    // Uneven blocks; one block; blocks of one cell; and halos too long to travel with their message.
+    for problem in ["14 3 12", "5 1 3", "3 3 4", "67 2 2"] {
+        let output = output_everywhere(JACOBI3D, problem);
+        assert!(output.contains("\nchecksum ") && output.ends_with(MATCHES), "{output}");
+    }
+}
+
+#[test]
+fn matmul_matches_the_serial_run() {
+    // Sections over all PEs; of one member; and blocks too long to travel with their message.
+    for problem in ["5 3", "1 4", "2 33"] {
+        assert!(output_everywhere(MATMUL, problem).ends_with(MATCHES));
+    }
+}
+
+#[test]
+fn histogram_matches_the_serial_run() {
+    // Full batches and partial ones; and a process without keys.
+    for problem in ["20000 4999", "3 1"] {
+        assert!(output_everywhere(HISTOGRAM, problem).ends_with(MATCHES));
     }
 }
 
@@ -17,15 +76,35 @@ fn jacobi_matches_the_serial_run() {
     for problem in ["61 4 30", "9 1 3", "3 3 5", "2060 2 2"] {
         for layout in EVERYWHERE {
             let output = run(command(JACOBI, problem, layout)).succeeded();
-            assert!(output.ends_with("matches the serial run\n"), "{output}");
+            assert!(output.ends_with(MATCHES), "{output}");
         }
     }
 }
 
 #[test]
-fn jacobi_refuses_bad_arguments() {
-    for args in ["x", "4 5", "8 2 0", "8 2 1 1"] {
-        run(command(JACOBI, args, ONE_PE)).failed_with(&["usage: jacobi"]);
+fn bad_arguments_are_refused() {
+    let refused: [(_, &[_]); 7] = [
+        (FIB, &["x", "-1", "91", "10 0", "10 2 1"]),
+        (HISTOGRAM, &["x", "10 0", "10 2 1"]),
+        (JACOBI, &["x", "4 5", "8 2 0", "8 2 1 1"]),
+        (JACOBI3D, &["x", "4 5", "4 0", "5000", "8 2 1 1"]),
+        (MATMUL, &["x", "0", "2 0", "2 2 2"]),
+        (NQUEENS, &["x", "0", "21", "8 2 1"]),
+        (SCALE, &["x", "--quick 1"]),
+    ];
+    for (program, mistakes) in refused {
+        let usage = format!("usage: {} ", program.rsplit('/').next().unwrap());
+        for args in mistakes {
+            run(command(program, args, ONE_PE)).failed_with(&[&usage]);
+        }
+    }
+}
+
+#[test]
+fn scale_prints_its_table() {
+    for layout in layouts() {
+        let output = run(command(SCALE, "--quick", layout)).succeeded();
+        assert_eq!(output.lines().filter(|row| row.starts_with("  ")).count(), 14, "{output}");
     }
 }
 
@@ -35,7 +114,8 @@ fn workloads_prints_a_row_for_each_case() {
         for args in ["--quick", "--quick --vec"] {
             let output = run(command(env!("CARGO_BIN_EXE_workloads"), args, layout)).succeeded();
             let cases = Vec::from_iter(output.lines().map(|row| row.split_once(',').unwrap().0));
-            assert_eq!((cases.len(), cases[0], cases[12]), (13, "self", "post-late-16777216"));
+            assert_eq!((cases.len(), cases[0], cases[12]), (16, "self", "post-late-16777216"));
+            assert_eq!(cases[13..], ["reduce", "spawn", "halo"]);
         }
     }
 }

@@ -1,101 +1,37 @@
-//! Point-to-point benchmarks on two PEs: `workloads +p2 [--vec] [--quick] [CASE...]`.
+//! Benchmarks on two PEs: `workloads +p2 [--vec] [--quick] [CASE...]`.
 //!
 //! Prints a `case,nanoseconds` row for each case, or for those named. `--vec` sends from and
 //! receives into `Vec`s instead of pool buffers. `--quick` runs just enough rounds for the checks.
 
+mod case;
+mod cell;
+mod fib;
 mod player;
+mod tile;
 
 use std::collections::VecDeque;
-use std::fmt;
+use std::time::Instant;
 
+use case::{Case, Exchange, Memory};
+use cell::Cell;
 use charmeuse::prelude::*;
+use fib::Fib;
 use player::Player;
-use serde::{Deserialize, Serialize};
+use tile::Tile;
 
 charmeuse::include_ci!("workloads");
 
-const QUICK_ROUNDS: i64 = 3;
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-enum Posting {
-    /// Before the message is sent.
-    Early,
-    /// From a message that the post entry sends.
-    Late,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-enum Case {
-    /// Two elements on one PE bounce a small message.
-    Local,
-    /// The same across two PEs.
-    Ping,
-    /// Windows of small messages, with one reply per window.
-    Rate,
-    /// Two elements bounce this many bytes by `nocopypost`.
-    Post(Posting, usize),
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-enum Memory {
-    Pool,
-    Vec,
-}
-
-impl Case {
-    fn all() -> impl Iterator<Item = Self> {
-        let sizes =
-            |when| [8, 4 << 10, 64 << 10, 1 << 20, 16 << 20].map(|bytes| Self::Post(when, bytes));
-        [Self::Local, Self::Ping, Self::Rate]
-            .into_iter()
-            .chain(sizes(Posting::Early))
-            .chain(sizes(Posting::Late))
-    }
-
-    fn rounds(self) -> i64 {
-        match self {
-            Self::Local => 200_000,
-            Self::Ping => 50_000,
-            Self::Rate => 3000,
-            Self::Post(_, bytes) if bytes <= 4 << 10 => 20_000,
-            Self::Post(_, bytes) if bytes <= 64 << 10 => 5000,
-            Self::Post(_, bytes) if bytes <= 1 << 20 => 500,
-            Self::Post(..) => 30,
-        }
-    }
-}
-
-impl fmt::Display for Case {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Local => f.write_str("self"),
-            Self::Ping => f.write_str("ping"),
-            Self::Rate => f.write_str("rate"),
-            Self::Post(Posting::Early, bytes) => write!(f, "post-early-{bytes}"),
-            Self::Post(Posting::Late, bytes) => write!(f, "post-late-{bytes}"),
-        }
-    }
-}
-
 struct Main {
     players: workloads::PlayerProxy,
+    cells: workloads::CellProxy,
     /// The first is running.
     cases: VecDeque<Case>,
     /// Each case runs twice, and the second run counts.
     warmed_up: bool,
     memory: Memory,
-    rounds: Option<i64>,
-}
-
-impl Main {
-    fn prepare_next(&self, cx: &Cx<Self>) {
-        match self.cases.front() {
-            Some(&case) => {
-                self.players.prepare(case, self.rounds.unwrap_or(case.rounds()), self.memory)
-            }
-            None => cx.exit(0),
-        }
-    }
+    is_quick: bool,
+    began: Instant,
+    reductions: i64,
 }
 
 impl workloads::MainEntries for Main {
@@ -105,18 +41,20 @@ impl workloads::MainEntries for Main {
             return Err("run on two PEs, with +p2".into());
         }
         workloads::MAIN_PROXY.set(cx.proxy());
-        let players = workloads::PlayerProxy::create(player::COUNT);
         let mut main = Main {
-            players,
+            players: workloads::PlayerProxy::create(player::COUNT),
+            cells: workloads::CellProxy::create(cell::COUNT),
             cases: VecDeque::new(),
             warmed_up: false,
             memory: Memory::Pool,
-            rounds: None,
+            is_quick: false,
+            began: Instant::now(),
+            reductions: 0,
         };
         for arg in args.iter() {
             match arg.as_str() {
                 "--vec" => main.memory = Memory::Vec,
-                "--quick" => main.rounds = Some(QUICK_ROUNDS),
+                "--quick" => main.is_quick = true,
                 name => {
                     let case = Case::all().find(|case| case.to_string() == name);
                     main.cases
@@ -127,22 +65,71 @@ impl workloads::MainEntries for Main {
         if main.cases.is_empty() {
             main.cases.extend(Case::all());
         }
-        main.prepare_next(cx);
+        cx.on_quiescence(cx.proxy().callbacks().next());
         Ok(main)
     }
 
     #[entry]
-    fn prepared(&mut self, _cx: &Cx<Self>) {
-        self.players.at(player::SERVER).start();
+    fn next(&mut self, cx: &Cx<Self>) {
+        let Some(&case) = self.cases.front() else { return cx.exit(0) };
+        let size = self.size();
+        (self.began, self.reductions) = (Instant::now(), 0);
+        match case {
+            Case::Exchange(exchange) => {
+                self.players.prepare(exchange, size, self.memory);
+                cx.on_quiescence(self.players.at(player::SERVER).callbacks().start());
+            }
+            Case::Reduce => self.cells.add(),
+            Case::Spawn => _ = workloads::FibProxy::create(size, None),
+            Case::Halo => workloads::TileProxy::create([tile::ACROSS; 2]).run(size as usize),
+        }
     }
 
     #[entry]
     fn report(&mut self, cx: &Cx<Self>, nanoseconds: f64) {
+        self.end_run(cx, nanoseconds);
+    }
+
+    #[entry]
+    fn summed(&mut self, cx: &Cx<Self>, total: i64) {
+        assert_eq!(total, cell::SUM);
+        self.reductions += 1;
+        if self.reductions < self.size() {
+            self.cells.add();
+        } else {
+            self.end_run(cx, self.nanoseconds_per(self.reductions));
+        }
+    }
+
+    #[entry]
+    fn fib_done(&mut self, cx: &Cx<Self>, value: i64) {
+        assert_eq!(value, fib::value(self.size()));
+        self.end_run(cx, self.nanoseconds_per(fib::chares(self.size())));
+    }
+
+    #[entry]
+    fn halo_done(&mut self, cx: &Cx<Self>, checksum: f64) {
+        assert!((checksum - tile::CHECKSUM).abs() < 1e-6, "the checksum is {checksum}");
+        self.end_run(cx, self.nanoseconds_per(self.size()));
+    }
+}
+
+impl Main {
+    fn size(&self) -> i64 {
+        self.cases[0].size(self.is_quick)
+    }
+
+    fn nanoseconds_per(&self, operations: i64) -> f64 {
+        self.began.elapsed().as_nanos() as f64 / operations as f64
+    }
+
+    fn end_run(&mut self, cx: &Cx<Self>, nanoseconds: f64) {
         if let Some(case) = self.warmed_up.then(|| self.cases.pop_front()).flatten() {
             println!("{case},{nanoseconds:.1}");
         }
         self.warmed_up = !self.warmed_up;
-        self.prepare_next(cx);
+        // What is left of this run must not be timed with the next.
+        cx.on_quiescence(cx.proxy().callbacks().next());
     }
 }
 

@@ -4,10 +4,11 @@ use std::time::Instant;
 
 use charmeuse::prelude::*;
 
-use crate::{Case, Memory, Posting, workloads};
+use crate::case::{Exchange, Memory, Posting};
+use crate::workloads;
 
 pub const COUNT: usize = 3;
-/// On PE 0. It starts and times every case.
+/// On PE 0. It starts and times every exchange.
 pub const SERVER: usize = 0;
 /// Also on PE 0.
 const NEAR: usize = 1;
@@ -18,7 +19,7 @@ const WINDOW: i64 = 64;
 const TAG: i32 = 23;
 
 pub struct Player {
-    case: Case,
+    exchange: Exchange,
     rounds: i64,
     count: i64,
     began: Instant,
@@ -35,7 +36,7 @@ impl workloads::PlayerEntries for Player {
     fn new(cx: &Cx<Self>) -> Self {
         assert_eq!(cx.pe(), usize::from(cx.index() == FAR));
         Player {
-            case: Case::Local,
+            exchange: Exchange::Local,
             rounds: 0,
             count: 0,
             began: Instant::now(),
@@ -47,9 +48,9 @@ impl workloads::PlayerEntries for Player {
     }
 
     #[entry]
-    fn prepare(&mut self, cx: &Cx<Self>, case: Case, rounds: i64, memory: Memory) {
-        (self.case, self.rounds, self.count) = (case, rounds, 0);
-        if let (Case::Post(_, bytes), SERVER | FAR) = (case, cx.index()) {
+    fn prepare(&mut self, cx: &Cx<Self>, exchange: Exchange, rounds: i64, memory: Memory) {
+        (self.exchange, self.rounds, self.count) = (exchange, rounds, 0);
+        if let (Exchange::Post(_, bytes), SERVER | FAR) = (exchange, cx.index()) {
             let words = bytes / size_of::<i64>();
             let allocate = || match memory {
                 Memory::Pool => Buffer::zeroed(words),
@@ -60,17 +61,16 @@ impl workloads::PlayerEntries for Player {
             (self.source, self.target_address) = (source.into(), target.address());
             self.await_block(cx, target);
         }
-        cx.barrier(workloads::MAIN_PROXY.get().callbacks().prepared());
     }
 
     #[entry]
     fn start(&mut self, cx: &Cx<Self>) {
         self.began = Instant::now();
-        match self.case {
-            Case::Local => cx.collection().at(NEAR).ping(SERVER, 1),
-            Case::Ping => self.opposite.ping(SERVER, 1),
-            Case::Rate => self.send_window(),
-            Case::Post(..) => self.send_block(),
+        match self.exchange {
+            Exchange::Local => cx.collection().at(NEAR).ping(SERVER, 1),
+            Exchange::Ping => self.opposite.ping(SERVER, 1),
+            Exchange::Rate => self.send_window(),
+            Exchange::Post(..) => self.send_block(),
         }
     }
 
@@ -106,7 +106,7 @@ impl workloads::PlayerEntries for Player {
 
     #[entry(post)]
     fn block(&mut self, cx: &Cx<Self>, post: &mut Post, _words: usize) {
-        if let Case::Post(Posting::Late, _) = self.case {
+        if let Exchange::Post(Posting::Late, _) = self.exchange {
             cx.proxy().post_late();
         }
         post.match_buffer(0, TAG);
@@ -140,8 +140,8 @@ impl Player {
     }
 
     fn await_block(&mut self, cx: &Cx<Self>, target: Buffer<i64>) {
-        match self.case {
-            Case::Post(Posting::Early, _) => _ = cx.post_buffer(target, TAG),
+        match self.exchange {
+            Exchange::Post(Posting::Early, _) => _ = cx.post_buffer(target, TAG),
             _ => self.target = Some(target),
         }
     }
