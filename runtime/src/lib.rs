@@ -26,20 +26,35 @@ pub use buffer::{Buffer, Plain, Region, RegionError, Selection, SendBuffer};
 pub use charmeuse_macros::{entry, include_ci};
 pub use job::{Job, JobError, run};
 pub use matching::{Integer, Post, Tag, TagValue};
-pub use model::address::{All, Destination, One};
-pub use model::callback::{Callback, WhenSent};
-pub use model::chare::{Args, Chare, Constructed, MainChare, Member, Outcome, Singleton};
-pub use model::create::ArrayOptions;
-pub use model::cx::{Cx, Posted};
+pub use model::call::callback::{Callback, WhenSent};
+pub use model::call::marshal::Arg;
+pub use model::call::method::Param;
+pub use model::call::proxy::{Destination, Proxy, WithOptions};
+pub use model::chare::local::{Local, LocalError};
+pub use model::chare::{
+    Args, Chare, Constructed, Cx, MainChare, Member, Outcome, Posted, Returned,
+};
+pub use model::ck;
+pub use model::collective::reduce;
+pub use model::collective::section::{Section, SectionHandle};
+pub use model::create::array_options::{ArrayMap, ArrayOptions};
+pub use model::create::singleton::ChareOptions;
 pub use model::external::{External, JobEnded};
-pub use model::marshal::Arg;
-pub use model::method::Param;
+pub use model::init::Init;
+pub use model::place::address::{All, One};
+pub use model::place::index::{IntoIndex, Shape, UserIndex};
 pub use model::readonly::{Readonly, Shared, SharedReadonly};
-pub use model::{ck, reduce};
+pub use model::sdag::when::When;
+pub use model::waiting::reply::Reply;
+pub use model::waiting::task::AsyncCx;
+pub use model::waiting::time::Timer;
 
 /// What nearly every program uses.
 pub mod prelude {
-    pub use crate::{Args, Buffer, Callback, Cx, Post, Region, SendBuffer, Tag, entry, reduce};
+    pub use crate::{
+        Args, ArrayOptions, AsyncCx, Buffer, Callback, Cx, Post, Proxy, Region, SendBuffer, Tag,
+        entry, reduce,
+    };
 }
 
 /// For generated code only. It can change in any release.
@@ -49,18 +64,36 @@ pub mod __private {
 
     pub use crate::__proxy as proxy;
     pub use crate::matching::{Filled, Payload};
-    pub use crate::model::address::{Target, at, target};
-    pub use crate::model::callback::callback;
-    pub use crate::model::chare::{Kind, MainChare, Member, Result, Singleton};
-    pub use crate::model::create::{
-        create_array, create_chare, create_chare_on, create_group, create_node_group,
+    pub use crate::model::call::callback::callback;
+    pub use crate::model::call::manner::Manner;
+    pub use crate::model::call::marshal::{Length, array, count, payload};
+    pub use crate::model::call::method::{CallbackEntry, Constructor, Entry, Message, Method};
+    pub use crate::model::call::proxy::{Addressable, Sectional, Single, send, target};
+    pub use crate::model::chare::local::{Near, call_local};
+    pub use crate::model::chare::{
+        Array, Branch, Destructible, Failure, Kind, MainChare, Member, Result, This, Unshared,
     };
-    pub use crate::model::invoke::send;
-    pub use crate::model::marshal::{Length, array, payload};
-    pub use crate::model::method::{Constructor, Entry, Message, Method};
+    pub use crate::model::collective::reduce::sealed::{Combine, Conflict};
+    pub use crate::model::collective::section::no_section;
+    pub use crate::model::create::array_options::{MapGroup, place};
+    pub use crate::model::create::collection::{
+        create_array, create_empty, create_group, create_node_group,
+    };
+    pub use crate::model::create::insert::{insert, insert_on};
+    pub use crate::model::create::singleton::create_chare;
+    pub use crate::model::letter::options::refnum;
+    pub use crate::model::letter::registry::Registry;
+    pub use crate::model::place::address::{Target, at};
+    pub use crate::model::place::index::show_index;
     pub use crate::model::readonly::{readonly, shared_readonly};
-    pub use crate::model::registry::Registry;
-    pub use crate::scheduler::{BufferInfo, MethodInfo};
+    pub use crate::model::sdag::machine::Scopes;
+    pub use crate::model::sdag::script::{Arm, Script, Scripted, Step, Value, Wanted};
+    pub use crate::model::sdag::when::when;
+    pub use crate::model::sdag::{signal, start, trigger};
+    pub use crate::model::waiting::reply::reply;
+    pub use crate::model::waiting::task::spawn;
+    pub use crate::model::waiting::time::when_idle;
+    pub use crate::scheduler::{BufferInfo, Code, MethodInfo};
 }
 
 /// The settings of a property test that does the same on every run.

@@ -1,6 +1,7 @@
 //! Runs whole programs under a time-out, on each layout of PEs and processes.
 
-use std::io::{Read, Seek};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -55,15 +56,25 @@ pub fn command(program: &str, args: &str, Layout(flags, transports): Layout) -> 
 /// # Panics
 ///
 /// If it hangs, or leaves a process behind.
-pub fn run(mut command: Command) -> Run {
-    let [mut stdout, mut stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
+pub fn run(command: Command) -> Run {
+    run_watched(command, |_, _, _| {})
+}
+
+/// As [`run`], but while the job runs `watch` is shown its first process, its output and its errors
+/// now and then.
+pub fn run_watched(mut command: Command, mut watch: impl FnMut(Pid, &str, &str)) -> Run {
+    let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
     command
         .stdin(Stdio::null())
         .stdout(stdout.try_clone().unwrap())
         .stderr(stderr.try_clone().unwrap());
     let deadline = Instant::now() + TIME_OUT;
     let mut child = command.process_group(0).spawn().unwrap();
-    let (group, status) = (Pid::from_child(&child), child.wait_timeout(TIME_OUT).unwrap());
+    let (group, mut status) = (Pid::from_child(&child), None);
+    while status.is_none() && Instant::now() < deadline {
+        watch(group, &contents(&stdout), &contents(&stderr));
+        status = child.wait_timeout(Duration::from_millis(50)).unwrap();
+    }
     // Only a first process that was killed may go before the others.
     let killed = status.is_some_and(|status| status.code().is_none());
     while killed && has_live_member(group) && Instant::now() < deadline {
@@ -75,11 +86,7 @@ pub fn run(mut command: Command) -> Run {
     }
     _ = child.wait();
 
-    let [stdout, stderr] = [&mut stdout, &mut stderr].map(|file| {
-        let mut text = String::new();
-        file.rewind().and_then(|()| file.read_to_string(&mut text)).unwrap();
-        text
-    });
+    let [stdout, stderr] = [&stdout, &stderr].map(contents);
     let run = Run {
         command: format!("{command:?}"),
         status: status.and_then(|s| s.code()),
@@ -89,6 +96,13 @@ pub fn run(mut command: Command) -> Run {
     assert!(status.is_some(), "the job hung: {run:#?}");
     assert!(!lingers, "the job left a process behind: {run:#?}");
     run
+}
+
+/// Leaves alone the position, which the job shares and is writing at.
+fn contents(file: &File) -> String {
+    let mut bytes = vec![0; file.metadata().unwrap().len() as usize];
+    file.read_exact_at(&mut bytes, 0).unwrap();
+    String::from_utf8_lossy(&bytes).into()
 }
 
 /// Zombies do not count: a container's first process may never collect them.

@@ -44,11 +44,11 @@ failures! {
     a_match_of_no_buffer: "no-such-buffer" => [DATA, "there is no buffer 1"];
     a_message_for_a_destroyed_chare: "destroyed" => ["chare Gone, entry data", "was destroyed"];
     a_chare_destroyed_with_a_match_waiting: "destroyed-waiting" => ["chare Gone", "(tag (3, 1))", "destroyed"];
-    an_index_out_of_range: "bad-index" => [ACT, "there is no Faulty[-1]: the collection has 2"];
+    an_index_out_of_range: "bad-index" => [ACT, "there is no Faulty[-1]: a coordinate is from 0"];
     a_slice_shorter_than_its_length: "short-slice" => [ACT, "`values` comes to 4, but 3 elements"];
     a_readonly_set_late: "set-late" => [ACT, "`late` can be set only in the main chare's constructor"];
     a_readonly_read_unset: "read-unset" => [ACT, "`late` has not been set"];
-    a_sum_that_overflows: "overflow" => ["chare Faulty[", "reduction 0, the sum overflows"];
+    a_sum_that_overflows: "overflow" => ["chare Faulty[", "in a reduction, the sum overflows"];
     contributions_that_disagree: "disagree" => ["chare Faulty[", "contributions differ"];
     a_proxy_on_another_thread: "other-thread" => [ACT, "cx.external()"];
 }

@@ -4,7 +4,10 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use super::element::{ElementType, Plain};
+use super::shared::SendBuffer;
 use super::storage::{Sink, Storage};
 
 /// What a post does with a message that is too long for it.
@@ -122,6 +125,20 @@ impl<T: Plain> From<Buffer<T>> for Vec<T> {
 impl<T: Plain> Default for Buffer<T> {
     fn default() -> Self {
         Vec::new().into()
+    }
+}
+
+/// The elements in use, as a [`SendBuffer`] has them.
+impl<T: Plain> Serialize for Buffer<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.sink.bytes())
+    }
+}
+
+impl<'de, T: Plain> Deserialize<'de> for Buffer<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let copy = SendBuffer::deserialize(deserializer)?;
+        Ok(copy.try_into().ok().expect("a new copy is not shared"))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The runtime's flags, which are spelled as Charm++'s and mixed with the program's own.
 
 use std::ffi::OsString;
+use std::time::Duration;
 
 use super::Job;
 
@@ -9,6 +10,7 @@ Runtime flags, anywhere on the command line before `--`:
   +pN         run N PEs in all (default: the cores available)
   +nN         run N processes on this host, connected by UCX (default: 1)
   ++ppn N     run N PEs in each process
+  +timeout N  fail once a message has been missing for N seconds of idleness (default: 60)
   +help       show this message
   ++local     accepted for Charm++'s sake; all runs are local
   ++quiet     accepted for Charm++'s sake; the runtime prints only errors
@@ -23,7 +25,7 @@ pub(super) enum Request {
 pub(super) fn parse(args: impl Iterator<Item = OsString>) -> Result<Request, String> {
     let utf8 = |arg: OsString| arg.into_string().map_err(|arg| format!("{arg:?} is not UTF-8"));
     let mut args = args.map(utf8).collect::<Result<Vec<_>, _>>()?.into_iter();
-    let mut job = Job::new();
+    let (mut job, mut seconds) = (Job::new(), None);
     while let Some(arg) = args.next() {
         let bare = arg.trim_start_matches('+');
         if bare.len() == arg.len() || !bare.starts_with(|first: char| first.is_ascii_alphabetic()) {
@@ -40,6 +42,7 @@ pub(super) fn parse(args: impl Iterator<Item = OsString>) -> Result<Request, Str
             "+p" | "++p" => &mut job.layout.pes,
             "+n" | "++n" => &mut job.layout.processes,
             "++ppn" | "+ppn" => &mut job.layout.per_process,
+            "+timeout" | "++timeout" => &mut seconds,
             "+help" | "++help" if attached.is_empty() => return Ok(Request::Help),
             "++local" | "++quiet" if attached.is_empty() => continue,
             _ => return Err(format!("unknown flag `{arg}`")),
@@ -52,6 +55,10 @@ pub(super) fn parse(args: impl Iterator<Item = OsString>) -> Result<Request, Str
             return Err(format!("`{flag}` is given twice, with different numbers"));
         }
     }
+    if seconds == Some(0) {
+        return Err("`+timeout` needs at least 1 second".into());
+    }
+    job.message_timeout = seconds.map(|seconds| Duration::from_secs(seconds as u64));
     Ok(Request::Run(job))
 }
 
@@ -67,7 +74,8 @@ mod tests {
     fn flags_are_taken_from_among_the_arguments() {
         let mut job = Job::new().pes(4).processes(2).args(["a", "+5", "-x", "+", "--", "+p9"]);
         job.layout.per_process = Some(2);
-        let line = "+p4 a ++local +n 2 +5 -x ++ppn 2 ++quiet + -- +p9";
+        job.message_timeout = Some(Duration::from_secs(9));
+        let line = "+p4 +timeout 9 a ++local +n 2 +5 -x ++ppn 2 ++quiet + -- +p9";
         assert_eq!(parse_line(line), Ok(Request::Run(job)));
         assert_eq!(parse_line("a +help"), Ok(Request::Help));
     }

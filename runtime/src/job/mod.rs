@@ -2,19 +2,22 @@
 
 mod flags;
 mod layout;
+mod signal;
 mod supervisor;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
 use std::io::Write;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use flags::{Request, USAGE};
 use layout::Layout;
+use signal_hook::iterator::Signals;
 use supervisor::Supervisor;
 
 use crate::model::chare::{Args, MainChare};
+use crate::model::letter::registry::Registry;
 use crate::model::pe::Program;
-use crate::model::registry::Registry;
 use crate::model::start::run_pe;
 use crate::provider::launch::{self, Ending, Peers, Roster};
 use crate::provider::{self, Link, PeId, ProcessId, Topology, ucx};
@@ -22,6 +25,7 @@ use crate::scheduler::Process;
 
 const FAILURE: u8 = 1;
 const BAD_USAGE: u8 = 2;
+const MESSAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Runs the job that the command line describes, starting with the main chare `M`, and returns the
 /// exit status for `main` to return.
@@ -31,14 +35,17 @@ const BAD_USAGE: u8 = 2;
 /// | `+pN` | PEs in all | the cores available |
 /// | `+nN` | processes on this host | 1 |
 /// | `++ppn N` | PEs in each process | |
+/// | `+timeout N` | the [seconds before a message counts as lost](Job::message_timeout) | 60 |
 /// | `+help` | lists the flags | |
 ///
 /// The status is what [`Cx::exit`](crate::Cx::exit) was given. A failure is reported on standard
 /// error and gives 1; bad flags give 2. See [`Job::run`] for what several processes mean for `main`.
+///
+/// On `SIGUSR1` the job lists all that waits in it, and goes on.
 #[must_use = "return this from `main`"]
 pub fn run<M: MainChare>() -> ExitCode {
     let outcome = match flags::parse(launch::args()) {
-        Ok(Request::Run(job)) => job.run::<M>(),
+        Ok(Request::Run(job)) => job.run_with::<M>(signal::catch()),
         Ok(Request::Help) => {
             _ = writeln!(std::io::stdout(), "{USAGE}");
             Ok(0)
@@ -76,6 +83,7 @@ pub enum JobError {
 pub struct Job {
     layout: Layout,
     args: Args,
+    message_timeout: Option<Duration>,
 }
 
 impl Job {
@@ -105,6 +113,14 @@ impl Job {
         self
     }
 
+    /// How long all PEs may be idle, with a message between processes sent and not received,
+    /// before the job fails. As `+timeout`, which takes seconds.
+    #[must_use]
+    pub fn message_timeout(mut self, timeout: Duration) -> Self {
+        self.message_timeout = Some(timeout);
+        self
+    }
+
     /// Runs the job until a chare exits, and returns the code that it gave.
     ///
     /// With several processes, the executable is started again for each further one. So the code
@@ -117,12 +133,17 @@ impl Job {
     /// If the job cannot start, or fails. A PE that is still in an entry two seconds after a
     /// failure is left running.
     pub fn run<M: MainChare>(self) -> Result<u8, JobError> {
+        self.run_with::<M>(None)
+    }
+
+    fn run_with<M: MainChare>(self, signals: Option<Signals>) -> Result<u8, JobError> {
         let cores = layout::available_cores();
         let topology = self.layout.resolve(cores).map_err(JobError::Usage)?;
         let me = if topology.processes > 1 { launch::process_id() } else { ProcessId::FIRST };
         let mut peers = Peers::new(me);
-        let ending =
-            self.run_process::<M>(me, topology, cores, &mut peers).unwrap_or_else(|error| {
+        let ending = self
+            .run_process::<M>(me, topology, cores, &mut peers, signals)
+            .unwrap_or_else(|error| {
                 let ending = Ending::failure(error);
                 peers.announce(&ending);
                 ending
@@ -146,6 +167,7 @@ impl Job {
         topology: Topology,
         cores: u32,
         peers: &mut Peers,
+        signals: Option<Signals>,
     ) -> provider::Result<Ending> {
         let registry = Registry::of::<M>();
         let fingerprint =
@@ -154,14 +176,16 @@ impl Job {
         let mut roster = Roster { fingerprint, job, addresses: Vec::new() };
         let mut links = connect(me, topology, peers, &mut roster)?.into_iter();
 
-        let (process, program) =
-            (Process::new(me, topology, cores)?, Program::new(roster.job, registry, topology));
+        let process = Process::new(me, topology, cores)?;
+        let timeout = self.message_timeout.unwrap_or(MESSAGE_TIMEOUT);
+        let program = Program::new(roster.job, registry, topology, timeout);
         let mut supervisor = Supervisor::new(process.clone(), peers);
         for id in process.pes().map(PeId) {
             let (process, program) = (process.clone(), program.clone());
             let (link, args) = (links.next(), self.args.clone());
             supervisor.spawn(id, move || run_pe::<M>(id, process, program, link, args));
         }
+        let _listener = signals.map(|signals| signal::Listener::start(signals, process));
         Ok(supervisor.see_through())
     }
 }

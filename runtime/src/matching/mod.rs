@@ -10,7 +10,7 @@ mod table;
 mod tag;
 mod transfer;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -25,6 +25,7 @@ pub(crate) use transfer::Transfers;
 
 use crate::buffer::{Excess, Sink};
 use crate::provider::PeId;
+use crate::scheduler::Site;
 
 /// A buffer that waits for a message.
 pub(crate) struct Posting {
@@ -51,7 +52,15 @@ impl Waiter {
     }
 }
 
-type Tags<K> = Table<K, (PostId, Posting), Waiter>;
+/// A post in a table, with what a stall report says of it.
+pub(crate) struct Listing {
+    id: PostId,
+    posting: Posting,
+    pub(crate) tag: Tag,
+    pub(crate) site: Site,
+}
+
+type Tags<K> = Table<K, Listing, Waiter>;
 
 /// A nodegroup, whose branch's private tags all PEs of the process use.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -67,13 +76,22 @@ type SharedKey = (Option<BranchId>, u64);
 /// Where a chare's private tags are.
 pub(crate) enum PrivateTags {
     /// Boxed on first use, as most chares never post.
-    Own(RefCell<Option<Box<Tags<u64>>>>),
+    Own(OnceCell<Box<RefCell<Tags<u64>>>>),
     Branch(BranchId),
 }
 
 impl PrivateTags {
     pub(crate) fn own() -> Self {
-        Self::Own(RefCell::default())
+        Self::Own(OnceCell::new())
+    }
+
+    /// Visits the posts that wait here. A branch's are among the process's.
+    pub(crate) fn visit_posts(&self, visit: impl FnMut(&Listing)) {
+        if let Self::Own(tags) = self
+            && let Some(tags) = tags.get()
+        {
+            tags.borrow().posts().for_each(visit);
+        }
     }
 }
 
@@ -101,9 +119,7 @@ impl Matcher {
     fn home<'a>(&'a self, private: &'a PrivateTags, tag: Tag) -> Home<'a> {
         match (tag.scope(), private) {
             (Scope::Chare, PrivateTags::Own(tags)) => {
-                Home::Local(std::cell::RefMut::map(tags.borrow_mut(), |tags| {
-                    &mut **tags.get_or_insert_default()
-                }))
+                Home::Local(tags.get_or_init(Box::default).borrow_mut())
             }
             (Scope::Chare, PrivateTags::Branch(branch)) => Home::Shared(Some(*branch)),
             (Scope::Pe, _) => Home::Local(self.pe_tags.borrow_mut()),
@@ -116,27 +132,33 @@ impl Matcher {
     pub(crate) fn post(
         &self,
         private: &PrivateTags,
+        site: Site,
         tag: Tag,
         posting: Posting,
     ) -> (PostId, Option<(Waiter, Posting)>) {
         let id = PostId(self.pe, self.posts_made.replace(self.posts_made.get() + 1));
+        let listing = Listing { id, posting, tag, site };
         let met = match self.home(private, tag) {
-            Home::Local(mut tags) => tags.add_post(tag.bits(), (id, posting)),
-            Home::Shared(owner) => {
-                self.shared.0.lock().add_post((owner, tag.bits()), (id, posting))
-            }
+            Home::Local(mut tags) => tags.add_post(tag.bits(), listing),
+            Home::Shared(owner) => self.shared.0.lock().add_post((owner, tag.bits()), listing),
         };
-        (id, met.map(|((_, posting), waiter)| (waiter, posting)))
+        (id, met.map(|(listing, waiter)| (waiter, listing.posting)))
     }
 
     /// Takes a post back, unless it has met a payload.
     pub(crate) fn cancel(&self, private: &PrivateTags, tag: Tag, id: PostId) -> Option<Posting> {
-        let wanted = |post: &(PostId, Posting)| post.0 == id;
+        let wanted = |listing: &Listing| listing.id == id;
         let cancelled = match self.home(private, tag) {
             Home::Local(mut tags) => tags.cancel_post(tag.bits(), wanted),
             Home::Shared(owner) => self.shared.0.lock().cancel_post((owner, tag.bits()), wanted),
         };
-        cancelled.map(|(_, posting)| posting)
+        cancelled.map(|listing| listing.posting)
+    }
+
+    /// Visits the posts that this PE has made on its own tags and on the process's.
+    pub(crate) fn visit_posts(&self, mut visit: impl FnMut(&Listing)) {
+        self.pe_tags.borrow().posts().for_each(&mut visit);
+        self.shared.0.lock().posts().filter(|listing| listing.id.0 == self.pe).for_each(visit);
     }
 
     /// Enters the matches of a message whose post entry has run, and fills what buffers it can.
@@ -161,7 +183,7 @@ impl Matcher {
                     tags.add_match((owner, tag.bits()), waiter(buffer))
                 }
             };
-            slot.buffer = met.map(|((_, posting), _)| posting);
+            slot.buffer = met.map(|(listing, _)| listing.posting);
         }
         // Data moves outside the lock.
         drop(shared);
@@ -172,8 +194,8 @@ impl Matcher {
     /// its tags would be lost, so that ends the job.
     pub(crate) fn retire(&self, private: &PrivateTags) {
         if let PrivateTags::Own(tags) = private
-            && let Some(tags) = tags.take()
-            && let Some(&waiter) = tags.any_match()
+            && let Some(tags) = tags.get()
+            && let Some(&waiter) = tags.take().any_match()
         {
             self.transfers.fail_waiting(waiter, "has no post, and its chare was destroyed");
         }

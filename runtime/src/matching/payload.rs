@@ -87,6 +87,14 @@ impl Payload {
         bytemuck::cast_slice(self.bytes())
     }
 
+    /// The elements of a `nocopy` parameter that has to wait.
+    pub fn into_buffer<T: Plain>(self) -> SendBuffer<T> {
+        match self.0 {
+            Carried::Here(source) => SendBuffer::from_source(source),
+            _ => self.view().into(),
+        }
+    }
+
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
         match &self.0 {

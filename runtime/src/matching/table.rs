@@ -42,6 +42,12 @@ impl<K: Copy + Eq + Hash, P, M> Table<K, P, M> {
         self.posts.take(key, wanted)
     }
 
+    pub(super) fn posts(&self) -> impl Iterator<Item = &P> {
+        let others = self.posts.others.values();
+        let others = others.flat_map(|(first, rest)| std::iter::once(first).chain(rest));
+        self.posts.lone.iter().map(|(_, post)| post).chain(others)
+    }
+
     pub(super) fn any_match(&self) -> Option<&M> {
         let lone = self.matches.lone.as_ref().map(|(_, waiter)| waiter);
         lone.or(self.matches.others.values().next().map(|(first, _)| first))
@@ -170,6 +176,8 @@ mod tests {
                 prop_assert!(table.posts.others.len() + table.matches.others.len() <= keys.count());
                 let has_match = model.0.iter().any(|waiting| waiting.0 == Side::Match);
                 prop_assert_eq!(table.any_match().is_some(), has_match);
+                let posts = model.0.iter().filter(|waiting| waiting.0 == Side::Post);
+                prop_assert_eq!(table.posts().count(), posts.count());
             }
         }
     }

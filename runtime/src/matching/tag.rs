@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// Any primitive integer.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not an integer")]
 pub trait Integer: Copy + sealed::Widen {}
@@ -98,7 +100,7 @@ macro_rules! tuples {
 tuples!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
 
 /// Who shares a tag.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[repr(u32)]
 pub(crate) enum Scope {
     Chare,
@@ -146,11 +148,11 @@ impl Tag {
         Self::new(Scope::Node, value)
     }
 
-    pub(super) fn bits(self) -> u64 {
+    pub(crate) fn bits(self) -> u64 {
         self.bits
     }
 
-    pub(super) fn scope(self) -> Scope {
+    pub(crate) fn scope(self) -> Scope {
         self.scope
     }
 }

@@ -6,10 +6,10 @@ use std::rc::Rc;
 
 use slab::Slab;
 
-use super::{Carried, Offer, Post, Posting, Waiter};
+use super::{Carried, Offer, Post, Posting, Tag, Waiter};
 use crate::buffer::{ElementType, Excess, Sink, Source, Task};
 use crate::provider::FetchId;
-use crate::scheduler::Scheduler;
+use crate::scheduler::{Scheduler, Site};
 
 /// A waiting message's place on its PE.
 #[derive(Clone, Copy)]
@@ -132,19 +132,40 @@ impl Transfers {
     /// Has this PE run `receipt` once `source` and its clones are gone.
     pub(crate) fn with_receipt(&self, source: Source, receipt: Option<Task>) -> Source {
         let Some(receipt) = receipt else { return source };
-        let mailbox = self.scheduler.mailbox();
+        let mailbox = self.scheduler.mailbox().clone();
         source.watched(move |_| _ = mailbox.submit(receipt))
     }
 
     fn fetch(&self, offer: &Offer, mut sink: Sink, then: impl FnOnce(&Self, Sink) + 'static) {
         sink.set_byte_len(offer.bytes);
         let id = FetchId(self.fetches.borrow_mut().insert(Box::new(then)));
+        // To quiescence this is a message, which arrives when the sender lets go of its source.
+        self.scheduler.count_sent();
         self.scheduler.with_link(|link| link.fetch(offer.id, sink, id));
     }
 
     pub(crate) fn on_fetched(&self, id: FetchId, sink: Sink) {
         let then = self.fetches.borrow_mut().remove(id.0);
         then(self, sink);
+    }
+
+    pub(crate) fn is_fetching(&self) -> bool {
+        !self.fetches.borrow().is_empty()
+    }
+
+    pub(crate) fn any_waiting(&self) -> bool {
+        !self.waiting.borrow().is_empty()
+    }
+
+    /// Visits each parameter that has not met a post, with its name and tag.
+    pub(crate) fn visit_matches(&self, mut visit: impl FnMut(Site, &'static str, Tag)) {
+        for (_, Waiting { post, .. }) in &*self.waiting.borrow() {
+            for (slot, declared) in post.slots.iter().zip(post.site.method.posts) {
+                if let (Some(_), Some(tag)) = (&slot.payload, slot.tag) {
+                    visit(post.site, declared.name, tag);
+                }
+            }
+        }
     }
 
     /// The messages that will never be full, for dropping.

@@ -5,8 +5,7 @@
 
 #![allow(non_snake_case)]
 
-use super::cx::Posted;
-use super::seat::Seat;
+use super::chare::{Posted, Seat};
 use crate::buffer::{Buffer, Plain};
 use crate::matching::{Post, Tag, TagValue};
 
@@ -56,7 +55,9 @@ mod sealed {
 #[track_caller]
 pub fn CkPostBuffer<T: Plain>(buffer: Buffer<T>, tag: impl CkTag) -> Posted<T> {
     let tag = tag.or_pe();
-    Seat::with_running(|seat| Posted::new(seat, buffer, tag))
+    Seat::with_running(|seat| {
+        Posted::new(seat.expect("only a constructor or an entry can post"), buffer, tag)
+    })
 }
 
 /// [`Post::match_buffer`], by default on a PE's tag.

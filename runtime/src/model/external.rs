@@ -8,8 +8,11 @@ use crate::provider::threads::Mailbox;
 
 /// Lets any thread use proxies, callbacks and readonlies, by running a closure on the PE that made
 /// this handle with [`Cx::external`](crate::Cx::external).
+///
+/// While one exists the job is never reported as stalled, since its thread may yet send.
 #[derive(Clone)]
-pub struct External(Arc<Mailbox>);
+#[expect(clippy::redundant_allocation, reason = "the outer count is that of the handles")]
+pub struct External(Arc<Arc<Mailbox>>);
 
 /// The job has ended, so the closure was dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -18,8 +21,12 @@ pub struct External(Arc<Mailbox>);
 pub struct JobEnded;
 
 impl External {
-    pub(super) fn new(mailbox: Arc<Mailbox>) -> Self {
-        Self(mailbox)
+    pub(crate) fn new(mailbox: Arc<Mailbox>) -> Self {
+        Self(Arc::new(mailbox))
+    }
+
+    pub(crate) fn has_clones(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
     }
 
     /// Queues `work`, which runs between two entries unless the job ends first.

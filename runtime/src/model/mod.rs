@@ -1,26 +1,20 @@
-//! The programming model: chares and collections, proxies, callbacks, readonlies and collectives.
+//! The programming model: chares and collections, proxies, callbacks, collectives, SDAG and tasks.
 //!
-//! Everything that one PE tells another is a [`Letter`](wire::Letter), which is moved within a
+//! Everything that one PE tells another is a [`Letter`](letter::Letter), which is moved within a
 //! process and encoded between processes. Either way the same code opens it.
 
-pub(crate) mod address;
-mod broadcast;
-pub(crate) mod callback;
+pub(crate) mod call;
 pub(crate) mod chare;
 pub mod ck;
+pub(crate) mod collective;
 pub(crate) mod create;
-pub(crate) mod cx;
-mod directory;
 pub(crate) mod external;
-pub(crate) mod invoke;
-pub(crate) mod marshal;
-pub(crate) mod method;
+pub(crate) mod init;
+pub(crate) mod letter;
 pub(crate) mod pe;
+pub(crate) mod place;
 pub(crate) mod readonly;
-pub mod reduce;
-mod reduction;
-pub(crate) mod registry;
-mod seat;
+pub(crate) mod sdag;
+pub(crate) mod stall;
 pub(crate) mod start;
-mod tree;
-mod wire;
+pub(crate) mod waiting;

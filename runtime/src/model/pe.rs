@@ -2,55 +2,126 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Once};
+use std::time::Duration;
 
 use slab::Slab;
 
-use super::address::JobId;
-use super::create::Creator;
-use super::directory::Directory;
+use super::call::batch::Batches;
+use super::chare::lodging::LockId;
+use super::collective::outbox::Outbox;
+use super::collective::section::Sections;
+use super::collective::total::Openers;
+use super::collective::wave::Waves;
+use super::create::seeds::Seeds;
+use super::external::External;
+use super::letter::options::Options;
+use super::letter::registry::{LetterId, Registry};
+use super::letter::wire::Decoder;
+use super::place::address::JobId;
+use super::place::directory::Directory;
+use super::place::whereabouts::Whereabouts;
 use super::readonly::{ReadonlyCache, ReadonlyStore};
-use super::reduction::Reductions;
-use super::registry::{LetterId, Registry};
+use super::stall::quiescence::Watch;
+use super::stall::survey::{self, Occasion};
 use super::start::Phase;
-use super::wire::Decoder;
+use super::waiting::reply::Replies;
+use super::waiting::task::Tasks;
 use crate::buffer::{Scoped, Sink, Source, Task};
 use crate::matching::{Matcher, SharedTags, Transfers};
+use crate::provider::launch::Ending;
 use crate::provider::{FetchId, Frame, PeId, Topology};
 use crate::scheduler::{Client, Scheduler};
 
 /// What the PEs of a process share above the scheduler.
 pub(crate) struct Program {
-    pub(super) job: JobId,
-    pub(super) registry: Registry,
+    pub(crate) job: JobId,
+    pub(crate) registry: Registry,
     pub(super) readonlies: ReadonlyStore,
+    pub(super) initialised: Once,
+    /// Set before the process starts.
+    pub(super) first_creations: AtomicU64,
     tags: SharedTags,
+    message_timeout: Duration,
 }
 
 impl Program {
-    pub(crate) fn new(job: u32, registry: Registry, topology: Topology) -> Arc<Self> {
-        let (readonlies, tags) = (ReadonlyStore::new(topology.per_process), SharedTags::default());
-        Arc::new(Self { job: JobId(job), registry, readonlies, tags })
+    pub(crate) fn new(
+        job: u32,
+        registry: Registry,
+        topology: Topology,
+        message_timeout: Duration,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            job: JobId(job),
+            registry,
+            readonlies: ReadonlyStore::new(topology.per_process),
+            initialised: Once::new(),
+            first_creations: AtomicU64::new(0),
+            tags: SharedTags::default(),
+            message_timeout,
+        })
+    }
+
+    /// How many collections the main chare's constructor created. A PE constructs those before it
+    /// delivers any message.
+    #[inline]
+    pub(crate) fn first_creations(&self) -> u64 {
+        self.first_creations.load(Ordering::Relaxed)
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    NotAsked,
+    /// When the running entry returns.
+    Asked(u8),
+    /// When a survey has found no message unmatched.
+    Checking,
+}
+
 pub(crate) struct Pe {
-    pub(super) program: Arc<Program>,
-    pub(super) scheduler: Rc<Scheduler>,
-    pub(super) matcher: Matcher,
+    pub(crate) program: Arc<Program>,
+    pub(crate) scheduler: Rc<Scheduler>,
+    pub(crate) matcher: Matcher,
     pub(super) phase: RefCell<Phase>,
-    pub(super) directory: Directory,
-    pub(super) creator: Creator,
-    pub(super) reductions: Reductions,
     pub(super) readonlies: ReadonlyCache,
+    pub(crate) external: External,
+
+    pub(crate) directory: Directory,
+    pub(crate) whereabouts: Whereabouts,
+    pub(crate) seeds: Seeds,
+    pub(crate) collections_made: Cell<u32>,
+    pub(crate) singletons_made: Cell<u64>,
+
+    pub(crate) outbox: Outbox,
+    pub(crate) waves: Waves,
+    pub(crate) sections: Sections,
+    pub(crate) openers: Openers,
+    pub(crate) watch: Watch,
+
+    pub(crate) tasks: Tasks,
+    pub(crate) replies: Replies,
+    /// How many messages wait for a `when`.
+    pub(crate) unclaimed: Cell<usize>,
+
+    pub(crate) batches: Batches,
     /// Watched payloads that went to another process, held until their receipts come.
-    pub(super) unreceipted: RefCell<Slab<Source>>,
+    pub(crate) unreceipted: RefCell<Slab<Source>>,
     /// Memory for the next frame that it sends.
-    pub(super) spare_frame: Cell<Vec<u8>>,
-    /// What the running entry has asked to exit with.
-    pub(super) exit: Cell<Option<u8>>,
+    pub(crate) spare_frame: Cell<Vec<u8>>,
     /// Spreads calls to a nodegroup over the PEs of its process.
-    pub(super) branch_calls: Cell<u32>,
+    pub(crate) branch_calls: Cell<u32>,
+
+    /// Those of the message that is being delivered.
+    pub(crate) options: Cell<Options>,
+    pub(crate) inline_depth: Cell<u32>,
+    /// How many chares `Cx::local` has lent.
+    pub(crate) borrowed: Cell<usize>,
+    /// The branch that the running entry has exclusively.
+    pub(crate) writing: Cell<Option<LockId>>,
+    exit: Cell<Exit>,
 }
 
 thread_local!(static CURRENT: Scoped<Pe> = const { Scoped::new() });
@@ -60,17 +131,33 @@ impl Pe {
         let (id, transfers) = (scheduler.id(), Transfers::new(scheduler.clone()));
         Self {
             matcher: Matcher::new(id, program.tags.clone(), transfers),
-            program,
-            scheduler,
             phase: RefCell::new(Phase::Running),
-            directory: Directory::default(),
-            creator: Creator::new(id),
-            reductions: Reductions::default(),
             readonlies: ReadonlyCache::default(),
+            external: External::new(scheduler.mailbox().clone()),
+            directory: Directory::default(),
+            whereabouts: Whereabouts::default(),
+            seeds: Seeds::new(id, scheduler.process().topology),
+            collections_made: Cell::new(0),
+            singletons_made: Cell::new(0),
+            outbox: Outbox::default(),
+            waves: Waves::default(),
+            sections: Sections::default(),
+            openers: Openers::default(),
+            watch: Watch::new(program.message_timeout),
+            tasks: Tasks::default(),
+            replies: Replies::default(),
+            unclaimed: Cell::new(0),
+            batches: Batches::default(),
             unreceipted: RefCell::default(),
             spare_frame: Cell::default(),
-            exit: Cell::new(None),
             branch_calls: Cell::new(id.0),
+            options: Cell::default(),
+            inline_depth: Cell::new(0),
+            borrowed: Cell::new(0),
+            writing: Cell::new(None),
+            exit: Cell::new(Exit::NotAsked),
+            program,
+            scheduler,
         }
     }
 
@@ -82,7 +169,7 @@ impl Pe {
     /// Calls `work` with this thread's PE.
     #[inline]
     #[track_caller]
-    pub(super) fn with<R>(work: impl FnOnce(&Self) -> R) -> R {
+    pub(crate) fn with<R>(work: impl FnOnce(&Self) -> R) -> R {
         assert!(
             Scoped::with(&CURRENT, |pe| pe.is_some()),
             "proxies, callbacks and readonlies work only on a PE's thread; \
@@ -91,30 +178,73 @@ impl Pe {
         Scoped::with(&CURRENT, |pe| work(pe.expect("checked above")))
     }
 
+    /// As [`with`](Self::with), for what may run on any thread.
+    pub(crate) fn if_any<R>(work: impl FnOnce(Option<&Self>) -> R) -> R {
+        Scoped::with(&CURRENT, work)
+    }
+
     /// A task that gives `work` the PE that runs it.
     #[inline]
-    pub(super) fn task(work: impl FnOnce(&Self) + Send + 'static) -> Task {
+    pub(crate) fn task(work: impl FnOnce(&Self) + Send + 'static) -> Task {
         Task::new(move || Self::with(work))
     }
 
     /// Has `to`, a PE of this process, run `work` later.
     #[inline(always)]
-    pub(super) fn run_on(&self, to: PeId, work: impl FnOnce(&Self) + Send + 'static) {
+    pub(crate) fn run_on(&self, to: PeId, work: impl FnOnce(&Self) + Send + 'static) {
         self.scheduler.send(to, move || Self::with(work));
     }
 
+    /// As [`run_on`](Self::run_on), but next, and at the cost of a lock.
+    pub(crate) fn submit(&self, to: PeId, work: impl FnOnce(&Self) + Send + 'static) {
+        // A PE stops only when the job is over.
+        _ = self.scheduler.process().mailbox(to).submit(Self::task(work));
+    }
+
     #[inline]
-    pub(super) fn topology(&self) -> Topology {
+    pub(crate) fn topology(&self) -> Topology {
         self.scheduler.process().topology
     }
 
     /// A proxy can be stored or deserialised, and so outlive its job.
     #[inline]
-    pub(super) fn check_job(&self, job: JobId, chare: &str) {
+    pub(crate) fn check_job(&self, job: JobId, chare: &str) {
         assert!(
             job == self.program.job,
             "this proxy or callback for {chare} belongs to another job"
         );
+    }
+
+    pub(crate) fn ask_to_exit(&self, code: u8) {
+        match self.exit.get() {
+            Exit::NotAsked if self.options.get().is_suspect => {
+                self.exit.set(Exit::Checking);
+                survey::request(self, Occasion::Exit(code));
+            }
+            Exit::NotAsked => self.exit.set(Exit::Asked(code)),
+            Exit::Asked(_) | Exit::Checking => {}
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_exiting(&self) -> bool {
+        self.exit.get() != Exit::NotAsked
+    }
+
+    #[inline]
+    pub(crate) fn end_if_asked(&self) {
+        if let Exit::Asked(code) = self.exit.get() {
+            self.scheduler.process().end(Ending::Exit(code));
+        }
+    }
+
+    /// The values in messages that will never be delivered, for dropping.
+    pub(super) fn take_leftovers(&self) -> impl Sized + use<> {
+        let queued = (self.scheduler.take_leftovers(), self.outbox.take_leftovers());
+        let unsent = (self.batches.take_leftovers(), self.seeds.take_leftovers());
+        let held = (self.directory.take_leftovers(), self.whereabouts.take_leftovers());
+        let waiting = (self.matcher.transfers.take_leftovers(), self.sections.take_leftovers());
+        (queued, unsent, held, waiting, self.replies.take_leftovers())
     }
 }
 
@@ -122,7 +252,7 @@ impl Client for Pe {
     fn on_frame(frame: &mut Frame) {
         Self::with(|pe| {
             let mut decoder = Decoder::new(pe, frame);
-            let Ok(id) = decoder.plain() else {
+            let Ok(id) = decoder.header() else {
                 return pe.scheduler.fail("an unreadable message came");
             };
             if id != LetterId::START

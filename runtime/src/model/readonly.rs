@@ -14,11 +14,11 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::method::Param;
+use super::call::method::Param;
+use super::letter::registry::{Registry, UNREGISTERED};
+use super::letter::wire;
 use super::pe::Pe;
-use super::registry::{Registry, UNREGISTERED};
 use super::start::Phase;
-use super::wire;
 
 type Value = Arc<dyn Any + Send + Sync>;
 
@@ -27,31 +27,31 @@ type Value = Arc<dyn Any + Send + Sync>;
 struct VariableId(usize);
 
 /// How a readonly gets to other processes.
-pub(super) struct Codec {
+pub(crate) struct Codec {
     id: VariableId,
-    pub(super) name: &'static str,
+    pub(crate) name: &'static str,
     encode: fn(&Value) -> Vec<u8>,
     decode: fn(&[u8]) -> wire::Result<Value>,
 }
 
 /// A value, if it is set, for each readonly in the registry.
 #[derive(Serialize, Deserialize)]
-pub(super) struct EncodedReadonlies(Vec<Option<ByteBuf>>);
+pub(crate) struct EncodedReadonlies(Vec<Option<ByteBuf>>);
 
 /// A process's values.
-pub(super) struct ReadonlyStore {
+pub(crate) struct ReadonlyStore {
     values: Mutex<FxHashMap<VariableId, Value>>,
     /// The PEs that have yet to [`leave`](Self::leave).
     readers: AtomicU32,
 }
 
 impl ReadonlyStore {
-    pub(super) fn new(readers: u32) -> Self {
+    pub(crate) fn new(readers: u32) -> Self {
         Self { values: Mutex::default(), readers: readers.into() }
     }
 
     /// Empties the cache of a PE that has stopped. The last one gets the values, to drop.
-    pub(super) fn leave(&self, cache: &ReadonlyCache) -> Vec<Value> {
+    pub(crate) fn leave(&self, cache: &ReadonlyCache) -> Vec<Value> {
         cache.0.take();
         let is_last = self.readers.fetch_sub(1, Ordering::AcqRel) == 1;
         if is_last {
@@ -65,12 +65,12 @@ impl ReadonlyStore {
         self.values.lock().get(&id).cloned()
     }
 
-    pub(super) fn encode(&self, registry: &Registry) -> EncodedReadonlies {
+    pub(crate) fn encode(&self, registry: &Registry) -> EncodedReadonlies {
         let encode = |codec: &Codec| self.get(codec.id).map(|value| (codec.encode)(&value).into());
         EncodedReadonlies(registry.readonlies.iter().map(encode).collect())
     }
 
-    pub(super) fn decode(
+    pub(crate) fn decode(
         &self,
         registry: &Registry,
         values: &EncodedReadonlies,
@@ -87,7 +87,7 @@ impl ReadonlyStore {
 
 /// A PE's own handles to the values, so that reading one takes no lock and shares no cache line.
 #[derive(Default)]
-pub(super) struct ReadonlyCache(RefCell<FxHashMap<VariableId, Box<dyn Any>>>);
+pub(crate) struct ReadonlyCache(RefCell<FxHashMap<VariableId, Box<dyn Any>>>);
 
 /// What both kinds of readonly are made of.
 #[derive(Debug)]
@@ -105,7 +105,7 @@ impl<T: Param + Sync> Variable<T> {
         VariableId(std::ptr::from_ref(self).addr())
     }
 
-    pub(super) fn codec(&'static self) -> Codec {
+    pub(crate) fn codec(&'static self) -> Codec {
         Codec {
             id: self.id(),
             name: self.name,

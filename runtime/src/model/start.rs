@@ -8,15 +8,19 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::chare::{Args, MainChare};
+use super::chare::{Args, MainChare, panic_cause};
+use super::collective::outbox::Sequence;
+use super::collective::tree;
+use super::create::singleton::main_chare;
+use super::init;
+use super::letter::{Letter, encoded_by_serde};
 use super::pe::{Pe, Program};
 use super::readonly::EncodedReadonlies;
-use super::seat::panic_cause;
-use super::wire::{Letter, encoded_by_serde};
-use super::{create, tree};
+use super::stall::quiescence;
 use crate::buffer::{Pool, Task};
 use crate::provider::{Frame, Link, PeId};
 use crate::scheduler::{Client, Process, Scheduler};
@@ -32,17 +36,18 @@ pub(super) enum Phase {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Start {
+pub(crate) struct Start {
     /// The processes that the receiver must pass this on to.
     onward: Range<u32>,
     readonlies: EncodedReadonlies,
+    first_creations: u64,
 }
 
 impl Start {
     fn pass_on(mut self, pe: &Pe) {
         for (child, rest) in tree::delegate(self.onward.clone()) {
             self.onward = rest;
-            self.transmit(pe, PeId(pe.topology().pes_of(child).start));
+            self.transmit(pe, pe.topology().first_pe(child), None);
         }
     }
 }
@@ -52,6 +57,7 @@ impl Letter for Start {
         if let Err(cause) = pe.program.readonlies.decode(&pe.program.registry, &self.readonlies) {
             return pe.scheduler.fail(cause);
         }
+        pe.program.first_creations.store(self.first_creations, Ordering::Relaxed);
         self.pass_on(pe);
         release(pe);
     }
@@ -70,11 +76,14 @@ fn release(pe: &Pe) {
 
 fn start_job<M: MainChare>(pe: &Pe, args: Args) {
     pe.phase.replace(Phase::ConstructingMain);
-    create::main_chare::<M>(pe, args);
+    main_chare::<M>(pe, args);
+    let first_creations = pe.outbox.count(Sequence::Creations);
+    pe.program.first_creations.store(first_creations, Ordering::Relaxed);
+    quiescence::patrol(pe);
     let onward = 1..pe.topology().processes;
     if !onward.is_empty() && !pe.scheduler.process().has_ended() {
-        Start { onward, readonlies: pe.program.readonlies.encode(&pe.program.registry) }
-            .pass_on(pe);
+        let readonlies = pe.program.readonlies.encode(&pe.program.registry);
+        Start { onward, readonlies, first_creations }.pass_on(pe);
     }
     release(pe);
 }
@@ -84,12 +93,6 @@ fn guarded(pe: &Pe, work: impl FnOnce()) {
     if let Err(panic) = catch_unwind(AssertUnwindSafe(work)) {
         pe.scheduler.fail(panic_cause(&*panic));
     }
-}
-
-/// The values in messages that will never be delivered.
-fn take_leftovers(pe: &Pe) -> impl Sized + use<> {
-    let (queued, early) = (pe.scheduler.take_leftovers(), pe.directory.take_leftovers());
-    (queued, early, pe.matcher.transfers.take_leftovers(), pe.reductions.take_leftovers())
 }
 
 /// Is PE `id` until the job ends, and then drops its chares and returns its link.
@@ -104,7 +107,10 @@ pub(crate) fn run_pe<M: MainChare>(
     let scheduler = Rc::new(Scheduler::new(id, process, link));
     let pe = Pe::new(program, scheduler.clone());
     let live = || {
-        if id == PeId(0) {
+        init::run(&pe);
+        if scheduler.process().has_ended() {
+            return;
+        } else if id == PeId::ROOT {
             start_job::<M>(&pe, args);
         } else if id == scheduler.process().first_pe() {
             pe.phase.replace(Phase::AwaitingReadonlies(Vec::new()));
@@ -116,17 +122,21 @@ pub(crate) fn run_pe<M: MainChare>(
     Pool::serve(registrar, || {
         pe.enter(|| {
             guarded(&pe, live);
-            for chares in pe.directory.take_all() {
-                guarded(&pe, || drop(chares));
+            for task in pe.tasks.take_all() {
+                guarded(&pe, || drop(task));
+            }
+            for chare in pe.directory.take_all() {
+                guarded(&pe, || chare.evict());
+                guarded(&pe, || drop(chare));
             }
             // All of the users' values are dropped on a PE, where their destructors may send more.
             for _ in 0..DROPPING_ROUNDS {
-                guarded(&pe, || drop(take_leftovers(&pe)));
+                guarded(&pe, || drop(pe.take_leftovers()));
             }
             for value in pe.program.readonlies.leave(&pe.readonlies) {
                 guarded(&pe, || drop(value));
             }
-            std::mem::forget(take_leftovers(&pe));
+            std::mem::forget(pe.take_leftovers());
         });
     });
     scheduler.take_link()

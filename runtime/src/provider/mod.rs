@@ -63,8 +63,12 @@ pub(crate) trait Tasks {
     /// Makes progress.
     fn poll(&mut self);
 
-    /// A task that has arrived.
+    /// A task that a PE has sent.
     fn receive(&mut self) -> Option<Task>;
+
+    /// Opens the mailbox, and returns the tasks that were submitted to it. The caller does this
+    /// whenever it has mail, or some senders are not heard.
+    fn collect(&mut self) -> Vec<Task>;
 
     /// A descriptor that becomes readable when there is something to poll, or `None` if there is
     /// already. Call it between two polls.
@@ -116,6 +120,9 @@ pub(crate) trait Transfers {
 
     /// A fetch that a poll has completed.
     fn next_fetched(&mut self) -> Option<(FetchId, Sink)>;
+
+    /// How many offers made here have been fetched, and their sources let go.
+    fn offers_taken(&self) -> u64;
 }
 
 /// The steps of an orderly close. All processes finish one before any starts the next.

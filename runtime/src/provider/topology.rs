@@ -11,6 +11,13 @@ use serde::{Deserialize, Serialize};
 #[repr(C)]
 pub(crate) struct PeId(pub(crate) u32);
 
+impl PeId {
+    /// Runs the main chare, and is the root of every tree.
+    pub(crate) const ROOT: Self = Self(0);
+    /// In an address, says that the sender has to ask a map.
+    pub(crate) const UNKNOWN: Self = Self(u32::MAX);
+}
+
 impl fmt::Display for PeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "PE {}", self.0)
@@ -46,6 +53,10 @@ impl Topology {
 
     pub(crate) fn process_of(self, pe: PeId) -> ProcessId {
         ProcessId(pe.0 / self.per_process)
+    }
+
+    pub(crate) fn first_pe(self, process: ProcessId) -> PeId {
+        PeId(self.pes_of(process).start)
     }
 
     pub(crate) fn pes_of(self, process: ProcessId) -> Range<u32> {

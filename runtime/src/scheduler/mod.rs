@@ -2,32 +2,36 @@
 
 mod idle;
 mod process;
+mod quiescence;
+mod ranked;
+mod run;
 mod site;
+mod timers;
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::Instant;
 
-use idle::{Idling, Rest};
 pub(crate) use process::Process;
+use quiescence::Ledger;
+pub(crate) use quiescence::{Census, Judge, Unmatched, Verdict};
+pub(crate) use ranked::Priority;
+use ranked::Ranked;
 pub(crate) use site::Site;
-pub use site::{BufferInfo, MethodInfo};
+pub use site::{BufferInfo, Code, MethodInfo};
+pub(crate) use timers::TimerId;
+use timers::Timers;
 
 use crate::buffer::{Sink, Task};
 use crate::provider::launch::Ending;
 use crate::provider::threads::{Mailbox, Port};
-use crate::provider::{self, Activity, FetchId, Frame, Frames, Link, PeId, Tasks, wait_for};
+use crate::provider::{self, FetchId, Frame, Link, PeId, Tasks};
 
-/// The most tasks, or frames, between two polls.
-const ROUND: usize = 16;
-/// A busy PE polls the network once per this many tasks, since over TCP that is a system call.
-const TASKS_PER_NETWORK_POLL: usize = 16;
-const FIRST_SLEEP: Duration = Duration::from_millis(1);
-/// Not every UCX transport signals every event, so a PE with a network looks again this often.
-const LONGEST_NETWORK_SLEEP: Duration = Duration::from_millis(50);
+/// How many tasks a PE that is never idle runs before what it has postponed.
+const LONGEST_POSTPONEMENT: u64 = 4096;
 
 /// The most memory that a reusable frame keeps.
 const LARGEST_SPARE_FRAME: usize = 64 << 10;
@@ -49,7 +53,22 @@ pub(crate) struct Scheduler {
     id: PeId,
     process: Arc<Process>,
     neighbours: Range<u32>,
+    /// Tasks of the normal priority.
     ready: RefCell<VecDeque<Task>>,
+    ranked: RefCell<Ranked>,
+    /// Some task has had a priority here.
+    has_priorities: Cell<bool>,
+    timers: RefCell<Timers>,
+    /// There may be a timer or an urgent task to look at before each normal task.
+    is_alert: Cell<bool>,
+    postponed: RefCell<Vec<Task>>,
+    /// The count of tasks run at which the postponed ones are due.
+    postponed_until: Cell<u64>,
+    chores: RefCell<Vec<Task>>,
+    /// A chore, and the time before which it is not to run.
+    patrol: RefCell<Option<(Instant, Task)>>,
+    ledger: Ledger,
+    mailbox: Arc<Mailbox>,
     port: RefCell<Port>,
     /// Absent in a job of one process.
     link: RefCell<Option<Box<dyn Link>>>,
@@ -61,6 +80,16 @@ impl Scheduler {
             id,
             neighbours: process.pes(),
             ready: RefCell::default(),
+            ranked: RefCell::default(),
+            has_priorities: Cell::new(false),
+            timers: RefCell::default(),
+            is_alert: Cell::new(false),
+            postponed: RefCell::default(),
+            postponed_until: Cell::new(u64::MAX),
+            chores: RefCell::default(),
+            patrol: RefCell::default(),
+            ledger: Ledger::default(),
+            mailbox: process.mailbox(id).clone(),
             port: RefCell::new(process.port(id)),
             link: RefCell::new(link),
             process,
@@ -78,8 +107,8 @@ impl Scheduler {
     }
 
     /// How any thread reaches this PE.
-    pub(crate) fn mailbox(&self) -> Arc<Mailbox> {
-        self.process.mailbox(self.id).clone()
+    pub(crate) fn mailbox(&self) -> &Arc<Mailbox> {
+        &self.mailbox
     }
 
     /// Whether `pe` is in this process.
@@ -92,6 +121,60 @@ impl Scheduler {
     #[inline]
     pub(crate) fn enqueue(&self, task: Task) {
         self.ready.borrow_mut().push_back(task);
+    }
+
+    /// Runs `task` before the others that were enqueued.
+    pub(crate) fn enqueue_first(&self, task: Task) {
+        self.ready.borrow_mut().push_front(task);
+    }
+
+    /// Runs `task` once nothing more urgent, or as urgent and older, is waiting.
+    pub(crate) fn enqueue_with(&self, priority: Priority, task: Task) {
+        if priority == Priority::NORMAL {
+            return self.enqueue(task);
+        }
+        self.ranked.borrow_mut().push(priority, task);
+        self.has_priorities.set(true);
+        self.is_alert.update(|was| was || priority.is_urgent());
+    }
+
+    /// Whether what arrives has to queue, so that priorities can order it.
+    #[inline]
+    pub(crate) fn has_priorities(&self) -> bool {
+        self.has_priorities.get()
+    }
+
+    /// How many tasks have been enqueued and not run.
+    pub(crate) fn backlog(&self) -> usize {
+        self.ready.borrow().len() + self.ranked.borrow().len()
+    }
+
+    /// Runs `task` when there is nothing else to do, or after some thousand others.
+    pub(crate) fn postpone(&self, task: Task) {
+        self.postponed.borrow_mut().push(task);
+        let due = self.ledger.tasks_run() + LONGEST_POSTPONEMENT;
+        self.postponed_until.update(|earlier| earlier.min(due));
+    }
+
+    /// Runs `chore` once, when the PE is idle. Quiescence does not wait for it, or notice it.
+    pub(crate) fn when_idle(&self, chore: Task) {
+        self.chores.borrow_mut().push(chore);
+    }
+
+    /// Replaces the one chore that waits for a time too.
+    pub(crate) fn patrol_at(&self, time: Instant, chore: Task) {
+        self.patrol.replace(Some((time, chore)));
+    }
+
+    /// Runs `task` between two others, at `time` or after.
+    pub(crate) fn set_timer(&self, time: Instant, task: Task) -> TimerId {
+        self.is_alert.set(true);
+        self.timers.borrow_mut().set(time, task)
+    }
+
+    /// Returns the timer's task, unless it has run.
+    pub(crate) fn cancel_timer(&self, timer: TimerId) -> Option<Task> {
+        self.timers.borrow_mut().cancel(timer)
     }
 
     /// Runs `work` later, on a PE of this process.
@@ -144,97 +227,8 @@ impl Scheduler {
 
     /// The tasks that will never run, for dropping. Other threads can submit no more.
     pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
-        (self.ready.take(), self.port.borrow_mut().close())
-    }
-
-    /// Runs tasks until the job ends.
-    pub(crate) fn run<C: Client>(&self) {
-        if let Err(error) = self.work::<C>() {
-            self.break_off(error);
-        }
-    }
-
-    fn work<C: Client>(&self) -> provider::Result<()> {
-        let mut idling = Idling::new(self.process.is_crowded());
-        let networked = self.link.borrow().is_some();
-        let (mut frame, mut since_network) = (Frame::default(), 0);
-        loop {
-            self.port.borrow_mut().poll();
-            let ran = self.run_round(|| self.port.borrow_mut().receive())
-                + self.run_round(|| self.ready.borrow_mut().pop_front());
-            let mut activity = Activity::busy_if(ran > 0);
-            since_network += ran;
-            if networked && (ran == 0 || since_network >= TASKS_PER_NETWORK_POLL) {
-                since_network = 0;
-                activity = self.serve_network::<C>(&mut frame, activity)?;
-            }
-            // After the poll, which clears the doorbell that the end of the job rings.
-            if self.process.has_ended() {
-                return Ok(());
-            } else if activity == Activity::Busy {
-                idling.reset();
-            } else if idling.rest() == Rest::Sleep {
-                self.sleep()?;
-            }
-        }
-    }
-
-    /// Runs some of the tasks that `next` gives, and returns how many.
-    #[inline]
-    fn run_round(&self, next: impl Fn() -> Option<Task>) -> usize {
-        for ran in 0..ROUND {
-            match next() {
-                Some(task) if !self.process.has_ended() => task.run(),
-                _ => return ran,
-            }
-        }
-        ROUND
-    }
-
-    /// Hands the client what has come, with the link free for it to use. Adds to the round's
-    /// `activity`.
-    fn serve_network<C: Client>(
-        &self,
-        frame: &mut Frame,
-        mut activity: Activity,
-    ) -> provider::Result<Activity> {
-        for _ in (0..ROUND).take_while(|_| !self.process.has_ended()) {
-            if !self.link().receive(frame) {
-                break;
-            }
-            C::on_frame(frame);
-            recycle(&mut frame.head);
-            activity = Activity::Busy;
-        }
-        let mut link = self.link();
-        if link.poll(activity)? == Activity::Busy {
-            activity = Activity::Busy;
-            while let Some((id, sink)) = link.next_fetched() {
-                self.enqueue(Task::new(move || C::on_fetched(id, sink)));
-            }
-        }
-        Ok(activity)
-    }
-
-    #[cold]
-    fn sleep(&self) -> provider::Result<()> {
-        let (mut port, mut link) = (self.port.borrow_mut(), self.link.borrow_mut());
-        // A sender makes sure of a wake-up only at its next poll, which a long entry puts off. The
-        // second look finds what was written just as this PE lay down.
-        for timeout in [Some(FIRST_SLEEP), link.is_some().then_some(LONGEST_NETWORK_SLEEP)] {
-            let network = match link.as_deref_mut().map(Frames::arm).transpose()? {
-                // UCX may have sends queued for a receiver that needs a core more than this PE does.
-                Some(None) => {
-                    std::thread::yield_now();
-                    break;
-                }
-                armed => armed.flatten(),
-            };
-            let Some(threads) = port.arm() else { break };
-            if wait_for([threads].into_iter().chain(network), timeout)?.is_some() {
-                break;
-            }
-        }
-        Ok(())
+        let queued = (self.ready.take(), self.ranked.take(), self.postponed.take());
+        let waiting = (self.timers.take(), self.chores.take(), self.patrol.take());
+        (queued, waiting, self.port.borrow_mut().close())
     }
 }

@@ -56,7 +56,7 @@ impl Process {
         self.crowded
     }
 
-    pub(super) fn mailbox(&self, pe: PeId) -> &Arc<Mailbox> {
+    pub(crate) fn mailbox(&self, pe: PeId) -> &Arc<Mailbox> {
         &self.mailboxes[(pe.0 - self.first_pe().0) as usize]
     }
 

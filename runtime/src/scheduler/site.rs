@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::buffer::{ElementType, Plain};
 
 /// A constructor or entry, as the `.ci` file declares it.
@@ -13,6 +15,8 @@ pub struct MethodInfo {
     pub name: &'static str,
     /// File and line.
     pub declared: &'static str,
+    /// Shows an index of the chare's, in brackets, or nothing if it has none.
+    pub index: fn(Code) -> String,
     /// Its `nocopy` parameters.
     pub views: &'static [BufferInfo],
     /// Its `nocopypost` parameters.
@@ -33,21 +37,70 @@ impl BufferInfo {
     }
 }
 
+/// An index of any type, packed. Codes are ordered as numbers and grid points are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Code {
+    // Not a `u128`, whose alignment would keep a message out of a task's room.
+    pub(crate) high: u64,
+    pub(crate) low: u64,
+}
+
+impl From<u64> for Code {
+    #[inline]
+    fn from(low: u64) -> Self {
+        Self { high: 0, low }
+    }
+}
+
+impl Code {
+    #[inline]
+    pub(crate) fn from_bits(bits: u128) -> Self {
+        Self { high: (bits >> 64) as u64, low: bits as u64 }
+    }
+
+    #[inline]
+    pub(crate) fn bits(self) -> u128 {
+        u128::from(self.high) << 64 | u128::from(self.low)
+    }
+
+    /// A hash in which no pattern of the indices is left, by two rounds of SplitMix64's finaliser.
+    #[inline]
+    pub(crate) fn scrambled(self) -> u64 {
+        let mix = |word: u64| {
+            let word = word.wrapping_add(0x9e37_79b9_7f4a_7c15);
+            let word = (word ^ word >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+            let word = (word ^ word >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+            word ^ word >> 31
+        };
+        mix(mix(self.high) ^ self.low)
+    }
+}
+
 /// A method of one chare.
 #[derive(Clone, Copy)]
 pub(crate) struct Site {
     pub(crate) method: &'static MethodInfo,
-    /// In its collection, if it has one.
-    pub(crate) index: Option<u64>,
+    pub(crate) index: Code,
+}
+
+impl Site {
+    /// As in `Tile[3, 4]`.
+    pub(crate) fn chare(&self) -> String {
+        format!("{}{}", self.method.chare, (self.method.index)(self.index))
+    }
 }
 
 impl fmt::Display for Site {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let MethodInfo { chare, name, declared, .. } = self.method;
-        write!(f, "chare {chare}")?;
-        if let Some(index) = self.index {
-            write!(f, "[{index}]")?;
-        }
-        write!(f, ", entry {name} ({declared})")
+        let MethodInfo { name, declared, .. } = self.method;
+        write!(f, "chare {}, entry {name} ({declared})", self.chare())
+    }
+}
+
+impl fmt::Display for MethodInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "chare {}, entry {} ({})", self.chare, self.name, self.declared)
     }
 }

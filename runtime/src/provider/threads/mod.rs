@@ -1,8 +1,9 @@
 //! The `threads` provider: closures moved between the PEs of one process.
 //!
 //! Each pair of PEs that talks has a [`ring`] of its own, so a send is a plain write of one cache
-//! line. A sender whose ring is full starts a larger one instead of waiting. New rings, and tasks
-//! from threads that are not PEs, reach the receiver through its locked [`Mailbox`].
+//! line. A sender whose ring is full starts a larger one instead of waiting. New rings, tasks from
+//! threads that are not PEs, and tasks that must overtake a ring reach the receiver through its
+//! locked [`Mailbox`].
 
 mod doorbell;
 mod ring;
@@ -64,6 +65,12 @@ impl Mailbox {
         self.put(Mail::Task(task)).map_err(|_| Stopped)
     }
 
+    /// Whether there is something to [collect](Tasks::collect).
+    #[inline]
+    pub(crate) fn has_mail(&self) -> bool {
+        self.has_mail.load(Relaxed)
+    }
+
     /// Wakes the PE, or keeps it from its next sleep.
     pub(crate) fn wake(&self) {
         self.doorbell.ring();
@@ -118,12 +125,9 @@ pub(crate) struct Port {
     outlets: Box<[Option<Producer>]>,
     waker: Waker,
     inlets: Vec<Inlet>,
-    /// Tasks from the mailbox.
-    submitted: VecDeque<Task>,
-    /// The inlet that was read last, or their count for `submitted`. Taking turns keeps one
-    /// sender's flood from starving the others.
+    /// The inlet that was read last. Taking turns keeps one sender's flood from starving the others.
     turn: usize,
-    spare_mail: Vec<Mail>,
+
     /// Mail for PEs that have stopped, which they do only when the job is over.
     refused: Vec<Mail>,
     armed: bool,
@@ -141,8 +145,7 @@ impl Port {
             mailboxes,
             inlets: Vec::new(),
             turn: 0,
-            submitted: VecDeque::new(),
-            spare_mail: Vec::new(),
+
             refused: Vec::new(),
             armed: false,
         }
@@ -162,27 +165,7 @@ impl Port {
     /// Closes the mailbox, and gives up every task that the port holds, for the caller to drop.
     pub(crate) fn close(&mut self) -> impl Sized + use<> {
         let outlets: Vec<_> = self.outlets.iter_mut().filter_map(Option::take).collect();
-        let received = (take(&mut self.inlets), take(&mut self.submitted));
-        (self.mine.mail.lock().take(), take(&mut self.refused), outlets, received)
-    }
-
-    #[cold]
-    fn read_mail(&mut self) {
-        if let Some(mail) = &mut *self.mine.mail.lock() {
-            self.mine.has_mail.store(false, Relaxed);
-            std::mem::swap(mail, &mut self.spare_mail);
-        }
-        for mail in self.spare_mail.drain(..) {
-            match mail {
-                Mail::Task(task) => self.submitted.push_back(task),
-                Mail::Ring { from, ring, .. } => {
-                    match self.inlets.iter_mut().find(|old| old.from == from) {
-                        Some(inlet) => inlet.later.push_back(ring),
-                        None => self.inlets.push(Inlet { from, ring, later: VecDeque::new() }),
-                    }
-                }
-            }
-        }
+        (self.mine.mail.lock().take(), take(&mut self.refused), outlets, take(&mut self.inlets))
     }
 }
 
@@ -209,32 +192,44 @@ impl Tasks for Port {
             self.mine.sleep.end();
             self.mine.doorbell.clear();
         }
-        if self.mine.has_mail.load(Relaxed) {
-            self.read_mail();
-        }
     }
 
     #[inline]
     fn receive(&mut self) -> Option<Task> {
-        for _ in 0..=self.inlets.len() {
-            self.turn = if self.turn < self.inlets.len() { self.turn + 1 } else { 0 };
-            let task = match self.inlets.get_mut(self.turn) {
-                Some(inlet) => inlet.pop(),
-                None => self.submitted.pop_front(),
-            };
-            if task.is_some() {
-                return task;
+        for _ in 0..self.inlets.len() {
+            self.turn = if self.turn + 1 < self.inlets.len() { self.turn + 1 } else { 0 };
+            if let Some(task) = self.inlets[self.turn].pop() {
+                return Some(task);
             }
         }
         None
     }
 
+    fn collect(&mut self) -> Vec<Task> {
+        let mail = {
+            let mut open = self.mine.mail.lock();
+            self.mine.has_mail.store(false, Relaxed);
+            open.as_mut().map(take).unwrap_or_default()
+        };
+        let mut tasks = Vec::new();
+        for mail in mail {
+            match mail {
+                Mail::Task(task) => tasks.push(task),
+                Mail::Ring { from, ring, .. } => {
+                    match self.inlets.iter_mut().find(|old| old.from == from) {
+                        Some(inlet) => inlet.later.push_back(ring),
+                        None => self.inlets.push(Inlet { from, ring, later: VecDeque::new() }),
+                    }
+                }
+            }
+        }
+        tasks
+    }
+
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
         self.armed = true;
         self.mine.sleep.begin();
-        let empty = !self.mine.has_mail.load(Relaxed)
-            && self.submitted.is_empty()
-            && self.inlets.iter().all(Inlet::is_empty);
+        let empty = !self.mine.has_mail() && self.inlets.iter().all(Inlet::is_empty);
         empty.then(|| self.mine.doorbell.as_fd())
     }
 }

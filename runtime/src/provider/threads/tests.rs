@@ -9,6 +9,7 @@ fn pair() -> [Port; 2] {
 
 fn run_all(port: &mut Port) {
     port.poll();
+    port.collect().into_iter().for_each(Task::run);
     std::iter::from_fn(|| port.receive()).for_each(Task::run);
 }
 
@@ -35,8 +36,8 @@ fn a_flood_does_not_keep_others_waiting() {
     let ([mut sender, mut receiver], (log, logged)) = (pair(), mpsc::channel());
     (0..3 * LARGEST_RING).for_each(|_| sender.send(PeId(5), || ()));
     assert!(receiver.mine.submit(Task::new(move || log.send(()).unwrap())).is_ok());
-    receiver.poll();
-    (0..2).filter_map(|_| receiver.receive()).for_each(Task::run);
+    assert!(receiver.mine.has_mail());
+    receiver.collect().into_iter().for_each(Task::run);
     assert_eq!(logged.try_recv(), Ok(()));
 }
 

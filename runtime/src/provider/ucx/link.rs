@@ -52,6 +52,7 @@ pub(super) struct Link {
     lanes_first: bool,
     closing: Option<Closing>,
     offers_made: u64,
+    offers_taken: u64,
     /// Offers that wait for their fetch, and fetches that wait for their offer.
     offers: FxHashMap<OfferId, Rendezvous>,
     fetches: FxHashMap<OfferId, (FetchId, Sink)>,
@@ -83,6 +84,7 @@ impl Link {
             lanes_first: true,
             closing: None,
             offers_made: 0,
+            offers_taken: 0,
             offers: FxHashMap::default(),
             fetches: FxHashMap::default(),
             frames: VecDeque::new(),
@@ -142,6 +144,7 @@ impl Link {
             _ if self.closing.is_some() => {}
             Arrival::Frame(frame) => self.frames.push_back(frame),
             Arrival::Fetched(id, sink) => self.fetched.push_back((id, sink)),
+            Arrival::OfferTaken => self.offers_taken += 1,
             Arrival::Knock(header) => {
                 self.inlets.iter_mut().for_each(|inlets| inlets.open(header.sender()))
             }
@@ -240,6 +243,10 @@ impl Transfers for Link {
 
     fn next_fetched(&mut self) -> Option<(FetchId, Sink)> {
         self.fetched.pop_front()
+    }
+
+    fn offers_taken(&self) -> u64 {
+        self.offers_taken
     }
 }
 

@@ -76,6 +76,8 @@ pub(super) enum Arrival {
     Knock(Header),
     Offer(Header, Rendezvous),
     Fetched(FetchId, Sink),
+    /// The receiver has all of an offer made here.
+    OfferTaken,
 }
 
 pub(super) enum Event {

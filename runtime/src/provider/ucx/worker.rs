@@ -261,7 +261,8 @@ impl Worker {
         Ok(match work {
             Work::ReceiveFrame(frame) => Some(Arrival::Frame(frame)),
             Work::Fetch(id, sink) => Some(Arrival::Fetched(id, sink)),
-            Work::SendFrame(_) | Work::Knock(_) | Work::Offer(..) | Work::Close => None,
+            Work::Offer(..) => Some(Arrival::OfferTaken),
+            Work::SendFrame(_) | Work::Knock(_) | Work::Close => None,
         })
     }
 

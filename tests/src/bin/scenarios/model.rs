@@ -238,7 +238,7 @@ impl model_ci::FloodEntries for Flood {
     }
 }
 
-pub struct Unserialisable([u64; 5]);
+pub struct Unserialisable([u64; 4]);
 
 impl Clone for Unserialisable {
     fn clone(&self) -> Self {
@@ -262,8 +262,10 @@ impl<'de> Deserialize<'de> for Unserialisable {
 /// cloned or allocated.
 pub struct Lean {
     source: SendBuffer<i32>,
-    warm_allocations: Option<usize>,
+    first_allocations: Option<usize>,
 }
+
+const ROUNDS: i32 = 10_000;
 
 impl model_ci::LeanEntries for Lean {
     #[entry]
@@ -271,9 +273,9 @@ impl model_ci::LeanEntries for Lean {
         let source = SendBuffer::from(pattern(50, 0));
         cx.post_buffer(Buffer::<i32>::zeroed(50), 0);
         if cx.index() == 0 {
-            cx.collection().at(1).bounce(0, Unserialisable([9; 5]), cx.proxy(), &source);
+            cx.collection().at(1).bounce(0, Unserialisable([9; 4]), cx.proxy(), &source);
         }
-        Self { source, warm_allocations: None }
+        Self { source, first_allocations: None }
     }
 
     #[entry(tag(values = 0))]
@@ -285,15 +287,13 @@ impl model_ci::LeanEntries for Lean {
         back: model_ci::LeanProxy<One>,
         values: Buffer<i32>,
     ) {
-        if round >= 100 {
-            assert_eq!(
-                *self.warm_allocations.get_or_insert(heap::allocations()),
-                heap::allocations()
-            );
-        }
-        assert_eq!((value.0, &*values), ([9; 5], &*self.source));
+        // Not none at all: a PE that is idle for a moment may be asked whether the job has stalled.
+        let allocations =
+            heap::allocations() - *self.first_allocations.get_or_insert(heap::allocations());
+        assert!(allocations < ROUNDS as usize / 4, "{allocations} allocations by round {round}");
+        assert_eq!((value.0, &*values), ([9; 4], &*self.source));
         cx.post_buffer(values, 0);
-        if round < 10_000 {
+        if round < ROUNDS {
             back.bounce(round + 1, value, cx.proxy(), &self.source)
         } else {
             passed().send(())

@@ -1,0 +1,189 @@
+//! [`Callback`]: what to do with a value, as a value.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Serialize};
+
+use super::invoke::Call;
+use super::method::{CallbackEntry, Param};
+use crate::buffer::{Plain, SendBuffer, Task};
+use crate::matching::Integer;
+use crate::model::chare::Seat;
+use crate::model::letter::options::{Options, Refnum};
+use crate::model::letter::registry::LetterId;
+use crate::model::pe::Pe;
+use crate::model::place::address::Target;
+use crate::model::waiting::reply::{Reply, ReplyAddress};
+use crate::scheduler::MethodInfo;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Action {
+    Invoke(Target, LetterId),
+    Reply(ReplyAddress),
+    Exit(u8),
+    Ignore,
+}
+
+/// A callback without its type.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Addressee {
+    action: Action,
+    refnum: Option<Refnum>,
+}
+
+impl Addressee {
+    /// The caller knows the type.
+    pub(crate) fn typed<T>(self) -> Callback<T> {
+        Callback { addressee: self, value: PhantomData }
+    }
+}
+
+/// Where to send a `T`: to an entry of a chare or of a whole collection, to a future, or nowhere.
+/// It can be copied, and sent in messages.
+///
+/// `proxy.callbacks().entry_name()` makes one for an entry. `T` is the entry's parameter, `()` if it
+/// has none, a tuple if it has several, and a `Vec` if it has an array and its length.
+#[doc(alias = "CkCallback")]
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+pub struct Callback<T> {
+    pub(crate) addressee: Addressee,
+    value: PhantomData<fn(T)>,
+}
+
+/// A callback for entry `E` of `target`.
+#[inline]
+#[track_caller]
+pub fn callback<E: CallbackEntry>(target: Target) -> Callback<E::Value> {
+    Callback::new(Action::Invoke(target, Pe::with(|pe| pe.program.registry.id_of::<Call<E>>())))
+}
+
+impl<T: Param> Callback<T> {
+    #[inline]
+    fn new(action: Action) -> Self {
+        Addressee { action, refnum: None }.typed()
+    }
+
+    /// One that ends the job as [`Cx::exit`](crate::Cx::exit) does.
+    #[doc(alias = "ckExit")]
+    pub fn exit(code: u8) -> Self {
+        Self::new(Action::Exit(code))
+    }
+
+    /// One that drops its value.
+    pub fn ignore() -> Self {
+        Self::new(Action::Ignore)
+    }
+
+    /// One that can be sent once, from anywhere, and the future of its value on this PE.
+    #[doc(alias = "CkCallbackResumeThread", alias = "CkCreateFuture")]
+    #[track_caller]
+    pub fn future() -> (Self, Reply<T>) {
+        Self::future_of(None)
+    }
+
+    /// As [`future`](Self::future), for the value that `source` returns.
+    #[track_caller]
+    pub(crate) fn future_of(source: Option<&'static MethodInfo>) -> (Self, Reply<T>) {
+        let (address, reply) = Reply::new(source);
+        (Self::new(Action::Reply(address)), reply)
+    }
+
+    /// The same with a reference number, as [`Proxy::with_refnum`](crate::Proxy::with_refnum)
+    /// gives a call.
+    #[doc(alias = "setRefnum")]
+    #[must_use]
+    #[track_caller]
+    pub fn with_refnum(mut self, value: impl Integer) -> Self {
+        self.addressee.refnum = Some(Refnum::new(value));
+        self
+    }
+
+    /// Sends `value`.
+    #[track_caller]
+    pub fn send(&self, value: T) {
+        self.send_with(Options::default(), value);
+    }
+
+    #[track_caller]
+    pub(crate) fn send_with(&self, options: Options, value: T) {
+        let options = Options { refnum: self.addressee.refnum, ..options };
+        match self.addressee.action {
+            Action::Invoke(target, entry) => {
+                let Some(invoke) = Pe::with(|pe| pe.program.registry.invoker(entry)) else {
+                    panic!("this callback's entry does not take {}", std::any::type_name::<T>())
+                };
+                invoke(target, options, value);
+            }
+            Action::Reply(address) => Pe::with(|pe| address.answer(pe, options, value)),
+            Action::Exit(code) => Pe::with(|pe| {
+                let is_suspect = options.is_suspect || pe.options.get().is_suspect;
+                Options { is_suspect, ..options }.apply(pe, || pe.ask_to_exit(code));
+                if Seat::with_running(|seat| seat.is_none()) {
+                    pe.end_if_asked();
+                }
+            }),
+            Action::Ignore => {}
+        }
+    }
+}
+
+impl<T: Plain> SendBuffer<T> {
+    /// Asks for the buffer back through a source callback. Pass the result as a `nocopy` or
+    /// `nocopypost` argument.
+    ///
+    /// The callback is sent once: when the receiver's buffer is filled, or the entry that reads a
+    /// `nocopy` parameter has returned. In a broadcast, that is when this is so for every receiver.
+    pub fn when_sent(self, callback: Callback<Self>) -> WhenSent<T> {
+        WhenSent { buffer: self, callback }
+    }
+}
+
+/// A buffer and its source callback, for one send. [`SendBuffer::when_sent`] makes it.
+#[must_use = "nothing is sent, and no callback comes, unless this is passed to a proxy"]
+pub struct WhenSent<T> {
+    buffer: SendBuffer<T>,
+    callback: Callback<SendBuffer<T>>,
+}
+
+/// What a proxy does with it. The callback is sent when the result and all its clones are gone, so
+/// one callback can also cover several sends.
+impl<T: Plain> From<WhenSent<T>> for SendBuffer<T> {
+    #[track_caller]
+    fn from(WhenSent { buffer, callback }: WhenSent<T>) -> Self {
+        let mailbox = Pe::with(|pe| pe.scheduler.mailbox().clone());
+        Self::from_source(buffer.source.watched(move |source| {
+            // Once the job is over, the buffer is just freed.
+            _ = mailbox.submit(Task::new(move || callback.send(Self::from_source(source))));
+        }))
+    }
+}
+
+impl<T> fmt::Debug for WhenSent<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WhenSent").field("callback", &self.callback).finish_non_exhaustive()
+    }
+}
+
+impl<T> Clone for Callback<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Callback<T> {}
+
+impl<T> PartialEq for Callback<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.addressee == other.addressee
+    }
+}
+
+impl<T> Eq for Callback<T> {}
+
+impl<T> fmt::Debug for Callback<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Callback").field(&self.addressee).finish()
+    }
+}

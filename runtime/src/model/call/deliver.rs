@@ -1,0 +1,58 @@
+//! Running the entries of a message that has found its chare.
+
+use super::invoke::{Call, undeliverable};
+use super::method::{Entry, Message, Payloads};
+use crate::matching::{Filled, Post};
+use crate::model::chare::Cx;
+use crate::model::letter::Letter;
+use crate::model::pe::Pe;
+use crate::model::place::address::Key;
+
+const DESTROYED_MEANWHILE: &str = "the chare was destroyed after its post entry";
+
+#[inline]
+pub(crate) fn deliver<E: Entry>(pe: &Pe, cx: &Cx<E::Chare>, message: Message<E>) {
+    let Some(mut chare) = cx.lodging.take(pe, E::MANNER.access) else {
+        let call = Call::new(cx.seat.key, message);
+        return cx.put_off(pe, E::INFO, pe.later(move |pe| call.open(pe)));
+    };
+    let (seat, Message { params, views, posts }) = (&cx.seat, message);
+    if const { E::Posts::LEN == 0 } {
+        seat.run(pe, E::INFO, || E::call(chare.this(), cx, params, views, Filled::default()));
+        return cx.release(pe, chare);
+    }
+
+    let mut post = Post::new(seat.site_of(E::INFO));
+    posts.into_iter().for_each(|payload| post.push(payload));
+    let posted = seat.run(pe, E::INFO, || E::post(chare.this(), cx, &mut post, &params, &views));
+    if posted.is_some() && !pe.scheduler.process().has_ended() {
+        pe.matcher.admit(&seat.tags, &mut post);
+        if !post.is_full() {
+            let key = seat.key;
+            pe.matcher.transfers.wait(post, |id| {
+                pe.later(move |pe| {
+                    let post = pe.matcher.transfers.collect(id);
+                    resume::<E>(pe, key, params, views, post);
+                })
+            });
+        } else if seat.is_staying() {
+            seat.run(pe, E::INFO, || E::call(chare.this(), cx, params, views, post.filled()));
+        } else {
+            undeliverable(pe, E::INFO, seat.key, DESTROYED_MEANWHILE);
+        }
+    }
+    cx.release(pe, chare);
+}
+
+/// Runs the regular entry of a message that had to wait for its buffers.
+fn resume<E: Entry>(pe: &Pe, key: Key, params: E::Params, views: E::Views, mut post: Post) {
+    let Some(cx) = pe.directory.find(pe, key).and_then(Cx::of) else {
+        return undeliverable(pe, E::INFO, key, DESTROYED_MEANWHILE);
+    };
+    let Some(mut chare) = cx.lodging.take(pe, E::MANNER.access) else {
+        let retry = pe.later(move |pe| resume::<E>(pe, key, params, views, post));
+        return cx.put_off(pe, E::INFO, retry);
+    };
+    cx.seat.run(pe, E::INFO, || E::call(chare.this(), &cx, params, views, post.filled()));
+    cx.release(pe, chare);
+}

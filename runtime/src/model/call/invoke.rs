@@ -1,0 +1,167 @@
+//! Sending a call to one chare, and getting it to the PE that has the chare.
+
+use super::method::{Entry, Message, Needed};
+use super::{batch, deliver};
+use crate::model::chare::lodging::Access;
+use crate::model::chare::{Chare, Cx, Kind, Seat};
+use crate::model::collective::broadcast;
+use crate::model::letter::Letter;
+use crate::model::letter::options::Options;
+use crate::model::letter::wire::{self, Decoder, Encoder};
+use crate::model::pe::Pe;
+use crate::model::place::address::{CollectionId, Key, One, Target};
+use crate::model::place::index::Bits;
+use crate::model::place::whereabouts::Route;
+use crate::provider::PeId;
+use crate::scheduler::{MethodInfo, Site};
+
+/// Deeper `[inline]` calls are queued, so that a chain of any length fits the stack.
+const DEEPEST_INLINE: u32 = 32;
+
+/// Calls entry `E` for a callback.
+pub(crate) fn send_to<E: Entry>(target: Target, options: Options, message: Message<E>) {
+    match target {
+        Target::One(one) => send_to_one(&one, options, message),
+        Target::All(job, id) => broadcast::send(job, id, options, message),
+    }
+}
+
+#[inline(always)]
+#[track_caller]
+pub(crate) fn send_to_one<E: Entry>(one: &One, options: Options, mut message: Message<E>) {
+    Pe::with(|pe| {
+        pe.check_job(one.job, E::Chare::NAME);
+        if const { E::MANNER.is_inline } && options.is_plain() {
+            match call_inline(pe, one.key, message) {
+                Some(unsent) => message = unsent,
+                None => return,
+            }
+        }
+        let mut to = one.pe;
+        if const { matches!(E::Chare::KIND, Kind::Array) } && to == PeId::UNKNOWN {
+            to = first_stop(pe, one.key);
+        }
+        let (call, options) = (Call::new(one.key, message), E::MANNER.adjust(pe, options));
+        if !options.is_plain() {
+            call.send_with(pe, runner::<E>(pe, to), options);
+        } else if const { E::MANNER.batch.is_some() } {
+            batch::add(pe, to, call);
+        } else {
+            call.send(pe, runner::<E>(pe, to));
+        }
+    });
+}
+
+/// Where to send for an element under a custom map. If the map cannot say now, this PE asks again.
+pub(crate) fn first_stop(pe: &Pe, key: Key) -> PeId {
+    let collection = pe.directory.collection(key.collection);
+    let home = collection.is_created().then(|| collection.home(pe, key.index).ok());
+    home.flatten().unwrap_or(pe.scheduler.id())
+}
+
+/// The PE that is to run a call for a chare on `host`. A branch's shared entries go round its PEs.
+#[inline(always)]
+pub(super) fn runner<E: Entry>(pe: &Pe, host: PeId) -> PeId {
+    if const { matches!(E::MANNER.access, Access::Exclusive) } {
+        return host;
+    }
+    let turn = pe.branch_calls.replace(pe.branch_calls.get().wrapping_add(1));
+    PeId(host.0 + turn % pe.topology().per_process)
+}
+
+/// Returns the message unless its chare is here and idle, and so has had it.
+fn call_inline<E: Entry>(pe: &Pe, key: Key, message: Message<E>) -> Option<Message<E>> {
+    let depth = pe.inline_depth.get();
+    let is_idle = |cx: &Cx<E::Chare>| match (E::Chare::KIND, E::MANNER.access) {
+        (Kind::NodeGroup, Access::Shared) => true,
+        (Kind::NodeGroup, _) => pe.scheduler.id() == pe.scheduler.process().first_pe(),
+        _ => cx.lodging.is_idle(),
+    };
+    // Outside a method, the caller is the runtime or a destructor, in the middle of anything.
+    let may_nest = depth < DEEPEST_INLINE && Seat::with_running(|seat| seat.is_some());
+    let target = pe.directory.find(pe, key).and_then(Cx::of).filter(|cx| may_nest && is_idle(cx));
+    let Some(cx) = target else { return Some(message) };
+    pe.inline_depth.set(depth + 1);
+    let options = Options { is_suspect: pe.options.get().is_suspect, ..Options::default() };
+    options.apply(pe, || deliver::deliver(pe, &cx, message));
+    pe.inline_depth.set(depth);
+    None
+}
+
+/// A call for one chare.
+pub(crate) struct Call<E: Entry> {
+    collection: CollectionId,
+    index: <E::Chare as Chare>::Bits,
+    message: Message<E>,
+}
+
+impl<E: Entry> Call<E> {
+    #[inline(always)]
+    pub(crate) fn new(key: Key, message: Message<E>) -> Self {
+        Self { collection: key.collection, index: Bits::of(key.index), message }
+    }
+
+    /// Passes the call on, or keeps it, as its chare is not here.
+    #[cold]
+    fn miss(pe: &Pe, key: Key, message: Message<E>) {
+        let retry = |message| pe.later(move |pe| Self::new(key, message).open(pe));
+        match pe.whereabouts.route(pe, key) {
+            Err(cause) => undeliverable(pe, E::INFO, key, &cause),
+            Ok(Route::TooEarly) => pe.whereabouts.await_creations(pe, key, retry(message)),
+            Ok(Route::Forward(to)) => message.staged(pe, Needed::All, move |pe, message| {
+                Self::new(key, message).send_with(pe, to, pe.options.get());
+            }),
+            Ok(Route::Vacant) if key.collection.is_singletons() => {
+                undeliverable(pe, E::INFO, key, "the chare was destroyed");
+            }
+            Ok(route @ (Route::Expected | Route::Vacant)) => {
+                pe.whereabouts.hold(key, E::INFO, retry(message));
+                if let (Route::Vacant, Some(insert)) = (route, E::MANNER.demand) {
+                    insert(pe, key, pe.options.get().caller);
+                }
+            }
+        }
+    }
+}
+
+impl<E: Entry> Letter for Call<E> {
+    #[inline]
+    fn open(self, pe: &Pe) {
+        let key = Key { collection: self.collection, index: self.index.into() };
+        self.message.staged(pe, Needed::Views, move |pe, message| {
+            match pe.directory.find(pe, key).map(Cx::of) {
+                Some(Some(cx)) => deliver::deliver(pe, &cx, message),
+                Some(None) => undeliverable(pe, E::INFO, key, OTHER_TYPE),
+                None => Self::miss(pe, key, message),
+            }
+        });
+    }
+
+    #[inline]
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
+        frame.plain(&self.collection);
+        frame.plain(&self.index);
+        self.message.encode(frame);
+    }
+
+    #[inline(always)]
+    fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
+        Ok(Self {
+            collection: frame.plain()?,
+            index: frame.plain()?,
+            message: Message::decode(frame)?,
+        })
+    }
+
+    fn describe() -> String {
+        E::INFO.to_string()
+    }
+}
+
+pub(crate) const OTHER_TYPE: &str = "the proxy is that of another type of chare";
+
+#[cold]
+pub(crate) fn undeliverable(pe: &Pe, method: &'static MethodInfo, key: Key, cause: &str) {
+    let site = Site { method, index: key.index };
+    pe.scheduler.fail_at(site, format!("a message cannot be delivered: {cause}"));
+}

@@ -1,0 +1,10 @@
+//! Calling an entry: proxies, callbacks, and the way from them to the user's method.
+
+pub(crate) mod batch;
+pub(crate) mod callback;
+pub(crate) mod deliver;
+pub(crate) mod invoke;
+pub(crate) mod manner;
+pub(crate) mod marshal;
+pub(crate) mod method;
+pub(crate) mod proxy;

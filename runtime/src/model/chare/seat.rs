@@ -1,0 +1,168 @@
+//! What the runtime keeps beside each chare, and the running of its methods.
+
+use std::any::Any;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+
+use rustc_hash::FxHashSet;
+
+use super::{Failure, Result};
+use crate::buffer::Scoped;
+use crate::matching::{BranchId, PostId, Posting, PrivateTags, Tag};
+use crate::model::collective::total::Checksum;
+use crate::model::pe::Pe;
+use crate::model::place::address::Key;
+use crate::model::place::collection::Collection;
+use crate::model::sdag::AnySdag;
+use crate::model::waiting::task::TaskId;
+use crate::scheduler::{MethodInfo, Site};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Life {
+    Staying,
+    /// It has asked to be destroyed.
+    Leaving,
+    Gone,
+}
+
+/// What most chares never need.
+#[derive(Default)]
+pub(crate) struct Extras {
+    pub(crate) sdag: OnceCell<Box<dyn AnySdag>>,
+    /// Its live async entries.
+    pub(crate) tasks: RefCell<FxHashSet<TaskId>>,
+    /// The elements of its own array that it has inserted since its last contribution.
+    pub(crate) offspring: Cell<Checksum>,
+}
+
+/// There is one for each of a million elements, so it is kept small. A nodegroup's branch has one
+/// on each PE of its process.
+pub(crate) struct Seat {
+    pub(crate) key: Key,
+    pub(crate) collection: Option<Rc<Collection>>,
+    pub(crate) tags: PrivateTags,
+    /// The reduction that its next contribution belongs to.
+    pub(crate) next_reduction: Cell<u64>,
+    /// The running method, or else the last.
+    pub(crate) method: Cell<&'static MethodInfo>,
+    pub(super) life: Cell<Life>,
+    extras: OnceCell<Box<Extras>>,
+}
+
+thread_local!(static RUNNING: Scoped<Seat> = const { Scoped::new() });
+
+impl Seat {
+    #[inline]
+    pub(crate) fn new(
+        key: Key,
+        collection: Option<Rc<Collection>>,
+        constructor: &'static MethodInfo,
+    ) -> Self {
+        Self {
+            key,
+            collection,
+            tags: PrivateTags::own(),
+            next_reduction: Cell::new(0),
+            method: Cell::new(constructor),
+            life: Cell::new(Life::Staying),
+            extras: OnceCell::new(),
+        }
+    }
+
+    /// Makes this one of the seats that share a branch's tags.
+    pub(crate) fn of_branch(self) -> Self {
+        let id = BranchId(bytemuck::cast(self.key.collection));
+        Self { tags: PrivateTags::Branch(id), ..self }
+    }
+
+    pub(crate) fn extras(&self) -> &Extras {
+        self.extras.get_or_init(Box::default)
+    }
+
+    #[inline]
+    pub(crate) fn extras_if_any(&self) -> Option<&Extras> {
+        self.extras.get().map(|extras| &**extras)
+    }
+
+    #[inline]
+    pub(crate) fn member_of(&self) -> &Rc<Collection> {
+        self.collection.as_ref().expect("a member has a collection")
+    }
+
+    #[inline]
+    pub(crate) fn is_staying(&self) -> bool {
+        self.life.get() == Life::Staying
+    }
+
+    #[inline]
+    pub(crate) fn is_gone(&self) -> bool {
+        self.life.get() == Life::Gone
+    }
+
+    /// Calls `work` with the seat of the chare whose method is running, if one is.
+    #[inline]
+    pub(crate) fn with_running<R>(work: impl FnOnce(Option<&Self>) -> R) -> R {
+        Scoped::with(&RUNNING, work)
+    }
+
+    /// Runs one of the user's methods. If it fails or panics, the job ends.
+    #[inline]
+    pub(crate) fn run<T>(
+        &self,
+        pe: &Pe,
+        method: &'static MethodInfo,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Option<T> {
+        self.method.set(method);
+        match catch_unwind(AssertUnwindSafe(|| Scoped::lend(&RUNNING, self, work))) {
+            Ok(Ok(value)) => {
+                pe.end_if_asked();
+                return Some(value);
+            }
+            Ok(Err(Failure(cause))) => self.fail(pe, cause),
+            Err(panic) => self.fail(pe, panic_cause(&*panic)),
+        }
+        None
+    }
+
+    /// The running method.
+    #[inline]
+    pub(crate) fn site(&self) -> Site {
+        self.site_of(self.method.get())
+    }
+
+    #[inline]
+    pub(crate) fn site_of(&self, method: &'static MethodInfo) -> Site {
+        Site { method, index: self.key.index }
+    }
+
+    #[cold]
+    pub(crate) fn fail(&self, pe: &Pe, cause: impl Display) {
+        pe.scheduler.fail_at(self.site(), cause);
+    }
+
+    pub(super) fn post(&self, tag: Tag, posting: Posting) -> PostId {
+        Pe::with(|pe| {
+            let (id, met) = pe.matcher.post(&self.tags, self.site(), tag, posting);
+            if let Some((waiter, posting)) = met {
+                let meet = move |pe: &Pe| pe.matcher.transfers.meet(waiter, posting);
+                if waiter.pe == pe.scheduler.id() {
+                    meet(pe);
+                } else {
+                    pe.run_on(waiter.pe, meet);
+                }
+            }
+            id
+        })
+    }
+}
+
+pub(crate) fn panic_cause(panic: &(dyn Any + Send)) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    match text.or_else(|| panic.downcast_ref::<&str>().copied()) {
+        Some(text) => format!("panicked: {text}"),
+        None => "panicked".into(),
+    }
+}

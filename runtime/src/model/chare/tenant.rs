@@ -1,0 +1,113 @@
+//! A chare's life on a PE: moving in, being entered, and leaving.
+
+use std::any::Any;
+use std::rc::Rc;
+
+use super::lodging::{Lodging, Taken};
+use super::seat::Life;
+use super::{Chare, Cx, Kind, Result, Seat};
+use crate::buffer::Task;
+use crate::model::collective::reduction;
+use crate::model::pe::Pe;
+use crate::model::place::whereabouts::Event;
+use crate::scheduler::{Code, MethodInfo};
+
+/// A [`Cx`] of any type, and with it the chare.
+pub(crate) trait Tenant: Any {
+    fn seat(&self) -> &Seat;
+
+    /// Asks a map for a home. `None` if the chare is no map, or is in use.
+    fn place(&self, index: Code) -> Option<usize>;
+
+    /// Drops the chare's own value, whoever else still has its `Cx`.
+    fn evict(&self);
+}
+
+impl<C: Chare> Tenant for Cx<C> {
+    #[inline]
+    fn seat(&self) -> &Seat {
+        &self.seat
+    }
+
+    fn place(&self, index: Code) -> Option<usize> {
+        Pe::with(|pe| {
+            let map = self.lodging.borrow(pe).ok()?;
+            let home = map.get().place(index);
+            self.lodging.put_back(pe, map);
+            home
+        })
+    }
+
+    fn evict(&self) {
+        if let Lodging::Own(chare) = &self.lodging {
+            drop(chare.take());
+        }
+    }
+}
+
+impl<C: Chare> Cx<C> {
+    #[inline]
+    pub(crate) fn of(tenant: Rc<dyn Tenant>) -> Option<Rc<Self>> {
+        (tenant as Rc<dyn Any>).downcast().ok()
+    }
+
+    /// A handle that can outlive the running method.
+    pub(crate) fn share(&self, pe: &Pe) -> Rc<Self> {
+        pe.directory.get(self.seat.key).and_then(Self::of).expect("a running chare is filed")
+    }
+
+    /// Constructs a chare in `seat`. It is filed first, so that a borrow of it meanwhile is seen
+    /// to be a re-entry. `then` runs before the chare can leave.
+    #[inline]
+    pub(crate) fn move_in(
+        pe: &Pe,
+        seat: Seat,
+        constructor: impl FnOnce(&Self) -> Result<C>,
+        then: impl FnOnce(&Seat),
+    ) {
+        let cx = Rc::new(Self { seat, lodging: Lodging::vacant() });
+        pe.directory.insert(cx.clone());
+        if let Some(chare) = cx.seat.run(pe, cx.seat.method.get(), || constructor(&cx)) {
+            then(&cx.seat);
+            cx.release(pe, Taken::Own(Box::new(chare)));
+        }
+    }
+
+    /// Puts the chare back after a method, and destroys it if that has asked for it.
+    #[inline(always)]
+    pub(crate) fn release(&self, pe: &Pe, chare: Taken<C>) {
+        self.lodging.put_back(pe, chare);
+        if self.seat.life.get() == Life::Leaving {
+            leave(pe, self);
+        }
+    }
+
+    /// Deals with `method` when the chare could not be taken for it.
+    #[cold]
+    pub(crate) fn put_off(&self, pe: &Pe, method: &'static MethodInfo, retry: Task) {
+        if C::KIND == Kind::NodeGroup {
+            // The PE that has the branch may need this core.
+            std::thread::yield_now();
+            pe.scheduler.enqueue(retry);
+        } else {
+            let cause = "the chare was borrowed by `cx.local`, and never given back";
+            pe.scheduler.fail_at(self.seat.site_of(method), cause);
+        }
+    }
+}
+
+fn leave(pe: &Pe, tenant: &dyn Tenant) {
+    let seat = tenant.seat();
+    seat.life.set(Life::Gone);
+    let _filed = pe.directory.remove(seat.key);
+    pe.matcher.retire(&seat.tags);
+    if seat.collection.is_some() {
+        reduction::leave(pe, seat);
+    }
+    pe.whereabouts.announce(pe, seat.site(), seat.key, Event::Destroyed);
+    if let Some(extras) = seat.extras_if_any() {
+        extras.tasks.take().into_iter().for_each(|task| pe.tasks.cancel(task));
+        extras.sdag.get().inspect(|sdag| sdag.retire(pe, seat));
+    }
+    tenant.evict();
+}

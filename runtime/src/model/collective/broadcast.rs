@@ -1,0 +1,124 @@
+//! Bringing one message to every PE, and there to every member of a collection.
+//!
+//! Between processes it goes down a tree from the sender. Each process receives the payloads once,
+//! into memory of the runtime's own, which serves its members and its children in the tree. So no
+//! member waits for another's post.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::outbox::Sequence;
+use super::tree::{self, Reach};
+use crate::model::call::deliver::deliver;
+use crate::model::call::invoke::{Call, OTHER_TYPE, undeliverable};
+use crate::model::call::method::{Entry, Message};
+use crate::model::chare::{Chare, Cx, Kind};
+use crate::model::letter::Letter;
+use crate::model::letter::options::Options;
+use crate::model::letter::parcel::{Load, Parcel, Purpose};
+use crate::model::pe::Pe;
+use crate::model::place::address::{CollectionId, JobId};
+use crate::model::place::collection::Members;
+use crate::provider::PeId;
+
+/// Has another purpose fulfilled everywhere.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Spread<P> {
+    /// The processes that the receiver must pass this on to.
+    onward: Range<u32>,
+    reach: Reach,
+    purpose: P,
+}
+
+pub(crate) fn spread<P: Purpose<L>, L: Load>(pe: &Pe, reach: Reach, purpose: P, load: L) {
+    let me = pe.scheduler.process().id.0;
+    let mut parcel = Parcel { purpose: Spread { onward: 0..me, reach, purpose }, load };
+    pass_on(pe, &mut parcel);
+    parcel.purpose.onward = me + 1..pe.topology().processes;
+    parcel.purpose.fulfil(pe, parcel.load);
+}
+
+fn pass_on<P: Purpose<L>, L: Load>(pe: &Pe, parcel: &mut Parcel<Spread<P>, L>) {
+    for (child, rest) in tree::delegate(parcel.purpose.onward.clone()) {
+        parcel.purpose.onward = rest;
+        parcel.transmit(pe, pe.topology().first_pe(child), None);
+    }
+}
+
+impl<P: Purpose<L>, L: Load> Purpose<L> for Spread<P> {
+    fn fulfil(self, pe: &Pe, load: L) {
+        let mut parcel = Parcel { purpose: self, load };
+        pass_on(pe, &mut parcel);
+        let (Spread { reach, purpose, .. }, pes) = (parcel.purpose, pe.scheduler.process().pes());
+        let count = if reach == Reach::Pes { pes.len() } else { 1 };
+        for ((purpose, load), to) in std::iter::repeat_n((purpose, parcel.load), count).zip(pes) {
+            let is_urgent = purpose.is_urgent();
+            let work = move |pe: &Pe| purpose.fulfil(pe, load);
+            if is_urgent { pe.submit(PeId(to), work) } else { pe.run_on(PeId(to), work) }
+        }
+    }
+}
+
+/// Calls entry `E` of every member of a collection.
+#[track_caller]
+pub(crate) fn send<E: Entry>(job: JobId, id: CollectionId, options: Options, message: Message<E>) {
+    Pe::with(|pe| {
+        pe.check_job(job, E::Chare::NAME);
+        let options = Some(E::MANNER.adjust(pe, options)).filter(|it| !it.is_plain()).map(Box::new);
+        let reach = if E::Chare::KIND == Kind::NodeGroup { Reach::Processes } else { Reach::Pes };
+        let start =
+            move |pe: &Pe, number| spread(pe, reach, CallMembers { id, number, options }, message);
+        if E::Chare::KIND == Kind::Array {
+            pe.outbox.numbered(pe, Sequence::Broadcasts(id), start);
+        } else {
+            pe.outbox.after_insertions(pe, move |pe| start(pe, 0));
+        }
+    });
+}
+
+/// A call for all of a collection's members on one PE.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct CallMembers {
+    id: CollectionId,
+    /// Among an array's broadcasts. Groups have fixed members, and so need no order.
+    number: u64,
+    options: Option<Box<Options>>,
+}
+
+impl<E: Entry> Purpose<Message<E>> for CallMembers {
+    fn is_urgent(&self) -> bool {
+        self.options.as_ref().is_some_and(|options| options.priority.is_urgent())
+    }
+
+    fn fulfil(self, pe: &Pe, message: Message<E>) {
+        let (collection, number) = (pe.directory.collection(self.id), self.number);
+        let retry = |this: Self, message| Pe::task(move |pe| this.fulfil(pe, message));
+        if pe.directory.creations.count() < pe.program.first_creations() {
+            return pe.directory.creations.hold(pe.program.first_creations(), retry(self, message));
+        } else if !collection.is_created() {
+            return collection.hold(retry(self, message));
+        } else if collection.broadcasts.count() < number {
+            return collection.broadcasts.hold(number, retry(self, message));
+        } else if E::Chare::KIND == Kind::Array {
+            collection.broadcasts.advance(pe);
+        }
+
+        // The last member gets the original, so that a broadcast to one clones nothing.
+        let mut messages = std::iter::repeat_n(message, collection.gathering.borrow().members());
+        Members::visit(&collection.members, |member| {
+            let key = member.seat().key;
+            let Some(message) = messages.next().filter(|_| !pe.scheduler.process().has_ended())
+            else {
+                return;
+            };
+            match (&self.options, Cx::of(member)) {
+                (_, None) => undeliverable(pe, E::INFO, key, OTHER_TYPE),
+                (None, Some(cx)) => deliver(pe, &cx, message),
+                (Some(options), _) => {
+                    Call::new(key, message).send_with(pe, pe.scheduler.id(), **options)
+                }
+            }
+        });
+    }
+}

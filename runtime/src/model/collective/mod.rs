@@ -1,0 +1,11 @@
+//! What involves many PEs at once: broadcasts, reductions and sections, and the trees under them.
+
+pub(crate) mod broadcast;
+mod ordered;
+pub(crate) mod outbox;
+pub mod reduce;
+pub(crate) mod reduction;
+pub(crate) mod section;
+pub(crate) mod total;
+pub(crate) mod tree;
+pub(crate) mod wave;

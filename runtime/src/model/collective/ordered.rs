@@ -1,0 +1,124 @@
+//! [`Ordered`]: reducing along a tree that depends only on the members' indices.
+//!
+//! The tree is that of the indices' bits. Two halves of a subtree are combined early only if both
+//! are full, since nothing can come between them then. The rest waits for the end.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::reduce::{Combine, Combined, Conflict, Reducer};
+use crate::model::call::method::Param;
+use crate::scheduler::Code;
+
+/// Combines an array's values in a fixed order, as in `Ordered(Sum)`, so that the result has the
+/// same bits however the elements are spread over however many PEs.
+///
+/// A run of consecutive indices on a PE costs little more than without it. Otherwise, as under a
+/// round-robin map, every value travels to PE 0.
+#[derive(Clone, Copy, Debug)]
+pub struct Ordered<R>(pub R);
+
+/// The totals of full subtrees, with their heights, by their first index.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Subtrees<T>(BTreeMap<u128, (u32, T)>);
+
+impl<T> Subtrees<T> {
+    fn insert(
+        &mut self,
+        reducer: impl Combine<T>,
+        mut first: u128,
+        (mut height, mut total): (u32, T),
+    ) -> Combined {
+        loop {
+            let sibling = first ^ 1 << height;
+            let is_full = self.0.get(&sibling).is_some_and(|(its_height, _)| *its_height == height);
+            let Some((_, mut other)) = is_full.then(|| self.0.remove(&sibling)).flatten() else {
+                self.0.insert(first, (height, total));
+                return Ok(());
+            };
+            if sibling < first {
+                std::mem::swap(&mut total, &mut other);
+            }
+            reducer.combine(&mut total, other)?;
+            (first, height) = (first.min(sibling), height + 1);
+        }
+    }
+
+    /// Combines the two sides of the highest bit in which the indices differ.
+    fn fold(mut self, reducer: impl Combine<T>) -> Result<T, Conflict> {
+        let (first, last) = (self.0.keys().next(), self.0.keys().next_back());
+        let (&first, &last) = first.zip(last).expect("a total has a contribution");
+        let Some(bit) = (first ^ last).checked_ilog2() else {
+            return Ok(self.0.remove(&first).expect("seen above").1);
+        };
+        let right = Self(self.0.split_off(&(last >> bit << bit))).fold(reducer)?;
+        let mut total = self.fold(reducer)?;
+        reducer.combine(&mut total, right).map(|()| total)
+    }
+}
+
+impl<T: Param, R: Combine<T>> Reducer<T> for Ordered<R> {
+    type Output = T;
+    type Partial = Subtrees<T>;
+
+    fn start(self, value: T, member: Code) -> Subtrees<T> {
+        Subtrees([(member.bits(), (0, value))].into())
+    }
+
+    fn merge(self, total: &mut Subtrees<T>, more: Subtrees<T>) -> Combined {
+        more.0.into_iter().try_for_each(|(first, subtree)| total.insert(self.0, first, subtree))
+    }
+
+    fn finish(self, total: Subtrees<T>) -> Result<T, Conflict> {
+        total.fold(self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::super::reduce::With;
+    use super::*;
+
+    /// Reduces on `pes` PEs with a function whose result shows how it was applied, and returns that
+    /// and the most subtrees that a PE had.
+    fn reduce(indices: &[u64], pes: usize) -> (String, usize) {
+        let reducer =
+            Ordered(With(|left: &mut String, right: String| *left = format!("({left} {right})")));
+        let merged = |mut total, more| {
+            assert!(reducer.merge(&mut total, more).is_ok());
+            total
+        };
+        let on_pe = |indices: &[u64]| {
+            indices
+                .iter()
+                .map(|&index| reducer.start(index.to_string(), index.into()))
+                .reduce(merged)
+        };
+        let parts: Vec<_> = indices.chunks(indices.len().div_ceil(pes)).filter_map(on_pe).collect();
+        let most = parts.iter().map(|part| part.0.len()).max().unwrap();
+        (reducer.finish(parts.into_iter().reduce(merged).unwrap()).ok().unwrap(), most)
+    }
+
+    #[test]
+    fn the_tree_is_that_of_the_bits_and_blocks_stay_small() {
+        assert_eq!(reduce(&[5, 0, 9, 1, 2], 2).0, "((((0 1) 2) 5) 9)");
+        assert!(reduce(&Vec::from_iter(0..1000), 3).1 <= 20);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(300))]
+
+        #[test]
+        fn neither_order_nor_placement_changes_the_grouping(
+            shuffled in prop::collection::btree_set(0..48_u64, 1..40).prop_map(Vec::from_iter).prop_shuffle(),
+            pes in 1..9_usize,
+        ) {
+            let mut sorted = shuffled.clone();
+            sorted.sort();
+            prop_assert_eq!(reduce(&shuffled, pes).0, reduce(&sorted, 1).0);
+        }
+    }
+}

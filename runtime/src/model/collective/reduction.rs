@@ -1,0 +1,351 @@
+//! Reductions over a whole collection, whose members may come and go.
+//!
+//! Reductions are numbered, and each PE *closes* them in order: once its members have contributed
+//! and its children in the tree have reported, it reports to its parent. A PE without members
+//! cannot see that a reduction has begun, so its parent tells it.
+//!
+//! An element can be inserted on a PE that has closed its first reduction. Such *late*
+//! contributions go straight to PE 0. That finishes a reduction when its contributors are the
+//! members, which it follows by the insertions and destructions in the reports. It compares
+//! checksums and not counts, as a newcomer's contribution may arrive before the news of it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+use std::sync::atomic::Ordering;
+
+use serde::{Deserialize, Serialize};
+
+use super::reduce::{Barrier, Reducer};
+use super::total::{Checksum, Total, Totals};
+use super::tree::{self, Reach};
+use crate::model::call::callback::Callback;
+use crate::model::chare::{Cx, Member, Seat};
+use crate::model::letter::{Letter, encoded_by_serde};
+use crate::model::pe::Pe;
+use crate::model::place::address::CollectionId;
+use crate::model::place::collection::Collection;
+use crate::provider::PeId;
+use crate::scheduler::{Code, Site};
+
+/// What some PEs have for one reduction.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Part {
+    totals: Totals,
+    contributors: Checksum,
+    /// Those who are members from this reduction on, less those who no longer are.
+    newcomers: Checksum,
+}
+
+impl Part {
+    fn merge(&mut self, pe: &Pe, other: Self) {
+        self.totals.merge(pe, other.totals);
+        self.contributors += other.contributors;
+        self.newcomers += other.newcomers;
+    }
+}
+
+/// A reduction that this PE has yet to close.
+#[derive(Default)]
+struct Round {
+    part: Part,
+    /// The members here that have contributed to it, or begin with a later one.
+    members_past: usize,
+    children_heard: usize,
+}
+
+/// One PE's share in a collection's reductions.
+#[derive(Default)]
+pub(crate) struct Gathering {
+    members: usize,
+    closed: u64,
+    /// From number `closed` on.
+    open: VecDeque<Round>,
+    /// How many are known to have begun, and the first contributor here to the latest that had one.
+    pub(crate) begun: u64,
+    pub(crate) latest: Option<Site>,
+    /// False of an array that was created empty, until `done_inserting`.
+    pub(crate) is_allowed: bool,
+    is_due: bool,
+    has_said_empty: bool,
+    /// The children that have been without members, and what they were last told had begun.
+    empty_children: Vec<(PeId, u64)>,
+    root: Root,
+}
+
+/// PE 0's own share.
+#[derive(Default)]
+struct Root {
+    finished: u64,
+    members: Checksum,
+    unfinished: BTreeMap<u64, Part>,
+}
+
+impl Gathering {
+    pub(crate) fn members(&self) -> usize {
+        self.members
+    }
+
+    /// `None` if it is closed.
+    #[inline]
+    fn round(&mut self, number: u64) -> Option<&mut Round> {
+        let place = number.checked_sub(self.closed)? as usize;
+        if place >= self.open.len() {
+            self.open.resize_with(place + 1, Round::default);
+        }
+        self.open.get_mut(place)
+    }
+
+    fn rounds_before(&mut self, number: u64) -> impl Iterator<Item = &mut Round> {
+        let count = number.saturating_sub(self.closed) as usize;
+        self.open.resize_with(self.open.len().max(count), Round::default);
+        self.open.iter_mut().take(count)
+    }
+
+    /// Counts a member that is about to be constructed here.
+    #[inline]
+    pub(crate) fn admit(&mut self, first_reduction: u64) {
+        self.members += 1;
+        self.begun = self.begun.max(first_reduction);
+        self.rounds_before(first_reduction).for_each(|round| round.members_past += 1);
+    }
+
+    /// Enters an element, wherever it will be, in the first reduction that is open here.
+    #[inline]
+    pub(crate) fn enrol(&mut self, index: Code) -> u64 {
+        let number = self.closed;
+        self.round(number).expect("it is open").part.newcomers += Checksum::of(index);
+        number
+    }
+
+    fn close(&mut self, children: usize) -> Option<(u64, Part)> {
+        let (number, members) = (self.closed, self.members);
+        let round = (self.is_allowed && number < self.begun).then(|| self.round(number))??;
+        (round.members_past == members && round.children_heard == children).then_some(())?;
+        self.closed += 1;
+        Some((number, self.open.pop_front()?.part))
+    }
+
+    fn pop_finished(&mut self) -> Option<Totals> {
+        let root = &mut self.root;
+        let first = root.unfinished.first_entry().filter(|_| root.finished < self.closed)?;
+        let mut members = root.members;
+        members += first.get().newcomers;
+        (first.get().contributors == members).then_some(())?;
+        (root.finished, root.members) = (root.finished + 1, members);
+        Some(first.remove().totals)
+    }
+}
+
+/// Enters an element that this PE is inserting, and returns the number of its first reduction. That
+/// is the inserter's next, if it is an element of the same array.
+pub(crate) fn enrol(collection: &Collection, index: Code) -> u64 {
+    Seat::with_running(|seat| match seat.filter(|seat| seat.key.collection == collection.id) {
+        Some(parent) => {
+            parent.extras().offspring.update(|mut offspring| {
+                offspring += Checksum::of(index);
+                offspring
+            });
+            parent.next_reduction.get()
+        }
+        None => collection.gathering.borrow_mut().enrol(index),
+    })
+}
+
+#[inline]
+fn take_offspring(seat: &Seat) -> Checksum {
+    seat.extras_if_any().map(|extras| extras.offspring.take()).unwrap_or_default()
+}
+
+/// Takes a member that is being destroyed out of the reductions that it has not contributed to.
+pub(crate) fn leave(pe: &Pe, seat: &Seat) {
+    let (collection, number) = (seat.member_of(), seat.next_reduction.get());
+    let mut part = Part { newcomers: take_offspring(seat), ..Part::default() };
+    part.newcomers -= Checksum::of(seat.key.index);
+    let mut gathering = collection.gathering.borrow_mut();
+    gathering.members -= 1;
+    gathering.rounds_before(number).for_each(|round| round.members_past -= 1);
+    match gathering.round(number) {
+        Some(round) => round.part.merge(pe, part),
+        None => report_late(pe, collection.id, number, part),
+    }
+    advance_soon(pe, collection, &mut gathering);
+}
+
+pub(crate) fn allow(pe: &Pe, collection: &Rc<Collection>) {
+    let mut gathering = collection.gathering.borrow_mut();
+    gathering.is_allowed = true;
+    advance_soon(pe, collection, &mut gathering);
+}
+
+impl<C: Member> Cx<C> {
+    /// Adds `value` to a reduction over the collection, whose result goes to `callback`.
+    ///
+    /// Each member's n-th contribution belongs to the n-th reduction, and all of those must have
+    /// the same type, reducer and callback. Any number can be in flight.
+    #[inline]
+    pub fn contribute<T: 'static, R: Reducer<T>>(
+        &self,
+        value: T,
+        reducer: R,
+        callback: Callback<R::Output>,
+    ) {
+        let (seat, site) = (&self.seat, self.seat.site());
+        let total = Total { value: reducer.start(value, site.index), reducer, callback, site };
+        let collection = seat.member_of();
+        Pe::with(|pe| {
+            let Some(count) = &collection.charter().branch_contributions else {
+                let number = seat.next_reduction.replace(seat.next_reduction.get() + 1);
+                return add(pe, collection, number, take_offspring(seat), total);
+            };
+            let (id, number) = (collection.id, count.fetch_add(1, Ordering::Relaxed));
+            pe.run_on(pe.scheduler.process().first_pe(), move |pe| {
+                add(pe, &pe.directory.collection(id), number, Checksum::default(), total);
+            });
+        });
+    }
+
+    /// Contributes to a reduction without a value: `callback` is sent once all members have.
+    pub fn barrier(&self, callback: Callback<()>) {
+        self.contribute((), Barrier, callback);
+    }
+}
+
+#[inline]
+fn add<T: 'static, R: Reducer<T>>(
+    pe: &Pe,
+    collection: &Rc<Collection>,
+    number: u64,
+    newcomers: Checksum,
+    total: Total<T, R>,
+) {
+    let (site, contributors) = (total.site, Checksum::of(total.site.index));
+    let gathering = &mut *collection.gathering.borrow_mut();
+    let (members, is_news) = (gathering.members, number >= gathering.begun);
+    let Some(round) = gathering.round(number) else {
+        let part = Part { totals: Totals::of(total), contributors, newcomers };
+        return report_late(pe, collection.id, number, part);
+    };
+    round.part.totals.add(pe, total);
+    round.part.contributors += contributors;
+    round.part.newcomers += newcomers;
+    round.members_past += 1;
+    if is_news || round.members_past == members {
+        (gathering.begun, gathering.latest) = (gathering.begun.max(number + 1), Some(site));
+        advance_soon(pe, collection, gathering);
+    }
+}
+
+/// Not at once, so that the report covers what the running entry goes on to insert.
+fn advance_soon(pe: &Pe, collection: &Collection, gathering: &mut Gathering) {
+    if !std::mem::replace(&mut gathering.is_due, true) {
+        let id = collection.id;
+        pe.scheduler.enqueue_first(Pe::task(move |pe| {
+            let collection = pe.directory.collection(id);
+            collection.gathering.borrow_mut().is_due = false;
+            advance(pe, &collection);
+        }));
+    }
+}
+
+fn report_late(pe: &Pe, id: CollectionId, number: u64, part: Part) {
+    pe.scheduler.enqueue(Pe::task(move |pe| {
+        report(pe, PeId::ROOT, Notice::Late, Report { id, number, part })
+    }));
+}
+
+/// Waits for this PE's insertions, so that a broadcast from the reduction's callback reaches them.
+fn report(pe: &Pe, to: PeId, notice: fn(Report) -> Notice, mut report: Report) {
+    pe.outbox.after_insertions(pe, move |pe| {
+        report.part.totals.pack_for(pe, to);
+        notice(report).send(pe, to);
+    });
+}
+
+/// Does all that has become possible.
+pub(crate) fn advance(pe: &Pe, collection: &Collection) {
+    if !collection.is_created() {
+        return;
+    }
+    let (id, me, topology) = (collection.id, pe.scheduler.id(), pe.topology());
+    let is_node_group = collection.charter().branch_contributions.is_some();
+    let reach = if is_node_group { Reach::Processes } else { Reach::Pes };
+    let (parent, children) =
+        (tree::parent(topology, me), tree::children(topology, me, reach).count());
+    {
+        let Gathering { members, begun, has_said_empty, empty_children, .. } =
+            &mut *collection.gathering.borrow_mut();
+        if let Some(parent) = parent.filter(|_| *members == 0 && !*has_said_empty) {
+            *has_said_empty = true;
+            Notice::Empty(id, me).send(pe, parent);
+        }
+        for (child, told) in empty_children.iter_mut().filter(|(_, told)| told < begun) {
+            *told = *begun;
+            Notice::Begun(id, *begun).send(pe, *child);
+        }
+    }
+    let close = || collection.gathering.borrow_mut().close(children);
+    while let Some((number, part)) = close() {
+        match parent {
+            Some(parent) => report(pe, parent, Notice::Closed, Report { id, number, part }),
+            None => file_at_root(pe, collection, number, part),
+        }
+    }
+    let pop_finished = || collection.gathering.borrow_mut().pop_finished();
+    while let Some(totals) = pop_finished() {
+        pe.outbox.after_insertions(pe, move |pe| totals.finish(pe));
+    }
+}
+
+fn file_at_root(pe: &Pe, collection: &Collection, number: u64, part: Part) {
+    collection.gathering.borrow_mut().root.unfinished.entry(number).or_default().merge(pe, part);
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Report {
+    id: CollectionId,
+    number: u64,
+    part: Part,
+}
+
+/// What PEs tell each other about reductions.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Notice {
+    Closed(Report),
+    Late(Report),
+    /// From a child, which from now on is told when reductions begin.
+    Empty(CollectionId, PeId),
+    Begun(CollectionId, u64),
+    /// A whole reduction, for a PE that knows its type.
+    Finish(Totals),
+}
+
+impl Letter for Notice {
+    fn open(self, pe: &Pe) {
+        let collection = match self {
+            Self::Finish(totals) => return totals.finish(pe),
+            Self::Closed(Report { id, .. }) | Self::Late(Report { id, .. }) => id,
+            Self::Empty(id, _) | Self::Begun(id, _) => id,
+        };
+        let collection = pe.directory.collection(collection);
+        let gathering = || collection.gathering.borrow_mut();
+        match self {
+            Self::Closed(Report { number, part, .. }) => {
+                let mut gathering = gathering();
+                gathering.begun = gathering.begun.max(number + 1);
+                let round = gathering.round(number).expect("a PE closes after its children");
+                round.part.merge(pe, part);
+                round.children_heard += 1;
+            }
+            Self::Late(Report { number, part, .. }) => file_at_root(pe, &collection, number, part),
+            Self::Empty(_, child) => gathering().empty_children.push((child, 0)),
+            Self::Begun(_, count) => {
+                let mut gathering = gathering();
+                gathering.begun = gathering.begun.max(count);
+            }
+            Self::Finish(_) => {}
+        }
+        advance(pe, &collection);
+    }
+
+    encoded_by_serde!();
+}

@@ -1,0 +1,307 @@
+//! Sections: some members of a collection, with multicasts to them and reductions from them.
+//!
+//! A section is only a list, so it needs no setting up and leaves nothing behind. Each multicast
+//! builds a tree over its members' homes as it goes, and reductions climb that same tree.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+
+use super::reduce::{Barrier, Reducer};
+use super::total::{Total, Totals};
+use super::tree::BRANCHING;
+use crate::model::call::callback::Callback;
+use crate::model::call::invoke::{Call, first_stop};
+use crate::model::call::method::{Entry, Message};
+use crate::model::call::proxy::Plain;
+use crate::model::chare::{Chare, Cx, Member};
+use crate::model::letter::options::Options;
+use crate::model::letter::parcel::{Parcel, Purpose};
+use crate::model::letter::registry::LetterId;
+use crate::model::letter::{Letter, encoded_by_serde};
+use crate::model::pe::Pe;
+use crate::model::place::address::{All, CollectionId, JobId, Key, at};
+use crate::model::place::index::{IntoIndex, show_index};
+use crate::provider::PeId;
+use crate::scheduler::{Code, Site};
+
+/// A member's home and index.
+type Listed = (PeId, Code);
+
+/// Marks a proxy for some members of a collection, whose methods multicast.
+/// [`Proxy::section`](crate::Proxy::section) makes one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Section {
+    job: JobId,
+    collection: CollectionId,
+    /// In order.
+    members: Arc<[Listed]>,
+}
+
+impl Section {
+    #[track_caller]
+    pub(crate) fn new<C: Chare>(
+        all: &All,
+        indices: impl IntoIterator<Item: IntoIndex<C::Index>>,
+    ) -> Self {
+        let mut members = Vec::new();
+        for index in indices {
+            let member = at::<C>(all, index);
+            members.push((member.pe, member.key.index));
+        }
+        members.sort_unstable();
+        if let Some(twice) = members.windows(2).find(|pair| pair[0] == pair[1]) {
+            panic!("{}{} is in a section twice", C::NAME, show_index::<C>(twice[0].1));
+        }
+        Self { job: all.job, collection: all.id, members: members.into() }
+    }
+
+    fn multicast<E: Entry>(&self, pe: &Pe, options: Options, message: Message<E>) {
+        let (collection, mut members) = (self.collection, self.members.to_vec());
+        if members.first().is_some_and(|(home, _)| *home == PeId::UNKNOWN) {
+            let record = pe.directory.collection(collection);
+            if !record.is_created() {
+                let this = self.clone();
+                return record.hold(Pe::task(move |pe| this.multicast(pe, options, message)));
+            }
+            for (home, index) in &mut members {
+                *home = first_stop(pe, Key { collection, index: *index });
+            }
+            members.sort_unstable();
+        }
+        // The tree starts in this process if it can, which saves a transfer.
+        let first_here =
+            members.partition_point(|(home, _)| *home < pe.scheduler.process().first_pe());
+        members.rotate_left(first_here);
+        let Some(&(root, _)) = members.first() else { return };
+        let id = MulticastId {
+            sender: pe.scheduler.id(),
+            serial: pe.sections.sent.replace(pe.sections.sent.get() + 1),
+            call: pe.program.registry.id_of::<Call<E>>(),
+        };
+        Multicast { id, collection, options, parent: None, members }.send(pe, root, message);
+    }
+}
+
+impl Plain for Section {
+    fn call<E: Entry>(&self, options: Options, message: Message<E>) {
+        Pe::with(|pe| {
+            pe.check_job(self.job, E::Chare::NAME);
+            self.multicast(pe, E::MANNER.adjust(pe, options), message);
+        });
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct MulticastId {
+    sender: PeId,
+    serial: u64,
+    /// Its entry's call, for reports.
+    call: LetterId,
+}
+
+/// A PE's place in the tree of one multicast.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Duty {
+    pe: PeId,
+    parent: Option<PeId>,
+    /// Its members and its children.
+    parts: usize,
+}
+
+/// The part of a multicast that one PE answers for.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Multicast {
+    id: MulticastId,
+    collection: CollectionId,
+    options: Options,
+    parent: Option<PeId>,
+    /// That PE's own, then the others of its process, then those of other processes.
+    members: Vec<Listed>,
+}
+
+impl Multicast {
+    fn send<E: Entry>(self, pe: &Pe, to: PeId, load: Message<E>) {
+        let is_urgent = self.options.priority.is_urgent();
+        let parcel = Parcel { purpose: self, load };
+        if is_urgent { parcel.send_first(pe, to) } else { parcel.send(pe, to) }
+    }
+}
+
+impl<E: Entry> Purpose<Message<E>> for Multicast {
+    fn fulfil(self, pe: &Pe, message: Message<E>) {
+        let Self { id, collection, options, parent, ref members } = self;
+        let (me, topology) = (pe.scheduler.id(), pe.topology());
+        let (own, others) = members.split_at(members.partition_point(|(home, _)| *home == me));
+        let (near, far) =
+            others.split_at(others.partition_point(|(home, _)| pe.scheduler.is_near(*home)));
+
+        let by_process = far.chunk_by(|a, b| topology.process_of(a.0) == topology.process_of(b.0));
+        let by_process: Vec<_> = by_process.collect();
+        let subtrees = by_process.chunks(by_process.len().div_ceil(BRANCHING as usize).max(1));
+        let neighbours = near.chunk_by(|a, b| a.0 == b.0).map(<[_]>::to_vec);
+        let mut duty = Duty { pe: me, parent, parts: own.len() };
+        for members in subtrees.map(<[_]>::concat).chain(neighbours) {
+            let (child, parent) = (members[0].0, Some(me));
+            Self { id, collection, options, parent, members }.send(pe, child, message.clone());
+            duty.parts += 1;
+        }
+
+        for (&(_, index), mut message) in own.iter().zip(std::iter::repeat_n(message, own.len())) {
+            let key = Key { collection, index };
+            let place = Some(Place { job: pe.program.job, multicast: id, duty, member: key });
+            E::join(&mut message.params, SectionHandle { place, contributions: 0 });
+            let call = Call::new(key, message);
+            if !options.is_plain() {
+                call.send_with(pe, me, options);
+            } else if !pe.scheduler.process().has_ended() {
+                call.open(pe);
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Place {
+    job: JobId,
+    multicast: MulticastId,
+    duty: Duty,
+    member: Key,
+}
+
+/// One member's part in the reductions that follow one multicast. An entry whose first parameter
+/// is a `CkSectionInfo` gets one, and passes it to [`Cx::contribute_to`], then or later.
+///
+/// The n-th contributions through the handles of one multicast make up a reduction.
+#[doc(alias = "CkSectionInfo")]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SectionHandle {
+    /// Absent only on the way to the member.
+    place: Option<Place>,
+    contributions: u64,
+}
+
+/// What a sender puts where the multicast will put each member's handle.
+pub fn no_section() -> SectionHandle {
+    SectionHandle { place: None, contributions: 0 }
+}
+
+impl<C: Member> Cx<C> {
+    /// As [`contribute`](Self::contribute), for a reduction over a section.
+    ///
+    /// # Panics
+    ///
+    /// If the handle is another chare's.
+    #[track_caller]
+    pub fn contribute_to<T: 'static, R: Reducer<T>>(
+        &self,
+        section: &mut SectionHandle,
+        value: T,
+        reducer: R,
+        callback: Callback<R::Output>,
+    ) {
+        let place = section.place.as_ref().filter(|place| place.member == self.seat.key);
+        let place = place.expect("this section handle was given to another chare");
+        let (id, site) = ((place.multicast, section.contributions), self.seat.site());
+        section.contributions += 1;
+        let totals =
+            Totals::of(Total { value: reducer.start(value, site.index), reducer, callback, site });
+        Pe::with(|pe| {
+            pe.check_job(place.job, C::NAME);
+            SectionPart { id, member: site.index, duty: Some(place.duty), totals }
+                .report(pe, place.duty.pe);
+        });
+    }
+
+    /// As [`barrier`](Self::barrier), over a section.
+    #[track_caller]
+    pub fn barrier_in(&self, section: &mut SectionHandle, callback: Callback<()>) {
+        self.contribute_to(section, (), Barrier, callback);
+    }
+}
+
+type ReductionId = (MulticastId, u64);
+
+fn site(pe: &Pe, (multicast, _): ReductionId, index: Code) -> Site {
+    Site { method: pe.program.registry.method(multicast.call), index }
+}
+
+#[derive(Default)]
+struct Progress {
+    /// Known from the first contribution of a member on.
+    duty: Option<Duty>,
+    members: FxHashSet<Code>,
+    /// Any member whose contribution is in the totals.
+    witness: Code,
+    children: usize,
+    totals: Totals,
+}
+
+/// The section reductions under way on a PE.
+#[derive(Default)]
+pub(crate) struct Sections {
+    under_way: RefCell<FxHashMap<ReductionId, Progress>>,
+    sent: Cell<u64>,
+}
+
+impl Sections {
+    /// Visits the reductions that wait here, each by its multicast's entry and a contributor.
+    pub(crate) fn visit(&self, pe: &Pe, visit: impl FnMut(Site)) {
+        self.under_way.borrow().iter().map(|(&id, it)| site(pe, id, it.witness)).for_each(visit);
+    }
+
+    pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
+        self.under_way.take()
+    }
+}
+
+/// A member's contribution, or a subtree's.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SectionPart {
+    id: ReductionId,
+    /// The member, or any in the subtree.
+    member: Code,
+    /// A member knows its home's.
+    duty: Option<Duty>,
+    totals: Totals,
+}
+
+impl SectionPart {
+    fn report(mut self, pe: &Pe, to: PeId) {
+        self.totals.pack_for(pe, to);
+        self.send(pe, to);
+    }
+}
+
+impl Letter for SectionPart {
+    fn open(self, pe: &Pe) {
+        let mut under_way = pe.sections.under_way.borrow_mut();
+        let progress = under_way.entry(self.id).or_default();
+        progress.witness = self.member;
+        match self.duty {
+            None => progress.children += 1,
+            Some(duty) if progress.members.insert(self.member) => progress.duty = Some(duty),
+            Some(_) => {
+                let cause = "a member has contributed twice to one reduction of a section, through \
+                             a clone of its handle";
+                return pe.scheduler.fail_at(site(pe, self.id, self.member), cause);
+            }
+        }
+        progress.totals.merge(pe, self.totals);
+        let heard = progress.members.len() + progress.children;
+        let Some(duty) = progress.duty.filter(|duty| duty.parts == heard) else { return };
+        let totals = std::mem::take(&mut progress.totals);
+        under_way.remove(&self.id);
+        drop(under_way);
+        match duty.parent {
+            Some(parent) => {
+                Self { id: self.id, member: self.member, duty: None, totals }.report(pe, parent)
+            }
+            None => totals.finish(pe),
+        }
+    }
+
+    encoded_by_serde!();
+}

@@ -1,0 +1,163 @@
+//! Inserting an element into an array. It goes by way of its home, which knows if it exists.
+
+use serde::{Deserialize, Serialize};
+
+use super::collection::move_in;
+use super::named_pe;
+use crate::matching::Integer;
+use crate::model::call::invoke::first_stop;
+use crate::model::call::method::{Constructor, Message, Payloads};
+use crate::model::chare::Chare;
+use crate::model::collective::outbox::{Notice, Sequence};
+use crate::model::collective::reduction;
+use crate::model::letter::Letter;
+use crate::model::letter::parcel::{Parcel, Purpose};
+use crate::model::pe::Pe;
+use crate::model::place::address::{Key, One};
+use crate::model::place::collection::Collection;
+use crate::model::place::whereabouts::Route;
+use crate::provider::PeId;
+use crate::scheduler::{Code, Site};
+
+/// Inserts an element at its home.
+#[track_caller]
+pub fn insert<K: Constructor>(element: &One, message: Message<K>) {
+    insert_from_proxy(element, None, message);
+}
+
+/// Inserts an element on PE `on`.
+#[track_caller]
+pub fn insert_on<K: Constructor>(element: &One, on: impl Integer, message: Message<K>) {
+    insert_from_proxy(element, Some(named_pe(on)), message);
+}
+
+#[track_caller]
+fn insert_from_proxy<K: Constructor>(element: &One, on: Option<PeId>, load: Message<K>) {
+    Pe::with(|pe| {
+        pe.check_job(element.job, K::Chare::NAME);
+        pe.program.registry.id_of::<Parcel<Insert, Message<K>>>();
+        let One { key, pe: hint, .. } = *element;
+        let first_reduction = reduction::enrol(&pe.directory.collection(key.collection), key.index);
+        pe.outbox.insertion(pe, key.index, move |pe| {
+            let to = if hint == PeId::UNKNOWN { first_stop(pe, key) } else { hint };
+            Parcel { purpose: Insert::new(pe, key, Stage::ToHome(on), first_reduction), load }
+                .send(pe, to);
+        });
+    });
+}
+
+/// Inserts, from its home, an element that a message has asked for.
+pub(crate) fn on_demand<K: Constructor<Params = ()>>(pe: &Pe, key: Key, on: Option<PeId>) {
+    let collection = pe.directory.collection(key.collection);
+    let host = host_of_family(pe, &collection, key.index).or(on).unwrap_or(pe.scheduler.id());
+    pe.whereabouts.expect(key, Some(host));
+    let first_reduction = collection.gathering.borrow_mut().enrol(key.index);
+    pe.outbox.insertion(pe, key.index, move |pe| {
+        let load = Message::<K> { params: (), views: Payloads::empty(), posts: Payloads::empty() };
+        Parcel { purpose: Insert::new(pe, key, Stage::ToHost, first_reduction), load }
+            .send(pe, host);
+    });
+}
+
+/// Where the elements that are bound to one of this home's are, if there are any.
+pub(super) fn host_of_family(pe: &Pe, collection: &Collection, index: Code) -> Option<PeId> {
+    let family = collection.charter().family.borrow();
+    family.iter().filter(|&&relative| relative != collection.id).find_map(|&collection| {
+        let key = Key { collection, index };
+        pe.directory.get(key).map(|_| pe.scheduler.id()).or_else(|| pe.whereabouts.host(key))
+    })
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Stage {
+    /// With the PE that the inserter named.
+    ToHome(Option<PeId>),
+    ToHost,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Insert {
+    key: Key,
+    stage: Stage,
+    inserter: PeId,
+    first_reduction: u64,
+    /// How many of the job's creations, and of the array's broadcasts, come before the element.
+    creations: u64,
+    broadcasts: u64,
+}
+
+impl Insert {
+    fn new(pe: &Pe, key: Key, stage: Stage, first_reduction: u64) -> Self {
+        let received = pe.directory.collection(key.collection).broadcasts.count();
+        Self {
+            key,
+            stage,
+            inserter: pe.scheduler.id(),
+            first_reduction,
+            creations: pe.outbox.creations(pe),
+            broadcasts: pe.outbox.count(Sequence::Broadcasts(key.collection)).max(received),
+        }
+    }
+
+    fn find_host<K: Constructor>(
+        self,
+        pe: &Pe,
+        on: Option<PeId>,
+        load: Message<K>,
+    ) -> Result<(), String> {
+        let key = self.key;
+        if pe.directory.get(key).is_some() {
+            return Err("it exists already".into());
+        }
+        let retry = |load| Pe::task(move |pe| self.fulfil(pe, load));
+        match pe.whereabouts.route(pe, key)? {
+            Route::TooEarly => pe.whereabouts.await_creations(pe, key, retry(load)),
+            // Whether this is a second insertion, or follows a destruction, shows where it is.
+            Route::Forward(to) => Parcel { purpose: self, load }.send(pe, to),
+            Route::Expected => pe.whereabouts.hold(key, K::INFO, retry(load)),
+            Route::Vacant => {
+                let family =
+                    host_of_family(pe, &pe.directory.collection(key.collection), key.index);
+                if let Some((named, host)) = on.zip(family).filter(|(named, host)| named != host) {
+                    return Err(format!(
+                        "it is meant for {named}, but is bound to an element on {host}"
+                    ));
+                }
+                let host = family.or(on).unwrap_or(pe.scheduler.id());
+                pe.whereabouts.expect(key, Some(host));
+                let purpose = Self { stage: Stage::ToHost, ..self };
+                if host == pe.scheduler.id() {
+                    purpose.fulfil(pe, load);
+                } else {
+                    Parcel { purpose, load }.send(pe, host);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<K: Constructor> Purpose<Message<K>> for Insert {
+    fn fulfil(self, pe: &Pe, message: Message<K>) {
+        let Key { collection, index } = self.key;
+        if let Stage::ToHome(on) = self.stage {
+            return self.find_host(pe, on, message).unwrap_or_else(|cause| {
+                let site = Site { method: K::INFO, index };
+                pe.scheduler.fail_at(site, format!("the element cannot be inserted: {cause}"));
+            });
+        }
+        let collection = pe.directory.collection(collection);
+        let retry = |message| Pe::task(move |pe| self.fulfil(pe, message));
+        if !collection.is_created() {
+            collection.hold(retry(message));
+        } else if pe.directory.creations.count() < self.creations {
+            pe.directory.creations.hold(self.creations, retry(message));
+        } else if collection.broadcasts.count() < self.broadcasts {
+            collection.broadcasts.hold(self.broadcasts, retry(message));
+        } else {
+            move_in(pe, &collection, index, self.first_reduction, message, true);
+            Notice::Inserted(index).send(pe, self.inserter);
+            reduction::advance(pe, &collection);
+        }
+    }
+}

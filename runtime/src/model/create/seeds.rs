@@ -1,0 +1,225 @@
+//! Work balancing for singletons that have yet to be constructed, the *seeds*.
+//!
+//! A seed stays with its creator, which takes the newest first so that a tree of chares needs
+//! little memory. PEs are joined as the corners of a hypercube. One that runs out of work says so
+//! once to each neighbour, and gets half of that neighbour's seeds as soon as there are some to
+//! spare. A job starts as if all had said so.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::letter::{Letter, encoded_by_serde};
+use crate::model::pe::Pe;
+use crate::provider::{PeId, Topology};
+use crate::scheduler::Priority;
+
+/// One seed in this many is the oldest instead, so that none waits for ever.
+const FAIRNESS: u64 = 1 << 16;
+
+pub(crate) trait Seed {
+    fn priority(&self) -> Priority;
+    fn plant(self: Box<Self>, pe: &Pe);
+    fn give(self: Box<Self>, pe: &Pe, to: PeId, gift: Gift);
+}
+
+/// Goes with each of the seeds that one PE gives another at one time.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Gift {
+    from: PeId,
+    /// How many it has given that PE, these included.
+    given: u64,
+}
+
+/// How many seeds have gone each way between two PEs, as one of them sees it.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+struct Traffic {
+    given: u64,
+    taken: u64,
+}
+
+struct Neighbour {
+    pe: PeId,
+    traffic: Traffic,
+    /// The traffic when it last said that it had no work, and when this PE did.
+    hungry_at: Traffic,
+    asked_at: Traffic,
+    /// A gift is used only when whole, so that it can be divided again before any of it runs.
+    arriving: Vec<Box<dyn Seed>>,
+    announced: u64,
+}
+
+impl Neighbour {
+    fn is_hungry(&self) -> bool {
+        self.hungry_at.given == self.traffic.given && self.hungry_at.taken >= self.traffic.taken
+    }
+}
+
+#[derive(Default)]
+struct State {
+    /// Each has a task in the scheduler's queue, which finds nothing if it was given away.
+    plain: VecDeque<Box<dyn Seed>>,
+    ranked: BTreeMap<(Priority, u64), Box<dyn Seed>>,
+    added: u64,
+    planted: u64,
+    /// The farthest first, since it has the most others to pass seeds on to.
+    neighbours: Vec<Neighbour>,
+    will_share: bool,
+    will_ask: bool,
+}
+
+impl State {
+    fn len(&self) -> usize {
+        self.plain.len() + self.ranked.len()
+    }
+
+    fn neighbour(&mut self, pe: PeId) -> &mut Neighbour {
+        self.neighbours.iter_mut().find(|it| it.pe == pe).expect("only neighbours trade seeds")
+    }
+
+    /// Every other seed, so that both halves have old and urgent ones. An odd one stays unless the
+    /// PE has other work.
+    fn take_half(&mut self, has_other_work: bool) -> Vec<Box<dyn Seed>> {
+        let (mut half, mut stays) = (Vec::new(), has_other_work);
+        let mut sort = |seed| {
+            stays = !stays;
+            if stays {
+                return Some(seed);
+            }
+            half.push(seed);
+            None
+        };
+        self.ranked = std::mem::take(&mut self.ranked)
+            .into_iter()
+            .filter_map(|(key, seed)| Some((key, sort(seed)?)))
+            .collect();
+        self.plain = std::mem::take(&mut self.plain).into_iter().filter_map(sort).collect();
+        half
+    }
+}
+
+pub(crate) struct Seeds(RefCell<State>);
+
+impl Seeds {
+    pub(crate) fn new(me: PeId, topology: Topology) -> Self {
+        let corners = (0..u32::BITS).rev().map(|axis| me.0 ^ 1 << axis);
+        let neighbours = corners.filter(|&pe| pe < topology.pes()).map(|pe| Neighbour {
+            pe: PeId(pe),
+            traffic: Traffic::default(),
+            hungry_at: Traffic::default(),
+            asked_at: Traffic::default(),
+            arriving: Vec::new(),
+            announced: 0,
+        });
+        Self(RefCell::new(State { neighbours: neighbours.collect(), ..State::default() }))
+    }
+
+    pub(super) fn add(&self, pe: &Pe, seed: Box<dyn Seed>) {
+        let (state, priority) = (&mut *self.0.borrow_mut(), seed.priority());
+        if priority == Priority::NORMAL {
+            state.plain.push_back(seed);
+            pe.scheduler.enqueue(Pe::task(|pe| pe.seeds.plant_plain(pe)));
+        } else {
+            state.added += 1;
+            let key = (priority, state.added);
+            state.ranked.insert(key, seed);
+            pe.scheduler.enqueue_with(
+                priority,
+                Pe::task(move |pe| {
+                    let seed = pe.seeds.0.borrow_mut().ranked.remove(&key);
+                    seed.into_iter().for_each(|seed| seed.plant(pe));
+                }),
+            );
+        }
+        // After the running entry, which may make more, and before any of them is planted.
+        if !state.will_share && state.neighbours.iter().any(Neighbour::is_hungry) {
+            state.will_share = true;
+            pe.submit(pe.scheduler.id(), |pe| pe.seeds.share(pe));
+        }
+    }
+
+    fn plant_plain(&self, pe: &Pe) {
+        let mut state = self.0.borrow_mut();
+        state.planted += 1;
+        let is_oldests_turn = state.planted.is_multiple_of(FAIRNESS);
+        let seed = if is_oldests_turn { state.plain.pop_front() } else { state.plain.pop_back() };
+        drop(state);
+        seed.into_iter().for_each(|seed| seed.plant(pe));
+    }
+
+    fn share(&self, pe: &Pe) {
+        let mut state = self.0.borrow_mut();
+        state.will_share = false;
+        let (has_other_work, mut gifts) = (pe.scheduler.backlog() > state.len(), Vec::new());
+        for place in 0..state.neighbours.len() {
+            if state.neighbours[place].is_hungry() {
+                let half = state.take_half(has_other_work);
+                let neighbour = &mut state.neighbours[place];
+                neighbour.traffic.given += half.len() as u64;
+                gifts.push((neighbour.pe, neighbour.traffic.given, half));
+            }
+        }
+        Self::ask_when_idle(pe, &mut state);
+        drop(state);
+        for (to, given, half) in gifts {
+            half.into_iter()
+                .for_each(|seed| seed.give(pe, to, Gift { from: pe.scheduler.id(), given }));
+        }
+    }
+
+    pub(super) fn accept(&self, pe: &Pe, gift: Gift, seed: Box<dyn Seed>) {
+        let mut state = self.0.borrow_mut();
+        let giver = state.neighbour(gift.from);
+        giver.arriving.push(seed);
+        giver.traffic.taken += 1;
+        giver.announced = giver.announced.max(gift.given);
+        if giver.traffic.taken == giver.announced {
+            let seeds = std::mem::take(&mut giver.arriving);
+            Self::ask_when_idle(pe, &mut state);
+            drop(state);
+            seeds.into_iter().for_each(|seed| self.add(pe, seed));
+        }
+    }
+
+    fn ask_when_idle(pe: &Pe, state: &mut State) {
+        if state.will_ask || state.neighbours.iter().all(|it| it.asked_at == it.traffic) {
+            return;
+        }
+        state.will_ask = true;
+        pe.scheduler.when_idle(Pe::task(|pe| {
+            let state = &mut *pe.seeds.0.borrow_mut();
+            state.will_ask = false;
+            for neighbour in state.neighbours.iter_mut().filter(|it| it.asked_at != it.traffic) {
+                neighbour.asked_at = neighbour.traffic;
+                Hungry { from: pe.scheduler.id(), traffic: neighbour.traffic }
+                    .send_first(pe, neighbour.pe);
+            }
+        }));
+    }
+
+    pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
+        self.0.take()
+    }
+}
+
+/// Says that a PE has no work, which holds until a seed next passes between the two.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Hungry {
+    from: PeId,
+    traffic: Traffic,
+}
+
+impl Letter for Hungry {
+    fn open(self, pe: &Pe) {
+        let mut state = pe.seeds.0.borrow_mut();
+        // An older letter may come after a newer one.
+        let hungry_at = &mut state.neighbour(self.from).hungry_at;
+        hungry_at.given = hungry_at.given.max(self.traffic.taken);
+        hungry_at.taken = hungry_at.taken.max(self.traffic.given);
+        drop(state);
+        pe.seeds.share(pe);
+    }
+
+    encoded_by_serde!();
+}

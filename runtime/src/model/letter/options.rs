@@ -1,0 +1,96 @@
+//! What a send can carry beside its arguments.
+//!
+//! Most messages have no options and no room for them. One that has is wrapped in a task that
+//! makes them the PE's current ones, and whatever puts the message off takes them along.
+
+use serde::{Deserialize, Serialize};
+
+use crate::buffer::Task;
+use crate::matching::Integer;
+use crate::model::pe::Pe;
+use crate::provider::PeId;
+use crate::scheduler::Priority;
+
+/// A reference number: 64 bits, signed or not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Refnum(pub(crate) i64);
+
+impl Refnum {
+    #[inline]
+    #[track_caller]
+    pub(crate) fn new(value: impl Integer) -> Self {
+        let value = value.widen();
+        let fits = (i64::MIN.into()..=u64::MAX.into()).contains(&value);
+        assert!(fits, "a reference number has 64 bits, too few for {value}");
+        Self(value as i64)
+    }
+}
+
+/// The reference number that an entry's first argument gives.
+#[inline]
+pub fn refnum(value: impl Integer) -> Option<Refnum> {
+    Some(Refnum::new(value))
+}
+
+#[track_caller]
+pub(crate) fn priority(value: impl Integer) -> Priority {
+    match i64::try_from(value.widen()).map(Priority) {
+        Ok(priority) => priority.max(Priority(Priority::EXPEDITED.0 + 1)),
+        Err(_) => panic!("a priority must fit an `i64`, which {} does not", value.widen()),
+    }
+}
+
+/// The options of one send.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Options {
+    pub(crate) priority: Priority,
+    pub(crate) refnum: Option<Refnum>,
+    /// Where a `[createhere]` entry wants its element.
+    pub(crate) caller: Option<PeId>,
+    /// It is the callback of a quiescence at which some message was unmatched.
+    pub(crate) is_suspect: bool,
+}
+
+impl Options {
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Makes these the current options during `work`.
+    #[inline]
+    pub(crate) fn apply<R>(self, pe: &Pe, work: impl FnOnce() -> R) -> R {
+        let outer = pe.options.replace(self);
+        let result = work();
+        pe.options.set(outer);
+        result
+    }
+
+    /// Has this PE run `task` under these options, when their priority says.
+    pub(crate) fn queue(self, pe: &Pe, task: Task) {
+        if self.is_plain() {
+            return pe.scheduler.enqueue(task);
+        }
+        pe.scheduler.enqueue_with(self.priority, Pe::task(move |pe| self.apply(pe, || task.run())));
+    }
+
+    /// As [`queue`](Self::queue), on any PE of this process.
+    pub(crate) fn queue_on(self, pe: &Pe, to: PeId, task: Task) {
+        if to == pe.scheduler.id() {
+            self.queue(pe, task);
+        } else if self.priority.is_urgent() {
+            pe.submit(to, move |pe| self.queue(pe, task));
+        } else {
+            pe.run_on(to, move |pe| self.queue(pe, task));
+        }
+    }
+}
+
+impl Pe {
+    /// A task that goes on with the current message later, under the same options.
+    #[inline]
+    pub(crate) fn later(&self, work: impl FnOnce(&Self) + Send + 'static) -> Task {
+        let (options, task) = (self.options.get(), Self::task(work));
+        if options.is_plain() { task } else { Self::task(move |pe| options.queue(pe, task)) }
+    }
+}

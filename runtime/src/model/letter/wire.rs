@@ -1,0 +1,275 @@
+//! The encoding of letters as frames between processes.
+//!
+//! A frame is the letter's number in the [`Registry`](super::registry::Registry) and then its
+//! values. The few that every message has are raw bytes, and the others are in postcard's format.
+//! Options, if there are any, go in front under a number of their own.
+
+use bytemuck::Pod;
+use serde::{Deserialize, Serialize};
+
+use super::options::Options;
+use super::registry::LetterId;
+use super::{Letter, encoded_by_serde, opening};
+use crate::buffer::{ElementType, Source};
+use crate::matching::{Carried, Offer, Payload};
+use crate::model::pe::Pe;
+use crate::provider::{Frame, OfferId, PeId};
+use crate::scheduler::recycle;
+
+/// Longer payloads wait with their sender. Up to here, copying is cheaper than a rendezvous.
+const LONGEST_INLINE: usize = 8 << 10;
+
+/// From here on, a payload that ends a frame is not copied into it.
+const SHORTEST_TAIL: usize = 512;
+/// In place of an inline payload's length, says that a [`Described`] follows.
+const DESCRIBED: u32 = u32::MAX;
+
+/// Why bytes could not be decoded. The box keeps a `Result` word-aligned, and so cheap to move.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Unreadable(Box<postcard::Error>);
+
+impl From<postcard::Error> for Unreadable {
+    #[cold]
+    fn from(error: postcard::Error) -> Self {
+        Self(Box::new(error))
+    }
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Unreadable>;
+
+#[derive(Serialize, Deserialize)]
+enum Data<'a> {
+    Inline(#[serde(with = "serde_bytes")] &'a [u8]),
+    Offered { id: OfferId, bytes: usize },
+}
+
+/// A payload that is long, or whose sender wants a receipt.
+type Described<'a> = (Option<Receipt>, Data<'a>);
+
+/// Tells the sender of a watched payload that it has been received.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    sender: PeId,
+    /// In the sender's [`Pe::unreceipted`].
+    slot: usize,
+}
+
+impl Letter for Receipt {
+    fn open(self, pe: &Pe) {
+        pe.unreceipted.borrow_mut().remove(self.slot);
+    }
+
+    encoded_by_serde!();
+}
+
+/// A frame being written.
+pub(crate) struct Encoder<'a> {
+    pe: &'a Pe,
+    to: PeId,
+    bytes: Vec<u8>,
+    /// The last payload, if it is bulky. Only payloads can follow a payload.
+    tail: &'a [u8],
+}
+
+impl<'a> Encoder<'a> {
+    #[inline]
+    pub(super) fn new(pe: &'a Pe, to: PeId, options: Option<Options>, letter: LetterId) -> Self {
+        let mut frame = Self { pe, to, bytes: pe.spare_frame.take(), tail: &[] };
+        if let Some(options) = options {
+            frame.plain(&LetterId::OPTIONS);
+            frame.value(&options);
+        }
+        frame.plain(&letter);
+        frame
+    }
+
+    #[inline]
+    pub(super) fn send(mut self) {
+        self.pe.scheduler.with_link(|link| link.send(self.to, &mut self.bytes, self.tail));
+        recycle(&mut self.bytes);
+        self.pe.spare_frame.set(self.bytes);
+    }
+
+    #[inline]
+    pub(crate) fn value<T: Serialize>(&mut self, value: &T) {
+        append(&mut self.bytes, value);
+    }
+
+    #[inline]
+    pub(crate) fn plain(&mut self, value: &impl Pod) {
+        self.bytes.extend_from_slice(bytemuck::bytes_of(value));
+    }
+
+    #[inline]
+    pub(crate) fn payload(&mut self, payload: &'a Payload) {
+        self.bytes.extend_from_slice(std::mem::take(&mut self.tail));
+        match payload.source() {
+            Some(source) if source.is_watched() || source.byte_len() > LONGEST_INLINE => {
+                self.describe(source)
+            }
+            _ => {
+                self.plain(&(payload.byte_len() as u32));
+                match payload.bytes() {
+                    bulky if bulky.len() >= SHORTEST_TAIL => self.tail = bulky,
+                    bytes => self.bytes.extend_from_slice(bytes),
+                }
+            }
+        }
+    }
+
+    fn describe(&mut self, source: &Source) {
+        let (pe, to, bytes) = (self.pe, self.to, source.byte_len());
+        let receipt = source.is_watched().then(|| Receipt {
+            sender: pe.scheduler.id(),
+            slot: pe.unreceipted.borrow_mut().insert(source.clone()),
+        });
+        let data = if bytes <= LONGEST_INLINE {
+            Data::Inline(source.bytes())
+        } else if let Some(id) = pe.scheduler.with_link(|link| link.offer(to, source.clone())) {
+            Data::Offered { id, bytes }
+        } else {
+            // The job has failed.
+            return;
+        };
+        self.plain(&DESCRIBED);
+        self.value::<Described<'_>>(&(receipt, data));
+    }
+}
+
+/// Lets postcard append to a vector in place.
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl postcard::ser_flavors::Flavor for Appender<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match bytes {
+            // Most integers, for which a call to `memcpy` costs more than the rest.
+            &[byte] => self.0.push(byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
+#[inline]
+fn append<T: Serialize>(bytes: &mut Vec<u8>, value: &T) {
+    if let Err(error) = postcard::serialize_with_flavor(value, Appender(bytes)) {
+        panic!("cannot serialise {} for another process: {error}", std::any::type_name::<T>());
+    }
+}
+
+/// A value's encoding by itself.
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    append(&mut bytes, value);
+    bytes
+}
+
+/// The rest of a frame being read.
+pub struct Decoder<'a> {
+    pe: &'a Pe,
+    bytes: &'a [u8],
+    tail: &'a mut Vec<u8>,
+    options: Option<Options>,
+}
+
+impl<'a> Decoder<'a> {
+    pub(crate) fn new(pe: &'a Pe, frame: &'a mut Frame) -> Self {
+        Self { pe, bytes: &frame.head, tail: &mut frame.tail, options: None }
+    }
+
+    /// Reads up to the letter's values, and returns its number.
+    #[inline]
+    pub(crate) fn header(&mut self) -> Result<LetterId> {
+        match self.plain()? {
+            LetterId::OPTIONS => {
+                self.options = Some(self.value()?);
+                self.plain()
+            }
+            letter => Ok(letter),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn value<T: Deserialize<'a>>(&mut self) -> Result<T> {
+        let (value, rest) = postcard::take_from_bytes(self.bytes)?;
+        self.bytes = rest;
+        Ok(value)
+    }
+
+    #[inline]
+    fn take(&mut self, len: usize) -> Result<&'a [u8]> {
+        Ok(self.bytes.split_off(..len).ok_or(postcard::Error::DeserializeUnexpectedEnd)?)
+    }
+
+    #[inline]
+    pub(crate) fn plain<T: Pod>(&mut self) -> Result<T> {
+        self.take(size_of::<T>()).map(bytemuck::pod_read_unaligned)
+    }
+
+    #[inline(always)]
+    pub(crate) fn payload(&mut self, element: &'static ElementType) -> Result<Payload> {
+        let payload = match self.plain()? {
+            DESCRIBED => self.described(element)?,
+            len if self.bytes.is_empty() && len as usize == self.tail.len() => {
+                Payload::adopt(element, std::mem::take(self.tail))
+            }
+            len => Payload::copy_of(element, self.take(len as usize)?),
+        };
+        if !payload.byte_len().is_multiple_of(element.size) {
+            return Err(postcard::Error::DeserializeBadEncoding.into());
+        }
+        Ok(payload)
+    }
+
+    fn described(&mut self, element: &'static ElementType) -> Result<Payload> {
+        let (receipt, data): Described<'_> = self.value()?;
+        let receipt =
+            receipt.map(|receipt| Pe::task(move |pe| receipt.transmit(pe, receipt.sender, None)));
+        Ok(match data {
+            Data::Inline(bytes) => self
+                .pe
+                .matcher
+                .transfers
+                .with_receipt(Source::copy_of(element, bytes), receipt)
+                .into(),
+            Data::Offered { id, bytes } => {
+                Payload(Carried::Offered(Box::new(Offer { id, bytes, receipt })))
+            }
+        })
+    }
+
+    /// Decodes the rest as a letter, and opens it.
+    pub(crate) fn open<L: Letter>(mut self) -> Result<()> {
+        let letter = L::decode(&mut self)?;
+        // Left-overs mean that a type's `Deserialize` does not mirror its `Serialize`.
+        if !self.bytes.is_empty() || !self.tail.is_empty() {
+            return Err(postcard::Error::DeserializeBadEncoding.into());
+        }
+        let scheduler = &self.pe.scheduler;
+        if L::IS_WORK {
+            scheduler.count_received()
+        } else {
+            scheduler.count_as_errand()
+        }
+        if self.options.is_some() || (L::IS_WORK && scheduler.has_priorities()) {
+            self.options.unwrap_or_default().queue(self.pe, Pe::task(opening(letter)));
+        } else {
+            letter.open(self.pe);
+        }
+        Ok(())
+    }
+}

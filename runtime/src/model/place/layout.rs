@@ -1,0 +1,215 @@
+//! Which indices a collection has, and which PE is the home of each.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::index::{coordinate, width};
+use crate::provider::{PeId, Topology};
+use crate::scheduler::Code;
+
+/// The indices from the origin up to some extents, numbered in row-major order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Grid {
+    pub(crate) extents: Code,
+    rank: u8,
+    pub(crate) len: u64,
+}
+
+impl Grid {
+    /// `None` if it would have 2^64 points or more.
+    pub(crate) fn new(extents: Code, rank: u8) -> Option<Self> {
+        let mut axes = (0..rank).map(|axis| coordinate(extents, rank, axis));
+        Some(Self { extents, rank, len: axes.try_fold(1, u64::checked_mul)? })
+    }
+
+    pub(crate) fn empty(rank: u8) -> Self {
+        Self { extents: Code::default(), rank, len: 0 }
+    }
+
+    fn line(len: u32) -> Self {
+        Self { extents: u64::from(len).into(), rank: 1, len: len.into() }
+    }
+
+    #[inline]
+    pub(crate) fn position(&self, index: Code) -> Option<u64> {
+        if self.rank <= 1 || self.len == 0 {
+            return (index.low < self.len).then_some(index.low);
+        }
+        (0..self.rank).try_fold(0, |position, axis| {
+            let [at, extent] = [index, self.extents].map(|code| coordinate(code, self.rank, axis));
+            (at < extent).then(|| position * extent + at)
+        })
+    }
+
+    #[inline]
+    pub(crate) fn index(&self, mut position: u64) -> Code {
+        if self.rank == 1 {
+            return position.into();
+        }
+        let mut bits = 0;
+        for (axis, shift) in (0..self.rank).rev().zip((0..).step_by(width(self.rank) as usize)) {
+            let extent = coordinate(self.extents, self.rank, axis);
+            bits |= u128::from(position % extent) << shift;
+            position /= extent;
+        }
+        Code::from_bits(bits)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Map {
+    Block,
+    RoundRobin,
+    /// A group of the user's knows.
+    Custom,
+}
+
+/// Every `step`-th PE from `first`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Hosts {
+    first: u32,
+    step: u32,
+    count: u32,
+}
+
+impl From<Range<u32>> for Hosts {
+    fn from(pes: Range<u32>) -> Self {
+        Self { first: pes.start, step: 1, count: pes.end - pes.start }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Layout {
+    pub(crate) grid: Grid,
+    /// Indices outside the grid may be inserted.
+    pub(crate) is_growing: bool,
+    pub(crate) map: Map,
+    pub(crate) hosts: Hosts,
+}
+
+/// Every `step`-th position of a grid from `first`.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Share {
+    first: u64,
+    step: u64,
+    pub(crate) len: u64,
+}
+
+impl Share {
+    pub(crate) fn positions(self) -> impl Iterator<Item = u64> {
+        (0..self.len).map(move |slot| self.first + slot * self.step)
+    }
+
+    /// Which of [`positions`](Self::positions) this is.
+    #[inline]
+    pub(crate) fn slot(&self, position: u64) -> Option<usize> {
+        let offset = position.checked_sub(self.first)?;
+        let slot = match self.step {
+            0 | 1 => offset,
+            step => offset.is_multiple_of(step).then(|| offset / step)?,
+        };
+        (slot < self.len).then_some(slot as usize)
+    }
+}
+
+impl Layout {
+    pub(crate) fn of_group(topology: Topology) -> Self {
+        Self::one_each((0..topology.pes()).into())
+    }
+
+    pub(crate) fn of_node_group(topology: Topology) -> Self {
+        Self::one_each(Hosts { first: 0, step: topology.per_process, count: topology.processes })
+    }
+
+    fn one_each(hosts: Hosts) -> Self {
+        Self { grid: Grid::line(hosts.count), is_growing: false, map: Map::Block, hosts }
+    }
+
+    /// The home of `index`, or [`PeId::UNKNOWN`] under a custom map. `None` if it is out of range.
+    #[inline]
+    pub(crate) fn home(&self, index: Code) -> Option<PeId> {
+        let count = u64::from(self.hosts.count);
+        let host = match (self.grid.position(index), self.map) {
+            (None, _) if !self.is_growing => return None,
+            (_, Map::Custom) => return Some(PeId::UNKNOWN),
+            (Some(position), Map::Block) => self.block_of(position),
+            (Some(position), Map::RoundRobin) => position % count,
+            (None, _) if self.grid.rank == 1 => index.low % count,
+            (None, _) => index.scrambled() % count,
+        };
+        Some(PeId(self.hosts.first + host as u32 * self.hosts.step))
+    }
+
+    /// Blocks differ in size by one at most, and none is empty.
+    #[inline]
+    fn blocks(&self) -> u64 {
+        self.grid.len.min(self.hosts.count.into())
+    }
+
+    #[inline]
+    fn block_of(&self, position: u64) -> u64 {
+        let (blocks, len) = (self.blocks(), self.grid.len);
+        match position.checked_mul(blocks) {
+            Some(product) => product / len,
+            None => (u128::from(position) * u128::from(blocks) / u128::from(len)) as u64,
+        }
+    }
+
+    /// The positions whose home is `pe`. Empty under a custom map.
+    pub(crate) fn share(&self, pe: PeId) -> Share {
+        let Hosts { first, step, count } = self.hosts;
+        let host = pe.0.checked_sub(first).filter(|offset| offset.is_multiple_of(step));
+        let host = host.map(|offset| u64::from(offset / step)).filter(|&host| host < self.blocks());
+        match (host, self.map) {
+            (None, _) | (_, Map::Custom) => Share::default(),
+            (Some(host), Map::RoundRobin) => {
+                let step = count.into();
+                Share { first: host, step, len: (self.grid.len - host).div_ceil(step) }
+            }
+            (Some(host), Map::Block) => {
+                let [first, end] = [host, host + 1].map(|block| {
+                    let scaled = u128::from(block) * u128::from(self.grid.len);
+                    scaled.div_ceil(self.blocks().into()) as u64
+                });
+                Share { first, step: 1, len: end - first }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::super::index::IntoIndex;
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn shares_are_balanced_cover_the_grid_and_agree_with_homes(
+            (first, count) in (0..5_u32, 1..9_u32),
+            map in prop_oneof![Just(Map::Block), Just(Map::RoundRobin)],
+            extents in prop_oneof![[0..5_u64, 0..5, 0..5], [1..1_u64 << 21, 1..1 << 21, 1..1 << 21]],
+        ) {
+            let grid = Grid::new(extents.into_code().unwrap(), 3).unwrap();
+            let layout = Layout { grid, is_growing: false, map, hosts: (first..first + count).into() };
+            let mut total = 0;
+            for pe in (0..14).map(PeId) {
+                let share = layout.share(pe);
+                total += share.len;
+                prop_assert!(share.len <= grid.len.div_ceil(count.into()));
+                let last = share.len.checked_sub(1).map(|slot| (slot as usize, share.first + slot * share.step));
+                for (slot, position) in share.positions().enumerate().take(64).chain(last) {
+                    let index = grid.index(position);
+                    prop_assert_eq!(grid.position(index), Some(position));
+                    prop_assert_eq!((layout.home(index), share.slot(position)), (Some(pe), Some(slot)));
+                }
+            }
+            prop_assert_eq!(total, grid.len);
+            prop_assert_eq!(layout.home([0, extents[1], 0].into_code().unwrap()), None);
+        }
+    }
+}

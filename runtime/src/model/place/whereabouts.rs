@@ -1,0 +1,186 @@
+//! What a home knows of its chares that are not with it, and the messages that wait for them.
+
+use std::cell::RefCell;
+use std::collections::hash_map::Entry;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+
+use super::address::Key;
+use crate::buffer::Task;
+use crate::model::letter::{Letter, encoded_by_serde};
+use crate::model::pe::Pe;
+use crate::provider::PeId;
+use crate::scheduler::{MethodInfo, Site};
+
+/// A home remembers at least this many of its destroyed elements, and at most twice as many.
+const REMEMBERED: usize = 1 << 16;
+
+#[derive(Clone, Copy)]
+enum Place {
+    /// A singleton that has yet to be constructed, wherever that will be.
+    Unsettled,
+    /// An element that has been sent there to be constructed.
+    Bound(PeId),
+    Away(PeId),
+}
+
+/// What to do with a message whose chare is not on this PE.
+pub(crate) enum Route {
+    /// Try again after [`Whereabouts::await_creations`].
+    TooEarly,
+    Forward(PeId),
+    /// This is the home, and the chare will be constructed.
+    Expected,
+    /// This is the home, and there is no such chare.
+    Vacant,
+}
+
+#[derive(Default)]
+pub(crate) struct Whereabouts {
+    places: RefCell<FxHashMap<Key, Place>>,
+    held: RefCell<FxHashMap<Key, Vec<(&'static MethodInfo, Task)>>>,
+    /// The newer and the older of the elements that were destroyed and not inserted again.
+    destroyed: RefCell<[FxHashSet<Key>; 2]>,
+}
+
+fn home(pe: &Pe, key: Key) -> Result<PeId, String> {
+    if key.collection.is_singletons() {
+        return Ok(key.collection.creator);
+    }
+    pe.directory.collection(key.collection).home(pe, key.index)
+}
+
+fn is_created(pe: &Pe, key: Key) -> bool {
+    key.collection.is_singletons() || pe.directory.collection(key.collection).is_created()
+}
+
+impl Whereabouts {
+    /// Fails if the chare's map does.
+    pub(crate) fn route(&self, pe: &Pe, key: Key) -> Result<Route, String> {
+        if pe.directory.creations.count() < pe.program.first_creations() || !is_created(pe, key) {
+            return Ok(Route::TooEarly);
+        }
+        Ok(match (home(pe, key)?, self.places.borrow().get(&key)) {
+            (home, _) if home != pe.scheduler.id() => Route::Forward(home),
+            (_, Some(&Place::Away(host))) => Route::Forward(host),
+            (_, Some(_)) => Route::Expected,
+            (_, None) => Route::Vacant,
+        })
+    }
+
+    /// Queues `retry` when it may no longer be [too early](Route::TooEarly).
+    pub(crate) fn await_creations(&self, pe: &Pe, key: Key, retry: Task) {
+        if is_created(pe, key) {
+            pe.directory.creations.hold(pe.program.first_creations(), retry);
+        } else {
+            pe.directory.collection(key.collection).hold(retry);
+        }
+    }
+
+    /// Keeps a message for `method` at its chare's home, until there is news of the chare.
+    pub(crate) fn hold(&self, key: Key, method: &'static MethodInfo, retry: Task) {
+        self.held.borrow_mut().entry(key).or_default().push((method, retry));
+    }
+
+    /// Notes, at its home, that a chare will be constructed: on `host`, if that is known.
+    pub(crate) fn expect(&self, key: Key, host: Option<PeId>) {
+        self.places.borrow_mut().insert(key, host.map_or(Place::Unsettled, Place::Bound));
+        if !key.collection.is_singletons() {
+            self.destroyed.borrow_mut().iter_mut().for_each(|keys| _ = keys.remove(&key));
+        }
+    }
+
+    /// Where an element of this home is or will be, unless it is here or nowhere.
+    pub(crate) fn host(&self, key: Key) -> Option<PeId> {
+        match *self.places.borrow().get(&key)? {
+            Place::Bound(host) | Place::Away(host) => Some(host),
+            Place::Unsettled => None,
+        }
+    }
+
+    /// Tells a chare's home that it has been constructed here, or destroyed.
+    pub(crate) fn announce(&self, pe: &Pe, site: Site, key: Key, event: Event) {
+        let news = News { key, host: pe.scheduler.id(), event };
+        match home(pe, key) {
+            Ok(home) if home == news.host => self.note(pe, news),
+            Ok(home) => news.send(pe, home),
+            Err(cause) => pe.scheduler.fail_at(site, cause),
+        }
+    }
+
+    fn note(&self, pe: &Pe, News { key, host, event }: News) {
+        // News can be overtaken by later news, and then finds no entry or another's.
+        if let Entry::Occupied(mut place) = self.places.borrow_mut().entry(key) {
+            match (*place.get(), event) {
+                (Place::Bound(other) | Place::Away(other), _) if other != host => {}
+                (_, Event::Constructed) if host != pe.scheduler.id() => {
+                    place.insert(Place::Away(host));
+                }
+                _ => _ = place.remove(),
+            }
+        }
+        if let (Event::Destroyed, false) = (event, key.collection.is_singletons()) {
+            let [newer, older] = &mut *self.destroyed.borrow_mut();
+            if newer.len() == REMEMBERED {
+                *older = std::mem::take(newer);
+            }
+            newer.insert(key);
+        }
+        let mut held = self.held.borrow_mut();
+        if !held.is_empty() {
+            let released = held.remove(&key).into_iter().flatten();
+            released.for_each(|(_, retry)| pe.scheduler.enqueue(retry));
+        }
+    }
+
+    pub(crate) fn any_held(&self) -> bool {
+        !self.held.borrow().is_empty()
+    }
+
+    pub(crate) fn was_destroyed(&self, key: Key) -> bool {
+        self.destroyed.borrow().iter().any(|keys| keys.contains(&key))
+    }
+
+    /// Such a message is no mistake until quiescence, as it may have overtaken a new insertion.
+    pub(crate) fn any_held_for_destroyed(&self) -> bool {
+        self.destroyed.borrow().iter().any(|keys| !keys.is_empty())
+            && self.held.borrow().keys().any(|&key| self.was_destroyed(key))
+    }
+
+    pub(crate) fn visit_held(&self, mut visit: impl FnMut(Key, Site)) {
+        for (&key, held) in &*self.held.borrow() {
+            held.iter().for_each(|&(method, _)| visit(key, Site { method, index: key.index }));
+        }
+    }
+
+    pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
+        self.held.take()
+    }
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Event {
+    Constructed,
+    Destroyed,
+}
+
+/// Tells a home what has become of one of its chares.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct News {
+    key: Key,
+    host: PeId,
+    event: Event,
+}
+
+impl Letter for News {
+    fn open(self, pe: &Pe) {
+        if is_created(pe, self.key) {
+            pe.whereabouts.note(pe, self);
+        } else {
+            pe.directory.collection(self.key.collection).hold(Pe::task(move |pe| self.open(pe)));
+        }
+    }
+
+    encoded_by_serde!();
+}

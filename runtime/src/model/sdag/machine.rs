@@ -1,0 +1,335 @@
+//! The state of a chare's SDAG: plain data, which can be serialised between any two messages.
+//!
+//! A *strand* is one place in the script with its variables. Each instance of an entry is one, and
+//! so is each branch of an `overlap` and each turn of a `forall`, which see their parent's too.
+
+use serde::{Deserialize, Serialize};
+use slab::Slab;
+use smallvec::SmallVec;
+
+use super::lists::Link;
+use super::mailboxes::{Demand, Key, Mailboxes, Supply};
+use super::script::{Arm, Script, Step, Value};
+use crate::model::chare::Result;
+use crate::model::letter::options::Refnum;
+use crate::scheduler::MethodInfo;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct StrandId(usize);
+
+/// Where a strand is in the script.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Position {
+    entry: u32,
+    step: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Strand<S> {
+    /// None for one that stands for an async entry's `when`, and only receives its message.
+    position: Option<Position>,
+    parent: Option<StrandId>,
+    /// How many scopes its ancestors have.
+    outer_scopes: usize,
+    scopes: Vec<S>,
+    live_children: usize,
+    /// One for each arm of the `case` that it waits in.
+    waits: SmallVec<[Link; 1]>,
+    /// What a listener's message was, in case it has to be put back.
+    heard: Option<Key>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Waiter {
+    strand: StrandId,
+    arm: usize,
+}
+
+/// The variables that a fragment can see.
+pub struct Scopes<'a, S> {
+    strands: &'a mut Slab<Strand<S>>,
+    strand: StrandId,
+}
+
+impl<S> Scopes<'_, S> {
+    /// The scope that has `depth` others around it.
+    #[inline]
+    pub fn at(&mut self, depth: usize) -> &mut S {
+        let mut id = self.strand;
+        while self.strands[id.0].outer_scopes > depth {
+            id = self.strands[id.0].parent.expect("outer scopes are a parent's");
+        }
+        let strand = &mut self.strands[id.0];
+        &mut strand.scopes[depth - strand.outer_scopes]
+    }
+
+    /// Enters a scope.
+    #[inline]
+    pub fn push(&mut self, scope: S) {
+        self.strands[self.strand.0].scopes.push(scope);
+    }
+}
+
+/// Has the user's code.
+pub(super) trait Host<S> {
+    fn evaluate(&mut self, entry: u32, fragment: u32, scopes: &mut Scopes<'_, S>) -> Result<Value>;
+    fn forall_scope(index: i64) -> S;
+    /// Whether the last fragment has ended the chare or the job.
+    fn must_stop(&self) -> bool;
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Machine<S> {
+    strands: Slab<Strand<S>>,
+    mail: Mailboxes<S, Waiter>,
+    /// The last runs first.
+    ready: Vec<StrandId>,
+    /// Async entries' strands that have had their message.
+    served: Vec<StrandId>,
+}
+
+impl<S> Default for Machine<S> {
+    fn default() -> Self {
+        Self {
+            strands: Slab::new(),
+            mail: Mailboxes::default(),
+            ready: Vec::new(),
+            served: Vec::new(),
+        }
+    }
+}
+
+fn arms(script: &Script, position: Position) -> &'static [Arm] {
+    let Step::Case(arms) = script.steps[position.step as usize] else {
+        unreachable!("a strand waits at a `case`")
+    };
+    arms
+}
+
+impl<S> Machine<S> {
+    #[inline]
+    pub(super) fn unclaimed(&self) -> usize {
+        self.mail.len()
+    }
+
+    pub(super) fn unclaimed_keys(&self) -> impl Iterator<Item = Key> {
+        self.mail.keys()
+    }
+
+    fn add_strand(
+        &mut self,
+        position: Option<Position>,
+        parent: Option<StrandId>,
+        scopes: Vec<S>,
+    ) -> StrandId {
+        let outer_scopes = parent.map_or(0, |parent| {
+            let parent = &mut self.strands[parent.0];
+            parent.live_children += 1;
+            parent.outer_scopes + parent.scopes.len()
+        });
+        let waits = SmallVec::new();
+        StrandId(self.strands.insert(Strand {
+            position,
+            parent,
+            outer_scopes,
+            scopes,
+            live_children: 0,
+            waits,
+            heard: None,
+        }))
+    }
+
+    pub(super) fn start(&mut self, script: &Script, entry: u32, parameters: S) {
+        let position = Position { entry, step: script.entries[entry as usize].1 };
+        let strand = self.add_strand(Some(position), None, vec![parameters]);
+        self.ready.push(strand);
+    }
+
+    #[inline]
+    pub(super) fn deliver(&mut self, script: &Script, key: Key, message: S) {
+        let Some((waiter, messages)) = self.mail.put(key, message) else { return };
+        let strand = &mut self.strands[waiter.strand.0];
+        strand.waits.drain(..).for_each(|link| self.mail.cancel(link));
+        strand.scopes.extend(messages);
+        match &mut strand.position {
+            Some(position) => {
+                position.step = arms(script, *position)[waiter.arm].body;
+                self.ready.push(waiter.strand);
+            }
+            None => {
+                strand.heard = Some(key);
+                self.served.push(waiter.strand);
+            }
+        }
+    }
+
+    /// Runs until every strand waits.
+    #[inline]
+    pub(super) fn run(&mut self, script: &Script, host: &mut impl Host<S>) -> Result<()> {
+        while let Some(strand) = self.ready.pop() {
+            self.run_strand(script, host, strand)?;
+        }
+        Ok(())
+    }
+
+    fn run_strand<H: Host<S>>(
+        &mut self,
+        script: &Script,
+        host: &mut H,
+        id: StrandId,
+    ) -> Result<()> {
+        let Position { entry, mut step } = self.strands[id.0].position.expect("it is the script's");
+        while !host.must_stop() {
+            let mut evaluate = |fragment| {
+                host.evaluate(
+                    entry,
+                    fragment,
+                    &mut Scopes { strands: &mut self.strands, strand: id },
+                )
+            };
+            step = match script.steps[step as usize] {
+                Step::Run(block) => evaluate(block).map(|_| step + 1)?,
+                Step::Unless(condition, _) if evaluate(condition)? == Value::Truth(true) => {
+                    step + 1
+                }
+                Step::Unless(_, label) | Step::Jump(label) => label,
+                Step::Leave(count) => {
+                    let scopes = &mut self.strands[id.0].scopes;
+                    scopes.truncate(scopes.len() - count as usize);
+                    step + 1
+                }
+                Step::Case(arms) => {
+                    let mut demands = SmallVec::<[Demand; 1]>::new();
+                    for arm in arms {
+                        let mut demand = Demand::new();
+                        for wanted in arm.wanted {
+                            let refnum = wanted.refnum.map(&mut evaluate).transpose()?;
+                            let refnum = refnum.map(|value| Refnum::new(value.into_number()));
+                            demand.push(Key { trigger: wanted.trigger, refnum });
+                        }
+                        demands.push(demand);
+                    }
+                    let Some(arm) = self.take_or_wait(id, demands) else { break };
+                    arms[arm].body
+                }
+                Step::Overlap { branches, join } => {
+                    let branches = branches.iter().map(|&step| (step, Vec::new()));
+                    self.fork(id, entry, branches);
+                    step = join;
+                    break;
+                }
+                Step::Forall { low, high, stride, join } => {
+                    let mut bound = |fragment| -> Result<i64> {
+                        Ok(evaluate(fragment)?
+                            .into_number()
+                            .try_into()
+                            .map_err(|_| "a `forall` counts in `i64`")?)
+                    };
+                    let indices = indices(bound(low)?, bound(high)?, bound(stride)?)?;
+                    self.fork(
+                        id,
+                        entry,
+                        indices.map(|index| (step + 1, vec![H::forall_scope(index)])),
+                    );
+                    step = join;
+                    break;
+                }
+                Step::End => {
+                    self.end(id);
+                    return Ok(());
+                }
+            };
+        }
+        self.strands[id.0].position = Some(Position { entry, step });
+        Ok(())
+    }
+
+    /// The first arm whose messages are all there, which are then the strand's.
+    #[inline]
+    fn take_or_wait(&mut self, id: StrandId, demands: SmallVec<[Demand; 1]>) -> Option<usize> {
+        let strand = &mut self.strands[id.0];
+        let met: Option<(usize, Supply<S>)> =
+            (0..).zip(&demands).find_map(|(arm, demand)| Some((arm, self.mail.take(demand)?)));
+        let Some((arm, messages)) = met else {
+            let wait = |(arm, demand)| self.mail.wait(demand, Waiter { strand: id, arm });
+            strand.waits.extend((0..).zip(demands).map(wait));
+            return None;
+        };
+        strand.scopes.extend(messages);
+        Some(arm)
+    }
+
+    /// Starts the branches, in order, and has `parent` go on after all of them.
+    fn fork(
+        &mut self,
+        parent: StrandId,
+        entry: u32,
+        branches: impl Iterator<Item = (u32, Vec<S>)>,
+    ) {
+        let others = self.ready.len();
+        for (step, scopes) in branches {
+            let child = self.add_strand(Some(Position { entry, step }), Some(parent), scopes);
+            self.ready.push(child);
+        }
+        self.ready[others..].reverse();
+        self.ready.extend((self.ready.len() == others).then_some(parent));
+    }
+
+    fn end(&mut self, id: StrandId) {
+        if let Some(parent) = self.strands.remove(id.0).parent {
+            self.strands[parent.0].live_children -= 1;
+            self.ready.extend((self.strands[parent.0].live_children == 0).then_some(parent));
+        }
+    }
+
+    /// Makes a strand that receives one message for an async entry.
+    pub(super) fn listen(&mut self, key: Key) -> StrandId {
+        let id = self.add_strand(None, None, Vec::new());
+        self.strands[id.0].heard = self.take_or_wait(id, [[key].into()].into()).map(|_| key);
+        id
+    }
+
+    pub(super) fn has_message(&self, listener: StrandId) -> bool {
+        self.strands[listener.0].heard.is_some()
+    }
+
+    /// Ends a listener, and returns its message if it had one. A retired machine has none left.
+    pub(super) fn hang_up(&mut self, listener: StrandId) -> Option<(Key, S)> {
+        let mut strand = self.strands.try_remove(listener.0)?;
+        strand.waits.into_iter().for_each(|link| self.mail.cancel(link));
+        strand.heard.zip(strand.scopes.pop())
+    }
+
+    #[inline]
+    pub(super) fn take_served(&mut self) -> impl Iterator<Item = StrandId> {
+        self.served.drain(..)
+    }
+
+    /// Visits each message that a strand lacks, with its entry and the line of its `when`.
+    pub(super) fn visit_whens(
+        &self,
+        script: &Script,
+        mut visit: impl FnMut(StrandId, Option<(&'static MethodInfo, &'static str)>, Key),
+    ) {
+        for (id, strand) in &self.strands {
+            for (arm, &link) in strand.waits.iter().enumerate() {
+                let place = strand.position.map(|at| {
+                    (script.entries[at.entry as usize].0, arms(script, at)[arm].declared)
+                });
+                self.mail.lacked_by(link).for_each(|key| visit(StrandId(id), place, key));
+            }
+        }
+    }
+}
+
+/// From `low` to `high` inclusive, downwards for a negative stride.
+fn indices(low: i64, high: i64, stride: i64) -> Result<impl Iterator<Item = i64>> {
+    if stride == 0 {
+        return Err("the stride of a `forall` is 0".into());
+    }
+    let all = std::iter::successors(Some(low), move |index| index.checked_add(stride));
+    Ok(all.take_while(move |&index| if stride > 0 { index <= high } else { index >= high }))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,156 @@
+//! Taking censuses: one after another while a callback waits, and otherwise now and then, to find
+//! a stall. A PE answers only when it is idle, so a busy job hardly notices.
+
+use std::cell::{Cell, RefCell};
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use super::survey::{self, Occasion};
+use crate::model::call::callback::Callback;
+use crate::model::chare::{Chare, Cx};
+use crate::model::collective::wave::{self, Question, WaveId};
+use crate::model::letter::options::Options;
+use crate::model::letter::{Letter, encoded_by_serde};
+use crate::model::pe::Pe;
+use crate::model::waiting::reply::Reply;
+use crate::provider::PeId;
+use crate::scheduler::{Census, Judge, Unmatched, Verdict};
+
+/// The pause between censuses that nobody has asked for doubles from the first to the second.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// Between censuses that a callback waits for, while only a message in transit is in the way.
+const TRANSIT_PAUSE: Duration = Duration::from_millis(1);
+
+/// PE 0's state.
+pub(crate) struct Watch {
+    judge: RefCell<Judge>,
+    timeout: Duration,
+    callbacks: RefCell<Vec<Callback<()>>>,
+    is_counting: Cell<bool>,
+    pause: Cell<Duration>,
+    /// A report on a signal is being gathered.
+    pub(super) is_surveying: Cell<bool>,
+}
+
+impl Watch {
+    pub(crate) fn new(timeout: Duration) -> Self {
+        Self {
+            judge: RefCell::new(Judge::new(timeout)),
+            timeout,
+            callbacks: RefCell::default(),
+            is_counting: Cell::new(false),
+            pause: Cell::new(SHORTEST_PAUSE),
+            is_surveying: Cell::new(false),
+        }
+    }
+}
+
+impl<C: Chare> Cx<C> {
+    /// Sends `callback` once no entry is running anywhere, and no message or matched transfer is on
+    /// its way. Posts, messages that wait for one, `when`s and timers do not delay it.
+    #[doc(alias = "CkStartQD")]
+    pub fn on_quiescence(&self, callback: Callback<()>) {
+        Pe::with(|pe| Subscription(callback).send(pe, PeId::ROOT));
+    }
+
+    /// As [`on_quiescence`](Self::on_quiescence), for a `[threaded]` entry to await.
+    #[doc(alias = "CkWaitQD")]
+    pub fn quiescence(&self) -> Reply<()> {
+        let (callback, reply) = Callback::future();
+        self.on_quiescence(callback);
+        reply
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Subscription(Callback<()>);
+
+impl Letter for Subscription {
+    fn open(self, pe: &Pe) {
+        pe.watch.callbacks.borrow_mut().push(self.0);
+        pe.scheduler.when_idle(Pe::task(count));
+    }
+
+    encoded_by_serde!();
+}
+
+/// Has PE 0 take a census after a while.
+pub(crate) fn patrol(pe: &Pe) {
+    let pause = pe.watch.pause.replace(LONGEST_PAUSE.min(2 * pe.watch.pause.get()));
+    pe.scheduler.patrol_at(Instant::now() + pause, Pe::task(count));
+}
+
+fn count(pe: &Pe) {
+    if !pe.watch.is_counting.replace(true) {
+        wave::start(pe, Count);
+    }
+}
+
+fn unmatched(pe: &Pe) -> Unmatched {
+    if pe.whereabouts.any_held_for_destroyed() {
+        Unmatched::Undeliverable
+    } else if pe.matcher.transfers.any_waiting()
+        || pe.unclaimed.get() > 0
+        || pe.whereabouts.any_held()
+    {
+        Unmatched::Waiting
+    } else {
+        Unmatched::None
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Count;
+
+impl Question for Count {
+    type Answer = Census;
+    const IS_WORK: bool = false;
+
+    fn ask(self, pe: &Pe, wave: WaveId) {
+        pe.scheduler.when_idle(Pe::task(move |pe| {
+            let census = || pe.scheduler.census(pe.external.has_clones(), unmatched(pe));
+            match (!pe.matcher.transfers.is_fetching()).then(census).flatten() {
+                Some(census) => wave::answer::<Self>(pe, wave, census),
+                None => self.ask(pe, wave),
+            }
+        }));
+    }
+
+    fn merge(all: &mut Census, more: Census) {
+        all.merge(more);
+    }
+
+    fn conclude(self, pe: &Pe, census: Census) {
+        let watch = &pe.watch;
+        watch.is_counting.set(false);
+        let is_awaited = !watch.callbacks.borrow().is_empty();
+        let verdict = watch.judge.borrow_mut().hear(census, Instant::now());
+        match verdict {
+            Verdict::Active if is_awaited => pe.scheduler.when_idle(Pe::task(count)),
+            Verdict::InTransit if is_awaited => {
+                pe.scheduler.patrol_at(Instant::now() + TRANSIT_PAUSE, Pe::task(count));
+            }
+            Verdict::Quiescent if census.unmatched == Unmatched::Undeliverable => {
+                survey::request(pe, Occasion::Undeliverable);
+            }
+            // A timer or a thread may have started something, and subscribed, during the census.
+            Verdict::Quiescent if is_awaited && pe.scheduler.has_rested() => {
+                let options = Options {
+                    is_suspect: census.unmatched != Unmatched::None,
+                    ..Options::default()
+                };
+                watch.callbacks.take().iter().for_each(|callback| callback.send_with(options, ()));
+                patrol(pe);
+            }
+            Verdict::Quiescent if is_awaited => pe.scheduler.when_idle(Pe::task(count)),
+            Verdict::Quiescent if !census.can_wake => survey::request(pe, Occasion::Stall),
+            Verdict::Lost => {
+                let (Census { sent, received, .. }, timeout) = (census, watch.timeout);
+                survey::request(pe, Occasion::Loss { sent, received, timeout });
+            }
+            Verdict::Active | Verdict::InTransit | Verdict::Quiescent => patrol(pe),
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! The list of what waits in a job: alike waits on one line, with a few examples and a near miss.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::wait::Wait;
+use crate::matching::{Scope, Tag};
+use crate::model::letter::options::Refnum;
+use crate::model::place::address::CollectionId;
+use crate::provider::{PeId, Topology};
+use crate::scheduler::{Code, Site};
+
+const EXAMPLES: usize = 3;
+
+/// The kinds of line, in the order that they are shown.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum Kind {
+    Homeless,
+    Match,
+    Unclaimed,
+    Post,
+    When,
+    Other,
+    Contribution(CollectionId, u64),
+}
+
+/// What two waits must agree on to meet.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+enum Label {
+    None,
+    Tag { bits: u64, scope: Scope, text: String },
+    Trigger { name: String, refnum: Option<Refnum> },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Example {
+    index: Code,
+    chare: String,
+    /// Unknown for a contributor that is seen only by its contribution.
+    pe: Option<PeId>,
+    process: u32,
+    label: Label,
+    /// The nearest miss, after how far it is from meeting.
+    hint: Option<(u8, String)>,
+}
+
+impl fmt::Display for Example {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.chare)?;
+        self.pe.map_or(Ok(()), |pe| write!(f, " on {pe}"))?;
+        match &self.label {
+            Label::Tag { text, .. } => write!(f, " with {text}"),
+            Label::Trigger { refnum: Some(Refnum(number)), .. } => {
+                write!(f, " with reference number {number}")
+            }
+            Label::Trigger { refnum: None, .. } | Label::None => Ok(()),
+        }
+    }
+}
+
+impl Example {
+    /// Notes `other`, a post or a `when`, if this message nearly meets it.
+    fn compare(&mut self, other: &Self) {
+        let is_own = (&self.chare, self.pe) == (&other.chare, other.pe);
+        let miss = match (&self.label, &other.label) {
+            (Label::Tag { bits, .. }, Label::Tag { bits: theirs, .. }) if bits == theirs => {
+                let (distance, advice) = match (self.pe == other.pe, self.process == other.process)
+                {
+                    (true, _) if is_own => (0, "give both the same scope, such as `Tag::pe`"),
+                    (true, _) => (2, "chares of one PE share a tag made by `Tag::pe`"),
+                    (_, true) => {
+                        (3, "a post on another PE needs `Tag::node`, and on this one `Tag::pe`")
+                    }
+                    _ => (
+                        4,
+                        "no tag reaches another process, and on this PE it would need `Tag::pe`",
+                    ),
+                };
+                (
+                    distance,
+                    format!("the same number is posted in another scope, by {other}; {advice}"),
+                )
+            }
+            (Label::Tag { .. }, Label::Tag { text, .. }) if is_own => {
+                (1, format!("{} has posted {text} instead", other.chare))
+            }
+            (
+                Label::Trigger { name, .. },
+                Label::Trigger { name: theirs, refnum: Some(Refnum(number)) },
+            ) if is_own && name == theirs => (
+                1,
+                format!(
+                    "{} waits for `{name}` with reference number {number} instead",
+                    other.chare
+                ),
+            ),
+            _ => return,
+        };
+        if self.hint.as_ref().is_none_or(|nearest| miss < *nearest) {
+            self.hint = Some(miss);
+        }
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Line {
+    count: u64,
+    /// Those of the lowest indices.
+    examples: Vec<Example>,
+}
+
+impl Line {
+    fn merge(&mut self, count: u64, examples: impl IntoIterator<Item = Example>) {
+        self.count += count;
+        self.examples.extend(examples);
+        self.examples.sort_by_key(|example| (example.index, example.pe));
+        self.examples.truncate(EXAMPLES);
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Report {
+    lines: BTreeMap<(Kind, String), Line>,
+    /// For each collection, how many of its reductions have begun, and who began the last.
+    begun: BTreeMap<CollectionId, (u64, Option<String>)>,
+}
+
+fn headline(Site { method, .. }: Site, wait: Wait) -> (Kind, String) {
+    let (kind, predicate) = match wait {
+        Wait::Match { buffer, .. } => (Kind::Match, format!("`{buffer}` waits for a post")),
+        Wait::Unclaimed { .. } => (Kind::Unclaimed, "a message waits for a `when`".into()),
+        Wait::Homeless { was_destroyed: true } => {
+            (Kind::Homeless, "a message came for an element that was destroyed".into())
+        }
+        Wait::Homeless { was_destroyed: false } => (
+            Kind::Homeless,
+            "a message came for an element that was destroyed or never inserted".into(),
+        ),
+        Wait::Post { .. } => (Kind::Post, "a posted buffer waits for a message".into()),
+        Wait::When { trigger, declared, .. } => {
+            let line = declared.map(|line| format!(" ({line})")).unwrap_or_default();
+            (Kind::When, format!("`when {}`{line} waits for a message", trigger.name))
+        }
+        Wait::Reply { source: Some(source) } => {
+            (Kind::Other, format!("waits for a reply from {source}"))
+        }
+        Wait::Reply { source: None } => {
+            (Kind::Other, "waits for a reply to a future's callback".into())
+        }
+        Wait::Future => (Kind::Other, "awaits a future from outside the runtime".into()),
+        Wait::Insertions => (Kind::Other, "a reduction waits for `done_inserting`".into()),
+        Wait::SectionReduction => {
+            (Kind::Other, "a reduction over its section waits for members other than these".into())
+        }
+        Wait::Contribution { collection, number } => {
+            let text =
+                format!("chare {}: reduction {number} waits for its contribution", method.chare);
+            return (Kind::Contribution(collection, number), text);
+        }
+    };
+    (kind, format!("{method}: {predicate}"))
+}
+
+fn example(site: Site, wait: Wait, pe: PeId, topology: Topology) -> Example {
+    let of_tag =
+        |tag: Tag| Label::Tag { bits: tag.bits(), scope: tag.scope(), text: tag.to_string() };
+    let label = match wait {
+        Wait::Match { tag, .. } | Wait::Post { tag } => of_tag(tag),
+        Wait::Unclaimed { refnum } => Label::Trigger { name: site.method.name.into(), refnum },
+        Wait::When { trigger, refnum, .. } => Label::Trigger { name: trigger.name.into(), refnum },
+        _ => Label::None,
+    };
+    Example {
+        index: site.index,
+        chare: site.chare(),
+        pe: (!matches!(wait, Wait::SectionReduction)).then_some(pe),
+        process: topology.process_of(pe).0,
+        label,
+        hint: None,
+    }
+}
+
+impl Report {
+    pub(super) fn of(waits: &[(Site, Wait)], pe: PeId, topology: Topology) -> Self {
+        let mut report = Self::default();
+        for &(site, wait) in waits {
+            let line = report.lines.entry(headline(site, wait)).or_default();
+            let is_shown =
+                line.examples.get(EXAMPLES - 1).is_none_or(|last| site.index < last.index);
+            line.merge(1, is_shown.then(|| example(site, wait, pe, topology)));
+        }
+        if report.has_unmatched() {
+            let offers = waits
+                .iter()
+                .filter(|(_, wait)| matches!(wait, Wait::Post { .. } | Wait::When { .. }));
+            offers.for_each(|&(site, wait)| report.compare(&example(site, wait, pe, topology)));
+        }
+        report
+    }
+
+    pub(super) fn note_begun(&mut self, collection: CollectionId, count: u64, by: Option<String>) {
+        let known = self.begun.entry(collection).or_default();
+        *known = std::mem::take(known).max((count, by));
+    }
+
+    fn compare(&mut self, offer: &Example) {
+        let messages = self.lines.iter_mut().filter(|((kind, _), _)| *kind <= Kind::Unclaimed);
+        messages
+            .flat_map(|(_, line)| &mut line.examples)
+            .for_each(|example| example.compare(offer));
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        for (headline, line) in other.lines {
+            self.lines.entry(headline).or_default().merge(line.count, line.examples);
+        }
+        other
+            .begun
+            .into_iter()
+            .for_each(|(collection, (count, by))| self.note_begun(collection, count, by));
+    }
+
+    /// Completes the report of all PEs.
+    pub(super) fn finish(mut self) -> Self {
+        self.lines.retain(|(kind, _), _| match kind {
+            Kind::Contribution(id, number) => {
+                self.begun.get(id).is_some_and(|(count, _)| number < count)
+            }
+            _ => true,
+        });
+        let offers =
+            self.lines.iter().filter(|((kind, _), _)| matches!(kind, Kind::Post | Kind::When));
+        let offers: Vec<_> = offers.flat_map(|(_, line)| line.examples.clone()).collect();
+        offers.iter().for_each(|offer| self.compare(offer));
+        self
+    }
+
+    /// Whether a message waits.
+    pub(super) fn has_unmatched(&self) -> bool {
+        self.lines.keys().next().is_some_and(|(kind, _)| *kind <= Kind::Unclaimed)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+}
+
+/// Each line begins with a line break.
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for ((kind, headline), Line { count, examples }) in &self.lines {
+            let shown: Vec<_> = examples.iter().map(Example::to_string).collect();
+            let more = if *count > shown.len() as u64 { ", ..." } else { "" };
+            write!(f, "\n  {count} x {headline}: {}{more}", shown.join(", "))?;
+            if let Some((_, hint)) =
+                examples.iter().filter_map(|example| example.hint.as_ref()).min()
+            {
+                write!(f, "\n      near miss: {hint}")?;
+            }
+            if let Kind::Contribution(id, _) = kind
+                && let Some((_, Some(by))) = self.begun.get(id)
+            {
+                write!(f, "\n      one that has contributed: {by}")?;
+            }
+        }
+        Ok(())
+    }
+}

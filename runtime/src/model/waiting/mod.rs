@@ -1,0 +1,5 @@
+//! Waiting outside SDAG: async entries, replies, timers and idleness.
+
+pub(crate) mod reply;
+pub(crate) mod task;
+pub(crate) mod time;

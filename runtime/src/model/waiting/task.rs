@@ -1,0 +1,187 @@
+//! `[threaded]` entries: futures that a PE polls between its other entries.
+
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::ops::Deref;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
+
+use rustc_hash::FxHashMap;
+
+use crate::model::chare::lodging::{Access, Taken};
+use crate::model::chare::{Chare, Cx, Result};
+use crate::model::letter::options::Options;
+use crate::model::pe::Pe;
+use crate::provider::threads::Mailbox;
+use crate::scheduler::{MethodInfo, Site};
+
+/// The context of a `[threaded]` entry. It derefs to a [`Cx`].
+///
+/// Other entries of the chare run while this one awaits, so it has no `self`.
+pub struct AsyncCx<C> {
+    cx: Rc<Cx<C>>,
+    /// Present while the entry is being polled.
+    chare: RefCell<Option<Taken<C>>>,
+}
+
+impl<C: Chare> AsyncCx<C> {
+    /// Lends `work` the chare. Nothing else touches it between two awaits.
+    ///
+    /// # Panics
+    ///
+    /// Within another call of this.
+    #[track_caller]
+    pub fn with<R>(&self, work: impl FnOnce(&mut C) -> R) -> R {
+        let Ok(mut chare) = self.chare.try_borrow_mut() else {
+            panic!("`cx.with` cannot be re-entered")
+        };
+        work(chare.as_mut().expect("a cancelled entry no longer has its chare").this().exclusive())
+    }
+}
+
+impl<C> Deref for AsyncCx<C> {
+    type Target = Cx<C>;
+
+    fn deref(&self) -> &Cx<C> {
+        &self.cx
+    }
+}
+
+impl<C> fmt::Debug for AsyncCx<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.cx.fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct TaskId(u64);
+
+/// A task's waker, which any thread may use.
+struct Alarm {
+    task: TaskId,
+    mailbox: Arc<Mailbox>,
+    is_queued: AtomicBool,
+}
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        if self.is_queued.swap(true, Ordering::AcqRel) {
+            return;
+        }
+        let (id, is_home) =
+            (self.task, |pe: &&Pe| Arc::ptr_eq(pe.scheduler.mailbox(), &self.mailbox));
+        let poll = Pe::task(move |pe| pe.tasks.poll(pe, id));
+        Pe::if_any(|pe| match pe.filter(is_home) {
+            Some(pe) => Options { is_suspect: pe.options.get().is_suspect, ..Options::default() }
+                .queue(pe, poll),
+            None => _ = self.mailbox.submit(poll),
+        });
+    }
+}
+
+struct Running<C> {
+    cx: Rc<AsyncCx<C>>,
+    method: &'static MethodInfo,
+    future: RefCell<Pin<Box<dyn Future<Output = Result<()>>>>>,
+    alarm: Arc<Alarm>,
+    /// It waits for something that a stall report lists by itself.
+    is_explained: Cell<bool>,
+}
+
+trait AnyTask {
+    fn poll(&self, pe: &Pe);
+    fn unexplained(&self) -> Option<Site>;
+}
+
+impl<C: Chare> AnyTask for Running<C> {
+    fn poll(&self, pe: &Pe) {
+        let (id, cx) = (self.alarm.task, &*self.cx.cx);
+        let Some(chare) = cx.lodging.take(pe, Access::Exclusive) else {
+            return cx.put_off(pe, self.method, pe.later(move |pe| pe.tasks.poll(pe, id)));
+        };
+        self.cx.chare.replace(Some(chare));
+        self.alarm.is_queued.swap(false, Ordering::AcqRel);
+        pe.tasks.polled.set(Some((cx.seat.site_of(self.method), false)));
+        let (waker, borrowed) = (Waker::from(self.alarm.clone()), pe.borrowed.get());
+        let poll = || match self.future.borrow_mut().as_mut().poll(&mut Context::from_waker(&waker))
+        {
+            Poll::Pending if pe.borrowed.get() > borrowed => {
+                Err("a chare borrowed by `cx.local` cannot be kept across an await".into())
+            }
+            Poll::Pending => Ok(Poll::Pending),
+            Poll::Ready(outcome) => outcome.map(Poll::Ready),
+        };
+        if cx.seat.run(pe, self.method, poll) != Some(Poll::Pending) {
+            cx.seat.extras().tasks.borrow_mut().remove(&id);
+            pe.tasks.cancel(id);
+        }
+        self.is_explained.set(pe.tasks.polled.take().is_some_and(|(_, explained)| explained));
+        cx.release(pe, self.cx.chare.take().expect("lent above"));
+    }
+
+    fn unexplained(&self) -> Option<Site> {
+        (!self.is_explained.get()).then(|| self.cx.seat.site_of(self.method))
+    }
+}
+
+/// The live async entries of one PE.
+#[derive(Default)]
+pub(crate) struct Tasks {
+    live: RefCell<FxHashMap<TaskId, Rc<dyn AnyTask>>>,
+    started: Cell<u64>,
+    /// The one being polled, and whether it has [explained its wait](Self::explain_wait).
+    polled: Cell<Option<(Site, bool)>>,
+}
+
+impl Tasks {
+    fn poll(&self, pe: &Pe, id: TaskId) {
+        let task = self.live.borrow().get(&id).cloned();
+        task.inspect(|task| task.poll(pe));
+    }
+
+    /// The entry that is polling one of the runtime's own futures.
+    pub(crate) fn explain_wait(&self) -> Site {
+        let Some((site, _)) = self.polled.get() else {
+            panic!("only a `[threaded]` entry can wait, and only by `.await`")
+        };
+        self.polled.set(Some((site, true)));
+        site
+    }
+
+    pub(crate) fn cancel(&self, id: TaskId) {
+        let _dropped_outside_the_borrow = self.live.borrow_mut().remove(&id);
+    }
+
+    /// Visits the entries that await some future of the user's own.
+    pub(crate) fn visit_unexplained(&self, visit: impl FnMut(Site)) {
+        self.live.borrow().values().filter_map(|task| task.unexplained()).for_each(visit);
+    }
+
+    pub(crate) fn take_all(&self) -> impl Iterator<Item = impl Sized + use<>> + use<> {
+        self.live.take().into_values()
+    }
+}
+
+/// Starts the `[threaded]` entry that is being delivered.
+pub fn spawn<C: Chare>(cx: &Cx<C>, entry: impl AsyncFnOnce(&AsyncCx<C>) -> Result<()> + 'static) {
+    Pe::with(|pe| {
+        let id = TaskId(pe.tasks.started.replace(pe.tasks.started.get() + 1));
+        let context = Rc::new(AsyncCx { cx: cx.share(pe), chare: RefCell::new(None) });
+        let mailbox = pe.scheduler.mailbox().clone();
+        let task = Running {
+            cx: context.clone(),
+            method: cx.seat.method.get(),
+            future: RefCell::new(Box::pin(async move { entry(&context).await })),
+            alarm: Arc::new(Alarm { task: id, mailbox, is_queued: AtomicBool::new(true) }),
+            is_explained: Cell::new(false),
+        };
+        pe.tasks.live.borrow_mut().insert(id, Rc::new(task));
+        cx.seat.extras().tasks.borrow_mut().insert(id);
+        // The message has waited its turn already.
+        let options = pe.options.get();
+        pe.submit(pe.scheduler.id(), move |pe| options.apply(pe, || pe.tasks.poll(pe, id)));
+    });
+}

@@ -1,0 +1,193 @@
+//! The scheduler's loop.
+//!
+//! First come tasks from the mailbox, timers and urgent tasks. Then normal tasks from other PEs,
+//! from this one and from the network take turns. With none of those left, a task of low priority
+//! runs, or else what was postponed, or else the chores.
+
+use std::time::{Duration, Instant};
+
+use super::idle::{Idling, Rest};
+use super::{Client, Scheduler, recycle};
+use crate::buffer::Task;
+use crate::provider::{self, Activity, Frame, Frames, Tasks, wait_for};
+
+/// The most tasks of one kind, or frames, between two polls.
+const ROUND: usize = 16;
+/// A busy PE polls the network once per this many tasks, since over TCP that is a system call.
+const TASKS_PER_NETWORK_POLL: u64 = 16;
+const FIRST_SLEEP: Duration = Duration::from_millis(1);
+/// Not every UCX transport signals every event, so a PE with a network looks again this often.
+const LONGEST_NETWORK_SLEEP: Duration = Duration::from_millis(50);
+
+impl Scheduler {
+    /// Runs tasks until the job ends.
+    pub(crate) fn run<C: Client>(&self) {
+        if let Err(error) = self.work::<C>() {
+            self.break_off(error);
+        }
+    }
+
+    fn work<C: Client>(&self) -> provider::Result<()> {
+        let mut idling = Idling::new(self.process.is_crowded());
+        let networked = self.link.borrow().is_some();
+        let (mut frame, mut polled_at, mut work_seen) = (Frame::default(), 0, 0);
+        loop {
+            let before = self.ledger.tasks_run();
+            self.port.borrow_mut().poll();
+            self.run_round(|| self.port.borrow_mut().receive());
+            self.run_round(|| self.ready.borrow_mut().pop_front());
+            let ran = self.ledger.tasks_run();
+            let mut activity = Activity::busy_if(ran > before);
+            if networked && (ran == before || ran - polled_at >= TASKS_PER_NETWORK_POLL) {
+                polled_at = ran;
+                if self.serve_network::<C>(&mut frame, activity)? == Activity::Busy {
+                    activity = Activity::Busy;
+                    idling.reset();
+                }
+            }
+            // After the poll, which clears the doorbell that the end of the job rings.
+            if self.process.has_ended() {
+                return Ok(());
+            }
+            if activity == Activity::Idle {
+                self.idle(&mut idling)?;
+            } else if ran >= self.postponed_until.get() {
+                self.run_postponed();
+            }
+            // Errands do not keep a PE awake.
+            if std::mem::replace(&mut work_seen, self.ledger.work_done()) != work_seen {
+                idling.reset();
+            }
+        }
+    }
+
+    #[inline]
+    fn run_task(&self, task: Task) {
+        if !self.process.has_ended() {
+            self.ledger.count_task();
+            task.run();
+        }
+    }
+
+    /// Runs some of the normal tasks that `next` gives.
+    #[inline]
+    fn run_round(&self, next: impl Fn() -> Option<Task>) {
+        for _ in 0..ROUND {
+            if (self.is_alert.get() || self.mailbox.has_mail()) && !self.run_urgent() {
+                return;
+            }
+            let Some(task) = next() else { return };
+            self.run_task(task);
+        }
+    }
+
+    /// Runs some of what goes before normal tasks, and tells whether that was all.
+    #[inline(never)]
+    fn run_urgent(&self) -> bool {
+        for _ in 0..ROUND {
+            if self.mailbox.has_mail() {
+                let submitted = self.port.borrow_mut().collect();
+                submitted.into_iter().for_each(|task| self.run_task(task));
+            }
+            let due = self.timers.borrow_mut().pop_due();
+            let Some(task) = due.or_else(|| self.ranked.borrow_mut().pop_urgent()) else {
+                self.is_alert.set(self.timers.borrow().next_time().is_some());
+                return true;
+            };
+            self.run_task(task);
+        }
+        false
+    }
+
+    #[cold]
+    fn run_postponed(&self) {
+        self.postponed_until.set(u64::MAX);
+        self.postponed.take().into_iter().for_each(|task| self.run_task(task));
+    }
+
+    /// Follows a round that found nothing to do.
+    #[inline]
+    fn idle(&self, idling: &mut Idling) -> provider::Result<()> {
+        let unhurried = if self.has_priorities() { self.ranked.borrow_mut().pop() } else { None };
+        if let Some(task) = unhurried {
+            self.run_task(task);
+        } else if self.postponed_until.get() != u64::MAX {
+            self.run_postponed();
+        } else if !self.chores.borrow().is_empty() {
+            self.run_chores(idling);
+        } else if idling.rest() == Rest::Sleep && !self.run_patrol() {
+            self.sleep()?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn run_chores(&self, idling: &mut Idling) {
+        for chore in self.chores.take().into_iter().take_while(|_| !self.process.has_ended()) {
+            chore.run();
+        }
+        // A chore that comes back keeps the PE from sleeping, but not others from the core.
+        if !self.run_patrol() && !self.chores.borrow().is_empty() && idling.rest() == Rest::Sleep {
+            std::thread::yield_now();
+        }
+    }
+
+    /// Whether it was due.
+    fn run_patrol(&self) -> bool {
+        let due = self.patrol.borrow_mut().take_if(|(time, _)| *time <= Instant::now());
+        due.map(|(_, chore)| chore.run()).is_some()
+    }
+
+    /// Hands the client what has come, with the link free for it to use, and tells whether the
+    /// network had anything to do.
+    fn serve_network<C: Client>(
+        &self,
+        frame: &mut Frame,
+        caller: Activity,
+    ) -> provider::Result<Activity> {
+        let mut activity = Activity::Idle;
+        for _ in (0..ROUND).take_while(|_| !self.process.has_ended()) {
+            if !self.link().receive(frame) {
+                break;
+            }
+            self.ledger.count_task();
+            C::on_frame(frame);
+            recycle(&mut frame.head);
+            activity = Activity::Busy;
+        }
+        let mut link = self.link();
+        if link.poll(if caller == Activity::Busy { caller } else { activity })? == Activity::Busy {
+            activity = Activity::Busy;
+            while let Some((id, sink)) = link.next_fetched() {
+                self.enqueue(Task::new(move || C::on_fetched(id, sink)));
+            }
+        }
+        Ok(activity)
+    }
+
+    #[cold]
+    fn sleep(&self) -> provider::Result<()> {
+        let patrol = self.patrol.borrow().as_ref().map(|(time, _)| *time);
+        let alarm = self.timers.borrow().next_time().into_iter().chain(patrol).min();
+        let (mut port, mut link) = (self.port.borrow_mut(), self.link.borrow_mut());
+        // A sender makes sure of a wake-up only at its next poll, which a long entry puts off. The
+        // second look finds what was written just as this PE lay down.
+        for longest in [Some(FIRST_SLEEP), link.is_some().then_some(LONGEST_NETWORK_SLEEP)] {
+            let network = match link.as_deref_mut().map(Frames::arm).transpose()? {
+                // UCX may have sends queued for a receiver that needs a core more than this PE does.
+                Some(None) => {
+                    std::thread::yield_now();
+                    break;
+                }
+                armed => armed.flatten(),
+            };
+            let Some(threads) = port.arm() else { break };
+            let until_alarm = alarm.map(|time| time.saturating_duration_since(Instant::now()));
+            let timeout = longest.into_iter().chain(until_alarm).min();
+            if wait_for([threads].into_iter().chain(network), timeout)?.is_some() {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! Whole programs that check the programming model: `features TOPIC SCENARIO +p...`.
+//!
+//! Each topic has a main chare of its own, whose async entry runs one scenario. One that ends well
+//! prints `passed`. Those in [`stalls`] and [`misuse`] must not.
+
+mod arrays;
+mod collectives;
+mod dynamic;
+mod locals;
+mod misuse;
+mod quiescence;
+mod scheduling;
+mod sdag;
+mod sections;
+mod stalls;
+mod tasks;
+
+use std::process::ExitCode;
+
+use charmeuse::prelude::*;
+use charmeuse::{Chare, Param};
+
+/// Defines a topic's `Main`, which runs the async function that the command line names.
+macro_rules! scenarios {
+    ($module:ident: $($scenario:ident),* $(,)?) => {
+        pub struct Main;
+
+        impl $module::MainEntries for Main {
+            #[entry]
+            fn new(cx: &Cx<Self>, args: Args) -> Self {
+                cx.proxy().run(&args[1]);
+                Main
+            }
+
+            #[entry]
+            async fn run(cx: &AsyncCx<Self>, scenario: String) {
+                match &*scenario {
+                    $(stringify!($scenario) => $scenario(cx).await,)*
+                    _ => cx.abort(format!("no scenario {scenario}")),
+                }
+                $crate::pass(cx);
+            }
+        }
+    };
+}
+
+use scenarios;
+
+fn pass<C: Chare>(cx: &Cx<C>) {
+    println!("passed");
+    cx.exit(0);
+}
+
+/// The value that comes to the callback that `start` is given.
+async fn result<T: Param>(start: impl FnOnce(Callback<T>)) -> T {
+    let (callback, reply) = Callback::future();
+    start(callback);
+    reply.await
+}
+
+/// A number that looks random, and is the same on every run.
+fn noise(seed: usize) -> usize {
+    seed.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(23) >> 8
+}
+
+fn main() -> ExitCode {
+    let run = |topic: String| -> Option<fn() -> ExitCode> {
+        Some(match &*topic {
+            "arrays" => charmeuse::run::<arrays::Main>,
+            "collectives" => charmeuse::run::<collectives::Main>,
+            "dynamic" => charmeuse::run::<dynamic::Main>,
+            "locals" => charmeuse::run::<locals::Main>,
+            "misuse" => charmeuse::run::<misuse::Main>,
+            "quiescence" => charmeuse::run::<quiescence::Main>,
+            "scheduling" => charmeuse::run::<scheduling::Main>,
+            "sdag" => charmeuse::run::<sdag::Main>,
+            "sections" => charmeuse::run::<sections::Main>,
+            "stalls" => charmeuse::run::<stalls::Main>,
+            "tasks" => charmeuse::run::<tasks::Main>,
+            _ => return None,
+        })
+    };
+    std::env::args().find_map(run).expect("a topic")()
+}

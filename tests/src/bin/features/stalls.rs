@@ -1,0 +1,191 @@
+//! Jobs that can never go on, or that exit at quiescence with a message lost. All must fail.
+
+use std::future::pending;
+
+use charmeuse::SectionHandle;
+use charmeuse::prelude::*;
+
+charmeuse::include_ci!("stalls_ci");
+use stalls_ci::*;
+
+crate::scenarios!(stalls_ci:
+    wrong_tag, wrong_scope, other_chare, many, wrong_refnum, reply, reduction, section, inserting,
+    never_inserted, destroyed, exit_callback, exit_entry, exit_sdag, exit_future, running, stuck,
+);
+
+pub struct Stuck;
+
+impl StuckEntries for Stuck {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Stuck
+    }
+
+    #[entry(tag(_values = tag))]
+    fn data(&mut self, _cx: &Cx<Self>, _values: Buffer<i32>, tag: i64) {
+        unreachable!("tag {tag} has no post");
+    }
+
+    #[entry]
+    fn post(&mut self, cx: &Cx<Self>, tag: i64, shared: bool) {
+        cx.post_buffer(Buffer::<i32>::zeroed(1), if shared { Tag::pe(tag) } else { tag.into() });
+    }
+
+    #[entry]
+    async fn ask(cx: &AsyncCx<Self>) {
+        cx.when().edge().refnum(7).await;
+    }
+
+    #[entry]
+    fn contribute(&mut self, cx: &Cx<Self>) {
+        cx.barrier(Callback::exit(0));
+    }
+
+    #[entry]
+    fn meet(&mut self, cx: &Cx<Self>, mut section: SectionHandle) {
+        if cx.index() == 1 {
+            cx.barrier_in(&mut section, Callback::exit(0));
+        }
+    }
+
+    #[entry]
+    fn leave(&mut self, cx: &Cx<Self>) {
+        cx.destroy();
+    }
+
+    #[entry]
+    fn exit(&mut self, cx: &Cx<Self>) {
+        cx.exit(0);
+    }
+
+    /// Runs for ever: as many short entries, or as one long one.
+    #[entry]
+    fn spin(&mut self, cx: &Cx<Self>, is_long: bool) {
+        if is_long {
+            println!("running");
+            loop {
+                std::thread::park();
+            }
+        }
+        std::thread::yield_now();
+        cx.proxy().spin(false);
+    }
+}
+
+/// Two elements, of which the second is on the last PE.
+fn pair(cx: &Cx<Main>) -> StuckProxy {
+    StuckProxy::create(ArrayOptions::new(2).on_pes(cx.pe_count().saturating_sub(2)..cx.pe_count()))
+}
+
+fn mismatched(cx: &Cx<Main>) -> StuckProxy {
+    let stuck = pair(cx);
+    stuck.at(1).data(vec![1; 5000], 3);
+    stuck.at(1).post(99, false);
+    stuck
+}
+
+async fn wrong_tag(cx: &AsyncCx<Main>) {
+    mismatched(cx);
+    pending().await
+}
+
+async fn wrong_scope(cx: &AsyncCx<Main>) {
+    mismatched(cx).at(1).post(3, true);
+    pending().await
+}
+
+async fn other_chare(cx: &AsyncCx<Main>) {
+    let stuck = pair(cx);
+    stuck.at(1).data(vec![1], 3);
+    stuck.at(0).post(3, false);
+    pending().await
+}
+
+async fn many(_cx: &AsyncCx<Main>) {
+    let stuck = StuckProxy::create(10_000);
+    (0..10_000).for_each(|index| stuck.at(index).data(vec![1], index));
+    stuck.iterate();
+    pending().await
+}
+
+async fn wrong_refnum(cx: &AsyncCx<Main>) {
+    let stuck = pair(cx).at(1);
+    stuck.iterate();
+    stuck.edge(1);
+    pending().await
+}
+
+async fn reply(cx: &AsyncCx<Main>) {
+    pair(cx).at(1).ask().await;
+}
+
+async fn reduction(cx: &AsyncCx<Main>) {
+    pair(cx).at(0).contribute();
+    pending().await
+}
+
+async fn section(cx: &AsyncCx<Main>) {
+    pair(cx).section([0, 1]).meet();
+    pending().await
+}
+
+async fn inserting(_cx: &AsyncCx<Main>) {
+    let stuck = StuckProxy::create_empty(2);
+    stuck.at(1).insert();
+    stuck.contribute();
+    pending().await
+}
+
+async fn never_inserted(_cx: &AsyncCx<Main>) {
+    StuckProxy::create_empty(2).at(1).leave();
+    pending().await
+}
+
+async fn destroyed(cx: &AsyncCx<Main>) {
+    let stuck = pair(cx).at(1);
+    stuck.leave();
+    cx.quiescence().await;
+    stuck.contribute();
+    // Not a stall, as this could wake the job.
+    let _handle = cx.external();
+    pending().await
+}
+
+async fn exit_callback(cx: &AsyncCx<Main>) {
+    mismatched(cx);
+    cx.on_quiescence(Callback::exit(0));
+    pending().await
+}
+
+async fn exit_entry(cx: &AsyncCx<Main>) {
+    cx.on_quiescence(mismatched(cx).callbacks().exit());
+    pending().await
+}
+
+async fn exit_sdag(cx: &AsyncCx<Main>) {
+    let stuck = mismatched(cx).at(1);
+    stuck.r#await();
+    cx.on_quiescence(stuck.callbacks().quit());
+    pending().await
+}
+
+async fn exit_future(cx: &AsyncCx<Main>) {
+    mismatched(cx);
+    cx.quiescence().await;
+}
+
+/// Goes on until it is killed.
+async fn running(cx: &AsyncCx<Main>) {
+    let stuck = mismatched(cx);
+    cx.quiescence().await;
+    stuck.spin(false);
+    println!("running");
+    pending().await
+}
+
+async fn stuck(cx: &AsyncCx<Main>) {
+    mismatched(cx);
+    cx.quiescence().await;
+    StuckProxy::create(1).spin(true);
+    pending().await
+}

@@ -1,0 +1,88 @@
+//! The programming model, on one PE, on threads and across processes.
+
+use charmeuse_tests::{EVERYWHERE, Layout, MIXED, THREADS, command, run};
+
+const FEATURES: &str = env!("CARGO_BIN_EXE_features");
+/// Enough processes for a tree of two levels.
+const MANY: Layout = Layout("+p7 +n7", None);
+
+fn passes(scenario: &str, layouts: impl IntoIterator<Item = Layout>) {
+    for layout in layouts {
+        assert_eq!(run(command(FEATURES, scenario, layout)).succeeded(), "passed\n", "{layout:?}");
+    }
+}
+
+macro_rules! scenarios {
+    ($($test:ident: $scenario:literal $(and $more:expr)*;)*) => {$(
+        #[test]
+        fn $test() {
+            passes($scenario, EVERYWHERE.into_iter()$(.chain([$more]))*);
+        }
+    )*};
+}
+
+scenarios! {
+    arrays_have_up_to_six_dimensions: "arrays ranks";
+    built_in_maps_deal_limit_and_grow: "arrays maps";
+    a_custom_map_serves_even_before_it_exists: "arrays custom_map";
+    a_users_type_indexes_an_array_and_early_messages_wait: "arrays user_index";
+    singletons_spread_and_messages_follow_them: "arrays singletons" and MANY;
+
+    reductions_and_broadcasts_wait_for_insertions_from_all_pes: "dynamic filled_from_all_pes" and MANY;
+    an_element_can_be_destroyed_and_inserted_again_anywhere: "dynamic reinsertion";
+    elements_are_created_on_demand_once: "dynamic on_demand";
+    bound_elements_share_a_pe_and_are_constructed_in_order: "dynamic bound" and MANY;
+    broadcasts_and_reductions_stay_in_step_with_refinement: "dynamic refined_in_step" and MANY;
+    reductions_stay_exact_while_elements_race_ahead: "dynamic refined_freely" and MANY;
+    groups_are_constructed_before_what_is_created_later: "dynamic creation_order" and MANY;
+
+    several_local_chares_can_be_borrowed_at_once: "locals borrowing";
+    re_entry_is_a_named_error: "locals reentry";
+    an_inline_entry_runs_before_the_call_returns: "locals inline";
+    exclusive_entries_exclude_all_others: "locals exclusive";
+
+    every_reducer_reaches_its_target: "collectives reducers" and MANY;
+    an_ordered_sum_has_the_same_bits_on_any_pes: "collectives ordered" and MANY;
+    broadcasts_from_all_elements_arrive_once: "collectives all_to_all" and MANY;
+
+    a_zero_copy_multicast_reaches_each_member_once_and_each_process_once: "sections every_third" and MANY;
+    a_member_can_be_in_many_sections: "sections overlapping" and MANY;
+    a_nodegroup_has_sections_too: "sections of_a_nodegroup" and MANY;
+
+    priorities_order_messages_broadcasts_and_creations: "scheduling priorities";
+    timers_fire_in_order_and_keep_a_job_alive: "scheduling timers";
+    a_whenidle_entry_runs_only_when_idle_until_it_declines: "scheduling when_idle";
+    batches_lose_nothing_and_are_sent_even_by_a_busy_pe: "scheduling batches";
+    initnode_and_initproc_run_once_and_first: "scheduling initialisers";
+
+    quiescence_follows_the_last_message: "quiescence messages" and MANY;
+    quiescence_follows_transfers_and_source_callbacks: "quiescence transfers"
+        and Layout("+p6 +n6", None) and Layout("+p6 +n6", Some("tcp,self"));
+    an_exit_at_quiescence_may_leave_posts_but_no_message: "quiescence unmatched_then_matched";
+
+    sdag_statements_wait_as_they_say: "sdag statements";
+    reference_numbers_have_64_bits: "sdag reference_numbers";
+    a_chare_signals_its_own_triggers: "sdag signals";
+    zero_copy_entries_are_triggers: "sdag buffers";
+    a_nodegroup_has_sdag: "sdag in_a_nodegroup";
+
+    sync_entries_reply_to_async_ones: "tasks replies";
+    async_entries_wait_for_triggers: "tasks whens";
+    an_async_entry_keeps_its_arrays_across_awaits: "tasks buffers";
+    another_thread_can_wake_an_async_entry: "tasks foreign_future";
+    destroying_a_chare_drops_its_async_entries: "tasks cancelled";
+    a_nodegroup_has_async_entries: "tasks in_a_nodegroup";
+}
+
+#[test]
+fn an_urgent_message_overtakes_those_from_another_thread() {
+    passes("scheduling priorities_between_threads", [THREADS, MIXED]);
+}
+
+#[test]
+fn a_reduction_can_broadcast_and_exit() {
+    for layout in EVERYWHERE {
+        let run = run(command(FEATURES, "collectives exit_callback", layout));
+        assert_eq!((run.status, &*run.stderr), (Some(7), ""), "{run:#?}");
+    }
+}

@@ -1,0 +1,125 @@
+//! A job that cannot go on, or is misused, says so in one report, on every layout.
+
+use charmeuse_tests::{EVERYWHERE, Layout, MIXED, ONE_PE, THREADS, command, run, run_watched};
+use rustix::process::{Signal, kill_process, kill_process_group};
+
+const FEATURES: &str = env!("CARGO_BIN_EXE_features");
+
+macro_rules! reports {
+    ($($test:ident: $scenario:literal => $phrases:expr;)*) => {$(
+        #[test]
+        fn $test() {
+            for layout in EVERYWHERE {
+                let run = run(command(FEATURES, $scenario, layout));
+                run.failed_with(&$phrases);
+                assert!(run.status == Some(1) && !run.ucx_logged(), "{run:#?}");
+            }
+        }
+    )*};
+}
+
+const STALLED: &str = "the job is stalled";
+const MATCH: &str = "1 x chare Stuck, entry data (src/bin/features/stalls.ci:9): `values` waits for a post: Stuck[1] on PE";
+const POST: &str =
+    "entry post (src/bin/features/stalls.ci:10): a posted buffer waits for a message: Stuck[1]";
+const EXITED: [&str; 5] =
+    ["exited at quiescence with a message unmatched", MATCH, "with tag 3", POST, "with tag 99"];
+
+reports! {
+    a_match_and_a_post_with_different_tags: "stalls wrong_tag"
+        => [STALLED, MATCH, POST, "near miss: Stuck[1] has posted tag 99 instead"];
+    one_number_in_two_scopes: "stalls wrong_scope" => [STALLED, "near miss", "with PE tag 3", "`Tag::pe`"];
+    one_number_private_to_two_chares: "stalls other_chare" => [STALLED, "another scope, by Stuck[0]", "`Tag::pe`"];
+    a_when_and_a_message_with_different_numbers: "stalls wrong_refnum" => [
+        "entry edge (src/bin/features/stalls.ci:11): a message waits for a `when`: Stuck[1]",
+        "with reference number 1",
+        "near miss: Stuck[1] waits for `edge` with reference number 2",
+        "entry iterate (src/bin/features/stalls.ci:12): `when edge` (src/bin/features/stalls.ci:13)",
+    ];
+    a_reply_that_never_comes: "stalls reply" => [
+        "waits for a reply from chare Stuck, entry ask",
+        "entry ask (src/bin/features/stalls.ci:15): `when edge` waits for a message: Stuck[1]",
+    ];
+    a_missing_contribution: "stalls reduction"
+        => ["1 x chare Stuck: reduction 0 waits for its contribution: Stuck[1]", "Stuck[0], entry contribute"];
+    a_missing_contribution_to_a_section: "stalls section" => ["entry meet", "other than these: Stuck[1]"];
+    a_forgotten_done_inserting: "stalls inserting" => ["entry contribute", "waits for `done_inserting`"];
+    a_message_for_an_element_that_never_comes: "stalls never_inserted" => ["entry leave", "never inserted: Stuck[1]"];
+    a_message_for_a_destroyed_element: "stalls destroyed"
+        => ["cannot be delivered", "entry contribute", "that was destroyed: Stuck[1]"];
+    an_exit_callback_at_quiescence: "stalls exit_callback" => EXITED;
+    an_exit_from_the_quiescence_entry: "stalls exit_entry" => EXITED;
+    an_exit_from_a_when_on_quiescence: "stalls exit_sdag" => EXITED;
+    an_exit_after_awaiting_quiescence: "stalls exit_future" => EXITED;
+    a_forgotten_exit: "misuse nothing" => [STALLED, "no chare has called `cx.exit`"];
+}
+
+const GO: &str = "PE 0, chare Main, entry go";
+const ACT: &str = "], entry act (src/bin/features/misuse.ci:11): ";
+const DISAGREE: [&str; 3] = ["chare Culprit[0, ", ACT, "differ in type, reducer or callback"];
+
+reports! {
+    a_failed_initproc: "misuse init" => ["initproc check (misuse.ci:2): no licence"];
+    an_index_out_of_range: "misuse out_of_range" => [GO, "there is no Culprit[1, 0]", "shape is [1, 2]"];
+    an_insertion_over_an_original: "misuse insert_existing" => ["Culprit[0, 1], entry Culprit", "exists already"];
+    a_double_insertion: "misuse insert_twice" => ["Culprit[1, 1], entry Culprit", "exists already"];
+    an_insertion_on_no_pe: "misuse insert_nowhere" => [GO, "there is no PE"];
+    an_index_twice_in_a_section: "misuse section_twice" => [GO, "Culprit[0, 1] is in a section twice"];
+    a_map_that_names_no_pe: "misuse wild_map" => ["chare Culprit", "puts it on PE 99"];
+    an_array_beyond_memory: "misuse huge" => ["chare Culprit", "do not fit one PE's memory"];
+    a_forall_without_stride: "misuse zero_stride" => ["Culprit[0, 1], entry script", "stride of a `forall` is 0"];
+    an_err_in_a_serial: "misuse sdag_error" => ["Culprit[0, 1], entry script", "invalid digit"];
+    a_section_handle_used_twice: "misuse handle_twice" => ["Culprit[0, 1], entry meet", "contributed twice"];
+    a_borrow_kept_across_an_await: "misuse borrow_across_await" => ["entry actLater", "across an await"];
+    an_async_entry_that_reenters_its_chare: "misuse nested_with" => ["entry actLater", "cannot be re-entered"];
+    contributions_of_different_lengths: "misuse lengths" => [ACT, "differ in length"];
+    contributions_with_different_reducers: "misuse reducers" => DISAGREE;
+    contributions_with_different_callbacks: "misuse callbacks" => DISAGREE;
+    contributions_of_different_types: "misuse types" => DISAGREE;
+    a_re_entry_passed_on: "misuse reentry" => [ACT, "Culprit[0, 1] cannot be re-entered"];
+    an_err_from_a_local_entry: "misuse local_error" => ["Culprit[0, 0], entry refuse", "not today"];
+    a_forgotten_borrow: "misuse forgotten_borrow" => ["Culprit[0, 0], entry edge", "never given back"];
+    polling_a_reply_in_a_plain_entry: "misuse block" => [ACT, "only a `[threaded]` entry can wait"];
+    a_future_answered_twice: "misuse future_twice" => [ACT, "sent twice"];
+    destroying_a_chare_with_a_message_for_a_when: "misuse destroyed_with_message" => ["entry edge", "destroyed while"];
+    destroying_a_chare_with_a_signal_unheard: "misuse destroyed_with_signal" => ["entry edge", "destroyed while"];
+}
+
+#[test]
+fn ten_thousand_alike_are_one_line() {
+    for layout in EVERYWHERE {
+        let run = run(command(FEATURES, "stalls many", layout));
+        run.failed_with(&["10000 x chare Stuck, entry data", "10000 x chare Stuck, entry iterate"]);
+        assert_eq!(run.stderr.lines().count(), 4, "{run:#?}");
+    }
+}
+
+/// Signals the job once it runs, and again each time it has written `phrase`, `count` times in all.
+/// Then kills it.
+fn signalled(scenario: &str, layout: Layout, phrase: &str, count: usize) -> String {
+    let mut sent = 0;
+    let run = run_watched(command(FEATURES, scenario, layout), |first, output, errors| {
+        let reports = errors.matches(phrase).count();
+        if reports == count {
+            _ = kill_process_group(first, Signal::KILL);
+        } else if output == "running\n" && reports == sent {
+            kill_process(first, Signal::USR1).unwrap();
+            sent += 1;
+        }
+    });
+    assert_eq!(run.status, None, "{run:#?}");
+    run.stderr
+}
+
+#[test]
+fn a_signal_lists_what_waits_and_the_job_goes_on() {
+    for layout in [ONE_PE, THREADS, MIXED] {
+        let errors = signalled("stalls running", layout, "these wait", 3);
+        assert!(errors.contains(MATCH) && errors.contains(POST), "{errors}");
+    }
+}
+
+#[test]
+fn a_signal_names_a_pe_that_is_stuck_in_an_entry() {
+    assert!(signalled("stalls stuck", THREADS, "waits for entries", 1).contains("on PEs [0"));
+}
