@@ -104,7 +104,7 @@ fn bad_arguments_are_refused() {
 fn scale_prints_its_table() {
     for layout in layouts() {
         let output = run(command(SCALE, "--quick", layout)).succeeded();
-        assert_eq!(output.lines().filter(|row| row.starts_with("  ")).count(), 14, "{output}");
+        assert_eq!(output.lines().filter(|row| row.starts_with("  ")).count(), 18, "{output}");
     }
 }
 

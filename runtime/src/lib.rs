@@ -52,8 +52,8 @@ pub use model::waiting::time::Timer;
 /// What nearly every program uses.
 pub mod prelude {
     pub use crate::{
-        Args, ArrayOptions, AsyncCx, Buffer, Callback, Cx, Post, Proxy, Region, SendBuffer, Tag,
-        entry, reduce,
+        Args, ArrayOptions, AsyncCx, Buffer, Callback, ChareOptions, Cx, Post, Proxy, Region,
+        SendBuffer, Tag, entry, reduce,
     };
 }
 

@@ -18,7 +18,7 @@ use supervisor::Supervisor;
 use crate::model::chare::{Args, MainChare};
 use crate::model::letter::registry::Registry;
 use crate::model::pe::Program;
-use crate::model::start::run_pe;
+use crate::model::start::{Main, run_pe};
 use crate::provider::launch::{self, Ending, Peers, Roster};
 use crate::provider::{self, Link, PeId, ProcessId, Topology, ucx};
 use crate::scheduler::Process;
@@ -44,8 +44,12 @@ const MESSAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// On `SIGUSR1` the job lists all that waits in it, and goes on.
 #[must_use = "return this from `main`"]
 pub fn run<M: MainChare>() -> ExitCode {
+    run_command_line(Main::of::<M>())
+}
+
+fn run_command_line(main: Main) -> ExitCode {
     let outcome = match flags::parse(launch::args()) {
-        Ok(Request::Run(job)) => job.run_with::<M>(signal::catch()),
+        Ok(Request::Run(job)) => job.run_with(main, signal::catch()),
         Ok(Request::Help) => {
             _ = writeln!(std::io::stdout(), "{USAGE}");
             Ok(0)
@@ -133,16 +137,16 @@ impl Job {
     /// If the job cannot start, or fails. A PE that is still in an entry two seconds after a
     /// failure is left running.
     pub fn run<M: MainChare>(self) -> Result<u8, JobError> {
-        self.run_with::<M>(None)
+        self.run_with(Main::of::<M>(), None)
     }
 
-    fn run_with<M: MainChare>(self, signals: Option<Signals>) -> Result<u8, JobError> {
+    fn run_with(self, main: Main, signals: Option<Signals>) -> Result<u8, JobError> {
         let cores = layout::available_cores();
         let topology = self.layout.resolve(cores).map_err(JobError::Usage)?;
         let me = if topology.processes > 1 { launch::process_id() } else { ProcessId::FIRST };
         let mut peers = Peers::new(me);
         let ending = self
-            .run_process::<M>(me, topology, cores, &mut peers, signals)
+            .run_process(main, me, topology, cores, &mut peers, signals)
             .unwrap_or_else(|error| {
                 let ending = Ending::failure(error);
                 peers.announce(&ending);
@@ -161,15 +165,16 @@ impl Job {
         })
     }
 
-    fn run_process<M: MainChare>(
+    fn run_process(
         self,
+        main: Main,
         me: ProcessId,
         topology: Topology,
         cores: u32,
         peers: &mut Peers,
         signals: Option<Signals>,
     ) -> provider::Result<Ending> {
-        let registry = Registry::of::<M>();
+        let registry = Registry::new(main.register);
         let fingerprint =
             BuildHasherDefault::<DefaultHasher>::new().hash_one((&registry, topology));
         let job = RandomState::new().hash_one(()) as u32;
@@ -183,7 +188,7 @@ impl Job {
         for id in process.pes().map(PeId) {
             let (process, program) = (process.clone(), program.clone());
             let (link, args) = (links.next(), self.args.clone());
-            supervisor.spawn(id, move || run_pe::<M>(id, process, program, link, args));
+            supervisor.spawn(id, move || run_pe(main, id, process, program, link, args));
         }
         let _listener = signals.map(|signals| signal::Listener::start(signals, process));
         Ok(supervisor.see_through())

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
-use rustc_hash::FxHashMap;
+use super::numbered::{self, NumberedMap};
 
 /// The n-th post on a key meets the n-th match on it. Only keys on which something waits take room.
 pub(crate) struct Table<K, P, M> {
@@ -58,12 +58,12 @@ struct Queues<K, T> {
     /// A value that came when there was no other. A chare with one post at a time never hashes.
     lone: Option<(K, T)>,
     /// For each key its first value and the rest, so that a key used once allocates nothing.
-    others: FxHashMap<K, (T, VecDeque<T>)>,
+    others: NumberedMap<K, (T, VecDeque<T>)>,
 }
 
 impl<K, T> Queues<K, T> {
     fn new() -> Self {
-        Self { lone: None, others: FxHashMap::default() }
+        Self { lone: None, others: NumberedMap::default() }
     }
 }
 
@@ -101,7 +101,7 @@ impl<K: Copy + Eq + Hash, T> Queues<K, T> {
         }
         match rest.pop_front() {
             Some(second) => Some(std::mem::replace(first, second)),
-            None => self.others.remove(&key).map(|(first, _)| first),
+            None => numbered::remove(&mut self.others, &key).map(|(first, _)| first),
         }
     }
 }

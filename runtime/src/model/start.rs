@@ -17,6 +17,7 @@ use super::collective::outbox::Sequence;
 use super::collective::tree;
 use super::create::singleton::main_chare;
 use super::init;
+use super::letter::registry::Registry;
 use super::letter::{Letter, encoded_by_serde};
 use super::pe::{Pe, Program};
 use super::readonly::EncodedReadonlies;
@@ -74,9 +75,23 @@ fn release(pe: &Pe) {
     pe.scheduler.process().start();
 }
 
-fn start_job<M: MainChare>(pe: &Pe, args: Args) {
+/// What a job needs of its main chare's type. Behind pointers, the rest of the runtime is compiled
+/// once, and not again in each program.
+#[derive(Clone, Copy)]
+pub(crate) struct Main {
+    pub(crate) register: fn(&mut Registry),
+    construct: fn(&Pe, Args),
+}
+
+impl Main {
+    pub(crate) fn of<M: MainChare>() -> Self {
+        Self { register: M::register, construct: main_chare::<M> }
+    }
+}
+
+fn start_job(pe: &Pe, main: Main, args: Args) {
     pe.phase.replace(Phase::ConstructingMain);
-    main_chare::<M>(pe, args);
+    (main.construct)(pe, args);
     let first_creations = pe.outbox.count(Sequence::Creations);
     pe.program.first_creations.store(first_creations, Ordering::Relaxed);
     quiescence::patrol(pe);
@@ -96,7 +111,8 @@ fn guarded(pe: &Pe, work: impl FnOnce()) {
 }
 
 /// Is PE `id` until the job ends, and then drops its chares and returns its link.
-pub(crate) fn run_pe<M: MainChare>(
+pub(crate) fn run_pe(
+    main: Main,
     id: PeId,
     process: Arc<Process>,
     program: Arc<Program>,
@@ -111,7 +127,7 @@ pub(crate) fn run_pe<M: MainChare>(
         if scheduler.process().has_ended() {
             return;
         } else if id == PeId::ROOT {
-            start_job::<M>(&pe, args);
+            start_job(&pe, main, args);
         } else if id == scheduler.process().first_pe() {
             pe.phase.replace(Phase::AwaitingReadonlies(Vec::new()));
         } else {

@@ -76,8 +76,15 @@ impl Scheduler {
             if (self.is_alert.get() || self.mailbox.has_mail()) && !self.run_urgent() {
                 return;
             }
-            let Some(task) = next() else { return };
-            self.run_task(task);
+            // Not by `run_task`: anything between taking a task and running it costs a copy.
+            if self.process.has_ended() {
+                return;
+            }
+            match next() {
+                Some(task) => task.run(),
+                None => return,
+            }
+            self.ledger.count_task();
         }
     }
 

@@ -59,18 +59,25 @@ async fn show_arrays(cx: &Cx<Main>, some: usize, many: usize) {
 
 async fn show_messages(cx: &Cx<Main>, few: usize, many: usize) {
     let sinks = scale::SinkProxy::create();
-    let cost = async |traffic, count| messages::measure(cx, sinks, traffic, count).await;
-
-    println!();
-    row("ns per message, with waiting", [few, many]);
-    for (label, traffic) in [
-        ("  queued messages", Traffic::Queued),
+    let cost =
+        async |traffic, count, others| messages::measure(cx, sinks, traffic, count, others).await;
+    let waiting = [
         ("  messages, for posts", Traffic::BeforePosts),
         ("  posts", Traffic::AfterPosts),
         ("  whens", Traffic::AfterWhens),
         ("  messages, for whens", Traffic::BeforeWhens),
-    ] {
-        row(label, [cost(traffic, few).await, cost(traffic, many).await]);
+    ];
+
+    println!();
+    row("ns per message, beside waiting", [few, many]);
+    for (label, traffic) in waiting {
+        row(label, [cost(traffic, few, few).await, cost(traffic, few, many).await]);
+    }
+
+    println!();
+    row("ns per message, to pile up and use", [few, many]);
+    for (label, traffic) in [("  queued messages", Traffic::Queued)].into_iter().chain(waiting) {
+        row(label, [cost(traffic, few, 0).await, cost(traffic, many, 0).await]);
     }
 
     let calls = many / 10;
@@ -82,12 +89,12 @@ async fn show_messages(cx: &Cx<Main>, few: usize, many: usize) {
         ("  to the last PE, [aggregate]", Traffic::Aggregated),
         ("  to the last PE, plain", Traffic::Plain),
     ] {
-        row(label, [cost(traffic, calls).await]);
+        row(label, [cost(traffic, calls, 0).await]);
     }
 }
 
 fn row<const N: usize>(label: &str, cells: [impl Display; N]) {
-    println!("{label:<32}{}", cells.map(|cell| format!("{cell:>10.1}")).concat());
+    println!("{label:<36}{}", cells.map(|cell| format!("{cell:>10.1}")).concat());
 }
 
 fn main() -> std::process::ExitCode {

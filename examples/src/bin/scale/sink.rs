@@ -36,8 +36,8 @@ impl scale::SinkEntries for Sink {
     }
 
     #[entry]
-    fn post(&mut self, cx: &Cx<Self>, tags: usize) {
-        for tag in 0..tags {
+    fn post(&mut self, cx: &Cx<Self>, first: usize, count: usize) {
+        for tag in first..first + count {
             cx.post_buffer(Buffer::<usize>::zeroed(1), tag);
         }
     }

@@ -13,7 +13,7 @@ pub async fn once<T>(items: usize, work: impl Future<Output = T>) -> (T, f64) {
 }
 
 /// The median of several such times, so that warming up does not count.
-pub async fn median(items: usize, work: impl AsyncFn()) -> f64 {
+pub async fn median(items: usize, mut work: impl AsyncFnMut()) -> f64 {
     let mut times = [0.0; ROUNDS];
     for time in &mut times {
         ((), *time) = once(items, work()).await;

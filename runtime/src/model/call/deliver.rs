@@ -4,7 +4,7 @@ use super::invoke::{Call, undeliverable};
 use super::method::{Entry, Message, Payloads};
 use crate::matching::{Filled, Post};
 use crate::model::chare::Cx;
-use crate::model::letter::Letter;
+
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
 
@@ -13,8 +13,7 @@ const DESTROYED_MEANWHILE: &str = "the chare was destroyed after its post entry"
 #[inline]
 pub(crate) fn deliver<E: Entry>(pe: &Pe, cx: &Cx<E::Chare>, message: Message<E>) {
     let Some(mut chare) = cx.lodging.take(pe, E::MANNER.access) else {
-        let call = Call::new(cx.seat.key, message);
-        return cx.put_off(pe, E::INFO, pe.later(move |pe| call.open(pe)));
+        return cx.put_off(pe, E::INFO, Call::new(cx.seat.key, message).later(pe));
     };
     let (seat, Message { params, views, posts }) = (&cx.seat, message);
     if const { E::Posts::LEN == 0 } {

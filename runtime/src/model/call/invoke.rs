@@ -1,13 +1,15 @@
 //! Sending a call to one chare, and getting it to the PE that has the chare.
 
+use super::manner::Manner;
 use super::method::{Entry, Message, Needed};
 use super::{batch, deliver};
+use crate::buffer::Task;
 use crate::model::chare::lodging::Access;
 use crate::model::chare::{Chare, Cx, Kind, Seat};
 use crate::model::collective::broadcast;
-use crate::model::letter::Letter;
 use crate::model::letter::options::Options;
 use crate::model::letter::wire::{self, Decoder, Encoder};
+use crate::model::letter::{Letter, opening};
 use crate::model::pe::Pe;
 use crate::model::place::address::{CollectionId, Key, One, Target};
 use crate::model::place::index::Bits;
@@ -101,25 +103,19 @@ impl<E: Entry> Call<E> {
         Self { collection: key.collection, index: Bits::of(key.index), message }
     }
 
+    /// A task that opens it again.
+    pub(super) fn later(self, pe: &Pe) -> Task {
+        pe.later(opening(self))
+    }
+
     /// Passes the call on, or keeps it, as its chare is not here.
     #[cold]
     fn miss(pe: &Pe, key: Key, message: Message<E>) {
-        let retry = |message| pe.later(move |pe| Self::new(key, message).open(pe));
         match pe.whereabouts.route(pe, key) {
-            Err(cause) => undeliverable(pe, E::INFO, key, &cause),
-            Ok(Route::TooEarly) => pe.whereabouts.await_creations(pe, key, retry(message)),
             Ok(Route::Forward(to)) => message.staged(pe, Needed::All, move |pe, message| {
                 Self::new(key, message).send_with(pe, to, pe.options.get());
             }),
-            Ok(Route::Vacant) if key.collection.is_singletons() => {
-                undeliverable(pe, E::INFO, key, "the chare was destroyed");
-            }
-            Ok(route @ (Route::Expected | Route::Vacant)) => {
-                pe.whereabouts.hold(key, E::INFO, retry(message));
-                if let (Route::Vacant, Some(insert)) = (route, E::MANNER.demand) {
-                    insert(pe, key, pe.options.get().caller);
-                }
-            }
+            route => keep(pe, E::INFO, E::MANNER, key, route, Self::new(key, message).later(pe)),
         }
     }
 }
@@ -155,6 +151,30 @@ impl<E: Entry> Letter for Call<E> {
 
     fn describe() -> String {
         E::INFO.to_string()
+    }
+}
+
+/// Deals with a call that has found no chare, and has nowhere else to look.
+fn keep(
+    pe: &Pe,
+    method: &'static MethodInfo,
+    manner: Manner,
+    key: Key,
+    route: Result<Route, String>,
+    retry: Task,
+) {
+    match route {
+        Err(cause) => undeliverable(pe, method, key, &cause),
+        Ok(Route::TooEarly) => pe.whereabouts.await_creations(pe, key.collection, retry),
+        Ok(Route::Vacant) if key.collection.is_singletons() => {
+            undeliverable(pe, method, key, "the chare was destroyed");
+        }
+        Ok(route) => {
+            pe.whereabouts.hold(key, method, retry);
+            if let (Route::Vacant, Some(insert)) = (route, manner.demand) {
+                insert(pe, key, pe.options.get().caller);
+            }
+        }
     }
 }
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::outbox::Sequence;
 use super::tree::{self, Reach};
+use crate::buffer::Task;
 use crate::model::call::deliver::deliver;
 use crate::model::call::invoke::{Call, OTHER_TYPE, undeliverable};
 use crate::model::call::method::{Entry, Message};
@@ -19,7 +20,7 @@ use crate::model::letter::options::Options;
 use crate::model::letter::parcel::{Load, Parcel, Purpose};
 use crate::model::pe::Pe;
 use crate::model::place::address::{CollectionId, JobId};
-use crate::model::place::collection::Members;
+use crate::model::place::collection::{Collection, Members};
 use crate::provider::PeId;
 
 /// Has another purpose fulfilled everywhere.
@@ -86,6 +87,26 @@ pub(crate) struct CallMembers {
     options: Option<Box<Options>>,
 }
 
+impl CallMembers {
+    /// Whether it may be delivered now, in which case it counts as delivered.
+    fn begin(&self, pe: &Pe, collection: &Collection, kind: Kind) -> bool {
+        let is_due =
+            pe.whereabouts.is_open(pe, self.id) && collection.broadcasts.count() >= self.number;
+        if is_due && kind == Kind::Array {
+            collection.broadcasts.advance(pe);
+        }
+        is_due
+    }
+
+    fn put_off(pe: &Pe, collection: &Collection, number: u64, retry: Task) {
+        if pe.whereabouts.is_open(pe, collection.id) {
+            collection.broadcasts.hold(number, retry);
+        } else {
+            pe.whereabouts.await_creations(pe, collection.id, retry);
+        }
+    }
+}
+
 impl<E: Entry> Purpose<Message<E>> for CallMembers {
     fn is_urgent(&self) -> bool {
         self.options.as_ref().is_some_and(|options| options.priority.is_urgent())
@@ -93,32 +114,26 @@ impl<E: Entry> Purpose<Message<E>> for CallMembers {
 
     fn fulfil(self, pe: &Pe, message: Message<E>) {
         let (collection, number) = (pe.directory.collection(self.id), self.number);
-        let retry = |this: Self, message| Pe::task(move |pe| this.fulfil(pe, message));
-        if pe.directory.creations.count() < pe.program.first_creations() {
-            return pe.directory.creations.hold(pe.program.first_creations(), retry(self, message));
-        } else if !collection.is_created() {
-            return collection.hold(retry(self, message));
-        } else if collection.broadcasts.count() < number {
-            return collection.broadcasts.hold(number, retry(self, message));
-        } else if E::Chare::KIND == Kind::Array {
-            collection.broadcasts.advance(pe);
+        if !self.begin(pe, &collection, E::Chare::KIND) {
+            return Self::put_off(
+                pe,
+                &collection,
+                number,
+                Pe::task(move |pe| self.fulfil(pe, message)),
+            );
         }
-
         // The last member gets the original, so that a broadcast to one clones nothing.
-        let mut messages = std::iter::repeat_n(message, collection.gathering.borrow().members());
-        Members::visit(&collection.members, |member| {
+        let messages = std::iter::repeat_n(message, collection.gathering.borrow().members());
+        for (member, message) in Members::each(&collection.members).zip(messages) {
             let key = member.seat().key;
-            let Some(message) = messages.next().filter(|_| !pe.scheduler.process().has_ended())
-            else {
-                return;
-            };
             match (&self.options, Cx::of(member)) {
+                _ if pe.scheduler.process().has_ended() => break,
                 (_, None) => undeliverable(pe, E::INFO, key, OTHER_TYPE),
                 (None, Some(cx)) => deliver(pe, &cx, message),
                 (Some(options), _) => {
                     Call::new(key, message).send_with(pe, pe.scheduler.id(), **options)
                 }
             }
-        });
+        }
     }
 }

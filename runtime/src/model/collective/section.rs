@@ -58,14 +58,16 @@ impl Section {
         Self { job: all.job, collection: all.id, members: members.into() }
     }
 
-    fn multicast<E: Entry>(&self, pe: &Pe, options: Options, message: Message<E>) {
+    /// Whether the members' homes can be known here yet.
+    fn is_placed(&self, pe: &Pe) -> bool {
+        self.members.first().is_none_or(|(home, _)| *home != PeId::UNKNOWN)
+            || pe.directory.collection(self.collection).is_created()
+    }
+
+    /// The root of a new multicast's tree, unless there are no members.
+    fn plan(&self, pe: &Pe, call: LetterId, options: Options) -> Option<Multicast> {
         let (collection, mut members) = (self.collection, self.members.to_vec());
-        if members.first().is_some_and(|(home, _)| *home == PeId::UNKNOWN) {
-            let record = pe.directory.collection(collection);
-            if !record.is_created() {
-                let this = self.clone();
-                return record.hold(Pe::task(move |pe| this.multicast(pe, options, message)));
-            }
+        if members.first()?.0 == PeId::UNKNOWN {
             for (home, index) in &mut members {
                 *home = first_stop(pe, Key { collection, index: *index });
             }
@@ -75,13 +77,19 @@ impl Section {
         let first_here =
             members.partition_point(|(home, _)| *home < pe.scheduler.process().first_pe());
         members.rotate_left(first_here);
-        let Some(&(root, _)) = members.first() else { return };
-        let id = MulticastId {
-            sender: pe.scheduler.id(),
-            serial: pe.sections.sent.replace(pe.sections.sent.get() + 1),
-            call: pe.program.registry.id_of::<Call<E>>(),
-        };
-        Multicast { id, collection, options, parent: None, members }.send(pe, root, message);
+        let serial = pe.sections.sent.replace(pe.sections.sent.get() + 1);
+        let id = MulticastId { sender: pe.scheduler.id(), serial, call };
+        Some(Multicast { id, collection, options, parent: None, members })
+    }
+
+    fn multicast<E: Entry>(&self, pe: &Pe, options: Options, message: Message<E>) {
+        if !self.is_placed(pe) {
+            let this = self.clone();
+            let retry = Pe::task(move |pe| this.multicast(pe, options, message));
+            pe.directory.collection(self.collection).hold(retry);
+        } else if let Some(root) = self.plan(pe, pe.program.registry.id_of::<Call<E>>(), options) {
+            root.send(pe, message);
+        }
     }
 }
 
@@ -123,42 +131,40 @@ pub(crate) struct Multicast {
 }
 
 impl Multicast {
-    fn send<E: Entry>(self, pe: &Pe, to: PeId, load: Message<E>) {
-        let is_urgent = self.options.priority.is_urgent();
+    fn send<E: Entry>(self, pe: &Pe, load: Message<E>) {
+        let (to, is_urgent) = (self.members[0].0, self.options.priority.is_urgent());
         let parcel = Parcel { purpose: self, load };
         if is_urgent { parcel.send_first(pe, to) } else { parcel.send(pe, to) }
     }
-}
 
-impl<E: Entry> Purpose<Message<E>> for Multicast {
-    fn fulfil(self, pe: &Pe, message: Message<E>) {
-        let Self { id, collection, options, parent, ref members } = self;
+    /// Keeps this PE's own members, and returns its place in the tree and its children's parts.
+    fn divide(&mut self, pe: &Pe) -> (Duty, Vec<Self>) {
         let (me, topology) = (pe.scheduler.id(), pe.topology());
-        let (own, others) = members.split_at(members.partition_point(|(home, _)| *home == me));
+        let others = self.members.split_off(self.members.partition_point(|(home, _)| *home == me));
         let (near, far) =
             others.split_at(others.partition_point(|(home, _)| pe.scheduler.is_near(*home)));
-
         let by_process = far.chunk_by(|a, b| topology.process_of(a.0) == topology.process_of(b.0));
         let by_process: Vec<_> = by_process.collect();
         let subtrees = by_process.chunks(by_process.len().div_ceil(BRANCHING as usize).max(1));
         let neighbours = near.chunk_by(|a, b| a.0 == b.0).map(<[_]>::to_vec);
-        let mut duty = Duty { pe: me, parent, parts: own.len() };
-        for members in subtrees.map(<[_]>::concat).chain(neighbours) {
-            let (child, parent) = (members[0].0, Some(me));
-            Self { id, collection, options, parent, members }.send(pe, child, message.clone());
-            duty.parts += 1;
-        }
+        let child = |members| Self { parent: Some(me), members, ..*self };
+        let children: Vec<_> = subtrees.map(<[_]>::concat).chain(neighbours).map(child).collect();
+        (Duty { pe: me, parent: self.parent, parts: self.members.len() + children.len() }, children)
+    }
+}
 
-        for (&(_, index), mut message) in own.iter().zip(std::iter::repeat_n(message, own.len())) {
-            let key = Key { collection, index };
-            let place = Some(Place { job: pe.program.job, multicast: id, duty, member: key });
+impl<E: Entry> Purpose<Message<E>> for Multicast {
+    fn fulfil(mut self, pe: &Pe, message: Message<E>) {
+        let (duty, children) = self.divide(pe);
+        for child in children {
+            child.send(pe, message.clone());
+        }
+        let messages = std::iter::repeat_n(message, self.members.len());
+        for (&(_, index), mut message) in self.members.iter().zip(messages) {
+            let key = Key { collection: self.collection, index };
+            let place = Some(Place { job: pe.program.job, multicast: self.id, duty, member: key });
             E::join(&mut message.params, SectionHandle { place, contributions: 0 });
-            let call = Call::new(key, message);
-            if !options.is_plain() {
-                call.send_with(pe, me, options);
-            } else if !pe.scheduler.process().has_ended() {
-                call.open(pe);
-            }
+            Call::new(key, message).send_with(pe, duty.pe, self.options);
         }
     }
 }

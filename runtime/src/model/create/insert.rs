@@ -111,7 +111,7 @@ impl Insert {
         }
         let retry = |load| Pe::task(move |pe| self.fulfil(pe, load));
         match pe.whereabouts.route(pe, key)? {
-            Route::TooEarly => pe.whereabouts.await_creations(pe, key, retry(load)),
+            Route::TooEarly => pe.whereabouts.await_creations(pe, key.collection, retry(load)),
             // Whether this is a second insertion, or follows a destruction, shows where it is.
             Route::Forward(to) => Parcel { purpose: self, load }.send(pe, to),
             Route::Expected => pe.whereabouts.hold(key, K::INFO, retry(load)),

@@ -41,12 +41,13 @@ pub(crate) trait Letter: Sized + Send + 'static {
     }
 
     /// As [`send`](Self::send), with `options` in force while it is opened.
+    #[inline(never)]
     #[track_caller]
     fn send_with(self, pe: &Pe, to: PeId, options: Options) {
         if pe.scheduler.is_near(to) {
             options.queue_on(pe, to, Pe::task(opening(self)));
         } else {
-            self.transmit(pe, to, Some(options).filter(|options| !options.is_plain()));
+            self.transmit(pe, to, Some(&options).filter(|options| !options.is_plain()));
         }
     }
 
@@ -66,11 +67,15 @@ pub(crate) trait Letter: Sized + Send + 'static {
     /// Has a PE of another process open a copy.
     #[inline(never)]
     #[track_caller]
-    fn transmit(&self, pe: &Pe, to: PeId, options: Option<Options>) {
+    fn transmit(&self, pe: &Pe, to: PeId, options: Option<&Options>) {
         if Self::IS_WORK {
             pe.scheduler.count_sent();
         }
-        let mut frame = Encoder::new(pe, to, options, pe.program.registry.id_of::<Self>());
+        let mut frame = Encoder::new(pe, to);
+        if let Some(options) = options {
+            frame.options(options);
+        }
+        frame.plain(&pe.program.registry.id_of::<Self>());
         self.encode(&mut frame);
         frame.send();
     }
@@ -78,7 +83,7 @@ pub(crate) trait Letter: Sized + Send + 'static {
 
 /// One closure type for all the ways that a letter is queued, so that it is compiled once.
 #[inline(always)]
-fn opening(letter: impl Letter) -> impl FnOnce(&Pe) + Send + 'static {
+pub(crate) fn opening(letter: impl Letter) -> impl FnOnce(&Pe) + Send + 'static {
     move |pe| letter.open(pe)
 }
 

@@ -74,6 +74,11 @@ impl Options {
         pe.scheduler.enqueue_with(self.priority, Pe::task(move |pe| self.apply(pe, || task.run())));
     }
 
+    /// A task that [queues](Self::queue) `task`.
+    fn queueing(self, task: Task) -> Task {
+        Pe::task(move |pe| self.queue(pe, task))
+    }
+
     /// As [`queue`](Self::queue), on any PE of this process.
     pub(crate) fn queue_on(self, pe: &Pe, to: PeId, task: Task) {
         if to == pe.scheduler.id() {
@@ -91,6 +96,6 @@ impl Pe {
     #[inline]
     pub(crate) fn later(&self, work: impl FnOnce(&Self) + Send + 'static) -> Task {
         let (options, task) = (self.options.get(), Self::task(work));
-        if options.is_plain() { task } else { Self::task(move |pe| options.queue(pe, task)) }
+        if options.is_plain() { task } else { options.queueing(task) }
     }
 }

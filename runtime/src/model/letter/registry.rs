@@ -13,7 +13,7 @@ use super::wire::{self, Decoder, Receipt};
 use crate::model::call::batch::Batch;
 use crate::model::call::invoke::{self, Call};
 use crate::model::call::method::{CallbackEntry, Constructor, Entry, Message, Param, Payloads};
-use crate::model::chare::{self, Chare, MainChare};
+use crate::model::chare::{self, Chare};
 use crate::model::collective::broadcast::{CallMembers, Spread};
 use crate::model::collective::outbox::{self, InsertionsDone};
 use crate::model::collective::section::{Multicast, SectionPart};
@@ -69,7 +69,7 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub(crate) fn of<M: MainChare>() -> Self {
+    pub(crate) fn new(register: fn(&mut Self)) -> Self {
         let mut registry = Self {
             modules: FxHashSet::default(),
             ids: FxHashMap::default(),
@@ -92,7 +92,7 @@ impl Registry {
         registry.letter::<wave::Wave<Survey>>();
         registry.letter::<wave::Wave<InsertionsDone>>();
         registry.letter::<Parcel<Spread<Build>, ()>>();
-        M::register(&mut registry);
+        register(&mut registry);
         registry
     }
 
@@ -165,15 +165,22 @@ impl Registry {
     }
 
     fn letter<L: Letter>(&mut self) -> &mut Handler {
-        let id = LetterId(self.handlers.len().try_into().expect("under 2^32 entries"));
-        self.ids.insert(TypeId::of::<L>(), id);
-        self.handlers.push(Handler {
-            name: type_name::<L>(),
-            describe: L::describe,
+        let (name, describe) = (type_name::<L>(), L::describe);
+        let handler = Handler {
+            name,
+            describe,
             open: |frame| frame.open::<L>(),
             method: None,
             invoker: None,
-        });
+        };
+        self.add(TypeId::of::<L>(), handler)
+    }
+
+    #[inline(never)]
+    fn add(&mut self, letter: TypeId, handler: Handler) -> &mut Handler {
+        let id = LetterId(self.handlers.len().try_into().expect("under 2^32 entries"));
+        self.ids.insert(letter, id);
+        self.handlers.push(handler);
         &mut self.handlers[id.0 as usize]
     }
 

@@ -73,22 +73,21 @@ pub(crate) struct Encoder<'a> {
 }
 
 impl<'a> Encoder<'a> {
-    #[inline]
-    pub(super) fn new(pe: &'a Pe, to: PeId, options: Option<Options>, letter: LetterId) -> Self {
-        let mut frame = Self { pe, to, bytes: pe.spare_frame.take(), tail: &[] };
-        if let Some(options) = options {
-            frame.plain(&LetterId::OPTIONS);
-            frame.value(&options);
-        }
-        frame.plain(&letter);
-        frame
+    #[inline(always)]
+    pub(super) fn new(pe: &'a Pe, to: PeId) -> Self {
+        Self { pe, to, bytes: pe.spare_frame.take(), tail: &[] }
+    }
+
+    pub(super) fn options(&mut self, options: &Options) {
+        self.plain(&LetterId::OPTIONS);
+        self.value(options);
     }
 
     #[inline]
-    pub(super) fn send(mut self) {
+    pub(super) fn send(&mut self) {
         self.pe.scheduler.with_link(|link| link.send(self.to, &mut self.bytes, self.tail));
         recycle(&mut self.bytes);
-        self.pe.spare_frame.set(self.bytes);
+        self.pe.spare_frame.set(std::mem::take(&mut self.bytes));
     }
 
     #[inline]

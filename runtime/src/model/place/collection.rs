@@ -136,17 +136,21 @@ impl Members {
         Some(members)
     }
 
-    #[inline]
+    #[inline(always)]
     fn slot(&self, index: Code) -> Option<usize> {
         self.share.slot(self.grid.position(index)?)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, index: Code) -> Option<&Rc<dyn Tenant>> {
         match self.slot(index) {
             Some(slot) => self.dense[slot].as_ref(),
-            None => self.sparse.find(hash(index), |member| index_of(member) == index),
+            None => self.get_sparse(index),
         }
+    }
+
+    fn get_sparse(&self, index: Code) -> Option<&Rc<dyn Tenant>> {
+        self.sparse.find(hash(index), |member| index_of(member) == index)
     }
 
     pub(crate) fn insert(&mut self, index: Code, member: Rc<dyn Tenant>) {
@@ -168,16 +172,12 @@ impl Members {
         self.dense.iter().flatten().chain(&self.sparse)
     }
 
-    /// Visits the members that are in `members` now and still are at their turn, without keeping
-    /// it borrowed.
-    #[inline]
-    pub(crate) fn visit(members: &RefCell<Self>, mut visit: impl FnMut(Rc<dyn Tenant>)) {
+    /// The members that are in `members` now and still are at their turn. It is not kept borrowed.
+    pub(crate) fn each(members: &RefCell<Self>) -> impl Iterator<Item = Rc<dyn Tenant>> {
         let dense = members.borrow().dense.len();
         let sparse: Vec<_> = members.borrow().sparse.iter().cloned().collect();
         let dense = (0..dense).filter_map(|slot| members.borrow().dense[slot].clone());
-        dense
-            .chain(sparse.into_iter().filter(|member| !member.seat().is_gone()))
-            .for_each(&mut visit);
+        dense.chain(sparse.into_iter().filter(|member| !member.seat().is_gone()))
     }
 
     pub(super) fn take_all(&mut self) -> impl Iterator<Item = Rc<dyn Tenant>> + use<> {

@@ -39,7 +39,7 @@ impl Directory {
     }
 
     /// As [`get`](Self::get), but nothing is found before messages may be delivered.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(&self, pe: &Pe, key: Key) -> Option<Rc<dyn Tenant>> {
         if let Some(recent) = &*self.recent.borrow()
             && recent.id == key.collection

@@ -31,15 +31,26 @@ impl Grid {
         Self { extents: u64::from(len).into(), rank: 1, len: len.into() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn position(&self, index: Code) -> Option<u64> {
-        if self.rank <= 1 || self.len == 0 {
-            return (index.low < self.len).then_some(index.low);
+        match self.rank {
+            0 | 1 => (index.low < self.len).then_some(index.low),
+            // The usual ranks apart, so that their shifts are constants.
+            2 => self.position_in(2, index),
+            3 => self.position_in(3, index),
+            rank => self.position_in(rank, index),
         }
-        (0..self.rank).try_fold(0, |position, axis| {
-            let [at, extent] = [index, self.extents].map(|code| coordinate(code, self.rank, axis));
-            (at < extent).then(|| position * extent + at)
-        })
+    }
+
+    #[inline(always)]
+    fn position_in(&self, rank: u8, index: Code) -> Option<u64> {
+        let mut position = 0;
+        for axis in 0..rank {
+            let (at, extent) =
+                (coordinate(index, rank, axis), coordinate(self.extents, rank, axis));
+            position = (at < extent).then(|| position * extent + at)?;
+        }
+        Some(position)
     }
 
     #[inline]
@@ -127,7 +138,7 @@ impl Layout {
     }
 
     /// The home of `index`, or [`PeId::UNKNOWN`] under a custom map. `None` if it is out of range.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn home(&self, index: Code) -> Option<PeId> {
         let count = u64::from(self.hosts.count);
         let host = match (self.grid.position(index), self.map) {

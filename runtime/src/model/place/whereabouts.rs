@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::address::Key;
+use super::address::{CollectionId, Key};
 use crate::buffer::Task;
 use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::pe::Pe;
@@ -51,14 +51,19 @@ fn home(pe: &Pe, key: Key) -> Result<PeId, String> {
     pe.directory.collection(key.collection).home(pe, key.index)
 }
 
-fn is_created(pe: &Pe, key: Key) -> bool {
-    key.collection.is_singletons() || pe.directory.collection(key.collection).is_created()
+fn is_created(pe: &Pe, collection: CollectionId) -> bool {
+    collection.is_singletons() || pe.directory.collection(collection).is_created()
 }
 
 impl Whereabouts {
+    /// Whether this PE may deliver messages to the chares of `collection` yet.
+    pub(crate) fn is_open(&self, pe: &Pe, collection: CollectionId) -> bool {
+        pe.directory.creations.count() >= pe.program.first_creations() && is_created(pe, collection)
+    }
+
     /// Fails if the chare's map does.
     pub(crate) fn route(&self, pe: &Pe, key: Key) -> Result<Route, String> {
-        if pe.directory.creations.count() < pe.program.first_creations() || !is_created(pe, key) {
+        if !self.is_open(pe, key.collection) {
             return Ok(Route::TooEarly);
         }
         Ok(match (home(pe, key)?, self.places.borrow().get(&key)) {
@@ -70,11 +75,11 @@ impl Whereabouts {
     }
 
     /// Queues `retry` when it may no longer be [too early](Route::TooEarly).
-    pub(crate) fn await_creations(&self, pe: &Pe, key: Key, retry: Task) {
-        if is_created(pe, key) {
+    pub(crate) fn await_creations(&self, pe: &Pe, collection: CollectionId, retry: Task) {
+        if is_created(pe, collection) {
             pe.directory.creations.hold(pe.program.first_creations(), retry);
         } else {
-            pe.directory.collection(key.collection).hold(retry);
+            pe.directory.collection(collection).hold(retry);
         }
     }
 
@@ -175,7 +180,7 @@ pub(crate) struct News {
 
 impl Letter for News {
     fn open(self, pe: &Pe) {
-        if is_created(pe, self.key) {
+        if is_created(pe, self.key.collection) {
             pe.whereabouts.note(pe, self);
         } else {
             pe.directory.collection(self.key.collection).hold(Pe::task(move |pe| self.open(pe)));

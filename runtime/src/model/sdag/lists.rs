@@ -1,11 +1,11 @@
 //! Queues by key, from which any value can be removed in constant time.
 
-use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use slab::Slab;
+
+use crate::matching::numbered::{self, NumberedMap};
 
 /// Names a value while it is listed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,68 +26,93 @@ struct Ends {
     len: usize,
 }
 
+/// How many lists are found by a search and not by a hash. Most chares have no more.
+const FEW: usize = 4;
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Lists<K: Eq + Hash, V> {
     nodes: Slab<Node<K, V>>,
-    /// Only of lists that are not empty.
-    ends: FxHashMap<K, Ends>,
+    /// Each list that is not empty is in one of these.
+    few: Vec<(K, Ends)>,
+    many: NumberedMap<K, Ends>,
 }
 
 impl<K: Eq + Hash, V> Default for Lists<K, V> {
     fn default() -> Self {
-        Self { nodes: Slab::new(), ends: FxHashMap::default() }
+        Self { nodes: Slab::new(), few: Vec::new(), many: NumberedMap::default() }
     }
 }
 
 impl<K: Clone + Eq + Hash, V: Copy> Lists<K, V> {
-    #[inline]
+    #[inline(always)]
+    fn ends(&self, key: &K) -> Option<&Ends> {
+        match self.few.iter().find(|(other, _)| other == key) {
+            Some((_, ends)) => Some(ends),
+            None if self.many.is_empty() => None,
+            None => self.many.get(key),
+        }
+    }
+
+    #[inline(always)]
+    fn ends_mut(&mut self, key: &K) -> Option<&mut Ends> {
+        match self.few.iter_mut().find(|(other, _)| other == key) {
+            Some((_, ends)) => Some(ends),
+            None if self.many.is_empty() => None,
+            None => self.many.get_mut(key),
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn push(&mut self, key: K, value: V) -> Link {
         let link = Link(self.nodes.vacant_key().try_into().expect("under 2^32 wait in one chare"));
-        let before = match self.ends.entry(key.clone()) {
-            Entry::Vacant(room) => {
-                room.insert(Ends { first: link, last: link, len: 1 });
-                None
-            }
-            Entry::Occupied(ends) => {
-                let ends = ends.into_mut();
-                self.nodes[ends.last.0 as usize].after = Some(link);
-                ends.len += 1;
-                Some(std::mem::replace(&mut ends.last, link))
-            }
-        };
+        let before = self.ends_mut(&key).map(|ends| {
+            ends.len += 1;
+            std::mem::replace(&mut ends.last, link)
+        });
+        let alone = Ends { first: link, last: link, len: 1 };
+        match before {
+            Some(before) => self.nodes[before.0 as usize].after = Some(link),
+            None if self.few.len() < FEW => self.few.push((key.clone(), alone)),
+            None => _ = self.many.insert(key.clone(), alone),
+        }
         self.nodes.insert(Node { key, value, before, after: None });
         link
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, link: Link) -> K {
         let Node { key, before, after, .. } = self.nodes.remove(link.0 as usize);
         if before.is_none() && after.is_none() {
-            self.ends.remove(&key);
+            match self.few.iter().position(|(_, ends)| ends.first == link) {
+                Some(place) => _ = self.few.swap_remove(place),
+                None => _ = numbered::remove(&mut self.many, &key),
+            }
             return key;
         }
-        let ends = self.ends.get_mut(&key).expect("a node is in a list");
-        ends.len -= 1;
-        match before {
-            Some(before) => self.nodes[before.0 as usize].after = after,
-            None => ends.first = after.unwrap_or(ends.first),
+        if let Some(before) = before {
+            self.nodes[before.0 as usize].after = after;
         }
-        match after {
-            Some(after) => self.nodes[after.0 as usize].before = before,
-            None => ends.last = before.unwrap_or(ends.last),
+        if let Some(after) = after {
+            self.nodes[after.0 as usize].before = before;
+        }
+        let ends = self.ends_mut(&key).expect("a node is in a list");
+        ends.len -= 1;
+        match (before, after) {
+            (None, Some(after)) => ends.first = after,
+            (Some(before), None) => ends.last = before,
+            _ => {}
         }
         key
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn first(&self, key: &K) -> Option<(Link, V)> {
-        let first = self.ends.get(key)?.first;
+        let first = self.ends(key)?.first;
         Some((first, self.nodes[first.0 as usize].value))
     }
 
-    #[inline]
     pub(super) fn len(&self, key: &K) -> usize {
-        self.ends.get(key).map_or(0, |ends| ends.len)
+        self.ends(key).map_or(0, |ends| ends.len)
     }
 
     pub(super) fn key(&self, link: Link) -> &K {

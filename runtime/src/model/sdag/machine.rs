@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::lists::Link;
-use super::mailboxes::{Demand, Key, Mailboxes, Supply};
+use super::mailboxes::{Key, Mailboxes, Put, Ticket};
 use super::script::{Arm, Script, Step, Value};
 use crate::model::chare::Result;
 use crate::model::letter::options::Refnum;
@@ -34,7 +33,7 @@ struct Strand<S> {
     scopes: Vec<S>,
     live_children: usize,
     /// One for each arm of the `case` that it waits in.
-    waits: SmallVec<[Link; 1]>,
+    waits: SmallVec<[Ticket; 1]>,
     /// What a listener's message was, in case it has to be put back.
     heard: Option<Key>,
 }
@@ -147,10 +146,21 @@ impl<S> Machine<S> {
 
     #[inline]
     pub(super) fn deliver(&mut self, script: &Script, key: Key, message: S) {
-        let Some((waiter, messages)) = self.mail.put(key, message) else { return };
+        let waiter = match self.mail.put(key, message) {
+            Put::Kept => return,
+            Put::Wanted(waiter, message) => {
+                self.strands[waiter.strand.0].scopes.push(message);
+                waiter
+            }
+            Put::Completes(waiter, demand) => {
+                self.take(waiter.strand, &demand);
+                waiter
+            }
+        };
         let strand = &mut self.strands[waiter.strand.0];
-        strand.waits.drain(..).for_each(|link| self.mail.cancel(link));
-        strand.scopes.extend(messages);
+        while let Some(ticket) = strand.waits.pop() {
+            self.mail.cancel(ticket);
+        }
         match &mut strand.position {
             Some(position) => {
                 position.step = arms(script, *position)[waiter.arm].body;
@@ -199,17 +209,15 @@ impl<S> Machine<S> {
                     step + 1
                 }
                 Step::Case(arms) => {
-                    let mut demands = SmallVec::<[Demand; 1]>::new();
-                    for arm in arms {
-                        let mut demand = Demand::new();
-                        for wanted in arm.wanted {
-                            let refnum = wanted.refnum.map(&mut evaluate).transpose()?;
-                            let refnum = refnum.map(|value| Refnum::new(value.into_number()));
-                            demand.push(Key { trigger: wanted.trigger, refnum });
-                        }
-                        demands.push(demand);
+                    let mut keys = SmallVec::<[Key; 2]>::new();
+                    for wanted in arms.iter().flat_map(|arm| arm.wanted) {
+                        let refnum = match wanted.refnum {
+                            Some(number) => Some(Refnum::new(evaluate(number)?.into_number())),
+                            None => None,
+                        };
+                        keys.push(Key { trigger: wanted.trigger, refnum });
                     }
-                    let Some(arm) = self.take_or_wait(id, demands) else { break };
+                    let Some(arm) = self.take_or_wait(id, arms, &keys) else { break };
                     arms[arm].body
                 }
                 Step::Overlap { branches, join } => {
@@ -244,19 +252,32 @@ impl<S> Machine<S> {
         Ok(())
     }
 
-    /// The first arm whose messages are all there, which are then the strand's.
+    /// Gives a strand the messages that `demand` asks for, if all are there.
     #[inline]
-    fn take_or_wait(&mut self, id: StrandId, demands: SmallVec<[Demand; 1]>) -> Option<usize> {
-        let strand = &mut self.strands[id.0];
-        let met: Option<(usize, Supply<S>)> =
-            (0..).zip(&demands).find_map(|(arm, demand)| Some((arm, self.mail.take(demand)?)));
-        let Some((arm, messages)) = met else {
-            let wait = |(arm, demand)| self.mail.wait(demand, Waiter { strand: id, arm });
-            strand.waits.extend((0..).zip(demands).map(wait));
-            return None;
-        };
-        strand.scopes.extend(messages);
-        Some(arm)
+    fn take(&mut self, id: StrandId, demand: &[Key]) -> bool {
+        let scopes = &mut self.strands[id.0].scopes;
+        match *demand {
+            [key] => self.mail.take_one(key).map(|message| scopes.push(message)),
+            _ => self.mail.take(demand).map(|messages| scopes.extend(messages)),
+        }
+        .is_some()
+    }
+
+    #[inline]
+    fn wait(&mut self, strand: StrandId, arm: usize, demand: &[Key]) {
+        let ticket = self.mail.wait(demand, Waiter { strand, arm });
+        self.strands[strand.0].waits.push(ticket);
+    }
+
+    /// The first arm whose messages the strand can take. `keys` are those of all arms in turn.
+    #[inline]
+    fn take_or_wait(&mut self, id: StrandId, arms: &[Arm], keys: &[Key]) -> Option<usize> {
+        let demands = || arms.iter().scan(keys, |rest, arm| rest.split_off(..arm.wanted.len()));
+        let met = demands().position(|demand| self.take(id, demand));
+        if met.is_none() {
+            demands().enumerate().for_each(|(arm, demand)| self.wait(id, arm, demand));
+        }
+        met
     }
 
     /// Starts the branches, in order, and has `parent` go on after all of them.
@@ -285,7 +306,11 @@ impl<S> Machine<S> {
     /// Makes a strand that receives one message for an async entry.
     pub(super) fn listen(&mut self, key: Key) -> StrandId {
         let id = self.add_strand(None, None, Vec::new());
-        self.strands[id.0].heard = self.take_or_wait(id, [[key].into()].into()).map(|_| key);
+        if self.take(id, &[key]) {
+            self.strands[id.0].heard = Some(key);
+        } else {
+            self.wait(id, 0, &[key]);
+        }
         id
     }
 
@@ -296,7 +321,7 @@ impl<S> Machine<S> {
     /// Ends a listener, and returns its message if it had one. A retired machine has none left.
     pub(super) fn hang_up(&mut self, listener: StrandId) -> Option<(Key, S)> {
         let mut strand = self.strands.try_remove(listener.0)?;
-        strand.waits.into_iter().for_each(|link| self.mail.cancel(link));
+        strand.waits.into_iter().for_each(|ticket| self.mail.cancel(ticket));
         strand.heard.zip(strand.scopes.pop())
     }
 
@@ -312,11 +337,11 @@ impl<S> Machine<S> {
         mut visit: impl FnMut(StrandId, Option<(&'static MethodInfo, &'static str)>, Key),
     ) {
         for (id, strand) in &self.strands {
-            for (arm, &link) in strand.waits.iter().enumerate() {
+            for (arm, &ticket) in strand.waits.iter().enumerate() {
                 let place = strand.position.map(|at| {
                     (script.entries[at.entry as usize].0, arms(script, at)[arm].declared)
                 });
-                self.mail.lacked_by(link).for_each(|key| visit(StrandId(id), place, key));
+                self.mail.lacked_by(ticket).for_each(|key| visit(StrandId(id), place, key));
             }
         }
     }

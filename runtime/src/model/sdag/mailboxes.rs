@@ -7,7 +7,7 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use slab::Slab;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::lists::{Link, Lists};
 use crate::model::letter::options::Refnum;
@@ -20,38 +20,59 @@ pub(super) struct Key {
 }
 
 impl Key {
-    /// The keys that a message can be wanted under, the more particular first.
     #[inline]
-    fn wanted_as(self) -> impl Iterator<Item = Self> {
-        self.refnum.map(|_| self).into_iter().chain([Self { refnum: None, ..self }])
+    fn any(self) -> Self {
+        Self { refnum: None, ..self }
+    }
+
+    /// Whether a message that is this will do for one who wants `wanted`.
+    fn is_wanted_as(self, wanted: Self) -> bool {
+        wanted == self || wanted == self.any()
     }
 }
 
-/// The messages that one `when` wants, all or none.
-pub(super) type Demand = SmallVec<[Key; 1]>;
-pub(super) type Supply<M> = SmallVec<[M; 1]>;
+/// The messages that a `when` with several triggers wants, all or none.
+type Demand = Box<[Key]>;
+
+/// Names a waiter until it is [cancelled](Mailboxes::cancel).
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) enum Ticket {
+    Single(Link),
+    Compound(Link),
+}
+
+/// What became of a message.
+pub(super) enum Put<M, W> {
+    Kept,
+    /// It is all that this waiter wants.
+    Wanted(W, M),
+    /// It was kept, and now this waiter can [take](Mailboxes::take) these.
+    Completes(W, Demand),
+}
 
 #[derive(Serialize, Deserialize)]
 struct Stored<M> {
     key: Key,
     message: M,
-    links: SmallVec<[Link; 2]>,
+    /// Under its trigger alone, and with its reference number.
+    links: (Link, Option<Link>),
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Mailboxes<M, W> {
     messages: Slab<Stored<M>>,
     supplies: Lists<Key, usize>,
-    waiters: Lists<Demand, W>,
-    /// For each demand of several messages, one of its waiters, under a key that it lacks.
+    singles: Lists<Key, W>,
+    compounds: Lists<Demand, W>,
+    /// For each compound demand, one of its waiters, under a key that it lacks.
     watchers: Lists<Key, Link>,
     watches: FxHashMap<Demand, Link>,
 }
 
 impl<M, W> Default for Mailboxes<M, W> {
     fn default() -> Self {
-        let (messages, supplies, waiters, watchers, watches) = Default::default();
-        Self { messages, supplies, waiters, watchers, watches }
+        let (messages, supplies, singles, compounds, watchers, watches) = Default::default();
+        Self { messages, supplies, singles, compounds, watchers, watches }
     }
 }
 
@@ -67,91 +88,109 @@ impl<M, W: Copy> Mailboxes<M, W> {
 
     /// The keys of `demand` that there are too few messages for, those with numbers first.
     fn lacking<'a>(&'a self, demand: &'a [Key]) -> impl Iterator<Item = Key> {
-        let wanted =
-            |key: Key| demand.iter().filter(|other| other.wanted_as().any(|it| it == key)).count();
+        let wanted = |key: Key| demand.iter().filter(|other| other.is_wanted_as(key)).count();
         numbered_first(demand)
             .map(|(_, key)| key)
             .filter(move |&key| self.supplies.len(&key) < wanted(key))
     }
 
-    /// What the waiter at `link` still needs.
-    pub(super) fn lacked_by(&self, link: Link) -> impl Iterator<Item = Key> {
-        self.lacking(self.waiters.key(link))
+    /// What a waiter still needs.
+    pub(super) fn lacked_by(&self, ticket: Ticket) -> impl Iterator<Item = Key> {
+        self.lacking(match ticket {
+            Ticket::Single(link) => std::slice::from_ref(self.singles.key(link)),
+            Ticket::Compound(link) => self.compounds.key(link),
+        })
     }
 
+    /// The oldest message that `key` asks for.
     #[inline]
-    fn pop(&mut self, key: Key) -> Option<M> {
-        let stored = self.messages.remove(self.supplies.first(&key)?.1);
-        stored.links.into_iter().for_each(|link| _ = self.supplies.remove(link));
-        Some(stored.message)
+    pub(super) fn take_one(&mut self, key: Key) -> Option<M> {
+        let Stored { message, links: (any, numbered), .. } =
+            self.messages.remove(self.supplies.first(&key)?.1);
+        self.supplies.remove(any);
+        if let Some(link) = numbered {
+            self.supplies.remove(link);
+        }
+        Some(message)
     }
 
     /// The oldest messages that meet `demand`, in its order, if all are there.
-    #[inline]
-    pub(super) fn take(&mut self, demand: &[Key]) -> Option<Supply<M>> {
-        if let [key] = *demand {
-            return self.pop(key).map(|message| [message].into());
-        }
+    pub(super) fn take(&mut self, demand: &[Key]) -> Option<impl Iterator<Item = M> + use<M, W>> {
         if self.lacking(demand).next().is_some() {
             return None;
         }
-        let mut taken: Vec<_> =
-            numbered_first(demand).map(|(place, key)| (place, self.pop(key))).collect();
-        taken.sort_by_key(|(place, _)| *place);
-        taken.into_iter().map(|(_, message)| message).collect()
+        let mut taken: SmallVec<[_; 2]> = demand.iter().map(|_| None).collect();
+        numbered_first(demand).for_each(|(place, key)| taken[place] = self.take_one(key));
+        Some(taken.into_iter().flatten())
     }
 
-    /// Queues a demand that [`take`](Self::take) has refused, until it is [cancelled](Self::cancel).
+    /// Queues a demand that cannot be met now.
     #[inline]
-    pub(super) fn wait(&mut self, demand: Demand, waiter: W) -> Link {
-        let is_compound = demand.len() > 1;
-        let link = self.waiters.push(demand, waiter);
-        if is_compound && !self.watches.contains_key(self.waiters.key(link)) {
-            self.watch(self.waiters.key(link).clone());
+    pub(super) fn wait(&mut self, demand: &[Key], waiter: W) -> Ticket {
+        if let [key] = *demand {
+            return Ticket::Single(self.singles.push(key, waiter));
         }
-        link
+        let link = self.compounds.push(demand.into(), waiter);
+        if !self.watches.contains_key(demand) {
+            self.watch(demand.into());
+        }
+        Ticket::Compound(link)
     }
 
     #[inline]
-    pub(super) fn cancel(&mut self, link: Link) {
-        let demand = self.waiters.remove(link);
-        if demand.len() > 1 {
-            self.watch(demand);
+    pub(super) fn cancel(&mut self, ticket: Ticket) {
+        match ticket {
+            Ticket::Single(link) => _ = self.singles.remove(link),
+            Ticket::Compound(link) => {
+                let demand = self.compounds.remove(link);
+                self.watch(demand);
+            }
         }
     }
 
     /// Brings a demand's watch up to date.
     fn watch(&mut self, demand: Demand) {
-        self.watches.remove(&demand).into_iter().for_each(|watch| _ = self.watchers.remove(watch));
-        if let Some((waiter, _)) = self.waiters.first(&demand) {
+        if let Some(watch) = self.watches.remove(&demand) {
+            self.watchers.remove(watch);
+        }
+        if let Some((waiter, _)) = self.compounds.first(&demand) {
             let key = self.lacking(&demand).next().expect("a waiting demand lacks something");
             self.watches.insert(demand, self.watchers.push(key, waiter));
         }
     }
 
-    /// Keeps `message`, unless it completes a demand. The caller then cancels that waiter.
+    /// If this names a waiter, the caller gives it its messages and then cancels it.
     #[inline]
-    pub(super) fn put(&mut self, key: Key, message: M) -> Option<(W, Supply<M>)> {
-        if let Some((_, waiter)) =
-            key.wanted_as().find_map(|key| self.waiters.first(&smallvec![key]))
-        {
-            return Some((waiter, [message].into()));
+    pub(super) fn put(&mut self, key: Key, message: M) -> Put<M, W> {
+        let numbered = key.refnum.map(|_| key);
+        let single = numbered
+            .and_then(|key| self.singles.first(&key))
+            .or_else(|| self.singles.first(&key.any()));
+        if let Some((_, waiter)) = single {
+            return Put::Wanted(waiter, message);
         }
         let place = self.messages.vacant_key();
-        let links = key.wanted_as().map(|key| self.supplies.push(key, place)).collect();
+        let links = (
+            self.supplies.push(key.any(), place),
+            numbered.map(|key| self.supplies.push(key, place)),
+        );
         self.messages.insert(Stored { key, message, links });
-        if self.watchers.is_empty() { None } else { self.serve_watchers(key) }
+        if self.watchers.is_empty() {
+            return Put::Kept;
+        }
+        let completed =
+            numbered.into_iter().chain([key.any()]).find_map(|key| self.look_again(key));
+        completed.map_or(Put::Kept, |(waiter, demand)| Put::Completes(waiter, demand))
     }
 
-    fn serve_watchers(&mut self, arrival: Key) -> Option<(W, Supply<M>)> {
-        for key in arrival.wanted_as() {
-            for _ in 0..self.watchers.len(&key) {
-                let demand = self.waiters.key(self.watchers.first(&key)?.1).clone();
-                match self.take(&demand) {
-                    Some(messages) => return Some((self.waiters.first(&demand)?.1, messages)),
-                    None => self.watch(demand),
-                }
+    /// The first demand that watches `key` and lacks nothing now.
+    fn look_again(&mut self, key: Key) -> Option<(W, Demand)> {
+        for _ in 0..self.watchers.len(&key) {
+            let demand = self.compounds.key(self.watchers.first(&key)?.1).clone();
+            if self.lacking(&demand).next().is_none() {
+                return Some((self.compounds.first(&demand)?.1, demand));
             }
+            self.watch(demand);
         }
         None
     }
@@ -194,9 +233,8 @@ mod tests {
     fn search(messages: &[(Key, usize)], demand: &[Key]) -> Option<Vec<usize>> {
         let mut found = vec![usize::MAX; demand.len()];
         for (place, wanted) in numbered_first(demand) {
-            let fits = |&&(key, time): &&(Key, usize)| {
-                key.wanted_as().any(|it| it == wanted) && !found.contains(&time)
-            };
+            let fits =
+                |&&(key, time): &&(Key, usize)| key.is_wanted_as(wanted) && !found.contains(&time);
             found[place] = messages.iter().find(fits)?.1;
         }
         Some(found)
@@ -210,12 +248,17 @@ mod tests {
             events in prop::collection::vec(event(), 0..80),
         ) {
             let mut mail = Mailboxes::<usize, usize>::default();
-            let (mut messages, mut waiting) = (Vec::new(), Vec::<(usize, Vec<Key>, Link)>::new());
+            let (mut messages, mut waiting) = (Vec::new(), Vec::<(usize, Vec<Key>, Ticket)>::new());
             for (now, event) in events.into_iter().enumerate() {
                 let met = match event {
                     Event::Put(key) => {
                         messages.push((key, now));
-                        mail.put(key, now).map(|(waiter, supply)| {
+                        let served = match mail.put(key, now) {
+                            Put::Kept => None,
+                            Put::Wanted(waiter, message) => Some((waiter, vec![message])),
+                            Put::Completes(waiter, demand) => Some((waiter, mail.take(&demand).unwrap().collect())),
+                        };
+                        served.map(|(waiter, supply)| {
                             let (_, demand, link) = waiting.remove(waiting.iter().position(|it| it.0 == waiter).unwrap());
                             assert!(waiting.iter().all(|other| other.1 != demand || other.0 > waiter));
                             mail.cancel(link);
@@ -223,9 +266,9 @@ mod tests {
                         })
                     }
                     Event::Want(demand) => {
-                        let supply = mail.take(&demand);
+                        let supply = mail.take(&demand).map(Vec::from_iter);
                         if supply.is_none() {
-                            waiting.push((now, demand.clone(), mail.wait(demand[..].into(), now)));
+                            waiting.push((now, demand.clone(), mail.wait(&demand, now)));
                         }
                         supply.map(|supply| (demand, supply))
                     }
@@ -236,7 +279,7 @@ mod tests {
                     }
                 };
                 if let Some((demand, supply)) = met {
-                    prop_assert_eq!(Some(supply.to_vec()), search(&messages, &demand));
+                    prop_assert_eq!(Some(supply.clone()), search(&messages, &demand));
                     messages.retain(|(_, time)| !supply.contains(time));
                 }
                 prop_assert_eq!(mail.len(), messages.len());
