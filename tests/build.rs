@@ -5,6 +5,7 @@ fn main() {
     let features = [
         "arrays",
         "dynamic",
+        "ordering",
         "locals",
         "collectives",
         "sections",

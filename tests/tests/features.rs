@@ -36,6 +36,14 @@ scenarios! {
     reductions_stay_exact_while_elements_race_ahead: "dynamic refined_freely" and MANY;
     groups_are_constructed_before_what_is_created_later: "dynamic creation_order" and MANY;
 
+    no_entry_runs_before_the_first_groups_exist: "ordering at_start";
+    done_inserting_holds_up_only_its_own_arrays_broadcasts: "ordering fences" and MANY;
+    an_array_can_be_bound_to_one_that_another_pe_is_creating: "ordering foreign_anchor";
+    every_kind_of_barrier_covers_its_members_insertions: "ordering sprouting" and MANY;
+    an_element_and_its_successor_both_contribute: "ordering moving" and MANY;
+    destructions_and_demands_may_overtake: "ordering overtaken";
+    a_batch_does_not_wait_for_low_priorities: "ordering low_priority";
+
     several_local_chares_can_be_borrowed_at_once: "locals borrowing";
     re_entry_is_a_named_error: "locals reentry";
     an_inline_entry_runs_before_the_call_returns: "locals inline";
@@ -77,6 +85,11 @@ scenarios! {
 #[test]
 fn an_urgent_message_overtakes_those_from_another_thread() {
     passes("scheduling priorities_between_threads", [THREADS, MIXED]);
+}
+
+#[test]
+fn a_nodegroups_readers_and_writer_do_not_wait_for_each_others_priorities() {
+    passes("ordering writer", [Layout("+p2", None)]);
 }
 
 #[test]

@@ -40,7 +40,7 @@ pub(crate) struct Program {
     pub(crate) registry: Registry,
     pub(super) readonlies: ReadonlyStore,
     pub(super) initialised: Once,
-    /// Set before the process starts.
+    /// Out of reach until the main chare's constructor has returned.
     pub(super) first_creations: AtomicU64,
     tags: SharedTags,
     message_timeout: Duration,
@@ -58,7 +58,7 @@ impl Program {
             registry,
             readonlies: ReadonlyStore::new(topology.per_process),
             initialised: Once::new(),
-            first_creations: AtomicU64::new(0),
+            first_creations: AtomicU64::new(u64::MAX),
             tags: SharedTags::default(),
             message_timeout,
         })
@@ -93,7 +93,10 @@ pub(crate) struct Pe {
     pub(crate) whereabouts: Whereabouts,
     pub(crate) seeds: Seeds,
     pub(crate) collections_made: Cell<u32>,
+    /// Of those, how many wait for their map or the array that they are bound to.
+    pub(crate) creations_held: Cell<usize>,
     pub(crate) singletons_made: Cell<u64>,
+    pub(crate) elements_inserted: Cell<u64>,
 
     pub(crate) outbox: Outbox,
     pub(crate) waves: Waves,
@@ -138,7 +141,9 @@ impl Pe {
             whereabouts: Whereabouts::default(),
             seeds: Seeds::new(id, scheduler.process().topology),
             collections_made: Cell::new(0),
+            creations_held: Cell::new(0),
             singletons_made: Cell::new(0),
+            elements_inserted: Cell::new(0),
             outbox: Outbox::default(),
             waves: Waves::default(),
             sections: Sections::default(),

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering;
 use serde::{Deserialize, Serialize};
 
 use super::chare::{Args, MainChare, panic_cause};
-use super::collective::outbox::Sequence;
+
 use super::collective::tree;
 use super::create::singleton::main_chare;
 use super::init;
@@ -92,7 +92,7 @@ impl Main {
 fn start_job(pe: &Pe, main: Main, args: Args) {
     pe.phase.replace(Phase::ConstructingMain);
     (main.construct)(pe, args);
-    let first_creations = pe.outbox.count(Sequence::Creations);
+    let first_creations = pe.outbox.creations(pe);
     pe.program.first_creations.store(first_creations, Ordering::Relaxed);
     quiescence::patrol(pe);
     let onward = 1..pe.topology().processes;

@@ -59,7 +59,7 @@ pub(crate) enum Unmatched {
     None,
     /// One waits for a post, a `when` or an element.
     Waiting,
-    /// One is for an element that was destroyed.
+    /// One is for an element that was destroyed, or waits for an insertion that cannot finish.
     Undeliverable,
 }
 

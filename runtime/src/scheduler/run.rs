@@ -51,7 +51,8 @@ impl Scheduler {
             }
             if activity == Activity::Idle {
                 self.idle(&mut idling)?;
-            } else if ran >= self.postponed_until.get() {
+            }
+            if ran >= self.postponed_until.get() {
                 self.run_postponed();
             }
             // Errands do not keep a PE awake.

@@ -5,6 +5,7 @@ use super::method::{Entry, Message, Payloads};
 use crate::matching::{Filled, Post};
 use crate::model::chare::Cx;
 
+use crate::model::letter::opening;
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
 
@@ -13,7 +14,7 @@ const DESTROYED_MEANWHILE: &str = "the chare was destroyed after its post entry"
 #[inline]
 pub(crate) fn deliver<E: Entry>(pe: &Pe, cx: &Cx<E::Chare>, message: Message<E>) {
     let Some(mut chare) = cx.lodging.take(pe, E::MANNER.access) else {
-        return cx.put_off(pe, E::INFO, Call::new(cx.seat.key, message).later(pe));
+        return cx.put_off(pe, E::INFO, Pe::task(opening(Call::new(cx.seat.key, message))));
     };
     let (seat, Message { params, views, posts }) = (&cx.seat, message);
     if const { E::Posts::LEN == 0 } {
@@ -49,7 +50,7 @@ fn resume<E: Entry>(pe: &Pe, key: Key, params: E::Params, views: E::Views, mut p
         return undeliverable(pe, E::INFO, key, DESTROYED_MEANWHILE);
     };
     let Some(mut chare) = cx.lodging.take(pe, E::MANNER.access) else {
-        let retry = pe.later(move |pe| resume::<E>(pe, key, params, views, post));
+        let retry = Pe::task(move |pe| resume::<E>(pe, key, params, views, post));
         return cx.put_off(pe, E::INFO, retry);
     };
     cx.seat.run(pe, E::INFO, || E::call(chare.this(), &cx, params, views, post.filled()));

@@ -44,7 +44,10 @@ pub(crate) fn send_to_one<E: Entry>(one: &One, options: Options, mut message: Me
             to = first_stop(pe, one.key);
         }
         let (call, options) = (Call::new(one.key, message), E::MANNER.adjust(pe, options));
-        if !options.is_plain() {
+        if const { E::MANNER.demand.is_some() } && !pe.outbox.is_clear() {
+            // It must not create an element that this PE is inserting.
+            pe.outbox.after_insertions(pe, move |pe| call.send_with(pe, to, options));
+        } else if !options.is_plain() {
             call.send_with(pe, runner::<E>(pe, to), options);
         } else if const { E::MANNER.batch.is_some() } {
             batch::add(pe, to, call);
@@ -103,11 +106,6 @@ impl<E: Entry> Call<E> {
         Self { collection: key.collection, index: Bits::of(key.index), message }
     }
 
-    /// A task that opens it again.
-    pub(super) fn later(self, pe: &Pe) -> Task {
-        pe.later(opening(self))
-    }
-
     /// Passes the call on, or keeps it, as its chare is not here.
     #[cold]
     fn miss(pe: &Pe, key: Key, message: Message<E>) {
@@ -115,7 +113,9 @@ impl<E: Entry> Call<E> {
             Ok(Route::Forward(to)) => message.staged(pe, Needed::All, move |pe, message| {
                 Self::new(key, message).send_with(pe, to, pe.options.get());
             }),
-            route => keep(pe, E::INFO, E::MANNER, key, route, Self::new(key, message).later(pe)),
+            route => {
+                keep(pe, E::INFO, E::MANNER, key, route, pe.later(opening(Self::new(key, message))))
+            }
         }
     }
 }

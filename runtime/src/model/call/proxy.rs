@@ -5,7 +5,7 @@ use super::method::{Entry, Message};
 use crate::matching::Integer;
 use crate::model::chare::{Array, Chare};
 use crate::model::collective::section::Section;
-use crate::model::collective::{broadcast, outbox};
+use crate::model::collective::{broadcast, fence};
 use crate::model::letter::options::{Options, Refnum, priority};
 use crate::model::place::address::{All, One, Target};
 use crate::model::place::index::IntoIndex;
@@ -201,8 +201,7 @@ pub trait Proxy<C: Chare>: Sized {
         Self::To: Whole,
         C: Array,
     {
-        let all = self.address().all();
-        outbox::done_inserting::<C>(all.job, all.id);
+        fence::done_inserting::<C>(self.address().all());
     }
 }
 

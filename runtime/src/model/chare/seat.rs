@@ -11,6 +11,7 @@ use rustc_hash::FxHashSet;
 use super::{Failure, Result};
 use crate::buffer::Scoped;
 use crate::matching::{BranchId, PostId, Posting, PrivateTags, Tag};
+use crate::model::collective::gathering::Enrolment;
 use crate::model::collective::total::Checksum;
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
@@ -45,6 +46,8 @@ pub(crate) struct Seat {
     pub(crate) tags: PrivateTags,
     /// The reduction that its next contribution belongs to.
     pub(crate) next_reduction: Cell<u64>,
+    /// Stands for it in those.
+    pub(crate) checksum: Checksum,
     /// The running method, or else the last.
     pub(crate) method: Cell<&'static MethodInfo>,
     pub(super) life: Cell<Life>,
@@ -65,10 +68,16 @@ impl Seat {
             collection,
             tags: PrivateTags::own(),
             next_reduction: Cell::new(0),
+            checksum: Checksum::default(),
             method: Cell::new(constructor),
             life: Cell::new(Life::Staying),
             extras: OnceCell::new(),
         }
+    }
+
+    #[inline]
+    pub(crate) fn enrolled(self, Enrolment { first_reduction, checksum }: Enrolment) -> Self {
+        Self { next_reduction: Cell::new(first_reduction), checksum, ..self }
     }
 
     /// Makes this one of the seats that share a branch's tags.

@@ -8,9 +8,10 @@ use super::seat::Life;
 use super::{Chare, Cx, Kind, Result, Seat};
 use crate::buffer::Task;
 use crate::model::collective::reduction;
+use crate::model::letter::options::Options;
 use crate::model::pe::Pe;
 use crate::model::place::whereabouts::Event;
-use crate::scheduler::{Code, MethodInfo};
+use crate::scheduler::{Code, MethodInfo, Priority};
 
 /// A [`Cx`] of any type, and with it the chare.
 pub(crate) trait Tenant: Any {
@@ -88,7 +89,8 @@ impl<C: Chare> Cx<C> {
         if C::KIND == Kind::NodeGroup {
             // The PE that has the branch may need this core.
             std::thread::yield_now();
-            pe.scheduler.enqueue(retry);
+            // With a priority, a refused reader and a refused writer could wait for each other.
+            Options { priority: Priority::NORMAL, ..pe.options.get() }.queue(pe, retry);
         } else {
             let cause = "the chare was borrowed by `cx.local`, and never given back";
             pe.scheduler.fail_at(self.seat.site_of(method), cause);

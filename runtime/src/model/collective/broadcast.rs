@@ -12,7 +12,7 @@ use super::outbox::Sequence;
 use super::tree::{self, Reach};
 use crate::buffer::Task;
 use crate::model::call::deliver::deliver;
-use crate::model::call::invoke::{Call, OTHER_TYPE, undeliverable};
+use crate::model::call::invoke::{OTHER_TYPE, undeliverable};
 use crate::model::call::method::{Entry, Message};
 use crate::model::chare::{Chare, Cx, Kind};
 use crate::model::letter::Letter;
@@ -68,8 +68,10 @@ pub(crate) fn send<E: Entry>(job: JobId, id: CollectionId, options: Options, mes
         pe.check_job(job, E::Chare::NAME);
         let options = Some(E::MANNER.adjust(pe, options)).filter(|it| !it.is_plain()).map(Box::new);
         let reach = if E::Chare::KIND == Kind::NodeGroup { Reach::Processes } else { Reach::Pes };
-        let start =
-            move |pe: &Pe, number| spread(pe, reach, CallMembers { id, number, options }, message);
+        let start = move |pe: &Pe, number| {
+            let creations = pe.outbox.creations(pe);
+            spread(pe, reach, CallMembers { id, number, creations, options }, message);
+        };
         if E::Chare::KIND == Kind::Array {
             pe.outbox.numbered(pe, Sequence::Broadcasts(id), start);
         } else {
@@ -84,25 +86,30 @@ pub(crate) struct CallMembers {
     id: CollectionId,
     /// Among an array's broadcasts. Groups have fixed members, and so need no order.
     number: u64,
+    /// How many of the job's creations come before it.
+    creations: u64,
     options: Option<Box<Options>>,
 }
 
 impl CallMembers {
     /// Whether it may be delivered now, in which case it counts as delivered.
     fn begin(&self, pe: &Pe, collection: &Collection, kind: Kind) -> bool {
-        let is_due =
-            pe.whereabouts.is_open(pe, self.id) && collection.broadcasts.count() >= self.number;
+        let is_due = pe.whereabouts.is_open(pe, self.id)
+            && pe.directory.creations.count() >= self.creations
+            && collection.broadcasts.count() >= self.number;
         if is_due && kind == Kind::Array {
             collection.broadcasts.advance(pe);
         }
         is_due
     }
 
-    fn put_off(pe: &Pe, collection: &Collection, number: u64, retry: Task) {
-        if pe.whereabouts.is_open(pe, collection.id) {
-            collection.broadcasts.hold(number, retry);
-        } else {
+    fn put_off(pe: &Pe, collection: &Collection, (creations, number): (u64, u64), retry: Task) {
+        if !pe.whereabouts.is_open(pe, collection.id) {
             pe.whereabouts.await_creations(pe, collection.id, retry);
+        } else if pe.directory.creations.count() < creations {
+            pe.directory.creations.hold(creations, retry);
+        } else {
+            collection.broadcasts.hold(number, retry);
         }
     }
 }
@@ -113,12 +120,12 @@ impl<E: Entry> Purpose<Message<E>> for CallMembers {
     }
 
     fn fulfil(self, pe: &Pe, message: Message<E>) {
-        let (collection, number) = (pe.directory.collection(self.id), self.number);
+        let (collection, after) = (pe.directory.collection(self.id), (self.creations, self.number));
         if !self.begin(pe, &collection, E::Chare::KIND) {
             return Self::put_off(
                 pe,
                 &collection,
-                number,
+                after,
                 Pe::task(move |pe| self.fulfil(pe, message)),
             );
         }
@@ -130,8 +137,18 @@ impl<E: Entry> Purpose<Message<E>> for CallMembers {
                 _ if pe.scheduler.process().has_ended() => break,
                 (_, None) => undeliverable(pe, E::INFO, key, OTHER_TYPE),
                 (None, Some(cx)) => deliver(pe, &cx, message),
-                (Some(options), _) => {
-                    Call::new(key, message).send_with(pe, pe.scheduler.id(), **options)
+                (Some(options), Some(cx)) => {
+                    let checksum = cx.seat.checksum;
+                    // By its turn the member may be gone, or replaced.
+                    options.queue(
+                        pe,
+                        Pe::task(move |pe| {
+                            let member = pe.directory.get(key).and_then(Cx::of);
+                            if let Some(cx) = member.filter(|cx| cx.seat.checksum == checksum) {
+                                deliver(pe, &cx, message);
+                            }
+                        }),
+                    );
                 }
             }
         }

@@ -1,6 +1,8 @@
 //! What involves many PEs at once: broadcasts, reductions and sections, and the trees under them.
 
 pub(crate) mod broadcast;
+pub(crate) mod fence;
+pub(crate) mod gathering;
 mod ordered;
 pub(crate) mod outbox;
 pub mod reduce;

@@ -30,6 +30,12 @@ impl<T> Subtrees<T> {
         mut first: u128,
         (mut height, mut total): (u32, T),
     ) -> Combined {
+        let last = |first: u128, height: u32| first | ((1 << height) - 1);
+        let before = self.0.range(..=last(first, height)).next_back();
+        if before.is_some_and(|(&other, &(its_height, _))| last(other, its_height) >= first) {
+            let cause = "an index has contributed, been inserted again, and contributed again, which has no order";
+            return Err(Conflict(cause.into()));
+        }
         loop {
             let sibling = first ^ 1 << height;
             let is_full = self.0.get(&sibling).is_some_and(|(its_height, _)| *its_height == height);
@@ -79,7 +85,7 @@ impl<T: Param, R: Combine<T>> Reducer<T> for Ordered<R> {
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::reduce::With;
+    use super::super::reduce::{Sum, With};
     use super::*;
 
     /// Reduces on `pes` PEs with a function whose result shows how it was applied, and returns that
@@ -106,6 +112,17 @@ mod tests {
     fn the_tree_is_that_of_the_bits_and_blocks_stay_small() {
         assert_eq!(reduce(&[5, 0, 9, 1, 2], 2).0, "((((0 1) 2) 5) 9)");
         assert!(reduce(&Vec::from_iter(0..1000), 3).1 <= 20);
+    }
+
+    #[test]
+    fn an_index_that_comes_twice_is_refused_wherever_it_falls() {
+        let of = |index: u64| Ordered(Sum).start(1, index.into());
+        for again in 0..5 {
+            let mut total = of(0);
+            (1..5).for_each(|index| assert!(Ordered(Sum).merge(&mut total, of(index)).is_ok()));
+            assert!(Ordered(Sum).merge(&mut of(again), total.clone()).is_err());
+            assert!(Ordered(Sum).merge(&mut total, of(again)).is_err());
+        }
     }
 
     proptest! {

@@ -6,18 +6,17 @@
 //! insertion says how many of each must have come before it.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::reduction;
-use super::wave::{self, Question, WaveId};
-use crate::model::chare::Chare;
+use super::fence::Fence;
+use super::wave::{self, WaveId};
 use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::pe::Pe;
-use crate::model::place::address::{CollectionId, JobId};
+use crate::model::place::address::{CollectionId, Key};
 use crate::provider::PeId;
 use crate::scheduler::Code;
 
@@ -31,53 +30,73 @@ pub(crate) enum Sequence {
 type Work = Box<dyn FnOnce(&Pe)>;
 type NumberedWork = Box<dyn FnOnce(&Pe, u64)>;
 
-enum Item {
-    Insertion(Code, Work),
-    Numbered(Sequence, NumberedWork),
-    Other(Work),
-    DoneInserting(CollectionId),
+struct Insertion {
+    key: Key,
+    /// How many of the array's broadcasts come before it, unless that is all that this PE knows of.
+    broadcasts: Option<u64>,
+    /// Is told that count. The element's PE must answer with [`Notice::Inserted`].
+    send: NumberedWork,
 }
 
-/// What holds up the whole queue.
-#[derive(Default)]
-enum Awaiting {
-    #[default]
-    Nothing,
-    Numbers(Vec<(Sequence, NumberedWork)>),
-    AllInsertions,
+enum Item {
+    Insertion(Insertion),
+    Numbered(Sequence, NumberedWork),
+    Other(Work),
 }
 
 #[derive(Default)]
 struct State {
     queue: VecDeque<Item>,
-    awaiting: Awaiting,
+    /// What has asked PE 0 for its number. The queue waits for it.
+    asking: Vec<(Sequence, NumberedWork)>,
     /// The indices being inserted, each with the later insertions of that index. Those are in other
     /// arrays, which may be bound to the first.
-    unacknowledged: FxHashMap<Code, VecDeque<Work>>,
+    unacknowledged: FxHashMap<Code, VecDeque<Insertion>>,
+    /// How many insertions are unfinished, by array and broadcasts before them, if that is fixed.
+    unfinished: BTreeMap<(CollectionId, Option<u64>), usize>,
+    fences: Vec<(Fence, WaveId)>,
     unnumbered_creations: usize,
-    /// One more than the last number that this PE got. On PE 0, than the last that any got.
+    /// One more than the last number that this PE got.
     counts: FxHashMap<Sequence, u64>,
-    /// The waves that wait for this PE's insertions.
-    asked: Vec<WaveId>,
+    /// On PE 0, than the last that any got.
+    issued: FxHashMap<Sequence, u64>,
 }
 
 impl State {
     fn is_clear(&self) -> bool {
-        self.queue.is_empty()
-            && self.unacknowledged.is_empty()
-            && matches!(self.awaiting, Awaiting::Nothing)
+        self.queue.is_empty() && self.unacknowledged.is_empty() && self.asking.is_empty()
     }
 
-    fn next_number(&mut self, sequence: Sequence) -> u64 {
-        let count = self.counts.entry(sequence).or_default();
+    fn count(&self, sequence: Sequence) -> u64 {
+        self.counts.get(&sequence).copied().unwrap_or(0)
+    }
+
+    fn issue(&mut self, sequence: Sequence) -> u64 {
+        let count = self.issued.entry(sequence).or_default();
         std::mem::replace(count, *count + 1)
     }
 
     fn pop_ready(&mut self) -> Option<Item> {
-        let is_free = matches!(self.awaiting, Awaiting::Nothing)
-            && (self.unacknowledged.is_empty()
-                || matches!(self.queue.front()?, Item::Insertion(..)));
-        if is_free { self.queue.pop_front() } else { None }
+        let may_go =
+            matches!(self.queue.front()?, Item::Insertion(_)) || self.unacknowledged.is_empty();
+        if may_go && self.asking.is_empty() { self.queue.pop_front() } else { None }
+    }
+
+    fn begin(&mut self, array: CollectionId, broadcasts: Option<u64>) {
+        *self.unfinished.entry((array, broadcasts)).or_default() += 1;
+    }
+
+    fn finish(&mut self, array: CollectionId, broadcasts: Option<u64>) {
+        match self.unfinished.get_mut(&(array, broadcasts)) {
+            Some(count @ 2..) => *count -= 1,
+            _ => _ = self.unfinished.remove(&(array, broadcasts)),
+        }
+    }
+
+    /// Whether no unfinished insertion is, or could yet be, before `fence`. Later ones wait for it.
+    fn is_past(&self, Fence { array, number }: Fence) -> bool {
+        let first = (self.count(Sequence::Broadcasts(array)) > number).then_some(0);
+        self.unfinished.range((array, first)..=(array, Some(number))).next().is_none()
     }
 }
 
@@ -85,25 +104,20 @@ impl State {
 pub(crate) struct Outbox(RefCell<State>);
 
 impl Outbox {
-    /// How many of `sequence` come before what this PE sends next, as far as it has sent them.
-    pub(crate) fn count(&self, sequence: Sequence) -> u64 {
-        self.0.borrow().counts.get(&sequence).copied().unwrap_or(0)
+    pub(crate) fn is_clear(&self) -> bool {
+        self.0.borrow().is_clear()
     }
 
-    /// How many creations come before what this PE creates next.
+    /// How many creations come before what this PE sends next.
     #[inline]
     pub(crate) fn creations(&self, pe: &Pe) -> u64 {
-        self.count(Sequence::Creations).max(pe.directory.creations.count())
+        self.0.borrow().count(Sequence::Creations).max(pe.directory.creations.count())
     }
 
     /// Calls `work` once this PE's earlier insertions are done: at once, if they are.
     #[inline]
     pub(crate) fn after_insertions(&self, pe: &Pe, work: impl FnOnce(&Pe) + 'static) {
-        if self.0.borrow().is_clear() {
-            work(pe)
-        } else {
-            self.push(pe, Item::Other(Box::new(work)))
-        }
+        if self.is_clear() { work(pe) } else { self.push(pe, Item::Other(Box::new(work))) }
     }
 
     /// Calls `work` once [`creations`](Self::creations) counts all of this PE's.
@@ -127,16 +141,28 @@ impl Outbox {
     /// Numbers a creation that needs no earlier insertion. PE 0 does not make it wait for those,
     /// so that what the main chare's constructor creates is numbered when that returns.
     pub(crate) fn creation(&self, pe: &Pe, work: impl FnOnce(&Pe, u64) + 'static) {
-        if pe.scheduler.id() == PeId::ROOT && self.0.borrow().unnumbered_creations == 0 {
-            let number = self.0.borrow_mut().next_number(Sequence::Creations);
-            return work(pe, number);
+        if pe.scheduler.id() != PeId::ROOT {
+            return self.numbered(pe, Sequence::Creations, work);
         }
-        self.numbered(pe, Sequence::Creations, work);
+        self.0.borrow_mut().unnumbered_creations += 1;
+        self.ask_for_numbers(pe, Sequence::Creations, Box::new(work));
     }
 
-    /// Has `work` send an insertion, whose element's PE must then send [`Notice::Inserted`].
-    pub(crate) fn insertion(&self, pe: &Pe, index: Code, work: impl FnOnce(&Pe) + 'static) {
-        self.push(pe, Item::Insertion(index, Box::new(work)));
+    /// Has `send` send an insertion, and tells it how many of the array's broadcasts come first.
+    pub(crate) fn insertion(&self, pe: &Pe, key: Key, send: impl FnOnce(&Pe, u64) + 'static) {
+        self.0.borrow_mut().begin(key.collection, None);
+        self.push(pe, Item::Insertion(Insertion { key, broadcasts: None, send: Box::new(send) }));
+    }
+
+    /// The same for an element that a new array begins with, and so before all broadcasts.
+    pub(crate) fn first_insertion(&self, pe: &Pe, key: Key, send: impl FnOnce(&Pe, u64) + 'static) {
+        self.0.borrow_mut().begin(key.collection, Some(0));
+        self.line_up(pe, Insertion { key, broadcasts: Some(0), send: Box::new(send) });
+    }
+
+    pub(super) fn answer_when_past(&self, pe: &Pe, fence: Fence, wave: WaveId) {
+        self.0.borrow_mut().fences.push((fence, wave));
+        self.pump(pe);
     }
 
     fn push(&self, pe: &Pe, item: Item) {
@@ -145,61 +171,67 @@ impl Outbox {
     }
 
     fn pump(&self, pe: &Pe) {
-        loop {
-            let Some(item) = self.0.borrow_mut().pop_ready() else { break };
+        let next = || self.0.borrow_mut().pop_ready();
+        while let Some(item) = next() {
             match item {
-                Item::Insertion(index, work) => self.start_insertion(pe, index, work),
+                Item::Insertion(insertion) => self.line_up(pe, insertion),
                 Item::Numbered(sequence, work) => self.ask_for_numbers(pe, sequence, work),
                 Item::Other(work) => work(pe),
-                Item::DoneInserting(array) => {
-                    self.0.borrow_mut().awaiting = Awaiting::AllInsertions;
-                    let question = InsertionsDone { array, caller: pe.scheduler.id() };
-                    Notice::DoneInserting(question).send_first(pe, PeId::ROOT);
-                }
             }
         }
-        let mut state = self.0.borrow_mut();
-        if state.is_clear() || matches!(state.awaiting, Awaiting::AllInsertions) {
-            let asked = std::mem::take(&mut state.asked);
-            drop(state);
-            asked.into_iter().for_each(|id| wave::answer::<InsertionsDone>(pe, id, ()));
-        }
+        let next = || {
+            let mut state = self.0.borrow_mut();
+            let place = state.fences.iter().position(|&(fence, _)| state.is_past(fence))?;
+            Some(state.fences.swap_remove(place).1)
+        };
+        std::iter::from_fn(next).for_each(|wave| wave::answer::<Fence>(pe, wave, ()));
     }
 
-    fn start_insertion(&self, pe: &Pe, index: Code, work: Work) {
-        match self.0.borrow_mut().unacknowledged.entry(index) {
-            Entry::Occupied(later) => return later.into_mut().push_back(work),
+    fn line_up(&self, pe: &Pe, insertion: Insertion) {
+        match self.0.borrow_mut().unacknowledged.entry(insertion.key.index) {
+            Entry::Occupied(later) => return later.into_mut().push_back(insertion),
             Entry::Vacant(first) => _ = first.insert(VecDeque::new()),
         }
-        work(pe);
+        self.start(pe, insertion);
     }
 
-    fn acknowledge(&self, pe: &Pe, index: Code) {
+    fn start(&self, pe: &Pe, Insertion { key, broadcasts, send }: Insertion) {
+        let (array, mut state) = (key.collection, self.0.borrow_mut());
+        let received = pe.directory.collection(array).broadcasts.count();
+        let count = broadcasts.unwrap_or(state.count(Sequence::Broadcasts(array)).max(received));
+        state.finish(array, broadcasts);
+        state.begin(array, Some(count));
+        drop(state);
+        send(pe, count);
+    }
+
+    fn acknowledge(&self, pe: &Pe, key: Key, broadcasts: u64) {
         let mut state = self.0.borrow_mut();
-        let Some(next) = state.unacknowledged.get_mut(&index).and_then(VecDeque::pop_front) else {
-            state.unacknowledged.remove(&index);
+        state.finish(key.collection, Some(broadcasts));
+        let Some(next) = state.unacknowledged.get_mut(&key.index).and_then(VecDeque::pop_front)
+        else {
+            state.unacknowledged.remove(&key.index);
             return;
         };
         drop(state);
-        next(pe);
+        self.start(pe, next);
     }
 
     /// One request covers all that is next in line, since PE 0 may be slow to answer.
     fn ask_for_numbers(&self, pe: &Pe, sequence: Sequence, work: NumberedWork) {
         if pe.scheduler.id() == PeId::ROOT {
-            let number = self.0.borrow_mut().next_number(sequence);
+            let number = self.0.borrow_mut().issue(sequence);
             return self.give_number(pe, sequence, work, number);
         }
-        let (mut state, mut waiting) = (self.0.borrow_mut(), vec![(sequence, work)]);
-        let run = state.queue.iter().take_while(|item| matches!(item, Item::Numbered(..))).count();
-        for item in state.queue.drain(..run) {
+        let State { queue, asking, .. } = &mut *self.0.borrow_mut();
+        asking.push((sequence, work));
+        let run = queue.iter().take_while(|item| matches!(item, Item::Numbered(..))).count();
+        for item in queue.drain(..run) {
             if let Item::Numbered(sequence, work) = item {
-                waiting.push((sequence, work));
+                asking.push((sequence, work));
             }
         }
-        let wanted = waiting.iter().map(|(sequence, _)| *sequence).collect();
-        state.awaiting = Awaiting::Numbers(waiting);
-        drop(state);
+        let wanted = asking.iter().map(|(sequence, _)| *sequence).collect();
         Notice::Wanted(pe.scheduler.id(), wanted).send_first(pe, PeId::ROOT);
     }
 
@@ -219,66 +251,30 @@ impl Outbox {
 /// What outboxes tell each other.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Notice {
-    Inserted(Code),
+    /// With the broadcasts that came before it.
+    Inserted(Key, u64),
     Wanted(PeId, Vec<Sequence>),
-    /// Ends the receiver's wait, with the numbers that it wanted, if any.
     Granted(Vec<u64>),
-    DoneInserting(InsertionsDone),
 }
 
 impl Letter for Notice {
     fn open(self, pe: &Pe) {
         let outbox = &pe.outbox;
         match self {
-            Self::Inserted(index) => outbox.acknowledge(pe, index),
+            Self::Inserted(key, broadcasts) => outbox.acknowledge(pe, key, broadcasts),
             Self::Wanted(by, wanted) => {
-                let number = |sequence| outbox.0.borrow_mut().next_number(sequence);
-                Self::Granted(wanted.into_iter().map(number).collect()).send_first(pe, by);
+                let issue = |sequence| outbox.0.borrow_mut().issue(sequence);
+                Self::Granted(wanted.into_iter().map(issue).collect()).send_first(pe, by);
             }
             Self::Granted(numbers) => {
-                let awaited = std::mem::take(&mut outbox.0.borrow_mut().awaiting);
-                if let Awaiting::Numbers(waiting) = awaited {
-                    for ((sequence, work), number) in waiting.into_iter().zip(numbers) {
-                        outbox.give_number(pe, sequence, work, number);
-                    }
+                let asking = std::mem::take(&mut outbox.0.borrow_mut().asking);
+                for ((sequence, work), number) in asking.into_iter().zip(numbers) {
+                    outbox.give_number(pe, sequence, work, number);
                 }
             }
-            Self::DoneInserting(question) => wave::start(pe, question),
         }
         outbox.pump(pe);
     }
 
     encoded_by_serde!();
-}
-
-#[track_caller]
-pub(crate) fn done_inserting<C: Chare>(job: JobId, array: CollectionId) {
-    Pe::with(|pe| {
-        pe.check_job(job, C::NAME);
-        pe.outbox.push(pe, Item::DoneInserting(array));
-    });
-}
-
-/// Lets an array's reductions go ahead, and its caller too once every PE's insertions are done.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct InsertionsDone {
-    array: CollectionId,
-    caller: PeId,
-}
-
-impl Question for InsertionsDone {
-    type Answer = ();
-    const IS_WORK: bool = true;
-
-    fn ask(self, pe: &Pe, wave: WaveId) {
-        reduction::allow(pe, &pe.directory.collection(self.array));
-        pe.outbox.0.borrow_mut().asked.push(wave);
-        pe.outbox.pump(pe);
-    }
-
-    fn merge((): &mut (), (): ()) {}
-
-    fn conclude(self, pe: &Pe, (): ()) {
-        Notice::Granted(Vec::new()).send_first(pe, self.caller);
-    }
 }

@@ -9,12 +9,12 @@
 //! members, which it follows by the insertions and destructions in the reports. It compares
 //! checksums and not counts, as a newcomer's contribution may arrive before the news of it.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 
+use super::gathering::{Enrolment, Gathering, Part};
 use super::reduce::{Barrier, Reducer};
 use super::total::{Checksum, Total, Totals};
 use super::tree::{self, Reach};
@@ -25,129 +25,19 @@ use crate::model::pe::Pe;
 use crate::model::place::address::CollectionId;
 use crate::model::place::collection::Collection;
 use crate::provider::PeId;
-use crate::scheduler::{Code, Site};
 
-/// What some PEs have for one reduction.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Part {
-    totals: Totals,
-    contributors: Checksum,
-    /// Those who are members from this reduction on, less those who no longer are.
-    newcomers: Checksum,
-}
-
-impl Part {
-    fn merge(&mut self, pe: &Pe, other: Self) {
-        self.totals.merge(pe, other.totals);
-        self.contributors += other.contributors;
-        self.newcomers += other.newcomers;
-    }
-}
-
-/// A reduction that this PE has yet to close.
-#[derive(Default)]
-struct Round {
-    part: Part,
-    /// The members here that have contributed to it, or begin with a later one.
-    members_past: usize,
-    children_heard: usize,
-}
-
-/// One PE's share in a collection's reductions.
-#[derive(Default)]
-pub(crate) struct Gathering {
-    members: usize,
-    closed: u64,
-    /// From number `closed` on.
-    open: VecDeque<Round>,
-    /// How many are known to have begun, and the first contributor here to the latest that had one.
-    pub(crate) begun: u64,
-    pub(crate) latest: Option<Site>,
-    /// False of an array that was created empty, until `done_inserting`.
-    pub(crate) is_allowed: bool,
-    is_due: bool,
-    has_said_empty: bool,
-    /// The children that have been without members, and what they were last told had begun.
-    empty_children: Vec<(PeId, u64)>,
-    root: Root,
-}
-
-/// PE 0's own share.
-#[derive(Default)]
-struct Root {
-    finished: u64,
-    members: Checksum,
-    unfinished: BTreeMap<u64, Part>,
-}
-
-impl Gathering {
-    pub(crate) fn members(&self) -> usize {
-        self.members
-    }
-
-    /// `None` if it is closed.
-    #[inline]
-    fn round(&mut self, number: u64) -> Option<&mut Round> {
-        let place = number.checked_sub(self.closed)? as usize;
-        if place >= self.open.len() {
-            self.open.resize_with(place + 1, Round::default);
-        }
-        self.open.get_mut(place)
-    }
-
-    fn rounds_before(&mut self, number: u64) -> impl Iterator<Item = &mut Round> {
-        let count = number.saturating_sub(self.closed) as usize;
-        self.open.resize_with(self.open.len().max(count), Round::default);
-        self.open.iter_mut().take(count)
-    }
-
-    /// Counts a member that is about to be constructed here.
-    #[inline]
-    pub(crate) fn admit(&mut self, first_reduction: u64) {
-        self.members += 1;
-        self.begun = self.begun.max(first_reduction);
-        self.rounds_before(first_reduction).for_each(|round| round.members_past += 1);
-    }
-
-    /// Enters an element, wherever it will be, in the first reduction that is open here.
-    #[inline]
-    pub(crate) fn enrol(&mut self, index: Code) -> u64 {
-        let number = self.closed;
-        self.round(number).expect("it is open").part.newcomers += Checksum::of(index);
-        number
-    }
-
-    fn close(&mut self, children: usize) -> Option<(u64, Part)> {
-        let (number, members) = (self.closed, self.members);
-        let round = (self.is_allowed && number < self.begun).then(|| self.round(number))??;
-        (round.members_past == members && round.children_heard == children).then_some(())?;
-        self.closed += 1;
-        Some((number, self.open.pop_front()?.part))
-    }
-
-    fn pop_finished(&mut self) -> Option<Totals> {
-        let root = &mut self.root;
-        let first = root.unfinished.first_entry().filter(|_| root.finished < self.closed)?;
-        let mut members = root.members;
-        members += first.get().newcomers;
-        (first.get().contributors == members).then_some(())?;
-        (root.finished, root.members) = (root.finished + 1, members);
-        Some(first.remove().totals)
-    }
-}
-
-/// Enters an element that this PE is inserting, and returns the number of its first reduction. That
-/// is the inserter's next, if it is an element of the same array.
-pub(crate) fn enrol(collection: &Collection, index: Code) -> u64 {
+/// Enters an element that this PE is inserting. If the inserter is an element of the same array,
+/// the new one begins with the inserter's next reduction.
+pub(crate) fn enrol(pe: &Pe, collection: &Collection) -> Enrolment {
+    let checksum = Checksum::of_next_insertion(pe);
     Seat::with_running(|seat| match seat.filter(|seat| seat.key.collection == collection.id) {
         Some(parent) => {
-            parent.extras().offspring.update(|mut offspring| {
-                offspring += Checksum::of(index);
-                offspring
-            });
-            parent.next_reduction.get()
+            let mut offspring = take_offspring(parent);
+            offspring += checksum;
+            parent.extras().offspring.set(offspring);
+            Enrolment { first_reduction: parent.next_reduction.get(), checksum }
         }
-        None => collection.gathering.borrow_mut().enrol(index),
+        None => collection.gathering.borrow_mut().enrol(checksum),
     })
 }
 
@@ -160,7 +50,7 @@ fn take_offspring(seat: &Seat) -> Checksum {
 pub(crate) fn leave(pe: &Pe, seat: &Seat) {
     let (collection, number) = (seat.member_of(), seat.next_reduction.get());
     let mut part = Part { newcomers: take_offspring(seat), ..Part::default() };
-    part.newcomers -= Checksum::of(seat.key.index);
+    part.newcomers -= seat.checksum;
     let mut gathering = collection.gathering.borrow_mut();
     gathering.members -= 1;
     gathering.rounds_before(number).for_each(|round| round.members_past -= 1);
@@ -195,12 +85,14 @@ impl<C: Member> Cx<C> {
         Pe::with(|pe| {
             let Some(count) = &collection.charter().branch_contributions else {
                 let number = seat.next_reduction.replace(seat.next_reduction.get() + 1);
-                return add(pe, collection, number, take_offspring(seat), total);
+                return add(pe, collection, number, seat.checksum, take_offspring(seat), total);
             };
             let (id, number) = (collection.id, count.fetch_add(1, Ordering::Relaxed));
-            pe.run_on(pe.scheduler.process().first_pe(), move |pe| {
-                add(pe, &pe.directory.collection(id), number, Checksum::default(), total);
-            });
+            let (checksum, first_pe) = (seat.checksum, pe.scheduler.process().first_pe());
+            let add = move |pe: &Pe| {
+                add(pe, &pe.directory.collection(id), number, checksum, Checksum::default(), total)
+            };
+            pe.outbox.after_insertions(pe, move |pe| pe.run_on(first_pe, add));
         });
     }
 
@@ -215,10 +107,11 @@ fn add<T: 'static, R: Reducer<T>>(
     pe: &Pe,
     collection: &Rc<Collection>,
     number: u64,
+    contributors: Checksum,
     newcomers: Checksum,
     total: Total<T, R>,
 ) {
-    let (site, contributors) = (total.site, Checksum::of(total.site.index));
+    let site = total.site;
     let gathering = &mut *collection.gathering.borrow_mut();
     let (members, is_news) = (gathering.members, number >= gathering.begun);
     let Some(round) = gathering.round(number) else {
@@ -287,17 +180,13 @@ pub(crate) fn advance(pe: &Pe, collection: &Collection) {
     while let Some((number, part)) = close() {
         match parent {
             Some(parent) => report(pe, parent, Notice::Closed, Report { id, number, part }),
-            None => file_at_root(pe, collection, number, part),
+            None => collection.gathering.borrow_mut().file(pe, number, part),
         }
     }
     let pop_finished = || collection.gathering.borrow_mut().pop_finished();
     while let Some(totals) = pop_finished() {
         pe.outbox.after_insertions(pe, move |pe| totals.finish(pe));
     }
-}
-
-fn file_at_root(pe: &Pe, collection: &Collection, number: u64, part: Part) {
-    collection.gathering.borrow_mut().root.unfinished.entry(number).or_default().merge(pe, part);
 }
 
 #[derive(Serialize, Deserialize)]
@@ -336,7 +225,7 @@ impl Letter for Notice {
                 round.part.merge(pe, part);
                 round.children_heard += 1;
             }
-            Self::Late(Report { number, part, .. }) => file_at_root(pe, &collection, number, part),
+            Self::Late(Report { number, part, .. }) => gathering().file(pe, number, part),
             Self::Empty(_, child) => gathering().empty_children.push((child, 0)),
             Self::Begun(_, count) => {
                 let mut gathering = gathering();

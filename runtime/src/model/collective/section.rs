@@ -216,8 +216,9 @@ impl<C: Member> Cx<C> {
             Totals::of(Total { value: reducer.start(value, site.index), reducer, callback, site });
         Pe::with(|pe| {
             pe.check_job(place.job, C::NAME);
-            SectionPart { id, member: site.index, duty: Some(place.duty), totals }
-                .report(pe, place.duty.pe);
+            let (home, duty) = (place.duty.pe, Some(place.duty));
+            let part = SectionPart { id, member: site.index, duty, totals };
+            pe.outbox.after_insertions(pe, move |pe| part.report(pe, home));
         });
     }
 

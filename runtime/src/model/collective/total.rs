@@ -23,14 +23,24 @@ use crate::scheduler::{Code, Site};
 
 const DISAGREEMENT: &str = "contributions differ in type, reducer or callback";
 
-/// Stands for a set of members, as the sum of their scrambled indices.
+/// Stands for a set of members, as the sum of a hash of each.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Checksum(u64);
 
 impl Checksum {
+    /// Of a member that its collection began with.
     #[inline]
-    pub(crate) fn of(index: Code) -> Self {
+    pub(crate) fn of_original(index: Code) -> Self {
         Self(index.scrambled())
+    }
+
+    /// Of the next element that `pe` inserts, which differs from an earlier one of the same index.
+    pub(crate) fn of_next_insertion(pe: &Pe) -> Self {
+        let serial = pe.elements_inserted.replace(pe.elements_inserted.get() + 1);
+        Self(
+            Code { high: Code::from(serial).scrambled(), low: pe.scheduler.id().0.into() }
+                .scrambled(),
+        )
     }
 }
 

@@ -7,22 +7,24 @@ use std::sync::atomic::AtomicU64;
 use serde::{Deserialize, Serialize};
 
 use super::array_options::{ArrayOptions, Plan};
-use super::insert::host_of_family;
+use super::insert::{host_of_family, send_to_family};
 use crate::model::call::method::{Constructor, Message};
 use crate::model::chare::lodging::{Lodging, SharedBranch};
 use crate::model::chare::{Chare, Cx, Seat};
 use crate::model::collective::broadcast::{Spread, spread};
+use crate::model::collective::gathering::Enrolment;
 use crate::model::collective::outbox::Sequence;
-use crate::model::collective::reduction;
+use crate::model::collective::total::Checksum;
 use crate::model::collective::tree::Reach;
+use crate::model::collective::{fence, reduction};
 use crate::model::letter::parcel::{Load, Parcel, Purpose};
 use crate::model::pe::Pe;
 use crate::model::place::address::{All, CollectionId, Key};
 use crate::model::place::collection::{Charter, Collection, Members};
 use crate::model::place::layout::{Layout, Map, Share};
-use crate::model::place::whereabouts::Event;
+
 use crate::provider::PeId;
-use crate::scheduler::{Code, Site};
+use crate::scheduler::Code;
 
 /// Creates an array, with an element for each index of its shape.
 #[track_caller]
@@ -30,7 +32,14 @@ pub fn create_array<K: Constructor>(
     options: ArrayOptions<<K::Chare as Chare>::Index>,
     message: Message<K>,
 ) -> All {
-    create(options.plan(K::Chare::NAME), Reach::Pes, |build| build, message)
+    let plan = options.plan(K::Chare::NAME);
+    let is_bound = plan.anchor.is_some();
+    let all = create(plan, Reach::Pes, |build| build, message);
+    if is_bound {
+        // Elements whose family is away from home are inserted there.
+        Pe::with(|pe| fence::put_up(pe, all.id));
+    }
+    all
 }
 
 /// Creates an array without elements.
@@ -67,16 +76,32 @@ fn create<P: Purpose<L>, L: Load>(
         let id = CollectionId { creator: pe.scheduler.id(), serial: pe.collections_made.get() };
         let Plan { layout, map, anchor } = plan;
         let all = All { job: pe.program.job, id, layout };
-        let start = move |pe: &Pe, number| {
-            spread(pe, reach, purpose(Build { all, number, map, anchor }), load)
-        };
-        if anchor.is_some() {
-            pe.outbox.numbered(pe, Sequence::Creations, start);
-        } else {
-            pe.outbox.creation(pe, start);
-        }
+        announce(pe, Build { all, number: 0, map, anchor }, move |pe, build| {
+            spread(pe, reach, purpose(build), load)
+        });
         all
     })
+}
+
+/// Gives a creation its number, and has `send` spread it.
+fn announce(pe: &Pe, build: Build, send: impl FnOnce(&Pe, Build) + Send + 'static) {
+    // Another PE may have passed on the proxy of a collection that has no number yet.
+    if let Some(needed) = build.anchor.or(build.map).map(|id| pe.directory.collection(id))
+        && !needed.is_created()
+        && (needed.id.creator != pe.scheduler.id() || pe.creations_held.get() > 0)
+    {
+        pe.creations_held.update(|count| count + 1);
+        return needed.hold(Pe::task(move |pe| {
+            pe.creations_held.update(|count| count - 1);
+            announce(pe, build, send);
+        }));
+    }
+    let send = move |pe: &Pe, number| send(pe, Build { number, ..build });
+    if build.anchor.is_some() {
+        pe.outbox.numbered(pe, Sequence::Creations, send);
+    } else {
+        pe.outbox.creation(pe, send);
+    }
 }
 
 /// The creation of an array or group on one PE.
@@ -101,9 +126,6 @@ impl Build {
         let Self { all, mut map, anchor, .. } = self;
         let mut family = Rc::default();
         if let Some(anchor) = anchor.map(|anchor| pe.directory.collection(anchor)) {
-            if !anchor.is_created() {
-                return Err("the array that it is bound to has not been created yet".into());
-            }
             (map, family) = (anchor.charter().map, anchor.charter().family.clone());
         }
         family.borrow_mut().push(all.id);
@@ -119,70 +141,62 @@ impl Build {
         Ok(collection)
     }
 
-    /// The indices to construct here. A bound element goes where its family is, whatever its home.
+    /// The indices whose home this is.
     fn indices(self, pe: &Pe, collection: &Collection) -> Result<Vec<Code>, String> {
         let (Layout { grid, map, .. }, me) = (self.all.layout, pe.scheduler.id());
-        let mut indices =
-            Vec::from_iter(self.all.layout.share(me).positions().map(|at| grid.index(at)));
-        for index in (0..if map == Map::Custom { grid.len } else { 0 }).map(|at| grid.index(at)) {
+        if map != Map::Custom {
+            return Ok(self.all.layout.share(me).positions().map(|at| grid.index(at)).collect());
+        }
+        let mut indices = Vec::new();
+        for index in (0..grid.len).map(|at| grid.index(at)) {
             indices.extend((collection.home(pe, index)? == me).then_some(index));
         }
-        if self.anchor.is_none() {
-            return Ok(indices);
-        }
-        indices.retain(|&index| {
-            let host = host_of_family(pe, collection, index).filter(|&host| host != me);
-            host.inspect(|_| pe.whereabouts.expect(Key { collection: collection.id, index }, host))
-                .is_none()
-        });
-        let mut guests = Vec::new();
-        for &relative in &*collection.charter().family.borrow() {
-            let relative = pe.directory.collection(relative);
-            for index in relative.members.borrow().iter().map(|member| member.seat().key.index) {
-                let is_guest = grid.position(index).is_some() && collection.home(pe, index)? != me;
-                guests.extend(is_guest.then_some(index));
-            }
-        }
-        guests.sort_unstable();
-        guests.dedup();
-        Ok([indices, guests].concat())
+        Ok(indices)
     }
 
     fn construct<K: Constructor>(self, pe: &Pe, message: Message<K>) -> Result<(), String> {
         let collection = self.found(pe, self.all.layout.share(pe.scheduler.id()), None)?;
         let indices = self.indices(pe, &collection)?;
         for (&index, message) in indices.iter().zip(std::iter::repeat_n(message, indices.len())) {
-            if pe.scheduler.process().has_ended() {
-                break;
+            let enrolment = collection.gathering.borrow_mut().enrol(Checksum::of_original(index));
+            match self.anchor.and_then(|_| host_of_family(pe, &collection, index)) {
+                _ if pe.scheduler.process().has_ended() => break,
+                Some(host) if host != pe.scheduler.id() => {
+                    send_to_family(
+                        pe,
+                        Key { collection: collection.id, index },
+                        host,
+                        enrolment,
+                        message,
+                    );
+                }
+                _ => move_in(pe, &collection, index, enrolment, message, |_| {}),
             }
-            collection.gathering.borrow_mut().enrol(index);
-            move_in(pe, &collection, index, 0, message, self.anchor.is_some());
         }
         reduction::allow(pe, &collection);
         Ok(())
     }
 }
 
-/// Constructs a member here, and if it may have a home elsewhere, tells that.
+/// Constructs a member here, and calls `then` before it can leave.
 #[inline]
 pub(super) fn move_in<K: Constructor>(
     pe: &Pe,
     collection: &Rc<Collection>,
     index: Code,
-    first_reduction: u64,
+    enrolment: Enrolment,
     message: Message<K>,
-    tell_home: bool,
+    then: fn(&Seat),
 ) {
     let seat =
         Seat::new(Key { collection: collection.id, index }, Some(collection.clone()), K::INFO);
-    seat.next_reduction.set(first_reduction);
-    collection.gathering.borrow_mut().admit(first_reduction);
-    let announce = |seat: &Seat| {
-        if tell_home && seat.is_staying() {
-            pe.whereabouts.announce(pe, seat.site(), seat.key, Event::Constructed);
-        }
-    };
-    Cx::move_in(pe, seat, |cx| K::construct(cx, message.params, &message.views), announce);
+    collection.gathering.borrow_mut().admit(enrolment.first_reduction);
+    Cx::move_in(
+        pe,
+        seat.enrolled(enrolment),
+        |cx| K::construct(cx, message.params, &message.views),
+        then,
+    );
 }
 
 impl<K: Constructor> Purpose<Message<K>> for Build {
@@ -219,15 +233,17 @@ impl BuildBranch {
         let collection = self.0.found(pe, Share::default(), Some(contributions));
         let collection = collection.expect("a nodegroup is not bound, and needs no room");
         let index = u64::from(pe.scheduler.process().id.0).into();
-        Seat::new(Key { collection: collection.id, index }, Some(collection), K::INFO).of_branch()
+        Seat::new(Key { collection: collection.id, index }, Some(collection), K::INFO)
+            .enrolled(Enrolment { first_reduction: 0, checksum: Checksum::of_original(index) })
+            .of_branch()
     }
 
     fn construct<K: Constructor<Chare: Send + Sync>>(self, pe: &Pe, message: Message<K>) {
         let contributions = Arc::new(AtomicU64::new(0));
         let seat = self.seat::<K>(pe, contributions.clone());
-        let Site { index, .. } = seat.site();
+
         let mut gathering = seat.member_of().gathering.borrow_mut();
-        gathering.enrol(index);
+        gathering.enrol(seat.checksum);
         gathering.admit(0);
         drop(gathering);
         reduction::allow(pe, seat.member_of());

@@ -3,13 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use super::collection::move_in;
-use super::named_pe;
+use super::{announce_construction, named_pe};
 use crate::matching::Integer;
 use crate::model::call::invoke::first_stop;
 use crate::model::call::method::{Constructor, Message, Payloads};
 use crate::model::chare::Chare;
-use crate::model::collective::outbox::{Notice, Sequence};
+use crate::model::collective::gathering::Enrolment;
+use crate::model::collective::outbox::Notice;
 use crate::model::collective::reduction;
+use crate::model::collective::total::Checksum;
 use crate::model::letter::Letter;
 use crate::model::letter::parcel::{Parcel, Purpose};
 use crate::model::pe::Pe;
@@ -37,24 +39,37 @@ fn insert_from_proxy<K: Constructor>(element: &One, on: Option<PeId>, load: Mess
         pe.check_job(element.job, K::Chare::NAME);
         pe.program.registry.id_of::<Parcel<Insert, Message<K>>>();
         let One { key, pe: hint, .. } = *element;
-        let first_reduction = reduction::enrol(&pe.directory.collection(key.collection), key.index);
-        pe.outbox.insertion(pe, key.index, move |pe| {
+        let enrolment = reduction::enrol(pe, &pe.directory.collection(key.collection));
+        pe.outbox.insertion(pe, key, move |pe, broadcasts| {
             let to = if hint == PeId::UNKNOWN { first_stop(pe, key) } else { hint };
-            Parcel { purpose: Insert::new(pe, key, Stage::ToHome(on), first_reduction), load }
-                .send(pe, to);
+            let purpose = Insert::new(pe, key, Stage::ToHome(on), enrolment, broadcasts);
+            Parcel { purpose, load }.send(pe, to);
         });
     });
 }
 
-/// Inserts, from its home, an element that a message has asked for.
+/// Inserts, from its home, an element that a message has asked for. Nothing waits for that.
 pub(crate) fn on_demand<K: Constructor<Params = ()>>(pe: &Pe, key: Key, on: Option<PeId>) {
     let collection = pe.directory.collection(key.collection);
     let host = host_of_family(pe, &collection, key.index).or(on).unwrap_or(pe.scheduler.id());
     pe.whereabouts.expect(key, Some(host));
-    let first_reduction = collection.gathering.borrow_mut().enrol(key.index);
-    pe.outbox.insertion(pe, key.index, move |pe| {
-        let load = Message::<K> { params: (), views: Payloads::empty(), posts: Payloads::empty() };
-        Parcel { purpose: Insert::new(pe, key, Stage::ToHost, first_reduction), load }
+    let enrolment = collection.gathering.borrow_mut().enrol(Checksum::of_next_insertion(pe));
+    let insert = Insert::new(pe, key, Stage::ToHost, enrolment, collection.broadcasts.count());
+    let load = Message::<K> { params: (), views: Payloads::empty(), posts: Payloads::empty() };
+    Parcel { purpose: Insert { inserter: None, ..insert }, load }.send(pe, host);
+}
+
+/// Inserts, from its home, an element of a new bound array on the PE where its family is.
+pub(super) fn send_to_family<K: Constructor>(
+    pe: &Pe,
+    key: Key,
+    host: PeId,
+    enrolment: Enrolment,
+    load: Message<K>,
+) {
+    pe.whereabouts.expect(key, Some(host));
+    pe.outbox.first_insertion(pe, key, move |pe, broadcasts| {
+        Parcel { purpose: Insert::new(pe, key, Stage::ToHost, enrolment, broadcasts), load }
             .send(pe, host);
     });
 }
@@ -79,24 +94,18 @@ enum Stage {
 pub(crate) struct Insert {
     key: Key,
     stage: Stage,
-    inserter: PeId,
-    first_reduction: u64,
+    /// Who waits for it.
+    inserter: Option<PeId>,
+    enrolment: Enrolment,
     /// How many of the job's creations, and of the array's broadcasts, come before the element.
     creations: u64,
     broadcasts: u64,
 }
 
 impl Insert {
-    fn new(pe: &Pe, key: Key, stage: Stage, first_reduction: u64) -> Self {
-        let received = pe.directory.collection(key.collection).broadcasts.count();
-        Self {
-            key,
-            stage,
-            inserter: pe.scheduler.id(),
-            first_reduction,
-            creations: pe.outbox.creations(pe),
-            broadcasts: pe.outbox.count(Sequence::Broadcasts(key.collection)).max(received),
-        }
+    fn new(pe: &Pe, key: Key, stage: Stage, enrolment: Enrolment, broadcasts: u64) -> Self {
+        let (inserter, creations) = (Some(pe.scheduler.id()), pe.outbox.creations(pe));
+        Self { key, stage, inserter, enrolment, creations, broadcasts }
     }
 
     fn find_host<K: Constructor>(
@@ -155,8 +164,10 @@ impl<K: Constructor> Purpose<Message<K>> for Insert {
         } else if collection.broadcasts.count() < self.broadcasts {
             collection.broadcasts.hold(self.broadcasts, retry(message));
         } else {
-            move_in(pe, &collection, index, self.first_reduction, message, true);
-            Notice::Inserted(index).send(pe, self.inserter);
+            move_in(pe, &collection, index, self.enrolment, message, announce_construction);
+            if let Some(inserter) = self.inserter {
+                Notice::Inserted(self.key, self.broadcasts).send(pe, inserter);
+            }
             reduction::advance(pe, &collection);
         }
     }

@@ -7,7 +7,9 @@ pub(crate) mod seeds;
 pub(crate) mod singleton;
 
 use crate::matching::Integer;
+use crate::model::chare::Seat;
 use crate::model::pe::Pe;
+use crate::model::place::whereabouts::Event;
 use crate::provider::PeId;
 
 /// The PE that a user has named.
@@ -16,4 +18,11 @@ fn named_pe(number: impl Integer) -> PeId {
     let (number, pes) = (number.widen(), Pe::with(|pe| pe.topology().pes()));
     assert!((0..pes.into()).contains(&number), "there is no PE {number}: the job has {pes}");
     PeId(number as u32)
+}
+
+/// Tells a new chare's home where it is, unless that will hear of its destruction next.
+fn announce_construction(seat: &Seat) {
+    if seat.is_staying() {
+        Pe::with(|pe| pe.whereabouts.announce(pe, seat.site(), seat.key, Event::Constructed));
+    }
 }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::named_pe;
 use super::seeds::{Gift, Seed};
+use super::{announce_construction, named_pe};
 use crate::matching::Integer;
 use crate::model::call::method::{Constructor, Message};
 use crate::model::chare::{Args, Cx, MainChare, Seat};
@@ -12,7 +12,7 @@ use crate::model::letter::options::{Options, priority};
 use crate::model::letter::parcel::{Parcel, Purpose};
 use crate::model::pe::Pe;
 use crate::model::place::address::{CollectionId, Key, One};
-use crate::model::place::whereabouts::Event;
+
 use crate::provider::PeId;
 use crate::scheduler::Priority;
 
@@ -98,13 +98,13 @@ impl<K: Constructor> Purpose<Message<K>> for Sow {
         }
         let creations = self.creations.max(pe.program.first_creations());
         pe.directory.creations.after(pe, creations, move |pe| {
-            let announce = |seat: &Seat| {
-                if seat.is_staying() {
-                    pe.whereabouts.announce(pe, seat.site(), seat.key, Event::Constructed);
-                }
-            };
             let seat = Seat::new(self.key, None, K::INFO);
-            Cx::move_in(pe, seat, |cx| K::construct(cx, load.params, &load.views), announce);
+            Cx::move_in(
+                pe,
+                seat,
+                |cx| K::construct(cx, load.params, &load.views),
+                announce_construction,
+            );
         });
     }
 }

@@ -15,9 +15,9 @@ use crate::model::call::invoke::{self, Call};
 use crate::model::call::method::{CallbackEntry, Constructor, Entry, Message, Param, Payloads};
 use crate::model::chare::{self, Chare};
 use crate::model::collective::broadcast::{CallMembers, Spread};
-use crate::model::collective::outbox::{self, InsertionsDone};
+use crate::model::collective::fence::Fence;
 use crate::model::collective::section::{Multicast, SectionPart};
-use crate::model::collective::{reduction, wave};
+use crate::model::collective::{outbox, reduction, wave};
 use crate::model::create::collection::{Build, BuildBranch};
 use crate::model::create::insert::Insert;
 use crate::model::create::seeds::Hungry;
@@ -90,7 +90,9 @@ impl Registry {
         registry.letter::<SurveyRequest>();
         registry.letter::<wave::Wave<Count>>();
         registry.letter::<wave::Wave<Survey>>();
-        registry.letter::<wave::Wave<InsertionsDone>>();
+        registry.letter::<Fence>();
+        registry.letter::<wave::Wave<Fence>>();
+        registry.letter::<Parcel<Spread<Fence>, ()>>();
         registry.letter::<Parcel<Spread<Build>, ()>>();
         register(&mut registry);
         registry

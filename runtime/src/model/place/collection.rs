@@ -15,7 +15,7 @@ use super::layout::{Grid, Share};
 use super::series::Series;
 use crate::buffer::Task;
 use crate::model::chare::{Seat, Tenant};
-use crate::model::collective::reduction::Gathering;
+use crate::model::collective::gathering::Gathering;
 use crate::model::pe::Pe;
 use crate::provider::PeId;
 use crate::scheduler::Code;

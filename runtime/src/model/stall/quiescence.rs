@@ -89,7 +89,7 @@ fn count(pe: &Pe) {
 }
 
 fn unmatched(pe: &Pe) -> Unmatched {
-    if pe.whereabouts.any_held_for_destroyed() {
+    if pe.whereabouts.any_held_for_destroyed() || !pe.outbox.is_clear() {
         Unmatched::Undeliverable
     } else if pe.matcher.transfers.any_waiting()
         || pe.unclaimed.get() > 0
@@ -110,7 +110,9 @@ impl Question for Count {
 
     fn ask(self, pe: &Pe, wave: WaveId) {
         pe.scheduler.when_idle(Pe::task(move |pe| {
-            let census = || pe.scheduler.census(pe.external.has_clones(), unmatched(pe));
+            // An exit that waits for its survey is as good as a handle.
+            let can_wake = pe.external.has_clones() || pe.is_exiting();
+            let census = || pe.scheduler.census(can_wake, unmatched(pe));
             match (!pe.matcher.transfers.is_fetching()).then(census).flatten() {
                 Some(census) => wave::answer::<Self>(pe, wave, census),
                 None => self.ask(pe, wave),

@@ -125,6 +125,8 @@ pub(crate) struct Report {
     lines: BTreeMap<(Kind, String), Line>,
     /// For each collection, how many of its reductions have begun, and who began the last.
     begun: BTreeMap<CollectionId, (u64, Option<String>)>,
+    /// The first PE whose collectives wait for insertions.
+    blocked: Option<PeId>,
 }
 
 fn headline(Site { method, .. }: Site, wait: Wait) -> (Kind, String) {
@@ -205,6 +207,10 @@ impl Report {
         *known = std::mem::take(known).max((count, by));
     }
 
+    pub(super) fn note_blocked(&mut self, pe: PeId) {
+        self.blocked = Some(self.blocked.map_or(pe, |other| other.min(pe)));
+    }
+
     fn compare(&mut self, offer: &Example) {
         let messages = self.lines.iter_mut().filter(|((kind, _), _)| *kind <= Kind::Unclaimed);
         messages
@@ -213,6 +219,7 @@ impl Report {
     }
 
     pub(super) fn merge(&mut self, other: Self) {
+        other.blocked.into_iter().for_each(|pe| self.note_blocked(pe));
         for (headline, line) in other.lines {
             self.lines.entry(headline).or_default().merge(line.count, line.examples);
         }
@@ -243,7 +250,7 @@ impl Report {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.lines.is_empty()
+        self.lines.is_empty() && self.blocked.is_none()
     }
 }
 
@@ -265,6 +272,8 @@ impl fmt::Display for Report {
                 write!(f, "\n      one that has contributed: {by}")?;
             }
         }
-        Ok(())
+        self.blocked.map_or(Ok(()), |pe| {
+            write!(f, "\n  {pe} has insertions or collectives that have not finished")
+        })
     }
 }

@@ -66,6 +66,9 @@ impl Question for Survey {
                 gathering.latest.map(|site| site.to_string()),
             );
         }
+        if !pe.outbox.is_clear() {
+            report.note_blocked(pe.scheduler.id());
+        }
         wave::answer::<Self>(pe, wave, report);
     }
 

@@ -100,7 +100,7 @@ impl<C: Chare> AnyTask for Running<C> {
     fn poll(&self, pe: &Pe) {
         let (id, cx) = (self.alarm.task, &*self.cx.cx);
         let Some(chare) = cx.lodging.take(pe, Access::Exclusive) else {
-            return cx.put_off(pe, self.method, pe.later(move |pe| pe.tasks.poll(pe, id)));
+            return cx.put_off(pe, self.method, Pe::task(move |pe| pe.tasks.poll(pe, id)));
         };
         self.cx.chare.replace(Some(chare));
         self.alarm.is_queued.swap(false, Ordering::AcqRel);

@@ -50,15 +50,17 @@ pub fn when_idle<E: Entry>(cx: &Cx<E::Chare>, entry: IdleEntry<E::Chare>) {
 }
 
 fn schedule<E: Entry>(pe: &Pe, key: Key, entry: IdleEntry<E::Chare>) {
-    pe.scheduler.when_idle(Pe::task(move |pe| {
-        let Some(cx) = pe.directory.get(key).and_then(Cx::of) else { return };
-        let Some(mut chare) = cx.lodging.take(pe, E::MANNER.access) else {
-            return cx.put_off(pe, E::INFO, Pe::task(move |pe| schedule::<E>(pe, key, entry)));
-        };
-        let goes_on = cx.seat.run(pe, E::INFO, || entry(chare.this(), &cx));
-        cx.release(pe, chare);
-        if goes_on == Some(true) && !cx.seat.is_gone() {
-            schedule::<E>(pe, key, entry);
-        }
-    }));
+    pe.scheduler.when_idle(Pe::task(move |pe| run::<E>(pe, key, entry)));
+}
+
+fn run<E: Entry>(pe: &Pe, key: Key, entry: IdleEntry<E::Chare>) {
+    let Some(cx) = pe.directory.get(key).and_then(Cx::of) else { return };
+    let Some(mut chare) = cx.lodging.take(pe, E::MANNER.access) else {
+        return cx.put_off(pe, E::INFO, Pe::task(move |pe| run::<E>(pe, key, entry)));
+    };
+    let goes_on = cx.seat.run(pe, E::INFO, || entry(chare.this(), &cx));
+    cx.release(pe, chare);
+    if goes_on == Some(true) && !cx.seat.is_gone() {
+        schedule::<E>(pe, key, entry);
+    }
 }

@@ -8,6 +8,7 @@ mod collectives;
 mod dynamic;
 mod locals;
 mod misuse;
+mod ordering;
 mod quiescence;
 mod scheduling;
 mod sdag;
@@ -71,6 +72,7 @@ fn main() -> ExitCode {
             "dynamic" => charmeuse::run::<dynamic::Main>,
             "locals" => charmeuse::run::<locals::Main>,
             "misuse" => charmeuse::run::<misuse::Main>,
+            "ordering" => charmeuse::run::<ordering::Main>,
             "quiescence" => charmeuse::run::<quiescence::Main>,
             "scheduling" => charmeuse::run::<scheduling::Main>,
             "sdag" => charmeuse::run::<sdag::Main>,

@@ -1,0 +1,131 @@
+//! One PE's books for the [reductions](super::reduction) of one collection.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+use super::total::{Checksum, Totals};
+use crate::model::pe::Pe;
+use crate::provider::PeId;
+use crate::scheduler::Site;
+
+/// How a new member takes part.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Enrolment {
+    pub(crate) first_reduction: u64,
+    pub(crate) checksum: Checksum,
+}
+
+/// What some PEs have for one reduction.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Part {
+    pub(super) totals: Totals,
+    pub(super) contributors: Checksum,
+    /// Those who are members from this reduction on, less those who no longer are.
+    pub(super) newcomers: Checksum,
+}
+
+impl Part {
+    pub(super) fn merge(&mut self, pe: &Pe, other: Self) {
+        self.totals.merge(pe, other.totals);
+        self.contributors += other.contributors;
+        self.newcomers += other.newcomers;
+    }
+}
+
+/// A reduction that this PE has yet to close.
+#[derive(Default)]
+pub(super) struct Round {
+    pub(super) part: Part,
+    /// The members here that have contributed to it, or begin with a later one.
+    pub(super) members_past: usize,
+    pub(super) children_heard: usize,
+}
+
+/// One PE's share in a collection's reductions.
+#[derive(Default)]
+pub(crate) struct Gathering {
+    pub(super) members: usize,
+    closed: u64,
+    /// From number `closed` on.
+    open: VecDeque<Round>,
+    /// How many are known to have begun, and the first contributor here to the latest that had one.
+    pub(crate) begun: u64,
+    pub(crate) latest: Option<Site>,
+    /// False of an array that was created empty, until `done_inserting`.
+    pub(crate) is_allowed: bool,
+    pub(super) is_due: bool,
+    pub(super) has_said_empty: bool,
+    /// The children that have been without members, and what they were last told had begun.
+    pub(super) empty_children: Vec<(PeId, u64)>,
+    root: Root,
+}
+
+/// PE 0's own share.
+#[derive(Default)]
+struct Root {
+    finished: u64,
+    members: Checksum,
+    unfinished: BTreeMap<u64, Part>,
+}
+
+impl Gathering {
+    pub(crate) fn members(&self) -> usize {
+        self.members
+    }
+
+    /// `None` if it is closed.
+    #[inline]
+    pub(super) fn round(&mut self, number: u64) -> Option<&mut Round> {
+        let place = number.checked_sub(self.closed)? as usize;
+        if place >= self.open.len() {
+            self.open.resize_with(place + 1, Round::default);
+        }
+        self.open.get_mut(place)
+    }
+
+    pub(super) fn rounds_before(&mut self, number: u64) -> impl Iterator<Item = &mut Round> {
+        let count = number.saturating_sub(self.closed) as usize;
+        self.open.resize_with(self.open.len().max(count), Round::default);
+        self.open.iter_mut().take(count)
+    }
+
+    /// Counts a member that is about to be constructed here.
+    #[inline]
+    pub(crate) fn admit(&mut self, first_reduction: u64) {
+        self.members += 1;
+        self.begun = self.begun.max(first_reduction);
+        self.rounds_before(first_reduction).for_each(|round| round.members_past += 1);
+    }
+
+    /// Enters an element, wherever it will be, in the first reduction that is open here.
+    #[inline]
+    pub(crate) fn enrol(&mut self, checksum: Checksum) -> Enrolment {
+        let first_reduction = self.closed;
+        self.round(first_reduction).expect("it is open").part.newcomers += checksum;
+        Enrolment { first_reduction, checksum }
+    }
+
+    pub(super) fn close(&mut self, children: usize) -> Option<(u64, Part)> {
+        let (number, members) = (self.closed, self.members);
+        let round = (self.is_allowed && number < self.begun).then(|| self.round(number))??;
+        (round.members_past == members && round.children_heard == children).then_some(())?;
+        self.closed += 1;
+        Some((number, self.open.pop_front()?.part))
+    }
+
+    /// On PE 0, adds to a reduction that has been closed there or elsewhere.
+    pub(super) fn file(&mut self, pe: &Pe, number: u64, part: Part) {
+        self.root.unfinished.entry(number).or_default().merge(pe, part);
+    }
+
+    pub(super) fn pop_finished(&mut self) -> Option<Totals> {
+        let root = &mut self.root;
+        let first = root.unfinished.first_entry().filter(|_| root.finished < self.closed)?;
+        let mut members = root.members;
+        members += first.get().newcomers;
+        (first.get().contributors == members).then_some(())?;
+        (root.finished, root.members) = (root.finished + 1, members);
+        Some(first.remove().totals)
+    }
+}
