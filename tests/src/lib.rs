@@ -29,6 +29,28 @@ pub const TCP: Layout = Layout("+p2 +n2", Some("tcp,self"));
 /// Every way that two PEs can be related.
 pub const EVERYWHERE: [Layout; 5] = [ONE_PE, THREADS, PROCESSES, MIXED, TCP];
 
+/// Enough processes for a tree of two levels.
+pub const MANY: Layout = Layout("+p7 +n7", None);
+
+/// Checks that `program` prints just `passed` for a scenario, on each layout.
+#[track_caller]
+pub fn passes(program: &str, scenario: &str, layouts: impl IntoIterator<Item = Layout>) {
+    for layout in layouts {
+        assert_eq!(run(command(program, scenario, layout)).succeeded(), "passed\n", "{layout:?}");
+    }
+}
+
+/// Declares a test for each scenario of a program, which must pass everywhere and on any further layouts.
+#[macro_export]
+macro_rules! scenarios {
+    ($program:ident; $($test:ident: $scenario:literal $(and $more:expr)*;)*) => {$(
+        #[test]
+        fn $test() {
+            $crate::passes($program, $scenario, $crate::EVERYWHERE.into_iter()$(.chain([$more]))*);
+        }
+    )*};
+}
+
 /// What a program did.
 #[derive(Debug)]
 pub struct Run {

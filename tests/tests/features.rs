@@ -1,27 +1,12 @@
 //! The programming model, on one PE, on threads and across processes.
 
-use charmeuse_tests::{EVERYWHERE, Layout, MIXED, THREADS, command, run};
+use charmeuse_tests::{EVERYWHERE, Layout, MANY, MIXED, THREADS, command, passes, run, scenarios};
 
 const FEATURES: &str = env!("CARGO_BIN_EXE_features");
-/// Enough processes for a tree of two levels.
-const MANY: Layout = Layout("+p7 +n7", None);
-
-fn passes(scenario: &str, layouts: impl IntoIterator<Item = Layout>) {
-    for layout in layouts {
-        assert_eq!(run(command(FEATURES, scenario, layout)).succeeded(), "passed\n", "{layout:?}");
-    }
-}
-
-macro_rules! scenarios {
-    ($($test:ident: $scenario:literal $(and $more:expr)*;)*) => {$(
-        #[test]
-        fn $test() {
-            passes($scenario, EVERYWHERE.into_iter()$(.chain([$more]))*);
-        }
-    )*};
-}
 
 scenarios! {
+    FEATURES;
+
     arrays_have_up_to_six_dimensions: "arrays ranks";
     built_in_maps_deal_limit_and_grow: "arrays maps";
     a_custom_map_serves_even_before_it_exists: "arrays custom_map";
@@ -84,12 +69,12 @@ scenarios! {
 
 #[test]
 fn an_urgent_message_overtakes_those_from_another_thread() {
-    passes("scheduling priorities_between_threads", [THREADS, MIXED]);
+    passes(FEATURES, "scheduling priorities_between_threads", [THREADS, MIXED]);
 }
 
 #[test]
 fn a_nodegroups_readers_and_writer_do_not_wait_for_each_others_priorities() {
-    passes("ordering writer", [Layout("+p2", None)]);
+    passes(FEATURES, "ordering writer", [Layout("+p2", None)]);
 }
 
 #[test]

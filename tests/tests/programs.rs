@@ -1,27 +1,14 @@
 //! The scenarios that must pass, on one PE, on threads and across processes.
 
-use charmeuse_tests::{EVERYWHERE, Layout, ONE_PE, PROCESSES, TCP, THREADS, command, run};
+use charmeuse_tests::{
+    EVERYWHERE, Layout, MANY, ONE_PE, PROCESSES, TCP, THREADS, command, passes, run, scenarios,
+};
 
 const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
-/// Enough processes for a tree of two levels.
-const MANY: Layout = Layout("+p7 +n7", None);
-
-fn passes(scenario: &str, layouts: impl IntoIterator<Item = Layout>) {
-    for layout in layouts {
-        assert_eq!(run(command(SCENARIOS, scenario, layout)).succeeded(), "passed\n", "{layout:?}");
-    }
-}
-
-macro_rules! scenarios {
-    ($($test:ident: $scenario:literal $(and $more:expr)?;)*) => {$(
-        #[test]
-        fn $test() {
-            passes($scenario, EVERYWHERE.into_iter()$(.chain([$more]))?);
-        }
-    )*};
-}
 
 scenarios! {
+    SCENARIOS;
+
     the_delivered_address_is_the_posted_one_on_every_path: "paths" and Layout("+p2 +n2", Some("^cma"));
     every_size_from_nothing_to_64_mib_behaves_alike: "sizes";
     marshalled_arrays_arrive_on_each_side_of_every_frame_limit: "frames";
@@ -48,12 +35,12 @@ scenarios! {
 /// Needs 5 GiB of memory.
 #[test]
 fn transfers_beyond_2_and_4_gib_arrive_intact() {
-    passes("huge", [ONE_PE, THREADS, PROCESSES, TCP]);
+    passes(SCENARIOS, "huge", [ONE_PE, THREADS, PROCESSES, TCP]);
 }
 
 #[test]
 fn a_small_message_in_a_process_is_neither_allocated_nor_serialised() {
-    passes("lean", [ONE_PE, THREADS]);
+    passes(SCENARIOS, "lean", [ONE_PE, THREADS]);
 }
 
 #[test]

@@ -28,9 +28,9 @@ fn compare_first_errors() {
     let copies = tempfile::tempdir().unwrap();
     let copy_of = |path: &Path| copies.path().join(path.file_name().unwrap());
     let paths = fs::read_dir(CASES).unwrap().map(|entry| entry.unwrap().path());
-    let cases: Vec<PathBuf> =
-        paths.filter(|path| path.extension() == Some("rs".as_ref())).collect();
-    cases.iter().for_each(|case| _ = fs::copy(case, copy_of(case)).unwrap());
+    let is = |path: &PathBuf, extension: &str| path.extension() == Some(extension.as_ref());
+    let sources: Vec<_> = paths.filter(|path| !is(path, "stderr")).collect();
+    sources.iter().for_each(|source| _ = fs::copy(source, copy_of(source)).unwrap());
 
     let mut record = Command::new(env::current_exe().unwrap());
     let recorded =
@@ -48,7 +48,7 @@ fn compare_first_errors() {
             .unwrap()
             .to_owned()
     };
-    for case in cases {
-        assert_eq!(first_code(&copy_of(&case)), first_code(&case), "{}", case.display());
+    for case in sources.iter().filter(|path| is(path, "rs")) {
+        assert_eq!(first_code(&copy_of(case)), first_code(case), "{}", case.display());
     }
 }
