@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use proc_macro2::{Spacing, TokenStream, TokenTree};
 use syn::parse::{ParseStream, Parser};
-use syn::{Block, Expr};
+use syn::{Block, Expr, Lit};
 
 use crate::diagnostic::Diagnostic;
+use crate::names;
 use crate::source::Span;
 use crate::syntax::tree::Name;
 
@@ -29,6 +30,8 @@ pub struct Words {
     /// Identifiers that are not a field, a method or the end of a path, and what format strings
     /// capture.
     pub free: Vec<Name>,
+    /// Whether the text is just an integer literal without a suffix, perhaps negated.
+    pub is_bare_integer: bool,
     /// Where the literals are in the text.
     literals: Vec<Range<usize>>,
 }
@@ -70,7 +73,7 @@ impl Words {
                 }
                 TokenTree::Literal(literal) => {
                     let (text, span) = (literal.to_string(), span.part(range.clone()));
-                    self.free.extend(captures(&text).map(|it| Name { text: it.to_owned(), span }));
+                    self.free.extend(captures(&text).map(|it| Name { text: captured(it), span }));
                     self.literals.push(range);
                 }
                 TokenTree::Group(group) => self.collect(group.stream(), span),
@@ -97,7 +100,7 @@ pub fn read(text: &str, span: Span, syntax: Syntax) -> Result<Words, Diagnostic>
             Diagnostic::error(span, format!("this is not valid Rust: {error}"))
         })?;
     }
-    let mut words = Words::default();
+    let mut words = Words { is_bare_integer: is_bare_integer(tokens.clone()), ..Words::default() };
     words.collect(tokens, span);
     Ok(words)
 }
@@ -108,6 +111,15 @@ fn parse(tokens: TokenStream, syntax: Syntax) -> syn::Result<()> {
         Syntax::Expression => input.parse::<Expr>().map(drop),
     };
     parser.parse2(tokens)
+}
+
+fn is_bare_integer(tokens: TokenStream) -> bool {
+    let mut tokens = tokens.into_iter().peekable();
+    tokens.next_if(|token| matches!(token, TokenTree::Punct(sign) if sign.as_char() == '-'));
+    let (Some(TokenTree::Literal(literal)), None) = (tokens.next(), tokens.next()) else {
+        return false;
+    };
+    matches!(Lit::new(literal), Lit::Int(integer) if integer.suffix().is_empty())
 }
 
 /// An upper bound on the depth of the syntax tree, or `None` if brackets nest past `nesting`.
@@ -132,6 +144,13 @@ fn continues_a_name(operator: &str) -> bool {
     operator.ends_with('.') && !operator.ends_with("..")
         || operator.ends_with("::")
         || operator.ends_with('\'')
+}
+
+/// How code spells a captured name: `{type}` is `r#type`.
+fn captured(name: &str) -> String {
+    let may_be_keyword = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase());
+    let raw = format!("r#{name}");
+    if may_be_keyword && names::escaped(name) == raw { raw } else { name.to_owned() }
 }
 
 /// The names in `{name}` and `{:name$}`.

@@ -9,7 +9,9 @@ use super::code::{self, Syntax};
 use super::triggers::Triggers;
 use super::unique::Unique;
 use crate::diagnostic::Diagnostic;
-use crate::model::sdag::{Code, Line, Scope, Script, Slot, Statement, Variable, Wanted, When};
+use crate::model::sdag::{
+    Code, Line, Mention, Scope, Script, Slot, Statement, Variable, Wanted, When,
+};
 use crate::model::{Origin, Type};
 use crate::names;
 use crate::source::Span;
@@ -56,6 +58,7 @@ impl<'a> Resolver<'a, '_> {
     fn statement(&mut self, statement: &'a tree::Statement) -> Vec<Statement> {
         vec![match statement {
             tree::Statement::Serial(block) => Statement::Run(self.code(*block, Syntax::Block)),
+            tree::Statement::List(statements) => return self.statements(statements),
             tree::Statement::Case(arms) => {
                 Statement::Case(arms.iter().map(|when| self.when(when)).collect())
             }
@@ -193,9 +196,13 @@ impl<'a> Resolver<'a, '_> {
         let lines = lines.collect();
         let mut seen = HashSet::new();
         let distinct = words.free.iter().filter(|word| seen.insert(&word.text));
+        let mentions = distinct.filter_map(|word| {
+            Some(Mention { variable: self.variable(word)?, origin: self.checker.origin(word.span) })
+        });
         Code {
             lines,
-            variables: distinct.filter_map(|word| self.variable(word)).collect(),
+            mentions: mentions.collect(),
+            is_bare_integer: words.is_bare_integer,
             mentions_return: words.free.iter().any(|word| word.text == "return"),
         }
     }

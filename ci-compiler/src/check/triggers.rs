@@ -112,6 +112,7 @@ fn collect_awaited<'a>(statements: &'a [Statement], awaited: &mut HashMap<&'a st
             }
             Statement::Loop { body, .. }
             | Statement::Forall { body, .. }
+            | Statement::List(body)
             | Statement::Overlap(body) => collect_awaited(body, awaited),
         }
     }

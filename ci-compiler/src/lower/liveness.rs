@@ -3,47 +3,49 @@
 //! Only variables declared outside a statement count for it. One declared inside is new each time
 //! the statement runs. Those outside are the ones in the first `depth` scopes.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use crate::model::sdag::{Code, Slot, Statement, Variable};
+use crate::model::Origin;
+use crate::model::sdag::{Code, Slot, Statement};
 
+/// Each with the nearest place that needs it.
 #[derive(Clone, Default)]
-pub struct Live(BTreeSet<Slot>);
+pub struct Live<'a>(BTreeMap<Slot, &'a Origin>);
 
-impl Live {
-    pub fn of(code: &Code) -> Self {
-        Self(code.variables.iter().map(|variable| variable.slot).collect())
+impl<'a> Live<'a> {
+    pub fn of(code: &'a Code) -> Self {
+        Self(code.mentions.iter().map(|it| (it.variable.slot, &it.origin)).collect())
     }
 
-    pub fn contains(&self, variable: &Variable) -> bool {
-        self.0.contains(&variable.slot)
+    /// Where the variable is needed, if it is.
+    pub fn mention(&self, slot: Slot) -> Option<&'a Origin> {
+        self.0.get(&slot).copied()
     }
 
     /// These, and what `statements` mention.
-    pub fn with<'a>(
-        &self,
-        statements: impl IntoIterator<Item = &'a Statement>,
-        depth: usize,
-    ) -> Self {
-        let mut live = self.clone();
+    pub fn with(&self, statements: impl IntoIterator<Item = &'a Statement>, depth: usize) -> Self {
+        let mut nearer = BTreeMap::new();
         for statement in statements {
             each_code(statement, &mut |code| {
-                let slots = code.variables.iter().map(|variable| variable.slot);
-                live.0.extend(slots.filter(|slot| slot.depth < depth));
+                for mention in code.mentions.iter().filter(|it| it.variable.slot.depth < depth) {
+                    nearer.entry(mention.variable.slot).or_insert(&mention.origin);
+                }
             });
         }
+        let mut live = self.clone();
+        live.0.extend(nearer);
         live
     }
 
     /// For each statement of a sequence: these, and what the statements after it mention.
-    pub fn after_each(&self, statements: &[Statement], depth: usize) -> Vec<Self> {
+    pub fn after_each(&self, statements: &'a [Statement], depth: usize) -> Vec<Self> {
         let mut all = self.before_each(statements.iter().rev().map(|it| [it]), depth);
         all.reverse();
         all
     }
 
     /// For each branch of an overlap: these, and what the other branches mention.
-    pub fn beside_each(&self, branches: &[Vec<Statement>], depth: usize) -> Vec<Self> {
+    pub fn beside_each(&self, branches: &'a [Vec<Statement>], depth: usize) -> Vec<Self> {
         let mut all = self.before_each(branches, depth);
         for (live, after) in
             all.iter_mut().rev().zip(self.before_each(branches.iter().rev(), depth))
@@ -54,7 +56,7 @@ impl Live {
     }
 
     /// For each part: these, and what the parts before it mention.
-    fn before_each<'a>(
+    fn before_each(
         &self,
         parts: impl IntoIterator<Item: IntoIterator<Item = &'a Statement>>,
         depth: usize,
@@ -68,7 +70,7 @@ impl Live {
     }
 }
 
-fn each_code(statement: &Statement, visit: &mut impl FnMut(&Code)) {
+fn each_code<'a>(statement: &'a Statement, visit: &mut impl FnMut(&'a Code)) {
     let (own, bodies): (Vec<&Code>, Vec<&Vec<Statement>>) = match statement {
         Statement::Run(code) => (vec![code], vec![]),
         Statement::Case(arms) => (

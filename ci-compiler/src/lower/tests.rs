@@ -1,16 +1,18 @@
 use std::path::Path;
 
-use super::{Machine, Step, machine};
+use super::{Fragment, Machine, Run, Step, machine};
 use crate::check::{self, TypeMap};
 use crate::diagnostic::Diagnostics;
 use crate::source::SourceMap;
 use crate::syntax;
 
-/// Lowers the body of `run(int a, int b)`. Its chare has the triggers `t(int)` and `u(int)`.
+/// Lowers the body of `run(int a, int b)`. Its chare has the triggers `t(int)`, `u(int)` and
+/// `v(int, int [])`.
 fn lowered<T>(body: &str, inspect: impl FnOnce(&Machine) -> T) -> T {
     let source = format!(
         "module m {{ chare A {{
             entry A(); entry [trigger] void t(int); entry [trigger] void u(int);
+            entry [trigger] void v(int, int d[]);
             entry void run(int a, int b) {{ {body} }}
         }} }}"
     );
@@ -19,22 +21,35 @@ fn lowered<T>(body: &str, inspect: impl FnOnce(&Machine) -> T) -> T {
     let trees = syntax::parse(sources.files().next().unwrap(), &mut diagnostics);
     let modules = check::modules(&trees, &sources, &TypeMap::default(), &mut diagnostics);
     assert_eq!(diagnostics.render(&sources), "");
-    inspect(&machine(modules[0].chares[0].script.as_ref().unwrap()))
+    let chare = &modules[0].chares[0];
+    inspect(&machine(chare, chare.script.as_ref().unwrap()))
 }
 
-/// The steps, each with the text of its fragments.
+fn runs<'a>(machine: &'a Machine) -> impl Iterator<Item = &'a Run<'a>> {
+    machine.fragments.iter().filter_map(|fragment| match fragment {
+        Fragment::Run(run) => Some(run),
+        Fragment::Drop(_) => None,
+    })
+}
+
+/// The steps, each with the text of its fragments. A drop shows the depth of each variable.
 fn steps(body: &str) -> Vec<String> {
     lowered(body, |machine| {
-        let text = |fragment: usize| &machine.fragments[fragment].code.lines[0].text;
+        let text = |fragment: usize| match &machine.fragments[fragment] {
+            Fragment::Run(run) => run.code.lines[0].text.clone(),
+            Fragment::Drop(dead) => {
+                format!("drop {:?}", dead.iter().map(|it| it.0.depth).collect::<Vec<_>>())
+            }
+        };
         let show = |step: &Step| match step {
-            Step::Run(fragment) => text(*fragment).clone(),
+            Step::Run(fragment) => text(*fragment),
             Step::Unless(fragment, label) => format!("unless {} to {label}", text(*fragment)),
             Step::Jump(label) => format!("to {label}"),
             Step::Case(arms) => {
                 let arms = arms.iter().map(|arm| {
                     let wanted = arm.wanted.iter().map(|&(trigger, refnum)| match refnum {
-                        Some(refnum) => format!("{}[{}] ", ["t", "u"][trigger], text(refnum)),
-                        None => format!("{} ", ["t", "u"][trigger]),
+                        Some(refnum) => format!("{}[{}] ", ["t", "u", "v"][trigger], text(refnum)),
+                        None => format!("{} ", ["t", "u", "v"][trigger]),
                     });
                     format!("{}to {}", wanted.collect::<String>(), arm.body)
                 });
@@ -54,10 +69,10 @@ fn steps(body: &str) -> Vec<String> {
 /// For each fragment that mentions variables: those, with `!` after each that it may move.
 fn uses(body: &str) -> Vec<String> {
     lowered(body, |machine| {
-        let fragments = machine.fragments.iter().filter(|it| !it.code.variables.is_empty());
+        let fragments = runs(machine).filter(|it| !it.code.mentions.is_empty());
         let uses = fragments.map(|fragment| {
-            let variables = fragment.code.variables.iter().map(|variable| {
-                let is_kept = fragment.kept.iter().any(|kept| kept.slot == variable.slot);
+            let variables = fragment.code.mentions.iter().map(|it| &it.variable).map(|variable| {
+                let is_kept = fragment.kept.iter().any(|kept| kept.0.slot == variable.slot);
                 format!("{}{}", variable.name, if is_kept { "" } else { "!" })
             });
             variables.collect::<Vec<_>>().join(" ")
@@ -153,4 +168,95 @@ fn a_later_scope_at_the_same_depth_keeps_nothing_alive() {
 fn only_words_that_can_be_variables_count() {
     assert!(uses("{ self.a; x?.b(); m::a; 'b: loop {} f(\"a b\"); /* a */ }").is_empty());
     assert_eq!(uses("{ x..a } { println!(\"{a:b$}\") }"), ["a", "a! b!"]);
+}
+
+#[test]
+fn a_format_string_captures_a_keyword() {
+    assert_eq!(uses("when t(int type) serial { f(\"{type} {} {0} {é} {self}\") }"), ["r#type!"]);
+}
+
+#[test]
+fn a_kept_variable_cites_its_next_mention() {
+    let lines = lowered("{a; b}\n{\nb\n}\n{a; b}", |machine| {
+        let first = runs(machine).next().unwrap();
+        let start = first.code.lines[0].origin.line;
+        first.kept.iter().map(|(_, needed)| needed.line - start).collect::<Vec<_>>()
+    });
+    assert_eq!(lines, [4, 2]);
+}
+
+#[test]
+fn only_a_lone_literal_without_a_suffix_is_widened() {
+    let is_bare = |number| {
+        let body = format!("when t[{number}](int) {{}}");
+        lowered(&body, |machine| runs(machine).next().unwrap().code.is_bare_integer)
+    };
+    assert_eq!(["4000000000", "- 4_000_000_000", "0xffffffffffffffff"].map(is_bare), [true; 3]);
+    assert_eq!(["1u8", "1 << 40", "-a", "1.0"].map(is_bare), [false; 4]);
+}
+
+#[test]
+fn bare_braces_that_begin_with_sdag_are_a_list() {
+    let overlap = steps("overlap { { when t(int) {} {x} } {y} }");
+    assert_eq!(
+        overlap,
+        ["overlap [1, 5] to 7", "t to 2", "leave 1", "{x}", "end", "{y}", "end", "end"]
+    );
+    for list in [
+        "serial \"s\" {x}",
+        "atomic {x}",
+        "overlap {}",
+        "case { when t[0](int) {} }",
+        "forall [i] (0 : 1, 1) {}",
+    ] {
+        assert_eq!(steps(&format!("{{{{ {list} }}}}")), steps(list));
+    }
+    for code in ["{ when(a); }", "{ serial = 1; }", "{ forall[a](m::b); }", "{ if (p) {} }"] {
+        assert_eq!(steps(code), [code, "end"]);
+    }
+}
+
+/// The steps of `body`, inside a `when` that binds the array `d`. They are numbered from 1.
+fn steps_with_array(body: &str) -> String {
+    let steps = steps(&format!("when v(int, int d[]) {{ {body} }}"));
+    steps[1..steps.len() - 2].join(", ")
+}
+
+#[test]
+fn what_nothing_mentions_is_dropped_on_entering_its_scope() {
+    assert_eq!(steps_with_array("{x} {y}"), "drop [1], {x}, {y}");
+    let unnamed = steps("when t(int), v(int, int []) serial {x}");
+    assert_eq!(unnamed, ["t v to 1", "drop [2]", "{x}", "leave 2", "end"]);
+}
+
+#[test]
+fn nothing_is_dropped_that_goes_anyway() {
+    assert_eq!(steps_with_array(""), "");
+    assert_eq!(steps_with_array("{d} {y}"), "{d}, {y}");
+    assert_eq!(steps_with_array("while (d) {}"), "unless d to 3, to 1");
+}
+
+#[test]
+fn a_branch_drops_what_only_its_alternative_needs() {
+    let both = steps_with_array("if (p) serial {x} else serial {d} {y}");
+    assert_eq!(both, "unless p to 5, drop [1], {x}, to 6, {d}, {y}");
+    assert_eq!(steps_with_array("if (p) serial {d} {y}"), "unless p to 3, {d}, drop [1], {y}");
+    let case = steps_with_array("case { when t(int) {} when u(int) serial {d} } {y}");
+    assert_eq!(case, "t to 2 | u to 4, leave 1, to 6, {d}, leave 1, drop [1], {y}");
+}
+
+#[test]
+fn what_a_loop_or_a_number_needed_is_dropped_after_it() {
+    assert_eq!(steps_with_array("while (d) {} {y}"), "unless d to 3, to 1, drop [1], {y}");
+    assert_eq!(steps_with_array("when t[d](int) serial {y}"), "t[d] to 2, drop [1], {y}, leave 1");
+}
+
+#[test]
+fn only_what_siblings_share_waits_for_the_join() {
+    let shared = steps_with_array("overlap { {d} {d} } {y}");
+    assert_eq!(shared, "overlap [2, 4] to 6, {d}, end, {d}, end, drop [1], {y}");
+    let turns = steps_with_array("forall [i] (0 : 1, 1) serial {d} {y}");
+    assert_eq!(turns, "forall 0 1 1 to 4, {d}, end, drop [1], {y}");
+    let own = steps_with_array("overlap { while (d) {} {x} } {y}");
+    assert_eq!(own, "overlap [2, 6] to 8, unless d to 4, to 2, drop [1], end, {x}, end, {y}");
 }

@@ -59,8 +59,16 @@ pub struct Code {
     /// Never empty.
     pub lines: Vec<Line>,
     /// The variables that it mentions, each once.
-    pub variables: Vec<Variable>,
+    pub mentions: Vec<Mention>,
     pub mentions_return: bool,
+    /// Whether it is just an integer literal without a suffix, perhaps negated.
+    pub is_bare_integer: bool,
+}
+
+/// A variable, and where some code first names it.
+pub struct Mention {
+    pub variable: Variable,
+    pub origin: Origin,
 }
 
 /// A line, or several that a string joins, so that a comment can safely follow.

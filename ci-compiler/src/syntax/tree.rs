@@ -168,6 +168,8 @@ pub enum Argument {
 pub enum Statement {
     /// A block of code, with its braces.
     Serial(Span),
+    /// Statements in braces of their own, such as one branch of an `overlap`.
+    List(Vec<Statement>),
     /// A lone `when` is a case of one.
     Case(Vec<When>),
     If {

@@ -6,9 +6,9 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::{literal, scope};
-use crate::lower::{Fragment, Gives};
+use crate::lower::{Fragment, Gives, Run};
 use crate::model::Chare;
-use crate::model::sdag::{Line, Scope, Script};
+use crate::model::sdag::{Line, Mention, Scope, Script};
 use crate::names;
 
 /// How the stand-in for a fragment's code is printed.
@@ -20,7 +20,13 @@ const PUT_BACK: &str = "*__scopes";
 pub fn function(chare: &Chare, script: &Script, fragments: &[Fragment]) -> TokenStream {
     let scope = names::scope(&chare.declared.name);
     let numbers = (0..fragments.len()).map(literal);
-    let arms = fragments.iter().map(|fragment| arm(chare, script, fragment));
+    let arms = fragments.iter().map(|fragment| match fragment {
+        Fragment::Run(run) => arm(chare, script, run),
+        Fragment::Drop(dead) => {
+            let places = dead.iter().map(|&(slot, scope)| scope::place(scope, slot));
+            quote!(#(#places.take();)* __rt::Value::Done)
+        }
+    });
     let body = if fragments.is_empty() {
         quote!(::core::unreachable!())
     } else {
@@ -45,14 +51,14 @@ pub fn function(chare: &Chare, script: &Script, fragments: &[Fragment]) -> Token
     }
 }
 
-fn arm(chare: &Chare, script: &Script, Fragment { code, gives, kept }: &Fragment) -> TokenStream {
-    let take = code.variables.iter().map(|variable| {
-        let (name, place) = (&variable.name, scope::place(variable));
+fn arm(chare: &Chare, script: &Script, Run { code, gives, kept }: &Run) -> TokenStream {
+    let take = code.mentions.iter().map(|Mention { variable, .. }| {
+        let (name, place) = (&variable.name, scope::place(variable.scope, variable.slot));
         quote!(#[allow(unused)] let mut #name = #place.take().unwrap();)
     });
     let put_back: TokenStream = (kept.iter())
-        .map(|variable| {
-            let (name, place) = (&variable.name, scope::place(variable));
+        .map(|(variable, _)| {
+            let (name, place) = (&variable.name, scope::place(variable.scope, variable.slot));
             quote!(*#place = ::core::option::Option::Some(#name);)
         })
         .collect();
@@ -77,6 +83,10 @@ fn arm(chare: &Chare, script: &Script, Fragment { code, gives, kept }: &Fragment
         Gives::Truth => {
             quote!(let __value: bool = __code! {}; #put_back __rt::Value::Truth(__value))
         }
+        // rustc would make it an `i32`. This type has room for both `i64` and `u64`.
+        Gives::Number if code.is_bare_integer => {
+            quote!(let __value: i128 = __code! {}; __rt::Value::number(__value))
+        }
         Gives::Number => quote!(let __value = __code! {}; #put_back __rt::Value::number(__value)),
         Gives::Variable(number) => {
             let (ty, _) = &script.loop_variables[number];
@@ -94,20 +104,27 @@ fn arm(chare: &Chare, script: &Script, Fragment { code, gives, kept }: &Fragment
 
 /// Replaces the placeholders in `formatted`, and ends each line of the user's with its position.
 pub fn paste(formatted: &str, fragments: &[Fragment]) -> String {
-    let mut fragments = fragments.iter();
-    let mut latest = None;
+    let mut runs = fragments.iter().filter_map(|fragment| match fragment {
+        Fragment::Run(run) => Some(run),
+        Fragment::Drop(_) => None,
+    });
+    let (mut kept, mut is_putting_back) = ([].iter(), false);
     let mut pasted = String::new();
     for line in formatted.lines() {
+        is_putting_back |= line.trim_start().starts_with(PUT_BACK);
         if let Some((before, after)) = line.split_once(PLACEHOLDER)
-            && let Some(fragment) = fragments.next()
+            && let Some(run) = runs.next()
         {
-            pasted += &cited(before, &fragment.code.lines, after);
-            latest = fragment.code.lines.first();
-        } else if let Some(Line { origin, .. }) = latest
-            && line.trim_start().starts_with(PUT_BACK)
+            pasted += &cited(before, &run.code.lines, after);
+            kept = run.kept.iter();
+        } else if is_putting_back
+            && line.ends_with([';', ','])
+            && let Some((_, needed)) = kept.next()
         {
-            // This is the line that rustc quotes when the code has moved the variable.
-            pasted += &format!("{line} // needed again after {}\n", origin.short());
+            // rustc quotes the line with the variable's name when the code has moved it. The
+            // statement may be wrapped, so that need not be its first.
+            is_putting_back = false;
+            pasted += &format!("{line} // needed again at {}\n", needed.short());
         } else {
             pasted += &format!("{line}\n");
         }

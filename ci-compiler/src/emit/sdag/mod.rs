@@ -17,7 +17,7 @@ use crate::{lower, names};
 pub fn emit(chare: &Chare, script: &Script) -> [String; 3] {
     let name = &chare.declared.name;
     let (scope, whens, signals) = (names::scope(name), names::whens(name), names::signals(name));
-    let machine = lower::machine(script);
+    let machine = lower::machine(chare, script);
     let table = table::emit(chare, &machine);
     let run_fragment = fragment::function(chare, script, &machine.fragments);
     let scripted = quote! {

@@ -5,7 +5,7 @@ use quote::{ToTokens, format_ident, quote};
 
 use super::literal;
 use crate::emit::types;
-use crate::model::sdag::{Scope, Script, Variable};
+use crate::model::sdag::{Scope, Script, Slot};
 use crate::model::{Chare, Method};
 use crate::names;
 
@@ -63,9 +63,9 @@ pub fn value(
     quote!(#name::#variant(#(::core::option::Option::Some(#fields)),*))
 }
 
-/// A mutable reference to where a fragment finds the variable.
-pub fn place(Variable { scope, slot, .. }: &Variable) -> TokenStream {
-    let (depth, accessor, field) = (literal(slot.depth), accessor(*scope), literal(slot.field));
+/// A mutable reference to where a fragment finds a variable.
+pub fn place(scope: Scope, slot: Slot) -> TokenStream {
+    let (depth, accessor, field) = (literal(slot.depth), accessor(scope), literal(slot.field));
     quote!(__scopes.at(#depth).#accessor().#field)
 }
 

@@ -63,6 +63,7 @@ impl Reader<'_> {
         let depth = depth + 1;
         Ok(match head.as_rule() {
             Rule::serial => Statement::Serial(self.span(&required(&head, Rule::block))),
+            Rule::bare_list => Statement::List(self.list(&required(&head, Rule::list), depth)?),
             Rule::when => Statement::Case(vec![self.when(clause, rest, depth)?]),
             Rule::case => Statement::Case(self.case(clause, depth)?),
             Rule::overlap => Statement::Overlap(self.list(&required(clause, Rule::list), depth)?),
