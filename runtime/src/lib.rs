@@ -86,8 +86,8 @@ pub mod __private {
     pub use crate::model::place::address::{Target, at};
     pub use crate::model::place::index::show_index;
     pub use crate::model::readonly::{readonly, shared_readonly};
-    pub use crate::model::sdag::machine::Scopes;
     pub use crate::model::sdag::script::{Arm, Script, Scripted, Step, Value, Wanted};
+    pub use crate::model::sdag::strand::Scopes;
     pub use crate::model::sdag::when::when;
     pub use crate::model::sdag::{signal, start, trigger};
     pub use crate::model::waiting::reply::reply;

@@ -183,5 +183,7 @@ mod tests {
         let bytes = postcard::to_stdvec(&SendBuffer::from(vec![1_u16, 2, 3])).unwrap();
         assert_eq!(*postcard::from_bytes::<SendBuffer<u16>>(&bytes).unwrap(), [1, 2, 3]);
         assert!(postcard::from_bytes::<SendBuffer<u32>>(&bytes).is_err());
+        let buffer: Buffer<u16> = postcard::from_bytes(&bytes).unwrap();
+        assert_eq!(postcard::to_stdvec(&buffer).unwrap(), bytes);
     }
 }

@@ -67,7 +67,7 @@ impl<C: Chare> Cx<C> {
     }
 
     /// The reference number that the running entry's message was
-    /// [sent with](Proxy::with_refnum).
+    /// [sent with](Proxy::with_refnum). Within a `when`, that of the innermost one's message.
     #[doc(alias = "CkGetRefNum")]
     pub fn refnum(&self) -> Option<i64> {
         Pe::with(|pe| pe.options.get().refnum).map(|refnum| refnum.0)

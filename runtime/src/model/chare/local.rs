@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
-use super::lodging::{Refusal, Taken};
+use super::lodging::Taken;
 use super::{Branch, Chare, Cx, Kind, Result, Unshared};
 use crate::model::pe::Pe;
 use crate::model::place::address::{All, Key, One};
@@ -22,10 +22,6 @@ pub enum LocalError {
     /// One of its methods is running further up the stack, or it is borrowed already.
     #[error("chare {0} cannot be re-entered: it is running or borrowed already")]
     Reentered(String),
-    /// It is a nodegroup's branch in an exclusive entry on another PE. The borrower is in one too,
-    /// so waiting could deadlock.
-    #[error("chare {0} is in an exclusive entry, which another exclusive entry cannot wait for")]
-    Contended(String),
 }
 
 /// An address that can name a chare of type `C` on this PE: one chare's, or a whole group's.
@@ -72,10 +68,7 @@ impl<C: Chare> Local<'_, C> {
             pe.check_job(address.job, C::NAME);
             let found = pe.directory.get(address.key).and_then(Cx::<C>::of);
             let cx = found.ok_or_else(|| LocalError::NotHere(name()))?;
-            let chare = cx.lodging.borrow(pe).map_err(|refusal| match refusal {
-                Refusal::InUse => LocalError::Reentered(name()),
-                Refusal::Contended => LocalError::Contended(name()),
-            })?;
+            let chare = cx.lodging.borrow(pe).ok_or_else(|| LocalError::Reentered(name()))?;
             pe.borrowed.update(|count| count + 1);
             Ok(Self { cx, chare: Some(chare), borrower: PhantomData })
         })

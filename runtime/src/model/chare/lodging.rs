@@ -120,14 +120,6 @@ impl<C> Taken<C> {
     }
 }
 
-/// Why a chare cannot be borrowed.
-pub(crate) enum Refusal {
-    /// A method further up this stack has it.
-    InUse,
-    /// Another PE is writing the branch, and may be waiting for the one that this PE is writing.
-    Contended,
-}
-
 impl<C> Lodging<C> {
     pub(crate) fn vacant() -> Self {
         Self::Own(Cell::new(None))
@@ -142,18 +134,14 @@ impl<C> Lodging<C> {
         }
     }
 
-    /// The chare, for another's method, which cannot be put off and so waits for a branch.
-    pub(crate) fn borrow(&self, pe: &Pe) -> Result<Taken<C>, Refusal> {
-        let branch = match self {
-            Self::Own(chare) => return chare.take().map(Taken::Own).ok_or(Refusal::InUse),
-            Self::Branch(branch) => branch,
-        };
-        match pe.writing.get() {
-            None => Ok(Taken::Read(branch.lock.read_arc_recursive())),
-            Some(written) if written == branch.id() => Err(Refusal::InUse),
-            Some(_) => {
-                branch.lock.try_read_recursive_arc().map(Taken::Read).ok_or(Refusal::Contended)
-            }
+    /// The chare, for another's method, unless one further up this stack has it. That method cannot
+    /// be put off, so it waits for a branch. No deadlock can come of it, as the one PE that writes
+    /// never finds another writing.
+    pub(crate) fn borrow(&self, pe: &Pe) -> Option<Taken<C>> {
+        match self {
+            Self::Own(chare) => chare.take().map(Taken::Own),
+            Self::Branch(branch) if pe.writing.get() == Some(branch.id()) => None,
+            Self::Branch(branch) => Some(Taken::Read(branch.lock.read_arc_recursive())),
         }
     }
 

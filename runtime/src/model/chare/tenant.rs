@@ -32,7 +32,7 @@ impl<C: Chare> Tenant for Cx<C> {
 
     fn place(&self, index: Code) -> Option<usize> {
         Pe::with(|pe| {
-            let map = self.lodging.borrow(pe).ok()?;
+            let map = self.lodging.borrow(pe)?;
             let home = map.get().place(index);
             self.lodging.put_back(pe, map);
             home
@@ -112,4 +112,17 @@ fn leave(pe: &Pe, tenant: &dyn Tenant) {
         extras.sdag.get().inspect(|sdag| sdag.retire(pe, seat));
     }
     tenant.evict();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With `malloc`'s word, a slot in a table and the box of a small chare, this keeps an element's
+    /// overhead under 200 bytes. One more word would take the next size of allocation.
+    #[test]
+    fn a_context_fits_an_allocation_of_128_bytes() {
+        let counts = 2 * size_of::<usize>();
+        assert!(counts + size_of::<Cx<()>>() <= 120, "{}", size_of::<Cx<()>>());
+    }
 }

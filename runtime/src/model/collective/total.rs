@@ -21,7 +21,8 @@ use crate::model::pe::Pe;
 use crate::provider::PeId;
 use crate::scheduler::{Code, Site};
 
-const DISAGREEMENT: &str = "contributions differ in type, reducer or callback";
+const DISAGREEMENT: &str =
+    "contributions differ in type, reducer or callback, or in its reference number";
 
 /// Stands for a set of members, as the sum of a hash of each.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

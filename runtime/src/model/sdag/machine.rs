@@ -1,72 +1,20 @@
 //! The state of a chare's SDAG: plain data, which can be serialised between any two messages.
-//!
-//! A *strand* is one place in the script with its variables. Each instance of an entry is one, and
-//! so is each branch of an `overlap` and each turn of a `forall`, which see their parent's too.
 
 use serde::{Deserialize, Serialize};
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::mailboxes::{Key, Mailboxes, Put, Ticket};
+use super::mailboxes::{Key, Mailboxes, Put};
 use super::script::{Arm, Script, Step, Value};
+use super::strand::{Position, Scope, Scopes, Strand, StrandId};
 use crate::model::chare::Result;
 use crate::model::letter::options::Refnum;
 use crate::scheduler::MethodInfo;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct StrandId(usize);
-
-/// Where a strand is in the script.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Position {
-    entry: u32,
-    step: u32,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Strand<S> {
-    /// None for one that stands for an async entry's `when`, and only receives its message.
-    position: Option<Position>,
-    parent: Option<StrandId>,
-    /// How many scopes its ancestors have.
-    outer_scopes: usize,
-    scopes: Vec<S>,
-    live_children: usize,
-    /// One for each arm of the `case` that it waits in.
-    waits: SmallVec<[Ticket; 1]>,
-    /// What a listener's message was, in case it has to be put back.
-    heard: Option<Key>,
-}
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Waiter {
     strand: StrandId,
     arm: usize,
-}
-
-/// The variables that a fragment can see.
-pub struct Scopes<'a, S> {
-    strands: &'a mut Slab<Strand<S>>,
-    strand: StrandId,
-}
-
-impl<S> Scopes<'_, S> {
-    /// The scope that has `depth` others around it.
-    #[inline]
-    pub fn at(&mut self, depth: usize) -> &mut S {
-        let mut id = self.strand;
-        while self.strands[id.0].outer_scopes > depth {
-            id = self.strands[id.0].parent.expect("outer scopes are a parent's");
-        }
-        let strand = &mut self.strands[id.0];
-        &mut strand.scopes[depth - strand.outer_scopes]
-    }
-
-    /// Enters a scope.
-    #[inline]
-    pub fn push(&mut self, scope: S) {
-        self.strands[self.strand.0].scopes.push(scope);
-    }
 }
 
 /// Has the user's code.
@@ -80,7 +28,7 @@ pub(super) trait Host<S> {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Machine<S> {
     strands: Slab<Strand<S>>,
-    mail: Mailboxes<S, Waiter>,
+    mail: Mailboxes<Scope<S>, Waiter>,
     /// The last runs first.
     ready: Vec<StrandId>,
     /// Async entries' strands that have had their message.
@@ -115,38 +63,16 @@ impl<S> Machine<S> {
         self.mail.keys()
     }
 
-    fn add_strand(
-        &mut self,
-        position: Option<Position>,
-        parent: Option<StrandId>,
-        scopes: Vec<S>,
-    ) -> StrandId {
-        let outer_scopes = parent.map_or(0, |parent| {
-            let parent = &mut self.strands[parent.0];
-            parent.live_children += 1;
-            parent.outer_scopes + parent.scopes.len()
-        });
-        let waits = SmallVec::new();
-        StrandId(self.strands.insert(Strand {
-            position,
-            parent,
-            outer_scopes,
-            scopes,
-            live_children: 0,
-            waits,
-            heard: None,
-        }))
-    }
-
-    pub(super) fn start(&mut self, script: &Script, entry: u32, parameters: S) {
-        let position = Position { entry, step: script.entries[entry as usize].1 };
-        let strand = self.add_strand(Some(position), None, vec![parameters]);
-        self.ready.push(strand);
+    pub(super) fn start(&mut self, script: &Script, entry: u32, parameters: Scope<S>) {
+        let mut strand =
+            Strand::new(Some(Position { entry, step: script.entries[entry as usize].1 }));
+        strand.scopes.push(parameters);
+        self.ready.push(StrandId(self.strands.insert(strand)));
     }
 
     #[inline]
     pub(super) fn deliver(&mut self, script: &Script, key: Key, message: S) {
-        let waiter = match self.mail.put(key, message) {
+        let waiter = match self.mail.put(key, Scope { variables: message, refnum: key.refnum }) {
             Put::Kept => return,
             Put::Wanted(waiter, message) => {
                 self.strands[waiter.strand.0].scopes.push(message);
@@ -166,10 +92,7 @@ impl<S> Machine<S> {
                 position.step = arms(script, *position)[waiter.arm].body;
                 self.ready.push(waiter.strand);
             }
-            None => {
-                strand.heard = Some(key);
-                self.served.push(waiter.strand);
-            }
+            None => self.served.push(waiter.strand),
         }
     }
 
@@ -221,7 +144,7 @@ impl<S> Machine<S> {
                     arms[arm].body
                 }
                 Step::Overlap { branches, join } => {
-                    let branches = branches.iter().map(|&step| (step, Vec::new()));
+                    let branches = branches.iter().map(|&step| (step, None));
                     self.fork(id, entry, branches);
                     step = join;
                     break;
@@ -237,7 +160,7 @@ impl<S> Machine<S> {
                     self.fork(
                         id,
                         entry,
-                        indices.map(|index| (step + 1, vec![H::forall_scope(index)])),
+                        indices.map(|index| (step + 1, Some(H::forall_scope(index)))),
                     );
                     step = join;
                     break;
@@ -285,12 +208,13 @@ impl<S> Machine<S> {
         &mut self,
         parent: StrandId,
         entry: u32,
-        branches: impl Iterator<Item = (u32, Vec<S>)>,
+        branches: impl Iterator<Item = (u32, Option<S>)>,
     ) {
         let others = self.ready.len();
-        for (step, scopes) in branches {
-            let child = self.add_strand(Some(Position { entry, step }), Some(parent), scopes);
-            self.ready.push(child);
+        for (step, variables) in branches {
+            let mut child = self.strands[parent.0].branch(parent, Position { entry, step });
+            variables.into_iter().for_each(|variables| child.enter(variables));
+            self.ready.push(StrandId(self.strands.insert(child)));
         }
         self.ready[others..].reverse();
         self.ready.extend((self.ready.len() == others).then_some(parent));
@@ -305,24 +229,22 @@ impl<S> Machine<S> {
 
     /// Makes a strand that receives one message for an async entry.
     pub(super) fn listen(&mut self, key: Key) -> StrandId {
-        let id = self.add_strand(None, None, Vec::new());
-        if self.take(id, &[key]) {
-            self.strands[id.0].heard = Some(key);
-        } else {
+        let id = StrandId(self.strands.insert(Strand::new(None)));
+        if !self.take(id, &[key]) {
             self.wait(id, 0, &[key]);
         }
         id
     }
 
     pub(super) fn has_message(&self, listener: StrandId) -> bool {
-        self.strands[listener.0].heard.is_some()
+        !self.strands[listener.0].scopes.is_empty()
     }
 
     /// Ends a listener, and returns its message if it had one. A retired machine has none left.
-    pub(super) fn hang_up(&mut self, listener: StrandId) -> Option<(Key, S)> {
+    pub(super) fn hang_up(&mut self, listener: StrandId) -> Option<Scope<S>> {
         let mut strand = self.strands.try_remove(listener.0)?;
         strand.waits.into_iter().for_each(|ticket| self.mail.cancel(ticket));
-        strand.heard.zip(strand.scopes.pop())
+        strand.scopes.pop()
     }
 
     #[inline]

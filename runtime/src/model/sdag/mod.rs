@@ -4,9 +4,10 @@
 //! [`machine`] follows the script. This module joins the machine to its chare and PE.
 
 mod lists;
-pub(crate) mod machine;
+mod machine;
 mod mailboxes;
 pub(crate) mod script;
+pub(crate) mod strand;
 pub(crate) mod when;
 
 use std::any::Any;
@@ -14,14 +15,15 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::task::Waker;
 
-use machine::{Host, Machine, Scopes, StrandId};
+use machine::{Host, Machine};
 use mailboxes::Key;
 use rustc_hash::FxHashMap;
 use script::{Script, Scripted, Value};
+use strand::{Scope, Scopes, StrandId};
 
 use crate::model::chare::lodging::Access;
 use crate::model::chare::{Chare, Cx, Kind, Result, Seat};
-use crate::model::letter::options::Refnum;
+use crate::model::letter::options::{Options, Refnum};
 use crate::model::pe::Pe;
 use crate::model::place::address;
 use crate::scheduler::{MethodInfo, Site};
@@ -145,7 +147,13 @@ impl<C: Scripted> Host<C::Scope> for Running<'_, C> {
         scopes: &mut Scopes<'_, C::Scope>,
     ) -> Result<Value> {
         self.cx.seat.method.set(C::SCRIPT.entries[entry as usize].0);
-        self.chare.run_fragment(self.cx, fragment, scopes)
+        let (options, refnum) = (self.pe.options.get(), scopes.refnum());
+        let mut run = || self.chare.run_fragment(self.cx, fragment, scopes);
+        if refnum == options.refnum {
+            run()
+        } else {
+            Options { refnum, ..options }.apply(self.pe, run)
+        }
     }
 
     fn forall_scope(index: i64) -> C::Scope {
@@ -169,6 +177,7 @@ pub fn start<C: Scripted>(
     parameters: C::Scope,
 ) -> Result<()> {
     Pe::with(|pe| {
+        let parameters = Scope { variables: parameters, refnum: pe.options.get().refnum };
         Sdag::advance(chare, cx, pe, |machine| machine.start(C::SCRIPT, entry, parameters))
     })
 }

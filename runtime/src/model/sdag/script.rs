@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::machine::Scopes;
+use super::strand::Scopes;
 use crate::matching::Integer;
 use crate::model::chare::{Chare, Cx, Result};
 use crate::model::waiting::task::AsyncCx;

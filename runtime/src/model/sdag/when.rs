@@ -4,9 +4,9 @@ use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::machine::StrandId;
 use super::mailboxes::Key;
 use super::script::Scripted;
+use super::strand::StrandId;
 use super::{Sdag, give_later};
 use crate::matching::Integer;
 use crate::model::chare::{Chare, Cx};
@@ -54,7 +54,8 @@ impl<C: Scripted, T> When<'_, C, T> {
     fn hang_up(&mut self, pe: &Pe) -> Option<(Key, C::Scope)> {
         let (sdag, listener) = (Sdag::of(self.cx), self.listener.take()?);
         sdag.sleepers.borrow_mut().remove(&listener);
-        sdag.change(pe, |machine| machine.hang_up(listener))
+        let message = sdag.change(pe, |machine| machine.hang_up(listener))?;
+        Some((Key { refnum: message.refnum, ..self.key }, message.variables))
     }
 }
 

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::chare::lodging::{Access, Taken};
 use crate::model::chare::{Chare, Cx, Result};
-use crate::model::letter::options::Options;
+use crate::model::letter::options::{Options, Refnum};
 use crate::model::pe::Pe;
 use crate::provider::threads::Mailbox;
 use crate::scheduler::{MethodInfo, Site};
@@ -85,6 +85,8 @@ impl Wake for Alarm {
 struct Running<C> {
     cx: Rc<AsyncCx<C>>,
     method: &'static MethodInfo,
+    /// That of the message that started it.
+    refnum: Option<Refnum>,
     future: RefCell<Pin<Box<dyn Future<Output = Result<()>>>>>,
     alarm: Arc<Alarm>,
     /// It waits for something that a stall report lists by itself.
@@ -114,7 +116,8 @@ impl<C: Chare> AnyTask for Running<C> {
             Poll::Pending => Ok(Poll::Pending),
             Poll::Ready(outcome) => outcome.map(Poll::Ready),
         };
-        if cx.seat.run(pe, self.method, poll) != Some(Poll::Pending) {
+        let options = Options { refnum: self.refnum, ..pe.options.get() };
+        if options.apply(pe, || cx.seat.run(pe, self.method, poll)) != Some(Poll::Pending) {
             cx.seat.extras().tasks.borrow_mut().remove(&id);
             pe.tasks.cancel(id);
         }
@@ -174,6 +177,7 @@ pub fn spawn<C: Chare>(cx: &Cx<C>, entry: impl AsyncFnOnce(&AsyncCx<C>) -> Resul
         let task = Running {
             cx: context.clone(),
             method: cx.seat.method.get(),
+            refnum: pe.options.get().refnum,
             future: RefCell::new(Box::pin(async move { entry(&context).await })),
             alarm: Arc::new(Alarm { task: id, mailbox, is_queued: AtomicBool::new(true) }),
             is_explained: Cell::new(false),

@@ -95,6 +95,11 @@ async fn reference_numbers(cx: &AsyncCx<Main>) {
         (script.wide(high, 1), script.with_refnum(low).bare()) => "";
         script.with_refnum(low).wide(high, 2) => "5 2";
         script.callbacks().bare().with_refnum(high).send(()) => "9223372036854775813 1";
+
+        script.with_refnum(1).recall() => "";
+        script.with_refnum(2).b("early") => "";
+        script.with_refnum(3).bare() => "early Some(2), outer Some(3)";
+        script.b("late") => "late None, outer Some(3), entry Some(1)";
     }
 }
 
@@ -119,6 +124,15 @@ async fn buffers(cx: &AsyncCx<Main>) {
         script.viewed(0, vec![1; LONG]) => "1 2, 3 4, [5, 6]";
     }
     assert_eq!(returned.await[0], 3);
+
+    // A source is released once no code can need it, though its `when` has not ended.
+    for (reads, log) in [(false, "released"), (true, "8, released")] {
+        script.release(reads);
+        for _ in 0..2 {
+            result(|sent| script.viewed(0, SendBuffer::from(vec![8; LONG]).when_sent(sent))).await;
+        }
+        expect! { cx, script: script.with_refnum(4_000_000_000_u32).bare() => log; }
+    }
 }
 
 pub struct Pool(usize);

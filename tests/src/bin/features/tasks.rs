@@ -43,7 +43,10 @@ impl ActorEntries for Actor {
         let call =
             |less: i32| cx.collection().at((cx.index() + less as usize) % ACTORS).fib(n - less);
         let (first, second) = (call(1), call(2));
-        first.await + second.await
+        let refnum = cx.refnum();
+        let sum = first.await + second.await;
+        assert_eq!((cx.refnum(), refnum), (refnum, (n == 12).then_some(5)));
+        sum
     }
 
     #[entry]
@@ -111,7 +114,7 @@ impl ActorEntries for Actor {
 
 async fn replies(_cx: &AsyncCx<Main>) {
     let (actors, mut calls) = (ActorProxy::create(ACTORS), 0);
-    assert_eq!(actors.at(0).with_priority(2).fib(12).await, 144);
+    assert_eq!(actors.at(0).with_priority(2).with_refnum(5).fib(12).await, 144);
     drop(actors.at(ACTORS - 1).calls());
     for index in 0..ACTORS {
         calls += actors.at(index).calls().await;

@@ -88,7 +88,7 @@ impl Host<i64> for Log {
 /// Runs three rounds on these triggers and reference numbers, doing `between` after each message.
 fn log_of(messages: &[(u32, i64)], between: fn(Machine<i64>) -> Machine<i64>) -> Vec<Vec<i64>> {
     let (mut machine, mut log) = (Machine::default(), Log::default());
-    machine.start(SCRIPT, 0, 0);
+    machine.start(SCRIPT, 0, Scope { variables: 0, refnum: None });
     for (value, &(trigger, number)) in (100..).zip(messages) {
         machine.deliver(SCRIPT, Key { trigger, refnum: Some(Refnum(number)) }, value);
         assert!(machine.run(SCRIPT, &mut log).is_ok());

@@ -1,0 +1,104 @@
+//! Strands: places in a script, with their variables.
+//!
+//! Each instance of an entry is one, and so is each branch of an `overlap` and each turn of a
+//! `forall`, which see their parent's variables too.
+
+use serde::{Deserialize, Serialize};
+use slab::Slab;
+use smallvec::SmallVec;
+
+use super::mailboxes::Ticket;
+use crate::model::letter::options::Refnum;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct StrandId(pub(super) usize);
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Position {
+    pub(super) entry: u32,
+    pub(super) step: u32,
+}
+
+/// Some variables, and the reference number of the message that they are from or are within.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Scope<S> {
+    pub(super) variables: S,
+    pub(super) refnum: Option<Refnum>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Strand<S> {
+    /// None for one that stands for an async entry's `when`, and only receives its message.
+    pub(super) position: Option<Position>,
+    pub(super) parent: Option<StrandId>,
+    /// How many scopes its ancestors have, and the innermost one's reference number.
+    outer_scopes: usize,
+    outer_refnum: Option<Refnum>,
+    pub(super) scopes: Vec<Scope<S>>,
+    pub(super) live_children: usize,
+    /// One for each arm of the `case` that it waits in.
+    pub(super) waits: SmallVec<[Ticket; 1]>,
+}
+
+impl<S> Strand<S> {
+    pub(super) fn new(position: Option<Position>) -> Self {
+        let (scopes, waits) = Default::default();
+        Self {
+            position,
+            parent: None,
+            outer_scopes: 0,
+            outer_refnum: None,
+            scopes,
+            live_children: 0,
+            waits,
+        }
+    }
+
+    /// A branch of this strand, which is `id`.
+    pub(super) fn branch(&mut self, id: StrandId, position: Position) -> Self {
+        self.live_children += 1;
+        let (outer_scopes, outer_refnum) = (self.outer_scopes + self.scopes.len(), self.refnum());
+        Self { parent: Some(id), outer_scopes, outer_refnum, ..Self::new(Some(position)) }
+    }
+
+    #[inline]
+    fn refnum(&self) -> Option<Refnum> {
+        self.scopes.last().map_or(self.outer_refnum, |scope| scope.refnum)
+    }
+
+    /// Enters a scope that is no message's.
+    #[inline]
+    pub(super) fn enter(&mut self, variables: S) {
+        self.scopes.push(Scope { variables, refnum: self.refnum() });
+    }
+}
+
+/// The variables that a fragment can see.
+pub struct Scopes<'a, S> {
+    pub(super) strands: &'a mut Slab<Strand<S>>,
+    pub(super) strand: StrandId,
+}
+
+impl<S> Scopes<'_, S> {
+    /// The scope that has `depth` others around it.
+    #[inline]
+    pub fn at(&mut self, depth: usize) -> &mut S {
+        let mut id = self.strand;
+        while self.strands[id.0].outer_scopes > depth {
+            id = self.strands[id.0].parent.expect("outer scopes are a parent's");
+        }
+        let strand = &mut self.strands[id.0];
+        &mut strand.scopes[depth - strand.outer_scopes].variables
+    }
+
+    /// Enters a scope.
+    #[inline]
+    pub fn push(&mut self, variables: S) {
+        self.strands[self.strand.0].enter(variables);
+    }
+
+    #[inline]
+    pub(super) fn refnum(&self) -> Option<Refnum> {
+        self.strands[self.strand.0].refnum()
+    }
+}
