@@ -172,7 +172,7 @@ impl Pe {
     }
 
     /// Calls `work` with this thread's PE.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(crate) fn with<R>(work: impl FnOnce(&Self) -> R) -> R {
         assert!(

@@ -118,7 +118,7 @@ impl Scheduler {
     }
 
     /// Runs `task` later, on this PE.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn enqueue(&self, task: Task) {
         self.ready.borrow_mut().push_back(task);
     }

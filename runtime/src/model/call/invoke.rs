@@ -108,8 +108,11 @@ impl<E: Entry> Call<E> {
 
     /// Passes the call on, or keeps it, as its chare is not here.
     #[cold]
-    fn miss(pe: &Pe, key: Key, message: Message<E>) {
+    fn miss(self, pe: &Pe, is_another_type: bool) {
+        let (key, message) =
+            (Key { collection: self.collection, index: self.index.into() }, self.message);
         match pe.whereabouts.route(pe, key) {
+            _ if is_another_type => undeliverable(pe, E::INFO, key, OTHER_TYPE),
             Ok(Route::Forward(to)) => message.staged(pe, Needed::All, move |pe, message| {
                 Self::new(key, message).send_with(pe, to, pe.options.get());
             }),
@@ -123,12 +126,11 @@ impl<E: Entry> Call<E> {
 impl<E: Entry> Letter for Call<E> {
     #[inline]
     fn open(self, pe: &Pe) {
-        let key = Key { collection: self.collection, index: self.index.into() };
-        self.message.staged(pe, Needed::Views, move |pe, message| {
-            match pe.directory.find(pe, key).map(Cx::of) {
+        let Self { collection, index, message } = self;
+        message.staged(pe, Needed::Views, move |pe, message| {
+            match pe.directory.find(pe, Key { collection, index: index.into() }).map(Cx::of) {
                 Some(Some(cx)) => deliver::deliver(pe, &cx, message),
-                Some(None) => undeliverable(pe, E::INFO, key, OTHER_TYPE),
-                None => Self::miss(pe, key, message),
+                found => Self { collection, index, message }.miss(pe, found.is_some()),
             }
         });
     }

@@ -160,7 +160,7 @@ impl<M: Method> Message<M> {
     }
 
     /// Calls `then` once the `needed` payloads are in this process: at once, if they are.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn staged(
         mut self,
         pe: &Pe,

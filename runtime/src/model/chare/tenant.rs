@@ -47,7 +47,7 @@ impl<C: Chare> Tenant for Cx<C> {
 }
 
 impl<C: Chare> Cx<C> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(tenant: Rc<dyn Tenant>) -> Option<Rc<Self>> {
         (tenant as Rc<dyn Any>).downcast().ok()
     }

@@ -76,7 +76,7 @@ pub struct All {
 }
 
 /// The address of one member of a collection of `C`.
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub fn at<C: Chare>(all: &All, index: impl IntoIndex<C::Index>) -> One {
     let index = match index.into_code() {
@@ -84,10 +84,16 @@ pub fn at<C: Chare>(all: &All, index: impl IntoIndex<C::Index>) -> One {
         Err(mistake) => panic!("there is no {}{mistake}", C::NAME),
     };
     let Some(pe) = all.layout.home(index) else {
-        let [index, shape] = [index, all.layout.grid.extents].map(show_index::<C>);
-        panic!("there is no {}{index}: the collection's shape is {shape}", C::NAME)
+        out_of_range::<C>(index, all.layout.grid.extents)
     };
     One { job: all.job, pe, key: Key { collection: all.id, index } }
+}
+
+#[cold]
+#[track_caller]
+fn out_of_range<C: Chare>(index: Code, shape: Code) -> ! {
+    let [index, shape] = [index, shape].map(show_index::<C>);
+    panic!("there is no {}{index}: the collection's shape is {shape}", C::NAME)
 }
 
 /// What a callback can invoke an entry of.

@@ -10,6 +10,7 @@ use super::collection::Collection;
 use super::series::Series;
 use crate::model::chare::Tenant;
 use crate::model::pe::Pe;
+use crate::scheduler::Code;
 
 #[derive(Default)]
 pub(crate) struct Directory {
@@ -46,10 +47,12 @@ impl Directory {
         {
             return recent.members.borrow().get(key.index).cloned();
         }
-        self.look_up(pe, key)
+        self.look_up(pe, key.collection, key.index)
     }
 
-    fn look_up(&self, pe: &Pe, key: Key) -> Option<Rc<dyn Tenant>> {
+    /// In parts, which keeps the caller's key in registers.
+    fn look_up(&self, pe: &Pe, collection: CollectionId, index: Code) -> Option<Rc<dyn Tenant>> {
+        let key = Key { collection, index };
         if self.creations.count() < pe.program.first_creations() {
             return None;
         }
