@@ -14,6 +14,9 @@
 //! 3. When the two meet the data moves, and then the regular entry runs and gets the buffer back.
 //!
 //! A [`Region`] lends parts of a grid as buffers, so that halos are sent from it and land in it.
+//!
+//! For the rest of the model, start from [`Cx`], which every entry is given, and [`Proxy`],
+//! [`ArrayOptions`], [`Callback`], [`reduce`] and [`AsyncCx`].
 
 mod buffer;
 mod job;
