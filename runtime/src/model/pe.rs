@@ -93,8 +93,7 @@ pub(crate) struct Pe {
     pub(crate) whereabouts: Whereabouts,
     pub(crate) seeds: Seeds,
     pub(crate) collections_made: Cell<u32>,
-    /// Of those, how many wait for their map or the array that they are bound to.
-    pub(crate) creations_held: Cell<usize>,
+
     pub(crate) singletons_made: Cell<u64>,
     pub(crate) elements_inserted: Cell<u64>,
 
@@ -141,7 +140,7 @@ impl Pe {
             whereabouts: Whereabouts::default(),
             seeds: Seeds::new(id, scheduler.process().topology),
             collections_made: Cell::new(0),
-            creations_held: Cell::new(0),
+
             singletons_made: Cell::new(0),
             elements_inserted: Cell::new(0),
             outbox: Outbox::default(),

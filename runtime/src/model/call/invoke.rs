@@ -44,9 +44,11 @@ pub(crate) fn send_to_one<E: Entry>(one: &One, options: Options, mut message: Me
             to = first_stop(pe, one.key);
         }
         let (call, options) = (Call::new(one.key, message), E::MANNER.adjust(pe, options));
-        if const { E::MANNER.demand.is_some() } && !pe.outbox.is_clear() {
-            // It must not create an element that this PE is inserting.
-            pe.outbox.after_insertions(pe, move |pe| call.send_with(pe, to, options));
+        // A call that can create its element must not create one that this PE is inserting.
+        if pe.outbox.holds_messages()
+            || (const { E::MANNER.demand.is_some() } && !pe.outbox.is_clear())
+        {
+            call.send_after_insertions(pe, runner::<E>(pe, to), options);
         } else if !options.is_plain() {
             call.send_with(pe, runner::<E>(pe, to), options);
         } else if const { E::MANNER.batch.is_some() } {
@@ -104,6 +106,12 @@ impl<E: Entry> Call<E> {
     #[inline(always)]
     pub(crate) fn new(key: Key, message: Message<E>) -> Self {
         Self { collection: key.collection, index: Bits::of(key.index), message }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn send_after_insertions(self, pe: &Pe, to: PeId, options: Options) {
+        pe.outbox.after_insertions(pe, move |pe| self.send_with(pe, to, options));
     }
 
     /// Passes the call on, or keeps it, as its chare is not here.

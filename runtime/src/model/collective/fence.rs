@@ -27,7 +27,7 @@ pub(crate) struct Fence {
 /// Puts up a fence, which also lets the array's reductions go ahead.
 pub(crate) fn put_up(pe: &Pe, array: CollectionId) {
     let send = move |pe: &Pe, number| Fence { array, number }.send_first(pe, PeId::ROOT);
-    pe.outbox.numbered(pe, Sequence::Broadcasts(array), send);
+    pe.outbox.numbered(pe, Sequence::Fences(array), send);
 }
 
 #[track_caller]

@@ -5,7 +5,7 @@
 //! Creations, and each array's broadcasts, get numbers from PE 0, by which every PE orders them. An
 //! insertion says how many of each must have come before it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 
@@ -25,6 +25,8 @@ use crate::scheduler::Code;
 pub(crate) enum Sequence {
     Creations,
     Broadcasts(CollectionId),
+    /// Numbered among the broadcasts, but no insertion waits for one.
+    Fences(CollectionId),
 }
 
 type Work = Box<dyn FnOnce(&Pe)>;
@@ -42,6 +44,8 @@ enum Item {
     Insertion(Insertion),
     Numbered(Sequence, NumberedWork),
     Other(Work),
+    /// Holds up the queue until this collection has been created here.
+    Gate(CollectionId),
 }
 
 #[derive(Default)]
@@ -49,6 +53,7 @@ struct State {
     queue: VecDeque<Item>,
     /// What has asked PE 0 for its number. The queue waits for it.
     asking: Vec<(Sequence, NumberedWork)>,
+    is_at_gate: bool,
     /// The indices being inserted, each with the later insertions of that index. Those are in other
     /// arrays, which may be bound to the first.
     unacknowledged: FxHashMap<Code, VecDeque<Insertion>>,
@@ -64,7 +69,11 @@ struct State {
 
 impl State {
     fn is_clear(&self) -> bool {
-        self.queue.is_empty() && self.unacknowledged.is_empty() && self.asking.is_empty()
+        self.queue.is_empty() && self.unacknowledged.is_empty() && !self.is_held_up()
+    }
+
+    fn is_held_up(&self) -> bool {
+        self.is_at_gate || !self.asking.is_empty()
     }
 
     fn count(&self, sequence: Sequence) -> u64 {
@@ -72,6 +81,10 @@ impl State {
     }
 
     fn issue(&mut self, sequence: Sequence) -> u64 {
+        let sequence = match sequence {
+            Sequence::Fences(array) => Sequence::Broadcasts(array),
+            _ => sequence,
+        };
         let count = self.issued.entry(sequence).or_default();
         std::mem::replace(count, *count + 1)
     }
@@ -79,7 +92,7 @@ impl State {
     fn pop_ready(&mut self) -> Option<Item> {
         let may_go =
             matches!(self.queue.front()?, Item::Insertion(_)) || self.unacknowledged.is_empty();
-        if may_go && self.asking.is_empty() { self.queue.pop_front() } else { None }
+        if may_go && !self.is_held_up() { self.queue.pop_front() } else { None }
     }
 
     fn begin(&mut self, array: CollectionId, broadcasts: Option<u64>) {
@@ -101,17 +114,21 @@ impl State {
 }
 
 #[derive(Default)]
-pub(crate) struct Outbox(RefCell<State>);
+pub(crate) struct Outbox {
+    state: RefCell<State>,
+    /// Every call looks at this.
+    unnumbered_fences: Cell<usize>,
+}
 
 impl Outbox {
     pub(crate) fn is_clear(&self) -> bool {
-        self.0.borrow().is_clear()
+        self.state.borrow().is_clear()
     }
 
     /// How many creations come before what this PE sends next.
     #[inline]
     pub(crate) fn creations(&self, pe: &Pe) -> u64 {
-        self.0.borrow().count(Sequence::Creations).max(pe.directory.creations.count())
+        self.state.borrow().count(Sequence::Creations).max(pe.directory.creations.count())
     }
 
     /// Calls `work` once this PE's earlier insertions are done: at once, if they are.
@@ -120,10 +137,27 @@ impl Outbox {
         if self.is_clear() { work(pe) } else { self.push(pe, Item::Other(Box::new(work))) }
     }
 
+    /// Whether messages must go [after the insertions](Self::after_insertions), lest their
+    /// receivers broadcast ahead of a fence that this PE is putting up.
+    #[inline(always)]
+    pub(crate) fn holds_messages(&self) -> bool {
+        self.unnumbered_fences.get() > 0
+    }
+
+    /// Has `send` send a message, once that is allowed.
+    pub(crate) fn message(&self, pe: &Pe, send: impl FnOnce(&Pe) + 'static) {
+        if self.holds_messages() { self.after_insertions(pe, send) } else { send(pe) }
+    }
+
+    /// Makes all that follows wait until `collection` has been created on this PE.
+    pub(crate) fn await_creation(&self, pe: &Pe, collection: CollectionId) {
+        self.push(pe, Item::Gate(collection));
+    }
+
     /// Calls `work` once [`creations`](Self::creations) counts all of this PE's.
     #[inline]
     pub(crate) fn after_creations(&self, pe: &Pe, work: impl FnOnce(&Pe) + 'static) {
-        let is_known = self.0.borrow().unnumbered_creations == 0;
+        let is_known = self.state.borrow().unnumbered_creations == 0 && !self.holds_messages();
         if is_known { work(pe) } else { self.push(pe, Item::Other(Box::new(work))) }
     }
 
@@ -134,7 +168,10 @@ impl Outbox {
         sequence: Sequence,
         work: impl FnOnce(&Pe, u64) + 'static,
     ) {
-        self.0.borrow_mut().unnumbered_creations += usize::from(sequence == Sequence::Creations);
+        self.state.borrow_mut().unnumbered_creations +=
+            usize::from(sequence == Sequence::Creations);
+        self.unnumbered_fences
+            .update(|count| count + usize::from(matches!(sequence, Sequence::Fences(_))));
         self.push(pe, Item::Numbered(sequence, Box::new(work)));
     }
 
@@ -144,51 +181,63 @@ impl Outbox {
         if pe.scheduler.id() != PeId::ROOT {
             return self.numbered(pe, Sequence::Creations, work);
         }
-        self.0.borrow_mut().unnumbered_creations += 1;
+        self.state.borrow_mut().unnumbered_creations += 1;
         self.ask_for_numbers(pe, Sequence::Creations, Box::new(work));
     }
 
     /// Has `send` send an insertion, and tells it how many of the array's broadcasts come first.
     pub(crate) fn insertion(&self, pe: &Pe, key: Key, send: impl FnOnce(&Pe, u64) + 'static) {
-        self.0.borrow_mut().begin(key.collection, None);
+        self.state.borrow_mut().begin(key.collection, None);
         self.push(pe, Item::Insertion(Insertion { key, broadcasts: None, send: Box::new(send) }));
     }
 
     /// The same for an element that a new array begins with, and so before all broadcasts.
     pub(crate) fn first_insertion(&self, pe: &Pe, key: Key, send: impl FnOnce(&Pe, u64) + 'static) {
-        self.0.borrow_mut().begin(key.collection, Some(0));
+        self.state.borrow_mut().begin(key.collection, Some(0));
         self.line_up(pe, Insertion { key, broadcasts: Some(0), send: Box::new(send) });
     }
 
     pub(super) fn answer_when_past(&self, pe: &Pe, fence: Fence, wave: WaveId) {
-        self.0.borrow_mut().fences.push((fence, wave));
+        self.state.borrow_mut().fences.push((fence, wave));
         self.pump(pe);
     }
 
     fn push(&self, pe: &Pe, item: Item) {
-        self.0.borrow_mut().queue.push_back(item);
+        self.state.borrow_mut().queue.push_back(item);
         self.pump(pe);
     }
 
     fn pump(&self, pe: &Pe) {
-        let next = || self.0.borrow_mut().pop_ready();
+        let next = || self.state.borrow_mut().pop_ready();
         while let Some(item) = next() {
             match item {
                 Item::Insertion(insertion) => self.line_up(pe, insertion),
                 Item::Numbered(sequence, work) => self.ask_for_numbers(pe, sequence, work),
                 Item::Other(work) => work(pe),
+                Item::Gate(collection) => self.stop_at_gate(pe, collection),
             }
         }
         let next = || {
-            let mut state = self.0.borrow_mut();
+            let mut state = self.state.borrow_mut();
             let place = state.fences.iter().position(|&(fence, _)| state.is_past(fence))?;
             Some(state.fences.swap_remove(place).1)
         };
         std::iter::from_fn(next).for_each(|wave| wave::answer::<Fence>(pe, wave, ()));
     }
 
+    fn stop_at_gate(&self, pe: &Pe, collection: CollectionId) {
+        let collection = pe.directory.collection(collection);
+        if !collection.is_created() {
+            self.state.borrow_mut().is_at_gate = true;
+            collection.hold(Pe::task(|pe| {
+                pe.outbox.state.borrow_mut().is_at_gate = false;
+                pe.outbox.pump(pe);
+            }));
+        }
+    }
+
     fn line_up(&self, pe: &Pe, insertion: Insertion) {
-        match self.0.borrow_mut().unacknowledged.entry(insertion.key.index) {
+        match self.state.borrow_mut().unacknowledged.entry(insertion.key.index) {
             Entry::Occupied(later) => return later.into_mut().push_back(insertion),
             Entry::Vacant(first) => _ = first.insert(VecDeque::new()),
         }
@@ -196,7 +245,7 @@ impl Outbox {
     }
 
     fn start(&self, pe: &Pe, Insertion { key, broadcasts, send }: Insertion) {
-        let (array, mut state) = (key.collection, self.0.borrow_mut());
+        let (array, mut state) = (key.collection, self.state.borrow_mut());
         let received = pe.directory.collection(array).broadcasts.count();
         let count = broadcasts.unwrap_or(state.count(Sequence::Broadcasts(array)).max(received));
         state.finish(array, broadcasts);
@@ -206,7 +255,7 @@ impl Outbox {
     }
 
     fn acknowledge(&self, pe: &Pe, key: Key, broadcasts: u64) {
-        let mut state = self.0.borrow_mut();
+        let mut state = self.state.borrow_mut();
         state.finish(key.collection, Some(broadcasts));
         let Some(next) = state.unacknowledged.get_mut(&key.index).and_then(VecDeque::pop_front)
         else {
@@ -220,10 +269,10 @@ impl Outbox {
     /// One request covers all that is next in line, since PE 0 may be slow to answer.
     fn ask_for_numbers(&self, pe: &Pe, sequence: Sequence, work: NumberedWork) {
         if pe.scheduler.id() == PeId::ROOT {
-            let number = self.0.borrow_mut().issue(sequence);
+            let number = self.state.borrow_mut().issue(sequence);
             return self.give_number(pe, sequence, work, number);
         }
-        let State { queue, asking, .. } = &mut *self.0.borrow_mut();
+        let State { queue, asking, .. } = &mut *self.state.borrow_mut();
         asking.push((sequence, work));
         let run = queue.iter().take_while(|item| matches!(item, Item::Numbered(..))).count();
         for item in queue.drain(..run) {
@@ -236,15 +285,17 @@ impl Outbox {
     }
 
     fn give_number(&self, pe: &Pe, sequence: Sequence, work: NumberedWork, number: u64) {
-        let mut state = self.0.borrow_mut();
+        let mut state = self.state.borrow_mut();
         state.counts.insert(sequence, number + 1);
         state.unnumbered_creations -= usize::from(sequence == Sequence::Creations);
         drop(state);
+        self.unnumbered_fences
+            .update(|count| count - usize::from(matches!(sequence, Sequence::Fences(_))));
         work(pe, number);
     }
 
     pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
-        self.0.take()
+        self.state.take()
     }
 }
 
@@ -263,11 +314,11 @@ impl Letter for Notice {
         match self {
             Self::Inserted(key, broadcasts) => outbox.acknowledge(pe, key, broadcasts),
             Self::Wanted(by, wanted) => {
-                let issue = |sequence| outbox.0.borrow_mut().issue(sequence);
+                let issue = |sequence| outbox.state.borrow_mut().issue(sequence);
                 Self::Granted(wanted.into_iter().map(issue).collect()).send_first(pe, by);
             }
             Self::Granted(numbers) => {
-                let asking = std::mem::take(&mut outbox.0.borrow_mut().asking);
+                let asking = std::mem::take(&mut outbox.state.borrow_mut().asking);
                 for ((sequence, work), number) in asking.into_iter().zip(numbers) {
                     outbox.give_number(pe, sequence, work, number);
                 }

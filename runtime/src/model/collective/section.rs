@@ -88,7 +88,7 @@ impl Section {
             let retry = Pe::task(move |pe| this.multicast(pe, options, message));
             pe.directory.collection(self.collection).hold(retry);
         } else if let Some(root) = self.plan(pe, pe.program.registry.id_of::<Call<E>>(), options) {
-            root.send(pe, message);
+            pe.outbox.message(pe, move |pe| root.send(pe, message));
         }
     }
 }

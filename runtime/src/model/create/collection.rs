@@ -84,20 +84,12 @@ fn create<P: Purpose<L>, L: Load>(
 }
 
 /// Gives a creation its number, and has `send` spread it.
-fn announce(pe: &Pe, build: Build, send: impl FnOnce(&Pe, Build) + Send + 'static) {
+fn announce(pe: &Pe, build: Build, send: impl FnOnce(&Pe, Build) + 'static) {
     // Another PE may have passed on the proxy of a collection that has no number yet.
-    if let Some(needed) = build.anchor.or(build.map).map(|id| pe.directory.collection(id))
-        && !needed.is_created()
-        && (needed.id.creator != pe.scheduler.id() || pe.creations_held.get() > 0)
-    {
-        pe.creations_held.update(|count| count + 1);
-        return needed.hold(Pe::task(move |pe| {
-            pe.creations_held.update(|count| count - 1);
-            announce(pe, build, send);
-        }));
-    }
+    let foreign = build.anchor.or(build.map).filter(|needed| needed.creator != pe.scheduler.id());
+    foreign.into_iter().for_each(|needed| pe.outbox.await_creation(pe, needed));
     let send = move |pe: &Pe, number| send(pe, Build { number, ..build });
-    if build.anchor.is_some() {
+    if build.anchor.or(foreign).is_some() {
         pe.outbox.numbered(pe, Sequence::Creations, send);
     } else {
         pe.outbox.creation(pe, send);

@@ -155,7 +155,8 @@ impl ReplyAddress {
             Value::Encoded(wire::encode(&value))
         };
         let sender = Seat::with_running(|seat| seat.map(Seat::site));
-        Answer { serial: self.serial, value, sender }.send_with(pe, self.pe, options);
+        let answer = Answer { serial: self.serial, value, sender };
+        pe.outbox.message(pe, move |pe| answer.send_with(pe, self.pe, options));
     }
 }
 

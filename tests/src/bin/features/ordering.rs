@@ -141,6 +141,25 @@ impl AgentEntries for Agent {
     }
 
     #[entry]
+    fn fill_and_finish(&mut self, _cx: &Cx<Self>, parts: PartProxy) {
+        (0..PARTS).for_each(|index| parts.at(index).insert(None));
+        parts.done_inserting();
+    }
+
+    #[entry]
+    fn follow(&mut self, cx: &Cx<Self>, anchor: PartProxy) -> PartProxy {
+        let bound = PartProxy::create_empty(ArrayOptions::bound_to(anchor));
+        self.fill_and_finish(cx, bound);
+        bound
+    }
+
+    #[entry]
+    fn cross(&mut self, cx: &Cx<Self>, first: PartProxy, second: PartProxy) {
+        first.done_inserting();
+        [first, second].iter().for_each(|parts| parts.at(cx.index()).insert(None));
+    }
+
+    #[entry]
     fn item(&mut self, _cx: &Cx<Self>) {
         self.has_item = true;
     }
@@ -197,6 +216,20 @@ async fn fences(cx: &AsyncCx<Main>) {
     AgentProxy::create().at(cx.pe_count() - 1).fill(PartProxy::create_empty(1), later).await;
     later.done_inserting();
     assert_eq!(result(|to| later.need(AgentProxy::create(), to)).await, PARTS);
+
+    // The reply that follows another PE's `done_inserting` does not overtake it.
+    let (agents, last) = (AgentProxy::create(), cx.pe_count() - 1);
+    let parts = PartProxy::create_empty(PARTS);
+    agents.at(last).fill_and_finish(parts).await;
+    assert_eq!(result(|to| parts.count(to)).await, PARTS);
+
+    // Two PEs each finish one array, and go on to insert into both.
+    let [a, b] = [(); 2].map(|()| PartProxy::create_empty(ArrayOptions::sparse()));
+    if last > 0 {
+        _ = (agents.at(0).cross(a, b), agents.at(last).cross(b, a));
+        cx.quiescence().await;
+        assert_eq!((result(|to| a.count(to)).await, result(|to| b.count(to)).await), (2, 2));
+    }
 }
 
 /// The proxy comes before its array has been numbered.
@@ -205,6 +238,13 @@ async fn foreign_anchor(cx: &AsyncCx<Main>) {
     let bound = PartProxy::create(ArrayOptions::bound_to(anchor), None);
     let twice = PartProxy::create(ArrayOptions::bound_to(bound), None);
     assert_eq!(result(|to| twice.count(to)).await, PARTS);
+
+    // This anchor waits for an insertion, so the other PE fills its own array before that exists.
+    let agent = AgentProxy::create().at(cx.pe_count() - 1);
+    cx.quiescence().await;
+    PartProxy::create_empty(1).at(0).insert_on(cx.pe_count() - 1, None);
+    let follower = agent.follow(PartProxy::create_empty(ArrayOptions::bound_to(anchor))).await;
+    assert_eq!(result(|to| follower.count(to)).await, PARTS);
 }
 
 /// Barriers over a section and over a nodegroup cover what their members have inserted.
