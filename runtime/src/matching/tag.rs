@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 /// Any primitive integer.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not an integer")]
 pub trait Integer: Copy + sealed::Widen {}
@@ -58,11 +56,18 @@ impl<I: Integer> TagValue for I {}
 impl<I: Integer> sealed::Pack for I {
     #[inline]
     fn pack(self) -> (u64, u32) {
-        let value = self.widen();
-        let fits = (i64::MIN.into()..=u64::MAX.into()).contains(&value);
-        assert!(fits, "a tag has 64 bits, too few for {value}");
-        (value as u64, 1)
+        (in_64_bits(self, "a tag"), 1)
     }
+}
+
+/// The bits of an integer, signed or not. `what` names it in the panic if it has too many.
+#[inline]
+#[track_caller]
+pub(crate) fn in_64_bits(value: impl Integer, what: &str) -> u64 {
+    let value = value.widen();
+    let fits = (i64::MIN.into()..=u64::MAX.into()).contains(&value);
+    assert!(fits, "{what} has 64 bits, too few for {value}");
+    value as u64
 }
 
 /// The width of each field, by the number of fields.
@@ -100,7 +105,7 @@ macro_rules! tuples {
 tuples!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
 
 /// Who shares a tag.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(u32)]
 pub(crate) enum Scope {
     Chare,
@@ -152,7 +157,7 @@ impl Tag {
         self.bits
     }
 
-    pub(crate) fn scope(self) -> Scope {
+    pub(super) fn scope(self) -> Scope {
         self.scope
     }
 }

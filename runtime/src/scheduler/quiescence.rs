@@ -127,7 +127,7 @@ pub(crate) enum Verdict {
 
 /// Compares each census of the whole job with the one before.
 pub(crate) struct Judge {
-    patience: Duration,
+    pub(crate) patience: Duration,
     /// The last counts, and since when they have stood with no work done.
     standing: Option<((u64, u64), Instant)>,
 }

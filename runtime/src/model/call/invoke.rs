@@ -89,8 +89,7 @@ fn call_inline<E: Entry>(pe: &Pe, key: Key, message: Message<E>) -> Option<Messa
     let target = pe.directory.find(pe, key).and_then(Cx::of).filter(|cx| may_nest && is_idle(cx));
     let Some(cx) = target else { return Some(message) };
     pe.inline_depth.set(depth + 1);
-    let options = Options { is_suspect: pe.options.get().is_suspect, ..Options::default() };
-    options.apply(pe, || deliver::deliver(pe, &cx, message));
+    Options::inherited(pe).apply(pe, || deliver::deliver(pe, &cx, message));
     pe.inline_depth.set(depth);
     None
 }

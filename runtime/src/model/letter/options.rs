@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::buffer::Task;
-use crate::matching::Integer;
+use crate::matching::{Integer, in_64_bits};
 use crate::model::pe::Pe;
 use crate::provider::PeId;
 use crate::scheduler::Priority;
@@ -19,10 +19,7 @@ impl Refnum {
     #[inline]
     #[track_caller]
     pub(crate) fn new(value: impl Integer) -> Self {
-        let value = value.widen();
-        let fits = (i64::MIN.into()..=u64::MAX.into()).contains(&value);
-        assert!(fits, "a reference number has 64 bits, too few for {value}");
-        Self(value as i64)
+        Self(in_64_bits(value, "a reference number") as i64)
     }
 }
 
@@ -52,6 +49,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// What an inline call or a woken async entry keeps of the current ones.
+    pub(crate) fn inherited(pe: &Pe) -> Self {
+        Self { is_suspect: pe.options.get().is_suspect, ..Self::default() }
+    }
+
     #[inline]
     pub(crate) fn is_plain(&self) -> bool {
         *self == Self::default()

@@ -26,7 +26,6 @@ const TRANSIT_PAUSE: Duration = Duration::from_millis(1);
 /// PE 0's state.
 pub(crate) struct Watch {
     judge: RefCell<Judge>,
-    timeout: Duration,
     callbacks: RefCell<Vec<Callback<()>>>,
     is_counting: Cell<bool>,
     pause: Cell<Duration>,
@@ -38,7 +37,6 @@ impl Watch {
     pub(crate) fn new(timeout: Duration) -> Self {
         Self {
             judge: RefCell::new(Judge::new(timeout)),
-            timeout,
             callbacks: RefCell::default(),
             is_counting: Cell::new(false),
             pause: Cell::new(SHORTEST_PAUSE),
@@ -149,7 +147,8 @@ impl Question for Count {
             Verdict::Quiescent if is_awaited => pe.scheduler.when_idle(Pe::task(count)),
             Verdict::Quiescent if !census.can_wake => survey::request(pe, Occasion::Stall),
             Verdict::Lost => {
-                let (Census { sent, received, .. }, timeout) = (census, watch.timeout);
+                let (Census { sent, received, .. }, timeout) =
+                    (census, watch.judge.borrow().patience);
                 survey::request(pe, Occasion::Loss { sent, received, timeout });
             }
             Verdict::Active | Verdict::InTransit | Verdict::Quiescent => patrol(pe),

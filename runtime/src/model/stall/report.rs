@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::wait::Wait;
-use crate::matching::{Scope, Tag};
+use crate::matching::Tag;
 use crate::model::letter::options::Refnum;
 use crate::model::place::address::CollectionId;
 use crate::provider::{PeId, Topology};
@@ -30,7 +30,7 @@ enum Kind {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 enum Label {
     None,
-    Tag { bits: u64, scope: Scope, text: String },
+    Tag { bits: u64, text: String },
     Trigger { name: String, refnum: Option<Refnum> },
 }
 
@@ -166,8 +166,7 @@ fn headline(Site { method, .. }: Site, wait: Wait) -> (Kind, String) {
 }
 
 fn example(site: Site, wait: Wait, pe: PeId, topology: Topology) -> Example {
-    let of_tag =
-        |tag: Tag| Label::Tag { bits: tag.bits(), scope: tag.scope(), text: tag.to_string() };
+    let of_tag = |tag: Tag| Label::Tag { bits: tag.bits(), text: tag.to_string() };
     let label = match wait {
         Wait::Match { tag, .. } | Wait::Post { tag } => of_tag(tag),
         Wait::Unclaimed { refnum } => Label::Trigger { name: site.method.name.into(), refnum },

@@ -75,8 +75,7 @@ impl Wake for Alarm {
             (self.task, |pe: &&Pe| Arc::ptr_eq(pe.scheduler.mailbox(), &self.mailbox));
         let poll = Pe::task(move |pe| pe.tasks.poll(pe, id));
         Pe::if_any(|pe| match pe.filter(is_home) {
-            Some(pe) => Options { is_suspect: pe.options.get().is_suspect, ..Options::default() }
-                .queue(pe, poll),
+            Some(pe) => Options::inherited(pe).queue(pe, poll),
             None => _ = self.mailbox.submit(poll),
         });
     }
