@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, panic, thread};
 
-use crate::check::{self, TypeMap};
+use crate::check::{self, Options, TypeMap};
 use crate::diagnostic::Diagnostics;
 use crate::error::{Cause, Error};
 use crate::source::SourceMap;
@@ -83,11 +83,11 @@ impl Builder {
     fn run(&self) -> Result<(), Cause> {
         let out_dir = self.out_dir.clone().or_else(|| env::var_os("OUT_DIR").map(PathBuf::from));
         let out_dir = out_dir.ok_or(Cause::NoOutDir)?.join("charmeuse");
-        let type_map = self.type_map()?;
+        let options = Options { type_map: self.type_map()?, ..Options::default() };
         let sources = self.read_files()?;
 
         let mut diagnostics = Diagnostics::default();
-        let modules = analyse(&sources, &type_map, &mut diagnostics);
+        let modules = analyse(&sources, &options, &mut diagnostics);
         let report = diagnostics.render(&sources);
         let Some(modules) = modules else { return Err(Cause::Diagnostics(report)) };
         for line in report.lines() {
@@ -128,12 +128,12 @@ impl Builder {
 
 fn analyse(
     sources: &SourceMap,
-    type_map: &TypeMap,
+    options: &Options,
     diagnostics: &mut Diagnostics,
 ) -> Option<Vec<model::Module>> {
     let trees: Vec<_> = sources.files().flat_map(|file| syntax::parse(file, diagnostics)).collect();
     diagnostics.gate()?;
-    let modules = check::modules(&trees, sources, type_map, diagnostics);
+    let modules = check::modules(&trees, &[], sources, options, diagnostics);
     diagnostics.gate()?;
     Some(modules)
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use encoding_rs::{UTF_8, WINDOWS_1252};
 
 /// A range of bytes in the [`SourceMap`]. Spans sort in source order, across files too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span {
     start: usize,
     end: usize,
@@ -48,6 +48,12 @@ impl SourceMap {
 
     pub fn file_of(&self, span: Span) -> &SourceFile {
         &self.files[self.files.partition_point(|file| file.base <= span.start) - 1]
+    }
+
+    /// The path and the line where `span` begins.
+    pub fn locate(&self, span: Span) -> (&str, usize) {
+        let file = self.file_of(span);
+        (&file.path, file.line(file.range(span).start))
     }
 
     pub fn text(&self, span: Span) -> &str {

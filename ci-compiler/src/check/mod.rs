@@ -30,10 +30,29 @@ use crate::syntax::tree::{self, Expression, Name};
 /// Bounds the depth of a readonly's type, which is emitted recursively.
 const MAX_DIMENSIONS: usize = 8;
 
+/// The user's choices.
+#[derive(Default)]
+pub struct Options {
+    pub type_map: TypeMap,
+    pub fragments: Fragments,
+}
+
+/// The language of the code inside SDAG.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Fragments {
+    /// It is pasted into the generated code.
+    #[default]
+    Rust,
+    /// It is not examined, and each piece becomes a method for the user to write.
+    Cpp,
+}
+
+/// Checks the given `trees`. Those `found` for their imports only supply declarations.
 pub fn modules(
     trees: &[tree::Module],
+    _found: &[tree::Module],
     sources: &SourceMap,
-    type_map: &TypeMap,
+    Options { type_map, .. }: &Options,
     diagnostics: &mut Diagnostics,
 ) -> Vec<Module> {
     let mut unique = Unique::new("module");
@@ -107,8 +126,8 @@ impl Checker<'_> {
     }
 
     fn origin(&self, span: Span) -> Origin {
-        let file = self.sources.file_of(span);
-        Origin { path: file.path.clone(), line: file.line(file.range(span).start) }
+        let (path, line) = self.sources.locate(span);
+        Origin { path: path.to_owned(), line }
     }
 }
 

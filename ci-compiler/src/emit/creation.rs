@@ -54,18 +54,18 @@ impl Creation<'_> {
                 #anywhere
                 pub fn create(#parameters) -> Self {
                     #prelude
-                    Self(__rt::create_chare::<#marker>(::charmeuse::ChareOptions::new(), #message))
+                    Self::from(__rt::create_chare::<#marker>(::charmeuse::ChareOptions::new(), #message))
                 }
                 #on_pe
                 pub fn create_on(#pe: impl ::charmeuse::Integer, #parameters) -> Self {
                     #prelude
                     let #options = ::charmeuse::ChareOptions::new().on_pe(#pe);
-                    Self(__rt::create_chare::<#marker>(#options, #message))
+                    Self::from(__rt::create_chare::<#marker>(#options, #message))
                 }
                 #with_options
                 pub fn create_with(#options: ::charmeuse::ChareOptions, #parameters) -> Self {
                     #prelude
-                    Self(__rt::create_chare::<#marker>(#options, #message))
+                    Self::from(__rt::create_chare::<#marker>(#options, #message))
                 }
             }
         }
@@ -88,11 +88,11 @@ impl Creation<'_> {
                 #full
                 pub fn create(#options: #into_options, #parameters) -> Self {
                     #prelude
-                    Self(__rt::create_array::<#marker>(#options.into(), #message))
+                    Self::from(__rt::create_array::<#marker>(#options.into(), #message))
                 }
                 #empty
                 pub fn create_empty(options: #into_options) -> Self {
-                    Self(__rt::create_empty::<super::#name>(options.into()))
+                    Self::from(__rt::create_empty::<super::#name>(options.into()))
                 }
                 #at
             }
@@ -119,7 +119,7 @@ impl Creation<'_> {
                 #attributes
                 pub fn create(#parameters) -> Self {
                     #prelude
-                    Self(__rt::#create::<#marker>(#message))
+                    Self::from(__rt::#create::<#marker>(#message))
                 }
                 #at
             }
@@ -133,7 +133,7 @@ impl Creation<'_> {
             #[inline]
             #[track_caller]
             pub fn at(&self, index: impl ::charmeuse::IntoIndex<#index>) -> #proxy<::charmeuse::One> {
-                #proxy(__rt::at::<super::#name>(&self.0, index))
+                #proxy::from(__rt::at::<super::#name>(&self.0, index))
             }
         }
     }

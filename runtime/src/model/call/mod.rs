@@ -8,3 +8,4 @@ pub(crate) mod manner;
 pub(crate) mod marshal;
 pub(crate) mod method;
 pub(crate) mod proxy;
+mod proxy_type;

@@ -204,38 +204,3 @@ pub trait Proxy<C: Chare>: Sized {
         fence::done_inserting::<C>(self.address().all());
     }
 }
-
-/// Declares a proxy type: an address that knows, by its type, the chare's entries.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __proxy {
-    ($(#[$attribute:meta])* $name:ident for $chare:ty = $default:ty) => {
-        $(#[$attribute])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[derive($crate::__private::serde::Serialize, $crate::__private::serde::Deserialize)]
-        #[serde(crate = "::charmeuse::__private::serde", transparent)]
-        pub struct $name<__To = $default>(__To);
-
-        impl<__To: $crate::Destination> ::core::convert::From<__To> for $name<__To> {
-            #[inline]
-            fn from(address: __To) -> Self {
-                Self(address)
-            }
-        }
-
-        impl<__To: $crate::Destination> $crate::Proxy<$chare> for $name<__To> {
-            type To = __To;
-            type Via<__Other> = $name<__Other>;
-
-            #[inline]
-            fn address(&self) -> &__To {
-                &self.0
-            }
-
-            #[inline]
-            fn via<__Other>(to: __Other) -> $name<__Other> {
-                $name(to)
-            }
-        }
-    };
-}
