@@ -22,12 +22,12 @@ pub fn include_ci(input: TokenStream) -> TokenStream {
 ///
 /// | form | the method is |
 /// |---|---|
-/// | `#[entry]` | the constructor `new`, or a regular entry |
+/// | `#[entry]` | a constructor (`new`, or `new_…` for an overload), or a regular entry |
 /// | `#[entry(post)]` | the post entry of the regular entry with the same name |
 /// | `#[entry(tag(x = expr, ...))]` | a regular entry, whose post entry the macro writes |
 ///
 /// An entry takes `&mut self` (`&self` in a nodegroup), then `cx: &Cx<Self>`, then the parameters
-/// that the `.ci` file declares. It returns nothing or a `Result`. The constructor has no `self`,
+/// that the `.ci` file declares. It returns nothing or a `Result`. A constructor has no `self`,
 /// and returns `Self` or a `Result` of it.
 ///
 /// A `[threaded]` entry is an `async fn` with no `self`, whose first parameter is

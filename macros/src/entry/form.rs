@@ -5,8 +5,8 @@ use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, Result, Signature, Token, parenthesized, token};
 
-use super::Errors;
 use super::parameter::{self, Parameter};
+use super::{Errors, shape};
 
 const USAGE: &str = "expected `#[entry]`, `#[entry(post)]` or `#[entry(tag(buffer = expr, ...))]`";
 
@@ -26,7 +26,7 @@ pub struct Tag {
 impl Form {
     /// The form that the arguments ask for or, after an error, the one that fits the method.
     pub fn choose(arguments: TokenStream, signature: &Signature, errors: &mut Errors) -> Self {
-        if signature.ident == "new" {
+        if shape::is_constructor(signature) {
             if !arguments.is_empty() {
                 errors.add(arguments, "a constructor has no post entry; write `#[entry]`");
             }

@@ -27,10 +27,18 @@ pub fn check(signature: &Signature, form: &Form, errors: &mut Errors) {
     check_cx(signature, kind, errors);
 }
 
+/// Whether the method is `new`, or an overload of it. An entry too can have a name like `new_step`.
+pub fn is_constructor(signature: &Signature) -> bool {
+    let could_be_entry = signature.receiver().is_some()
+        || signature.asyncness.is_some()
+        || parameter::all(signature).any(|it| it.is_async_cx() || it.is_post());
+    signature.ident == "new" || (signature.ident.to_string().starts_with("new_") && !could_be_entry)
+}
+
 /// What the method is or, after an error, what it was probably meant to be.
 fn kind(signature: &Signature, form: &Form, errors: &mut Errors) -> Kind {
     let (kind, what) = match form {
-        _ if signature.ident == "new" => (Kind::Constructor, "a constructor"),
+        _ if is_constructor(signature) => (Kind::Constructor, "a constructor"),
         Form::Post => (Kind::Regular, "a post entry"),
         _ if signature.asyncness.is_some() => return Kind::Threaded,
         _ if signature.receiver().is_none()

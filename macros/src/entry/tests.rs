@@ -190,3 +190,15 @@ fn other_items_are_refused_and_kept() {
     let expansion = expand(quote!(), "struct S;".parse().unwrap()).to_string();
     assert!(expansion.contains("belongs on a method") && expansion.ends_with("struct S ;"));
 }
+
+#[test]
+fn a_name_that_begins_with_new_is_a_constructor_unless_it_is_an_entry() {
+    accepts("", "fn new_sized(cx: &Cx<Self>, n: i32) -> Self", &["new_sized"]);
+    refuses("post", "fn new_sized(cx: &Cx<Self>) -> Self", "has no post entry", &["new_sized"]);
+    refuses("", "fn newest(cx: &Cx<Self>) -> Self", "takes `&mut self`", &["newest"]);
+
+    accepts("", "async fn new_step(cx: &AsyncCx<Self>)", &["new_step"]);
+    refuses("", "fn new_step(cx: &AsyncCx<Self>)", "is an `async fn`", &["new_step"]);
+    let entry = "fn new_step(&mut self, cx: &Cx<Self>, data: Buffer<u8>)";
+    accepts("tag(data = 1)", entry, &["new_step_post_entry", "new_step"]);
+}
