@@ -29,6 +29,7 @@ pub use buffer::{Buffer, Plain, Region, RegionError, Selection, SendBuffer};
 pub use charmeuse_macros::{entry, include_ci};
 pub use job::{Job, JobError, run};
 pub use matching::{Integer, Post, Tag, TagValue};
+pub use model::call::any_value::{AnyValue, WrongType};
 pub use model::call::callback::{Callback, WhenSent};
 pub use model::call::marshal::Arg;
 pub use model::call::method::Param;
@@ -55,8 +56,8 @@ pub use model::waiting::time::Timer;
 /// What nearly every program uses.
 pub mod prelude {
     pub use crate::{
-        Args, ArrayOptions, AsyncCx, Buffer, Callback, ChareOptions, Cx, Post, Proxy, Region,
-        SendBuffer, Tag, entry, reduce,
+        AnyValue, Args, ArrayOptions, AsyncCx, Buffer, Callback, ChareOptions, Cx, Post, Proxy,
+        Region, SendBuffer, Tag, entry, reduce,
     };
 }
 
@@ -67,7 +68,7 @@ pub mod __private {
 
     pub use crate::__proxy as proxy;
     pub use crate::matching::{Filled, Payload};
-    pub use crate::model::call::callback::callback;
+    pub use crate::model::call::callback::{any_callback, callback};
     pub use crate::model::call::manner::Manner;
     pub use crate::model::call::marshal::{Length, array, count, payload};
     pub use crate::model::call::method::{CallbackEntry, Constructor, Entry, Message, Method};
@@ -86,6 +87,7 @@ pub mod __private {
     pub use crate::model::create::singleton::create_chare;
     pub use crate::model::letter::options::refnum;
     pub use crate::model::letter::registry::Registry;
+    pub use crate::model::letter::registry::membership::check_registered;
     pub use crate::model::place::address::{Target, at};
     pub use crate::model::place::index::show_index;
     pub use crate::model::readonly::{readonly, shared_readonly};

@@ -119,6 +119,11 @@ impl Payload {
         if let Carried::Here(source) = &self.0 { Some(source) } else { None }
     }
 
+    #[inline]
+    pub(crate) fn is_offered(&self) -> bool {
+        matches!(self.0, Carried::Offered(_))
+    }
+
     /// Takes the offer, if this is one. The caller replaces the payload with the staged data.
     #[inline]
     pub(crate) fn take_offer(&mut self) -> Option<Offer> {

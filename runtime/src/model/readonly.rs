@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::call::method::Param;
-use super::letter::registry::{Registry, UNREGISTERED};
+use super::letter::registry::Registry;
+use super::letter::registry::membership::UNREGISTERED;
 use super::letter::wire;
 use super::pe::Pe;
 use super::start::Phase;

@@ -1,9 +1,10 @@
 //! The life of a PE's thread, and the start of a job.
 //!
-//! Only PE 0 runs at first, in the main chare's constructor. Then the readonlies go down a tree to
+//! Only PE 0 runs at first, in the main chares' constructors. Then the readonlies go down a tree to
 //! each process's first PE, which holds all other frames back until it has them, and only then
 //! releases its neighbours.
 
+use std::any::TypeId;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
@@ -13,7 +14,6 @@ use std::sync::atomic::Ordering;
 use serde::{Deserialize, Serialize};
 
 use super::chare::{Args, MainChare, panic_cause};
-
 use super::collective::tree;
 use super::create::singleton::main_chare;
 use super::init;
@@ -75,23 +75,27 @@ fn release(pe: &Pe) {
     pe.scheduler.process().start();
 }
 
-/// What a job needs of its main chare's type. Behind pointers, the rest of the runtime is compiled
+/// What a job needs of a main chare's type. Behind pointers, the rest of the runtime is compiled
 /// once, and not again in each program.
 #[derive(Clone, Copy)]
 pub(crate) struct Main {
+    pub(crate) chare: TypeId,
     pub(crate) register: fn(&mut Registry),
     construct: fn(&Pe, Args),
 }
 
 impl Main {
     pub(crate) fn of<M: MainChare>() -> Self {
-        Self { register: M::register, construct: main_chare::<M> }
+        Self { chare: TypeId::of::<M>(), register: M::register, construct: main_chare::<M> }
     }
 }
 
 fn start_job(pe: &Pe, main: Main, args: Args) {
     pe.phase.replace(Phase::ConstructingMain);
-    (main.construct)(pe, args);
+    let others = pe.program.registry.main_chares.iter().filter(|other| other.chare != main.chare);
+    for main in others.chain([&main]).take_while(|_| !pe.scheduler.process().has_ended()) {
+        (main.construct)(pe, args.clone());
+    }
     let first_creations = pe.outbox.creations(pe);
     pe.program.first_creations.store(first_creations, Ordering::Relaxed);
     quiescence::patrol(pe);

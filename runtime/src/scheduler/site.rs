@@ -23,6 +23,14 @@ pub struct MethodInfo {
     pub posts: &'static [BufferInfo],
 }
 
+impl MethodInfo {
+    /// Its `nocopy` parameters, and then its `nocopypost` ones.
+    #[inline]
+    pub(crate) fn buffers(&self) -> impl Iterator<Item = &'static BufferInfo> + use<> {
+        self.views.iter().chain(self.posts)
+    }
+}
+
 /// A `nocopy` or `nocopypost` parameter.
 #[derive(Debug)]
 pub struct BufferInfo {

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 
-use super::invoke::{Call, runner};
+use super::invoke::Call;
 use super::method::Entry;
 use crate::model::letter::Letter;
 use crate::model::letter::wire::{self, Decoder, Encoder};
@@ -42,7 +42,7 @@ trait AnyBatch: Any {
 impl<E: Entry> AnyBatch for Batch<E> {
     fn flush(self: Box<Self>, pe: &Pe, host: PeId) {
         if !self.0.is_empty() {
-            self.send(pe, runner::<E>(pe, host));
+            self.send(pe, E::MANNER.runner(pe, host));
         }
     }
 }
@@ -70,7 +70,7 @@ pub(super) fn add<E: Entry>(pe: &Pe, host: PeId, call: Call<E>) {
     if Some(calls.len()) == E::MANNER.batch {
         let full = Batch(std::mem::replace(calls, Vec::with_capacity(calls.len())));
         drop(batches);
-        full.send(pe, runner::<E>(pe, host));
+        full.send(pe, E::MANNER.runner(pe, host));
     }
 }
 

@@ -1,17 +1,20 @@
 //! [`Callback`]: what to do with a value, as a value.
 
+use std::any::type_name;
 use std::fmt;
 use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 
-use super::invoke::Call;
-use super::method::{CallbackEntry, Param};
+use super::any_value::AnyValue;
+use super::content::Content;
+use super::method::{CallbackEntry, Entry, Param};
 use crate::buffer::{Plain, SendBuffer, Task};
 use crate::matching::Integer;
 use crate::model::chare::Seat;
 use crate::model::letter::options::{Options, Refnum};
-use crate::model::letter::registry::LetterId;
+use crate::model::letter::registry::membership::call_of;
+use crate::model::letter::registry::{Invoker, LetterId};
 use crate::model::pe::Pe;
 use crate::model::place::address::Target;
 use crate::model::waiting::reply::{Reply, ReplyAddress};
@@ -23,6 +26,14 @@ enum Action {
     Reply(ReplyAddress),
     Exit(u8),
     Ignore,
+}
+
+impl Action {
+    #[inline]
+    #[track_caller]
+    fn invoke<E: Entry>(target: Target) -> Self {
+        Self::Invoke(target, call_of::<E>())
+    }
 }
 
 /// A callback without its type.
@@ -43,7 +54,8 @@ impl Addressee {
 /// It can be copied, and sent in messages.
 ///
 /// `proxy.callbacks().entry_name()` makes one for an entry. `T` is the entry's parameter, `()` if it
-/// has none, a tuple if it has several, and a `Vec` if it has an array and its length.
+/// has none, a tuple if it has several, and a `Vec` if it has an array and its length. For an entry
+/// that takes an [`AnyValue`], `T` is any type.
 #[doc(alias = "CkCallback")]
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
@@ -56,7 +68,14 @@ pub struct Callback<T> {
 #[inline]
 #[track_caller]
 pub fn callback<E: CallbackEntry>(target: Target) -> Callback<E::Value> {
-    Callback::new(Action::Invoke(target, Pe::with(|pe| pe.program.registry.id_of::<Call<E>>())))
+    Callback::new(Action::invoke::<E>(target))
+}
+
+/// A callback of any type, for an entry that takes an [`AnyValue`].
+#[inline]
+#[track_caller]
+pub fn any_callback<E: CallbackEntry<Value = AnyValue>, T: Param>(target: Target) -> Callback<T> {
+    Callback::new(Action::invoke::<E>(target))
 }
 
 impl<T: Param> Callback<T> {
@@ -110,23 +129,41 @@ impl<T: Param> Callback<T> {
     pub(crate) fn send_with(&self, options: Options, value: T) {
         let options = Options { refnum: self.addressee.refnum, ..options };
         match self.addressee.action {
-            Action::Invoke(target, entry) => {
-                let Some(invoke) = Pe::with(|pe| pe.program.registry.invoker(entry)) else {
-                    panic!("this callback's entry does not take {}", std::any::type_name::<T>())
-                };
-                invoke(target, options, value);
-            }
-            Action::Reply(address) => Pe::with(|pe| address.answer(pe, options, value)),
-            Action::Exit(code) => Pe::with(|pe| {
-                let is_suspect = options.is_suspect || pe.options.get().is_suspect;
-                Options { is_suspect, ..options }.apply(pe, || pe.ask_to_exit(code));
-                if Seat::with_running(|seat| seat.is_none()) {
-                    pe.end_if_asked();
-                }
-            }),
+            Action::Invoke(target, entry) => match invoker(entry) {
+                Some(invoke) => invoke(target, options, value),
+                None => any_invoker(entry, type_name::<T>())(target, options, AnyValue::new(value)),
+            },
+            Action::Reply(address) => address.answer(options, Content::new(value)),
+            Action::Exit(code) => exit(options, code),
             Action::Ignore => {}
         }
     }
+}
+
+#[inline]
+#[track_caller]
+fn invoker<T: 'static>(entry: LetterId) -> Option<Invoker<T>> {
+    Pe::with(|pe| pe.program.registry.invoker(entry))
+}
+
+/// The way to an entry that does not take the `given` type as it is.
+#[track_caller]
+fn any_invoker(entry: LetterId, given: &str) -> Invoker<AnyValue> {
+    let Some(invoke) = invoker(entry) else {
+        panic!("this callback's entry does not take {given}")
+    };
+    invoke
+}
+
+#[track_caller]
+fn exit(options: Options, code: u8) {
+    Pe::with(|pe| {
+        let is_suspect = options.is_suspect || pe.options.get().is_suspect;
+        Options { is_suspect, ..options }.apply(pe, || pe.ask_to_exit(code));
+        if Seat::with_running(|seat| seat.is_none()) {
+            pe.end_if_asked();
+        }
+    });
 }
 
 impl<T: Plain> SendBuffer<T> {

@@ -1,11 +1,10 @@
 //! Running the entries of a message that has found its chare.
 
-use super::invoke::{Call, undeliverable};
+use super::any_call::undeliverable;
+use super::invoke::Call;
 use super::method::{Entry, Message, Payloads};
 use crate::matching::{Filled, Post};
 use crate::model::chare::Cx;
-
-use crate::model::letter::opening;
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
 
@@ -14,7 +13,7 @@ const DESTROYED_MEANWHILE: &str = "the chare was destroyed after its post entry"
 #[inline]
 pub(crate) fn deliver<E: Entry>(pe: &Pe, cx: &Cx<E::Chare>, message: Message<E>) {
     let Some(mut chare) = cx.lodging.take(pe, E::MANNER.access) else {
-        return cx.put_off(pe, E::INFO, Pe::task(opening(Call::new(cx.seat.key, message))));
+        return Call::new(cx.seat.key, message).erased().put_off(pe, cx);
     };
     let (seat, Message { params, views, posts }) = (&cx.seat, message);
     if const { E::Posts::LEN == 0 } {

@@ -10,7 +10,7 @@ use crate::provider::PeId;
 use crate::scheduler::Priority;
 
 /// Inserts a missing element from its home: on the given PE, or else there.
-type Demand = fn(&Pe, Key, Option<PeId>);
+pub(super) type Demand = fn(&Pe, Key, Option<PeId>);
 
 /// How calls to an entry are sent and run.
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub struct Manner {
     pub(crate) is_inline: bool,
     /// The most calls in a batch.
     pub(crate) batch: Option<usize>,
-    pub(crate) demand: Option<Demand>,
+    pub(super) demand: Option<Demand>,
     names_caller: bool,
 }
 
@@ -63,6 +63,16 @@ impl Manner {
     /// `[createhere]`
     pub const fn create_here<K: Constructor<Params = ()>>(self) -> Self {
         Self { names_caller: true, ..self.create_home::<K>() }
+    }
+
+    /// The PE that is to run a call for a chare on `host`. A branch's shared entries go round its PEs.
+    #[inline(always)]
+    pub(super) fn runner(&self, pe: &Pe, host: PeId) -> PeId {
+        if let Access::Exclusive = self.access {
+            return host;
+        }
+        let turn = pe.branch_calls.replace(pe.branch_calls.get().wrapping_add(1));
+        PeId(host.0 + turn % pe.topology().per_process)
     }
 
     /// Adds the options that the attributes imply.

@@ -7,8 +7,8 @@ use super::manner::Manner;
 use crate::matching::{Filled, Payload, Post};
 use crate::model::chare::{Chare, Cx, Result, This};
 use crate::model::collective::section::SectionHandle;
+use crate::model::letter::parcel::Load;
 use crate::model::letter::wire::{self, Decoder, Encoder};
-use crate::model::pe::Pe;
 use crate::scheduler::{BufferInfo, MethodInfo};
 
 /// A type that can be an entry's parameter, a readonly or a reduction's value.
@@ -32,6 +32,12 @@ pub trait Payloads:
     /// All of them empty.
     fn empty() -> Self;
 
+    /// Whether none of them is still in another process.
+    fn are_here(&self) -> bool;
+
+    /// Writes them all.
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>);
+
     /// Reads one payload for each of `declared`.
     fn decode(frame: &mut Decoder<'_>, declared: &[BufferInfo]) -> wire::Result<Self>;
 }
@@ -42,6 +48,16 @@ impl<const N: usize> Payloads for [Payload; N] {
     #[inline(always)]
     fn empty() -> Self {
         [Payload::EMPTY; N]
+    }
+
+    #[inline]
+    fn are_here(&self) -> bool {
+        !self.iter().any(Payload::is_offered)
+    }
+
+    #[inline]
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
+        self.iter().for_each(|payload| frame.payload(payload));
     }
 
     #[inline(always)]
@@ -124,34 +140,16 @@ pub struct Message<M: Method> {
     pub posts: M::Posts,
 }
 
-/// Which of a message's payloads must be in this process before it goes on.
-#[derive(Clone, Copy)]
-pub(crate) enum Needed {
-    /// The chare reads these in place. The others can wait with their sender for a post.
-    Views,
-    /// The message is about to be cloned or passed on.
-    All,
-}
-
-impl<M: Method> Message<M> {
-    fn buffers() -> impl Iterator<Item = &'static BufferInfo> {
-        M::INFO.views.iter().chain(M::INFO.posts)
-    }
-
-    fn payloads_mut(&mut self) -> impl Iterator<Item = &mut Payload> {
-        self.views.as_mut().iter_mut().chain(self.posts.as_mut())
-    }
-
+impl<M: Method> Load for Message<M> {
     #[inline]
-    pub(crate) fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
         frame.value(&self.params);
-        for payload in self.views.as_ref().iter().chain(self.posts.as_ref()) {
-            frame.payload(payload);
-        }
+        self.views.encode(frame);
+        self.posts.encode(frame);
     }
 
     #[inline(always)]
-    pub(crate) fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
+    fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
         Ok(Self {
             params: frame.value()?,
             views: Payloads::decode(frame, M::INFO.views)?,
@@ -159,27 +157,13 @@ impl<M: Method> Message<M> {
         })
     }
 
-    /// Calls `then` once the `needed` payloads are in this process: at once, if they are.
-    #[inline(always)]
-    pub(crate) fn staged(
-        mut self,
-        pe: &Pe,
-        needed: Needed,
-        then: impl FnOnce(&Pe, Self) + 'static,
-    ) {
-        let count = match needed {
-            Needed::Views => M::Views::LEN,
-            Needed::All => M::Views::LEN + M::Posts::LEN,
-        };
-        let offered = (self.payloads_mut().take(count).enumerate())
-            .find_map(|(position, payload)| Some((position, payload.take_offer()?)));
-        let Some((position, offer)) = offered else { return then(pe, self) };
-        let element = Self::buffers().nth(position).expect("each payload is declared").element;
-        let options = pe.options.get();
-        pe.matcher.transfers.stage(offer, element, move |_, source| {
-            *self.payloads_mut().nth(position).expect("found above") = source.into();
-            Pe::with(|pe| options.apply(pe, || self.staged(pe, needed, then)));
-        });
+    fn describe() -> String {
+        M::INFO.to_string()
+    }
+
+    #[inline]
+    fn payloads(&mut self) -> impl Iterator<Item = (&mut Payload, &'static BufferInfo)> {
+        self.views.as_mut().iter_mut().chain(self.posts.as_mut()).zip(M::INFO.buffers())
     }
 }
 

@@ -1,5 +1,6 @@
 //! What all proxies have in common, and the kinds of destination that they address.
 
+use super::any_message::AnyMessage;
 use super::invoke;
 use super::method::{Entry, Message};
 use crate::matching::Integer;
@@ -35,7 +36,7 @@ impl Plain for One {
 
 impl Plain for All {
     fn call<E: Entry>(&self, options: Options, message: Message<E>) {
-        broadcast::send(self.job, self.id, options, message);
+        broadcast::send(self.job, self.id, options, AnyMessage::new(message));
     }
 }
 

@@ -22,6 +22,10 @@ pub enum LocalError {
     /// One of its methods is running further up the stack, or it is borrowed already.
     #[error("chare {0} cannot be re-entered: it is running or borrowed already")]
     Reentered(String),
+    /// It is here, but the proxy was converted to that of its base. Only a proxy of the chare's own
+    /// type can borrow it.
+    #[error("chare {0} cannot be borrowed through this proxy: it is of another type")]
+    OtherType(String),
 }
 
 /// An address that can name a chare of type `C` on this PE: one chare's, or a whole group's.
@@ -66,8 +70,9 @@ impl<C: Chare> Local<'_, C> {
         let name = || format!("{}{}", C::NAME, show_index::<C>(address.key.index));
         Pe::with(|pe| {
             pe.check_job(address.job, C::NAME);
-            let found = pe.directory.get(address.key).and_then(Cx::<C>::of);
-            let cx = found.ok_or_else(|| LocalError::NotHere(name()))?;
+            let tenant =
+                pe.directory.get(address.key).ok_or_else(|| LocalError::NotHere(name()))?;
+            let cx = Cx::<C>::of(tenant).ok_or_else(|| LocalError::OtherType(name()))?;
             let chare = cx.lodging.borrow(pe).ok_or_else(|| LocalError::Reentered(name()))?;
             pe.borrowed.update(|count| count + 1);
             Ok(Self { cx, chare: Some(chare), borrower: PhantomData })

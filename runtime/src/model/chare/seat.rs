@@ -8,17 +8,18 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
-use super::{Failure, Result};
-use crate::buffer::Scoped;
+use super::{Failure, Kind, Result};
+use crate::buffer::{Scoped, Task};
 use crate::matching::{BranchId, PostId, Posting, PrivateTags, Tag};
 use crate::model::collective::gathering::Enrolment;
 use crate::model::collective::total::Checksum;
+use crate::model::letter::options::Options;
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
 use crate::model::place::collection::Collection;
 use crate::model::sdag::AnySdag;
 use crate::model::waiting::task::TaskId;
-use crate::scheduler::{MethodInfo, Site};
+use crate::scheduler::{MethodInfo, Priority, Site};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Life {
@@ -150,6 +151,20 @@ impl Seat {
     #[cold]
     pub(crate) fn fail(&self, pe: &Pe, cause: impl Display) {
         pe.scheduler.fail_at(self.site(), cause);
+    }
+
+    /// Deals with `method` when the chare, which is of this `kind`, could not be taken for it.
+    #[cold]
+    pub(crate) fn put_off(&self, pe: &Pe, kind: Kind, method: &'static MethodInfo, retry: Task) {
+        if kind == Kind::NodeGroup {
+            // The PE that has the branch may need this core.
+            std::thread::yield_now();
+            // With a priority, a refused reader and a refused writer could wait for each other.
+            Options { priority: Priority::NORMAL, ..pe.options.get() }.queue(pe, retry);
+        } else {
+            let cause = "the chare was borrowed by `cx.local`, and never given back";
+            pe.scheduler.fail_at(self.site_of(method), cause);
+        }
     }
 
     pub(super) fn post(&self, tag: Tag, posting: Posting) -> PostId {

@@ -5,17 +5,23 @@ use std::rc::Rc;
 
 use super::lodging::{Lodging, Taken};
 use super::seat::Life;
-use super::{Chare, Cx, Kind, Result, Seat};
+use super::{Chare, Cx, Result, Seat};
 use crate::buffer::Task;
 use crate::model::collective::reduction;
-use crate::model::letter::options::Options;
+use crate::model::letter::type_hash::TypeHash;
 use crate::model::pe::Pe;
 use crate::model::place::whereabouts::Event;
-use crate::scheduler::{Code, MethodInfo, Priority};
+use crate::scheduler::{Code, MethodInfo};
 
 /// A [`Cx`] of any type, and with it the chare.
 pub(crate) trait Tenant: Any {
     fn seat(&self) -> &Seat;
+
+    /// The chare's type.
+    fn chare(&self) -> TypeHash;
+
+    /// As [`Lodging::is_idle`].
+    fn is_idle(&self) -> bool;
 
     /// Asks a map for a home. `None` if the chare is no map, or is in use.
     fn place(&self, index: Code) -> Option<usize>;
@@ -28,6 +34,15 @@ impl<C: Chare> Tenant for Cx<C> {
     #[inline]
     fn seat(&self) -> &Seat {
         &self.seat
+    }
+
+    fn chare(&self) -> TypeHash {
+        TypeHash::of::<C>()
+    }
+
+    #[inline]
+    fn is_idle(&self) -> bool {
+        self.lodging.is_idle()
     }
 
     fn place(&self, index: Code) -> Option<usize> {
@@ -50,6 +65,12 @@ impl<C: Chare> Cx<C> {
     #[inline(always)]
     pub(crate) fn of(tenant: Rc<dyn Tenant>) -> Option<Rc<Self>> {
         (tenant as Rc<dyn Any>).downcast().ok()
+    }
+
+    /// The context of a tenant that is known to be a `C`.
+    #[inline]
+    pub(crate) fn known(tenant: &dyn Tenant) -> &Self {
+        (tenant as &dyn Any).downcast_ref().expect("the chare's type has been checked")
     }
 
     /// A handle that can outlive the running method.
@@ -83,18 +104,10 @@ impl<C: Chare> Cx<C> {
         }
     }
 
-    /// Deals with `method` when the chare could not be taken for it.
+    /// As [`Seat::put_off`].
     #[cold]
     pub(crate) fn put_off(&self, pe: &Pe, method: &'static MethodInfo, retry: Task) {
-        if C::KIND == Kind::NodeGroup {
-            // The PE that has the branch may need this core.
-            std::thread::yield_now();
-            // With a priority, a refused reader and a refused writer could wait for each other.
-            Options { priority: Priority::NORMAL, ..pe.options.get() }.queue(pe, retry);
-        } else {
-            let cause = "the chare was borrowed by `cx.local`, and never given back";
-            pe.scheduler.fail_at(self.seat.site_of(method), cause);
-        }
+        self.seat.put_off(pe, C::KIND, method, retry);
     }
 }
 

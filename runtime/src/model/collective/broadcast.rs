@@ -11,10 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::outbox::Sequence;
 use super::tree::{self, Reach};
 use crate::buffer::Task;
-use crate::model::call::deliver::deliver;
-use crate::model::call::invoke::{OTHER_TYPE, undeliverable};
-use crate::model::call::method::{Entry, Message};
-use crate::model::chare::{Chare, Cx, Kind};
+use crate::model::call::any_call::{OTHER_TYPE, undeliverable};
+use crate::model::call::any_message::AnyMessage;
+use crate::model::chare::{Kind, Seat};
 use crate::model::letter::Letter;
 use crate::model::letter::options::Options;
 use crate::model::letter::parcel::{Load, Parcel, Purpose};
@@ -61,18 +60,20 @@ impl<P: Purpose<L>, L: Load> Purpose<L> for Spread<P> {
     }
 }
 
-/// Calls entry `E` of every member of a collection.
+/// Calls an entry of every member of a collection.
 #[track_caller]
-pub(crate) fn send<E: Entry>(job: JobId, id: CollectionId, options: Options, message: Message<E>) {
+pub(crate) fn send(job: JobId, id: CollectionId, options: Options, message: AnyMessage) {
+    let entry = message.entry;
     Pe::with(|pe| {
-        pe.check_job(job, E::Chare::NAME);
-        let options = Some(E::MANNER.adjust(pe, options)).filter(|it| !it.is_plain()).map(Box::new);
-        let reach = if E::Chare::KIND == Kind::NodeGroup { Reach::Processes } else { Reach::Pes };
+        pe.check_job(job, entry.info.chare);
+        let options =
+            Some(entry.manner.adjust(pe, options)).filter(|it| !it.is_plain()).map(Box::new);
+        let reach = if entry.kind == Kind::NodeGroup { Reach::Processes } else { Reach::Pes };
         let start = move |pe: &Pe, number| {
             let creations = pe.outbox.creations(pe);
             spread(pe, reach, CallMembers { id, number, creations, options }, message);
         };
-        if E::Chare::KIND == Kind::Array {
+        if entry.kind == Kind::Array {
             pe.outbox.numbered(pe, Sequence::Broadcasts(id), start);
         } else {
             pe.outbox.after_insertions(pe, move |pe| start(pe, 0));
@@ -114,43 +115,48 @@ impl CallMembers {
     }
 }
 
-impl<E: Entry> Purpose<Message<E>> for CallMembers {
+impl Purpose<AnyMessage> for CallMembers {
     fn is_urgent(&self) -> bool {
         self.options.as_ref().is_some_and(|options| options.priority.is_urgent())
     }
 
-    fn fulfil(self, pe: &Pe, message: Message<E>) {
+    fn fulfil(self, pe: &Pe, mut message: AnyMessage) {
         let (collection, after) = (pe.directory.collection(self.id), (self.creations, self.number));
-        if !self.begin(pe, &collection, E::Chare::KIND) {
-            return Self::put_off(
-                pe,
-                &collection,
-                after,
-                Pe::task(move |pe| self.fulfil(pe, message)),
-            );
+        if !self.begin(pe, &collection, message.entry.kind) {
+            let retry = Pe::task(move |pe| self.fulfil(pe, message));
+            return Self::put_off(pe, &collection, after, retry);
+        }
+        let count = collection.gathering.borrow().members();
+        let mut members = Members::each(&collection.members).take(count);
+        match pe.program.registry.entry_for(message.entry, collection.charter().chare) {
+            Some(entry) => message.entry = entry,
+            None => {
+                let refuse = |key| undeliverable(pe, message.entry.info, key, OTHER_TYPE);
+                return members.next().into_iter().for_each(|member| refuse(member.seat().key));
+            }
         }
         // The last member gets the original, so that a broadcast to one clones nothing.
-        let messages = std::iter::repeat_n(message, collection.gathering.borrow().members());
-        for (member, message) in Members::each(&collection.members).zip(messages) {
-            let key = member.seat().key;
-            match (&self.options, Cx::of(member)) {
+        if let Some(options) = self.options {
+            let calls = members.zip(std::iter::repeat_n(message, count));
+            return calls.for_each(|(member, message)| queue(pe, *options, member.seat(), message));
+        }
+        for (member, later) in members.zip((0..count).rev()) {
+            match later {
                 _ if pe.scheduler.process().has_ended() => break,
-                (_, None) => undeliverable(pe, E::INFO, key, OTHER_TYPE),
-                (None, Some(cx)) => deliver(pe, &cx, message),
-                (Some(options), Some(cx)) => {
-                    let checksum = cx.seat.checksum;
-                    // By its turn the member may be gone, or replaced.
-                    options.queue(
-                        pe,
-                        Pe::task(move |pe| {
-                            let member = pe.directory.get(key).and_then(Cx::of);
-                            if let Some(cx) = member.filter(|cx| cx.seat.checksum == checksum) {
-                                deliver(pe, &cx, message);
-                            }
-                        }),
-                    );
-                }
+                0 => return message.deliver(pe, &*member),
+                _ => message.deliver_copy(pe, &*member),
             }
         }
     }
+}
+
+/// Has one member's call wait for its turn, by which the member may be gone, or replaced.
+fn queue(pe: &Pe, options: Options, member: &Seat, message: AnyMessage) {
+    let Seat { key, checksum, .. } = *member;
+    let deliver = move |pe: &Pe| {
+        if let Some(member) = pe.directory.get(key).filter(|it| it.seat().checksum == checksum) {
+            message.deliver(pe, &*member);
+        }
+    };
+    options.queue(pe, Pe::task(deliver));
 }

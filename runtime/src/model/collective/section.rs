@@ -12,8 +12,10 @@ use serde::{Deserialize, Serialize};
 use super::reduce::{Barrier, Reducer};
 use super::total::{Total, Totals};
 use super::tree::BRANCHING;
+use crate::model::call::any_call::AnyCall;
+use crate::model::call::any_message::AnyMessage;
 use crate::model::call::callback::Callback;
-use crate::model::call::invoke::{Call, first_stop};
+use crate::model::call::invoke::first_stop;
 use crate::model::call::method::{Entry, Message};
 use crate::model::call::proxy::Plain;
 use crate::model::chare::{Chare, Cx, Member};
@@ -82,12 +84,21 @@ impl Section {
         Some(Multicast { id, collection, options, parent: None, members })
     }
 
-    fn multicast<E: Entry>(&self, pe: &Pe, options: Options, message: Message<E>) {
+    fn send(&self, options: Options, message: AnyMessage) {
+        Pe::with(|pe| {
+            pe.check_job(self.job, message.entry.info.chare);
+            self.multicast(pe, message.entry.manner.adjust(pe, options), message);
+        });
+    }
+
+    fn multicast(&self, pe: &Pe, options: Options, message: AnyMessage) {
         if !self.is_placed(pe) {
             let this = self.clone();
             let retry = Pe::task(move |pe| this.multicast(pe, options, message));
             pe.directory.collection(self.collection).hold(retry);
-        } else if let Some(root) = self.plan(pe, pe.program.registry.id_of::<Call<E>>(), options) {
+        } else if let Some(root) =
+            self.plan(pe, pe.program.registry.call_of(message.entry), options)
+        {
             pe.outbox.message(pe, move |pe| root.send(pe, message));
         }
     }
@@ -95,10 +106,7 @@ impl Section {
 
 impl Plain for Section {
     fn call<E: Entry>(&self, options: Options, message: Message<E>) {
-        Pe::with(|pe| {
-            pe.check_job(self.job, E::Chare::NAME);
-            self.multicast(pe, E::MANNER.adjust(pe, options), message);
-        });
+        self.send(options, AnyMessage::new(message));
     }
 }
 
@@ -131,7 +139,7 @@ pub(crate) struct Multicast {
 }
 
 impl Multicast {
-    fn send<E: Entry>(self, pe: &Pe, load: Message<E>) {
+    fn send(self, pe: &Pe, load: AnyMessage) {
         let (to, is_urgent) = (self.members[0].0, self.options.priority.is_urgent());
         let parcel = Parcel { purpose: self, load };
         if is_urgent { parcel.send_first(pe, to) } else { parcel.send(pe, to) }
@@ -153,8 +161,8 @@ impl Multicast {
     }
 }
 
-impl<E: Entry> Purpose<Message<E>> for Multicast {
-    fn fulfil(mut self, pe: &Pe, message: Message<E>) {
+impl Purpose<AnyMessage> for Multicast {
+    fn fulfil(mut self, pe: &Pe, message: AnyMessage) {
         let (duty, children) = self.divide(pe);
         for child in children {
             child.send(pe, message.clone());
@@ -163,8 +171,8 @@ impl<E: Entry> Purpose<Message<E>> for Multicast {
         for (&(_, index), mut message) in self.members.iter().zip(messages) {
             let key = Key { collection: self.collection, index };
             let place = Some(Place { job: pe.program.job, multicast: self.id, duty, member: key });
-            E::join(&mut message.params, SectionHandle { place, contributions: 0 });
-            Call::new(key, message).send_with(pe, duty.pe, self.options);
+            message.join(SectionHandle { place, contributions: 0 });
+            AnyCall { key, message }.send_with(pe, duty.pe, self.options);
         }
     }
 }
@@ -232,7 +240,8 @@ impl<C: Member> Cx<C> {
 type ReductionId = (MulticastId, u64);
 
 fn site(pe: &Pe, (multicast, _): ReductionId, index: Code) -> Site {
-    Site { method: pe.program.registry.method(multicast.call), index }
+    let entry = pe.program.registry.entry_of(multicast.call).expect("a multicast calls an entry");
+    Site { method: entry.info, index }
 }
 
 #[derive(Default)]

@@ -3,19 +3,19 @@
 //! No `.ci` file declares a reduction's types, so only a PE that has seen a contribution can read
 //! one from another process. Any other passes it on unopened.
 
-use std::any::{Any, TypeId};
+use std::any::Any;
 use std::cell::RefCell;
-use std::hash::BuildHasher;
 use std::ops::{AddAssign, SubAssign};
 use std::rc::Rc;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::reduce::{Conflict, Reducer};
 use super::reduction::Notice;
 use crate::model::call::callback::{Addressee, Callback};
+use crate::model::letter::type_hash::TypeHash;
 use crate::model::letter::{Letter, wire};
 use crate::model::pe::Pe;
 use crate::provider::PeId;
@@ -58,10 +58,6 @@ impl SubAssign for Checksum {
     }
 }
 
-/// A hash of a value's and a reducer's types.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-struct Types(u64);
-
 /// One contribution, or several.
 pub(super) struct Total<T, R: Reducer<T>> {
     pub(super) value: R::Partial,
@@ -74,7 +70,8 @@ pub(super) struct Total<T, R: Reducer<T>> {
 /// A total that has left its process.
 #[derive(Serialize, Deserialize)]
 struct Sealed {
-    types: Types,
+    /// Of the [`Total`], and so of its value and reducer.
+    types: TypeHash,
     callback: Addressee,
     /// A PE that can open it.
     sealer: PeId,
@@ -85,7 +82,7 @@ type Opener = Rc<dyn Fn(&Pe, &Sealed) -> Option<Box<dyn AnyTotal>>>;
 
 /// How to open each type of total that this PE has sealed.
 #[derive(Default)]
-pub(crate) struct Openers(RefCell<FxHashMap<Types, Opener>>);
+pub(crate) struct Openers(RefCell<FxHashMap<TypeHash, Opener>>);
 
 trait AnyTotal: Any + Send {
     fn absorb(&mut self, pe: &Pe, other: Box<dyn AnyTotal>);
@@ -101,10 +98,6 @@ fn fail(pe: &Pe, site: Site, cause: &str) {
 }
 
 impl<T: 'static, R: Reducer<T>> Total<T, R> {
-    fn types() -> Types {
-        Types(FxBuildHasher.hash_one(TypeId::of::<Self>()))
-    }
-
     #[inline]
     fn add(&mut self, pe: &Pe, other: Self) {
         if other.callback != self.callback {
@@ -116,7 +109,8 @@ impl<T: 'static, R: Reducer<T>> Total<T, R> {
     }
 
     fn open(pe: &Pe, sealed: &Sealed, reducer: R, site: Site) -> Option<Self> {
-        let value = (sealed.types == Self::types()).then(|| postcard::from_bytes(&sealed.value));
+        let value =
+            (sealed.types == TypeHash::of::<Self>()).then(|| postcard::from_bytes(&sealed.value));
         match value {
             Some(Ok(value)) => {
                 return Some(Self { value, reducer, callback: sealed.callback.typed(), site });
@@ -144,7 +138,7 @@ impl<T: 'static, R: Reducer<T>> AnyTotal for Total<T, R> {
     }
 
     fn seal(&self, pe: &Pe) -> Sealed {
-        let (types, reducer, site) = (Self::types(), self.reducer, self.site);
+        let (types, reducer, site) = (TypeHash::of::<Self>(), self.reducer, self.site);
         pe.openers.0.borrow_mut().entry(types).or_insert_with(|| {
             Rc::new(move |pe, sealed| Some(Box::new(Self::open(pe, sealed, reducer, site)?)))
         });

@@ -11,18 +11,19 @@ use super::insert::{host_of_family, send_to_family};
 use crate::model::call::method::{Constructor, Message};
 use crate::model::chare::lodging::{Lodging, SharedBranch};
 use crate::model::chare::{Chare, Cx, Seat};
-use crate::model::collective::broadcast::{Spread, spread};
+use crate::model::collective::broadcast::spread;
 use crate::model::collective::gathering::Enrolment;
 use crate::model::collective::outbox::Sequence;
 use crate::model::collective::total::Checksum;
 use crate::model::collective::tree::Reach;
 use crate::model::collective::{fence, reduction};
-use crate::model::letter::parcel::{Load, Parcel, Purpose};
+use crate::model::letter::parcel::{Load, Purpose};
+use crate::model::letter::registry::membership::check_chare;
+use crate::model::letter::type_hash::TypeHash;
 use crate::model::pe::Pe;
 use crate::model::place::address::{All, CollectionId, Key};
 use crate::model::place::collection::{Charter, Collection, Members};
 use crate::model::place::layout::{Layout, Map, Share};
-
 use crate::provider::PeId;
 use crate::scheduler::Code;
 
@@ -34,7 +35,7 @@ pub fn create_array<K: Constructor>(
 ) -> All {
     let plan = options.plan(K::Chare::NAME);
     let is_bound = plan.anchor.is_some();
-    let all = create(plan, Reach::Pes, |build| build, message);
+    let all = create::<K::Chare, _, _>(plan, Reach::Pes, |build| build, message);
     if is_bound {
         // Elements whose family is away from home are inserted there.
         Pe::with(|pe| fence::put_up(pe, all.id));
@@ -45,40 +46,49 @@ pub fn create_array<K: Constructor>(
 /// Creates an array without elements.
 #[track_caller]
 pub fn create_empty<C: Chare>(options: ArrayOptions<C::Index>) -> All {
-    create(options.plan(C::NAME), Reach::Pes, |build| build, ())
+    create::<C, _, _>(options.plan(C::NAME), Reach::Pes, |build| build, ())
 }
 
 /// Creates a group.
 #[track_caller]
 pub fn create_group<K: Constructor>(message: Message<K>) -> All {
     let layout = Layout::of_group(Pe::with(Pe::topology));
-    create(Plan { layout, map: None, anchor: None }, Reach::Pes, |build| build, message)
+    create::<K::Chare, _, _>(
+        Plan { layout, map: None, anchor: None },
+        Reach::Pes,
+        |build| build,
+        message,
+    )
 }
 
 /// Creates a nodegroup.
 #[track_caller]
 pub fn create_node_group<K: Constructor<Chare: Send + Sync>>(message: Message<K>) -> All {
     let layout = Layout::of_node_group(Pe::with(Pe::topology));
-    create(Plan { layout, map: None, anchor: None }, Reach::Processes, BuildBranch, message)
+    create::<K::Chare, _, _>(
+        Plan { layout, map: None, anchor: None },
+        Reach::Processes,
+        BuildBranch,
+        message,
+    )
 }
 
-fn create<P: Purpose<L>, L: Load>(
+#[track_caller]
+fn create<C: Chare, P: Purpose<L>, L: Load>(
     plan: Plan,
     reach: Reach,
     purpose: fn(Build) -> P,
     load: L,
 ) -> All {
+    check_chare::<C>();
     Pe::with(|pe| {
-        // An unregistered chare would work until it met another process, so it is refused anywhere.
-        pe.program.registry.id_of::<Parcel<Spread<P>, L>>();
         let serial = pe.collections_made.get().checked_add(1);
         pe.collections_made.set(serial.expect("a PE creates under 2^32 collections"));
         let id = CollectionId { creator: pe.scheduler.id(), serial: pe.collections_made.get() };
         let Plan { layout, map, anchor } = plan;
         let all = All { job: pe.program.job, id, layout };
-        announce(pe, Build { all, number: 0, map, anchor }, move |pe, build| {
-            spread(pe, reach, purpose(build), load)
-        });
+        let build = Build { all, chare: TypeHash::of::<C>(), number: 0, map, anchor };
+        announce(pe, build, move |pe, build| spread(pe, reach, purpose(build), load));
         all
     })
 }
@@ -100,6 +110,7 @@ fn announce(pe: &Pe, build: Build, send: impl FnOnce(&Pe, Build) + 'static) {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Build {
     all: All,
+    chare: TypeHash,
     /// Among the job's creations.
     number: u64,
     map: Option<CollectionId>,
@@ -115,7 +126,7 @@ impl Build {
         share: Share,
         contributions: Option<Arc<AtomicU64>>,
     ) -> Result<Rc<Collection>, String> {
-        let Self { all, mut map, anchor, .. } = self;
+        let Self { all, chare, mut map, anchor, .. } = self;
         let mut family = Rc::default();
         if let Some(anchor) = anchor.map(|anchor| pe.directory.collection(anchor)) {
             (map, family) = (anchor.charter().map, anchor.charter().family.clone());
@@ -127,7 +138,7 @@ impl Build {
         let collection = pe.directory.collection(all.id);
         collection.found(
             pe,
-            Charter { all, map, family, branch_contributions: contributions },
+            Charter { all, chare, map, family, branch_contributions: contributions },
             members,
         );
         Ok(collection)

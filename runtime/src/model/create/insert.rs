@@ -14,6 +14,8 @@ use crate::model::collective::reduction;
 use crate::model::collective::total::Checksum;
 use crate::model::letter::Letter;
 use crate::model::letter::parcel::{Parcel, Purpose};
+use crate::model::letter::registry::membership::check_chare;
+use crate::model::letter::type_hash::TypeHash;
 use crate::model::pe::Pe;
 use crate::model::place::address::{Key, One};
 use crate::model::place::collection::Collection;
@@ -35,9 +37,9 @@ pub fn insert_on<K: Constructor>(element: &One, on: impl Integer, message: Messa
 
 #[track_caller]
 fn insert_from_proxy<K: Constructor>(element: &One, on: Option<PeId>, load: Message<K>) {
+    check_chare::<K::Chare>();
     Pe::with(|pe| {
         pe.check_job(element.job, K::Chare::NAME);
-        pe.program.registry.id_of::<Parcel<Insert, Message<K>>>();
         let One { key, pe: hint, .. } = *element;
         let enrolment = reduction::enrol(pe, &pe.directory.collection(key.collection));
         pe.outbox.insertion(pe, key, move |pe, broadcasts| {
@@ -149,16 +151,19 @@ impl Insert {
 impl<K: Constructor> Purpose<Message<K>> for Insert {
     fn fulfil(self, pe: &Pe, message: Message<K>) {
         let Key { collection, index } = self.key;
+        let refuse = |cause: &str| {
+            let site = Site { method: K::INFO, index };
+            pe.scheduler.fail_at(site, format!("the element cannot be inserted: {cause}"));
+        };
         if let Stage::ToHome(on) = self.stage {
-            return self.find_host(pe, on, message).unwrap_or_else(|cause| {
-                let site = Site { method: K::INFO, index };
-                pe.scheduler.fail_at(site, format!("the element cannot be inserted: {cause}"));
-            });
+            return self.find_host(pe, on, message).unwrap_or_else(|cause| refuse(&cause));
         }
         let collection = pe.directory.collection(collection);
         let retry = |message| Pe::task(move |pe| self.fulfil(pe, message));
         if !collection.is_created() {
             collection.hold(retry(message));
+        } else if collection.charter().chare != TypeHash::of::<K::Chare>() {
+            refuse("the array's elements are of another type; insert through a proxy of that type");
         } else if pe.directory.creations.count() < self.creations {
             pe.directory.creations.hold(self.creations, retry(message));
         } else if collection.broadcasts.count() < self.broadcasts {

@@ -1,4 +1,4 @@
-//! Creating the main chare and singletons.
+//! Creating main chares and singletons.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,9 +10,9 @@ use crate::model::chare::{Args, Cx, MainChare, Seat};
 use crate::model::letter::Letter;
 use crate::model::letter::options::{Options, priority};
 use crate::model::letter::parcel::{Parcel, Purpose};
+use crate::model::letter::registry::membership::check_chare;
 use crate::model::pe::Pe;
 use crate::model::place::address::{CollectionId, Key, One};
-
 use crate::provider::PeId;
 use crate::scheduler::Priority;
 
@@ -63,9 +63,8 @@ pub(crate) fn main_chare<M: MainChare>(pe: &Pe, args: Args) {
 #[inline]
 #[track_caller]
 pub fn create_chare<K: Constructor>(options: ChareOptions, load: Message<K>) -> One {
+    check_chare::<K::Chare>();
     Pe::with(|pe| {
-        // An unregistered chare would work until it met another process, so it is refused anywhere.
-        pe.program.registry.id_of::<Parcel<Sow, Message<K>>>();
         let (key, priority) = (new_key(pe), options.priority);
         pe.whereabouts.expect(key, None);
         pe.outbox.after_creations(pe, move |pe| {

@@ -2,34 +2,36 @@
 
 use super::Letter;
 use super::wire::{self, Decoder, Encoder};
-use crate::model::call::method::{Message, Method, Needed, Param};
+use crate::matching::Payload;
+use crate::model::call::method::Param;
 use crate::model::pe::Pe;
+use crate::scheduler::BufferInfo;
 
-/// What a parcel carries: a [`Message`], or nothing.
+/// What a parcel carries: a method's arguments, or nothing.
 pub(crate) trait Load: Clone + Send + 'static {
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>);
     fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self>;
     fn describe() -> String;
+    /// Its `nocopy` parameters, and then its `nocopypost` ones.
+    fn payloads(&mut self) -> impl Iterator<Item = (&mut Payload, &'static BufferInfo)>;
 
-    /// Calls `then` once all of its data is in this process.
-    fn fetched(self, pe: &Pe, then: impl FnOnce(&Pe, Self) + 'static);
-}
-
-impl<M: Method> Load for Message<M> {
-    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
-        Message::encode(self, frame);
+    /// Calls `then` once its first `count` payloads are in this process: at once, if they are.
+    #[inline]
+    fn staged(mut self, pe: &Pe, count: usize, then: impl FnOnce(&Pe, Self) + 'static) {
+        let offered = (self.payloads().take(count).enumerate())
+            .find_map(|(at, (payload, declared))| Some((at, payload.take_offer()?, declared)));
+        let Some((at, offer, declared)) = offered else { return then(pe, self) };
+        let options = pe.options.get();
+        pe.matcher.transfers.stage(offer, declared.element, move |_, source| {
+            *self.payloads().nth(at).expect("found above").0 = source.into();
+            Pe::with(|pe| options.apply(pe, || self.staged(pe, count, then)));
+        });
     }
 
-    fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
-        Message::decode(frame)
-    }
-
-    fn describe() -> String {
-        M::INFO.to_string()
-    }
-
+    /// The same for all of them, before it is cloned or passed on.
+    #[inline]
     fn fetched(self, pe: &Pe, then: impl FnOnce(&Pe, Self) + 'static) {
-        self.staged(pe, Needed::All, then);
+        self.staged(pe, usize::MAX, then);
     }
 }
 
@@ -44,8 +46,8 @@ impl Load for () {
         "an empty array".into()
     }
 
-    fn fetched(self, pe: &Pe, then: impl FnOnce(&Pe, Self) + 'static) {
-        then(pe, ());
+    fn payloads(&mut self) -> impl Iterator<Item = (&mut Payload, &'static BufferInfo)> {
+        std::iter::empty()
     }
 }
 

@@ -12,9 +12,10 @@ use super::registry::LetterId;
 use super::{Letter, encoded_by_serde, opening};
 use crate::buffer::{ElementType, Source};
 use crate::matching::{Carried, Offer, Payload};
+use crate::model::call::any_message::AnyEntry;
 use crate::model::pe::Pe;
 use crate::provider::{Frame, OfferId, PeId};
-use crate::scheduler::recycle;
+use crate::scheduler::{MethodInfo, recycle};
 
 /// Longer payloads wait with their sender. Up to here, copying is cheaper than a rendezvous.
 const LONGEST_INLINE: usize = 8 << 10;
@@ -26,13 +27,25 @@ const DESCRIBED: u32 = u32::MAX;
 
 /// Why bytes could not be decoded. The box keeps a `Result` word-aligned, and so cheap to move.
 #[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct Unreadable(Box<postcard::Error>);
+#[error("{}", .0.0)]
+pub struct Unreadable(Box<(postcard::Error, Option<&'static MethodInfo>)>);
+
+impl Unreadable {
+    /// Says whose arguments the bytes were, where the letter's type does not.
+    pub(crate) fn within(mut self, method: &'static MethodInfo) -> Self {
+        self.0.1 = Some(method);
+        self
+    }
+
+    pub(super) fn method(&self) -> Option<&'static MethodInfo> {
+        self.0.1
+    }
+}
 
 impl From<postcard::Error> for Unreadable {
     #[cold]
     fn from(error: postcard::Error) -> Self {
-        Self(Box::new(error))
+        Self(Box::new((error, None)))
     }
 }
 
@@ -64,7 +77,7 @@ impl Letter for Receipt {
 }
 
 /// A frame being written.
-pub(crate) struct Encoder<'a> {
+pub struct Encoder<'a> {
     pe: &'a Pe,
     to: PeId,
     bytes: Vec<u8>,
@@ -81,6 +94,10 @@ impl<'a> Encoder<'a> {
     pub(super) fn options(&mut self, options: &Options) {
         self.plain(&LetterId::OPTIONS);
         self.value(options);
+    }
+
+    pub(crate) fn entry(&mut self, entry: &AnyEntry) {
+        self.plain(&self.pe.program.registry.call_of(entry));
     }
 
     #[inline]
@@ -251,13 +268,24 @@ impl<'a> Decoder<'a> {
         })
     }
 
-    /// Decodes the rest as a letter, and opens it.
-    pub(crate) fn open<L: Letter>(mut self) -> Result<()> {
-        let letter = L::decode(&mut self)?;
-        // Left-overs mean that a type's `Deserialize` does not mirror its `Serialize`.
+    pub(crate) fn entry(&mut self) -> Result<&'static AnyEntry> {
+        let entry = self.pe.program.registry.entry_of(self.plain()?);
+        Ok(entry.ok_or(postcard::Error::DeserializeBadEncoding)?)
+    }
+
+    /// Fails on left-overs, which mean that a type's `Deserialize` does not mirror its `Serialize`.
+    #[inline]
+    pub(crate) fn end(&self) -> Result<()> {
         if !self.bytes.is_empty() || !self.tail.is_empty() {
             return Err(postcard::Error::DeserializeBadEncoding.into());
         }
+        Ok(())
+    }
+
+    /// Decodes the rest as a letter, and opens it.
+    pub(crate) fn open<L: Letter>(mut self) -> Result<()> {
+        let letter = L::decode(&mut self)?;
+        self.end()?;
         let scheduler = &self.pe.scheduler;
         if L::IS_WORK {
             scheduler.count_received()

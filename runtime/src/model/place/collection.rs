@@ -16,6 +16,7 @@ use super::series::Series;
 use crate::buffer::Task;
 use crate::model::chare::{Seat, Tenant};
 use crate::model::collective::gathering::Gathering;
+use crate::model::letter::type_hash::TypeHash;
 use crate::model::pe::Pe;
 use crate::provider::PeId;
 use crate::scheduler::Code;
@@ -23,6 +24,8 @@ use crate::scheduler::Code;
 /// What a collection's creation brings.
 pub(crate) struct Charter {
     pub(crate) all: All,
+    /// The type of all its members.
+    pub(crate) chare: TypeHash,
     /// The group that is its map, if it has a custom one.
     pub(crate) map: Option<CollectionId>,
     /// It and the arrays that are bound to it, or to which it is.

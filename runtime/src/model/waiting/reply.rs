@@ -1,6 +1,5 @@
 //! [`Reply`]: the future of a callback's value.
 
-use std::any::{Any, type_name};
 use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::marker::PhantomData;
@@ -11,6 +10,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::model::call::callback::Callback;
+use crate::model::call::content::Content;
 use crate::model::call::method::{Method, Param};
 use crate::model::chare::Seat;
 use crate::model::letter::Letter;
@@ -32,15 +32,10 @@ pub struct Reply<T> {
     value: PhantomData<*const fn() -> T>,
 }
 
-enum Value {
-    Moved(Box<dyn Any + Send>),
-    Encoded(Vec<u8>),
-}
-
 enum Progress {
     Unawaited,
     Awaited(Waker, Site),
-    Answered(Value),
+    Answered(Content),
     Dropped,
 }
 
@@ -107,14 +102,7 @@ impl<T: Param> Future for Reply<T> {
             slots.remove(&self.serial);
             Some(value)
         });
-        let value = match value {
-            None => return Poll::Pending,
-            Some(Value::Moved(value)) => value.downcast().ok().map(|value| *value),
-            Some(Value::Encoded(bytes)) => postcard::from_bytes(&bytes).ok(),
-        };
-        Poll::Ready(
-            value.unwrap_or_else(|| panic!("a reply cannot be read as {}", type_name::<T>())),
-        )
+        value.map_or(Poll::Pending, |value| Poll::Ready(value.take("a reply")))
     }
 }
 
@@ -147,22 +135,24 @@ pub(crate) struct ReplyAddress {
 }
 
 impl ReplyAddress {
-    pub(crate) fn answer<T: Param>(self, pe: &Pe, options: Options, value: T) {
-        pe.check_job(self.job, "a future");
-        let value = if pe.scheduler.is_near(self.pe) {
-            Value::Moved(Box::new(value))
-        } else {
-            Value::Encoded(wire::encode(&value))
-        };
-        let sender = Seat::with_running(|seat| seat.map(Seat::site));
-        let answer = Answer { serial: self.serial, value, sender };
-        pe.outbox.message(pe, move |pe| answer.send_with(pe, self.pe, options));
+    #[track_caller]
+    pub(crate) fn answer(self, options: Options, mut value: Content) {
+        Pe::with(|pe| {
+            pe.check_job(self.job, "a future");
+            // Now, so that a failure to serialise is the sender's.
+            if !pe.scheduler.is_near(self.pe) {
+                value = Content::Encoded(value.encoding().into_owned());
+            }
+            let sender = Seat::with_running(|seat| seat.map(Seat::site));
+            let answer = Answer { serial: self.serial, value, sender };
+            pe.outbox.message(pe, move |pe| answer.send_with(pe, self.pe, options));
+        });
     }
 }
 
 pub(crate) struct Answer {
     serial: u64,
-    value: Value,
+    value: Content,
     /// Known within a process.
     sender: Option<Site>,
 }
@@ -185,12 +175,11 @@ impl Letter for Answer {
     }
 
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
-        let Value::Encoded(bytes) = &self.value else { unreachable!("encoded for a far PE") };
-        frame.value(&(self.serial, serde_bytes::Bytes::new(bytes)));
+        frame.value(&(self.serial, serde_bytes::Bytes::new(&self.value.encoding())));
     }
 
     fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
         let (serial, bytes): (_, &[u8]) = frame.value()?;
-        Ok(Self { serial, value: Value::Encoded(bytes.into()), sender: None })
+        Ok(Self { serial, value: Content::Encoded(bytes.into()), sender: None })
     }
 }

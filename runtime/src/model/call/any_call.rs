@@ -1,0 +1,120 @@
+//! A call for one chare that has left the usual way: its chare is elsewhere, or busy, or of a
+//! derived type, or its data has yet to be fetched.
+
+use super::any_message::{AnyEntry, AnyMessage};
+use super::manner::Demand;
+use crate::model::chare::lodging::Access;
+use crate::model::chare::{Kind, Tenant};
+use crate::model::letter::options::Options;
+use crate::model::letter::parcel::Load;
+use crate::model::letter::wire::{self, Decoder, Encoder};
+use crate::model::letter::{Letter, opening};
+use crate::model::pe::Pe;
+use crate::model::place::address::Key;
+use crate::model::place::whereabouts::Route;
+use crate::provider::PeId;
+use crate::scheduler::{MethodInfo, Site};
+
+pub(crate) const OTHER_TYPE: &str = "the proxy is that of another type of chare";
+
+/// A [`Call`](super::invoke::Call) of any entry.
+pub(crate) struct AnyCall {
+    pub(crate) key: Key,
+    pub(crate) message: AnyMessage,
+}
+
+impl AnyCall {
+    pub(super) fn send_after_insertions(self, pe: &Pe, to: PeId, options: Options) {
+        pe.outbox.after_insertions(pe, move |pe| self.send_with(pe, to, options));
+    }
+
+    /// Deals with a call whose chare could not be taken.
+    pub(super) fn put_off(self, pe: &Pe, tenant: &dyn Tenant) {
+        let AnyEntry { info, kind, .. } = *self.message.entry;
+        tenant.seat().put_off(pe, kind, info, Pe::task(opening(self)));
+    }
+
+    fn arrive(mut self, pe: &Pe, tenant: &dyn Tenant) {
+        let called = self.message.entry;
+        let Some(entry) = pe.program.registry.entry_for(called, tenant.chare()) else {
+            return undeliverable(pe, called.info, self.key, OTHER_TYPE);
+        };
+        self.message.entry = entry;
+        let first_pe = pe.scheduler.process().first_pe();
+        // An override can be exclusive where the entry that the sender saw is not.
+        if (entry.kind, entry.manner.access) == (Kind::NodeGroup, Access::Exclusive)
+            && pe.scheduler.id() != first_pe
+        {
+            self.forward(pe, first_pe);
+        } else {
+            self.message.deliver(pe, tenant);
+        }
+    }
+
+    fn forward(self, pe: &Pe, to: PeId) {
+        let Self { key, message } = self;
+        message.fetched(pe, move |pe, message| {
+            Self { key, message }.send_with(pe, to, pe.options.get());
+        });
+    }
+
+    /// Passes the call on, or keeps it, as its chare is not here.
+    fn miss(self, pe: &Pe) {
+        let (key, entry) = (self.key, self.message.entry);
+        match pe.whereabouts.route(pe, key) {
+            Err(cause) => undeliverable(pe, entry.info, key, &cause),
+            Ok(Route::Forward(to)) => self.forward(pe, to),
+            Ok(Route::TooEarly) => {
+                pe.whereabouts.await_creations(pe, key.collection, pe.later(opening(self)));
+            }
+            Ok(Route::Vacant) if key.collection.is_singletons() => {
+                undeliverable(pe, entry.info, key, "the chare was destroyed");
+            }
+            Ok(route) => {
+                pe.whereabouts.hold(key, entry.info, pe.later(opening(self)));
+                if let (Route::Vacant, Some(insert)) = (route, demand(pe, entry, key)) {
+                    insert(pe, key, pe.options.get().caller);
+                }
+            }
+        }
+    }
+}
+
+/// How a call makes its missing element, if it does: as one of the array's own type, whatever the
+/// proxy's.
+fn demand(pe: &Pe, called: &'static AnyEntry, key: Key) -> Option<Demand> {
+    called.manner.demand?;
+    let chare = pe.directory.collection(key.collection).charter().chare;
+    pe.program.registry.entry_for(called, chare)?.manner.demand
+}
+
+impl Letter for AnyCall {
+    fn open(self, pe: &Pe) {
+        let Self { key, message } = self;
+        // The chare reads its views in place. The others can wait with their sender for a post.
+        let views = message.entry.info.views.len();
+        message.staged(pe, views, move |pe, message| match pe.directory.find(pe, key) {
+            Some(tenant) => Self { key, message }.arrive(pe, &*tenant),
+            None => Self { key, message }.miss(pe),
+        });
+    }
+
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
+        frame.value(&self.key);
+        self.message.encode(frame);
+    }
+
+    fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
+        Ok(Self { key: frame.value()?, message: AnyMessage::decode(frame)? })
+    }
+
+    fn describe() -> String {
+        AnyMessage::describe()
+    }
+}
+
+#[cold]
+pub(crate) fn undeliverable(pe: &Pe, method: &'static MethodInfo, key: Key, cause: &str) {
+    let site = Site { method, index: key.index };
+    pe.scheduler.fail_at(site, format!("a message cannot be delivered: {cause}"));
+}

@@ -1,0 +1,177 @@
+//! An entry's message without its type.
+//!
+//! Only the usual way to one chare is compiled for each entry. Broadcasts, multicasts and detours
+//! take an [`AnyMessage`], and so are compiled once. Its arguments' type does not mention the entry,
+//! which lets a derived chare's entry take them over.
+
+use std::any::{Any, TypeId};
+
+use super::deliver::deliver;
+use super::invoke::Call;
+use super::manner::Manner;
+use super::method::{Entry, Message, Param, Payloads};
+use crate::matching::Payload;
+use crate::model::chare::{Chare, Cx, Kind, Tenant};
+use crate::model::collective::section::SectionHandle;
+use crate::model::letter::parcel::Load;
+use crate::model::letter::type_hash::TypeHash;
+use crate::model::letter::wire::{self, Decoder, Encoder};
+use crate::model::pe::Pe;
+use crate::scheduler::{BufferInfo, MethodInfo};
+
+/// An [`Entry`] as a value.
+pub(crate) struct AnyEntry {
+    pub(crate) info: &'static MethodInfo,
+    pub(crate) manner: Manner,
+    pub(crate) kind: Kind,
+    pub(crate) chare: fn() -> TypeHash,
+    /// The type of its [`Call`], by which the registry knows it.
+    pub(crate) call: fn() -> TypeId,
+    decode: fn(&mut Decoder<'_>, &MethodInfo) -> wire::Result<Box<dyn AnyArguments>>,
+    join: fn(&mut dyn AnyArguments, SectionHandle),
+    deliver: fn(&Pe, &dyn Tenant, Given<'_>),
+}
+
+impl AnyEntry {
+    pub(crate) const fn of<E: Entry>() -> &'static Self {
+        &const {
+            Self {
+                info: E::INFO,
+                manner: E::MANNER,
+                kind: E::Chare::KIND,
+                chare: TypeHash::of::<E::Chare>,
+                call: TypeId::of::<Call<E>>,
+                decode: Arguments::<E::Params, E::Views, E::Posts>::decode,
+                join: Self::join::<E>,
+                deliver: Self::deliver::<E>,
+            }
+        }
+    }
+
+    fn join<E: Entry>(arguments: &mut dyn AnyArguments, handle: SectionHandle) {
+        E::join(Arguments::<E::Params, E::Views, E::Posts>::params_in(arguments), handle);
+    }
+
+    fn deliver<E: Entry>(pe: &Pe, tenant: &dyn Tenant, given: Given<'_>) {
+        let (cx, Arguments { params, views, posts }) = (Cx::known(tenant), given.typed());
+        deliver::<E>(pe, cx, Message { params, views, posts });
+    }
+}
+
+/// An entry and its arguments.
+pub(crate) struct AnyMessage {
+    /// Can be replaced by one that has the same parameters.
+    pub(crate) entry: &'static AnyEntry,
+    arguments: Box<dyn AnyArguments>,
+}
+
+impl AnyMessage {
+    pub(crate) fn new<E: Entry>(Message { params, views, posts }: Message<E>) -> Self {
+        Self { entry: AnyEntry::of::<E>(), arguments: Box::new(Arguments { params, views, posts }) }
+    }
+
+    /// As [`Entry::join`].
+    pub(crate) fn join(&mut self, handle: SectionHandle) {
+        (self.entry.join)(&mut *self.arguments, handle);
+    }
+
+    /// Runs the entry, which is one of `tenant`'s.
+    pub(crate) fn deliver(self, pe: &Pe, tenant: &dyn Tenant) {
+        (self.entry.deliver)(pe, tenant, Given::Original(self.arguments));
+    }
+
+    /// As [`deliver`](Self::deliver) on a clone, without a box for that.
+    pub(crate) fn deliver_copy(&self, pe: &Pe, tenant: &dyn Tenant) {
+        (self.entry.deliver)(pe, tenant, Given::Pattern(&*self.arguments));
+    }
+}
+
+impl Clone for AnyMessage {
+    fn clone(&self) -> Self {
+        Self { entry: self.entry, arguments: self.arguments.duplicate() }
+    }
+}
+
+impl Load for AnyMessage {
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
+        frame.entry(self.entry);
+        self.arguments.encode(frame);
+    }
+
+    fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
+        let entry = frame.entry()?;
+        let arguments = (entry.decode)(frame, entry.info).and_then(|it| frame.end().map(|()| it));
+        Ok(Self { entry, arguments: arguments.map_err(|error| error.within(entry.info))? })
+    }
+
+    fn describe() -> String {
+        "an entry".into()
+    }
+
+    fn payloads(&mut self) -> impl Iterator<Item = (&mut Payload, &'static BufferInfo)> {
+        self.arguments.payloads().into_iter().flatten().zip(self.entry.info.buffers())
+    }
+}
+
+#[derive(Clone)]
+struct Arguments<P, V, S> {
+    params: P,
+    views: V,
+    posts: S,
+}
+
+const ITS_OWN: &str = "a message has its entry's arguments";
+
+impl<P: Param, V: Payloads, S: Payloads> Arguments<P, V, S> {
+    fn decode(frame: &mut Decoder<'_>, info: &MethodInfo) -> wire::Result<Box<dyn AnyArguments>> {
+        let params = frame.value()?;
+        let (views, posts) = (V::decode(frame, info.views)?, S::decode(frame, info.posts)?);
+        Ok(Box::new(Self { params, views, posts }))
+    }
+
+    fn params_in(arguments: &mut dyn AnyArguments) -> &mut P {
+        &mut (arguments as &mut dyn Any).downcast_mut::<Self>().expect(ITS_OWN).params
+    }
+}
+
+trait AnyArguments: Any + Send {
+    fn duplicate(&self) -> Box<dyn AnyArguments>;
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>);
+    /// Its views and its posts.
+    fn payloads(&mut self) -> [&mut [Payload]; 2];
+}
+
+impl<P: Param, V: Payloads, S: Payloads> AnyArguments for Arguments<P, V, S> {
+    fn duplicate(&self) -> Box<dyn AnyArguments> {
+        Box::new(self.clone())
+    }
+
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
+        frame.value(&self.params);
+        self.views.encode(frame);
+        self.posts.encode(frame);
+    }
+
+    fn payloads(&mut self) -> [&mut [Payload]; 2] {
+        [self.views.as_mut(), self.posts.as_mut()]
+    }
+}
+
+/// The arguments for one delivery.
+enum Given<'a> {
+    Original(Box<dyn AnyArguments>),
+    /// To be cloned.
+    Pattern(&'a dyn AnyArguments),
+}
+
+impl Given<'_> {
+    #[inline]
+    fn typed<A: Clone + 'static>(self) -> A {
+        match self {
+            Self::Original(original) => *(original as Box<dyn Any>).downcast().expect(ITS_OWN),
+            Self::Pattern(pattern) => {
+                A::clone((pattern as &dyn Any).downcast_ref().expect(ITS_OWN))
+            }
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! [`AnyValue`]: the parameter of an entry that takes values of any type.
+
+use std::any::type_name;
+use std::borrow::Cow;
+use std::fmt;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_bytes::{ByteBuf, Bytes};
+
+use super::content::Content;
+use super::method::Param;
+use crate::model::letter::type_hash::TypeHash;
+
+/// One value of any [`Param`] type: what an entry gets for a `CkReductionMsg *`, a `CkDataMsg *` or
+/// a `CkMessage *`. A callback to such an entry fits any reduction or source callback.
+///
+/// Within a process the value moves without being serialised. The serialised form is only for other
+/// processes of the same executable.
+///
+/// ```
+/// # use charmeuse::AnyValue;
+/// let total = AnyValue::new(7_i64);
+/// let error = total.downcast::<f64>().unwrap_err();
+/// assert_eq!(error.to_string(), "the value is of type `i64`, not `f64`");
+/// assert_eq!(error.into_inner().downcast::<i64>().unwrap(), 7);
+/// ```
+#[doc(alias = "CkReductionMsg", alias = "CkDataMsg", alias = "CkMessage")]
+#[derive(Clone)]
+pub struct AnyValue {
+    type_hash: TypeHash,
+    type_name: Cow<'static, str>,
+    content: Content,
+}
+
+impl AnyValue {
+    /// Holds `value`.
+    pub fn new<T: Param>(value: T) -> Self {
+        let (type_hash, type_name) = (TypeHash::of::<T>(), type_name::<T>().into());
+        Self { type_hash, type_name, content: Content::new(value) }
+    }
+
+    /// Whether the value is a `T`.
+    pub fn is<T: Param>(&self) -> bool {
+        self.type_hash == TypeHash::of::<T>()
+    }
+
+    /// The value.
+    ///
+    /// # Errors
+    ///
+    /// If it is not a `T`.
+    ///
+    /// # Panics
+    ///
+    /// If it comes from another process, and `T`'s `Deserialize` does not mirror its `Serialize`.
+    #[track_caller]
+    pub fn downcast<T: Param>(self) -> Result<T, WrongType> {
+        if !self.is::<T>() {
+            return Err(WrongType { value: Mutex::new(self), wanted: type_name::<T>() });
+        }
+        Ok(self.content.take("an `AnyValue`"))
+    }
+}
+
+impl fmt::Debug for AnyValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "AnyValue({})", self.type_name)
+    }
+}
+
+impl Serialize for AnyValue {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.type_hash, &self.type_name, Bytes::new(&self.content.encoding()))
+            .serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for AnyValue {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (type_hash, type_name, bytes): (_, _, ByteBuf) =
+            Deserialize::deserialize(deserializer)?;
+        Ok(Self { type_hash, type_name, content: Content::Encoded(bytes.into_vec()) })
+    }
+}
+
+/// The error of [`AnyValue::downcast`]. It names both types.
+#[derive(thiserror::Error)]
+#[error("the value is of type `{}`, not `{wanted}`", value.lock().type_name)]
+pub struct WrongType {
+    /// The lock makes the error `Sync`, as `anyhow` and its like require.
+    value: Mutex<AnyValue>,
+    wanted: &'static str,
+}
+
+impl WrongType {
+    /// Gives the value back.
+    pub fn into_inner(self) -> AnyValue {
+        self.value.into_inner()
+    }
+}
+
+impl fmt::Debug for WrongType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { value, wanted } = self;
+        f.debug_struct("WrongType").field("value", &*value.lock()).field("wanted", wanted).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::error::Error;
+
+    use super::*;
+    use crate::SendBuffer;
+
+    fn from_afar(value: &AnyValue) -> AnyValue {
+        postcard::from_bytes(&postcard::to_stdvec(value).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_buffer_keeps_its_memory() {
+        let buffer = SendBuffer::from(vec![1_u8, 2]);
+        let address = buffer.address();
+        assert_eq!(AnyValue::new(buffer).downcast::<SendBuffer<u8>>().unwrap().address(), address);
+    }
+
+    #[test]
+    fn results_and_errors_are_the_same_after_any_number_of_hops() {
+        let near = AnyValue::new((1_u32, 2_u32));
+        for value in [from_afar(&near), from_afar(&from_afar(&near).clone()), near.clone()] {
+            assert!(value.is::<(u32, u32)>());
+            assert_eq!(format!("{value:?}"), "AnyValue((u32, u32))");
+            // This type has the same encoding.
+            let error = value.downcast::<[u32; 2]>().unwrap_err();
+            let shareable: &(dyn Error + Send + Sync) = &error;
+            assert_eq!(shareable.to_string(), "the value is of type `(u32, u32)`, not `[u32; 2]`");
+            assert_eq!(error.into_inner().downcast::<(u32, u32)>().unwrap(), (1, 2));
+        }
+    }
+
+    #[test]
+    #[should_panic(expected = "an `AnyValue` cannot be read as")]
+    fn a_value_that_is_read_only_in_part_is_refused() {
+        #[derive(Clone, Serialize, Deserialize)]
+        struct Lopsided(u8, #[serde(skip_deserializing)] u8);
+
+        _ = from_afar(&AnyValue::new(Lopsided(1, 2))).downcast::<Lopsided>();
+    }
+}

@@ -1,0 +1,66 @@
+//! [`Content`]: a value in a message that does not know its type.
+
+use std::any::{Any, type_name};
+use std::borrow::Cow;
+
+use super::method::Param;
+use crate::model::letter::wire;
+
+pub(crate) enum Content {
+    /// It has not left its process.
+    Moved(Box<dyn AnyParam>),
+    /// It is decoded by whoever knows its type.
+    Encoded(Vec<u8>),
+}
+
+impl Content {
+    pub(crate) fn new(value: impl Param) -> Self {
+        Self::Moved(Box::new(value))
+    }
+
+    pub(crate) fn encoding(&self) -> Cow<'_, [u8]> {
+        match self {
+            Self::Moved(value) => value.encode().into(),
+            Self::Encoded(bytes) => bytes.into(),
+        }
+    }
+
+    /// The value, which is known to be a `T`. `what` names it if it cannot be read.
+    #[track_caller]
+    pub(crate) fn take<T: Param>(self, what: &str) -> T {
+        let value = match self {
+            Self::Moved(value) => (value as Box<dyn Any>).downcast().ok().map(|value| *value),
+            // Left-overs mean that its `Deserialize` does not mirror its `Serialize`.
+            Self::Encoded(bytes) => match postcard::take_from_bytes(&bytes) {
+                Ok((value, [])) => Some(value),
+                _ => None,
+            },
+        };
+        let Some(value) = value else { panic!("{what} cannot be read as {}", type_name::<T>()) };
+        value
+    }
+}
+
+impl Clone for Content {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Moved(value) => Self::Moved(value.duplicate()),
+            Self::Encoded(bytes) => Self::Encoded(bytes.clone()),
+        }
+    }
+}
+
+pub(crate) trait AnyParam: Any + Send {
+    fn duplicate(&self) -> Box<dyn AnyParam>;
+    fn encode(&self) -> Vec<u8>;
+}
+
+impl<T: Param> AnyParam for T {
+    fn duplicate(&self) -> Box<dyn AnyParam> {
+        Box::new(self.clone())
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        wire::encode(self)
+    }
+}
