@@ -1,17 +1,15 @@
-//! Runs the phases for a build script, and does all the file handling.
+//! The build script's interface.
 
 use std::path::{Path, PathBuf};
-use std::{env, fs, panic, thread};
+use std::{env, fs};
 
-use crate::check::{self, Options, TypeMap};
-use crate::diagnostic::Diagnostics;
+use annotate_snippets::Renderer;
+
+use crate::check::Fragments;
+use crate::compilation::{self, Compilation, Settings};
+use crate::emit;
 use crate::error::{Cause, Error};
-use crate::source::SourceMap;
-use crate::{emit, model, syntax};
-
-/// Build scripts are unoptimised, and there syn needs about 50 KB of stack per level of nesting.
-/// The deepest input allowed would overflow the stack that some callers have.
-const STACK_SIZE: usize = 64 << 20;
+use crate::preprocess::Define;
 
 /// Compiles several `.ci` files together, or one file with options.
 ///
@@ -19,6 +17,8 @@ const STACK_SIZE: usize = 64 << 20;
 /// charmeuse_ci::Builder::new()
 ///     .file("src/solver.ci")
 ///     .file("src/mesh.ci")
+///     .include("interfaces")
+///     .define("DIMENSIONS", "3")
 ///     .map_type("Real", "f64")
 ///     .compile()?;
 /// # Ok::<(), charmeuse_ci::Error>(())
@@ -27,7 +27,7 @@ const STACK_SIZE: usize = 64 << 20;
 #[must_use = "nothing is generated until `compile` is called"]
 pub struct Builder {
     files: Vec<PathBuf>,
-    mappings: Vec<(String, String)>,
+    settings: Settings,
     out_dir: Option<PathBuf>,
 }
 
@@ -48,12 +48,31 @@ impl Builder {
         paths.into_iter().fold(self, Self::file)
     }
 
+    /// Adds a directory to search for `#include` files, and for the `m.ci` of an `extern module m`
+    /// that no added file declares.
+    pub fn include(mut self, dir: impl AsRef<Path>) -> Self {
+        self.settings.preprocessor.include_dirs.push(dir.as_ref().to_owned());
+        self
+    }
+
+    /// Begins every file with `#define name value`.
+    pub fn define(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.settings.preprocessor.defines.push(Define { name: name.into(), value: value.into() });
+        self
+    }
+
+    /// Says that the code inside SDAG is C++. Each piece of it becomes a trait method to implement.
+    pub fn cpp_fragments(mut self) -> Self {
+        self.settings.fragments = Fragments::Cpp;
+        self
+    }
+
     /// Translates the type `ci_name` as `rust_type`, in preference to any built-in translation.
     ///
     /// Mapping a template's name (`std::complex`) keeps its arguments. Mapping an instance
     /// (`std::complex<double>`) replaces the whole type.
     pub fn map_type(mut self, ci_name: impl Into<String>, rust_type: impl Into<String>) -> Self {
-        self.mappings.push((ci_name.into(), rust_type.into()));
+        self.settings.mappings.push((ci_name.into(), rust_type.into()));
         self
     }
 
@@ -72,24 +91,22 @@ impl Builder {
     /// Fails if a file cannot be read or written, or if the input has mistakes, in which case
     /// nothing is written.
     pub fn compile(&self) -> Result<(), Error> {
-        let result = thread::scope(|scope| {
-            let builder = thread::Builder::new().stack_size(STACK_SIZE);
-            let compiler = builder.spawn_scoped(scope, || self.run()).map_err(Cause::Thread)?;
-            compiler.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
-        });
-        result.map_err(Error::new)
+        compilation::on_large_stack(|| self.run()).map_err(Error::new)
     }
 
     fn run(&self) -> Result<(), Cause> {
         let out_dir = self.out_dir.clone().or_else(|| env::var_os("OUT_DIR").map(PathBuf::from));
         let out_dir = out_dir.ok_or(Cause::NoOutDir)?.join("charmeuse");
-        let options = Options { type_map: self.type_map()?, ..Options::default() };
-        let sources = self.read_files()?;
+        if self.files.is_empty() {
+            return Err(Cause::NoFiles);
+        }
+        let compilation = Compilation::run(&self.files, &self.settings)?;
+        for file in &compilation.files {
+            println!("cargo::rerun-if-changed={}", file.path.display());
+        }
 
-        let mut diagnostics = Diagnostics::default();
-        let modules = analyse(&sources, &options, &mut diagnostics);
-        let report = diagnostics.render(&sources);
-        let Some(modules) = modules else { return Err(Cause::Diagnostics(report)) };
+        let report = compilation.report(&Renderer::plain());
+        let Some(modules) = compilation.modules else { return Err(Cause::Diagnostics(report)) };
         for line in report.lines() {
             println!("cargo::warning={line}");
         }
@@ -99,43 +116,6 @@ impl Builder {
             write_if_changed(out_dir.join(format!("{}.rs", module.ci_name)), &emit::module(module))
         })
     }
-
-    fn type_map(&self) -> Result<TypeMap, Cause> {
-        let mut type_map = TypeMap::default();
-        for (ci_name, rust_type) in &self.mappings {
-            let parsed = syn::parse_str(rust_type).map_err(|_| Cause::Mapping {
-                ci_name: ci_name.clone(),
-                rust_type: rust_type.clone(),
-            })?;
-            type_map.insert(ci_name, parsed);
-        }
-        Ok(type_map)
-    }
-
-    fn read_files(&self) -> Result<SourceMap, Cause> {
-        if self.files.is_empty() {
-            return Err(Cause::NoFiles);
-        }
-        let mut sources = SourceMap::default();
-        for path in &self.files {
-            println!("cargo::rerun-if-changed={}", path.display());
-            let bytes = fs::read(path).map_err(|error| Cause::Read(path.clone(), error))?;
-            sources.add(path, &bytes);
-        }
-        Ok(sources)
-    }
-}
-
-fn analyse(
-    sources: &SourceMap,
-    options: &Options,
-    diagnostics: &mut Diagnostics,
-) -> Option<Vec<model::Module>> {
-    let trees: Vec<_> = sources.files().flat_map(|file| syntax::parse(file, diagnostics)).collect();
-    diagnostics.gate()?;
-    let modules = check::modules(&trees, &[], sources, options, diagnostics);
-    diagnostics.gate()?;
-    Some(modules)
 }
 
 /// Leaves an up-to-date file alone, so that tools which watch it see no change.

@@ -8,8 +8,16 @@ use std::{fmt, io};
 /// `Display` and `Debug` both print the report for the user, so that it stays readable when a
 /// build script calls `unwrap` or returns it from `main`.
 #[derive(thiserror::Error)]
-#[error(transparent)]
 pub struct Error(Cause);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Cause::Diagnostics(report) => f.write_str(report),
+            cause => write!(f, "error: {cause}"),
+        }
+    }
+}
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -27,16 +35,19 @@ impl Error {
 pub(crate) enum Cause {
     #[error("{0}")]
     Diagnostics(String),
-    #[error("error: cannot read `{}`: {}", .0.display(), .1)]
+    #[error("cannot read `{}`: {}", .0.display(), .1)]
     Read(PathBuf, io::Error),
-    #[error("error: cannot write `{}`: {}", .0.display(), .1)]
+    #[error("cannot write `{}`: {}", .0.display(), .1)]
     Write(PathBuf, io::Error),
-    #[error("error: `{ci_name}` is mapped to `{rust_type}`, which is not a Rust type")]
+    #[cfg(feature = "cli")]
+    #[error("cannot write to standard output: {0}")]
+    Stdout(io::Error),
+    #[error("`{ci_name}` is mapped to `{rust_type}`, which is not a Rust type")]
     Mapping { ci_name: String, rust_type: String },
-    #[error("error: cannot start the compiler's thread: {0}")]
+    #[error("cannot start the compiler's thread: {0}")]
     Thread(io::Error),
-    #[error("error: no `.ci` file to compile; call `Builder::file`")]
+    #[error("no `.ci` file to compile; call `Builder::file`")]
     NoFiles,
-    #[error("error: OUT_DIR is not set; outside a build script, call `Builder::out_dir`")]
+    #[error("OUT_DIR is not set; outside a build script, call `Builder::out_dir`")]
     NoOutDir,
 }

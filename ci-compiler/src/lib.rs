@@ -7,19 +7,24 @@
 //! charmeuse_ci::compile("src/hello.ci");
 //! ```
 //!
-//! [`Builder`] takes several files and type mappings.
+//! [`Builder`] takes several files, include directories, macro definitions and type mappings.
 
-// The phases, in order: `source` decodes files, `syntax` parses them, `check` turns the trees into
-// a `model`, `lower` makes state machines of its SDAG, and `emit` prints all that. A phase runs
-// only if those before it found no error.
+// The phases, in order: `source` decodes files, `preprocess` carries out their directives, `syntax`
+// parses them, `check` turns the trees into a `model`, `lower` makes state machines of its SDAG,
+// and `emit` prints all that. A phase runs only if those before it found no error. `compilation`
+// drives them for `builder` and `cli`.
 mod builder;
 mod check;
+#[cfg(feature = "cli")]
+mod cli;
+mod compilation;
 mod diagnostic;
 mod emit;
 mod error;
 mod lower;
 mod model;
 mod names;
+mod preprocess;
 mod source;
 mod syntax;
 
@@ -27,6 +32,9 @@ use std::path::Path;
 use std::process;
 
 pub use builder::Builder;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use cli::run as run_command;
 pub use error::Error;
 
 /// Compiles one `.ci` file from a build script.

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use super::{Fragment, Machine, Run, Step, machine};
-use crate::check::{self, TypeMap};
+use crate::check;
 use crate::diagnostic::Diagnostics;
 use crate::source::SourceMap;
 use crate::syntax;
@@ -17,10 +17,11 @@ fn lowered<T>(body: &str, inspect: impl FnOnce(&Machine) -> T) -> T {
         }} }}"
     );
     let (mut sources, mut diagnostics) = (SourceMap::default(), Diagnostics::default());
-    sources.add(Path::new("m.ci"), source.as_bytes());
-    let trees = syntax::parse(sources.files().next().unwrap(), &mut diagnostics);
-    let modules = check::modules(&trees, &sources, &TypeMap::default(), &mut diagnostics);
-    assert_eq!(diagnostics.render(&sources), "");
+    let file = sources.add(Path::new("m.ci"), source.as_bytes());
+    let trees = syntax::parse(&file, &mut diagnostics);
+    let modules =
+        check::modules(&trees, &[], &sources, &check::Options::default(), &mut diagnostics);
+    assert!(diagnostics.finish(&sources).is_empty());
     let chare = &modules[0].chares[0];
     inspect(&machine(chare, chare.script.as_ref().unwrap()))
 }

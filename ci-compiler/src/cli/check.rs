@@ -1,0 +1,98 @@
+//! `charmeuse-ci check`
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{iter, slice, thread};
+
+use super::{PreprocessorFlags, terminal};
+use crate::check::Fragments;
+use crate::compilation::{self, Compilation, Settings};
+use crate::diagnostic::json::Message;
+use crate::error::Cause;
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// The .ci files, each of which is checked on its own
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    preprocessor: PreprocessorFlags,
+    /// How to print errors and warnings
+    #[arg(long, value_enum, value_name = "FORMAT", default_value_t)]
+    message_format: Format,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    /// Like rustc's, on standard error
+    #[default]
+    Human,
+    /// One object per line, on standard output
+    Json,
+}
+
+/// The result for one file.
+struct Verdict {
+    is_accepted: bool,
+    report: String,
+}
+
+impl Check {
+    pub fn run(self) -> Result<ExitCode, Cause> {
+        let Self { files, preprocessor, message_format } = self;
+        let settings = Settings {
+            preprocessor: preprocessor.into(),
+            fragments: Fragments::Cpp,
+            ..Settings::default()
+        };
+        let verdicts = map_on_all_cores(&files, |file| {
+            let result = Compilation::run(slice::from_ref(file), &settings);
+            let is_accepted = result.as_ref().is_ok_and(|it| it.modules.is_some());
+            Verdict { is_accepted, report: message_format.report(&result) }
+        })?;
+
+        let report: String = verdicts.iter().map(|verdict| verdict.report.as_str()).collect();
+        match message_format {
+            Format::Human => terminal::eprint(&report),
+            Format::Json => terminal::print(&report)?,
+        }
+        let is_accepted = verdicts.iter().all(|verdict| verdict.is_accepted);
+        Ok(if is_accepted { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+impl Format {
+    fn report(self, result: &Result<Compilation, Cause>) -> String {
+        match (self, result) {
+            (Self::Human, Ok(compilation)) => terminal::report(compilation),
+            (Self::Human, Err(cause)) => terminal::failure(cause),
+            (Self::Json, Ok(Compilation { diagnostics, sources, .. })) => {
+                diagnostics.iter().map(|it| Message::new(it, sources).to_line()).collect()
+            }
+            (Self::Json, Err(cause)) => Message::failure(&cause.to_string()).to_line(),
+        }
+    }
+}
+
+/// Runs `work` on large stacks, and returns the results in the order of the `items`.
+fn map_on_all_cores<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> R + Sync,
+) -> Result<Vec<R>, Cause> {
+    let next = AtomicUsize::new(0);
+    let take_one = || {
+        let index = next.fetch_add(1, Ordering::Relaxed);
+        items.get(index).map(|item| (index, work(item)))
+    };
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    thread::scope(|scope| {
+        let workers = (0..cores.min(items.len()))
+            .map(|_| compilation::spawn(scope, || iter::from_fn(&take_one).collect::<Vec<_>>()))
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut results: Vec<_> = workers.into_iter().flat_map(compilation::join).collect();
+        results.sort_by_key(|(index, _)| *index);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
+    })
+}

@@ -1,0 +1,115 @@
+//! Runs the phases from files to a checked model.
+
+mod imports;
+mod loader;
+
+use std::path::PathBuf;
+use std::{panic, thread};
+
+use annotate_snippets::Renderer;
+
+use self::loader::Loader;
+use crate::check::{self, Fragments, TypeMap};
+use crate::diagnostic::{self, Diagnostic, Diagnostics};
+use crate::error::Cause;
+use crate::source::SourceMap;
+use crate::{model, preprocess};
+
+/// Build scripts are unoptimised, and there syn needs about 50 KB of stack per level of nesting.
+/// The deepest input allowed would overflow the stack that some callers have.
+const STACK_SIZE: usize = 64 << 20;
+
+/// The user's choices, in a form that can go to another thread.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub preprocessor: preprocess::Options,
+    /// `.ci` types, and the Rust types to translate them as.
+    pub mappings: Vec<(String, String)>,
+    pub fragments: Fragments,
+}
+
+impl Settings {
+    fn check_options(&self) -> Result<check::Options, Cause> {
+        let mut type_map = TypeMap::default();
+        for (ci_name, rust_type) in &self.mappings {
+            let parsed = syn::parse_str(rust_type).map_err(|_| Cause::Mapping {
+                ci_name: ci_name.clone(),
+                rust_type: rust_type.clone(),
+            })?;
+            type_map.insert(ci_name, parsed);
+        }
+        Ok(check::Options { type_map, fragments: self.fragments })
+    }
+}
+
+/// A file that was read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Input {
+    pub path: PathBuf,
+    pub role: Role,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Role {
+    Given,
+    /// For `extern module`.
+    Found {
+        module: String,
+    },
+}
+
+pub struct Compilation {
+    pub sources: SourceMap,
+    /// In source order.
+    pub diagnostics: Vec<Diagnostic>,
+    /// Those of the given files, or `None` if there is an error.
+    pub modules: Option<Vec<model::Module>>,
+    /// In the order of reading.
+    pub files: Vec<Input>,
+}
+
+impl Compilation {
+    /// Compiles the files together. Call it, and emit the result, [on a large stack](on_large_stack).
+    pub fn run(paths: &[PathBuf], settings: &Settings) -> Result<Self, Cause> {
+        let options = settings.check_options()?;
+        let mut loader = Loader::new(&settings.preprocessor);
+        let mut diagnostics = Diagnostics::default();
+        let mut given = Vec::new();
+        for path in paths {
+            let trees = loader.load(path, Role::Given, &mut diagnostics);
+            given.extend(trees.map_err(|error| Cause::Read(path.clone(), error))?);
+        }
+
+        let modules = diagnostics.gate().and_then(|()| {
+            let found = imports::find(&given, &mut loader, &mut diagnostics);
+            let modules =
+                check::modules(&given, &found, &loader.sources, &options, &mut diagnostics);
+            diagnostics.gate().map(|()| modules)
+        });
+        let Loader { sources, files, .. } = loader;
+        Ok(Self { diagnostics: diagnostics.finish(&sources), sources, modules, files })
+    }
+
+    /// The diagnostics as the user reads them, or an empty string if there are none.
+    pub fn report(&self, renderer: &Renderer) -> String {
+        diagnostic::report(&self.diagnostics, &self.sources, renderer)
+    }
+}
+
+/// Runs `work` on a thread whose stack fits any input that the limits allow.
+pub fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, Cause> + Send) -> Result<T, Cause> {
+    thread::scope(|scope| join(spawn(scope, work)?))
+}
+
+/// Starts a thread like that of [`on_large_stack`].
+pub fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope thread::Scope<'scope, '_>,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Result<thread::ScopedJoinHandle<'scope, T>, Cause> {
+    thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, work).map_err(Cause::Thread)
+}
+
+/// Waits for a thread, and passes on its panic if it has one.
+pub fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+}

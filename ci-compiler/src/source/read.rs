@@ -1,0 +1,29 @@
+//! From a path to text.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use encoding_rs::{UTF_8, WINDOWS_1252};
+
+const MAX_FILE_MIB: usize = 32;
+
+/// Fails with [`io::ErrorKind::FileTooLarge`] past the limit, even if the file has no end.
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+    const MAX_LEN: usize = MAX_FILE_MIB << 20;
+    // Most files fit, and so take one read.
+    let mut bytes = Vec::with_capacity(16 << 10);
+    File::open(path)?.take(MAX_LEN as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > MAX_LEN {
+        let message = format!("the file is larger than {MAX_FILE_MIB} MiB");
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+    }
+    Ok(bytes)
+}
+
+pub(super) fn decode(bytes: &[u8]) -> String {
+    // `decode` lets a byte-order mark overrule this choice.
+    let encoding = if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
+    let text = encoding.decode(bytes).0;
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() }
+}
