@@ -21,6 +21,7 @@ mod compilation;
 mod diagnostic;
 mod emit;
 mod error;
+mod lexer;
 mod lower;
 mod model;
 mod names;

@@ -1,7 +1,6 @@
 //! Looks for the modules that `extern module` names and no given file declares.
 
 use std::collections::{HashSet, VecDeque};
-use std::iter;
 use std::path::{Path, PathBuf};
 
 use super::Role;
@@ -42,7 +41,7 @@ fn imports(module: &Module) -> impl Iterator<Item = (String, Span)> {
 
 fn search(name: &str, import: Span, loader: &Loader) -> Option<PathBuf> {
     let importer = loader.sources.file_of(loader.sources.trace(import).span);
-    let dirs = iter::once(&importer.dir).chain(&loader.options.include_dirs);
+    let dirs = loader.options.dirs_from(importer);
     dirs.map(|dir| dir.join(format!("{name}.ci"))).find(|path| path.is_file())
 }
 

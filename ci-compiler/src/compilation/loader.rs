@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Input, Role};
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::preprocess;
+use crate::preprocess::{self, Inclusion, Preprocessed};
 use crate::source::{self, SourceMap};
 use crate::syntax::{self, tree};
 
@@ -36,6 +36,12 @@ impl<'a> Loader<'a> {
             }
             Err(error) => return Err(error),
         };
-        Ok(syntax::parse(&file, diagnostics))
+        let Preprocessed { text, inclusions } =
+            preprocess::run(file, self.options, &mut self.sources, diagnostics);
+        self.files.extend(inclusions.into_iter().map(|Inclusion { path, spelling, by }| Input {
+            path,
+            role: Role::Included { spelling, by },
+        }));
+        Ok(text.map_or_else(Vec::new, |text| syntax::parse(&text, diagnostics)))
     }
 }

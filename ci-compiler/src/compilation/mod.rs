@@ -52,6 +52,11 @@ pub struct Input {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Role {
     Given,
+    /// By `#include "spelling"` or `#include <spelling>` in the file `by`.
+    Included {
+        spelling: String,
+        by: PathBuf,
+    },
     /// For `extern module`.
     Found {
         module: String,

@@ -46,6 +46,12 @@ impl Diagnostic {
         self
     }
 
+    /// Points at the definition of the macro, if any, that the faulty text came out of.
+    pub fn in_macro(mut self, name: Option<Span>) -> Self {
+        self.related.extend(name.map(|name| (name, "in the expansion of this macro")));
+        self
+    }
+
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
@@ -70,9 +76,7 @@ impl Diagnostic {
         }
         let written = sources.trace(self.span);
         self.span = written.span;
-        let definition = written.expanded_macro.map(|name| sources.trace(name).span);
-        self.related.extend(definition.map(|name| (name, "in the expansion of this macro")));
-        self
+        self.in_macro(written.expanded_macro.map(|name| sources.trace(name).span))
     }
 }
 
@@ -112,5 +116,14 @@ impl Diagnostics {
 impl Extend<Diagnostic> for Diagnostics {
     fn extend<I: IntoIterator<Item = Diagnostic>>(&mut self, diagnostics: I) {
         diagnostics.into_iter().for_each(|diagnostic| self.push(diagnostic));
+    }
+}
+
+impl IntoIterator for Diagnostics {
+    type Item = Diagnostic;
+    type IntoIter = std::vec::IntoIter<Diagnostic>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.all.into_iter()
     }
 }

@@ -6,14 +6,17 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::Span;
+use super::derived::Piece;
 
 /// One file's text, with `\n` for every line ending.
 pub struct SourceFile {
     /// For showing to the user.
     pub path: String,
-    /// Where the files that this one names are looked for first.
-    pub dir: PathBuf,
+    /// For the file system.
+    pub location: PathBuf,
     pub text: String,
+    /// Empty unless the text is derived from others.
+    pub(super) pieces: Vec<Piece>,
     base: usize,
     line_starts: OnceCell<Vec<usize>>,
     /// The offsets that are inside a character.
@@ -21,16 +24,22 @@ pub struct SourceFile {
 }
 
 impl SourceFile {
-    pub(super) fn new(path: &Path, text: String, base: usize) -> Self {
+    pub(super) fn new(path: &Path, text: String, pieces: Vec<Piece>, base: usize) -> Self {
         Self {
             // The path ends up in line comments, which a control character could break.
             path: path.to_string_lossy().replace(char::is_control, "?"),
-            dir: path.parent().unwrap_or(path).to_owned(),
+            location: path.to_owned(),
+            pieces,
             text,
             base,
             line_starts: OnceCell::new(),
             continuations: OnceCell::new(),
         }
+    }
+
+    /// Where the files that this one names are looked for first.
+    pub fn dir(&self) -> &Path {
+        self.location.parent().unwrap_or(&self.location)
     }
 
     pub fn span(&self, range: Range<usize>) -> Span {

@@ -1,5 +1,6 @@
 //! Decoded input files, the texts that the preprocessor derives from them, and positions in both.
 
+mod derived;
 mod file;
 mod read;
 
@@ -7,6 +8,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
+use self::derived::Piece;
+pub use self::derived::{Derived, Written};
 pub use self::file::SourceFile;
 pub use self::read::read;
 
@@ -18,20 +21,16 @@ pub struct Span {
 }
 
 impl Span {
+    /// This span, `other` and all between them. They must be in one file.
+    pub fn to(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
     /// The given bytes of this span, less any that lie past its end.
     pub fn part(self, range: Range<usize>) -> Self {
         let at = |offset| self.end.min(self.start + offset);
         Self { start: at(range.start), end: at(range.end) }
     }
-}
-
-/// Where the user wrote some text.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Written {
-    /// The text itself or, if it came out of a macro, the macro's name where it is used.
-    pub span: Span,
-    /// That macro's name where it is defined.
-    pub expanded_macro: Option<Span>,
 }
 
 /// All texts, laid end to end in one space of offsets.
@@ -42,19 +41,19 @@ pub struct SourceMap {
 
 impl SourceMap {
     pub fn add(&mut self, path: &Path, bytes: &[u8]) -> Rc<SourceFile> {
+        self.push(path, read::decode(bytes), Vec::new())
+    }
+
+    fn push(&mut self, path: &Path, text: String, pieces: Vec<Piece>) -> Rc<SourceFile> {
         // The gap keeps the end of one file distinct from the start of the next.
         let base = self.files.last().map_or(0, |last| last.whole().end + 1);
-        let file = Rc::new(SourceFile::new(path, read::decode(bytes), base));
+        let file = Rc::new(SourceFile::new(path, text, pieces, base));
         self.files.push(Rc::clone(&file));
         file
     }
 
     pub fn file_of(&self, span: Span) -> &SourceFile {
         &self.files[self.files.partition_point(|file| file.whole().start <= span.start) - 1]
-    }
-
-    pub fn trace(&self, span: Span) -> Written {
-        Written { span, expanded_macro: None }
     }
 
     /// The path and the line where the user wrote what `span` begins with.

@@ -7,16 +7,11 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use pest::Parser;
-
 use crate::diagnostic::Diagnostic;
+use crate::lexer::{self, Kind, Strings};
 use crate::source::{SourceFile, Span};
 
 const MAX_NESTING: usize = 64;
-
-#[derive(pest_derive::Parser)]
-#[grammar = "syntax/scan.pest"]
-struct Scanner;
 
 pub struct Scanned {
     pub code: String,
@@ -25,48 +20,30 @@ pub struct Scanned {
 }
 
 pub fn scan(file: &SourceFile) -> Result<Scanned, Vec<Diagnostic>> {
-    if let Some(at) = file.text.find('\0') {
-        let error = Diagnostic::error(file.span(at..at + 1), "this is not a text file");
-        return Err(vec![error.help("save it as UTF-8, or as UTF-16 with a byte-order mark")]);
-    }
-    let mut errors = Vec::new();
-    match scan_pieces(file, &mut errors) {
-        Ok(scanned) if errors.is_empty() => return Ok(scanned),
-        // The branches of a conditional need not balance, so a directive is the better explanation.
-        Err(error) if errors.is_empty() => errors.push(error),
-        _ => {}
-    }
-    Err(errors)
+    scan_tokens(file).map_err(|error| vec![error])
 }
 
-fn scan_pieces(file: &SourceFile, directives: &mut Vec<Diagnostic>) -> Result<Scanned, Diagnostic> {
+fn scan_tokens(file: &SourceFile) -> Result<Scanned, Diagnostic> {
     let mut code = file.text.clone();
     let mut comments = Vec::new();
-    let mut brackets = Brackets { file, open: Vec::new(), misaligned: None };
+    let mut brackets = Brackets { file, open: Vec::new(), braces: Vec::new() };
 
-    for piece in Scanner::parse(Rule::pieces, &file.text).expect("the scanner matches any text") {
-        let (text, range) = (piece.as_str(), piece.as_span().start()..piece.as_span().end());
-        match piece.as_rule() {
-            Rule::doc_line | Rule::doc_block => {
-                comments.push((range.end, doc_lines(text)));
+    let mut at = 0;
+    while let Some((kind, len)) = lexer::first(&file.text[at..], Strings::ManyLines) {
+        let range = at..at + len;
+        at = range.end;
+        match kind {
+            Kind::Doc => {
+                comments.push((range.end, doc_lines(&file.text[range.clone()])));
                 blank(&mut code, range, "");
             }
-            Rule::comment => blank(&mut code, range, ""),
-            Rule::literal => blank(&mut code, range, "\""),
-            Rule::unclosed => {
-                let (what, len) =
-                    if text.starts_with('"') { ("string", 1) } else { ("comment", 2) };
-                let span = file.span(range.start..range.start + len);
-                return Err(Diagnostic::error(span, format!("this {what} is never closed")));
+            Kind::Comment => blank(&mut code, range, ""),
+            Kind::Literal => blank(&mut code, range, "\""),
+            Kind::Punctuation => brackets.punctuation(range)?,
+            Kind::Unclosed => {
+                return Err(lexer::unclosed(&file.text[range.clone()], file.span(range)));
             }
-            Rule::directive => directives.extend(piece.into_inner().map(|name| {
-                let span = file.span(range.start..name.as_span().end());
-                Diagnostic::unsupported(span, "preprocessor directives")
-            })),
-            Rule::open => brackets.open(range.start)?,
-            Rule::close => brackets.close(range.start)?,
-            Rule::end => brackets.drop_angles(),
-            _ => {}
+            Kind::Space | Kind::Newline | Kind::Word | Kind::Number | Kind::Lifetime => {}
         }
     }
     brackets.finish()?;
@@ -105,11 +82,25 @@ fn attach(comments: Vec<(usize, Vec<String>)>, code: &str) -> HashMap<usize, Vec
 struct Brackets<'a> {
     file: &'a SourceFile,
     open: Vec<usize>,
-    /// The first pair of braces indented differently: where a missing one is likely to belong.
-    misaligned: Option<(usize, usize)>,
+    /// The pairs of braces that have closed.
+    braces: Vec<(usize, usize)>,
 }
 
 impl Brackets<'_> {
+    fn punctuation(&mut self, range: Range<usize>) -> Result<(), Diagnostic> {
+        // `<<` and `<=` open nothing, but `>>` and `>=` may close lists of template arguments.
+        match &self.file.text.as_bytes()[range.clone()] {
+            b"{" | b"(" | b"[" | b"<" => self.open(range.start),
+            b"}" | b")" | b"]" | b">" | b">=" => self.close(range.start),
+            b">>" | b">>=" => self.close(range.start).and_then(|()| self.close(range.start + 1)),
+            b";" => {
+                self.drop_angles();
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn open(&mut self, at: usize) -> Result<(), Diagnostic> {
         // No template argument holds a brace, so an open `<` was a comparison.
         if self.bracket(at) == '{' {
@@ -139,9 +130,7 @@ impl Brackets<'_> {
         match (self.bracket(start), closer) {
             ('(', ')') | ('[', ']') => Ok(()),
             ('{', '}') => {
-                if self.file.indentation(start) != self.file.indentation(at) {
-                    self.misaligned.get_or_insert((start, at));
-                }
+                self.braces.push((start, at));
                 Ok(())
             }
             ('{', _) => {
@@ -170,8 +159,13 @@ impl Brackets<'_> {
         Diagnostic::error(self.span(at), format!("this `{}` is never closed", self.bracket(at)))
     }
 
+    /// The first pair of braces indented differently is where a missing one is likely to belong.
     fn with_misaligned(&self, error: Diagnostic) -> Diagnostic {
-        let Some((start, end)) = self.misaligned else { return error };
+        let is_misaligned = |&&(start, end): &&(usize, usize)| {
+            self.file.line(start) != self.file.line(end)
+                && self.file.indentation(start) != self.file.indentation(end)
+        };
+        let Some(&(start, end)) = self.braces.iter().find(is_misaligned) else { return error };
         error
             .related(self.span(start), "the mistake may be in the block that opens here")
             .related(self.span(end), "this closes it, but is indented differently")

@@ -1,0 +1,59 @@
+//! Bounds on the time, memory and stack that any input can take.
+
+use super::token::Token;
+use crate::diagnostic::Diagnostic;
+
+/// Of conditionals, of macros, and of the operators in a condition.
+pub const MAX_NESTING: usize = 256;
+
+pub const MAX_INCLUDE_DEPTH: usize = 200;
+
+// A file counts each time that it is included.
+pub const MAX_INCLUDES: usize = 10_000;
+pub const MAX_INCLUDED_MIB: usize = 64;
+
+const MAX_EXPANSION_MIB: usize = 1;
+const MAX_TOTAL_EXPANSION_MIB: usize = 32;
+
+/// Counts the text that macro expansion handles, at every step and not only in the result.
+#[derive(Default)]
+pub struct Budget {
+    this_use: usize,
+    total: usize,
+    depth: usize,
+}
+
+impl Budget {
+    /// A use is a macro's name in a file's text, or the operand of a directive.
+    pub fn begin_use(&mut self) {
+        self.this_use = 0;
+    }
+
+    /// Pays for `tokens`, which the macro `name` takes or gives.
+    pub fn spend(&mut self, tokens: &[Token], name: &Token) -> Result<(), Diagnostic> {
+        let cost = 1 + tokens.iter().map(|token| token.text.len()).sum::<usize>();
+        self.this_use += cost;
+        self.total += cost;
+        if self.this_use > MAX_EXPANSION_MIB << 20 {
+            return Err(name.error(format!("this expands to more than {MAX_EXPANSION_MIB} MiB")));
+        }
+        if self.total > MAX_TOTAL_EXPANSION_MIB << 20 {
+            let limit = MAX_TOTAL_EXPANSION_MIB;
+            return Err(name.error(format!("macros have expanded to more than {limit} MiB in all")));
+        }
+        Ok(())
+    }
+
+    /// Goes into the arguments or the replacement of the macro `name`.
+    pub fn descend(&mut self, name: &Token) -> Result<(), Diagnostic> {
+        if self.depth == MAX_NESTING {
+            return Err(name.error(format!("macros are nested more than {MAX_NESTING} deep")));
+        }
+        self.depth += 1;
+        Ok(())
+    }
+
+    pub fn ascend(&mut self) {
+        self.depth -= 1;
+    }
+}
