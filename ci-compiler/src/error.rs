@@ -42,6 +42,12 @@ pub(crate) enum Cause {
     #[cfg(feature = "cli")]
     #[error("cannot write to standard output: {0}")]
     Stdout(io::Error),
+    #[cfg(feature = "cli")]
+    #[error("`{}` already exists, so nothing was written", .0.display())]
+    Exists(PathBuf),
+    #[cfg(feature = "cli")]
+    #[error("`{}` is not the root of a checkout of Charmeuse: {}", .0.display(), .1)]
+    Checkout(PathBuf, io::Error),
     #[error("`{ci_name}` is mapped to `{rust_type}`, which is not a Rust type")]
     Mapping { ci_name: String, rust_type: String },
     #[error("cannot start the compiler's thread: {0}")]

@@ -21,6 +21,9 @@ mod compilation;
 mod diagnostic;
 mod emit;
 mod error;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzz;
 mod lexer;
 mod lower;
 mod model;

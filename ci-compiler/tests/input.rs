@@ -3,12 +3,23 @@
 mod common;
 
 use common::Project;
-use proptest::prelude::*;
-use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 
 fn report(source: impl AsRef<[u8]>) -> String {
     Project::new().builder(source).compile().unwrap_err().to_string()
+}
+
+/// The same text as different editors save it.
+fn saved_variously(clean: &str) -> [Vec<u8>; 7] {
+    let marked = format!("\u{FEFF}{clean}");
+    [
+        clean.replace('\n', "\r\n").into(),
+        clean.replace('\n', "\r").into(),
+        clean.replace("  ", "\t\x0C").trim_end().into(),
+        clean.chars().map(|latin1| u8::try_from(latin1).unwrap()).collect(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        marked.into(),
+    ]
 }
 
 #[test]
@@ -18,19 +29,31 @@ fn encodings_and_line_endings_do_not_change_the_output() {
     let expected = project.generate(project.builder(clean)).unwrap();
     assert!(expected.contains("/// Maß") && expected.contains("m.ci:4"), "{expected}");
 
-    let marked = format!("\u{FEFF}{clean}");
-    let variants: [Vec<u8>; 7] = [
-        clean.replace('\n', "\r\n").into(),
-        clean.replace('\n', "\r").into(),
-        clean.replace("  ", "\t\x0C").trim_end().into(),
-        clean.chars().map(|latin1| u8::try_from(latin1).unwrap()).collect(),
-        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        marked.into(),
-    ];
-    for variant in variants {
+    for variant in saved_variously(clean) {
         assert_eq!(project.generate(project.builder(variant)).unwrap(), expected);
     }
+}
+
+#[test]
+fn included_files_may_be_saved_in_any_way_too() {
+    let clean = "#  define T \\\n  int\n#if  1\n/// Maß\nreadonly T n;\n#endif // ß\n";
+    let project = Project::new();
+    let generate = |included: &[u8]| {
+        project.save("a dir/a part.h", included);
+        project.generate(project.builder("module m {\n#include \"a dir/a part.h\"\n}")).unwrap()
+    };
+    let expected = generate(clean.as_bytes());
+    assert!(expected.contains("/// Maß") && expected.contains("a part.h:5"), "{expected}");
+
+    for variant in saved_variously(clean) {
+        assert_eq!(generate(&variant), expected);
+    }
+}
+
+#[test]
+fn a_file_past_the_size_limit_is_refused() {
+    let report = report(vec![b' '; (32 << 20) + 1]);
+    assert!(report.contains("larger than 32 MiB") && report.contains("m.ci:1:1"), "{report}");
 }
 
 #[test]
@@ -137,50 +160,14 @@ fn a_flood_of_errors_is_cut_short() {
     assert!(report("x;\n".repeat(1000)).ends_with("note: 950 more not shown"));
 }
 
-const SAMPLES: &[&str] = &[
-    include_str!("accepted/attributes.ci"),
-    include_str!("accepted/collections.ci"),
-    include_str!("accepted/kinds.ci"),
-    include_str!("accepted/names.ci"),
-    include_str!("accepted/posting.ci"),
-    include_str!("accepted/sdag.ci"),
-    include_str!("accepted/sdag_code.ci"),
-    include_str!("accepted/types.ci"),
-    include_str!("refused/types.ci"),
-    include_str!("refused/unsupported_entries.ci"),
-];
-
-const SPLICES: &str = "{ } ( ) [ ] < > [] () <> ; , * & :: = - # \" ' \\ /* */ /// /** \n \
-    é \u{2028} 0 09 _ _1 Self crate dyn true void int const \
-    entry nocopy nocopypost module std::array CProxy_ \
-    when else for case serial ++ : cx let return local sync trigger CkSectionInfo";
-
-/// Replaces some words or punctuation of a sample, so that many results still parse.
-fn mutated() -> impl Strategy<Value = String> {
-    let splices: Vec<_> = SPLICES.split(' ').chain([""]).collect();
-    let edits = prop::collection::vec((any::<Index>(), select(splices)), 1..3);
-    (select(SAMPLES), edits).prop_map(|(sample, edits)| {
-        let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
-        let tokens = sample.as_bytes().chunk_by(|a, b| is_word(a) && is_word(b) || a == b);
-        let mut tokens: Vec<_> = tokens.collect();
-        for (index, splice) in edits {
-            *index.get_mut(&mut tokens) = splice.as_bytes();
-        }
-        String::from_utf8(tokens.concat()).unwrap()
-    })
+#[test]
+fn warnings_do_not_hide_an_error() {
+    let report = report("#warning w\n".repeat(100) + "#error the last\n");
+    assert!(report.contains("error: #error the last") && report.ends_with("51 more not shown"));
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
-    #[test]
-    fn mutated_input_compiles_or_gets_a_located_error(source in mutated()) {
-        if let Err(error) = Project::new().builder(&source).compile() {
-            prop_assert!(error.to_string().contains("m.ci:"), "{error}");
-        }
-    }
+#[test]
+fn a_very_long_line_is_located_but_not_quoted() {
+    let report = report(format!("/* {} */ x;", "é".repeat(10_000)));
+    assert!(report.contains("m.ci:1:10008") && !report.contains('é'), "{report}");
 }

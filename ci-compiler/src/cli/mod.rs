@@ -2,6 +2,8 @@
 
 mod check;
 mod generate;
+mod new;
+mod project;
 mod terminal;
 
 use std::convert::Infallible;
@@ -20,6 +22,8 @@ enum Command {
     Check(check::Check),
     /// Print the Rust that a .ci file turns into
     Generate(generate::Generate),
+    /// Write a small working project
+    New(new::New),
 }
 
 /// Runs the command that the process's arguments name.
@@ -27,6 +31,7 @@ pub fn run() -> ExitCode {
     let result = match Command::parse() {
         Command::Check(check) => check.run(),
         Command::Generate(generate) => generate.run(),
+        Command::New(new) => new.run(),
     };
     result.unwrap_or_else(|cause| {
         terminal::eprint(&terminal::failure(&cause));
