@@ -1,7 +1,5 @@
 //! The preprocessed text, as it grows.
 
-use std::ops::Range;
-
 use super::token::{Gap, Token};
 use crate::lexer::{self, Kind, Strings};
 use crate::source::{Derived, Written};
@@ -11,8 +9,8 @@ pub struct Output {
     text: Derived,
     /// Where the last token starts, unless something blank has followed it.
     last_token: Option<usize>,
-    /// The doc comments since the last token.
-    docs: Vec<Range<usize>>,
+    /// Where the doc comments since the last token start.
+    docs: Vec<usize>,
 }
 
 impl Output {
@@ -24,7 +22,7 @@ impl Output {
         self.text.push(text, origin);
         self.last_token = (!kind.is_blank()).then_some(start);
         match kind {
-            Kind::Doc => self.docs.push(start..start + text.len()),
+            Kind::Doc => self.docs.push(start),
             _ if kind.is_blank() => {}
             _ => self.docs.clear(),
         }
@@ -44,9 +42,9 @@ impl Output {
         self.docs.clear();
     }
 
-    /// Removes the latest doc comments, which are about something that the parser will not see.
+    /// Makes plain comments of the latest doc comments: their subject never reaches the parser.
     pub fn drop_docs(&mut self) {
-        self.docs.drain(..).for_each(|doc| self.text.blank_out(doc));
+        self.docs.drain(..).for_each(|start| self.text.blank_out(start + "//".len()));
     }
 
     pub fn finish(self) -> Derived {

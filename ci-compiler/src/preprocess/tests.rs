@@ -135,7 +135,7 @@ fn stray_quotes_are_harmless_where_nothing_is_code() {
 
 #[test]
 fn a_doc_comment_on_a_macro_documents_nothing_else() {
-    assert_gives("/// Size\n#define N 4\n/// Entry\n#if N\nx\n#endif", "/// Entry\n\nx");
+    assert_gives("/// Maß\n#define N 4\n/// Entry\n#if N\nx\n#endif", "//  Maß\n\n/// Entry\n\nx");
 }
 
 #[test]

@@ -68,8 +68,9 @@ impl Derived {
         })
     }
 
-    pub fn blank_out(&mut self, range: Range<usize>) {
-        self.text.replace_range(range.clone(), &" ".repeat(range.len()));
+    /// Turns one ASCII character into a space.
+    pub fn blank_out(&mut self, at: usize) {
+        self.text.replace_range(at..=at, " ");
     }
 }
 
