@@ -184,7 +184,7 @@ fn string(bytes: &[u8], opening_quote: usize, strings: Strings) -> (Kind, usize)
     (Kind::Unclosed, bytes.len())
 }
 
-/// A character, a lifetime, or just an apostrophe.
+/// A character, a string in single quotes, a lifetime, or just an apostrophe.
 fn apostrophe(text: &str) -> (Kind, usize) {
     let bytes = text.as_bytes();
     let name = run(&bytes[1..], is_word);
@@ -196,7 +196,14 @@ fn apostrophe(text: &str) -> (Kind, usize) {
     };
     match bytes.get(1 + inside) {
         Some(b'\'') => (Kind::Literal, inside + 2),
-        _ if name > 0 => (Kind::Lifetime, 1 + name),
+        _ if name > 0 => single_quoted(bytes).unwrap_or((Kind::Lifetime, 1 + name)),
         _ => (Kind::Punctuation, 1),
     }
+}
+
+/// A `.ci` string such as `'mesh.h'` or `'first step'`, as far as it cannot be two lifetimes.
+fn single_quoted(bytes: &[u8]) -> Option<(Kind, usize)> {
+    let inside = run(&bytes[1..], |byte| is_word(byte) || b" ./-".contains(&byte));
+    let after = bytes[1 + inside..].strip_prefix(b"'")?;
+    (run(after, is_word) == 0).then_some((Kind::Literal, inside + 2))
 }

@@ -2,6 +2,8 @@
 
 mod imports;
 mod loader;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 use std::{panic, thread};
@@ -74,7 +76,7 @@ pub struct Compilation {
 }
 
 impl Compilation {
-    /// Compiles the files together. Call it, and emit the result, [on a large stack](on_large_stack).
+    /// Compiles the files together. This, and emitting the result, need [`on_large_stack`].
     pub fn run(paths: &[PathBuf], settings: &Settings) -> Result<Self, Cause> {
         let options = settings.check_options()?;
         let mut loader = Loader::new(&settings.preprocessor);

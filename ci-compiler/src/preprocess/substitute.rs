@@ -28,7 +28,10 @@ impl Preprocessor<'_> {
         arguments: Vec<Vec<Token>>,
     ) -> Result<Vec<Token>, Diagnostic> {
         let parts = match &definition.body {
-            Body::Builtin(builtin) => return Ok(vec![self.builtin(*builtin, name)]),
+            Body::Builtin(builtin) => {
+                let value = vec![self.builtin(*builtin, name)];
+                return self.budget.spend(&value, name).map(|()| value);
+            }
             Body::Parts { parts, .. } => parts,
         };
         // The outermost macro is the one that the user can see.

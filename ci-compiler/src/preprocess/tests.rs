@@ -119,12 +119,13 @@ fn rust_passes_through() {
         "fn f<'N>(x: &'N str) -> char { 'N' }",
         "r#\"\n#error \"N\n\"# R\"x(\n#error )\" N\n)x\" r#N",
         "\"N\n#error\" \"a \\\n   b\"",
+        "'a/N.h' 'step N'",
         "// N\n/* N\n#error */\n/// N",
         "'\"' '\\'' b'N' 1'000 '\\u{1F600}'",
     ] {
         assert_gives(&format!("#define N 4\n{code}"), code);
     }
-    assert_gives("#define N 4\n0..N 1'0+N &'a N", "0..4 1'0+4 &'a 4");
+    assert_gives("#define N 4\n0..N 1'0+N &'a N 'b", "0..4 1'0+4 &'a 4 'b");
     assert_gives("#define f(x) #[cold] x\nf(a; // b\nc)", "#[cold] a;\nc");
 }
 
@@ -135,7 +136,8 @@ fn stray_quotes_are_harmless_where_nothing_is_code() {
 
 #[test]
 fn a_doc_comment_on_a_macro_documents_nothing_else() {
-    assert_gives("/// Maß\n#define N 4\n/// Entry\n#if N\nx\n#endif", "//  Maß\n\n/// Entry\n\nx");
+    let source = "/// Maß\n#define N 4\n/// Entry\n#if N\nx\n#endif";
+    assert_gives(source, "//  Maß\n\n/// Entry\n\nx");
 }
 
 #[test]
