@@ -4,38 +4,54 @@
 //! reads one of these twice.
 
 use std::cell::Cell;
-use std::ptr::NonNull;
 use std::thread::LocalKey;
 
-pub(crate) struct Scoped<T>(Cell<Option<NonNull<T>>>);
+pub(crate) struct Scoped<T>(Cell<*const T>);
 
+// What takes `work` is compiled for each entry, so the rest is kept out of it.
 impl<T> Scoped<T> {
     pub(crate) const fn new() -> Self {
-        Self(Cell::new(None))
+        Self(Cell::new(std::ptr::null()))
     }
 
     /// Lends `value` to all that `work` calls.
     #[inline]
     pub(crate) fn lend<R>(key: &'static LocalKey<Self>, value: &T, work: impl FnOnce() -> R) -> R {
-        struct Restore<T: 'static>(&'static LocalKey<Scoped<T>>, Option<NonNull<T>>);
-
-        impl<T> Drop for Restore<T> {
-            #[inline]
-            fn drop(&mut self) {
-                self.0.with(|scoped| scoped.0.set(self.1));
-            }
-        }
-
-        let _restore = Restore(key, key.with(|scoped| scoped.0.replace(Some(value.into()))));
+        let _loan = Loan::begin(key, value);
         work()
     }
 
     /// Calls `work` with what is lent on this thread, if anything.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with<R>(key: &'static LocalKey<Self>, work: impl FnOnce(Option<&T>) -> R) -> R {
         // SAFETY: the pointer is set only while `lend`, further up this stack, borrows the value,
         // and `work` cannot keep the reference.
-        work(key.with(|scoped| scoped.0.get()).map(|value| unsafe { value.as_ref() }))
+        work(unsafe { Self::lent(key).as_ref() })
+    }
+
+    #[inline]
+    fn lent(key: &'static LocalKey<Self>) -> *const T {
+        key.with(|scoped| scoped.0.get())
+    }
+}
+
+/// Restores the outer loan when it is dropped.
+struct Loan<T: 'static> {
+    key: &'static LocalKey<Scoped<T>>,
+    outer: *const T,
+}
+
+impl<T> Loan<T> {
+    #[inline]
+    fn begin(key: &'static LocalKey<Scoped<T>>, value: &T) -> Self {
+        Self { key, outer: key.with(|scoped| scoped.0.replace(value)) }
+    }
+}
+
+impl<T> Drop for Loan<T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.key.with(|scoped| scoped.0.set(self.outer));
     }
 }
 

@@ -31,12 +31,12 @@ enum Fate {
 impl Task {
     #[inline]
     pub(crate) fn new<F: FnOnce() + Send + 'static>(work: F) -> Self {
-        if fits::<F>() { Self::inline(work) } else { Self::inline(Box::new(work)) }
+        if const { fits::<F>() } { Self::inline(work) } else { Self::inline(Box::new(work)) }
     }
 
     #[inline]
     fn inline<F: FnOnce() + Send + 'static>(work: F) -> Self {
-        assert!(fits::<F>());
+        assert!(const { fits::<F>() });
         let mut room = Room::uninit();
         // SAFETY: `F` fits, in size and alignment.
         unsafe { room.as_mut_ptr().cast::<F>().write(work) };

@@ -174,12 +174,23 @@ impl Pe {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn with<R>(work: impl FnOnce(&Self) -> R) -> R {
+        Self::check_thread();
+        Scoped::with(
+            &CURRENT,
+            #[inline(always)]
+            |pe| work(pe.expect("checked above")),
+        )
+    }
+
+    /// Panics unless this is a PE's thread.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[track_caller]
+    pub(crate) fn check_thread() {
         assert!(
             Scoped::with(&CURRENT, |pe| pe.is_some()),
             "proxies, callbacks and readonlies work only on a PE's thread; \
              from another thread, use the handle that `cx.external()` gives"
         );
-        Scoped::with(&CURRENT, |pe| work(pe.expect("checked above")))
     }
 
     /// As [`with`](Self::with), for what may run on any thread.
@@ -190,13 +201,19 @@ impl Pe {
     /// A task that gives `work` the PE that runs it.
     #[inline]
     pub(crate) fn task(work: impl FnOnce(&Self) + Send + 'static) -> Task {
-        Task::new(move || Self::with(work))
+        Task::new(Self::bind(work))
+    }
+
+    /// One closure type for tasks and sends, so that it is compiled once.
+    #[inline(always)]
+    fn bind(work: impl FnOnce(&Self) + Send + 'static) -> impl FnOnce() + Send + 'static {
+        move || Self::with(work)
     }
 
     /// Has `to`, a PE of this process, run `work` later.
     #[inline(always)]
     pub(crate) fn run_on(&self, to: PeId, work: impl FnOnce(&Self) + Send + 'static) {
-        self.scheduler.send(to, move || Self::with(work));
+        self.scheduler.send(to, Self::bind(work));
     }
 
     /// As [`run_on`](Self::run_on), but next, and at the cost of a lock.

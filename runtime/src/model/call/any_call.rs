@@ -1,7 +1,8 @@
-//! A call for one chare that has left the usual way: its chare is elsewhere, or busy, or of a
-//! derived type, or its data has yet to be fetched.
+//! The general way of a call to one chare. It also finds a chare that is elsewhere, busy or of a
+//! derived type, and fetches data, for which a typed [`Call`](super::invoke::Call) turns to it.
 
 use super::any_message::{AnyEntry, AnyMessage};
+use super::invoke::Course;
 use super::manner::Demand;
 use crate::model::chare::lodging::Access;
 use crate::model::chare::{Kind, Tenant};
@@ -10,17 +11,41 @@ use crate::model::letter::parcel::Load;
 use crate::model::letter::wire::{self, Decoder, Encoder};
 use crate::model::letter::{Letter, opening};
 use crate::model::pe::Pe;
-use crate::model::place::address::Key;
+use crate::model::place::address::{Key, One};
 use crate::model::place::whereabouts::Route;
 use crate::provider::PeId;
 use crate::scheduler::{MethodInfo, Site};
 
 pub(crate) const OTHER_TYPE: &str = "the proxy is that of another type of chare";
 
-/// A [`Call`](super::invoke::Call) of any entry.
+/// A call of any entry, for one chare.
 pub(crate) struct AnyCall {
     pub(crate) key: Key,
     pub(crate) message: AnyMessage,
+}
+
+/// Calls an entry that is neither `[inline]` nor `[aggregate]`.
+pub(super) fn send(one: &One, options: Options, message: AnyMessage) {
+    Pe::with(|pe| {
+        let AnyEntry { info, manner, kind, .. } = message.entry;
+        pe.check_job(one.job, info.chare);
+        let Course { host, options, must_wait } = Course::new(pe, *kind, manner, one, options);
+        let (call, to) = (AnyCall { key: one.key, message }, manner.runner(pe, host));
+        if must_wait {
+            call.send_after_insertions(pe, to, options);
+        } else if options.is_plain() {
+            call.send(pe, to);
+        } else {
+            call.send_with(pe, to, options);
+        }
+    });
+}
+
+/// Deals with a message whose chare could not be taken.
+#[cold]
+pub(super) fn put_off(pe: &Pe, tenant: &dyn Tenant, message: AnyMessage) {
+    let (seat, entry) = (tenant.seat(), message.entry);
+    seat.put_off(pe, entry.kind, entry.info, Pe::task(opening(AnyCall { key: seat.key, message })));
 }
 
 impl AnyCall {
@@ -28,15 +53,9 @@ impl AnyCall {
         pe.outbox.after_insertions(pe, move |pe| self.send_with(pe, to, options));
     }
 
-    /// Deals with a call whose chare could not be taken.
-    pub(super) fn put_off(self, pe: &Pe, tenant: &dyn Tenant) {
-        let AnyEntry { info, kind, .. } = *self.message.entry;
-        tenant.seat().put_off(pe, kind, info, Pe::task(opening(self)));
-    }
-
     fn arrive(mut self, pe: &Pe, tenant: &dyn Tenant) {
         let called = self.message.entry;
-        let Some(entry) = pe.program.registry.entry_for(called, tenant.chare()) else {
+        let Some(entry) = pe.program.registry.entries.run_by(tenant.chare(), called) else {
             return undeliverable(pe, called.info, self.key, OTHER_TYPE);
         };
         self.message.entry = entry;
@@ -85,7 +104,7 @@ impl AnyCall {
 fn demand(pe: &Pe, called: &'static AnyEntry, key: Key) -> Option<Demand> {
     called.manner.demand?;
     let chare = pe.directory.collection(key.collection).charter().chare;
-    pe.program.registry.entry_for(called, chare)?.manner.demand
+    pe.program.registry.entries.run_by(chare, called)?.manner.demand
 }
 
 impl Letter for AnyCall {

@@ -1,13 +1,13 @@
 //! An entry's message without its type.
 //!
-//! Only the usual way to one chare is compiled for each entry. Broadcasts, multicasts and detours
-//! take an [`AnyMessage`], and so are compiled once. Its arguments' type does not mention the entry,
-//! which lets a derived chare's entry take them over.
+//! Little is compiled for each entry. Broadcasts, multicasts and the general way of a call take an
+//! [`AnyMessage`], and so are compiled once. Its arguments' type does not mention the entry, which
+//! lets a derived chare's entry take them over.
 
-use std::any::{Any, TypeId};
+use std::any::{Any, TypeId, type_name};
+use std::fmt;
 
 use super::deliver::deliver;
-use super::invoke::Call;
 use super::manner::Manner;
 use super::method::{Entry, Message, Param, Payloads};
 use crate::matching::Payload;
@@ -25,8 +25,9 @@ pub(crate) struct AnyEntry {
     pub(crate) manner: Manner,
     pub(crate) kind: Kind,
     pub(crate) chare: fn() -> TypeHash,
-    /// The type of its [`Call`], by which the registry knows it.
-    pub(crate) call: fn() -> TypeId,
+    /// Its marker type, which unlike `info` differs between a template's instances.
+    pub(crate) marker: fn() -> TypeId,
+    pub(crate) marker_name: fn() -> &'static str,
     decode: fn(&mut Decoder<'_>, &MethodInfo) -> wire::Result<Box<dyn AnyArguments>>,
     join: fn(&mut dyn AnyArguments, SectionHandle),
     deliver: fn(&Pe, &dyn Tenant, Given<'_>),
@@ -40,7 +41,8 @@ impl AnyEntry {
                 manner: E::MANNER,
                 kind: E::Chare::KIND,
                 chare: TypeHash::of::<E::Chare>,
-                call: TypeId::of::<Call<E>>,
+                marker: TypeId::of::<E>,
+                marker_name: type_name::<E>,
                 decode: Arguments::<E::Params, E::Views, E::Posts>::decode,
                 join: Self::join::<E>,
                 deliver: Self::deliver::<E>,
@@ -55,6 +57,12 @@ impl AnyEntry {
     fn deliver<E: Entry>(pe: &Pe, tenant: &dyn Tenant, given: Given<'_>) {
         let (cx, Arguments { params, views, posts }) = (Cx::known(tenant), given.typed());
         deliver::<E>(pe, cx, Message { params, views, posts });
+    }
+}
+
+impl fmt::Display for AnyEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} as `{}`", self.info, (self.marker_name)())
     }
 }
 

@@ -6,15 +6,16 @@ use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 
+use super::any_message::AnyEntry;
 use super::any_value::AnyValue;
 use super::content::Content;
-use super::method::{CallbackEntry, Entry, Param};
+use super::method::{CallbackEntry, Param};
 use crate::buffer::{Plain, SendBuffer, Task};
 use crate::matching::Integer;
 use crate::model::chare::Seat;
 use crate::model::letter::options::{Options, Refnum};
-use crate::model::letter::registry::membership::call_of;
-use crate::model::letter::registry::{Invoker, LetterId};
+use crate::model::letter::registry::entries::{EntryId, Invoker};
+use crate::model::letter::registry::membership::check_entry;
 use crate::model::pe::Pe;
 use crate::model::place::address::Target;
 use crate::model::waiting::reply::{Reply, ReplyAddress};
@@ -22,18 +23,10 @@ use crate::scheduler::MethodInfo;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Action {
-    Invoke(Target, LetterId),
+    Invoke(Target, EntryId),
     Reply(ReplyAddress),
     Exit(u8),
     Ignore,
-}
-
-impl Action {
-    #[inline]
-    #[track_caller]
-    fn invoke<E: Entry>(target: Target) -> Self {
-        Self::Invoke(target, call_of::<E>())
-    }
 }
 
 /// A callback without its type.
@@ -68,14 +61,14 @@ pub struct Callback<T> {
 #[inline]
 #[track_caller]
 pub fn callback<E: CallbackEntry>(target: Target) -> Callback<E::Value> {
-    Callback::new(Action::invoke::<E>(target))
+    Callback::new(Action::Invoke(target, check_entry(AnyEntry::of::<E>())))
 }
 
 /// A callback of any type, for an entry that takes an [`AnyValue`].
 #[inline]
 #[track_caller]
 pub fn any_callback<E: CallbackEntry<Value = AnyValue>, T: Param>(target: Target) -> Callback<T> {
-    Callback::new(Action::invoke::<E>(target))
+    Callback::new(Action::Invoke(target, check_entry(AnyEntry::of::<E>())))
 }
 
 impl<T: Param> Callback<T> {
@@ -142,13 +135,13 @@ impl<T: Param> Callback<T> {
 
 #[inline]
 #[track_caller]
-fn invoker<T: 'static>(entry: LetterId) -> Option<Invoker<T>> {
-    Pe::with(|pe| pe.program.registry.invoker(entry))
+fn invoker<T: 'static>(entry: EntryId) -> Option<Invoker<T>> {
+    Pe::with(|pe| pe.program.registry.entries.invoker(entry))
 }
 
 /// The way to an entry that does not take the `given` type as it is.
 #[track_caller]
-fn any_invoker(entry: LetterId, given: &str) -> Invoker<AnyValue> {
+fn any_invoker(entry: EntryId, given: &str) -> Invoker<AnyValue> {
     let Some(invoke) = invoker(entry) else {
         panic!("this callback's entry does not take {given}")
     };

@@ -1,7 +1,8 @@
-//! The usual way of a call to one chare, which is compiled for each entry.
+//! The start of a call to one chare, and its fast way, which is compiled for each entry.
 
-use super::any_call::AnyCall;
+use super::any_call::{self, AnyCall};
 use super::any_message::AnyMessage;
+use super::manner::Manner;
 use super::method::{Entry, Message, Payloads};
 use super::{batch, deliver, inline};
 use crate::model::chare::{Chare, Cx, Kind};
@@ -25,33 +26,66 @@ pub(crate) fn send_to<E: Entry>(target: Target, options: Options, message: Messa
 
 #[inline(always)]
 #[track_caller]
-pub(crate) fn send_to_one<E: Entry>(one: &One, options: Options, mut message: Message<E>) {
-    Pe::with(|pe| {
-        pe.check_job(one.job, E::Chare::NAME);
-        if const { E::MANNER.is_inline } && options.is_plain() {
-            match inline::call(pe, one.key, message) {
-                Some(unsent) => message = unsent,
-                None => return,
+pub(crate) fn send_to_one<E: Entry>(one: &One, options: Options, message: Message<E>) {
+    // Chosen within the constant, as rustc walks even the dead side of an `if const`.
+    let send = const { if E::MANNER.keeps_type() { send_typed::<E> } else { send_erased::<E> } };
+    // Here, since a pointer would lose the caller's line.
+    Pe::check_thread();
+    send(one, options, message);
+}
+
+fn send_erased<E: Entry>(one: &One, options: Options, message: Message<E>) {
+    any_call::send(one, options, AnyMessage::new(message));
+}
+
+#[inline(always)]
+fn send_typed<E: Entry>(one: &One, options: Options, mut message: Message<E>) {
+    Pe::with(
+        #[inline(always)]
+        |pe| {
+            pe.check_job(one.job, E::Chare::NAME);
+            if const { E::MANNER.is_inline } && options.is_plain() {
+                match inline::call(pe, one.key, message) {
+                    Some(unsent) => message = unsent,
+                    None => return,
+                }
             }
+            let Course { host, options, must_wait } =
+                Course::new(pe, E::Chare::KIND, &E::MANNER, one, options);
+            let call = Call::new(one.key, message);
+            if must_wait {
+                call.erased().send_after_insertions(pe, E::MANNER.runner(pe, host), options);
+            } else if !options.is_plain() {
+                call.send_with(pe, E::MANNER.runner(pe, host), options);
+            } else if const { E::MANNER.batch.is_some() } {
+                batch::add(pe, host, call);
+            } else {
+                call.send(pe, E::MANNER.runner(pe, host));
+            }
+        },
+    );
+}
+
+/// Where, how and when a call is sent.
+pub(super) struct Course {
+    pub(super) host: PeId,
+    pub(super) options: Options,
+    /// For this PE's insertions.
+    pub(super) must_wait: bool,
+}
+
+impl Course {
+    #[inline(always)]
+    pub(super) fn new(pe: &Pe, kind: Kind, manner: &Manner, one: &One, options: Options) -> Self {
+        let is_unplaced = kind == Kind::Array && one.pe == PeId::UNKNOWN;
+        Self {
+            host: if is_unplaced { first_stop(pe, one.key) } else { one.pe },
+            options: manner.adjust(pe, options),
+            // A call that can create its element must not create one that this PE is inserting.
+            must_wait: pe.outbox.holds_messages()
+                || (manner.demand.is_some() && !pe.outbox.is_clear()),
         }
-        let mut to = one.pe;
-        if const { matches!(E::Chare::KIND, Kind::Array) } && to == PeId::UNKNOWN {
-            to = first_stop(pe, one.key);
-        }
-        let (call, options) = (Call::new(one.key, message), E::MANNER.adjust(pe, options));
-        // A call that can create its element must not create one that this PE is inserting.
-        if pe.outbox.holds_messages()
-            || (const { E::MANNER.demand.is_some() } && !pe.outbox.is_clear())
-        {
-            call.erased().send_after_insertions(pe, E::MANNER.runner(pe, to), options);
-        } else if !options.is_plain() {
-            call.send_with(pe, E::MANNER.runner(pe, to), options);
-        } else if const { E::MANNER.batch.is_some() } {
-            batch::add(pe, to, call);
-        } else {
-            call.send(pe, E::MANNER.runner(pe, to));
-        }
-    });
+    }
 }
 
 /// Where to send for an element under a custom map. If the map cannot say now, this PE asks again.
@@ -76,7 +110,7 @@ impl<E: Entry> Call<E> {
 
     #[cold]
     #[inline(never)]
-    pub(super) fn erased(self) -> AnyCall {
+    fn erased(self) -> AnyCall {
         let key = Key { collection: self.collection, index: self.index.into() };
         AnyCall { key, message: AnyMessage::new(self.message) }
     }

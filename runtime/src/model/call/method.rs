@@ -45,7 +45,7 @@ pub trait Payloads:
 impl<const N: usize> Payloads for [Payload; N] {
     const LEN: usize = N;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn empty() -> Self {
         [Payload::EMPTY; N]
     }
@@ -60,7 +60,7 @@ impl<const N: usize> Payloads for [Payload; N] {
         self.iter().for_each(|payload| frame.payload(payload));
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn decode(frame: &mut Decoder<'_>, declared: &[BufferInfo]) -> wire::Result<Self> {
         let mut payloads = Self::empty();
         for (payload, buffer) in payloads.iter_mut().zip(declared) {
@@ -148,7 +148,7 @@ impl<M: Method> Load for Message<M> {
         self.posts.encode(frame);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
         Ok(Self {
             params: frame.value()?,

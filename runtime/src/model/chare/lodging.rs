@@ -28,7 +28,7 @@ pub enum This<'a, C> {
 
 impl<'a, C> This<'a, C> {
     /// For an entry that takes `&self`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn shared(self) -> &'a C {
         match self {
             Self::Shared(chare) => chare,
@@ -37,7 +37,7 @@ impl<'a, C> This<'a, C> {
     }
 
     /// For an entry that takes `&mut self`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn exclusive(self) -> &'a mut C {
         match self {
             Self::Shared(_) => unreachable!("an entry that changes its chare is not shared"),
@@ -110,7 +110,7 @@ impl<C> Taken<C> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn this(&mut self) -> This<'_, C> {
         match self {
             Self::Own(chare) => This::Exclusive(chare),
@@ -126,7 +126,7 @@ impl<C> Lodging<C> {
     }
 
     /// The chare, for an entry, unless it is in use.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn take(&self, pe: &Pe, access: Access) -> Option<Taken<C>> {
         match self {
             Self::Own(chare) => chare.take().map(Taken::Own),
@@ -145,7 +145,7 @@ impl<C> Lodging<C> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn put_back(&self, pe: &Pe, taken: Taken<C>) {
         match (self, taken) {
             (Self::Own(place), Taken::Own(chare)) => place.set(Some(chare)),

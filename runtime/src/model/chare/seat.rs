@@ -126,7 +126,12 @@ impl Seat {
         work: impl FnOnce() -> Result<T>,
     ) -> Option<T> {
         self.method.set(method);
-        match catch_unwind(AssertUnwindSafe(|| Scoped::lend(&RUNNING, self, work))) {
+        self.conclude(pe, catch_unwind(AssertUnwindSafe(|| Scoped::lend(&RUNNING, self, work))))
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn conclude<T>(&self, pe: &Pe, outcome: std::thread::Result<Result<T>>) -> Option<T> {
+        match outcome {
             Ok(Ok(value)) => {
                 pe.end_if_asked();
                 return Some(value);

@@ -96,7 +96,7 @@ impl<C: Chare> Cx<C> {
     }
 
     /// Puts the chare back after a method, and destroys it if that has asked for it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn release(&self, pe: &Pe, chare: Taken<C>) {
         self.lodging.put_back(pe, chare);
         if self.seat.life.get() == Life::Leaving {

@@ -128,7 +128,7 @@ impl Purpose<AnyMessage> for CallMembers {
         }
         let count = collection.gathering.borrow().members();
         let mut members = Members::each(&collection.members).take(count);
-        match pe.program.registry.entry_for(message.entry, collection.charter().chare) {
+        match pe.program.registry.entries.run_by(collection.charter().chare, message.entry) {
             Some(entry) => message.entry = entry,
             None => {
                 let refuse = |key| undeliverable(pe, message.entry.info, key, OTHER_TYPE);

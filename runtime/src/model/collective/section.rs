@@ -21,7 +21,7 @@ use crate::model::call::proxy::Plain;
 use crate::model::chare::{Chare, Cx, Member};
 use crate::model::letter::options::Options;
 use crate::model::letter::parcel::{Parcel, Purpose};
-use crate::model::letter::registry::LetterId;
+use crate::model::letter::registry::entries::EntryId;
 use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::pe::Pe;
 use crate::model::place::address::{All, CollectionId, JobId, Key, at};
@@ -67,7 +67,7 @@ impl Section {
     }
 
     /// The root of a new multicast's tree, unless there are no members.
-    fn plan(&self, pe: &Pe, call: LetterId, options: Options) -> Option<Multicast> {
+    fn plan(&self, pe: &Pe, entry: EntryId, options: Options) -> Option<Multicast> {
         let (collection, mut members) = (self.collection, self.members.to_vec());
         if members.first()?.0 == PeId::UNKNOWN {
             for (home, index) in &mut members {
@@ -80,7 +80,7 @@ impl Section {
             members.partition_point(|(home, _)| *home < pe.scheduler.process().first_pe());
         members.rotate_left(first_here);
         let serial = pe.sections.sent.replace(pe.sections.sent.get() + 1);
-        let id = MulticastId { sender: pe.scheduler.id(), serial, call };
+        let id = MulticastId { sender: pe.scheduler.id(), serial, entry };
         Some(Multicast { id, collection, options, parent: None, members })
     }
 
@@ -97,7 +97,7 @@ impl Section {
             let retry = Pe::task(move |pe| this.multicast(pe, options, message));
             pe.directory.collection(self.collection).hold(retry);
         } else if let Some(root) =
-            self.plan(pe, pe.program.registry.call_of(message.entry), options)
+            self.plan(pe, pe.program.registry.entries.id_of(message.entry), options)
         {
             pe.outbox.message(pe, move |pe| root.send(pe, message));
         }
@@ -114,8 +114,8 @@ impl Plain for Section {
 struct MulticastId {
     sender: PeId,
     serial: u64,
-    /// Its entry's call, for reports.
-    call: LetterId,
+    /// For reports.
+    entry: EntryId,
 }
 
 /// A PE's place in the tree of one multicast.
@@ -240,7 +240,8 @@ impl<C: Member> Cx<C> {
 type ReductionId = (MulticastId, u64);
 
 fn site(pe: &Pe, (multicast, _): ReductionId, index: Code) -> Site {
-    let entry = pe.program.registry.entry_of(multicast.call).expect("a multicast calls an entry");
+    let entry =
+        pe.program.registry.entries.get(multicast.entry).expect("a multicast calls an entry");
     Site { method: entry.info, index }
 }
 

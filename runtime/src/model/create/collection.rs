@@ -18,7 +18,7 @@ use crate::model::collective::total::Checksum;
 use crate::model::collective::tree::Reach;
 use crate::model::collective::{fence, reduction};
 use crate::model::letter::parcel::{Load, Purpose};
-use crate::model::letter::registry::membership::check_chare;
+use crate::model::letter::registry::membership::{check_chare, check_constructor};
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::pe::Pe;
 use crate::model::place::address::{All, CollectionId, Key};
@@ -33,6 +33,7 @@ pub fn create_array<K: Constructor>(
     options: ArrayOptions<<K::Chare as Chare>::Index>,
     message: Message<K>,
 ) -> All {
+    check_constructor::<K>();
     let plan = options.plan(K::Chare::NAME);
     let is_bound = plan.anchor.is_some();
     let all = create::<K::Chare, _, _>(plan, Reach::Pes, |build| build, message);
@@ -46,12 +47,14 @@ pub fn create_array<K: Constructor>(
 /// Creates an array without elements.
 #[track_caller]
 pub fn create_empty<C: Chare>(options: ArrayOptions<C::Index>) -> All {
+    check_chare::<C>();
     create::<C, _, _>(options.plan(C::NAME), Reach::Pes, |build| build, ())
 }
 
 /// Creates a group.
 #[track_caller]
 pub fn create_group<K: Constructor>(message: Message<K>) -> All {
+    check_constructor::<K>();
     let layout = Layout::of_group(Pe::with(Pe::topology));
     create::<K::Chare, _, _>(
         Plan { layout, map: None, anchor: None },
@@ -64,6 +67,7 @@ pub fn create_group<K: Constructor>(message: Message<K>) -> All {
 /// Creates a nodegroup.
 #[track_caller]
 pub fn create_node_group<K: Constructor<Chare: Send + Sync>>(message: Message<K>) -> All {
+    check_constructor::<K>();
     let layout = Layout::of_node_group(Pe::with(Pe::topology));
     create::<K::Chare, _, _>(
         Plan { layout, map: None, anchor: None },
@@ -73,14 +77,12 @@ pub fn create_node_group<K: Constructor<Chare: Send + Sync>>(message: Message<K>
     )
 }
 
-#[track_caller]
 fn create<C: Chare, P: Purpose<L>, L: Load>(
     plan: Plan,
     reach: Reach,
     purpose: fn(Build) -> P,
     load: L,
 ) -> All {
-    check_chare::<C>();
     Pe::with(|pe| {
         let serial = pe.collections_made.get().checked_add(1);
         pe.collections_made.set(serial.expect("a PE creates under 2^32 collections"));

@@ -14,7 +14,7 @@ use crate::model::collective::reduction;
 use crate::model::collective::total::Checksum;
 use crate::model::letter::Letter;
 use crate::model::letter::parcel::{Parcel, Purpose};
-use crate::model::letter::registry::membership::check_chare;
+use crate::model::letter::registry::membership::check_constructor;
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::pe::Pe;
 use crate::model::place::address::{Key, One};
@@ -37,7 +37,7 @@ pub fn insert_on<K: Constructor>(element: &One, on: impl Integer, message: Messa
 
 #[track_caller]
 fn insert_from_proxy<K: Constructor>(element: &One, on: Option<PeId>, load: Message<K>) {
-    check_chare::<K::Chare>();
+    check_constructor::<K>();
     Pe::with(|pe| {
         pe.check_job(element.job, K::Chare::NAME);
         let One { key, pe: hint, .. } = *element;

@@ -10,7 +10,7 @@ use crate::model::chare::{Args, Cx, MainChare, Seat};
 use crate::model::letter::Letter;
 use crate::model::letter::options::{Options, priority};
 use crate::model::letter::parcel::{Parcel, Purpose};
-use crate::model::letter::registry::membership::check_chare;
+use crate::model::letter::registry::membership::check_constructor;
 use crate::model::pe::Pe;
 use crate::model::place::address::{CollectionId, Key, One};
 use crate::provider::PeId;
@@ -63,7 +63,7 @@ pub(crate) fn main_chare<M: MainChare>(pe: &Pe, args: Args) {
 #[inline]
 #[track_caller]
 pub fn create_chare<K: Constructor>(options: ChareOptions, load: Message<K>) -> One {
-    check_chare::<K::Chare>();
+    check_constructor::<K>();
     Pe::with(|pe| {
         let (key, priority) = (new_key(pe), options.priority);
         pe.whereabouts.expect(key, None);

@@ -97,7 +97,7 @@ impl<'a> Encoder<'a> {
     }
 
     pub(crate) fn entry(&mut self, entry: &AnyEntry) {
-        self.plain(&self.pe.program.registry.call_of(entry));
+        self.value(&self.pe.program.registry.entries.id_of(entry));
     }
 
     #[inline]
@@ -219,7 +219,7 @@ impl<'a> Decoder<'a> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn value<T: Deserialize<'a>>(&mut self) -> Result<T> {
         let (value, rest) = postcard::take_from_bytes(self.bytes)?;
         self.bytes = rest;
@@ -269,7 +269,7 @@ impl<'a> Decoder<'a> {
     }
 
     pub(crate) fn entry(&mut self) -> Result<&'static AnyEntry> {
-        let entry = self.pe.program.registry.entry_of(self.plain()?);
+        let entry = self.pe.program.registry.entries.get(self.value()?);
         Ok(entry.ok_or(postcard::Error::DeserializeBadEncoding)?)
     }
 

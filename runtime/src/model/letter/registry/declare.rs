@@ -3,7 +3,8 @@
 
 use std::any::TypeId;
 
-use super::{Invoker, Registry};
+use super::Registry;
+use super::entries::Invoker;
 use crate::model::call::any_message::AnyEntry;
 use crate::model::call::batch::Batch;
 use crate::model::call::invoke::{self, Call};
@@ -84,14 +85,26 @@ impl Registry {
     }
 
     fn constructor<K: Constructor, P: Purpose<Message<K>>>(&mut self) {
-        self.chares.insert(TypeHash::of::<K::Chare>());
+        self.creatable.extend([TypeHash::of::<K::Chare>(), TypeHash::of::<K>()]);
         self.letter::<Parcel<P, Message<K>>>();
     }
 
     /// Adds an entry.
     pub fn entry<E: Entry>(&mut self) {
-        let call = self.letter::<Call<E>>();
-        self.add_entry(call, AnyEntry::of::<E>());
+        self.add_entry(AnyEntry::of::<E>());
+        // As in `send_to_one`, this keeps rustc away from what is not used.
+        let add_letters: fn(&mut Self) =
+            const { if E::MANNER.keeps_type() { Self::typed_letters::<E> } else { |_| {} } };
+        add_letters(self);
+    }
+
+    fn add_entry(&mut self, entry: &'static AnyEntry) {
+        self.creatable.insert((entry.chare)());
+        self.entries.add(entry);
+    }
+
+    fn typed_letters<E: Entry>(&mut self) {
+        self.letter::<Call<E>>();
         if const { E::MANNER.batch.is_some() } {
             self.letter::<Batch<E>>();
         }
@@ -101,7 +114,7 @@ impl Registry {
     pub fn callback_entry<E: CallbackEntry>(&mut self) {
         self.entry::<E>();
         let invoker: Invoker<E::Value> = call_back::<E>;
-        self.add_invoker(AnyEntry::of::<E>(), Box::new(invoker));
+        self.entries.add_invoker(AnyEntry::of::<E>(), Box::new(invoker));
     }
 
     /// Has a call of the base's entry `B` run as `D` when it finds a chare of the derived type.
@@ -110,11 +123,37 @@ impl Registry {
         B: Entry,
         D: Entry<Params = B::Params, Views = B::Views, Posts = B::Posts>,
     {
-        self.add_heir(AnyEntry::of::<B>(), AnyEntry::of::<D>());
+        self.entries.add_heir(AnyEntry::of::<B>(), AnyEntry::of::<D>());
     }
 }
 
 fn call_back<E: CallbackEntry>(target: Target, options: Options, value: E::Value) {
     let (views, posts) = (Payloads::empty(), Payloads::empty());
     invoke::send_to::<E>(target, options, Message { params: E::params(value), views, posts });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::letter::wire::Receipt;
+
+    #[test]
+    fn a_letter_keeps_its_number() {
+        let mut registry = Registry::new(|_| {});
+        let before = (registry.id_of::<Receipt>(), registry.handlers.len());
+        registry.letter::<Receipt>();
+        assert_eq!((registry.id_of::<Receipt>(), registry.handlers.len()), before);
+    }
+
+    #[test]
+    fn each_instance_of_a_template_is_added_once() {
+        fn instance<T: 'static>(registry: &mut Registry) -> bool {
+            registry.init_proc("Block::warmUp (block.ci:3)", |_| Ok(()));
+            registry.is_new::<T>()
+        }
+
+        let mut registry = Registry::new(|_| {});
+        let were_new = [instance::<u8>, instance::<i8>, instance::<u8>].map(|it| it(&mut registry));
+        assert_eq!((were_new, registry.pe_inits.len()), ([true, true, false], 2));
+    }
 }

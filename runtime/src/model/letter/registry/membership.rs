@@ -1,16 +1,15 @@
 //! Refusing what the program has not registered. That would work until it met another process, so
 //! it is checked where it starts, whatever the job's layout.
 
-use std::any::{TypeId, type_name};
+use std::any::type_name;
 use std::fmt::Display;
 
-use super::LetterId;
-use crate::model::call::invoke::Call;
-use crate::model::call::method::Entry;
+use super::entries::EntryId;
+use crate::model::call::any_message::AnyEntry;
+use crate::model::call::method::{Constructor, Entry};
 use crate::model::chare::Chare;
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::pe::Pe;
-use crate::scheduler::MethodInfo;
 
 pub(crate) const UNREGISTERED: &str =
     "name its module with `extern module` in the main chare's module";
@@ -19,31 +18,39 @@ pub(crate) const UNREGISTERED: &str =
 #[inline]
 #[track_caller]
 pub(crate) fn check_chare<C: Chare>() {
-    if !Pe::with(|pe| pe.program.registry.chares.contains(&TypeHash::of::<C>())) {
+    if !is_creatable::<C>() {
         refuse(format_args!("the chare `{}`", type_name::<C>()));
     }
+}
+
+/// Panics unless constructor `K` can be called.
+#[inline]
+#[track_caller]
+pub(crate) fn check_constructor<K: Constructor>() {
+    if !is_creatable::<K>() {
+        check_chare::<K::Chare>();
+        refuse(format_args!("{} as `{}`", K::INFO, type_name::<K>()));
+    }
+}
+
+#[inline]
+#[track_caller]
+fn is_creatable<T: 'static>() -> bool {
+    Pe::with(|pe| pe.program.registry.creatable.contains(&TypeHash::of::<T>()))
 }
 
 /// Panics unless `E`, an instance of an entry template, can be called.
 #[inline]
 #[track_caller]
 pub fn check_registered<E: Entry>() {
-    call_of::<E>();
+    check_entry(AnyEntry::of::<E>());
 }
 
-/// The number of `E`'s call.
+/// The number of an entry, which must be registered.
 #[inline]
 #[track_caller]
-pub(crate) fn call_of<E: Entry>() -> LetterId {
-    find(TypeId::of::<Call<E>>(), E::INFO, type_name::<E>())
-}
-
-#[inline]
-#[track_caller]
-fn find(call: TypeId, method: &MethodInfo, marker: &str) -> LetterId {
-    let Some(id) = Pe::with(|pe| pe.program.registry.ids.get(&call).copied()) else {
-        refuse(format_args!("{method}, as `{marker}`,"))
-    };
+pub(crate) fn check_entry(entry: &AnyEntry) -> EntryId {
+    let Some(id) = Pe::with(|pe| pe.program.registry.entries.find(entry)) else { refuse(entry) };
     id
 }
 

@@ -2,21 +2,23 @@
 //! processes.
 
 mod declare;
+pub(crate) mod entries;
 pub(crate) mod membership;
 
-use std::any::{Any, TypeId, type_name};
+use std::any::{TypeId, type_name};
+use std::collections::hash_map::Entry;
 use std::hash::{Hash, Hasher};
 
+use entries::Entries;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::Letter;
-use super::options::Options;
 use super::parcel::Parcel;
 use super::type_hash::TypeHash;
 use super::wire::{self, Decoder, Receipt};
 use crate::model::call::any_call::AnyCall;
-use crate::model::call::any_message::{AnyEntry, AnyMessage};
+use crate::model::call::any_message::AnyMessage;
 use crate::model::collective::broadcast::{CallMembers, Spread};
 use crate::model::collective::fence::Fence;
 use crate::model::collective::section::{Multicast, SectionPart};
@@ -25,7 +27,6 @@ use crate::model::create::collection::Build;
 use crate::model::create::seeds::Hungry;
 use crate::model::init::Initialiser;
 use crate::model::pe::Pe;
-use crate::model::place::address::Target;
 use crate::model::place::whereabouts::News;
 use crate::model::readonly::Codec;
 use crate::model::stall::quiescence::{Count, Subscription};
@@ -45,28 +46,21 @@ impl LetterId {
     pub(super) const OPTIONS: Self = Self(u32::MAX);
 }
 
-/// Sends a callback's value to its entry.
-pub(crate) type Invoker<T> = fn(Target, Options, T);
-
 struct Handler {
     name: &'static str,
     describe: fn() -> String,
     open: fn(Decoder<'_>) -> wire::Result<()>,
-    /// For the call of an entry.
-    entry: Option<&'static AnyEntry>,
-    /// An [`Invoker`], for the call of an entry that can be a callback.
-    invoker: Option<Box<dyn Any + Send + Sync>>,
 }
 
 /// What the modules of a program declare.
 pub struct Registry {
     modules: FxHashSet<&'static str>,
     markers: FxHashSet<TypeId>,
-    chares: FxHashSet<TypeHash>,
+    /// Chares, and the markers of their constructors.
+    creatable: FxHashSet<TypeHash>,
     ids: FxHashMap<TypeId, LetterId>,
     handlers: Vec<Handler>,
-    /// By a base's call and a derived chare, the entry that runs.
-    heirs: FxHashMap<(TypeId, TypeHash), &'static AnyEntry>,
+    pub(crate) entries: Entries,
     pub(crate) readonlies: Vec<Codec>,
     pub(crate) node_inits: Vec<Initialiser>,
     pub(crate) pe_inits: Vec<Initialiser>,
@@ -78,10 +72,10 @@ impl Registry {
         let mut registry = Self {
             modules: FxHashSet::default(),
             markers: FxHashSet::default(),
-            chares: FxHashSet::default(),
+            creatable: FxHashSet::default(),
             ids: FxHashMap::default(),
             handlers: Vec::new(),
-            heirs: FxHashMap::default(),
+            entries: Entries::default(),
             readonlies: Vec::new(),
             node_inits: Vec::new(),
             pe_inits: Vec::new(),
@@ -110,75 +104,22 @@ impl Registry {
         registry
     }
 
-    fn letter<L: Letter>(&mut self) -> LetterId {
-        let open = |frame: Decoder<'_>| frame.open::<L>();
-        self.add_letter(TypeId::of::<L>(), type_name::<L>(), L::describe, open)
+    fn letter<L: Letter>(&mut self) {
+        let (name, describe) = (type_name::<L>(), L::describe);
+        self.add(TypeId::of::<L>(), Handler { name, describe, open: |frame| frame.open::<L>() });
     }
 
-    fn add_letter(
-        &mut self,
-        letter: TypeId,
-        name: &'static str,
-        describe: fn() -> String,
-        open: fn(Decoder<'_>) -> wire::Result<()>,
-    ) -> LetterId {
-        *self.ids.entry(letter).or_insert_with(|| {
-            let id = LetterId(self.handlers.len().try_into().expect("under 2^32 entries"));
-            self.handlers.push(Handler { name, describe, open, entry: None, invoker: None });
-            id
-        })
-    }
-
-    fn add_entry(&mut self, call: LetterId, entry: &'static AnyEntry) {
-        self.chares.insert((entry.chare)());
-        self.handlers[call.0 as usize].entry = Some(entry);
-    }
-
-    fn add_invoker(&mut self, entry: &AnyEntry, invoker: Box<dyn Any + Send + Sync>) {
-        let call = self.call_of(entry);
-        self.handlers[call.0 as usize].invoker = Some(invoker);
-    }
-
-    fn add_heir(&mut self, base: &AnyEntry, derived: &'static AnyEntry) {
-        self.heirs.insert(((base.call)(), (derived.chare)()), derived);
+    fn add(&mut self, letter: TypeId, handler: Handler) {
+        if let Entry::Vacant(id) = self.ids.entry(letter) {
+            id.insert(LetterId(self.handlers.len().try_into().expect("under 2^32 letters")));
+            self.handlers.push(handler);
+        }
     }
 
     #[inline]
     pub(crate) fn id_of<L: Letter>(&self) -> LetterId {
-        self.id(TypeId::of::<L>(), L::describe)
-    }
-
-    #[inline]
-    fn id(&self, letter: TypeId, describe: fn() -> String) -> LetterId {
-        let Some(&id) = self.ids.get(&letter) else { membership::refuse(describe()) };
+        let Some(&id) = self.ids.get(&TypeId::of::<L>()) else { membership::refuse(L::describe()) };
         id
-    }
-
-    /// The number of an entry's call.
-    pub(crate) fn call_of(&self, entry: &AnyEntry) -> LetterId {
-        let Some(&id) = self.ids.get(&(entry.call)()) else { membership::refuse(entry.info) };
-        id
-    }
-
-    /// The entry that a letter calls, if it is a call.
-    pub(crate) fn entry_of(&self, call: LetterId) -> Option<&'static AnyEntry> {
-        self.handlers.get(call.0 as usize)?.entry
-    }
-
-    /// What a `chare` runs for a call of `entry`: that, or what it has inherited or overridden.
-    pub(crate) fn entry_for(
-        &self,
-        entry: &'static AnyEntry,
-        chare: TypeHash,
-    ) -> Option<&'static AnyEntry> {
-        if (entry.chare)() == chare {
-            return Some(entry);
-        }
-        self.heirs.get(&((entry.call)(), chare)).copied()
-    }
-
-    pub(crate) fn invoker<T: 'static>(&self, id: LetterId) -> Option<Invoker<T>> {
-        self.handlers.get(id.0 as usize)?.invoker.as_ref()?.downcast_ref().copied()
     }
 
     /// Opens the rest of a frame. One that cannot be read ends the job.
@@ -197,6 +138,7 @@ impl Registry {
 impl Hash for Registry {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.handlers.iter().for_each(|handler| handler.name.hash(state));
+        self.entries.hash(state);
         self.readonlies.iter().for_each(|readonly| readonly.name.hash(state));
     }
 }
