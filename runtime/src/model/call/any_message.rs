@@ -9,7 +9,7 @@ use std::fmt;
 
 use super::deliver::deliver;
 use super::manner::Manner;
-use super::method::{Entry, Message, Param, Payloads};
+use super::method::{Entry, Message, Method, Param, Payloads};
 use crate::matching::Payload;
 use crate::model::chare::{Chare, Cx, Kind, Tenant};
 use crate::model::collective::section::SectionHandle;
@@ -28,6 +28,7 @@ pub(crate) struct AnyEntry {
     /// Its marker type, which unlike `info` differs between a template's instances.
     pub(crate) marker: fn() -> TypeId,
     pub(crate) marker_name: fn() -> &'static str,
+    types: fn() -> TypeId,
     decode: fn(&mut Decoder<'_>, &MethodInfo) -> wire::Result<Box<dyn AnyArguments>>,
     join: fn(&mut dyn AnyArguments, SectionHandle),
     deliver: fn(&Pe, &dyn Tenant, Given<'_>),
@@ -43,11 +44,16 @@ impl AnyEntry {
                 chare: TypeHash::of::<E::Chare>,
                 marker: TypeId::of::<E>,
                 marker_name: type_name::<E>,
+                types: TypeId::of::<Types<<E::Chare as Chare>::Proxy, E>>,
                 decode: Arguments::<E::Params, E::Views, E::Posts>::decode,
                 join: Self::join::<E>,
                 deliver: Self::deliver::<E>,
             }
         }
+    }
+
+    pub(crate) fn inheritable(&self) -> Inheritable {
+        Inheritable { types: (self.types)(), name: self.info.name }
     }
 
     fn join<E: Entry>(arguments: &mut dyn AnyArguments, handle: SectionHandle) {
@@ -63,6 +69,24 @@ impl AnyEntry {
 impl fmt::Display for AnyEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} as `{}`", self.info, (self.marker_name)())
+    }
+}
+
+/// The proxy `P` for one chare, and the arguments of `E`.
+type Types<P, E> = (P, <E as Method>::Params, <E as Method>::Views, <E as Method>::Posts);
+
+/// Names a base's entry for a derived chare, which cannot name its marker: a public marker could
+/// have no private type among its parameters.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Inheritable {
+    types: TypeId,
+    name: &'static str,
+}
+
+impl Inheritable {
+    /// The entry `name` of the chare with proxy `P`, if it takes what `D` does.
+    pub(crate) fn new<P: 'static, D: Entry>(name: &'static str) -> Self {
+        Self { types: TypeId::of::<Types<P, D>>(), name }
     }
 }
 

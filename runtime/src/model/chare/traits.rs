@@ -20,7 +20,7 @@ pub trait Chare: Sized + 'static {
     #[doc(hidden)]
     const KIND: Kind;
     /// A proxy for one such chare.
-    type Proxy: From<One>;
+    type Proxy: From<One> + 'static;
     /// What [`Cx::index`] gives: `usize`, `[usize; N]`, or a [`UserIndex`](crate::UserIndex).
     type Index: ArrayIndex;
     #[doc(hidden)]

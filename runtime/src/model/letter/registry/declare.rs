@@ -5,7 +5,7 @@ use std::any::TypeId;
 
 use super::Registry;
 use super::entries::Invoker;
-use crate::model::call::any_message::AnyEntry;
+use crate::model::call::any_message::{AnyEntry, Inheritable};
 use crate::model::call::batch::Batch;
 use crate::model::call::invoke::{self, Call};
 use crate::model::call::method::{CallbackEntry, Constructor, Entry, Message, Param, Payloads};
@@ -117,13 +117,10 @@ impl Registry {
         self.entries.add_invoker(AnyEntry::of::<E>(), Box::new(invoker));
     }
 
-    /// Has a call of the base's entry `B` run as `D` when it finds a chare of the derived type.
-    pub fn inherit<B, D>(&mut self)
-    where
-        B: Entry,
-        D: Entry<Params = B::Params, Views = B::Views, Posts = B::Posts>,
-    {
-        self.entries.add_heir(AnyEntry::of::<B>(), AnyEntry::of::<D>());
+    /// Has a call of entry `name` through the base's proxy `P` run as `D`, when it finds a chare of
+    /// the derived type.
+    pub fn inherit<P: 'static, D: Entry>(&mut self, name: &'static str) {
+        self.entries.add_heir(Inheritable::new::<P, D>(name), AnyEntry::of::<D>());
     }
 }
 

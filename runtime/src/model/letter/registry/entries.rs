@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::membership::refuse;
-use crate::model::call::any_message::AnyEntry;
+use crate::model::call::any_message::{AnyEntry, Inheritable};
 use crate::model::letter::options::Options;
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::place::address::Target;
@@ -29,7 +29,7 @@ pub(crate) struct Entries {
     list: Vec<Listed>,
     ids: FxHashMap<TypeId, EntryId>,
     /// By a base's entry and a derived chare, the entry that runs.
-    heirs: FxHashMap<(TypeId, TypeHash), &'static AnyEntry>,
+    heirs: FxHashMap<(Inheritable, TypeHash), &'static AnyEntry>,
 }
 
 impl Entries {
@@ -46,8 +46,8 @@ impl Entries {
         self.list[id as usize].invoker = Some(invoker);
     }
 
-    pub(super) fn add_heir(&mut self, base: &AnyEntry, derived: &'static AnyEntry) {
-        self.heirs.insert(((base.marker)(), (derived.chare)()), derived);
+    pub(super) fn add_heir(&mut self, base: Inheritable, derived: &'static AnyEntry) {
+        self.heirs.insert((base, (derived.chare)()), derived);
     }
 
     #[inline]
@@ -72,7 +72,7 @@ impl Entries {
         if (entry.chare)() == chare {
             return Some(entry);
         }
-        self.heirs.get(&((entry.marker)(), chare)).copied()
+        self.heirs.get(&(entry.inheritable(), chare)).copied()
     }
 
     pub(crate) fn invoker<T: 'static>(&self, EntryId(id): EntryId) -> Option<Invoker<T>> {
