@@ -1,6 +1,8 @@
 //! Compiles the interface files of the scenarios and of the tests.
 
-fn main() {
+use charmeuse_ci::{Builder, Error};
+
+fn main() -> Result<(), Error> {
     let scenarios = ["main", "paths", "tags", "sharing", "sources", "model", "failures"];
     let features = [
         "arrays",
@@ -15,13 +17,19 @@ fn main() {
         "tasks",
         "stalls",
         "misuse",
+        "templates",
+        "declarations",
+        "crates",
     ];
-    let compiled = charmeuse_ci::Builder::new()
+    let feature = |name| format!("src/bin/features/{name}.ci");
+    Builder::new()
         .files(scenarios.map(|name| format!("src/bin/scenarios/{name}.ci")))
-        .files(features.map(|name| format!("src/bin/features/{name}.ci")))
+        .files(features.map(feature))
         .files(["tests/embedded.ci", "tests/ui/mistakes.ci"])
-        .compile();
-    if let Err(error) = compiled {
-        panic!("{error}");
-    }
+        .define("WIDE", "2")
+        .bound("Folder", "Op: Operation<T>")
+        .compile()?;
+    // To inherit from another crate's chare, the compiler must see its file.
+    Builder::new().file(feature("inheritance")).include("library/src").compile()?;
+    Builder::new().file(feature("fragments")).cpp_fragments().compile()
 }

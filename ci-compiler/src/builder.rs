@@ -76,6 +76,13 @@ impl Builder {
         self
     }
 
+    /// Adds `bounds`, such as `T: Copy + Default`, to all that is generated for a template chare or
+    /// message. They are needed if the struct has them, or if SDAG code relies on them.
+    pub fn bound(mut self, template: impl Into<String>, bounds: impl Into<String>) -> Self {
+        self.settings.bounds.push((template.into(), bounds.into()));
+        self
+    }
+
     /// Uses `path` in place of Cargo's `OUT_DIR`.
     pub fn out_dir(mut self, path: impl AsRef<Path>) -> Self {
         self.out_dir = Some(path.as_ref().to_owned());
@@ -112,8 +119,9 @@ impl Builder {
         }
 
         fs::create_dir_all(&out_dir).map_err(|error| Cause::Write(out_dir.clone(), error))?;
-        modules.iter().try_for_each(|module| {
-            write_if_changed(out_dir.join(format!("{}.rs", module.ci_name)), &emit::module(module))
+        let mut files = modules.iter().flat_map(emit::files);
+        files.try_for_each(|(name, code)| {
+            write_if_changed(out_dir.join(format!("{name}.rs")), &code)
         })
     }
 }

@@ -50,6 +50,10 @@ pub(crate) enum Cause {
     Checkout(PathBuf, io::Error),
     #[error("`{ci_name}` is mapped to `{rust_type}`, which is not a Rust type")]
     Mapping { ci_name: String, rust_type: String },
+    #[error("`{0}` is not what a `where` clause holds, such as `T: Copy`")]
+    Bounds(String),
+    #[error("bounds are given for `{0}`, which is not a template chare or message")]
+    NoTemplate(String),
     #[error("cannot start the compiler's thread: {0}")]
     Thread(io::Error),
     #[error("no `.ci` file to compile; call `Builder::file`")]

@@ -9,6 +9,11 @@
 //!
 //! [`Builder`] takes several files, include directories, macro definitions and type mappings.
 
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, unused_imports, reason = "only `port` uses some parts")
+)]
+
 // The phases, in order: `source` decodes files, `preprocess` carries out their directives, `syntax`
 // parses them, `check` turns the trees into a `model`, `lower` makes state machines of its SDAG,
 // and `emit` prints all that. A phase runs only if those before it found no error. `compilation`

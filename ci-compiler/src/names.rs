@@ -2,23 +2,25 @@
 //!
 //! `charmeuse-macros` repeats two of these rules, [`escaped`] for modules and [`post_entry`].
 
-use heck::{ToShoutySnakeCase, ToSnakeCase};
+use heck::{ToShoutySnakeCase, ToSnakeCase, ToUpperCamelCase};
 use proc_macro2::{Ident, Span};
 use quote::format_ident;
-use syn::parse_quote;
 
-/// What the generated trait and proxy already call their own methods.
-const TAKEN_METHODS: &[&str] = &[
-    "new",
-    "create",
-    "create_on",
-    "create_with",
-    "create_empty",
-    "insert",
-    "insert_on",
-    "at",
-    "callbacks",
+/// The words that Rust reserves in the 2024 edition, and that can be raw identifiers.
+const KEYWORDS: [&str; 48] = [
+    "abstract", "as", "async", "await", "become", "box", "break", "const", "continue", "do", "dyn",
+    "else", "enum", "extern", "false", "final", "fn", "for", "gen", "if", "impl", "in", "let",
+    "loop", "macro", "match", "mod", "move", "mut", "override", "priv", "pub", "ref", "return",
+    "static", "struct", "trait", "true", "try", "type", "typeof", "unsafe", "unsized", "use",
+    "virtual", "where", "while", "yield",
 ];
+
+/// The methods that a constructor gives the trait and the proxy, before its suffix.
+pub const CONSTRUCTOR_METHODS: [&str; 6] =
+    ["new", "create", "create_on", "create_with", "insert", "insert_on"];
+
+/// The proxy's other methods.
+const PROXY_METHODS: [&str; 3] = ["create_empty", "at", "callbacks"];
 
 /// What the code around an SDAG block calls its own variables.
 pub const TAKEN_IN_SDAG: [&str; 3] = ["cx", "__scopes", "__value"];
@@ -27,10 +29,7 @@ pub const TAKEN_IN_SDAG: [&str; 3] = ["cx", "__scopes", "__value"];
 pub fn escaped(name: &str) -> Ident {
     match name {
         "self" | "Self" | "crate" | "super" | "_" => format_ident!("{name}_"),
-        // syn does not know that the 2024 edition reserves `gen`.
-        _ if name == "gen" || syn::parse_str::<Ident>(name).is_err() => {
-            Ident::new_raw(name, Span::call_site())
-        }
+        _ if KEYWORDS.contains(&name) => Ident::new_raw(name, Span::call_site()),
         _ => Ident::new(name, Span::call_site()),
     }
 }
@@ -46,24 +45,45 @@ pub fn chare(name: &str) -> Ident {
     }
 }
 
+/// A module's name where its own is also that of a chare, a message or a namespace.
+pub fn displaced_module(name: &str) -> String {
+    format!("{}_ci", recased(name, str::to_snake_case))
+}
+
 pub fn entries_trait(chare: &Ident) -> Ident {
-    format_ident!("{chare}Entries")
+    format_ident!("{}Entries", chare)
+}
+
+/// The trait of one entry template, which the user can implement with bounds of their own.
+pub fn entry_trait(chare: &Ident, entry: &Ident) -> Ident {
+    let entry = format_ident!("_{}", entry).to_string().to_upper_camel_case();
+    format_ident!("{}{entry}Entry", chare)
+}
+
+/// The function that registers an instance of a template chare.
+pub fn register_chare(chare: &Ident) -> Ident {
+    format_ident!("__register_{}", chare)
+}
+
+/// The same for an entry template.
+pub fn register_entry(chare: &Ident, entry: &Ident) -> Ident {
+    format_ident!("__register_{}_{}", chare, entry)
 }
 
 pub fn proxy(chare: &Ident) -> Ident {
-    format_ident!("{chare}Proxy")
+    format_ident!("{}Proxy", chare)
 }
 
 pub fn callbacks(chare: &Ident) -> Ident {
-    format_ident!("{chare}Callbacks")
+    format_ident!("{}Callbacks", chare)
 }
 
 pub fn whens(chare: &Ident) -> Ident {
-    format_ident!("{chare}Whens")
+    format_ident!("{}Whens", chare)
 }
 
 pub fn signals(chare: &Ident) -> Ident {
-    format_ident!("{chare}Signals")
+    format_ident!("{}Signals", chare)
 }
 
 /// The enum that holds a chare's SDAG variables.
@@ -79,7 +99,26 @@ pub fn marker(chare: &Ident, method: &Ident) -> Ident {
 
 pub fn entry(name: &str) -> Ident {
     let name = recased(name, str::to_snake_case);
-    if TAKEN_METHODS.contains(&name.as_str()) { format_ident!("{name}_") } else { escaped(&name) }
+    let mut taken = CONSTRUCTOR_METHODS.iter().chain(&PROXY_METHODS);
+    if taken.any(|taken| *taken == name) { format_ident!("{name}_") } else { escaped(&name) }
+}
+
+/// What tells an overload from the first of its name: the words of its parameters' types.
+pub fn suffix(words: &[String]) -> String {
+    match words.join("_").to_snake_case() {
+        words if words.is_empty() => "_void".to_owned(),
+        words => format!("_{words}"),
+    }
+}
+
+/// The proxy's method that fills in the default arguments of `method`.
+pub fn defaulted(method: &Ident) -> Ident {
+    format_ident!("{}_default", method)
+}
+
+/// One name for a type whose path Rust cannot have, such as `StdComplex` or `LongDouble`.
+pub fn joined(segments: &[String]) -> Ident {
+    chare(&segments.join("_").replace(' ', "_"))
 }
 
 pub fn post_entry(entry: &Ident) -> Ident {
@@ -88,18 +127,6 @@ pub fn post_entry(entry: &Ident) -> Ident {
 
 pub fn function(name: &str) -> Ident {
     escaped(&recased(name, str::to_snake_case))
-}
-
-/// A path of the user's, which may begin with `crate`.
-pub fn path(segments: &[&str]) -> syn::Path {
-    let escaped = segments.iter().map(|segment| escaped(segment));
-    match segments {
-        ["crate", _, ..] => {
-            let rest = escaped.skip(1);
-            parse_quote!(crate #(::#rest)*)
-        }
-        _ => parse_quote!(#(#escaped)::*),
-    }
 }
 
 pub fn readonly(name: &str) -> Ident {
@@ -136,6 +163,13 @@ mod tests {
     fn entries_avoid_keywords_and_generated_methods() {
         let names = ["recvLate", "type", "gen", "Self", "createOn", "_1"].map(entry);
         assert_eq!(names, ["recv_late", "r#type", "r#gen", "self_", "create_on_", "_1"]);
+    }
+
+    #[test]
+    fn every_keyword_is_one_to_syn() {
+        let is_keyword = |word: &&str| syn::parse_str::<Ident>(word).is_err();
+        // syn does not know that the 2024 edition reserves `gen`.
+        assert_eq!(KEYWORDS.into_iter().filter(|it| !is_keyword(it)).collect::<Vec<_>>(), ["gen"]);
     }
 
     #[test]

@@ -67,7 +67,7 @@ fn output_is_rewritten_only_when_it_changes() {
 #[test]
 fn a_mistake_writes_nothing() {
     let project = Project::new();
-    project.builder("module m; module n { chare A; }").compile().unwrap_err();
+    project.builder("module m; module n { chare A { entry f(); }; }").compile().unwrap_err();
     assert!(!project.0.path().join("charmeuse").exists());
 }
 
@@ -78,4 +78,16 @@ fn mistakes_in_the_build_script_are_named() {
     assert!(report(Builder::new()).contains("no `.ci` file"));
     assert!(report(Builder::new().file("absent.ci")).contains("cannot read `absent.ci`"));
     assert!(report(project.builder("").map_type("A", "1 +")).contains("not a Rust type"));
+}
+
+#[test]
+fn bounds_reach_a_templates_impls_and_are_checked() {
+    let project = Project::new();
+    let builder = || project.builder("module m { namespace a { template <class T> chare B {} } }");
+    let code = project.generate(builder().bound("a::B", "T: Ord, Vec<T>: Default")).unwrap();
+    assert!(code.contains("T: Ord,") && code.contains("Vec<T>: Default,"), "{code}");
+
+    let report = |builder: Builder| builder.compile().unwrap_err().to_string();
+    assert!(report(builder().bound("B", "T: Ord")).contains("not a template"));
+    assert!(report(builder().bound("a::B", "Ord")).contains("`where` clause"));
 }

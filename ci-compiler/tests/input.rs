@@ -92,6 +92,51 @@ fn input_past_a_limit_is_refused() {
     assert!(report(readonly).contains("at most 8 dimensions"));
 }
 
+#[test]
+fn what_templates_and_inheritance_multiply_is_bounded() {
+    let lines = |count, line: &dyn Fn(usize) -> String| (1..=count).map(line).collect::<String>();
+    let doubling =
+        lines(60, &|n| format!("template <class T> chare C{n} : C{}<pair<T, T>> {{}}", n - 1));
+    let defaults = lines(60, &|n| format!(", class T{n} = pair<T{0}, T{0}>", n - 1));
+    let chain = lines(5_000, &|n| format!("chare C{n} : C{} {{}}", n - 1));
+    let (entries, heirs) = (
+        lines(500, &|n| format!("entry void f{n}();")),
+        lines(500, &|n| format!("chare D{n} : C0 {{}}")),
+    );
+    for (declarations, message) in [
+        (format!("template <class T> chare C0 {{}} {doubling}"), "more than 500 parts"),
+        (
+            format!("template <class T0{defaults}> chare C {{}} chare C<int>;"),
+            "more than 500 parts",
+        ),
+        (format!("chare C0 {{}} {chain}"), "at most 64 ancestors"),
+        (format!("chare C0 {{ {entries} }} {heirs}"), "more than 200000 entries"),
+        (
+            format!("template <class T0{}> chare C {{}}", lines(64, &|n| format!(", int N{n}"))),
+            "at most 64 parameters",
+        ),
+        (format!("namespace a{} {{}}", "::a".repeat(10_000)), "nested more than 32 deep"),
+    ] {
+        assert!(
+            report(format!("module m {{ {declarations} }}").replace('}', "}\n")).contains(message),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn a_ladder_of_diamonds_inherits_each_entry_once() {
+    let rung = |n| format!("chare L{n} : L{0}, R{0} {{}} chare R{n} : L{0}, R{0} {{}}", n - 1);
+    let rungs: String = (1..=30).map(rung).collect();
+    let project = Project::new();
+    let source =
+        format!("module m {{ chare L0 {{ entry void f(); }} chare R0 : L0 {{}} {rungs} }}");
+    assert_eq!(
+        project.generate(project.builder(source)).unwrap().matches("fn f(&mut self").count(),
+        62
+    );
+}
+
 fn with_body(body: &str) -> String {
     format!("module m {{ chare A {{ entry A(); entry void t(); entry void f() {{ {body} }} }} }}")
 }

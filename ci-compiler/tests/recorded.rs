@@ -1,6 +1,8 @@
-//! Each file in `accepted/` and `refused/` is compared with its result in `snapshots/`.
+//! Each file in `accepted/`, `warned/` and `refused/` is compared with its result in `snapshots/`.
 //!
 //! To record new results, run with `INSTA_UPDATE=always` and review the diff.
+
+mod common;
 
 use std::path::Path;
 use std::{env, fs};
@@ -27,4 +29,14 @@ fn generated_code() {
 #[test]
 fn diagnostics() {
     insta::glob!("refused/*.ci", |path| insta::assert_snapshot!(compile(path).unwrap_err()));
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn warnings() {
+    insta::glob!("warned/*.ci", |path| {
+        let name = path.file_name().unwrap().to_str().unwrap();
+        let checked = common::command::charmeuse_ci("tests/warned", &["check", name]);
+        insta::assert_snapshot!(checked.exits(0).stderr);
+    });
 }

@@ -53,6 +53,27 @@ scenarios! {
         and Layout("+p6 +n6", None) and Layout("+p6 +n6", Some("tcp,self"));
     an_exit_at_quiescence_may_leave_posts_but_no_message: "quiescence unmatched_then_matched";
 
+    overloads_and_constructors_are_told_apart: "declarations overloads";
+    default_arguments_are_filled_in: "declarations defaults";
+    a_message_is_the_users_struct: "declarations messages";
+    untyped_messages_take_any_callback: "declarations untyped";
+    namespaces_mirror_modules: "declarations namespaces";
+
+    each_instance_of_a_template_is_a_chare_of_its_own: "templates chares";
+    a_template_has_sdag_and_buffers: "templates sdag";
+    entry_templates_are_deduced_and_packed: "templates entries";
+
+    a_bases_proxy_reaches_the_derived_entry: "inheritance upward";
+    a_bases_proxy_broadcasts_and_multicasts: "inheritance collectives";
+    sdag_is_inherited: "inheritance sdag";
+    another_crates_chare_can_be_a_base: "inheritance across_crates";
+    an_override_can_be_exclusive: "inheritance exclusive";
+
+    another_crates_chares_need_no_extra_step: "crates chares" and MANY;
+    another_crates_templates_can_be_instantiated: "crates templates";
+
+    cpp_fragments_are_methods: "fragments methods";
+
     sdag_statements_wait_as_they_say: "sdag statements";
     reference_numbers_have_64_bits: "sdag reference_numbers";
     a_chare_signals_its_own_triggers: "sdag signals";

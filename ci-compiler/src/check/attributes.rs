@@ -1,12 +1,13 @@
 //! Entry attributes: where each may stand, and which exclude each other.
 
 use self::Attribute::{
-    Aggregate, CreateHere, CreateHome, Exclusive, Expedited, Immediate, Inline, Local, NoKeep,
-    NoTrace, ReductionTarget, Sync, Threaded, Trigger, WhenIdle,
+    Aggregate, CreateHere, CreateHome, Exclusive, Expedited, Ignored, Immediate, Inline, Local,
+    NoKeep, NoTrace, Python, ReductionTarget, Sync, Threaded, Trigger, WhenIdle,
 };
-use super::triggers::Triggers;
+
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::model::{ChareKind, Manner, Method};
+use crate::model::{self, ChareKind, Manner};
+use crate::source::Span;
 use crate::syntax::tree::{self, Chare, Entry, Name, Setting};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -16,11 +17,14 @@ pub enum Attribute {
     CreateHome,
     Exclusive,
     Expedited,
+    /// One that means nothing here, and is warned about.
+    Ignored,
     Immediate,
     Inline,
     Local,
     NoKeep,
     NoTrace,
+    Python,
     ReductionTarget,
     Sync,
     Threaded,
@@ -28,8 +32,9 @@ pub enum Attribute {
     WhenIdle,
 }
 
-const NAMES: [(&str, Attribute); 16] = [
+const NAMES: [(&str, Attribute); 19] = [
     ("aggregate", Aggregate),
+    ("appwork", Ignored),
     ("createhere", CreateHere),
     ("createhome", CreateHome),
     ("exclusive", Exclusive),
@@ -38,16 +43,16 @@ const NAMES: [(&str, Attribute); 16] = [
     ("immediate", Immediate),
     ("inline", Inline),
     ("local", Local),
+    ("memcritical", Ignored),
     ("nokeep", NoKeep),
     ("notrace", NoTrace),
+    ("python", Python),
     ("reductiontarget", ReductionTarget),
     ("sync", Sync),
     ("threaded", Threaded),
     ("trigger", Trigger),
     ("whenidle", WhenIdle),
 ];
-
-const UNSUPPORTED: [&str; 4] = ["accel", "appwork", "memcritical", "python"];
 
 /// The settings of `[aggregate]` that give a batch's size, in order of preference.
 const BATCH_SIZES: [&str; 2] = ["maxItems", "bufferSize"];
@@ -60,9 +65,7 @@ impl Attribute {
         let text = name.text.as_str();
         match NAMES.iter().find(|(known, _)| *known == text) {
             Some(&(_, attribute)) => Ok(attribute),
-            None if UNSUPPORTED.contains(&text) => {
-                Err(Diagnostic::unsupported(name.span, &format!("`[{text}]` entries")))
-            }
+            None if text == "accel" => Err(Diagnostic::unsupported(name.span, "`[accel]` entries")),
             None => Err(Diagnostic::error(name.span, format!("unknown attribute `{text}`"))
                 .suggest(text, NAMES.map(|(known, _)| known))),
         }
@@ -70,7 +73,7 @@ impl Attribute {
 
     /// Whether it may stand, to no effect, on a constructor or a `[local]` entry.
     fn is_hint(self) -> bool {
-        matches!(self, Expedited | Inline | NoKeep | NoTrace)
+        matches!(self, Expedited | Ignored | Inline | NoKeep | NoTrace)
     }
 
     /// Whether it says how a method of the user's is called, which SDAG does not have.
@@ -115,6 +118,9 @@ impl<'a> Attributes<'a> {
                 let message = format!("`[{}]` is only for an entry of {wanted}", name.text);
                 diagnostics.push(Diagnostic::error(name.span, message));
             }
+            if attribute == Python {
+                diagnostics.push(python(name, entry, chare));
+            }
             let mut earlier = attributes.0[..position].iter();
             if let Some((_, other)) =
                 earlier.find(|(other, _)| attribute.excludes(*other) || other.excludes(attribute))
@@ -129,10 +135,21 @@ impl<'a> Attributes<'a> {
 
     pub fn check_constructor(constructor: &'a Entry, diagnostics: &mut Diagnostics) {
         for (attribute, tree::Attribute { name, .. }) in Self::read(constructor, diagnostics).0 {
-            if !attribute.is_hint() {
-                let message = format!("a constructor cannot be `[{}]`", name.text);
-                diagnostics.push(Diagnostic::error(name.span, message));
-            }
+            let text = &name.text;
+            diagnostics.push(match attribute {
+                _ if attribute.is_hint() => continue,
+                CreateHere | CreateHome => Diagnostic::warning(
+                    name.span,
+                    format!("`[{text}]` has no effect on a constructor"),
+                )
+                .help("put it on the entries that may create an element"),
+                Threaded => Diagnostic::warning(
+                    name.span,
+                    "`[threaded]` has no effect on a constructor",
+                )
+                .help("do the waiting in a `[threaded]` entry, and send that from the constructor"),
+                _ => Diagnostic::error(name.span, format!("a constructor cannot be `[{text}]`")),
+            });
         }
     }
 
@@ -145,6 +162,10 @@ impl<'a> Attributes<'a> {
             };
             diagnostics
                 .extend(written.settings.iter().filter_map(|it| check_setting(attribute, it)));
+            if attribute == Ignored {
+                let Name { text, span } = &written.name;
+                diagnostics.push(Diagnostic::warning(*span, format!("`[{text}]` has no effect")));
+            }
             if !attributes.has(attribute) {
                 attributes.0.push((attribute, written));
             }
@@ -186,23 +207,60 @@ impl<'a> Attributes<'a> {
         manners
     }
 
-    /// Refuses what does not go with being a trigger or having an SDAG body.
-    pub fn refuse_in_script(&self, entry: &Entry, triggers: &Triggers) -> Option<Diagnostic> {
-        let (_, written) = self.0.iter().find(|(attribute, _)| attribute.needs_method())?;
-        let error = |what| {
-            let message = format!("{what} cannot be `[{}]`", written.name.text);
-            Diagnostic::error(written.name.span, message)
+    /// Objects to what does not go with having an SDAG body, or being a trigger by this `cause`.
+    pub fn refuse_in_script(&self, entry: &Entry, cause: Option<Span>) -> Vec<Diagnostic> {
+        let what = match (&entry.body, cause) {
+            (Some(_), _) => "an SDAG entry",
+            (None, Some(_)) => "a trigger",
+            (None, None) => return Vec::new(),
         };
-        if entry.body.is_some() {
-            return Some(error("an SDAG entry"));
-        }
-        Some(error("a trigger").related(triggers.cause(entry)?, "this makes it a trigger"))
+        let refuse =
+            |&(attribute, tree::Attribute { name, .. }): &(Attribute, &tree::Attribute)| {
+                let diagnostic = match attribute {
+                    // SDAG waits without a thread.
+                    Threaded => Diagnostic::warning(
+                        name.span,
+                        format!("`[threaded]` has no effect on {what}"),
+                    ),
+                    _ => {
+                        Diagnostic::error(name.span, format!("{what} cannot be `[{}]`", name.text))
+                    }
+                };
+                cause
+                    .into_iter()
+                    .fold(diagnostic, |it, cause| it.related(cause, "this makes it a trigger"))
+            };
+        self.0.iter().filter(|(attribute, _)| attribute.needs_method()).map(refuse).collect()
     }
 
-    pub fn refuse_demand_creation(&self, constructor: Option<&Method>) -> Option<Diagnostic> {
+    /// Refuses what a chare of another kind than the entry's own cannot inherit.
+    pub fn refuse_inherited(&self, heir: &Chare, declarer: &Chare) -> Option<Diagnostic> {
+        let (wanted, name) = self.0.iter().filter(|_| heir.kind != declarer.kind).find_map(
+            |(attribute, written)| Some((attribute.misplaced_in(heir.kind)?, &written.name)),
+        )?;
+        let message = format!("`[{}]` is only for an entry of {wanted}", name.text);
+        Some(Diagnostic::error(name.span, message).related(heir.name.span, "this inherits it"))
+    }
+
+    pub fn refuse_demand_creation(&self, chare: &model::Chare) -> Option<Diagnostic> {
         let name = self.get(CreateHere).or(self.get(CreateHome))?;
-        let message = format!("`[{}]` needs a constructor without parameters", name.text);
-        (!constructor?.parameters.is_empty()).then(|| Diagnostic::error(name.span, message))
+        let (attribute, owner) = (&name.text, &chare.declared.ci_name);
+        let message =
+            format!("`[{attribute}]` needs a constructor of `{owner}` without parameters");
+        chare.bare_constructor().is_none().then(|| Diagnostic::error(name.span, message))
+    }
+}
+
+/// Charm++ would call the entry from a script, with a handle to its arguments.
+fn python(attribute: &Name, entry: &Entry, chare: &Chare) -> Diagnostic {
+    let error = |message| Diagnostic::error(attribute.span, message);
+    match &entry.parameters[..] {
+        _ if !chare.is_python => error("`[python]` is only for an entry of a `[python]` chare"),
+        [only] if only.ty.is("int") => Diagnostic::warning(
+            attribute.span,
+            "`[python]` has no effect: this is an ordinary entry",
+        ),
+        _ => error("a `[python]` entry takes one `int`"),
     }
 }
 

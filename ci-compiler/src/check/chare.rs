@@ -1,136 +1,127 @@
-//! Checks a chare as a whole, and its constructor.
+//! Checks a chare as a whole.
 
-use std::collections::HashMap;
-
-use proc_macro2::Ident;
-use quote::format_ident;
+use std::rc::Rc;
 
 use super::Checker;
 use super::attributes::{Attribute, Attributes};
-use super::parameter::is_section_info;
+use super::lineage::Lineage;
+use super::members::Member;
+use super::program::ItemId;
+use super::scope::Scope;
+use super::templates;
 use super::triggers::Triggers;
-use super::unique::Unique;
 use crate::diagnostic::Diagnostic;
-use crate::model::{Argument, Chare, ChareKind, Method, Role, Transfer, Type};
-use crate::names;
-use crate::syntax::tree::{self, Entry, Index};
+use crate::model::{Argument, Chare, Entry, Generic, Generics, Role, Type};
+use crate::syntax::tree::{self, Index};
 
-impl Checker<'_> {
-    pub(super) fn chare(&mut self, chare: &tree::Chare, name: Ident) -> Option<Chare> {
-        let (constructors, written): (Vec<_>, Vec<_>) =
-            chare.entries.iter().partition(|entry| entry.name.text == chare.name.text);
-        let constructor = self.constructor(chare, &constructors);
-        self.claim_names(&written);
+impl<'a> Checker<'a> {
+    pub(super) fn chare(&mut self, item: ItemId, written: &'a tree::Chare) -> Chare {
+        let lineage = self.lineage(item, written);
+        let own = lineage.members[0].scope.clone();
+        let members = self.members(item, written);
+        let mut claims = members.claims.clone();
+        let (ancestors, bases): (Vec<_>, _) = self.bases(&lineage).into_iter().unzip();
+        let index = self.within(&own, |this| this.index(&written.index));
+        let mut chare = Chare {
+            declared: self.declared(&written.name, self.program[item].name.clone(), &written.docs),
+            path: self.struct_of(item),
+            generics: Generics::default(),
+            kind: written.kind,
+            index: self.diagnostics.report(index).unwrap_or(Type::USIZE),
+            is_array_map: lineage.is_array_map,
+            bases,
+            constructors: self.within(&own, |this| this.constructors(written, &mut claims)),
+            entries: Vec::new(),
+            local_entries: Vec::new(),
+            script: None,
+            inits: Vec::new(),
+        };
 
-        let triggers = Triggers::find(&written);
-        let (mut entries, mut local_entries) = (Vec::new(), Vec::new());
+        let triggers = Triggers::find(self, &members.entries, &lineage);
         let mut sdag_numbers = 0..;
-        for entry in &written {
-            let attributes = Attributes::of_entry(entry, chare, self.diagnostics);
-            let role = match &entry.body {
+        for (place, member) in members.entries.iter().enumerate() {
+            let declarer = lineage.get(member.declarer).map_or(written, |it| it.chare);
+            let attributes = Attributes::of_entry(member.entry, declarer, self.diagnostics);
+            let role = match &member.entry.body {
                 Some(_) => sdag_numbers.next().map(Role::Sdag),
-                None => triggers.number(entry).map(Role::Trigger),
+                None => triggers.number(place).map(Role::Trigger),
             };
-            self.diagnostics.extend(attributes.refuse_in_script(entry, &triggers));
-            if attributes.has(Attribute::Local) {
-                local_entries.extend(self.local_entry(entry, chare));
-            } else {
-                self.diagnostics.extend(attributes.refuse_demand_creation(constructor.as_ref()));
-                entries.push(self.entry(entry, chare, &attributes, role));
-            }
+            self.diagnostics
+                .extend(attributes.refuse_in_script(member.entry, triggers.cause(place)));
+            self.diagnostics.extend(attributes.refuse_inherited(written, declarer));
+            let (scope, generics) = self.entry_scope(member, &lineage);
+            self.within(&scope, |this| {
+                let mut method = this.method(member, &attributes, &mut claims);
+                method.generics.parameters = generics;
+                if attributes.has(Attribute::Local) {
+                    return chare.local_entries.extend(this.local_entry(
+                        member.entry,
+                        written,
+                        method,
+                    ));
+                }
+                this.diagnostics.extend(attributes.refuse_demand_creation(&chare));
+                let mut entry = this.entry(member.entry, written, &attributes, method, role);
+                // The runtime tells the instances of an entry apart by the types that they take.
+                let bases = if shows_generics(&entry) { &member.bases[..] } else { &[] };
+                entry.inherits.extend(bases.iter().filter_map(|(base, label)| {
+                    Some((ancestors.iter().position(|it| it == base)?, label.clone()))
+                }));
+                entry.method.generics.bounds = match entry.method.generics.is_empty() {
+                    true => Vec::new(),
+                    false => templates::bounds(entry.method.uses(entry.returns())),
+                };
+                chare.entries.push(entry);
+            });
         }
-        let script = self.script(&written, &triggers);
-        let index = self.diagnostics.report(self.index(&chare.index));
-        Some(Chare {
-            declared: self.declared(&chare.name, name, &chare.docs),
-            kind: chare.kind,
-            index: index?,
-            is_array_map: chare.is_array_map,
-            constructor: constructor?,
-            entries,
-            local_entries,
-            script,
-        })
+        chare.script = self.script(&members.entries, &lineage, &triggers, &mut claims);
+
+        if !lineage.generics.is_empty() {
+            let owner = Type::Declared(chare.path.clone(), lineage.members[0].arguments.clone());
+            let inits = written.inits.iter();
+            chare.inits = self.within(&own, |this| {
+                inits.filter_map(|it| this.init(it, Some((written, &owner)))).collect()
+            });
+            let uses =
+                chare.uses().filter(|(method, _)| method.is_none_or(|it| it.generics.is_empty()));
+            let bounds = templates::bounds(uses.map(|(_, it)| it));
+            for Entry { method, .. } in &mut chare.entries {
+                method.generics.bounds.retain(|own| !bounds.contains(own));
+            }
+            chare.generics = Generics {
+                parameters: lineage.generics,
+                bounds,
+                given: self.given_bounds(&written.name),
+            };
+        }
+        chare
     }
 
-    fn index(&self, index: &Index) -> Result<Type, Diagnostic> {
+    /// The scope inside an entry, and its own template's parameters.
+    pub(super) fn entry_scope(
+        &mut self,
+        member: &Member<'a>,
+        lineage: &Lineage<'a>,
+    ) -> (Rc<Scope<'a>>, Vec<Generic>) {
+        let declarer = lineage.get(member.declarer).unwrap_or(&lineage.members[0]);
+        self.within(&declarer.scope, |this| this.declare(&member.entry.generics, &lineage.generics))
+    }
+
+    fn index(&mut self, index: &Index) -> Result<Type, Diagnostic> {
         match *index {
             Index::Rank(1) => Ok(Type::USIZE),
             Index::Rank(rank) => {
                 Ok(Type::Array(Box::new(Type::USIZE), Box::new(Argument::Number(rank.into()))))
             }
-            Index::Type(ref ty) => self.types.marshalled(ty),
-        }
-    }
-
-    fn constructor(&mut self, chare: &tree::Chare, declared: &[&Entry]) -> Option<Method> {
-        for constructor in declared {
-            Attributes::check_constructor(constructor, self.diagnostics);
-            self.diagnostics.extend(refuse_in_constructor(constructor));
-        }
-        let (migrating, ordinary): (Vec<&Entry>, Vec<_>) = declared.iter().partition(|entry| {
-            matches!(&entry.parameters[..], [only] if only.ty.is_pointer_to("CkMigrateMessage"))
-        });
-        self.diagnostics.extend(migrating.iter().map(|entry| {
-            Diagnostic::warning(entry.name.span, "a `CkMigrateMessage *` constructor is ignored")
-        }));
-
-        let name = &chare.name;
-        let Some((constructor, others)) = ordinary.split_first() else {
-            let error = Diagnostic::error(name.span, format!("`{}` has no constructor", name.text));
-            self.diagnostics.push(error.help(format!("add `entry {}();`", name.text)));
-            return None;
-        };
-        self.diagnostics.extend(others.iter().map(|other| {
-            Diagnostic::unsupported(other.name.span, "chares with several constructors")
-                .related(constructor.name.span, "the first is here")
-        }));
-
-        let parameters = match chare.kind {
-            ChareKind::Main => self.main_parameters(constructor),
-            _ => self.parameters(constructor),
-        };
-        let declared = self.declared(&constructor.name, format_ident!("new"), &constructor.docs);
-        Some(Method { declared, parameters })
-    }
-
-    fn claim_names(&mut self, entries: &[&Entry]) {
-        let mut first_named = HashMap::new();
-        let mut unique = Unique::new("entry");
-        for entry in entries {
-            let name = names::entry(&entry.name.text);
-            let first = *first_named.entry(&entry.name.text).or_insert(entry.name.span);
-            let mut claimed = if first == entry.name.span {
-                unique.claim(&entry.name, &name)
-            } else {
-                Err(Diagnostic::unsupported(entry.name.span, "overloaded entries")
-                    .related(first, "the first with this name is here"))
-            };
-            if entry.parameters.iter().any(|it| it.transfer == Transfer::Posted) {
-                claimed =
-                    claimed.and_then(|()| unique.claim(&entry.name, &names::post_entry(&name)));
-            }
-            self.diagnostics.report(claimed);
+            Index::Type(ref ty) => self.marshalled(ty),
         }
     }
 }
 
-/// What an entry may have, but a constructor may not.
-fn refuse_in_constructor(constructor: &Entry) -> impl Iterator<Item = Diagnostic> {
-    let Entry { name, returns, parameters, body, .. } = constructor;
-    let returns =
-        returns.iter().map(|ty| Diagnostic::error(ty.span, "a constructor has no return type"));
-    let body = body.iter().map(|_| {
-        Diagnostic::unsupported(name.span, "SDAG bodies on constructors")
-            .help("give the body to an entry, and send that from the constructor")
-    });
-    let section = parameters.first().filter(|first| is_section_info(first)).map(|first| {
-        Diagnostic::error(first.span, "a constructor cannot be multicast to a section")
-            .help("to pass a handle on as an ordinary value, write `SectionHandle`")
-    });
-    let posted = parameters.iter().filter(|it| it.transfer == Transfer::Posted).map(|posted| {
-        Diagnostic::error(posted.span, "a constructor cannot take a `nocopypost` parameter")
-            .help("no chare exists yet to post a buffer; use `nocopy`")
-    });
-    returns.chain(body).chain(section).chain(posted)
+/// Whether each parameter of the entry's own template is in its signature.
+fn shows_generics(entry: &Entry) -> bool {
+    let is_shown = |Generic { name, .. }: &Generic| {
+        entry.method.uses(entry.returns()).any(|it| it.ty.has_generic(|other| other == name))
+    };
+    entry.method.generics.parameters.iter().all(is_shown)
 }

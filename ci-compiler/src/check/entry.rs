@@ -2,21 +2,51 @@
 
 use super::Checker;
 use super::attributes::{Attribute, Attributes};
+use super::claims::Claims;
+use super::defaults;
+use super::members::Member;
 use super::parameter::is_section_info;
+use super::types::Encoding;
 use crate::diagnostic::Diagnostic;
-use crate::model::{ChareKind, Entry, LocalEntry, Manner, Method, Parameter, Returns, Role, Type};
-use crate::names;
+use crate::model::{
+    ChareKind, Declared, Entry, Generics, LocalEntry, Manner, Method, Returns, Role, Type,
+};
 use crate::syntax::tree::{self, Chare};
 
 impl Checker<'_> {
+    pub(super) fn method(
+        &mut self,
+        member: &Member,
+        attributes: &Attributes,
+        claims: &mut Claims,
+    ) -> Method {
+        let Member { entry, name, label, .. } = member;
+        let parameters = match attributes.has(Attribute::Local) {
+            true => self.local_parameters(entry),
+            false => self.parameters(entry),
+        };
+        let declared = self.declared(&entry.name, name.clone(), &entry.docs);
+        Method {
+            declared: Declared { ci_name: label.clone(), ..declared },
+            generics: Generics::default(),
+            defaulted: defaults::name(name, &parameters, claims),
+            parameters,
+        }
+    }
+
     /// `scripted` is the entry's role if SDAG gives it one.
     pub(super) fn entry(
         &mut self,
         written: &tree::Entry,
         chare: &Chare,
         attributes: &Attributes,
+        method: Method,
         scripted: Option<Role>,
     ) -> Entry {
+        self.diagnostics.extend(scripted.and(written.generics.first()).map(|generic| {
+            Diagnostic::unsupported(generic.name.span, "entry templates in SDAG")
+                .help("declare an entry for each type, or make the chare a template")
+        }));
         let role = match scripted {
             Some(role) => role,
             None if attributes.has(Attribute::Threaded) => Role::Threaded,
@@ -27,11 +57,12 @@ impl Checker<'_> {
             && matches!(role, Role::Method | Role::WhenIdle)
             && !attributes.has(Attribute::Exclusive);
         let manners = is_shared.then_some(Manner::Shared).into_iter().chain(attributes.manners());
-        let parameters = self.parameters(written);
+
         let reply = self.reply(written, chare, attributes);
         let entry = Entry {
-            method: self.method(written, parameters),
+            method,
             role,
+            inherits: Vec::new(),
             manners: manners.collect(),
             reply: self.diagnostics.report(reply).flatten(),
         };
@@ -44,37 +75,38 @@ impl Checker<'_> {
         &mut self,
         written: &tree::Entry,
         chare: &Chare,
+        method: Method,
     ) -> Option<LocalEntry> {
-        let parameters = self.local_parameters(written);
-        let returns = return_type(written, chare).and_then(|ty| match ty {
-            _ if ty.is_void() => Ok(Returns::Nothing),
-            _ if ty.pointers > 0 || ty.is_reference => {
-                Err(Diagnostic::error(ty.span, "an entry cannot return a pointer or a reference")
-                    .help("return the value itself"))
-            }
-            _ => self.types.unmarshalled(ty).map(Returns::Value),
-        });
-        let returns = self.diagnostics.report(returns)?;
-        Some(LocalEntry { method: self.method(written, parameters), returns })
+        let returns = return_type(written, chare).and_then(|ty| self.local_returns(ty));
+        Some(LocalEntry { method, returns: self.diagnostics.report(returns)? })
     }
 
-    fn method(&self, written: &tree::Entry, parameters: Vec<Parameter>) -> Method {
-        let name = names::entry(&written.name.text);
-        Method { declared: self.declared(&written.name, name, &written.docs), parameters }
+    /// The caller cannot go on borrowing the chare, so it gets a value of its own.
+    fn local_returns(&mut self, ty: &tree::Type) -> Result<Returns, Diagnostic> {
+        if ty.pointers > 0 || ty.is_reference {
+            let message = "this entry returns a value, not a pointer or a reference";
+            let help = "to borrow from a chare of the same PE, use `cx.local`";
+            self.diagnostics.push(Diagnostic::warning(ty.span, message).help(help));
+        }
+        Ok(match ty.path.plain() {
+            Some("void") if ty.pointers == 0 => Returns::Nothing,
+            Some("void") => Returns::Value(Type::boxed(super::parameter::anything())),
+            _ => Returns::Value(self.pointee(ty, Encoding::Raw)?),
+        })
     }
 
     /// Checks the return type, and gives it if the caller gets the value.
     fn reply(
-        &self,
+        &mut self,
         written: &tree::Entry,
         chare: &Chare,
         attributes: &Attributes,
     ) -> Result<Option<Returns>, Diagnostic> {
         let ty = return_type(written, chare)?;
-        let returns = if ty.is_void() {
+        let returns = if ty.is("void") {
             Returns::Nothing
         } else {
-            Returns::Value(self.types.marshalled(ty)?)
+            Returns::Value(self.marshalled_or_message(ty)?)
         };
         match returns {
             _ if attributes.has(Attribute::Sync) => Ok(Some(returns)),

@@ -1,41 +1,45 @@
 //! Finds the functions that `initnode` and `initproc` name.
 
-use syn::parse_quote;
-
 use super::Checker;
-use crate::model::Init;
+use super::types::Budget;
+use crate::diagnostic::Diagnostic;
+use crate::model::{Init, Path, Root, Type};
 use crate::names;
-use crate::syntax::tree::{self, Chare, Module};
+use crate::syntax::tree::{self, Chare};
+
+/// The chare that a declaration stands in, and its type.
+pub type Owner<'o> = Option<(&'o Chare, &'o Type)>;
 
 impl Checker<'_> {
-    pub(super) fn inits(&self, module: &Module) -> Vec<Init> {
-        let in_chares =
-            module.chares.iter().flat_map(|it| it.inits.iter().map(move |init| (init, Some(it))));
-        let mut all: Vec<_> =
-            module.inits.iter().map(|init| (init, None)).chain(in_chares).collect();
-        all.sort_by_key(|(init, _)| init.path[0].span);
-        all.into_iter().map(|(init, owner)| self.init(init, owner, module)).collect()
+    pub(super) fn init(&mut self, init: &tree::Init, inside: Owner) -> Option<Init> {
+        let resolved = self.resolve_init(init, inside);
+        self.diagnostics.report(resolved)
     }
 
-    fn init(&self, init: &tree::Init, owner: Option<&Chare>, module: &Module) -> Init {
-        let mut written: Vec<_> = init.path.iter().map(|name| name.text.as_str()).collect();
-        if let (Some(owner), [_]) = (owner, &written[..]) {
-            written.insert(0, &owner.name.text);
-        }
-        let function = names::function(written[written.len() - 1]);
-        let path = match written[..] {
-            [_] => parse_quote!(super::#function),
-            [owner, _] if module.chares.iter().any(|chare| chare.name.text == owner) => {
-                let owner = names::chare(owner);
-                parse_quote!(super::#owner::#function)
+    fn resolve_init(&mut self, init: &tree::Init, inside: Owner) -> Result<Init, Diagnostic> {
+        self.budget = Budget::FULL;
+        let function = names::function(init.path.split().1);
+        let mut ci_name = init.path.to_string();
+        let owner = match (init.path.parent(), inside) {
+            (None, Some((chare, ty))) => {
+                ci_name = format!("{}::{ci_name}", chare.name.text);
+                Some(ty.clone())
             }
-            _ => {
-                let mut path = names::path(&written);
-                path.segments[written.len() - 1].ident = function;
-                path
+            (Some(parent), Some((chare, ty))) if parent.plain() == Some(&chare.name.text) => {
+                Some(ty.clone())
             }
+            (Some(parent), _) => match self.item(&parent, parent.split().1)? {
+                Some(_) => Some(self.marshalled(&tree::Type::named(parent, Vec::new()))?),
+                None => None,
+            },
+            (None, None) => None,
         };
-        let origin = self.origin(init.path[0].span);
-        Init { per: init.per, ci_name: written.join("::"), path, origin }
+        let path = match (&owner, init.path.plain()) {
+            (Some(_), _) => Path { root: Root::Here, segments: vec![function] },
+            (None, Some(_)) => self.users(self.scope.place.namespace, [function]),
+            (None, None) => self.undeclared(&init.path, function),
+        };
+        let (arguments, origin) = (self.arguments(&init.arguments)?, self.origin(init.path.span));
+        Ok(Init { per: init.per, ci_name, owner, path, arguments, origin })
     }
 }

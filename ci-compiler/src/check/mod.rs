@@ -4,36 +4,58 @@
 
 mod attributes;
 mod chare;
+mod claims;
 mod code;
+mod constructor;
+mod cpp;
+mod defaults;
 mod entry;
+mod imports;
 mod init;
+mod instance;
+mod lineage;
+mod members;
+mod message;
+mod module;
 mod parameter;
-mod proxies;
+mod program;
+mod readonly;
+mod scope;
 mod script;
+mod signature;
 mod std_types;
+mod templates;
 mod triggers;
+mod type_map;
 mod types;
 mod unique;
 
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+
 use proc_macro2::Ident;
 
-use self::proxies::Proxies;
-pub use self::types::TypeMap;
-use self::types::Types;
+use self::imports::Modules;
+use self::members::MemberLists;
+use self::program::{Place, Program};
+use self::scope::Scope;
+pub use self::type_map::TypeMap;
+use self::types::Budget;
 use self::unique::Unique;
-use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::model::{Argument, Declared, Module, Origin, Readonly, Type};
-use crate::names;
+use crate::diagnostic::Diagnostics;
+use crate::model::{Declared, Module, Origin, Path};
 use crate::source::{SourceMap, Span};
-use crate::syntax::tree::{self, Expression, Name};
+use crate::syntax::tree::{self, Name};
 
-/// Bounds the depth of a readonly's type, which is emitted recursively.
-const MAX_DIMENSIONS: usize = 8;
+/// A suggestion takes time in proportion to the input, so only the first mistakes get one.
+const MAX_SUGGESTIONS: usize = 100;
 
 /// The user's choices.
 #[derive(Default)]
 pub struct Options {
     pub type_map: TypeMap,
+    /// By the qualified names of templates.
+    pub bounds: HashMap<String, Vec<syn::WherePredicate>>,
     pub fragments: Fragments,
 }
 
@@ -50,76 +72,48 @@ pub enum Fragments {
 /// Checks the given `trees`. Those `found` for their imports only supply declarations.
 pub fn modules(
     trees: &[tree::Module],
-    _found: &[tree::Module],
+    found: &[tree::Module],
     sources: &SourceMap,
-    Options { type_map, .. }: &Options,
+    options: &Options,
     diagnostics: &mut Diagnostics,
 ) -> Vec<Module> {
     let mut unique = Unique::new("module");
-    let mut modules = Vec::new();
-    for tree in trees {
-        diagnostics.report(unique.claim(&tree.name, &names::escaped(&tree.name.text)));
-        let types = Types { sources, type_map, proxies: Proxies::new(tree, trees) };
-        modules.push(Checker { sources, types, diagnostics }.module(tree, trees));
-    }
-    modules
+    diagnostics.extend(trees.iter().filter_map(|tree| unique.claim(&tree.name).err()));
+    let program = &Program::new(Modules::new(trees.iter().chain(found)), diagnostics);
+    let Some((module, _)) = program.modules.iter().next() else { return Vec::new() };
+    let place = Place { module, namespace: &[] };
+    let mut checker = Checker {
+        sources,
+        options,
+        program,
+        diagnostics,
+        place,
+        scope: Rc::new(Scope::new(place)),
+        globs: BTreeSet::new(),
+        budget: Budget::FULL,
+        member_lists: MemberLists::default(),
+        suggestions: 0,
+    };
+    program.modules.iter().take(trees.len()).map(|(id, tree)| checker.module(id, tree)).collect()
 }
 
-/// Checks one module.
 struct Checker<'a> {
     sources: &'a SourceMap,
-    types: Types<'a>,
+    options: &'a Options,
+    program: &'a Program<'a>,
     diagnostics: &'a mut Diagnostics,
+    /// Where the code that is being checked will be generated.
+    place: Place<'a>,
+    /// Where its names are looked up.
+    scope: Rc<Scope<'a>>,
+    /// The user's modules that `place` needs in scope.
+    globs: BTreeSet<Path>,
+    budget: Budget,
+    member_lists: MemberLists<'a>,
+    suggestions: usize,
 }
 
 impl Checker<'_> {
-    fn module(&mut self, module: &tree::Module, all: &[tree::Module]) -> Module {
-        let mut imports = Vec::new();
-        for name in &module.imports {
-            let import = self.diagnostics.report(import(name, all));
-            imports.extend(import.filter(|import| !imports.contains(import)));
-        }
-
-        let mut unique = Unique::new("readonly");
-        let mut readonlies = Vec::new();
-        for readonly in &module.readonlies {
-            let name = names::readonly(&readonly.name.text);
-            self.diagnostics.report(unique.claim(&readonly.name, &name));
-            let declared = self.declared(&readonly.name, name, &readonly.docs);
-            let ty = self.diagnostics.report(self.readonly_type(readonly));
-            readonlies.extend(ty.map(|ty| Readonly { declared, ty }));
-        }
-
-        let mut unique = Unique::new("chare");
-        let mut chares = Vec::new();
-        for chare in &module.chares {
-            let name = names::chare(&chare.name.text);
-            self.diagnostics.report(unique.claim(&chare.name, &name));
-            chares.extend(self.chare(chare, name));
-        }
-
-        let (ci_name, origin) = (module.name.text.clone(), self.origin(module.name.span));
-        Module { ci_name, origin, imports, readonlies, inits: self.inits(module), chares }
-    }
-
-    fn readonly_type(&self, readonly: &tree::Readonly) -> Result<Type, Diagnostic> {
-        if let Some(extra) = readonly.dimensions.get(MAX_DIMENSIONS) {
-            let message = format!("a readonly has at most {MAX_DIMENSIONS} dimensions");
-            return Err(Diagnostic::error(extra.span, message));
-        }
-        let element = self.types.marshalled(&readonly.ty)?;
-        readonly.dimensions.iter().rev().try_fold(element, |element, dimension| {
-            let Some(Expression::Number(len)) = dimension.length else {
-                let constructs = "readonly arrays whose size is not a literal";
-                return Err(
-                    Diagnostic::unsupported(dimension.span, constructs).help("use a `std::vector`")
-                );
-            };
-            types::check_marshalled_len(len, dimension.span)?;
-            Ok(Type::Array(Box::new(element), Box::new(Argument::Number(len))))
-        })
-    }
-
     fn declared(&self, ci_name: &Name, name: Ident, docs: &[String]) -> Declared {
         let origin = self.origin(ci_name.span);
         Declared { ci_name: ci_name.text.clone(), name, docs: docs.to_vec(), origin }
@@ -129,14 +123,9 @@ impl Checker<'_> {
         let (path, line) = self.sources.locate(span);
         Origin { path: path.to_owned(), line }
     }
-}
 
-fn import(name: &Name, all: &[tree::Module]) -> Result<Ident, Diagnostic> {
-    let known = || all.iter().map(|module| &module.name.text);
-    if known().any(|known| *known == name.text) {
-        return Ok(names::escaped(&name.text));
+    fn may_suggest(&mut self) -> bool {
+        self.suggestions += 1;
+        self.suggestions <= MAX_SUGGESTIONS
     }
-    Err(Diagnostic::error(name.span, format!("cannot find module `{}`", name.text))
-        .help("give the file that declares it to the same `charmeuse_ci::Builder`")
-        .suggest(&name.text, known()))
 }

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use proc_macro2::Ident;
 
 use super::Checker;
+use super::types::Encoding;
 use super::unique::Unique;
 use crate::diagnostic::Diagnostic;
 use crate::model::{Length, Mutability, Parameter, Shape, Transfer, Type};
@@ -15,6 +16,9 @@ impl Checker<'_> {
     pub(super) fn parameters(&mut self, entry: &Entry) -> Vec<Parameter> {
         self.parameters_typed(entry, |checker, index, parameter| match index {
             0 if is_section_info(parameter) => Ok(Type::SectionInfo),
+            0 if entry.parameters.len() == 1 && is_simple(parameter) => {
+                checker.marshalled_or_message(&parameter.ty)
+            }
             _ => checker.sent_type(parameter),
         })
     }
@@ -28,19 +32,20 @@ impl Checker<'_> {
     fn parameters_typed(
         &mut self,
         entry: &Entry,
-        ty: impl Fn(&Self, usize, &tree::Parameter) -> Result<Type, Diagnostic>,
+        ty: impl Fn(&mut Self, usize, &tree::Parameter) -> Result<Type, Diagnostic>,
     ) -> Vec<Parameter> {
         let written = &entry.parameters;
         let mut unique = Unique::new("parameter");
         for name in written.iter().filter_map(|parameter| parameter.name.as_ref()) {
-            self.diagnostics.report(unique.claim(name, &names::escaped(&name.text)));
+            self.diagnostics.report(unique.claim(name));
         }
 
         // Callers never write a parameter's name, so a clash in Rust is settled, not reported.
         let mut taken = HashSet::new();
         let mut checked = Vec::new();
         for (index, parameter) in written.iter().enumerate() {
-            let Some(ty) = self.diagnostics.report(ty(self, index, parameter)) else {
+            let ty = ty(self, index, parameter);
+            let Some(ty) = self.diagnostics.report(ty) else {
                 continue;
             };
             let ci_name = name_or(parameter, format!("arg{index}"));
@@ -60,11 +65,13 @@ impl Checker<'_> {
                 Some((parameter.name.as_ref()?.text.as_str(), name.clone()))
             })
             .collect();
-        let finish = |(parameter, ci_name, name, ty): (&tree::Parameter, _, _, _)| {
+        let finish = |(parameter, ci_name, name, ty): (&tree::Parameter, _, _, Type)| {
+            let single = is_simple(parameter).then_some(&ty);
+            let default = parameter.default.and_then(|span| self.default(span, single));
             let shape = parameter.dimension.as_ref().map_or(Shape::Value, |dimension| {
                 Shape::Array(dimension.length.as_ref().and_then(|it| length(it, &integers)))
             });
-            Parameter { ci_name, name, ty, shape, transfer: parameter.transfer }
+            Parameter { ci_name, name, ty, shape, transfer: parameter.transfer, default }
         };
         checked.into_iter().map(finish).collect()
     }
@@ -77,7 +84,7 @@ impl Checker<'_> {
                 let ci_name = name_or(only, "args".to_owned());
                 let name = names::variable(&ci_name, |_| false);
                 let (ty, shape, transfer) = (Type::Args, Shape::Value, Transfer::Marshalled);
-                vec![Parameter { ci_name, name, ty, shape, transfer }]
+                vec![Parameter { ci_name, name, ty, shape, transfer, default: None }]
             }
             [.., last] => {
                 let message = "a mainchare's constructor takes one `CkArgMsg *` or nothing";
@@ -87,10 +94,10 @@ impl Checker<'_> {
         }
     }
 
-    fn sent_type(&self, parameter: &tree::Parameter) -> Result<Type, Diagnostic> {
+    fn sent_type(&mut self, parameter: &tree::Parameter) -> Result<Type, Diagnostic> {
         match (parameter.transfer, &parameter.dimension) {
-            (Transfer::Marshalled, _) => self.types.marshalled(&parameter.ty),
-            (_, Some(_)) => self.types.plain_data(&parameter.ty),
+            (Transfer::Marshalled, _) => self.marshalled(&parameter.ty),
+            (_, Some(_)) => self.plain_data(&parameter.ty),
             (_, None) => {
                 Err(Diagnostic::error(parameter.span, "only an array can be sent without a copy")
                     .help("give it a name and a length, as in `double values[n]`"))
@@ -98,7 +105,7 @@ impl Checker<'_> {
         }
     }
 
-    fn local_type(&self, parameter: &tree::Parameter) -> Result<Type, Diagnostic> {
+    fn local_type(&mut self, parameter: &tree::Parameter) -> Result<Type, Diagnostic> {
         let tree::Parameter { span, ty, dimension, .. } = parameter;
         if parameter.transfer != Transfer::Marshalled {
             return Err(Diagnostic::error(
@@ -107,26 +114,36 @@ impl Checker<'_> {
             )
             .help("leave out `nocopy` or `nocopypost`"));
         }
-        let value = self.types.pointee(ty)?;
+        let value = match ty.path.plain() {
+            Some("void") if ty.pointers > 0 => anything(),
+            _ => self.pointee(ty, Encoding::Raw)?,
+        };
         let borrowed = |target| Type::Reference(ty.mutability, Box::new(target));
         let is_constant_number =
             ty.mutability == Mutability::Const && matches!(value, Type::Primitive(_));
-        match (ty.pointers, ty.is_reference, dimension) {
-            (0, false, None) => Ok(value),
-            (0, true, None) if is_constant_number => Ok(value),
-            (0, true, None) | (1, false, None) => Ok(borrowed(value)),
-            (0, false, Some(_)) => Ok(borrowed(Type::Slice(Box::new(value)))),
-            _ => Err(Diagnostic::error(*span, "a parameter can have only one `*`, `&` or `[]`")),
-        }
+        // The outermost `&`, `*` or `[]` borrows. A pointer within that owns.
+        let is_pointer_borrowed = dimension.is_none() && !ty.is_reference;
+        let value = match ty.pointers.saturating_sub(usize::from(is_pointer_borrowed)) {
+            0 => value,
+            _ => Type::boxed(value),
+        };
+        Ok(match (ty.pointers, ty.is_reference, dimension) {
+            (.., Some(_)) => borrowed(Type::Slice(Box::new(value))),
+            (0, false, None) => value,
+            (0, true, None) if is_constant_number => value,
+            _ => borrowed(value),
+        })
     }
+}
+
+/// What a `void *` points to.
+pub fn anything() -> Type {
+    Type::Verbatim("dyn ::core::any::Any".into(), Vec::new())
 }
 
 pub fn is_section_info(parameter: &tree::Parameter) -> bool {
     let ty = &parameter.ty;
-    ty.name == "CkSectionInfo"
-        && ty.pointers == 0
-        && ty.arguments.is_empty()
-        && is_simple(parameter)
+    ty.is("CkSectionInfo") && ty.arguments.is_empty() && is_simple(parameter)
 }
 
 fn is_simple(parameter: &tree::Parameter) -> bool {

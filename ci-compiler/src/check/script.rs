@@ -4,79 +4,112 @@ use std::collections::HashSet;
 
 use proc_macro2::Ident;
 
-use super::Checker;
+use super::claims::Claims;
 use super::code::{self, Syntax};
+use super::cpp::{self, Stem, StubNames};
+use super::lineage::Lineage;
+use super::members::Member;
 use super::triggers::Triggers;
 use super::unique::Unique;
+use super::{Checker, Fragments};
 use crate::diagnostic::Diagnostic;
 use crate::model::sdag::{
-    Code, Line, Mention, Scope, Script, Slot, Statement, Variable, Wanted, When,
+    Code, Line, Mention, Pasted, Scope, Script, Slot, Source, Statement, Stub, Variable, Wanted,
+    When,
 };
 use crate::model::{Origin, Type};
 use crate::names;
 use crate::source::Span;
-use crate::syntax::tree::{self, Entry, Name, Start};
+use crate::syntax::tree::{self, Name, Start};
 
-impl Checker<'_> {
-    pub(super) fn script(&mut self, entries: &[&Entry], triggers: &Triggers) -> Option<Script> {
-        let mut resolver =
-            Resolver { checker: self, triggers, scopes: Vec::new(), loop_variables: Vec::new() };
-        let mut bodies = Vec::new();
-        for entry in entries {
-            bodies.extend(resolver.entry(entry, bodies.len()));
+impl<'a> Checker<'a> {
+    pub(super) fn script(
+        &mut self,
+        members: &[Member<'a>],
+        lineage: &Lineage<'a>,
+        triggers: &Triggers,
+        claims: &mut Claims,
+    ) -> Option<Script> {
+        let mut script = Script { bodies: Vec::new(), loop_variables: Vec::new() };
+        for (place, member @ Member { entry, .. }) in members.iter().enumerate() {
+            let Some(body) = &entry.body else { continue };
+            self.diagnostics.extend(triggers.cause(place).map(|cause| {
+                Diagnostic::error(entry.name.span, "an entry with an SDAG body cannot be a trigger")
+                    .related(cause, "this makes it a trigger")
+            }));
+            let (scope, _) = self.entry_scope(member, lineage);
+            self.within(&scope, |checker| {
+                checker.open_namespaces();
+                let mut resolver = Resolver {
+                    checker,
+                    triggers,
+                    claims,
+                    stubs: StubNames::new(&member.name),
+                    scopes: Vec::new(),
+                    loop_variables: &mut script.loop_variables,
+                };
+                let parameters = entry.parameters.iter().map(|it| it.name.as_ref());
+                resolver.open(Scope::Entry(script.bodies.len()), parameters);
+                script.bodies.push(resolver.statements(body));
+            });
         }
-        let loop_variables = resolver.loop_variables;
-        (!bodies.is_empty() || !triggers.is_empty()).then_some(Script { bodies, loop_variables })
+        (!script.bodies.is_empty() || !triggers.is_empty()).then_some(script)
     }
 }
 
+/// Checks one entry's body.
 struct Resolver<'a, 'm> {
     checker: &'a mut Checker<'m>,
-    triggers: &'a Triggers<'a>,
+    triggers: &'a Triggers,
+    claims: &'a mut Claims,
+    stubs: StubNames,
     /// The variables of each open scope, with their names in the `.ci` file.
     scopes: Vec<Vec<(&'a Name, Variable)>>,
-    loop_variables: Vec<(Type, Origin)>,
+    loop_variables: &'a mut Vec<(Type, Origin)>,
 }
 
 impl<'a> Resolver<'a, '_> {
-    fn entry(&mut self, entry: &'a Entry, number: usize) -> Option<Vec<Statement>> {
-        let body = entry.body.as_ref()?;
-        self.checker.diagnostics.extend(self.triggers.cause(entry).map(|cause| {
-            Diagnostic::error(entry.name.span, "an entry with an SDAG body cannot be a trigger")
-                .related(cause, "this makes it a trigger")
-        }));
-        self.open(Scope::Entry(number), entry.parameters.iter().map(|it| it.name.as_ref()));
-        let body = self.statements(body);
-        self.scopes.clear();
-        Some(body)
-    }
-
     fn statements(&mut self, statements: &'a [tree::Statement]) -> Vec<Statement> {
         statements.iter().flat_map(|statement| self.statement(statement)).collect()
     }
 
     fn statement(&mut self, statement: &'a tree::Statement) -> Vec<Statement> {
         vec![match statement {
-            tree::Statement::Serial(block) => Statement::Run(self.code(*block, Syntax::Block)),
+            tree::Statement::Serial { label, block } => {
+                let stem = self.stubs.serial(label.map(|label| self.checker.sources.text(label)));
+                Statement::Run(self.code(*block, Syntax::Block, &stem, ""))
+            }
             tree::Statement::List(statements) => return self.statements(statements),
             tree::Statement::Case(arms) => {
                 Statement::Case(arms.iter().map(|when| self.when(when)).collect())
             }
-            tree::Statement::If { condition, then, otherwise } => Statement::If {
-                condition: self.expression(*condition),
-                then: self.statements(then),
-                otherwise: self.statements(otherwise),
-            },
+            tree::Statement::If { condition, then, otherwise } => {
+                let stem = self.stubs.numbered("if");
+                Statement::If {
+                    condition: self.expression(*condition, &stem, ""),
+                    then: self.statements(then),
+                    otherwise: self.statements(otherwise),
+                }
+            }
             tree::Statement::Loop { start, condition, step, body } => {
-                return self.started(start.as_ref(), |this| {
-                    let condition = condition.map(|condition| this.expression(condition));
+                let is_for = start.is_some() || step.is_some();
+                let (stem, test) = match is_for {
+                    true => (self.stubs.numbered("for"), "_test"),
+                    false => (self.stubs.numbered("while"), ""),
+                };
+                return self.started(start.as_ref(), &stem, |this| {
+                    let condition =
+                        condition.map(|condition| this.expression(condition, &stem, test));
                     let mut body = this.statements(body);
-                    body.extend(step.and_then(|step| this.for_part(step)));
+                    body.extend(step.and_then(|step| this.for_part(step, &stem, "_step")));
                     Statement::Loop { condition, body }
                 });
             }
             tree::Statement::Forall { index, low, high, stride, body } => {
-                let [low, high, stride] = [low, high, stride].map(|code| self.expression(*code));
+                let stem = self.stubs.numbered("forall");
+                let parts = [(low, "_low"), (high, "_high"), (stride, "_stride")];
+                let [low, high, stride] =
+                    parts.map(|(code, part)| self.expression(*code, &stem, part));
                 self.open(Scope::Index, [Some(index)]);
                 let body = self.statements(body);
                 self.scopes.pop();
@@ -92,22 +125,23 @@ impl<'a> Resolver<'a, '_> {
     fn started(
         &mut self,
         start: Option<&'a Start>,
+        stem: &Stem,
         repetition: impl FnOnce(&mut Self) -> Statement,
     ) -> Vec<Statement> {
         match start {
             None => vec![repetition(self)],
             Some(Start::Code(code)) => {
-                self.for_part(*code).into_iter().chain([repetition(self)]).collect()
+                self.for_part(*code, stem, "_start").into_iter().chain([repetition(self)]).collect()
             }
             Some(Start::Variable { ty, name, value }) => {
-                let resolved = match ty.name.as_str() {
-                    "let" | "auto" => Err(untyped_variable(ty.span)),
-                    _ => self.checker.types.marshalled(ty),
+                let resolved = match ty.path.plain() {
+                    Some("let" | "auto") => Err(untyped_variable(ty.span)),
+                    _ => self.checker.marshalled(ty),
                 };
                 let variable = self.loop_variables.len();
                 let ty = self.checker.diagnostics.report(resolved);
                 self.loop_variables.extend(ty.map(|ty| (ty, self.checker.origin(name.span))));
-                let value = self.expression(*value);
+                let value = self.expression(*value, stem, "_start");
                 self.open(Scope::For(variable), [Some(name)]);
                 let body = vec![repetition(self)];
                 self.scopes.pop();
@@ -117,7 +151,10 @@ impl<'a> Resolver<'a, '_> {
     }
 
     /// The first or the third part of a `for`, where C's `++` and `--` are allowed.
-    fn for_part(&mut self, span: Span) -> Option<Statement> {
+    fn for_part(&mut self, span: Span, stem: &Stem, part: &str) -> Option<Statement> {
+        if self.checker.options.fragments == Fragments::Cpp {
+            return Some(Statement::Run(self.stub(span, stem, part)));
+        }
         let text = self.checker.sources.text(span);
         let (before, after) =
             (span.part(0..text.len().saturating_sub(2)), span.part(2..text.len()));
@@ -132,19 +169,21 @@ impl<'a> Resolver<'a, '_> {
             self.checker.diagnostics.push(untyped_variable(span.part(0.."let".len())));
             return None;
         }
-        let mut code = self.expression(operand);
-        code.lines.last_mut()?.text += ending;
-        Some(Statement::Run(code))
+        let (mut pasted, mentions) = self.pasted(operand, Syntax::Expression);
+        pasted.lines.last_mut()?.text += ending;
+        Some(Statement::Run(Code { source: Source::Pasted(pasted), mentions }))
     }
 
     fn when(&mut self, when: &'a tree::When) -> When {
         let outer = self.scopes.len();
-        let refnums: Vec<_> =
-            when.triggers.iter().map(|it| it.refnum.map(|code| self.expression(code))).collect();
+        let mut refnum = |code| {
+            let stem = self.stubs.numbered("refnum");
+            self.expression(code, &stem, "")
+        };
+        let refnums: Vec<_> = when.triggers.iter().map(|it| it.refnum.map(&mut refnum)).collect();
         let mut wanted = Vec::new();
         for (written, refnum) in when.triggers.iter().zip(refnums) {
-            let resolved = self.triggers.resolve(written, &self.checker.types);
-            let trigger = self.checker.diagnostics.report(resolved).unwrap_or_default();
+            let trigger = self.triggers.awaited(written).unwrap_or_default();
             self.open(
                 Scope::Trigger(trigger),
                 written.parameters.iter().map(|it| it.name.as_ref()),
@@ -152,8 +191,9 @@ impl<'a> Resolver<'a, '_> {
             wanted.push(Wanted { trigger, refnum });
         }
         let mut unique = Unique::new("parameter");
-        for (name, variable) in self.scopes[outer..].iter().flatten() {
-            self.checker.diagnostics.report(unique.claim(name, &variable.name));
+        for (written, variable) in self.scopes[outer..].iter().flatten() {
+            let name = Name { text: variable.name.to_string(), span: written.span };
+            self.checker.diagnostics.report(unique.claim(&name));
         }
         let body = self.statements(&when.body);
         self.scopes.truncate(outer);
@@ -167,11 +207,16 @@ impl<'a> Resolver<'a, '_> {
         for (field, ci_name) in fields.into_iter().enumerate() {
             let Some(ci_name) = ci_name else { continue };
             // `N` and `n` become `n` and `n_`, as they do in a method.
-            let is_taken = |name: &Ident| {
-                variables.iter().any(|(other, it)| it.name == *name && other.text != ci_name.text)
-            };
-            let name = names::variable(&ci_name.text, is_taken);
-            if names::TAKEN_IN_SDAG.iter().any(|taken| name == taken) {
+            let is_cpp = self.checker.options.fragments == Fragments::Cpp;
+            let is_ours = |name: &Ident| names::TAKEN_IN_SDAG.iter().any(|taken| name == taken);
+            let name = names::variable(&ci_name.text, |name| {
+                // Rust code means the innermost of a name, but C++ can tell `N` from `n`.
+                let outer = self.scopes.iter().filter(|_| is_cpp).flatten();
+                let mut others = outer.chain(&variables);
+                is_cpp && is_ours(name)
+                    || others.any(|(other, it)| it.name == *name && other.text != ci_name.text)
+            });
+            if is_ours(&name) {
                 let message = format!("SDAG code already has a variable `{name}`");
                 let error = Diagnostic::error(ci_name.span, message).help("rename this one");
                 self.checker.diagnostics.push(error);
@@ -181,11 +226,36 @@ impl<'a> Resolver<'a, '_> {
         self.scopes.push(variables);
     }
 
-    fn expression(&mut self, span: Span) -> Code {
-        self.code(span, Syntax::Expression)
+    fn expression(&mut self, span: Span, stem: &Stem, part: &str) -> Code {
+        self.code(span, Syntax::Expression, stem, part)
     }
 
-    fn code(&mut self, span: Span, syntax: Syntax) -> Code {
+    /// If the code is C++, `stem` and `part` name the method that stands for it.
+    fn code(&mut self, span: Span, syntax: Syntax, stem: &Stem, part: &str) -> Code {
+        if self.checker.options.fragments == Fragments::Cpp {
+            return self.stub(span, stem, part);
+        }
+        let (pasted, mentions) = self.pasted(span, syntax);
+        Code { source: Source::Pasted(pasted), mentions }
+    }
+
+    fn stub(&mut self, span: Span, stem: &Stem, part: &str) -> Code {
+        let text = self.checker.sources.text(span);
+        let mut words: HashSet<_> = cpp::free_words(text).collect();
+        // The innermost variable of a name takes the word, and so hides the others.
+        let mentioned =
+            self.scopes.iter().flatten().rev().filter(|(name, _)| words.remove(&*name.text));
+        let mention = |(_, variable): &(_, Variable)| Mention {
+            variable: variable.clone(),
+            origin: self.checker.origin(span),
+        };
+        let mut mentions: Vec<_> = mentioned.map(mention).collect();
+        mentions.reverse();
+        let (name, origin) = (stem.claim(part, self.claims), self.checker.origin(span));
+        Code { source: Source::Method(Stub { name, cpp: text.to_owned(), origin }), mentions }
+    }
+
+    fn pasted(&mut self, span: Span, syntax: Syntax) -> (Pasted, Vec<Mention>) {
         let text = self.checker.sources.text(span);
         let words =
             self.checker.diagnostics.report(code::read(text, span, syntax)).unwrap_or_default();
@@ -199,12 +269,11 @@ impl<'a> Resolver<'a, '_> {
         let mentions = distinct.filter_map(|word| {
             Some(Mention { variable: self.variable(word)?, origin: self.checker.origin(word.span) })
         });
-        Code {
-            lines,
-            mentions: mentions.collect(),
-            is_bare_integer: words.is_bare_integer,
-            mentions_return: words.free.iter().any(|word| word.text == "return"),
-        }
+        let mentions_return = words.free.iter().any(|word| word.text == "return");
+        (
+            Pasted { lines, mentions_return, is_bare_integer: words.is_bare_integer },
+            mentions.collect(),
+        )
     }
 
     /// The innermost variable that `word` names.

@@ -1,6 +1,33 @@
-//! The C and C++ types that have a counterpart in Rust.
+//! The types of C, C++ and Charm++ that have a counterpart in Rust.
 
-use crate::model::{Container, Primitive};
+use super::Checker;
+use super::types::{Encoding, require_plain_data};
+use crate::diagnostic::Diagnostic;
+use crate::model::{Argument, Container, Primitive, Type};
+use crate::syntax::tree::{self, Path};
+
+/// serde implements its traits for arrays up to this length.
+const MAX_MARSHALLED_LEN: i64 = 32;
+
+/// The modules of Rust's `std` that have types which can be sent.
+const RUST_MODULES: [&str; 16] = [
+    "borrow",
+    "boxed",
+    "cell",
+    "cmp",
+    "collections",
+    "ffi",
+    "marker",
+    "net",
+    "num",
+    "ops",
+    "option",
+    "path",
+    "result",
+    "sync",
+    "time",
+    "vec",
+];
 
 /// A type that takes template arguments.
 #[derive(Clone, Copy)]
@@ -16,16 +43,18 @@ pub enum Template {
 impl Template {
     pub fn named(name: &str) -> Option<Self> {
         Some(match name {
-            "std::vector" | "Vec" => Self::Container(Container::Vec),
-            "std::deque" | "std::list" => Self::Container(Container::VecDeque),
-            "std::optional" | "Option" => Self::Container(Container::Option),
-            "std::map" => Self::Container(Container::BTreeMap),
-            "std::set" => Self::Container(Container::BTreeSet),
-            "std::unordered_map" => Self::Container(Container::HashMap),
-            "std::unordered_set" => Self::Container(Container::HashSet),
-            "std::pair" => Self::Pair,
-            "std::tuple" => Self::Tuple,
-            "std::array" => Self::Array,
+            "vector" | "CkVec" | "Vec" => Self::Container(Container::Vec),
+            "deque" | "list" | "CkQ" => Self::Container(Container::VecDeque),
+            "optional" | "Option" => Self::Container(Container::Option),
+            "unique_ptr" | "CkPointer" => Self::Container(Container::Box),
+            "shared_ptr" => Self::Container(Container::Arc),
+            "map" => Self::Container(Container::BTreeMap),
+            "set" => Self::Container(Container::BTreeSet),
+            "unordered_map" | "CkHashtableT" => Self::Container(Container::HashMap),
+            "unordered_set" => Self::Container(Container::HashSet),
+            "pair" => Self::Pair,
+            "tuple" => Self::Tuple,
+            "array" => Self::Array,
             "CkCallback" => Self::Callback,
             "SendBuffer" => Self::SendBuffer,
             _ => return None,
@@ -33,7 +62,7 @@ impl Template {
     }
 
     /// How many arguments it takes, if that is fixed.
-    pub fn arity(self) -> Option<usize> {
+    fn arity(self) -> Option<usize> {
         match self {
             Self::Tuple | Self::Callback => None,
             Self::Container(Container::BTreeMap | Container::HashMap) => Some(2),
@@ -43,9 +72,125 @@ impl Template {
     }
 }
 
+impl Checker<'_> {
+    pub(super) fn template(
+        &mut self,
+        ty: &tree::Type,
+        template: Template,
+        encoding: Encoding,
+    ) -> Result<Type, Diagnostic> {
+        let mut arguments = &ty.arguments[..];
+        match (template, template.arity()) {
+            (Template::Container(_), Some(arity)) if arguments.len() > arity => {
+                let message = "comparators, hashers, allocators and deleters have no effect";
+                self.diagnostics.push(Diagnostic::warning(arguments[arity].span(), message));
+                arguments = &arguments[..arity];
+            }
+            (_, Some(arity)) => check_arity(ty, arity)?,
+            (_, None) => {}
+        }
+        let mut all = |encoding| -> Result<Vec<Type>, Diagnostic> {
+            arguments.iter().map(|argument| self.part(as_type(argument)?, encoding)).collect()
+        };
+        Ok(match (template, arguments) {
+            (Template::Container(container), _) => Type::Container(container, all(encoding)?),
+            (Template::Pair, _) => Type::Tuple(all(encoding)?),
+            (Template::Tuple, _) => self.pack(arguments, encoding)?,
+            (Template::Callback, [tree::Argument::Type(only)]) if only.is("void") => {
+                Type::Callback(Vec::new())
+            }
+            (Template::Callback, _) => Type::Callback(all(Encoding::Serde)?),
+            (Template::SendBuffer, _) => {
+                let element = all(Encoding::Raw)?.remove(0);
+                Type::SendBuffer(Box::new(require_plain_data(element, as_type(&arguments[0])?)?))
+            }
+            (Template::Array, _) => self.array(as_type(&arguments[0])?, &arguments[1], encoding)?,
+        })
+    }
+
+    fn array(
+        &mut self,
+        element: &tree::Type,
+        len: &tree::Argument,
+        encoding: Encoding,
+    ) -> Result<Type, Diagnostic> {
+        let element = self.part(element, encoding)?;
+        let is_generic =
+            matches!(len, tree::Argument::Type(name) if self.scope.binding(&name.path).is_some());
+        Ok(match self.constant(len, Primitive::USIZE)? {
+            _ if is_generic && encoding == Encoding::Serde => Type::vec(element),
+            Argument::Number(len) if encoding == Encoding::Serde => marshalled_array(element, len),
+            len => Type::Array(Box::new(element), Box::new(len)),
+        })
+    }
+}
+
+pub fn marshalled_array(element: Type, len: i64) -> Type {
+    match len {
+        ..=MAX_MARSHALLED_LEN => Type::Array(Box::new(element), Box::new(Argument::Number(len))),
+        _ => Type::vec(element),
+    }
+}
+
+pub fn as_type(argument: &tree::Argument) -> Result<&tree::Type, Diagnostic> {
+    match argument {
+        tree::Argument::Type(ty) => Ok(ty),
+        tree::Argument::Number(number, span) => {
+            Err(Diagnostic::error(*span, format!("expected a type, found `{number}`")))
+        }
+    }
+}
+
+pub fn check_arity(ty: &tree::Type, arity: usize) -> Result<(), Diagnostic> {
+    if ty.arguments.len() == arity {
+        return Ok(());
+    }
+    let wanted =
+        ["no template arguments", "one template argument", "two template arguments"][arity];
+    Err(Diagnostic::error(ty.span, format!("`{}` takes {wanted}", ty.path)))
+}
+
+/// The name by which this file may know the type. `std::` can be left out, since a header that the
+/// compiler never sees may have said `using namespace std`.
+pub fn name(path: &Path) -> Option<&str> {
+    match path.split() {
+        ([], name) => Some(name),
+        ([only], name) if only == "std" => Some(name),
+        _ => None,
+    }
+}
+
+/// Whether it is a type of C or of C++'s library, given that it has no counterpart.
+pub fn is_cpp_only(path: &Path) -> bool {
+    match &path.segments[..] {
+        [keywords] => keywords.contains(' '),
+        [first, module, _, ..] => first == "std" && !RUST_MODULES.contains(&module.as_str()),
+        segments => segments[0] == "std",
+    }
+}
+
+/// Whether it is made of C's keywords.
+pub fn is_builtin(name: &str) -> bool {
+    name.contains(' ')
+        || ["char", "short", "int", "long", "float", "double", "signed", "unsigned"].contains(&name)
+}
+
+/// A type that takes no arguments.
+pub fn simple(name: &str) -> Option<Type> {
+    Some(match name {
+        "string" | "String" => Type::String,
+        "SectionHandle" | "CkSectionInfo" => Type::SectionHandle,
+        "CkQdMsg" => Type::Tuple(Vec::new()),
+        "AnyValue" | "CkReductionMsg" | "CkDataMsg" | "CkMessage" | "CkMarshallMsg" => {
+            Type::AnyValue
+        }
+        "CkArrayCreatedMsg" | "CkCheckpointStatusMsg" => Type::AnyValue,
+        _ => Type::Primitive(primitive(name)?),
+    })
+}
+
 /// Sizes are those of 64-bit Linux on every platform, so that all processes agree.
-pub fn primitive(name: &str) -> Option<Primitive> {
-    let name = name.strip_prefix("std::").unwrap_or(name);
+fn primitive(name: &str) -> Option<Primitive> {
     // C allows its keywords in any order.
     let mut words: Vec<_> = name.split(' ').collect();
     words.sort_unstable();
@@ -64,6 +209,8 @@ pub fn primitive(name: &str) -> Option<Primitive> {
         ["long", "unsigned"] | ["long", "long", "unsigned"] | ["uint64_t" | "CmiUInt8"] => "u64",
         ["ssize_t" | "ptrdiff_t" | "intptr_t"] => "isize",
         ["size_t" | "uintptr_t"] => "usize",
+        ["CmiInt16"] => "i128",
+        ["CmiUInt16"] => "u128",
         ["float"] => "f32",
         ["double"] => "f64",
         _ => name,

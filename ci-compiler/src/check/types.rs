@@ -1,259 +1,217 @@
-//! Resolves the types of parameters and readonlies.
+//! Resolves types by where they are used, and by what their names mean.
 
-use std::collections::HashMap;
-
-use quote::ToTokens;
-use syn::parse_quote;
-
-use super::proxies::Proxies;
+use super::Checker;
 use super::std_types::{self, Template};
 use crate::diagnostic::Diagnostic;
-use crate::model::{Argument, Primitive, Type, UserType};
+use crate::model::{Argument, Destination, Path, Proxy, Root, Type};
 use crate::names;
-use crate::source::{SourceMap, Span};
+use crate::source::Span;
 use crate::syntax::tree;
 
-/// serde implements its traits for arrays up to this length.
-const MAX_MARSHALLED_LEN: i64 = 32;
+/// Bounds a type once templates' parameters and defaults are filled in, which can double it at
+/// each step, or go round for ever.
+const MAX_PARTS: usize = 500;
 
-const MAP_TYPE_HELP: &str = "choose a Rust type for it with `charmeuse_ci::Builder::map_type`";
+const MAP_TYPE_HELP: &str = "define that type, or choose another with `Builder::map_type`";
 
-/// The user's own translations. Spacing does not matter in a key.
-#[derive(Default)]
-pub struct TypeMap(HashMap<String, syn::Type>);
-
-impl TypeMap {
-    pub fn insert(&mut self, ci_name: &str, rust_type: syn::Type) {
-        self.0.insert(ci_name.split_whitespace().collect(), rust_type);
-    }
-
-    fn get(&self, ci_name: &str) -> Option<&syn::Type> {
-        self.0.get(&ci_name.split_whitespace().collect::<String>())
-    }
-}
-
-pub struct Types<'a> {
-    pub sources: &'a SourceMap,
-    pub type_map: &'a TypeMap,
-    pub proxies: Proxies<'a>,
-}
+type Result<T> = std::result::Result<T, Diagnostic>;
 
 /// Whether values of a type go through serde, whose limits then apply.
 #[derive(Clone, Copy, PartialEq)]
-enum Encoding {
+pub enum Encoding {
     Serde,
     Raw,
 }
 
-impl Types<'_> {
-    pub fn marshalled(&self, ty: &tree::Type) -> Result<Type, Diagnostic> {
-        self.resolve(ty, Encoding::Serde)
+/// What is left of the size allowed to the type being resolved.
+pub struct Budget(usize);
+
+impl Budget {
+    pub const FULL: Self = Self(MAX_PARTS);
+
+    fn spend(&mut self, parts: usize, span: Span) -> Result<()> {
+        self.0 = self.0.checked_sub(parts).ok_or_else(|| {
+            Diagnostic::error(span, format!("this type has more than {MAX_PARTS} parts"))
+        })?;
+        Ok(())
+    }
+}
+
+impl Checker<'_> {
+    pub(super) fn marshalled(&mut self, ty: &tree::Type) -> Result<Type> {
+        refuse_pointer(ty)?;
+        self.pointee(ty, Encoding::Serde)
     }
 
-    pub fn unmarshalled(&self, ty: &tree::Type) -> Result<Type, Diagnostic> {
-        self.resolve(ty, Encoding::Raw)
-    }
-
-    /// Resolves what is left of a type without its stars.
-    pub fn pointee(&self, ty: &tree::Type) -> Result<Type, Diagnostic> {
-        self.resolve_pointee(ty, Encoding::Raw)
+    /// As [`marshalled`](Self::marshalled), where a pointer to a message may stand too.
+    pub(super) fn marshalled_or_message(&mut self, ty: &tree::Type) -> Result<Type> {
+        if !is_message(ty) {
+            refuse_pointer(ty)?;
+        }
+        self.pointee(ty, Encoding::Serde)
     }
 
     /// Resolves the element type of a buffer.
-    pub fn plain_data(&self, ty: &tree::Type) -> Result<Type, Diagnostic> {
-        let resolved = self.unmarshalled(ty)?;
-        if may_be_plain_data(&resolved) {
-            return Ok(resolved);
-        }
-        let written: Vec<_> = self.sources.text(ty.span).split_whitespace().collect();
-        let message =
-            format!("`{}` is not plain data, so a buffer cannot hold it", written.join(" "));
-        Err(Diagnostic::error(ty.span, message)
-            .help("use numbers or a `bytemuck::Pod` struct, or send it as an ordinary parameter"))
+    pub(super) fn plain_data(&mut self, ty: &tree::Type) -> Result<Type> {
+        refuse_pointer(ty)?;
+        require_plain_data(self.pointee(ty, Encoding::Raw)?, ty)
     }
 
-    fn resolve(&self, ty: &tree::Type, encoding: Encoding) -> Result<Type, Diagnostic> {
-        if ty.pointers > 0 {
-            return Err(pointer(ty));
-        }
-        self.resolve_pointee(ty, encoding)
+    /// Resolves what is left of a type without its stars.
+    pub(super) fn pointee(&mut self, ty: &tree::Type, encoding: Encoding) -> Result<Type> {
+        self.budget = Budget::FULL;
+        self.named(ty, encoding)
     }
 
-    fn resolve_pointee(&self, ty: &tree::Type, encoding: Encoding) -> Result<Type, Diagnostic> {
-        if let Some(mapped) = self.type_map.get(&spelling(ty)) {
-            let primitive = Primitive::named(&mapped.to_token_stream().to_string());
-            let opaque = || Type::User(UserType(Box::new(mapped.clone())), Vec::new());
-            return Ok(primitive.map_or_else(opaque, Type::Primitive));
-        }
-        if let Some(mapped) = self.type_map.get(&ty.name) {
-            return self.mapped_template(ty, mapped);
-        }
-        if let Some(template) = Template::named(&ty.name) {
-            return self.template(ty, template, encoding);
-        }
+    /// Resolves a type within another. What a pointer leads to travels with it.
+    pub(super) fn part(&mut self, ty: &tree::Type, encoding: Encoding) -> Result<Type> {
+        self.budget.spend(ty.pointers, ty.span)?;
+        let pointee = self.named(ty, encoding)?;
+        Ok((0..ty.pointers).fold(pointee, |pointee, _| Type::boxed(pointee)))
+    }
 
-        let resolved = if let Some(primitive) = std_types::primitive(&ty.name) {
-            Type::Primitive(primitive)
-        } else if let Some(proxy) = self.proxies.resolve(&ty.name, ty.span) {
-            Type::Proxy(proxy?)
-        } else if matches!(ty.name.as_str(), "std::string" | "String") {
-            Type::String
-        } else if ty.name == "SectionHandle" {
-            Type::SectionHandle
-        } else if ty.name == "CkSectionInfo" {
-            let message =
-                "`CkSectionInfo` can only be the first parameter of an entry that is sent";
-            return Err(Diagnostic::error(ty.span, message)
-                .help("to pass a handle on as an ordinary value, write `SectionHandle`"));
+    fn named(&mut self, ty: &tree::Type, encoding: Encoding) -> Result<Type> {
+        self.budget.spend(1, ty.span)?;
+        if let Some(bound) = self.scope.binding(&ty.path).cloned() {
+            return self.bound(ty, bound);
+        }
+        let type_map = &self.options.type_map;
+        if let Some(mapped) = type_map.whole(ty) {
+            return Ok(mapped);
+        }
+        if let Some(mapped) = type_map.template(ty) {
+            return mapped.with(ty, self.arguments(&ty.arguments)?);
+        }
+        let name = ty.path.split().1;
+        if let Some(item) = self.item(&ty.path, name)? {
+            return Ok(Type::Declared(self.struct_of(item), self.bind(item, ty)?.0));
+        }
+        if let Some(known) = std_types::name(&ty.path) {
+            // Bare, a name such as `Vec` or `set` is some class of the user's.
+            let is_bare =
+                ty.arguments.is_empty() && ty.path.plain().is_some_and(|it| it != "CkCallback");
+            if let Some(template) = Template::named(known).filter(|_| !is_bare) {
+                return self.template(ty, template, encoding);
+            }
+            if let Some(simple) = std_types::simple(known) {
+                return std_types::check_arity(ty, 0).map(|()| simple);
+            }
+        }
+        match proxy_name(name) {
+            Some((destination, chare)) => self.proxy(ty, chare, destination).map(Type::Proxy),
+            None => self.user_type(ty),
+        }
+    }
+
+    fn bound(&mut self, ty: &tree::Type, bound: Argument) -> Result<Type> {
+        std_types::check_arity(ty, 0)?;
+        let Argument::Type(bound) = bound else {
+            return Err(Diagnostic::error(ty.span, format!("`{ty}` is a constant, not a type")));
+        };
+        let mut parts = 0;
+        bound.visit(&mut |_| parts += 1);
+        self.budget.spend(parts, ty.span)?;
+        Ok(bound)
+    }
+
+    fn proxy(&mut self, ty: &tree::Type, name: &str, destination: Destination) -> Result<Proxy> {
+        let Some((item, chare)) = self.find_chare(&ty.path, name)? else {
+            let proxy = names::proxy(&names::chare(name));
+            if !self.program.is_forward(name) && !self.may_be_unseen() {
+                self.warn_of_missing(&ty.path, name, &format!("so `{proxy}` is left to rustc"));
+            }
+            let (path, arguments) =
+                (self.undeclared(&ty.path, proxy), self.arguments(&ty.arguments)?);
+            return Ok(Proxy { path, arguments, destination, is_seen: false });
+        };
+        if destination == Destination::Section && !chare.kind.is_collection() {
+            let message = format!("`{name}` is a single chare, so it has no sections");
+            return Err(Diagnostic::error(ty.span, message));
+        }
+        let arguments = self.bind(item, ty)?.0;
+        Ok(self.proxy_of(item, arguments, destination))
+    }
+
+    fn user_type(&mut self, ty: &tree::Type) -> Result<Type> {
+        let (qualifiers, name) = ty.path.split();
+        let refusal = match ty.path.plain() {
+            Some("void") => Some("`void` is not the type of any value"),
+            Some("CkArgMsg") => Some(ARG_MSG),
+
+            _ => None,
+        };
+        if let Some(refusal) = refusal {
+            return Err(Diagnostic::error(ty.span, refusal));
+        }
+        let mut arguments = self.arguments(&ty.arguments)?;
+        let owner = qualifiers.first().and_then(|first| self.scope.bindings.get(first.as_str()));
+        let renamed = if let Some(owner) = owner {
+            arguments.insert(0, owner.clone());
+            names::joined(&ty.path.segments[1..])
+        } else if std_types::is_cpp_only(&ty.path) || self.is_inside_item(&ty.path) {
+            names::joined(&ty.path.segments)
         } else {
-            return Ok(Type::User(UserType(Box::new(user_path(ty)?)), self.arguments(ty)?));
+            return Ok(Type::User(self.undeclared(&ty.path, names::escaped(name)), arguments));
         };
-        check_arity(ty, 0)?;
-        Ok(resolved)
+        let given = if owner.is_some() { format!("<{}>", qualifiers[0]) } else { String::new() };
+        let message =
+            format!("`{}` has no counterpart in Rust, so it is `{renamed}{given}`", ty.path);
+        self.diagnostics.push(Diagnostic::warning(ty.span, message).help(MAP_TYPE_HELP));
+        self.open_namespaces();
+        Ok(Type::User(Path { root: Root::Here, segments: vec![renamed] }, arguments))
     }
 
-    fn template(
-        &self,
-        ty: &tree::Type,
-        template: Template,
-        encoding: Encoding,
-    ) -> Result<Type, Diagnostic> {
-        if let Some(arity) = template.arity() {
-            check_arity(ty, arity)?;
-        }
-        let argument = |index| match &ty.arguments[index] {
-            tree::Argument::Type(argument) => Ok(argument),
-            tree::Argument::Number(number) => {
-                let message = format!("`{}` takes a type in place of `{number}`", ty.name);
-                Err(Diagnostic::error(ty.span, message))
-            }
-        };
-        let all = |encoding| -> Result<Vec<Type>, Diagnostic> {
-            (0..ty.arguments.len()).map(|index| self.resolve(argument(index)?, encoding)).collect()
-        };
-        Ok(match template {
-            Template::Container(container) => Type::Container(container, all(encoding)?),
-            Template::Pair | Template::Tuple => Type::Tuple(all(encoding)?),
-            Template::Callback => match &ty.arguments[..] {
-                [tree::Argument::Type(only)] if only.is_void() => Type::Callback(Vec::new()),
-                _ => Type::Callback(all(Encoding::Serde)?),
-            },
-            Template::SendBuffer => Type::SendBuffer(Box::new(self.plain_data(argument(0)?)?)),
-            Template::Array => {
-                let element = self.resolve(argument(0)?, encoding)?;
-                Type::Array(Box::new(element), Box::new(self.array_len(ty, encoding)?))
-            }
-        })
-    }
-
-    fn array_len(&self, array: &tree::Type, encoding: Encoding) -> Result<Argument, Diagnostic> {
-        let len = self.argument(&array.arguments[1])?;
-        match &len {
-            &Argument::Number(len @ 0..) if encoding == Encoding::Serde => {
-                check_marshalled_len(len, array.span)?;
-            }
-            Argument::Number(0..) => {}
-            Argument::Type(Type::User(path, arguments))
-                if arguments.is_empty() && matches!(*path.0, syn::Type::Path(_)) => {}
-            _ => {
-                let message = "the size of a `std::array` is a count or the name of a constant";
-                return Err(Diagnostic::error(array.span, message));
-            }
-        }
-        Ok(len)
-    }
-
-    fn mapped_template(&self, ty: &tree::Type, mapped: &syn::Type) -> Result<Type, Diagnostic> {
-        let takes_arguments = matches!(mapped, syn::Type::Path(mapped)
-            if mapped.path.segments.last().is_some_and(|last| last.arguments.is_none()));
-        if !takes_arguments {
-            let message = format!("the type that `{}` is mapped to takes no arguments", ty.name);
-            return Err(Diagnostic::error(ty.span, message)
-                .help(format!("map `{}` as a whole", spelling(ty))));
-        }
-        Ok(Type::User(UserType(Box::new(mapped.clone())), self.arguments(ty)?))
-    }
-
-    fn arguments(&self, ty: &tree::Type) -> Result<Vec<Argument>, Diagnostic> {
-        ty.arguments.iter().map(|argument| self.argument(argument)).collect()
-    }
-
-    /// What a user's template does with an argument is unknown, so serde's limits do not apply.
-    fn argument(&self, argument: &tree::Argument) -> Result<Argument, Diagnostic> {
-        match argument {
-            tree::Argument::Type(ty) if matches!(ty.name.as_str(), "true" | "false") => {
-                Ok(Argument::Bool(ty.name == "true"))
-            }
-            tree::Argument::Type(ty) => self.resolve(ty, Encoding::Raw).map(Argument::Type),
-            tree::Argument::Number(number) => Ok(Argument::Number(*number)),
-        }
+    /// Whether `path` names a type within the class of a chare or a message.
+    fn is_inside_item(&self, path: &tree::Path) -> bool {
+        let Some(owner) = path.parent() else { return false };
+        matches!(self.item(&owner, owner.split().1), Ok(Some(_)))
     }
 }
 
-pub fn check_marshalled_len(len: i64, span: Span) -> Result<(), Diagnostic> {
-    if len <= MAX_MARSHALLED_LEN {
-        return Ok(());
-    }
-    let constructs = format!("marshalled arrays with a fixed size over {MAX_MARSHALLED_LEN}");
-    Err(Diagnostic::unsupported(span, &constructs).help("use a `std::vector`"))
+const ARG_MSG: &str = "`CkArgMsg *` can only be the one parameter of a mainchare's constructor";
+
+fn proxy_name(name: &str) -> Option<(Destination, &str)> {
+    let (prefix, chare) = name.split_once('_')?;
+    let destination = match prefix {
+        "CProxy" => Destination::Whole,
+        "CProxyElement" => Destination::Element,
+        "CProxySection" => Destination::Section,
+        _ => return None,
+    };
+    Some((destination, chare))
 }
 
-fn check_arity(ty: &tree::Type, arity: usize) -> Result<(), Diagnostic> {
-    if ty.arguments.len() == arity {
-        return Ok(());
+/// Whether it is a message where it is the only parameter, or is returned.
+pub fn is_message(ty: &tree::Type) -> bool {
+    let is_builtin = |name| name == "void" || std_types::is_builtin(name);
+    ty.pointers == 1 && !ty.path.plain().is_some_and(is_builtin)
+}
+
+fn refuse_pointer(ty: &tree::Type) -> Result<()> {
+    match ty.pointers {
+        0 => Ok(()),
+        _ if ty.is_pointer_to("CkArgMsg") => Err(Diagnostic::error(ty.span, ARG_MSG)),
+        _ if is_message(ty) => Err(Diagnostic::error(ty.span, "a pointer cannot be sent")
+            .help("a message is an entry's only parameter; beside others, leave out the `*`")),
+        _ => Err(Diagnostic::error(ty.span, "a pointer cannot be sent")
+            .help("declare an array with its length, as in `int values[n]`")),
     }
-    let wanted =
-        ["no template arguments", "one template argument", "two template arguments"][arity];
-    Err(Diagnostic::error(ty.span, format!("`{}` takes {wanted}", ty.name)))
 }
 
 /// The user's types pass here; rustc checks those.
-fn may_be_plain_data(ty: &Type) -> bool {
-    match ty {
-        Type::Primitive(primitive) => primitive.is_number(),
-        Type::Array(element, _) => may_be_plain_data(element),
-        other => matches!(other, Type::User(..)),
+pub fn require_plain_data(resolved: Type, written: &tree::Type) -> Result<Type> {
+    let mut element = &resolved;
+    while let Type::Array(inner, _) = element {
+        element = inner;
     }
-}
-
-fn user_path(ty: &tree::Type) -> Result<syn::Type, Diagnostic> {
-    let segments: Vec<_> = ty.name.split("::").collect();
-    if ty.is_void() {
-        return Err(Diagnostic::error(ty.span, "`void` is not the type of any value"));
+    let is_users = matches!(
+        element,
+        Type::Generic(_) | Type::Declared(..) | Type::User(..) | Type::Verbatim(..)
+    );
+    if is_users || matches!(element, Type::Primitive(_)) && *element != Type::BOOL {
+        return Ok(resolved);
     }
-    // Rust's own `std` has its types one level further down, as in `std::time::Duration`.
-    if ty.name.contains(' ') || matches!(segments[..], ["std", _]) {
-        let message = format!("`{}` has no counterpart in Rust", ty.name);
-        return Err(Diagnostic::error(ty.span, message).help(MAP_TYPE_HELP));
-    }
-    let path = names::path(&segments);
-    Ok(parse_quote!(#path))
-}
-
-fn pointer(ty: &tree::Type) -> Diagnostic {
-    if ty.is_pointer_to("CkArgMsg") {
-        let message = "`CkArgMsg *` can only be the one parameter of a mainchare's constructor";
-        Diagnostic::error(ty.span, message)
-    } else if ty.is_pointer_to("CkReductionMsg") {
-        Diagnostic::unsupported(ty.span, "messages (`CkReductionMsg *`)")
-            .help("take the reduced value itself, as in `entry void done(double sum);`")
-    } else if ty.pointers == 1 && ty.name != "void" && std_types::primitive(&ty.name).is_none() {
-        Diagnostic::unsupported(ty.span, "messages and other pointers")
-            .help("pass the value itself, without `*`")
-    } else {
-        Diagnostic::error(ty.span, "a pointer cannot be sent")
-            .help("declare an array with its length, as in `int values[n]`")
-    }
-}
-
-/// The type as a key for the [`TypeMap`].
-fn spelling(ty: &tree::Type) -> String {
-    if ty.arguments.is_empty() {
-        return ty.name.clone();
-    }
-    let arguments = ty.arguments.iter().map(|argument| match argument {
-        tree::Argument::Type(ty) => spelling(ty) + &"*".repeat(ty.pointers),
-        tree::Argument::Number(number) => number.to_string(),
-    });
-    format!("{}<{}>", ty.name, arguments.collect::<Vec<_>>().join(", "))
+    let message = format!("`{written}` is not plain data, so a buffer cannot hold it");
+    Err(Diagnostic::error(written.span, message)
+        .help("use numbers or a `bytemuck::Pod` struct, or send it as an ordinary parameter"))
 }

@@ -1,33 +1,31 @@
-//! Finds declarations that would have the same name in Rust.
+//! Finds names that are declared twice.
 
 use std::collections::HashMap;
 
-use proc_macro2::Ident;
-
 use crate::diagnostic::Diagnostic;
+use crate::source::Span;
 use crate::syntax::tree::Name;
 
-/// The Rust names taken so far by one kind of declaration in one scope.
-pub struct Unique<'a> {
+/// The names given so far to one kind of declaration in one scope.
+pub struct Unique {
     noun: &'static str,
-    taken: HashMap<Ident, &'a Name>,
+    taken: HashMap<String, Span>,
 }
 
-impl<'a> Unique<'a> {
+impl Unique {
     pub fn new(noun: &'static str) -> Self {
         Self { noun, taken: HashMap::new() }
     }
 
-    pub fn claim(&mut self, name: &'a Name, rust_name: &Ident) -> Result<(), Diagnostic> {
-        let first = *self.taken.entry(rust_name.clone()).or_insert(name);
-        if first.span == name.span {
-            return Ok(());
+    pub fn claim(&mut self, name: &Name) -> Result<(), Diagnostic> {
+        match self.taken.insert(name.text.clone(), name.span) {
+            Some(earlier) => Err(twice(self.noun, name, earlier)),
+            None => Ok(()),
         }
-        let message = if first.text == name.text {
-            format!("{} `{}` is declared twice", self.noun, name.text)
-        } else {
-            format!("`{}` and `{}` both need the Rust name `{rust_name}`", first.text, name.text)
-        };
-        Err(Diagnostic::error(name.span, message).related(first.span, "the first is here"))
     }
+}
+
+pub fn twice(noun: &str, name: &Name, earlier: Span) -> Diagnostic {
+    Diagnostic::error(name.span, format!("{noun} `{}` is declared twice", name.text))
+        .related(earlier, "the first is here")
 }

@@ -29,6 +29,7 @@ impl Generate {
             preprocessor: self.preprocessor.into(),
             mappings: self.mappings,
             fragments: if self.cpp_fragments { Fragments::Cpp } else { Fragments::Rust },
+            ..Settings::default()
         };
         compilation::on_large_stack(|| {
             let compilation = Compilation::run(&[self.file], &settings)?;

@@ -3,6 +3,7 @@
 mod check;
 mod generate;
 mod new;
+mod port;
 mod project;
 mod terminal;
 
@@ -24,6 +25,8 @@ enum Command {
     Generate(generate::Generate),
     /// Write a small working project
     New(new::New),
+    /// Write a project around a Charm++ .ci file, with a `todo!()` for each method
+    Port(port::Port),
 }
 
 /// Runs the command that the process's arguments name.
@@ -32,6 +35,7 @@ pub fn run() -> ExitCode {
         Command::Check(check) => check.run(),
         Command::Generate(generate) => generate.run(),
         Command::New(new) => new.run(),
+        Command::Port(port) => port.run(),
     };
     result.unwrap_or_else(|cause| {
         terminal::eprint(&terminal::failure(&cause));

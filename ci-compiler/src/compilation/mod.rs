@@ -5,6 +5,7 @@ mod loader;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::{panic, thread};
 
@@ -27,6 +28,8 @@ pub struct Settings {
     pub preprocessor: preprocess::Options,
     /// `.ci` types, and the Rust types to translate them as.
     pub mappings: Vec<(String, String)>,
+    /// Templates, and the contents of a `where` clause for each.
+    pub bounds: Vec<(String, String)>,
     pub fragments: Fragments,
 }
 
@@ -40,7 +43,13 @@ impl Settings {
             })?;
             type_map.insert(ci_name, parsed);
         }
-        Ok(check::Options { type_map, fragments: self.fragments })
+        let mut bounds = HashMap::<_, Vec<_>>::new();
+        for (template, text) in &self.bounds {
+            let clause: syn::WhereClause = syn::parse_str(&format!("where {text}"))
+                .map_err(|_| Cause::Bounds(text.clone()))?;
+            bounds.entry(template.clone()).or_default().extend(clause.predicates);
+        }
+        Ok(check::Options { type_map, bounds, fragments: self.fragments })
     }
 }
 
@@ -93,6 +102,12 @@ impl Compilation {
                 check::modules(&given, &found, &loader.sources, &options, &mut diagnostics);
             diagnostics.gate().map(|()| modules)
         });
+        let is_unknown = |name: &&String| !given.iter().any(|module| module.has_template(name));
+        if let Some(name) =
+            options.bounds.keys().filter(is_unknown).min().filter(|_| modules.is_some())
+        {
+            return Err(Cause::NoTemplate(name.clone()));
+        }
         let Loader { sources, files, .. } = loader;
         Ok(Self { diagnostics: diagnostics.finish(&sources), sources, modules, files })
     }

@@ -3,41 +3,54 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::{docs, types};
-use crate::model::{CallbackValue, Chare, Entry, Transfer};
+use super::generics::{self, Template};
+use super::{docs, marker, types};
+use crate::model::{CallbackValue, Chare, Entry, Parameter, Shape, Transfer, Type};
 use crate::names;
 
 pub fn emit(chare: &Chare) -> TokenStream {
-    let chare_name = &chare.declared.name;
-    let methods = chare.entries.iter().filter_map(|entry| {
-        let value = value_type(entry, &entry.callback()?);
-        let declared = &entry.method.declared;
-        let docs = docs(declared, &format!("A callback that invokes `{}`.", declared.ci_name));
-        let name = &declared.name;
-        let marker = names::marker(chare_name, name);
-        Some(quote! {
-            #docs
-            pub fn #name(self) -> ::charmeuse::Callback<#value> {
-                __rt::callback::<#marker>(self.0)
-            }
-        })
-    });
-    let docs = docs(&chare.declared, &format!("Makes callbacks to `{chare_name}`."));
-    let callbacks = names::callbacks(chare_name);
+    let name = &chare.declared.name;
+    let methods = chare.entries.iter().filter_map(|entry| method(chare, entry));
+    let docs = docs(&chare.declared, &format!("Makes callbacks to `{name}`."));
+    let (callbacks, Template { declared, used, bounds }) =
+        (names::callbacks(name), Template::implemented(chare));
+    let phantom =
+        (!chare.generics.is_empty()).then(|| generics::phantom(&chare.generics.parameters));
     quote! {
         #docs
         #[derive(::core::clone::Clone, ::core::marker::Copy, ::core::fmt::Debug)]
-        pub struct #callbacks(__rt::Target);
-        impl #callbacks {
+        pub struct #callbacks<#declared>(__rt::Target, #phantom);
+        impl<#declared> #callbacks<#used> where #bounds {
             #(#methods)*
         }
     }
 }
 
+fn method(chare: &Chare, entry @ Entry { method, .. }: &Entry) -> Option<TokenStream> {
+    let (value, marker) = (value_type(entry, &entry.callback()?), marker::name(chare, method));
+    let summary = format!("A callback that invokes `{}`.", method.declared.ci_name);
+    let (docs, name) = (docs(&method.declared, &summary), &method.declared.name);
+    let Template { declared, bounds, .. } = Template::own(chare, method);
+    Some(match method.parameters[..] {
+        [Parameter { ty: Type::AnyValue, shape: Shape::Value, .. }] => quote! {
+            #docs
+            pub fn #name<#declared __T: ::charmeuse::Param>(self) -> ::charmeuse::Callback<__T> where #bounds {
+                __rt::any_callback::<#marker, __T>(self.0)
+            }
+        },
+        _ => quote! {
+            #docs
+            pub fn #name<#declared>(self) -> ::charmeuse::Callback<#value> where #bounds {
+                __rt::callback::<#marker>(self.0)
+            }
+        },
+    })
+}
+
 /// `None` if the entry cannot be a callback.
 pub fn entry(chare: &Chare, entry: &Entry) -> Option<TokenStream> {
     let (callback, method) = (entry.callback()?, &entry.method);
-    let marker = names::marker(&chare.declared.name, &method.declared.name);
+    let head = marker::implements(chare, method, quote!(CallbackEntry));
     let value = value_type(entry, &callback);
     let params = match callback {
         CallbackValue::Parameters => quote!(value),
@@ -52,7 +65,7 @@ pub fn entry(chare: &Chare, entry: &Entry) -> Option<TokenStream> {
         }
     };
     Some(quote! {
-        impl __rt::CallbackEntry for #marker {
+        #head {
             type Value = #value;
             fn params(value: Self::Value) -> Self::Params {
                 #params

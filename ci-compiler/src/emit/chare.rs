@@ -3,13 +3,15 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
+use super::generics::{self, Template};
 use super::marker;
 use crate::model::{Chare, ChareKind, Declared, Type};
 use crate::names;
 
 pub fn emit(chare: &Chare) -> TokenStream {
     let Declared { ci_name, name, .. } = &chare.declared;
-    let proxy = names::proxy(name);
+    let (ty, proxy) = (generics::ty(chare), names::proxy(name));
+    let Template { declared, used, bounds } = Template::new(&chare.generics);
     let (kind, markers): (_, &[_]) = match chare.kind {
         ChareKind::Main => (quote!(Main), &[quote!(Unshared)]),
         ChareKind::Singleton => (quote!(Singleton), &[quote!(Unshared), quote!(Destructible)]),
@@ -28,25 +30,26 @@ pub fn emit(chare: &Chare) -> TokenStream {
             }
         }
     });
-    let map_group = chare.is_array_map.then(|| quote!(impl __rt::MapGroup for super::#name {}));
+    let map_group =
+        chare.is_array_map.then(|| quote!(impl<#declared> __rt::MapGroup for #ty where #bounds {}));
     let member = chare.kind.is_collection().then(|| {
         quote! {
-            impl __rt::Member for super::#name {
-                type Collection = #proxy<::charmeuse::All>;
+            impl<#declared> __rt::Member for #ty where #bounds {
+                type Collection = #proxy<#used ::charmeuse::All>;
             }
         }
     });
     let main = (chare.kind == ChareKind::Main).then(|| main_chare(chare));
     quote! {
-        impl ::charmeuse::Chare for super::#name {
+        impl<#declared> ::charmeuse::Chare for #ty where #bounds {
             const NAME: &'static str = #ci_name;
             const KIND: __rt::Kind = __rt::Kind::#kind;
-            type Proxy = #proxy<::charmeuse::One>;
+            type Proxy = #proxy<#used ::charmeuse::One>;
             type Index = #index;
             type Bits = #bits;
             #place
         }
-        #(impl __rt::#markers for super::#name {})*
+        #(impl<#declared> __rt::#markers for #ty where #bounds {})*
         #map_group
         #member
         #main
@@ -54,19 +57,21 @@ pub fn emit(chare: &Chare) -> TokenStream {
 }
 
 fn main_chare(chare: &Chare) -> TokenStream {
-    let name = &chare.declared.name;
-    let entries = names::entries_trait(name);
-    let info = marker::info(chare, &chare.constructor);
-    let (pattern, args) = if chare.constructor.parameters.is_empty() {
+    let (ty, entries) = (generics::ty(chare), generics::entries_trait(chare));
+    let constructor = &chare.constructors[0].method;
+    // The module's function, not the namespace's.
+    let outwards = chare.path.segments.iter().skip(1).map(|_| quote!(super::));
+    let info = marker::info(chare, constructor);
+    let (pattern, args) = if constructor.parameters.is_empty() {
         (quote!(_), quote!())
     } else {
         (quote!(args), quote!(args))
     };
     quote! {
-        impl __rt::MainChare for super::#name {
+        impl __rt::MainChare for #ty {
             const CONSTRUCTOR: &'static __rt::MethodInfo = #info;
             fn register(registry: &mut __rt::Registry) {
-                __register(registry);
+                #(#outwards)* __register(registry);
             }
             fn construct(
                 cx: &::charmeuse::Cx<Self>,

@@ -1,145 +1,188 @@
 //! The proxy's methods that create chares, and that pick one member of a collection.
 
 use proc_macro2::{Ident, TokenStream};
-use quote::quote;
+use quote::{format_ident, quote};
 
-use super::message::Sent;
+use super::generics::{self, Template};
+use super::message::{self, Sent};
 use super::{docs, marker};
-use crate::model::{Chare, ChareKind};
+use crate::model::{Chare, ChareKind, Constructor};
 use crate::names;
 
 pub fn emit(chare: &Chare) -> TokenStream {
-    let constructor = &chare.constructor;
-    let creation = Creation {
-        chare,
-        proxy: names::proxy(&chare.declared.name),
-        marker: marker::name(chare, constructor),
-        sent: Sent::new(constructor),
-        pe: constructor.local("pe"),
-        options: constructor.local("options"),
-    };
-    match chare.kind {
-        ChareKind::Main => quote!(),
-        ChareKind::Singleton => creation.singleton(),
-        ChareKind::Array => creation.array(),
-        ChareKind::Group => creation.group("Creates one member on each PE.", quote!(create_group)),
+    let creations = chare.constructors.iter().map(|it| Creation::new(chare, it));
+    let creations: Vec<_> = creations.collect();
+    let each = |methods: &dyn Fn(&Creation) -> TokenStream| creations.iter().map(methods).collect();
+    let (on_all, on_one): (TokenStream, TokenStream) = match chare.kind {
+        ChareKind::Main => return quote!(),
+        ChareKind::Singleton => (quote!(), each(&|it| it.singleton())),
+        ChareKind::Array => (each(&|it| it.array()), each(&|it| it.element())),
+        ChareKind::Group => {
+            (each(&|it| it.group("Creates one member on each PE.", quote!(create_group))), quote!())
+        }
         ChareKind::NodeGroup => {
-            creation.group("Creates one member in each process.", quote!(create_node_group))
+            let summary = "Creates one member in each process.";
+            (each(&|it| it.group(summary, quote!(create_node_group))), quote!())
+        }
+    };
+    let (empty, at) = (
+        (chare.kind == ChareKind::Array && !creations.is_empty()).then(|| create_empty(chare)),
+        chare.kind.is_collection().then(|| at(chare)),
+    );
+    let Template { declared, used, bounds } = Template::implemented(chare);
+    let proxy = names::proxy(&chare.declared.name);
+    let blocks = [(quote!(All), quote!(#on_all #empty #at)), (quote!(One), on_one)];
+    let blocks = blocks.into_iter().filter(|(_, methods)| !methods.is_empty()).map(|(to, methods)| {
+        quote!(impl<#declared> #proxy<#used ::charmeuse::#to> where #bounds { #methods })
+    });
+    blocks.collect()
+}
+
+fn array_options(Chare { index, .. }: &Chare) -> TokenStream {
+    quote!(impl ::core::convert::Into<::charmeuse::ArrayOptions<#index>>)
+}
+
+fn create_empty(chare: &Chare) -> TokenStream {
+    let (ty, options) = (generics::ty(chare), array_options(chare));
+    quote! {
+        /// Creates the array with no elements yet.
+        #[inline]
+        #[track_caller]
+        pub fn create_empty(options: #options) -> Self {
+            Self::from(__rt::create_empty::<#ty>(options.into()))
         }
     }
 }
 
+fn at(chare: &Chare) -> TokenStream {
+    let (ty, index, proxy) =
+        (generics::ty(chare), &chare.index, names::proxy(&chare.declared.name));
+    let used = Template::new(&chare.generics).used;
+    quote! {
+        /// A proxy to one member.
+        #[inline]
+        #[track_caller]
+        pub fn at(&self, index: impl ::charmeuse::IntoIndex<#index>) -> #proxy<#used ::charmeuse::One> {
+            #proxy::from(__rt::at::<#ty>(&self.0, index))
+        }
+    }
+}
+
+/// The methods for one constructor.
 struct Creation<'a> {
     chare: &'a Chare,
-    proxy: Ident,
-    marker: Ident,
+    constructor: &'a Constructor,
+    marker: TokenStream,
     sent: Sent,
     pe: Ident,
     options: Ident,
 }
 
-impl Creation<'_> {
+impl<'a> Creation<'a> {
+    fn new(chare: &'a Chare, constructor: &'a Constructor) -> Self {
+        let method = &constructor.method;
+        let (pe, options) = (method.local("pe"), method.local("options"));
+        Self {
+            chare,
+            constructor,
+            marker: marker::name(chare, method),
+            sent: Sent::new(method),
+            pe,
+            options,
+        }
+    }
+
     fn singleton(&self) -> TokenStream {
-        let Self {
-            proxy, marker, sent: Sent { parameters, prelude, message }, pe, options, ..
-        } = self;
+        let Self { marker, sent: Sent { parameters, prelude, message }, pe, options, .. } = self;
         let [anywhere, on_pe, with_options] = [
-            "Creates the chare on a PE of the runtime's choice.",
-            "Creates the chare on the given PE.",
-            "Creates the chare with the given options.",
+            ("create", "Creates the chare on a PE of the runtime's choice."),
+            ("create_on", "Creates the chare on the given PE."),
+            ("create_with", "Creates the chare with the given options."),
         ]
-        .map(|summary| self.attributes(summary));
+        .map(|(verb, summary)| self.head(verb, summary));
+        let defaulted = self.defaulted(quote!(), quote!());
         quote! {
-            impl #proxy<::charmeuse::One> {
-                #anywhere
-                pub fn create(#parameters) -> Self {
-                    #prelude
-                    Self::from(__rt::create_chare::<#marker>(::charmeuse::ChareOptions::new(), #message))
-                }
-                #on_pe
-                pub fn create_on(#pe: impl ::charmeuse::Integer, #parameters) -> Self {
-                    #prelude
-                    let #options = ::charmeuse::ChareOptions::new().on_pe(#pe);
-                    Self::from(__rt::create_chare::<#marker>(#options, #message))
-                }
-                #with_options
-                pub fn create_with(#options: ::charmeuse::ChareOptions, #parameters) -> Self {
-                    #prelude
-                    Self::from(__rt::create_chare::<#marker>(#options, #message))
-                }
+            #anywhere(#parameters) -> Self {
+                #prelude
+                Self::from(__rt::create_chare::<#marker>(::charmeuse::ChareOptions::new(), #message))
             }
+            #on_pe(#pe: impl ::charmeuse::Integer, #parameters) -> Self {
+                #prelude
+                let #options = ::charmeuse::ChareOptions::new().on_pe(#pe);
+                Self::from(__rt::create_chare::<#marker>(#options, #message))
+            }
+            #with_options(#options: ::charmeuse::ChareOptions, #parameters) -> Self {
+                #prelude
+                Self::from(__rt::create_chare::<#marker>(#options, #message))
+            }
+            #defaulted
         }
     }
 
     fn array(&self) -> TokenStream {
-        let Self { chare, proxy, marker, sent: Sent { parameters, prelude, message }, pe, options } =
-            self;
-        let (name, index, at) = (&chare.declared.name, &chare.index, self.at());
-        let into_options = quote!(impl ::core::convert::Into<::charmeuse::ArrayOptions<#index>>);
-        let [full, empty, at_home, on_pe] = [
-            "Creates the array and its elements, from their number or from `ArrayOptions`.",
-            "Creates the array with no elements yet.",
-            "Creates this element where the array's map puts it.",
-            "Creates this element on the given PE.",
-        ]
-        .map(|summary| self.attributes(summary));
+        let Self { marker, sent: Sent { parameters, prelude, message }, options, .. } = self;
+        let summary =
+            "Creates the array and its elements, from their number or from `ArrayOptions`.";
+        let (head, into_options) = (self.head("create", summary), array_options(self.chare));
+        let defaulted = self.defaulted(quote!(#options: #into_options,), quote!(#options,));
         quote! {
-            impl #proxy<::charmeuse::All> {
-                #full
-                pub fn create(#options: #into_options, #parameters) -> Self {
-                    #prelude
-                    Self::from(__rt::create_array::<#marker>(#options.into(), #message))
-                }
-                #empty
-                pub fn create_empty(options: #into_options) -> Self {
-                    Self::from(__rt::create_empty::<super::#name>(options.into()))
-                }
-                #at
+            #head(#options: #into_options, #parameters) -> Self {
+                #prelude
+                Self::from(__rt::create_array::<#marker>(#options.into(), #message))
             }
-            impl #proxy<::charmeuse::One> {
-                #at_home
-                pub fn insert(&self, #parameters) {
-                    #prelude
-                    __rt::insert::<#marker>(&self.0, #message);
-                }
-                #on_pe
-                pub fn insert_on(&self, #pe: impl ::charmeuse::Integer, #parameters) {
-                    #prelude
-                    __rt::insert_on::<#marker>(&self.0, #pe, #message);
-                }
+            #defaulted
+        }
+    }
+
+    fn element(&self) -> TokenStream {
+        let Self { marker, sent: Sent { parameters, prelude, message }, pe, .. } = self;
+        let at_home = self.head("insert", "Creates this element where the array's map puts it.");
+        let on_pe = self.head("insert_on", "Creates this element on the given PE.");
+        quote! {
+            #at_home(&self, #parameters) {
+                #prelude
+                __rt::insert::<#marker>(&self.0, #message);
+            }
+            #on_pe(&self, #pe: impl ::charmeuse::Integer, #parameters) {
+                #prelude
+                __rt::insert_on::<#marker>(&self.0, #pe, #message);
             }
         }
     }
 
     fn group(&self, summary: &str, create: TokenStream) -> TokenStream {
-        let Self { proxy, marker, sent: Sent { parameters, prelude, message }, .. } = self;
-        let (attributes, at) = (self.attributes(summary), self.at());
+        let Self { marker, sent: Sent { parameters, prelude, message }, .. } = self;
+        let (head, defaulted) = (self.head("create", summary), self.defaulted(quote!(), quote!()));
         quote! {
-            impl #proxy<::charmeuse::All> {
-                #attributes
-                pub fn create(#parameters) -> Self {
-                    #prelude
-                    Self::from(__rt::#create::<#marker>(#message))
-                }
-                #at
+            #head(#parameters) -> Self {
+                #prelude
+                Self::from(__rt::#create::<#marker>(#message))
             }
+            #defaulted
         }
     }
 
-    fn at(&self) -> TokenStream {
-        let (name, index, proxy) = (&self.chare.declared.name, &self.chare.index, &self.proxy);
-        quote! {
-            /// A proxy to one member.
+    /// `create` with the default arguments, after what it takes `first` and has `passed` on.
+    fn defaulted(&self, first: TokenStream, passed: TokenStream) -> Option<TokenStream> {
+        let Constructor { method, suffix } = self.constructor;
+        let (name, create) = (method.defaulted.as_ref()?, format_ident!("create{suffix}"));
+        let docs = docs(&method.declared, &format!("`{create}` with its default arguments."));
+        let (parameters, arguments) =
+            (method.required().map(message::parameter), message::defaulted(method));
+        Some(quote! {
+            #docs
             #[inline]
             #[track_caller]
-            pub fn at(&self, index: impl ::charmeuse::IntoIndex<#index>) -> #proxy<::charmeuse::One> {
-                #proxy::from(__rt::at::<super::#name>(&self.0, index))
+            pub fn #name(#first #(#parameters),*) -> Self {
+                Self::#create(#passed #arguments)
             }
-        }
+        })
     }
 
-    fn attributes(&self, summary: &str) -> TokenStream {
-        let docs = docs(&self.chare.constructor.declared, summary);
-        quote!(#docs #[inline] #[track_caller])
+    /// All that comes before a method's parameters.
+    fn head(&self, verb: &str, summary: &str) -> TokenStream {
+        let Constructor { method, suffix } = self.constructor;
+        let (docs, name) = (docs(&method.declared, summary), format_ident!("{verb}{suffix}"));
+        quote!(#docs #[inline] #[track_caller] pub fn #name)
     }
 }

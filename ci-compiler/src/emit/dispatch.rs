@@ -3,26 +3,25 @@
 use proc_macro2::{Literal, TokenStream};
 use quote::quote;
 
-use super::{callbacks, entries, marker, sdag, types};
+use super::{callbacks, entries, generics, marker, sdag, types};
 use crate::model::{Chare, Entry, Manner, Method, Parameter, Returns, Role, Shape, Transfer, Type};
 use crate::names;
 
-pub fn constructor(chare: &Chare) -> TokenStream {
-    let (name, method) = (&chare.declared.name, &chare.constructor);
-    let marker = marker::name(chare, method);
+pub fn constructor(chare: &Chare, method: &Method) -> TokenStream {
+    let (ty, head) = (generics::ty(chare), marker::implements(chare, method, quote!(Constructor)));
     let definition = marker::emit(chare, method, &types::params(method));
     let (cx, params) = (method.local("cx"), params_pattern(method));
     let views = binding(method, "views", Transfer::Viewed);
-    let path = entries::path(chare, &method.declared.name);
+    let path = entries::path(chare, method, &method.declared.name);
     let arguments = arguments(method, Pass::Regular);
     quote! {
         #definition
-        impl __rt::Constructor for #marker {
+        #head {
             fn construct(
-                #cx: &::charmeuse::Cx<super::#name>,
+                #cx: &::charmeuse::Cx<#ty>,
                 #params: Self::Params,
                 #views: &Self::Views,
-            ) -> __rt::Result<super::#name> {
+            ) -> __rt::Result<#ty> {
                 ::charmeuse::Constructed::into_result(#path(#cx, #(#arguments),*))
             }
         }
@@ -31,7 +30,7 @@ pub fn constructor(chare: &Chare) -> TokenStream {
 
 pub fn entry(chare: &Chare, entry: &Entry) -> TokenStream {
     let method = &entry.method;
-    let marker = marker::name(chare, method);
+    let head = marker::implements(chare, method, quote!(Entry));
     let params = types::params(method);
     let params = match &entry.reply {
         Some(returns) => quote!((#params, ::charmeuse::Callback<#returns>)),
@@ -45,7 +44,7 @@ pub fn entry(chare: &Chare, entry: &Entry) -> TokenStream {
     let callback = callbacks::entry(chare, entry);
     quote! {
         #definition
-        impl __rt::Entry for #marker {
+        #head {
             #manner
             #call
             #post
@@ -56,7 +55,7 @@ pub fn entry(chare: &Chare, entry: &Entry) -> TokenStream {
 }
 
 fn manner(chare: &Chare, manners: &[Manner]) -> Option<TokenStream> {
-    let constructor = marker::name(chare, &chare.constructor);
+    let constructor = chare.bare_constructor().map(|constructor| marker::name(chare, constructor));
     let calls = manners.iter().map(|manner| match *manner {
         Manner::Shared => quote!(shared()),
         Manner::Expedited => quote!(expedited()),
@@ -73,9 +72,9 @@ fn manner(chare: &Chare, manners: &[Manner]) -> Option<TokenStream> {
 }
 
 fn call(chare: &Chare, entry: &Entry) -> TokenStream {
-    let (name, method) = (&chare.declared.name, &entry.method);
+    let (ty, method) = (generics::ty(chare), &entry.method);
     let (this, cx) = (method.local("chare"), method.local("cx"));
-    let (path, receiver) = (entries::path(chare, &method.declared.name), receiver(entry));
+    let (path, receiver) = (entries::path(chare, method, &method.declared.name), receiver(entry));
     let arguments = arguments(method, Pass::Regular);
     let regular = quote!(#path(#receiver, #cx, #(#arguments),*));
 
@@ -109,8 +108,8 @@ fn call(chare: &Chare, entry: &Entry) -> TokenStream {
     let buffers = method.sent_as(Transfer::Posted).map(|parameter| &parameter.name);
     quote! {
         fn call(
-            #this: __rt::This<'_, super::#name>,
-            #cx: &::charmeuse::Cx<super::#name>,
+            #this: __rt::This<'_, #ty>,
+            #cx: &::charmeuse::Cx<#ty>,
             #params: Self::Params,
             #views: Self::Views,
             #mutable #filled: __rt::Filled,
@@ -135,18 +134,18 @@ fn finish(entry: &Entry, call: TokenStream) -> TokenStream {
 }
 
 fn post(chare: &Chare, entry: &Entry) -> TokenStream {
-    let (name, method) = (&chare.declared.name, &entry.method);
+    let (ty, method) = (generics::ty(chare), &entry.method);
     let (this, cx, post) = (method.local("chare"), method.local("cx"), method.local("post"));
     let params = with_callback(entry, quote!(_));
     let views = binding(method, "views", Transfer::Viewed);
-    let path = entries::path(chare, &names::post_entry(&method.declared.name));
+    let path = entries::path(chare, method, &names::post_entry(&method.declared.name));
     let (receiver, arguments) = (receiver(entry), arguments(method, Pass::Post));
     let call = quote!(#path(#receiver, #cx, #post, #(#arguments),*));
     let body = types::into_result(&Returns::Nothing, call);
     quote! {
         fn post(
-            #this: __rt::This<'_, super::#name>,
-            #cx: &::charmeuse::Cx<super::#name>,
+            #this: __rt::This<'_, #ty>,
+            #cx: &::charmeuse::Cx<#ty>,
             #post: &mut ::charmeuse::Post,
             #params: &Self::Params,
             #views: &Self::Views,

@@ -42,12 +42,21 @@ pub fn parameters(method: &Method) -> TokenStream {
     quote!(#(#parameters),*)
 }
 
+/// The arguments of a call that gives each default.
+pub fn defaulted(method: &Method) -> TokenStream {
+    let arguments = method.given().iter().map(|Parameter { name, default, .. }| match default {
+        Some(default) => quote!(#default),
+        None => quote!(#name),
+    });
+    quote!(#(#arguments),*)
+}
+
 /// Statements that shadow each array with as much of it as is sent.
 pub fn cut_arrays(method: &Method) -> TokenStream {
     method.parameters.iter().filter_map(cut_to_length).collect()
 }
 
-fn parameter(Parameter { name, ty, shape, transfer, .. }: &Parameter) -> TokenStream {
+pub fn parameter(Parameter { name, ty, shape, transfer, .. }: &Parameter) -> TokenStream {
     match (shape, transfer) {
         (Shape::Value, _) if ty.is_copy() => quote!(#name: #ty),
         (Shape::Value, _) => quote!(#name: impl ::charmeuse::Arg<#ty>),

@@ -3,86 +3,149 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::message::Sent;
+use super::generics::{self, Template};
+use super::message::{self, Sent};
 use super::{creation, docs, entries, marker, types};
-use crate::model::{Chare, Entry, LocalEntry, Parameter};
+use crate::model::{Chare, Entry, LocalEntry, Method, Parameter, Proxy};
 use crate::names;
 
 pub fn emit(chare: &Chare) -> TokenStream {
     let name = &chare.declared.name;
     let (proxy, callbacks) = (names::proxy(name), names::callbacks(name));
-    let docs = docs(&chare.declared, &format!("Sends messages to `{name}`."));
-    let whole = if chare.kind.is_collection() { quote!(All) } else { quote!(One) };
-    let creation = creation::emit(chare);
+    let Template { declared, used, bounds } = Template::implemented(chare);
+    let (definition, creation) = (definition(chare), creation::emit(chare));
     let senders = chare.entries.iter().map(|entry| sender(chare, entry));
     let callers = chare.local_entries.iter().map(|entry| caller(chare, entry));
+    let phantom = (!chare.generics.is_empty()).then(|| quote!(::core::marker::PhantomData));
+    let conversions = chare.bases.iter().map(|Proxy { path, arguments, .. }| {
+        quote! {
+            impl<#declared __To: ::charmeuse::Destination> ::core::convert::From<#proxy<#used __To>>
+                for #path<#(#arguments,)* __To>
+            {
+                #[inline]
+                fn from(derived: #proxy<#used __To>) -> Self {
+                    Self::from(derived.0)
+                }
+            }
+        }
+    });
     quote! {
-        __rt::proxy! { #docs #proxy for super::#name = ::charmeuse::#whole }
+        #definition
         #creation
-        impl<__To: ::charmeuse::Destination> #proxy<__To> {
+        impl<#declared __To: ::charmeuse::Destination> #proxy<#used __To> where #bounds {
             #(#senders)*
             #(#callers)*
             /// Makes callbacks that invoke an entry at this destination.
             #[inline]
             #[track_caller]
-            pub fn callbacks(&self) -> #callbacks where __To: __rt::Addressable {
-                #callbacks(__rt::target(&self.0))
+            pub fn callbacks(&self) -> #callbacks<#used> where __To: __rt::Addressable {
+                #callbacks(__rt::target(&self.0), #phantom)
             }
         }
+        #(#conversions)*
+    }
+}
+
+fn definition(chare: &Chare) -> TokenStream {
+    let (name, ty) = (&chare.declared.name, generics::ty(chare));
+    let (proxy, docs) =
+        (names::proxy(name), docs(&chare.declared, &format!("Sends messages to `{name}`.")));
+    let whole = if chare.kind.is_collection() { quote!(All) } else { quote!(One) };
+    if chare.generics.is_empty() {
+        return quote!(__rt::proxy! { #docs #proxy for #ty = ::charmeuse::#whole });
+    }
+    let Template { declared, used, bounds } = Template::new(&chare.generics);
+    let types = generics::types(&chare.generics.parameters);
+    quote! {
+        __rt::proxy! {
+            #docs #proxy [#declared] [#used] [#(#types,)*] for #ty = ::charmeuse::#whole where #bounds
+        }
+    }
+}
+
+/// A method of the proxy that calls an entry.
+struct Call<'a> {
+    method: &'a Method,
+    summary: String,
+    /// How it takes each argument.
+    parameter: fn(&Parameter) -> TokenStream,
+    output: TokenStream,
+    /// On the destination.
+    bound: Option<TokenStream>,
+    body: TokenStream,
+}
+
+impl Call<'_> {
+    /// With a second method if there are default arguments.
+    fn emit(self, chare: &Chare) -> TokenStream {
+        let Self { method, summary, parameter, output, bound, body } = self;
+        let Template { declared, used, bounds } = Template::own(chare, method);
+        let bound = bound.map(|bound| quote!(__To: #bound));
+        let function = |name, summary: &str, parameters: Vec<&Parameter>, body| {
+            let (docs, parameters) =
+                (docs(&method.declared, summary), parameters.into_iter().map(parameter));
+            quote! {
+                #docs
+                #[inline]
+                #[track_caller]
+                pub fn #name<#declared>(&self, #(#parameters),*) #output where #bounds #bound {
+                    #body
+                }
+            }
+        };
+        let name = &method.declared.name;
+        let full = function(name, &summary, method.given().iter().collect(), body);
+        let defaulted = method.defaulted.as_ref().map(|defaulted| {
+            let (summary, arguments) =
+                (format!("`{name}` with its default arguments."), message::defaulted(method));
+            function(
+                defaulted,
+                &summary,
+                method.required().collect(),
+                quote!(self.#name::<#used>(#arguments)),
+            )
+        });
+        quote!(#full #defaulted)
     }
 }
 
 fn sender(chare: &Chare, Entry { method, reply, .. }: &Entry) -> TokenStream {
-    let (name, marker) = (&method.declared.name, marker::name(chare, method));
-    let docs = docs(&method.declared, &format!("Sends `{}`.", method.declared.ci_name));
-    let attributes = quote!(#docs #[inline] #[track_caller]);
-    let Some(returns) = reply else {
-        let Sent { parameters, prelude, message } = Sent::new(method);
-        let bound = method.is_section_entry().then(|| quote!(where __To: __rt::Sectional));
-        return quote! {
-            #attributes
-            pub fn #name(&self, #parameters) #bound {
-                #prelude
-                __rt::send::<#marker>(&self.0, #message);
-            }
-        };
-    };
-    let (callback, reply) = (method.local("callback"), method.local("reply"));
-    let Sent { parameters, prelude, message } =
-        Sent::with_params(method, |params| quote!((#params, #callback)));
-    quote! {
-        #attributes
-        pub fn #name(&self, #parameters) -> ::charmeuse::Reply<#returns> where __To: __rt::Single {
-            let (#callback, #reply) = __rt::reply::<#marker, #returns>();
-            #prelude
-            __rt::send::<#marker>(&self.0, #message);
-            #reply
+    let marker = marker::name(chare, method);
+    let check = (!method.generics.is_empty()).then(|| quote!(__rt::check_registered::<#marker>();));
+    let send = |Sent { prelude, message, .. }| quote!(#check #prelude __rt::send::<#marker>(&self.0, #message););
+    let (output, bound, body) = match reply {
+        None => {
+            let bound = method.is_section_entry().then(|| quote!(__rt::Sectional));
+            (quote!(), bound, send(Sent::new(method)))
         }
-    }
+        Some(returns) => {
+            let (callback, reply) = (method.local("callback"), method.local("reply"));
+            let send = send(Sent::with_params(method, |params| quote!((#params, #callback))));
+            let body = quote! {
+                let (#callback, #reply) = __rt::reply::<#marker, #returns>();
+                #send
+                #reply
+            };
+            (quote!(-> ::charmeuse::Reply<#returns>), Some(quote!(__rt::Single)), body)
+        }
+    };
+    let summary = format!("Sends `{}`.", method.declared.ci_name);
+    Call { method, summary, parameter: message::parameter, output, bound, body }.emit(chare)
 }
 
 fn caller(chare: &Chare, LocalEntry { method, returns }: &LocalEntry) -> TokenStream {
-    let (name, chare_name) = (&method.declared.name, &chare.declared.name);
-    let summary = format!("Calls `{}` directly, on this PE.", method.declared.ci_name);
-    let docs = docs(&method.declared, &summary);
-    let parameters = method.parameters.iter().map(|Parameter { name, ty, .. }| quote!(#name: #ty));
     let arguments = method.parameters.iter().map(|parameter| &parameter.name);
-    let (this, cx) = (method.local("chare"), method.local("cx"));
-    let (info, path) = (marker::info(chare, method), entries::path(chare, name));
+    let (this, cx, ty) = (method.local("chare"), method.local("cx"), generics::ty(chare));
+    let (info, path) =
+        (marker::info(chare, method), entries::path(chare, method, &method.declared.name));
     let call = types::into_result(returns, quote!(#path(#this, #cx, #(#arguments),*)));
-    quote! {
-        #docs
-        #[inline]
-        #[track_caller]
-        pub fn #name(
-            &self,
-            #(#parameters),*
-        ) -> ::core::result::Result<#returns, ::charmeuse::LocalError>
-        where
-            __To: __rt::Near<super::#chare_name>,
-        {
-            const __INFO: &__rt::MethodInfo = #info;
-            __rt::call_local::<super::#chare_name, _>(&self.0, __INFO, |#this, #cx| #call)
-        }
+    Call {
+        method,
+        summary: format!("Calls `{}` directly, on this PE.", method.declared.ci_name),
+        parameter: |Parameter { name, ty, .. }| quote!(#name: #ty),
+        output: quote!(-> ::core::result::Result<#returns, ::charmeuse::LocalError>),
+        bound: Some(quote!(__rt::Near<#ty>)),
+        body: quote!(__rt::call_local::<#ty, _>(&self.0, const { #info }, |#this, #cx| #call)),
     }
+    .emit(chare)
 }

@@ -1,53 +1,128 @@
-//! The function that tells a runtime about a module and those that it imports.
+//! The functions that tell a runtime about a module, and about the instances of templates.
 
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use crate::model::{Chare, ChareKind, Init, Module, Per};
+use super::generics::{self, Template};
+use super::marker;
+use super::printer::Printer;
+use crate::model::{
+    Chare, ChareKind, Destination, Entry, Import, Init, Instance, Module, Namespace, Per, Proxy,
+};
 use crate::names;
 
-pub fn emit(module: &Module) -> TokenStream {
-    let imports = &module.imports;
-    let readonlies = module.readonlies.iter().map(|readonly| &readonly.declared.name);
+pub fn module(module: &Module, printer: &Printer) -> String {
+    let imports = module.imports.iter().map(|import| &import.name);
     let inits = module.inits.iter().map(init);
-    let chares = module.chares.iter().map(chare);
-    quote! {
+    let contents = contents(&module.root);
+    let function = quote! {
         #[doc(hidden)]
         pub fn __register(registry: &mut __rt::Registry) {
             if registry.module(::core::module_path!()) {
                 #(super::#imports::__register(registry);)*
-                #(registry.readonly(&#readonlies);)*
                 #(#inits)*
-                #(#chares)*
+                #contents
             }
         }
+    };
+    let imports = module.imports.iter().map(|Import { name, origin, .. }| {
+        format!("{}: `{name}` must be in scope beside `include_ci!`", origin.short())
+    });
+    printer.commented(function, is_cited, imports.chain(citations(&module.root)))
+}
+
+pub fn namespace(namespace: &Namespace, printer: &Printer) -> String {
+    let contents = contents(namespace);
+    let function = quote! {
+        #[allow(unused_variables)]
+        pub(super) fn __register(registry: &mut __rt::Registry) {
+            #contents
+        }
+    };
+    printer.commented(function, is_cited, citations(namespace))
+}
+
+fn contents(Namespace { readonlies, chares, instances, children, .. }: &Namespace) -> TokenStream {
+    let readonlies = readonlies.iter().map(|readonly| &readonly.declared.name);
+    let chares = chares.iter().filter(|chare| chare.generics.is_empty()).map(chare);
+    let instances = instances.iter().map(
+        |Instance { register, arguments, .. }| quote!(#register::<#(#arguments),*>(registry);),
+    );
+    let children = children.keys();
+    quote! {
+        #(registry.readonly(&#readonlies);)*
+        #(#chares)*
+        #(#instances)*
+        #(self::#children::__register(registry);)*
     }
 }
 
-fn init(Init { per, ci_name, path, origin }: &Init) -> TokenStream {
+/// Whether a line begins to register an import or an instance.
+fn is_cited(line: &str) -> bool {
+    line.contains("__register") && !line.starts_with("pub") && !line.starts_with("self::")
+}
+
+fn citations(namespace: &Namespace) -> impl Iterator<Item = String> {
+    namespace.instances.iter().map(|instance| instance.origin.short())
+}
+
+/// The functions that an instance of the chare, or of one of its entries, is registered by.
+pub fn templates(chare: &Chare) -> TokenStream {
+    let name = &chare.declared.name;
+    let function = |name, Template { declared, bounds, .. }, body| {
+        quote! {
+            #[doc(hidden)]
+            pub fn #name<#declared>(registry: &mut __rt::Registry) where #bounds {
+                #body
+            }
+        }
+    };
+    let whole = (!chare.generics.is_empty()).then(|| {
+        let (ty, inits, body) =
+            (generics::ty(chare), chare.inits.iter().map(init), self::chare(chare));
+        let body = quote!(if registry.is_new::<#ty>() { #(#inits)* #body });
+        function(names::register_chare(name), Template::implemented(chare), body)
+    });
+    let entries = chare.entries.iter().filter(|it| !it.method.generics.is_empty()).map(|it| {
+        let register = names::register_entry(name, &it.method.declared.name);
+        function(register, Template::of_method(chare, &it.method), entry(chare, it))
+    });
+    quote!(#whole #(#entries)*)
+}
+
+fn init(Init { per, ci_name, owner, path, arguments, origin }: &Init) -> TokenStream {
     let register = match per {
         Per::Process => quote!(init_node),
         Per::Pe => quote!(init_proc),
     };
     let name = format!("{ci_name} ({})", origin.short());
-    quote!(registry.#register(#name, |init| ::charmeuse::Outcome::into_result(#path(init)));)
+    let owner = owner.iter();
+    let function = quote!(#(<#owner>::)* #path::<#(#arguments),*>);
+    quote!(registry.#register(#name, |init| ::charmeuse::Outcome::into_result(#function(init)));)
 }
 
 fn chare(chare: &Chare) -> TokenStream {
-    let marker = |method| names::marker(&chare.declared.name, method);
-    let new = marker(&chare.constructor.declared.name);
-    let constructor = match chare.kind {
-        ChareKind::Main => quote!(),
-        ChareKind::Singleton => quote!(registry.chare_constructor::<#new>();),
-        ChareKind::Array => quote!(registry.array_constructor::<#new>();),
-        ChareKind::Group => quote!(registry.group_constructor::<#new>();),
-        ChareKind::NodeGroup => quote!(registry.node_constructor::<#new>();),
-    };
-    let entries = chare.entries.iter().map(|entry| {
-        let register =
-            if entry.callback().is_some() { quote!(callback_entry) } else { quote!(entry) };
-        let marker = marker(&entry.method.declared.name);
-        quote!(registry.#register::<#marker>();)
+    let constructors = chare.constructors.iter().map(|constructor| {
+        let (ty, new) = (generics::ty(chare), marker::name(chare, &constructor.method));
+        match chare.kind {
+            ChareKind::Main => quote!(registry.main_chare::<#ty>();),
+            ChareKind::Singleton => quote!(registry.chare_constructor::<#new>();),
+            ChareKind::Array => quote!(registry.array_constructor::<#new>();),
+            ChareKind::Group => quote!(registry.group_constructor::<#new>();),
+            ChareKind::NodeGroup => quote!(registry.node_constructor::<#new>();),
+        }
     });
-    quote!(#constructor #(#entries)*)
+    let entries = chare.entries.iter().filter(|it| it.method.generics.is_empty());
+    let entries = entries.map(|it| entry(chare, it));
+    quote!(#(#constructors)* #(#entries)*)
+}
+
+fn entry(chare: &Chare, entry: &Entry) -> TokenStream {
+    let register = if entry.callback().is_some() { quote!(callback_entry) } else { quote!(entry) };
+    let marker = marker::name(chare, &entry.method);
+    let inherits = entry.inherits.iter().map(|(base, name)| {
+        let base = Proxy { destination: Destination::Element, ..chare.bases[*base].clone() };
+        quote!(registry.inherit::<#base, #marker>(#name);)
+    });
+    quote!(registry.#register::<#marker>(); #(#inherits)*)
 }

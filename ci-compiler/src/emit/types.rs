@@ -4,10 +4,9 @@ use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 
 use crate::model::{
-    Argument, Container, Destination, Method, Mutability, Parameter, Proxy, Returns, Shape,
-    Transfer, Type, UserType,
+    Argument, Container, Destination, Method, Mutability, Parameter, Path, Primitive, Proxy,
+    Returns, Root, Shape, Transfer, Type, Value,
 };
-use crate::names;
 
 /// serde implements its traits for tuples up to this length.
 const MAX_TUPLE_LEN: usize = 16;
@@ -15,7 +14,7 @@ const MAX_TUPLE_LEN: usize = 16;
 impl ToTokens for Type {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         tokens.extend(match self {
-            Self::Primitive(primitive) => format_ident!("{}", primitive.name()).into_token_stream(),
+            Self::Primitive(primitive) => quote!(#primitive),
             Self::String => quote!(::std::string::String),
             Self::Container(container, arguments) => quote!(#container<#(#arguments),*>),
             Self::Tuple(fields) => quote!((#(#fields,)*)),
@@ -31,9 +30,50 @@ impl ToTokens for Type {
             Self::Reference(Mutability::Mutable, target) => quote!(&mut #target),
             Self::Slice(element) => quote!([#element]),
             Self::Args => quote!(::charmeuse::Args),
-            Self::User(UserType(ty), arguments) if arguments.is_empty() => ty.to_token_stream(),
-            Self::User(UserType(ty), arguments) => quote!(#ty<#(#arguments),*>),
+            Self::AnyValue => quote!(::charmeuse::AnyValue),
+            Self::Generic(name) => quote!(#name),
+            Self::Declared(path, arguments) | Self::User(path, arguments) => {
+                applied(path, arguments)
+            }
+            Self::Verbatim(text, arguments) => {
+                applied(text.parse::<TokenStream>().expect("it was parsed as a type"), arguments)
+            }
         });
+    }
+}
+
+fn applied(name: impl ToTokens, arguments: &[impl ToTokens]) -> TokenStream {
+    if arguments.is_empty() { quote!(#name) } else { quote!(#name<#(#arguments),*>) }
+}
+
+impl ToTokens for Primitive {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        format_ident!("{}", self.name()).to_tokens(tokens);
+    }
+}
+
+impl ToTokens for Path {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        let root = match self.root {
+            Root::Here => quote!(),
+            Root::Includer(depth) => std::iter::repeat_n(quote!(super::), depth + 1).collect(),
+            Root::Crate => quote!(crate::),
+        };
+        let segments = &self.segments;
+        tokens.extend(quote!(#root #(#segments)::*));
+    }
+}
+
+impl ToTokens for Value {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        match self {
+            Self::Integer(integer) => Literal::i128_unsuffixed(*integer).to_tokens(tokens),
+            Self::Float(float) => Literal::f64_unsuffixed(*float).to_tokens(tokens),
+            Self::Bool(truth) => truth.to_tokens(tokens),
+            Self::String(text) => tokens.extend(quote!(::std::string::String::from(#text))),
+            Self::Constant(path) => path.to_tokens(tokens),
+            Self::Ignore => tokens.extend(quote!(::charmeuse::Callback::ignore())),
+        }
     }
 }
 
@@ -43,6 +83,12 @@ impl ToTokens for Argument {
             Self::Type(ty) => ty.to_tokens(tokens),
             Self::Number(number) => Literal::i64_unsuffixed(*number).to_tokens(tokens),
             Self::Bool(value) => value.to_tokens(tokens),
+            Self::Generic(name) => name.to_tokens(tokens),
+            // Without braces, Rust takes a path of several segments for a type.
+            Self::Constant(path, _) if path.root == Root::Here && path.segments.len() == 1 => {
+                path.to_tokens(tokens)
+            }
+            Self::Constant(path, _) => tokens.extend(quote!({ #path })),
         }
     }
 }
@@ -53,6 +99,8 @@ impl ToTokens for Container {
             Self::Vec => quote!(::std::vec::Vec),
             Self::VecDeque => quote!(::std::collections::VecDeque),
             Self::Option => quote!(::core::option::Option),
+            Self::Box => quote!(::std::boxed::Box),
+            Self::Arc => quote!(::std::sync::Arc),
             Self::BTreeMap => quote!(::std::collections::BTreeMap),
             Self::BTreeSet => quote!(::std::collections::BTreeSet),
             Self::HashMap => quote!(::std::collections::HashMap),
@@ -63,14 +111,13 @@ impl ToTokens for Container {
 
 impl ToTokens for Proxy {
     fn to_tokens(&self, tokens: &mut TokenStream) {
-        let module = self.module.as_ref().map(|module| quote!(super::#module::));
-        let name = names::proxy(&self.chare);
         let destination = match self.destination {
-            Destination::Whole => quote!(),
-            Destination::Element => quote!(<::charmeuse::One>),
-            Destination::Section => quote!(<::charmeuse::Section>),
+            Destination::Whole => None,
+            Destination::Element => Some(quote!(::charmeuse::One)),
+            Destination::Section => Some(quote!(::charmeuse::Section)),
         };
-        tokens.extend(quote!(#module #name #destination));
+        let arguments = self.arguments.iter().map(ToTokens::to_token_stream).chain(destination);
+        tokens.extend(applied(&self.path, &arguments.collect::<Vec<_>>()));
     }
 }
 
@@ -83,11 +130,11 @@ impl ToTokens for Returns {
     }
 }
 
-/// The trait of what a user's method may return.
+/// What a user's method may return.
 pub fn outcome(returns: &Returns) -> TokenStream {
     match returns {
-        Returns::Nothing => quote!(::charmeuse::Outcome),
-        Returns::Value(ty) => quote!(::charmeuse::Returned<#ty>),
+        Returns::Nothing => quote!(impl ::charmeuse::Outcome),
+        Returns::Value(ty) => quote!(impl ::charmeuse::Returned<#ty>),
     }
 }
 

@@ -3,6 +3,7 @@ use std::path::Path;
 use super::{Fragment, Machine, Run, Step, machine};
 use crate::check;
 use crate::diagnostic::Diagnostics;
+use crate::model::sdag::{Pasted, Source};
 use crate::source::SourceMap;
 use crate::syntax;
 
@@ -22,8 +23,13 @@ fn lowered<T>(body: &str, inspect: impl FnOnce(&Machine) -> T) -> T {
     let modules =
         check::modules(&trees, &[], &sources, &check::Options::default(), &mut diagnostics);
     assert!(diagnostics.finish(&sources).is_empty());
-    let chare = &modules[0].chares[0];
+    let chare = &modules[0].root.chares[0];
     inspect(&machine(chare, chare.script.as_ref().unwrap()))
+}
+
+fn pasted<'a>(run: &Run<'a>) -> &'a Pasted {
+    let Source::Pasted(pasted) = &run.code.source else { panic!("the code is Rust") };
+    pasted
 }
 
 fn runs<'a>(machine: &'a Machine) -> impl Iterator<Item = &'a Run<'a>> {
@@ -37,7 +43,7 @@ fn runs<'a>(machine: &'a Machine) -> impl Iterator<Item = &'a Run<'a>> {
 fn steps(body: &str) -> Vec<String> {
     lowered(body, |machine| {
         let text = |fragment: usize| match &machine.fragments[fragment] {
-            Fragment::Run(run) => run.code.lines[0].text.clone(),
+            Fragment::Run(run) => pasted(run).lines[0].text.clone(),
             Fragment::Drop(dead) => {
                 format!("drop {:?}", dead.iter().map(|it| it.0.depth).collect::<Vec<_>>())
             }
@@ -180,7 +186,7 @@ fn a_format_string_captures_a_keyword() {
 fn a_kept_variable_cites_its_next_mention() {
     let lines = lowered("{a; b}\n{\nb\n}\n{a; b}", |machine| {
         let first = runs(machine).next().unwrap();
-        let start = first.code.lines[0].origin.line;
+        let start = pasted(first).lines[0].origin.line;
         first.kept.iter().map(|(_, needed)| needed.line - start).collect::<Vec<_>>()
     });
     assert_eq!(lines, [4, 2]);
@@ -190,7 +196,7 @@ fn a_kept_variable_cites_its_next_mention() {
 fn only_a_lone_literal_without_a_suffix_is_widened() {
     let is_bare = |number| {
         let body = format!("when t[{number}](int) {{}}");
-        lowered(&body, |machine| runs(machine).next().unwrap().code.is_bare_integer)
+        lowered(&body, |machine| pasted(runs(machine).next().unwrap()).is_bare_integer)
     };
     assert_eq!(["4000000000", "- 4_000_000_000", "0xffffffffffffffff"].map(is_bare), [true; 3]);
     assert_eq!(["1u8", "1 << 40", "-a", "1.0"].map(is_bare), [false; 4]);

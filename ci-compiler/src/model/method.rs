@@ -2,8 +2,14 @@
 
 use proc_macro2::Ident;
 
-use super::{Declared, Operator, Primitive, Transfer, Type};
+use super::{Bound, Declared, Generics, Operator, Path, Primitive, Transfer, Type, Use};
 use crate::names;
+
+pub struct Constructor {
+    pub method: Method,
+    /// What follows `new`, `create` and `insert` in its names. Empty for the first.
+    pub suffix: String,
+}
 
 /// An entry that a message invokes.
 pub struct Entry {
@@ -12,6 +18,8 @@ pub struct Entry {
     pub manners: Vec<Manner>,
     /// What a `[sync]` entry sends back.
     pub reply: Option<Returns>,
+    /// The entries that it stands in for: each by its chare's place in the `bases`, and its name.
+    pub inherits: Vec<(usize, String)>,
 }
 
 impl Entry {
@@ -86,6 +94,7 @@ pub struct LocalEntry {
     pub returns: Returns,
 }
 
+#[derive(Clone)]
 pub enum Returns {
     Nothing,
     Value(Type),
@@ -94,10 +103,25 @@ pub enum Returns {
 /// A constructor or an entry.
 pub struct Method {
     pub declared: Declared,
+    /// Its own, beside those of its chare.
+    pub generics: Generics,
     pub parameters: Vec<Parameter>,
+    /// The proxy's method that leaves out the parameters that have defaults, if any has.
+    pub defaulted: Option<Ident>,
 }
 
 impl Method {
+    /// The types in its signature.
+    pub fn uses<'a>(&'a self, returns: &'a Returns) -> impl Iterator<Item = Use<'a>> {
+        let parameters = self.parameters.iter().map(|Parameter { ty, transfer, .. }| {
+            (ty, if *transfer == Transfer::Marshalled { Bound::Param } else { Bound::Plain })
+        });
+        let returned =
+            if let Returns::Value(ty) = returns { Some((ty, Bound::Param)) } else { None };
+        let origin = &self.declared.origin;
+        parameters.chain(returned).map(move |(ty, bound)| Use { ty, bound: Some(bound), origin })
+    }
+
     /// The parameters that travel in the given way, in order.
     pub fn sent_as(&self, transfer: Transfer) -> impl Iterator<Item = &Parameter> {
         self.parameters.iter().filter(move |parameter| parameter.transfer == transfer)
@@ -115,6 +139,11 @@ impl Method {
     /// The parameters that the sender gives.
     pub fn given(&self) -> &[Parameter] {
         &self.parameters[usize::from(self.is_section_entry())..]
+    }
+
+    /// Those of them that have no default.
+    pub fn required(&self) -> impl Iterator<Item = &Parameter> {
+        self.given().iter().filter(|parameter| parameter.default.is_none())
     }
 
     /// The parameter that a `when` compares with its reference number.
@@ -142,6 +171,20 @@ pub struct Parameter {
     pub ty: Type,
     pub shape: Shape,
     pub transfer: Transfer,
+    pub default: Option<Value>,
+}
+
+/// A default argument.
+pub enum Value {
+    Integer(i128),
+    /// Finite.
+    Float(f64),
+    Bool(bool),
+    String(String),
+    /// A constant of the user's.
+    Constant(Path),
+    /// `CkCallback::ignore`
+    Ignore,
 }
 
 impl Parameter {

@@ -1,38 +1,97 @@
 //! The checked program: names are Rust's, types are resolved, and everything can be emitted.
 
+mod chare;
+mod generics;
 mod method;
 pub mod sdag;
 mod types;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::path::Path;
 
 use proc_macro2::Ident;
 
+pub use self::chare::{Chare, Use};
+pub use self::generics::{Bound, Generic, Generics};
 pub use self::method::{
-    CallbackValue, Entry, Length, LocalEntry, Manner, Method, Parameter, Returns, Role, Shape,
+    CallbackValue, Constructor, Entry, Length, LocalEntry, Manner, Method, Parameter, Returns,
+    Role, Shape, Value,
 };
-use self::sdag::Script;
-pub use self::types::{Argument, Container, Destination, Primitive, Proxy, Type, UserType};
+pub use self::types::{Argument, Container, Destination, Path, Primitive, Proxy, Root, Type};
 pub use crate::syntax::tree::{ChareKind, Mutability, Operator, Per, Transfer};
 
 pub struct Module {
     pub ci_name: String,
+    /// What `include_ci!` takes.
+    pub name: String,
     pub origin: Origin,
-    /// The modules named by `extern module`.
-    pub imports: Vec<Ident>,
-    pub readonlies: Vec<Readonly>,
-    /// Those of the chares too, in source order.
+    pub imports: Vec<Import>,
+    /// Those of the namespaces and the chares too, in source order.
     pub inits: Vec<Init>,
+    pub root: Namespace,
+}
+
+/// A module that `extern module` names.
+pub struct Import {
+    pub ci_name: String,
+    pub name: Ident,
+    pub origin: Origin,
+    /// Whether the compiler has read its declarations.
+    pub is_seen: bool,
+}
+
+#[derive(Default)]
+pub struct Namespace {
+    /// The user's modules in which its names are looked up, beside those of the outer namespaces.
+    pub globs: BTreeSet<Path>,
+    pub readonlies: Vec<Readonly>,
+    pub messages: Vec<Message>,
     pub chares: Vec<Chare>,
+    pub instances: Vec<Instance>,
+    pub children: BTreeMap<Ident, Namespace>,
+}
+
+impl Namespace {
+    /// Visits this one, and then those inside it.
+    pub fn visit<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
+        visit(self);
+        self.children.values().for_each(|child| child.visit(visit));
+    }
 }
 
 /// A function that runs at start-up.
 pub struct Init {
     pub per: Per,
     pub ci_name: String,
-    pub path: syn::Path,
+    /// The chare that it belongs to, in which case `path` is just its name.
+    pub owner: Option<Type>,
+    pub path: Path,
+    pub arguments: Vec<Argument>,
     pub origin: Origin,
+}
+
+/// An instance of a template chare or entry.
+pub struct Instance {
+    /// The generated function that registers it.
+    pub register: Path,
+    pub arguments: Vec<Argument>,
+    pub origin: Origin,
+}
+
+pub struct Message {
+    pub origin: Origin,
+    /// Of the user's struct.
+    pub path: Path,
+    pub generics: Generics,
+    pub fields: Vec<Field>,
+}
+
+pub struct Field {
+    pub name: Ident,
+    pub origin: Origin,
+    /// For an array, the type of one element.
+    pub ty: Type,
+    pub is_array: bool,
 }
 
 /// Where something was declared. Displays as `src/post.ci:12`.
@@ -44,7 +103,7 @@ pub struct Origin {
 impl Origin {
     /// `post.ci:12`
     pub fn short(&self) -> String {
-        let file = Path::new(&self.path).file_name().unwrap_or_default();
+        let file = std::path::Path::new(&self.path).file_name().unwrap_or_default();
         format!("{}:{}", file.display(), self.line)
     }
 }
@@ -66,36 +125,4 @@ pub struct Declared {
 pub struct Readonly {
     pub declared: Declared,
     pub ty: Type,
-}
-
-pub struct Chare {
-    pub declared: Declared,
-    pub kind: ChareKind,
-    /// `usize` for anything but an array.
-    pub index: Type,
-    /// Whether this is a group that places the elements of arrays.
-    pub is_array_map: bool,
-    pub constructor: Method,
-    pub entries: Vec<Entry>,
-    pub local_entries: Vec<LocalEntry>,
-    /// Present if any entry is a trigger or has an SDAG body.
-    pub script: Option<Script>,
-}
-
-impl Chare {
-    /// The triggers with their numbers, in order.
-    pub fn triggers(&self) -> impl Iterator<Item = (usize, &Method)> {
-        self.entries.iter().filter_map(|entry| match entry.role {
-            Role::Trigger(number) => Some((number, &entry.method)),
-            _ => None,
-        })
-    }
-
-    /// The SDAG entries with their numbers, in order.
-    pub fn sdag_entries(&self) -> impl Iterator<Item = (usize, &Method)> {
-        self.entries.iter().filter_map(|entry| match entry.role {
-            Role::Sdag(number) => Some((number, &entry.method)),
-            _ => None,
-        })
-    }
 }

@@ -54,15 +54,32 @@ pub struct Wanted {
     pub refnum: Option<Code>,
 }
 
-/// The user's own text.
+/// A block or an expression.
 pub struct Code {
-    /// Never empty.
-    pub lines: Vec<Line>,
+    pub source: Source,
     /// The variables that it mentions, each once.
     pub mentions: Vec<Mention>,
+}
+
+pub enum Source {
+    Pasted(Pasted),
+    Method(Stub),
+}
+
+/// The user's own Rust.
+pub struct Pasted {
+    /// Never empty.
+    pub lines: Vec<Line>,
     pub mentions_return: bool,
     /// Whether it is just an integer literal without a suffix, perhaps negated.
     pub is_bare_integer: bool,
+}
+
+/// A method for the user to write in place of some C++.
+pub struct Stub {
+    pub name: Ident,
+    pub cpp: String,
+    pub origin: Origin,
 }
 
 /// A variable, and where some code first names it.
@@ -92,14 +109,14 @@ pub struct Slot {
 }
 
 /// What a scope holds.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
+    /// The index of a `forall`.
+    Index,
     /// The parameters of the SDAG entry with this number.
     Entry(usize),
     /// The parameters of the trigger with this number.
     Trigger(usize),
     /// The loop variable with this number.
     For(usize),
-    /// The index of a `forall`.
-    Index,
 }

@@ -1,11 +1,12 @@
 //! Resolved types.
 
+use std::rc::Rc;
+
 use proc_macro2::Ident;
-use quote::ToTokens;
 
 use super::Mutability;
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Type {
     Primitive(Primitive),
     String,
@@ -24,13 +25,29 @@ pub enum Type {
     Slice(Box<Type>),
     /// The command line, which only a main chare's constructor takes.
     Args,
+    /// One of Charm++'s messages that hold a value of any type.
+    AnyValue,
+    /// A template's parameter.
+    Generic(Ident),
+    /// The user's struct for a chare or a message.
+    Declared(Path, Vec<Argument>),
     /// A type that only rustc can look up.
-    User(UserType, Vec<Argument>),
+    User(Path, Vec<Argument>),
+    /// A type in Rust's own syntax.
+    Verbatim(Rc<str>, Vec<Argument>),
 }
 
 impl Type {
-    pub const USIZE: Self = Self::Primitive(Primitive("usize"));
-    pub const BOOL: Self = Self::Primitive(Primitive("bool"));
+    pub const USIZE: Self = Self::Primitive(Primitive::USIZE);
+    pub const BOOL: Self = Self::Primitive(Primitive::BOOL);
+
+    pub fn vec(element: Self) -> Self {
+        Self::Container(Container::Vec, vec![element])
+    }
+
+    pub fn boxed(value: Self) -> Self {
+        Self::Container(Container::Box, vec![value])
+    }
 
     /// Whether the type is known to be `Copy` and small.
     pub fn is_copy(&self) -> bool {
@@ -39,29 +56,96 @@ impl Type {
             other => matches!(other, Self::Primitive(_) | Self::Callback(_)),
         }
     }
-}
 
-/// Two are equal if they are spelt alike.
-pub struct UserType(pub Box<syn::Type>);
+    /// Those of a named type, or an array's length.
+    pub fn arguments(&self) -> &[Argument] {
+        match self {
+            Self::Proxy(Proxy { arguments, .. })
+            | Self::Declared(_, arguments)
+            | Self::User(_, arguments)
+            | Self::Verbatim(_, arguments) => arguments,
+            Self::Array(_, len) => std::slice::from_ref(len),
+            _ => &[],
+        }
+    }
 
-impl PartialEq for UserType {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.to_token_stream().to_string() == other.0.to_token_stream().to_string()
+    /// The types directly within a built-in one.
+    pub fn parts(&self) -> &[Self] {
+        match self {
+            Self::Container(_, parts) | Self::Tuple(parts) | Self::Callback(parts) => &parts[..],
+            Self::Array(part, _)
+            | Self::SendBuffer(part)
+            | Self::Reference(_, part)
+            | Self::Slice(part) => std::slice::from_ref(&**part),
+            _ => &[],
+        }
+    }
+
+    /// Visits this type and all those within it.
+    pub fn visit<'a>(&'a self, visit: &mut impl FnMut(&'a Self)) {
+        visit(self);
+        let arguments = self.arguments().iter().filter_map(Argument::as_type);
+        self.parts().iter().chain(arguments).for_each(|part| part.visit(visit));
+    }
+
+    /// Whether it mentions a template's parameter.
+    pub fn is_generic(&self) -> bool {
+        self.has_generic(|_| true)
+    }
+
+    pub fn has_generic(&self, is_wanted: impl Fn(&Ident) -> bool) -> bool {
+        let is_constant = |it: &Argument| matches!(it, Argument::Generic(name) if is_wanted(name));
+        let mut is_found = false;
+        self.visit(&mut |part| {
+            is_found |= matches!(part, Self::Generic(name) if is_wanted(name))
+                || part.arguments().iter().any(is_constant);
+        });
+        is_found
     }
 }
 
-#[derive(PartialEq)]
+/// A path as generated code spells it, which depends on the namespace that the code is in.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Path {
+    pub root: Root,
+    pub segments: Vec<Ident>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Root {
+    /// Whatever is in scope.
+    Here,
+    /// The module that calls `include_ci!`, from inside this many namespaces.
+    Includer(usize),
+    Crate,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Argument {
     Type(Type),
     Number(i64),
     Bool(bool),
+    /// A template's constant parameter.
+    Generic(Ident),
+    /// A constant of the user's.
+    Constant(Path, Primitive),
+}
+
+impl Argument {
+    pub fn as_type(&self) -> Option<&Type> {
+        if let Self::Type(ty) = self { Some(ty) } else { None }
+    }
 }
 
 /// One of Rust's numeric types, or `bool`.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Primitive(&'static str);
 
 impl Primitive {
+    pub const USIZE: Self = Self("usize");
+    pub const I64: Self = Self("i64");
+    pub const BOOL: Self = Self("bool");
+
     pub fn named(name: &str) -> Option<Self> {
         const ALL: [&str; 15] = [
             "bool", "f32", "f64", "i8", "i16", "i32", "i64", "i128", "isize", "u8", "u16", "u32",
@@ -78,31 +162,44 @@ impl Primitive {
         self.0.starts_with(['i', 'u'])
     }
 
-    pub fn is_number(self) -> bool {
-        self.0 != "bool"
+    pub fn is_float(self) -> bool {
+        self.0.starts_with('f')
+    }
+
+    /// What C makes of `value` in an integer of this type.
+    pub fn wrap(self, value: i128) -> i128 {
+        let unused = 128 - self.0[1..].parse().unwrap_or(64);
+        match self.0.starts_with('u') {
+            true => ((value as u128) << unused >> unused).try_into().unwrap_or(i128::MAX),
+            false => value << unused >> unused,
+        }
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Container {
     Vec,
     VecDeque,
     Option,
+    Box,
+    Arc,
     BTreeMap,
     BTreeSet,
     HashMap,
     HashSet,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Proxy {
-    /// The chare's module, unless that is the one being emitted.
-    pub module: Option<Ident>,
-    pub chare: Ident,
+    /// Of the proxy's type.
+    pub path: Path,
+    pub arguments: Vec<Argument>,
     pub destination: Destination,
+    /// Whether some file in sight declares the chare.
+    pub is_seen: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Destination {
     /// `CProxy_X`
     Whole,

@@ -1,5 +1,7 @@
 //! Says, in the user's words, why a declaration did not parse.
 
+use std::ops::Range;
+
 use pest::Parser;
 use pest::error::{ErrorVariant, InputLocation};
 
@@ -9,34 +11,47 @@ use crate::source::SourceFile;
 
 const TRANSFERS: [&str; 2] = ["nocopy", "nocopypost"];
 
-/// Explains why the scanned `code` at `start` is not the `expected` kind of declaration.
-pub fn explain(file: &SourceFile, code: &str, start: usize, expected: Rule) -> Diagnostic {
-    let first = token(&code[start..]);
-    let second = token(code[start + first.len()..].trim_start());
-    let first_span = file.span(start..start + first.len());
-    if let Some(constructs) = unsupported(expected, first, second) {
-        return Diagnostic::unsupported(first_span, constructs);
-    }
+/// How far past the skipped text a mistake is looked for. pest reads all that it is given to make an
+/// error, so the whole rest of the file would make many mistakes take quadratic time.
+const LOOK_AHEAD: usize = 256;
 
+/// Explains why what recovery has `skipped` in the scanned `code` is not the `expected` kind of
+/// declaration.
+pub fn explain(file: &SourceFile, code: &str, skipped: Range<usize>, expected: Rule) -> Diagnostic {
+    let start = skipped.start;
+    let end = (skipped.end + LOOK_AHEAD..code.len()).find(|&end| code.is_char_boundary(end));
+    let first = token(&code[start..]);
+    let first_span = file.span(start..start + first.len());
     let error = |span, message| match help(expected, first) {
         Some(help) => Diagnostic::error(span, message).help(help),
         None => Diagnostic::error(span, message),
     };
-    let failure = Grammar::parse(expected, &code[start..]).expect_err("it failed to parse before");
+    let Err(failure) = Grammar::parse(expected, &code[start..end.unwrap_or(code.len())]) else {
+        return error(first_span, format!("unexpected {}", shown(first)));
+    };
     let (InputLocation::Pos(offset) | InputLocation::Span((offset, _))) = failure.location;
     let rules = match failure.variant {
         ErrorVariant::ParsingError { positives, .. } => positives,
         ErrorVariant::CustomError { message } => return Diagnostic::error(first_span, message),
     };
-    if offset == 0 {
-        let keywords = keywords(expected);
-        let wanted = one_of(keywords.iter().map(|keyword| format!("`{keyword}`")).collect());
-        return error(first_span, format!("expected {wanted}, found {}", shown(first)))
-            .suggest(first, keywords);
-    }
-
     let at = start + offset;
     let found = token(&code[at..]);
+    // After `extern` or a `template` line, the declaration has yet to begin.
+    let keywords = keywords(expected);
+    let is_unbegun = offset == 0
+        || rules.iter().any(|rule| matches!(rule, Rule::chare_keyword | Rule::entry_keyword));
+    if is_unbegun && !keywords.is_empty() {
+        let wanted = match expected {
+            Rule::declaration if first == "template" => "a chare or a message".to_owned(),
+            Rule::declaration => "a declaration".to_owned(),
+            Rule::member if first == "template" => "`entry`".to_owned(),
+            _ => one_of(keywords.iter().map(|keyword| format!("`{keyword}`")).collect()),
+        };
+        let message = format!("expected {wanted}, found {}", shown(found));
+        return error(file.span(at..at + found.len()), message)
+            .suggest(found, keywords.iter().filter(|keyword| **keyword != found));
+    }
+
     let mut wanted: Vec<_> = rules.iter().filter_map(|&rule| describe(rule)).collect();
     wanted.sort_unstable();
     wanted.dedup();
@@ -65,36 +80,18 @@ pub fn explain(file: &SourceFile, code: &str, start: usize, expected: Rule) -> D
     }
 }
 
-/// Names the Charm++ declaration that begins with these two tokens.
-fn unsupported(expected: Rule, first: &str, second: &str) -> Option<&'static str> {
-    Some(match (expected, first, second) {
-        (Rule::module | Rule::clause, ..) | (Rule::declaration, "extern", "module") => return None,
-        (_, "template", _) => "templates",
-        (_, "PUPable" | "pupable", _) => "`PUPable` declarations",
-        (_, "include", _) => "`include` declarations",
-        (_, "class", _) => "`class` declarations",
-        (_, "readonly", "message") => "readonly messages",
-        (Rule::member, "readonly", _) => "readonlies inside a chare",
-        (Rule::member, ..) => return None,
-        (_, "message", _) => "messages",
-        (_, "namespace", _) => "namespaces",
-        (_, "using", _) => "`using` declarations",
-        (_, "extern", "entry") => "entry template instantiations (`extern entry`)",
-        (_, "extern", _) => "`extern` declarations other than `extern module`",
-        (_, "module" | "mainmodule", _) => "nested modules",
-        (_, "accelblock", _) => "`accelblock` declarations",
-        (_, "{", _) => "braced groups of declarations",
-        _ => return None,
-    })
-}
-
-/// Advice on the SDAG statement that begins with `first`.
+/// Advice on what begins with `first`.
 fn help(expected: Rule, first: &str) -> Option<&'static str> {
     match (expected, first) {
         (Rule::clause, "serial" | "atomic" | "when" | "overlap" | "case") => None,
         (Rule::clause, "forall") => Some("the form is `forall [i] (low : high, stride)`"),
         (Rule::clause, ";") => Some("an empty body is written `{}`"),
-        (Rule::clause, _) => Some("if this is Rust code, put it inside `serial { ... }`"),
+        (Rule::clause, _) => Some("if this is code, put it inside `serial { ... }`"),
+        (Rule::declaration, "entry") => Some("an entry belongs inside a chare"),
+        (Rule::member, "void") => Some("an entry's declaration begins with `entry`"),
+        (Rule::module, "chare" | "mainchare" | "array" | "group" | "nodegroup" | "message") => {
+            Some("put the declarations inside `module name { ... }`")
+        }
         _ => None,
     }
 }
@@ -102,7 +99,8 @@ fn help(expected: Rule, first: &str) -> Option<&'static str> {
 fn keywords(expected: Rule) -> &'static [&'static str] {
     match expected {
         Rule::module => &["module", "mainmodule"],
-        Rule::member => &["entry", "initnode", "initproc"],
+        Rule::member => &["entry", "template", "readonly", "initnode", "initproc"],
+        Rule::field => &[],
         Rule::clause => &["serial", "when", "if", "for", "while", "forall", "overlap", "case"],
         _ => &[
             "mainchare",
@@ -113,7 +111,14 @@ fn keywords(expected: Rule) -> &'static [&'static str] {
             "readonly",
             "initnode",
             "initproc",
-            "extern module",
+            "message",
+            "template",
+            "namespace",
+            "using",
+            "extern",
+            "module",
+            "include",
+            "PUPable",
         ],
     }
 }
@@ -121,18 +126,24 @@ fn keywords(expected: Rule) -> &'static [&'static str] {
 /// `None` for what is possible but would not help, such as the start of an unsupported construct.
 fn describe(rule: Rule) -> Option<&'static str> {
     Some(match rule {
-        Rule::name | Rule::module_name | Rule::attribute | Rule::setting | Rule::trigger => {
-            "a name"
-        }
-        Rule::ty => "a type",
+        Rule::name
+        | Rule::path
+        | Rule::module_name
+        | Rule::attribute
+        | Rule::setting
+        | Rule::trigger => "a name",
+        Rule::ty | Rule::field => "a type",
+        Rule::generic => "a template parameter",
+        Rule::argument => "a template argument",
+        Rule::open_angle => "`<`",
         Rule::parameter => "a parameter",
         Rule::number | Rule::amount => "a number",
-        Rule::code | Rule::bound => "an expression",
+        Rule::code | Rule::bound | Rule::expression => "an expression",
         Rule::terminator | Rule::semicolon => "`;`",
         Rule::colon => "`:`",
         Rule::open_bracket => "`[`",
         Rule::comma => "`,`",
-        Rule::open_brace | Rule::block => "`{`",
+        Rule::open_brace | Rule::block | Rule::body | Rule::members | Rule::fields => "`{`",
         Rule::open_paren => "`(`",
         Rule::close_paren => "`)`",
         Rule::close_bracket => "`]`",

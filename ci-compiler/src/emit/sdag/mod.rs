@@ -2,43 +2,48 @@
 
 mod fragment;
 mod scope;
+mod stub;
 mod table;
 mod whens;
 
 use proc_macro2::{Literal, TokenStream};
 use quote::quote;
 
-use super::{citations, format};
+pub use self::stub::{quotation, signatures as stubs};
+use super::generics::{self, Template};
+use super::printer::Printer;
 use crate::model::sdag::{Scope, Script};
 use crate::model::{Chare, Method, Parameter, Transfer};
 use crate::{lower, names};
 
 /// The sections of the output, formatted.
-pub fn emit(chare: &Chare, script: &Script) -> [String; 3] {
+pub fn emit(chare: &Chare, script: &Script, printer: &Printer) -> [String; 3] {
     let name = &chare.declared.name;
     let (scope, whens, signals) = (names::scope(name), names::whens(name), names::signals(name));
+    let (ty, Template { declared, used, bounds }) =
+        (generics::ty(chare), Template::implemented(chare));
     let machine = lower::machine(chare, script);
     let table = table::emit(chare, &machine);
     let run_fragment = fragment::function(chare, script, &machine.fragments);
     let scripted = quote! {
-        impl __rt::Scripted for super::#name {
-            type Scope = #scope;
-            type Whens<'a> = #whens<'a>;
-            type Signals<'a> = #signals<'a>;
+        impl<#declared> __rt::Scripted for #ty where #bounds {
+            type Scope = #scope<#used>;
+            type Whens<'a> = #whens<'a, #used>;
+            type Signals<'a> = #signals<'a, #used>;
             const SCRIPT: &'static __rt::Script = &#table;
-            fn whens(cx: &::charmeuse::AsyncCx<Self>) -> #whens<'_> {
+            fn whens(cx: &::charmeuse::AsyncCx<Self>) -> Self::Whens<'_> {
                 #whens(cx)
             }
-            fn signals(cx: &::charmeuse::Cx<Self>) -> #signals<'_> {
+            fn signals(cx: &::charmeuse::Cx<Self>) -> Self::Signals<'_> {
                 #signals(cx)
             }
-            fn forall_scope(index: i64) -> #scope {
+            fn forall_scope(index: i64) -> Self::Scope {
                 #scope::Index(::core::option::Option::Some(index))
             }
             #run_fragment
         }
     };
-    let format = |items| citations::cite_user_types(format(items), chare);
+    let format = |items| printer.print(items);
     [
         format(scope::emit(chare, script)),
         fragment::paste(&format(scripted), &machine.fragments),

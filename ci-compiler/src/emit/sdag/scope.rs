@@ -1,27 +1,38 @@
 //! The enum that holds SDAG variables. A field is `None` while a fragment has it, or has used it up.
 
+use std::collections::BTreeMap;
+
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 
 use super::literal;
+use crate::emit::generics::{self, Template};
 use crate::emit::types;
-use crate::model::sdag::{Scope, Script, Slot};
+use crate::model::sdag::{Scope, Script, Slot, Variable};
 use crate::model::{Chare, Method};
 use crate::names;
 
-pub fn emit(chare: &Chare, script: &Script) -> TokenStream {
-    let fields = |method: &Method| method.parameters.iter().map(types::owned).collect();
-    let entries = chare.sdag_entries().map(|(number, it)| (Scope::Entry(number), fields(it)));
-    let triggers = chare.triggers().map(|(number, it)| (Scope::Trigger(number), fields(it)));
-    let loops = (script.loop_variables.iter().enumerate())
-        .map(|(number, (ty, _))| (Scope::For(number), vec![quote!(#ty)]));
-    let scopes: Vec<(_, Vec<_>)> = [(Scope::Index, vec![quote!(i64)])]
-        .into_iter()
-        .chain(entries)
-        .chain(triggers)
-        .chain(loops)
-        .collect();
+/// The types of each scope's fields.
+pub struct Fields(BTreeMap<Scope, Vec<TokenStream>>);
 
+impl Fields {
+    pub fn new(chare: &Chare, script: &Script) -> Self {
+        let fields = |method: &Method| method.parameters.iter().map(types::owned).collect();
+        let entries = chare.sdag_entries().map(|(number, it)| (Scope::Entry(number), fields(it)));
+        let triggers = chare.triggers().map(|(number, it)| (Scope::Trigger(number), fields(it)));
+        let loops = (script.loop_variables.iter().enumerate())
+            .map(|(number, (ty, _))| (Scope::For(number), vec![quote!(#ty)]));
+        let index = (Scope::Index, vec![quote!(i64)]);
+        Self(entries.chain(triggers).chain(loops).chain([index]).collect())
+    }
+
+    pub fn type_of(&self, variable: &Variable) -> &TokenStream {
+        &self.0[&variable.scope][variable.slot.field]
+    }
+}
+
+pub fn emit(chare: &Chare, script: &Script) -> TokenStream {
+    let Fields(scopes) = Fields::new(chare, script);
     let variants = scopes.iter().map(|(scope, types)| {
         let variant = variant(*scope);
         quote!(#variant(#(::core::option::Option<#types>),*))
@@ -38,15 +49,21 @@ pub fn emit(chare: &Chare, script: &Script) -> TokenStream {
         }
     });
     let name = names::scope(&chare.declared.name);
+    let Template { declared, used, bounds } = Template::new(&chare.generics);
+    let unused = (!chare.generics.is_empty()).then(|| {
+        let phantom = generics::phantom(&chare.generics.parameters);
+        quote!(Unused(#phantom))
+    });
     quote! {
         #[doc(hidden)]
         #[allow(clippy::large_enum_variant)]
         #[derive(__rt::serde::Serialize, __rt::serde::Deserialize)]
-        #[serde(crate = "::charmeuse::__private::serde")]
-        pub enum #name {
-            #(#variants),*
+        #[serde(crate = "::charmeuse::__private::serde", bound = "")]
+        pub enum #name<#declared> where #bounds {
+            #(#variants,)*
+            #unused
         }
-        impl #name {
+        impl<#declared> #name<#used> where #bounds {
             #(#accessors)*
         }
     }

@@ -4,6 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::{literal, refnum, scope};
+use crate::emit::generics::{self, Template};
 use crate::emit::{docs, message, types};
 use crate::model::sdag::Scope;
 use crate::model::{Chare, Method};
@@ -14,26 +15,28 @@ pub fn emit(chare: &Chare) -> TokenStream {
     let (whens, signals) = (names::whens(name), names::signals(name));
     let whens_docs = docs(&chare.declared, &format!("Waits for the triggers of `{name}`."));
     let signals_docs = docs(&chare.declared, &format!("Lets a `{name}` fire its own triggers."));
+    let (ty, Template { declared, used, bounds }) =
+        (generics::ty(chare), Template::implemented(chare));
     let waits = chare.triggers().map(|(number, method)| when(chare, method, number));
     let plain = chare.triggers().filter(|(_, method)| method.is_plain());
     let fires = plain.map(|(number, method)| signal(chare, method, number));
     quote! {
         #whens_docs
-        pub struct #whens<'a>(&'a ::charmeuse::AsyncCx<super::#name>);
+        pub struct #whens<'a, #declared>(&'a ::charmeuse::AsyncCx<#ty>) where #bounds;
         #[allow(clippy::needless_lifetimes)]
-        impl<'a> #whens<'a> {
+        impl<'a, #declared> #whens<'a, #used> where #bounds {
             #(#waits)*
         }
         #signals_docs
-        pub struct #signals<'a>(&'a ::charmeuse::Cx<super::#name>);
-        impl #signals<'_> {
+        pub struct #signals<'a, #declared>(&'a ::charmeuse::Cx<#ty>) where #bounds;
+        impl<#declared> #signals<'_, #used> where #bounds {
             #(#fires)*
         }
     }
 }
 
 fn when(chare: &Chare, method: &Method, number: usize) -> TokenStream {
-    let (name, chare_name) = (&method.declared.name, &chare.declared.name);
+    let (name, chare_type) = (&method.declared.name, generics::ty(chare));
     let docs = docs(&method.declared, &format!("Waits for `{}`.", method.declared.ci_name));
     let ty = types::pack(method.parameters.iter().map(types::owned));
     let fields = scope::field_names(method.parameters.len());
@@ -41,7 +44,7 @@ fn when(chare: &Chare, method: &Method, number: usize) -> TokenStream {
     let (number, value) = (literal(number), types::pack(&fields));
     quote! {
         #docs
-        pub fn #name(self) -> ::charmeuse::When<'a, super::#chare_name, #ty> {
+        pub fn #name(self) -> ::charmeuse::When<'a, #chare_type, #ty> {
             __rt::when(self.0, #number, |scope| match scope {
                 #pattern => #value,
                 _ => ::core::unreachable!(),

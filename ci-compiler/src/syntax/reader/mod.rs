@@ -1,15 +1,17 @@
 //! Builds the syntax tree from the parser's output.
 
 mod chare;
+mod module;
 mod parameter;
 mod sdag;
+mod small;
 
 use pest::Parser;
 
-use super::grammar::{Grammar, Pair, Rule, children, required};
+use super::grammar::{Grammar, Pair, Rule, children, optional};
 use super::mistake;
 use super::scan::Scanned;
-use super::tree::{Init, Module, Name, Per, Readonly};
+use super::tree::{Module, Name, Path};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::source::{SourceFile, Span};
 
@@ -17,6 +19,8 @@ pub struct Reader<'a> {
     file: &'a SourceFile,
     scanned: &'a Scanned,
     diagnostics: &'a mut Diagnostics,
+    /// Those that have been read to their end.
+    modules: Vec<Module>,
 }
 
 impl<'a> Reader<'a> {
@@ -25,79 +29,48 @@ impl<'a> Reader<'a> {
         scanned: &'a Scanned,
         diagnostics: &'a mut Diagnostics,
     ) -> Self {
-        Self { file, scanned, diagnostics }
+        Self { file, scanned, diagnostics, modules: Vec::new() }
     }
 
     pub fn modules(mut self) -> Vec<Module> {
         let pairs = Grammar::parse(Rule::file, &self.scanned.code)
             .expect("recovery skips any text whose brackets balance");
-        let mut modules = Vec::new();
         for pair in pairs {
             match pair.as_rule() {
-                Rule::module => modules.push(self.module(&pair)),
+                Rule::module => self.module(&pair),
                 Rule::unparsed => self.explain(&pair, Rule::module),
                 _ => {}
             }
         }
-        modules
+        self.modules
     }
 
-    fn module(&mut self, pair: &Pair) -> Module {
-        let name = self.module_name(pair);
-        let mut module =
-            Module { name, imports: vec![], readonlies: vec![], inits: vec![], chares: vec![] };
-        for declaration in children(pair, Rule::declaration).flat_map(Pair::into_inner) {
-            match declaration.as_rule() {
-                Rule::import => module.imports.push(self.module_name(&declaration)),
-                Rule::readonly => module.readonlies.push(self.readonly(&declaration)),
-                Rule::init => module.inits.push(self.init(&declaration)),
-                _ => module.chares.push(self.chare(&declaration)),
-            }
-        }
-        for unparsed in children(pair, Rule::unparsed) {
-            self.explain(&unparsed, Rule::declaration);
-        }
-        module
-    }
-
-    fn module_name(&mut self, parent: &Pair) -> Name {
-        let name = self.name(&required(parent, Rule::module_name));
-        if name.text.contains('-') {
-            let error = Diagnostic::error(name.span, "a module's name cannot contain `-`");
-            self.diagnostics.push(error.help(format!("write `{}`", name.text.replace('-', "_"))));
-        }
-        name
-    }
-
-    fn readonly(&mut self, pair: &Pair) -> Readonly {
-        self.refuse_unsupported(pair);
-        Readonly {
-            docs: self.docs(pair),
-            ty: self.ty(&required(pair, Rule::ty)),
-            name: self.name(&required(pair, Rule::name)),
-            dimensions: children(pair, Rule::dimension).map(|pair| self.dimension(&pair)).collect(),
+    fn path(&self, pair: &Pair) -> Path {
+        Path {
+            span: self.span(pair),
+            is_global: optional(pair, Rule::global).is_some(),
+            segments: children(pair, Rule::name).map(|name| name.as_str().to_owned()).collect(),
         }
     }
 
-    fn init(&mut self, pair: &Pair) -> Init {
-        self.refuse_unsupported(pair);
-        let keyword = required(pair, Rule::init_keyword);
-        if keyword.as_str() == "initcall" {
-            let warning = Diagnostic::warning(self.span(&keyword), "`initcall` is deprecated");
-            self.diagnostics.push(warning.help("write `initnode`, which means the same"));
+    /// The name that a declaration gives, which the grammar reads as a path.
+    fn declared_name(&mut self, path: Path) -> Name {
+        if path.plain().is_none() {
+            let error = Diagnostic::error(path.span, "a declaration's name cannot be qualified");
+            self.diagnostics.push(error.help("put the declaration inside a `namespace`"));
         }
-        Init {
-            per: if keyword.as_str() == "initproc" { Per::Pe } else { Per::Process },
-            path: children(pair, Rule::name).map(|name| self.name(&name)).collect(),
-        }
+        Name { text: path.split().1.to_owned(), span: path.span }
     }
 
     fn name(&self, pair: &Pair) -> Name {
         Name { text: pair.as_str().to_owned(), span: self.span(pair) }
     }
 
-    fn docs(&self, pair: &Pair) -> Vec<String> {
-        self.scanned.docs.get(&pair.as_span().start()).cloned().unwrap_or_default()
+    /// The comments before `outer` and, if a `template` line comes between them, before `inner`.
+    fn docs(&self, outer: &Pair, inner: &Pair) -> Vec<String> {
+        let mut starts = vec![outer.as_span().start(), inner.as_span().start()];
+        starts.dedup();
+        starts.iter().filter_map(|start| self.scanned.docs.get(start)).flatten().cloned().collect()
     }
 
     /// pest includes the white space that it skipped while looking for an optional part.
@@ -109,15 +82,9 @@ impl<'a> Reader<'a> {
     fn refuse_unsupported(&mut self, parent: &Pair) {
         for child in parent.clone().into_inner() {
             let constructs = match child.as_rule() {
-                Rule::qualified => "readonlies with qualified names",
-                Rule::instantiation => "template instantiations",
                 Rule::accel => "attributes on `initnode` and `initproc`",
                 Rule::accel_body => "`[accel]` entries",
                 Rule::function_pointer => "function pointers",
-                Rule::conditional => "`conditional` parameters",
-                Rule::default => "default arguments",
-                Rule::pack => "parameter packs",
-                Rule::string => "strings as template arguments",
                 _ => continue,
             };
             self.refuse(&child, constructs);
@@ -132,11 +99,17 @@ impl<'a> Reader<'a> {
         self.diagnostics.push(Diagnostic::unsupported(span, constructs));
     }
 
+    /// Reports what recovery has skipped inside `parent`.
+    fn explain_all(&mut self, parent: &Pair, expected: Rule) {
+        children(parent, Rule::unparsed).for_each(|unparsed| self.explain(&unparsed, expected));
+    }
+
     fn explain(&mut self, unparsed: &Pair, expected: Rule) {
         self.diagnostics.push(self.explanation(unparsed, expected));
     }
 
     fn explanation(&self, unparsed: &Pair, expected: Rule) -> Diagnostic {
-        mistake::explain(self.file, &self.scanned.code, unparsed.as_span().start(), expected)
+        let skipped = unparsed.as_span().start()..unparsed.as_span().end();
+        mistake::explain(self.file, &self.scanned.code, skipped, expected)
     }
 }

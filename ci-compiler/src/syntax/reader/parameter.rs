@@ -4,7 +4,7 @@ use super::Reader;
 use crate::diagnostic::Diagnostic;
 use crate::syntax::grammar::{Pair, Rule, children, optional, required};
 use crate::syntax::tree::{
-    Argument, Dimension, Expression, Mutability, Operator, Parameter, Transfer, Type,
+    Argument, Dimension, Expression, Mutability, Operator, Parameter, Path, Transfer, Type,
 };
 
 /// Bounds the depth of an expression's tree, which later phases walk recursively.
@@ -27,7 +27,8 @@ impl Reader<'_> {
             Some(keyword) if keyword.as_str() == "nocopy" => Transfer::Viewed,
             Some(keyword) => {
                 if keyword.as_str() == "nocopydevice" {
-                    self.refuse(&keyword, "`nocopydevice` parameters");
+                    let message = "`nocopydevice` is taken as `nocopypost`, in host memory";
+                    self.diagnostics.push(Diagnostic::warning(self.span(&keyword), message));
                 }
                 Transfer::Posted
             }
@@ -38,29 +39,51 @@ impl Reader<'_> {
             ty: self.ty(&required(pair, Rule::ty)),
             name: optional(pair, Rule::name).map(|name| self.name(&name)),
             dimension: optional(pair, Rule::dimension).map(|pair| self.dimension(&pair)),
+            default: optional(pair, Rule::default)
+                .map(|it| self.span(&required(&it, Rule::expression))),
         }
     }
 
     pub(super) fn ty(&mut self, pair: &Pair) -> Type {
-        self.refuse_unsupported(pair);
-        let words = |rule| children(pair, rule).map(|word| word.as_str()).collect::<Vec<_>>();
-        let arguments = pair.clone().into_inner().filter_map(|child| match child.as_rule() {
-            Rule::ty => Some(Argument::Type(self.ty(&child))),
-            Rule::number => Some(Argument::Number(self.number(&child))),
-            Rule::negative => Some(Argument::Number(-self.number(&required(&child, Rule::number)))),
-            _ => None,
-        });
-        // A `const` after the star is the pointer's own.
-        let mut pointee = pair.clone().into_inner().take_while(|it| it.as_rule() != Rule::star);
-        let is_const = pointee.any(|it| it.as_rule() == Rule::qualifier && it.as_str() == "const");
-        Type {
-            arguments: arguments.collect(),
-            span: self.span(pair),
-            name: words(Rule::builtin).join(" ") + &words(Rule::name).join("::"),
-            pointers: children(pair, Rule::star).count(),
-            is_reference: optional(pair, Rule::reference).is_some(),
-            mutability: if is_const { Mutability::Const } else { Mutability::Mutable },
+        let span = self.span(pair);
+        let mut ty = Type::named(Path { span, is_global: false, segments: Vec::new() }, Vec::new());
+        for child in pair.clone().into_inner() {
+            match (child.as_rule(), ty.path.segments.last_mut()) {
+                (Rule::builtin, Some(words)) => words.extend([" ", child.as_str()]),
+                (Rule::builtin, None) => ty.path.segments.push(child.as_str().to_owned()),
+                (Rule::path, _) => ty.path = self.path(&child),
+                (Rule::arguments, _) => ty.arguments = self.arguments(pair),
+                (Rule::star, _) => ty.pointers += 1,
+                // A second `&` makes it a value that moves.
+                (Rule::reference, _) => ty.is_reference = !ty.is_reference,
+                (Rule::pack, _) => ty.is_pack = true,
+                // A `const` after the star is the pointer's own.
+                _ if child.as_str() == "const" && ty.pointers == 0 => {
+                    ty.mutability = Mutability::Const;
+                }
+                _ => {}
+            }
         }
+        ty
+    }
+
+    /// The template arguments among the children of `parent`.
+    pub(super) fn arguments(&mut self, parent: &Pair) -> Vec<Argument> {
+        let all = children(parent, Rule::arguments).flat_map(|it| children(&it, Rule::argument));
+        all.filter_map(|argument| self.argument(&argument)).collect()
+    }
+
+    pub(super) fn argument(&mut self, pair: &Pair) -> Option<Argument> {
+        let (span, inner) = (self.span(pair), pair.clone().into_inner().next()?);
+        Some(match inner.as_rule() {
+            Rule::ty => Argument::Type(self.ty(&inner)),
+            Rule::number => Argument::Number(self.number(&inner), span),
+            Rule::negative => Argument::Number(-self.number(&required(&inner, Rule::number)), span),
+            _ => {
+                self.refuse(pair, "strings and fractions as template arguments");
+                return None;
+            }
+        })
     }
 
     pub(super) fn dimension(&mut self, pair: &Pair) -> Dimension {
@@ -99,16 +122,24 @@ impl Reader<'_> {
     /// Reads an integer as C does, where a leading zero means octal.
     fn number(&mut self, pair: &Pair) -> i64 {
         let text = pair.as_str().to_ascii_lowercase();
-        let text = text.trim_end_matches(['u', 'l']);
+        let (text, unit) = without_unit(text.trim_end_matches(['u', 'l']));
         let (digits, radix) = match text.strip_prefix("0x") {
             Some(digits) => (digits, 16),
             None if text.starts_with('0') => (text, 8),
             None => (text, 10),
         };
-        let value = i64::from_str_radix(digits, radix).map_err(|_| {
+        let value =
+            i64::from_str_radix(digits, radix).ok().and_then(|it| it.checked_mul(unit.into()));
+        let value = value.ok_or_else(|| {
             let message = format!("this is not a base-{radix} number that fits in 63 bits");
             Diagnostic::error(self.span(pair), message)
         });
         self.diagnostics.report(value).unwrap_or_default()
     }
+}
+
+/// Splits a final `K` or `M` off a number.
+pub(super) fn without_unit(number: &str) -> (&str, u32) {
+    let strip = |suffix, unit| Some((number.strip_suffix::<[char; 2]>(suffix)?, unit));
+    strip(['k', 'K'], 1 << 10).or(strip(['m', 'M'], 1 << 20)).unwrap_or((number, 1))
 }

@@ -62,7 +62,10 @@ impl Reader<'_> {
         }
         let depth = depth + 1;
         Ok(match head.as_rule() {
-            Rule::serial => Statement::Serial(self.span(&required(&head, Rule::block))),
+            Rule::serial => Statement::Serial {
+                label: optional(&head, Rule::string).map(|label| self.span(&label)),
+                block: self.span(&required(&head, Rule::block)),
+            },
             Rule::bare_list => Statement::List(self.list(&required(&head, Rule::list), depth)?),
             Rule::when => Statement::Case(vec![self.when(clause, rest, depth)?]),
             Rule::case => Statement::Case(self.case(clause, depth)?),
@@ -150,7 +153,7 @@ impl Reader<'_> {
             return optional(head, Rule::for_first).map(|first| Start::Code(self.code(&first)));
         };
         Some(Start::Variable {
-            ty: self.ty(&required(&variable, Rule::ty)),
+            ty: Box::new(self.ty(&required(&variable, Rule::ty))),
             name: self.name(&required(&variable, Rule::name)),
             value: self.code(&variable),
         })

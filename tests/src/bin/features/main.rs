@@ -5,7 +5,11 @@
 
 mod arrays;
 mod collectives;
+mod crates;
+mod declarations;
 mod dynamic;
+mod fragments;
+mod inheritance;
 mod locals;
 mod misuse;
 mod ordering;
@@ -15,6 +19,7 @@ mod sdag;
 mod sections;
 mod stalls;
 mod tasks;
+mod templates;
 
 use std::process::ExitCode;
 
@@ -69,7 +74,11 @@ fn main() -> ExitCode {
         Some(match &*topic {
             "arrays" => charmeuse::run::<arrays::Main>,
             "collectives" => charmeuse::run::<collectives::Main>,
+            "crates" => charmeuse::run::<crates::Main>,
+            "declarations" => charmeuse::run::<declarations::Main>,
             "dynamic" => charmeuse::run::<dynamic::Main>,
+            "fragments" => charmeuse::run::<fragments::Main>,
+            "inheritance" => charmeuse::run::<inheritance::Main>,
             "locals" => charmeuse::run::<locals::Main>,
             "misuse" => charmeuse::run::<misuse::Main>,
             "ordering" => charmeuse::run::<ordering::Main>,
@@ -79,6 +88,7 @@ fn main() -> ExitCode {
             "sections" => charmeuse::run::<sections::Main>,
             "stalls" => charmeuse::run::<stalls::Main>,
             "tasks" => charmeuse::run::<tasks::Main>,
+            "templates" => charmeuse::run::<templates::Main>,
             _ => return None,
         })
     };

@@ -1,0 +1,103 @@
+//! Checks a chare's constructors.
+
+use quote::format_ident;
+
+use super::Checker;
+use super::attributes::Attributes;
+use super::claims::Claims;
+use super::parameter::is_section_info;
+use super::signature;
+use crate::diagnostic::Diagnostic;
+use crate::model::{ChareKind, Constructor, Generics, Method, Transfer};
+use crate::names;
+use crate::syntax::tree::{Chare, Entry};
+
+impl<'a> Checker<'a> {
+    pub(super) fn constructors(
+        &mut self,
+        chare: &'a Chare,
+        claims: &mut Claims,
+    ) -> Vec<Constructor> {
+        let mut written = Vec::new();
+        for entry in chare.entries.iter().filter(|entry| chare.is_constructor(entry)) {
+            Attributes::check_constructor(entry, self.diagnostics);
+            self.diagnostics.extend(refuse_in_constructor(entry));
+            match &entry.parameters[..] {
+                [only] if only.ty.is_pointer_to("CkMigrateMessage") => {
+                    let message = "a `CkMigrateMessage *` constructor is ignored";
+                    self.diagnostics.push(Diagnostic::warning(entry.name.span, message));
+                }
+                _ => written.push(entry),
+            }
+        }
+        if chare.kind == ChareKind::Main {
+            return vec![self.main_constructor(chare, &written)];
+        }
+        let distinct = self.distinct(written.into_iter()).into_iter().enumerate();
+        distinct.map(|(place, entry)| self.constructor(entry, place == 0, claims)).collect()
+    }
+
+    fn constructor(&mut self, entry: &Entry, is_first: bool, claims: &mut Claims) -> Constructor {
+        let mut declared = self.declared(&entry.name, format_ident!("new"), &entry.docs);
+        let suffix = |name: &_| format!("{name}")["new".len()..].to_owned();
+        if !is_first {
+            let wanted =
+                format_ident!("new{}", names::suffix(&signature::words(&entry.parameters)));
+            declared.ci_name += &format!("({})", signature::spelling(&entry.parameters));
+            declared.name = claims.claim_with(&wanted, "_", |name| {
+                names::CONSTRUCTOR_METHODS
+                    .map(|method| format_ident!("{method}{}", suffix(name)))
+                    .into()
+            });
+            self.diagnostics.extend(super::claims::renamed(&entry.name, &wanted, &declared.name));
+        }
+        let (suffix, parameters) = (suffix(&declared.name), self.parameters(entry));
+        let defaulted =
+            super::defaults::name(&format_ident!("create{suffix}"), &parameters, claims);
+        let method = Method { declared, generics: Generics::default(), parameters, defaulted };
+        Constructor { method, suffix }
+    }
+
+    /// The runtime calls it, so there is exactly one.
+    fn main_constructor(&mut self, chare: &Chare, written: &[&Entry]) -> Constructor {
+        self.diagnostics.extend(chare.generics.first().map(|generic| {
+            Diagnostic::unsupported(generic.name.span, "main chares that are templates")
+        }));
+        self.diagnostics.extend(written.iter().skip(1).map(|other| {
+            Diagnostic::warning(other.name.span, "only a mainchare's first constructor is used")
+        }));
+        let (name, docs) =
+            written.first().map_or((&chare.name, &[][..]), |it| (&it.name, &it.docs));
+        let method = Method {
+            declared: self.declared(name, format_ident!("new"), docs),
+            generics: Generics::default(),
+            parameters: written.first().map(|it| self.main_parameters(it)).unwrap_or_default(),
+            defaulted: None,
+        };
+        Constructor { method, suffix: String::new() }
+    }
+}
+
+/// What an entry may have, but a constructor may not.
+fn refuse_in_constructor(constructor: &Entry) -> impl Iterator<Item = Diagnostic> {
+    let Entry { name, generics, returns, parameters, body, .. } = constructor;
+    let generics = generics.first().map(|generic| {
+        Diagnostic::unsupported(generic.name.span, "constructors that are templates")
+            .help("declare a constructor for each type")
+    });
+    let returns = returns.iter().filter(|ty| !ty.is("void"));
+    let returns = returns.map(|ty| Diagnostic::error(ty.span, "a constructor returns nothing"));
+    let body = body.iter().map(|_| {
+        Diagnostic::unsupported(name.span, "SDAG bodies on constructors")
+            .help("give the body to an entry, and send that from the constructor")
+    });
+    let section = parameters.first().filter(|first| is_section_info(first)).map(|first| {
+        Diagnostic::error(first.span, "a constructor cannot be multicast to a section")
+            .help("to pass a handle on as an ordinary value, write `SectionHandle`")
+    });
+    let posted = parameters.iter().filter(|it| it.transfer == Transfer::Posted).map(|posted| {
+        Diagnostic::error(posted.span, "a constructor cannot take a `nocopypost` parameter")
+            .help("no chare exists yet to post a buffer; use `nocopy`")
+    });
+    returns.chain(generics).chain(body).chain(section).chain(posted)
+}

@@ -1,0 +1,3 @@
+#ifndef LEVELS
+#error "LEVELS comes from the command line"
+#endif

@@ -1,0 +1,3 @@
+charmeuse::include_ci!("Twin");
+
+fn main() {}
