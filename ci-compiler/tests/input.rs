@@ -51,6 +51,16 @@ fn included_files_may_be_saved_in_any_way_too() {
 }
 
 #[test]
+fn a_no_break_space_is_a_space() {
+    let project = Project::new();
+    let generate = |source| project.generate(project.builder(source)).unwrap();
+    assert_eq!(
+        generate("module m {\u{A0}readonly int\u{A0}n; }"),
+        generate("module m { readonly int n; }")
+    );
+}
+
+#[test]
 fn a_file_past_the_size_limit_is_refused() {
     let report = report(vec![b' '; (32 << 20) + 1]);
     assert!(report.contains("larger than 32 MiB") && report.contains("m.ci:1:1"), "{report}");
@@ -114,6 +124,12 @@ fn what_templates_and_inheritance_multiply_is_bounded() {
         (
             format!("template <class T0{}> chare C {{}}", lines(64, &|n| format!(", int N{n}"))),
             "at most 64 parameters",
+        ),
+        (lines(65, &|n| format!("using namespace n{n};")), "more than 64 namespaces"),
+        (format!("chare C {{ entry C({}int); }}", "int, ".repeat(256)), "at most 256 parameters"),
+        (
+            format!("chare C {{ entry void f() when {}t() {{}} }}", "t(), ".repeat(64)),
+            "at most 64 triggers",
         ),
         (format!("namespace a{} {{}}", "::a".repeat(10_000)), "nested more than 32 deep"),
     ] {

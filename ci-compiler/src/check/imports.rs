@@ -1,7 +1,7 @@
 //! Which modules import which.
 
-use std::cell::OnceCell;
-use std::collections::{HashMap, HashSet};
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use crate::syntax::tree::Module;
 
@@ -12,20 +12,22 @@ pub struct ModuleId(usize);
 pub struct Modules<'a> {
     nodes: Vec<Node<'a>>,
     ids: HashMap<&'a str, ModuleId>,
+    /// The latest search, which the next one from the same module carries on.
+    search: RefCell<Option<Search>>,
 }
 
 struct Node<'a> {
     tree: &'a Module,
     imports: HashSet<ModuleId>,
-    /// Computed on demand, as all of them together would take quadratic time.
-    reach: OnceCell<Reach>,
+    /// Whether it imports, directly or not, a module that is out of sight.
+    imports_unseen: bool,
 }
 
-/// What a module imports, directly or not.
-#[derive(Default)]
-struct Reach {
-    modules: HashSet<ModuleId>,
-    has_unseen: bool,
+/// Goes outwards from a module only as far as it must.
+struct Search {
+    from: ModuleId,
+    reached: HashSet<ModuleId>,
+    pending: VecDeque<ModuleId>,
 }
 
 impl<'a> Modules<'a> {
@@ -35,10 +37,23 @@ impl<'a> Modules<'a> {
             ids.entry(tree.name.text.as_str()).or_insert(ModuleId(index));
         }
         let nodes = trees.map(|tree| {
-            let imports = tree.imports.iter().filter_map(|name| ids.get(name.text.as_str()));
-            Node { tree, imports: imports.copied().collect(), reach: OnceCell::new() }
+            let imports = tree.imports.iter().map(|name| ids.get(name.text.as_str()).copied());
+            let imports_unseen = imports.clone().any(|import| import.is_none());
+            Node { tree, imports: imports.flatten().collect(), imports_unseen }
         });
-        Self { nodes: nodes.collect(), ids }
+        let mut nodes: Vec<_> = nodes.collect();
+
+        let mut importers = vec![Vec::new(); nodes.len()];
+        for (index, node) in nodes.iter().enumerate() {
+            node.imports.iter().for_each(|import| importers[import.0].push(index));
+        }
+        let mut pending: Vec<_> = (0..nodes.len()).filter(|&it| nodes[it].imports_unseen).collect();
+        while let Some(index) = pending.pop() {
+            let is_news =
+                |&&importer: &&usize| !std::mem::replace(&mut nodes[importer].imports_unseen, true);
+            pending.extend(importers[index].iter().filter(is_news));
+        }
+        Self { nodes, ids, search: RefCell::default() }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (ModuleId, &'a Module)> {
@@ -58,23 +73,23 @@ impl<'a> Modules<'a> {
     }
 
     pub fn imports(&self, from: ModuleId, to: ModuleId) -> bool {
-        self.reach(from).modules.contains(&to)
+        let mut latest = self.search.borrow_mut();
+        latest.take_if(|search| search.from != from);
+        let Search { reached, pending, .. } = latest.get_or_insert_with(|| Search {
+            from,
+            reached: HashSet::new(),
+            pending: [from].into(),
+        });
+        while !reached.contains(&to)
+            && let Some(ModuleId(index)) = pending.pop_front()
+        {
+            pending.extend(self.nodes[index].imports.iter().filter(|&&it| reached.insert(it)));
+        }
+        reached.contains(&to)
     }
 
     /// Whether a name that is not found may be declared in a module that is out of sight.
     pub fn imports_unseen(&self, from: ModuleId) -> bool {
-        self.reach(from).has_unseen
-    }
-
-    fn reach(&self, from: ModuleId) -> &Reach {
-        self.nodes[from.0].reach.get_or_init(|| {
-            let (mut reach, mut pending) = (Reach::default(), vec![from]);
-            while let Some(ModuleId(index)) = pending.pop() {
-                let Node { tree, imports, .. } = &self.nodes[index];
-                reach.has_unseen |= tree.imports.iter().any(|name| !self.contains(&name.text));
-                pending.extend(imports.iter().filter(|&&import| reach.modules.insert(import)));
-            }
-            reach
-        })
+        self.nodes[from.0].imports_unseen
     }
 }

@@ -66,11 +66,9 @@ impl<'a> Checker<'a> {
 
         let outer = self.bind(id, ty)?.0;
         let (members, lineage) = (self.members(id, chare), self.lineage(id, chare));
-        let templates = || members.entries.iter().filter(|it| !it.entry.generics.is_empty());
-        let known = templates().map(|member| &member.entry.name.text);
-        let message = format!("`{chare_name}` has no entry template `{}`", name.text);
-        let mut mistake = Diagnostic::error(name.span, message).suggest(&name.text, known);
-        for member in templates().filter(|it| it.entry.name.text == name.text) {
+        let mut mistake = None;
+        for &place in members.templates.get(&*name.text).into_iter().flatten() {
+            let member = &members.entries[place];
             match self.entry_arguments(written, member, &lineage) {
                 Ok(own) => {
                     let item = &self.program[id];
@@ -82,10 +80,15 @@ impl<'a> Checker<'a> {
                         origin,
                     }));
                 }
-                Err(error) => mistake = error.related(member.entry.name.span, "declared here"),
+                Err(error) => {
+                    mistake = Some(error.related(member.entry.name.span, "declared here"))
+                }
             }
         }
-        Err(mistake)
+        Err(mistake.unwrap_or_else(|| {
+            let message = format!("`{chare_name}` has no entry template `{}`", name.text);
+            Diagnostic::error(name.span, message).suggest(&name.text, members.templates.keys())
+        }))
     }
 
     /// The arguments as they are given, or else as the parameters' types show them.

@@ -3,7 +3,7 @@
 //! The first entry of a name keeps it, and the later ones get a suffix from their types. So adding
 //! an overload, a constructor or a derived chare renames nothing.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use proc_macro2::Ident;
@@ -37,6 +37,8 @@ pub struct Members<'a> {
     pub entries: Vec<Member<'a>>,
     /// The names of the trait's and the proxy's methods.
     pub claims: Claims,
+    /// The places of the entry templates, by their names.
+    pub templates: BTreeMap<&'a str, Vec<usize>>,
 }
 
 /// The lists that have been made, since a base's is needed for each chare derived from it.
@@ -184,7 +186,13 @@ impl<'a> Checker<'a> {
             self.diagnostics.extend(claims::renamed(&entry.name, name, &given));
             *name = given;
         }
-        Members { entries, claims }
+        let mut templates = BTreeMap::<_, Vec<_>>::new();
+        for (place, Member { entry, .. }) in
+            entries.iter().enumerate().filter(|(_, it)| !it.entry.generics.is_empty())
+        {
+            templates.entry(entry.name.text.as_str()).or_default().push(place);
+        }
+        Members { entries, claims, templates }
     }
 }
 

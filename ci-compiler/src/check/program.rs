@@ -8,9 +8,12 @@ use proc_macro2::Ident;
 use super::claims::{self, Claims};
 use super::imports::{ModuleId, Modules};
 use super::unique;
-use crate::diagnostic::Diagnostics;
+use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::names;
 use crate::syntax::tree::{Chare, Declaration, Generic, Message, Name, Path};
+
+/// Every search goes through all that `using namespace` names.
+const MAX_USED: usize = 64;
 
 /// Where a declaration stands.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -53,6 +56,22 @@ struct Usings<'a> {
     /// By their last segments.
     names: HashMap<&'a str, &'a Path>,
     namespaces: Vec<&'a Path>,
+}
+
+impl<'a> Usings<'a> {
+    fn add_namespace(&mut self, path: &'a Path) -> Result<(), Diagnostic> {
+        if self.namespaces.iter().any(|known| known.segments == path.segments) {
+            return Ok(());
+        }
+        if self.namespaces.len() == MAX_USED {
+            return Err(Diagnostic::error(
+                path.span,
+                format!("more than {MAX_USED} namespaces are used here"),
+            ));
+        }
+        self.namespaces.push(path);
+        Ok(())
+    }
 }
 
 pub struct Program<'a> {
@@ -104,7 +123,8 @@ impl<'a> Program<'a> {
                     program.usings.entry(place).or_default().names.insert(path.split().1, path);
                 }
                 Declaration::UsingNamespace(path) => {
-                    program.usings.entry(place).or_default().namespaces.push(path);
+                    diagnostics
+                        .report(program.usings.entry(place).or_default().add_namespace(path));
                 }
                 _ => {}
             }

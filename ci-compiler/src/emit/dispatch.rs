@@ -55,7 +55,10 @@ pub fn entry(chare: &Chare, entry: &Entry) -> TokenStream {
 }
 
 fn manner(chare: &Chare, manners: &[Manner]) -> Option<TokenStream> {
-    let constructor = chare.bare_constructor().map(|constructor| marker::name(chare, constructor));
+    let on_demand = |method| {
+        let constructor = chare.bare_constructor().map(|it| marker::name(chare, it));
+        quote!(#method::<#constructor>())
+    };
     let calls = manners.iter().map(|manner| match *manner {
         Manner::Shared => quote!(shared()),
         Manner::Expedited => quote!(expedited()),
@@ -64,8 +67,8 @@ fn manner(chare: &Chare, manners: &[Manner]) -> Option<TokenStream> {
             let size = Literal::u32_unsuffixed(size);
             quote!(batched(#size))
         }
-        Manner::CreateHere => quote!(create_here::<#constructor>()),
-        Manner::CreateHome => quote!(create_home::<#constructor>()),
+        Manner::CreateHere => on_demand(quote!(create_here)),
+        Manner::CreateHome => on_demand(quote!(create_home)),
     });
     (!manners.is_empty())
         .then(|| quote!(const MANNER: __rt::Manner = __rt::Manner::PLAIN #(.#calls)*;))

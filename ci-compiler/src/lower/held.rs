@@ -1,6 +1,7 @@
 //! Which variables may still have a value that is worth dropping.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::liveness::Live;
 use crate::model::sdag::{Scope, Script, Slot};
@@ -8,24 +9,26 @@ use crate::model::{Chare, Method, Shape};
 
 /// Leaves out what is known to be `Copy`. Has the unnamed fields of a scope too.
 #[derive(Clone)]
-pub struct Held<'a> {
-    chare: &'a Chare,
-    script: &'a Script,
+pub struct Held {
+    /// For each field of each scope.
+    are_copy: Rc<BTreeMap<Scope, Vec<bool>>>,
     slots: BTreeMap<Slot, Scope>,
 }
 
-impl<'a> Held<'a> {
-    pub fn new(chare: &'a Chare, script: &'a Script) -> Self {
-        Self { chare, script, slots: BTreeMap::new() }
+impl Held {
+    pub fn new(chare: &Chare, script: &Script) -> Self {
+        let entries = chare.sdag_entries().map(|(number, it)| (Scope::Entry(number), are_copy(it)));
+        let triggers = chare.triggers().map(|(number, it)| (Scope::Trigger(number), are_copy(it)));
+        let loops = script.loop_variables.iter().enumerate();
+        let loops = loops.map(|(number, (ty, _))| (Scope::For(number), vec![ty.is_copy()]));
+        Self {
+            are_copy: Rc::new(entries.chain(triggers).chain(loops).collect()),
+            slots: BTreeMap::new(),
+        }
     }
 
     pub fn enter(&mut self, scope: Scope, depth: usize) {
-        let are_copy = match scope {
-            Scope::Entry(number) => are_copy(self.chare.sdag_entries(), number),
-            Scope::Trigger(number) => are_copy(self.chare.triggers(), number),
-            Scope::For(number) => vec![self.script.loop_variables[number].0.is_copy()],
-            Scope::Index => vec![true],
-        };
+        let are_copy = &self.are_copy[&scope];
         let fields = (0..are_copy.len()).filter(|&field| !are_copy[field]);
         self.slots.extend(fields.map(|field| (Slot { depth, field }, scope)));
     }
@@ -58,8 +61,7 @@ impl<'a> Held<'a> {
     }
 }
 
-/// For each parameter of the method with this number, whether its variable is known to be `Copy`.
-fn are_copy<'a>(methods: impl Iterator<Item = (usize, &'a Method)>, number: usize) -> Vec<bool> {
-    let parameters = methods.filter(|it| it.0 == number).flat_map(|it| &it.1.parameters);
-    parameters.map(|it| matches!(it.shape, Shape::Value) && it.ty.is_copy()).collect()
+/// For each parameter, whether its variable is known to be `Copy`.
+fn are_copy(method: &Method) -> Vec<bool> {
+    method.parameters.iter().map(|it| matches!(it.shape, Shape::Value) && it.ty.is_copy()).collect()
 }

@@ -84,7 +84,7 @@ pub fn machine<'a>(chare: &'a Chare, script: &'a Script) -> Machine<'a> {
 struct Lowering<'a> {
     machine: Machine<'a>,
     /// As it is before the next step.
-    held: Held<'a>,
+    held: Held,
 }
 
 /// In these methods, `depth` is the number of open scopes, and `later` is what may be needed

@@ -1,8 +1,8 @@
 //! The pass before the parser.
 //!
-//! It blanks out comments and the insides of literals, byte for byte so that positions hold, and
-//! proves that brackets balance and nest within bounds. The grammar relies on both: it recurses
-//! only at brackets, and it recovers from a mistake by skipping over them.
+//! It turns comments, white space and the insides of literals into spaces, byte for byte so that
+//! positions hold, and proves that brackets balance and nest within bounds. The grammar relies on
+//! both: it recurses only at brackets, and it recovers from a mistake by skipping over them.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -24,7 +24,7 @@ pub fn scan(file: &SourceFile) -> Result<Scanned, Vec<Diagnostic>> {
 }
 
 fn scan_tokens(file: &SourceFile) -> Result<Scanned, Diagnostic> {
-    let mut code = file.text.clone();
+    let mut code = String::with_capacity(file.text.len());
     let mut comments = Vec::new();
     let mut brackets = Brackets { file, open: Vec::new(), braces: Vec::new() };
 
@@ -35,24 +35,30 @@ fn scan_tokens(file: &SourceFile) -> Result<Scanned, Diagnostic> {
         match kind {
             Kind::Doc => {
                 comments.push((range.end, doc_lines(&file.text[range.clone()])));
-                blank(&mut code, range, "");
+                blank(&mut code, len, "");
             }
-            Kind::Comment => blank(&mut code, range, ""),
-            Kind::Literal => blank(&mut code, range, "\""),
-            Kind::Punctuation => brackets.punctuation(range)?,
+            Kind::Comment | Kind::Space | Kind::Newline => blank(&mut code, len, ""),
+            Kind::Literal => blank(&mut code, len, "\""),
+            // Text from a web page has these, and they cannot be seen.
+            Kind::Punctuation if &file.text[range.clone()] == "\u{A0}" => blank(&mut code, len, ""),
+            Kind::Punctuation => {
+                code += &file.text[range.clone()];
+                brackets.punctuation(range)?;
+            }
             Kind::Unclosed => {
                 return Err(lexer::unclosed(&file.text[range.clone()], file.span(range)));
             }
-            Kind::Space | Kind::Newline | Kind::Word | Kind::Number | Kind::Lifetime => {}
+            Kind::Word | Kind::Number | Kind::Lifetime => code += &file.text[range],
         }
     }
     brackets.finish()?;
     Ok(Scanned { docs: attach(comments, &code), code })
 }
 
-fn blank(code: &mut String, range: Range<usize>, quote: &str) {
-    let spaces = " ".repeat(range.len() - 2 * quote.len());
-    code.replace_range(range, &[quote, &spaces, quote].concat());
+fn blank(code: &mut String, len: usize, quote: &str) {
+    code.push_str(quote);
+    code.extend(std::iter::repeat_n(' ', len - 2 * quote.len()));
+    code.push_str(quote);
 }
 
 fn doc_lines(comment: &str) -> Vec<String> {

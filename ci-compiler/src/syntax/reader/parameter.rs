@@ -10,10 +10,17 @@ use crate::syntax::tree::{
 /// Bounds the depth of an expression's tree, which later phases walk recursively.
 const MAX_OPERATORS: usize = 64;
 
+/// As many as C++ promises. Each one's name is compared with the others'.
+const MAX_PARAMETERS: usize = 256;
+
 impl Reader<'_> {
     /// The parameters among the children of `parent`, of which `(void)` has none.
     pub(super) fn parameters(&mut self, parent: &Pair) -> Vec<Parameter> {
         let all: Vec<_> = children(parent, Rule::parameter).collect();
+        if let Some(extra) = all.get(MAX_PARAMETERS) {
+            let message = format!("an entry has at most {MAX_PARAMETERS} parameters");
+            self.diagnostics.push(Diagnostic::error(self.span(extra), message));
+        }
         match &all[..] {
             [only] if only.as_str().trim_end() == "void" => Vec::new(),
             _ => all.iter().map(|parameter| self.parameter(parameter)).collect(),

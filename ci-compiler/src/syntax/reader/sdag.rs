@@ -15,6 +15,9 @@ use crate::syntax::tree::{Start, Statement, Trigger, When};
 /// Bounds the depth of a body's tree, which later phases walk recursively.
 const MAX_DEPTH: usize = 64;
 
+/// Each opens a scope, and a name is looked for in them all.
+const MAX_TRIGGERS: usize = 64;
+
 type Result<T> = std::result::Result<T, Diagnostic>;
 
 /// What is left of a list. A clause without braces takes its body from here.
@@ -136,7 +139,14 @@ impl Reader<'_> {
     }
 
     fn when(&mut self, clause: &Pair, rest: &mut Rest, depth: usize) -> Result<When> {
-        let triggers = children(&required(clause, Rule::when), Rule::trigger).map(|pair| Trigger {
+        let when = required(clause, Rule::when);
+        if let Some(extra) = children(&when, Rule::trigger).nth(MAX_TRIGGERS) {
+            return Err(Diagnostic::error(
+                self.span(&extra),
+                format!("a `when` has at most {MAX_TRIGGERS} triggers"),
+            ));
+        }
+        let triggers = children(&when, Rule::trigger).map(|pair| Trigger {
             entry: self.name(&required(&pair, Rule::name)),
             refnum: optional(&pair, Rule::code).map(|code| self.span(&code)),
             parameters: self.parameters(&pair),
