@@ -53,6 +53,8 @@ pub fn first(text: &str, strings: Strings) -> Option<(Kind, usize)> {
         [] => return None,
         [b'\n', ..] => (Kind::Newline, 1),
         [byte, ..] if is_space(*byte) => (Kind::Space, run(bytes, is_space)),
+        // A no-break space, which text from a web page has, and which cannot be seen.
+        [0xC2, 0xA0, ..] => (Kind::Space, 2),
         [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => (Kind::Number, number(bytes)),
         [byte, ..] if is_word(*byte) => word(text, strings),
         [b'/', b'/' | b'*', ..] => comment(bytes),
@@ -120,6 +122,7 @@ fn comment(bytes: &[u8]) -> (Kind, usize) {
 /// A word, or the literal that it is the prefix of.
 fn word(text: &str, strings: Strings) -> (Kind, usize) {
     let len = run(text.as_bytes(), is_word);
+    let len = if text[..len].is_ascii() { len } else { text[..len].find('\u{A0}').unwrap_or(len) };
     let (bytes, word) = (text.as_bytes(), (Kind::Word, len));
     if !matches!(bytes.get(len), Some(b'"' | b'\'' | b'#')) {
         return word;

@@ -12,6 +12,7 @@ use super::templates;
 use super::triggers::Triggers;
 use crate::diagnostic::Diagnostic;
 use crate::model::{Argument, Chare, Entry, Generic, Generics, Role, Type};
+use crate::source::Span;
 use crate::syntax::tree::{self, Index};
 
 impl<'a> Checker<'a> {
@@ -40,61 +41,53 @@ impl<'a> Checker<'a> {
         let triggers = Triggers::find(self, &members.entries, &lineage);
         let mut sdag_numbers = 0..;
         for (place, member) in members.entries.iter().enumerate() {
-            let declarer = lineage.get(member.declarer).map_or(written, |it| it.chare);
-            let attributes = Attributes::of_entry(member.entry, declarer, self.diagnostics);
             let role = match &member.entry.body {
                 Some(_) => sdag_numbers.next().map(Role::Sdag),
                 None => triggers.number(place).map(Role::Trigger),
             };
-            self.diagnostics
-                .extend(attributes.refuse_in_script(member.entry, triggers.cause(place)));
-            self.diagnostics.extend(attributes.refuse_inherited(written, declarer));
+            let attributes = self.attributes(member, &lineage, triggers.cause(place));
+            self.diagnostics.extend(attributes.refuse_demand_creation(&chare));
             let (scope, generics) = self.entry_scope(member, &lineage);
             self.within(&scope, |this| {
-                let mut method = this.method(member, &attributes, &mut claims);
-                method.generics.parameters = generics;
+                let method = this.method(member, generics, &attributes, &mut claims);
                 if attributes.has(Attribute::Local) {
-                    return chare.local_entries.extend(this.local_entry(
-                        member.entry,
-                        written,
-                        method,
-                    ));
+                    chare.local_entries.extend(this.local_entry(member.entry, written, method));
+                } else {
+                    let entry = this.entry(member.entry, written, &attributes, method, role);
+                    chare
+                        .entries
+                        .push(Entry { inherits: inherits(&entry, member, &ancestors), ..entry });
                 }
-                this.diagnostics.extend(attributes.refuse_demand_creation(&chare));
-                let mut entry = this.entry(member.entry, written, &attributes, method, role);
-                // The runtime tells the instances of an entry apart by the types that they take.
-                let bases = if shows_generics(&entry) { &member.bases[..] } else { &[] };
-                entry.inherits.extend(bases.iter().filter_map(|(base, label)| {
-                    Some((ancestors.iter().position(|it| it == base)?, label.clone()))
-                }));
-                entry.method.generics.bounds = match entry.method.generics.is_empty() {
-                    true => Vec::new(),
-                    false => templates::bounds(entry.method.uses(entry.returns())),
-                };
-                chare.entries.push(entry);
             });
         }
         chare.script = self.script(&members.entries, &lineage, &triggers, &mut claims);
 
         if !lineage.generics.is_empty() {
             let owner = Type::Declared(chare.path.clone(), lineage.members[0].arguments.clone());
-            let inits = written.inits.iter();
+            let init = |this: &mut Self, init| this.init(init, Some((written, &owner)));
             chare.inits = self.within(&own, |this| {
-                inits.filter_map(|it| this.init(it, Some((written, &owner)))).collect()
+                written.inits.iter().filter_map(|it| init(this, it)).collect()
             });
-            let uses =
-                chare.uses().filter(|(method, _)| method.is_none_or(|it| it.generics.is_empty()));
-            let bounds = templates::bounds(uses.map(|(_, it)| it));
-            for Entry { method, .. } in &mut chare.entries {
-                method.generics.bounds.retain(|own| !bounds.contains(own));
-            }
-            chare.generics = Generics {
-                parameters: lineage.generics,
-                bounds,
-                given: self.given_bounds(&written.name),
-            };
+            chare.generics.parameters = lineage.generics;
+            chare.generics.given = self.given_bounds(&written.name);
         }
+        add_bounds(&mut chare);
         chare
+    }
+
+    /// `cause` is what makes the entry a trigger, if anything does.
+    fn attributes(
+        &mut self,
+        member: &Member<'a>,
+        lineage: &Lineage<'a>,
+        cause: Option<Span>,
+    ) -> Attributes<'a> {
+        let heir = lineage.members[0].chare;
+        let declarer = lineage.get(member.declarer).map_or(heir, |it| it.chare);
+        let attributes = Attributes::of_entry(member.entry, declarer, self.diagnostics);
+        self.diagnostics.extend(attributes.refuse_in_script(member.entry, cause));
+        self.diagnostics.extend(attributes.refuse_inherited(heir, declarer));
+        attributes
     }
 
     /// The scope inside an entry, and its own template's parameters.
@@ -118,10 +111,26 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// Whether each parameter of the entry's own template is in its signature.
-fn shows_generics(entry: &Entry) -> bool {
-    let is_shown = |Generic { name, .. }: &Generic| {
+/// The entries of the `ancestors` that calls reach this one through.
+fn inherits(entry: &Entry, member: &Member, ancestors: &[ItemId]) -> Vec<(usize, String)> {
+    let is_in_signature = |Generic { name, .. }: &Generic| {
         entry.method.uses(entry.returns()).any(|it| it.ty.has_generic(|other| other == name))
     };
-    entry.method.generics.parameters.iter().all(is_shown)
+    // The runtime tells the instances of an entry template apart by the types that they take.
+    if !entry.method.generics.parameters.iter().all(is_in_signature) {
+        return Vec::new();
+    }
+    let place = |base| ancestors.iter().position(|it| it == base);
+    member.bases.iter().filter_map(|(base, label)| Some((place(base)?, label.clone()))).collect()
+}
+
+/// An entry template has the bounds that only it needs, and the chare has the rest.
+fn add_bounds(chare: &mut Chare) {
+    let uses = chare.uses().filter(|(method, _)| method.is_none_or(|it| it.generics.is_empty()));
+    chare.generics.bounds = templates::bounds(uses.map(|(_, it)| it));
+    for entry in chare.entries.iter_mut().filter(|it| !it.method.generics.is_empty()) {
+        let mut own = templates::bounds(entry.method.uses(entry.returns()));
+        own.retain(|bound| !chare.generics.bounds.contains(bound));
+        entry.method.generics.bounds = own;
+    }
 }

@@ -9,7 +9,7 @@ use super::parameter::is_section_info;
 use super::types::Encoding;
 use crate::diagnostic::Diagnostic;
 use crate::model::{
-    ChareKind, Declared, Entry, Generics, LocalEntry, Manner, Method, Returns, Role, Type,
+    ChareKind, Declared, Entry, Generic, Generics, LocalEntry, Manner, Method, Returns, Role, Type,
 };
 use crate::syntax::tree::{self, Chare};
 
@@ -17,6 +17,7 @@ impl Checker<'_> {
     pub(super) fn method(
         &mut self,
         member: &Member,
+        generics: Vec<Generic>,
         attributes: &Attributes,
         claims: &mut Claims,
     ) -> Method {
@@ -28,7 +29,7 @@ impl Checker<'_> {
         let declared = self.declared(&entry.name, name.clone(), &entry.docs);
         Method {
             declared: Declared { ci_name: label.clone(), ..declared },
-            generics: Generics::default(),
+            generics: Generics { parameters: generics, ..Generics::default() },
             defaulted: defaults::name(name, &parameters, claims),
             parameters,
         }

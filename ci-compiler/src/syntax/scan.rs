@@ -39,8 +39,7 @@ fn scan_tokens(file: &SourceFile) -> Result<Scanned, Diagnostic> {
             }
             Kind::Comment | Kind::Space | Kind::Newline => blank(&mut code, len, ""),
             Kind::Literal => blank(&mut code, len, "\""),
-            // Text from a web page has these, and they cannot be seen.
-            Kind::Punctuation if &file.text[range.clone()] == "\u{A0}" => blank(&mut code, len, ""),
+
             Kind::Punctuation => {
                 code += &file.text[range.clone()];
                 brackets.punctuation(range)?;

@@ -6,7 +6,7 @@ use std::path::{self, Component, Path, PathBuf};
 
 use annotate_snippets::Renderer;
 
-use super::placeholders;
+use super::needs;
 use crate::compilation::{Compilation, Input, Role, Settings};
 use crate::error::Cause;
 use crate::model::Module;
@@ -45,7 +45,7 @@ impl Interfaces {
             interfaces.given.push(path);
             interfaces.placeholders += 1;
         }
-        interfaces.settings.mappings = placeholders::renamings(&interfaces.compile()?);
+        interfaces.settings.mappings = needs::renamings(&interfaces.compile()?);
         let modules = interfaces.compile()?;
         Ok((interfaces, modules))
     }

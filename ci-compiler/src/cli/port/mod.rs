@@ -1,8 +1,10 @@
 //! `charmeuse-ci port`
 
+mod definitions;
+mod impls;
 mod interfaces;
+mod needs;
 mod outline;
-mod placeholders;
 mod skeleton;
 mod tidy;
 

@@ -1,47 +1,17 @@
 //! The syntax tree: what a file says, before any name is looked up.
 
-use std::fmt;
+mod sdag;
+mod types;
+
 use std::rc::Rc;
 
+pub use self::sdag::{Start, Statement, Trigger, When};
+pub use self::types::{Argument, Mutability, Path, Type};
 use crate::source::Span;
 
 pub struct Name {
     pub text: String,
     pub span: Span,
-}
-
-/// A name that may be qualified, as `a::b` is.
-pub struct Path {
-    pub span: Span,
-    /// Whether it begins with `::`.
-    pub is_global: bool,
-    /// Never empty.
-    pub segments: Vec<String>,
-}
-
-impl Path {
-    /// The qualifiers, and the name itself.
-    pub fn split(&self) -> (&[String], &str) {
-        let (last, qualifiers) = self.segments.split_last().expect("a path is never empty");
-        (qualifiers, last)
-    }
-
-    /// The qualifiers as a path of their own, if there are any.
-    pub fn parent(&self) -> Option<Self> {
-        let segments = self.split().0.to_vec();
-        (!segments.is_empty()).then_some(Self { segments, ..*self })
-    }
-
-    /// The name, if it is not qualified.
-    pub fn plain(&self) -> Option<&str> {
-        (!self.is_global && self.segments.len() == 1).then(|| self.split().1)
-    }
-}
-
-impl fmt::Display for Path {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.segments.join("::"))
-    }
 }
 
 /// The namespaces around a declaration, outermost first.
@@ -243,126 +213,4 @@ pub enum Operator {
     Multiply,
     Divide,
     Remainder,
-}
-
-pub struct Type {
-    pub span: Span,
-    /// C's keywords make one segment, with one space between them.
-    pub path: Path,
-    pub arguments: Vec<Argument>,
-    pub pointers: usize,
-    /// Whether it ends in a single `&`. This and `const` matter only to a `[local]` entry.
-    pub is_reference: bool,
-    pub mutability: Mutability,
-    /// Whether it ends in `...`.
-    pub is_pack: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Mutability {
-    Const,
-    Mutable,
-}
-
-impl Type {
-    pub fn named(path: Path, arguments: Vec<Argument>) -> Self {
-        Self {
-            span: path.span,
-            path,
-            arguments,
-            pointers: 0,
-            is_reference: false,
-            mutability: Mutability::Mutable,
-            is_pack: false,
-        }
-    }
-
-    pub fn is(&self, name: &str) -> bool {
-        self.path.plain() == Some(name) && self.pointers == 0
-    }
-
-    pub fn is_pointer_to(&self, name: &str) -> bool {
-        self.path.plain() == Some(name) && self.pointers == 1
-    }
-}
-
-/// Without `const`, `&` and its own stars.
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let spell = |argument: &Argument| match argument {
-            Argument::Type(ty) => format!("{ty}{}", "*".repeat(ty.pointers)),
-            Argument::Number(number, _) => number.to_string(),
-        };
-        let arguments: Vec<_> = self.arguments.iter().map(spell).collect();
-        match arguments[..] {
-            [] => self.path.fmt(f),
-            _ => write!(f, "{}<{}>", self.path, arguments.join(", ")),
-        }
-    }
-}
-
-pub enum Argument {
-    /// Or the name of a constant.
-    Type(Type),
-    Number(i64, Span),
-}
-
-impl Argument {
-    pub fn span(&self) -> Span {
-        match *self {
-            Self::Type(Type { span, .. }) | Self::Number(_, span) => span,
-        }
-    }
-}
-
-/// An SDAG statement. Code is not examined yet, so a span stands for it.
-pub enum Statement {
-    Serial {
-        /// The string after the keyword, with its quotes.
-        label: Option<Span>,
-        /// With its braces.
-        block: Span,
-    },
-    /// Statements in braces of their own, such as one branch of an `overlap`.
-    List(Vec<Statement>),
-    /// A lone `when` is a case of one.
-    Case(Vec<When>),
-    If {
-        condition: Span,
-        then: Vec<Statement>,
-        otherwise: Vec<Statement>,
-    },
-    /// `for`, or `while`, which has only the condition.
-    Loop {
-        start: Option<Start>,
-        condition: Option<Span>,
-        step: Option<Span>,
-        body: Vec<Statement>,
-    },
-    Forall {
-        index: Name,
-        low: Span,
-        high: Span,
-        stride: Span,
-        body: Vec<Statement>,
-    },
-    Overlap(Vec<Statement>),
-}
-
-/// The first part of a `for`.
-pub enum Start {
-    Code(Span),
-    Variable { ty: Box<Type>, name: Name, value: Span },
-}
-
-pub struct When {
-    pub keyword: Span,
-    pub triggers: Vec<Trigger>,
-    pub body: Vec<Statement>,
-}
-
-pub struct Trigger {
-    pub entry: Name,
-    pub refnum: Option<Span>,
-    pub parameters: Vec<Parameter>,
 }
