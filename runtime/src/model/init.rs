@@ -1,6 +1,5 @@
 //! `initnode` and `initproc`: functions that run before any chare.
 
-use std::any::TypeId;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::chare::{Failure, Result, panic_cause};
@@ -36,37 +35,17 @@ impl Init {
     }
 }
 
-type Function = dyn Fn(&Init) -> Result<()> + Send + Sync;
-
 pub(crate) struct Initialiser {
     /// With its `.ci` line.
-    name: &'static str,
-    /// The type of `run`.
-    function: TypeId,
-    run: Box<Function>,
-}
-
-impl Initialiser {
-    pub(crate) fn new<F>(name: &'static str, run: F) -> Self
-    where
-        F: Fn(&Init) -> Result<()> + Send + Sync + 'static,
-    {
-        Self { name, function: TypeId::of::<F>(), run: Box::new(run) }
-    }
-
-    /// Unless it is there already.
-    pub(crate) fn add_to(self, list: &mut Vec<Self>) {
-        if list.iter().all(|other| (other.name, other.function) != (self.name, self.function)) {
-            list.push(self);
-        }
-    }
+    pub(crate) name: &'static str,
+    pub(crate) run: fn(&Init) -> Result<()>,
 }
 
 /// Runs the process's functions, or waits for the PE that does, and then this PE's.
 pub(super) fn run(pe: &Pe) {
     let init = Init { pe: pe.scheduler.id(), topology: pe.topology() };
     let run_all = |keyword: &str, functions: &[Initialiser]| {
-        for Initialiser { name, run, .. } in
+        for Initialiser { name, run } in
             functions.iter().take_while(|_| !pe.scheduler.process().has_ended())
         {
             let cause = match catch_unwind(AssertUnwindSafe(|| run(&init))) {

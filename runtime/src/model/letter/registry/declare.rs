@@ -1,5 +1,5 @@
 //! What generated code tells the registry. Two modules can instantiate one template, so to add a
-//! constructor, an entry or a function again changes nothing.
+//! constructor or an entry again changes nothing.
 
 use std::any::TypeId;
 
@@ -38,29 +38,19 @@ impl Registry {
         self.readonlies.push(readonly.as_ref().codec());
     }
 
-    /// Adds an `initnode` function. Its type tells it from others, as all the instances of a
-    /// template have one name.
-    pub fn init_node<F>(&mut self, name: &'static str, run: F)
-    where
-        F: Fn(&Init) -> Result<()> + Send + Sync + 'static,
-    {
-        Initialiser::new(name, run).add_to(&mut self.node_inits);
+    /// Adds an `initnode` function.
+    pub fn init_node(&mut self, name: &'static str, run: fn(&Init) -> Result<()>) {
+        self.node_inits.push(Initialiser { name, run });
     }
 
-    /// The same for an `initproc` function.
-    pub fn init_proc<F>(&mut self, name: &'static str, run: F)
-    where
-        F: Fn(&Init) -> Result<()> + Send + Sync + 'static,
-    {
-        Initialiser::new(name, run).add_to(&mut self.pe_inits);
+    /// Adds an `initproc` function.
+    pub fn init_proc(&mut self, name: &'static str, run: fn(&Init) -> Result<()>) {
+        self.pe_inits.push(Initialiser { name, run });
     }
 
     /// Adds a main chare, which every job of this program constructs.
     pub fn main_chare<M: MainChare>(&mut self) {
-        let main = Main::of::<M>();
-        if self.main_chares.iter().all(|other| other.chare != main.chare) {
-            self.main_chares.push(main);
-        }
+        self.main_chares.push(Main::of::<M>());
     }
 
     /// Adds a constructor of a singleton.
@@ -143,14 +133,9 @@ mod tests {
     }
 
     #[test]
-    fn each_instance_of_a_template_is_added_once() {
-        fn instance<T: 'static>(registry: &mut Registry) -> bool {
-            registry.init_proc("Block::warmUp (block.ci:3)", |_| Ok(()));
-            registry.is_new::<T>()
-        }
-
+    fn each_instance_of_a_template_is_new_once() {
         let mut registry = Registry::new(|_| {});
-        let were_new = [instance::<u8>, instance::<i8>, instance::<u8>].map(|it| it(&mut registry));
-        assert_eq!((were_new, registry.pe_inits.len()), ([true, true, false], 2));
+        let were_new = [registry.is_new::<u8>(), registry.is_new::<i8>(), registry.is_new::<u8>()];
+        assert_eq!(were_new, [true, true, false]);
     }
 }
