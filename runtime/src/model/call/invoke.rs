@@ -4,6 +4,7 @@ use super::any_call::{self, AnyCall};
 use super::any_message::AnyMessage;
 use super::manner::Manner;
 use super::method::{Entry, Message, Payloads};
+use super::proxy::Proxy;
 use super::{batch, deliver, inline};
 use crate::model::chare::{Chare, Cx, Kind};
 use crate::model::collective::broadcast;
@@ -15,6 +16,12 @@ use crate::model::pe::Pe;
 use crate::model::place::address::{CollectionId, Key, One, Target};
 use crate::model::place::index::Bits;
 use crate::provider::PeId;
+
+/// Whether calls to one chare travel as a typed [`Call`], which needs no allocation. That is most of
+/// an entry's code, and without optimisation it gains nothing.
+pub(crate) const fn keeps_type<E: Entry>() -> bool {
+    !<E::Chare as Chare>::Proxy::IS_DEBUG_BUILD || E::MANNER.is_inline || E::MANNER.batch.is_some()
+}
 
 /// Calls entry `E` for a callback.
 pub(crate) fn send_to<E: Entry>(target: Target, options: Options, message: Message<E>) {
@@ -28,7 +35,7 @@ pub(crate) fn send_to<E: Entry>(target: Target, options: Options, message: Messa
 #[track_caller]
 pub(crate) fn send_to_one<E: Entry>(one: &One, options: Options, message: Message<E>) {
     // Chosen within the constant, as rustc walks even the dead side of an `if const`.
-    let send = const { if E::MANNER.keeps_type() { send_typed::<E> } else { send_erased::<E> } };
+    let send = const { if keeps_type::<E>() { send_typed::<E> } else { send_erased::<E> } };
     // Here, since a pointer would lose the caller's line.
     Pe::check_thread();
     send(one, options, message);

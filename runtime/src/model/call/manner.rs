@@ -65,12 +65,6 @@ impl Manner {
         Self { names_caller: true, ..self.create_home::<K>() }
     }
 
-    /// Whether calls to one chare travel as a typed [`Call`](super::invoke::Call), which needs no
-    /// allocation. That is most of an entry's code, and without optimisation it gains nothing.
-    pub(crate) const fn keeps_type(&self) -> bool {
-        !cfg!(debug_assertions) || self.is_inline || self.batch.is_some()
-    }
-
     /// The PE that is to run a call for a chare on `host`. A branch's shared entries go round its PEs.
     #[inline(always)]
     pub(super) fn runner(&self, pe: &Pe, host: PeId) -> PeId {

@@ -154,6 +154,10 @@ pub trait Proxy<C: Chare>: Sized {
     /// The same proxy for another destination.
     type Via<To>;
 
+    /// Whether the crate that declares the chare has debug assertions.
+    #[doc(hidden)]
+    const IS_DEBUG_BUILD: bool;
+
     #[doc(hidden)]
     fn address(&self) -> &Self::To;
     #[doc(hidden)]

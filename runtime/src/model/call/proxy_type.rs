@@ -38,6 +38,8 @@ macro_rules! __proxy {
             type To = __To;
             type Via<__Other> = $name<$($used)* __Other>;
 
+            const IS_DEBUG_BUILD: bool = ::core::cfg!(debug_assertions);
+
             #[inline]
             fn address(&self) -> &__To {
                 &self.0

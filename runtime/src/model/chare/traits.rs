@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Cx, Result};
+use crate::model::call::proxy::Proxy;
 use crate::model::letter::registry::Registry;
 use crate::model::place::address::{All, One};
 use crate::model::place::index::{ArrayIndex, Bits};
@@ -20,7 +21,7 @@ pub trait Chare: Sized + 'static {
     #[doc(hidden)]
     const KIND: Kind;
     /// A proxy for one such chare.
-    type Proxy: From<One> + 'static;
+    type Proxy: Proxy<Self> + From<One> + 'static;
     /// What [`Cx::index`] gives: `usize`, `[usize; N]`, or a [`UserIndex`](crate::UserIndex).
     type Index: ArrayIndex;
     #[doc(hidden)]

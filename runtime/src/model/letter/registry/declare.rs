@@ -84,7 +84,7 @@ impl Registry {
         self.add_entry(AnyEntry::of::<E>());
         // As in `send_to_one`, this keeps rustc away from what is not used.
         let add_letters: fn(&mut Self) =
-            const { if E::MANNER.keeps_type() { Self::typed_letters::<E> } else { |_| {} } };
+            const { if invoke::keeps_type::<E>() { Self::typed_letters::<E> } else { |_| {} } };
         add_letters(self);
     }
 
