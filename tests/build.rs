@@ -20,6 +20,7 @@ fn main() -> Result<(), Error> {
         "templates",
         "declarations",
         "crates",
+        "mains",
     ];
     let feature = |name| format!("src/bin/features/{name}.ci");
     Builder::new()
@@ -30,6 +31,6 @@ fn main() -> Result<(), Error> {
         .bound("Folder", "Op: Operation<T>")
         .compile()?;
     // To inherit from another crate's chare, the compiler must see its file.
-    Builder::new().file(feature("inheritance")).include("library/src").compile()?;
+    Builder::new().files(["inheritance", "bases"].map(feature)).include("library/src").compile()?;
     Builder::new().file(feature("fragments")).cpp_fragments().compile()
 }

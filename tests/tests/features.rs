@@ -57,6 +57,7 @@ scenarios! {
     default_arguments_are_filled_in: "declarations defaults";
     a_message_is_the_users_struct: "declarations messages";
     untyped_messages_take_any_callback: "declarations untyped";
+    an_untyped_value_passes_through_other_processes: "declarations relayed" and MANY;
     namespaces_mirror_modules: "declarations namespaces";
 
     each_instance_of_a_template_is_a_chare_of_its_own: "templates chares";
@@ -68,6 +69,14 @@ scenarios! {
     sdag_is_inherited: "inheritance sdag";
     another_crates_chare_can_be_a_base: "inheritance across_crates";
     an_override_can_be_exclusive: "inheritance exclusive";
+
+    a_bases_proxy_keeps_priorities_and_reference_numbers: "bases options";
+    a_call_through_a_bases_proxy_waits_and_is_forwarded: "bases forwarded";
+    a_bases_proxy_aggregates: "bases batches";
+    a_bases_proxy_calls_inline: "bases inline";
+    a_bases_proxy_creates_the_derived_element: "bases on_demand";
+    a_bases_proxy_reaches_each_instance_of_an_entry_template: "bases entry_templates";
+    a_main_chare_can_have_a_base: "bases main_chare";
 
     another_crates_chares_need_no_extra_step: "crates chares" and MANY;
     another_crates_templates_can_be_instantiated: "crates templates";
@@ -103,5 +112,18 @@ fn a_reduction_can_broadcast_and_exit() {
     for layout in EVERYWHERE {
         let run = run(command(FEATURES, "collectives exit_callback", layout));
         assert_eq!((run.status, &*run.stderr), (Some(7), ""), "{run:#?}");
+    }
+}
+
+#[test]
+fn main_chares_are_constructed_in_order_until_one_exits_or_fails() {
+    let up_to_second = |scenario| format!("Imported {scenario}\nFirst 7\nSecond {scenario}\n");
+    for layout in EVERYWHERE {
+        let [all, exited, failed] = ["mains all", "mains exit", "mains fail"]
+            .map(|scenario| run(command(FEATURES, scenario, layout)));
+        assert_eq!(all.succeeded(), up_to_second("all") + "Main all\npassed\n");
+        assert_eq!((exited.status, exited.stdout), (Some(3), up_to_second("exit")));
+        failed.failed_with(&["chare Second, entry Second", "no input"]);
+        assert_eq!(failed.stdout, up_to_second("fail"));
     }
 }

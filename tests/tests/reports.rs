@@ -62,6 +62,8 @@ reports! {
     a_template_that_is_not_instantiated: "templates unknown_chare" => ["Folder<u8", "instantiate"];
     an_entry_that_is_not_instantiated: "templates unknown_entry" => ["got", "<f64>", "instantiate"];
     an_insertion_through_a_bases_proxy: "inheritance insertion" => ["Shape", "another type"];
+    an_entry_that_only_the_base_instantiates: "bases unknown_entry" => ["describe", "<bool>", "instantiate"];
+    a_base_that_is_not_instantiated: "bases unknown_base" => ["swap", "<i32>", "instantiate"];
     a_failed_initproc: "misuse init" => ["initproc check (misuse.ci:2): no licence"];
     an_index_out_of_range: "misuse out_of_range" => [GO, "there is no Culprit[1, 0]", "shape is [1, 2]"];
     an_insertion_over_an_original: "misuse insert_existing" => ["Culprit[0, 1], entry Culprit", "exists already"];

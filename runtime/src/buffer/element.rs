@@ -42,6 +42,10 @@ impl ElementType {
         }
     }
 
+    pub(crate) fn id(&self) -> TypeId {
+        (self.id)()
+    }
+
     pub(crate) fn name(&self) -> &'static str {
         (self.name)()
     }

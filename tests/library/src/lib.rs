@@ -1,7 +1,9 @@
 //! Chares that the tests use, instantiate and inherit from in another crate.
+//!
+//! Unlike the tests, it has debug assertions, so calls through its proxies go the general way.
 
-use charmeuse::Param;
 use charmeuse::prelude::*;
+use charmeuse::{Param, Plain};
 
 charmeuse::include_ci!(pub "library");
 
@@ -34,6 +36,42 @@ impl<T: Clone> library::EchoRepeatEntry<T> for Echo {
     #[entry]
     fn repeat(&mut self, _cx: &Cx<Self>, value: T, times: usize) -> Vec<T> {
         vec![value; times]
+    }
+}
+
+/// A base whose entries do nothing.
+pub struct Inbox;
+
+impl library::InboxEntries for Inbox {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Self
+    }
+
+    #[entry]
+    fn note(&mut self, _cx: &Cx<Self>, _value: i32) {}
+
+    #[entry]
+    fn item(&mut self, _cx: &Cx<Self>, _value: i32) {}
+
+    #[entry]
+    fn jot(&mut self, _cx: &Cx<Self>, _value: i32) {}
+
+    #[entry]
+    fn open(&mut self, _cx: &Cx<Self>, _value: i32) {}
+}
+
+impl<T> library::InboxDescribeEntry<T> for Inbox {
+    #[entry]
+    fn describe(&mut self, _cx: &Cx<Self>, _value: T) -> String {
+        String::new()
+    }
+}
+
+impl<T: Plain> library::InboxLengthEntry<T> for Inbox {
+    #[entry]
+    fn length(&mut self, _cx: &Cx<Self>, _values: &[T], _n: i32) -> usize {
+        0
     }
 }
 

@@ -3,7 +3,6 @@
 
 use super::any_message::{AnyEntry, AnyMessage};
 use super::invoke::Course;
-use super::manner::Demand;
 use crate::model::chare::lodging::Access;
 use crate::model::chare::{Kind, Tenant};
 use crate::model::letter::options::Options;
@@ -15,8 +14,6 @@ use crate::model::place::address::{Key, One};
 use crate::model::place::whereabouts::Route;
 use crate::provider::PeId;
 use crate::scheduler::{MethodInfo, Site};
-
-pub(crate) const OTHER_TYPE: &str = "the proxy is that of another type of chare";
 
 /// A call of any entry, for one chare.
 pub(crate) struct AnyCall {
@@ -55,8 +52,9 @@ impl AnyCall {
 
     fn arrive(mut self, pe: &Pe, tenant: &dyn Tenant) {
         let called = self.message.entry;
-        let Some(entry) = pe.program.registry.entries.run_by(tenant.chare(), called) else {
-            return undeliverable(pe, called.info, self.key, OTHER_TYPE);
+        let entry = match pe.program.registry.entries.run_by(tenant.chare(), called) {
+            Ok(entry) => entry,
+            Err(cause) => return undeliverable(pe, called.info, self.key, &cause),
         };
         self.message.entry = entry;
         let first_pe = pe.scheduler.process().first_pe();
@@ -91,20 +89,22 @@ impl AnyCall {
             }
             Ok(route) => {
                 pe.whereabouts.hold(key, entry.info, pe.later(opening(self)));
-                if let (Route::Vacant, Some(insert)) = (route, demand(pe, entry, key)) {
-                    insert(pe, key, pe.options.get().caller);
+                if let (Route::Vacant, Some(_)) = (route, entry.manner.demand) {
+                    demand(pe, entry, key);
                 }
             }
         }
     }
 }
 
-/// How a call makes its missing element, if it does: as one of the array's own type, whatever the
-/// proxy's.
-fn demand(pe: &Pe, called: &'static AnyEntry, key: Key) -> Option<Demand> {
-    called.manner.demand?;
+/// Makes a call's missing element as one of the array's own type, if that type's entry does so too.
+fn demand(pe: &Pe, called: &'static AnyEntry, key: Key) {
     let chare = pe.directory.collection(key.collection).charter().chare;
-    pe.program.registry.entries.run_by(chare, called)?.manner.demand
+    match pe.program.registry.entries.run_by(chare, called).map(|entry| entry.manner.demand) {
+        Ok(Some(insert)) => insert(pe, key, pe.options.get().caller),
+        Ok(None) => {}
+        Err(cause) => undeliverable(pe, called.info, key, &cause),
+    }
 }
 
 impl Letter for AnyCall {

@@ -7,6 +7,8 @@
 use std::any::{Any, TypeId, type_name};
 use std::fmt;
 
+use smallvec::SmallVec;
+
 use super::deliver::deliver;
 use super::manner::Manner;
 use super::method::{Entry, Message, Method, Param, Payloads};
@@ -53,7 +55,7 @@ impl AnyEntry {
     }
 
     pub(crate) fn inheritable(&self) -> Inheritable {
-        Inheritable { types: (self.types)(), name: self.info.name }
+        Inheritable::with_buffers_of(self.info, (self.types)(), self.info.name)
     }
 
     fn join<E: Entry>(arguments: &mut dyn AnyArguments, handle: SectionHandle) {
@@ -77,16 +79,22 @@ type Types<P, E> = (P, <E as Method>::Params, <E as Method>::Views, <E as Method
 
 /// Names a base's entry for a derived chare, which cannot name its marker: a public marker could
 /// have no private type among its parameters.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 pub(crate) struct Inheritable {
     types: TypeId,
+    /// Payloads have no type, and a template's instances may differ in nothing else.
+    elements: SmallVec<[TypeId; 2]>,
     name: &'static str,
 }
 
 impl Inheritable {
     /// The entry `name` of the chare with proxy `P`, if it takes what `D` does.
     pub(crate) fn new<P: 'static, D: Entry>(name: &'static str) -> Self {
-        Self { types: TypeId::of::<Types<P, D>>(), name }
+        Self::with_buffers_of(D::INFO, TypeId::of::<Types<P, D>>(), name)
+    }
+
+    fn with_buffers_of(method: &MethodInfo, types: TypeId, name: &'static str) -> Self {
+        Self { types, elements: method.buffers().map(|buffer| buffer.element.id()).collect(), name }
     }
 }
 

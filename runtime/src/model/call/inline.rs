@@ -40,7 +40,7 @@ fn idle_heir(
     key: Key,
 ) -> Option<(&'static AnyEntry, Rc<dyn Tenant>)> {
     let tenant = pe.directory.get(key)?;
-    let entry = pe.program.registry.entries.run_by(tenant.chare(), called)?;
+    let entry = pe.program.registry.entries.run_by(tenant.chare(), called).ok()?;
     may_enter(pe, entry, &*tenant).then_some((entry, tenant))
 }
 

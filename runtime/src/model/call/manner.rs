@@ -10,7 +10,7 @@ use crate::provider::PeId;
 use crate::scheduler::Priority;
 
 /// Inserts a missing element from its home: on the given PE, or else there.
-pub(super) type Demand = fn(&Pe, Key, Option<PeId>);
+type Demand = fn(&Pe, Key, Option<PeId>);
 
 /// How calls to an entry are sent and run.
 #[derive(Clone, Copy)]

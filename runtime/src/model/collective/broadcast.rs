@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::outbox::Sequence;
 use super::tree::{self, Reach};
 use crate::buffer::Task;
-use crate::model::call::any_call::{OTHER_TYPE, undeliverable};
+use crate::model::call::any_call::undeliverable;
 use crate::model::call::any_message::AnyMessage;
 use crate::model::chare::{Kind, Seat};
 use crate::model::letter::Letter;
@@ -129,9 +129,9 @@ impl Purpose<AnyMessage> for CallMembers {
         let count = collection.gathering.borrow().members();
         let mut members = Members::each(&collection.members).take(count);
         match pe.program.registry.entries.run_by(collection.charter().chare, message.entry) {
-            Some(entry) => message.entry = entry,
-            None => {
-                let refuse = |key| undeliverable(pe, message.entry.info, key, OTHER_TYPE);
+            Ok(entry) => message.entry = entry,
+            Err(cause) => {
+                let refuse = |key| undeliverable(pe, message.entry.info, key, &cause);
                 return members.next().into_iter().for_each(|member| refuse(member.seat().key));
             }
         }

@@ -9,7 +9,7 @@ use crate::result;
 charmeuse::include_ci!("declarations_ci");
 use declarations_ci::*;
 
-crate::scenarios!(declarations_ci: overloads, defaults, messages, untyped, namespaces);
+crate::scenarios!(declarations_ci: overloads, defaults, messages, untyped, relayed, namespaces);
 
 const MARK: i32 = 7;
 
@@ -214,4 +214,29 @@ async fn namespaces(cx: &AsyncCx<Main>) {
     let coarse = declarations_ci::geo::CellProxy::create(1, geo::Point(4.0));
     let fine = declarations_ci::geo::fine::CellProxy::create_on(cx.pe_count() - 1, coarse);
     assert_eq!(fine.scaled(Factor(2.0)).await, geo::Point(45.0));
+}
+
+/// Hands a value on unopened, until the last PE.
+pub struct Relay(Callback<Vec<String>>);
+
+impl RelayEntries for Relay {
+    #[entry]
+    fn new(_cx: &Cx<Self>, done: Callback<Vec<String>>) -> Self {
+        Self(done)
+    }
+
+    #[entry]
+    fn pass(&mut self, cx: &Cx<Self>, value: AnyValue) -> Result<(), WrongType> {
+        match cx.index() + 1 {
+            next if next < cx.pe_count() => cx.collection().at(next).pass(value),
+            _ => self.0.send(value.downcast()?),
+        }
+        Ok(())
+    }
+}
+
+async fn relayed(_cx: &AsyncCx<Main>) {
+    let words = vec!["handed".to_owned(), "on".repeat(10_000)];
+    let start = |done| RelayProxy::create(done).at(0).callbacks().pass().send(words.clone());
+    assert_eq!(result(start).await, words);
 }

@@ -48,6 +48,11 @@ macro_rules! shape {
             }
 
             #[entry]
+            fn number(&mut self, cx: &Cx<Self>) -> Option<i64> {
+                cx.refnum()
+            }
+
+            #[entry]
             fn sides(&mut self, _cx: &Cx<Self>) -> i32 {
                 $sides
             }
@@ -147,6 +152,7 @@ async fn upward(cx: &AsyncCx<Main>) {
         shapes.into_iter().zip([("Square", 4), ("Square", 4), ("Shape", 0)])
     {
         assert_eq!((shape.name().await, shape.name_int(1).await), (name.into(), name.into()));
+        assert_eq!(shape.with_refnum(7).number().await, Some(7));
         // Too long to travel inside its message.
         assert_eq!(result(|to| shape.fill(vec![1; 5000], 5000, to)).await, 5000 * sides);
     }

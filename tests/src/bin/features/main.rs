@@ -1,9 +1,10 @@
 //! Whole programs that check the programming model: `features TOPIC SCENARIO +p...`.
 //!
-//! Each topic has a main chare of its own, whose async entry runs one scenario. One that ends well
-//! prints `passed`. Those in [`stalls`] and [`misuse`] must not.
+//! Each topic has a main chare of its own, which runs one scenario. One that ends well prints `passed`.
+//! Those in [`stalls`] and [`misuse`] must not.
 
 mod arrays;
+mod bases;
 mod collectives;
 mod crates;
 mod declarations;
@@ -11,6 +12,7 @@ mod dynamic;
 mod fragments;
 mod inheritance;
 mod locals;
+mod mains;
 mod misuse;
 mod ordering;
 mod quiescence;
@@ -73,6 +75,7 @@ fn main() -> ExitCode {
     let run = |topic: String| -> Option<fn() -> ExitCode> {
         Some(match &*topic {
             "arrays" => charmeuse::run::<arrays::Main>,
+            "bases" => charmeuse::run::<bases::Main>,
             "collectives" => charmeuse::run::<collectives::Main>,
             "crates" => charmeuse::run::<crates::Main>,
             "declarations" => charmeuse::run::<declarations::Main>,
@@ -80,6 +83,7 @@ fn main() -> ExitCode {
             "fragments" => charmeuse::run::<fragments::Main>,
             "inheritance" => charmeuse::run::<inheritance::Main>,
             "locals" => charmeuse::run::<locals::Main>,
+            "mains" => charmeuse::run::<mains::Main>,
             "misuse" => charmeuse::run::<misuse::Main>,
             "ordering" => charmeuse::run::<ordering::Main>,
             "quiescence" => charmeuse::run::<quiescence::Main>,

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::membership::refuse;
+use super::membership::{refusal, refuse};
 use crate::model::call::any_message::{AnyEntry, Inheritable};
 use crate::model::letter::options::Options;
 use crate::model::letter::type_hash::TypeHash;
@@ -68,11 +68,20 @@ impl Entries {
         &self,
         chare: TypeHash,
         entry: &'static AnyEntry,
-    ) -> Option<&'static AnyEntry> {
-        if (entry.chare)() == chare {
-            return Some(entry);
-        }
-        self.heirs.get(&(entry.inheritable(), chare)).copied()
+    ) -> Result<&'static AnyEntry, String> {
+        if (entry.chare)() == chare { Ok(entry) } else { self.heir(chare, entry) }
+    }
+
+    fn heir(&self, chare: TypeHash, base: &AnyEntry) -> Result<&'static AnyEntry, String> {
+        // Nothing creates a base, so nothing has yet checked that it is registered.
+        self.find(base).ok_or_else(|| refusal(base))?;
+        self.heirs.get(&(base.inheritable(), chare)).copied().ok_or_else(|| {
+            format!(
+                "the chare is of another type than the proxy, and has no entry for `{}`; if that \
+                 is a template, instantiate it for the derived chare too",
+                (base.marker_name)()
+            )
+        })
     }
 
     pub(crate) fn invoker<T: 'static>(&self, EntryId(id): EntryId) -> Option<Invoker<T>> {

@@ -57,7 +57,12 @@ pub(crate) fn check_entry(entry: &AnyEntry) -> EntryId {
 #[cold]
 #[track_caller]
 pub(super) fn refuse(what: impl Display) -> ! {
-    panic!(
+    panic!("{}", refusal(what))
+}
+
+#[cold]
+pub(super) fn refusal(what: impl Display) -> String {
+    format!(
         "{what} is not part of this job: {UNREGISTERED} or, if it is a template, instantiate it in \
          a `.ci` file"
     )
