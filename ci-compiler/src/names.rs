@@ -19,8 +19,8 @@ const KEYWORDS: [&str; 48] = [
 pub const CONSTRUCTOR_METHODS: [&str; 6] =
     ["new", "create", "create_on", "create_with", "insert", "insert_on"];
 
-/// The proxy's other methods.
-const PROXY_METHODS: [&str; 3] = ["create_empty", "at", "callbacks"];
+/// The proxy's other methods, and those of `std`'s traits that an entry must not hide.
+const PROXY_METHODS: [&str; 6] = ["create_empty", "at", "callbacks", "from", "into", "clone"];
 
 /// What the code around an SDAG block calls its own variables.
 pub const TAKEN_IN_SDAG: [&str; 3] = ["cx", "__scopes", "__value"];
@@ -161,8 +161,8 @@ mod tests {
 
     #[test]
     fn entries_avoid_keywords_and_generated_methods() {
-        let names = ["recvLate", "type", "gen", "Self", "createOn", "_1"].map(entry);
-        assert_eq!(names, ["recv_late", "r#type", "r#gen", "self_", "create_on_", "_1"]);
+        let names = ["recvLate", "type", "gen", "Self", "createOn", "_1", "clone"].map(entry);
+        assert_eq!(names, ["recv_late", "r#type", "r#gen", "self_", "create_on_", "_1", "clone_"]);
     }
 
     #[test]

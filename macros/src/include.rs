@@ -50,6 +50,7 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
             clippy::too_many_arguments,
             clippy::type_complexity,
             clippy::unit_arg,
+            clippy::unnecessary_cast,
             clippy::wrong_self_convention,
             rustdoc::all
         )]

@@ -106,8 +106,21 @@ impl<'a> Checker<'a> {
             Index::Rank(rank) => {
                 Ok(Type::Array(Box::new(Type::USIZE), Box::new(Argument::Number(rank.into()))))
             }
-            Index::Type(ref ty) => self.marshalled(ty),
+            Index::Type(ref ty) => match self.marshalled(ty)? {
+                index if can_index(&index) => Ok(index),
+                _ => Err(Diagnostic::error(ty.span, format!("`{ty}` cannot index an array"))
+                    .help("write `[1D]` to `[6D]`, or a type of your own such as `[Key]`")),
+            },
         }
+    }
+}
+
+/// The user's types pass here; rustc checks those.
+fn can_index(ty: &Type) -> bool {
+    match ty {
+        Type::Array(axis, _) => **axis == Type::USIZE,
+        Type::Generic(_) | Type::Declared(..) | Type::User(..) | Type::Verbatim(..) => true,
+        other => *other == Type::USIZE,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Translates default arguments.
 
 use proc_macro2::Ident;
+use syn::parse::{ParseStream, Parser};
 
 use super::Checker;
 use super::claims::Claims;
@@ -8,7 +9,7 @@ use crate::diagnostic::Diagnostic;
 use crate::model::{Parameter, Primitive, Type, Value};
 use crate::names;
 use crate::source::Span;
-use crate::syntax::tree::Path;
+use crate::syntax::tree::{Path, without_unit};
 
 /// The name of the method that fills in the defaults among `parameters`, if there are any.
 pub fn name(method: &Ident, parameters: &[Parameter], claims: &mut Claims) -> Option<Ident> {
@@ -46,7 +47,11 @@ impl Checker<'_> {
 
             (Type::Primitive(_) | Type::User(..), compact) if !ty.is_generic() => {
                 let path = path(compact, span).filter(|it| self.scope.binding(it).is_none())?;
-                Some(Value::Constant(self.undeclared(&path, names::escaped(path.split().1))))
+                let cast = match ty {
+                    Type::Primitive(number) if *ty != Type::BOOL => Some(*number),
+                    _ => None,
+                };
+                Some(Value::Constant(self.undeclared(&path, names::escaped(path.split().1)), cast))
             }
             _ => None,
         }
@@ -55,7 +60,14 @@ impl Checker<'_> {
 
 /// Rust's escapes are nearly C's. One that is not makes this fail.
 fn string(text: &str) -> Option<String> {
-    syn::parse_str::<syn::LitStr>(text).ok().map(|literal| literal.value())
+    let adjacent = |input: ParseStream| {
+        let mut joined = input.parse::<syn::LitStr>()?.value();
+        while !input.is_empty() {
+            joined += &input.parse::<syn::LitStr>()?.value();
+        }
+        Ok(joined)
+    };
+    adjacent.parse_str(text).ok()
 }
 
 fn path(text: &str, span: Span) -> Option<Path> {
@@ -89,6 +101,7 @@ fn literal(text: &str, ty: Primitive) -> Option<Value> {
 fn integer(text: &str) -> Option<i128> {
     let lower = text.to_ascii_lowercase();
     let (sign, rest) = lower.strip_prefix('-').map_or((1, &*lower), |rest| (-1, rest));
+    let (rest, unit) = without_unit(rest);
     let (digits, radix) = match (text, rest.trim_start_matches('+').trim_end_matches(['u', 'l'])) {
         ("true", _) => ("1", 10),
         ("false", _) => ("0", 10),
@@ -101,7 +114,7 @@ fn integer(text: &str) -> Option<i128> {
         (_, digits) if digits.starts_with('0') => (digits, 8),
         (_, digits) => (digits, 10),
     };
-    Some(sign * i128::from(u64::from_str_radix(digits, radix).ok()?))
+    Some(sign * i128::from(unit) * i128::from(u64::from_str_radix(digits, radix).ok()?))
 }
 
 #[cfg(test)]
@@ -124,6 +137,7 @@ mod tests {
             ("200", "i8", "-56"),
             ("0x1Fu", "usize", "31"),
             ("010", "i32", "8"),
+            ("+2K", "i32", "2048"),
             ("'a'", "i8", "97"),
             ("2.9", "i32", "2"),
             ("3", "f64", "3.0"),

@@ -17,8 +17,22 @@ const MAX_ANCESTORS: usize = 64;
 /// Charm++'s groups that place the elements of arrays.
 const MAPS: [&str; 4] = ["CkArrayMap", "DefaultArrayMap", "RRMap", "BlockMap"];
 /// The classes that Charm++ derives chares from, whether they say so or not.
-const ROOTS: [&str; 6] =
-    ["Chare", "Group", "IrrGroup", "NodeGroup", "ArrayElement", "CkMigratable"];
+const ROOTS: [&str; 14] = [
+    "Chare",
+    "Group",
+    "IrrGroup",
+    "NodeGroup",
+    "CkMigratable",
+    "ArrayElement",
+    "ArrayElementT",
+    "ArrayElementMax",
+    "ArrayElement1D",
+    "ArrayElement2D",
+    "ArrayElement3D",
+    "ArrayElement4D",
+    "ArrayElement5D",
+    "ArrayElement6D",
+];
 
 pub struct Lineage<'a> {
     pub generics: Vec<Generic>,

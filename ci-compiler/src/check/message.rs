@@ -7,6 +7,7 @@ use super::claims;
 use super::templates;
 use super::types::Encoding;
 use super::unique::Unique;
+use crate::diagnostic::Diagnostic;
 use crate::model::{Bound, Field, Generics, Message, Type, Use};
 use crate::names;
 use crate::syntax::tree;
@@ -42,6 +43,12 @@ impl<'a> Checker<'a> {
 
     /// What a pointer leads to travels with the message.
     fn field(&mut self, written: &tree::Field, name: Ident) -> Option<Field> {
+        if written.ty.pointers > 0 && written.ty.path.plain() == Some("void") {
+            let message = "a `void *` cannot be sent, so this field is not checked";
+            let warning = Diagnostic::warning(written.ty.span, message);
+            self.diagnostics.push(warning.help("give the struct a field for what it points to"));
+            return None;
+        }
         let pointee = self.pointee(&written.ty, Encoding::Serde);
         let pointee = self.diagnostics.report(pointee)?;
         let ty = if written.ty.pointers == 0 { pointee } else { Type::boxed(pointee) };

@@ -135,7 +135,14 @@ impl<'a> Checker<'a> {
                 let ty = self.constant_type(ty);
                 self.constant(given, ty)
             }
-            _ => self.part(as_type(given)?, Encoding::Raw).map(Argument::Type),
+            _ => self.type_argument(as_type(given)?),
+        }
+    }
+
+    fn type_argument(&mut self, ty: &tree::Type) -> Result<Argument> {
+        match ty.is("void") {
+            true => Ok(Argument::Type(Type::Tuple(Vec::new()))),
+            false => self.part(ty, Encoding::Raw).map(Argument::Type),
         }
     }
 
@@ -193,8 +200,7 @@ impl<'a> Checker<'a> {
             tree::Argument::Type(ty) => match self.scope.binding(&ty.path) {
                 Some(bound) if bound.as_type().is_none() => Ok(bound.clone()),
                 _ if ty.is("true") || ty.is("false") => Ok(Argument::Bool(ty.is("true"))),
-                _ if ty.is("void") => Ok(Argument::Type(Type::Tuple(Vec::new()))),
-                _ => self.part(ty, Encoding::Raw).map(Argument::Type),
+                _ => self.type_argument(ty),
             },
         };
         written.iter().map(argument).collect()

@@ -137,7 +137,10 @@ impl Checker<'_> {
         let refusal = match ty.path.plain() {
             Some("void") => Some("`void` is not the type of any value"),
             Some("CkArgMsg") => Some(ARG_MSG),
-
+            Some("long double" | "double long") => None,
+            Some(keywords) if std_types::is_builtin(keywords) => {
+                Some("these keywords make no type")
+            }
             _ => None,
         };
         if let Some(refusal) = refusal {

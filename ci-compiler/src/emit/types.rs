@@ -71,7 +71,8 @@ impl ToTokens for Value {
             Self::Float(float) => Literal::f64_unsuffixed(*float).to_tokens(tokens),
             Self::Bool(truth) => truth.to_tokens(tokens),
             Self::String(text) => tokens.extend(quote!(::std::string::String::from(#text))),
-            Self::Constant(path) => path.to_tokens(tokens),
+            Self::Constant(path, None) => path.to_tokens(tokens),
+            Self::Constant(path, Some(number)) => tokens.extend(quote!(#path as #number)),
             Self::Ignore => tokens.extend(quote!(::charmeuse::Callback::ignore())),
         }
     }

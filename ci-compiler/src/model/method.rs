@@ -181,8 +181,8 @@ pub enum Value {
     Float(f64),
     Bool(bool),
     String(String),
-    /// A constant of the user's.
-    Constant(Path),
+    /// A constant of the user's, and the number that it is converted to, as in C++.
+    Constant(Path, Option<Primitive>),
     /// `CkCallback::ignore`
     Ignore,
 }

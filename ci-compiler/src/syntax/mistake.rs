@@ -26,7 +26,8 @@ pub fn explain(file: &SourceFile, code: &str, skipped: Range<usize>, expected: R
         Some(help) => Diagnostic::error(span, message).help(help),
         None => Diagnostic::error(span, message),
     };
-    let Err(failure) = Grammar::parse(expected, &code[start..end.unwrap_or(code.len())]) else {
+    let text = &code[start..end.unwrap_or(code.len())];
+    let Err(failure) = Grammar::parse(expected, text) else {
         return error(first_span, format!("unexpected {}", shown(first)));
     };
     let (InputLocation::Pos(offset) | InputLocation::Span((offset, _))) = failure.location;
@@ -48,8 +49,15 @@ pub fn explain(file: &SourceFile, code: &str, skipped: Range<usize>, expected: R
             _ => one_of(keywords.iter().map(|keyword| format!("`{keyword}`")).collect()),
         };
         let message = format!("expected {wanted}, found {}", shown(found));
+        // A call such as `foo();` is code in the wrong place, however like `for` it looks.
+        let rest = text.get(offset + found.len()..).unwrap_or_default();
+        let fits = |keyword: &&&str| {
+            **keyword != found
+                && (expected != Rule::clause
+                    || Grammar::parse(expected, &format!("{keyword}{rest}")).is_ok())
+        };
         return error(file.span(at..at + found.len()), message)
-            .suggest(found, keywords.iter().filter(|keyword| **keyword != found));
+            .suggest(found, keywords.iter().filter(fits));
     }
 
     let mut wanted: Vec<_> = rules.iter().filter_map(|&rule| describe(rule)).collect();

@@ -136,7 +136,7 @@ impl<'a> Needs<'a> {
             for method in chare.methods() {
                 self.constants.extend(method.parameters.iter().filter_map(
                     |it| match &it.default {
-                        Some(Value::Constant(path)) => {
+                        Some(Value::Constant(path, _)) => {
                             Some((path.segments.clone(), (it.ty.clone(), &method.declared.origin)))
                         }
                         _ => None,

@@ -1,12 +1,11 @@
 //! Chares and their entries.
 
 use super::Reader;
-use super::parameter::without_unit;
 use crate::diagnostic::Diagnostic;
 use crate::syntax::grammar::{Pair, Rule, children, optional, required};
 use crate::syntax::tree::{
     Attribute, Chare, ChareKind, Declaration, Entry, EntryInstance, Generic, GenericKind, Index,
-    Name, Setting, Type,
+    Name, Setting, Type, without_unit,
 };
 
 const MAX_RANK: u8 = 6;

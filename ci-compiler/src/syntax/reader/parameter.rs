@@ -5,6 +5,7 @@ use crate::diagnostic::Diagnostic;
 use crate::syntax::grammar::{Pair, Rule, children, optional, required};
 use crate::syntax::tree::{
     Argument, Dimension, Expression, Mutability, Operator, Parameter, Path, Transfer, Type,
+    without_unit,
 };
 
 /// Bounds the depth of an expression's tree, which later phases walk recursively.
@@ -85,7 +86,10 @@ impl Reader<'_> {
         Some(match inner.as_rule() {
             Rule::ty => Argument::Type(self.ty(&inner)),
             Rule::number => Argument::Number(self.number(&inner), span),
-            Rule::negative => Argument::Number(-self.number(&required(&inner, Rule::number)), span),
+            Rule::signed => {
+                let sign = if inner.as_str().starts_with('-') { -1 } else { 1 };
+                Argument::Number(sign * self.number(&required(&inner, Rule::number)), span)
+            }
             _ => {
                 self.refuse(pair, "strings and fractions as template arguments");
                 return None;
@@ -143,10 +147,4 @@ impl Reader<'_> {
         });
         self.diagnostics.report(value).unwrap_or_default()
     }
-}
-
-/// Splits a final `K` or `M` off a number.
-pub(super) fn without_unit(number: &str) -> (&str, u32) {
-    let strip = |suffix, unit| Some((number.strip_suffix::<[char; 2]>(suffix)?, unit));
-    strip(['k', 'K'], 1 << 10).or(strip(['m', 'M'], 1 << 20)).unwrap_or((number, 1))
 }

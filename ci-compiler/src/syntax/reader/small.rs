@@ -63,7 +63,13 @@ impl Reader<'_> {
                 is_array: optional(&field, Rule::dimension).is_some(),
             }));
         }
-        optional(pair, Rule::arguments).is_none().then(|| Message {
+        let arguments = optional(pair, Rule::arguments);
+        if let Some(arguments) = arguments.as_ref().filter(|_| !fields.is_empty()) {
+            let message = "the fields of a template's instance have no effect";
+            let warning = Diagnostic::warning(self.span(arguments), message);
+            self.diagnostics.push(warning.help("list them where the template is declared"));
+        }
+        arguments.is_none().then(|| Message {
             generics: self.generics(outer),
             name: self.declared_name(self.path(&required(pair, Rule::path))),
             fields,

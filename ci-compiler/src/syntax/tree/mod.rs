@@ -6,7 +6,7 @@ mod types;
 use std::rc::Rc;
 
 pub use self::sdag::{Start, Statement, Trigger, When};
-pub use self::types::{Argument, Mutability, Path, Type};
+pub use self::types::{Argument, Mutability, Path, Type, without_unit};
 use crate::source::Span;
 
 pub struct Name {

@@ -107,3 +107,9 @@ impl Argument {
         }
     }
 }
+
+/// Splits a final `K` or `M` off a number.
+pub fn without_unit(number: &str) -> (&str, u32) {
+    let strip = |suffix, unit| Some((number.strip_suffix::<[char; 2]>(suffix)?, unit));
+    strip(['k', 'K'], 1 << 10).or(strip(['m', 'M'], 1 << 20)).unwrap_or((number, 1))
+}
