@@ -39,6 +39,20 @@ fn an_application_is_ported_unchanged_and_passes_cargo_check() {
     assert_clean(&dir);
 }
 
+#[test]
+fn a_type_that_is_named_in_several_ways_has_one_placeholder() {
+    let project = Project::new();
+    let dir = project.0.path().join("mesh");
+    charmeuse_ci("tests/ported", &["port", "app/mesh.ci", dir.to_str().unwrap()]).exits(0);
+    let source = fs::read_to_string(dir.join("src/lib.rs")).unwrap();
+    for name in ["real", "Node", "Grid", "GridCoordinates", "SolverProxy"] {
+        let definitions = source.split("struct ").skip(1);
+        let named = definitions.filter(|rest| rest.split([' ', '<']).next() == Some(name));
+        assert_eq!(named.count(), 1, "{name} in {source}");
+    }
+    assert_clean(&dir);
+}
+
 /// Their recorded output shows only that it stays the same.
 #[test]
 fn the_code_generated_for_every_accepted_file_compiles() {

@@ -74,6 +74,10 @@ impl<'a> Definitions<'a> {
     /// Defines all that is needed and has not been defined.
     pub fn placeholders(&mut self) {
         let needs = self.needs;
+        for alias in needs.aliases.iter() {
+            let (name, module) = alias.split_last().expect("a path has a name");
+            self.outline.module(module).imports.extend(quote!(pub use crate::#name;));
+        }
         for (home, needed) in &needs.types {
             if !self.structs.contains_key(home) {
                 self.placeholder(home, &needed.generics(), needed.origin);
@@ -81,7 +85,7 @@ impl<'a> Definitions<'a> {
         }
         for (home, (ty, origin)) in &needs.constants {
             let (mark, name) = (self.mark("constant", origin), home.last());
-            let is_plain = needs::home(ty).is_some_and(|home| self.must_be(&home, Bound::Plain));
+            let is_plain = needs.home(ty).is_some_and(|home| self.must_be(&home, Bound::Plain));
             let value = if is_plain { quote!(#ty { unknown: 0 }) } else { zero(ty) };
             self.value(home, quote!(#mark pub const #name: #ty = #value;));
         }
@@ -107,8 +111,8 @@ impl<'a> Definitions<'a> {
     }
 
     pub fn init(&mut self, Init { owner, path, arguments, origin, .. }: &Init) {
-        let owner = owner.as_ref().and_then(needs::home).unwrap_or_default();
-        let home = [owner, path.segments.clone()].concat();
+        let owner = owner.as_ref().and_then(|owner| self.needs.home(owner)).unwrap_or_default();
+        let home = self.needs.aliases.resolve(&[owner, path.segments.clone()].concat());
         let generics =
             needs::generics(arguments.iter().map(|it| self.needs.constant_type(it, &[])));
         let (name, docs) = (home.last(), format!(" Runs at start-up, as {} says.", origin.short()));

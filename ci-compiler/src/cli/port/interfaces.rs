@@ -45,8 +45,16 @@ impl Interfaces {
             interfaces.given.push(path);
             interfaces.placeholders += 1;
         }
-        interfaces.settings.mappings = needs::renamings(&interfaces.compile()?);
-        let modules = interfaces.compile()?;
+        // A mapping goes by what the file writes, which may leave out the namespaces around it.
+        let mut modules = interfaces.compile()?;
+        for omitted in 0.. {
+            let renamings = needs::renamings(&modules, omitted);
+            if renamings.is_empty() {
+                break;
+            }
+            interfaces.settings.mappings.extend(renamings);
+            modules = interfaces.compile()?;
+        }
         Ok((interfaces, modules))
     }
 

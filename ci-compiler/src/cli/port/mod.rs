@@ -1,8 +1,10 @@
 //! `charmeuse-ci port`
 
+mod aliases;
 mod definitions;
 mod impls;
 mod interfaces;
+mod mentions;
 mod needs;
 mod outline;
 mod skeleton;

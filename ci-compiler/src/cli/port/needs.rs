@@ -6,9 +6,9 @@ use proc_macro2::Ident;
 use quote::format_ident;
 use syn::ext::IdentExt;
 
-use crate::model::{
-    Argument, Bound, Generic, Init, Module, Namespace, Origin, Path, Primitive, Type, Use, Value,
-};
+use super::aliases::Aliases;
+use super::mentions::{self, Mention};
+use crate::model::{Argument, Bound, Destination, Generic, Module, Origin, Path, Primitive, Type};
 use crate::names;
 
 /// A path from the root of the ported crate.
@@ -20,11 +20,14 @@ pub struct Needs<'a> {
     /// Those that stand for chares and messages too, if any declaration mentions them.
     pub types: BTreeMap<Home, NeededType<'a>>,
     pub constants: BTreeMap<Home, (Type, &'a Origin)>,
+    pub aliases: Aliases,
 }
 
 pub struct NeededType<'a> {
     /// For each template argument, its type if it is a constant.
     slots: Vec<Option<Primitive>>,
+    /// Each path that leads to it.
+    paths: BTreeSet<Home>,
     pub bounds: HashSet<Bound>,
     pub origin: &'a Origin,
 }
@@ -45,47 +48,19 @@ pub fn generics(slots: impl Iterator<Item = Option<Primitive>>) -> Vec<Generic> 
     slots.enumerate().map(generic).collect()
 }
 
-/// A type, or the arguments of an instance or a function, where some declaration names them.
-struct Mention<'a> {
-    ty: Option<&'a Type>,
-    arguments: &'a [Argument],
-    bound: Option<Bound>,
-    /// The template parameters in scope.
-    generics: [&'a [Generic]; 2],
-    origin: &'a Origin,
-}
-
-impl<'a> Mention<'a> {
-    fn of(Use { ty, bound, origin }: Use<'a>, generics: [&'a [Generic]; 2]) -> Self {
-        Self { ty: Some(ty), arguments: &[], bound, generics, origin }
-    }
-
-    fn of_arguments(arguments: &'a [Argument], origin: &'a Origin) -> Self {
-        Self { ty: None, arguments, bound: None, generics: [&[], &[]], origin }
-    }
-
-    /// Every type within it.
-    fn types(&self) -> Vec<&'a Type> {
-        let mut types = Vec::new();
-        let outermost =
-            self.ty.into_iter().chain(self.arguments.iter().filter_map(Argument::as_type));
-        outermost.for_each(|ty| ty.visit(&mut |part| types.push(part)));
-        types
-    }
-}
-
 impl<'a> Needs<'a> {
     pub fn of(modules: &'a [Module]) -> Self {
-        let mut needs = Self::default();
+        let mut needs = Self { aliases: Aliases::of(modules), ..Self::default() };
         let mut mentions = Vec::new();
         for module in modules {
-            mentions.extend(
-                module
-                    .inits
-                    .iter()
-                    .map(|Init { arguments, origin, .. }| Mention::of_arguments(arguments, origin)),
-            );
-            module.root.visit(&mut |namespace| needs.collect(namespace, &mut mentions));
+            mentions.extend(module.inits.iter().map(Mention::of_init));
+            module.root.visit(&mut |namespace| mentions.extend(mentions::within(namespace)));
+        }
+        for Mention { ty, default, origin, .. } in &mentions {
+            if let (Some(ty), Some(path)) = (ty, default) {
+                let home = needs.aliases.resolve(&path.segments);
+                needs.constants.insert(home, ((*ty).clone(), origin));
+            }
         }
         // A name is a constant if any use shows it to be, and so are the names used in its place.
         mentions.iter().for_each(|mention| needs.note_constants(mention));
@@ -103,52 +78,19 @@ impl<'a> Needs<'a> {
             } else {
                 inherited.clone()
             };
-            for home in mention.types().into_iter().filter_map(home) {
+            for ty in mention.types() {
+                let Some(home) = needs.home(ty) else { continue };
                 needs.types.entry(home).and_modify(|needed| needed.bounds.extend(&bounds));
             }
         }
         needs
     }
 
-    fn collect(&mut self, namespace: &'a Namespace, mentions: &mut Vec<Mention<'a>>) {
-        let plain = |ty, origin| Use { ty, bound: Some(Bound::Param), origin };
-        let readonlies = namespace.readonlies.iter().map(|it| plain(&it.ty, &it.declared.origin));
-        mentions.extend(readonlies.map(|it| Mention::of(it, [&[], &[]])));
-        mentions.extend(
-            namespace.instances.iter().map(|it| Mention::of_arguments(&it.arguments, &it.origin)),
-        );
-        for message in &namespace.messages {
-            let fields = message.fields.iter().map(|field| plain(&field.ty, &field.origin));
-            mentions.extend(fields.map(|it| Mention::of(it, [&message.generics.parameters, &[]])));
-        }
-        for chare in &namespace.chares {
-            let origin = &chare.declared.origin;
-            mentions.extend(
-                chare.bases.iter().map(|base| Mention::of_arguments(&base.arguments, origin)),
-            );
-            mentions.extend(
-                chare.inits.iter().map(|init| Mention::of_arguments(&init.arguments, origin)),
-            );
-            for (method, it) in chare.uses() {
-                let own = method.map_or(&[][..], |method| &method.generics.parameters);
-                mentions.push(Mention::of(it, [&chare.generics.parameters, own]));
-            }
-            for method in chare.methods() {
-                self.constants.extend(method.parameters.iter().filter_map(
-                    |it| match &it.default {
-                        Some(Value::Constant(path, _)) => {
-                            Some((path.segments.clone(), (it.ty.clone(), &method.declared.origin)))
-                        }
-                        _ => None,
-                    },
-                ));
-            }
-        }
-    }
-
     fn note_constants(&mut self, mention: &Mention<'a>) {
-        let lists = mention.types().into_iter().map(|ty| (home(ty), ty.arguments()));
-        for (owner, arguments) in lists.chain([(None, mention.arguments)]) {
+        let lists = mention.types().into_iter().map(|ty| (self.home(ty), ty.arguments()));
+        for (owner, arguments) in
+            Vec::from_iter(lists).into_iter().chain([(None, mention.arguments)])
+        {
             let slots =
                 owner.and_then(|owner| self.types.get(&owner)).map_or(&[][..], |it| &it.slots);
             for (place, argument) in arguments.iter().enumerate() {
@@ -157,21 +99,32 @@ impl<'a> Needs<'a> {
                     (Argument::Type(Type::User(path, _)), Some(Some(ty))) => (path, ty),
                     _ => continue,
                 };
-                self.constants
-                    .entry(path.segments.clone())
-                    .or_insert((Type::Primitive(*ty), mention.origin));
+                // A default converts to its parameter's type, but a template's argument does not.
+                let (home, ty) = (self.aliases.resolve(&path.segments), Type::Primitive(*ty));
+                let constant = self.constants.entry(home).or_insert((ty.clone(), mention.origin));
+                constant.0 = ty;
             }
         }
     }
 
     fn note_types(&mut self, mention: &Mention<'a>) {
         for ty in mention.types() {
-            let Some(home) = home(ty) else { continue };
-            let given: Vec<_> =
+            let Some(path) = path(ty) else { continue };
+            let mut given: Vec<_> =
                 ty.arguments().iter().map(|it| self.constant_type(it, &mention.generics)).collect();
-            let new =
-                NeededType { slots: Vec::new(), bounds: HashSet::new(), origin: mention.origin };
-            let slots = &mut self.types.entry(home).or_insert(new).slots;
+            // A proxy to an element or a section says so with one more argument.
+            if matches!(ty, Type::Proxy(proxy) if proxy.destination != Destination::Whole) {
+                given.push(None);
+            }
+            let new = NeededType {
+                slots: Vec::new(),
+                paths: BTreeSet::new(),
+                bounds: HashSet::new(),
+                origin: mention.origin,
+            };
+            let NeededType { slots, paths, .. } =
+                self.types.entry(self.aliases.resolve(&path)).or_insert(new);
+            paths.insert(path);
             slots.resize(slots.len().max(given.len()), None);
             for (slot, given) in slots.iter_mut().zip(given) {
                 // A bare number fits any integer type, so another use has the last word.
@@ -190,16 +143,21 @@ impl<'a> Needs<'a> {
             Argument::Generic(name) => {
                 generics.iter().copied().flatten().find(|it| it.name == *name)?.constant
             }
-            Argument::Type(ty) => match self.constants.get(&home(ty)?)? {
+            Argument::Type(ty) => match self.constants.get(&self.home(ty)?)? {
                 (Type::Primitive(ty), _) => Some(*ty),
                 _ => None,
             },
         }
     }
+
+    /// Where the ported crate must define the type, if it must.
+    pub fn home(&self, ty: &Type) -> Option<Home> {
+        Some(self.aliases.resolve(&path(ty)?))
+    }
 }
 
-/// Where the ported crate must define the type, if it must.
-pub fn home(ty: &Type) -> Option<Home> {
+/// How generated code reaches a type that the ported crate must define.
+fn path(ty: &Type) -> Option<Home> {
     match ty {
         Type::User(Path { segments, .. }, _) if segments[0] == "std" => None,
         Type::User(path, _) | Type::Declared(path, _) => Some(path.segments.clone()),
@@ -211,17 +169,24 @@ pub fn home(ty: &Type) -> Option<Home> {
 }
 
 /// New names for the types that Rust cannot have where the file has them: inside another type, or
-/// in the place of a module.
-pub fn renamings(modules: &[Module]) -> Vec<(String, String)> {
+/// in the place of a module. Each is given by its path, less the first `omitted` segments.
+pub fn renamings(modules: &[Module], omitted: usize) -> Vec<(String, String)> {
     let Needs { types, .. } = Needs::of(modules);
     let included: BTreeSet<_> = modules.iter().map(|module| names::escaped(&module.name)).collect();
-    let is_inside_type = |home: &&Home| (1..home.len()).any(|len| types.contains_key(&home[..len]));
-    let misplaced = types.keys().filter(|home| is_inside_type(home) || included.contains(&home[0]));
-    let rename = |home: &Home| {
-        let mut words: Vec<_> = home.iter().map(|segment| segment.unraw().to_string()).collect();
-        let written = words.join("::");
-        words.extend((home.len() == 1).then(|| "Type".to_owned()));
-        (written, names::joined(&words).to_string())
-    };
-    misplaced.map(rename).collect()
+    let is_inside_type = |home: &Home| (1..home.len()).any(|len| types.contains_key(&home[..len]));
+    let words = |path: &[Ident]| Vec::from_iter(path.iter().map(|it| it.unraw().to_string()));
+    let mut renamings = Vec::new();
+    for (home, needed) in &types {
+        if !is_inside_type(home) && !included.contains(&home[0]) {
+            continue;
+        }
+        let mut name = words(home);
+        name.extend((home.len() == 1).then(|| "Type".to_owned()));
+        let paths = needed.paths.iter().filter(|path| path.len() > omitted);
+        renamings
+            .extend(paths.map(|path| {
+                (words(&path[omitted..]).join("::"), names::joined(&name).to_string())
+            }));
+    }
+    renamings
 }
