@@ -30,15 +30,32 @@ impl<'a> Printer<'a> {
     }
 
     pub fn print(&self, items: TokenStream) -> String {
-        let cite = |line: &str| {
-            let mut words = line.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '#');
-            let found = words.find_map(|word| self.users_types.get_key_value(word));
-            match found.filter(|_| !line.contains("//") && !line.contains("#[doc")) {
-                Some((name, origin)) => format!("{line} // `{name}` is from {}\n", origin.short()),
+        let lines = self.lines(items);
+        let (mut printed, mut declared) = (String::new(), None);
+        for line in &lines {
+            let code = line.trim_start();
+            let comment = if code.starts_with("///") || code.starts_with("#[") {
+                declared = declaration(code).or(declared);
+                None
+            } else {
+                // rustc quotes this line of a method that is called with the wrong arguments.
+                let method = declared.take().filter(|_| code.starts_with("pub fn "));
+                self.users_type(code).or(method.map(str::to_owned))
+            };
+            printed += &match comment {
+                Some(comment) => format!("{line} // {comment}\n"),
                 None => format!("{line}\n"),
-            }
-        };
-        self.lines(items).iter().map(|line| cite(line)).collect()
+            };
+        }
+        printed
+    }
+
+    /// Says where the first type of the user's in `code` comes from.
+    fn users_type(&self, code: &str) -> Option<String> {
+        let mut words = code.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '#');
+        let (name, origin) = words.find_map(|word| self.users_types.get_key_value(word))?;
+        (!code.contains("//") && !code.contains("#[doc"))
+            .then(|| format!("`{name}` is from {}", origin.short()))
     }
 
     /// Ends each line of the n-th statement that `begins` in the n-th comment: its first
@@ -79,6 +96,12 @@ impl<'a> Printer<'a> {
 
 pub fn format(items: TokenStream) -> String {
     prettyplease::unparse(&syn::parse2(items).expect("emitters produce valid Rust"))
+}
+
+/// `post.ci:12`, if the line is the last of an item's [`docs`](super::docs).
+fn declaration(line: &str) -> Option<&str> {
+    let (_, origin) = line.strip_suffix("`.")?.rsplit_once(" Declared at `")?;
+    origin.rsplit(std::path::is_separator).next()
 }
 
 fn last_word(ty: &Type) -> Option<String> {
