@@ -91,3 +91,16 @@ fn bounds_reach_a_templates_impls_and_are_checked() {
     assert!(report(builder().bound("B", "T: Ord")).contains("not a template"));
     assert!(report(builder().bound("a::B", "Ord")).contains("`where` clause"));
 }
+
+#[test]
+fn an_inherited_entry_sees_the_namespaces_that_its_base_uses() {
+    let project = Project::new();
+    let file = project.save(
+        "both.ci",
+        "module base { using namespace tree; group Walker { entry void visit(Node node); }; };
+         module derived { extern module base; group Counter : Walker { entry Counter(); }; };",
+    );
+    Builder::new().file(file).out_dir(&project.0).compile().unwrap();
+    let derived = fs::read_to_string(project.0.path().join("charmeuse/derived.rs")).unwrap();
+    assert!(derived.contains("use super::tree::*;"), "{derived}");
+}

@@ -58,24 +58,12 @@ impl<'a> Checker<'a> {
                     let item = self.program.declared(self.place, &chare.name);
                     checked.chares.extend(item.map(|item| self.chare(item, chare)));
                 }
-                Declaration::UsingNamespace(path) if path.segments[0] != "std" => {
-                    let glob = self.used_namespace(path);
-                    self.globs.insert(glob);
-                }
+                Declaration::UsingNamespace(path) => self.open_used(self.place, path),
                 _ => {}
             }
         }
         checked.readonlies = self.readonlies(&readonlies);
         checked.globs.append(&mut self.globs);
-    }
-
-    /// The user's module for the namespace that a `using namespace` names.
-    fn used_namespace(&self, path: &tree::Path) -> crate::model::Path {
-        // A namespace is anchored as the names inside it are.
-        let inside =
-            tree::Path { segments: [&path.segments[..], &[String::new()]].concat(), ..*path };
-        let anchor = self.program.anchor(self.place, &inside).unwrap_or_default();
-        self.users(&[anchor, path.segments.clone()].concat(), [])
     }
 
     /// All but those of templates are registered together, which keeps them in source order.

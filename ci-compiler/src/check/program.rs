@@ -189,6 +189,14 @@ impl<'a> Program<'a> {
         Some(Path { span: path.span, is_global: used.is_global, segments })
     }
 
+    /// Each `using namespace` that holds at `from`, with where it stands.
+    pub fn used(&self, from: Place<'a>) -> Vec<(Place<'a>, &'a Path)> {
+        let usings = from.outwards().filter_map(|place| Some((place, self.usings.get(&place)?)));
+        usings
+            .flat_map(|(place, it)| it.namespaces.iter().map(move |&path| (place, path)))
+            .collect()
+    }
+
     /// The namespaces that a path written at `from` can begin in, in order of preference.
     fn starts(&self, from: Place, is_global: bool) -> Vec<Vec<String>> {
         if is_global {

@@ -166,5 +166,23 @@ impl<'a> Checker<'a> {
         for len in 1..=namespace.len() {
             self.globs.insert(self.users(&namespace[..len], []));
         }
+        // An inherited entry brings along the namespaces that are used around its base.
+        if self.scope.place != self.place {
+            for (place, path) in self.program.used(self.scope.place) {
+                self.open_used(place, path);
+            }
+        }
+    }
+
+    /// The same for the namespace that a `using namespace` at `place` names.
+    pub(super) fn open_used(&mut self, place: Place, path: &tree::Path) {
+        if path.segments[0] == "std" {
+            return;
+        }
+        // A namespace is anchored as the names inside it are.
+        let inside =
+            tree::Path { segments: [&path.segments[..], &[String::new()]].concat(), ..*path };
+        let anchor = self.program.anchor(place, &inside).unwrap_or_default();
+        self.globs.insert(self.users(&[anchor, path.segments.clone()].concat(), []));
     }
 }
