@@ -12,13 +12,15 @@ pub struct ModuleId(usize);
 pub struct Modules<'a> {
     nodes: Vec<Node<'a>>,
     ids: HashMap<&'a str, ModuleId>,
-    /// The latest search, which the next one from the same module carries on.
-    search: RefCell<Option<Search>>,
+    /// The latest searches through imports and through importers. The next one from the same module
+    /// carries on.
+    searches: RefCell<[Option<Search>; 2]>,
 }
 
 struct Node<'a> {
     tree: &'a Module,
     imports: HashSet<ModuleId>,
+    importers: Vec<ModuleId>,
     /// Whether it imports, directly or not, a module that is out of sight.
     imports_unseen: bool,
 }
@@ -30,6 +32,27 @@ struct Search {
     pending: VecDeque<ModuleId>,
 }
 
+impl Search {
+    fn resume(latest: &mut Option<Self>, from: ModuleId) -> &mut Self {
+        latest.take_if(|search| search.from != from);
+        latest.get_or_insert_with(|| Self { from, reached: HashSet::new(), pending: [from].into() })
+    }
+
+    /// Goes one module further, unless it knows already whether it reaches `goal`.
+    fn step<'a, I: Iterator<Item = &'a ModuleId>>(
+        &mut self,
+        goal: ModuleId,
+        neighbours: impl Fn(usize) -> I,
+    ) -> Option<bool> {
+        if self.reached.contains(&goal) {
+            return Some(true);
+        }
+        let Some(ModuleId(index)) = self.pending.pop_front() else { return Some(false) };
+        self.pending.extend(neighbours(index).filter(|&&it| self.reached.insert(it)));
+        None
+    }
+}
+
 impl<'a> Modules<'a> {
     pub fn new(trees: impl Iterator<Item = &'a Module> + Clone) -> Self {
         let mut ids = HashMap::new();
@@ -39,7 +62,12 @@ impl<'a> Modules<'a> {
         let nodes = trees.map(|tree| {
             let imports = tree.imports.iter().map(|name| ids.get(name.text.as_str()).copied());
             let imports_unseen = imports.clone().any(|import| import.is_none());
-            Node { tree, imports: imports.flatten().collect(), imports_unseen }
+            Node {
+                tree,
+                imports: imports.flatten().collect(),
+                importers: Vec::new(),
+                imports_unseen,
+            }
         });
         let mut nodes: Vec<_> = nodes.collect();
 
@@ -53,7 +81,10 @@ impl<'a> Modules<'a> {
                 |&&importer: &&usize| !std::mem::replace(&mut nodes[importer].imports_unseen, true);
             pending.extend(importers[index].iter().filter(is_news));
         }
-        Self { nodes, ids, search: RefCell::default() }
+        for (node, importers) in nodes.iter_mut().zip(importers) {
+            node.importers = importers.into_iter().map(ModuleId).collect();
+        }
+        Self { nodes, ids, searches: RefCell::default() }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (ModuleId, &'a Module)> {
@@ -72,20 +103,17 @@ impl<'a> Modules<'a> {
         self.nodes[from.0].imports.contains(&to)
     }
 
+    /// Searches from both ends, so that many questions with either end in common take linear time.
     pub fn imports(&self, from: ModuleId, to: ModuleId) -> bool {
-        let mut latest = self.search.borrow_mut();
-        latest.take_if(|search| search.from != from);
-        let Search { reached, pending, .. } = latest.get_or_insert_with(|| Search {
-            from,
-            reached: HashSet::new(),
-            pending: [from].into(),
-        });
-        while !reached.contains(&to)
-            && let Some(ModuleId(index)) = pending.pop_front()
-        {
-            pending.extend(self.nodes[index].imports.iter().filter(|&&it| reached.insert(it)));
+        let [down, up] = &mut *self.searches.borrow_mut();
+        let (down, up) = (Search::resume(down, from), Search::resume(up, to));
+        loop {
+            let answer = (down.step(to, |index| self.nodes[index].imports.iter()))
+                .or_else(|| up.step(from, |index| self.nodes[index].importers.iter()));
+            if let Some(answer) = answer {
+                return answer;
+            }
         }
-        reached.contains(&to)
     }
 
     /// Whether a name that is not found may be declared in a module that is out of sight.
