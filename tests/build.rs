@@ -3,7 +3,10 @@
 use charmeuse_ci::{Builder, Error};
 
 fn main() -> Result<(), Error> {
-    let scenarios = ["main", "paths", "tags", "sharing", "sources", "model", "failures"];
+    let scenarios = [
+        "main", "paths", "tags", "sharing", "sources", "model", "failures", "flow", "cluster",
+        "scaling",
+    ];
     let features = [
         "arrays",
         "dynamic",

@@ -1,6 +1,8 @@
 //! Each example checks its own result; these run them on every layout.
 
-use charmeuse_tests::{EVERYWHERE, Layout, ONE_PE, PROCESSES, TCP, command, run};
+use charmeuse_tests::{
+    EVERYWHERE, Layout, ONE_PE, PROCESSES, TCP, command, launched, run, simulated,
+};
 
 const FIB: &str = env!("CARGO_BIN_EXE_fib");
 const HISTOGRAM: &str = env!("CARGO_BIN_EXE_histogram");
@@ -13,7 +15,7 @@ const SCALE: &str = env!("CARGO_BIN_EXE_scale");
 const MATCHES: &str = "matches the serial run\n";
 
 fn layouts() -> impl Iterator<Item = Layout> {
-    EVERYWHERE.into_iter().chain([Layout("+p4 +n2", Some("tcp,self"))])
+    EVERYWHERE.into_iter().chain([Layout("+p4 +n2", Some("tcp,self"))]).chain(simulated(5))
 }
 
 /// The output of a program, which must be the same on every layout.
@@ -74,10 +76,18 @@ fn histogram_matches_the_serial_run() {
 fn jacobi_matches_the_serial_run() {
     // Uneven tiles; one tile; tiles of one cell; and halos too long to travel with their message.
     for problem in ["61 4 30", "9 1 3", "3 3 5", "2060 2 2"] {
-        for layout in EVERYWHERE {
+        for layout in EVERYWHERE.into_iter().chain(simulated(5)) {
             let output = run(command(JACOBI, problem, layout)).succeeded();
             assert!(output.ends_with(MATCHES), "{output}");
         }
+    }
+}
+
+#[test]
+fn one_jacobi_binary_runs_under_each_launcher_and_on_three_hosts() {
+    for launcher in ["hydra -n 3", "mpirun -n 3", "hosts"] {
+        let output = run(launched(JACOBI, &format!("{launcher} {{}} 2060 2 2 +p6"))).succeeded();
+        assert!(output.contains("6 PEs") && output.ends_with(MATCHES), "{output}");
     }
 }
 
@@ -110,12 +120,22 @@ fn scale_prints_its_table() {
 
 #[test]
 fn workloads_prints_a_row_for_each_case() {
-    for layout in [Layout("+p2", None), PROCESSES, TCP] {
+    for layout in [Layout("+p2", None), PROCESSES, TCP, Layout("+p2 +sim 1", None)] {
         for args in ["--quick", "--quick --vec"] {
             let output = run(command(env!("CARGO_BIN_EXE_workloads"), args, layout)).succeeded();
             let cases = Vec::from_iter(output.lines().map(|row| row.split_once(',').unwrap().0));
             assert_eq!((cases.len(), cases[0], cases[12]), (16, "self", "post-late-16777216"));
             assert_eq!(cases[13..], ["reduce", "spawn", "halo"]);
         }
+    }
+}
+
+#[test]
+fn tables_prints_a_row_for_each_variant() {
+    for provider in ["ucx 10", "sim 10"] {
+        let output =
+            run(command(env!("CARGO_BIN_EXE_tables"), provider, Layout("", None))).succeeded();
+        let cases = Vec::from_iter(output.lines().map(|row| row.split_once(',').unwrap().0));
+        assert_eq!(cases, ["unordered-8", "ordered-8", "unordered-2048", "ordered-2048"]);
     }
 }

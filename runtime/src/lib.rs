@@ -22,7 +22,7 @@ mod buffer;
 mod job;
 mod matching;
 mod model;
-mod provider;
+pub mod provider;
 mod scheduler;
 
 pub use buffer::{Buffer, Plain, Region, RegionError, Selection, SendBuffer};
@@ -61,12 +61,13 @@ pub mod prelude {
     };
 }
 
-/// For generated code only. It can change in any release.
+/// For generated code, and the project's own tests. It can change in any release.
 #[doc(hidden)]
 pub mod __private {
     pub use serde;
 
     pub use crate::__proxy as proxy;
+    pub use crate::job::run_tapped;
     pub use crate::matching::{Filled, Payload};
     pub use crate::model::call::callback::{any_callback, callback};
     pub use crate::model::call::manner::Manner;

@@ -1,5 +1,6 @@
-//! Compiles the library's interface.
+//! Compiles the library's interfaces.
 
 fn main() {
     charmeuse_ci::compile("src/library.ci");
+    charmeuse_ci::compile("src/tour.ci");
 }

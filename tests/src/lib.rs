@@ -1,16 +1,8 @@
 //! Runs whole programs under a time-out, on each layout of PEs and processes.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+mod run;
 
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
-use wait_timeout::ChildExt;
-
-/// Only a hang takes this long.
-const TIME_OUT: Duration = Duration::from_secs(180);
+pub use run::{Run, command, launched, run, run_watched};
 
 /// The runtime's flags, and the transports that UCX may use.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +24,23 @@ pub const EVERYWHERE: [Layout; 5] = [ONE_PE, THREADS, PROCESSES, MIXED, TCP];
 /// Enough processes for a tree of two levels.
 pub const MANY: Layout = Layout("+p7 +n7", None);
 
+/// How many seeds a program is simulated with, unless it is slow.
+pub const SEEDS: usize = 18;
+
+/// Simulations of several shapes, each with a seed of its own. `CHARMEUSE_TEST_ROUNDS` multiplies
+/// their count.
+pub fn simulated(count: usize) -> impl Iterator<Item = Layout> {
+    let rounds = std::env::var("CHARMEUSE_TEST_ROUNDS").map_or(1, |text| text.parse().unwrap());
+    let shapes = ["+p4", "+p4 +n2", "+p7", "+p2", "+p6 +n2", "+p1"].into_iter().cycle();
+    let layout = |(seed, shape)| Layout(format!("{shape} +sim {seed}").leak(), None);
+    shapes.enumerate().take(count * rounds).map(layout)
+}
+
+/// [`EVERYWHERE`], and [`SEEDS`] simulations.
+pub fn everywhere() -> impl Iterator<Item = Layout> {
+    EVERYWHERE.into_iter().chain(simulated(SEEDS))
+}
+
 /// Checks that `program` prints just `passed` for a scenario, on each layout.
 #[track_caller]
 pub fn passes(program: &str, scenario: &str, layouts: impl IntoIterator<Item = Layout>) {
@@ -40,126 +49,16 @@ pub fn passes(program: &str, scenario: &str, layouts: impl IntoIterator<Item = L
     }
 }
 
-/// Declares a test for each scenario of a program, which must pass everywhere and on any further layouts.
+/// Declares a test for each scenario of a program, which must pass everywhere, on any further
+/// layouts, and in simulations with [`SEEDS`] or the given number of seeds.
 #[macro_export]
 macro_rules! scenarios {
-    ($program:ident; $($test:ident: $scenario:literal $(and $more:expr)*;)*) => {$(
+    ($program:ident; $($test:ident: $scenario:literal $(seeds $seeds:literal)? $(and $more:expr)*;)*) => {$(
         #[test]
         fn $test() {
-            $crate::passes($program, $scenario, $crate::EVERYWHERE.into_iter()$(.chain([$more]))*);
+            let simulated = $crate::simulated([$($seeds,)? $crate::SEEDS][0]);
+            let layouts = $crate::EVERYWHERE.into_iter().chain(simulated)$(.chain([$more]))*;
+            $crate::passes($program, $scenario, layouts);
         }
     )*};
-}
-
-/// What a program did.
-#[derive(Debug)]
-pub struct Run {
-    /// The command, for failure messages.
-    pub command: String,
-    /// The first process's exit status, or `None` after a signal.
-    pub status: Option<i32>,
-    /// The output of all its processes.
-    pub stdout: String,
-    /// The errors of all its processes.
-    pub stderr: String,
-}
-
-/// A command for `program` with `args`, which are separated by spaces.
-pub fn command(program: &str, args: &str, Layout(flags, transports): Layout) -> Command {
-    let mut command = Command::new(program);
-    command.args(args.split_whitespace().chain(flags.split_whitespace()));
-    command.env("UCX_NET_DEVICES", "lo").env("UCX_TLS", transports.unwrap_or("all"));
-    command.env("RUST_BACKTRACE", "0");
-    command
-}
-
-/// Runs a job to its end.
-///
-/// # Panics
-///
-/// If it hangs, or leaves a process behind.
-pub fn run(command: Command) -> Run {
-    run_watched(command, |_, _, _| {})
-}
-
-/// As [`run`], but while the job runs `watch` is shown its first process, its output and its errors
-/// now and then.
-pub fn run_watched(mut command: Command, mut watch: impl FnMut(Pid, &str, &str)) -> Run {
-    let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
-    command
-        .stdin(Stdio::null())
-        .stdout(stdout.try_clone().unwrap())
-        .stderr(stderr.try_clone().unwrap());
-    let deadline = Instant::now() + TIME_OUT;
-    let mut child = command.process_group(0).spawn().unwrap();
-    let (group, mut status) = (Pid::from_child(&child), None);
-    while status.is_none() && Instant::now() < deadline {
-        watch(group, &contents(&stdout), &contents(&stderr));
-        status = child.wait_timeout(Duration::from_millis(50)).unwrap();
-    }
-    // Only a first process that was killed may go before the others.
-    let killed = status.is_some_and(|status| status.code().is_none());
-    while killed && has_live_member(group) && Instant::now() < deadline {
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    let lingers = has_live_member(group);
-    if lingers {
-        _ = kill_process_group(group, Signal::KILL);
-    }
-    _ = child.wait();
-
-    let [stdout, stderr] = [&stdout, &stderr].map(contents);
-    let run = Run {
-        command: format!("{command:?}"),
-        status: status.and_then(|s| s.code()),
-        stdout,
-        stderr,
-    };
-    assert!(status.is_some(), "the job hung: {run:#?}");
-    assert!(!lingers, "the job left a process behind: {run:#?}");
-    run
-}
-
-/// Leaves alone the position, which the job shares and is writing at.
-fn contents(file: &File) -> String {
-    let mut bytes = vec![0; file.metadata().unwrap().len() as usize];
-    file.read_exact_at(&mut bytes, 0).unwrap();
-    String::from_utf8_lossy(&bytes).into()
-}
-
-/// Zombies do not count: a container's first process may never collect them.
-fn has_live_member(group: Pid) -> bool {
-    let is_live_member = |stat: String| {
-        let fields: Vec<_> =
-            stat.rsplit(')').next().unwrap_or_default().split_whitespace().collect();
-        matches!(fields[..], [state, _, its, ..] if state != "Z" && its.parse() == Ok(group.as_raw_pid()))
-    };
-    let stat = |entry: std::fs::DirEntry| std::fs::read_to_string(entry.path().join("stat")).ok();
-    test_kill_process_group(group).is_ok()
-        && std::fs::read_dir("/proc").unwrap().flatten().filter_map(stat).any(is_live_member)
-}
-
-impl Run {
-    /// Whether UCX warned of anything, which it does on standard output.
-    pub fn ucx_logged(&self) -> bool {
-        ["UCX  WARN", "UCX  ERROR"].iter().any(|level| self.stdout.contains(level))
-    }
-
-    /// Checks for status 0 and no complaints, and returns the output.
-    #[track_caller]
-    pub fn succeeded(self) -> String {
-        assert!(self.status == Some(0) && self.stderr.is_empty(), "{self:#?}");
-        assert!(!self.ucx_logged(), "{self:#?}");
-        self.stdout
-    }
-
-    /// Checks that the job failed with one report, which has each of `phrases`.
-    #[track_caller]
-    pub fn failed_with(&self, phrases: &[&str]) {
-        let reports: Vec<_> = self.stderr.split("charmeuse: error: ").skip(1).collect();
-        assert!(self.status != Some(0) && reports.len() == 1, "{self:#?}");
-        for phrase in phrases {
-            assert!(reports[0].contains(phrase), "no {phrase:?} in {self:#?}");
-        }
-    }
 }

@@ -1,6 +1,6 @@
 //! Every mistake ends the whole job with one report, the same on every layout.
 
-use charmeuse_tests::{EVERYWHERE, Layout, MIXED, PROCESSES, Run, TCP, THREADS, command, run};
+use charmeuse_tests::{Layout, MIXED, PROCESSES, Run, TCP, THREADS, command, everywhere, run};
 
 const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
 
@@ -12,7 +12,7 @@ macro_rules! failures {
     ($($test:ident: $fault:literal => $phrases:expr;)*) => {$(
         #[test]
         fn $test() {
-            for layout in EVERYWHERE {
+            for layout in everywhere() {
                 let run = fail($fault, layout);
                 run.failed_with(&$phrases);
                 assert!(run.status == Some(1) && !run.ucx_logged(), "{run:#?}");

@@ -1,6 +1,6 @@
 //! The programming model, on one PE, on threads and across processes.
 
-use charmeuse_tests::{EVERYWHERE, Layout, MANY, MIXED, THREADS, command, passes, run, scenarios};
+use charmeuse_tests::{Layout, MANY, MIXED, THREADS, command, everywhere, passes, run, scenarios};
 
 const FEATURES: &str = env!("CARGO_BIN_EXE_features");
 
@@ -31,7 +31,7 @@ scenarios! {
 
     several_local_chares_can_be_borrowed_at_once: "locals borrowing";
     re_entry_is_a_named_error: "locals reentry";
-    an_inline_entry_runs_before_the_call_returns: "locals inline";
+    an_inline_entry_runs_before_the_call_returns: "locals inline" seeds 6;
     exclusive_entries_exclude_all_others: "locals exclusive";
 
     every_reducer_reaches_its_target: "collectives reducers" and MANY;
@@ -49,7 +49,7 @@ scenarios! {
     initnode_and_initproc_run_once_and_first: "scheduling initialisers";
 
     quiescence_follows_the_last_message: "quiescence messages" and MANY;
-    quiescence_follows_transfers_and_source_callbacks: "quiescence transfers"
+    quiescence_follows_transfers_and_source_callbacks: "quiescence transfers" seeds 6
         and Layout("+p6 +n6", None) and Layout("+p6 +n6", Some("tcp,self"));
     an_exit_at_quiescence_may_leave_posts_but_no_message: "quiescence unmatched_then_matched";
 
@@ -109,7 +109,7 @@ fn a_nodegroups_readers_and_writer_do_not_wait_for_each_others_priorities() {
 
 #[test]
 fn a_reduction_can_broadcast_and_exit() {
-    for layout in EVERYWHERE {
+    for layout in everywhere() {
         let run = run(command(FEATURES, "collectives exit_callback", layout));
         assert_eq!((run.status, &*run.stderr), (Some(7), ""), "{run:#?}");
     }
@@ -118,7 +118,7 @@ fn a_reduction_can_broadcast_and_exit() {
 #[test]
 fn main_chares_are_constructed_in_order_until_one_exits_or_fails() {
     let up_to_second = |scenario| format!("Imported {scenario}\nFirst 7\nSecond {scenario}\n");
-    for layout in EVERYWHERE {
+    for layout in everywhere() {
         let [all, exited, failed] = ["mains all", "mains exit", "mains fail"]
             .map(|scenario| run(command(FEATURES, scenario, layout)));
         assert_eq!(all.succeeded(), up_to_second("all") + "Main all\npassed\n");

@@ -1,5 +1,7 @@
 //! The command line, and what starting a job needs.
 
+use std::collections::BTreeMap;
+
 use charmeuse_tests::{Layout, PROCESSES, Run, THREADS, command, run};
 
 const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
@@ -80,4 +82,46 @@ fn ucx_listens_on_loopback_only() {
     let mut command = command(SCENARIOS, "listeners", Layout("+p4 +n2", None));
     command.env("UCX_NET_DEVICES", "all");
     assert_eq!(run(command).succeeded(), "passed\n");
+}
+
+#[test]
+fn endpoints_open_only_when_they_are_used() {
+    assert_eq!(
+        run(command(SCENARIOS, "ring", Layout("+p16 +n16", Some("tcp,self")))).succeeded(),
+        "passed\n"
+    );
+}
+
+#[test]
+fn lines_of_different_pes_do_not_mix() {
+    let run = run(command(SCENARIOS, "lines", Layout("+p8 +n4", None)));
+    let expected = (0..8).flat_map(|pe| vec![pe.to_string().repeat(10_000); 100]);
+    for text in [&run.stdout, &run.stderr] {
+        let mut lines = Vec::from_iter(text.lines());
+        lines.sort_unstable();
+        assert!(run.status == Some(0) && expected.clone().eq(lines));
+    }
+}
+
+#[test]
+fn pinning_keeps_to_the_inherited_mask() {
+    let mask = rustix::thread::sched_getaffinity(None).unwrap();
+    let cores =
+        Vec::from_iter((0..1024).filter(|&cpu| mask.is_set(cpu)).map(|cpu| cpu.to_string()));
+    // The cores of each PE, in order.
+    let pinned = |mask: &[String], flags: &str| {
+        let args = format!("-c {} {SCENARIOS} cores {flags}", mask.join(","));
+        let output = run(command("taskset", &args, Layout("", None))).succeeded();
+        let lines = BTreeMap::from_iter(output.lines().map(|line| line.split_once(' ').unwrap()));
+        Vec::from_iter(lines.into_values().map(str::to_owned))
+    };
+    let (last, last_two) = (&cores[cores.len() - 1..], &cores[cores.len().saturating_sub(2)..]);
+    assert_eq!(pinned(last, "+p2 +n2 +setcpuaffinity"), [last, last].concat());
+    for flags in ["+p4 +pin", "+p4 +n2 +pin", "+p4 +n4 +pin"] {
+        assert_eq!(
+            pinned(last_two, flags),
+            Vec::from_iter(last_two.iter().cloned().cycle().take(4))
+        );
+    }
+    assert!(last_two.len() == 1 || !last_two.contains(&pinned(last_two, "+p1")[0]));
 }

@@ -1,7 +1,7 @@
 //! The scenarios that must pass, on one PE, on threads and across processes.
 
 use charmeuse_tests::{
-    EVERYWHERE, Layout, MANY, ONE_PE, PROCESSES, TCP, THREADS, command, passes, run, scenarios,
+    Layout, MANY, ONE_PE, PROCESSES, TCP, THREADS, command, everywhere, passes, run, scenarios,
 };
 
 const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
@@ -10,8 +10,8 @@ scenarios! {
     SCENARIOS;
 
     the_delivered_address_is_the_posted_one_on_every_path: "paths" and Layout("+p2 +n2", Some("^cma"));
-    every_size_from_nothing_to_64_mib_behaves_alike: "sizes";
-    marshalled_arrays_arrive_on_each_side_of_every_frame_limit: "frames";
+    every_size_from_nothing_to_64_mib_behaves_alike: "sizes" seeds 1;
+    marshalled_arrays_arrive_on_each_side_of_every_frame_limit: "frames" seeds 4;
     a_tag_posted_again_from_its_own_entry_serves_the_next_message: "repost";
     posts_and_matches_on_one_tag_queue_in_order_and_can_be_cancelled: "queue";
     several_buffers_can_be_posted_in_any_order: "several";
@@ -19,17 +19,20 @@ scenarios! {
     one_number_in_three_scopes_is_three_tags: "scopes";
     a_late_post_in_a_broadcast_delays_only_its_own_element: "chain" and MANY;
     a_node_tag_posted_twice_serves_two_broadcasts: "node-twice" and MANY;
-    a_million_racing_posts_and_matches_each_meet_once: "race";
-    the_matches_of_one_message_enter_in_one_step: "atomic";
+    a_million_racing_posts_and_matches_each_meet_once: "race" seeds 6;
+    the_matches_of_one_message_enter_in_one_step: "atomic" seeds 2;
     each_source_callback_returns_its_own_buffer_once_it_is_received: "halos";
     a_broadcast_to_the_last_pe_or_to_nobody_releases_its_source: "last-pe" and Layout("+p8 +n4", None);
-    memory_stays_flat_over_100_000_transfers: "flat";
+    memory_stays_flat_over_100_000_transfers: "flat" seeds 1;
     a_destroyed_chare_frees_its_post: "destroyed-post";
     groups_nodegroups_readonlies_and_callbacks_work_together: "kinds" and MANY;
     many_reductions_can_be_in_flight: "reductions" and MANY;
     singletons_create_and_destroy_each_other: "tree" and MANY;
-    a_flood_loses_and_repeats_nothing: "flood";
-    sleeping_pes_are_woken_by_messages_and_other_threads: "wake";
+    a_flood_loses_and_repeats_nothing: "flood" seeds 2;
+    sleeping_pes_are_woken_by_messages_and_other_threads: "wake" seeds 6;
+    a_sender_can_see_its_backlog_and_wait_for_it: "throttle" seeds 6;
+    unmatched_messages_hold_no_credit: "late-posts" seeds 6;
+    low_priorities_do_not_use_up_the_credit_of_others: "low-flood" seeds 6;
 }
 
 /// Needs 5 GiB of memory.
@@ -39,13 +42,19 @@ fn transfers_beyond_2_and_4_gib_arrive_intact() {
 }
 
 #[test]
+fn a_flooded_receiver_has_bounded_memory_and_transfers() {
+    let layouts = [None, Some("tcp,self")].map(|transports| Layout("+p4 +n4", transports));
+    passes(SCENARIOS, "deluge with-watchful", layouts);
+}
+
+#[test]
 fn a_small_message_in_a_process_is_neither_allocated_nor_serialised() {
     passes(SCENARIOS, "lean", [ONE_PE, THREADS]);
 }
 
 #[test]
 fn an_exit_with_everything_pending_is_orderly_and_keeps_its_code() {
-    for layout in EVERYWHERE.into_iter().chain([Layout("+p6 +n3", Some("tcp,self"))]) {
+    for layout in everywhere().chain([Layout("+p6 +n3", Some("tcp,self"))]) {
         let run = run(command(SCENARIOS, "pending-exit", layout));
         assert_eq!((run.status, &*run.stdout, &*run.stderr), (Some(7), "", ""), "{run:#?}");
     }

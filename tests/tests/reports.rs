@@ -1,6 +1,6 @@
 //! A job that cannot go on, or is misused, says so in one report, on every layout.
 
-use charmeuse_tests::{EVERYWHERE, Layout, MIXED, ONE_PE, THREADS, command, run, run_watched};
+use charmeuse_tests::{Layout, MIXED, ONE_PE, THREADS, command, everywhere, run, run_watched};
 use rustix::process::{Signal, kill_process, kill_process_group};
 
 const FEATURES: &str = env!("CARGO_BIN_EXE_features");
@@ -9,7 +9,7 @@ macro_rules! reports {
     ($($test:ident: $scenario:literal => $phrases:expr;)*) => {$(
         #[test]
         fn $test() {
-            for layout in EVERYWHERE {
+            for layout in everywhere() {
                 let run = run(command(FEATURES, $scenario, layout));
                 run.failed_with(&$phrases);
                 assert!(run.status == Some(1) && !run.ucx_logged(), "{run:#?}");
@@ -92,7 +92,7 @@ reports! {
 
 #[test]
 fn ten_thousand_alike_are_one_line() {
-    for layout in EVERYWHERE {
+    for layout in everywhere() {
         let run = run(command(FEATURES, "stalls many", layout));
         run.failed_with(&["10000 x chare Stuck, entry data", "10000 x chare Stuck, entry iterate"]);
         assert_eq!(run.stderr.lines().count(), 4, "{run:#?}");

@@ -39,7 +39,8 @@ pub struct Buffer<T> {
 impl<T: Plain> Buffer<T> {
     #[inline]
     pub(crate) fn from_sink(sink: Sink) -> Self {
-        debug_assert!(sink.element() == ElementType::of::<T>());
+        // A provider is given elements of any type as bytes.
+        debug_assert!(sink.element() == ElementType::of::<T>() || size_of::<T>() == 1);
         Self { sink, excess: Excess::Refuse, element: PhantomData }
     }
 

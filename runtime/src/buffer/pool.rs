@@ -16,18 +16,41 @@ const SMALLEST_POOLED: usize = 8 << 10;
 /// What one pool keeps idle. The blocks that have been idle longest go first.
 const IDLE_BYTES: usize = 128 << 20;
 const IDLE_BLOCKS: usize = 256;
-
-/// Ends a registration when it is dropped.
-pub(crate) type Registration = Box<dyn Send + Sync>;
+/// What one pool has registered at once, idle or in use. Registering pins memory, of which a host
+/// allows only so much, so further blocks go without.
+const REGISTERED_BYTES: usize = 1 << 30;
+const REGISTERED_BLOCKS: usize = 1024;
 
 /// A network that moves registered memory faster than other memory.
-pub(crate) trait Registrar: Send + Sync {
-    /// Registers the memory, if it can. Unregistered memory works too.
+pub trait Registrar: Send + Sync {
+    /// Registers the memory, if it can, until the result is dropped. Unregistered memory works too.
     ///
     /// # Safety
     ///
-    /// The memory must stay allocated until the registration is dropped.
-    unsafe fn register(&self, start: NonNull<u8>, bytes: usize) -> Option<Registration>;
+    /// The memory must stay allocated until then.
+    unsafe fn register(&self, start: NonNull<u8>, bytes: usize) -> Option<Box<dyn Send + Sync>>;
+}
+
+/// What a pool has registered.
+#[derive(Default)]
+struct Registered {
+    blocks: usize,
+    bytes: usize,
+}
+
+/// A block's part of that.
+struct Registration {
+    _handle: Box<dyn Send + Sync>,
+    bytes: usize,
+    total: Arc<Mutex<Registered>>,
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let mut total = self.total.lock();
+        total.blocks -= 1;
+        total.bytes -= self.bytes;
+    }
 }
 
 /// Initialised memory from the global allocator, whose calls UCX watches to keep its own caches right.
@@ -135,6 +158,7 @@ thread_local!(static CURRENT: Scoped<Arc<Pool>> = const { Scoped::new() });
 pub(crate) struct Pool {
     idle: Mutex<Idle>,
     registrar: Option<Box<dyn Registrar>>,
+    registered: Arc<Mutex<Registered>>,
 }
 
 #[derive(Default)]
@@ -145,9 +169,13 @@ struct Idle {
 }
 
 impl Pool {
-    /// Runs `work` with a new pool as this thread's source of buffers.
-    pub(crate) fn serve<R>(registrar: Option<Box<dyn Registrar>>, work: impl FnOnce() -> R) -> R {
-        Scoped::lend(&CURRENT, &Arc::new(Self { idle: Mutex::default(), registrar }), work)
+    pub(crate) fn new(registrar: Option<Box<dyn Registrar>>) -> Arc<Self> {
+        Arc::new(Self { idle: Mutex::default(), registrar, registered: Arc::default() })
+    }
+
+    /// Runs `work` with this as the thread's source of buffers.
+    pub(crate) fn serve<R>(self: &Arc<Self>, work: impl FnOnce() -> R) -> R {
+        Scoped::lend(&CURRENT, self, work)
     }
 
     fn take(self: &Arc<Self>, bytes: usize, contents: Contents<'_>) -> Block {
@@ -178,9 +206,17 @@ impl Pool {
     fn allocate(&self, size: usize, contents: Contents<'_>) -> Allocation {
         let mut block =
             Allocation::new(size, if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE }, contents);
-        if let Some(registrar) = &self.registrar {
+        let Some(registrar) = &self.registrar else { return block };
+        let mut total = self.registered.lock();
+        if total.blocks < REGISTERED_BLOCKS
+            && size <= REGISTERED_BYTES - total.bytes
             // SAFETY: an `Allocation` drops its registration before it frees its memory.
-            block.registration = unsafe { registrar.register(block.start, size) };
+            && let Some(_handle) = unsafe { registrar.register(block.start, size) }
+        {
+            total.blocks += 1;
+            total.bytes += size;
+            block.registration =
+                Some(Registration { _handle, bytes: size, total: self.registered.clone() });
         }
         block
     }
@@ -220,7 +256,7 @@ mod tests {
     }
 
     impl Registrar for Counter {
-        unsafe fn register(&self, _: NonNull<u8>, _: usize) -> Option<Registration> {
+        unsafe fn register(&self, _: NonNull<u8>, _: usize) -> Option<Box<dyn Send + Sync>> {
             self.made.fetch_add(1, Relaxed);
             Some(Box::new(self.live.clone()))
         }
@@ -230,9 +266,8 @@ mod tests {
     fn counted<R>(work: impl FnOnce() -> R) -> (R, usize, usize) {
         let counter = Counter::default();
         let (made, live) = (counter.made.clone(), Arc::downgrade(&counter.live));
-        Pool::serve(Some(Box::new(counter)), || {
-            (work(), made.load(Relaxed), live.strong_count() - 1)
-        })
+        Pool::new(Some(Box::new(counter)))
+            .serve(|| (work(), made.load(Relaxed), live.strong_count() - 1))
     }
 
     #[test]
@@ -258,6 +293,16 @@ mod tests {
     }
 
     #[test]
+    fn registrations_are_bounded_and_their_places_are_used_again() {
+        let burst = || {
+            let zeroed = |_| Buffer::<u8>::zeroed(SMALLEST_POOLED);
+            drop(Vec::from_iter((0..2 * REGISTERED_BLOCKS).map(zeroed)));
+        };
+        assert_eq!(counted(burst).1, REGISTERED_BLOCKS);
+        assert_eq!(counted(|| [burst(), burst()]).1, 2 * REGISTERED_BLOCKS);
+    }
+
+    #[test]
     fn a_buffer_outlives_its_pool() {
         let (mut buffer, made, _) = counted(|| Buffer::<u64>::zeroed(5000));
         buffer.fill(3);
@@ -274,7 +319,7 @@ mod tests {
         // SAFETY: as above.
         unsafe impl bytemuck::Pod for Page {}
 
-        Pool::serve(None, || {
+        Pool::new(None).serve(|| {
             for len in [0, 1, 2, 600] {
                 assert_eq!(Buffer::<Page>::zeroed(len).as_ptr().addr() % PAGE, 0);
             }

@@ -300,7 +300,7 @@ impl Sink {
     }
 
     #[inline]
-    pub(super) fn address(&self) -> usize {
+    pub(crate) fn address(&self) -> usize {
         self.0.address()
     }
 

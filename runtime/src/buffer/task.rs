@@ -12,9 +12,15 @@ const SHORT: usize = 56;
 /// A sendable `FnOnce()`: what a message is within a process. It is `Sync` too, as a shared
 /// reference gives no access to the closure.
 #[repr(C)]
-pub(crate) struct Task {
+pub struct Task {
     vtable: &'static Vtable,
     room: Room,
+}
+
+impl std::fmt::Debug for Task {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Task").finish_non_exhaustive()
+    }
 }
 
 struct Vtable {
@@ -29,8 +35,9 @@ enum Fate {
 }
 
 impl Task {
+    /// Wraps `work`, in place if it captures at most 112 bytes.
     #[inline]
-    pub(crate) fn new<F: FnOnce() + Send + 'static>(work: F) -> Self {
+    pub fn new<F: FnOnce() + Send + 'static>(work: F) -> Self {
         if const { fits::<F>() } { Self::inline(work) } else { Self::inline(Box::new(work)) }
     }
 
@@ -88,8 +95,9 @@ impl Task {
         }
     }
 
+    /// Calls the closure.
     #[inline]
-    pub(crate) fn run(self) {
+    pub fn run(self) {
         let this = &mut *ManuallyDrop::new(self);
         // SAFETY: `finish` was made for this room, and `drop` will not call it again.
         unsafe { (this.vtable.finish)(&mut this.room, Fate::Run) }

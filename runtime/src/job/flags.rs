@@ -1,19 +1,26 @@
 //! The runtime's flags, which are spelled as Charm++'s and mixed with the program's own.
 
 use std::ffi::OsString;
+use std::num::{NonZeroU32, NonZeroU64};
+use std::str::FromStr;
 use std::time::Duration;
 
-use super::Job;
+use super::{Job, Layout};
 
 pub(super) const USAGE: &str = "\
 Runtime flags, anywhere on the command line before `--`:
-  +pN         run N PEs in all (default: the cores available)
-  +nN         run N processes on this host, connected by UCX (default: 1)
-  ++ppn N     run N PEs in each process
-  +timeout N  fail once a message has been missing for N seconds of idleness (default: 60)
-  +help       show this message
-  ++local     accepted for Charm++'s sake; all runs are local
-  ++quiet     accepted for Charm++'s sake; the runtime prints only errors
+  +pN             run N PEs in all (default: the cores available)
+  +nN             run N processes on this host (default: 1, or those that mpirun or srun starts)
+  ++ppn N         run N PEs in each process
+  +pin            keep each PE on one core; +setcpuaffinity is the same
+  +provider NAME  connect the processes with this provider (default: ucx)
+  +sim SEED       simulate the job on one thread, with delays and orders that SEED decides
+  +simloss N      have the simulation lose one message in N
+  +timeout N      fail once a message has been missing for N seconds of idleness (default: 60)
+  +info           first list the providers, and how the processes reach each other
+  +help           show this message
+  ++local         accepted for Charm++'s sake; +n is always local
+  ++quiet         accepted for Charm++'s sake; the runtime prints only errors
 Everything else goes to the program.";
 
 #[derive(Debug, PartialEq)]
@@ -22,10 +29,13 @@ pub(super) enum Request {
     Help,
 }
 
-pub(super) fn parse(args: impl Iterator<Item = OsString>) -> Result<Request, String> {
+/// Changes `job` as the command line says.
+pub(super) fn parse(mut job: Job, args: impl Iterator<Item = OsString>) -> Result<Request, String> {
     let utf8 = |arg: OsString| arg.into_string().map_err(|arg| format!("{arg:?} is not UTF-8"));
     let mut args = args.map(utf8).collect::<Result<Vec<_>, _>>()?.into_iter();
-    let (mut job, mut seconds) = (Job::new(), None);
+    let (mut layout, mut provider, mut seed) = (Layout::default(), None, None);
+    let (mut seconds, mut loss) = (None::<NonZeroU64>, None::<NonZeroU32>);
+    job.args.0.clear();
     while let Some(arg) = args.next() {
         let bare = arg.trim_start_matches('+');
         if bare.len() == arg.len() || !bare.starts_with(|first: char| first.is_ascii_alphabetic()) {
@@ -38,28 +48,59 @@ pub(super) fn parse(args: impl Iterator<Item = OsString>) -> Result<Request, Str
         }
         let digits = arg.find(|c: char| c != '+' && !c.is_ascii_alphabetic()).unwrap_or(arg.len());
         let (flag, attached) = arg.split_at(digits);
-        let count = match flag {
-            "+p" | "++p" => &mut job.layout.pes,
-            "+n" | "++n" => &mut job.layout.processes,
-            "++ppn" | "+ppn" => &mut job.layout.per_process,
-            "+timeout" | "++timeout" => &mut seconds,
-            "+help" | "++help" if attached.is_empty() => return Ok(Request::Help),
-            "++local" | "++quiet" if attached.is_empty() => continue,
-            _ => return Err(format!("unknown flag `{arg}`")),
+        let mut value = |what| {
+            let text = if attached.is_empty() { args.next() } else { Some(attached.into()) };
+            Value { flag, what, text }
         };
-        let value = if attached.is_empty() { args.next() } else { Some(attached.into()) };
-        let value = value.ok_or_else(|| format!("`{flag}` needs a number"))?;
-        let number =
-            value.parse().map_err(|_| format!("`{flag}` needs a number, not `{value}`"))?;
-        if count.replace(number).is_some_and(|earlier| earlier != number) {
-            return Err(format!("`{flag}` is given twice, with different numbers"));
+        match flag {
+            "+p" | "++p" => value("a number").store(&mut layout.pes)?,
+            "+n" | "++n" => value("a number").store(&mut layout.processes)?,
+            "++ppn" | "+ppn" => value("a number").store(&mut layout.per_process)?,
+            "+timeout" | "++timeout" => value("at least 1 second").store(&mut seconds)?,
+            "+sim" => value("a number as its seed").store(&mut seed)?,
+            "+simloss" => value("a number above 0").store(&mut loss)?,
+            "+provider" => value("a name").store(&mut provider)?,
+            _ if !attached.is_empty() => return Err(format!("unknown flag `{arg}`")),
+            "+pin" | "+setcpuaffinity" => job.is_pinned = true,
+            "+info" => job.shows_info = true,
+            "+help" | "++help" => return Ok(Request::Help),
+            "++local" | "++quiet" => {}
+            _ => return Err(format!("unknown flag `{arg}`")),
         }
     }
-    if seconds == Some(0) {
-        return Err("`+timeout` needs at least 1 second".into());
+    // As a whole, since the program's numbers need not add up with the user's.
+    if layout != Layout::default() {
+        job.layout = layout;
     }
-    job.message_timeout = seconds.map(|seconds| Duration::from_secs(seconds as u64));
+    if provider.is_some() && seed.is_some() {
+        return Err("`+sim` has a provider of its own, so it takes no `+provider`".into());
+    }
+    job.message_timeout = seconds.map(|it| Duration::from_secs(it.get())).or(job.message_timeout);
+    (job.provider, job.seed, job.loss) = (provider.or(job.provider), seed.or(job.seed), loss);
+    if job.loss.is_some() && job.seed.is_none() {
+        return Err("`+simloss` needs `+sim SEED`".into());
+    }
     Ok(Request::Run(job))
+}
+
+/// What follows a flag.
+struct Value<'a> {
+    flag: &'a str,
+    what: &'static str,
+    text: Option<String>,
+}
+
+impl Value<'_> {
+    fn store<T: FromStr + PartialEq>(self, slot: &mut Option<T>) -> Result<(), String> {
+        let Self { flag, what, text } = self;
+        let text = text.ok_or_else(|| format!("`{flag}` needs {what}"))?;
+        let value = text.parse().map_err(|_| format!("`{flag}` needs {what}, not `{text}`"))?;
+        if slot.as_ref().is_some_and(|earlier| *earlier != value) {
+            return Err(format!("`{flag}` is given twice, with different values"));
+        }
+        *slot = Some(value);
+        Ok(())
+    }
 }
 
 #[cfg(test)]
@@ -67,7 +108,7 @@ mod tests {
     use super::*;
 
     fn parse_line(line: &str) -> Result<Request, String> {
-        parse(line.split(' ').map(OsString::from))
+        parse(Job::new(), line.split(' ').map(OsString::from))
     }
 
     #[test]
@@ -81,6 +122,15 @@ mod tests {
     }
 
     #[test]
+    fn flags_replace_the_programs_own_settings() {
+        let own = Job::new().pes(6).processes(3).simulate(1).args(["a"]);
+        let parse_line = |line: &str| parse(own.clone(), line.split(' ').map(OsString::from));
+        assert_eq!(parse_line("a"), Ok(Request::Run(own.clone())));
+        let changed = Job::new().pes(4).simulate(2).pin();
+        assert_eq!(parse_line("+p4 +sim 2 +setcpuaffinity"), Ok(Request::Run(changed)));
+    }
+
+    #[test]
     fn mistakes_are_named() {
         let mistake = |line| parse_line(line).unwrap_err();
         assert_eq!(mistake("+pfour"), "unknown flag `+pfour`");
@@ -88,6 +138,9 @@ mod tests {
         assert_eq!(mistake("+p-1"), "`+p` needs a number, not `-1`");
         assert_eq!(mistake("++ppn x"), "`++ppn` needs a number, not `x`");
         assert_eq!(mistake("+n"), "`+n` needs a number");
-        assert_eq!(mistake("+p2 +p3"), "`+p` is given twice, with different numbers");
+        assert_eq!(mistake("+p2 +p3"), "`+p` is given twice, with different values");
+        assert_eq!(mistake("+timeout 0"), "`+timeout` needs at least 1 second, not `0`");
+        assert_eq!(mistake("+sim +p4"), "`+sim` needs a number as its seed, not `+p4`");
+        assert_eq!(mistake("+simloss 5"), "`+simloss` needs `+sim SEED`");
     }
 }

@@ -1,30 +1,41 @@
 //! From the numbers that the user gave to a topology.
 
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
 use crate::provider::Topology;
 
-/// Every PE is a thread with a few descriptors, and all of them are on this host.
-const MOST_PES: usize = 4096;
+/// Every PE is a thread with a few descriptors.
+pub(super) const MOST_PES_ON_HOST: usize = 4096;
+/// Every process keeps the address of each.
+pub(super) const MOST_PES: usize = 1 << 20;
 
 /// Any two of these give the third.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Layout {
     pub(super) pes: Option<usize>,
     pub(super) processes: Option<usize>,
     pub(super) per_process: Option<usize>,
 }
 
-/// Respects the affinity mask and a container's quota.
-pub(super) fn available_cores() -> u32 {
-    std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_PES) as u32)
+/// As flags, each followed by a space.
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let flags = [("+p", self.pes), ("+n", self.processes), ("++ppn ", self.per_process)];
+        let mut given = flags.into_iter().filter_map(|(flag, count)| Some((flag, count?)));
+        given.try_for_each(|(flag, count)| write!(f, "{flag}{count} "))
+    }
 }
 
 impl Layout {
-    pub(super) fn resolve(self, cores: u32) -> Result<Topology, String> {
+    /// With at most `most` PEs, and by default one for each of `cores`.
+    pub(super) fn resolve(self, cores: u32, most: usize) -> Result<Topology, String> {
         let Self { pes, processes, per_process } = self;
         let given = [(pes, "PEs"), (processes, "processes"), (per_process, "PEs per process")];
         for (count, what) in given {
-            if let Some(count) = count.filter(|count| !(1..=MOST_PES).contains(count)) {
-                return Err(format!("the number of {what} must be 1 to {MOST_PES}, not {count}"));
+            if let Some(count) = count.filter(|count| !(1..=most).contains(count)) {
+                return Err(format!("the number of {what} must be 1 to {most}, not {count}"));
             }
         }
         let processes = processes.or(pes.zip(per_process).map(|(pes, each)| pes.div_ceil(each)));
@@ -37,8 +48,8 @@ impl Layout {
             Some(pes) if pes != processes * each => {
                 Err(format!("{processes} processes of {each} PEs do not make {pes} PEs"))
             }
-            _ if processes * each > MOST_PES => {
-                Err(format!("{processes} processes of {each} PEs make more than {MOST_PES} PEs"))
+            _ if processes * each > most => {
+                Err(format!("{processes} processes of {each} PEs make more than {most} PEs"))
             }
             _ => Ok(Topology { processes: processes as u32, per_process: each as u32 }),
         }
@@ -52,7 +63,7 @@ mod tests {
     /// Processes and PEs in each, on 6 cores, from `+p`, `+n` and `++ppn`, of which 0 is not given.
     fn resolve(numbers: [usize; 3]) -> Option<(u32, u32)> {
         let [pes, processes, per_process] = numbers.map(|number| (number > 0).then_some(number));
-        let topology = Layout { pes, processes, per_process }.resolve(6).ok()?;
+        let topology = Layout { pes, processes, per_process }.resolve(6, MOST_PES_ON_HOST).ok()?;
         Some((topology.processes, topology.per_process))
     }
 

@@ -1,27 +1,28 @@
 //! Running a job: from the command line or from code.
 
+mod cores;
 mod flags;
+mod info;
 mod layout;
+mod meeting;
+mod processes;
 mod signal;
+mod simulation;
 mod supervisor;
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
 use std::io::Write;
+use std::num::NonZeroU32;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use flags::{Request, USAGE};
 use layout::Layout;
 use signal_hook::iterator::Signals;
-use supervisor::Supervisor;
+pub use simulation::run_tapped;
 
 use crate::model::chare::{Args, MainChare};
-use crate::model::letter::registry::Registry;
-use crate::model::pe::Program;
-use crate::model::start::{Main, run_pe};
-use crate::provider::launch::{self, Ending, Peers, Roster};
-use crate::provider::{self, Link, PeId, ProcessId, Topology, ucx};
-use crate::scheduler::Process;
+use crate::model::start::Main;
+use crate::provider::{self, Provider, Providers, launch};
 
 const FAILURE: u8 = 1;
 const BAD_USAGE: u8 = 2;
@@ -36,7 +37,14 @@ const MESSAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// | `+nN` | processes on this host | 1 |
 /// | `++ppn N` | PEs in each process | |
 /// | `+timeout N` | the [seconds before a message counts as lost](Job::message_timeout) | 60 |
+/// | `+pin` | [pins](Job::pin) each PE to a core | |
+/// | `+provider NAME` | what [connects the processes](Job::provider) | `ucx` |
+/// | `+sim SEED` | [simulates](Job::simulate) the job on one thread | |
+/// | `+simloss N` | has the simulation lose one message in N | |
+/// | `+info` | first lists the providers, and how the processes reach each other | |
 /// | `+help` | lists the flags | |
+///
+/// Under `mpirun`, `mpiexec` or `srun`, the copies that those start are the job's processes.
 ///
 /// The status is what [`Cx::exit`](crate::Cx::exit) was given. A failure is reported on standard
 /// error and gives 1; bad flags give 2. See [`Job::run`] for what several processes mean for `main`.
@@ -44,11 +52,11 @@ const MESSAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// On `SIGUSR1` the job lists all that waits in it, and goes on.
 #[must_use = "return this from `main`"]
 pub fn run<M: MainChare>() -> ExitCode {
-    run_command_line(Main::of::<M>())
+    Job::new().run_main::<M>()
 }
 
-fn run_command_line(main: Main) -> ExitCode {
-    let outcome = match flags::parse(launch::args()) {
+fn run_command_line(defaults: Job, main: Main) -> ExitCode {
+    let outcome = match flags::parse(defaults, launch::args()) {
         Ok(Request::Run(job)) => job.run_with(main, signal::catch()),
         Ok(Request::Help) => {
             _ = writeln!(std::io::stdout(), "{USAGE}");
@@ -81,6 +89,12 @@ pub enum JobError {
     Failed(String),
 }
 
+impl JobError {
+    fn failed(error: provider::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
 /// A job described in code. Jobs share no state, so a `#[test]` can run one with
 /// `Job::new().pes(4).run::<Main>()`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -88,6 +102,13 @@ pub struct Job {
     layout: Layout,
     args: Args,
     message_timeout: Option<Duration>,
+    providers: Providers,
+    /// The one that connects the processes, unless it is the default.
+    provider: Option<String>,
+    seed: Option<u64>,
+    loss: Option<NonZeroU32>,
+    is_pinned: bool,
+    shows_info: bool,
 }
 
 impl Job {
@@ -118,19 +139,56 @@ impl Job {
     }
 
     /// How long all PEs may be idle, with a message between processes sent and not received,
-    /// before the job fails. As `+timeout`, which takes seconds.
+    /// before the job fails. As `+timeout`, which takes seconds. It also replaces the ten minutes
+    /// that a launcher's processes wait for each other at the start.
     #[must_use]
     pub fn message_timeout(mut self, timeout: Duration) -> Self {
         self.message_timeout = Some(timeout);
         self
     }
 
+    /// Keeps each PE on one core, as `+pin`. Only the cores that the process may use are taken, and
+    /// processes that were given the same ones share them out.
+    #[must_use]
+    #[doc(alias = "setcpuaffinity")]
+    pub fn pin(mut self) -> Self {
+        self.is_pinned = true;
+        self
+    }
+
+    /// Connects the processes with `provider` instead of UCX, unless `+provider` names another.
+    #[must_use]
+    pub fn provider(mut self, provider: &'static dyn Provider) -> Self {
+        self.providers = self.providers.with(provider);
+        self.provider = Some(provider.name().into());
+        self
+    }
+
+    /// Runs the job on one thread, as `+sim`. Its PEs take turns, and its messages are serialised,
+    /// delayed and reordered, all as `seed` decides. The same seed gives the same run.
+    ///
+    /// There are 4 PEs unless [`pes`](Self::pes) says otherwise, and each is a simulated process
+    /// unless [`processes`](Self::processes) does. A `#[test]` can run any number of these jobs.
+    #[must_use]
+    pub fn simulate(mut self, seed: u64) -> Self {
+        self.seed = Some(seed);
+        self
+    }
+
+    /// As [`run`](crate::run), with this job's settings wherever the command line gives none. The
+    /// arguments are the command line's.
+    #[must_use = "return this from `main`"]
+    pub fn run_main<M: MainChare>(self) -> ExitCode {
+        run_command_line(self, Main::of::<M>())
+    }
+
     /// Runs the job until a chare exits, and returns the code that it gave.
     ///
-    /// With several processes, the executable is started again for each further one. So the code
-    /// before this call runs in all of them, and must lead each to this same call. It returns only
-    /// in the first. A program can run one such job, and a `#[test]` none. In the further processes,
-    /// `std::env::args` has `++process` and a value before the arguments.
+    /// With several processes, the executable is started again for each further one, unless a
+    /// launcher has started them all. So the code before this call runs in all of them, and must
+    /// lead each to this same call. It returns only in the first. A program can run one such job,
+    /// and a `#[test]` none. In a process that the first has started, `std::env::args` has
+    /// `++process` and a value before the arguments.
     ///
     /// # Errors
     ///
@@ -141,75 +199,9 @@ impl Job {
     }
 
     fn run_with(self, main: Main, signals: Option<Signals>) -> Result<u8, JobError> {
-        let cores = layout::available_cores();
-        let topology = self.layout.resolve(cores).map_err(JobError::Usage)?;
-        let me = if topology.processes > 1 { launch::process_id() } else { ProcessId::FIRST };
-        let mut peers = Peers::new(me);
-        let ending = self
-            .run_process(main, me, topology, cores, &mut peers, signals)
-            .unwrap_or_else(|error| {
-                let ending = Ending::failure(error);
-                peers.announce(&ending);
-                ending
-            });
-        let result = ending.into_result().map_err(JobError::Failed);
-        if me != ProcessId::FIRST {
-            std::process::exit(match &result {
-                Err(error) if peers.must_report() => report(error).into(),
-                _ => result.unwrap_or(FAILURE).into(),
-            });
+        match self.seed {
+            Some(seed) => simulation::run(self, seed, main, signals, None),
+            None => processes::run(&self, main, signals),
         }
-        let finished = peers.finish(result.is_err().then_some(supervisor::GRACE));
-        result.and_then(|code| {
-            finished.map(|()| code).map_err(|error| JobError::Failed(error.to_string()))
-        })
     }
-
-    fn run_process(
-        self,
-        main: Main,
-        me: ProcessId,
-        topology: Topology,
-        cores: u32,
-        peers: &mut Peers,
-        signals: Option<Signals>,
-    ) -> provider::Result<Ending> {
-        let registry = Registry::new(main.register);
-        let fingerprint =
-            BuildHasherDefault::<DefaultHasher>::new().hash_one((&registry, topology));
-        let job = RandomState::new().hash_one(()) as u32;
-        let mut roster = Roster { fingerprint, job, addresses: Vec::new() };
-        let mut links = connect(me, topology, peers, &mut roster)?.into_iter();
-
-        let process = Process::new(me, topology, cores)?;
-        let timeout = self.message_timeout.unwrap_or(MESSAGE_TIMEOUT);
-        let program = Program::new(roster.job, registry, topology, timeout);
-        let mut supervisor = Supervisor::new(process.clone(), peers);
-        for id in process.pes().map(PeId) {
-            let (process, program) = (process.clone(), program.clone());
-            let (link, args) = (links.next(), self.args.clone());
-            supervisor.spawn(id, move || run_pe(main, id, process, program, link, args));
-        }
-        let _listener = signals.map(|signals| signal::Listener::start(signals, process));
-        Ok(supervisor.see_through())
-    }
-}
-
-/// Starts or joins the other processes, if there are any, and returns a link for each PE here.
-fn connect(
-    me: ProcessId,
-    topology: Topology,
-    peers: &mut Peers,
-    roster: &mut Roster,
-) -> provider::Result<Vec<Box<dyn Link>>> {
-    if topology.processes == 1 {
-        return Ok(Vec::new());
-    }
-    // First, so that a missing library is reported once.
-    let library = ucx::Library::load()?;
-    peers.connect(topology.processes)?;
-    ucx::open(library, topology, me, |addresses| {
-        *roster = peers.exchange(Roster { addresses, ..*roster })?;
-        Ok(std::mem::take(&mut roster.addresses))
-    })
 }

@@ -6,7 +6,8 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crate::provider::launch::{Ending, Peers};
-use crate::provider::{self, Closing, Link, PeId};
+use crate::provider::threads::Doorbell;
+use crate::provider::{self, Closing, Endpoint, PeId};
 use crate::scheduler::Process;
 
 /// How long a failed job waits for running entries and an orderly close.
@@ -16,14 +17,26 @@ const CLOSING_PAUSE: Duration = Duration::from_micros(200);
 /// As much as a main thread usually has, unless `RUST_MIN_STACK` chooses.
 const STACK_BYTES: usize = 8 << 20;
 
-/// A PE's last word: its link, if it has one.
-type Farewell = Option<Box<dyn Link>>;
+/// A PE's last word: its endpoint, if it has one.
+type Farewell = Option<Box<dyn Endpoint>>;
+
+/// A thread with the stack that entries are promised.
+pub(super) fn thread_for_entries(name: String) -> thread::Builder {
+    let builder = thread::Builder::new().name(name);
+    if std::env::var_os("RUST_MIN_STACK").is_none() {
+        builder.stack_size(STACK_BYTES)
+    } else {
+        builder
+    }
+}
 
 /// The job cannot be wound up in good order. Why is in the process's ending.
 struct Abandoned;
 
 pub(super) struct Supervisor<'a> {
     process: Arc<Process>,
+    /// Rung by an ending, and by a PE that has stopped.
+    doorbell: Arc<Doorbell>,
     peers: &'a mut Peers,
     threads: Vec<JoinHandle<()>>,
     farewells: (mpsc::Sender<Farewell>, mpsc::Receiver<Farewell>),
@@ -34,9 +47,14 @@ pub(super) struct Supervisor<'a> {
 }
 
 impl<'a> Supervisor<'a> {
-    pub(super) fn new(process: Arc<Process>, peers: &'a mut Peers) -> Self {
+    pub(super) fn new(
+        process: Arc<Process>,
+        doorbell: Arc<Doorbell>,
+        peers: &'a mut Peers,
+    ) -> Self {
         Self {
             process,
+            doorbell,
             peers,
             threads: Vec::new(),
             farewells: mpsc::channel(),
@@ -48,18 +66,15 @@ impl<'a> Supervisor<'a> {
 
     pub(super) fn spawn(&mut self, id: PeId, pe: impl FnOnce() -> Farewell + Send + 'static) {
         let (process, farewells) = (self.process.clone(), self.farewells.0.clone());
-        let mut builder = thread::Builder::new().name(id.to_string());
-        if std::env::var_os("RUST_MIN_STACK").is_none() {
-            builder = builder.stack_size(STACK_BYTES);
-        }
-        let thread = builder.spawn(move || {
+        let doorbell = self.doorbell.clone();
+        let thread = thread_for_entries(id.to_string()).spawn(move || {
             let farewell = std::panic::catch_unwind(std::panic::AssertUnwindSafe(pe));
             let farewell = farewell.unwrap_or_else(|_| {
                 process.end(Ending::failure(format!("{id}: panicked while it stopped")));
                 None
             });
             _ = farewells.send(farewell);
-            process.supervisor.ring();
+            doorbell.ring();
         });
         match thread {
             Ok(thread) => self.threads.push(thread),
@@ -88,15 +103,14 @@ impl<'a> Supervisor<'a> {
         self.threads.drain(..).for_each(|thread| _ = thread.join());
 
         let mut links: Vec<_> = farewells.into_iter().flatten().collect();
-        for step in [Closing::Drain, Closing::Disconnect] {
+        for step in Closing::STEPS {
             while !self.close(&mut links, step)? {
                 self.listen(Some(CLOSING_PAUSE))?;
             }
             // The barrier follows this process's ending on its line, so process 0 has every
             // failure by the time that it leaves.
             self.announce();
-            self.peers.enter_barrier();
-            while !self.peers.leave_barrier() {
+            while !self.peers.pass_barrier() {
                 self.close(&mut links, step)?;
                 self.listen(Some(CLOSING_PAUSE))?;
             }
@@ -105,12 +119,11 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Whether all links have done their part of `step`.
-    fn close(&mut self, links: &mut [Box<dyn Link>], step: Closing) -> Result<bool, Abandoned> {
+    fn close(&mut self, links: &mut [Box<dyn Endpoint>], step: Closing) -> Result<bool, Abandoned> {
         if self.broken {
             return Err(Abandoned);
         }
-        let done = links.iter_mut().try_fold(true, |done, link| Ok(link.close(step)? && done));
-        done.map_err(|error: provider::Error| {
+        step.work_on(links).map_err(|error: provider::Error| {
             self.give_up(Ending::broken(format!("{}: {error}", self.process.id)));
             Abandoned
         })
@@ -123,12 +136,12 @@ impl<'a> Supervisor<'a> {
         if left == Some(Duration::ZERO) {
             return Err(Abandoned);
         }
-        match self.peers.listen(self.process.supervisor.as_fd(), pause.or(left)) {
+        match self.peers.listen(self.doorbell.as_fd(), pause.or(left)) {
             Ok(Some(ending)) => self.process.end(ending),
             Ok(None) => {}
             Err(error) => self.give_up(Ending::failure(error)),
         }
-        self.process.supervisor.clear();
+        self.doorbell.clear();
         Ok(())
     }
 

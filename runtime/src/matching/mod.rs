@@ -4,6 +4,7 @@
 //! in a [`Table`] for each other. When two meet, the PE that has the message moves
 //! the data ([`transfer`]), and after the last buffer it queues the regular entry.
 
+mod fetches;
 pub(crate) mod numbered;
 mod payload;
 mod post;

@@ -56,10 +56,10 @@ const STAGED: &str = "a payload is staged before it is read or passed on";
 impl Payload {
     pub(crate) const EMPTY: Self = Self(Carried::Tiny(Tiny { len: 0, word: 0 }));
 
-    /// A sender's buffer.
+    /// A sender's buffer. A tiny one is copied, if `may_copy` says so.
     #[inline]
-    pub(crate) fn new(element: &ElementType, source: Source) -> Self {
-        if Tiny::holds(element, source.byte_len()) && !source.is_watched() {
+    pub(crate) fn new(element: &ElementType, source: Source, may_copy: impl Fn() -> bool) -> Self {
+        if Tiny::holds(element, source.byte_len()) && !source.is_watched() && may_copy() {
             return Self(Carried::Tiny(Tiny::new(source.bytes())));
         }
         source.into()

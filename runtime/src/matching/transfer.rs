@@ -6,9 +6,10 @@ use std::rc::Rc;
 
 use slab::Slab;
 
+use super::fetches::{Fetch, Fetches, Room};
 use super::{Carried, Offer, Post, Posting, Tag, Waiter};
 use crate::buffer::{ElementType, Excess, Sink, Source, Task};
-use crate::provider::FetchId;
+use crate::provider::OfferId;
 use crate::scheduler::{Scheduler, Site};
 
 /// A waiting message's place on its PE.
@@ -21,12 +22,10 @@ struct Waiting {
     resume: Option<Task>,
 }
 
-type AfterFetch = Box<dyn FnOnce(&Transfers, Sink)>;
-
 pub(crate) struct Transfers {
     scheduler: Rc<Scheduler>,
     waiting: RefCell<Slab<Waiting>>,
-    fetches: RefCell<Slab<AfterFetch>>,
+    fetches: RefCell<Fetches>,
 }
 
 impl Transfers {
@@ -109,7 +108,7 @@ impl Transfers {
             });
         }
         let receipt = offer.receipt.take();
-        self.fetch(&offer, sink, move |this, sink| {
+        self.fetch(&offer, Room::Posted(sink), move |this, sink| {
             receipt.into_iter().for_each(|receipt| this.scheduler.enqueue(receipt));
             complete(this, sink);
         });
@@ -124,7 +123,7 @@ impl Transfers {
         then: impl FnOnce(&Self, Source) + 'static,
     ) {
         let receipt = offer.receipt.take();
-        self.fetch(&offer, Sink::scratch(element, offer.bytes), move |this, sink| {
+        self.fetch(&offer, Room::Staging(element), move |this, sink| {
             then(this, this.with_receipt(sink.into(), receipt));
         });
     }
@@ -136,17 +135,18 @@ impl Transfers {
         source.watched(move |_| _ = mailbox.submit(receipt))
     }
 
-    fn fetch(&self, offer: &Offer, mut sink: Sink, then: impl FnOnce(&Self, Sink) + 'static) {
-        sink.set_byte_len(offer.bytes);
-        let id = FetchId(self.fetches.borrow_mut().insert(Box::new(then)));
+    fn fetch(&self, offer: &Offer, room: Room, then: impl FnOnce(&Self, Sink) + 'static) {
+        let fetch = Fetch { offer: offer.id, bytes: offer.bytes, room, then: Box::new(then) };
         // To quiescence this is a message, which arrives when the sender lets go of its source.
         self.scheduler.count_sent();
-        self.scheduler.with_link(|link| link.fetch(offer.id, sink, id));
+        self.scheduler.with_network(|network| self.fetches.borrow_mut().add(fetch, network));
     }
 
-    pub(crate) fn on_fetched(&self, id: FetchId, sink: Sink) {
-        let then = self.fetches.borrow_mut().remove(id.0);
-        then(self, sink);
+    pub(crate) fn on_fetched(&self, offer: OfferId, sink: Sink) {
+        let complete = |network: &mut _| self.fetches.borrow_mut().complete(offer, &sink, network);
+        if let Some(then) = self.scheduler.with_network(complete) {
+            then(self, sink);
+        }
     }
 
     pub(crate) fn is_fetching(&self) -> bool {

@@ -11,6 +11,7 @@ pub(crate) mod create;
 pub(crate) mod external;
 pub(crate) mod init;
 pub(crate) mod letter;
+pub(crate) mod life;
 pub(crate) mod pe;
 pub(crate) mod place;
 pub(crate) mod readonly;

@@ -1,6 +1,7 @@
 //! A PE's whole state, and how code on its thread finds it.
 
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Once};
@@ -31,13 +32,24 @@ use super::waiting::task::Tasks;
 use crate::buffer::{Scoped, Sink, Source, Task};
 use crate::matching::{Matcher, SharedTags, Transfers};
 use crate::provider::launch::Ending;
-use crate::provider::{FetchId, Frame, PeId, Topology};
+use crate::provider::{Frame, OfferId, PeId, Topology};
 use crate::scheduler::{Client, Scheduler};
+
+/// What all processes of a job have in common.
+#[derive(Clone)]
+pub(crate) struct Terms {
+    pub(crate) job: u32,
+    pub(crate) registry: Arc<Registry>,
+    pub(crate) message_timeout: Duration,
+    /// As in `UCX 1.13.1`, for reports.
+    pub(crate) network: Arc<str>,
+}
 
 /// What the PEs of a process share above the scheduler.
 pub(crate) struct Program {
     pub(crate) job: JobId,
-    pub(crate) registry: Registry,
+    pub(crate) registry: Arc<Registry>,
+    pub(super) network: Arc<str>,
     pub(super) readonlies: ReadonlyStore,
     pub(super) initialised: Once,
     /// Out of reach until the main chare's constructor has returned.
@@ -47,15 +59,12 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    pub(crate) fn new(
-        job: u32,
-        registry: Registry,
-        topology: Topology,
-        message_timeout: Duration,
-    ) -> Arc<Self> {
+    pub(crate) fn new(terms: Terms, topology: Topology) -> Arc<Self> {
+        let Terms { job, registry, message_timeout, network } = terms;
         Arc::new(Self {
             job: JobId(job),
             registry,
+            network,
             readonlies: ReadonlyStore::new(topology.per_process),
             initialised: Once::new(),
             first_creations: AtomicU64::new(u64::MAX),
@@ -111,6 +120,8 @@ pub(crate) struct Pe {
     pub(crate) batches: Batches,
     /// Watched payloads that went to another process, held until their receipts come.
     pub(crate) unreceipted: RefCell<Slab<Source>>,
+    /// In a simulation, the payloads of the frame that is being written or read within a process.
+    pub(crate) shared: RefCell<VecDeque<Source>>,
     /// Memory for the next frame that it sends.
     pub(crate) spare_frame: Cell<Vec<u8>>,
     /// Spreads calls to a nodegroup over the PEs of its process.
@@ -153,6 +164,7 @@ impl Pe {
             unclaimed: Cell::new(0),
             batches: Batches::default(),
             unreceipted: RefCell::default(),
+            shared: RefCell::default(),
             spare_frame: Cell::default(),
             branch_calls: Cell::new(id.0),
             options: Cell::default(),
@@ -166,8 +178,8 @@ impl Pe {
     }
 
     /// Makes this the thread's PE during `work`.
-    pub(super) fn enter(&self, work: impl FnOnce()) {
-        Scoped::lend(&CURRENT, self, work);
+    pub(super) fn enter<R>(&self, work: impl FnOnce() -> R) -> R {
+        Scoped::lend(&CURRENT, self, work)
     }
 
     /// Calls `work` with this thread's PE.
@@ -267,25 +279,28 @@ impl Pe {
         let waiting = (self.matcher.transfers.take_leftovers(), self.sections.take_leftovers());
         (queued, unsent, held, waiting, self.replies.take_leftovers())
     }
+
+    #[inline]
+    pub(super) fn open_frame(&self, frame: &mut Frame) {
+        let (from, mut decoder) = (frame.from, Decoder::new(self, frame));
+        let Ok(id) = decoder.header() else {
+            return self.scheduler.fail(format!("an unreadable message came from {from}"));
+        };
+        if id != LetterId::START
+            && let Phase::AwaitingReadonlies(held) = &mut *self.phase.borrow_mut()
+        {
+            return held.push(std::mem::take(frame));
+        }
+        self.program.registry.open(self, id, decoder);
+    }
 }
 
 impl Client for Pe {
     fn on_frame(frame: &mut Frame) {
-        Self::with(|pe| {
-            let mut decoder = Decoder::new(pe, frame);
-            let Ok(id) = decoder.header() else {
-                return pe.scheduler.fail("an unreadable message came");
-            };
-            if id != LetterId::START
-                && let Phase::AwaitingReadonlies(held) = &mut *pe.phase.borrow_mut()
-            {
-                return held.push(std::mem::take(frame));
-            }
-            pe.program.registry.open(pe, id, decoder);
-        });
+        Self::with(|pe| pe.open_frame(frame));
     }
 
-    fn on_fetched(id: FetchId, sink: Sink) {
-        Self::with(|pe| pe.matcher.transfers.on_fetched(id, sink));
+    fn on_fetched(offer: OfferId, sink: Sink) {
+        Self::with(|pe| pe.matcher.transfers.on_fetched(offer, sink));
     }
 }

@@ -1,6 +1,6 @@
 //! Every interleaving of the lock-free parts: the same source files, built on loom's primitives.
 
-#![allow(clippy::duplicate_mod)]
+#![allow(clippy::duplicate_mod, dead_code)]
 
 use std::sync::mpsc;
 

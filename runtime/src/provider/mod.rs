@@ -1,143 +1,120 @@
 //! What carries messages and data between PEs, behind tables of operations.
 //!
-//! A table is a trait without default methods, so a provider has all of it or none, and the table
-//! exists once per provider however many endpoints there are. The scheduler calls [`threads`]
-//! statically, so that its send and poll are inlined.
+//! A program needs this module only to plug in a network of its own, or to use one without a job.
 //!
-//! | provider | reaches | [`Tasks`] | [`Frames`] | [`Transfers`] |
-//! |---|---|---|---|---|
-//! | [`threads`] | this process | yes | | |
-//! | [`ucx`] | other processes | | yes | yes |
+//! A [`Provider`] opens an [`Endpoint`] for each PE, and offers [`Table`]s of operations on them.
+//!
+//! - A table implements an [`Interface`], a trait without default methods. So a provider has all of
+//!   it or none.
+//! - It is one `static`. Each operation is given the endpoint, which holds no table.
+//! - A caller [asks](Providers::table) for it once, by version and [`Flags`]. Other flags may give
+//!   another table for the same endpoints.
+//! - A later version of an interface is a subtrait, and its table serves the older callers too.
+//!
+//! | provider | reaches | [`Tasks`] | [`Messages`] | [`Transfers`] | [`Registrations`] |
+//! |---|---|---|---|---|---|
+//! | `threads` | this process | yes | | | |
+//! | `ucx` | other processes and hosts | | ordered or not | yes | yes |
+//! | `sim` | simulated processes | | ordered or not | yes | |
+//!
+//! ```
+//! use charmeuse::provider::{self, Activity, Flags, Frame, Messages, PeId, Providers};
+//!
+//! let providers = Providers::built_in();
+//! let messages = providers.table::<dyn Messages>("sim", Flags::ORDERED)?;
+//! let mut endpoints = provider::open_here(providers.get("sim")?, 2)?;
+//!
+//! messages.send(&mut *endpoints[0], PeId(1), &mut b"hello".to_vec(), &[])?;
+//! let mut frame = Frame::default();
+//! while !messages.receive(&mut *endpoints[1], &mut frame) {
+//!     for endpoint in &mut endpoints {
+//!         endpoint.poll(Activity::Idle)?;
+//!     }
+//! }
+//! assert_eq!((frame.from, &frame.head[..]), (PeId(0), &b"hello"[..]));
+//! provider::close_here(endpoints)?;
+//! # Ok::<(), provider::Error>(())
+//! ```
 
 #![allow(unsafe_code)]
 
+pub mod conformance;
+mod endpoint;
+mod interfaces;
 pub(crate) mod launch;
+mod link;
 #[cfg(test)]
 mod loom_tests;
+mod opening;
+mod sequence;
+pub(crate) mod sim;
 mod sleep;
 mod sync;
+mod table;
 pub(crate) mod threads;
 mod topology;
-pub(crate) mod ucx;
+mod ucx;
 mod wait;
 
-use std::os::fd::BorrowedFd;
+use std::fmt::{self, Display};
 
-use serde::{Deserialize, Serialize};
-pub(crate) use topology::{PeId, ProcessId, Topology};
+pub use endpoint::{Activity, Endpoint};
+pub use interfaces::{Frame, Messages, OfferId, Registrations, Tasks, Transfers};
+pub(crate) use link::{Closing, Link, Tables};
+pub use opening::{Opening, close_here, open_here};
+pub use table::{Flags, Interface, Providers, Table};
+pub use topology::PeId;
+pub(crate) use topology::{ProcessId, Topology};
 pub(crate) use wait::wait_for;
 
-use crate::buffer::{Registrar, Sink, Source, Task};
+pub use crate::buffer::{Registrar, Task};
+
+/// A way to carry messages. [`Job::provider`](crate::Job::provider) runs a job on one that has
+/// [`Messages`] and [`Transfers`], and [`conformance::check`] tests one.
+pub trait Provider: Sync {
+    /// As `+provider` takes it.
+    fn name(&self) -> &'static str;
+
+    /// What it stands on, such as `UCX 1.13.1`, for `+info` and reports.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot work on this host. The text says how to mend that.
+    fn probe(&self) -> Result<String>;
+
+    /// Its tables, each at the newest version that it has.
+    fn tables(&self) -> Vec<Table>;
+
+    /// An endpoint for each of [`Opening::pes`], in order. Every process of the job is in this
+    /// call at once.
+    ///
+    /// # Errors
+    ///
+    /// If the network cannot be used, or an [exchange](Opening::exchange) fails.
+    fn open(&self, opening: &mut Opening<'_>) -> Result<Vec<Box<dyn Endpoint>>>;
+}
+
+impl fmt::Debug for dyn Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
 
 /// A failure of a provider or of the launch. The job cannot go on after one.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct Error(String);
+pub struct Error(String);
 
 impl Error {
-    fn system(doing: &str, cause: impl Into<std::io::Error>) -> Self {
+    /// An error that shows as `cause`.
+    pub fn new(cause: impl Display) -> Self {
+        Self(cause.to_string())
+    }
+
+    pub(crate) fn system(doing: &str, cause: impl Into<std::io::Error>) -> Self {
         Self(format!("cannot {doing}: {}", cause.into()))
     }
 }
 
-pub(crate) type Result<T> = std::result::Result<T, Error>;
-
-/// Whether there was anything to do.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Activity {
-    Idle,
-    Busy,
-}
-
-impl Activity {
-    pub(crate) fn busy_if(busy: bool) -> Self {
-        if busy { Self::Busy } else { Self::Idle }
-    }
-}
-
-/// Closures, moved reliably between PEs that share memory.
-pub(crate) trait Tasks {
-    /// Never blocks. The receiver may stay asleep until the sender's next poll.
-    fn send(&mut self, to: PeId, work: impl FnOnce() + Send + 'static);
-
-    /// Makes progress.
-    fn poll(&mut self);
-
-    /// A task that a PE has sent.
-    fn receive(&mut self) -> Option<Task>;
-
-    /// Opens the mailbox, and returns the tasks that were submitted to it. The caller does this
-    /// whenever it has mail, or some senders are not heard.
-    fn collect(&mut self) -> Vec<Task>;
-
-    /// A descriptor that becomes readable when there is something to poll, or `None` if there is
-    /// already. Call it between two polls.
-    fn arm(&mut self) -> Option<BorrowedFd<'_>>;
-}
-
-/// A string of bytes in two pieces. The tail is empty, or all of the sender's.
-#[derive(Default)]
-pub(crate) struct Frame {
-    pub(crate) head: Vec<u8>,
-    pub(crate) tail: Vec<u8>,
-}
-
-/// Strings of bytes, carried reliably and in no promised order.
-pub(crate) trait Frames {
-    /// As [`Tasks::send`]. It may take the memory of the head, which must not be empty. Bulky
-    /// data at the end goes in the tail, which saves a copy on each side.
-    fn send(&mut self, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()>;
-
-    /// Makes progress, on transfers too. A caller that has been idle since its last poll will poll
-    /// again at once, so the provider may put off costly checks.
-    fn poll(&mut self, caller: Activity) -> Result<Activity>;
-
-    /// Replaces `frame` with one that has arrived, and tells whether there was one.
-    fn receive(&mut self, frame: &mut Frame) -> bool;
-
-    /// As [`Tasks::arm`], once everything has been received.
-    fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>>;
-}
-
-/// Names an offer to the PE that it was made to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct OfferId {
-    from: PeId,
-    serial: u64,
-}
-
-/// The caller's name for a fetch.
-#[derive(Clone, Copy)]
-pub(crate) struct FetchId(pub(crate) usize);
-
-/// Bulk data that stays with its sender until the receiver has somewhere to put it.
-pub(crate) trait Transfers {
-    /// Holds `source` until `to` has fetched it. An unfetched offer delays nothing else.
-    fn offer(&mut self, to: PeId, source: Source) -> Result<OfferId>;
-
-    /// Starts moving an offer, which need not have arrived yet, into a sink of the same length.
-    fn fetch(&mut self, offer: OfferId, sink: Sink, id: FetchId) -> Result<()>;
-
-    /// A fetch that a poll has completed.
-    fn next_fetched(&mut self) -> Option<(FetchId, Sink)>;
-
-    /// How many offers made here have been fetched, and their sources let go.
-    fn offers_taken(&self) -> u64;
-}
-
-/// The steps of an orderly close. All processes finish one before any starts the next.
-#[derive(Clone, Copy)]
-pub(crate) enum Closing {
-    /// Finish what was sent, and discard what arrives.
-    Drain,
-    Disconnect,
-}
-
-/// One PE's connection to the PEs of other processes.
-pub(crate) trait Link: Frames + Transfers + Send {
-    fn registrar(&self) -> Box<dyn Registrar>;
-
-    /// Works on a step of closing, and tells whether this link has done its part. Peers may need
-    /// further calls to finish theirs. A link dropped before the end leaks what is in flight.
-    fn close(&mut self, step: Closing) -> Result<bool>;
-}
+/// The outcome of a provider's operation.
+pub type Result<T> = std::result::Result<T, Error>;

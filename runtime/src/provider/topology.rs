@@ -6,10 +6,10 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 /// A PE's number in the job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[derive(bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub(crate) struct PeId(pub(crate) u32);
+pub struct PeId(pub u32);
 
 impl PeId {
     /// Runs the main chare, and is the root of every tree.
@@ -29,7 +29,7 @@ impl fmt::Display for PeId {
 pub(crate) struct ProcessId(pub(crate) u32);
 
 impl ProcessId {
-    /// The process that runs the main chare, and that the user started.
+    /// The process that runs the main chare, and reports a failure.
     pub(crate) const FIRST: Self = Self(0);
 }
 

@@ -1,6 +1,8 @@
 //! One scheduler per PE: it runs tasks one at a time, polls the providers, and sleeps when idle.
 
+mod clock;
 mod idle;
+mod network;
 mod process;
 mod quiescence;
 mod ranked;
@@ -15,11 +17,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub(crate) use process::Process;
+pub(crate) use clock::{Clock, SimulatedClock};
+pub(crate) use network::{Class, Network, Ticket, Traffic};
+pub(crate) use process::{Process, Setting};
 use quiescence::Ledger;
 pub(crate) use quiescence::{Census, Judge, Unmatched, Verdict};
 pub(crate) use ranked::Priority;
 use ranked::Ranked;
+pub(crate) use run::Step;
 pub(crate) use site::Site;
 pub use site::{BufferInfo, Code, MethodInfo};
 pub(crate) use timers::TimerId;
@@ -28,10 +33,13 @@ use timers::Timers;
 use crate::buffer::{Sink, Task};
 use crate::provider::launch::Ending;
 use crate::provider::threads::{Mailbox, Port};
-use crate::provider::{self, FetchId, Frame, Link, PeId, Tasks};
+use crate::provider::{self, Endpoint, Frame, Link, OfferId, PeId};
 
 /// How many tasks a PE that is never idle runs before what it has postponed.
 const LONGEST_POSTPONEMENT: u64 = 4096;
+
+/// So many tasks may wait for a PE of the same process before more count as their sender's backlog.
+const NEAR_WINDOW: usize = 128;
 
 /// The most memory that a reusable frame keeps.
 const LARGEST_SPARE_FRAME: usize = 64 << 10;
@@ -46,13 +54,16 @@ pub(crate) fn recycle(frame: &mut Vec<u8>) {
 /// The layer above, which knows what the network's events mean.
 pub(crate) trait Client: 'static {
     fn on_frame(frame: &mut Frame);
-    fn on_fetched(id: FetchId, sink: Sink);
+    fn on_fetched(offer: OfferId, sink: Sink);
 }
 
 pub(crate) struct Scheduler {
     id: PeId,
     process: Arc<Process>,
     neighbours: Range<u32>,
+    /// Those that values move to without being serialised: all of them, or in a simulation none.
+    takers: Range<u32>,
+    longest_inline: usize,
     /// Tasks of the normal priority.
     ready: RefCell<VecDeque<Task>>,
     ranked: RefCell<Ranked>,
@@ -70,15 +81,17 @@ pub(crate) struct Scheduler {
     ledger: Ledger,
     mailbox: Arc<Mailbox>,
     port: RefCell<Port>,
-    /// Absent in a job of one process.
-    link: RefCell<Option<Box<dyn Link>>>,
+    /// Absent in a job of one process, unless it is simulated.
+    network: RefCell<Option<Network>>,
 }
 
 impl Scheduler {
-    pub(crate) fn new(id: PeId, process: Arc<Process>, link: Option<Box<dyn Link>>) -> Self {
+    pub(crate) fn new(id: PeId, process: Arc<Process>, link: Option<Link>) -> Self {
         Self {
             id,
             neighbours: process.pes(),
+            takers: if process.is_simulated() { 0..0 } else { process.pes() },
+            longest_inline: link.as_ref().map_or(0, |link| link.tables.transfers.longest_inline()),
             ready: RefCell::default(),
             ranked: RefCell::default(),
             has_priorities: Cell::new(false),
@@ -91,7 +104,7 @@ impl Scheduler {
             ledger: Ledger::default(),
             mailbox: process.mailbox(id).clone(),
             port: RefCell::new(process.port(id)),
-            link: RefCell::new(link),
+            network: RefCell::new(link.map(|link| Network::new(link, process.topology))),
             process,
         }
     }
@@ -115,6 +128,22 @@ impl Scheduler {
     #[inline]
     pub(crate) fn is_near(&self, pe: PeId) -> bool {
         self.neighbours.contains(&pe.0)
+    }
+
+    /// Whether a value goes to `pe` as it is.
+    #[inline]
+    pub(crate) fn moves_to(&self, pe: PeId) -> bool {
+        self.takers.contains(&pe.0)
+    }
+
+    /// Longer payloads are offered, and not copied into a frame.
+    #[inline]
+    pub(crate) fn longest_inline(&self) -> usize {
+        self.longest_inline
+    }
+
+    pub(crate) fn now(&self) -> Instant {
+        self.process.clock.now()
     }
 
     /// Runs `task` later, on this PE.
@@ -145,8 +174,25 @@ impl Scheduler {
     }
 
     /// How many tasks have been enqueued and not run.
-    pub(crate) fn backlog(&self) -> usize {
+    pub(crate) fn queued(&self) -> usize {
         self.ready.borrow().len() + self.ranked.borrow().len()
+    }
+
+    /// The PEs of this process that are behind with what this one has sent, and by how many tasks.
+    pub(crate) fn near_backlog(&self) -> Vec<(PeId, usize)> {
+        let (port, own) = (self.port.borrow(), (self.id, self.ready.borrow().len()));
+        let behind = port.untaken().chain([own]).filter(|&(_, tasks)| tasks > NEAR_WINDOW);
+        behind.map(|(pe, tasks)| (pe, tasks - NEAR_WINDOW)).collect()
+    }
+
+    /// How many frames wait here for their receivers' credit.
+    pub(crate) fn far_backlog(&self) -> usize {
+        self.network.borrow().as_ref().map_or(0, Network::backlog)
+    }
+
+    /// Runs `task` once as many of those have gone as there are now.
+    pub(crate) fn after_far_backlog(&self, task: Task) {
+        if self.far_backlog() > 0 { self.network().after_backlog(task) } else { self.enqueue(task) }
     }
 
     /// Runs `task` when there is nothing else to do, or after some thousand others.
@@ -189,23 +235,23 @@ impl Scheduler {
 
     /// Uses the network. A failure ends the job.
     #[inline]
-    pub(crate) fn with_link<T>(
+    pub(crate) fn with_network<T>(
         &self,
-        work: impl FnOnce(&mut dyn Link) -> provider::Result<T>,
+        work: impl FnOnce(&mut Network) -> provider::Result<T>,
     ) -> Option<T> {
-        work(&mut *self.link()).map_err(|error| self.break_off(error)).ok()
+        work(&mut self.network()).map_err(|error| self.break_off(error)).ok()
     }
 
     #[inline]
-    fn link(&self) -> RefMut<'_, dyn Link> {
-        RefMut::map(self.link.borrow_mut(), |link| {
-            link.as_deref_mut().expect("another process means a network")
+    pub(crate) fn network(&self) -> RefMut<'_, Network> {
+        RefMut::map(self.network.borrow_mut(), |network| {
+            network.as_mut().expect("another process means a network")
         })
     }
 
-    /// Hands the link over for closing.
-    pub(crate) fn take_link(&self) -> Option<Box<dyn Link>> {
-        self.link.take()
+    /// Hands the endpoint over for closing.
+    pub(crate) fn take_endpoint(&self) -> Option<Box<dyn Endpoint>> {
+        self.network.take().map(Network::into_endpoint)
     }
 
     /// Ends the job for a cause that belongs to no entry.
@@ -229,6 +275,7 @@ impl Scheduler {
     pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
         let queued = (self.ready.take(), self.ranked.take(), self.postponed.take());
         let waiting = (self.timers.take(), self.chores.take(), self.patrol.take());
-        (queued, waiting, self.port.borrow_mut().close())
+        let unsent = self.network.borrow_mut().as_mut().map(Network::take_leftovers);
+        (queued, waiting, unsent, self.port.borrow_mut().close())
     }
 }

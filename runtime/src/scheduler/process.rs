@@ -6,15 +6,27 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::{Clock, SimulatedClock};
 use crate::provider::launch::Ending;
-use crate::provider::threads::{Doorbell, Mailbox, Port};
+use crate::provider::threads::{Bell, Doorbell, Mailbox, Port, Switchboard};
 use crate::provider::{PeId, ProcessId, Result, Topology};
+
+/// What runs a process's PEs.
+pub(crate) enum Setting {
+    /// A thread for each, with a core to itself.
+    Roomy,
+    /// A thread for each, and fewer cores.
+    Crowded,
+    /// One thread, which runs the other processes too.
+    Simulated(Arc<SimulatedClock>, Arc<Switchboard>),
+}
 
 pub(crate) struct Process {
     pub(crate) id: ProcessId,
     pub(crate) topology: Topology,
+    pub(super) clock: Clock,
     /// Wakes the thread that supervises the PEs.
-    pub(crate) supervisor: Doorbell,
+    supervisor: Arc<Doorbell>,
     crowded: bool,
     mailboxes: Arc<[Arc<Mailbox>]>,
     state: Mutex<State>,
@@ -30,13 +42,28 @@ struct State {
 }
 
 impl Process {
-    pub(crate) fn new(id: ProcessId, topology: Topology, cores: u32) -> Result<Arc<Self>> {
+    pub(crate) fn new(
+        id: ProcessId,
+        topology: Topology,
+        setting: &Setting,
+        supervisor: &Arc<Doorbell>,
+    ) -> Result<Arc<Self>> {
+        let mailbox = |pe| {
+            Ok(Mailbox::new(match setting {
+                Setting::Simulated(_, switchboard) => Bell::Shared(switchboard.clone(), PeId(pe)),
+                Setting::Roomy | Setting::Crowded => Bell::Own(Doorbell::new()?),
+            }))
+        };
         Ok(Arc::new(Self {
             id,
             topology,
-            supervisor: Doorbell::new()?,
-            crowded: topology.pes() > cores,
-            mailboxes: topology.pes_of(id).map(|_| Mailbox::new()).collect::<Result<_>>()?,
+            clock: match setting {
+                Setting::Simulated(clock, _) => Clock::Simulated(clock.clone()),
+                Setting::Roomy | Setting::Crowded => Clock::Real,
+            },
+            supervisor: supervisor.clone(),
+            crowded: matches!(setting, Setting::Crowded),
+            mailboxes: topology.pes_of(id).map(mailbox).collect::<Result<_>>()?,
             state: Mutex::default(),
             state_changed: Condvar::new(),
             ended: AtomicBool::new(false),
@@ -51,7 +78,11 @@ impl Process {
         PeId(self.pes().start)
     }
 
-    /// Whether the job has more PEs than there are cores.
+    #[inline]
+    pub(crate) fn is_simulated(&self) -> bool {
+        matches!(self.clock, Clock::Simulated(_))
+    }
+
     pub(super) fn is_crowded(&self) -> bool {
         self.crowded
     }
@@ -68,6 +99,10 @@ impl Process {
     pub(crate) fn start(&self) {
         self.state.lock().started = true;
         self.state_changed.notify_all();
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        self.state.lock().started
     }
 
     /// Blocks until the process has started or ended.

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::Scheduler;
+use super::{Network, Scheduler};
 
 /// What a PE has done.
 #[derive(Default)]
@@ -100,11 +100,11 @@ impl Scheduler {
     pub(crate) fn census(&self, has_handles: bool, unmatched: Unmatched) -> Option<Census> {
         // A thread that has dropped its handle has finished submitting.
         fence(Ordering::Acquire);
-        if self.mailbox.has_mail() || self.backlog() > 0 || !self.postponed.borrow().is_empty() {
+        if self.mailbox.has_mail() || self.queued() > 0 || !self.postponed.borrow().is_empty() {
             return None;
         }
         let (ledger, work) = (&self.ledger, self.ledger.work_done());
-        let offers_taken = self.link.borrow().as_ref().map_or(0, |link| link.offers_taken());
+        let offers_taken = self.network.borrow_mut().as_mut().map_or(0, Network::offers_taken);
         Some(Census {
             sent: ledger.sent.get(),
             received: ledger.received.get() + offers_taken,

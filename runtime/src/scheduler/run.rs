@@ -4,12 +4,15 @@
 //! from this one and from the network take turns. With none of those left, a task of low priority
 //! runs, or else what was postponed, or else the chores.
 
+use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use super::idle::{Idling, Rest};
-use super::{Client, Scheduler, recycle};
+use super::network::Arrival;
+use super::{Client, Network, Scheduler, recycle};
 use crate::buffer::Task;
-use crate::provider::{self, Activity, Frame, Frames, Tasks, wait_for};
+use crate::provider::threads::Bell;
+use crate::provider::{self, Activity, Frame, wait_for};
 
 /// The most tasks of one kind, or frames, between two polls.
 const ROUND: usize = 16;
@@ -18,6 +21,21 @@ const TASKS_PER_NETWORK_POLL: u64 = 16;
 const FIRST_SLEEP: Duration = Duration::from_millis(1);
 /// Not every UCX transport signals every event, so a PE with a network looks again this often.
 const LONGEST_NETWORK_SLEEP: Duration = Duration::from_millis(50);
+
+/// What a simulated PE needs after a step.
+pub(crate) enum Step {
+    Again,
+    /// To be woken by its bell, by the network, or at this time.
+    Sleep(Option<Instant>),
+}
+
+/// What a PE did for want of normal tasks.
+#[derive(PartialEq)]
+enum Leisure {
+    Tasks,
+    Chores,
+    Nothing,
+}
 
 impl Scheduler {
     /// Runs tasks until the job ends.
@@ -29,18 +47,18 @@ impl Scheduler {
 
     fn work<C: Client>(&self) -> provider::Result<()> {
         let mut idling = Idling::new(self.process.is_crowded());
-        let networked = self.link.borrow().is_some();
+        let networked = self.network.borrow().is_some();
         let (mut frame, mut polled_at, mut work_seen) = (Frame::default(), 0, 0);
         loop {
             let before = self.ledger.tasks_run();
             self.port.borrow_mut().poll();
-            self.run_round(|| self.port.borrow_mut().receive());
-            self.run_round(|| self.ready.borrow_mut().pop_front());
+            self.run_round(ROUND, || self.port.borrow_mut().receive());
+            self.run_round(ROUND, || self.ready.borrow_mut().pop_front());
             let ran = self.ledger.tasks_run();
             let mut activity = Activity::busy_if(ran > before);
             if networked && (ran == before || ran - polled_at >= TASKS_PER_NETWORK_POLL) {
                 polled_at = ran;
-                if self.serve_network::<C>(&mut frame, activity)? == Activity::Busy {
+                if self.serve_network::<C>(ROUND, &mut frame, activity)? == Activity::Busy {
                     activity = Activity::Busy;
                     idling.reset();
                 }
@@ -62,6 +80,28 @@ impl Scheduler {
         }
     }
 
+    /// One turn of that loop, with at most `most` tasks of each kind, for a thread that runs many
+    /// schedulers and so cannot sleep in one.
+    pub(crate) fn step<C: Client>(&self, most: usize) -> Step {
+        let before = self.ledger.tasks_run();
+        self.port.borrow_mut().poll();
+        self.run_round(most, || self.port.borrow_mut().receive());
+        self.run_round(most, || self.ready.borrow_mut().pop_front());
+        let served = self.serve_network::<C>(most, &mut Frame::default(), Activity::Busy);
+        let served = served.map_err(|error| self.break_off(error));
+        if self.ledger.tasks_run() >= self.postponed_until.get() {
+            self.run_postponed();
+        }
+        if self.ledger.tasks_run() > before || served != Ok(Activity::Idle) {
+            return Step::Again;
+        }
+        let leisure = self.use_leisure();
+        if leisure == Leisure::Tasks || self.run_patrol() || leisure == Leisure::Chores {
+            return Step::Again;
+        }
+        if self.port.borrow_mut().arm().is_some() { Step::Sleep(self.alarm()) } else { Step::Again }
+    }
+
     #[inline]
     fn run_task(&self, task: Task) {
         if !self.process.has_ended() {
@@ -72,8 +112,8 @@ impl Scheduler {
 
     /// Runs some of the normal tasks that `next` gives.
     #[inline]
-    fn run_round(&self, next: impl Fn() -> Option<Task>) {
-        for _ in 0..ROUND {
+    fn run_round(&self, most: usize, next: impl Fn() -> Option<Task>) {
+        for _ in 0..most {
             if (self.is_alert.get() || self.mailbox.has_mail()) && !self.run_urgent() {
                 return;
             }
@@ -97,7 +137,7 @@ impl Scheduler {
                 let submitted = self.port.borrow_mut().collect();
                 submitted.into_iter().for_each(|task| self.run_task(task));
             }
-            let due = self.timers.borrow_mut().pop_due();
+            let due = self.timers.borrow_mut().pop_due(&self.process.clock);
             let Some(task) = due.or_else(|| self.ranked.borrow_mut().pop_urgent()) else {
                 self.is_alert.set(self.timers.borrow().next_time().is_some());
                 return true;
@@ -116,72 +156,100 @@ impl Scheduler {
     /// Follows a round that found nothing to do.
     #[inline]
     fn idle(&self, idling: &mut Idling) -> provider::Result<()> {
+        match self.use_leisure() {
+            Leisure::Nothing if idling.rest() == Rest::Sleep && !self.run_patrol() => {
+                self.sleep()?
+            }
+            // A chore that comes back keeps the PE from sleeping, but not others from the core.
+            Leisure::Chores
+                if !self.run_patrol()
+                    && !self.chores.borrow().is_empty()
+                    && idling.rest() == Rest::Sleep =>
+            {
+                std::thread::yield_now();
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn use_leisure(&self) -> Leisure {
         let unhurried = if self.has_priorities() { self.ranked.borrow_mut().pop() } else { None };
         if let Some(task) = unhurried {
             self.run_task(task);
         } else if self.postponed_until.get() != u64::MAX {
             self.run_postponed();
-        } else if !self.chores.borrow().is_empty() {
-            self.run_chores(idling);
-        } else if idling.rest() == Rest::Sleep && !self.run_patrol() {
-            self.sleep()?;
+        } else if self.chores.borrow().is_empty() {
+            return Leisure::Nothing;
+        } else {
+            self.run_chores();
+            return Leisure::Chores;
         }
-        Ok(())
+        Leisure::Tasks
     }
 
     #[cold]
-    fn run_chores(&self, idling: &mut Idling) {
+    fn run_chores(&self) {
         for chore in self.chores.take().into_iter().take_while(|_| !self.process.has_ended()) {
             chore.run();
-        }
-        // A chore that comes back keeps the PE from sleeping, but not others from the core.
-        if !self.run_patrol() && !self.chores.borrow().is_empty() && idling.rest() == Rest::Sleep {
-            std::thread::yield_now();
         }
     }
 
     /// Whether it was due.
     fn run_patrol(&self) -> bool {
-        let due = self.patrol.borrow_mut().take_if(|(time, _)| *time <= Instant::now());
+        let due = self.patrol.borrow_mut().take_if(|(time, _)| *time <= self.now());
         due.map(|(_, chore)| chore.run()).is_some()
     }
 
-    /// Hands the client what has come, with the link free for it to use, and tells whether the
+    /// Hands the client what has come, with the network free for it to use, and tells whether the
     /// network had anything to do.
     fn serve_network<C: Client>(
         &self,
+        most: usize,
         frame: &mut Frame,
         caller: Activity,
     ) -> provider::Result<Activity> {
         let mut activity = Activity::Idle;
-        for _ in (0..ROUND).take_while(|_| !self.process.has_ended()) {
-            if !self.link().receive(frame) {
-                break;
+        for _ in (0..most).take_while(|_| !self.process.has_ended()) {
+            match self.network().receive(frame, |waiter| self.enqueue(waiter))? {
+                Some(Arrival::ForClient) => {}
+                Some(Arrival::Credit) => {
+                    activity = Activity::Busy;
+                    continue;
+                }
+                None => break,
             }
             self.ledger.count_task();
             C::on_frame(frame);
             recycle(&mut frame.head);
             activity = Activity::Busy;
         }
-        let mut link = self.link();
-        if link.poll(if caller == Activity::Busy { caller } else { activity })? == Activity::Busy {
+        let (mut network, caller) =
+            (self.network(), if caller == Activity::Busy { caller } else { activity });
+        if network.poll(caller)? == Activity::Busy {
             activity = Activity::Busy;
-            while let Some((id, sink)) = link.next_fetched() {
-                self.enqueue(Task::new(move || C::on_fetched(id, sink)));
+            while let Some((offer, sink)) = network.fetched() {
+                self.enqueue(Task::new(move || C::on_fetched(offer, sink)));
             }
         }
         Ok(activity)
     }
 
+    /// When a timer or the patrol is next due.
+    fn alarm(&self) -> Option<Instant> {
+        let patrol = self.patrol.borrow().as_ref().map(|(time, _)| *time);
+        self.timers.borrow().next_time().into_iter().chain(patrol).min()
+    }
+
     #[cold]
     fn sleep(&self) -> provider::Result<()> {
-        let patrol = self.patrol.borrow().as_ref().map(|(time, _)| *time);
-        let alarm = self.timers.borrow().next_time().into_iter().chain(patrol).min();
-        let (mut port, mut link) = (self.port.borrow_mut(), self.link.borrow_mut());
+        let alarm = self.alarm();
+        let (mut port, mut link) = (self.port.borrow_mut(), self.network.borrow_mut());
         // A sender makes sure of a wake-up only at its next poll, which a long entry puts off. The
         // second look finds what was written just as this PE lay down.
         for longest in [Some(FIRST_SLEEP), link.is_some().then_some(LONGEST_NETWORK_SLEEP)] {
-            let network = match link.as_deref_mut().map(Frames::arm).transpose()? {
+            let network = match link.as_mut().map(Network::arm).transpose()? {
                 // UCX may have sends queued for a receiver that needs a core more than this PE does.
                 Some(None) => {
                     std::thread::yield_now();
@@ -189,10 +257,10 @@ impl Scheduler {
                 }
                 armed => armed.flatten(),
             };
-            let Some(threads) = port.arm() else { break };
+            let Some(threads) = port.arm().and_then(Bell::doorbell) else { break };
             let until_alarm = alarm.map(|time| time.saturating_duration_since(Instant::now()));
             let timeout = longest.into_iter().chain(until_alarm).min();
-            if wait_for([threads].into_iter().chain(network), timeout)?.is_some() {
+            if wait_for([threads.as_fd()].into_iter().chain(network), timeout)?.is_some() {
                 break;
             }
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use super::Clock;
 use crate::buffer::Task;
 
 /// When a timer is due, and how many its PE had set before.
@@ -31,8 +32,8 @@ impl Timers {
         self.tasks.keys().next().map(|id| id.0)
     }
 
-    pub(super) fn pop_due(&mut self) -> Option<Task> {
+    pub(super) fn pop_due(&mut self, clock: &Clock) -> Option<Task> {
         let first = self.tasks.first_entry()?;
-        (first.key().0 <= Instant::now()).then(|| first.remove())
+        (first.key().0 <= clock.now()).then(|| first.remove())
     }
 }

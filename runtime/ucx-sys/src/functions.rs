@@ -101,6 +101,7 @@ functions! {
         params: *const ucp_ep_params_t,
         endpoint: *mut *mut ucp_ep,
     ) -> ucs_status_t;
+    fn ucp_ep_print_info(endpoint: *mut ucp_ep, stream: *mut c_void);
     fn ucp_ep_close_nbx(endpoint: *mut ucp_ep, params: *const ucp_request_param_t) -> ucs_status_ptr_t;
 
     fn ucp_am_send_nbx(

@@ -1,6 +1,9 @@
-//! Chares that the tests use, instantiate and inherit from in another crate.
+//! Chares and providers that the tests use, instantiate and inherit from in another crate.
 //!
 //! Unlike the tests, it has debug assertions, so calls through its proxies go the general way.
+
+pub mod providers;
+pub mod tour;
 
 use charmeuse::prelude::*;
 use charmeuse::{Param, Plain};

@@ -182,10 +182,13 @@ pub struct WhenSent<T> {
 impl<T: Plain> From<WhenSent<T>> for SendBuffer<T> {
     #[track_caller]
     fn from(WhenSent { buffer, callback }: WhenSent<T>) -> Self {
-        let mailbox = Pe::with(|pe| pe.scheduler.mailbox().clone());
+        let (mailbox, must_move) =
+            Pe::with(|pe| (pe.scheduler.mailbox().clone(), pe.scheduler.process().is_simulated()));
         Self::from_source(buffer.source.watched(move |source| {
+            let options = Options { must_move, ..Options::default() };
+            let give_back = move || callback.send_with(options, Self::from_source(source));
             // Once the job is over, the buffer is just freed.
-            _ = mailbox.submit(Task::new(move || callback.send(Self::from_source(source))));
+            _ = mailbox.submit(Task::new(give_back));
         }))
     }
 }

@@ -4,6 +4,7 @@ use std::ops::{Add, Div, Mul, Rem, Sub};
 
 use crate::buffer::{ElementType, Plain, SendBuffer};
 use crate::matching::{Integer, Payload};
+use crate::model::pe::Pe;
 
 /// An argument for a parameter of type `T`: a `T`, which moves, or a borrow, which is copied.
 #[diagnostic::on_unimplemented(
@@ -105,7 +106,9 @@ pub fn payload<T: Plain>(name: &str, buffer: SendBuffer<T>, declared: Option<Len
     let len = Length::within(declared, name, buffer.len());
     let mut source = buffer.source;
     source.truncate(len * size_of::<T>());
-    Payload::new(ElementType::of::<T>(), source)
+    // A simulation holds every buffer until it is received.
+    let may_copy = || Pe::if_any(|pe| pe.is_none_or(|pe| !pe.scheduler.process().is_simulated()));
+    Payload::new(ElementType::of::<T>(), source, may_copy)
 }
 
 /// The length parameter of an array that a callback brings.

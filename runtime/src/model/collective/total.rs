@@ -203,7 +203,7 @@ impl Totals {
     /// Makes this ready to be sent to `to`.
     pub(super) fn pack_for(&mut self, pe: &Pe, to: PeId) {
         self.open_sealed(pe);
-        if !pe.scheduler.is_near(to) {
+        if !pe.scheduler.moves_to(to) {
             self.sealed.extend(self.open.take().map(|total| total.seal(pe)));
         }
     }

@@ -151,7 +151,7 @@ impl Seeds {
     fn share(&self, pe: &Pe) {
         let mut state = self.0.borrow_mut();
         state.will_share = false;
-        let (has_other_work, mut gifts) = (pe.scheduler.backlog() > state.len(), Vec::new());
+        let (has_other_work, mut gifts) = (pe.scheduler.queued() > state.len(), Vec::new());
         for place in 0..state.neighbours.len() {
             if state.neighbours[place].is_hungry() {
                 let half = state.take_half(has_other_work);

@@ -17,6 +17,8 @@ pub(crate) trait Letter: Sized + Send + 'static {
     /// False of the letters that watch the job, which quiescence does not count. They are sent by
     /// [`send_first`](Self::send_first).
     const IS_WORK: bool = true;
+    /// Whether flow control may hold it back. If not, it has no payloads.
+    const IS_PACED: bool = Self::IS_WORK;
 
     /// Acts on it, at its destination.
     fn open(self, pe: &Pe);
@@ -32,7 +34,7 @@ pub(crate) trait Letter: Sized + Send + 'static {
     #[inline(always)]
     #[track_caller]
     fn send(self, pe: &Pe, to: PeId) {
-        if pe.scheduler.is_near(to) {
+        if pe.scheduler.moves_to(to) {
             pe.run_on(to, opening(self));
         } else {
             // A move, so that the other branch can keep the letter in registers.
@@ -45,7 +47,7 @@ pub(crate) trait Letter: Sized + Send + 'static {
     #[inline(never)]
     #[track_caller]
     fn send_with(self, pe: &Pe, to: PeId, options: Options) {
-        if pe.scheduler.is_near(to) {
+        if options.moves_to(pe, to) {
             options.queue_on(pe, to, Pe::task(opening(self)));
         } else {
             self.transmit(pe, to, Some(&options).filter(|options| !options.is_plain()));
@@ -65,7 +67,7 @@ pub(crate) trait Letter: Sized + Send + 'static {
         });
     }
 
-    /// Has a PE of another process open a copy.
+    /// Has a PE open a copy. Only in a simulation is that a PE of this process.
     #[inline(never)]
     #[track_caller]
     fn transmit(&self, pe: &Pe, to: PeId, options: Option<&Options>) {
@@ -78,7 +80,7 @@ pub(crate) trait Letter: Sized + Send + 'static {
         }
         frame.plain(&pe.program.registry.id_of::<Self>());
         self.encode(&mut frame);
-        frame.send();
+        frame.send(options.unwrap_or(&Options::default()), Self::IS_PACED);
     }
 }
 

@@ -9,7 +9,7 @@ use crate::buffer::Task;
 use crate::matching::{Integer, in_64_bits};
 use crate::model::pe::Pe;
 use crate::provider::PeId;
-use crate::scheduler::Priority;
+use crate::scheduler::{Class, Priority};
 
 /// A reference number: 64 bits, signed or not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -46,6 +46,9 @@ pub struct Options {
     pub(crate) caller: Option<PeId>,
     /// It is the callback of a quiescence at which some message was unmatched.
     pub(crate) is_suspect: bool,
+    /// Even a simulation must not serialise it within a process: it returns a buffer, say.
+    #[serde(skip)]
+    pub(crate) must_move: bool,
 }
 
 impl Options {
@@ -57,6 +60,17 @@ impl Options {
     #[inline]
     pub(crate) fn is_plain(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// Whether what is sent with these goes to `to` as it is.
+    #[inline]
+    pub(crate) fn moves_to(&self, pe: &Pe, to: PeId) -> bool {
+        pe.scheduler.moves_to(to) || (self.must_move && pe.scheduler.is_near(to))
+    }
+
+    #[inline]
+    pub(super) fn class(&self) -> Class {
+        if self.priority > Priority::NORMAL { Class::Unhurried } else { Class::Prompt }
     }
 
     /// Makes these the current options during `work`.

@@ -10,15 +10,12 @@ use serde::{Deserialize, Serialize};
 use super::options::Options;
 use super::registry::LetterId;
 use super::{Letter, encoded_by_serde, opening};
-use crate::buffer::{ElementType, Source};
+use crate::buffer::{ElementType, Source, Task};
 use crate::matching::{Carried, Offer, Payload};
 use crate::model::call::any_message::AnyEntry;
 use crate::model::pe::Pe;
 use crate::provider::{Frame, OfferId, PeId};
-use crate::scheduler::{MethodInfo, recycle};
-
-/// Longer payloads wait with their sender. Up to here, copying is cheaper than a rendezvous.
-const LONGEST_INLINE: usize = 8 << 10;
+use crate::scheduler::{MethodInfo, Ticket, recycle};
 
 /// From here on, a payload that ends a frame is not copied into it.
 const SHORTEST_TAIL: usize = 512;
@@ -54,7 +51,12 @@ pub(crate) type Result<T> = std::result::Result<T, Unreadable>;
 #[derive(Serialize, Deserialize)]
 enum Data<'a> {
     Inline(#[serde(with = "serde_bytes")] &'a [u8]),
-    Offered { id: OfferId, bytes: usize },
+    Offered {
+        serial: u64,
+        bytes: usize,
+    },
+    /// The next of the receiver's [`Pe::shared`].
+    Shared,
 }
 
 /// A payload that is long, or whose sender wants a receipt.
@@ -70,7 +72,9 @@ pub(crate) struct Receipt {
 
 impl Letter for Receipt {
     fn open(self, pe: &Pe) {
-        pe.unreceipted.borrow_mut().remove(self.slot);
+        if pe.unreceipted.borrow_mut().try_remove(self.slot).is_none() {
+            pe.scheduler.fail("a receipt came for nothing that was sent");
+        }
     }
 
     encoded_by_serde!();
@@ -101,10 +105,30 @@ impl<'a> Encoder<'a> {
     }
 
     #[inline]
-    pub(super) fn send(&mut self) {
-        self.pe.scheduler.with_link(|link| link.send(self.to, &mut self.bytes, self.tail));
+    pub(super) fn send(&mut self, options: &Options, is_paced: bool) {
+        let (scheduler, class) = (&self.pe.scheduler, is_paced.then(|| options.class()));
+        if scheduler.is_near(self.to) {
+            return self.send_near(*options);
+        }
+        scheduler.with_network(|network| network.send(self.to, class, &mut self.bytes, self.tail));
         recycle(&mut self.bytes);
         self.pe.spare_frame.set(std::mem::take(&mut self.bytes));
+    }
+
+    /// The frame queues where the letter itself would have, and its payloads are shared.
+    #[cold]
+    fn send_near(&mut self, options: Options) {
+        let (pe, to) = (self.pe, self.to);
+        let shared = pe.shared.take();
+        let mut frame = Frame::new(pe.scheduler.id(), [&self.bytes, self.tail].concat());
+        options.queue_on(
+            pe,
+            to,
+            Pe::task(move |pe| {
+                pe.shared.replace(shared);
+                pe.open_frame(&mut frame);
+            }),
+        );
     }
 
     #[inline]
@@ -121,7 +145,8 @@ impl<'a> Encoder<'a> {
     pub(crate) fn payload(&mut self, payload: &'a Payload) {
         self.bytes.extend_from_slice(std::mem::take(&mut self.tail));
         match payload.source() {
-            Some(source) if source.is_watched() || source.byte_len() > LONGEST_INLINE => {
+            Some(source) if self.pe.scheduler.is_near(self.to) => self.share(source),
+            Some(source) if source.is_watched() || source.byte_len() > self.longest_inline() => {
                 self.describe(source)
             }
             _ => {
@@ -134,19 +159,29 @@ impl<'a> Encoder<'a> {
         }
     }
 
+    #[cold]
+    fn share(&mut self, source: &Source) {
+        self.pe.shared.borrow_mut().push_back(source.clone());
+        self.plain(&DESCRIBED);
+        self.value::<Described<'_>>(&(None, Data::Shared));
+    }
+
+    /// Whatever the provider says, an inline length has 32 bits.
+    #[inline]
+    fn longest_inline(&self) -> usize {
+        self.pe.scheduler.longest_inline().min(DESCRIBED as usize - 1)
+    }
+
     fn describe(&mut self, source: &Source) {
-        let (pe, to, bytes) = (self.pe, self.to, source.byte_len());
+        let (pe, bytes) = (self.pe, source.byte_len());
         let receipt = source.is_watched().then(|| Receipt {
             sender: pe.scheduler.id(),
             slot: pe.unreceipted.borrow_mut().insert(source.clone()),
         });
-        let data = if bytes <= LONGEST_INLINE {
+        let data = if bytes <= self.longest_inline() {
             Data::Inline(source.bytes())
-        } else if let Some(id) = pe.scheduler.with_link(|link| link.offer(to, source.clone())) {
-            Data::Offered { id, bytes }
         } else {
-            // The job has failed.
-            return;
+            Data::Offered { serial: pe.scheduler.network().attach_offer(source.clone()), bytes }
         };
         self.plain(&DESCRIBED);
         self.value::<Described<'_>>(&(receipt, data));
@@ -200,11 +235,16 @@ pub struct Decoder<'a> {
     bytes: &'a [u8],
     tail: &'a mut Vec<u8>,
     options: Option<Options>,
+    from: PeId,
+    /// The frame's whole length, and the offers read from it so far.
+    len: usize,
+    offers: usize,
 }
 
 impl<'a> Decoder<'a> {
     pub(crate) fn new(pe: &'a Pe, frame: &'a mut Frame) -> Self {
-        Self { pe, bytes: &frame.head, tail: &mut frame.tail, options: None }
+        let (from, len) = (frame.from, frame.head.len() + frame.tail.len());
+        Self { pe, bytes: &frame.head, tail: &mut frame.tail, options: None, from, len, offers: 0 }
     }
 
     /// Reads up to the letter's values, and returns its number.
@@ -262,7 +302,13 @@ impl<'a> Decoder<'a> {
                 .transfers
                 .with_receipt(Source::copy_of(element, bytes), receipt)
                 .into(),
-            Data::Offered { id, bytes } => {
+            Data::Shared => {
+                let source = self.pe.shared.borrow_mut().pop_front();
+                source.ok_or(postcard::Error::DeserializeBadEncoding)?.into()
+            }
+            Data::Offered { serial, bytes } => {
+                let id = OfferId { from: self.from, serial };
+                self.offers += 1;
                 Payload(Carried::Offered(Box::new(Offer { id, bytes, receipt })))
             }
         })
@@ -286,17 +332,45 @@ impl<'a> Decoder<'a> {
     pub(crate) fn open<L: Letter>(mut self) -> Result<()> {
         let letter = L::decode(&mut self)?;
         self.end()?;
+        if self.arrive(L::IS_WORK, L::IS_PACED) {
+            letter.open(self.pe);
+        } else {
+            self.queue(Pe::task(opening(letter)), L::IS_PACED);
+        }
+        Ok(())
+    }
+
+    /// Counts the frame, and tells whether its letter is to be opened now.
+    fn arrive(&self, is_work: bool, is_paced: bool) -> bool {
         let scheduler = &self.pe.scheduler;
-        if L::IS_WORK {
+        if is_work {
             scheduler.count_received()
         } else {
             scheduler.count_as_errand()
         }
-        if self.options.is_some() || (L::IS_WORK && scheduler.has_priorities()) {
-            self.options.unwrap_or_default().queue(self.pe, Pe::task(opening(letter)));
-        } else {
-            letter.open(self.pe);
+        if scheduler.is_near(self.from) {
+            // It has had its turn in the queue.
+            return true;
         }
-        Ok(())
+        let is_due = self.options.is_none() && !(is_work && scheduler.has_priorities());
+        if is_due && is_paced {
+            scheduler.with_network(|network| network.dequeued(self.ticket()));
+        }
+        is_due
+    }
+
+    fn queue(&self, opening: Task, is_paced: bool) {
+        let ticket = is_paced.then(|| self.ticket());
+        let task = Pe::task(move |pe| {
+            pe.scheduler.with_network(|network| ticket.map_or(Ok(()), |it| network.dequeued(it)));
+            opening.run();
+        });
+        self.options.unwrap_or_default().queue(self.pe, task);
+    }
+
+    #[inline]
+    fn ticket(&self) -> Ticket {
+        let class = self.options.unwrap_or_default().class();
+        Ticket { from: self.from, class, bytes: self.len, offers: self.offers }
     }
 }

@@ -1,6 +1,6 @@
 //! Watching a job from PE 0: quiescence, and the report of a job that cannot go on.
 
 pub(crate) mod quiescence;
-mod report;
+pub(crate) mod report;
 pub(crate) mod survey;
 mod wait;

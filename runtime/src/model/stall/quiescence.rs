@@ -2,7 +2,7 @@
 //! a stall. A PE answers only when it is idle, so a busy job hardly notices.
 
 use std::cell::{Cell, RefCell};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -77,7 +77,7 @@ impl Letter for Subscription {
 /// Has PE 0 take a census after a while.
 pub(crate) fn patrol(pe: &Pe) {
     let pause = pe.watch.pause.replace(LONGEST_PAUSE.min(2 * pe.watch.pause.get()));
-    pe.scheduler.patrol_at(Instant::now() + pause, Pe::task(count));
+    pe.scheduler.patrol_at(pe.scheduler.now() + pause, Pe::task(count));
 }
 
 fn count(pe: &Pe) {
@@ -126,11 +126,11 @@ impl Question for Count {
         let watch = &pe.watch;
         watch.is_counting.set(false);
         let is_awaited = !watch.callbacks.borrow().is_empty();
-        let verdict = watch.judge.borrow_mut().hear(census, Instant::now());
+        let verdict = watch.judge.borrow_mut().hear(census, pe.scheduler.now());
         match verdict {
             Verdict::Active if is_awaited => pe.scheduler.when_idle(Pe::task(count)),
             Verdict::InTransit if is_awaited => {
-                pe.scheduler.patrol_at(Instant::now() + TRANSIT_PAUSE, Pe::task(count));
+                pe.scheduler.patrol_at(pe.scheduler.now() + TRANSIT_PAUSE, Pe::task(count));
             }
             Verdict::Quiescent if census.unmatched == Unmatched::Undeliverable => {
                 survey::request(pe, Occasion::Undeliverable);

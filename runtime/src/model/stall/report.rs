@@ -10,9 +10,10 @@ use crate::matching::Tag;
 use crate::model::letter::options::Refnum;
 use crate::model::place::address::CollectionId;
 use crate::provider::{PeId, Topology};
-use crate::scheduler::{Code, Site};
+use crate::scheduler::{Code, Site, Traffic};
 
 const EXAMPLES: usize = 3;
+const PAIRS_SHOWN: usize = 20;
 
 /// The kinds of line, in the order that they are shown.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -127,6 +128,8 @@ pub(crate) struct Report {
     begun: BTreeMap<CollectionId, (u64, Option<String>)>,
     /// The first PE whose collectives wait for insertions.
     blocked: Option<PeId>,
+    /// For each sender and receiver whose counts do not agree so far, what each has counted.
+    traffic: BTreeMap<(PeId, PeId), (u64, u64)>,
 }
 
 fn headline(Site { method, .. }: Site, wait: Wait) -> (Kind, String) {
@@ -210,6 +213,19 @@ impl Report {
         self.blocked = Some(self.blocked.map_or(pe, |other| other.min(pe)));
     }
 
+    pub(super) fn note_traffic(&mut self, pe: PeId, peers: impl Iterator<Item = (PeId, Traffic)>) {
+        for (peer, Traffic { sent, received }) in peers {
+            self.count((pe, peer), (sent, 0));
+            self.count((peer, pe), (0, received));
+        }
+    }
+
+    fn count(&mut self, pair: (PeId, PeId), (sent, received): (u64, u64)) {
+        let (more_sent, more_received) = self.traffic.remove(&pair).unwrap_or_default();
+        let counts = (sent + more_sent, received + more_received);
+        self.traffic.extend((counts.0 != counts.1).then_some((pair, counts)));
+    }
+
     fn compare(&mut self, offer: &Example) {
         let messages = self.lines.iter_mut().filter(|((kind, _), _)| *kind <= Kind::Unclaimed);
         messages
@@ -217,7 +233,8 @@ impl Report {
             .for_each(|example| example.compare(offer));
     }
 
-    pub(super) fn merge(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self) {
+        other.traffic.into_iter().for_each(|(pair, counts)| self.count(pair, counts));
         other.blocked.into_iter().for_each(|pe| self.note_blocked(pe));
         for (headline, line) in other.lines {
             self.lines.entry(headline).or_default().merge(line.count, line.examples);
@@ -229,7 +246,7 @@ impl Report {
     }
 
     /// Completes the report of all PEs.
-    pub(super) fn finish(mut self) -> Self {
+    pub(crate) fn finish(mut self) -> Self {
         self.lines.retain(|(kind, _), _| match kind {
             Kind::Contribution(id, number) => {
                 self.begun.get(id).is_some_and(|(count, _)| number < count)
@@ -256,6 +273,12 @@ impl Report {
 /// Each line begins with a line break.
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for ((from, to), (sent, received)) in self.traffic.iter().take(PAIRS_SHOWN) {
+            write!(f, "\n  {from} to {to}: {sent} sent, {received} received")?;
+        }
+        if self.traffic.len() > PAIRS_SHOWN {
+            write!(f, "\n  and so for {} more pairs", self.traffic.len() - PAIRS_SHOWN)?;
+        }
         for ((kind, headline), Line { count, examples }) in &self.lines {
             let shown: Vec<_> = examples.iter().map(Example::to_string).collect();
             let more = if *count > shown.len() as u64 { ", ..." } else { "" };

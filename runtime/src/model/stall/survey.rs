@@ -49,6 +49,23 @@ impl Letter for SurveyRequest {
     encoded_by_serde!();
 }
 
+/// What waits on one PE.
+pub(crate) fn report_on(pe: &Pe) -> Report {
+    let mut report = Report::of(&wait::all_on(pe), pe.scheduler.id(), pe.topology());
+    for collection in pe.directory.collections() {
+        let gathering = collection.gathering.borrow();
+        report.note_begun(
+            collection.id,
+            gathering.begun,
+            gathering.latest.map(|site| site.to_string()),
+        );
+    }
+    if !pe.outbox.is_clear() {
+        report.note_blocked(pe.scheduler.id());
+    }
+    report
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Survey(Occasion);
 
@@ -57,17 +74,9 @@ impl Question for Survey {
     const IS_WORK: bool = false;
 
     fn ask(self, pe: &Pe, wave: WaveId) {
-        let mut report = Report::of(&wait::all_on(pe), pe.scheduler.id(), pe.topology());
-        for collection in pe.directory.collections() {
-            let gathering = collection.gathering.borrow();
-            report.note_begun(
-                collection.id,
-                gathering.begun,
-                gathering.latest.map(|site| site.to_string()),
-            );
-        }
-        if !pe.outbox.is_clear() {
-            report.note_blocked(pe.scheduler.id());
+        let mut report = report_on(pe);
+        if let Occasion::Loss { .. } = self.0 {
+            report.note_traffic(pe.scheduler.id(), pe.scheduler.network().traffic());
         }
         wave::answer::<Self>(pe, wave, report);
     }
@@ -84,9 +93,10 @@ impl Question for Survey {
             }
             Occasion::Stall => format!("the job is stalled: nothing runs, and nothing can wake it{report}"),
             Occasion::Undeliverable => format!("a message cannot be delivered{report}"),
-Occasion::Loss { sent, received, timeout } => format!(
-                "messages between processes are lost: {sent} were sent and {received} received, and \
-                 all PEs have been idle for {timeout:?} (see `+timeout`){report}"
+            Occasion::Loss { sent, received, timeout } => format!(
+                "messages between processes are lost: {sent} were sent and {received} received \
+                 over {}, and all PEs have been idle for {timeout:?} (see `+timeout`){report}",
+                pe.program.network
             ),
             Occasion::Exit(_) if report.has_unmatched() => {
                 format!("the job exited at quiescence with a message unmatched{report}")
@@ -97,7 +107,7 @@ Occasion::Loss { sent, received, timeout } => format!(
                 let what = if report.is_empty() { "nothing waits" } else { "these wait" };
                 let text = format!("charmeuse: in the running job, {what}{report}\n");
                 _ = std::io::stderr().write_all(text.as_bytes());
-return;
+                return;
             }
         };
         pe.scheduler.process().end(Ending::failure(cause));

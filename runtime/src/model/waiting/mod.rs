@@ -1,5 +1,6 @@
 //! Waiting outside SDAG: async entries, replies, timers and idleness.
 
+mod backlog;
 pub(crate) mod reply;
 pub(crate) mod task;
 pub(crate) mod time;

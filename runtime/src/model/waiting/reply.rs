@@ -140,11 +140,13 @@ impl ReplyAddress {
         Pe::with(|pe| {
             pe.check_job(self.job, "a future");
             // Now, so that a failure to serialise is the sender's.
-            if !pe.scheduler.is_near(self.pe) {
+            if !options.moves_to(pe, self.pe) {
                 value = Content::Encoded(value.encoding().into_owned());
             }
             let sender = Seat::with_running(|seat| seat.map(Seat::site));
             let answer = Answer { serial: self.serial, value, sender };
+            // A simulation has serialised the value, and need not lose the sender.
+            let options = Options { must_move: pe.scheduler.process().is_simulated(), ..options };
             pe.outbox.message(pe, move |pe| answer.send_with(pe, self.pe, options));
         });
     }

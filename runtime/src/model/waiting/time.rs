@@ -24,9 +24,16 @@ impl<C: Chare> Cx<C> {
     /// Quiescence does not wait for a timer, but a job that has one is not stalled.
     #[doc(alias = "CcdCallFnAfter")]
     pub fn after(&self, delay: Duration, callback: Callback<()>) -> Timer {
-        let (time, task) =
-            (Instant::now() + delay.min(CENTURY), Pe::task(move |_| callback.send(())));
-        Pe::with(|pe| Timer(pe.scheduler.id(), pe.scheduler.set_timer(time, task)))
+        let delay = delay.min(CENTURY);
+        let really_due = Instant::now() + delay;
+        let task = Pe::task(move |_| {
+            // A simulated clock can run ahead.
+            std::thread::sleep(really_due.saturating_duration_since(Instant::now()));
+            callback.send(());
+        });
+        Pe::with(|pe| {
+            Timer(pe.scheduler.id(), pe.scheduler.set_timer(pe.scheduler.now() + delay, task))
+        })
     }
 
     /// Stops a timer. False if it has fired or was cancelled before, or is another PE's.

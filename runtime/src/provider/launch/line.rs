@@ -1,51 +1,74 @@
-//! A socket between process 0 and another process, carrying whole values.
+//! A socket between two processes of a job, carrying whole values.
 
-use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileTypeExt;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::process::Child;
 use std::time::Duration;
 
-use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::io::{Errno, FdFlags, fcntl_setfd};
+use rustix::net::SendFlags;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::provider::{Error, Result, wait_for};
+use crate::provider::{ProcessId, wait_for};
+
+/// Of all that processes send each other, on lines and through providers. Every value on a line
+/// begins with it, and always will.
+const WIRE_VERSION: u32 = 1;
+
+pub(super) fn is_socket(descriptor: RawFd) -> bool {
+    std::fs::metadata(format!("/proc/self/fd/{descriptor}"))
+        .is_ok_and(|file| file.file_type().is_socket())
+}
+
+/// Takes over a descriptor that was inherited, and keeps it from the programs that this one runs.
+///
+/// # Safety
+///
+/// It must be open, and have no other owner.
+pub(super) unsafe fn adopt(descriptor: RawFd) -> OwnedFd {
+    // SAFETY: the caller's promise.
+    let descriptor = unsafe { OwnedFd::from_raw_fd(descriptor) };
+    // This fails only for a descriptor that is not open.
+    _ = fcntl_setfd(&descriptor, FdFlags::CLOEXEC);
+    descriptor
+}
+
+/// As `write_all`, but with no `SIGPIPE`, which the program may not be ignoring.
+pub(super) fn send_all(socket: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match rustix::net::send(&socket, bytes, SendFlags::NOSIGNAL) {
+            Ok(sent) => bytes = &bytes[sent..],
+            Err(Errno::INTR) => {}
+            Err(cause) => return Err(cause.into()),
+        }
+    }
+    Ok(())
+}
+
+/// Why no value came.
+#[derive(Debug, PartialEq)]
+pub(super) enum Silence {
+    Closed,
+    /// The far end's wire version, and this end's.
+    OtherVersion(u32, u32),
+    Garbled,
+}
 
 pub(super) struct Line {
-    stream: UnixStream,
+    pub(super) far_end: ProcessId,
+    socket: File,
     /// Readable once the process at the far end is gone. A program that it started before it took
     /// the line over may have inherited that end, and keeps it from closing.
     far_process: Option<OwnedFd>,
 }
 
 impl Line {
-    /// A line to the process that `command` will start, and the descriptor that it will have there.
-    pub(super) fn pass_to(command: &mut Command) -> io::Result<(Self, RawFd)> {
-        let (near, far) = UnixStream::pair()?;
-        let descriptor = far.as_raw_fd();
-        // SAFETY: the closure makes one system call, which is safe between fork and exec.
-        unsafe { command.pre_exec(move || Ok(fcntl_setfd(&far, FdFlags::empty())?)) };
-        Ok((Self { stream: near, far_process: None }, descriptor))
-    }
-
-    pub(super) fn is_socket(descriptor: RawFd) -> bool {
-        std::fs::metadata(format!("/proc/self/fd/{descriptor}"))
-            .is_ok_and(|file| file.file_type().is_socket())
-    }
-
-    /// # Safety
-    ///
-    /// The descriptor must be open, and have no other owner.
-    pub(super) unsafe fn inherit(descriptor: RawFd) -> Result<Self> {
-        // SAFETY: the caller's promise.
-        let stream = unsafe { UnixStream::from_raw_fd(descriptor) };
-        fcntl_setfd(&stream, FdFlags::CLOEXEC)
-            .map_err(|cause| Error::system("reach process 0", cause))?;
-        Ok(Self { stream, far_process: None })
+    pub(super) fn new(far_end: ProcessId, socket: impl Into<OwnedFd>) -> Self {
+        Self { far_end, socket: socket.into().into(), far_process: None }
     }
 
     /// Has the line end when `child` does, where the kernel can tell (Linux 5.3 and later).
@@ -55,25 +78,53 @@ impl Line {
 
     /// If either is readable, [`read`](Self::read) does not wait.
     pub(super) fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
-        [self.stream.as_fd(), self.far_process.as_ref().map_or(self.stream.as_fd(), AsFd::as_fd)]
+        [self.socket.as_fd(), self.far_process.as_ref().map_or(self.socket.as_fd(), AsFd::as_fd)]
     }
 
-    pub(super) fn write(&mut self, value: &impl Serialize) -> io::Result<()> {
-        let body = postcard::to_stdvec(value).map_err(io::Error::other)?;
-        self.stream.write_all(&[&(body.len() as u64).to_le_bytes()[..], &body].concat())
+    /// A broken line shows at its next read.
+    pub(super) fn write(&self, value: &impl Serialize) {
+        let body = postcard::to_stdvec(value).expect("the runtime's own values serialise");
+        let length = (body.len() as u64).to_le_bytes();
+        _ = send_all(&self.socket, &[&WIRE_VERSION.to_le_bytes()[..], &length, &body].concat());
     }
 
-    pub(super) fn read<T: DeserializeOwned>(&mut self) -> io::Result<T> {
-        let (mut length, mut body) = ([0; 8], Vec::new());
-        while wait_for(self.descriptors(), None).map_err(io::Error::other)?.is_none() {}
-        if wait_for([self.stream.as_fd()], Some(Duration::ZERO))
-            .map_err(io::Error::other)?
-            .is_none()
-        {
-            return Err(io::ErrorKind::UnexpectedEof.into());
+    pub(super) fn read<T: DeserializeOwned>(&mut self) -> Result<T, Silence> {
+        if !matches!(wait_for([self.socket.as_fd()], Some(Duration::ZERO)), Ok(Some(_))) {
+            return Err(Silence::Closed);
         }
-        self.stream.read_exact(&mut length)?;
-        (&self.stream).take(u64::from_le_bytes(length)).read_to_end(&mut body)?;
-        postcard::from_bytes(&body).map_err(io::Error::other)
+        let (mut version, mut length, mut body) = ([0; 4], [0; 8], Vec::new());
+        self.socket.read_exact(&mut version).map_err(|_| Silence::Closed)?;
+        if version != WIRE_VERSION.to_le_bytes() {
+            return Err(Silence::OtherVersion(u32::from_le_bytes(version), WIRE_VERSION));
+        }
+        self.socket.read_exact(&mut length).map_err(|_| Silence::Closed)?;
+        let length = u64::from_le_bytes(length);
+        match (&self.socket).take(length).read_to_end(&mut body) {
+            Ok(read) if read as u64 == length => {
+                postcard::from_bytes(&body).map_err(|_| Silence::Garbled)
+            }
+            _ => Err(Silence::Closed),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    fn read(version: u32, length: u64, body: &[u8]) -> Result<bool, Silence> {
+        let (near, far) = UnixStream::pair().unwrap();
+        send_all(far, &[&version.to_le_bytes()[..], &length.to_le_bytes(), body].concat()).unwrap();
+        Line::new(ProcessId(1), near).read()
+    }
+
+    #[test]
+    fn version_length_and_contents_are_checked() {
+        assert_eq!(read(WIRE_VERSION, 1, &[1]), Ok(true));
+        assert_eq!(read(99, 1, &[1]), Err(Silence::OtherVersion(99, WIRE_VERSION)));
+        assert_eq!(read(WIRE_VERSION, u64::MAX, &[1]), Err(Silence::Closed));
+        assert_eq!(read(WIRE_VERSION, 1, &[7]), Err(Silence::Garbled));
     }
 }

@@ -82,6 +82,11 @@ impl Producer {
         self.ring.slots.len()
     }
 
+    /// How many tasks the consumer has yet to take.
+    pub(super) fn len(&self) -> usize {
+        self.pushed.wrapping_sub(self.ring.popped.load(Ordering::Relaxed))
+    }
+
     /// The next slot, unless the ring is full.
     #[inline]
     pub(super) fn vacancy(&mut self) -> Option<Vacancy<'_>> {
@@ -114,6 +119,10 @@ pub(super) struct Consumer {
 }
 
 impl Consumer {
+    pub(super) fn capacity(&self) -> usize {
+        self.ring.slots.len()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.ring.front().is_none()
     }

@@ -1,12 +1,13 @@
 //! The process's UCP context, and the registration of memory with it.
 
+use std::ffi::CString;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 use ucx_sys::*;
 
 use super::library::{Library, OLDEST};
-use crate::buffer::{Registrar, Registration};
+use crate::buffer::Registrar;
 use crate::provider::Result;
 
 /// Lives as long as any worker or registered buffer.
@@ -21,21 +22,23 @@ unsafe impl Send for Context {}
 unsafe impl Sync for Context {}
 
 impl Context {
-    pub(super) fn new(ucp: Library) -> Result<Arc<Self>> {
+    pub(super) fn new(ucp: Library, settings: &[(&str, String)]) -> Result<Arc<Self>> {
         let params = ucp_params_t {
             field_mask: UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
             features: UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
             mt_workers_shared: 1,
             ..Default::default()
         };
+        let text = |text: &str| CString::new(text).expect("a variable has no NUL");
         let (mut config, mut raw) = (ptr::null_mut(), ptr::null_mut());
         // SAFETY: the pointers are valid, and `config` is used only between its read and release.
         unsafe {
             let read = (ucp.ucp_config_read)(ptr::null(), ptr::null(), &mut config);
             ucp.check("read its settings", read)?;
-            // UCX's TCP has no authentication, and all of the job is on this host.
-            let mut status =
-                (ucp.ucp_config_modify)(config, c"NET_DEVICES".as_ptr(), c"lo".as_ptr());
+            let mut statuses = settings.iter().map(|(name, value)| {
+                (ucp.ucp_config_modify)(config, text(name).as_ptr(), text(value).as_ptr())
+            });
+            let mut status = statuses.find(|&status| status != UCS_OK).unwrap_or(UCS_OK);
             if status == UCS_OK {
                 status = (ucp.ucp_init_version)(OLDEST.0, OLDEST.1, &params, config, &mut raw);
             }
@@ -110,7 +113,7 @@ impl Mapping {
 
 /// Keeps a block in UCX's registration cache, where transfers find it by its address.
 impl Registrar for Arc<Context> {
-    unsafe fn register(&self, start: NonNull<u8>, bytes: usize) -> Option<Registration> {
+    unsafe fn register(&self, start: NonNull<u8>, bytes: usize) -> Option<Box<dyn Send + Sync>> {
         let params = ucp_mem_map_params_t {
             field_mask: UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
             address: start.as_ptr().cast(),

@@ -1,6 +1,6 @@
 //! The short cut for frames between processes on one host.
 //!
-//! Each PE has UCX allocate a segment with a [`Lane`] for every other PE. A sender that can map the
+//! Each PE has UCX allocate a segment with a [`Lane`] for every PE of its host. A sender that can map the
 //! segment writes frames straight into its lane, in a third of an active message's time. Where it
 //! cannot (over TCP, say), or the lane is full, frames are active messages.
 
@@ -18,21 +18,30 @@ use crate::provider::{Frame, PeId};
 
 type Lane = lane::Lane<256, { 32 << 10 }>;
 
-/// Larger jobs go without, as their segments would take the square of their PEs in shared
-/// address space.
-const MOST_PES: u32 = 256;
+/// A host with more goes without, as its segments take the square of its PEs in memory.
+const MOST_PES: usize = 256;
 
 /// The beginning of a segment, which its lanes follow.
 type Head = CachePadded<Sleep>;
 
+/// A PE's position among those of its host.
+#[derive(Clone, Copy)]
+pub(super) struct Seat(usize);
+
+impl Seat {
+    pub(super) fn of(pe: PeId, hosted: &[PeId]) -> Option<Self> {
+        hosted.binary_search(&pe).ok().map(Self)
+    }
+}
+
 /// Where the lane for `sender` is in the segment at `base`.
-fn lane_of(base: NonNull<Head>, sender: PeId) -> *const Lane {
+fn lane_of(base: NonNull<Head>, sender: Seat) -> *const Lane {
     const { assert!(align_of::<Head>() >= align_of::<Lane>()) };
-    base.as_ptr().wrapping_add(1).cast::<Lane>().wrapping_add(sender.0 as usize)
+    base.as_ptr().wrapping_add(1).cast::<Lane>().wrapping_add(sender.0)
 }
 
 /// What a peer needs to map a segment.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct SegmentKey {
     base: u64,
     packed: Vec<u8>,
@@ -42,26 +51,32 @@ pub(super) struct SegmentKey {
 pub(super) struct Inlets {
     _mapping: Mapping,
     base: NonNull<Head>,
-    pes: u32,
+    hosted: Arc<[PeId]>,
     /// The senders that have said that they use their lane, and whose turn it is.
-    open: Vec<PeId>,
+    open: Vec<(PeId, Seat)>,
     turn: usize,
 }
 
 impl Inlets {
-    /// `None` if the job is too large, or UCX has no memory to share.
-    pub(super) fn allocate(context: &Arc<Context>, pes: u32) -> Option<(Self, SegmentKey)> {
-        if pes > MOST_PES {
+    /// `None` if the host has too many PEs, or UCX has no memory to share.
+    pub(super) fn allocate(
+        context: &Arc<Context>,
+        hosted: &Arc<[PeId]>,
+    ) -> Option<(Self, SegmentKey)> {
+        if hosted.len() > MOST_PES {
             return None;
         }
-        let bytes = size_of::<Head>() + pes as usize * size_of::<Lane>();
+        let bytes = size_of::<Head>() + hosted.len() * size_of::<Lane>();
         let (mapping, base) = Mapping::allocate(context, bytes)?;
         let base = Some(base.cast::<Head>()).filter(|base| base.is_aligned())?;
         // SAFETY: the memory is new, and this long. Zeros are a PE that is awake. Each sender clears
-        // its own lane, so that unused ones take no memory.
+        // its own lane.
         unsafe { base.write_bytes(0, 1) };
         let key = SegmentKey { base: base.addr().get() as u64, packed: mapping.key()? };
-        Some((Self { _mapping: mapping, base, pes, open: Vec::new(), turn: 0 }, key))
+        Some((
+            Self { _mapping: mapping, base, hosted: hosted.clone(), open: Vec::new(), turn: 0 },
+            key,
+        ))
     }
 
     pub(super) fn sleep(&self) -> &Sleep {
@@ -71,15 +86,15 @@ impl Inlets {
 
     /// Starts to poll a sender's lane.
     pub(super) fn open(&mut self, sender: PeId) {
-        if sender.0 < self.pes && !self.open.contains(&sender) {
-            self.open.push(sender);
+        if self.open.iter().all(|(open, _)| *open != sender) {
+            self.open.extend(Seat::of(sender, &self.hosted).map(|seat| (sender, seat)));
         }
     }
 
     #[inline]
     fn lane(&self, open: usize) -> &Lane {
         // SAFETY: the segment is mapped, and `open` lists only PEs that have cleared their lane in it.
-        unsafe { &*lane_of(self.base, self.open[open]) }
+        unsafe { &*lane_of(self.base, self.open[open].1) }
     }
 
     pub(super) fn any_open(&self) -> bool {
@@ -95,6 +110,7 @@ impl Inlets {
     pub(super) fn read(&mut self, frame: &mut Frame) -> bool {
         (0..self.open.len()).any(|_| {
             self.turn = if self.turn + 1 < self.open.len() { self.turn + 1 } else { 0 };
+            frame.from = self.open[self.turn].0;
             // SAFETY: only the segment's owner reads, and it is exclusively borrowed.
             unsafe { self.lane(self.turn).read(&mut frame.head, &mut frame.tail) }
         })
@@ -106,7 +122,7 @@ pub(super) struct Outlet {
     context: Arc<Context>,
     key: *mut ucp_rkey,
     base: NonNull<Head>,
-    me: PeId,
+    me: Seat,
     position: Position,
 }
 
@@ -116,12 +132,12 @@ impl Outlet {
     /// # Safety
     ///
     /// `endpoint` must lead to the segment's owner, and stay open until the outlet is dropped. `me`
-    /// must be the caller, which may attach to a segment only once.
+    /// must be the caller's seat on the owner's host, and may attach to a segment only once.
     pub(super) unsafe fn attach(
         context: &Arc<Context>,
         endpoint: *mut ucp_ep,
         segment: &SegmentKey,
-        me: PeId,
+        me: Seat,
     ) -> Option<Self> {
         let (ucp, mut key, mut base) = (&context.ucp, ptr::null_mut(), ptr::null_mut());
         // SAFETY: the key is what the endpoint's peer packed, and is destroyed once.
@@ -152,7 +168,7 @@ impl Outlet {
     /// Writes a frame if there is room, and tells whether there was.
     #[inline]
     pub(super) fn write(&mut self, head: &[u8], tail: &[u8]) -> bool {
-        // SAFETY: the key keeps the segment mapped, which has a lane for each PE of the job, and
+        // SAFETY: the key keeps the segment mapped, which has a lane for each PE of the host, and
         // this is that lane's only position.
         unsafe { (*lane_of(self.base, self.me)).write(&mut self.position, head, tail) }
     }

@@ -2,24 +2,38 @@
 
 use std::error::Error as _;
 use std::ffi::CStr;
+use std::fmt;
 use std::mem::MaybeUninit;
 use std::ops::Deref;
 use std::ptr;
 
+use parking_lot::Mutex;
 use ucx_sys::{UCS_OK, Ucp, ucs_status_t};
 
 use crate::provider::{Error, Result};
 
 /// Names the library to load instead of the system's.
 const OVERRIDE: &str = "CHARMEUSE_LIBUCP";
-pub(super) const OLDEST: (u32, u32) = (1, 13);
+pub(super) const OLDEST: Version = Version(1, 13, 0);
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) struct Version(pub(super) u32, pub(super) u32, pub(super) u32);
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}
 
 /// UCP, new enough.
 #[derive(Clone, Copy)]
-pub(crate) struct Library(Ucp);
+pub(super) struct Library {
+    functions: Ucp,
+    pub(super) version: Version,
+}
 
 impl Library {
-    pub(crate) fn load() -> Result<Self> {
+    pub(super) fn load() -> Result<Self> {
         let path = std::env::var_os(OVERRIDE)
             .filter(|path| !path.is_empty())
             .unwrap_or_else(|| ucx_sys::LIBRARY_NAME.into());
@@ -36,13 +50,13 @@ impl Library {
         let ucp = keeping_signal_handlers(|| unsafe { Ucp::load(&path) })
             .map_err(|error| unusable(error.source().unwrap_or(&error).to_string()))?;
 
-        let (mut major, mut minor, mut release) = (0, 0, 0);
+        let mut version = Version(0, 0, 0);
         // SAFETY: the pointers are valid.
-        unsafe { (ucp.ucp_get_version)(&mut major, &mut minor, &mut release) };
-        if (major, minor) < OLDEST {
-            return Err(unusable(format!("it is version {major}.{minor}.{release}")));
+        unsafe { (ucp.ucp_get_version)(&mut version.0, &mut version.1, &mut version.2) };
+        if version < OLDEST {
+            return Err(unusable(format!("it is version {version}")));
         }
-        Ok(Self(ucp))
+        Ok(Self { functions: ucp, version })
     }
 
     /// Turns a status into a result.
@@ -61,13 +75,16 @@ impl Deref for Library {
     type Target = Ucp;
 
     fn deref(&self) -> &Ucp {
-        &self.0
+        &self.functions
     }
 }
 
 /// UCX takes these signals as it loads, which hides Rust's report of a stack overflow and keeps a
 /// hang-up from ending the process.
 fn keeping_signal_handlers<R>(load: impl FnOnce() -> R) -> R {
+    // Otherwise one thread could save the handlers that another's load has just installed.
+    static LOADING: Mutex<()> = Mutex::new(());
+    let _alone = LOADING.lock();
     let signals = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGHUP];
     let saved = signals.map(|signal| {
         let mut action = MaybeUninit::zeroed();

@@ -1,43 +1,63 @@
 //! The `ucx` provider: one UCP worker per PE, driven by that PE.
 //!
-//! A frame is an active message, unless one of the [`lanes`] in shared memory has room for it. An
-//! offer is an active message sent by rendezvous: the receiver keeps its descriptor, and a fetch
-//! hands UCX that descriptor and the posted memory.
+//! A frame is an active message, unless it needs no order and one of the [`lanes`] in shared memory
+//! has room for it. An offer is an active message sent by rendezvous: the receiver keeps its
+//! descriptor, and a fetch hands UCX that descriptor and the posted memory.
 
 mod context;
 mod lane;
 mod lanes;
 mod library;
-mod link;
 mod operation;
+mod settings;
+mod station;
+mod tables;
 mod worker;
 
 use std::sync::Arc;
 
 use context::Context;
-pub(crate) use library::Library;
+use library::Library;
 use serde::{Deserialize, Serialize};
+use station::Station;
 
-use super::{Link, PeId, ProcessId, Result, Topology, sync};
+use super::{Endpoint, Error, Opening, Provider, Result, Table, sync};
 
 /// How to reach a PE.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Address {
+#[derive(Serialize, Deserialize)]
+struct Address {
     worker: Vec<u8>,
     segment: Option<lanes::SegmentKey>,
 }
 
-/// Opens a link for each PE of process `me`. `exchange` turns their addresses into those of all
-/// the job's PEs.
-pub(crate) fn open(
-    library: Library,
-    topology: Topology,
-    me: ProcessId,
-    exchange: impl FnOnce(Vec<Address>) -> Result<Vec<Address>>,
-) -> Result<Vec<Box<dyn Link>>> {
-    let context = Context::new(library)?;
-    let links = topology.pes_of(me).map(|pe| link::Link::new(&context, PeId(pe), topology.pes()));
-    let (links, mine): (Vec<_>, _) = links.collect::<Result<_>>()?;
-    let all: Arc<[Address]> = exchange(mine)?.into();
-    Ok(links.into_iter().map(|link| Box::new(link.knowing(all.clone())) as _).collect())
+pub(super) struct Ucx;
+
+impl Provider for Ucx {
+    fn name(&self) -> &'static str {
+        "ucx"
+    }
+
+    fn probe(&self) -> Result<String> {
+        Ok(format!("UCX {}", Library::load()?.version))
+    }
+
+    fn tables(&self) -> Vec<Table> {
+        tables::all()
+    }
+
+    fn open(&self, opening: &mut Opening<'_>) -> Result<Vec<Box<dyn Endpoint>>> {
+        let library = Library::load()?;
+        let settings = settings::choose(library.version, opening)?;
+        let context = Context::new(library, &settings)?;
+        let hosted: Arc<[_]> = opening.on_this_host().into();
+        let stations = opening.pes().map(|pe| Station::new(&context, pe, &hosted));
+        let (stations, mine): (Vec<_>, Vec<_>) = stations.collect::<Result<_>>()?;
+
+        let unreadable = |_| Error::new("a process sent an address that is not UCX's");
+        let mine = mine.iter().map(postcard::to_stdvec).collect::<postcard::Result<_>>();
+        let all = opening.exchange(mine.map_err(unreadable)?)?;
+        let all = all.iter().map(|bytes| postcard::from_bytes(bytes).map_err(unreadable));
+        let all: Arc<[Address]> = all.collect::<Result<_>>()?;
+        Ok(stations.into_iter().map(|it| Box::new(it.knowing(all.clone())) as _).collect())
+    }
 }

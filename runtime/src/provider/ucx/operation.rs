@@ -11,38 +11,46 @@ use std::slice;
 
 use ucx_sys::*;
 
-use crate::buffer::{Sink, Source};
-use crate::provider::{FetchId, PeId};
+use crate::buffer::{Buffer, SendBuffer};
+use crate::provider::PeId;
 
-/// Goes with an offer or a knock. Frames have none.
-#[derive(Clone, Copy)]
-pub(super) struct Header([u64; 2]);
+/// What an active message is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Frame,
+    OrderedFrame,
+    /// Tells the receiver to look at the sender's lane.
+    Knock,
+    Offer,
+}
+
+/// Goes with every active message.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct Header {
+    kind: u32,
+    pub(super) from: PeId,
+    /// Of an ordered frame, or an offer.
+    pub(super) serial: u64,
+}
 
 impl Header {
-    pub(super) fn new(from: PeId, serial: u64) -> Self {
-        Self([from.0.into(), serial])
+    pub(super) fn new(kind: Kind, from: PeId, serial: u64) -> Self {
+        Self { kind: kind as u32, from, serial }
     }
 
-    pub(super) fn sender(self) -> PeId {
-        PeId(self.0[0] as u32)
-    }
-
-    pub(super) fn serial(self) -> u64 {
-        self.0[1]
-    }
-
-    pub(super) fn as_bytes(&self) -> &[u8] {
-        bytemuck::bytes_of(&self.0)
+    pub(super) fn kind(self) -> Option<Kind> {
+        let kinds = [Kind::Frame, Kind::OrderedFrame, Kind::Knock, Kind::Offer];
+        kinds.into_iter().find(|&kind| kind as u32 == self.kind)
     }
 }
 
 /// An operation, and the memory that UCX uses for it, headers included.
 pub(super) enum Work {
-    SendFrame(Vec<u8>),
-    Knock(Header),
-    Offer(Header, Source),
-    ReceiveFrame(Vec<u8>),
-    Fetch(FetchId, Sink),
+    Send(Header, Vec<u8>),
+    Offer(Header, SendBuffer<u8>),
+    Receive(Header, Vec<u8>),
+    Fetch(Header, Buffer<u8>),
     /// A flush, or the closing of an endpoint.
     Close,
 }
@@ -51,8 +59,8 @@ impl Work {
     /// Where it receives.
     pub(super) fn room(&mut self) -> &mut [u8] {
         match self {
-            Self::ReceiveFrame(frame) => frame,
-            Self::Fetch(_, sink) => sink.bytes_mut(),
+            Self::Receive(_, frame) => frame,
+            Self::Fetch(_, sink) => sink,
             _ => &mut [],
         }
     }
@@ -71,11 +79,13 @@ pub(super) struct Rendezvous {
 }
 
 pub(super) enum Arrival {
-    Frame(Vec<u8>),
-    LongFrame(Rendezvous),
-    Knock(Header),
-    Offer(Header, Rendezvous),
-    Fetched(FetchId, Sink),
+    /// A message that came with its data.
+    Whole(Header, Vec<u8>),
+    /// A message whose data waits.
+    Announced(Header, Rendezvous),
+    /// The data of a frame that was announced.
+    Received(Header, Vec<u8>),
+    Fetched(Header, Buffer<u8>),
     /// The receiver has all of an offer made here.
     OfferTaken,
 }
@@ -100,18 +110,15 @@ pub(super) unsafe extern "C" fn on_message(
     // a descriptor, are readable for their lengths during this call, with no alignment.
     unsafe {
         let waits = (*param).recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV != 0;
-        let rendezvous = Rendezvous { descriptor: data, bytes };
         let header = (header_length == size_of::<Header>())
-            .then(|| Header(header.cast::<[u64; 2]>().read_unaligned()));
-        let event = match (header, waits) {
-            (Some(header), true) => Event::Arrived(Arrival::Offer(header, rendezvous)),
-            (Some(header), false) => Event::Arrived(Arrival::Knock(header)),
-            (None, true) => Event::Arrived(Arrival::LongFrame(rendezvous)),
-            (None, false) if bytes == 0 => Event::Malformed,
-            (None, false) => {
-                Event::Arrived(Arrival::Frame(slice::from_raw_parts(data.cast(), bytes).to_vec()))
-            }
-        };
+            .then(|| header.cast::<Header>().read_unaligned());
+        let event = header.map_or(Event::Malformed, |header| {
+            Event::Arrived(match (waits, bytes) {
+                (true, _) => Arrival::Announced(header, Rendezvous { descriptor: data, bytes }),
+                (false, 0) => Arrival::Whole(header, Vec::new()),
+                _ => Arrival::Whole(header, slice::from_raw_parts(data.cast(), bytes).to_vec()),
+            })
+        });
         (*inbox.cast::<Inbox>()).borrow_mut().push_back(event);
         // "In progress" keeps the descriptor.
         if waits { UCS_INPROGRESS } else { UCS_OK }

@@ -24,12 +24,16 @@ enum Phase {
 }
 
 /// An open connection of the worker that made it. Only that worker may be given it.
-pub(super) struct Endpoint(*mut ucp_ep);
+pub(super) struct Connection(*mut ucp_ep);
 
-impl Endpoint {
+impl Connection {
     pub(super) fn raw(&self) -> *mut ucp_ep {
         self.0
     }
+}
+
+pub(super) fn malformed() -> Error {
+    Error::new("a message came that no PE sends")
 }
 
 pub(super) struct Worker {
@@ -106,7 +110,7 @@ impl Worker {
         self.phase = Phase::Exposed;
     }
 
-    pub(super) fn connect(&mut self, to: PeId, address: &[u8]) -> Result<Endpoint> {
+    pub(super) fn connect(&mut self, to: PeId, address: &[u8]) -> Result<Connection> {
         let params = ucp_ep_params_t {
             field_mask: UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
             address: address.as_ptr().cast(),
@@ -115,7 +119,35 @@ impl Worker {
         let (ucp, mut endpoint) = (&self.context.ucp, ptr::null_mut());
         // SAFETY: the worker is alive, and the address is what a peer's UCX packed.
         let status = unsafe { (ucp.ucp_ep_create)(self.raw, &params, &mut endpoint) };
-        ucp.check(&format!("reach {to}"), status).map(|()| Endpoint(endpoint))
+        ucp.check(&format!("reach {to}"), status).map(|()| Connection(endpoint))
+    }
+
+    /// The transports and devices of a connection, as in `posix/memory`.
+    pub(super) fn transports(&self, connection: &Connection) -> Vec<String> {
+        let (mut start, mut len) = (ptr::null_mut(), 0);
+        // SAFETY: the endpoint is open. Closing the stream leaves `len` bytes from `malloc` at `start`.
+        let text = unsafe {
+            let stream = libc::open_memstream(&mut start, &mut len);
+            if stream.is_null() {
+                return Vec::new();
+            }
+            (self.context.ucp.ucp_ep_print_info)(connection.0, stream.cast());
+            if libc::fclose(stream) != 0 || start.is_null() {
+                return Vec::new();
+            }
+            let text = String::from_utf8_lossy(std::slice::from_raw_parts(start.cast(), len));
+            let text = text.into_owned();
+            libc::free(start.cast());
+            text
+        };
+        // UCX 1.13 has no query for these. It prints lines like `# lane[0]:  2:posix/memory.0 md[2]`.
+        let transport = |line: &str| {
+            let resource = line.split_once("lane[")?.1.split_whitespace().nth(1)?;
+            Some(resource.split_once(':')?.1.rsplit_once('.')?.0.to_owned())
+        };
+        let mut transports = Vec::from_iter(text.lines().filter_map(transport));
+        transports.dedup();
+        transports
     }
 
     /// Runs `call`, a UCP call on `work`'s memory. However that ends, it ends in the inbox.
@@ -125,7 +157,7 @@ impl Worker {
         call: impl FnOnce(&Ucp, &mut Work, ucp_request_param_t) -> ucs_status_ptr_t,
     ) {
         let cb = match work {
-            Work::ReceiveFrame(_) | Work::Fetch(..) => operation::on_received as *const c_void,
+            Work::Receive(..) | Work::Fetch(..) => operation::on_received as *const c_void,
             _ => operation::on_done as *const c_void,
         };
         let operation = Box::into_raw(Box::new(Operation { inbox: self.inbox, work }));
@@ -145,21 +177,19 @@ impl Worker {
         }
     }
 
-    pub(super) fn send(&mut self, to: &Endpoint, work: Work) {
+    pub(super) fn send(&mut self, to: &Connection, work: Work) {
         self.start(work, |ucp, work, mut params| {
-            let (header, data, protocol): (&[u8], &[u8], _) = match work {
-                Work::SendFrame(frame) if frame.len() <= LONGEST_EAGER_FRAME => {
-                    (&[], frame, UCP_AM_SEND_FLAG_EAGER)
+            let (header, data, protocol): (_, &[u8], _) = match &*work {
+                Work::Send(header, frame) if frame.len() <= LONGEST_EAGER_FRAME => {
+                    (header, frame, UCP_AM_SEND_FLAG_EAGER)
                 }
-                Work::SendFrame(frame) => (&[], frame, UCP_AM_SEND_FLAG_RNDV),
-                Work::Knock(header) => (header.as_bytes(), &[], UCP_AM_SEND_FLAG_EAGER),
-                Work::Offer(header, source) => {
-                    (header.as_bytes(), source.bytes(), UCP_AM_SEND_FLAG_RNDV)
-                }
+                Work::Send(header, frame) => (header, frame, UCP_AM_SEND_FLAG_RNDV),
+                Work::Offer(header, source) => (header, source, UCP_AM_SEND_FLAG_RNDV),
                 _ => unreachable!("not a send"),
             };
             params.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
             params.flags = protocol;
+            let header = bytemuck::bytes_of(header);
             let (head, body) = (header.as_ptr().cast(), data.as_ptr().cast());
             // SAFETY: the endpoint is open, and `start` keeps header and data.
             unsafe {
@@ -206,9 +236,9 @@ impl Worker {
     }
 
     /// Closes all of the worker's endpoints.
-    pub(super) fn disconnect(&mut self, endpoints: Vec<Endpoint>) {
+    pub(super) fn disconnect(&mut self, endpoints: Vec<Connection>) {
         self.phase = Phase::Disconnecting;
-        for Endpoint(endpoint) in endpoints {
+        for Connection(endpoint) in endpoints {
             // SAFETY: the endpoint is open, and this is its last use.
             self.start(Work::Close, |ucp, _, params| unsafe {
                 (ucp.ucp_ep_close_nbx)(endpoint, &params)
@@ -243,7 +273,7 @@ impl Worker {
         let (operation, request, status) = match event {
             Some(Event::Done { operation, request, status }) => (operation, request, status),
             Some(Event::Arrived(arrival)) => return Ok(Some(arrival)),
-            Some(Event::Malformed) => return Err(Error("a message came that no PE sends".into())),
+            Some(Event::Malformed) => return Err(malformed()),
             None => return Ok(None),
         };
         self.outstanding -= 1;
@@ -259,14 +289,14 @@ impl Worker {
             self.context.ucp.check("move a message", status)?;
         }
         Ok(match work {
-            Work::ReceiveFrame(frame) => Some(Arrival::Frame(frame)),
-            Work::Fetch(id, sink) => Some(Arrival::Fetched(id, sink)),
+            Work::Receive(header, frame) => Some(Arrival::Received(header, frame)),
+            Work::Fetch(header, sink) => Some(Arrival::Fetched(header, sink)),
             Work::Offer(..) => Some(Arrival::OfferTaken),
-            Work::SendFrame(_) | Work::Knock(_) | Work::Close => None,
+            Work::Send(..) | Work::Close => None,
         })
     }
 
-    /// As [`Frames::arm`](crate::provider::Frames::arm).
+    /// As [`Endpoint::arm`](crate::provider::Endpoint::arm).
     pub(super) fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
         // SAFETY: the worker is alive.
         let status = unsafe { (self.context.ucp.ucp_worker_arm)(self.raw) };

@@ -1,8 +1,6 @@
 //! Priorities, timers, idleness, batches, and what runs before all else.
 
-use std::cell::Cell;
-use std::sync::Barrier;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Barrier, Mutex};
 use std::time::{Duration, Instant};
 
 use charmeuse::prelude::*;
@@ -15,15 +13,21 @@ use scheduling_ci::*;
 
 crate::scenarios!(scheduling_ci: priorities, priorities_between_threads, timers, when_idle, batches, initialisers);
 
-static NODE_INITS: AtomicUsize = AtomicUsize::new(0);
-thread_local!(static INITIALISED_AS: Cell<Option<usize>> = const { Cell::new(None) });
+/// The processes and the PEs that were initialised. Those of a simulation share these.
+static NODE_INITS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+static PE_INITS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
-fn on_each_node(_init: &Init) {
-    NODE_INITS.fetch_add(1, Relaxed);
+fn times(inits: &Mutex<Vec<usize>>, number: usize) -> usize {
+    inits.lock().unwrap().iter().filter(|&&other| other == number).count()
+}
+
+fn on_each_node(init: &Init) {
+    NODE_INITS.lock().unwrap().push(init.process());
 }
 
 fn on_each_pe(init: &Init) {
-    assert_eq!((NODE_INITS.load(Relaxed), INITIALISED_AS.replace(Some(init.pe()))), (1, None));
+    assert_eq!(times(&NODE_INITS, init.process()), 1);
+    PE_INITS.lock().unwrap().push(init.pe());
 }
 
 /// Holds up one PE of a process while another sends.
@@ -117,7 +121,11 @@ impl DeskEntries for Desk {
 
     #[entry]
     fn census(&mut self, cx: &Cx<Self>, to: Callback<Vec<(usize, usize)>>) {
-        cx.contribute((NODE_INITS.load(Relaxed), INITIALISED_AS.get().unwrap()), reduce::Set, to);
+        cx.contribute(
+            (times(&NODE_INITS, cx.process()) * times(&PE_INITS, cx.pe()), cx.pe()),
+            reduce::Set,
+            to,
+        );
     }
 }
 

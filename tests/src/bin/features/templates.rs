@@ -1,8 +1,9 @@
 //! Template chares, entries and messages.
 
-use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::marker::PhantomData;
+use std::sync::Mutex;
 
 use charmeuse::prelude::*;
 use charmeuse::{Init, Param, Plain};
@@ -39,7 +40,8 @@ pub struct Batch<T> {
     items: Vec<T>,
 }
 
-thread_local!(static WARM_UPS: Cell<i32> = const { Cell::new(0) });
+/// By PE.
+static WARM_UPS: Mutex<BTreeMap<usize, i32>> = Mutex::new(BTreeMap::new());
 
 pub struct Folder<T, Op: Operation<T>, const STEPS: i32>(T, PhantomData<Op>);
 
@@ -48,8 +50,8 @@ impl<T: Copy, Op: Operation<T>, const STEPS: i32> Folder<T, Op, STEPS> {
         self.0 = values.iter().copied().fold(self.0, Op::apply);
     }
 
-    fn warm_up(_init: &Init) {
-        WARM_UPS.set(WARM_UPS.get() + STEPS);
+    fn warm_up(init: &Init) {
+        *WARM_UPS.lock().unwrap().entry(init.pe()).or_default() += STEPS;
     }
 }
 
@@ -57,8 +59,9 @@ impl<T: Param + Plain, Op: Operation<T>, const STEPS: i32> FolderEntries<T, Op, 
     for Folder<T, Op, STEPS>
 {
     #[entry]
-    fn new(_cx: &Cx<Self>, start: T) -> Self {
-        assert_eq!(WARM_UPS.get(), 2 + 3, "once for each instance, however often it is named");
+    fn new(cx: &Cx<Self>, start: T) -> Self {
+        let warm_ups = WARM_UPS.lock().unwrap()[&cx.pe()];
+        assert_eq!(warm_ups, 2 + 3, "once for each instance, however often it is named");
         Self(start, PhantomData)
     }
 

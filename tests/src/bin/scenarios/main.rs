@@ -2,11 +2,14 @@
 //!
 //! One that ends well prints `passed`. Those in [`failures`] must not.
 
+mod cluster;
 mod failures;
+mod flow;
 mod heap;
 mod inspect;
 mod model;
 mod paths;
+mod scaling;
 mod sharing;
 mod sources;
 mod tags;
@@ -16,7 +19,10 @@ use std::process::Command;
 
 use charmeuse::Job;
 use charmeuse::prelude::*;
+use charmeuse_test_library::providers;
+use cluster::*;
 use failures::*;
+use flow::{Deluge, Drain, Tap};
 use model::*;
 use paths::*;
 use sharing::*;
@@ -25,6 +31,8 @@ use tags::*;
 
 charmeuse::include_ci!("scenarios");
 charmeuse::include_ci!("failures_ci");
+charmeuse::include_ci!("cluster_ci");
+charmeuse::include_ci!("flow_ci");
 charmeuse::include_ci!("model_ci");
 charmeuse::include_ci!("paths_ci");
 charmeuse::include_ci!("sharing_ci");
@@ -47,7 +55,8 @@ impl scenarios::MainEntries for Main {
     #[entry]
     fn new(cx: &Cx<Self>, args: Args) -> Result<Self, String> {
         scenarios::MAIN_PROXY.set(cx.proxy());
-        let (pes, words) = (cx.pe_count(), Vec::from_iter(args.iter().map(String::as_str)));
+        let words = args.iter().map(String::as_str).filter(|word| !word.starts_with("with-"));
+        let (pes, words) = (cx.pe_count(), Vec::from_iter(words));
         match words[..] {
             ["paths"] => _ = paths_ci::PathsProxy::create(pes.max(2) + 1, Plan::Paths),
             ["sizes"] => _ = paths_ci::PathsProxy::create(2, Plan::Sizes),
@@ -73,6 +82,11 @@ impl scenarios::MainEntries for Main {
             ["flood"] => _ = model_ci::FloodProxy::create(),
             ["lean"] => _ = model_ci::LeanProxy::create(2),
             ["wake"] => _ = model_ci::SleeperProxy::create(),
+            ["deluge"] => _ = flow_ci::DelugeProxy::create(),
+            [name @ ("throttle" | "late-posts" | "low-flood")] => flow::start(name, pes - 1),
+            [name @ ("lines" | "cores" | "ring" | "overflow" | "busy" | "stuck")] => {
+                cluster_ci::ResidentProxy::create(name);
+            }
             ["listeners"] => {
                 inspect::check_listeners(pes / cx.process_count());
                 passed().send(());
@@ -95,6 +109,7 @@ impl scenarios::MainEntries for Main {
 }
 
 fn main() -> std::process::ExitCode {
+    let is_process = |number| std::env::args().any(|arg| arg.starts_with(number));
     // Things that programs do before their job, in every process.
     match std::env::args().find(|arg| arg.starts_with("with-")).as_deref() {
         Some("with-earlier-job") => {
@@ -111,6 +126,18 @@ fn main() -> std::process::ExitCode {
                 .map(drop)
                 .unwrap();
         }
+        Some("with-early-death") if is_process("2:") => return std::process::ExitCode::from(3),
+        Some("with-long-prelude" | "with-early-death") if is_process("1:") => loop {
+            eprintln!("process 1 is {}", std::process::id());
+            std::thread::park();
+        },
+        Some("with-sockets") => return Job::new().provider(&providers::Sockets).run_main::<Main>(),
+        Some("with-lossy") => return Job::new().provider(&providers::LOSSY).run_main::<Main>(),
+        Some("with-watchful") => {
+            return Job::new().provider(&providers::WATCHFUL).run_main::<Main>();
+        }
+        Some("with-tour") => return charmeuse::run::<charmeuse_test_library::tour::Guide>(),
+        Some("with-scaling") => return scaling::main(),
         _ => {}
     }
     charmeuse::run::<Main>()

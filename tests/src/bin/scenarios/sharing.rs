@@ -97,7 +97,12 @@ pub struct Race {
 }
 
 fn share(cx: &Cx<Race>) -> u64 {
-    1_000_000 / cx.pe_count() as u64
+    // A simulation is slow, and owes its races to its seeds.
+    if std::env::args().any(|arg| arg == "+sim") {
+        2 * BATCH
+    } else {
+        1_000_000 / cx.pe_count() as u64
+    }
 }
 
 /// Makes a lost number and a doubled one unlikely to cancel.
@@ -149,8 +154,9 @@ impl sharing_ci::RaceEntries for Race {
     }
 
     #[entry]
-    fn total(&mut self, _cx: &Cx<Self>, sum: u64) {
-        assert_eq!(sum, (0..2_000_000).map(scramble).sum::<u64>());
+    fn total(&mut self, cx: &Cx<Self>, sum: u64) {
+        let count = share(cx) * cx.pe_count() as u64;
+        assert_eq!(sum, (0..count).chain(1_000_000..1_000_000 + count).map(scramble).sum::<u64>());
         passed().send(());
     }
 }

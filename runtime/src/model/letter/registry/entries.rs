@@ -89,9 +89,11 @@ impl Entries {
     }
 }
 
-/// Equal for lists that number their entries alike.
+/// Equal for lists that number their entries alike, with the same parameters.
 impl Hash for Entries {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.list.iter().for_each(|listed| (listed.entry.marker_name)().hash(state));
+        self.list
+            .iter()
+            .for_each(|listed| ((listed.entry.marker)(), listed.entry.inheritable()).hash(state));
     }
 }

@@ -122,6 +122,12 @@ impl Registry {
         id
     }
 
+    /// The type of the letter in a frame that has no options.
+    pub(crate) fn name_in(&self, frame: &[u8]) -> Option<&'static str> {
+        let id = u32::from_ne_bytes(*frame.first_chunk()?);
+        Some(self.handlers.get(id as usize)?.name)
+    }
+
     /// Opens the rest of a frame. One that cannot be read ends the job.
     pub(crate) fn open(&self, pe: &Pe, id: LetterId, frame: Decoder<'_>) {
         let Some(handler) = self.handlers.get(id.0 as usize) else {
@@ -134,10 +140,14 @@ impl Registry {
     }
 }
 
-/// Equal for registries that number their letters alike.
+/// Equal for registries that number their letters alike, and were compiled alike: frames name types
+/// by their ids.
 impl Hash for Registry {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.handlers.iter().for_each(|handler| handler.name.hash(state));
+        let mut ids = Vec::from_iter(&self.ids);
+        ids.sort_by_key(|(_, id)| id.0);
+        ids.hash(state);
         self.entries.hash(state);
         self.readonlies.iter().for_each(|readonly| readonly.name.hash(state));
     }

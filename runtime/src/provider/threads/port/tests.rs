@@ -1,9 +1,11 @@
 use std::sync::mpsc;
 
 use super::*;
+use crate::provider::threads::Doorbell;
 
 fn pair() -> [Port; 2] {
-    let mailboxes: Arc<[_]> = Arc::new([Mailbox::new().unwrap(), Mailbox::new().unwrap()]);
+    let mailboxes: Arc<[_]> =
+        Arc::new([(); 2].map(|()| Mailbox::new(Bell::Own(Doorbell::new().unwrap()))));
     [4, 5].map(|me| Port::new(PeId(me), PeId(4), mailboxes.clone()))
 }
 
@@ -29,6 +31,17 @@ fn a_burst_beyond_any_ring_arrives_whole_and_in_order() {
     assert!(receiver.arm().is_some());
 
     assert!(logged.try_iter().eq(0..count));
+}
+
+#[test]
+fn a_sender_knows_how_many_of_its_tasks_are_untaken() {
+    let [mut sender, mut receiver] = pair();
+    for count in [3, FIRST_RING, 3 * LARGEST_RING] {
+        (0..count).for_each(|_| sender.send(PeId(5), || ()));
+        assert_eq!(Vec::from_iter(sender.untaken()), [(PeId(5), count)]);
+        run_all(&mut receiver);
+        assert_eq!(Vec::from_iter(sender.untaken()), [(PeId(5), 0)]);
+    }
 }
 
 #[test]

@@ -1,0 +1,149 @@
+//! What a job's processes tell each other first, and what follows from it.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::Job;
+use super::cores::{self, Core};
+use super::layout::{Layout, MOST_PES};
+use crate::model::letter::registry::Registry;
+use crate::provider::launch::{Host, Peers};
+use crate::provider::{Error, PeId, ProcessId, Result, Topology};
+use crate::scheduler::Setting;
+
+#[derive(Serialize, Deserialize)]
+struct Hello {
+    fingerprint: u64,
+    /// Process 0's wins.
+    job: u32,
+    flags: Flags,
+    host: Host,
+    mask: Vec<Core>,
+    /// Fewer than the mask has, under a quota.
+    cores: u32,
+}
+
+/// The settings on which all processes must agree.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Flags {
+    layout: Layout,
+    provider: String,
+    shows_info: bool,
+}
+
+impl Flags {
+    fn spelled(&self) -> String {
+        let info = if self.shows_info { " +info" } else { "" };
+        format!("`{}+provider {}{info}`", self.layout, self.provider)
+    }
+}
+
+impl Hello {
+    /// Equal for processes that were given the same cores.
+    fn seat(&self) -> (u64, &[Core]) {
+        (self.host.machine, &self.mask)
+    }
+}
+
+pub(super) struct Meeting {
+    pub(super) topology: Topology,
+    me: ProcessId,
+    hellos: Vec<Hello>,
+}
+
+impl Meeting {
+    /// Fails, in every process, unless all run the same program in the same way.
+    pub(super) fn hold(job: &Job, registry: &Registry, peers: &mut Peers) -> Result<Self> {
+        let (provider, shows_info) = (job.provider_name().into(), job.shows_info);
+        let hellos = peers.gather(&Hello {
+            fingerprint: BuildHasherDefault::<DefaultHasher>::new().hash_one(registry),
+            job: RandomState::new().hash_one(()) as u32,
+            flags: Flags { layout: job.layout, provider, shows_info },
+            host: Host::this(),
+            mask: cores::mask(),
+            cores: cores::available(),
+        })?;
+        let topology = Topology { processes: peers.processes(), per_process: 0 };
+        let meeting = Self { topology, me: peers.me(), hellos };
+        meeting.check_agreement()?;
+        Ok(Self { topology: meeting.resolve(job.layout).map_err(Error::new)?, ..meeting })
+    }
+
+    fn check_agreement(&self) -> Result<()> {
+        let first = &self.hellos[0];
+        for (process, hello) in (0..).map(ProcessId).zip(&self.hellos) {
+            let difference = if hello.fingerprint != first.fingerprint {
+                "runs another program than process 0, or another build of it".into()
+            } else if hello.flags != first.flags {
+                format!(
+                    "has {}, and process 0 has {}",
+                    hello.flags.spelled(),
+                    first.flags.spelled()
+                )
+            } else {
+                continue;
+            };
+            return Err(Error::new(format!("{} {difference}", self.name_of(process))));
+        }
+        Ok(())
+    }
+
+    /// By default each process has as many PEs as the one with the smallest share of cores can use.
+    fn resolve(&self, layout: Layout) -> std::result::Result<Topology, String> {
+        let processes = self.hellos.len();
+        if let Some(asked) = layout.processes.filter(|&asked| asked != processes) {
+            return Err(format!("`+n{asked}` was given, but the launcher started {processes}"));
+        }
+        let mut sharers = FxHashMap::<_, u32>::default();
+        self.hellos.iter().for_each(|hello| *sharers.entry(hello.seat()).or_default() += 1);
+        let share = self.hellos.iter().map(|hello| hello.cores / sharers[&hello.seat()]).min();
+        let cores = share.unwrap_or(1).saturating_mul(processes as u32);
+        Layout { processes: Some(processes), ..layout }.resolve(cores, MOST_PES)
+    }
+
+    fn mine(&self) -> &Hello {
+        &self.hellos[self.me.0 as usize]
+    }
+
+    /// The processes whose hellos pass `test`.
+    fn those(&self, test: impl Fn(&Hello) -> bool) -> impl Iterator<Item = ProcessId> {
+        (0..).map(ProcessId).zip(&self.hellos).filter(move |it| test(it.1)).map(|it| it.0)
+    }
+
+    fn sharers(&self) -> impl Iterator<Item = ProcessId> {
+        self.those(|hello| hello.seat() == self.mine().seat())
+    }
+
+    pub(super) fn job(&self) -> u32 {
+        self.hellos[0].job
+    }
+
+    /// As in `process 3 on node17`.
+    pub(super) fn name_of(&self, process: ProcessId) -> String {
+        format!("{process} on {}", self.hellos[process.0 as usize].host.name)
+    }
+
+    pub(super) fn on_this_host(&self) -> Vec<PeId> {
+        let hosted = self.those(|hello| hello.host.machine == self.mine().host.machine);
+        hosted.flat_map(|process| self.topology.pes_of(process)).map(PeId).collect()
+    }
+
+    pub(super) fn loopback_suffices(&self) -> bool {
+        self.hellos.iter().all(|hello| hello.host.network == self.mine().host.network)
+    }
+
+    pub(super) fn setting(&self) -> Setting {
+        let pes = self.sharers().count() as u32 * self.topology.per_process;
+        if pes > self.mine().cores { Setting::Crowded } else { Setting::Roomy }
+    }
+
+    /// A core for each PE of this process.
+    pub(super) fn pins(&self) -> Vec<Core> {
+        let earlier = self.sharers().take_while(|&process| process != self.me).count();
+        let each = self.topology.per_process as usize;
+        let order = cores::in_pinning_order(&self.mine().mask);
+        order.into_iter().cycle().skip(earlier * each).take(each).collect()
+    }
+}

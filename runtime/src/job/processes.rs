@@ -1,0 +1,136 @@
+//! One process's part in a real job, from finding the others to its exit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use signal_hook::iterator::Signals;
+
+use super::layout::MOST_PES_ON_HOST;
+use super::meeting::Meeting;
+use super::supervisor::{GRACE, Supervisor};
+use super::{Job, JobError, MESSAGE_TIMEOUT, cores, info, report, signal};
+use crate::model::letter::registry::Registry;
+use crate::model::life::Life;
+use crate::model::pe::{Program, Terms};
+use crate::model::start::Main;
+use crate::provider::launch::{self, Ending, Peers};
+use crate::provider::threads::Doorbell;
+use crate::provider::{Error, Link, Opening, PeId, ProcessId, Result, Tables};
+use crate::scheduler::Process;
+
+const DEFAULT_PROVIDER: &str = "ucx";
+/// Long enough for a large job to load from a shared file system.
+const START_PATIENCE: Duration = Duration::from_secs(600);
+
+impl Job {
+    pub(super) fn provider_name(&self) -> &str {
+        self.provider.as_deref().unwrap_or(DEFAULT_PROVIDER)
+    }
+}
+
+pub(super) fn run(
+    job: &Job,
+    main: Main,
+    signals: Option<Signals>,
+) -> std::result::Result<u8, JobError> {
+    job.providers.get(job.provider_name()).map_err(|error| JobError::Usage(error.to_string()))?;
+    let mut peers = Peers::new();
+    let found = match launch::protocol().map_err(JobError::failed)? {
+        Some(protocol) => peers.join(protocol, job.message_timeout.unwrap_or(START_PATIENCE)),
+        None => {
+            let topology = job.layout.resolve(cores::available(), MOST_PES_ON_HOST);
+            spawn(job, topology.map_err(JobError::Usage)?.processes, &mut peers)
+        }
+    };
+    let ending =
+        found.and_then(|()| work(job, main, &mut peers, signals)).unwrap_or_else(|error| {
+            let ending = Ending::failure(error);
+            peers.announce(&ending);
+            ending
+        });
+    let result = ending.into_result().map_err(JobError::Failed);
+    if peers.me() != ProcessId::FIRST {
+        leave(peers, result.err());
+    }
+    let finished = peers.finish(result.is_err().then_some(GRACE));
+    result.and_then(|code| finished.map(|()| code).map_err(JobError::failed))
+}
+
+fn spawn(job: &Job, processes: u32, peers: &mut Peers) -> Result<()> {
+    if processes == 1 {
+        return Ok(());
+    }
+    // First, so that nothing is started in vain.
+    Tables::of(&job.providers, job.provider_name())?;
+    job.providers.get(job.provider_name())?.probe()?;
+    peers.spawn(processes)
+}
+
+/// Ends a process other than the first. Its status is 0 even after a failure that the first knows
+/// of, since on any other a launcher would kill the first before it has made its report.
+fn leave(mut peers: Peers, failure: Option<JobError>) -> ! {
+    let status = failure.filter(|_| peers.must_report()).map(|error| report(&error));
+    match status {
+        Some(_) => peers.abort(),
+        None => _ = peers.finish(None),
+    }
+    std::process::exit(status.unwrap_or(0).into())
+}
+
+fn work(job: &Job, main: Main, peers: &mut Peers, signals: Option<Signals>) -> Result<Ending> {
+    let registry = Arc::new(Registry::new(main.register));
+    let meeting = Meeting::hold(job, &registry, peers)?;
+    let (network, mut links) = connect(job, &meeting, peers)?;
+    if job.shows_info {
+        info::show(job, &meeting, links.first_mut(), peers)?;
+    }
+
+    let doorbell = Arc::new(Doorbell::new()?);
+    let process = Process::new(peers.me(), meeting.topology, &meeting.setting(), &doorbell)?;
+    let message_timeout = job.message_timeout.unwrap_or(MESSAGE_TIMEOUT);
+    let terms = Terms { job: meeting.job(), registry, message_timeout, network: network.into() };
+    let (program, mut links) = (Program::new(terms, meeting.topology), links.into_iter());
+    let mut pins = job.is_pinned.then(|| meeting.pins()).into_iter().flatten();
+    let mut supervisor = Supervisor::new(process.clone(), doorbell, peers);
+    for id in process.pes().map(PeId) {
+        let (process, program) = (process.clone(), program.clone());
+        let (link, core, args) = (links.next(), pins.next(), job.args.clone());
+        supervisor.spawn(id, move || {
+            if let Some(Err(error)) = core.map(cores::pin) {
+                process.end(Ending::failure(format!("{id}: {error}")));
+            }
+            let life = Life::new(id, process, program, link);
+            life.begin(main, &args);
+            life.run();
+            life.end()
+        });
+    }
+    let _listener = signals.map(|signals| signal::Listener::start(signals, process));
+    Ok(supervisor.see_through())
+}
+
+/// What the network stands on, and a link for each PE here, unless this process is alone.
+fn connect(job: &Job, meeting: &Meeting, peers: &mut Peers) -> Result<(String, Vec<Link>)> {
+    let (topology, me) = (meeting.topology, peers.me());
+    if topology.processes == 1 {
+        return Ok(Default::default());
+    }
+    let provider = job.providers.get(job.provider_name())?;
+    let tables = Tables::of(&job.providers, provider.name())?;
+    let mut others_failed = false;
+    let opening = Opening {
+        pes: topology.pes_of(me),
+        pe_count: topology.pes(),
+        on_this_host: meeting.on_this_host(),
+        loopback_suffices: meeting.loopback_suffices(),
+        exchange: &mut |mine| {
+            peers.gather(&mine).map(|all| all.concat()).inspect_err(|_| others_failed = true)
+        },
+    };
+    let opened = provider.probe().and_then(|network| Ok((network, opening.open(provider)?)));
+    let (network, endpoints) = opened.map_err(|error| match others_failed {
+        true => error,
+        false => Error::new(format!("{}: {error}", meeting.name_of(me))),
+    })?;
+    Ok((network, endpoints.into_iter().map(|endpoint| Link { endpoint, tables }).collect()))
+}

@@ -1,0 +1,239 @@
+//! `+sim`: all of a job's processes on one thread, and on the `sim` provider.
+//!
+//! The PEs are the real ones, with their real schedulers. Each takes a turn when a simulated clock
+//! reaches its time, and how long a turn lasts and how much is done in it come from the seed.
+
+mod agenda;
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agenda::{Agenda, Reason};
+use parking_lot::Mutex;
+use signal_hook::iterator::Signals;
+
+use super::layout::Layout;
+use super::supervisor::thread_for_entries;
+use super::{Job, JobError, MESSAGE_TIMEOUT, info, signal};
+use crate::model::chare::MainChare;
+use crate::model::letter::registry::Registry;
+use crate::model::life::Life;
+use crate::model::pe::{Program, Terms};
+use crate::model::stall::report::Report;
+use crate::model::start::Main;
+use crate::provider::launch::{self, Ending};
+use crate::provider::sim::{self, Chance, Faults, Network, Tap, Time};
+use crate::provider::threads::{Doorbell, Switchboard};
+use crate::provider::{
+    self, Error, Frame, Link, PeId, ProcessId, Providers, Tables, Topology, close_here,
+};
+use crate::scheduler::{Process, Setting, SimulatedClock, Step};
+
+/// Not the cores available, so that a seed means the same on every machine.
+const DEFAULT_PES: usize = 4;
+const MOST_PES: usize = 1 << 16;
+/// A turn runs from 1 to 2 to the power of this many tasks of each kind.
+const LONGEST_TURN: u32 = 4;
+const LOSSES_SHOWN: usize = 20;
+
+/// Simulates `job` with `seed`, and lets `tap` see and change each frame between two processes. It is
+/// told the receiver, and the type of letter.
+///
+/// # Errors
+///
+/// As [`Job::run`].
+pub fn run_tapped<M: MainChare>(
+    job: Job,
+    seed: u64,
+    mut tap: impl FnMut(&mut Frame, PeId, &str) + Send + 'static,
+) -> Result<u8, JobError> {
+    let registry = Registry::new(M::register);
+    let tap = move |frame: &mut Frame, to| {
+        let letter = registry.name_in(&frame.head).unwrap_or_default();
+        tap(frame, to, letter);
+    };
+    run(job, seed, Main::of::<M>(), None, Some(Box::new(tap)))
+}
+
+pub(super) fn run(
+    job: Job,
+    seed: u64,
+    main: Main,
+    signals: Option<Signals>,
+    tap: Option<Tap>,
+) -> Result<u8, JobError> {
+    if let Some(setting) = launch::copies() {
+        let cause = format!("a simulation is one process, but a launcher started more ({setting})");
+        return Err(JobError::Usage(cause));
+    }
+    let topology = topology_of(job.layout).map_err(JobError::Usage)?;
+    if job.shows_info {
+        let (pes, processes) = (topology.pes(), topology.processes);
+        let routes = format!("{pes} PEs in {processes} simulated processes, with seed {seed}\n");
+        info::print(&job.providers, &routes);
+    }
+    let simulate = move || {
+        let simulation = Simulation::new(&job, topology, seed, main, tap)?;
+        let first = simulation.processes[0].clone();
+        let _listener = signals.map(|signals| signal::Listener::start(signals, first));
+        simulation.see_through(&job, main)
+    };
+    let ending = match thread_for_entries("simulation".into()).spawn(simulate) {
+        Ok(thread) => {
+            thread.join().unwrap_or_else(|_| Err(Error::new("a PE panicked as it stopped")))
+        }
+        Err(cause) => Err(Error::system("start a thread", cause)),
+    };
+    ending.map_err(JobError::failed)?.into_result().map_err(JobError::Failed)
+}
+
+fn topology_of(mut layout: Layout) -> Result<Topology, String> {
+    if layout.processes.is_none() && layout.per_process.is_none() {
+        layout.processes = layout.pes.or(Some(DEFAULT_PES));
+    }
+    layout.resolve(DEFAULT_PES as u32, MOST_PES)
+}
+
+struct Simulation {
+    processes: Vec<Arc<Process>>,
+    /// Each with the usual length of its turns.
+    lives: Vec<(Life, Time)>,
+    agenda: Agenda,
+    clock: Arc<SimulatedClock>,
+    network: Arc<Mutex<Network>>,
+    switchboard: Arc<Switchboard>,
+    chance: Chance,
+    /// Whether to wait for alarms as long as a real job would.
+    is_patient: bool,
+}
+
+impl Simulation {
+    fn new(
+        job: &Job,
+        topology: Topology,
+        seed: u64,
+        main: Main,
+        tap: Option<Tap>,
+    ) -> provider::Result<Self> {
+        let (mut chance, is_patient) = (Chance::new(seed), tap.is_none());
+        let mut network =
+            Network::new(topology.pes(), chance.fork(), Faults { loss: job.loss, tap });
+        network.stirred = Some(Vec::new());
+        let network = Arc::new(Mutex::new(network));
+        let tables = Tables::of(&Providers::built_in(), sim::NAME)?;
+
+        let (clock, switchboard) = (SimulatedClock::new(), Arc::<Switchboard>::default());
+        let setting = Setting::Simulated(clock.clone(), switchboard.clone());
+        let terms = Terms {
+            job: chance.below(u32::MAX),
+            registry: Arc::new(Registry::new(main.register)),
+            message_timeout: job.message_timeout.unwrap_or(MESSAGE_TIMEOUT),
+            network: "the simulated network".into(),
+        };
+        let (mut processes, mut lives, unheard) =
+            (Vec::new(), Vec::new(), Arc::new(Doorbell::new()?));
+        for id in (0..topology.processes).map(ProcessId) {
+            let process = Process::new(id, topology, &setting, &unheard)?;
+            let program = Program::new(terms.clone(), topology);
+            for pe in process.pes().map(PeId) {
+                let link = Link { endpoint: sim::endpoint(&network, pe), tables };
+                let life = Life::new(pe, process.clone(), program.clone(), Some(link));
+                lives.push((life, chance.pace()));
+            }
+            processes.push(process);
+        }
+        let agenda = Agenda::new(topology.pes());
+        Ok(Self { processes, lives, agenda, clock, network, switchboard, chance, is_patient })
+    }
+
+    fn see_through(mut self, job: &Job, main: Main) -> provider::Result<Ending> {
+        let early = self.lives.iter().find_map(|(life, _)| {
+            life.begin(main, &job.args);
+            life.process().ending()
+        });
+        let mut ending = early.unwrap_or_else(|| self.work());
+        self.processes.iter().for_each(|process| process.end(ending.clone()));
+        close_here(self.lives.into_iter().filter_map(|(life, _)| life.end()).collect())?;
+        for later in self.processes.iter().filter_map(|process| process.ending()) {
+            if later.replaces(&ending) {
+                ending = later;
+            }
+        }
+        Ok(ending)
+    }
+
+    fn work(&mut self) -> Ending {
+        let mut now = Time(0);
+        for process in &self.processes {
+            self.agenda.wake(process.first_pe(), now, Reason::Work);
+        }
+        // PE 0 has started its process already.
+        self.processes[0].pes().for_each(|pe| self.agenda.wake(PeId(pe), now, Reason::Work));
+        loop {
+            self.hear_calls(now, Duration::ZERO);
+            if !self.agenda.has_work() {
+                let alarm = self.agenda.first().map(|(time, _)| time);
+                let Some(alarm) = alarm.filter(|_| self.network.lock().lost.is_empty()) else {
+                    return self.standstill();
+                };
+                // Another thread, or a signal, may yet come first.
+                let wait = if self.is_patient { alarm.0.saturating_sub(now.0) } else { 0 };
+                self.hear_calls(now, Duration::from_nanos(wait));
+            }
+            let (time, pe) = self.agenda.take_first().expect("there is work or an alarm");
+            now = now.max(time);
+            self.give_turn(pe, now);
+            let process = self.lives[pe.0 as usize].0.process();
+            if let Some(ending) = process.has_ended().then(|| process.ending()).flatten() {
+                return ending;
+            }
+        }
+    }
+
+    /// Wakes the PEs that have been rung, and those that the network has something new for.
+    fn hear_calls(&mut self, now: Time, patience: Duration) {
+        for pe in self.switchboard.answer(patience) {
+            self.agenda.wake(pe, now, Reason::Work);
+        }
+        let mut network = self.network.lock();
+        for pe in network.stirred.replace(Vec::new()).into_iter().flatten() {
+            network.next_event(pe).inspect(|&time| self.agenda.wake(pe, time, Reason::Work));
+        }
+    }
+
+    fn give_turn(&mut self, pe: PeId, now: Time) {
+        self.clock.set(now);
+        self.network.lock().now = now;
+        let (life, pace) = &self.lives[pe.0 as usize];
+        let had_started = life.process().has_started();
+        let Some(step) = life.step(1 << self.chance.below(LONGEST_TURN + 1)) else { return };
+        self.agenda.occupy(pe, now + self.chance.delay(*pace));
+        match step {
+            Step::Again => self.agenda.wake(pe, now, Reason::Work),
+            Step::Sleep(alarm) => {
+                let event = self.network.lock().next_event(pe);
+                event.inspect(|&time| self.agenda.wake(pe, time, Reason::Work));
+                alarm.inspect(|&at| self.agenda.wake(pe, self.clock.time_of(at), Reason::Alarm));
+            }
+        }
+        if !had_started && life.process().has_started() {
+            life.process().pes().for_each(|pe| self.agenda.wake(PeId(pe), now, Reason::Work));
+        }
+    }
+
+    /// The PEs cannot report this themselves, as the loss may be of their own census.
+    fn standstill(&self) -> Ending {
+        let mut report = Report::default();
+        self.lives.iter().for_each(|(life, _)| report.merge(life.report()));
+        let lost = &self.network.lock().lost;
+        let mut cause = format!(
+            "the job is stalled, and the simulated network has lost {} of its messages",
+            lost.values().sum::<u64>()
+        );
+        for ((from, to), count) in lost.iter().take(LOSSES_SHOWN) {
+            _ = write!(cause, "\n  {from} to {to}: {count} lost");
+        }
+        Ending::failure(format!("{cause}{}", report.finish()))
+    }
+}

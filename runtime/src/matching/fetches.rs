@@ -1,0 +1,101 @@
+//! The offers that a PE is fetching, and those that wait their turn.
+//!
+//! Only offers that have met a post, or that a message needs before it can run, come here. Each
+//! finishes whatever the program does, so the limits cannot deadlock.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+use super::Transfers;
+use crate::buffer::{ElementType, Sink};
+use crate::provider::{Error, OfferId, Result};
+use crate::scheduler::Network;
+
+const MOST_IN_FLIGHT: usize = 32;
+/// No more fetches start while this much of the runtime's own memory is being filled.
+const MOST_STAGED_BYTES: usize = 16 << 20;
+
+pub(super) type AfterFetch = Box<dyn FnOnce(&Transfers, Sink)>;
+
+/// Where an offer goes.
+pub(super) enum Room {
+    Posted(Sink),
+    /// The runtime's own memory, which is taken only when the fetch starts.
+    Staging(&'static ElementType),
+}
+
+pub(super) struct Fetch {
+    pub(super) offer: OfferId,
+    pub(super) bytes: usize,
+    pub(super) room: Room,
+    pub(super) then: AfterFetch,
+}
+
+struct Started {
+    /// The sink's address and length, by which it is known again.
+    sink: (usize, usize),
+    staged_bytes: usize,
+    then: AfterFetch,
+}
+
+#[derive(Default)]
+pub(super) struct Fetches {
+    queued: VecDeque<Fetch>,
+    started: FxHashMap<OfferId, Started>,
+    staged_bytes: usize,
+}
+
+impl Fetches {
+    pub(super) fn is_empty(&self) -> bool {
+        self.started.is_empty()
+    }
+
+    pub(super) fn add(&mut self, fetch: Fetch, network: &mut Network) -> Result<()> {
+        self.queued.push_back(fetch);
+        self.start_more(network)
+    }
+
+    /// Returns what is to follow a fetch that has completed.
+    pub(super) fn complete(
+        &mut self,
+        offer: OfferId,
+        sink: &Sink,
+        network: &mut Network,
+    ) -> Result<AfterFetch> {
+        let started = self.started.remove(&offer);
+        let started = (started.filter(|started| started.sink == (sink.address(), sink.byte_len())))
+            .ok_or_else(|| Error::new("the provider returned a buffer that it was not given"))?;
+        self.staged_bytes -= started.staged_bytes;
+        self.start_more(network).map(|()| started.then)
+    }
+
+    fn start_more(&mut self, network: &mut Network) -> Result<()> {
+        while self.started.len() < MOST_IN_FLIGHT
+            && self.staged_bytes < MOST_STAGED_BYTES
+            && let Some(Fetch { offer, bytes, room, then }) = self.queued.pop_front()
+        {
+            let (mut sink, staged_bytes) = match room {
+                Room::Posted(sink) => (sink, 0),
+                Room::Staging(element) => (scratch(element, bytes, offer)?, bytes),
+            };
+            sink.set_byte_len(bytes);
+            self.staged_bytes += staged_bytes;
+            let started = Started { sink: (sink.address(), bytes), staged_bytes, then };
+            if self.started.insert(offer, started).is_some() {
+                return Err(Error::new(format!("{} made one offer twice", offer.from)));
+            }
+            network.fetch(offer, sink)?;
+        }
+        // So that senders wait, and the queue stays short.
+        network.withhold_credit(!self.queued.is_empty())
+    }
+}
+
+/// The length is the sender's word, so a failure to allocate it is an error and not an abort.
+fn scratch(element: &'static ElementType, bytes: usize, offer: OfferId) -> Result<Sink> {
+    if bytes > MOST_STAGED_BYTES && Vec::<u8>::new().try_reserve_exact(bytes).is_err() {
+        return Err(Error::new(format!("no memory for {bytes} bytes from {}", offer.from)));
+    }
+    Ok(Sink::scratch(element, bytes))
+}

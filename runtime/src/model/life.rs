@@ -1,0 +1,111 @@
+//! The life of a PE, on a thread of its own or in a simulation.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::chare::{Args, panic_cause};
+use super::init;
+use super::pe::{Pe, Program};
+use super::stall::report::Report;
+use super::stall::survey;
+use super::start::{Main, Phase, start_job};
+use crate::buffer::Pool;
+use crate::provider::{Endpoint, Link, PeId};
+use crate::scheduler::{Process, Scheduler, Step};
+
+/// Destructors that send could go on for ever. What is left after this many rounds is leaked.
+const DROPPING_ROUNDS: usize = 16;
+
+pub(crate) struct Life {
+    pe: Pe,
+    pool: Arc<Pool>,
+}
+
+impl Life {
+    pub(crate) fn new(
+        id: PeId,
+        process: Arc<Process>,
+        program: Arc<Program>,
+        mut link: Option<Link>,
+    ) -> Self {
+        let pool = Pool::new(link.as_mut().and_then(Link::registrar));
+        Self { pe: Pe::new(program, Rc::new(Scheduler::new(id, process, link))), pool }
+    }
+
+    pub(crate) fn process(&self) -> &Process {
+        self.pe.scheduler.process()
+    }
+
+    /// Runs `work` as this PE. Users' code also runs outside entries, in `Drop`, `Clone` and
+    /// serde's traits, and a panic there ends the job too.
+    fn act<R>(&self, work: impl FnOnce(&Pe) -> R) -> Option<R> {
+        let pe = &self.pe;
+        self.pool.serve(|| {
+            pe.enter(|| {
+                let outcome = catch_unwind(AssertUnwindSafe(|| work(pe)));
+                outcome.map_err(|panic| pe.scheduler.fail(panic_cause(&*panic))).ok()
+            })
+        })
+    }
+
+    /// Runs the initialisers, and on PE 0 the main chares' constructors.
+    pub(crate) fn begin(&self, main: Main, args: &Args) {
+        self.act(|pe| {
+            init::run(pe);
+            if pe.scheduler.id() == PeId::ROOT && !self.process().has_ended() {
+                start_job(pe, main, args.clone());
+            } else if self.is_first() {
+                pe.phase.replace(Phase::AwaitingReadonlies(Vec::new()));
+            }
+        });
+    }
+
+    /// A process's first PE runs at once, and the others when that has the readonlies.
+    fn is_first(&self) -> bool {
+        self.pe.scheduler.id() == self.process().first_pe()
+    }
+
+    /// Returns when the job has ended.
+    pub(crate) fn run(&self) {
+        if !self.is_first() {
+            self.process().await_start();
+        }
+        if !self.process().has_ended() {
+            self.act(|pe| pe.scheduler.run::<Pe>());
+        }
+    }
+
+    /// Does a little of what [`run`](Self::run) does. `None` if the PE has yet to be started.
+    pub(crate) fn step(&self, most: usize) -> Option<Step> {
+        let may_run = self.is_first() || self.process().has_started();
+        may_run.then(|| self.act(|pe| pe.scheduler.step::<Pe>(most)).unwrap_or(Step::Again))
+    }
+
+    /// What waits here.
+    pub(crate) fn report(&self) -> Report {
+        self.act(survey::report_on).unwrap_or_default()
+    }
+
+    /// Drops the PE's chares, and returns its endpoint.
+    pub(crate) fn end(self) -> Option<Box<dyn Endpoint>> {
+        let pe = &self.pe;
+        for task in pe.tasks.take_all() {
+            self.act(|_| drop(task));
+        }
+        for chare in pe.directory.take_all() {
+            self.act(|_| chare.evict());
+            self.act(|_| drop(chare));
+        }
+        // All of the users' values are dropped on a PE, where their destructors may send more.
+        for _ in 0..DROPPING_ROUNDS {
+            self.act(|pe| drop(pe.take_leftovers()));
+        }
+        for value in self.act(|pe| pe.program.readonlies.leave(&pe.readonlies)).unwrap_or_default()
+        {
+            self.act(|_| drop(value));
+        }
+        std::mem::forget(pe.take_leftovers());
+        pe.scheduler.take_endpoint()
+    }
+}

@@ -1,0 +1,226 @@
+//! Joining the processes of a launcher, on any hosts, in a tree of TCP lines.
+//!
+//! Each parent listens just until its children have called. It publishes its addresses and two
+//! random words through the launcher. A caller gives the first word and is answered with the second,
+//! so neither takes a stranger for the other.
+
+use std::io::{self, Read};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::AsFd;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use rustix::net::sockopt;
+use rustix::rand::{GetRandomFlags, getrandom};
+
+use super::line::{Line, send_all};
+use super::{Host, Launcher};
+use crate::provider::{Error, ProcessId, Result, wait_for};
+
+const BRANCHING: u32 = 4;
+/// So that a contact fits a launcher's value.
+const MOST_ADDRESSES: usize = 12;
+/// Callers that have yet to say who they are.
+const MOST_STRANGERS: usize = 64;
+const CALL_PATIENCE: Duration = Duration::from_secs(20);
+/// A host that has not answered for four times this is taken to be gone.
+const KEEPALIVE: Duration = Duration::from_secs(10);
+
+const NETWORK_KEY: &str = "charmeuse-network";
+const CONTACT_KEY: &str = "charmeuse-contact";
+
+/// Adds a line to this process's parent, unless it is the first, and to each of its children.
+pub(super) fn connect(
+    launcher: &mut dyn Launcher,
+    patience: Duration,
+    lines: &mut Vec<Line>,
+) -> Result<()> {
+    let (me, network) = (launcher.me(), format!("{:x}", Host::this().network));
+    let first_child = me.0.saturating_mul(BRANCHING).saturating_add(1);
+    let children = (first_child..launcher.processes()).take(BRANCHING as usize).map(ProcessId);
+    let children = Vec::from_iter(children);
+    launcher.put(NETWORK_KEY, &network)?;
+    launcher.fence()?;
+
+    let is_near = |launcher: &mut dyn Launcher, other| {
+        launcher.get(other, NETWORK_KEY).map(|theirs| theirs == network)
+    };
+    let near =
+        children.iter().map(|&child| is_near(launcher, child)).collect::<Result<Vec<_>>>()?;
+    let mut addresses = Vec::from_iter(near.contains(&true).then_some(Ipv4Addr::LOCALHOST.into()));
+    if near.contains(&false) {
+        addresses.extend(outward_addresses());
+    }
+    let door = Door::open(&addresses).map_err(|cause| Error::system("listen for peers", cause))?;
+    launcher.put(CONTACT_KEY, &door.contact.to_text())?;
+    launcher.fence()?;
+
+    // Children first, so that a process which is called is always listening.
+    door.admit(children, launcher, patience, lines)?;
+    if let Some(parent) = me.0.checked_sub(1).map(|before| ProcessId(before / BRANCHING)) {
+        let contact = Contact::from_text(&launcher.get(parent, CONTACT_KEY)?);
+        let contact = contact.ok_or_else(|| Error(format!("{parent} gives no address")))?;
+        let stream = contact.call(me, is_near(launcher, parent)?).map_err(|cause| {
+            Error(format!(
+                "{me} cannot reach {parent} over TCP: {cause}\nUCX_NET_DEVICES can name the \
+                 interfaces to use."
+            ))
+        })?;
+        lines.push(line_to(parent, stream));
+    }
+    Ok(())
+}
+
+/// Those of the interfaces that `UCX_NET_DEVICES` names, or else of all.
+fn outward_addresses() -> Vec<IpAddr> {
+    let mut interfaces = if_addrs::get_if_addrs().unwrap_or_default();
+    let named = std::env::var("UCX_NET_DEVICES").unwrap_or_default();
+    let is_named = |it: &if_addrs::Interface| named.split(',').any(|name| name == it.name);
+    if interfaces.iter().any(is_named) {
+        interfaces.retain(is_named);
+    }
+    interfaces.retain(|it| !it.is_loopback() && (it.ip().is_ipv4() || !it.is_link_local()));
+    interfaces.sort_by_key(|it| it.ip().is_ipv6());
+    interfaces.iter().map(|it| it.ip()).take(MOST_ADDRESSES).collect()
+}
+
+fn line_to(far_end: ProcessId, stream: TcpStream) -> Line {
+    // The line works without these, only slower or blind to a host's death.
+    _ = stream.set_nodelay(true);
+    _ = sockopt::set_socket_keepalive(&stream, true);
+    _ = sockopt::set_tcp_keepidle(&stream, KEEPALIVE);
+    _ = sockopt::set_tcp_keepintvl(&stream, KEEPALIVE);
+    _ = sockopt::set_tcp_keepcnt(&stream, 3);
+    Line::new(far_end, stream)
+}
+
+/// What a parent publishes.
+struct Contact {
+    password: u128,
+    answer: u128,
+    addresses: Vec<SocketAddr>,
+}
+
+/// The password, and the caller's number.
+type Greeting = [u8; 20];
+
+impl Contact {
+    fn to_text(&self) -> String {
+        let words = [self.password, self.answer].map(|word| format!("{word:x}"));
+        let addresses = self.addresses.iter().map(SocketAddr::to_string);
+        Vec::from_iter(words.into_iter().chain(addresses)).join(",")
+    }
+
+    fn from_text(text: &str) -> Option<Self> {
+        let mut parts = text.split(',');
+        let mut word = || u128::from_str_radix(parts.next()?, 16).ok();
+        let (password, answer) = (word()?, word()?);
+        Some(Self {
+            password,
+            answer,
+            addresses: parts.map(|it| it.parse().ok()).collect::<Option<_>>()?,
+        })
+    }
+
+    fn greeting(&self, from: ProcessId) -> Greeting {
+        let bytes = [&self.password.to_le_bytes()[..], &from.0.to_le_bytes()].concat();
+        bytes.try_into().expect("16 bytes and 4")
+    }
+
+    /// Tries all addresses at once, since those behind a firewall answer nothing.
+    fn call(&self, me: ProcessId, is_near: bool) -> io::Result<TcpStream> {
+        let own = if_addrs::get_if_addrs().unwrap_or_default();
+        // Every host may have the same address on a bridge for containers.
+        let leads_there = |ip: IpAddr| match is_near {
+            true => ip.is_loopback(),
+            false => own.iter().all(|interface| interface.ip() != ip) && !ip.is_loopback(),
+        };
+        let (report, reports) = mpsc::channel();
+        for &address in self.addresses.iter().filter(|address| leads_there(address.ip())) {
+            let report = report.clone();
+            std::thread::Builder::new().spawn(move || {
+                _ = report.send((address, TcpStream::connect_timeout(&address, CALL_PATIENCE)));
+            })?;
+        }
+        drop(report);
+        let mut failures = Vec::new();
+        for (address, stream) in reports {
+            match stream.and_then(|stream| self.greet(me, stream)) {
+                Ok(stream) => return Ok(stream),
+                Err(cause) => failures.push(format!("{address}: {cause}")),
+            }
+        }
+        failures
+            .extend(failures.is_empty().then(|| "it listens on no interface for others".into()));
+        Err(io::Error::other(failures.join("; ")))
+    }
+
+    fn greet(&self, me: ProcessId, mut stream: TcpStream) -> io::Result<TcpStream> {
+        let mut answer = [0; 16];
+        send_all(&stream, &self.greeting(me))?;
+        stream.set_read_timeout(Some(CALL_PATIENCE))?;
+        stream.read_exact(&mut answer)?;
+        stream.set_read_timeout(None)?;
+        let is_parent = answer == self.answer.to_le_bytes();
+        is_parent.then_some(stream).ok_or_else(|| io::Error::other("another program answered"))
+    }
+}
+
+/// Where a parent listens.
+struct Door {
+    contact: Contact,
+    listeners: Vec<TcpListener>,
+}
+
+impl Door {
+    fn open(addresses: &[IpAddr]) -> io::Result<Self> {
+        let mut words = [0_u128; 2];
+        // A request this short is filled whole.
+        getrandom(bytemuck::bytes_of_mut(&mut words), GetRandomFlags::empty())?;
+        // An interface that is down or still being set up is no reason to give up.
+        let listeners = Vec::from_iter(addresses.iter().flat_map(|&ip| TcpListener::bind((ip, 0))));
+        listeners.iter().try_for_each(|listener| listener.set_nonblocking(true))?;
+        let addresses = listeners.iter().map(TcpListener::local_addr).collect::<io::Result<_>>()?;
+        Ok(Self { contact: Contact { password: words[0], answer: words[1], addresses }, listeners })
+    }
+
+    fn admit(
+        self,
+        mut awaited: Vec<ProcessId>,
+        launcher: &dyn Launcher,
+        patience: Duration,
+        lines: &mut Vec<Line>,
+    ) -> Result<()> {
+        let (start, mut strangers) = (Instant::now(), Vec::<(TcpStream, Vec<u8>)>::new());
+        while let Some(missing) = awaited.first() {
+            let left = patience.checked_sub(start.elapsed()).ok_or_else(|| {
+                Error(format!("{missing} has not reached {} (see `+timeout`)", launcher.me()))
+            })?;
+            let callers = strangers.iter().map(|(stream, _)| stream.as_fd());
+            let all = callers.chain(self.listeners.iter().map(AsFd::as_fd));
+            let Some(ready) = wait_for(all.chain([launcher.lifeline()]), Some(left))? else {
+                continue;
+            };
+            if let Some(listener) = ready.checked_sub(strangers.len()) {
+                let listener =
+                    self.listeners.get(listener).ok_or_else(super::peers::launcher_lost)?;
+                strangers.extend(listener.accept().map(|(stream, _)| (stream, Vec::new())));
+                strangers.drain(..strangers.len().saturating_sub(MOST_STRANGERS));
+                continue;
+            }
+            let ((mut stream, mut said), mut more) = (strangers.remove(ready), Greeting::default());
+            let more = &mut more[said.len()..];
+            let Ok(len @ 1..) = stream.read(more) else { continue };
+            said.extend_from_slice(&more[..len]);
+            if len < more.len() {
+                strangers.push((stream, said));
+            } else if let Some(place) =
+                awaited.iter().position(|&child| said == self.contact.greeting(child))
+                && send_all(&stream, &self.contact.answer.to_le_bytes()).is_ok()
+            {
+                lines.push(line_to(awaited.remove(place), stream));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,57 @@
+//! An endpoint together with the tables that a job uses on it.
+
+use super::table::find;
+use super::{Endpoint, Flags, Messages, Providers, Registrar, Registrations, Result, Transfers};
+
+/// What a job asks of its network's provider, once.
+#[derive(Clone, Copy)]
+pub(crate) struct Tables {
+    pub(crate) messages: &'static dyn Messages,
+    pub(crate) transfers: &'static dyn Transfers,
+    registrations: Option<&'static dyn Registrations>,
+}
+
+impl Tables {
+    pub(crate) fn of(providers: &Providers, name: &str) -> Result<Self> {
+        Ok(Self {
+            // Entries' messages have no promised order.
+            messages: providers.table(name, Flags::NONE)?,
+            transfers: providers.table(name, Flags::NONE)?,
+            registrations: find(providers.get(name)?, Flags::NONE),
+        })
+    }
+}
+
+/// One PE's connection to the PEs of other processes.
+pub(crate) struct Link {
+    pub(crate) endpoint: Box<dyn Endpoint>,
+    pub(crate) tables: Tables,
+}
+
+impl Link {
+    pub(crate) fn registrar(&mut self) -> Option<Box<dyn Registrar>> {
+        Some(self.tables.registrations?.registrar(&mut *self.endpoint))
+    }
+}
+
+/// The steps of an orderly close. All processes finish one before any starts the next.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Closing {
+    Drain,
+    Disconnect,
+}
+
+impl Closing {
+    pub(crate) const STEPS: [Self; 2] = [Self::Drain, Self::Disconnect];
+
+    /// Whether all of `endpoints` have done their part.
+    pub(crate) fn work_on(self, endpoints: &mut [Box<dyn Endpoint>]) -> Result<bool> {
+        endpoints.iter_mut().try_fold(true, |others_done, endpoint| {
+            let done = match self {
+                Self::Drain => endpoint.drain()?,
+                Self::Disconnect => endpoint.disconnect()?,
+            };
+            Ok(done && others_done)
+        })
+    }
+}

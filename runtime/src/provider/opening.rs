@@ -1,0 +1,105 @@
+//! What a provider is told when it opens its endpoints, and opening them without a job.
+
+use std::fmt;
+use std::ops::Range;
+
+use super::{Closing, Endpoint, Error, PeId, Provider, Result};
+
+/// Gives every process the items of all, in the order of the processes.
+pub(crate) type Exchange<'a> = &'a mut dyn FnMut(Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>>;
+
+/// This process's part in opening a job's endpoints.
+pub struct Opening<'a> {
+    pub(crate) pes: Range<u32>,
+    pub(crate) pe_count: u32,
+    /// In order.
+    pub(crate) on_this_host: Vec<PeId>,
+    pub(crate) loopback_suffices: bool,
+    pub(crate) exchange: Exchange<'a>,
+}
+
+impl Opening<'_> {
+    /// The PEs of this process.
+    pub fn pes(&self) -> impl ExactSizeIterator<Item = PeId> + Clone + use<> {
+        self.pes.clone().map(PeId)
+    }
+
+    /// How many PEs the job has.
+    pub fn pe_count(&self) -> usize {
+        self.pe_count as usize
+    }
+
+    /// The PEs on this host, in order, with those of this process.
+    pub fn on_this_host(&self) -> &[PeId] {
+        &self.on_this_host
+    }
+
+    /// Whether all processes share a loopback interface. Then a provider should listen on no other.
+    pub fn loopback_suffices(&self) -> bool {
+        self.loopback_suffices
+    }
+
+    /// Takes an address, or any other bytes, for each of [`pes`](Self::pes), and returns those of
+    /// all the job's PEs. It waits until every process has called it.
+    ///
+    /// # Errors
+    ///
+    /// If another process has failed or is gone, or a PE has no address or several.
+    pub fn exchange(&mut self, addresses: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
+        let all = (self.exchange)(addresses)?;
+        if all.len() != self.pe_count() {
+            return Err(Error(format!("{} addresses came for {} PEs", all.len(), self.pe_count)));
+        }
+        Ok(all)
+    }
+
+    /// For a provider that cannot reach another process.
+    pub(super) fn require_one_process(&self, otherwise: &str) -> Result<()> {
+        if self.pes.len() == self.pe_count() { Ok(()) } else { Err(Error::new(otherwise)) }
+    }
+
+    pub(crate) fn open(mut self, provider: &dyn Provider) -> Result<Vec<Box<dyn Endpoint>>> {
+        let endpoints = provider.open(&mut self)?;
+        if endpoints.len() != self.pes.len() {
+            let (name, opened, pes) = (provider.name(), endpoints.len(), self.pes.len());
+            return Err(Error(format!("`{name}` opened {opened} endpoints for {pes} PEs")));
+        }
+        Ok(endpoints)
+    }
+}
+
+impl fmt::Debug for Opening<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Opening(PEs {:?} of {})", self.pes, self.pe_count)
+    }
+}
+
+/// Opens endpoints for PEs 0 to `count - 1`, all in this process and outside any job.
+///
+/// # Errors
+///
+/// As [`Provider::open`].
+pub fn open_here(provider: &dyn Provider, count: u32) -> Result<Vec<Box<dyn Endpoint>>> {
+    let opening = Opening {
+        pes: 0..count,
+        pe_count: count,
+        on_this_host: (0..count).map(PeId).collect(),
+        loopback_suffices: true,
+        exchange: &mut Ok,
+    };
+    opening.open(provider)
+}
+
+/// Closes all the endpoints that [`open_here`] gave.
+///
+/// # Errors
+///
+/// If the network fails.
+pub fn close_here(mut endpoints: Vec<Box<dyn Endpoint>>) -> Result<()> {
+    for step in Closing::STEPS {
+        while !step.work_on(&mut endpoints)? {
+            std::thread::yield_now();
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! Where the runtime departs from UCX's defaults.
+
+use std::net::IpAddr;
+
+use if_addrs::Interface;
+
+use super::library::Version;
+use crate::provider::{Opening, Result};
+
+/// Before this, each of UCX's transports has its own cache, and setting a bound on one that is not
+/// in use draws a warning.
+const FIRST_WITH_ONE_CACHE: Version = Version(1, 16, 0);
+
+/// Names for several transports, of which `sysv` is one, and the others that each stands for.
+const GROUPS: [(&str, &str); 3] =
+    [("sm", "posix,xpmem,knem,cma"), ("shm", "posix,xpmem,knem,cma"), ("mm", "posix,xpmem")];
+
+/// Values for UCX's variables, by their names without `UCX_`.
+pub(super) fn choose(
+    version: Version,
+    opening: &mut Opening<'_>,
+) -> Result<Vec<(&'static str, String)>> {
+    let given = |name: &str| std::env::var(format!("UCX_{name}")).ok();
+    let mut settings = vec![("TLS", without_sysv(&given("TLS").unwrap_or_default()))];
+    if opening.loopback_suffices() {
+        // UCX's TCP has no authentication.
+        settings.push(("NET_DEVICES", "lo".into()));
+    } else if let Some(names) = unambiguous_interfaces(opening)?
+        && given("NET_DEVICES").is_none()
+    {
+        settings.push(("NET_DEVICES", names));
+    }
+    if version >= FIRST_WITH_ONE_CACHE {
+        // It registers what is sent from outside a pool, and by default never lets go.
+        let bounds = [("RCACHE_MAX_REGIONS", "16384"), ("RCACHE_MAX_SIZE", "16G")];
+        let unset = bounds.into_iter().filter(|(name, _)| given(name).is_none());
+        settings.extend(unset.map(|(name, bound)| (name, bound.into())));
+    }
+    Ok(settings)
+}
+
+/// UCX's TCP may choose an address that both ends have, as each host's bridge for containers does,
+/// and then fails. If there is one, returns the other interfaces.
+fn unambiguous_interfaces(opening: &mut Opening<'_>) -> Result<Option<String>> {
+    let mut interfaces = if_addrs::get_if_addrs().unwrap_or_default();
+    interfaces.retain(|it| !it.is_loopback() && !it.is_link_local() && it.is_oper_up());
+    let mine = Vec::from_iter(interfaces.iter().map(Interface::ip));
+    let mut each = vec![Vec::new(); opening.pes().len()];
+    each[0] = postcard::to_stdvec(&mine).expect("addresses serialise");
+    let mut all = opening.exchange(each)?;
+    opening.on_this_host().iter().for_each(|pe| all[pe.0 as usize].clear());
+    let theirs = all.iter().flat_map(|bytes| postcard::from_bytes::<Vec<IpAddr>>(bytes)).flatten();
+    let shared = Vec::from_iter(theirs.filter(|address| mine.contains(address)));
+
+    let (ambiguous, others): (Vec<_>, Vec<_>) =
+        interfaces.iter().partition(|interface| shared.contains(&interface.ip()));
+    let mut names = Vec::from_iter(others.into_iter().map(|interface| interface.name.as_str()));
+    names.retain(|name| ambiguous.iter().all(|interface| interface.name != *name));
+    names.sort_unstable();
+    names.dedup();
+    // A list of interfaces would turn those devices off, and UCX prefers them to TCP anyway.
+    let has_rdma =
+        std::fs::read_dir("/sys/class/infiniband").is_ok_and(|mut it| it.next().is_some());
+    Ok((!ambiguous.is_empty() && !names.is_empty() && !has_rdma).then(|| names.join(",")))
+}
+
+/// UCX opens its SysV segments to the user's whole group, and its POSIX ones to the user alone. So
+/// `sysv` is used only if it is asked for by name.
+fn without_sysv(transports: &str) -> String {
+    match transports {
+        "" | "all" => "^sysv".into(),
+        refused if refused.starts_with('^') => format!("{refused},sysv"),
+        allowed => {
+            let spell_out = |name| GROUPS.iter().find(|it| it.0 == name).map_or(name, |it| it.1);
+            Vec::from_iter(allowed.split(',').map(spell_out)).join(",")
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sysv_is_left_out_unless_it_is_named() {
+        assert_eq!(without_sysv("all"), "^sysv");
+        assert_eq!(without_sysv("^cma"), "^cma,sysv");
+        assert_eq!(without_sysv("rc,sm,self"), "rc,posix,xpmem,knem,cma,self");
+        assert_eq!(without_sysv("sysv,tcp"), "sysv,tcp");
+    }
+}

@@ -1,0 +1,343 @@
+//! One PE's endpoint: a worker, its lanes, and what has arrived.
+
+use std::collections::VecDeque;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::Address;
+use super::context::Context;
+use super::lanes::{Inlets, Outlet, Seat};
+use super::operation::{Arrival, Header, Kind, Rendezvous, Work};
+use super::worker::{Connection, Worker, malformed};
+use crate::buffer::{Buffer, SendBuffer};
+use crate::provider::sequence::Sequences;
+use crate::provider::sleep::Waker;
+use crate::provider::{Activity, Closing, Endpoint, Error, Frame, OfferId, PeId, Result};
+
+/// While frames come by lanes and UCX has nothing to do, this many idle polls in a row leave it
+/// alone: its progress takes as long as a frame's crossing.
+const SKIPPED_POLLS: u32 = 15;
+/// Long frames stay with their senders while this much of others is here and not yet received.
+const LONG_FRAME_BYTES: usize = 16 << 20;
+
+/// Another PE, once something has been sent to it. A job has the square of its PEs in pairs, so
+/// they are not connected in advance.
+struct Peer {
+    outlet: Option<Outlet>,
+    connection: Connection,
+}
+
+impl Peer {
+    /// Tells it to look at its lane from `me`. Being an active message, this also wakes it.
+    #[cold]
+    fn knock(&self, worker: &mut Worker, me: PeId) {
+        worker.send(&self.connection, Work::Send(Header::new(Kind::Knock, me, 0), Vec::new()));
+    }
+}
+
+pub(super) struct Station {
+    pub(super) context: Arc<Context>,
+    me: PeId,
+    hosted: Arc<[PeId]>,
+    addresses: Arc<[Address]>,
+    // Fields drop in this order, and outlets must go before the worker.
+    peers: Vec<Peer>,
+    worker: Worker,
+    inlets: Option<Inlets>,
+    /// Each PE's place in `peers`.
+    places: FxHashMap<PeId, usize>,
+    waker: Waker,
+    armed: bool,
+    skips_left: u32,
+    lanes_first: bool,
+    closing: Option<Closing>,
+
+    /// Each with its share of `long_bytes`.
+    frames: VecDeque<(Frame, usize)>,
+    long_frames: VecDeque<(Header, Rendezvous)>,
+    long_bytes: usize,
+    pub(super) sequences: Sequences,
+
+    /// Offers that wait for their fetch, and fetches that wait for their offer.
+    offers: FxHashMap<OfferId, (Header, Rendezvous)>,
+    fetches: FxHashMap<OfferId, Buffer<u8>>,
+    pub(super) fetched: VecDeque<(OfferId, Buffer<u8>)>,
+    pub(super) offers_taken: u64,
+}
+
+// SAFETY: the worker's thread mode is "serialized", and all that the pointers in here reach is used
+// only through `&mut self`, or is made for sharing.
+unsafe impl Send for Station {}
+
+impl Station {
+    /// An endpoint for `me`, which is among the `hosted` PEs, and its address.
+    pub(super) fn new(
+        context: &Arc<Context>,
+        me: PeId,
+        hosted: &Arc<[PeId]>,
+    ) -> Result<(Self, Address)> {
+        let worker = Worker::new(context)?;
+        let (inlets, segment) = Inlets::allocate(context, hosted).unzip();
+        let address = Address { worker: worker.address()?, segment };
+        let station = Self {
+            context: context.clone(),
+            me,
+            hosted: hosted.clone(),
+            addresses: Arc::default(),
+            peers: Vec::new(),
+            worker,
+            inlets,
+            places: FxHashMap::default(),
+            waker: Waker::default(),
+            armed: false,
+            skips_left: 0,
+            lanes_first: true,
+            closing: None,
+            frames: VecDeque::new(),
+            long_frames: VecDeque::new(),
+            long_bytes: 0,
+            sequences: Sequences::default(),
+            offers: FxHashMap::default(),
+            fetches: FxHashMap::default(),
+            fetched: VecDeque::new(),
+            offers_taken: 0,
+        };
+        Ok((station, address))
+    }
+
+    /// Opens it to the PEs whose addresses these are.
+    pub(super) fn knowing(mut self, addresses: Arc<[Address]>) -> Self {
+        self.worker.expose();
+        Self { addresses, ..self }
+    }
+
+    #[inline]
+    fn place_of(&mut self, id: PeId) -> Result<usize> {
+        match self.places.get(&id) {
+            Some(&place) => Ok(place),
+            None => self.connect(id),
+        }
+    }
+
+    #[cold]
+    fn connect(&mut self, id: PeId) -> Result<usize> {
+        let address = self.addresses.get(id.0 as usize).filter(|_| self.closing.is_none());
+        let address = address.ok_or_else(|| Error(format!("there is no {id} to reach")))?;
+        let connection = self.worker.connect(id, &address.worker)?;
+        let seat = Seat::of(id, &self.hosted).and(Seat::of(self.me, &self.hosted));
+        // SAFETY: a peer is connected once, and its outlet is dropped before its connection closes.
+        let outlet = address.segment.as_ref().zip(seat).and_then(|(segment, seat)| unsafe {
+            Outlet::attach(&self.context, connection.raw(), segment, seat)
+        });
+        let (peer, place) = (Peer { outlet, connection }, self.peers.len());
+        if peer.outlet.is_some() {
+            peer.knock(&mut self.worker, self.me);
+        }
+        self.peers.push(peer);
+        self.places.insert(id, place);
+        Ok(place)
+    }
+
+    fn start(&mut self, to: PeId, work: Work) -> Result<()> {
+        let place = self.place_of(to)?;
+        self.worker.send(&self.peers[place].connection, work);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn send(&mut self, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
+        let place = self.place_of(to)?;
+        let peer = &mut self.peers[place];
+        let written =
+            peer.outlet.as_mut().and_then(|outlet| outlet.write(head, tail).then_some(outlet));
+        match written.map(|outlet| self.waker.sent(place, outlet.sleep())) {
+            Some(true) => peer.knock(&mut self.worker, self.me),
+            Some(false) => {}
+            None => {
+                // A copy of the right size, as the head's own memory may be far larger.
+                let frame = if head.capacity() > 2 * (head.len() + tail.len()) {
+                    [head, tail].concat()
+                } else {
+                    head.extend_from_slice(tail);
+                    std::mem::take(head)
+                };
+                let header = Header::new(Kind::Frame, self.me, 0);
+                self.worker.send(&peer.connection, Work::Send(header, frame));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn send_ordered(&mut self, to: PeId, frame: Vec<u8>) -> Result<()> {
+        let header = Header::new(Kind::OrderedFrame, self.me, self.sequences.number(to));
+        self.start(to, Work::Send(header, frame))
+    }
+
+    #[inline]
+    pub(super) fn receive(&mut self, frame: &mut Frame) -> bool {
+        // The two ways take turns, so that a flood on one cannot starve the other.
+        self.lanes_first = !self.lanes_first || self.frames.is_empty();
+        if self.lanes_first && self.inlets.as_mut().is_some_and(|inlets| inlets.read(frame)) {
+            return true;
+        }
+        let Some((next, long_bytes)) = self.frames.pop_front() else { return false };
+        self.long_bytes -= long_bytes;
+        *frame = next;
+        true
+    }
+
+    pub(super) fn offer(&mut self, to: PeId, serial: u64, source: SendBuffer<u8>) -> Result<()> {
+        self.start(to, Work::Offer(Header::new(Kind::Offer, self.me, serial), source))
+    }
+
+    pub(super) fn fetch(&mut self, offer: OfferId, sink: Buffer<u8>) -> Result<()> {
+        match self.offers.remove(&offer) {
+            Some((header, data)) => self.worker.receive(data, Work::Fetch(header, sink))?,
+            None => _ = self.fetches.insert(offer, sink),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn progress(&mut self) -> Result<Activity> {
+        let mut activity = self.worker.progress();
+        loop {
+            if self.has_room_for_long_frame()
+                && let Some((header, data)) = self.long_frames.pop_front()
+            {
+                self.long_bytes = self.long_bytes.saturating_add(data.bytes);
+                self.pull(header, data)?;
+            } else if !self.worker.has_events() {
+                return Ok(activity);
+            } else if let Some(arrival) = self.worker.next_arrival()? {
+                self.accept(arrival)?;
+            }
+            activity = Activity::Busy;
+        }
+    }
+
+    #[inline]
+    fn has_room_for_long_frame(&self) -> bool {
+        !self.long_frames.is_empty() && self.long_bytes < LONG_FRAME_BYTES
+    }
+
+    /// Starts to receive a frame that was announced.
+    fn pull(&mut self, header: Header, data: Rendezvous) -> Result<()> {
+        let room = bytemuck::try_zeroed_vec(data.bytes).map_err(|()| {
+            Error(format!("no memory for a message of {} bytes from {}", data.bytes, header.from))
+        })?;
+        self.worker.receive(data, Work::Receive(header, room))
+    }
+
+    fn accept(&mut self, arrival: Arrival) -> Result<()> {
+        let offer = |header: Header| OfferId { from: header.from, serial: header.serial };
+        match arrival {
+            Arrival::Announced(_, data) if self.closing.is_some() => self.worker.decline(data),
+            _ if self.closing.is_some() => {}
+            Arrival::OfferTaken => self.offers_taken += 1,
+            Arrival::Fetched(header, sink) => self.fetched.push_back((offer(header), sink)),
+            Arrival::Whole(header, bytes) => self.deliver(header, bytes, 0)?,
+            Arrival::Received(header, bytes) => {
+                let long_bytes = bytes.len();
+                self.deliver(header, bytes, long_bytes)?;
+            }
+            Arrival::Announced(header, data) => match self.kind_of(header)? {
+                Kind::Frame => self.long_frames.push_back((header, data)),
+                // At once, since frames that are here already may wait for it.
+                Kind::OrderedFrame => self.pull(header, data)?,
+                Kind::Offer => match self.fetches.remove(&offer(header)) {
+                    Some(sink) => self.worker.receive(data, Work::Fetch(header, sink))?,
+                    None => _ = self.offers.insert(offer(header), (header, data)),
+                },
+                Kind::Knock => return Err(malformed()),
+            },
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, header: Header, bytes: Vec<u8>, long_bytes: usize) -> Result<()> {
+        let frame = Frame::new(header.from, bytes);
+        match self.kind_of(header)? {
+            Kind::Frame => self.frames.push_back((frame, long_bytes)),
+            Kind::OrderedFrame => self.sequences.arrived(header.serial, frame),
+            Kind::Knock => self.inlets.iter_mut().for_each(|inlets| inlets.open(header.from)),
+            Kind::Offer => return Err(malformed()),
+        }
+        Ok(())
+    }
+
+    fn kind_of(&self, header: Header) -> Result<Kind> {
+        let has_sender = (header.from.0 as usize) < self.addresses.len();
+        header.kind().filter(|_| has_sender).ok_or_else(malformed)
+    }
+
+    fn finish_step(&mut self) -> Result<bool> {
+        while self.progress()? == Activity::Busy {}
+        Ok(self.worker.is_idle())
+    }
+}
+
+impl Endpoint for Station {
+    fn poll(&mut self, caller: Activity) -> Result<Activity> {
+        self.waker.settle(
+            |place| self.peers[place].outlet.as_ref().expect("it was written to").sleep(),
+            |place| self.peers[place].knock(&mut self.worker, self.me),
+        );
+        if let (true, Some(inlets)) = (std::mem::take(&mut self.armed), &self.inlets) {
+            inlets.sleep().end();
+            self.skips_left = 0;
+        }
+        let lanes_suffice = self.inlets.as_ref().is_some_and(Inlets::any_open)
+            && self.worker.is_idle()
+            && self.fetches.is_empty();
+        if caller == Activity::Idle && lanes_suffice && self.skips_left > 0 {
+            self.skips_left -= 1;
+            return Ok(Activity::Idle);
+        }
+        let activity = self.progress()?;
+        self.skips_left = if activity == Activity::Idle { SKIPPED_POLLS } else { 0 };
+        Ok(activity)
+    }
+
+    fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
+        self.armed = true;
+        self.inlets.iter().for_each(|inlets| inlets.sleep().begin());
+        if self.inlets.as_ref().is_some_and(Inlets::has_frame) || self.has_room_for_long_frame() {
+            return Ok(None);
+        }
+        self.worker.arm()
+    }
+
+    fn route(&mut self, to: PeId) -> Result<String> {
+        let place = self.place_of(to)?;
+        let Peer { outlet, connection } = &self.peers[place];
+        let lane = outlet.as_ref().map(|_| "a shared-memory lane".to_owned());
+        Ok(Vec::from_iter(lane.into_iter().chain(self.worker.transports(connection))).join(", "))
+    }
+
+    fn drain(&mut self) -> Result<bool> {
+        if self.closing.is_none() {
+            self.closing = Some(Closing::Drain);
+            let offers = self.offers.drain().map(|(_, offer)| offer);
+            offers
+                .chain(self.long_frames.drain(..))
+                .for_each(|(_, data)| self.worker.decline(data));
+            self.worker.flush();
+        }
+        self.finish_step()
+    }
+
+    fn disconnect(&mut self) -> Result<bool> {
+        if self.closing != Some(Closing::Disconnect) {
+            // In case the caller has skipped that step.
+            self.drain()?;
+            self.closing = Some(Closing::Disconnect);
+            (self.places, self.waker) = Default::default();
+            let connections = Vec::from_iter(self.peers.drain(..).map(|peer| peer.connection));
+            self.worker.disconnect(connections);
+        }
+        self.finish_step()
+    }
+}

@@ -1,0 +1,280 @@
+//! A PE's link, under flow control.
+//!
+//! A sender may have a *window* of frames at each receiver that the receiver has not dequeued. What
+//! it sends beyond that stays here, offers included, until credit comes back. Dequeuing depends on no
+//! post and no other message, so credit always does come.
+
+use std::collections::VecDeque;
+use std::mem::take;
+use std::os::fd::BorrowedFd;
+
+use rustc_hash::FxHashMap;
+
+use crate::buffer::{Buffer, SendBuffer, Sink, Source, Task};
+use crate::provider::{Activity, Endpoint, Error, Frame, Link, OfferId, PeId, Result, Topology};
+
+/// A receiver's room, which its senders' windows share, and the limits of one window.
+const ROOM: usize = 64 << 20;
+const SMALLEST_WINDOW: usize = 64 << 10;
+const LARGEST_WINDOW: usize = 1 << 20;
+/// About what a frame takes beyond its bytes, and what an offer takes at its receiver.
+const FRAME_COST: usize = 256;
+const OFFER_COST: usize = 8 << 10;
+
+/// Begins a frame of credit, and none of the client's. Its class and the amount follow.
+const CREDIT: [u8; 4] = (u32::MAX - 1).to_le_bytes();
+
+/// Which of a pair's windows a frame counts against.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Class {
+    Prompt,
+    /// Of a low priority. A busy receiver may put these off for ever, which must hold up no others.
+    Unhurried,
+}
+
+/// What dequeuing one frame gives back.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket {
+    pub(crate) from: PeId,
+    pub(crate) class: Class,
+    pub(crate) bytes: usize,
+    pub(crate) offers: usize,
+}
+
+fn cost(bytes: usize, offers: usize) -> usize {
+    bytes + FRAME_COST + offers * OFFER_COST
+}
+
+/// How many frames under flow control have gone to a peer, and have been dequeued from it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Traffic {
+    pub(crate) sent: u64,
+    pub(crate) received: u64,
+}
+
+#[derive(Default)]
+struct Peer {
+    traffic: Traffic,
+    windows: [Window; 2],
+}
+
+#[derive(Default)]
+struct Window {
+    /// The cost of what has been sent and not credited.
+    used: usize,
+    /// Empty unless the window is full.
+    held: VecDeque<(Vec<u8>, Offers)>,
+    /// The other way: the cost of what has been dequeued and not credited.
+    owed: usize,
+}
+
+pub(super) enum Arrival {
+    ForClient,
+    Credit,
+}
+
+type Offers = Vec<(u64, Source)>;
+
+pub(crate) struct Network {
+    link: Link,
+    pes: u32,
+    window: usize,
+    peers: FxHashMap<PeId, Peer>,
+    /// They go with the next frame.
+    offers: Offers,
+    offers_made: u64,
+    /// How many frames have ever been held, and how many of those have gone.
+    held: u64,
+    released: u64,
+    /// Each with the count of released frames that it waits for.
+    waiters: VecDeque<(u64, Task)>,
+    /// While credit is withheld, the windows that are due some.
+    withheld: Option<Vec<(PeId, Class)>>,
+}
+
+impl Network {
+    pub(super) fn new(link: Link, topology: Topology) -> Self {
+        Self {
+            link,
+            pes: topology.pes(),
+            window: (ROOM / topology.pes() as usize).clamp(SMALLEST_WINDOW, LARGEST_WINDOW),
+            peers: FxHashMap::default(),
+            offers: Vec::new(),
+            offers_made: 0,
+            held: 0,
+            released: 0,
+            waiters: VecDeque::new(),
+            withheld: None,
+        }
+    }
+
+    /// Numbers an offer, which is made when the next frame goes.
+    pub(crate) fn attach_offer(&mut self, source: Source) -> u64 {
+        self.offers_made += 1;
+        self.offers.push((self.offers_made, source));
+        self.offers_made
+    }
+
+    /// Sends a frame, or holds it. Frames of no class are few, and never held.
+    #[inline]
+    pub(crate) fn send(
+        &mut self,
+        to: PeId,
+        class: Option<Class>,
+        head: &mut Vec<u8>,
+        tail: &[u8],
+    ) -> Result<()> {
+        if let Some(class) = class {
+            let peer = self.peers.entry(to).or_default();
+            let window = &mut peer.windows[class as usize];
+            if window.used >= self.window {
+                self.held += 1;
+                window.held.push_back(([head, tail].concat(), take(&mut self.offers)));
+                return Ok(());
+            }
+            window.used += cost(head.len() + tail.len(), self.offers.len());
+            peer.traffic.sent += 1;
+        }
+        if !self.offers.is_empty() {
+            offer_all(&mut self.link, to, take(&mut self.offers))?;
+        }
+        self.link.tables.messages.send(&mut *self.link.endpoint, to, head, tail)
+    }
+
+    #[inline]
+    pub(crate) fn dequeued(&mut self, Ticket { from, class, bytes, offers }: Ticket) -> Result<()> {
+        let peer = self.peers.entry(from).or_default();
+        peer.traffic.received += 1;
+        let owed = &mut peer.windows[class as usize].owed;
+        let before = std::mem::replace(owed, *owed + cost(bytes, offers));
+        if before < self.window / 2 && *owed >= self.window / 2 {
+            match &mut self.withheld {
+                Some(withheld) => withheld.push((from, class)),
+                None => self.give_credit(from, class)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Holds credit back, or stops doing so.
+    pub(crate) fn withhold_credit(&mut self, withhold: bool) -> Result<()> {
+        if withhold {
+            self.withheld.get_or_insert_default();
+            return Ok(());
+        }
+        let mut due = self.withheld.take().into_iter().flatten();
+        due.try_for_each(|(to, class)| self.give_credit(to, class))
+    }
+
+    #[cold]
+    fn give_credit(&mut self, to: PeId, class: Class) -> Result<()> {
+        let owed = take(&mut self.peers.entry(to).or_default().windows[class as usize].owed);
+        let mut frame = [&CREDIT[..], &[class as u8], &(owed as u64).to_le_bytes()].concat();
+        self.link.tables.messages.send(&mut *self.link.endpoint, to, &mut frame, &[])
+    }
+
+    /// Replaces `frame` with one that has arrived, if there is one. Tasks that waited for the
+    /// backlog go to `wake`.
+    #[inline]
+    pub(super) fn receive(
+        &mut self,
+        frame: &mut Frame,
+        wake: impl Fn(Task),
+    ) -> Result<Option<Arrival>> {
+        if !self.link.tables.messages.receive(&mut *self.link.endpoint, frame) {
+            return Ok(None);
+        }
+        if frame.from.0 >= self.pes {
+            return Err(Error::new(format!("a message came from {}, of no job", frame.from)));
+        }
+        let Some(credit) = frame.head.strip_prefix(&CREDIT) else {
+            return Ok(Some(Arrival::ForClient));
+        };
+        self.take_credit(frame.from, credit)?;
+        let due = self.waiters.partition_point(|(count, _)| *count <= self.released);
+        self.waiters.drain(..due).for_each(|(_, task)| wake(task));
+        Ok(Some(Arrival::Credit))
+    }
+
+    #[cold]
+    fn take_credit(&mut self, from: PeId, credit: &[u8]) -> Result<()> {
+        let Peer { traffic, windows } = self.peers.entry(from).or_default();
+        let credited = credit.split_first().and_then(|(&class, amount)| {
+            let window = windows.get_mut(usize::from(class))?;
+            let amount = u64::from_le_bytes(amount.try_into().ok()?).try_into().ok()?;
+            window.used = window.used.checked_sub(amount)?;
+            Some(window)
+        });
+        let window =
+            credited.ok_or_else(|| Error::new(format!("{from} sent unreadable credit")))?;
+        while window.used < self.window
+            && let Some((mut frame, offers)) = window.held.pop_front()
+        {
+            window.used += cost(frame.len(), offers.len());
+            traffic.sent += 1;
+            self.released += 1;
+            offer_all(&mut self.link, from, offers)?;
+            self.link.tables.messages.send(&mut *self.link.endpoint, from, &mut frame, &[])?;
+        }
+        if window.held.is_empty() {
+            window.held = VecDeque::new();
+        }
+        Ok(())
+    }
+
+    /// How many frames it holds.
+    pub(super) fn backlog(&self) -> usize {
+        (self.held - self.released) as usize
+    }
+
+    /// Keeps `task` until as many frames have gone as it holds now, which must be some.
+    pub(super) fn after_backlog(&mut self, task: Task) {
+        self.waiters.push_back((self.held, task));
+    }
+
+    pub(crate) fn traffic(&self) -> impl Iterator<Item = (PeId, Traffic)> {
+        self.peers.iter().map(|(&id, peer)| (id, peer.traffic))
+    }
+
+    pub(crate) fn fetch(&mut self, offer: OfferId, sink: Sink) -> Result<()> {
+        self.link.tables.transfers.fetch(&mut *self.link.endpoint, offer, Buffer::from_sink(sink))
+    }
+
+    pub(super) fn fetched(&mut self) -> Option<(OfferId, Sink)> {
+        let (offer, buffer) = self.link.tables.transfers.fetched(&mut *self.link.endpoint)?;
+        Some((offer, buffer.sink))
+    }
+
+    pub(super) fn offers_taken(&mut self) -> u64 {
+        self.link.tables.transfers.taken(&mut *self.link.endpoint)
+    }
+
+    #[inline]
+    pub(super) fn poll(&mut self, caller: Activity) -> Result<Activity> {
+        self.link.endpoint.poll(caller)
+    }
+
+    pub(super) fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
+        self.link.endpoint.arm()
+    }
+
+    /// What will never be sent, for dropping.
+    pub(super) fn take_leftovers(&mut self) -> impl Sized + use<> {
+        (take(&mut self.peers), take(&mut self.offers), take(&mut self.waiters))
+    }
+
+    pub(super) fn into_endpoint(self) -> Box<dyn Endpoint> {
+        self.link.endpoint
+    }
+}
+
+fn offer_all(link: &mut Link, to: PeId, offers: Offers) -> Result<()> {
+    offers.into_iter().try_for_each(|(serial, source)| {
+        link.tables.transfers.offer(
+            &mut *link.endpoint,
+            to,
+            serial,
+            SendBuffer::from_source(source),
+        )
+    })
+}

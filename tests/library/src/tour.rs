@@ -1,0 +1,134 @@
+//! A short program that sends every kind of letter, and as many rounds of them as it is asked to.
+
+use charmeuse::SectionHandle;
+use charmeuse::prelude::*;
+
+charmeuse::include_ci!("tour_ci");
+use tour_ci::{ErrandProxy, LodgeProxy, StopProxy};
+
+const STOPS: usize = 6;
+const DEPTH: i32 = 3;
+
+/// The main chare. Its arguments are the length of its buffers, and for how many seconds to go on
+/// after the first round.
+pub struct Guide {
+    len: usize,
+    seconds: u64,
+}
+
+impl tour_ci::GuideEntries for Guide {
+    #[entry]
+    fn new(cx: &Cx<Self>, args: Args) -> Result<Self, std::num::ParseIntError> {
+        let len = args[0].parse()?;
+        tour_ci::WEIGHTS.set(vec![2; len]);
+        cx.proxy().lead();
+        Ok(Self { len, seconds: args[1].parse()? })
+    }
+
+    #[entry]
+    async fn lead(cx: &AsyncCx<Self>) {
+        let (start, (len, seconds)) =
+            (std::time::Instant::now(), cx.with(|it| (it.len, it.seconds)));
+        let (built, lodges) = Callback::future();
+        LodgeProxy::create(built);
+        lodges.await;
+        let stops = StopProxy::create_empty(ArrayOptions::sparse());
+        (0..STOPS - 1).for_each(|index| stops.at(index).insert());
+        for round in 0.. {
+            stops.at(STOPS - 1).insert_on(round % cx.pe_count());
+            stops.done_inserting();
+            go_round(cx, stops, len).await;
+            if start.elapsed().as_secs() >= seconds {
+                break;
+            }
+        }
+        cx.exit(0);
+    }
+}
+
+async fn go_round(cx: &AsyncCx<Guide>, stops: StopProxy, len: usize) {
+    let ((total, sum), (sent, source)) = (Callback::future(), Callback::future());
+    stops.posted(SendBuffer::from(vec![1; len]).when_sent(sent), total);
+    assert_eq!((sum.await, source.await.len()), ((2 * len * STOPS) as i32, len));
+
+    let (total, sum) = Callback::future();
+    stops.section([1, 3, 4]).with_priority(-1).viewed(vec![1; len], total);
+    assert_eq!(sum.await, 3 * len as i32);
+
+    ErrandProxy::create(DEPTH, stops);
+    cx.quiescence().await;
+    assert_eq!(stops.at(STOPS - 1).notes().await, 1 << DEPTH);
+    stops.at(STOPS - 1).with_refnum(7).leave();
+    cx.quiescence().await;
+}
+
+struct Stop(usize);
+
+impl tour_ci::StopEntries for Stop {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Self(0)
+    }
+
+    #[entry(post)]
+    fn posted(&mut self, _cx: &Cx<Self>, post: &mut Post, _total: &Callback<i32>) {
+        post.receive_into(0, Buffer::<i32>::zeroed(tour_ci::WEIGHTS.get().len()));
+    }
+
+    #[entry]
+    fn posted(&mut self, cx: &Cx<Self>, values: Buffer<i32>, total: Callback<i32>) {
+        let weights = tour_ci::WEIGHTS.get();
+        let sum = values.iter().zip(&*weights).map(|(value, weight)| value * weight).sum();
+        cx.contribute(sum, reduce::Sum, total);
+    }
+
+    #[entry]
+    fn viewed(
+        &mut self,
+        cx: &Cx<Self>,
+        mut section: SectionHandle,
+        values: &[i32],
+        total: Callback<i32>,
+    ) {
+        cx.contribute_to(&mut section, values.iter().sum(), reduce::Sum, total);
+    }
+
+    #[entry]
+    fn note(&mut self, _cx: &Cx<Self>, text: String) {
+        self.0 += text.len();
+    }
+
+    #[entry]
+    fn notes(&mut self, _cx: &Cx<Self>) -> usize {
+        self.0
+    }
+
+    #[entry]
+    fn leave(&mut self, cx: &Cx<Self>) {
+        cx.destroy();
+    }
+}
+
+struct Lodge;
+
+impl tour_ci::LodgeEntries for Lodge {
+    #[entry]
+    fn new(cx: &Cx<Self>, built: Callback<()>) -> Self {
+        cx.barrier(built);
+        Self
+    }
+}
+
+struct Errand;
+
+impl tour_ci::ErrandEntries for Errand {
+    #[entry]
+    fn new(cx: &Cx<Self>, depth: i32, stops: StopProxy) -> Self {
+        match depth {
+            1..=DEPTH => (0..2).for_each(|_| _ = ErrandProxy::create(depth - 1, stops)),
+            _ => stops.at(STOPS - 1).note("x"),
+        }
+        cx.destroy();
+        Self
+    }
+}

@@ -1,0 +1,101 @@
+//! One binary under each launcher, on one host and on several.
+
+use std::collections::BTreeSet;
+
+use charmeuse_tests::{Layout, Run, command, launched, run};
+
+const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
+const FEATURES: &str = env!("CARGO_BIN_EXE_features");
+const LAUNCHERS: [&str; 2] = ["hydra", "mpirun"];
+
+fn under(launcher: &str, words: &str) -> Run {
+    run(launched(SCENARIOS, &format!("{launcher} {words}")))
+}
+
+#[test]
+fn a_launchers_copies_are_one_job() {
+    for launcher in LAUNCHERS {
+        // Enough for a tree of two levels.
+        assert_eq!(under(launcher, "-n 7 {} chain +p7").succeeded(), "passed\n");
+        assert_eq!(under(launcher, "-n 2 {} echo ++ppn 3").succeeded(), "6 2 [\"echo\"]\n");
+    }
+}
+
+/// Hydra's processes inherit a listener of its own.
+#[test]
+fn a_launchers_job_on_one_host_listens_on_loopback_only() {
+    assert_eq!(under("mpirun", "-n 3 {} listeners +p6").succeeded(), "passed\n");
+}
+
+#[test]
+fn processes_share_out_the_cores_that_they_have_in_common() {
+    let each = (std::thread::available_parallelism().unwrap().get() / 2).max(1);
+    for launcher in LAUNCHERS {
+        let expected = format!("{} 2 [\"echo\"]\n", 2 * each);
+        assert_eq!(under(launcher, "-n 2 {} echo").succeeded(), expected);
+    }
+}
+
+#[test]
+fn a_single_copy_can_start_more_itself() {
+    for launcher in LAUNCHERS {
+        assert_eq!(under(launcher, "-n 1 {} echo +p3 +n3").succeeded(), "3 3 [\"echo\"]\n");
+    }
+}
+
+#[test]
+fn an_exit_code_and_a_report_come_through_a_launcher() {
+    for launcher in LAUNCHERS {
+        assert_eq!(under(launcher, "-n 3 {} pending-exit +p3").status, Some(7));
+        let failed = under(launcher, "-n 7 {} fail all-panic +p7");
+        failed.failed_with(&["entry act", "the reactor is on fire"]);
+        under(launcher, "-n 2 {} fail stuck +p2").failed_with(&["a total of 0 came"]);
+    }
+}
+
+#[test]
+fn processes_that_disagree_are_named() {
+    for launcher in LAUNCHERS {
+        under(launcher, "-n 2 {} tree +p3 : -n 1 {} tree +p6")
+            .failed_with(&["process 2 on ", "has `+p6 +provider ucx`, and process 0 has `+p3 "]);
+        under(launcher, &format!("-n 1 {{}} tree : -n 1 {FEATURES} arrays ranks"))
+            .failed_with(&["process 1 on ", "runs another program"]);
+        under(launcher, "-n 2 {} tree +n3")
+            .failed_with(&["`+n3` was given, but the launcher started 2"]);
+        under(launcher, "-n 2 {} tree +p3").failed_with(&["3 PEs cannot be shared equally by 2"]);
+    }
+}
+
+#[test]
+fn a_library_that_one_process_lacks_is_reported_once() {
+    let lacking = "-n 5 {} tree +p6 : -n 1 env CHARMEUSE_LIBUCP=/nowhere {} tree +p6";
+    under("hydra", lacking).failed_with(&["process 5 on ", "libucx0"]);
+
+    let run = under("mpirun", "-n 2 env CHARMEUSE_LIBPMIX=/nowhere {} tree");
+    assert!(run.status != Some(0) && run.stderr.contains("libpmix2"), "{run:#?}");
+}
+
+#[test]
+fn copies_of_an_unknown_launcher_are_refused_unless_they_are_wanted() {
+    let copy = |choice| {
+        let mut command = command(SCENARIOS, "tree", Layout("+p1", None));
+        command.env("SLURM_STEP_NUM_TASKS", "4").env("CHARMEUSE_LAUNCHER", choice);
+        run(command)
+    };
+    copy("").failed_with(&["SLURM_STEP_NUM_TASKS=4", "--mpi=pmix", "CHARMEUSE_LAUNCHER=none"]);
+    assert_eq!(copy("none").succeeded(), "passed\n");
+}
+
+#[test]
+fn a_posted_broadcast_crosses_three_hosts() {
+    let output = under("hosts", "{} chain +p6 +info").succeeded();
+    assert!(output.contains("\nprocess 2 on host3, pid "), "{output}");
+    let routes =
+        BTreeSet::from_iter(output.lines().filter_map(|line| line.split("by ucx: ").nth(1)));
+    assert!(routes == ["tcp/eth0"].into() && output.ends_with("\npassed\n"), "{output}");
+}
+
+#[test]
+fn a_failure_on_another_host_is_reported() {
+    under("hosts", "{} fail panic +p3").failed_with(&["PE 2, chare Faulty[1]"]);
+}

@@ -1,0 +1,166 @@
+//! The provider interface, as another crate sees it.
+
+use charmeuse::provider::{
+    Endpoint, Flags, Interface, Messages, Opening, Provider, Providers, Result, Table, Tasks,
+    conformance, open_here,
+};
+use charmeuse_test_library::providers::Sockets;
+use charmeuse_tests::{Layout, MIXED, PROCESSES, THREADS, command, passes, run};
+
+const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
+
+#[test]
+fn every_table_of_every_provider_conforms() {
+    let providers = Providers::built_in().with(&Sockets);
+    let count =
+        |provider: &dyn Provider| (provider.name(), conformance::check(provider).unwrap().len());
+    let checks = Vec::from_iter(providers.iter().map(count));
+    assert_eq!(checks, [("threads", 3), ("ucx", 13), ("sim", 12), ("sockets", 8)]);
+}
+
+/// `sim`, with a promise that its table does not keep, and with a newer interface of its own.
+struct Boastful;
+
+impl Provider for Boastful {
+    fn name(&self) -> &'static str {
+        "boastful"
+    }
+
+    fn probe(&self) -> Result<String> {
+        Ok("nothing".into())
+    }
+
+    fn tables(&self) -> Vec<Table> {
+        let unordered = Providers::built_in().table::<dyn Messages>("sim", Flags::NONE).unwrap();
+        vec![
+            Table::new(unordered, Flags::ORDERED),
+            Table::new::<dyn Gauges2>(&Boastful, Flags::NONE),
+        ]
+    }
+
+    fn open(&self, opening: &mut Opening<'_>) -> Result<Vec<Box<dyn Endpoint>>> {
+        Providers::built_in().get("sim")?.open(opening)
+    }
+}
+
+#[test]
+fn a_broken_promise_fails_the_suite() {
+    assert_eq!(
+        conformance::check(&Boastful).unwrap_err().to_string(),
+        "`boastful` fails messages v1 (ordered): a burst from two senders: the order changed"
+    );
+}
+
+trait Gauges: Sync {
+    fn speed(&self) -> u32;
+}
+
+impl Interface for dyn Gauges {
+    const NAME: &str = "gauges";
+    const VERSION: u32 = 1;
+}
+
+trait Gauges2: Gauges {
+    fn heat(&self) -> u32;
+}
+
+impl Interface for dyn Gauges2 {
+    const NAME: &str = "gauges";
+    const VERSION: u32 = 2;
+
+    fn older(&'static self, flags: Flags) -> Option<Table> {
+        Some(Table::new::<dyn Gauges>(self, flags))
+    }
+}
+
+impl Gauges for Boastful {
+    fn speed(&self) -> u32 {
+        1
+    }
+}
+
+impl Gauges2 for Boastful {
+    fn heat(&self) -> u32 {
+        2
+    }
+}
+
+#[test]
+fn a_newer_table_serves_older_callers() {
+    let providers = Providers::built_in().with(&Boastful);
+    assert_eq!(providers.table::<dyn Gauges>("boastful", Flags::NONE).unwrap().speed(), 1);
+    assert_eq!(providers.table::<dyn Gauges2>("boastful", Flags::NONE).unwrap().heat(), 2);
+}
+
+#[test]
+fn an_absent_table_names_those_who_have_it() {
+    let providers = Providers::built_in().with(&Sockets);
+    let absent = [
+        providers.table::<dyn Messages>("threads", Flags::ORDERED).err(),
+        providers.table::<dyn Gauges2>("ucx", Flags::NONE).err(),
+        providers.table::<dyn Tasks>("mpi", Flags::NONE).err(),
+    ];
+    assert_eq!(
+        absent.map(|error| error.unwrap().to_string()),
+        [
+            "the provider `threads` has no table for messages v1 (ordered); these have: ucx, sim, sockets",
+            "the provider `ucx` has no table for gauges v2; nor has any other",
+            "there is no provider `mpi`; there are threads, ucx, sim, sockets",
+        ]
+    );
+}
+
+#[test]
+#[should_panic = "was given another provider's endpoint"]
+fn a_table_refuses_another_providers_endpoint() {
+    let providers = Providers::built_in();
+    let mut endpoints = open_here(providers.get("sim").unwrap(), 1).unwrap();
+    providers.table::<dyn Tasks>("threads", Flags::NONE).unwrap().receive(&mut *endpoints[0]);
+}
+
+#[test]
+fn a_job_runs_on_a_provider_from_another_crate_with_no_ucx() {
+    for scenario in ["paths", "chain", "kinds", "late-posts"] {
+        let mut command = command(SCENARIOS, &format!("{scenario} with-sockets"), MIXED);
+        command.env("CHARMEUSE_LIBUCP", "/nowhere/libucp.so");
+        assert_eq!(run(command).succeeded(), "passed\n");
+    }
+    passes(SCENARIOS, "tree with-sockets +provider ucx", [PROCESSES]);
+}
+
+#[test]
+fn a_provider_that_cannot_serve_the_job_is_refused() {
+    for (name, cause) in [
+        ("threads", "no table for messages v1; these have: ucx, sim"),
+        ("sim", "use `+sim SEED`"),
+        ("mpi", "there is no provider `mpi`"),
+    ] {
+        run(command(SCENARIOS, &format!("tree +provider {name}"), PROCESSES)).failed_with(&[cause]);
+    }
+}
+
+#[test]
+fn a_lost_message_is_reported_with_its_pair_and_the_version_of_ucx() {
+    let run = run(command(SCENARIOS, "low-flood with-lossy +timeout 1", PROCESSES));
+    run.failed_with(&["are lost", "over UCX 1.", "\n  PE 0 to PE 1: 1003 sent, 1002 received"]);
+}
+
+#[test]
+fn info_lists_providers_tables_and_the_way_to_each_peer() {
+    let info = |layout| run(command(SCENARIOS, "tree +info", layout)).succeeded();
+    let shared = info(Layout("+p6 +n3", None));
+    for phrase in [
+        "\nprovider ucx: UCX 1.",
+        "\n  messages v1, messages v1 (ordered), transfers v1, registrations v1\n",
+        ": PEs 0 to 1\n  to processes 1 to 2, by ucx: a shared-memory lane, posix/memory",
+        ": PEs 4 to 5\n  to processes 0 to 1, by ucx: ",
+        "\npassed\n",
+    ] {
+        assert!(shared.contains(phrase), "no {phrase:?} in {shared}");
+    }
+    assert!(info(Layout("+p2 +n2", Some("tcp,self"))).contains("to process 1, by ucx: tcp/lo\n"));
+
+    let mut without_ucx = command(SCENARIOS, "tree +info", THREADS);
+    without_ucx.env("CHARMEUSE_LIBUCP", "/nowhere/libucp.so");
+    assert!(run(without_ucx).succeeded().contains("provider ucx: not available: "));
+}

@@ -1,0 +1,169 @@
+//! However a job is killed, all of it ends, and it leaves nothing behind.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use charmeuse_tests::{
+    Layout, MIXED, PROCESSES, Run, THREADS, command, launched, run, run_watched,
+};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+
+const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
+
+#[derive(Clone, Copy, Debug)]
+enum Victim {
+    /// What the test has started.
+    Parent,
+    /// As a terminal's Ctrl-C does.
+    Group,
+    Process(usize),
+}
+
+/// The ids in lines such as `process 1 is 4711`, in order.
+fn ids(output: &str) -> Vec<Pid> {
+    let mut lines = Vec::from_iter(output.lines().filter(|line| line.starts_with("process ")));
+    lines.sort_unstable();
+    let id = |line: &str| Pid::from_raw(line.split_once(" is ")?.1.parse().ok()?);
+    lines.into_iter().filter_map(id).collect()
+}
+
+fn is_alive(id: Pid) -> bool {
+    fs::read_to_string(format!("/proc/{}/stat", id.as_raw_pid()))
+        .is_ok_and(|it| !it.contains(") Z "))
+}
+
+/// The files in `/dev/shm` that a process has open, each checked to be the user's alone.
+fn shared_files(id: Pid) -> Vec<String> {
+    let descriptors = fs::read_dir(format!("/proc/{}/fd", id.as_raw_pid())).unwrap().flatten();
+    let shared = |descriptor: fs::DirEntry| {
+        let target = fs::read_link(descriptor.path()).ok()?.to_str()?.to_owned();
+        let mode = fs::metadata(descriptor.path()).ok()?.permissions().mode();
+        target.starts_with("/dev/shm/").then(|| {
+            assert_eq!(mode & 0o077, 0, "{target}");
+            target.trim_end_matches(" (deleted)").to_owned()
+        })
+    };
+    descriptors.filter_map(shared).collect()
+}
+
+/// The permissions of the SysV segments that these processes have made.
+fn sysv_segments(ids: &[Pid]) -> Vec<String> {
+    let table = fs::read_to_string("/proc/sysvipc/shm").unwrap_or_default();
+    let rows = table.lines().map(|row| Vec::from_iter(row.split_whitespace()));
+    let ours = rows.filter(|row| ids.iter().any(|id| row[4] == id.as_raw_pid().to_string()));
+    ours.map(|row| row[2].to_owned()).collect()
+}
+
+/// Signals a job of `processes` once all have said who they are.
+fn killed(command: Command, processes: usize, victim: Victim, signal: Signal) -> Run {
+    // A shell's background job inherits some signals as ignored.
+    let mut restored = Command::new("env");
+    restored.arg("--default-signal").arg(command.get_program()).args(command.get_args());
+    restored.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+
+    let (mut all, mut files) = (Vec::new(), Vec::new());
+    let run = run_watched(restored, |parent, output, _| {
+        if !all.is_empty() || !output.ends_with('\n') || ids(output).len() < processes {
+            return;
+        }
+        all = ids(output);
+        files.extend(all.iter().flat_map(|&id| shared_files(id)));
+        assert!(sysv_segments(&all).iter().all(|mode| mode.ends_with("00")));
+        match victim {
+            Victim::Parent => kill_process(parent, signal),
+            Victim::Group => kill_process_group(parent, signal),
+            Victim::Process(number) => kill_process(all[number], signal),
+        }
+        .unwrap();
+    });
+    // A launcher's processes are in no group of the test's. Only an orphan takes this long.
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while all.iter().any(|&id| is_alive(id)) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let orphans = Vec::from_iter(all.iter().filter(|&&id| is_alive(id)));
+    orphans.iter().for_each(|&&id| _ = kill_process(id, Signal::KILL));
+    let context = format!("{signal:?} to {victim:?}: {run:#?}");
+    assert!(all.len() == processes && orphans.is_empty() && run.status != Some(0), "{context}");
+    assert!(processes == 1 || !files.is_empty(), "{context}");
+    assert!(files.iter().all(|file| !fs::exists(file).unwrap()), "{files:?} after {context}");
+    assert_eq!(sysv_segments(&all), [""; 0], "{context}");
+    run
+}
+
+const SIGNALS: [Signal; 4] = [Signal::KILL, Signal::TERM, Signal::HUP, Signal::INT];
+const THREE: Layout = Layout("+p3 +n3", None);
+
+#[test]
+fn a_signal_to_any_process_ends_all_and_names_it() {
+    for signal in SIGNALS {
+        killed(command(SCENARIOS, "busy", THREADS), 1, Victim::Parent, signal);
+        killed(command(SCENARIOS, "busy", THREE), 3, Victim::Group, signal);
+        for number in 0..3 {
+            killed(command(SCENARIOS, "busy", THREE), 3, Victim::Process(number), signal)
+                .failed_with(&[&format!("process {number} ended before the job did")]);
+        }
+    }
+}
+
+#[test]
+fn entries_that_never_return_do_not_keep_a_job_alive() {
+    for number in [0, 1] {
+        killed(command(SCENARIOS, "stuck", MIXED), 2, Victim::Process(number), Signal::KILL)
+            .failed_with(&[&format!("process {number} ended")]);
+    }
+}
+
+#[test]
+fn a_job_ends_with_its_launcher() {
+    for launcher in ["hydra", "mpirun"] {
+        for signal in [Signal::KILL, Signal::TERM] {
+            let job = launched(SCENARIOS, &format!("{launcher} -n 3 {{}} busy +p3"));
+            killed(job, 3, Victim::Parent, signal);
+        }
+    }
+}
+
+#[test]
+fn a_death_anywhere_in_a_launchers_tree_ends_all() {
+    for number in [0, 1, 6] {
+        let kill = |launcher| {
+            let job = launched(SCENARIOS, &format!("{launcher} 7 {{}} busy +p7"));
+            killed(job, 7, Victim::Process(number), Signal::KILL)
+        };
+        kill("lenient").failed_with(&[&format!("process {number} ended before the job did")]);
+        // These two may kill the others before any can report.
+        assert!(kill("mpirun -n").stderr.contains(&format!("rank {number} ")));
+        assert!(kill("hydra -n").stdout.contains("BAD TERMINATION"));
+    }
+}
+
+#[test]
+fn a_process_that_has_not_reached_the_job_ends_with_the_first() {
+    let job = command(SCENARIOS, "tree with-long-prelude", PROCESSES);
+    let run = run_watched(job, |first, _, errors| {
+        if errors.contains("process 1 is") {
+            _ = kill_process(first, Signal::KILL);
+        }
+    });
+    assert_eq!(run.status, None);
+}
+
+#[test]
+fn a_death_at_the_start_is_named_while_another_process_is_slow() {
+    run(command(SCENARIOS, "tree with-early-death", THREE))
+        .failed_with(&["process 2 ended before the job did (exit status: 3)"]);
+}
+
+#[test]
+fn a_stack_overflow_keeps_rusts_own_message() {
+    for layout in [THREADS, PROCESSES, Layout("+p2 +sim 1", None)] {
+        let run = run(command(SCENARIOS, "overflow", layout));
+        assert!(
+            run.status != Some(0) && run.stderr.contains("has overflowed its stack"),
+            "{run:#?}"
+        );
+    }
+}
