@@ -2,8 +2,9 @@
 
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use rustix::fs::{FileType, fstat};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,8 @@ use super::pmix::Pmix;
 use super::spawn::{self, Children};
 use super::{Ending, Launcher, Protocol, rendezvous};
 use crate::provider::{Error, ProcessId, Result, wait_for};
+
+const READING_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 enum Signal {
@@ -197,7 +200,10 @@ impl Peers {
     /// Has the launcher, if there is one, end all processes.
     pub(crate) fn abort(&mut self) {
         let launcher = self.launcher.take().filter(|_| !self.launcher_is_lost);
-        launcher.into_iter().for_each(|mut launcher| launcher.abort());
+        if let Some(mut launcher) = launcher {
+            let_launcher_read_errors();
+            launcher.abort();
+        }
     }
 
     /// Hangs up and waits for the processes that this one started. Kills those that outlast `grace`.
@@ -266,6 +272,16 @@ impl Peers {
 
     fn out_of_step(&self, other: ProcessId) -> Error {
         Error(format!("{other} is out of step with {}", self.me))
+    }
+}
+
+/// A launcher that aborts drops what is still in the pipe, such as the report of why.
+fn let_launcher_read_errors() {
+    let (errors, start) = (std::io::stderr(), Instant::now());
+    let is_pipe = fstat(&errors).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_fifo());
+    let is_unread = || rustix::io::ioctl_fionread(&errors).is_ok_and(|bytes| bytes > 0);
+    while is_pipe && is_unread() && start.elapsed() < READING_PATIENCE {
+        std::thread::sleep(Duration::from_millis(1));
     }
 }
 
