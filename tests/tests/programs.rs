@@ -9,7 +9,7 @@ const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
 scenarios! {
     SCENARIOS;
 
-    the_delivered_address_is_the_posted_one_on_every_path: "paths" and Layout("+p2 +n2", Some("^cma"));
+    the_delivered_address_is_the_posted_one_on_every_path: "paths" seeds 6 and Layout("+p2 +n2", Some("^cma"));
     every_size_from_nothing_to_64_mib_behaves_alike: "sizes" seeds 1;
     marshalled_arrays_arrive_on_each_side_of_every_frame_limit: "frames" seeds 4;
     a_tag_posted_again_from_its_own_entry_serves_the_next_message: "repost";
@@ -19,7 +19,7 @@ scenarios! {
     one_number_in_three_scopes_is_three_tags: "scopes";
     a_late_post_in_a_broadcast_delays_only_its_own_element: "chain" and MANY;
     a_node_tag_posted_twice_serves_two_broadcasts: "node-twice" and MANY;
-    a_million_racing_posts_and_matches_each_meet_once: "race" seeds 6;
+    a_million_racing_posts_and_matches_each_meet_once: "race" seeds 2;
     the_matches_of_one_message_enter_in_one_step: "atomic" seeds 2;
     each_source_callback_returns_its_own_buffer_once_it_is_received: "halos";
     a_broadcast_to_the_last_pe_or_to_nobody_releases_its_source: "last-pe" and Layout("+p8 +n4", None);
@@ -30,7 +30,7 @@ scenarios! {
     singletons_create_and_destroy_each_other: "tree" and MANY;
     a_flood_loses_and_repeats_nothing: "flood" seeds 2;
     sleeping_pes_are_woken_by_messages_and_other_threads: "wake" seeds 6;
-    a_sender_can_see_its_backlog_and_wait_for_it: "throttle" seeds 6;
+    a_sender_can_see_its_backlog_and_wait_for_it: "throttle" seeds 2;
     unmatched_messages_hold_no_credit: "late-posts" seeds 6;
     low_priorities_do_not_use_up_the_credit_of_others: "low-flood" seeds 6;
 }

@@ -262,7 +262,7 @@ impl sources_ci::PendingEntries for Pending {
             for to in (0..cx.pe_count()).map(|to| cx.collection().at(to)) {
                 to.data(&source, false);
                 to.data(&source, true);
-                to.bulk(vec![1; 70_000]);
+                to.bulk("x".repeat(70_000));
                 to.note_and_data(Note, &[1]);
             }
         }
@@ -297,8 +297,8 @@ impl sources_ci::PendingEntries for Pending {
     }
 
     #[entry]
-    fn bulk(&mut self, _cx: &Cx<Self>, values: Vec<i32>) {
-        assert_eq!(values.len(), 70_000);
+    fn bulk(&mut self, _cx: &Cx<Self>, text: String) {
+        assert_eq!(text.len(), 70_000);
     }
 
     #[entry]
