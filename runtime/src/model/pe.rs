@@ -271,7 +271,8 @@ impl Pe {
         }
     }
 
-    /// The values in messages that will never be delivered, for dropping.
+    /// The values in messages that will never be delivered, for dropping. With none, the result owns
+    /// no memory, since the last one is forgotten.
     pub(super) fn take_leftovers(&self) -> impl Sized + use<> {
         let queued = (self.scheduler.take_leftovers(), self.outbox.take_leftovers());
         let unsent = (self.batches.take_leftovers(), self.seeds.take_leftovers());

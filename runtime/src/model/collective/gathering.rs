@@ -70,6 +70,10 @@ struct Root {
 }
 
 impl Gathering {
+    pub(crate) fn holds_any(&self) -> bool {
+        !self.open.is_empty() || !self.root.unfinished.is_empty()
+    }
+
     pub(crate) fn members(&self) -> usize {
         self.members
     }

@@ -103,8 +103,12 @@ impl Collection {
         }
     }
 
-    pub(super) fn take_leftovers(&self) -> impl Sized + use<> {
-        (self.early.take(), self.broadcasts.take_leftovers(), self.gathering.take())
+    pub(super) fn take_leftovers(&self) -> Option<impl Sized + use<>> {
+        let holds_any = !self.early.borrow().is_empty()
+            || self.broadcasts.holds_any()
+            || self.gathering.borrow().holds_any();
+        holds_any
+            .then(|| (self.early.take(), self.broadcasts.take_leftovers(), self.gathering.take()))
     }
 }
 

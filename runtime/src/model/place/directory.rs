@@ -93,7 +93,7 @@ impl Directory {
     /// What waits for creations, broadcasts and reductions that will never come, for dropping.
     pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
         let of_collections: Vec<_> =
-            self.collections().iter().map(|it| it.take_leftovers()).collect();
+            self.collections().iter().filter_map(|it| it.take_leftovers()).collect();
         (self.creations.take_leftovers(), of_collections)
     }
 

@@ -37,6 +37,10 @@ impl Series {
         released.into_iter().flatten().for_each(|task| pe.scheduler.enqueue(task));
     }
 
+    pub(super) fn holds_any(&self) -> bool {
+        !self.waiting.borrow().is_empty()
+    }
+
     pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
         self.waiting.take()
     }
