@@ -1,7 +1,19 @@
 //! Compiles each example's interface file.
 
-const EXAMPLES: &[&str] =
-    &["fib", "histogram", "jacobi", "jacobi3d", "matmul", "nqueens", "post", "scale", "workloads"];
+const EXAMPLES: &[&str] = &[
+    "fib",
+    "gups",
+    "histogram",
+    "jacobi",
+    "jacobi3d",
+    "matmul",
+    "nqueens",
+    "post",
+    "ranks",
+    "scale",
+    "transfers",
+    "workloads",
+];
 
 fn main() {
     for example in EXAMPLES {

@@ -5,7 +5,7 @@ use charmeuse_ci::{Builder, Error};
 fn main() -> Result<(), Error> {
     let scenarios = [
         "main", "paths", "tags", "sharing", "sources", "model", "failures", "flow", "cluster",
-        "scaling",
+        "scaling", "rma", "channels", "ranks",
     ];
     let features = [
         "arrays",

@@ -5,12 +5,15 @@ use charmeuse_tests::{
 };
 
 const FIB: &str = env!("CARGO_BIN_EXE_fib");
+const GUPS: &str = env!("CARGO_BIN_EXE_gups");
 const HISTOGRAM: &str = env!("CARGO_BIN_EXE_histogram");
 const JACOBI: &str = env!("CARGO_BIN_EXE_jacobi");
 const JACOBI3D: &str = env!("CARGO_BIN_EXE_jacobi3d");
 const MATMUL: &str = env!("CARGO_BIN_EXE_matmul");
 const NQUEENS: &str = env!("CARGO_BIN_EXE_nqueens");
+const RANKS: &str = env!("CARGO_BIN_EXE_ranks");
 const SCALE: &str = env!("CARGO_BIN_EXE_scale");
+const TRANSFERS: &str = env!("CARGO_BIN_EXE_transfers");
 
 const MATCHES: &str = "matches the serial run\n";
 
@@ -92,8 +95,38 @@ fn one_jacobi_binary_runs_under_each_launcher_and_on_three_hosts() {
 }
 
 #[test]
+fn gups_matches_the_serial_run() {
+    for options in ["--eager --remote 30", "--deferred --remote 100"] {
+        for layout in layouts() {
+            let args = format!("{options} --updates 3000 --words 100");
+            assert!(run(command(GUPS, &args, layout)).succeeded().ends_with(MATCHES));
+        }
+    }
+}
+
+#[test]
+fn ranks_solves_with_the_same_bits_everywhere() {
+    for (problem, start) in [("20", "16 ranks"), ("5 1", "1 ranks")] {
+        let output = output_everywhere(RANKS, problem);
+        assert!(output.starts_with(start) && output.ends_with("exact solution\n"), "{output}");
+    }
+}
+
+#[test]
+fn transfers_prints_a_row_for_each_case() {
+    for layout in [Layout("+p2", None), PROCESSES, TCP, Layout("+p2 +sim 1", None)] {
+        let output = run(command(TRANSFERS, "--quick", layout)).succeeded();
+        let cases = Vec::from_iter(output.lines().map(|row| row.split_once(',').unwrap().0));
+        assert_eq!((cases.len(), cases[1], cases[15]), (16, "put-8", "post-1048576"));
+    }
+}
+
+#[test]
 fn bad_arguments_are_refused() {
-    let refused: [(_, &[_]); 7] = [
+    let refused: [(_, &[_]); 10] = [
+        (GUPS, &["x", "--remote 101", "--words 0", "--updates"]),
+        (RANKS, &["x", "8 9", "8 0", "5000"]),
+        (TRANSFERS, &["x"]),
         (FIB, &["x", "-1", "91", "10 0", "10 2 1"]),
         (HISTOGRAM, &["x", "10 0", "10 2 1"]),
         (JACOBI, &["x", "4 5", "8 2 0", "8 2 1 1"]),

@@ -16,7 +16,8 @@
 //! A [`Region`] lends parts of a grid as buffers, so that halos are sent from it and land in it.
 //!
 //! For the rest of the model, start from [`Cx`], which every entry is given, and [`Proxy`],
-//! [`ArrayOptions`], [`Callback`], [`reduce`] and [`AsyncCx`].
+//! [`ArrayOptions`], [`Callback`], [`reduce`] and [`AsyncCx`]. Data can also move with no entry
+//! of its own: by [one-sided access](rma), on a [`Channel`], or between MPI-style [`ranks`].
 
 mod buffer;
 mod job;
@@ -24,6 +25,7 @@ mod matching;
 mod model;
 pub mod provider;
 mod scheduler;
+mod services;
 
 pub use buffer::{Buffer, Plain, Region, RegionError, Selection, SendBuffer};
 pub use charmeuse_macros::{entry, include_ci};
@@ -52,6 +54,9 @@ pub use model::sdag::when::When;
 pub use model::waiting::reply::Reply;
 pub use model::waiting::task::AsyncCx;
 pub use model::waiting::time::Timer;
+pub use services::channel::Channel;
+pub use services::error::{TransferError, TransferErrorKind};
+pub use services::{completion, ranks, rma};
 
 /// What nearly every program uses.
 pub mod prelude {

@@ -15,7 +15,7 @@ fn every_table_of_every_provider_conforms() {
     let count =
         |provider: &dyn Provider| (provider.name(), conformance::check(provider).unwrap().len());
     let checks = Vec::from_iter(providers.iter().map(count));
-    assert_eq!(checks, [("threads", 3), ("ucx", 13), ("sim", 12), ("sockets", 8)]);
+    assert_eq!(checks, [("threads", 3), ("ucx", 22), ("sim", 21), ("sockets", 8)]);
 }
 
 /// `sim`, with a promise that its table does not keep, and with a newer interface of its own.
@@ -151,7 +151,7 @@ fn info_lists_providers_tables_and_the_way_to_each_peer() {
     let shared = info(Layout("+p6 +n3", None));
     for phrase in [
         "\nprovider ucx: UCX 1.",
-        "\n  messages v1, messages v1 (ordered), transfers v1, registrations v1\n",
+        "\n  messages v1, messages v1 (ordered), transfers v1, tagged v1, segments v1, registrations v1\n",
         ": PEs 0 to 1\n  to processes 1 to 2, by ucx: a shared-memory lane, posix/memory",
         ": PEs 4 to 5\n  to processes 0 to 1, by ucx: ",
         "\npassed\n",

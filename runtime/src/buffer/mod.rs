@@ -16,6 +16,7 @@ mod shared;
 mod storage;
 mod strides;
 mod task;
+mod words;
 
 pub use element::{ElementType, Plain};
 pub use owned::Buffer;
@@ -28,3 +29,5 @@ pub use section::{RegionError, Selection};
 pub use shared::SendBuffer;
 pub(crate) use storage::{Sink, Source};
 pub use task::Task;
+pub use words::SharedMemory;
+pub(crate) use words::{Update, Width, Words};

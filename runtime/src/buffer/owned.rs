@@ -122,6 +122,13 @@ impl<T: Plain> From<Buffer<T>> for Vec<T> {
     }
 }
 
+/// Copies the elements in use.
+impl<T: Plain> Clone for Buffer<T> {
+    fn clone(&self) -> Self {
+        SendBuffer::from(&**self).try_into().ok().expect("a new copy is not shared")
+    }
+}
+
 /// An empty buffer.
 impl<T: Plain> Default for Buffer<T> {
     fn default() -> Self {

@@ -10,14 +10,15 @@ use super::cores::{self, Core};
 use super::layout::{Layout, MOST_PES};
 use crate::model::letter::registry::Registry;
 use crate::provider::launch::{Host, Peers};
-use crate::provider::{Error, PeId, ProcessId, Result, Topology};
+use crate::provider::{Error, Notary, PeId, ProcessId, Result, Topology};
 use crate::scheduler::Setting;
 
 #[derive(Serialize, Deserialize)]
 struct Hello {
     fingerprint: u64,
-    /// Process 0's wins.
+    /// Process 0's win.
     job: u32,
+    secret: u64,
     flags: Flags,
     host: Host,
     mask: Vec<Core>,
@@ -60,6 +61,7 @@ impl Meeting {
         let hellos = peers.gather(&Hello {
             fingerprint: BuildHasherDefault::<DefaultHasher>::new().hash_one(registry),
             job: RandomState::new().hash_one(()) as u32,
+            secret: RandomState::new().hash_one(()),
             flags: Flags { layout: job.layout, provider, shows_info },
             host: Host::this(),
             mask: cores::mask(),
@@ -118,6 +120,10 @@ impl Meeting {
 
     pub(super) fn job(&self) -> u32 {
         self.hellos[0].job
+    }
+
+    pub(super) fn notary(&self) -> Notary {
+        Notary(self.hellos[0].secret)
     }
 
     /// As in `process 3 on node17`.

@@ -9,7 +9,6 @@ use super::layout::MOST_PES_ON_HOST;
 use super::meeting::Meeting;
 use super::supervisor::{GRACE, Supervisor};
 use super::{Job, JobError, MESSAGE_TIMEOUT, cores, info, report, signal};
-use crate::model::letter::registry::Registry;
 use crate::model::life::Life;
 use crate::model::pe::{Program, Terms};
 use crate::model::start::Main;
@@ -17,6 +16,7 @@ use crate::provider::launch::{self, Ending, Peers};
 use crate::provider::threads::Doorbell;
 use crate::provider::{Error, Link, Opening, PeId, ProcessId, Result, Tables};
 use crate::scheduler::Process;
+use crate::services::{self, Atlas, Services};
 
 const DEFAULT_PROVIDER: &str = "ucx";
 /// Long enough for a large job to load from a shared file system.
@@ -78,7 +78,7 @@ fn leave(mut peers: Peers, failure: Option<JobError>) -> ! {
 }
 
 fn work(job: &Job, main: Main, peers: &mut Peers, signals: Option<Signals>) -> Result<Ending> {
-    let registry = Arc::new(Registry::new(main.register));
+    let registry = Arc::new(services::registry(main));
     let meeting = Meeting::hold(job, &registry, peers)?;
     let (network, mut links) = connect(job, &meeting, peers)?;
     if job.shows_info {
@@ -91,15 +91,16 @@ fn work(job: &Job, main: Main, peers: &mut Peers, signals: Option<Signals>) -> R
     let terms = Terms { job: meeting.job(), registry, message_timeout, network: network.into() };
     let (program, mut links) = (Program::new(terms, meeting.topology), links.into_iter());
     let mut pins = job.is_pinned.then(|| meeting.pins()).into_iter().flatten();
+    let atlas = Atlas::new(meeting.notary());
     let mut supervisor = Supervisor::new(process.clone(), doorbell, peers);
     for id in process.pes().map(PeId) {
-        let (process, program) = (process.clone(), program.clone());
+        let (process, program, atlas) = (process.clone(), program.clone(), atlas.clone());
         let (link, core, args) = (links.next(), pins.next(), job.args.clone());
         supervisor.spawn(id, move || {
             if let Some(Err(error)) = core.map(cores::pin) {
                 process.end(Ending::failure(format!("{id}: {error}")));
             }
-            let life = Life::new(id, process, program, link);
+            let life = Life::new(id, process, program, link, Services::new(atlas));
             life.begin(main, &args);
             life.run();
             life.end()

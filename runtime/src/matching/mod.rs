@@ -4,10 +4,12 @@
 //! in a [`Table`] for each other. When two meet, the PE that has the message moves
 //! the data ([`transfer`]), and after the last buffer it queues the regular entry.
 
+pub(crate) mod envelope;
 mod fetches;
 pub(crate) mod numbered;
 mod payload;
 mod post;
+mod queues;
 mod table;
 mod tag;
 mod transfer;
@@ -19,7 +21,7 @@ use parking_lot::Mutex;
 pub use payload::Payload;
 pub(crate) use payload::{Carried, Offer};
 pub use post::{Filled, Post};
-use table::Table;
+pub(crate) use table::Table;
 use tag::Scope;
 pub(crate) use tag::in_64_bits;
 pub use tag::{Integer, Tag, TagValue};
@@ -198,7 +200,7 @@ impl Matcher {
     pub(crate) fn retire(&self, private: &PrivateTags) {
         if let PrivateTags::Own(tags) = private
             && let Some(tags) = tags.get()
-            && let Some(&waiter) = tags.take().any_match()
+            && let Some((_, &waiter)) = tags.take().matches().next()
         {
             self.transfers.fail_waiting(waiter, "has no post, and its chare was destroyed");
         }

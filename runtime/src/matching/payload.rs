@@ -1,6 +1,6 @@
 //! The data of a `nocopy` or `nocopypost` parameter, on its way.
 
-use crate::buffer::{ElementType, Plain, SendBuffer, Source, Task};
+use crate::buffer::{ElementType, Plain, SendBuffer, Sink, Source, Task};
 use crate::provider::OfferId;
 
 /// One buffer of a message.
@@ -110,6 +110,15 @@ impl Payload {
             Carried::Tiny(tiny) => tiny.len,
             Carried::Here(source) => source.byte_len(),
             Carried::Offered(offer) => offer.bytes,
+        }
+    }
+
+    /// Copies as much as fits, which becomes the sink's length.
+    #[inline]
+    pub(crate) fn copy_to(&self, sink: &mut Sink) {
+        match self.source() {
+            Some(source) => sink.fill(source),
+            None => sink.fill_with(self.bytes()),
         }
     }
 

@@ -1,10 +1,8 @@
 //! Posts and matches, queued by key until they pair off.
 
-use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
-use super::numbered::{self, NumberedMap};
+use super::queues::Queues;
 
 /// The n-th post on a key meets the n-th match on it. Only keys on which something waits take room.
 pub(crate) struct Table<K, P, M> {
@@ -15,13 +13,13 @@ pub(crate) struct Table<K, P, M> {
 
 impl<K, P, M> Default for Table<K, P, M> {
     fn default() -> Self {
-        Self { posts: Queues::new(), matches: Queues::new() }
+        Self { posts: Queues::default(), matches: Queues::default() }
     }
 }
 
 impl<K: Copy + Eq + Hash, P, M> Table<K, P, M> {
     #[inline]
-    pub(super) fn add_post(&mut self, key: K, post: P) -> Option<(P, M)> {
+    pub(crate) fn add_post(&mut self, key: K, post: P) -> Option<(P, M)> {
         if let Some(waiting) = self.matches.take(key, |_| true) {
             return Some((post, waiting));
         }
@@ -30,7 +28,7 @@ impl<K: Copy + Eq + Hash, P, M> Table<K, P, M> {
     }
 
     #[inline]
-    pub(super) fn add_match(&mut self, key: K, waiter: M) -> Option<(P, M)> {
+    pub(crate) fn add_match(&mut self, key: K, waiter: M) -> Option<(P, M)> {
         if let Some(waiting) = self.posts.take(key, |_| true) {
             return Some((waiting, waiter));
         }
@@ -43,66 +41,16 @@ impl<K: Copy + Eq + Hash, P, M> Table<K, P, M> {
     }
 
     pub(super) fn posts(&self) -> impl Iterator<Item = &P> {
-        let others = self.posts.others.values();
-        let others = others.flat_map(|(first, rest)| std::iter::once(first).chain(rest));
-        self.posts.lone.iter().map(|(_, post)| post).chain(others)
+        self.posts.iter().map(|(_, post)| post)
     }
 
-    pub(super) fn any_match(&self) -> Option<&M> {
-        let lone = self.matches.lone.as_ref().map(|(_, waiter)| waiter);
-        lone.or(self.matches.others.values().next().map(|(first, _)| first))
-    }
-}
-
-struct Queues<K, T> {
-    /// A value that came when there was no other. A chare with one post at a time never hashes.
-    lone: Option<(K, T)>,
-    /// For each key its first value and the rest, so that a key used once allocates nothing.
-    others: NumberedMap<K, (T, VecDeque<T>)>,
-}
-
-impl<K, T> Queues<K, T> {
-    fn new() -> Self {
-        Self { lone: None, others: NumberedMap::default() }
-    }
-}
-
-impl<K: Copy + Eq + Hash, T> Queues<K, T> {
-    #[inline]
-    fn push(&mut self, key: K, value: T) {
-        if self.lone.is_none() && self.others.is_empty() {
-            self.lone = Some((key, value));
-        } else {
-            self.push_other(key, value);
-        }
+    pub(crate) fn matches(&self) -> impl Iterator<Item = (&K, &M)> {
+        self.matches.iter()
     }
 
-    fn push_other(&mut self, key: K, value: T) {
-        match self.others.entry(key) {
-            Entry::Occupied(queue) => queue.into_mut().1.push_back(value),
-            Entry::Vacant(room) => _ = room.insert((value, VecDeque::new())),
-        }
-    }
-
-    /// The oldest value on `key` that is wanted.
-    #[inline]
-    fn take(&mut self, key: K, wanted: impl Fn(&T) -> bool) -> Option<T> {
-        match self.lone.take_if(|lone| lone.0 == key && wanted(&lone.1)) {
-            Some((_, value)) => Some(value),
-            None if self.others.is_empty() => None,
-            None => self.take_other(key, wanted),
-        }
-    }
-
-    fn take_other(&mut self, key: K, wanted: impl Fn(&T) -> bool) -> Option<T> {
-        let (first, rest) = self.others.get_mut(&key)?;
-        if !wanted(first) {
-            return rest.remove(rest.iter().position(wanted)?);
-        }
-        match rest.pop_front() {
-            Some(second) => Some(std::mem::replace(first, second)),
-            None => numbered::remove(&mut self.others, &key).map(|(first, _)| first),
-        }
+    /// Drops all posts.
+    pub(crate) fn clear_posts(&mut self) {
+        self.posts = Queues::default();
     }
 }
 
@@ -173,9 +121,9 @@ mod tests {
                     }
                 }
                 let keys = (0..3).filter(|&key| model.0.iter().any(|waiting| waiting.1 == key));
-                prop_assert!(table.posts.others.len() + table.matches.others.len() <= keys.count());
+                prop_assert!(table.posts.hashed_keys() + table.matches.hashed_keys() <= keys.count());
                 let has_match = model.0.iter().any(|waiting| waiting.0 == Side::Match);
-                prop_assert_eq!(table.any_match().is_some(), has_match);
+                prop_assert_eq!(table.matches().next().is_some(), has_match);
                 let posts = model.0.iter().filter(|waiting| waiting.0 == Side::Post);
                 prop_assert_eq!(table.posts().count(), posts.count());
             }

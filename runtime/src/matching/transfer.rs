@@ -96,21 +96,30 @@ impl Transfers {
         slot.payload = None;
     }
 
-    fn fill_remotely(&self, waiter: Waiter, mut offer: Offer, mut sink: Sink) {
-        let complete = move |this: &Self, sink: Sink| {
+    fn fill_remotely(&self, waiter: Waiter, offer: Offer, sink: Sink) {
+        self.fetch_into(offer, sink, move |this, sink| {
             this.update(waiter, |post| post.slots[waiter.index()].buffer = Some(sink.into()));
-        };
+        });
+    }
+
+    /// Fills `sink` with as much of an offer as fits.
+    pub(crate) fn fetch_into(
+        &self,
+        mut offer: Offer,
+        mut sink: Sink,
+        then: impl FnOnce(&Self, Sink) + 'static,
+    ) {
         if offer.bytes > sink.byte_capacity() {
             // The network moves all of an offer or nothing.
-            return self.stage(offer, sink.element(), move |this, source| {
+            return self.stage(offer, ElementType::of::<u8>(), move |this, source| {
                 sink.fill(&source);
-                complete(this, sink);
+                then(this, sink);
             });
         }
         let receipt = offer.receipt.take();
         self.fetch(&offer, Room::Posted(sink), move |this, sink| {
             receipt.into_iter().for_each(|receipt| this.scheduler.enqueue(receipt));
-            complete(this, sink);
+            then(this, sink);
         });
     }
 

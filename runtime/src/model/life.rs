@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::chare::{Args, panic_cause};
 use super::init;
 use super::pe::{Pe, Program};
+use super::service::Service;
 use super::stall::report::Report;
 use super::stall::survey;
 use super::start::{Main, Phase, start_job};
@@ -28,9 +29,10 @@ impl Life {
         process: Arc<Process>,
         program: Arc<Program>,
         mut link: Option<Link>,
+        service: Box<dyn Service>,
     ) -> Self {
         let pool = Pool::new(link.as_mut().and_then(Link::registrar));
-        Self { pe: Pe::new(program, Rc::new(Scheduler::new(id, process, link))), pool }
+        Self { pe: Pe::new(program, Rc::new(Scheduler::new(id, process, link)), service), pool }
     }
 
     pub(crate) fn process(&self) -> &Process {
@@ -40,13 +42,14 @@ impl Life {
     /// Runs `work` as this PE. Users' code also runs outside entries, in `Drop`, `Clone` and
     /// serde's traits, and a panic there ends the job too.
     fn act<R>(&self, work: impl FnOnce(&Pe) -> R) -> Option<R> {
-        let pe = &self.pe;
-        self.pool.serve(|| {
-            pe.enter(|| {
-                let outcome = catch_unwind(AssertUnwindSafe(|| work(pe)));
-                outcome.map_err(|panic| pe.scheduler.fail(panic_cause(&*panic))).ok()
-            })
-        })
+        let (pe, mut work, mut result) = (&self.pe, Some(work), None);
+        let mut guarded = || {
+            let outcome = catch_unwind(AssertUnwindSafe(|| work.take().map(|work| work(pe))));
+            result =
+                outcome.map_err(|panic| pe.scheduler.fail(panic_cause(&*panic))).ok().flatten();
+        };
+        self.pool.serve(|| pe.enter(|| pe.service.lend(&mut guarded)));
+        result
     }
 
     /// Runs the initialisers, and on PE 0 the main chares' constructors.
@@ -99,6 +102,7 @@ impl Life {
         }
         // All of the users' values are dropped on a PE, where their destructors may send more.
         for _ in 0..DROPPING_ROUNDS {
+            self.act(|pe| pe.service.clear());
             self.act(|pe| drop(pe.take_leftovers()));
         }
         for value in self.act(|pe| pe.program.readonlies.leave(&pe.readonlies)).unwrap_or_default()

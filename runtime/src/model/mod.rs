@@ -16,6 +16,7 @@ pub(crate) mod pe;
 pub(crate) mod place;
 pub(crate) mod readonly;
 pub(crate) mod sdag;
+pub(crate) mod service;
 pub(crate) mod stall;
 pub(crate) mod start;
 pub(crate) mod waiting;

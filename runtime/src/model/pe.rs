@@ -24,6 +24,7 @@ use super::place::address::JobId;
 use super::place::directory::Directory;
 use super::place::whereabouts::Whereabouts;
 use super::readonly::{ReadonlyCache, ReadonlyStore};
+use super::service::Service;
 use super::stall::quiescence::Watch;
 use super::stall::survey::{self, Occasion};
 use super::start::Phase;
@@ -32,7 +33,7 @@ use super::waiting::task::Tasks;
 use crate::buffer::{Scoped, Sink, Source, Task};
 use crate::matching::{Matcher, SharedTags, Transfers};
 use crate::provider::launch::Ending;
-use crate::provider::{Frame, OfferId, PeId, Topology};
+use crate::provider::{Activity, Frame, OfferId, PeId, Topology};
 use crate::scheduler::{Client, Scheduler};
 
 /// What all processes of a job have in common.
@@ -94,6 +95,7 @@ pub(crate) struct Pe {
     pub(crate) program: Arc<Program>,
     pub(crate) scheduler: Rc<Scheduler>,
     pub(crate) matcher: Matcher,
+    pub(super) service: Box<dyn Service>,
     pub(super) phase: RefCell<Phase>,
     pub(super) readonlies: ReadonlyCache,
     pub(crate) external: External,
@@ -140,7 +142,11 @@ pub(crate) struct Pe {
 thread_local!(static CURRENT: Scoped<Pe> = const { Scoped::new() });
 
 impl Pe {
-    pub(super) fn new(program: Arc<Program>, scheduler: Rc<Scheduler>) -> Self {
+    pub(super) fn new(
+        program: Arc<Program>,
+        scheduler: Rc<Scheduler>,
+        service: Box<dyn Service>,
+    ) -> Self {
         let (id, transfers) = (scheduler.id(), Transfers::new(scheduler.clone()));
         Self {
             matcher: Matcher::new(id, program.tags.clone(), transfers),
@@ -174,6 +180,7 @@ impl Pe {
             exit: Cell::new(Exit::NotAsked),
             program,
             scheduler,
+            service,
         }
     }
 
@@ -303,5 +310,9 @@ impl Client for Pe {
 
     fn on_fetched(offer: OfferId, sink: Sink) {
         Self::with(|pe| pe.matcher.transfers.on_fetched(offer, sink));
+    }
+
+    fn on_progress() -> Activity {
+        Self::with(|pe| pe.service.on_progress(pe))
     }
 }

@@ -26,7 +26,7 @@ impl Activity {
 /// before it has [disconnected](Self::disconnect) must leak any memory that a peer can still reach.
 #[allow(clippy::missing_errors_doc, reason = "any error means that the network has failed")]
 pub trait Endpoint: Any + Send {
-    /// Makes progress for all tables, and is `Busy` whenever a fetch has completed. A caller that
+    /// Makes progress for all tables, and is `Busy` whenever an operation has finished. A caller that
     /// has been `Idle` since its last poll will poll again at once, so costly checks can be put off.
     fn poll(&mut self, caller: Activity) -> Result<Activity>;
 

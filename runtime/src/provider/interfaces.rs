@@ -2,7 +2,11 @@
 
 #![allow(clippy::missing_errors_doc, reason = "any error means that the network has failed")]
 
-use super::{Endpoint, Interface, PeId, Registrar, Result, Task};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Endpoint, Interface, PeId, Registrar, Result, SharedMemory, Task};
 use crate::buffer::{Buffer, SendBuffer};
 
 /// Closures, moved reliably between PEs that share memory.
@@ -110,5 +114,138 @@ pub trait Registrations: Sync {
 
 impl Interface for dyn Registrations {
     const NAME: &str = "registrations";
+    const VERSION: u32 = 1;
+}
+
+/// Names an operation until it has finished. The caller chooses it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct OperationId(pub u64);
+
+/// A post of [`Tagged`] that has met a message, or was cancelled.
+#[derive(Debug)]
+pub struct Reception {
+    /// As it was posted.
+    pub id: OperationId,
+    /// It begins with the message, if that fits. Otherwise it may hold anything.
+    pub sink: Buffer<u8>,
+    /// The message's length, or `None` if the post was cancelled.
+    pub sent: Option<usize>,
+}
+
+/// Data that the network itself matches with a posted buffer, so that no message has to announce it.
+/// What one PE sends another under one tag meets that PE's posts on the tag in order.
+pub trait Tagged: Sync {
+    /// Sends a copy of `bytes`, which may be empty.
+    fn send_copy(
+        &self,
+        endpoint: &mut dyn Endpoint,
+        to: PeId,
+        tag: u64,
+        bytes: &[u8],
+    ) -> Result<()>;
+
+    /// Holds `source` until it has met a post, even one that is too short, and then drops it.
+    fn send(
+        &self,
+        endpoint: &mut dyn Endpoint,
+        to: PeId,
+        tag: u64,
+        source: SendBuffer<u8>,
+    ) -> Result<()>;
+
+    /// How many sources of [`send`](Self::send) have been dropped.
+    fn taken(&self, endpoint: &mut dyn Endpoint) -> u64;
+
+    /// Offers `sink` to the next message with `tag`, from any PE.
+    fn post(
+        &self,
+        endpoint: &mut dyn Endpoint,
+        tag: u64,
+        sink: Buffer<u8>,
+        id: OperationId,
+    ) -> Result<()>;
+
+    /// Ends a post early, unless it has met a message. It is [received](Self::received) either way.
+    fn cancel(&self, endpoint: &mut dyn Endpoint, id: OperationId) -> Result<()>;
+
+    /// A post that a poll has finished.
+    fn received(&self, endpoint: &mut dyn Endpoint) -> Option<Reception>;
+
+    /// The tag and length of each message that has arrived and has met no post.
+    fn unexpected(&self, endpoint: &mut dyn Endpoint) -> Vec<(u64, usize)>;
+}
+
+impl Interface for dyn Tagged {
+    const NAME: &str = "tagged";
+    const VERSION: u32 = 1;
+}
+
+/// Names a segment to all PEs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SegmentId {
+    /// The PE that allocated it.
+    pub owner: PeId,
+    /// The number that it gave it, and gives no other.
+    pub serial: u64,
+}
+
+/// One-sided access: memory that other PEs read and write with no help from its owner's program.
+/// The owner may still have to poll.
+pub trait Segments: Sync {
+    /// `words` zeros, at least one, and the key with which others attach to them. `None` if it has
+    /// no such memory left. The endpoint keeps the memory until it is released.
+    fn allocate(
+        &self,
+        endpoint: &mut dyn Endpoint,
+        serial: u64,
+        words: usize,
+    ) -> Option<(Arc<dyn SharedMemory>, Vec<u8>)>;
+
+    /// Lets go of a segment that was allocated here.
+    fn release(&self, endpoint: &mut dyn Endpoint, serial: u64);
+
+    /// Prepares for puts and gets. Returns the memory itself, if this process can map it.
+    ///
+    /// # Safety
+    ///
+    /// `key` must be the one that the segment's owner was given, and the owner must not release the
+    /// segment before this endpoint's operations on it have finished and it has detached.
+    unsafe fn attach(
+        &self,
+        endpoint: &mut dyn Endpoint,
+        segment: SegmentId,
+        key: &[u8],
+    ) -> Result<Option<Arc<dyn SharedMemory>>>;
+
+    /// Undoes that. A mapping that the caller has not dropped may be leaked.
+    fn detach(&self, endpoint: &mut dyn Endpoint, segment: SegmentId);
+
+    /// Writes `source`, which is not empty, from byte `at`. It has finished when the data is there
+    /// and the source is dropped. Out of bounds, this or a later poll fails.
+    fn put(
+        &self,
+        endpoint: &mut dyn Endpoint,
+        segment: SegmentId,
+        at: usize,
+        source: SendBuffer<u8>,
+        id: OperationId,
+    ) -> Result<()>;
+
+    /// Fills `sink` likewise.
+    fn get(
+        &self,
+        endpoint: &mut dyn Endpoint,
+        segment: SegmentId,
+        at: usize,
+        sink: Buffer<u8>,
+        id: OperationId,
+    ) -> Result<()>;
+
+    /// A put that a poll has finished, or a get with its sink.
+    fn finished(&self, endpoint: &mut dyn Endpoint) -> Option<(OperationId, Option<Buffer<u8>>)>;
+}
+
+impl Interface for dyn Segments {
+    const NAME: &str = "segments";
     const VERSION: u32 = 1;
 }

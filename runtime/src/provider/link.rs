@@ -1,13 +1,19 @@
 //! An endpoint together with the tables that a job uses on it.
 
 use super::table::find;
-use super::{Endpoint, Flags, Messages, Providers, Registrar, Registrations, Result, Transfers};
+use super::{
+    Endpoint, Flags, Messages, Providers, Registrar, Registrations, Result, Segments, Tagged,
+    Transfers,
+};
 
 /// What a job asks of its network's provider, once.
 #[derive(Clone, Copy)]
 pub(crate) struct Tables {
     pub(crate) messages: &'static dyn Messages,
     pub(crate) transfers: &'static dyn Transfers,
+    /// Without these two, channels and one-sided access go by messages.
+    pub(crate) tagged: Option<&'static dyn Tagged>,
+    pub(crate) segments: Option<&'static dyn Segments>,
     registrations: Option<&'static dyn Registrations>,
 }
 
@@ -17,6 +23,8 @@ impl Tables {
             // Entries' messages have no promised order.
             messages: providers.table(name, Flags::NONE)?,
             transfers: providers.table(name, Flags::NONE)?,
+            tagged: find(providers.get(name)?, Flags::NONE),
+            segments: find(providers.get(name)?, Flags::NONE),
             registrations: find(providers.get(name)?, Flags::NONE),
         })
     }

@@ -11,11 +11,12 @@
 //!   another table for the same endpoints.
 //! - A later version of an interface is a subtrait, and its table serves the older callers too.
 //!
-//! | provider | reaches | [`Tasks`] | [`Messages`] | [`Transfers`] | [`Registrations`] |
-//! |---|---|---|---|---|---|
-//! | `threads` | this process | yes | | | |
-//! | `ucx` | other processes and hosts | | ordered or not | yes | yes |
-//! | `sim` | simulated processes | | ordered or not | yes | |
+//! | interface | `threads`, in this process | `ucx`, to other processes and hosts | `sim` |
+//! |---|---|---|---|
+//! | [`Tasks`] | yes | | |
+//! | [`Messages`] | | ordered or not | ordered or not |
+//! | [`Transfers`], [`Tagged`], [`Segments`] | | yes | yes |
+//! | [`Registrations`] | | yes | |
 //!
 //! ```
 //! use charmeuse::provider::{self, Activity, Flags, Frame, Messages, PeId, Providers};
@@ -39,6 +40,7 @@
 #![allow(unsafe_code)]
 
 pub mod conformance;
+mod deed;
 mod endpoint;
 mod interfaces;
 pub(crate) mod launch;
@@ -58,8 +60,12 @@ mod wait;
 
 use std::fmt::{self, Display};
 
+pub(crate) use deed::{Deed, Notary, Sealed};
 pub use endpoint::{Activity, Endpoint};
-pub use interfaces::{Frame, Messages, OfferId, Registrations, Tasks, Transfers};
+pub use interfaces::{
+    Frame, Messages, OfferId, OperationId, Reception, Registrations, SegmentId, Segments, Tagged,
+    Tasks, Transfers,
+};
 pub(crate) use link::{Closing, Link, Tables};
 pub use opening::{Opening, close_here, open_here};
 pub use table::{Flags, Interface, Providers, Table};
@@ -67,7 +73,7 @@ pub use topology::PeId;
 pub(crate) use topology::{ProcessId, Topology};
 pub(crate) use wait::wait_for;
 
-pub use crate::buffer::{Registrar, Task};
+pub use crate::buffer::{Registrar, SharedMemory, Task};
 
 /// A way to carry messages. [`Job::provider`](crate::Job::provider) runs a job on one that has
 /// [`Messages`] and [`Transfers`], and [`conformance::check`] tests one.

@@ -33,7 +33,7 @@ use timers::Timers;
 use crate::buffer::{Sink, Task};
 use crate::provider::launch::Ending;
 use crate::provider::threads::{Mailbox, Port};
-use crate::provider::{self, Endpoint, Frame, Link, OfferId, PeId};
+use crate::provider::{self, Activity, Endpoint, Frame, Link, OfferId, PeId};
 
 /// How many tasks a PE that is never idle runs before what it has postponed.
 const LONGEST_POSTPONEMENT: u64 = 4096;
@@ -55,6 +55,8 @@ pub(crate) fn recycle(frame: &mut Vec<u8>) {
 pub(crate) trait Client: 'static {
     fn on_frame(frame: &mut Frame);
     fn on_fetched(offer: OfferId, sink: Sink);
+    /// Collects what a poll has finished on the tables that only the client uses.
+    fn on_progress() -> Activity;
 }
 
 pub(crate) struct Scheduler {
@@ -247,6 +249,16 @@ impl Scheduler {
         RefMut::map(self.network.borrow_mut(), |network| {
             network.as_mut().expect("another process means a network")
         })
+    }
+
+    /// As [`with_network`](Self::with_network), for the link itself. `None` too if there is none.
+    #[inline]
+    pub(crate) fn with_link<T>(
+        &self,
+        work: impl FnOnce(&mut Link) -> provider::Result<T>,
+    ) -> Option<T> {
+        let outcome = work(&mut self.network.borrow_mut().as_mut()?.link);
+        outcome.map_err(|error| self.break_off(error)).ok()
     }
 
     /// Hands the endpoint over for closing.

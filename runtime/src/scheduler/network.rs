@@ -76,7 +76,7 @@ pub(super) enum Arrival {
 type Offers = Vec<(u64, Source)>;
 
 pub(crate) struct Network {
-    link: Link,
+    pub(super) link: Link,
     pes: u32,
     window: usize,
     peers: FxHashMap<PeId, Peer>,

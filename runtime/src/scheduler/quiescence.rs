@@ -64,6 +64,10 @@ pub(crate) enum Unmatched {
 }
 
 impl Census {
+    pub(crate) fn with_received(self, more: u64) -> Self {
+        Self { received: self.received + more, ..self }
+    }
+
     pub(crate) fn merge(&mut self, other: Self) {
         self.sent += other.sent;
         self.received += other.received;

@@ -232,6 +232,10 @@ impl Scheduler {
             while let Some((offer, sink)) = network.fetched() {
                 self.enqueue(Task::new(move || C::on_fetched(offer, sink)));
             }
+            drop(network);
+            if !self.process.has_ended() && C::on_progress() == Activity::Busy {
+                self.ledger.count_task();
+            }
         }
         Ok(activity)
     }

@@ -19,12 +19,15 @@ constants! {
     ucs_status_t {
         UCS_OK = 0,
         UCS_INPROGRESS = 1,
+        UCS_ERR_MESSAGE_TRUNCATED = -9,
         UCS_ERR_BUSY = -15,
+        UCS_ERR_CANCELED = -16,
         UCS_ERR_LAST = -100,
     }
     u64 {
         UCP_PARAM_FIELD_FEATURES = 1 << 0,
         UCP_PARAM_FIELD_MT_WORKERS_SHARED = 1 << 5,
+        UCP_FEATURE_TAG = 1 << 0,
         UCP_FEATURE_RMA = 1 << 1,
         UCP_FEATURE_WAKEUP = 1 << 4,
         UCP_FEATURE_AM = 1 << 6,
@@ -52,5 +55,6 @@ constants! {
         UCP_OP_ATTR_FIELD_CALLBACK = 1 << 1,
         UCP_OP_ATTR_FIELD_USER_DATA = 1 << 2,
         UCP_OP_ATTR_FIELD_FLAGS = 1 << 4,
+        UCP_OP_ATTR_FLAG_NO_IMM_CMPL = 1 << 16,
     }
 }

@@ -102,6 +102,7 @@ functions! {
         endpoint: *mut *mut ucp_ep,
     ) -> ucs_status_t;
     fn ucp_ep_print_info(endpoint: *mut ucp_ep, stream: *mut c_void);
+    fn ucp_ep_flush_nbx(endpoint: *mut ucp_ep, params: *const ucp_request_param_t) -> ucs_status_ptr_t;
     fn ucp_ep_close_nbx(endpoint: *mut ucp_ep, params: *const ucp_request_param_t) -> ucs_status_ptr_t;
 
     fn ucp_am_send_nbx(
@@ -121,5 +122,61 @@ functions! {
         params: *const ucp_request_param_t,
     ) -> ucs_status_ptr_t;
     fn ucp_am_data_release(worker: *mut ucp_worker, data: *mut c_void);
+
+    fn ucp_tag_send_nbx(
+        endpoint: *mut ucp_ep,
+        buffer: *const c_void,
+        count: usize,
+        tag: u64,
+        params: *const ucp_request_param_t,
+    ) -> ucs_status_ptr_t;
+    fn ucp_tag_send_sync_nbx(
+        endpoint: *mut ucp_ep,
+        buffer: *const c_void,
+        count: usize,
+        tag: u64,
+        params: *const ucp_request_param_t,
+    ) -> ucs_status_ptr_t;
+    fn ucp_tag_recv_nbx(
+        worker: *mut ucp_worker,
+        buffer: *mut c_void,
+        count: usize,
+        tag: u64,
+        mask: u64,
+        params: *const ucp_request_param_t,
+    ) -> ucs_status_ptr_t;
+    fn ucp_tag_probe_nb(
+        worker: *mut ucp_worker,
+        tag: u64,
+        mask: u64,
+        remove: c_int,
+        info: *mut ucp_tag_recv_info_t,
+    ) -> *mut ucp_recv_desc;
+    fn ucp_tag_msg_recv_nbx(
+        worker: *mut ucp_worker,
+        buffer: *mut c_void,
+        count: usize,
+        message: *mut ucp_recv_desc,
+        params: *const ucp_request_param_t,
+    ) -> ucs_status_ptr_t;
+
+    fn ucp_put_nbx(
+        endpoint: *mut ucp_ep,
+        buffer: *const c_void,
+        count: usize,
+        remote: u64,
+        key: *mut ucp_rkey,
+        params: *const ucp_request_param_t,
+    ) -> ucs_status_ptr_t;
+    fn ucp_get_nbx(
+        endpoint: *mut ucp_ep,
+        buffer: *mut c_void,
+        count: usize,
+        remote: u64,
+        key: *mut ucp_rkey,
+        params: *const ucp_request_param_t,
+    ) -> ucs_status_ptr_t;
+
+    fn ucp_request_cancel(worker: *mut ucp_worker, request: *mut c_void);
     fn ucp_request_free(request: *mut c_void);
 }

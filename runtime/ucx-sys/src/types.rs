@@ -25,7 +25,7 @@ macro_rules! opaque {
     )*};
 }
 
-opaque!(ucp_config, ucp_context, ucp_worker, ucp_ep, ucp_mem, ucp_rkey, ucp_address);
+opaque!(ucp_config, ucp_context, ucp_worker, ucp_ep, ucp_mem, ucp_rkey, ucp_address, ucp_recv_desc);
 
 /// A structure's name, size and alignment, and each field's name, offset and size.
 #[doc(hidden)]
@@ -132,6 +132,10 @@ structures! {
     ucp_am_recv_param_t {
         recv_attr: u64,
         reply_ep: *mut ucp_ep,
+    }
+    ucp_tag_recv_info_t {
+        sender_tag: u64,
+        length: usize,
     }
     ucp_request_param_t {
         op_attr_mask: u32,

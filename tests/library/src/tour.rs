@@ -1,10 +1,12 @@
 //! A short program that sends every kind of letter, and as many rounds of them as it is asked to.
 
-use charmeuse::SectionHandle;
+use charmeuse::completion::AsFuture;
 use charmeuse::prelude::*;
+use charmeuse::rma::{Segment, atomic, rput_slice};
+use charmeuse::{SectionHandle, TransferError};
 
 charmeuse::include_ci!("tour_ci");
-use tour_ci::{ErrandProxy, LodgeProxy, StopProxy};
+use tour_ci::{ErrandProxy, LodgeProxy, StopProxy, TraderProxy};
 
 const STOPS: usize = 6;
 const DEPTH: i32 = 3;
@@ -34,7 +36,11 @@ impl tour_ci::GuideEntries for Guide {
         lodges.await;
         let stops = StopProxy::create_empty(ArrayOptions::sparse());
         (0..STOPS - 1).for_each(|index| stops.at(index).insert());
+        let traders = TraderProxy::create(2);
         for round in 0.. {
+            let (done, traded) = Callback::future();
+            traders.trade(len, done);
+            traded.await;
             stops.at(STOPS - 1).insert_on(round % cx.pe_count());
             stops.done_inserting();
             go_round(cx, stops, len).await;
@@ -130,5 +136,35 @@ impl tour_ci::ErrandEntries for Errand {
         }
         cx.destroy();
         Self
+    }
+}
+
+/// Uses what is built on the model.
+struct Trader;
+
+impl tour_ci::TraderEntries for Trader {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Self
+    }
+
+    #[entry]
+    async fn trade(
+        cx: &AsyncCx<Self>,
+        len: usize,
+        done: Callback<()>,
+    ) -> Result<(), TransferError> {
+        let (world, other, segment) = (cx.world(), 1 - cx.index(), Segment::zeroed(len));
+        let theirs = world.allreduce(segment.ptr(), reduce::Set).await?[other];
+        rput_slice(&vec![1; len], theirs, AsFuture)?.await;
+        atomic::add(theirs, 1, AsFuture)?.await;
+
+        let channel = cx.channel(cx.collection().at(other), 0);
+        channel.send(vec![3; len], 0, ());
+        let values = channel.recv(Buffer::zeroed(len), 0, AsFuture).await?;
+        let (values, _) = world.sendrecv((values, other, 0), (vec![0; len], other, 0)).await?;
+        assert_eq!((segment.to_vec()[0], values[len - 1]), (2, 3));
+        cx.barrier(done);
+        Ok(())
     }
 }

@@ -17,7 +17,6 @@ use super::layout::Layout;
 use super::supervisor::thread_for_entries;
 use super::{Job, JobError, MESSAGE_TIMEOUT, info, signal};
 use crate::model::chare::MainChare;
-use crate::model::letter::registry::Registry;
 use crate::model::life::Life;
 use crate::model::pe::{Program, Terms};
 use crate::model::stall::report::Report;
@@ -26,9 +25,10 @@ use crate::provider::launch::{self, Ending};
 use crate::provider::sim::{self, Chance, Faults, Network, Tap, Time};
 use crate::provider::threads::{Doorbell, Switchboard};
 use crate::provider::{
-    self, Error, Frame, Link, PeId, ProcessId, Providers, Tables, Topology, close_here,
+    self, Error, Frame, Link, Notary, PeId, ProcessId, Providers, Tables, Topology, close_here,
 };
 use crate::scheduler::{Process, Setting, SimulatedClock, Step};
+use crate::services::{self, Atlas, Services};
 
 /// Not the cores available, so that a seed means the same on every machine.
 const DEFAULT_PES: usize = 4;
@@ -48,7 +48,7 @@ pub fn run_tapped<M: MainChare>(
     seed: u64,
     mut tap: impl FnMut(&mut Frame, PeId, &str) + Send + 'static,
 ) -> Result<u8, JobError> {
-    let registry = Registry::new(M::register);
+    let registry = services::registry(Main::of::<M>());
     let tap = move |frame: &mut Frame, to| {
         let letter = registry.name_in(&frame.head).unwrap_or_default();
         tap(frame, to, letter);
@@ -127,7 +127,7 @@ impl Simulation {
         let setting = Setting::Simulated(clock.clone(), switchboard.clone());
         let terms = Terms {
             job: chance.below(u32::MAX),
-            registry: Arc::new(Registry::new(main.register)),
+            registry: Arc::new(services::registry(main)),
             message_timeout: job.message_timeout.unwrap_or(MESSAGE_TIMEOUT),
             network: "the simulated network".into(),
         };
@@ -136,9 +136,11 @@ impl Simulation {
         for id in (0..topology.processes).map(ProcessId) {
             let process = Process::new(id, topology, &setting, &unheard)?;
             let program = Program::new(terms.clone(), topology);
+            let atlas = Atlas::new(Notary(seed));
             for pe in process.pes().map(PeId) {
                 let link = Link { endpoint: sim::endpoint(&network, pe), tables };
-                let life = Life::new(pe, process.clone(), program.clone(), Some(link));
+                let services = Services::new(atlas.clone());
+                let life = Life::new(pe, process.clone(), program.clone(), Some(link), services);
                 lives.push((life, chance.pace()));
             }
             processes.push(process);

@@ -123,6 +123,7 @@ fn leave(pe: &Pe, tenant: &dyn Tenant) {
     if let Some(extras) = seat.extras_if_any() {
         extras.tasks.take().into_iter().for_each(|task| pe.tasks.cancel(task));
         extras.sdag.get().inspect(|sdag| sdag.retire(pe, seat));
+        pe.service.on_leave(pe, seat);
     }
     tenant.evict();
 }

@@ -15,4 +15,10 @@ impl TypeHash {
     pub(crate) fn of<T: 'static>() -> Self {
         Self(FxBuildHasher.hash_one(TypeId::of::<T>()))
     }
+
+    /// Enough to catch a mistake, where a header has no room for more.
+    #[inline]
+    pub(crate) fn short(self) -> u32 {
+        self.0 as u32
+    }
 }

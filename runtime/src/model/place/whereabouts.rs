@@ -44,14 +44,14 @@ pub(crate) struct Whereabouts {
     destroyed: RefCell<[FxHashSet<Key>; 2]>,
 }
 
-fn home(pe: &Pe, key: Key) -> Result<PeId, String> {
+pub(crate) fn home(pe: &Pe, key: Key) -> Result<PeId, String> {
     if key.collection.is_singletons() {
         return Ok(key.collection.creator);
     }
     pe.directory.collection(key.collection).home(pe, key.index)
 }
 
-fn is_created(pe: &Pe, collection: CollectionId) -> bool {
+pub(crate) fn is_created(pe: &Pe, collection: CollectionId) -> bool {
     collection.is_singletons() || pe.directory.collection(collection).is_created()
 }
 

@@ -110,7 +110,11 @@ impl Question for Count {
         pe.scheduler.when_idle(Pe::task(move |pe| {
             // An exit that waits for its survey is as good as a handle.
             let can_wake = pe.external.has_clones() || pe.is_exiting();
-            let census = || pe.scheduler.census(can_wake, unmatched(pe));
+            let census = || {
+                let tally = pe.service.tally(pe)?;
+                let census = pe.scheduler.census(can_wake, unmatched(pe).max(tally.unmatched))?;
+                Some(census.with_received(tally.received))
+            };
             match (!pe.matcher.transfers.is_fetching()).then(census).flatten() {
                 Some(census) => wave::answer::<Self>(pe, wave, census),
                 None => self.ask(pe, wave),

@@ -9,6 +9,7 @@ use super::wait::Wait;
 use crate::matching::Tag;
 use crate::model::letter::options::Refnum;
 use crate::model::place::address::CollectionId;
+use crate::model::service::{Waiter, Waiting};
 use crate::provider::{PeId, Topology};
 use crate::scheduler::{Code, Site, Traffic};
 
@@ -31,6 +32,7 @@ enum Kind {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 enum Label {
     None,
+    Text(String),
     Tag { bits: u64, text: String },
     Trigger { name: String, refnum: Option<Refnum> },
 }
@@ -52,6 +54,7 @@ impl fmt::Display for Example {
         write!(f, "{}", self.chare)?;
         self.pe.map_or(Ok(()), |pe| write!(f, " on {pe}"))?;
         match &self.label {
+            Label::Text(text) => write!(f, " {text}"),
             Label::Tag { text, .. } => write!(f, " with {text}"),
             Label::Trigger { refnum: Some(Refnum(number)), .. } => {
                 write!(f, " with reference number {number}")
@@ -202,6 +205,17 @@ impl Report {
             offers.for_each(|&(site, wait)| report.compare(&example(site, wait, pe, topology)));
         }
         report
+    }
+
+    pub(super) fn note(&mut self, waiting: Waiting, pe: PeId, topology: Topology) {
+        let Waiting { site, waiter, predicate, detail } = waiting;
+        let kind = if waiter == Waiter::Message { Kind::Unclaimed } else { Kind::Other };
+        let example =
+            Example { label: Label::Text(detail), ..example(site, Wait::Future, pe, topology) };
+        self.lines
+            .entry((kind, format!("{}: {predicate}", site.method)))
+            .or_default()
+            .merge(1, [example]);
     }
 
     pub(super) fn note_begun(&mut self, collection: CollectionId, count: u64, by: Option<String>) {

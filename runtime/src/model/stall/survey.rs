@@ -52,6 +52,9 @@ impl Letter for SurveyRequest {
 /// What waits on one PE.
 pub(crate) fn report_on(pe: &Pe) -> Report {
     let mut report = Report::of(&wait::all_on(pe), pe.scheduler.id(), pe.topology());
+    for waiting in pe.service.waits(pe) {
+        report.note(waiting, pe.scheduler.id(), pe.topology());
+    }
     for collection in pe.directory.collections() {
         let gathering = collection.gathering.borrow();
         report.note_begun(

@@ -9,6 +9,8 @@
 //! ```
 
 mod messages;
+mod segments;
+mod tagged;
 mod tasks;
 mod transfers;
 
@@ -16,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use super::{
     Activity, Closing, Endpoint, Error, Flags, Interface, Messages, PeId, Provider, Registrations,
-    Result, Table, Tasks, Transfers, open_here, table, wait_for,
+    Result, Segments, Table, Tagged, Tasks, Transfers, open_here, table, wait_for,
 };
 
 /// Only a provider that has lost something takes this long.
@@ -43,6 +45,8 @@ pub fn check(provider: &dyn Provider) -> Result<Vec<String>> {
         run::<dyn Tasks>(provider, &table, tasks::CHECKS, &mut passed)?;
         run::<dyn Messages>(provider, &table, messages::CHECKS, &mut passed)?;
         run::<dyn Transfers>(provider, &table, transfers::CHECKS, &mut passed)?;
+        run::<dyn Tagged>(provider, &table, tagged::CHECKS, &mut passed)?;
+        run::<dyn Segments>(provider, &table, segments::CHECKS, &mut passed)?;
         run::<dyn Registrations>(provider, &table, transfers::REGISTERED, &mut passed)?;
     }
     Ok(passed)
@@ -105,6 +109,25 @@ impl Bench {
             match look(self) {
                 Some(found) => return Ok(found),
                 None => self.poll()?,
+            }
+        }
+    }
+
+    /// Polls until `look` finds something at `pe`. As a scheduler does, it looks only after a busy poll.
+    fn after_progress<T>(
+        &mut self,
+        pe: PeId,
+        look: impl Fn(&mut dyn Endpoint) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        loop {
+            ensure(Instant::now() < self.deadline, "an operation never finished")?;
+            let mut others = [A, B, C].into_iter().filter(|&other| other != pe);
+            others.try_for_each(|other| self.at(other).poll(Activity::Idle).map(drop))?;
+            if self.at(pe).poll(Activity::Idle)? == Activity::Busy {
+                let found = Vec::from_iter(std::iter::from_fn(|| look(self.at(pe))));
+                if !found.is_empty() {
+                    return Ok(found);
+                }
             }
         }
     }

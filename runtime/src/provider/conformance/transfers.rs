@@ -2,7 +2,7 @@
 
 use super::{A, B, Bench, C, Check, ensure, pattern};
 use crate::buffer::{Buffer, Pool, SendBuffer};
-use crate::provider::{Activity, Error, Flags, OfferId, PeId, Registrations, Result, Transfers};
+use crate::provider::{Error, Flags, OfferId, PeId, Registrations, Result, Transfers};
 
 pub(super) const CHECKS: &[Check<dyn Transfers>] = &[
     ("every size, fetched early or late", sizes),
@@ -22,17 +22,9 @@ fn contents(id: OfferId, len: usize) -> SendBuffer<u8> {
     pattern(len, id.serial as usize + 100 * id.from.0 as usize).as_slice().into()
 }
 
-/// Waits for `B`'s only fetch, as a scheduler does: it looks only after a busy poll.
+/// Waits for `B`'s only fetch.
 fn expect(bench: &mut Bench, table: &dyn Transfers, id: OfferId, len: usize) -> Result<Buffer<u8>> {
-    let (fetched, sink) = loop {
-        ensure(std::time::Instant::now() < bench.deadline, "a fetch never completed")?;
-        [A, C].into_iter().try_for_each(|pe| bench.at(pe).poll(Activity::Idle).map(drop))?;
-        if bench.at(B).poll(Activity::Idle)? == Activity::Busy
-            && let Some(fetched) = table.fetched(bench.at(B))
-        {
-            break fetched;
-        }
-    };
+    let (fetched, sink) = bench.after_progress(B, |at| table.fetched(at))?.remove(0);
     ensure(fetched == id, "a fetch names the wrong offer")?;
     ensure(*sink == *contents(id, len), "the data changed")?;
     Ok(sink)

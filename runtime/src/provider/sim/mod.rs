@@ -5,6 +5,8 @@
 
 mod chance;
 mod network;
+mod segments;
+mod tags;
 
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
@@ -14,8 +16,8 @@ pub(crate) use network::{Faults, Network, Tap, Time};
 use parking_lot::Mutex;
 
 use super::{
-    Activity, Endpoint, Flags, Frame, Messages, OfferId, Opening, PeId, Provider, Result, Table,
-    Transfers,
+    Activity, Endpoint, Flags, Frame, Messages, OfferId, Opening, PeId, Provider, Result, Segments,
+    Table, Tagged, Transfers,
 };
 use crate::buffer::{Buffer, SendBuffer};
 
@@ -40,6 +42,8 @@ impl Provider for Sim {
             Table::new::<dyn Messages>(&Unordered, Flags::NONE),
             Table::new::<dyn Messages>(&Ordered, Flags::ORDERED),
             Table::new::<dyn Transfers>(&Sim, Flags::NONE),
+            Table::new::<dyn Tagged>(&Sim, Flags::NONE),
+            Table::new::<dyn Segments>(&Sim, Flags::NONE),
         ]
     }
 

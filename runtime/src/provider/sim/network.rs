@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroU32;
 use std::ops::Add;
 
-use super::Chance;
+use super::{Chance, segments, tags};
 use crate::buffer::{Buffer, SendBuffer};
 use crate::provider::sequence::Sequences;
 use crate::provider::{Activity, Error, Frame, OfferId, PeId, Result};
@@ -32,13 +32,15 @@ pub(crate) struct Faults {
     pub(crate) tap: Option<Tap>,
 }
 
-enum Event {
+pub(super) enum Event {
     Frame(Frame),
     OrderedFrame(u64, Frame),
     Offer(OfferId, SendBuffer<u8>),
     /// The source is read only now, as late as a real network could.
     Copy(OfferId, SendBuffer<u8>, Buffer<u8>),
     Taken(SendBuffer<u8>),
+    Tagged(tags::Event),
+    Access(segments::Event),
 }
 
 /// One PE's part of the network.
@@ -53,6 +55,8 @@ pub(super) struct Node {
     fetches: BTreeMap<OfferId, Buffer<u8>>,
     pub(super) fetched: VecDeque<(OfferId, Buffer<u8>)>,
     pub(super) offers_taken: u64,
+    pub(super) tags: tags::Node,
+    pub(super) segments: segments::Node,
 }
 
 pub(crate) struct Network {
@@ -90,16 +94,26 @@ impl Network {
         self.nodes[pe.0 as usize].coming.keys().next().map(|&(time, _)| time)
     }
 
-    fn dispatch(&mut self, to: PeId, event: Event) -> Result<()> {
+    pub(super) fn dispatch(&mut self, to: PeId, event: Event) -> Result<()> {
+        self.dispatch_after(Time(0), to, event).map(drop)
+    }
+
+    /// Returns when the event is due, which is after any that is due at `earliest`.
+    pub(super) fn dispatch_after(
+        &mut self,
+        earliest: Time,
+        to: PeId,
+        event: Event,
+    ) -> Result<Time> {
         let node = self.nodes.get_mut(to.0 as usize);
         let node = node.ok_or_else(|| Error(format!("there is no {to} to reach")))?;
         self.events += 1;
-        let due = (self.now + self.chance.delay(node.pace), self.events);
+        let due = (earliest.max(self.now + self.chance.delay(node.pace)), self.events);
         if node.coming.keys().next().is_none_or(|first| due < *first) {
             self.stirred.iter_mut().for_each(|stirred| stirred.push(to));
         }
         node.coming.insert(due, event);
-        Ok(())
+        Ok(due.0)
     }
 
     pub(super) fn send(&mut self, mut frame: Frame, to: PeId) -> Result<()> {
@@ -163,6 +177,8 @@ impl Network {
                     node.offers_taken += 1;
                     taken.push(source);
                 }
+                Event::Tagged(event) => taken.extend(tags::happen(self, me, event)?),
+                Event::Access(event) => taken.extend(segments::happen(self, me, event)?),
             }
         }
         Ok(activity)

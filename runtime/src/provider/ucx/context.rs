@@ -25,7 +25,7 @@ impl Context {
     pub(super) fn new(ucp: Library, settings: &[(&str, String)]) -> Result<Arc<Self>> {
         let params = ucp_params_t {
             field_mask: UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
-            features: UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
+            features: UCP_FEATURE_AM | UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
             mt_workers_shared: 1,
             ..Default::default()
         };

@@ -9,9 +9,11 @@ mod lane;
 mod lanes;
 mod library;
 mod operation;
+mod segments;
 mod settings;
 mod station;
 mod tables;
+mod tags;
 mod worker;
 
 use std::sync::Arc;

@@ -7,12 +7,14 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::ptr::NonNull;
+use std::rc::Rc;
 use std::slice;
 
 use ucx_sys::*;
 
+use super::segments::RemoteKey;
 use crate::buffer::{Buffer, SendBuffer};
-use crate::provider::PeId;
+use crate::provider::{OperationId, PeId, Reception};
 
 /// What an active message is.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,7 +53,14 @@ pub(super) enum Work {
     Offer(Header, SendBuffer<u8>),
     Receive(Header, Vec<u8>),
     Fetch(Header, Buffer<u8>),
-    /// A flush, or the closing of an endpoint.
+    TaggedCopy(Vec<u8>),
+    TaggedSend(SendBuffer<u8>),
+    Post(OperationId, Buffer<u8>),
+    Put(OperationId, SendBuffer<u8>, Rc<RemoteKey>),
+    Get(OperationId, Buffer<u8>, Rc<RemoteKey>),
+    /// Of one endpoint, to finish these puts.
+    Flush(Vec<OperationId>),
+    /// A flush of the worker, or the closing of an endpoint.
     Close,
 }
 
@@ -60,8 +69,17 @@ impl Work {
     pub(super) fn room(&mut self) -> &mut [u8] {
         match self {
             Self::Receive(_, frame) => frame,
-            Self::Fetch(_, sink) => sink,
+            Self::Fetch(_, sink) | Self::Post(_, sink) | Self::Get(_, sink, _) => sink,
             _ => &mut [],
+        }
+    }
+
+    /// What it sends.
+    pub(super) fn data(&self) -> &[u8] {
+        match self {
+            Self::Send(_, bytes) | Self::TaggedCopy(bytes) => bytes,
+            Self::Offer(_, source) | Self::TaggedSend(source) | Self::Put(_, source, _) => source,
+            _ => &[],
         }
     }
 }
@@ -88,12 +106,25 @@ pub(super) enum Arrival {
     Fetched(Header, Buffer<u8>),
     /// The receiver has all of an offer made here.
     OfferTaken,
+    /// A post has met a tagged source sent from here.
+    TaggedTaken,
+    Posted(Reception),
+    /// A put's source is free, but its data may not have reached this PE.
+    PutLeft(OperationId, PeId),
+    PutsLanded(Vec<OperationId>),
+    Got(OperationId, Buffer<u8>),
 }
 
 pub(super) enum Event {
     Arrived(Arrival),
     Malformed,
-    Done { operation: *mut Operation, request: *mut c_void, status: ucs_status_t },
+    /// `sent` is the length of the message that a post has met.
+    Done {
+        operation: *mut Operation,
+        request: *mut c_void,
+        status: ucs_status_t,
+        sent: usize,
+    },
 }
 
 pub(super) type Inbox = RefCell<VecDeque<Event>>;
@@ -125,15 +156,34 @@ pub(super) unsafe extern "C" fn on_message(
     }
 }
 
+/// # Safety
+///
+/// `data` must be the operation that was passed with the callback, and its inbox must be alive.
+unsafe fn report(request: *mut c_void, status: ucs_status_t, data: *mut c_void, sent: usize) {
+    let operation = data.cast::<Operation>();
+    // SAFETY: the caller's promise.
+    let inbox = unsafe { (*operation).inbox.as_ref() };
+    inbox.borrow_mut().push_back(Event::Done { operation, request, status, sent });
+}
+
 pub(super) unsafe extern "C" fn on_done(
     request: *mut c_void,
     status: ucs_status_t,
     data: *mut c_void,
 ) {
-    let operation = data.cast::<Operation>();
-    // SAFETY: `data` is the operation that was passed with this callback, and its inbox outlives it.
-    let inbox = unsafe { (*operation).inbox.as_ref() };
-    inbox.borrow_mut().push_back(Event::Done { operation, request, status });
+    // SAFETY: `Worker::start` passes its operation, and the inbox outlives that.
+    unsafe { report(request, status, data, 0) }
+}
+
+pub(super) unsafe extern "C" fn on_posted(
+    request: *mut c_void,
+    status: ucs_status_t,
+    info: *const ucp_tag_recv_info_t,
+    data: *mut c_void,
+) {
+    let has_met = matches!(status, UCS_OK | UCS_ERR_MESSAGE_TRUNCATED);
+    // SAFETY: as in `on_done`. UCX has filled `info` in if a message was met.
+    unsafe { report(request, status, data, if has_met { (*info).length } else { 0 }) }
 }
 
 pub(super) unsafe extern "C" fn on_received(
@@ -142,6 +192,6 @@ pub(super) unsafe extern "C" fn on_received(
     _length: usize,
     data: *mut c_void,
 ) {
-    // SAFETY: the two callbacks are registered alike.
-    unsafe { on_done(request, status, data) }
+    // SAFETY: as in `on_done`.
+    unsafe { report(request, status, data, 0) }
 }

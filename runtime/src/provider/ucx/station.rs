@@ -10,6 +10,8 @@ use super::Address;
 use super::context::Context;
 use super::lanes::{Inlets, Outlet, Seat};
 use super::operation::{Arrival, Header, Kind, Rendezvous, Work};
+use super::segments::{Allocations, Attachments};
+use super::tags::Tags;
 use super::worker::{Connection, Worker, malformed};
 use crate::buffer::{Buffer, SendBuffer};
 use crate::provider::sequence::Sequences;
@@ -38,14 +40,16 @@ impl Peer {
 }
 
 pub(super) struct Station {
-    pub(super) context: Arc<Context>,
     me: PeId,
     hosted: Arc<[PeId]>,
     addresses: Arc<[Address]>,
-    // Fields drop in this order, and outlets must go before the worker.
+    // Fields drop in this order, and outlets and keys must go before the worker.
     peers: Vec<Peer>,
-    worker: Worker,
+    pub(super) attachments: Attachments,
+    pub(super) worker: Worker,
+    pub(super) allocations: Allocations,
     inlets: Option<Inlets>,
+    pub(super) tags: Tags,
     /// Each PE's place in `peers`.
     places: FxHashMap<PeId, usize>,
     waker: Waker,
@@ -82,13 +86,15 @@ impl Station {
         let (inlets, segment) = Inlets::allocate(context, hosted).unzip();
         let address = Address { worker: worker.address()?, segment };
         let station = Self {
-            context: context.clone(),
             me,
             hosted: hosted.clone(),
             addresses: Arc::default(),
             peers: Vec::new(),
+            attachments: Attachments::default(),
             worker,
+            allocations: Allocations::default(),
             inlets,
+            tags: Tags::default(),
             places: FxHashMap::default(),
             waker: Waker::default(),
             armed: false,
@@ -129,7 +135,7 @@ impl Station {
         let seat = Seat::of(id, &self.hosted).and(Seat::of(self.me, &self.hosted));
         // SAFETY: a peer is connected once, and its outlet is dropped before its connection closes.
         let outlet = address.segment.as_ref().zip(seat).and_then(|(segment, seat)| unsafe {
-            Outlet::attach(&self.context, connection.raw(), segment, seat)
+            Outlet::attach(&self.worker.context, connection.raw(), segment, seat)
         });
         let (peer, place) = (Peer { outlet, connection }, self.peers.len());
         if peer.outlet.is_some() {
@@ -138,6 +144,15 @@ impl Station {
         self.peers.push(peer);
         self.places.insert(id, place);
         Ok(place)
+    }
+
+    /// It stays open until the station disconnects.
+    pub(super) fn connection(&mut self, to: PeId) -> Result<*mut ucx_sys::ucp_ep> {
+        self.place_of(to).map(|place| self.peers[place].connection.raw())
+    }
+
+    pub(super) fn is_closing(&self) -> bool {
+        self.closing.is_some()
     }
 
     fn start(&mut self, to: PeId, work: Work) -> Result<()> {
@@ -209,10 +224,12 @@ impl Station {
             {
                 self.long_bytes = self.long_bytes.saturating_add(data.bytes);
                 self.pull(header, data)?;
-            } else if !self.worker.has_events() {
+            } else if self.worker.has_events() {
+                self.worker.next_arrival()?.map_or(Ok(()), |arrival| self.accept(arrival))?;
+            } else if !self.attachments.unflushed.is_empty() {
+                self.flush_puts()?;
+            } else {
                 return Ok(activity);
-            } else if let Some(arrival) = self.worker.next_arrival()? {
-                self.accept(arrival)?;
             }
             activity = Activity::Busy;
         }
@@ -237,6 +254,13 @@ impl Station {
             Arrival::Announced(_, data) if self.closing.is_some() => self.worker.decline(data),
             _ if self.closing.is_some() => {}
             Arrival::OfferTaken => self.offers_taken += 1,
+            Arrival::TaggedTaken => self.tags.taken += 1,
+            Arrival::Posted(reception) => self.tags.received.push_back(reception),
+            Arrival::PutLeft(id, to) => self.attachments.unflushed.entry(to).or_default().push(id),
+            Arrival::PutsLanded(puts) => {
+                self.attachments.finished.extend(puts.into_iter().map(|id| (id, None)));
+            }
+            Arrival::Got(id, sink) => self.attachments.finished.push_back((id, Some(sink))),
             Arrival::Fetched(header, sink) => self.fetched.push_back((offer(header), sink)),
             Arrival::Whole(header, bytes) => self.deliver(header, bytes, 0)?,
             Arrival::Received(header, bytes) => {
@@ -274,7 +298,14 @@ impl Station {
     }
 
     fn finish_step(&mut self) -> Result<bool> {
-        while self.progress()? == Activity::Busy {}
+        loop {
+            if self.closing == Some(Closing::Drain) {
+                self.tags.discard(&mut self.worker);
+            }
+            if self.progress()? == Activity::Idle {
+                break;
+            }
+        }
         Ok(self.worker.is_idle())
     }
 }
@@ -324,6 +355,7 @@ impl Endpoint for Station {
             offers
                 .chain(self.long_frames.drain(..))
                 .for_each(|(_, data)| self.worker.decline(data));
+            self.worker.cancel(None);
             self.worker.flush();
         }
         self.finish_step()
@@ -334,7 +366,8 @@ impl Endpoint for Station {
             // In case the caller has skipped that step.
             self.drain()?;
             self.closing = Some(Closing::Disconnect);
-            (self.places, self.waker) = Default::default();
+            (self.places, self.waker, self.attachments) = Default::default();
+            self.allocations.is_disconnected = true;
             let connections = Vec::from_iter(self.peers.drain(..).map(|peer| peer.connection));
             self.worker.disconnect(connections);
         }

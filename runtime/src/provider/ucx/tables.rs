@@ -1,10 +1,12 @@
 //! The provider's tables.
 
+use super::segments::OneSided;
 use super::station::Station;
+use super::tags::Matching;
 use crate::buffer::{Buffer, SendBuffer};
 use crate::provider::{
-    Endpoint, Flags, Frame, Messages, OfferId, PeId, Registrar, Registrations, Result, Table,
-    Transfers,
+    Endpoint, Flags, Frame, Messages, OfferId, PeId, Registrar, Registrations, Result, Segments,
+    Table, Tagged, Transfers,
 };
 
 pub(super) fn all() -> Vec<Table> {
@@ -12,6 +14,8 @@ pub(super) fn all() -> Vec<Table> {
         Table::new::<dyn Messages>(&Unordered, Flags::NONE),
         Table::new::<dyn Messages>(&Ordered, Flags::ORDERED),
         Table::new::<dyn Transfers>(&Rendezvous, Flags::NONE),
+        Table::new::<dyn Tagged>(&Matching, Flags::NONE),
+        Table::new::<dyn Segments>(&OneSided, Flags::NONE),
         Table::new::<dyn Registrations>(&Mappings, Flags::NONE),
     ]
 }
@@ -77,6 +81,6 @@ struct Mappings;
 
 impl Registrations for Mappings {
     fn registrar(&self, at: &mut dyn Endpoint) -> Box<dyn Registrar> {
-        Box::new(at.state::<Station>().context.clone())
+        Box::new(at.state::<Station>().worker.context.clone())
     }
 }

@@ -5,11 +5,12 @@ use std::os::fd::{BorrowedFd, RawFd};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use ucx_sys::*;
 
 use super::context::Context;
 use super::operation::{self, Arrival, Event, Inbox, Operation, Rendezvous, Work};
-use crate::provider::{Activity, Error, PeId, Result};
+use crate::provider::{Activity, Error, OperationId, PeId, Reception, Result};
 
 const MESSAGE_ID: u32 = 0;
 /// Longer frames go by rendezvous, which copies less and counts in 64 bits.
@@ -37,14 +38,16 @@ pub(super) fn malformed() -> Error {
 }
 
 pub(super) struct Worker {
-    context: Arc<Context>,
-    raw: *mut ucp_worker,
+    pub(super) context: Arc<Context>,
+    pub(super) raw: *mut ucp_worker,
     phase: Phase,
     /// A leaked `Box`, shared with the callbacks.
     inbox: NonNull<Inbox>,
     wakeup: RawFd,
     /// Operations that have been started and not yet taken from the inbox.
     outstanding: usize,
+    /// The requests of those that are posts, for cancelling.
+    posts: FxHashMap<OperationId, ucs_status_ptr_t>,
 }
 
 impl Worker {
@@ -66,6 +69,7 @@ impl Worker {
             inbox,
             wakeup: -1,
             outstanding: 0,
+            posts: FxHashMap::default(),
         };
         let handler = ucp_am_handler_param_t {
             field_mask: UCP_AM_HANDLER_PARAM_FIELD_ID
@@ -151,15 +155,17 @@ impl Worker {
     }
 
     /// Runs `call`, a UCP call on `work`'s memory. However that ends, it ends in the inbox.
-    fn start(
+    pub(super) fn start(
         &mut self,
         work: Work,
         call: impl FnOnce(&Ucp, &mut Work, ucp_request_param_t) -> ucs_status_ptr_t,
     ) {
         let cb = match work {
             Work::Receive(..) | Work::Fetch(..) => operation::on_received as *const c_void,
+            Work::Post(..) => operation::on_posted as *const c_void,
             _ => operation::on_done as *const c_void,
         };
+        let post = if let Work::Post(id, _) = work { Some(id) } else { None };
         let operation = Box::into_raw(Box::new(Operation { inbox: self.inbox, work }));
         let params = ucp_request_param_t {
             op_attr_mask: UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
@@ -172,24 +178,36 @@ impl Worker {
         let request = call(&self.context.ucp, unsafe { &mut (*operation).work }, params);
         // A status in place of a request means that UCX has finished, and calls nothing back.
         if let Ok(status @ UCS_ERR_LAST..=UCS_OK) = (request.addr() as isize).try_into() {
-            let done = Event::Done { operation, request: ptr::null_mut(), status };
+            let done = Event::Done { operation, request: ptr::null_mut(), status, sent: 0 };
             self.inbox().borrow_mut().push_back(done);
+        } else if let Some(id) = post {
+            self.posts.insert(id, request);
+        }
+    }
+
+    /// Cancels one post, or all, unless a message has met it.
+    pub(super) fn cancel(&mut self, wanted: Option<OperationId>) {
+        // SAFETY: a request leaves `posts` before it is freed.
+        let cancel =
+            |&request: &_| unsafe { (self.context.ucp.ucp_request_cancel)(self.raw, request) };
+        match wanted {
+            Some(id) => self.posts.get(&id).into_iter().for_each(cancel),
+            None => self.posts.values().for_each(cancel),
         }
     }
 
     pub(super) fn send(&mut self, to: &Connection, work: Work) {
         self.start(work, |ucp, work, mut params| {
-            let (header, data, protocol): (_, &[u8], _) = match &*work {
+            let (header, protocol) = match &*work {
                 Work::Send(header, frame) if frame.len() <= LONGEST_EAGER_FRAME => {
-                    (header, frame, UCP_AM_SEND_FLAG_EAGER)
+                    (header, UCP_AM_SEND_FLAG_EAGER)
                 }
-                Work::Send(header, frame) => (header, frame, UCP_AM_SEND_FLAG_RNDV),
-                Work::Offer(header, source) => (header, source, UCP_AM_SEND_FLAG_RNDV),
+                Work::Send(header, _) | Work::Offer(header, _) => (header, UCP_AM_SEND_FLAG_RNDV),
                 _ => unreachable!("not a send"),
             };
             params.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
             params.flags = protocol;
-            let header = bytemuck::bytes_of(header);
+            let (header, data) = (bytemuck::bytes_of(header), work.data());
             let (head, body) = (header.as_ptr().cast(), data.as_ptr().cast());
             // SAFETY: the endpoint is open, and `start` keeps header and data.
             unsafe {
@@ -270,8 +288,10 @@ impl Worker {
     /// Deals with the next event, and returns what it brought, if anything.
     pub(super) fn next_arrival(&mut self) -> Result<Option<Arrival>> {
         let event = self.inbox().borrow_mut().pop_front();
-        let (operation, request, status) = match event {
-            Some(Event::Done { operation, request, status }) => (operation, request, status),
+        let (operation, request, status, sent) = match event {
+            Some(Event::Done { operation, request, status, sent }) => {
+                (operation, request, status, sent)
+            }
             Some(Event::Arrived(arrival)) => return Ok(Some(arrival)),
             Some(Event::Malformed) => return Err(malformed()),
             None => return Ok(None),
@@ -284,15 +304,28 @@ impl Worker {
             }
             Box::from_raw(operation).work
         };
+        let mut is_ordinary = false;
+        if let Work::Post(id, _) = &work {
+            self.posts.remove(id);
+            is_ordinary = matches!(status, UCS_ERR_MESSAGE_TRUNCATED | UCS_ERR_CANCELED);
+        }
         // Over TCP, a peer that disconnects first makes ours fail, with nothing left to lose.
-        if self.phase != Phase::Disconnecting {
+        if !is_ordinary && self.phase != Phase::Disconnecting {
             self.context.ucp.check("move a message", status)?;
         }
         Ok(match work {
             Work::Receive(header, frame) => Some(Arrival::Received(header, frame)),
             Work::Fetch(header, sink) => Some(Arrival::Fetched(header, sink)),
             Work::Offer(..) => Some(Arrival::OfferTaken),
-            Work::Send(..) | Work::Close => None,
+            Work::TaggedSend(_) => Some(Arrival::TaggedTaken),
+            Work::Post(id, sink) => {
+                let sent = (status != UCS_ERR_CANCELED).then_some(sent);
+                Some(Arrival::Posted(Reception { id, sink, sent }))
+            }
+            Work::Put(id, _, key) => Some(Arrival::PutLeft(id, key.owner)),
+            Work::Flush(puts) => Some(Arrival::PutsLanded(puts)),
+            Work::Get(id, sink, _key) => Some(Arrival::Got(id, sink)),
+            Work::Send(..) | Work::TaggedCopy(_) | Work::Close => None,
         })
     }
 

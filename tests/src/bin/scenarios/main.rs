@@ -2,6 +2,7 @@
 //!
 //! One that ends well prints `passed`. Those in [`failures`] must not.
 
+mod channels;
 mod cluster;
 mod failures;
 mod flow;
@@ -9,6 +10,8 @@ mod heap;
 mod inspect;
 mod model;
 mod paths;
+mod ranks;
+mod rma;
 mod scaling;
 mod sharing;
 mod sources;
@@ -17,6 +20,7 @@ mod tags;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use channels::{Courier, Talker};
 use charmeuse::Job;
 use charmeuse::prelude::*;
 use charmeuse_test_library::providers;
@@ -25,16 +29,21 @@ use failures::*;
 use flow::{Deluge, Drain, Tap};
 use model::*;
 use paths::*;
+use ranks::Ranker;
+use rma::Accessor;
 use sharing::*;
 use sources::*;
 use tags::*;
 
 charmeuse::include_ci!("scenarios");
 charmeuse::include_ci!("failures_ci");
+charmeuse::include_ci!("channels_ci");
 charmeuse::include_ci!("cluster_ci");
 charmeuse::include_ci!("flow_ci");
 charmeuse::include_ci!("model_ci");
 charmeuse::include_ci!("paths_ci");
+charmeuse::include_ci!("ranks_ci");
+charmeuse::include_ci!("rma_ci");
 charmeuse::include_ci!("sharing_ci");
 charmeuse::include_ci!("sources_ci");
 charmeuse::include_ci!("tags_ci");
@@ -48,6 +57,8 @@ fn passed() -> Callback<()> {
 fn pattern(len: usize, seed: usize) -> Vec<i32> {
     (0..len).map(|at| (at * 7 + seed * 1000 + 1) as i32).collect()
 }
+
+type Outcome = Result<(), charmeuse::TransferError>;
 
 struct Main;
 
@@ -87,6 +98,9 @@ impl scenarios::MainEntries for Main {
             [name @ ("lines" | "cores" | "ring" | "overflow" | "busy" | "stuck")] => {
                 cluster_ci::ResidentProxy::create(name);
             }
+            ["rma", name] => rma_ci::AccessorProxy::create(rma::ACCESSORS).run(name),
+            ["channel", name] => channels_ci::TalkerProxy::create(2).run(name),
+            ["ranks", name] => ranks::start(name, pes),
             ["listeners"] => {
                 inspect::check_listeners(pes / cx.process_count());
                 passed().send(());

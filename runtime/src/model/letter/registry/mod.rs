@@ -104,7 +104,7 @@ impl Registry {
         registry
     }
 
-    fn letter<L: Letter>(&mut self) {
+    pub(crate) fn letter<L: Letter>(&mut self) {
         let (name, describe) = (type_name::<L>(), L::describe);
         self.add(TypeId::of::<L>(), Handler { name, describe, open: |frame| frame.open::<L>() });
     }

@@ -1,0 +1,247 @@
+//! [`Words`]: memory that threads, processes and a network use at once.
+//!
+//! Racing accesses are undefined unless they are atomic and of one size. So every access here is to a
+//! whole, aligned word, and a part of one is written by compare-and-swap.
+
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU64, fence};
+
+use serde::{Deserialize, Serialize};
+
+const WORD: usize = size_of::<u64>();
+
+/// Whatever keeps the memory of a segment alive.
+pub trait SharedMemory: Send + Sync + 'static {
+    /// All of it.
+    fn words(&self) -> &[AtomicU64];
+}
+
+impl SharedMemory for Vec<AtomicU64> {
+    fn words(&self) -> &[AtomicU64] {
+        self
+    }
+}
+
+/// A handle to shared memory that reaches it with no call. An access out of its bounds panics.
+#[derive(Clone)]
+pub(crate) struct Words {
+    words: NonNull<[AtomicU64]>,
+    _owner: Arc<dyn SharedMemory>,
+}
+
+// SAFETY: it is a shared reference into `_owner`, and both are `Send` and `Sync`.
+unsafe impl Send for Words {}
+// SAFETY: as above.
+unsafe impl Sync for Words {}
+
+impl From<Arc<dyn SharedMemory>> for Words {
+    fn from(owner: Arc<dyn SharedMemory>) -> Self {
+        Self { words: owner.words().into(), _owner: owner }
+    }
+}
+
+impl Deref for Words {
+    type Target = [AtomicU64];
+
+    #[inline]
+    fn deref(&self) -> &[AtomicU64] {
+        // SAFETY: it was borrowed from the owner, which this handle keeps alive, in place and shared.
+        unsafe { self.words.as_ref() }
+    }
+}
+
+/// The size of an atomic integer.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Width {
+    Half = 4,
+    Word = 8,
+}
+
+/// An atomic operation. Its operands are cut to its [`Width`].
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Update {
+    Load,
+    Store(u64),
+    Add(u64),
+    Xor(u64),
+    CompareSwap { expected: u64, new: u64 },
+}
+
+impl Update {
+    fn on_half(self, old: u32) -> Option<u32> {
+        match self {
+            Self::Load => None,
+            Self::Store(new) => Some(new as u32),
+            Self::Add(more) => Some(old.wrapping_add(more as u32)),
+            Self::Xor(bits) => Some(old ^ bits as u32),
+            Self::CompareSwap { expected, new } => (old == expected as u32).then_some(new as u32),
+        }
+    }
+}
+
+/// How many of the `len` bytes from `at` come before a word begins.
+fn lead(at: usize, len: usize) -> usize {
+    len.min(at.wrapping_neg() % WORD)
+}
+
+impl Words {
+    /// As many words as `bytes` bytes take, and at least one.
+    pub(crate) fn count_for(bytes: usize) -> usize {
+        bytes.div_ceil(WORD).max(1)
+    }
+
+    pub(crate) fn on_heap(count: usize) -> Arc<dyn SharedMemory> {
+        Arc::new(Vec::from_iter(std::iter::repeat_with(AtomicU64::default).take(count)))
+    }
+
+    pub(crate) fn holds(&self, at: usize, bytes: usize) -> bool {
+        at.checked_add(bytes).is_some_and(|end| end <= self.len() * WORD)
+    }
+
+    /// Whoever reads any of these bytes sees what this thread wrote before.
+    #[inline]
+    pub(crate) fn write(&self, at: usize, bytes: &[u8]) {
+        match bytes.try_into() {
+            Ok(word) if at.is_multiple_of(WORD) => {
+                self[at / WORD].store(u64::from_ne_bytes(word), Release);
+            }
+            _ => self.write_run(at, bytes),
+        }
+    }
+
+    fn write_run(&self, at: usize, bytes: &[u8]) {
+        fence(Release);
+        let (head, rest) = bytes.split_at(lead(at, bytes.len()));
+        let ((whole, tail), first) = (rest.as_chunks(), at.div_ceil(WORD));
+        self.write_part(at, head);
+        for (word, bytes) in self[first..][..whole.len()].iter().zip(whole) {
+            word.store(u64::from_ne_bytes(*bytes), Relaxed);
+        }
+        self.write_part((first + whole.len()) * WORD, tail);
+    }
+
+    fn write_part(&self, at: usize, part: &[u8]) {
+        if !part.is_empty() {
+            _ = self[at / WORD].fetch_update(Relaxed, Relaxed, |word| {
+                let mut bytes = word.to_ne_bytes();
+                bytes[at % WORD..][..part.len()].copy_from_slice(part);
+                Some(u64::from_ne_bytes(bytes))
+            });
+        }
+    }
+
+    #[inline]
+    pub(crate) fn read(&self, at: usize, bytes: &mut [u8]) {
+        if bytes.len() == WORD && at.is_multiple_of(WORD) {
+            return bytes.copy_from_slice(&self[at / WORD].load(Acquire).to_ne_bytes());
+        }
+        self.read_run(at, bytes);
+    }
+
+    fn read_run(&self, at: usize, bytes: &mut [u8]) {
+        let (head, rest) = bytes.split_at_mut(lead(at, bytes.len()));
+        let ((whole, tail), first) = (rest.as_chunks_mut(), at.div_ceil(WORD));
+        self.read_part(at, head);
+        self.read_part((first + whole.len()) * WORD, tail);
+        for (word, bytes) in self[first..][..whole.len()].iter().zip(whole) {
+            *bytes = word.load(Relaxed).to_ne_bytes();
+        }
+        fence(Acquire);
+    }
+
+    fn read_part(&self, at: usize, part: &mut [u8]) {
+        if !part.is_empty() {
+            let word = self[at / WORD].load(Relaxed).to_ne_bytes();
+            part.copy_from_slice(&word[at % WORD..][..part.len()]);
+        }
+    }
+
+    /// Copies `len` bytes from other shared memory.
+    pub(crate) fn copy(&self, at: usize, from: &Self, from_at: usize, len: usize) {
+        const PIECE: usize = 4 << 10;
+        let mut piece = [0; PIECE];
+        for done in (0..len).step_by(PIECE) {
+            let piece = &mut piece[..PIECE.min(len - done)];
+            from.read(from_at + done, piece);
+            self.write(at + done, piece);
+        }
+    }
+
+    /// Returns the value before. `at` must be a multiple of the width.
+    #[inline]
+    pub(crate) fn update(&self, at: usize, width: Width, update: Update) -> u64 {
+        let word = &self[at / WORD];
+        match (width, update) {
+            (Width::Half, _) => update_half(word, at % WORD / 4, update).into(),
+            (_, Update::Load) => word.load(SeqCst),
+            (_, Update::Store(new)) => word.swap(new, SeqCst),
+            (_, Update::Add(more)) => word.fetch_add(more, SeqCst),
+            (_, Update::Xor(bits)) => word.fetch_xor(bits, SeqCst),
+            (_, Update::CompareSwap { expected, new }) => {
+                word.compare_exchange(expected, new, SeqCst, SeqCst).unwrap_or_else(|old| old)
+            }
+        }
+    }
+}
+
+fn update_half(word: &AtomicU64, half: usize, update: Update) -> u32 {
+    let halves = bytemuck::cast::<u64, [u32; 2]>;
+    let before = word.fetch_update(SeqCst, SeqCst, |word| {
+        let mut halves = halves(word);
+        halves[half] = update.on_half(halves[half])?;
+        Some(bytemuck::cast(halves))
+    });
+    halves(before.unwrap_or_else(|unchanged| unchanged))[half]
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn threads_that_share_a_word_keep_each_others_bytes() {
+        const ROUNDS: u8 = 200;
+        let words = Words::from(Words::on_heap(1));
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                (0..ROUNDS).for_each(|_| _ = words.update(4, Width::Half, Update::Add(1)))
+            });
+            for at in 0..2 {
+                let words = &words;
+                scope.spawn(move || {
+                    for round in 0..ROUNDS {
+                        let mut byte = [0];
+                        words.read(at, &mut byte);
+                        assert_eq!(byte, [round]);
+                        words.write(at, &[round + 1]);
+                    }
+                });
+            }
+        });
+        assert_eq!(words.update(4, Width::Half, Update::Load), ROUNDS.into());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(300))]
+
+        #[test]
+        fn behaves_as_a_slice_of_bytes(
+            writes in prop::collection::vec((0..=32_usize, prop::collection::vec(any::<u8>(), 0..=32)), 1..9),
+            (at, len) in (0..=32_usize, 0..=32_usize),
+        ) {
+            let (words, mut model) = (Words::from(Words::on_heap(8)), [0; 64]);
+            for (at, bytes) in writes {
+                words.write(at, &bytes);
+                model[at..][..bytes.len()].copy_from_slice(&bytes);
+            }
+            let mut read = vec![0; len];
+            words.read(at, &mut read);
+            prop_assert_eq!(&read[..], &model[at..][..len]);
+        }
+    }
+}

@@ -1,0 +1,376 @@
+//! One end of a channel: its route to the other, and its receives.
+
+use std::cell::{Cell, RefCell};
+use std::collections::hash_map::Entry;
+use std::fmt;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::ends::Receive;
+use crate::buffer::{SendBuffer, Sink};
+use crate::matching::{Payload, Table};
+use crate::model::letter::Letter;
+use crate::model::letter::wire::{self, Decoder, Encoder};
+use crate::model::pe::Pe;
+use crate::model::place::address::Key;
+use crate::model::service::{Waiter, Waiting};
+use crate::provider::{Link, PeId};
+use crate::scheduler::{Code, Site};
+use crate::services::Services;
+use crate::services::completion::defer;
+use crate::services::freight::{self, BYTES, LONGEST_BUFFERED};
+use crate::services::turns::{Turn, Turns};
+
+/// An end's number on its PE, which is never used again.
+#[derive(
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    bytemuck::Pod,
+    bytemuck::Zeroable
+)]
+#[repr(C)]
+pub(super) struct EndId(pub(super) u32);
+
+/// The provider's tag for a message to this end: 32 bits for each.
+pub(super) fn pack(end: EndId, tag: u32) -> u64 {
+    u64::from(end.0) << 32 | u64::from(tag)
+}
+
+pub(super) fn unpack(wire_tag: u64) -> (EndId, u32) {
+    (EndId((wire_tag >> 32) as u32), wire_tag as u32)
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Address {
+    pub(super) pe: PeId,
+    pub(super) end: EndId,
+}
+
+/// How reports name a channel.
+#[derive(Clone, Copy)]
+pub(super) struct Label {
+    /// The entry that opened this end.
+    pub(super) site: Site,
+    pub(super) peer: Code,
+    pub(super) name_peer: fn(Code) -> String,
+    pub(super) number: u64,
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "channel {} to {}", self.number as i64, (self.name_peer)(self.peer))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Route {
+    Unknown,
+    Letters(Address),
+    Tags(Address),
+}
+
+/// What was asked of an end before it had a route.
+enum Early {
+    Send(u32, Payload),
+    Receive(Ticket, Sink),
+}
+
+/// Names a receive among its end's.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Ticket {
+    tag: u32,
+    turn: Turn,
+}
+
+/// Is given the sink, and the length of the message that it has met.
+type Sequel = Box<dyn FnOnce(Sink, usize)>;
+
+/// The unfinished receives on one tag.
+#[derive(Default)]
+struct Receives {
+    next: Turn,
+    finished: Turns<Box<dyn FnOnce()>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    Present,
+    /// The handle has been dropped.
+    Done,
+    Destroyed,
+}
+
+pub(super) struct End {
+    pub(super) address: Address,
+    pub(super) label: Label,
+    pub(super) chare: Key,
+    element: &'static str,
+    owner: Cell<Owner>,
+    route: Cell<Route>,
+    state: RefCell<State>,
+}
+
+#[derive(Default)]
+struct State {
+    early: Vec<Early>,
+    unfinished: FxHashMap<Ticket, (Site, Sequel)>,
+    by_tag: FxHashMap<u32, Receives>,
+    // The rest is for letters.
+    sent: Turn,
+    arriving: Turns<(u32, Payload)>,
+    table: Table<u32, (Ticket, Sink), Payload>,
+}
+
+impl End {
+    pub(super) fn new(address: Address, label: Label, chare: Key, element: &'static str) -> Self {
+        let (owner, route) = (Cell::new(Owner::Present), Cell::new(Route::Unknown));
+        Self { address, label, chare, element, owner, route, state: RefCell::default() }
+    }
+
+    pub(super) fn connect(self: &Rc<Self>, pe: &Pe, other: Address) {
+        let has_tags = || pe.scheduler.with_link(|link| Ok(link.tables.tagged.is_some()));
+        let by_tags = !pe.scheduler.is_near(other.pe) && has_tags() == Some(true);
+        self.route.set(if by_tags { Route::Tags(other) } else { Route::Letters(other) });
+        let early = std::mem::take(&mut self.state.borrow_mut().early);
+        for early in early {
+            match early {
+                Early::Send(tag, payload) => self.send(pe, tag, payload),
+                Early::Receive(ticket, sink) => self.post(pe, ticket, sink),
+            }
+        }
+        self.close_if_done();
+    }
+
+    #[cold]
+    pub(super) fn refuse_type(&self, pe: &Pe) {
+        let Self { label, element, .. } = self;
+        pe.scheduler.fail_at(
+            label.site,
+            format!("{label} carries {element} here, and another type at its other end"),
+        );
+    }
+
+    /// The longest payload that [`send`](Self::send) is done with when it returns.
+    #[inline]
+    pub(super) fn copied(&self, pe: &Pe) -> usize {
+        match self.route.get() {
+            Route::Tags(_) => LONGEST_BUFFERED,
+            Route::Letters(to) if !pe.scheduler.is_near(to.pe) => pe.scheduler.longest_inline(),
+            _ => 0,
+        }
+    }
+
+    pub(super) fn send(&self, pe: &Pe, tag: u32, payload: Payload) {
+        match self.route.get() {
+            Route::Unknown => self.state.borrow_mut().early.push(Early::Send(tag, payload)),
+            Route::Letters(to) => {
+                let header = Header { end: to.end, turn: self.state.borrow_mut().sent.take(), tag };
+                Delivery { header, payload }.send(pe, to.pe);
+            }
+            Route::Tags(to) => {
+                pe.scheduler.count_sent();
+                pe.scheduler.with_link(|Link { endpoint, tables }| {
+                    let (table, tag) =
+                        (tables.tagged.expect("the route needs it"), pack(to.end, tag));
+                    match payload.source().filter(|source| source.byte_len() > LONGEST_BUFFERED) {
+                        Some(long) => table.send(
+                            &mut **endpoint,
+                            to.pe,
+                            tag,
+                            SendBuffer::from_source(long.clone()),
+                        ),
+                        None => table.send_copy(&mut **endpoint, to.pe, tag, payload.bytes()),
+                    }
+                });
+            }
+        }
+    }
+
+    pub(super) fn receive(
+        self: &Rc<Self>,
+        pe: &Pe,
+        site: Site,
+        tag: u32,
+        sink: Sink,
+        then: Sequel,
+    ) {
+        if self.owner.get() == Owner::Destroyed {
+            return pe
+                .scheduler
+                .fail_at(site, format!("{} is used after its chare was destroyed", self.label));
+        }
+        let mut state = self.state.borrow_mut();
+        let ticket = Ticket { tag, turn: state.by_tag.entry(tag).or_default().next.take() };
+        state.unfinished.insert(ticket, (site, then));
+        drop(state);
+        self.post(pe, ticket, sink);
+    }
+
+    fn post(self: &Rc<Self>, pe: &Pe, ticket: Ticket, sink: Sink) {
+        match self.route.get() {
+            Route::Unknown => self.state.borrow_mut().early.push(Early::Receive(ticket, sink)),
+            Route::Letters(_) => {
+                let met = self.state.borrow_mut().table.add_post(ticket.tag, (ticket, sink));
+                met.into_iter().for_each(|(post, payload)| self.fill(pe, post, payload));
+            }
+            Route::Tags(_) => {
+                let (tag, receive) =
+                    (pack(self.address.end, ticket.tag), Receive { end: self.clone(), ticket });
+                Services::with(|services| services.channels.post(pe, tag, sink, receive));
+            }
+        }
+    }
+
+    fn arrive(self: &Rc<Self>, pe: &Pe, Delivery { header, payload }: Delivery) {
+        let mut due = self.state.borrow_mut().arriving.admit(header.turn, (header.tag, payload));
+        while let Some((tag, payload)) = due {
+            let met = self.state.borrow_mut().table.add_match(tag, payload);
+            met.into_iter().for_each(|(post, payload)| self.fill(pe, post, payload));
+            due = self.state.borrow_mut().arriving.next();
+        }
+    }
+
+    fn fill(self: &Rc<Self>, pe: &Pe, (ticket, sink): (Ticket, Sink), payload: Payload) {
+        let (end, sent) = (self.clone(), payload.byte_len());
+        freight::receive(pe, payload, sink, move |sink| end.finish(ticket, sink, sent));
+    }
+
+    /// Signals a receive, and any later ones of its tag that have waited for it.
+    pub(super) fn finish(&self, ticket: Ticket, sink: Sink, sent: usize) {
+        let mut state = self.state.borrow_mut();
+        let State { unfinished, by_tag, .. } = &mut *state;
+        let (Some((_, then)), Entry::Occupied(mut receives)) =
+            (unfinished.remove(&ticket), by_tag.entry(ticket.tag))
+        else {
+            let cause = format!("a message came on {}, whose chare was destroyed", self.label);
+            return Pe::with(|pe| pe.scheduler.fail_at(self.label.site, cause));
+        };
+        let Receives { next, finished } = receives.get_mut();
+        let first = finished.admit(ticket.turn, Box::new(move || then(sink, sent)));
+        first.into_iter().chain(std::iter::from_fn(|| finished.next())).for_each(defer);
+        if finished.is_due(*next) {
+            receives.remove();
+        }
+        drop(state);
+        self.close_if_done();
+    }
+
+    /// The handle is gone.
+    pub(super) fn abandon(&self) {
+        if self.owner.get() == Owner::Present {
+            self.owner.set(Owner::Done);
+            self.close_if_done();
+        }
+    }
+
+    /// The chare is gone, and with it the receives. Its sends still go.
+    pub(super) fn orphan(&self) {
+        self.owner.set(Owner::Destroyed);
+        let mut state = self.state.borrow_mut();
+        state.early.retain(|early| matches!(early, Early::Send(..)));
+        state.table.clear_posts();
+        let freed = (std::mem::take(&mut state.unfinished), std::mem::take(&mut state.by_tag));
+        drop(state);
+        drop(freed);
+        self.close_if_done();
+    }
+
+    /// Whether a message could yet get a receive.
+    pub(super) fn has_owner(&self) -> bool {
+        self.owner.get() == Owner::Present
+    }
+
+    fn close_if_done(&self) {
+        if self.has_owner() || matches!(self.route.get(), Route::Unknown) {
+            return;
+        }
+        let state = self.state.borrow();
+        if state.unfinished.is_empty()
+            && state.table.matches().next().is_none()
+            && !state.arriving.any_early()
+        {
+            drop(state);
+            Services::if_any(|services| services.map(|it| it.channels.close(self)));
+        }
+    }
+
+    /// The tags and lengths of the letters that wait for a receive.
+    pub(super) fn messages(&self) -> Vec<(u32, usize)> {
+        self.state
+            .borrow()
+            .table
+            .matches()
+            .map(|(&tag, payload)| (tag, payload.byte_len()))
+            .collect()
+    }
+
+    /// Whether a send waits for the other end to be opened.
+    pub(super) fn holds_sends(&self) -> bool {
+        self.state.borrow().early.iter().any(|early| matches!(early, Early::Send(..)))
+    }
+
+    /// All that waits but messages that have come.
+    pub(super) fn waits(&self) -> Vec<Waiting> {
+        let label = self.label;
+        if let Route::Unknown = self.route.get() {
+            let waiter = if self.holds_sends() { Waiter::Message } else { Waiter::Receiver };
+            let predicate = "a channel waits for its other end to be opened";
+            return vec![Waiting {
+                site: label.site,
+                waiter,
+                predicate,
+                detail: format!("with {label}"),
+            }];
+        }
+        let waiting = |(ticket, &(site, _)): (&Ticket, &(Site, Sequel))| Waiting {
+            site,
+            waiter: Waiter::Receiver,
+            predicate: "a receive waits for a message",
+            detail: format!("with tag {} on {label}", ticket.tag),
+        };
+        self.state.borrow().unfinished.iter().map(waiting).collect()
+    }
+
+    /// Drops what waits, which may hold the end's own handle.
+    pub(super) fn clear(&self) {
+        self.state.take();
+    }
+}
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Header {
+    end: EndId,
+    turn: Turn,
+    tag: u32,
+}
+
+pub(super) struct Delivery {
+    header: Header,
+    payload: Payload,
+}
+
+impl Letter for Delivery {
+    fn open(self, pe: &Pe) {
+        Services::with(|Services { channels, .. }| match channels.get(self.header.end) {
+            Some(end) => end.arrive(pe, self),
+            None => channels.keep_stray(self.header.end, self.header.tag, self.payload),
+        });
+    }
+
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
+        frame.plain(&self.header);
+        frame.payload(&self.payload);
+    }
+
+    fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
+        Ok(Self { header: frame.plain()?, payload: frame.payload(BYTES)? })
+    }
+}

@@ -1,0 +1,197 @@
+//! All the ends on one PE, and their receives that are with the provider.
+//!
+//! To a census, a tagged message is received when a receive has finished or the provider lists it as
+//! unexpected. A long one then counts as a second message, back to its sender, as an offer does.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use slab::Slab;
+
+use super::end::{Address, End, EndId, Label, Ticket, unpack};
+use super::opening::Openings;
+use crate::buffer::{Buffer, Sink};
+use crate::matching::Payload;
+use crate::model::chare::Seat;
+use crate::model::pe::Pe;
+use crate::model::place::address::Key;
+use crate::model::service::{Tally, Waiter, Waiting};
+use crate::provider::{self, Activity, Endpoint, OperationId, Reception, Tagged};
+use crate::scheduler::Unmatched;
+use crate::services::freight::{self, LONGEST_BUFFERED};
+
+/// So many closed ends are remembered, to name in the report of a message that comes too late.
+const REMEMBERED: usize = 1024;
+
+/// A receive that is with the provider.
+pub(super) struct Receive {
+    pub(super) end: Rc<End>,
+    pub(super) ticket: Ticket,
+}
+
+/// What a chare has that its destruction must end.
+#[derive(Default)]
+struct Holdings {
+    ends: FxHashSet<EndId>,
+    posts: FxHashSet<usize>,
+}
+
+#[derive(Default)]
+pub(crate) struct Channels {
+    pub(super) openings: Openings,
+    ends: RefCell<FxHashMap<EndId, Rc<End>>>,
+    made: Cell<u32>,
+    holdings: RefCell<FxHashMap<Key, Holdings>>,
+    posted: RefCell<Slab<Receive>>,
+    closed: RefCell<VecDeque<(EndId, Label)>>,
+    /// Letters for closed ends.
+    strays: RefCell<Vec<(EndId, u32, Payload)>>,
+}
+
+fn with_table<T>(
+    pe: &Pe,
+    work: impl FnOnce(&dyn Tagged, &mut dyn Endpoint) -> provider::Result<T>,
+) -> Option<T> {
+    pe.scheduler.with_link(|link| {
+        link.tables.tagged.map(|table| work(table, &mut *link.endpoint)).transpose()
+    })?
+}
+
+impl Channels {
+    pub(super) fn add(&self, pe: &Pe, label: Label, chare: Key, element: &'static str) -> Rc<End> {
+        let next = self.made.get().checked_add(1).expect("a PE can open 2^32 - 1 channels in all");
+        let address = Address { pe: pe.scheduler.id(), end: EndId(self.made.replace(next)) };
+        let end = Rc::new(End::new(address, label, chare, element));
+        self.ends.borrow_mut().insert(address.end, end.clone());
+        self.holdings.borrow_mut().entry(chare).or_default().ends.insert(address.end);
+        end
+    }
+
+    #[inline]
+    pub(super) fn get(&self, id: EndId) -> Option<Rc<End>> {
+        self.ends.borrow().get(&id).cloned()
+    }
+
+    pub(super) fn close(&self, end: &End) {
+        let id = end.address.end;
+        // The handle may have been taken to another PE of a simulation, or out of its job.
+        if self.get(id).is_none_or(|own| !std::ptr::eq(&*own, end)) {
+            return;
+        }
+        self.ends.borrow_mut().remove(&id);
+        self.holdings.borrow_mut().get_mut(&end.chare).map(|it| it.ends.remove(&id));
+        let mut closed = self.closed.borrow_mut();
+        closed.truncate(REMEMBERED - 1);
+        closed.push_front((id, end.label));
+    }
+
+    pub(super) fn keep_stray(&self, end: EndId, tag: u32, payload: Payload) {
+        self.strays.borrow_mut().push((end, tag, payload));
+    }
+
+    pub(super) fn post(&self, pe: &Pe, tag: u64, mut sink: Sink, receive: Receive) {
+        let chare = receive.end.chare;
+        let place = self.posted.borrow_mut().insert(receive);
+        self.holdings.borrow_mut().entry(chare).or_default().posts.insert(place);
+        sink.set_byte_len(sink.byte_capacity());
+        with_table(pe, |table, at| {
+            table.post(at, tag, Buffer::from_sink(sink), OperationId(place as u64))
+        });
+    }
+
+    #[inline]
+    pub(crate) fn on_progress(&self, pe: &Pe) -> Activity {
+        let mut activity = Activity::Idle;
+        while !self.posted.borrow().is_empty()
+            && let Some(reception) = with_table(pe, |table, at| Ok(table.received(at))).flatten()
+        {
+            activity = Activity::Busy;
+            self.finish(pe, reception);
+        }
+        activity
+    }
+
+    fn finish(&self, pe: &Pe, Reception { id, sink, sent }: Reception) {
+        let place = id.0 as usize;
+        let Some(Receive { end, ticket }) = self.posted.borrow_mut().try_remove(place) else {
+            return pe.scheduler.fail("the provider returned a buffer that it was not given");
+        };
+        self.holdings.borrow_mut().get_mut(&end.chare).map(|it| it.posts.remove(&place));
+        let Some(sent) = sent else { return };
+        pe.scheduler.count_received();
+        if sent > LONGEST_BUFFERED {
+            pe.scheduler.count_sent();
+        }
+        end.finish(ticket, sink.sink, sent);
+    }
+
+    pub(crate) fn on_leave(&self, pe: &Pe, seat: &Seat) {
+        let Some(Holdings { ends, posts }) = self.holdings.borrow_mut().remove(&seat.key) else {
+            return;
+        };
+        for place in posts {
+            with_table(pe, |table, at| table.cancel(at, OperationId(place as u64)));
+        }
+        ends.into_iter().filter_map(|id| self.get(id)).for_each(|end| end.orphan());
+    }
+
+    /// The messages that have come and have no receive: those with the provider, and the letters.
+    fn messages(&self, pe: &Pe) -> [Vec<(EndId, u32, usize)>; 2] {
+        let tagged = with_table(pe, |table, at| Ok(table.unexpected(at))).into_iter().flatten();
+        let tagged = tagged.map(|(tag, bytes)| (unpack(tag).0, unpack(tag).1, bytes));
+        let mut letters =
+            Vec::from_iter(self.strays.borrow().iter().map(|it| (it.0, it.1, it.2.byte_len())));
+        for (&id, end) in &*self.ends.borrow() {
+            letters.extend(end.messages().into_iter().map(|(tag, bytes)| (id, tag, bytes)));
+        }
+        [tagged.collect(), letters]
+    }
+
+    pub(crate) fn tally(&self, pe: &Pe) -> Tally {
+        if self.made.get() == 0 {
+            return Tally { received: 0, unmatched: Unmatched::None };
+        }
+        let [tagged, letters] = self.messages(pe);
+        let fate = |&(end, ..): &(EndId, u32, usize)| match self.get(end) {
+            Some(end) if end.has_owner() => Unmatched::Waiting,
+            _ => Unmatched::Undeliverable,
+        };
+        let unsent = self.ends.borrow().values().any(|end| end.holds_sends());
+        let fates =
+            tagged.iter().chain(&letters).map(fate).chain(unsent.then_some(Unmatched::Waiting));
+        let taken = with_table(pe, |table, at| Ok(table.taken(at))).unwrap_or(0);
+        Tally { received: tagged.len() as u64 + taken, unmatched: fates.max().unwrap_or_default() }
+    }
+
+    pub(crate) fn waits(&self, pe: &Pe) -> Vec<Waiting> {
+        let mut waits = Vec::from_iter(self.ends.borrow().values().flat_map(|end| end.waits()));
+        for (id, tag, bytes) in self.messages(pe).concat() {
+            let end = self.get(id);
+            let predicate = match &end {
+                Some(end) if end.has_owner() => freight::waiting_message(bytes),
+                _ => "a message came on a channel that its receiver has dropped",
+            };
+            let remembered = || self.closed.borrow().iter().find(|it| it.0 == id).map(|it| it.1);
+            match end.map(|end| end.label).or_else(remembered) {
+                Some(label) => {
+                    let detail = format!("with tag {tag} on {label}");
+                    waits.push(Waiting {
+                        site: label.site,
+                        waiter: Waiter::Message,
+                        predicate,
+                        detail,
+                    });
+                }
+                None => pe.scheduler.fail(predicate),
+            }
+        }
+        waits
+    }
+
+    pub(crate) fn clear(&self) {
+        drop((self.posted.take(), self.strays.take()));
+        self.ends.take().into_values().for_each(|end| end.clear());
+    }
+}

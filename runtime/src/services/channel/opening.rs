@@ -1,0 +1,131 @@
+//! How the two ends of a channel find each other.
+//!
+//! Both greet the home of the lower of their chares, which pairs them and tells each the other's
+//! address. No letter goes to a chare, so one may be gone before its channel is connected.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::end::Address;
+use crate::model::letter::type_hash::TypeHash;
+use crate::model::letter::{Letter, encoded_by_serde};
+use crate::model::pe::Pe;
+use crate::model::place::address::Key;
+use crate::model::place::whereabouts::{home, is_created};
+use crate::services::Services;
+
+/// A channel, as one of its chares names it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Pairing {
+    pub(super) me: Key,
+    pub(super) peer: Key,
+    pub(super) number: u64,
+}
+
+impl Pairing {
+    fn mirrored(self) -> Self {
+        Self { me: self.peer, peer: self.me, ..self }
+    }
+
+    fn lower(self) -> Key {
+        std::cmp::min_by_key(self.me, self.peer, |key| (key.collection, key.index))
+    }
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Greeting {
+    pub(super) pairing: Pairing,
+    pub(super) address: Address,
+    pub(super) element: TypeHash,
+}
+
+type Greetings = RefCell<FxHashMap<Pairing, VecDeque<Greeting>>>;
+
+/// Returns the first greeting of a pairing, and the one that is first now.
+fn pop(greetings: &Greetings, pairing: Pairing) -> (Option<Greeting>, Option<Greeting>) {
+    let mut greetings = greetings.borrow_mut();
+    let Entry::Occupied(mut queue) = greetings.entry(pairing) else { return (None, None) };
+    let popped = (queue.get_mut().pop_front(), queue.get().front().copied());
+    if queue.get().is_empty() {
+        queue.remove();
+    }
+    popped
+}
+
+#[derive(Default)]
+pub(super) struct Openings {
+    /// Those made here. Only the first of a pairing has been sent, so that none overtakes another.
+    mine: Greetings,
+    /// Those that wait here for their other end.
+    unpaired: Greetings,
+}
+
+impl Openings {
+    pub(super) fn open(&self, pe: &Pe, greeting: Greeting) {
+        if greeting.pairing.me != greeting.pairing.peer {
+            let mut mine = self.mine.borrow_mut();
+            let queue = mine.entry(greeting.pairing).or_default();
+            queue.push_back(greeting);
+            if queue.len() > 1 {
+                return;
+            }
+        }
+        // By way of the queue, as a map cannot be asked for a home from within its own entry.
+        pe.scheduler.enqueue(Pe::task(move |pe| greet(pe, greeting)));
+    }
+
+    fn pair(&self, pe: &Pe, greeting: Greeting) {
+        match pop(&self.unpaired, greeting.pairing.mirrored()) {
+            (Some(other), _) => {
+                Opening::Paired { mine: greeting, other }.send(pe, greeting.address.pe);
+                Opening::Paired { mine: other, other: greeting }.send(pe, other.address.pe);
+            }
+            _ => {
+                self.unpaired.borrow_mut().entry(greeting.pairing).or_default().push_back(greeting)
+            }
+        }
+    }
+}
+
+fn greet(pe: &Pe, greeting: Greeting) {
+    let lower = greeting.pairing.lower();
+    if greeting.pairing.me == greeting.pairing.peer {
+        return Opening::Greet(greeting).open(pe);
+    }
+    if !is_created(pe, lower.collection) {
+        let retry = Pe::task(move |pe| greet(pe, greeting));
+        return pe.directory.collection(lower.collection).hold(retry);
+    }
+    match home(pe, lower) {
+        Ok(home) => Opening::Greet(greeting).send(pe, home),
+        Err(cause) => pe.scheduler.fail(format!("a channel cannot be opened: {cause}")),
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Opening {
+    Greet(Greeting),
+    Paired { mine: Greeting, other: Greeting },
+}
+
+impl Letter for Opening {
+    fn open(self, pe: &Pe) {
+        Services::with(|Services { channels, .. }| match self {
+            Self::Greet(greeting) => channels.openings.pair(pe, greeting),
+            Self::Paired { mine, other } => {
+                pop(&channels.openings.mine, mine.pairing).1.inspect(|&next| greet(pe, next));
+                match channels.get(mine.address.end) {
+                    Some(end) if mine.element == other.element => end.connect(pe, other.address),
+                    Some(end) => end.refuse_type(pe),
+                    None => pe.scheduler.fail("a channel was connected that nobody has opened"),
+                }
+            }
+        });
+    }
+
+    encoded_by_serde!();
+}

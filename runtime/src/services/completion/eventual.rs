@@ -1,0 +1,227 @@
+//! [`Eventual`]: a future that can be ready from the start, and chained without an async entry.
+
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+
+use super::signals::{on_behalf_of, running_site, shallow};
+use crate::model::pe::Pe;
+
+/// The value of an operation that may not have completed. It stays on its PE.
+///
+/// A `[threaded]` entry can await it. Any entry can chain work to it, with [`then`](Self::then).
+/// Dropping it cancels neither the operation nor what is chained to that.
+#[must_use = "the operation goes on, but nothing learns how it ends"]
+#[doc(alias = "MPI_Request", alias = "future")]
+pub struct Eventual<T>(State<T>);
+
+enum State<T> {
+    Ready(T),
+    Pending(Rc<Slot<T>>),
+    Spent,
+}
+
+struct Slot<T>(RefCell<Progress<T>>);
+
+enum Progress<T> {
+    Unwatched,
+    Awaited(Waker),
+    Chained(Link<T>),
+    Done(T),
+}
+
+/// What follows an eventual. It may own a long chain of others, which it drops without recursion.
+struct Link<T>(Option<Box<dyn FnOnce(T)>>, fn(Box<dyn FnOnce(T)>));
+
+impl<T> Drop for Link<T> {
+    fn drop(&mut self) {
+        self.0.take().map(self.1);
+    }
+}
+
+const SPENT: &str = "this eventual has given its value already";
+
+impl<T: 'static> Eventual<T> {
+    /// One that is ready, to start a chain from.
+    #[inline]
+    pub fn ready(value: T) -> Self {
+        Self(State::Ready(value))
+    }
+
+    /// One that is not, and how to give it its value.
+    #[inline]
+    pub(crate) fn pending() -> (Self, impl FnOnce(T) + 'static) {
+        let slot = Rc::new(Slot(RefCell::new(Progress::Unwatched)));
+        (Self(State::Pending(slot.clone())), move |value| slot.fill(value))
+    }
+
+    /// Whether the value is there. That changes only when the running entry returns or awaits.
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        match &self.0 {
+            State::Ready(_) => true,
+            State::Pending(slot) => matches!(*slot.0.borrow(), Progress::Done(_)),
+            State::Spent => false,
+        }
+    }
+
+    /// The value, if it is ready.
+    ///
+    /// # Errors
+    ///
+    /// If it is not, this returns the eventual.
+    #[inline]
+    #[doc(alias = "MPI_Test")]
+    pub fn into_ready(mut self) -> Result<T, Self> {
+        self.take().ok_or(self)
+    }
+
+    #[inline]
+    fn take(&mut self) -> Option<T> {
+        if !self.is_ready() {
+            return None;
+        }
+        match std::mem::replace(&mut self.0, State::Spent) {
+            State::Ready(value) => Some(value),
+            State::Pending(slot) => match slot.0.replace(Progress::Unwatched) {
+                Progress::Done(value) => Some(value),
+                _ => None,
+            },
+            State::Spent => None,
+        }
+    }
+
+    /// Calls `next` with the value: now, if it is ready.
+    #[track_caller]
+    fn listen(mut self, next: impl FnOnce(T) + 'static) {
+        match (self.take(), &self.0) {
+            (Some(value), _) => next(value),
+            (None, State::Pending(slot)) => {
+                let link = Link(Some(Box::new(next)), |next| shallow(move || drop(next)));
+                slot.0.replace(Progress::Chained(link));
+            }
+            (None, _) => panic!("{SPENT}"),
+        }
+    }
+
+    /// The result of `next` on the value. If that is ready, `next` runs now, and otherwise between
+    /// two entries of this PE.
+    #[inline]
+    #[track_caller]
+    pub fn then<U: 'static>(self, next: impl FnOnce(T) -> U + 'static) -> Eventual<U> {
+        self.and_then(move |value| Eventual::ready(next(value)))
+    }
+
+    /// As [`then`](Self::then), for a `next` that starts another operation.
+    #[inline]
+    #[track_caller]
+    pub fn and_then<U: 'static>(
+        mut self,
+        next: impl FnOnce(T) -> Eventual<U> + 'static,
+    ) -> Eventual<U> {
+        if let Some(value) = self.take() {
+            return next(value);
+        }
+        let ((result, signal), site) = (Eventual::pending(), running_site());
+        self.listen(move |value| on_behalf_of(site, || next(value).listen(signal)));
+        result
+    }
+
+    /// Both values, once both are ready.
+    #[inline]
+    #[track_caller]
+    #[doc(alias = "when_all")]
+    pub fn join<U: 'static>(self, other: Eventual<U>) -> Eventual<(T, U)> {
+        self.and_then(move |first| other.then(move |second| (first, second)))
+    }
+}
+
+impl<T: 'static> Slot<T> {
+    #[inline]
+    fn fill(&self, value: T) {
+        match self.0.replace(Progress::Unwatched) {
+            Progress::Chained(mut link) => {
+                let next = link.0.take().expect("a link is followed once");
+                shallow(move || next(value));
+            }
+            before => {
+                self.0.replace(Progress::Done(value));
+                if let Progress::Awaited(waker) = before {
+                    waker.wake();
+                }
+            }
+        }
+    }
+}
+
+impl<T> Unpin for Eventual<T> {}
+
+impl<T: 'static> Future for Eventual<T> {
+    type Output = T;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        if let Some(value) = self.take() {
+            return Poll::Ready(value);
+        }
+        let State::Pending(slot) = &self.0 else { panic!("{SPENT}") };
+        // If its operation cannot finish, a stall report lists that.
+        Pe::with(|pe| pe.tasks.explain_wait());
+        slot.0.replace(Progress::Awaited(context.waker().clone()));
+        Poll::Pending
+    }
+}
+
+impl<T: 'static> fmt::Debug for Eventual<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Eventual").field("is_ready", &self.is_ready()).finish()
+    }
+}
+
+/// All the values, in the order given, once all are ready.
+#[doc(alias = "MPI_Waitall", alias = "waitall")]
+#[track_caller]
+pub fn wait_all<T: 'static>(eventuals: impl IntoIterator<Item = Eventual<T>>) -> Eventual<Vec<T>> {
+    /// The values so far, and the signal. Whoever lets go of it last sees whether they are all there.
+    struct Gathered<T, S>(Vec<Cell<Option<T>>>, S);
+
+    fn let_go<T>(gathered: Rc<Gathered<T, impl FnOnce(Vec<T>)>>) {
+        if let Some(Gathered(values, signal)) = Rc::into_inner(gathered)
+            && let Some(values) = values.into_iter().map(Cell::into_inner).collect()
+        {
+            signal(values);
+        }
+    }
+
+    let (eventuals, (all, signal)) = (Vec::from_iter(eventuals), Eventual::pending());
+    let gathered = Rc::new(Gathered(eventuals.iter().map(|_| Cell::new(None)).collect(), signal));
+    for (position, eventual) in eventuals.into_iter().enumerate() {
+        let gathered = gathered.clone();
+        eventual.listen(move |value| {
+            gathered.0[position].set(Some(value));
+            let_go(gathered);
+        });
+    }
+    let_go(gathered);
+    all
+}
+
+/// Waits for one of `eventuals`, and gives its position and value. Later calls pass over that one,
+/// and give `None` when all have had their turn.
+#[doc(alias = "MPI_Waitany", alias = "waitany")]
+pub async fn wait_any<T: 'static>(eventuals: &mut [Eventual<T>]) -> Option<(usize, T)> {
+    std::future::poll_fn(|context| {
+        let mut outcome = Poll::Ready(None);
+        let unspent = eventuals.iter_mut().enumerate().filter(|it| !matches!(it.1.0, State::Spent));
+        for (position, eventual) in unspent {
+            match Pin::new(eventual).poll(context) {
+                Poll::Ready(value) => return Poll::Ready(Some((position, value))),
+                Poll::Pending => outcome = Poll::Pending,
+            }
+        }
+        outcome
+    })
+    .await
+}

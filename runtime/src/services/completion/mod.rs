@@ -1,0 +1,23 @@
+//! How a program learns that a [one-sided access](crate::rma), or a send or receive on a
+//! [`Channel`](crate::Channel), is complete. Each such call takes one of these:
+//!
+//! | to get | deferred | eager |
+//! |---|---|---|
+//! | a future, [`Eventual`] | [`AsFuture`] | `Eager(AsFuture)` |
+//! | one more count on a [`Promise`] | `&promise` | `Eager(&promise)` |
+//! | a call of a closure on this PE | [`AsCall`]`(closure)` | `Eager(AsCall(closure))` |
+//! | an entry or a `when` | a [`Callback`](crate::Callback) | |
+//! | nothing | `()` | |
+//!
+//! A deferred completion is never signalled before the running entry returns or awaits. An [`Eager`]
+//! one is signalled within the call, if the operation finishes there, and then costs no allocation.
+
+mod eventual;
+mod notify;
+mod promise;
+mod signals;
+
+pub use eventual::{Eventual, wait_all, wait_any};
+pub use notify::{AsCall, AsFuture, Eager, Notify};
+pub use promise::Promise;
+pub(super) use signals::{Signals, defer, on_behalf_of, running_site};

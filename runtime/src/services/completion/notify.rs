@@ -1,0 +1,194 @@
+//! The ways to be told of a completion.
+
+use super::signals::{defer, fail, on_behalf_of, running_site};
+use super::{Eventual, Promise};
+use crate::buffer::{Buffer, SendBuffer};
+use crate::model::call::callback::Callback;
+use crate::model::call::method::Param;
+use crate::model::letter::options::Options;
+use crate::model::pe::Pe;
+use crate::services::error::TransferError;
+
+/// A way to be told that an operation has completed with a `T`. The [module](super) lists them.
+///
+/// A promise and `()` drop the value, which must be nothing or a buffer. With those or a callback, a
+/// receive that fails ends the job.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be told of an operation that gives `{T}`",
+    note = "use `AsFuture`, `AsCall(closure)`, `&promise`, one of those within `Eager(..)`, a callback, or `()`",
+    note = "a promise and `()` are for operations that give nothing or a buffer"
+)]
+pub trait Notify<T: 'static>: sealed::Notifier + Sized {
+    /// What the call that starts the operation returns.
+    type Output;
+
+    #[doc(hidden)]
+    const IS_WANTED: bool = true;
+
+    /// For an operation that finishes later, when the scheduler calls the closure.
+    #[doc(hidden)]
+    fn arm(self) -> (Self::Output, impl FnOnce(T) + 'static);
+
+    /// For one that has finished within the call.
+    #[doc(hidden)]
+    #[inline]
+    fn done(self, value: T) -> Self::Output {
+        let (output, signal) = self.arm();
+        defer(move || signal(value));
+        output
+    }
+}
+
+mod sealed {
+    pub trait Notifier {}
+
+    /// A value that a program need not look at.
+    pub trait Dispensable: Sized + 'static {
+        #[inline]
+        fn dispense(self) {}
+    }
+}
+
+use sealed::{Dispensable, Notifier};
+
+impl Dispensable for () {}
+impl<T: 'static> Dispensable for SendBuffer<T> {}
+impl<T: 'static> Dispensable for Buffer<T> {}
+
+impl<T: 'static> Dispensable for Result<Buffer<T>, TransferError<Buffer<T>>> {
+    fn dispense(self) {
+        _ = self.map_err(fail);
+    }
+}
+
+/// Asks for an [`Eventual`].
+#[derive(Clone, Copy, Debug, Default)]
+#[doc(alias = "as_future", alias = "as_defer_future")]
+pub struct AsFuture;
+
+/// Asks for a closure to be called with the value, on this PE and between two of its entries.
+#[derive(Clone, Copy, Debug)]
+#[doc(alias = "as_lpc")]
+pub struct AsCall<F>(pub F);
+
+/// Asks to be told within the call, if the operation finishes there. A closure then runs before the
+/// call returns. Any other operation is signalled as if it were deferred.
+#[derive(Clone, Copy, Debug)]
+#[doc(alias = "as_eager_future", alias = "as_eager_promise")]
+pub struct Eager<N>(pub N);
+
+impl Notifier for () {}
+impl Notifier for AsFuture {}
+impl Notifier for &Promise {}
+impl<F> Notifier for AsCall<F> {}
+impl<T> Notifier for Callback<T> {}
+impl<N> Notifier for Eager<N> {}
+
+impl<T: Dispensable> Notify<T> for () {
+    type Output = ();
+    const IS_WANTED: bool = false;
+
+    #[inline]
+    fn arm(self) -> ((), impl FnOnce(T) + 'static) {
+        ((), T::dispense)
+    }
+
+    #[inline]
+    fn done(self, value: T) {
+        value.dispense();
+    }
+}
+
+impl<T: 'static> Notify<T> for AsFuture {
+    type Output = Eventual<T>;
+
+    #[inline]
+    fn arm(self) -> (Eventual<T>, impl FnOnce(T) + 'static) {
+        Eventual::pending()
+    }
+}
+
+impl<T: 'static> Notify<T> for Eager<AsFuture> {
+    type Output = Eventual<T>;
+
+    #[inline]
+    fn arm(self) -> (Eventual<T>, impl FnOnce(T) + 'static) {
+        self.0.arm()
+    }
+
+    #[inline]
+    fn done(self, value: T) -> Eventual<T> {
+        Eventual::ready(value)
+    }
+}
+
+impl<T: Dispensable> Notify<T> for &Promise {
+    type Output = ();
+
+    #[inline]
+    fn arm(self) -> ((), impl FnOnce(T) + 'static) {
+        let count_off = self.count();
+        ((), move |value: T| {
+            value.dispense();
+            count_off();
+        })
+    }
+}
+
+impl<T: Dispensable> Notify<T> for Eager<&Promise> {
+    type Output = ();
+
+    #[inline]
+    fn arm(self) -> ((), impl FnOnce(T) + 'static) {
+        self.0.arm()
+    }
+
+    #[inline]
+    fn done(self, value: T) {
+        value.dispense();
+    }
+}
+
+impl<T: 'static, F: FnOnce(T) + 'static> Notify<T> for AsCall<F> {
+    type Output = ();
+
+    fn arm(self) -> ((), impl FnOnce(T) + 'static) {
+        let site = running_site();
+        ((), move |value| on_behalf_of(site, || self.0(value)))
+    }
+}
+
+impl<T: 'static, F: FnOnce(T) + 'static> Notify<T> for Eager<AsCall<F>> {
+    type Output = ();
+
+    fn arm(self) -> ((), impl FnOnce(T) + 'static) {
+        self.0.arm()
+    }
+
+    #[inline]
+    fn done(self, value: T) {
+        self.0.0(value);
+    }
+}
+
+/// A buffer goes back as itself, even in a simulation.
+fn give<T: Param>(callback: Callback<T>, value: T) {
+    let must_move = Pe::with(|pe| pe.scheduler.process().is_simulated());
+    callback.send_with(Options { must_move, ..Options::default() }, value);
+}
+
+impl<T: Param> Notify<T> for Callback<T> {
+    type Output = ();
+
+    fn arm(self) -> ((), impl FnOnce(T) + 'static) {
+        ((), move |value| give(self, value))
+    }
+}
+
+impl<T: Param> Notify<Result<T, TransferError<T>>> for Callback<T> {
+    type Output = ();
+
+    fn arm(self) -> ((), impl FnOnce(Result<T, TransferError<T>>) + 'static) {
+        ((), move |outcome: Result<_, _>| outcome.map_or_else(fail, |value| give(self, value)))
+    }
+}

@@ -1,0 +1,73 @@
+//! [`Promise`]: one future for many operations.
+
+use std::cell::Cell;
+use std::fmt;
+use std::rc::Rc;
+
+use super::Eventual;
+
+/// Counts the operations that it is given to, and tells when all have completed.
+///
+/// ```
+/// # use charmeuse::{TransferError, completion::*, rma::*};
+/// async fn fill(table: GlobalPtr<u64>) -> Result<(), TransferError> {
+///     let promise = Promise::new();
+///     for index in 0..table.len() {
+///         rput(7, table.at(index), Eager(&promise))?;
+///     }
+///     Ok(promise.finish().await)
+/// }
+/// ```
+#[derive(Default)]
+pub struct Promise(Rc<Count>);
+
+#[derive(Default)]
+struct Count {
+    pending: Cell<usize>,
+    /// Once the promise is finished.
+    signal: Cell<Option<Box<dyn FnOnce()>>>,
+}
+
+impl Promise {
+    /// One with no operations.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How many of its operations have not been signalled.
+    pub fn pending(&self) -> usize {
+        self.0.pending.get()
+    }
+
+    /// A future that is ready when they all have been: at once, if none is pending.
+    #[doc(alias = "finalize")]
+    pub fn finish(self) -> Eventual<()> {
+        if self.pending() == 0 {
+            return Eventual::ready(());
+        }
+        let (eventual, signal) = Eventual::pending();
+        self.0.signal.set(Some(Box::new(|| signal(()))));
+        eventual
+    }
+
+    /// Counts an operation, until the result is called.
+    #[inline]
+    pub(super) fn count(&self) -> impl FnOnce() + use<> {
+        let count = self.0.clone();
+        count.pending.update(|pending| pending + 1);
+        move || {
+            count.pending.update(|pending| pending - 1);
+            if count.pending.get() == 0
+                && let Some(signal) = count.signal.take()
+            {
+                signal();
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Promise {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Promise").field("pending", &self.pending()).finish()
+    }
+}

@@ -1,0 +1,99 @@
+//! [`TransferError`]: a transfer that cannot be made, with its buffer.
+
+use std::fmt;
+
+use crate::buffer::{Buffer, SendBuffer};
+
+/// Why a one-sided access, or a send or receive on a channel or between ranks, has failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages explain the fields")]
+pub enum TransferErrorKind {
+    /// An access reaches beyond the end of its pointer.
+    #[error("out of bounds: {len} elements were accessed, and the pointer has {available} left")]
+    OutOfBounds { len: usize, available: usize },
+    /// A pointer was cast to a type that cannot be at its place.
+    #[error("misaligned: byte {offset} of a segment is no multiple of {align}")]
+    Misaligned { offset: usize, align: usize },
+    /// The pointer's segment has been freed, or is not this job's.
+    #[error("dangling: the pointer's segment on PE {pe} has been freed, or is another job's")]
+    Dangling { pe: usize },
+    /// A descriptor's own memory is out of this PE's direct reach.
+    #[error("the descriptor whose method is called must be local, but its memory is on PE {pe}")]
+    NotLocal { pe: usize },
+    /// The message is used up, and the buffer may hold anything.
+    #[error("truncated: {sent} elements were sent, but the buffer has room for {capacity}")]
+    Truncated { sent: usize, capacity: usize },
+    /// The message holds another type. It is used up.
+    #[error("rank {sender} has sent another type than {expected}")]
+    WrongType { sender: usize, expected: &'static str },
+    /// There is no such rank.
+    #[error("there is no rank {rank}: the communicator has {size}, numbered from 0")]
+    BadRank { rank: i128, size: usize },
+    /// The tag is out of range.
+    #[error("a tag is from 0 to 4294967295, which {tag} is not")]
+    BadTag { tag: i128 },
+    /// The lengths or values given to a collective do not go together.
+    #[error("{operation}: {cause}")]
+    Mismatch { operation: &'static str, cause: String },
+}
+
+/// A failed transfer. It returns the buffer `B`, if the transfer took one.
+///
+/// `?` turns any of these into a plain `TransferError`, which drops the buffer.
+pub struct TransferError<B = ()>(Box<(TransferErrorKind, B)>);
+
+impl<B> TransferError<B> {
+    #[cold]
+    pub(super) fn new(kind: TransferErrorKind, buffer: B) -> Self {
+        Self(Box::new((kind, buffer)))
+    }
+
+    /// What is wrong.
+    pub fn kind(&self) -> &TransferErrorKind {
+        &self.0.0
+    }
+
+    /// The buffer.
+    pub fn into_buffer(self) -> B {
+        self.0.1
+    }
+
+    #[cold]
+    pub(super) fn with<C>(self, buffer: C) -> TransferError<C> {
+        TransferError::new(self.0.0, buffer)
+    }
+}
+
+impl From<TransferErrorKind> for TransferError {
+    #[cold]
+    fn from(kind: TransferErrorKind) -> Self {
+        Self::new(kind, ())
+    }
+}
+
+impl<T> From<TransferError<Buffer<T>>> for TransferError {
+    fn from(error: TransferError<Buffer<T>>) -> Self {
+        error.with(())
+    }
+}
+
+impl<T> From<TransferError<SendBuffer<T>>> for TransferError {
+    fn from(error: TransferError<SendBuffer<T>>) -> Self {
+        error.with(())
+    }
+}
+
+impl<B> fmt::Display for TransferError<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.kind().fmt(f)
+    }
+}
+
+impl<B> fmt::Debug for TransferError<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TransferError").field(self.kind()).finish()
+    }
+}
+
+impl<B> std::error::Error for TransferError<B> {}

@@ -1,0 +1,134 @@
+//! The data of a send on a channel or between ranks, from the sender's buffer to the receiver's.
+//!
+//! The length alone decides whether a send waits for its receive, so that a program which works in
+//! one process cannot deadlock across several.
+
+use std::cell::RefCell;
+
+use slab::Slab;
+
+use super::Services;
+use super::completion::Notify;
+use super::error::{TransferError, TransferErrorKind};
+use crate::buffer::{Buffer, ElementType, Plain, SendBuffer, Sink, Source};
+use crate::matching::{Integer, Payload};
+use crate::model::pe::Pe;
+
+/// A send of up to this many bytes completes at once, and a longer one when it has been received.
+pub(super) const LONGEST_BUFFERED: usize = 8 << 10;
+
+/// Payloads travel as bytes. Their types are checked apart.
+pub(super) const BYTES: &ElementType = ElementType::of::<u8>();
+
+pub(super) fn tag(value: impl Integer) -> Result<u32, TransferErrorKind> {
+    let tag = value.widen();
+    tag.try_into().map_err(|_| TransferErrorKind::BadTag { tag })
+}
+
+/// How a stall report says that a message of this length waits.
+pub(super) fn waiting_message(bytes: usize) -> &'static str {
+    match bytes {
+        ..=LONGEST_BUFFERED => "a message waits for a receive",
+        _ => "a message of over 8 KiB waits for a receive, and so does its send",
+    }
+}
+
+/// What waits for sources to be dropped, which another thread may do.
+#[derive(Default)]
+pub(super) struct Watches(RefCell<Slab<Sequel>>);
+
+type Sequel = Box<dyn FnOnce(Source)>;
+
+impl Watches {
+    /// A handle to the same memory. Once it and its clones are gone, this PE calls `then`.
+    pub(super) fn watch(
+        &self,
+        pe: &Pe,
+        source: Source,
+        then: impl FnOnce(Source) + 'static,
+    ) -> Source {
+        let (place, mailbox) =
+            (self.0.borrow_mut().insert(Box::new(then)), pe.scheduler.mailbox().clone());
+        source.watched(move |source| {
+            _ = mailbox.submit(Pe::task(move |_| {
+                let then = Services::with(|services| services.watches.0.borrow_mut().remove(place));
+                then(source);
+            }));
+        })
+    }
+
+    pub(super) fn clear(&self) {
+        self.0.take();
+    }
+}
+
+/// Starts a send, and has `dispatch` carry its payload. That has finished with a payload of up to
+/// `copied` bytes by the time that it returns.
+#[inline]
+pub(super) fn send<T: Plain, N: Notify<SendBuffer<T>>>(
+    buffer: SendBuffer<T>,
+    notify: N,
+    copied: usize,
+    dispatch: impl FnOnce(Payload),
+) -> N::Output {
+    let bytes = buffer.source.byte_len();
+    if bytes <= LONGEST_BUFFERED {
+        let may_share = bytes > size_of::<u64>() && bytes <= copied && !buffer.source.is_watched();
+        dispatch(match may_share {
+            true => buffer.source.clone().into(),
+            false => Payload::copy_of(BYTES, buffer.source.bytes()),
+        });
+        return notify.done(buffer);
+    }
+    let (output, signal) = notify.arm();
+    let give_back = move |source| signal(SendBuffer::from_source(source));
+    let source = match N::IS_WANTED {
+        true => {
+            Services::with_pe(|services, pe| services.watches.watch(pe, buffer.source, give_back))
+        }
+        false => buffer.source,
+    };
+    dispatch(source.into());
+    output
+}
+
+/// Moves a payload into `sink`, now or later, and then calls `then`.
+#[inline]
+pub(super) fn receive(
+    pe: &Pe,
+    mut payload: Payload,
+    mut sink: Sink,
+    then: impl FnOnce(Sink) + 'static,
+) {
+    match payload.take_offer() {
+        Some(offer) => pe.matcher.transfers.fetch_into(offer, sink, |_, sink| then(sink)),
+        None => {
+            payload.copy_to(&mut sink);
+            drop(payload);
+            then(sink);
+        }
+    }
+}
+
+/// Brings a payload into this process, now or later, and then calls `then`.
+pub(super) fn stage(pe: &Pe, mut payload: Payload, then: impl FnOnce(Payload) + 'static) {
+    match payload.take_offer() {
+        Some(offer) => pe.matcher.transfers.stage(offer, BYTES, |_, source| then(source.into())),
+        None => then(payload),
+    }
+}
+
+/// The outcome of a receive into `sink` that has met a message of `sent` bytes.
+#[inline]
+pub(super) fn outcome<T: Plain>(
+    mut sink: Sink,
+    sent: usize,
+) -> Result<Buffer<T>, TransferError<Buffer<T>>> {
+    let (size, room) = (size_of::<T>(), sink.byte_capacity());
+    sink.set_byte_len(sent.min(room) / size * size);
+    if sent > room {
+        let kind = TransferErrorKind::Truncated { sent: sent / size, capacity: room / size };
+        return Err(TransferError::new(kind, Buffer::from_sink(sink)));
+    }
+    Ok(Buffer::from_sink(sink))
+}

@@ -1,0 +1,119 @@
+//! What is built on the model: one-sided access, channels and ranks.
+
+pub(crate) mod channel;
+pub mod completion;
+pub(crate) mod error;
+mod freight;
+pub mod ranks;
+pub mod rma;
+mod turns;
+
+use std::sync::Arc;
+
+pub(crate) use rma::atlas::Atlas;
+
+use crate::buffer::Scoped;
+use crate::model::chare::Seat;
+use crate::model::letter::registry::Registry;
+use crate::model::pe::Pe;
+use crate::model::service::{Service, Tally, Waiting};
+use crate::model::start::Main;
+use crate::provider::Activity;
+
+/// The letters of a program and of the services.
+pub(crate) fn registry(main: Main) -> Registry {
+    let mut registry = Registry::new(main.register);
+    rma::register(&mut registry);
+    channel::register(&mut registry);
+    ranks::register(&mut registry);
+    registry
+}
+
+/// One PE's state.
+pub(crate) struct Services {
+    signals: completion::Signals,
+    watches: freight::Watches,
+    segments: rma::reach::Reach,
+    accesses: rma::remote::Accesses,
+    channels: channel::Channels,
+    ranks: ranks::Ranks,
+}
+
+thread_local!(static CURRENT: Scoped<Services> = const { Scoped::new() });
+
+impl Services {
+    #[expect(clippy::new_ret_no_self, reason = "the model knows it only so")]
+    pub(crate) fn new(atlas: Arc<Atlas>) -> Box<dyn Service> {
+        Box::new(Self {
+            signals: Default::default(),
+            watches: Default::default(),
+            segments: rma::reach::Reach::new(atlas),
+            accesses: Default::default(),
+            channels: Default::default(),
+            ranks: Default::default(),
+        })
+    }
+
+    /// Calls `work` with those of this thread's PE.
+    #[inline(always)]
+    #[track_caller]
+    fn with<R>(work: impl FnOnce(&Self) -> R) -> R {
+        assert!(
+            Self::if_any(|services| services.is_some()),
+            "global pointers and channels work only on a PE's thread; from another thread, use the \
+             handle that `cx.external()` gives"
+        );
+        Self::if_any(
+            #[inline(always)]
+            |services| work(services.expect("checked above")),
+        )
+    }
+
+    #[inline(always)]
+    fn if_any<R>(work: impl FnOnce(Option<&Self>) -> R) -> R {
+        Scoped::with(&CURRENT, work)
+    }
+
+    /// The same, with the PE itself.
+    #[inline(always)]
+    #[track_caller]
+    fn with_pe<R>(work: impl FnOnce(&Self, &Pe) -> R) -> R {
+        Self::with(|services| Pe::with(|pe| work(services, pe)))
+    }
+}
+
+impl Service for Services {
+    fn lend(&self, work: &mut dyn FnMut()) {
+        Scoped::lend(&CURRENT, self, work);
+    }
+
+    fn on_progress(&self, pe: &Pe) -> Activity {
+        let activities = [self.channels.on_progress(pe), self.accesses.on_progress(pe)];
+        Activity::busy_if(activities.contains(&Activity::Busy))
+    }
+
+    fn on_leave(&self, pe: &Pe, seat: &Seat) {
+        self.channels.on_leave(pe, seat);
+        self.ranks.on_leave(pe, seat);
+    }
+
+    fn tally(&self, pe: &Pe) -> Option<Tally> {
+        self.accesses.are_settled().then(|| {
+            let Tally { received, unmatched } = self.channels.tally(pe);
+            Tally { received, unmatched: unmatched.max(self.ranks.unmatched()) }
+        })
+    }
+
+    fn waits(&self, pe: &Pe) -> Vec<Waiting> {
+        self.channels.waits(pe).into_iter().chain(self.ranks.waits()).collect()
+    }
+
+    fn clear(&self) {
+        self.signals.clear();
+        self.watches.clear();
+        self.accesses.clear();
+        self.channels.clear();
+        self.ranks.clear();
+        self.segments.clear();
+    }
+}

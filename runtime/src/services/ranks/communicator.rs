@@ -1,0 +1,331 @@
+//! [`Communicator`], and messages between two of its ranks.
+
+use std::any::type_name;
+use std::cell::Cell;
+use std::fmt;
+use std::rc::Rc;
+
+use super::collectives::WORLD;
+use super::rank::{Data, Rank, WorldRank};
+use crate::buffer::{Buffer, Plain, SendBuffer};
+use crate::matching::Integer;
+use crate::matching::envelope::{Context, Envelope, Pattern};
+use crate::model::chare::{Cx, Member, Unshared};
+use crate::model::letter::type_hash::TypeHash;
+use crate::model::pe::Pe;
+use crate::services::completion::{AsFuture, Eager, Eventual, Notify};
+use crate::services::error::{TransferError, TransferErrorKind};
+use crate::services::{Services, freight};
+
+/// A group of ranks, as one of them sees it. Clones are the same communicator.
+///
+/// A rank is any integer below its [`size`](Self::size), and a tag is from 0 to 2<sup>32</sup> - 1.
+#[derive(Clone)]
+#[doc(alias = "MPI_Comm")]
+pub struct Communicator {
+    pub(super) me: Rc<Rank>,
+    pub(super) context: Context,
+    pub(super) rank: u32,
+    pub(super) size: u32,
+    /// Absent in the world.
+    pub(super) members: Option<Rc<[WorldRank]>>,
+    /// How many collectives have begun on it.
+    pub(super) collectives: Rc<Cell<u32>>,
+}
+
+impl<C: Member<Index = usize> + Unshared> Cx<C> {
+    /// The communicator of this chare's whole collection, in which its index is its rank.
+    ///
+    /// # Panics
+    ///
+    /// If the index is beyond the size that the array was created with, or that is 2<sup>32</sup> or more.
+    #[track_caller]
+    #[doc(alias = "MPI_COMM_WORLD")]
+    pub fn world(&self) -> Communicator {
+        let (index, len) =
+            (self.index() as u64, self.seat.member_of().charter().all.layout.grid.len);
+        assert!(
+            index < len,
+            "element {index} is no rank, as its array was created with a size of {len}"
+        );
+        let size = len.try_into().expect("a world has under 2^32 ranks");
+        let me = Services::with(|services| services.ranks.of(&self.seat));
+        let collectives = me.collectives.clone();
+        Communicator { rank: me.me.0, me, context: WORLD, size, members: None, collectives }
+    }
+}
+
+/// Takes a message from any rank, or with any tag.
+#[derive(Clone, Copy, Debug)]
+#[doc(alias = "MPI_ANY_SOURCE", alias = "MPI_ANY_TAG")]
+pub struct Any;
+
+/// A receive's source or tag: an integer, or [`Any`].
+#[diagnostic::on_unimplemented(message = "a source or tag is an integer or `Any`, not `{Self}`")]
+pub trait Selector: sealed::Select {}
+
+mod sealed {
+    pub trait Select {
+        fn select(self) -> Option<i128>;
+    }
+}
+
+impl Selector for Any {}
+#[diagnostic::do_not_recommend]
+impl<I: Integer> Selector for I {}
+
+impl sealed::Select for Any {
+    #[inline]
+    fn select(self) -> Option<i128> {
+        None
+    }
+}
+
+impl<I: Integer> sealed::Select for I {
+    #[inline]
+    fn select(self) -> Option<i128> {
+        Some(self.widen())
+    }
+}
+
+/// Whose a message is, with which tag, and how long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(alias = "MPI_Status")]
+pub struct Status {
+    source: u32,
+    tag: u32,
+    bytes: usize,
+}
+
+impl Status {
+    #[inline]
+    fn new(Envelope { source, tag, .. }: Envelope, bytes: usize) -> Self {
+        Self { source, tag, bytes }
+    }
+
+    /// The sender's rank.
+    pub fn source(&self) -> usize {
+        self.source as usize
+    }
+
+    /// The tag.
+    pub fn tag(&self) -> u32 {
+        self.tag
+    }
+
+    /// Its length, if it holds `T`s.
+    #[doc(alias = "MPI_Get_count")]
+    pub fn count<T: Plain>(&self) -> usize {
+        self.bytes / size_of::<T>()
+    }
+}
+
+type Received<T> = Result<(Buffer<T>, Status), TransferError<Buffer<T>>>;
+
+impl Communicator {
+    /// This rank's number in it.
+    pub fn rank(&self) -> usize {
+        self.rank as usize
+    }
+
+    /// How many ranks it has.
+    pub fn size(&self) -> usize {
+        self.size as usize
+    }
+
+    #[inline]
+    pub(super) fn checked(&self, rank: impl Integer) -> Result<u32, TransferErrorKind> {
+        let rank = rank.widen();
+        let checked = u32::try_from(rank).ok().filter(|&rank| rank < self.size);
+        checked.ok_or_else(|| TransferErrorKind::BadRank { rank, size: self.size() })
+    }
+
+    #[inline]
+    pub(super) fn in_world(&self, rank: u32) -> WorldRank {
+        self.members.as_ref().map_or(WorldRank(rank), |members| members[rank as usize])
+    }
+
+    #[inline]
+    fn pattern(
+        &self,
+        from: impl Selector,
+        tag: impl Selector,
+    ) -> Result<Pattern, TransferErrorKind> {
+        let source = from.select().map(|rank| self.checked(rank)).transpose()?;
+        Ok(Pattern {
+            context: self.context,
+            source,
+            tag: tag.select().map(freight::tag).transpose()?,
+        })
+    }
+
+    /// Starts a send, whose future gives the buffer back. Up to 8 KiB are copied, so that is ready at
+    /// once. With more, it is when they have been received.
+    ///
+    /// # Errors
+    ///
+    /// If the rank or the tag is out of range.
+    #[inline]
+    #[doc(alias = "MPI_Isend")]
+    pub fn isend<T: Plain>(
+        &self,
+        buffer: impl Into<SendBuffer<T>>,
+        to: impl Integer,
+        tag: impl Integer,
+    ) -> Result<Eventual<SendBuffer<T>>, TransferError<SendBuffer<T>>> {
+        let buffer = buffer.into();
+        let (to, tag) = match self.checked(to).and_then(|to| Ok((to, freight::tag(tag)?))) {
+            Ok((to, tag)) => (self.in_world(to), tag),
+            Err(kind) => return Err(TransferError::new(kind, buffer)),
+        };
+        let (envelope, element) = (
+            Envelope { context: self.context, source: self.rank, tag },
+            TypeHash::of::<T>().short(),
+        );
+        Ok(Pe::with(|pe| {
+            let address = self.me.address(pe, to);
+            let copied =
+                if pe.scheduler.is_near(address.0) { 0 } else { pe.scheduler.longest_inline() };
+            let dispatch =
+                |payload| self.me.send(pe, to, address, envelope, Data { element, payload });
+            freight::send(buffer, Eager(AsFuture), copied, dispatch)
+        }))
+    }
+
+    /// As [`isend`](Self::isend), and waits for it.
+    ///
+    /// # Errors
+    ///
+    /// As `isend`.
+    #[inline]
+    #[doc(alias = "MPI_Send")]
+    pub async fn send<T: Plain>(
+        &self,
+        buffer: impl Into<SendBuffer<T>>,
+        to: impl Integer,
+        tag: impl Integer,
+    ) -> Result<SendBuffer<T>, TransferError<SendBuffer<T>>> {
+        Ok(self.isend(buffer, to, tag)?.await)
+    }
+
+    /// Posts `buffer`. The future gives it back at the message's length, or fails as
+    /// [`recv`](Self::recv) does. If the future is dropped, the receive still takes a message.
+    #[inline]
+    #[doc(alias = "MPI_Irecv")]
+    pub fn irecv<T: Plain>(
+        &self,
+        buffer: impl Into<Buffer<T>>,
+        from: impl Selector,
+        tag: impl Selector,
+    ) -> Eventual<Received<T>> {
+        match self.pattern(from, tag) {
+            Ok(pattern) => self.post(buffer.into(), pattern),
+            Err(kind) => Eventual::ready(Err(TransferError::new(kind, buffer.into()))),
+        }
+    }
+
+    #[inline]
+    fn post<T: Plain>(&self, buffer: Buffer<T>, pattern: Pattern) -> Eventual<Received<T>> {
+        let (eventual, signal) = Eventual::pending();
+        let receive = move |pe: &Pe, envelope, Data { element, payload }| {
+            let status = Status::new(envelope, payload.byte_len());
+            if element != TypeHash::of::<T>().short() {
+                let kind = TransferErrorKind::WrongType {
+                    sender: status.source(),
+                    expected: type_name::<T>(),
+                };
+                return freight::stage(pe, payload, |_| {
+                    signal(Err(TransferError::new(kind, buffer)))
+                });
+            }
+            freight::receive(pe, payload, buffer.sink, move |sink| {
+                signal(freight::outcome(sink, status.bytes).map(|buffer| (buffer, status)));
+            });
+        };
+        Pe::with(|pe| self.me.receive(pe, pattern, Box::new(receive)));
+        eventual
+    }
+
+    /// Receives into `buffer`, and gives it back at the message's length.
+    ///
+    /// # Errors
+    ///
+    /// If the rank or the tag is out of range, or the message holds another type, or is longer than
+    /// the buffer's capacity, even if that is [truncating](Buffer::truncating).
+    #[inline]
+    #[doc(alias = "MPI_Recv")]
+    pub async fn recv<T: Plain>(
+        &self,
+        buffer: impl Into<Buffer<T>>,
+        from: impl Selector,
+        tag: impl Selector,
+    ) -> Received<T> {
+        self.irecv(buffer, from, tag).await
+    }
+
+    /// Sends and receives at once, so that a ring of these cannot deadlock. Each triple is the
+    /// arguments of [`send`](Self::send) or [`recv`](Self::recv), and the result is the receive's.
+    ///
+    /// # Errors
+    ///
+    /// As those two. If either's rank or tag is out of range, neither is started.
+    #[doc(alias = "MPI_Sendrecv")]
+    pub async fn sendrecv<S: Plain, T: Plain>(
+        &self,
+        (source, to, send_tag): (impl Into<SendBuffer<S>>, impl Integer, impl Integer),
+        (buffer, from, tag): (impl Into<Buffer<T>>, impl Selector, impl Selector),
+    ) -> Received<T> {
+        let start = |pattern| {
+            Ok((pattern, self.isend(source, to, send_tag).map_err(|it| it.kind().clone())?))
+        };
+        match self.pattern(from, tag).and_then(start) {
+            Ok((pattern, sent)) => {
+                let received = self.post(buffer.into(), pattern);
+                sent.await;
+                received.await
+            }
+            Err(kind) => Err(TransferError::new(kind, buffer.into())),
+        }
+    }
+
+    /// Waits for a message that a receive would take, and leaves it for one.
+    ///
+    /// # Errors
+    ///
+    /// If the rank or the tag is out of range.
+    #[doc(alias = "MPI_Probe")]
+    pub async fn probe(
+        &self,
+        from: impl Selector,
+        tag: impl Selector,
+    ) -> Result<Status, TransferError> {
+        let (pattern, (status, signal)) = (self.pattern(from, tag)?, Eventual::pending());
+        self.me.probe(pattern, Box::new(|envelope, bytes| signal(Status::new(envelope, bytes))));
+        Ok(status.await)
+    }
+
+    /// As [`probe`](Self::probe), but if there is no such message it lets the PE run once, and looks
+    /// once more.
+    ///
+    /// # Errors
+    ///
+    /// As `probe`.
+    #[doc(alias = "MPI_Iprobe")]
+    pub async fn iprobe(
+        &self,
+        from: impl Selector,
+        tag: impl Selector,
+    ) -> Result<Option<Status>, TransferError> {
+        let pattern = self.pattern(from, tag)?;
+        if self.me.peek(pattern).is_none() {
+            AsFuture.done(()).await;
+        }
+        Ok(self.me.peek(pattern).map(|(envelope, bytes)| Status::new(envelope, bytes)))
+    }
+}
+
+impl fmt::Debug for Communicator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Communicator(rank {} of {})", self.rank, self.size)
+    }
+}

@@ -1,0 +1,347 @@
+//! One rank's messages and receives, and the letters between ranks.
+//!
+//! Letters overtake each other, so each carries its turn among those from its sender to its receiver.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::collectives;
+use crate::matching::Payload;
+use crate::matching::envelope::{Envelope, Envelopes, Pattern};
+use crate::model::chare::Seat;
+use crate::model::letter::wire::{self, Decoder, Encoder};
+use crate::model::letter::{Letter, opening};
+use crate::model::pe::Pe;
+use crate::model::place::address::{CollectionId, Key};
+use crate::model::place::collection::Collection;
+use crate::model::place::whereabouts::Route;
+use crate::model::service::{Waiter, Waiting};
+use crate::provider::PeId;
+use crate::scheduler::{MethodInfo, Site, Unmatched};
+use crate::services::Services;
+use crate::services::completion::running_site;
+use crate::services::freight::{self, BYTES};
+use crate::services::turns::{Turn, Turns};
+
+/// A rank's index in its collection, whatever its number in a communicator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(serde::Serialize, serde::Deserialize)]
+#[repr(C)]
+pub(super) struct WorldRank(pub(super) u32);
+
+impl WorldRank {
+    #[inline]
+    fn key(self, collection: CollectionId) -> Key {
+        Key { collection, index: u64::from(self.0).into() }
+    }
+}
+
+/// With a payload of a word, this fills the one cache line of a lane's slot.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Header {
+    envelope: Envelope,
+    collection: CollectionId,
+    to: WorldRank,
+    from: WorldRank,
+    turn: Turn,
+    /// As [`Data::element`].
+    element: u32,
+}
+
+pub(super) struct Data {
+    /// The [short hash](crate::model::letter::type_hash::TypeHash::short) of what it holds.
+    pub(super) element: u32,
+    pub(super) payload: Payload,
+}
+
+/// What a receive does with the message that it has met.
+type Receive = Box<dyn FnOnce(&Pe, Envelope, Data)>;
+/// Is told the envelope and the length in bytes.
+type Probe = Box<dyn FnOnce(Envelope, usize)>;
+
+pub(super) struct Rank {
+    pub(super) me: WorldRank,
+    collection: Rc<Collection>,
+    /// The entry that has last asked for its world.
+    site: Cell<Site>,
+    /// How many collectives its world has begun.
+    pub(super) collectives: Rc<Cell<u32>>,
+    pub(super) splits: Cell<u32>,
+    state: RefCell<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Where to send each rank's letters, and the turn of the next.
+    outgoing: FxHashMap<WorldRank, (PeId, Turn)>,
+    incoming: FxHashMap<WorldRank, Turns<(Envelope, Data)>>,
+    table: Envelopes<(Site, Receive), Data>,
+    probes: Vec<(Pattern, Site, Probe)>,
+}
+
+impl Rank {
+    /// The PE that `to`'s letters go to, and the turn of the next.
+    #[inline]
+    pub(super) fn address(&self, pe: &Pe, to: WorldRank) -> (PeId, Turn) {
+        let mut state = self.state.borrow_mut();
+        let (host, turn) = state.outgoing.entry(to).or_insert_with(|| {
+            let home = self.collection.home(pe, to.key(self.collection.id).index);
+            (
+                home.unwrap_or_else(|cause| panic!("rank {} cannot be reached: {cause}", to.0)),
+                Turn::default(),
+            )
+        });
+        (*host, turn.take())
+    }
+
+    /// Sends to an [`address`](Self::address), each of which must be used.
+    #[inline]
+    pub(super) fn send(
+        &self,
+        pe: &Pe,
+        to: WorldRank,
+        (host, turn): (PeId, Turn),
+        envelope: Envelope,
+        data: Data,
+    ) {
+        let Data { element, payload } = data;
+        let header =
+            Header { envelope, collection: self.collection.id, to, from: self.me, turn, element };
+        Message { header, payload }.send(pe, host);
+    }
+
+    #[inline]
+    fn site(&self) -> Site {
+        running_site().unwrap_or(self.site.get())
+    }
+
+    /// Calls `receive` now, if its message has come.
+    #[inline]
+    pub(super) fn receive(&self, pe: &Pe, pattern: Pattern, receive: Receive) {
+        let met = self.state.borrow_mut().table.add_receive(pattern, (self.site(), receive));
+        if let Some(((_, receive), envelope, data)) = met {
+            receive(pe, envelope, data);
+        }
+    }
+
+    pub(super) fn peek(&self, pattern: Pattern) -> Option<(Envelope, usize)> {
+        self.state
+            .borrow()
+            .table
+            .probe(pattern)
+            .map(|(envelope, it)| (envelope, it.payload.byte_len()))
+    }
+
+    /// Calls `probe` once a message that fits is waiting.
+    pub(super) fn probe(&self, pattern: Pattern, probe: Probe) {
+        match self.peek(pattern) {
+            Some((envelope, bytes)) => probe(envelope, bytes),
+            None => self.state.borrow_mut().probes.push((pattern, self.site(), probe)),
+        }
+    }
+
+    #[inline]
+    fn arrive(&self, pe: &Pe, Message { header, payload }: Message) {
+        let Header { envelope, from, turn, element, .. } = header;
+        let mut state = self.state.borrow_mut();
+        let turns = state.incoming.entry(from).or_default();
+        let (due, has_more) =
+            (turns.admit(turn, (envelope, Data { element, payload })), turns.any_early());
+        drop(state);
+        let Some((envelope, data)) = due else { return };
+        self.admit(pe, envelope, data);
+        let next = || self.state.borrow_mut().incoming.get_mut(&from)?.next();
+        while has_more && let Some((envelope, data)) = next() {
+            self.admit(pe, envelope, data);
+        }
+    }
+
+    #[inline]
+    fn admit(&self, pe: &Pe, envelope: Envelope, data: Data) {
+        let (mut state, bytes) = (self.state.borrow_mut(), data.payload.byte_len());
+        if let Some(((_, receive), data)) = state.table.add_message(envelope, data) {
+            drop(state);
+            return receive(pe, envelope, data);
+        }
+        let probes = Vec::from_iter(state.probes.extract_if(.., |probe| probe.0.fits(envelope)));
+        drop(state);
+        probes.into_iter().for_each(|(_, _, probe)| probe(envelope, bytes));
+    }
+
+    fn waits(&self) -> Vec<Waiting> {
+        let state = self.state.borrow();
+        let receives = state
+            .table
+            .receives()
+            .map(|(pattern, it)| (pattern, it.0, "a receive waits for a message"));
+        let probes = state.probes.iter().map(|it| (it.0, it.1, "a probe waits for a message"));
+        let receivers = receives.chain(probes).map(|(pattern, site, predicate)| {
+            let is_collective = collectives::name_of(pattern).is_some();
+            let predicate =
+                if is_collective { "a collective waits for another rank" } else { predicate };
+            Waiting { site, waiter: Waiter::Receiver, predicate, detail: describe(pattern) }
+        });
+        let begun =
+            FxHashSet::from_iter(state.table.receives().map(|(it, _)| (it.context, it.tag)));
+        let messages = state.table.messages().filter_map(|(envelope, data)| {
+            let Envelope { context, source, tag } = envelope;
+            let pattern = Pattern { context, source: Some(source), tag: Some(tag) };
+            let predicate = match collectives::name_of(pattern) {
+                Some(_) if begun.contains(&(context, pattern.tag)) => return None,
+                Some(_) => "another rank is in a collective that this one is not",
+                None => freight::waiting_message(data.payload.byte_len()),
+            };
+            let detail = describe(pattern);
+            Some(Waiting { site: self.site.get(), waiter: Waiter::Message, predicate, detail })
+        });
+        receivers.chain(messages).collect()
+    }
+
+    fn has_messages(&self) -> bool {
+        self.state.borrow().table.messages().next().is_some()
+    }
+}
+
+fn describe(pattern: Pattern) -> String {
+    let source = pattern.source.map_or("any rank".into(), |source| format!("rank {source}"));
+    let group = if collectives::is_world(pattern.context) { "" } else { " of a split" };
+    match (collectives::name_of(pattern), pattern.tag) {
+        (Some(collective), _) => format!("in {collective} with {source}{group}"),
+        (None, Some(tag)) => format!("from {source}{group} with tag {tag}"),
+        (None, None) => format!("from {source}{group} with any tag"),
+    }
+}
+
+/// The ranks of one PE. A chare becomes one when it first asks for its world, or is sent a message.
+#[derive(Default)]
+pub(crate) struct Ranks(RefCell<FxHashMap<(CollectionId, WorldRank), Rc<Rank>>>);
+
+impl Ranks {
+    pub(super) fn of(&self, seat: &Seat) -> Rc<Rank> {
+        let me = WorldRank(seat.key.index.low as u32);
+        // So that the services hear of its destruction.
+        seat.extras();
+        let new = || Rank {
+            me,
+            collection: seat.member_of().clone(),
+            site: Cell::new(seat.site()),
+            collectives: Rc::default(),
+            splits: Cell::new(0),
+            state: RefCell::default(),
+        };
+        let rank = self
+            .0
+            .borrow_mut()
+            .entry((seat.key.collection, me))
+            .or_insert_with(|| new().into())
+            .clone();
+        rank.site.set(seat.site());
+        rank
+    }
+
+    pub(crate) fn on_leave(&self, pe: &Pe, seat: &Seat) {
+        let Ok(index) = seat.key.index.bits().try_into() else { return };
+        let Some(rank) = self.0.borrow_mut().remove(&(seat.key.collection, WorldRank(index)))
+        else {
+            return;
+        };
+        if rank.has_messages() {
+            pe.scheduler.fail_at(
+                seat.site(),
+                "the rank was destroyed with a message that it has not received",
+            );
+        }
+        rank.state.take();
+    }
+
+    pub(crate) fn unmatched(&self) -> Unmatched {
+        if self.0.borrow().values().any(|it| it.has_messages()) {
+            Unmatched::Waiting
+        } else {
+            Unmatched::None
+        }
+    }
+
+    pub(crate) fn waits(&self) -> Vec<Waiting> {
+        self.0.borrow().values().flat_map(|rank| rank.waits()).collect()
+    }
+
+    pub(crate) fn clear(&self) {
+        self.0.take().into_values().for_each(|rank| drop(rank.state.take()));
+    }
+}
+
+pub(super) struct Message {
+    header: Header,
+    payload: Payload,
+}
+
+impl Message {
+    /// Deals with the first message for a rank, and with one whose rank is not here.
+    #[cold]
+    fn seek(self, pe: &Pe, ranks: &Ranks) {
+        let Header { collection, to, from, .. } = self.header;
+        let key = to.key(collection);
+        if let Some(tenant) = pe.directory.find(pe, key) {
+            return ranks.of(tenant.seat()).arrive(pe, self);
+        }
+        let undeliverable = |cause: &str| {
+            pe.scheduler.fail(format!(
+                "a message from rank {} cannot reach rank {}: {cause}",
+                from.0, to.0
+            ));
+        };
+        match pe.whereabouts.route(pe, key) {
+            Err(cause) => undeliverable(&cause),
+            Ok(Route::TooEarly) => {
+                pe.whereabouts.await_creations(pe, collection, Pe::task(opening(self)))
+            }
+            Ok(Route::Forward(host)) => {
+                let Self { header, payload } = self;
+                freight::stage(pe, payload, move |payload| {
+                    Pe::with(|pe| Self { header, payload }.send(pe, host))
+                });
+            }
+            Ok(Route::Expected | Route::Vacant) => {
+                pe.whereabouts.hold(key, &RANK, Pe::task(opening(self)))
+            }
+        }
+    }
+}
+
+/// How a stall report names a rank that does not exist.
+static RANK: MethodInfo = MethodInfo {
+    chare: "rank",
+    name: "recv",
+    declared: "charmeuse::ranks",
+    index: |index| format!(" {}", index.low),
+    views: &[],
+    posts: &[],
+};
+
+impl Letter for Message {
+    #[inline]
+    fn open(self, pe: &Pe) {
+        Services::with(|Services { ranks, .. }| {
+            let rank = ranks.0.borrow().get(&(self.header.collection, self.header.to)).cloned();
+            match rank {
+                Some(rank) => rank.arrive(pe, self),
+                None => self.seek(pe, ranks),
+            }
+        });
+    }
+
+    #[inline]
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
+        frame.plain(&self.header);
+        frame.payload(&self.payload);
+    }
+
+    #[inline]
+    fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
+        Ok(Self { header: frame.plain()?, payload: frame.payload(BYTES)? })
+    }
+}

@@ -1,0 +1,48 @@
+//! One-sided access: reading and writing another PE's memory with no entry of its own.
+//!
+//! A [`Segment`] holds plain data, and a [`GlobalPtr`] into it can be sent anywhere. The data is
+//! reached only by copies ([`rput`], [`rget`]) and [`atomic`] operations, so no access is unsafe.
+//! Accesses that race give some mix of their values, of whole aligned 8-byte words.
+//!
+//! ```
+//! use charmeuse::TransferError;
+//! use charmeuse::completion::{AsFuture, Eager};
+//! use charmeuse::rma::{GlobalPtr, rget, rput};
+//!
+//! async fn double(cell: GlobalPtr<f64>) -> Result<(), TransferError> {
+//!     let value = rget(cell, Eager(AsFuture))?.await;
+//!     rput(2.0 * value, cell, Eager(AsFuture))?.await;
+//!     Ok(())
+//! }
+//! ```
+//!
+//! A pointer is [local](GlobalPtr::is_local) if this PE can map its segment. Then the data moves
+//! within the call, and an [eager](crate::completion) completion is signalled there too. Other
+//! accesses have no order until they complete.
+
+mod access;
+pub(super) mod atlas;
+pub mod atomic;
+mod direct;
+mod events;
+mod pointer;
+pub(super) mod reach;
+pub(super) mod remote;
+mod requests;
+mod segment;
+
+pub use access::{rget, rget_buffer, rput, rput_buffer, rput_slice};
+pub use direct::Descriptor;
+pub use events::{Events, PutCompletion};
+pub use pointer::GlobalPtr;
+pub use segment::Segment;
+
+use crate::model::collective::wave::Wave;
+use crate::model::letter::registry::Registry;
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.letter::<segment::Retirement>();
+    registry.letter::<Wave<segment::Retire>>();
+    registry.letter::<requests::Requests>();
+    registry.letter::<requests::Bulk>();
+}

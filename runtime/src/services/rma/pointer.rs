@@ -1,0 +1,160 @@
+//! [`GlobalPtr`]: a place in a segment.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::atlas::Name;
+use super::reach::{Outcome, locally};
+use crate::buffer::{ElementType, Plain};
+use crate::model::pe::Pe;
+use crate::provider::Sealed;
+use crate::services::Services;
+use crate::services::error::{TransferError, TransferErrorKind};
+
+/// Points to a run of `T`s in a [`Segment`](super::Segment) on any PE. It can be copied, and sent in
+/// messages. Moving it never fails; each access is checked instead.
+///
+/// Serialise and deserialise it on a PE's thread, as the runtime does. On another it cannot carry the
+/// way to its segment, and may dangle in a process that has had no other pointer to that.
+#[doc(alias = "global_ptr")]
+pub struct GlobalPtr<T> {
+    pub(super) segment: Name,
+    /// In bytes. It may be beyond the end.
+    start: usize,
+    end: usize,
+    element: PhantomData<fn() -> T>,
+}
+
+impl<T: Plain> GlobalPtr<T> {
+    #[inline]
+    pub(super) fn new(segment: Name, start: usize, end: usize) -> Self {
+        const { _ = ElementType::of::<T>() };
+        Self { segment, start, end, element: PhantomData }
+    }
+
+    /// The pointer `index` elements further on.
+    #[inline]
+    #[must_use]
+    pub fn at(self, index: usize) -> Self {
+        Self { start: self.after(index), ..self }
+    }
+
+    /// A pointer that reaches only the first `len` elements, or as many as this one does.
+    #[inline]
+    #[must_use]
+    pub fn first(self, len: usize) -> Self {
+        Self { end: self.end.min(self.after(len)), ..self }
+    }
+
+    #[inline]
+    fn after(self, len: usize) -> usize {
+        self.start.saturating_add(len.saturating_mul(size_of::<T>()))
+    }
+
+    /// A pointer to the same bytes as another type.
+    #[inline]
+    #[must_use]
+    pub fn cast<U: Plain>(self) -> GlobalPtr<U> {
+        GlobalPtr::new(self.segment, self.start, self.end)
+    }
+
+    /// How many elements it reaches.
+    #[inline]
+    pub fn len(self) -> usize {
+        self.end.saturating_sub(self.start) / size_of::<T>()
+    }
+
+    /// Whether it reaches none.
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    /// The PE that owns its segment.
+    #[doc(alias = "where")]
+    pub fn pe(self) -> usize {
+        self.segment.owner.0 as usize
+    }
+
+    /// Whether this PE reaches the segment with loads and stores. It does so for its own process's,
+    /// and for its host's if the provider can share memory.
+    #[track_caller]
+    pub fn is_local(self) -> bool {
+        matches!(locally(self.segment, |_| ()), Ok(Outcome::Local(())))
+    }
+
+    /// Where in its segment an access of `len` elements begins.
+    #[inline(always)]
+    pub(super) fn check(self, len: usize, align: usize) -> Result<usize, TransferError> {
+        if self.after(len) > self.end {
+            return Err(TransferErrorKind::OutOfBounds { len, available: self.len() }.into());
+        }
+        if !self.start.is_multiple_of(align) {
+            return Err(TransferErrorKind::Misaligned { offset: self.start, align }.into());
+        }
+        Ok(self.start)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Wire {
+    segment: Name,
+    start: usize,
+    end: usize,
+    deed: Option<Sealed>,
+}
+
+impl<T> Serialize for GlobalPtr<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { segment, start, end, .. } = *self;
+        let chart = Services::if_any(|services| services?.segments.atlas.find(segment));
+        Wire { segment, start, end, deed: chart.map(|it| it.deed.sealed().clone()) }
+            .serialize(serializer)
+    }
+}
+
+impl<'de, T: Plain> Deserialize<'de> for GlobalPtr<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Wire { segment, start, end, deed } = Wire::deserialize(deserializer)?;
+        if end > isize::MAX as usize {
+            return Err(serde::de::Error::custom("a pointer reaches beyond any segment"));
+        }
+        // The seal does not cover the job, which the provider knows nothing of.
+        let deed =
+            deed.filter(|_| Pe::if_any(|pe| pe.is_some_and(|pe| pe.program.job == segment.job)));
+        deed.into_iter()
+            .for_each(|deed| Services::with(|it| it.segments.atlas.learn(segment, deed)));
+        Ok(Self::new(segment, start, end))
+    }
+}
+
+impl<T> Clone for GlobalPtr<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for GlobalPtr<T> {}
+
+/// Equal pointers begin at the same byte, however far they reach.
+impl<T> PartialEq for GlobalPtr<T> {
+    fn eq(&self, other: &Self) -> bool {
+        (self.segment, self.start) == (other.segment, other.start)
+    }
+}
+
+impl<T> Eq for GlobalPtr<T> {}
+
+impl<T> std::hash::Hash for GlobalPtr<T> {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (self.segment, self.start).hash(state);
+    }
+}
+
+impl<T> fmt::Debug for GlobalPtr<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Name { owner, slot, .. }, Self { start, end, .. }) = (self.segment, self);
+        write!(f, "GlobalPtr({owner}, segment {slot}, bytes {start}..{end})")
+    }
+}

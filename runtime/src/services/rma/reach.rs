@@ -1,0 +1,139 @@
+//! The segments that one PE owns, and its way to each that it has used.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::atlas::{Atlas, Chart, Name};
+use crate::buffer::Words;
+use crate::model::pe::Pe;
+use crate::provider::Link;
+use crate::services::Services;
+use crate::services::error::{TransferError, TransferErrorKind};
+
+/// How to reach a segment that this PE cannot map.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Far {
+    /// By the provider's puts and gets.
+    Network,
+    /// By requests to its owner.
+    Owner,
+}
+
+enum Way {
+    Mapped(Words),
+    Far(Far),
+}
+
+pub(super) enum Outcome<R> {
+    Local(R),
+    Far(Far),
+}
+
+#[derive(Default)]
+struct Slot {
+    generation: u32,
+    /// Until every PE has answered the segment's retirement.
+    words: Option<Words>,
+}
+
+pub(crate) struct Reach {
+    pub(super) atlas: Arc<Atlas>,
+    ways: RefCell<FxHashMap<Name, Way>>,
+    slots: RefCell<Vec<Slot>>,
+    vacant: RefCell<Vec<u32>>,
+}
+
+/// Calls `work`, which runs no code of the user's, if the segment is mapped here.
+#[inline(always)]
+#[track_caller]
+pub(super) fn locally<R>(
+    name: Name,
+    work: impl FnOnce(&Words) -> R,
+) -> Result<Outcome<R>, TransferError> {
+    Services::with(
+        #[inline(always)]
+        |services| loop {
+            match services.segments.ways.borrow().get(&name) {
+                Some(Way::Mapped(words)) => return Ok(Outcome::Local(work(words))),
+                Some(&Way::Far(far)) => return Ok(Outcome::Far(far)),
+                None => {}
+            }
+            services.segments.attach(name)?;
+        },
+    )
+}
+
+impl Reach {
+    pub(crate) fn new(atlas: Arc<Atlas>) -> Self {
+        Self {
+            atlas,
+            ways: RefCell::default(),
+            slots: RefCell::default(),
+            vacant: RefCell::default(),
+        }
+    }
+
+    #[cold]
+    fn attach(&self, name: Name) -> Result<(), TransferError> {
+        let dangling = TransferErrorKind::Dangling { pe: name.owner.0 as usize };
+        let Chart { deed, words } = self.atlas.find(name).ok_or(dangling)?;
+        let attach = || Pe::with(|pe| pe.scheduler.with_link(|link| deed.attach(link)));
+        let far = if deed.has_key() { Far::Network } else { Far::Owner };
+        let words = words.or_else(|| attach().flatten().map(Words::from));
+        self.ways.borrow_mut().insert(name, words.map_or(Way::Far(far), Way::Mapped));
+        Ok(())
+    }
+
+    /// Refuses further accesses from this PE.
+    pub(super) fn forget(&self, name: Name) {
+        self.atlas.retire(name);
+        self.ways.borrow_mut().remove(&name);
+    }
+
+    pub(super) fn allocate(&self, pe: &Pe, bytes: usize) -> (Name, Words) {
+        let slots = &mut *self.slots.borrow_mut();
+        let slot = self.vacant.borrow_mut().pop().unwrap_or_else(|| {
+            slots.push(Slot::default());
+            (slots.len() - 1).try_into().expect("under 2^32 segments")
+        });
+        let Slot { generation, words: kept } = &mut slots[slot as usize];
+        let name =
+            Name { job: pe.program.job, owner: pe.scheduler.id(), slot, generation: *generation };
+        let count = Words::count_for(bytes);
+        let issue = |link: Option<&mut Link>| self.atlas.notary.issue(link, name.id(), count);
+        let (deed, memory) =
+            pe.scheduler.with_link(|link| Ok(issue(Some(link)))).unwrap_or_else(|| issue(None));
+        let words = Words::from(memory.unwrap_or_else(|| Words::on_heap(count)));
+        self.atlas.add(name, Chart { deed: Arc::new(deed), words: Some(words.clone()) });
+        (name, kept.insert(words).clone())
+    }
+
+    /// A segment of this PE's that has not been released.
+    pub(super) fn own(&self, name: Name) -> Option<Words> {
+        let slots = self.slots.borrow();
+        slots
+            .get(name.slot as usize)
+            .filter(|slot| slot.generation == name.generation)?
+            .words
+            .clone()
+    }
+
+    pub(super) fn release(&self, pe: &Pe, name: Name) {
+        let slot = &mut self.slots.borrow_mut()[name.slot as usize];
+        slot.words = None;
+        if let Some(next) = slot.generation.checked_add(1) {
+            slot.generation = next;
+            self.vacant.borrow_mut().push(name.slot);
+        }
+        pe.scheduler.with_link(|Link { endpoint, tables }| {
+            tables.segments.inspect(|table| table.release(&mut **endpoint, name.id().serial));
+            Ok(())
+        });
+    }
+
+    pub(crate) fn clear(&self) {
+        self.ways.take();
+    }
+}

@@ -1,0 +1,237 @@
+//! MPI-style ranks.
+
+use charmeuse::TransferErrorKind as Kind;
+use charmeuse::prelude::*;
+use charmeuse::ranks::{Any, Communicator, wait_all, wait_any};
+
+use crate::ranks_ci::{self, RankerProxy};
+use crate::{Outcome, passed, pattern};
+
+const RANKS: usize = 7;
+/// In elements, too long for a send to copy.
+const LONG: usize = 2049;
+
+pub fn start(name: &str, pes: usize) {
+    let ranks = if name == "displaced" {
+        let ranks = RankerProxy::create_empty(ArrayOptions::new(RANKS));
+        (0..RANKS).for_each(|index| ranks.at(index).insert_on((RANKS - index) % pes));
+        ranks.done_inserting();
+        ranks
+    } else {
+        RankerProxy::create(RANKS)
+    };
+    ranks.run(name);
+}
+
+pub struct Ranker;
+
+impl ranks_ci::RankerEntries for Ranker {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Self
+    }
+
+    #[entry]
+    async fn run(cx: &AsyncCx<Self>, name: String) -> Outcome {
+        let world = cx.world();
+        assert_eq!((world.rank(), world.size()), (cx.index(), RANKS));
+        match &*name {
+            "ring" | "displaced" => ring(&world).await?,
+            "order" => order(&world).await?,
+            "probes" => probes(&world).await?,
+            "collectives" => collectives(&world).await?,
+            "splits" => splits(&world).await?,
+            "refusals" => refusals(&world).await?,
+            fault => return fail(cx, fault).await,
+        }
+        cx.barrier(passed());
+        Ok(())
+    }
+}
+
+fn neighbours(group: &Communicator) -> [usize; 2] {
+    [group.size() - 1, 1].map(|step| (group.rank() + step) % group.size())
+}
+
+async fn ring(group: &Communicator) -> Outcome {
+    let [left, right] = neighbours(group);
+    for len in [0, 1, 2, 3, 500, LONG - 1, LONG, 100_000] {
+        let buffer = Buffer::<i32>::zeroed(len + 1);
+        let address = buffer.address();
+        let (values, status) =
+            group.sendrecv((pattern(len, group.rank()), right, len), (buffer, left, Any)).await?;
+        assert_eq!((values.address(), &*values), (address, &*pattern(len, left)));
+        assert_eq!((status.source(), status.tag(), status.count::<i32>()), (left, len as u32, len));
+
+        let sent = group.isend(pattern(len, 9), left, u32::MAX)?;
+        assert_eq!(sent.is_ready(), len < LONG);
+        assert_eq!(*group.recv(values, Any, u32::MAX).await?.0, pattern(len, 9));
+        assert!(Buffer::try_from(sent.await).is_ok());
+    }
+    Ok(())
+}
+
+/// Every rank sends rank 0 a seeded mix of lengths and tags, which that takes by a seeded mix of
+/// patterns. Whatever the timing, a receive must get the first that fits of its sender's messages.
+async fn order(world: &Communicator) -> Outcome {
+    const EACH: usize = 40;
+    let mut chance = fastrand::Rng::with_seed(world.rank() as u64);
+    let tags_of = |rank: usize| {
+        let mut chance = fastrand::Rng::with_seed(100 + rank as u64);
+        Vec::from_iter((0..EACH).map(|number| (number as i32, chance.u32(0..3))))
+    };
+    let send = |(number, tag)| world.isend(vec![number; [1, 30, LONG][chance.usize(0..3)]], 0, tag);
+    let sent = tags_of(world.rank()).into_iter().map(send).collect::<Result<Vec<_>, _>>()?;
+    let mut left = Vec::from_iter((0..RANKS).map(tags_of));
+    while world.rank() == 0 && left.iter().any(|it| !it.is_empty()) {
+        // One pattern at a time, so that each of its receives has a message.
+        let all = Vec::from_iter(
+            (0..RANKS).flat_map(|rank| left[rank].iter().map(move |it| (rank, it.1))),
+        );
+        let (source, tag) = all[chance.usize(0..all.len())];
+        let (source, tag) = (chance.bool().then_some(source), chance.bool().then_some(tag));
+        let fits = |it: &&(usize, u32)| {
+            source.is_none_or(|own| own == it.0) && tag.is_none_or(|own| own == it.1)
+        };
+        let receive = |_| match (Buffer::<i32>::zeroed(LONG), source, tag) {
+            (buffer, Some(source), Some(tag)) => world.irecv(buffer, source, tag),
+            (buffer, Some(source), None) => world.irecv(buffer, source, Any),
+            (buffer, None, Some(tag)) => world.irecv(buffer, Any, tag),
+            (buffer, None, None) => world.irecv(buffer, Any, Any),
+        };
+        for outcome in wait_all((0..all.iter().filter(fits).take(4).count()).map(receive)).await {
+            let (values, status) = outcome?;
+            let theirs = &mut left[status.source()];
+            let first = theirs.iter().position(|it| fits(&&(status.source(), it.1))).unwrap();
+            assert_eq!(theirs.remove(first), (values[0], status.tag()));
+        }
+    }
+    wait_all(sent).await;
+    Ok(())
+}
+
+async fn probes(world: &Communicator) -> Outcome {
+    let [left, right] = neighbours(world);
+    assert_eq!(world.iprobe(Any, Any).await?, None);
+    world.barrier().await?;
+    let sent = world.isend(pattern(1000 * world.rank(), 0), right, 5)?;
+    let status = world.probe(Any, 5).await?;
+    assert_eq!((status.source(), world.iprobe(left, Any).await?), (left, Some(status)));
+    let (values, received) =
+        world.recv(Buffer::<i32>::zeroed(status.count::<i32>()), left, 5).await?;
+    assert_eq!((values.len(), received), (1000 * left, status));
+    sent.await;
+
+    let mut receives = [0, 1, 2].map(|tag| world.irecv(vec![0_u8], left, tag));
+    for tag in [1, 2, 0] {
+        world.send(&[tag as u8], right, tag).await?;
+        let (position, outcome) = wait_any(&mut receives).await.unwrap();
+        assert_eq!((position, outcome?.0[0]), (tag, tag as u8));
+        world.barrier().await?;
+    }
+    assert!(wait_any(&mut receives).await.is_none());
+    world.send(&[1_u8], right, 9).await?;
+    while world.iprobe(left, 9).await?.is_none() {}
+    world.recv(vec![0_u8], left, 9).await?;
+    Ok(())
+}
+
+async fn collectives(group: &Communicator) -> Outcome {
+    let (me, size) = (group.rank(), group.size());
+    // No collective's message may meet this.
+    let open = group.irecv(vec![0_u8], Any, Any);
+    let joined = reduce::With(|left: &mut String, right: String| *left += &right);
+    let digits = String::from_iter((0..size).map(|rank| rank.to_string()));
+    for (root, len) in (0..size).zip([3, LONG, 0].into_iter().cycle()) {
+        let (mut values, whole) =
+            (pattern(len, me), Vec::from_iter((0..size).flat_map(|rank| pattern(len, rank))));
+        assert_eq!(group.gather(&values, root).await?, (me == root).then(|| whole.clone()));
+        assert_eq!(group.scatter(if me == root { &whole } else { &[] }, root).await?, values);
+        assert_eq!(group.alltoall(&whole).await?, values.repeat(size));
+        group.bcast(&mut values, root).await?;
+        assert_eq!(values, pattern(len, root));
+        assert_eq!(
+            group.reduce(me.to_string(), joined, root).await?,
+            (me == root).then(|| digits.clone())
+        );
+    }
+    let totals = group.allreduce((vec![me; 3], me as f64), (reduce::Sum, reduce::Max)).await?;
+    assert_eq!(totals, (vec![size * (size - 1) / 2; 3], (size - 1) as f64));
+    assert!(!open.is_ready());
+    group.barrier().await?;
+    group.send(&[1_u8], neighbours(group)[1], 0).await?;
+    open.await?;
+    group.barrier().await
+}
+
+async fn splits(world: &Communicator) -> Outcome {
+    let me = world.rank();
+    let (half, copy) = (world.split(me % 2, -(me as i32)).await?, world.split(0, 0).await?);
+    assert_eq!((half.rank(), half.size(), copy.rank()), ((RANKS - 1 - me) / 2, 4 - me % 2, me));
+    let [left, right] = neighbours(world);
+    world.send(&[1], right, 0).await?;
+    copy.send(&[2], right, 0).await?;
+    assert_eq!(copy.recv(vec![0], Any, Any).await?.0[0], 2);
+    ring(&half).await?;
+    collectives(&half).await?;
+    collectives(&half.split(half.rank() / 3, 0).await?).await?;
+    assert_eq!(world.recv(vec![0], left, 0).await?.0[0], 1);
+    Ok(())
+}
+
+async fn refusals(world: &Communicator) -> Outcome {
+    let [left, right] = neighbours(world);
+    let error = world.send(vec![5], RANKS, 0).await.unwrap_err();
+    assert_eq!(error.to_string(), "there is no rank 7: the communicator has 7, numbered from 0");
+    assert_eq!(*error.into_buffer(), [5]);
+    let error = world.recv(vec![6], -1, 0).await.unwrap_err();
+    assert_eq!(
+        (error.kind().clone(), error.into_buffer()[0]),
+        (Kind::BadRank { rank: -1, size: RANKS }, 6)
+    );
+    let error = world.sendrecv((&[1], right, 0), (vec![7], left, -2)).await.unwrap_err();
+    assert_eq!((error.kind().clone(), error.into_buffer()[0]), (Kind::BadTag { tag: -2 }, 7));
+    assert!(world.bcast(&mut [0], 9).await.is_err() && world.probe(9, 0).await.is_err());
+
+    for sent in [3, LONG] {
+        let error =
+            world.sendrecv((pattern(sent, 0), right, 0), (vec![0; 2], left, 0)).await.unwrap_err();
+        assert_eq!(*error.kind(), Kind::Truncated { sent, capacity: 2 });
+        assert_eq!(error.into_buffer().capacity(), 2);
+        let error = world
+            .sendrecv((pattern(sent, 0), right, 0), (vec![0.5_f32; sent], left, 0))
+            .await
+            .unwrap_err();
+        assert_eq!(*error.kind(), Kind::WrongType { sender: left, expected: "f32" });
+        assert_eq!(error.into_buffer()[0], 0.5);
+    }
+    let uneven = world.alltoall(&[0; 8]).await.unwrap_err();
+    assert_eq!(uneven.to_string(), "alltoall: 8 elements cannot be shared equally by 7 ranks");
+    let outcome = world.bcast(&mut vec![0; 1 + usize::from(world.rank() == 3)], 0).await;
+    let expected = (world.rank() == 3).then_some("bcast: rank 0 has 1 elements, and this one 2");
+    assert_eq!(outcome.err().map(|error| error.to_string()).as_deref(), expected);
+    Ok(())
+}
+
+async fn fail(cx: &AsyncCx<Ranker>, fault: &str) -> Outcome {
+    let world = cx.world();
+    let [left, right] = neighbours(&world);
+    match (fault, world.rank()) {
+        ("all-receive", _) => _ = world.recv(vec![0], left, 7).await?,
+        ("all-send", _) => _ = world.send(pattern(LONG, 0), right, 7).await?,
+        ("astray", 1) => _ = world.allreduce(1, reduce::Sum).await?,
+        ("astray", _) => world.barrier().await?,
+        ("overflow", _) => _ = world.allreduce(100_u8, reduce::Sum).await?,
+        ("destroyed", 0) => _ = world.send(&[1], 6, 0).await?,
+        ("destroyed", 6) => {
+            world.probe(0, 0).await?;
+            cx.destroy();
+        }
+        ("unreceived", 0) => {
+            world.send(&[1], 6, 4).await?;
+            cx.on_quiescence(Callback::exit(0));
+        }
+        _ => {}
+    }
+    Ok(())
+}
