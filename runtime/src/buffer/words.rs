@@ -82,6 +82,42 @@ impl Update {
     }
 }
 
+/// What to do, and from which byte.
+pub(crate) enum Access<'a> {
+    Write(usize, &'a [u8]),
+    Read(usize, &'a mut [u8]),
+    Update(usize, Width, Update),
+}
+
+/// From this many words on, the processor's own string copy is faster than a loop.
+const LONG_RUN: usize = 64;
+
+/// Copies `count` words as a loop of relaxed atomic accesses would, and tells whether it could. The
+/// compiler cannot vectorise such a loop.
+///
+/// # Safety
+///
+/// Each side must be valid for them, and be either aligned atomics or the caller's alone.
+#[inline]
+unsafe fn copy_run(from: *const u64, to: *mut u64, count: usize) -> bool {
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    if count >= LONG_RUN {
+        // SAFETY: the caller's promise. The instruction moves each aligned word in one piece.
+        unsafe {
+            std::arch::asm!(
+                "rep movsq",
+                inout("rsi") from => _,
+                inout("rdi") to => _,
+                inout("rcx") count => _,
+                options(nostack, preserves_flags),
+            );
+        }
+        return true;
+    }
+    _ = (from, to, count, LONG_RUN);
+    false
+}
+
 /// How many of the `len` bytes from `at` come before a word begins.
 fn lead(at: usize, len: usize) -> usize {
     len.min(at.wrapping_neg() % WORD)
@@ -101,8 +137,19 @@ impl Words {
         at.checked_add(bytes).is_some_and(|end| end <= self.len() * WORD)
     }
 
+    /// Returns an update's value before.
+    #[inline(always)]
+    pub(crate) fn access(&self, access: &mut Access<'_>) -> u64 {
+        match access {
+            Access::Write(at, bytes) => self.write(*at, bytes),
+            Access::Read(at, bytes) => self.read(*at, bytes),
+            Access::Update(at, width, update) => return self.update(*at, *width, *update),
+        }
+        0
+    }
+
     /// Whoever reads any of these bytes sees what this thread wrote before.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write(&self, at: usize, bytes: &[u8]) {
         match bytes.try_into() {
             Ok(word) if at.is_multiple_of(WORD) => {
@@ -117,8 +164,15 @@ impl Words {
         let (head, rest) = bytes.split_at(lead(at, bytes.len()));
         let ((whole, tail), first) = (rest.as_chunks(), at.div_ceil(WORD));
         self.write_part(at, head);
-        for (word, bytes) in self[first..][..whole.len()].iter().zip(whole) {
-            word.store(u64::from_ne_bytes(*bytes), Relaxed);
+        let words = &self[first..][..whole.len()];
+        // SAFETY: both are this long, and atomics may be written through a shared reference.
+        if !unsafe {
+            copy_run(whole.as_ptr().cast(), words.as_ptr().cast_mut().cast(), words.len())
+        } {
+            words
+                .iter()
+                .zip(whole)
+                .for_each(|(word, it)| word.store(u64::from_ne_bytes(*it), Relaxed));
         }
         self.write_part((first + whole.len()) * WORD, tail);
     }
@@ -133,7 +187,7 @@ impl Words {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(&self, at: usize, bytes: &mut [u8]) {
         if bytes.len() == WORD && at.is_multiple_of(WORD) {
             return bytes.copy_from_slice(&self[at / WORD].load(Acquire).to_ne_bytes());
@@ -146,8 +200,10 @@ impl Words {
         let ((whole, tail), first) = (rest.as_chunks_mut(), at.div_ceil(WORD));
         self.read_part(at, head);
         self.read_part((first + whole.len()) * WORD, tail);
-        for (word, bytes) in self[first..][..whole.len()].iter().zip(whole) {
-            *bytes = word.load(Relaxed).to_ne_bytes();
+        let words = &self[first..][..whole.len()];
+        // SAFETY: both are this long.
+        if !unsafe { copy_run(words.as_ptr().cast(), whole.as_mut_ptr().cast(), words.len()) } {
+            words.iter().zip(whole).for_each(|(word, it)| *it = word.load(Relaxed).to_ne_bytes());
         }
         fence(Acquire);
     }
@@ -171,7 +227,7 @@ impl Words {
     }
 
     /// Returns the value before. `at` must be a multiple of the width.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn update(&self, at: usize, width: Width, update: Update) -> u64 {
         let word = &self[at / WORD];
         match (width, update) {

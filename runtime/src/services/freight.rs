@@ -11,7 +11,7 @@ use super::Services;
 use super::completion::Notify;
 use super::error::{TransferError, TransferErrorKind};
 use crate::buffer::{Buffer, ElementType, Plain, SendBuffer, Sink, Source};
-use crate::matching::{Integer, Payload};
+use crate::matching::{Integer, Offer, Payload};
 use crate::model::pe::Pe;
 
 /// A send of up to this many bytes completes at once, and a longer one when it has been received.
@@ -101,13 +101,18 @@ pub(super) fn receive(
     then: impl FnOnce(Sink) + 'static,
 ) {
     match payload.take_offer() {
-        Some(offer) => pe.matcher.transfers.fetch_into(offer, sink, |_, sink| then(sink)),
+        Some(offer) => fetch(pe, offer, sink, Box::new(then)),
         None => {
             payload.copy_to(&mut sink);
             drop(payload);
             then(sink);
         }
     }
+}
+
+#[inline(never)]
+fn fetch(pe: &Pe, offer: Offer, sink: Sink, then: Box<dyn FnOnce(Sink)>) {
+    pe.matcher.transfers.fetch_into(offer, sink, |_, sink| then(sink));
 }
 
 /// Brings a payload into this process, now or later, and then calls `then`.

@@ -88,8 +88,11 @@ impl Service for Services {
     }
 
     fn on_progress(&self, pe: &Pe) -> Activity {
-        let activities = [self.channels.on_progress(pe), self.accesses.on_progress(pe)];
-        Activity::busy_if(activities.contains(&Activity::Busy))
+        if !self.channels.has_posts() && self.accesses.are_settled() {
+            return Activity::Idle;
+        }
+        let activities = || [self.channels.on_progress(pe), self.accesses.on_progress(pe)];
+        Activity::busy_if(self.signals.promptly(pe, activities).contains(&Activity::Busy))
     }
 
     fn on_leave(&self, pe: &Pe, seat: &Seat) {

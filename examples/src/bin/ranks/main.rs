@@ -22,7 +22,7 @@ impl ranks::MainEntries for Main {
     #[entry]
     fn new(_cx: &Cx<Self>, args: Args) -> Result<Self, &'static str> {
         match numbers(&args, [256, 16]) {
-            Some([n @ ..=4096, count @ 1..]) if count <= n => {
+            Some([n @ 1..=4096, count @ 1..=4096]) if count <= n => {
                 ranks::SolverProxy::create(count).solve(n)
             }
             _ => return Err("usage: ranks [N [RANKS]], with 1 <= RANKS <= N <= 4096"),

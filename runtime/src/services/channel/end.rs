@@ -359,8 +359,8 @@ pub(super) struct Delivery {
 
 impl Letter for Delivery {
     fn open(self, pe: &Pe) {
-        Services::with(|Services { channels, .. }| match channels.get(self.header.end) {
-            Some(end) => end.arrive(pe, self),
+        Services::with(|Services { channels, signals, .. }| match channels.get(self.header.end) {
+            Some(end) => signals.promptly(pe, || end.arrive(pe, self)),
             None => channels.keep_stray(self.header.end, self.header.tag, self.payload),
         });
     }

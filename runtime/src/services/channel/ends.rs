@@ -101,10 +101,13 @@ impl Channels {
         });
     }
 
-    #[inline]
+    pub(crate) fn has_posts(&self) -> bool {
+        !self.posted.borrow().is_empty()
+    }
+
     pub(crate) fn on_progress(&self, pe: &Pe) -> Activity {
         let mut activity = Activity::Idle;
-        while !self.posted.borrow().is_empty()
+        while self.has_posts()
             && let Some(reception) = with_table(pe, |table, at| Ok(table.received(at))).flatten()
         {
             activity = Activity::Busy;

@@ -4,10 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
 use super::signals::{on_behalf_of, running_site, shallow};
 use crate::model::pe::Pe;
+use crate::model::waiting::task::Wakeup;
 
 /// The value of an operation that may not have completed. It stays on its PE.
 ///
@@ -23,13 +24,14 @@ enum State<T> {
     Spent,
 }
 
-struct Slot<T>(RefCell<Progress<T>>);
+struct Slot<T> {
+    value: RefCell<Option<T>>,
+    watcher: Cell<Option<Watcher<T>>>,
+}
 
-enum Progress<T> {
-    Unwatched,
-    Awaited(Waker),
-    Chained(Link<T>),
-    Done(T),
+enum Watcher<T> {
+    Entry(Wakeup),
+    Chain(Link<T>),
 }
 
 /// What follows an eventual. It may own a long chain of others, which it drops without recursion.
@@ -53,7 +55,7 @@ impl<T: 'static> Eventual<T> {
     /// One that is not, and how to give it its value.
     #[inline]
     pub(crate) fn pending() -> (Self, impl FnOnce(T) + 'static) {
-        let slot = Rc::new(Slot(RefCell::new(Progress::Unwatched)));
+        let slot = Rc::new(Slot { value: RefCell::new(None), watcher: Cell::new(None) });
         (Self(State::Pending(slot.clone())), move |value| slot.fill(value))
     }
 
@@ -62,7 +64,7 @@ impl<T: 'static> Eventual<T> {
     pub fn is_ready(&self) -> bool {
         match &self.0 {
             State::Ready(_) => true,
-            State::Pending(slot) => matches!(*slot.0.borrow(), Progress::Done(_)),
+            State::Pending(slot) => slot.value.borrow().is_some(),
             State::Spent => false,
         }
     }
@@ -78,19 +80,24 @@ impl<T: 'static> Eventual<T> {
         self.take().ok_or(self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self) -> Option<T> {
-        if !self.is_ready() {
-            return None;
-        }
-        match std::mem::replace(&mut self.0, State::Spent) {
-            State::Ready(value) => Some(value),
-            State::Pending(slot) => match slot.0.replace(Progress::Unwatched) {
-                Progress::Done(value) => Some(value),
+        let taken = match &self.0 {
+            State::Ready(_) => match std::mem::replace(&mut self.0, State::Spent) {
+                State::Ready(value) => return Some(value),
                 _ => None,
             },
+            State::Pending(slot) => slot.value.take(),
             State::Spent => None,
-        }
+        };
+        taken.inspect(|_| self.0 = State::Spent)
+    }
+
+    /// If its operation cannot finish, a stall report lists that.
+    #[inline(never)]
+    fn await_with(&self, context: &Context<'_>) {
+        let State::Pending(slot) = &self.0 else { panic!("{SPENT}") };
+        slot.watcher.set(Some(Watcher::Entry(Pe::with(|pe| Wakeup::new(pe, context)))));
     }
 
     /// Calls `next` with the value: now, if it is ready.
@@ -100,7 +107,7 @@ impl<T: 'static> Eventual<T> {
             (Some(value), _) => next(value),
             (None, State::Pending(slot)) => {
                 let link = Link(Some(Box::new(next)), |next| shallow(move || drop(next)));
-                slot.0.replace(Progress::Chained(link));
+                slot.watcher.set(Some(Watcher::Chain(link)));
             }
             (None, _) => panic!("{SPENT}"),
         }
@@ -141,15 +148,15 @@ impl<T: 'static> Eventual<T> {
 impl<T: 'static> Slot<T> {
     #[inline]
     fn fill(&self, value: T) {
-        match self.0.replace(Progress::Unwatched) {
-            Progress::Chained(mut link) => {
+        match self.watcher.take() {
+            Some(Watcher::Chain(mut link)) => {
                 let next = link.0.take().expect("a link is followed once");
                 shallow(move || next(value));
             }
-            before => {
-                self.0.replace(Progress::Done(value));
-                if let Progress::Awaited(waker) = before {
-                    waker.wake();
+            watcher => {
+                *self.value.borrow_mut() = Some(value);
+                if let Some(Watcher::Entry(wakeup)) = watcher {
+                    wakeup.wake();
                 }
             }
         }
@@ -161,15 +168,12 @@ impl<T> Unpin for Eventual<T> {}
 impl<T: 'static> Future for Eventual<T> {
     type Output = T;
 
-    #[inline]
+    #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
         if let Some(value) = self.take() {
             return Poll::Ready(value);
         }
-        let State::Pending(slot) = &self.0 else { panic!("{SPENT}") };
-        // If its operation cannot finish, a stall report lists that.
-        Pe::with(|pe| pe.tasks.explain_wait());
-        slot.0.replace(Progress::Awaited(context.waker().clone()));
+        self.await_with(context);
         Poll::Pending
     }
 }

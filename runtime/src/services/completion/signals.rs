@@ -13,16 +13,48 @@ use crate::services::Services;
 /// Chained futures fire, and drop, one from another. Beyond this depth they take turns instead.
 const DEEPEST: u32 = 32;
 
+/// How much room for deferred work is kept.
+const SPARE: usize = 4096;
+
 type Work = Box<dyn FnOnce()>;
 
 #[derive(Default)]
 pub(crate) struct Signals {
-    deferred: RefCell<Vec<Work>>,
+    deferred: RefCell<VecDeque<Work>>,
+    /// Something will run what is deferred from now on.
+    is_due: Cell<bool>,
     /// The entry whose completion is running.
     site: Cell<Option<Site>>,
 }
 
 impl Signals {
+    /// Calls `work`, which deals with something that has arrived. Then it runs what is deferred, and
+    /// an entry that this has woken.
+    #[inline]
+    pub(crate) fn promptly<R>(&self, pe: &Pe, work: impl FnOnce() -> R) -> R {
+        pe.tasks.promptly(pe, || {
+            self.is_due.set(true);
+            let result = work();
+            self.is_due.set(false);
+            if !self.deferred.borrow().is_empty() {
+                self.run_deferred(pe);
+            }
+            result
+        })
+    }
+
+    /// What these defer waits for another turn.
+    fn run_deferred(&self, pe: &Pe) {
+        let count = self.deferred.borrow().len();
+        let next = || {
+            self.deferred.borrow_mut().pop_front().filter(|_| !pe.scheduler.process().has_ended())
+        };
+        std::iter::from_fn(next).take(count).for_each(|work| work());
+        if self.deferred.borrow().is_empty() {
+            self.deferred.borrow_mut().shrink_to(SPARE);
+        }
+    }
+
     pub(crate) fn clear(&self) {
         self.deferred.take();
     }
@@ -31,17 +63,12 @@ impl Signals {
 /// Has the scheduler call `work`, after what was deferred before.
 pub(crate) fn defer(work: impl FnOnce() + 'static) {
     Services::with_pe(|services, pe| {
-        let mut deferred = services.signals.deferred.borrow_mut();
-        if deferred.is_empty() {
-            pe.scheduler.enqueue(Pe::task(run_deferred));
+        if !services.signals.is_due.replace(true) {
+            pe.scheduler
+                .enqueue(Pe::task(|pe| Services::with(|it| it.signals.promptly(pe, || ()))));
         }
-        deferred.push(Box::new(work));
+        services.signals.deferred.borrow_mut().push_back(Box::new(work));
     });
-}
-
-fn run_deferred(pe: &Pe) {
-    let due = Services::with(|services| services.signals.deferred.take());
-    due.into_iter().take_while(|_| !pe.scheduler.process().has_ended()).for_each(|work| work());
 }
 
 /// The running entry, or else the one whose completion is running.

@@ -328,7 +328,7 @@ impl Letter for Message {
         Services::with(|Services { ranks, .. }| {
             let rank = ranks.0.borrow().get(&(self.header.collection, self.header.to)).cloned();
             match rank {
-                Some(rank) => rank.arrive(pe, self),
+                Some(rank) => pe.tasks.promptly(pe, || rank.arrive(pe, self)),
                 None => self.seek(pe, ranks),
             }
         });

@@ -6,7 +6,7 @@ use super::atlas::Name;
 use super::reach::{Far, Outcome, locally};
 use super::remote::Target;
 use super::{GlobalPtr, PutCompletion};
-use crate::buffer::{Buffer, Plain, SendBuffer, Sink, Source};
+use crate::buffer::{Access, Buffer, Plain, SendBuffer, Sink, Source};
 use crate::services::Services;
 use crate::services::completion::Notify;
 use crate::services::error::TransferError;
@@ -115,7 +115,7 @@ pub fn rget_buffer<T: Plain, N: Notify<Buffer<T>>>(
 }
 
 #[inline(always)]
-fn unless_local(outcome: Outcome<()>, segment: Name, at: usize) -> Option<(Target, Far)> {
+fn unless_local(outcome: Outcome<u64>, segment: Name, at: usize) -> Option<(Target, Far)> {
     if let Outcome::Far(far) = outcome { Some((Target { segment, at }, far)) } else { None }
 }
 
@@ -124,11 +124,7 @@ fn unless_local(outcome: Outcome<()>, segment: Name, at: usize) -> Option<(Targe
 #[track_caller]
 fn write<T: Plain>(values: &[T], to: GlobalPtr<T>) -> Result<Option<(Target, Far)>, TransferError> {
     let at = to.check(values.len(), align_of::<T>())?;
-    let outcome = locally(
-        to.segment,
-        #[inline(always)]
-        |words| words.write(at, bytemuck::cast_slice(values)),
-    )?;
+    let outcome = locally(to.segment, Access::Write(at, bytemuck::cast_slice(values)))?;
     Ok(unless_local(outcome, to.segment, at))
 }
 
@@ -139,11 +135,7 @@ fn read<T: Plain>(
     values: &mut [T],
 ) -> Result<Option<(Target, Far)>, TransferError> {
     let at = from.check(values.len(), align_of::<T>())?;
-    let outcome = locally(
-        from.segment,
-        #[inline(always)]
-        |words| words.read(at, bytemuck::cast_slice_mut(values)),
-    )?;
+    let outcome = locally(from.segment, Access::Read(at, bytemuck::cast_slice_mut(values)))?;
     Ok(unless_local(outcome, from.segment, at))
 }
 

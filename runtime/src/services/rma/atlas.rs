@@ -24,6 +24,12 @@ pub(crate) struct Name {
 }
 
 impl Name {
+    /// Differs among one PE's segments, and among the same segment of neighbouring PEs.
+    #[inline]
+    pub(super) fn place(self) -> usize {
+        self.owner.0.wrapping_add(self.slot.wrapping_mul(37)) as usize
+    }
+
     #[inline]
     pub(super) fn id(self) -> SegmentId {
         SegmentId {

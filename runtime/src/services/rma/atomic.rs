@@ -11,7 +11,7 @@
 use super::GlobalPtr;
 use super::reach::{Outcome, locally};
 use super::remote::Target;
-use crate::buffer::{Plain, Update};
+use crate::buffer::{Access, Plain, Update};
 use crate::services::Services;
 use crate::services::completion::Notify;
 use crate::services::error::TransferError;
@@ -118,11 +118,7 @@ fn apply<T: Atomic, V: 'static, N: Notify<V>>(
     use crate::buffer::Width::{Half, Word};
     let (at, width) =
         (pointer.check(1, size_of::<T>())?, if size_of::<T>() == 4 { Half } else { Word });
-    if let Outcome::Local(before) = locally(
-        pointer.segment,
-        #[inline(always)]
-        |words| words.update(at, width, update),
-    )? {
+    if let Outcome::Local(before) = locally(pointer.segment, Access::Update(at, width, update))? {
         return Ok(notify.done(typed(before)));
     }
     let ((output, signal), target) = (notify.arm(), Target { segment: pointer.segment, at });

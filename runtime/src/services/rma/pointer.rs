@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::atlas::Name;
-use super::reach::{Outcome, locally};
+use super::reach::{Outcome, mapping};
 use crate::buffer::{ElementType, Plain};
 use crate::model::pe::Pe;
 use crate::provider::Sealed;
@@ -81,7 +81,7 @@ impl<T: Plain> GlobalPtr<T> {
     /// and for its host's if the provider can share memory.
     #[track_caller]
     pub fn is_local(self) -> bool {
-        matches!(locally(self.segment, |_| ()), Ok(Outcome::Local(())))
+        matches!(mapping(self.segment), Ok(Outcome::Local(_)))
     }
 
     /// Where in its segment an access of `len` elements begins.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::atlas::{Atlas, Chart, Name};
-use crate::buffer::Words;
+use crate::buffer::{Access, Recent, Words};
 use crate::model::pe::Pe;
 use crate::provider::Link;
 use crate::services::Services;
@@ -21,11 +21,7 @@ pub(super) enum Far {
     Owner,
 }
 
-enum Way {
-    Mapped(Words),
-    Far(Far),
-}
-
+#[derive(Clone)]
 pub(super) enum Outcome<R> {
     Local(R),
     Far(Far),
@@ -40,35 +36,55 @@ struct Slot {
 
 pub(crate) struct Reach {
     pub(super) atlas: Arc<Atlas>,
-    ways: RefCell<FxHashMap<Name, Way>>,
+    /// Those of the mapped ones that were used last.
+    recent: Recent<Name>,
+    ways: RefCell<FxHashMap<Name, Outcome<Words>>>,
     slots: RefCell<Vec<Slot>>,
     vacant: RefCell<Vec<u32>>,
 }
 
-/// Calls `work`, which runs no code of the user's, if the segment is mapped here.
+/// Makes an access if the segment is mapped here.
 #[inline(always)]
 #[track_caller]
-pub(super) fn locally<R>(
-    name: Name,
-    work: impl FnOnce(&Words) -> R,
-) -> Result<Outcome<R>, TransferError> {
-    Services::with(
+pub(super) fn locally(name: Name, mut access: Access<'_>) -> Result<Outcome<u64>, TransferError> {
+    let recent = Services::if_any(
         #[inline(always)]
-        |services| loop {
-            match services.segments.ways.borrow().get(&name) {
-                Some(Way::Mapped(words)) => return Ok(Outcome::Local(work(words))),
-                Some(&Way::Far(far)) => return Ok(Outcome::Far(far)),
-                None => {}
-            }
-            services.segments.attach(name)?;
-        },
-    )
+        |services| services?.segments.recent.access(name.place(), &name, &mut access),
+    );
+    match recent {
+        Some(value) => Ok(Outcome::Local(value)),
+        None => by_search(name, access),
+    }
+}
+
+#[inline(never)]
+#[track_caller]
+fn by_search(name: Name, mut access: Access<'_>) -> Result<Outcome<u64>, TransferError> {
+    Ok(match mapping(name)? {
+        Outcome::Local(words) => {
+            let value = words.access(&mut access);
+            Services::with(|services| services.segments.recent.insert(name.place(), name, words));
+            Outcome::Local(value)
+        }
+        Outcome::Far(far) => Outcome::Far(far),
+    })
+}
+
+#[track_caller]
+pub(super) fn mapping(name: Name) -> Result<Outcome<Words>, TransferError> {
+    Services::with(|Services { segments, .. }| {
+        if !segments.ways.borrow().contains_key(&name) {
+            segments.attach(name)?;
+        }
+        Ok(segments.ways.borrow()[&name].clone())
+    })
 }
 
 impl Reach {
     pub(crate) fn new(atlas: Arc<Atlas>) -> Self {
         Self {
             atlas,
+            recent: Recent::default(),
             ways: RefCell::default(),
             slots: RefCell::default(),
             vacant: RefCell::default(),
@@ -82,13 +98,14 @@ impl Reach {
         let attach = || Pe::with(|pe| pe.scheduler.with_link(|link| deed.attach(link)));
         let far = if deed.has_key() { Far::Network } else { Far::Owner };
         let words = words.or_else(|| attach().flatten().map(Words::from));
-        self.ways.borrow_mut().insert(name, words.map_or(Way::Far(far), Way::Mapped));
+        self.ways.borrow_mut().insert(name, words.map_or(Outcome::Far(far), Outcome::Local));
         Ok(())
     }
 
     /// Refuses further accesses from this PE.
     pub(super) fn forget(&self, name: Name) {
         self.atlas.retire(name);
+        self.recent.remove(name.place());
         self.ways.borrow_mut().remove(&name);
     }
 
@@ -134,6 +151,7 @@ impl Reach {
     }
 
     pub(crate) fn clear(&self) {
+        self.recent.clear();
         self.ways.take();
     }
 }

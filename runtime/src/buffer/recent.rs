@@ -1,0 +1,49 @@
+//! [`Recent`]: a small cache of [`Words`].
+//!
+//! A `RefCell`'s count would cost more than the access that it guards.
+
+use std::cell::UnsafeCell;
+
+use super::{Access, Words};
+
+const PLACES: usize = 64;
+
+/// Each key has one place, which the caller works out, and which other keys may share.
+pub(crate) struct Recent<K>(Box<[UnsafeCell<Option<(K, Words)>>; PLACES]>);
+
+impl<K> Default for Recent<K> {
+    fn default() -> Self {
+        Self(Box::new([const { UnsafeCell::new(None) }; PLACES]))
+    }
+}
+
+impl<K: Copy + PartialEq> Recent<K> {
+    /// As [`Words::access`], unless the key is absent.
+    #[inline(always)]
+    pub(crate) fn access(&self, place: usize, key: &K, access: &mut Access<'_>) -> Option<u64> {
+        let entry = self.0[place % PLACES].get();
+        // SAFETY: the type is not `Sync`, and nothing that could reach it runs during either borrow.
+        unsafe {
+            let known = (*entry).as_ref()?.0;
+            (known == *key).then_some(())?;
+            Some((*entry).as_ref()?.1.access(access))
+        }
+    }
+
+    fn replace(&self, place: usize, entry: Option<(K, Words)>) {
+        // SAFETY: as above, and the old entry is dropped afterwards.
+        drop(unsafe { self.0[place % PLACES].get().replace(entry) });
+    }
+
+    pub(crate) fn insert(&self, place: usize, key: K, words: Words) {
+        self.replace(place, Some((key, words)));
+    }
+
+    pub(crate) fn remove(&self, place: usize) {
+        self.replace(place, None);
+    }
+
+    pub(crate) fn clear(&self) {
+        (0..PLACES).for_each(|place| self.remove(place));
+    }
+}
