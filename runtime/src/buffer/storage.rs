@@ -241,6 +241,13 @@ impl Source {
         matches!(self.storage.owner, Owner::Watched(_))
     }
 
+    /// Whether other handles have it too, and no region or watch waits for them all to go.
+    #[inline]
+    pub(crate) fn is_plainly_shared(&self) -> bool {
+        matches!(self.storage.owner, Owner::Vec(_) | Owner::Block(_))
+            && Arc::strong_count(&self.storage) > 1
+    }
+
     /// As `Arc::get_mut` but without its locked instruction, which guards against weak references;
     /// a storage never has any.
     #[inline]

@@ -80,9 +80,11 @@ impl<R, M> Envelopes<R, M> {
         self.messages.first(envelope).map(|(_, message)| (envelope, message))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add_receive(&mut self, pattern: Pattern, receive: R) -> Option<(R, Envelope, M)> {
-        if let Some((envelope, _)) = self.probe(pattern) {
+        if !self.arrivals.is_empty()
+            && let Some((envelope, _)) = self.probe(pattern)
+        {
             let (age, message) = self.messages.take(envelope, |_| true).expect("seen above");
             self.arrivals.remove(&age);
             return Some((receive, envelope, message));
@@ -93,21 +95,25 @@ impl<R, M> Envelopes<R, M> {
         None
     }
 
-    #[inline]
-    pub(crate) fn add_message(&mut self, envelope: Envelope, message: M) -> Option<(R, M)> {
-        let Envelope { context, source, tag } = envelope;
+    /// The receive that a message meets. Without one it must be [kept](Self::keep).
+    #[inline(always)]
+    pub(crate) fn take_receive(
+        &mut self,
+        Envelope { context, source, tag }: Envelope,
+    ) -> Option<R> {
         let mut pattern = Pattern { context, source: Some(source), tag: Some(tag) };
         if self.open_receives > 0 {
             pattern = self.oldest_that_covers(pattern);
         }
-        if let Some((_, receive)) = self.receives.take(pattern, |_| true) {
-            self.open_receives -= usize::from(pattern.exact().is_none());
-            return Some((receive, message));
-        }
+        let (_, receive) = self.receives.take(pattern, |_| true)?;
+        self.open_receives -= usize::from(pattern.exact().is_none());
+        Some(receive)
+    }
+
+    pub(crate) fn keep(&mut self, envelope: Envelope, message: M) {
         let age = self.stamp();
         self.arrivals.insert(age, envelope);
         self.messages.push(envelope, (age, message));
-        None
     }
 
     fn oldest_that_covers(&self, exact: Pattern) -> Pattern {
@@ -186,9 +192,10 @@ mod tests {
                     }
                     Step::Arrive(envelope) => {
                         let met = receives.iter().position(|it| agree(it.0, envelope));
-                        let met = met.map(|at| (receives.remove(at).1, now));
+                        let met = met.map(|at| receives.remove(at).1);
                         messages.extend(met.is_none().then_some((envelope, now)));
-                        prop_assert_eq!(table.add_message(envelope, now), met);
+                        prop_assert_eq!(table.take_receive(envelope), met);
+                        met.is_none().then(|| table.keep(envelope, now));
                     }
                 }
                 prop_assert_eq!(table.receives().count(), receives.len());

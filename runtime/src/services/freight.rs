@@ -73,7 +73,10 @@ pub(super) fn send<T: Plain, N: Notify<SendBuffer<T>>>(
 ) -> N::Output {
     let bytes = buffer.source.byte_len();
     if bytes <= LONGEST_BUFFERED {
-        let may_share = bytes > size_of::<u64>() && bytes <= copied && !buffer.source.is_watched();
+        // A sender that has kept a handle writes through `make_mut`, which copies if it must.
+        let may_share = bytes > size_of::<u64>()
+            && !buffer.source.is_watched()
+            && (bytes <= copied || buffer.source.is_plainly_shared());
         dispatch(match may_share {
             true => buffer.source.clone().into(),
             false => Payload::copy_of(BYTES, buffer.source.bytes()),

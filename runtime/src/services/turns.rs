@@ -52,8 +52,12 @@ impl<T> Turns<T> {
         !self.early.is_empty()
     }
 
-    pub(super) fn is_due(&self, turn: Turn) -> bool {
-        self.due == turn
+    /// Passes over `turn`, if it is due and no later value has come.
+    #[inline]
+    pub(super) fn skip(&mut self, turn: Turn) -> bool {
+        let is_next = turn == self.due && !self.any_early();
+        self.due.0 = self.due.0.wrapping_add(is_next.into());
+        is_next
     }
 }
 

@@ -56,5 +56,6 @@ constants! {
         UCP_OP_ATTR_FIELD_USER_DATA = 1 << 2,
         UCP_OP_ATTR_FIELD_FLAGS = 1 << 4,
         UCP_OP_ATTR_FLAG_NO_IMM_CMPL = 1 << 16,
+        UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL = 1 << 18,
     }
 }

@@ -25,6 +25,11 @@ pub(crate) trait Letter: Sized + Send + 'static {
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>);
     fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self>;
 
+    /// Decodes the rest of a frame, and opens it.
+    fn open_frame(frame: Decoder<'_>) -> wire::Result<()> {
+        frame.open::<Self>()
+    }
+
     /// How reports name it.
     fn describe() -> String {
         std::any::type_name::<Self>().into()

@@ -291,6 +291,22 @@ impl<'a> Decoder<'a> {
         Ok(payload)
     }
 
+    /// If the rest is a header and an inline payload, and it is due at once, counts the frame as
+    /// [`open`](Self::open) would and returns the two. That spares making a [`Payload`].
+    #[inline(always)]
+    pub(crate) fn borrow_prompt<H: Pod>(&self) -> Option<(H, &[u8])> {
+        let (header, rest) = self.bytes.split_at_checked(size_of::<H>())?;
+        let (len, rest) = rest.split_first_chunk()?;
+        let (len, data) =
+            (u32::from_ne_bytes(*len), if rest.is_empty() { &self.tail[..] } else { rest });
+        let is_whole = len != DESCRIBED
+            && len as usize == rest.len() + self.tail.len()
+            && len as usize == data.len();
+        let is_due = self.options.is_none() && !self.pe.scheduler.has_priorities();
+        (is_whole && is_due && self.arrive(true, true))
+            .then(|| (bytemuck::pod_read_unaligned(header), data))
+    }
+
     fn described(&mut self, element: &'static ElementType) -> Result<Payload> {
         let (receipt, data): Described<'_> = self.value()?;
         let receipt =

@@ -101,7 +101,7 @@ impl Wakeup {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wake(self) {
         match self.0 {
             Sleeper::Task(task) => task.upgrade().into_iter().for_each(wake),

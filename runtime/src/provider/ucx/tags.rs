@@ -96,7 +96,17 @@ pub(super) struct Matching;
 
 impl Tagged for Matching {
     fn send_copy(&self, at: &mut dyn Endpoint, to: PeId, tag: u64, bytes: &[u8]) -> Result<()> {
-        send(at, to, tag, Work::TaggedCopy(bytes.into()))
+        let station = at.state::<Station>();
+        let (endpoint, ucp) = (station.connection(to)?, &station.worker.context.ucp);
+        let now_or_never = ucp_request_param_t {
+            op_attr_mask: UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
+            ..Default::default()
+        };
+        // SAFETY: the endpoint is open. With that flag UCX makes no request, so it keeps no pointer.
+        let outcome = unsafe {
+            (ucp.ucp_tag_send_nbx)(endpoint, bytes.as_ptr().cast(), bytes.len(), tag, &now_or_never)
+        };
+        if outcome.is_null() { Ok(()) } else { send(at, to, tag, Work::TaggedCopy(bytes.into())) }
     }
 
     fn send(

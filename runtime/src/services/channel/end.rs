@@ -1,14 +1,12 @@
 //! One end of a channel: its route to the other, and its receives.
 
 use std::cell::{Cell, RefCell};
-use std::collections::hash_map::Entry;
 use std::fmt;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::ends::Receive;
+use super::receives::{Due, Receives, Sequel, Ticket};
 use crate::buffer::{SendBuffer, Sink};
 use crate::matching::{Payload, Table};
 use crate::model::letter::Letter;
@@ -19,7 +17,7 @@ use crate::model::service::{Waiter, Waiting};
 use crate::provider::{Link, PeId};
 use crate::scheduler::{Code, Site};
 use crate::services::Services;
-use crate::services::completion::defer;
+use crate::services::completion::{defer, on_behalf_of};
 use crate::services::freight::{self, BYTES, LONGEST_BUFFERED};
 use crate::services::turns::{Turn, Turns};
 
@@ -38,13 +36,13 @@ use crate::services::turns::{Turn, Turns};
 #[repr(C)]
 pub(super) struct EndId(pub(super) u32);
 
-/// The provider's tag for a message to this end: 32 bits for each.
-pub(super) fn pack(end: EndId, tag: u32) -> u64 {
-    u64::from(end.0) << 32 | u64::from(tag)
+/// How the provider knows an end's tag, or its receive: 32 bits for the end, and 32 for that.
+pub(super) fn pack(end: EndId, number: u32) -> u64 {
+    u64::from(end.0) << 32 | u64::from(number)
 }
 
-pub(super) fn unpack(wire_tag: u64) -> (EndId, u32) {
-    (EndId((wire_tag >> 32) as u32), wire_tag as u32)
+pub(super) fn unpack(packed: u64) -> (EndId, u32) {
+    (EndId((packed >> 32) as u32), packed as u32)
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -63,6 +61,14 @@ pub(super) struct Label {
     pub(super) number: u64,
 }
 
+impl Label {
+    #[cold]
+    pub(super) fn refuse_late_message(&self) {
+        let cause = format!("a message came on {self}, whose chare was destroyed");
+        Pe::with(|pe| pe.scheduler.fail_at(self.site, cause));
+    }
+}
+
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "channel {} to {}", self.number as i64, (self.name_peer)(self.peer))
@@ -79,24 +85,7 @@ enum Route {
 /// What was asked of an end before it had a route.
 enum Early {
     Send(u32, Payload),
-    Receive(Ticket, Sink),
-}
-
-/// Names a receive among its end's.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Ticket {
-    tag: u32,
-    turn: Turn,
-}
-
-/// Is given the sink, and the length of the message that it has met.
-type Sequel = Box<dyn FnOnce(Sink, usize)>;
-
-/// The unfinished receives on one tag.
-#[derive(Default)]
-struct Receives {
-    next: Turn,
-    finished: Turns<Box<dyn FnOnce()>>,
+    Receive(u32, Ticket, Sink),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -120,8 +109,7 @@ pub(super) struct End {
 #[derive(Default)]
 struct State {
     early: Vec<Early>,
-    unfinished: FxHashMap<Ticket, (Site, Sequel)>,
-    by_tag: FxHashMap<u32, Receives>,
+    receives: Receives,
     // The rest is for letters.
     sent: Turn,
     arriving: Turns<(u32, Payload)>,
@@ -142,7 +130,7 @@ impl End {
         for early in early {
             match early {
                 Early::Send(tag, payload) => self.send(pe, tag, payload),
-                Early::Receive(ticket, sink) => self.post(pe, ticket, sink),
+                Early::Receive(tag, ticket, sink) => self.post(pe, tag, ticket, sink),
             }
         }
         self.close_if_done();
@@ -206,24 +194,23 @@ impl End {
                 .scheduler
                 .fail_at(site, format!("{} is used after its chare was destroyed", self.label));
         }
-        let mut state = self.state.borrow_mut();
-        let ticket = Ticket { tag, turn: state.by_tag.entry(tag).or_default().next.take() };
-        state.unfinished.insert(ticket, (site, then));
-        drop(state);
-        self.post(pe, ticket, sink);
+        let ticket = self.state.borrow_mut().receives.add(tag, site, then);
+        self.post(pe, tag, ticket, sink);
     }
 
-    fn post(self: &Rc<Self>, pe: &Pe, ticket: Ticket, sink: Sink) {
+    #[inline]
+    fn post(self: &Rc<Self>, pe: &Pe, tag: u32, ticket: Ticket, sink: Sink) {
         match self.route.get() {
-            Route::Unknown => self.state.borrow_mut().early.push(Early::Receive(ticket, sink)),
+            Route::Unknown => self.state.borrow_mut().early.push(Early::Receive(tag, ticket, sink)),
             Route::Letters(_) => {
-                let met = self.state.borrow_mut().table.add_post(ticket.tag, (ticket, sink));
-                met.into_iter().for_each(|(post, payload)| self.fill(pe, post, payload));
+                let met = self.state.borrow_mut().table.add_post(tag, (ticket, sink));
+                if let Some((post, payload)) = met {
+                    let end = self.clone();
+                    defer(move || Pe::with(|pe| end.fill(pe, post, payload)));
+                }
             }
             Route::Tags(_) => {
-                let (tag, receive) =
-                    (pack(self.address.end, ticket.tag), Receive { end: self.clone(), ticket });
-                Services::with(|services| services.channels.post(pe, tag, sink, receive));
+                Services::with(|it| it.channels.post(pe, self.address.end, tag, ticket, sink));
             }
         }
     }
@@ -242,23 +229,21 @@ impl End {
         freight::receive(pe, payload, sink, move |sink| end.finish(ticket, sink, sent));
     }
 
-    /// Signals a receive, and any later ones of its tag that have waited for it.
+    /// Signals a receive, if its turn has come, and any later ones that have waited for it.
+    #[inline]
     pub(super) fn finish(&self, ticket: Ticket, sink: Sink, sent: usize) {
-        let mut state = self.state.borrow_mut();
-        let State { unfinished, by_tag, .. } = &mut *state;
-        let (Some((_, then)), Entry::Occupied(mut receives)) =
-            (unfinished.remove(&ticket), by_tag.entry(ticket.tag))
-        else {
-            let cause = format!("a message came on {}, whose chare was destroyed", self.label);
-            return Pe::with(|pe| pe.scheduler.fail_at(self.label.site, cause));
-        };
-        let Receives { next, finished } = receives.get_mut();
-        let first = finished.admit(ticket.turn, Box::new(move || then(sink, sent)));
-        first.into_iter().chain(std::iter::from_fn(|| finished.next())).for_each(defer);
-        if finished.is_due(*next) {
-            receives.remove();
+        let mut filled = Some((ticket, sink, sent));
+        while let Some((ticket, sink, sent)) = filled {
+            let mut state = self.state.borrow_mut();
+            let Due { site, then, next } = match state.receives.is_first(ticket) {
+                Some(true) => state.receives.remove(ticket),
+                Some(false) => return state.receives.hold(ticket, sink, sent),
+                None => return self.label.refuse_late_message(),
+            };
+            drop(state);
+            on_behalf_of(Some(site), || then(sink, sent));
+            filled = next;
         }
-        drop(state);
         self.close_if_done();
     }
 
@@ -271,14 +256,16 @@ impl End {
     }
 
     /// The chare is gone, and with it the receives. Its sends still go.
-    pub(super) fn orphan(&self) {
+    pub(super) fn orphan(&self, mut cancel: impl FnMut(Ticket)) {
         self.owner.set(Owner::Destroyed);
         let mut state = self.state.borrow_mut();
         state.early.retain(|early| matches!(early, Early::Send(..)));
         state.table.clear_posts();
-        let freed = (std::mem::take(&mut state.unfinished), std::mem::take(&mut state.by_tag));
+        let receives = std::mem::take(&mut state.receives);
         drop(state);
-        drop(freed);
+        if let Route::Tags(_) = self.route.get() {
+            receives.iter().for_each(|(ticket, ..)| cancel(ticket));
+        }
         self.close_if_done();
     }
 
@@ -292,7 +279,7 @@ impl End {
             return;
         }
         let state = self.state.borrow();
-        if state.unfinished.is_empty()
+        if state.receives.is_empty()
             && state.table.matches().next().is_none()
             && !state.arriving.any_early()
         {
@@ -329,13 +316,13 @@ impl End {
                 detail: format!("with {label}"),
             }];
         }
-        let waiting = |(ticket, &(site, _)): (&Ticket, &(Site, Sequel))| Waiting {
+        let waiting = |(_, tag, site)| Waiting {
             site,
             waiter: Waiter::Receiver,
             predicate: "a receive waits for a message",
-            detail: format!("with tag {} on {label}", ticket.tag),
+            detail: format!("with tag {tag} on {label}"),
         };
-        self.state.borrow().unfinished.iter().map(waiting).collect()
+        self.state.borrow().receives.iter().map(waiting).collect()
     }
 
     /// Drops what waits, which may hold the end's own handle.

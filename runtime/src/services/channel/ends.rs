@@ -8,10 +8,10 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use slab::Slab;
 
-use super::end::{Address, End, EndId, Label, Ticket, unpack};
+use super::end::{Address, End, EndId, Label, pack, unpack};
 use super::opening::Openings;
+use super::receives::Ticket;
 use crate::buffer::{Buffer, Sink};
 use crate::matching::Payload;
 use crate::model::chare::Seat;
@@ -24,27 +24,16 @@ use crate::services::freight::{self, LONGEST_BUFFERED};
 
 /// So many closed ends are remembered, to name in the report of a message that comes too late.
 const REMEMBERED: usize = 1024;
-
-/// A receive that is with the provider.
-pub(super) struct Receive {
-    pub(super) end: Rc<End>,
-    pub(super) ticket: Ticket,
-}
-
-/// What a chare has that its destruction must end.
-#[derive(Default)]
-struct Holdings {
-    ends: FxHashSet<EndId>,
-    posts: FxHashSet<usize>,
-}
+const DROPPED: &str = "a message came on a channel that its receiver has dropped";
 
 #[derive(Default)]
 pub(crate) struct Channels {
     pub(super) openings: Openings,
     ends: RefCell<FxHashMap<EndId, Rc<End>>>,
     made: Cell<u32>,
-    holdings: RefCell<FxHashMap<Key, Holdings>>,
-    posted: RefCell<Slab<Receive>>,
+    by_chare: RefCell<FxHashMap<Key, FxHashSet<EndId>>>,
+    /// How many receives the provider has.
+    posted: Cell<usize>,
     closed: RefCell<VecDeque<(EndId, Label)>>,
     /// Letters for closed ends.
     strays: RefCell<Vec<(EndId, u32, Payload)>>,
@@ -65,7 +54,7 @@ impl Channels {
         let address = Address { pe: pe.scheduler.id(), end: EndId(self.made.replace(next)) };
         let end = Rc::new(End::new(address, label, chare, element));
         self.ends.borrow_mut().insert(address.end, end.clone());
-        self.holdings.borrow_mut().entry(chare).or_default().ends.insert(address.end);
+        self.by_chare.borrow_mut().entry(chare).or_default().insert(address.end);
         end
     }
 
@@ -81,7 +70,7 @@ impl Channels {
             return;
         }
         self.ends.borrow_mut().remove(&id);
-        self.holdings.borrow_mut().get_mut(&end.chare).map(|it| it.ends.remove(&id));
+        self.by_chare.borrow_mut().get_mut(&end.chare).map(|ends| ends.remove(&id));
         let mut closed = self.closed.borrow_mut();
         closed.truncate(REMEMBERED - 1);
         closed.push_front((id, end.label));
@@ -91,18 +80,21 @@ impl Channels {
         self.strays.borrow_mut().push((end, tag, payload));
     }
 
-    pub(super) fn post(&self, pe: &Pe, tag: u64, mut sink: Sink, receive: Receive) {
-        let chare = receive.end.chare;
-        let place = self.posted.borrow_mut().insert(receive);
-        self.holdings.borrow_mut().entry(chare).or_default().posts.insert(place);
+    fn label(&self, id: EndId) -> Option<Label> {
+        let remembered = || self.closed.borrow().iter().find(|it| it.0 == id).map(|it| it.1);
+        self.get(id).map(|end| end.label).or_else(remembered)
+    }
+
+    #[inline]
+    pub(super) fn post(&self, pe: &Pe, end: EndId, tag: u32, ticket: Ticket, mut sink: Sink) {
+        self.posted.update(|count| count + 1);
         sink.set_byte_len(sink.byte_capacity());
-        with_table(pe, |table, at| {
-            table.post(at, tag, Buffer::from_sink(sink), OperationId(place as u64))
-        });
+        let (tag, id) = (pack(end, tag), OperationId(pack(end, ticket.0)));
+        with_table(pe, |table, at| table.post(at, tag, Buffer::from_sink(sink), id));
     }
 
     pub(crate) fn has_posts(&self) -> bool {
-        !self.posted.borrow().is_empty()
+        self.posted.get() > 0
     }
 
     pub(crate) fn on_progress(&self, pe: &Pe) -> Activity {
@@ -117,27 +109,29 @@ impl Channels {
     }
 
     fn finish(&self, pe: &Pe, Reception { id, sink, sent }: Reception) {
-        let place = id.0 as usize;
-        let Some(Receive { end, ticket }) = self.posted.borrow_mut().try_remove(place) else {
-            return pe.scheduler.fail("the provider returned a buffer that it was not given");
-        };
-        self.holdings.borrow_mut().get_mut(&end.chare).map(|it| it.posts.remove(&place));
-        let Some(sent) = sent else { return };
+        self.posted.update(|count| count - 1);
+        let (Some(sent), (id, ticket)) = (sent, unpack(id.0)) else { return };
         pe.scheduler.count_received();
         if sent > LONGEST_BUFFERED {
             pe.scheduler.count_sent();
         }
-        end.finish(ticket, sink.sink, sent);
+        match self.get(id) {
+            Some(end) => end.finish(Ticket(ticket), sink.sink, sent),
+            None => self
+                .label(id)
+                .map_or_else(|| pe.scheduler.fail(DROPPED), |it| it.refuse_late_message()),
+        }
     }
 
     pub(crate) fn on_leave(&self, pe: &Pe, seat: &Seat) {
-        let Some(Holdings { ends, posts }) = self.holdings.borrow_mut().remove(&seat.key) else {
-            return;
-        };
-        for place in posts {
-            with_table(pe, |table, at| table.cancel(at, OperationId(place as u64)));
+        let ends = self.by_chare.borrow_mut().remove(&seat.key);
+        for end in ends.into_iter().flatten().filter_map(|id| self.get(id)) {
+            end.orphan(|Ticket(ticket)| {
+                with_table(pe, |table, at| {
+                    table.cancel(at, OperationId(pack(end.address.end, ticket)))
+                });
+            });
         }
-        ends.into_iter().filter_map(|id| self.get(id)).for_each(|end| end.orphan());
     }
 
     /// The messages that have come and have no receive: those with the provider, and the letters.
@@ -171,13 +165,11 @@ impl Channels {
     pub(crate) fn waits(&self, pe: &Pe) -> Vec<Waiting> {
         let mut waits = Vec::from_iter(self.ends.borrow().values().flat_map(|end| end.waits()));
         for (id, tag, bytes) in self.messages(pe).concat() {
-            let end = self.get(id);
-            let predicate = match &end {
+            let predicate = match self.get(id) {
                 Some(end) if end.has_owner() => freight::waiting_message(bytes),
-                _ => "a message came on a channel that its receiver has dropped",
+                _ => DROPPED,
             };
-            let remembered = || self.closed.borrow().iter().find(|it| it.0 == id).map(|it| it.1);
-            match end.map(|end| end.label).or_else(remembered) {
+            match self.label(id) {
                 Some(label) => {
                     let detail = format!("with tag {tag} on {label}");
                     waits.push(Waiting {
@@ -194,7 +186,7 @@ impl Channels {
     }
 
     pub(crate) fn clear(&self) {
-        drop((self.posted.take(), self.strays.take()));
+        self.strays.take();
         self.ends.take().into_values().for_each(|end| end.clear());
     }
 }

@@ -7,6 +7,7 @@
 mod end;
 mod ends;
 mod opening;
+mod receives;
 
 use std::any::type_name;
 use std::fmt;
@@ -17,7 +18,7 @@ use end::{End, Label};
 pub(super) use ends::Channels;
 use opening::Greeting;
 
-use super::completion::{Notify, on_behalf_of, running_site};
+use super::completion::{Notify, running_site};
 use super::error::TransferError;
 use super::{Services, freight};
 use crate::buffer::{Buffer, Plain, SendBuffer};
@@ -140,9 +141,7 @@ impl<T: Plain> Channel<T> {
     ) -> N::Output {
         let (tag, (output, signal)) = (checked(tag), notify.arm());
         let site = running_site().unwrap_or(self.end.label.site);
-        let then = Box::new(move |sink, sent| {
-            on_behalf_of(Some(site), || signal(freight::outcome(sink, sent)))
-        });
+        let then = Box::new(move |sink, sent| signal(freight::outcome(sink, sent)));
         Services::with_pe(|_, pe| self.end.receive(pe, site, tag, buffer.into().sink, then));
         output
     }

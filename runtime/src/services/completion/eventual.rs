@@ -24,7 +24,8 @@ enum State<T> {
     Spent,
 }
 
-struct Slot<T> {
+/// Where the value of one that is pending goes.
+pub(crate) struct Slot<T> {
     value: RefCell<Option<T>>,
     watcher: Cell<Option<Watcher<T>>>,
 }
@@ -55,8 +56,14 @@ impl<T: 'static> Eventual<T> {
     /// One that is not, and how to give it its value.
     #[inline]
     pub(crate) fn pending() -> (Self, impl FnOnce(T) + 'static) {
+        let (eventual, slot) = Self::with_slot();
+        (eventual, move |value| slot.fill(value))
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_slot() -> (Self, Rc<Slot<T>>) {
         let slot = Rc::new(Slot { value: RefCell::new(None), watcher: Cell::new(None) });
-        (Self(State::Pending(slot.clone())), move |value| slot.fill(value))
+        (Self(State::Pending(slot.clone())), slot)
     }
 
     /// Whether the value is there. That changes only when the running entry returns or awaits.
@@ -146,8 +153,8 @@ impl<T: 'static> Eventual<T> {
 }
 
 impl<T: 'static> Slot<T> {
-    #[inline]
-    fn fill(&self, value: T) {
+    #[inline(always)]
+    pub(crate) fn fill(&self, value: T) {
         match self.watcher.take() {
             Some(Watcher::Chain(mut link)) => {
                 let next = link.0.take().expect("a link is followed once");

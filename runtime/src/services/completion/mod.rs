@@ -17,6 +17,7 @@ mod notify;
 mod promise;
 mod signals;
 
+pub(super) use eventual::Slot;
 pub use eventual::{Eventual, wait_all, wait_any};
 pub use notify::{AsCall, AsFuture, Eager, Notify};
 pub use promise::Promise;

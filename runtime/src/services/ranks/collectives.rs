@@ -9,6 +9,7 @@ use std::rc::Rc;
 
 use super::Communicator;
 use super::rank::{Data, WorldRank};
+use super::receive::{Receive, wrong_type};
 use crate::buffer::Plain;
 use crate::matching::envelope::{Context, Envelope, Pattern};
 use crate::matching::{Integer, Payload};
@@ -19,7 +20,7 @@ use crate::model::letter::wire;
 use crate::model::pe::Pe;
 use crate::services::completion::Eventual;
 use crate::services::error::{TransferError, TransferErrorKind};
-use crate::services::freight::{self, BYTES};
+use crate::services::freight::BYTES;
 
 type Result<T> = std::result::Result<T, TransferError>;
 
@@ -91,17 +92,11 @@ impl Round<'_> {
     fn receive<T: 'static>(&self, from: u32) -> Eventual<Result<Payload>> {
         let pattern = Pattern { context: self.context(), source: Some(from), tag: Some(self.tag) };
         let (eventual, signal) = Eventual::pending();
-        let receive = move |pe: &Pe, _, Data { element, payload }| {
-            let wrong = move || TransferErrorKind::WrongType {
-                sender: from as usize,
-                expected: type_name::<T>(),
-            };
+        let then = move |Data { element, payload }| {
             let is_right = element == TypeHash::of::<T>().short();
-            freight::stage(pe, payload, move |payload| {
-                signal(if is_right { Ok(payload) } else { Err(wrong().into()) })
-            });
+            signal(if is_right { Ok(payload) } else { Err(wrong_type::<T>(from as usize)) });
         };
-        Pe::with(|pe| self.group.me.receive(pe, pattern, Box::new(receive)));
+        Pe::with(|pe| self.group.me.receive(pe, pattern, Receive::Whole(Box::new(then))));
         eventual
     }
 

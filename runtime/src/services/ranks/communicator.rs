@@ -1,12 +1,12 @@
 //! [`Communicator`], and messages between two of its ranks.
 
-use std::any::type_name;
 use std::cell::Cell;
 use std::fmt;
 use std::rc::Rc;
 
 use super::collectives::WORLD;
 use super::rank::{Data, Rank, WorldRank};
+use super::receive::{Receive, Received};
 use crate::buffer::{Buffer, Plain, SendBuffer};
 use crate::matching::Integer;
 use crate::matching::envelope::{Context, Envelope, Pattern};
@@ -99,7 +99,7 @@ pub struct Status {
 
 impl Status {
     #[inline]
-    fn new(Envelope { source, tag, .. }: Envelope, bytes: usize) -> Self {
+    pub(super) fn new(Envelope { source, tag, .. }: Envelope, bytes: usize) -> Self {
         Self { source, tag, bytes }
     }
 
@@ -119,8 +119,6 @@ impl Status {
         self.bytes / size_of::<T>()
     }
 }
-
-type Received<T> = Result<(Buffer<T>, Status), TransferError<Buffer<T>>>;
 
 impl Communicator {
     /// This rank's number in it.
@@ -226,23 +224,9 @@ impl Communicator {
 
     #[inline]
     fn post<T: Plain>(&self, buffer: Buffer<T>, pattern: Pattern) -> Eventual<Received<T>> {
-        let (eventual, signal) = Eventual::pending();
-        let receive = move |pe: &Pe, envelope, Data { element, payload }| {
-            let status = Status::new(envelope, payload.byte_len());
-            if element != TypeHash::of::<T>().short() {
-                let kind = TransferErrorKind::WrongType {
-                    sender: status.source(),
-                    expected: type_name::<T>(),
-                };
-                return freight::stage(pe, payload, |_| {
-                    signal(Err(TransferError::new(kind, buffer)))
-                });
-            }
-            freight::receive(pe, payload, buffer.sink, move |sink| {
-                signal(freight::outcome(sink, status.bytes).map(|buffer| (buffer, status)));
-            });
-        };
-        Pe::with(|pe| self.me.receive(pe, pattern, Box::new(receive)));
+        let (eventual, slot) = Eventual::<Received<T>>::with_slot();
+        let receive = Receive::Posted(buffer.sink, TypeHash::of::<T>().short(), slot);
+        Pe::with(|pe| self.me.receive(pe, pattern, receive));
         eventual
     }
 

@@ -21,6 +21,7 @@
 mod collectives;
 mod communicator;
 mod rank;
+mod receive;
 
 pub use communicator::{Any, Communicator, Selector, Status};
 pub(super) use rank::Ranks;

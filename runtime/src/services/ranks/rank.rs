@@ -8,8 +8,9 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::collectives;
-use crate::matching::Payload;
+use super::receive::Receive;
 use crate::matching::envelope::{Envelope, Envelopes, Pattern};
+use crate::matching::{Carried, Payload};
 use crate::model::chare::Seat;
 use crate::model::letter::wire::{self, Decoder, Encoder};
 use crate::model::letter::{Letter, opening};
@@ -57,8 +58,6 @@ pub(super) struct Data {
     pub(super) payload: Payload,
 }
 
-/// What a receive does with the message that it has met.
-type Receive = Box<dyn FnOnce(&Pe, Envelope, Data)>;
 /// Is told the envelope and the length in bytes.
 type Probe = Box<dyn FnOnce(Envelope, usize)>;
 
@@ -78,7 +77,7 @@ struct State {
     /// Where to send each rank's letters, and the turn of the next.
     outgoing: FxHashMap<WorldRank, (PeId, Turn)>,
     incoming: FxHashMap<WorldRank, Turns<(Envelope, Data)>>,
-    table: Envelopes<(Site, Receive), Data>,
+    table: Envelopes<(&'static MethodInfo, Receive), Data>,
     probes: Vec<(Pattern, Site, Probe)>,
 }
 
@@ -98,7 +97,7 @@ impl Rank {
     }
 
     /// Sends to an [`address`](Self::address), each of which must be used.
-    #[inline]
+    #[inline(always)]
     pub(super) fn send(
         &self,
         pe: &Pe,
@@ -110,6 +109,12 @@ impl Rank {
         let Data { element, payload } = data;
         let header =
             Header { envelope, collection: self.collection.id, to, from: self.me, turn, element };
+        // A word fits one cache line with its header, which a payload does not.
+        if let (true, Carried::Tiny(tiny)) = (pe.scheduler.moves_to(host), &payload.0)
+            && let Ok(word) = <[u8; 8]>::try_from(tiny.bytes())
+        {
+            return pe.run_on(host, move |pe| Message::open_borrowed(pe, &header, &word));
+        }
         Message { header, payload }.send(pe, host);
     }
 
@@ -118,12 +123,12 @@ impl Rank {
         running_site().unwrap_or(self.site.get())
     }
 
-    /// Calls `receive` now, if its message has come.
-    #[inline]
+    /// Posts `receive`, which may meet its message at once.
+    #[inline(always)]
     pub(super) fn receive(&self, pe: &Pe, pattern: Pattern, receive: Receive) {
-        let met = self.state.borrow_mut().table.add_receive(pattern, (self.site(), receive));
+        let met = self.state.borrow_mut().table.add_receive(pattern, (self.site().method, receive));
         if let Some(((_, receive), envelope, data)) = met {
-            receive(pe, envelope, data);
+            receive.take(pe, envelope, data);
         }
     }
 
@@ -143,7 +148,25 @@ impl Rank {
         }
     }
 
-    #[inline]
+    /// The usual case, in which the message is in turn and has its receive, makes no payload.
+    #[inline(always)]
+    fn arrive_borrowed(&self, pe: &Pe, header: &Header, bytes: &[u8]) {
+        let (mut state, envelope) = (self.state.borrow_mut(), header.envelope);
+        let is_due =
+            state.incoming.get_mut(&header.from).is_some_and(|turns| turns.skip(header.turn));
+        let receive = if is_due { state.table.take_receive(envelope) } else { None };
+        drop(state);
+        let payload = || Payload::copy_of(BYTES, bytes);
+        match receive {
+            Some((_, receive)) => receive.copy(pe, envelope, header.element, bytes),
+            None if is_due => {
+                self.admit(pe, envelope, Data { element: header.element, payload: payload() })
+            }
+            None => self.arrive(pe, Message { header: *header, payload: payload() }),
+        }
+    }
+
+    #[inline(never)]
     fn arrive(&self, pe: &Pe, Message { header, payload }: Message) {
         let Header { envelope, from, turn, element, .. } = header;
         let mut state = self.state.borrow_mut();
@@ -159,13 +182,14 @@ impl Rank {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn admit(&self, pe: &Pe, envelope: Envelope, data: Data) {
         let (mut state, bytes) = (self.state.borrow_mut(), data.payload.byte_len());
-        if let Some(((_, receive), data)) = state.table.add_message(envelope, data) {
+        if let Some((_, receive)) = state.table.take_receive(envelope) {
             drop(state);
-            return receive(pe, envelope, data);
+            return receive.take(pe, envelope, data);
         }
+        state.table.keep(envelope, data);
         let probes = Vec::from_iter(state.probes.extract_if(.., |probe| probe.0.fits(envelope)));
         drop(state);
         probes.into_iter().for_each(|(_, _, probe)| probe(envelope, bytes));
@@ -173,10 +197,9 @@ impl Rank {
 
     fn waits(&self) -> Vec<Waiting> {
         let state = self.state.borrow();
-        let receives = state
-            .table
-            .receives()
-            .map(|(pattern, it)| (pattern, it.0, "a receive waits for a message"));
+        let receives = state.table.receives().map(|(pattern, it)| {
+            (pattern, Site { method: it.0, ..self.site.get() }, "a receive waits for a message")
+        });
         let probes = state.probes.iter().map(|it| (it.0, it.1, "a probe waits for a message"));
         let receivers = receives.chain(probes).map(|(pattern, site, predicate)| {
             let is_collective = collectives::name_of(pattern).is_some();
@@ -220,6 +243,11 @@ fn describe(pattern: Pattern) -> String {
 pub(crate) struct Ranks(RefCell<FxHashMap<(CollectionId, WorldRank), Rc<Rank>>>);
 
 impl Ranks {
+    #[inline(always)]
+    fn get(&self, header: &Header) -> Option<Rc<Rank>> {
+        self.0.borrow().get(&(header.collection, header.to)).cloned()
+    }
+
     pub(super) fn of(&self, seat: &Seat) -> Rc<Rank> {
         let me = WorldRank(seat.key.index.low as u32);
         // So that the services hear of its destruction.
@@ -280,6 +308,16 @@ pub(super) struct Message {
 }
 
 impl Message {
+    #[inline(never)]
+    fn open_borrowed(pe: &Pe, header: &Header, bytes: &[u8]) {
+        Services::with(|Services { ranks, .. }| match ranks.get(header) {
+            Some(rank) => pe.tasks.promptly(pe, || rank.arrive_borrowed(pe, header, bytes)),
+            None => {
+                Self { header: *header, payload: Payload::copy_of(BYTES, bytes) }.seek(pe, ranks)
+            }
+        });
+    }
+
     /// Deals with the first message for a rank, and with one whose rank is not here.
     #[cold]
     fn seek(self, pe: &Pe, ranks: &Ranks) {
@@ -323,15 +361,17 @@ static RANK: MethodInfo = MethodInfo {
 };
 
 impl Letter for Message {
-    #[inline]
     fn open(self, pe: &Pe) {
-        Services::with(|Services { ranks, .. }| {
-            let rank = ranks.0.borrow().get(&(self.header.collection, self.header.to)).cloned();
-            match rank {
-                Some(rank) => pe.tasks.promptly(pe, || rank.arrive(pe, self)),
-                None => self.seek(pe, ranks),
-            }
+        Services::with(|Services { ranks, .. }| match ranks.get(&self.header) {
+            Some(rank) => pe.tasks.promptly(pe, || rank.arrive(pe, self)),
+            None => self.seek(pe, ranks),
         });
+    }
+
+    fn open_frame(frame: Decoder<'_>) -> wire::Result<()> {
+        let Some((header, bytes)) = frame.borrow_prompt() else { return frame.open::<Self>() };
+        Pe::with(|pe| Self::open_borrowed(pe, &header, bytes));
+        Ok(())
     }
 
     #[inline]

@@ -80,6 +80,10 @@ impl<T: Plain> Drop for Segment<T> {
     fn drop(&mut self) {
         let retire = Retire { name: self.whole.segment, callback: self.when_freed };
         let start = move |pe: &Pe| {
+            // Other PEs may still be finishing their last entries, which use it.
+            if pe.scheduler.process().has_ended() {
+                return;
+            }
             Services::with(|services| services.segments.forget(retire.name));
             Retirement::Start(retire).send(pe, PeId::ROOT);
         };

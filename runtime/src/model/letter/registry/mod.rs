@@ -106,7 +106,7 @@ impl Registry {
 
     pub(crate) fn letter<L: Letter>(&mut self) {
         let (name, describe) = (type_name::<L>(), L::describe);
-        self.add(TypeId::of::<L>(), Handler { name, describe, open: |frame| frame.open::<L>() });
+        self.add(TypeId::of::<L>(), Handler { name, describe, open: L::open_frame });
     }
 
     fn add(&mut self, letter: TypeId, handler: Handler) {

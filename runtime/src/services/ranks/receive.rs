@@ -1,0 +1,76 @@
+//! What a rank's receive does with the message that it has met.
+
+use std::any::type_name;
+use std::rc::Rc;
+
+use super::Status;
+use super::rank::Data;
+use crate::buffer::{Buffer, Plain, Sink};
+use crate::matching::Payload;
+use crate::matching::envelope::Envelope;
+use crate::model::letter::type_hash::TypeHash;
+use crate::model::pe::Pe;
+use crate::services::completion::Slot;
+use crate::services::error::{TransferError, TransferErrorKind};
+use crate::services::freight::{self, BYTES};
+
+pub(super) type Received<T> = Result<(Buffer<T>, Status), TransferError<Buffer<T>>>;
+
+/// The future of a receive, whose type tells what the buffer holds.
+pub(super) trait Receiver {
+    /// The message, of this [type](Data::element), has been put in the sink as far as it fits.
+    fn complete(&self, sink: Sink, status: Status, element: u32);
+}
+
+impl<T: Plain> Receiver for Slot<Received<T>> {
+    fn complete(&self, sink: Sink, status: Status, element: u32) {
+        self.fill(if element == TypeHash::of::<T>().short() {
+            freight::outcome(sink, status.count::<u8>()).map(|buffer| (buffer, status))
+        } else {
+            Err(wrong_type::<T>(status.source()).with(Buffer::from_sink(sink)))
+        });
+    }
+}
+
+#[cold]
+pub(super) fn wrong_type<T>(sender: usize) -> TransferError {
+    TransferErrorKind::WrongType { sender, expected: type_name::<T>() }.into()
+}
+
+pub(super) enum Receive {
+    /// The program's. It leaves the sink alone unless the message has this [type](Data::element).
+    Posted(Sink, u32, Rc<dyn Receiver>),
+    /// A collective's, which takes the payload itself.
+    Whole(Box<dyn FnOnce(Data)>),
+}
+
+impl Receive {
+    #[inline(always)]
+    pub(super) fn copy(self, pe: &Pe, envelope: Envelope, element: u32, bytes: &[u8]) {
+        match self {
+            Self::Posted(mut sink, expected, receiver) if expected == element => {
+                sink.fill_with(bytes);
+                receiver.complete(sink, Status::new(envelope, bytes.len()), element);
+            }
+            _ => self.take(pe, envelope, Data { element, payload: Payload::copy_of(BYTES, bytes) }),
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn take(self, pe: &Pe, envelope: Envelope, Data { element, payload }: Data) {
+        let status = Status::new(envelope, payload.byte_len());
+        match self {
+            Self::Posted(sink, expected, receiver) if expected == element => {
+                freight::receive(pe, payload, sink, move |sink| {
+                    receiver.complete(sink, status, element)
+                });
+            }
+            Self::Posted(sink, _, receiver) => {
+                freight::stage(pe, payload, move |_| receiver.complete(sink, status, element));
+            }
+            Self::Whole(then) => {
+                freight::stage(pe, payload, move |payload| then(Data { element, payload }))
+            }
+        }
+    }
+}
