@@ -24,17 +24,14 @@ static double put(MPI_Win window, int words, long rounds) {
 static double bounce(int words, int rounds) {
   long *source = calloc(words, sizeof(long)), *target = calloc(words, sizeof(long));
   int peer = 1 - rank;
-  MPI_Request posted;
   for (int i = 0; i < words; i++) source[i] = 1;
   MPI_Barrier(MPI_COMM_WORLD);
   double began = MPI_Wtime();
-  MPI_Irecv(target, words, MPI_LONG, peer, 0, MPI_COMM_WORLD, &posted);
   for (long round = 0; round < rounds; round++) {
     source[0] = source[words - 1] = round;
     if (rank == 0) MPI_Send(source, words, MPI_LONG, peer, 0, MPI_COMM_WORLD);
-    MPI_Wait(&posted, MPI_STATUS_IGNORE);
+    MPI_Recv(target, words, MPI_LONG, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     if (target[0] != round || target[words - 1] != round) MPI_Abort(MPI_COMM_WORLD, 1);
-    if (round + 1 < rounds) MPI_Irecv(target, words, MPI_LONG, peer, 0, MPI_COMM_WORLD, &posted);
     if (rank == 1) MPI_Send(source, words, MPI_LONG, peer, 0, MPI_COMM_WORLD);
   }
   double nanos = (MPI_Wtime() - began) * 1e9 / (2.0 * rounds);

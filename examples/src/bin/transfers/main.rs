@@ -6,7 +6,7 @@ mod puts;
 use std::error::Error;
 use std::time::Instant;
 
-use charmeuse::completion::AsFuture;
+use charmeuse::completion::{AsFuture, Eager};
 use charmeuse::prelude::*;
 
 charmeuse::include_ci!("transfers");
@@ -60,35 +60,35 @@ impl Rally {
     async fn by_channel(
         mut self,
         cx: &Cx<Side>,
-        target: Buffer<u64>,
+        mut target: Buffer<u64>,
     ) -> Result<(), Box<dyn Error>> {
         let channel = cx.channel(cx.collection().at(1 - cx.index()), 0);
-        let mut received = Some(channel.recv(target, 0, AsFuture));
-        while let Some(pending) = received.take() {
+        while self.round < self.rounds {
             if self.serves {
-                channel.send(self.stamped(), 0, AsFuture).await;
+                channel.send(self.stamped(), 0, Eager(AsFuture)).await;
             }
-            let target = pending.await?;
+            target = channel.recv(target, 0, AsFuture).await?;
             self.check(&target);
-            received = (!self.is_last()).then(|| channel.recv(target, 0, AsFuture));
             if !self.serves {
-                channel.send(self.stamped(), 0, AsFuture).await;
+                channel.send(self.stamped(), 0, Eager(AsFuture)).await;
             }
             self.round += 1;
         }
         Ok(())
     }
 
-    async fn by_ranks(mut self, cx: &Cx<Side>, target: Buffer<u64>) -> Result<(), Box<dyn Error>> {
+    async fn by_ranks(
+        mut self,
+        cx: &Cx<Side>,
+        mut target: Buffer<u64>,
+    ) -> Result<(), Box<dyn Error>> {
         let (world, peer) = (cx.world(), 1 - cx.index());
-        let mut received = Some(world.irecv(target, peer, 0));
-        while let Some(pending) = received.take() {
+        while self.round < self.rounds {
             if self.serves {
                 world.send(self.stamped(), peer, 0).await?;
             }
-            let (target, _) = pending.await?;
+            (target, _) = world.recv(target, peer, 0).await?;
             self.check(&target);
-            received = (!self.is_last()).then(|| world.irecv(target, peer, 0));
             if !self.serves {
                 world.send(self.stamped(), peer, 0).await?;
             }
