@@ -215,11 +215,13 @@ impl Words {
         }
     }
 
-    /// Copies `len` bytes from other shared memory.
+    /// Copies `len` bytes from shared memory, which may be this, and may overlap.
     pub(crate) fn copy(&self, at: usize, from: &Self, from_at: usize, len: usize) {
         const PIECE: usize = 4 << 10;
         let mut piece = [0; PIECE];
-        for done in (0..len).step_by(PIECE) {
+        let count = len.div_ceil(PIECE);
+        for step in 0..count {
+            let done = PIECE * if at > from_at { count - 1 - step } else { step };
             let piece = &mut piece[..PIECE.min(len - done)];
             from.read(from_at + done, piece);
             self.write(at + done, piece);
@@ -280,6 +282,19 @@ mod tests {
             }
         });
         assert_eq!(words.update(4, Width::Half, Update::Load), ROUNDS.into());
+    }
+
+    #[test]
+    fn a_copy_may_overlap_its_source() {
+        for (from, to) in [(0, 3), (3, 0), (8, 5000), (5000, 8)] {
+            let mut model = Vec::from_iter((0..16_000).map(|at| (at % 251) as u8));
+            let (words, mut read) = (Words::from(Words::on_heap(2000)), model.clone());
+            words.write(0, &model);
+            words.copy(to, &words, from, 10_000);
+            model.copy_within(from..from + 10_000, to);
+            words.read(0, &mut read);
+            assert!(read == model, "from {from} to {to}");
+        }
     }
 
     proptest! {

@@ -12,7 +12,8 @@ use crate::services::error::{TransferError, TransferErrorKind};
 /// Part of a segment, and a callback that is sent whenever a transfer from or to it has completed.
 /// It can be copied, sent in messages, and used any number of times.
 ///
-/// A transfer moves all of the source's elements to the beginning of the destination.
+/// A transfer moves all of the source's elements to the beginning of the destination. They may
+/// overlap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(bound = "T: Plain")]
 #[doc(alias = "CkNcpyBuffer")]
