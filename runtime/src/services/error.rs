@@ -18,9 +18,6 @@ pub enum TransferErrorKind {
     /// The pointer's segment has been freed, or is not this job's.
     #[error("dangling: the pointer's segment on PE {pe} has been freed, or is another job's")]
     Dangling { pe: usize },
-    /// A descriptor's own memory is out of this PE's direct reach.
-    #[error("the descriptor whose method is called must be local, but its memory is on PE {pe}")]
-    NotLocal { pe: usize },
     /// The message is used up, and the buffer may hold anything.
     #[error("truncated: {sent} elements were sent, but the buffer has room for {capacity}")]
     Truncated { sent: usize, capacity: usize },

@@ -6,8 +6,8 @@ use super::reach::{Outcome, mapping};
 use super::{GlobalPtr, rget_buffer, rput_buffer};
 use crate::buffer::{Buffer, ElementType, Plain, Sink, Words};
 use crate::model::call::callback::Callback;
-use crate::services::completion::{AsCall, defer};
-use crate::services::error::{TransferError, TransferErrorKind};
+use crate::services::completion::{AsCall, Eager, defer};
+use crate::services::error::TransferError;
 
 /// Part of a segment, and a callback that is sent whenever a transfer from or to it has completed.
 /// It can be copied, sent in messages, and used any number of times.
@@ -39,47 +39,46 @@ impl<T: Plain> Descriptor<T> {
         self.ptr
     }
 
-    /// Fills this descriptor, which must be [local](GlobalPtr::is_local), from `source`.
+    /// Fills this descriptor from `source`. If neither is [local](GlobalPtr::is_local), the data
+    /// passes through this PE.
     ///
     /// # Errors
     ///
-    /// If it is not local or is too short, or either pointer is misaligned or dangling.
+    /// If this one is too short, or either pointer is misaligned or dangling.
     #[track_caller]
     pub fn get(&self, source: &Self) -> Result<(), TransferError> {
-        let (len, done) = (source.ptr.len(), self.completion(source));
-        let ((words, at), from) = (self.local(len)?, source.place(len)?);
-        let Some(theirs) = from.words else {
-            let store = move |copy: Buffer<T>| {
-                words.write(at, copy.sink.bytes());
-                done();
-            };
-            return Ok(rget_buffer(source.ptr, scratch(len), AsCall(store))?);
-        };
-        words.copy(at, &theirs, from.at, len * size_of::<T>());
-        defer(done);
+        let (len, destination) = (source.ptr.len(), self.ptr);
+        let (to, from) = (self.place(len)?, source.place(len)?);
+        let callbacks = [source.callback, self.callback];
+        let done = move || callbacks.iter().for_each(|callback| callback.send(()));
+        let store = move |copy| rput_buffer(copy, destination, Eager(AsCall(move |()| done())));
+        match (from.words, to.words) {
+            (Some(theirs), Some(words)) => {
+                words.copy(to.at, &theirs, from.at, len * size_of::<T>());
+                defer(done);
+            }
+            (Some(theirs), None) => {
+                let mut copy = scratch(len);
+                theirs.read(from.at, copy.sink.bytes_mut());
+                store(copy)?;
+            }
+            (None, _) => {
+                // The destination may be freed meanwhile, and then nobody can miss the data.
+                let pass_on = move |copy| store(copy).unwrap_or_else(|_| done());
+                rget_buffer(source.ptr, scratch(len), AsCall(pass_on))?;
+            }
+        }
         Ok(())
     }
 
-    /// Fills `destination` from this descriptor, which must be local.
+    /// Fills `destination` from this descriptor.
     ///
     /// # Errors
     ///
-    /// As [`get`](Self::get).
+    /// As the destination's [`get`](Self::get).
     #[track_caller]
     pub fn put(&self, destination: &Self) -> Result<(), TransferError> {
-        let (len, done) = (self.ptr.len(), destination.completion(self));
-        let ((words, at), to) = (self.local(len)?, destination.place(len)?);
-        if to.words.is_some() {
-            return destination.get(self);
-        }
-        let mut copy = scratch(len);
-        words.read(at, copy.sink.bytes_mut());
-        Ok(rput_buffer(copy, destination.ptr, AsCall(move |()| done()))?)
-    }
-
-    fn completion(&self, source: &Self) -> impl FnOnce() + use<T> {
-        let callbacks = [source.callback, self.callback];
-        move || callbacks.iter().for_each(|callback| callback.send(()))
+        destination.get(self)
     }
 
     #[track_caller]
@@ -89,12 +88,6 @@ impl<T: Plain> Descriptor<T> {
             Outcome::Local(words) => Place { words: Some(words), at },
             Outcome::Far(_) => Place { words: None, at },
         })
-    }
-
-    #[track_caller]
-    fn local(&self, len: usize) -> Result<(Words, usize), TransferError> {
-        let Place { words, at } = self.place(len)?;
-        Ok((words.ok_or(TransferErrorKind::NotLocal { pe: self.ptr.pe() })?, at))
     }
 }
 

@@ -301,13 +301,18 @@ async fn direct(cx: &Own) -> Outcome {
         *short.get(&all[right][0]).unwrap_err().kind(),
         Kind::OutOfBounds { len: LEN, available: 5 }
     );
-    let theirs = all[right][1];
-    if !theirs.ptr().is_local() {
-        assert_eq!(
-            *theirs.get(&source).unwrap_err().kind(),
-            Kind::NotLocal { pe: theirs.ptr().pe() }
-        );
+    world.barrier().await?;
+    // Neither need be local, and the destination may be freed while the data is on its way.
+    all[left][1].get(&all[right][0])?;
+    for number in [0, 1] {
+        cx.when().moved().refnum(number).await;
     }
+    assert_eq!(segment.to_vec()[LEN..2 * LEN], pattern(LEN, (me + 2) % ACCESSORS + 2));
+    let (doomed, (callback, moved)) = (Segment::zeroed(LEN), Callback::future());
+    Descriptor::new(doomed.ptr(), callback)
+        .get(&Descriptor::new(all[right][0].ptr(), Callback::ignore()))?;
+    drop(doomed);
+    moved.await;
     world.barrier().await
 }
 
