@@ -76,6 +76,10 @@ impl<T: 'static> Eventual<T> {
         }
     }
 
+    fn is_spent(&self) -> bool {
+        matches!(self.0, State::Spent)
+    }
+
     /// The value, if it is ready.
     ///
     /// # Errors
@@ -191,7 +195,8 @@ impl<T: 'static> fmt::Debug for Eventual<T> {
     }
 }
 
-/// All the values, in the order given, once all are ready.
+/// All the values, in the order given, once all are ready. It passes over any that [`wait_any`] has
+/// given already.
 #[doc(alias = "MPI_Waitall", alias = "waitall")]
 #[track_caller]
 pub fn wait_all<T: 'static>(eventuals: impl IntoIterator<Item = Eventual<T>>) -> Eventual<Vec<T>> {
@@ -206,7 +211,8 @@ pub fn wait_all<T: 'static>(eventuals: impl IntoIterator<Item = Eventual<T>>) ->
         }
     }
 
-    let (eventuals, (all, signal)) = (Vec::from_iter(eventuals), Eventual::pending());
+    let eventuals = Vec::from_iter(eventuals.into_iter().filter(|it| !it.is_spent()));
+    let (all, signal) = Eventual::pending();
     let gathered = Rc::new(Gathered(eventuals.iter().map(|_| Cell::new(None)).collect(), signal));
     for (position, eventual) in eventuals.into_iter().enumerate() {
         let gathered = gathered.clone();
@@ -225,7 +231,7 @@ pub fn wait_all<T: 'static>(eventuals: impl IntoIterator<Item = Eventual<T>>) ->
 pub async fn wait_any<T: 'static>(eventuals: &mut [Eventual<T>]) -> Option<(usize, T)> {
     std::future::poll_fn(|context| {
         let mut outcome = Poll::Ready(None);
-        let unspent = eventuals.iter_mut().enumerate().filter(|it| !matches!(it.1.0, State::Spent));
+        let unspent = eventuals.iter_mut().enumerate().filter(|it| !it.1.is_spent());
         for (position, eventual) in unspent {
             match Pin::new(eventual).poll(context) {
                 Poll::Ready(value) => return Poll::Ready(Some((position, value))),

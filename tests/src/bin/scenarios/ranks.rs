@@ -130,7 +130,10 @@ async fn probes(world: &Communicator) -> Outcome {
         world.barrier().await?;
     }
     assert!(wait_any(&mut receives).await.is_none());
-    world.send(&[1_u8], right, 9).await?;
+    let mut sends = [world.isend(&[0_u8], right, 8)?, world.isend(&[1_u8], right, 9)?];
+    assert_eq!(wait_any(&mut sends).await.unwrap().0, 0);
+    assert!(matches!(&wait_all(sends).await[..], [rest] if **rest == [1]));
+    world.recv(vec![0_u8], left, 8).await?;
     while world.iprobe(left, 9).await?.is_none() {}
     world.recv(vec![0_u8], left, 9).await?;
     Ok(())
