@@ -94,6 +94,10 @@ reports! {
         => [STALLED, "a collective that this one is not: Ranker[0] on PE 0 in allreduce with rank 1", "in barrier with rank 1"];
     a_reduction_that_overflows: "ranks overflow" => ["allreduce: the sum overflows"];
     a_rank_that_is_destroyed_with_a_message: "ranks destroyed" => ["Ranker[6]", "has not received"];
+    a_message_for_a_rank_that_was_inserted_again: "ranks to-reinserted"
+        => ["cannot be delivered", "destroyed and inserted again: Ranker[6]", "from rank 0 with tag 3"];
+    a_message_from_a_rank_that_was_inserted_again: "ranks from-reinserted"
+        => ["Ranker[0]", "destroyed and inserted again: from rank 6 with tag 3"];
     an_exit_at_quiescence_with_a_message_unreceived: "ranks unreceived"
         => ["exited at quiescence with a message unmatched", "from rank 0 with tag 4"];
 }

@@ -28,6 +28,14 @@ pub(crate) struct Pattern {
     pub(crate) tag: Option<u32>,
 }
 
+/// The pattern that fits no other envelope.
+impl From<Envelope> for Pattern {
+    #[inline]
+    fn from(Envelope { context, source, tag }: Envelope) -> Self {
+        Self { context, source: Some(source), tag: Some(tag) }
+    }
+}
+
 impl Pattern {
     pub(crate) fn fits(self, envelope: Envelope) -> bool {
         self.context == envelope.context
@@ -97,11 +105,8 @@ impl<R, M> Envelopes<R, M> {
 
     /// The receive that a message meets. Without one it must be [kept](Self::keep).
     #[inline(always)]
-    pub(crate) fn take_receive(
-        &mut self,
-        Envelope { context, source, tag }: Envelope,
-    ) -> Option<R> {
-        let mut pattern = Pattern { context, source: Some(source), tag: Some(tag) };
+    pub(crate) fn take_receive(&mut self, envelope: Envelope) -> Option<R> {
+        let mut pattern = Pattern::from(envelope);
         if self.open_receives > 0 {
             pattern = self.oldest_that_covers(pattern);
         }

@@ -52,6 +52,16 @@ impl<T> Turns<T> {
         !self.early.is_empty()
     }
 
+    pub(super) fn early(&self) -> impl Iterator<Item = &T> {
+        self.early.values()
+    }
+
+    /// Whether a value of this turn has been taken already.
+    #[inline]
+    pub(super) fn is_past(&self, turn: Turn) -> bool {
+        turn.0.wrapping_sub(self.due.0).cast_signed() < 0
+    }
+
     /// Passes over `turn`, if it is due and no later value has come.
     #[inline]
     pub(super) fn skip(&mut self, turn: Turn) -> bool {
@@ -71,5 +81,9 @@ mod tests {
         let admitted = [1, 0, u32::MAX].map(|number| turns.admit(Turn(number), number));
         assert_eq!(admitted, [None, None, Some(u32::MAX)]);
         assert_eq!([turns.next(), turns.next(), turns.next()], [Some(0), Some(1), None]);
+        assert_eq!(
+            [u32::MAX, 1, 2, 3].map(|it| turns.is_past(Turn(it))),
+            [true, true, false, false]
+        );
     }
 }

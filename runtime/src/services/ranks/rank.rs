@@ -1,6 +1,8 @@
 //! One rank's messages and receives, and the letters between ranks.
 //!
 //! Letters overtake each other, so each carries its turn among those from its sender to its receiver.
+//! The counts end with their chare, so an element that is inserted again is out of turn with the ranks
+//! that knew the first. That fails the job.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -57,6 +59,9 @@ pub(super) struct Data {
     pub(super) element: u32,
     pub(super) payload: Payload,
 }
+
+const OUT_OF_TURN: &str =
+    "a message is out of turn, as when a rank is destroyed and inserted again";
 
 /// Is told the envelope and the length in bytes.
 type Probe = Box<dyn FnOnce(Envelope, usize)>;
@@ -171,6 +176,10 @@ impl Rank {
         let Header { envelope, from, turn, element, .. } = header;
         let mut state = self.state.borrow_mut();
         let turns = state.incoming.entry(from).or_default();
+        if turns.is_past(turn) {
+            let cause = format!("{OUT_OF_TURN}: {}", describe(envelope.into()));
+            return pe.scheduler.fail_at(self.site.get(), cause);
+        }
         let (due, has_more) =
             (turns.admit(turn, (envelope, Data { element, payload })), turns.any_early());
         drop(state);
@@ -210,21 +219,34 @@ impl Rank {
         let begun =
             FxHashSet::from_iter(state.table.receives().map(|(it, _)| (it.context, it.tag)));
         let messages = state.table.messages().filter_map(|(envelope, data)| {
-            let Envelope { context, source, tag } = envelope;
-            let pattern = Pattern { context, source: Some(source), tag: Some(tag) };
+            let pattern = Pattern::from(envelope);
             let predicate = match collectives::name_of(pattern) {
-                Some(_) if begun.contains(&(context, pattern.tag)) => return None,
+                Some(_) if begun.contains(&(pattern.context, pattern.tag)) => return None,
                 Some(_) => "another rank is in a collective that this one is not",
                 None => freight::waiting_message(data.payload.byte_len()),
             };
             let detail = describe(pattern);
             Some(Waiting { site: self.site.get(), waiter: Waiter::Message, predicate, detail })
         });
-        receivers.chain(messages).collect()
+        let early = state.incoming.values().flat_map(Turns::early).map(|&(envelope, _)| Waiting {
+            site: self.site.get(),
+            waiter: Waiter::Message,
+            predicate: OUT_OF_TURN,
+            detail: describe(envelope.into()),
+        });
+        receivers.chain(messages).chain(early).collect()
     }
 
-    fn has_messages(&self) -> bool {
-        self.state.borrow().table.messages().next().is_some()
+    /// What its messages amount to, if nothing more is on its way.
+    fn unmatched(&self) -> Unmatched {
+        let state = self.state.borrow();
+        if state.incoming.values().any(Turns::any_early) {
+            Unmatched::Undeliverable
+        } else if state.table.messages().next().is_some() {
+            Unmatched::Waiting
+        } else {
+            Unmatched::None
+        }
     }
 }
 
@@ -276,7 +298,7 @@ impl Ranks {
         else {
             return;
         };
-        if rank.has_messages() {
+        if rank.unmatched() != Unmatched::None {
             pe.scheduler.fail_at(
                 seat.site(),
                 "the rank was destroyed with a message that it has not received",
@@ -286,11 +308,7 @@ impl Ranks {
     }
 
     pub(crate) fn unmatched(&self) -> Unmatched {
-        if self.0.borrow().values().any(|it| it.has_messages()) {
-            Unmatched::Waiting
-        } else {
-            Unmatched::None
-        }
+        self.0.borrow().values().map(|rank| rank.unmatched()).max().unwrap_or_default()
     }
 
     pub(crate) fn waits(&self) -> Vec<Waiting> {

@@ -230,6 +230,22 @@ async fn fail(cx: &AsyncCx<Ranker>, fault: &str) -> Outcome {
             world.probe(0, 0).await?;
             cx.destroy();
         }
+        ("to-reinserted" | "from-reinserted", 0) => {
+            world.sendrecv((&[1], 6, 0), (vec![0], 6, 0)).await?;
+            cx.quiescence().await;
+            cx.collection().at(6).insert();
+            match fault {
+                "to-reinserted" => _ = world.send(&[2], 6, 3).await?,
+                _ => cx.collection().at(6).run("reinserted"),
+            }
+            cx.quiescence().await;
+            passed().send(());
+        }
+        ("to-reinserted" | "from-reinserted", 6) => {
+            world.sendrecv((&[1], 0, 0), (vec![0], 0, 0)).await?;
+            cx.destroy();
+        }
+        ("reinserted", _) => _ = world.send(&[2], 0, 3).await?,
         ("unreceived", 0) => {
             world.send(&[1], 6, 4).await?;
             cx.on_quiescence(Callback::exit(0));
