@@ -74,6 +74,8 @@ const STALLED: &str = "the job is stalled";
 
 reports! {
     a_panic_in_a_completion_names_its_entry: "rma panic" => ["chare Accessor[", "entry run", "panicked: boom"];
+    a_segment_that_fits_no_memory: "rma huge"
+        => ["entry run", "no memory for a segment of 1152921504606846976 bytes"];
     two_ends_that_both_receive: "channel both-receive"
         => [STALLED, "2 x chare Talker, entry run", "a receive waits for a message: Talker[0] on PE 0 with tag 7 on channel 3 to Talker[1]"];
     two_ends_that_both_wait_to_send: "channel both-send"

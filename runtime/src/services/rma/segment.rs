@@ -32,11 +32,15 @@ impl<T: Plain> Segment<T> {
     ///
     /// # Panics
     ///
-    /// On a thread that is not a PE's, or if they would not fit the address space.
+    /// On a thread that is not a PE's, or if there is no memory for them.
     #[track_caller]
     pub fn zeroed(len: usize) -> Self {
         let bytes = len.checked_mul(size_of::<T>()).filter(|&bytes| bytes < isize::MAX as usize);
         let bytes = bytes.expect("the segment is larger than the address space");
+        // Failing later, the heap would abort, and UCX would first fill `/dev/shm`.
+        let mut trial = Vec::<u8>::new();
+        assert!(trial.try_reserve_exact(bytes).is_ok(), "no memory for a segment of {bytes} bytes");
+        drop(std::hint::black_box(trial));
         Services::with_pe(|services, pe| {
             let ((name, words), owner) =
                 (services.segments.allocate(pe, bytes), pe.scheduler.mailbox().clone());

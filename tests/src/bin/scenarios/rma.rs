@@ -36,6 +36,7 @@ impl rma_ci::AccessorEntries for Accessor {
             "direct" => direct(cx).await?,
             "lean" => lean(cx).await?,
             "quiescence" => quiescence(cx).await?,
+            "huge" => _ = Segment::<u64>::zeroed(1 << 57),
             "exit" => return exit(cx).await,
             _ => _ = rput(1, share::<u8>(cx, 1).await?[0], AsCall(|()| panic!("boom")))?,
         }
