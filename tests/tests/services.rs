@@ -45,6 +45,11 @@ fn an_eager_access_on_one_host_allocates_nothing() {
     passes(SCENARIOS, "rma lean", [ONE_PE, THREADS, PROCESSES, MIXED]);
 }
 
+#[test]
+fn segments_may_outnumber_the_open_files() {
+    passes(SCENARIOS, "rma crowd", [PROCESSES, MIXED]);
+}
+
 fn layouts() -> impl Iterator<Item = Layout> {
     EVERYWHERE.into_iter().chain([SOCKETS]).chain(simulated(6))
 }

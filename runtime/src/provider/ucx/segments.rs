@@ -5,12 +5,15 @@
 
 use std::collections::VecDeque;
 use std::mem::take;
+use std::os::fd::AsRawFd;
 use std::ptr::{self, NonNull};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use rustc_hash::FxHashMap;
+use rustix::event::{EventfdFlags, eventfd};
+use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 use ucx_sys::*;
 
@@ -144,6 +147,13 @@ impl Station {
     }
 }
 
+/// UCX keeps a file open for each segment, and cannot connect or map once none is left. So segments
+/// leave a quarter of the limit. A new file gets the lowest free number.
+fn can_spare_a_file() -> bool {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    eventfd(0, EventfdFlags::CLOEXEC).is_ok_and(|next| (next.as_raw_fd() as u64) < limit / 4 * 3)
+}
+
 pub(super) struct OneSided;
 
 impl Segments for OneSided {
@@ -153,6 +163,9 @@ impl Segments for OneSided {
         serial: u64,
         words: usize,
     ) -> Option<(Arc<dyn SharedMemory>, Vec<u8>)> {
+        if !can_spare_a_file() {
+            return None;
+        }
         let (station, bytes) = (at.state::<Station>(), words.checked_mul(size_of::<u64>())?);
         let (mapping, start) = Mapping::allocate(&station.worker.context, bytes)?;
         // SAFETY: the memory is new, and this long.

@@ -34,6 +34,7 @@ impl rma_ci::AccessorEntries for Accessor {
             "refusals" => refusals(cx).await?,
             "freeing" => freeing(cx).await?,
             "direct" => direct(cx).await?,
+            "crowd" => crowd(cx).await?,
             "lean" => lean(cx).await?,
             "quiescence" => quiescence(cx).await?,
             "huge" => _ = Segment::<u64>::zeroed(1 << 57),
@@ -315,6 +316,20 @@ async fn direct(cx: &Own) -> Outcome {
     drop(doomed);
     moved.await;
     world.barrier().await
+}
+
+/// Each process has more segments than it may have files.
+async fn crowd(cx: &Own) -> Outcome {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    setrlimit(Resource::Nofile, Rlimit { current: Some(256), ..getrlimit(Resource::Nofile) })
+        .unwrap();
+    let segments = Vec::from_iter((0..200).map(|number| Segment::<usize>::from_slice(&[number])));
+    let mine = Vec::from_iter(segments.iter().map(Segment::ptr));
+    for pointers in cx.world().allreduce(mine, reduce::Set).await? {
+        let values = pointers.into_iter().map(|pointer| rget(pointer, AsFuture).unwrap());
+        assert!(wait_all(values).await.into_iter().eq(0..200));
+    }
+    cx.world().barrier().await
 }
 
 async fn lean(cx: &Own) -> Outcome {
