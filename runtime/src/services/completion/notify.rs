@@ -73,6 +73,8 @@ pub struct AsCall<F>(pub F);
 
 /// Asks to be told within the call, if the operation finishes there. A closure then runs before the
 /// call returns. Any other operation is signalled as if it were deferred.
+///
+/// Awaiting a ready future lets nothing else run, so a loop that polls a flag must not use this.
 #[derive(Clone, Copy, Debug)]
 #[doc(alias = "as_eager_future", alias = "as_eager_promise")]
 pub struct Eager<N>(pub N);

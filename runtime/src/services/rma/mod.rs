@@ -2,7 +2,7 @@
 //!
 //! A [`Segment`] holds plain data, and a [`GlobalPtr`] into it can be sent anywhere. The data is
 //! reached only by copies ([`rput`], [`rget`]) and [`atomic`] operations, so no access is unsafe.
-//! Accesses that race give some mix of their values, of whole aligned 8-byte words.
+//! Puts and gets that race give some mix of their bytes.
 //!
 //! ```
 //! use charmeuse::TransferError;
