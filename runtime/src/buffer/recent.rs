@@ -8,8 +8,10 @@ use super::{Access, Words};
 
 const PLACES: usize = 64;
 
+type Place<K> = UnsafeCell<Option<(K, Words)>>;
+
 /// Each key has one place, which the caller works out, and which other keys may share.
-pub(crate) struct Recent<K>(Box<[UnsafeCell<Option<(K, Words)>>; PLACES]>);
+pub(crate) struct Recent<K>(Box<[Place<K>; PLACES]>);
 
 impl<K> Default for Recent<K> {
     fn default() -> Self {

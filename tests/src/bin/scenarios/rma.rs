@@ -39,7 +39,7 @@ impl rma_ci::AccessorEntries for Accessor {
             "quiescence" => quiescence(cx).await?,
             "huge" => _ = Segment::<u64>::zeroed(1 << 57),
             "exit" => return exit(cx).await,
-            _ => _ = rput(1, share::<u8>(cx, 1).await?[0], AsCall(|()| panic!("boom")))?,
+            _ => rput(1, share::<u8>(cx, 1).await?[0], AsCall(|()| panic!("boom")))?,
         }
         cx.barrier(passed());
         Ok(())
