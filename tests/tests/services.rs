@@ -45,6 +45,11 @@ fn an_eager_access_on_one_host_allocates_nothing() {
     passes(SCENARIOS, "rma lean", [ONE_PE, THREADS, PROCESSES, MIXED]);
 }
 
+#[test]
+fn segments_may_outnumber_the_open_files() {
+    passes(SCENARIOS, "rma crowd", [PROCESSES, MIXED]);
+}
+
 fn layouts() -> impl Iterator<Item = Layout> {
     EVERYWHERE.into_iter().chain([SOCKETS]).chain(simulated(6))
 }
@@ -74,6 +79,8 @@ const STALLED: &str = "the job is stalled";
 
 reports! {
     a_panic_in_a_completion_names_its_entry: "rma panic" => ["chare Accessor[", "entry run", "panicked: boom"];
+    a_segment_that_fits_no_memory: "rma huge"
+        => ["entry run", "no memory for a segment of 1152921504606846976 bytes"];
     two_ends_that_both_receive: "channel both-receive"
         => [STALLED, "2 x chare Talker, entry run", "a receive waits for a message: Talker[0] on PE 0 with tag 7 on channel 3 to Talker[1]"];
     two_ends_that_both_wait_to_send: "channel both-send"
@@ -94,6 +101,10 @@ reports! {
         => [STALLED, "a collective that this one is not: Ranker[0] on PE 0 in allreduce with rank 1", "in barrier with rank 1"];
     a_reduction_that_overflows: "ranks overflow" => ["allreduce: the sum overflows"];
     a_rank_that_is_destroyed_with_a_message: "ranks destroyed" => ["Ranker[6]", "has not received"];
+    a_message_for_a_rank_that_was_inserted_again: "ranks to-reinserted"
+        => ["cannot be delivered", "destroyed and inserted again: Ranker[6]", "from rank 0 with tag 3"];
+    a_message_from_a_rank_that_was_inserted_again: "ranks from-reinserted"
+        => ["Ranker[0]", "destroyed and inserted again: from rank 6 with tag 3"];
     an_exit_at_quiescence_with_a_message_unreceived: "ranks unreceived"
         => ["exited at quiescence with a message unmatched", "from rank 0 with tag 4"];
 }

@@ -130,7 +130,10 @@ async fn probes(world: &Communicator) -> Outcome {
         world.barrier().await?;
     }
     assert!(wait_any(&mut receives).await.is_none());
-    world.send(&[1_u8], right, 9).await?;
+    let mut sends = [world.isend(&[0_u8], right, 8)?, world.isend(&[1_u8], right, 9)?];
+    assert_eq!(wait_any(&mut sends).await.unwrap().0, 0);
+    assert!(matches!(&wait_all(sends).await[..], [rest] if **rest == [1]));
+    world.recv(vec![0_u8], left, 8).await?;
     while world.iprobe(left, 9).await?.is_none() {}
     world.recv(vec![0_u8], left, 9).await?;
     Ok(())
@@ -227,6 +230,22 @@ async fn fail(cx: &AsyncCx<Ranker>, fault: &str) -> Outcome {
             world.probe(0, 0).await?;
             cx.destroy();
         }
+        ("to-reinserted" | "from-reinserted", 0) => {
+            world.sendrecv((&[1], 6, 0), (vec![0], 6, 0)).await?;
+            cx.quiescence().await;
+            cx.collection().at(6).insert();
+            match fault {
+                "to-reinserted" => _ = world.send(&[2], 6, 3).await?,
+                _ => cx.collection().at(6).run("reinserted"),
+            }
+            cx.quiescence().await;
+            passed().send(());
+        }
+        ("to-reinserted" | "from-reinserted", 6) => {
+            world.sendrecv((&[1], 0, 0), (vec![0], 0, 0)).await?;
+            cx.destroy();
+        }
+        ("reinserted", _) => _ = world.send(&[2], 0, 3).await?,
         ("unreceived", 0) => {
             world.send(&[1], 6, 4).await?;
             cx.on_quiescence(Callback::exit(0));

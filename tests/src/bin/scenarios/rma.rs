@@ -34,10 +34,12 @@ impl rma_ci::AccessorEntries for Accessor {
             "refusals" => refusals(cx).await?,
             "freeing" => freeing(cx).await?,
             "direct" => direct(cx).await?,
+            "crowd" => crowd(cx).await?,
             "lean" => lean(cx).await?,
             "quiescence" => quiescence(cx).await?,
+            "huge" => _ = Segment::<u64>::zeroed(1 << 57),
             "exit" => return exit(cx).await,
-            _ => _ = rput(1, share::<u8>(cx, 1).await?[0], AsCall(|()| panic!("boom")))?,
+            _ => rput(1, share::<u8>(cx, 1).await?[0], AsCall(|()| panic!("boom")))?,
         }
         cx.barrier(passed());
         Ok(())
@@ -301,14 +303,33 @@ async fn direct(cx: &Own) -> Outcome {
         *short.get(&all[right][0]).unwrap_err().kind(),
         Kind::OutOfBounds { len: LEN, available: 5 }
     );
-    let theirs = all[right][1];
-    if !theirs.ptr().is_local() {
-        assert_eq!(
-            *theirs.get(&source).unwrap_err().kind(),
-            Kind::NotLocal { pe: theirs.ptr().pe() }
-        );
+    world.barrier().await?;
+    // Neither need be local, and the destination may be freed while the data is on its way.
+    all[left][1].get(&all[right][0])?;
+    for number in [0, 1] {
+        cx.when().moved().refnum(number).await;
     }
+    assert_eq!(segment.to_vec()[LEN..2 * LEN], pattern(LEN, (me + 2) % ACCESSORS + 2));
+    let (doomed, (callback, moved)) = (Segment::zeroed(LEN), Callback::future());
+    Descriptor::new(doomed.ptr(), callback)
+        .get(&Descriptor::new(all[right][0].ptr(), Callback::ignore()))?;
+    drop(doomed);
+    moved.await;
     world.barrier().await
+}
+
+/// Each process has more segments than it may have files.
+async fn crowd(cx: &Own) -> Outcome {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    setrlimit(Resource::Nofile, Rlimit { current: Some(256), ..getrlimit(Resource::Nofile) })
+        .unwrap();
+    let segments = Vec::from_iter((0..200).map(|number| Segment::<usize>::from_slice(&[number])));
+    let mine = Vec::from_iter(segments.iter().map(Segment::ptr));
+    for pointers in cx.world().allreduce(mine, reduce::Set).await? {
+        let values = pointers.into_iter().map(|pointer| rget(pointer, AsFuture).unwrap());
+        assert!(wait_all(values).await.into_iter().eq(0..200));
+    }
+    cx.world().barrier().await
 }
 
 async fn lean(cx: &Own) -> Outcome {
