@@ -44,7 +44,7 @@ impl<T: Plain> GlobalPtr<T> {
     /// A pointer that reaches only the first `len` elements, or as many as this one does.
     #[inline]
     #[must_use]
-    pub fn first(self, len: usize) -> Self {
+    pub fn take(self, len: usize) -> Self {
         Self { end: self.end.min(self.after(len)), ..self }
     }
 

@@ -19,7 +19,7 @@ use crate::services::Services;
 /// Memory on this PE that all PEs can read and write through [`GlobalPtr`]s.
 ///
 /// Dropping it frees it. Making one takes a mapping and freeing one takes a message to every PE, so
-/// make a few large ones and hand out parts, with [`GlobalPtr::at`] and [`first`](GlobalPtr::first).
+/// make a few large ones and hand out parts, with [`GlobalPtr::at`] and [`GlobalPtr::take`].
 pub struct Segment<T: Plain> {
     whole: GlobalPtr<T>,
     words: Words,

@@ -65,7 +65,7 @@ async fn copies(cx: &Own) -> Outcome {
     let (all, me) = (share::<u8>(cx, ACCESSORS * ROOM).await?, cx.index());
     let bytes =
         |len| Vec::from_iter((0..251).map(|at| (at + me + len) as u8)).repeat(len / 251 + 1);
-    for mine in all.iter().map(|whole| whole.at(me * ROOM).first(ROOM)) {
+    for mine in all.iter().map(|whole| whole.at(me * ROOM).take(ROOM)) {
         for (at, len) in [(3, 0), (1, 1), (5, 8), (2, 21), (0, 8192), (7, 9000), (1, ROOM - 1)] {
             let expected = &bytes(len)[..len];
             match len % 2 {
@@ -208,10 +208,10 @@ async fn refusals(cx: &Own) -> Outcome {
         );
         assert_eq!(*rget(whole.at(usize::MAX), AsFuture).unwrap_err().kind(), beyond(1, 0));
         assert_eq!(
-            *rput_slice(&[1; 3], whole.first(4).at(2), ()).unwrap_err().kind(),
+            *rput_slice(&[1; 3], whole.take(4).at(2), ()).unwrap_err().kind(),
             beyond(3, 2)
         );
-        let error = rput_buffer(vec![7; 11], whole.first(99), ()).unwrap_err();
+        let error = rput_buffer(vec![7; 11], whole.take(99), ()).unwrap_err();
         assert_eq!((error.kind().clone(), &*error.into_buffer()), (beyond(11, 10), &[7; 11][..]));
 
         let odd = whole.cast::<u8>().at(2).cast::<u32>();
@@ -280,7 +280,7 @@ async fn direct(cx: &Own) -> Outcome {
     let segment = Segment::<i32>::zeroed(3 * LEN);
     let part = |number: usize| {
         let callback = cx.proxy().callbacks().moved().with_refnum(number);
-        Descriptor::new(segment.ptr().at(number * LEN).first(LEN), callback)
+        Descriptor::new(segment.ptr().at(number * LEN).take(LEN), callback)
     };
     let [source, got, _] = [0, 1, 2].map(part);
     let all = world.allreduce([0, 1, 2].map(part), reduce::Set).await?;
@@ -298,7 +298,7 @@ async fn direct(cx: &Own) -> Outcome {
             [pattern(LEN, right + round), pattern(LEN, left + round)].concat()
         );
     }
-    let short = Descriptor::new(got.ptr().first(5), Callback::ignore());
+    let short = Descriptor::new(got.ptr().take(5), Callback::ignore());
     assert_eq!(
         *short.get(&all[right][0]).unwrap_err().kind(),
         Kind::OutOfBounds { len: LEN, available: 5 }
