@@ -18,7 +18,9 @@
 //! For the rest of the model, start from [`Cx`], which every entry is given, and [`Proxy`],
 //! [`ArrayOptions`], [`Callback`], [`reduce`] and [`AsyncCx`]. Data can also move with no entry
 //! of its own: by [one-sided access](rma), on a [`Channel`], or between MPI-style [`ranks`].
+//! For GPUs, see [`device`] and [`field`].
 
+mod backend;
 mod buffer;
 mod job;
 mod matching;
@@ -56,7 +58,7 @@ pub use model::waiting::task::AsyncCx;
 pub use model::waiting::time::Timer;
 pub use services::channel::Channel;
 pub use services::error::{TransferError, TransferErrorKind};
-pub use services::{completion, ranks, rma};
+pub use services::{completion, device, field, ranks, rma};
 
 /// What nearly every program uses.
 pub mod prelude {
@@ -76,7 +78,7 @@ pub mod __private {
     pub use crate::matching::{Filled, Payload};
     pub use crate::model::call::callback::{any_callback, callback};
     pub use crate::model::call::manner::Manner;
-    pub use crate::model::call::marshal::{Length, array, count, payload};
+    pub use crate::model::call::marshal::{Length, array, count, device_payload, payload};
     pub use crate::model::call::method::{CallbackEntry, Constructor, Entry, Message, Method};
     pub use crate::model::call::proxy::{Addressable, Sectional, Single, send, target};
     pub use crate::model::chare::local::{Near, call_local};

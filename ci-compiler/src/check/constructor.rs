@@ -8,7 +8,7 @@ use super::claims::Claims;
 use super::parameter::is_section_info;
 use super::signature;
 use crate::diagnostic::Diagnostic;
-use crate::model::{ChareKind, Constructor, Generics, Method, Transfer};
+use crate::model::{ChareKind, Constructor, Generics, Memory, Method, Transfer};
 use crate::names;
 use crate::syntax::tree::{Chare, Entry};
 
@@ -96,7 +96,8 @@ fn refuse_in_constructor(constructor: &Entry) -> impl Iterator<Item = Diagnostic
             .help("to pass a handle on as an ordinary value, write `SectionHandle`")
     });
     let posted = parameters.iter().filter(|it| it.transfer == Transfer::Posted).map(|posted| {
-        Diagnostic::error(posted.span, "a constructor cannot take a `nocopypost` parameter")
+        let keyword = if posted.memory == Memory::Host { "nocopypost" } else { "nocopydevice" };
+        Diagnostic::error(posted.span, format!("a constructor cannot take a `{keyword}` parameter"))
             .help("no chare exists yet to post a buffer; use `nocopy`")
     });
     returns.chain(generics).chain(body).chain(section).chain(posted)

@@ -201,7 +201,8 @@ fn is_called_alike(base: &Entry, derived: &Entry) -> bool {
     let manner = |entry: &'_ Entry| {
         let has =
             |names: &[&str]| entry.attributes.iter().any(|it| names.contains(&&*it.name.text));
-        let transfers: Vec<_> = entry.parameters.iter().map(|it| it.transfer).collect();
+        let transfers: Vec<_> =
+            entry.parameters.iter().map(|it| (it.transfer, it.memory)).collect();
         (transfers, has(&["sync", "iget"]), has(&["local"]))
     };
     manner(base) == manner(derived)
@@ -210,5 +211,7 @@ fn is_called_alike(base: &Entry, derived: &Entry) -> bool {
 fn unlike(base: &Entry, derived: &Entry) -> Diagnostic {
     Diagnostic::warning(derived.name.span, "a base's proxy cannot call this entry")
         .related(base.name.span, "it overrides this one")
-        .help("make the two agree on `[sync]`, `[local]`, `nocopy` and `nocopypost`")
+        .help(
+            "make the two agree on `[sync]`, `[local]`, `nocopy`, `nocopypost` and `nocopydevice`",
+        )
 }

@@ -8,7 +8,7 @@ use super::Checker;
 use super::types::Encoding;
 use super::unique::Unique;
 use crate::diagnostic::Diagnostic;
-use crate::model::{Length, Mutability, Parameter, Shape, Transfer, Type};
+use crate::model::{Length, Memory, Mutability, Parameter, Shape, Transfer, Type};
 use crate::names;
 use crate::syntax::tree::{self, Entry, Expression};
 
@@ -71,7 +71,15 @@ impl Checker<'_> {
             let shape = parameter.dimension.as_ref().map_or(Shape::Value, |dimension| {
                 Shape::Array(dimension.length.as_ref().and_then(|it| length(it, &integers)))
             });
-            Parameter { ci_name, name, ty, shape, transfer: parameter.transfer, default }
+            Parameter {
+                ci_name,
+                name,
+                ty,
+                shape,
+                transfer: parameter.transfer,
+                memory: parameter.memory,
+                default,
+            }
         };
         checked.into_iter().map(finish).collect()
     }
@@ -84,7 +92,15 @@ impl Checker<'_> {
                 let ci_name = name_or(only, "args".to_owned());
                 let name = names::variable(&ci_name, |_| false);
                 let (ty, shape, transfer) = (Type::Args, Shape::Value, Transfer::Marshalled);
-                vec![Parameter { ci_name, name, ty, shape, transfer, default: None }]
+                vec![Parameter {
+                    ci_name,
+                    name,
+                    ty,
+                    shape,
+                    transfer,
+                    memory: Memory::Host,
+                    default: None,
+                }]
             }
             [.., last] => {
                 let message = "a mainchare's constructor takes one `CkArgMsg *` or nothing";

@@ -137,7 +137,8 @@ fn compare(
     }
     for (index, (written, other)) in parameters.iter().zip(&entry.parameters).enumerate() {
         let is_alike = given[index] == declared[index]
-            && [Transfer::Marshalled, other.transfer].contains(&written.transfer);
+            && (written.transfer == Transfer::Marshalled
+                || (written.transfer, written.memory) == (other.transfer, other.memory));
         // A mistake in the declaration is reported there.
         if !is_alike && declared[index].0.is_some() {
             let message = format!("this is not the type that `{}` declares", name.text);

@@ -4,7 +4,7 @@ use proc_macro2::{Literal, TokenStream};
 use quote::quote;
 
 use super::generics::{self, Template};
-use crate::model::{Chare, Method, Parameter, Transfer};
+use crate::model::{Chare, Memory, Method, Parameter, Transfer};
 use crate::names;
 
 pub fn name(chare: &Chare, method: &Method) -> TokenStream {
@@ -48,9 +48,11 @@ pub fn emit(chare: &Chare, method: &Method, params: &TokenStream) -> TokenStream
 /// What the runtime needs to name a method in its errors and to check its buffers.
 pub fn info(chare: &Chare, method: &Method) -> TokenStream {
     let buffers = |transfer| {
-        let buffers = method
-            .sent_as(transfer)
-            .map(|Parameter { ci_name, ty, .. }| quote!(__rt::BufferInfo::of::<#ty>(#ci_name)));
+        let buffers =
+            method.sent_as(transfer).map(|Parameter { ci_name, ty, memory, .. }| match memory {
+                Memory::Host => quote!(__rt::BufferInfo::of::<#ty>(#ci_name)),
+                Memory::Anywhere => quote!(__rt::BufferInfo::device::<#ty>(#ci_name)),
+            });
         quote!(&[#(#buffers),*])
     };
     let (views, posts) = (buffers(Transfer::Viewed), buffers(Transfer::Posted));

@@ -4,7 +4,7 @@ use proc_macro2::{Ident, Literal, TokenStream};
 use quote::quote;
 
 use super::types::pack;
-use crate::model::{Length, Method, Operator, Parameter, Shape, Transfer, Type};
+use crate::model::{Length, Memory, Method, Operator, Parameter, Shape, Transfer, Type};
 
 /// The parts of a function that turns its arguments into a message.
 pub struct Sent {
@@ -56,11 +56,14 @@ pub fn cut_arrays(method: &Method) -> TokenStream {
     method.parameters.iter().filter_map(cut_to_length).collect()
 }
 
-pub fn parameter(Parameter { name, ty, shape, transfer, .. }: &Parameter) -> TokenStream {
+pub fn parameter(Parameter { name, ty, shape, transfer, memory, .. }: &Parameter) -> TokenStream {
     match (shape, transfer) {
         (Shape::Value, _) if ty.is_copy() => quote!(#name: #ty),
         (Shape::Value, _) => quote!(#name: impl ::charmeuse::Arg<#ty>),
         (Shape::Array(_), Transfer::Marshalled) => quote!(#name: &[#ty]),
+        (Shape::Array(_), _) if *memory == Memory::Anywhere => {
+            quote!(#name: impl ::core::convert::Into<::charmeuse::device::DeviceSendBuffer<#ty>>)
+        }
         (Shape::Array(_), _) => {
             quote!(#name: impl ::core::convert::Into<::charmeuse::SendBuffer<#ty>>)
         }
@@ -77,7 +80,8 @@ pub fn owned(Parameter { name, ty, shape, .. }: &Parameter) -> TokenStream {
 }
 
 fn cut_to_length(parameter: &Parameter) -> Option<TokenStream> {
-    let Parameter { ci_name, name, shape: Shape::Array(len), transfer, .. } = parameter else {
+    let Parameter { ci_name, name, shape: Shape::Array(len), transfer, memory, .. } = parameter
+    else {
         return None;
     };
     let len = match len.as_ref().map(|len| length(len, 0)) {
@@ -86,6 +90,9 @@ fn cut_to_length(parameter: &Parameter) -> Option<TokenStream> {
     };
     Some(match transfer {
         Transfer::Marshalled => quote!(let #name = __rt::array(#ci_name, #name, #len);),
+        _ if *memory == Memory::Anywhere => {
+            quote!(let #name = __rt::device_payload(#ci_name, #name.into(), #len);)
+        }
         _ => quote!(let #name = __rt::payload(#ci_name, #name.into(), #len);),
     })
 }

@@ -3,7 +3,7 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
-use super::{docs, sdag};
+use super::{docs, sdag, types};
 use crate::model::{
     Chare, Entry, LocalEntry, Method, Origin, Parameter, Returns, Role, Shape, Transfer,
 };
@@ -134,10 +134,13 @@ fn post_entry<'a>(
     }
 }
 
-fn parameter(Parameter { name, ty, shape, transfer, .. }: &Parameter) -> TokenStream {
+fn parameter(parameter @ Parameter { name, ty, shape, transfer, .. }: &Parameter) -> TokenStream {
     match (shape, transfer) {
         (Shape::Value, _) => quote!(#name: #ty),
-        (Shape::Array(_), Transfer::Posted) => quote!(#name: ::charmeuse::Buffer<#ty>),
+        (Shape::Array(_), Transfer::Posted) => {
+            let buffer = types::owned(parameter);
+            quote!(#name: #buffer)
+        }
         (Shape::Array(_), _) => quote!(#name: &[#ty]),
     }
 }

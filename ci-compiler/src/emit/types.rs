@@ -4,8 +4,8 @@ use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 
 use crate::model::{
-    Argument, Container, Destination, Method, Mutability, Parameter, Path, Primitive, Proxy,
-    Returns, Root, Shape, Transfer, Type, Value,
+    Argument, Container, Destination, Memory, Method, Mutability, Parameter, Path, Primitive,
+    Proxy, Returns, Root, Shape, Transfer, Type, Value,
 };
 
 /// serde implements its traits for tuples up to this length.
@@ -148,12 +148,15 @@ pub fn into_result(returns: &Returns, call: TokenStream) -> TokenStream {
 }
 
 /// The type that holds a parameter once it has arrived.
-pub fn owned(Parameter { ty, shape, transfer, .. }: &Parameter) -> TokenStream {
+pub fn owned(Parameter { ty, shape, transfer, memory, .. }: &Parameter) -> TokenStream {
     match (shape, transfer) {
         (Shape::Value, _) => quote!(#ty),
         (Shape::Array(_), Transfer::Marshalled) => quote!(::std::vec::Vec<#ty>),
         (Shape::Array(_), Transfer::Viewed) => quote!(::charmeuse::SendBuffer<#ty>),
-        (Shape::Array(_), Transfer::Posted) => quote!(::charmeuse::Buffer<#ty>),
+        (Shape::Array(_), Transfer::Posted) => match memory {
+            Memory::Host => quote!(::charmeuse::Buffer<#ty>),
+            Memory::Anywhere => quote!(::charmeuse::device::DeviceBuffer<#ty>),
+        },
     }
 }
 

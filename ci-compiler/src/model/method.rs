@@ -2,7 +2,7 @@
 
 use proc_macro2::Ident;
 
-use super::{Bound, Declared, Generics, Operator, Path, Primitive, Transfer, Type, Use};
+use super::{Bound, Declared, Generics, Memory, Operator, Path, Primitive, Transfer, Type, Use};
 use crate::names;
 
 pub struct Constructor {
@@ -171,6 +171,7 @@ pub struct Parameter {
     pub ty: Type,
     pub shape: Shape,
     pub transfer: Transfer,
+    pub memory: Memory,
     pub default: Option<Value>,
 }
 

@@ -18,7 +18,7 @@ pub use self::method::{
     Role, Shape, Value,
 };
 pub use self::types::{Argument, Container, Destination, Path, Primitive, Proxy, Root, Type};
-pub use crate::syntax::tree::{ChareKind, Mutability, Operator, Per, Transfer};
+pub use crate::syntax::tree::{ChareKind, Memory, Mutability, Operator, Per, Transfer};
 
 pub struct Module {
     pub ci_name: String,

@@ -9,7 +9,7 @@ use super::grammar::{Grammar, Rule};
 use crate::diagnostic::Diagnostic;
 use crate::source::SourceFile;
 
-const TRANSFERS: [&str; 2] = ["nocopy", "nocopypost"];
+const TRANSFERS: [&str; 3] = ["nocopy", "nocopypost", "nocopydevice"];
 
 /// How far past the skipped text a mistake is looked for. pest reads all that it is given to make an
 /// error, so the whole rest of the file would make many mistakes take quadratic time.

@@ -23,6 +23,7 @@ const NOT_BUFFERS: &[&str] = &[
     "usize",
     "Box",
     "Callback",
+    "DeviceSendBuffer",
     "Option",
     "SendBuffer",
     "String",
@@ -80,7 +81,7 @@ impl<'a> Parameter<'a> {
     }
 
     pub fn is_buffer(&self) -> bool {
-        matches!(self.named_type(), Some((Access::Owned, name)) if name == "Buffer")
+        matches!(self.named_type(), Some((Access::Owned, name)) if name == "Buffer" || name == "DeviceBuffer")
     }
 
     /// Whether the type is `Buffer` or could be an alias for it.

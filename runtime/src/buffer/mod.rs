@@ -2,12 +2,17 @@
 //!
 //! [`Storage`](storage::Storage) owns or borrows memory. [`Sink`] and [`Source`] are the untyped
 //! exclusive and shared handles to it that the upper layers work with; [`Buffer`] and
-//! [`SendBuffer`] are their typed faces.
+//! [`SendBuffer`] are their typed faces. A [`Store`] is one side of a field.
 
 #![allow(unsafe_code)]
 
+mod claims;
+mod copying;
+mod device;
 mod element;
 mod owned;
+mod parts;
+mod place;
 mod pool;
 mod recent;
 mod region;
@@ -15,13 +20,20 @@ mod scoped;
 mod section;
 mod shared;
 mod storage;
+mod store;
 mod strides;
 mod task;
+mod view;
 mod words;
 
+pub(crate) use claims::Claims;
+pub(crate) use copying::Copying;
+pub use device::{DeviceBuffer, DeviceSendBuffer};
 pub use element::{ElementType, Plain};
 pub use owned::Buffer;
 pub(crate) use owned::Excess;
+pub(crate) use parts::Parts;
+pub use place::{Anywhere, Memory, OnHost};
 pub(crate) use pool::Pool;
 pub use pool::Registrar;
 pub(crate) use recent::Recent;
@@ -29,7 +41,9 @@ pub use region::Region;
 pub(crate) use scoped::Scoped;
 pub use section::{RegionError, Selection};
 pub use shared::SendBuffer;
-pub(crate) use storage::{Sink, Source};
+pub(crate) use storage::{Sink, Source, Usage};
+pub(crate) use store::{Refusal, Store};
 pub use task::Task;
+pub use view::{DeviceView, DeviceViewMut};
 pub use words::SharedMemory;
 pub(crate) use words::{Access, Update, Width, Words};

@@ -7,6 +7,7 @@ use std::ops::{Deref, DerefMut};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::element::{ElementType, Plain};
+use super::place::{Memory, OnHost};
 use super::shared::SendBuffer;
 use super::storage::{Sink, Storage};
 
@@ -30,25 +31,20 @@ pub(crate) enum Excess {
 /// buffer[0] = 7;
 /// assert_eq!(Vec::from(buffer), [7, 2, 3]);
 /// ```
-pub struct Buffer<T> {
+///
+/// A [`DeviceBuffer`](crate::device::DeviceBuffer) is one whose memory may be on a device.
+pub struct Buffer<T, M = OnHost> {
     pub(crate) sink: Sink,
     pub(crate) excess: Excess,
-    element: PhantomData<T>,
+    element: PhantomData<(T, M)>,
 }
 
-impl<T: Plain> Buffer<T> {
+impl<T: Plain, M: Memory> Buffer<T, M> {
     #[inline]
     pub(crate) fn from_sink(sink: Sink) -> Self {
         // A provider is given elements of any type as bytes.
         debug_assert!(sink.element() == ElementType::of::<T>() || size_of::<T>() == 1);
         Self { sink, excess: Excess::Refuse, element: PhantomData }
-    }
-
-    /// `len` zeros. On a PE, a buffer of 8 KiB or more comes from a pool of page-aligned memory
-    /// that is registered with the network, and goes back there when dropped.
-    #[track_caller]
-    pub fn zeroed(len: usize) -> Self {
-        Self::from_sink(Sink::new(Storage::zeroed::<T>(len)))
     }
 
     /// The number of elements in use: in a regular entry, the number received.
@@ -83,6 +79,15 @@ impl<T: Plain> Buffer<T> {
     #[must_use]
     pub fn truncating(self) -> Self {
         Self { excess: Excess::Truncate, ..self }
+    }
+}
+
+impl<T: Plain> Buffer<T> {
+    /// `len` zeros. On a PE, a buffer of 8 KiB or more comes from a pool of page-aligned memory
+    /// that is registered with the network, and goes back there when dropped.
+    #[track_caller]
+    pub fn zeroed(len: usize) -> Self {
+        Self::from_sink(Sink::new(Storage::zeroed::<T>(len)))
     }
 
     /// Where the first element lives. For a strided part of a region that is in the region, whereas

@@ -9,7 +9,7 @@ use super::element::Plain;
 use super::owned::Buffer;
 use super::section::{RegionError, Section, Selection};
 use super::shared::SendBuffer;
-use super::storage::{Access, Sink, Source, Storage, Ticket};
+use super::storage::{Sink, Source, Storage, Ticket, Usage};
 
 /// A row-major grid that lends boxes of itself as buffers while the rest stays usable, so that
 /// halos are sent from it and land in it.
@@ -82,7 +82,7 @@ impl<T: Plain> Region<T> {
     ///
     /// If the box is out of bounds, or any of it is out.
     pub fn lend(&mut self, part: impl Selection) -> Result<Buffer<T>, RegionError> {
-        let loan = self.loan(part.section(&self.shape)?, Access::Write)?;
+        let loan = self.loan(part.section(&self.shape)?, Usage::Write)?;
         Ok(Buffer::from_sink(Sink::new(loan)))
     }
 
@@ -92,7 +92,7 @@ impl<T: Plain> Region<T> {
     ///
     /// If the box is out of bounds, or any of it is [lent](Self::lend).
     pub fn share(&mut self, part: impl Selection) -> Result<SendBuffer<T>, RegionError> {
-        let loan = self.loan(part.section(&self.shape)?, Access::Read)?;
+        let loan = self.loan(part.section(&self.shape)?, Usage::Read)?;
         Ok(SendBuffer::from_source(Source::new(loan)))
     }
 
@@ -137,18 +137,18 @@ impl<T: Plain> Region<T> {
     #[inline]
     fn read(&self, section: &Section) -> Result<&[T], RegionError> {
         // SAFETY: no loan writes these elements, and none can be made while `self` is borrowed.
-        self.slice(section, Access::Read).map(|slice| unsafe { slice.as_ref() })
+        self.slice(section, Usage::Read).map(|slice| unsafe { slice.as_ref() })
     }
 
     #[inline]
     fn write(&mut self, section: &Section) -> Result<&mut [T], RegionError> {
         self.forget_returned();
         // SAFETY: no loan has these elements, and `self` stays exclusively borrowed.
-        self.slice(section, Access::Write).map(|mut slice| unsafe { slice.as_mut() })
+        self.slice(section, Usage::Write).map(|mut slice| unsafe { slice.as_mut() })
     }
 
     #[inline]
-    fn slice(&self, section: &Section, access: Access) -> Result<NonNull<[T]>, RegionError> {
+    fn slice(&self, section: &Section, access: Usage) -> Result<NonNull<[T]>, RegionError> {
         self.check(section, access)?;
         let (first, strides) = section.locate(&self.shape, size_of::<T>());
         if !strides.repeats.is_empty() {
@@ -157,7 +157,7 @@ impl<T: Plain> Region<T> {
         Ok(NonNull::slice_from_raw_parts(self.element(first), section.len()))
     }
 
-    fn loan(&mut self, section: Section, access: Access) -> Result<Storage, RegionError> {
+    fn loan(&mut self, section: Section, access: Usage) -> Result<Storage, RegionError> {
         self.forget_returned();
         self.check(&section, access)?;
         let (first, strides) = section.locate(&self.shape, size_of::<T>());
@@ -175,9 +175,9 @@ impl<T: Plain> Region<T> {
     }
 
     #[inline]
-    fn check(&self, wanted: &Section, access: Access) -> Result<(), RegionError> {
+    fn check(&self, wanted: &Section, access: Usage) -> Result<(), RegionError> {
         let conflict = self.loans.iter().find(|(lent, ticket)| {
-            (access == Access::Write || ticket.access == Access::Write)
+            (access == Usage::Write || ticket.access == Usage::Write)
                 && lent.overlaps(wanted)
                 && !ticket.is_returned()
         });

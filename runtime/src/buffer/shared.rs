@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::element::{ElementType, Plain};
 use super::owned::Buffer;
+use super::place::{Memory, OnHost};
 use super::storage::Source;
 
 /// Shared, read-only memory that a `nocopy` or `nocopypost` parameter is sent from. It derefs to a
@@ -24,13 +25,15 @@ use super::storage::Source;
 /// mine.make_mut()[0] = 7;
 /// assert_eq!((mine[0], in_flight[0]), (7, 1));
 /// ```
+///
+/// A [`DeviceSendBuffer`](crate::device::DeviceSendBuffer) is one whose memory may be on a device.
 #[derive(Clone)]
-pub struct SendBuffer<T> {
+pub struct SendBuffer<T, M = OnHost> {
     pub(crate) source: Source,
-    element: PhantomData<T>,
+    element: PhantomData<(T, M)>,
 }
 
-impl<T: Plain> SendBuffer<T> {
+impl<T: Plain, M: Memory> SendBuffer<T, M> {
     #[inline]
     pub(crate) fn from_source(source: Source) -> Self {
         Self { source, element: PhantomData }
@@ -45,7 +48,9 @@ impl<T: Plain> SendBuffer<T> {
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
+}
 
+impl<T: Plain> SendBuffer<T> {
     /// The elements, for writing. If a send or a clone still shares them, or they are a read-only
     /// part of a region, this handle first moves to a copy of its own.
     pub fn make_mut(&mut self) -> &mut [T] {
@@ -70,8 +75,8 @@ impl<T: Plain> Deref for SendBuffer<T> {
     }
 }
 
-impl<T: Plain> From<Buffer<T>> for SendBuffer<T> {
-    fn from(buffer: Buffer<T>) -> Self {
+impl<T: Plain, M: Memory> From<Buffer<T, M>> for SendBuffer<T, M> {
+    fn from(buffer: Buffer<T, M>) -> Self {
         Self::from_source(buffer.sink.into())
     }
 }
@@ -83,7 +88,7 @@ impl<T: Plain> From<Vec<T>> for SendBuffer<T> {
 }
 
 /// Shares the memory.
-impl<T: Plain> From<&Self> for SendBuffer<T> {
+impl<T: Plain, M: Memory> From<&Self> for SendBuffer<T, M> {
     fn from(buffer: &Self) -> Self {
         buffer.clone()
     }
@@ -111,10 +116,10 @@ impl<T: Plain, const N: usize> From<&[T; N]> for SendBuffer<T> {
 }
 
 /// Fails, and returns the handle, while the memory is shared or if it is a read-only part of a region.
-impl<T: Plain> TryFrom<SendBuffer<T>> for Buffer<T> {
-    type Error = SendBuffer<T>;
+impl<T: Plain, M: Memory> TryFrom<SendBuffer<T, M>> for Buffer<T, M> {
+    type Error = SendBuffer<T, M>;
 
-    fn try_from(buffer: SendBuffer<T>) -> Result<Self, SendBuffer<T>> {
+    fn try_from(buffer: SendBuffer<T, M>) -> Result<Self, SendBuffer<T, M>> {
         buffer.source.into_sink().map(Self::from_sink).map_err(SendBuffer::from_source)
     }
 }

@@ -4,20 +4,25 @@
 //! handle. Nothing rests on a destructor; a forgotten handle just keeps its memory for ever.
 
 use std::any::Any;
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::slice;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::sync::{Arc, OnceLock};
 
 use super::element::{ElementType, Plain};
+use super::place::Place;
 use super::pool::{Block, Contents};
 use super::strides::{self, Cursor, Strides};
+use crate::backend::{self, Allocation, Device, Pinned, Queue, Reuse};
 
 /// Initialised elements, aligned for their type, that stay put until this is dropped.
 pub(super) struct Storage {
+    /// On a device this is not for the host to follow, and may mean nothing.
     start: NonNull<u8>,
-    bytes: usize,
-    element: &'static ElementType,
+    pub(super) bytes: usize,
+    pub(super) element: &'static ElementType,
+    pub(super) place: Place,
     owner: Owner,
 }
 
@@ -29,6 +34,9 @@ unsafe impl Sync for Storage {}
 enum Owner {
     Vec(Box<dyn Any + Send + Sync>),
     Block(#[expect(dead_code, reason = "held for its destructor")] Block),
+    Pinned(#[expect(dead_code, reason = "held for its destructor")] Box<Pinned>),
+    /// The allocation in its place.
+    Device,
     Loan(Loan),
     /// Another handle's memory, and who gets that handle once this storage has no users.
     Watched(Option<(Source, Hook)>),
@@ -38,7 +46,7 @@ type Hook = Box<dyn FnOnce(Source) + Send + Sync>;
 
 /// What the borrower of part of a region may do.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Access {
+pub(crate) enum Usage {
     Read,
     Write,
 }
@@ -46,14 +54,14 @@ pub(super) enum Access {
 /// Shared by a region and one loan from it.
 pub(super) struct Ticket {
     /// Keeps the memory alive if the region goes first.
-    _whole: Arc<Storage>,
-    pub(super) access: Access,
+    whole: Arc<Storage>,
+    pub(super) access: Usage,
     returned: AtomicBool,
 }
 
 impl Ticket {
-    pub(super) fn new(whole: &Arc<Storage>, access: Access) -> Arc<Self> {
-        Arc::new(Self { _whole: whole.clone(), access, returned: AtomicBool::new(false) })
+    pub(super) fn new(whole: &Arc<Storage>, access: Usage) -> Arc<Self> {
+        Arc::new(Self { whole: whole.clone(), access, returned: AtomicBool::new(false) })
     }
 
     /// If true, all of the borrower's accesses happened before this call.
@@ -79,7 +87,42 @@ struct Scattered {
 impl Storage {
     fn allocate(element: &'static ElementType, bytes: usize, contents: Contents<'_>) -> Self {
         let block = Block::new(bytes, element.align, contents);
-        Self { start: block.start(), bytes, element, owner: Owner::Block(block) }
+        Self {
+            start: block.start(),
+            bytes,
+            element,
+            place: Place::Host,
+            owner: Owner::Block(block),
+        }
+    }
+
+    /// With any contents.
+    pub(super) fn pinned(
+        device: &Device,
+        element: &'static ElementType,
+        bytes: usize,
+        reuse: Reuse,
+    ) -> backend::Result<Self> {
+        let pinned = Box::new(Pinned::new(device, bytes, reuse)?);
+        let (start, place) = (pinned.start(), Place::Pinned);
+        Ok(Self { start, bytes, element, place, owner: Owner::Pinned(pinned) })
+    }
+
+    /// With any contents.
+    pub(super) fn on_device(
+        home: &Queue,
+        element: &'static ElementType,
+        bytes: usize,
+    ) -> backend::Result<Self> {
+        let allocation = Arc::new(Allocation::new(home, bytes)?);
+        let start = allocation.address().unwrap_or(NonNull::dangling());
+        Ok(Self {
+            start,
+            bytes,
+            element,
+            place: Place::Device(allocation, 0),
+            owner: Owner::Device,
+        })
     }
 
     pub(super) fn zeroed<T: Plain>(len: usize) -> Self {
@@ -92,6 +135,7 @@ impl Storage {
             bytes: size_of_val(values.as_slice()),
             start: NonNull::new(values.as_mut_ptr().cast()).expect("a `Vec` is never null"),
             element: ElementType::of::<T>(),
+            place: Place::Host,
             owner: Owner::Vec(Box::new(values)),
         }
     }
@@ -112,7 +156,29 @@ impl Storage {
         let scattered = (!strides.repeats.is_empty())
             .then(|| Box::new(Scattered { strides, bytes, packed: OnceLock::new() }));
         let owner = Owner::Loan(Loan { ticket, scattered });
-        Self { start: start.cast(), bytes, element: ElementType::of::<T>(), owner }
+        let element = ElementType::of::<T>();
+        Self { start: start.cast(), bytes, element, place: Place::Host, owner }
+    }
+
+    /// Some bytes of the storage that `ticket` was made for.
+    ///
+    /// # Safety
+    ///
+    /// As for [`loan`](Self::loan), but the bounds are checked.
+    pub(super) unsafe fn part(ticket: Arc<Ticket>, range: Range<usize>) -> Self {
+        let whole = &ticket.whole;
+        whole.check_bounds(&range);
+        let start = whole.raw_start().map_addr(|address| address.saturating_add(range.start));
+        let (element, place) = (whole.element, whole.place.advanced(range.start));
+        let owner = Owner::Loan(Loan { ticket, scattered: None });
+        Self { start, bytes: range.len(), element, place, owner }
+    }
+
+    /// Panics unless the bytes are within it, and the first is aligned.
+    #[inline]
+    pub(super) fn check_bounds(&self, range: &Range<usize>) {
+        assert!(range.start <= range.end && range.end <= self.bytes);
+        assert!(range.start & (self.element.align - 1) == 0);
     }
 
     pub(super) fn start(&self) -> NonNull<u8> {
@@ -122,8 +188,8 @@ impl Storage {
     #[inline]
     fn is_writable(&self) -> bool {
         match &self.owner {
-            Owner::Vec(_) | Owner::Block(_) => true,
-            Owner::Loan(loan) => loan.ticket.access == Access::Write,
+            Owner::Vec(_) | Owner::Block(_) | Owner::Pinned(_) | Owner::Device => true,
+            Owner::Loan(loan) => loan.ticket.access == Usage::Write,
             Owner::Watched(_) => false,
         }
     }
@@ -140,9 +206,16 @@ impl Storage {
         }
     }
 
-    /// Where the elements lie side by side.
+    /// Where the elements lie side by side, in the host's memory.
     #[inline]
-    fn contiguous(&self) -> NonNull<u8> {
+    pub(super) fn contiguous(&self) -> NonNull<u8> {
+        assert!(self.place.home().is_none(), "a device's memory was used as the host's");
+        self.raw_start()
+    }
+
+    /// The same in any memory.
+    #[inline]
+    pub(super) fn raw_start(&self) -> NonNull<u8> {
         self.scattered().map_or(self.start, |scattered| self.pack(scattered))
     }
 
@@ -173,7 +246,7 @@ impl Drop for Storage {
         match &mut self.owner {
             Owner::Loan(Loan { ticket, scattered }) => {
                 if let Some(Scattered { strides, bytes, packed }) = scattered.as_deref()
-                    && let (Some(packed), Access::Write) = (packed.get(), ticket.access)
+                    && let (Some(packed), Usage::Write) = (packed.get(), ticket.access)
                 {
                     let runs = Cursor::strided(self.start, strides);
                     // SAFETY: the runs are this loan's to write until the store below.
@@ -186,7 +259,7 @@ impl Drop for Storage {
                     hook(source);
                 }
             }
-            Owner::Vec(_) | Owner::Block(_) => {}
+            Owner::Vec(_) | Owner::Block(_) | Owner::Pinned(_) | Owner::Device => {}
         }
     }
 }
@@ -194,7 +267,7 @@ impl Drop for Storage {
 /// A shared, read-only handle to the first `bytes` bytes of a storage.
 #[derive(Clone)]
 pub(crate) struct Source {
-    storage: Arc<Storage>,
+    pub(super) storage: Arc<Storage>,
     bytes: usize,
 }
 
@@ -232,8 +305,9 @@ impl Source {
     /// whichever thread dropped the last one.
     pub(crate) fn watched(self, hook: impl FnOnce(Self) + Send + Sync + 'static) -> Self {
         let (start, bytes, element) = (self.storage.start, self.bytes, self.storage.element);
+        let place = self.storage.place.clone();
         let owner = Owner::Watched(Some((self, Box::new(hook))));
-        Self::new(Storage { start, bytes, element, owner })
+        Self::new(Storage { start, bytes, element, place, owner })
     }
 
     #[inline]
@@ -272,7 +346,7 @@ impl Source {
 }
 
 /// The only handle to a writable storage, of which the first `bytes` bytes are in use.
-pub(crate) struct Sink(Source);
+pub(crate) struct Sink(pub(super) Source);
 
 impl Sink {
     pub(super) fn new(storage: Storage) -> Self {

@@ -14,6 +14,7 @@ Runtime flags, anywhere on the command line before `--`:
   ++ppn N         run N PEs in each process
   +pin            keep each PE on one core; +setcpuaffinity is the same
   +provider NAME  connect the processes with this provider (default: ucx)
+  +device NAME    give the PEs devices of cuda, opencl or host (default: the first that has one)
   +sim SEED       simulate the job on one thread, with delays and orders that SEED decides
   +simloss N      have the simulation lose one message in N
   +timeout N      fail once a message has been missing for N seconds of idleness (default: 60)
@@ -33,7 +34,7 @@ pub(super) enum Request {
 pub(super) fn parse(mut job: Job, args: impl Iterator<Item = OsString>) -> Result<Request, String> {
     let utf8 = |arg: OsString| arg.into_string().map_err(|arg| format!("{arg:?} is not UTF-8"));
     let mut args = args.map(utf8).collect::<Result<Vec<_>, _>>()?.into_iter();
-    let (mut layout, mut provider, mut seed) = (Layout::default(), None, None);
+    let (mut layout, mut provider, mut backend, mut seed) = (Layout::default(), None, None, None);
     let (mut seconds, mut loss) = (None::<NonZeroU64>, None::<NonZeroU32>);
     job.args.0.clear();
     while let Some(arg) = args.next() {
@@ -60,6 +61,7 @@ pub(super) fn parse(mut job: Job, args: impl Iterator<Item = OsString>) -> Resul
             "+sim" => value("a number as its seed").store(&mut seed)?,
             "+simloss" => value("a number above 0").store(&mut loss)?,
             "+provider" => value("a name").store(&mut provider)?,
+            "+device" => value("cuda, opencl or host").store(&mut backend)?,
             _ if !attached.is_empty() => return Err(format!("unknown flag `{arg}`")),
             "+pin" | "+setcpuaffinity" => job.is_pinned = true,
             "+info" => job.shows_info = true,
@@ -75,6 +77,7 @@ pub(super) fn parse(mut job: Job, args: impl Iterator<Item = OsString>) -> Resul
     if provider.is_some() && seed.is_some() {
         return Err("`+sim` has a provider of its own, so it takes no `+provider`".into());
     }
+    job.backend = backend.or(job.backend);
     job.message_timeout = seconds.map(|it| Duration::from_secs(it.get())).or(job.message_timeout);
     (job.provider, job.seed, job.loss) = (provider.or(job.provider), seed.or(job.seed), loss);
     if job.loss.is_some() && job.seed.is_none() {
@@ -141,6 +144,7 @@ mod tests {
         assert_eq!(mistake("+p2 +p3"), "`+p` is given twice, with different values");
         assert_eq!(mistake("+timeout 0"), "`+timeout` needs at least 1 second, not `0`");
         assert_eq!(mistake("+sim +p4"), "`+sim` needs a number as its seed, not `+p4`");
+        assert_eq!(mistake("+device gpu"), "`+device` needs cuda, opencl or host, not `gpu`");
         assert_eq!(mistake("+simloss 5"), "`+simloss` needs `+sim SEED`");
     }
 }

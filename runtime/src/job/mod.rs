@@ -20,6 +20,7 @@ use layout::Layout;
 use signal_hook::iterator::Signals;
 pub use simulation::run_tapped;
 
+use crate::backend::Backend;
 use crate::model::chare::{Args, MainChare};
 use crate::model::start::Main;
 use crate::provider::{self, Provider, Providers, launch};
@@ -39,6 +40,7 @@ const MESSAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// | `+timeout N` | the [seconds before a message counts as lost](Job::message_timeout) | 60 |
 /// | `+pin` | [pins](Job::pin) each PE to a core | |
 /// | `+provider NAME` | what [connects the processes](Job::provider) | `ucx` |
+/// | `+device NAME` | the [back end](Job::device) of the PEs' devices | the best |
 /// | `+sim SEED` | [simulates](Job::simulate) the job on one thread | |
 /// | `+simloss N` | has the simulation lose one message in N | |
 /// | `+info` | first lists the providers, and how the processes reach each other | |
@@ -105,6 +107,7 @@ pub struct Job {
     providers: Providers,
     /// The one that connects the processes, unless it is the default.
     provider: Option<String>,
+    backend: Option<Backend>,
     seed: Option<u64>,
     loss: Option<NonZeroU32>,
     is_pinned: bool,
@@ -161,6 +164,13 @@ impl Job {
     pub fn provider(mut self, provider: &'static dyn Provider) -> Self {
         self.providers = self.providers.with(provider);
         self.provider = Some(provider.name().into());
+        self
+    }
+
+    /// Has [`Cx::device`](crate::Cx::device) use this back end or fail, unless `+device` names another.
+    #[must_use]
+    pub fn device(mut self, backend: Backend) -> Self {
+        self.backend = Some(backend);
         self
     }
 

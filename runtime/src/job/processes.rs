@@ -16,7 +16,7 @@ use crate::provider::launch::{self, Ending, Peers};
 use crate::provider::threads::Doorbell;
 use crate::provider::{Error, Link, Opening, PeId, ProcessId, Result, Tables};
 use crate::scheduler::Process;
-use crate::services::{self, Atlas, Services};
+use crate::services::{self, Atlas, Devices, Services};
 
 const DEFAULT_PROVIDER: &str = "ucx";
 /// Long enough for a large job to load from a shared file system.
@@ -91,16 +91,17 @@ fn work(job: &Job, main: Main, peers: &mut Peers, signals: Option<Signals>) -> R
     let terms = Terms { job: meeting.job(), registry, message_timeout, network: network.into() };
     let (program, mut links) = (Program::new(terms, meeting.topology), links.into_iter());
     let mut pins = job.is_pinned.then(|| meeting.pins()).into_iter().flatten();
-    let atlas = Atlas::new(meeting.notary());
+    let (atlas, devices) = (Atlas::new(meeting.notary()), Arc::new(Devices::new(job.backend)));
     let mut supervisor = Supervisor::new(process.clone(), doorbell, peers);
     for id in process.pes().map(PeId) {
         let (process, program, atlas) = (process.clone(), program.clone(), atlas.clone());
+        let devices = devices.clone();
         let (link, core, args) = (links.next(), pins.next(), job.args.clone());
         supervisor.spawn(id, move || {
             if let Some(Err(error)) = core.map(cores::pin) {
                 process.end(Ending::failure(format!("{id}: {error}")));
             }
-            let life = Life::new(id, process, program, link, Services::new(atlas));
+            let life = Life::new(id, process, program, link, Services::new(atlas, devices));
             life.begin(main, &args);
             life.run();
             life.end()

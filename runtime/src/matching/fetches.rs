@@ -16,7 +16,7 @@ const MOST_IN_FLIGHT: usize = 32;
 /// No more fetches start while this much of the runtime's own memory is being filled.
 const MOST_STAGED_BYTES: usize = 16 << 20;
 
-pub(super) type AfterFetch = Box<dyn FnOnce(&Transfers, Sink)>;
+pub(crate) type AfterFetch = Box<dyn FnOnce(&Transfers, Sink)>;
 
 /// Where an offer goes.
 pub(super) enum Room {
@@ -77,7 +77,7 @@ impl Fetches {
         {
             let (mut sink, staged_bytes) = match room {
                 Room::Posted(sink) => (sink, 0),
-                Room::Staging(element) => (scratch(element, bytes, offer)?, bytes),
+                Room::Staging(element) => (scratch(element, bytes)?, bytes),
             };
             sink.set_byte_len(bytes);
             self.staged_bytes += staged_bytes;
@@ -93,9 +93,9 @@ impl Fetches {
 }
 
 /// The length is the sender's word, so a failure to allocate it is an error and not an abort.
-fn scratch(element: &'static ElementType, bytes: usize, offer: OfferId) -> Result<Sink> {
+pub(super) fn scratch(element: &'static ElementType, bytes: usize) -> Result<Sink> {
     if bytes > MOST_STAGED_BYTES && Vec::<u8>::new().try_reserve_exact(bytes).is_err() {
-        return Err(Error::new(format!("no memory for {bytes} bytes from {}", offer.from)));
+        return Err(Error::new(format!("no memory for a message of {bytes} bytes")));
     }
     Ok(Sink::scratch(element, bytes))
 }

@@ -5,6 +5,7 @@
 //! the data ([`transfer`]), and after the last buffer it queues the regular entry.
 
 pub(crate) mod envelope;
+mod ferry;
 mod fetches;
 pub(crate) mod numbered;
 mod payload;
@@ -15,11 +16,13 @@ mod tag;
 mod transfer;
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
 use std::sync::Arc;
 
+pub(crate) use ferry::{AfterPull, Remote};
 use parking_lot::Mutex;
 pub use payload::Payload;
-pub(crate) use payload::{Carried, Offer};
+pub(crate) use payload::{Carried, Offer, Way};
 pub use post::{Filled, Post};
 pub(crate) use table::Table;
 use tag::Scope;
@@ -102,7 +105,7 @@ impl PrivateTags {
 
 /// One PE's tags, and the transfers of its messages.
 pub(crate) struct Matcher {
-    pub(crate) transfers: Transfers,
+    pub(crate) transfers: Rc<Transfers>,
     pe: PeId,
     pe_tags: RefCell<Tags<u64>>,
     shared: SharedTags,
@@ -116,7 +119,7 @@ enum Home<'a> {
 }
 
 impl Matcher {
-    pub(crate) fn new(pe: PeId, shared: SharedTags, transfers: Transfers) -> Self {
+    pub(crate) fn new(pe: PeId, shared: SharedTags, transfers: Rc<Transfers>) -> Self {
         Self { transfers, pe, pe_tags: RefCell::default(), shared, posts_made: Cell::new(0) }
     }
 

@@ -1,5 +1,6 @@
 //! The data of a `nocopy` or `nocopypost` parameter, on its way.
 
+use super::Remote;
 use crate::buffer::{ElementType, Plain, SendBuffer, Sink, Source, Task};
 use crate::provider::OfferId;
 
@@ -45,10 +46,17 @@ impl Tiny {
 }
 
 pub(crate) struct Offer {
-    pub(crate) id: OfferId,
+    pub(crate) way: Way,
     pub(crate) bytes: usize,
     /// Tells a sender who asked that the data has been received.
     pub(crate) receipt: Option<Task>,
+}
+
+pub(crate) enum Way {
+    /// The provider moves all of it.
+    Fetched(OfferId),
+    /// It comes in chunks, as it may be on a device or bound for one.
+    Pulled(Remote),
 }
 
 const STAGED: &str = "a payload is staged before it is read or passed on";
@@ -128,6 +136,16 @@ impl Payload {
         if let Carried::Here(source) = &self.0 { Some(source) } else { None }
     }
 
+    pub(super) fn into_source(self) -> Source {
+        self.into_buffer::<u8>().source
+    }
+
+    /// Whether it can be copied into `sink` here and now.
+    #[inline]
+    pub(crate) fn is_at_hand(&self, sink: &Sink) -> bool {
+        !self.is_offered() && self.source().and_then(Source::home).or(sink.home()).is_none()
+    }
+
     #[inline]
     pub(crate) fn is_offered(&self) -> bool {
         matches!(self.0, Carried::Offered(_))
@@ -136,8 +154,10 @@ impl Payload {
     /// Takes the offer, if this is one. The caller replaces the payload with the staged data.
     #[inline]
     pub(crate) fn take_offer(&mut self) -> Option<Offer> {
-        let Carried::Offered(offer) = &mut self.0 else { return None };
-        Some(Offer { receipt: offer.receipt.take(), ..**offer })
+        match self.is_offered().then(|| std::mem::replace(self, Self::EMPTY).0) {
+            Some(Carried::Offered(offer)) => Some(*offer),
+            _ => None,
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use super::{Payload, Posting, Tag};
-use crate::buffer::{Buffer, Excess, Plain, Sink};
+use crate::buffer::{Buffer, Excess, Memory, Plain, Sink};
 use crate::scheduler::{BufferInfo, Site};
 
 /// One parameter. Its data is in `payload` at first, and at last in `buffer`.
@@ -22,7 +22,7 @@ impl Slot {
     }
 }
 
-/// A message's `nocopypost` parameters, numbered from 0, as its post entry sees them.
+/// A message's `nocopypost` and `nocopydevice` parameters, numbered from 0, as its post entry sees them.
 ///
 /// The post entry must give each of them a tag or a buffer, once. Its choices take effect together
 /// when it returns.
@@ -72,7 +72,7 @@ impl Post {
     ///
     /// As [`match_buffer`](Self::match_buffer).
     #[track_caller]
-    pub fn receive_into<T: Plain>(&mut self, index: usize, buffer: Buffer<T>) {
+    pub fn receive_into<T: Plain>(&mut self, index: usize, buffer: Buffer<T, impl Memory>) {
         self.undecided(index).buffer = Some(buffer.into());
     }
 
@@ -127,15 +127,15 @@ pub struct Filled<'a>(std::slice::IterMut<'a, Slot>);
 impl Filled<'_> {
     /// The buffer of the next `nocopypost` parameter, whose element type is `T`.
     #[inline]
-    pub fn take<T: Plain>(&mut self) -> Buffer<T> {
+    pub fn take<T: Plain, M: Memory>(&mut self) -> Buffer<T, M> {
         let posting = self.0.next().and_then(|slot| slot.buffer.take());
         Buffer::from_sink(posting.expect("an entry takes each of its buffers once").sink)
     }
 }
 
-impl<T> From<Buffer<T>> for Posting {
+impl<T, M> From<Buffer<T, M>> for Posting {
     #[inline]
-    fn from(buffer: Buffer<T>) -> Self {
+    fn from(buffer: Buffer<T, M>) -> Self {
         Self { sink: buffer.sink, excess: buffer.excess }
     }
 }

@@ -2,15 +2,16 @@
 
 use std::cell::RefCell;
 use std::fmt::Display;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use slab::Slab;
 
-use super::fetches::{Fetch, Fetches, Room};
-use super::{Carried, Offer, Post, Posting, Tag, Waiter};
+use super::ferry::{Crossings, Origin};
+use super::fetches::{self, AfterFetch, Fetch, Fetches, Room};
+use super::{Offer, Payload, Post, Posting, Tag, Waiter, Way};
 use crate::buffer::{ElementType, Excess, Sink, Source, Task};
 use crate::provider::OfferId;
-use crate::scheduler::{Scheduler, Site};
+use crate::scheduler::{BufferInfo, Scheduler, Site};
 
 /// A waiting message's place on its PE.
 #[derive(Clone, Copy)]
@@ -23,14 +24,21 @@ struct Waiting {
 }
 
 pub(crate) struct Transfers {
-    scheduler: Rc<Scheduler>,
+    me: Weak<Self>,
+    pub(super) scheduler: Rc<Scheduler>,
     waiting: RefCell<Slab<Waiting>>,
     fetches: RefCell<Fetches>,
+    pub(super) crossings: RefCell<Crossings>,
 }
 
 impl Transfers {
-    pub(crate) fn new(scheduler: Rc<Scheduler>) -> Self {
-        Self { scheduler, waiting: RefCell::default(), fetches: RefCell::default() }
+    pub(crate) fn new(scheduler: Rc<Scheduler>) -> Rc<Self> {
+        let (waiting, fetches, crossings) = Default::default();
+        Rc::new_cyclic(|me| Self { me: me.clone(), scheduler, waiting, fetches, crossings })
+    }
+
+    pub(super) fn shared(&self) -> Rc<Self> {
+        self.me.upgrade().expect("it is made in an `Rc`")
     }
 
     /// The place of the next message to [`wait`](Self::wait).
@@ -72,69 +80,96 @@ impl Transfers {
     /// Moves a payload into its buffer, or starts to, if it has one.
     #[inline(always)]
     pub(super) fn fill(&self, post: &mut Post, waiter: Waiter) {
-        let (element, slot) =
-            (post.declared(waiter.index()).element, &mut post.slots[waiter.index()]);
+        let (declared, slot) = (post.declared(waiter.index()), &mut post.slots[waiter.index()]);
         let (Some(payload), Some(Posting { sink, excess })) = (&mut slot.payload, &mut slot.buffer)
         else {
             return;
         };
-        if sink.element() != element
+        if sink.element() != declared.element
+            || (sink.home().is_some() && !declared.is_device)
             || (payload.byte_len() > sink.byte_capacity() && *excess == Excess::Refuse)
         {
-            let misfit = misfit(element, payload.byte_len(), sink);
+            let misfit = misfit(declared, payload.byte_len(), sink);
             return self.fail(post, waiter.index(), misfit);
         }
-        match &payload.0 {
-            Carried::Tiny(tiny) => sink.fill_with(tiny.bytes()),
-            Carried::Here(source) => sink.fill(source),
-            Carried::Offered(_) => {
-                let (offer, posting) =
-                    payload.take_offer().zip(slot.buffer.take()).expect("seen above");
-                self.fill_remotely(waiter, offer, posting.sink);
+        if payload.is_at_hand(sink) {
+            payload.copy_to(sink);
+            slot.payload = None;
+        } else if let (Some(payload), Some(posting)) = (slot.payload.take(), slot.buffer.take()) {
+            self.fill_slot_later(waiter, payload, posting.sink);
+        }
+    }
+
+    fn fill_slot_later(&self, waiter: Waiter, payload: Payload, sink: Sink) {
+        let then = move |this: &Self, sink: Sink| {
+            this.update(waiter, |post| post.slots[waiter.index()].buffer = Some(sink.into()));
+        };
+        self.fill_later(payload, sink, Box::new(then));
+    }
+
+    /// Fills `sink` with as much as fits of a payload that is not [at hand](Payload::is_at_hand).
+    pub(crate) fn fill_later(&self, mut payload: Payload, sink: Sink, then: AfterFetch) {
+        match payload.take_offer() {
+            Some(offer) => self.fetch_into(offer, sink, then),
+            None => self.copy(payload.into_source(), sink, then),
+        }
+    }
+
+    pub(super) fn fetch_into(&self, offer: Offer, mut sink: Sink, then: AfterFetch) {
+        let Offer { way, bytes, receipt } = offer;
+        let then: AfterFetch = match receipt {
+            None => then,
+            Some(receipt) => Box::new(|this, sink| {
+                this.scheduler.enqueue(receipt);
+                then(this, sink);
+            }),
+        };
+        let id = match way {
+            Way::Fetched(id) => id,
+            Way::Pulled(remote) => {
+                sink.set_byte_len(bytes.min(sink.byte_capacity()));
+                return self.cross(Origin::There(remote), sink, then);
+            }
+        };
+        match sink.home().cloned() {
+            // The network moves all of an offer or nothing.
+            _ if bytes > sink.byte_capacity() => {
+                let then = |this: &Self, all: Sink| this.copy(all.into(), sink, then);
+                self.fetch(id, bytes, Room::Staging(ElementType::of::<u8>()), Box::new(then));
+            }
+            None => self.fetch(id, bytes, Room::Posted(sink), then),
+            Some(home) if self.scheduler.reaches(sink.backend()) => {
+                self.after_work_of(&home, move |this| {
+                    this.fetch(id, bytes, Room::Posted(sink), then)
+                });
+            }
+            Some(home) => {
+                let then = |this: &Self, pinned: Sink| this.hop(pinned.into(), sink, then);
+                if let Some(room) = self.scheduler.unless_failed(Sink::pinned(home.device(), bytes))
+                {
+                    self.fetch(id, bytes, Room::Posted(room), Box::new(then));
+                }
             }
         }
-        slot.payload = None;
-    }
-
-    fn fill_remotely(&self, waiter: Waiter, offer: Offer, sink: Sink) {
-        self.fetch_into(offer, sink, move |this, sink| {
-            this.update(waiter, |post| post.slots[waiter.index()].buffer = Some(sink.into()));
-        });
-    }
-
-    /// Fills `sink` with as much of an offer as fits.
-    pub(crate) fn fetch_into(
-        &self,
-        mut offer: Offer,
-        mut sink: Sink,
-        then: impl FnOnce(&Self, Sink) + 'static,
-    ) {
-        if offer.bytes > sink.byte_capacity() {
-            // The network moves all of an offer or nothing.
-            return self.stage(offer, ElementType::of::<u8>(), move |this, source| {
-                sink.fill(&source);
-                then(this, sink);
-            });
-        }
-        let receipt = offer.receipt.take();
-        self.fetch(&offer, Room::Posted(sink), move |this, sink| {
-            receipt.into_iter().for_each(|receipt| this.scheduler.enqueue(receipt));
-            then(this, sink);
-        });
     }
 
     /// Brings an offer into the runtime's own memory. The sender's receipt waits until that copy
     /// has served its purpose and is dropped.
     pub(crate) fn stage(
         &self,
-        mut offer: Offer,
+        Offer { way, bytes, receipt }: Offer,
         element: &'static ElementType,
         then: impl FnOnce(&Self, Source) + 'static,
     ) {
-        let receipt = offer.receipt.take();
-        self.fetch(&offer, Room::Staging(element), move |this, sink| {
-            then(this, this.with_receipt(sink.into(), receipt));
-        });
+        let then =
+            move |this: &Self, sink: Sink| then(this, this.with_receipt(sink.into(), receipt));
+        match way {
+            Way::Fetched(id) => self.fetch(id, bytes, Room::Staging(element), Box::new(then)),
+            Way::Pulled(remote) => match fetches::scratch(element, bytes) {
+                Ok(sink) => self.cross(Origin::There(remote), sink, Box::new(then)),
+                Err(error) => self.scheduler.fail(error),
+            },
+        }
     }
 
     /// Has this PE run `receipt` once `source` and its clones are gone.
@@ -144,8 +179,8 @@ impl Transfers {
         source.watched(move |_| _ = mailbox.submit(receipt))
     }
 
-    fn fetch(&self, offer: &Offer, room: Room, then: impl FnOnce(&Self, Sink) + 'static) {
-        let fetch = Fetch { offer: offer.id, bytes: offer.bytes, room, then: Box::new(then) };
+    fn fetch(&self, offer: OfferId, bytes: usize, room: Room, then: AfterFetch) {
+        let fetch = Fetch { offer, bytes, room, then };
         // To quiescence this is a message, which arrives when the sender lets go of its source.
         self.scheduler.count_sent();
         self.scheduler.with_network(|network| self.fetches.borrow_mut().add(fetch, network));
@@ -179,7 +214,7 @@ impl Transfers {
 
     /// The messages that will never be full, for dropping.
     pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
-        (self.waiting.take(), self.fetches.take())
+        (self.waiting.take(), self.fetches.take(), self.crossings.take())
     }
 
     /// Ends the job, saying what is wrong with parameter `index`.
@@ -196,9 +231,16 @@ impl Transfers {
     }
 }
 
-/// Why `bytes` bytes of `element`s cannot go into `sink`.
+/// Why `bytes` bytes of a parameter cannot go into `sink`.
 #[cold]
-fn misfit(element: &ElementType, bytes: usize, sink: &Sink) -> String {
+fn misfit(
+    &BufferInfo { element, is_device, .. }: &BufferInfo,
+    bytes: usize,
+    sink: &Sink,
+) -> String {
+    if sink.home().is_some() && !is_device {
+        return "is not `nocopydevice`, but a buffer on a device was posted".into();
+    }
     if sink.element() != element {
         return format!(
             "holds {}, but a buffer of {} was posted",

@@ -6,7 +6,7 @@
 #![allow(non_snake_case)]
 
 use super::chare::{Posted, Seat};
-use crate::buffer::{Buffer, Plain};
+use crate::buffer::{Buffer, Memory, Plain};
 use crate::matching::{Post, Tag, TagValue};
 
 /// A [`Tag`], or a value to make one from.
@@ -53,7 +53,7 @@ mod sealed {
 
 /// [`Cx::post_buffer`](crate::Cx::post_buffer) for the running chare, by default on a PE's tag.
 #[track_caller]
-pub fn CkPostBuffer<T: Plain>(buffer: Buffer<T>, tag: impl CkTag) -> Posted<T> {
+pub fn CkPostBuffer<T: Plain, M: Memory>(buffer: Buffer<T, M>, tag: impl CkTag) -> Posted<T, M> {
     let tag = tag.or_pe();
     Seat::with_running(|seat| {
         Posted::new(seat.expect("only a constructor or an entry can post"), buffer, tag)
@@ -69,7 +69,10 @@ pub fn CkMatchBuffer(post: &mut Post, index: usize, tag: impl CkTag) {
 
 /// [`CkPostBuffer`], by default on a process's tag.
 #[track_caller]
-pub fn CkPostNodeBuffer<T: Plain>(buffer: Buffer<T>, tag: impl CkTag) -> Posted<T> {
+pub fn CkPostNodeBuffer<T: Plain, M: Memory>(
+    buffer: Buffer<T, M>,
+    tag: impl CkTag,
+) -> Posted<T, M> {
     CkPostBuffer(buffer, tag.or_node())
 }
 

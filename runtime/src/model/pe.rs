@@ -18,6 +18,7 @@ use super::collective::wave::Waves;
 use super::create::seeds::Seeds;
 use super::external::External;
 use super::letter::options::Options;
+use super::letter::pull::Pulls;
 use super::letter::registry::{LetterId, Registry};
 use super::letter::wire::Decoder;
 use super::place::address::JobId;
@@ -120,8 +121,9 @@ pub(crate) struct Pe {
     pub(crate) unclaimed: Cell<usize>,
 
     pub(crate) batches: Batches,
-    /// Watched payloads that went to another process, held until their receipts come.
+    /// Payloads for another process that are watched or pulled, held until their receipts come.
     pub(crate) unreceipted: RefCell<Slab<Source>>,
+    pub(crate) pulls: Pulls,
     /// In a simulation, the payloads of the frame that is being written or read within a process.
     pub(crate) shared: RefCell<VecDeque<Source>>,
     /// Memory for the next frame that it sends.
@@ -170,6 +172,7 @@ impl Pe {
             unclaimed: Cell::new(0),
             batches: Batches::default(),
             unreceipted: RefCell::default(),
+            pulls: Pulls::default(),
             shared: RefCell::default(),
             spare_frame: Cell::default(),
             branch_calls: Cell::new(id.0),
@@ -285,7 +288,7 @@ impl Pe {
         let unsent = (self.batches.take_leftovers(), self.seeds.take_leftovers());
         let held = (self.directory.take_leftovers(), self.whereabouts.take_leftovers());
         let waiting = (self.matcher.transfers.take_leftovers(), self.sections.take_leftovers());
-        (queued, unsent, held, waiting, self.replies.take_leftovers())
+        (queued, unsent, held, waiting, self.replies.take_leftovers(), self.pulls.take_leftovers())
     }
 
     #[inline]

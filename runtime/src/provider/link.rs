@@ -1,10 +1,12 @@
 //! An endpoint together with the tables that a job uses on it.
 
+use super::direct::Direct;
 use super::table::find;
 use super::{
     Endpoint, Flags, Messages, Providers, Registrar, Registrations, Result, Segments, Tagged,
     Transfers,
 };
+use crate::backend::Backend;
 
 /// What a job asks of its network's provider, once.
 #[derive(Clone, Copy)]
@@ -15,6 +17,7 @@ pub(crate) struct Tables {
     pub(crate) tagged: Option<&'static dyn Tagged>,
     pub(crate) segments: Option<&'static dyn Segments>,
     registrations: Option<&'static dyn Registrations>,
+    direct: Option<&'static dyn Direct>,
 }
 
 impl Tables {
@@ -26,6 +29,7 @@ impl Tables {
             tagged: find(providers.get(name)?, Flags::NONE),
             segments: find(providers.get(name)?, Flags::NONE),
             registrations: find(providers.get(name)?, Flags::NONE),
+            direct: find(providers.get(name)?, Flags::NONE),
         })
     }
 }
@@ -37,6 +41,10 @@ pub(crate) struct Link {
 }
 
 impl Link {
+    pub(crate) fn reaches(&mut self, backend: Backend) -> bool {
+        self.tables.direct.is_some_and(|table| table.reaches(&mut *self.endpoint, backend))
+    }
+
     pub(crate) fn registrar(&mut self) -> Option<Box<dyn Registrar>> {
         Some(self.tables.registrations?.registrar(&mut *self.endpoint))
     }

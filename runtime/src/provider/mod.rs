@@ -41,6 +41,7 @@
 
 pub mod conformance;
 mod deed;
+mod direct;
 mod endpoint;
 mod interfaces;
 pub(crate) mod launch;

@@ -2,6 +2,7 @@
 
 mod clock;
 mod idle;
+mod marks;
 mod network;
 mod process;
 mod quiescence;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub(crate) use clock::{Clock, SimulatedClock};
+use marks::Marks;
 pub(crate) use network::{Class, Network, Ticket, Traffic};
 pub(crate) use process::{Process, Setting};
 use quiescence::Ledger;
@@ -30,6 +32,7 @@ pub use site::{BufferInfo, Code, MethodInfo};
 pub(crate) use timers::TimerId;
 use timers::Timers;
 
+use crate::backend::Backend;
 use crate::buffer::{Sink, Task};
 use crate::provider::launch::Ending;
 use crate::provider::threads::{Mailbox, Port};
@@ -72,7 +75,8 @@ pub(crate) struct Scheduler {
     /// Some task has had a priority here.
     has_priorities: Cell<bool>,
     timers: RefCell<Timers>,
-    /// There may be a timer or an urgent task to look at before each normal task.
+    marks: RefCell<Marks>,
+    /// There may be a timer, a mark or an urgent task to look at before each normal task.
     is_alert: Cell<bool>,
     postponed: RefCell<Vec<Task>>,
     /// The count of tasks run at which the postponed ones are due.
@@ -98,6 +102,7 @@ impl Scheduler {
             ranked: RefCell::default(),
             has_priorities: Cell::new(false),
             timers: RefCell::default(),
+            marks: RefCell::default(),
             is_alert: Cell::new(false),
             postponed: RefCell::default(),
             postponed_until: Cell::new(u64::MAX),
@@ -261,6 +266,11 @@ impl Scheduler {
         outcome.map_err(|error| self.break_off(error)).ok()
     }
 
+    /// Whether the network moves the memory of this back end's devices itself.
+    pub(crate) fn reaches(&self, backend: Backend) -> bool {
+        self.with_link(|link| Ok(link.reaches(backend))) == Some(true)
+    }
+
     /// Hands the endpoint over for closing.
     pub(crate) fn take_endpoint(&self) -> Option<Box<dyn Endpoint>> {
         self.network.take().map(Network::into_endpoint)
@@ -286,7 +296,8 @@ impl Scheduler {
     /// The tasks that will never run, for dropping. Other threads can submit no more.
     pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
         let queued = (self.ready.take(), self.ranked.take(), self.postponed.take());
-        let waiting = (self.timers.take(), self.chores.take(), self.patrol.take());
+        let waiting =
+            (self.timers.take(), self.marks.take(), self.chores.take(), self.patrol.take());
         let unsent = self.network.borrow_mut().as_mut().map(Network::take_leftovers);
         (queued, waiting, unsent, self.port.borrow_mut().close())
     }

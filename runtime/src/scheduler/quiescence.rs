@@ -104,7 +104,8 @@ impl Scheduler {
     pub(crate) fn census(&self, has_handles: bool, unmatched: Unmatched) -> Option<Census> {
         // A thread that has dropped its handle has finished submitting.
         fence(Ordering::Acquire);
-        if self.mailbox.has_mail() || self.queued() > 0 || !self.postponed.borrow().is_empty() {
+        let has_tasks = self.queued() > 0 || !self.postponed.borrow().is_empty();
+        if has_tasks || self.mailbox.has_mail() || self.marks.borrow().next_poll().is_some() {
             return None;
         }
         let (ledger, work) = (&self.ledger, self.ledger.work_done());

@@ -1,6 +1,6 @@
 //! The scheduler's loop.
 //!
-//! First come tasks from the mailbox, timers and urgent tasks. Then normal tasks from other PEs,
+//! First come tasks from the mailbox, what waited for a device, timers and urgent tasks. Then normal tasks from other PEs,
 //! from this one and from the network take turns. With none of those left, a task of low priority
 //! runs, or else what was postponed, or else the chores.
 
@@ -132,6 +132,7 @@ impl Scheduler {
     /// Runs some of what goes before normal tasks, and tells whether that was all.
     #[inline(never)]
     fn run_urgent(&self) -> bool {
+        self.poll_marks();
         for _ in 0..ROUND {
             if self.mailbox.has_mail() {
                 let submitted = self.port.borrow_mut().collect();
@@ -139,7 +140,7 @@ impl Scheduler {
             }
             let due = self.timers.borrow_mut().pop_due(&self.process.clock);
             let Some(task) = due.or_else(|| self.ranked.borrow_mut().pop_urgent()) else {
-                self.is_alert.set(self.timers.borrow().next_time().is_some());
+                self.is_alert.set(self.next_look().is_some());
                 return true;
             };
             self.run_task(task);
@@ -240,10 +241,15 @@ impl Scheduler {
         Ok(activity)
     }
 
-    /// When a timer or the patrol is next due.
+    /// When a timer or a poll of the devices is next due.
+    fn next_look(&self) -> Option<Instant> {
+        self.timers.borrow().next_time().into_iter().chain(self.marks.borrow().next_poll()).min()
+    }
+
+    /// When one of those or the patrol is.
     fn alarm(&self) -> Option<Instant> {
         let patrol = self.patrol.borrow().as_ref().map(|(time, _)| *time);
-        self.timers.borrow().next_time().into_iter().chain(patrol).min()
+        self.next_look().into_iter().chain(patrol).min()
     }
 
     #[cold]

@@ -19,7 +19,7 @@ pub struct MethodInfo {
     pub index: fn(Code) -> String,
     /// Its `nocopy` parameters.
     pub views: &'static [BufferInfo],
-    /// Its `nocopypost` parameters.
+    /// Its `nocopypost` and `nocopydevice` parameters.
     pub posts: &'static [BufferInfo],
 }
 
@@ -31,17 +31,23 @@ impl MethodInfo {
     }
 }
 
-/// A `nocopy` or `nocopypost` parameter.
+/// A `nocopy`, `nocopypost` or `nocopydevice` parameter.
 #[derive(Debug)]
 pub struct BufferInfo {
     pub(crate) name: &'static str,
     pub(crate) element: &'static ElementType,
+    pub(crate) is_device: bool,
 }
 
 impl BufferInfo {
     /// The parameter `name`, an array of `T`.
     pub const fn of<T: Plain>(name: &'static str) -> Self {
-        Self { name, element: ElementType::of::<T>() }
+        Self { name, element: ElementType::of::<T>(), is_device: false }
+    }
+
+    /// The same for a `nocopydevice` one.
+    pub const fn device<T: Plain>(name: &'static str) -> Self {
+        Self { is_device: true, ..Self::of::<T>(name) }
     }
 }
 

@@ -69,14 +69,14 @@ impl From<TransferErrorKind> for TransferError {
     }
 }
 
-impl<T> From<TransferError<Buffer<T>>> for TransferError {
-    fn from(error: TransferError<Buffer<T>>) -> Self {
+impl<T, M> From<TransferError<Buffer<T, M>>> for TransferError {
+    fn from(error: TransferError<Buffer<T, M>>) -> Self {
         error.with(())
     }
 }
 
-impl<T> From<TransferError<SendBuffer<T>>> for TransferError {
-    fn from(error: TransferError<SendBuffer<T>>) -> Self {
+impl<T, M> From<TransferError<SendBuffer<T, M>>> for TransferError {
+    fn from(error: TransferError<SendBuffer<T, M>>) -> Self {
         error.with(())
     }
 }

@@ -10,8 +10,8 @@ use slab::Slab;
 use super::Services;
 use super::completion::Notify;
 use super::error::{TransferError, TransferErrorKind};
-use crate::buffer::{Buffer, ElementType, Plain, SendBuffer, Sink, Source};
-use crate::matching::{Integer, Offer, Payload};
+use crate::buffer::{Buffer, ElementType, Memory, Plain, SendBuffer, Sink, Source};
+use crate::matching::{Integer, Payload};
 use crate::model::pe::Pe;
 
 /// A send of up to this many bytes completes at once, and a longer one when it has been received.
@@ -65,8 +65,8 @@ impl Watches {
 /// Starts a send, and has `dispatch` carry its payload. That has finished with a payload of up to
 /// `copied` bytes by the time that it returns.
 #[inline]
-pub(super) fn send<T: Plain, N: Notify<SendBuffer<T>>>(
-    buffer: SendBuffer<T>,
+pub(super) fn send<T: Plain, M: Memory, N: Notify<SendBuffer<T, M>>>(
+    buffer: SendBuffer<T, M>,
     notify: N,
     copied: usize,
     dispatch: impl FnOnce(Payload),
@@ -83,6 +83,16 @@ pub(super) fn send<T: Plain, N: Notify<SendBuffer<T>>>(
         });
         return notify.done(buffer);
     }
+    send_uncopied(buffer, notify, dispatch)
+}
+
+/// The same for a send that completes when it has been received.
+#[inline]
+pub(super) fn send_uncopied<T: Plain, M: Memory, N: Notify<SendBuffer<T, M>>>(
+    buffer: SendBuffer<T, M>,
+    notify: N,
+    dispatch: impl FnOnce(Payload),
+) -> N::Output {
     let (output, signal) = notify.arm();
     let give_back = move |source| signal(SendBuffer::from_source(source));
     let source = match N::IS_WANTED {
@@ -99,23 +109,16 @@ pub(super) fn send<T: Plain, N: Notify<SendBuffer<T>>>(
 #[inline]
 pub(super) fn receive(
     pe: &Pe,
-    mut payload: Payload,
+    payload: Payload,
     mut sink: Sink,
     then: impl FnOnce(Sink) + 'static,
 ) {
-    match payload.take_offer() {
-        Some(offer) => fetch(pe, offer, sink, Box::new(then)),
-        None => {
-            payload.copy_to(&mut sink);
-            drop(payload);
-            then(sink);
-        }
+    if !payload.is_at_hand(&sink) {
+        return pe.matcher.transfers.fill_later(payload, sink, Box::new(|_, sink| then(sink)));
     }
-}
-
-#[inline(never)]
-fn fetch(pe: &Pe, offer: Offer, sink: Sink, then: Box<dyn FnOnce(Sink)>) {
-    pe.matcher.transfers.fetch_into(offer, sink, |_, sink| then(sink));
+    payload.copy_to(&mut sink);
+    drop(payload);
+    then(sink);
 }
 
 /// Brings a payload into this process, now or later, and then calls `then`.
@@ -128,10 +131,10 @@ pub(super) fn stage(pe: &Pe, mut payload: Payload, then: impl FnOnce(Payload) + 
 
 /// The outcome of a receive into `sink` that has met a message of `sent` bytes.
 #[inline]
-pub(super) fn outcome<T: Plain>(
+pub(super) fn outcome<T: Plain, M: Memory>(
     mut sink: Sink,
     sent: usize,
-) -> Result<Buffer<T>, TransferError<Buffer<T>>> {
+) -> Result<Buffer<T, M>, TransferError<Buffer<T, M>>> {
     let (size, room) = (size_of::<T>(), sink.byte_capacity());
     sink.set_byte_len(sent.min(room) / size * size);
     if sent > room {

@@ -1,15 +1,19 @@
-//! What is built on the model: one-sided access, channels and ranks.
+//! What is built on the model: one-sided access, channels, ranks, devices and fields.
 
 pub(crate) mod channel;
 pub mod completion;
+pub mod device;
 pub(crate) mod error;
+pub mod field;
 mod freight;
 pub mod ranks;
 pub mod rma;
 mod turns;
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
+pub(crate) use device::Devices;
 pub(crate) use rma::atlas::Atlas;
 
 use crate::buffer::Scoped;
@@ -37,13 +41,15 @@ pub(crate) struct Services {
     accesses: rma::remote::Accesses,
     channels: channel::Channels,
     ranks: ranks::Ranks,
+    devices: Arc<Devices>,
+    device: OnceCell<device::Device>,
 }
 
 thread_local!(static CURRENT: Scoped<Services> = const { Scoped::new() });
 
 impl Services {
     #[expect(clippy::new_ret_no_self, reason = "the model knows it only so")]
-    pub(crate) fn new(atlas: Arc<Atlas>) -> Box<dyn Service> {
+    pub(crate) fn new(atlas: Arc<Atlas>, devices: Arc<Devices>) -> Box<dyn Service> {
         Box::new(Self {
             signals: Default::default(),
             watches: Default::default(),
@@ -51,6 +57,8 @@ impl Services {
             accesses: Default::default(),
             channels: Default::default(),
             ranks: Default::default(),
+            devices,
+            device: OnceCell::new(),
         })
     }
 

@@ -31,6 +31,7 @@ constants! {
         UCP_FEATURE_RMA = 1 << 1,
         UCP_FEATURE_WAKEUP = 1 << 4,
         UCP_FEATURE_AM = 1 << 6,
+        UCP_ATTR_FIELD_MEMORY_TYPES = 1 << 2,
         UCP_WORKER_PARAM_FIELD_THREAD_MODE = 1 << 0,
         UCP_WORKER_ATTR_FIELD_THREAD_MODE = 1 << 0,
         UCP_WORKER_ATTR_FIELD_ADDRESS = 1 << 1,
@@ -48,6 +49,8 @@ constants! {
     u32 {
         UCS_THREAD_MODE_SINGLE = 0,
         UCS_THREAD_MODE_SERIALIZED = 1,
+        UCS_MEMORY_TYPE_HOST = 0,
+        UCS_MEMORY_TYPE_CUDA = 1,
         UCP_MEM_MAP_ALLOCATE = 1 << 1,
         UCP_AM_FLAG_WHOLE_MSG = 1 << 0,
         UCP_AM_SEND_FLAG_EAGER = 1 << 1,
@@ -55,6 +58,7 @@ constants! {
         UCP_OP_ATTR_FIELD_CALLBACK = 1 << 1,
         UCP_OP_ATTR_FIELD_USER_DATA = 1 << 2,
         UCP_OP_ATTR_FIELD_FLAGS = 1 << 4,
+        UCP_OP_ATTR_FIELD_MEMORY_TYPE = 1 << 6,
         UCP_OP_ATTR_FLAG_NO_IMM_CMPL = 1 << 16,
         UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL = 1 << 18,
     }

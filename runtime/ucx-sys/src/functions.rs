@@ -59,6 +59,7 @@ functions! {
         config: *const ucp_config,
         context: *mut *mut ucp_context,
     ) -> ucs_status_t;
+    fn ucp_context_query(context: *mut ucp_context, attributes: *mut ucp_context_attr_t) -> ucs_status_t;
     fn ucp_cleanup(context: *mut ucp_context);
 
     fn ucp_mem_map(

@@ -66,6 +66,13 @@ structures! {
         estimated_num_ppn: usize,
         name: *const c_char,
     }
+    ucp_context_attr_t {
+        field_mask: u64,
+        request_size: usize,
+        thread_mode: c_uint,
+        memory_types: u64,
+        name: [c_char; 32],
+    }
     ucp_worker_params_t {
         field_mask: u64,
         thread_mode: c_uint,

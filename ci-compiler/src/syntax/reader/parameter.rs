@@ -4,7 +4,7 @@ use super::Reader;
 use crate::diagnostic::Diagnostic;
 use crate::syntax::grammar::{Pair, Rule, children, optional, required};
 use crate::syntax::tree::{
-    Argument, Dimension, Expression, Mutability, Operator, Parameter, Path, Transfer, Type,
+    Argument, Dimension, Expression, Memory, Mutability, Operator, Parameter, Path, Transfer, Type,
     without_unit,
 };
 
@@ -30,20 +30,16 @@ impl Reader<'_> {
 
     fn parameter(&mut self, pair: &Pair) -> Parameter {
         self.refuse_unsupported(pair);
-        let transfer = match optional(pair, Rule::transfer) {
-            None => Transfer::Marshalled,
-            Some(keyword) if keyword.as_str() == "nocopy" => Transfer::Viewed,
-            Some(keyword) => {
-                if keyword.as_str() == "nocopydevice" {
-                    let message = "`nocopydevice` is taken as `nocopypost`, in host memory";
-                    self.diagnostics.push(Diagnostic::warning(self.span(&keyword), message));
-                }
-                Transfer::Posted
-            }
+        let (transfer, memory) = match optional(pair, Rule::transfer).map(|it| it.as_str()) {
+            None => (Transfer::Marshalled, Memory::Host),
+            Some("nocopy") => (Transfer::Viewed, Memory::Host),
+            Some("nocopypost") => (Transfer::Posted, Memory::Host),
+            Some(_) => (Transfer::Posted, Memory::Anywhere),
         };
         Parameter {
             span: self.span(pair),
             transfer,
+            memory,
             ty: self.ty(&required(pair, Rule::ty)),
             name: optional(pair, Rule::name).map(|name| self.name(&name)),
             dimension: optional(pair, Rule::dimension).map(|pair| self.dimension(&pair)),

@@ -177,6 +177,7 @@ pub struct Setting {
 pub struct Parameter {
     pub span: Span,
     pub transfer: Transfer,
+    pub memory: Memory,
     pub ty: Type,
     pub name: Option<Name>,
     pub dimension: Option<Dimension>,
@@ -189,8 +190,16 @@ pub enum Transfer {
     Marshalled,
     /// `nocopy`
     Viewed,
-    /// `nocopypost`
+    /// `nocopypost` or `nocopydevice`
     Posted,
+}
+
+/// Where a parameter's data can be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Memory {
+    Host,
+    /// `nocopydevice`
+    Anywhere,
 }
 
 /// A pair of square brackets after a name.

@@ -28,7 +28,7 @@ use crate::provider::{
     self, Error, Frame, Link, Notary, PeId, ProcessId, Providers, Tables, Topology, close_here,
 };
 use crate::scheduler::{Process, Setting, SimulatedClock, Step};
-use crate::services::{self, Atlas, Services};
+use crate::services::{self, Atlas, Devices, Services};
 
 /// Not the cores available, so that a seed means the same on every machine.
 const DEFAULT_PES: usize = 4;
@@ -136,10 +136,10 @@ impl Simulation {
         for id in (0..topology.processes).map(ProcessId) {
             let process = Process::new(id, topology, &setting, &unheard)?;
             let program = Program::new(terms.clone(), topology);
-            let atlas = Atlas::new(Notary(seed));
+            let (atlas, devices) = (Atlas::new(Notary(seed)), Arc::new(Devices::new(job.backend)));
             for pe in process.pes().map(PeId) {
                 let link = Link { endpoint: sim::endpoint(&network, pe), tables };
-                let services = Services::new(atlas.clone());
+                let services = Services::new(atlas.clone(), devices.clone());
                 let life = Life::new(pe, process.clone(), program.clone(), Some(link), services);
                 lives.push((life, chance.pace()));
             }

@@ -135,7 +135,7 @@ impl Clone for AnyMessage {
 impl Load for AnyMessage {
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
         frame.entry(self.entry);
-        self.arguments.encode(frame);
+        self.arguments.encode(frame, self.entry.info);
     }
 
     fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
@@ -176,7 +176,7 @@ impl<P: Param, V: Payloads, S: Payloads> Arguments<P, V, S> {
 
 trait AnyArguments: Any + Send {
     fn duplicate(&self) -> Box<dyn AnyArguments>;
-    fn encode<'a>(&'a self, frame: &mut Encoder<'a>);
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>, info: &MethodInfo);
     /// Its views and its posts.
     fn payloads(&mut self) -> [&mut [Payload]; 2];
 }
@@ -186,10 +186,10 @@ impl<P: Param, V: Payloads, S: Payloads> AnyArguments for Arguments<P, V, S> {
         Box::new(self.clone())
     }
 
-    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>, info: &MethodInfo) {
         frame.value(&self.params);
-        self.views.encode(frame);
-        self.posts.encode(frame);
+        self.views.encode(frame, info.views);
+        self.posts.encode(frame, info.posts);
     }
 
     fn payloads(&mut self) -> [&mut [Payload]; 2] {

@@ -10,7 +10,7 @@ use super::any_message::AnyEntry;
 use super::any_value::AnyValue;
 use super::content::Content;
 use super::method::{CallbackEntry, Param};
-use crate::buffer::{Plain, SendBuffer, Task};
+use crate::buffer::{Memory, OnHost, Plain, SendBuffer, Task};
 use crate::matching::Integer;
 use crate::model::chare::Seat;
 use crate::model::letter::options::{Options, Refnum};
@@ -159,29 +159,35 @@ fn exit(options: Options, code: u8) {
     });
 }
 
-impl<T: Plain> SendBuffer<T> {
-    /// Asks for the buffer back through a source callback. Pass the result as a `nocopy` or
-    /// `nocopypost` argument.
+impl<T: Plain, M: Memory> SendBuffer<T, M>
+where
+    Self: Param,
+{
+    /// Asks for the buffer back through a source callback. Pass the result as a `nocopy`,
+    /// `nocopypost` or `nocopydevice` argument.
     ///
     /// The callback is sent once: when the receiver's buffer is filled, or the entry that reads a
     /// `nocopy` parameter has returned. In a broadcast, that is when this is so for every receiver.
-    pub fn when_sent(self, callback: Callback<Self>) -> WhenSent<T> {
+    pub fn when_sent(self, callback: Callback<Self>) -> WhenSent<T, M> {
         WhenSent { buffer: self, callback }
     }
 }
 
 /// A buffer and its source callback, for one send. [`SendBuffer::when_sent`] makes it.
 #[must_use = "nothing is sent, and no callback comes, unless this is passed to a proxy"]
-pub struct WhenSent<T> {
-    buffer: SendBuffer<T>,
-    callback: Callback<SendBuffer<T>>,
+pub struct WhenSent<T, M = OnHost> {
+    buffer: SendBuffer<T, M>,
+    callback: Callback<SendBuffer<T, M>>,
 }
 
 /// What a proxy does with it. The callback is sent when the result and all its clones are gone, so
 /// one callback can also cover several sends.
-impl<T: Plain> From<WhenSent<T>> for SendBuffer<T> {
+impl<T: Plain, M: Memory> From<WhenSent<T, M>> for SendBuffer<T, M>
+where
+    Self: Param,
+{
     #[track_caller]
-    fn from(WhenSent { buffer, callback }: WhenSent<T>) -> Self {
+    fn from(WhenSent { buffer, callback }: WhenSent<T, M>) -> Self {
         let (mailbox, must_move) =
             Pe::with(|pe| (pe.scheduler.mailbox().clone(), pe.scheduler.process().is_simulated()));
         Self::from_source(buffer.source.watched(move |source| {
@@ -193,7 +199,7 @@ impl<T: Plain> From<WhenSent<T>> for SendBuffer<T> {
     }
 }
 
-impl<T> fmt::Debug for WhenSent<T> {
+impl<T, M> fmt::Debug for WhenSent<T, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("WhenSent").field("callback", &self.callback).finish_non_exhaustive()
     }

@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Rem, Sub};
 
-use crate::buffer::{ElementType, Plain, SendBuffer};
+use crate::buffer::{DeviceSendBuffer, ElementType, Plain, SendBuffer};
 use crate::matching::{Integer, Payload};
 use crate::model::pe::Pe;
 
@@ -109,6 +109,19 @@ pub fn payload<T: Plain>(name: &str, buffer: SendBuffer<T>, declared: Option<Len
     // A simulation holds every buffer until it is received.
     let may_copy = || Pe::if_any(|pe| pe.is_none_or(|pe| !pe.scheduler.process().is_simulated()));
     Payload::new(ElementType::of::<T>(), source, may_copy)
+}
+
+/// The same for a `nocopydevice` one.
+#[track_caller]
+pub fn device_payload<T: Plain>(
+    name: &str,
+    buffer: DeviceSendBuffer<T>,
+    declared: Option<Length>,
+) -> Payload {
+    let len = Length::within(declared, name, buffer.len());
+    let mut source = buffer.source;
+    source.truncate(len * size_of::<T>());
+    source.into()
 }
 
 /// The length parameter of an array that a callback brings.

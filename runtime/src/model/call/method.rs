@@ -35,8 +35,8 @@ pub trait Payloads:
     /// Whether none of them is still in another process.
     fn are_here(&self) -> bool;
 
-    /// Writes them all.
-    fn encode<'a>(&'a self, frame: &mut Encoder<'a>);
+    /// Writes them all, as they are `declared`.
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>, declared: &[BufferInfo]);
 
     /// Reads one payload for each of `declared`.
     fn decode(frame: &mut Decoder<'_>, declared: &[BufferInfo]) -> wire::Result<Self>;
@@ -56,8 +56,10 @@ impl<const N: usize> Payloads for [Payload; N] {
     }
 
     #[inline]
-    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
-        self.iter().for_each(|payload| frame.payload(payload));
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>, declared: &[BufferInfo]) {
+        for (payload, buffer) in self.iter().zip(declared) {
+            if buffer.is_device { frame.device_payload(payload) } else { frame.payload(payload) }
+        }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -144,8 +146,8 @@ impl<M: Method> Load for Message<M> {
     #[inline]
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
         frame.value(&self.params);
-        self.views.encode(frame);
-        self.posts.encode(frame);
+        self.views.encode(frame, M::INFO.views);
+        self.posts.encode(frame, M::INFO.posts);
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

@@ -7,7 +7,7 @@ use super::local::{Local, LocalError, Near};
 use super::lodging::Lodging;
 use super::seat::{Life, Seat};
 use super::{Chare, Destructible, Kind, Member};
-use crate::buffer::{Buffer, Plain};
+use crate::buffer::{Buffer, Memory, OnHost, Plain};
 use crate::matching::{PostId, Tag};
 use crate::model::call::proxy::Proxy;
 use crate::model::external::External;
@@ -23,15 +23,15 @@ pub struct Cx<C> {
 
 /// A post, for [`Cx::cancel_post`]. Dropping it leaves the post in place.
 #[derive(Clone, Copy, Debug)]
-pub struct Posted<T> {
+pub struct Posted<T, M = OnHost> {
     tag: Tag,
     id: PostId,
-    element: PhantomData<T>,
+    element: PhantomData<(T, M)>,
 }
 
-impl<T: Plain> Posted<T> {
+impl<T: Plain, M: Memory> Posted<T, M> {
     #[inline]
-    pub(crate) fn new(seat: &Seat, buffer: Buffer<T>, tag: Tag) -> Self {
+    pub(crate) fn new(seat: &Seat, buffer: Buffer<T, M>, tag: Tag) -> Self {
         Self { tag, id: seat.post(tag, buffer.into()), element: PhantomData }
     }
 }
@@ -77,16 +77,21 @@ impl<C: Chare> Cx<C> {
     /// not. Posts on one tag are used in order.
     ///
     /// The message may be shorter than the buffer's capacity. One that is longer, unless the buffer
-    /// is [truncating](Buffer::truncating), or that has another element type, ends the job.
+    /// is [truncating](Buffer::truncating), or that has another element type, ends the job. So does
+    /// memory on a device, unless the parameter is `nocopydevice`.
     #[doc(alias = "CkPostBuffer")]
     #[track_caller]
-    pub fn post_buffer<T: Plain>(&self, buffer: Buffer<T>, tag: impl Into<Tag>) -> Posted<T> {
+    pub fn post_buffer<T: Plain, M: Memory>(
+        &self,
+        buffer: Buffer<T, M>,
+        tag: impl Into<Tag>,
+    ) -> Posted<T, M> {
         Posted::new(&self.seat, buffer, tag.into())
     }
 
     /// Takes a posted buffer back. `None` if it has met a message or was cancelled before, or if
     /// its tag is not in this chare's scope.
-    pub fn cancel_post<T: Plain>(&self, post: Posted<T>) -> Option<Buffer<T>> {
+    pub fn cancel_post<T: Plain, M: Memory>(&self, post: Posted<T, M>) -> Option<Buffer<T, M>> {
         let posting = Pe::with(|pe| pe.matcher.cancel(&self.seat.tags, post.tag, post.id))?;
         Some(Buffer::from_sink(posting.sink))
     }

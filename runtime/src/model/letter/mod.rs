@@ -2,6 +2,7 @@
 
 pub(crate) mod options;
 pub(crate) mod parcel;
+pub(crate) mod pull;
 pub(crate) mod registry;
 pub(crate) mod type_hash;
 pub(crate) mod wire;

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::options::Options;
 use super::registry::LetterId;
-use super::{Letter, encoded_by_serde, opening};
+use super::{Letter, encoded_by_serde, opening, pull};
 use crate::buffer::{ElementType, Source, Task};
-use crate::matching::{Carried, Offer, Payload};
+use crate::matching::{Carried, Offer, Payload, Way};
 use crate::model::call::any_message::AnyEntry;
 use crate::model::pe::Pe;
 use crate::provider::{Frame, OfferId, PeId};
@@ -57,17 +57,22 @@ enum Data<'a> {
     },
     /// The next of the receiver's [`Pe::shared`].
     Shared,
+    /// The sender holds it until the receipt, and sends the chunks that it is asked for.
+    Pulled {
+        bytes: usize,
+        is_direct: bool,
+    },
 }
 
 /// A payload that is long, or whose sender wants a receipt.
 type Described<'a> = (Option<Receipt>, Data<'a>);
 
 /// Tells the sender of a watched payload that it has been received.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Receipt {
-    sender: PeId,
+    pub(super) sender: PeId,
     /// In the sender's [`Pe::unreceipted`].
-    slot: usize,
+    pub(super) slot: usize,
 }
 
 impl Letter for Receipt {
@@ -159,11 +164,32 @@ impl<'a> Encoder<'a> {
         }
     }
 
+    /// A payload that may be on a device, or bound for one.
+    pub(crate) fn device_payload(&mut self, payload: &'a Payload) {
+        let (scheduler, longest) = (&self.pe.scheduler, self.longest_inline());
+        let is_pulled = |source: &&Source| source.home().is_some() || source.byte_len() > longest;
+        match payload.source().filter(is_pulled) {
+            Some(source) if !scheduler.is_near(self.to) => {
+                let is_direct = source.home().is_none() || scheduler.reaches(source.backend());
+                let data = Data::Pulled { bytes: source.byte_len(), is_direct };
+                self.described(Some(self.hold(source)), data);
+            }
+            _ => self.payload(payload),
+        }
+    }
+
+    /// A payload on the host, or on a device that the network reaches.
+    pub(super) fn reachable_payload(&mut self, payload: &'a Payload) {
+        match payload.source().filter(|source| source.home().is_some()) {
+            Some(source) => self.described(None, self.offer(source)),
+            None => self.payload(payload),
+        }
+    }
+
     #[cold]
     fn share(&mut self, source: &Source) {
         self.pe.shared.borrow_mut().push_back(source.clone());
-        self.plain(&DESCRIBED);
-        self.value::<Described<'_>>(&(None, Data::Shared));
+        self.described(None, Data::Shared);
     }
 
     /// Whatever the provider says, an inline length has 32 bits.
@@ -173,18 +199,25 @@ impl<'a> Encoder<'a> {
     }
 
     fn describe(&mut self, source: &Source) {
-        let (pe, bytes) = (self.pe, source.byte_len());
-        let receipt = source.is_watched().then(|| Receipt {
-            sender: pe.scheduler.id(),
-            slot: pe.unreceipted.borrow_mut().insert(source.clone()),
-        });
-        let data = if bytes <= self.longest_inline() {
-            Data::Inline(source.bytes())
-        } else {
-            Data::Offered { serial: pe.scheduler.network().attach_offer(source.clone()), bytes }
-        };
+        let is_short = source.byte_len() <= self.longest_inline();
+        let data = if is_short { Data::Inline(source.bytes()) } else { self.offer(source) };
+        self.described(source.is_watched().then(|| self.hold(source)), data);
+    }
+
+    fn described(&mut self, receipt: Option<Receipt>, data: Data<'_>) {
+        self.bytes.extend_from_slice(std::mem::take(&mut self.tail));
         self.plain(&DESCRIBED);
         self.value::<Described<'_>>(&(receipt, data));
+    }
+
+    fn hold(&self, source: &Source) -> Receipt {
+        let slot = self.pe.unreceipted.borrow_mut().insert(source.clone());
+        Receipt { sender: self.pe.scheduler.id(), slot }
+    }
+
+    fn offer(&self, source: &Source) -> Data<'static> {
+        let serial = self.pe.scheduler.network().attach_offer(source.clone());
+        Data::Offered { serial, bytes: source.byte_len() }
     }
 }
 
@@ -308,9 +341,8 @@ impl<'a> Decoder<'a> {
     }
 
     fn described(&mut self, element: &'static ElementType) -> Result<Payload> {
-        let (receipt, data): Described<'_> = self.value()?;
-        let receipt =
-            receipt.map(|receipt| Pe::task(move |pe| receipt.transmit(pe, receipt.sender, None)));
+        let (held, data): Described<'_> = self.value()?;
+        let receipt = held.map(|it| Pe::task(move |pe| it.transmit(pe, it.sender, None)));
         Ok(match data {
             Data::Inline(bytes) => self
                 .pe
@@ -323,9 +355,14 @@ impl<'a> Decoder<'a> {
                 source.ok_or(postcard::Error::DeserializeBadEncoding)?.into()
             }
             Data::Offered { serial, bytes } => {
-                let id = OfferId { from: self.from, serial };
+                let way = Way::Fetched(OfferId { from: self.from, serial });
                 self.offers += 1;
-                Payload(Carried::Offered(Box::new(Offer { id, bytes, receipt })))
+                Payload(Carried::Offered(Box::new(Offer { way, bytes, receipt })))
+            }
+            Data::Pulled { bytes, is_direct } => {
+                let held = held.ok_or(postcard::Error::DeserializeBadEncoding)?;
+                let way = Way::Pulled(pull::remote(held, is_direct));
+                Payload(Carried::Offered(Box::new(Offer { way, bytes, receipt })))
             }
         })
     }

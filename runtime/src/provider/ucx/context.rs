@@ -7,6 +7,7 @@ use std::sync::Arc;
 use ucx_sys::*;
 
 use super::library::{Library, OLDEST};
+use crate::backend::Backend;
 use crate::buffer::Registrar;
 use crate::provider::Result;
 
@@ -14,6 +15,17 @@ use crate::provider::Result;
 pub(super) struct Context {
     pub(super) ucp: Library,
     pub(super) raw: *mut ucp_context,
+    /// A bit for each type of memory that its transports move.
+    memory_types: u64,
+}
+
+/// UCX's name for the memory of a back end's devices.
+pub(super) fn memory_type(backend: Backend) -> Option<u32> {
+    match backend {
+        Backend::Host => Some(UCS_MEMORY_TYPE_HOST),
+        Backend::Cuda => Some(UCS_MEMORY_TYPE_CUDA),
+        Backend::OpenCl => None,
+    }
 }
 
 // SAFETY: the context is made with `mt_workers_shared`, so UCX locks it.
@@ -45,7 +57,15 @@ impl Context {
             (ucp.ucp_config_release)(config);
             ucp.check("start (check UCX_TLS and the other UCX_ variables)", status)?;
         }
-        Ok(Arc::new(Self { ucp, raw }))
+        let mut found =
+            ucp_context_attr_t { field_mask: UCP_ATTR_FIELD_MEMORY_TYPES, ..Default::default() };
+        // SAFETY: the context is alive. A failed query leaves no type set.
+        unsafe { (ucp.ucp_context_query)(raw, &mut found) };
+        Ok(Arc::new(Self { ucp, raw, memory_types: found.memory_types }))
+    }
+
+    pub(super) fn reaches(&self, backend: Backend) -> bool {
+        memory_type(backend).is_some_and(|bit| self.memory_types >> bit & 1 == 1)
     }
 }
 

@@ -13,6 +13,7 @@ use std::slice;
 use ucx_sys::*;
 
 use super::segments::RemoteKey;
+use crate::backend::Backend;
 use crate::buffer::{Buffer, SendBuffer};
 use crate::provider::{OperationId, PeId, Reception};
 
@@ -65,21 +66,32 @@ pub(super) enum Work {
 }
 
 impl Work {
-    /// Where it receives.
-    pub(super) fn room(&mut self) -> &mut [u8] {
+    /// Where it receives, which may be on a device.
+    pub(super) fn room(&mut self) -> *mut [u8] {
         match self {
-            Self::Receive(_, frame) => frame,
-            Self::Fetch(_, sink) | Self::Post(_, sink) | Self::Get(_, sink, _) => sink,
+            Self::Receive(_, frame) => &mut frame[..],
+            Self::Fetch(_, room) | Self::Post(_, room) | Self::Get(_, room, _) => room.sink.raw(),
             _ => &mut [],
         }
     }
 
-    /// What it sends.
-    pub(super) fn data(&self) -> &[u8] {
+    /// What it sends, likewise.
+    pub(super) fn data(&self) -> *const [u8] {
         match self {
-            Self::Send(_, bytes) | Self::TaggedCopy(bytes) => bytes,
-            Self::Offer(_, source) | Self::TaggedSend(source) | Self::Put(_, source, _) => source,
+            Self::Send(_, bytes) | Self::TaggedCopy(bytes) => &bytes[..],
+            Self::Offer(_, data) | Self::TaggedSend(data) | Self::Put(_, data, _) => {
+                data.source.raw()
+            }
             _ => &[],
+        }
+    }
+
+    /// The back end whose memory either is.
+    pub(super) fn backend(&self) -> Backend {
+        match self {
+            Self::Fetch(_, room) | Self::Post(_, room) => room.sink.backend(),
+            Self::Offer(_, data) | Self::TaggedSend(data) => data.source.backend(),
+            _ => Backend::Host,
         }
     }
 }

@@ -130,16 +130,9 @@ impl Station {
         // SAFETY: the endpoint is open, the bytes are the segment's, and `start` keeps key and memory.
         self.worker.start(work(key), |ucp, work, params| unsafe {
             if let Work::Put(..) = work {
-                (ucp.ucp_put_nbx)(
-                    endpoint,
-                    work.data().as_ptr().cast(),
-                    bytes,
-                    remote,
-                    raw,
-                    &params,
-                )
+                (ucp.ucp_put_nbx)(endpoint, work.data().cast(), bytes, remote, raw, &params)
             } else {
-                let room = work.room().as_mut_ptr().cast();
+                let room = work.room().cast();
                 (ucp.ucp_get_nbx)(endpoint, room, bytes, remote, raw, &params)
             }
         });

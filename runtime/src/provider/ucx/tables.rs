@@ -3,7 +3,9 @@
 use super::segments::OneSided;
 use super::station::Station;
 use super::tags::Matching;
+use crate::backend::Backend;
 use crate::buffer::{Buffer, SendBuffer};
+use crate::provider::direct::Direct;
 use crate::provider::{
     Endpoint, Flags, Frame, Messages, OfferId, PeId, Registrar, Registrations, Result, Segments,
     Table, Tagged, Transfers,
@@ -17,6 +19,7 @@ pub(super) fn all() -> Vec<Table> {
         Table::new::<dyn Tagged>(&Matching, Flags::NONE),
         Table::new::<dyn Segments>(&OneSided, Flags::NONE),
         Table::new::<dyn Registrations>(&Mappings, Flags::NONE),
+        Table::new::<dyn Direct>(&Mappings, Flags::NONE),
     ]
 }
 
@@ -82,5 +85,11 @@ struct Mappings;
 impl Registrations for Mappings {
     fn registrar(&self, at: &mut dyn Endpoint) -> Box<dyn Registrar> {
         Box::new(at.state::<Station>().worker.context.clone())
+    }
+}
+
+impl Direct for Mappings {
+    fn reaches(&self, at: &mut dyn Endpoint, backend: Backend) -> bool {
+        at.state::<Station>().worker.context.reaches(backend)
     }
 }

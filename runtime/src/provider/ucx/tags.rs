@@ -67,7 +67,7 @@ fn post(worker: &mut Worker, tag: u64, probed: Option<Probed>, work: Work) {
         // Without a callback, UCX 1.13 does not tell the length.
         params.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
         let room = work.room();
-        let (start, len) = (room.as_mut_ptr().cast(), room.len());
+        let (start, len) = (room.cast(), room.len());
         // SAFETY: the worker is alive, `start` keeps the room, and a handle is used once.
         unsafe {
             match probed {
@@ -87,7 +87,7 @@ fn send(at: &mut dyn Endpoint, to: PeId, tag: u64, work: Work) -> Result<()> {
             _ => ucp.ucp_tag_send_nbx,
         };
         // SAFETY: the endpoint is open, and `start` keeps the data.
-        unsafe { send(endpoint, work.data().as_ptr().cast(), work.data().len(), tag, &params) }
+        unsafe { send(endpoint, work.data().cast(), work.data().len(), tag, &params) }
     });
     Ok(())
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use ucx_sys::*;
 
-use super::context::Context;
+use super::context::{Context, memory_type};
 use super::operation::{self, Arrival, Event, Inbox, Operation, Rendezvous, Work};
 use crate::provider::{Activity, Error, OperationId, PeId, Reception, Result};
 
@@ -166,10 +166,15 @@ impl Worker {
             _ => operation::on_done as *const c_void,
         };
         let post = if let Work::Post(id, _) = work { Some(id) } else { None };
+        // Otherwise UCX asks a GPU's driver about each buffer, if it has one.
+        let memory_type = memory_type(work.backend()).expect("the runtime asks what UCX reaches");
         let operation = Box::into_raw(Box::new(Operation { inbox: self.inbox, work }));
         let params = ucp_request_param_t {
-            op_attr_mask: UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+            op_attr_mask: UCP_OP_ATTR_FIELD_CALLBACK
+                | UCP_OP_ATTR_FIELD_USER_DATA
+                | UCP_OP_ATTR_FIELD_MEMORY_TYPE,
             cb,
+            memory_type,
             user_data: operation.cast(),
             ..Default::default()
         };
@@ -208,7 +213,7 @@ impl Worker {
             params.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
             params.flags = protocol;
             let (header, data) = (bytemuck::bytes_of(header), work.data());
-            let (head, body) = (header.as_ptr().cast(), data.as_ptr().cast());
+            let (head, body) = (header.as_ptr().cast(), data.cast());
             // SAFETY: the endpoint is open, and `start` keeps header and data.
             unsafe {
                 (ucp.ucp_am_send_nbx)(
@@ -232,7 +237,7 @@ impl Worker {
         }
         let worker = self.raw;
         self.start(work, |ucp, work, params| {
-            let room = work.room().as_mut_ptr().cast();
+            let room = work.room().cast();
             // SAFETY: the descriptor is unused, the room is its size, and `start` keeps the room.
             unsafe { (ucp.ucp_am_recv_data_nbx)(worker, from.descriptor, room, offered, &params) }
         });

@@ -6,7 +6,9 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use super::gate::Gate;
 use super::receives::{Due, Receives, Sequel, Ticket};
+use crate::backend::Queue;
 use crate::buffer::{SendBuffer, Sink};
 use crate::matching::{Payload, Table};
 use crate::model::letter::Letter;
@@ -75,6 +77,13 @@ impl fmt::Display for Label {
     }
 }
 
+/// What a channel carries.
+pub(super) struct Cargo {
+    pub(super) name: &'static str,
+    /// That of a device channel, none of whose sends is copied at the call.
+    pub(super) gate: Option<Rc<Gate>>,
+}
+
 #[derive(Clone, Copy)]
 enum Route {
     Unknown,
@@ -100,7 +109,7 @@ pub(super) struct End {
     pub(super) address: Address,
     pub(super) label: Label,
     pub(super) chare: Key,
-    element: &'static str,
+    pub(super) cargo: Cargo,
     owner: Cell<Owner>,
     route: Cell<Route>,
     state: RefCell<State>,
@@ -117,14 +126,14 @@ struct State {
 }
 
 impl End {
-    pub(super) fn new(address: Address, label: Label, chare: Key, element: &'static str) -> Self {
+    pub(super) fn new(address: Address, label: Label, chare: Key, cargo: Cargo) -> Self {
         let (owner, route) = (Cell::new(Owner::Present), Cell::new(Route::Unknown));
-        Self { address, label, chare, element, owner, route, state: RefCell::default() }
+        Self { address, label, chare, cargo, owner, route, state: RefCell::default() }
     }
 
-    pub(super) fn connect(self: &Rc<Self>, pe: &Pe, other: Address) {
+    pub(super) fn connect(self: &Rc<Self>, pe: &Pe, other: Address, is_direct: bool) {
         let has_tags = || pe.scheduler.with_link(|link| Ok(link.tables.tagged.is_some()));
-        let by_tags = !pe.scheduler.is_near(other.pe) && has_tags() == Some(true);
+        let by_tags = is_direct && !pe.scheduler.is_near(other.pe) && has_tags() == Some(true);
         self.route.set(if by_tags { Route::Tags(other) } else { Route::Letters(other) });
         let early = std::mem::take(&mut self.state.borrow_mut().early);
         for early in early {
@@ -138,7 +147,7 @@ impl End {
 
     #[cold]
     pub(super) fn refuse_type(&self, pe: &Pe) {
-        let Self { label, element, .. } = self;
+        let Self { label, cargo: Cargo { name: element, .. }, .. } = self;
         pe.scheduler.fail_at(
             label.site,
             format!("{label} carries {element} here, and another type at its other end"),
@@ -155,19 +164,42 @@ impl End {
         }
     }
 
+    /// Calls `work` for a buffer of a device channel, in its turn.
+    #[track_caller]
+    pub(super) fn through_gate(
+        self: &Rc<Self>,
+        pe: &Pe,
+        home: Option<Queue>,
+        work: impl FnOnce(&Rc<Self>, &Pe) + 'static,
+    ) {
+        let (gate, end) = (self.cargo.gate.as_ref().expect("it is a device channel"), self.clone());
+        assert!(
+            home.as_ref().is_none_or(|home| *home.device() == gate.device),
+            "{} was opened for another device than this buffer's",
+            self.label
+        );
+        // A letter's transfer waits for the queues by itself.
+        let home = home.filter(|_| !matches!(self.route.get(), Route::Letters(_)));
+        gate.pass(pe, home, Box::new(move |pe| work(&end, pe)));
+    }
+
     pub(super) fn send(&self, pe: &Pe, tag: u32, payload: Payload) {
+        let is_device = self.cargo.gate.is_some();
         match self.route.get() {
             Route::Unknown => self.state.borrow_mut().early.push(Early::Send(tag, payload)),
             Route::Letters(to) => {
                 let header = Header { end: to.end, turn: self.state.borrow_mut().sent.take(), tag };
-                Delivery { header, payload }.send(pe, to.pe);
+                Delivery { header, payload, is_device }.send(pe, to.pe);
             }
             Route::Tags(to) => {
                 pe.scheduler.count_sent();
                 pe.scheduler.with_link(|Link { endpoint, tables }| {
                     let (table, tag) =
                         (tables.tagged.expect("the route needs it"), pack(to.end, tag));
-                    match payload.source().filter(|source| source.byte_len() > LONGEST_BUFFERED) {
+                    match payload
+                        .source()
+                        .filter(|it| is_device || it.byte_len() > LONGEST_BUFFERED)
+                    {
                         Some(long) => table.send(
                             &mut **endpoint,
                             to.pe,
@@ -181,6 +213,7 @@ impl End {
         }
     }
 
+    #[track_caller]
     pub(super) fn receive(
         self: &Rc<Self>,
         pe: &Pe,
@@ -195,7 +228,14 @@ impl End {
                 .fail_at(site, format!("{} is used after its chare was destroyed", self.label));
         }
         let ticket = self.state.borrow_mut().receives.add(tag, site, then);
-        self.post(pe, tag, ticket, sink);
+        if self.cargo.gate.is_none() {
+            return self.post(pe, tag, ticket, sink);
+        }
+        self.through_gate(pe, sink.home().cloned(), move |end, pe| {
+            if end.owner.get() != Owner::Destroyed {
+                end.post(pe, tag, ticket, sink);
+            }
+        });
     }
 
     #[inline]
@@ -215,7 +255,7 @@ impl End {
         }
     }
 
-    fn arrive(self: &Rc<Self>, pe: &Pe, Delivery { header, payload }: Delivery) {
+    fn arrive(self: &Rc<Self>, pe: &Pe, Delivery { header, payload, .. }: Delivery) {
         let mut due = self.state.borrow_mut().arriving.admit(header.turn, (header.tag, payload));
         while let Some((tag, payload)) = due {
             let met = self.state.borrow_mut().table.add_match(tag, payload);
@@ -342,6 +382,8 @@ struct Header {
 pub(super) struct Delivery {
     header: Header,
     payload: Payload,
+    /// Known only to the sender.
+    is_device: bool,
 }
 
 impl Letter for Delivery {
@@ -354,10 +396,14 @@ impl Letter for Delivery {
 
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
         frame.plain(&self.header);
-        frame.payload(&self.payload);
+        if self.is_device {
+            frame.device_payload(&self.payload)
+        } else {
+            frame.payload(&self.payload)
+        }
     }
 
     fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
-        Ok(Self { header: frame.plain()?, payload: frame.payload(BYTES)? })
+        Ok(Self { header: frame.plain()?, payload: frame.payload(BYTES)?, is_device: false })
     }
 }

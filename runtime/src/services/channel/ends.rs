@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::end::{Address, End, EndId, Label, pack, unpack};
+use super::end::{Address, Cargo, End, EndId, Label, pack, unpack};
 use super::opening::Openings;
 use super::receives::Ticket;
 use crate::buffer::{Buffer, Sink};
@@ -49,10 +49,10 @@ fn with_table<T>(
 }
 
 impl Channels {
-    pub(super) fn add(&self, pe: &Pe, label: Label, chare: Key, element: &'static str) -> Rc<End> {
+    pub(super) fn add(&self, pe: &Pe, label: Label, chare: Key, cargo: Cargo) -> Rc<End> {
         let next = self.made.get().checked_add(1).expect("a PE can open 2^32 - 1 channels in all");
         let address = Address { pe: pe.scheduler.id(), end: EndId(self.made.replace(next)) };
-        let end = Rc::new(End::new(address, label, chare, element));
+        let end = Rc::new(End::new(address, label, chare, cargo));
         self.ends.borrow_mut().insert(address.end, end.clone());
         self.by_chare.borrow_mut().entry(chare).or_default().insert(address.end);
         end
@@ -112,10 +112,11 @@ impl Channels {
         self.posted.update(|count| count - 1);
         let (Some(sent), (id, ticket)) = (sent, unpack(id.0)) else { return };
         pe.scheduler.count_received();
-        if sent > LONGEST_BUFFERED {
+        let end = self.get(id);
+        if sent > LONGEST_BUFFERED || end.as_ref().is_some_and(|end| end.cargo.gate.is_some()) {
             pe.scheduler.count_sent();
         }
-        match self.get(id) {
+        match end {
             Some(end) => end.finish(Ticket(ticket), sink.sink, sent),
             None => self
                 .label(id)

@@ -6,6 +6,7 @@
 
 mod end;
 mod ends;
+mod gate;
 mod opening;
 mod receives;
 
@@ -14,14 +15,16 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use end::{End, Label};
+use end::{Cargo, End, Label};
 pub(super) use ends::Channels;
+use gate::Gate;
 use opening::Greeting;
 
 use super::completion::{Notify, running_site};
 use super::error::TransferError;
 use super::{Services, freight};
-use crate::buffer::{Buffer, Plain, SendBuffer};
+use crate::backend::Device;
+use crate::buffer::{Anywhere, Buffer, Memory, OnHost, Plain, SendBuffer, Source};
 use crate::matching::{Integer, in_64_bits};
 use crate::model::call::proxy::Proxy;
 use crate::model::chare::{Chare, Cx, Unshared};
@@ -53,9 +56,9 @@ pub(super) fn register(registry: &mut Registry) {
 /// What is under way when it is dropped still completes. Destroying its chare frees the receives. A
 /// message that is then left with no receive fails the job at the next quiescence.
 #[doc(alias = "CkChannel")]
-pub struct Channel<T> {
+pub struct Channel<T, M = OnHost> {
     end: Rc<End>,
-    element: PhantomData<T>,
+    element: PhantomData<(T, M)>,
 }
 
 impl<C: Unshared> Cx<C> {
@@ -69,7 +72,32 @@ impl<C: Unshared> Cx<C> {
         peer: impl Proxy<D, To = One>,
         number: impl Integer,
     ) -> Channel<T> {
-        let (peer, number) = (*peer.address(), in_64_bits(number, "a channel's number"));
+        self.open_channel::<T, _, D>(peer.address(), number, None)
+    }
+
+    /// The same for [buffers](crate::device::DeviceBuffer) on `device` or on the host. The peer must open
+    /// it with this call too, for a device of its own.
+    ///
+    /// A buffer is used after the work that its home queue has at the call. A send completes when it
+    /// has been received, whatever its length.
+    #[track_caller]
+    pub fn device_channel<T: Plain, D: Unshared>(
+        &self,
+        peer: impl Proxy<D, To = One>,
+        number: impl Integer,
+        device: &Device,
+    ) -> Channel<T, Anywhere> {
+        self.open_channel::<T, _, D>(peer.address(), number, Some(device))
+    }
+
+    #[track_caller]
+    fn open_channel<T: Plain, M: Memory, D: Unshared>(
+        &self,
+        peer: &One,
+        number: impl Integer,
+        device: Option<&Device>,
+    ) -> Channel<T, M> {
+        let number = in_64_bits(number, "a channel's number");
         Services::with_pe(|services, pe| {
             pe.check_job(peer.job, D::NAME);
             // So that the services hear of its destruction.
@@ -81,8 +109,15 @@ impl<C: Unshared> Cx<C> {
                 number,
             };
             let pairing = opening::Pairing { me: self.seat.key, peer: peer.key, number };
-            let end = services.channels.add(pe, label, pairing.me, type_name::<T>());
-            let greeting = Greeting { pairing, address: end.address, element: TypeHash::of::<T>() };
+            let name = if device.is_some() { "device buffers" } else { type_name::<T>() };
+            let cargo = Cargo { name, gate: device.map(Gate::new) };
+            let end = services.channels.add(pe, label, pairing.me, cargo);
+            let greeting = Greeting {
+                pairing,
+                address: end.address,
+                element: TypeHash::of::<(T, M)>(),
+                is_direct: device.is_none_or(|device| pe.scheduler.reaches(device.backend())),
+            };
             services.channels.openings.open(pe, greeting);
             Channel { end, element: PhantomData }
         })
@@ -101,25 +136,31 @@ fn checked(tag: impl Integer) -> u32 {
     }
 }
 
-impl<T: Plain> Channel<T> {
-    /// Sends `buffer`, and completes when it can be used again. Up to 8 KiB are copied, so that is at
-    /// once. With more, it is when they have been received.
+type Received<T, M> = Result<Buffer<T, M>, TransferError<Buffer<T, M>>>;
+
+impl<T: Plain, M: Memory> Channel<T, M> {
+    /// Sends `buffer`, and completes when it can be used again. That is at once for up to 8 KiB, except
+    /// on a device channel, and otherwise when it has been received.
     ///
     /// # Panics
     ///
-    /// If the tag is out of range.
+    /// If the tag is out of range, or the buffer is on another device than the channel's.
     #[track_caller]
-    pub fn send<N: Notify<SendBuffer<T>>>(
+    pub fn send<N: Notify<SendBuffer<T, M>>>(
         &self,
-        buffer: impl Into<SendBuffer<T>>,
+        buffer: impl Into<SendBuffer<T, M>>,
         tag: impl Integer,
         notify: N,
     ) -> N::Output {
-        let tag = checked(tag);
+        let (tag, buffer) = (checked(tag), buffer.into());
         Services::with_pe(|_, pe| {
-            freight::send(buffer.into(), notify, self.end.copied(pe), |payload| {
-                self.end.send(pe, tag, payload)
-            })
+            if M::MAY_BE_DEVICE {
+                return freight::send_uncopied(buffer, notify, |payload| {
+                    let home = payload.source().and_then(Source::home).cloned();
+                    self.end.through_gate(pe, home, move |end, pe| end.send(pe, tag, payload));
+                });
+            }
+            freight::send(buffer, notify, self.end.copied(pe), |it| self.end.send(pe, tag, it))
         })
     }
 
@@ -131,11 +172,11 @@ impl<T: Plain> Channel<T> {
     ///
     /// # Panics
     ///
-    /// If the tag is out of range.
+    /// As [`send`](Self::send) does.
     #[track_caller]
-    pub fn recv<N: Notify<Result<Buffer<T>, TransferError<Buffer<T>>>>>(
+    pub fn recv<N: Notify<Received<T, M>>>(
         &self,
-        buffer: impl Into<Buffer<T>>,
+        buffer: impl Into<Buffer<T, M>>,
         tag: impl Integer,
         notify: N,
     ) -> N::Output {
@@ -147,13 +188,13 @@ impl<T: Plain> Channel<T> {
     }
 }
 
-impl<T> Drop for Channel<T> {
+impl<T, M> Drop for Channel<T, M> {
     fn drop(&mut self) {
         self.end.abandon();
     }
 }
 
-impl<T> fmt::Debug for Channel<T> {
+impl<T, M> fmt::Debug for Channel<T, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Channel({})", self.end.label)
     }

@@ -41,6 +41,8 @@ pub(super) struct Greeting {
     pub(super) pairing: Pairing,
     pub(super) address: Address,
     pub(super) element: TypeHash,
+    /// Whether the provider can take this end's buffers.
+    pub(super) is_direct: bool,
 }
 
 type Greetings = RefCell<FxHashMap<Pairing, VecDeque<Greeting>>>;
@@ -119,7 +121,9 @@ impl Letter for Opening {
             Self::Paired { mine, other } => {
                 pop(&channels.openings.mine, mine.pairing).1.inspect(|&next| greet(pe, next));
                 match channels.get(mine.address.end) {
-                    Some(end) if mine.element == other.element => end.connect(pe, other.address),
+                    Some(end) if mine.element == other.element => {
+                        end.connect(pe, other.address, mine.is_direct && other.is_direct);
+                    }
                     Some(end) => end.refuse_type(pe),
                     None => pe.scheduler.fail("a channel was connected that nobody has opened"),
                 }

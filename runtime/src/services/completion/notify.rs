@@ -52,10 +52,10 @@ mod sealed {
 use sealed::{Dispensable, Notifier};
 
 impl Dispensable for () {}
-impl<T: 'static> Dispensable for SendBuffer<T> {}
-impl<T: 'static> Dispensable for Buffer<T> {}
+impl<T: 'static, M: 'static> Dispensable for SendBuffer<T, M> {}
+impl<T: 'static, M: 'static> Dispensable for Buffer<T, M> {}
 
-impl<T: 'static> Dispensable for Result<Buffer<T>, TransferError<Buffer<T>>> {
+impl<T: 'static, M: 'static> Dispensable for Result<Buffer<T, M>, TransferError<Buffer<T, M>>> {
     fn dispense(self) {
         _ = self.map_err(fail);
     }

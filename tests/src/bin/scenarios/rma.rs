@@ -207,10 +207,7 @@ async fn refusals(cx: &Own) -> Outcome {
             beyond(1, 0)
         );
         assert_eq!(*rget(whole.at(usize::MAX), AsFuture).unwrap_err().kind(), beyond(1, 0));
-        assert_eq!(
-            *rput_slice(&[1; 3], whole.take(4).at(2), ()).unwrap_err().kind(),
-            beyond(3, 2)
-        );
+        assert_eq!(*rput_slice(&[1; 3], whole.take(4).at(2), ()).unwrap_err().kind(), beyond(3, 2));
         let error = rput_buffer(vec![7; 11], whole.take(99), ()).unwrap_err();
         assert_eq!((error.kind().clone(), &*error.into_buffer()), (beyond(11, 10), &[7; 11][..]));
 

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Letter;
 use super::parcel::Parcel;
+use super::pull::{Chunk, Pull};
 use super::type_hash::TypeHash;
 use super::wire::{self, Decoder, Receipt};
 use crate::model::call::any_call::AnyCall;
@@ -83,6 +84,8 @@ impl Registry {
         };
         registry.letter::<Start>();
         registry.letter::<Receipt>();
+        registry.letter::<Pull>();
+        registry.letter::<Chunk>();
         registry.letter::<News>();
         registry.letter::<Hungry>();
         registry.letter::<Answer>();

@@ -1,0 +1,208 @@
+//! [`Queue`]: work for a device, in order, and marks that tell how far it has got.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::time::Duration;
+
+use super::driver::{Driver, Fault, Outcome, RawEvent, RawQueue};
+use super::{Device, NativeQueue, Result, Spot};
+
+/// A CUDA stream or an OpenCL command queue. Its copies and kernels run in order, and beside those
+/// of other queues. Clones share it.
+///
+/// Each field and device buffer is made from a queue, its *home*. Launch its kernels there, and all
+/// that the field or the runtime does with it afterwards waits for them.
+#[derive(Clone)]
+#[doc(alias = "stream", alias = "cudaStream_t")]
+pub struct Queue(Arc<Shared>);
+
+struct Shared {
+    device: Device,
+    raw: RawQueue,
+    /// How many copies have been queued, and how many of them the program has waited for. It is the
+    /// waiting that ends a copy, and not the device, so that no outcome depends on speed.
+    queued: AtomicU64,
+    awaited: AtomicU64,
+}
+
+/// A copy's number on its queue.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) struct Serial(u64);
+
+impl Device {
+    /// A new queue.
+    ///
+    /// # Errors
+    ///
+    /// If the driver fails.
+    pub fn new_queue(&self) -> Result<Queue> {
+        let raw = self.driver().new_queue().map_err(|fault| self.failed("make a queue", fault))?;
+        let (queued, awaited) = Default::default();
+        Ok(Queue(Arc::new(Shared { device: self.clone(), raw, queued, awaited })))
+    }
+}
+
+impl Queue {
+    /// Its device.
+    #[inline]
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// The driver's handles. With CUDA, this also makes the context current on the calling thread.
+    pub fn native(&self) -> NativeQueue {
+        self.device().driver().native_queue(self.0.raw)
+    }
+
+    /// Blocks until all that has been queued is done. [`when_done`](Self::when_done) does not block.
+    ///
+    /// # Errors
+    ///
+    /// If any of that has failed.
+    #[doc(alias = "WAIT_FOR_ASYNC_QUEUE", alias = "cudaStreamSynchronize")]
+    pub fn finish(&self) -> Result<()> {
+        let (last, outcome) = (self.last(), self.drain());
+        self.0.awaited.fetch_max(last.0, Release);
+        outcome
+    }
+
+    /// The same, for a wait that is not the program's.
+    pub(crate) fn drain(&self) -> Result<()> {
+        // SAFETY: the queue is alive.
+        self.call("finish a queue's work", |driver| unsafe { driver.finish(self.0.raw) })
+    }
+
+    fn call<T>(
+        &self,
+        doing: &'static str,
+        work: impl FnOnce(&dyn Driver) -> Outcome<T>,
+    ) -> Result<T> {
+        work(self.device().driver()).map_err(|fault| self.device().failed(doing, fault))
+    }
+
+    /// Queues a copy. After an error, it has not been queued.
+    ///
+    /// # Safety
+    ///
+    /// One end at least must be on this queue's device, and neither on another. Both must be in
+    /// bounds and apart, and stay allocated until the copy is done. Until then the host may write
+    /// neither, and may not read `to`.
+    pub(crate) unsafe fn copy(&self, from: Spot, to: Spot, bytes: usize) -> Result<Serial> {
+        if bytes > 0 {
+            // SAFETY: the caller's promise.
+            match unsafe { self.device().driver().copy(self.0.raw, from, to, bytes) } {
+                // OpenCL may allocate on first use.
+                Err(Fault::OutOfMemory) => return Err(self.device().out_of_memory(bytes)),
+                queued => queued.map_err(|fault| self.device().failed("copy", fault))?,
+            }
+        }
+        // Numbered afterwards, so a wait that begins once it has a number covers it.
+        Ok(Serial(self.0.queued.fetch_add(1, AcqRel) + 1))
+    }
+
+    fn last(&self) -> Serial {
+        Serial(self.0.queued.load(Acquire))
+    }
+
+    /// If true, the copy is done.
+    pub(crate) fn has_awaited(&self, copy: Serial) -> bool {
+        Serial(self.0.awaited.load(Acquire)) >= copy
+    }
+
+    /// Marks the end of the work so far.
+    pub(crate) fn mark(&self) -> Result<Mark> {
+        let last = self.last();
+        // SAFETY: the queue is alive.
+        let raw = self.call("record an event", |driver| unsafe { driver.record(self.0.raw) })?;
+        Ok(Mark(Arc::new(Event { queue: self.clone(), raw, last })))
+    }
+
+    /// Has later work here wait for the work so far on `other`, a queue of the same device.
+    pub(crate) fn follow(&self, other: &Self) -> Result<()> {
+        assert_eq!(self.device(), other.device());
+        if self == other {
+            return Ok(());
+        }
+        let mark = other.mark()?;
+        // SAFETY: both are alive, and this device's.
+        self.call("order two queues", |driver| unsafe { driver.follow(self.0.raw, mark.0.raw) })
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // SAFETY: this is its last use.
+        unsafe {
+            _ = self.device.driver().finish(self.raw);
+            self.device.driver().drop_queue(self.raw);
+        }
+    }
+}
+
+/// Whether one is a clone of the other.
+impl PartialEq for Queue {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Queue {}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Queue({})", self.device())
+    }
+}
+
+/// A point in a queue's work.
+#[derive(Clone)]
+pub(crate) struct Mark(Arc<Event>);
+
+struct Event {
+    queue: Queue,
+    raw: RawEvent,
+    /// The last copy before it.
+    last: Serial,
+}
+
+impl Mark {
+    pub(crate) fn queue(&self) -> &Queue {
+        &self.0.queue
+    }
+
+    pub(crate) fn is_reached(&self) -> Result<bool> {
+        // SAFETY: the event is alive.
+        self.queue().call("do a queue's work", |driver| unsafe { driver.has_happened(self.0.raw) })
+    }
+
+    /// Blocks until it is reached, or the work before it has failed.
+    pub(crate) fn wait(&self) -> Result<()> {
+        // SAFETY: the event is alive.
+        self.queue().call("do a queue's work", |driver| unsafe { driver.wait(self.0.raw) })
+    }
+
+    /// The same, and then the copies before it count as awaited.
+    pub(crate) fn finish(&self) -> Result<()> {
+        let outcome = self.wait();
+        self.queue().0.awaited.fetch_max(self.0.last.0, Release);
+        outcome
+    }
+
+    /// The device's time since an earlier mark of the same queue. Both must have been reached.
+    pub(crate) fn since(&self, earlier: &Self) -> Result<Duration> {
+        assert_eq!(self.queue(), earlier.queue());
+        // SAFETY: both are alive, and this device's.
+        let between = |driver: &dyn Driver| unsafe { driver.between(earlier.0.raw, self.0.raw) };
+        self.queue().call("time a copy", between)
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: this is its last use.
+        unsafe { self.queue.device().driver().drop_event(self.raw) }
+    }
+}

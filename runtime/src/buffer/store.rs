@@ -1,0 +1,218 @@
+//! [`Store`]: one side of a field, which knows the parts of it that are lent or in queued copies.
+//!
+//! It refuses whatever could meet those. They hold no borrow, and a forgotten store keeps its memory.
+
+use std::ops::Range;
+use std::slice;
+use std::sync::Arc;
+
+use super::claims::Claims;
+use super::copying::Copying;
+use super::element::{ElementType, Plain};
+use super::storage::{Sink, Source, Storage, Ticket, Usage};
+use super::view::{DeviceView, DeviceViewMut};
+use crate::backend::{self, Device, DeviceError, Queue, Reuse, Serial};
+
+pub(crate) enum Refusal {
+    Lent,
+    Queued,
+    Device(DeviceError),
+}
+
+impl From<DeviceError> for Refusal {
+    fn from(error: DeviceError) -> Self {
+        Self::Device(error)
+    }
+}
+
+type Result<T> = std::result::Result<T, Refusal>;
+
+/// Its ranges are of bytes.
+pub(crate) struct Store {
+    // Dropped first, which waits for the copies.
+    claims: Claims,
+    loans: Vec<(Range<usize>, Arc<Ticket>)>,
+    storage: Arc<Storage>,
+}
+
+impl Store {
+    fn new(storage: Storage) -> Self {
+        Self { claims: Claims::default(), loans: Vec::new(), storage: Arc::new(storage) }
+    }
+
+    pub(crate) fn from_vec<T: Plain>(values: Vec<T>) -> Self {
+        Self::new(Storage::from_vec(values))
+    }
+
+    /// With any contents.
+    pub(crate) fn pinned<T: Plain>(
+        at: &Device,
+        bytes: usize,
+        reuse: Reuse,
+    ) -> backend::Result<Self> {
+        Storage::pinned(at, ElementType::of::<T>(), bytes, reuse).map(Self::new)
+    }
+
+    /// With any contents.
+    pub(crate) fn on_device<T: Plain>(home: &Queue, bytes: usize) -> backend::Result<Self> {
+        Storage::on_device(home, ElementType::of::<T>(), bytes).map(Self::new)
+    }
+
+    #[inline]
+    pub(crate) fn whole(&self) -> Range<usize> {
+        0..self.storage.bytes
+    }
+
+    /// Whether `range` is free for a use on a queue, or else by the host.
+    #[inline]
+    pub(crate) fn check(
+        &mut self,
+        range: &Range<usize>,
+        usage: Usage,
+        on: Option<&Queue>,
+    ) -> Result<()> {
+        self.storage.check_bounds(range);
+        if self.loans.is_empty() && self.claims.is_empty() {
+            return Ok(());
+        }
+        self.check_each(range, usage, on)
+    }
+
+    fn check_each(&mut self, range: &Range<usize>, usage: Usage, on: Option<&Queue>) -> Result<()> {
+        self.check_loans(range, usage)?;
+        if self.claims.conflict(range, usage, on) { Err(Refusal::Queued) } else { Ok(()) }
+    }
+
+    /// Whether a use of `range` could meet a loan.
+    pub(crate) fn check_loans(&mut self, range: &Range<usize>, usage: Usage) -> Result<()> {
+        self.loans.retain(|(_, ticket)| !ticket.is_returned());
+        let meets = |(lent, ticket): &(Range<usize>, Arc<Ticket>)| {
+            lent.start.max(range.start) < lent.end.min(range.end)
+                && (usage == Usage::Write || ticket.access == Usage::Write)
+        };
+        if self.loans.iter().any(meets) { Err(Refusal::Lent) } else { Ok(()) }
+    }
+
+    /// Whether some part may still be out.
+    #[inline]
+    pub(crate) fn has_loans(&self) -> bool {
+        !self.loans.is_empty()
+    }
+
+    /// Elements of a store on the host.
+    #[inline]
+    pub(crate) fn get<T: Plain>(&mut self, range: Range<usize>) -> Result<&[T]> {
+        self.check(&range, Usage::Read, None)?;
+        // SAFETY: they are in bounds, nothing writes them, and `self` stays borrowed.
+        Ok(bytemuck::cast_slice(unsafe {
+            slice::from_raw_parts(self.storage.contiguous().add(range.start).as_ptr(), range.len())
+        }))
+    }
+
+    #[inline]
+    pub(crate) fn get_mut<T: Plain>(&mut self, range: Range<usize>) -> Result<&mut [T]> {
+        self.check(&range, Usage::Write, None)?;
+        // SAFETY: they are in bounds, nothing else uses them, and `self` stays borrowed.
+        Ok(bytemuck::cast_slice_mut(unsafe {
+            let start = self.storage.contiguous().add(range.start);
+            slice::from_raw_parts_mut(start.as_ptr(), range.len())
+        }))
+    }
+
+    /// Elements of a store on a device, for kernels on `queue`.
+    #[inline]
+    pub(crate) fn view<'a, T: Plain>(
+        &'a mut self,
+        range: Range<usize>,
+        queue: &'a Queue,
+    ) -> Result<DeviceView<'a, T>> {
+        self.check(&range, Usage::Read, Some(queue))?;
+        // SAFETY: no loan writes them, and `self` stays borrowed.
+        Ok(unsafe { DeviceView::new(&self.storage, range, queue) })
+    }
+
+    #[inline]
+    pub(crate) fn view_mut<'a, T: Plain>(
+        &'a mut self,
+        range: Range<usize>,
+        queue: &'a Queue,
+    ) -> Result<DeviceViewMut<'a, T>> {
+        self.check(&range, Usage::Write, Some(queue))?;
+        // SAFETY: no loan has them, and `self` stays borrowed.
+        Ok(unsafe { DeviceViewMut::new(&self.storage, range, queue) })
+    }
+
+    /// Copies from a store on a device, and blocks until that is done.
+    pub(crate) fn read(&mut self, at: usize, into: &mut [u8]) -> Result<()> {
+        self.check(&(at..at + into.len()), Usage::Read, None)?;
+        // SAFETY: no loan writes these bytes.
+        Ok(unsafe { self.storage.read(at, into) }?)
+    }
+
+    /// The other way.
+    pub(crate) fn write(&mut self, at: usize, from: &[u8]) -> Result<()> {
+        self.check(&(at..at + from.len()), Usage::Write, None)?;
+        // SAFETY: no loan has these bytes.
+        Ok(unsafe { self.storage.write(at, from) }?)
+    }
+
+    /// The same to the beginning of another store of that device.
+    pub(crate) fn copy_now(&mut self, range: Range<usize>, to: &mut Self) -> Result<()> {
+        let copying = Copying::start(self.share(range)?, to.lend(to.whole())?)?;
+        Ok(copying.finish().map(drop)?)
+    }
+
+    pub(crate) fn fill<T: Plain>(&mut self, value: T) -> Result<()> {
+        let whole = self.whole();
+        if self.storage.place.home().is_none() {
+            return self.get_mut(whole).map(|elements| elements.fill(value));
+        }
+        self.check(&whole, Usage::Write, None)?;
+        // SAFETY: no part is lent.
+        Ok(unsafe { self.storage.repeat(bytemuck::bytes_of(&value)) }?)
+    }
+
+    /// Queues a copy to byte `at` of another store. Both ranges are claimed until they are
+    /// [released](Self::release).
+    pub(crate) fn copy_on(
+        &mut self,
+        queue: &Queue,
+        range: Range<usize>,
+        to: &mut Self,
+        at: usize,
+    ) -> Result<Serial> {
+        let target = at..at + range.len();
+        self.check(&range, Usage::Read, Some(queue))?;
+        to.check(&target, Usage::Write, Some(queue))?;
+        let (from, into) = ((&*self.storage, range.start), (&*to.storage, at));
+        // SAFETY: two stores are apart. The claims keep the host off, and the storages allocated.
+        let copy = unsafe { Storage::copy_on(queue, from, into, range.len()) }?;
+        self.claims.add(queue, copy, range, Usage::Read);
+        to.claims.add(queue, copy, target, Usage::Write);
+        Ok(copy)
+    }
+
+    /// Ends a queue's claims, if the program has waited for its copies.
+    pub(crate) fn release(&mut self, queue: &Queue) -> backend::Result<()> {
+        // A kernel may have come after that wait.
+        let followed = self.storage.place.home().map_or(Ok(()), |home| home.follow(queue));
+        self.claims.release(queue);
+        followed
+    }
+
+    fn loan(&mut self, range: Range<usize>, usage: Usage) -> Result<Storage> {
+        self.check(&range, usage, None)?;
+        let ticket = Ticket::new(&self.storage, usage);
+        self.loans.push((range.clone(), ticket.clone()));
+        // SAFETY: nothing conflicts with it, and from here on `check` keeps others off.
+        Ok(unsafe { Storage::part(ticket, range) })
+    }
+
+    pub(crate) fn share(&mut self, range: Range<usize>) -> Result<Source> {
+        self.loan(range, Usage::Read).map(Source::new)
+    }
+
+    pub(crate) fn lend(&mut self, range: Range<usize>) -> Result<Sink> {
+        self.loan(range, Usage::Write).map(Sink::new)
+    }
+}

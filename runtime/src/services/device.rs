@@ -1,0 +1,90 @@
+//! GPUs: opening one, queueing work on it, and buffers in its memory.
+//!
+//! | back end | Cargo feature | needs at run time |
+//! |---|---|---|
+//! | [`Backend::Cuda`] | `cuda` | NVIDIA's driver |
+//! | [`Backend::OpenCl`] | `opencl` | an OpenCL platform |
+//! | [`Backend::Host`] | | nothing |
+//!
+//! [`Cx::device`] gives a PE its [`Device`]. A [`Queue`] of that makes [fields](crate::field) and
+//! [`DeviceBuffer`]s, which a `nocopydevice` parameter or a [channel](Cx::device_channel) sends and
+//! receives. Kernels are the program's own: it launches them with the `native` handles of a
+//! [`DeviceView`] and its queue.
+
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::Services;
+use super::completion::{Notify, on_behalf_of, running_site};
+pub use crate::backend::{Backend, Device, DeviceError, NativeMemory, NativeQueue, Queue};
+pub use crate::buffer::{
+    Anywhere, DeviceBuffer, DeviceSendBuffer, DeviceView, DeviceViewMut, Memory, OnHost,
+};
+use crate::model::chare::{Chare, Cx};
+use crate::model::pe::Pe;
+
+/// The devices that a process's PEs have opened.
+pub(crate) struct Devices {
+    backend: OnceLock<Backend>,
+    opened: Mutex<FxHashMap<usize, Device>>,
+}
+
+impl Devices {
+    /// With no back end, the best is chosen on first use.
+    pub(crate) fn new(backend: Option<Backend>) -> Self {
+        Self { backend: backend.map(OnceLock::from).unwrap_or_default(), opened: Mutex::default() }
+    }
+
+    fn of(&self, pe: usize) -> Result<Device, DeviceError> {
+        let backend = *self.backend.get_or_init(Backend::best);
+        let (number, mut opened) = (pe % backend.device_count()?, self.opened.lock());
+        let device =
+            opened.get(&number).cloned().map_or_else(|| Device::open(backend, number), Ok)?;
+        Ok(opened.entry(number).or_insert(device).clone())
+    }
+}
+
+impl<C: Chare> Cx<C> {
+    /// This PE's device. The PEs take a host's devices in turn, and those of a process that have the
+    /// same one share it. The back end is that of [`+device`](crate::Job::device), or the
+    /// [best](Backend::best).
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be opened.
+    pub fn device(&self) -> Result<Device, DeviceError> {
+        Services::with(|services| {
+            if let Some(device) = services.device.get() {
+                return Ok(device.clone());
+            }
+            let device = services.devices.of(self.pe())?;
+            Ok(services.device.get_or_init(|| device).clone())
+        })
+    }
+}
+
+impl Queue {
+    /// Completes when all that has been queued is done, and leaves the PE free meanwhile. Quiescence
+    /// waits for it. If any of that work fails, the job ends.
+    ///
+    /// # Panics
+    ///
+    /// If this is not a PE's thread.
+    #[doc(alias = "hapiAddCallback")]
+    #[track_caller]
+    pub fn when_done<N: Notify<()>>(&self, notify: N) -> N::Output {
+        Pe::with(|pe| {
+            let ((output, signal), site) = (notify.arm(), running_site());
+            if let Some(mark) = pe.scheduler.unless_failed(self.mark()) {
+                pe.scheduler.after(mark.clone(), move || {
+                    if Pe::with(|pe| pe.scheduler.unless_failed(mark.finish())).is_some() {
+                        on_behalf_of(site, || signal(()));
+                    }
+                });
+            }
+            output
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! Copies between a field's sides that are done when the call returns.
+
+use std::ops::Range;
+use std::time::Instant;
+
+use ndarray::Dimension;
+
+use super::host::{PROVIDED, Span};
+use super::status::Side;
+use super::{Field, HostData, Result};
+use crate::backend::Reuse;
+use crate::buffer::{Plain, Store};
+
+/// Borrowed data goes through pinned memory in pieces of about this many bytes.
+const PIECE: usize = 4 << 20;
+const ROW_MAJOR: &str = "blocks of a row-major array are contiguous";
+
+impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
+    /// Copies blocks to a side, and returns when that is done. They begin at byte `at` of the device.
+    pub(super) fn copy_now(&mut self, to: Side, blocks: Range<usize>, at: usize) -> Result<()> {
+        self.home.drain()?;
+        let (began, whole) = (Instant::now(), self.span(blocks.clone()));
+        if !self.host.is_row_major() {
+            for piece in self.pieces(blocks) {
+                let span = self.span(piece);
+                self.copy_strided(to, at + (span.bytes.start - whole.bytes.start), span)?;
+            }
+        } else {
+            let (host, device) = (&mut self.host, self.device.as_mut().expect(PROVIDED));
+            match to {
+                Side::Host => {
+                    let elements = host.elements_mut(whole.clone())?.into_slice().expect(ROW_MAJOR);
+                    device.read(at, bytemuck::cast_slice_mut(elements))?;
+                }
+                Side::Device => {
+                    let elements = host.elements(whole.clone())?.to_slice().expect(ROW_MAJOR);
+                    device.write(at, bytemuck::cast_slice(elements))?;
+                }
+            }
+        }
+        self.statistics.towards(to).count(whole.bytes.len());
+        self.statistics.towards(to).time += began.elapsed();
+        Ok(())
+    }
+
+    fn copy_strided(&mut self, to: Side, at: usize, span: Span<D>) -> Result<()> {
+        let mut staging = Store::pinned::<T>(self.home.device(), span.bytes.len(), Reuse::Pooled)?;
+        let (mut host, all) = (self.host.elements_mut(span.clone())?, staging.whole());
+        let device = self.device.as_mut().expect(PROVIDED);
+        match to {
+            Side::Host => {
+                device.read(at, staging.get_mut(all)?)?;
+                host.assign(&span.packed(&mut staging)?);
+            }
+            Side::Device => {
+                span.packed(&mut staging)?.assign(&host);
+                device.write(at, staging.get(all)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// There is one even if there are no blocks.
+    pub(super) fn pieces(
+        &self,
+        blocks: Range<usize>,
+    ) -> impl Iterator<Item = Range<usize>> + use<T, D, H> {
+        let step = PIECE.checked_div(self.block).unwrap_or(usize::MAX).max(1);
+        let starts = (blocks.start..blocks.end.max(blocks.start + 1)).step_by(step);
+        starts.map(move |start| start..blocks.end.min(start.saturating_add(step)))
+    }
+}

@@ -1,0 +1,135 @@
+//! A field's host side: its own memory, or borrowed.
+
+use std::fmt;
+use std::ops::Range;
+
+use ndarray::{ArrayView, ArrayViewMut, Axis, Dimension};
+
+use super::options::Plan;
+use super::{Field, Result};
+use crate::buffer::{Plain, Store};
+
+/// What holds a [`Field`]'s host side: [`Owned`], or the view of a [`Wrapper`](super::Wrapper). A
+/// function that takes either kind of field is generic over this.
+pub trait HostData<T, D>: sealed::Holder<T, D> {}
+
+/// The host side of a field that has allocated it, or will.
+pub struct Owned {
+    /// While the status is `Blank`, it holds the initial value.
+    pub(super) store: Option<Store>,
+    pub(super) plan: Plan,
+}
+
+impl fmt::Debug for Owned {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Owned").finish_non_exhaustive()
+    }
+}
+
+mod sealed {
+    use super::{ArrayView, ArrayViewMut, Owned, Result, Span};
+
+    pub trait Holder<T, D> {
+        const IS_BORROWED: bool;
+
+        fn owned(&mut self) -> Option<&mut Owned>;
+        fn is_allocated(&self) -> bool;
+        fn is_row_major(&self) -> bool;
+        fn elements(&mut self, span: Span<D>) -> Result<ArrayView<'_, T, D>>;
+        fn elements_mut(&mut self, span: Span<D>) -> Result<ArrayViewMut<'_, T, D>>;
+    }
+}
+
+pub(super) const PROVIDED: &str = "a side is allocated before it is used";
+const FITS: &str = "the shape was checked";
+
+#[inline]
+pub(super) fn store<T, D>(host: &mut impl HostData<T, D>) -> Option<&mut Store> {
+    host.owned()?.store.as_mut()
+}
+
+impl<T: Plain, D: Dimension> HostData<T, D> for Owned {}
+impl<T: Plain, D: Dimension> HostData<T, D> for ArrayViewMut<'_, T, D> {}
+
+impl<T: Plain, D: Dimension> sealed::Holder<T, D> for Owned {
+    const IS_BORROWED: bool = false;
+
+    #[inline]
+    fn owned(&mut self) -> Option<&mut Owned> {
+        Some(self)
+    }
+
+    fn is_allocated(&self) -> bool {
+        self.store.is_some()
+    }
+
+    fn is_row_major(&self) -> bool {
+        true
+    }
+
+    #[inline]
+    fn elements(&mut self, span: Span<D>) -> Result<ArrayView<'_, T, D>> {
+        let elements = self.store.as_mut().expect(PROVIDED).get(span.bytes)?;
+        Ok(ArrayView::from_shape(span.shape, elements).expect(FITS))
+    }
+
+    #[inline]
+    fn elements_mut(&mut self, span: Span<D>) -> Result<ArrayViewMut<'_, T, D>> {
+        let elements = self.store.as_mut().expect(PROVIDED).get_mut(span.bytes)?;
+        Ok(ArrayViewMut::from_shape(span.shape, elements).expect(FITS))
+    }
+}
+
+impl<T: Plain, D: Dimension> sealed::Holder<T, D> for ArrayViewMut<'_, T, D> {
+    const IS_BORROWED: bool = true;
+
+    #[inline]
+    fn owned(&mut self) -> Option<&mut Owned> {
+        None
+    }
+
+    fn is_allocated(&self) -> bool {
+        true
+    }
+
+    fn is_row_major(&self) -> bool {
+        self.is_standard_layout()
+    }
+
+    #[inline]
+    fn elements(&mut self, span: Span<D>) -> Result<ArrayView<'_, T, D>> {
+        Ok(self.view().slice_axis_move(Axis(0), span.blocks.into()))
+    }
+
+    #[inline]
+    fn elements_mut(&mut self, span: Span<D>) -> Result<ArrayViewMut<'_, T, D>> {
+        Ok(self.view_mut().slice_axis_move(Axis(0), span.blocks.into()))
+    }
+}
+
+/// Some blocks of a field.
+#[derive(Clone)]
+pub struct Span<D> {
+    pub(super) blocks: Range<usize>,
+    pub(super) bytes: Range<usize>,
+    pub(super) shape: D,
+}
+
+impl<D: Dimension> Span<D> {
+    /// These blocks, in a store that holds nothing else.
+    pub(super) fn packed<'a, T: Plain>(
+        &self,
+        store: &'a mut Store,
+    ) -> Result<ArrayViewMut<'a, T, D>> {
+        Ok(ArrayViewMut::from_shape(self.shape.clone(), store.get_mut(store.whole())?).expect(FITS))
+    }
+}
+
+impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
+    #[inline]
+    pub(super) fn span(&self, blocks: Range<usize>) -> Span<D> {
+        let mut shape = self.shape.clone();
+        shape[0] = blocks.len();
+        Span { bytes: self.bytes(&blocks), blocks, shape }
+    }
+}
