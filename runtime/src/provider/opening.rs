@@ -8,6 +8,15 @@ use super::{Closing, Endpoint, Error, PeId, Provider, Result};
 /// Gives every process the items of all, in the order of the processes.
 pub(crate) type Exchange<'a> = &'a mut dyn FnMut(Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>>;
 
+/// What an exchange is for. UCX trusts an address blindly, so it must get none that another provider
+/// gave, even if the processes are out of step.
+#[derive(Clone, Copy)]
+pub(super) enum Topic {
+    Public,
+    UcxInterfaces,
+    UcxAddresses,
+}
+
 /// This process's part in opening a job's endpoints.
 pub struct Opening<'a> {
     pub(crate) pes: Range<u32>,
@@ -46,9 +55,25 @@ impl Opening<'_> {
     ///
     /// If another process has failed or is gone, or a PE has no address or several.
     pub fn exchange(&mut self, addresses: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
-        let all = (self.exchange)(addresses)?;
+        self.exchange_on(Topic::Public, addresses)
+    }
+
+    pub(super) fn exchange_on(
+        &mut self,
+        topic: Topic,
+        mut mine: Vec<Vec<u8>>,
+    ) -> Result<Vec<Vec<u8>>> {
+        let miscount = |addresses, pes| Error(format!("{addresses} addresses came for {pes} PEs"));
+        if mine.len() != self.pes.len() {
+            return Err(miscount(mine.len(), self.pes.len()));
+        }
+        mine.iter_mut().for_each(|bytes| bytes.push(topic as u8));
+        let mut all = (self.exchange)(mine)?;
         if all.len() != self.pe_count() {
-            return Err(Error(format!("{} addresses came for {} PEs", all.len(), self.pe_count)));
+            return Err(miscount(all.len(), self.pe_count()));
+        }
+        if !all.iter_mut().all(|bytes| bytes.pop() == Some(topic as u8)) {
+            return Err(Error::new("the processes are in different exchanges of addresses"));
         }
         Ok(all)
     }

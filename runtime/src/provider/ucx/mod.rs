@@ -23,6 +23,7 @@ use library::Library;
 use serde::{Deserialize, Serialize};
 use station::Station;
 
+use super::opening::Topic;
 use super::{Endpoint, Error, Opening, Provider, Result, Table, sync};
 
 /// How to reach a PE.
@@ -57,9 +58,33 @@ impl Provider for Ucx {
 
         let unreadable = |_| Error::new("a process sent an address that is not UCX's");
         let mine = mine.iter().map(postcard::to_stdvec).collect::<postcard::Result<_>>();
-        let all = opening.exchange(mine.map_err(unreadable)?)?;
+        let all = opening.exchange_on(Topic::UcxAddresses, mine.map_err(unreadable)?)?;
         let all = all.iter().map(|bytes| postcard::from_bytes(bytes).map_err(unreadable));
         let all: Arc<[Address]> = all.collect::<Result<_>>()?;
         Ok(stations.into_iter().map(|it| Box::new(it.knowing(all.clone())) as _).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::provider::PeId;
+    use crate::provider::opening::Exchange;
+
+    fn one_of_two(pe: u32, exchange: Exchange<'_>) -> Opening<'_> {
+        let on_this_host = vec![PeId(0), PeId(1)];
+        Opening { pes: pe..pe + 1, pe_count: 2, on_this_host, loopback_suffices: true, exchange }
+    }
+
+    /// As when a provider that wraps this one has its own exchange in another order in one process.
+    #[test]
+    fn only_ucx_gives_ucx_an_address() {
+        let (empty, mut theirs) = (Address { worker: Vec::new(), segment: None }, Vec::new());
+        _ = one_of_two(1, &mut |given| Ok(std::mem::replace(&mut theirs, given)))
+            .exchange(vec![postcard::to_stdvec(&empty).unwrap()]);
+
+        let opened = one_of_two(0, &mut |mine| Ok([mine, theirs.clone()].concat())).open(&Ucx);
+        let error = opened.and_then(|mut endpoints| endpoints[0].route(PeId(1))).unwrap_err();
+        assert_eq!(error.to_string(), "the processes are in different exchanges of addresses");
     }
 }

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use if_addrs::Interface;
 
 use super::library::Version;
+use crate::provider::opening::Topic;
 use crate::provider::{Opening, Result};
 
 /// Before this, each of UCX's transports has its own cache, and setting a bound on one that is not
@@ -47,7 +48,7 @@ fn unambiguous_interfaces(opening: &mut Opening<'_>) -> Result<Option<String>> {
     let mine = Vec::from_iter(interfaces.iter().map(Interface::ip));
     let mut each = vec![Vec::new(); opening.pes().len()];
     each[0] = postcard::to_stdvec(&mine).expect("addresses serialise");
-    let mut all = opening.exchange(each)?;
+    let mut all = opening.exchange_on(Topic::UcxInterfaces, each)?;
     opening.on_this_host().iter().for_each(|pe| all[pe.0 as usize].clear());
     let theirs = all.iter().flat_map(|bytes| postcard::from_bytes::<Vec<IpAddr>>(bytes)).flatten();
     let shared = Vec::from_iter(theirs.filter(|address| mine.contains(address)));
