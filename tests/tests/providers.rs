@@ -1,7 +1,7 @@
 //! The provider interface, as another crate sees it.
 
 use charmeuse::provider::{
-    Endpoint, Flags, Interface, Messages, Opening, Provider, Providers, Result, Table, Tasks,
+    Endpoint, Flags, Interface, Messages, Opening, PeId, Provider, Providers, Result, Table, Tasks,
     conformance, open_here,
 };
 use charmeuse_test_library::providers::Sockets;
@@ -116,6 +116,20 @@ fn a_table_refuses_another_providers_endpoint() {
     let providers = Providers::built_in();
     let mut endpoints = open_here(providers.get("sim").unwrap(), 1).unwrap();
     providers.table::<dyn Tasks>("threads", Flags::NONE).unwrap().receive(&mut *endpoints[0]);
+}
+
+/// The files take the numbers of any descriptors that the endpoint has closed.
+#[test]
+fn a_send_to_an_abandoned_endpoint_writes_to_no_file() {
+    let providers = Providers::built_in();
+    let messages = providers.table::<dyn Messages>("ucx", Flags::NONE).unwrap();
+    let mut endpoints = open_here(providers.get("ucx").unwrap(), 2).unwrap();
+    let (file, contents) = (tempfile::NamedTempFile::new().unwrap(), vec![7; 1 << 20]);
+    std::fs::write(&file, &contents).unwrap();
+    endpoints.pop();
+    let _files = [(); 40].map(|()| std::fs::File::open(&file).unwrap());
+    messages.send(&mut *endpoints[0], PeId(1), &mut b"hello".to_vec(), &[]).unwrap();
+    assert!(std::fs::read(&file).unwrap() == contents);
 }
 
 #[test]

@@ -49,7 +49,7 @@ pub(super) struct SegmentKey {
 
 /// A PE's own segment.
 pub(super) struct Inlets {
-    _mapping: Mapping,
+    pub(super) mapping: Arc<Mapping>,
     base: NonNull<Head>,
     hosted: Arc<[PeId]>,
     /// The senders that have said that they use their lane, and whose turn it is.
@@ -73,10 +73,8 @@ impl Inlets {
         // its own lane.
         unsafe { base.write_bytes(0, 1) };
         let key = SegmentKey { base: base.addr().get() as u64, packed: mapping.key()? };
-        Some((
-            Self { _mapping: mapping, base, hosted: hosted.clone(), open: Vec::new(), turn: 0 },
-            key,
-        ))
+        let mapping = Arc::new(mapping);
+        Some((Self { mapping, base, hosted: hosted.clone(), open: Vec::new(), turn: 0 }, key))
     }
 
     pub(super) fn sleep(&self) -> &Sleep {

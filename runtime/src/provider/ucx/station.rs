@@ -115,7 +115,7 @@ impl Station {
 
     /// Opens it to the PEs whose addresses these are.
     pub(super) fn knowing(mut self, addresses: Arc<[Address]>) -> Self {
-        self.worker.expose();
+        self.worker.expose(self.inlets.as_ref().map(|inlets| inlets.mapping.clone()));
         Self { addresses, ..self }
     }
 

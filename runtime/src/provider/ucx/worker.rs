@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use ucx_sys::*;
 
-use super::context::Context;
+use super::context::{Context, Mapping};
 use super::operation::{self, Arrival, Event, Inbox, Operation, Rendezvous, Work};
 use crate::provider::{Activity, Error, OperationId, PeId, Reception, Result};
 
@@ -48,6 +48,9 @@ pub(super) struct Worker {
     outstanding: usize,
     /// The requests of those that are posts, for cancelling.
     posts: FxHashMap<OperationId, ucs_status_ptr_t>,
+    /// Memory whose key went out with the address. A key names a descriptor, so once the memory is
+    /// freed it leads a peer to whatever file has that number next.
+    published: Option<Arc<Mapping>>,
 }
 
 impl Worker {
@@ -70,6 +73,7 @@ impl Worker {
             wakeup: -1,
             outstanding: 0,
             posts: FxHashMap::default(),
+            published: None,
         };
         let handler = ucp_am_handler_param_t {
             field_mask: UCP_AM_HANDLER_PARAM_FIELD_ID
@@ -109,9 +113,10 @@ impl Worker {
         Ok(address)
     }
 
-    /// Notes that peers have the address. From here on, only a disconnected worker is destroyed.
-    pub(super) fn expose(&mut self) {
-        self.phase = Phase::Exposed;
+    /// Notes that peers have the address, and the key to `memory`. From here on, only a disconnected
+    /// worker is destroyed.
+    pub(super) fn expose(&mut self, memory: Option<Arc<Mapping>>) {
+        (self.phase, self.published) = (Phase::Exposed, memory);
     }
 
     pub(super) fn connect(&mut self, to: PeId, address: &[u8]) -> Result<Connection> {
@@ -352,7 +357,7 @@ impl Drop for Worker {
             }
         } else {
             // A peer may still read or write the operations' memory, so all of it has to stay.
-            std::mem::forget(self.context.clone());
+            std::mem::forget((self.context.clone(), self.published.take()));
         }
     }
 }
