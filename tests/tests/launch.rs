@@ -78,6 +78,12 @@ fn ucx_that_cannot_start_or_connect_is_reported_once() {
 }
 
 #[test]
+fn a_group_of_transports_draws_no_warning_and_leaves_sysv_out() {
+    let output = run(command(SCENARIOS, "tree +info", Layout("+n2", Some("sm,self")))).succeeded();
+    assert!(output.contains("posix/memory") && !output.contains("sysv"), "{output}");
+}
+
+#[test]
 fn ucx_listens_on_loopback_only() {
     let mut command = command(SCENARIOS, "listeners", Layout("+p4 +n2", None));
     command.env("UCX_NET_DEVICES", "all");

@@ -22,7 +22,14 @@ pub(super) fn choose(
     opening: &mut Opening<'_>,
 ) -> Result<Vec<(&'static str, String)>> {
     let given = |name: &str| std::env::var(format!("UCX_{name}")).ok();
-    let mut settings = vec![("TLS", without_sysv(&given("TLS").unwrap_or_default()))];
+    let asked = given("TLS").unwrap_or_default();
+    let transports = without_sysv(&asked);
+    let is_spelled_out = transports != asked && !transports.starts_with('^');
+    let mut settings = vec![("TLS", transports)];
+    if is_spelled_out && given("WARN_INVALID_CONFIG").is_none() {
+        // Few hosts have all of a group's members, and the user has named none of them.
+        settings.push(("WARN_INVALID_CONFIG", "n".into()));
+    }
     if opening.loopback_suffices() {
         // UCX's TCP has no authentication.
         settings.push(("NET_DEVICES", "lo".into()));
