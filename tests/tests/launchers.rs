@@ -67,6 +67,14 @@ fn processes_that_disagree_are_named() {
 }
 
 #[test]
+fn a_process_that_never_reaches_the_job_ends_it_after_the_time_out() {
+    for launcher in LAUNCHERS {
+        under(launcher, "-n 1 {} tree +timeout 1 : -n 1 sleep 600")
+            .failed_with(&["process 0: ", "every process must reach `run`"]);
+    }
+}
+
+#[test]
 fn a_library_that_one_process_lacks_is_reported_once() {
     let lacking = "-n 5 {} tree +p6 : -n 1 env CHARMEUSE_LIBUCP=/nowhere {} tree +p6";
     under("hydra", lacking).failed_with(&["process 5 on ", "libucx0"]);

@@ -25,6 +25,8 @@ pub(crate) use spawn::args;
 
 use super::{ProcessId, Result};
 
+const NO_ANSWER: &str = "no answer came in time (see `+timeout`); every process must reach `run`";
+
 /// A program such as `mpirun` or `srun` that has started this process, and keeps a few strings for
 /// the job.
 trait Launcher {

@@ -38,6 +38,8 @@ pub(crate) struct Peers {
     processes: u32,
     lines: Vec<Line>,
     launcher: Option<Box<dyn Launcher>>,
+    /// Until it has all its lines, only the launcher can end some of the others.
+    has_joined: bool,
     spawned: Children,
     /// The user's standard error, if this process's own leads through process 0.
     errors: Option<OwnedFd>,
@@ -59,6 +61,7 @@ impl Peers {
             processes: 1,
             lines: Vec::new(),
             launcher: None,
+            has_joined: false,
             spawned: Children::default(),
             errors: None,
             arrivals: 0,
@@ -96,7 +99,7 @@ impl Peers {
         let launcher = self.launcher.insert(match protocol {
             // SAFETY: `claim_process` lets one caller by.
             Protocol::Pmi => Box::new(unsafe { Pmi::connect(patience) }?),
-            Protocol::Pmix => Box::new(Pmix::connect()?),
+            Protocol::Pmix => Box::new(Pmix::connect(patience)?),
         });
         (self.me, self.processes) = (launcher.me(), launcher.processes());
         if self.me.0 >= self.processes {
@@ -105,7 +108,9 @@ impl Peers {
                 self.me, self.processes
             )));
         }
-        rendezvous::connect(&mut **launcher, patience, &mut self.lines)
+        rendezvous::connect(&mut **launcher, patience, &mut self.lines)?;
+        self.has_joined = true;
+        Ok(())
     }
 
     /// Gives this process's value, and waits for those of all, in order.
@@ -210,8 +215,11 @@ impl Peers {
     /// Fails if a signal has ended any.
     pub(crate) fn finish(&mut self, grace: Option<Duration>) -> Result<()> {
         self.lines.clear();
-        let launcher = self.launcher.take().filter(|_| !self.launcher_is_lost);
-        launcher.into_iter().for_each(|mut launcher| launcher.finalize());
+        match self.launcher.take().filter(|_| !self.launcher_is_lost) {
+            Some(mut launcher) if self.has_joined => launcher.finalize(),
+            // A launcher ends the job when it is left without a word, which must follow the report.
+            abandoned => std::mem::forget(abandoned),
+        }
         self.spawned.finish(grace)
     }
 

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use super::{Launcher, line};
+use super::{Launcher, NO_ANSWER, line};
 use crate::provider::{Error, ProcessId, Result};
 
 const LONGEST_REPLY: u64 = 64 << 10;
@@ -53,9 +53,7 @@ impl Pmi {
             reply.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
         };
         let cause = match (outcome, field(wanted)) {
-            (Err(cause), _) if cause.kind() == ErrorKind::WouldBlock => {
-                "no answer came in time (see `+timeout`); every process must reach `run`".into()
-            }
+            (Err(cause), _) if cause.kind() == ErrorKind::WouldBlock => NO_ANSWER.into(),
             (Err(cause), _) => cause.to_string(),
             (Ok(0), _) => "the launcher is gone".into(),
             (_, Some(value)) if field("rc").is_none_or(|code| code == "0") => {

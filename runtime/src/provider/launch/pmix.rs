@@ -6,11 +6,12 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::{self, NonNull};
-use std::sync::OnceLock;
+use std::sync::{OnceLock, mpsc};
+use std::time::Duration;
 
 use libloading::Library;
 
-use super::Launcher;
+use super::{Launcher, NO_ANSWER};
 use crate::provider::threads::Doorbell;
 use crate::provider::{Error, ProcessId, Result};
 
@@ -22,6 +23,8 @@ type Status = c_int;
 const SUCCESS: Status = 0;
 /// As version 4 and later say it, and as two earlier versions do.
 const LOST_CONNECTION: [Status; 3] = [-61, -101, -25];
+/// In place of a call back.
+const ALREADY_DONE: Status = -157;
 const ACTION_COMPLETE: Status = -334;
 const GLOBAL: u8 = 3;
 const WILDCARD: u32 = u32::MAX - 1;
@@ -50,6 +53,7 @@ union Data {
 
 type Nothing = *const c_void;
 type Done = unsafe extern "C" fn(Status, Nothing, usize, Nothing, Nothing, Nothing);
+type Finished = unsafe extern "C" fn(Status, *mut c_void);
 type Handler = unsafe extern "C" fn(
     usize,
     Status,
@@ -67,7 +71,14 @@ struct Functions {
     init: unsafe extern "C" fn(*mut Process, Nothing, usize) -> Status,
     put: unsafe extern "C" fn(u8, *const c_char, *mut Value) -> Status,
     commit: unsafe extern "C" fn() -> Status,
-    fence: unsafe extern "C" fn(*const Process, usize, Nothing, usize) -> Status,
+    fence: unsafe extern "C" fn(
+        *const Process,
+        usize,
+        Nothing,
+        usize,
+        Finished,
+        *mut c_void,
+    ) -> Status,
     get: unsafe extern "C" fn(
         *const Process,
         *const c_char,
@@ -101,7 +112,7 @@ impl Functions {
                 init: *library.get("PMIx_Init")?,
                 put: *library.get("PMIx_Put")?,
                 commit: *library.get("PMIx_Commit")?,
-                fence: *library.get("PMIx_Fence")?,
+                fence: *library.get("PMIx_Fence_nb")?,
                 get: *library.get("PMIx_Get")?,
                 register: *library.get("PMIx_Register_event_handler")?,
                 finalize: *library.get("PMIx_Finalize")?,
@@ -141,7 +152,19 @@ unsafe extern "C" fn on_lost_connection(
     }
 }
 
+/// PMIx's until it has called [`on_fenced`], which may be after the wait for that has been given up.
+struct Fence {
+    all: Process,
+    outcome: mpsc::Sender<Status>,
+}
+
+unsafe extern "C" fn on_fenced(status: Status, fence: *mut c_void) {
+    // SAFETY: this is the box that `Pmix::fence` passed, and PMIx calls back once.
+    _ = unsafe { Box::from_raw(fence.cast::<Fence>()) }.outcome.send(status);
+}
+
 pub(super) struct Pmix {
+    patience: Duration,
     pmix: Functions,
     me: Process,
     processes: u32,
@@ -156,10 +179,11 @@ enum Found {
 }
 
 impl Pmix {
-    pub(super) fn connect() -> Result<Self> {
+    /// Waits at most `patience` for the others at a fence.
+    pub(super) fn connect(patience: Duration) -> Result<Self> {
         let (doorbell, me) = (Doorbell::new()?, Process { namespace: [0; 256], rank: 0 });
         let lost = LOST.get_or_init(|| doorbell);
-        let mut this = Self { pmix: Functions::load()?, me, processes: 0, lost };
+        let mut this = Self { patience, pmix: Functions::load()?, me, processes: 0, lost };
         // SAFETY: `me` is writable.
         let status = unsafe { (this.pmix.init)(&mut this.me, ptr::null(), 0) };
         this.check("Init", status)?;
@@ -239,9 +263,20 @@ impl Launcher for Pmix {
     }
 
     fn fence(&mut self) -> Result<()> {
-        let all = Process { rank: WILDCARD, ..self.me };
-        // SAFETY: the list has one process.
-        self.check("Fence", unsafe { (self.pmix.fence)(&all, 1, ptr::null(), 0) })
+        let (all, (outcome, awaited)) = (Process { rank: WILDCARD, ..self.me }, mpsc::channel());
+        let fence = Box::into_raw(Box::new(Fence { all, outcome }));
+        // SAFETY: the list has one process, and stays until the call back. Only on success does PMIx
+        // make that.
+        unsafe {
+            let all = &raw const (*fence).all;
+            match (self.pmix.fence)(all, 1, ptr::null(), 0, on_fenced, fence.cast()) {
+                SUCCESS => {}
+                ALREADY_DONE => on_fenced(SUCCESS, fence.cast()),
+                failure => on_fenced(failure, fence.cast()),
+            }
+        }
+        let late = |_| Error(format!("{}: PMIx_Fence failed: {NO_ANSWER}", self.me()));
+        self.check("Fence", awaited.recv_timeout(self.patience).map_err(late)?)
     }
 
     fn get(&mut self, from: ProcessId, key: &str) -> Result<String> {
