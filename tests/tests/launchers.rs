@@ -67,6 +67,19 @@ fn processes_that_disagree_are_named() {
 }
 
 #[test]
+fn a_bad_flag_in_one_process_or_in_all_is_reported_once() {
+    for launcher in LAUNCHERS {
+        under(launcher, "-n 5 {} tree : -n 1 {} tree +bad")
+            .failed_with(&["process 5: unknown flag `+bad`"]);
+        under(launcher, "-n 1 {} tree +provider mpi : -n 2 {} tree")
+            .failed_with(&["there is no provider `mpi`"]);
+        let all = under(launcher, "-n 6 {} tree +bad");
+        all.failed_with(&["unknown flag `+bad`", "+pN "]);
+        assert_eq!(all.status, Some(2));
+    }
+}
+
+#[test]
 fn a_process_that_never_reaches_the_job_ends_it_after_the_time_out() {
     for launcher in LAUNCHERS {
         under(launcher, "-n 1 {} tree +timeout 1 : -n 1 sleep 600")

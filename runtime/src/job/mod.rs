@@ -62,7 +62,7 @@ fn run_command_line(defaults: Job, main: Main) -> ExitCode {
             _ = writeln!(std::io::stdout(), "{USAGE}");
             Ok(0)
         }
-        Err(mistake) => Err(JobError::Usage(mistake)),
+        Err(mistake) => Err(processes::refuse(mistake)),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| report(&error)))
 }

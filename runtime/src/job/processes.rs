@@ -1,5 +1,6 @@
 //! One process's part in a real job, from finding the others to its exit.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ use crate::services::{self, Atlas, Services};
 const DEFAULT_PROVIDER: &str = "ucx";
 /// Long enough for a large job to load from a shared file system.
 const START_PATIENCE: Duration = Duration::from_secs(600);
+/// After this, a process with bad flags reports them itself.
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(10);
 
 impl Job {
     pub(super) fn provider_name(&self) -> &str {
@@ -33,7 +36,7 @@ pub(super) fn run(
     main: Main,
     signals: Option<Signals>,
 ) -> std::result::Result<u8, JobError> {
-    job.providers.get(job.provider_name()).map_err(|error| JobError::Usage(error.to_string()))?;
+    job.providers.get(job.provider_name()).map_err(refuse)?;
     let mut peers = Peers::new();
     let found = match launch::protocol().map_err(JobError::failed)? {
         Some(protocol) => peers.join(protocol, job.message_timeout.unwrap_or(START_PATIENCE)),
@@ -54,6 +57,22 @@ pub(super) fn run(
     }
     let finished = peers.finish(result.is_err().then_some(GRACE));
     result.and_then(|code| finished.map(|()| code).map_err(JobError::failed))
+}
+
+/// The error for a mistake in the flags. A launcher's other processes hear of it, as they may have
+/// other flags and would wait for this one, and only the first returns to report it.
+pub(super) fn refuse(mistake: impl Display) -> JobError {
+    let mut peers = Peers::new();
+    if let Ok(Some(protocol)) = launch::protocol() {
+        if peers.join(protocol, REFUSAL_PATIENCE).is_ok() {
+            peers.announce(&Ending::failure(format!("{}: {mistake}", peers.me())));
+            if peers.me() != ProcessId::FIRST {
+                leave(peers, None);
+            }
+        }
+        _ = peers.finish(None);
+    }
+    JobError::Usage(mistake.to_string())
 }
 
 fn spawn(job: &Job, processes: u32, peers: &mut Peers) -> Result<()> {
