@@ -133,10 +133,16 @@ fn a_death_anywhere_in_a_launchers_tree_ends_all() {
             let job = launched(SCENARIOS, &format!("{launcher} 7 {{}} busy +p7"));
             killed(job, 7, Victim::Process(number), Signal::KILL)
         };
-        kill("lenient").failed_with(&[&format!("process {number} ended before the job did")]);
-        // These two may kill the others before any can report.
-        assert!(kill("mpirun -n").stderr.contains(&format!("rank {number} ")));
-        assert!(kill("hydra -n").stdout.contains("BAD TERMINATION"));
+        let report = format!("process {number} ended before the job did");
+        kill("lenient").failed_with(&[&report]);
+        // These two race with the job's own report, and either may be the only one.
+        for (launcher, its_own) in
+            [("mpirun -n", &*format!("rank {number} ")), ("hydra -n", "BAD TERMINATION")]
+        {
+            let run = kill(launcher);
+            let said = [&*run.stdout, &run.stderr].concat();
+            assert!(said.contains(its_own) || said.contains(&report), "{run:#?}");
+        }
     }
 }
 
