@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use if_addrs::Interface;
 
 use super::library::Version;
+use crate::provider::opening::Topic;
 use crate::provider::{Opening, Result};
 
 /// Before this, each of UCX's transports has its own cache, and setting a bound on one that is not
@@ -21,7 +22,14 @@ pub(super) fn choose(
     opening: &mut Opening<'_>,
 ) -> Result<Vec<(&'static str, String)>> {
     let given = |name: &str| std::env::var(format!("UCX_{name}")).ok();
-    let mut settings = vec![("TLS", without_sysv(&given("TLS").unwrap_or_default()))];
+    let asked = given("TLS").unwrap_or_default();
+    let transports = without_sysv(&asked);
+    let is_spelled_out = transports != asked && !transports.starts_with('^');
+    let mut settings = vec![("TLS", transports)];
+    if is_spelled_out && given("WARN_INVALID_CONFIG").is_none() {
+        // Few hosts have all of a group's members, and the user has named none of them.
+        settings.push(("WARN_INVALID_CONFIG", "n".into()));
+    }
     if opening.loopback_suffices() {
         // UCX's TCP has no authentication.
         settings.push(("NET_DEVICES", "lo".into()));
@@ -47,7 +55,7 @@ fn unambiguous_interfaces(opening: &mut Opening<'_>) -> Result<Option<String>> {
     let mine = Vec::from_iter(interfaces.iter().map(Interface::ip));
     let mut each = vec![Vec::new(); opening.pes().len()];
     each[0] = postcard::to_stdvec(&mine).expect("addresses serialise");
-    let mut all = opening.exchange(each)?;
+    let mut all = opening.exchange_on(Topic::UcxInterfaces, each)?;
     opening.on_this_host().iter().for_each(|pe| all[pe.0 as usize].clear());
     let theirs = all.iter().flat_map(|bytes| postcard::from_bytes::<Vec<IpAddr>>(bytes)).flatten();
     let shared = Vec::from_iter(theirs.filter(|address| mine.contains(address)));
