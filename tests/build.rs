@@ -5,7 +5,7 @@ use charmeuse_ci::{Builder, Error};
 fn main() -> Result<(), Error> {
     let scenarios = [
         "main", "paths", "tags", "sharing", "sources", "model", "failures", "flow", "cluster",
-        "scaling", "rma", "channels", "ranks",
+        "scaling", "rma", "channels", "ranks", "devices",
     ];
     let features = [
         "arrays",

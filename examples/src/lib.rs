@@ -1,4 +1,8 @@
-//! What the examples share: reading their arguments.
+//! What the examples share: reading their arguments, and launching kernels.
+
+mod kernel;
+
+pub use kernel::Kernel;
 
 /// `defaults`, with the first of them replaced by `args`. `None` if there are too many arguments,
 /// or one is not a whole number.

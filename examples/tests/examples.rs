@@ -1,5 +1,6 @@
 //! Each example checks its own result; these run them on every layout.
 
+use charmeuse::device::Backend;
 use charmeuse_tests::{
     EVERYWHERE, Layout, ONE_PE, PROCESSES, TCP, command, launched, run, simulated,
 };
@@ -9,8 +10,10 @@ const GUPS: &str = env!("CARGO_BIN_EXE_gups");
 const HISTOGRAM: &str = env!("CARGO_BIN_EXE_histogram");
 const JACOBI: &str = env!("CARGO_BIN_EXE_jacobi");
 const JACOBI3D: &str = env!("CARGO_BIN_EXE_jacobi3d");
+const JACOBI_DEVICE: &str = env!("CARGO_BIN_EXE_jacobi-device");
 const MATMUL: &str = env!("CARGO_BIN_EXE_matmul");
 const NQUEENS: &str = env!("CARGO_BIN_EXE_nqueens");
+const OFFLOAD: &str = env!("CARGO_BIN_EXE_offload");
 const RANKS: &str = env!("CARGO_BIN_EXE_ranks");
 const SCALE: &str = env!("CARGO_BIN_EXE_scale");
 const TRANSFERS: &str = env!("CARGO_BIN_EXE_transfers");
@@ -123,7 +126,9 @@ fn transfers_prints_a_row_for_each_case() {
 
 #[test]
 fn bad_arguments_are_refused() {
-    let refused: [(_, &[_]); 10] = [
+    let refused: [(_, &[_]); 12] = [
+        (JACOBI_DEVICE, &["x", "4 5", "4 0", "8 2 0"]),
+        (OFFLOAD, &["x", "0", "1 1 1"]),
         (GUPS, &["x", "--remote 101", "--words 0", "--updates"]),
         (RANKS, &["x", "8 9", "8 0", "5000"]),
         (TRANSFERS, &["x"]),
@@ -170,5 +175,45 @@ fn tables_prints_a_row_for_each_variant() {
             run(command(env!("CARGO_BIN_EXE_tables"), provider, Layout("", None))).succeeded();
         let cases = Vec::from_iter(output.lines().map(|row| row.split_once(',').unwrap().0));
         assert_eq!(cases, ["unordered-8", "ordered-8", "unordered-2048", "ordered-2048"]);
+    }
+}
+
+/// The host, OpenCL, and CUDA if there is a GPU.
+fn backends() -> impl Iterator<Item = Backend> {
+    let cuda = Backend::Cuda.device_count().is_ok().then_some(Backend::Cuda);
+    [Backend::Host, Backend::OpenCl].into_iter().chain(cuda)
+}
+
+#[test]
+fn jacobi_device_matches_the_serial_run() {
+    // Uneven strips, and one strip of one row that is its own neighbour.
+    for (backend, problem) in backends().flat_map(|it| [(it, "37 5 9"), (it, "1 1 3")]) {
+        let is_thorough = backend == Backend::Host || problem.starts_with("37");
+        for layout in layouts().take(if is_thorough { 7 } else { 1 }) {
+            let args = format!("{problem} +device {backend}");
+            let output = run(command(JACOBI_DEVICE, &args, layout)).succeeded();
+            assert!(
+                output.contains(&format!("{backend} device")) && output.ends_with(MATCHES),
+                "{output}"
+            );
+        }
+    }
+}
+
+#[test]
+fn offload_matches_the_serial_run() {
+    for backend in backends() {
+        let output = run(command(OFFLOAD, &format!("1 3 +device {backend}"), ONE_PE)).succeeded();
+        assert!(output.contains("% hidden") && output.ends_with(MATCHES), "{output}");
+    }
+}
+
+#[test]
+fn fields_prints_a_row_for_each_case() {
+    for backend in backends() {
+        let args = format!("{backend} 1");
+        let output =
+            run(command(env!("CARGO_BIN_EXE_fields"), &args, Layout("", None))).succeeded();
+        assert_eq!(output.lines().filter(|row| row.contains(',')).count(), 10, "{output}");
     }
 }

@@ -50,6 +50,12 @@ fn segments_may_outnumber_the_open_files() {
     passes(SCENARIOS, "rma crowd", [PROCESSES, MIXED]);
 }
 
+#[test]
+fn a_segment_of_an_earlier_simulation_frees_none_of_its_twins() {
+    let twice = run(command(SCENARIOS, "rma heirloom with-twin", Layout("+p2 +sim 1", None)));
+    assert_eq!(twice.succeeded(), "passed\npassed\n");
+}
+
 fn layouts() -> impl Iterator<Item = Layout> {
     EVERYWHERE.into_iter().chain([SOCKETS]).chain(simulated(6))
 }

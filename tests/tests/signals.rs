@@ -165,7 +165,8 @@ fn a_death_at_the_start_is_named_while_another_process_is_slow() {
 
 #[test]
 fn a_stack_overflow_keeps_rusts_own_message() {
-    for layout in [THREADS, PROCESSES, Layout("+p2 +sim 1", None)] {
+    for layout in [THREADS, PROCESSES, Layout("+p2 +sim 1", None), Layout("+p2 with-opencl", None)]
+    {
         let run = run(command(SCENARIOS, "overflow", layout));
         assert!(
             run.status != Some(0) && run.stderr.contains("has overflowed its stack"),

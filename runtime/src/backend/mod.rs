@@ -17,6 +17,7 @@ mod memory;
 mod opencl;
 mod pinned;
 mod queue;
+mod signals;
 
 pub use device::Device;
 pub(crate) use driver::Spot;
@@ -28,6 +29,7 @@ pub(crate) use memory::Allocation;
 pub(crate) use pinned::{Pinned, Reuse};
 pub use queue::Queue;
 pub(crate) use queue::{Mark, Serial};
+pub(crate) use signals::keeping_handlers;
 
 /// Host memory from here is aligned for any element of a buffer.
 const ALIGN: usize = 4 << 10;

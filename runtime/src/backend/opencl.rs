@@ -10,10 +10,9 @@ use opencl3::error_codes::{self as codes, ClError};
 use opencl3::event;
 use opencl3::memory::{self, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
 use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_device_id, cl_event, cl_int, cl_mem_flags};
-use parking_lot::Mutex;
 
 use super::driver::{Driver, Fault, Loader, Outcome, RawEvent, RawMemory, RawQueue};
-use super::{NativeMemory, NativeQueue, Spot};
+use super::{NativeMemory, NativeQueue, Spot, keeping_handlers};
 
 const NO_EVENTS: *const cl_event = ptr::null();
 
@@ -38,9 +37,13 @@ impl From<cl_int> for Fault {
 pub(super) struct Library;
 
 fn devices() -> Outcome<Vec<cl_device_id>> {
-    // PoCL hides its devices from a second thread while it sets them up for the first.
-    static LISTING: Mutex<()> = Mutex::new(());
-    let _listing = LISTING.lock();
+    use libc::{SIGBUS, SIGHUP, SIGINT, SIGSEGV, SIGTERM, SIGUSR1, SIGUSR2};
+    // A driver built on LLVM takes these as it starts. That would hide Rust's report of a stack
+    // overflow, and the job's own of what waits.
+    keeping_handlers([SIGSEGV, SIGBUS, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2], list_devices)
+}
+
+fn list_devices() -> Outcome<Vec<cl_device_id>> {
     let platforms = opencl3::platform::platform::get_platform_ids()?;
     let of_kind = |kind| {
         let devices = platforms.iter().flat_map(|&it| device::get_device_ids(it, kind));

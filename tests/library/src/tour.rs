@@ -1,9 +1,10 @@
 //! A short program that sends every kind of letter, and as many rounds of them as it is asked to.
 
+use charmeuse::SectionHandle;
 use charmeuse::completion::AsFuture;
+use charmeuse::device::{Backend, Device};
 use charmeuse::prelude::*;
 use charmeuse::rma::{Segment, atomic, rput_slice};
-use charmeuse::{SectionHandle, TransferError};
 
 charmeuse::include_ci!("tour_ci");
 use tour_ci::{ErrandProxy, LodgeProxy, StopProxy, TraderProxy};
@@ -153,7 +154,7 @@ impl tour_ci::TraderEntries for Trader {
         cx: &AsyncCx<Self>,
         len: usize,
         done: Callback<()>,
-    ) -> Result<(), TransferError> {
+    ) -> Result<(), Box<dyn std::error::Error>> {
         let (world, other, segment) = (cx.world(), 1 - cx.index(), Segment::zeroed(len));
         let theirs = world.allreduce(segment.ptr(), reduce::Set).await?[other];
         rput_slice(&vec![1; len], theirs, AsFuture)?.await;
@@ -164,7 +165,17 @@ impl tour_ci::TraderEntries for Trader {
         let values = channel.recv(Buffer::zeroed(len), 0, AsFuture).await?;
         let (values, _) = world.sendrecv((values, other, 0), (vec![0; len], other, 0)).await?;
         assert_eq!((segment.to_vec()[0], values[len - 1]), (2, 3));
+
+        let queue = Device::open(Backend::Host, 0)?.new_queue()?;
+        cx.collection().at(other).unload(queue.upload(&values)?);
+        cx.post_buffer(queue.zeroed::<i32>(len)?, 0);
+        assert_eq!(cx.when().unload().await.download()?, *values);
         cx.barrier(done);
         Ok(())
+    }
+
+    #[entry(post)]
+    fn unload(&mut self, _cx: &Cx<Self>, post: &mut Post) {
+        post.match_buffer(0, 0);
     }
 }

@@ -1,20 +1,21 @@
 //! Finding and loading `libucp`.
 
 use std::error::Error as _;
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int};
 use std::fmt;
-use std::mem::MaybeUninit;
 use std::ops::Deref;
-use std::ptr;
 
-use parking_lot::Mutex;
 use ucx_sys::{UCS_OK, Ucp, ucs_status_t};
 
+use crate::backend::keeping_handlers;
 use crate::provider::{Error, Result};
 
 /// Names the library to load instead of the system's.
 const OVERRIDE: &str = "CHARMEUSE_LIBUCP";
 pub(super) const OLDEST: Version = Version(1, 13, 0);
+/// UCX takes these as it loads, which hides Rust's report of a stack overflow and keeps a hang-up from
+/// ending the process.
+const TAKEN: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGHUP];
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) struct Version(pub(super) u32, pub(super) u32, pub(super) u32);
@@ -47,7 +48,7 @@ impl Library {
             ))
         };
         // SAFETY: the system or the user says that this is UCP.
-        let ucp = keeping_signal_handlers(|| unsafe { Ucp::load(&path) })
+        let ucp = keeping_handlers(TAKEN, || unsafe { Ucp::load(&path) })
             .map_err(|error| unusable(error.source().unwrap_or(&error).to_string()))?;
 
         let mut version = Version(0, 0, 0);
@@ -77,25 +78,4 @@ impl Deref for Library {
     fn deref(&self) -> &Ucp {
         &self.functions
     }
-}
-
-/// UCX takes these signals as it loads, which hides Rust's report of a stack overflow and keeps a
-/// hang-up from ending the process.
-fn keeping_signal_handlers<R>(load: impl FnOnce() -> R) -> R {
-    // Otherwise one thread could save the handlers that another's load has just installed.
-    static LOADING: Mutex<()> = Mutex::new(());
-    let _alone = LOADING.lock();
-    let signals = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGHUP];
-    let saved = signals.map(|signal| {
-        let mut action = MaybeUninit::zeroed();
-        // SAFETY: this only reads the action of a valid signal, into room for one.
-        unsafe { libc::sigaction(signal, ptr::null(), action.as_mut_ptr()) };
-        (signal, action)
-    });
-    let loaded = load();
-    for (signal, action) in saved {
-        // SAFETY: this is the action that the signal had a moment ago.
-        unsafe { libc::sigaction(signal, action.as_ptr(), ptr::null_mut()) };
-    }
-    loaded
 }

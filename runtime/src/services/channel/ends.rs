@@ -167,6 +167,9 @@ impl Channels {
         let mut waits = Vec::from_iter(self.ends.borrow().values().flat_map(|end| end.waits()));
         for (id, tag, bytes) in self.messages(pe).concat() {
             let predicate = match self.get(id) {
+                Some(end) if end.has_owner() && end.cargo.gate.is_some() => {
+                    "a message waits for a receive, and so does its send"
+                }
                 Some(end) if end.has_owner() => freight::waiting_message(bytes),
                 _ => DROPPED,
             };

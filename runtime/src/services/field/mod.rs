@@ -38,8 +38,6 @@ mod options;
 mod queued;
 mod statistics;
 mod status;
-#[cfg(test)]
-mod tests;
 mod tracked;
 
 use std::fmt;

@@ -157,8 +157,8 @@ impl Communicator {
         })
     }
 
-    /// Starts a send, whose future gives the buffer back. Up to 8 KiB are copied, so that is ready at
-    /// once. With more, it is when they have been received.
+    /// Starts a send, whose future gives the buffer back. For up to 8 KiB that is ready at once.
+    /// With more, it is when they have been received.
     ///
     /// # Errors
     ///

@@ -91,7 +91,13 @@ impl<T: Plain> Drop for Segment<T> {
             Services::with(|services| services.segments.forget(retire.name));
             Retirement::Start(retire).send(pe, PeId::ROOT);
         };
-        Pe::if_any(|pe| match pe.filter(|pe| pe.program.job == retire.name.job) {
+        // Not by the job's number, which a simulation repeats with its seed.
+        let (owner, mailbox) = (retire.name.owner, &self.owner);
+        let is_its = |pe: &&Pe| {
+            pe.scheduler.is_near(owner)
+                && Arc::ptr_eq(pe.scheduler.process().mailbox(owner), mailbox)
+        };
+        Pe::if_any(|pe| match pe.filter(is_its) {
             Some(pe) => start(pe),
             // Once the job is over, the memory goes with it.
             None => _ = self.owner.submit(Pe::task(start)),

@@ -4,6 +4,7 @@
 
 mod channels;
 mod cluster;
+mod devices;
 mod failures;
 mod flow;
 mod heap;
@@ -14,6 +15,7 @@ mod ranks;
 mod rma;
 mod scaling;
 mod sharing;
+mod slow;
 mod sources;
 mod tags;
 
@@ -25,6 +27,7 @@ use charmeuse::Job;
 use charmeuse::prelude::*;
 use charmeuse_test_library::providers;
 use cluster::*;
+use devices::Haulier;
 use failures::*;
 use flow::{Deluge, Drain, Tap};
 use model::*;
@@ -39,6 +42,7 @@ charmeuse::include_ci!("scenarios");
 charmeuse::include_ci!("failures_ci");
 charmeuse::include_ci!("channels_ci");
 charmeuse::include_ci!("cluster_ci");
+charmeuse::include_ci!("devices_ci");
 charmeuse::include_ci!("flow_ci");
 charmeuse::include_ci!("model_ci");
 charmeuse::include_ci!("paths_ci");
@@ -101,6 +105,7 @@ impl scenarios::MainEntries for Main {
             ["rma", name] => rma_ci::AccessorProxy::create(rma::ACCESSORS).run(name),
             ["channel", name] => channels_ci::TalkerProxy::create(2).run(name),
             ["ranks", name] => ranks::start(name, pes),
+            ["device", name] => devices::start(name, pes),
             ["listeners"] => {
                 inspect::check_listeners(pes / cx.process_count());
                 passed().send(());
@@ -129,6 +134,8 @@ fn main() -> std::process::ExitCode {
         Some("with-earlier-job") => {
             _ = Job::new().processes(2).args(["tree"]).run::<Main>().unwrap()
         }
+        Some("with-twin") => _ = charmeuse::run::<Main>(),
+        Some("with-opencl") => _ = charmeuse::device::Backend::OpenCl.device_count().unwrap(),
         Some("with-input") => _ = std::io::read_to_string(std::io::stdin()).unwrap(),
         Some("with-helper") if std::env::args().any(|arg| arg == "++process") => {
             // It ends with process 0, and is in a group of its own as no part of the job.

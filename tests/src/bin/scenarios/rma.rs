@@ -35,6 +35,7 @@ impl rma_ci::AccessorEntries for Accessor {
             "freeing" => freeing(cx).await?,
             "direct" => direct(cx).await?,
             "crowd" => crowd(cx).await?,
+            "heirloom" => heirloom(cx).await?,
             "lean" => lean(cx).await?,
             "quiescence" => quiescence(cx).await?,
             "huge" => _ = Segment::<u64>::zeroed(1 << 57),
@@ -327,6 +328,17 @@ async fn crowd(cx: &Own) -> Outcome {
         assert!(wait_all(values).await.into_iter().eq(0..200));
     }
     cx.world().barrier().await
+}
+
+/// Drops the segments of an earlier job that had the same numbers.
+async fn heirloom(cx: &Own) -> Outcome {
+    thread_local!(static KEPT: std::cell::RefCell<[Option<Segment<u8>>; ACCESSORS]> = Default::default());
+    let segment = Segment::from_slice(&[7]);
+    let pointer = segment.ptr();
+    drop(KEPT.with_borrow_mut(|kept| kept[cx.index()].replace(segment)));
+    cx.quiescence().await;
+    assert_eq!(rget(pointer, AsFuture)?.await, 7);
+    Ok(())
 }
 
 async fn lean(cx: &Own) -> Outcome {

@@ -1,0 +1,121 @@
+//! Device memory in entries and on channels.
+//!
+//! UCX reaches the host device's memory, so between processes that goes direct. OpenCL's is staged,
+//! and so is any on the other providers.
+
+use std::io::Write;
+
+use charmeuse::device::Backend;
+use charmeuse_tests::{
+    EVERYWHERE, Layout, MANY, ONE_PE, PROCESSES, TCP, THREADS, command, passes, run, simulated,
+};
+
+const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
+const SOCKETS: Layout = Layout("+p2 +n2 with-sockets", None);
+
+/// Each back end with the layouts that it is run on.
+fn settings() -> impl Iterator<Item = (Backend, Layout)> {
+    let cuda = Backend::Cuda.device_count().is_ok().then_some(Backend::Cuda);
+    let real = [Backend::OpenCl].into_iter().chain(cuda);
+    let host = EVERYWHERE.into_iter().chain([SOCKETS]).chain(simulated(4));
+    let on_each = |backend| [ONE_PE, THREADS, PROCESSES, TCP].map(|layout| (backend, layout));
+    host.map(|layout| (Backend::Host, layout)).chain(real.flat_map(on_each))
+}
+
+fn passes_everywhere(scenario: &str) {
+    for (backend, layout) in settings() {
+        passes(SCENARIOS, &format!("device {scenario} +device {backend}"), [layout]);
+    }
+}
+
+#[test]
+fn any_memory_reaches_any_other_at_every_size() {
+    passes_everywhere("paths");
+}
+
+#[test]
+fn one_entry_takes_all_kinds_of_buffer() {
+    passes_everywhere("mixed");
+}
+
+#[test]
+fn a_broadcast_goes_from_a_device_to_devices_and_hosts() {
+    passes_everywhere("broadcast");
+    passes(SCENARIOS, "device broadcast +device host", [MANY]);
+}
+
+#[test]
+fn a_post_can_truncate() {
+    passes_everywhere("capacity");
+}
+
+#[test]
+fn quiescence_waits_for_a_crowd_of_transfers() {
+    passes_everywhere("crowd");
+}
+
+#[test]
+fn a_fields_blocks_go_from_and_to_its_fresh_side() {
+    passes_everywhere("fields");
+}
+
+#[test]
+fn a_channel_keeps_its_order_and_completes_on_receipt() {
+    passes_everywhere("channel");
+}
+
+#[test]
+fn a_transfer_follows_the_kernels_at_both_ends() {
+    let layouts = [ONE_PE, THREADS, PROCESSES].into_iter().chain(simulated(1));
+    passes(SCENARIOS, "device kernels +device opencl", layouts);
+}
+
+#[test]
+fn only_what_the_network_cannot_reach_is_staged_and_in_bounded_memory() {
+    passes(SCENARIOS, "device direct +device host", [ONE_PE, THREADS, PROCESSES, TCP]);
+    passes(SCENARIOS, "device staged +device host", [Layout("+p2 +sim 1", None)]);
+}
+
+#[test]
+fn an_exit_with_transfers_under_way_is_orderly() {
+    for (backend, layout) in settings() {
+        let run = run(command(SCENARIOS, &format!("device exit +device {backend}"), layout));
+        assert_eq!((run.status, &*run.stdout, &*run.stderr), (Some(7), "", ""), "{run:#?}");
+    }
+}
+
+#[test]
+fn mistakes_are_reported() {
+    let reports: [(_, &[_]); 6] = [
+        ("hosted", &["Haulier[1]", "is not `nocopydevice`, but a buffer on a device was posted"]),
+        ("too-long", &["`values` (tag 0) has 3 elements, but the posted buffer has room for 2"]),
+        ("unposted", &["stalled", "entry load", "tag 4"]),
+        ("unreceived", &["stalled", "a message waits for a receive, and so does its send"]),
+        ("foreign", &["channel 0 to Haulier[", "was opened for another device"]),
+        ("plain", &["channel 0 to Haulier[", "and another type at its other end"]),
+    ];
+    for (fault, phrases) in reports {
+        for layout in [THREADS, PROCESSES, SOCKETS].into_iter().chain(simulated(1)) {
+            let args = format!("device {fault} +device host");
+            run(command(SCENARIOS, &args, layout)).failed_with(phrases);
+        }
+    }
+}
+
+#[test]
+fn without_a_driver_the_host_stands_in_unless_another_was_asked_for() {
+    let without_drivers = |args| {
+        let (mut command, none) = (command(SCENARIOS, args, THREADS), tempfile::tempdir().unwrap());
+        command.env("OCL_ICD_VENDORS", none.path()).env("CUDA_VISIBLE_DEVICES", "");
+        run(command)
+    };
+    assert_eq!(without_drivers("device fields").succeeded(), "passed\n");
+    without_drivers("device fields +device opencl")
+        .failed_with(&["cannot use opencl", "install a driver"]);
+    without_drivers("device fields +device cuda").failed_with(&["entry run", "cannot use cuda: "]);
+    if let Err(error) = Backend::Cuda.device_count() {
+        // Past the harness, which hides what a passing test prints.
+        writeln!(std::io::stderr(), "note: the tests of transfers DID NOT RUN on CUDA: {error}")
+            .unwrap();
+    }
+}
