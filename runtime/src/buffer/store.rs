@@ -6,6 +6,8 @@ use std::ops::Range;
 use std::slice;
 use std::sync::Arc;
 
+use ndarray::{ArrayView, ArrayViewMut, Dimension};
+
 use super::claims::Claims;
 use super::copying::Copying;
 use super::element::{ElementType, Plain};
@@ -26,6 +28,13 @@ impl From<DeviceError> for Refusal {
 }
 
 type Result<T> = std::result::Result<T, Refusal>;
+
+/// What ndarray's `from_shape` checks of a row-major array, in a tenth of the time.
+#[inline]
+fn check_shape(shape: &impl Dimension, len: usize) {
+    let bound = shape.slice().iter().try_fold(1_usize, |all, &axis| all.checked_mul(axis.max(1)));
+    assert!(bound.is_some_and(|it| it <= isize::MAX as usize) && shape.size() == len);
+}
 
 /// Its ranges are of bytes.
 pub(crate) struct Store {
@@ -117,6 +126,31 @@ impl Store {
             let start = self.storage.contiguous().add(range.start);
             slice::from_raw_parts_mut(start.as_ptr(), range.len())
         }))
+    }
+
+    /// As [`get`](Self::get), in row-major order.
+    #[inline]
+    pub(crate) fn array<T: Plain, D: Dimension>(
+        &mut self,
+        range: Range<usize>,
+        shape: D,
+    ) -> Result<ArrayView<'_, T, D>> {
+        let elements = self.get::<T>(range)?;
+        check_shape(&shape, elements.len());
+        // SAFETY: the shape covers just those elements, whose borrow the view takes over.
+        Ok(unsafe { ArrayView::from_shape_ptr(shape, elements.as_ptr()) })
+    }
+
+    #[inline]
+    pub(crate) fn array_mut<T: Plain, D: Dimension>(
+        &mut self,
+        range: Range<usize>,
+        shape: D,
+    ) -> Result<ArrayViewMut<'_, T, D>> {
+        let elements = self.get_mut::<T>(range)?;
+        check_shape(&shape, elements.len());
+        // SAFETY: as above.
+        Ok(unsafe { ArrayViewMut::from_shape_ptr(shape, elements.as_mut_ptr()) })
     }
 
     /// Elements of a store on a device, for kernels on `queue`.

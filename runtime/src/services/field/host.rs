@@ -41,7 +41,6 @@ mod sealed {
 }
 
 pub(super) const PROVIDED: &str = "a side is allocated before it is used";
-const FITS: &str = "the shape was checked";
 
 #[inline]
 pub(super) fn store<T, D>(host: &mut impl HostData<T, D>) -> Option<&mut Store> {
@@ -69,14 +68,12 @@ impl<T: Plain, D: Dimension> sealed::Holder<T, D> for Owned {
 
     #[inline]
     fn elements(&mut self, span: Span<D>) -> Result<ArrayView<'_, T, D>> {
-        let elements = self.store.as_mut().expect(PROVIDED).get(span.bytes)?;
-        Ok(ArrayView::from_shape(span.shape, elements).expect(FITS))
+        Ok(self.store.as_mut().expect(PROVIDED).array(span.bytes, span.shape)?)
     }
 
     #[inline]
     fn elements_mut(&mut self, span: Span<D>) -> Result<ArrayViewMut<'_, T, D>> {
-        let elements = self.store.as_mut().expect(PROVIDED).get_mut(span.bytes)?;
-        Ok(ArrayViewMut::from_shape(span.shape, elements).expect(FITS))
+        Ok(self.store.as_mut().expect(PROVIDED).array_mut(span.bytes, span.shape)?)
     }
 }
 
@@ -121,7 +118,7 @@ impl<D: Dimension> Span<D> {
         &self,
         store: &'a mut Store,
     ) -> Result<ArrayViewMut<'a, T, D>> {
-        Ok(ArrayViewMut::from_shape(self.shape.clone(), store.get_mut(store.whole())?).expect(FITS))
+        Ok(store.array_mut(store.whole(), self.shape.clone())?)
     }
 }
 
