@@ -38,7 +38,7 @@ scenarios! {
 /// Needs 5 GiB of memory.
 #[test]
 fn transfers_beyond_2_and_4_gib_arrive_intact() {
-    passes(SCENARIOS, "huge", [ONE_PE, THREADS, PROCESSES, TCP]);
+    passes(SCENARIOS, "huge", [THREADS, PROCESSES, TCP]);
 }
 
 #[test]

@@ -94,7 +94,8 @@ impl Strip {
     }
 
     pub fn report(&mut self, cx: &Cx<Self>) -> Result {
-        let cells = self.old.get_host_data(ReadOnly)?.slice_move(s![1..-1, ..]);
+        let rows = self.problem.rows(cx.index()).len();
+        let cells = self.old.get_host_data(ReadOnly)?.slice_move(s![1..=rows, ..]);
         MAIN_PROXY.get().verify(cx.index(), cells.as_slice().expect("whole rows are contiguous"));
         Ok(())
     }

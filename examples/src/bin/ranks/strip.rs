@@ -45,7 +45,7 @@ impl Strip {
 
         let padded = [&ghosts[0], values, &ghosts[1]].concat();
         let at = |cell: usize| {
-            let left = if cell % n > 0 { padded[cell - 1] } else { 0.0 };
+            let left = if !cell.is_multiple_of(n) { padded[cell - 1] } else { 0.0 };
             let right = if cell % n < n - 1 { padded[cell + 1] } else { 0.0 };
             4.0 * padded[cell] - left - right - padded[cell - n] - padded[cell + n]
         };

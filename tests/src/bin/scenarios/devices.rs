@@ -147,7 +147,7 @@ async fn broadcast(cx: &Own, queue: &Queue) -> Result {
             let buffer = DeviceSendBuffer::from(queue.upload(&cargo(len, round))?);
             cx.collection().load(round as i32, len, buffer.when_sent(sent));
         }
-        cx.post_buffer(placed((cx.index() % 3 > 0).then_some(queue), vec![0; len])?, round);
+        cx.post_buffer(placed((cx.index() % 3 < 2).then_some(queue), vec![0; len])?, round);
         assert!(loaded(cx, round).await.download()? == cargo(len, round));
         if cx.index() == 1 {
             assert_eq!(source.await.len(), len);
@@ -250,7 +250,7 @@ async fn kernels(cx: &Own, queue: &Queue) -> Result {
 /// Buffers on the host need not wait for a queue, but must not overtake those that do.
 async fn channel(cx: &Own, queue: &Queue) -> Result {
     let channel: Channel<i32, Anywhere> = cx.device_channel(other(cx), 0, queue.device());
-    let place = |turn: usize| (turn % 3 > 0).then_some(queue);
+    let place = |turn: usize| (turn % 3 < 2).then_some(queue);
     for is_late in [false, true] {
         let mut sends = Vec::new();
         let mut send = || {

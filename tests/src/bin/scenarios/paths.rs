@@ -284,6 +284,8 @@ impl paths_ci::PathsEntries for Paths {
 /// Transfers whose sizes do not fit 31 and 32 bits.
 pub struct Huge {
     lens: Vec<usize>,
+    /// One for both, as the first touch of its pages takes most of the time.
+    target: Option<Buffer<u8>>,
 }
 
 /// Zeros, which take no memory until written, with a mark every so often and at the end.
@@ -298,7 +300,7 @@ fn marked(len: usize) -> Vec<u8> {
 impl paths_ci::HugeEntries for Huge {
     #[entry]
     fn new(_cx: &Cx<Self>) -> Self {
-        Self { lens: vec![(4 << 30) + 1, (2 << 30) + 1] }
+        Self { lens: vec![(2 << 30) + 1, (4 << 30) + 1], target: None }
     }
 
     #[entry]
@@ -311,7 +313,7 @@ impl paths_ci::HugeEntries for Huge {
 
     #[entry(post)]
     fn data(&mut self, _cx: &Cx<Self>, post: &mut Post, n: usize) {
-        let mut target = Buffer::zeroed(n);
+        let mut target = self.target.take().unwrap_or_else(|| Buffer::zeroed(n));
         target.chunks_mut(4096).for_each(|page| page[0] = GUARD);
         post.receive_into(0, target);
     }
@@ -319,7 +321,7 @@ impl paths_ci::HugeEntries for Huge {
     #[entry]
     fn data(&mut self, cx: &Cx<Self>, bytes: Buffer<u8>, n: usize) {
         assert!(Some(n) == self.lens.pop() && *bytes == marked(n));
-        drop(bytes);
+        self.target = Some(bytes);
         cx.collection().at(0).next();
     }
 }
