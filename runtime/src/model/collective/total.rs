@@ -217,6 +217,9 @@ impl Totals {
         }
         match (self.open.take(), self.sealed.last().map(|last| last.sealer)) {
             (Some(total), _) => total.finish(pe),
+            (None, Some(sealer)) if sealer == pe.scheduler.id() => {
+                pe.scheduler.fail("a reduction came whose type no contribution here has had");
+            }
             (None, Some(sealer)) => Notice::Finish(self).send(pe, sealer),
             (None, None) => {}
         }
