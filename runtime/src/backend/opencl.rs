@@ -1,6 +1,8 @@
 //! OpenCL 1.2, through `opencl3`.
 
+use std::collections::VecDeque;
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 use std::time::Duration;
 
 use opencl3::command_queue::{self as commands, CL_QUEUE_PROFILING_ENABLE};
@@ -10,6 +12,8 @@ use opencl3::error_codes::{self as codes, ClError};
 use opencl3::event;
 use opencl3::memory::{self, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
 use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_device_id, cl_event, cl_int, cl_mem_flags};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 use super::driver::{Driver, Fault, Loader, Outcome, RawEvent, RawMemory, RawQueue};
 use super::{NativeMemory, NativeQueue, Spot, keeping_handlers};
@@ -64,7 +68,7 @@ impl Loader for Library {
         let context = Context::from_device(&device).map_err(|error| error.0)?;
         let name = device.name().map_err(|error| error.0)?;
         let mapper = new_queue(&context)?;
-        Ok(Box::new(OpenCl { context, name, mapper }))
+        Ok(Box::new(OpenCl { context, name, mapper, copies: Mutex::default() }))
     }
 }
 
@@ -73,6 +77,25 @@ struct OpenCl {
     name: String,
     /// Maps pinned memory, which must not wait behind a kernel.
     mapper: RawQueue,
+    /// By the address of their queue.
+    copies: Mutex<FxHashMap<usize, Copies>>,
+}
+
+/// A queue's copies that have not been seen to succeed, oldest first. A failure shows only in its own
+/// event: `clFinish` and later commands may well succeed.
+type Copies = Arc<Mutex<VecDeque<RawEvent>>>;
+
+/// Whether its command is done.
+fn is_complete(event: RawEvent) -> Outcome<bool> {
+    match event::get_event_info(event.0, event::CL_EVENT_COMMAND_EXECUTION_STATUS)?.to_int() {
+        failure @ ..0 => Err(Fault::Other(format!("a command ended with status {failure}"))),
+        status => Ok(status == event::CL_COMPLETE),
+    }
+}
+
+fn queue_of(event: RawEvent) -> Outcome<RawQueue> {
+    let address = event::get_event_info(event.0, event::CL_EVENT_COMMAND_QUEUE)?.to_ptr();
+    Ok(RawQueue(ptr::with_exposed_provenance_mut(address.cast_unsigned())))
 }
 
 fn new_queue(context: &Context) -> Outcome<RawQueue> {
@@ -93,6 +116,24 @@ impl OpenCl {
         let context = self.context.get();
         // SAFETY: the context is alive, and no host memory is named.
         Ok(RawMemory(unsafe { memory::create_buffer(context, flags, bytes, ptr::null_mut()) }?))
+    }
+
+    fn copies_on(&self, queue: RawQueue) -> Copies {
+        self.copies.lock().entry(queue.0.addr()).or_default().clone()
+    }
+
+    /// Fails from the time that one of the queue's copies has, and forgets those that have succeeded.
+    fn check_copies(&self, queue: RawQueue) -> Outcome<()> {
+        let copies = self.copies_on(queue);
+        let mut copies = copies.lock();
+        while let Some(&oldest) = copies.front()
+            && is_complete(oldest)?
+        {
+            copies.pop_front();
+            // SAFETY: the list had the only reference.
+            unsafe { self.drop_event(oldest) };
+        }
+        Ok(())
     }
 }
 
@@ -156,8 +197,12 @@ impl Driver for OpenCl {
     }
 
     unsafe fn drop_queue(&self, queue: RawQueue) {
-        // SAFETY: the caller's promise.
-        _ = unsafe { commands::release_command_queue(queue.0) };
+        let copies = self.copies.lock().remove(&queue.0.addr()).unwrap_or_default();
+        // SAFETY: the caller's promise, and the list had the only reference to each event.
+        unsafe {
+            copies.lock().drain(..).for_each(|copy| self.drop_event(copy));
+            _ = commands::release_command_queue(queue.0);
+        }
     }
 
     fn native_queue(&self, queue: RawQueue) -> NativeQueue {
@@ -166,9 +211,13 @@ impl Driver for OpenCl {
     }
 
     unsafe fn copy(&self, queue: RawQueue, from: Spot, to: Spot, bytes: usize) -> Outcome<()> {
+        self.check_copies(queue)?;
+        let copies = self.copies_on(queue);
+        // Held from here, so that the list has the queue's order.
+        let mut copies = copies.lock();
         let (queue, later) = (queue.0, CL_NON_BLOCKING);
         // SAFETY: the caller's promise.
-        discard(unsafe {
+        let copy = unsafe {
             match (from, to) {
                 (Spot::Host(from), Spot::Device(to, at)) => {
                     let from = from.as_ptr().cast();
@@ -187,11 +236,14 @@ impl Driver for OpenCl {
                 }
                 (Spot::Host(_), Spot::Host(_)) => unreachable!("one end is on the device"),
             }
-        })
+        }?;
+        copies.push_back(RawEvent(copy));
+        Ok(())
     }
 
     unsafe fn finish(&self, queue: RawQueue) -> Outcome<()> {
-        Ok(commands::finish(queue.0)?)
+        commands::finish(queue.0)?;
+        self.check_copies(queue)
     }
 
     unsafe fn record(&self, queue: RawQueue) -> Outcome<RawEvent> {
@@ -215,14 +267,14 @@ impl Driver for OpenCl {
     }
 
     unsafe fn has_happened(&self, event: RawEvent) -> Outcome<bool> {
-        match event::get_event_info(event.0, event::CL_EVENT_COMMAND_EXECUTION_STATUS)?.to_int() {
-            failure @ ..0 => Err(failure.into()),
-            status => Ok(status == event::CL_COMPLETE),
-        }
+        Ok(is_complete(event)? && self.check_copies(queue_of(event)?).map(|()| true)?)
     }
 
     unsafe fn wait(&self, event: RawEvent) -> Outcome<()> {
-        Ok(event::wait_for_events(&[event.0])?)
+        let (waited, queue) = (event::wait_for_events(&[event.0]), queue_of(event)?);
+        // An event can fail while earlier work is still running.
+        waited.inspect_err(|_| _ = commands::finish(queue.0))?;
+        self.check_copies(queue)
     }
 
     unsafe fn between(&self, first: RawEvent, second: RawEvent) -> Outcome<Duration> {

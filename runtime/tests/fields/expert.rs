@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use charmeuse::device::Backend;
+use charmeuse::device::{Backend, DeviceError};
 use charmeuse::field::ndarray::{Array2, s};
 use charmeuse::field::{Field, FieldError, FieldOptions, ReadOnly, Status};
 
@@ -90,7 +90,11 @@ fn the_queue_must_be_the_devices() {
 }
 
 /// Holds an OpenCL queue up until it is dropped.
-struct Barrier(opencl3::event::Event);
+struct Barrier {
+    gate: opencl3::event::Event,
+    /// PoCL 3.1 crashes on a failed command whose event has been released.
+    _command: opencl3::event::Event,
+}
 
 impl Barrier {
     #[allow(unsafe_code)]
@@ -102,8 +106,15 @@ impl Barrier {
         // SAFETY: the handles are alive, and the list has one event.
         let barrier =
             unsafe { opencl3::command_queue::enqueue_barrier_with_wait_list(queue, 1, &event) };
-        drop(opencl3::event::Event::new(barrier.unwrap()));
-        Self(opencl3::event::Event::new(event))
+        let [gate, _command] = [event, barrier.unwrap()].map(opencl3::event::Event::new);
+        Self { gate, _command }
+    }
+
+    /// Fails the work that it holds up.
+    fn fail(self) {
+        opencl3::event::set_user_event_status(self.gate.get(), -1).unwrap();
+        // Its status can be set only once.
+        std::mem::forget(self);
     }
 
     /// Lets `work` go on once it has had time to go wrong.
@@ -120,7 +131,8 @@ impl Barrier {
 
 impl Drop for Barrier {
     fn drop(&mut self) {
-        opencl3::event::set_user_event_status(self.0.get(), opencl3::event::CL_COMPLETE).unwrap();
+        opencl3::event::set_user_event_status(self.gate.get(), opencl3::event::CL_COMPLETE)
+            .unwrap();
     }
 }
 
@@ -171,4 +183,23 @@ fn copies_follow_the_kernels_of_other_queues() {
     kernel::fill(view, 3);
     let values = barrier.lifted_during(|| field.set_device_fresh().map(|()| on_host(&mut field)));
     assert_eq!(values.unwrap(), [3; 24]);
+}
+
+#[test]
+fn a_copy_that_fails_on_its_queue_is_not_taken_for_done() {
+    let home = open(Backend::OpenCl);
+    let (mut field, other) = (grid(&home, 1), another(&home));
+    write_on_device(&mut field, 2);
+    home.finish().unwrap();
+    let barrier = Barrier::on(&home);
+    field.sync_host_force(all().queue(&home)).unwrap();
+    barrier.fail();
+    // The second finds the failure too, since the first could be a destructor's.
+    for outcome in [home.finish(), home.finish()] {
+        assert!(matches!(outcome, Err(DeviceError::Failed { .. })), "{outcome:?}");
+    }
+    assert!(matches!(field.wait(), Err(FieldError::Device(_))));
+    field.set_device_fresh().unwrap();
+    assert!(matches!(field.free_device(), Err(FieldError::Device(_))));
+    assert_eq!(field.get_host_data_force(all().queue(&other)).unwrap().sum(), 48);
 }
