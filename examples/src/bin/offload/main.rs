@@ -114,7 +114,7 @@ impl offload::MainEntries for Main {
         println!("{mib} MiB through {device}");
         println!(
             "copies {copies:.1?}, kernels {kernels:.1?}, both {both:.1?}: {:.0}% hidden",
-            100.0 * hidden
+            100.0 * hidden.min(1.0)
         );
 
         let cells = stream.field.get_host_data(ReadOnly)?;
