@@ -37,7 +37,8 @@ pub type DeviceBuffer<T> = Buffer<T, Anywhere>;
 pub type DeviceSendBuffer<T> = SendBuffer<T, Anywhere>;
 
 impl Queue {
-    /// `len` zeros on the device, with this queue as their home.
+    /// `len` zeros on the device, with this queue as their home. This blocks until the queue's earlier
+    /// work is done.
     ///
     /// # Errors
     ///
@@ -50,7 +51,7 @@ impl Queue {
         Ok(Buffer::from_sink(Sink::new(storage)))
     }
 
-    /// A copy of `values` likewise. This blocks until the queue's work is done.
+    /// A copy of `values` likewise.
     ///
     /// # Errors
     ///

@@ -37,9 +37,9 @@ use crate::buffer::{DeviceViewMut, Plain, Usage};
 ///
 /// # Errors
 ///
-/// A forced copy is refused, and changes nothing, if its range, offset or queue is bad, if memory runs
-/// out, or if it could meet a part that is [out](Self::lend) or a pending copy. Only copies on its own
-/// queue never meet it.
+/// A forced copy is refused, and changes nothing, if its range, offset or queue is bad, if a side cannot
+/// be allocated, or if it could meet a part that is [out](Self::lend) or a pending copy. Only copies on
+/// its own queue never meet it.
 #[expect(clippy::missing_errors_doc, reason = "above, for all")]
 impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     /// Copies to the host, if the device has any memory.

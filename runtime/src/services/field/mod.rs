@@ -66,7 +66,7 @@ const MOST_AXES: usize = 5;
 /// `D` is one of ndarray's `Ix1` to `Ix5`, or by default any rank. It owns its host memory, unless it
 /// is a [`Wrapper`]. On the device it is row-major, and allocated on first use.
 ///
-/// A call that fails leaves the fresh copy where it was.
+/// A call that is refused, or runs out of memory, keeps the fresh copy.
 pub struct Field<T: Plain, D: Dimension = IxDyn, H: HostData<T, D> = Owned> {
     status: Status,
     shape: D,
