@@ -66,7 +66,7 @@ impl devices_ci::HaulierEntries for Haulier {
             "kernels" => kernels(cx, queue).await?,
             "channel" => channel(cx, queue).await?,
             "direct" => staging(cx, queue, 0..1 << 19).await?,
-            "staged" => staging(cx, queue, 1 << 20..12 << 20).await?,
+            "staged" => staging(cx, queue, 1 << 20..16 << 20).await?,
             "mixed" => return mixed(cx, queue),
             fault => return fail(cx, queue, fault).await,
         }
@@ -304,6 +304,8 @@ async fn staging(cx: &Own, queue: &Queue, bytes: std::ops::Range<usize>) -> Resu
         buffer = channel.recv(loaded(cx, 0).await, 0, AsFuture).await?;
     }
     let kept = heap::live_bytes().saturating_sub(before);
+    // The other end may share this heap, and must not free its buffer first.
+    cx.world().barrier().await?;
     assert!(bytes.contains(&kept) && buffer.len() == 32 * CHUNK, "{kept} bytes were kept");
     Ok(())
 }
