@@ -221,3 +221,29 @@ fn buffers_serialise_from_the_device_to_the_host() {
         assert!(matches!(queue.zeroed::<u64>(usize::MAX), Err(DeviceError::OutOfMemory { .. })));
     }
 }
+
+#[test]
+fn elements_may_be_of_any_size_and_aligned_to_a_page() {
+    #[derive(Clone, Copy, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+    #[repr(C, align(4096))]
+    struct Page([u8; 4096]);
+
+    fn check<T: charmeuse::Plain + PartialEq>(queue: &Queue, value: T) {
+        // More than the pattern that the host writes, and no multiple of it.
+        for len in [0, 1, 200_000 / size_of::<T>()] {
+            let plain = FieldOptions::new().initial(value).delayed();
+            for options in [plain, plain.pinned(), plain.pooled()] {
+                let mut field = Field::with_options(queue, len, options).unwrap();
+                field.sync_device(ReadWrite).unwrap();
+                let half = field.share(len / 2..).unwrap().download().unwrap();
+                assert!(half == vec![value; len - len / 2]);
+                let cells = field.get_host_data(ReadOnly).unwrap();
+                assert!(cells.as_ptr().is_aligned() && cells.iter().all(|&cell| cell == value));
+            }
+        }
+    }
+    for queue in queues() {
+        check(&queue, [1_u8, 2, 3]);
+        check(&queue, Page([7; 4096]));
+    }
+}
