@@ -203,3 +203,22 @@ fn a_copy_that_fails_on_its_queue_is_not_taken_for_done() {
     assert!(matches!(field.free_device(), Err(FieldError::Device(_))));
     assert_eq!(field.get_host_data_force(all().queue(&other)).unwrap().sum(), 48);
 }
+
+/// OpenCL would keep the memory for them by itself, but CUDA does not promise to.
+#[test]
+fn device_memory_is_freed_only_after_its_kernels() {
+    let home = open(Backend::OpenCl);
+    let mut buffer = home.zeroed(4).unwrap();
+    let barrier = Barrier::on(&home);
+    kernel::fill(buffer.as_device_mut().unwrap(), 1);
+    // SAFETY: the event is alive, and the new handle releases what is retained here.
+    #[allow(unsafe_code)]
+    let gate = unsafe { opencl3::event::retain_event(barrier.gate.get()) }
+        .map(|()| opencl3::event::Event::new(barrier.gate.get()))
+        .unwrap();
+    let status = barrier.lifted_during(|| {
+        drop(buffer);
+        gate.command_execution_status().unwrap().0
+    });
+    assert_eq!(status, opencl3::event::CL_COMPLETE);
+}
