@@ -9,6 +9,9 @@ use crate::model::pe::Pe;
 use crate::provider::PeId;
 use crate::scheduler::Site;
 
+/// Each open reduction takes memory, so a number from a damaged frame must not open billions.
+const MOST_OPEN: u64 = 1 << 24;
+
 /// How a new member takes part.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Enrolment {
@@ -78,10 +81,26 @@ impl Gathering {
         self.members
     }
 
+    /// How many reductions are open before `number`, unless it is closed.
+    #[inline]
+    fn place(&self, number: u64) -> Option<usize> {
+        let place = number.checked_sub(self.closed)?;
+        assert!(place <= MOST_OPEN, "a collection has over {MOST_OPEN} reductions under way");
+        Some(place as usize)
+    }
+
+    /// Hears from another PE that `count` reductions have begun.
+    #[inline]
+    pub(super) fn note_begun(&mut self, count: u64) {
+        if self.place(count).is_some() {
+            self.begun = self.begun.max(count);
+        }
+    }
+
     /// `None` if it is closed.
     #[inline]
     pub(super) fn round(&mut self, number: u64) -> Option<&mut Round> {
-        let place = number.checked_sub(self.closed)? as usize;
+        let place = self.place(number)?;
         if place >= self.open.len() {
             self.open.resize_with(place + 1, Round::default);
         }
@@ -89,7 +108,7 @@ impl Gathering {
     }
 
     pub(super) fn rounds_before(&mut self, number: u64) -> impl Iterator<Item = &mut Round> {
-        let count = number.saturating_sub(self.closed) as usize;
+        let count = self.place(number).unwrap_or(0);
         self.open.resize_with(self.open.len().max(count), Round::default);
         self.open.iter_mut().take(count)
     }
@@ -131,5 +150,21 @@ impl Gathering {
         (first.get().contributors == members).then_some(())?;
         (root.finished, root.members) = (root.finished + 1, members);
         Some(first.remove().totals)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wild_number_is_refused_before_it_takes_memory() {
+        let uses: [fn(&mut Gathering, u64); 3] =
+            [Gathering::admit, Gathering::note_begun, |it, number| _ = it.round(number)];
+        for (apply, number) in uses.into_iter().flat_map(|it| [(it, 1 << 29), (it, u64::MAX)]) {
+            let panic = std::panic::catch_unwind(|| apply(&mut Gathering::default(), number));
+            let cause = panic.unwrap_err().downcast::<String>().unwrap();
+            assert_eq!(*cause, "a collection has over 16777216 reductions under way");
+        }
     }
 }

@@ -220,7 +220,7 @@ impl Letter for Notice {
         match self {
             Self::Closed(Report { number, part, .. }) => {
                 let mut gathering = gathering();
-                gathering.begun = gathering.begun.max(number + 1);
+                gathering.note_begun(number + 1);
                 let round = gathering.round(number).expect("a PE closes after its children");
                 round.part.merge(pe, part);
                 round.children_heard += 1;
@@ -229,7 +229,7 @@ impl Letter for Notice {
             Self::Empty(_, child) => gathering().empty_children.push((child, 0)),
             Self::Begun(_, count) => {
                 let mut gathering = gathering();
-                gathering.begun = gathering.begun.max(count);
+                gathering.note_begun(count);
             }
             Self::Finish(_) => {}
         }
