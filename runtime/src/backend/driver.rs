@@ -19,6 +19,7 @@ pub(super) type Outcome<T> = Result<T, Fault>;
 macro_rules! handles {
     ($($name:ident),*) => {$(
         #[derive(Clone, Copy)]
+        #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), allow(dead_code))]
         pub(crate) struct $name(pub(super) *mut c_void);
 
         // SAFETY: a driver takes its handles from any thread.
