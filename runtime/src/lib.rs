@@ -18,7 +18,8 @@
 //! For the rest of the model, start from [`Cx`], which every entry is given, and [`Proxy`],
 //! [`ArrayOptions`], [`Callback`], [`reduce`] and [`AsyncCx`]. Data can also move with no entry
 //! of its own: by [one-sided access](rma), on a [`Channel`], or between MPI-style [`ranks`].
-//! For GPUs, see [`device`] and [`field`].
+//! For GPUs, see [`device`] and [`field`]. A [`Migratable`] chare can move, be [balanced](balance), and be
+//! in a [checkpoint](Cx::checkpoint).
 
 mod backend;
 mod buffer;
@@ -49,6 +50,7 @@ pub use model::create::array_options::{ArrayMap, ArrayOptions};
 pub use model::create::singleton::ChareOptions;
 pub use model::external::{External, JobEnded};
 pub use model::init::Init;
+pub use model::moving::{Migratable, MigrateError, Restart};
 pub use model::place::address::{All, One};
 pub use model::place::index::{IntoIndex, Shape, UserIndex};
 pub use model::readonly::{Readonly, Shared, SharedReadonly};
@@ -57,14 +59,15 @@ pub use model::waiting::reply::Reply;
 pub use model::waiting::task::AsyncCx;
 pub use model::waiting::time::Timer;
 pub use services::channel::Channel;
+pub use services::checkpoint::Checkpointed;
 pub use services::error::{TransferError, TransferErrorKind};
-pub use services::{completion, device, field, ranks, rma};
+pub use services::{balance, completion, device, field, ranks, rma};
 
 /// What nearly every program uses.
 pub mod prelude {
     pub use crate::{
-        AnyValue, Args, ArrayOptions, AsyncCx, Buffer, Callback, ChareOptions, Cx, Post, Proxy,
-        Region, SendBuffer, Tag, entry, reduce,
+        AnyValue, Args, ArrayOptions, AsyncCx, Buffer, Callback, ChareOptions, Checkpointed, Cx,
+        Migratable, Post, Proxy, Region, SendBuffer, Tag, entry, reduce,
     };
 }
 
@@ -73,7 +76,6 @@ pub mod prelude {
 pub mod __private {
     pub use serde;
 
-    pub use crate::__proxy as proxy;
     pub use crate::job::run_tapped;
     pub use crate::matching::{Filled, Payload};
     pub use crate::model::call::callback::{any_callback, callback};
@@ -96,6 +98,7 @@ pub mod __private {
     pub use crate::model::letter::options::refnum;
     pub use crate::model::letter::registry::Registry;
     pub use crate::model::letter::registry::membership::check_registered;
+    pub use crate::model::moving::portable::{Probe, Unable};
     pub use crate::model::place::address::{Target, at};
     pub use crate::model::place::index::show_index;
     pub use crate::model::readonly::{readonly, shared_readonly};
@@ -107,6 +110,7 @@ pub mod __private {
     pub use crate::model::waiting::task::spawn;
     pub use crate::model::waiting::time::when_idle;
     pub use crate::scheduler::{BufferInfo, Code, MethodInfo};
+    pub use crate::{__probe as probe, __proxy as proxy};
 }
 
 /// The settings of a property test that does the same on every run.

@@ -114,7 +114,8 @@ fn chare(chare: &Chare) -> TokenStream {
     });
     let entries = chare.entries.iter().filter(|it| it.method.generics.is_empty());
     let entries = entries.map(|it| entry(chare, it));
-    quote!(#(#constructors)* #(#entries)*)
+    let ty = generics::ty(chare);
+    quote!(#(#constructors)* #(#entries)* __rt::probe!(registry, #ty);)
 }
 
 fn entry(chare: &Chare, entry: &Entry) -> TokenStream {

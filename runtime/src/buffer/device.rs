@@ -84,10 +84,6 @@ impl Source {
         Ok(values.into())
     }
 
-    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(&self.download().map_err(S::Error::custom)?)
-    }
-
     fn describe(&self, f: &mut fmt::Formatter<'_>, name: &str, len: usize) -> fmt::Result {
         match self.home() {
             Some(home) => write!(f, "{name}({len} elements on {})", home.device()),
@@ -187,14 +183,14 @@ impl<T: Plain> Clone for DeviceBuffer<T> {
 /// As a [`Buffer`] is, so it is deserialised on the host.
 impl<T: Plain> Serialize for DeviceBuffer<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        self.sink.0.serialize(serializer)
+        Buffer::from(self.download().map_err(S::Error::custom)?).serialize(serializer)
     }
 }
 
 /// As a [`SendBuffer`] is, so it is deserialised on the host.
 impl<T: Plain> Serialize for DeviceSendBuffer<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        self.source.serialize(serializer)
+        SendBuffer::from(self.download().map_err(S::Error::custom)?).serialize(serializer)
     }
 }
 

@@ -57,9 +57,24 @@ impl ElementType {
     }
 }
 
+/// A type's name without the modules in it, which another build may not share.
+pub(crate) fn short_name(name: &str) -> String {
+    let pieces = name.split_inclusive(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | ':'));
+    pieces.filter_map(|piece| piece.rsplit("::").next()).collect()
+}
+
 impl PartialEq for ElementType {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self, other) || (self.id)() == (other.id)()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_short_name_has_no_modules() {
+        let name = "app::grid::Tile<alloc::vec::Vec<(u8, [app::Cell; 3])>, 2>";
+        assert_eq!(super::short_name(name), "Tile<Vec<(u8, [Cell; 3])>, 2>");
     }
 }

@@ -144,14 +144,13 @@ impl<T: Plain> Default for Buffer<T> {
 /// The elements in use, as a [`SendBuffer`] has them.
 impl<T: Plain> Serialize for Buffer<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.sink.bytes())
+        self.sink.serialize(serializer)
     }
 }
 
 impl<'de, T: Plain> Deserialize<'de> for Buffer<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let copy = SendBuffer::deserialize(deserializer)?;
-        Ok(copy.try_into().ok().expect("a new copy is not shared"))
+        Sink::deserialize(deserializer, ElementType::of::<T>()).map(Self::from_sink)
     }
 }
 

@@ -1,5 +1,7 @@
 //! [`Region`]: a grid that lends parts of itself.
 
+mod serial;
+
 use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
@@ -35,6 +37,8 @@ pub struct Region<T> {
     shape: Box<[usize]>,
     /// Every loan that is out, and some that are back.
     loans: Vec<(Section, Arc<Ticket>)>,
+    /// Its writable loans share this, so it is gone when nothing can write the memory.
+    life: Arc<()>,
     element: PhantomData<T>,
 }
 
@@ -44,6 +48,7 @@ impl<T: Plain> Region<T> {
             whole: Arc::new(whole),
             shape: shape.into(),
             loans: Vec::new(),
+            life: Arc::default(),
             element: PhantomData,
         }
     }
@@ -51,7 +56,7 @@ impl<T: Plain> Region<T> {
     /// A grid of zeros with these lengths of its axes, from the same pool as [`Buffer::zeroed`].
     #[track_caller]
     pub fn zeroed<const RANK: usize>(shape: [usize; RANK]) -> Self {
-        let len = element_count(shape).expect("the region is larger than the address space");
+        let len = count_of(shape).expect("the region is larger than the address space");
         Self::new(Storage::zeroed::<T>(len), &shape)
     }
 
@@ -67,7 +72,7 @@ impl<T: Plain> Region<T> {
     /// If the number of elements differs, or any part is out.
     pub fn reshape<const RANK: usize>(&mut self, shape: [usize; RANK]) -> Result<(), RegionError> {
         let len = self.as_mut_slice()?.len();
-        if element_count(shape) != Some(len) {
+        if count_of(shape) != Some(len) {
             return Err(RegionError::Shape { len, shape: shape.into() });
         }
         // Only returned and empty loans are left, and their boxes mean nothing in the new shape.
@@ -161,7 +166,9 @@ impl<T: Plain> Region<T> {
         self.forget_returned();
         self.check(&section, access)?;
         let (first, strides) = section.locate(&self.shape, size_of::<T>());
-        let (ticket, bytes) = (Ticket::new(&self.whole, access), section.len() * size_of::<T>());
+        let writer = (access == Usage::Write).then(|| self.life.clone());
+        let (ticket, bytes) =
+            (Ticket::counted(&self.whole, access, writer), section.len() * size_of::<T>());
         self.loans.push((section, ticket.clone()));
         // SAFETY: the section is in bounds and conflicts with no loan, and from here on `check`
         // keeps others off it.
@@ -191,9 +198,13 @@ impl<T: Plain> Region<T> {
     }
 }
 
-/// `None` if the product of the non-zero lengths overflows, so that no section's size can.
-fn element_count<const RANK: usize>(shape: [usize; RANK]) -> Option<usize> {
+fn count_of<const RANK: usize>(shape: [usize; RANK]) -> Option<usize> {
     const { assert!(RANK >= 1 && RANK <= 6, "a region has one to six axes") };
+    element_count(&shape)
+}
+
+/// `None` if the product of the non-zero lengths overflows, so that no section's size can.
+fn element_count(shape: &[usize]) -> Option<usize> {
     shape.iter().try_fold(1_usize, |count, &len| count.checked_mul(len.max(1)))?;
     Some(shape.iter().product())
 }

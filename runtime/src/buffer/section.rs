@@ -146,6 +146,24 @@ impl Section {
         Ok(Self(ranges))
     }
 
+    pub(super) fn checked(ranges: Vec<Range<usize>>, shape: &[usize]) -> Result<Self, RegionError> {
+        if ranges.len() != shape.len() {
+            return Err(RegionError::Rank { selected: ranges.len(), rank: shape.len() });
+        }
+        Self::within(ranges.into(), shape)
+    }
+
+    /// Its elements in row-major order, as a range for each run along the last axis.
+    pub(super) fn rows(&self, shape: &[usize]) -> Vec<Range<usize>> {
+        let ((last, outer), width) =
+            (self.0.split_last().expect("it has an axis"), shape[shape.len() - 1]);
+        let rows = outer.iter().zip(shape).fold(vec![0], |rows, (range, len)| {
+            rows.iter().flat_map(|row| range.clone().map(move |at| row * len + at)).collect()
+        });
+        let runs = rows.into_iter().map(|row| row * width + last.start..row * width + last.end);
+        runs.filter(|run| !run.is_empty()).collect()
+    }
+
     pub(super) fn whole(shape: &[usize]) -> Self {
         Self(shape.iter().map(|&len| 0..len).collect())
     }

@@ -140,17 +140,13 @@ impl<T: Plain + fmt::Debug> fmt::Debug for SendBuffer<T> {
 /// As raw bytes, so that it can be an ordinary parameter, as it is of a source callback.
 impl<T: Plain> Serialize for SendBuffer<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.source.bytes())
+        self.source.serialize(serializer)
     }
 }
 
 impl<'de, T: Plain> Deserialize<'de> for SendBuffer<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let bytes = serde_bytes::deserialize::<std::borrow::Cow<'de, [u8]>, D>(deserializer)?;
-        if bytes.len() % size_of::<T>() != 0 {
-            return Err(serde::de::Error::invalid_length(bytes.len(), &"whole elements"));
-        }
-        Ok(Self::from_source(Source::copy_of(ElementType::of::<T>(), &bytes)))
+        Source::deserialize(deserializer, ElementType::of::<T>()).map(Self::from_source)
     }
 }
 

@@ -56,12 +56,22 @@ pub(super) struct Ticket {
     /// Keeps the memory alive if the region goes first.
     whole: Arc<Storage>,
     pub(super) access: Usage,
+    /// Counts a writable loan among its region's writers.
+    _writer: Option<Arc<()>>,
     returned: AtomicBool,
 }
 
 impl Ticket {
     pub(super) fn new(whole: &Arc<Storage>, access: Usage) -> Arc<Self> {
-        Arc::new(Self { whole: whole.clone(), access, returned: AtomicBool::new(false) })
+        Self::counted(whole, access, None)
+    }
+
+    pub(super) fn counted(
+        whole: &Arc<Storage>,
+        access: Usage,
+        _writer: Option<Arc<()>>,
+    ) -> Arc<Self> {
+        Arc::new(Self { whole: whole.clone(), access, _writer, returned: AtomicBool::new(false) })
     }
 
     /// If true, all of the borrower's accesses happened before this call.
@@ -276,6 +286,24 @@ impl Source {
         Self { bytes: storage.bytes, storage: Arc::new(storage) }
     }
 
+    /// All of a storage that nothing writes any more.
+    pub(super) fn all_of(storage: Arc<Storage>) -> Self {
+        Self { bytes: storage.bytes, storage }
+    }
+
+    /// The same bytes as `element`s, copied only if they must be.
+    pub(super) fn retyped(mut self, element: &'static ElementType) -> Self {
+        let is_fit =
+            self.address().is_multiple_of(element.align) && self.storage.scattered().is_none();
+        if self.storage.element != element {
+            match Arc::get_mut(&mut self.storage).filter(|it| is_fit && it.bytes == self.bytes) {
+                Some(storage) => storage.element = element,
+                None => return Self::copy_of(element, self.bytes()),
+            }
+        }
+        self
+    }
+
     pub(crate) fn copy_of(element: &'static ElementType, bytes: &[u8]) -> Self {
         Self::new(Storage::allocate(element, bytes.len(), Contents::Copy(bytes)))
     }
@@ -388,6 +416,22 @@ impl Sink {
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
         self.0.bytes()
+    }
+
+    /// Up to its capacity.
+    pub(super) fn all_bytes(&self) -> &[u8] {
+        // SAFETY: this is the only handle, and a write needs `&mut` to it.
+        unsafe { slice::from_raw_parts(self.0.storage.contiguous().as_ptr(), self.byte_capacity()) }
+    }
+
+    /// That of its loan, if it is one.
+    pub(super) fn ticket(&self) -> Option<&Arc<Ticket>> {
+        if let Owner::Loan(loan) = &self.0.storage.owner { Some(&loan.ticket) } else { None }
+    }
+
+    /// `None` if it is a loan.
+    pub(super) fn into_storage(self) -> Option<Storage> {
+        self.ticket().is_none().then(|| Arc::into_inner(self.0.storage))?
     }
 
     /// The bytes in use. Their address does not change when the sink moves.

@@ -15,16 +15,20 @@ Runtime flags, anywhere on the command line before `--`:
   +pin            keep each PE on one core; +setcpuaffinity is the same
   +provider NAME  connect the processes with this provider (default: ucx)
   +device NAME    give the PEs devices of cuda, opencl or host (default: the first that has one)
+  +balancer NAME  balance the load with greedy, refine, rotate, comm or none (default: none)
+  +LBPeriod S     also do so every S seconds, for the elements that do not use at_sync
+  +restart DIR    go on from the checkpoint in DIR
   +sim SEED       simulate the job on one thread, with delays and orders that SEED decides
   +simloss N      have the simulation lose one message in N
   +timeout N      fail once a message has been missing for N seconds of idleness (default: 60)
   +info           first list the providers, and how the processes reach each other
   +help           show this message
   ++local         accepted for Charm++'s sake; +n is always local
-  ++quiet         accepted for Charm++'s sake; the runtime prints only errors
+  ++quiet         print no line for each step of the balancer
 Everything else goes to the program.";
 
 #[derive(Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "a program makes one")]
 pub(super) enum Request {
     Run(Job),
     Help,
@@ -36,6 +40,7 @@ pub(super) fn parse(mut job: Job, args: impl Iterator<Item = OsString>) -> Resul
     let mut args = args.map(utf8).collect::<Result<Vec<_>, _>>()?.into_iter();
     let (mut layout, mut provider, mut backend, mut seed) = (Layout::default(), None, None, None);
     let (mut seconds, mut loss) = (None::<NonZeroU64>, None::<NonZeroU32>);
+    let (mut balancer, mut period, mut restart) = (None::<String>, None::<f64>, None);
     job.args.0.clear();
     while let Some(arg) = args.next() {
         let bare = arg.trim_start_matches('+');
@@ -62,11 +67,15 @@ pub(super) fn parse(mut job: Job, args: impl Iterator<Item = OsString>) -> Resul
             "+simloss" => value("a number above 0").store(&mut loss)?,
             "+provider" => value("a name").store(&mut provider)?,
             "+device" => value("cuda, opencl or host").store(&mut backend)?,
+            "+balancer" => value("a name").store(&mut balancer)?,
+            "+LBPeriod" => value("a number of seconds").store(&mut period)?,
+            "+restart" => value("a folder").store(&mut restart)?,
             _ if !attached.is_empty() => return Err(format!("unknown flag `{arg}`")),
             "+pin" | "+setcpuaffinity" => job.is_pinned = true,
             "+info" => job.shows_info = true,
             "+help" | "++help" => return Ok(Request::Help),
-            "++local" | "++quiet" => {}
+            "++quiet" => job.services.balancing.is_quiet = true,
+            "++local" => {}
             _ => return Err(format!("unknown flag `{arg}`")),
         }
     }
@@ -77,6 +86,14 @@ pub(super) fn parse(mut job: Job, args: impl Iterator<Item = OsString>) -> Resul
     if provider.is_some() && seed.is_some() {
         return Err("`+sim` has a provider of its own, so it takes no `+provider`".into());
     }
+    balancer.map_or(Ok(()), |name| job.services.balancing.choose(&name))?;
+    if let Some(seconds) = period {
+        let period = Duration::try_from_secs_f64(seconds).ok().filter(|it| !it.is_zero());
+        job.services.balancing.period =
+            Some(period.ok_or(format!("`+LBPeriod` needs a time above 0, not `{seconds}`"))?);
+        job.services.balancing.balancer.ok_or("`+LBPeriod` needs a `+balancer`")?;
+    }
+    job.services.restart = restart.or(job.services.restart);
     job.backend = backend.or(job.backend);
     job.message_timeout = seconds.map(|it| Duration::from_secs(it.get())).or(job.message_timeout);
     (job.provider, job.seed, job.loss) = (provider.or(job.provider), seed.or(job.seed), loss);
@@ -119,9 +136,29 @@ mod tests {
         let mut job = Job::new().pes(4).processes(2).args(["a", "+5", "-x", "+", "--", "+p9"]);
         job.layout.per_process = Some(2);
         job.message_timeout = Some(Duration::from_secs(9));
+        job.services.balancing.is_quiet = true;
         let line = "+p4 +timeout 9 a ++local +n 2 +5 -x ++ppn 2 ++quiet + -- +p9";
         assert_eq!(parse_line(line), Ok(Request::Run(job)));
         assert_eq!(parse_line("a +help"), Ok(Request::Help));
+    }
+
+    #[test]
+    fn a_balancer_is_chosen_by_either_name() {
+        let job =
+            Job::new().balancer(&crate::balance::Refine).balance_every(Duration::from_millis(500));
+        for line in ["+balancer refine +LBPeriod 0.5", "+LBPeriod0.5 +balancer RefineLB"] {
+            assert_eq!(parse_line(line), Ok(Request::Run(job.clone())));
+        }
+        for (line, cause) in [
+            (
+                "+balancer best",
+                "`+balancer` needs greedy, refine, rotate, comm or none, not `best`",
+            ),
+            ("+balancer comm +LBPeriod -1", "`+LBPeriod` needs a time above 0, not `-1`"),
+            ("+balancer none +LBPeriod 1", "`+LBPeriod` needs a `+balancer`"),
+        ] {
+            assert_eq!(parse_line(line), Err(cause.into()));
+        }
     }
 
     #[test]

@@ -12,6 +12,7 @@ mod supervisor;
 
 use std::io::Write;
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ use crate::backend::Backend;
 use crate::model::chare::{Args, MainChare};
 use crate::model::start::Main;
 use crate::provider::{self, Provider, Providers, launch};
+use crate::services::{self, balance::Balancer};
 
 const FAILURE: u8 = 1;
 const BAD_USAGE: u8 = 2;
@@ -41,6 +43,10 @@ const MESSAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// | `+pin` | [pins](Job::pin) each PE to a core | |
 /// | `+provider NAME` | what [connects the processes](Job::provider) | `ucx` |
 /// | `+device NAME` | the [back end](Job::device) of the PEs' devices | the best |
+/// | `+balancer NAME` | the [balancer](Job::balancer): `greedy`, `refine`, `rotate`, `comm` or `none` | `none` |
+/// | `+LBPeriod SECONDS` | [balances periodically](Job::balance_every) | |
+/// | `++quiet` | leaves out the line for each step of the balancer | |
+/// | `+restart FOLDER` | [restarts](Job::restart) from a checkpoint | |
 /// | `+sim SEED` | [simulates](Job::simulate) the job on one thread | |
 /// | `+simloss N` | has the simulation lose one message in N | |
 /// | `+info` | first lists the providers, and how the processes reach each other | |
@@ -108,6 +114,7 @@ pub struct Job {
     /// The one that connects the processes, unless it is the default.
     provider: Option<String>,
     backend: Option<Backend>,
+    services: services::Settings,
     seed: Option<u64>,
     loss: Option<NonZeroU32>,
     is_pinned: bool,
@@ -171,6 +178,30 @@ impl Job {
     #[must_use]
     pub fn device(mut self, backend: Backend) -> Self {
         self.backend = Some(backend);
+        self
+    }
+
+    /// [Balances](crate::balance) the load with `balancer`, unless `+balancer` names another.
+    #[must_use]
+    pub fn balancer(mut self, balancer: &'static dyn Balancer) -> Self {
+        self.services.balancing.balancer = Some(balancer);
+        self
+    }
+
+    /// Has the balancer take a step each time that `period` has passed since the last such, as
+    /// `+LBPeriod`. Those steps move the elements that do not use `at_sync`.
+    #[must_use]
+    #[doc(alias = "LBPeriod")]
+    pub fn balance_every(mut self, period: Duration) -> Self {
+        self.services.balancing.period = Some(period);
+        self
+    }
+
+    /// Goes on from the [checkpoint](crate::Cx::checkpoint) in `folder`, as `+restart`, on any number of
+    /// PEs and processes. No constructor runs; the chares are [told](crate::Migratable::restarted).
+    #[must_use]
+    pub fn restart(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.services.restart = Some(folder.into());
         self
     }
 

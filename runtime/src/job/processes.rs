@@ -114,13 +114,14 @@ fn work(job: &Job, main: Main, peers: &mut Peers, signals: Option<Signals>) -> R
     let mut supervisor = Supervisor::new(process.clone(), doorbell, peers);
     for id in process.pes().map(PeId) {
         let (process, program, atlas) = (process.clone(), program.clone(), atlas.clone());
-        let devices = devices.clone();
+        let (devices, settings) = (devices.clone(), job.services.clone());
         let (link, core, args) = (links.next(), pins.next(), job.args.clone());
         supervisor.spawn(id, move || {
             if let Some(Err(error)) = core.map(cores::pin) {
                 process.end(Ending::failure(format!("{id}: {error}")));
             }
-            let life = Life::new(id, process, program, link, Services::new(atlas, devices));
+            let life =
+                Life::new(id, process, program, link, Services::new(atlas, devices, settings));
             life.begin(main, &args);
             life.run();
             life.end()

@@ -23,13 +23,13 @@ pub(crate) use ferry::{AfterPull, Remote};
 use parking_lot::Mutex;
 pub use payload::Payload;
 pub(crate) use payload::{Carried, Offer, Way};
+pub(crate) use post::Slot;
 pub use post::{Filled, Post};
 pub(crate) use table::Table;
 use tag::Scope;
 pub(crate) use tag::in_64_bits;
 pub use tag::{Integer, Tag, TagValue};
-use transfer::MessageId;
-pub(crate) use transfer::Transfers;
+pub(crate) use transfer::{MessageId, Transfers};
 
 use crate::buffer::{Excess, Sink};
 use crate::provider::PeId;
@@ -63,7 +63,7 @@ impl Waiter {
 /// A post in a table, with what a stall report says of it.
 pub(crate) struct Listing {
     id: PostId,
-    posting: Posting,
+    pub(crate) posting: Posting,
     pub(crate) tag: Tag,
     pub(crate) site: Site,
 }
@@ -91,6 +91,20 @@ pub(crate) enum PrivateTags {
 impl PrivateTags {
     pub(crate) fn own() -> Self {
         Self::Own(OnceCell::new())
+    }
+
+    /// The messages and buffers that wait here, those of each tag in order.
+    pub(crate) fn matches(&self) -> Vec<(MessageId, u32)> {
+        let tags = if let Self::Own(tags) = self { tags.get() } else { None };
+        let list =
+            |tags: &Tags<u64>| tags.matches().map(|(_, it)| (it.message, it.buffer)).collect();
+        tags.map(|tags| list(&tags.borrow())).unwrap_or_default()
+    }
+
+    pub(crate) fn clear(&self) {
+        if let Self::Own(tags) = self {
+            drop(tags.get().map(|tags| tags.take()));
+        }
     }
 
     /// Visits the posts that wait here. A branch's are among the process's.
@@ -196,6 +210,21 @@ impl Matcher {
         // Data moves outside the lock.
         drop(shared);
         (0..post.slots.len() as u32).for_each(|buffer| self.transfers.fill(post, waiter(buffer)));
+    }
+
+    /// Enters a private match of a message that has come with its chare. False if it has none such.
+    pub(crate) fn match_again(
+        &self,
+        private: &PrivateTags,
+        message: MessageId,
+        buffer: u32,
+    ) -> bool {
+        let tag = self.transfers.with_slots(message, |slots| slots.get(buffer as usize)?.tag);
+        let waiter = Waiter { pe: self.pe, message, buffer };
+        tag.is_some_and(|tag| match self.home(private, tag) {
+            Home::Local(mut tags) => tags.add_match(tag.bits(), waiter).is_none(),
+            Home::Shared(_) => false,
+        })
     }
 
     /// Frees the private posts of a chare that is being destroyed. A message that waits on one of

@@ -136,7 +136,7 @@ impl Payload {
         if let Carried::Here(source) = &self.0 { Some(source) } else { None }
     }
 
-    pub(super) fn into_source(self) -> Source {
+    pub(crate) fn into_source(self) -> Source {
         self.into_buffer::<u8>().source
     }
 

@@ -9,11 +9,11 @@ use crate::buffer::{Buffer, Excess, Memory, Plain, Sink};
 use crate::scheduler::{BufferInfo, Site};
 
 /// One parameter. Its data is in `payload` at first, and at last in `buffer`.
-pub(super) struct Slot {
-    pub(super) payload: Option<Payload>,
-    pub(super) tag: Option<Tag>,
+pub(crate) struct Slot {
+    pub(crate) payload: Option<Payload>,
+    pub(crate) tag: Option<Tag>,
     /// Absent before the payload has met a post, and while the network is filling it.
-    pub(super) buffer: Option<Posting>,
+    pub(crate) buffer: Option<Posting>,
 }
 
 impl Slot {
@@ -28,7 +28,7 @@ impl Slot {
 /// when it returns.
 pub struct Post {
     pub(super) site: Site,
-    pub(super) slots: SmallVec<[Slot; 1]>,
+    pub(crate) slots: SmallVec<[Slot; 1]>,
 }
 
 impl Post {

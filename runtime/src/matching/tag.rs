@@ -105,7 +105,7 @@ macro_rules! tuples {
 tuples!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
 
 /// Who shares a tag.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[repr(u32)]
 pub(crate) enum Scope {
     Chare,
@@ -125,12 +125,17 @@ pub(crate) enum Scope {
 /// assert_ne!(Tag::from(23), Tag::pe(23));
 /// assert_eq!(Tag::node((7, 2)).to_string(), "node tag (7, 2)");
 /// ```
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Tag {
     bits: u64,
     scope: Scope,
     /// Only for showing the tag as it was written.
+    #[serde(deserialize_with = "field_count")]
     fields: u32,
+}
+
+fn field_count<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    serde::Deserialize::deserialize(deserializer).map(|count: u32| count.clamp(1, 4))
 }
 
 impl Tag {

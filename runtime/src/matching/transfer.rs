@@ -8,19 +8,32 @@ use slab::Slab;
 
 use super::ferry::{Crossings, Origin};
 use super::fetches::{self, AfterFetch, Fetch, Fetches, Room};
-use super::{Offer, Payload, Post, Posting, Tag, Waiter, Way};
+use super::tag::Scope;
+use super::{Offer, Payload, Post, Posting, Slot, Tag, Waiter, Way};
 use crate::buffer::{ElementType, Excess, Sink, Source, Task};
 use crate::provider::OfferId;
 use crate::scheduler::{BufferInfo, Scheduler, Site};
 
 /// A waiting message's place on its PE.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct MessageId(u32);
+
+impl MessageId {
+    pub(crate) fn at(place: usize) -> Self {
+        Self(place.try_into().expect("under 2^32 waiting messages"))
+    }
+
+    pub(crate) fn place(self) -> usize {
+        self.0 as usize
+    }
+}
 
 struct Waiting {
     post: Post,
     /// Queued when the last buffer is full.
     resume: Option<Task>,
+    /// It is queued once no transfer is under way instead.
+    is_settling: bool,
 }
 
 pub(crate) struct Transfers {
@@ -44,16 +57,66 @@ impl Transfers {
     /// The place of the next message to [`wait`](Self::wait).
     #[inline]
     pub(super) fn next_id(&self) -> MessageId {
-        MessageId(
-            self.waiting.borrow().vacant_key().try_into().expect("under 2^32 waiting messages"),
-        )
+        MessageId::at(self.waiting.borrow().vacant_key())
     }
 
     /// Keeps the message that was admitted last. Once it is full, the task that `resume` makes is
     /// queued, and must [`collect`](Self::collect) it.
-    pub(crate) fn wait(&self, post: Post, resume: impl FnOnce(MessageId) -> Task) {
+    pub(crate) fn wait(&self, post: Post, resume: impl FnOnce(MessageId) -> Task) -> MessageId {
         let resume = Some(resume(self.next_id()));
-        self.waiting.borrow_mut().insert(Waiting { post, resume });
+        MessageId::at(self.waiting.borrow_mut().insert(Waiting {
+            post,
+            resume,
+            is_settling: false,
+        }))
+    }
+
+    /// Gives a message that has no transfer under way another task for when it is full, as it may be.
+    pub(crate) fn wait_again(&self, message: MessageId, resume: Task) {
+        let mut waiting = self.waiting.borrow_mut();
+        (waiting[message.place()].resume, waiting[message.place()].is_settling) =
+            (Some(resume), false);
+        drop(waiting);
+        self.change(message, |_| {});
+    }
+
+    /// Brings a message's offers here, and queues its task once it has no transfer under way.
+    pub(crate) fn settle(&self, message: MessageId) {
+        self.waiting.borrow_mut()[message.place()].is_settling = true;
+        self.stage_offers(message);
+    }
+
+    /// Brings a message's offers here. No post may meet it until it [has settled](Self::are_settled).
+    pub(crate) fn stage_offers(&self, message: MessageId) {
+        let mut offers = Vec::new();
+        self.change(message, |post| {
+            for (buffer, declared) in post.site.method.posts.iter().enumerate() {
+                let payload = post.slots[buffer].payload.take_if(|it| it.is_offered());
+                offers
+                    .extend(payload.and_then(|mut it| Some((buffer, declared, it.take_offer()?))));
+            }
+        });
+        for (buffer, declared, offer) in offers {
+            self.stage(offer, declared.element, move |this, source| {
+                this.change(message, |post| post.slots[buffer].payload = Some(source.into()));
+            });
+        }
+    }
+
+    /// Whether no waiting message has a transfer under way.
+    pub(crate) fn are_settled(&self) -> bool {
+        self.waiting.borrow().iter().all(|(_, waiting)| is_settled(&waiting.post))
+    }
+
+    pub(crate) fn with_slots<R>(&self, message: MessageId, work: impl FnOnce(&[Slot]) -> R) -> R {
+        work(&self.waiting.borrow()[message.place()].post.slots)
+    }
+
+    pub(crate) fn waits_on_shared_tag(&self, message: MessageId) -> bool {
+        let is_shared = |slot: &Slot| slot.tag.is_some_and(|tag| tag.scope() != Scope::Chare);
+        self.with_slots(message, |slots| {
+            slots.iter().any(|it| it.payload.is_some() && is_shared(it))
+        })
     }
 
     pub(crate) fn collect(&self, message: MessageId) -> Post {
@@ -62,9 +125,15 @@ impl Transfers {
 
     /// Changes a waiting message, and resumes it if that fills it.
     fn update(&self, waiter: Waiter, change: impl FnOnce(&mut Post)) {
-        let Waiting { post, resume } = &mut self.waiting.borrow_mut()[waiter.message.0 as usize];
+        self.change(waiter.message, change);
+    }
+
+    fn change(&self, message: MessageId, change: impl FnOnce(&mut Post)) {
+        let Waiting { post, resume, is_settling } = &mut self.waiting.borrow_mut()[message.place()];
         change(post);
-        if let Some(resume) = resume.take_if(|_| post.is_full()) {
+        if let Some(resume) =
+            resume.take_if(|_| post.is_full() || (*is_settling && is_settled(post)))
+        {
             self.scheduler.enqueue(resume);
         }
     }
@@ -229,6 +298,10 @@ impl Transfers {
     pub(super) fn fail_waiting(&self, waiter: Waiter, predicate: impl Display) {
         self.update(waiter, |post| self.fail(post, waiter.index(), predicate));
     }
+}
+
+fn is_settled(post: &Post) -> bool {
+    post.slots.iter().all(|slot| slot.payload.is_some() || slot.buffer.is_some())
 }
 
 /// Why `bytes` bytes of a parameter cannot go into `sink`.

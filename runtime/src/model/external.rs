@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::buffer::Task;
+use super::pe::Pe;
 use crate::provider::threads::Mailbox;
 
 /// Lets any thread use proxies, callbacks and readonlies, by running a closure on the PE that made
@@ -35,7 +35,7 @@ impl External {
     ///
     /// If the job has ended already.
     pub fn run(&self, work: impl FnOnce() + Send + 'static) -> Result<(), JobEnded> {
-        self.0.submit(Task::new(work)).map_err(|_| JobEnded)
+        self.0.submit(Pe::task(|pe| pe.pause.admit(pe, |_| work()))).map_err(|_| JobEnded)
     }
 }
 

@@ -10,6 +10,7 @@ use std::time::Duration;
 use slab::Slab;
 
 use super::call::batch::Batches;
+use super::call::parked::Parking;
 use super::chare::lodging::LockId;
 use super::collective::outbox::Outbox;
 use super::collective::section::Sections;
@@ -21,8 +22,12 @@ use super::letter::options::Options;
 use super::letter::pull::Pulls;
 use super::letter::registry::{LetterId, Registry};
 use super::letter::wire::Decoder;
+use super::meter::{Measure, Meter};
+use super::moving::Moves;
+use super::pause::Pause;
 use super::place::address::JobId;
 use super::place::directory::Directory;
+use super::place::hints::Hints;
 use super::place::whereabouts::Whereabouts;
 use super::readonly::{ReadonlyCache, ReadonlyStore};
 use super::service::Service;
@@ -31,6 +36,7 @@ use super::stall::survey::{self, Occasion};
 use super::start::Phase;
 use super::waiting::reply::Replies;
 use super::waiting::task::Tasks;
+use super::waiting::time::Alarms;
 use crate::buffer::{Scoped, Sink, Source, Task};
 use crate::matching::{Matcher, SharedTags, Transfers};
 use crate::provider::launch::Ending;
@@ -52,7 +58,7 @@ pub(crate) struct Program {
     pub(crate) job: JobId,
     pub(crate) registry: Arc<Registry>,
     pub(super) network: Arc<str>,
-    pub(super) readonlies: ReadonlyStore,
+    pub(crate) readonlies: ReadonlyStore,
     pub(super) initialised: Once,
     /// Out of reach until the main chare's constructor has returned.
     pub(super) first_creations: AtomicU64,
@@ -96,16 +102,21 @@ pub(crate) struct Pe {
     pub(crate) program: Arc<Program>,
     pub(crate) scheduler: Rc<Scheduler>,
     pub(crate) matcher: Matcher,
-    pub(super) service: Box<dyn Service>,
+    pub(crate) service: Box<dyn Service>,
     pub(super) phase: RefCell<Phase>,
     pub(super) readonlies: ReadonlyCache,
     pub(crate) external: External,
 
     pub(crate) directory: Directory,
     pub(crate) whereabouts: Whereabouts,
+    pub(crate) hints: Hints,
+    /// There are hints, or the meter counts calls.
+    pub(crate) reviews_calls: Cell<bool>,
+    pub(crate) moves: Moves,
+    pub(crate) meter: Meter,
+    pub(crate) parked: Parking,
     pub(crate) seeds: Seeds,
     pub(crate) collections_made: Cell<u32>,
-
     pub(crate) singletons_made: Cell<u64>,
     pub(crate) elements_inserted: Cell<u64>,
 
@@ -114,6 +125,8 @@ pub(crate) struct Pe {
     pub(crate) sections: Sections,
     pub(crate) openers: Openers,
     pub(crate) watch: Watch,
+    pub(crate) pause: Pause,
+    pub(crate) alarms: Alarms,
 
     pub(crate) tasks: Tasks,
     pub(crate) replies: Replies,
@@ -157,9 +170,13 @@ impl Pe {
             external: External::new(scheduler.mailbox().clone()),
             directory: Directory::default(),
             whereabouts: Whereabouts::default(),
+            hints: Hints::default(),
+            reviews_calls: Cell::new(service.measures() == Measure::TimeAndCalls),
+            moves: Moves::default(),
+            meter: Meter::new(service.measures(), scheduler.process().is_simulated()),
+            parked: Parking::default(),
             seeds: Seeds::new(id, scheduler.process().topology),
             collections_made: Cell::new(0),
-
             singletons_made: Cell::new(0),
             elements_inserted: Cell::new(0),
             outbox: Outbox::default(),
@@ -167,6 +184,8 @@ impl Pe {
             sections: Sections::default(),
             openers: Openers::default(),
             watch: Watch::new(program.message_timeout),
+            pause: Pause::default(),
+            alarms: Alarms::default(),
             tasks: Tasks::default(),
             replies: Replies::default(),
             unclaimed: Cell::new(0),
@@ -287,7 +306,13 @@ impl Pe {
         let queued = (self.scheduler.take_leftovers(), self.outbox.take_leftovers());
         let unsent = (self.batches.take_leftovers(), self.seeds.take_leftovers());
         let held = (self.directory.take_leftovers(), self.whereabouts.take_leftovers());
-        let waiting = (self.matcher.transfers.take_leftovers(), self.sections.take_leftovers());
+        let moving = (
+            self.moves.take_leftovers(),
+            self.parked.take_leftovers(),
+            self.pause.take_leftovers(),
+        );
+        let waiting =
+            (moving, self.matcher.transfers.take_leftovers(), self.sections.take_leftovers());
         (queued, unsent, held, waiting, self.replies.take_leftovers(), self.pulls.take_leftovers())
     }
 
@@ -302,7 +327,9 @@ impl Pe {
         {
             return held.push(std::mem::take(frame));
         }
+        self.hints.origin.set(Some(from));
         self.program.registry.open(self, id, decoder);
+        self.hints.origin.set(None);
     }
 }
 

@@ -31,7 +31,7 @@ struct VariableId(usize);
 pub(crate) struct Codec {
     id: VariableId,
     pub(crate) name: &'static str,
-    encode: fn(&Value) -> Vec<u8>,
+    encode: fn(&Value) -> postcard::Result<Vec<u8>>,
     decode: fn(&[u8]) -> wire::Result<Value>,
 }
 
@@ -66,9 +66,25 @@ impl ReadonlyStore {
         self.values.lock().get(&id).cloned()
     }
 
-    pub(crate) fn encode(&self, registry: &Registry) -> EncodedReadonlies {
-        let encode = |codec: &Codec| self.get(codec.id).map(|value| (codec.encode)(&value).into());
-        EncodedReadonlies(registry.readonlies.iter().map(encode).collect())
+    /// The bytes of one value, if it is set.
+    pub(crate) fn save(&self, codec: &Codec) -> Result<Option<ByteBuf>, String> {
+        let bytes = self.get(codec.id).map(|value| (codec.encode)(&value).map(Into::into));
+        bytes.transpose().map_err(|error| format!("it cannot be serialised: {error}"))
+    }
+
+    pub(crate) fn load(&self, codec: &Codec, bytes: &[u8]) -> Result<(), String> {
+        let value = (codec.decode)(bytes)
+            .map_err(|error| format!("cannot read the readonly `{}`: {error}", codec.name))?;
+        self.values.lock().insert(codec.id, value);
+        Ok(())
+    }
+
+    pub(crate) fn encode(&self, registry: &Registry) -> Result<EncodedReadonlies, String> {
+        let encode = |codec: &Codec| {
+            self.save(codec)
+                .map_err(|cause| format!("the readonly `{}` cannot be sent: {cause}", codec.name))
+        };
+        registry.readonlies.iter().map(encode).collect::<Result<_, _>>().map(EncodedReadonlies)
     }
 
     pub(crate) fn decode(
@@ -76,13 +92,8 @@ impl ReadonlyStore {
         registry: &Registry,
         values: &EncodedReadonlies,
     ) -> Result<(), String> {
-        for (codec, bytes) in registry.readonlies.iter().zip(&values.0) {
-            let Some(bytes) = bytes else { continue };
-            let value = (codec.decode)(bytes)
-                .map_err(|error| format!("cannot read the readonly `{}`: {error}", codec.name))?;
-            self.values.lock().insert(codec.id, value);
-        }
-        Ok(())
+        let mut all = registry.readonlies.iter().zip(&values.0);
+        all.try_for_each(|(codec, bytes)| bytes.as_ref().map_or(Ok(()), |it| self.load(codec, it)))
     }
 }
 
@@ -110,7 +121,7 @@ impl<T: Param + Sync> Variable<T> {
         Codec {
             id: self.id(),
             name: self.name,
-            encode: |value| wire::encode(&*typed::<T>(value.clone())),
+            encode: |value| wire::try_encode(&*typed::<T>(value.clone())),
             decode: |bytes| Ok(Arc::new(postcard::from_bytes::<T>(bytes)?)),
         }
     }

@@ -17,6 +17,7 @@ use super::letter::registry::Registry;
 use super::letter::{Letter, encoded_by_serde};
 use super::pe::Pe;
 use super::readonly::EncodedReadonlies;
+use super::service::Origin;
 use super::stall::quiescence;
 use crate::provider::Frame;
 
@@ -86,8 +87,10 @@ impl Main {
 
 pub(super) fn start_job(pe: &Pe, main: Main, args: Args) {
     pe.phase.replace(Phase::ConstructingMain);
+    let origin = pe.service.on_start(pe, &args);
+    let is_due = |_: &&Main| origin == Origin::Constructors && !pe.scheduler.process().has_ended();
     let others = pe.program.registry.main_chares.iter().filter(|other| other.chare != main.chare);
-    for main in others.chain([&main]).take_while(|_| !pe.scheduler.process().has_ended()) {
+    for main in others.chain([&main]).take_while(is_due) {
         (main.construct)(pe, args.clone());
     }
     let first_creations = pe.outbox.creations(pe);
@@ -95,8 +98,10 @@ pub(super) fn start_job(pe: &Pe, main: Main, args: Args) {
     quiescence::patrol(pe);
     let onward = 1..pe.topology().processes;
     if !onward.is_empty() && !pe.scheduler.process().has_ended() {
-        let readonlies = pe.program.readonlies.encode(&pe.program.registry);
-        Start { onward, readonlies, first_creations }.pass_on(pe);
+        match pe.program.readonlies.encode(&pe.program.registry) {
+            Ok(readonlies) => Start { onward, readonlies, first_creations }.pass_on(pe),
+            Err(cause) => pe.scheduler.fail(cause),
+        }
     }
     release(pe);
 }

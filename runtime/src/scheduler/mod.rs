@@ -75,6 +75,8 @@ pub(crate) struct Scheduler {
     /// Some task has had a priority here.
     has_priorities: Cell<bool>,
     timers: RefCell<Timers>,
+    /// How many of those are the runtime's own.
+    own_timers: Cell<usize>,
     marks: RefCell<Marks>,
     /// There may be a timer, a mark or an urgent task to look at before each normal task.
     is_alert: Cell<bool>,
@@ -102,6 +104,7 @@ impl Scheduler {
             ranked: RefCell::default(),
             has_priorities: Cell::new(false),
             timers: RefCell::default(),
+            own_timers: Cell::new(0),
             marks: RefCell::default(),
             is_alert: Cell::new(false),
             postponed: RefCell::default(),
@@ -223,6 +226,22 @@ impl Scheduler {
     pub(crate) fn set_timer(&self, time: Instant, task: Task) -> TimerId {
         self.is_alert.set(true);
         self.timers.borrow_mut().set(time, task)
+    }
+
+    /// The same for a timer that cannot wake a stalled job. Its task must call
+    /// [`end_own_timer`](Self::end_own_timer).
+    pub(crate) fn set_own_timer(&self, time: Instant, task: Task) {
+        self.own_timers.update(|count| count + 1);
+        self.set_timer(time, task);
+    }
+
+    pub(crate) fn end_own_timer(&self) {
+        self.own_timers.update(|count| count - 1);
+        self.count_as_errand();
+    }
+
+    pub(crate) fn has_users_timers(&self) -> bool {
+        self.timers.borrow().len() > self.own_timers.get()
     }
 
     /// Returns the timer's task, unless it has run.

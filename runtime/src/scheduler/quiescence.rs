@@ -114,7 +114,7 @@ impl Scheduler {
             sent: ledger.sent.get(),
             received: ledger.received.get() + offers_taken,
             has_worked: ledger.work_at_census.replace(work) != work,
-            can_wake: has_handles || self.timers.borrow().next_time().is_some(),
+            can_wake: has_handles || self.has_users_timers(),
             unmatched,
         })
     }

@@ -28,6 +28,10 @@ impl Timers {
         self.tasks.remove(&id)
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.tasks.len()
+    }
+
     pub(super) fn next_time(&self) -> Option<Instant> {
         self.tasks.keys().next().map(|id| id.0)
     }

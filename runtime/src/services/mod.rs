@@ -1,6 +1,9 @@
-//! What is built on the model: one-sided access, channels, ranks, devices and fields.
+//! What is built on the model: one-sided access, channels, ranks, devices, fields, balancing and
+//! checkpoints.
 
+pub mod balance;
 pub(crate) mod channel;
+pub(crate) mod checkpoint;
 pub mod completion;
 pub mod device;
 pub(crate) mod error;
@@ -11,16 +14,18 @@ pub mod rma;
 mod turns;
 
 use std::cell::OnceCell;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use device::Devices;
 pub(crate) use rma::atlas::Atlas;
 
 use crate::buffer::Scoped;
-use crate::model::chare::Seat;
+use crate::model::chare::{Args, Seat};
 use crate::model::letter::registry::Registry;
+use crate::model::meter::Measure;
 use crate::model::pe::Pe;
-use crate::model::service::{Service, Tally, Waiting};
+use crate::model::service::{Origin, Service, Tally, Waiting};
 use crate::model::start::Main;
 use crate::provider::Activity;
 
@@ -30,7 +35,16 @@ pub(crate) fn registry(main: Main) -> Registry {
     rma::register(&mut registry);
     channel::register(&mut registry);
     ranks::register(&mut registry);
+    balance::register(&mut registry);
+    checkpoint::register(&mut registry);
     registry
+}
+
+/// What a job says about them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Settings {
+    pub(crate) balancing: balance::Settings,
+    pub(crate) restart: Option<PathBuf>,
 }
 
 /// One PE's state.
@@ -41,6 +55,9 @@ pub(crate) struct Services {
     accesses: rma::remote::Accesses,
     channels: channel::Channels,
     ranks: ranks::Ranks,
+    balancing: balance::Balancing,
+    saving: checkpoint::Saving,
+    restarting: checkpoint::Restarting,
     devices: Arc<Devices>,
     device: OnceCell<device::Device>,
 }
@@ -49,7 +66,11 @@ thread_local!(static CURRENT: Scoped<Services> = const { Scoped::new() });
 
 impl Services {
     #[expect(clippy::new_ret_no_self, reason = "the model knows it only so")]
-    pub(crate) fn new(atlas: Arc<Atlas>, devices: Arc<Devices>) -> Box<dyn Service> {
+    pub(crate) fn new(
+        atlas: Arc<Atlas>,
+        devices: Arc<Devices>,
+        Settings { balancing, restart }: Settings,
+    ) -> Box<dyn Service> {
         Box::new(Self {
             signals: Default::default(),
             watches: Default::default(),
@@ -57,6 +78,9 @@ impl Services {
             accesses: Default::default(),
             channels: Default::default(),
             ranks: Default::default(),
+            balancing: balance::Balancing::new(balancing),
+            saving: Default::default(),
+            restarting: checkpoint::Restarting::new(restart),
             devices,
             device: OnceCell::new(),
         })
@@ -108,6 +132,31 @@ impl Service for Services {
         self.ranks.on_leave(pe, seat);
     }
 
+    fn on_start(&self, pe: &Pe, args: &Args) -> Origin {
+        let origin = self.restarting.start(pe, args);
+        if origin == Origin::Constructors {
+            self.balancing.start_period(pe);
+        }
+        origin
+    }
+
+    fn measures(&self) -> Measure {
+        self.balancing.measures()
+    }
+
+    fn pin(&self, seat: &Seat) -> Option<&'static str> {
+        let channel = self.channels.has_end_of(seat).then_some("it has a channel open");
+        channel.or_else(|| self.ranks.includes(seat).then_some("it is a rank"))
+    }
+
+    fn on_members_changed(&self, pe: &Pe) {
+        self.balancing.check_soon(pe);
+    }
+
+    fn on_moved(&self, pe: &Pe) {
+        self.balancing.on_moved(pe);
+    }
+
     fn tally(&self, pe: &Pe) -> Option<Tally> {
         self.accesses.are_settled().then(|| {
             let Tally { received, unmatched } = self.channels.tally(pe);
@@ -116,7 +165,10 @@ impl Service for Services {
     }
 
     fn waits(&self, pe: &Pe) -> Vec<Waiting> {
-        self.channels.waits(pe).into_iter().chain(self.ranks.waits()).collect()
+        [self.channels.waits(pe), self.ranks.waits(), self.balancing.waits(pe)]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     fn clear(&self) {

@@ -139,7 +139,7 @@ impl Simulation {
             let (atlas, devices) = (Atlas::new(Notary(seed)), Arc::new(Devices::new(job.backend)));
             for pe in process.pes().map(PeId) {
                 let link = Link { endpoint: sim::endpoint(&network, pe), tables };
-                let services = Services::new(atlas.clone(), devices.clone());
+                let services = Services::new(atlas.clone(), devices.clone(), job.services.clone());
                 let life = Life::new(pe, process.clone(), program.clone(), Some(link), services);
                 lives.push((life, chance.pace()));
             }

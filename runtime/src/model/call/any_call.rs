@@ -80,7 +80,11 @@ impl AnyCall {
         let (key, entry) = (self.key, self.message.entry);
         match pe.whereabouts.route(pe, key) {
             Err(cause) => undeliverable(pe, entry.info, key, &cause),
-            Ok(Route::Forward(to)) => self.forward(pe, to),
+            Ok(Route::Forward(to)) => {
+                pe.hints.tell(pe, key, to);
+                self.forward(pe, to);
+            }
+            Ok(Route::Vacant) if pe.options.get().is_broadcast => {}
             Ok(Route::TooEarly) => {
                 pe.whereabouts.await_creations(pe, key.collection, pe.later(opening(self)));
             }

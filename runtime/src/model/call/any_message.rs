@@ -9,16 +9,17 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use super::deliver::deliver;
+use super::deliver::{self, deliver};
 use super::manner::Manner;
 use super::method::{Entry, Message, Method, Param, Payloads};
-use crate::matching::Payload;
+use crate::matching::{Payload, Post};
 use crate::model::chare::{Chare, Cx, Kind, Tenant};
 use crate::model::collective::section::SectionHandle;
 use crate::model::letter::parcel::Load;
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::letter::wire::{self, Decoder, Encoder};
 use crate::model::pe::Pe;
+use crate::model::place::address::Key;
 use crate::scheduler::{BufferInfo, MethodInfo};
 
 /// An [`Entry`] as a value.
@@ -34,6 +35,37 @@ pub(crate) struct AnyEntry {
     decode: fn(&mut Decoder<'_>, &MethodInfo) -> wire::Result<Box<dyn AnyArguments>>,
     join: fn(&mut dyn AnyArguments, SectionHandle),
     deliver: fn(&Pe, &dyn Tenant, Given<'_>),
+    /// For an entry that has a post entry.
+    parking: Option<Parking>,
+}
+
+struct Parking {
+    resume: fn(&Pe, Key, Box<dyn AnyArguments>, Post),
+    save: fn(&mut dyn AnyArguments) -> postcard::Result<Vec<u8>>,
+    load: fn(&[u8]) -> Option<Box<dyn AnyArguments>>,
+}
+
+impl Parking {
+    const fn of<E: Entry>() -> Self {
+        Self {
+            resume: |pe, key, arguments, post| {
+                let Arguments::<_, _, E::Posts> { params, views, .. } =
+                    Given::Original(arguments).typed();
+                deliver::resume::<E>(pe, key, params, views, post);
+            },
+            save: |it| wire::try_encode(Arguments::<E::Params, E::Views, E::Posts>::params_in(it)),
+            load: |bytes| {
+                let (params, []) = postcard::take_from_bytes::<E::Params>(bytes).ok()? else {
+                    return None;
+                };
+                Some(Box::new(Arguments {
+                    params,
+                    views: E::Views::empty(),
+                    posts: E::Posts::empty(),
+                }))
+            },
+        }
+    }
 }
 
 impl AnyEntry {
@@ -50,6 +82,7 @@ impl AnyEntry {
                 decode: Arguments::<E::Params, E::Views, E::Posts>::decode,
                 join: Self::join::<E>,
                 deliver: Self::deliver::<E>,
+                parking: if E::Posts::LEN > 0 { Some(Parking::of::<E>()) } else { None },
             }
         }
     }
@@ -108,6 +141,24 @@ pub(crate) struct AnyMessage {
 impl AnyMessage {
     pub(crate) fn new<E: Entry>(Message { params, views, posts }: Message<E>) -> Self {
         Self { entry: AnyEntry::of::<E>(), arguments: Box::new(Arguments { params, views, posts }) }
+    }
+
+    /// A message of an entry that has a post entry, with these [`params`](Self::params) and no buffers.
+    pub(crate) fn with_params(entry: &'static AnyEntry, params: &[u8]) -> Option<Self> {
+        Some(Self { entry, arguments: (entry.parking.as_ref()?.load)(params)? })
+    }
+
+    fn parking(&self) -> &'static Parking {
+        self.entry.parking.as_ref().expect("only a message that has a post entry waits for buffers")
+    }
+
+    pub(crate) fn params(&mut self) -> postcard::Result<Vec<u8>> {
+        (self.parking().save)(&mut *self.arguments)
+    }
+
+    /// Runs the regular entry, with the buffers of `post`.
+    pub(super) fn resume(self, pe: &Pe, key: Key, post: Post) {
+        (self.parking().resume)(pe, key, self.arguments, post);
     }
 
     /// As [`Entry::join`].

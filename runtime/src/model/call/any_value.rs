@@ -10,7 +10,9 @@ use serde_bytes::{ByteBuf, Bytes};
 
 use super::content::Content;
 use super::method::Param;
+use crate::buffer::short_name;
 use crate::model::letter::type_hash::TypeHash;
+use crate::model::place::rebase::Rebase;
 
 /// One value of any [`Param`] type: what an entry gets for a `CkReductionMsg *`, a `CkDataMsg *` or
 /// a `CkMessage *`. A callback to such an entry fits any reduction or source callback.
@@ -33,6 +35,9 @@ pub struct AnyValue {
     content: Content,
 }
 
+/// Stands for the type of a value from a checkpoint, of which another build knows only the name.
+struct Restored;
+
 impl AnyValue {
     /// Holds `value`.
     pub fn new<T: Param>(value: T) -> Self {
@@ -43,6 +48,8 @@ impl AnyValue {
     /// Whether the value is a `T`.
     pub fn is<T: Param>(&self) -> bool {
         self.type_hash == TypeHash::of::<T>()
+            || (self.type_hash == TypeHash::of::<Restored>()
+                && short_name(&self.type_name) == short_name(type_name::<T>()))
     }
 
     /// The value.
@@ -80,6 +87,7 @@ impl<'de> Deserialize<'de> for AnyValue {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (type_hash, type_name, bytes): (_, _, ByteBuf) =
             Deserialize::deserialize(deserializer)?;
+        let type_hash = Rebase::adjust(type_hash, |_, hash| *hash = TypeHash::of::<Restored>());
         Ok(Self { type_hash, type_name, content: Content::Encoded(bytes.into_vec()) })
     }
 }

@@ -112,6 +112,10 @@ impl<T: Param> Callback<T> {
         self
     }
 
+    pub(crate) fn is_exit(&self) -> bool {
+        matches!(self.addressee.action, Action::Exit(_))
+    }
+
     /// Sends `value`.
     #[track_caller]
     pub fn send(&self, value: T) {

@@ -4,6 +4,7 @@ use std::any::{Any, type_name};
 use std::borrow::Cow;
 
 use super::method::Param;
+use crate::buffer::Packing;
 use crate::model::letter::wire;
 
 pub(crate) enum Content {
@@ -20,7 +21,7 @@ impl Content {
 
     pub(crate) fn encoding(&self) -> Cow<'_, [u8]> {
         match self {
-            Self::Moved(value) => value.encode().into(),
+            Self::Moved(value) => Packing::apart(|| value.encode()).into(),
             Self::Encoded(bytes) => bytes.into(),
         }
     }

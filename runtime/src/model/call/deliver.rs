@@ -3,6 +3,7 @@
 use super::any_call::{put_off, undeliverable};
 use super::any_message::AnyMessage;
 use super::method::{Entry, Message, Payloads};
+use super::parked;
 use crate::matching::{Filled, Post};
 use crate::model::chare::Cx;
 use crate::model::chare::lodging::Taken;
@@ -39,13 +40,8 @@ fn post<E: Entry>(pe: &Pe, cx: &Cx<E::Chare>, chare: &mut Taken<E::Chare>, messa
     }
     pe.matcher.admit(&seat.tags, &mut post);
     if !post.is_full() {
-        let key = seat.key;
-        pe.matcher.transfers.wait(post, |id| {
-            pe.later(move |pe| {
-                let post = pe.matcher.transfers.collect(id);
-                resume::<E>(pe, key, params, views, post);
-            })
-        });
+        let posts = Payloads::empty();
+        parked::park(pe, seat.key, AnyMessage::new(Message::<E> { params, views, posts }), post);
     } else if seat.is_staying() {
         seat.run(pe, E::INFO, || E::call(chare.this(), cx, params, views, post.filled()));
     } else {
@@ -54,7 +50,13 @@ fn post<E: Entry>(pe: &Pe, cx: &Cx<E::Chare>, chare: &mut Taken<E::Chare>, messa
 }
 
 /// Runs the regular entry of a message that had to wait for its buffers.
-fn resume<E: Entry>(pe: &Pe, key: Key, params: E::Params, views: E::Views, mut post: Post) {
+pub(super) fn resume<E: Entry>(
+    pe: &Pe,
+    key: Key,
+    params: E::Params,
+    views: E::Views,
+    mut post: Post,
+) {
     let Some(cx) = pe.directory.find(pe, key).and_then(Cx::of) else {
         return undeliverable(pe, E::INFO, key, DESTROYED_MEANWHILE);
     };

@@ -85,14 +85,26 @@ impl Course {
     #[inline(always)]
     pub(super) fn new(pe: &Pe, kind: Kind, manner: &Manner, one: &One, options: Options) -> Self {
         let is_unplaced = kind == Kind::Array && one.pe == PeId::UNKNOWN;
+        let hint = (kind == Kind::Array && pe.reviews_calls.get()).then(|| review(pe, one.key));
         Self {
-            host: if is_unplaced { first_stop(pe, one.key) } else { one.pe },
+            host: match hint.flatten() {
+                Some(host) => host,
+                None if is_unplaced => first_stop(pe, one.key),
+                None => one.pe,
+            },
             options: manner.adjust(pe, options),
             // A call that can create its element must not create one that this PE is inserting.
             must_wait: pe.outbox.holds_messages()
                 || (manner.demand.is_some() && !pe.outbox.is_clear()),
         }
     }
+}
+
+/// Counts a call for the balancer, and says where its element was last heard to be.
+#[inline(never)]
+fn review(pe: &Pe, key: Key) -> Option<PeId> {
+    pe.meter.count_call(key);
+    pe.hints.get(key)
 }
 
 /// Where to send for an element under a custom map. If the map cannot say now, this PE asks again.

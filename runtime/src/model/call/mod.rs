@@ -12,5 +12,6 @@ pub(crate) mod invoke;
 pub(crate) mod manner;
 pub(crate) mod marshal;
 pub(crate) mod method;
+pub(crate) mod parked;
 pub(crate) mod proxy;
 mod proxy_type;

@@ -154,6 +154,14 @@ impl<C> Lodging<C> {
         }
     }
 
+    /// Takes the chare for good, unless it is in use or shared.
+    pub(crate) fn empty(&self) -> Option<C> {
+        match self {
+            Self::Own(chare) => chare.take().map(|chare| *chare),
+            Self::Branch(_) => None,
+        }
+    }
+
     /// Whether an ordinary chare is in, and so not in use.
     pub(crate) fn is_idle(&self) -> bool {
         let Self::Own(place) = self else { return false };

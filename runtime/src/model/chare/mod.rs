@@ -11,6 +11,6 @@ mod traits;
 pub use cx::{Cx, Posted};
 pub use lodging::This;
 pub use outcome::{Constructed, Failure, Outcome, Result, Returned};
-pub(crate) use seat::{Seat, panic_cause};
+pub(crate) use seat::{Life, Seat, panic_cause};
 pub(crate) use tenant::Tenant;
 pub use traits::{Args, Array, Branch, Chare, Destructible, Kind, MainChare, Member, Unshared};

@@ -14,16 +14,22 @@ use crate::matching::{BranchId, PostId, Posting, PrivateTags, Tag};
 use crate::model::collective::gathering::Enrolment;
 use crate::model::collective::total::Checksum;
 use crate::model::letter::options::Options;
+use crate::model::moving::Mobility;
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
 use crate::model::place::collection::Collection;
 use crate::model::sdag::AnySdag;
 use crate::model::waiting::task::TaskId;
+use crate::provider::PeId;
 use crate::scheduler::{MethodInfo, Priority, Site};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Life {
+pub(crate) enum Life {
     Staying,
+    /// It has asked to move.
+    Moving,
+    /// A hook of its move is running.
+    Packing,
     /// It has asked to be destroyed.
     Leaving,
     Gone,
@@ -37,6 +43,11 @@ pub(crate) struct Extras {
     pub(crate) tasks: RefCell<FxHashSet<TaskId>>,
     /// The elements of its own array that it has inserted since its last contribution.
     pub(crate) offspring: Cell<Checksum>,
+    /// How many `[whenidle]` entries it has live.
+    pub(crate) idlers: Cell<u32>,
+    /// While it is [moving](Life::Moving).
+    pub(crate) bound_for: Cell<PeId>,
+    mobility: Cell<Mobility>,
 }
 
 /// There is one for each of a million elements, so it is kept small. A nodegroup's branch has one
@@ -51,7 +62,7 @@ pub(crate) struct Seat {
     pub(crate) checksum: Checksum,
     /// The running method, or else the last.
     pub(crate) method: Cell<&'static MethodInfo>,
-    pub(super) life: Cell<Life>,
+    pub(crate) life: Cell<Life>,
     extras: OnceCell<Box<Extras>>,
 }
 
@@ -101,9 +112,20 @@ impl Seat {
         self.collection.as_ref().expect("a member has a collection")
     }
 
+    pub(crate) fn mobility(&self) -> Mobility {
+        self.extras_if_any().map(|extras| extras.mobility.get()).unwrap_or_default()
+    }
+
+    pub(crate) fn change_mobility(&self, change: impl FnOnce(&mut Mobility)) {
+        let mut mobility = self.mobility();
+        change(&mut mobility);
+        self.extras().mobility.set(mobility);
+    }
+
+    /// Whether it goes on, here or elsewhere.
     #[inline]
     pub(crate) fn is_staying(&self) -> bool {
-        self.life.get() == Life::Staying
+        !matches!(self.life.get(), Life::Leaving | Life::Gone)
     }
 
     #[inline]
@@ -126,7 +148,12 @@ impl Seat {
         work: impl FnOnce() -> Result<T>,
     ) -> Option<T> {
         self.method.set(method);
-        self.conclude(pe, catch_unwind(AssertUnwindSafe(|| Scoped::lend(&RUNNING, self, work))))
+        let began = pe.meter.start();
+        let outcome = catch_unwind(AssertUnwindSafe(|| Scoped::lend(&RUNNING, self, work)));
+        if let Some(began) = began {
+            pe.meter.stop(self, began);
+        }
+        self.conclude(pe, outcome)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

@@ -9,6 +9,7 @@ use super::{Chare, Cx, Result, Seat};
 use crate::buffer::Task;
 use crate::model::collective::reduction;
 use crate::model::letter::type_hash::TypeHash;
+use crate::model::moving::departure;
 use crate::model::pe::Pe;
 use crate::model::place::whereabouts::Event;
 use crate::scheduler::{Code, MethodInfo};
@@ -95,12 +96,12 @@ impl<C: Chare> Cx<C> {
         }
     }
 
-    /// Puts the chare back after a method, and destroys it if that has asked for it.
+    /// Puts the chare back after a method, and moves or destroys it if that has asked for it.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn release(&self, pe: &Pe, chare: Taken<C>) {
         self.lodging.put_back(pe, chare);
-        if self.seat.life.get() == Life::Leaving {
-            leave(pe, self);
+        if self.seat.life.get() != Life::Staying {
+            part(pe, self);
         }
     }
 
@@ -111,6 +112,14 @@ impl<C: Chare> Cx<C> {
     }
 }
 
+fn part(pe: &Pe, tenant: &dyn Tenant) {
+    match tenant.seat().life.get() {
+        Life::Leaving => leave(pe, tenant),
+        Life::Moving => departure::on_release(pe, tenant.seat()),
+        Life::Staying | Life::Packing | Life::Gone => {}
+    }
+}
+
 fn leave(pe: &Pe, tenant: &dyn Tenant) {
     let seat = tenant.seat();
     seat.life.set(Life::Gone);
@@ -118,6 +127,7 @@ fn leave(pe: &Pe, tenant: &dyn Tenant) {
     pe.matcher.retire(&seat.tags);
     if seat.collection.is_some() {
         reduction::leave(pe, seat);
+        pe.moves.count(pe, seat.mobility(), -1);
     }
     pe.whereabouts.announce(pe, seat.site(), seat.key, Event::Destroyed);
     if let Some(extras) = seat.extras_if_any() {

@@ -49,6 +49,16 @@ impl Kind {
     pub(crate) const fn is_collection(self) -> bool {
         !matches!(self, Self::Main | Self::Singleton)
     }
+
+    pub(crate) const fn keyword(self) -> &'static str {
+        match self {
+            Self::Main => "mainchare",
+            Self::Singleton => "chare",
+            Self::Array => "array",
+            Self::Group => "group",
+            Self::NodeGroup => "nodegroup",
+        }
+    }
 }
 
 /// An element of an array, or a branch of a group or nodegroup.

@@ -17,6 +17,7 @@ use crate::model::chare::{Kind, Seat};
 use crate::model::letter::Letter;
 use crate::model::letter::options::Options;
 use crate::model::letter::parcel::{Load, Parcel, Purpose};
+use crate::model::moving::replay;
 use crate::model::pe::Pe;
 use crate::model::place::address::{CollectionId, JobId};
 use crate::model::place::collection::{Collection, Members};
@@ -126,6 +127,11 @@ impl Purpose<AnyMessage> for CallMembers {
             let retry = Pe::task(move |pe| self.fulfil(pe, message));
             return Self::put_off(pe, &collection, after, retry);
         }
+        if collection.replays.borrow().is_keeping() {
+            let (options, copy) =
+                (self.options.as_deref().copied().unwrap_or_default(), message.clone());
+            collection.replays.borrow_mut().keep(self.number, options, copy);
+        }
         let count = collection.gathering.borrow().members();
         let mut members = Members::each(&collection.members).take(count);
         match pe.program.registry.entries.run_by(collection.charter().chare, message.entry) {
@@ -150,13 +156,14 @@ impl Purpose<AnyMessage> for CallMembers {
     }
 }
 
-/// Has one member's call wait for its turn, by which the member may be gone, or replaced.
+/// Has one member's call wait for its turn, by which the member may be gone, replaced or elsewhere.
 fn queue(pe: &Pe, options: Options, member: &Seat, message: AnyMessage) {
     let Seat { key, checksum, .. } = *member;
-    let deliver = move |pe: &Pe| {
-        if let Some(member) = pe.directory.get(key).filter(|it| it.seat().checksum == checksum) {
-            message.deliver(pe, &*member);
-        }
+    let can_move = pe.program.registry.portable(member.member_of().charter().chare).is_some();
+    let deliver = move |pe: &Pe| match pe.directory.get(key) {
+        Some(member) if member.seat().checksum == checksum => message.deliver(pe, &*member),
+        None if can_move => replay::pass_on(pe, key, options, message),
+        _ => {}
     };
     options.queue(pe, Pe::task(deliver));
 }

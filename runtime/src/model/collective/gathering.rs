@@ -77,6 +77,12 @@ impl Gathering {
         !self.open.is_empty() || !self.root.unfinished.is_empty()
     }
 
+    /// Whether some contributions here wait for others.
+    pub(crate) fn is_under_way(&self) -> bool {
+        let parts = self.open.iter().map(|round| &round.part).chain(self.root.unfinished.values());
+        parts.into_iter().any(|part| part.contributors != Checksum::default())
+    }
+
     pub(crate) fn members(&self) -> usize {
         self.members
     }

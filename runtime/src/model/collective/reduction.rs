@@ -51,19 +51,48 @@ pub(crate) fn leave(pe: &Pe, seat: &Seat) {
     let (collection, number) = (seat.member_of(), seat.next_reduction.get());
     let mut part = Part { newcomers: take_offspring(seat), ..Part::default() };
     part.newcomers -= seat.checksum;
+    withdraw(pe, seat);
     let mut gathering = collection.gathering.borrow_mut();
-    gathering.members -= 1;
-    gathering.rounds_before(number).for_each(|round| round.members_past -= 1);
     match gathering.round(number) {
         Some(round) => round.part.merge(pe, part),
         None => report_late(pe, collection.id, number, part),
     }
+}
+
+/// A member's place in its collection's reductions.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Standing {
+    enrolment: Enrolment,
+    offspring: Checksum,
+}
+
+impl Standing {
+    pub(crate) fn seat(self, seat: Seat) -> Seat {
+        if self.offspring != Checksum::default() {
+            seat.extras().offspring.set(self.offspring);
+        }
+        seat.enrolled(self.enrolment)
+    }
+}
+
+/// Has this PE no longer wait for a member that moves. It stays a member.
+pub(crate) fn withdraw(pe: &Pe, seat: &Seat) -> Standing {
+    let (collection, number) = (seat.member_of(), seat.next_reduction.get());
+    let mut gathering = collection.gathering.borrow_mut();
+    gathering.members -= 1;
+    gathering.rounds_before(number).for_each(|round| round.members_past -= 1);
     advance_soon(pe, collection, &mut gathering);
+    let offspring = seat.extras_if_any().map(|it| it.offspring.get()).unwrap_or_default();
+    Standing {
+        enrolment: Enrolment { first_reduction: number, checksum: seat.checksum },
+        offspring,
+    }
 }
 
 pub(crate) fn allow(pe: &Pe, collection: &Rc<Collection>) {
     let mut gathering = collection.gathering.borrow_mut();
     gathering.is_allowed = true;
+    pe.moves.note_change(pe);
     advance_soon(pe, collection, &mut gathering);
 }
 

@@ -26,6 +26,7 @@ use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::pe::Pe;
 use crate::model::place::address::{All, CollectionId, JobId, Key, at};
 use crate::model::place::index::{IntoIndex, show_index};
+use crate::model::place::rebase::rebased;
 use crate::provider::PeId;
 use crate::scheduler::{Code, Site};
 
@@ -37,10 +38,23 @@ type Listed = (PeId, Code);
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Section {
     job: JobId,
+    list: List,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(remote = "Self")]
+struct List {
     collection: CollectionId,
     /// In order.
     members: Arc<[Listed]>,
 }
+
+rebased!(List, |rebase, List { collection, members }| {
+    let home = |index| rebase.home(Key { collection: *collection, index });
+    let mut moved = Vec::from_iter(members.iter().map(|&(_, index)| (home(index), index)));
+    moved.sort_unstable();
+    *members = moved.into();
+});
 
 impl Section {
     #[track_caller]
@@ -57,18 +71,18 @@ impl Section {
         if let Some(twice) = members.windows(2).find(|pair| pair[0] == pair[1]) {
             panic!("{}{} is in a section twice", C::NAME, show_index::<C>(twice[0].1));
         }
-        Self { job: all.job, collection: all.id, members: members.into() }
+        Self { job: all.job, list: List { collection: all.id, members: members.into() } }
     }
 
     /// Whether the members' homes can be known here yet.
     fn is_placed(&self, pe: &Pe) -> bool {
-        self.members.first().is_none_or(|(home, _)| *home != PeId::UNKNOWN)
-            || pe.directory.collection(self.collection).is_created()
+        self.list.members.first().is_none_or(|(home, _)| *home != PeId::UNKNOWN)
+            || pe.directory.collection(self.list.collection).is_created()
     }
 
     /// The root of a new multicast's tree, unless there are no members.
     fn plan(&self, pe: &Pe, entry: EntryId, options: Options) -> Option<Multicast> {
-        let (collection, mut members) = (self.collection, self.members.to_vec());
+        let (collection, mut members) = (self.list.collection, self.list.members.to_vec());
         if members.first()?.0 == PeId::UNKNOWN {
             for (home, index) in &mut members {
                 *home = first_stop(pe, Key { collection, index: *index });
@@ -80,7 +94,7 @@ impl Section {
             members.partition_point(|(home, _)| *home < pe.scheduler.process().first_pe());
         members.rotate_left(first_here);
         let serial = pe.sections.sent.replace(pe.sections.sent.get() + 1);
-        let id = MulticastId { sender: pe.scheduler.id(), serial, entry };
+        let id = MulticastId { sender: pe.scheduler.id(), serial, entry, members: members.len() };
         Some(Multicast { id, collection, options, parent: None, members })
     }
 
@@ -95,7 +109,7 @@ impl Section {
         if !self.is_placed(pe) {
             let this = self.clone();
             let retry = Pe::task(move |pe| this.multicast(pe, options, message));
-            pe.directory.collection(self.collection).hold(retry);
+            pe.directory.collection(self.list.collection).hold(retry);
         } else if let Some(root) =
             self.plan(pe, pe.program.registry.entries.id_of(message.entry), options)
         {
@@ -116,6 +130,7 @@ struct MulticastId {
     serial: u64,
     /// For reports.
     entry: EntryId,
+    members: usize,
 }
 
 /// A PE's place in the tree of one multicast.
@@ -178,12 +193,19 @@ impl Purpose<AnyMessage> for Multicast {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 struct Place {
     job: JobId,
     multicast: MulticastId,
     duty: Duty,
     member: Key,
 }
+
+// The multicast's tree is gone, so all its members report to one PE.
+rebased!(Place, |rebase, Place { multicast, duty, .. }| {
+    *duty =
+        Duty { pe: PeId(multicast.sender.0 % rebase.pes), parent: None, parts: multicast.members };
+});
 
 /// One member's part in the reductions that follow one multicast. An entry whose first parameter
 /// is a `CkSectionInfo` gets one, and passes it to [`Cx::contribute_to`], then or later.
@@ -260,7 +282,7 @@ struct Progress {
 #[derive(Default)]
 pub(crate) struct Sections {
     under_way: RefCell<FxHashMap<ReductionId, Progress>>,
-    sent: Cell<u64>,
+    pub(crate) sent: Cell<u64>,
 }
 
 impl Sections {

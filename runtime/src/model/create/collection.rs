@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use serde::{Deserialize, Serialize};
 
 use super::array_options::{ArrayOptions, Plan};
-use super::insert::{host_of_family, send_to_family};
+use super::insert::{host_of_family, moving_relative, send_to_family};
 use crate::model::call::method::{Constructor, Message};
 use crate::model::chare::lodging::{Lodging, SharedBranch};
 use crate::model::chare::{Chare, Cx, Seat};
@@ -20,12 +20,13 @@ use crate::model::collective::{fence, reduction};
 use crate::model::letter::parcel::{Load, Purpose};
 use crate::model::letter::registry::membership::{check_chare, check_constructor};
 use crate::model::letter::type_hash::TypeHash;
+use crate::model::moving::departure;
 use crate::model::pe::Pe;
 use crate::model::place::address::{All, CollectionId, Key};
 use crate::model::place::collection::{Charter, Collection, Members};
 use crate::model::place::layout::{Layout, Map, Share};
 use crate::provider::PeId;
-use crate::scheduler::Code;
+use crate::scheduler::{Code, MethodInfo};
 
 /// Creates an array, with an element for each index of its shape.
 #[track_caller]
@@ -121,14 +122,25 @@ pub(crate) struct Build {
 }
 
 impl Build {
-    /// Opens the collection here, with room for `share`.
-    fn found(
+    /// That of a collection from a checkpoint, which needs no number.
+    pub(crate) fn again(
+        all: All,
+        chare: TypeHash,
+        map: Option<CollectionId>,
+        anchor: Option<CollectionId>,
+    ) -> Self {
+        Self { all, chare, number: 0, map, anchor }
+    }
+
+    /// Opens the collection here. If it begins full, that makes room for this PE's share.
+    pub(crate) fn found(
         self,
         pe: &Pe,
-        share: Share,
+        began_full: bool,
         contributions: Option<Arc<AtomicU64>>,
     ) -> Result<Rc<Collection>, String> {
         let Self { all, chare, mut map, anchor, .. } = self;
+        let share = if began_full { all.layout.share(pe.scheduler.id()) } else { Share::default() };
         let mut family = Rc::default();
         if let Some(anchor) = anchor.map(|anchor| pe.directory.collection(anchor)) {
             (map, family) = (anchor.charter().map, anchor.charter().family.clone());
@@ -140,7 +152,7 @@ impl Build {
         let collection = pe.directory.collection(all.id);
         collection.found(
             pe,
-            Charter { all, chare, map, family, branch_contributions: contributions },
+            Charter { all, chare, began_full, map, family, branch_contributions: contributions },
             members,
         );
         Ok(collection)
@@ -160,22 +172,21 @@ impl Build {
     }
 
     fn construct<K: Constructor>(self, pe: &Pe, message: Message<K>) -> Result<(), String> {
-        let collection = self.found(pe, self.all.layout.share(pe.scheduler.id()), None)?;
+        let collection = self.found(pe, true, None)?;
         let indices = self.indices(pe, &collection)?;
         for (&index, message) in indices.iter().zip(std::iter::repeat_n(message, indices.len())) {
             let enrolment = collection.gathering.borrow_mut().enrol(Checksum::of_original(index));
-            match self.anchor.and_then(|_| host_of_family(pe, &collection, index)) {
-                _ if pe.scheduler.process().has_ended() => break,
-                Some(host) if host != pe.scheduler.id() => {
-                    send_to_family(
-                        pe,
-                        Key { collection: collection.id, index },
-                        host,
-                        enrolment,
-                        message,
-                    );
-                }
-                _ => move_in(pe, &collection, index, enrolment, message, |_| {}),
+            let is_family_away = || {
+                moving_relative(pe, &collection, index).is_some()
+                    || host_of_family(pe, &collection, index)
+                        .is_some_and(|it| it != pe.scheduler.id())
+            };
+            if pe.scheduler.process().has_ended() {
+                break;
+            } else if self.anchor.is_some() && is_family_away() {
+                send_to_family(pe, Key { collection: collection.id, index }, enrolment, message);
+            } else {
+                move_in(pe, &collection, index, enrolment, message, |_| {});
             }
         }
         reduction::allow(pe, &collection);
@@ -202,6 +213,7 @@ pub(super) fn move_in<K: Constructor>(
         |cx| K::construct(cx, message.params, &message.views),
         then,
     );
+    departure::follow_family(pe, collection, index);
 }
 
 impl<K: Constructor> Purpose<Message<K>> for Build {
@@ -220,7 +232,7 @@ impl Purpose<()> for Build {
     fn fulfil(self, pe: &Pe, (): ()) {
         pe.directory.creations.after(pe, self.number, move |pe| {
             pe.directory.creations.advance(pe);
-            match self.found(pe, Share::default(), None) {
+            match self.found(pe, false, None) {
                 Ok(collection) => reduction::advance(pe, &collection),
                 Err(cause) => pe.scheduler.fail(format!("an array cannot be created: {cause}")),
             }
@@ -232,15 +244,25 @@ impl Purpose<()> for Build {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct BuildBranch(Build);
 
+/// Opens a nodegroup on one of the PEs that share its branch.
+pub(crate) fn branch_seat(
+    pe: &Pe,
+    build: Build,
+    contributions: Arc<AtomicU64>,
+    method: &'static MethodInfo,
+) -> Seat {
+    let collection = build.found(pe, false, Some(contributions));
+    let collection = collection.expect("a nodegroup is not bound, and needs no room");
+    let index = u64::from(pe.scheduler.process().id.0).into();
+    Seat::new(Key { collection: collection.id, index }, Some(collection), method)
+        .enrolled(Enrolment { first_reduction: 0, checksum: Checksum::of_original(index) })
+        .of_branch()
+}
+
 impl BuildBranch {
     fn seat<K: Constructor>(self, pe: &Pe, contributions: Arc<AtomicU64>) -> Seat {
         pe.directory.creations.advance(pe);
-        let collection = self.0.found(pe, Share::default(), Some(contributions));
-        let collection = collection.expect("a nodegroup is not bound, and needs no room");
-        let index = u64::from(pe.scheduler.process().id.0).into();
-        Seat::new(Key { collection: collection.id, index }, Some(collection), K::INFO)
-            .enrolled(Enrolment { first_reduction: 0, checksum: Checksum::of_original(index) })
-            .of_branch()
+        branch_seat(pe, self.0, contributions, K::INFO)
     }
 
     fn construct<K: Constructor<Chare: Send + Sync>>(self, pe: &Pe, message: Message<K>) {

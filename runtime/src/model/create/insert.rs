@@ -53,34 +53,35 @@ fn insert_from_proxy<K: Constructor>(element: &One, on: Option<PeId>, load: Mess
 /// Inserts, from its home, an element that a message has asked for. Nothing waits for that.
 pub(crate) fn on_demand<K: Constructor<Params = ()>>(pe: &Pe, key: Key, on: Option<PeId>) {
     let collection = pe.directory.collection(key.collection);
-    let host = host_of_family(pe, &collection, key.index).or(on).unwrap_or(pe.scheduler.id());
-    pe.whereabouts.expect(key, Some(host));
+    pe.whereabouts.expect(key, None);
     let enrolment = collection.gathering.borrow_mut().enrol(Checksum::of_next_insertion(pe));
-    let insert = Insert::new(pe, key, Stage::ToHost, enrolment, collection.broadcasts.count());
+    let insert = Insert::new(pe, key, Stage::AtHome(on), enrolment, collection.broadcasts.count());
     let load = Message::<K> { params: (), views: Payloads::empty(), posts: Payloads::empty() };
-    Parcel { purpose: Insert { inserter: None, ..insert }, load }.send(pe, host);
+    Insert { inserter: None, ..insert }.fulfil(pe, load);
 }
 
 /// Inserts, from its home, an element of a new bound array on the PE where its family is.
 pub(super) fn send_to_family<K: Constructor>(
     pe: &Pe,
     key: Key,
-    host: PeId,
     enrolment: Enrolment,
     load: Message<K>,
 ) {
-    pe.whereabouts.expect(key, Some(host));
+    pe.whereabouts.expect(key, None);
     pe.outbox.first_insertion(pe, key, move |pe, broadcasts| {
-        Parcel { purpose: Insert::new(pe, key, Stage::ToHost, enrolment, broadcasts), load }
-            .send(pe, host);
+        Insert::new(pe, key, Stage::AtHome(None), enrolment, broadcasts).fulfil(pe, load);
     });
+}
+
+/// One of this home's that an element is bound to, and that is between two PEs.
+pub(super) fn moving_relative(pe: &Pe, collection: &Collection, index: Code) -> Option<Key> {
+    collection.find_relative(index, |key| pe.whereabouts.is_moving(key).then_some(key))
 }
 
 /// Where the elements that are bound to one of this home's are, if there are any.
 pub(super) fn host_of_family(pe: &Pe, collection: &Collection, index: Code) -> Option<PeId> {
-    let family = collection.charter().family.borrow();
-    family.iter().filter(|&&relative| relative != collection.id).find_map(|&collection| {
-        let key = Key { collection, index };
+    collection.find_relative(index, |key| {
+        (key.collection != collection.id).then_some(())?;
         pe.directory.get(key).map(|_| pe.scheduler.id()).or_else(|| pe.whereabouts.host(key))
     })
 }
@@ -89,6 +90,8 @@ pub(super) fn host_of_family(pe: &Pe, collection: &Collection, index: Code) -> O
 enum Stage {
     /// With the PE that the inserter named.
     ToHome(Option<PeId>),
+    /// The home has accepted it. With the PE that it goes to if it has no family.
+    AtHome(Option<PeId>),
     ToHost,
 }
 
@@ -121,14 +124,18 @@ impl Insert {
             return Err("it exists already".into());
         }
         let retry = |load| Pe::task(move |pe| self.fulfil(pe, load));
+        let collection = pe.directory.collection(key.collection);
         match pe.whereabouts.route(pe, key)? {
             Route::TooEarly => pe.whereabouts.await_creations(pe, key.collection, retry(load)),
             // Whether this is a second insertion, or follows a destruction, shows where it is.
             Route::Forward(to) => Parcel { purpose: self, load }.send(pe, to),
             Route::Expected => pe.whereabouts.hold(key, K::INFO, retry(load)),
             Route::Vacant => {
-                let family =
-                    host_of_family(pe, &pe.directory.collection(key.collection), key.index);
+                if let Some(moving) = moving_relative(pe, &collection, key.index) {
+                    pe.whereabouts.hold(moving, K::INFO, retry(load));
+                    return Ok(());
+                }
+                let family = host_of_family(pe, &collection, key.index);
                 if let Some((named, host)) = on.zip(family).filter(|(named, host)| named != host) {
                     return Err(format!(
                         "it is meant for {named}, but is bound to an element on {host}"
@@ -160,6 +167,15 @@ impl<K: Constructor> Purpose<Message<K>> for Insert {
         }
         let collection = pe.directory.collection(collection);
         let retry = |message| Pe::task(move |pe| self.fulfil(pe, message));
+        if let Stage::AtHome(on) = self.stage {
+            if let Some(moving) = moving_relative(pe, &collection, index) {
+                return pe.whereabouts.hold(moving, K::INFO, retry(message));
+            }
+            let host = host_of_family(pe, &collection, index).or(on).unwrap_or(pe.scheduler.id());
+            pe.whereabouts.expect(self.key, Some(host));
+            return Parcel { purpose: Self { stage: Stage::ToHost, ..self }, load: message }
+                .send(pe, host);
+        }
         if !collection.is_created() {
             collection.hold(retry(message));
         } else if collection.charter().chare != TypeHash::of::<K::Chare>() {

@@ -46,6 +46,8 @@ pub struct Options {
     pub(crate) caller: Option<PeId>,
     /// It is the callback of a quiescence at which some message was unmatched.
     pub(crate) is_suspect: bool,
+    /// It is a member's part of a broadcast, and so no loss if that is destroyed.
+    pub(crate) is_broadcast: bool,
     /// Even a simulation must not serialise it within a process: it returns a buffer, say.
     #[serde(skip)]
     pub(crate) must_move: bool,

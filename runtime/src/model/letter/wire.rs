@@ -262,6 +262,11 @@ pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
+pub(crate) fn try_encode(value: &impl Serialize) -> postcard::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    postcard::serialize_with_flavor(value, Appender(&mut bytes)).map(|()| bytes)
+}
+
 /// The rest of a frame being read.
 pub struct Decoder<'a> {
     pe: &'a Pe,

@@ -2,17 +2,21 @@
 
 use std::hash::{Hash, Hasher};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::index::{IntoIndex, show_index};
 use super::layout::Layout;
+use super::rebase::{Rebase, rebased};
 use crate::model::chare::Chare;
 use crate::provider::PeId;
 use crate::scheduler::Code;
 
 /// Tells one job's proxies from another's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub struct JobId(#[serde(with = "postcard::fixint::le")] pub(crate) u32);
+
+rebased!(JobId, |rebase, job| *job = rebase.job);
 
 /// Made without communication: the creator numbers its collections from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -43,12 +47,26 @@ pub(crate) struct Key {
 }
 
 /// Marks a proxy for one chare, as in `TileProxy<One>`.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize)]
 pub struct One {
     pub(crate) job: JobId,
     /// Where to look first. For a nodegroup's branch, the first PE of its process.
     pub(crate) pe: PeId,
     pub(crate) key: Key,
+}
+
+impl<'de> Deserialize<'de> for One {
+    #[inline]
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct One {
+            job: JobId,
+            pe: PeId,
+            key: Key,
+        }
+        let One { job, pe, key } = One::deserialize(deserializer)?;
+        Ok(Self { job, pe: Rebase::adjust(pe, |rebase, pe| *pe = rebase.home(key)), key })
+    }
 }
 
 /// Two addresses of one chare are equal, wherever they expect it.
@@ -68,11 +86,26 @@ impl Hash for One {
 
 /// Marks a proxy for a whole collection, whose methods broadcast. It is the default for arrays,
 /// groups and nodegroups.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct All {
     pub(crate) job: JobId,
     pub(crate) id: CollectionId,
     pub(crate) layout: Layout,
+}
+
+impl<'de> Deserialize<'de> for All {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct All {
+            job: JobId,
+            id: CollectionId,
+            layout: Layout,
+        }
+        let All { job, id, layout } = All::deserialize(deserializer)?;
+        let layout =
+            Rebase::adjust(layout, |rebase, it| *it = *rebase.layouts.get(&id).unwrap_or(it));
+        Ok(Self { job, id, layout })
+    }
 }
 
 /// The address of one member of a collection of `C`.

@@ -17,6 +17,7 @@ use crate::buffer::Task;
 use crate::model::chare::{Seat, Tenant};
 use crate::model::collective::gathering::Gathering;
 use crate::model::letter::type_hash::TypeHash;
+use crate::model::moving::replay::Replays;
 use crate::model::pe::Pe;
 use crate::provider::PeId;
 use crate::scheduler::Code;
@@ -26,6 +27,8 @@ pub(crate) struct Charter {
     pub(crate) all: All,
     /// The type of all its members.
     pub(crate) chare: TypeHash,
+    /// Whether it began with a member at every index.
+    pub(crate) began_full: bool,
     /// The group that is its map, if it has a custom one.
     pub(crate) map: Option<CollectionId>,
     /// It and the arrays that are bound to it, or to which it is.
@@ -43,6 +46,7 @@ pub(crate) struct Collection {
     pub(crate) members: RefCell<Members>,
     /// An array's broadcasts.
     pub(crate) broadcasts: Series,
+    pub(crate) replays: RefCell<Replays>,
     pub(crate) gathering: RefCell<Gathering>,
 }
 
@@ -54,6 +58,7 @@ impl Collection {
             early: RefCell::default(),
             members: RefCell::new(Members::new(Grid::empty(0), Share::default())),
             broadcasts: Series::default(),
+            replays: RefCell::default(),
             gathering: RefCell::default(),
         }
     }
@@ -94,6 +99,20 @@ impl Collection {
         }
     }
 
+    /// The first answer that `find` has for `index`, in this array or one of its family.
+    pub(crate) fn find_relative<T>(
+        &self,
+        index: Code,
+        find: impl FnMut(Key) -> Option<T>,
+    ) -> Option<T> {
+        self.charter()
+            .family
+            .borrow()
+            .iter()
+            .map(|&collection| Key { collection, index })
+            .find_map(find)
+    }
+
     /// The reduction that a member here would contribute to next. `None` on all but one of the PEs
     /// that share a nodegroup's branch.
     pub(crate) fn next_reduction_of(&self, member: &Seat) -> Option<u64> {
@@ -106,9 +125,16 @@ impl Collection {
     pub(super) fn take_leftovers(&self) -> Option<impl Sized + use<>> {
         let holds_any = !self.early.borrow().is_empty()
             || self.broadcasts.holds_any()
+            || self.replays.borrow().is_keeping()
             || self.gathering.borrow().holds_any();
-        holds_any
-            .then(|| (self.early.take(), self.broadcasts.take_leftovers(), self.gathering.take()))
+        holds_any.then(|| {
+            (
+                self.early.take(),
+                self.broadcasts.take_leftovers(),
+                self.replays.take(),
+                self.gathering.take(),
+            )
+        })
     }
 }
 

@@ -133,6 +133,13 @@ impl Layout {
         Self::one_each(Hosts { first: 0, step: topology.per_process, count: topology.processes })
     }
 
+    /// An array's on `new` PEs, where it had `old`. One that had only some keeps its share of them.
+    pub(crate) fn rescaled(self, old: u32, new: u32) -> Self {
+        let scaled = |pe: u32| (u64::from(pe) * u64::from(new) / u64::from(old)) as u32;
+        let (first, end) = (scaled(self.hosts.first), scaled(self.hosts.first + self.hosts.count));
+        Self { hosts: (first..end.max(first + 1)).into(), ..self }
+    }
+
     fn one_each(hosts: Hosts) -> Self {
         Self { grid: Grid::line(hosts.count), is_growing: false, map: Map::Block, hosts }
     }

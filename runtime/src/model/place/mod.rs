@@ -7,7 +7,9 @@
 pub(crate) mod address;
 pub(crate) mod collection;
 pub(crate) mod directory;
+pub(crate) mod hints;
 pub(crate) mod index;
 pub(crate) mod layout;
+pub(crate) mod rebase;
 pub(crate) mod series;
 pub(crate) mod whereabouts;

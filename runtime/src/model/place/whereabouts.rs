@@ -18,11 +18,18 @@ const REMEMBERED: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
 enum Place {
-    /// A singleton that has yet to be constructed, wherever that will be.
+    /// A chare that has yet to be constructed, wherever that will be.
     Unsettled,
     /// An element that has been sent there to be constructed.
     Bound(PeId),
+    /// An element that is on its way there.
+    Moving(PeId),
     Away(PeId),
+    /// An element that is leaving this PE, which need not be its home. That has yet to hear of it.
+    Departing {
+        from: PeId,
+        departure: usize,
+    },
 }
 
 /// What to do with a message whose chare is not on this PE.
@@ -46,7 +53,8 @@ pub(crate) struct Whereabouts {
 
 pub(crate) fn home(pe: &Pe, key: Key) -> Result<PeId, String> {
     if key.collection.is_singletons() {
-        return Ok(key.collection.creator);
+        // A restart may have fewer PEs.
+        return Ok(PeId(key.collection.creator.0 % pe.topology().pes()));
     }
     pe.directory.collection(key.collection).home(pe, key.index)
 }
@@ -67,6 +75,7 @@ impl Whereabouts {
             return Ok(Route::TooEarly);
         }
         Ok(match (home(pe, key)?, self.places.borrow().get(&key)) {
+            (_, Some(Place::Departing { .. })) => Route::Expected,
             (home, _) if home != pe.scheduler.id() => Route::Forward(home),
             (_, Some(&Place::Away(host))) => Route::Forward(host),
             (_, Some(_)) => Route::Expected,
@@ -96,10 +105,53 @@ impl Whereabouts {
         }
     }
 
+    /// Notes, at its home, where a restart has put a chare.
+    pub(crate) fn note_restored(&self, key: Key, host: PeId) {
+        self.places.borrow_mut().insert(key, Place::Away(host));
+    }
+
+    /// Keeps the messages for an element that is leaving this PE.
+    pub(crate) fn detain(&self, pe: &Pe, key: Key, departure: usize) {
+        self.places
+            .borrow_mut()
+            .insert(key, Place::Departing { from: pe.scheduler.id(), departure });
+    }
+
+    pub(crate) fn departure(&self, key: Key) -> Option<usize> {
+        match *self.places.borrow().get(&key)? {
+            Place::Departing { departure, .. } => Some(departure),
+            _ => None,
+        }
+    }
+
+    /// Keeps an element's messages at its home until it has come to `host`.
+    pub(crate) fn expect_arrival(&self, key: Key, host: PeId) {
+        self.places.borrow_mut().insert(key, Place::Moving(host));
+    }
+
+    pub(crate) fn is_moving(&self, key: Key) -> bool {
+        matches!(self.places.borrow().get(&key), Some(Place::Moving(_)))
+    }
+
+    /// Ends a [detention](Self::detain), unless this is the home and has taken over.
+    pub(crate) fn release(&self, pe: &Pe, key: Key) {
+        if let Entry::Occupied(place) = self.places.borrow_mut().entry(key)
+            && let Place::Departing { .. } = place.get()
+        {
+            place.remove();
+            self.retry_held(pe, key);
+        }
+    }
+
+    pub(crate) fn is_bound_for(&self, key: Key, to: PeId) -> bool {
+        matches!(self.places.borrow().get(&key), Some(&(Place::Bound(host) | Place::Moving(host))) if host == to)
+    }
+
     /// Where an element of this home is or will be, unless it is here or nowhere.
     pub(crate) fn host(&self, key: Key) -> Option<PeId> {
         match *self.places.borrow().get(&key)? {
-            Place::Bound(host) | Place::Away(host) => Some(host),
+            Place::Bound(host) | Place::Moving(host) | Place::Away(host) => Some(host),
+            Place::Departing { from, .. } => Some(from),
             Place::Unsettled => None,
         }
     }
@@ -118,7 +170,9 @@ impl Whereabouts {
         // News can be overtaken by later news, and then finds no entry or another's.
         if let Entry::Occupied(mut place) = self.places.borrow_mut().entry(key) {
             match (*place.get(), event) {
-                (Place::Bound(other) | Place::Away(other), _) if other != host => {}
+                (Place::Departing { .. }, _) => {}
+                (Place::Bound(other) | Place::Moving(other) | Place::Away(other), _)
+                    if other != host => {}
                 (_, Event::Constructed) if host != pe.scheduler.id() => {
                     place.insert(Place::Away(host));
                 }
@@ -132,6 +186,10 @@ impl Whereabouts {
             }
             newer.insert(key);
         }
+        self.retry_held(pe, key);
+    }
+
+    fn retry_held(&self, pe: &Pe, key: Key) {
         let mut held = self.held.borrow_mut();
         if !held.is_empty() {
             let released = held.remove(&key).into_iter().flatten();

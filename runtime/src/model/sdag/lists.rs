@@ -2,16 +2,14 @@
 
 use std::hash::Hash;
 
-use serde::{Deserialize, Serialize};
 use slab::Slab;
 
 use crate::matching::numbered::{self, NumberedMap};
 
 /// Names a value while it is listed.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Link(u32);
 
-#[derive(Serialize, Deserialize)]
 struct Node<K, V> {
     key: K,
     value: V,
@@ -19,7 +17,7 @@ struct Node<K, V> {
     after: Option<Link>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 struct Ends {
     first: Link,
     last: Link,
@@ -29,7 +27,6 @@ struct Ends {
 /// How many lists are found by a search and not by a hash. Most chares have no more.
 const FEW: usize = 4;
 
-#[derive(Serialize, Deserialize)]
 pub(super) struct Lists<K: Eq + Hash, V> {
     nodes: Slab<Node<K, V>>,
     /// Each list that is not empty is in one of these.
@@ -109,6 +106,16 @@ impl<K: Clone + Eq + Hash, V: Copy> Lists<K, V> {
     pub(super) fn first(&self, key: &K) -> Option<(Link, V)> {
         let first = self.ends(key)?.first;
         Some((first, self.nodes[first.0 as usize].value))
+    }
+
+    /// One list after another, each in its order.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&K, V)> {
+        let node = |link: Link| &self.nodes[link.0 as usize];
+        let lists = self.few.iter().map(|(_, ends)| ends).chain(self.many.values());
+        let nodes = move |ends: &Ends| {
+            std::iter::successors(Some(node(ends.first)), move |it| it.after.map(node))
+        };
+        lists.flat_map(nodes).map(|node| (&node.key, node.value))
     }
 
     pub(super) fn len(&self, key: &K) -> usize {

@@ -1,6 +1,7 @@
 //! The state of a chare's SDAG: plain data, which can be serialised between any two messages.
 
-use serde::{Deserialize, Serialize};
+mod stored;
+
 use slab::Slab;
 use smallvec::SmallVec;
 
@@ -11,7 +12,7 @@ use crate::model::chare::Result;
 use crate::model::letter::options::Refnum;
 use crate::scheduler::MethodInfo;
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 struct Waiter {
     strand: StrandId,
     arm: usize,
@@ -25,7 +26,6 @@ pub(super) trait Host<S> {
     fn must_stop(&self) -> bool;
 }
 
-#[derive(Serialize, Deserialize)]
 pub(super) struct Machine<S> {
     strands: Slab<Strand<S>>,
     mail: Mailboxes<Scope<S>, Waiter>,

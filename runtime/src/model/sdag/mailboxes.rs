@@ -35,7 +35,7 @@ impl Key {
 type Demand = Box<[Key]>;
 
 /// Names a waiter until it is [cancelled](Mailboxes::cancel).
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Ticket {
     Single(Link),
     Compound(Link),
@@ -50,7 +50,6 @@ pub(super) enum Put<M, W> {
     Completes(W, Demand),
 }
 
-#[derive(Serialize, Deserialize)]
 struct Stored<M> {
     key: Key,
     message: M,
@@ -58,7 +57,6 @@ struct Stored<M> {
     links: (Link, Option<Link>),
 }
 
-#[derive(Serialize, Deserialize)]
 pub(super) struct Mailboxes<M, W> {
     messages: Slab<Stored<M>>,
     supplies: Lists<Key, usize>,
@@ -84,6 +82,18 @@ impl<M, W: Copy> Mailboxes<M, W> {
 
     pub(super) fn keys(&self) -> impl Iterator<Item = Key> {
         self.messages.iter().map(|(_, stored)| stored.key)
+    }
+
+    /// Those of each trigger in the order that they came.
+    pub(super) fn messages(&self) -> impl Iterator<Item = (Key, &M)> {
+        let places = self.supplies.iter().filter(|(key, _)| key.refnum.is_none());
+        places.map(|(_, place)| (self.messages[place].key, &self.messages[place].message))
+    }
+
+    /// Those with equal demands in the order that they came.
+    pub(super) fn waiters(&self) -> impl Iterator<Item = (&[Key], W)> {
+        let singles = self.singles.iter().map(|(key, waiter)| (std::slice::from_ref(key), waiter));
+        singles.chain(self.compounds.iter().map(|(demand, waiter)| (&**demand, waiter)))
     }
 
     /// The keys of `demand` that there are too few messages for, those with numbers first.

@@ -3,6 +3,7 @@
 //! The compiler turns a chare's SDAG into a [`script`], and its Rust into numbered fragments. A
 //! [`machine`] follows the script. This module joins the machine to its chare and PE.
 
+mod codec;
 mod lists;
 mod machine;
 mod mailboxes;
@@ -15,6 +16,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::task::Waker;
 
+pub(crate) use codec::SdagCodec;
 use machine::{Host, Machine};
 use mailboxes::Key;
 use rustc_hash::FxHashMap;

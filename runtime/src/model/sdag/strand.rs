@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::mailboxes::Ticket;
 use crate::model::letter::options::Refnum;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct StrandId(pub(super) usize);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -26,7 +26,6 @@ pub(super) struct Scope<S> {
     pub(super) refnum: Option<Refnum>,
 }
 
-#[derive(Serialize, Deserialize)]
 pub(super) struct Strand<S> {
     /// None for one that stands for an async entry's `when`, and only receives its message.
     pub(super) position: Option<Position>,

@@ -26,7 +26,9 @@ const TRANSIT_PAUSE: Duration = Duration::from_millis(1);
 /// PE 0's state.
 pub(crate) struct Watch {
     judge: RefCell<Judge>,
-    callbacks: RefCell<Vec<Callback<()>>>,
+    pub(crate) callbacks: RefCell<Vec<Callback<()>>>,
+    /// The runtime's own, which has a quiescence before they do.
+    chore: Cell<Option<fn(&Pe)>>,
     is_counting: Cell<bool>,
     pause: Cell<Duration>,
     /// A report on a signal is being gathered.
@@ -38,6 +40,7 @@ impl Watch {
         Self {
             judge: RefCell::new(Judge::new(timeout)),
             callbacks: RefCell::default(),
+            chore: Cell::new(None),
             is_counting: Cell::new(false),
             pause: Cell::new(SHORTEST_PAUSE),
             is_surveying: Cell::new(false),
@@ -50,7 +53,7 @@ impl<C: Chare> Cx<C> {
     /// its way. Posts, messages that wait for one, `when`s and timers do not delay it.
     #[doc(alias = "CkStartQD")]
     pub fn on_quiescence(&self, callback: Callback<()>) {
-        Pe::with(|pe| Subscription(callback).send(pe, PeId::ROOT));
+        Pe::with(|pe| subscribe(pe, callback));
     }
 
     /// As [`on_quiescence`](Self::on_quiescence), for a `[threaded]` entry to await.
@@ -60,6 +63,10 @@ impl<C: Chare> Cx<C> {
         self.on_quiescence(callback);
         reply
     }
+}
+
+pub(crate) fn subscribe(pe: &Pe, callback: Callback<()>) {
+    Subscription(callback).send(pe, PeId::ROOT);
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,6 +85,17 @@ impl Letter for Subscription {
 pub(crate) fn patrol(pe: &Pe) {
     let pause = pe.watch.pause.replace(LONGEST_PAUSE.min(2 * pe.watch.pause.get()));
     pe.scheduler.patrol_at(pe.scheduler.now() + pause, Pe::task(count));
+}
+
+/// Has PE 0 run `chore` at the next quiescence, and take no census until it is told to [`go_on`].
+pub(crate) fn use_next(pe: &Pe, chore: fn(&Pe)) {
+    pe.watch.chore.set(Some(chore));
+    pe.scheduler.when_idle(Pe::task(count));
+}
+
+pub(crate) fn go_on(pe: &Pe) {
+    pe.watch.is_counting.set(false);
+    pe.scheduler.when_idle(Pe::task(count));
 }
 
 fn count(pe: &Pe) {
@@ -129,7 +147,7 @@ impl Question for Count {
     fn conclude(self, pe: &Pe, census: Census) {
         let watch = &pe.watch;
         watch.is_counting.set(false);
-        let is_awaited = !watch.callbacks.borrow().is_empty();
+        let is_awaited = !watch.callbacks.borrow().is_empty() || watch.chore.get().is_some();
         let verdict = watch.judge.borrow_mut().hear(census, pe.scheduler.now());
         match verdict {
             Verdict::Active if is_awaited => pe.scheduler.when_idle(Pe::task(count)),
@@ -141,6 +159,10 @@ impl Question for Count {
             }
             // A timer or a thread may have started something, and subscribed, during the census.
             Verdict::Quiescent if is_awaited && pe.scheduler.has_rested() => {
+                if let Some(chore) = watch.chore.take() {
+                    watch.is_counting.set(true);
+                    return chore(pe);
+                }
                 let options = Options {
                     is_suspect: census.unmatched != Unmatched::None,
                     ..Options::default()

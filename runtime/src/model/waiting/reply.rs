@@ -129,9 +129,17 @@ impl<T> fmt::Debug for Reply<T> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ReplyAddress {
+    #[serde(serialize_with = "unless_saved")]
     job: JobId,
     pe: PeId,
     serial: u64,
+}
+
+fn unless_saved<S: serde::Serializer>(job: &JobId, serializer: S) -> Result<S::Ok, S::Error> {
+    crate::buffer::Packing::refuse_checkpoint(
+        "it has the callback of a future, which is not saved",
+    )?;
+    Serialize::serialize(job, serializer)
 }
 
 impl ReplyAddress {

@@ -314,6 +314,10 @@ impl End {
         self.owner.get() == Owner::Present
     }
 
+    pub(super) fn is_in_use(&self) -> bool {
+        self.has_owner() || !self.state.borrow().receives.is_empty()
+    }
+
     fn close_if_done(&self) {
         if self.has_owner() || matches!(self.route.get(), Route::Unknown) {
             return;

@@ -135,6 +135,11 @@ impl Channels {
         }
     }
 
+    pub(crate) fn has_end_of(&self, seat: &Seat) -> bool {
+        let is_kept = |&id: &EndId| self.get(id).is_some_and(|end| end.is_in_use());
+        self.by_chare.borrow().get(&seat.key).is_some_and(|ends| ends.iter().any(is_kept))
+    }
+
     /// The messages that have come and have no receive: those with the provider, and the letters.
     fn messages(&self, pe: &Pe) -> [Vec<(EndId, u32, usize)>; 2] {
         let tagged = with_table(pe, |table, at| Ok(table.unexpected(at))).into_iter().flatten();

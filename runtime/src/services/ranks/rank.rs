@@ -307,6 +307,12 @@ impl Ranks {
         rank.state.take();
     }
 
+    pub(crate) fn includes(&self, seat: &Seat) -> bool {
+        let rank =
+            seat.key.index.bits().try_into().map(|index| (seat.key.collection, WorldRank(index)));
+        rank.is_ok_and(|rank| self.0.borrow().contains_key(&rank))
+    }
+
     pub(crate) fn unmatched(&self) -> Unmatched {
         self.0.borrow().values().map(|rank| rank.unmatched()).max().unwrap_or_default()
     }

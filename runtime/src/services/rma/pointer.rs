@@ -107,6 +107,9 @@ struct Wire {
 
 impl<T> Serialize for GlobalPtr<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        crate::buffer::Packing::refuse_checkpoint(
+            "it has a `GlobalPtr`, whose segment is not saved",
+        )?;
         let Self { segment, start, end, .. } = *self;
         let chart = Services::if_any(|services| services?.segments.atlas.find(segment));
         Wire { segment, start, end, deed: chart.map(|it| it.deed.sealed().clone()) }

@@ -25,6 +25,9 @@ use crate::model::start::Main;
 impl Registry {
     /// Whether the module at `path` is new, and so has to register its declarations.
     pub fn module(&mut self, path: &'static str) -> bool {
+        if self.modules.is_empty() {
+            self.main_module = path.rsplit(':').next().unwrap_or(path);
+        }
         self.modules.insert(path)
     }
 

@@ -11,9 +11,13 @@ use crate::model::call::any_message::{AnyEntry, Inheritable};
 use crate::model::letter::options::Options;
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::place::address::Target;
+use crate::model::place::rebase::rebased;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub(crate) struct EntryId(u32);
+
+rebased!(EntryId, |rebase, id| rebase.renumber(id.0, id));
 
 /// Sends a callback's value to its entry.
 pub(crate) type Invoker<T> = fn(Target, Options, T);
@@ -57,6 +61,11 @@ impl Entries {
 
     pub(crate) fn id_of(&self, entry: &AnyEntry) -> EntryId {
         self.find(entry).unwrap_or_else(|| refuse(entry))
+    }
+
+    /// In the order of their numbers.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &'static AnyEntry> {
+        self.list.iter().map(|listed| listed.entry)
     }
 
     pub(crate) fn get(&self, EntryId(id): EntryId) -> Option<&'static AnyEntry> {

@@ -27,7 +27,10 @@ use crate::model::collective::{outbox, reduction, wave};
 use crate::model::create::collection::Build;
 use crate::model::create::seeds::Hungry;
 use crate::model::init::Initialiser;
+use crate::model::moving::portable::Portable;
+use crate::model::moving::{Arrival, Cargo, Passage};
 use crate::model::pe::Pe;
+use crate::model::place::hints::Hint;
 use crate::model::place::whereabouts::News;
 use crate::model::readonly::Codec;
 use crate::model::stall::quiescence::{Count, Subscription};
@@ -56,12 +59,15 @@ struct Handler {
 /// What the modules of a program declare.
 pub struct Registry {
     modules: FxHashSet<&'static str>,
+    /// The main chare's, as its `.ci` file names it.
+    pub(crate) main_module: &'static str,
     markers: FxHashSet<TypeId>,
     /// Chares, and the markers of their constructors.
     creatable: FxHashSet<TypeHash>,
     ids: FxHashMap<TypeId, LetterId>,
     handlers: Vec<Handler>,
     pub(crate) entries: Entries,
+    pub(crate) portables: Vec<Portable>,
     pub(crate) readonlies: Vec<Codec>,
     pub(crate) node_inits: Vec<Initialiser>,
     pub(crate) pe_inits: Vec<Initialiser>,
@@ -72,11 +78,13 @@ impl Registry {
     pub(crate) fn new(register: fn(&mut Self)) -> Self {
         let mut registry = Self {
             modules: FxHashSet::default(),
+            main_module: "",
             markers: FxHashSet::default(),
             creatable: FxHashSet::default(),
             ids: FxHashMap::default(),
             handlers: Vec::new(),
             entries: Entries::default(),
+            portables: Vec::new(),
             readonlies: Vec::new(),
             node_inits: Vec::new(),
             pe_inits: Vec::new(),
@@ -87,6 +95,9 @@ impl Registry {
         registry.letter::<Pull>();
         registry.letter::<Chunk>();
         registry.letter::<News>();
+        registry.letter::<Hint>();
+        registry.letter::<Passage>();
+        registry.letter::<Parcel<Arrival, Cargo>>();
         registry.letter::<Hungry>();
         registry.letter::<Answer>();
         registry.letter::<AnyCall>();
@@ -110,6 +121,20 @@ impl Registry {
     pub(crate) fn letter<L: Letter>(&mut self) {
         let (name, describe) = (type_name::<L>(), L::describe);
         self.add(TypeId::of::<L>(), Handler { name, describe, open: L::open_frame });
+    }
+
+    pub(crate) fn add_portable(&mut self, portable: Portable) {
+        if self.portable(portable.chare).is_none() {
+            self.portables.push(portable);
+        }
+    }
+
+    pub(crate) fn portable(&self, chare: TypeHash) -> Option<&Portable> {
+        self.portables.iter().find(|portable| portable.chare == chare)
+    }
+
+    pub(crate) fn portable_mut(&mut self, chare: TypeHash) -> &mut Portable {
+        self.portables.iter_mut().find(|it| it.chare == chare).expect("it has been added")
     }
 
     fn add(&mut self, letter: TypeId, handler: Handler) {

@@ -1,0 +1,68 @@
+//! What a PE measures for the load balancer. With none, that is one flag that each entry looks at.
+
+use std::cell::{Cell, RefCell};
+use std::time::Instant;
+
+use rustc_hash::FxHashMap;
+
+use super::chare::Seat;
+use super::place::address::Key;
+
+/// What each method counts as in a simulation, which must not depend on the clock.
+const SIMULATED_SECONDS: f64 = 1e-6;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Measure {
+    Nothing,
+    Time,
+    TimeAndCalls,
+}
+
+pub(crate) struct Meter {
+    pub(crate) measure: Measure,
+    is_simulated: bool,
+    /// All that has been charged, so that a method is not charged for those within it.
+    charged: Cell<f64>,
+    /// Since the last step: the seconds of singletons, and the calls from one chare to an element.
+    pub(crate) background: Cell<f64>,
+    pub(crate) calls: RefCell<FxHashMap<(Key, Key), u64>>,
+}
+
+pub(crate) struct Began(Instant, f64);
+
+impl Meter {
+    pub(crate) fn new(measure: Measure, is_simulated: bool) -> Self {
+        let (charged, background, calls) = Default::default();
+        Self { measure, is_simulated, charged, background, calls }
+    }
+
+    #[inline(always)]
+    pub(crate) fn start(&self) -> Option<Began> {
+        (self.measure != Measure::Nothing).then(|| Began(Instant::now(), self.charged.get()))
+    }
+
+    #[inline(never)]
+    pub(crate) fn stop(&self, seat: &Seat, Began(time, charged): Began) {
+        let own = (time.elapsed().as_secs_f64() - (self.charged.get() - charged)).max(0.0);
+        let seconds = if self.is_simulated { SIMULATED_SECONDS } else { own };
+        self.charged.update(|all| all + own);
+        match seat.collection {
+            Some(_) => seat.change_mobility(|it| it.measured += seconds),
+            None => self.background.update(|all| all + seconds),
+        }
+    }
+
+    pub(crate) fn clear(&self) {
+        self.background.set(0.0);
+        self.calls.borrow_mut().clear();
+    }
+
+    pub(crate) fn count_call(&self, to: Key) {
+        if self.measure == Measure::TimeAndCalls
+            && let Some(from) =
+                Seat::with_running(|seat| Some(seat.filter(|it| it.collection.is_some())?.key))
+        {
+            *self.calls.borrow_mut().entry((from, to)).or_default() += 1;
+        }
+    }
+}

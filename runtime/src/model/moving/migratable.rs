@@ -1,0 +1,104 @@
+//! [`Migratable`], and asking to move.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::departure;
+use crate::matching::Integer;
+use crate::model::chare::{Args, Array, Chare, Cx};
+use crate::model::pe::Pe;
+use crate::provider::PeId;
+
+/// A chare that can be serialised. An array's element can then [move](Cx::migrate_to) or be
+/// [balanced](crate::balance), and any chare can be in a [checkpoint](Cx::checkpoint).
+///
+/// Derive serde's two traits, and write `impl Migratable for Tile {}`. The chare is serialised for
+/// every move, even within a process, but long [`Buffer`](crate::Buffer)s and
+/// [`Region`](crate::Region)s are not copied for that. The hooks run as entries do.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot move or be saved",
+    note = "add `#[derive(serde::Serialize, serde::Deserialize)]` to it, and write `impl Migratable for {Self} {{}}`"
+)]
+#[doc(alias = "CkMigratable", alias = "pup")]
+#[expect(unused_variables, reason = "the names are for the docs")]
+pub trait Migratable: Chare + Serialize + DeserializeOwned {
+    /// Whether a step of the balancer waits for each of these elements to call [`Cx::at_sync`].
+    #[doc(alias = "usesAtSync")]
+    const USES_AT_SYNC: bool = false;
+
+    /// Runs before it moves.
+    #[doc(alias = "ckAboutToMigrate")]
+    fn leaving(&mut self, cx: &Cx<Self>) {}
+
+    /// Runs after each [`leaving`](Self::leaving), before any entry. That is on the old PE if the
+    /// balancer's move has proved impossible.
+    #[doc(alias = "ckJustMigrated")]
+    fn arrived(&mut self, cx: &Cx<Self>) {}
+
+    /// Runs when the step that it has [asked for](Cx::at_sync) is over.
+    #[doc(alias = "ResumeFromSync")]
+    fn resume_from_sync(&mut self, cx: &Cx<Self>) {}
+
+    /// Runs when it has been read from a checkpoint, before its entries. A main chare's runs first of
+    /// all and may set readonlies, and a branch's runs before the elements are placed.
+    #[doc(alias = "ckJustRestored")]
+    fn restarted(&mut self, cx: &Cx<Self>, restart: &Restart) {}
+
+    /// Gives a branch of a group or nodegroup another one, for which a restart on fewer PEs or
+    /// processes has no place. By default that is dropped.
+    fn absorb(&mut self, other: Self) {}
+}
+
+/// What [`Migratable::restarted`] is told.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Restart {
+    /// The new command line's arguments.
+    pub args: Args,
+    /// How many PEs the job had that was saved.
+    pub old_pe_count: usize,
+    /// And how many processes.
+    pub old_process_count: usize,
+}
+
+/// Why an element cannot move now.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages explain the fields")]
+pub enum MigrateError {
+    /// There is no such PE.
+    #[error("there is no PE {pe}: the job has {count}")]
+    #[non_exhaustive]
+    BadPe { pe: i128, count: usize },
+    /// Something ties it, or an element that it is bound to, to its PE.
+    #[error("{chare} cannot move: {cause}")]
+    #[non_exhaustive]
+    Pinned { chare: String, cause: &'static str },
+}
+
+impl<C: Array + Migratable> Cx<C> {
+    /// Moves this element, and those bound to it, to `pe` when the running entry ends. What waits in it
+    /// goes along, and its messages follow.
+    ///
+    /// If that shows that a region of its has lent a buffer which does not go along, the job ends.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such PE, or the element is pinned: by a live async or `[whenidle]` entry, an
+    /// open channel, being a rank, a message that waits on a shared tag, `at_sync`, or a bound
+    /// element that cannot move.
+    #[doc(alias = "migrateMe", alias = "ckMigrate")]
+    pub fn migrate_to(&self, pe: impl Integer) -> Result<(), MigrateError> {
+        let (number, count) = (pe.widen(), self.pe_count());
+        if !(0..count as i128).contains(&number) {
+            return Err(MigrateError::BadPe { pe: number, count });
+        }
+        Pe::with(|pe| departure::request(pe, &self.seat, PeId(number as u32)))
+    }
+
+    /// Says whether the balancer may move this element, as it may at first. It can still move itself.
+    #[doc(alias = "setMigratable")]
+    pub fn set_migratable(&self, may_move: bool) {
+        self.seat.change_mobility(|it| it.is_fixed = !may_move);
+    }
+}

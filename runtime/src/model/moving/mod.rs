@@ -1,0 +1,81 @@
+//! Moving an array element to another PE, at any time.
+//!
+//! 1. Its PE takes it and its bound elements out of the directory, and holds their messages.
+//! 2. Transfers that have met a post finish, and the data of those that have not comes here.
+//! 3. They are [packed](pack), with all that waits in them.
+//! 4. Their home is told, and holds their messages from then on. When it has answered, they go.
+//! 5. The new PE unpacks them, and tells the home as if they had been constructed there.
+//! 6. The old PE [replays](replay) the broadcasts that they have missed on the way.
+//!
+//! A bound element that is inserted meanwhile joins them if it comes before the home's answer, and
+//! otherwise waits at the home for their arrival.
+//!
+//! A reduction needs nothing more: it counts its members by a checksum, wherever they are.
+
+mod arrival;
+pub(crate) mod departure;
+mod migratable;
+pub(crate) mod pack;
+mod passage;
+pub(crate) mod portable;
+pub(crate) mod replay;
+pub(crate) mod tape;
+
+use std::cell::{Cell, RefCell};
+
+pub(crate) use arrival::{Arrival, Cargo, install};
+pub use migratable::{Migratable, MigrateError, Restart};
+pub(crate) use passage::Passage;
+use serde::{Deserialize, Serialize};
+use slab::Slab;
+
+use crate::model::pe::Pe;
+use crate::model::place::series::Series;
+
+/// What an element takes along for the load balancer.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Mobility {
+    /// By `set_migratable(false)`.
+    pub(crate) is_fixed: bool,
+    pub(crate) is_at_sync: bool,
+    /// Since the last step: seconds that were measured, and what the element has said instead.
+    pub(crate) measured: f64,
+    pub(crate) given: Option<f64>,
+}
+
+/// One PE's state.
+#[derive(Default)]
+pub(crate) struct Moves {
+    departures: RefCell<Slab<departure::Departure>>,
+    /// The balancer's steps that have ended here. An element never arrives from a later one.
+    pub(crate) steps: Series,
+    /// Of the elements that use `at_sync`: how many here have called it, and how many more have left
+    /// than have come.
+    pub(crate) at_sync: Cell<usize>,
+    pub(crate) in_flight: Cell<i64>,
+    /// The balancer wants to hear when elements come and go.
+    pub(crate) is_watched: Cell<bool>,
+    /// Several elements are having a hook, and so none may leave yet.
+    is_in_hooks: Cell<bool>,
+}
+
+impl Moves {
+    /// Counts an element that has come, or with -1 one that has gone.
+    pub(crate) fn count(&self, pe: &Pe, mobility: Mobility, change: isize) {
+        self.at_sync
+            .update(|count| count.wrapping_add_signed(change * isize::from(mobility.is_at_sync)));
+        self.is_watched.update(|was| was || mobility.is_at_sync);
+        self.note_change(pe);
+    }
+
+    /// Has the balancer look at the elements again, if it waits for them.
+    pub(crate) fn note_change(&self, pe: &Pe) {
+        if self.is_watched.get() {
+            pe.service.on_members_changed(pe);
+        }
+    }
+
+    pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
+        (self.departures.take(), self.steps.take_leftovers())
+    }
+}

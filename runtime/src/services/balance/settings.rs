@@ -1,0 +1,49 @@
+//! What a job says about balancing.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::{Balancer, Comm, Greedy, Refine, Rotate};
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Settings {
+    pub(crate) balancer: Option<&'static dyn Balancer>,
+    pub(crate) period: Option<Duration>,
+    pub(crate) is_quiet: bool,
+}
+
+impl Settings {
+    /// Takes the program's own balancer or one of the runtime's, which Charm++ spells as `GreedyLB`.
+    pub(crate) fn choose(&mut self, name: &str) -> Result<(), String> {
+        let built_in: [&'static dyn Balancer; 4] = [&Greedy, &Refine, &Rotate, &Comm];
+        let is_hidden =
+            |it: &&dyn Balancer| self.balancer.is_some_and(|own| own.name() == it.name());
+        let known = Vec::from_iter(
+            self.balancer.into_iter().chain(built_in.into_iter().filter(|it| !is_hidden(it))),
+        );
+        let bare = name.strip_suffix("LB").map(str::to_lowercase);
+        let found = known.iter().find(|it| it.name() == name || Some(it.name()) == bare.as_deref());
+        if found.is_none() && name != "none" {
+            let names = Vec::from_iter(known.iter().map(|it| it.name())).join(", ");
+            return Err(format!("`+balancer` needs {names} or none, not `{name}`"));
+        }
+        self.balancer = found.copied();
+        Ok(())
+    }
+
+    fn by_name(&self) -> (Option<&str>, Option<Duration>, bool) {
+        (self.balancer.map(Balancer::name), self.period, self.is_quiet)
+    }
+}
+
+impl fmt::Debug for Settings {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.by_name().fmt(formatter)
+    }
+}
+
+impl PartialEq for Settings {
+    fn eq(&self, other: &Self) -> bool {
+        self.by_name() == other.by_name()
+    }
+}

@@ -1,0 +1,63 @@
+//! Saving a job to a folder, and restarting it from there. `docs/checkpoints.md` has the format.
+
+mod consignment;
+mod folder;
+mod manifest;
+mod names;
+mod part;
+mod plan;
+mod restart;
+mod save;
+mod snapshot;
+
+use std::path::Path;
+
+pub(crate) use restart::Restarting;
+pub(crate) use save::Saving;
+use serde::{Deserialize, Serialize};
+
+use crate::model::call::callback::Callback;
+use crate::model::chare::Cx;
+use crate::model::letter::Letter;
+use crate::model::letter::registry::Registry;
+use crate::model::moving::Migratable;
+use crate::model::pe::Pe;
+use crate::provider::PeId;
+
+type Result<T = ()> = std::result::Result<T, String>;
+
+pub(crate) fn register(registry: &mut Registry) {
+    save::register(registry);
+    restart::register(registry);
+}
+
+/// What the callback of a [checkpoint](Cx::checkpoint) is told.
+#[doc(alias = "CkCheckpointStatusMsg")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Checkpointed {
+    /// It is whole, and on disk.
+    Written,
+    /// This job has been restarted from it.
+    Restarted,
+    /// It was not written, for this cause, and the one before it stands. The job goes on.
+    Failed(String),
+}
+
+impl<C: Migratable> Cx<C> {
+    /// Saves the whole job in `folder` at the next quiescence, for [`+restart`](crate::Job::restart).
+    /// Every chare must be [`Migratable`], and all processes must see the folder.
+    ///
+    /// `callback` is sent when that is done or has failed, and again after each restart. A failure is
+    /// also reported on standard error, and ends the job if the callback is [one that
+    /// exits](Callback::exit).
+    #[doc(alias = "CkStartCheckpoint")]
+    pub fn checkpoint(&self, folder: impl AsRef<Path>, callback: Callback<Checkpointed>) {
+        let request = save::Request { folder: folder.as_ref().into(), callback };
+        Pe::with(|pe| request.send(pe, PeId::ROOT));
+    }
+}
+
+/// Makes an error that names a file.
+fn about<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> String {
+    move |cause| format!("{}: {cause}", path.display())
+}
