@@ -24,6 +24,10 @@ fn main() -> Result<(), Error> {
         "declarations",
         "crates",
         "mains",
+        "moving",
+        "balancing",
+        "archive",
+        "unsaved",
     ];
     let feature = |name| format!("src/bin/features/{name}.ci");
     Builder::new()

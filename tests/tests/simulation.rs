@@ -102,13 +102,13 @@ fn a_reduction_that_no_pe_can_open_is_not_passed_round_for_ever() {
     // Byte 12 of a subtree's part is in the hash of its type.
     let tap = |frame: &mut Frame, _, letter: &str| {
         if letter.contains("SectionPart") {
-            frame.head[12] ^= 1;
+            frame.head[13] ^= 1;
         }
     };
     let (report, reports) = mpsc::channel();
     let outcomes =
         move || [0, 1, 2, 3].map(|seed| run_tapped::<Guide>(tour().pes(4).processes(2), seed, tap));
-    std::thread::spawn(move || report.send(outcomes()));
+    std::thread::spawn(move || _ = report.send(outcomes()));
     let outcomes =
         format!("{:?}", reports.recv_timeout(Duration::from_secs(180)).expect("it hung"));
     assert!(outcomes.contains("no contribution here has had"), "{outcomes}");

@@ -3,7 +3,9 @@
 //! Each topic has a main chare of its own, which runs one scenario. One that ends well prints `passed`.
 //! Those in [`stalls`] and [`misuse`] must not.
 
+mod archive;
 mod arrays;
+mod balancing;
 mod bases;
 mod collectives;
 mod crates;
@@ -14,6 +16,7 @@ mod inheritance;
 mod locals;
 mod mains;
 mod misuse;
+mod moving;
 mod ordering;
 mod quiescence;
 mod scheduling;
@@ -22,6 +25,7 @@ mod sections;
 mod stalls;
 mod tasks;
 mod templates;
+mod unsaved;
 
 use std::process::ExitCode;
 
@@ -74,7 +78,9 @@ fn noise(seed: usize) -> usize {
 fn main() -> ExitCode {
     let run = |topic: String| -> Option<fn() -> ExitCode> {
         Some(match &*topic {
+            "archive" => charmeuse::run::<archive::Main>,
             "arrays" => charmeuse::run::<arrays::Main>,
+            "balancing" => balancing::run,
             "bases" => charmeuse::run::<bases::Main>,
             "collectives" => charmeuse::run::<collectives::Main>,
             "crates" => charmeuse::run::<crates::Main>,
@@ -85,6 +91,7 @@ fn main() -> ExitCode {
             "locals" => charmeuse::run::<locals::Main>,
             "mains" => charmeuse::run::<mains::Main>,
             "misuse" => charmeuse::run::<misuse::Main>,
+            "moving" => charmeuse::run::<moving::Main>,
             "ordering" => charmeuse::run::<ordering::Main>,
             "quiescence" => charmeuse::run::<quiescence::Main>,
             "scheduling" => charmeuse::run::<scheduling::Main>,
@@ -93,6 +100,7 @@ fn main() -> ExitCode {
             "stalls" => charmeuse::run::<stalls::Main>,
             "tasks" => charmeuse::run::<tasks::Main>,
             "templates" => charmeuse::run::<templates::Main>,
+            "unsaved" => charmeuse::run::<unsaved::Main>,
             _ => return None,
         })
     };
