@@ -1,13 +1,16 @@
 //! Compiles each example's interface file.
 
 const EXAMPLES: &[&str] = &[
+    "checkpoints",
     "fib",
     "gups",
     "histogram",
+    "imbalance",
     "jacobi",
     "jacobi-device",
     "jacobi3d",
     "matmul",
+    "md",
     "nqueens",
     "offload",
     "post",

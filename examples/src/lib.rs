@@ -4,6 +4,14 @@ mod kernel;
 
 pub use kernel::Kernel;
 
+/// The arguments before `--save FOLDER`, and that folder.
+pub fn save_folder(args: &[String]) -> (&[String], Option<String>) {
+    match args {
+        [others @ .., flag, folder] if flag == "--save" => (others, Some(folder.clone())),
+        _ => (args, None),
+    }
+}
+
 /// `defaults`, with the first of them replaced by `args`. `None` if there are too many arguments,
 /// or one is not a whole number.
 pub fn numbers<const N: usize>(args: &[String], defaults: [usize; N]) -> Option<[usize; N]> {

@@ -217,3 +217,52 @@ fn fields_prints_a_row_for_each_case() {
         assert_eq!(output.lines().filter(|row| row.contains(',')).count(), 10, "{output}");
     }
 }
+
+#[test]
+fn imbalance_is_exact_under_each_balancer() {
+    let names = ["greedy", "refine", "rotate", "comm", "none"].into_iter().cycle();
+    for (name, layout) in names.zip(layouts()) {
+        let args = format!("13 3 20 +balancer {name} ++quiet");
+        let output = run(command(env!("CARGO_BIN_EXE_imbalance"), &args, layout)).succeeded();
+        assert!(output.ends_with(MATCHES), "{output}");
+    }
+}
+
+#[test]
+fn jacobi3d_restarts_on_fewer_pes_with_the_same_bits() {
+    let unbroken = run(command(JACOBI3D, "14 3 12", ONE_PE)).succeeded();
+    let (_, ending) = unbroken.split_once('\n').unwrap();
+    for layouts in [["+p4", "+p3"], ["+p4 +n2", "+p3 +n3"], ["+p4 +sim 1", "+p3 +sim 2"]] {
+        let (folder, [first, second]) =
+            (tempfile::tempdir().unwrap(), layouts.map(|it| Layout(it, None)));
+        let folder = folder.path().display();
+        let whole = run(command(JACOBI3D, &format!("14 3 12 --save {folder}"), first)).succeeded();
+        assert!(whole.ends_with(&format!("checkpoint: Written\n{ending}")), "{whole}");
+        let rest = run(command(JACOBI3D, &format!("+restart {folder}"), second)).succeeded();
+        assert_eq!(rest, format!("checkpoint: Restarted\n{ending}"));
+    }
+}
+
+#[test]
+fn md_conserves_its_energy_through_balancing_and_a_restart() {
+    let md = |args: &str, flags| {
+        run(command(env!("CARGO_BIN_EXE_md"), args, Layout(flags, None))).succeeded()
+    };
+    let (unbroken, folder) = (md("3 2", "+p1"), tempfile::tempdir().unwrap());
+    let (first_phase, ending) = unbroken.split_once('\n').unwrap();
+    assert!(
+        ending.starts_with("step 40: 162 atoms") && ending.ends_with("is conserved\n"),
+        "{ending}"
+    );
+    let (save, restart) = (
+        format!("3 1 --save {}", folder.path().display()),
+        format!("3 2 +restart {}", folder.path().display()),
+    );
+    for [first, second] in [
+        ["+p4 +balancer greedy ++quiet", "+p2 +n2 +balancer comm ++quiet"],
+        ["+p3 +sim 1 +balancer rotate ++quiet", "+p3 +balancer refine ++quiet"],
+    ] {
+        assert!(md(&save, first).starts_with(first_phase));
+        assert_eq!(md(&restart, second), format!("checkpoint: Restarted\n{ending}"));
+    }
+}

@@ -2,6 +2,7 @@
 
 use charmeuse::RegionError;
 use charmeuse::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use crate::face::Face;
 use crate::jacobi3d;
@@ -10,6 +11,7 @@ use crate::problem::{Problem, initial, points, widen};
 type Result<T = ()> = std::result::Result<T, RegionError>;
 
 /// Between two steps no part of either grid is posted or being sent.
+#[derive(Serialize, Deserialize)]
 pub struct Block {
     /// The array's length on each axis.
     blocks: usize,
@@ -18,6 +20,8 @@ pub struct Block {
     old: Region<f64>,
     new: Region<f64>,
 }
+
+impl Migratable for Block {}
 
 impl jacobi3d::BlockEntries for Block {
     #[entry]
@@ -43,6 +47,10 @@ impl Block {
     pub fn neighbours(&self, cx: &Cx<Self>) -> impl Iterator<Item = (Face, [usize; 3])> + use<> {
         let (me, blocks) = (cx.index(), self.blocks);
         Face::all().filter_map(move |face| Some((face, face.beyond(me, blocks)?)))
+    }
+
+    pub fn pause(&self, cx: &Cx<Self>) {
+        cx.barrier(jacobi3d::MAIN_PROXY.get().callbacks().paused());
     }
 
     pub fn exchange(&mut self, cx: &Cx<Self>, step: usize) -> Result {

@@ -1,8 +1,10 @@
-//! A seven-point stencil on a cube that is split on all axes: `jacobi3d [SIZE [BLOCKS [STEPS]]]`.
+//! A seven-point stencil on a cube that is split on all axes:
+//! `jacobi3d [SIZE [BLOCKS [STEPS]]] [--save FOLDER]`.
 //!
 //! The time loop is SDAG, in `jacobi3d.ci`. Each block sends its faces from its grid, and receives
 //! its neighbours' into that grid's ghost cells. The result must equal a serial run's, bit for bit,
-//! and the output is the same on any number of PEs.
+//! and the output is the same on any number of PEs. `--save` takes a checkpoint half way, for
+//! `jacobi3d +restart FOLDER`.
 
 mod block;
 mod face;
@@ -12,23 +14,32 @@ use block::Block;
 use charmeuse::prelude::*;
 use face::Face;
 use problem::{Problem, points};
+use serde::{Deserialize, Serialize};
 
 charmeuse::include_ci!("jacobi3d");
 
+#[derive(Serialize, Deserialize)]
 struct Main {
     problem: Problem,
     /// The serial run's, once the blocks have finished.
     solution: Vec<f64>,
 }
 
+impl Migratable for Main {}
+
 impl jacobi3d::MainEntries for Main {
     #[entry]
     fn new(cx: &Cx<Self>, args: Args) -> Result<Self, &'static str> {
-        let problem = Problem::parse(&args)?;
+        let (args, folder) = charmeuse_examples::save_folder(&args);
+        let problem = Problem::parse(args)?;
         let Problem { size, blocks, steps } = problem;
         println!("{size}^3 cells in {blocks}^3 blocks, {steps} steps");
         jacobi3d::MAIN_PROXY.set(cx.proxy());
-        jacobi3d::BlockProxy::create([blocks; 3], problem).run(steps);
+        let proxy = jacobi3d::BlockProxy::create([blocks; 3], problem);
+        proxy.run(steps, folder.is_some().then_some(steps / 2));
+        if let Some(folder) = folder {
+            cx.proxy().save(proxy, folder);
+        }
         cx.proxy().check(blocks.pow(3));
         Ok(Main { problem, solution: Vec::new() })
     }

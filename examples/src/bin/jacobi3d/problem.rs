@@ -24,7 +24,9 @@ impl Problem {
             Some([size @ ..=4096, blocks @ 1..=4096, steps]) if blocks <= size => {
                 Ok(Self { size, blocks, steps })
             }
-            _ => Err("usage: jacobi3d [SIZE [BLOCKS [STEPS]]], with 1 <= BLOCKS <= SIZE <= 4096"),
+            _ => Err(
+                "usage: jacobi3d [SIZE [BLOCKS [STEPS]]] [--save FOLDER], with 1 <= BLOCKS <= SIZE <= 4096",
+            ),
         }
     }
 
