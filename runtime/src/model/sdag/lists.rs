@@ -108,14 +108,21 @@ impl<K: Clone + Eq + Hash, V: Copy> Lists<K, V> {
         Some((first, self.nodes[first.0 as usize].value))
     }
 
-    /// One list after another, each in its order.
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&K, V)> {
+    fn walk(&self, ends: &Ends) -> impl Iterator<Item = (&K, V)> + use<'_, K, V> {
         let node = |link: Link| &self.nodes[link.0 as usize];
+        let nodes = std::iter::successors(Some(node(ends.first)), move |it| it.after.map(node));
+        nodes.map(|node| (&node.key, node.value))
+    }
+
+    /// One list, in its order.
+    pub(super) fn list(&self, key: &K) -> impl Iterator<Item = (&K, V)> {
+        self.ends(key).into_iter().flat_map(|ends| self.walk(ends))
+    }
+
+    /// One list after another.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&K, V)> {
         let lists = self.few.iter().map(|(_, ends)| ends).chain(self.many.values());
-        let nodes = move |ends: &Ends| {
-            std::iter::successors(Some(node(ends.first)), move |it| it.after.map(node))
-        };
-        lists.flat_map(nodes).map(|node| (&node.key, node.value))
+        lists.flat_map(|ends| self.walk(ends))
     }
 
     pub(super) fn len(&self, key: &K) -> usize {

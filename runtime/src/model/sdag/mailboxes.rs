@@ -90,10 +90,12 @@ impl<M, W: Copy> Mailboxes<M, W> {
         places.map(|(_, place)| (self.messages[place].key, &self.messages[place].message))
     }
 
-    /// Those with equal demands in the order that they came.
+    /// Those that want the same message in the order that they would get it.
     pub(super) fn waiters(&self) -> impl Iterator<Item = (&[Key], W)> {
         let singles = self.singles.iter().map(|(key, waiter)| (std::slice::from_ref(key), waiter));
-        singles.chain(self.compounds.iter().map(|(demand, waiter)| (&**demand, waiter)))
+        let demands = self.watchers.iter().map(|(_, link)| self.compounds.key(link));
+        let compounds = demands.flat_map(|demand| self.compounds.list(demand));
+        singles.chain(compounds.map(|(demand, waiter)| (&**demand, waiter)))
     }
 
     /// The keys of `demand` that there are too few messages for, those with numbers first.
