@@ -38,8 +38,10 @@ pub(super) struct Departure {
     members: Vec<(Rc<dyn Tenant>, Vec<MessageId>)>,
     /// How many of their messages have a transfer under way.
     unsettled: usize,
-    /// How many requests their home has yet to answer: one, and one for each that has joined late.
+    /// How many requests their home has yet to answer: one, and one for each that has joined since.
     ungranted: usize,
+    /// How many of the travellers those cover.
+    asked: usize,
     travellers: Vec<Traveller>,
     cargo: Cargo,
 }
@@ -128,8 +130,16 @@ pub(crate) fn begin(pe: &Pe, key: Key, to: PeId, mover: Mover) {
     let Some(first) = members.first() else { return report(pe, mover) };
     let id = under_way(pe, first.seat().member_of(), key.index).unwrap_or_else(|| {
         let (members, travellers, cargo) = Default::default();
-        let departure =
-            Departure { to, mover, members, unsettled: 0, ungranted: 0, travellers, cargo };
+        let departure = Departure {
+            to,
+            mover,
+            members,
+            unsettled: 0,
+            ungranted: 0,
+            asked: 0,
+            travellers,
+            cargo,
+        };
         pe.moves.departures.borrow_mut().insert(departure)
     });
     for member in members {
@@ -189,9 +199,8 @@ pub(crate) fn settle(pe: &Pe, id: usize) {
     if departure.unsettled > 0 {
         return;
     }
-    let (members, to) = (std::mem::take(&mut departure.members), departure.to);
+    let (members, has_asked) = (std::mem::take(&mut departure.members), departure.asked > 0);
     let packed_before = departure.travellers.len() - members.len();
-    departure.ungranted += 1;
     drop(departures);
 
     let pack = |(tenant, messages): &(Rc<dyn Tenant>, Vec<MessageId>)| {
@@ -209,7 +218,6 @@ pub(crate) fn settle(pe: &Pe, id: usize) {
         Err(cause) if packed_before > 0 => return pe.scheduler.fail(cause),
         Err(cause) => return stay(pe, id, &members, &cause),
     };
-    let keys = Vec::from_iter(members.iter().map(|(tenant, _)| tenant.seat().key));
     for (place, ((tenant, messages), (packing, bytes))) in members.iter().zip(packed).enumerate() {
         pack::discard(pe, portable(pe, &**tenant), &**tenant, messages);
         let Some(bulk) = packing.into_bulk() else {
@@ -221,13 +229,29 @@ pub(crate) fn settle(pe: &Pe, id: usize) {
         travellers[packed_before + place].bulk = bulk.len();
         cargo.0.extend([SendBuffer::from(bytes).source].into_iter().chain(bulk).map(Into::into));
     }
-    let ask = move |pe: &Pe| match home(pe, keys[0]) {
-        Ok(home) => Passage::Asked { keys, from: pe.scheduler.id(), to, id }.send(pe, home),
+    // The first request waits, lest an element's next contribution overtake the insertions that it has
+    // made here. Later ones must neither go ahead of that nor wait: from any request on, the home
+    // holds insertions until the arrival.
+    if packed_before == 0 {
+        pe.outbox.after_insertions(pe, move |pe| ask(pe, id));
+    } else if has_asked {
+        ask(pe, id);
+    }
+}
+
+/// Tells the home of those that have been packed since the last request.
+fn ask(pe: &Pe, id: usize) {
+    let mut departures = pe.moves.departures.borrow_mut();
+    let Departure { to, members, ungranted, asked, travellers, .. } = &mut departures[id];
+    let packed = travellers.len() - members.len();
+    let keys = Vec::from_iter(travellers[*asked..packed].iter().map(|it| it.key));
+    (*ungranted, *asked) = (*ungranted + 1, packed);
+    let (from, to) = (pe.scheduler.id(), *to);
+    drop(departures);
+    match home(pe, keys[0]) {
+        Ok(home) => Passage::Asked { keys, from, to, id }.send(pe, home),
         Err(cause) => pe.scheduler.fail(format!("an element cannot move: {cause}")),
-    };
-    // Lest an element's next contribution overtake the insertions that it has made here. One that has
-    // joined late cannot wait for those, as they may by now wait for the arrival.
-    if packed_before == 0 { pe.outbox.after_insertions(pe, ask) } else { ask(pe) }
+    }
 }
 
 /// Puts back elements that cannot be packed.
