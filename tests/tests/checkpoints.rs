@@ -230,6 +230,13 @@ fn messages_in_a_branch_are_neither_lost_nor_doubled() {
 }
 
 #[test]
+fn the_timer_of_a_branch_ends_when_that_is_absorbed() {
+    let folder = tempdir().unwrap();
+    assert_eq!(save("unsaved clocks", &folder, THREADS).succeeded(), "1 Written\n2 Written\n");
+    assert_eq!(restart("unsaved", &folder, SIMULATED).succeeded(), "2 Restarted\n");
+}
+
+#[test]
 fn timers_that_ring_meanwhile_lose_no_message() {
     for layout in [THREADS, PROCESSES].into_iter().chain(simulated(18)) {
         let folder = tempdir().unwrap();

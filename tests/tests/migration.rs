@@ -17,6 +17,7 @@ scenarios! {
     posts_and_messages_move_before_they_meet: "moving late_message" seeds 6;
     a_pinned_element_is_told_why: "moving refusals" seeds 6;
     elements_may_move_themselves_around_a_step: "balancing restless +balancer rotate ++quiet" seeds 30;
+    a_new_element_takes_part_in_its_inserters_step: "balancing budding +balancer rotate ++quiet" seeds 30;
     with_no_balancer_at_sync_is_a_barrier: "balancing restless +balancer none";
 }
 

@@ -220,8 +220,9 @@ impl Serialize for Sink {
                 return Err(packing.refuse(ON_DEVICE));
             }
             let foreign = || {
-                packing
-                    .refuse("it has a buffer that none of its own regions, before that, has lent")
+                packing.refuse(
+                    "it has a buffer from a region that is not its own, or is a later field",
+                )
             };
             let lease =
                 self.ticket().map(|it| packing.claim(it).ok_or_else(foreign)).transpose()?;

@@ -17,7 +17,7 @@ use crate::model::letter::options::{Options, Refnum};
 use crate::model::letter::registry::entries::{EntryId, Invoker};
 use crate::model::letter::registry::membership::check_entry;
 use crate::model::pe::Pe;
-use crate::model::place::address::Target;
+use crate::model::place::address::{Key, Target};
 use crate::model::waiting::reply::{Reply, ReplyAddress};
 use crate::scheduler::MethodInfo;
 
@@ -110,6 +110,14 @@ impl<T: Param> Callback<T> {
     pub fn with_refnum(mut self, value: impl Integer) -> Self {
         self.addressee.refnum = Some(Refnum::new(value));
         self
+    }
+
+    /// The chare that it goes to, if that is a single one.
+    pub(crate) fn chare(&self) -> Option<Key> {
+        match self.addressee.action {
+            Action::Invoke(Target::One(one), _) => Some(one.key),
+            _ => None,
+        }
     }
 
     pub(crate) fn is_exit(&self) -> bool {

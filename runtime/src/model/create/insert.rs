@@ -41,6 +41,7 @@ fn insert_from_proxy<K: Constructor>(element: &One, on: Option<PeId>, load: Mess
     Pe::with(|pe| {
         pe.check_job(element.job, K::Chare::NAME);
         let One { key, pe: hint, .. } = *element;
+        pe.moves.count_insertion(pe, TypeHash::of::<K::Chare>(), 1);
         let enrolment = reduction::enrol(pe, &pe.directory.collection(key.collection));
         pe.outbox.insertion(pe, key, move |pe, broadcasts| {
             let to = if hint == PeId::UNKNOWN { first_stop(pe, key) } else { hint };
@@ -54,6 +55,7 @@ fn insert_from_proxy<K: Constructor>(element: &One, on: Option<PeId>, load: Mess
 pub(crate) fn on_demand<K: Constructor<Params = ()>>(pe: &Pe, key: Key, on: Option<PeId>) {
     let collection = pe.directory.collection(key.collection);
     pe.whereabouts.expect(key, None);
+    pe.moves.count_insertion(pe, TypeHash::of::<K::Chare>(), 1);
     let enrolment = collection.gathering.borrow_mut().enrol(Checksum::of_next_insertion(pe));
     let insert = Insert::new(pe, key, Stage::AtHome(on), enrolment, collection.broadcasts.count());
     let load = Message::<K> { params: (), views: Payloads::empty(), posts: Payloads::empty() };
@@ -68,6 +70,7 @@ pub(super) fn send_to_family<K: Constructor>(
     load: Message<K>,
 ) {
     pe.whereabouts.expect(key, None);
+    pe.moves.count_insertion(pe, TypeHash::of::<K::Chare>(), 1);
     pe.outbox.first_insertion(pe, key, move |pe, broadcasts| {
         Insert::new(pe, key, Stage::AtHome(None), enrolment, broadcasts).fulfil(pe, load);
     });
@@ -185,6 +188,7 @@ impl<K: Constructor> Purpose<Message<K>> for Insert {
         } else if collection.broadcasts.count() < self.broadcasts {
             collection.broadcasts.hold(self.broadcasts, retry(message));
         } else {
+            pe.moves.count_insertion(pe, TypeHash::of::<K::Chare>(), -1);
             move_in(pe, &collection, index, self.enrolment, message, announce_construction);
             if let Some(inserter) = self.inserter {
                 Notice::Inserted(self.key, self.broadcasts).send(pe, inserter);

@@ -74,7 +74,7 @@ pub(super) fn request(pe: &Pe, seat: &Seat, to: PeId) -> Result<(), MigrateError
     let pinned = |cause| Err(MigrateError::Pinned { chare: seat.site().chare(), cause });
     let members = family(pe, seat.key);
     match seat.life.get() {
-        _ if members.iter().any(|it| it.seat().mobility().is_at_sync) => {
+        _ if members.iter().any(|it| it.seat().mobility().is_at_sync()) => {
             pinned("it waits in `at_sync`")
         }
         Life::Staying | Life::Moving => {

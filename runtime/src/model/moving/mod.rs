@@ -29,6 +29,7 @@ pub(crate) use passage::Passage;
 use serde::{Deserialize, Serialize};
 use slab::Slab;
 
+use crate::model::letter::type_hash::TypeHash;
 use crate::model::pe::Pe;
 use crate::model::place::series::Series;
 
@@ -37,10 +38,26 @@ use crate::model::place::series::Series;
 pub(crate) struct Mobility {
     /// By `set_migratable(false)`.
     pub(crate) is_fixed: bool,
-    pub(crate) is_at_sync: bool,
+    pub(crate) sync: AtSync,
     /// Since the last step: seconds that were measured, and what the element has said instead.
     pub(crate) measured: f64,
     pub(crate) given: Option<f64>,
+}
+
+impl Mobility {
+    pub(crate) fn is_at_sync(self) -> bool {
+        self.sync != AtSync::Working
+    }
+}
+
+/// How far an element is on the way to a step of the balancer.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum AtSync {
+    #[default]
+    Working,
+    Waiting,
+    /// The step under way knows of it, as it does not of one that was inserted too late.
+    Counted,
 }
 
 /// One PE's state.
@@ -50,7 +67,7 @@ pub(crate) struct Moves {
     /// The balancer's steps that have ended here. An element never arrives from a later one.
     pub(crate) steps: Series,
     /// Of the elements that use `at_sync`: how many here have called it, and how many more have left
-    /// than have come.
+    /// or been inserted from here than have come.
     pub(crate) at_sync: Cell<usize>,
     pub(crate) in_flight: Cell<i64>,
     /// The balancer wants to hear when elements come and go.
@@ -63,9 +80,16 @@ impl Moves {
     /// Counts an element that has come, or with -1 one that has gone.
     pub(crate) fn count(&self, pe: &Pe, mobility: Mobility, change: isize) {
         self.at_sync
-            .update(|count| count.wrapping_add_signed(change * isize::from(mobility.is_at_sync)));
-        self.is_watched.update(|was| was || mobility.is_at_sync);
+            .update(|count| count.wrapping_add_signed(change * isize::from(mobility.is_at_sync())));
+        self.is_watched.update(|was| was || mobility.is_at_sync());
         self.note_change(pe);
+    }
+
+    /// Counts an element that is being inserted from here, or with -1 one that has been inserted here.
+    pub(crate) fn count_insertion(&self, pe: &Pe, chare: TypeHash, change: i64) {
+        if pe.program.registry.portable(chare).is_some_and(|it| it.uses_at_sync) {
+            self.in_flight.update(|count| count + change);
+        }
     }
 
     /// Has the balancer look at the elements again, if it waits for them.

@@ -132,7 +132,7 @@ pub(crate) fn unpack(
     let tenant = (portable.load)(seat, reader)?;
     let (seat, mobility) = (tenant.seat(), reader.take::<super::Mobility>()?);
     if mobility.is_fixed
-        || mobility.is_at_sync
+        || mobility.is_at_sync()
         || mobility.measured > 0.0
         || mobility.given.is_some()
     {

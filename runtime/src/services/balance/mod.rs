@@ -16,7 +16,7 @@ pub(crate) use step::{Balancing, register};
 pub use strategies::{Comm, Greedy, Refine, Rotate};
 
 use crate::model::chare::{Array, Cx};
-use crate::model::moving::Migratable;
+use crate::model::moving::{AtSync, Migratable};
 use crate::model::pe::Pe;
 
 /// Decides where elements should be. It runs on PE 0.
@@ -68,10 +68,10 @@ impl<C: Array + Migratable> Cx<C> {
     pub fn at_sync(&self) {
         const { assert!(C::USES_AT_SYNC, "`at_sync` needs `const USES_AT_SYNC: bool = true`") };
         assert!(
-            !self.seat.mobility().is_at_sync,
+            !self.seat.mobility().is_at_sync(),
             "`at_sync` was called again before `resume_from_sync`"
         );
-        self.seat.change_mobility(|it| it.is_at_sync = true);
+        self.seat.change_mobility(|it| it.sync = AtSync::Waiting);
         Pe::with(|pe| pe.moves.count(pe, self.seat.mobility(), 1));
     }
 

@@ -2,7 +2,7 @@
 //!
 //! 1. A PE whose elements have all called `at_sync` tells PE 0, or the period has passed.
 //! 2. A wave gathers the loads. For `at_sync`, a PE answers once all its elements wait; if one was on
-//!    its way between PEs, the wave is repeated.
+//!    its way between PEs or being inserted, the wave is repeated.
 //! 3. PE 0 runs the balancer, and tells the PEs that lose elements. Each says when they have landed.
 //! 4. A second wave clears the loads, and resumes the elements.
 
@@ -19,6 +19,7 @@ use crate::model::collective::wave::{self, Question, Wave, WaveId};
 use crate::model::letter::registry::Registry;
 use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::meter::Measure;
+use crate::model::moving::AtSync;
 use crate::model::moving::departure::{self, Mover};
 use crate::model::moving::portable::Hook;
 use crate::model::pe::Pe;
@@ -138,6 +139,11 @@ impl Balancing {
         }
         if let Some(wave) = self.unanswered.take() {
             self.has_asked.set(true);
+            pe.directory.visit(|tenant| {
+                if tenant.seat().mobility().is_at_sync() {
+                    tenant.seat().change_mobility(|it| it.sync = AtSync::Counted);
+                }
+            });
             wave::answer::<SyncGather>(pe, wave, self.survey(pe, Occasion::AtSync));
         } else if waiting > 0 && !self.has_asked.replace(true) {
             let (syncs, creations) = (self.syncs.get() + 1, pe.directory.creations.count());
@@ -216,20 +222,23 @@ impl Balancing {
         pe.directory.visit(|tenant| {
             let seat = tenant.seat();
             // An element that waits for its own step keeps its load for that.
-            let keeps_load =
-                !is_sync && seat.collection.as_ref().is_some_and(|it| uses_at_sync(pe, it));
+            let keeps_load = match seat.mobility().sync {
+                AtSync::Waiting => true,
+                _ => !is_sync && seat.collection.as_ref().is_some_and(|it| uses_at_sync(pe, it)),
+            };
             if seat.extras_if_any().is_some() && !keeps_load {
-                waiting.extend(seat.mobility().is_at_sync.then_some(seat.key));
+                waiting.extend(seat.mobility().is_at_sync().then_some(seat.key));
                 seat.change_mobility(|it| {
-                    (it.measured, it.given, it.is_at_sync) = (0.0, None, false)
+                    (it.measured, it.given, it.sync) = (0.0, None, AtSync::Working)
                 });
             }
         });
         if is_sync {
             self.syncs.update(|count| count + 1);
             self.has_asked.set(false);
-            pe.moves.at_sync.set(0);
-            pe.moves.is_watched.set(false);
+            pe.moves.at_sync.update(|count| count - waiting.len());
+            pe.moves.is_watched.set(pe.moves.at_sync.get() > 0);
+            pe.moves.note_change(pe);
         }
         pe.moves.steps.advance(pe);
         departure::run_hooks(pe, &waiting, Hook::Resume);
@@ -254,7 +263,7 @@ impl Balancing {
                 predicate,
                 detail: String::new(),
             };
-            waits.extend(seat.mobility().is_at_sync.then(wait));
+            waits.extend(seat.mobility().is_at_sync().then(wait));
         });
         waits
     }

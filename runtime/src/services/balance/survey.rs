@@ -51,7 +51,10 @@ fn may_move(pe: &Pe, seat: &Seat, occasion: Occasion) -> bool {
 /// Whether the balancer may move a family that is here.
 pub(super) fn is_movable(pe: &Pe, key: Key, occasion: Occasion) -> bool {
     let members = family(pe, key);
-    members.iter().all(|it| may_move(pe, it.seat(), occasion)) && check_pins(pe, &members).is_ok()
+    let has_opted_in = members.iter().any(|it| it.seat().mobility().is_at_sync());
+    (has_opted_in || occasion == Occasion::Period)
+        && members.iter().all(|it| may_move(pe, it.seat(), occasion))
+        && check_pins(pe, &members).is_ok()
 }
 
 impl Survey {

@@ -190,10 +190,12 @@ impl Restarting {
                 false => reduction::advance(pe, &collection),
             }
         }
-        self.timers
-            .take()
-            .into_iter()
-            .for_each(|(delay, callback)| _ = pe.alarms.set(pe, delay, callback));
+        for (delay, callback) in self.timers.take() {
+            // A branch that has been absorbed has no home.
+            if callback.chare().is_none_or(|key| home(pe, key).is_ok()) {
+                pe.alarms.set(pe, delay, callback);
+            }
+        }
         departure::run_hooks(pe, &self.restored.take(), Hook::Restarted(&plan.restart));
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::{noise, result};
 charmeuse::include_ci!("balancing_ci");
 use balancing_ci::*;
 
-crate::scenarios!(balancing_ci: given, measured, fixed, restless, chatty, inserted, lazy, twice);
+crate::scenarios!(balancing_ci: given, measured, fixed, restless, chatty, inserted, budding, lazy, twice);
 
 const WORKERS: usize = 16;
 
@@ -133,6 +133,76 @@ async fn inserted(cx: &AsyncCx<Main>) {
     }
     workers.done_inserting();
     println!("{}", String::from_iter(places.await.iter().map(usize::to_string)));
+}
+
+const BUDS: usize = 4;
+const BUDDING_STEPS: usize = 7;
+
+#[derive(Serialize, Deserialize)]
+pub struct Bud {
+    step: usize,
+    done: Callback<usize>,
+}
+
+impl Migratable for Bud {
+    const USES_AT_SYNC: bool = true;
+
+    fn resume_from_sync(&mut self, cx: &Cx<Self>) {
+        self.step += 1;
+        if self.step == BUDDING_STEPS {
+            return cx.contribute(1, reduce::Sum, self.done);
+        }
+        // Before the last step has ended elsewhere, or after the others are ready for the next.
+        let is_slow = self.is_newest(cx) && self.step.is_multiple_of(2);
+        self.dawdle(cx, if is_slow { 200 } else { 0 });
+    }
+}
+
+impl Bud {
+    fn is_newest(&self, cx: &Cx<Self>) -> bool {
+        cx.index() + 2 == BUDS + self.step
+    }
+}
+
+impl BudEntries for Bud {
+    #[entry]
+    fn new(cx: &Cx<Self>, step: usize, done: Callback<usize>) -> Self {
+        cx.proxy().dawdle(if step > 0 && step.is_multiple_of(2) { 200 } else { 0 });
+        Bud { step, done }
+    }
+
+    #[entry]
+    fn dawdle(&mut self, cx: &Cx<Self>, turns: usize) {
+        if turns > 0 {
+            return cx.proxy().dawdle(turns - 1);
+        }
+        if self.step > 0 && self.is_newest(cx) {
+            cx.collection().at(cx.index() + 1).insert(self.step, self.done);
+        }
+        cx.at_sync();
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Bystander;
+
+impl Migratable for Bystander {
+    fn leaving(&mut self, _cx: &Cx<Self>) {
+        panic!("it has not opted in");
+    }
+}
+
+impl BystanderEntries for Bystander {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Bystander
+    }
+}
+
+async fn budding(_: &AsyncCx<Main>) {
+    BystanderProxy::create(BUDS);
+    let buds = result(|done| _ = BudProxy::create(ArrayOptions::new(BUDS).growing(), 0, done));
+    assert_eq!(buds.await, BUDS + BUDDING_STEPS - 1);
 }
 
 async fn lazy(_: &AsyncCx<Main>) {

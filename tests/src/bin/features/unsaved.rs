@@ -15,6 +15,7 @@ use unsaved_ci::*;
 /// So often a timer sets off a chain of so many messages.
 const TICKS: usize = 30;
 const HOPS: usize = 5;
+const CLOCKS_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Serialize, Deserialize)]
 pub struct Main {
@@ -47,12 +48,20 @@ impl MainEntries for Main {
     fn saved(&mut self, cx: &Cx<Self>, outcome: Checkpointed) {
         println!("{} {outcome:?}", self.round);
         if self.round > 1 || outcome != Checkpointed::Written {
-            return if self.trouble == "timers" { cx.proxy().count_hops() } else { cx.exit(0) };
+            return match &*self.trouble {
+                "timers" => cx.proxy().count_hops(),
+                // Later than the clocks' timers.
+                "clocks" if outcome == Checkpointed::Restarted => {
+                    _ = cx.after(2 * CLOCKS_DELAY, Callback::exit(0))
+                }
+                _ => cx.exit(0),
+            };
         }
         match &*self.trouble {
             "rock" => _ = RockProxy::create(2),
             "no_rocks" => _ = RockProxy::create_empty(2),
             "desks" => DeskProxy::create().memo(),
+            "clocks" => _ = ClockProxy::create(),
             "homeless" => ImpProxy::create_empty(3).at(2).bounce(0),
             "section" => self.imps.section([0, 1]).poll(),
             "watched" => {
@@ -170,6 +179,24 @@ impl DeskEntries for Desk {
     #[entry]
     fn new(_cx: &Cx<Self>) -> Self {
         Desk
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Clock;
+
+impl Migratable for Clock {}
+
+impl ClockEntries for Clock {
+    #[entry]
+    fn new(cx: &Cx<Self>) -> Self {
+        Clock.ring(cx);
+        Clock
+    }
+
+    #[entry]
+    fn ring(&mut self, cx: &Cx<Self>) {
+        cx.after(CLOCKS_DELAY, cx.proxy().callbacks().ring());
     }
 }
 
