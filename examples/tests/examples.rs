@@ -266,3 +266,9 @@ fn md_conserves_its_energy_through_balancing_and_a_restart() {
         assert_eq!(md(&restart, second), format!("checkpoint: Restarted\n{ending}"));
     }
 }
+
+#[test]
+fn jacobi_on_plain_threads_matches_the_serial_run() {
+    let output = run(command(env!("CARGO_BIN_EXE_jacobi-threads"), "37 1 9", Layout("", None)));
+    assert!(output.succeeded().ends_with(MATCHES));
+}
