@@ -4,8 +4,8 @@ use charmeuse_ci::{Builder, Error};
 
 fn main() -> Result<(), Error> {
     let scenarios = [
-        "main", "paths", "tags", "sharing", "sources", "model", "failures", "flow", "cluster",
-        "scaling", "rma", "channels", "ranks", "devices",
+        "main", "paths", "tags", "sharing", "sources", "lending", "model", "failures", "flow",
+        "cluster", "scaling", "rma", "channels", "ranks", "devices",
     ];
     let features = [
         "arrays",

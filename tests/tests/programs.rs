@@ -9,7 +9,7 @@ const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
 scenarios! {
     SCENARIOS;
 
-    the_delivered_address_is_the_posted_one_on_every_path: "paths" seeds 6 and Layout("+p2 +n2", Some("^cma"));
+    the_delivered_address_is_the_posted_one_on_every_path: "paths" seeds 6;
     every_size_from_nothing_to_64_mib_behaves_alike: "sizes" seeds 1;
     marshalled_arrays_arrive_on_each_side_of_every_frame_limit: "frames" seeds 4;
     a_tag_posted_again_from_its_own_entry_serves_the_next_message: "repost";
@@ -23,7 +23,6 @@ scenarios! {
     the_matches_of_one_message_enter_in_one_step: "atomic" seeds 2;
     each_source_callback_returns_its_own_buffer_once_it_is_received: "halos";
     a_broadcast_to_the_last_pe_or_to_nobody_releases_its_source: "last-pe" and Layout("+p8 +n4", None);
-    memory_stays_flat_over_100_000_transfers: "flat" seeds 1;
     a_destroyed_chare_frees_its_post: "destroyed-post";
     groups_nodegroups_readonlies_and_callbacks_work_together: "kinds" and MANY;
     many_reductions_can_be_in_flight: "reductions" and MANY;
@@ -33,6 +32,22 @@ scenarios! {
     a_sender_can_see_its_backlog_and_wait_for_it: "throttle" seeds 2;
     unmatched_messages_hold_no_credit: "late-posts" seeds 6;
     low_priorities_do_not_use_up_the_credit_of_others: "low-flood" seeds 6;
+}
+
+#[test]
+fn a_process_reads_a_neighbours_buffer_in_place_where_ucx_may_share_memory() {
+    let output = |scenario, layout| run(command(SCENARIOS, scenario, layout)).succeeded();
+    assert_eq!(output("lending", PROCESSES), "true\npassed\n");
+    assert_eq!(output("lending", TCP), "false\npassed\n");
+    // This provider has no table for that, and so it also tests the offers within a host.
+    assert_eq!(output("lending with-watchful", PROCESSES), "false\npassed\n");
+    passes(SCENARIOS, "paths with-watchful", [PROCESSES, Layout("+p2 +n2", Some("^cma"))]);
+}
+
+/// 100,000 transfers take long, so on just one layout of each kind.
+#[test]
+fn memory_stays_flat_over_100_000_transfers() {
+    passes(SCENARIOS, "flat", [THREADS, PROCESSES, TCP]);
 }
 
 /// Needs 5 GiB of memory.

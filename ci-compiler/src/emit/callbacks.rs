@@ -34,12 +34,14 @@ fn method(chare: &Chare, entry @ Entry { method, .. }: &Entry) -> Option<TokenSt
     Some(match method.parameters[..] {
         [Parameter { ty: Type::AnyValue, shape: Shape::Value, .. }] => quote! {
             #docs
+            #[inline]
             pub fn #name<#declared __T: ::charmeuse::Param>(self) -> ::charmeuse::Callback<__T> where #bounds {
                 __rt::any_callback::<#marker, __T>(self.0)
             }
         },
         _ => quote! {
             #docs
+            #[inline]
             pub fn #name<#declared>(self) -> ::charmeuse::Callback<#value> where #bounds {
                 __rt::callback::<#marker>(self.0)
             }

@@ -8,8 +8,10 @@
 
 mod claims;
 mod copying;
+mod crew;
 mod device;
 mod element;
+mod heap;
 mod owned;
 mod packing;
 mod parts;
@@ -24,14 +26,17 @@ mod storage;
 mod store;
 mod strides;
 mod task;
+mod typed;
 mod view;
 mod words;
 
 pub(crate) use claims::Claims;
 pub(crate) use copying::Copying;
+pub(crate) use crew::Crew;
 pub use device::{DeviceBuffer, DeviceSendBuffer};
 pub(crate) use element::short_name;
 pub use element::{ElementType, Plain};
+pub(crate) use heap::{ForeignHeap, Heap, HeapKey, Lender, LoanId};
 pub use owned::Buffer;
 pub(crate) use owned::Excess;
 pub(crate) use packing::{Errand, Packing, Unpacking};
@@ -47,6 +52,8 @@ pub use shared::SendBuffer;
 pub(crate) use storage::{Sink, Source, Usage};
 pub(crate) use store::{Refusal, Store};
 pub use task::Task;
+pub(crate) use task::TaskQueue;
+pub(crate) use typed::{Typed, downcast_mut, downcast_rc, downcast_ref};
 pub use view::{DeviceView, DeviceViewMut};
 pub use words::SharedMemory;
 pub(crate) use words::{Access, Update, Width, Words};

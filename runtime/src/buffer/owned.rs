@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::element::{ElementType, Plain};
 use super::place::{Memory, OnHost};
+use super::pool::Contents;
 use super::shared::SendBuffer;
 use super::storage::{Sink, Storage};
 
@@ -87,7 +88,7 @@ impl<T: Plain> Buffer<T> {
     /// that is registered with the network, and goes back there when dropped.
     #[track_caller]
     pub fn zeroed(len: usize) -> Self {
-        Self::from_sink(Sink::new(Storage::zeroed::<T>(len)))
+        Self::from_sink(Sink::new(Storage::of_len::<T>(len, Contents::Zeros)))
     }
 
     /// Where the first element lives. For a strided part of a region that is in the region, whereas

@@ -8,11 +8,14 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::Scoped;
+use super::heap::{Extent, Heap};
 
 pub(super) const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 /// Smaller blocks come from the global allocator: the network copies them anyway.
-const SMALLEST_POOLED: usize = 8 << 10;
+const SMALLEST_POOLED: usize = PAGE;
+/// Larger blocks are not in the heap: they are seldom kept, and mapping pages costs more than a copy.
+const LARGEST_IN_HEAP: usize = 32 << 20;
 /// What one pool keeps idle. The blocks that have been idle longest go first.
 const IDLE_BYTES: usize = 128 << 20;
 const IDLE_BLOCKS: usize = 256;
@@ -53,11 +56,13 @@ impl Drop for Registration {
     }
 }
 
-/// Initialised memory from the global allocator, whose calls UCX watches to keep its own caches right.
+/// Initialised memory from the heap, or else from the global allocator, whose calls UCX watches to
+/// keep its own caches right.
 struct Allocation {
     start: NonNull<u8>,
     layout: Layout,
     registration: Option<Registration>,
+    extent: Option<Extent>,
 }
 
 // SAFETY: it owns its memory as a `Box<[u8]>` does, and only hands out a raw pointer.
@@ -86,15 +91,24 @@ impl Allocation {
             start.add(copied).write_bytes(0, bytes - copied);
             contents.copy_to(start);
         }
-        Self { start, layout, registration: None }
+        Self { start, layout, registration: None, extent: None }
+    }
+
+    fn in_heap(heap: &Arc<Heap>, bytes: usize, contents: Contents<'_>) -> Option<Self> {
+        let (layout, extent) = (Layout::from_size_align(bytes, PAGE).ok()?, heap.allocate(bytes)?);
+        // SAFETY: the extent is new, and has room.
+        unsafe { contents.copy_to(extent.start()) };
+        Some(Self { start: extent.start(), layout, registration: None, extent: Some(extent) })
     }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
         self.registration = None;
-        // SAFETY: allocated in `new` with this layout.
-        unsafe { dealloc(self.start.as_ptr(), self.layout) }
+        if self.extent.is_none() {
+            // SAFETY: allocated in `new` with this layout.
+            unsafe { dealloc(self.start.as_ptr(), self.layout) }
+        }
     }
 }
 
@@ -102,6 +116,8 @@ impl Drop for Allocation {
 #[derive(Clone, Copy)]
 pub(super) enum Contents<'a> {
     Zeros,
+    /// Zeros that are computed on, and of which only parts are sent.
+    Grid,
     /// At its start.
     Copy(&'a [u8]),
     /// Initialised, but about to be overwritten.
@@ -109,6 +125,15 @@ pub(super) enum Contents<'a> {
 }
 
 impl Contents<'_> {
+    /// The heap has no huge pages, so of the blocks that could have them it takes only those that are
+    /// likely to be sent whole.
+    fn suit_heap(self, size: usize) -> bool {
+        match self {
+            Self::Zeros | Self::Copy(_) => size <= LARGEST_IN_HEAP,
+            Self::Grid | Self::Any => size < HUGE_PAGE,
+        }
+    }
+
     /// # Safety
     ///
     /// `start` must be the caller's own, with room for a copy.
@@ -159,6 +184,7 @@ pub(crate) struct Pool {
     idle: Mutex<Idle>,
     registrar: Option<Box<dyn Registrar>>,
     registered: Arc<Mutex<Registered>>,
+    heap: Option<Arc<Heap>>,
 }
 
 #[derive(Default)]
@@ -169,8 +195,8 @@ struct Idle {
 }
 
 impl Pool {
-    pub(crate) fn new(registrar: Option<Box<dyn Registrar>>) -> Arc<Self> {
-        Arc::new(Self { idle: Mutex::default(), registrar, registered: Arc::default() })
+    pub(crate) fn new(registrar: Option<Box<dyn Registrar>>, heap: Option<Arc<Heap>>) -> Arc<Self> {
+        Arc::new(Self { idle: Mutex::default(), registrar, registered: Arc::default(), heap })
     }
 
     /// Runs `work` with this as the thread's source of buffers.
@@ -180,32 +206,40 @@ impl Pool {
 
     fn take(self: &Arc<Self>, bytes: usize, contents: Contents<'_>) -> Block {
         let size = size_class(bytes);
-        let allocation = match self.reuse(size) {
+        let heap = self.heap.as_ref().filter(|_| contents.suit_heap(size));
+        let allocation = match self.reuse(size, heap.is_some()) {
             Some(allocation) => {
                 // SAFETY: an idle block has no other user, and has room for `bytes`.
                 unsafe {
-                    if let Contents::Zeros = contents {
+                    if let Contents::Zeros | Contents::Grid = contents {
                         allocation.start.write_bytes(0, bytes);
                     }
                     contents.copy_to(allocation.start);
                 }
                 allocation
             }
-            None => self.allocate(size, contents),
+            None => self.allocate(heap, size, contents),
         };
         Block { allocation: Some(allocation), home: Arc::downgrade(self) }
     }
 
-    fn reuse(&self, size: usize) -> Option<Allocation> {
+    fn reuse(&self, size: usize, may_be_in_heap: bool) -> Option<Allocation> {
         let mut idle = self.idle.lock();
-        let newest = idle.blocks.iter().rposition(|block| block.layout.size() == size)?;
+        let newest = (idle.blocks.iter())
+            .rposition(|it| it.layout.size() == size && (may_be_in_heap || it.extent.is_none()))?;
         idle.bytes -= size;
         idle.blocks.remove(newest)
     }
 
-    fn allocate(&self, size: usize, contents: Contents<'_>) -> Allocation {
-        let mut block =
-            Allocation::new(size, if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE }, contents);
+    fn allocate(
+        &self,
+        heap: Option<&Arc<Heap>>,
+        size: usize,
+        contents: Contents<'_>,
+    ) -> Allocation {
+        let align = if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE };
+        let mut block = (heap.and_then(|heap| Allocation::in_heap(heap, size, contents)))
+            .unwrap_or_else(|| Allocation::new(size, align, contents));
         let Some(registrar) = &self.registrar else { return block };
         let mut total = self.registered.lock();
         if total.blocks < REGISTERED_BLOCKS
@@ -266,7 +300,7 @@ mod tests {
     fn counted<R>(work: impl FnOnce() -> R) -> (R, usize, usize) {
         let counter = Counter::default();
         let (made, live) = (counter.made.clone(), Arc::downgrade(&counter.live));
-        Pool::new(Some(Box::new(counter)))
+        Pool::new(Some(Box::new(counter)), None)
             .serve(|| (work(), made.load(Relaxed), live.strong_count() - 1))
     }
 
@@ -319,7 +353,7 @@ mod tests {
         // SAFETY: as above.
         unsafe impl bytemuck::Pod for Page {}
 
-        Pool::new(None).serve(|| {
+        Pool::new(None, None).serve(|| {
             for len in [0, 1, 2, 600] {
                 assert_eq!(Buffer::<Page>::zeroed(len).as_ptr().addr() % PAGE, 0);
             }

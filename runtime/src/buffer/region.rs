@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::element::Plain;
 use super::owned::Buffer;
+use super::pool::Contents;
 use super::section::{RegionError, Section, Selection};
 use super::shared::SendBuffer;
 use super::storage::{Sink, Source, Storage, Ticket, Usage};
@@ -57,7 +58,7 @@ impl<T: Plain> Region<T> {
     #[track_caller]
     pub fn zeroed<const RANK: usize>(shape: [usize; RANK]) -> Self {
         let len = count_of(shape).expect("the region is larger than the address space");
-        Self::new(Storage::zeroed::<T>(len), &shape)
+        Self::new(Storage::of_len::<T>(len, Contents::Grid), &shape)
     }
 
     /// The length of each axis, outermost first.

@@ -10,7 +10,9 @@ use std::slice;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::sync::{Arc, OnceLock};
 
+use super::crew;
 use super::element::{ElementType, Plain};
+use super::heap::Borrowed;
 use super::place::Place;
 use super::pool::{Block, Contents};
 use super::strides::{self, Cursor, Strides};
@@ -38,6 +40,7 @@ enum Owner {
     /// The allocation in its place.
     Device,
     Loan(Loan),
+    Foreign(#[expect(dead_code, reason = "held for its destructor")] Borrowed),
     /// Another handle's memory, and who gets that handle once this storage has no users.
     Watched(Option<(Source, Hook)>),
 }
@@ -135,9 +138,24 @@ impl Storage {
         })
     }
 
-    pub(super) fn zeroed<T: Plain>(len: usize) -> Self {
+    pub(super) fn of_len<T: Plain>(len: usize, contents: Contents<'_>) -> Self {
         let element = ElementType::of::<T>();
-        Self::allocate(element, element.bytes(len), Contents::Zeros)
+        Self::allocate(element, element.bytes(len), contents)
+    }
+
+    /// Memory of another process.
+    ///
+    /// # Safety
+    ///
+    /// The bytes must be aligned, and stay readable and unchanged until `loan` is dropped.
+    #[inline]
+    pub(super) unsafe fn borrowed(
+        loan: Borrowed,
+        element: &'static ElementType,
+        start: NonNull<u8>,
+        bytes: usize,
+    ) -> Self {
+        Self { start, bytes, element, place: Place::Host, owner: Owner::Foreign(loan) }
     }
 
     pub(super) fn from_vec<T: Plain>(mut values: Vec<T>) -> Self {
@@ -200,7 +218,7 @@ impl Storage {
         match &self.owner {
             Owner::Vec(_) | Owner::Block(_) | Owner::Pinned(_) | Owner::Device => true,
             Owner::Loan(loan) => loan.ticket.access == Usage::Write,
-            Owner::Watched(_) => false,
+            Owner::Foreign(_) | Owner::Watched(_) => false,
         }
     }
 
@@ -269,7 +287,11 @@ impl Drop for Storage {
                     hook(source);
                 }
             }
-            Owner::Vec(_) | Owner::Block(_) | Owner::Pinned(_) | Owner::Device => {}
+            Owner::Vec(_)
+            | Owner::Block(_)
+            | Owner::Pinned(_)
+            | Owner::Device
+            | Owner::Foreign(_) => {}
         }
     }
 }
@@ -458,7 +480,7 @@ impl Sink {
         let bytes = &bytes[..bytes.len().min(self.byte_capacity())];
         self.set_byte_len(bytes.len());
         if self.0.storage.scattered().is_none() {
-            return self.bytes_mut().copy_from_slice(bytes);
+            return crew::copy(self.bytes_mut(), bytes);
         }
         let from = Cursor::contiguous(NonNull::from(bytes).cast());
         // SAFETY: the sink is long enough, and nothing else borrows its memory.

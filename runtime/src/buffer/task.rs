@@ -1,7 +1,11 @@
 //! [`Task`]: a closure that needs no allocation if it is small.
 
+mod queue;
+
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub(crate) use queue::TaskQueue;
 
 /// Room for captures. With the vtable and a ring's stamp it fills two cache lines. The `smallbox`
 /// crate cannot call a `FnOnce`, nor move just the part that is in use.
@@ -24,7 +28,7 @@ impl std::fmt::Debug for Task {
 }
 
 struct Vtable {
-    finish: unsafe fn(&mut Room, Fate),
+    finish: unsafe fn(*mut Room, Fate),
     /// Only the first [`SHORT`] bytes of the task matter.
     short: bool,
 }
@@ -119,10 +123,10 @@ const fn fits<F>() -> bool {
 
 /// # Safety
 ///
-/// `room` must hold an `F`, which this moves out.
-unsafe fn finish<F: FnOnce()>(room: &mut Room, fate: Fate) {
+/// `room` must hold an `F`, which this moves out before it runs or drops it.
+unsafe fn finish<F: FnOnce()>(room: *mut Room, fate: Fate) {
     // SAFETY: the caller's promise.
-    let work = unsafe { room.as_ptr().cast::<F>().read() };
+    let work = unsafe { room.cast::<F>().read() };
     if let Fate::Run = fate {
         work();
     }

@@ -31,7 +31,8 @@ impl Life {
         mut link: Option<Link>,
         service: Box<dyn Service>,
     ) -> Self {
-        let pool = Pool::new(link.as_mut().and_then(Link::registrar));
+        let registrar = link.as_mut().and_then(Link::registrar);
+        let pool = Pool::new(registrar, link.as_mut().and_then(Link::own_heap));
         Self { pe: Pe::new(program, Rc::new(Scheduler::new(id, process, link)), service), pool }
     }
 

@@ -18,6 +18,7 @@ use super::collective::total::Openers;
 use super::collective::wave::Waves;
 use super::create::seeds::Seeds;
 use super::external::External;
+use super::letter::lending::Lending;
 use super::letter::options::Options;
 use super::letter::pull::Pulls;
 use super::letter::registry::{LetterId, Registry};
@@ -136,6 +137,7 @@ pub(crate) struct Pe {
     pub(crate) batches: Batches,
     /// Payloads for another process that are watched or pulled, held until their receipts come.
     pub(crate) unreceipted: RefCell<Slab<Source>>,
+    pub(crate) lending: Lending,
     pub(crate) pulls: Pulls,
     /// In a simulation, the payloads of the frame that is being written or read within a process.
     pub(crate) shared: RefCell<VecDeque<Source>>,
@@ -191,6 +193,7 @@ impl Pe {
             unclaimed: Cell::new(0),
             batches: Batches::default(),
             unreceipted: RefCell::default(),
+            lending: Lending::new(scheduler.with_link(|link| Ok(link.own_heap())).flatten()),
             pulls: Pulls::default(),
             shared: RefCell::default(),
             spare_frame: Cell::default(),

@@ -20,6 +20,7 @@ use super::letter::registry::membership::UNREGISTERED;
 use super::letter::wire;
 use super::pe::Pe;
 use super::start::Phase;
+use crate::buffer::{Typed, downcast_ref};
 
 type Value = Arc<dyn Any + Send + Sync>;
 
@@ -99,7 +100,7 @@ impl ReadonlyStore {
 
 /// A PE's own handles to the values, so that reading one takes no lock and shares no cache line.
 #[derive(Default)]
-pub(crate) struct ReadonlyCache(RefCell<FxHashMap<VariableId, Box<dyn Any>>>);
+pub(crate) struct ReadonlyCache(RefCell<FxHashMap<VariableId, Box<dyn Typed>>>);
 
 /// What both kinds of readonly are made of.
 #[derive(Debug)]
@@ -113,6 +114,7 @@ fn typed<T: Send + Sync + 'static>(value: Value) -> Arc<T> {
 }
 
 impl<T: Param + Sync> Variable<T> {
+    #[inline]
     fn id(&'static self) -> VariableId {
         VariableId(std::ptr::from_ref(self).addr())
     }
@@ -143,22 +145,29 @@ impl<T: Param + Sync> Variable<T> {
     }
 
     /// A clone of this PE's handle, which `handle` makes the first time.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     fn get<H: Clone + 'static>(&'static self, handle: fn(Arc<T>) -> H) -> H {
-        let found = Pe::with(|pe| {
-            let mut cache = pe.readonlies.0.borrow_mut();
-            if let Some(cached) = cache.get(&self.id()) {
-                return cached.downcast_ref().cloned();
+        Pe::check_thread();
+        loop {
+            let cached =
+                Pe::with(|pe| downcast_ref(&**pe.readonlies.0.borrow().get(&self.id())?).cloned());
+            match cached {
+                Some(handle) => return handle,
+                None => self.cache(handle),
             }
-            let handle = handle(typed(pe.program.readonlies.get(self.id())?));
-            cache.insert(self.id(), Box::new(handle.clone()));
-            Some(handle)
-        });
-        let Some(handle) = found else {
+        }
+    }
+
+    #[cold]
+    #[track_caller]
+    fn cache<H: 'static>(&'static self, handle: fn(Arc<T>) -> H) {
+        let Some(value) = Pe::with(|pe| pe.program.readonlies.get(self.id())) else {
             panic!("the readonly `{}` has not been set by the main chare's constructor", self.name)
         };
-        handle
+        Pe::with(|pe| {
+            pe.readonlies.0.borrow_mut().insert(self.id(), Box::new(handle(typed(value))))
+        });
     }
 }
 

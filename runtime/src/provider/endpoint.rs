@@ -4,6 +4,7 @@ use std::any::{Any, type_name};
 use std::os::fd::BorrowedFd;
 
 use super::{PeId, Result};
+use crate::buffer::{Typed, downcast_mut};
 
 /// Whether there was anything to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +26,7 @@ impl Activity {
 /// No operation may block. After an error the endpoint is only dropped, and one that is dropped
 /// before it has [disconnected](Self::disconnect) must leak any memory that a peer can still reach.
 #[allow(clippy::missing_errors_doc, reason = "any error means that the network has failed")]
-pub trait Endpoint: Any + Send {
+pub trait Endpoint: Any + Send + Typed {
     /// Makes progress for all tables, and is `Busy` whenever an operation has finished. A caller that
     /// has been `Idle` since its last poll will poll again at once, so costly checks can be put off.
     fn poll(&mut self, caller: Activity) -> Result<Activity>;
@@ -54,7 +55,7 @@ impl dyn Endpoint {
     #[inline]
     #[track_caller]
     pub fn state<T: Endpoint>(&mut self) -> &mut T {
-        match (self as &mut dyn Any).downcast_mut() {
+        match downcast_mut(self) {
             Some(state) => state,
             None => {
                 panic!("a table for {} was given another provider's endpoint", type_name::<T>())

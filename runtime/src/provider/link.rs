@@ -1,12 +1,16 @@
 //! An endpoint together with the tables that a job uses on it.
 
+use std::sync::Arc;
+
 use super::direct::Direct;
+use super::heaps::Heaps;
 use super::table::find;
 use super::{
-    Endpoint, Flags, Messages, Providers, Registrar, Registrations, Result, Segments, Tagged,
+    Endpoint, Flags, Messages, PeId, Providers, Registrar, Registrations, Result, Segments, Tagged,
     Transfers,
 };
 use crate::backend::Backend;
+use crate::buffer::{ForeignHeap, Heap};
 
 /// What a job asks of its network's provider, once.
 #[derive(Clone, Copy)]
@@ -18,6 +22,7 @@ pub(crate) struct Tables {
     pub(crate) segments: Option<&'static dyn Segments>,
     registrations: Option<&'static dyn Registrations>,
     direct: Option<&'static dyn Direct>,
+    heaps: Option<&'static dyn Heaps>,
 }
 
 impl Tables {
@@ -30,6 +35,7 @@ impl Tables {
             segments: find(providers.get(name)?, Flags::NONE),
             registrations: find(providers.get(name)?, Flags::NONE),
             direct: find(providers.get(name)?, Flags::NONE),
+            heaps: find(providers.get(name)?, Flags::NONE),
         })
     }
 }
@@ -43,6 +49,19 @@ pub(crate) struct Link {
 impl Link {
     pub(crate) fn reaches(&mut self, backend: Backend) -> bool {
         self.tables.direct.is_some_and(|table| table.reaches(&mut *self.endpoint, backend))
+    }
+
+    pub(crate) fn own_heap(&mut self) -> Option<Arc<Heap>> {
+        self.tables.heaps?.own(&mut *self.endpoint)
+    }
+
+    #[inline]
+    pub(crate) fn heap_is_read_by(&mut self, pe: PeId) -> bool {
+        self.tables.heaps.is_some_and(|table| table.is_read_by(&mut *self.endpoint, pe))
+    }
+
+    pub(crate) fn heap_of(&mut self, pe: PeId) -> Option<Arc<ForeignHeap>> {
+        self.tables.heaps?.of(&mut *self.endpoint, pe)
     }
 
     pub(crate) fn registrar(&mut self) -> Option<Box<dyn Registrar>> {

@@ -43,6 +43,7 @@ pub mod conformance;
 mod deed;
 mod direct;
 mod endpoint;
+mod heaps;
 mod interfaces;
 pub(crate) mod launch;
 mod link;

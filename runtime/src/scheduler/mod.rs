@@ -1,5 +1,6 @@
 //! One scheduler per PE: it runs tasks one at a time, polls the providers, and sleeps when idle.
 
+mod bundles;
 mod clock;
 mod idle;
 mod marks;
@@ -12,7 +13,6 @@ mod site;
 mod timers;
 
 use std::cell::{Cell, RefCell, RefMut};
-use std::collections::VecDeque;
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ pub(crate) use timers::TimerId;
 use timers::Timers;
 
 use crate::backend::Backend;
-use crate::buffer::{Sink, Task};
+use crate::buffer::{Sink, Task, TaskQueue};
 use crate::provider::launch::Ending;
 use crate::provider::threads::{Mailbox, Port};
 use crate::provider::{self, Activity, Endpoint, Frame, Link, OfferId, PeId};
@@ -70,7 +70,7 @@ pub(crate) struct Scheduler {
     takers: Range<u32>,
     longest_inline: usize,
     /// Tasks of the normal priority.
-    ready: RefCell<VecDeque<Task>>,
+    ready: TaskQueue,
     ranked: RefCell<Ranked>,
     /// Some task has had a priority here.
     has_priorities: Cell<bool>,
@@ -78,7 +78,7 @@ pub(crate) struct Scheduler {
     /// How many of those are the runtime's own.
     own_timers: Cell<usize>,
     marks: RefCell<Marks>,
-    /// There may be a timer, a mark or an urgent task to look at before each normal task.
+    /// There may be a timer, a mark, a bundle or an urgent task to look at before each normal task.
     is_alert: Cell<bool>,
     postponed: RefCell<Vec<Task>>,
     /// The count of tasks run at which the postponed ones are due.
@@ -100,7 +100,7 @@ impl Scheduler {
             neighbours: process.pes(),
             takers: if process.is_simulated() { 0..0 } else { process.pes() },
             longest_inline: link.as_ref().map_or(0, |link| link.tables.transfers.longest_inline()),
-            ready: RefCell::default(),
+            ready: TaskQueue::default(),
             ranked: RefCell::default(),
             has_priorities: Cell::new(false),
             timers: RefCell::default(),
@@ -114,7 +114,7 @@ impl Scheduler {
             ledger: Ledger::default(),
             mailbox: process.mailbox(id).clone(),
             port: RefCell::new(process.port(id)),
-            network: RefCell::new(link.map(|link| Network::new(link, process.topology))),
+            network: RefCell::new(link.map(|link| Network::new(link, &process))),
             process,
         }
     }
@@ -159,12 +159,12 @@ impl Scheduler {
     /// Runs `task` later, on this PE.
     #[inline(always)]
     pub(crate) fn enqueue(&self, task: Task) {
-        self.ready.borrow_mut().push_back(task);
+        self.ready.push_back(task);
     }
 
     /// Runs `task` before the others that were enqueued.
     pub(crate) fn enqueue_first(&self, task: Task) {
-        self.ready.borrow_mut().push_front(task);
+        self.ready.push_front(task);
     }
 
     /// Runs `task` once nothing more urgent, or as urgent and older, is waiting.
@@ -185,12 +185,12 @@ impl Scheduler {
 
     /// How many tasks have been enqueued and not run.
     pub(crate) fn queued(&self) -> usize {
-        self.ready.borrow().len() + self.ranked.borrow().len()
+        self.ready.len() + self.ranked.borrow().len()
     }
 
     /// The PEs of this process that are behind with what this one has sent, and by how many tasks.
     pub(crate) fn near_backlog(&self) -> Vec<(PeId, usize)> {
-        let (port, own) = (self.port.borrow(), (self.id, self.ready.borrow().len()));
+        let (port, own) = (self.port.borrow(), (self.id, self.ready.len()));
         let behind = port.untaken().chain([own]).filter(|&(_, tasks)| tasks > NEAR_WINDOW);
         behind.map(|(pe, tasks)| (pe, tasks - NEAR_WINDOW)).collect()
     }
@@ -253,10 +253,29 @@ impl Scheduler {
     #[inline(always)]
     pub(crate) fn send(&self, to: PeId, work: impl FnOnce() + Send + 'static) {
         if to == self.id {
-            self.enqueue(Task::new(work));
+            self.ready.push_work(work);
         } else {
             self.port.borrow_mut().send(to, work);
         }
+    }
+
+    /// Sends a frame to another process, or holds it. A failure ends the job.
+    #[inline]
+    pub(crate) fn transmit(&self, to: PeId, class: Option<Class>, head: &mut Vec<u8>, tail: &[u8]) {
+        let mut network = self.network();
+        if let Err(error) = network.send(to, class, self.ledger.tasks_run(), head, tail) {
+            self.break_off(error);
+        } else if network.has_bundles() {
+            self.is_alert.set(true);
+        }
+    }
+
+    /// Whether that can be called now, for a destructor, which may run in the middle of anything.
+    #[inline]
+    pub(crate) fn can_transmit(&self) -> bool {
+        let network = self.network.try_borrow_mut();
+        network.is_ok_and(|it| it.as_ref().is_some_and(Network::is_between_frames))
+            && !self.process.has_ended()
     }
 
     /// Uses the network. A failure ends the job.
@@ -314,7 +333,7 @@ impl Scheduler {
 
     /// The tasks that will never run, for dropping. Other threads can submit no more.
     pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
-        let queued = (self.ready.take(), self.ranked.take(), self.postponed.take());
+        let queued = (self.ready.take_all(), self.ranked.take(), self.postponed.take());
         let waiting =
             (self.timers.take(), self.marks.take(), self.chores.take(), self.patrol.take());
         let unsent = self.network.borrow_mut().as_mut().map(Network::take_leftovers);

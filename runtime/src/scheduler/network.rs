@@ -10,8 +10,10 @@ use std::os::fd::BorrowedFd;
 
 use rustc_hash::FxHashMap;
 
+use super::Process;
+use super::bundles::{BUNDLE, Burst, Gathered, Unbundling};
 use crate::buffer::{Buffer, SendBuffer, Sink, Source, Task};
-use crate::provider::{Activity, Endpoint, Error, Frame, Link, OfferId, PeId, Result, Topology};
+use crate::provider::{Activity, Endpoint, Error, Frame, Link, OfferId, PeId, Result};
 
 /// A receiver's room, which its senders' windows share, and the limits of one window.
 const ROOM: usize = 64 << 20;
@@ -56,6 +58,7 @@ pub(crate) struct Traffic {
 struct Peer {
     traffic: Traffic,
     windows: [Window; 2],
+    burst: Burst,
 }
 
 #[derive(Default)]
@@ -70,7 +73,8 @@ struct Window {
 
 pub(super) enum Arrival {
     ForClient,
-    Credit,
+    /// Credit, or a bundle, whose frames come next.
+    Other,
 }
 
 type Offers = Vec<(u64, Source)>;
@@ -90,10 +94,16 @@ pub(crate) struct Network {
     waiters: VecDeque<(u64, Task)>,
     /// While credit is withheld, the windows that are due some.
     withheld: Option<Vec<(PeId, Class)>>,
+    /// A simulation reorders every frame by itself.
+    may_bundle: bool,
+    /// The peers for which a bundle has been begun.
+    bundled: Vec<PeId>,
+    unbundling: Unbundling,
 }
 
 impl Network {
-    pub(super) fn new(link: Link, topology: Topology) -> Self {
+    pub(super) fn new(link: Link, process: &Process) -> Self {
+        let topology = process.topology;
         Self {
             link,
             pes: topology.pes(),
@@ -105,6 +115,9 @@ impl Network {
             released: 0,
             waiters: VecDeque::new(),
             withheld: None,
+            may_bundle: !process.is_simulated(),
+            bundled: Vec::new(),
+            unbundling: Unbundling::default(),
         }
     }
 
@@ -115,12 +128,18 @@ impl Network {
         self.offers_made
     }
 
-    /// Sends a frame, or holds it. Frames of no class are few, and never held.
     #[inline]
-    pub(crate) fn send(
+    pub(super) fn is_between_frames(&self) -> bool {
+        self.offers.is_empty()
+    }
+
+    /// Sends a frame of the numbered task, or holds it. Frames of no class are few, and never held.
+    #[inline]
+    pub(super) fn send(
         &mut self,
         to: PeId,
         class: Option<Class>,
+        task: u64,
         head: &mut Vec<u8>,
         tail: &[u8],
     ) -> Result<()> {
@@ -134,11 +153,39 @@ impl Network {
             }
             window.used += cost(head.len() + tail.len(), self.offers.len());
             peer.traffic.sent += 1;
+            if self.may_bundle && tail.is_empty() && self.offers.is_empty() {
+                match peer.burst.gather(task, head, || self.link.heap_is_read_by(to)) {
+                    Gathered::No => {}
+                    Gathered::First => {
+                        self.bundled.push(to);
+                        return Ok(());
+                    }
+                    Gathered::More => return Ok(()),
+                    Gathered::Full => return send_bundle(&mut self.link, to, &mut peer.burst),
+                }
+            }
+        }
+        // Order is not promised, but what overtakes a creation, say, has to go round by its home.
+        if self.has_bundles() {
+            send_bundle(&mut self.link, to, &mut self.peers.entry(to).or_default().burst)?;
         }
         if !self.offers.is_empty() {
             offer_all(&mut self.link, to, take(&mut self.offers))?;
         }
         self.link.tables.messages.send(&mut *self.link.endpoint, to, head, tail)
+    }
+
+    #[inline]
+    pub(super) fn has_bundles(&self) -> bool {
+        !self.bundled.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn send_bundles(&mut self) -> Result<()> {
+        while let Some(to) = self.bundled.pop() {
+            send_bundle(&mut self.link, to, &mut self.peers.entry(to).or_default().burst)?;
+        }
+        Ok(())
     }
 
     #[inline]
@@ -181,11 +228,20 @@ impl Network {
         frame: &mut Frame,
         wake: impl Fn(Task),
     ) -> Result<Option<Arrival>> {
+        self.send_bundles()?;
+        let unreadable = |from| Error::new(format!("{from} sent an unreadable bundle"));
+        if self.unbundling.next(frame).map_err(unreadable)? {
+            return Ok(Some(Arrival::ForClient));
+        }
         if !self.link.tables.messages.receive(&mut *self.link.endpoint, frame) {
             return Ok(None);
         }
         if frame.from.0 >= self.pes {
             return Err(Error::new(format!("a message came from {}, of no job", frame.from)));
+        }
+        if frame.head.starts_with(&BUNDLE) {
+            self.unbundling.begin(frame);
+            return Ok(Some(Arrival::Other));
         }
         let Some(credit) = frame.head.strip_prefix(&CREDIT) else {
             return Ok(Some(Arrival::ForClient));
@@ -193,12 +249,12 @@ impl Network {
         self.take_credit(frame.from, credit)?;
         let due = self.waiters.partition_point(|(count, _)| *count <= self.released);
         self.waiters.drain(..due).for_each(|(_, task)| wake(task));
-        Ok(Some(Arrival::Credit))
+        Ok(Some(Arrival::Other))
     }
 
     #[cold]
     fn take_credit(&mut self, from: PeId, credit: &[u8]) -> Result<()> {
-        let Peer { traffic, windows } = self.peers.entry(from).or_default();
+        let Peer { traffic, windows, .. } = self.peers.entry(from).or_default();
         let credited = credit.split_first().and_then(|(&class, amount)| {
             let window = windows.get_mut(usize::from(class))?;
             let amount = u64::from_le_bytes(amount.try_into().ok()?).try_into().ok()?;
@@ -266,6 +322,14 @@ impl Network {
     pub(super) fn into_endpoint(self) -> Box<dyn Endpoint> {
         self.link.endpoint
     }
+}
+
+fn send_bundle(link: &mut Link, to: PeId, Burst { bundle, .. }: &mut Burst) -> Result<()> {
+    if !bundle.is_empty() {
+        link.tables.messages.send(&mut *link.endpoint, to, bundle, &[])?;
+        bundle.clear();
+    }
+    Ok(())
 }
 
 fn offer_all(link: &mut Link, to: PeId, offers: Offers) -> Result<()> {

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::{Condvar, Mutex};
 
 use super::{Clock, SimulatedClock};
+use crate::buffer::Crew;
 use crate::provider::launch::Ending;
 use crate::provider::threads::{Bell, Doorbell, Mailbox, Port, Switchboard};
 use crate::provider::{PeId, ProcessId, Result, Topology};
@@ -28,6 +29,8 @@ pub(crate) struct Process {
     /// Wakes the thread that supervises the PEs.
     supervisor: Arc<Doorbell>,
     crowded: bool,
+    /// Where a PE can be idle on a core of its own while another copies.
+    pub(super) crew: Option<Crew>,
     mailboxes: Arc<[Arc<Mailbox>]>,
     state: Mutex<State>,
     state_changed: Condvar,
@@ -63,6 +66,8 @@ impl Process {
             },
             supervisor: supervisor.clone(),
             crowded: matches!(setting, Setting::Crowded),
+            crew: (matches!(setting, Setting::Roomy) && topology.per_process > 1)
+                .then(Crew::default),
             mailboxes: topology.pes_of(id).map(mailbox).collect::<Result<_>>()?,
             state: Mutex::default(),
             state_changed: Condvar::new(),

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::idle::{Idling, Rest};
 use super::network::Arrival;
 use super::{Client, Network, Scheduler, recycle};
-use crate::buffer::Task;
+use crate::buffer::{Crew, Task};
 use crate::provider::threads::Bell;
 use crate::provider::{self, Activity, Frame, wait_for};
 
@@ -40,7 +40,11 @@ enum Leisure {
 impl Scheduler {
     /// Runs tasks until the job ends.
     pub(crate) fn run<C: Client>(&self) {
-        if let Err(error) = self.work::<C>() {
+        let outcome = match &self.process.crew {
+            Some(crew) => crew.serve(|| self.work::<C>()),
+            None => self.work::<C>(),
+        };
+        if let Err(error) = outcome {
             self.break_off(error);
         }
     }
@@ -52,8 +56,8 @@ impl Scheduler {
         loop {
             let before = self.ledger.tasks_run();
             self.port.borrow_mut().poll();
-            self.run_round(ROUND, || self.port.borrow_mut().receive());
-            self.run_round(ROUND, || self.ready.borrow_mut().pop_front());
+            self.run_round(ROUND, || self.run_received());
+            self.run_round(ROUND, || self.ready.run_first());
             let ran = self.ledger.tasks_run();
             let mut activity = Activity::busy_if(ran > before);
             if networked && (ran == before || ran - polled_at >= TASKS_PER_NETWORK_POLL) {
@@ -85,8 +89,8 @@ impl Scheduler {
     pub(crate) fn step<C: Client>(&self, most: usize) -> Step {
         let before = self.ledger.tasks_run();
         self.port.borrow_mut().poll();
-        self.run_round(most, || self.port.borrow_mut().receive());
-        self.run_round(most, || self.ready.borrow_mut().pop_front());
+        self.run_round(most, || self.run_received());
+        self.run_round(most, || self.ready.run_first());
         let served = self.serve_network::<C>(most, &mut Frame::default(), Activity::Busy);
         let served = served.map_err(|error| self.break_off(error));
         if self.ledger.tasks_run() >= self.postponed_until.get() {
@@ -110,20 +114,22 @@ impl Scheduler {
         }
     }
 
-    /// Runs some of the normal tasks that `next` gives.
+    /// Runs a task from another PE, and tells whether there was one.
     #[inline]
-    fn run_round(&self, most: usize, next: impl Fn() -> Option<Task>) {
+    fn run_received(&self) -> bool {
+        let task = self.port.borrow_mut().receive();
+        task.map(Task::run).is_some()
+    }
+
+    /// Has `run_next` run some normal tasks.
+    #[inline]
+    fn run_round(&self, most: usize, run_next: impl Fn() -> bool) {
         for _ in 0..most {
             if (self.is_alert.get() || self.mailbox.has_mail()) && !self.run_urgent() {
                 return;
             }
-            // Not by `run_task`: anything between taking a task and running it costs a copy.
-            if self.process.has_ended() {
+            if self.process.has_ended() || !run_next() {
                 return;
-            }
-            match next() {
-                Some(task) => task.run(),
-                None => return,
             }
             self.ledger.count_task();
         }
@@ -133,6 +139,7 @@ impl Scheduler {
     #[inline(never)]
     fn run_urgent(&self) -> bool {
         self.poll_marks();
+        self.send_bundles();
         for _ in 0..ROUND {
             if self.mailbox.has_mail() {
                 let submitted = self.port.borrow_mut().collect();
@@ -148,6 +155,11 @@ impl Scheduler {
         false
     }
 
+    fn send_bundles(&self) {
+        let sent = self.network.borrow_mut().as_mut().map_or(Ok(()), Network::send_bundles);
+        sent.unwrap_or_else(|error| self.break_off(error));
+    }
+
     #[cold]
     fn run_postponed(&self) {
         self.postponed_until.set(u64::MAX);
@@ -158,6 +170,9 @@ impl Scheduler {
     #[inline]
     fn idle(&self, idling: &mut Idling) -> provider::Result<()> {
         match self.use_leisure() {
+            Leisure::Nothing if self.process.crew.as_ref().is_some_and(Crew::help) => {
+                idling.reset()
+            }
             Leisure::Nothing if idling.rest() == Rest::Sleep && !self.run_patrol() => {
                 self.sleep()?
             }
@@ -215,7 +230,7 @@ impl Scheduler {
         for _ in (0..most).take_while(|_| !self.process.has_ended()) {
             match self.network().receive(frame, |waiter| self.enqueue(waiter))? {
                 Some(Arrival::ForClient) => {}
-                Some(Arrival::Credit) => {
+                Some(Arrival::Other) => {
                     activity = Activity::Busy;
                     continue;
                 }

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use super::deliver::{self, deliver};
 use super::manner::Manner;
 use super::method::{Entry, Message, Method, Param, Payloads};
+use crate::buffer::{Typed, downcast_ref};
 use crate::matching::{Payload, Post};
 use crate::model::chare::{Chare, Cx, Kind, Tenant};
 use crate::model::collective::section::SectionHandle;
@@ -225,7 +226,7 @@ impl<P: Param, V: Payloads, S: Payloads> Arguments<P, V, S> {
     }
 }
 
-trait AnyArguments: Any + Send {
+trait AnyArguments: Typed + Send {
     fn duplicate(&self) -> Box<dyn AnyArguments>;
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>, info: &MethodInfo);
     /// Its views and its posts.
@@ -256,13 +257,11 @@ enum Given<'a> {
 }
 
 impl Given<'_> {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn typed<A: Clone + 'static>(self) -> A {
         match self {
             Self::Original(original) => *(original as Box<dyn Any>).downcast().expect(ITS_OWN),
-            Self::Pattern(pattern) => {
-                A::clone((pattern as &dyn Any).downcast_ref().expect(ITS_OWN))
-            }
+            Self::Pattern(pattern) => A::clone(downcast_ref(pattern).expect(ITS_OWN)),
         }
     }
 }

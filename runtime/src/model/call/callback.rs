@@ -226,6 +226,7 @@ impl<T> Clone for Callback<T> {
 impl<T> Copy for Callback<T> {}
 
 impl<T> PartialEq for Callback<T> {
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
         self.addressee == other.addressee
     }

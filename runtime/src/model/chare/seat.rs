@@ -98,6 +98,7 @@ impl Seat {
         Self { tags: PrivateTags::Branch(id), ..self }
     }
 
+    #[inline]
     pub(crate) fn extras(&self) -> &Extras {
         self.extras.get_or_init(Box::default)
     }

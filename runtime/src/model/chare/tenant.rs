@@ -1,12 +1,11 @@
 //! A chare's life on a PE: moving in, being entered, and leaving.
 
-use std::any::Any;
 use std::rc::Rc;
 
 use super::lodging::{Lodging, Taken};
 use super::seat::Life;
 use super::{Chare, Cx, Result, Seat};
-use crate::buffer::Task;
+use crate::buffer::{Task, Typed, downcast_rc, downcast_ref};
 use crate::model::collective::reduction;
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::moving::departure;
@@ -15,7 +14,7 @@ use crate::model::place::whereabouts::Event;
 use crate::scheduler::{Code, MethodInfo};
 
 /// A [`Cx`] of any type, and with it the chare.
-pub(crate) trait Tenant: Any {
+pub(crate) trait Tenant: Typed {
     fn seat(&self) -> &Seat;
 
     /// The chare's type.
@@ -65,13 +64,13 @@ impl<C: Chare> Tenant for Cx<C> {
 impl<C: Chare> Cx<C> {
     #[inline(always)]
     pub(crate) fn of(tenant: Rc<dyn Tenant>) -> Option<Rc<Self>> {
-        (tenant as Rc<dyn Any>).downcast().ok()
+        downcast_rc(tenant)
     }
 
     /// The context of a tenant that is known to be a `C`.
     #[inline]
     pub(crate) fn known(tenant: &dyn Tenant) -> &Self {
-        (tenant as &dyn Any).downcast_ref().expect("the chare's type has been checked")
+        downcast_ref(tenant).expect("the chare's type has been checked")
     }
 
     /// A handle that can outlive the running method.
@@ -129,7 +128,7 @@ fn leave(pe: &Pe, tenant: &dyn Tenant) {
         reduction::leave(pe, seat);
         pe.moves.count(pe, seat.mobility(), -1);
     }
-    pe.whereabouts.announce(pe, seat.site(), seat.key, Event::Destroyed);
+    pe.whereabouts.announce(pe, seat, Event::Destroyed);
     if let Some(extras) = seat.extras_if_any() {
         extras.tasks.take().into_iter().for_each(|task| pe.tasks.cancel(task));
         extras.sdag.get().inspect(|sdag| sdag.retire(pe, seat));

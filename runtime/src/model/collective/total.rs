@@ -14,6 +14,7 @@ use serde_bytes::ByteBuf;
 
 use super::reduce::{Conflict, Reducer};
 use super::reduction::Notice;
+use crate::buffer::{Typed, downcast_mut};
 use crate::model::call::callback::{Addressee, Callback};
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::letter::{Letter, wire};
@@ -84,7 +85,7 @@ type Opener = Rc<dyn Fn(&Pe, &Sealed) -> Option<Box<dyn AnyTotal>>>;
 #[derive(Default)]
 pub(crate) struct Openers(RefCell<FxHashMap<TypeHash, Opener>>);
 
-trait AnyTotal: Any + Send {
+trait AnyTotal: Typed + Send {
     fn absorb(&mut self, pe: &Pe, other: Box<dyn AnyTotal>);
     fn absorb_sealed(&mut self, pe: &Pe, other: &Sealed);
     fn seal(&self, pe: &Pe) -> Sealed;
@@ -98,7 +99,7 @@ fn fail(pe: &Pe, site: Site, cause: &str) {
 }
 
 impl<T: 'static, R: Reducer<T>> Total<T, R> {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, pe: &Pe, other: Self) {
         if other.callback != self.callback {
             return fail(pe, other.site, DISAGREEMENT);
@@ -171,10 +172,10 @@ impl Totals {
         Self { open: Some(Box::new(total)), sealed: Vec::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add<T: 'static, R: Reducer<T>>(&mut self, pe: &Pe, new: Total<T, R>) {
         let Some(open) = &mut self.open else { return self.open = Some(Box::new(new)) };
-        match (&mut **open as &mut dyn Any).downcast_mut::<Total<T, R>>() {
+        match downcast_mut::<Total<T, R>>(&mut **open) {
             Some(total) => total.add(pe, new),
             None => fail(pe, new.site, DISAGREEMENT),
         }

@@ -21,8 +21,9 @@ fn named_pe(number: impl Integer) -> PeId {
 }
 
 /// Tells a new chare's home where it is, unless that will hear of its destruction next.
+#[inline]
 fn announce_construction(seat: &Seat) {
     if seat.is_staying() {
-        Pe::with(|pe| pe.whereabouts.announce(pe, seat.site(), seat.key, Event::Constructed));
+        Pe::with(|pe| pe.whereabouts.announce(pe, seat, Event::Constructed));
     }
 }

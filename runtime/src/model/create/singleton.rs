@@ -49,6 +49,7 @@ impl ChareOptions {
     }
 }
 
+#[inline]
 fn new_key(pe: &Pe) -> Key {
     let serial = pe.singletons_made.replace(pe.singletons_made.get() + 1);
     Key { collection: CollectionId::singletons(pe.scheduler.id()), index: serial.into() }
@@ -66,7 +67,7 @@ pub fn create_chare<K: Constructor>(options: ChareOptions, load: Message<K>) -> 
     check_constructor::<K>();
     Pe::with(|pe| {
         let (key, priority) = (new_key(pe), options.priority);
-        pe.whereabouts.expect(key, None);
+        pe.whereabouts.expect_singleton(key);
         pe.outbox.after_creations(pe, move |pe| {
             let purpose = Sow { key, creations: pe.outbox.creations(pe), priority, gift: None };
             let seed = Parcel { purpose, load };

@@ -7,6 +7,7 @@
 use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 
+use super::lending::SHORTEST_LENT;
 use super::options::Options;
 use super::registry::LetterId;
 use super::{Letter, encoded_by_serde, opening, pull};
@@ -21,6 +22,9 @@ use crate::scheduler::{MethodInfo, Ticket, recycle};
 const SHORTEST_TAIL: usize = 512;
 /// In place of an inline payload's length, says that a [`Described`] follows.
 const DESCRIBED: u32 = u32::MAX;
+/// Likewise for a [`Lent`](super::lending::Lent), whose sender may be waiting for a source callback.
+const LENT: u32 = u32::MAX - 1;
+const LENT_AND_WATCHED: u32 = u32::MAX - 2;
 
 /// Why bytes could not be decoded. The box keeps a `Result` word-aligned, and so cheap to move.
 #[derive(Debug, thiserror::Error)]
@@ -115,7 +119,7 @@ impl<'a> Encoder<'a> {
         if scheduler.is_near(self.to) {
             return self.send_near(*options);
         }
-        scheduler.with_network(|network| network.send(self.to, class, &mut self.bytes, self.tail));
+        scheduler.transmit(self.to, class, &mut self.bytes, self.tail);
         recycle(&mut self.bytes);
         self.pe.spare_frame.set(std::mem::take(&mut self.bytes));
     }
@@ -148,9 +152,21 @@ impl<'a> Encoder<'a> {
 
     #[inline]
     pub(crate) fn payload(&mut self, payload: &'a Payload) {
+        self.payload_lent_from(SHORTEST_LENT, payload);
+    }
+
+    /// The same for a sender who has been promised that a short one is done with at once.
+    #[inline]
+    pub(crate) fn buffered_payload(&mut self, payload: &'a Payload) {
+        self.payload_lent_from(SHORTEST_LENT.max(self.longest_inline() + 1), payload);
+    }
+
+    #[inline]
+    fn payload_lent_from(&mut self, shortest: usize, payload: &'a Payload) {
         self.bytes.extend_from_slice(std::mem::take(&mut self.tail));
         match payload.source() {
             Some(source) if self.pe.scheduler.is_near(self.to) => self.share(source),
+            Some(source) if source.byte_len() >= shortest && self.lend(source) => {}
             Some(source) if source.is_watched() || source.byte_len() > self.longest_inline() => {
                 self.describe(source)
             }
@@ -174,7 +190,7 @@ impl<'a> Encoder<'a> {
                 let data = Data::Pulled { bytes: source.byte_len(), is_direct };
                 self.described(Some(self.hold(source)), data);
             }
-            _ => self.payload(payload),
+            _ => self.buffered_payload(payload),
         }
     }
 
@@ -192,10 +208,18 @@ impl<'a> Encoder<'a> {
         self.described(None, Data::Shared);
     }
 
+    /// Tells whether it could.
+    fn lend(&mut self, source: &Source) -> bool {
+        let Some(lent) = self.pe.lending.lend(self.pe, self.to, source) else { return false };
+        self.plain(&if source.is_watched() { LENT_AND_WATCHED } else { LENT });
+        self.plain(&lent);
+        true
+    }
+
     /// Whatever the provider says, an inline length has 32 bits.
     #[inline]
     fn longest_inline(&self) -> usize {
-        self.pe.scheduler.longest_inline().min(DESCRIBED as usize - 1)
+        self.pe.scheduler.longest_inline().min(LENT_AND_WATCHED as usize - 1)
     }
 
     fn describe(&mut self, source: &Source) {
@@ -318,6 +342,9 @@ impl<'a> Decoder<'a> {
     pub(crate) fn payload(&mut self, element: &'static ElementType) -> Result<Payload> {
         let payload = match self.plain()? {
             DESCRIBED => self.described(element)?,
+            LENT => self.borrowed(element)?.into(),
+            // Dropping it is its receipt. The watch is for those who ask whether a sender waits.
+            LENT_AND_WATCHED => self.borrowed(element)?.watched(drop).into(),
             len if self.bytes.is_empty() && len as usize == self.tail.len() => {
                 Payload::adopt(element, std::mem::take(self.tail))
             }
@@ -337,12 +364,17 @@ impl<'a> Decoder<'a> {
         let (len, rest) = rest.split_first_chunk()?;
         let (len, data) =
             (u32::from_ne_bytes(*len), if rest.is_empty() { &self.tail[..] } else { rest });
-        let is_whole = len != DESCRIBED
+        let is_whole = len < LENT_AND_WATCHED
             && len as usize == rest.len() + self.tail.len()
             && len as usize == data.len();
         let is_due = self.options.is_none() && !self.pe.scheduler.has_priorities();
         (is_whole && is_due && self.arrive(true, true))
             .then(|| (bytemuck::pod_read_unaligned(header), data))
+    }
+
+    fn borrowed(&mut self, element: &'static ElementType) -> Result<Source> {
+        let source = self.pe.lending.borrow(self.pe, self.from, self.plain()?, element);
+        Ok(source.ok_or(postcard::Error::DeserializeBadEncoding)?)
     }
 
     fn described(&mut self, element: &'static ElementType) -> Result<Payload> {

@@ -135,7 +135,7 @@ pub(super) fn welcome(pe: &Pe, tenants: &[Rc<dyn Tenant>]) {
         let seat = tenant.seat();
         pe.moves.in_flight.update(|count| count - i64::from(portable(pe, &**tenant).uses_at_sync));
         install(pe, tenant);
-        pe.whereabouts.announce(pe, seat.site(), seat.key, Event::Constructed);
+        pe.whereabouts.announce(pe, seat, Event::Constructed);
     }
     // None can move on before all have had their hook.
     tenants.iter().for_each(|tenant| tenant.seat().life.set(Life::Packing));

@@ -29,6 +29,7 @@ pub struct CollectionId {
 
 impl CollectionId {
     /// The singletons that `creator` has made count as a collection, indexed in order.
+    #[inline]
     pub(crate) fn singletons(creator: PeId) -> Self {
         Self { creator, serial: 0 }
     }

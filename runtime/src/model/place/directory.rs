@@ -10,11 +10,23 @@ use super::collection::Collection;
 use super::series::Series;
 use crate::model::chare::Tenant;
 use crate::model::pe::Pe;
+use crate::provider::PeId;
 use crate::scheduler::Code;
+
+/// A singleton's key, in two words that stay in registers.
+#[derive(PartialEq, Eq, Hash)]
+struct SingletonId(PeId, u64);
+
+impl SingletonId {
+    #[inline]
+    fn of(key: Key) -> Self {
+        Self(key.collection.creator, key.index.low)
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Directory {
-    singletons: RefCell<FxHashMap<Key, Rc<dyn Tenant>>>,
+    singletons: RefCell<FxHashMap<SingletonId, Rc<dyn Tenant>>>,
     collections: RefCell<FxHashMap<CollectionId, Rc<Collection>>>,
     /// The collection that a message was last for, as most are.
     recent: RefCell<Option<Rc<Collection>>>,
@@ -34,9 +46,14 @@ impl Directory {
 
     pub(crate) fn get(&self, key: Key) -> Option<Rc<dyn Tenant>> {
         if key.collection.is_singletons() {
-            return self.singletons.borrow().get(&key).cloned();
+            return self.singleton(key);
         }
         self.collections.borrow().get(&key.collection)?.members.borrow().get(key.index).cloned()
+    }
+
+    #[inline(always)]
+    fn singleton(&self, key: Key) -> Option<Rc<dyn Tenant>> {
+        self.singletons.borrow().get(&SingletonId::of(key)).cloned()
     }
 
     /// As [`get`](Self::get), but nothing is found before messages may be delivered.
@@ -57,7 +74,7 @@ impl Directory {
             return None;
         }
         if key.collection.is_singletons() {
-            return self.get(key);
+            return self.singleton(key);
         }
         let collection = self.collection(key.collection);
         let found = collection.members.borrow().get(key.index).cloned();
@@ -72,13 +89,16 @@ impl Directory {
             Some(collection) => {
                 collection.members.borrow_mut().insert(seat.key.index, tenant.clone())
             }
-            None => _ = self.singletons.borrow_mut().insert(seat.key, tenant.clone()),
+            None => {
+                _ = self.singletons.borrow_mut().insert(SingletonId::of(seat.key), tenant.clone())
+            }
         }
     }
 
+    #[inline]
     pub(crate) fn remove(&self, key: Key) -> Option<Rc<dyn Tenant>> {
         if key.collection.is_singletons() {
-            return self.singletons.borrow_mut().remove(&key);
+            return self.singletons.borrow_mut().remove(&SingletonId::of(key));
         }
         self.collection(key.collection).members.borrow_mut().remove(key.index)
     }

@@ -12,4 +12,5 @@ pub(crate) mod index;
 pub(crate) mod layout;
 pub(crate) mod rebase;
 pub(crate) mod series;
+mod unborn;
 pub(crate) mod whereabouts;

@@ -7,7 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::address::{CollectionId, Key};
+use super::unborn::Unborn;
 use crate::buffer::Task;
+use crate::model::chare::Seat;
 use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::pe::Pe;
 use crate::provider::PeId;
@@ -18,7 +20,7 @@ const REMEMBERED: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
 enum Place {
-    /// A chare that has yet to be constructed, wherever that will be.
+    /// An element that has yet to be constructed, wherever that will be.
     Unsettled,
     /// An element that has been sent there to be constructed.
     Bound(PeId),
@@ -46,6 +48,7 @@ pub(crate) enum Route {
 #[derive(Default)]
 pub(crate) struct Whereabouts {
     places: RefCell<FxHashMap<Key, Place>>,
+    unborn: RefCell<Unborn>,
     held: RefCell<FxHashMap<Key, Vec<(&'static MethodInfo, Task)>>>,
     /// The newer and the older of the elements that were destroyed and not inserted again.
     destroyed: RefCell<[FxHashSet<Key>; 2]>,
@@ -57,6 +60,11 @@ pub(crate) fn home(pe: &Pe, key: Key) -> Result<PeId, String> {
         return Ok(PeId(key.collection.creator.0 % pe.topology().pes()));
     }
     pe.directory.collection(key.collection).home(pe, key.index)
+}
+
+#[inline]
+fn is_own_singleton(pe: &Pe, key: Key) -> bool {
+    key.collection == CollectionId::singletons(pe.scheduler.id())
 }
 
 pub(crate) fn is_created(pe: &Pe, collection: CollectionId) -> bool {
@@ -79,6 +87,9 @@ impl Whereabouts {
             (home, _) if home != pe.scheduler.id() => Route::Forward(home),
             (_, Some(&Place::Away(host))) => Route::Forward(host),
             (_, Some(_)) => Route::Expected,
+            _ if is_own_singleton(pe, key) && self.unborn.borrow().contains(key.index.low) => {
+                Route::Expected
+            }
             (_, None) => Route::Vacant,
         })
     }
@@ -97,12 +108,16 @@ impl Whereabouts {
         self.held.borrow_mut().entry(key).or_default().push((method, retry));
     }
 
-    /// Notes, at its home, that a chare will be constructed: on `host`, if that is known.
+    /// Notes, at its home, that an element will be constructed: on `host`, if that is known.
     pub(crate) fn expect(&self, key: Key, host: Option<PeId>) {
         self.places.borrow_mut().insert(key, host.map_or(Place::Unsettled, Place::Bound));
-        if !key.collection.is_singletons() {
-            self.destroyed.borrow_mut().iter_mut().for_each(|keys| _ = keys.remove(&key));
-        }
+        self.destroyed.borrow_mut().iter_mut().for_each(|keys| _ = keys.remove(&key));
+    }
+
+    /// The same for the singleton that this PE has created last.
+    #[inline]
+    pub(crate) fn expect_singleton(&self, key: Key) {
+        self.unborn.borrow_mut().insert(key.index.low);
     }
 
     /// Notes, at its home, where a restart has put a chare.
@@ -157,7 +172,17 @@ impl Whereabouts {
     }
 
     /// Tells a chare's home that it has been constructed here, or destroyed.
-    pub(crate) fn announce(&self, pe: &Pe, site: Site, key: Key, event: Event) {
+    #[inline]
+    pub(crate) fn announce(&self, pe: &Pe, seat: &Seat, event: Event) {
+        if !is_own_singleton(pe, seat.key) {
+            return self.tell_home(pe, seat.site(), seat.key, event);
+        }
+        if self.unborn.borrow_mut().remove(seat.key.index.low) && self.any_held() {
+            self.retry_held(pe, seat.key);
+        }
+    }
+
+    fn tell_home(&self, pe: &Pe, site: Site, key: Key, event: Event) {
         let news = News { key, host: pe.scheduler.id(), event };
         match home(pe, key) {
             Ok(home) if home == news.host => self.note(pe, news),
@@ -167,6 +192,9 @@ impl Whereabouts {
     }
 
     fn note(&self, pe: &Pe, News { key, host, event }: News) {
+        if is_own_singleton(pe, key) && self.unborn.borrow_mut().remove(key.index.low) {
+            self.places.borrow_mut().insert(key, Place::Away(host));
+        }
         // News can be overtaken by later news, and then finds no entry or another's.
         if let Entry::Occupied(mut place) = self.places.borrow_mut().entry(key) {
             match (*place.get(), event) {
@@ -197,6 +225,7 @@ impl Whereabouts {
         }
     }
 
+    #[inline]
     pub(crate) fn any_held(&self) -> bool {
         !self.held.borrow().is_empty()
     }

@@ -11,7 +11,6 @@ pub(crate) mod script;
 pub(crate) mod strand;
 pub(crate) mod when;
 
-use std::any::Any;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::task::Waker;
@@ -23,6 +22,7 @@ use rustc_hash::FxHashMap;
 use script::{Script, Scripted, Value};
 use strand::{Scope, Scopes, StrandId};
 
+use crate::buffer::{Typed, downcast_ref};
 use crate::model::chare::lodging::Access;
 use crate::model::chare::{Chare, Cx, Kind, Result, Seat};
 use crate::model::letter::options::{Options, Refnum};
@@ -46,7 +46,7 @@ pub(crate) enum Waiting {
 }
 
 /// The SDAG state of a chare of any type.
-pub(crate) trait AnySdag: Any {
+pub(crate) trait AnySdag: Typed {
     fn visit(&self, seat: &Seat, visit: &mut dyn FnMut(Waiting));
     /// Drops the state of a destroyed chare. A message in it would be lost, so that ends the job.
     fn retire(&self, pe: &Pe, seat: &Seat);
@@ -64,11 +64,11 @@ struct Sdag<S> {
 impl<S: 'static> Sdag<S> {
     #[inline]
     fn of<C: Scripted<Scope = S>>(cx: &Cx<C>) -> &Self {
-        let sdag: &dyn Any = &**cx.seat.extras().sdag.get_or_init(|| {
+        let sdag = &**cx.seat.extras().sdag.get_or_init(|| {
             let (machine, signals, sleepers) = Default::default();
             Box::new(Self { script: C::SCRIPT, machine, signals, sleepers })
         });
-        sdag.downcast_ref().expect("a chare has one type of SDAG state")
+        downcast_ref(sdag).expect("a chare has one type of SDAG state")
     }
 
     /// Changes the machine, keeping the PE's count of the messages in it.

@@ -77,7 +77,7 @@ fn unmatched(bench: &mut Bench, table: &dyn Transfers, _: Flags) -> Result<()> {
 fn registered(bench: &mut Bench, table: &dyn Registrations, _: Flags) -> Result<()> {
     const LEN: usize = 1 << 20;
     let transfers = bench.transfers.ok_or_else(|| Error::new("it has no transfers to serve"))?;
-    let [sources, sinks] = [A, B].map(|pe| Pool::new(Some(table.registrar(bench.at(pe)))));
+    let [sources, sinks] = [A, B].map(|pe| Pool::new(Some(table.registrar(bench.at(pe))), None));
     for id in (0..3).map(|serial| OfferId { from: A, serial }) {
         sources.serve(|| offer(bench, transfers, id, LEN))?;
         transfers.fetch(bench.at(B), id, sinks.serve(|| Buffer::zeroed(LEN)))?;

@@ -6,6 +6,7 @@
 
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossbeam_utils::CachePadded;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,14 @@ use crate::provider::sleep::Sleep;
 use crate::provider::{Frame, PeId};
 
 type Lane = lane::Lane<256, { 32 << 10 }>;
+
+/// One sender's part of a segment.
+#[repr(C)]
+struct Berth {
+    lane: Lane,
+    /// The owner's word to the sender that it can read that one's heap.
+    has_mapped_heap: AtomicBool,
+}
 
 /// A host with more goes without, as its segments take the square of its PEs in memory.
 const MOST_PES: usize = 256;
@@ -34,10 +43,10 @@ impl Seat {
     }
 }
 
-/// Where the lane for `sender` is in the segment at `base`.
-fn lane_of(base: NonNull<Head>, sender: Seat) -> *const Lane {
-    const { assert!(align_of::<Head>() >= align_of::<Lane>()) };
-    base.as_ptr().wrapping_add(1).cast::<Lane>().wrapping_add(sender.0)
+/// Where the berth of `sender` is in the segment at `base`.
+fn berth_of(base: NonNull<Head>, sender: Seat) -> *const Berth {
+    const { assert!(align_of::<Head>() >= align_of::<Berth>()) };
+    base.as_ptr().wrapping_add(1).cast::<Berth>().wrapping_add(sender.0)
 }
 
 /// What a peer needs to map a segment.
@@ -66,7 +75,7 @@ impl Inlets {
         if hosted.len() > MOST_PES {
             return None;
         }
-        let bytes = size_of::<Head>() + hosted.len() * size_of::<Lane>();
+        let bytes = size_of::<Head>() + hosted.len() * size_of::<Berth>();
         let (mapping, base) = Mapping::allocate(context, bytes)?;
         let base = Some(base.cast::<Head>()).filter(|base| base.is_aligned())?;
         // SAFETY: the memory is new, and this long. Zeros are a PE that is awake. Each sender clears
@@ -82,17 +91,24 @@ impl Inlets {
         unsafe { self.base.as_ref() }
     }
 
+    pub(super) fn is_open(&self, sender: PeId) -> bool {
+        self.open.iter().any(|(open, _)| *open == sender)
+    }
+
     /// Starts to poll a sender's lane.
-    pub(super) fn open(&mut self, sender: PeId) {
-        if self.open.iter().all(|(open, _)| *open != sender) {
-            self.open.extend(Seat::of(sender, &self.hosted).map(|seat| (sender, seat)));
+    pub(super) fn open(&mut self, sender: PeId, has_mapped_heap: bool) {
+        if let Some(seat) = Seat::of(sender, &self.hosted) {
+            self.open.push((sender, seat));
+            self.berth(self.open.len() - 1)
+                .has_mapped_heap
+                .store(has_mapped_heap, Ordering::Relaxed);
         }
     }
 
     #[inline]
-    fn lane(&self, open: usize) -> &Lane {
-        // SAFETY: the segment is mapped, and `open` lists only PEs that have cleared their lane in it.
-        unsafe { &*lane_of(self.base, self.open[open].1) }
+    fn berth(&self, open: usize) -> &Berth {
+        // SAFETY: the segment is mapped, and `open` lists only PEs that have cleared their berth in it.
+        unsafe { &*berth_of(self.base, self.open[open].1) }
     }
 
     pub(super) fn any_open(&self) -> bool {
@@ -100,7 +116,7 @@ impl Inlets {
     }
 
     pub(super) fn has_frame(&self) -> bool {
-        (0..self.open.len()).any(|open| self.lane(open).has_frame())
+        (0..self.open.len()).any(|open| self.berth(open).lane.has_frame())
     }
 
     /// Replaces `frame` with one from the next lane that has any, if there is one.
@@ -110,7 +126,7 @@ impl Inlets {
             self.turn = if self.turn + 1 < self.open.len() { self.turn + 1 } else { 0 };
             frame.from = self.open[self.turn].0;
             // SAFETY: only the segment's owner reads, and it is exclusively borrowed.
-            unsafe { self.lane(self.turn).read(&mut frame.head, &mut frame.tail) }
+            unsafe { self.berth(self.turn).lane.read(&mut frame.head, &mut frame.tail) }
         })
     }
 }
@@ -151,7 +167,7 @@ impl Outlet {
                 return None;
             };
             // Zeros are an empty lane, which the owner does not read before it is told to.
-            lane_of(base, me).cast_mut().write_bytes(0, 1);
+            berth_of(base, me).cast_mut().write_bytes(0, 1);
             Some(Self { context: context.clone(), key, base, me, position: Position::default() })
         }
     }
@@ -163,12 +179,23 @@ impl Outlet {
         unsafe { self.base.as_ref() }
     }
 
+    #[inline]
+    fn berth(&self) -> *const Berth {
+        berth_of(self.base, self.me)
+    }
+
+    /// Whether the peer can read this process's heap.
+    #[inline]
+    pub(super) fn has_mapped_heap(&self) -> bool {
+        // SAFETY: the key keeps the segment mapped, which has a berth for each PE of the host.
+        unsafe { (*self.berth()).has_mapped_heap.load(Ordering::Relaxed) }
+    }
+
     /// Writes a frame if there is room, and tells whether there was.
     #[inline]
     pub(super) fn write(&mut self, head: &[u8], tail: &[u8]) -> bool {
-        // SAFETY: the key keeps the segment mapped, which has a lane for each PE of the host, and
-        // this is that lane's only position.
-        unsafe { (*lane_of(self.base, self.me)).write(&mut self.position, head, tail) }
+        // SAFETY: as above, and this is that lane's only position.
+        unsafe { (*self.berth()).lane.write(&mut self.position, head, tail) }
     }
 }
 

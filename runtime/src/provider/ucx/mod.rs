@@ -5,6 +5,7 @@
 //! descriptor, and a fetch hands UCX that descriptor and the posted memory.
 
 mod context;
+mod host;
 mod lane;
 mod lanes;
 mod library;
@@ -19,18 +20,21 @@ mod worker;
 use std::sync::Arc;
 
 use context::Context;
+use host::Host;
 use library::Library;
 use serde::{Deserialize, Serialize};
 use station::Station;
 
 use super::opening::Topic;
 use super::{Endpoint, Error, Opening, Provider, Result, Table, sync};
+use crate::buffer::HeapKey;
 
 /// How to reach a PE.
 #[derive(Serialize, Deserialize)]
 struct Address {
     worker: Vec<u8>,
     segment: Option<lanes::SegmentKey>,
+    heap: Option<HeapKey>,
 }
 
 pub(super) struct Ucx;
@@ -52,8 +56,8 @@ impl Provider for Ucx {
         let library = Library::load()?;
         let settings = settings::choose(library.version, opening)?;
         let context = Context::new(library, &settings)?;
-        let hosted: Arc<[_]> = opening.on_this_host().into();
-        let stations = opening.pes().map(|pe| Station::new(&context, pe, &hosted));
+        let host = Host::new(opening);
+        let stations = opening.pes().map(|pe| Station::new(&context, pe, &host));
         let (stations, mine): (Vec<_>, Vec<_>) = stations.collect::<Result<_>>()?;
 
         let unreadable = |_| Error::new("a process sent an address that is not UCX's");
@@ -79,7 +83,8 @@ mod tests {
     /// As when a provider that wraps this one has its own exchange in another order in one process.
     #[test]
     fn only_ucx_gives_ucx_an_address() {
-        let (empty, mut theirs) = (Address { worker: Vec::new(), segment: None }, Vec::new());
+        let (empty, mut theirs) =
+            (Address { worker: Vec::new(), segment: None, heap: None }, Vec::new());
         _ = one_of_two(1, &mut |given| Ok(std::mem::replace(&mut theirs, given)))
             .exchange(vec![postcard::to_stdvec(&empty).unwrap()]);
 

@@ -8,12 +8,13 @@ use rustc_hash::FxHashMap;
 
 use super::Address;
 use super::context::Context;
+use super::host::Host;
 use super::lanes::{Inlets, Outlet, Seat};
 use super::operation::{Arrival, Header, Kind, Rendezvous, Work};
 use super::segments::{Allocations, Attachments};
 use super::tags::Tags;
 use super::worker::{Connection, Worker, malformed};
-use crate::buffer::{Buffer, SendBuffer};
+use crate::buffer::{Buffer, ForeignHeap, SendBuffer};
 use crate::provider::sequence::Sequences;
 use crate::provider::sleep::Waker;
 use crate::provider::{Activity, Closing, Endpoint, Error, Frame, OfferId, PeId, Result};
@@ -41,7 +42,7 @@ impl Peer {
 
 pub(super) struct Station {
     me: PeId,
-    hosted: Arc<[PeId]>,
+    pub(super) host: Arc<Host>,
     addresses: Arc<[Address]>,
     // Fields drop in this order, and outlets and keys must go before the worker.
     peers: Vec<Peer>,
@@ -76,18 +77,19 @@ pub(super) struct Station {
 unsafe impl Send for Station {}
 
 impl Station {
-    /// An endpoint for `me`, which is among the `hosted` PEs, and its address.
+    /// An endpoint for `me`, which is on `host`, and its address.
     pub(super) fn new(
         context: &Arc<Context>,
         me: PeId,
-        hosted: &Arc<[PeId]>,
+        host: &Arc<Host>,
     ) -> Result<(Self, Address)> {
         let worker = Worker::new(context)?;
-        let (inlets, segment) = Inlets::allocate(context, hosted).unzip();
-        let address = Address { worker: worker.address()?, segment };
+        let (inlets, segment) = Inlets::allocate(context, &host.pes).unzip();
+        let heap = host.heap.as_ref().map(|heap| heap.key);
+        let address = Address { worker: worker.address()?, segment, heap };
         let station = Self {
             me,
-            hosted: hosted.clone(),
+            host: host.clone(),
             addresses: Arc::default(),
             peers: Vec::new(),
             attachments: Attachments::default(),
@@ -132,7 +134,7 @@ impl Station {
         let address = self.addresses.get(id.0 as usize).filter(|_| self.closing.is_none());
         let address = address.ok_or_else(|| Error(format!("there is no {id} to reach")))?;
         let connection = self.worker.connect(id, &address.worker)?;
-        let seat = Seat::of(id, &self.hosted).and(Seat::of(self.me, &self.hosted));
+        let seat = Seat::of(id, &self.host.pes).and(Seat::of(self.me, &self.host.pes));
         // SAFETY: a peer is connected once, and its outlet is dropped before its connection closes.
         let outlet = address.segment.as_ref().zip(seat).and_then(|(segment, seat)| unsafe {
             Outlet::attach(&self.worker.context, connection.raw(), segment, seat)
@@ -149,6 +151,25 @@ impl Station {
     /// It stays open until the station disconnects.
     pub(super) fn connection(&mut self, to: PeId) -> Result<*mut ucx_sys::ucp_ep> {
         self.place_of(to).map(|place| self.peers[place].connection.raw())
+    }
+
+    #[inline]
+    pub(super) fn heap_is_read_by(&self, pe: PeId) -> bool {
+        let outlet = self.places.get(&pe).and_then(|&place| self.peers[place].outlet.as_ref());
+        outlet.is_some_and(Outlet::has_mapped_heap)
+    }
+
+    pub(super) fn heap_of(&self, pe: PeId) -> Option<Arc<ForeignHeap>> {
+        Seat::of(pe, &self.host.pes)?;
+        self.host.foreign_heap(self.addresses.get(pe.0 as usize)?.heap?)
+    }
+
+    /// Only a sender with a lane knocks, so where UCX may not share memory, no heap is used.
+    fn answer_knock(&mut self, sender: PeId) {
+        if self.inlets.as_ref().is_some_and(|inlets| !inlets.is_open(sender)) {
+            let has_mapped_heap = self.heap_of(sender).is_some();
+            self.inlets.iter_mut().for_each(|inlets| inlets.open(sender, has_mapped_heap));
+        }
     }
 
     pub(super) fn is_closing(&self) -> bool {
@@ -286,7 +307,7 @@ impl Station {
         match self.kind_of(header)? {
             Kind::Frame => self.frames.push_back((frame, long_bytes)),
             Kind::OrderedFrame => self.sequences.arrived(header.serial, frame),
-            Kind::Knock => self.inlets.iter_mut().for_each(|inlets| inlets.open(header.from)),
+            Kind::Knock => self.answer_knock(header.from),
             Kind::Offer => return Err(malformed()),
         }
         Ok(())

@@ -1,11 +1,14 @@
 //! The provider's tables.
 
+use std::sync::Arc;
+
 use super::segments::OneSided;
 use super::station::Station;
 use super::tags::Matching;
 use crate::backend::Backend;
-use crate::buffer::{Buffer, SendBuffer};
+use crate::buffer::{Buffer, ForeignHeap, Heap, SendBuffer};
 use crate::provider::direct::Direct;
+use crate::provider::heaps::Heaps;
 use crate::provider::{
     Endpoint, Flags, Frame, Messages, OfferId, PeId, Registrar, Registrations, Result, Segments,
     Table, Tagged, Transfers,
@@ -20,6 +23,7 @@ pub(super) fn all() -> Vec<Table> {
         Table::new::<dyn Segments>(&OneSided, Flags::NONE),
         Table::new::<dyn Registrations>(&Mappings, Flags::NONE),
         Table::new::<dyn Direct>(&Mappings, Flags::NONE),
+        Table::new::<dyn Heaps>(&Mappings, Flags::NONE),
     ]
 }
 
@@ -91,5 +95,19 @@ impl Registrations for Mappings {
 impl Direct for Mappings {
     fn reaches(&self, at: &mut dyn Endpoint, backend: Backend) -> bool {
         at.state::<Station>().worker.context.reaches(backend)
+    }
+}
+
+impl Heaps for Mappings {
+    fn own(&self, at: &mut dyn Endpoint) -> Option<Arc<Heap>> {
+        at.state::<Station>().host.heap.clone()
+    }
+
+    fn is_read_by(&self, at: &mut dyn Endpoint, pe: PeId) -> bool {
+        at.state::<Station>().heap_is_read_by(pe)
+    }
+
+    fn of(&self, at: &mut dyn Endpoint, pe: PeId) -> Option<Arc<ForeignHeap>> {
+        at.state::<Station>().heap_of(pe)
     }
 }

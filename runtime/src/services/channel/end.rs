@@ -403,7 +403,7 @@ impl Letter for Delivery {
         if self.is_device {
             frame.device_payload(&self.payload)
         } else {
-            frame.payload(&self.payload)
+            frame.buffered_payload(&self.payload)
         }
     }
 

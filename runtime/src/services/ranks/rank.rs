@@ -401,7 +401,7 @@ impl Letter for Message {
     #[inline]
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
         frame.plain(&self.header);
-        frame.payload(&self.payload);
+        frame.buffered_payload(&self.payload);
     }
 
     #[inline]

@@ -95,7 +95,7 @@ impl Letter for Bulk {
 
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
         frame.value(&(self.id, self.put));
-        frame.payload(&self.data);
+        frame.buffered_payload(&self.data);
     }
 
     fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {

@@ -9,6 +9,7 @@ mod failures;
 mod flow;
 mod heap;
 mod inspect;
+mod lending;
 mod model;
 mod paths;
 mod ranks;
@@ -30,6 +31,7 @@ use cluster::*;
 use devices::Haulier;
 use failures::*;
 use flow::{Deluge, Drain, Tap};
+use lending::Neighbour;
 use model::*;
 use paths::*;
 use ranks::Ranker;
@@ -44,6 +46,7 @@ charmeuse::include_ci!("channels_ci");
 charmeuse::include_ci!("cluster_ci");
 charmeuse::include_ci!("devices_ci");
 charmeuse::include_ci!("flow_ci");
+charmeuse::include_ci!("lending_ci");
 charmeuse::include_ci!("model_ci");
 charmeuse::include_ci!("paths_ci");
 charmeuse::include_ci!("ranks_ci");
@@ -76,6 +79,7 @@ impl scenarios::MainEntries for Main {
             ["paths"] => _ = paths_ci::PathsProxy::create(pes.max(2) + 1, Plan::Paths),
             ["sizes"] => _ = paths_ci::PathsProxy::create(2, Plan::Sizes),
             ["huge"] => paths_ci::HugeProxy::create(2).at(0).next(),
+            ["lending"] => lending_ci::NeighbourProxy::create(2).at(0).lend(),
             ["repost"] => _ = tags_ci::RepostProxy::create(2),
             ["queue"] => _ = tags_ci::QueueProxy::create(2),
             ["several"] => _ = tags_ci::SeveralProxy::create(2),

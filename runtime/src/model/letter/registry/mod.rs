@@ -92,6 +92,7 @@ impl Registry {
         };
         registry.letter::<Start>();
         registry.letter::<Receipt>();
+        registry.letter::<super::lending::Return>();
         registry.letter::<Pull>();
         registry.letter::<Chunk>();
         registry.letter::<News>();
