@@ -77,7 +77,6 @@ impl Allocation {
         // SAFETY: the layout is not empty.
         let start =
             NonNull::new(unsafe { alloc(layout) }).unwrap_or_else(|| handle_alloc_error(layout));
-        let copied = if let Contents::Copy(source) = contents { source.len() } else { 0 };
         // SAFETY: all of this stays within the new block, and initialises it. The advice may be
         // ignored, and has to come before the pages are touched.
         unsafe {
@@ -88,16 +87,16 @@ impl Allocation {
                     rustix::mm::Advice::LinuxHugepage,
                 );
             }
-            start.add(copied).write_bytes(0, bytes - copied);
-            contents.copy_to(start);
+            contents.initialise(start, bytes);
         }
         Self { start, layout, registration: None, extent: None }
     }
 
     fn in_heap(heap: &Arc<Heap>, bytes: usize, contents: Contents<'_>) -> Option<Self> {
         let (layout, extent) = (Layout::from_size_align(bytes, PAGE).ok()?, heap.allocate(bytes)?);
-        // SAFETY: the extent is new, and has room.
-        unsafe { contents.copy_to(extent.start()) };
+        // SAFETY: the extent is new, and has room. Writing it all takes the page faults now, and not in
+        // the first transfer.
+        unsafe { contents.initialise(extent.start(), bytes) };
         Some(Self { start: extent.start(), layout, registration: None, extent: Some(extent) })
     }
 }
@@ -131,6 +130,18 @@ impl Contents<'_> {
         match self {
             Self::Zeros | Self::Copy(_) => size <= LARGEST_IN_HEAP,
             Self::Grid | Self::Any => size < HUGE_PAGE,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `bytes` bytes from `start` must be the caller's own, and enough for a copy.
+    unsafe fn initialise(self, start: NonNull<u8>, bytes: usize) {
+        let copied = if let Self::Copy(source) = self { source.len() } else { 0 };
+        // SAFETY: the caller's promise.
+        unsafe {
+            start.add(copied).write_bytes(0, bytes - copied);
+            self.copy_to(start);
         }
     }
 
