@@ -41,6 +41,29 @@ impl<'a> Cursor<'a> {
         Self { start, run: strides.run, repeats: &strides.repeats, counters, offset: 0, done: 0 }
     }
 
+    /// How many pieces of `bytes` bytes lie ahead at one distance from each other, and that distance.
+    /// The current run must have room for one.
+    #[inline]
+    fn ahead(&self, bytes: usize) -> Repeat {
+        match self.repeats.first() {
+            Some(inner) if bytes == self.run => {
+                Repeat { count: inner.count - self.counters[0], stride: inner.stride }
+            }
+            _ => Repeat { count: (self.run - self.done) / bytes, stride: bytes },
+        }
+    }
+
+    /// Steps over `count` of those, and returns where the first begins.
+    #[inline]
+    fn skip(&mut self, bytes: usize, count: usize) -> *mut u8 {
+        let Some(inner) = self.repeats.first().filter(|_| bytes == self.run) else {
+            return self.advance(bytes * count);
+        };
+        self.counters[0] += count - 1;
+        self.offset += (count - 1) * inner.stride;
+        self.advance(bytes).wrapping_sub((count - 1) * inner.stride)
+    }
+
     /// Steps over `bytes` bytes of the current run, and returns where they begin.
     #[inline]
     fn advance(&mut self, bytes: usize) -> *mut u8 {
@@ -71,16 +94,25 @@ impl<'a> Cursor<'a> {
 pub(super) unsafe fn copy(mut from: Cursor<'_>, mut to: Cursor<'_>, mut bytes: usize) {
     while bytes > 0 {
         let step = bytes.min(from.run - from.done).min(to.run - to.done);
-        let (from, to) = (from.advance(step), to.advance(step));
-        // SAFETY: `step` bytes lie within the current run of each side.
-        unsafe {
-            // A column is one number per run, too little for a call to `memcpy`.
-            match step {
-                4 => to.copy_from_nonoverlapping(from, 4),
-                8 => to.copy_from_nonoverlapping(from, 8),
-                _ => to.copy_from_nonoverlapping(from, step),
+        let (read, written) = (from.ahead(step), to.ahead(step));
+        let count = read.count.min(written.count).min(bytes / step);
+        let (from, to) = (from.skip(step, count), to.skip(step, count));
+        // A tight loop, so that the cache misses of a column overlap.
+        let pieces = |step| {
+            for at in 0..count {
+                // SAFETY: each piece lies within a run of each side.
+                unsafe {
+                    to.add(at * written.stride)
+                        .copy_from_nonoverlapping(from.add(at * read.stride), step)
+                }
             }
+        };
+        // A column is one number per run, too little for a call to `memcpy`.
+        match step {
+            4 => pieces(4),
+            8 => pieces(8),
+            _ => pieces(step),
         }
-        bytes -= step;
+        bytes -= step * count;
     }
 }

@@ -37,9 +37,6 @@ struct Main {
 impl workloads::MainEntries for Main {
     #[entry]
     fn new(cx: &Cx<Self>, args: Args) -> Result<Self, String> {
-        if cx.pe_count() != 2 {
-            return Err("run on two PEs, with +p2".into());
-        }
         workloads::MAIN_PROXY.set(cx.proxy());
         let mut main = Main {
             players: workloads::PlayerProxy::create(player::COUNT),
@@ -64,6 +61,9 @@ impl workloads::MainEntries for Main {
         }
         if main.cases.is_empty() {
             main.cases.extend(Case::all());
+        }
+        if cx.pe_count() != 2 && main.cases.iter().any(|case| matches!(case, Case::Exchange(_))) {
+            return Err("run on two PEs, with +p2, or name only reduce, spawn and halo".into());
         }
         cx.on_quiescence(cx.proxy().callbacks().next());
         Ok(main)

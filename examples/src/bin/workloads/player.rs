@@ -34,7 +34,7 @@ pub struct Player {
 impl workloads::PlayerEntries for Player {
     #[entry]
     fn new(cx: &Cx<Self>) -> Self {
-        assert_eq!(cx.pe(), usize::from(cx.index() == FAR));
+        assert!(cx.pe_count() != 2 || cx.pe() == usize::from(cx.index() == FAR));
         Player {
             exchange: Exchange::Local,
             rounds: 0,

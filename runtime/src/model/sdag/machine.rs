@@ -6,7 +6,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::mailboxes::{Key, Mailboxes, Put};
-use super::script::{Arm, Script, Step, Value};
+use super::script::{Arm, Script, Step, Value, Wanted};
 use super::strand::{Position, Scope, Scopes, Strand, StrandId};
 use crate::model::chare::Result;
 use crate::model::letter::options::Refnum;
@@ -46,11 +46,18 @@ impl<S> Default for Machine<S> {
     }
 }
 
+#[inline]
 fn arms(script: &Script, position: Position) -> &'static [Arm] {
     let Step::Case(arms) = script.steps[position.step as usize] else {
         unreachable!("a strand waits at a `case`")
     };
     arms
+}
+
+#[inline(always)]
+fn key_of(wanted: &Wanted, evaluate: impl FnOnce(u32) -> Result<Value>) -> Result<Key> {
+    let number = wanted.refnum.map(evaluate).transpose()?;
+    Ok(Key { trigger: wanted.trigger, refnum: number.map(|it| Refnum::new(it.into_number())) })
 }
 
 impl<S> Machine<S> {
@@ -112,7 +119,8 @@ impl<S> Machine<S> {
         id: StrandId,
     ) -> Result<()> {
         let Position { entry, mut step } = self.strands[id.0].position.expect("it is the script's");
-        while !host.must_stop() {
+        let mut must_stop = host.must_stop();
+        while !must_stop {
             let mut evaluate = |fragment| {
                 host.evaluate(
                     entry,
@@ -125,20 +133,31 @@ impl<S> Machine<S> {
                 Step::Unless(condition, _) if evaluate(condition)? == Value::Truth(true) => {
                     step + 1
                 }
-                Step::Unless(_, label) | Step::Jump(label) => label,
+                Step::Unless(_, label) => label,
+                // These two run none of the user's code.
+                Step::Jump(label) => {
+                    step = label;
+                    continue;
+                }
                 Step::Leave(count) => {
                     let scopes = &mut self.strands[id.0].scopes;
                     scopes.truncate(scopes.len() - count as usize);
-                    step + 1
+                    step += 1;
+                    continue;
+                }
+                // The usual `when`, which needs no lists.
+                Step::Case(&[Arm { wanted: [wanted], body, .. }]) => {
+                    let key = [key_of(wanted, evaluate)?];
+                    if !self.take(id, &key) {
+                        self.wait(id, 0, &key);
+                        break;
+                    }
+                    body
                 }
                 Step::Case(arms) => {
                     let mut keys = SmallVec::<[Key; 2]>::new();
                     for wanted in arms.iter().flat_map(|arm| arm.wanted) {
-                        let refnum = match wanted.refnum {
-                            Some(number) => Some(Refnum::new(evaluate(number)?.into_number())),
-                            None => None,
-                        };
-                        keys.push(Key { trigger: wanted.trigger, refnum });
+                        keys.push(key_of(wanted, &mut evaluate)?);
                     }
                     let Some(arm) = self.take_or_wait(id, arms, &keys) else { break };
                     arms[arm].body
@@ -170,6 +189,7 @@ impl<S> Machine<S> {
                     return Ok(());
                 }
             };
+            must_stop = host.must_stop();
         }
         self.strands[id.0].position = Some(Position { entry, step });
         Ok(())

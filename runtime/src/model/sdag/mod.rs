@@ -149,13 +149,15 @@ impl<C: Scripted> Host<C::Scope> for Running<'_, C> {
         scopes: &mut Scopes<'_, C::Scope>,
     ) -> Result<Value> {
         self.cx.seat.method.set(C::SCRIPT.entries[entry as usize].0);
-        let (options, refnum) = (self.pe.options.get(), scopes.refnum());
-        let mut run = || self.chare.run_fragment(self.cx, fragment, scopes);
-        if refnum == options.refnum {
-            run()
-        } else {
-            Options { refnum, ..options }.apply(self.pe, run)
+        let (outer, refnum) = (self.pe.options.get().refnum, scopes.refnum());
+        let set = |refnum| self.pe.options.update(|options| Options { refnum, ..options });
+        if refnum == outer {
+            return self.chare.run_fragment(self.cx, fragment, scopes);
         }
+        set(refnum);
+        let value = self.chare.run_fragment(self.cx, fragment, scopes);
+        set(outer);
+        value
     }
 
     fn forall_scope(index: i64) -> C::Scope {

@@ -1,6 +1,5 @@
 use proptest::prelude::*;
 
-use super::super::script::Wanted;
 use super::*;
 
 const INFO: &MethodInfo = &MethodInfo {
