@@ -39,7 +39,7 @@ fn a_process_reads_a_neighbours_buffer_in_place_where_ucx_may_share_memory() {
     let output = |scenario, layout| run(command(SCENARIOS, scenario, layout)).succeeded();
     assert_eq!(output("lending", PROCESSES), "true\npassed\n");
     assert_eq!(output("lending", TCP), "false\npassed\n");
-    // This provider has no table for that, and so it also tests the offers within a host.
+    // No other provider may, and so this one also tests the offers within a host.
     assert_eq!(output("lending with-watchful", PROCESSES), "false\npassed\n");
     passes(SCENARIOS, "paths with-watchful", [PROCESSES, Layout("+p2 +n2", Some("^cma"))]);
 }

@@ -33,6 +33,8 @@ unsafe impl Sync for Mapping {}
 
 impl Mapping {
     fn new(file: &File, protection: i32) -> Option<Self> {
+        // What address space there is, the program may need.
+        getrlimit(Resource::As).current.is_none().then_some(())?;
         let (flags, fd) = (libc::MAP_SHARED | libc::MAP_NORESERVE, file.as_raw_fd());
         // SAFETY: the mapping is new. A core dump would fill all of its holes.
         unsafe {
@@ -217,11 +219,20 @@ mod tests {
         let mut borrowed =
             SendBuffer::<u64>::from_source(lender.borrow(LoanId(3), WORDS, place).unwrap());
         assert_eq!(*borrowed, [7; 1000]);
-        drop(borrowed.clone());
-        borrowed = Buffer::try_from(borrowed).unwrap_err();
+        drop(Buffer::try_from(borrowed.clone()).unwrap_err());
         assert!(returned.try_recv().is_err());
         borrowed.make_mut()[0] = 1;
         assert_eq!((Vec::from_iter(returned.try_iter()), source.bytes()[0]), (vec![LoanId(3)], 7));
+
+        let borrow = |number| lender.borrow(LoanId(number), WORDS, place).unwrap();
+        let own = Buffer::try_from(SendBuffer::<u64>::from_source(borrow(4))).unwrap();
+        assert_eq!((returned.try_recv(), &*own), (Ok(LoanId(4)), &[7; 1000][..]));
+        let foreign = borrow(5).address();
+        let watched = borrow(6).watched(drop).in_own_memory();
+        assert!(watched.address() != foreign && watched.bytes() == source.bytes());
+        assert_eq!(Vec::from_iter(returned.try_iter()), [LoanId(5)]);
+        drop(watched);
+        assert_eq!(returned.try_recv(), Ok(LoanId(6)));
 
         for wrong in [(4, 8), (BYTES - 8, 16), (usize::MAX - 7, 16)] {
             assert!(lender.borrow(LoanId(0), WORDS, wrong).is_none());

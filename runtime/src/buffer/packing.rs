@@ -170,7 +170,9 @@ impl Stowed<'_> {
             Self::Bulk => Unpacking::with(|it| it?.bulk.borrow_mut().pop_front()),
         };
         let whole = source.filter(|source| source.byte_len().is_multiple_of(element.size));
-        whole.map(|it| it.retyped(element)).ok_or_else(|| E::custom("a buffer's bytes are missing"))
+        whole
+            .map(|it| it.in_own_memory().retyped(element))
+            .ok_or_else(|| E::custom("a buffer's bytes are missing"))
     }
 
     pub(super) fn into_sink<E: de::Error>(self, element: &'static ElementType) -> Result<Sink, E> {

@@ -120,7 +120,7 @@ impl<T: Plain, M: Memory> TryFrom<SendBuffer<T, M>> for Buffer<T, M> {
     type Error = SendBuffer<T, M>;
 
     fn try_from(buffer: SendBuffer<T, M>) -> Result<Self, SendBuffer<T, M>> {
-        buffer.source.into_sink().map(Self::from_sink).map_err(SendBuffer::from_source)
+        buffer.source.into_own_sink().map(Self::from_sink).map_err(SendBuffer::from_source)
     }
 }
 

@@ -234,6 +234,16 @@ impl Storage {
         }
     }
 
+    /// Whether it is another process's memory.
+    fn is_foreign(&self) -> bool {
+        match &self.owner {
+            Owner::Foreign(_) => true,
+            Owner::Watched(Some((inner, _))) => inner.storage.is_foreign(),
+            Owner::Loan(loan) => loan.ticket.whole.is_foreign(),
+            _ => false,
+        }
+    }
+
     /// Where the elements lie side by side, in the host's memory.
     #[inline]
     pub(super) fn contiguous(&self) -> NonNull<u8> {
@@ -363,6 +373,31 @@ impl Source {
     #[inline]
     pub(crate) fn is_watched(&self) -> bool {
         matches!(self.storage.owner, Owner::Watched(_))
+    }
+
+    /// The same bytes in this process's own memory. A network cannot register another's, as it is
+    /// read-only and can be freed unseen, and a chare that keeps them must not keep the sender's.
+    #[inline]
+    pub(crate) fn in_own_memory(self) -> Self {
+        if self.storage.is_foreign() { self.copy_home() } else { self }
+    }
+
+    #[cold]
+    fn copy_home(self) -> Self {
+        let mut copy = Sink::scratch(self.storage.element, self.bytes);
+        copy.fill(&self);
+        if let Owner::Foreign(_) = self.storage.owner {
+            return copy.into();
+        }
+        // A watch on the original must not fire before the copy has served.
+        Self::from(copy).watched(move |_| drop(self))
+    }
+
+    /// As [`into_sink`](Self::into_sink), but the only handle to another process's memory gets a copy.
+    pub(super) fn into_own_sink(self) -> Result<Sink, Self> {
+        let is_lone_loan = matches!(self.storage.owner, Owner::Foreign(_))
+            && Arc::strong_count(&self.storage) == 1;
+        if is_lone_loan { self.copy_home() } else { self }.into_sink()
     }
 
     /// Whether other handles have it too, and no region or watch waits for them all to go.

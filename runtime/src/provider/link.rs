@@ -5,12 +5,13 @@ use std::sync::Arc;
 use super::direct::Direct;
 use super::heaps::Heaps;
 use super::table::find;
+use super::ucx::Ucx;
 use super::{
     Endpoint, Flags, Messages, PeId, Providers, Registrar, Registrations, Result, Segments, Tagged,
     Transfers,
 };
 use crate::backend::Backend;
-use crate::buffer::{ForeignHeap, Heap};
+use crate::buffer::{ForeignHeap, Heap, downcast_ref};
 
 /// What a job asks of its network's provider, once.
 #[derive(Clone, Copy)]
@@ -27,6 +28,8 @@ pub(crate) struct Tables {
 
 impl Tables {
     pub(crate) fn of(providers: &Providers, name: &str) -> Result<Self> {
+        // Another provider can pass these tables on, but must not see what they let through.
+        let trusted = Some(providers.get(name)?).filter(|it| downcast_ref::<Ucx>(*it).is_some());
         Ok(Self {
             // Entries' messages have no promised order.
             messages: providers.table(name, Flags::NONE)?,
@@ -34,8 +37,8 @@ impl Tables {
             tagged: find(providers.get(name)?, Flags::NONE),
             segments: find(providers.get(name)?, Flags::NONE),
             registrations: find(providers.get(name)?, Flags::NONE),
-            direct: find(providers.get(name)?, Flags::NONE),
-            heaps: find(providers.get(name)?, Flags::NONE),
+            direct: trusted.and_then(|it| find(it, Flags::NONE)),
+            heaps: trusted.and_then(|it| find(it, Flags::NONE)),
         })
     }
 }

@@ -75,11 +75,12 @@ pub use topology::PeId;
 pub(crate) use topology::{ProcessId, Topology};
 pub(crate) use wait::wait_for;
 
+use crate::buffer::Typed;
 pub use crate::buffer::{Registrar, SharedMemory, Task};
 
 /// A way to carry messages. [`Job::provider`](crate::Job::provider) runs a job on one that has
 /// [`Messages`] and [`Transfers`], and [`conformance::check`] tests one.
-pub trait Provider: Sync {
+pub trait Provider: Sync + Typed {
     /// As `+provider` takes it.
     fn name(&self) -> &'static str;
 

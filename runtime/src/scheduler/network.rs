@@ -19,7 +19,8 @@ use crate::provider::{Activity, Endpoint, Error, Frame, Link, OfferId, PeId, Res
 const ROOM: usize = 64 << 20;
 const SMALLEST_WINDOW: usize = 64 << 10;
 const LARGEST_WINDOW: usize = 1 << 20;
-/// About what a frame takes beyond its bytes, and what an offer takes at its receiver.
+/// About what a frame takes beyond its bytes, and what an offer takes at its receiver. A loan counts
+/// as an offer, so that a sender's backlog begins as soon.
 const FRAME_COST: usize = 256;
 const OFFER_COST: usize = 8 << 10;
 
@@ -65,8 +66,8 @@ struct Peer {
 struct Window {
     /// The cost of what has been sent and not credited.
     used: usize,
-    /// Empty unless the window is full.
-    held: VecDeque<(Vec<u8>, Offers)>,
+    /// Each with its cost. Empty unless the window is full.
+    held: VecDeque<(Vec<u8>, Offers, usize)>,
     /// The other way: the cost of what has been dequeued and not credited.
     owed: usize,
 }
@@ -86,6 +87,7 @@ pub(crate) struct Network {
     peers: FxHashMap<PeId, Peer>,
     /// They go with the next frame.
     offers: Offers,
+    loans: usize,
     offers_made: u64,
     /// How many frames have ever been held, and how many of those have gone.
     held: u64,
@@ -110,6 +112,7 @@ impl Network {
             window: (ROOM / topology.pes() as usize).clamp(SMALLEST_WINDOW, LARGEST_WINDOW),
             peers: FxHashMap::default(),
             offers: Vec::new(),
+            loans: 0,
             offers_made: 0,
             held: 0,
             released: 0,
@@ -128,9 +131,14 @@ impl Network {
         self.offers_made
     }
 
+    /// Counts a loan against the next frame's window.
+    pub(crate) fn attach_loan(&mut self) {
+        self.loans += 1;
+    }
+
     #[inline]
     pub(super) fn is_between_frames(&self) -> bool {
-        self.offers.is_empty()
+        self.offers.is_empty() && self.loans == 0
     }
 
     /// Sends a frame of the numbered task, or holds it. Frames of no class are few, and never held.
@@ -143,15 +151,16 @@ impl Network {
         head: &mut Vec<u8>,
         tail: &[u8],
     ) -> Result<()> {
+        let cost = cost(head.len() + tail.len(), self.offers.len() + take(&mut self.loans));
         if let Some(class) = class {
             let peer = self.peers.entry(to).or_default();
             let window = &mut peer.windows[class as usize];
             if window.used >= self.window {
                 self.held += 1;
-                window.held.push_back(([head, tail].concat(), take(&mut self.offers)));
+                window.held.push_back(([head, tail].concat(), take(&mut self.offers), cost));
                 return Ok(());
             }
-            window.used += cost(head.len() + tail.len(), self.offers.len());
+            window.used += cost;
             peer.traffic.sent += 1;
             if self.may_bundle && tail.is_empty() && self.offers.is_empty() {
                 match peer.burst.gather(task, head, || self.link.heap_is_read_by(to)) {
@@ -264,9 +273,9 @@ impl Network {
         let window =
             credited.ok_or_else(|| Error::new(format!("{from} sent unreadable credit")))?;
         while window.used < self.window
-            && let Some((mut frame, offers)) = window.held.pop_front()
+            && let Some((mut frame, offers, cost)) = window.held.pop_front()
         {
-            window.used += cost(frame.len(), offers.len());
+            window.used += cost;
             traffic.sent += 1;
             self.released += 1;
             offer_all(&mut self.link, from, offers)?;
@@ -338,7 +347,7 @@ fn offer_all(link: &mut Link, to: PeId, offers: Offers) -> Result<()> {
             &mut *link.endpoint,
             to,
             serial,
-            SendBuffer::from_source(source),
+            SendBuffer::from_source(source.in_own_memory()),
         )
     })
 }

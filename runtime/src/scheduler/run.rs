@@ -111,6 +111,7 @@ impl Scheduler {
         if !self.process.has_ended() {
             self.ledger.count_task();
             task.run();
+            self.send_bundles();
         }
     }
 
@@ -209,6 +210,7 @@ impl Scheduler {
     fn run_chores(&self) {
         for chore in self.chores.take().into_iter().take_while(|_| !self.process.has_ended()) {
             chore.run();
+            self.send_bundles();
         }
     }
 

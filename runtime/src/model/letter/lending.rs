@@ -33,7 +33,7 @@ pub(super) struct Lent {
 }
 
 struct Loan {
-    _source: Source,
+    source: Source,
     copy: Option<Source>,
 }
 
@@ -70,7 +70,7 @@ impl Lending {
         let [loan, at, len] = [loans.vacant_key(), at, bytes].map(|it| u32::try_from(it).ok());
         let lent = Lent { loan: loan?, at: at?, bytes: len? };
         self.copied_bytes.update(|all| all + copy.as_ref().map_or(0, Source::byte_len));
-        loans.insert(Loan { _source: source.clone(), copy });
+        loans.insert(Loan { source: source.clone(), copy });
         Some(lent)
     }
 
@@ -94,7 +94,8 @@ impl Lending {
 /// A borrower may go on reading after the job has ended, so what is still out is never freed.
 impl Drop for Lending {
     fn drop(&mut self) {
-        self.loans.get_mut().drain().for_each(std::mem::forget);
+        let lent = self.loans.get_mut().drain().map(|loan| loan.copy.unwrap_or(loan.source));
+        lent.for_each(std::mem::forget);
     }
 }
 

@@ -213,6 +213,7 @@ impl<'a> Encoder<'a> {
         let Some(lent) = self.pe.lending.lend(self.pe, self.to, source) else { return false };
         self.plain(&if source.is_watched() { LENT_AND_WATCHED } else { LENT });
         self.plain(&lent);
+        self.pe.scheduler.network().attach_loan();
         true
     }
 
@@ -298,7 +299,7 @@ pub struct Decoder<'a> {
     tail: &'a mut Vec<u8>,
     options: Option<Options>,
     from: PeId,
-    /// The frame's whole length, and the offers read from it so far.
+    /// The frame's whole length, and the offers and loans read from it so far.
     len: usize,
     offers: usize,
 }
@@ -374,6 +375,7 @@ impl<'a> Decoder<'a> {
 
     fn borrowed(&mut self, element: &'static ElementType) -> Result<Source> {
         let source = self.pe.lending.borrow(self.pe, self.from, self.plain()?, element);
+        self.offers += 1;
         Ok(source.ok_or(postcard::Error::DeserializeBadEncoding)?)
     }
 

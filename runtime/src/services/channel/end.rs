@@ -204,7 +204,7 @@ impl End {
                             &mut **endpoint,
                             to.pe,
                             tag,
-                            SendBuffer::from_source(long.clone()),
+                            SendBuffer::from_source(long.clone().in_own_memory()),
                         ),
                         None => table.send_copy(&mut **endpoint, to.pe, tag, payload.bytes()),
                     }

@@ -157,9 +157,13 @@ impl Accesses {
             let (table, endpoint) =
                 (tables.segments.expect("a key comes from it"), &mut **endpoint);
             match data {
-                Data::Put(source) => {
-                    table.put(endpoint, segment, at, SendBuffer::from_source(source), id)
-                }
+                Data::Put(source) => table.put(
+                    endpoint,
+                    segment,
+                    at,
+                    SendBuffer::from_source(source.in_own_memory()),
+                    id,
+                ),
                 Data::Get(sink) => table.get(endpoint, segment, at, Buffer::from_sink(sink), id),
             }
         });
