@@ -95,7 +95,9 @@ impl Heap {
     /// Zeros, if there is room for them.
     pub(super) fn allocate(self: &Arc<Self>, bytes: usize) -> Option<Extent> {
         let mut free = self.free.lock();
-        let bytes = bytes.checked_next_multiple_of(rustix::param::page_size())?;
+        // SAFETY: it has no conditions. rustix's own way crashes under valgrind.
+        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
+        let bytes = bytes.checked_next_multiple_of(page.try_into().ok()?)?;
         let start = free.iter().find(|gap| gap.len() >= bytes)?.start;
         free.remove(start..start + bytes);
         Some(Extent { heap: self.clone(), range: start..start + bytes })
