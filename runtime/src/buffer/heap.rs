@@ -3,25 +3,33 @@
 //! A process's [`Heap`] is a sparse file in memory, which has no name and so cannot be left behind.
 //! Others map it read-only through `/proc`. A sender *lends* bytes of it, and holds them until they
 //! are given back, as it would hold them for another thread.
+//!
+//! A heap begins with a [`Board`], by which a sender helps to copy what it has lent. Only that writes to
+//! another's heap, through a mapping of its own.
 
 use std::fs::{File, Metadata};
 use std::ops::Range;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rangemap::RangeSet;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, Mode, SealFlags, fchmod, fcntl_add_seals, memfd_create};
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Pid, PidfdFlags, Resource, getrlimit, pidfd_open};
 use serde::{Deserialize, Serialize};
 
+use super::board::{Board, Notice, SHORTEST_SHARED, copy_alone};
 use super::element::ElementType;
 use super::storage::{Source, Storage};
 
 /// Of address space. Only the pages in use take memory.
 const BYTES: usize = 1 << if usize::BITS > 32 { 32 } else { 26 };
+
+/// What the board takes: whole pages of any size.
+const RESERVED: usize = 64 << 10;
 
 /// All of a heap's file. It is mapped by libc, whose calls UCX watches to keep its caches right.
 struct Mapping(NonNull<u8>);
@@ -44,6 +52,29 @@ impl Mapping {
             Some(Self(start.cast()))
         }
     }
+
+    /// Where some bytes begin in it, if they do.
+    #[inline]
+    fn place_of(&self, bytes: &[u8]) -> Option<usize> {
+        bytes.as_ptr().addr().checked_sub(self.0.addr().get()).filter(|&at| at < BYTES)
+    }
+
+    /// The other way, if all of them are among what is allocated.
+    #[inline]
+    fn at(&self, place: usize, bytes: usize) -> Option<NonNull<u8>> {
+        // SAFETY: it is within the mapping.
+        (place >= RESERVED && place.checked_add(bytes)? <= BYTES)
+            .then(|| unsafe { self.0.add(place) })
+    }
+
+    /// # Safety
+    ///
+    /// It must be writable.
+    #[inline]
+    unsafe fn board(&self) -> &Board {
+        // SAFETY: the file begins as zeros, and those pages are never allocated.
+        unsafe { self.0.cast().as_ref() }
+    }
 }
 
 impl Drop for Mapping {
@@ -60,6 +91,17 @@ pub(crate) struct HeapKey {
     descriptor: i32,
     /// In another namespace, or later on, those two lead to some other file.
     inode: (u64, u64),
+}
+
+impl HeapKey {
+    fn map(self, protection: i32) -> Option<Mapping> {
+        let path = format!("/proc/{}/fd/{}", self.process, self.descriptor);
+        let is_it = |it: Metadata| inode(&it) == self.inode && it.len() >= BYTES as u64;
+        // First too, since opening some other file could block.
+        is_it(std::fs::metadata(&path).ok()?).then_some(())?;
+        let file = File::options().read(true).write(protection & libc::PROT_WRITE != 0).open(path);
+        Mapping::new(&file.ok().filter(|file| file.metadata().is_ok_and(is_it))?, protection)
+    }
 }
 
 fn inode(metadata: &Metadata) -> (u64, u64) {
@@ -86,7 +128,7 @@ impl Heap {
         let (process, descriptor) = (std::process::id(), file.as_raw_fd());
         Some(Arc::new(Self {
             mapping: Mapping::new(&file, libc::PROT_READ | libc::PROT_WRITE)?,
-            free: Mutex::new(RangeSet::from_iter(std::iter::once(0..BYTES))),
+            free: Mutex::new(RangeSet::from_iter(std::iter::once(RESERVED..BYTES))),
             key: HeapKey { process, descriptor, inode: inode(&file.metadata().ok()?) },
             _file: file,
         }))
@@ -106,8 +148,7 @@ impl Heap {
     /// Where a source on the host is in this heap, if it is.
     #[inline]
     pub(crate) fn place_of(&self, source: &Source) -> Option<usize> {
-        let at = source.bytes().as_ptr().addr().checked_sub(self.mapping.0.addr().get())?;
-        (at < BYTES).then_some(at)
+        self.mapping.place_of(source.bytes())
     }
 }
 
@@ -135,16 +176,37 @@ impl Drop for Extent {
 }
 
 /// Another process's heap. It stays readable when that process has ended.
-pub(crate) struct ForeignHeap(Mapping);
+pub(crate) struct ForeignHeap {
+    key: HeapKey,
+    readable: Mapping,
+    /// These two are made for the first copy that is helped with, one way and the other.
+    writable: OnceLock<Option<Mapping>>,
+    process: OnceLock<Option<OwnedFd>>,
+}
 
 impl ForeignHeap {
+    /// From this length, a lender can [help](Self::help).
+    pub(crate) const SHORTEST_HELPED: usize = SHORTEST_SHARED;
+
     pub(crate) fn open(key: HeapKey) -> Option<Arc<Self>> {
-        let path = format!("/proc/{}/fd/{}", key.process, key.descriptor);
-        let is_it = |it: Metadata| inode(&it) == key.inode && it.len() >= BYTES as u64;
-        // First too, since opening some other file could block.
-        is_it(std::fs::metadata(&path).ok()?).then_some(())?;
-        let file = File::open(path).ok().filter(|file| file.metadata().is_ok_and(is_it))?;
-        Some(Arc::new(Self(Mapping::new(&file, libc::PROT_READ)?)))
+        let (readable, (writable, process)) = (key.map(libc::PROT_READ)?, Default::default());
+        Some(Arc::new(Self { key, readable, writable, process }))
+    }
+
+    /// Does a piece of a copy that its process makes from `own`, and tells whether there was one.
+    pub(crate) fn help(&self, own: &Heap) -> bool {
+        let map = || self.key.map(libc::PROT_READ | libc::PROT_WRITE);
+        let Some(theirs) = self.writable.get_or_init(map) else { return false };
+        let find = |Notice { from, to, bytes, .. }| {
+            Some([own.mapping.at(from, bytes)?, theirs.at(to, bytes)?])
+        };
+        // SAFETY: the mapping is writable, and only `Lender::copy` puts notices up.
+        unsafe { theirs.board().help(own.key.process, find) }
+    }
+
+    fn process(&self) -> Option<&OwnedFd> {
+        let pid = Pid::from_raw(self.key.process.try_into().ok()?)?;
+        self.process.get_or_init(|| pidfd_open(pid, PidfdFlags::empty()).ok()).as_ref()
     }
 }
 
@@ -155,6 +217,8 @@ pub(crate) struct LoanId(pub(crate) u32);
 /// A PE that lends from its heap, as one borrower sees it.
 pub(crate) struct Lender {
     heap: Arc<ForeignHeap>,
+    /// The borrower's.
+    own: Option<Arc<Heap>>,
     give_back: Box<dyn Fn(LoanId) + Send + Sync>,
 }
 
@@ -162,9 +226,10 @@ impl Lender {
     /// `give_back` is called on whichever thread drops the last handle to a loan.
     pub(crate) fn new(
         heap: Arc<ForeignHeap>,
+        own: Option<Arc<Heap>>,
         give_back: impl Fn(LoanId) + Send + Sync + 'static,
     ) -> Arc<Self> {
-        Arc::new(Self { heap, give_back: Box::new(give_back) })
+        Arc::new(Self { heap, own, give_back: Box::new(give_back) })
     }
 
     /// The bytes that it has said that it lends. `None` if they are out of bounds or misaligned.
@@ -175,19 +240,34 @@ impl Lender {
         element: &'static ElementType,
         (at, bytes): (usize, usize),
     ) -> Option<Source> {
-        (at.checked_add(bytes)? <= BYTES && at & (element.align - 1) == 0).then_some(())?;
+        let start = self.heap.readable.at(at, bytes).filter(|_| at & (element.align - 1) == 0)?;
         let borrowed = Borrowed { lender: self.clone(), loan };
         // SAFETY: the bytes are within the mapping, which starts on a page and which `borrowed` keeps.
         // The job's processes are one program, whose lender holds a `Source` of them until then.
-        Some(Source::new(unsafe {
-            Storage::borrowed(borrowed, element, self.heap.0.0.add(at), bytes)
-        }))
+        Some(Source::new(unsafe { Storage::borrowed(borrowed, element, start, bytes) }))
+    }
+
+    /// As `copy_from_slice`. If that is from its heap into the borrower's, it may help.
+    pub(super) fn copy(&self, to: &mut [u8], from: &[u8]) {
+        assert_eq!(to.len(), from.len());
+        let shared = self.own.as_ref().and_then(|own| {
+            let (helper, bytes) = (self.heap.key.process, from.len());
+            let (from, to) = (self.heap.readable.place_of(from)?, own.mapping.place_of(to)?);
+            Some((own, Notice { helper, from, to, bytes }, self.heap.process()?))
+        });
+        let Some((own, notice, process)) = shared else { return copy_alone(to, from) };
+        let has_died = || {
+            poll(&mut [PollFd::new(process, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+        };
+        let (from, to) = (NonNull::from(from).cast(), NonNull::from(to).cast());
+        // SAFETY: a heap's own mapping is writable. Both stay borrowed, and the notice has their places.
+        unsafe { own.mapping.board().copy(from, to, notice, has_died) }
     }
 }
 
 /// A loan, which dropping gives back.
 pub(super) struct Borrowed {
-    lender: Arc<Lender>,
+    pub(super) lender: Arc<Lender>,
     loan: LoanId,
 }
 
@@ -210,8 +290,9 @@ mod tests {
     #[test]
     fn a_loan_is_read_in_place_is_never_writable_and_is_given_back_once() {
         let (heap, (returns, returned)) = (Heap::new().unwrap(), mpsc::channel());
-        let lender =
-            Lender::new(ForeignHeap::open(heap.key).unwrap(), move |it| returns.send(it).unwrap());
+        let lender = Lender::new(ForeignHeap::open(heap.key).unwrap(), None, move |it| {
+            returns.send(it).unwrap()
+        });
         let [_first, mut buffer] =
             Pool::new(None, Some(heap.clone())).serve(|| [(); 2].map(|()| Buffer::zeroed(1000)));
         buffer.fill(7_u64);
@@ -236,21 +317,48 @@ mod tests {
         drop(watched);
         assert_eq!(returned.try_recv(), Ok(LoanId(6)));
 
-        for wrong in [(4, 8), (BYTES - 8, 16), (usize::MAX - 7, 16)] {
+        for wrong in [(0, 8), (RESERVED + 4, 8), (BYTES - 8, 16), (usize::MAX - 7, 16)] {
             assert!(lender.borrow(LoanId(0), WORDS, wrong).is_none());
         }
         assert_eq!(heap.place_of(&SendBuffer::from(vec![0_u8]).source), None);
     }
 
     #[test]
+    fn a_lender_helps_with_the_copy_of_its_loan_and_a_third_party_does_not() {
+        const LEN: usize = 3 * SHORTEST_SHARED / 8 + 1;
+        let [lending, borrowing, mut third] = [(); 3].map(|()| Heap::new().unwrap());
+        Arc::get_mut(&mut third).unwrap().key.process += 1;
+        let [mut source, mut target] = [&lending, &borrowing]
+            .map(|heap| Pool::new(None, Some(heap.clone())).serve(|| Buffer::zeroed(LEN)));
+        source.iter_mut().zip(1_u64..).for_each(|(word, number)| *word = number);
+        let source = SendBuffer::from(source);
+        let [lent, borrower] = [&lending, &borrowing].map(|it| ForeignHeap::open(it.key).unwrap());
+        let place = (lending.place_of(&source.source).unwrap(), 8 * LEN);
+        let loan =
+            Lender::new(lent, Some(borrowing), drop).borrow(LoanId(0), WORDS, place).unwrap();
+        std::thread::scope(|scope| {
+            let helper = scope.spawn(|| {
+                while !borrower.help(&lending) {
+                    assert!(!borrower.help(&third));
+                }
+            });
+            while !helper.is_finished() {
+                target.fill(0);
+                target.sink.fill(&loan);
+                assert!(*target == *source);
+            }
+        });
+    }
+
+    #[test]
     fn freed_pages_join_up_and_are_zeros_again() {
         let heap = Heap::new().unwrap();
-        let halves = [(); 2].map(|()| heap.allocate(BYTES / 2).unwrap());
-        assert!(heap.allocate(1).is_none());
+        let halves = [(); 2].map(|()| heap.allocate(BYTES / 2 - RESERVED).unwrap());
+        assert!(heap.allocate(RESERVED + 1).is_none());
         // SAFETY: the byte is the extent's.
         unsafe { halves[0].start().write(1) };
         drop(halves);
-        let whole = heap.allocate(BYTES).unwrap();
+        let whole = heap.allocate(BYTES - RESERVED).unwrap();
         // SAFETY: as above.
         assert_eq!(unsafe { whole.start().read() }, 0);
     }

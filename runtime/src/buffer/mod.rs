@@ -6,6 +6,7 @@
 
 #![allow(unsafe_code)]
 
+mod board;
 mod claims;
 mod copying;
 mod crew;

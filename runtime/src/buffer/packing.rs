@@ -177,11 +177,7 @@ impl Stowed<'_> {
 
     pub(super) fn into_sink<E: de::Error>(self, element: &'static ElementType) -> Result<Sink, E> {
         let sink = self.into_source(element)?.into_sink();
-        Ok(sink.unwrap_or_else(|shared| {
-            let mut copy = Sink::scratch(element, shared.byte_len());
-            copy.fill(&shared);
-            copy
-        }))
+        Ok(sink.unwrap_or_else(|shared| Sink::copy_of(element, &shared)))
     }
 }
 

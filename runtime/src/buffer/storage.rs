@@ -1,18 +1,20 @@
-//! Untyped memory, and the exclusive and shared handles to it.
+//! Untyped memory, and who owns it.
 //!
 //! One rule makes this sound: a [`Storage`] is written only through a [`Sink`], which is its only
 //! handle. Nothing rests on a destructor; a forgotten handle just keeps its memory for ever.
 
+mod handles;
+
 use std::any::Any;
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::slice;
-use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use super::crew;
+pub(crate) use handles::{Sink, Source};
+
 use super::element::{ElementType, Plain};
-use super::heap::Borrowed;
+use super::heap::{Borrowed, Lender};
 use super::place::Place;
 use super::pool::{Block, Contents};
 use super::strides::{self, Cursor, Strides};
@@ -40,7 +42,7 @@ enum Owner {
     /// The allocation in its place.
     Device,
     Loan(Loan),
-    Foreign(#[expect(dead_code, reason = "held for its destructor")] Borrowed),
+    Foreign(Borrowed),
     /// Another handle's memory, and who gets that handle once this storage has no users.
     Watched(Option<(Source, Hook)>),
 }
@@ -234,13 +236,13 @@ impl Storage {
         }
     }
 
-    /// Whether it is another process's memory.
-    fn is_foreign(&self) -> bool {
+    /// Whose memory it is, if another process's.
+    fn lender(&self) -> Option<&Lender> {
         match &self.owner {
-            Owner::Foreign(_) => true,
-            Owner::Watched(Some((inner, _))) => inner.storage.is_foreign(),
-            Owner::Loan(loan) => loan.ticket.whole.is_foreign(),
-            _ => false,
+            Owner::Foreign(borrowed) => Some(&borrowed.lender),
+            Owner::Watched(Some((inner, _))) => inner.storage.lender(),
+            Owner::Loan(loan) => loan.ticket.whole.lender(),
+            _ => None,
         }
     }
 
@@ -303,240 +305,5 @@ impl Drop for Storage {
             | Owner::Device
             | Owner::Foreign(_) => {}
         }
-    }
-}
-
-/// A shared, read-only handle to the first `bytes` bytes of a storage.
-#[derive(Clone)]
-pub(crate) struct Source {
-    pub(super) storage: Arc<Storage>,
-    bytes: usize,
-}
-
-impl Source {
-    pub(super) fn new(storage: Storage) -> Self {
-        Self { bytes: storage.bytes, storage: Arc::new(storage) }
-    }
-
-    /// All of a storage that nothing writes any more.
-    pub(super) fn all_of(storage: Arc<Storage>) -> Self {
-        Self { bytes: storage.bytes, storage }
-    }
-
-    /// The same bytes as `element`s, copied only if they must be.
-    pub(super) fn retyped(mut self, element: &'static ElementType) -> Self {
-        let is_fit =
-            self.address().is_multiple_of(element.align) && self.storage.scattered().is_none();
-        if self.storage.element != element {
-            match Arc::get_mut(&mut self.storage).filter(|it| is_fit && it.bytes == self.bytes) {
-                Some(storage) => storage.element = element,
-                None => return Self::copy_of(element, self.bytes()),
-            }
-        }
-        self
-    }
-
-    pub(crate) fn copy_of(element: &'static ElementType, bytes: &[u8]) -> Self {
-        Self::new(Storage::allocate(element, bytes.len(), Contents::Copy(bytes)))
-    }
-
-    #[inline]
-    pub(crate) fn byte_len(&self) -> usize {
-        self.bytes
-    }
-
-    #[inline]
-    pub(crate) fn bytes(&self) -> &[u8] {
-        // SAFETY: `bytes` is within the storage. A write needs `&mut` to its only handle.
-        unsafe { slice::from_raw_parts(self.storage.contiguous().as_ptr(), self.bytes) }
-    }
-
-    #[inline]
-    pub(crate) fn truncate(&mut self, bytes: usize) {
-        self.bytes = self.bytes.min(bytes);
-    }
-
-    #[inline]
-    pub(super) fn address(&self) -> usize {
-        self.storage.start.addr().get()
-    }
-
-    /// A handle to the same memory. Once it and its clones are gone, `hook` gets `self` back, on
-    /// whichever thread dropped the last one.
-    pub(crate) fn watched(self, hook: impl FnOnce(Self) + Send + Sync + 'static) -> Self {
-        let (start, bytes, element) = (self.storage.start, self.bytes, self.storage.element);
-        let place = self.storage.place.clone();
-        let owner = Owner::Watched(Some((self, Box::new(hook))));
-        Self::new(Storage { start, bytes, element, place, owner })
-    }
-
-    #[inline]
-    pub(crate) fn is_watched(&self) -> bool {
-        matches!(self.storage.owner, Owner::Watched(_))
-    }
-
-    /// The same bytes in this process's own memory. A network cannot register another's, as it is
-    /// read-only and can be freed unseen, and a chare that keeps them must not keep the sender's.
-    #[inline]
-    pub(crate) fn in_own_memory(self) -> Self {
-        if self.storage.is_foreign() { self.copy_home() } else { self }
-    }
-
-    #[cold]
-    fn copy_home(self) -> Self {
-        let mut copy = Sink::scratch(self.storage.element, self.bytes);
-        copy.fill(&self);
-        if let Owner::Foreign(_) = self.storage.owner {
-            return copy.into();
-        }
-        // A watch on the original must not fire before the copy has served.
-        Self::from(copy).watched(move |_| drop(self))
-    }
-
-    /// As [`into_sink`](Self::into_sink), but the only handle to another process's memory gets a copy.
-    pub(super) fn into_own_sink(self) -> Result<Sink, Self> {
-        let is_lone_loan = matches!(self.storage.owner, Owner::Foreign(_))
-            && Arc::strong_count(&self.storage) == 1;
-        if is_lone_loan { self.copy_home() } else { self }.into_sink()
-    }
-
-    /// Whether other handles have it too, and no region or watch waits for them all to go.
-    #[inline]
-    pub(crate) fn is_plainly_shared(&self) -> bool {
-        matches!(self.storage.owner, Owner::Vec(_) | Owner::Block(_))
-            && Arc::strong_count(&self.storage) > 1
-    }
-
-    /// As `Arc::get_mut` but without its locked instruction, which guards against weak references;
-    /// a storage never has any.
-    #[inline]
-    pub(super) fn is_exclusive(&mut self) -> bool {
-        let alone = Arc::strong_count(&self.storage) == 1;
-        fence(Ordering::Acquire);
-        alone && self.storage.is_writable()
-    }
-
-    /// The bytes, unless another handle can see them or they are read-only.
-    #[inline]
-    pub(super) fn bytes_mut(&mut self) -> Option<&mut [u8]> {
-        // SAFETY: this is the only handle, and it stays borrowed.
-        self.is_exclusive().then(|| unsafe {
-            slice::from_raw_parts_mut(self.storage.contiguous().as_ptr(), self.bytes)
-        })
-    }
-
-    pub(super) fn into_sink(mut self) -> Result<Sink, Self> {
-        if self.is_exclusive() { Ok(Sink(self)) } else { Err(self) }
-    }
-}
-
-/// The only handle to a writable storage, of which the first `bytes` bytes are in use.
-pub(crate) struct Sink(pub(super) Source);
-
-impl Sink {
-    pub(super) fn new(storage: Storage) -> Self {
-        assert!(storage.is_writable());
-        Self(Source::new(storage))
-    }
-
-    /// Memory with any contents, to be overwritten.
-    pub(crate) fn scratch(element: &'static ElementType, bytes: usize) -> Self {
-        Self::new(Storage::allocate(element, bytes, Contents::Any))
-    }
-
-    #[inline]
-    pub(crate) fn element(&self) -> &'static ElementType {
-        self.0.storage.element
-    }
-
-    #[inline]
-    pub(crate) fn byte_len(&self) -> usize {
-        self.0.bytes
-    }
-
-    #[inline]
-    pub(crate) fn byte_capacity(&self) -> usize {
-        self.0.storage.bytes
-    }
-
-    #[inline]
-    pub(crate) fn set_byte_len(&mut self, bytes: usize) {
-        assert!(bytes <= self.byte_capacity());
-        self.0.bytes = bytes;
-    }
-
-    #[inline]
-    pub(crate) fn address(&self) -> usize {
-        self.0.address()
-    }
-
-    #[inline]
-    pub(crate) fn bytes(&self) -> &[u8] {
-        self.0.bytes()
-    }
-
-    /// Up to its capacity.
-    pub(super) fn all_bytes(&self) -> &[u8] {
-        // SAFETY: this is the only handle, and a write needs `&mut` to it.
-        unsafe { slice::from_raw_parts(self.0.storage.contiguous().as_ptr(), self.byte_capacity()) }
-    }
-
-    /// That of its loan, if it is one.
-    pub(super) fn ticket(&self) -> Option<&Arc<Ticket>> {
-        if let Owner::Loan(loan) = &self.0.storage.owner { Some(&loan.ticket) } else { None }
-    }
-
-    /// `None` if it is a loan.
-    pub(super) fn into_storage(self) -> Option<Storage> {
-        self.ticket().is_none().then(|| Arc::into_inner(self.0.storage))?
-    }
-
-    /// The bytes in use. Their address does not change when the sink moves.
-    #[inline]
-    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        // SAFETY: this is the only handle, and it stays borrowed.
-        unsafe { slice::from_raw_parts_mut(self.0.storage.contiguous().as_ptr(), self.0.bytes) }
-    }
-
-    /// Copies as much of `source` as fits, which becomes the length.
-    #[inline]
-    pub(crate) fn fill(&mut self, source: &Source) {
-        if source.storage.scattered().is_none() {
-            return self.fill_with(source.bytes());
-        }
-        self.set_byte_len(source.bytes.min(self.byte_capacity()));
-        // SAFETY: both are long enough, and a sink shares its memory with no source.
-        unsafe { strides::copy(source.storage.cursor(), self.0.storage.cursor(), self.0.bytes) }
-    }
-
-    /// As [`fill`](Self::fill), from a slice.
-    #[inline]
-    pub(crate) fn fill_with(&mut self, bytes: &[u8]) {
-        let bytes = &bytes[..bytes.len().min(self.byte_capacity())];
-        self.set_byte_len(bytes.len());
-        if self.0.storage.scattered().is_none() {
-            return crew::copy(self.bytes_mut(), bytes);
-        }
-        let from = Cursor::contiguous(NonNull::from(bytes).cast());
-        // SAFETY: the sink is long enough, and nothing else borrows its memory.
-        unsafe { strides::copy(from, self.0.storage.cursor(), bytes.len()) }
-    }
-
-    /// The elements in use, without a copy if they came from a `Vec<T>`.
-    pub(super) fn into_vec<T: Plain>(mut self) -> Vec<T> {
-        let len = self.0.bytes / size_of::<T>();
-        if let Some(Storage { owner: Owner::Vec(owner), .. }) = Arc::get_mut(&mut self.0.storage)
-            && let Some(values) = owner.downcast_mut::<Vec<T>>()
-        {
-            values.truncate(len);
-            return std::mem::take(values);
-        }
-        bytemuck::cast_slice(self.bytes()).to_vec()
-    }
-}
-
-impl From<Sink> for Source {
-    fn from(sink: Sink) -> Self {
-        sink.0
     }
 }

@@ -154,5 +154,5 @@ fn connect(job: &Job, meeting: &Meeting, peers: &mut Peers) -> Result<(String, V
         true => error,
         false => Error::new(format!("{}: {error}", meeting.name_of(me))),
     })?;
-    Ok((network, endpoints.into_iter().map(|endpoint| Link { endpoint, tables }).collect()))
+    Ok((network, endpoints.into_iter().map(|endpoint| Link::new(endpoint, tables)).collect()))
 }

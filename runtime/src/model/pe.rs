@@ -250,7 +250,9 @@ impl Pe {
 
     /// One closure type for tasks and sends, so that it is compiled once.
     #[inline(always)]
-    fn bind(work: impl FnOnce(&Self) + Send + 'static) -> impl FnOnce() + Send + 'static {
+    pub(crate) fn bind(
+        work: impl FnOnce(&Self) + Send + 'static,
+    ) -> impl FnOnce() + Send + 'static {
         move || Self::with(work)
     }
 
@@ -347,5 +349,10 @@ impl Client for Pe {
 
     fn on_progress() -> Activity {
         Self::with(|pe| pe.service.on_progress(pe))
+    }
+
+    #[inline]
+    fn help() -> bool {
+        Self::with(|pe| pe.lending.help())
     }
 }

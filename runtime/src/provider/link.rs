@@ -1,14 +1,14 @@
 //! An endpoint together with the tables that a job uses on it.
 
+use std::any::Any;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use super::direct::Direct;
-use super::heaps::Heaps;
 use super::table::find;
-use super::ucx::Ucx;
+use super::ucx::{Station, Ucx};
 use super::{
-    Endpoint, Flags, Messages, PeId, Providers, Registrar, Registrations, Result, Segments, Tagged,
-    Transfers,
+    Activity, Endpoint, Flags, Frame, Messages, PeId, Providers, Registrar, Registrations, Result,
+    Segments, Tagged, Transfers,
 };
 use crate::backend::Backend;
 use crate::buffer::{ForeignHeap, Heap, downcast_ref};
@@ -16,20 +16,18 @@ use crate::buffer::{ForeignHeap, Heap, downcast_ref};
 /// What a job asks of its network's provider, once.
 #[derive(Clone, Copy)]
 pub(crate) struct Tables {
-    pub(crate) messages: &'static dyn Messages,
+    messages: &'static dyn Messages,
     pub(crate) transfers: &'static dyn Transfers,
     /// Without these two, channels and one-sided access go by messages.
     pub(crate) tagged: Option<&'static dyn Tagged>,
     pub(crate) segments: Option<&'static dyn Segments>,
     registrations: Option<&'static dyn Registrations>,
-    direct: Option<&'static dyn Direct>,
-    heaps: Option<&'static dyn Heaps>,
+    /// They are those of `ucx` itself, and not passed on by another provider.
+    are_ucx: bool,
 }
 
 impl Tables {
     pub(crate) fn of(providers: &Providers, name: &str) -> Result<Self> {
-        // Another provider can pass these tables on, but must not see what they let through.
-        let trusted = Some(providers.get(name)?).filter(|it| downcast_ref::<Ucx>(*it).is_some());
         Ok(Self {
             // Entries' messages have no promised order.
             messages: providers.table(name, Flags::NONE)?,
@@ -37,34 +35,108 @@ impl Tables {
             tagged: find(providers.get(name)?, Flags::NONE),
             segments: find(providers.get(name)?, Flags::NONE),
             registrations: find(providers.get(name)?, Flags::NONE),
-            direct: trusted.and_then(|it| find(it, Flags::NONE)),
-            heaps: trusted.and_then(|it| find(it, Flags::NONE)),
+            are_ucx: downcast_ref::<Ucx>(providers.get(name)?).is_some(),
         })
+    }
+}
+
+/// An endpoint, which it derefs to.
+pub(crate) enum AnyEndpoint {
+    /// Called without its tables where that is faster. Only this one is given a device's memory or
+    /// another process's, which another provider must not see.
+    Ucx(Box<Station>),
+    Other(Box<dyn Endpoint>),
+}
+
+impl Deref for AnyEndpoint {
+    type Target = dyn Endpoint;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Ucx(station) => &**station,
+            Self::Other(endpoint) => &**endpoint,
+        }
+    }
+}
+
+impl DerefMut for AnyEndpoint {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        match self {
+            Self::Ucx(station) => &mut **station,
+            Self::Other(endpoint) => &mut **endpoint,
+        }
     }
 }
 
 /// One PE's connection to the PEs of other processes.
 pub(crate) struct Link {
-    pub(crate) endpoint: Box<dyn Endpoint>,
+    pub(crate) endpoint: AnyEndpoint,
     pub(crate) tables: Tables,
 }
 
 impl Link {
+    pub(crate) fn new(endpoint: Box<dyn Endpoint>, tables: Tables) -> Self {
+        let endpoint = match tables.are_ucx {
+            true => AnyEndpoint::Ucx((endpoint as Box<dyn Any>).downcast().expect("it is UCX's")),
+            false => AnyEndpoint::Other(endpoint),
+        };
+        Self { endpoint, tables }
+    }
+
+    pub(crate) fn into_endpoint(self) -> Box<dyn Endpoint> {
+        match self.endpoint {
+            AnyEndpoint::Ucx(station) => station,
+            AnyEndpoint::Other(endpoint) => endpoint,
+        }
+    }
+
+    #[inline(always)]
+    fn station(&mut self) -> Option<&mut Station> {
+        if let AnyEndpoint::Ucx(station) = &mut self.endpoint { Some(station) } else { None }
+    }
+
+    /// As [`Messages::send`].
+    pub(crate) fn send(&mut self, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
+        match &mut self.endpoint {
+            AnyEndpoint::Ucx(station) => station.send(to, head, tail),
+            AnyEndpoint::Other(other) => self.tables.messages.send(&mut **other, to, head, tail),
+        }
+    }
+
+    /// As [`Messages::receive`].
+    #[inline(always)]
+    pub(crate) fn receive(&mut self, frame: &mut Frame) -> bool {
+        match &mut self.endpoint {
+            AnyEndpoint::Ucx(station) => station.receive(frame),
+            AnyEndpoint::Other(other) => self.tables.messages.receive(&mut **other, frame),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn poll(&mut self, caller: Activity) -> Result<Activity> {
+        match &mut self.endpoint {
+            AnyEndpoint::Ucx(station) => station.poll(caller),
+            AnyEndpoint::Other(other) => other.poll(caller),
+        }
+    }
+
+    /// Whether the network moves the memory of this back end's devices itself.
     pub(crate) fn reaches(&mut self, backend: Backend) -> bool {
-        self.tables.direct.is_some_and(|table| table.reaches(&mut *self.endpoint, backend))
+        self.station().is_some_and(|station| station.reaches(backend))
     }
 
     pub(crate) fn own_heap(&mut self) -> Option<Arc<Heap>> {
-        self.tables.heaps?.own(&mut *self.endpoint)
+        self.station()?.own_heap()
     }
 
     #[inline]
     pub(crate) fn heap_is_read_by(&mut self, pe: PeId) -> bool {
-        self.tables.heaps.is_some_and(|table| table.is_read_by(&mut *self.endpoint, pe))
+        self.station().is_some_and(|station| station.heap_is_read_by(pe))
     }
 
     pub(crate) fn heap_of(&mut self, pe: PeId) -> Option<Arc<ForeignHeap>> {
-        self.tables.heaps?.of(&mut *self.endpoint, pe)
+        self.station()?.heap_of(pe)
     }
 
     pub(crate) fn registrar(&mut self) -> Option<Box<dyn Registrar>> {

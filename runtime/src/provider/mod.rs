@@ -41,15 +41,14 @@
 
 pub mod conformance;
 mod deed;
-mod direct;
 mod endpoint;
-mod heaps;
 mod interfaces;
 pub(crate) mod launch;
 mod link;
 #[cfg(test)]
 mod loom_tests;
 mod opening;
+mod peers;
 mod sequence;
 pub(crate) mod sim;
 mod sleep;
@@ -70,6 +69,7 @@ pub use interfaces::{
 };
 pub(crate) use link::{Closing, Link, Tables};
 pub use opening::{Opening, close_here, open_here};
+pub(crate) use peers::Peers;
 pub use table::{Flags, Interface, Providers, Table};
 pub use topology::PeId;
 pub(crate) use topology::{ProcessId, Topology};

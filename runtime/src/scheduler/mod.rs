@@ -60,6 +60,8 @@ pub(crate) trait Client: 'static {
     fn on_fetched(offer: OfferId, sink: Sink);
     /// Collects what a poll has finished on the tables that only the client uses.
     fn on_progress() -> Activity;
+    /// Does a piece of another process's work, and tells whether there was one.
+    fn help() -> bool;
 }
 
 pub(crate) struct Scheduler {

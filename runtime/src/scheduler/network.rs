@@ -8,12 +8,10 @@ use std::collections::VecDeque;
 use std::mem::take;
 use std::os::fd::BorrowedFd;
 
-use rustc_hash::FxHashMap;
-
 use super::Process;
 use super::bundles::{BUNDLE, Burst, Gathered, Unbundling};
 use crate::buffer::{Buffer, SendBuffer, Sink, Source, Task};
-use crate::provider::{Activity, Endpoint, Error, Frame, Link, OfferId, PeId, Result};
+use crate::provider::{Activity, Endpoint, Error, Frame, Link, OfferId, PeId, Peers, Result};
 
 /// A receiver's room, which its senders' windows share, and the limits of one window.
 const ROOM: usize = 64 << 20;
@@ -72,6 +70,13 @@ struct Window {
     owed: usize,
 }
 
+impl Window {
+    #[cold]
+    fn hold(&mut self, head: &[u8], tail: &[u8], offers: Offers, cost: usize) {
+        self.held.push_back(([head, tail].concat(), offers, cost));
+    }
+}
+
 pub(super) enum Arrival {
     ForClient,
     /// Credit, or a bundle, whose frames come next.
@@ -84,7 +89,7 @@ pub(crate) struct Network {
     pub(super) link: Link,
     pes: u32,
     window: usize,
-    peers: FxHashMap<PeId, Peer>,
+    peers: Peers<Peer>,
     /// They go with the next frame.
     offers: Offers,
     loans: usize,
@@ -110,7 +115,7 @@ impl Network {
             link,
             pes: topology.pes(),
             window: (ROOM / topology.pes() as usize).clamp(SMALLEST_WINDOW, LARGEST_WINDOW),
-            peers: FxHashMap::default(),
+            peers: Peers::default(),
             offers: Vec::new(),
             loans: 0,
             offers_made: 0,
@@ -153,11 +158,11 @@ impl Network {
     ) -> Result<()> {
         let cost = cost(head.len() + tail.len(), self.offers.len() + take(&mut self.loans));
         if let Some(class) = class {
-            let peer = self.peers.entry(to).or_default();
+            let peer = self.peers.or_default(to);
             let window = &mut peer.windows[class as usize];
             if window.used >= self.window {
                 self.held += 1;
-                window.held.push_back(([head, tail].concat(), take(&mut self.offers), cost));
+                window.hold(head, tail, take(&mut self.offers), cost);
                 return Ok(());
             }
             window.used += cost;
@@ -176,12 +181,12 @@ impl Network {
         }
         // Order is not promised, but what overtakes a creation, say, has to go round by its home.
         if self.has_bundles() {
-            send_bundle(&mut self.link, to, &mut self.peers.entry(to).or_default().burst)?;
+            send_bundle(&mut self.link, to, &mut self.peers.or_default(to).burst)?;
         }
         if !self.offers.is_empty() {
             offer_all(&mut self.link, to, take(&mut self.offers))?;
         }
-        self.link.tables.messages.send(&mut *self.link.endpoint, to, head, tail)
+        self.link.send(to, head, tail)
     }
 
     #[inline]
@@ -189,17 +194,16 @@ impl Network {
         !self.bundled.is_empty()
     }
 
-    #[inline]
     pub(super) fn send_bundles(&mut self) -> Result<()> {
         while let Some(to) = self.bundled.pop() {
-            send_bundle(&mut self.link, to, &mut self.peers.entry(to).or_default().burst)?;
+            send_bundle(&mut self.link, to, &mut self.peers.or_default(to).burst)?;
         }
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn dequeued(&mut self, Ticket { from, class, bytes, offers }: Ticket) -> Result<()> {
-        let peer = self.peers.entry(from).or_default();
+        let peer = self.peers.or_default(from);
         peer.traffic.received += 1;
         let owed = &mut peer.windows[class as usize].owed;
         let before = std::mem::replace(owed, *owed + cost(bytes, offers));
@@ -224,25 +228,27 @@ impl Network {
 
     #[cold]
     fn give_credit(&mut self, to: PeId, class: Class) -> Result<()> {
-        let owed = take(&mut self.peers.entry(to).or_default().windows[class as usize].owed);
+        let owed = take(&mut self.peers.or_default(to).windows[class as usize].owed);
         let mut frame = [&CREDIT[..], &[class as u8], &(owed as u64).to_le_bytes()].concat();
-        self.link.tables.messages.send(&mut *self.link.endpoint, to, &mut frame, &[])
+        self.link.send(to, &mut frame, &[])
     }
 
     /// Replaces `frame` with one that has arrived, if there is one. Tasks that waited for the
     /// backlog go to `wake`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn receive(
         &mut self,
         frame: &mut Frame,
         wake: impl Fn(Task),
     ) -> Result<Option<Arrival>> {
-        self.send_bundles()?;
+        if self.has_bundles() {
+            self.send_bundles()?;
+        }
         let unreadable = |from| Error::new(format!("{from} sent an unreadable bundle"));
         if self.unbundling.next(frame).map_err(unreadable)? {
             return Ok(Some(Arrival::ForClient));
         }
-        if !self.link.tables.messages.receive(&mut *self.link.endpoint, frame) {
+        if !self.link.receive(frame) {
             return Ok(None);
         }
         if frame.from.0 >= self.pes {
@@ -263,7 +269,7 @@ impl Network {
 
     #[cold]
     fn take_credit(&mut self, from: PeId, credit: &[u8]) -> Result<()> {
-        let Peer { traffic, windows, .. } = self.peers.entry(from).or_default();
+        let Peer { traffic, windows, .. } = self.peers.or_default(from);
         let credited = credit.split_first().and_then(|(&class, amount)| {
             let window = windows.get_mut(usize::from(class))?;
             let amount = u64::from_le_bytes(amount.try_into().ok()?).try_into().ok()?;
@@ -279,7 +285,7 @@ impl Network {
             traffic.sent += 1;
             self.released += 1;
             offer_all(&mut self.link, from, offers)?;
-            self.link.tables.messages.send(&mut *self.link.endpoint, from, &mut frame, &[])?;
+            self.link.send(from, &mut frame, &[])?;
         }
         if window.held.is_empty() {
             window.held = VecDeque::new();
@@ -298,7 +304,7 @@ impl Network {
     }
 
     pub(crate) fn traffic(&self) -> impl Iterator<Item = (PeId, Traffic)> {
-        self.peers.iter().map(|(&id, peer)| (id, peer.traffic))
+        self.peers.iter().map(|(id, peer)| (id, peer.traffic))
     }
 
     pub(crate) fn fetch(&mut self, offer: OfferId, sink: Sink) -> Result<()> {
@@ -314,9 +320,9 @@ impl Network {
         self.link.tables.transfers.taken(&mut *self.link.endpoint)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll(&mut self, caller: Activity) -> Result<Activity> {
-        self.link.endpoint.poll(caller)
+        self.link.poll(caller)
     }
 
     pub(super) fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
@@ -329,18 +335,20 @@ impl Network {
     }
 
     pub(super) fn into_endpoint(self) -> Box<dyn Endpoint> {
-        self.link.endpoint
+        self.link.into_endpoint()
     }
 }
 
+#[inline(never)]
 fn send_bundle(link: &mut Link, to: PeId, Burst { bundle, .. }: &mut Burst) -> Result<()> {
     if !bundle.is_empty() {
-        link.tables.messages.send(&mut *link.endpoint, to, bundle, &[])?;
+        link.send(to, bundle, &[])?;
         bundle.clear();
     }
     Ok(())
 }
 
+#[inline(never)]
 fn offer_all(link: &mut Link, to: PeId, offers: Offers) -> Result<()> {
     offers.into_iter().try_for_each(|(serial, source)| {
         link.tables.transfers.offer(

@@ -92,6 +92,11 @@ impl Process {
         self.crowded
     }
 
+    /// Whether an idle PE helps other processes with their copies, as those have no crews.
+    pub(crate) fn helps_others(&self) -> bool {
+        !self.crowded && self.crew.is_none()
+    }
+
     pub(crate) fn mailbox(&self, pe: PeId) -> &Arc<Mailbox> {
         &self.mailboxes[(pe.0 - self.first_pe().0) as usize]
     }

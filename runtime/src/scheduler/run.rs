@@ -72,7 +72,7 @@ impl Scheduler {
                 return Ok(());
             }
             if activity == Activity::Idle {
-                self.idle(&mut idling)?;
+                self.idle::<C>(&mut idling)?;
             }
             if ran >= self.postponed_until.get() {
                 self.run_postponed();
@@ -169,9 +169,9 @@ impl Scheduler {
 
     /// Follows a round that found nothing to do.
     #[inline]
-    fn idle(&self, idling: &mut Idling) -> provider::Result<()> {
+    fn idle<C: Client>(&self, idling: &mut Idling) -> provider::Result<()> {
         match self.use_leisure() {
-            Leisure::Nothing if self.process.crew.as_ref().is_some_and(Crew::help) => {
+            Leisure::Nothing if self.process.crew.as_ref().map_or_else(C::help, Crew::help) => {
                 idling.reset()
             }
             Leisure::Nothing if idling.rest() == Rest::Sleep && !self.run_patrol() => {
@@ -190,7 +190,7 @@ impl Scheduler {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn use_leisure(&self) -> Leisure {
         let unhurried = if self.has_priorities() { self.ranked.borrow_mut().pop() } else { None };
         if let Some(task) = unhurried {
@@ -222,6 +222,7 @@ impl Scheduler {
 
     /// Hands the client what has come, with the network free for it to use, and tells whether the
     /// network had anything to do.
+    #[inline(always)]
     fn serve_network<C: Client>(
         &self,
         most: usize,

@@ -12,10 +12,8 @@ use super::completion::Notify;
 use super::error::{TransferError, TransferErrorKind};
 use crate::buffer::{Buffer, ElementType, Memory, Plain, SendBuffer, Sink, Source};
 use crate::matching::{Integer, Payload};
+pub(super) use crate::model::letter::wire::LONGEST_BUFFERED;
 use crate::model::pe::Pe;
-
-/// A send of up to this many bytes completes at once, and a longer one when it has been received.
-pub(super) const LONGEST_BUFFERED: usize = 8 << 10;
 
 /// Payloads travel as bytes. Their types are checked apart.
 pub(super) const BYTES: &ElementType = ElementType::of::<u8>();

@@ -138,7 +138,7 @@ impl Simulation {
             let program = Program::new(terms.clone(), topology);
             let (atlas, devices) = (Atlas::new(Notary(seed)), Arc::new(Devices::new(job.backend)));
             for pe in process.pes().map(PeId) {
-                let link = Link { endpoint: sim::endpoint(&network, pe), tables };
+                let link = Link::new(sim::endpoint(&network, pe), tables);
                 let services = Services::new(atlas.clone(), devices.clone(), job.services.clone());
                 let life = Life::new(pe, process.clone(), program.clone(), Some(link), services);
                 lives.push((life, chance.pace()));

@@ -11,7 +11,7 @@ use slab::Slab;
 
 use super::Letter;
 use super::wire::{self, Decoder, Encoder};
-use crate::buffer::{ElementType, Heap, Lender, LoanId, Source};
+use crate::buffer::{ElementType, ForeignHeap, Heap, Lender, LoanId, Source};
 use crate::model::pe::Pe;
 use crate::provider::PeId;
 
@@ -35,6 +35,8 @@ pub(super) struct Lent {
 struct Loan {
     source: Source,
     copy: Option<Source>,
+    /// The borrower, if it is helped with its copy.
+    helped: Option<PeId>,
 }
 
 /// One PE's state.
@@ -43,12 +45,14 @@ pub(crate) struct Lending {
     loans: RefCell<Slab<Loan>>,
     copied_bytes: Cell<usize>,
     lenders: RefCell<FxHashMap<PeId, Arc<Lender>>>,
+    /// Each with how many long loans it has.
+    helped: RefCell<FxHashMap<PeId, (Arc<ForeignHeap>, usize)>>,
 }
 
 impl Lending {
     pub(crate) fn new(heap: Option<Arc<Heap>>) -> Self {
-        let (loans, copied_bytes, lenders) = Default::default();
-        Self { heap, loans, copied_bytes, lenders }
+        let (loans, copied_bytes, lenders, helped) = Default::default();
+        Self { heap, loans, copied_bytes, lenders, helped }
     }
 
     /// Lends a source to a PE of another process, if that can read it.
@@ -70,8 +74,23 @@ impl Lending {
         let [loan, at, len] = [loans.vacant_key(), at, bytes].map(|it| u32::try_from(it).ok());
         let lent = Lent { loan: loan?, at: at?, bytes: len? };
         self.copied_bytes.update(|all| all + copy.as_ref().map_or(0, Source::byte_len));
-        loans.insert(Loan { source: source.clone(), copy });
+        let helped = (bytes >= ForeignHeap::SHORTEST_HELPED).then(|| self.offer_help(pe, to));
+        loans.insert(Loan { source: source.clone(), copy, helped: helped.flatten() });
         Some(lent)
+    }
+
+    fn offer_help(&self, pe: &Pe, to: PeId) -> Option<PeId> {
+        pe.scheduler.process().helps_others().then_some(())?;
+        let heap = pe.scheduler.with_link(|link| Ok(link.heap_of(to)))??;
+        self.helped.borrow_mut().entry(to).or_insert((heap, 0)).1 += 1;
+        Some(to)
+    }
+
+    /// Does a piece of some borrower's copy, and tells whether there was one.
+    #[inline]
+    pub(crate) fn help(&self) -> bool {
+        let (Some(own), helped) = (&self.heap, self.helped.borrow()) else { return false };
+        !helped.is_empty() && helped.values().any(|(theirs, _)| theirs.help(own))
     }
 
     /// `None` if it is nothing that `from` can have lent.
@@ -103,7 +122,7 @@ impl Drop for Lending {
 fn lender(pe: &Pe, owner: PeId) -> Option<Arc<Lender>> {
     let heap = pe.scheduler.with_link(|link| Ok(link.heap_of(owner)))??;
     let (job, mailbox) = (pe.program.job, pe.scheduler.mailbox().clone());
-    Some(Lender::new(heap, move |loan| {
+    Some(Lender::new(heap, pe.lending.heap.clone(), move |loan| {
         let send = move |pe: &Pe| Return(loan).transmit(pe, owner, None);
         // At once if possible, so that it is there before a reply that lets the sender write again.
         Pe::if_any(|pe| {
@@ -128,6 +147,13 @@ impl Letter for Return {
             return pe.scheduler.fail("a buffer was returned that was not lent");
         };
         lending.copied_bytes.update(|all| all - loan.copy.as_ref().map_or(0, Source::byte_len));
+        if let Some(borrower) = loan.helped {
+            let mut helped = lending.helped.borrow_mut();
+            match helped.get_mut(&borrower) {
+                Some((_, count @ 2..)) => *count -= 1,
+                _ => _ = helped.remove(&borrower),
+            }
+        }
     }
 
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {

@@ -16,8 +16,11 @@ use crate::matching::{Carried, Offer, Payload, Way};
 use crate::model::call::any_message::AnyEntry;
 use crate::model::pe::Pe;
 use crate::provider::{Frame, OfferId, PeId};
-use crate::scheduler::{MethodInfo, Ticket, recycle};
+use crate::scheduler::{Class, MethodInfo, Ticket, recycle};
 
+/// A send of up to this many bytes on a channel or between ranks completes at once, and a longer one
+/// when it has been received.
+pub(crate) const LONGEST_BUFFERED: usize = 8 << 10;
 /// From here on, a payload that ends a frame is not copied into it.
 const SHORTEST_TAIL: usize = 512;
 /// In place of an inline payload's length, says that a [`Described`] follows.
@@ -89,6 +92,12 @@ impl Letter for Receipt {
     encoded_by_serde!();
 }
 
+/// The longest [buffered payload](Encoder::buffered_payload) that is sure to be copied into its frame.
+#[inline]
+pub(crate) fn longest_copied(pe: &Pe) -> usize {
+    pe.scheduler.longest_inline().min(LONGEST_BUFFERED)
+}
+
 /// A frame being written.
 pub struct Encoder<'a> {
     pe: &'a Pe,
@@ -158,7 +167,7 @@ impl<'a> Encoder<'a> {
     /// The same for a sender who has been promised that a short one is done with at once.
     #[inline]
     pub(crate) fn buffered_payload(&mut self, payload: &'a Payload) {
-        self.payload_lent_from(SHORTEST_LENT.max(self.longest_inline() + 1), payload);
+        self.payload_lent_from(SHORTEST_LENT.max(longest_copied(self.pe) + 1), payload);
     }
 
     #[inline]
@@ -182,7 +191,7 @@ impl<'a> Encoder<'a> {
 
     /// A payload that may be on a device, or bound for one.
     pub(crate) fn device_payload(&mut self, payload: &'a Payload) {
-        let (scheduler, longest) = (&self.pe.scheduler, self.longest_inline());
+        let (scheduler, longest) = (&self.pe.scheduler, longest_copied(self.pe));
         let is_pulled = |source: &&Source| source.home().is_some() || source.byte_len() > longest;
         match payload.source().filter(is_pulled) {
             Some(source) if !scheduler.is_near(self.to) => {
@@ -273,9 +282,14 @@ impl postcard::ser_flavors::Flavor for Appender<'_> {
     }
 }
 
+#[inline(always)]
+fn try_append(bytes: &mut Vec<u8>, value: &impl Serialize) -> postcard::Result<()> {
+    postcard::serialize_with_flavor(value, Appender(bytes))
+}
+
 #[inline]
 fn append<T: Serialize>(bytes: &mut Vec<u8>, value: &T) {
-    if let Err(error) = postcard::serialize_with_flavor(value, Appender(bytes)) {
+    if let Err(error) = try_append(bytes, value) {
         panic!("cannot serialise {} for another process: {error}", std::any::type_name::<T>());
     }
 }
@@ -289,7 +303,7 @@ pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
 
 pub(crate) fn try_encode(value: &impl Serialize) -> postcard::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    postcard::serialize_with_flavor(value, Appender(&mut bytes)).map(|()| bytes)
+    try_append(&mut bytes, value).map(|()| bytes)
 }
 
 /// The rest of a frame being read.
@@ -433,6 +447,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// Counts the frame, and tells whether its letter is to be opened now.
+    #[inline]
     fn arrive(&self, is_work: bool, is_paced: bool) -> bool {
         let scheduler = &self.pe.scheduler;
         if is_work {
@@ -446,13 +461,18 @@ impl<'a> Decoder<'a> {
         }
         let is_due = self.options.is_none() && !(is_work && scheduler.has_priorities());
         if is_due && is_paced {
-            scheduler.with_network(|network| network.dequeued(self.ticket()));
+            self.count_dequeued();
         }
         is_due
     }
 
+    fn count_dequeued(&self) {
+        let ticket = self.ticket(Class::Prompt);
+        self.pe.scheduler.with_network(|network| network.dequeued(ticket));
+    }
+
     fn queue(&self, opening: Task, is_paced: bool) {
-        let ticket = is_paced.then(|| self.ticket());
+        let ticket = is_paced.then(|| self.ticket(self.options.unwrap_or_default().class()));
         let task = Pe::task(move |pe| {
             pe.scheduler.with_network(|network| ticket.map_or(Ok(()), |it| network.dequeued(it)));
             opening.run();
@@ -461,8 +481,7 @@ impl<'a> Decoder<'a> {
     }
 
     #[inline]
-    fn ticket(&self) -> Ticket {
-        let class = self.options.unwrap_or_default().class();
+    fn ticket(&self, class: Class) -> Ticket {
         Ticket { from: self.from, class, bytes: self.len, offers: self.offers }
     }
 }

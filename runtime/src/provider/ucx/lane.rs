@@ -106,6 +106,7 @@ impl<const SLOTS: usize, const BULK: usize> Lane<SLOTS, BULK> {
     /// # Safety
     ///
     /// There must be room for the bytes from `position` on.
+    #[inline(never)]
     unsafe fn write_bulk(&self, position: &mut u32, bytes: &[u8]) {
         let start = *position as usize % BULK;
         let (first, wrapped) = bytes.split_at(bytes.len().min(BULK - start));
@@ -160,6 +161,7 @@ impl<const SLOTS: usize, const BULK: usize> Lane<SLOTS, BULK> {
     /// # Safety
     ///
     /// The next `len` bytes must be the reader's.
+    #[inline(never)]
     unsafe fn read_bulk(&self, bytes: &mut Vec<u8>, len: usize) {
         let position = self.read.bulk.load(Ordering::Relaxed);
         let start = position as usize % BULK;

@@ -111,6 +111,7 @@ impl Inlets {
         unsafe { &*berth_of(self.base, self.open[open].1) }
     }
 
+    #[inline]
     pub(super) fn any_open(&self) -> bool {
         !self.open.is_empty()
     }
@@ -120,14 +121,18 @@ impl Inlets {
     }
 
     /// Replaces `frame` with one from the next lane that has any, if there is one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(&mut self, frame: &mut Frame) -> bool {
-        (0..self.open.len()).any(|_| {
+        for _ in 0..self.open.len() {
             self.turn = if self.turn + 1 < self.open.len() { self.turn + 1 } else { 0 };
-            frame.from = self.open[self.turn].0;
+            let lane = &self.berth(self.turn).lane;
             // SAFETY: only the segment's owner reads, and it is exclusively borrowed.
-            unsafe { self.berth(self.turn).lane.read(&mut frame.head, &mut frame.tail) }
-        })
+            if lane.has_frame() && unsafe { lane.read(&mut frame.head, &mut frame.tail) } {
+                frame.from = self.open[self.turn].0;
+                return true;
+            }
+        }
+        false
     }
 }
 

@@ -23,7 +23,7 @@ use context::Context;
 use host::Host;
 use library::Library;
 use serde::{Deserialize, Serialize};
-use station::Station;
+pub(super) use station::Station;
 
 use super::opening::Topic;
 use super::{Endpoint, Error, Opening, Provider, Result, Table, sync};

@@ -67,9 +67,11 @@ fn unambiguous_interfaces(opening: &mut Opening<'_>) -> Result<Option<String>> {
     names.sort_unstable();
     names.dedup();
     // A list of interfaces would turn those devices off, and UCX prefers them to TCP anyway.
-    let has_rdma =
-        std::fs::read_dir("/sys/class/infiniband").is_ok_and(|mut it| it.next().is_some());
-    Ok((!ambiguous.is_empty() && !names.is_empty() && !has_rdma).then(|| names.join(",")))
+    Ok((!ambiguous.is_empty() && !names.is_empty() && !has_rdma()).then(|| names.join(",")))
+}
+
+pub(super) fn has_rdma() -> bool {
+    std::fs::read_dir("/sys/class/infiniband").is_ok_and(|mut it| it.next().is_some())
 }
 
 /// UCX opens its SysV segments to the user's whole group, and its POSIX ones to the user alone. So

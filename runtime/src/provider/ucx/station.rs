@@ -14,10 +14,11 @@ use super::operation::{Arrival, Header, Kind, Rendezvous, Work};
 use super::segments::{Allocations, Attachments};
 use super::tags::Tags;
 use super::worker::{Connection, Worker, malformed};
-use crate::buffer::{Buffer, ForeignHeap, SendBuffer};
+use crate::backend::Backend;
+use crate::buffer::{Buffer, ForeignHeap, Heap, SendBuffer};
 use crate::provider::sequence::Sequences;
 use crate::provider::sleep::Waker;
-use crate::provider::{Activity, Closing, Endpoint, Error, Frame, OfferId, PeId, Result};
+use crate::provider::{Activity, Closing, Endpoint, Error, Frame, OfferId, PeId, Peers, Result};
 
 /// While frames come by lanes and UCX has nothing to do, this many idle polls in a row leave it
 /// alone: its progress takes as long as a frame's crossing.
@@ -40,19 +41,17 @@ impl Peer {
     }
 }
 
-pub(super) struct Station {
+pub(crate) struct Station {
     me: PeId,
-    pub(super) host: Arc<Host>,
+    host: Arc<Host>,
     addresses: Arc<[Address]>,
     // Fields drop in this order, and outlets and keys must go before the worker.
-    peers: Vec<Peer>,
+    peers: Peers<Peer>,
     pub(super) attachments: Attachments,
     pub(super) worker: Worker,
     pub(super) allocations: Allocations,
     inlets: Option<Inlets>,
     pub(super) tags: Tags,
-    /// Each PE's place in `peers`.
-    places: FxHashMap<PeId, usize>,
     waker: Waker,
     armed: bool,
     skips_left: u32,
@@ -91,13 +90,12 @@ impl Station {
             me,
             host: host.clone(),
             addresses: Arc::default(),
-            peers: Vec::new(),
+            peers: Peers::default(),
             attachments: Attachments::default(),
             worker,
             allocations: Allocations::default(),
             inlets,
             tags: Tags::default(),
-            places: FxHashMap::default(),
             waker: Waker::default(),
             armed: false,
             skips_left: 0,
@@ -121,10 +119,10 @@ impl Station {
         Self { addresses, ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     fn place_of(&mut self, id: PeId) -> Result<usize> {
-        match self.places.get(&id) {
-            Some(&place) => Ok(place),
+        match self.peers.place_of(id) {
+            Some(place) => Ok(place),
             None => self.connect(id),
         }
     }
@@ -139,13 +137,11 @@ impl Station {
         let outlet = address.segment.as_ref().zip(seat).and_then(|(segment, seat)| unsafe {
             Outlet::attach(&self.worker.context, connection.raw(), segment, seat)
         });
-        let (peer, place) = (Peer { outlet, connection }, self.peers.len());
+        let peer = Peer { outlet, connection };
         if peer.outlet.is_some() {
             peer.knock(&mut self.worker, self.me);
         }
-        self.peers.push(peer);
-        self.places.insert(id, place);
-        Ok(place)
+        Ok(self.peers.add(id, peer))
     }
 
     /// It stays open until the station disconnects.
@@ -153,15 +149,26 @@ impl Station {
         self.place_of(to).map(|place| self.peers[place].connection.raw())
     }
 
+    /// Whether `pe` has mapped this process's heap. It does so some time after the first message to it.
     #[inline]
-    pub(super) fn heap_is_read_by(&self, pe: PeId) -> bool {
-        let outlet = self.places.get(&pe).and_then(|&place| self.peers[place].outlet.as_ref());
+    pub(crate) fn heap_is_read_by(&mut self, pe: PeId) -> bool {
+        let outlet = self.peers.place_of(pe).and_then(|place| self.peers[place].outlet.as_ref());
         outlet.is_some_and(Outlet::has_mapped_heap)
     }
 
-    pub(super) fn heap_of(&self, pe: PeId) -> Option<Arc<ForeignHeap>> {
+    pub(crate) fn heap_of(&self, pe: PeId) -> Option<Arc<ForeignHeap>> {
         Seat::of(pe, &self.host.pes)?;
         self.host.foreign_heap(self.addresses.get(pe.0 as usize)?.heap?)
+    }
+
+    /// This process's, if another of the job is on its host.
+    pub(crate) fn own_heap(&self) -> Option<Arc<Heap>> {
+        self.host.heap.clone()
+    }
+
+    /// Whether UCX moves the memory of this back end's devices.
+    pub(crate) fn reaches(&self, backend: Backend) -> bool {
+        self.worker.context.reaches(backend)
     }
 
     /// Only a sender with a lane knocks, so where UCX may not share memory, no heap is used.
@@ -182,8 +189,8 @@ impl Station {
         Ok(())
     }
 
-    #[inline]
-    pub(super) fn send(&mut self, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
+    #[inline(always)]
+    pub(crate) fn send(&mut self, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
         let place = self.place_of(to)?;
         let peer = &mut self.peers[place];
         let written =
@@ -191,19 +198,22 @@ impl Station {
         match written.map(|outlet| self.waker.sent(place, outlet.sleep())) {
             Some(true) => peer.knock(&mut self.worker, self.me),
             Some(false) => {}
-            None => {
-                // A copy of the right size, as the head's own memory may be far larger.
-                let frame = if head.capacity() > 2 * (head.len() + tail.len()) {
-                    [head, tail].concat()
-                } else {
-                    head.extend_from_slice(tail);
-                    std::mem::take(head)
-                };
-                let header = Header::new(Kind::Frame, self.me, 0);
-                self.worker.send(&peer.connection, Work::Send(header, frame));
-            }
+            None => self.send_active(place, head, tail),
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn send_active(&mut self, place: usize, head: &mut Vec<u8>, tail: &[u8]) {
+        // A copy of the right size, as the head's own memory may be far larger.
+        let frame = if head.capacity() > 2 * (head.len() + tail.len()) {
+            [head, tail].concat()
+        } else {
+            head.extend_from_slice(tail);
+            std::mem::take(head)
+        };
+        let header = Header::new(Kind::Frame, self.me, 0);
+        self.worker.send(&self.peers[place].connection, Work::Send(header, frame));
     }
 
     pub(super) fn send_ordered(&mut self, to: PeId, frame: Vec<u8>) -> Result<()> {
@@ -211,8 +221,8 @@ impl Station {
         self.start(to, Work::Send(header, frame))
     }
 
-    #[inline]
-    pub(super) fn receive(&mut self, frame: &mut Frame) -> bool {
+    #[inline(always)]
+    pub(crate) fn receive(&mut self, frame: &mut Frame) -> bool {
         // The two ways take turns, so that a flood on one cannot starve the other.
         self.lanes_first = !self.lanes_first || self.frames.is_empty();
         if self.lanes_first && self.inlets.as_mut().is_some_and(|inlets| inlets.read(frame)) {
@@ -236,7 +246,7 @@ impl Station {
         Ok(())
     }
 
-    #[inline]
+    #[inline(never)]
     fn progress(&mut self) -> Result<Activity> {
         let mut activity = self.worker.progress();
         loop {
@@ -332,6 +342,7 @@ impl Station {
 }
 
 impl Endpoint for Station {
+    #[inline(always)]
     fn poll(&mut self, caller: Activity) -> Result<Activity> {
         self.waker.settle(
             |place| self.peers[place].outlet.as_ref().expect("it was written to").sleep(),
@@ -387,9 +398,10 @@ impl Endpoint for Station {
             // In case the caller has skipped that step.
             self.drain()?;
             self.closing = Some(Closing::Disconnect);
-            (self.places, self.waker, self.attachments) = Default::default();
+            (self.waker, self.attachments) = Default::default();
             self.allocations.is_disconnected = true;
-            let connections = Vec::from_iter(self.peers.drain(..).map(|peer| peer.connection));
+            let peers = std::mem::take(&mut self.peers).into_values();
+            let connections = Vec::from_iter(peers.into_iter().map(|peer| peer.connection));
             self.worker.disconnect(connections);
         }
         self.finish_step()

@@ -1,14 +1,10 @@
 //! The provider's tables.
 
-use std::sync::Arc;
-
 use super::segments::OneSided;
+use super::settings::has_rdma;
 use super::station::Station;
 use super::tags::Matching;
-use crate::backend::Backend;
-use crate::buffer::{Buffer, ForeignHeap, Heap, SendBuffer};
-use crate::provider::direct::Direct;
-use crate::provider::heaps::Heaps;
+use crate::buffer::{Buffer, SendBuffer};
 use crate::provider::{
     Endpoint, Flags, Frame, Messages, OfferId, PeId, Registrar, Registrations, Result, Segments,
     Table, Tagged, Transfers,
@@ -22,8 +18,6 @@ pub(super) fn all() -> Vec<Table> {
         Table::new::<dyn Tagged>(&Matching, Flags::NONE),
         Table::new::<dyn Segments>(&OneSided, Flags::NONE),
         Table::new::<dyn Registrations>(&Mappings, Flags::NONE),
-        Table::new::<dyn Direct>(&Mappings, Flags::NONE),
-        Table::new::<dyn Heaps>(&Mappings, Flags::NONE),
     ]
 }
 
@@ -58,7 +52,8 @@ struct Rendezvous;
 
 impl Transfers for Rendezvous {
     fn longest_inline(&self) -> usize {
-        8 << 10
+        // Over TCP the round trip that a fetch begins with costs more than copies of this much.
+        if has_rdma() { 8 << 10 } else { 64 << 10 }
     }
 
     fn offer(
@@ -89,25 +84,5 @@ struct Mappings;
 impl Registrations for Mappings {
     fn registrar(&self, at: &mut dyn Endpoint) -> Box<dyn Registrar> {
         Box::new(at.state::<Station>().worker.context.clone())
-    }
-}
-
-impl Direct for Mappings {
-    fn reaches(&self, at: &mut dyn Endpoint, backend: Backend) -> bool {
-        at.state::<Station>().worker.context.reaches(backend)
-    }
-}
-
-impl Heaps for Mappings {
-    fn own(&self, at: &mut dyn Endpoint) -> Option<Arc<Heap>> {
-        at.state::<Station>().host.heap.clone()
-    }
-
-    fn is_read_by(&self, at: &mut dyn Endpoint, pe: PeId) -> bool {
-        at.state::<Station>().heap_is_read_by(pe)
-    }
-
-    fn of(&self, at: &mut dyn Endpoint, pe: PeId) -> Option<Arc<ForeignHeap>> {
-        at.state::<Station>().heap_of(pe)
     }
 }

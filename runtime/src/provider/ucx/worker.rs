@@ -14,7 +14,7 @@ use crate::provider::{Activity, Error, OperationId, PeId, Reception, Result};
 
 const MESSAGE_ID: u32 = 0;
 /// Longer frames go by rendezvous, which copies less and counts in 64 bits.
-const LONGEST_EAGER_FRAME: usize = 64 << 10;
+const LONGEST_EAGER_FRAME: usize = 72 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {

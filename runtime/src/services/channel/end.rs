@@ -12,6 +12,7 @@ use crate::backend::Queue;
 use crate::buffer::{SendBuffer, Sink};
 use crate::matching::{Payload, Table};
 use crate::model::letter::Letter;
+use crate::model::letter::wire::longest_copied;
 use crate::model::letter::wire::{self, Decoder, Encoder};
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
@@ -159,7 +160,7 @@ impl End {
     pub(super) fn copied(&self, pe: &Pe) -> usize {
         match self.route.get() {
             Route::Tags(_) => LONGEST_BUFFERED,
-            Route::Letters(to) if !pe.scheduler.is_near(to.pe) => pe.scheduler.longest_inline(),
+            Route::Letters(to) if !pe.scheduler.is_near(to.pe) => longest_copied(pe),
             _ => 0,
         }
     }

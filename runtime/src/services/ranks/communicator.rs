@@ -12,6 +12,7 @@ use crate::matching::Integer;
 use crate::matching::envelope::{Context, Envelope, Pattern};
 use crate::model::chare::{Cx, Member, Unshared};
 use crate::model::letter::type_hash::TypeHash;
+use crate::model::letter::wire::longest_copied;
 use crate::model::pe::Pe;
 use crate::services::completion::{AsFuture, Eager, Eventual, Notify};
 use crate::services::error::{TransferError, TransferErrorKind};
@@ -182,8 +183,7 @@ impl Communicator {
         );
         Ok(Pe::with(|pe| {
             let address = self.me.address(pe, to);
-            let copied =
-                if pe.scheduler.is_near(address.0) { 0 } else { pe.scheduler.longest_inline() };
+            let copied = if pe.scheduler.is_near(address.0) { 0 } else { longest_copied(pe) };
             let dispatch =
                 |payload| self.me.send(pe, to, address, envelope, Data { element, payload });
             freight::send(buffer, Eager(AsFuture), copied, dispatch)
