@@ -22,7 +22,7 @@ impl<T: bytemuck::Pod + Send + Sync> Plain for T {}
 /// A [`Plain`] type, known at run time.
 #[derive(Debug)]
 pub struct ElementType {
-    id: fn() -> TypeId,
+    pub(crate) id: TypeId,
     name: fn() -> &'static str,
     pub(crate) size: usize,
     pub(crate) align: usize,
@@ -34,16 +34,12 @@ impl ElementType {
             assert!(size_of::<T>() > 0, "a buffer cannot hold a zero-sized type");
             assert!(align_of::<T>() <= PAGE, "a buffer's elements may be aligned to 4096 at most");
             Self {
-                id: TypeId::of::<T>,
+                id: TypeId::of::<T>(),
                 name: type_name::<T>,
                 size: size_of::<T>(),
                 align: align_of::<T>(),
             }
         }
-    }
-
-    pub(crate) fn id(&self) -> TypeId {
-        (self.id)()
     }
 
     pub(crate) fn name(&self) -> &'static str {
@@ -66,7 +62,7 @@ pub(crate) fn short_name(name: &str) -> String {
 impl PartialEq for ElementType {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self, other) || (self.id)() == (other.id)()
+        self.id == other.id
     }
 }
 

@@ -186,12 +186,29 @@ impl Matcher {
     /// Enters the matches of a message whose post entry has run, and fills what buffers it can.
     /// Unless that leaves it [full](Post::is_full), it must [wait](Transfers::wait).
     pub(crate) fn admit(&self, private: &PrivateTags, post: &mut Post) {
+        // The usual message, which needs no loops and no lock.
+        if let [slot] = &mut *post.slots
+            && let Some(tag) = slot.tag
+            && let Home::Local(mut tags) = self.home(private, tag)
+        {
+            let waiter = Waiter { pe: self.pe, message: self.transfers.next_id(), buffer: 0 };
+            if let Some((listing, _)) = tags.add_match(tag.bits(), waiter) {
+                drop(tags);
+                self.transfers.fill(&post.site, slot, listing.posting, waiter);
+            }
+        } else {
+            self.admit_any(private, post);
+        }
+    }
+
+    #[inline(never)]
+    fn admit_any(&self, private: &PrivateTags, post: &mut Post) {
         if let Some(index) = post.first_undecided() {
             let advice = format!(
                 "is unmatched after the post entry; call `post.match_buffer({index}, tag)` or \
                  `post.receive_into({index}, buffer)` there"
             );
-            return self.transfers.fail(post, index, advice);
+            return self.transfers.fail(&post.site, index, None, advice);
         }
         let message = self.transfers.next_id();
         let waiter = |buffer| Waiter { pe: self.pe, message, buffer };
@@ -209,7 +226,11 @@ impl Matcher {
         }
         // Data moves outside the lock.
         drop(shared);
-        (0..post.slots.len() as u32).for_each(|buffer| self.transfers.fill(post, waiter(buffer)));
+        for (buffer, slot) in (0..).zip(&mut post.slots) {
+            if let Some(posting) = slot.buffer.take() {
+                self.transfers.fill(&post.site, slot, posting, waiter(buffer));
+            }
+        }
     }
 
     /// Enters a private match of a message that has come with its chare. False if it has none such.

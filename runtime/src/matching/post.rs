@@ -78,7 +78,7 @@ impl Post {
 
     #[inline]
     #[track_caller]
-    pub(super) fn declared(&self, index: usize) -> &'static BufferInfo {
+    fn declared(&self, index: usize) -> &'static BufferInfo {
         let count = self.site.method.posts.len();
         assert!(
             index < count,

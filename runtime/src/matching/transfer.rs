@@ -62,6 +62,7 @@ impl Transfers {
 
     /// Keeps the message that was admitted last. Once it is full, the task that `resume` makes is
     /// queued, and must [`collect`](Self::collect) it.
+    #[inline]
     pub(crate) fn wait(&self, post: Post, resume: impl FnOnce(MessageId) -> Task) -> MessageId {
         let resume = Some(resume(self.next_id()));
         MessageId::at(self.waiting.borrow_mut().insert(Waiting {
@@ -119,6 +120,7 @@ impl Transfers {
         })
     }
 
+    #[inline]
     pub(crate) fn collect(&self, message: MessageId) -> Post {
         self.waiting.borrow_mut().remove(message.0 as usize).post
     }
@@ -141,25 +143,22 @@ impl Transfers {
     /// Gives a waiting message the post that one of its payloads has met.
     pub(crate) fn meet(&self, waiter: Waiter, posting: Posting) {
         self.update(waiter, |post| {
-            post.slots[waiter.index()].buffer = Some(posting);
-            self.fill(post, waiter);
+            self.fill(&post.site, &mut post.slots[waiter.index()], posting, waiter);
         });
     }
 
-    /// Moves a payload into its buffer, or starts to, if it has one.
+    /// Moves a slot's payload into a buffer, or starts to.
     #[inline(always)]
-    pub(super) fn fill(&self, post: &mut Post, waiter: Waiter) {
-        let (declared, slot) = (post.declared(waiter.index()), &mut post.slots[waiter.index()]);
-        let (Some(payload), Some(Posting { sink, excess })) = (&mut slot.payload, &mut slot.buffer)
-        else {
-            return;
-        };
+    pub(super) fn fill(&self, site: &Site, slot: &mut Slot, posting: Posting, waiter: Waiter) {
+        let declared = &site.method.posts[waiter.index()];
+        let Posting { sink, excess } = slot.buffer.insert(posting);
+        let Some(payload) = &slot.payload else { return };
         if sink.element() != declared.element
             || (sink.home().is_some() && !declared.is_device)
             || (payload.byte_len() > sink.byte_capacity() && *excess == Excess::Refuse)
         {
             let misfit = misfit(declared, payload.byte_len(), sink);
-            return self.fail(post, waiter.index(), misfit);
+            return self.fail(site, waiter.index(), slot.tag, misfit);
         }
         if payload.is_at_hand(sink) {
             payload.copy_to(sink);
@@ -288,15 +287,22 @@ impl Transfers {
 
     /// Ends the job, saying what is wrong with parameter `index`.
     #[cold]
-    pub(super) fn fail(&self, post: &Post, index: usize, predicate: impl Display) {
-        let name = post.declared(index).name;
-        let tag = post.slots[index].tag.map(|tag| format!(" ({tag})")).unwrap_or_default();
-        self.scheduler.fail_at(post.site, format!("`{name}`{tag} {predicate}"));
+    pub(super) fn fail(
+        &self,
+        site: &Site,
+        index: usize,
+        tag: Option<Tag>,
+        predicate: impl Display,
+    ) {
+        let name = site.method.posts[index].name;
+        let tag = tag.map(|tag| format!(" ({tag})")).unwrap_or_default();
+        self.scheduler.fail_at(*site, format!("`{name}`{tag} {predicate}"));
     }
 
     /// As [`fail`](Self::fail), for a waiting message.
     pub(super) fn fail_waiting(&self, waiter: Waiter, predicate: impl Display) {
-        self.update(waiter, |post| self.fail(post, waiter.index(), predicate));
+        let index = waiter.index();
+        self.update(waiter, |post| self.fail(&post.site, index, post.slots[index].tag, predicate));
     }
 }
 

@@ -50,7 +50,7 @@ pub(super) fn run(pe: &Pe) {
         {
             let cause = match catch_unwind(AssertUnwindSafe(|| run(&init))) {
                 Ok(Ok(())) => continue,
-                Ok(Err(Failure(cause))) => cause,
+                Ok(Err(Failure(cause))) => cause.into(),
                 Err(panic) => panic_cause(&*panic),
             };
             pe.scheduler.fail(format!("{keyword} {name}: {cause}"));

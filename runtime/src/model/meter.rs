@@ -23,26 +23,32 @@ pub(crate) struct Meter {
     is_simulated: bool,
     /// All that has been charged, so that a method is not charged for those within it.
     charged: Cell<f64>,
+    /// For each method that is running, when it began and what had been charged by then.
+    running: RefCell<Vec<(Instant, f64)>>,
     /// Since the last step: the seconds of singletons, and the calls from one chare to an element.
     pub(crate) background: Cell<f64>,
     pub(crate) calls: RefCell<FxHashMap<(Key, Key), u64>>,
 }
 
-pub(crate) struct Began(Instant, f64);
-
 impl Meter {
     pub(crate) fn new(measure: Measure, is_simulated: bool) -> Self {
-        let (charged, background, calls) = Default::default();
-        Self { measure, is_simulated, charged, background, calls }
+        let (charged, running, background, calls) = Default::default();
+        Self { measure, is_simulated, charged, running, background, calls }
     }
 
     #[inline(always)]
-    pub(crate) fn start(&self) -> Option<Began> {
-        (self.measure != Measure::Nothing).then(|| Began(Instant::now(), self.charged.get()))
+    pub(crate) fn is_on(&self) -> bool {
+        self.measure != Measure::Nothing
     }
 
-    #[inline(never)]
-    pub(crate) fn stop(&self, seat: &Seat, Began(time, charged): Began) {
+    #[cold]
+    pub(crate) fn start(&self) {
+        self.running.borrow_mut().push((Instant::now(), self.charged.get()));
+    }
+
+    #[cold]
+    pub(crate) fn stop(&self, seat: &Seat) {
+        let (time, charged) = self.running.borrow_mut().pop().expect("a method has started");
         let own = (time.elapsed().as_secs_f64() - (self.charged.get() - charged)).max(0.0);
         let seconds = if self.is_simulated { SIMULATED_SECONDS } else { own };
         self.charged.update(|all| all + own);

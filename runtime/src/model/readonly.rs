@@ -6,8 +6,8 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -24,8 +24,8 @@ use crate::buffer::{Typed, downcast_ref};
 
 type Value = Arc<dyn Any + Send + Sync>;
 
-/// The address of a readonly's `static`.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// Numbers the readonlies' `static`s, in the order that this process first uses them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct VariableId(usize);
 
 /// How a readonly gets to other processes.
@@ -100,13 +100,30 @@ impl ReadonlyStore {
 
 /// A PE's own handles to the values, so that reading one takes no lock and shares no cache line.
 #[derive(Default)]
-pub(crate) struct ReadonlyCache(RefCell<FxHashMap<VariableId, Box<dyn Typed>>>);
+pub(crate) struct ReadonlyCache(RefCell<Vec<Option<Box<dyn Typed>>>>);
+
+impl ReadonlyCache {
+    fn replace(&self, id: VariableId, handle: Option<Box<dyn Typed>>) -> Option<Box<dyn Typed>> {
+        let mut handles = self.0.borrow_mut();
+        if handles.len() <= id.0 {
+            handles.resize_with(id.0 + 1, || None);
+        }
+        std::mem::replace(&mut handles[id.0], handle)
+    }
+}
 
 /// What both kinds of readonly are made of.
 #[derive(Debug)]
 pub struct Variable<T> {
     name: &'static str,
+    id: OnceLock<VariableId>,
     value: PhantomData<fn() -> T>,
+}
+
+impl<T> Variable<T> {
+    const fn new(name: &'static str) -> Self {
+        Self { name, id: OnceLock::new(), value: PhantomData }
+    }
 }
 
 fn typed<T: Send + Sync + 'static>(value: Value) -> Arc<T> {
@@ -116,7 +133,8 @@ fn typed<T: Send + Sync + 'static>(value: Value) -> Arc<T> {
 impl<T: Param + Sync> Variable<T> {
     #[inline]
     fn id(&'static self) -> VariableId {
-        VariableId(std::ptr::from_ref(self).addr())
+        static NUMBERED: AtomicUsize = AtomicUsize::new(0);
+        *self.id.get_or_init(|| VariableId(NUMBERED.fetch_add(1, Ordering::Relaxed)))
     }
 
     pub(crate) fn codec(&'static self) -> Codec {
@@ -140,7 +158,7 @@ impl<T: Param + Sync> Variable<T> {
         // What was there before is dropped last, outside the lock and the borrow.
         Pe::with(|pe| {
             let stored = pe.program.readonlies.values.lock().insert(id, Arc::new(value));
-            (stored, pe.readonlies.0.borrow_mut().remove(&id))
+            (stored, pe.readonlies.replace(id, None))
         });
     }
 
@@ -149,25 +167,25 @@ impl<T: Param + Sync> Variable<T> {
     #[track_caller]
     fn get<H: Clone + 'static>(&'static self, handle: fn(Arc<T>) -> H) -> H {
         Pe::check_thread();
-        loop {
-            let cached =
-                Pe::with(|pe| downcast_ref(&**pe.readonlies.0.borrow().get(&self.id())?).cloned());
-            match cached {
-                Some(handle) => return handle,
-                None => self.cache(handle),
-            }
+        let cached = |pe: &Pe| {
+            let handles = pe.readonlies.0.borrow();
+            downcast_ref(handles.get(self.id.get()?.0)?.as_deref()?).cloned()
+        };
+        match Pe::with(cached) {
+            Some(handle) => handle,
+            None => self.cache(handle),
         }
     }
 
     #[cold]
     #[track_caller]
-    fn cache<H: 'static>(&'static self, handle: fn(Arc<T>) -> H) {
+    fn cache<H: Clone + 'static>(&'static self, handle: fn(Arc<T>) -> H) -> H {
         let Some(value) = Pe::with(|pe| pe.program.readonlies.get(self.id())) else {
             panic!("the readonly `{}` has not been set by the main chare's constructor", self.name)
         };
-        Pe::with(|pe| {
-            pe.readonlies.0.borrow_mut().insert(self.id(), Box::new(handle(typed(value))))
-        });
+        let handle = handle(typed(value));
+        Pe::with(|pe| pe.readonlies.replace(self.id(), Some(Box::new(handle.clone()))));
+        handle
     }
 }
 
@@ -238,12 +256,12 @@ impl<T: fmt::Debug> fmt::Debug for Shared<T> {
 
 /// The `static` for a [`Readonly`].
 pub const fn readonly<T>(name: &'static str) -> Readonly<T> {
-    Readonly(Variable { name, value: PhantomData })
+    Readonly(Variable::new(name))
 }
 
 /// The `static` for a [`SharedReadonly`].
 pub const fn shared_readonly<T>(name: &'static str) -> SharedReadonly<T> {
-    SharedReadonly(Variable { name, value: PhantomData })
+    SharedReadonly(Variable::new(name))
 }
 
 #[doc(hidden)]

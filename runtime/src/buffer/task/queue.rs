@@ -91,16 +91,33 @@ impl TaskQueue {
     /// Runs the first task, which may add others, and tells whether there was one.
     #[inline(always)]
     pub(crate) fn run_first(&self) -> bool {
-        // SAFETY: `finish` moves the closure out before it calls it.
-        let run =
-            |task: *mut Task| unsafe { ((*task).vtable.finish)(&raw mut (*task).room, Fate::Run) };
-        self.vacate().map(run).is_some()
+        // SAFETY: the slot has just been vacated.
+        self.vacate().map(|task| unsafe { run_from(task) }).is_some()
+    }
+
+    /// Likewise the last.
+    #[inline]
+    pub(crate) fn run_last(&self) -> bool {
+        let Some(others) = self.len().checked_sub(1) else { return false };
+        self.len.set(others);
+        // SAFETY: the slot has just been vacated.
+        unsafe { run_from(self.slot(self.front.get().wrapping_add(others))) };
+        true
     }
 
     pub(crate) fn take_all(&self) -> Vec<Task> {
         // SAFETY: the slot was full.
         std::iter::from_fn(|| self.vacate().map(|task| unsafe { Task::read(task) })).collect()
     }
+}
+
+/// # Safety
+///
+/// The slot must hold a task that nothing else will run or drop.
+#[inline(always)]
+unsafe fn run_from(slot: *mut Task) {
+    // SAFETY: `finish` moves the closure out before it calls it, so the slot may be used meanwhile.
+    unsafe { ((*slot).vtable.finish)(&raw mut (*slot).room, Fate::Run) }
 }
 
 impl Drop for TaskQueue {
@@ -138,8 +155,11 @@ mod tests {
                         model.push_back(Some((number, children)));
                     }
                     _ => {
-                        let next = model.pop_front();
-                        assert_eq!(QUEUE.with(TaskQueue::run_first), next.is_some());
+                        let (next, ran) = match rng.bool() {
+                            true => (model.pop_front(), QUEUE.with(TaskQueue::run_first)),
+                            false => (model.pop_back(), QUEUE.with(TaskQueue::run_last)),
+                        };
+                        assert_eq!(ran, next.is_some());
                         assert_eq!(logged.try_recv().ok(), next.flatten().map(|it| it.0));
                         model.extend((0..next.flatten().map_or(0, |it| it.1)).map(|_| None));
                     }

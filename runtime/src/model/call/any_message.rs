@@ -30,9 +30,9 @@ pub(crate) struct AnyEntry {
     pub(crate) kind: Kind,
     pub(crate) chare: fn() -> TypeHash,
     /// Its marker type, which unlike `info` differs between a template's instances.
-    pub(crate) marker: fn() -> TypeId,
+    pub(crate) marker: TypeId,
     pub(crate) marker_name: fn() -> &'static str,
-    types: fn() -> TypeId,
+    types: TypeId,
     decode: fn(&mut Decoder<'_>, &MethodInfo) -> wire::Result<Box<dyn AnyArguments>>,
     join: fn(&mut dyn AnyArguments, SectionHandle),
     deliver: fn(&Pe, &dyn Tenant, Given<'_>),
@@ -77,9 +77,9 @@ impl AnyEntry {
                 manner: E::MANNER,
                 kind: E::Chare::KIND,
                 chare: TypeHash::of::<E::Chare>,
-                marker: TypeId::of::<E>,
+                marker: TypeId::of::<E>(),
                 marker_name: type_name::<E>,
-                types: TypeId::of::<Types<<E::Chare as Chare>::Proxy, E>>,
+                types: TypeId::of::<Types<<E::Chare as Chare>::Proxy, E>>(),
                 decode: Arguments::<E::Params, E::Views, E::Posts>::decode,
                 join: Self::join::<E>,
                 deliver: Self::deliver::<E>,
@@ -89,7 +89,7 @@ impl AnyEntry {
     }
 
     pub(crate) fn inheritable(&self) -> Inheritable {
-        Inheritable::with_buffers_of(self.info, (self.types)(), self.info.name)
+        Inheritable::with_buffers_of(self.info, self.types, self.info.name)
     }
 
     fn join<E: Entry>(arguments: &mut dyn AnyArguments, handle: SectionHandle) {
@@ -128,7 +128,7 @@ impl Inheritable {
     }
 
     fn with_buffers_of(method: &MethodInfo, types: TypeId, name: &'static str) -> Self {
-        Self { types, elements: method.buffers().map(|buffer| buffer.element.id()).collect(), name }
+        Self { types, elements: method.buffers().map(|buffer| buffer.element.id).collect(), name }
     }
 }
 

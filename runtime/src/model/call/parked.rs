@@ -70,6 +70,7 @@ impl Parking {
         work(self.places.borrow_mut()[id.place()].as_mut().expect(THERE))
     }
 
+    #[inline]
     pub(crate) fn take(&self, id: MessageId) -> Parked {
         self.is_indexed.set(false);
         let mut places = self.places.borrow_mut();

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::{ArcRwLockReadGuard, ArcRwLockWriteGuard, RawRwLock, RwLock};
 
+use super::{Chare, Kind};
 use crate::model::pe::Pe;
 
 /// How a method has its chare.
@@ -120,7 +121,7 @@ impl<C> Taken<C> {
     }
 }
 
-impl<C> Lodging<C> {
+impl<C: Chare> Lodging<C> {
     pub(crate) fn vacant() -> Self {
         Self::Own(Cell::new(None))
     }
@@ -130,7 +131,10 @@ impl<C> Lodging<C> {
     pub(crate) fn take(&self, pe: &Pe, access: Access) -> Option<Taken<C>> {
         match self {
             Self::Own(chare) => chare.take().map(Taken::Own),
-            Self::Branch(branch) => branch.take(pe, access),
+            Self::Branch(branch) if const { matches!(C::KIND, Kind::NodeGroup) } => {
+                branch.take(pe, access)
+            }
+            Self::Branch(_) => unreachable!("only a nodegroup has shared branches"),
         }
     }
 
@@ -148,7 +152,8 @@ impl<C> Lodging<C> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn put_back(&self, pe: &Pe, taken: Taken<C>) {
         match (self, taken) {
-            (Self::Own(place), Taken::Own(chare)) => place.set(Some(chare)),
+            // The place is empty, so there is nothing to drop.
+            (Self::Own(place), Taken::Own(chare)) => std::mem::forget(place.replace(Some(chare))),
             (_, Taken::Written(_)) => pe.writing.set(None),
             _ => {}
         }

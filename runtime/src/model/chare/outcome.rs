@@ -3,13 +3,13 @@
 use std::fmt::Display;
 
 /// The message of an `Err` that a constructor or entry returned.
-pub struct Failure(pub(crate) String);
+pub struct Failure(pub(crate) Box<str>);
 
 impl<E: Display> From<E> for Failure {
     /// `{:#}` makes `anyhow` and its like show their causes.
     #[cold]
     fn from(error: E) -> Self {
-        Self(format!("{error:#}"))
+        Self(format!("{error:#}").into())
     }
 }
 

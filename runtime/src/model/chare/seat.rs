@@ -149,10 +149,12 @@ impl Seat {
         work: impl FnOnce() -> Result<T>,
     ) -> Option<T> {
         self.method.set(method);
-        let began = pe.meter.start();
+        if pe.meter.is_on() {
+            pe.meter.start();
+        }
         let outcome = catch_unwind(AssertUnwindSafe(|| Scoped::lend(&RUNNING, self, work)));
-        if let Some(began) = began {
-            pe.meter.stop(self, began);
+        if pe.meter.is_on() {
+            pe.meter.stop(self);
         }
         self.conclude(pe, outcome)
     }

@@ -146,13 +146,14 @@ impl Purpose<AnyMessage> for CallMembers {
             let calls = members.zip(std::iter::repeat_n(message, count));
             return calls.for_each(|(member, message)| queue(pe, *options, member.seat(), message));
         }
-        for (member, later) in members.zip((0..count).rev()) {
-            match later {
-                _ if pe.scheduler.process().has_ended() => break,
-                0 => return message.deliver(pe, &*member),
-                _ => message.deliver_copy(pe, &*member),
+        let (mut message, mut left) = (Some(message), count);
+        members.take_while(|_| !pe.scheduler.process().has_ended()).for_each(|member| {
+            left -= 1;
+            match message.take_if(|_| left == 0) {
+                Some(original) => original.deliver(pe, &*member),
+                None => message.iter().for_each(|it| it.deliver_copy(pe, &*member)),
             }
-        }
+        });
     }
 }
 

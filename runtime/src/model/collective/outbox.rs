@@ -61,7 +61,8 @@ struct State {
     unfinished: BTreeMap<(CollectionId, Option<u64>), usize>,
     fences: Vec<(Fence, WaveId)>,
     unnumbered_creations: usize,
-    /// One more than the last number that this PE got.
+    /// One more than the last number that this PE got. Every singleton's creation reads the first.
+    creations: u64,
     counts: FxHashMap<Sequence, u64>,
     /// On PE 0, than the last that any got.
     issued: FxHashMap<Sequence, u64>,
@@ -78,6 +79,13 @@ impl State {
 
     fn count(&self, sequence: Sequence) -> u64 {
         self.counts.get(&sequence).copied().unwrap_or(0)
+    }
+
+    fn note_number(&mut self, sequence: Sequence, number: u64) {
+        match sequence {
+            Sequence::Creations => self.creations = number + 1,
+            _ => _ = self.counts.insert(sequence, number + 1),
+        }
     }
 
     fn issue(&mut self, sequence: Sequence) -> u64 {
@@ -128,7 +136,7 @@ impl Outbox {
     /// How many creations come before what this PE sends next.
     #[inline]
     pub(crate) fn creations(&self, pe: &Pe) -> u64 {
-        self.state.borrow().count(Sequence::Creations).max(pe.directory.creations.count())
+        self.state.borrow().creations.max(pe.directory.creations.count())
     }
 
     /// Calls `work` once this PE's earlier insertions are done: at once, if they are.
@@ -286,7 +294,7 @@ impl Outbox {
 
     fn give_number(&self, pe: &Pe, sequence: Sequence, work: NumberedWork, number: u64) {
         let mut state = self.state.borrow_mut();
-        state.counts.insert(sequence, number + 1);
+        state.note_number(sequence, number);
         state.unnumbered_creations -= usize::from(sequence == Sequence::Creations);
         drop(state);
         self.unnumbered_fences

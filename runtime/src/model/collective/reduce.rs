@@ -130,7 +130,7 @@ impl Combine<()> for Barrier {
 impl<T, O: Outcome, F: Fn(&mut T, T) -> O + Copy + Send + 'static> Combine<T> for With<F> {
     fn combine(self, total: &mut T, value: T) -> Combined {
         const { assert!(size_of::<F>() == 0, "a reducer's function cannot capture anything") };
-        self.0(total, value).into_result().map_err(|Failure(cause)| Conflict(cause))
+        self.0(total, value).into_result().map_err(|Failure(cause)| Conflict(cause.into()))
     }
 }
 

@@ -5,11 +5,12 @@
 //! once to each neighbour, and gets half of that neighbour's seeds as soon as there are some to
 //! spare. A job starts as if all had said so.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::buffer::{Task, TaskQueue};
 use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::pe::Pe;
 use crate::provider::{PeId, Topology};
@@ -18,10 +19,12 @@ use crate::scheduler::Priority;
 /// One seed in this many is the oldest instead, so that none waits for ever.
 const FAIRNESS: u64 = 1 << 16;
 
-pub(crate) trait Seed {
-    fn priority(&self) -> Priority;
-    fn plant(self: Box<Self>, pe: &Pe);
-    fn give(self: Box<Self>, pe: &Pe, to: PeId, gift: Gift);
+/// What becomes of a seed.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Fate {
+    #[default]
+    Planted,
+    Given(PeId, Gift),
 }
 
 /// Goes with each of the seeds that one PE gives another at one time.
@@ -46,7 +49,7 @@ struct Neighbour {
     hungry_at: Traffic,
     asked_at: Traffic,
     /// A gift is used only when whole, so that it can be divided again before any of it runs.
-    arriving: Vec<Box<dyn Seed>>,
+    arriving: Vec<(Priority, Task)>,
     announced: u64,
 }
 
@@ -58,11 +61,8 @@ impl Neighbour {
 
 #[derive(Default)]
 struct State {
-    /// Each has a task in the scheduler's queue, which finds nothing if it was given away.
-    plain: VecDeque<Box<dyn Seed>>,
-    ranked: BTreeMap<(Priority, u64), Box<dyn Seed>>,
+    ranked: BTreeMap<(Priority, u64), Task>,
     added: u64,
-    planted: u64,
     /// The farthest first, since it has the most others to pass seeds on to.
     neighbours: Vec<Neighbour>,
     will_share: bool,
@@ -70,36 +70,25 @@ struct State {
 }
 
 impl State {
-    fn len(&self) -> usize {
-        self.plain.len() + self.ranked.len()
-    }
-
     fn neighbour(&mut self, pe: PeId) -> &mut Neighbour {
         self.neighbours.iter_mut().find(|it| it.pe == pe).expect("only neighbours trade seeds")
     }
-
-    /// Every other seed, so that both halves have old and urgent ones. An odd one stays unless the
-    /// PE has other work.
-    fn take_half(&mut self, has_other_work: bool) -> Vec<Box<dyn Seed>> {
-        let (mut half, mut stays) = (Vec::new(), has_other_work);
-        let mut sort = |seed| {
-            stays = !stays;
-            if stays {
-                return Some(seed);
-            }
-            half.push(seed);
-            None
-        };
-        self.ranked = std::mem::take(&mut self.ranked)
-            .into_iter()
-            .filter_map(|(key, seed)| Some((key, sort(seed)?)))
-            .collect();
-        self.plain = std::mem::take(&mut self.plain).into_iter().filter_map(sort).collect();
-        half
-    }
 }
 
-pub(crate) struct Seeds(RefCell<State>);
+/// A seed is a task, so that it needs no allocation, and learns its [`Fate`] from here. Each also has a
+/// task in the scheduler's queue, which finds nothing if it was given away.
+#[derive(Default)]
+pub(crate) struct Seeds {
+    plain: TaskQueue,
+    planted: Cell<u64>,
+    fate: Cell<Fate>,
+    state: RefCell<State>,
+}
+
+#[inline(always)]
+fn seed(work: impl FnOnce(&Pe, Fate) + Send + 'static) -> impl FnOnce() + Send + 'static {
+    Pe::bind(move |pe| work(pe, pe.seeds.fate.take()))
+}
 
 impl Seeds {
     pub(crate) fn new(me: PeId, topology: Topology) -> Self {
@@ -112,49 +101,90 @@ impl Seeds {
             arriving: Vec::new(),
             announced: 0,
         });
-        Self(RefCell::new(State { neighbours: neighbours.collect(), ..State::default() }))
+        let state = RefCell::new(State { neighbours: neighbours.collect(), ..State::default() });
+        Self { state, ..Self::default() }
     }
 
-    pub(super) fn add(&self, pe: &Pe, seed: Box<dyn Seed>) {
-        let (state, priority) = (&mut *self.0.borrow_mut(), seed.priority());
+    #[inline(always)]
+    pub(super) fn add(
+        &self,
+        pe: &Pe,
+        priority: Priority,
+        work: impl FnOnce(&Pe, Fate) + Send + 'static,
+    ) {
         if priority == Priority::NORMAL {
-            state.plain.push_back(seed);
-            pe.scheduler.enqueue(Pe::task(|pe| pe.seeds.plant_plain(pe)));
+            self.plain.push_work(seed(work));
+            self.await_planting(pe);
         } else {
-            state.added += 1;
-            let key = (priority, state.added);
-            state.ranked.insert(key, seed);
-            pe.scheduler.enqueue_with(
-                priority,
-                Pe::task(move |pe| {
-                    let seed = pe.seeds.0.borrow_mut().ranked.remove(&key);
-                    seed.into_iter().for_each(|seed| seed.plant(pe));
-                }),
-            );
+            self.add_task(pe, priority, Task::new(seed(work)));
         }
-        // After the running entry, which may make more, and before any of them is planted.
+    }
+
+    fn add_task(&self, pe: &Pe, priority: Priority, seed: Task) {
+        if priority == Priority::NORMAL {
+            self.plain.push_back(seed);
+            return self.await_planting(pe);
+        }
+        let state = &mut *self.state.borrow_mut();
+        state.added += 1;
+        let key = (priority, state.added);
+        state.ranked.insert(key, seed);
+        let plant = move |pe: &Pe| {
+            let seed = pe.seeds.state.borrow_mut().ranked.remove(&key);
+            seed.into_iter().for_each(Task::run);
+        };
+        pe.scheduler.enqueue_with(priority, Pe::task(plant));
+        Self::share_soon(pe, state);
+    }
+
+    /// Follows the addition of a plain seed.
+    fn await_planting(&self, pe: &Pe) {
+        pe.run_on(pe.scheduler.id(), |pe| {
+            let Self { plain, planted, .. } = &pe.seeds;
+            planted.update(|count| count + 1);
+            let is_oldests_turn = planted.get().is_multiple_of(FAIRNESS);
+            _ = if is_oldests_turn { plain.run_first() } else { plain.run_last() };
+        });
+        Self::share_soon(pe, &mut self.state.borrow_mut());
+    }
+
+    /// After the running entry, which may make more seeds, and before any of them is planted.
+    #[inline]
+    fn share_soon(pe: &Pe, state: &mut State) {
         if !state.will_share && state.neighbours.iter().any(Neighbour::is_hungry) {
             state.will_share = true;
             pe.submit(pe.scheduler.id(), |pe| pe.seeds.share(pe));
         }
     }
 
-    fn plant_plain(&self, pe: &Pe) {
-        let mut state = self.0.borrow_mut();
-        state.planted += 1;
-        let is_oldests_turn = state.planted.is_multiple_of(FAIRNESS);
-        let seed = if is_oldests_turn { state.plain.pop_front() } else { state.plain.pop_back() };
-        drop(state);
-        seed.into_iter().for_each(|seed| seed.plant(pe));
+    /// Every other seed, so that both halves have old and urgent ones. An odd one stays unless the
+    /// PE has other work.
+    fn take_half(&self, state: &mut State, has_other_work: bool) -> Vec<Task> {
+        let (mut half, mut stays) = (Vec::new(), has_other_work);
+        let mut sort = |seed| {
+            stays = !stays;
+            if stays {
+                return Some(seed);
+            }
+            half.push(seed);
+            None
+        };
+        state.ranked = std::mem::take(&mut state.ranked)
+            .into_iter()
+            .filter_map(|(key, seed)| Some((key, sort(seed)?)))
+            .collect();
+        self.plain.take_all().into_iter().filter_map(sort).for_each(|it| self.plain.push_back(it));
+        half
     }
 
     fn share(&self, pe: &Pe) {
-        let mut state = self.0.borrow_mut();
+        let mut state = self.state.borrow_mut();
         state.will_share = false;
-        let (has_other_work, mut gifts) = (pe.scheduler.queued() > state.len(), Vec::new());
+        let has_other_work = pe.scheduler.queued() > self.plain.len() + state.ranked.len();
+        let mut gifts = Vec::new();
         for place in 0..state.neighbours.len() {
             if state.neighbours[place].is_hungry() {
-                let half = state.take_half(has_other_work);
+                let half = self.take_half(&mut state, has_other_work);
                 let neighbour = &mut state.neighbours[place];
                 neighbour.traffic.given += half.len() as u64;
                 gifts.push((neighbour.pe, neighbour.traffic.given, half));
@@ -163,22 +193,34 @@ impl Seeds {
         Self::ask_when_idle(pe, &mut state);
         drop(state);
         for (to, given, half) in gifts {
-            half.into_iter()
-                .for_each(|seed| seed.give(pe, to, Gift { from: pe.scheduler.id(), given }));
+            for seed in half {
+                self.fate.set(Fate::Given(to, Gift { from: pe.scheduler.id(), given }));
+                seed.run();
+            }
         }
     }
 
-    pub(super) fn accept(&self, pe: &Pe, gift: Gift, seed: Box<dyn Seed>) {
-        let mut state = self.0.borrow_mut();
+    pub(super) fn accept(
+        &self,
+        pe: &Pe,
+        gift: Gift,
+        priority: Priority,
+        work: impl FnOnce(&Pe, Fate) + Send + 'static,
+    ) {
+        self.accept_task(pe, gift, priority, Task::new(seed(work)));
+    }
+
+    fn accept_task(&self, pe: &Pe, gift: Gift, priority: Priority, seed: Task) {
+        let mut state = self.state.borrow_mut();
         let giver = state.neighbour(gift.from);
-        giver.arriving.push(seed);
+        giver.arriving.push((priority, seed));
         giver.traffic.taken += 1;
         giver.announced = giver.announced.max(gift.given);
         if giver.traffic.taken == giver.announced {
             let seeds = std::mem::take(&mut giver.arriving);
             Self::ask_when_idle(pe, &mut state);
             drop(state);
-            seeds.into_iter().for_each(|seed| self.add(pe, seed));
+            seeds.into_iter().for_each(|(priority, seed)| self.add_task(pe, priority, seed));
         }
     }
 
@@ -188,7 +230,7 @@ impl Seeds {
         }
         state.will_ask = true;
         pe.scheduler.when_idle(Pe::task(|pe| {
-            let state = &mut *pe.seeds.0.borrow_mut();
+            let state = &mut *pe.seeds.state.borrow_mut();
             state.will_ask = false;
             for neighbour in state.neighbours.iter_mut().filter(|it| it.asked_at != it.traffic) {
                 neighbour.asked_at = neighbour.traffic;
@@ -199,7 +241,7 @@ impl Seeds {
     }
 
     pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
-        self.0.take()
+        (self.plain.take_all(), self.state.take())
     }
 }
 
@@ -212,7 +254,7 @@ pub(crate) struct Hungry {
 
 impl Letter for Hungry {
     fn open(self, pe: &Pe) {
-        let mut state = pe.seeds.0.borrow_mut();
+        let mut state = pe.seeds.state.borrow_mut();
         // An older letter may come after a newer one.
         let hungry_at = &mut state.neighbour(self.from).hungry_at;
         hungry_at.given = hungry_at.given.max(self.traffic.taken);

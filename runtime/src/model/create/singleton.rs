@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::seeds::{Gift, Seed};
+use super::seeds::{Fate, Gift};
 use super::{announce_construction, named_pe};
 use crate::matching::Integer;
 use crate::model::call::method::{Constructor, Message};
@@ -69,57 +69,66 @@ pub fn create_chare<K: Constructor>(options: ChareOptions, load: Message<K>) -> 
         let (key, priority) = (new_key(pe), options.priority);
         pe.whereabouts.expect_singleton(key);
         pe.outbox.after_creations(pe, move |pe| {
-            let purpose = Sow { key, creations: pe.outbox.creations(pe), priority, gift: None };
-            let seed = Parcel { purpose, load };
+            let birth = Birth { key, creations: pe.outbox.creations(pe), priority };
             match options.pe {
-                Some(on) => seed.send_with(pe, on, Options { priority, ..Options::default() }),
-                None => pe.seeds.add(pe, Box::new(seed)),
+                Some(on) => Parcel { purpose: Sow { birth, gift: None }, load }.send_with(
+                    pe,
+                    on,
+                    Options { priority, ..Options::default() },
+                ),
+                None => pe.seeds.add(pe, priority, birth.seed(load)),
             }
         });
         One { job: pe.program.job, pe: options.pe.unwrap_or(pe.scheduler.id()), key }
     })
 }
 
-/// The construction of a singleton.
+/// What a singleton's construction needs beside its arguments.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Sow {
+struct Birth {
     key: Key,
     /// How many of the job's creations come before it.
     creations: u64,
     priority: Priority,
-    /// Present while it moves to a PE that needs work, and may move on from there.
+}
+
+impl Birth {
+    #[inline(always)]
+    fn seed<K: Constructor>(self, load: Message<K>) -> impl FnOnce(&Pe, Fate) + Send + 'static {
+        move |pe, fate| match fate {
+            Fate::Planted => self.plant(pe, load),
+            Fate::Given(to, gift) => self.give(pe, to, gift, load),
+        }
+    }
+
+    #[inline]
+    fn plant<K: Constructor>(self, pe: &Pe, load: Message<K>) {
+        let creations = self.creations.max(pe.program.first_creations());
+        pe.directory.creations.after(pe, creations, move |pe| {
+            let construct = |cx: &_| K::construct(cx, load.params, &load.views);
+            Cx::move_in(pe, Seat::new(self.key, None, K::INFO), construct, announce_construction);
+        });
+    }
+
+    #[cold]
+    fn give<K: Constructor>(self, pe: &Pe, to: PeId, gift: Gift, load: Message<K>) {
+        Parcel { purpose: Sow { birth: self, gift: Some(gift) }, load }.send(pe, to);
+    }
+}
+
+/// The construction of a singleton, on another PE.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Sow {
+    birth: Birth,
+    /// Present if it goes to a PE that needs work, and may move on from there.
     gift: Option<Gift>,
 }
 
 impl<K: Constructor> Purpose<Message<K>> for Sow {
-    fn fulfil(mut self, pe: &Pe, load: Message<K>) {
-        if let Some(gift) = self.gift.take() {
-            return pe.seeds.accept(pe, gift, Box::new(Parcel { purpose: self, load }));
+    fn fulfil(self, pe: &Pe, load: Message<K>) {
+        match self.gift {
+            Some(gift) => pe.seeds.accept(pe, gift, self.birth.priority, self.birth.seed(load)),
+            None => self.birth.plant(pe, load),
         }
-        let creations = self.creations.max(pe.program.first_creations());
-        pe.directory.creations.after(pe, creations, move |pe| {
-            let seat = Seat::new(self.key, None, K::INFO);
-            Cx::move_in(
-                pe,
-                seat,
-                |cx| K::construct(cx, load.params, &load.views),
-                announce_construction,
-            );
-        });
-    }
-}
-
-impl<K: Constructor> Seed for Parcel<Sow, Message<K>> {
-    fn priority(&self) -> Priority {
-        self.purpose.priority
-    }
-
-    fn plant(self: Box<Self>, pe: &Pe) {
-        self.purpose.fulfil(pe, self.load);
-    }
-
-    fn give(mut self: Box<Self>, pe: &Pe, to: PeId, gift: Gift) {
-        self.purpose.gift = Some(gift);
-        self.send(pe, to);
     }
 }

@@ -18,9 +18,20 @@ struct Waiter {
     arm: usize,
 }
 
+/// Why a strand has stopped running straight on.
+enum Stop {
+    /// The chare or the job has ended.
+    Halted,
+    Lacks(Key),
+    Branches,
+}
+
 /// Has the user's code.
 pub(super) trait Host<S> {
-    fn evaluate(&mut self, entry: u32, fragment: u32, scopes: &mut Scopes<'_, S>) -> Result<Value>;
+    /// These two say whose the next fragments are, and which reference number they see.
+    fn set_entry(&mut self, entry: u32);
+    fn set_refnum(&mut self, refnum: Option<Refnum>);
+    fn evaluate(&mut self, fragment: u32, scopes: &mut Scopes<'_, S>) -> Result<Value>;
     fn forall_scope(index: i64) -> S;
     /// Whether the last fragment has ended the chare or the job.
     fn must_stop(&self) -> bool;
@@ -104,7 +115,7 @@ impl<S> Machine<S> {
     }
 
     /// Runs until every strand waits.
-    #[inline]
+    #[inline(always)]
     pub(super) fn run(&mut self, script: &Script, host: &mut impl Host<S>) -> Result<()> {
         while let Some(strand) = self.ready.pop() {
             self.run_strand(script, host, strand)?;
@@ -112,85 +123,94 @@ impl<S> Machine<S> {
         Ok(())
     }
 
-    fn run_strand<H: Host<S>>(
+    /// Runs a strand until it waits, forks or ends.
+    #[inline(always)]
+    fn run_strand(&mut self, script: &Script, host: &mut impl Host<S>, id: StrandId) -> Result<()> {
+        let Position { entry, mut step } = self.strands[id.0].position.expect("it is the script's");
+        let mut scopes = Scopes::of(&mut self.strands, id);
+        host.set_entry(entry);
+        host.set_refnum(scopes.refnum());
+        let stop = loop {
+            if host.must_stop() {
+                break Stop::Halted;
+            }
+            let mut evaluate = |fragment| host.evaluate(fragment, &mut scopes);
+            step = match script.steps[step as usize] {
+                Step::Run(block) => evaluate(block).map(|_| step + 1)?,
+                Step::Unless(condition, label) => match evaluate(condition)? {
+                    Value::Truth(true) => step + 1,
+                    _ => label,
+                },
+                Step::Jump(label) => label,
+                Step::Leave(count) => {
+                    scopes.own.truncate(scopes.own.len() - count as usize);
+                    host.set_refnum(scopes.refnum());
+                    step + 1
+                }
+                // The usual `when`, which needs no lists.
+                Step::Case(&[Arm { wanted: [wanted], body, .. }]) => {
+                    let key = key_of(wanted, evaluate)?;
+                    let Some(message) = self.mail.take_one(key) else { break Stop::Lacks(key) };
+                    host.set_refnum(message.refnum);
+                    scopes.own.push(message);
+                    body
+                }
+                _ => break Stop::Branches,
+            };
+        };
+        drop(scopes);
+        let position = Position { entry, step };
+        self.strands[id.0].position = Some(position);
+        match stop {
+            Stop::Halted => {}
+            Stop::Lacks(key) => self.wait(id, 0, &[key]),
+            Stop::Branches => self.branch(script, host, id, position)?,
+        }
+        Ok(())
+    }
+
+    /// Takes a step that chooses, forks or ends.
+    #[inline(never)]
+    fn branch<H: Host<S>>(
         &mut self,
         script: &Script,
         host: &mut H,
         id: StrandId,
+        Position { entry, step }: Position,
     ) -> Result<()> {
-        let Position { entry, mut step } = self.strands[id.0].position.expect("it is the script's");
-        let mut must_stop = host.must_stop();
-        while !must_stop {
-            let mut evaluate = |fragment| {
-                host.evaluate(
-                    entry,
-                    fragment,
-                    &mut Scopes { strands: &mut self.strands, strand: id },
-                )
-            };
-            step = match script.steps[step as usize] {
-                Step::Run(block) => evaluate(block).map(|_| step + 1)?,
-                Step::Unless(condition, _) if evaluate(condition)? == Value::Truth(true) => {
-                    step + 1
+        let mut evaluate =
+            |fragment| host.evaluate(fragment, &mut Scopes::of(&mut self.strands, id));
+        let step = match script.steps[step as usize] {
+            Step::Case(arms) => {
+                let mut keys = SmallVec::<[Key; 2]>::new();
+                for wanted in arms.iter().flat_map(|arm| arm.wanted) {
+                    keys.push(key_of(wanted, &mut evaluate)?);
                 }
-                Step::Unless(_, label) => label,
-                // These two run none of the user's code.
-                Step::Jump(label) => {
-                    step = label;
-                    continue;
-                }
-                Step::Leave(count) => {
-                    let scopes = &mut self.strands[id.0].scopes;
-                    scopes.truncate(scopes.len() - count as usize);
-                    step += 1;
-                    continue;
-                }
-                // The usual `when`, which needs no lists.
-                Step::Case(&[Arm { wanted: [wanted], body, .. }]) => {
-                    let key = [key_of(wanted, evaluate)?];
-                    if !self.take(id, &key) {
-                        self.wait(id, 0, &key);
-                        break;
-                    }
-                    body
-                }
-                Step::Case(arms) => {
-                    let mut keys = SmallVec::<[Key; 2]>::new();
-                    for wanted in arms.iter().flat_map(|arm| arm.wanted) {
-                        keys.push(key_of(wanted, &mut evaluate)?);
-                    }
-                    let Some(arm) = self.take_or_wait(id, arms, &keys) else { break };
-                    arms[arm].body
-                }
-                Step::Overlap { branches, join } => {
-                    let branches = branches.iter().map(|&step| (step, None));
-                    self.fork(id, entry, branches);
-                    step = join;
-                    break;
-                }
-                Step::Forall { low, high, stride, join } => {
-                    let mut bound = |fragment| -> Result<i64> {
-                        Ok(evaluate(fragment)?
-                            .into_number()
-                            .try_into()
-                            .map_err(|_| "a `forall` counts in `i64`")?)
-                    };
-                    let indices = indices(bound(low)?, bound(high)?, bound(stride)?)?;
-                    self.fork(
-                        id,
-                        entry,
-                        indices.map(|index| (step + 1, Some(H::forall_scope(index)))),
-                    );
-                    step = join;
-                    break;
-                }
-                Step::End => {
-                    self.end(id);
-                    return Ok(());
-                }
-            };
-            must_stop = host.must_stop();
-        }
+                let Some(arm) = self.take_or_wait(id, arms, &keys) else { return Ok(()) };
+                self.ready.push(id);
+                arms[arm].body
+            }
+            Step::Overlap { branches, join } => {
+                self.fork(id, entry, branches.iter().map(|&step| (step, None)));
+                join
+            }
+            Step::Forall { low, high, stride, join } => {
+                let mut bound = |fragment| -> Result<i64> {
+                    let number = evaluate(fragment)?.into_number();
+                    Ok(number.try_into().map_err(|_| "a `forall` counts in `i64`")?)
+                };
+                let indices = indices(bound(low)?, bound(high)?, bound(stride)?)?;
+                self.fork(id, entry, indices.map(|index| (step + 1, Some(H::forall_scope(index)))));
+                join
+            }
+            Step::End => {
+                self.end(id);
+                return Ok(());
+            }
+            Step::Run(_) | Step::Unless(..) | Step::Jump(_) | Step::Leave(_) => {
+                unreachable!("a strand takes those steps by itself")
+            }
+        };
         self.strands[id.0].position = Some(Position { entry, step });
         Ok(())
     }
@@ -206,7 +226,7 @@ impl<S> Machine<S> {
         .is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     fn wait(&mut self, strand: StrandId, arm: usize, demand: &[Key]) {
         let ticket = self.mail.wait(demand, Waiter { strand, arm });
         self.strands[strand.0].waits.push(ticket);
@@ -268,6 +288,15 @@ impl<S> Machine<S> {
     }
 
     #[inline]
+    pub(super) fn is_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn has_served(&self) -> bool {
+        !self.served.is_empty()
+    }
+
     pub(super) fn take_served(&mut self) -> impl Iterator<Item = StrandId> {
         self.served.drain(..)
     }

@@ -6,10 +6,10 @@
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use slab::Slab;
 use smallvec::SmallVec;
 
 use super::lists::{Link, Lists};
+use super::supplies::Supplies;
 use crate::model::letter::options::Refnum;
 
 /// What a message is, or what is wanted. To want no reference number is to take any.
@@ -21,13 +21,14 @@ pub(super) struct Key {
 
 impl Key {
     #[inline]
-    fn any(self) -> Self {
+    pub(super) fn any(self) -> Self {
         Self { refnum: None, ..self }
     }
 
     /// Whether a message that is this will do for one who wants `wanted`.
-    fn is_wanted_as(self, wanted: Self) -> bool {
-        wanted == self || wanted == self.any()
+    #[inline]
+    pub(super) fn is_wanted_as(self, wanted: Self) -> bool {
+        wanted.trigger == self.trigger && (wanted.refnum.is_none() || wanted.refnum == self.refnum)
     }
 }
 
@@ -37,6 +38,7 @@ type Demand = Box<[Key]>;
 /// Names a waiter until it is [cancelled](Mailboxes::cancel).
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Ticket {
+    Lone,
     Single(Link),
     Compound(Link),
 }
@@ -50,16 +52,10 @@ pub(super) enum Put<M, W> {
     Completes(W, Demand),
 }
 
-struct Stored<M> {
-    key: Key,
-    message: M,
-    /// Under its trigger alone, and with its reference number.
-    links: (Link, Option<Link>),
-}
-
 pub(super) struct Mailboxes<M, W> {
-    messages: Slab<Stored<M>>,
-    supplies: Lists<Key, usize>,
+    messages: Supplies<M>,
+    /// A waiter for one message, which came when there was no other such.
+    lone: Option<(Key, W)>,
     singles: Lists<Key, W>,
     compounds: Lists<Demand, W>,
     /// For each compound demand, one of its waiters, under a key that it lacks.
@@ -69,8 +65,8 @@ pub(super) struct Mailboxes<M, W> {
 
 impl<M, W> Default for Mailboxes<M, W> {
     fn default() -> Self {
-        let (messages, supplies, singles, compounds, watchers, watches) = Default::default();
-        Self { messages, supplies, singles, compounds, watchers, watches }
+        let (messages, lone, singles, compounds, watchers, watches) = Default::default();
+        Self { messages, lone, singles, compounds, watchers, watches }
     }
 }
 
@@ -81,18 +77,19 @@ impl<M, W: Copy> Mailboxes<M, W> {
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = Key> {
-        self.messages.iter().map(|(_, stored)| stored.key)
+        self.messages.iter().map(|(key, _)| key)
     }
 
     /// Those of each trigger in the order that they came.
     pub(super) fn messages(&self) -> impl Iterator<Item = (Key, &M)> {
-        let places = self.supplies.iter().filter(|(key, _)| key.refnum.is_none());
-        places.map(|(_, place)| (self.messages[place].key, &self.messages[place].message))
+        self.messages.iter()
     }
 
     /// Those that want the same message in the order that they would get it.
     pub(super) fn waiters(&self) -> impl Iterator<Item = (&[Key], W)> {
-        let singles = self.singles.iter().map(|(key, waiter)| (std::slice::from_ref(key), waiter));
+        let singles =
+            self.lone.iter().map(|(key, waiter)| (key, *waiter)).chain(self.singles.iter());
+        let singles = singles.map(|(key, waiter)| (std::slice::from_ref(key), waiter));
         let demands = self.watchers.iter().map(|(_, link)| self.compounds.key(link));
         let compounds = demands.flat_map(|demand| self.compounds.list(demand));
         singles.chain(compounds.map(|(demand, waiter)| (&**demand, waiter)))
@@ -103,27 +100,22 @@ impl<M, W: Copy> Mailboxes<M, W> {
         let wanted = |key: Key| demand.iter().filter(|other| other.is_wanted_as(key)).count();
         numbered_first(demand)
             .map(|(_, key)| key)
-            .filter(move |&key| self.supplies.len(&key) < wanted(key))
+            .filter(move |&key| self.messages.count(key) < wanted(key))
     }
 
     /// What a waiter still needs.
     pub(super) fn lacked_by(&self, ticket: Ticket) -> impl Iterator<Item = Key> {
         self.lacking(match ticket {
+            Ticket::Lone => std::slice::from_ref(&self.lone.as_ref().expect("it waits").0),
             Ticket::Single(link) => std::slice::from_ref(self.singles.key(link)),
             Ticket::Compound(link) => self.compounds.key(link),
         })
     }
 
     /// The oldest message that `key` asks for.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_one(&mut self, key: Key) -> Option<M> {
-        let Stored { message, links: (any, numbered), .. } =
-            self.messages.remove(self.supplies.first(&key)?.1);
-        self.supplies.remove(any);
-        if let Some(link) = numbered {
-            self.supplies.remove(link);
-        }
-        Some(message)
+        self.messages.take(key)
     }
 
     /// The oldest messages that meet `demand`, in its order, if all are there.
@@ -137,8 +129,17 @@ impl<M, W: Copy> Mailboxes<M, W> {
     }
 
     /// Queues a demand that cannot be met now.
-    #[inline]
+    #[inline(always)]
     pub(super) fn wait(&mut self, demand: &[Key], waiter: W) -> Ticket {
+        if let ([key], None, true) = (demand, &self.lone, self.singles.is_empty()) {
+            self.lone = Some((*key, waiter));
+            return Ticket::Lone;
+        }
+        self.wait_listed(demand, waiter)
+    }
+
+    #[inline(never)]
+    fn wait_listed(&mut self, demand: &[Key], waiter: W) -> Ticket {
         if let [key] = *demand {
             return Ticket::Single(self.singles.push(key, waiter));
         }
@@ -152,6 +153,7 @@ impl<M, W: Copy> Mailboxes<M, W> {
     #[inline]
     pub(super) fn cancel(&mut self, ticket: Ticket) {
         match ticket {
+            Ticket::Lone => self.lone = None,
             Ticket::Single(link) => _ = self.singles.remove(link),
             Ticket::Compound(link) => {
                 let demand = self.compounds.remove(link);
@@ -172,27 +174,30 @@ impl<M, W: Copy> Mailboxes<M, W> {
     }
 
     /// If this names a waiter, the caller gives it its messages and then cancels it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn put(&mut self, key: Key, message: M) -> Put<M, W> {
         let numbered = key.refnum.map(|_| key);
-        let single = numbered
-            .and_then(|key| self.singles.first(&key))
-            .or_else(|| self.singles.first(&key.any()));
-        if let Some((_, waiter)) = single {
+        let single = match self.lone {
+            Some((wanted, waiter)) if self.singles.is_empty() => {
+                key.is_wanted_as(wanted).then_some(waiter)
+            }
+            _ => self.first_single(key).or_else(|| self.first_single(key.any())),
+        };
+        if let Some(waiter) = single {
             return Put::Wanted(waiter, message);
         }
-        let place = self.messages.vacant_key();
-        let links = (
-            self.supplies.push(key.any(), place),
-            numbered.map(|key| self.supplies.push(key, place)),
-        );
-        self.messages.insert(Stored { key, message, links });
+        self.messages.push(key, message);
         if self.watchers.is_empty() {
             return Put::Kept;
         }
         let completed =
             numbered.into_iter().chain([key.any()]).find_map(|key| self.look_again(key));
         completed.map_or(Put::Kept, |(waiter, demand)| Put::Completes(waiter, demand))
+    }
+
+    fn first_single(&self, wanted: Key) -> Option<W> {
+        let lone = self.lone.filter(|(key, _)| *key == wanted);
+        lone.map(|(_, waiter)| waiter).or_else(|| Some(self.singles.first(&wanted)?.1))
     }
 
     /// The first demand that watches `key` and lacks nothing now.

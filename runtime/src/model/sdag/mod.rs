@@ -9,6 +9,7 @@ mod machine;
 mod mailboxes;
 pub(crate) mod script;
 pub(crate) mod strand;
+mod supplies;
 pub(crate) mod when;
 
 use std::cell::RefCell;
@@ -89,23 +90,36 @@ impl<S: 'static> Sdag<S> {
         pe: &Pe,
         first: impl FnOnce(&mut Machine<S>),
     ) -> Result<()> {
-        let (sdag, mut host) = (Self::of(cx), Running { chare, cx, pe });
+        let sdag = Self::of(cx);
         sdag.change(pe, |machine| {
             first(machine);
-            loop {
-                machine.run(C::SCRIPT, &mut host)?;
-                let Some((key, message)) = sdag.signals.borrow_mut().pop_front() else { break };
-                machine.deliver(C::SCRIPT, key, message);
-            }
-            for strand in machine.take_served() {
-                sdag.sleepers
-                    .borrow_mut()
-                    .remove(&strand)
-                    .into_iter()
-                    .for_each(|(waker, _)| waker.wake());
+            if machine.is_ready() || machine.has_served() || !sdag.signals.borrow().is_empty() {
+                return sdag.run(machine, Running { chare, cx, pe });
             }
             Ok(())
         })
+    }
+
+    #[inline(never)]
+    fn run<C: Scripted<Scope = S>>(
+        &self,
+        machine: &mut Machine<S>,
+        mut host: Running<'_, C>,
+    ) -> Result<()> {
+        let outer = host.pe.options.get().refnum;
+        loop {
+            let outcome = machine.run(C::SCRIPT, &mut host);
+            host.set_refnum(outer);
+            outcome?;
+            let Some((key, message)) = self.signals.borrow_mut().pop_front() else { break };
+            machine.deliver(C::SCRIPT, key, message);
+        }
+        if machine.has_served() {
+            let sleepers =
+                machine.take_served().filter_map(|it| self.sleepers.borrow_mut().remove(&it));
+            sleepers.for_each(|(waker, _)| waker.wake());
+        }
+        Ok(())
     }
 }
 
@@ -142,22 +156,18 @@ struct Running<'a, C> {
 
 impl<C: Scripted> Host<C::Scope> for Running<'_, C> {
     #[inline]
-    fn evaluate(
-        &mut self,
-        entry: u32,
-        fragment: u32,
-        scopes: &mut Scopes<'_, C::Scope>,
-    ) -> Result<Value> {
+    fn set_entry(&mut self, entry: u32) {
         self.cx.seat.method.set(C::SCRIPT.entries[entry as usize].0);
-        let (outer, refnum) = (self.pe.options.get().refnum, scopes.refnum());
-        let set = |refnum| self.pe.options.update(|options| Options { refnum, ..options });
-        if refnum == outer {
-            return self.chare.run_fragment(self.cx, fragment, scopes);
-        }
-        set(refnum);
-        let value = self.chare.run_fragment(self.cx, fragment, scopes);
-        set(outer);
-        value
+    }
+
+    #[inline]
+    fn set_refnum(&mut self, refnum: Option<Refnum>) {
+        self.pe.options.update(|options| Options { refnum, ..options });
+    }
+
+    #[inline]
+    fn evaluate(&mut self, fragment: u32, scopes: &mut Scopes<'_, C::Scope>) -> Result<Value> {
+        self.chare.run_fragment(self.cx, fragment, scopes)
     }
 
     fn forall_scope(index: i64) -> C::Scope {

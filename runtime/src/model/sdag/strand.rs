@@ -60,13 +60,11 @@ impl<S> Strand<S> {
         Self { parent: Some(id), outer_scopes, outer_refnum, ..Self::new(Some(position)) }
     }
 
-    #[inline]
     fn refnum(&self) -> Option<Refnum> {
         self.scopes.last().map_or(self.outer_refnum, |scope| scope.refnum)
     }
 
     /// Enters a scope that is no message's.
-    #[inline]
     pub(super) fn enter(&mut self, variables: S) {
         self.scopes.push(Scope { variables, refnum: self.refnum() });
     }
@@ -74,14 +72,30 @@ impl<S> Strand<S> {
 
 /// The variables that a fragment can see.
 pub struct Scopes<'a, S> {
-    pub(super) strands: &'a mut Slab<Strand<S>>,
-    pub(super) strand: StrandId,
+    strands: &'a mut Slab<Strand<S>>,
+    strand: StrandId,
+    /// The strand's, taken out of it until this is dropped so that they are found in one step.
+    pub(super) own: Vec<Scope<S>>,
+    outer_scopes: usize,
+    outer_refnum: Option<Refnum>,
 }
 
-impl<S> Scopes<'_, S> {
-    /// The scope that has `depth` others around it.
+impl<'a, S> Scopes<'a, S> {
     #[inline]
+    pub(super) fn of(strands: &'a mut Slab<Strand<S>>, strand: StrandId) -> Self {
+        let &mut Strand { ref mut scopes, outer_scopes, outer_refnum, .. } = &mut strands[strand.0];
+        Self { own: std::mem::take(scopes), strands, strand, outer_scopes, outer_refnum }
+    }
+
+    /// The scope that has `depth` others around it.
+    #[inline(always)]
     pub fn at(&mut self, depth: usize) -> &mut S {
+        let place = depth.wrapping_sub(self.outer_scopes);
+        if place < self.own.len() { &mut self.own[place].variables } else { self.outer(depth) }
+    }
+
+    #[inline(never)]
+    fn outer(&mut self, depth: usize) -> &mut S {
         let mut id = self.strand;
         while self.strands[id.0].outer_scopes > depth {
             id = self.strands[id.0].parent.expect("outer scopes are a parent's");
@@ -93,11 +107,18 @@ impl<S> Scopes<'_, S> {
     /// Enters a scope.
     #[inline]
     pub fn push(&mut self, variables: S) {
-        self.strands[self.strand.0].enter(variables);
+        self.own.push(Scope { variables, refnum: self.refnum() });
     }
 
     #[inline]
     pub(super) fn refnum(&self) -> Option<Refnum> {
-        self.strands[self.strand.0].refnum()
+        self.own.last().map_or(self.outer_refnum, |scope| scope.refnum)
+    }
+}
+
+impl<S> Drop for Scopes<'_, S> {
+    #[inline]
+    fn drop(&mut self) {
+        std::mem::swap(&mut self.strands[self.strand.0].scopes, &mut self.own);
     }
 }

@@ -38,7 +38,7 @@ pub(crate) struct Entries {
 
 impl Entries {
     pub(super) fn add(&mut self, entry: &'static AnyEntry) {
-        self.ids.entry((entry.marker)()).or_insert_with(|| {
+        self.ids.entry(entry.marker).or_insert_with(|| {
             let id = EntryId(self.list.len().try_into().expect("under 2^32 entries"));
             self.list.push(Listed { entry, invoker: None });
             id
@@ -56,7 +56,7 @@ impl Entries {
 
     #[inline]
     pub(super) fn find(&self, entry: &AnyEntry) -> Option<EntryId> {
-        self.ids.get(&(entry.marker)()).copied()
+        self.ids.get(&entry.marker).copied()
     }
 
     pub(crate) fn id_of(&self, entry: &AnyEntry) -> EntryId {
@@ -103,6 +103,6 @@ impl Hash for Entries {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.list
             .iter()
-            .for_each(|listed| ((listed.entry.marker)(), listed.entry.inheritable()).hash(state));
+            .for_each(|listed| (listed.entry.marker, listed.entry.inheritable()).hash(state));
     }
 }

@@ -63,7 +63,11 @@ const SCRIPT: &Script = &Script {
 struct Log(Vec<Vec<i64>>);
 
 impl Host<i64> for Log {
-    fn evaluate(&mut self, _: u32, fragment: u32, scopes: &mut Scopes<'_, i64>) -> Result<Value> {
+    fn set_entry(&mut self, _: u32) {}
+
+    fn set_refnum(&mut self, _: Option<Refnum>) {}
+
+    fn evaluate(&mut self, fragment: u32, scopes: &mut Scopes<'_, i64>) -> Result<Value> {
         match fragment {
             BELOW_LIMIT => return Ok(Value::Truth(*scopes.at(0) < 3)),
             INDEX => return Ok(Value::number(*scopes.at(1))),
