@@ -21,7 +21,7 @@ use super::external::External;
 use super::letter::lending::Lending;
 use super::letter::options::Options;
 use super::letter::pull::Pulls;
-use super::letter::registry::{LetterId, Registry};
+use super::letter::registry::{LetterId, Memos, Registry};
 use super::letter::wire::Decoder;
 use super::meter::{Measure, Meter};
 use super::moving::Moves;
@@ -105,6 +105,7 @@ pub(crate) struct Pe {
     pub(crate) matcher: Matcher,
     pub(crate) service: Box<dyn Service>,
     pub(super) phase: RefCell<Phase>,
+    pub(crate) memos: Memos,
     pub(super) readonlies: ReadonlyCache,
     pub(crate) external: External,
 
@@ -168,6 +169,7 @@ impl Pe {
         Self {
             matcher: Matcher::new(id, program.tags.clone(), transfers),
             phase: RefCell::new(Phase::Running),
+            memos: Memos::default(),
             readonlies: ReadonlyCache::default(),
             external: External::new(scheduler.mailbox().clone()),
             directory: Directory::default(),

@@ -171,21 +171,22 @@ impl<T: Param + Sync> Variable<T> {
             let handles = pe.readonlies.0.borrow();
             downcast_ref(handles.get(self.id.get()?.0)?.as_deref()?).cloned()
         };
-        match Pe::with(cached) {
-            Some(handle) => handle,
-            None => self.cache(handle),
+        // Looking again keeps the value in registers, which a result of the cold call would not.
+        loop {
+            match Pe::with(cached) {
+                Some(handle) => return handle,
+                None => self.cache(handle),
+            }
         }
     }
 
     #[cold]
     #[track_caller]
-    fn cache<H: Clone + 'static>(&'static self, handle: fn(Arc<T>) -> H) -> H {
+    fn cache<H: 'static>(&'static self, handle: fn(Arc<T>) -> H) {
         let Some(value) = Pe::with(|pe| pe.program.readonlies.get(self.id())) else {
             panic!("the readonly `{}` has not been set by the main chare's constructor", self.name)
         };
-        let handle = handle(typed(value));
-        Pe::with(|pe| pe.readonlies.replace(self.id(), Some(Box::new(handle.clone()))));
-        handle
+        Pe::with(|pe| pe.readonlies.replace(self.id(), Some(Box::new(handle(typed(value))))));
     }
 }
 

@@ -126,6 +126,11 @@ impl Link {
         self.station().is_some_and(|station| station.reaches(backend))
     }
 
+    /// Equal for PEs between which frames and loans are faster than the tables.
+    pub(crate) fn sharing_host(&mut self) -> Option<PeId> {
+        self.station()?.sharing_host()
+    }
+
     pub(crate) fn own_heap(&mut self) -> Option<Arc<Heap>> {
         self.station()?.own_heap()
     }

@@ -62,15 +62,22 @@ impl Waker {
     }
 
     /// Wakes the receivers that fell asleep as their message was written.
-    #[inline]
+    #[inline(always)]
     pub(super) fn settle<'a>(
+        &mut self,
+        sleep_of: impl Fn(usize) -> &'a Sleep,
+        wake: impl FnMut(usize),
+    ) {
+        if !self.unsettled.is_empty() {
+            self.settle_all(sleep_of, wake);
+        }
+    }
+
+    fn settle_all<'a>(
         &mut self,
         sleep_of: impl Fn(usize) -> &'a Sleep,
         mut wake: impl FnMut(usize),
     ) {
-        if self.unsettled.is_empty() {
-            return;
-        }
         fence(Ordering::SeqCst);
         for receiver in self.unsettled.drain(..) {
             self.is_unsettled[receiver] = false;

@@ -5,6 +5,7 @@
 //! member waits for another's post.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +14,7 @@ use super::tree::{self, Reach};
 use crate::buffer::Task;
 use crate::model::call::any_call::undeliverable;
 use crate::model::call::any_message::AnyMessage;
-use crate::model::chare::{Kind, Seat};
+use crate::model::chare::{Kind, Seat, Tenant};
 use crate::model::letter::Letter;
 use crate::model::letter::options::Options;
 use crate::model::letter::parcel::{Load, Parcel, Purpose};
@@ -133,12 +134,16 @@ impl Purpose<AnyMessage> for CallMembers {
             collection.replays.borrow_mut().keep(self.number, options, copy);
         }
         let count = collection.gathering.borrow().members();
-        let mut members = Members::each(&collection.members).take(count);
+        let members = Members::each(&collection.members);
         match pe.program.registry.entries.run_by(collection.charter().chare, message.entry) {
             Ok(entry) => message.entry = entry,
             Err(cause) => {
                 let refuse = |key| undeliverable(pe, message.entry.info, key, &cause);
-                return members.next().into_iter().for_each(|member| refuse(member.seat().key));
+                return members
+                    .take(count)
+                    .next()
+                    .into_iter()
+                    .for_each(|member| refuse(member.seat().key));
             }
         }
         // The last member gets the original, so that a broadcast to one clones nothing.
@@ -146,14 +151,23 @@ impl Purpose<AnyMessage> for CallMembers {
             let calls = members.zip(std::iter::repeat_n(message, count));
             return calls.for_each(|(member, message)| queue(pe, *options, member.seat(), message));
         }
-        let (mut message, mut left) = (Some(message), count);
-        members.take_while(|_| !pe.scheduler.process().has_ended()).for_each(|member| {
-            left -= 1;
-            match message.take_if(|_| left == 0) {
-                Some(original) => original.deliver(pe, &*member),
-                None => message.iter().for_each(|it| it.deliver_copy(pe, &*member)),
-            }
-        });
+        call_each(pe, members, count, message);
+    }
+}
+
+fn call_each(
+    pe: &Pe,
+    mut members: impl Iterator<Item = Rc<dyn Tenant>>,
+    count: usize,
+    message: AnyMessage,
+) {
+    let process = pe.scheduler.process();
+    for later in (0..count).rev() {
+        let Some(member) = members.next().filter(|_| !process.has_ended()) else { return };
+        if later == 0 {
+            return message.deliver(pe, &*member);
+        }
+        message.deliver_copy(pe, &*member);
     }
 }
 

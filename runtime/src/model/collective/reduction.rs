@@ -19,7 +19,7 @@ use super::reduce::{Barrier, Reducer};
 use super::total::{Checksum, Total, Totals};
 use super::tree::{self, Reach};
 use crate::model::call::callback::Callback;
-use crate::model::chare::{Cx, Member, Seat};
+use crate::model::chare::{Cx, Kind, Member, Seat};
 use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::pe::Pe;
 use crate::model::place::address::CollectionId;
@@ -112,10 +112,11 @@ impl<C: Member> Cx<C> {
         let total = Total { value: reducer.start(value, site.index), reducer, callback, site };
         let collection = seat.member_of();
         Pe::with(|pe| {
-            let Some(count) = &collection.charter().branch_contributions else {
+            if const { !matches!(C::KIND, Kind::NodeGroup) } {
                 let number = seat.next_reduction.replace(seat.next_reduction.get() + 1);
                 return add(pe, collection, number, seat.checksum, take_offspring(seat), total);
-            };
+            }
+            let count = collection.charter().branch_contributions.as_ref().expect("it has them");
             let (id, number) = (collection.id, count.fetch_add(1, Ordering::Relaxed));
             let (checksum, first_pe) = (seat.checksum, pe.scheduler.process().first_pe());
             let add = move |pe: &Pe| {

@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use std::ops::{AddAssign, SubAssign};
 use std::rc::Rc;
 
+use crossbeam_utils::CachePadded;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -109,6 +110,11 @@ impl<T: 'static, R: Reducer<T>> Total<T, R> {
         }
     }
 
+    #[inline(never)]
+    fn boxed(self) -> Box<dyn AnyTotal> {
+        Box::new(Padded::new(self))
+    }
+
     fn open(pe: &Pe, sealed: &Sealed, reducer: R, site: Site) -> Option<Self> {
         let value =
             (sealed.types == TypeHash::of::<Self>()).then(|| postcard::from_bytes(&sealed.value));
@@ -123,34 +129,38 @@ impl<T: 'static, R: Reducer<T>> Total<T, R> {
     }
 }
 
-impl<T: 'static, R: Reducer<T>> AnyTotal for Total<T, R> {
+/// Totals are freed by another PE than made them, which then makes its own among that one's memory.
+type Padded<T, R> = CachePadded<Total<T, R>>;
+
+impl<T: 'static, R: Reducer<T>> AnyTotal for Padded<T, R> {
     fn absorb(&mut self, pe: &Pe, other: Box<dyn AnyTotal>) {
         let site = other.site();
-        match (other as Box<dyn Any>).downcast() {
-            Ok(other) => self.add(pe, *other),
+        match (other as Box<dyn Any>).downcast::<Self>() {
+            Ok(other) => self.add(pe, other.into_inner()),
             Err(_) => fail(pe, site, DISAGREEMENT),
         }
     }
 
     fn absorb_sealed(&mut self, pe: &Pe, other: &Sealed) {
-        if let Some(other) = Self::open(pe, other, self.reducer, self.site) {
+        if let Some(other) = Total::open(pe, other, self.reducer, self.site) {
             self.add(pe, other);
         }
     }
 
     fn seal(&self, pe: &Pe) -> Sealed {
-        let (types, reducer, site) = (TypeHash::of::<Self>(), self.reducer, self.site);
+        let (types, reducer, site) = (TypeHash::of::<Total<T, R>>(), self.reducer, self.site);
         pe.openers.0.borrow_mut().entry(types).or_insert_with(|| {
-            Rc::new(move |pe, sealed| Some(Box::new(Self::open(pe, sealed, reducer, site)?)))
+            Rc::new(move |pe, sealed| Some(Total::<T, R>::open(pe, sealed, reducer, site)?.boxed()))
         });
         let value = wire::encode(&self.value).into();
         Sealed { types, callback: self.callback.addressee, sealer: pe.scheduler.id(), value }
     }
 
     fn finish(self: Box<Self>, pe: &Pe) {
-        match self.reducer.finish(self.value) {
-            Ok(result) => self.callback.send(result),
-            Err(Conflict(cause)) => fail(pe, self.site, &cause),
+        let Total { value, reducer, callback, site } = self.into_inner();
+        match reducer.finish(value) {
+            Ok(result) => callback.send(result),
+            Err(Conflict(cause)) => fail(pe, site, &cause),
         }
     }
 
@@ -169,13 +179,13 @@ pub(crate) struct Totals {
 
 impl Totals {
     pub(super) fn of<T: 'static, R: Reducer<T>>(total: Total<T, R>) -> Self {
-        Self { open: Some(Box::new(total)), sealed: Vec::new() }
+        Self { open: Some(total.boxed()), sealed: Vec::new() }
     }
 
     #[inline(always)]
     pub(super) fn add<T: 'static, R: Reducer<T>>(&mut self, pe: &Pe, new: Total<T, R>) {
-        let Some(open) = &mut self.open else { return self.open = Some(Box::new(new)) };
-        match downcast_mut::<Total<T, R>>(&mut **open) {
+        let Some(open) = &mut self.open else { return self.open = Some(new.boxed()) };
+        match downcast_mut::<Padded<T, R>>(&mut **open) {
             Some(total) => total.add(pe, new),
             None => fail(pe, new.site, DISAGREEMENT),
         }

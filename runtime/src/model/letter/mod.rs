@@ -9,6 +9,7 @@ pub(crate) mod type_hash;
 pub(crate) mod wire;
 
 use options::Options;
+use registry::LetterId;
 use wire::{Decoder, Encoder};
 
 use crate::model::pe::Pe;
@@ -85,7 +86,7 @@ pub(crate) trait Letter: Sized + Send + 'static {
         if let Some(options) = options {
             frame.options(options);
         }
-        frame.plain(&pe.program.registry.id_of::<Self>());
+        frame.plain(&LetterId::of::<Self>(pe));
         self.encode(&mut frame);
         frame.send(options.unwrap_or(&Options::default()), Self::IS_PACED);
     }

@@ -206,11 +206,21 @@ impl Members {
     }
 
     /// The members that are in `members` now and still are at their turn. It is not kept borrowed.
+    #[inline]
     pub(crate) fn each(members: &RefCell<Self>) -> impl Iterator<Item = Rc<dyn Tenant>> {
-        let dense = members.borrow().dense.len();
-        let sparse: Vec<_> = members.borrow().sparse.iter().cloned().collect();
-        let dense = (0..dense).filter_map(|slot| members.borrow().dense[slot].clone());
-        dense.chain(sparse.into_iter().filter(|member| !member.seat().is_gone()))
+        let mut dense = 0..members.borrow().dense.len();
+        let mut sparse = Vec::from_iter(members.borrow().sparse.iter().cloned()).into_iter();
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                for slot in &mut dense {
+                    if let Some(member) = &members.borrow().dense[slot] {
+                        return Some(member.clone());
+                    }
+                }
+                sparse.find(|member| !member.seat().is_gone())
+            },
+        )
     }
 
     pub(super) fn take_all(&mut self) -> impl Iterator<Item = Rc<dyn Tenant>> + use<> {

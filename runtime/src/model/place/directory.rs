@@ -68,6 +68,7 @@ impl Directory {
     }
 
     /// In parts, which keeps the caller's key in registers.
+    #[inline(never)]
     fn look_up(&self, pe: &Pe, collection: CollectionId, index: Code) -> Option<Rc<dyn Tenant>> {
         let key = Key { collection, index };
         if self.creations.count() < pe.program.first_creations() {

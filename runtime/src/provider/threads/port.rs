@@ -206,7 +206,7 @@ impl Port {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll(&mut self) {
         self.waker.settle(|rank| &self.mailboxes[rank].sleep, |rank| self.mailboxes[rank].wake());
         if take(&mut self.armed) {

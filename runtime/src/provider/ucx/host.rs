@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::settings::may_share_memory;
 use crate::buffer::{ForeignHeap, Heap, HeapKey};
 use crate::provider::{Opening, PeId};
 
@@ -18,7 +19,8 @@ pub(super) struct Host {
 impl Host {
     pub(super) fn new(opening: &Opening<'_>) -> Arc<Self> {
         let pes: Arc<[_]> = opening.on_this_host().into();
-        let heap = (pes.len() > opening.pes().len()).then(Heap::new).flatten();
+        let has_readers = pes.len() > opening.pes().len() && may_share_memory();
+        let heap = has_readers.then(Heap::new).flatten();
         Arc::new(Self { pes, heap, others: Mutex::default() })
     }
 

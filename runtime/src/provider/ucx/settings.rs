@@ -16,12 +16,28 @@ const FIRST_WITH_ONE_CACHE: Version = Version(1, 16, 0);
 const GROUPS: [(&str, &str); 3] =
     [("sm", "posix,xpmem,knem,cma"), ("shm", "posix,xpmem,knem,cma"), ("mm", "posix,xpmem")];
 
+fn given(name: &str) -> Option<String> {
+    std::env::var(format!("UCX_{name}")).ok()
+}
+
+/// Whether the user lets UCX map one process's memory in another.
+pub(super) fn may_share_memory() -> bool {
+    maps_memory(&without_sysv(&given("TLS").unwrap_or_default()))
+}
+
+fn maps_memory(transports: &str) -> bool {
+    let has_any = |list: &str, names: &[&str]| list.split(',').any(|it| names.contains(&it));
+    match transports.strip_prefix('^') {
+        Some(refused) => !has_any(refused, &["posix", "sm", "shm", "mm"]),
+        None => has_any(transports, &["posix", "sysv", "xpmem"]),
+    }
+}
+
 /// Values for UCX's variables, by their names without `UCX_`.
 pub(super) fn choose(
     version: Version,
     opening: &mut Opening<'_>,
 ) -> Result<Vec<(&'static str, String)>> {
-    let given = |name: &str| std::env::var(format!("UCX_{name}")).ok();
     let asked = given("TLS").unwrap_or_default();
     let transports = without_sysv(&asked);
     let is_spelled_out = transports != asked && !transports.starts_with('^');
@@ -90,6 +106,13 @@ fn without_sysv(transports: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn memory_is_shared_unless_the_transports_rule_it_out() {
+        let maps = |transports| maps_memory(&without_sysv(transports));
+        assert_eq!(["", "all", "^cma", "rc,sm", "sysv"].map(maps), [true; 5]);
+        assert_eq!(["tcp,self", "^sm", "^cma,posix", "cma,tcp"].map(maps), [false; 4]);
+    }
 
     #[test]
     fn sysv_is_left_out_unless_it_is_named() {

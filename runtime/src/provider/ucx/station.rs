@@ -166,6 +166,11 @@ impl Station {
         self.host.heap.clone()
     }
 
+    /// Names this host, by its first PE, if it has lanes and heaps.
+    pub(crate) fn sharing_host(&self) -> Option<PeId> {
+        self.host.pes.first().copied().filter(|_| self.inlets.is_some() && self.host.heap.is_some())
+    }
+
     /// Whether UCX moves the memory of this back end's devices.
     pub(crate) fn reaches(&self, backend: Backend) -> bool {
         self.worker.context.reaches(backend)
@@ -193,12 +198,14 @@ impl Station {
     pub(crate) fn send(&mut self, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
         let place = self.place_of(to)?;
         let peer = &mut self.peers[place];
-        let written =
-            peer.outlet.as_mut().and_then(|outlet| outlet.write(head, tail).then_some(outlet));
-        match written.map(|outlet| self.waker.sent(place, outlet.sleep())) {
-            Some(true) => peer.knock(&mut self.worker, self.me),
-            Some(false) => {}
-            None => self.send_active(place, head, tail),
+        if let Some(outlet) = &mut peer.outlet
+            && outlet.write(head, tail)
+        {
+            if self.waker.sent(place, outlet.sleep()) {
+                peer.knock(&mut self.worker, self.me);
+            }
+        } else {
+            self.send_active(place, head, tail);
         }
         Ok(())
     }

@@ -132,9 +132,9 @@ impl End {
         Self { address, label, chare, cargo, owner, route, state: RefCell::default() }
     }
 
-    pub(super) fn connect(self: &Rc<Self>, pe: &Pe, other: Address, is_direct: bool) {
+    pub(super) fn connect(self: &Rc<Self>, pe: &Pe, other: Address, prefers_tags: bool) {
         let has_tags = || pe.scheduler.with_link(|link| Ok(link.tables.tagged.is_some()));
-        let by_tags = is_direct && !pe.scheduler.is_near(other.pe) && has_tags() == Some(true);
+        let by_tags = prefers_tags && !pe.scheduler.is_near(other.pe) && has_tags() == Some(true);
         self.route.set(if by_tags { Route::Tags(other) } else { Route::Letters(other) });
         let early = std::mem::take(&mut self.state.borrow_mut().early);
         for early in early {

@@ -117,6 +117,11 @@ impl<C: Unshared> Cx<C> {
                 address: end.address,
                 element: TypeHash::of::<(T, M)>(),
                 is_direct: device.is_none_or(|device| pe.scheduler.reaches(device.backend())),
+                host: pe
+                    .scheduler
+                    .with_link(|it| Ok(it.sharing_host()))
+                    .flatten()
+                    .filter(|_| device.is_none()),
             };
             services.channels.openings.open(pe, greeting);
             Channel { end, element: PhantomData }

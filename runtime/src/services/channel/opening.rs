@@ -16,6 +16,7 @@ use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
 use crate::model::place::whereabouts::{home, is_created};
+use crate::provider::PeId;
 use crate::services::Services;
 
 /// A channel, as one of its chares names it.
@@ -43,6 +44,15 @@ pub(super) struct Greeting {
     pub(super) element: TypeHash,
     /// Whether the provider can take this end's buffers.
     pub(super) is_direct: bool,
+    /// For an end in the host's memory, its [sharing host](crate::provider::Link::sharing_host).
+    pub(super) host: Option<PeId>,
+}
+
+impl Greeting {
+    /// Whether the provider's tags can serve the two, and are their best way. Both ends come to the same.
+    fn prefers_tags(self, other: Self) -> bool {
+        self.is_direct && other.is_direct && (self.host.is_none() || self.host != other.host)
+    }
 }
 
 type Greetings = RefCell<FxHashMap<Pairing, VecDeque<Greeting>>>;
@@ -122,7 +132,7 @@ impl Letter for Opening {
                 pop(&channels.openings.mine, mine.pairing).1.inspect(|&next| greet(pe, next));
                 match channels.get(mine.address.end) {
                     Some(end) if mine.element == other.element => {
-                        end.connect(pe, other.address, mine.is_direct && other.is_direct);
+                        end.connect(pe, other.address, mine.prefers_tags(other));
                     }
                     Some(end) => end.refuse_type(pe),
                     None => pe.scheduler.fail("a channel was connected that nobody has opened"),

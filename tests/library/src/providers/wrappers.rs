@@ -78,7 +78,8 @@ struct Watchful;
 
 impl Transfers for Watchful {
     fn longest_inline(&self) -> usize {
-        TRANSFERS.longest_inline()
+        // So that the tests' payloads of middling length are offered.
+        TRANSFERS.longest_inline().min(8 << 10)
     }
 
     fn offer(

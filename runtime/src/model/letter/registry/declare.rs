@@ -130,9 +130,12 @@ mod tests {
     #[test]
     fn a_letter_keeps_its_number() {
         let mut registry = Registry::new(|_| {});
-        let before = (registry.id_of::<Receipt>(), registry.handlers.len());
+        let before = (registry.ids[&std::any::TypeId::of::<Receipt>()], registry.handlers.len());
         registry.letter::<Receipt>();
-        assert_eq!((registry.id_of::<Receipt>(), registry.handlers.len()), before);
+        assert_eq!(
+            (registry.ids[&std::any::TypeId::of::<Receipt>()], registry.handlers.len()),
+            before
+        );
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Refusing what the program has not registered. That would work until it met another process, so
 //! it is checked where it starts, whatever the job's layout.
 
-use std::any::type_name;
+use std::any::{TypeId, type_name};
 use std::fmt::Display;
 
 use super::entries::EntryId;
@@ -36,7 +36,10 @@ pub(crate) fn check_constructor<K: Constructor>() {
 #[inline]
 #[track_caller]
 fn is_creatable<T: 'static>() -> bool {
-    Pe::with(|pe| pe.program.registry.creatable.contains(&TypeHash::of::<T>()))
+    Pe::with(|pe| {
+        let find = || pe.program.registry.creatable.contains(&TypeHash::of::<T>()).then_some(());
+        pe.memos.creatable.get(TypeId::of::<T>(), find).is_some()
+    })
 }
 
 /// Panics unless `E`, an instance of an entry template, can be called.
@@ -47,10 +50,12 @@ pub fn check_registered<E: Entry>() {
 }
 
 /// The number of an entry, which must be registered.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 #[track_caller]
 pub(crate) fn check_entry(entry: &AnyEntry) -> EntryId {
-    let Some(id) = Pe::with(|pe| pe.program.registry.entries.find(entry)) else { refuse(entry) };
+    let find =
+        |pe: &Pe| pe.memos.entries.get(entry.marker, || pe.program.registry.entries.find(entry));
+    let Some(id) = Pe::with(find) else { refuse(entry) };
     id
 }
 

@@ -4,12 +4,14 @@
 mod declare;
 pub(crate) mod entries;
 pub(crate) mod membership;
+mod memo;
 
 use std::any::{TypeId, type_name};
 use std::collections::hash_map::Entry;
 use std::hash::{Hash, Hasher};
 
-use entries::Entries;
+use entries::{Entries, EntryId};
+use memo::Memo;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
@@ -145,12 +147,6 @@ impl Registry {
         }
     }
 
-    #[inline]
-    pub(crate) fn id_of<L: Letter>(&self) -> LetterId {
-        let Some(&id) = self.ids.get(&TypeId::of::<L>()) else { membership::refuse(L::describe()) };
-        id
-    }
-
     /// The type of the letter in a frame that has no options.
     pub(crate) fn name_in(&self, frame: &[u8]) -> Option<&'static str> {
         let id = u32::from_ne_bytes(*frame.first_chunk()?);
@@ -166,6 +162,23 @@ impl Registry {
             let subject = error.method().map_or_else(handler.describe, ToString::to_string);
             pe.scheduler.fail(format!("cannot read a message for {subject}: {error}"));
         }
+    }
+}
+
+/// One PE's short cuts to the registry.
+#[derive(Default)]
+pub(crate) struct Memos {
+    letters: Memo<LetterId>,
+    entries: Memo<EntryId>,
+    creatable: Memo<()>,
+}
+
+impl LetterId {
+    #[inline]
+    pub(crate) fn of<L: Letter>(pe: &Pe) -> Self {
+        let find = || pe.program.registry.ids.get(&TypeId::of::<L>()).copied();
+        let id = pe.memos.letters.get(TypeId::of::<L>(), find);
+        id.unwrap_or_else(|| membership::refuse(L::describe()))
     }
 }
 
