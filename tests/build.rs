@@ -28,6 +28,7 @@ fn main() -> Result<(), Error> {
         "balancing",
         "archive",
         "unsaved",
+        "traced",
     ];
     let feature = |name| format!("src/bin/features/{name}.ci");
     Builder::new()

@@ -1,8 +1,10 @@
-//! What the examples share: reading their arguments, and launching kernels.
+//! What the examples share: reading their arguments, showing their progress, and launching kernels.
 
 mod kernel;
+mod progress;
 
 pub use kernel::Kernel;
+pub use progress::show_progress;
 
 /// The arguments before `--save FOLDER`, and that folder.
 pub fn save_folder(args: &[String]) -> (&[String], Option<String>) {

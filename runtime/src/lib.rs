@@ -61,6 +61,7 @@ pub use model::waiting::time::Timer;
 pub use services::channel::Channel;
 pub use services::checkpoint::Checkpointed;
 pub use services::error::{TransferError, TransferErrorKind};
+pub use services::trace::span;
 pub use services::{balance, completion, device, field, ranks, rma};
 
 /// What nearly every program uses.

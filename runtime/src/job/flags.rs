@@ -21,6 +21,8 @@ Runtime flags, anywhere on the command line before `--`:
   +sim SEED       simulate the job on one thread, with delays and orders that SEED decides
   +simloss N      have the simulation lose one message in N
   +timeout N      fail once a message has been missing for N seconds of idleness (default: 60)
+  +trace FILE     write a timeline of all PEs, which Perfetto opens
+  +stats          print each entry's time and each PE's use at the end
   +info           first list the providers, and how the processes reach each other
   +help           show this message
   ++local         accepted for Charm++'s sake; +n is always local
@@ -41,6 +43,7 @@ pub(super) fn parse(mut job: Job, args: impl Iterator<Item = OsString>) -> Resul
     let (mut layout, mut provider, mut backend, mut seed) = (Layout::default(), None, None, None);
     let (mut seconds, mut loss) = (None::<NonZeroU64>, None::<NonZeroU32>);
     let (mut balancer, mut period, mut restart) = (None::<String>, None::<f64>, None);
+    let mut trace = None;
     job.args.0.clear();
     while let Some(arg) = args.next() {
         let bare = arg.trim_start_matches('+');
@@ -70,9 +73,11 @@ pub(super) fn parse(mut job: Job, args: impl Iterator<Item = OsString>) -> Resul
             "+balancer" => value("a name").store(&mut balancer)?,
             "+LBPeriod" => value("a number of seconds").store(&mut period)?,
             "+restart" => value("a folder").store(&mut restart)?,
+            "+trace" => value("a file").store(&mut trace)?,
             _ if !attached.is_empty() => return Err(format!("unknown flag `{arg}`")),
             "+pin" | "+setcpuaffinity" => job.is_pinned = true,
             "+info" => job.shows_info = true,
+            "+stats" => job.shows_statistics = true,
             "+help" | "++help" => return Ok(Request::Help),
             "++quiet" => job.services.balancing.is_quiet = true,
             "++local" => {}
@@ -94,6 +99,7 @@ pub(super) fn parse(mut job: Job, args: impl Iterator<Item = OsString>) -> Resul
         job.services.balancing.balancer.ok_or("`+LBPeriod` needs a `+balancer`")?;
     }
     job.services.restart = restart.or(job.services.restart);
+    job.trace = trace.or(job.trace);
     job.backend = backend.or(job.backend);
     job.message_timeout = seconds.map(|it| Duration::from_secs(it.get())).or(job.message_timeout);
     (job.provider, job.seed, job.loss) = (provider.or(job.provider), seed.or(job.seed), loss);
@@ -114,6 +120,10 @@ impl Value<'_> {
     fn store<T: FromStr + PartialEq>(self, slot: &mut Option<T>) -> Result<(), String> {
         let Self { flag, what, text } = self;
         let text = text.ok_or_else(|| format!("`{flag}` needs {what}"))?;
+        // A file that is named as a flag means that the name was forgotten.
+        if text.starts_with('+') {
+            return Err(format!("`{flag}` needs {what}, not `{text}`"));
+        }
         let value = text.parse().map_err(|_| format!("`{flag}` needs {what}, not `{text}`"))?;
         if slot.as_ref().is_some_and(|earlier| *earlier != value) {
             return Err(format!("`{flag}` is given twice, with different values"));
@@ -177,6 +187,7 @@ mod tests {
         assert_eq!(mistake("++local2"), "unknown flag `++local2`");
         assert_eq!(mistake("+p-1"), "`+p` needs a number, not `-1`");
         assert_eq!(mistake("++ppn x"), "`++ppn` needs a number, not `x`");
+        assert_eq!(mistake("+trace +p4"), "`+trace` needs a file, not `+p4`");
         assert_eq!(mistake("+n"), "`+n` needs a number");
         assert_eq!(mistake("+p2 +p3"), "`+p` is given twice, with different values");
         assert_eq!(mistake("+timeout 0"), "`+timeout` needs at least 1 second, not `0`");

@@ -1,6 +1,7 @@
 //! What a job's processes tell each other first, and what follows from it.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -12,6 +13,7 @@ use crate::model::letter::registry::Registry;
 use crate::provider::launch::{Host, Peers};
 use crate::provider::{Error, Notary, PeId, ProcessId, Result, Topology};
 use crate::scheduler::Setting;
+use crate::scheduler::recorder::Wanted;
 
 #[derive(Serialize, Deserialize)]
 struct Hello {
@@ -19,6 +21,7 @@ struct Hello {
     /// Process 0's win.
     job: u32,
     secret: u64,
+    began: SystemTime,
     flags: Flags,
     host: Host,
     mask: Vec<Core>,
@@ -32,12 +35,17 @@ struct Flags {
     layout: Layout,
     provider: String,
     shows_info: bool,
+    wanted: Wanted,
 }
 
 impl Flags {
     fn spelled(&self) -> String {
-        let info = if self.shows_info { " +info" } else { "" };
-        format!("`{}+provider {}{info}`", self.layout, self.provider)
+        let Wanted { timeline, statistics } = self.wanted;
+        let switches =
+            [(self.shows_info, " +info"), (timeline, " +trace"), (statistics, " +stats")];
+        let switches =
+            String::from_iter(switches.into_iter().filter_map(|(is, it)| is.then_some(it)));
+        format!("`{}+provider {}{switches}`", self.layout, self.provider)
     }
 }
 
@@ -58,11 +66,13 @@ impl Meeting {
     /// Fails, in every process, unless all run the same program in the same way.
     pub(super) fn hold(job: &Job, registry: &Registry, peers: &mut Peers) -> Result<Self> {
         let (provider, shows_info) = (job.provider_name().into(), job.shows_info);
+        let wanted = job.wanted().unwrap_or_default();
         let hellos = peers.gather(&Hello {
             fingerprint: BuildHasherDefault::<DefaultHasher>::new().hash_one(registry),
             job: RandomState::new().hash_one(()) as u32,
             secret: RandomState::new().hash_one(()),
-            flags: Flags { layout: job.layout, provider, shows_info },
+            began: SystemTime::now(),
+            flags: Flags { layout: job.layout, provider, shows_info, wanted },
             host: Host::this(),
             mask: cores::mask(),
             cores: cores::available(),
@@ -120,6 +130,15 @@ impl Meeting {
 
     pub(super) fn job(&self) -> u32 {
         self.hellos[0].job
+    }
+
+    /// An instant, and how long after process 0 began it is by the wall clocks, which hosts keep close.
+    pub(super) fn epoch(&self) -> (Instant, Duration) {
+        let read = |_| (Instant::now(), SystemTime::now(), Instant::now());
+        // The thread may lose its core between two readings.
+        let closest = (0..5).map(read).min_by_key(|&(before, _, after)| after - before);
+        let (_, wall, instant) = closest.expect("there are five");
+        (instant, wall.duration_since(self.hellos[0].began).unwrap_or_default())
     }
 
     pub(super) fn notary(&self) -> Notary {

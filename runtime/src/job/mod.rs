@@ -1,5 +1,6 @@
 //! Running a job: from the command line or from code.
 
+mod collector;
 mod cores;
 mod flags;
 mod info;
@@ -8,6 +9,7 @@ mod meeting;
 mod processes;
 mod signal;
 mod simulation;
+mod statistics;
 mod supervisor;
 
 use std::io::Write;
@@ -49,6 +51,8 @@ const MESSAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// | `+restart FOLDER` | [restarts](Job::restart) from a checkpoint | |
 /// | `+sim SEED` | [simulates](Job::simulate) the job on one thread | |
 /// | `+simloss N` | has the simulation lose one message in N | |
+/// | `+trace FILE` | writes a [timeline](Job::trace) of all PEs | |
+/// | `+stats` | prints [statistics](Job::stats) at the end | |
 /// | `+info` | first lists the providers, and how the processes reach each other | |
 /// | `+help` | lists the flags | |
 ///
@@ -119,6 +123,8 @@ pub struct Job {
     loss: Option<NonZeroU32>,
     is_pinned: bool,
     shows_info: bool,
+    trace: Option<PathBuf>,
+    shows_statistics: bool,
 }
 
 impl Job {
@@ -213,6 +219,22 @@ impl Job {
     #[must_use]
     pub fn simulate(mut self, seed: u64) -> Self {
         self.seed = Some(seed);
+        self
+    }
+
+    /// Writes a timeline of all PEs to `file`, as `+trace`. [Perfetto](https://ui.perfetto.dev) opens it, and
+    /// [`span`](crate::span) adds to it.
+    #[must_use]
+    #[doc(alias = "projections")]
+    pub fn trace(mut self, file: impl Into<PathBuf>) -> Self {
+        self.trace = Some(file.into());
+        self
+    }
+
+    /// Prints each entry's time and each PE's use to standard error when the job ends, as `+stats`.
+    #[must_use]
+    pub fn stats(mut self) -> Self {
+        self.shows_statistics = true;
         self
     }
 

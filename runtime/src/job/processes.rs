@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use signal_hook::iterator::Signals;
 
+use super::collector::Collector;
 use super::layout::MOST_PES_ON_HOST;
 use super::meeting::Meeting;
-use super::supervisor::{GRACE, Supervisor};
+use super::supervisor::{GRACE, Records, Supervisor};
 use super::{Job, JobError, MESSAGE_TIMEOUT, cores, info, report, signal};
 use crate::model::life::Life;
 use crate::model::pe::{Program, Terms};
@@ -17,6 +18,7 @@ use crate::provider::launch::{self, Ending, Peers};
 use crate::provider::threads::Doorbell;
 use crate::provider::{Error, Link, Opening, PeId, ProcessId, Result, Tables};
 use crate::scheduler::Process;
+use crate::scheduler::recorder::Recording;
 use crate::services::{self, Atlas, Devices, Services};
 
 const DEFAULT_PROVIDER: &str = "ucx";
@@ -98,6 +100,7 @@ fn leave(mut peers: Peers, failure: Option<JobError>) -> ! {
 
 fn work(job: &Job, main: Main, peers: &mut Peers, signals: Option<Signals>) -> Result<Ending> {
     let registry = Arc::new(services::registry(main));
+    let collector = (peers.me() == ProcessId::FIRST).then(|| Collector::new(job)).transpose()?;
     let meeting = Meeting::hold(job, &registry, peers)?;
     let (network, mut links) = connect(job, &meeting, peers)?;
     if job.shows_info {
@@ -105,13 +108,20 @@ fn work(job: &Job, main: Main, peers: &mut Peers, signals: Option<Signals>) -> R
     }
 
     let doorbell = Arc::new(Doorbell::new()?);
-    let process = Process::new(peers.me(), meeting.topology, &meeting.setting(), &doorbell)?;
+    let (records, hand_over) = Records::new(collector, doorbell.clone());
+    let recording = (job.wanted()).map(|wanted| Recording {
+        wanted,
+        epoch: meeting.epoch(),
+        hand_over: Arc::new(hand_over),
+    });
+    let process =
+        Process::new(peers.me(), meeting.topology, &meeting.setting(), &doorbell, recording)?;
     let message_timeout = job.message_timeout.unwrap_or(MESSAGE_TIMEOUT);
     let terms = Terms { job: meeting.job(), registry, message_timeout, network: network.into() };
     let (program, mut links) = (Program::new(terms, meeting.topology), links.into_iter());
     let mut pins = job.is_pinned.then(|| meeting.pins()).into_iter().flatten();
     let (atlas, devices) = (Atlas::new(meeting.notary()), Arc::new(Devices::new(job.backend)));
-    let mut supervisor = Supervisor::new(process.clone(), doorbell, peers);
+    let mut supervisor = Supervisor::new(process.clone(), doorbell, peers, records);
     for id in process.pes().map(PeId) {
         let (process, program, atlas) = (process.clone(), program.clone(), atlas.clone());
         let (devices, settings) = (devices.clone(), job.services.clone());

@@ -5,10 +5,12 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crate::provider::launch::{Ending, Peers};
+use super::collector::Collector;
+use crate::provider::launch::{Ending, Heard, Peers};
 use crate::provider::threads::Doorbell;
 use crate::provider::{self, Closing, Endpoint, PeId};
 use crate::scheduler::Process;
+use crate::scheduler::recorder::Record;
 
 /// How long a failed job waits for running entries and an orderly close.
 pub(super) const GRACE: Duration = Duration::from_secs(2);
@@ -16,6 +18,7 @@ pub(super) const GRACE: Duration = Duration::from_secs(2);
 const CLOSING_PAUSE: Duration = Duration::from_micros(200);
 /// As much as a main thread usually has, unless `RUST_MIN_STACK` chooses.
 const STACK_BYTES: usize = 8 << 20;
+const QUEUED_RECORDS: usize = 16;
 
 /// A PE's last word: its endpoint, if it has one.
 type Farewell = Option<Box<dyn Endpoint>>;
@@ -30,6 +33,40 @@ pub(super) fn thread_for_entries(name: String) -> thread::Builder {
     }
 }
 
+/// The way of the PEs' records: up the tree of processes, to the first one's collector.
+pub(super) struct Records {
+    queued: mpsc::Receiver<Record>,
+    collector: Option<Collector>,
+}
+
+impl Records {
+    /// With what the PEs hand theirs to, which waits while a few are queued.
+    pub(super) fn new(
+        collector: Option<Collector>,
+        doorbell: Arc<Doorbell>,
+    ) -> (Self, impl Fn(Record) + Send + Sync) {
+        let (queue, queued) = mpsc::sync_channel(QUEUED_RECORDS);
+        let hand_over = move |record| {
+            _ = queue.send(record);
+            doorbell.ring();
+        };
+        (Self { queued, collector }, hand_over)
+    }
+
+    fn pass_on(&mut self, record: Record, peers: &Peers) {
+        match &mut self.collector {
+            Some(collector) => collector.take(record),
+            None => peers.pass_up(&record),
+        }
+    }
+
+    /// Not those that come meanwhile, for which the doorbell rings again.
+    fn pass_on_queued(&mut self, peers: &Peers) {
+        let queued = Vec::from_iter(self.queued.try_iter().take(QUEUED_RECORDS));
+        queued.into_iter().for_each(|record| self.pass_on(record, peers));
+    }
+}
+
 /// The job cannot be wound up in good order. Why is in the process's ending.
 struct Abandoned;
 
@@ -38,6 +75,7 @@ pub(super) struct Supervisor<'a> {
     /// Rung by an ending, and by a PE that has stopped.
     doorbell: Arc<Doorbell>,
     peers: &'a mut Peers,
+    records: Records,
     threads: Vec<JoinHandle<()>>,
     farewells: (mpsc::Sender<Farewell>, mpsc::Receiver<Farewell>),
     announced: Option<Ending>,
@@ -51,11 +89,13 @@ impl<'a> Supervisor<'a> {
         process: Arc<Process>,
         doorbell: Arc<Doorbell>,
         peers: &'a mut Peers,
+        records: Records,
     ) -> Self {
         Self {
             process,
             doorbell,
             peers,
+            records,
             threads: Vec::new(),
             farewells: mpsc::channel(),
             announced: None,
@@ -101,6 +141,7 @@ impl<'a> Supervisor<'a> {
             farewells.extend(self.farewells.1.try_iter());
         }
         self.threads.drain(..).for_each(|thread| _ = thread.join());
+        self.records.pass_on_queued(self.peers);
 
         let mut links: Vec<_> = farewells.into_iter().flatten().collect();
         for step in Closing::STEPS {
@@ -137,11 +178,13 @@ impl<'a> Supervisor<'a> {
             return Err(Abandoned);
         }
         match self.peers.listen(self.doorbell.as_fd(), pause.or(left)) {
-            Ok(Some(ending)) => self.process.end(ending),
+            Ok(Some(Heard::Ending(ending))) => self.process.end(ending),
+            Ok(Some(Heard::Note(record))) => self.records.pass_on(record, self.peers),
             Ok(None) => {}
             Err(error) => self.give_up(Ending::failure(error)),
         }
         self.doorbell.clear();
+        self.records.pass_on_queued(self.peers);
         Ok(())
     }
 

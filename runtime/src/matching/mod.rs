@@ -11,6 +11,7 @@ pub(crate) mod numbered;
 mod payload;
 mod post;
 mod queues;
+mod recording;
 mod table;
 mod tag;
 mod transfer;
@@ -34,6 +35,7 @@ pub(crate) use transfer::{MessageId, Transfers};
 use crate::buffer::{Excess, Sink};
 use crate::provider::PeId;
 use crate::scheduler::Site;
+use crate::scheduler::recorder::Timing;
 
 /// A buffer that waits for a message.
 pub(crate) struct Posting {
@@ -159,6 +161,9 @@ impl Matcher {
         posting: Posting,
     ) -> (PostId, Option<(Waiter, Posting)>) {
         let id = PostId(self.pe, self.posts_made.replace(self.posts_made.get() + 1));
+        if let Some(recorder) = self.transfers.scheduler.recorder() {
+            recording::post(recorder, site, tag, &posting.sink);
+        }
         let listing = Listing { id, posting, tag, site };
         let met = match self.home(private, tag) {
             Home::Local(mut tags) => tags.add_post(tag.bits(), listing),
@@ -189,6 +194,7 @@ impl Matcher {
         // The usual message, which needs no loops and no lock.
         if let [slot] = &mut *post.slots
             && let Some(tag) = slot.tag
+            && self.transfers.scheduler.recorder().is_none()
             && let Home::Local(mut tags) = self.home(private, tag)
         {
             let waiter = Waiter { pe: self.pe, message: self.transfers.next_id(), buffer: 0 };
@@ -227,6 +233,10 @@ impl Matcher {
         // Data moves outside the lock.
         drop(shared);
         for (buffer, slot) in (0..).zip(&mut post.slots) {
+            if let Some((recorder, tag)) = self.transfers.scheduler.recorder().zip(slot.tag) {
+                recording::matched(recorder, post.site, tag, slot.payload.as_ref());
+                slot.buffer.iter().for_each(|_| recorder.count_post(Timing::Early));
+            }
             if let Some(posting) = slot.buffer.take() {
                 self.transfers.fill(&post.site, slot, posting, waiter(buffer));
             }

@@ -9,9 +9,10 @@ use slab::Slab;
 use super::ferry::{Crossings, Origin};
 use super::fetches::{self, AfterFetch, Fetch, Fetches, Room};
 use super::tag::Scope;
-use super::{Offer, Payload, Post, Posting, Slot, Tag, Waiter, Way};
+use super::{Offer, Payload, Post, Posting, Slot, Tag, Waiter, Way, recording};
 use crate::buffer::{ElementType, Excess, Sink, Source, Task};
 use crate::provider::OfferId;
+use crate::scheduler::recorder::Timing;
 use crate::scheduler::{BufferInfo, Scheduler, Site};
 
 /// A waiting message's place on its PE.
@@ -142,6 +143,7 @@ impl Transfers {
 
     /// Gives a waiting message the post that one of its payloads has met.
     pub(crate) fn meet(&self, waiter: Waiter, posting: Posting) {
+        self.scheduler.recorder().inspect(|recorder| recorder.count_post(Timing::Late));
         self.update(waiter, |post| {
             self.fill(&post.site, &mut post.slots[waiter.index()], posting, waiter);
         });
@@ -161,18 +163,32 @@ impl Transfers {
             return self.fail(site, waiter.index(), slot.tag, misfit);
         }
         if payload.is_at_hand(sink) {
-            payload.copy_to(sink);
+            match self.scheduler.recorder() {
+                Some(recorder) => recording::copy(recorder, *site, slot.tag, payload, sink),
+                None => payload.copy_to(sink),
+            }
             slot.payload = None;
         } else if let (Some(payload), Some(posting)) = (slot.payload.take(), slot.buffer.take()) {
-            self.fill_slot_later(waiter, payload, posting.sink);
+            self.fill_slot_later(*site, slot.tag, waiter, payload, posting.sink);
         }
     }
 
-    fn fill_slot_later(&self, waiter: Waiter, payload: Payload, sink: Sink) {
+    fn fill_slot_later(
+        &self,
+        site: Site,
+        tag: Option<Tag>,
+        waiter: Waiter,
+        payload: Payload,
+        sink: Sink,
+    ) {
         let then = move |this: &Self, sink: Sink| {
             this.update(waiter, |post| post.slots[waiter.index()].buffer = Some(sink.into()));
         };
-        self.fill_later(payload, sink, Box::new(then));
+        let then = match self.scheduler.recorder() {
+            Some(recorder) => recording::fetch(recorder, site, tag, Box::new(then)),
+            None => Box::new(then),
+        };
+        self.fill_later(payload, sink, then);
     }
 
     /// Fills `sink` with as much as fits of a payload that is not [at hand](Payload::is_at_hand).

@@ -73,6 +73,7 @@ impl Life {
     /// Returns when the job has ended.
     pub(crate) fn run(&self) {
         if !self.is_first() {
+            self.pe.scheduler.recorder().inspect(|recorder| recorder.idle());
             self.process().await_start();
         }
         if !self.process().has_ended() {
@@ -94,6 +95,7 @@ impl Life {
     /// Drops the PE's chares, and returns its endpoint.
     pub(crate) fn end(self) -> Option<Box<dyn Endpoint>> {
         let pe = &self.pe;
+        pe.scheduler.recorder().inspect(|recorder| recorder.finish());
         for task in pe.tasks.take_all() {
             self.act(|_| drop(task));
         }

@@ -1,4 +1,4 @@
-//! What a PE measures for the load balancer. With none, that is one flag that each entry looks at.
+//! What a PE measures for the load balancer.
 
 use std::cell::{Cell, RefCell};
 use std::time::Instant;
@@ -36,17 +36,14 @@ impl Meter {
         Self { measure, is_simulated, charged, running, background, calls }
     }
 
-    #[inline(always)]
     pub(crate) fn is_on(&self) -> bool {
         self.measure != Measure::Nothing
     }
 
-    #[cold]
     pub(crate) fn start(&self) {
         self.running.borrow_mut().push((Instant::now(), self.charged.get()));
     }
 
-    #[cold]
     pub(crate) fn stop(&self, seat: &Seat) {
         let (time, charged) = self.running.borrow_mut().pop().expect("a method has started");
         let own = (time.elapsed().as_secs_f64() - (self.charged.get() - charged)).max(0.0);

@@ -116,6 +116,10 @@ pub(crate) struct Pe {
     pub(crate) reviews_calls: Cell<bool>,
     pub(crate) moves: Moves,
     pub(crate) meter: Meter,
+    /// The meter or a recorder times each method.
+    pub(crate) times_methods: bool,
+    /// Every call looks at this, and the scheduler is a step further.
+    pub(crate) has_recorder: bool,
     pub(crate) parked: Parking,
     pub(crate) seeds: Seeds,
     pub(crate) collections_made: Cell<u32>,
@@ -166,6 +170,7 @@ impl Pe {
         service: Box<dyn Service>,
     ) -> Self {
         let (id, transfers) = (scheduler.id(), Transfers::new(scheduler.clone()));
+        let has_recorder = scheduler.recorder().is_some();
         Self {
             matcher: Matcher::new(id, program.tags.clone(), transfers),
             phase: RefCell::new(Phase::Running),
@@ -178,6 +183,8 @@ impl Pe {
             reviews_calls: Cell::new(service.measures() == Measure::TimeAndCalls),
             moves: Moves::default(),
             meter: Meter::new(service.measures(), scheduler.process().is_simulated()),
+            times_methods: has_recorder || service.measures() != Measure::Nothing,
+            has_recorder,
             parked: Parking::default(),
             seeds: Seeds::new(id, scheduler.process().topology),
             collections_made: Cell::new(0),

@@ -8,6 +8,7 @@ mod network;
 mod process;
 mod quiescence;
 mod ranked;
+pub(crate) mod recorder;
 mod run;
 mod site;
 mod timers;
@@ -26,6 +27,7 @@ use quiescence::Ledger;
 pub(crate) use quiescence::{Census, Judge, Unmatched, Verdict};
 pub(crate) use ranked::Priority;
 use ranked::Ranked;
+use recorder::Recorder;
 pub(crate) use run::Step;
 pub(crate) use site::Site;
 pub use site::{BufferInfo, Code, MethodInfo};
@@ -89,6 +91,7 @@ pub(crate) struct Scheduler {
     /// A chore, and the time before which it is not to run.
     patrol: RefCell<Option<(Instant, Task)>>,
     ledger: Ledger,
+    recorder: Option<Box<Recorder>>,
     mailbox: Arc<Mailbox>,
     port: RefCell<Port>,
     /// Absent in a job of one process, unless it is simulated.
@@ -114,6 +117,7 @@ impl Scheduler {
             chores: RefCell::default(),
             patrol: RefCell::default(),
             ledger: Ledger::default(),
+            recorder: process.recording.clone().map(|it| Recorder::new(id, process.topology, it)),
             mailbox: process.mailbox(id).clone(),
             port: RefCell::new(process.port(id)),
             network: RefCell::new(link.map(|link| Network::new(link, &process))),
@@ -129,6 +133,11 @@ impl Scheduler {
     #[inline]
     pub(crate) fn process(&self) -> &Process {
         &self.process
+    }
+
+    #[inline(always)]
+    pub(crate) fn recorder(&self) -> Option<&Recorder> {
+        self.recorder.as_deref()
     }
 
     /// How any thread reaches this PE.

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::recorder::Recording;
 use super::{Clock, SimulatedClock};
 use crate::buffer::Crew;
 use crate::provider::launch::Ending;
@@ -31,6 +32,7 @@ pub(crate) struct Process {
     crowded: bool,
     /// Where a PE can be idle on a core of its own while another copies.
     pub(super) crew: Option<Crew>,
+    pub(super) recording: Option<Recording>,
     mailboxes: Arc<[Arc<Mailbox>]>,
     state: Mutex<State>,
     state_changed: Condvar,
@@ -50,6 +52,7 @@ impl Process {
         topology: Topology,
         setting: &Setting,
         supervisor: &Arc<Doorbell>,
+        recording: Option<Recording>,
     ) -> Result<Arc<Self>> {
         let mailbox = |pe| {
             Ok(Mailbox::new(match setting {
@@ -68,6 +71,7 @@ impl Process {
             crowded: matches!(setting, Setting::Crowded),
             crew: (matches!(setting, Setting::Roomy) && topology.per_process > 1)
                 .then(Crew::default),
+            recording,
             mailboxes: topology.pes_of(id).map(mailbox).collect::<Result<_>>()?,
             state: Mutex::default(),
             state_changed: Condvar::new(),

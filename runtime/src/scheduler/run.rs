@@ -170,7 +170,11 @@ impl Scheduler {
     /// Follows a round that found nothing to do.
     #[inline]
     fn idle<C: Client>(&self, idling: &mut Idling) -> provider::Result<()> {
-        match self.use_leisure() {
+        let leisure = self.use_leisure();
+        if let Some(recorder) = self.recorder().filter(|_| leisure == Leisure::Nothing) {
+            recorder.idle();
+        }
+        match leisure {
             Leisure::Nothing if self.process.crew.as_ref().map_or_else(C::help, Crew::help) => {
                 idling.reset()
             }
@@ -272,6 +276,8 @@ impl Scheduler {
 
     #[cold]
     fn sleep(&self) -> provider::Result<()> {
+        // So that the trace of a job that hangs, and is killed, is whole.
+        self.recorder().inspect(|recorder| recorder.flush());
         let alarm = self.alarm();
         let (mut port, mut link) = (self.port.borrow_mut(), self.network.borrow_mut());
         // A sender makes sure of a wake-up only at its next poll, which a long entry puts off. The

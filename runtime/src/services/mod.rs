@@ -1,5 +1,5 @@
-//! What is built on the model: one-sided access, channels, ranks, devices, fields, balancing and
-//! checkpoints.
+//! What is built on the model: one-sided access, channels, ranks, devices, fields, balancing,
+//! checkpoints and users' spans.
 
 pub mod balance;
 pub(crate) mod channel;
@@ -11,6 +11,7 @@ pub mod field;
 mod freight;
 pub mod ranks;
 pub mod rma;
+pub(crate) mod trace;
 mod turns;
 
 use std::cell::OnceCell;

@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use charmeuse::prelude::*;
-use charmeuse_examples::numbers;
+use charmeuse_examples::{numbers, show_progress};
 use serde::{Deserialize, Serialize};
 
 charmeuse::include_ci!("imbalance");
@@ -58,6 +58,7 @@ impl imbalance::MainEntries for Main {
     fn ready(&mut self, _cx: &Cx<Self>) {
         let step = self.times.len();
         self.times.push(Instant::now());
+        show_progress("step", step, self.steps);
         if step < self.steps { self.proxy.step(step) } else { self.proxy.report() }
     }
 
@@ -69,6 +70,7 @@ impl imbalance::MainEntries for Main {
                 *state = advance(*state, index, step, self.cells, self.effort);
             }
             times.push(Instant::now());
+            show_progress("serial step", step + 1, self.steps);
         }
         let expected = states.into_iter().fold(0, |all, state| all ^ state);
         if checksum != expected {

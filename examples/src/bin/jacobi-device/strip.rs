@@ -4,7 +4,7 @@ use charmeuse::device::Queue;
 use charmeuse::field::ndarray::{Array2, Ix2, s};
 use charmeuse::field::{Field, FieldOptions, ReadOnly, ReadWrite, WriteOnly};
 use charmeuse::prelude::*;
-use charmeuse_examples::Kernel;
+use charmeuse_examples::{Kernel, show_progress};
 use serde::{Deserialize, Serialize};
 
 use crate::jacobi_device::{self, MAIN_PROXY, ToolboxProxy};
@@ -60,6 +60,9 @@ impl jacobi_device::StripEntries for Strip {
 impl Strip {
     /// The runtime has these transfers wait for the last step's kernel. The PE does not.
     pub fn exchange(&mut self, cx: &Cx<Self>, step: usize) -> Result {
+        if cx.index() == 0 {
+            show_progress("step", step + 1, self.problem.steps);
+        }
         let (last, strips) = (self.old.shape()[0] - 1, self.problem.strips);
         let sides = [
             (Side::Top, 0, 1, strips - 1, Side::Bottom),

@@ -36,12 +36,13 @@ impl Problem {
         let row = |row| (0..self.size + 2).map(|column| initial(row, column)).collect();
         let mut grid: Vec<Vec<f64>> = (0..self.size + 2).map(row).collect();
         let mut next = grid.clone();
-        for _ in 0..self.steps {
+        for step in 1..=self.steps {
             for (rows, out) in grid.windows(3).zip(&mut next[1..]) {
                 let inner = 1..=self.size;
                 relax(&rows[0][inner.clone()], &rows[1], &rows[2][inner.clone()], &mut out[inner]);
             }
             std::mem::swap(&mut grid, &mut next);
+            charmeuse_examples::show_progress("serial step", step as usize, self.steps as usize);
         }
         grid
     }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use charmeuse::RegionError;
 use charmeuse::prelude::*;
+use charmeuse_examples::show_progress;
 use serde::{Deserialize, Serialize};
 
 use crate::jacobi;
@@ -155,6 +156,9 @@ impl Tile {
             self.landed[parity(self.step)] = 0;
             self.relax()?;
             self.step += 1;
+            if cx.index() == 0 {
+                show_progress("step", self.step as usize, self.steps as usize);
+            }
             if self.step == self.steps {
                 let finished = jacobi::MAIN_PROXY.get().callbacks().finished();
                 cx.contribute(self.last_change()?, reduce::Max, finished);

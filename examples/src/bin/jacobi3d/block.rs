@@ -2,6 +2,7 @@
 
 use charmeuse::RegionError;
 use charmeuse::prelude::*;
+use charmeuse_examples::show_progress;
 use serde::{Deserialize, Serialize};
 
 use crate::face::Face;
@@ -63,7 +64,10 @@ impl Block {
         Ok(())
     }
 
-    pub fn relax(&mut self) -> Result {
+    pub fn relax(&mut self, cx: &Cx<Self>, step: usize, steps: usize) -> Result {
+        if cx.index() == [0; 3] {
+            show_progress("step", step + 1, steps);
+        }
         let (old, new) = (self.old.as_slice()?, self.new.as_mut_slice()?);
         let [nx, ny, nz] = self.size;
         let (plane, row) = ((ny + 2) * (nz + 2), nz + 2);

@@ -50,7 +50,7 @@ impl Problem {
     pub fn solve_serially(&self) -> Vec<f64> {
         let mut old: Vec<_> = points(self.interior().map(widen)).map(initial).collect();
         let mut new = old.clone();
-        for _ in 0..self.steps {
+        for step in 1..=self.steps {
             let at = |x, y, z| old[self.offset([x, y, z])];
             for [x, y, z] in points(self.interior()) {
                 let along_x = at(x - 1, y, z) + at(x + 1, y, z);
@@ -59,6 +59,7 @@ impl Problem {
                 new[self.offset([x, y, z])] = (along_x + along_y + along_z + at(x, y, z)) / 7.0;
             }
             std::mem::swap(&mut old, &mut new);
+            charmeuse_examples::show_progress("serial step", step, self.steps);
         }
         old
     }

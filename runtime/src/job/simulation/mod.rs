@@ -7,12 +7,13 @@ mod agenda;
 
 use std::fmt::Write;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use agenda::{Agenda, Reason};
 use parking_lot::Mutex;
 use signal_hook::iterator::Signals;
 
+use super::collector::Collector;
 use super::layout::Layout;
 use super::supervisor::thread_for_entries;
 use super::{Job, JobError, MESSAGE_TIMEOUT, info, signal};
@@ -27,6 +28,7 @@ use crate::provider::threads::{Doorbell, Switchboard};
 use crate::provider::{
     self, Error, Frame, Link, Notary, PeId, ProcessId, Providers, Tables, Topology, close_here,
 };
+use crate::scheduler::recorder::Recording;
 use crate::scheduler::{Process, Setting, SimulatedClock, Step};
 use crate::services::{self, Atlas, Devices, Services};
 
@@ -74,10 +76,23 @@ pub(super) fn run(
         info::print(&job.providers, &routes);
     }
     let simulate = move || {
-        let simulation = Simulation::new(&job, topology, seed, main, tap)?;
+        let collector = Arc::new(Mutex::new(Some(Collector::new(&job)?)));
+        let recording = job.wanted().map(|wanted| {
+            let collector = collector.clone();
+            let hand_over = move |record| _ = collector.lock().as_mut().map(|it| it.take(record));
+            Recording {
+                wanted,
+                epoch: (Instant::now(), Duration::ZERO),
+                hand_over: Arc::new(hand_over),
+            }
+        });
+        let simulation = Simulation::new(&job, topology, seed, main, tap, recording)?;
         let first = simulation.processes[0].clone();
         let _listener = signals.map(|signals| signal::Listener::start(signals, first));
-        simulation.see_through(&job, main)
+        let ending = simulation.see_through(&job, main);
+        // Now, as a leaked PE may hold it for ever.
+        drop(collector.lock().take());
+        ending
     };
     let ending = match thread_for_entries("simulation".into()).spawn(simulate) {
         Ok(thread) => {
@@ -115,6 +130,7 @@ impl Simulation {
         seed: u64,
         main: Main,
         tap: Option<Tap>,
+        recording: Option<Recording>,
     ) -> provider::Result<Self> {
         let (mut chance, is_patient) = (Chance::new(seed), tap.is_none());
         let mut network =
@@ -134,7 +150,7 @@ impl Simulation {
         let (mut processes, mut lives, unheard) =
             (Vec::new(), Vec::new(), Arc::new(Doorbell::new()?));
         for id in (0..topology.processes).map(ProcessId) {
-            let process = Process::new(id, topology, &setting, &unheard)?;
+            let process = Process::new(id, topology, &setting, &unheard, recording.clone())?;
             let program = Program::new(terms.clone(), topology);
             let (atlas, devices) = (Atlas::new(Notary(seed)), Arc::new(Devices::new(job.backend)));
             for pe in process.pes().map(PeId) {

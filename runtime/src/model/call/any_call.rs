@@ -26,15 +26,8 @@ pub(super) fn send(one: &One, options: Options, message: AnyMessage) {
     Pe::with(|pe| {
         let AnyEntry { info, manner, kind, .. } = message.entry;
         pe.check_job(one.job, info.chare);
-        let Course { host, options, must_wait } = Course::new(pe, *kind, manner, one, options);
-        let (call, to) = (AnyCall { key: one.key, message }, manner.runner(pe, host));
-        if must_wait {
-            call.send_after_insertions(pe, to, options);
-        } else if options.is_plain() {
-            call.send(pe, to);
-        } else {
-            call.send_with(pe, to, options);
-        }
+        let course = Course::new(pe, *kind, manner, one, options);
+        AnyCall { key: one.key, message }.send_on(pe, course);
     });
 }
 
@@ -46,8 +39,16 @@ pub(super) fn put_off(pe: &Pe, tenant: &dyn Tenant, message: AnyMessage) {
 }
 
 impl AnyCall {
-    pub(super) fn send_after_insertions(self, pe: &Pe, to: PeId, options: Options) {
-        pe.outbox.after_insertions(pe, move |pe| self.send_with(pe, to, options));
+    pub(super) fn send_on(mut self, pe: &Pe, Course { host, options, must_wait }: Course) {
+        let (to, options) =
+            (self.message.entry.manner.runner(pe, host), self.message.record(pe, options));
+        if must_wait {
+            pe.outbox.after_insertions(pe, move |pe| self.send_with(pe, to, options));
+        } else if options.is_plain() {
+            self.send(pe, to);
+        } else {
+            self.send_with(pe, to, options);
+        }
     }
 
     fn arrive(mut self, pe: &Pe, tenant: &dyn Tenant) {

@@ -16,6 +16,7 @@ use crate::buffer::{Typed, downcast_ref};
 use crate::matching::{Payload, Post};
 use crate::model::chare::{Chare, Cx, Kind, Tenant};
 use crate::model::collective::section::SectionHandle;
+use crate::model::letter::options::Options;
 use crate::model::letter::parcel::Load;
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::letter::wire::{self, Decoder, Encoder};
@@ -42,7 +43,6 @@ pub(crate) struct AnyEntry {
 
 struct Parking {
     resume: fn(&Pe, Key, Box<dyn AnyArguments>, Post),
-    save: fn(&mut dyn AnyArguments) -> postcard::Result<Vec<u8>>,
     load: fn(&[u8]) -> Option<Box<dyn AnyArguments>>,
 }
 
@@ -54,7 +54,6 @@ impl Parking {
                     Given::Original(arguments).typed();
                 deliver::resume::<E>(pe, key, params, views, post);
             },
-            save: |it| wire::try_encode(Arguments::<E::Params, E::Views, E::Posts>::params_in(it)),
             load: |bytes| {
                 let (params, []) = postcard::take_from_bytes::<E::Params>(bytes).ok()? else {
                     return None;
@@ -153,8 +152,21 @@ impl AnyMessage {
         self.entry.parking.as_ref().expect("only a message that has a post entry waits for buffers")
     }
 
-    pub(crate) fn params(&mut self) -> postcard::Result<Vec<u8>> {
-        (self.parking().save)(&mut *self.arguments)
+    pub(crate) fn params(&self) -> postcard::Result<Vec<u8>> {
+        self.arguments.params()
+    }
+
+    /// Shows a send of it to the recorder, if there is one, and adds its stamp to `options`.
+    #[inline]
+    pub(crate) fn record(&mut self, pe: &Pe, options: Options) -> Options {
+        let Some(recorder) = pe.scheduler.recorder() else { return options };
+        Options { sent: recorder.send(self.entry.info, || self.byte_len()), ..options }
+    }
+
+    /// As it would cross a network.
+    fn byte_len(&mut self) -> usize {
+        let buffers: usize = self.payloads().map(|(payload, _)| payload.byte_len()).sum();
+        buffers + self.params().map_or(0, |bytes| bytes.len())
     }
 
     /// Runs the regular entry, with the buffers of `post`.
@@ -229,6 +241,7 @@ impl<P: Param, V: Payloads, S: Payloads> Arguments<P, V, S> {
 trait AnyArguments: Typed + Send {
     fn duplicate(&self) -> Box<dyn AnyArguments>;
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>, info: &MethodInfo);
+    fn params(&self) -> postcard::Result<Vec<u8>>;
     /// Its views and its posts.
     fn payloads(&mut self) -> [&mut [Payload]; 2];
 }
@@ -242,6 +255,10 @@ impl<P: Param, V: Payloads, S: Payloads> AnyArguments for Arguments<P, V, S> {
         frame.value(&self.params);
         self.views.encode(frame, info.views);
         self.posts.encode(frame, info.posts);
+    }
+
+    fn params(&self) -> postcard::Result<Vec<u8>> {
+        wire::try_encode(&self.params)
     }
 
     fn payloads(&mut self) -> [&mut [Payload]; 2] {

@@ -9,6 +9,7 @@ use crate::model::chare::Cx;
 use crate::model::chare::lodging::Taken;
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
+use crate::scheduler::recorder::Role;
 
 const DESTROYED_MEANWHILE: &str = "the chare was destroyed after its post entry";
 
@@ -34,7 +35,8 @@ fn post<E: Entry>(pe: &Pe, cx: &Cx<E::Chare>, chare: &mut Taken<E::Chare>, messa
     let (seat, Message { params, views, posts }) = (&cx.seat, message);
     let mut post = Post::new(seat.site_of(E::INFO));
     posts.into_iter().for_each(|payload| post.push(payload));
-    let posted = seat.run(pe, E::INFO, || E::post(chare.this(), cx, &mut post, &params, &views));
+    let posted = seat
+        .run_as(pe, E::INFO, Role::Post, || E::post(chare.this(), cx, &mut post, &params, &views));
     if posted.is_none() || pe.scheduler.process().has_ended() {
         return;
     }

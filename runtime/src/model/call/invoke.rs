@@ -60,11 +60,15 @@ fn send_typed<E: Entry>(one: &One, options: Options, mut message: Message<E>) {
             let Course { host, options, must_wait } =
                 Course::new(pe, E::Chare::KIND, &E::MANNER, one, options);
             let call = Call::new(one.key, message);
-            if must_wait {
-                call.erased().send_after_insertions(pe, E::MANNER.runner(pe, host), options);
+            // A recorder must not take a batch apart.
+            if must_wait || (pe.has_recorder && E::MANNER.batch.is_none()) {
+                call.erased().send_on(pe, Course { host, options, must_wait });
             } else if !options.is_plain() {
                 call.send_with(pe, E::MANNER.runner(pe, host), options);
             } else if const { E::MANNER.batch.is_some() } {
+                if pe.has_recorder {
+                    call.record(pe);
+                }
                 batch::add(pe, host, call);
             } else {
                 call.send(pe, E::MANNER.runner(pe, host));
@@ -125,6 +129,12 @@ impl<E: Entry> Call<E> {
     #[inline(always)]
     pub(crate) fn new(key: Key, message: Message<E>) -> Self {
         Self { collection: key.collection, index: Bits::of(key.index), message }
+    }
+
+    /// As [`AnyMessage::record`], but with no arrow.
+    #[cold]
+    fn record(&self, pe: &Pe) {
+        AnyMessage::new(self.message.clone()).record(pe, Options::default());
     }
 
     #[cold]

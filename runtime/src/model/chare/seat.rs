@@ -21,6 +21,7 @@ use crate::model::place::collection::Collection;
 use crate::model::sdag::AnySdag;
 use crate::model::waiting::task::TaskId;
 use crate::provider::PeId;
+use crate::scheduler::recorder::Role;
 use crate::scheduler::{MethodInfo, Priority, Site};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -148,15 +149,42 @@ impl Seat {
         method: &'static MethodInfo,
         work: impl FnOnce() -> Result<T>,
     ) -> Option<T> {
+        self.run_as(pe, method, Role::Regular, work)
+    }
+
+    #[inline(always)]
+    pub(crate) fn run_as<T>(
+        &self,
+        pe: &Pe,
+        method: &'static MethodInfo,
+        role: Role,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Option<T> {
         self.method.set(method);
+        if pe.times_methods {
+            Self::start_timing(pe);
+        }
+        let outcome = catch_unwind(AssertUnwindSafe(|| Scoped::lend(&RUNNING, self, work)));
+        if pe.times_methods {
+            self.stop_timing(pe, method, role);
+        }
+        self.conclude(pe, outcome)
+    }
+
+    #[cold]
+    fn start_timing(pe: &Pe) {
+        pe.scheduler.recorder().inspect(|recorder| recorder.begin(pe.options.get().sent));
         if pe.meter.is_on() {
             pe.meter.start();
         }
-        let outcome = catch_unwind(AssertUnwindSafe(|| Scoped::lend(&RUNNING, self, work)));
+    }
+
+    #[cold]
+    fn stop_timing(&self, pe: &Pe, method: &'static MethodInfo, role: Role) {
         if pe.meter.is_on() {
             pe.meter.stop(self);
         }
-        self.conclude(pe, outcome)
+        pe.scheduler.recorder().inspect(|recorder| recorder.end_method(self.site_of(method), role));
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

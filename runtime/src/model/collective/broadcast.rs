@@ -16,7 +16,7 @@ use crate::model::call::any_call::undeliverable;
 use crate::model::call::any_message::AnyMessage;
 use crate::model::chare::{Kind, Seat, Tenant};
 use crate::model::letter::Letter;
-use crate::model::letter::options::Options;
+use crate::model::letter::options::{Options, Stamped};
 use crate::model::letter::parcel::{Load, Parcel, Purpose};
 use crate::model::moving::replay;
 use crate::model::pe::Pe;
@@ -64,12 +64,12 @@ impl<P: Purpose<L>, L: Load> Purpose<L> for Spread<P> {
 
 /// Calls an entry of every member of a collection.
 #[track_caller]
-pub(crate) fn send(job: JobId, id: CollectionId, options: Options, message: AnyMessage) {
+pub(crate) fn send(job: JobId, id: CollectionId, options: Options, mut message: AnyMessage) {
     let entry = message.entry;
     Pe::with(|pe| {
         pe.check_job(job, entry.info.chare);
-        let options =
-            Some(entry.manner.adjust(pe, options)).filter(|it| !it.is_plain()).map(Box::new);
+        let options = message.record(pe, entry.manner.adjust(pe, options));
+        let options = (!options.is_plain()).then(|| Box::new(Stamped(options)));
         let reach = if entry.kind == Kind::NodeGroup { Reach::Processes } else { Reach::Pes };
         let start = move |pe: &Pe, number| {
             let creations = pe.outbox.creations(pe);
@@ -91,7 +91,7 @@ pub(crate) struct CallMembers {
     number: u64,
     /// How many of the job's creations come before it.
     creations: u64,
-    options: Option<Box<Options>>,
+    options: Option<Box<Stamped>>,
 }
 
 impl CallMembers {
@@ -119,7 +119,7 @@ impl CallMembers {
 
 impl Purpose<AnyMessage> for CallMembers {
     fn is_urgent(&self) -> bool {
-        self.options.as_ref().is_some_and(|options| options.priority.is_urgent())
+        self.options.as_ref().is_some_and(|options| options.0.priority.is_urgent())
     }
 
     fn fulfil(self, pe: &Pe, mut message: AnyMessage) {
@@ -130,7 +130,7 @@ impl Purpose<AnyMessage> for CallMembers {
         }
         if collection.replays.borrow().is_keeping() {
             let (options, copy) =
-                (self.options.as_deref().copied().unwrap_or_default(), message.clone());
+                (self.options.as_ref().map(|it| it.0).unwrap_or_default(), message.clone());
             collection.replays.borrow_mut().keep(self.number, options, copy);
         }
         let count = collection.gathering.borrow().members();
@@ -149,7 +149,8 @@ impl Purpose<AnyMessage> for CallMembers {
         // The last member gets the original, so that a broadcast to one clones nothing.
         if let Some(options) = self.options {
             let calls = members.zip(std::iter::repeat_n(message, count));
-            return calls.for_each(|(member, message)| queue(pe, *options, member.seat(), message));
+            return calls
+                .for_each(|(member, message)| queue(pe, options.0, member.seat(), message));
         }
         call_each(pe, members, count, message);
     }

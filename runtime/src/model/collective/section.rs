@@ -19,7 +19,7 @@ use crate::model::call::invoke::first_stop;
 use crate::model::call::method::{Entry, Message};
 use crate::model::call::proxy::Plain;
 use crate::model::chare::{Chare, Cx, Member};
-use crate::model::letter::options::Options;
+use crate::model::letter::options::{Options, Stamped};
 use crate::model::letter::parcel::{Parcel, Purpose};
 use crate::model::letter::registry::entries::EntryId;
 use crate::model::letter::{Letter, encoded_by_serde};
@@ -95,13 +95,14 @@ impl Section {
         members.rotate_left(first_here);
         let serial = pe.sections.sent.replace(pe.sections.sent.get() + 1);
         let id = MulticastId { sender: pe.scheduler.id(), serial, entry, members: members.len() };
-        Some(Multicast { id, collection, options, parent: None, members })
+        Some(Multicast { id, collection, options: Stamped(options), parent: None, members })
     }
 
-    fn send(&self, options: Options, message: AnyMessage) {
+    fn send(&self, options: Options, mut message: AnyMessage) {
         Pe::with(|pe| {
             pe.check_job(self.job, message.entry.info.chare);
-            self.multicast(pe, message.entry.manner.adjust(pe, options), message);
+            let options = message.record(pe, message.entry.manner.adjust(pe, options));
+            self.multicast(pe, options, message);
         });
     }
 
@@ -147,7 +148,7 @@ struct Duty {
 pub(crate) struct Multicast {
     id: MulticastId,
     collection: CollectionId,
-    options: Options,
+    options: Stamped,
     parent: Option<PeId>,
     /// That PE's own, then the others of its process, then those of other processes.
     members: Vec<Listed>,
@@ -155,7 +156,7 @@ pub(crate) struct Multicast {
 
 impl Multicast {
     fn send(self, pe: &Pe, load: AnyMessage) {
-        let (to, is_urgent) = (self.members[0].0, self.options.priority.is_urgent());
+        let (to, is_urgent) = (self.members[0].0, self.options.0.priority.is_urgent());
         let parcel = Parcel { purpose: self, load };
         if is_urgent { parcel.send_first(pe, to) } else { parcel.send(pe, to) }
     }
@@ -187,7 +188,7 @@ impl Purpose<AnyMessage> for Multicast {
             let key = Key { collection: self.collection, index };
             let place = Some(Place { job: pe.program.job, multicast: self.id, duty, member: key });
             message.join(SectionHandle { place, contributions: 0 });
-            AnyCall { key, message }.send_with(pe, duty.pe, self.options);
+            AnyCall { key, message }.send_with(pe, duty.pe, self.options.0);
         }
     }
 }

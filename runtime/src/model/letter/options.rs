@@ -9,6 +9,7 @@ use crate::buffer::Task;
 use crate::matching::{Integer, in_64_bits};
 use crate::model::pe::Pe;
 use crate::provider::PeId;
+use crate::scheduler::recorder::Stamp;
 use crate::scheduler::{Class, Priority};
 
 /// A reference number: 64 bits, signed or not.
@@ -51,6 +52,26 @@ pub struct Options {
     /// Even a simulation must not serialise it within a process: it returns a buffer, say.
     #[serde(skip)]
     pub(crate) must_move: bool,
+    /// The start of its arrow in a trace. A checkpoint must not have that, so letters carry it apart.
+    #[serde(skip)]
+    pub(crate) sent: Option<Stamp>,
+}
+
+/// Options that are serialised with their stamp.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(from = "(Options, Option<Stamp>)", into = "(Options, Option<Stamp>)")]
+pub(crate) struct Stamped(pub(crate) Options);
+
+impl From<(Options, Option<Stamp>)> for Stamped {
+    fn from((options, sent): (Options, Option<Stamp>)) -> Self {
+        Self(Options { sent, ..options })
+    }
+}
+
+impl From<Stamped> for (Options, Option<Stamp>) {
+    fn from(Stamped(options): Stamped) -> Self {
+        (options, options.sent)
+    }
 }
 
 impl Options {

@@ -8,7 +8,7 @@ use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 
 use super::lending::SHORTEST_LENT;
-use super::options::Options;
+use super::options::{Options, Stamped};
 use super::registry::LetterId;
 use super::{Letter, encoded_by_serde, opening, pull};
 use crate::buffer::{ElementType, Source, Task};
@@ -115,7 +115,7 @@ impl<'a> Encoder<'a> {
 
     pub(super) fn options(&mut self, options: &Options) {
         self.plain(&LetterId::OPTIONS);
-        self.value(options);
+        self.value(&Stamped(*options));
     }
 
     pub(crate) fn entry(&mut self, entry: &AnyEntry) {
@@ -329,7 +329,7 @@ impl<'a> Decoder<'a> {
     pub(crate) fn header(&mut self) -> Result<LetterId> {
         match self.plain()? {
             LetterId::OPTIONS => {
-                self.options = Some(self.value()?);
+                self.options = Some(self.value::<Stamped>()?.0);
                 self.plain()
             }
             letter => Ok(letter),

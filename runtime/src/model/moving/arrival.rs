@@ -20,6 +20,7 @@ use crate::model::pe::Pe;
 use crate::model::place::address::Key;
 use crate::model::place::whereabouts::Event;
 use crate::provider::PeId;
+use crate::scheduler::recorder::{Category, Details, Stamp};
 use crate::scheduler::{BufferInfo, MethodInfo};
 
 /// How a report names a move.
@@ -74,6 +75,7 @@ pub(crate) struct Arrival {
     pub(super) creations: u64,
     pub(super) steps: u64,
     pub(super) travellers: Vec<Traveller>,
+    pub(super) left: Option<Stamp>,
 }
 
 impl Purpose<Cargo> for Arrival {
@@ -91,6 +93,7 @@ impl Purpose<Cargo> for Arrival {
         if let Some((series, count)) = behind {
             return series.hold(count, Pe::task(move |pe| self.fulfil(pe, cargo)));
         }
+        pe.scheduler.recorder().inspect(|recorder| recorder.begin(self.left));
         let mut sources = cargo.0.into_iter().map(Payload::into_source);
         let mut tenants = Vec::new();
         for (traveller, array) in self.travellers.iter().zip(&arrays) {
@@ -111,6 +114,9 @@ impl Purpose<Cargo> for Arrival {
                     return pe.scheduler.fail(format!("{} cannot arrive: {cause}", site.chare()));
                 }
             }
+        }
+        if let Some((recorder, first)) = pe.scheduler.recorder().zip(tenants.first()) {
+            recorder.end(Category::Migration, "arrive", || Details::of_chare(first.seat().site()));
         }
         let counts = arrays.iter().map(|array| array.broadcasts.count()).collect();
         Passage::Landed(self.id, counts).send(pe, self.from);

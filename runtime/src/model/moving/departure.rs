@@ -20,6 +20,7 @@ use crate::model::place::collection::Collection;
 use crate::model::place::whereabouts::home;
 use crate::provider::PeId;
 use crate::scheduler::Code;
+use crate::scheduler::recorder::{Category, Details, Stamp};
 
 /// Who wants a move.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,6 +45,8 @@ pub(super) struct Departure {
     asked: usize,
     travellers: Vec<Traveller>,
     cargo: Cargo,
+    /// The start of its arrow in a trace.
+    left: Option<Stamp>,
 }
 
 pub(super) fn portable<'a>(pe: &'a Pe, tenant: &dyn Tenant) -> &'a Portable {
@@ -130,6 +133,9 @@ pub(crate) fn begin(pe: &Pe, key: Key, to: PeId, mover: Mover) {
     let Some(first) = members.first() else { return report(pe, mover) };
     let id = under_way(pe, first.seat().member_of(), key.index).unwrap_or_else(|| {
         let (members, travellers, cargo) = Default::default();
+        let details = || Details::of_chare(first.seat().site());
+        let left =
+            pe.scheduler.recorder().and_then(|it| it.mark(Category::Migration, "leave", details));
         let departure = Departure {
             to,
             mover,
@@ -139,6 +145,7 @@ pub(crate) fn begin(pe: &Pe, key: Key, to: PeId, mover: Mover) {
             asked: 0,
             travellers,
             cargo,
+            left,
         };
         pe.moves.departures.borrow_mut().insert(departure)
     });
@@ -271,17 +278,17 @@ fn stay(pe: &Pe, id: usize, members: &[(Rc<dyn Tenant>, Vec<MessageId>)], cause:
 
 pub(super) fn on_granted(pe: &Pe, id: usize) {
     let mut departures = pe.moves.departures.borrow_mut();
-    let Departure { to, travellers, cargo, ungranted, unsettled, .. } = &mut departures[id];
+    let Departure { to, travellers, cargo, ungranted, unsettled, left, .. } = &mut departures[id];
     *ungranted -= 1;
     if *ungranted + *unsettled > 0 {
         return;
     }
-    let (to, travellers, load) = (*to, travellers.clone(), std::mem::take(cargo));
+    let (to, left, travellers, load) = (*to, *left, travellers.clone(), std::mem::take(cargo));
     drop(departures);
     travellers.iter().for_each(|traveller| pe.whereabouts.release(pe, traveller.key));
     let (from, creations, steps) =
         (pe.scheduler.id(), pe.outbox.creations(pe), pe.moves.steps.count());
-    Parcel { purpose: Arrival { from, id, creations, steps, travellers }, load }.send(pe, to);
+    Parcel { purpose: Arrival { from, id, creations, steps, travellers, left }, load }.send(pe, to);
 }
 
 pub(super) fn on_landed(pe: &Pe, id: usize, broadcasts: Vec<u64>) {

@@ -20,7 +20,7 @@ use std::os::fd::BorrowedFd;
 pub(crate) use detect::{Protocol, copies, protocol};
 pub(crate) use ending::Ending;
 pub(crate) use host::Host;
-pub(crate) use peers::Peers;
+pub(crate) use peers::{Heard, Peers};
 pub(crate) use spawn::args;
 
 use super::{ProcessId, Result};

@@ -26,6 +26,14 @@ enum Signal {
     End(Ending),
     /// On the way up, a subtree has entered the barrier; on the way down, all have.
     Barrier,
+    /// On its way up to process 0.
+    Note(ByteBuf),
+}
+
+/// What [`Peers::listen`] has for its caller.
+pub(crate) enum Heard<T> {
+    Ending(Ending),
+    Note(T),
 }
 
 pub(super) fn launcher_lost() -> Error {
@@ -146,7 +154,9 @@ impl Peers {
                         .into_result()
                         .map_or_else(Error, |_| self.out_of_step(from)));
                 }
-                Ok(Some((from, Signal::Barrier))) => return Err(self.out_of_step(from)),
+                Ok(Some((from, Signal::Barrier | Signal::Note(_)))) => {
+                    return Err(self.out_of_step(from));
+                }
                 Err(Error(cause)) if self.lost.is_some() => return Err(Error(cause + advice)),
                 Err(error) => return Err(error),
             }
@@ -158,15 +168,25 @@ impl Peers {
         self.lines.iter().for_each(|line| line.write(&Signal::End(ending.clone())));
     }
 
-    /// Waits for a signal, for `wake` to be readable, or for the time-out. Returns an ending if one
-    /// came, and fails if a process or the launcher is gone, after which it is no longer waited for.
-    pub(crate) fn listen(
+    /// Gives the parent a note, ahead of this process's next barrier. It waits while that is behind.
+    pub(crate) fn pass_up(&self, note: &impl Serialize) {
+        let note = postcard::to_stdvec(note).expect("the runtime's own values serialise");
+        self.parent().inspect(|parent| parent.write(&Signal::Note(note.into())));
+    }
+
+    /// Waits for a signal, for `wake` to be readable, or for the time-out. Fails if a process or the
+    /// launcher is gone, after which it is no longer waited for.
+    pub(crate) fn listen<T: DeserializeOwned>(
         &mut self,
         wake: BorrowedFd<'_>,
         timeout: Option<Duration>,
-    ) -> Result<Option<Ending>> {
+    ) -> Result<Option<Heard<T>>> {
         match self.next_signal(Some(wake), timeout)? {
-            Some((_, Signal::End(ending))) => return Ok(Some(ending)),
+            Some((_, Signal::End(ending))) => return Ok(Some(Heard::Ending(ending))),
+            Some((from, Signal::Note(note))) => {
+                let note = postcard::from_bytes(&note).map_err(|_| self.out_of_step(from))?;
+                return Ok(Some(Heard::Note(note)));
+            }
             Some((from, Signal::Barrier)) if from.0 < self.me.0 => self.is_released = true,
             Some((_, Signal::Barrier)) => self.arrivals += 1,
             Some((from, Signal::Values(_))) => return Err(self.out_of_step(from)),

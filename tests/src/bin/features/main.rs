@@ -25,6 +25,7 @@ mod sections;
 mod stalls;
 mod tasks;
 mod templates;
+mod traced;
 mod unsaved;
 
 use std::process::ExitCode;
@@ -100,6 +101,7 @@ fn main() -> ExitCode {
             "stalls" => charmeuse::run::<stalls::Main>,
             "tasks" => charmeuse::run::<tasks::Main>,
             "templates" => charmeuse::run::<templates::Main>,
+            "traced" => charmeuse::run::<traced::Main>,
             "unsaved" => charmeuse::run::<unsaved::Main>,
             _ => return None,
         })

@@ -1,0 +1,269 @@
+//! What a PE records for `+trace` and `+stats`. With neither it has no recorder.
+//!
+//! Events go to the job in pieces, and a PE waits for that, so memory is bounded and none is lost.
+
+mod statistics;
+mod timeline;
+
+use std::cell::RefCell;
+use std::num::NonZeroU64;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+pub(crate) use statistics::{Timing, Totals, Usage};
+pub(crate) use timeline::{Category, Details};
+use timeline::{TICK, Timeline};
+
+use super::{MethodInfo, Site};
+use crate::provider::{PeId, Topology};
+
+/// How much of a timeline a PE gathers before it hands that over.
+const PIECE: usize = 64 << 10;
+
+/// What a job has asked for.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Wanted {
+    pub(crate) timeline: bool,
+    pub(crate) statistics: bool,
+}
+
+/// What a PE hands over.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Record {
+    Events(String),
+    /// Once, at its end.
+    Statistics(PeId, Totals, Vec<(String, Usage)>),
+}
+
+/// The same for all PEs of a process.
+#[derive(Clone)]
+pub(crate) struct Recording {
+    pub(crate) wanted: Wanted,
+    /// An instant, and how old the job was then.
+    pub(crate) epoch: (Instant, Duration),
+    pub(crate) hand_over: Arc<dyn Fn(Record) + Send + Sync>,
+}
+
+/// Where and when something was sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    pe: PeId,
+    nanos: NonZeroU64,
+}
+
+impl Stamp {
+    fn new(pe: PeId, time: Duration) -> Self {
+        Self { pe, nanos: NonZeroU64::new(time.as_nanos() as u64).unwrap_or(NonZeroU64::MIN) }
+    }
+
+    fn time(self) -> Duration {
+        Duration::from_nanos(self.nanos.get())
+    }
+}
+
+/// Which of an entry's two methods runs.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Role {
+    Regular,
+    Post,
+}
+
+struct State {
+    timeline: Option<Timeline>,
+    /// The last time that was given out.
+    latest: Duration,
+    /// The slices that have begun and not ended, each with the time in entries by then.
+    open: Vec<(Duration, Duration)>,
+    idle_since: Option<Duration>,
+    totals: Totals,
+    methods: Methods,
+}
+
+impl State {
+    fn slice(&mut self, category: Category, name: &str, span: [Duration; 2], details: &Details) {
+        self.timeline.iter_mut().for_each(|it| it.slice(category, name, span, details));
+    }
+}
+
+pub(crate) struct Recorder {
+    me: PeId,
+    recording: Recording,
+    state: RefCell<State>,
+}
+
+/// By the address of their info, with their names.
+type Methods = FxHashMap<(usize, Role), (String, Usage)>;
+
+fn method<'a>(
+    all: &'a mut Methods,
+    info: &'static MethodInfo,
+    role: Role,
+) -> &'a mut (String, Usage) {
+    all.entry((std::ptr::from_ref(info).addr(), role)).or_insert_with(|| {
+        let suffix = if role == Role::Post { " (post)" } else { "" };
+        (format!("{}::{}{suffix}", info.chare, info.name), Usage::default())
+    })
+}
+
+impl Recorder {
+    pub(super) fn new(me: PeId, topology: Topology, recording: Recording) -> Box<Self> {
+        let (timeline, latest) =
+            (recording.wanted.timeline.then(|| Timeline::new(me, topology)), Duration::ZERO);
+        let (open, idle_since, totals, methods) = Default::default();
+        let state = RefCell::new(State { timeline, latest, open, idle_since, totals, methods });
+        Box::new(Self { me, recording, state })
+    }
+
+    pub(crate) fn wanted(&self) -> Wanted {
+        self.recording.wanted
+    }
+
+    /// Calls `work` with the time, which is later than any before, and at which the PE is not idle.
+    fn record<R>(&self, work: impl FnOnce(&mut State, Duration) -> R) -> R {
+        let mut state = self.state.borrow_mut();
+        let (instant, age) = self.recording.epoch;
+        let mut now = (age + instant.elapsed()).max(state.latest + TICK);
+        if let Some(since) = state.idle_since.take() {
+            state.totals.idle += now - since;
+            state.slice(Category::Idle, "idle", [since, now], &Details::default());
+            now += TICK;
+        }
+        // Room for an arrow's end, and the end of a mark.
+        state.latest = now + 2 * TICK;
+        let result = work(&mut state, now);
+        let is_full = state.timeline.as_ref().is_some_and(|it| it.text.len() >= PIECE);
+        drop(state);
+        if is_full {
+            self.flush();
+        }
+        result
+    }
+
+    /// Details can be costly, or call the user's code, so they are made first and only if wanted.
+    fn details(&self, make: impl FnOnce() -> Details) -> Details {
+        self.wanted().timeline.then(make).unwrap_or_default()
+    }
+
+    pub(crate) fn now(&self) -> Duration {
+        self.record(|_, now| now)
+    }
+
+    /// Says that the PE has nothing to do, which holds until it next records something.
+    #[cold]
+    pub(crate) fn idle(&self) {
+        if self.state.borrow().idle_since.is_none() {
+            self.record(|state, now| state.idle_since = Some(now));
+        }
+    }
+
+    /// Begins a slice. One that is within no other gets an arrow from its `cause`.
+    pub(crate) fn begin(&self, cause: Option<Stamp>) {
+        self.record(|state, now| {
+            if let (Some(timeline), Some(cause), []) = (&mut state.timeline, cause, &*state.open) {
+                timeline.arrow(cause, now + TICK);
+            }
+            state.open.push((now, state.totals.in_entries));
+        });
+    }
+
+    /// Ends the innermost slice.
+    pub(crate) fn end(&self, category: Category, name: &str, details: impl FnOnce() -> Details) {
+        let details = self.details(details);
+        self.record(|state, now| {
+            let (began, _) = state.open.pop().expect("a slice has begun");
+            state.slice(category, name, [began, now], &details);
+        });
+    }
+
+    /// The same for one that was a method's.
+    pub(crate) fn end_method(&self, site: Site, role: Role) {
+        let details = self.details(|| Details::of_chare(site));
+        self.record(|State { timeline, open, totals, methods, .. }, now| {
+            let (began, in_entries) = open.pop().expect("a slice has begun");
+            let time = (now - began).saturating_sub(totals.in_entries - in_entries);
+            let (name, usage) = method(methods, site.method, role);
+            totals.in_entries += time;
+            *usage += Usage { runs: 1, time, longest: time, bytes: 0 };
+            timeline
+                .iter_mut()
+                .for_each(|it| it.slice(Category::Entry, name, [began, now], &details));
+        });
+    }
+
+    /// Something that takes no time, and from which an arrow can start.
+    pub(crate) fn mark(
+        &self,
+        category: Category,
+        name: &str,
+        details: impl FnOnce() -> Details,
+    ) -> Option<Stamp> {
+        let details = self.wanted().timeline.then(details)?;
+        self.record(|state, now| {
+            state.slice(category, name, [now, now + 2 * TICK], &details);
+            Some(Stamp::new(self.me, now + TICK))
+        })
+    }
+
+    /// Something that has gone on beside the PE's work.
+    pub(crate) fn aside(
+        &self,
+        category: Category,
+        name: &str,
+        began: Duration,
+        details: impl FnOnce() -> Details,
+    ) {
+        let details = &self.details(details);
+        self.record(|state, now| {
+            state
+                .timeline
+                .iter_mut()
+                .for_each(|it| it.aside(category, name, [began, now], details));
+        });
+    }
+
+    /// Counts a message for a method, and returns the start of its arrow.
+    pub(crate) fn send(
+        &self,
+        to: &'static MethodInfo,
+        bytes: impl FnOnce() -> usize,
+    ) -> Option<Stamp> {
+        if let Some(bytes) = self.wanted().statistics.then(bytes) {
+            method(&mut self.state.borrow_mut().methods, to, Role::Regular).1.bytes += bytes as u64;
+        }
+        if self.state.borrow().open.is_empty() {
+            return self.mark(Category::Message, "send", Details::default);
+        }
+        self.wanted().timeline.then(|| Stamp::new(self.me, self.now()))
+    }
+
+    #[cold]
+    pub(crate) fn count_post(&self, timing: Timing) {
+        let totals = &mut self.state.borrow_mut().totals;
+        match timing {
+            Timing::Early => totals.early_posts += 1,
+            Timing::Late => totals.late_posts += 1,
+        }
+    }
+
+    /// Hands over the events so far.
+    pub(super) fn flush(&self) {
+        let text = self.state.borrow_mut().timeline.as_mut().map(|it| std::mem::take(&mut it.text));
+        if let Some(text) = text.filter(|text| !text.is_empty()) {
+            (self.recording.hand_over)(Record::Events(text));
+        }
+    }
+
+    /// Hands over all, when the PE has stopped.
+    pub(crate) fn finish(&self) {
+        let statistics = self.record(|State { totals, methods, .. }, now| {
+            totals.life = now - self.recording.epoch.1;
+            Record::Statistics(self.me, *totals, methods.values().cloned().collect())
+        });
+        self.flush();
+        if self.wanted().statistics {
+            (self.recording.hand_over)(statistics);
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! What `+stats` counts on a PE.
+
+use std::ops::AddAssign;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Of one method.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Usage {
+    pub(crate) runs: u64,
+    /// Without that of the methods that it has called directly.
+    pub(crate) time: Duration,
+    pub(crate) longest: Duration,
+    /// Of the arguments that were sent to it.
+    pub(crate) bytes: u64,
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.runs += other.runs;
+        self.time += other.time;
+        self.longest = self.longest.max(other.longest);
+        self.bytes += other.bytes;
+    }
+}
+
+/// Whether a post came before the match that it has met.
+#[derive(Clone, Copy)]
+pub(crate) enum Timing {
+    Early,
+    Late,
+}
+
+/// Of one PE.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Totals {
+    pub(crate) life: Duration,
+    pub(crate) in_entries: Duration,
+    pub(crate) idle: Duration,
+    pub(crate) early_posts: u64,
+    pub(crate) late_posts: u64,
+}

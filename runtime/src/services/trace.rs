@@ -1,0 +1,45 @@
+//! Users' own spans in a trace.
+
+use std::fmt::Display;
+
+use crate::model::pe::Pe;
+use crate::scheduler::recorder::{Category, Details};
+
+/// Calls `work`, which a [trace](crate::Job::trace) shows as a slice of this name. Without a trace, or on
+/// a thread that is no PE, it only calls `work`, and `name` is not formatted.
+///
+/// ```
+/// # let level = 2;
+/// let sum = charmeuse::span(format_args!("smooth level {level}"), || (1..=4).sum::<u32>());
+/// assert_eq!(sum, 10);
+/// ```
+#[doc(alias = "traceUserBracketEvent")]
+#[inline]
+pub fn span<R>(name: impl Display, work: impl FnOnce() -> R) -> R {
+    let has_recorder = Pe::if_any(|pe| pe.is_some_and(|pe| pe.has_recorder));
+    let _slice = has_recorder.then(|| Slice::begin(&name)).flatten();
+    work()
+}
+
+/// Ends on a panic too, which the caller may catch.
+struct Slice(String);
+
+impl Slice {
+    #[cold]
+    fn begin(name: &dyn Display) -> Option<Self> {
+        Pe::with(|pe| {
+            let recorder = pe.scheduler.recorder().filter(|it| it.wanted().timeline)?;
+            let name = name.to_string();
+            recorder.begin(None);
+            Some(Self(name))
+        })
+    }
+}
+
+impl Drop for Slice {
+    fn drop(&mut self) {
+        Pe::with(|pe| {
+            pe.scheduler.recorder().inspect(|it| it.end(Category::User, &self.0, Details::default));
+        });
+    }
+}
