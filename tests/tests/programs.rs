@@ -44,6 +44,21 @@ fn a_process_reads_a_neighbours_buffer_in_place_where_ucx_may_share_memory() {
     passes(SCENARIOS, "paths with-watchful", [PROCESSES, Layout("+p2 +n2", Some("^cma"))]);
 }
 
+#[test]
+fn a_loan_counts_against_its_senders_window() {
+    passes(SCENARIOS, "loan-flood", [PROCESSES]);
+}
+
+#[test]
+fn a_bundle_goes_when_the_entry_that_a_timer_has_called_ends() {
+    passes(SCENARIOS, "bundles timers", [PROCESSES, TCP]);
+}
+
+#[test]
+fn a_bundle_goes_when_an_idle_entry_ends() {
+    passes(SCENARIOS, "bundles idle", [PROCESSES, TCP]);
+}
+
 /// 100,000 transfers take long, so on just one layout of each kind.
 #[test]
 fn memory_stays_flat_over_100_000_transfers() {

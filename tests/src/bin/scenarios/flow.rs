@@ -1,5 +1,7 @@
 //! Flow control: what bounds a flood, and that nothing waits for ever because of it.
 
+use std::time::Duration;
+
 use charmeuse::prelude::*;
 
 use crate::flow_ci::{self, DrainProxy};
@@ -181,5 +183,83 @@ impl flow_ci::DrainEntries for Drain {
     #[entry]
     fn stop_spinning(&mut self, _cx: &Cx<Self>) {
         self.note(0);
+    }
+}
+
+/// Four go alone, and the rest do not fill a bundle.
+const NOTES: usize = 6;
+
+/// Element 0 sends a burst from one task, and in the very next keeps its PE until all has arrived.
+/// Element 1 says so by a file, since no message could be heard.
+pub struct Bundler {
+    receipt: String,
+    notes: usize,
+    directory: Option<tempfile::TempDir>,
+}
+
+impl flow_ci::BundlerEntries for Bundler {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Self { receipt: String::new(), notes: 0, directory: None }
+    }
+
+    #[entry]
+    async fn start(cx: &AsyncCx<Self>, is_by_timers: bool) {
+        let directory = tempfile::tempdir().unwrap();
+        let receipt = directory.path().join("receipt").to_str().unwrap().to_owned();
+        cx.collection().at(1).expect(&receipt).await;
+        cx.with(|me| (me.receipt, me.directory) = (receipt, Some(directory)));
+        // From here on, the connection is up and a send needs no poll.
+        cx.quiescence().await;
+        let me = cx.proxy();
+        if is_by_timers {
+            cx.after(Duration::ZERO, me.callbacks().burst());
+            cx.after(Duration::ZERO, me.callbacks().block());
+        } else {
+            me.burst_when_idle();
+            me.block_when_idle();
+        }
+    }
+
+    #[entry]
+    fn expect(&mut self, _cx: &Cx<Self>, receipt: String) {
+        self.receipt = receipt;
+    }
+
+    #[entry]
+    fn note(&mut self, _cx: &Cx<Self>) {
+        self.notes += 1;
+        if self.notes == NOTES {
+            std::fs::write(&self.receipt, "").unwrap();
+        }
+    }
+
+    #[entry]
+    fn burst(&mut self, cx: &Cx<Self>) {
+        (0..NOTES).for_each(|_| cx.collection().at(1).note());
+        self.notes = NOTES;
+    }
+
+    /// Never returns if a bundle has stayed behind.
+    #[entry]
+    fn block(&mut self, _cx: &Cx<Self>) {
+        assert_eq!(self.notes, NOTES, "the burst comes first");
+        while !std::fs::exists(&self.receipt).unwrap() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        self.directory = None;
+        passed().send(());
+    }
+
+    #[entry]
+    fn burst_when_idle(&mut self, cx: &Cx<Self>) -> bool {
+        self.burst(cx);
+        false
+    }
+
+    #[entry]
+    fn block_when_idle(&mut self, cx: &Cx<Self>) -> bool {
+        self.block(cx);
+        false
     }
 }

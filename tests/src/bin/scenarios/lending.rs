@@ -1,10 +1,14 @@
-//! Pool buffers that another process reads in place. It prints whether that one did.
+//! Pool buffers that another process reads in place. `lend` prints whether that one did.
 
 use charmeuse::prelude::*;
 
 use crate::{lending_ci, passed, pattern};
 
 const LEN: usize = 50_000;
+/// Their frames alone would take under a third of a window.
+const LOANS: usize = 1000;
+/// A window is 1 MiB, and a loan counts as 8 KiB.
+const LOANS_PER_WINDOW: usize = 128;
 
 pub struct Neighbour;
 
@@ -31,6 +35,28 @@ impl lending_ci::NeighbourEntries for Neighbour {
         assert!(Buffer::try_from(source).is_ok(), "it has not been given back");
         println!("{is_in_place}");
         passed().send(());
+    }
+
+    #[entry]
+    async fn flood(cx: &AsyncCx<Self>) {
+        let (other, mut source) = (cx.collection().at(1), SendBuffer::from(Buffer::zeroed(LEN)));
+        source.make_mut().copy_from_slice(&pattern(LEN, 1));
+        other.is_in_place(&source).await;
+        cx.quiescence().await;
+        assert!(other.is_in_place(&source).await, "it is not lent");
+        // No credit is taken before the next await.
+        (0..LOANS).for_each(|_| other.glance(&source));
+        let sent = LOANS - cx.backlog();
+        assert!((LOANS_PER_WINDOW / 2..=LOANS_PER_WINDOW).contains(&sent), "{sent} have gone");
+        cx.drained().await;
+        cx.quiescence().await;
+        assert!(Buffer::try_from(source).is_ok(), "it has not been given back");
+        passed().send(());
+    }
+
+    #[entry]
+    fn glance(&mut self, _cx: &Cx<Self>, values: &[i32]) {
+        assert_eq!((values.len(), values[0]), (LEN, pattern(1, 1)[0]));
     }
 
     #[entry]

@@ -30,7 +30,7 @@ use charmeuse_test_library::providers;
 use cluster::*;
 use devices::Haulier;
 use failures::*;
-use flow::{Deluge, Drain, Tap};
+use flow::{Bundler, Deluge, Drain, Tap};
 use lending::Neighbour;
 use model::*;
 use paths::*;
@@ -80,6 +80,7 @@ impl scenarios::MainEntries for Main {
             ["sizes"] => _ = paths_ci::PathsProxy::create(2, Plan::Sizes),
             ["huge"] => paths_ci::HugeProxy::create(2).at(0).next(),
             ["lending"] => lending_ci::NeighbourProxy::create(2).at(0).lend(),
+            ["loan-flood"] => lending_ci::NeighbourProxy::create(2).at(0).flood(),
             ["repost"] => _ = tags_ci::RepostProxy::create(2),
             ["queue"] => _ = tags_ci::QueueProxy::create(2),
             ["several"] => _ = tags_ci::SeveralProxy::create(2),
@@ -102,6 +103,9 @@ impl scenarios::MainEntries for Main {
             ["lean"] => _ = model_ci::LeanProxy::create(2),
             ["wake"] => _ = model_ci::SleeperProxy::create(),
             ["deluge"] => _ = flow_ci::DelugeProxy::create(),
+            ["bundles", by @ ("timers" | "idle")] => {
+                flow_ci::BundlerProxy::create(2).at(0).start(by == "timers");
+            }
             [name @ ("throttle" | "late-posts" | "low-flood")] => flow::start(name, pes - 1),
             [name @ ("lines" | "cores" | "ring" | "overflow" | "busy" | "stuck")] => {
                 cluster_ci::ResidentProxy::create(name);
