@@ -36,8 +36,8 @@ failures! {
     errors_longer_than_a_sockets_buffer: "long-error" => ["entry act", "éé... and ", " more bytes"];
     an_abort: "abort" => [ACT, "7 is too many"];
     a_small_post_for_a_short_message: "small-short" => [DATA, "`values` (tag 23) has 100 elements", "room for 50"];
-    a_small_post_for_a_long_message: "small-long" => [DATA, "has 5000 elements", "room for 50"];
-    a_small_post_in_a_broadcast: "small-broadcast" => [DATA, "has 5000 elements", "room for 50"];
+    a_small_post_for_a_long_message: "small-long" => [DATA, "has 17000 elements", "room for 50"];
+    a_small_post_in_a_broadcast: "small-broadcast" => [DATA, "has 17000 elements", "room for 50"];
     a_post_of_another_type: "wrong-type" => [DATA, "`values` (tag 23) holds i32, but a buffer of f32"];
     a_buffer_left_unmatched: "unmatched" => [DATA, "`values` is unmatched", "post.match_buffer(0, tag)"];
     a_buffer_matched_twice: "matched-twice" => [DATA, "`values`, already has a tag"];

@@ -39,9 +39,10 @@ fn a_process_reads_a_neighbours_buffer_in_place_where_ucx_may_share_memory() {
     let output = |scenario, layout| run(command(SCENARIOS, scenario, layout)).succeeded();
     assert_eq!(output("lending", PROCESSES), "true\npassed\n");
     assert_eq!(output("lending", TCP), "false\npassed\n");
-    // No other provider may, and so this one also tests the offers within a host.
+    // No other provider may, and and this one offers what UCX itself would put in the message.
     assert_eq!(output("lending with-watchful", PROCESSES), "false\npassed\n");
-    passes(SCENARIOS, "paths with-watchful", [PROCESSES, Layout("+p2 +n2", Some("^cma"))]);
+    passes(SCENARIOS, "paths with-watchful", [PROCESSES, Layout("+p2 +n2", Some("^cma")), TCP]);
+    passes(SCENARIOS, "late-posts with-watchful", [PROCESSES, TCP]);
 }
 
 #[test]
@@ -62,7 +63,8 @@ fn a_bundle_goes_when_an_idle_entry_ends() {
 /// 100,000 transfers take long, so on just one layout of each kind.
 #[test]
 fn memory_stays_flat_over_100_000_transfers() {
-    passes(SCENARIOS, "flat", [THREADS, PROCESSES, TCP]);
+    passes(SCENARIOS, "flat", [THREADS, PROCESSES]);
+    passes(SCENARIOS, "flat with-watchful", [TCP]);
 }
 
 /// Needs 5 GiB of memory.

@@ -51,12 +51,14 @@ impl Trace {
         self.0.iter().filter(|event| event.name == name && event.ph != 'e').count()
     }
 
-    /// The innermost slice that a point is strictly in.
+    /// The innermost slice that a point is strictly in, but for a send's own.
     fn around(&self, point: &Event) -> &str {
         let time = point.nanos().0;
-        let holds = |it: &&Event| it.tid == point.tid && it.nanos().0 < time && time < it.nanos().1;
-        let slice = self.with_phase('X').filter(holds).max_by_key(|slice| slice.nanos().0);
-        &slice.unwrap_or_else(|| panic!("{point:?} is in no slice")).name
+        let begun = || self.with_phase('X').filter(|it| it.tid == point.tid && it.nanos().0 < time);
+        // Perfetto looks no further than this.
+        assert!(begun().max_by_key(|it| it.nanos().0).is_some_and(|last| time < last.nanos().1));
+        let around = begun().filter(|it| time < it.nanos().1 && it.name != "send");
+        around.max_by_key(|it| it.nanos().0).map_or("the runtime", |slice| &slice.name)
     }
 
     /// How many go from a slice of one name to one of another.
@@ -106,6 +108,7 @@ impl Trace {
         assert_eq!(arrows[&(SPAN, "Subject::greet")], pes);
         assert_eq!(arrows[&(SPAN, "Subject::greetSome")], 2);
         assert_eq!(arrows[&("Main::run", "Subject::take (post)")], 3);
+        assert!(!arrows.contains_key(&("Main::run", "Subject::take")));
         assert_eq!(arrows[&("leave", "arrive")], 1);
         let late =
             self.0.iter().find(|it| it.name == "match" && it.args["tag"] == "tag 2").unwrap();
@@ -128,8 +131,7 @@ fn one_trace_has_the_entries_arrows_posts_moves_and_spans_of_all_pes() {
 
 #[test]
 fn a_launchers_processes_pass_their_events_up_their_tree() {
-    let launch =
-        |args: &str| launched(FEATURES, &format!("hydra -n 7 {{}} {args} ++ppn 1"));
+    let launch = |args: &str| launched(FEATURES, &format!("hydra -n 7 {{}} {args} ++ppn 1"));
     let (run, trace) = Trace::of("sample", launch);
     assert_eq!(run.succeeded(), "passed\n");
     trace.check_sample(7);

@@ -6,7 +6,8 @@
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant};
 
 use crossbeam_utils::{Backoff, CachePadded};
 
@@ -17,10 +18,18 @@ const UNIT: usize = 64 << 10;
 /// The most units that a thread takes at a time. The helper's own messages wait for one piece.
 const LONGEST_PIECE: u32 = 8;
 
-const FREE: u32 = 0;
-const PREPARING: u32 = 1;
-const OPEN: u32 = 2;
-const HELPED: u32 = 3;
+/// A helper that takes longer over a piece has been stopped, or has lost its core.
+const PATIENCE: Duration = Duration::from_millis(20);
+
+/// Of the state word. The last two have the helper in their upper half, so that no other can get in.
+const FREE: u64 = 0;
+const PREPARING: u64 = 1;
+const OPEN: u64 = 2;
+const HELPED: u64 = 3;
+
+fn states_for(helper: u32) -> [u64; 2] {
+    [OPEN, HELPED].map(|state| u64::from(helper) << 32 | state)
+}
 
 /// A copy, in terms that its helper understands.
 #[derive(Clone, Copy)]
@@ -36,8 +45,7 @@ pub(super) struct Notice {
 #[derive(Default)]
 pub(super) struct Board {
     /// Idle PEs keep reading it.
-    state: CachePadded<AtomicU32>,
-    helper: AtomicU32,
+    state: CachePadded<AtomicU64>,
     from: AtomicUsize,
     to: AtomicUsize,
     bytes: AtomicUsize,
@@ -111,21 +119,26 @@ impl Board {
         if self.state.compare_exchange(FREE, PREPARING, Acquire, Relaxed).is_err() {
             return copy(all);
         }
-        self.helper.store(notice.helper, Relaxed);
+        let [open, _] = states_for(notice.helper);
         self.from.store(notice.from, Relaxed);
         self.to.store(notice.to, Relaxed);
         self.bytes.store(notice.bytes, Relaxed);
         self.left.store(packed(all.clone()), Relaxed);
         // Nothing from here on can unwind, and so leave the notice up.
-        self.state.store(OPEN, Release);
+        self.state.store(open, Release);
         std::iter::from_fn(|| self.take(End::Front)).for_each(copy);
-        let backoff = Backoff::new();
-        while self.state.compare_exchange(OPEN, FREE, AcqRel, Relaxed).is_err() {
-            if backoff.is_completed() && has_died() {
+        let (backoff, mut since) = (Backoff::new(), None);
+        while self.state.compare_exchange(open, FREE, AcqRel, Relaxed).is_err() {
+            if !backoff.is_completed()
+                || since.get_or_insert_with(Instant::now).elapsed() < PATIENCE
+            {
+                backoff.snooze();
+            } else if has_died() {
                 copy(all);
                 return self.state.store(FREE, Release);
+            } else {
+                std::thread::sleep(Duration::from_millis(1));
             }
-            backoff.snooze();
         }
     }
 
@@ -140,23 +153,20 @@ impl Board {
         me: u32,
         find: impl FnOnce(Notice) -> Option<[NonNull<u8>; 2]>,
     ) -> bool {
-        if self.state.load(Relaxed) != OPEN
-            || self.helper.load(Relaxed) != me
+        let [open, helped] = states_for(me);
+        if self.state.load(Relaxed) != open
             || unpacked(self.left.load(Relaxed)).is_empty()
-            || self.state.compare_exchange(OPEN, HELPED, Acquire, Relaxed).is_err()
+            || self.state.compare_exchange(open, helped, Acquire, Relaxed).is_err()
         {
             return false;
         }
-        // Read afresh, as it may be a later copy by now.
         let [from, to, bytes] = [&self.from, &self.to, &self.bytes].map(|it| it.load(Relaxed));
-        let notice = Notice { helper: self.helper.load(Relaxed), from, to, bytes };
-        let work = (notice.helper == me).then(|| find(notice).zip(Some(bytes))).flatten();
-        let helped = work.and_then(|([from, to], bytes)| {
+        let done = find(Notice { helper: me, from, to, bytes }).and_then(|[from, to]| {
             // SAFETY: the owner keeps both until the store below, and the piece is this thread's.
             self.take(End::Back).map(|units| unsafe { copy_units(from, to, bytes, units) })
         });
-        self.state.store(OPEN, Release);
-        helped.is_some()
+        self.state.store(open, Release);
+        done.is_some()
     }
 }
 
@@ -181,8 +191,13 @@ mod tests {
         let (board, from) = (Board::default(), vec![7_u8; 64 * UNIT + 1]);
         let notice = Notice { helper: 1, from: 0, to: 0, bytes: from.len() };
         let die_with_a_piece = || {
-            let is_in = board.state.compare_exchange(OPEN, HELPED, Acquire, Relaxed).is_ok();
-            is_in && (board.take(End::Back).is_some() || board.state.swap(OPEN, Release) == FREE)
+            let [open, helped] = states_for(1);
+            let is_in = board.state.compare_exchange(open, helped, Acquire, Relaxed).is_ok();
+            let has_piece = is_in && board.take(End::Back).is_some();
+            if is_in && !has_piece {
+                board.state.store(open, Release);
+            }
+            has_piece
         };
         std::thread::scope(|scope| {
             let helper = scope.spawn(|| while !die_with_a_piece() {});

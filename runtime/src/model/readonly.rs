@@ -133,6 +133,7 @@ fn typed<T: Send + Sync + 'static>(value: Value) -> Arc<T> {
 impl<T: Param + Sync> Variable<T> {
     #[inline]
     fn id(&'static self) -> VariableId {
+        // This only names `static`s, which all jobs share anyway.
         static NUMBERED: AtomicUsize = AtomicUsize::new(0);
         *self.id.get_or_init(|| VariableId(NUMBERED.fetch_add(1, Ordering::Relaxed)))
     }

@@ -173,7 +173,10 @@ impl Seat {
 
     #[cold]
     fn start_timing(pe: &Pe) {
-        pe.scheduler.recorder().inspect(|recorder| recorder.begin(pe.options.get().sent));
+        if let Some(recorder) = pe.scheduler.recorder() {
+            // Only the first method that a message runs has its arrow.
+            recorder.begin(pe.options.replace(Options { sent: None, ..pe.options.get() }).sent);
+        }
         if pe.meter.is_on() {
             pe.meter.start();
         }

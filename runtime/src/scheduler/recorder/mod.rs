@@ -158,10 +158,10 @@ impl Recorder {
         }
     }
 
-    /// Begins a slice. One that is within no other gets an arrow from its `cause`.
+    /// Begins a slice, with an arrow from its `cause`.
     pub(crate) fn begin(&self, cause: Option<Stamp>) {
         self.record(|state, now| {
-            if let (Some(timeline), Some(cause), []) = (&mut state.timeline, cause, &*state.open) {
+            if let Some((timeline, cause)) = state.timeline.as_mut().zip(cause) {
                 timeline.arrow(cause, now + TICK);
             }
             state.open.push((now, state.totals.in_entries));
@@ -232,10 +232,8 @@ impl Recorder {
         if let Some(bytes) = self.wanted().statistics.then(bytes) {
             method(&mut self.state.borrow_mut().methods, to, Role::Regular).1.bytes += bytes as u64;
         }
-        if self.state.borrow().open.is_empty() {
-            return self.mark(Category::Message, "send", Details::default);
-        }
-        self.wanted().timeline.then(|| Stamp::new(self.me, self.now()))
+        // Always from a slice of its own, as Perfetto takes the one that began last, even if it has ended.
+        self.mark(Category::Message, "send", Details::default)
     }
 
     #[cold]

@@ -185,7 +185,7 @@ pub struct Frames;
 
 fn frame_bytes(turn: usize) -> Option<Vec<u8>> {
     let len =
-        [64, 32 << 10, 64 << 10].into_iter().flat_map(|limit| limit - 64..limit + 2).nth(turn)?;
+        [64, 32 << 10, 72 << 10].into_iter().flat_map(|limit| limit - 64..limit + 2).nth(turn)?;
     Some((0..len).map(|at| (at + turn) as u8).collect())
 }
 

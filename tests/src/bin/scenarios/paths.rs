@@ -78,9 +78,9 @@ fn cases(plan: Plan) -> Vec<Case> {
         vary(cases, &[Source::LetGo, Source::Returned], |case, source| case.source = source);
     let whens = [When::Before, When::After, When::Inside, When::ReceiveInto];
     if let Plan::Sizes = plan {
-        // A word, a lane's slot, a frame's tail, a loan, pooled memory, an inline payload, and a copy
-        // that is lent.
-        let limits = (1..80).chain([511, 2 << 10, 4 << 10, 8 << 10, 1 << 20]);
+        // A word, a lane's slot, a frame's tail, a loan, pooled memory, an inline payload with RDMA and
+        // without, a copy that is shared, and one that is lent.
+        let limits = (1..80).chain([511, 2 << 10, 4 << 10, 8 << 10, 64 << 10, 512 << 10, 1 << 20]);
         let lens = limits.flat_map(|limit| [limit - 1, limit, limit + 1]).chain([64 << 20]);
         let lens = Vec::from_iter(std::collections::BTreeSet::from_iter(lens));
         let cases = vary(cases, &whens[..2], |case, when| case.when = when);

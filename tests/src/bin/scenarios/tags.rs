@@ -7,7 +7,7 @@ use crate::{passed, pattern, tags_ci};
 
 /// Elements in a payload that travels with its message, and in one that waits with its sender.
 pub const SHORT: usize = 100;
-pub const LONG: usize = 5000;
+pub const LONG: usize = 17_000;
 
 fn len_for(round: usize) -> usize {
     if round.is_multiple_of(2) { LONG } else { SHORT }
