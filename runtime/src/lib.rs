@@ -19,7 +19,7 @@
 //! [`ArrayOptions`], [`Callback`], [`reduce`] and [`AsyncCx`]. Data can also move with no entry
 //! of its own: by [one-sided access](rma), on a [`Channel`], or between MPI-style [`ranks`].
 //! For GPUs, see [`device`] and [`field`]. A [`Migratable`] chare can move, be [balanced](balance), and be
-//! in a [checkpoint](Cx::checkpoint).
+//! in a [checkpoint](Cx::checkpoint). The repository's `docs` folder has a tutorial and the manual.
 
 mod backend;
 mod buffer;

@@ -6,6 +6,7 @@
 
 #![allow(unsafe_code)]
 
+mod as_slices;
 mod board;
 mod claims;
 mod copying;

@@ -109,6 +109,13 @@ impl JobError {
 
 /// A job described in code. Jobs share no state, so a `#[test]` can run one with
 /// `Job::new().pes(4).run::<Main>()`.
+///
+/// ```
+/// # use charmeuse::Job;
+/// # use charmeuse_test_library::sample::Main;
+/// assert_eq!(Job::new().pes(4).args(["100"]).run::<Main>(), Ok(0));
+/// assert_eq!(Job::new().pes(64).simulate(7).run::<Main>(), Ok(0));
+/// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Job {
     layout: Layout,

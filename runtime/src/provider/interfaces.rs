@@ -123,6 +123,7 @@ pub struct OperationId(pub u64);
 
 /// A post of [`Tagged`] that has met a message, or was cancelled.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Reception {
     /// As it was posted.
     pub id: OperationId,
@@ -130,6 +131,13 @@ pub struct Reception {
     pub sink: Buffer<u8>,
     /// The message's length, or `None` if the post was cancelled.
     pub sent: Option<usize>,
+}
+
+impl Reception {
+    /// With these three fields.
+    pub fn new(id: OperationId, sink: Buffer<u8>, sent: Option<usize>) -> Self {
+        Self { id, sink, sent }
+    }
 }
 
 /// Data that the network itself matches with a posted buffer, so that no message has to announce it.

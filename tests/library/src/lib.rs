@@ -3,6 +3,7 @@
 //! Unlike the tests, it has debug assertions, so calls through its proxies go the general way.
 
 pub mod providers;
+pub mod sample;
 pub mod tour;
 
 use charmeuse::prelude::*;

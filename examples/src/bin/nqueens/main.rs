@@ -54,7 +54,7 @@ impl nqueens::SearchEntries for Search {
         } else {
             for child in board.children() {
                 // The smallest priority runs first. Going deep first keeps few chares waiting.
-                let options = ChareOptions::new().priority(child.empty_rows());
+                let options = ChareOptions::new().with_priority(child.empty_rows());
                 nqueens::SearchProxy::create_with(options, child);
             }
         }

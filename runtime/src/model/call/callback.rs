@@ -49,6 +49,16 @@ impl Addressee {
 /// `proxy.callbacks().entry_name()` makes one for an entry. `T` is the entry's parameter, `()` if it
 /// has none, a tuple if it has several, and a `Vec` if it has an array and its length. For an entry
 /// that takes an [`AnyValue`], `T` is any type.
+///
+/// ```
+/// # use charmeuse::prelude::*;
+/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
+/// // entry [trigger] void total(long value);
+/// let callback: Callback<i64> = cx.proxy().callbacks().total();
+/// callback.with_refnum(3).send(42);
+/// assert_eq!(cx.when().total().with_refnum(3).await, 42);
+/// # Ok(()) });
+/// ```
 #[doc(alias = "CkCallback")]
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]

@@ -148,6 +148,19 @@ type Optioned<P, C> =
 
 /// What every proxy for chares of type `C` can do beside calling entries. If an entry has the name
 /// of one of these methods, write `Proxy::section(&proxy, ..)`.
+///
+/// ```
+/// # use charmeuse::prelude::*;
+/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
+/// // entry void total(long value);
+/// let workers = cx.collection();
+/// if cx.index() == 0 {
+///     workers.at(3).with_priority(-1).total(7);
+///     workers.section([1, 2]).total(7);
+/// }
+/// # if cx.index() > 0 { assert_eq!(cx.when().total().await, 7); }
+/// # Ok(()) });
+/// ```
 pub trait Proxy<C: Chare>: Sized {
     /// What it addresses.
     type To: Destination;

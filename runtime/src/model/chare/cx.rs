@@ -16,6 +16,16 @@ use crate::model::place::address::One;
 use crate::model::place::index::ArrayIndex;
 
 /// A chare's place in the job, passed to its constructor and entries.
+///
+/// ```
+/// # use charmeuse::prelude::*;
+/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
+/// // In an entry of a 1-D array of four.
+/// let right = cx.collection().at((cx.index() + 1) % 4);
+/// assert_ne!(right, cx.proxy());
+/// assert!(cx.pe() < cx.pe_count());
+/// # Ok(()) });
+/// ```
 pub struct Cx<C> {
     pub(crate) seat: Seat,
     pub(crate) lodging: Lodging<C>,

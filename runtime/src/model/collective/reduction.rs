@@ -101,6 +101,15 @@ impl<C: Member> Cx<C> {
     ///
     /// Each member's n-th contribution belongs to the n-th reduction, and all of those must have
     /// the same type, reducer and callback. Any number can be in flight.
+    ///
+    /// ```
+    /// # use charmeuse::prelude::*;
+    /// # charmeuse_test_library::sample::in_four_workers(async |cx| {
+    /// // In each of four elements, which have `entry [trigger] void total(long value);`
+    /// cx.contribute(cx.index() as i64, reduce::Sum, cx.collection().callbacks().total());
+    /// assert_eq!(cx.when().total().await, 6);
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn contribute<T: 'static, R: Reducer<T>>(
         &self,

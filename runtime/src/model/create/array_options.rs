@@ -17,6 +17,15 @@ use crate::scheduler::Code;
 ///
 /// By default the indices, in row-major order, are spread over all PEs in equal blocks. An array
 /// with fewer elements than PEs has one on each of the first.
+///
+/// ```
+/// # use charmeuse::prelude::*;
+/// # use charmeuse_test_library::sample::WorkerProxy;
+/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
+/// let workers = WorkerProxy::create(ArrayOptions::new(10).round_robin().on_pes(0..2));
+/// assert_eq!(workers.at(9).square(2).await, 4);
+/// # Ok(()) });
+/// ```
 #[doc(alias = "CkArrayOptions")]
 pub struct ArrayOptions<I = usize> {
     grid: Grid,

@@ -44,7 +44,7 @@ impl ChareOptions {
     /// With a priority, as [`Proxy::with_priority`](crate::Proxy::with_priority) gives a call.
     #[must_use]
     #[track_caller]
-    pub fn priority(self, value: impl Integer) -> Self {
+    pub fn with_priority(self, value: impl Integer) -> Self {
         Self { priority: priority(value), ..self }
     }
 }

@@ -15,7 +15,7 @@ use crate::model::pe::Pe;
 use crate::model::waiting::task::AsyncCx;
 
 impl<C: Chare> AsyncCx<C> {
-    /// The chare's `when` triggers, to await, as in `cx.when().edge().refnum(step).await`.
+    /// The chare's `when` triggers, to await, as in `cx.when().edge().with_refnum(step).await`.
     pub fn when(&self) -> C::Whens<'_>
     where
         C: Scripted,
@@ -46,7 +46,7 @@ pub fn when<C: Scripted, T>(
 impl<C: Scripted, T> When<'_, C, T> {
     /// Waits only for a message with this reference number.
     #[track_caller]
-    pub fn refnum(self, value: impl Integer) -> Self {
+    pub fn with_refnum(self, value: impl Integer) -> Self {
         let key = Key { refnum: Some(Refnum::new(value)), ..self.key };
         Self { key, listener: None, ..self }
     }

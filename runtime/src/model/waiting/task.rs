@@ -21,6 +21,15 @@ use crate::scheduler::{MethodInfo, Site};
 /// The context of a `[threaded]` entry. It derefs to a [`Cx`].
 ///
 /// Other entries of the chare run while this one awaits, so it has no `self`.
+///
+/// ```
+/// # use charmeuse::prelude::*;
+/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
+/// // entry [sync] long square(long number);
+/// let [a, b] = [0, 1].map(|index| cx.collection().at(index).square(3 + index));
+/// assert_eq!(a.await + b.await, 25);
+/// # Ok(()) });
+/// ```
 pub struct AsyncCx<C> {
     cx: Rc<Cx<C>>,
     /// Present while the entry is being polled.

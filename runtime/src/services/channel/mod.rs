@@ -44,13 +44,15 @@ pub(super) fn register(registry: &mut Registry) {
 /// were made. Tags are from 0 to 2<sup>32</sup> - 1. No entry runs unless a completion asks for one.
 ///
 /// ```
-/// # use charmeuse::{Buffer, Channel, TransferError, completion::AsFuture};
-/// async fn exchange(left: &Channel<f64>, edge: &[f64], ghosts: Buffer<f64>, step: u32)
-/// -> Result<Buffer<f64>, TransferError> {
-///     let received = left.recv(ghosts, step, AsFuture);
-///     left.send(edge, step, ());
-///     Ok(received.await?)
-/// }
+/// # use charmeuse::prelude::*;
+/// # use charmeuse::{Channel, completion::AsFuture};
+/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
+/// let partner = cx.collection().at(cx.index() ^ 1);
+/// let channel: Channel<f64> = cx.channel(partner, 0);
+/// let ghosts = channel.recv(Buffer::zeroed(2), 9, AsFuture);
+/// channel.send(&[1.0, 2.0], 9, ());
+/// assert_eq!(*ghosts.await?, [1.0, 2.0]);
+/// # Ok(()) });
 /// ```
 ///
 /// What is under way when it is dropped still completes. Destroying its chare frees the receives. A

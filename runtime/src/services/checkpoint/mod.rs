@@ -34,6 +34,7 @@ pub(crate) fn register(registry: &mut Registry) {
 /// What the callback of a [checkpoint](Cx::checkpoint) is told.
 #[doc(alias = "CkCheckpointStatusMsg")]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Checkpointed {
     /// It is whole, and on disk.
     Written,

@@ -3,16 +3,16 @@
 //! others run.
 //!
 //! ```
-//! use charmeuse::ranks::{Any, Communicator};
-//! use charmeuse::{Buffer, TransferError, reduce};
-//!
-//! // `world` is what `cx.world()` gives.
-//! async fn ring(world: Communicator) -> Result<u64, TransferError> {
-//!     let right = (world.rank() + 1) % world.size();
-//!     world.send(&[world.rank() as u64], right, 0).await?;
-//!     let (token, _status) = world.recv(Buffer::<u64>::zeroed(1), Any, 0).await?;
-//!     world.allreduce(token[0], reduce::Sum).await
-//! }
+//! # use charmeuse::prelude::*;
+//! # use charmeuse::ranks::Any;
+//! # charmeuse_test_library::sample::in_four_workers(async |cx| {
+//! // In each of four elements.
+//! let world = cx.world();
+//! let right = (world.rank() + 1) % world.size();
+//! world.send(&[world.rank() as u64], right, 0).await?;
+//! let (token, _status) = world.recv(Buffer::<u64>::zeroed(1), Any, 0).await?;
+//! assert_eq!(world.allreduce(token[0], reduce::Sum).await?, 6);
+//! # Ok(()) });
 //! ```
 //!
 //! Matching follows MPI. Of two messages from one sender that fit a receive, it takes the first, and

@@ -5,15 +5,18 @@
 //! Puts and gets that race give some mix of their bytes.
 //!
 //! ```
-//! use charmeuse::TransferError;
+//! # use charmeuse::prelude::*;
 //! use charmeuse::completion::{AsFuture, Eager};
-//! use charmeuse::rma::{GlobalPtr, rget, rput};
+//! use charmeuse::rma::{Segment, rget, rput};
 //!
-//! async fn double(cell: GlobalPtr<f64>) -> Result<(), TransferError> {
-//!     let value = rget(cell, Eager(AsFuture))?.await;
-//!     rput(2.0 * value, cell, Eager(AsFuture))?.await;
-//!     Ok(())
-//! }
+//! # charmeuse_test_library::sample::in_four_workers(async |cx| {
+//! // In each of four elements.
+//! let segment = Segment::<u64>::zeroed(1);
+//! let cells = cx.world().allreduce(segment.ptr(), reduce::Set).await?;
+//! rput(7, cells[(cx.index() + 1) % 4], AsFuture)?.await;
+//! cx.world().barrier().await?;
+//! assert_eq!(rget(segment.ptr(), Eager(AsFuture))?.await, 7);
+//! # Ok(()) });
 //! ```
 //!
 //! A pointer is [local](GlobalPtr::is_local) if this PE can map its segment. Then the data moves

@@ -159,7 +159,7 @@ async fn priorities(cx: &AsyncCx<Main>) {
     assert!(desks.at(0).notes().await.into_iter().eq(0..8));
 
     for value in [2, -1, 1, -2] {
-        NoteProxy::create_with(ChareOptions::new().priority(value).on_pe(0), desks, value);
+        NoteProxy::create_with(ChareOptions::new().with_priority(value).on_pe(0), desks, value);
     }
     desks.at(0).note(0);
     desks.with_priority(-3).note(-3);

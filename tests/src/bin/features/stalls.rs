@@ -33,7 +33,7 @@ impl StuckEntries for Stuck {
 
     #[entry]
     async fn ask(cx: &AsyncCx<Self>) {
-        cx.when().edge().refnum(7).await;
+        cx.when().edge().with_refnum(7).await;
     }
 
     #[entry]

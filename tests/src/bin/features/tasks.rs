@@ -56,8 +56,8 @@ impl ActorEntries for Actor {
 
     #[entry]
     async fn recite(cx: &AsyncCx<Self>, number: i32) -> String {
-        let (_, first) = cx.when().cue().refnum(number).await;
-        let (_, second) = cx.when().cue().refnum(number).await;
+        let (_, first) = cx.when().cue().with_refnum(number).await;
+        let (_, second) = cx.when().cue().with_refnum(number).await;
         first + &second
     }
 
@@ -70,7 +70,7 @@ impl ActorEntries for Actor {
             cx.signal().cue(9, "kept");
             cx.quiescence().await;
         }
-        cx.when().cue().refnum(9).await.1
+        cx.when().cue().with_refnum(9).await.1
     }
 
     #[entry(post)]

@@ -45,7 +45,7 @@ fn placed(queue: Option<&Queue>, values: Vec<i32>) -> Result<DeviceBuffer<i32>> 
 }
 
 async fn loaded(cx: &Own, round: usize) -> DeviceBuffer<i32> {
-    cx.when().load().refnum(round).await.2
+    cx.when().load().with_refnum(round).await.2
 }
 
 impl devices_ci::HaulierEntries for Haulier {
@@ -175,7 +175,7 @@ async fn crowd(cx: &Own, queue: &Queue) -> Result {
     }
     cx.quiescence().await;
     for round in 0..100 {
-        let mut arrival = std::pin::pin!(cx.when().load().refnum(round).into_future());
+        let mut arrival = std::pin::pin!(cx.when().load().with_refnum(round).into_future());
         let poll =
             |context: &mut std::task::Context<'_>| arrival.as_mut().poll(context).is_ready().into();
         assert!(std::future::poll_fn(poll).await, "round {round} was under way at quiescence");

@@ -289,7 +289,7 @@ async fn direct(cx: &Own) -> Outcome {
         got.get(&all[right][0])?;
         source.put(&all[right][2])?;
         for number in [0, 0, 1, 2] {
-            cx.when().moved().refnum(number).await;
+            cx.when().moved().with_refnum(number).await;
         }
         assert_eq!(
             segment.to_vec()[LEN..],
@@ -305,7 +305,7 @@ async fn direct(cx: &Own) -> Outcome {
     // Neither need be local, and the destination may be freed while the data is on its way.
     all[left][1].get(&all[right][0])?;
     for number in [0, 1] {
-        cx.when().moved().refnum(number).await;
+        cx.when().moved().with_refnum(number).await;
     }
     assert_eq!(segment.to_vec()[LEN..2 * LEN], pattern(LEN, (me + 2) % ACCESSORS + 2));
     let (doomed, (callback, moved)) = (Segment::zeroed(LEN), Callback::future());

@@ -1,0 +1,1 @@
+#define DIMENSIONS 2
