@@ -66,9 +66,11 @@ pub use services::{balance, completion, device, field, ranks, rma};
 
 /// What nearly every program uses.
 pub mod prelude {
+    pub use crate::completion::AsFuture;
     pub use crate::{
-        AnyValue, Args, ArrayOptions, AsyncCx, Buffer, Callback, ChareOptions, Checkpointed, Cx,
-        Migratable, Post, Proxy, Region, SendBuffer, Tag, entry, reduce,
+        AnyValue, Args, ArrayOptions, AsyncCx, Buffer, Callback, Channel, ChareOptions,
+        Checkpointed, Cx, Migratable, Post, Proxy, Region, RegionError, SendBuffer, Tag, entry,
+        reduce,
     };
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use charmeuse_tests::{
-    Layout, MIXED, PROCESSES, Run, TCP, THREADS, command, launched, passes, run, simulated,
+    Layout, MIXED, ONE_PE, PROCESSES, Run, TCP, THREADS, command, launched, passes, run, simulated,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -100,6 +100,7 @@ impl Trace {
             ("arrive", 1),
             (SPAN, 1),
             ("7", 1),
+            ("dropped", pes + 1),
         ] {
             assert_eq!(self.count(name), count, "{name}");
         }
@@ -142,6 +143,18 @@ fn a_job_that_fails_has_its_trace() {
     let (run, trace) = Trace::of("failure", |args| command(FEATURES, args, MIXED));
     run.failed_with(&["on purpose"]);
     assert_eq!(trace.count("Subject::take"), 3);
+}
+
+#[test]
+fn a_pe_that_is_stuck_has_its_earlier_events() {
+    let (run, trace) = Trace::of("stuck", |args| command(FEATURES, args, THREADS));
+    run.failed_with(&["on purpose"]);
+    assert_eq!((trace.count("Subject::greet"), trace.count("thread_name")), (1, 4));
+}
+
+#[test]
+fn a_traced_broadcast_is_not_copied_for_all_members_at_once() {
+    passes(FEATURES, "traced wide +trace /dev/null", [ONE_PE]);
 }
 
 #[test]

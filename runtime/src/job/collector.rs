@@ -28,6 +28,8 @@ impl Job {
 /// Dropping it ends the trace and prints the statistics.
 pub(super) struct Collector {
     trace: Option<(File, PathBuf)>,
+    /// Up to the end of the last whole piece.
+    length: u64,
     statistics: Statistics,
 }
 
@@ -43,7 +45,7 @@ impl Collector {
             file.map(|file| (file, path.clone())).map_err(|cause| Error::new(failure(path, &cause)))
         };
         let trace = job.trace.as_ref().map(create).transpose()?;
-        Ok(Self { trace, statistics: Statistics::default() })
+        Ok(Self { trace, length: FIRST_EVENT.len() as u64, statistics: Statistics::default() })
     }
 
     pub(super) fn take(&mut self, record: Record) {
@@ -55,13 +57,14 @@ impl Collector {
 
     /// A full disk is no reason to end a job that has run for days.
     fn write(&mut self, text: &[u8]) {
-        if let Some((file, path)) = &mut self.trace
-            && let Err(cause) = file.write_all(text)
-        {
+        let Some((file, path)) = &mut self.trace else { return };
+        if let Err(cause) = file.write_all(text) {
+            _ = file.set_len(self.length);
             let warning = format!("charmeuse: warning: {}; it ends here\n", failure(path, &cause));
             _ = io::stderr().write_all(warning.as_bytes());
             self.trace = None;
         }
+        self.length += text.len() as u64;
     }
 }
 

@@ -17,7 +17,7 @@ Runtime flags, anywhere on the command line before `--`:
   +device NAME    give the PEs devices of cuda, opencl or host (default: the first that has one)
   +balancer NAME  balance the load with greedy, refine, rotate, comm or none (default: none)
   +LBPeriod S     also do so every S seconds, for the elements that do not use at_sync
-  +restart DIR    go on from the checkpoint in DIR
+  +restart FOLDER go on from the checkpoint in FOLDER
   +sim SEED       simulate the job on one thread, with delays and orders that SEED decides
   +simloss N      have the simulation lose one message in N
   +timeout N      fail once a message has been missing for N seconds of idleness (default: 60)

@@ -7,6 +7,7 @@ mod info;
 mod layout;
 mod meeting;
 mod processes;
+mod records;
 mod signal;
 mod simulation;
 mod statistics;

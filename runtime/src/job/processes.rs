@@ -9,7 +9,8 @@ use signal_hook::iterator::Signals;
 use super::collector::Collector;
 use super::layout::MOST_PES_ON_HOST;
 use super::meeting::Meeting;
-use super::supervisor::{GRACE, Records, Supervisor};
+use super::records::Records;
+use super::supervisor::{GRACE, Supervisor};
 use super::{Job, JobError, MESSAGE_TIMEOUT, cores, info, report, signal};
 use crate::model::life::Life;
 use crate::model::pe::{Program, Terms};
@@ -18,7 +19,6 @@ use crate::provider::launch::{self, Ending, Peers};
 use crate::provider::threads::Doorbell;
 use crate::provider::{Error, Link, Opening, PeId, ProcessId, Result, Tables};
 use crate::scheduler::Process;
-use crate::scheduler::recorder::Recording;
 use crate::services::{self, Atlas, Devices, Services};
 
 const DEFAULT_PROVIDER: &str = "ucx";
@@ -108,12 +108,8 @@ fn work(job: &Job, main: Main, peers: &mut Peers, signals: Option<Signals>) -> R
     }
 
     let doorbell = Arc::new(Doorbell::new()?);
-    let (records, hand_over) = Records::new(collector, doorbell.clone());
-    let recording = (job.wanted()).map(|wanted| Recording {
-        wanted,
-        epoch: meeting.epoch(),
-        hand_over: Arc::new(hand_over),
-    });
+    let (records, recording) =
+        Records::new(job.wanted(), meeting.epoch(), collector, doorbell.clone());
     let process =
         Process::new(peers.me(), meeting.topology, &meeting.setting(), &doorbell, recording)?;
     let message_timeout = job.message_timeout.unwrap_or(MESSAGE_TIMEOUT);

@@ -5,12 +5,11 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::collector::Collector;
+use super::records::Records;
 use crate::provider::launch::{Ending, Heard, Peers};
 use crate::provider::threads::Doorbell;
 use crate::provider::{self, Closing, Endpoint, PeId};
 use crate::scheduler::Process;
-use crate::scheduler::recorder::Record;
 
 /// How long a failed job waits for running entries and an orderly close.
 pub(super) const GRACE: Duration = Duration::from_secs(2);
@@ -18,7 +17,6 @@ pub(super) const GRACE: Duration = Duration::from_secs(2);
 const CLOSING_PAUSE: Duration = Duration::from_micros(200);
 /// As much as a main thread usually has, unless `RUST_MIN_STACK` chooses.
 const STACK_BYTES: usize = 8 << 20;
-const QUEUED_RECORDS: usize = 16;
 
 /// A PE's last word: its endpoint, if it has one.
 type Farewell = Option<Box<dyn Endpoint>>;
@@ -30,40 +28,6 @@ pub(super) fn thread_for_entries(name: String) -> thread::Builder {
         builder.stack_size(STACK_BYTES)
     } else {
         builder
-    }
-}
-
-/// The way of the PEs' records: up the tree of processes, to the first one's collector.
-pub(super) struct Records {
-    queued: mpsc::Receiver<Record>,
-    collector: Option<Collector>,
-}
-
-impl Records {
-    /// With what the PEs hand theirs to, which waits while a few are queued.
-    pub(super) fn new(
-        collector: Option<Collector>,
-        doorbell: Arc<Doorbell>,
-    ) -> (Self, impl Fn(Record) + Send + Sync) {
-        let (queue, queued) = mpsc::sync_channel(QUEUED_RECORDS);
-        let hand_over = move |record| {
-            _ = queue.send(record);
-            doorbell.ring();
-        };
-        (Self { queued, collector }, hand_over)
-    }
-
-    fn pass_on(&mut self, record: Record, peers: &Peers) {
-        match &mut self.collector {
-            Some(collector) => collector.take(record),
-            None => peers.pass_up(&record),
-        }
-    }
-
-    /// Not those that come meanwhile, for which the doorbell rings again.
-    fn pass_on_queued(&mut self, peers: &Peers) {
-        let queued = Vec::from_iter(self.queued.try_iter().take(QUEUED_RECORDS));
-        queued.into_iter().for_each(|record| self.pass_on(record, peers));
     }
 }
 
@@ -129,6 +93,7 @@ impl<'a> Supervisor<'a> {
             while matches!(self.process.ending(), Some(Ending::Broken(_)))
                 && self.listen(None).is_ok()
             {}
+            self.records.sweep_now(self.peers);
         }
         self.announce();
         self.announced.expect("PEs stop only for an ending")
@@ -141,7 +106,9 @@ impl<'a> Supervisor<'a> {
             farewells.extend(self.farewells.1.try_iter());
         }
         self.threads.drain(..).for_each(|thread| _ = thread.join());
-        self.records.pass_on_queued(self.peers);
+        while self.records.pass_on_next(self.peers) {
+            self.listen(Some(Duration::ZERO))?;
+        }
 
         let mut links: Vec<_> = farewells.into_iter().flatten().collect();
         for step in Closing::STEPS {
@@ -177,14 +144,18 @@ impl<'a> Supervisor<'a> {
         if left == Some(Duration::ZERO) {
             return Err(Abandoned);
         }
-        match self.peers.listen(self.doorbell.as_fd(), pause.or(left)) {
+        let timeout = pause.or(left).into_iter().chain(self.records.until_sweep()).min();
+        match self.peers.listen(self.doorbell.as_fd(), timeout) {
             Ok(Some(Heard::Ending(ending))) => self.process.end(ending),
             Ok(Some(Heard::Note(record))) => self.records.pass_on(record, self.peers),
             Ok(None) => {}
             Err(error) => self.give_up(Ending::failure(error)),
         }
         self.doorbell.clear();
-        self.records.pass_on_queued(self.peers);
+        // One at a time, so that a slow file does not put off an ending.
+        if self.records.pass_on_next(self.peers) {
+            self.doorbell.ring();
+        }
         Ok(())
     }
 

@@ -73,8 +73,9 @@ impl Life {
     /// Returns when the job has ended.
     pub(crate) fn run(&self) {
         if !self.is_first() {
-            self.pe.scheduler.recorder().inspect(|recorder| recorder.idle());
+            self.pe.scheduler.record_idleness();
             self.process().await_start();
+            self.pe.scheduler.record_idleness();
         }
         if !self.process().has_ended() {
             self.act(|pe| pe.scheduler.run::<Pe>());
@@ -95,7 +96,6 @@ impl Life {
     /// Drops the PE's chares, and returns its endpoint.
     pub(crate) fn end(self) -> Option<Box<dyn Endpoint>> {
         let pe = &self.pe;
-        pe.scheduler.recorder().inspect(|recorder| recorder.finish());
         for task in pe.tasks.take_all() {
             self.act(|_| drop(task));
         }
@@ -113,6 +113,7 @@ impl Life {
             self.act(|_| drop(value));
         }
         std::mem::forget(pe.take_leftovers());
+        pe.scheduler.recorder().inspect(|recorder| recorder.finish());
         pe.scheduler.take_endpoint()
     }
 }

@@ -171,15 +171,18 @@ impl Scheduler {
     #[inline]
     fn idle<C: Client>(&self, idling: &mut Idling) -> provider::Result<()> {
         let leisure = self.use_leisure();
-        if let Some(recorder) = self.recorder().filter(|_| leisure == Leisure::Nothing) {
-            recorder.idle();
+        let help = || self.process.crew.as_ref().map_or_else(C::help, Crew::help);
+        let has_helped = leisure == Leisure::Nothing && help();
+        match self.recorder() {
+            Some(recorder) if has_helped || leisure != Leisure::Nothing => recorder.busy(),
+            Some(_) => self.record_idleness(),
+            None => {}
         }
         match leisure {
-            Leisure::Nothing if self.process.crew.as_ref().map_or_else(C::help, Crew::help) => {
-                idling.reset()
-            }
+            Leisure::Nothing if has_helped => idling.reset(),
             Leisure::Nothing if idling.rest() == Rest::Sleep && !self.run_patrol() => {
-                self.sleep()?
+                self.sleep()?;
+                self.record_idleness();
             }
             // A chore that comes back keeps the PE from sleeping, but not others from the core.
             Leisure::Chores
@@ -192,6 +195,10 @@ impl Scheduler {
             _ => {}
         }
         Ok(())
+    }
+
+    pub(crate) fn record_idleness(&self) {
+        self.recorder().inspect(|recorder| recorder.idle(self.ledger.tasks_run()));
     }
 
     #[inline(always)]
@@ -276,8 +283,6 @@ impl Scheduler {
 
     #[cold]
     fn sleep(&self) -> provider::Result<()> {
-        // So that the trace of a job that hangs, and is killed, is whole.
-        self.recorder().inspect(|recorder| recorder.flush());
         let alarm = self.alarm();
         let (mut port, mut link) = (self.port.borrow_mut(), self.network.borrow_mut());
         // A sender makes sure of a wake-up only at its next poll, which a long entry puts off. The

@@ -6,7 +6,8 @@ use crate::model::pe::Pe;
 use crate::scheduler::recorder::{Category, Details};
 
 /// Calls `work`, which a [trace](crate::Job::trace) shows as a slice of this name. Without a trace, or on
-/// a thread that is no PE, it only calls `work`, and `name` is not formatted.
+/// a thread that is no PE, it only calls `work`, and `name` is not formatted. If `work` returns a
+/// future, only its making is timed.
 ///
 /// ```
 /// # let level = 2;

@@ -84,6 +84,7 @@ pub(super) fn run(
                 wanted,
                 epoch: (Instant::now(), Duration::ZERO),
                 hand_over: Arc::new(hand_over),
+                pending: Default::default(),
             }
         });
         let simulation = Simulation::new(&job, topology, seed, main, tap, recording)?;

@@ -147,12 +147,16 @@ impl Purpose<AnyMessage> for CallMembers {
             }
         }
         // The last member gets the original, so that a broadcast to one clones nothing.
-        if let Some(options) = self.options {
+        let options = self.options.map(|it| it.0).unwrap_or_default();
+        if !(Options { sent: None, ..options }).is_plain() {
             let calls = members.zip(std::iter::repeat_n(message, count));
-            return calls
-                .for_each(|(member, message)| queue(pe, options.0, member.seat(), message));
+            return calls.for_each(|(member, message)| queue(pe, options, member.seat(), message));
         }
-        call_each(pe, members, count, message);
+        let outer = pe.options.get();
+        // In a trace, each member has an arrow.
+        let stamp = |_: &_| options.sent.into_iter().for_each(|_| pe.options.set(options));
+        call_each(pe, members.inspect(stamp), count, message);
+        pe.options.set(outer);
     }
 }
 

@@ -294,7 +294,9 @@ impl fmt::Display for Report {
             write!(f, "\n  and so for {} more pairs", self.traffic.len() - PAIRS_SHOWN)?;
         }
         for ((kind, headline), Line { count, examples }) in &self.lines {
-            let shown: Vec<_> = examples.iter().map(Example::to_string).collect();
+            let mut shown: Vec<_> = examples.iter().map(Example::to_string).collect();
+            // The turns of a `forall` can all wait alike.
+            shown.dedup();
             let more = if *count > shown.len() as u64 { ", ..." } else { "" };
             write!(f, "\n  {count} x {headline}: {}{more}", shown.join(", "))?;
             if let Some((_, hint)) =

@@ -261,7 +261,11 @@ impl Peers {
         let lifeline = launcher.map(|launcher| launcher.lifeline());
         let all = lines.iter().flat_map(Line::descriptors).chain(lifeline).chain(wake);
         match wait_for(all, timeout)? {
-            Some(ready) if ready / 2 < lines.len() => self.read(ready / 2).map(Some),
+            Some(ready) if ready / 2 < lines.len() => {
+                // It goes last, so that one that is never quiet hides no other.
+                self.lines.rotate_left(ready / 2 + 1);
+                self.read(self.lines.len() - 1).map(Some)
+            }
             Some(ready) if ready == 2 * lines.len() && lifeline.is_some() => {
                 self.launcher_is_lost = true;
                 Err(launcher_lost())
@@ -326,4 +330,26 @@ fn claim_process() -> Result<()> {
     let limit = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn a_line_full_of_notes_does_not_hide_the_ending_on_another() {
+        let (mut first, (quiet, _open)) = (Peers::new(), UnixStream::pair().unwrap());
+        let [talker, mut failer] = [1, 2].map(ProcessId).map(|me| {
+            let (near, far) = UnixStream::pair().unwrap();
+            first.lines.push(Line::new(me, near));
+            Peers { me, lines: vec![Line::new(ProcessId::FIRST, far)], ..Peers::new() }
+        });
+        (0..10_u8).for_each(|note| talker.pass_up(&note));
+        failer.announce(&Ending::Exit(3));
+        let heard = [(); 3].map(|()| first.listen::<u8>(quiet.as_fd(), None).unwrap().unwrap());
+        assert!(matches!(heard, [Heard::Note(0), Heard::Ending(Ending::Exit(3)), Heard::Note(1)]));
+    }
 }

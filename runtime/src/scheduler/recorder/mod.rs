@@ -10,6 +10,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 pub(crate) use statistics::{Timing, Totals, Usage};
@@ -44,6 +45,28 @@ pub(crate) struct Recording {
     /// An instant, and how old the job was then.
     pub(crate) epoch: (Instant, Duration),
     pub(crate) hand_over: Arc<dyn Fn(Record) + Send + Sync>,
+    pub(crate) pending: Pending,
+}
+
+/// The events that a process's PEs have not handed over. Those of one that is stuck matter most.
+#[derive(Clone, Default)]
+pub(crate) struct Pending(Arc<Mutex<Vec<Arc<Mutex<String>>>>>);
+
+impl Pending {
+    pub(crate) fn take(&self) -> Vec<Record> {
+        self.0.lock().iter().filter_map(|text| take(text)).collect()
+    }
+}
+
+fn take(text: &Mutex<String>) -> Option<Record> {
+    Some(std::mem::take(&mut *text.lock())).filter(|it| !it.is_empty()).map(Record::Events)
+}
+
+/// A run of polls that have found nothing.
+struct Idleness {
+    span: [Duration; 2],
+    /// How many tasks the PE had run.
+    tasks: u64,
 }
 
 /// Where and when something was sent.
@@ -74,9 +97,11 @@ struct State {
     timeline: Option<Timeline>,
     /// The last time that was given out.
     latest: Duration,
-    /// The slices that have begun and not ended, each with the time in entries by then.
+    /// The slices that have begun and not ended, each with what had been charged by then.
     open: Vec<(Duration, Duration)>,
-    idle_since: Option<Duration>,
+    /// The time in entries that have ended, and in waiting for the job, which is no entry's.
+    charged: Duration,
+    idleness: Option<Idleness>,
     totals: Totals,
     methods: Methods,
 }
@@ -111,8 +136,10 @@ impl Recorder {
     pub(super) fn new(me: PeId, topology: Topology, recording: Recording) -> Box<Self> {
         let (timeline, latest) =
             (recording.wanted.timeline.then(|| Timeline::new(me, topology)), Duration::ZERO);
-        let (open, idle_since, totals, methods) = Default::default();
-        let state = RefCell::new(State { timeline, latest, open, idle_since, totals, methods });
+        timeline.iter().for_each(|it| recording.pending.0.lock().push(it.text.clone()));
+        let (open, charged, idleness, totals, methods) = Default::default();
+        let state =
+            RefCell::new(State { timeline, latest, open, charged, idleness, totals, methods });
         Box::new(Self { me, recording, state })
     }
 
@@ -120,23 +147,27 @@ impl Recorder {
         self.recording.wanted
     }
 
+    fn clock(&self) -> Duration {
+        let (instant, age) = self.recording.epoch;
+        age + instant.elapsed()
+    }
+
     /// Calls `work` with the time, which is later than any before, and at which the PE is not idle.
     fn record<R>(&self, work: impl FnOnce(&mut State, Duration) -> R) -> R {
         let mut state = self.state.borrow_mut();
-        let (instant, age) = self.recording.epoch;
-        let mut now = (age + instant.elapsed()).max(state.latest + TICK);
-        if let Some(since) = state.idle_since.take() {
-            state.totals.idle += now - since;
-            state.slice(Category::Idle, "idle", [since, now], &Details::default());
-            now += TICK;
+        if let Some(Idleness { span, .. }) = state.idleness.take() {
+            state.totals.idle += span[1] - span[0];
+            state.latest = state.latest.max(span[1]);
+            state.slice(Category::Idle, "idle", span, &Details::default());
         }
+        let now = self.clock().max(state.latest + TICK);
         // Room for an arrow's end, and the end of a mark.
         state.latest = now + 2 * TICK;
         let result = work(&mut state, now);
-        let is_full = state.timeline.as_ref().is_some_and(|it| it.text.len() >= PIECE);
-        drop(state);
+        let is_full = state.timeline.as_ref().is_some_and(|it| it.text.lock().len() >= PIECE);
         if is_full {
-            self.flush();
+            self.flush(&state);
+            state.charged += self.clock().saturating_sub(now);
         }
         result
     }
@@ -150,12 +181,19 @@ impl Recorder {
         self.record(|_, now| now)
     }
 
-    /// Says that the PE has nothing to do, which holds until it next records something.
+    /// Says that the PE has nothing to do, and so has had since it last said so with as many `tasks` run.
     #[cold]
-    pub(crate) fn idle(&self) {
-        if self.state.borrow().idle_since.is_none() {
-            self.record(|state, now| state.idle_since = Some(now));
+    pub(crate) fn idle(&self, tasks: u64) {
+        if let Some(it) = self.state.borrow_mut().idleness.as_mut().filter(|it| it.tasks == tasks) {
+            return it.span[1] = self.clock().max(it.span[0]);
         }
+        self.record(|state, now| state.idleness = Some(Idleness { span: [now; 2], tasks }));
+    }
+
+    /// Says that it has done work that is no task.
+    #[cold]
+    pub(super) fn busy(&self) {
+        self.record(|_, _| {});
     }
 
     /// Begins a slice, with an arrow from its `cause`.
@@ -164,7 +202,7 @@ impl Recorder {
             if let Some((timeline, cause)) = state.timeline.as_mut().zip(cause) {
                 timeline.arrow(cause, now + TICK);
             }
-            state.open.push((now, state.totals.in_entries));
+            state.open.push((now, state.charged));
         });
     }
 
@@ -180,11 +218,12 @@ impl Recorder {
     /// The same for one that was a method's.
     pub(crate) fn end_method(&self, site: Site, role: Role) {
         let details = self.details(|| Details::of_chare(site));
-        self.record(|State { timeline, open, totals, methods, .. }, now| {
-            let (began, in_entries) = open.pop().expect("a slice has begun");
-            let time = (now - began).saturating_sub(totals.in_entries - in_entries);
+        self.record(|State { timeline, open, charged, totals, methods, .. }, now| {
+            let (began, charged_before) = open.pop().expect("a slice has begun");
+            let time = (now - began).saturating_sub(*charged - charged_before);
             let (name, usage) = method(methods, site.method, role);
             totals.in_entries += time;
+            *charged += time;
             *usage += Usage { runs: 1, time, longest: time, bytes: 0 };
             timeline
                 .iter_mut()
@@ -245,12 +284,8 @@ impl Recorder {
         }
     }
 
-    /// Hands over the events so far.
-    pub(super) fn flush(&self) {
-        let text = self.state.borrow_mut().timeline.as_mut().map(|it| std::mem::take(&mut it.text));
-        if let Some(text) = text.filter(|text| !text.is_empty()) {
-            (self.recording.hand_over)(Record::Events(text));
-        }
+    fn flush(&self, state: &State) {
+        state.timeline.iter().filter_map(|it| take(&it.text)).for_each(&*self.recording.hand_over);
     }
 
     /// Hands over all, when the PE has stopped.
@@ -259,7 +294,7 @@ impl Recorder {
             totals.life = now - self.recording.epoch.1;
             Record::Statistics(self.me, *totals, methods.values().cloned().collect())
         });
-        self.flush();
+        self.flush(&self.state.borrow());
         if self.wanted().statistics {
             (self.recording.hand_over)(statistics);
         }

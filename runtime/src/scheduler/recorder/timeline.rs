@@ -4,7 +4,10 @@
 //! program that does.
 
 use std::fmt::{self, Display, Write};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::Stamp;
 use crate::provider::{PeId, Topology};
@@ -94,12 +97,12 @@ pub(super) struct Timeline {
     topology: Topology,
     ids: u64,
     /// Each event follows a comma.
-    pub(super) text: String,
+    pub(super) text: Arc<Mutex<String>>,
 }
 
 impl Timeline {
     pub(super) fn new(me: PeId, topology: Topology) -> Self {
-        let mut this = Self { me, topology, ids: 0, text: String::new() };
+        let mut this = Self { me, topology, ids: 0, text: Arc::default() };
         let (process, start) = (topology.process_of(me), this.here(Duration::ZERO));
         this.push("process_name", start, format_args!(r#""ph":"M","args":{{"name":"{process}"}}"#));
         this.push("thread_name", start, format_args!(r#""ph":"M","args":{{"name":"{me}"}}"#));
@@ -121,8 +124,9 @@ impl Timeline {
         let pid = 1 + self.topology.process_of(at.pe).0;
         let tid = 1 + self.topology.processes + at.pe.0;
         let (name, time) = (Quoted(name), Micros(at.time()));
-        self.text.push_str(",\n");
-        _ = write!(self.text, r#"{{"name":{name},"ts":{time},"pid":{pid},"tid":{tid},{rest}}}"#);
+        let mut text = self.text.lock();
+        text.push_str(",\n");
+        _ = write!(text, r#"{{"name":{name},"ts":{time},"pid":{pid},"tid":{tid},{rest}}}"#);
     }
 
     pub(super) fn slice(&mut self, cat: Category, name: &str, span: [Duration; 2], args: &Details) {

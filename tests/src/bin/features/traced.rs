@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use self::traced_ci::SubjectProxy;
 
 charmeuse::include_ci!("traced_ci");
-crate::scenarios!(traced_ci: sample, failure, flood);
+crate::scenarios!(traced_ci: sample, failure, flood, wide, stuck);
 
 const LEN: usize = 20_000;
 const EARLY: i32 = 1;
@@ -17,6 +17,12 @@ const LATE: i32 = 2;
 pub struct Subject;
 
 impl Migratable for Subject {}
+
+impl Drop for Subject {
+    fn drop(&mut self) {
+        span("dropped", || {});
+    }
+}
 
 impl traced_ci::SubjectEntries for Subject {
     #[entry]
@@ -47,6 +53,15 @@ impl traced_ci::SubjectEntries for Subject {
     #[entry]
     fn come_home(&mut self, cx: &Cx<Self>) -> Result<(), charmeuse::MigrateError> {
         cx.migrate_to(0)
+    }
+
+    #[entry]
+    fn read(&mut self, _cx: &Cx<Self>, _bytes: &[u8]) {}
+
+    #[entry]
+    fn hang(&mut self, _cx: &Cx<Self>, hanging: Callback<()>) {
+        hanging.send(());
+        std::thread::sleep(std::time::Duration::MAX);
     }
 
     #[entry]
@@ -91,4 +106,22 @@ async fn flood(cx: &AsyncCx<Main>) {
     }
     let growth = [first.peak_kib().await - before[0], last.peak_kib().await - before[1]];
     assert!(growth.iter().all(|&kib| kib < 10 << 10), "{growth:?}");
+}
+
+/// A broadcast of 1 MiB to many elements.
+async fn wide(cx: &AsyncCx<Main>) {
+    let subjects = SubjectProxy::create(100);
+    let before = subjects.at(0).peak_kib().await;
+    subjects.read(&vec![1; 1 << 20]);
+    cx.quiescence().await;
+    assert!(subjects.at(0).peak_kib().await - before < 20 << 10);
+}
+
+/// Fails, and the last PE never stops.
+async fn stuck(cx: &AsyncCx<Main>) {
+    let last = SubjectProxy::create(cx.pe_count()).at(cx.pe_count() - 1);
+    last.greet();
+    cx.quiescence().await;
+    crate::result(|hanging| last.hang(hanging)).await;
+    cx.abort("on purpose");
 }

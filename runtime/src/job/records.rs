@@ -1,0 +1,68 @@
+//! The way of the PEs' records: up the tree of processes, to the first one's collector.
+
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use super::collector::Collector;
+use crate::provider::launch::Peers;
+use crate::provider::threads::Doorbell;
+use crate::scheduler::recorder::{Pending, Record, Recording, Wanted};
+
+/// A PE waits while so many are queued.
+const QUEUED: usize = 16;
+/// How often the events are fetched that the PEs have not handed over.
+const SWEEP: Duration = Duration::from_millis(500);
+
+pub(super) struct Records {
+    queued: mpsc::Receiver<Record>,
+    pending: Pending,
+    swept: Vec<Record>,
+    /// If there is a timeline.
+    next_sweep: Option<Instant>,
+    collector: Option<Collector>,
+}
+
+impl Records {
+    /// With the PEs' end, if anything is wanted.
+    pub(super) fn new(
+        wanted: Option<Wanted>,
+        epoch: (Instant, Duration),
+        collector: Option<Collector>,
+        doorbell: Arc<Doorbell>,
+    ) -> (Self, Option<Recording>) {
+        let ((queue, queued), pending) = (mpsc::sync_channel(QUEUED), Pending::default());
+        let hand_over = Arc::new(move |record| {
+            _ = queue.send(record);
+            doorbell.ring();
+        });
+        let recording =
+            wanted.map(|wanted| Recording { wanted, epoch, hand_over, pending: pending.clone() });
+        let next_sweep = wanted.filter(|it| it.timeline).map(|_| Instant::now() + SWEEP);
+        (Self { queued, pending, swept: Vec::new(), next_sweep, collector }, recording)
+    }
+
+    pub(super) fn until_sweep(&self) -> Option<Duration> {
+        self.next_sweep.map(|time| time.saturating_duration_since(Instant::now()))
+    }
+
+    pub(super) fn pass_on(&mut self, record: Record, peers: &Peers) {
+        match &mut self.collector {
+            Some(collector) => collector.take(record),
+            None => peers.pass_up(&record),
+        }
+    }
+
+    /// For a job that is abandoned, whose PEs may never hand over what they have.
+    pub(super) fn sweep_now(&mut self, peers: &Peers) {
+        self.pending.take().into_iter().for_each(|record| self.pass_on(record, peers));
+    }
+
+    /// Passes on one of this process's, and tells whether there was one.
+    pub(super) fn pass_on_next(&mut self, peers: &Peers) -> bool {
+        if self.swept.is_empty() && self.until_sweep() == Some(Duration::ZERO) {
+            (self.swept, self.next_sweep) = (self.pending.take(), Some(Instant::now() + SWEEP));
+        }
+        let next = self.swept.pop().or_else(|| self.queued.try_recv().ok());
+        next.map(|record| self.pass_on(record, peers)).is_some()
+    }
+}
