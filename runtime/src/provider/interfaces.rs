@@ -217,7 +217,8 @@ pub trait Segments: Sync {
     /// # Safety
     ///
     /// `key` must be the one that the segment's owner was given, and the owner must not release the
-    /// segment before this endpoint's operations on it have finished and it has detached.
+    /// segment, or be dropped, before this endpoint's operations on it have finished and it has detached.
+    /// A job sees to that by [`Messages`], so it holds only if those arrive unchanged and once each.
     unsafe fn attach(
         &self,
         endpoint: &mut dyn Endpoint,

@@ -76,7 +76,12 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub(crate) fn new(endpoint: Box<dyn Endpoint>, tables: Tables) -> Self {
+    pub(crate) fn new(endpoint: Box<dyn Endpoint>, mut tables: Tables) -> Self {
+        // UCX trusts that a segment outlives its users, and only messages see to that. A provider that
+        // passes on its endpoints and that table could change those with no `unsafe` of its own.
+        if !tables.are_ucx && downcast_ref::<Station>(&*endpoint).is_some() {
+            tables.segments = None;
+        }
         let endpoint = match tables.are_ucx {
             true => AnyEndpoint::Ucx((endpoint as Box<dyn Any>).downcast().expect("it is UCX's")),
             false => AnyEndpoint::Other(endpoint),
@@ -168,5 +173,51 @@ impl Closing {
             };
             Ok(done && others_done)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::provider::{Opening, Provider, Table, close_here, open_here};
+
+    /// All of another provider, under a name of its own.
+    struct Relay(&'static str);
+
+    impl Relay {
+        fn inner(&self) -> &'static dyn Provider {
+            Providers::built_in().get(self.0).unwrap()
+        }
+    }
+
+    impl Provider for Relay {
+        fn name(&self) -> &'static str {
+            "relay"
+        }
+
+        fn probe(&self) -> Result<String> {
+            self.inner().probe()
+        }
+
+        fn tables(&self) -> Vec<Table> {
+            self.inner().tables()
+        }
+
+        fn open(&self, opening: &mut Opening<'_>) -> Result<Vec<Box<dyn Endpoint>>> {
+            self.inner().open(opening)
+        }
+    }
+
+    #[test]
+    fn a_job_uses_the_segments_of_ucx_only_with_its_own_messages() {
+        let has_segments = |provider: &'static dyn Provider| {
+            let tables = Tables::of(&Providers::built_in().with(provider), provider.name());
+            let link = Link::new(open_here(provider, 1).unwrap().remove(0), tables.unwrap());
+            let has_segments = link.tables.segments.is_some();
+            close_here(vec![link.into_endpoint()]).unwrap();
+            has_segments
+        };
+        assert!(has_segments(&Ucx) && has_segments(&Relay("sim")));
+        assert!(!has_segments(&Relay("ucx")));
     }
 }
