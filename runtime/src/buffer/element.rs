@@ -19,6 +19,44 @@ pub trait Plain: bytemuck::Pod + Send + Sync {}
 #[diagnostic::do_not_recommend]
 impl<T: bytemuck::Pod + Send + Sync> Plain for T {}
 
+/// No buffer holds elements of no size, or aligned beyond a page. The first of these shows that the
+/// others fail for no other reason.
+///
+/// ```
+/// #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+/// #[repr(C, align(4096))]
+/// struct Pages([u64; 1024]);
+/// charmeuse::Buffer::<Pages>::zeroed(1);
+/// charmeuse::SendBuffer::<[u8; 1]>::from(&[[0; 1]]);
+/// charmeuse::Region::from(vec![0_u8]);
+/// charmeuse::device::Queue::zeroed::<u8> as fn(_, _) -> _;
+/// charmeuse::field::Field::<u8, _>::new as fn(_, usize) -> _;
+/// charmeuse::rma::Segment::<u8>::zeroed as fn(_) -> _;
+/// ```
+/// ```compile_fail,E0080
+/// #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+/// #[repr(C, align(8192))]
+/// struct Pages([u64; 1024]);
+/// charmeuse::Buffer::<Pages>::zeroed(1);
+/// ```
+/// ```compile_fail,E0080
+/// charmeuse::SendBuffer::<[u8; 0]>::from(&[[0; 0]]);
+/// ```
+/// ```compile_fail,E0080
+/// charmeuse::Region::from(vec![()]);
+/// ```
+/// ```compile_fail,E0080
+/// charmeuse::device::Queue::zeroed::<()> as fn(_, _) -> _;
+/// ```
+/// ```compile_fail,E0080
+/// charmeuse::field::Field::<(), _>::new as fn(_, usize) -> _;
+/// ```
+/// ```compile_fail,E0080
+/// charmeuse::rma::Segment::<()>::zeroed as fn(_) -> _;
+/// ```
+#[cfg(doctest)]
+struct RefusedElements;
+
 /// A [`Plain`] type, known at run time.
 #[derive(Debug)]
 pub struct ElementType {

@@ -176,6 +176,21 @@ mod tests {
         assert_eq!((values.as_ptr(), &values[..]), (address, &[1, 2][..]));
     }
 
+    /// A provider is given a buffer of any type as bytes, and may return another.
+    #[test]
+    fn bytes_from_a_provider_are_never_read_as_misaligned_or_partial_elements() {
+        let mut region = crate::Region::<u8>::zeroed([32]);
+        let aligned = region.as_slice().unwrap().as_ptr().align_offset(8);
+        for part in [aligned + 1..aligned + 9, aligned..aligned + 9] {
+            let Buffer { sink, excess, .. } = region.lend(part).unwrap();
+            let swapped = Buffer::<u64> { sink, excess, element: PhantomData };
+            let read = std::panic::AssertUnwindSafe(|| swapped[0]);
+            assert!(std::panic::catch_unwind(read).is_err());
+        }
+        let as_bytes = Buffer::<u8>::from_sink(Buffer::from(vec![u64::MAX]).sink);
+        assert_eq!(Vec::from(as_bytes), [255; 8]);
+    }
+
     #[test]
     #[should_panic = "a buffer of capacity 0 cannot have length 1"]
     fn spare_capacity_of_a_vec_is_out_of_reach() {

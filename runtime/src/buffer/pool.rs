@@ -288,6 +288,7 @@ fn size_class(bytes: usize) -> usize {
 
 #[cfg(test)]
 mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
     use super::*;
@@ -345,6 +346,31 @@ mod tests {
         };
         assert_eq!(counted(burst).1, REGISTERED_BLOCKS);
         assert_eq!(counted(|| [burst(), burst()]).1, 2 * REGISTERED_BLOCKS);
+    }
+
+    #[test]
+    fn a_registrar_that_panics_leaves_the_pool_usable() {
+        struct Bomb;
+        impl Drop for Bomb {
+            fn drop(&mut self) {
+                panic!("in unregistering");
+            }
+        }
+        struct Failing(AtomicUsize);
+        impl Registrar for Failing {
+            unsafe fn register(&self, _: NonNull<u8>, _: usize) -> Option<Box<dyn Send + Sync>> {
+                assert!(self.0.fetch_add(1, Relaxed) > 0, "in registering");
+                Some(Box::new(Bomb))
+            }
+        }
+        let pool = Pool::new(Some(Box::new(Failing(0.into()))), None);
+        let zeroed = || pool.serve(|| Buffer::<u8>::zeroed(SMALLEST_POOLED));
+        assert!(catch_unwind(AssertUnwindSafe(zeroed)).is_err());
+        let (buffer, registered) = (zeroed(), pool.registered.clone());
+        assert_eq!(registered.lock().blocks, 1);
+        drop(pool);
+        assert!(catch_unwind(AssertUnwindSafe(|| drop(buffer))).is_err());
+        assert_eq!(registered.lock().blocks, 0);
     }
 
     #[test]

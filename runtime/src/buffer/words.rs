@@ -285,6 +285,24 @@ mod tests {
     }
 
     #[test]
+    fn memory_that_changes_its_length_is_asked_once_and_bounds_each_access() {
+        struct Fickle(Vec<AtomicU64>, AtomicU64);
+        impl SharedMemory for Fickle {
+            fn words(&self) -> &[AtomicU64] {
+                if self.1.fetch_add(1, Relaxed) == 0 { &self.0[..1] } else { &self.0 }
+            }
+        }
+        let all = Vec::from_iter((0..2 * LONG_RUN).map(|_| 0.into()));
+        let memory = Arc::new(Fickle(all, 0.into()));
+        let words = Words::from(memory.clone() as Arc<dyn SharedMemory>);
+        for (at, len) in [(8, 8), (7, 2), (0, WORD * LONG_RUN), (usize::MAX, 2)] {
+            let write = std::panic::AssertUnwindSafe(|| words.write(at, &vec![9; len]));
+            assert!(!words.holds(at, len) && std::panic::catch_unwind(write).is_err());
+        }
+        assert!(memory.0[1..].iter().all(|word| word.load(Relaxed) == 0));
+    }
+
+    #[test]
     fn a_copy_may_overlap_its_source() {
         for (from, to) in [(0, 3), (3, 0), (8, 5000), (5000, 8)] {
             let mut model = Vec::from_iter((0..16_000).map(|at| (at % 251) as u8));

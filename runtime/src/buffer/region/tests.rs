@@ -128,3 +128,15 @@ fn bad_selections_and_shapes_are_refused() {
     assert_eq!(region.reshape([7]), Err(RegionError::Shape { len: 6, shape: vec![7] }));
     assert!(Region::<u8>::from(vec![]).reshape([usize::MAX, 2, 0]).is_err());
 }
+
+#[test]
+fn a_forged_region_cannot_lend_one_element_twice() {
+    let is_accepted = |loans: [[Range<usize>; 1]; 2]| {
+        // The zero says that the bytes follow.
+        let forged = (&[4_usize][..], loans.map(Vec::from).to_vec(), 0_u8, &[7_u8; 4][..]);
+        let bytes = postcard::to_stdvec(&forged).unwrap();
+        crate::buffer::Unpacking::run([], || postcard::from_bytes::<Region<u8>>(&bytes).is_ok())
+    };
+    let halves = |middle| [[Range { start: 0, end: middle }], [Range { start: 2, end: 4 }]];
+    assert!(is_accepted(halves(2)) && !is_accepted(halves(3)));
+}
