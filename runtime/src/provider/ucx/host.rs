@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::retired::Retired;
 use super::settings::may_share_memory;
 use crate::buffer::{ForeignHeap, Heap, HeapKey};
 use crate::provider::{Opening, PeId};
@@ -13,6 +14,7 @@ pub(super) struct Host {
     pub(super) pes: Arc<[PeId]>,
     /// This process's.
     pub(super) heap: Option<Arc<Heap>>,
+    pub(super) retired: Arc<Retired>,
     others: Mutex<FxHashMap<HeapKey, Option<Arc<ForeignHeap>>>>,
 }
 
@@ -21,7 +23,7 @@ impl Host {
         let pes: Arc<[_]> = opening.on_this_host().into();
         let has_readers = pes.len() > opening.pes().len() && may_share_memory();
         let heap = has_readers.then(Heap::new).flatten();
-        Arc::new(Self { pes, heap, others: Mutex::default() })
+        Arc::new(Self { pes, heap, retired: Arc::default(), others: Mutex::default() })
     }
 
     /// Maps it the first time.

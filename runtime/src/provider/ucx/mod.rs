@@ -10,6 +10,7 @@ mod lane;
 mod lanes;
 mod library;
 mod operation;
+mod retired;
 mod segments;
 mod settings;
 mod station;

@@ -82,7 +82,7 @@ impl Station {
         me: PeId,
         host: &Arc<Host>,
     ) -> Result<(Self, Address)> {
-        let worker = Worker::new(context)?;
+        let worker = Worker::new(context, &host.retired)?;
         let (inlets, segment) = Inlets::allocate(context, &host.pes).unzip();
         let heap = host.heap.as_ref().map(|heap| heap.key);
         let address = Address { worker: worker.address()?, segment, heap };

@@ -10,6 +10,7 @@ use ucx_sys::*;
 
 use super::context::{Context, Mapping, memory_type};
 use super::operation::{self, Arrival, Event, Inbox, Operation, Rendezvous, Work};
+use super::retired::Retired;
 use crate::provider::{Activity, Error, OperationId, PeId, Reception, Result};
 
 const MESSAGE_ID: u32 = 0;
@@ -48,13 +49,13 @@ pub(super) struct Worker {
     outstanding: usize,
     /// The requests of those that are posts, for cancelling.
     posts: FxHashMap<OperationId, ucs_status_ptr_t>,
-    /// Memory whose key went out with the address. A key names a descriptor, so once the memory is
-    /// freed it leads a peer to whatever file has that number next.
+    /// Memory whose key went out with the address.
     published: Option<Arc<Mapping>>,
+    retired: Arc<Retired>,
 }
 
 impl Worker {
-    pub(super) fn new(context: &Arc<Context>) -> Result<Self> {
+    pub(super) fn new(context: &Arc<Context>, retired: &Arc<Retired>) -> Result<Self> {
         let (ucp, mut raw) = (&context.ucp, ptr::null_mut());
         let params = ucp_worker_params_t {
             field_mask: UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -74,6 +75,7 @@ impl Worker {
             outstanding: 0,
             posts: FxHashMap::default(),
             published: None,
+            retired: retired.clone(),
         };
         let handler = ucp_am_handler_param_t {
             field_mask: UCP_AM_HANDLER_PARAM_FIELD_ID
@@ -354,15 +356,13 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
+        let (context, published) = (self.context.clone(), self.published.take());
         if self.phase != Phase::Exposed && self.is_idle() {
-            // SAFETY: nothing is in flight, and no callback outlives the worker.
-            unsafe {
-                (self.context.ucp.ucp_worker_destroy)(self.raw);
-                drop(Box::from_raw(self.inbox.as_ptr()));
-            }
+            // SAFETY: nothing is in flight, and this is the last use.
+            unsafe { self.retired.add(context, self.raw, self.inbox, published) }
         } else {
             // A peer may still read or write the operations' memory, so all of it has to stay.
-            std::mem::forget((self.context.clone(), self.published.take()));
+            std::mem::forget((context, published));
         }
     }
 }
