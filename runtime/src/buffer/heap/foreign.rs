@@ -173,6 +173,7 @@ mod tests {
         source.iter_mut().zip(1_u64..).for_each(|(word, number)| *word = number);
         let source = SendBuffer::from(source);
         let [lent, borrower] = [&lending, &borrowing].map(|it| ForeignHeap::open(it.key).unwrap());
+        assert!(lent.process().is_some(), "no help is asked for without pidfd_open");
         let place = (lending.place_of(&source.source).unwrap(), 8 * LEN);
         let loan =
             Lender::new(lent, Some(borrowing), drop).borrow(LoanId(0), WORDS, place).unwrap();
