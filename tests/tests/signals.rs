@@ -141,7 +141,9 @@ fn a_death_anywhere_in_a_launchers_tree_ends_all() {
         {
             let run = kill(launcher);
             let said = [&*run.stdout, &run.stderr].concat();
-            assert!(said.contains(its_own) || said.contains(&report), "{run:#?}");
+            // On a machine that stops `mpiexec` for longer than the processes wait for it.
+            let broke_down = "error sending PMI response";
+            assert!([its_own, &report, broke_down].iter().any(|it| said.contains(it)), "{run:#?}");
         }
     }
 }

@@ -18,6 +18,9 @@ use super::{Ending, Launcher, Protocol, rendezvous};
 use crate::provider::{Error, ProcessId, Result, wait_for};
 
 const READING_PATIENCE: Duration = Duration::from_secs(2);
+/// After a death, for the launcher to kill the rest. MPICH's breaks down, and reports no cause, if it
+/// has to answer a process that it has just killed.
+const KILLING_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
 enum Signal {
@@ -236,7 +239,11 @@ impl Peers {
     pub(crate) fn finish(&mut self, grace: Option<Duration>) -> Result<()> {
         self.lines.clear();
         match self.launcher.take().filter(|_| !self.launcher_is_lost) {
-            Some(mut launcher) if self.has_joined => launcher.finalize(),
+            Some(mut launcher) if self.has_joined && self.lost.is_none() => launcher.finalize(),
+            Some(mut launcher) if self.has_joined && self.me != ProcessId::FIRST => {
+                std::thread::sleep(KILLING_PAUSE);
+                launcher.finalize();
+            }
             // A launcher ends the job when it is left without a word, which must follow the report.
             abandoned => std::mem::forget(abandoned),
         }
