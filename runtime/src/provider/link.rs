@@ -83,7 +83,12 @@ impl Link {
             tables.segments = None;
         }
         let endpoint = match tables.are_ucx {
-            true => AnyEndpoint::Ucx((endpoint as Box<dyn Any>).downcast().expect("it is UCX's")),
+            true => {
+                let station: Box<Station> =
+                    Box::<dyn Any>::downcast(endpoint).expect("it is UCX's");
+                station.close_in_turn();
+                AnyEndpoint::Ucx(station)
+            }
             false => AnyEndpoint::Other(endpoint),
         };
         Self { endpoint, tables }

@@ -104,7 +104,8 @@ impl fmt::Debug for Opening<'_> {
 /// # Errors
 ///
 /// As [`Provider::open`].
-pub fn open_here(provider: &dyn Provider, count: u32) -> Result<Vec<Box<dyn Endpoint>>> {
+pub fn open_here(provider: &dyn Provider, count: usize) -> Result<Vec<Box<dyn Endpoint>>> {
+    let count = count.try_into().map_err(|_| Error(format!("{count} PEs are too many")))?;
     let opening = Opening {
         pes: 0..count,
         pe_count: count,

@@ -23,7 +23,7 @@ impl Host {
         let pes: Arc<[_]> = opening.on_this_host().into();
         let has_readers = pes.len() > opening.pes().len() && may_share_memory();
         let heap = has_readers.then(Heap::new).flatten();
-        Arc::new(Self { pes, heap, retired: Arc::default(), others: Mutex::default() })
+        Arc::new(Self { pes, heap, retired: Retired::new(opening), others: Mutex::default() })
     }
 
     /// Maps it the first time.

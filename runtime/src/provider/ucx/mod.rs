@@ -73,12 +73,26 @@ impl Provider for Ucx {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::provider::PeId;
     use crate::provider::opening::Exchange;
+    use crate::provider::{PeId, close_here};
 
     fn one_of_two(pe: u32, exchange: Exchange<'_>) -> Opening<'_> {
         let on_this_host = vec![PeId(0), PeId(1)];
         Opening { pes: pe..pe + 1, pe_count: 2, on_this_host, loopback_suffices: true, exchange }
+    }
+
+    /// Otherwise its address would lead to whatever files it opens next.
+    #[test]
+    fn a_process_that_closes_out_of_turn_keeps_what_its_address_names() {
+        let mut theirs = Vec::new();
+        let mut keep = |mine: Vec<_>| {
+            theirs.clone_from(&mine);
+            Ok([mine.clone(), mine].concat())
+        };
+        let early = one_of_two(1, &mut keep).open(&Ucx).unwrap();
+        let late = one_of_two(0, &mut |mine| Ok([mine, theirs.clone()].concat())).open(&Ucx);
+        close_here(early).unwrap();
+        assert!(late.unwrap()[0].route(PeId(1)).unwrap().starts_with("a shared-memory lane"));
     }
 
     /// As when a provider that wraps this one has its own exchange in another order in one process.

@@ -5,17 +5,33 @@
 
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use ucx_sys::ucp_worker;
 
 use super::context::{Context, Mapping};
 use super::operation::Inbox;
+use crate::provider::Opening;
 
-#[derive(Default)]
-pub(super) struct Retired(Mutex<Vec<Remains>>);
+pub(super) struct Retired {
+    remains: Mutex<Vec<Remains>>,
+    /// Another process could still connect, so they are never destroyed.
+    is_within_reach: AtomicBool,
+}
 
 impl Retired {
+    pub(super) fn new(opening: &Opening<'_>) -> Arc<Self> {
+        let is_within_reach = (opening.pes().len() < opening.pe_count()).into();
+        Arc::new(Self { remains: Mutex::default(), is_within_reach })
+    }
+
+    /// Notes that no worker will disconnect until those of all processes have drained.
+    pub(super) fn close_in_turn(&self) {
+        self.is_within_reach.store(false, Relaxed);
+    }
+
     /// # Safety
     ///
     /// The worker must be `context`'s and have nothing in flight, and `inbox` must be the leaked `Box`
@@ -27,7 +43,15 @@ impl Retired {
         inbox: NonNull<Inbox>,
         published: Option<Arc<Mapping>>,
     ) {
-        self.0.lock().push(Remains { context, worker, inbox, _published: published });
+        self.remains.lock().push(Remains { context, worker, inbox, _published: published });
+    }
+}
+
+impl Drop for Retired {
+    fn drop(&mut self) {
+        if *self.is_within_reach.get_mut() {
+            std::mem::forget(std::mem::take(self.remains.get_mut()));
+        }
     }
 }
 

@@ -184,6 +184,11 @@ impl Station {
         }
     }
 
+    /// For a job that alone has all the processes' endpoints, and passes a barrier after each step.
+    pub(crate) fn close_in_turn(&self) {
+        self.host.retired.close_in_turn();
+    }
+
     pub(super) fn is_closing(&self) -> bool {
         self.closing.is_some()
     }
