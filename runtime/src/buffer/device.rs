@@ -27,6 +27,7 @@ use crate::backend::{Queue, Result};
 /// assert_eq!((buffer.as_host(), buffer.download()?), (None, vec![1, 2, 3]));
 /// # Ok::<(), charmeuse::device::DeviceError>(())
 /// ```
+#[doc(alias = "CkDeviceBufferPost")]
 pub type DeviceBuffer<T> = Buffer<T, Anywhere>;
 
 /// Shared, read-only memory that a `nocopydevice` parameter is sent from, on a device or on the host.

@@ -84,7 +84,7 @@ impl<T: Plain, M: Memory> Buffer<T, M> {
 }
 
 impl<T: Plain> Buffer<T> {
-    /// `len` zeros. On a PE, a buffer of 8 KiB or more comes from a pool of page-aligned memory
+    /// `len` zeros. On a PE, a buffer of 4 KiB or more comes from a pool of page-aligned memory
     /// that is registered with the network, and goes back there when dropped.
     #[track_caller]
     pub fn zeroed(len: usize) -> Self {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::Scoped;
 use super::heap::{Extent, Heap};
@@ -41,14 +41,29 @@ struct Registered {
     bytes: usize,
 }
 
-/// A block's part of that.
 struct Registration {
     _handle: Box<dyn Send + Sync>,
+    _quota: Quota,
+}
+
+/// A block's part of what may be registered. No lock is held for it, as a registrar may use the pool.
+struct Quota {
     bytes: usize,
     total: Arc<Mutex<Registered>>,
 }
 
-impl Drop for Registration {
+impl Quota {
+    fn take(from: &Arc<Mutex<Registered>>, bytes: usize) -> Option<Self> {
+        let mut total = from.lock();
+        (total.blocks < REGISTERED_BLOCKS && bytes <= REGISTERED_BYTES - total.bytes).then(|| {
+            total.blocks += 1;
+            total.bytes += bytes;
+            Self { bytes, total: from.clone() }
+        })
+    }
+}
+
+impl Drop for Quota {
     fn drop(&mut self) {
         let mut total = self.total.lock();
         total.blocks -= 1;
@@ -252,17 +267,11 @@ impl Pool {
         let mut block = (heap.and_then(|heap| Allocation::in_heap(heap, size, contents)))
             .unwrap_or_else(|| Allocation::new(size, align, contents));
         let Some(registrar) = &self.registrar else { return block };
-        let mut total = self.registered.lock();
-        if total.blocks < REGISTERED_BLOCKS
-            && size <= REGISTERED_BYTES - total.bytes
+        block.registration = Quota::take(&self.registered, size).and_then(|_quota| {
             // SAFETY: an `Allocation` drops its registration before it frees its memory.
-            && let Some(_handle) = unsafe { registrar.register(block.start, size) }
-        {
-            total.blocks += 1;
-            total.bytes += size;
-            block.registration =
-                Some(Registration { _handle, bytes: size, total: self.registered.clone() });
-        }
+            let _handle = unsafe { registrar.register(block.start, size) }?;
+            Some(Registration { _handle, _quota })
+        });
         block
     }
 
@@ -276,6 +285,7 @@ impl Pool {
         while idle.bytes > IDLE_BYTES || idle.blocks.len() > IDLE_BLOCKS {
             let oldest = idle.blocks.pop_front().expect("over the limit, so not empty");
             idle.bytes -= oldest.layout.size();
+            MutexGuard::unlocked(&mut idle, || drop(oldest));
         }
     }
 }
@@ -371,6 +381,24 @@ mod tests {
         drop(pool);
         assert!(catch_unwind(AssertUnwindSafe(|| drop(buffer))).is_err());
         assert_eq!(registered.lock().blocks, 0);
+    }
+
+    #[test]
+    fn a_registrar_may_use_the_pool() {
+        /// Takes a small buffer for each large one, and returns it with that.
+        struct Keeper;
+        impl Registrar for Keeper {
+            unsafe fn register(&self, _: NonNull<u8>, len: usize) -> Option<Box<dyn Send + Sync>> {
+                (len > SMALLEST_POOLED)
+                    .then(|| Box::new(Buffer::<u8>::zeroed(SMALLEST_POOLED)) as _)
+            }
+        }
+        let pool = Pool::new(Some(Box::new(Keeper)), None);
+        let large = |_| Buffer::<u8>::zeroed(2 * SMALLEST_POOLED);
+        drop(pool.serve(|| Vec::from_iter((0..IDLE_BLOCKS + 1).map(large))));
+        let idle = pool.idle.lock();
+        assert_eq!(idle.blocks.len(), IDLE_BLOCKS);
+        assert!(idle.blocks.iter().any(|it| it.layout.size() == SMALLEST_POOLED));
     }
 
     #[test]

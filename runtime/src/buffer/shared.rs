@@ -27,6 +27,7 @@ use super::storage::Source;
 /// ```
 ///
 /// A [`DeviceSendBuffer`](crate::device::DeviceSendBuffer) is one whose memory may be on a device.
+#[doc(alias = "CkSendBuffer")]
 #[derive(Clone)]
 pub struct SendBuffer<T, M = OnHost> {
     pub(crate) source: Source,

@@ -178,5 +178,7 @@ mod tests {
         round_trip([7_u64; 12]);
         round_trip([7_u64; 13]);
         round_trip(Aligned(7));
+        // A call moves its captures, so it cannot see where they lay.
+        assert!(fits::<[u8; 32]>() && !fits::<Aligned>());
     }
 }

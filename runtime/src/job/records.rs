@@ -52,9 +52,17 @@ impl Records {
         }
     }
 
-    /// For a job that is abandoned, whose PEs may never hand over what they have.
+    /// For a job that is abandoned, whose PEs may never hand over what they have. A slow file gets only
+    /// the older events.
     pub(super) fn sweep_now(&mut self, peers: &Peers) {
-        self.pending.take().into_iter().for_each(|record| self.pass_on(record, peers));
+        let mut last = std::mem::take(&mut self.swept);
+        last.extend(self.queued.try_iter().take(QUEUED).chain(self.pending.take()));
+        let deadline = Instant::now() + SWEEP;
+        for record in last {
+            if matches!(record, Record::Statistics(..)) || Instant::now() < deadline {
+                self.pass_on(record, peers);
+            }
+        }
     }
 
     /// Passes on one of this process's, and tells whether there was one.

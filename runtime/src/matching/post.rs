@@ -39,6 +39,7 @@ impl Slot {
 /// assert_eq!((&*cells, cells.capacity()), (&[1.0, 2.0][..], 100));
 /// # Ok(()) });
 /// ```
+#[doc(alias = "CkNcpyBufferPost")]
 pub struct Post {
     pub(super) site: Site,
     pub(crate) slots: SmallVec<[Slot; 1]>,

@@ -4,6 +4,7 @@ use std::sync::Barrier;
 
 use charmeuse::{Buffer, SendBuffer};
 
+use crate::job::in_a_job;
 use crate::{Page, drop_elsewhere, page, panic_of};
 
 #[test]
@@ -87,4 +88,14 @@ fn a_serialised_length_beyond_the_bytes_is_refused() {
     let bytes = postcard::to_stdvec(&(usize::MAX / 2, [1_u8; 8])).unwrap();
     assert!(postcard::from_bytes::<Buffer<u8>>(&bytes).is_err());
     assert!(postcard::from_bytes::<SendBuffer<u64>>(&bytes).is_err());
+}
+
+#[test]
+fn a_post_of_an_earlier_job_cancels_nothing() {
+    let stale = in_a_job(1, |cx| cx.post_buffer(Buffer::<u8>::zeroed(1), 7));
+    in_a_job(2, move |cx| {
+        let post = cx.post_buffer(Buffer::from(vec![1.5_f64]), 7);
+        assert!(cx.cancel_post(stale).is_none());
+        assert_eq!(*cx.cancel_post(post).unwrap(), [1.5]);
+    });
 }

@@ -92,3 +92,12 @@ fn views_of_over_aligned_elements_are_aligned_even_when_empty() {
         assert!(buffer.as_device_mut().unwrap().as_mut_slice().unwrap().as_ptr().is_aligned());
     }
 }
+
+#[test]
+fn a_forgotten_clone_keeps_its_memory_charged_and_read_only() {
+    let queue = host_queue();
+    let shared = DeviceSendBuffer::from(queue.upload(&[1_u32, 2]).unwrap());
+    std::mem::forget(shared.clone());
+    assert!(DeviceBuffer::try_from(shared).is_err());
+    assert_eq!(queue.device().memory_in_use(), 8);
+}

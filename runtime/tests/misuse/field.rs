@@ -6,7 +6,7 @@ use std::ops::{Bound, RangeBounds};
 use charmeuse::field::ndarray::{Array1, Array2, Ix2, s};
 use charmeuse::field::{CopyOptions, Field, FieldError, FieldOptions, ReadOnly, ReadWrite};
 
-use crate::{drop_elsewhere, host_queue, panic_of};
+use crate::{drop_elsewhere, host_queue, page, panic_of};
 
 fn ones() -> Field<u32, Ix2> {
     Field::with_options(&host_queue(), (4, 2), FieldOptions::new().initial(1)).unwrap()
@@ -91,5 +91,17 @@ fn what_a_wrapper_shares_outlives_the_wrapped_data() {
         data.fill(9);
         drop(data);
         assert_eq!(shared.download().unwrap(), [1, 2]);
+    }
+}
+
+#[test]
+fn over_aligned_elements_are_aligned_on_both_sides() {
+    let plain = FieldOptions::new().initial(page(4));
+    for (options, len) in [(plain, 0), (plain, 3), (plain.pinned(), 1), (plain.pooled(), 3)] {
+        let mut field = Field::with_options(&host_queue(), len, options).unwrap();
+        assert!(field.get_host_data(ReadOnly).unwrap().as_ptr().is_aligned());
+        let mut view = field.get_device_data(ReadWrite).unwrap();
+        let on_device = view.as_mut_slice().unwrap();
+        assert!(on_device.as_ptr().is_aligned() && *on_device == vec![page(4); len]);
     }
 }

@@ -4,6 +4,7 @@
 mod buffer;
 mod device;
 mod field;
+mod job;
 mod region;
 mod segment;
 mod tables;

@@ -3,62 +3,12 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use charmeuse::__private as rt;
 use charmeuse::completion::{AsCall, Eager};
 use charmeuse::rma::{GlobalPtr, Segment, rget, rput, rput_slice};
-use charmeuse::{Args, Chare, Cx, Job, MainChare, One, TransferError, TransferErrorKind};
-use parking_lot::Mutex;
+use charmeuse::{TransferError, TransferErrorKind};
 
+use crate::job::in_a_job;
 use crate::{Page, drop_elsewhere, page, panic_of};
-
-/// What `mainchare Main { entry Main(CkArgMsg *); }` would generate, as this package has no `.ci` compiler.
-pub struct Main;
-
-rt::proxy! {
-    #[doc = "It has no entries."]
-    MainProxy for Main = One
-}
-
-impl Chare for Main {
-    const NAME: &str = "Main";
-    const KIND: rt::Kind = rt::Kind::Main;
-    type Proxy = MainProxy<One>;
-    type Index = usize;
-    type Bits = u64;
-}
-
-impl MainChare for Main {
-    const CONSTRUCTOR: &rt::MethodInfo = &rt::MethodInfo {
-        chare: "Main",
-        name: "Main",
-        declared: file!(),
-        views: &[],
-        posts: &[],
-        index: rt::show_index::<Self>,
-    };
-
-    fn register(registry: &mut rt::Registry) {
-        registry.main_chare::<Self>();
-    }
-
-    fn construct(cx: &Cx<Self>, _: Args) -> rt::Result<Self> {
-        let work = WORK.lock().take();
-        work.unwrap()();
-        cx.exit(0);
-        Ok(Self)
-    }
-}
-
-static WORK: Mutex<Option<Box<dyn FnOnce() + Send>>> = Mutex::new(None);
-
-/// Runs `work` in a job of its own.
-fn in_a_job<R: Send + 'static>(seed: u64, work: impl FnOnce() -> R + Send + 'static) -> R {
-    static TURN: Mutex<()> = Mutex::new(());
-    let (_turn, (sender, result)) = (TURN.lock(), std::sync::mpsc::channel());
-    *WORK.lock() = Some(Box::new(move || sender.send(work()).unwrap()));
-    Job::new().pes(1).simulate(seed).run::<Main>().unwrap();
-    result.recv().unwrap()
-}
 
 fn is_dangling<T>(outcome: Result<T, TransferError>) -> bool {
     outcome.is_err_and(|error| matches!(error.kind(), TransferErrorKind::Dangling { .. }))
@@ -66,7 +16,7 @@ fn is_dangling<T>(outcome: Result<T, TransferError>) -> bool {
 
 #[test]
 fn a_segment_outlives_its_job_on_any_thread() {
-    let segment = in_a_job(1, || Segment::from_slice(&[1_u8, 2, 3]));
+    let segment = in_a_job(1, |_| Segment::from_slice(&[1_u8, 2, 3]));
     assert_eq!(segment.to_vec(), [1, 2, 3]);
     assert!(panic_of(|| rput(9, segment.ptr(), ())).contains("PE"));
     drop_elsewhere(segment);
@@ -74,9 +24,9 @@ fn a_segment_outlives_its_job_on_any_thread() {
 
 #[test]
 fn a_pointer_reaches_nothing_in_the_next_job() {
-    let old = in_a_job(1, || Segment::<u64>::zeroed(100));
+    let old = in_a_job(1, |_| Segment::<u64>::zeroed(100));
     let ptr = old.ptr();
-    in_a_job(2, move || {
+    in_a_job(2, move |_| {
         let new = Segment::<u64>::zeroed(1);
         rput(1, new.ptr(), ()).unwrap();
         assert!(is_dangling(rput(9, ptr, ())) && new.to_vec() == [1]);
@@ -86,7 +36,7 @@ fn a_pointer_reaches_nothing_in_the_next_job() {
 
 #[test]
 fn a_forgotten_segment_stays_usable() {
-    in_a_job(1, || {
+    in_a_job(1, |_| {
         let ptr = std::mem::ManuallyDrop::new(Segment::from_slice(&[5_u32])).ptr();
         let got = Rc::new(Cell::new(0));
         let into = got.clone();
@@ -97,7 +47,7 @@ fn a_forgotten_segment_stays_usable() {
 
 #[test]
 fn a_completion_that_frees_its_segment_leaves_no_way_to_it() {
-    in_a_job(1, || {
+    in_a_job(1, |_| {
         let segment = Segment::<u64>::zeroed(1);
         let ptr = segment.ptr();
         // From the second access on, it is found in the cache.
@@ -109,7 +59,7 @@ fn a_completion_that_frees_its_segment_leaves_no_way_to_it() {
 
 #[test]
 fn a_pointer_with_a_forged_end_writes_nothing_beyond_its_segment() {
-    in_a_job(1, || {
+    in_a_job(1, |_| {
         let [segment, after] = [(); 2].map(|()| Segment::<u8>::zeroed(120));
         let mut bytes = postcard::to_stdvec(&segment.ptr()).unwrap();
         // Only the end is 120, and it comes just before the deed.
@@ -125,7 +75,7 @@ fn a_pointer_with_a_forged_end_writes_nothing_beyond_its_segment() {
 
 #[test]
 fn over_aligned_elements_are_copied_whatever_the_segments_address() {
-    in_a_job(1, || {
+    in_a_job(1, |_| {
         let segment = Segment::<Page>::zeroed(2);
         rput(page(3), segment.ptr().at(1), ()).unwrap();
         assert_eq!(segment.to_vec(), [0, 3].map(page));
@@ -134,7 +84,7 @@ fn over_aligned_elements_are_copied_whatever_the_segments_address() {
 
 #[test]
 fn a_size_that_overflows_is_refused_and_an_empty_segment_takes_no_write() {
-    in_a_job(1, || {
+    in_a_job(1, |_| {
         assert!(panic_of(|| Segment::<u64>::zeroed((1 << 61) + 1)).contains("address space"));
         let empty = Segment::<u64>::zeroed(0);
         assert!(rput(1, empty.ptr().cast::<u8>(), ()).is_err());

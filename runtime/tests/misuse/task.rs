@@ -1,6 +1,6 @@
 //! `Task`, alone and in the rings of `threads`.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
 use charmeuse::provider::{Activity, Endpoint, Flags, PeId, Providers, Task, Tasks, open_here};
 
@@ -34,12 +34,12 @@ fn a_task_that_panics_drops_its_captures_once() {
 }
 
 #[test]
-fn an_over_aligned_capture_of_no_size_is_aligned() {
-    #[repr(align(4096))]
-    struct Nothing;
-    let (nothing, (sender, address)) = (Nothing, mpsc::channel());
-    Task::new(move || sender.send(std::ptr::from_ref(&nothing).addr()).unwrap()).run();
-    assert_eq!(address.recv().unwrap() % 4096, 0);
+fn a_forgotten_task_or_endpoint_neither_runs_nor_drops_its_captures() {
+    let ((tasks, mut endpoints), count) = (threads(), Arc::new(()));
+    tasks.send(&mut *endpoints[0], PeId(1), holding(&count));
+    std::mem::forget((holding(&count), endpoints.pop()));
+    drop(endpoints);
+    assert_eq!(Arc::strong_count(&count), 3);
 }
 
 #[test]

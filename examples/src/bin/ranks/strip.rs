@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use charmeuse::ranks::{Communicator, wait_all};
+use charmeuse::completion::wait_all;
+use charmeuse::ranks::Communicator;
 use charmeuse::{TransferError, reduce};
 
 const HALO: u32 = 0;

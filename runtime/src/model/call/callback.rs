@@ -59,7 +59,7 @@ impl Addressee {
 /// assert_eq!(cx.when().total().with_refnum(3).await, 42);
 /// # Ok(()) });
 /// ```
-#[doc(alias = "CkCallback")]
+#[doc(alias = "CkCallback", alias = "CkReductionTarget")]
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct Callback<T> {

@@ -161,6 +161,13 @@ type Optioned<P, C> =
 /// # if cx.index() > 0 { assert_eq!(cx.when().total().await, 7); }
 /// # Ok(()) });
 /// ```
+#[doc(
+    alias = "CProxy",
+    alias = "CkArrayID",
+    alias = "CkGroupID",
+    alias = "CkChareID",
+    alias = "ckNew"
+)]
 pub trait Proxy<C: Chare>: Sized {
     /// What it addresses.
     type To: Destination;

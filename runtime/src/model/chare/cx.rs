@@ -12,6 +12,7 @@ use crate::matching::{PostId, Tag};
 use crate::model::call::proxy::Proxy;
 use crate::model::external::External;
 use crate::model::pe::Pe;
+use crate::model::place::address::JobId;
 use crate::model::place::address::One;
 use crate::model::place::index::ArrayIndex;
 
@@ -35,7 +36,7 @@ pub struct Cx<C> {
 #[derive(Clone, Copy, Debug)]
 pub struct Posted<T, M = OnHost> {
     tag: Tag,
-    id: PostId,
+    id: (JobId, PostId),
     element: PhantomData<(T, M)>,
 }
 
@@ -47,7 +48,8 @@ impl<T: Plain, M: Memory> Posted<T, M> {
 }
 
 impl<C: Chare> Cx<C> {
-    /// A proxy for this chare alone.
+    /// A proxy for this chare alone. In a collection that is Charm++'s `thisProxy[thisIndex]`, and
+    /// `thisProxy` is [`collection`](Self::collection).
     #[doc(alias = "thisProxy")]
     pub fn proxy(&self) -> C::Proxy {
         let address = Pe::with(|pe| {
@@ -102,7 +104,10 @@ impl<C: Chare> Cx<C> {
     /// Takes a posted buffer back. `None` if it has met a message or was cancelled before, or if
     /// its tag is not in this chare's scope.
     pub fn cancel_post<T: Plain, M: Memory>(&self, post: Posted<T, M>) -> Option<Buffer<T, M>> {
-        let posting = Pe::with(|pe| pe.matcher.cancel(&self.seat.tags, post.tag, post.id))?;
+        let Posted { tag, id: (job, id), .. } = post;
+        let posting = Pe::with(|pe| {
+            (job == pe.program.job).then(|| pe.matcher.cancel(&self.seat.tags, tag, id))?
+        })?;
         Some(Buffer::from_sink(posting.sink))
     }
 
@@ -163,6 +168,7 @@ impl<C: Chare> Cx<C> {
     }
 
     /// A proxy for the collection that this chare is in.
+    #[doc(alias = "thisProxy")]
     pub fn collection(&self) -> C::Collection
     where
         C: Member,

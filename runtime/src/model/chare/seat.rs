@@ -16,6 +16,7 @@ use crate::model::collective::total::Checksum;
 use crate::model::letter::options::Options;
 use crate::model::moving::Mobility;
 use crate::model::pe::Pe;
+use crate::model::place::address::JobId;
 use crate::model::place::address::Key;
 use crate::model::place::collection::Collection;
 use crate::model::sdag::AnySdag;
@@ -233,7 +234,7 @@ impl Seat {
         }
     }
 
-    pub(super) fn post(&self, tag: Tag, posting: Posting) -> PostId {
+    pub(super) fn post(&self, tag: Tag, posting: Posting) -> (JobId, PostId) {
         Pe::with(|pe| {
             let (id, met) = pe.matcher.post(&self.tags, self.site(), tag, posting);
             if let Some((waiter, posting)) = met {
@@ -244,7 +245,7 @@ impl Seat {
                     pe.run_on(waiter.pe, meet);
                 }
             }
-            id
+            (pe.program.job, id)
         })
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod fence;
 pub(crate) mod gathering;
 mod ordered;
 pub(crate) mod outbox;
+#[doc(alias = "CkReduction")]
 pub mod reduce;
 pub(crate) mod reduction;
 pub(crate) mod section;

@@ -107,6 +107,7 @@ pub struct Xor;
 /// It must give the same result in any order and grouping, or with [`Ordered`] just in any
 /// grouping. It may return a `Result`, whose `Err` ends the job. It can capture nothing, since any
 /// PE may run it, and all contributions must name the same one: two closures are two reducers.
+#[doc(alias = "addReducer")]
 #[derive(Clone, Copy, Debug)]
 pub struct With<F>(pub F);
 

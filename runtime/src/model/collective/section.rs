@@ -35,6 +35,7 @@ type Listed = (PeId, Code);
 
 /// Marks a proxy for some members of a collection, whose methods multicast.
 /// [`Proxy::section`](crate::Proxy::section) makes one.
+#[doc(alias = "CkMulticastMgr")]
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Section {
     job: JobId,

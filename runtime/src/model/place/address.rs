@@ -48,6 +48,7 @@ pub(crate) struct Key {
 }
 
 /// Marks a proxy for one chare, as in `TileProxy<One>`.
+#[doc(alias = "CProxyElement")]
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct One {
     pub(crate) job: JobId,

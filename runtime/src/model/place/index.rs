@@ -13,6 +13,7 @@ use crate::scheduler::Code;
 ///
 /// Two indices are the same if they serialise alike, and each must serialise to 16 bytes at most.
 /// Integers take a byte per 7 bits of their value.
+#[doc(alias = "CkArrayIndex")]
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot index an array",
     note = "add `impl charmeuse::UserIndex for {Self} {{}}`"

@@ -25,6 +25,7 @@ use crate::scheduler::{MethodInfo, Site};
 ///
 /// Only a `[threaded]` entry can await it; there is no way to block on it. Dropping it drops the
 /// value when that comes.
+#[doc(alias = "CkFuture")]
 #[must_use = "the call is made anyway, but its value is dropped unless this is awaited"]
 pub struct Reply<T> {
     serial: u64,

@@ -61,7 +61,8 @@ impl<C: Chare> Cx<C> {
     }
 
     /// Stops a timer. False if it has fired or was cancelled before, or is another PE's.
-    pub fn cancel_timer(&self, Timer(owner, id, place): Timer) -> bool {
+    pub fn cancel_timer(&self, timer: Timer) -> bool {
+        let Timer(owner, id, place) = timer;
         Pe::with(|pe| {
             let task = (owner == pe.scheduler.id()).then(|| pe.scheduler.cancel_timer(id));
             task.flatten().map(|_| pe.alarms.0.borrow_mut().remove(place)).is_some()

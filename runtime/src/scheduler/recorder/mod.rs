@@ -1,6 +1,6 @@
 //! What a PE records for `+trace` and `+stats`. With neither it has no recorder.
 //!
-//! Events go to the job in pieces, and a PE waits for that, so memory is bounded and none is lost.
+//! Events go to the job in pieces, and a PE waits for that, so memory is bounded.
 
 mod statistics;
 mod timeline;

@@ -116,8 +116,9 @@ impl<T: Plain, D: Dimension> Field<T, D> {
     pub fn with_options(
         home: &Queue,
         shape: impl IntoDimension<Dim = D>,
-        FieldOptions { plan, initial }: FieldOptions<T>,
+        options: FieldOptions<T>,
     ) -> Result<Self> {
+        let FieldOptions { plan, initial } = options;
         let (shape, host) = (shape.into_dimension(), Owned { store: None, plan });
         let mut field = Self::assemble(home, shape, host, Status::Blank)?;
         field.initial = initial;

@@ -256,9 +256,10 @@ impl Communicator {
     #[doc(alias = "MPI_Sendrecv")]
     pub async fn sendrecv<S: Plain, T: Plain>(
         &self,
-        (source, to, send_tag): (impl Into<SendBuffer<S>>, impl Integer, impl Integer),
-        (buffer, from, tag): (impl Into<Buffer<T>>, impl Selector, impl Selector),
+        send: (impl Into<SendBuffer<S>>, impl Integer, impl Integer),
+        recv: (impl Into<Buffer<T>>, impl Selector, impl Selector),
     ) -> Received<T> {
+        let ((source, to, send_tag), (buffer, from, tag)) = (send, recv);
         let start = |pattern| {
             Ok((pattern, self.isend(source, to, send_tag).map_err(|it| it.kind().clone())?))
         };

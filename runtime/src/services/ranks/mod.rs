@@ -16,7 +16,8 @@
 //! ```
 //!
 //! Matching follows MPI. Of two messages from one sender that fit a receive, it takes the first, and
-//! of two receives that fit a message, the first takes it.
+//! of two receives that fit a message, the first takes it. A request is an
+//! [`Eventual`](crate::completion::Eventual), and [`completion`](crate::completion) waits for several.
 
 mod collectives;
 mod communicator;
@@ -26,8 +27,6 @@ mod receive;
 pub use communicator::{Any, Communicator, Selector, Status};
 pub(super) use rank::Ranks;
 
-#[doc(no_inline)]
-pub use super::completion::{Eventual, wait_all, wait_any};
 use crate::model::letter::registry::Registry;
 
 pub(super) fn register(registry: &mut Registry) {

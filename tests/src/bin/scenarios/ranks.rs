@@ -1,8 +1,9 @@
 //! MPI-style ranks.
 
 use charmeuse::TransferErrorKind as Kind;
+use charmeuse::completion::{wait_all, wait_any};
 use charmeuse::prelude::*;
-use charmeuse::ranks::{Any, Communicator, wait_all, wait_any};
+use charmeuse::ranks::{Any, Communicator};
 
 use crate::ranks_ci::{self, RankerProxy};
 use crate::{Outcome, passed, pattern};
