@@ -55,9 +55,12 @@ impl Records {
     /// For a job that is abandoned, whose PEs may never hand over what they have. A slow file gets only
     /// the older events.
     pub(super) fn sweep_now(&mut self, peers: &Peers) {
+        self.sweep_until(Instant::now() + SWEEP, peers);
+    }
+
+    fn sweep_until(&mut self, deadline: Instant, peers: &Peers) {
         let mut last = std::mem::take(&mut self.swept);
         last.extend(self.queued.try_iter().take(QUEUED).chain(self.pending.take()));
-        let deadline = Instant::now() + SWEEP;
         for record in last {
             if matches!(record, Record::Statistics(..)) || Instant::now() < deadline {
                 self.pass_on(record, peers);
@@ -72,5 +75,32 @@ impl Records {
         }
         let next = self.swept.pop().or_else(|| self.queued.try_recv().ok());
         next.map(|record| self.pass_on(record, peers)).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsRawFd;
+
+    use rustix::fs::{MemfdFlags, memfd_create};
+
+    use super::*;
+    use crate::Job;
+
+    #[test]
+    fn an_abandoned_job_writes_what_was_handed_over_while_there_is_time() {
+        let written = |time_left| {
+            let file = memfd_create("trace", MemfdFlags::CLOEXEC).unwrap();
+            let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+            let (job, doorbell) = (Job::new().trace(&path), Arc::new(Doorbell::new().unwrap()));
+            let (epoch, collector) = ((Instant::now(), Duration::ZERO), Collector::new(&job).ok());
+            let (mut records, recording) = Records::new(job.wanted(), epoch, collector, doorbell);
+            records.swept.push(Record::Events("swept, ".into()));
+            (recording.unwrap().hand_over)(Record::Events("queued".into()));
+            records.sweep_until(Instant::now() + time_left, &Peers::new());
+            std::fs::read_to_string(path).unwrap()
+        };
+        assert!(written(Duration::from_secs(3600)).ends_with("}swept, queued"));
+        assert!(written(Duration::ZERO).ends_with('}'));
     }
 }
