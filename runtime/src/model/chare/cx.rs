@@ -12,8 +12,7 @@ use crate::matching::{PostId, Tag};
 use crate::model::call::proxy::Proxy;
 use crate::model::external::External;
 use crate::model::pe::Pe;
-use crate::model::place::address::JobId;
-use crate::model::place::address::One;
+use crate::model::place::address::{JobId, One};
 use crate::model::place::index::ArrayIndex;
 
 /// A chare's place in the job, passed to its constructor and entries.
