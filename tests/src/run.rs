@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -21,6 +21,8 @@ pub struct Run {
     pub command: String,
     /// The first process's exit status, or `None` after a signal.
     pub status: Option<i32>,
+    /// The signal that killed the first process, if one did.
+    pub signal: Option<Signal>,
     /// The output of all its processes.
     pub stdout: String,
     /// The errors of all its processes.
@@ -83,6 +85,7 @@ pub fn run_watched(mut command: Command, mut watch: impl FnMut(Pid, &str, &str))
     let run = Run {
         command: format!("{command:?}"),
         status: status.and_then(|s| s.code()),
+        signal: status.and_then(|s| s.signal()).and_then(Signal::from_named_raw),
         stdout,
         stderr,
     };
@@ -124,11 +127,33 @@ impl Run {
         self.stdout
     }
 
-    /// Checks that the job failed with one report, which has each of `phrases`.
+    /// Checks that the job exited with status 1 and one report, which has each of `phrases`.
     #[track_caller]
     pub fn failed_with(&self, phrases: &[&str]) {
+        assert_eq!(self.status, Some(1), "{self:#?}");
+        self.reported(phrases);
+    }
+
+    /// Checks that the job refused its flags: status 2, no output, and one report with each of `phrases`.
+    #[track_caller]
+    pub fn refused_with(&self, phrases: &[&str]) {
+        assert_eq!((self.status, &*self.stdout), (Some(2), ""), "{self:#?}");
+        self.reported(phrases);
+    }
+
+    /// Checks that `signal` killed the first process, and that another made one report with each of
+    /// `phrases`.
+    #[track_caller]
+    pub fn killed_with(&self, signal: Signal, phrases: &[&str]) {
+        assert_eq!(self.signal, Some(signal), "{self:#?}");
+        self.reported(phrases);
+    }
+
+    /// Checks for one report with each of `phrases`. The caller checks the status.
+    #[track_caller]
+    pub fn reported(&self, phrases: &[&str]) {
         let reports: Vec<_> = self.stderr.split("charmeuse: error: ").skip(1).collect();
-        assert!(self.status != Some(0) && reports.len() == 1, "{self:#?}");
+        assert_eq!(reports.len(), 1, "{self:#?}");
         for phrase in phrases {
             assert!(reports[0].contains(phrase), "no {phrase:?} in {self:#?}");
         }

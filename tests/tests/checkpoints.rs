@@ -253,7 +253,12 @@ fn timers_that_ring_meanwhile_lose_no_message() {
 fn a_kill_leaves_the_last_checkpoint_and_the_next_one_tidies_up() {
     for layout in [THREADS, PROCESSES] {
         let folder = tempdir().unwrap();
-        assert_ne!(save("unsaved kill", &folder, layout).status, Some(0));
+        let run = save("unsaved kill", &folder, layout);
+        if layout.0 == THREADS.0 {
+            assert_eq!(run.signal, Some(rustix::process::Signal::KILL), "{run:#?}");
+        } else {
+            run.failed_with(&["process 1 ended", "SIGKILL"]);
+        }
         // A first process that outlives the kill may tidy up itself.
         assert!(folder.path().join("generation-2/pe-1").exists() || layout.0 != THREADS.0);
         assert_eq!(restart("unsaved", &folder, MIXED).succeeded(), "1 Restarted\n");

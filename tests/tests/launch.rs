@@ -34,16 +34,14 @@ fn bad_flags_get_the_usage_message() {
         ("+p99999999999999999999999", "needs a number"),
         ("+threads", "unknown flag `+threads`"),
     ] {
-        let run = with_flags(&format!("echo {flags}"));
-        run.failed_with(&[cause, "+pN "]);
-        assert_eq!((run.status, &*run.stdout), (Some(2), ""));
+        with_flags(&format!("echo {flags}")).refused_with(&[cause, "+pN "]);
     }
 }
 
 #[test]
 fn the_launchers_own_flag_is_refused_from_a_user() {
-    with_flags("++process 1:99 echo +n2").failed_with(&["++process"]);
-    with_flags("++process 1:99 echo").failed_with(&["++process"]);
+    with_flags("++process 1:99 echo +n2").refused_with(&["++process"]);
+    with_flags("++process 1:99 echo").refused_with(&["++process"]);
 }
 
 #[test]

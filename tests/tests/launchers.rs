@@ -72,10 +72,8 @@ fn a_bad_flag_in_one_process_or_in_all_is_reported_once() {
         under(launcher, "-n 5 {} tree : -n 1 {} tree +bad")
             .failed_with(&["process 5: unknown flag `+bad`"]);
         under(launcher, "-n 1 {} tree +provider mpi : -n 2 {} tree")
-            .failed_with(&["there is no provider `mpi`"]);
-        let all = under(launcher, "-n 6 {} tree +bad");
-        all.failed_with(&["unknown flag `+bad`", "+pN "]);
-        assert_eq!(all.status, Some(2));
+            .refused_with(&["there is no provider `mpi`"]);
+        under(launcher, "-n 6 {} tree +bad").refused_with(&["unknown flag `+bad`", "+pN "]);
     }
 }
 
@@ -93,7 +91,7 @@ fn a_library_that_one_process_lacks_is_reported_once() {
     under("hydra", lacking).failed_with(&["process 5 on ", "libucx0"]);
 
     let run = under("mpirun", "-n 2 env CHARMEUSE_LIBPMIX=/nowhere {} tree");
-    assert!(run.status != Some(0) && run.stderr.contains("libpmix2"), "{run:#?}");
+    assert!(run.status == Some(1) && run.stderr.contains("libpmix2"), "{run:#?}");
 }
 
 #[test]

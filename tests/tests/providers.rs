@@ -144,13 +144,13 @@ fn a_job_runs_on_a_provider_from_another_crate_with_no_ucx() {
 
 #[test]
 fn a_provider_that_cannot_serve_the_job_is_refused() {
-    for (name, cause) in [
-        ("threads", "no table for messages v1; these have: ucx, sim"),
-        ("sim", "use `+sim SEED`"),
-        ("mpi", "there is no provider `mpi`"),
-    ] {
+    for (name, cause) in
+        [("threads", "no table for messages v1; these have: ucx, sim"), ("sim", "use `+sim SEED`")]
+    {
         run(command(SCENARIOS, &format!("tree +provider {name}"), PROCESSES)).failed_with(&[cause]);
     }
+    run(command(SCENARIOS, "tree +provider mpi", PROCESSES))
+        .refused_with(&["there is no provider `mpi`"]);
 }
 
 #[test]

@@ -112,7 +112,7 @@ fn signalled(scenario: &str, layout: Layout, phrase: &str, count: usize) -> Stri
             sent += 1;
         }
     });
-    assert_eq!(run.status, None, "{run:#?}");
+    assert_eq!(run.signal, Some(Signal::KILL), "{run:#?}");
     run.stderr
 }
 

@@ -86,7 +86,7 @@ fn killed(command: Command, processes: usize, victim: Victim, signal: Signal) ->
     let orphans = Vec::from_iter(all.iter().filter(|&&id| is_alive(id)));
     orphans.iter().for_each(|&&id| _ = kill_process(id, Signal::KILL));
     let context = format!("{signal:?} to {victim:?}: {run:#?}");
-    assert!(all.len() == processes && orphans.is_empty() && run.status != Some(0), "{context}");
+    assert!(all.len() == processes && orphans.is_empty(), "{context}");
     assert!(processes == 1 || !files.is_empty(), "{context}");
     assert!(files.iter().all(|file| !fs::exists(file).unwrap()), "{files:?} after {context}");
     assert_eq!(sysv_segments(&all), [""; 0], "{context}");
@@ -99,9 +99,12 @@ const THREE: Layout = Layout("+p3 +n3", None);
 #[test]
 fn a_signal_to_any_process_ends_all_and_names_it() {
     for signal in SIGNALS {
-        killed(command(SCENARIOS, "busy", THREADS), 1, Victim::Parent, signal);
-        killed(command(SCENARIOS, "busy", THREE), 3, Victim::Group, signal);
-        for number in 0..3 {
+        let alone = killed(command(SCENARIOS, "busy", THREADS), 1, Victim::Parent, signal);
+        let together = killed(command(SCENARIOS, "busy", THREE), 3, Victim::Group, signal);
+        assert_eq!([alone.signal, together.signal], [Some(signal); 2]);
+        killed(command(SCENARIOS, "busy", THREE), 3, Victim::Process(0), signal)
+            .killed_with(signal, &["process 0 ended before the job did"]);
+        for number in 1..3 {
             killed(command(SCENARIOS, "busy", THREE), 3, Victim::Process(number), signal)
                 .failed_with(&[&format!("process {number} ended before the job did")]);
         }
@@ -110,10 +113,11 @@ fn a_signal_to_any_process_ends_all_and_names_it() {
 
 #[test]
 fn entries_that_never_return_do_not_keep_a_job_alive() {
-    for number in [0, 1] {
+    let kill = |number| {
         killed(command(SCENARIOS, "stuck", MIXED), 2, Victim::Process(number), Signal::KILL)
-            .failed_with(&[&format!("process {number} ended")]);
-    }
+    };
+    kill(0).killed_with(Signal::KILL, &["process 0 ended"]);
+    kill(1).failed_with(&["process 1 ended"]);
 }
 
 #[test]
@@ -121,7 +125,10 @@ fn a_job_ends_with_its_launcher() {
     for launcher in ["hydra", "mpirun"] {
         for signal in [Signal::KILL, Signal::TERM] {
             let job = launched(SCENARIOS, &format!("{launcher} -n 3 {{}} busy +p3"));
-            killed(job, 3, Victim::Parent, signal);
+            let run = killed(job, 3, Victim::Parent, signal);
+            // A launcher catches `SIGTERM`, and chooses its own status.
+            let caught = signal == Signal::TERM && run.status.is_some_and(|status| status != 0);
+            assert!(run.signal == Some(signal) || caught, "{run:#?}");
         }
     }
 }
@@ -134,7 +141,11 @@ fn a_death_anywhere_in_a_launchers_tree_ends_all() {
             killed(job, 7, Victim::Process(number), Signal::KILL)
         };
         let report = format!("process {number} ended before the job did");
-        kill("lenient").failed_with(&[&report]);
+        // The status is the launcher's own choice.
+        let has_failed = |run: &Run| run.status.is_some_and(|status| status != 0);
+        let run = kill("lenient");
+        run.reported(&[&report]);
+        assert!(has_failed(&run), "{run:#?}");
         // These two race with the job's own report, and either may be the only one.
         for (launcher, its_own) in
             [("mpirun -n", &*format!("rank {number} ")), ("hydra -n", "BAD TERMINATION")]
@@ -144,6 +155,7 @@ fn a_death_anywhere_in_a_launchers_tree_ends_all() {
             // On a machine that stops `mpiexec` for longer than the processes wait for it.
             let broke_down = "error sending PMI response";
             assert!([its_own, &report, broke_down].iter().any(|it| said.contains(it)), "{run:#?}");
+            assert!(has_failed(&run), "{run:#?}");
         }
     }
 }
@@ -156,7 +168,7 @@ fn a_process_that_has_not_reached_the_job_ends_with_the_first() {
             _ = kill_process(first, Signal::KILL);
         }
     });
-    assert_eq!(run.status, None);
+    assert_eq!(run.signal, Some(Signal::KILL));
 }
 
 #[test]
@@ -170,9 +182,13 @@ fn a_stack_overflow_keeps_rusts_own_message() {
     for layout in [THREADS, PROCESSES, Layout("+p2 +sim 1", None), Layout("+p2 with-opencl", None)]
     {
         let run = run(command(SCENARIOS, "overflow", layout));
-        assert!(
-            run.status != Some(0) && run.stderr.contains("has overflowed its stack"),
-            "{run:#?}"
-        );
+        assert!(run.stderr.contains("has overflowed its stack"), "{run:#?}");
+        if layout.0 == PROCESSES.0 {
+            run.failed_with(&["process 1 ended", "SIGABRT"]);
+        } else {
+            // An OpenCL driver may handle `SIGABRT`, and then overflow the signal stack as well.
+            let in_driver = layout.0.ends_with("opencl") && run.signal == Some(Signal::SEGV);
+            assert!(run.signal == Some(Signal::ABORT) || in_driver, "{run:#?}");
+        }
     }
 }

@@ -69,6 +69,7 @@ fn a_loss_is_reported_with_its_pair_and_what_waits() {
 fn a_launchers_copies_do_not_each_simulate() {
     let run = run(launched(SCENARIOS, "hydra -n 2 {} tree +sim 1"));
     assert!(run.stderr.contains("a launcher started more (PMI_SIZE=2)"), "{run:#?}");
+    assert_eq!(run.status, Some(2), "{run:#?}");
 }
 
 #[test]
