@@ -5,7 +5,7 @@ use charmeuse_ci::{Builder, Error};
 fn main() -> Result<(), Error> {
     let scenarios = [
         "main", "paths", "tags", "sharing", "sources", "lending", "model", "failures", "flow",
-        "cluster", "scaling", "rma", "channels", "ranks", "devices",
+        "cluster", "scaling", "rma", "channels", "ranks", "devices", "wire",
     ];
     let features = [
         "arrays",

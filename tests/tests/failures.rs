@@ -1,6 +1,7 @@
 //! Every mistake ends the whole job with one report, the same on every layout.
 
 use charmeuse_tests::{Layout, MIXED, PROCESSES, Run, TCP, THREADS, command, everywhere, run};
+use rustix::process::Signal;
 
 const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
 
@@ -15,7 +16,7 @@ macro_rules! failures {
             for layout in everywhere() {
                 let run = fail($fault, layout);
                 run.failed_with(&$phrases);
-                assert!(run.status == Some(1) && !run.ucx_logged(), "{run:#?}");
+                assert!(!run.ucx_logged(), "{run:#?}");
             }
         }
     )*};
@@ -73,7 +74,7 @@ fn a_process_that_dies_is_named_and_ends_the_others() {
         fail("kill-self", layout).failed_with(&["process 1 ended", "SIGKILL"]);
     }
     fail("kill-self", Layout("+n3 +p3", None)).failed_with(&["process 2 ended", "SIGKILL"]);
-    fail("kill-first", Layout("+n3 +p3", None)).failed_with(&["process 0 ended"]);
+    fail("kill-first", Layout("+n3 +p3", None)).killed_with(Signal::KILL, &["process 0 ended"]);
 }
 
 #[test]
@@ -88,7 +89,12 @@ fn a_death_amid_transfers_is_reported_and_not_the_errors_that_it_causes() {
             .failed_with(&["process 2 ended", "SIGKILL"]);
     }
     // UCX 1.13 aborts a process whose cross-memory read finds its peer gone.
-    assert_ne!(fail("kill-busy", Layout("+n3 +p3", None)).status, Some(0));
+    let run = fail("kill-busy", Layout("+n3 +p3", None));
+    if run.signal == Some(Signal::ABORT) {
+        assert!([&*run.stdout, &run.stderr].concat().contains("process_vm_"), "{run:#?}");
+    } else {
+        run.failed_with(&["ended before the job did"]);
+    }
 }
 
 #[test]
@@ -98,4 +104,27 @@ fn a_value_that_cannot_be_serialised_is_named() {
         "cannot serialise",
         "Unserialisable",
     ]);
+}
+
+#[test]
+fn a_users_serde_error_keeps_its_text() {
+    for layout in [PROCESSES, Layout("+p2 +sim 1", None)] {
+        for way in ["call", "broadcast", "readonly", "reduction", "callback"] {
+            for (direction, text) in [("write", "the ink is dry"), ("read", "the page is torn")] {
+                let scenario = format!("wire {way} {direction}");
+                run(command(SCENARIOS, &scenario, layout)).failed_with(&[text]);
+            }
+        }
+    }
+}
+
+/// What such a value leaves unread would otherwise be taken for the description of a payload.
+#[test]
+fn a_value_that_reads_more_or_less_than_it_wrote_is_refused() {
+    for way in ["call", "broadcast", "payload", "broadcast-payload", "readonly", "reduction"] {
+        let scenario = format!("wire {way} surplus");
+        run(command(SCENARIOS, &scenario, PROCESSES)).failed_with(&["does not read exactly"]);
+    }
+    run(command(SCENARIOS, "wire payload shortfall", PROCESSES))
+        .failed_with(&["withPayload", "does not read exactly"]);
 }

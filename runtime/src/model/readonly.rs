@@ -17,7 +17,7 @@ use serde_bytes::ByteBuf;
 use super::call::method::Param;
 use super::letter::registry::Registry;
 use super::letter::registry::membership::UNREGISTERED;
-use super::letter::wire;
+use super::letter::{codec, wire};
 use super::pe::Pe;
 use super::start::Phase;
 use crate::buffer::{Typed, downcast_ref};
@@ -32,7 +32,7 @@ struct VariableId(usize);
 pub(crate) struct Codec {
     id: VariableId,
     pub(crate) name: &'static str,
-    encode: fn(&Value) -> postcard::Result<Vec<u8>>,
+    encode: fn(&Value) -> codec::Result<Vec<u8>>,
     decode: fn(&[u8]) -> wire::Result<Value>,
 }
 
@@ -143,7 +143,7 @@ impl<T: Param + Sync> Variable<T> {
             id: self.id(),
             name: self.name,
             encode: |value| wire::try_encode(&*typed::<T>(value.clone())),
-            decode: |bytes| Ok(Arc::new(postcard::from_bytes::<T>(bytes)?)),
+            decode: |bytes| Ok(Arc::new(codec::from_bytes::<T>(bytes)?)),
         }
     }
 

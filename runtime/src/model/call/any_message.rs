@@ -16,6 +16,7 @@ use crate::buffer::{Typed, downcast_ref};
 use crate::matching::{Payload, Post};
 use crate::model::chare::{Chare, Cx, Kind, Tenant};
 use crate::model::collective::section::SectionHandle;
+use crate::model::letter::codec;
 use crate::model::letter::options::Options;
 use crate::model::letter::parcel::Load;
 use crate::model::letter::type_hash::TypeHash;
@@ -152,7 +153,7 @@ impl AnyMessage {
         self.entry.parking.as_ref().expect("only a message that has a post entry waits for buffers")
     }
 
-    pub(crate) fn params(&self) -> postcard::Result<Vec<u8>> {
+    pub(crate) fn params(&self) -> codec::Result<Vec<u8>> {
         self.arguments.params()
     }
 
@@ -228,7 +229,7 @@ const ITS_OWN: &str = "a message has its entry's arguments";
 
 impl<P: Param, V: Payloads, S: Payloads> Arguments<P, V, S> {
     fn decode(frame: &mut Decoder<'_>, info: &MethodInfo) -> wire::Result<Box<dyn AnyArguments>> {
-        let params = frame.value()?;
+        let params = frame.value_before(V::LEN + S::LEN)?;
         let (views, posts) = (V::decode(frame, info.views)?, S::decode(frame, info.posts)?);
         Ok(Box::new(Self { params, views, posts }))
     }
@@ -241,7 +242,7 @@ impl<P: Param, V: Payloads, S: Payloads> Arguments<P, V, S> {
 trait AnyArguments: Typed + Send {
     fn duplicate(&self) -> Box<dyn AnyArguments>;
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>, info: &MethodInfo);
-    fn params(&self) -> postcard::Result<Vec<u8>>;
+    fn params(&self) -> codec::Result<Vec<u8>>;
     /// Its views and its posts.
     fn payloads(&mut self) -> [&mut [Payload]; 2];
 }
@@ -252,12 +253,12 @@ impl<P: Param, V: Payloads, S: Payloads> AnyArguments for Arguments<P, V, S> {
     }
 
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>, info: &MethodInfo) {
-        frame.value(&self.params);
+        frame.value_before(&self.params, V::LEN + S::LEN);
         self.views.encode(frame, info.views);
         self.posts.encode(frame, info.posts);
     }
 
-    fn params(&self) -> postcard::Result<Vec<u8>> {
+    fn params(&self) -> codec::Result<Vec<u8>> {
         wire::try_encode(&self.params)
     }
 

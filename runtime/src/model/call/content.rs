@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use super::method::Param;
 use crate::buffer::Packing;
-use crate::model::letter::wire;
+use crate::model::letter::{codec, wire};
 
 pub(crate) enum Content {
     /// It has not left its process.
@@ -29,16 +29,17 @@ impl Content {
     /// The value, which is known to be a `T`. `what` names it if it cannot be read.
     #[track_caller]
     pub(crate) fn take<T: Param>(self, what: &str) -> T {
-        let value = match self {
-            Self::Moved(value) => (value as Box<dyn Any>).downcast().ok().map(|value| *value),
-            // Left-overs mean that its `Deserialize` does not mirror its `Serialize`.
-            Self::Encoded(bytes) => match postcard::take_from_bytes(&bytes) {
-                Ok((value, [])) => Some(value),
-                _ => None,
+        let name = type_name::<T>();
+        match self {
+            Self::Moved(value) => match (value as Box<dyn Any>).downcast() {
+                Ok(value) => *value,
+                Err(_) => panic!("{what} cannot be read as {name}"),
             },
-        };
-        let Some(value) = value else { panic!("{what} cannot be read as {}", type_name::<T>()) };
-        value
+            Self::Encoded(bytes) => match codec::from_bytes(&bytes) {
+                Ok(value) => value,
+                Err(error) => panic!("{what} cannot be read as {name}: {error}"),
+            },
+        }
     }
 }
 

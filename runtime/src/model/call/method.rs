@@ -145,7 +145,7 @@ pub struct Message<M: Method> {
 impl<M: Method> Load for Message<M> {
     #[inline]
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
-        frame.value(&self.params);
+        frame.value_before(&self.params, M::Views::LEN + M::Posts::LEN);
         self.views.encode(frame, M::INFO.views);
         self.posts.encode(frame, M::INFO.posts);
     }
@@ -153,7 +153,7 @@ impl<M: Method> Load for Message<M> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
         Ok(Self {
-            params: frame.value()?,
+            params: frame.value_before(M::Views::LEN + M::Posts::LEN)?,
             views: Payloads::decode(frame, M::INFO.views)?,
             posts: Payloads::decode(frame, M::INFO.posts)?,
         })

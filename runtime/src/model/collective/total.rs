@@ -17,6 +17,7 @@ use super::reduce::{Conflict, Reducer};
 use super::reduction::Notice;
 use crate::buffer::{Typed, downcast_mut};
 use crate::model::call::callback::{Addressee, Callback};
+use crate::model::letter::codec;
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::letter::{Letter, wire};
 use crate::model::pe::Pe;
@@ -117,7 +118,7 @@ impl<T: 'static, R: Reducer<T>> Total<T, R> {
 
     fn open(pe: &Pe, sealed: &Sealed, reducer: R, site: Site) -> Option<Self> {
         let value =
-            (sealed.types == TypeHash::of::<Self>()).then(|| postcard::from_bytes(&sealed.value));
+            (sealed.types == TypeHash::of::<Self>()).then(|| codec::from_bytes(&sealed.value));
         match value {
             Some(Ok(value)) => {
                 return Some(Self { value, reducer, callback: sealed.callback.typed(), site });

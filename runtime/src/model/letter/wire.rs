@@ -3,6 +3,10 @@
 //! A frame is the letter's number in the [`Registry`](super::registry::Registry) and then its
 //! values. The few that every message has are raw bytes, and the others are in postcard's format.
 //! Options, if there are any, go in front under a number of their own.
+//!
+//! A payload may be a loan, whose description the receiver trusts. So no byte that a user's
+//! `Serialize` wrote may ever be read as one: a value that payloads follow is preceded by its length,
+//! and the frame is refused unless the value's `Deserialize` reads exactly that much.
 
 mod decoder;
 mod encoder;
@@ -11,7 +15,7 @@ pub use decoder::Decoder;
 pub use encoder::Encoder;
 use serde::{Deserialize, Serialize};
 
-use super::{Letter, encoded_by_serde};
+use super::{Letter, codec, encoded_by_serde};
 use crate::model::pe::Pe;
 use crate::provider::PeId;
 use crate::scheduler::MethodInfo;
@@ -28,7 +32,7 @@ const LENT_AND_WATCHED: u32 = u32::MAX - 2;
 /// Why bytes could not be decoded. The box keeps a `Result` word-aligned, and so cheap to move.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.0)]
-pub struct Unreadable(Box<(postcard::Error, Option<&'static MethodInfo>)>);
+pub struct Unreadable(Box<(codec::Error, Option<&'static MethodInfo>)>);
 
 impl Unreadable {
     /// Says whose arguments the bytes were, where the letter's type does not.
@@ -42,10 +46,17 @@ impl Unreadable {
     }
 }
 
+impl From<codec::Error> for Unreadable {
+    #[cold]
+    fn from(error: codec::Error) -> Self {
+        Self(Box::new((error, None)))
+    }
+}
+
 impl From<postcard::Error> for Unreadable {
     #[cold]
     fn from(error: postcard::Error) -> Self {
-        Self(Box::new((error, None)))
+        codec::Error::from(error).into()
     }
 }
 
@@ -122,15 +133,20 @@ impl postcard::ser_flavors::Flavor for Appender<'_> {
 }
 
 #[inline(always)]
-fn try_append(bytes: &mut Vec<u8>, value: &impl Serialize) -> postcard::Result<()> {
-    postcard::serialize_with_flavor(value, Appender(bytes))
+fn try_append(bytes: &mut Vec<u8>, value: &impl Serialize) -> codec::Result<()> {
+    codec::write(value, Appender(bytes))
 }
 
 #[inline]
 fn append<T: Serialize>(bytes: &mut Vec<u8>, value: &T) {
     if let Err(error) = try_append(bytes, value) {
-        panic!("cannot serialise {} for another process: {error}", std::any::type_name::<T>());
+        refuse(std::any::type_name::<T>(), error);
     }
+}
+
+#[cold]
+fn refuse(type_name: &str, error: codec::Error) -> ! {
+    panic!("cannot serialise {type_name} for another process: {error}")
 }
 
 /// A value's encoding by itself.
@@ -140,7 +156,7 @@ pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
-pub(crate) fn try_encode(value: &impl Serialize) -> postcard::Result<Vec<u8>> {
+pub(crate) fn try_encode(value: &impl Serialize) -> codec::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     try_append(&mut bytes, value).map(|()| bytes)
 }

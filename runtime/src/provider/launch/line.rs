@@ -17,7 +17,7 @@ use crate::provider::{ProcessId, wait_for};
 
 /// Of all that processes send each other, on lines and through providers. Every value on a line
 /// begins with it, and always will.
-const WIRE_VERSION: u32 = 1;
+const WIRE_VERSION: u32 = 2;
 
 pub(super) fn is_socket(descriptor: RawFd) -> bool {
     std::fs::metadata(format!("/proc/self/fd/{descriptor}"))

@@ -15,6 +15,7 @@ use crate::matching::envelope::{Context, Envelope, Pattern};
 use crate::matching::{Integer, Payload};
 use crate::model::call::method::Param;
 use crate::model::collective::reduce::{Barrier, Conflict, Reducer, Set};
+use crate::model::letter::codec;
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::letter::wire;
 use crate::model::pe::Pe;
@@ -101,10 +102,9 @@ impl Round<'_> {
     }
 
     fn decode<V: Param>(&self, payload: &Payload) -> Result<V> {
-        match postcard::take_from_bytes(payload.bytes()) {
-            Ok((value, [])) => Ok(value),
-            _ => Err(self.mismatch(format_args!("a value cannot be read as {}", type_name::<V>()))),
-        }
+        codec::from_bytes(payload.bytes()).map_err(|error| {
+            self.mismatch(format_args!("a value cannot be read as {}: {error}", type_name::<V>()))
+        })
     }
 
     /// Copies the payload from rank `from`, which must have just that length.

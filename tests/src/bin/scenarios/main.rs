@@ -19,6 +19,7 @@ mod sharing;
 mod slow;
 mod sources;
 mod tags;
+mod wire;
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -39,6 +40,7 @@ use rma::Accessor;
 use sharing::*;
 use sources::*;
 use tags::*;
+use wire::{Listener, Quirk};
 
 charmeuse::include_ci!("scenarios");
 charmeuse::include_ci!("failures_ci");
@@ -54,6 +56,7 @@ charmeuse::include_ci!("rma_ci");
 charmeuse::include_ci!("sharing_ci");
 charmeuse::include_ci!("sources_ci");
 charmeuse::include_ci!("tags_ci");
+charmeuse::include_ci!("wire_ci");
 
 /// Ends the job as a success.
 fn passed() -> Callback<()> {
@@ -118,6 +121,7 @@ impl scenarios::MainEntries for Main {
                 inspect::check_listeners(pes / cx.process_count());
                 passed().send(());
             }
+            ["wire", way, quirk] => wire::start(way, quirk),
             ["fail", fault, ..] => failures::start(cx, fault)?,
             ["echo", ..] => {
                 println!("{pes} {} {words:?}", cx.process_count());

@@ -9,7 +9,7 @@ use crate::matching::{Carried, Offer, Payload, Way};
 use crate::model::call::any_message::AnyEntry;
 use crate::model::letter::options::{Options, Stamped};
 use crate::model::letter::registry::LetterId;
-use crate::model::letter::{Letter, opening, pull};
+use crate::model::letter::{Letter, codec, opening, pull};
 use crate::model::pe::Pe;
 use crate::provider::{Frame, OfferId, PeId};
 use crate::scheduler::{Class, Ticket};
@@ -46,8 +46,22 @@ impl<'a> Decoder<'a> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn value<T: Deserialize<'a>>(&mut self) -> Result<T> {
-        let (value, rest) = postcard::take_from_bytes(self.bytes)?;
+        let (value, rest) = codec::take_from_bytes(self.bytes)?;
         self.bytes = rest;
+        Ok(value)
+    }
+
+    /// Reads what [`Encoder::value_before`](super::Encoder::value_before) wrote, with the same count.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn value_before<T: Deserialize<'a>>(&mut self, payloads: usize) -> Result<T> {
+        if payloads == 0 {
+            return self.value();
+        }
+        let (written, available): (usize, _) = (self.plain()?, self.bytes.len());
+        let value = self.value()?;
+        if available - self.bytes.len() != written {
+            return Err(codec::Error::asymmetric().into());
+        }
         Ok(value)
     }
 
@@ -137,7 +151,7 @@ impl<'a> Decoder<'a> {
     #[inline]
     pub(crate) fn end(&self) -> Result<()> {
         if !self.bytes.is_empty() || !self.tail.is_empty() {
-            return Err(postcard::Error::DeserializeBadEncoding.into());
+            return Err(codec::Error::asymmetric().into());
         }
         Ok(())
     }

@@ -73,6 +73,20 @@ impl<'a> Encoder<'a> {
         append(&mut self.bytes, value);
     }
 
+    /// Writes a value that may run a user's `Serialize`, and that so many payloads follow. If there
+    /// are any, its length goes first.
+    #[inline(always)]
+    pub(crate) fn value_before<T: Serialize>(&mut self, value: &T, payloads: usize) {
+        if payloads == 0 {
+            return self.value(value);
+        }
+        self.plain(&0_usize);
+        let start = self.bytes.len();
+        self.value(value);
+        let written = (self.bytes.len() - start).to_ne_bytes();
+        self.bytes[start - written.len()..start].copy_from_slice(&written);
+    }
+
     #[inline]
     pub(crate) fn plain(&mut self, value: &impl Pod) {
         self.bytes.extend_from_slice(bytemuck::bytes_of(value));
