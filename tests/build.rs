@@ -4,8 +4,23 @@ use charmeuse_ci::{Builder, Error};
 
 fn main() -> Result<(), Error> {
     let scenarios = [
-        "main", "paths", "tags", "sharing", "sources", "lending", "model", "failures", "flow",
-        "cluster", "scaling", "rma", "channels", "ranks", "devices", "wire",
+        "main",
+        "paths",
+        "tags",
+        "sharing",
+        "sources",
+        "lending",
+        "model",
+        "failures",
+        "flow",
+        "cluster",
+        "scaling",
+        "rma",
+        "channels",
+        "ranks",
+        "devices",
+        "wire",
+        "launching",
     ];
     let features = [
         "arrays",

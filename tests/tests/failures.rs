@@ -1,6 +1,8 @@
 //! Every mistake ends the whole job with one report, the same on every layout.
 
-use charmeuse_tests::{Layout, MIXED, PROCESSES, Run, TCP, THREADS, command, everywhere, run};
+use charmeuse_tests::{
+    EVERYWHERE, Layout, MIXED, PROCESSES, Run, TCP, THREADS, command, everywhere, run, simulated,
+};
 use rustix::process::Signal;
 
 const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
@@ -75,6 +77,27 @@ fn a_process_that_dies_is_named_and_ends_the_others() {
     }
     fail("kill-self", Layout("+n3 +p3", None)).failed_with(&["process 2 ended", "SIGKILL"]);
     fail("kill-first", Layout("+n3 +p3", None)).killed_with(Signal::KILL, &["process 0 ended"]);
+}
+
+#[test]
+fn a_call_of_exit_in_the_first_process_fails_the_job_and_keeps_a_failing_status() {
+    for layout in [PROCESSES, Layout("+p6 +n3", None)] {
+        fail("first-exits", layout)
+            .failed_with(&["process 0 ended before the job did", "`cx.exit`"]);
+        let run = fail("first-exits-failing", layout);
+        run.reported(&["process 0 ended before the job did"]);
+        assert_eq!(run.status, Some(5), "{run:#?}");
+    }
+}
+
+#[test]
+fn a_failing_status_is_never_replaced_by_success() {
+    for layout in EVERYWHERE.into_iter().chain(simulated(6)) {
+        for order in ["failure-first", "success-first", "destructor"] {
+            let run = run(command(SCENARIOS, &format!("exits {order}"), layout));
+            assert_eq!((run.status, &*run.stderr), (Some(3), ""), "{run:#?}");
+        }
+    }
 }
 
 #[test]

@@ -82,10 +82,20 @@ fn a_group_of_transports_draws_no_warning_and_leaves_sysv_out() {
 }
 
 #[test]
-fn ucx_listens_on_loopback_only() {
-    let mut command = command(SCENARIOS, "listeners", Layout("+p4 +n2", None));
-    command.env("UCX_NET_DEVICES", "all");
-    assert_eq!(run(command).succeeded(), "passed\n");
+fn a_job_on_one_host_has_no_tcp_socket_unless_it_asks_for_tcp() {
+    let sockets = |transports| {
+        let mut command = command(SCENARIOS, "sockets", Layout("+p4 +n2", transports));
+        command.env("UCX_NET_DEVICES", "all");
+        if transports.is_none() {
+            command.env_remove("UCX_TLS").env_remove("UCX_NET_DEVICES");
+        }
+        run(command).succeeded()
+    };
+    for transports in [None, Some("all"), Some("^cma")] {
+        assert_eq!(sockets(transports), "0 listening, 0 connected\n".repeat(4), "{transports:?}");
+    }
+    // Each PE then listens, and the scenario checks that it does so on loopback only.
+    assert_eq!(sockets(Some("tcp,self")).matches("2 listening").count(), 4);
 }
 
 #[test]

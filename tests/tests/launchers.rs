@@ -21,10 +21,44 @@ fn a_launchers_copies_are_one_job() {
     }
 }
 
-/// Hydra's processes inherit a listener of its own.
 #[test]
-fn a_launchers_job_on_one_host_listens_on_loopback_only() {
-    assert_eq!(under("mpirun", "-n 3 {} listeners +p6").succeeded(), "passed\n");
+fn a_launchers_job_on_one_host_opens_no_tcp_socket() {
+    assert_eq!(
+        under("hydra", "-n 6 {} sockets +p6").succeeded(),
+        "0 listening, 0 connected\n".repeat(6)
+    );
+    // The one connection is from the PMIx library to its launcher.
+    assert_eq!(
+        under("mpirun", "-n 3 {} sockets +p6").succeeded(),
+        "0 listening, 1 connected\n".repeat(6)
+    );
+}
+
+#[test]
+fn a_job_that_an_entry_starts_is_a_job_of_its_own() {
+    let alone = "3 1 [\"echo\"]\n";
+    for launcher in LAUNCHERS {
+        for (how, expected) in [
+            ("program", &*format!("{alone}2 2 [\"echo\"]\n1 1 [\"echo\"]\n")),
+            ("sockets", alone),
+            ("closing", alone),
+            ("orphan", alone),
+            ("library", alone),
+            ("hydra", "4 2 [\"echo\"]\n"),
+        ] {
+            let output = under(launcher, &format!("-n 2 {{}} nested {how} +p2")).succeeded();
+            // The launcher may put the two processes' output in either order.
+            assert!(output.contains("passed\n"), "{how} under {launcher}: {output}");
+            assert_eq!(output.replace("passed\n", ""), expected, "{how} under {launcher}");
+        }
+    }
+}
+
+#[test]
+fn a_stale_pmi_descriptor_is_not_taken_from_the_program() {
+    let mut command = command(SCENARIOS, "echo with-own-sockets", Layout("+p1", None));
+    command.envs([("PMI_FD", "40"), ("PMI_RANK", "0"), ("PMI_SIZE", "2")]);
+    run(command).failed_with(&["offers neither PMI-1 nor PMIx"]);
 }
 
 #[test]
@@ -47,6 +81,8 @@ fn a_single_copy_can_start_more_itself() {
 fn an_exit_code_and_a_report_come_through_a_launcher() {
     for launcher in LAUNCHERS {
         assert_eq!(under(launcher, "-n 3 {} pending-exit +p3").status, Some(7));
+        assert_eq!(under(launcher, "-n 6 {} exits failure-first +p6").status, Some(3));
+        under(launcher, "-n 2 {} fail first-exits +p2").failed_with(&["process 0 ended before"]);
         let failed = under(launcher, "-n 7 {} fail all-panic +p7");
         failed.failed_with(&["entry act", "the reactor is on fire"]);
         under(launcher, "-n 2 {} fail stuck +p2").failed_with(&["a total of 0 came"]);
@@ -117,4 +153,19 @@ fn a_posted_broadcast_crosses_three_hosts() {
 #[test]
 fn a_failure_on_another_host_is_reported() {
     under("hosts", "{} fail panic +p3").failed_with(&["PE 2, chare Faulty[1]"]);
+}
+
+/// The hosts of `tests/launch` share an IPC namespace, as containers often do, but not a network.
+#[test]
+fn containers_that_share_ipc_use_their_network_or_fail_with_the_cause() {
+    let limited_to = |transports| {
+        let mut command = launched(SCENARIOS, "hosts {} chain +p3");
+        command.env("UCX_TLS", transports);
+        run(command)
+    };
+    assert_eq!(limited_to("sm,tcp,self").succeeded(), "passed\n");
+    limited_to("sm,self").failed_with(&["different network namespaces"]);
+
+    let unconnected = under("hydra", "-n 1 {} tree +p2 : -n 1 unshare --net {} tree +p2");
+    unconnected.failed_with(&["process 1 cannot reach process 0", "different network namespaces"]);
 }

@@ -1,8 +1,8 @@
 //! The provider interface, as another crate sees it.
 
 use charmeuse::provider::{
-    Endpoint, Flags, Interface, Messages, Opening, PeId, Provider, Providers, Result, Table, Tasks,
-    conformance, open_here,
+    Endpoint, Flags, Interface, Messages, Opening, PeId, Provider, Providers, Result, Segments,
+    Table, Tasks, conformance, open_here,
 };
 use charmeuse_test_library::providers::Sockets;
 use charmeuse_tests::{Layout, MIXED, PROCESSES, THREADS, command, passes, run};
@@ -177,4 +177,50 @@ fn info_lists_providers_tables_and_the_way_to_each_peer() {
     let mut without_ucx = command(SCENARIOS, "tree +info", THREADS);
     without_ucx.env("CHARMEUSE_LIBUCP", "/nowhere/libucp.so");
     assert!(run(without_ucx).succeeded().contains("provider ucx: not available: "));
+}
+
+/// The built-in provider trusts its peers with loans of memory, which the other could forge.
+#[test]
+fn a_provider_does_not_pass_for_ucx_by_its_name() {
+    run(command(SCENARIOS, "tree with-namesake", PROCESSES))
+        .failed_with(&["process 1 on ", "with a provider of its own by that name"]);
+}
+
+/// UCX's segments, with endpoints that do not belong together.
+enum Mismatched {
+    OtherOpening,
+    OtherOrder,
+}
+
+impl Provider for Mismatched {
+    fn name(&self) -> &'static str {
+        "mismatched"
+    }
+
+    fn probe(&self) -> Result<String> {
+        Ok("UCX".into())
+    }
+
+    fn tables(&self) -> Vec<Table> {
+        let segments = Providers::built_in().table::<dyn Segments>("ucx", Flags::NONE).unwrap();
+        vec![Table::new(segments, Flags::NONE)]
+    }
+
+    fn open(&self, opening: &mut Opening<'_>) -> Result<Vec<Box<dyn Endpoint>>> {
+        let ucx = Providers::built_in().get("ucx")?;
+        let mut endpoints = ucx.open(opening)?;
+        match self {
+            Self::OtherOpening => endpoints[0] = ucx.open(opening)?.remove(0),
+            Self::OtherOrder => endpoints.swap(1, 2),
+        }
+        Ok(endpoints)
+    }
+}
+
+#[test]
+fn a_key_attaches_only_to_the_endpoint_that_it_was_made_for() {
+    for provider in [Mismatched::OtherOpening, Mismatched::OtherOrder] {
+        let error = conformance::check(&provider).unwrap_err().to_string();
+        assert!(error.ends_with("a key is not for this segment of this opening's PE 1"), "{error}");
+    }
 }

@@ -20,15 +20,16 @@ impl<K> Default for Recent<K> {
 }
 
 impl<K: Copy + PartialEq> Recent<K> {
-    /// As [`Words::access`], unless the key is absent.
+    /// As [`Words::access`], but `None` too if the key is absent.
     #[inline(always)]
     pub(crate) fn access(&self, place: usize, key: &K, access: &mut Access<'_>) -> Option<u64> {
         let entry = self.0[place % PLACES].get();
         // SAFETY: the type is not `Sync`, and nothing that could reach it runs during either borrow.
+        // That includes a panic hook, as `Words::access` never panics.
         unsafe {
             let known = (*entry).as_ref()?.0;
             (known == *key).then_some(())?;
-            Some((*entry).as_ref()?.1.access(access))
+            (*entry).as_ref()?.1.access(access)
         }
     }
 

@@ -89,6 +89,18 @@ pub(crate) enum Access<'a> {
     Update(usize, Width, Update),
 }
 
+impl Access<'_> {
+    /// The first byte that it touches, and the number of bytes.
+    #[inline(always)]
+    pub(crate) fn span(&self) -> (usize, usize) {
+        match self {
+            Self::Write(at, bytes) => (*at, bytes.len()),
+            Self::Read(at, bytes) => (*at, bytes.len()),
+            Self::Update(at, width, _) => (*at, *width as usize),
+        }
+    }
+}
+
 /// From this many words on, the processor's own string copy is faster than a loop.
 const LONG_RUN: usize = 64;
 
@@ -137,15 +149,24 @@ impl Words {
         at.checked_add(bytes).is_some_and(|end| end <= self.len() * WORD)
     }
 
-    /// Returns an update's value before.
+    /// Makes an access and returns an update's earlier value, or returns `None` if the access is out
+    /// of bounds. It never panics, which [`Recent`](super::Recent) relies on.
     #[inline(always)]
-    pub(crate) fn access(&self, access: &mut Access<'_>) -> u64 {
+    pub(crate) fn access(&self, access: &mut Access<'_>) -> Option<u64> {
+        let (at, bytes) = access.span();
+        let is_one_word =
+            matches!(access, Access::Update(..)) || (bytes == WORD && at.is_multiple_of(WORD));
+        // For one word this is the check that indexing makes, so the compiler keeps only one.
+        let is_within = if is_one_word { at / WORD < self.len() } else { self.holds(at, bytes) };
+        if !is_within {
+            return None;
+        }
         match access {
             Access::Write(at, bytes) => self.write(*at, bytes),
             Access::Read(at, bytes) => self.read(*at, bytes),
-            Access::Update(at, width, update) => return self.update(*at, *width, *update),
+            Access::Update(at, width, update) => return Some(self.update(*at, *width, *update)),
         }
-        0
+        Some(0)
     }
 
     /// Whoever reads any of these bytes sees what this thread wrote before.
@@ -317,6 +338,15 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded(300))]
+
+        #[test]
+        fn an_access_is_refused_just_when_it_is_out_of_bounds(at in 0..40_usize, len in 0..40_usize) {
+            let (words, mut bytes) = (Words::from(Words::on_heap(3)), vec![0; len]);
+            prop_assert_eq!(words.access(&mut Access::Write(at, &bytes)).is_some(), at + len <= 24);
+            prop_assert_eq!(words.access(&mut Access::Read(at, &mut bytes)).is_some(), at + len <= 24);
+            let mut update = Access::Update(at / 4 * 4, Width::Half, Update::Add(1));
+            prop_assert_eq!(words.access(&mut update).is_some(), at < 24);
+        }
 
         #[test]
         fn behaves_as_a_slice_of_bytes(

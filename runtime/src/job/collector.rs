@@ -71,6 +71,10 @@ impl Collector {
 impl Drop for Collector {
     fn drop(&mut self) {
         self.write(b"\n]\n");
-        _ = io::stderr().write_all(self.statistics.to_string().as_bytes());
+        let statistics = self.statistics.to_string();
+        // An entry that never returns may hold the lock on standard error.
+        if !statistics.is_empty() {
+            _ = io::stderr().write_all(statistics.as_bytes());
+        }
     }
 }

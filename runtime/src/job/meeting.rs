@@ -1,6 +1,6 @@
 //! What a job's processes tell each other first, and what follows from it.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, Instant, SystemTime};
 
 use rustc_hash::FxHashMap;
@@ -9,9 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::Job;
 use super::cores::{self, Core};
 use super::layout::{Layout, MOST_PES};
+use super::processes::DEFAULT_PROVIDER;
 use crate::model::letter::registry::Registry;
 use crate::provider::launch::{Host, Peers};
-use crate::provider::{Error, Notary, PeId, ProcessId, Result, Topology};
+use crate::provider::{
+    Error, Notary, PeId, ProcessId, Provider, Result, SharedMemoryUse, Tables, Topology, random,
+};
 use crate::scheduler::Setting;
 use crate::scheduler::recorder::Wanted;
 
@@ -20,7 +23,7 @@ struct Hello {
     fingerprint: u64,
     /// Process 0's win.
     job: u32,
-    secret: u64,
+    secret: u128,
     began: SystemTime,
     flags: Flags,
     host: Host,
@@ -34,6 +37,9 @@ struct Hello {
 struct Flags {
     layout: Layout,
     provider: String,
+    /// Processes on the built-in `ucx` trust each other's frames with their memory, so a program's own
+    /// provider of that name must not pass for it.
+    is_built_in_ucx: bool,
     shows_info: bool,
     wanted: Wanted,
 }
@@ -45,7 +51,9 @@ impl Flags {
             [(self.shows_info, " +info"), (timeline, " +trace"), (statistics, " +stats")];
         let switches =
             String::from_iter(switches.into_iter().filter_map(|(is, it)| is.then_some(it)));
-        format!("`{}+provider {}{switches}`", self.layout, self.provider)
+        let is_namesake = self.provider == DEFAULT_PROVIDER && !self.is_built_in_ucx;
+        let remark = if is_namesake { " with a provider of its own by that name" } else { "" };
+        format!("`{}+provider {}{switches}`{remark}", self.layout, self.provider)
     }
 }
 
@@ -64,15 +72,21 @@ pub(super) struct Meeting {
 
 impl Meeting {
     /// Fails, in every process, unless all run the same program in the same way.
-    pub(super) fn hold(job: &Job, registry: &Registry, peers: &mut Peers) -> Result<Self> {
+    pub(super) fn hold(
+        job: &Job,
+        provider: &dyn Provider,
+        registry: &Registry,
+        peers: &mut Peers,
+    ) -> Result<Self> {
+        let is_built_in_ucx = Tables::is_built_in_ucx(provider);
         let (provider, shows_info) = (job.provider_name().into(), job.shows_info);
         let wanted = job.wanted().unwrap_or_default();
         let hellos = peers.gather(&Hello {
             fingerprint: BuildHasherDefault::<DefaultHasher>::new().hash_one(registry),
-            job: RandomState::new().hash_one(()) as u32,
-            secret: RandomState::new().hash_one(()),
+            job: random()?,
+            secret: random()?,
             began: SystemTime::now(),
-            flags: Flags { layout: job.layout, provider, shows_info, wanted },
+            flags: Flags { layout: job.layout, provider, is_built_in_ucx, shows_info, wanted },
             host: Host::this(),
             mask: cores::mask(),
             cores: cores::available(),
@@ -157,6 +171,10 @@ impl Meeting {
 
     pub(super) fn loopback_suffices(&self) -> bool {
         self.hellos.iter().all(|hello| hello.host.network == self.mine().host.network)
+    }
+
+    pub(super) fn shared_memory_use(&self) -> SharedMemoryUse {
+        self.mine().host.shared_memory_use(self.hellos.iter().map(|hello| &hello.host))
     }
 
     pub(super) fn setting(&self) -> Setting {

@@ -2,6 +2,7 @@
 
 mod collector;
 mod cores;
+mod exit_guard;
 mod flags;
 mod info;
 mod layout;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use signal_hook::iterator::Signals;
 
 use super::collector::Collector;
+use super::exit_guard::ExitGuard;
 use super::layout::MOST_PES_ON_HOST;
 use super::meeting::Meeting;
 use super::records::Records;
@@ -17,11 +18,11 @@ use crate::model::pe::{Program, Terms};
 use crate::model::start::Main;
 use crate::provider::launch::{self, Ending, Peers};
 use crate::provider::threads::Doorbell;
-use crate::provider::{Error, Link, Opening, PeId, ProcessId, Result, Tables};
+use crate::provider::{Error, Link, Opening, PeId, ProcessId, Provider, Result, Tables};
 use crate::scheduler::Process;
 use crate::services::{self, Atlas, Devices, Services};
 
-const DEFAULT_PROVIDER: &str = "ucx";
+pub(super) const DEFAULT_PROVIDER: &str = "ucx";
 /// Long enough for a large job to load from a shared file system.
 const START_PATIENCE: Duration = Duration::from_secs(600);
 /// After this, a process with bad flags reports them itself.
@@ -38,17 +39,20 @@ pub(super) fn run(
     main: Main,
     signals: Option<Signals>,
 ) -> std::result::Result<u8, JobError> {
-    job.providers.get(job.provider_name()).map_err(refuse)?;
+    // The provider is looked up only once, since a provider's name need not stay the same.
+    let provider = job.providers.get(job.provider_name()).map_err(refuse)?;
     let mut peers = Peers::new();
     let found = match launch::protocol().map_err(JobError::failed)? {
         Some(protocol) => peers.join(protocol, job.message_timeout.unwrap_or(START_PATIENCE)),
         None => {
             let topology = job.layout.resolve(cores::available(), MOST_PES_ON_HOST);
-            spawn(job, topology.map_err(JobError::Usage)?.processes, &mut peers)
+            spawn(job, provider, topology.map_err(JobError::Usage)?.processes, &mut peers)
         }
     };
-    let ending =
-        found.and_then(|()| work(job, main, &mut peers, signals)).unwrap_or_else(|error| {
+    let mut exit_guard = None;
+    let ending = found
+        .and_then(|()| work(job, provider, main, &mut peers, signals, &mut exit_guard))
+        .unwrap_or_else(|error| {
             let ending = Ending::failure(error);
             peers.announce(&ending);
             ending
@@ -58,7 +62,11 @@ pub(super) fn run(
         leave(peers, result.err());
     }
     let finished = peers.finish(result.is_err().then_some(GRACE));
-    result.and_then(|code| finished.map(|()| code).map_err(JobError::failed))
+    let result = result.and_then(|code| finished.map(|()| code).map_err(JobError::failed));
+    if let Some(guard) = exit_guard {
+        guard.release(&result);
+    }
+    result
 }
 
 /// The error for a mistake in the flags. A launcher's other processes hear of it, as they may have
@@ -77,13 +85,13 @@ pub(super) fn refuse(mistake: impl Display) -> JobError {
     JobError::Usage(mistake.to_string())
 }
 
-fn spawn(job: &Job, processes: u32, peers: &mut Peers) -> Result<()> {
+fn spawn(job: &Job, provider: &dyn Provider, processes: u32, peers: &mut Peers) -> Result<()> {
     if processes == 1 {
         return Ok(());
     }
     // First, so that nothing is started in vain.
-    Tables::of(&job.providers, job.provider_name())?;
-    job.providers.get(job.provider_name())?.probe()?;
+    Tables::of(provider, &job.providers)?;
+    provider.probe()?;
     peers.spawn(processes)
 }
 
@@ -98,11 +106,18 @@ fn leave(mut peers: Peers, failure: Option<JobError>) -> ! {
     std::process::exit(status.unwrap_or(0).into())
 }
 
-fn work(job: &Job, main: Main, peers: &mut Peers, signals: Option<Signals>) -> Result<Ending> {
+fn work(
+    job: &Job,
+    provider: &dyn Provider,
+    main: Main,
+    peers: &mut Peers,
+    signals: Option<Signals>,
+    exit_guard: &mut Option<ExitGuard>,
+) -> Result<Ending> {
     let registry = Arc::new(services::registry(main));
     let collector = (peers.me() == ProcessId::FIRST).then(|| Collector::new(job)).transpose()?;
-    let meeting = Meeting::hold(job, &registry, peers)?;
-    let (network, mut links) = connect(job, &meeting, peers)?;
+    let meeting = Meeting::hold(job, provider, &registry, peers)?;
+    let (network, mut links) = connect(job, provider, &meeting, peers)?;
     if job.shows_info {
         info::show(job, &meeting, links.first_mut(), peers)?;
     }
@@ -112,6 +127,9 @@ fn work(job: &Job, main: Main, peers: &mut Peers, signals: Option<Signals>) -> R
         Records::new(job.wanted(), meeting.epoch(), collector, doorbell.clone());
     let process =
         Process::new(peers.me(), meeting.topology, &meeting.setting(), &doorbell, recording)?;
+    if peers.me() == ProcessId::FIRST && peers.processes() > 1 {
+        *exit_guard = Some(ExitGuard::new(process.clone()));
+    }
     let message_timeout = job.message_timeout.unwrap_or(MESSAGE_TIMEOUT);
     let terms = Terms { job: meeting.job(), registry, message_timeout, network: network.into() };
     let (program, mut links) = (Program::new(terms, meeting.topology), links.into_iter());
@@ -138,19 +156,24 @@ fn work(job: &Job, main: Main, peers: &mut Peers, signals: Option<Signals>) -> R
 }
 
 /// What the network stands on, and a link for each PE here, unless this process is alone.
-fn connect(job: &Job, meeting: &Meeting, peers: &mut Peers) -> Result<(String, Vec<Link>)> {
+fn connect(
+    job: &Job,
+    provider: &dyn Provider,
+    meeting: &Meeting,
+    peers: &mut Peers,
+) -> Result<(String, Vec<Link>)> {
     let (topology, me) = (meeting.topology, peers.me());
     if topology.processes == 1 {
         return Ok(Default::default());
     }
-    let provider = job.providers.get(job.provider_name())?;
-    let tables = Tables::of(&job.providers, provider.name())?;
+    let tables = Tables::of(provider, &job.providers)?;
     let mut others_failed = false;
     let opening = Opening {
         pes: topology.pes_of(me),
         pe_count: topology.pes(),
         on_this_host: meeting.on_this_host(),
         loopback_suffices: meeting.loopback_suffices(),
+        shared_memory: meeting.shared_memory_use(),
         exchange: &mut |mine| {
             peers.gather(&mine).map(|all| all.concat()).inspect_err(|_| others_failed = true)
         },

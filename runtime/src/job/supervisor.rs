@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::records::Records;
-use crate::provider::launch::{Ending, Heard, Peers};
+use crate::provider::launch::{Ending, ExitHook, Heard, Peers};
 use crate::provider::threads::Doorbell;
 use crate::provider::{self, Closing, Endpoint, PeId};
 use crate::scheduler::Process;
@@ -164,7 +164,9 @@ impl<'a> Supervisor<'a> {
         let ending = self.process.ending();
         if let Some(new) = ending.as_ref().filter(|_| ending != self.announced) {
             self.peers.announce(new);
-            self.deadline = (!matches!(new, Ending::Exit(_))).then(|| Instant::now() + GRACE);
+            // An entry that has called `exit` never returns, so waiting for it is in vain.
+            let grace = if ExitHook::is_exiting() { Duration::ZERO } else { GRACE };
+            self.deadline = (!matches!(new, Ending::Exit(_))).then(|| Instant::now() + grace);
             self.announced = ending;
         }
     }

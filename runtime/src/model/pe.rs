@@ -292,6 +292,7 @@ impl Pe {
     }
 
     pub(crate) fn ask_to_exit(&self, code: u8) {
+        self.scheduler.process().note_exit_request(code);
         match self.exit.get() {
             Exit::NotAsked if self.options.get().is_suspect => {
                 self.exit.set(Exit::Checking);

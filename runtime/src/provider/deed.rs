@@ -26,8 +26,9 @@ pub(crate) struct Deed {
     sealed: Sealed,
 }
 
-/// Has a secret that all processes of one job share.
-pub(crate) struct Notary(pub(crate) u64);
+/// Has a secret that all processes of one job share. It comes from [`random`](super::random), except in
+/// a simulation, whose provider trusts no key and whose frames must follow from the seed.
+pub(crate) struct Notary(pub(crate) u128);
 
 impl Notary {
     fn seal(&self, segment: SegmentId, key: &Option<serde_bytes::ByteBuf>) -> u64 {

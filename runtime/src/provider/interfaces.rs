@@ -214,6 +214,10 @@ pub trait Segments: Sync {
 
     /// Prepares for puts and gets. Returns the memory itself, if this process can map it.
     ///
+    /// It must refuse a key that its network would trust and that comes from an endpoint of another
+    /// opening, or from another than the owner's: [`conformance::check`](super::conformance::check)
+    /// is safe, and takes whatever endpoints a provider returns.
+    ///
     /// # Safety
     ///
     /// `key` must be the one that the segment's owner was given, and the owner must not release the

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::table::find;
 use super::ucx::{Station, Ucx};
 use super::{
-    Activity, Endpoint, Flags, Frame, Messages, PeId, Providers, Registrar, Registrations, Result,
-    Segments, Tagged, Transfers,
+    Activity, Endpoint, Flags, Frame, Messages, PeId, Provider, Providers, Registrar,
+    Registrations, Result, Segments, Tagged, Transfers,
 };
 use crate::backend::Backend;
 use crate::buffer::{ForeignHeap, Heap, downcast_ref};
@@ -27,16 +27,23 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
-    pub(crate) fn of(providers: &Providers, name: &str) -> Result<Self> {
+    /// The tables of `provider`. If it lacks one that a job needs, the error names the `others` that
+    /// have it.
+    pub(crate) fn of(provider: &dyn Provider, others: &Providers) -> Result<Self> {
         Ok(Self {
             // Entries' messages have no promised order.
-            messages: providers.table(name, Flags::NONE)?,
-            transfers: providers.table(name, Flags::NONE)?,
-            tagged: find(providers.get(name)?, Flags::NONE),
-            segments: find(providers.get(name)?, Flags::NONE),
-            registrations: find(providers.get(name)?, Flags::NONE),
-            are_ucx: downcast_ref::<Ucx>(providers.get(name)?).is_some(),
+            messages: others.table_of(provider, Flags::NONE)?,
+            transfers: others.table_of(provider, Flags::NONE)?,
+            tagged: find(provider, Flags::NONE),
+            segments: find(provider, Flags::NONE),
+            registrations: find(provider, Flags::NONE),
+            are_ucx: Self::is_built_in_ucx(provider),
         })
+    }
+
+    /// Whether `provider` is this crate's `ucx`. Its type decides, as any provider can take the name.
+    pub(crate) fn is_built_in_ucx(provider: &dyn Provider) -> bool {
+        downcast_ref::<Ucx>(provider).is_some()
     }
 }
 
@@ -184,7 +191,7 @@ impl Closing {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::provider::{Opening, Provider, Table, close_here, open_here};
+    use crate::provider::{Opening, Table, close_here, open_here};
 
     /// All of another provider, under a name of its own.
     struct Relay(&'static str);
@@ -216,7 +223,7 @@ mod tests {
     #[test]
     fn a_job_uses_the_segments_of_ucx_only_with_its_own_messages() {
         let has_segments = |provider: &'static dyn Provider| {
-            let tables = Tables::of(&Providers::built_in().with(provider), provider.name());
+            let tables = Tables::of(provider, &Providers::built_in());
             let link = Link::new(open_here(provider, 1).unwrap().remove(0), tables.unwrap());
             let has_segments = link.tables.segments.is_some();
             close_here(vec![link.into_endpoint()]).unwrap();

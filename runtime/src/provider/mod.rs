@@ -49,6 +49,7 @@ mod link;
 mod loom_tests;
 mod opening;
 mod peers;
+mod random;
 mod sequence;
 pub(crate) mod sim;
 mod sleep;
@@ -68,8 +69,10 @@ pub use interfaces::{
     Tasks, Transfers,
 };
 pub(crate) use link::{Closing, Link, Tables};
+pub(crate) use opening::SharedMemoryUse;
 pub use opening::{Opening, close_here, open_here};
 pub(crate) use peers::Peers;
+pub(crate) use random::random;
 pub use table::{Flags, Interface, Providers, Table};
 pub use topology::PeId;
 pub(crate) use topology::{ProcessId, Topology};

@@ -17,6 +17,18 @@ pub(super) enum Topic {
     UcxAddresses,
 }
 
+/// How far shared memory can connect this process with the job's others.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum SharedMemoryUse {
+    /// It reaches all of them, so no network is needed.
+    Suffices,
+    /// It may reach some, and a network must reach the rest.
+    Partial,
+    /// It reaches a process in another network namespace. UCX wakes a receiver through a socket, which
+    /// cannot cross namespaces, so that process would never see its messages.
+    Unreliable,
+}
+
 /// This process's part in opening a job's endpoints.
 pub struct Opening<'a> {
     pub(crate) pes: Range<u32>,
@@ -24,6 +36,7 @@ pub struct Opening<'a> {
     /// In order.
     pub(crate) on_this_host: Vec<PeId>,
     pub(crate) loopback_suffices: bool,
+    pub(crate) shared_memory: SharedMemoryUse,
     pub(crate) exchange: Exchange<'a>,
 }
 
@@ -111,6 +124,7 @@ pub fn open_here(provider: &dyn Provider, count: usize) -> Result<Vec<Box<dyn En
         pe_count: count,
         on_this_host: (0..count).map(PeId).collect(),
         loopback_suffices: true,
+        shared_memory: SharedMemoryUse::Suffices,
         exchange: &mut Ok,
     };
     opening.open(provider)

@@ -179,7 +179,17 @@ impl Providers {
     ///
     /// If it has no such table. The error names the providers that have.
     pub fn table<I: Interface + ?Sized>(&self, provider: &str, flags: Flags) -> Result<&'static I> {
-        find(self.get(provider)?, flags).ok_or_else(|| {
+        self.table_of(self.get(provider)?, flags)
+    }
+
+    /// As [`table`](Self::table), for a provider that has been looked up already.
+    pub(super) fn table_of<I: Interface + ?Sized>(
+        &self,
+        provider: &dyn Provider,
+        flags: Flags,
+    ) -> Result<&'static I> {
+        find(provider, flags).ok_or_else(|| {
+            let provider = provider.name();
             let wanted = Label { name: I::NAME, version: I::VERSION, flags };
             let others = self.iter().filter(|other| find::<I>(*other, flags).is_some());
             let others = match Vec::from_iter(others.map(Provider::name)).join(", ") {

@@ -44,6 +44,8 @@ pub(crate) struct Process {
 struct State {
     started: bool,
     ending: Option<Ending>,
+    /// The first status other than 0 that a PE of this process has asked to exit with.
+    failing_status: Option<u8>,
 }
 
 impl Process {
@@ -125,12 +127,32 @@ impl Process {
         self.state_changed.wait_while(&mut self.state.lock(), waiting);
     }
 
+    /// Records that a PE has asked to exit with `status`. Unless that is 0, the job can no longer end
+    /// with 0, whichever request takes effect first.
+    pub(crate) fn note_exit_request(&self, status: u8) {
+        if status == 0 {
+            return;
+        }
+        let mut state = self.state.lock();
+        state.failing_status.get_or_insert(status);
+        if state.ending.is_some() {
+            drop(state);
+            self.end(Ending::Exit(status));
+        }
+    }
+
     /// Stops every PE after its current task.
     pub(crate) fn end(&self, ending: Ending) {
-        match &mut self.state.lock().ending {
+        let mut state = self.state.lock();
+        let ending = match (ending, state.failing_status) {
+            (Ending::Exit(0), Some(status)) => Ending::Exit(status),
+            (ending, _) => ending,
+        };
+        match &mut state.ending {
             Some(earlier) if !ending.replaces(earlier) => return,
             current => *current = Some(ending),
         }
+        drop(state);
         self.ended.store(true, Ordering::Release);
         self.state_changed.notify_all();
         self.mailboxes.iter().for_each(|mailbox| mailbox.wake());

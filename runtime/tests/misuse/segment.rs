@@ -66,8 +66,11 @@ fn a_pointer_with_a_forged_end_writes_nothing_beyond_its_segment() {
         let end = bytes.windows(3).position(|it| it == [0, 120, 1]).unwrap() + 1;
         bytes.splice(end..=end, postcard::to_stdvec(&100_000_usize).unwrap());
         let forged: GlobalPtr<u8> = postcard::from_bytes(&bytes).unwrap();
+        // From here on the segment is in the cache, where a panic's hook could free it mid-access.
+        rput(0, segment.ptr(), ()).unwrap();
         for (at, len) in [(120, 1), (120, 8), (0, 10_000), (50_000, 10_000)] {
-            assert!(panic_of(|| rput_slice(&vec![9; len], forged.at(at), ())).contains("out of"));
+            let error = rput_slice(&vec![9; len], forged.at(at), ()).unwrap_err();
+            assert!(matches!(error.kind(), TransferErrorKind::OutOfBounds { .. }), "{error}");
         }
         assert_eq!(after.to_vec(), [0; 120]);
     });

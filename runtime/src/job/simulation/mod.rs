@@ -138,7 +138,8 @@ impl Simulation {
             Network::new(topology.pes(), chance.fork(), Faults { loss: job.loss, tap });
         network.stirred = Some(Vec::new());
         let network = Arc::new(Mutex::new(network));
-        let tables = Tables::of(&Providers::built_in(), sim::NAME)?;
+        let providers = Providers::built_in();
+        let tables = Tables::of(providers.get(sim::NAME)?, &providers)?;
 
         let (clock, switchboard) = (SimulatedClock::new(), Arc::<Switchboard>::default());
         let setting = Setting::Simulated(clock.clone(), switchboard.clone());
@@ -153,7 +154,8 @@ impl Simulation {
         for id in (0..topology.processes).map(ProcessId) {
             let process = Process::new(id, topology, &setting, &unheard, recording.clone())?;
             let program = Program::new(terms.clone(), topology);
-            let (atlas, devices) = (Atlas::new(Notary(seed)), Arc::new(Devices::new(job.backend)));
+            let (atlas, devices) =
+                (Atlas::new(Notary(seed.into())), Arc::new(Devices::new(job.backend)));
             for pe in process.pes().map(PeId) {
                 let link = Link::new(sim::endpoint(&network, pe), tables);
                 let services = Services::new(atlas.clone(), devices.clone(), job.services.clone());

@@ -111,7 +111,8 @@ impl<C: Chare> Cx<C> {
     }
 
     /// Ends the job with exit status `code` when this entry returns. Other PEs finish their running
-    /// entries; messages not yet delivered are dropped.
+    /// entries; messages not yet delivered are dropped. If several chares exit, a status other than 0
+    /// wins over 0.
     ///
     /// In the callback of a quiescence at which a message was unmatched, the job fails instead if
     /// one still is.

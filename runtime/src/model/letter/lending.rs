@@ -35,8 +35,9 @@ pub(super) struct Lent {
 struct Loan {
     source: Source,
     copy: Option<Source>,
-    /// The borrower, if it is helped with its copy.
-    helped: Option<PeId>,
+    borrower: PeId,
+    /// Whether this PE helps the borrower with its copy.
+    is_helped: bool,
 }
 
 /// One PE's state.
@@ -74,16 +75,16 @@ impl Lending {
         let [loan, at, len] = [loans.vacant_key(), at, bytes].map(|it| u32::try_from(it).ok());
         let lent = Lent { loan: loan?, at: at?, bytes: len? };
         self.copied_bytes.update(|all| all + copy.as_ref().map_or(0, Source::byte_len));
-        let helped = (bytes >= ForeignHeap::SHORTEST_HELPED).then(|| self.offer_help(pe, to));
-        loans.insert(Loan { source: source.clone(), copy, helped: helped.flatten() });
+        let is_helped = bytes >= ForeignHeap::SHORTEST_HELPED && self.offer_help(pe, to).is_some();
+        loans.insert(Loan { source: source.clone(), copy, borrower: to, is_helped });
         Some(lent)
     }
 
-    fn offer_help(&self, pe: &Pe, to: PeId) -> Option<PeId> {
+    fn offer_help(&self, pe: &Pe, to: PeId) -> Option<()> {
         pe.scheduler.process().helps_others().then_some(())?;
         let heap = pe.scheduler.with_link(|link| Ok(link.heap_of(to)))??;
         self.helped.borrow_mut().entry(to).or_insert((heap, 0)).1 += 1;
-        Some(to)
+        Some(())
     }
 
     /// Does a piece of some borrower's copy, and tells whether there was one.
@@ -123,7 +124,8 @@ fn lender(pe: &Pe, owner: PeId) -> Option<Arc<Lender>> {
     let heap = pe.scheduler.with_link(|link| Ok(link.heap_of(owner)))??;
     let (job, mailbox) = (pe.program.job, pe.scheduler.mailbox().clone());
     Some(Lender::new(heap, pe.lending.heap.clone(), move |loan| {
-        let send = move |pe: &Pe| Return(loan).transmit(pe, owner, None);
+        let send =
+            move |pe: &Pe| Return { loan, from: pe.scheduler.id() }.transmit(pe, owner, None);
         // At once if possible, so that it is there before a reply that lets the sender write again.
         Pe::if_any(|pe| {
             match pe.filter(|pe| pe.program.job == job && pe.scheduler.can_transmit()) {
@@ -135,7 +137,11 @@ fn lender(pe: &Pe, owner: PeId) -> Option<Arc<Lender>> {
 }
 
 /// Ends a loan.
-pub(crate) struct Return(LoanId);
+pub(crate) struct Return {
+    loan: LoanId,
+    /// The sender as the provider names it. It is not written to the frame.
+    from: PeId,
+}
 
 impl Letter for Return {
     /// There is one for each loan, and those are paced.
@@ -143,24 +149,35 @@ impl Letter for Return {
 
     fn open(self, pe: &Pe) {
         let lending = &pe.lending;
-        let Some(loan) = ({ lending.loans.borrow_mut().try_remove(self.0.0 as usize) }) else {
-            return pe.scheduler.fail("a buffer was returned that was not lent");
+        let (mut loans, key) = (lending.loans.borrow_mut(), self.loan.0 as usize);
+        // Any PE of the borrower's process may drop the last handle. Until then that process reads
+        // the memory, so no other may end the loan.
+        let process_of = |id| pe.topology().process_of(id);
+        let is_borrowed = |loan: &Loan| {
+            loan.borrower == self.from || process_of(loan.borrower) == process_of(self.from)
         };
+        if !loans.get(key).is_some_and(is_borrowed) {
+            return pe
+                .scheduler
+                .fail(format!("{} returned a buffer that it was not lent", self.from));
+        }
+        let loan = loans.remove(key);
+        drop(loans);
         lending.copied_bytes.update(|all| all - loan.copy.as_ref().map_or(0, Source::byte_len));
-        if let Some(borrower) = loan.helped {
+        if loan.is_helped {
             let mut helped = lending.helped.borrow_mut();
-            match helped.get_mut(&borrower) {
+            match helped.get_mut(&loan.borrower) {
                 Some((_, count @ 2..)) => *count -= 1,
-                _ => _ = helped.remove(&borrower),
+                _ => _ = helped.remove(&loan.borrower),
             }
         }
     }
 
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
-        frame.plain(&self.0.0);
+        frame.plain(&self.loan.0);
     }
 
     fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
-        frame.plain().map(|loan| Self(LoanId(loan)))
+        Ok(Self { loan: LoanId(frame.plain()?), from: frame.sender() })
     }
 }

@@ -21,7 +21,8 @@ fn prepare(bench: &mut Bench, table: &dyn Segments) -> Result<Words> {
     let words = Words::from(memory);
     ensure(contents(&words, 0, BYTES) == vec![0; BYTES], "a new segment is not zeroed")?;
     for (pe, mark) in [(A, 1), (C, 2)] {
-        // SAFETY: the key is the owner's, and only `sizes` releases the segment, after detaching.
+        // SAFETY: the key is the owner's, and only `sizes` releases the segment, after detaching. If
+        // the provider has mixed up its endpoints, the table must refuse the key.
         if let Some(mapped) = unsafe { table.attach(bench.at(pe), SEGMENT, &key) }? {
             Words::from(mapped).write(BYTES - 1, &[mark]);
             ensure(contents(&words, BYTES - 1, 1) == [mark], "a mapping shows other memory")?;

@@ -1,6 +1,7 @@
 //! Telling from the environment what has started this process.
 
-use super::{line, spawn};
+use super::inherited::is_inherited_socket;
+use super::{rank_marker, spawn};
 use crate::provider::{Error, Result};
 
 /// Overrides what the other variables say.
@@ -28,16 +29,27 @@ pub(crate) enum Protocol {
 
 /// How to talk to the launcher that has started this process among others, if one has.
 pub(crate) fn protocol() -> Result<Option<Protocol>> {
-    if spawn::is_spawned() {
+    if spawn::is_spawned() || is_nested() {
         return Ok(None);
     }
-    Environment(&|name| std::env::var(name).ok()).protocol(line::is_socket)
+    Environment(&|name| std::env::var(name).ok()).protocol(is_inherited_socket)
+}
+
+/// Whether the launcher's variables belong to a job that this process or an ancestor has joined
+/// already. A job that starts now is then a job of its own.
+fn is_nested() -> bool {
+    // PMI-1 has no name for a job, so another launcher may well give its process the same variables.
+    // It gives a socket too, whereas a process that has joined passes on none.
+    let descriptor = Environment(&|name| std::env::var(name).ok()).number("PMI_FD");
+    !descriptor.is_some_and(is_inherited_socket) && rank_marker::exists()
 }
 
 /// The setting that shows this to be one of several copies, unless the user wants those.
 pub(crate) fn copies() -> Option<String> {
     let environment = Environment(&|name| std::env::var(name).ok());
-    environment.copies().filter(|_| environment.0(CHOICE).as_deref() != Some("none"))
+    environment
+        .copies()
+        .filter(|_| environment.0(CHOICE).as_deref() != Some("none") && !is_nested())
 }
 
 struct Environment<'a>(&'a dyn Fn(&str) -> Option<String>);

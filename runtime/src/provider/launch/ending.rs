@@ -17,11 +17,12 @@ pub(crate) enum Ending {
 }
 
 impl Ending {
-    /// The first ending stands, unless a later one says more.
+    /// The first ending stands, unless a later one says more. A failing status says more than 0.
     pub(crate) fn replaces(&self, earlier: &Self) -> bool {
         matches!(
             (earlier, self),
             (Self::Exit(_), Self::Broken(_) | Self::Failure(_))
+                | (Self::Exit(0), Self::Exit(1..))
                 | (Self::Broken(_), Self::Failure(_))
         )
     }

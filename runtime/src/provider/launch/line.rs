@@ -2,12 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::fs::FileTypeExt;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::process::Child;
 use std::time::Duration;
 
-use rustix::io::{Errno, FdFlags, fcntl_setfd};
+use rustix::io::Errno;
 use rustix::net::SendFlags;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use serde::Serialize;
@@ -17,25 +16,7 @@ use crate::provider::{ProcessId, wait_for};
 
 /// Of all that processes send each other, on lines and through providers. Every value on a line
 /// begins with it, and always will.
-const WIRE_VERSION: u32 = 2;
-
-pub(super) fn is_socket(descriptor: RawFd) -> bool {
-    std::fs::metadata(format!("/proc/self/fd/{descriptor}"))
-        .is_ok_and(|file| file.file_type().is_socket())
-}
-
-/// Takes over a descriptor that was inherited, and keeps it from the programs that this one runs.
-///
-/// # Safety
-///
-/// It must be open, and have no other owner.
-pub(super) unsafe fn adopt(descriptor: RawFd) -> OwnedFd {
-    // SAFETY: the caller's promise.
-    let descriptor = unsafe { OwnedFd::from_raw_fd(descriptor) };
-    // This fails only for a descriptor that is not open.
-    _ = fcntl_setfd(&descriptor, FdFlags::CLOEXEC);
-    descriptor
-}
+const WIRE_VERSION: u32 = 3;
 
 /// As `write_all`, but with no `SIGPIPE`, which the program may not be ignoring.
 pub(super) fn send_all(socket: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
@@ -105,6 +86,13 @@ impl Line {
             }
             _ => Err(Silence::Closed),
         }
+    }
+}
+
+/// Closing the socket is not enough for the far end to notice, as it may be a duplicate.
+impl Drop for Line {
+    fn drop(&mut self) {
+        _ = rustix::net::shutdown(&self.socket, rustix::net::Shutdown::Write);
     }
 }
 

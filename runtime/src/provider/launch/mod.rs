@@ -6,11 +6,14 @@
 
 mod detect;
 mod ending;
+mod exit_hook;
 mod host;
+mod inherited;
 mod line;
 mod peers;
 mod pmi;
 mod pmix;
+mod rank_marker;
 mod relay;
 mod rendezvous;
 mod spawn;
@@ -19,6 +22,7 @@ use std::os::fd::BorrowedFd;
 
 pub(crate) use detect::{Protocol, copies, protocol};
 pub(crate) use ending::Ending;
+pub(crate) use exit_hook::ExitHook;
 pub(crate) use host::Host;
 pub(crate) use peers::{Heard, Peers};
 pub(crate) use spawn::args;

@@ -14,7 +14,7 @@ use super::line::{Line, Silence};
 use super::pmi::Pmi;
 use super::pmix::Pmix;
 use super::spawn::{self, Children};
-use super::{Ending, Launcher, Protocol, rendezvous};
+use super::{Ending, Launcher, Protocol, rank_marker, rendezvous};
 use crate::provider::{Error, ProcessId, Result, wait_for};
 
 const READING_PATIENCE: Duration = Duration::from_secs(2);
@@ -96,8 +96,7 @@ impl Peers {
     pub(crate) fn spawn(&mut self, processes: u32) -> Result<()> {
         claim_process()?;
         self.processes = processes;
-        // SAFETY: `claim_process` lets one caller by.
-        let Some((me, line, errors)) = (unsafe { spawn::inherit() }) else {
+        let Some((me, line, errors)) = spawn::inherit()? else {
             return self.spawned.start(processes, &mut self.lines);
         };
         (self.me, self.lines, self.errors) = (me, vec![line], Some(errors));
@@ -107,9 +106,9 @@ impl Peers {
     /// Finds the others that a launcher has started, waiting at most `patience` for each step.
     pub(crate) fn join(&mut self, protocol: Protocol, patience: Duration) -> Result<()> {
         claim_process()?;
+        rank_marker::create()?;
         let launcher = self.launcher.insert(match protocol {
-            // SAFETY: `claim_process` lets one caller by.
-            Protocol::Pmi => Box::new(unsafe { Pmi::connect(patience) }?),
+            Protocol::Pmi => Box::new(Pmi::connect(patience)?),
             Protocol::Pmix => Box::new(Pmix::connect(patience)?),
         });
         (self.me, self.processes) = (launcher.me(), launcher.processes());

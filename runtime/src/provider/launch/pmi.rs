@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use super::{Launcher, NO_ANSWER, line};
+use super::{Launcher, NO_ANSWER, inherited, line};
 use crate::provider::{Error, ProcessId, Result};
 
 const LONGEST_REPLY: u64 = 64 << 10;
@@ -23,20 +23,19 @@ pub(super) struct Pmi {
 
 impl Pmi {
     /// Waits at most `patience` for any reply.
-    ///
-    /// # Safety
-    ///
-    /// It may be called only once.
-    pub(super) unsafe fn connect(patience: Duration) -> Result<Self> {
+    pub(super) fn connect(patience: Duration) -> Result<Self> {
         let number = |name| {
             let number = std::env::var(name).ok().and_then(|text| text.parse::<u32>().ok());
             number.ok_or_else(|| Error(format!("PMI-1 needs a number in {name}")))
         };
         let (me, processes) = (ProcessId(number("PMI_RANK")?), number("PMI_SIZE")?);
-        let descriptor = number("PMI_FD")?.try_into().ok().filter(|&fd| line::is_socket(fd));
-        let descriptor = descriptor.ok_or_else(|| Error::new("PMI_FD is not an open socket"))?;
-        // SAFETY: the launcher passed the descriptor for this alone.
-        let socket = UnixStream::from(unsafe { line::adopt(descriptor) });
+        let descriptor =
+            number("PMI_FD")?.try_into().ok().filter(|&fd| inherited::is_inherited_socket(fd));
+        let descriptor =
+            descriptor.ok_or_else(|| Error::new("PMI_FD is not an inherited socket"))?;
+        let socket =
+            inherited::take(descriptor).map_err(|cause| Error::system("use PMI_FD", cause));
+        let socket = UnixStream::from(socket?);
         _ = socket.set_read_timeout(Some(patience));
         let mut pmi = Self { socket: BufReader::new(socket), me, processes, store: String::new() };
         pmi.ask("init pmi_version=1 pmi_subversion=1", "cmd")?;

@@ -1,21 +1,27 @@
-//! Joining the processes of a launcher, on any hosts, in a tree of TCP lines.
+//! Joining the processes of a launcher, on any hosts, in a tree of lines.
+//!
+//! Processes that share a network namespace use an abstract Unix socket, so a job on one host opens no
+//! TCP port. The others use TCP.
 //!
 //! Each parent listens just until its children have called. It publishes its addresses and two
 //! random words through the launcher. A caller gives the first word and is answered with the second,
 //! so neither takes a stranger for the other.
 
+use std::fs::File;
 use std::io::{self, Read};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::os::fd::AsFd;
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{self as unix, UnixListener, UnixStream};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use rustix::net::sockopt;
-use rustix::rand::{GetRandomFlags, getrandom};
+use rustix::net::sockopt::{self, Timeout};
+use rustix::net::{SocketFlags, accept_with};
 
 use super::line::{Line, send_all};
 use super::{Host, Launcher};
-use crate::provider::{Error, ProcessId, Result, wait_for};
+use crate::provider::{Error, ProcessId, Result, random, wait_for};
 
 const BRANCHING: u32 = 4;
 /// So that a contact fits a launcher's value.
@@ -47,11 +53,9 @@ pub(super) fn connect(
     };
     let near =
         children.iter().map(|&child| is_near(launcher, child)).collect::<Result<Vec<_>>>()?;
-    let mut addresses = Vec::from_iter(near.contains(&true).then_some(Ipv4Addr::LOCALHOST.into()));
-    if near.contains(&false) {
-        addresses.extend(outward_addresses());
-    }
-    let door = Door::open(&addresses).map_err(|cause| Error::system("listen for peers", cause))?;
+    let addresses = if near.contains(&false) { outward_addresses() } else { Vec::new() };
+    let door = Door::open(random()?, near.contains(&true), &addresses)
+        .map_err(|cause| Error::system("listen for peers", cause))?;
     launcher.put(CONTACT_KEY, &door.contact.to_text())?;
     launcher.fence()?;
 
@@ -60,12 +64,18 @@ pub(super) fn connect(
     if let Some(parent) = me.0.checked_sub(1).map(|before| ProcessId(before / BRANCHING)) {
         let contact = Contact::from_text(&launcher.get(parent, CONTACT_KEY)?);
         let contact = contact.ok_or_else(|| Error(format!("{parent} gives no address")))?;
-        let stream = contact.call(me, is_near(launcher, parent)?).map_err(|cause| {
-            Error(format!(
-                "{me} cannot reach {parent} over TCP: {cause}\nUCX_NET_DEVICES can name the \
-                 interfaces to use."
-            ))
-        })?;
+        let stream = if is_near(launcher, parent)? {
+            contact
+                .call_locally(me)
+                .map_err(|cause| Error(format!("{me} cannot reach {parent}: {cause}")))?
+        } else {
+            contact.call(me).map_err(|cause| {
+                Error(format!(
+                    "{me} cannot reach {parent} over TCP: {cause}\nThey are on different hosts or in \
+                     different network namespaces. UCX_NET_DEVICES can name the interfaces to use."
+                ))
+            })?
+        };
         lines.push(line_to(parent, stream));
     }
     Ok(())
@@ -84,9 +94,9 @@ fn outward_addresses() -> Vec<IpAddr> {
     interfaces.iter().map(|it| it.ip()).take(MOST_ADDRESSES).collect()
 }
 
-fn line_to(far_end: ProcessId, stream: TcpStream) -> Line {
-    // The line works without these, only slower or blind to a host's death.
-    _ = stream.set_nodelay(true);
+fn line_to(far_end: ProcessId, stream: File) -> Line {
+    // A TCP line works without these, only slower or blind to a host's death. A Unix one needs none.
+    _ = sockopt::set_tcp_nodelay(&stream, true);
     _ = sockopt::set_socket_keepalive(&stream, true);
     _ = sockopt::set_tcp_keepidle(&stream, KEEPALIVE);
     _ = sockopt::set_tcp_keepintvl(&stream, KEEPALIVE);
@@ -98,6 +108,8 @@ fn line_to(far_end: ProcessId, stream: TcpStream) -> Line {
 struct Contact {
     password: u128,
     answer: u128,
+    /// Names the Unix socket. Other users can list those names, so it is no secret.
+    socket_name: u128,
     addresses: Vec<SocketAddr>,
 }
 
@@ -106,7 +118,7 @@ type Greeting = [u8; 20];
 
 impl Contact {
     fn to_text(&self) -> String {
-        let words = [self.password, self.answer].map(|word| format!("{word:x}"));
+        let words = [self.password, self.answer, self.socket_name].map(|word| format!("{word:x}"));
         let addresses = self.addresses.iter().map(SocketAddr::to_string);
         Vec::from_iter(words.into_iter().chain(addresses)).join(",")
     }
@@ -114,10 +126,11 @@ impl Contact {
     fn from_text(text: &str) -> Option<Self> {
         let mut parts = text.split(',');
         let mut word = || u128::from_str_radix(parts.next()?, 16).ok();
-        let (password, answer) = (word()?, word()?);
+        let (password, answer, socket_name) = (word()?, word()?, word()?);
         Some(Self {
             password,
             answer,
+            socket_name,
             addresses: parts.map(|it| it.parse().ok()).collect::<Option<_>>()?,
         })
     }
@@ -127,14 +140,20 @@ impl Contact {
         bytes.try_into().expect("16 bytes and 4")
     }
 
-    /// Tries all addresses at once, since those behind a firewall answer nothing.
-    fn call(&self, me: ProcessId, is_near: bool) -> io::Result<TcpStream> {
+    fn unix_address(&self) -> io::Result<unix::SocketAddr> {
+        unix::SocketAddr::from_abstract_name(format!("charmeuse-{:x}", self.socket_name))
+    }
+
+    fn call_locally(&self, me: ProcessId) -> io::Result<File> {
+        self.greet(me, UnixStream::connect_addr(&self.unix_address()?)?.into())
+    }
+
+    /// Tries all TCP addresses at once, since those behind a firewall answer nothing.
+    fn call(&self, me: ProcessId) -> io::Result<File> {
         let own = if_addrs::get_if_addrs().unwrap_or_default();
         // Every host may have the same address on a bridge for containers.
-        let leads_there = |ip: IpAddr| match is_near {
-            true => ip.is_loopback(),
-            false => own.iter().all(|interface| interface.ip() != ip) && !ip.is_loopback(),
-        };
+        let leads_there =
+            |ip: IpAddr| own.iter().all(|interface| interface.ip() != ip) && !ip.is_loopback();
         let (report, reports) = mpsc::channel();
         for &address in self.addresses.iter().filter(|address| leads_there(address.ip())) {
             let report = report.clone();
@@ -145,7 +164,7 @@ impl Contact {
         drop(report);
         let mut failures = Vec::new();
         for (address, stream) in reports {
-            match stream.and_then(|stream| self.greet(me, stream)) {
+            match stream.and_then(|stream| self.greet(me, stream.into())) {
                 Ok(stream) => return Ok(stream),
                 Err(cause) => failures.push(format!("{address}: {cause}")),
             }
@@ -155,12 +174,12 @@ impl Contact {
         Err(io::Error::other(failures.join("; ")))
     }
 
-    fn greet(&self, me: ProcessId, mut stream: TcpStream) -> io::Result<TcpStream> {
-        let mut answer = [0; 16];
+    fn greet(&self, me: ProcessId, stream: OwnedFd) -> io::Result<File> {
+        let (mut stream, mut answer) = (File::from(stream), [0; 16]);
         send_all(&stream, &self.greeting(me))?;
-        stream.set_read_timeout(Some(CALL_PATIENCE))?;
+        sockopt::set_socket_timeout(&stream, Timeout::Recv, Some(CALL_PATIENCE))?;
         stream.read_exact(&mut answer)?;
-        stream.set_read_timeout(None)?;
+        sockopt::set_socket_timeout(&stream, Timeout::Recv, None)?;
         let is_parent = answer == self.answer.to_le_bytes();
         is_parent.then_some(stream).ok_or_else(|| io::Error::other("another program answered"))
     }
@@ -169,19 +188,26 @@ impl Contact {
 /// Where a parent listens.
 struct Door {
     contact: Contact,
-    listeners: Vec<TcpListener>,
+    listeners: Vec<OwnedFd>,
 }
 
 impl Door {
-    fn open(addresses: &[IpAddr]) -> io::Result<Self> {
-        let mut words = [0_u128; 2];
-        // A request this short is filled whole.
-        getrandom(bytemuck::bytes_of_mut(&mut words), GetRandomFlags::empty())?;
+    /// Listens by TCP at `addresses`, and on a Unix socket if a child `is_near`.
+    fn open(
+        [password, answer, socket_name]: [u128; 3],
+        is_near: bool,
+        addresses: &[IpAddr],
+    ) -> io::Result<Self> {
         // An interface that is down or still being set up is no reason to give up.
-        let listeners = Vec::from_iter(addresses.iter().flat_map(|&ip| TcpListener::bind((ip, 0))));
-        listeners.iter().try_for_each(|listener| listener.set_nonblocking(true))?;
-        let addresses = listeners.iter().map(TcpListener::local_addr).collect::<io::Result<_>>()?;
-        Ok(Self { contact: Contact { password: words[0], answer: words[1], addresses }, listeners })
+        let tcp = Vec::from_iter(addresses.iter().flat_map(|&ip| TcpListener::bind((ip, 0))));
+        let addresses = tcp.iter().map(TcpListener::local_addr).collect::<io::Result<_>>()?;
+        let contact = Contact { password, answer, socket_name, addresses };
+        let mut listeners = Vec::from_iter(tcp.into_iter().map(OwnedFd::from));
+        if is_near {
+            listeners.push(UnixListener::bind_addr(&contact.unix_address()?)?.into());
+        }
+        listeners.iter().try_for_each(|listener| rustix::io::ioctl_fionbio(listener, true))?;
+        Ok(Self { contact, listeners })
     }
 
     fn admit(
@@ -191,7 +217,7 @@ impl Door {
         patience: Duration,
         lines: &mut Vec<Line>,
     ) -> Result<()> {
-        let (start, mut strangers) = (Instant::now(), Vec::<(TcpStream, Vec<u8>)>::new());
+        let (start, mut strangers) = (Instant::now(), Vec::<(File, Vec<u8>)>::new());
         while let Some(missing) = awaited.first() {
             let left = patience.checked_sub(start.elapsed()).ok_or_else(|| {
                 Error(format!("{missing} has not reached {} (see `+timeout`)", launcher.me()))
@@ -204,7 +230,8 @@ impl Door {
             if let Some(listener) = ready.checked_sub(strangers.len()) {
                 let listener =
                     self.listeners.get(listener).ok_or_else(super::peers::launcher_lost)?;
-                strangers.extend(listener.accept().map(|(stream, _)| (stream, Vec::new())));
+                let stream = accept_with(listener, SocketFlags::CLOEXEC);
+                strangers.extend(stream.map(|stream| (stream.into(), Vec::new())));
                 strangers.drain(..strangers.len().saturating_sub(MOST_STRANGERS));
                 continue;
             }

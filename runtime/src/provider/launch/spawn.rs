@@ -6,12 +6,14 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
-use super::line::{self, Line};
+use super::inherited::{self, is_inherited, is_inherited_socket};
+use super::line::Line;
 use super::relay::{Relay, Stream};
 use crate::provider::{Error, ProcessId, Result};
 
@@ -20,6 +22,7 @@ use crate::provider::{Error, ProcessId, Result};
 const PROCESS_FLAG: &str = "++process";
 
 /// What process 0 gives another.
+#[derive(Clone, Copy)]
 struct Inheritance {
     me: ProcessId,
     line: RawFd,
@@ -27,19 +30,25 @@ struct Inheritance {
     errors: RawFd,
 }
 
+/// It is worked out once, because descriptors no longer look inherited after they have been taken.
+static INHERITANCE: LazyLock<Option<Inheritance>> = LazyLock::new(inheritance);
+
 fn inheritance() -> Option<Inheritance> {
     let mut args = std::env::args_os().skip(1);
     let value = args.next().filter(|flag| flag == PROCESS_FLAG).and(args.next())?;
     let numbers: Option<Vec<RawFd>> =
         value.to_str()?.split(':').map(|it| it.parse().ok()).collect();
     let [me, line, errors] = numbers?.try_into().ok()?;
-    let is_open = std::fs::symlink_metadata(format!("/proc/self/fd/{errors}")).is_ok();
-    (me > 0 && line.min(errors) > 2 && line != errors && line::is_socket(line) && is_open)
-        .then_some(Inheritance { me: ProcessId(me as u32), line, errors })
+    let are_inherited = is_inherited_socket(line) && is_inherited(errors);
+    (me > 0 && line.min(errors) > 2 && line != errors && are_inherited).then_some(Inheritance {
+        me: ProcessId(me as u32),
+        line,
+        errors,
+    })
 }
 
 pub(super) fn is_spawned() -> bool {
-    inheritance().is_some()
+    INHERITANCE.is_some()
 }
 
 /// The command line after the program's name and the launcher's additions.
@@ -49,16 +58,12 @@ pub(crate) fn args() -> impl Iterator<Item = OsString> {
 
 /// This process's number, its line to process 0 and the user's standard error, if process 0 has
 /// started it.
-///
-/// # Safety
-///
-/// It may be called only once.
-pub(super) unsafe fn inherit() -> Option<(ProcessId, Line, OwnedFd)> {
-    let Inheritance { me, line, errors } = inheritance()?;
+pub(super) fn inherit() -> Result<Option<(ProcessId, Line, OwnedFd)>> {
+    let Some(Inheritance { me, line, errors }) = *INHERITANCE else { return Ok(None) };
     // From here on the line shows the death of process 0, which this one may have to report.
     _ = set_parent_process_death_signal(None);
-    // SAFETY: process 0 passed the descriptors for this call alone.
-    unsafe { Some((me, Line::new(ProcessId::FIRST, line::adopt(line)), line::adopt(errors))) }
+    let take = |it| inherited::take(it).map_err(|cause| Error::system("reach process 0", cause));
+    Ok(Some((me, Line::new(ProcessId::FIRST, take(line)?), take(errors)?)))
 }
 
 /// The processes that process 0 has started, in order.

@@ -21,7 +21,7 @@ pub(super) struct Host {
 impl Host {
     pub(super) fn new(opening: &Opening<'_>) -> Arc<Self> {
         let pes: Arc<[_]> = opening.on_this_host().into();
-        let has_readers = pes.len() > opening.pes().len() && may_share_memory();
+        let has_readers = pes.len() > opening.pes().len() && may_share_memory(opening);
         let heap = has_readers.then(Heap::new).flatten();
         Arc::new(Self { pes, heap, retired: Retired::new(opening), others: Mutex::default() })
     }

@@ -30,9 +30,14 @@ use super::opening::Topic;
 use super::{Endpoint, Error, Opening, Provider, Result, Table, sync};
 use crate::buffer::HeapKey;
 
+/// A random number that tells an endpoint from all others, in any opening and any process.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct EndpointId(u128);
+
 /// How to reach a PE.
 #[derive(Serialize, Deserialize)]
 struct Address {
+    endpoint: EndpointId,
     worker: Vec<u8>,
     segment: Option<lanes::SegmentKey>,
     heap: Option<HeapKey>,
@@ -74,11 +79,18 @@ impl Provider for Ucx {
 mod tests {
     use super::*;
     use crate::provider::opening::Exchange;
-    use crate::provider::{PeId, close_here};
+    use crate::provider::{PeId, SharedMemoryUse, close_here};
 
     fn one_of_two(pe: u32, exchange: Exchange<'_>) -> Opening<'_> {
         let on_this_host = vec![PeId(0), PeId(1)];
-        Opening { pes: pe..pe + 1, pe_count: 2, on_this_host, loopback_suffices: true, exchange }
+        Opening {
+            pes: pe..pe + 1,
+            pe_count: 2,
+            on_this_host,
+            loopback_suffices: true,
+            shared_memory: SharedMemoryUse::Suffices,
+            exchange,
+        }
     }
 
     /// Otherwise its address would lead to whatever files it opens next.
@@ -98,8 +110,10 @@ mod tests {
     /// As when a provider that wraps this one has its own exchange in another order in one process.
     #[test]
     fn only_ucx_gives_ucx_an_address() {
-        let (empty, mut theirs) =
-            (Address { worker: Vec::new(), segment: None, heap: None }, Vec::new());
+        let (empty, mut theirs) = (
+            Address { endpoint: EndpointId(0), worker: Vec::new(), segment: None, heap: None },
+            Vec::new(),
+        );
         _ = one_of_two(1, &mut |given| Ok(std::mem::replace(&mut theirs, given)))
             .exchange(vec![postcard::to_stdvec(&empty).unwrap()]);
 

@@ -17,6 +17,7 @@ use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 use ucx_sys::*;
 
+use super::EndpointId;
 use super::context::{Context, Mapping};
 use super::operation::Work;
 use super::station::Station;
@@ -25,8 +26,12 @@ use crate::provider::{
     Endpoint, Error, OperationId, PeId, Result, SegmentId, Segments, SharedMemory,
 };
 
+/// What a peer needs to attach to a segment. UCX trusts that `packed` comes from the worker at the
+/// far end of the connection, so the key says which endpoint and segment it was made for.
 #[derive(Serialize, Deserialize)]
 struct Key {
+    owner: EndpointId,
+    serial: u64,
     base: u64,
     bytes: usize,
     packed: Vec<u8>,
@@ -160,10 +165,12 @@ impl Segments for OneSided {
             return None;
         }
         let (station, bytes) = (at.state::<Station>(), words.checked_mul(size_of::<u64>())?);
+        let owner = station.endpoint_of(station.me).filter(|_| !station.is_closing())?;
         let (mapping, start) = Mapping::allocate(&station.worker.context, bytes)?;
         // SAFETY: the memory is new, and this long.
         unsafe { start.write_bytes(0, bytes) };
-        let key = Key { base: start.addr().get() as u64, bytes, packed: mapping.key()? };
+        let key =
+            Key { owner, serial, base: start.addr().get() as u64, bytes, packed: mapping.key()? };
         let memory = Memory::new(start, bytes, Some(mapping))?;
         let kept = station.allocations.by_serial.entry(serial).or_insert_with(|| memory.clone());
         Arc::ptr_eq(kept, &memory).then_some((memory, postcard::to_stdvec(&key).ok()?))
@@ -180,7 +187,14 @@ impl Segments for OneSided {
         key: &[u8],
     ) -> Result<Option<Arc<dyn SharedMemory>>> {
         let station = at.state::<Station>();
-        let Key { base, bytes, packed } = postcard::from_bytes(key).map_err(Error::new)?;
+        let Key { owner, serial, base, bytes, packed } =
+            postcard::from_bytes(key).map_err(Error::new)?;
+        if station.endpoint_of(segment.owner) != Some(owner) || serial != segment.serial {
+            return Err(Error(format!(
+                "a key is not for this segment of this opening's {}",
+                segment.owner
+            )));
+        }
         let (endpoint, context) =
             (station.connection(segment.owner)?, station.worker.context.clone());
         let (ucp, mut raw, mut start) = (&context.ucp, ptr::null_mut(), ptr::null_mut());

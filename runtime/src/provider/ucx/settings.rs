@@ -6,7 +6,7 @@ use if_addrs::Interface;
 
 use super::library::Version;
 use crate::provider::opening::Topic;
-use crate::provider::{Opening, Result};
+use crate::provider::{Error, Opening, Result, SharedMemoryUse};
 
 /// Before this, each of UCX's transports has its own cache, and setting a bound on one that is not
 /// in use draws a warning.
@@ -16,13 +16,17 @@ const FIRST_WITH_ONE_CACHE: Version = Version(1, 16, 0);
 const GROUPS: [(&str, &str); 3] =
     [("sm", "posix,xpmem,knem,cma"), ("shm", "posix,xpmem,knem,cma"), ("mm", "posix,xpmem")];
 
+/// The transports that the groups stand for.
+const SHARED_MEMORY: [&str; 5] = ["posix", "sysv", "xpmem", "knem", "cma"];
+
 fn given(name: &str) -> Option<String> {
     std::env::var(format!("UCX_{name}")).ok()
 }
 
-/// Whether the user lets UCX map one process's memory in another.
-pub(super) fn may_share_memory() -> bool {
-    maps_memory(&without_sysv(&given("TLS").unwrap_or_default()))
+/// Whether UCX is allowed to map one process's memory in another.
+pub(super) fn may_share_memory(opening: &Opening<'_>) -> bool {
+    opening.shared_memory != SharedMemoryUse::Unreliable
+        && maps_memory(&without_sysv(&given("TLS").unwrap_or_default()))
 }
 
 fn maps_memory(transports: &str) -> bool {
@@ -39,15 +43,22 @@ pub(super) fn choose(
     opening: &mut Opening<'_>,
 ) -> Result<Vec<(&'static str, String)>> {
     let asked = given("TLS").unwrap_or_default();
-    let transports = without_sysv(&asked);
+    let mut transports = without_sysv(&asked);
+    if opening.shared_memory == SharedMemoryUse::Unreliable {
+        transports = without_shared_memory(&transports)?;
+    }
+    let names_tcp = !transports.starts_with('^') && transports.split(',').any(|name| name == "tcp");
     let is_spelled_out = transports != asked && !transports.starts_with('^');
     let mut settings = vec![("TLS", transports)];
     if is_spelled_out && given("WARN_INVALID_CONFIG").is_none() {
         // Few hosts have all of a group's members, and the user has named none of them.
         settings.push(("WARN_INVALID_CONFIG", "n".into()));
     }
-    if opening.loopback_suffices() {
-        // UCX's TCP has no authentication.
+    // UCX's TCP has no authentication, and each worker listens on each network device.
+    if opening.shared_memory == SharedMemoryUse::Suffices && may_share_memory(opening) && !names_tcp
+    {
+        settings.push(("NET_DEVICES", String::new()));
+    } else if opening.loopback_suffices() {
         settings.push(("NET_DEVICES", "lo".into()));
     } else if let Some(names) = unambiguous_interfaces(opening)?
         && given("NET_DEVICES").is_none()
@@ -101,6 +112,21 @@ fn without_sysv(transports: &str) -> String {
             Vec::from_iter(allowed.split(',').map(spell_out)).join(",")
         }
     }
+}
+
+/// Takes the shared-memory transports out of a list that [`without_sysv`] has returned.
+fn without_shared_memory(transports: &str) -> Result<String> {
+    if transports.starts_with('^') {
+        return Ok(format!("{transports},sm"));
+    }
+    let rest = Vec::from_iter(transports.split(',').filter(|name| !SHARED_MEMORY.contains(name)));
+    if rest.iter().all(|&name| name == "self") {
+        return Err(Error::new(
+            "UCX_TLS allows only shared memory, which does not work between processes in different \
+             network namespaces; add `tcp` to it, or give the containers one network",
+        ));
+    }
+    Ok(rest.join(","))
 }
 
 #[cfg(test)]

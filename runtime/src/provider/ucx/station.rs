@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Address;
 use super::context::Context;
 use super::host::Host;
 use super::lanes::{Inlets, Outlet, Seat};
@@ -14,11 +13,14 @@ use super::operation::{Arrival, Header, Kind, Rendezvous, Work};
 use super::segments::{Allocations, Attachments};
 use super::tags::Tags;
 use super::worker::{Connection, Worker, malformed};
+use super::{Address, EndpointId};
 use crate::backend::Backend;
 use crate::buffer::{Buffer, ForeignHeap, Heap, SendBuffer};
 use crate::provider::sequence::Sequences;
 use crate::provider::sleep::Waker;
-use crate::provider::{Activity, Closing, Endpoint, Error, Frame, OfferId, PeId, Peers, Result};
+use crate::provider::{
+    Activity, Closing, Endpoint, Error, Frame, OfferId, PeId, Peers, Result, random,
+};
 
 /// While frames come by lanes and UCX has nothing to do, this many idle polls in a row leave it
 /// alone: its progress takes as long as a frame's crossing.
@@ -42,7 +44,7 @@ impl Peer {
 }
 
 pub(crate) struct Station {
-    me: PeId,
+    pub(super) me: PeId,
     host: Arc<Host>,
     addresses: Arc<[Address]>,
     // Fields drop in this order, and outlets and keys must go before the worker.
@@ -85,7 +87,8 @@ impl Station {
         let worker = Worker::new(context, &host.retired)?;
         let (inlets, segment) = Inlets::allocate(context, &host.pes).unzip();
         let heap = host.heap.as_ref().map(|heap| heap.key);
-        let address = Address { worker: worker.address()?, segment, heap };
+        let address =
+            Address { endpoint: EndpointId(random()?), worker: worker.address()?, segment, heap };
         let station = Self {
             me,
             host: host.clone(),
@@ -142,6 +145,11 @@ impl Station {
             peer.knock(&mut self.worker, self.me);
         }
         Ok(self.peers.add(id, peer))
+    }
+
+    /// Identifies the endpoint that `pe` has in this endpoint's opening.
+    pub(super) fn endpoint_of(&self, pe: PeId) -> Option<EndpointId> {
+        self.addresses.get(pe.0 as usize).map(|address| address.endpoint)
     }
 
     /// It stays open until the station disconnects.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::reach::{Outcome, mapping};
+use super::reach::{Outcome, beyond_segment, mapping};
 use super::{GlobalPtr, rget_buffer, rput_buffer};
 use crate::buffer::{Buffer, ElementType, Plain, Sink, Words};
 use crate::model::call::callback::Callback;
@@ -84,7 +84,11 @@ impl<T: Plain> Descriptor<T> {
     #[track_caller]
     fn place(&self, len: usize) -> Result<Place, TransferError> {
         let at = self.ptr.check(len, align_of::<T>())?;
+        let bytes = len * size_of::<T>();
         Ok(match mapping(self.ptr.segment)? {
+            Outcome::Local(words) if !words.holds(at, bytes) => {
+                return Err(beyond_segment(&words, (at, bytes)));
+            }
             Outcome::Local(words) => Place { words: Some(words), at },
             Outcome::Far(_) => Place { words: None, at },
         })

@@ -62,12 +62,21 @@ pub(super) fn locally(name: Name, mut access: Access<'_>) -> Result<Outcome<u64>
 fn by_search(name: Name, mut access: Access<'_>) -> Result<Outcome<u64>, TransferError> {
     Ok(match mapping(name)? {
         Outcome::Local(words) => {
-            let value = words.access(&mut access);
+            let value =
+                words.access(&mut access).ok_or_else(|| beyond_segment(&words, access.span()))?;
             Services::with(|services| services.segments.recent.insert(name.place(), name, words));
             Outcome::Local(value)
         }
         Outcome::Far(far) => Outcome::Far(far),
     })
+}
+
+/// The error, counted in bytes, for an access through a pointer that was deserialised from changed
+/// bytes and reaches beyond its segment.
+#[cold]
+pub(super) fn beyond_segment(words: &Words, (at, len): (usize, usize)) -> TransferError {
+    let available = size_of_val::<[_]>(words).saturating_sub(at);
+    TransferErrorKind::OutOfBounds { len, available }.into()
 }
 
 #[track_caller]

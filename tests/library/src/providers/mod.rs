@@ -4,4 +4,4 @@ mod sockets;
 mod wrappers;
 
 pub use sockets::Sockets;
-pub use wrappers::{LOSSY, WATCHFUL};
+pub use wrappers::{LOSSY, NAMESAKE, WATCHFUL};

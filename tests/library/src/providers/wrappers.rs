@@ -15,6 +15,9 @@ pub static LOSSY: Wrapper = Wrapper { name: "lossy", messages: Some(&Lossy), tra
 pub static WATCHFUL: Wrapper =
     Wrapper { name: "watchful", messages: None, transfers: Some(&Watchful) };
 
+/// Changes nothing, and has the name of the provider that it wraps.
+pub static NAMESAKE: Wrapper = Wrapper { name: "ucx", messages: None, transfers: None };
+
 static MESSAGES: LazyLock<&dyn Messages> = LazyLock::new(of_ucx);
 static TRANSFERS: LazyLock<&dyn Transfers> = LazyLock::new(of_ucx);
 

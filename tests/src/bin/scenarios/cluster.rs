@@ -39,6 +39,14 @@ impl cluster_ci::ResidentEntries for Resident {
                 println!("{} {}", cx.pe(), inspect::status("Cpus_allowed_list"));
                 cx.barrier(Callback::exit(0));
             }
+            "sockets" => {
+                println!(
+                    "{} listening, {} connected",
+                    inspect::listeners(),
+                    inspect::connections()
+                );
+                cx.barrier(Callback::exit(0));
+            }
             "ring" => next.pass(&[0], 0),
             "overflow" if cx.pe() + 1 == cx.pe_count() => println!("{}", descend(0)),
             "overflow" => {}

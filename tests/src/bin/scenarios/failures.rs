@@ -26,6 +26,11 @@ pub fn start(cx: &Cx<Main>, fault: &str) -> Result<(), String> {
             failures_ci::BRITTLE.set(Brittle);
             passed().send(());
         }
+        "first-exits" | "first-exits-failing" => {
+            let mut errors = std::io::stderr().lock();
+            std::io::Write::write_all(&mut errors, b"leaving\n").unwrap();
+            std::process::exit(if fault == "first-exits" { 0 } else { 5 });
+        }
         "kill-busy" => _ = failures_ci::BusyProxy::create(),
         "all-panic" | "long-error" | "overflow" | "disagree" | "stuck" => faulty.act(),
         _ => faulty.at(1).act(),
@@ -91,7 +96,9 @@ impl failures_ci::FaultyEntries for Faulty {
             "process-exit" => std::process::exit(0),
             "kill-self" => kill_this_process(),
             "kill-first" => {
-                failures_ci::FaultyProxy::create(ArrayOptions::new(1), "kill-self").act()
+                // UCX 1.13 crashes a process that is just connecting to the one that dies.
+                let first = failures_ci::FaultyProxy::create(ArrayOptions::new(1), "kill-self");
+                cx.on_quiescence(first.at(0).callbacks().act());
             }
             other => cx.abort(format!("no fault is called {other}")),
         }

@@ -1,6 +1,7 @@
 //! What the operating system sees of this process.
 
 use std::fs;
+use std::sync::OnceLock;
 
 /// A field of this thread's status.
 pub fn status(field: &str) -> String {
@@ -35,7 +36,8 @@ fn tcp_addresses(state: &str) -> Vec<String> {
         .iter()
         .flat_map(|table| table.lines())
         .map(|row| Vec::from_iter(row.split_whitespace()));
-    let sockets = sockets();
+    let mut sockets = sockets();
+    sockets.retain(|inode| INHERITED.get().is_none_or(|inherited| !inherited.contains(inode)));
     let ours = rows.filter(|row| row[3] == state && sockets.iter().any(|inode| inode == row[9]));
     ours.map(|row| row[1].into()).collect()
 }
@@ -45,13 +47,19 @@ pub fn connections() -> usize {
     tcp_addresses(ESTABLISHED).len()
 }
 
-/// Checks that each PE's worker listens, and only on loopback, and that nothing else does.
-pub fn check_listeners(pes: usize) {
+/// How many TCP ports this process listens on. All must be on the loopback interface.
+pub fn listeners() -> usize {
     const LISTENING: &str = "0A";
     const LOOPBACK: [&str; 2] = ["0100007F:", "00000000000000000000000001000000:"];
     let addresses = tcp_addresses(LISTENING);
-    assert_eq!(addresses.len(), pes, "{addresses:?}");
-    assert!(
-        addresses.iter().all(|address| LOOPBACK.iter().any(|local| address.starts_with(local)))
-    );
+    let is_loopback = |address: &String| LOOPBACK.iter().any(|local| address.starts_with(local));
+    assert!(addresses.iter().all(is_loopback), "{addresses:?}");
+    addresses.len()
 }
+
+/// Remembers the sockets that a launcher has left open in this process, so that they are not counted.
+pub fn note_inherited_sockets() {
+    INHERITED.get_or_init(sockets);
+}
+
+static INHERITED: OnceLock<Vec<String>> = OnceLock::new();

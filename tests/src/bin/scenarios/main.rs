@@ -9,6 +9,7 @@ mod failures;
 mod flow;
 mod heap;
 mod inspect;
+mod launching;
 mod lending;
 mod model;
 mod paths;
@@ -32,6 +33,7 @@ use cluster::*;
 use devices::Haulier;
 use failures::*;
 use flow::{Bundler, Deluge, Drain, Tap};
+use launching::{Leaver, Starter};
 use lending::Neighbour;
 use model::*;
 use paths::*;
@@ -48,6 +50,7 @@ charmeuse::include_ci!("channels_ci");
 charmeuse::include_ci!("cluster_ci");
 charmeuse::include_ci!("devices_ci");
 charmeuse::include_ci!("flow_ci");
+charmeuse::include_ci!("launching_ci");
 charmeuse::include_ci!("lending_ci");
 charmeuse::include_ci!("model_ci");
 charmeuse::include_ci!("paths_ci");
@@ -110,17 +113,15 @@ impl scenarios::MainEntries for Main {
                 flow_ci::BundlerProxy::create(2).at(0).start(by == "timers");
             }
             [name @ ("throttle" | "late-posts" | "low-flood")] => flow::start(name, pes - 1),
-            [name @ ("lines" | "cores" | "ring" | "overflow" | "busy" | "stuck")] => {
+            [name @ ("lines" | "cores" | "sockets" | "ring" | "overflow" | "busy" | "stuck")] => {
                 cluster_ci::ResidentProxy::create(name);
             }
             ["rma", name] => rma_ci::AccessorProxy::create(rma::ACCESSORS).run(name),
             ["channel", name] => channels_ci::TalkerProxy::create(2).run(name),
             ["ranks", name] => ranks::start(name, pes),
             ["device", name] => devices::start(name, pes),
-            ["listeners"] => {
-                inspect::check_listeners(pes / cx.process_count());
-                passed().send(());
-            }
+            ["exits", order] => _ = launching_ci::LeaverProxy::create(order),
+            ["nested", how] => launching_ci::StarterProxy::create_on(pes - 1).start(how, passed()),
             ["wire", way, quirk] => wire::start(way, quirk),
             ["fail", fault, ..] => failures::start(cx, fault)?,
             ["echo", ..] => {
@@ -140,6 +141,7 @@ impl scenarios::MainEntries for Main {
 }
 
 fn main() -> std::process::ExitCode {
+    inspect::note_inherited_sockets();
     let is_process = |number| std::env::args().any(|arg| arg.starts_with(number));
     // Things that programs do before their job, in every process.
     match std::env::args().find(|arg| arg.starts_with("with-")).as_deref() {
@@ -169,6 +171,10 @@ fn main() -> std::process::ExitCode {
         Some("with-watchful") => {
             return Job::new().provider(&providers::WATCHFUL).run_main::<Main>();
         }
+        Some("with-namesake") if is_process("1:") => {
+            return Job::new().provider(&providers::NAMESAKE).run_main::<Main>();
+        }
+        Some("with-own-sockets") => return launching::run_beside_own_sockets(),
         Some("with-tour") => return charmeuse::run::<charmeuse_test_library::tour::Guide>(),
         Some("with-scaling") => return scaling::main(),
         _ => {}

@@ -32,6 +32,12 @@ impl<'a> Decoder<'a> {
         Self { pe, bytes: &frame.head, tail: &mut frame.tail, options: None, from, len, offers: 0 }
     }
 
+    /// The PE that sent the frame.
+    #[inline]
+    pub(crate) fn sender(&self) -> PeId {
+        self.from
+    }
+
     /// Reads up to the letter's values, and returns its number.
     #[inline]
     pub(crate) fn header(&mut self) -> Result<LetterId> {

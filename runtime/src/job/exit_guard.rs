@@ -1,0 +1,54 @@
+//! Fails a job of several processes when code in process 0 calls `std::process::exit`.
+//!
+//! Such a call in any other process fails the job, because process 0 notices it. The status of
+//! process 0 is the job's own, so there the call has to be intercepted:
+//!
+//! ```text
+//! the thread in `exit`                the thread in `run`
+//!   ends the job with a failure  -->    stops the other processes
+//!   prints the report            <--    hands over the job's result, and never returns
+//!   lets the process exit
+//! ```
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use super::{JobError, report};
+use crate::provider::launch::{Ending, ExitHook};
+use crate::scheduler::Process;
+
+/// The longest wait for the thread in `run`, which may be the very thread that has called `exit`.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Intercepts `exit` until it is released.
+pub(super) struct ExitGuard {
+    hook: ExitHook,
+    result: mpsc::Sender<Option<JobError>>,
+}
+
+impl ExitGuard {
+    pub(super) fn new(process: Arc<Process>) -> Self {
+        let (result, awaited) = mpsc::channel();
+        let hook = ExitHook::install(move || {
+            let cause = format!(
+                "{} ended before the job did, by a call of `exit`; end a job with `cx.exit`",
+                process.id
+            );
+            process.end(Ending::failure(&cause));
+            let failure = awaited.recv_timeout(PATIENCE).unwrap_or(Some(JobError::Failed(cause)));
+            // This thread prints the report, because it may be holding the lock on standard error.
+            failure.map_or(0, |failure| report(&failure))
+        });
+        Self { hook, result }
+    }
+
+    /// Ends the interception. If a thread is in `exit` already, this never returns.
+    pub(super) fn release(self, result: &Result<u8, JobError>) {
+        if !self.hook.remove() {
+            _ = self.result.send(result.clone().err());
+            loop {
+                std::thread::park();
+            }
+        }
+    }
+}
