@@ -38,6 +38,7 @@ scenarios! {
     each_collective_works_from_each_root: "ranks collectives" seeds 6 and MANY;
     splits_keep_their_messages_apart: "ranks splits" seeds 6;
     bad_ranks_tags_types_and_lengths_return_the_buffer: "ranks refusals" seeds 6;
+    every_rank_learns_that_the_calls_of_a_collective_differ: "ranks disagreements" seeds 2;
 }
 
 #[test]
@@ -103,8 +104,9 @@ reports! {
     ranks_that_all_receive: "ranks all-receive"
         => [STALLED, "7 x chare Ranker, entry run", "a receive waits for a message: Ranker[0] on PE 0 from rank 6 with tag 7"];
     ranks_that_all_wait_to_send: "ranks all-send" => [STALLED, "7 x", "and so does its send: Ranker[0] on PE 0 from rank 6"];
-    ranks_in_different_collectives: "ranks astray"
-        => [STALLED, "a collective that this one is not: Ranker[0] on PE 0 in allreduce with rank 1", "in barrier with rank 1"];
+    ranks_in_different_collectives: "ranks astray" => ["rank 0 has called barrier, and rank 1 allreduce"];
+    a_rank_that_leaves_a_collective_out: "ranks absent"
+        => [STALLED, "a collective that this one is not: Ranker[0] on PE 0 in bcast with rank", "a collective waits for another rank"];
     a_reduction_that_overflows: "ranks overflow" => ["allreduce: the sum overflows"];
     a_rank_that_is_destroyed_with_a_message: "ranks destroyed" => ["Ranker[6]", "has not received"];
     a_message_for_a_rank_that_was_inserted_again: "ranks to-reinserted"

@@ -1,8 +1,10 @@
 //! [`TransferError`]: a transfer that cannot be made, with its buffer.
 
+use std::any::Any;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 
-use crate::buffer::{Buffer, SendBuffer};
+use crate::buffer::{Buffer, Plain, SendBuffer};
 
 /// Why a one-sided access, or a send or receive on a channel or between ranks, has failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,7 +32,7 @@ pub enum TransferErrorKind {
     /// The tag is out of range.
     #[error("a tag is from 0 to 4294967295, which {tag} is not")]
     BadTag { tag: i128 },
-    /// The lengths or values given to a collective do not go together.
+    /// The ranks differ in their collective, its root or its lengths, or a reducer has failed.
     #[error("{operation}: {cause}")]
     Mismatch { operation: &'static str, cause: String },
 }
@@ -38,12 +40,15 @@ pub enum TransferErrorKind {
 /// A failed transfer. It returns the buffer `B`, if the transfer took one.
 ///
 /// `?` turns any of these into a plain `TransferError`, which drops the buffer.
-pub struct TransferError<B = ()>(Box<(TransferErrorKind, B)>);
+pub struct TransferError<B = ()>(Box<(TransferErrorKind, B, Option<AnySendBuffer>)>);
+
+/// The `SendBuffer` of a `sendrecv`, whose element type is no part of the error's type.
+type AnySendBuffer = AssertUnwindSafe<Box<dyn Any + Send + Sync>>;
 
 impl<B> TransferError<B> {
     #[cold]
     pub(super) fn new(kind: TransferErrorKind, buffer: B) -> Self {
-        Self(Box::new((kind, buffer)))
+        Self(Box::new((kind, buffer, None)))
     }
 
     /// What is wrong.
@@ -54,6 +59,19 @@ impl<B> TransferError<B> {
     /// The buffer.
     pub fn into_buffer(self) -> B {
         self.0.1
+    }
+
+    /// Takes out the second buffer of a failed [`sendrecv`](crate::ranks::Communicator::sendrecv) or
+    /// `exchange`: the one that was to be sent. `None` for any other error, or if it does not hold `S`s.
+    pub fn take_send_buffer<S: Plain>(&mut self) -> Option<SendBuffer<S>> {
+        let AssertUnwindSafe(buffer) = self.0.2.take_if(|it| it.0.is::<SendBuffer<S>>())?;
+        buffer.downcast().ok().map(|buffer| *buffer)
+    }
+
+    #[cold]
+    pub(super) fn holding<S: Plain>(mut self, sent: SendBuffer<S>) -> Self {
+        self.0.2 = Some(AssertUnwindSafe(Box::new(sent)));
+        self
     }
 
     #[cold]

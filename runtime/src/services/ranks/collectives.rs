@@ -4,228 +4,163 @@
 
 #![allow(clippy::missing_errors_doc, reason = "the `impl` says it once")]
 
-use std::any::type_name;
 use std::rc::Rc;
 
+use serde::{Deserialize, Serialize};
+
 use super::Communicator;
-use super::rank::{Data, WorldRank};
-use super::receive::{Receive, wrong_type};
+use super::rank::WorldRank;
+use super::round::{Fault, Kind, Round, decode, encode};
 use crate::buffer::Plain;
-use crate::matching::envelope::{Context, Envelope, Pattern};
+use crate::matching::envelope::Context;
 use crate::matching::{Integer, Payload};
-use crate::model::call::method::Param;
 use crate::model::collective::reduce::{Barrier, Conflict, Reducer, Set};
-use crate::model::letter::codec;
-use crate::model::letter::type_hash::TypeHash;
-use crate::model::letter::wire;
-use crate::model::pe::Pe;
-use crate::services::completion::Eventual;
-use crate::services::error::{TransferError, TransferErrorKind};
+use crate::services::error::TransferError;
 use crate::services::freight::BYTES;
 
-type Result<T> = std::result::Result<T, TransferError>;
+type Result<T, E = TransferError> = std::result::Result<T, E>;
 
-/// A context is its first rank's index, that rank's count of splits, and this bit for collectives.
-const COLLECTIVE: u64 = 1;
-pub(super) const WORLD: Context = Context(0);
-
-pub(super) fn is_world(context: Context) -> bool {
-    context.0 & !COLLECTIVE == WORLD.0
+/// The arguments of a collective that must be the same on all ranks. One that it lacks is 0.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Arguments {
+    /// The root as it was given, so that the others learn of a rank whose root is out of range.
+    root: i128,
+    len: usize,
 }
 
-#[derive(Clone, Copy)]
-enum Kind {
-    Barrier,
-    Bcast,
-    Reduce,
-    Allreduce,
-    Gather,
-    Scatter,
-    Alltoall,
-    Split,
+impl Arguments {
+    /// Compares those of rank `me` with those of `other`.
+    fn check(self, me: u32, theirs: Self, other: u32) -> Result<(), Fault> {
+        let difference = if self.root != theirs.root {
+            format!(
+                "rank {me} gives the root {}, and rank {other} the root {}",
+                self.root, theirs.root
+            )
+        } else if self.len != theirs.len {
+            format!("rank {me} has {} elements, and rank {other} has {}", self.len, theirs.len)
+        } else {
+            return Ok(());
+        };
+        Err(Fault::Other(difference))
+    }
 }
 
-/// By [`Kind`]. A collective's tag is its number on the communicator, and then its kind.
-const NAMES: [&str; 8] =
-    ["barrier", "bcast", "reduce", "allreduce", "gather", "scatter", "alltoall", "split"];
-const KINDS: u32 = NAMES.len() as u32;
-
-/// The collective that a message or receive belongs to, if any.
-pub(super) fn name_of(pattern: Pattern) -> Option<&'static str> {
-    pattern
-        .tag
-        .filter(|_| pattern.context.0 & COLLECTIVE != 0)
-        .map(|tag| NAMES[(tag % KINDS) as usize])
-}
-
-/// One collective, on one rank.
-struct Round<'a> {
-    group: &'a Communicator,
-    tag: u32,
+impl From<Conflict> for Fault {
+    fn from(Conflict(cause): Conflict) -> Self {
+        Self::Other(cause)
+    }
 }
 
 fn pack<T: Plain>(values: &[T]) -> Payload {
     Payload::copy_of(BYTES, bytemuck::cast_slice(values))
 }
 
-fn encode(value: &impl Param) -> Payload {
-    Payload::adopt(BYTES, wire::encode(value))
+fn nothing() -> Payload {
+    pack::<u8>(&[])
 }
 
-impl Round<'_> {
-    fn context(&self) -> Context {
-        Context(self.group.context.0 | COLLECTIVE)
+/// Copies a payload whose length the ranks have agreed on.
+fn unpack<T: Plain>(round: &Round<'_>, payload: &Payload, values: &mut [T]) -> Result<()> {
+    let (sent, expected) = (payload.byte_len(), size_of_val(values));
+    if sent != expected {
+        return Err(
+            round.error(Fault::Other(format!("{sent} bytes came where {expected} were agreed")))
+        );
     }
+    bytemuck::cast_slice_mut(values).copy_from_slice(payload.bytes());
+    Ok(())
+}
 
-    fn mismatch(&self, cause: impl ToString) -> TransferError {
-        let operation = NAMES[(self.tag % KINDS) as usize];
-        TransferErrorKind::Mismatch { operation, cause: cause.to_string() }.into()
-    }
-
-    /// `T` stands for what the payload holds.
-    fn send<T: 'static>(&self, to: u32, payload: Payload) {
-        let (Communicator { me, rank, .. }, to) = (self.group, self.group.in_world(to));
-        let envelope = Envelope { context: self.context(), source: *rank, tag: self.tag };
-        let data = Data { element: TypeHash::of::<T>().short(), payload };
-        Pe::with(|pe| me.send(pe, to, me.address(pe, to), envelope, data));
-    }
-
-    fn receive<T: 'static>(&self, from: u32) -> Eventual<Result<Payload>> {
-        let pattern = Pattern { context: self.context(), source: Some(from), tag: Some(self.tag) };
-        let (eventual, signal) = Eventual::pending();
-        let then = move |Data { element, payload }| {
-            let is_right = element == TypeHash::of::<T>().short();
-            signal(if is_right { Ok(payload) } else { Err(wrong_type::<T>(from as usize)) });
-        };
-        Pe::with(|pe| self.group.me.receive(pe, pattern, Receive::Whole(Box::new(then))));
-        eventual
-    }
-
-    fn decode<V: Param>(&self, payload: &Payload) -> Result<V> {
-        codec::from_bytes(payload.bytes()).map_err(|error| {
-            self.mismatch(format_args!("a value cannot be read as {}: {error}", type_name::<V>()))
-        })
-    }
-
-    /// Copies the payload from rank `from`, which must have just that length.
-    fn unpack<T: Plain>(&self, from: u32, payload: &Payload, values: &mut [T]) -> Result<()> {
-        let (theirs, mine) = (payload.byte_len() / size_of::<T>(), values.len());
-        if payload.byte_len() != size_of_val(values) {
-            return Err(self
-                .mismatch(format_args!("rank {from} has {theirs} elements, and this one {mine}")));
-        }
-        bytemuck::cast_slice_mut(values).copy_from_slice(payload.bytes());
-        Ok(())
-    }
-
-    /// The length of each rank's equal part.
-    fn share(&self, len: usize) -> Result<usize> {
-        let size = self.group.size();
-        let uneven = || {
-            self.mismatch(format_args!("{len} elements cannot be shared equally by {size} ranks"))
-        };
-        len.is_multiple_of(size).then_some(len / size).ok_or_else(uneven)
-    }
-
-    /// In a binomial tree, the parent of `place` is that without its lowest bit, and its children are
-    /// that with each lower one, nearest first.
-    fn children(&self, place: u32) -> impl DoubleEndedIterator<Item = u32> + use<> {
-        let size = self.group.size;
-        (0..place.trailing_zeros())
-            .map(move |bit| place | 1 << bit)
-            .filter(move |&child| child < size)
-    }
-
-    /// Passes the root's payload down the tree, and returns it on every rank.
-    async fn spread<T: 'static>(&self, root: u32, payload: Option<Payload>) -> Result<Payload> {
-        let (size, rank) = (u64::from(self.group.size), u64::from(self.group.rank));
-        let place = ((rank + size - u64::from(root)) % size) as u32;
-        let at = |place: u32| ((u64::from(place) + u64::from(root)) % size) as u32;
-        let payload = match payload {
-            Some(payload) => payload,
-            None => self.receive::<T>(at(place & (place - 1))).await?,
-        };
-        self.children(place).rev().for_each(|child| self.send::<T>(at(child), payload.clone()));
-        Ok(payload)
-    }
-
-    /// Combines the values up the tree, in the order of the ranks. Rank 0 gets the result.
-    async fn fold<T: 'static, R: Reducer<T>>(
+/// The steps that the collectives share.
+impl Communicator {
+    /// Checks that all ranks have the same arguments, and gives each what `first` returns on rank 0.
+    async fn agree(
         &self,
-        value: T,
-        reducer: R,
-    ) -> Result<Option<R::Output>> {
-        let (rank, conflict) = (self.group.rank, |Conflict(cause)| self.mismatch(cause));
-        let mut total = reducer.start(value, u64::from(rank).into());
-        for child in self.children(rank) {
-            let more = self.decode(&self.receive::<(T, R)>(child).await?)?;
-            reducer.merge(&mut total, more).map_err(conflict)?;
-        }
-        if rank > 0 {
-            self.send::<(T, R)>(rank & (rank - 1), encode(&total));
-            return Ok(None);
-        }
-        reducer.finish(total).map(Some).map_err(conflict)
+        round: &Round<'_>,
+        own: Result<Arguments, Fault>,
+        first: impl FnOnce() -> Payload,
+    ) -> Result<Payload> {
+        let verdict =
+            round.fold(own, |own, theirs, child| own.check(self.rank, theirs, child)).await;
+        round.spread(0, verdict.map(|verdict| verdict.map(|_| first()))).await
     }
 
+    /// Combines the ranks' values in their order, and gives each rank the result.
     async fn fold_for_all<T: 'static, R: Reducer<T>>(
         &self,
+        kind: Kind,
         value: T,
         reducer: R,
     ) -> Result<R::Output> {
-        let result = self.fold(value, reducer).await?;
-        let payload = self.spread::<R::Output>(0, result.as_ref().map(encode)).await?;
-        result.map_or_else(|| self.decode(&payload), Ok)
+        let round = Round::new::<(T, R)>(self, kind);
+        let own = reducer.start(value, u64::from(self.rank).into());
+        let total = round.fold(Ok(own), |total, more, _| Ok(reducer.merge(total, more)?)).await;
+        let mut result = None;
+        let outcome = total.map(|total| Ok(encode(result.insert(reducer.finish(total?)?))));
+        let payload = round.spread(0, outcome).await?;
+        result.map_or_else(|| decode(&payload).map_err(|fault| round.error(fault)), Ok)
     }
 
-    /// Each rank's part, in order. This one's is `own`.
-    async fn collect<T: Plain>(&self, own: &[T]) -> Result<Vec<T>> {
-        let Communicator { rank, size, .. } = *self.group;
-        let parts =
-            Vec::from_iter((0..size).map(|from| (from != rank).then(|| self.receive::<T>(from))));
+    /// The length of each rank's equal part.
+    fn share(&self, len: usize) -> Result<usize, Fault> {
+        let size = self.size();
+        let uneven =
+            || Fault::Other(format!("{len} elements cannot be shared equally by {size} ranks"));
+        len.is_multiple_of(size).then_some(len / size).ok_or_else(uneven)
+    }
+
+    /// Sends each other rank its equal part of `values`, and returns this one's.
+    fn deal<'a, T: Plain>(&self, round: &Round<'_>, values: &'a [T]) -> &'a [T] {
+        let (Self { rank, size, .. }, len) = (self, values.len() / self.size());
+        let part = |to: u32| &values[to as usize * len..][..len];
+        // Each begins with its neighbour, so that no rank is everyone's first.
+        (rank + 1..*size).chain(0..*rank).for_each(|to| round.send(to, pack(part(to))));
+        part(*rank)
+    }
+
+    /// Receives each other rank's part, and returns all in order. This one's is `own`.
+    async fn collect<T: Plain>(&self, round: &Round<'_>, own: &[T]) -> Result<Vec<T>> {
+        let parts = Vec::from_iter(
+            (0..self.size).map(|from| (from != self.rank).then(|| round.post(from))),
+        );
         let mut all = bytemuck::zeroed_vec(own.len() * parts.len());
-        for (from, part) in (0..).zip(parts) {
-            let room = &mut all[from as usize * own.len()..][..own.len()];
+        for (from, part) in parts.into_iter().enumerate() {
+            let room = &mut all[from * own.len()..][..own.len()];
             match part {
-                Some(part) => self.unpack(from, &part.await?, room)?,
+                Some(part) => unpack(round, &part.await.payload, room)?,
                 None => room.copy_from_slice(own),
             }
         }
         Ok(all)
     }
-
-    /// Sends each other rank its part of `values`, and returns this one's.
-    fn deal<'a, T: Plain>(&self, values: &'a [T]) -> Result<&'a [T]> {
-        let (Communicator { rank, size, .. }, len) = (self.group, self.share(values.len())?);
-        let part = |to: u32| &values[to as usize * len..][..len];
-        // Each begins with its neighbour, so that no rank is everyone's first.
-        (rank + 1..*size).chain(0..*rank).for_each(|to| self.send::<T>(to, pack(part(to))));
-        Ok(part(*rank))
-    }
 }
 
-/// Every rank must call the same collectives in the same order.
+/// Every rank must call the same collectives in the same order. None returns before all have called it.
 ///
-/// One fails if its root is no rank, if the ranks' types or lengths differ, or if a reducer does. Only
-/// the rank that notices gets the error, and others may be left waiting for it.
+/// A collective fails on every rank if the ranks differ in the collective, its root, its types or its
+/// lengths, if the root is no rank, or if a reducer fails. No rank's data is then changed, and the
+/// communicator can be used again.
 impl Communicator {
-    fn round(&self, kind: Kind) -> Round<'_> {
-        let number = self.collectives.replace(self.collectives.get().wrapping_add(1));
-        Round { group: self, tag: number.wrapping_mul(KINDS) + kind as u32 }
-    }
-
     /// Waits until every rank has called this.
     #[doc(alias = "MPI_Barrier")]
     pub async fn barrier(&self) -> Result<()> {
-        self.round(Kind::Barrier).fold_for_all((), Barrier).await
+        self.fold_for_all(Kind::Barrier, (), Barrier).await
     }
 
     /// Overwrites every rank's `values` with the root's.
     #[doc(alias = "MPI_Bcast")]
     pub async fn bcast<T: Plain>(&self, values: &mut [T], root: impl Integer) -> Result<()> {
-        let (root, round) = (self.checked(root)?, self.round(Kind::Bcast));
-        let payload = round.spread::<T>(root, (root == self.rank).then(|| pack(values))).await?;
-        if root == self.rank { Ok(()) } else { round.unpack(root, &payload, values) }
+        let round = Round::new::<T>(self, Kind::Bcast);
+        let own = Arguments { root: root.widen(), len: values.len() };
+        // The data of rank 0 can go down the tree with the verdict.
+        let agreed = self
+            .agree(&round, Ok(own), || if own.root == 0 { pack(values) } else { nothing() })
+            .await;
+        let (root, mut payload) = (self.checked(root)?, agreed?);
+        if root != 0 {
+            payload = round.spread(root, (root == self.rank).then(|| Ok(pack(values)))).await?;
+        }
+        if root == self.rank { Ok(()) } else { unpack(&round, &payload, values) }
     }
 
     /// Combines the ranks' values with a [reducer](crate::reduce), in the order of the ranks. Only the
@@ -237,14 +172,29 @@ impl Communicator {
         reducer: R,
         root: impl Integer,
     ) -> Result<Option<R::Output>> {
-        let (root, round) = (self.checked(root)?, self.round(Kind::Reduce));
-        match round.fold(value, reducer).await? {
-            result if root == 0 => return Ok(result),
-            Some(result) => round.send::<R::Output>(root, encode(&result)),
-            None if root == self.rank => {
-                return round.decode(&round.receive::<R::Output>(0).await?).map(Some);
+        let round = Round::new::<(T, R)>(self, Kind::Reduce);
+        let own = (
+            Arguments { root: root.widen(), len: 0 },
+            reducer.start(value, u64::from(self.rank).into()),
+        );
+        let total = round.fold(Ok(own), |(own, total), (theirs, more), child| {
+            own.check(self.rank, theirs, child)?;
+            Ok(reducer.merge(total, more)?)
+        });
+        let mut result = None;
+        let outcome = total.await.map(|total| {
+            result = Some(reducer.finish(total?.1)?);
+            Ok(nothing())
+        });
+        let agreed = round.spread(0, outcome).await;
+        match (self.checked(root)?, agreed.map(|_| result)?) {
+            (0, result) => return Ok(result),
+            (root, Some(result)) => round.send(root, encode(&result)),
+            (root, None) if root == self.rank => {
+                let result = decode(&round.post(0).await.payload);
+                return result.map(Some).map_err(|fault| round.error(fault));
             }
-            None => {}
+            (_, None) => {}
         }
         Ok(None)
     }
@@ -257,37 +207,49 @@ impl Communicator {
         value: T,
         reducer: R,
     ) -> Result<R::Output> {
-        self.round(Kind::Allreduce).fold_for_all(value, reducer).await
+        self.fold_for_all(Kind::Allreduce, value, reducer).await
     }
 
     /// Gives the root all the ranks' parts, which are equally long, one after another.
     #[doc(alias = "MPI_Gather")]
     pub async fn gather<T: Plain>(&self, part: &[T], root: impl Integer) -> Result<Option<Vec<T>>> {
-        let (root, round) = (self.checked(root)?, self.round(Kind::Gather));
+        let round = Round::new::<T>(self, Kind::Gather);
+        let own = Arguments { root: root.widen(), len: part.len() };
+        let agreed = self.agree(&round, Ok(own), nothing).await;
+        let (root, _) = (self.checked(root)?, agreed?);
         if root == self.rank {
-            return round.collect(part).await.map(Some);
+            return self.collect(&round, part).await.map(Some);
         }
-        round.send::<T>(root, pack(part));
+        round.send(root, pack(part));
         Ok(None)
     }
 
     /// Gives each rank its equal part of the root's `values`. The others' are not read.
     #[doc(alias = "MPI_Scatter")]
     pub async fn scatter<T: Plain>(&self, values: &[T], root: impl Integer) -> Result<Vec<T>> {
-        let (root, round) = (self.checked(root)?, self.round(Kind::Scatter));
+        let (round, own) =
+            (Round::new::<T>(self, Kind::Scatter), Arguments { root: root.widen(), len: 0 });
+        let own = if own.root == self.rank.into() {
+            self.share(values.len()).map(|_| own)
+        } else {
+            Ok(own)
+        };
+        let agreed = self.agree(&round, own, nothing).await;
+        let (root, _) = (self.checked(root)?, agreed?);
         if root == self.rank {
-            return round.deal(values).map(Vec::from);
+            return Ok(self.deal(&round, values).into());
         }
-        let payload = round.receive::<T>(root).await?;
+        let payload = round.post(root).await.payload;
         let mut part = bytemuck::zeroed_vec(payload.byte_len() / size_of::<T>());
-        round.unpack(root, &payload, &mut part).map(|()| part)
+        unpack(&round, &payload, &mut part).map(|()| part)
     }
 
     /// Scatters from every rank, and gives the parts for this one in the order of their senders.
     #[doc(alias = "MPI_Alltoall")]
     pub async fn alltoall<T: Plain>(&self, values: &[T]) -> Result<Vec<T>> {
-        let round = self.round(Kind::Alltoall);
-        round.collect(round.deal(values)?).await
+        let (round, len) = (Round::new::<T>(self, Kind::Alltoall), values.len());
+        self.agree(&round, self.share(len).map(|_| Arguments { root: 0, len }), nothing).await?;
+        self.collect(&round, self.deal(&round, values)).await
     }
 
     /// A new communicator of the ranks that give this colour, numbered in the order of their keys and
@@ -301,10 +263,8 @@ impl Communicator {
         let (colour, splits) = (colour.widen(), self.me.splits.get() + 1);
         assert!(splits < 1 << 31, "a rank can split under 2^31 times");
         self.me.splits.set(splits);
-        let all = self
-            .round(Kind::Split)
-            .fold_for_all((colour, key.widen(), self.me.me, splits), Set)
-            .await?;
+        let all =
+            self.fold_for_all(Kind::Split, (colour, key.widen(), self.me.me, splits), Set).await?;
         let mut chosen = Vec::from_iter(all.into_iter().filter(|member| member.0 == colour));
         chosen.sort_by_key(|member| member.1);
         let members: Rc<[WorldRank]> = chosen.iter().map(|member| member.2).collect();

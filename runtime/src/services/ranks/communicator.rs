@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::fmt;
 use std::rc::Rc;
 
-use super::collectives::WORLD;
 use super::rank::{Data, Rank, WorldRank};
 use super::receive::{Receive, Received};
+use super::round::WORLD;
 use crate::buffer::{Buffer, Plain, SendBuffer};
 use crate::matching::Integer;
 use crate::matching::envelope::{Context, Envelope, Pattern};
@@ -249,27 +249,49 @@ impl Communicator {
 
     /// Sends and receives at once, so that a ring of these cannot deadlock. Each triple is the
     /// arguments of [`send`](Self::send) or [`recv`](Self::recv), and the result is the receive's.
+    /// [`exchange`](Self::exchange) returns the send's buffer too.
     ///
     /// # Errors
     ///
-    /// As those two. If either's rank or tag is out of range, neither is started.
+    /// As `exchange`.
     #[doc(alias = "MPI_Sendrecv")]
     pub async fn sendrecv<S: Plain, T: Plain>(
         &self,
         send: (impl Into<SendBuffer<S>>, impl Integer, impl Integer),
         recv: (impl Into<Buffer<T>>, impl Selector, impl Selector),
     ) -> Received<T> {
+        self.exchange(send, recv).await.map(|(_, buffer, status)| (buffer, status))
+    }
+
+    /// As [`sendrecv`](Self::sendrecv), and returns the buffer that was sent before the receive's results.
+    ///
+    /// # Errors
+    ///
+    /// As [`send`](Self::send) and [`recv`](Self::recv). If either's rank or tag is out of range, neither
+    /// is started. The error holds both buffers: see [`TransferError::take_send_buffer`].
+    #[doc(alias = "MPI_Sendrecv")]
+    pub async fn exchange<S: Plain, T: Plain>(
+        &self,
+        send: (impl Into<SendBuffer<S>>, impl Integer, impl Integer),
+        recv: (impl Into<Buffer<T>>, impl Selector, impl Selector),
+    ) -> Result<(SendBuffer<S>, Buffer<T>, Status), TransferError<Buffer<T>>> {
         let ((source, to, send_tag), (buffer, from, tag)) = (send, recv);
-        let start = |pattern| {
-            Ok((pattern, self.isend(source, to, send_tag).map_err(|it| it.kind().clone())?))
+        let started = match self.pattern(from, tag) {
+            Ok(pattern) => self.isend(source, to, send_tag).map(|sent| (pattern, sent)),
+            Err(kind) => Err(TransferError::new(kind, source.into())),
         };
-        match self.pattern(from, tag).and_then(start) {
-            Ok((pattern, sent)) => {
-                let received = self.post(buffer.into(), pattern);
-                sent.await;
-                received.await
+        let (pattern, sent) = match started {
+            Ok(started) => started,
+            Err(error) => {
+                let refusal = TransferError::new(error.kind().clone(), buffer.into());
+                return Err(refusal.holding(error.into_buffer()));
             }
-            Err(kind) => Err(TransferError::new(kind, buffer.into())),
+        };
+        let received = self.post(buffer.into(), pattern);
+        let source = sent.await;
+        match received.await {
+            Ok((buffer, status)) => Ok((source, buffer, status)),
+            Err(error) => Err(error.holding(source)),
         }
     }
 

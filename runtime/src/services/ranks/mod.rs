@@ -23,6 +23,7 @@ mod collectives;
 mod communicator;
 mod rank;
 mod receive;
+mod round;
 
 pub use communicator::{Any, Communicator, Selector, Status};
 pub(super) use rank::Ranks;

@@ -9,8 +9,8 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::collectives;
 use super::receive::Receive;
+use super::round::{self, Label};
 use crate::matching::envelope::{Envelope, Envelopes, Pattern};
 use crate::matching::{Carried, Payload};
 use crate::model::chare::Seat;
@@ -55,7 +55,8 @@ struct Header {
 }
 
 pub(super) struct Data {
-    /// The [short hash](crate::model::letter::type_hash::TypeHash::short) of what it holds.
+    /// The [short hash](crate::model::letter::type_hash::TypeHash::short) of what it holds, or
+    /// a collective's [`Label`].
     pub(super) element: u32,
     pub(super) payload: Payload,
 }
@@ -174,14 +175,13 @@ impl Rank {
     #[inline(never)]
     fn arrive(&self, pe: &Pe, Message { header, payload }: Message) {
         let Header { envelope, from, turn, element, .. } = header;
-        let mut state = self.state.borrow_mut();
+        let (mut state, data) = (self.state.borrow_mut(), Data { element, payload });
         let turns = state.incoming.entry(from).or_default();
         if turns.is_past(turn) {
-            let cause = format!("{OUT_OF_TURN}: {}", describe(envelope.into()));
+            let cause = format!("{OUT_OF_TURN}: {}", describe_message(envelope, &data));
             return pe.scheduler.fail_at(self.site.get(), cause);
         }
-        let (due, has_more) =
-            (turns.admit(turn, (envelope, Data { element, payload })), turns.any_early());
+        let (due, has_more) = (turns.admit(turn, (envelope, data)), turns.any_early());
         drop(state);
         let Some((envelope, data)) = due else { return };
         self.admit(pe, envelope, data);
@@ -206,34 +206,41 @@ impl Rank {
 
     fn waits(&self) -> Vec<Waiting> {
         let state = self.state.borrow();
-        let receives = state.table.receives().map(|(pattern, it)| {
-            (pattern, Site { method: it.0, ..self.site.get() }, "a receive waits for a message")
+        let receives = state.table.receives().map(|(pattern, (method, receive))| {
+            let predicate = match receive.label() {
+                Some(_) => "a collective waits for another rank",
+                None => "a receive waits for a message",
+            };
+            (Site { method, ..self.site.get() }, predicate, describe(pattern, receive.label()))
         });
-        let probes = state.probes.iter().map(|it| (it.0, it.1, "a probe waits for a message"));
-        let receivers = receives.chain(probes).map(|(pattern, site, predicate)| {
-            let is_collective = collectives::name_of(pattern).is_some();
-            let predicate =
-                if is_collective { "a collective waits for another rank" } else { predicate };
-            Waiting { site, waiter: Waiter::Receiver, predicate, detail: describe(pattern) }
+        let probes = state
+            .probes
+            .iter()
+            .map(|it| (it.1, "a probe waits for a message", describe(it.0, None)));
+        let receivers = receives.chain(probes).map(|(site, predicate, detail)| Waiting {
+            site,
+            waiter: Waiter::Receiver,
+            predicate,
+            detail,
         });
         let begun =
             FxHashSet::from_iter(state.table.receives().map(|(it, _)| (it.context, it.tag)));
         let messages = state.table.messages().filter_map(|(envelope, data)| {
-            let pattern = Pattern::from(envelope);
-            let predicate = match collectives::name_of(pattern) {
-                Some(_) if begun.contains(&(pattern.context, pattern.tag)) => return None,
+            let predicate = match Label::of(envelope.context, data) {
+                Some(_) if begun.contains(&(envelope.context, Some(envelope.tag))) => return None,
                 Some(_) => "another rank is in a collective that this one is not",
                 None => freight::waiting_message(data.payload.byte_len()),
             };
-            let detail = describe(pattern);
+            let detail = describe_message(envelope, data);
             Some(Waiting { site: self.site.get(), waiter: Waiter::Message, predicate, detail })
         });
-        let early = state.incoming.values().flat_map(Turns::early).map(|&(envelope, _)| Waiting {
-            site: self.site.get(),
-            waiter: Waiter::Message,
-            predicate: OUT_OF_TURN,
-            detail: describe(envelope.into()),
-        });
+        let early =
+            state.incoming.values().flat_map(Turns::early).map(|(envelope, data)| Waiting {
+                site: self.site.get(),
+                waiter: Waiter::Message,
+                predicate: OUT_OF_TURN,
+                detail: describe_message(*envelope, data),
+            });
         receivers.chain(messages).chain(early).collect()
     }
 
@@ -250,10 +257,14 @@ impl Rank {
     }
 }
 
-fn describe(pattern: Pattern) -> String {
+fn describe_message(envelope: Envelope, data: &Data) -> String {
+    describe(envelope.into(), Label::of(envelope.context, data))
+}
+
+fn describe(pattern: Pattern, collective: Option<Label>) -> String {
     let source = pattern.source.map_or("any rank".into(), |source| format!("rank {source}"));
-    let group = if collectives::is_world(pattern.context) { "" } else { " of a split" };
-    match (collectives::name_of(pattern), pattern.tag) {
+    let group = if round::is_world(pattern.context) { "" } else { " of a split" };
+    match (collective.map(Label::name), pattern.tag) {
         (Some(collective), _) => format!("in {collective} with {source}{group}"),
         (None, Some(tag)) => format!("from {source}{group} with tag {tag}"),
         (None, None) => format!("from {source}{group} with any tag"),

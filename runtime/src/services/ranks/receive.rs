@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::Status;
 use super::rank::Data;
+use super::round::Label;
 use crate::buffer::{Buffer, Plain, Sink};
 use crate::matching::Payload;
 use crate::matching::envelope::Envelope;
@@ -27,24 +28,29 @@ impl<T: Plain> Receiver for Slot<Received<T>> {
         self.fill(if element == TypeHash::of::<T>().short() {
             freight::outcome(sink, status.count::<u8>()).map(|buffer| (buffer, status))
         } else {
-            Err(wrong_type::<T>(status.source()).with(Buffer::from_sink(sink)))
+            Err(wrong_type(status.source(), type_name::<T>()).with(Buffer::from_sink(sink)))
         });
     }
 }
 
 #[cold]
-pub(super) fn wrong_type<T>(sender: usize) -> TransferError {
-    TransferErrorKind::WrongType { sender, expected: type_name::<T>() }.into()
+pub(super) fn wrong_type(sender: usize, expected: &'static str) -> TransferError {
+    TransferErrorKind::WrongType { sender, expected }.into()
 }
 
 pub(super) enum Receive {
     /// The program's. It leaves the sink alone unless the message has this [type](Data::element).
     Posted(Sink, u32, Rc<dyn Receiver>),
     /// A collective's, which takes the payload itself.
-    Whole(Box<dyn FnOnce(Data)>),
+    Whole(Label, Box<dyn FnOnce(Data)>),
 }
 
 impl Receive {
+    /// The label of the collective that has posted it, if one has.
+    pub(super) fn label(&self) -> Option<Label> {
+        if let Self::Whole(label, _) = self { Some(*label) } else { None }
+    }
+
     #[inline(always)]
     pub(super) fn copy(self, pe: &Pe, envelope: Envelope, element: u32, bytes: &[u8]) {
         match self {
@@ -68,7 +74,7 @@ impl Receive {
             Self::Posted(sink, _, receiver) => {
                 freight::stage(pe, payload, move |_| receiver.complete(sink, status, element));
             }
-            Self::Whole(then) => {
+            Self::Whole(_, then) => {
                 freight::stage(pe, payload, move |payload| then(Data { element, payload }))
             }
         }

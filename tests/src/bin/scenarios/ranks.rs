@@ -43,6 +43,7 @@ impl ranks_ci::RankerEntries for Ranker {
             "collectives" => collectives(&world).await?,
             "splits" => splits(&world).await?,
             "refusals" => refusals(&world).await?,
+            "disagreements" => disagreements(&world).await?,
             fault => return fail(cx, fault).await,
         }
         cx.barrier(passed());
@@ -59,8 +60,9 @@ async fn ring(group: &Communicator) -> Outcome {
     for len in [0, 1, 2, 3, 500, LONG - 1, LONG, 100_000] {
         let buffer = Buffer::<i32>::zeroed(len + 1);
         let address = buffer.address();
-        let (values, status) =
-            group.sendrecv((pattern(len, group.rank()), right, len), (buffer, left, Any)).await?;
+        let (source, values, status) =
+            group.exchange((pattern(len, group.rank()), right, len), (buffer, left, Any)).await?;
+        assert_eq!(*Buffer::try_from(source).unwrap(), pattern(len, group.rank()));
         assert_eq!((values.address(), &*values), (address, &*pattern(len, left)));
         assert_eq!((status.source(), status.tag(), status.count::<i32>()), (left, len as u32, len));
 
@@ -193,13 +195,19 @@ async fn refusals(world: &Communicator) -> Outcome {
         (error.kind().clone(), error.into_buffer()[0]),
         (Kind::BadRank { rank: -1, size: RANKS }, 6)
     );
-    let error = world.sendrecv((&[1], right, 0), (vec![7], left, -2)).await.unwrap_err();
-    assert_eq!((error.kind().clone(), error.into_buffer()[0]), (Kind::BadTag { tag: -2 }, 7));
+    for (send_tag, tag) in [(0, -2), (-2, 0)] {
+        let mut error =
+            world.sendrecv((vec![1], right, send_tag), (vec![7], left, tag)).await.unwrap_err();
+        assert!(error.take_send_buffer::<f32>().is_none());
+        assert_eq!(*error.take_send_buffer::<i32>().unwrap(), [1]);
+        assert_eq!((error.kind().clone(), error.into_buffer()[0]), (Kind::BadTag { tag: -2 }, 7));
+    }
     assert!(world.bcast(&mut [0], 9).await.is_err() && world.probe(9, 0).await.is_err());
 
     for sent in [3, LONG] {
-        let error =
+        let mut error =
             world.sendrecv((pattern(sent, 0), right, 0), (vec![0; 2], left, 0)).await.unwrap_err();
+        assert_eq!(*error.take_send_buffer::<i32>().unwrap(), pattern(sent, 0));
         assert_eq!(*error.kind(), Kind::Truncated { sent, capacity: 2 });
         assert_eq!(error.into_buffer().capacity(), 2);
         let error = world
@@ -211,9 +219,88 @@ async fn refusals(world: &Communicator) -> Outcome {
     }
     let uneven = world.alltoall(&[0; 8]).await.unwrap_err();
     assert_eq!(uneven.to_string(), "alltoall: 8 elements cannot be shared equally by 7 ranks");
-    let outcome = world.bcast(&mut vec![0; 1 + usize::from(world.rank() == 3)], 0).await;
-    let expected = (world.rank() == 3).then_some("bcast: rank 0 has 1 elements, and this one 2");
-    assert_eq!(outcome.err().map(|error| error.to_string()).as_deref(), expected);
+    Ok(())
+}
+
+/// The arguments of a collective, which is named by its position in [`call`].
+#[derive(Clone, Copy)]
+struct Call {
+    collective: usize,
+    root: usize,
+    len: usize,
+}
+
+const COLLECTIVES: [&str; 8] =
+    ["bcast", "reduce", "gather", "scatter", "allreduce", "alltoall", "barrier", "split"];
+
+/// Makes a call with elements of type `T`, and checks that a failure leaves them alone.
+async fn call<T>(world: &Communicator, Call { collective, root, len }: Call) -> Outcome
+where
+    T: charmeuse::Plain + From<u8> + PartialEq,
+    reduce::Sum: reduce::Reducer<Vec<T>>,
+{
+    let own = vec![T::from(world.rank() as u8); len];
+    let mut values = own.clone();
+    let outcome = match COLLECTIVES[collective] {
+        "bcast" => world.bcast(&mut values, root).await,
+        "reduce" => world.reduce(own.clone(), reduce::Sum, root).await.map(drop),
+        "gather" => world.gather(&own, root).await.map(drop),
+        "scatter" => world.scatter(&own, root).await.map(drop),
+        "allreduce" => world.allreduce(own.clone(), reduce::Sum).await.map(drop),
+        "alltoall" => world.alltoall(&own).await.map(drop),
+        "barrier" => world.barrier().await,
+        _ => world.split(0, 0).await.map(drop),
+    };
+    assert!(outcome.is_ok() || values == own);
+    outcome
+}
+
+/// One rank differs from the rest in one way. Every rank must get the error, and be able to go on.
+async fn disagreements(world: &Communicator) -> Outcome {
+    for (collective, name) in COLLECTIVES.into_iter().enumerate() {
+        let (has_root, has_data) = (collective < 4, collective < 6);
+        for (odd_rank, root) in [(0, 0), (3, 0), (4, 4), (6, 5)] {
+            let (usual, is_odd) = (Call { collective, root, len: RANKS }, world.rank() == odd_rank);
+            let mut variants =
+                vec![(Call { collective: (collective + 1 + odd_rank) % 8, ..usual }, "has called")];
+            if has_root {
+                variants.push((Call { root: (odd_rank + 1) % RANKS, ..usual }, "the root"));
+                variants.push((
+                    Call { root: 9, ..usual },
+                    if is_odd { "no rank 9" } else { "the root 9" },
+                ));
+            }
+            match name {
+                "scatter" if odd_rank == root => {
+                    variants.push((Call { len: 8, ..usual }, "equally"))
+                }
+                "scatter" | "barrier" | "split" => {}
+                _ => variants.push((Call { len: 2 * RANKS, ..usual }, "14")),
+            }
+            for (odd, phrase) in variants {
+                let error =
+                    call::<u32>(world, if is_odd { odd } else { usual }).await.expect_err(name);
+                assert!(error.to_string().contains(phrase), "{name}: no {phrase:?} in {error}");
+            }
+            if has_data {
+                let outcome = if is_odd {
+                    call::<f32>(world, usual).await
+                } else {
+                    call::<u32>(world, usual).await
+                };
+                let error = outcome.expect_err(name);
+                let Kind::WrongType { sender, .. } = *error.kind() else {
+                    panic!("{name}: {error}")
+                };
+                assert_eq!(sender == odd_rank, !is_odd, "{name}: {error}");
+            }
+            call::<u32>(world, usual).await?;
+        }
+    }
+    // Each rank takes itself for the root, so that none would wait for data.
+    world.bcast(&mut [0], world.rank()).await.expect_err("the roots differ");
+    let overflow = world.reduce(100_u8, reduce::Sum, 2).await.unwrap_err();
+    assert_eq!(overflow.to_string(), "reduce: the sum overflows");
     Ok(())
 }
 
@@ -225,6 +312,8 @@ async fn fail(cx: &AsyncCx<Ranker>, fault: &str) -> Outcome {
         ("all-send", _) => _ = world.send(pattern(LONG, 0), right, 7).await?,
         ("astray", 1) => _ = world.allreduce(1, reduce::Sum).await?,
         ("astray", _) => world.barrier().await?,
+        ("absent", 0) => {}
+        ("absent", _) => world.bcast(&mut [0], 1).await?,
         ("overflow", _) => _ = world.allreduce(100_u8, reduce::Sum).await?,
         ("destroyed", 0) => _ = world.send(&[1], 6, 0).await?,
         ("destroyed", 6) => {
