@@ -74,8 +74,9 @@ impl Kernel {
             },
             #[cfg(feature = "opencl")]
             // SAFETY: the caller's promise.
-            (Code::OpenCl(kernel), NativeQueue::OpenCl { queue, .. }) => unsafe {
-                opencl::launch(kernel, queue, threads, &arguments)
+            (Code::OpenCl(kernel), NativeQueue::OpenCl { queue: native, .. }) => unsafe {
+                let launched = opencl::launch(kernel, native, threads, &arguments)?;
+                Ok(queue.track(launched.get())?)
             },
             _ => Err(format!("the kernel was not built for {}", queue.device()).into()),
         }
@@ -154,10 +155,10 @@ mod opencl {
         queue: *mut c_void,
         threads: usize,
         arguments: &[u64],
-    ) -> Result<()> {
+    ) -> Result<Event> {
         let threads = threads.next_multiple_of(GROUP);
         // SAFETY: the caller's promise.
-        unsafe {
+        let launched = unsafe {
             (0..).zip(arguments).try_for_each(|(place, it)| kernel.set_arg(place, it))?;
             let queued = enqueue_nd_range_kernel(
                 queue,
@@ -169,8 +170,9 @@ mod opencl {
                 0,
                 null(),
             );
-            drop(Event::new(queued.map_err(ClError)?));
-        }
-        Ok(flush(queue).map_err(ClError)?)
+            Event::new(queued.map_err(ClError)?)
+        };
+        flush(queue).map_err(ClError)?;
+        Ok(launched)
     }
 }

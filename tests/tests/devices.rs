@@ -4,6 +4,8 @@
 //! and so is any on the other providers.
 
 use std::io::Write;
+use std::path::Path;
+use std::process::Command;
 
 use charmeuse::device::Backend;
 use charmeuse_tests::{
@@ -118,4 +120,58 @@ fn without_a_driver_the_host_stands_in_unless_another_was_asked_for() {
         writeln!(std::io::stderr(), "note: the tests of transfers DID NOT RUN on CUDA: {error}")
             .unwrap();
     }
+}
+
+/// Builds `tests/drivers/SOURCE` as a shared library.
+fn build_driver(source: &str, library: &Path, options: &[&str]) {
+    let mut cc = Command::new("cc");
+    cc.args(["-shared", "-fPIC", &format!("drivers/{source}"), "-o"]).arg(library).args(options);
+    assert!(cc.status().unwrap().success());
+}
+
+#[test]
+fn a_cuda_driver_that_fails_is_an_error_and_one_without_a_device_is_passed_over() {
+    const NO_DEVICE: &str = "100";
+    let folder = tempfile::tempdir().unwrap();
+    let library = folder.path().join("libcuda.so.1");
+    build_driver("cuda.c", &library, &[]);
+    std::os::unix::fs::symlink(&library, folder.path().join("libcuda.so")).unwrap();
+    let with_status = |status, args| {
+        let mut command = command(SCENARIOS, args, ONE_PE);
+        command.env("LD_LIBRARY_PATH", folder.path()).env("MOCK_CU_INIT", status);
+        run(command)
+    };
+    for (status, name) in
+        [("803", "SYSTEM_DRIVER_MISMATCH"), ("999", "UNKNOWN"), ("0", "DEVICE_UNAVAILABLE")]
+    {
+        with_status(status, "device mixed")
+            .failed_with(&["cannot use cuda: the mock has failed", name]);
+    }
+    assert_eq!(with_status("999", "device mixed +device host").succeeded(), "passed\n");
+    assert_eq!(with_status(NO_DEVICE, "device mixed").succeeded(), "passed\n");
+
+    // With a real driver installed, one of its other names could still be loaded.
+    if Backend::best() != Backend::Cuda {
+        std::fs::write(&library, "no library").unwrap();
+        with_status("0", "device mixed").failed_with(&["libcuda.so.1 cannot be loaded"]);
+    }
+}
+
+fn passes_with_opencl_failing(failure: &str, scenario: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let library = folder.path().join("libOpenCL.so");
+    build_driver("opencl.c", &library, &["-Wl,--no-as-needed", "-l:libOpenCL.so.1", "-ldl"]);
+    let mut command = command(SCENARIOS, &format!("device {scenario} +device opencl"), ONE_PE);
+    command.env("OPENCL_DYLIB_PATH", library).env("MOCK_FAILURE", failure);
+    assert_eq!(run(command).succeeded(), "passed\n");
+}
+
+#[test]
+fn host_memory_is_kept_until_its_copy_has_ended_even_if_finishing_fails() {
+    passes_with_opencl_failing("finish", "unfinished");
+}
+
+#[test]
+fn a_kernel_that_fails_during_a_wait_is_reported_without_its_event() {
+    passes_with_opencl_failing("kernel", "untracked");
 }

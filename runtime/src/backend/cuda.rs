@@ -22,13 +22,35 @@ impl From<DriverError> for Fault {
 
 pub(super) struct Library;
 
+/// Tells a driver that is not installed from one that is installed and broken.
+fn why_unloadable() -> Fault {
+    // SAFETY: a library of that name is NVIDIA's.
+    let error = unsafe { libloading::Library::new("libcuda.so.1") }.err();
+    let cause = error.as_ref().and_then(std::error::Error::source).map(ToString::to_string);
+    // Only the loader's text, from glibc or from musl, tells that it has found no file.
+    match cause.filter(|cause| {
+        !cause.contains("libcuda.so.1: cannot open") && !cause.contains("libcuda.so.1: No such")
+    }) {
+        Some(cause) => Fault::Other(format!("libcuda.so.1 cannot be loaded: {cause}")),
+        None => Fault::Absent("libcuda.so.1 is missing; install NVIDIA's driver".into()),
+    }
+}
+
 impl Loader for Library {
     fn count(&self) -> Outcome<usize> {
         // SAFETY: a library of that name is NVIDIA's. Without one, any other call would panic.
         if !unsafe { sys::is_culib_present() } {
-            return Err(Fault::Other("libcuda.so.1 is missing; install NVIDIA's driver".into()));
+            return Err(why_unloadable());
         }
-        result::init()?;
+        match result::init() {
+            Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => return Ok(0),
+            Err(DriverError(CUresult::CUDA_ERROR_STUB_LIBRARY)) => {
+                return Err(Fault::Absent(
+                    "libcuda is the toolkit's stub; install NVIDIA's driver".into(),
+                ));
+            }
+            outcome => outcome?,
+        }
         Ok(device::get_count()? as usize)
     }
 
@@ -142,6 +164,10 @@ impl Driver for Cuda {
         self.with(|| unsafe { stream::synchronize(queue.0.cast()) })
     }
 
+    unsafe fn track(&self, _: RawQueue, _: RawEvent) -> Outcome<()> {
+        Ok(())
+    }
+
     unsafe fn record(&self, queue: RawQueue) -> Outcome<RawEvent> {
         self.with(|| {
             let made = event::create(sys::CUevent_flags::CU_EVENT_DEFAULT)?;
@@ -164,7 +190,7 @@ impl Driver for Cuda {
         self.with(|| unsafe { stream::wait_event(queue.0.cast(), event.0.cast(), flags) })
     }
 
-    unsafe fn has_happened(&self, event: RawEvent) -> Outcome<bool> {
+    unsafe fn has_happened(&self, _: RawQueue, event: RawEvent) -> Outcome<bool> {
         // SAFETY: the caller's promise.
         self.with(|| match unsafe { event::query(event.0.cast()) } {
             Err(DriverError(CUresult::CUDA_ERROR_NOT_READY)) => Ok(false),
@@ -172,7 +198,7 @@ impl Driver for Cuda {
         })
     }
 
-    unsafe fn wait(&self, event: RawEvent) -> Outcome<()> {
+    unsafe fn wait(&self, _: RawQueue, event: RawEvent) -> Outcome<()> {
         // SAFETY: the caller's promise.
         self.with(|| unsafe { event::synchronize(event.0.cast()) })
     }

@@ -9,6 +9,9 @@ use std::time::Duration;
 pub(super) enum Fault {
     #[error("it is out of memory")]
     OutOfMemory,
+    /// The host has no such driver or device. Only this lets another back end stand in.
+    #[error("{0}")]
+    Absent(String),
     #[error("{0}")]
     #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), expect(dead_code))]
     Other(String),
@@ -105,14 +108,18 @@ pub(super) trait Driver: Send + Sync {
     /// and apart. Until it is done, the host may write neither and may not read `to`.
     unsafe fn copy(&self, queue: RawQueue, from: Spot, to: Spot, bytes: usize) -> Outcome<()>;
     unsafe fn finish(&self, queue: RawQueue) -> Outcome<()>;
+    /// Has the queue fail if the command of this event does. A back end whose queues fail by themselves
+    /// does nothing.
+    unsafe fn track(&self, queue: RawQueue, event: RawEvent) -> Outcome<()>;
 
     /// An event that happens when the work queued so far is done.
     unsafe fn record(&self, queue: RawQueue) -> Outcome<RawEvent>;
     unsafe fn drop_event(&self, event: RawEvent);
     /// Has the queue's later work wait for the event.
     unsafe fn follow(&self, queue: RawQueue, event: RawEvent) -> Outcome<()>;
-    unsafe fn has_happened(&self, event: RawEvent) -> Outcome<bool>;
-    unsafe fn wait(&self, event: RawEvent) -> Outcome<()>;
+    /// `queue` is the one that the event was recorded on, as it is for `wait`.
+    unsafe fn has_happened(&self, queue: RawQueue, event: RawEvent) -> Outcome<bool>;
+    unsafe fn wait(&self, queue: RawQueue, event: RawEvent) -> Outcome<()>;
     /// The time between two events that have happened.
     unsafe fn between(&self, first: RawEvent, second: RawEvent) -> Outcome<Duration>;
 }

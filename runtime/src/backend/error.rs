@@ -7,7 +7,7 @@ use super::Backend;
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the messages explain the fields")]
 pub enum DeviceError {
-    /// The back end is not built, its driver is missing, or it has no such device.
+    /// The back end is not built, its driver is missing or does not start, or it has no such device.
     #[error("cannot use {backend}: {cause}")]
     Unavailable { backend: Backend, cause: String },
     /// The device is full, or has reached its [limit](super::Device::set_memory_limit).

@@ -85,6 +85,10 @@ impl Driver for Host {
         Ok(())
     }
 
+    unsafe fn track(&self, _: RawQueue, _: RawEvent) -> Outcome<()> {
+        Ok(())
+    }
+
     unsafe fn record(&self, _: RawQueue) -> Outcome<RawEvent> {
         Ok(RawEvent(ptr::without_provenance_mut(self.opened.elapsed().as_nanos() as usize)))
     }
@@ -95,11 +99,11 @@ impl Driver for Host {
         Ok(())
     }
 
-    unsafe fn has_happened(&self, _: RawEvent) -> Outcome<bool> {
+    unsafe fn has_happened(&self, _: RawQueue, _: RawEvent) -> Outcome<bool> {
         Ok(true)
     }
 
-    unsafe fn wait(&self, _: RawEvent) -> Outcome<()> {
+    unsafe fn wait(&self, _: RawQueue, _: RawEvent) -> Outcome<()> {
         Ok(())
     }
 

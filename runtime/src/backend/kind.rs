@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::driver::{Loader, Outcome};
+use super::driver::{Fault, Loader, Outcome};
 use super::{DeviceError, Result, host};
 
 /// A way to reach devices. It parses from, and shows as, `cuda`, `opencl` or `host`.
@@ -24,8 +24,14 @@ impl Backend {
     const ALL: [Self; 3] = [Self::Cuda, Self::OpenCl, Self::Host];
 
     /// The first of CUDA, OpenCL and the host that has a device here.
+    ///
+    /// One whose driver is installed but fails counts too. Using it then gives the driver's error, so
+    /// that a broken GPU does not make a job run on the CPU.
     pub fn best() -> Self {
-        Self::ALL.into_iter().find(|it| it.device_count().is_ok()).unwrap_or(Self::Host)
+        let is_present = |it: &Self| {
+            !matches!(it.loader().and_then(Loader::count), Ok(0) | Err(Fault::Absent(_)))
+        };
+        Self::ALL.into_iter().find(is_present).unwrap_or(Self::Host)
     }
 
     /// How many devices it has, which is at least one. This loads its driver.
@@ -41,7 +47,11 @@ impl Backend {
     }
 
     pub(super) fn load<T>(self, work: impl FnOnce(&'static dyn Loader) -> Outcome<T>) -> Result<T> {
-        let loader: &dyn Loader = match self {
+        self.loader().and_then(work).map_err(|fault| self.unavailable(fault))
+    }
+
+    fn loader(self) -> Outcome<&'static dyn Loader> {
+        Ok(match self {
             #[cfg(feature = "cuda")]
             Self::Cuda => &super::cuda::Library,
             #[cfg(feature = "opencl")]
@@ -49,10 +59,9 @@ impl Backend {
             Self::Host => &host::Library,
             #[cfg(not(all(feature = "cuda", feature = "opencl")))]
             _ => {
-                return Err(self.unavailable(format!("turn on charmeuse's Cargo feature `{self}`")));
+                return Err(Fault::Absent(format!("turn on charmeuse's Cargo feature `{self}`")));
             }
-        };
-        work(loader).map_err(|fault| self.unavailable(fault))
+        })
     }
 
     pub(super) fn unavailable(self, cause: impl fmt::Display) -> DeviceError {

@@ -1,5 +1,6 @@
 //! [`Queue`]: work for a device, in order, and marks that tell how far it has got.
 
+use std::ffi::c_void;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -68,7 +69,27 @@ impl Queue {
         outcome
     }
 
-    /// The same, for a wait that is not the program's.
+    /// Hands over the `cl_event` of a kernel that the program has just launched on this OpenCL queue.
+    /// If the kernel fails, so does every later wait, copy or transfer that involves the queue.
+    ///
+    /// The runtime notices by itself a kernel that fails while it is being waited for. But OpenCL allows
+    /// a driver to record an earlier failure only in the kernel's own event. The other back ends need no
+    /// event, and this call does nothing there.
+    ///
+    /// # Errors
+    ///
+    /// If the driver fails.
+    ///
+    /// # Safety
+    ///
+    /// `event` must be a live event of this queue's context. The queue retains it, so the caller still
+    /// releases its own reference.
+    pub unsafe fn track(&self, event: *mut c_void) -> Result<()> {
+        // SAFETY: the queue is alive, and the event is the caller's promise.
+        self.call("track a kernel", |driver| unsafe { driver.track(self.0.raw, RawEvent(event)) })
+    }
+
+    /// Blocks as [`finish`](Self::finish) does, for a wait that is not the program's.
     pub(crate) fn drain(&self) -> Result<()> {
         // SAFETY: the queue is alive.
         self.call("finish a queue's work", |driver| unsafe { driver.finish(self.0.raw) })
@@ -175,13 +196,17 @@ impl Mark {
 
     pub(crate) fn is_reached(&self) -> Result<bool> {
         // SAFETY: the event is alive.
-        self.queue().call("do a queue's work", |driver| unsafe { driver.has_happened(self.0.raw) })
+        self.queue().call("do a queue's work", |driver| unsafe {
+            driver.has_happened(self.queue().0.raw, self.0.raw)
+        })
     }
 
     /// Blocks until it is reached, or the work before it has failed.
     pub(crate) fn wait(&self) -> Result<()> {
         // SAFETY: the event is alive.
-        self.queue().call("do a queue's work", |driver| unsafe { driver.wait(self.0.raw) })
+        self.queue().call("do a queue's work", |driver| unsafe {
+            driver.wait(self.queue().0.raw, self.0.raw)
+        })
     }
 
     /// The same, and then the copies before it count as awaited.

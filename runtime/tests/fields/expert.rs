@@ -93,7 +93,7 @@ fn the_queue_must_be_the_devices() {
 struct Barrier {
     gate: opencl3::event::Event,
     /// PoCL 3.1 crashes on a failed command whose event has been released.
-    _command: opencl3::event::Event,
+    command: opencl3::event::Event,
 }
 
 impl Barrier {
@@ -106,8 +106,8 @@ impl Barrier {
         // SAFETY: the handles are alive, and the list has one event.
         let barrier =
             unsafe { opencl3::command_queue::enqueue_barrier_with_wait_list(queue, 1, &event) };
-        let [gate, _command] = [event, barrier.unwrap()].map(opencl3::event::Event::new);
-        Self { gate, _command }
+        let [gate, command] = [event, barrier.unwrap()].map(opencl3::event::Event::new);
+        Self { gate, command }
     }
 
     /// Fails the work that it holds up.
@@ -115,6 +115,14 @@ impl Barrier {
         opencl3::event::set_user_event_status(self.gate.get(), -1).unwrap();
         // Its status can be set only once.
         std::mem::forget(self);
+    }
+
+    /// Has `queue` track it, as a program does with a kernel.
+    #[allow(unsafe_code)]
+    fn tracked_by(self, queue: &charmeuse::device::Queue) -> Self {
+        // SAFETY: the event is alive, and of the queue's context.
+        unsafe { queue.track(self.command.get()) }.unwrap();
+        self
     }
 
     /// Lets `work` go on once it has had time to go wrong.
@@ -201,7 +209,21 @@ fn a_copy_that_fails_on_its_queue_is_not_taken_for_done() {
     assert!(matches!(field.wait(), Err(FieldError::Device(_))));
     field.set_device_fresh().unwrap();
     assert!(matches!(field.free_device(), Err(FieldError::Device(_))));
-    assert_eq!(field.get_host_data_force(all().queue(&other)).unwrap().sum(), 48);
+    // What failed before the copy may have been a kernel, so no other queue reads the data either.
+    assert!(matches!(field.get_host_data_force(all().queue(&other)), Err(FieldError::Device(_))));
+}
+
+#[test]
+fn a_kernel_that_has_failed_fails_all_that_would_use_its_results() {
+    let home = open(Backend::OpenCl);
+    let (mut field, other) = (grid(&home, 1), another(&home));
+    write_on_device(&mut field, 2);
+    let buffer = home.upload(&[1_u32]).unwrap();
+    Barrier::on(&home).tracked_by(&home).fail();
+    assert!(matches!(buffer.download(), Err(DeviceError::Failed { .. })));
+    assert!(matches!(home.finish(), Err(DeviceError::Failed { .. })));
+    assert!(matches!(field.get_host_data(ReadOnly), Err(FieldError::Device(_))));
+    assert!(matches!(field.get_host_data_force(all().queue(&other)), Err(FieldError::Device(_))));
 }
 
 /// OpenCL would keep the memory for them by itself, but CUDA does not promise to.

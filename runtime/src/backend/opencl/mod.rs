@@ -1,11 +1,13 @@
 //! OpenCL 1.2, through `opencl3`.
 
-use std::collections::VecDeque;
+mod commands;
+
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::time::Duration;
 
-use opencl3::command_queue::{self as commands, CL_QUEUE_PROFILING_ENABLE};
+use commands::{Command, Commands, is_complete};
+use opencl3::command_queue::{self as queues, CL_QUEUE_PROFILING_ENABLE};
 use opencl3::context::Context;
 use opencl3::device::{self, CL_DEVICE_TYPE_ACCELERATOR, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU};
 use opencl3::error_codes::{self as codes, ClError};
@@ -27,11 +29,11 @@ impl From<cl_int> for Fault {
             codes::CL_MEM_OBJECT_ALLOCATION_FAILURE
             | codes::CL_OUT_OF_HOST_MEMORY
             | codes::CL_INVALID_BUFFER_SIZE => Self::OutOfMemory,
-            codes::DLOPEN_RUNTIME_LOAD_FAILED => Self::Other(
+            codes::DLOPEN_RUNTIME_LOAD_FAILED => Self::Absent(
                 "libOpenCL.so.1 is missing; install a driver, such as pocl-opencl-icd".into(),
             ),
             codes::CL_PLATFORM_NOT_FOUND_KHR => {
-                Self::Other("it has no platform; install a driver, such as pocl-opencl-icd".into())
+                Self::Absent("it has no platform; install a driver, such as pocl-opencl-icd".into())
             }
             _ => Self::Other(ClError(code).to_string()),
         }
@@ -49,12 +51,15 @@ fn devices() -> Outcome<Vec<cl_device_id>> {
 
 fn list_devices() -> Outcome<Vec<cl_device_id>> {
     let platforms = opencl3::platform::platform::get_platform_ids()?;
-    let of_kind = |kind| {
-        let devices = platforms.iter().flat_map(|&it| device::get_device_ids(it, kind));
-        Vec::from_iter(devices.flatten())
-    };
-    let fast = of_kind(CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_ACCELERATOR);
-    Ok(if fast.is_empty() { of_kind(CL_DEVICE_TYPE_ALL) } else { fast })
+    let of_kind = |kind| platforms.iter().map(move |&it| device::get_device_ids(it, kind));
+    let fast = Vec::from_iter(
+        of_kind(CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_ACCELERATOR).flatten().flatten(),
+    );
+    if !fast.is_empty() {
+        return Ok(fast);
+    }
+    // A platform that cannot list its devices may have the GPU, so a CPU must not stand in for it.
+    Ok(of_kind(CL_DEVICE_TYPE_ALL).collect::<Result<Vec<_>, _>>()?.concat())
 }
 
 impl Loader for Library {
@@ -68,7 +73,7 @@ impl Loader for Library {
         let context = Context::from_device(&device).map_err(|error| error.0)?;
         let name = device.name().map_err(|error| error.0)?;
         let mapper = new_queue(&context)?;
-        Ok(Box::new(OpenCl { context, name, mapper, copies: Mutex::default() }))
+        Ok(Box::new(OpenCl { context, name, mapper, commands: Mutex::default() }))
     }
 }
 
@@ -78,30 +83,13 @@ struct OpenCl {
     /// Maps pinned memory, which must not wait behind a kernel.
     mapper: RawQueue,
     /// By the address of their queue.
-    copies: Mutex<FxHashMap<usize, Copies>>,
-}
-
-/// A queue's copies that have not been seen to succeed, oldest first. A failure shows only in its own
-/// event: `clFinish` and later commands may well succeed.
-type Copies = Arc<Mutex<VecDeque<RawEvent>>>;
-
-/// Whether its command is done.
-fn is_complete(event: RawEvent) -> Outcome<bool> {
-    match event::get_event_info(event.0, event::CL_EVENT_COMMAND_EXECUTION_STATUS)?.to_int() {
-        failure @ ..0 => Err(Fault::Other(format!("a command ended with status {failure}"))),
-        status => Ok(status == event::CL_COMPLETE),
-    }
-}
-
-fn queue_of(event: RawEvent) -> Outcome<RawQueue> {
-    let address = event::get_event_info(event.0, event::CL_EVENT_COMMAND_QUEUE)?.to_ptr();
-    Ok(RawQueue(ptr::with_exposed_provenance_mut(address.cast_unsigned())))
+    commands: Mutex<FxHashMap<usize, Arc<Mutex<Commands>>>>,
 }
 
 fn new_queue(context: &Context) -> Outcome<RawQueue> {
     let (device, timed) = (context.default_device(), CL_QUEUE_PROFILING_ENABLE);
     // SAFETY: the device is the context's.
-    Ok(RawQueue(unsafe { commands::create_command_queue(context.get(), device, timed) }?))
+    Ok(RawQueue(unsafe { queues::create_command_queue(context.get(), device, timed) }?))
 }
 
 /// Lets go of a command's event, which nothing needs.
@@ -118,22 +106,26 @@ impl OpenCl {
         Ok(RawMemory(unsafe { memory::create_buffer(context, flags, bytes, ptr::null_mut()) }?))
     }
 
-    fn copies_on(&self, queue: RawQueue) -> Copies {
-        self.copies.lock().entry(queue.0.addr()).or_default().clone()
+    fn commands_on(&self, queue: RawQueue) -> Arc<Mutex<Commands>> {
+        self.commands.lock().entry(queue.0.addr()).or_default().clone()
     }
 
-    /// Fails from the time that one of the queue's copies has, and forgets those that have succeeded.
-    fn check_copies(&self, queue: RawQueue) -> Outcome<()> {
-        let copies = self.copies_on(queue);
-        let mut copies = copies.lock();
-        while let Some(&oldest) = copies.front()
-            && is_complete(oldest)?
-        {
-            copies.pop_front();
-            // SAFETY: the list had the only reference.
-            unsafe { self.drop_event(oldest) };
+    /// Queues a marker, which fails if a kernel before it fails from now on. The queue's list and the
+    /// caller each own a reference to its event.
+    ///
+    /// # Safety
+    ///
+    /// The queue must be alive.
+    unsafe fn enqueue_marker(&self, queue: RawQueue) -> Outcome<RawEvent> {
+        let commands = self.commands_on(queue);
+        let mut commands = commands.lock();
+        // SAFETY: the caller's promise, and the event is new.
+        unsafe {
+            let event = RawEvent(queues::enqueue_marker_with_wait_list(queue.0, 0, NO_EVENTS)?);
+            commands.push(event, Command::Other);
+            event::retain_event(event.0)?;
+            Ok(event)
         }
-        Ok(())
     }
 }
 
@@ -166,7 +158,7 @@ impl Driver for OpenCl {
             (self.mapper.0, CL_MAP_READ | CL_MAP_WRITE, ptr::null_mut());
         // SAFETY: the buffer is new and that long, and is freed only if it was not mapped.
         unsafe {
-            discard(commands::enqueue_map_buffer(
+            discard(queues::enqueue_map_buffer(
                 queue,
                 memory.0,
                 CL_BLOCKING,
@@ -186,7 +178,7 @@ impl Driver for OpenCl {
         let (queue, start) = (self.mapper, start.as_ptr().cast());
         // SAFETY: the caller's promise, and `pin` has mapped it there.
         unsafe {
-            _ = discard(commands::enqueue_unmap_mem_object(queue.0, memory.0, start, 0, NO_EVENTS));
+            _ = discard(queues::enqueue_unmap_mem_object(queue.0, memory.0, start, 0, NO_EVENTS));
             _ = self.finish(queue);
             self.free(memory, bytes);
         }
@@ -197,12 +189,9 @@ impl Driver for OpenCl {
     }
 
     unsafe fn drop_queue(&self, queue: RawQueue) {
-        let copies = self.copies.lock().remove(&queue.0.addr()).unwrap_or_default();
-        // SAFETY: the caller's promise, and the list had the only reference to each event.
-        unsafe {
-            copies.lock().drain(..).for_each(|copy| self.drop_event(copy));
-            _ = commands::release_command_queue(queue.0);
-        }
+        self.commands.lock().remove(&queue.0.addr());
+        // SAFETY: the caller's promise.
+        _ = unsafe { queues::release_command_queue(queue.0) };
     }
 
     fn native_queue(&self, queue: RawQueue) -> NativeQueue {
@@ -211,47 +200,61 @@ impl Driver for OpenCl {
     }
 
     unsafe fn copy(&self, queue: RawQueue, from: Spot, to: Spot, bytes: usize) -> Outcome<()> {
-        self.check_copies(queue)?;
-        let copies = self.copies_on(queue);
+        let commands = self.commands_on(queue);
         // Held from here, so that the list has the queue's order.
-        let mut copies = copies.lock();
+        let mut commands = commands.lock();
+        commands.check()?;
         let (queue, later) = (queue.0, CL_NON_BLOCKING);
         // SAFETY: the caller's promise.
         let copy = unsafe {
             match (from, to) {
                 (Spot::Host(from), Spot::Device(to, at)) => {
                     let from = from.as_ptr().cast();
-                    commands::enqueue_write_buffer(
-                        queue, to.0, later, at, bytes, from, 0, NO_EVENTS,
-                    )
+                    queues::enqueue_write_buffer(queue, to.0, later, at, bytes, from, 0, NO_EVENTS)
                 }
                 (Spot::Device(from, at), Spot::Host(to)) => {
                     let to = to.as_ptr().cast();
-                    commands::enqueue_read_buffer(queue, from.0, later, at, bytes, to, 0, NO_EVENTS)
+                    queues::enqueue_read_buffer(queue, from.0, later, at, bytes, to, 0, NO_EVENTS)
                 }
-                (Spot::Device(from, from_at), Spot::Device(to, at)) => {
-                    commands::enqueue_copy_buffer(
-                        queue, from.0, to.0, from_at, at, bytes, 0, NO_EVENTS,
-                    )
-                }
+                (Spot::Device(from, from_at), Spot::Device(to, at)) => queues::enqueue_copy_buffer(
+                    queue, from.0, to.0, from_at, at, bytes, 0, NO_EVENTS,
+                ),
                 (Spot::Host(_), Spot::Host(_)) => unreachable!("one end is on the device"),
             }
         }?;
-        copies.push_back(RawEvent(copy));
+        // SAFETY: the event is new.
+        unsafe { commands.push(RawEvent(copy), Command::Copy) };
         Ok(())
     }
 
     unsafe fn finish(&self, queue: RawQueue) -> Outcome<()> {
-        commands::finish(queue.0)?;
-        self.check_copies(queue)
+        // SAFETY: the caller's promise, and the marker's second reference is this call's.
+        let marked = unsafe { self.enqueue_marker(queue).map(|marker| self.drop_event(marker)) };
+        let (finished, commands) = (queues::finish(queue.0), self.commands_on(queue));
+        let mut commands = commands.lock();
+        finished.inspect_err(|_| commands.wait_for_each())?;
+        commands.check().and(marked)
+    }
+
+    unsafe fn track(&self, queue: RawQueue, event: RawEvent) -> Outcome<()> {
+        let commands = self.commands_on(queue);
+        let mut commands = commands.lock();
+        // SAFETY: the caller's promise, and the list gets a reference of its own.
+        unsafe {
+            event::retain_event(event.0)?;
+            commands.push(event, Command::Other);
+        }
+        commands.poll()
     }
 
     unsafe fn record(&self, queue: RawQueue) -> Outcome<RawEvent> {
-        // SAFETY: the caller's promise, and the event is new.
+        // A new marker may succeed, and would let other queues use what a failed kernel has left.
+        self.commands_on(queue).lock().check()?;
+        // SAFETY: the caller's promise, and the marker's second reference is this call's.
         unsafe {
-            let event = RawEvent(commands::enqueue_marker_with_wait_list(queue.0, 0, NO_EVENTS)?);
+            let event = self.enqueue_marker(queue)?;
             // A driver may hold work back until this, and then a poll would never see it done.
-            commands::flush(queue.0).inspect_err(|_| self.drop_event(event))?;
+            queues::flush(queue.0).inspect_err(|_| self.drop_event(event))?;
             Ok(event)
         }
     }
@@ -262,19 +265,27 @@ impl Driver for OpenCl {
     }
 
     unsafe fn follow(&self, queue: RawQueue, event: RawEvent) -> Outcome<()> {
-        // SAFETY: the caller's promise, and the list has one event.
-        discard(unsafe { commands::enqueue_barrier_with_wait_list(queue.0, 1, &event.0) })
+        let commands = self.commands_on(queue);
+        let mut commands = commands.lock();
+        // SAFETY: the caller's promise, and the wait list has one event. The list of commands gets a
+        // reference to that too, as a barrier need not fail for an event that has failed before.
+        unsafe {
+            event::retain_event(event.0)?;
+            commands.push(event, Command::Other);
+            let barrier = queues::enqueue_barrier_with_wait_list(queue.0, 1, &event.0)?;
+            commands.push(RawEvent(barrier), Command::Other);
+        }
+        commands.poll()
     }
 
-    unsafe fn has_happened(&self, event: RawEvent) -> Outcome<bool> {
-        Ok(is_complete(event)? && self.check_copies(queue_of(event)?).map(|()| true)?)
+    unsafe fn has_happened(&self, queue: RawQueue, event: RawEvent) -> Outcome<bool> {
+        Ok(is_complete(event)? && self.commands_on(queue).lock().check().map(|()| true)?)
     }
 
-    unsafe fn wait(&self, event: RawEvent) -> Outcome<()> {
-        let (waited, queue) = (event::wait_for_events(&[event.0]), queue_of(event)?);
-        // An event can fail while earlier work is still running.
-        waited.inspect_err(|_| _ = commands::finish(queue.0))?;
-        self.check_copies(queue)
+    unsafe fn wait(&self, queue: RawQueue, event: RawEvent) -> Outcome<()> {
+        // SAFETY: the caller's promise. An event can fail while earlier work is still running.
+        event::wait_for_events(&[event.0]).inspect_err(|_| _ = unsafe { self.finish(queue) })?;
+        self.commands_on(queue).lock().check()
     }
 
     unsafe fn between(&self, first: RawEvent, second: RawEvent) -> Outcome<Duration> {

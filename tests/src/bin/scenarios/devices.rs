@@ -64,6 +64,9 @@ impl devices_ci::HaulierEntries for Haulier {
             "crowd" => crowd(cx, queue).await?,
             "fields" => fields(cx, queue).await?,
             "kernels" => kernels(cx, queue).await?,
+            "unfinished" if cx.index() == 0 => unfinished(queue)?,
+            "untracked" if cx.index() == 0 => untracked(queue)?,
+            "unfinished" | "untracked" => {}
             "channel" => channel(cx, queue).await?,
             "direct" => staging(cx, queue, 0..1 << 19).await?,
             "staged" => staging(cx, queue, 1 << 20..16 << 20).await?,
@@ -244,6 +247,27 @@ async fn kernels(cx: &Own, queue: &Queue) -> Result {
         }
         cx.world().barrier().await?;
     }
+    Ok(())
+}
+
+/// With a driver whose `clFinish` fails at once, a download must still outlast its copy, which writes to
+/// a vector that the error frees.
+fn unfinished(queue: &Queue) -> Result {
+    let mut buffer = queue.zeroed::<i32>(CHUNK)?;
+    let kernel =
+        slow::fill(buffer.as_device_mut().expect("it is there"), 7, Duration::from_millis(100));
+    assert!(buffer.download().unwrap_err().to_string().contains("CL_OUT_OF_RESOURCES"));
+    assert_eq!(kernel.command_execution_status()?.0, opencl3::event::CL_COMPLETE);
+    Ok(())
+}
+
+/// With a driver that fails the kernel within `clFinish`, and then reports success.
+fn untracked(queue: &Queue) -> Result {
+    let mut buffer = queue.zeroed::<i32>(1)?;
+    // PoCL 3.1 crashes on a failed command whose event has been released.
+    std::mem::forget(slow::fill(buffer.as_device_mut().expect("it is there"), 7, Duration::MAX));
+    assert!(queue.finish().unwrap_err().to_string().contains("a command ended with status -"));
+    assert!(buffer.download().is_err());
     Ok(())
 }
 

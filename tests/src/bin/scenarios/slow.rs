@@ -8,8 +8,8 @@ use charmeuse::device::{DeviceViewMut, NativeMemory, NativeQueue};
 use opencl3::command_queue::enqueue_fill_buffer;
 use opencl3::event::{CL_COMPLETE, Event, create_user_event, set_user_event_status};
 
-/// Has OpenCL set the elements to `value`, once `delay` has passed.
-pub fn fill(view: DeviceViewMut<'_, i32>, value: i32, delay: Duration) {
+/// Has OpenCL set the elements to `value`, once `delay` has passed. Returns the command's event.
+pub fn fill(view: DeviceViewMut<'_, i32>, value: i32, delay: Duration) -> Event {
     let (NativeQueue::OpenCl { context, queue, .. }, NativeMemory::OpenCl { buffer, offset }) =
         (view.queue().native(), view.native())
     else {
@@ -29,9 +29,9 @@ pub fn fill(view: DeviceViewMut<'_, i32>, value: i32, delay: Duration) {
             &start.get(),
         )
     };
-    drop(Event::new(filled.unwrap()));
     std::thread::spawn(move || {
         std::thread::sleep(delay);
         set_user_event_status(start.get(), CL_COMPLETE).unwrap();
     });
+    Event::new(filled.unwrap())
 }
