@@ -21,6 +21,7 @@ fn main() -> Result<(), Error> {
         "devices",
         "wire",
         "launching",
+        "expanded",
     ];
     let features = [
         "arrays",

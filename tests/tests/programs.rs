@@ -91,3 +91,8 @@ fn an_exit_with_everything_pending_is_orderly_and_keeps_its_code() {
         assert_eq!((run.status, &*run.stdout, &*run.stderr), (Some(7), "", ""), "{run:#?}");
     }
 }
+
+#[test]
+fn a_macros_fragments_keep_their_precedence_in_every_part_of_an_entry() {
+    passes(SCENARIOS, "expanded", [PROCESSES]);
+}

@@ -4,6 +4,7 @@
 //! complaints that the trait's methods are missing.
 
 mod form;
+mod fragments;
 mod lending;
 mod parameter;
 mod shape;
@@ -14,18 +15,18 @@ mod variables;
 
 use std::fmt::Display;
 
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::{Group, Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::{Error, ImplItemFn, parse_quote};
 
 use self::form::Form;
 
 pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    let Ok(mut method) = syn::parse2::<ImplItemFn>(item.clone()) else {
+    let Ok((mut method, body)) = fragments::split_off_body(item.clone()) else {
         return not_a_method(item);
     };
     let mut errors = Errors::default();
-    let form = Form::choose(arguments, &method.sig, &mut errors);
+    let form = Form::choose(fragments::parenthesise(arguments), &method.sig, &mut errors);
     shape::check(&method.sig, &form, &mut errors);
 
     // The trait returns `impl Outcome` or `impl Constructed`; the method names its own type.
@@ -41,7 +42,21 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
         Form::Tagged(tags) => Some(tagged::post_entry(&mut method, tags.as_deref(), &mut errors)),
     };
     let errors = errors.0.iter().map(Error::to_compile_error);
+    let method = with_body(method, &body);
     quote!(#(#errors)* #post_entry #method)
+}
+
+/// The method with its original body, after any statements that the macro has put in its block.
+fn with_body(method: ImplItemFn, body: &Group) -> TokenStream {
+    let ImplItemFn { attrs, vis, sig, block, .. } = method;
+    let prelude = block.stmts;
+    if prelude.is_empty() {
+        quote!(#(#attrs)* #vis #sig #body)
+    } else {
+        let mut outer = Group::new(body.delimiter(), quote!(#(#prelude)* #body));
+        outer.set_span(body.span());
+        quote!(#(#attrs)* #[allow(unused_braces)] #vis #sig #outer)
+    }
 }
 
 fn not_a_method(item: TokenStream) -> TokenStream {

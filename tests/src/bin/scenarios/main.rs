@@ -5,6 +5,7 @@
 mod channels;
 mod cluster;
 mod devices;
+mod expanded;
 mod failures;
 mod flow;
 mod heap;
@@ -31,6 +32,7 @@ use charmeuse::prelude::*;
 use charmeuse_test_library::providers;
 use cluster::*;
 use devices::Haulier;
+use expanded::Expanded;
 use failures::*;
 use flow::{Bundler, Deluge, Drain, Tap};
 use launching::{Leaver, Starter};
@@ -49,6 +51,7 @@ charmeuse::include_ci!("failures_ci");
 charmeuse::include_ci!("channels_ci");
 charmeuse::include_ci!("cluster_ci");
 charmeuse::include_ci!("devices_ci");
+charmeuse::include_ci!("expanded_ci");
 charmeuse::include_ci!("flow_ci");
 charmeuse::include_ci!("launching_ci");
 charmeuse::include_ci!("lending_ci");
@@ -120,6 +123,7 @@ impl scenarios::MainEntries for Main {
             ["channel", name] => channels_ci::TalkerProxy::create(2).run(name),
             ["ranks", name] => ranks::start(name, pes),
             ["device", name] => devices::start(name, pes),
+            ["expanded"] => _ = expanded_ci::ExpandedProxy::create(2),
             ["exits", order] => _ = launching_ci::LeaverProxy::create(order),
             ["nested", how] => launching_ci::StarterProxy::create_on(pes - 1).start(how, passed()),
             ["wire", way, quirk] => wire::start(way, quirk),
