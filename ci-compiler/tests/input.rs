@@ -9,13 +9,12 @@ fn report(source: impl AsRef<[u8]>) -> String {
 }
 
 /// The same text as different editors save it.
-fn saved_variously(clean: &str) -> [Vec<u8>; 7] {
+fn saved_variously(clean: &str) -> [Vec<u8>; 6] {
     let marked = format!("\u{FEFF}{clean}");
     [
         clean.replace('\n', "\r\n").into(),
         clean.replace('\n', "\r").into(),
         clean.replace("  ", "\t\x0C").trim_end().into(),
-        clean.chars().map(|latin1| u8::try_from(latin1).unwrap()).collect(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         marked.into(),
@@ -48,6 +47,46 @@ fn included_files_may_be_saved_in_any_way_too() {
     for variant in saved_variously(clean) {
         assert_eq!(generate(&variant), expected);
     }
+}
+
+fn latin1(text: &str) -> Vec<u8> {
+    text.chars().map(|it| u8::try_from(it).unwrap()).collect()
+}
+
+#[test]
+fn bytes_that_are_not_utf8_are_harmless_in_a_comment() {
+    let source = "// Größe\n#define T int /* é */\n#if 0\nGrüße\n#endif\n\
+        module m {\n/// Maß\nreadonly T n; // ÿ\nchare A { entry A(); entry void f() { serial { g(); /* ß */ } } }\n}";
+    let project = Project::new();
+    let generate = |source: Vec<u8>| project.generate(project.builder(source)).unwrap();
+    let expected = generate(source.replace(|it: char| !it.is_ascii(), "\u{FFFD}").into());
+    assert_eq!(generate(latin1(source)), expected);
+    // The rest of such a file is still read as UTF-8.
+    let mixed =
+        [&latin1("// é\n")[..], "module m {\n/// Maß\nreadonly int n; }".as_bytes()].concat();
+    assert!(generate(mixed).contains("/// Maß"));
+}
+
+#[test]
+fn bytes_that_are_not_utf8_are_a_located_error_elsewhere() {
+    let in_code = |code| with_body(&format!("serial {{\n{code} }}"));
+    for (source, place) in [
+        ("module m {\n  readonly int größe; }".to_owned(), "m.ci:2:18"),
+        ("module m {\n\u{A0}readonly int n; }".to_owned(), "m.ci:2:1"),
+        ("#include \"maß.h\"\nmodule m {}".to_owned(), "m.ci:1:13"),
+        ("#define S \\\n \"ß\"\nmodule m {}".to_owned(), "m.ci:2:3"),
+        (in_code("f(\"// é\");"), "m.ci:2:7"),
+        (in_code("f('é');"), "m.ci:2:4"),
+    ] {
+        let report = report(latin1(&source));
+        assert!(report.contains("not UTF-8") && report.contains(place), "{report}");
+    }
+    let project = Project::new();
+    project.save("part.h", latin1("// ä\nreadonly int ä;"));
+    let report =
+        project.builder("module m {\n#include \"part.h\"\n}").compile().unwrap_err().to_string();
+    assert!(report.contains("not UTF-8") && report.contains("part.h:2:14"), "{report}");
+    assert_body_compiles("serial { f(\"\u{FFFD}\"); }");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::{iter, mem};
 
 use super::conditionals::Conditionals;
+use super::include::ENCODING_HELP;
 use super::token::{Gap, Token};
 use crate::diagnostic::Diagnostic;
 use crate::lexer::{self, Kind, Strings};
@@ -33,6 +34,16 @@ impl<'f> Cursor<'f> {
         let (text, span) = (&self.rest()[..len], self.file.span(self.at..self.at + len));
         if kind == Kind::Unclosed && (strings == Strings::ManyLines || text.starts_with("/*")) {
             return Err(lexer::unclosed(text, span));
+        }
+        let is_ignored =
+            matches!(kind, Kind::Comment | Kind::Doc) || self.conditionals.is_skipping();
+        if self.file.is_malformed
+            && !is_ignored
+            && let Some(at) = text.find(char::REPLACEMENT_CHARACTER)
+        {
+            let bytes = span.part(at..at + char::REPLACEMENT_CHARACTER.len_utf8());
+            return Err(Diagnostic::error(bytes, "these bytes are not UTF-8")
+                .help(format!("only a comment may have such bytes; {ENCODING_HELP}")));
         }
         self.at += len;
         self.is_line_blank = kind == Kind::Newline || self.is_line_blank && kind.is_blank();

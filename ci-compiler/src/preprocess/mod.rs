@@ -78,7 +78,8 @@ pub fn run(
         diagnostics.push(error.help(include::ENCODING_HELP));
         return Preprocessed { text: None, inclusions: Vec::new() };
     }
-    if options.defines.is_empty() && is_plain(&file.text) {
+    // The cursor is what reports malformed bytes.
+    if options.defines.is_empty() && !file.is_malformed && is_plain(&file.text) {
         return Preprocessed { text: Some(file), inclusions: Vec::new() };
     }
 

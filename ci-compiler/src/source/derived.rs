@@ -77,7 +77,7 @@ impl Derived {
 impl SourceMap {
     /// Adds a text that stands for `original`.
     pub fn add_derived(&mut self, original: &SourceFile, derived: Derived) -> Rc<SourceFile> {
-        self.push(&original.location, derived.text, derived.pieces)
+        self.push(&original.location, derived.text, original.is_malformed, derived.pieces)
     }
 
     /// Follows `span` back to a file of the user's. If it ends in another file, it is cut short.

@@ -15,6 +15,8 @@ pub struct SourceFile {
     /// For the file system.
     pub location: PathBuf,
     pub text: String,
+    /// Whether the file had bytes that could not be decoded. Each U+FFFD in the text may stand for some.
+    pub is_malformed: bool,
     /// Empty unless the text is derived from others.
     pub(super) pieces: Vec<Piece>,
     base: usize,
@@ -24,13 +26,20 @@ pub struct SourceFile {
 }
 
 impl SourceFile {
-    pub(super) fn new(path: &Path, text: String, pieces: Vec<Piece>, base: usize) -> Self {
+    pub(super) fn new(
+        path: &Path,
+        text: String,
+        is_malformed: bool,
+        pieces: Vec<Piece>,
+        base: usize,
+    ) -> Self {
         Self {
             // The path ends up in line comments, which a control character could break.
             path: path.to_string_lossy().replace(char::is_control, "?"),
             location: path.to_owned(),
             pieces,
             text,
+            is_malformed,
             base,
             line_starts: OnceCell::new(),
             continuations: OnceCell::new(),

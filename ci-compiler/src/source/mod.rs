@@ -41,13 +41,20 @@ pub struct SourceMap {
 
 impl SourceMap {
     pub fn add(&mut self, path: &Path, bytes: &[u8]) -> Rc<SourceFile> {
-        self.push(path, read::decode(bytes), Vec::new())
+        let (text, is_malformed) = read::decode(bytes);
+        self.push(path, text, is_malformed, Vec::new())
     }
 
-    fn push(&mut self, path: &Path, text: String, pieces: Vec<Piece>) -> Rc<SourceFile> {
+    fn push(
+        &mut self,
+        path: &Path,
+        text: String,
+        is_malformed: bool,
+        pieces: Vec<Piece>,
+    ) -> Rc<SourceFile> {
         // The gap keeps the end of one file distinct from the start of the next.
         let base = self.files.last().map_or(0, |last| last.whole().end + 1);
-        let file = Rc::new(SourceFile::new(path, text, pieces, base));
+        let file = Rc::new(SourceFile::new(path, text, is_malformed, pieces, base));
         self.files.push(Rc::clone(&file));
         file
     }

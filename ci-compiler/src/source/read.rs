@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use encoding_rs::{UTF_8, WINDOWS_1252};
+use encoding_rs::UTF_8;
 
 const MAX_FILE_MIB: usize = 32;
 
@@ -21,9 +21,14 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub(super) fn decode(bytes: &[u8]) -> String {
-    // `decode` lets a byte-order mark overrule this choice.
-    let encoding = if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
-    let text = encoding.decode(bytes).0;
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() }
+/// Reads UTF-8, or UTF-16 after a byte-order mark, and turns each line ending into `\n`. Malformed bytes
+/// become U+FFFD, and the flag tells whether there were any.
+pub(super) fn decode(bytes: &[u8]) -> (String, bool) {
+    let (text, _, is_malformed) = UTF_8.decode(bytes);
+    let text = if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n")
+    } else {
+        text.into()
+    };
+    (text, is_malformed)
 }
