@@ -47,8 +47,9 @@ pub(super) struct Fetches {
 }
 
 impl Fetches {
-    pub(super) fn is_empty(&self) -> bool {
-        self.started.is_empty()
+    /// How many have been given to the provider.
+    pub(super) fn started(&self) -> usize {
+        self.started.len()
     }
 
     pub(super) fn add(&mut self, fetch: Fetch, network: &mut Network) -> Result<()> {

@@ -277,8 +277,11 @@ impl Transfers {
         }
     }
 
+    /// Whether data is on its way into this PE, which may take any time. A fetch whose offer has not
+    /// arrived is not that but a message in transit, which a census can find to be lost.
     pub(crate) fn is_fetching(&self) -> bool {
-        !self.fetches.borrow().is_empty()
+        let started = self.fetches.borrow().started();
+        started > 0 && self.scheduler.with_link(|link| Ok(link.awaited_offers())) != Some(started)
     }
 
     pub(crate) fn any_waiting(&self) -> bool {

@@ -8,7 +8,7 @@ use super::table::find;
 use super::ucx::{Station, Ucx};
 use super::{
     Activity, Endpoint, Flags, Frame, Messages, PeId, Provider, Providers, Registrar,
-    Registrations, Result, Segments, Tagged, Transfers,
+    Registrations, Result, Segments, Tagged, Transfers, sim,
 };
 use crate::backend::Backend;
 use crate::buffer::{ForeignHeap, Heap, downcast_ref};
@@ -146,6 +146,12 @@ impl Link {
     /// Equal for PEs between which frames and loans are faster than the tables.
     pub(crate) fn sharing_host(&mut self) -> Option<PeId> {
         self.station()?.sharing_host()
+    }
+
+    /// How many fetches wait for an offer that has not arrived, as far as the endpoint can tell.
+    pub(crate) fn awaited_offers(&self) -> usize {
+        let of_ucx = downcast_ref(&*self.endpoint).map(Station::awaited_offers);
+        of_ucx.or_else(|| sim::awaited_offers(&*self.endpoint)).unwrap_or(0)
     }
 
     pub(crate) fn own_heap(&mut self) -> Option<Arc<Heap>> {

@@ -19,7 +19,7 @@ use super::{
     Activity, Endpoint, Flags, Frame, Messages, OfferId, Opening, PeId, Provider, Result, Segments,
     Table, Tagged, Transfers,
 };
-use crate::buffer::{Buffer, SendBuffer};
+use crate::buffer::{Buffer, SendBuffer, downcast_ref};
 
 pub(crate) const NAME: &str = "sim";
 
@@ -60,6 +60,12 @@ impl Provider for Sim {
 /// An endpoint of a network whose clock the caller moves.
 pub(crate) fn endpoint(network: &Arc<Mutex<Network>>, me: PeId) -> Box<dyn Endpoint> {
     Box::new(Station { network: network.clone(), me, tick: Time(0) })
+}
+
+/// How many fetches wait for an offer that has not arrived, if `endpoint` is this provider's.
+pub(super) fn awaited_offers(endpoint: &dyn Endpoint) -> Option<usize> {
+    let Station { network, me, .. } = downcast_ref(endpoint)?;
+    Some(network.lock().node(*me).fetches.len())
 }
 
 struct Station {

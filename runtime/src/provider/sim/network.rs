@@ -52,7 +52,7 @@ pub(super) struct Node {
     pub(super) frames: VecDeque<Frame>,
     pub(super) sequences: Sequences,
     offers: BTreeMap<OfferId, SendBuffer<u8>>,
-    fetches: BTreeMap<OfferId, Buffer<u8>>,
+    pub(super) fetches: BTreeMap<OfferId, Buffer<u8>>,
     pub(super) fetched: VecDeque<(OfferId, Buffer<u8>)>,
     pub(super) offers_taken: u64,
     pub(super) tags: tags::Node,

@@ -197,6 +197,11 @@ impl Station {
         self.host.retired.close_in_turn();
     }
 
+    /// How many fetches wait for an offer that has not arrived.
+    pub(crate) fn awaited_offers(&self) -> usize {
+        self.fetches.len()
+    }
+
     pub(super) fn is_closing(&self) -> bool {
         self.closing.is_some()
     }
