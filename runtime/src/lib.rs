@@ -90,7 +90,7 @@ pub mod __private {
     pub use crate::model::chare::{
         Array, Branch, Destructible, Failure, Kind, MainChare, Member, Result, This, Unshared,
     };
-    pub use crate::model::collective::reduce::sealed::{Combine, Conflict};
+    pub use crate::model::collective::reduce::sealed::{Combine, by_fields};
     pub use crate::model::collective::section::no_section;
     pub use crate::model::create::array_options::{MapGroup, place};
     pub use crate::model::create::collection::{

@@ -36,6 +36,8 @@ scenarios! {
 
     every_reducer_reaches_its_target: "collectives reducers" and MANY;
     an_ordered_sum_has_the_same_bits_on_any_pes: "collectives ordered" and MANY;
+    gathers_follow_the_derived_order_of_a_users_index: "collectives own_index" seeds 3;
+    an_integer_result_that_fits_is_right_on_any_pes: "collectives cancelling" seeds 6;
     broadcasts_from_all_elements_arrive_once: "collectives all_to_all" and MANY;
 
     a_zero_copy_multicast_reaches_each_member_once_and_each_process_once: "sections every_third" and MANY;
@@ -105,6 +107,14 @@ fn an_urgent_message_overtakes_those_from_another_thread() {
 #[test]
 fn a_nodegroups_readers_and_writer_do_not_wait_for_each_others_priorities() {
     passes(FEATURES, "ordering writer", [Layout("+p2", None)]);
+}
+
+#[test]
+fn a_sum_that_does_not_fit_ends_the_job() {
+    for layout in [THREADS, MIXED] {
+        run(command(FEATURES, "collectives overflowing", layout))
+            .failed_with(&["entry cancel", "in a reduction, the sum overflows"]);
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ pub(crate) mod fence;
 pub(crate) mod gathering;
 mod ordered;
 pub(crate) mod outbox;
+mod overflow;
 #[doc(alias = "CkReduction")]
 pub mod reduce;
 pub(crate) mod reduction;

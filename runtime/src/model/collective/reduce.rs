@@ -13,15 +13,19 @@
 //! | [`Set`] | anything | a `Vec` of the contributions, in that order |
 //!
 //! Without `Ordered`, values are combined in no promised order, so a floating-point sum can differ
-//! in its last bits from run to run.
+//! in its last bits from run to run. An integer sum or product is exact in any order: only a result
+//! that does not fit its type ends the job.
 
 use std::fmt::Display;
 
 pub use super::ordered::Ordered;
+use super::overflow::{OverflowCursor, Overflows};
 #[doc(inline)]
 pub use crate::__fields as fields;
 use crate::model::call::method::Param;
 use crate::model::chare::{Failure, Outcome};
+use crate::model::place::index::ArrayIndex;
+use crate::model::place::order::SortKey;
 use crate::scheduler::Code;
 
 /// A way to reduce values of type `T`. [`With`] makes one of your own.
@@ -36,7 +40,7 @@ pub trait Reducer<T>: Copy + Send + 'static {
     type Partial: Param;
 
     #[doc(hidden)]
-    fn start(self, value: T, member: Code) -> Self::Partial;
+    fn start<I: ArrayIndex>(self, value: T, member: Code) -> Self::Partial;
     #[doc(hidden)]
     fn merge(self, total: &mut Self::Partial, more: Self::Partial) -> Combined;
     #[doc(hidden)]
@@ -44,6 +48,8 @@ pub trait Reducer<T>: Copy + Send + 'static {
 }
 
 pub(crate) mod sealed {
+    use super::OverflowCursor;
+
     /// Why two values cannot be combined.
     pub struct Conflict(pub(crate) String);
 
@@ -56,29 +62,34 @@ pub(crate) mod sealed {
     )]
     pub trait Combine<T>: Copy + Send + 'static {
         /// Adds `value` to `total`.
-        fn combine(self, total: &mut T, value: T) -> Combined;
+        fn combine(self, total: &mut T, value: T, at: &mut OverflowCursor<'_>) -> Combined;
+    }
+
+    /// The reducer that [`fields!`](super::fields) makes.
+    #[derive(Clone, Copy)]
+    pub struct Fields<F>(pub(super) F);
+
+    /// Makes a [`Fields`], and gives its closure a signature.
+    pub fn by_fields<T, F: Fn(&mut T, T, &mut OverflowCursor<'_>) -> Combined>(
+        each: F,
+    ) -> Fields<F> {
+        Fields(each)
     }
 }
 
+use sealed::Fields;
 pub(crate) use sealed::{Combine, Combined, Conflict};
-
-/// So that [`fields!`] can pass one on.
-impl Display for Conflict {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
 
 #[cold]
 fn conflict(cause: impl Display) -> Conflict {
     Conflict(cause.to_string())
 }
 
-/// Adds. An integer overflow ends the job.
+/// Adds. An integer sum that does not fit its type ends the job.
 #[derive(Clone, Copy, Debug)]
 pub struct Sum;
 
-/// Multiplies. An integer overflow ends the job.
+/// Multiplies. An integer product that does not fit its type ends the job.
 #[derive(Clone, Copy, Debug)]
 pub struct Product;
 
@@ -123,15 +134,25 @@ pub struct Set;
 pub(crate) struct Barrier;
 
 impl Combine<()> for Barrier {
-    fn combine(self, (): &mut (), (): ()) -> Combined {
+    fn combine(self, (): &mut (), (): (), _: &mut OverflowCursor<'_>) -> Combined {
         Ok(())
     }
 }
 
 impl<T, O: Outcome, F: Fn(&mut T, T) -> O + Copy + Send + 'static> Combine<T> for With<F> {
-    fn combine(self, total: &mut T, value: T) -> Combined {
+    fn combine(self, total: &mut T, value: T, _: &mut OverflowCursor<'_>) -> Combined {
         const { assert!(size_of::<F>() == 0, "a reducer's function cannot capture anything") };
         self.0(total, value).into_result().map_err(|Failure(cause)| Conflict(cause.into()))
+    }
+}
+
+impl<T, F> Combine<T> for Fields<F>
+where
+    F: Fn(&mut T, T, &mut OverflowCursor<'_>) -> Combined + Copy + Send + 'static,
+{
+    fn combine(self, total: &mut T, value: T, at: &mut OverflowCursor<'_>) -> Combined {
+        const { assert!(size_of::<F>() == 0, "a reducer's function cannot capture anything") };
+        self.0(total, value, at)
     }
 }
 
@@ -153,9 +174,9 @@ impl<T, O: Outcome, F: Fn(&mut T, T) -> O + Copy + Send + 'static> Combine<T> fo
 #[macro_export]
 macro_rules! __fields {
     ($($name:ident)::+ { $($field:ident: $reducer:expr),* $(,)? }) => {
-        $crate::reduce::With(|total: &mut $($name)::+, $($name)::+ { $($field),* }| {
-            $($crate::__private::Combine::combine($reducer, &mut total.$field, $field)?;)*
-            ::core::result::Result::<(), $crate::__private::Conflict>::Ok(())
+        $crate::__private::by_fields(|total: &mut $($name)::+, $($name)::+ { $($field),* }, at| {
+            $($crate::__private::Combine::combine($reducer, &mut total.$field, $field, at)?;)*
+            ::core::result::Result::Ok(())
         })
     };
 }
@@ -167,7 +188,7 @@ macro_rules! scalars {
     (@one $reducer:ty, $total:ident, $value:ident, $combined:expr, [$($scalar:ty)*]) => {$(
         impl Combine<$scalar> for $reducer {
             #[inline]
-            fn combine(self, total: &mut $scalar, $value: $scalar) -> Combined {
+            fn combine(self, total: &mut $scalar, $value: $scalar, _: &mut OverflowCursor<'_>) -> Combined {
                 let $total = *total;
                 *total = $combined;
                 Ok(())
@@ -178,8 +199,6 @@ macro_rules! scalars {
 
 scalars! {
     [u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize]
-    Sum: |a, b| a.checked_add(b).ok_or_else(|| conflict("the sum overflows"))?,
-    Product: |a, b| a.checked_mul(b).ok_or_else(|| conflict("the product overflows"))?,
     Min: |a, b| a.min(b),
     Max: |a, b| a.max(b),
 }
@@ -209,20 +228,21 @@ macro_rules! reducer {
             Self: Combine<T>,
         {
             type Output = T;
-            type Partial = T;
+            type Partial = (T, Overflows);
 
             #[inline]
-            fn start(self, value: T, _: Code) -> T {
-                value
+            fn start<I: ArrayIndex>(self, value: T, _: Code) -> Self::Partial {
+                (value, Overflows::default())
             }
 
             #[inline]
-            fn merge(self, total: &mut T, more: T) -> Combined {
-                self.combine(total, more)
+            fn merge(self, (total, overflows): &mut Self::Partial, more: Self::Partial) -> Combined {
+                overflows.merge(more.1);
+                overflows.combine(self, total, more.0)
             }
 
-            fn finish(self, total: T) -> Result<T, Conflict> {
-                Ok(total)
+            fn finish(self, (total, overflows): Self::Partial) -> Result<T, Conflict> {
+                overflows.check().map(|()| total)
             }
         }
     };
@@ -231,8 +251,8 @@ macro_rules! reducer {
 macro_rules! tuples {
     ($(($($value:ident $reducer:ident $at:tt),*))*) => {$(
         impl<$($value, $reducer: Combine<$value>),*> Combine<($($value,)*)> for ($($reducer,)*) {
-            fn combine(self, total: &mut ($($value,)*), value: ($($value,)*)) -> Combined {
-                $(self.$at.combine(&mut total.$at, value.$at)?;)*
+            fn combine(self, total: &mut ($($value,)*), value: ($($value,)*), at: &mut OverflowCursor<'_>) -> Combined {
+                $(self.$at.combine(&mut total.$at, value.$at, at)?;)*
                 Ok(())
             }
         }
@@ -246,8 +266,8 @@ macro_rules! tuples {
         where
             $(Self: Combine<$value>,)*
         {
-            fn combine(self, total: &mut ($($value,)*), value: ($($value,)*)) -> Combined {
-                $(Combine::<$value>::combine(self, &mut total.$at, value.$at)?;)*
+            fn combine(self, total: &mut ($($value,)*), value: ($($value,)*), at: &mut OverflowCursor<'_>) -> Combined {
+                $(Combine::<$value>::combine(self, &mut total.$at, value.$at, at)?;)*
                 Ok(())
             }
         }
@@ -266,8 +286,9 @@ fn each<T>(
     reducer: impl Combine<T>,
     totals: &mut [T],
     values: impl IntoIterator<Item = T>,
+    at: &mut OverflowCursor<'_>,
 ) -> Combined {
-    totals.iter_mut().zip(values).try_for_each(|(total, value)| reducer.combine(total, value))
+    totals.iter_mut().zip(values).try_for_each(|(total, value)| reducer.combine(total, value, at))
 }
 
 macro_rules! sequences {
@@ -276,12 +297,12 @@ macro_rules! sequences {
         where
             Self: Combine<T>,
         {
-            fn combine(self, total: &mut Vec<T>, value: Vec<T>) -> Combined {
+            fn combine(self, total: &mut Vec<T>, value: Vec<T>, at: &mut OverflowCursor<'_>) -> Combined {
                 let (left, right) = (total.len(), value.len());
                 if left != right {
                     return Err(conflict(format!("contributions differ in length: {left} and {right}")));
                 }
-                each(self, total, value)
+                each(self, total, value, at)
             }
         }
 
@@ -289,8 +310,8 @@ macro_rules! sequences {
         where
             Self: Combine<T>,
         {
-            fn combine(self, total: &mut [T; N], value: [T; N]) -> Combined {
-                each(self, total, value)
+            fn combine(self, total: &mut [T; N], value: [T; N], at: &mut OverflowCursor<'_>) -> Combined {
+                each(self, total, value, at)
             }
         }
 
@@ -301,13 +322,14 @@ macro_rules! sequences {
 sequences!(Sum Product Min Max And Or Xor);
 reducer!([] Barrier);
 reducer!([F] With<F>);
+reducer!([F] Fields<F>);
 
 impl<T: Param> Reducer<T> for Set {
     type Output = Vec<T>;
-    type Partial = Vec<(Code, T)>;
+    type Partial = Vec<(SortKey, T)>;
 
-    fn start(self, value: T, member: Code) -> Self::Partial {
-        vec![(member, value)]
+    fn start<I: ArrayIndex>(self, value: T, member: Code) -> Self::Partial {
+        vec![(I::sort_key(member), value)]
     }
 
     fn merge(self, total: &mut Self::Partial, more: Self::Partial) -> Combined {
@@ -316,17 +338,17 @@ impl<T: Param> Reducer<T> for Set {
     }
 
     fn finish(self, mut total: Self::Partial) -> Result<Vec<T>, Conflict> {
-        total.sort_by_key(|(member, _)| *member);
+        total.sort_by(|(a, _), (b, _)| a.cmp(b));
         Ok(total.into_iter().map(|(_, value)| value).collect())
     }
 }
 
 impl<T: Param> Reducer<Vec<T>> for Concat {
     type Output = Vec<T>;
-    type Partial = Vec<(Code, Vec<T>)>;
+    type Partial = Vec<(SortKey, Vec<T>)>;
 
-    fn start(self, value: Vec<T>, member: Code) -> Self::Partial {
-        Set.start(value, member)
+    fn start<I: ArrayIndex>(self, value: Vec<T>, member: Code) -> Self::Partial {
+        Set.start::<I>(value, member)
     }
 
     fn merge(self, total: &mut Self::Partial, more: Self::Partial) -> Combined {
@@ -343,7 +365,9 @@ mod tests {
     use super::*;
 
     fn combined<T>(reducer: impl Combine<T>, mut total: T, value: T) -> Result<T, String> {
-        reducer.combine(&mut total, value).map(|()| total).map_err(|Conflict(cause)| cause)
+        let mut overflows = Overflows::default();
+        let combined = overflows.combine(reducer, &mut total, value).and(overflows.check());
+        combined.map(|()| total).map_err(|Conflict(cause)| cause)
     }
 
     #[test]

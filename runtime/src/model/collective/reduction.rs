@@ -118,7 +118,8 @@ impl<C: Member> Cx<C> {
         callback: Callback<R::Output>,
     ) {
         let (seat, site) = (&self.seat, self.seat.site());
-        let total = Total { value: reducer.start(value, site.index), reducer, callback, site };
+        let total =
+            Total { value: reducer.start::<C::Index>(value, site.index), reducer, callback, site };
         let collection = seat.member_of();
         Pe::with(|pe| {
             if const { !matches!(C::KIND, Kind::NodeGroup) } {

@@ -244,8 +244,12 @@ impl<C: Member> Cx<C> {
         let place = place.expect("this section handle was given to another chare");
         let (id, site) = ((place.multicast, section.contributions), self.seat.site());
         section.contributions += 1;
-        let totals =
-            Totals::of(Total { value: reducer.start(value, site.index), reducer, callback, site });
+        let totals = Totals::of(Total {
+            value: reducer.start::<C::Index>(value, site.index),
+            reducer,
+            callback,
+            site,
+        });
         Pe::with(|pe| {
             pe.check_job(place.job, C::NAME);
             let (home, duty) = (place.duty.pe, Some(place.duty));

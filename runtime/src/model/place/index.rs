@@ -4,6 +4,7 @@ use std::fmt::Debug;
 
 use bytemuck::Pod;
 
+use super::order::SortKey;
 use crate::matching::Integer;
 use crate::model::call::method::Param;
 use crate::model::chare::Chare;
@@ -13,6 +14,9 @@ use crate::scheduler::Code;
 ///
 /// Two indices are the same if they serialise alike, and each must serialise to 16 bytes at most.
 /// Integers take a byte per 7 bits of their value.
+///
+/// Reducers that go by the order of the indices use the one that `#[derive(Ord)]` gives: field by
+/// field, and variants as they are declared. The type need not implement `Ord`.
 #[doc(alias = "CkArrayIndex")]
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot index an array",
@@ -33,6 +37,12 @@ pub trait ArrayIndex: Sized + 'static {
     fn unpack(code: Code) -> Self;
     /// As reports write it, in brackets.
     fn show(&self) -> String;
+
+    #[doc(hidden)]
+    #[inline]
+    fn sort_key(code: Code) -> SortKey {
+        SortKey::Grid(code)
+    }
 }
 
 impl ArrayIndex for usize {
@@ -71,6 +81,10 @@ impl<I: UserIndex> ArrayIndex for I {
 
     fn show(&self) -> String {
         format!("[{self:?}]")
+    }
+
+    fn sort_key(code: Code) -> SortKey {
+        SortKey::of(&Self::unpack(code))
     }
 }
 

@@ -10,6 +10,7 @@ pub(crate) mod directory;
 pub(crate) mod hints;
 pub(crate) mod index;
 pub(crate) mod layout;
+pub(crate) mod order;
 pub(crate) mod rebase;
 pub(crate) mod series;
 mod unborn;

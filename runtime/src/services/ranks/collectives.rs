@@ -93,7 +93,7 @@ impl Communicator {
         reducer: R,
     ) -> Result<R::Output> {
         let round = Round::new::<(T, R)>(self, kind);
-        let own = reducer.start(value, u64::from(self.rank).into());
+        let own = reducer.start::<usize>(value, u64::from(self.rank).into());
         let total = round.fold(Ok(own), |total, more, _| Ok(reducer.merge(total, more)?)).await;
         let mut result = None;
         let outcome = total.map(|total| Ok(encode(result.insert(reducer.finish(total?)?))));
@@ -175,7 +175,7 @@ impl Communicator {
         let round = Round::new::<(T, R)>(self, Kind::Reduce);
         let own = (
             Arguments { root: root.widen(), len: 0 },
-            reducer.start(value, u64::from(self.rank).into()),
+            reducer.start::<usize>(value, u64::from(self.rank).into()),
         );
         let total = round.fold(Ok(own), |(own, total), (theirs, more), child| {
             own.check(self.rank, theirs, child)?;

@@ -1,7 +1,7 @@
 //! Reducers, reduction targets, callbacks, and broadcasts from everywhere.
 
 use charmeuse::prelude::*;
-use charmeuse::reduce::{And, Concat, Max, Min, Or, Ordered, Product, Sum, With, Xor};
+use charmeuse::reduce::{And, Concat, Max, Min, Or, Ordered, Product, Set, Sum, With, Xor};
 use serde::{Deserialize, Serialize};
 
 use crate::{noise, result};
@@ -9,7 +9,7 @@ use crate::{noise, result};
 charmeuse::include_ci!("collectives_ci");
 use collectives_ci::*;
 
-crate::scenarios!(collectives_ci: reducers, ordered, all_to_all, exit_callback);
+crate::scenarios!(collectives_ci: reducers, ordered, own_index, cancelling, overflowing, all_to_all, exit_callback);
 
 const SOURCES: usize = 9;
 
@@ -20,6 +20,21 @@ pub struct Stats {
     count: u32,
     range: (f64, f64),
 }
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Balance {
+    sums: Vec<i16>,
+    product: i16,
+}
+
+/// The order of its serialised bytes is not the derived one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Slab {
+    Sea { depth: i32, is_frozen: bool },
+    Air(u64),
+}
+
+impl charmeuse::UserIndex for Slab {}
 
 /// Of very different sizes, so that each grouping rounds differently.
 fn term(index: usize) -> f64 {
@@ -64,6 +79,14 @@ impl SourceEntries for Source {
         cx.contribute(term(cx.index()), Ordered(Sum), to);
     }
 
+    /// Four members give `size`, four its negation, and the last 0.
+    #[entry]
+    fn cancel(&mut self, cx: &Cx<Self>, size: i16, to: Callback<Balance>) {
+        let value = [size, -size, 0][cx.index() / 4];
+        let balance = Balance { sums: vec![value, value.abs() / 4], product: value };
+        cx.contribute(balance, reduce::fields!(Balance { sums: Sum, product: Product }), to);
+    }
+
     #[entry]
     fn everyone(&mut self, cx: &Cx<Self>) {
         cx.contribute(cx.index(), Sum, cx.collection().callbacks().all_reduced());
@@ -87,6 +110,21 @@ impl SourceEntries for Source {
             cx.contribute(self.heard, Sum, to);
         }
         assert!(self.heard <= 10 * SOURCES);
+    }
+}
+
+pub struct Layer;
+
+type Slabs = Callback<Vec<Slab>>;
+
+impl LayerEntries for Layer {
+    #[entry]
+    fn new(cx: &Cx<Self>, set: Slabs, joined: Slabs, ordered: Slabs) -> Self {
+        cx.contribute(cx.index(), Set, set);
+        cx.contribute(vec![cx.index()], Concat, joined);
+        let append = With(|left: &mut Vec<Slab>, right: Vec<Slab>| left.extend(right));
+        cx.contribute(vec![cx.index()], Ordered(append), ordered);
+        Layer
     }
 }
 
@@ -179,6 +217,33 @@ async fn ordered(cx: &AsyncCx<Main>) {
     for placement in placements(cx, terms.len()) {
         assert_eq!(result(|to| SourceProxy::create(placement).sum(to)).await, by_halves(&terms));
     }
+}
+
+async fn own_index(_cx: &AsyncCx<Main>) {
+    let sea =
+        (-70..70).flat_map(|depth| [false, true].map(|is_frozen| Slab::Sea { depth, is_frozen }));
+    let slabs = Vec::from_iter(sea.chain((100..300).map(Slab::Air)));
+    assert!(slabs.is_sorted());
+    let (to, replies): (Vec<_>, Vec<_>) = (0..3).map(|_| Callback::future()).unzip();
+    let layers = LayerProxy::create_empty(ArrayOptions::sparse());
+    slabs.iter().rev().for_each(|&slab| layers.at(slab).insert(to[0], to[1], to[2]));
+    layers.done_inserting();
+    for reply in replies {
+        assert_eq!(reply.await, slabs);
+    }
+}
+
+/// The results fit, though most partial results do not.
+async fn cancelling(cx: &AsyncCx<Main>) {
+    for placement in placements(cx, SOURCES) {
+        let balance = result(|to| SourceProxy::create(placement).cancel(16_000, to)).await;
+        assert_eq!(balance, Balance { sums: vec![0, 32_000], product: 0 });
+    }
+}
+
+/// Fails, as the second sum is 34,000.
+async fn overflowing(_cx: &AsyncCx<Main>) {
+    result(|to| SourceProxy::create(SOURCES).cancel(17_000, to)).await;
 }
 
 async fn all_to_all(cx: &AsyncCx<Main>) {
