@@ -29,6 +29,7 @@ pub(crate) use ranked::Priority;
 use ranked::Ranked;
 use recorder::Recorder;
 pub(crate) use run::Step;
+use run::Turn;
 pub(crate) use site::Site;
 pub use site::{BufferInfo, Code, MethodInfo};
 pub(crate) use timers::TimerId;
@@ -81,6 +82,7 @@ pub(crate) struct Scheduler {
     timers: RefCell<Timers>,
     /// How many of those are the runtime's own.
     own_timers: Cell<usize>,
+    turn: Cell<Turn>,
     marks: RefCell<Marks>,
     /// There may be a timer, a mark, a bundle or an urgent task to look at before each normal task.
     is_alert: Cell<bool>,
@@ -110,6 +112,7 @@ impl Scheduler {
             has_priorities: Cell::new(false),
             timers: RefCell::default(),
             own_timers: Cell::new(0),
+            turn: Cell::new(Turn::Timers),
             marks: RefCell::default(),
             is_alert: Cell::new(false),
             postponed: RefCell::default(),
@@ -253,6 +256,11 @@ impl Scheduler {
 
     pub(crate) fn has_users_timers(&self) -> bool {
         self.timers.borrow().len() > self.own_timers.get()
+    }
+
+    /// Lets no timer fire before `end`, in place of any earlier hold.
+    pub(crate) fn hold_timers(&self, end: Option<Instant>) {
+        self.timers.borrow_mut().held_until = end;
     }
 
     /// Returns the timer's task, unless it has run.

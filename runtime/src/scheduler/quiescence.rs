@@ -47,6 +47,8 @@ pub(crate) struct Census {
     pub(crate) received: u64,
     /// One has worked since the census before.
     has_worked: bool,
+    /// A timer has fired on one since the census before.
+    pub(crate) has_timer_fired: bool,
     /// A timer or another thread may yet give one something to do.
     pub(crate) can_wake: bool,
     pub(crate) unmatched: Unmatched,
@@ -72,6 +74,7 @@ impl Census {
         self.sent += other.sent;
         self.received += other.received;
         self.has_worked |= other.has_worked;
+        self.has_timer_fired |= other.has_timer_fired;
         self.can_wake |= other.can_wake;
         self.unmatched = self.unmatched.max(other.unmatched);
     }
@@ -110,10 +113,12 @@ impl Scheduler {
         }
         let (ledger, work) = (&self.ledger, self.ledger.work_done());
         let offers_taken = self.network.borrow_mut().as_mut().map_or(0, Network::offers_taken);
+        let has_timer_fired = self.timers.borrow_mut().take_has_fired();
         Some(Census {
             sent: ledger.sent.get(),
             received: ledger.received.get() + offers_taken,
             has_worked: ledger.work_at_census.replace(work) != work,
+            has_timer_fired,
             can_wake: has_handles || self.has_users_timers(),
             unmatched,
         })

@@ -37,6 +37,16 @@ enum Leisure {
     Nothing,
 }
 
+/// Whether timers or chores go first on a PE that has nothing else to do. They alternate, so that a
+/// timer which is always due does not keep its PE from ever being idle.
+#[derive(Clone, Copy)]
+pub(super) enum Turn {
+    Timers,
+    Chores,
+    /// Timers have waited since so many tasks had run. They wait no longer if another task comes.
+    ChoresSince(u64),
+}
+
 impl Scheduler {
     /// Runs tasks until the job ends.
     pub(crate) fn run<C: Client>(&self) {
@@ -146,14 +156,28 @@ impl Scheduler {
                 let submitted = self.port.borrow_mut().collect();
                 submitted.into_iter().for_each(|task| self.run_task(task));
             }
-            let due = self.timers.borrow_mut().pop_due(&self.process.clock);
-            let Some(task) = due.or_else(|| self.ranked.borrow_mut().pop_urgent()) else {
+            let Some(task) = self.due_timer().or_else(|| self.ranked.borrow_mut().pop_urgent())
+            else {
                 self.is_alert.set(self.next_look().is_some());
                 return true;
             };
             self.run_task(task);
         }
         false
+    }
+
+    fn due_timer(&self) -> Option<Task> {
+        let (tasks_run, is_idle) = (self.ledger.tasks_run(), || self.queued() == 0);
+        match self.turn.get() {
+            Turn::Chores if is_idle() && !self.chores.borrow().is_empty() => {
+                self.turn.set(Turn::ChoresSince(tasks_run));
+                return None;
+            }
+            Turn::ChoresSince(since) if since == tasks_run => return None,
+            _ => {}
+        }
+        let due = self.timers.borrow_mut().pop_due(&self.process.clock);
+        due.inspect(|_| self.turn.set(Turn::Chores))
     }
 
     fn send_bundles(&self) {
@@ -219,6 +243,7 @@ impl Scheduler {
 
     #[cold]
     fn run_chores(&self) {
+        self.turn.set(Turn::Timers);
         for chore in self.chores.take().into_iter().take_while(|_| !self.process.has_ended()) {
             chore.run();
             self.send_bundles();

@@ -14,6 +14,9 @@ pub(crate) struct TimerId(Instant, u64);
 pub(super) struct Timers {
     tasks: BTreeMap<TimerId, Task>,
     count: u64,
+    /// No timer is due before this time.
+    pub(super) held_until: Option<Instant>,
+    has_fired: bool,
 }
 
 impl Timers {
@@ -33,11 +36,17 @@ impl Timers {
     }
 
     pub(super) fn next_time(&self) -> Option<Instant> {
-        self.tasks.keys().next().map(|id| id.0)
+        self.tasks.keys().next().map(|id| self.held_until.map_or(id.0, |end| end.max(id.0)))
     }
 
     pub(super) fn pop_due(&mut self, clock: &Clock) -> Option<Task> {
-        let first = self.tasks.first_entry()?;
-        (first.key().0 <= clock.now()).then(|| first.remove())
+        (self.next_time()? <= clock.now()).then_some(())?;
+        self.has_fired = true;
+        self.tasks.pop_first().map(|(_, task)| task)
+    }
+
+    /// Whether a timer has fired since the last call.
+    pub(super) fn take_has_fired(&mut self) -> bool {
+        std::mem::take(&mut self.has_fired)
     }
 }

@@ -3,4 +3,5 @@
 pub(crate) mod quiescence;
 pub(crate) mod report;
 pub(crate) mod survey;
+mod timer_hold;
 mod wait;

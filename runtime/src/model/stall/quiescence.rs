@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::survey::{self, Occasion};
+use super::timer_hold::{Attempts, TimerOrder};
 use crate::model::call::callback::Callback;
 use crate::model::chare::{Chare, Cx};
 use crate::model::collective::wave::{self, Question, WaveId};
@@ -26,6 +27,7 @@ const TRANSIT_PAUSE: Duration = Duration::from_millis(1);
 /// PE 0's state.
 pub(crate) struct Watch {
     judge: RefCell<Judge>,
+    attempts: RefCell<Attempts>,
     pub(crate) callbacks: RefCell<Vec<Callback<()>>>,
     /// The runtime's own, which has a quiescence before they do.
     chore: Cell<Option<fn(&Pe)>>,
@@ -39,6 +41,7 @@ impl Watch {
     pub(crate) fn new(timeout: Duration) -> Self {
         Self {
             judge: RefCell::new(Judge::new(timeout)),
+            attempts: RefCell::new(Attempts::new()),
             callbacks: RefCell::default(),
             chore: Cell::new(None),
             is_counting: Cell::new(false),
@@ -100,7 +103,8 @@ pub(crate) fn go_on(pe: &Pe) {
 
 fn count(pe: &Pe) {
     if !pe.watch.is_counting.replace(true) {
-        wave::start(pe, Count);
+        let order = pe.watch.attempts.borrow_mut().order(pe.scheduler.now());
+        wave::start(pe, Count(order));
     }
 }
 
@@ -117,27 +121,37 @@ fn unmatched(pe: &Pe) -> Unmatched {
     }
 }
 
+fn answer_when_idle(pe: &Pe, wave: WaveId) {
+    pe.scheduler.when_idle(Pe::task(move |pe| {
+        // An exit that waits for its survey is as good as a handle.
+        let can_wake = pe.external.has_clones() || pe.is_exiting();
+        let census = || {
+            let tally = pe.service.tally(pe)?;
+            let census = pe.scheduler.census(can_wake, unmatched(pe).max(tally.unmatched))?;
+            Some(census.with_received(tally.received))
+        };
+        match (!pe.matcher.transfers.is_fetching()).then(census).flatten() {
+            Some(census) => wave::answer::<Count>(pe, wave, census),
+            None => answer_when_idle(pe, wave),
+        }
+    }));
+}
+
+/// Asks for a census.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Count;
+pub(crate) struct Count(TimerOrder);
 
 impl Question for Count {
     type Answer = Census;
     const IS_WORK: bool = false;
 
     fn ask(self, pe: &Pe, wave: WaveId) {
-        pe.scheduler.when_idle(Pe::task(move |pe| {
-            // An exit that waits for its survey is as good as a handle.
-            let can_wake = pe.external.has_clones() || pe.is_exiting();
-            let census = || {
-                let tally = pe.service.tally(pe)?;
-                let census = pe.scheduler.census(can_wake, unmatched(pe).max(tally.unmatched))?;
-                Some(census.with_received(tally.received))
-            };
-            match (!pe.matcher.transfers.is_fetching()).then(census).flatten() {
-                Some(census) => wave::answer::<Self>(pe, wave, census),
-                None => self.ask(pe, wave),
-            }
-        }));
+        match self.0 {
+            TimerOrder::Run => pe.scheduler.hold_timers(None),
+            TimerOrder::Hold(limit) => pe.scheduler.hold_timers(Some(pe.scheduler.now() + limit)),
+            TimerOrder::KeepHolding => {}
+        }
+        answer_when_idle(pe, wave);
     }
 
     fn merge(all: &mut Census, more: Census) {
@@ -148,17 +162,27 @@ impl Question for Count {
         let watch = &pe.watch;
         watch.is_counting.set(false);
         let is_awaited = !watch.callbacks.borrow().is_empty() || watch.chore.get().is_some();
-        let verdict = watch.judge.borrow_mut().hear(census, pe.scheduler.now());
+        let now = pe.scheduler.now();
+        let verdict = watch.judge.borrow_mut().hear(census, now);
+        // A timer or a thread may have started something, and subscribed, during the census.
+        let is_found = verdict == Verdict::Quiescent && pe.scheduler.has_rested();
+        if is_awaited && !is_found {
+            watch.attempts.borrow_mut().fail(now, census.has_timer_fired);
+        }
         match verdict {
             Verdict::Active if is_awaited => pe.scheduler.when_idle(Pe::task(count)),
+            // A patrol waits until PE 0 is about to sleep, which a timer may never let it be.
+            Verdict::InTransit if is_awaited && census.can_wake => {
+                pe.scheduler.when_idle(Pe::task(count));
+            }
             Verdict::InTransit if is_awaited => {
-                pe.scheduler.patrol_at(pe.scheduler.now() + TRANSIT_PAUSE, Pe::task(count));
+                pe.scheduler.patrol_at(now + TRANSIT_PAUSE, Pe::task(count));
             }
             Verdict::Quiescent if census.unmatched == Unmatched::Undeliverable => {
                 survey::request(pe, Occasion::Undeliverable);
             }
-            // A timer or a thread may have started something, and subscribed, during the census.
-            Verdict::Quiescent if is_awaited && pe.scheduler.has_rested() => {
+            Verdict::Quiescent if is_awaited && is_found => {
+                let are_timers_held = watch.attempts.borrow_mut().succeed(now);
                 if let Some(chore) = watch.chore.take() {
                     watch.is_counting.set(true);
                     return chore(pe);
@@ -168,7 +192,7 @@ impl Question for Count {
                     ..Options::default()
                 };
                 watch.callbacks.take().iter().for_each(|callback| callback.send_with(options, ()));
-                patrol(pe);
+                if are_timers_held { count(pe) } else { patrol(pe) }
             }
             Verdict::Quiescent if is_awaited => pe.scheduler.when_idle(Pe::task(count)),
             Verdict::Quiescent if !census.can_wake => survey::request(pe, Occasion::Stall),

@@ -1,0 +1,115 @@
+//! Holding timers back for a moment, so that quiescence can be found among periodic ones.
+//!
+//! Quiescence takes two censuses with no work between them, which a timer that is faster than a
+//! census never leaves. So while a callback waits and timers fire, PE 0 makes *attempts*: a few
+//! censuses during which no timer fires. A hold has a time limit, since the job may be busy after
+//! all, and timers then run freely for several times as long.
+
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+const SHORTEST_HOLD: Duration = Duration::from_millis(1);
+const LONGEST_HOLD: Duration = Duration::from_millis(100);
+/// An attempt has this many censuses, so that what the last timers have started can finish.
+const CENSUSES: u32 = 8;
+/// A hold's limit is this many times the length of the last attempt, and so is the pause before it.
+const MARGIN: u32 = 4;
+
+/// What a census tells each PE to do with its timers.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum TimerOrder {
+    Run,
+    /// Hold them, for this long at most.
+    Hold(Duration),
+    /// Go on with a hold, unless it has reached its limit.
+    KeepHolding,
+}
+
+/// PE 0's plan of attempts.
+pub(super) struct Attempts {
+    /// A timer has fired while a callback waited.
+    are_needed: bool,
+    limit: Duration,
+    not_before: Option<Instant>,
+    /// When the attempt under way began, and how many censuses it has had.
+    current: Option<(Instant, u32)>,
+}
+
+impl Attempts {
+    pub(super) fn new() -> Self {
+        Self { are_needed: false, limit: SHORTEST_HOLD, not_before: None, current: None }
+    }
+
+    /// The order for a census that begins now.
+    pub(super) fn order(&mut self, now: Instant) -> TimerOrder {
+        if self.current.is_some() {
+            TimerOrder::KeepHolding
+        } else if self.are_needed && self.not_before.is_none_or(|time| time <= now) {
+            self.current = Some((now, 0));
+            TimerOrder::Hold(self.limit)
+        } else {
+            TimerOrder::Run
+        }
+    }
+
+    /// Hears of a census after which a callback goes on waiting.
+    pub(super) fn fail(&mut self, now: Instant, has_timer_fired: bool) {
+        self.are_needed |= has_timer_fired;
+        if let Some((began, censuses)) = &mut self.current {
+            *censuses += 1;
+            if *censuses == CENSUSES || now - *began >= self.limit {
+                self.end(now);
+            }
+        }
+    }
+
+    /// Hears that quiescence is found, and tells whether timers are held.
+    pub(super) fn succeed(&mut self, now: Instant) -> bool {
+        self.are_needed = false;
+        self.end(now)
+    }
+
+    fn end(&mut self, now: Instant) -> bool {
+        let Some((began, _)) = self.current.take() else { return false };
+        self.not_before = Some(now + MARGIN * self.limit.min(now - began));
+        self.limit = (MARGIN * (now - began)).clamp(SHORTEST_HOLD, LONGEST_HOLD);
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The orders for censuses that each take `length` and fail.
+    fn orders(length: Duration, has_timer_fired: bool) -> Vec<TimerOrder> {
+        let (mut attempts, mut now) = (Attempts::new(), Instant::now());
+        let census = |_| {
+            let order = attempts.order(now);
+            now += length;
+            attempts.fail(now, has_timer_fired);
+            order
+        };
+        (0..1000).map(census).collect()
+    }
+
+    #[test]
+    fn a_job_whose_timers_do_not_fire_is_left_alone() {
+        assert_eq!(orders(SHORTEST_HOLD, false), [TimerOrder::Run; 1000]);
+    }
+
+    #[test]
+    fn a_hold_grows_to_cover_an_attempt_and_timers_mostly_run() {
+        let length = Duration::from_millis(3);
+        let orders = orders(length, true);
+        assert!(orders.contains(&TimerOrder::Hold(MARGIN * CENSUSES * length)));
+        assert!(orders.iter().filter(|&&order| order == TimerOrder::Run).count() > 780);
+    }
+
+    #[test]
+    fn long_entries_do_not_stretch_a_hold_beyond_its_limit() {
+        let is_too_long = |order| matches!(order, TimerOrder::Hold(limit) if limit > LONGEST_HOLD);
+        assert!(!orders(Duration::from_secs(60), true).into_iter().any(is_too_long));
+    }
+}
