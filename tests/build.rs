@@ -26,6 +26,7 @@ fn main() -> Result<(), Error> {
     let features = [
         "arrays",
         "dynamic",
+        "churn",
         "ordering",
         "locals",
         "collectives",

@@ -21,8 +21,22 @@ scenarios! {
     reductions_stay_exact_while_elements_race_ahead: "dynamic refined_freely" and MANY;
     groups_are_constructed_before_what_is_created_later: "dynamic creation_order" and MANY;
 
+    a_replayed_broadcast_misses_a_later_element_of_the_index: "churn namesake";
+    a_destroyed_bound_pair_can_be_inserted_anywhere: "churn regrown_pair" seeds 6;
+    two_pes_can_finish_broadcast_and_insert_crosswise: "churn crossed_fences" seeds 6;
+    done_inserting_covers_an_insertion_that_follows_a_broadcast: "churn fence_after_broadcast" seeds 6;
+    a_bound_arrays_constructors_can_broadcast_to_all: "churn bound_echoes" seeds 6;
+    an_element_that_cannot_move_can_join_one_that_is_leaving: "churn pinned_newcomer" seeds 6;
+    destroyed_members_drop_out_of_a_sections_reductions: "churn dropouts" seeds 6 and MANY;
+    a_member_drops_out_however_old_its_handle_is: "churn old_handle" seeds 2;
+    no_step_is_taken_before_every_element_has_called_at_sync: "churn late_sleeper";
+    periodic_timers_do_not_hold_off_quiescence: "churn ticking" seeds 6;
+    nor_do_timers_that_are_always_due: "churn spinning" seeds 6;
+    nor_do_timers_that_send: "churn beating" seeds 6;
+    an_exit_may_cut_short_an_insertion_that_a_message_waits_for: "churn exit_while_inserting" seeds 6;
+
     no_entry_runs_before_the_first_groups_exist: "ordering at_start";
-    done_inserting_holds_up_only_its_own_arrays_broadcasts: "ordering fences" and MANY;
+    done_inserting_covers_all_pes_and_holds_nothing_up: "ordering fences" and MANY;
     an_array_can_be_bound_to_one_that_another_pe_is_creating: "ordering foreign_anchor";
     every_kind_of_barrier_covers_its_members_insertions: "ordering sprouting" and MANY;
     an_element_and_its_successor_both_contribute: "ordering moving" and MANY;

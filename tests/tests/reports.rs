@@ -47,6 +47,9 @@ reports! {
     a_message_for_an_element_that_never_comes: "stalls never_inserted" => ["entry leave", "never inserted: Stuck[1]"];
     a_message_for_a_destroyed_element: "stalls destroyed"
         => ["cannot be delivered", "entry contribute", "that was destroyed: Stuck[1]"];
+    the_same_at_an_exit_before_quiescence: "churn exit_with_message"
+        => ["Item[11], entry touch", "the element was destroyed"];
+    a_handle_of_a_destroyed_namesake: "churn inherited_handle" => ["entry inherit", "given to another chare"];
     an_exit_callback_at_quiescence: "stalls exit_callback" => EXITED;
     an_exit_from_the_quiescence_entry: "stalls exit_entry" => EXITED;
     an_exit_from_a_when_on_quiescence: "stalls exit_sdag" => EXITED;

@@ -164,8 +164,9 @@ fn join(method: &Method) -> TokenStream {
             if parameter.ty == Type::SectionInfo { quote!(info) } else { quote!(_) }
         }));
     quote! {
-        fn join(#params: &mut Self::Params, handle: ::charmeuse::SectionHandle) {
+        fn join(#params: &mut Self::Params, handle: ::charmeuse::SectionHandle) -> bool {
             *info = handle;
+            true
         }
     }
 }

@@ -166,7 +166,7 @@ impl<'a> Supervisor<'a> {
             self.peers.announce(new);
             // An entry that has called `exit` never returns, so waiting for it is in vain.
             let grace = if ExitHook::is_exiting() { Duration::ZERO } else { GRACE };
-            self.deadline = (!matches!(new, Ending::Exit(_))).then(|| Instant::now() + grace);
+            self.deadline = (!new.is_exit()).then(|| Instant::now() + grace);
             self.announced = ending;
         }
     }

@@ -12,11 +12,32 @@ use super::stall::report::Report;
 use super::stall::survey;
 use super::start::{Main, Phase, start_job};
 use crate::buffer::Pool;
+use crate::provider::launch::Ending;
 use crate::provider::{Endpoint, Link, PeId};
 use crate::scheduler::{Process, Scheduler, Step};
 
 /// Destructors that send could go on for ever. What is left after this many rounds is leaked.
 const DROPPING_ROUNDS: usize = 16;
+
+/// Turns an exit into a failure if a message waits here for a destroyed element. The job's other PEs
+/// have a say, since one of them may have been inserting that element again.
+fn check_exit(pe: &Pe) {
+    let process = pe.scheduler.process();
+    if pe.outbox.is_inserting() {
+        return process.end(Ending::ExitWhileInserting);
+    }
+    let mut undelivered = None;
+    pe.whereabouts.visit_held(|key, site| {
+        if pe.whereabouts.was_destroyed(key) {
+            undelivered.get_or_insert(site);
+        }
+    });
+    if let Some(site) = undelivered {
+        let cause =
+            "a message cannot be delivered: the element was destroyed, and the job has exited";
+        process.end(Ending::undelivered(format!("{}, {site}: {cause}", pe.scheduler.id())));
+    }
+}
 
 pub(crate) struct Life {
     pe: Pe,
@@ -96,6 +117,7 @@ impl Life {
     /// Drops the PE's chares, and returns its endpoint.
     pub(crate) fn end(self) -> Option<Box<dyn Endpoint>> {
         let pe = &self.pe;
+        self.act(check_exit);
         for task in pe.tasks.take_all() {
             self.act(|_| drop(task));
         }

@@ -16,6 +16,7 @@ use super::collective::outbox::Outbox;
 use super::collective::section::Sections;
 use super::collective::total::Openers;
 use super::collective::wave::Waves;
+use super::create::bound::IncompleteArrays;
 use super::create::seeds::Seeds;
 use super::external::External;
 use super::letter::lending::Lending;
@@ -127,6 +128,7 @@ pub(crate) struct Pe {
     pub(crate) elements_inserted: Cell<u64>,
 
     pub(crate) outbox: Outbox,
+    pub(crate) incomplete_arrays: IncompleteArrays,
     pub(crate) waves: Waves,
     pub(crate) sections: Sections,
     pub(crate) openers: Openers,
@@ -191,6 +193,7 @@ impl Pe {
             singletons_made: Cell::new(0),
             elements_inserted: Cell::new(0),
             outbox: Outbox::default(),
+            incomplete_arrays: IncompleteArrays::default(),
             waves: Waves::default(),
             sections: Sections::default(),
             openers: Openers::default(),
@@ -320,7 +323,11 @@ impl Pe {
     pub(super) fn take_leftovers(&self) -> impl Sized + use<> {
         let queued = (self.scheduler.take_leftovers(), self.outbox.take_leftovers());
         let unsent = (self.batches.take_leftovers(), self.seeds.take_leftovers());
-        let held = (self.directory.take_leftovers(), self.whereabouts.take_leftovers());
+        let held = (
+            self.directory.take_leftovers(),
+            self.whereabouts.take_leftovers(),
+            self.incomplete_arrays.take_leftovers(),
+        );
         let moving = (
             self.moves.take_leftovers(),
             self.parked.take_leftovers(),

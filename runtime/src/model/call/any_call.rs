@@ -1,10 +1,14 @@
 //! The general way of a call to one chare. It also finds a chare that is elsewhere, busy or of a
 //! derived type, and fetches data, for which a typed [`Call`](super::invoke::Call) turns to it.
 
+use serde::{Deserialize, Serialize};
+
 use super::any_message::{AnyEntry, AnyMessage};
 use super::invoke::Course;
 use crate::model::chare::lodging::Access;
 use crate::model::chare::{Kind, Tenant};
+use crate::model::collective::section::Place;
+use crate::model::collective::total::Checksum;
 use crate::model::letter::options::Options;
 use crate::model::letter::parcel::Load;
 use crate::model::letter::wire::{self, Decoder, Encoder};
@@ -17,8 +21,18 @@ use crate::scheduler::{MethodInfo, Site};
 
 /// A call of any entry, for one chare.
 pub(crate) struct AnyCall {
-    pub(crate) key: Key,
-    pub(crate) message: AnyMessage,
+    key: Key,
+    message: AnyMessage,
+    role: Option<Box<Role>>,
+}
+
+/// The collective that a call to one element is a part of.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Role {
+    /// A broadcast that the element with this checksum has missed.
+    Replay(Checksum),
+    /// A multicast that gives the element a handle for this place.
+    Multicast(Place),
 }
 
 /// Calls an entry that is neither `[inline]` nor `[aggregate]`.
@@ -27,7 +41,7 @@ pub(super) fn send(one: &One, options: Options, message: AnyMessage) {
         let AnyEntry { info, manner, kind, .. } = message.entry;
         pe.check_job(one.job, info.chare);
         let course = Course::new(pe, *kind, manner, one, options);
-        AnyCall { key: one.key, message }.send_on(pe, course);
+        AnyCall::new(one.key, message).send_on(pe, course);
     });
 }
 
@@ -35,10 +49,18 @@ pub(super) fn send(one: &One, options: Options, message: AnyMessage) {
 #[cold]
 pub(super) fn put_off(pe: &Pe, tenant: &dyn Tenant, message: AnyMessage) {
     let (seat, entry) = (tenant.seat(), message.entry);
-    seat.put_off(pe, entry.kind, entry.info, Pe::task(opening(AnyCall { key: seat.key, message })));
+    seat.put_off(pe, entry.kind, entry.info, Pe::task(opening(AnyCall::new(seat.key, message))));
 }
 
 impl AnyCall {
+    pub(crate) fn new(key: Key, message: AnyMessage) -> Self {
+        Self { key, message, role: None }
+    }
+
+    pub(crate) fn with_role(key: Key, message: AnyMessage, role: Role) -> Self {
+        Self { key, message, role: Some(Box::new(role)) }
+    }
+
     pub(super) fn send_on(mut self, pe: &Pe, Course { host, options, must_wait }: Course) {
         let (to, options) =
             (self.message.entry.manner.runner(pe, host), self.message.record(pe, options));
@@ -52,6 +74,11 @@ impl AnyCall {
     }
 
     fn arrive(mut self, pe: &Pe, tenant: &dyn Tenant) {
+        match self.role.take().map(|role| *role) {
+            Some(Role::Replay(checksum)) if checksum != tenant.seat().checksum => return,
+            Some(Role::Multicast(place)) => tenant.seat().extras().sections.borrow_mut().add(place),
+            Some(Role::Replay(_)) | None => {}
+        }
         let called = self.message.entry;
         let entry = match pe.program.registry.entries.run_by(tenant.chare(), called) {
             Ok(entry) => entry,
@@ -70,9 +97,9 @@ impl AnyCall {
     }
 
     fn forward(self, pe: &Pe, to: PeId) {
-        let Self { key, message } = self;
+        let Self { key, message, role } = self;
         message.fetched(pe, move |pe, message| {
-            Self { key, message }.send_with(pe, to, pe.options.get());
+            Self { key, message, role }.send_with(pe, to, pe.options.get());
         });
     }
 
@@ -114,22 +141,23 @@ fn demand(pe: &Pe, called: &'static AnyEntry, key: Key) {
 
 impl Letter for AnyCall {
     fn open(self, pe: &Pe) {
-        let Self { key, message } = self;
+        let Self { key, message, role } = self;
         // The chare reads its views in place. The others can wait with their sender for a post.
         let views = message.entry.info.views.len();
         message.staged(pe, views, move |pe, message| match pe.directory.find(pe, key) {
-            Some(tenant) => Self { key, message }.arrive(pe, &*tenant),
-            None => Self { key, message }.miss(pe),
+            Some(tenant) => Self { key, message, role }.arrive(pe, &*tenant),
+            None => Self { key, message, role }.miss(pe),
         });
     }
 
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
-        frame.value(&self.key);
+        frame.value(&(self.key, &self.role));
         self.message.encode(frame);
     }
 
     fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
-        Ok(Self { key: frame.value()?, message: AnyMessage::decode(frame)? })
+        let (key, role) = frame.value()?;
+        Ok(Self { key, role, message: AnyMessage::decode(frame)? })
     }
 
     fn describe() -> String {

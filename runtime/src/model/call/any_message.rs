@@ -36,7 +36,7 @@ pub(crate) struct AnyEntry {
     pub(crate) marker_name: fn() -> &'static str,
     types: TypeId,
     decode: fn(&mut Decoder<'_>, &MethodInfo) -> wire::Result<Box<dyn AnyArguments>>,
-    join: fn(&mut dyn AnyArguments, SectionHandle),
+    join: fn(&mut dyn AnyArguments, SectionHandle) -> bool,
     deliver: fn(&Pe, &dyn Tenant, Given<'_>),
     /// For an entry that has a post entry.
     parking: Option<Parking>,
@@ -92,8 +92,8 @@ impl AnyEntry {
         Inheritable::with_buffers_of(self.info, self.types, self.info.name)
     }
 
-    fn join<E: Entry>(arguments: &mut dyn AnyArguments, handle: SectionHandle) {
-        E::join(Arguments::<E::Params, E::Views, E::Posts>::params_in(arguments), handle);
+    fn join<E: Entry>(arguments: &mut dyn AnyArguments, handle: SectionHandle) -> bool {
+        E::join(Arguments::<E::Params, E::Views, E::Posts>::params_in(arguments), handle)
     }
 
     fn deliver<E: Entry>(pe: &Pe, tenant: &dyn Tenant, given: Given<'_>) {
@@ -176,8 +176,8 @@ impl AnyMessage {
     }
 
     /// As [`Entry::join`].
-    pub(crate) fn join(&mut self, handle: SectionHandle) {
-        (self.entry.join)(&mut *self.arguments, handle);
+    pub(crate) fn join(&mut self, handle: SectionHandle) -> bool {
+        (self.entry.join)(&mut *self.arguments, handle)
     }
 
     /// Runs the entry, which is one of `tenant`'s.

@@ -141,7 +141,7 @@ impl<E: Entry> Call<E> {
     #[inline(never)]
     fn erased(self) -> AnyCall {
         let key = Key { collection: self.collection, index: self.index.into() };
-        AnyCall { key, message: AnyMessage::new(self.message) }
+        AnyCall::new(key, AnyMessage::new(self.message))
     }
 }
 

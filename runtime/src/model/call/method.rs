@@ -121,8 +121,10 @@ pub trait Entry: Method {
         Ok(())
     }
 
-    /// Gives a multicast's arguments their member's handle, if the entry takes one.
-    fn join(_params: &mut Self::Params, _handle: SectionHandle) {}
+    /// Gives a multicast's arguments their member's handle, and tells whether the entry takes one.
+    fn join(_params: &mut Self::Params, _handle: SectionHandle) -> bool {
+        false
+    }
 }
 
 /// An entry that a callback can invoke.

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::any_message::AnyMessage;
 use crate::matching::{MessageId, Post};
 use crate::model::letter::options::Options;
-use crate::model::moving::departure;
+use crate::model::moving::{MoveId, departure};
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
 
@@ -16,7 +16,7 @@ pub(crate) struct Parked {
     pub(crate) options: Options,
     pub(crate) message: AnyMessage,
     /// That of its chare, which waits for the message to settle.
-    departure: Option<usize>,
+    departure: Option<MoveId>,
 }
 
 #[derive(Default)]
@@ -96,7 +96,7 @@ impl Parking {
     }
 
     /// Has each of a chare's messages tell `departure` when it has no transfer under way, and not run.
-    pub(crate) fn detain(&self, pe: &Pe, chare: Key, departure: usize) -> Vec<MessageId> {
+    pub(crate) fn detain(&self, pe: &Pe, chare: Key, departure: MoveId) -> Vec<MessageId> {
         let messages = self.of(chare);
         for &id in &messages {
             self.with(id, |parked| parked.departure = Some(departure));

@@ -12,6 +12,7 @@ use super::{Failure, Kind, Result};
 use crate::buffer::{Scoped, Task};
 use crate::matching::{BranchId, PostId, Posting, PrivateTags, Tag};
 use crate::model::collective::gathering::Enrolment;
+use crate::model::collective::section::Memberships;
 use crate::model::collective::total::Checksum;
 use crate::model::letter::options::Options;
 use crate::model::moving::Mobility;
@@ -44,6 +45,8 @@ pub(crate) struct Extras {
     pub(crate) tasks: RefCell<FxHashSet<TaskId>>,
     /// The elements of its own array that it has inserted since its last contribution.
     pub(crate) offspring: Cell<Checksum>,
+    /// The multicasts whose reductions it drops out of if it is destroyed.
+    pub(crate) sections: RefCell<Memberships>,
     /// How many `[whenidle]` entries it has live.
     pub(crate) idlers: Cell<u32>,
     /// While it is [moving](Life::Moving).

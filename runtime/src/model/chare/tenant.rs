@@ -6,7 +6,7 @@ use super::lodging::{Lodging, Taken};
 use super::seat::Life;
 use super::{Chare, Cx, Result, Seat};
 use crate::buffer::{Task, Typed, downcast_rc, downcast_ref};
-use crate::model::collective::reduction;
+use crate::model::collective::{reduction, section};
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::moving::departure;
 use crate::model::pe::Pe;
@@ -123,12 +123,21 @@ fn leave(pe: &Pe, tenant: &dyn Tenant) {
     let seat = tenant.seat();
     seat.life.set(Life::Gone);
     let _filed = pe.directory.remove(seat.key);
-    pe.matcher.retire(&seat.tags);
-    if seat.collection.is_some() {
-        reduction::leave(pe, seat);
-        pe.moves.count(pe, seat.mobility(), -1);
+    if seat.collection.is_none() {
+        pe.whereabouts.announce(pe, seat, Event::Destroyed);
+        return drop_state(pe, tenant);
     }
+    reduction::leave(pe, seat);
+    pe.moves.count(pe, seat.mobility(), -1);
     pe.whereabouts.announce(pe, seat, Event::Destroyed);
+    section::drop_out(pe, seat, || drop_state(pe, tenant));
+}
+
+/// Drops a destroyed chare, and all that waits in it.
+#[inline(always)]
+fn drop_state(pe: &Pe, tenant: &dyn Tenant) {
+    let seat = tenant.seat();
+    pe.matcher.retire(&seat.tags);
     if let Some(extras) = seat.extras_if_any() {
         extras.tasks.take().into_iter().for_each(|task| pe.tasks.cancel(task));
         extras.sdag.get().inspect(|sdag| sdag.retire(pe, seat));

@@ -18,13 +18,13 @@ use crate::model::chare::{Kind, Seat, Tenant};
 use crate::model::letter::Letter;
 use crate::model::letter::options::{Options, Stamped};
 use crate::model::letter::parcel::{Load, Parcel, Purpose};
-use crate::model::moving::replay;
+use crate::model::moving::replay::{self, Kept};
 use crate::model::pe::Pe;
 use crate::model::place::address::{CollectionId, JobId};
 use crate::model::place::collection::{Collection, Members};
 use crate::provider::PeId;
 
-/// Has another purpose fulfilled everywhere.
+/// Forwards a message down the spanning tree, and runs its handler on every PE.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Spread<P> {
     /// The processes that the receiver must pass this on to.
@@ -72,8 +72,8 @@ pub(crate) fn send(job: JobId, id: CollectionId, options: Options, mut message: 
         let options = (!options.is_plain()).then(|| Box::new(Stamped(options)));
         let reach = if entry.kind == Kind::NodeGroup { Reach::Processes } else { Reach::Pes };
         let start = move |pe: &Pe, number| {
-            let creations = pe.outbox.creations(pe);
-            spread(pe, reach, CallMembers { id, number, creations, options }, message);
+            let (sender, creations) = (pe.scheduler.id(), pe.outbox.creations(pe));
+            spread(pe, reach, CallMembers { id, sender, number, creations, options }, message);
         };
         if entry.kind == Kind::Array {
             pe.outbox.numbered(pe, Sequence::Broadcasts(id), start);
@@ -87,6 +87,7 @@ pub(crate) fn send(job: JobId, id: CollectionId, options: Options, mut message: 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct CallMembers {
     id: CollectionId,
+    sender: PeId,
     /// Among an array's broadcasts. Groups have fixed members, and so need no order.
     number: u64,
     /// How many of the job's creations come before it.
@@ -99,7 +100,8 @@ impl CallMembers {
     fn begin(&self, pe: &Pe, collection: &Collection, kind: Kind) -> bool {
         let is_due = pe.whereabouts.is_open(pe, self.id)
             && pe.directory.creations.count() >= self.creations
-            && collection.broadcasts.count() >= self.number;
+            && collection.broadcasts.count() >= self.number
+            && pe.incomplete_arrays.in_the_way(self.id, self.creations).is_none();
         if is_due && kind == Kind::Array {
             collection.broadcasts.advance(pe);
         }
@@ -111,6 +113,8 @@ impl CallMembers {
             pe.whereabouts.await_creations(pe, collection.id, retry);
         } else if pe.directory.creations.count() < creations {
             pe.directory.creations.hold(creations, retry);
+        } else if let Some(array) = pe.incomplete_arrays.in_the_way(collection.id, creations) {
+            pe.incomplete_arrays.hold(array, retry);
         } else {
             collection.broadcasts.hold(number, retry);
         }
@@ -129,9 +133,9 @@ impl Purpose<AnyMessage> for CallMembers {
             return Self::put_off(pe, &collection, after, retry);
         }
         if collection.replays.borrow().is_keeping() {
-            let (options, copy) =
-                (self.options.as_ref().map(|it| it.0).unwrap_or_default(), message.clone());
-            collection.replays.borrow_mut().keep(self.number, options, copy);
+            let options = self.options.as_ref().map(|it| it.0).unwrap_or_default();
+            let (number, sender, message) = (self.number, self.sender, message.clone());
+            collection.replays.borrow_mut().keep(Kept { number, sender, options, message });
         }
         let count = collection.gathering.borrow().members();
         let members = Members::each(&collection.members);
@@ -182,7 +186,7 @@ fn queue(pe: &Pe, options: Options, member: &Seat, message: AnyMessage) {
     let can_move = pe.program.registry.portable(member.member_of().charter().chare).is_some();
     let deliver = move |pe: &Pe| match pe.directory.get(key) {
         Some(member) if member.seat().checksum == checksum => message.deliver(pe, &*member),
-        None if can_move => replay::pass_on(pe, key, options, message),
+        None if can_move => replay::pass_on(pe, key, checksum, options, message),
         _ => {}
     };
     options.queue(pe, Pe::task(deliver));

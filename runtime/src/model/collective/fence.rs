@@ -1,7 +1,14 @@
-//! Holding an array's broadcasts back until all PEs' insertions into it are done.
+//! `done_inserting`: later broadcasts reach the elements that any PE has inserted before it.
 //!
-//! A fence takes a number among the array's broadcasts, so later ones wait for it on every PE. It
-//! is lifted when a wave has found the earlier insertions acknowledged. No PE's outbox waits for it.
+//! A fence takes a number among the array's broadcasts. From there on each PE keeps the broadcasts,
+//! and replays them to an element whose insertion was still on its way. Nothing waits for a fence,
+//! so it cannot be part of a deadlock.
+//!
+//! ```text
+//! caller --Fence--> PE 0 --wave--> each PE: keep broadcasts, allow reductions
+//!                   PE 0 <-answer- each PE: my earlier insertions are acknowledged
+//!                   PE 0 --Fence-> each PE: let the broadcasts go
+//! ```
 
 use serde::{Deserialize, Serialize};
 
@@ -17,24 +24,20 @@ use crate::model::pe::Pe;
 use crate::model::place::address::{All, CollectionId};
 use crate::provider::PeId;
 
+/// One call of `done_inserting`.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Fence {
-    pub(super) array: CollectionId,
-    /// Among the array's broadcasts.
-    pub(super) number: u64,
-}
-
-/// Puts up a fence, which also lets the array's reductions go ahead.
-pub(crate) fn put_up(pe: &Pe, array: CollectionId) {
-    let send = move |pe: &Pe, number| Fence { array, number }.send_first(pe, PeId::ROOT);
-    pe.outbox.numbered(pe, Sequence::Fences(array), send);
+    array: CollectionId,
+    /// Its number among the array's broadcasts.
+    number: u64,
 }
 
 #[track_caller]
-pub(crate) fn done_inserting<C: Chare>(array: &All) {
+pub(crate) fn done_inserting<C: Chare>(&All { job, id: array, .. }: &All) {
     Pe::with(|pe| {
-        pe.check_job(array.job, C::NAME);
-        put_up(pe, array.id);
+        pe.check_job(job, C::NAME);
+        let send = move |pe: &Pe, number| Fence { array, number }.send_first(pe, PeId::ROOT);
+        pe.outbox.numbered(pe, Sequence::Fences(array), send);
     });
 }
 
@@ -53,11 +56,17 @@ impl Question for Fence {
 
     fn ask(self, pe: &Pe, wave: WaveId) {
         let array = pe.directory.collection(self.array);
+        let retry = || Pe::task(move |pe| self.ask(pe, wave));
         if !array.is_created() {
-            return array.hold(Pe::task(move |pe| self.ask(pe, wave)));
+            return array.hold(retry());
         }
+        if array.broadcasts.count() < self.number {
+            return array.broadcasts.hold(self.number, retry());
+        }
+        array.replays.borrow_mut().begin_fence(self.number);
+        array.broadcasts.advance(pe);
         reduction::allow(pe, &array);
-        pe.outbox.answer_when_past(pe, self, wave);
+        pe.outbox.after_insertions(pe, move |pe| wave::answer::<Self>(pe, wave, ()));
     }
 
     fn merge((): &mut (), (): ()) {}
@@ -67,10 +76,10 @@ impl Question for Fence {
     }
 }
 
-/// Lifts it.
+/// Ends the fence on one PE.
 impl Purpose<()> for Fence {
     fn fulfil(self, pe: &Pe, (): ()) {
-        let lift = move |pe: &Pe| pe.directory.collection(self.array).broadcasts.advance(pe);
-        pe.directory.collection(self.array).broadcasts.after(pe, self.number, lift);
+        let array = pe.directory.collection(self.array);
+        let _dropped_outside_the_borrow = array.replays.borrow_mut().end_fence(self.number);
     }
 }

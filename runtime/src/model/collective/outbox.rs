@@ -4,17 +4,19 @@
 //! those inserted after. So insertions are acknowledged, and what follows them waits here for that.
 //! Creations, and each array's broadcasts, get numbers from PE 0, by which every PE orders them. An
 //! insertion says how many of each must have come before it.
+//!
+//! An item waits only for things that were started before it was queued, on this PE or another.
+//! That is why outboxes cannot wait for each other in a cycle.
 
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, VecDeque};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::fence::Fence;
-use super::wave::{self, WaveId};
 use crate::model::letter::{Letter, encoded_by_serde};
+use crate::model::moving::MoveId;
 use crate::model::pe::Pe;
 use crate::model::place::address::{CollectionId, Key};
 use crate::provider::PeId;
@@ -25,7 +27,7 @@ use crate::scheduler::Code;
 pub(crate) enum Sequence {
     Creations,
     Broadcasts(CollectionId),
-    /// Numbered among the broadcasts, but no insertion waits for one.
+    /// Numbered among the array's broadcasts. This PE's messages wait until it has its number.
     Fences(CollectionId),
 }
 
@@ -34,18 +36,25 @@ type NumberedWork = Box<dyn FnOnce(&Pe, u64)>;
 
 struct Insertion {
     key: Key,
-    /// How many of the array's broadcasts come before it, unless that is all that this PE knows of.
-    broadcasts: Option<u64>,
-    /// Is told that count. The element's PE must answer with [`Notice::Inserted`].
+    /// Sends the insertion, which the element's PE must answer with [`Notice::Inserted`]. It is
+    /// given one more than the number of this PE's last broadcast to the array.
     send: NumberedWork,
+}
+
+/// An event that everything behind it in the queue waits for.
+#[derive(Clone, Copy, PartialEq)]
+enum Gate {
+    /// The collection is created on this PE.
+    Creation(CollectionId),
+    /// The PE that these elements left has finished what was in its outbox then.
+    Move(MoveId),
 }
 
 enum Item {
     Insertion(Insertion),
     Numbered(Sequence, NumberedWork),
     Other(Work),
-    /// Holds up the queue until this collection has been created here.
-    Gate(CollectionId),
+    Gate(Gate),
 }
 
 #[derive(Default)]
@@ -53,18 +62,19 @@ struct State {
     queue: VecDeque<Item>,
     /// What has asked PE 0 for its number. The queue waits for it.
     asking: Vec<(Sequence, NumberedWork)>,
-    is_at_gate: bool,
+    /// The gate that the queue has stopped at.
+    gate: Option<Gate>,
+    /// The moves whose gates have opened before the queue has reached them.
+    opened_early: FxHashSet<MoveId>,
     /// The indices being inserted, each with the later insertions of that index. Those are in other
     /// arrays, which may be bound to the first.
     unacknowledged: FxHashMap<Code, VecDeque<Insertion>>,
-    /// How many insertions are unfinished, by array and broadcasts before them, if that is fixed.
-    unfinished: BTreeMap<(CollectionId, Option<u64>), usize>,
-    fences: Vec<(Fence, WaveId)>,
     unnumbered_creations: usize,
-    /// One more than the last number that this PE got. Every singleton's creation reads the first.
+    /// One more than the number of this PE's last creation. Every singleton's creation reads it.
     creations: u64,
-    counts: FxHashMap<Sequence, u64>,
-    /// On PE 0, than the last that any got.
+    /// One more than the number of this PE's last broadcast, for each array.
+    broadcasts: FxHashMap<CollectionId, u64>,
+    /// The next number to issue for each sequence. Only PE 0 uses it.
     issued: FxHashMap<Sequence, u64>,
 }
 
@@ -74,17 +84,14 @@ impl State {
     }
 
     fn is_held_up(&self) -> bool {
-        self.is_at_gate || !self.asking.is_empty()
-    }
-
-    fn count(&self, sequence: Sequence) -> u64 {
-        self.counts.get(&sequence).copied().unwrap_or(0)
+        self.gate.is_some() || !self.asking.is_empty()
     }
 
     fn note_number(&mut self, sequence: Sequence, number: u64) {
         match sequence {
-            Sequence::Creations => self.creations = number + 1,
-            _ => _ = self.counts.insert(sequence, number + 1),
+            Sequence::Creations => self.creations = self.creations.max(number + 1),
+            Sequence::Broadcasts(array) => _ = self.broadcasts.insert(array, number + 1),
+            Sequence::Fences(_) => {}
         }
     }
 
@@ -102,23 +109,6 @@ impl State {
             matches!(self.queue.front()?, Item::Insertion(_)) || self.unacknowledged.is_empty();
         if may_go && !self.is_held_up() { self.queue.pop_front() } else { None }
     }
-
-    fn begin(&mut self, array: CollectionId, broadcasts: Option<u64>) {
-        *self.unfinished.entry((array, broadcasts)).or_default() += 1;
-    }
-
-    fn finish(&mut self, array: CollectionId, broadcasts: Option<u64>) {
-        match self.unfinished.get_mut(&(array, broadcasts)) {
-            Some(count @ 2..) => *count -= 1,
-            _ => _ = self.unfinished.remove(&(array, broadcasts)),
-        }
-    }
-
-    /// Whether no unfinished insertion is, or could yet be, before `fence`. Later ones wait for it.
-    fn is_past(&self, Fence { array, number }: Fence) -> bool {
-        let first = (self.count(Sequence::Broadcasts(array)) > number).then_some(0);
-        self.unfinished.range((array, first)..=(array, Some(number))).next().is_none()
-    }
 }
 
 #[derive(Default)]
@@ -131,6 +121,13 @@ pub(crate) struct Outbox {
 impl Outbox {
     pub(crate) fn is_clear(&self) -> bool {
         self.state.borrow().is_clear()
+    }
+
+    /// Whether an insertion from this PE may not have reached its element's home.
+    pub(crate) fn is_inserting(&self) -> bool {
+        let state = self.state.borrow();
+        !state.unacknowledged.is_empty()
+            || state.queue.iter().any(|item| matches!(item, Item::Insertion(_)))
     }
 
     /// How many creations come before what this PE sends next.
@@ -159,7 +156,12 @@ impl Outbox {
 
     /// Makes all that follows wait until `collection` has been created on this PE.
     pub(crate) fn await_creation(&self, pe: &Pe, collection: CollectionId) {
-        self.push(pe, Item::Gate(collection));
+        self.push(pe, Item::Gate(Gate::Creation(collection)));
+    }
+
+    /// Makes all that follows wait for the [`Notice::Drained`] of a move that has come here.
+    pub(crate) fn await_old_host(&self, pe: &Pe, id: MoveId) {
+        self.push(pe, Item::Gate(Gate::Move(id)));
     }
 
     /// Calls `work` once [`creations`](Self::creations) counts all of this PE's.
@@ -193,21 +195,10 @@ impl Outbox {
         self.ask_for_numbers(pe, Sequence::Creations, Box::new(work));
     }
 
-    /// Has `send` send an insertion, and tells it how many of the array's broadcasts come first.
+    /// Has `send` send an insertion, and tells it how many of the array's broadcasts come before the
+    /// end of this PE's own.
     pub(crate) fn insertion(&self, pe: &Pe, key: Key, send: impl FnOnce(&Pe, u64) + 'static) {
-        self.state.borrow_mut().begin(key.collection, None);
-        self.push(pe, Item::Insertion(Insertion { key, broadcasts: None, send: Box::new(send) }));
-    }
-
-    /// The same for an element that a new array begins with, and so before all broadcasts.
-    pub(crate) fn first_insertion(&self, pe: &Pe, key: Key, send: impl FnOnce(&Pe, u64) + 'static) {
-        self.state.borrow_mut().begin(key.collection, Some(0));
-        self.line_up(pe, Insertion { key, broadcasts: Some(0), send: Box::new(send) });
-    }
-
-    pub(super) fn answer_when_past(&self, pe: &Pe, fence: Fence, wave: WaveId) {
-        self.state.borrow_mut().fences.push((fence, wave));
-        self.pump(pe);
+        self.push(pe, Item::Insertion(Insertion { key, send: Box::new(send) }));
     }
 
     fn push(&self, pe: &Pe, item: Item) {
@@ -222,26 +213,23 @@ impl Outbox {
                 Item::Insertion(insertion) => self.line_up(pe, insertion),
                 Item::Numbered(sequence, work) => self.ask_for_numbers(pe, sequence, work),
                 Item::Other(work) => work(pe),
-                Item::Gate(collection) => self.stop_at_gate(pe, collection),
+                Item::Gate(gate) => self.stop_at(pe, gate),
             }
         }
-        let next = || {
-            let mut state = self.state.borrow_mut();
-            let place = state.fences.iter().position(|&(fence, _)| state.is_past(fence))?;
-            Some(state.fences.swap_remove(place).1)
-        };
-        std::iter::from_fn(next).for_each(|wave| wave::answer::<Fence>(pe, wave, ()));
     }
 
-    fn stop_at_gate(&self, pe: &Pe, collection: CollectionId) {
-        let collection = pe.directory.collection(collection);
-        if !collection.is_created() {
-            self.state.borrow_mut().is_at_gate = true;
-            collection.hold(Pe::task(|pe| {
-                pe.outbox.state.borrow_mut().is_at_gate = false;
+    fn stop_at(&self, pe: &Pe, gate: Gate) {
+        let mut state = self.state.borrow_mut();
+        match gate {
+            Gate::Creation(id) if pe.directory.collection(id).is_created() => return,
+            Gate::Creation(id) => pe.directory.collection(id).hold(Pe::task(|pe| {
+                pe.outbox.state.borrow_mut().gate = None;
                 pe.outbox.pump(pe);
-            }));
+            })),
+            Gate::Move(id) if state.opened_early.remove(&id) => return,
+            Gate::Move(_) => {}
         }
+        state.gate = Some(gate);
     }
 
     fn line_up(&self, pe: &Pe, insertion: Insertion) {
@@ -252,22 +240,15 @@ impl Outbox {
         self.start(pe, insertion);
     }
 
-    fn start(&self, pe: &Pe, Insertion { key, broadcasts, send }: Insertion) {
-        let (array, mut state) = (key.collection, self.state.borrow_mut());
-        let received = pe.directory.collection(array).broadcasts.count();
-        let count = broadcasts.unwrap_or(state.count(Sequence::Broadcasts(array)).max(received));
-        state.finish(array, broadcasts);
-        state.begin(array, Some(count));
-        drop(state);
-        send(pe, count);
+    fn start(&self, pe: &Pe, Insertion { key, send }: Insertion) {
+        let sent = self.state.borrow().broadcasts.get(&key.collection).copied();
+        send(pe, sent.unwrap_or(0));
     }
 
-    fn acknowledge(&self, pe: &Pe, key: Key, broadcasts: u64) {
+    fn acknowledge(&self, pe: &Pe, index: Code) {
         let mut state = self.state.borrow_mut();
-        state.finish(key.collection, Some(broadcasts));
-        let Some(next) = state.unacknowledged.get_mut(&key.index).and_then(VecDeque::pop_front)
-        else {
-            state.unacknowledged.remove(&key.index);
+        let Some(next) = state.unacknowledged.get_mut(&index).and_then(VecDeque::pop_front) else {
+            state.unacknowledged.remove(&index);
             return;
         };
         drop(state);
@@ -310,8 +291,11 @@ impl Outbox {
 /// What outboxes tell each other.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Notice {
-    /// With the broadcasts that came before it.
-    Inserted(Key, u64),
+    /// The element of this index that the receiver is inserting has been constructed.
+    Inserted(Code),
+    /// The sender has finished what was in its outbox when these elements left it. So many of the
+    /// job's creations come before that.
+    Drained(MoveId, u64),
     Wanted(PeId, Vec<Sequence>),
     Granted(Vec<u64>),
 }
@@ -320,7 +304,14 @@ impl Letter for Notice {
     fn open(self, pe: &Pe) {
         let outbox = &pe.outbox;
         match self {
-            Self::Inserted(key, broadcasts) => outbox.acknowledge(pe, key, broadcasts),
+            Self::Inserted(index) => outbox.acknowledge(pe, index),
+            Self::Drained(id, creations) => {
+                let mut state = outbox.state.borrow_mut();
+                state.creations = state.creations.max(creations);
+                if state.gate.take_if(|gate| *gate == Gate::Move(id)).is_none() {
+                    state.opened_early.insert(id);
+                }
+            }
             Self::Wanted(by, wanted) => {
                 let issue = |sequence| outbox.state.borrow_mut().issue(sequence);
                 Self::Granted(wanted.into_iter().map(issue).collect()).send_first(pe, by);

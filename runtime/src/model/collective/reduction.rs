@@ -67,6 +67,10 @@ pub(crate) struct Standing {
 }
 
 impl Standing {
+    pub(crate) fn checksum(self) -> Checksum {
+        self.enrolment.checksum
+    }
+
     pub(crate) fn seat(self, seat: Seat) -> Seat {
         if self.offspring != Checksum::default() {
             seat.extras().offspring.set(self.offspring);

@@ -7,7 +7,8 @@ use std::sync::atomic::AtomicU64;
 use serde::{Deserialize, Serialize};
 
 use super::array_options::{ArrayOptions, Plan};
-use super::insert::{host_of_family, moving_relative, send_to_family};
+use super::bound::Completion;
+use super::insert::send_to_family;
 use crate::model::call::method::{Constructor, Message};
 use crate::model::chare::lodging::{Lodging, SharedBranch};
 use crate::model::chare::{Chare, Cx, Seat};
@@ -16,11 +17,10 @@ use crate::model::collective::gathering::Enrolment;
 use crate::model::collective::outbox::Sequence;
 use crate::model::collective::total::Checksum;
 use crate::model::collective::tree::Reach;
-use crate::model::collective::{fence, reduction};
+use crate::model::collective::{reduction, wave};
 use crate::model::letter::parcel::{Load, Purpose};
 use crate::model::letter::registry::membership::{check_chare, check_constructor};
 use crate::model::letter::type_hash::TypeHash;
-use crate::model::moving::departure;
 use crate::model::pe::Pe;
 use crate::model::place::address::{All, CollectionId, Key};
 use crate::model::place::collection::{Charter, Collection, Members};
@@ -35,14 +35,7 @@ pub fn create_array<K: Constructor>(
     message: Message<K>,
 ) -> All {
     check_constructor::<K>();
-    let plan = options.plan(K::Chare::NAME);
-    let is_bound = plan.anchor.is_some();
-    let all = create::<K::Chare, _, _>(plan, Reach::Pes, |build| build, message);
-    if is_bound {
-        // Elements whose family is away from home are inserted there.
-        Pe::with(|pe| fence::put_up(pe, all.id));
-    }
-    all
+    create::<K::Chare, _, _>(options.plan(K::Chare::NAME), Reach::Pes, |build| build, message)
 }
 
 /// Creates an array without elements.
@@ -173,23 +166,27 @@ impl Build {
 
     fn construct<K: Constructor>(self, pe: &Pe, message: Message<K>) -> Result<(), String> {
         let collection = self.found(pe, true, None)?;
-        let indices = self.indices(pe, &collection)?;
+        let (indices, is_bound) = (self.indices(pe, &collection)?, self.anchor.is_some());
+        if is_bound {
+            pe.incomplete_arrays.add(collection.id, self.number);
+        }
         for (&index, message) in indices.iter().zip(std::iter::repeat_n(message, indices.len())) {
             let enrolment = collection.gathering.borrow_mut().enrol(Checksum::of_original(index));
-            let is_family_away = || {
-                moving_relative(pe, &collection, index).is_some()
-                    || host_of_family(pe, &collection, index)
-                        .is_some_and(|it| it != pe.scheduler.id())
-            };
+            // A home has no record of the elements that are with it.
+            let is_family_away =
+                || collection.find_relative(index, |key| pe.whereabouts.place(key)).is_some();
             if pe.scheduler.process().has_ended() {
                 break;
-            } else if self.anchor.is_some() && is_family_away() {
+            } else if is_bound && is_family_away() {
                 send_to_family(pe, Key { collection: collection.id, index }, enrolment, message);
             } else {
                 move_in(pe, &collection, index, enrolment, message, |_| {});
             }
         }
         reduction::allow(pe, &collection);
+        if is_bound && pe.scheduler.id() == PeId::ROOT {
+            wave::start(pe, Completion(collection.id));
+        }
         Ok(())
     }
 }
@@ -213,7 +210,6 @@ pub(super) fn move_in<K: Constructor>(
         |cx| K::construct(cx, message.params, &message.views),
         then,
     );
-    departure::follow_family(pe, collection, index);
 }
 
 impl<K: Constructor> Purpose<Message<K>> for Build {

@@ -1,13 +1,27 @@
 //! Inserting an element into an array. It goes by way of its home, which knows if it exists.
+//!
+//! ```text
+//! inserter --ToHome--> home --Alone or Beside--> host --Inserted--> inserter
+//!                      home <-----Returned------ host, if the family is gone
+//!                                                host --WithMove--> the family's next PE
+//! ```
+//!
+//! The elements of one index in arrays that are bound together are a *family*, and are always on one
+//! PE. The home's record of that PE may be out of date, so only the host decides whether a new element
+//! joins a family. Meanwhile the home lets the family neither leave that PE nor gain another element.
+
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use super::bound::ConstructedAway;
 use super::collection::move_in;
-use super::{announce_construction, named_pe};
+use super::named_pe;
+use crate::buffer::Task;
 use crate::matching::Integer;
 use crate::model::call::invoke::first_stop;
 use crate::model::call::method::{Constructor, Message, Payloads};
-use crate::model::chare::Chare;
+use crate::model::chare::{Chare, Seat};
 use crate::model::collective::gathering::Enrolment;
 use crate::model::collective::outbox::Notice;
 use crate::model::collective::reduction;
@@ -16,12 +30,19 @@ use crate::model::letter::Letter;
 use crate::model::letter::parcel::{Parcel, Purpose};
 use crate::model::letter::registry::membership::check_constructor;
 use crate::model::letter::type_hash::TypeHash;
+use crate::model::moving::replay::{self, Kept};
+use crate::model::moving::{MoveId, Transit, departure};
 use crate::model::pe::Pe;
 use crate::model::place::address::{Key, One};
 use crate::model::place::collection::Collection;
-use crate::model::place::whereabouts::Route;
+use crate::model::place::family::Family;
+use crate::model::place::series::Series;
+use crate::model::place::whereabouts::{Event, Place, Route, home};
 use crate::provider::PeId;
-use crate::scheduler::{Code, Site};
+use crate::scheduler::Site;
+
+/// The error says why the element cannot be inserted.
+type Result = std::result::Result<(), String>;
 
 /// Inserts an element at its home.
 #[track_caller]
@@ -41,11 +62,20 @@ fn insert_from_proxy<K: Constructor>(element: &One, on: Option<PeId>, load: Mess
     Pe::with(|pe| {
         pe.check_job(element.job, K::Chare::NAME);
         let One { key, pe: hint, .. } = *element;
-        pe.moves.count_insertion(pe, TypeHash::of::<K::Chare>(), 1);
-        let enrolment = reduction::enrol(pe, &pe.directory.collection(key.collection));
-        pe.outbox.insertion(pe, key, move |pe, broadcasts| {
+        pe.moves.count_transit(pe, TypeHash::of::<K::Chare>(), Transit::Begun);
+        let array = pe.directory.collection(key.collection);
+        let (enrolment, received) = (reduction::enrol(pe, &array), array.broadcasts.count());
+        pe.outbox.insertion(pe, key, move |pe, sent| {
             let to = if hint == PeId::UNKNOWN { first_stop(pe, key) } else { hint };
-            let purpose = Insert::new(pe, key, Stage::ToHome(on), enrolment, broadcasts);
+            let purpose = Insert {
+                key,
+                stage: Stage::ToHome,
+                on,
+                origin: Origin::Proxy { inserter: pe.scheduler.id(), received },
+                enrolment,
+                creations: pe.outbox.creations(pe),
+                broadcasts: sent.max(received),
+            };
             Parcel { purpose, load }.send(pe, to);
         });
     });
@@ -53,13 +83,10 @@ fn insert_from_proxy<K: Constructor>(element: &One, on: Option<PeId>, load: Mess
 
 /// Inserts, from its home, an element that a message has asked for. Nothing waits for that.
 pub(crate) fn on_demand<K: Constructor<Params = ()>>(pe: &Pe, key: Key, on: Option<PeId>) {
-    let collection = pe.directory.collection(key.collection);
-    pe.whereabouts.expect(key, None);
-    pe.moves.count_insertion(pe, TypeHash::of::<K::Chare>(), 1);
-    let enrolment = collection.gathering.borrow_mut().enrol(Checksum::of_next_insertion(pe));
-    let insert = Insert::new(pe, key, Stage::AtHome(on), enrolment, collection.broadcasts.count());
+    let array = pe.directory.collection(key.collection);
+    let enrolment = array.gathering.borrow_mut().enrol(Checksum::of_next_insertion(pe));
     let load = Message::<K> { params: (), views: Payloads::empty(), posts: Payloads::empty() };
-    Insert { inserter: None, ..insert }.fulfil(pe, load);
+    insert_from_home(pe, key, on, Origin::Demand, enrolment, load);
 }
 
 /// Inserts, from its home, an element of a new bound array on the PE where its family is.
@@ -69,41 +96,61 @@ pub(super) fn send_to_family<K: Constructor>(
     enrolment: Enrolment,
     load: Message<K>,
 ) {
-    pe.whereabouts.expect(key, None);
-    pe.moves.count_insertion(pe, TypeHash::of::<K::Chare>(), 1);
-    pe.outbox.first_insertion(pe, key, move |pe, broadcasts| {
-        Insert::new(pe, key, Stage::AtHome(None), enrolment, broadcasts).fulfil(pe, load);
-    });
+    pe.incomplete_arrays.count_sent_away(key.collection);
+    insert_from_home(pe, key, None, Origin::Creation { home: pe.scheduler.id() }, enrolment, load);
 }
 
-/// One of this home's that an element is bound to, and that is between two PEs.
-pub(super) fn moving_relative(pe: &Pe, collection: &Collection, index: Code) -> Option<Key> {
-    collection.find_relative(index, |key| pe.whereabouts.is_moving(key).then_some(key))
+fn insert_from_home<K: Constructor>(
+    pe: &Pe,
+    key: Key,
+    on: Option<PeId>,
+    origin: Origin,
+    enrolment: Enrolment,
+    load: Message<K>,
+) {
+    pe.whereabouts.expect(key, Place::Unsettled);
+    pe.moves.count_transit(pe, TypeHash::of::<K::Chare>(), Transit::Begun);
+    let creations = pe.outbox.creations(pe);
+    let broadcasts = pe.directory.collection(key.collection).broadcasts.count();
+    Insert { key, stage: Stage::AtHome, on, origin, enrolment, creations, broadcasts }
+        .fulfil(pe, load);
 }
 
-/// Where the elements that are bound to one of this home's are, if there are any.
-pub(super) fn host_of_family(pe: &Pe, collection: &Collection, index: Code) -> Option<PeId> {
-    collection.find_relative(index, |key| {
-        (key.collection != collection.id).then_some(())?;
-        pe.directory.get(key).map(|_| pe.scheduler.id()).or_else(|| pe.whereabouts.host(key))
-    })
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
+/// How far an insertion has come.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Stage {
-    /// With the PE that the inserter named.
-    ToHome(Option<PeId>),
-    /// The home has accepted it. With the PE that it goes to if it has no family.
-    AtHome(Option<PeId>),
-    ToHost,
+    ToHome,
+    /// The home has accepted the element, and has yet to choose its host.
+    AtHome,
+    /// The element goes to a host, and has no family.
+    Alone,
+    /// The element goes to the PE where the home has last heard of its family.
+    Beside,
+    /// The element goes to the PE that its family is moving to, and is constructed on its arrival.
+    WithMove(MoveId),
+    /// The element has not found its family, and goes back to the home.
+    Returned,
 }
 
+/// What has caused an insertion, and so waits for it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Origin {
+    /// `insert` or `insert_on`, on a PE that had received so many of the array's broadcasts.
+    Proxy { inserter: PeId, received: u64 },
+    /// A `[createhome]` or `[createhere]` entry.
+    Demand,
+    /// The creation of a bound array.
+    Creation { home: PeId },
+}
+
+/// The insertion of one element.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Insert {
     key: Key,
     stage: Stage,
-    /// Who waits for it.
-    inserter: Option<PeId>,
+    /// The PE that it goes to if it has no family, in place of its home.
+    on: Option<PeId>,
+    origin: Origin,
     enrolment: Enrolment,
     /// How many of the job's creations, and of the array's broadcasts, come before the element.
     creations: u64,
@@ -111,47 +158,148 @@ pub(crate) struct Insert {
 }
 
 impl Insert {
-    fn new(pe: &Pe, key: Key, stage: Stage, enrolment: Enrolment, broadcasts: u64) -> Self {
-        let (inserter, creations) = (Some(pe.scheduler.id()), pe.outbox.creations(pe));
-        Self { key, stage, inserter, enrolment, creations, broadcasts }
+    fn at(self, stage: Stage) -> Self {
+        Self { stage, ..self }
     }
 
-    fn find_host<K: Constructor>(
-        self,
-        pe: &Pe,
-        on: Option<PeId>,
-        load: Message<K>,
-    ) -> Result<(), String> {
+    fn retry<K: Constructor>(self, load: Message<K>) -> Task {
+        Pe::task(move |pe| self.fulfil(pe, load))
+    }
+
+    fn send<K: Constructor>(self, pe: &Pe, to: PeId, load: Message<K>) {
+        if to == pe.scheduler.id() {
+            self.fulfil(pe, load);
+        } else {
+            Parcel { purpose: self, load }.send(pe, to);
+        }
+    }
+
+    /// The creations or broadcasts that come before the element and have yet to reach this PE.
+    fn awaited<'a>(self, pe: &'a Pe, array: &'a Collection) -> Option<(&'a Series, u64)> {
+        [(&pe.directory.creations, self.creations), (&array.broadcasts, self.broadcasts)]
+            .into_iter()
+            .find(|(series, count)| series.count() < *count)
+    }
+
+    fn go_home<K: Constructor>(self, pe: &Pe, array: &Collection, load: Message<K>) -> Result {
         let key = self.key;
         if pe.directory.get(key).is_some() {
             return Err("it exists already".into());
         }
-        let retry = |load| Pe::task(move |pe| self.fulfil(pe, load));
-        let collection = pe.directory.collection(key.collection);
-        match pe.whereabouts.route(pe, key)? {
-            Route::TooEarly => pe.whereabouts.await_creations(pe, key.collection, retry(load)),
+        match (pe.whereabouts.route(pe, key)?, self.awaited(pe, array)) {
+            (Route::TooEarly, _) => {
+                pe.whereabouts.await_creations(pe, key.collection, self.retry(load))
+            }
             // Whether this is a second insertion, or follows a destruction, shows where it is.
-            Route::Forward(to) => Parcel { purpose: self, load }.send(pe, to),
-            Route::Expected => pe.whereabouts.hold(key, K::INFO, retry(load)),
-            Route::Vacant => {
-                if let Some(moving) = moving_relative(pe, &collection, key.index) {
-                    pe.whereabouts.hold(moving, K::INFO, retry(load));
-                    return Ok(());
-                }
-                let family = host_of_family(pe, &collection, key.index);
-                if let Some((named, host)) = on.zip(family).filter(|(named, host)| named != host) {
-                    return Err(format!(
-                        "it is meant for {named}, but is bound to an element on {host}"
-                    ));
-                }
-                let host = family.or(on).unwrap_or(pe.scheduler.id());
-                pe.whereabouts.expect(key, Some(host));
-                let purpose = Self { stage: Stage::ToHost, ..self };
-                if host == pe.scheduler.id() {
-                    purpose.fulfil(pe, load);
-                } else {
-                    Parcel { purpose, load }.send(pe, host);
-                }
+            (Route::Forward(to), _) => self.send(pe, to, load),
+            (Route::Expected, _) => pe.whereabouts.hold(key, K::INFO, self.retry(load)),
+            // The wait comes before the home holds up the family for this element.
+            (Route::Vacant, Some((series, count))) => series.hold(count, self.retry(load)),
+            (Route::Vacant, None) => self.choose_host(pe, array, load),
+        }
+        Ok(())
+    }
+
+    fn choose_host<K: Constructor>(self, pe: &Pe, array: &Collection, load: Message<K>) {
+        match Family::of(pe, array, self.key.index) {
+            Family::Growing(newcomer) => pe.whereabouts.hold(newcomer, K::INFO, self.retry(load)),
+            Family::Absent => {
+                let host = self.on.unwrap_or(pe.scheduler.id());
+                pe.whereabouts.expect(self.key, Place::Bound(host));
+                self.at(Stage::Alone).send(pe, host, load);
+            }
+            Family::On(host) => {
+                pe.whereabouts.expect(self.key, Place::Joining(host));
+                self.at(Stage::Beside).send(pe, host, load);
+            }
+            Family::Approaching(relative, host) => {
+                pe.whereabouts.expect(self.key, Place::Joining(host));
+                let send = move |pe: &Pe| self.at(Stage::Beside).send(pe, host, load);
+                pe.whereabouts.hold(relative, K::INFO, Pe::task(send));
+            }
+        }
+    }
+
+    /// Fails if the inserter has named a PE that is none of the family's `hosts`.
+    fn check_named(self, hosts: [PeId; 2]) -> Result {
+        match (self.origin, self.on) {
+            (Origin::Proxy { .. }, Some(named)) if !hosts.contains(&named) => {
+                Err(format!("it is meant for {named}, but is bound to an element on {}", hosts[0]))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn join_family<K: Constructor>(
+        self,
+        pe: &Pe,
+        array: &Rc<Collection>,
+        load: Message<K>,
+    ) -> Result {
+        let me = pe.scheduler.id();
+        if let Some(id) = departure::under_way(pe, array, self.key.index) {
+            let Some(to) = departure::destination(pe, id) else {
+                departure::after_packing(pe, id, self.retry(load));
+                return Ok(());
+            };
+            self.check_named([me, to])?;
+            departure::join(pe, id, self.key);
+            Self { on: None, ..self.at(Stage::WithMove(id)) }.send(pe, to, load);
+        } else if pe.moves.deferred.get() > 0 {
+            // The family may have been promised a move, which this element could not make.
+            pe.scheduler.enqueue(self.retry(load));
+        } else if array.find_relative(self.key.index, |key| pe.directory.get(key)).is_some() {
+            self.check_named([me, me])?;
+            self.construct(pe, array, load);
+        } else {
+            Parcel { purpose: self.at(Stage::Returned), load }.send(pe, home(pe, self.key)?);
+        }
+        Ok(())
+    }
+
+    /// The broadcasts that are due to the element, and that this PE has delivered without it.
+    fn missed(self, array: &Collection) -> Vec<Kept> {
+        let Origin::Proxy { inserter, received } = self.origin else { return Vec::new() };
+        let is_due = |it: &&Kept| it.sender != inserter || it.number >= self.broadcasts;
+        array.replays.borrow().behind_fence(received).filter(is_due).cloned().collect()
+    }
+
+    fn construct<K: Constructor>(self, pe: &Pe, array: &Rc<Collection>, load: Message<K>) {
+        let (key, missed) = (self.key, self.missed(array));
+        pe.moves.count_transit(pe, TypeHash::of::<K::Chare>(), Transit::Ended);
+        let announce =
+            |seat: &Seat| Pe::with(|pe| pe.whereabouts.announce(pe, seat, Event::Constructed));
+        move_in(pe, array, key.index, self.enrolment, load, announce);
+        missed.into_iter().for_each(|it| replay::catch_up(pe, key, self.enrolment.checksum, it));
+        match self.origin {
+            Origin::Proxy { inserter, .. } => Notice::Inserted(key.index).send(pe, inserter),
+            Origin::Creation { home } => ConstructedAway(key.collection).send(pe, home),
+            Origin::Demand => {}
+        }
+        reduction::advance(pe, array);
+    }
+
+    fn advance<K: Constructor>(self, pe: &Pe, load: Message<K>) -> Result {
+        let array = pe.directory.collection(self.key.collection);
+        match (self.stage, self.awaited(pe, &array)) {
+            (Stage::ToHome, _) => self.go_home(pe, &array, load)?,
+            (Stage::AtHome, _) => self.choose_host(pe, &array, load),
+            (Stage::Returned, _) => {
+                pe.whereabouts.expect(self.key, Place::Unsettled);
+                pe.whereabouts.retry_held(pe, self.key);
+                pe.scheduler.enqueue(self.at(Stage::AtHome).retry(load));
+            }
+            _ if !array.is_created() => array.hold(self.retry(load)),
+            _ if array.charter().chare != TypeHash::of::<K::Chare>() => {
+                let cause =
+                    "the array's elements are of another type; insert through a proxy of that type";
+                return Err(cause.into());
+            }
+            (_, Some((series, count))) => series.hold(count, self.retry(load)),
+            (Stage::Alone, None) => self.construct(pe, &array, load),
+            (Stage::Beside, None) => self.join_family(pe, &array, load)?,
+            (Stage::WithMove(id), None) => {
+                pe.moves.meet_arrival(pe, id, self.at(Stage::Beside).retry(load))
             }
         }
         Ok(())
@@ -160,40 +308,9 @@ impl Insert {
 
 impl<K: Constructor> Purpose<Message<K>> for Insert {
     fn fulfil(self, pe: &Pe, message: Message<K>) {
-        let Key { collection, index } = self.key;
-        let refuse = |cause: &str| {
-            let site = Site { method: K::INFO, index };
+        if let Err(cause) = self.advance(pe, message) {
+            let site = Site { method: K::INFO, index: self.key.index };
             pe.scheduler.fail_at(site, format!("the element cannot be inserted: {cause}"));
-        };
-        if let Stage::ToHome(on) = self.stage {
-            return self.find_host(pe, on, message).unwrap_or_else(|cause| refuse(&cause));
-        }
-        let collection = pe.directory.collection(collection);
-        let retry = |message| Pe::task(move |pe| self.fulfil(pe, message));
-        if let Stage::AtHome(on) = self.stage {
-            if let Some(moving) = moving_relative(pe, &collection, index) {
-                return pe.whereabouts.hold(moving, K::INFO, retry(message));
-            }
-            let host = host_of_family(pe, &collection, index).or(on).unwrap_or(pe.scheduler.id());
-            pe.whereabouts.expect(self.key, Some(host));
-            return Parcel { purpose: Self { stage: Stage::ToHost, ..self }, load: message }
-                .send(pe, host);
-        }
-        if !collection.is_created() {
-            collection.hold(retry(message));
-        } else if collection.charter().chare != TypeHash::of::<K::Chare>() {
-            refuse("the array's elements are of another type; insert through a proxy of that type");
-        } else if pe.directory.creations.count() < self.creations {
-            pe.directory.creations.hold(self.creations, retry(message));
-        } else if collection.broadcasts.count() < self.broadcasts {
-            collection.broadcasts.hold(self.broadcasts, retry(message));
-        } else {
-            pe.moves.count_insertion(pe, TypeHash::of::<K::Chare>(), -1);
-            move_in(pe, &collection, index, self.enrolment, message, announce_construction);
-            if let Some(inserter) = self.inserter {
-                Notice::Inserted(self.key, self.broadcasts).send(pe, inserter);
-            }
-            reduction::advance(pe, &collection);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Creating chares and collections. The creator makes up the address, so it can send at once.
 
 pub(crate) mod array_options;
+pub(crate) mod bound;
 pub(crate) mod collection;
 pub(crate) mod insert;
 pub(crate) mod seeds;
@@ -20,7 +21,7 @@ fn named_pe(number: impl Integer) -> PeId {
     PeId(number as u32)
 }
 
-/// Tells a new chare's home where it is, unless that will hear of its destruction next.
+/// Tells a new singleton's home where it is, unless that will hear of its destruction next.
 #[inline]
 fn announce_construction(seat: &Seat) {
     if seat.is_staying() {

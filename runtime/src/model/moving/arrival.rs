@@ -5,38 +5,30 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::departure::portable;
-use super::pack;
 use super::passage::Passage;
 use super::portable::{Hook, NOT_MIGRATABLE};
 use super::tape::Reader;
-use crate::buffer::{ElementType, Unpacking};
+use super::{MoveId, Transit, pack};
+use crate::buffer::{ElementType, Task, Unpacking};
 use crate::matching::Payload;
 use crate::model::chare::{Life, Seat, Tenant};
 use crate::model::collective::reduction::{self, Standing};
+use crate::model::collective::section::Memberships;
 use crate::model::letter::Letter;
 use crate::model::letter::parcel::{Load, Purpose};
 use crate::model::letter::wire::{self, Decoder, Encoder};
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
 use crate::model::place::whereabouts::Event;
-use crate::provider::PeId;
+use crate::scheduler::BufferInfo;
 use crate::scheduler::recorder::{Category, Details, Stamp};
-use crate::scheduler::{BufferInfo, MethodInfo};
 
-/// How a report names a move.
-pub(super) static MOVE: MethodInfo = MethodInfo {
-    chare: "element",
-    name: "move",
-    declared: "migrate_to",
-    index: |_| String::new(),
-    views: &[],
-    posts: &[],
-};
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
+/// What the runtime knows of an element that moves, apart from its packed state.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Traveller {
     pub(super) key: Key,
     pub(super) standing: Standing,
+    pub(super) sections: Memberships,
     /// How many of its array's it has had.
     pub(super) broadcasts: u64,
     /// How many payloads follow that of its own bytes.
@@ -69,8 +61,11 @@ impl Load for Cargo {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Arrival {
-    pub(super) from: PeId,
-    pub(super) id: usize,
+    pub(super) id: MoveId,
+    /// An insertion has joined the move.
+    pub(super) has_newcomer: bool,
+    /// The old PE has finished what was in its outbox when the elements left.
+    pub(super) is_drained: bool,
     /// How many of the job's creations, and of the balancer's steps, come before it.
     pub(super) creations: u64,
     pub(super) steps: u64,
@@ -93,6 +88,15 @@ impl Purpose<Cargo> for Arrival {
         if let Some((series, count)) = behind {
             return series.hold(count, Pe::task(move |pe| self.fulfil(pe, cargo)));
         }
+        let newcomer = pe.moves.meetings.borrow_mut().remove(&self.id);
+        if self.has_newcomer && newcomer.is_none() {
+            let id = self.id;
+            pe.moves.meetings.borrow_mut().insert(id, Pe::task(move |pe| self.fulfil(pe, cargo)));
+            return;
+        }
+        if !self.is_drained {
+            pe.outbox.await_old_host(pe, self.id);
+        }
         pe.scheduler.recorder().inspect(|recorder| recorder.begin(self.left));
         let mut sources = cargo.0.into_iter().map(Payload::into_source);
         let mut tenants = Vec::new();
@@ -105,6 +109,9 @@ impl Purpose<Cargo> for Arrival {
                 Some(array.clone()),
                 portable.info,
             ));
+            if !traveller.sections.is_empty() {
+                seat.extras().sections.replace(traveller.sections.clone());
+            }
             let (site, bytes) = (seat.site(), sources.next().expect("each has its bytes"));
             let unpack =
                 || Reader::all(bytes.bytes(), |reader| pack::unpack(pe, portable, seat, reader));
@@ -119,8 +126,9 @@ impl Purpose<Cargo> for Arrival {
             recorder.end(Category::Migration, "arrive", || Details::of_chare(first.seat().site()));
         }
         let counts = arrays.iter().map(|array| array.broadcasts.count()).collect();
-        Passage::Landed(self.id, counts).send(pe, self.from);
-        welcome(pe, &tenants);
+        Passage::Landed(self.id, counts).send(pe, self.id.from);
+        welcome(pe, &tenants, |seat| pe.whereabouts.announce(pe, seat, Event::Constructed));
+        newcomer.into_iter().for_each(Task::run);
     }
 }
 
@@ -135,13 +143,12 @@ pub(crate) fn install(pe: &Pe, tenant: &Rc<dyn Tenant>) {
     portable(pe, &**tenant).sdag.inspect(|sdag| (sdag.wake)(pe, &**tenant));
 }
 
-/// Files elements that were on their way, and tells them and their home.
-pub(super) fn welcome(pe: &Pe, tenants: &[Rc<dyn Tenant>]) {
+/// Files elements that were on their way, calls `announce` for each, and runs their hooks.
+pub(super) fn welcome(pe: &Pe, tenants: &[Rc<dyn Tenant>], announce: impl Fn(&Seat)) {
     for tenant in tenants {
-        let seat = tenant.seat();
-        pe.moves.in_flight.update(|count| count - i64::from(portable(pe, &**tenant).uses_at_sync));
+        pe.moves.count_transit(pe, tenant.chare(), Transit::Ended);
         install(pe, tenant);
-        pe.whereabouts.announce(pe, seat, Event::Constructed);
+        announce(tenant.seat());
     }
     // None can move on before all have had their hook.
     tenants.iter().for_each(|tenant| tenant.seat().life.set(Life::Packing));

@@ -1,26 +1,30 @@
 //! The old PE's part in a move.
 
+use std::cell::RefMut;
 use std::rc::Rc;
 
 use super::arrival::{self, Arrival, Cargo, Traveller};
 use super::passage::Passage;
 use super::portable::{Hook, NOT_MIGRATABLE, Portable};
 use super::tape::Tape;
-use super::{MigrateError, pack, replay};
-use crate::buffer::{Errand, Packing, SendBuffer};
+use super::{MigrateError, MoveId, Transit, pack, replay};
+use crate::buffer::{Errand, Packing, SendBuffer, Task};
 use crate::matching::MessageId;
 use crate::model::call::parked;
 use crate::model::chare::{Life, Seat, Tenant};
+use crate::model::collective::outbox::Notice;
 use crate::model::collective::reduction;
 use crate::model::letter::Letter;
 use crate::model::letter::parcel::Parcel;
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
 use crate::model::place::collection::Collection;
-use crate::model::place::whereabouts::home;
+use crate::model::place::whereabouts::{Place, home};
 use crate::provider::PeId;
 use crate::scheduler::Code;
 use crate::scheduler::recorder::{Category, Details, Stamp};
+
+const UNDER_WAY: &str = "a departure lasts until its elements have landed";
 
 /// Who wants a move.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,22 +35,39 @@ pub(crate) enum Mover {
     Balancer,
 }
 
+/// How far a departure has come.
+enum Stage {
+    /// Packing waits for transfers that have met a post.
+    Settling {
+        members: Vec<(Rc<dyn Tenant>, Vec<MessageId>)>,
+        /// How many of their messages have a transfer under way.
+        unsettled: usize,
+        /// The insertions that wait to learn whether the elements can be packed.
+        waiting: Vec<Task>,
+    },
+    /// The request to the home waits for this PE's earlier insertions.
+    Packed,
+    Asked,
+    Sent,
+}
+
 /// The move of an element and those bound to it.
 pub(super) struct Departure {
     to: PeId,
     mover: Mover,
-    /// Until they are packed.
-    members: Vec<(Rc<dyn Tenant>, Vec<MessageId>)>,
-    /// How many of their messages have a transfer under way.
-    unsettled: usize,
-    /// How many requests their home has yet to answer: one, and one for each that has joined since.
-    ungranted: usize,
-    /// How many of the travellers those cover.
-    asked: usize,
+    stage: Stage,
+    /// An insertion has joined the move.
+    has_newcomer: bool,
+    /// This PE has finished what was in its outbox when the elements were packed.
+    is_drained: bool,
     travellers: Vec<Traveller>,
     cargo: Cargo,
     /// The start of its arrow in a trace.
     left: Option<Stamp>,
+}
+
+fn departure(pe: &Pe, id: MoveId) -> RefMut<'_, Departure> {
+    RefMut::map(pe.moves.departures.borrow_mut(), |all| all.get_mut(&id).expect(UNDER_WAY))
 }
 
 pub(super) fn portable<'a>(pe: &'a Pe, tenant: &dyn Tenant) -> &'a Portable {
@@ -97,29 +118,47 @@ pub(crate) fn on_release(pe: &Pe, seat: &Seat) {
     seat.life.set(Life::Staying);
     // Within another's method, a relative may be running, or a broadcast may not have reached it.
     if Seat::with_running(|running| running.is_some()) || pe.moves.is_in_hooks.get() {
-        pe.scheduler.enqueue_first(Pe::task(move |pe| begin(pe, key, to, Mover::Element)));
+        pe.moves.deferred.update(|count| count + 1);
+        pe.scheduler.enqueue_first(Pe::task(move |pe| {
+            pe.moves.deferred.update(|count| count - 1);
+            begin(pe, key, to, Mover::Element);
+        }));
     } else {
         begin(pe, key, to, Mover::Element);
     }
 }
 
 /// The move that the elements of an index are leaving this PE in.
-fn under_way(pe: &Pe, collection: &Collection, index: Code) -> Option<usize> {
-    collection.find_relative(index, |key| pe.whereabouts.departure(key))
+pub(crate) fn under_way(pe: &Pe, collection: &Collection, index: Code) -> Option<MoveId> {
+    collection.find_relative(index, |key| match pe.whereabouts.place(key)? {
+        Place::Departing(id) => Some(id),
+        _ => None,
+    })
 }
 
-/// Has an element that has just been constructed go along, if those that it is bound to are leaving.
-#[inline]
-pub(crate) fn follow_family(pe: &Pe, collection: &Collection, index: Code) {
-    if collection.charter().family.borrow().len() > 1
-        && let Some(id) = under_way(pe, collection, index)
-    {
-        let to = pe.moves.departures.borrow()[id].to;
-        begin(pe, Key { collection: collection.id, index }, to, Mover::Element);
+/// Where a move goes, once its elements are packed and it is certain to be made.
+pub(crate) fn destination(pe: &Pe, id: MoveId) -> Option<PeId> {
+    let departure = departure(pe, id);
+    (!matches!(departure.stage, Stage::Settling { .. })).then_some(departure.to)
+}
+
+/// Queues `task` when a move has its [`destination`], or has been given up.
+pub(crate) fn after_packing(pe: &Pe, id: MoveId, task: Task) {
+    match &mut departure(pe, id).stage {
+        Stage::Settling { waiting, .. } => waiting.push(task),
+        _ => pe.scheduler.enqueue(task),
     }
 }
 
-/// Moves an element that is not running, if it is here. It joins its relatives if they are leaving.
+/// Has a move's arrival wait for the insertion of `newcomer`, which the caller sends on.
+pub(crate) fn join(pe: &Pe, id: MoveId, newcomer: Key) {
+    departure(pe, id).has_newcomer = true;
+    let to = departure(pe, id).to;
+    tell_home(pe, newcomer, Passage::Joined(newcomer, to));
+    ask(pe, id);
+}
+
+/// Moves an element that is not running, if it is here.
 pub(crate) fn begin(pe: &Pe, key: Key, to: PeId, mover: Mover) {
     let members = family(pe, key);
     if let Err(pinned) = check_pins(pe, &members) {
@@ -131,33 +170,29 @@ pub(crate) fn begin(pe: &Pe, key: Key, to: PeId, mover: Mover) {
     }
     let members = Vec::from_iter(members.into_iter().filter(|it| !it.seat().is_gone()));
     let Some(first) = members.first() else { return report(pe, mover) };
-    let id = under_way(pe, first.seat().member_of(), key.index).unwrap_or_else(|| {
-        let (members, travellers, cargo) = Default::default();
-        let details = || Details::of_chare(first.seat().site());
-        let left =
-            pe.scheduler.recorder().and_then(|it| it.mark(Category::Migration, "leave", details));
-        let departure = Departure {
-            to,
-            mover,
-            members,
-            unsettled: 0,
-            ungranted: 0,
-            asked: 0,
-            travellers,
-            cargo,
-            left,
-        };
-        pe.moves.departures.borrow_mut().insert(departure)
-    });
-    for member in members {
-        let traveller = withdraw(pe, &*member, id);
-        let messages = pe.parked.detain(pe, traveller.key, id);
-        let departure = &mut pe.moves.departures.borrow_mut()[id];
-        departure.unsettled += messages.len();
-        departure.travellers.push(traveller);
-        departure.members.push((member, messages));
-    }
-    pe.moves.departures.borrow_mut()[id].unsettled += 1;
+    let serial = pe.moves.departures_begun.replace(pe.moves.departures_begun.get() + 1);
+    let id = MoveId { from: pe.scheduler.id(), serial };
+    let details = || Details::of_chare(first.seat().site());
+    let left =
+        pe.scheduler.recorder().and_then(|it| it.mark(Category::Migration, "leave", details));
+    let travellers = members.iter().map(|member| withdraw(pe, &**member, id)).collect();
+    let members = Vec::from_iter(members.into_iter().map(|member| {
+        let messages = pe.parked.detain(pe, member.seat().key, id);
+        (member, messages)
+    }));
+    // One more is for the task below.
+    let unsettled = 1 + members.iter().map(|(_, messages)| messages.len()).sum::<usize>();
+    let departure = Departure {
+        to,
+        mover,
+        stage: Stage::Settling { members, unsettled, waiting: Vec::new() },
+        has_newcomer: false,
+        is_drained: false,
+        travellers,
+        cargo: Cargo::default(),
+        left,
+    };
+    pe.moves.departures.borrow_mut().insert(id, departure);
     pe.scheduler.enqueue(Pe::task(move |pe| settle(pe, id)));
 }
 
@@ -186,29 +221,36 @@ fn report(pe: &Pe, mover: Mover) {
 }
 
 /// Takes an element out of the PE's books.
-fn withdraw(pe: &Pe, tenant: &dyn Tenant, departure: usize) -> Traveller {
+fn withdraw(pe: &Pe, tenant: &dyn Tenant, id: MoveId) -> Traveller {
     let (seat, collection) = (tenant.seat(), tenant.seat().member_of());
     seat.life.set(Life::Gone);
     pe.directory.remove(seat.key);
-    pe.whereabouts.detain(pe, seat.key, departure);
+    pe.whereabouts.detain(seat.key, id);
     let broadcasts = collection.broadcasts.count();
     collection.replays.borrow_mut().keep_from(broadcasts);
-    pe.moves.in_flight.update(|count| count + i64::from(portable(pe, tenant).uses_at_sync));
+    pe.moves.count_transit(pe, tenant.chare(), Transit::Begun);
     pe.moves.count(pe, seat.mobility(), -1);
-    Traveller { key: seat.key, standing: reduction::withdraw(pe, seat), broadcasts, bulk: 0 }
+    let sections = seat.extras_if_any().map(|it| it.sections.borrow().clone()).unwrap_or_default();
+    Traveller {
+        key: seat.key,
+        standing: reduction::withdraw(pe, seat),
+        sections,
+        broadcasts,
+        bulk: 0,
+    }
 }
 
 /// One more of the things is done that packing waits for.
-pub(crate) fn settle(pe: &Pe, id: usize) {
-    let mut departures = pe.moves.departures.borrow_mut();
-    let departure = &mut departures[id];
-    departure.unsettled -= 1;
-    if departure.unsettled > 0 {
+pub(crate) fn settle(pe: &Pe, id: MoveId) {
+    let stage = std::mem::replace(&mut departure(pe, id).stage, Stage::Packed);
+    let Stage::Settling { members, unsettled, waiting } = stage else {
+        unreachable!("packing waits for every message")
+    };
+    if unsettled > 1 {
+        departure(pe, id).stage = Stage::Settling { members, unsettled: unsettled - 1, waiting };
         return;
     }
-    let (members, has_asked) = (std::mem::take(&mut departure.members), departure.asked > 0);
-    let packed_before = departure.travellers.len() - members.len();
-    drop(departures);
+    waiting.into_iter().for_each(|insertion| pe.scheduler.enqueue(insertion));
 
     let pack = |(tenant, messages): &(Rc<dyn Tenant>, Vec<MessageId>)| {
         let (packing, mut tape) = (Packing::new(Errand::Move), Tape::default());
@@ -222,7 +264,6 @@ pub(crate) fn settle(pe: &Pe, id: usize) {
     };
     let packed = match members.iter().map(pack).collect::<Result<Vec<_>, _>>() {
         Ok(packed) => packed,
-        Err(cause) if packed_before > 0 => return pe.scheduler.fail(cause),
         Err(cause) => return stay(pe, id, &members, &cause),
     };
     for (place, ((tenant, messages), (packing, bytes))) in members.iter().zip(packed).enumerate() {
@@ -232,38 +273,48 @@ pub(crate) fn settle(pe: &Pe, id: usize) {
                 .seat()
                 .fail(pe, "the chare has moved, but a buffer or region of its lives on here");
         };
-        let Departure { travellers, cargo, .. } = &mut pe.moves.departures.borrow_mut()[id];
-        travellers[packed_before + place].bulk = bulk.len();
+        let Departure { travellers, cargo, .. } = &mut *departure(pe, id);
+        travellers[place].bulk = bulk.len();
         cargo.0.extend([SendBuffer::from(bytes).source].into_iter().chain(bulk).map(Into::into));
     }
-    // The first request waits, lest an element's next contribution overtake the insertions that it has
-    // made here. Later ones must neither go ahead of that nor wait: from any request on, the home
-    // holds insertions until the arrival.
-    if packed_before == 0 {
-        pe.outbox.after_insertions(pe, move |pe| ask(pe, id));
-    } else if has_asked {
-        ask(pe, id);
+    // An element's next contribution must not overtake the insertions that it has made here.
+    let to = departure(pe, id).to;
+    pe.outbox.after_insertions(pe, move |pe| on_drained(pe, id, to));
+}
+
+fn on_drained(pe: &Pe, id: MoveId, to: PeId) {
+    let mut departures = pe.moves.departures.borrow_mut();
+    let Some(unsent) = departures.get_mut(&id).filter(|it| !matches!(it.stage, Stage::Sent)) else {
+        return Notice::Drained(id, pe.outbox.creations(pe)).send(pe, to);
+    };
+    unsent.is_drained = true;
+    drop(departures);
+    ask(pe, id);
+}
+
+/// Tells the home of a move, unless that has been done.
+fn ask(pe: &Pe, id: MoveId) {
+    let mut departure = departure(pe, id);
+    if let Stage::Packed = departure.stage {
+        departure.stage = Stage::Asked;
+        let (keys, to) =
+            (Vec::from_iter(departure.travellers.iter().map(|it| it.key)), departure.to);
+        drop(departure);
+        tell_home(pe, keys[0], Passage::Asked { keys, to, id });
     }
 }
 
-/// Tells the home of those that have been packed since the last request.
-fn ask(pe: &Pe, id: usize) {
-    let mut departures = pe.moves.departures.borrow_mut();
-    let Departure { to, members, ungranted, asked, travellers, .. } = &mut departures[id];
-    let packed = travellers.len() - members.len();
-    let keys = Vec::from_iter(travellers[*asked..packed].iter().map(|it| it.key));
-    (*ungranted, *asked) = (*ungranted + 1, packed);
-    let (from, to) = (pe.scheduler.id(), *to);
-    drop(departures);
-    match home(pe, keys[0]) {
-        Ok(home) => Passage::Asked { keys, from, to, id }.send(pe, home),
+fn tell_home(pe: &Pe, key: Key, letter: Passage) {
+    match home(pe, key) {
+        Ok(home) => letter.send(pe, home),
         Err(cause) => pe.scheduler.fail(format!("an element cannot move: {cause}")),
     }
 }
 
-/// Puts back elements that cannot be packed.
-fn stay(pe: &Pe, id: usize, members: &[(Rc<dyn Tenant>, Vec<MessageId>)], cause: &str) {
-    let Departure { mover, travellers, .. } = pe.moves.departures.borrow_mut().remove(id);
+/// Puts back elements that cannot be packed. Their home has not heard of the move.
+fn stay(pe: &Pe, id: MoveId, members: &[(Rc<dyn Tenant>, Vec<MessageId>)], cause: &str) {
+    let Departure { mover, travellers, .. } =
+        pe.moves.departures.borrow_mut().remove(&id).expect(UNDER_WAY);
     if mover == Mover::Balancer {
         for ((tenant, messages), traveller) in members.iter().zip(&travellers) {
             tenant.seat().life.set(Life::Staying);
@@ -271,28 +322,33 @@ fn stay(pe: &Pe, id: usize, members: &[(Rc<dyn Tenant>, Vec<MessageId>)], cause:
             messages.iter().for_each(|&message| parked::release(pe, message));
             replay::replay(pe, traveller, tenant.seat().member_of().broadcasts.count());
         }
-        arrival::welcome(pe, &Vec::from_iter(members.iter().map(|(tenant, _)| tenant.clone())));
+        let tenants = Vec::from_iter(members.iter().map(|(tenant, _)| tenant.clone()));
+        arrival::welcome(pe, &tenants, |_| {});
     }
     give_up(pe, mover, cause);
 }
 
-pub(super) fn on_granted(pe: &Pe, id: usize) {
-    let mut departures = pe.moves.departures.borrow_mut();
-    let Departure { to, travellers, cargo, ungranted, unsettled, left, .. } = &mut departures[id];
-    *ungranted -= 1;
-    if *ungranted + *unsettled > 0 {
-        return;
-    }
-    let (to, left, travellers, load) = (*to, *left, travellers.clone(), std::mem::take(cargo));
-    drop(departures);
-    travellers.iter().for_each(|traveller| pe.whereabouts.release(pe, traveller.key));
-    let (from, creations, steps) =
-        (pe.scheduler.id(), pe.outbox.creations(pe), pe.moves.steps.count());
-    Parcel { purpose: Arrival { from, id, creations, steps, travellers, left }, load }.send(pe, to);
+pub(super) fn on_granted(pe: &Pe, id: MoveId) {
+    let mut departure = departure(pe, id);
+    departure.stage = Stage::Sent;
+    let purpose = Arrival {
+        id,
+        has_newcomer: departure.has_newcomer,
+        is_drained: departure.is_drained,
+        creations: pe.outbox.creations(pe),
+        steps: pe.moves.steps.count(),
+        travellers: departure.travellers.clone(),
+        left: departure.left,
+    };
+    let (to, load) = (departure.to, std::mem::take(&mut departure.cargo));
+    drop(departure);
+    purpose.travellers.iter().for_each(|traveller| pe.whereabouts.release(pe, traveller.key));
+    Parcel { purpose, load }.send(pe, to);
 }
 
-pub(super) fn on_landed(pe: &Pe, id: usize, broadcasts: Vec<u64>) {
-    let Departure { travellers, mover, .. } = pe.moves.departures.borrow_mut().remove(id);
+pub(super) fn on_landed(pe: &Pe, id: MoveId, broadcasts: Vec<u64>) {
+    let Departure { travellers, mover, .. } =
+        pe.moves.departures.borrow_mut().remove(&id).expect(UNDER_WAY);
     travellers.iter().zip(broadcasts).for_each(|(it, count)| replay::replay(pe, it, count));
     report(pe, mover);
 }

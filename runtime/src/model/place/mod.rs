@@ -7,6 +7,7 @@
 pub(crate) mod address;
 pub(crate) mod collection;
 pub(crate) mod directory;
+pub(crate) mod family;
 pub(crate) mod hints;
 pub(crate) mod index;
 pub(crate) mod layout;

@@ -10,7 +10,8 @@ use super::address::{CollectionId, Key};
 use super::unborn::Unborn;
 use crate::buffer::Task;
 use crate::model::chare::Seat;
-use crate::model::letter::{Letter, encoded_by_serde};
+use crate::model::letter::{Letter, encoded_by_serde, opening};
+use crate::model::moving::MoveId;
 use crate::model::pe::Pe;
 use crate::provider::PeId;
 use crate::scheduler::{MethodInfo, Site};
@@ -18,20 +19,20 @@ use crate::scheduler::{MethodInfo, Site};
 /// A home remembers at least this many of its destroyed elements, and at most twice as many.
 const REMEMBERED: usize = 1 << 16;
 
+/// A PE's record of a chare that is not in its directory.
 #[derive(Clone, Copy)]
-enum Place {
+pub(crate) enum Place {
     /// An element that has yet to be constructed, wherever that will be.
     Unsettled,
     /// An element that has been sent there to be constructed.
     Bound(PeId),
+    /// An element that has been sent there to be constructed, if it finds its family there.
+    Joining(PeId),
     /// An element that is on its way there.
     Moving(PeId),
     Away(PeId),
     /// An element that is leaving this PE, which need not be its home. That has yet to hear of it.
-    Departing {
-        from: PeId,
-        departure: usize,
-    },
+    Departing(MoveId),
 }
 
 /// What to do with a message whose chare is not on this PE.
@@ -45,11 +46,18 @@ pub(crate) enum Route {
     Vacant,
 }
 
+/// A task that waits for news of a chare.
+struct Held {
+    /// The entry or constructor that it calls, unless it is the runtime's own.
+    method: Option<&'static MethodInfo>,
+    retry: Task,
+}
+
 #[derive(Default)]
 pub(crate) struct Whereabouts {
     places: RefCell<FxHashMap<Key, Place>>,
     unborn: RefCell<Unborn>,
-    held: RefCell<FxHashMap<Key, Vec<(&'static MethodInfo, Task)>>>,
+    held: RefCell<FxHashMap<Key, Vec<Held>>>,
     /// The newer and the older of the elements that were destroyed and not inserted again.
     destroyed: RefCell<[FxHashSet<Key>; 2]>,
 }
@@ -83,7 +91,7 @@ impl Whereabouts {
             return Ok(Route::TooEarly);
         }
         Ok(match (home(pe, key)?, self.places.borrow().get(&key)) {
-            (_, Some(Place::Departing { .. })) => Route::Expected,
+            (_, Some(Place::Departing(_))) => Route::Expected,
             (home, _) if home != pe.scheduler.id() => Route::Forward(home),
             (_, Some(&Place::Away(host))) => Route::Forward(host),
             (_, Some(_)) => Route::Expected,
@@ -105,12 +113,17 @@ impl Whereabouts {
 
     /// Keeps a message for `method` at its chare's home, until there is news of the chare.
     pub(crate) fn hold(&self, key: Key, method: &'static MethodInfo, retry: Task) {
-        self.held.borrow_mut().entry(key).or_default().push((method, retry));
+        self.held.borrow_mut().entry(key).or_default().push(Held { method: Some(method), retry });
     }
 
-    /// Notes, at its home, that an element will be constructed: on `host`, if that is known.
-    pub(crate) fn expect(&self, key: Key, host: Option<PeId>) {
-        self.places.borrow_mut().insert(key, host.map_or(Place::Unsettled, Place::Bound));
+    /// As [`hold`](Self::hold), for a letter of the runtime's own.
+    pub(crate) fn defer(&self, key: Key, retry: Task) {
+        self.held.borrow_mut().entry(key).or_default().push(Held { method: None, retry });
+    }
+
+    /// Notes, at its home, that an element will be constructed or arrive. Its messages wait for that.
+    pub(crate) fn expect(&self, key: Key, place: Place) {
+        self.places.borrow_mut().insert(key, place);
         self.destroyed.borrow_mut().iter_mut().for_each(|keys| _ = keys.remove(&key));
     }
 
@@ -126,49 +139,28 @@ impl Whereabouts {
     }
 
     /// Keeps the messages for an element that is leaving this PE.
-    pub(crate) fn detain(&self, pe: &Pe, key: Key, departure: usize) {
-        self.places
-            .borrow_mut()
-            .insert(key, Place::Departing { from: pe.scheduler.id(), departure });
+    pub(crate) fn detain(&self, key: Key, departure: MoveId) {
+        self.places.borrow_mut().insert(key, Place::Departing(departure));
     }
 
-    pub(crate) fn departure(&self, key: Key) -> Option<usize> {
-        match *self.places.borrow().get(&key)? {
-            Place::Departing { departure, .. } => Some(departure),
-            _ => None,
-        }
-    }
-
-    /// Keeps an element's messages at its home until it has come to `host`.
-    pub(crate) fn expect_arrival(&self, key: Key, host: PeId) {
-        self.places.borrow_mut().insert(key, Place::Moving(host));
-    }
-
-    pub(crate) fn is_moving(&self, key: Key) -> bool {
-        matches!(self.places.borrow().get(&key), Some(Place::Moving(_)))
+    pub(crate) fn place(&self, key: Key) -> Option<Place> {
+        self.places.borrow().get(&key).copied()
     }
 
     /// Ends a [detention](Self::detain), unless this is the home and has taken over.
     pub(crate) fn release(&self, pe: &Pe, key: Key) {
         if let Entry::Occupied(place) = self.places.borrow_mut().entry(key)
-            && let Place::Departing { .. } = place.get()
+            && let Place::Departing(_) = place.get()
         {
             place.remove();
             self.retry_held(pe, key);
         }
     }
 
+    /// Whether the home has yet to hear that an element has come to PE `to`.
     pub(crate) fn is_bound_for(&self, key: Key, to: PeId) -> bool {
-        matches!(self.places.borrow().get(&key), Some(&(Place::Bound(host) | Place::Moving(host))) if host == to)
-    }
-
-    /// Where an element of this home is or will be, unless it is here or nowhere.
-    pub(crate) fn host(&self, key: Key) -> Option<PeId> {
-        match *self.places.borrow().get(&key)? {
-            Place::Bound(host) | Place::Moving(host) | Place::Away(host) => Some(host),
-            Place::Departing { from, .. } => Some(from),
-            Place::Unsettled => None,
-        }
+        let place = self.place(key);
+        matches!(place, Some(Place::Bound(host) | Place::Joining(host) | Place::Moving(host)) if host == to)
     }
 
     /// Tells a chare's home that it has been constructed here, or destroyed.
@@ -191,20 +183,21 @@ impl Whereabouts {
         }
     }
 
-    fn note(&self, pe: &Pe, News { key, host, event }: News) {
+    fn note(&self, pe: &Pe, news @ News { key, host, event }: News) {
+        // An element's news is taken in order, so none can be mistaken for a later element's.
+        if matches!(event, Event::Destroyed) && self.is_bound_for(key, host) {
+            return self.defer(key, Pe::task(opening(news)));
+        }
         if is_own_singleton(pe, key) && self.unborn.borrow_mut().remove(key.index.low) {
             self.places.borrow_mut().insert(key, Place::Away(host));
         }
-        // News can be overtaken by later news, and then finds no entry or another's.
+        // A singleton's construction finds no entry if its destruction has overtaken it.
         if let Entry::Occupied(mut place) = self.places.borrow_mut().entry(key) {
-            match (*place.get(), event) {
-                (Place::Departing { .. }, _) => {}
-                (Place::Bound(other) | Place::Moving(other) | Place::Away(other), _)
-                    if other != host => {}
-                (_, Event::Constructed) if host != pe.scheduler.id() => {
-                    place.insert(Place::Away(host));
+            match event {
+                Event::Constructed if host != pe.scheduler.id() => {
+                    _ = place.insert(Place::Away(host))
                 }
-                _ => _ = place.remove(),
+                Event::Constructed | Event::Destroyed => _ = place.remove(),
             }
         }
         if let (Event::Destroyed, false) = (event, key.collection.is_singletons()) {
@@ -217,11 +210,12 @@ impl Whereabouts {
         self.retry_held(pe, key);
     }
 
-    fn retry_held(&self, pe: &Pe, key: Key) {
+    /// Queues what waits for news of a chare.
+    pub(crate) fn retry_held(&self, pe: &Pe, key: Key) {
         let mut held = self.held.borrow_mut();
         if !held.is_empty() {
             let released = held.remove(&key).into_iter().flatten();
-            released.for_each(|(_, retry)| pe.scheduler.enqueue(retry));
+            released.for_each(|it| pe.scheduler.enqueue(it.retry));
         }
     }
 
@@ -242,7 +236,8 @@ impl Whereabouts {
 
     pub(crate) fn visit_held(&self, mut visit: impl FnMut(Key, Site)) {
         for (&key, held) in &*self.held.borrow() {
-            held.iter().for_each(|&(method, _)| visit(key, Site { method, index: key.index }));
+            let methods = held.iter().filter_map(|it| it.method);
+            methods.for_each(|method| visit(key, Site { method, index: key.index }));
         }
     }
 
@@ -258,7 +253,7 @@ pub(crate) enum Event {
 }
 
 /// Tells a home what has become of one of its chares.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct News {
     key: Key,
     host: PeId,

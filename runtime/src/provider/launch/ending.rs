@@ -11,6 +11,10 @@ const LONGEST_CAUSE: usize = 16 << 10;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Ending {
     Exit(u8),
+    /// An exit with 0 has left a message waiting for an element that was destroyed.
+    Undelivered(Cause),
+    /// An exit with 0 has cut an insertion short, which such a message may have been waiting for.
+    ExitWhileInserting,
     /// The network failed, which is often just the first sign that a process has died.
     Broken(Cause),
     Failure(Cause),
@@ -19,12 +23,24 @@ pub(crate) enum Ending {
 impl Ending {
     /// The first ending stands, unless a later one says more. A failing status says more than 0.
     pub(crate) fn replaces(&self, earlier: &Self) -> bool {
-        matches!(
-            (earlier, self),
-            (Self::Exit(_), Self::Broken(_) | Self::Failure(_))
-                | (Self::Exit(0), Self::Exit(1..))
-                | (Self::Broken(_), Self::Failure(_))
-        )
+        let weight = |ending: &Self| match ending {
+            Self::Exit(0) => 0,
+            Self::Undelivered(_) => 1,
+            Self::ExitWhileInserting => 2,
+            Self::Exit(1..) => 3,
+            Self::Broken(_) => 4,
+            Self::Failure(_) => 5,
+        };
+        weight(self) > weight(earlier)
+    }
+
+    /// Whether the program has asked for this ending, so that every process can stop in good order.
+    pub(crate) fn is_exit(&self) -> bool {
+        !matches!(self, Self::Broken(_) | Self::Failure(_))
+    }
+
+    pub(crate) fn undelivered(cause: impl Display) -> Self {
+        Self::Undelivered(Cause::new(cause))
     }
 
     pub(crate) fn failure(cause: impl Display) -> Self {
@@ -38,7 +54,8 @@ impl Ending {
     pub(crate) fn into_result(self) -> Result<u8, String> {
         match self {
             Self::Exit(code) => Ok(code),
-            Self::Broken(Cause(text)) | Self::Failure(Cause(text)) => Err(text),
+            Self::ExitWhileInserting => Ok(0),
+            Self::Undelivered(cause) | Self::Broken(cause) | Self::Failure(cause) => Err(cause.0),
         }
     }
 }

@@ -1,8 +1,9 @@
 //! A step of the balancer. PE 0 takes one at a time.
 //!
 //! 1. A PE whose elements have all called `at_sync` tells PE 0, or the period has passed.
-//! 2. A wave gathers the loads. For `at_sync`, a PE answers once all its elements wait; if one was on
-//!    its way between PEs or being inserted, the wave is repeated.
+//! 2. A wave gathers the loads. For `at_sync`, a PE answers once all its elements wait.
+//!    PEs answer at different times, so the wave is repeated until no element has come to a PE, left
+//!    one or been inserted since the wave before.
 //! 3. PE 0 runs the balancer, and tells the PEs that lose elements. Each says when they have landed.
 //! 4. A second wave clears the loads, and resumes the elements.
 
@@ -19,9 +20,9 @@ use crate::model::collective::wave::{self, Question, Wave, WaveId};
 use crate::model::letter::registry::Registry;
 use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::meter::Measure;
-use crate::model::moving::AtSync;
 use crate::model::moving::departure::{self, Mover};
 use crate::model::moving::portable::Hook;
+use crate::model::moving::{AtSync, Transits};
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
 use crate::model::service::{Waiter, Waiting};
@@ -61,6 +62,8 @@ struct Root {
     /// How many steps for `at_sync` have been asked for, and after how many of the job's creations.
     syncs: u64,
     creations: u64,
+    /// What the last wave for `at_sync` has found.
+    population: Population,
     has_period_passed: bool,
     activity: Activity,
     step: Option<Step>,
@@ -127,11 +130,12 @@ impl Balancing {
     fn check(&self, pe: &Pe) {
         self.is_check_due.set(false);
         let (mut expected, waiting) = (0, pe.moves.at_sync.get());
-        let mut is_inserted = true;
+        let (mut is_inserted, mut arrays) = (true, 0);
         for array in pe.directory.collections().iter().filter(|it| uses_at_sync(pe, it)) {
             let gathering = array.gathering.borrow();
             expected += gathering.members();
             is_inserted &= gathering.is_allowed;
+            arrays += 1;
         }
         pe.moves.is_watched.set(waiting > 0 || self.unanswered.get().is_some());
         if waiting < expected || !is_inserted {
@@ -144,7 +148,12 @@ impl Balancing {
                     tenant.seat().change_mobility(|it| it.sync = AtSync::Counted);
                 }
             });
-            wave::answer::<SyncGather>(pe, wave, self.survey(pe, Occasion::AtSync));
+            let answer = SyncAnswer {
+                population: Population { transits: pe.moves.transits.get(), arrays },
+                creations: pe.outbox.creations(pe),
+                surveys: self.survey(pe, Occasion::AtSync),
+            };
+            wave::answer::<SyncGather>(pe, wave, answer);
         } else if waiting > 0 && !self.has_asked.replace(true) {
             let (syncs, creations) = (self.syncs.get() + 1, pe.directory.creations.count());
             Notice::Ready { syncs, creations }.send(pe, PeId::ROOT);
@@ -171,7 +180,7 @@ impl Balancing {
         };
         drop(root);
         if is_asked {
-            wave::start(pe, SyncGather { creations })
+            wave::start(pe, SyncGather { creations, is_repeat: false })
         } else {
             wave::start(pe, PeriodicGather)
         }
@@ -344,10 +353,29 @@ impl Letter for Notice {
 struct SyncGather {
     /// A PE must know the arrays of those who wait, lest it think that it has no part in them.
     creations: u64,
+    is_repeat: bool,
+}
+
+/// Counts that grow whenever some PEs gain or lose an element that uses `at_sync`, other than by its
+/// destruction.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+struct Population {
+    transits: Transits,
+    /// The arrays of such elements that each of the PEs has created, summed.
+    arrays: u64,
+}
+
+/// What some PEs say once all their elements wait in `at_sync`.
+#[derive(Clone, Serialize, Deserialize)]
+struct SyncAnswer {
+    population: Population,
+    /// How many of the job's creations cover those that the PEs have asked for.
+    creations: u64,
+    surveys: Vec<Survey>,
 }
 
 impl Question for SyncGather {
-    type Answer = Vec<Survey>;
+    type Answer = SyncAnswer;
     const IS_WORK: bool = true;
 
     fn ask(self, pe: &Pe, wave: WaveId) {
@@ -359,15 +387,26 @@ impl Question for SyncGather {
         });
     }
 
-    fn merge(all: &mut Vec<Survey>, more: Vec<Survey>) {
-        all.extend(more);
+    fn merge(all: &mut SyncAnswer, more: SyncAnswer) {
+        let Population { transits, arrays } = &mut all.population;
+        transits.begun += more.population.transits.begun;
+        transits.ended += more.population.transits.ended;
+        *arrays += more.population.arrays;
+        all.creations = all.creations.max(more.creations);
+        all.surveys.extend(more.surveys);
     }
 
-    fn conclude(self, pe: &Pe, all: Vec<Survey>) {
-        if all.iter().map(|survey| survey.in_flight).sum::<i64>() != 0 {
-            return wave::start(pe, self);
+    fn conclude(self, pe: &Pe, SyncAnswer { population, creations, surveys }: SyncAnswer) {
+        let before = with(|it| std::mem::replace(&mut it.root.borrow_mut().population, population));
+        let is_settled = population == before
+            && population.transits.begun == population.transits.ended
+            // A repeat has waited for all that elements created before they called `at_sync`.
+            && (self.is_repeat || creations <= self.creations);
+        if is_settled {
+            with(|it| it.decide(pe, Occasion::AtSync, surveys));
+        } else {
+            wave::start(pe, Self { creations, is_repeat: true });
         }
-        with(|it| it.decide(pe, Occasion::AtSync, all));
     }
 }
 

@@ -17,8 +17,6 @@ use crate::provider::PeId;
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Survey {
     pub(super) pe: PeId,
-    /// As [`Moves::in_flight`](crate::model::moving::Moves::in_flight).
-    pub(super) in_flight: i64,
     background: f64,
     /// Each by the [key of its family](family_key).
     objects: Vec<(Key, f64)>,
@@ -60,8 +58,8 @@ pub(super) fn is_movable(pe: &Pe, key: Key, occasion: Occasion) -> bool {
 impl Survey {
     /// One with no loads.
     pub(super) fn blank(pe: &Pe) -> Self {
-        let (objects, traffic, in_flight) = (Vec::new(), Vec::new(), pe.moves.in_flight.get());
-        Self { pe: pe.scheduler.id(), in_flight, background: 0.0, objects, traffic }
+        let (objects, traffic) = (Vec::new(), Vec::new());
+        Self { pe: pe.scheduler.id(), background: 0.0, objects, traffic }
     }
 
     pub(super) fn take(pe: &Pe, occasion: Occasion) -> Self {

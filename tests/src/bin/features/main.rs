@@ -7,6 +7,7 @@ mod archive;
 mod arrays;
 mod balancing;
 mod bases;
+mod churn;
 mod collectives;
 mod crates;
 mod declarations;
@@ -83,6 +84,7 @@ fn main() -> ExitCode {
             "arrays" => charmeuse::run::<arrays::Main>,
             "balancing" => balancing::run,
             "bases" => charmeuse::run::<bases::Main>,
+            "churn" => charmeuse::run::<churn::Main>,
             "collectives" => charmeuse::run::<collectives::Main>,
             "crates" => charmeuse::run::<crates::Main>,
             "declarations" => charmeuse::run::<declarations::Main>,

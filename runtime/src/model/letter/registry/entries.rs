@@ -13,7 +13,7 @@ use crate::model::letter::type_hash::TypeHash;
 use crate::model::place::address::Target;
 use crate::model::place::rebase::rebased;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(remote = "Self")]
 pub(crate) struct EntryId(u32);
 

@@ -26,6 +26,7 @@ use crate::model::collective::broadcast::{CallMembers, Spread};
 use crate::model::collective::fence::Fence;
 use crate::model::collective::section::{Multicast, SectionPart};
 use crate::model::collective::{outbox, reduction, wave};
+use crate::model::create::bound::{Completion, ConstructedAway};
 use crate::model::create::collection::Build;
 use crate::model::create::seeds::Hungry;
 use crate::model::init::Initialiser;
@@ -114,6 +115,9 @@ impl Registry {
         registry.letter::<Fence>();
         registry.letter::<wave::Wave<Fence>>();
         registry.letter::<Parcel<Spread<Fence>, ()>>();
+        registry.letter::<ConstructedAway>();
+        registry.letter::<wave::Wave<Completion>>();
+        registry.letter::<Parcel<Spread<Completion>, ()>>();
         registry.letter::<Parcel<Spread<Build>, ()>>();
         registry.letter::<Parcel<Spread<CallMembers>, AnyMessage>>();
         registry.letter::<Parcel<Multicast, AnyMessage>>();

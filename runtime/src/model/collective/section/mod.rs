@@ -1,34 +1,35 @@
 //! Sections: some members of a collection, with multicasts to them and reductions from them.
 //!
-//! A section is only a list, so it needs no setting up and leaves nothing behind. Each multicast
-//! builds a tree over its members' homes as it goes, and reductions climb that same tree.
+//! A section is only a list, so it needs no setting up. Each multicast builds a tree over its
+//! members' homes as it goes, and [reductions](reduction) climb that same tree.
 
-use std::cell::{Cell, RefCell};
+mod handle;
+mod reduction;
+
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+pub(crate) use handle::{Memberships, Place, drop_out};
+pub use handle::{SectionHandle, no_section};
+pub(crate) use reduction::{SectionPart, Sections};
 use serde::{Deserialize, Serialize};
 
-use super::reduce::{Barrier, Reducer};
-use super::total::{Total, Totals};
 use super::tree::BRANCHING;
-use crate::model::call::any_call::AnyCall;
+use crate::model::call::any_call::{AnyCall, Role};
 use crate::model::call::any_message::AnyMessage;
-use crate::model::call::callback::Callback;
 use crate::model::call::invoke::first_stop;
 use crate::model::call::method::{Entry, Message};
 use crate::model::call::proxy::Plain;
-use crate::model::chare::{Chare, Cx, Member};
+use crate::model::chare::{Chare, Kind};
+use crate::model::letter::Letter;
 use crate::model::letter::options::{Options, Stamped};
 use crate::model::letter::parcel::{Parcel, Purpose};
 use crate::model::letter::registry::entries::EntryId;
-use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::pe::Pe;
 use crate::model::place::address::{All, CollectionId, JobId, Key, at};
 use crate::model::place::index::{IntoIndex, show_index};
 use crate::model::place::rebase::rebased;
 use crate::provider::PeId;
-use crate::scheduler::{Code, Site};
+use crate::scheduler::Code;
 
 /// A member's home and index.
 type Listed = (PeId, Code);
@@ -126,8 +127,9 @@ impl Plain for Section {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-struct MulticastId {
+/// Names one multicast in its job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct MulticastId {
     sender: PeId,
     serial: u64,
     /// For reports.
@@ -137,7 +139,7 @@ struct MulticastId {
 
 /// A PE's place in the tree of one multicast.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Duty {
+pub(crate) struct Duty {
     pe: PeId,
     parent: Option<PeId>,
     /// Its members and its children.
@@ -187,166 +189,14 @@ impl Purpose<AnyMessage> for Multicast {
         let messages = std::iter::repeat_n(message, self.members.len());
         for (&(_, index), mut message) in self.members.iter().zip(messages) {
             let key = Key { collection: self.collection, index };
-            let place = Some(Place { job: pe.program.job, multicast: self.id, duty, member: key });
-            message.join(SectionHandle { place, contributions: 0 });
-            AnyCall { key, message }.send_with(pe, duty.pe, self.options.0);
+            let place = Place { job: pe.program.job, multicast: self.id, duty, member: key };
+            let has_handle = message.join(SectionHandle::new(place.clone()));
+            // Only an array's element can be destroyed.
+            let call = match has_handle && message.entry.kind == Kind::Array {
+                true => AnyCall::with_role(key, message, Role::Multicast(place)),
+                false => AnyCall::new(key, message),
+            };
+            call.send_with(pe, duty.pe, self.options.0);
         }
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(remote = "Self")]
-struct Place {
-    job: JobId,
-    multicast: MulticastId,
-    duty: Duty,
-    member: Key,
-}
-
-// The multicast's tree is gone, so all its members report to one PE.
-rebased!(Place, |rebase, Place { multicast, duty, .. }| {
-    *duty =
-        Duty { pe: PeId(multicast.sender.0 % rebase.pes), parent: None, parts: multicast.members };
-});
-
-/// One member's part in the reductions that follow one multicast. An entry whose first parameter
-/// is a `CkSectionInfo` gets one, and passes it to [`Cx::contribute_to`], then or later.
-///
-/// The n-th contributions through the handles of one multicast make up a reduction.
-#[doc(alias = "CkSectionInfo")]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SectionHandle {
-    /// Absent only on the way to the member.
-    place: Option<Place>,
-    contributions: u64,
-}
-
-/// What a sender puts where the multicast will put each member's handle.
-pub fn no_section() -> SectionHandle {
-    SectionHandle { place: None, contributions: 0 }
-}
-
-impl<C: Member> Cx<C> {
-    /// As [`contribute`](Self::contribute), for a reduction over a section.
-    ///
-    /// # Panics
-    ///
-    /// If the handle is another chare's.
-    #[track_caller]
-    pub fn contribute_to<T: 'static, R: Reducer<T>>(
-        &self,
-        section: &mut SectionHandle,
-        value: T,
-        reducer: R,
-        callback: Callback<R::Output>,
-    ) {
-        let place = section.place.as_ref().filter(|place| place.member == self.seat.key);
-        let place = place.expect("this section handle was given to another chare");
-        let (id, site) = ((place.multicast, section.contributions), self.seat.site());
-        section.contributions += 1;
-        let totals = Totals::of(Total {
-            value: reducer.start::<C::Index>(value, site.index),
-            reducer,
-            callback,
-            site,
-        });
-        Pe::with(|pe| {
-            pe.check_job(place.job, C::NAME);
-            let (home, duty) = (place.duty.pe, Some(place.duty));
-            let part = SectionPart { id, member: site.index, duty, totals };
-            pe.outbox.after_insertions(pe, move |pe| part.report(pe, home));
-        });
-    }
-
-    /// As [`barrier`](Self::barrier), over a section.
-    #[track_caller]
-    pub fn barrier_in(&self, section: &mut SectionHandle, callback: Callback<()>) {
-        self.contribute_to(section, (), Barrier, callback);
-    }
-}
-
-type ReductionId = (MulticastId, u64);
-
-fn site(pe: &Pe, (multicast, _): ReductionId, index: Code) -> Site {
-    let entry =
-        pe.program.registry.entries.get(multicast.entry).expect("a multicast calls an entry");
-    Site { method: entry.info, index }
-}
-
-#[derive(Default)]
-struct Progress {
-    /// Known from the first contribution of a member on.
-    duty: Option<Duty>,
-    members: FxHashSet<Code>,
-    /// Any member whose contribution is in the totals.
-    witness: Code,
-    children: usize,
-    totals: Totals,
-}
-
-/// The section reductions under way on a PE.
-#[derive(Default)]
-pub(crate) struct Sections {
-    under_way: RefCell<FxHashMap<ReductionId, Progress>>,
-    pub(crate) sent: Cell<u64>,
-}
-
-impl Sections {
-    /// Visits the reductions that wait here, each by its multicast's entry and a contributor.
-    pub(crate) fn visit(&self, pe: &Pe, visit: impl FnMut(Site)) {
-        self.under_way.borrow().iter().map(|(&id, it)| site(pe, id, it.witness)).for_each(visit);
-    }
-
-    pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
-        self.under_way.take()
-    }
-}
-
-/// A member's contribution, or a subtree's.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct SectionPart {
-    id: ReductionId,
-    /// The member, or any in the subtree.
-    member: Code,
-    /// A member knows its home's.
-    duty: Option<Duty>,
-    totals: Totals,
-}
-
-impl SectionPart {
-    fn report(mut self, pe: &Pe, to: PeId) {
-        self.totals.pack_for(pe, to);
-        self.send(pe, to);
-    }
-}
-
-impl Letter for SectionPart {
-    fn open(self, pe: &Pe) {
-        let mut under_way = pe.sections.under_way.borrow_mut();
-        let progress = under_way.entry(self.id).or_default();
-        progress.witness = self.member;
-        match self.duty {
-            None => progress.children += 1,
-            Some(duty) if progress.members.insert(self.member) => progress.duty = Some(duty),
-            Some(_) => {
-                let cause = "a member has contributed twice to one reduction of a section, through \
-                             a clone of its handle";
-                return pe.scheduler.fail_at(site(pe, self.id, self.member), cause);
-            }
-        }
-        progress.totals.merge(pe, self.totals);
-        let heard = progress.members.len() + progress.children;
-        let Some(duty) = progress.duty.filter(|duty| duty.parts == heard) else { return };
-        let totals = std::mem::take(&mut progress.totals);
-        under_way.remove(&self.id);
-        drop(under_way);
-        match duty.parent {
-            Some(parent) => {
-                Self { id: self.id, member: self.member, duty: None, totals }.report(pe, parent)
-            }
-            None => totals.finish(pe),
-        }
-    }
-
-    encoded_by_serde!();
 }
