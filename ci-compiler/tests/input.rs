@@ -106,6 +106,12 @@ fn a_file_past_the_size_limit_is_refused() {
 }
 
 #[test]
+fn a_colour_code_is_named_and_not_the_bracket_in_it() {
+    let report = report("module m {\n  \x1B[32m// Green\x1B[0m\n}");
+    assert!(report.contains("control character U+001B") && report.contains("m.ci:2:3"), "{report}");
+}
+
+#[test]
 fn a_binary_file_is_refused() {
     assert!(report(b"\x7FELF\x02\x01\x01\0\0\xFF").contains("not a text file"));
 }

@@ -36,6 +36,12 @@ impl<'a> Loader<'a> {
             }
             Err(error) => return Err(error),
         };
+        if file.text.trim().is_empty() {
+            diagnostics.push(Diagnostic::warning(
+                file.span(0..0),
+                "this file is empty, so it declares no module",
+            ));
+        }
         let Preprocessed { text, inclusions } =
             preprocess::run(file, self.options, &mut self.sources, diagnostics);
         self.files.extend(inclusions.into_iter().map(|Inclusion { path, spelling, by }| Input {

@@ -40,6 +40,13 @@ fn scan_tokens(file: &SourceFile) -> Result<Scanned, Diagnostic> {
             Kind::Comment | Kind::Space | Kind::Newline => blank(&mut code, len, ""),
             Kind::Literal => blank(&mut code, len, "\""),
 
+            // It cannot be seen, and the `[` of a terminal's colour code would get the blame.
+            Kind::Punctuation if file.text[range.clone()].starts_with(char::is_control) => {
+                let code = file.text.as_bytes()[range.start];
+                let message = format!("the control character U+{code:04X} cannot be here");
+                return Err(Diagnostic::error(file.span(range), message)
+                    .help("delete it; text that is copied from a terminal may have colour codes"));
+            }
             Kind::Punctuation => {
                 code += &file.text[range.clone()];
                 brackets.punctuation(range)?;
