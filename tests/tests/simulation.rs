@@ -7,6 +7,7 @@ use std::time::Duration;
 use charmeuse::__private::run_tapped;
 use charmeuse::provider::Frame;
 use charmeuse::{Job, JobError};
+use charmeuse_test_library::damage;
 use charmeuse_test_library::tour::Guide;
 use charmeuse_tests::{Layout, command, launched, run};
 
@@ -106,11 +107,45 @@ fn a_reduction_that_no_pe_can_open_is_not_passed_round_for_ever() {
             frame.head[13] ^= 1;
         }
     };
-    let (report, reports) = mpsc::channel();
     let outcomes =
         move || [0, 1, 2, 3].map(|seed| run_tapped::<Guide>(tour().pes(4).processes(2), seed, tap));
-    std::thread::spawn(move || _ = report.send(outcomes()));
-    let outcomes =
-        format!("{:?}", reports.recv_timeout(Duration::from_secs(180)).expect("it hung"));
+    let outcomes = format!("{:?}", in_time(outcomes));
     assert!(outcomes.contains("no contribution here has had"), "{outcomes}");
+}
+
+/// Runs `work` on a thread of its own, and fails if that hangs.
+fn in_time<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'static) -> R {
+    let (result, awaited) = mpsc::channel();
+    std::thread::spawn(move || _ = result.send(work()));
+    awaited.recv_timeout(Duration::from_secs(180)).expect("it hung or panicked")
+}
+
+/// What the fuzzer does, with a few seeded inputs. `CHARMEUSE_TEST_ROUNDS` multiplies their count.
+#[test]
+fn a_changed_frame_causes_no_panic_and_no_hang() {
+    let rounds = std::env::var("CHARMEUSE_TEST_ROUNDS").map_or(1, |text| text.parse().unwrap());
+    let (mut rng, mut failures) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..150 * rounds {
+        // Most changes keep the frame's length, and many bytes are small, so that it stays readable.
+        let cut = rng.u8(1..3);
+        let len = if rng.u8(0..4) > 0 { cut } else { rng.u8(0..3) };
+        let mut input = vec![rng.u8(..), rng.u8(..128), rng.u8(..), cut];
+        input.extend((0..len).map(|_| if rng.bool() { rng.u8(..) } else { rng.u8(..6) }));
+        let shown = format!("{input:02x?}");
+        let outcome = in_time(move || damage::run(&input));
+        failures += usize::from(outcome.unwrap_or_else(|report| panic!("{shown}: {report}")));
+    }
+    assert!(failures > 50 * rounds, "only {failures} changes were noticed");
+}
+
+#[test]
+fn a_fetch_of_an_offer_that_was_never_made_is_reported_as_a_loss() {
+    // A frame with an offer ends with the offer's number and its length, which is three `i32`s.
+    let tap = |frame: &mut Frame, _, letter: &str| {
+        if let (true, [.., serial, 12]) = (letter.contains("CallMembers"), &mut frame.head[..]) {
+            *serial += 100;
+        }
+    };
+    let outcome = in_time(move || run_tapped::<Guide>(tour(), 1, tap));
+    assert!(outcome.unwrap_err().to_string().contains("messages between processes are lost"));
 }

@@ -2,6 +2,7 @@
 //!
 //! Unlike the tests, it has debug assertions, so calls through its proxies go the general way.
 
+pub mod damage;
 pub mod providers;
 pub mod sample;
 pub mod tour;

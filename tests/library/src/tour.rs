@@ -9,6 +9,17 @@ use charmeuse::rma::{Segment, atomic, rput_slice};
 charmeuse::include_ci!("tour_ci");
 use tour_ci::{ErrandProxy, LodgeProxy, StopProxy, TraderProxy};
 
+type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+/// Fails without a panic, which a test that [damages](crate::damage) frames would blame on the runtime.
+fn check<T: PartialEq + std::fmt::Debug>(found: T, expected: T) -> Outcome {
+    if found == expected {
+        Ok(())
+    } else {
+        Err(format!("{found:?} came in place of {expected:?}").into())
+    }
+}
+
 const STOPS: usize = 6;
 const DEPTH: i32 = 3;
 
@@ -29,7 +40,7 @@ impl tour_ci::GuideEntries for Guide {
     }
 
     #[entry]
-    async fn lead(cx: &AsyncCx<Self>) {
+    async fn lead(cx: &AsyncCx<Self>) -> Outcome {
         let (start, (len, seconds)) =
             (std::time::Instant::now(), cx.with(|it| (it.len, it.seconds)));
         let (built, lodges) = Callback::future();
@@ -44,29 +55,31 @@ impl tour_ci::GuideEntries for Guide {
             traded.await;
             stops.at(STOPS - 1).insert_on(round % cx.pe_count());
             stops.done_inserting();
-            go_round(cx, stops, len).await;
+            go_round(cx, stops, len).await?;
             if start.elapsed().as_secs() >= seconds {
                 break;
             }
         }
         cx.exit(0);
+        Ok(())
     }
 }
 
-async fn go_round(cx: &AsyncCx<Guide>, stops: StopProxy, len: usize) {
+async fn go_round(cx: &AsyncCx<Guide>, stops: StopProxy, len: usize) -> Outcome {
     let ((total, sum), (sent, source)) = (Callback::future(), Callback::future());
     stops.posted(SendBuffer::from(vec![1; len]).when_sent(sent), total);
-    assert_eq!((sum.await, source.await.len()), ((2 * len * STOPS) as i32, len));
+    check((sum.await, source.await.len()), ((2 * len * STOPS) as i32, len))?;
 
     let (total, sum) = Callback::future();
     stops.section([1, 3, 4]).with_priority(-1).viewed(vec![1; len], total);
-    assert_eq!(sum.await, 3 * len as i32);
+    check(sum.await, 3 * len as i32)?;
 
     ErrandProxy::create(DEPTH, stops);
     cx.quiescence().await;
-    assert_eq!(stops.at(STOPS - 1).notes().await, 1 << DEPTH);
+    check(stops.at(STOPS - 1).notes().await, 1 << DEPTH)?;
     stops.at(STOPS - 1).with_refnum(7).leave();
     cx.quiescence().await;
+    Ok(())
 }
 
 struct Stop(usize);
@@ -85,7 +98,8 @@ impl tour_ci::StopEntries for Stop {
     #[entry]
     fn posted(&mut self, cx: &Cx<Self>, values: Buffer<i32>, total: Callback<i32>) {
         let weights = tour_ci::WEIGHTS.get();
-        let sum = values.iter().zip(&*weights).map(|(value, weight)| value * weight).sum();
+        let terms = values.iter().zip(&*weights).map(|(value, weight)| value.wrapping_mul(*weight));
+        let sum = terms.fold(0, i32::wrapping_add);
         cx.contribute(sum, reduce::Sum, total);
     }
 
@@ -97,7 +111,12 @@ impl tour_ci::StopEntries for Stop {
         values: &[i32],
         total: Callback<i32>,
     ) {
-        cx.contribute_to(&mut section, values.iter().sum(), reduce::Sum, total);
+        cx.contribute_to(
+            &mut section,
+            values.iter().copied().fold(0, i32::wrapping_add),
+            reduce::Sum,
+            total,
+        );
     }
 
     #[entry]
@@ -150,13 +169,12 @@ impl tour_ci::TraderEntries for Trader {
     }
 
     #[entry]
-    async fn trade(
-        cx: &AsyncCx<Self>,
-        len: usize,
-        done: Callback<()>,
-    ) -> Result<(), Box<dyn std::error::Error>> {
-        let (world, other, segment) = (cx.world(), 1 - cx.index(), Segment::zeroed(len));
-        let theirs = world.allreduce(segment.ptr(), reduce::Set).await?[other];
+    async fn trade(cx: &AsyncCx<Self>, len: usize, done: Callback<()>) -> Outcome {
+        check(len, tour_ci::WEIGHTS.get().len())?;
+        let other = 1_usize.checked_sub(cx.index()).ok_or("there are only two traders")?;
+        let (world, segment) = (cx.world(), Segment::zeroed(len));
+        let pointers = world.allreduce(segment.ptr(), reduce::Set).await?;
+        let theirs = *pointers.get(other).ok_or("a pointer is missing")?;
         rput_slice(&vec![1; len], theirs, AsFuture)?.await;
         atomic::add(theirs, 1, AsFuture)?.await;
 
@@ -164,12 +182,12 @@ impl tour_ci::TraderEntries for Trader {
         channel.send(vec![3; len], 0, ());
         let values = channel.recv(Buffer::zeroed(len), 0, AsFuture).await?;
         let (values, _) = world.sendrecv((values, other, 0), (vec![0; len], other, 0)).await?;
-        assert_eq!((segment.to_vec()[0], values[len - 1]), (2, 3));
+        check((segment.to_vec().first(), values.last()), (Some(&2), Some(&3)))?;
 
         let queue = Device::open(Backend::Host, 0)?.new_queue()?;
         cx.collection().at(other).unload(queue.upload(&values)?);
         cx.post_buffer(queue.zeroed::<i32>(len)?, 0);
-        assert_eq!(cx.when().unload().await.download()?, *values);
+        check(&*cx.when().unload().await.download()?, &*values)?;
         cx.barrier(done);
         Ok(())
     }

@@ -55,7 +55,9 @@ pub(crate) fn start<Q: Question>(pe: &Pe, question: Q) {
 pub(crate) fn answer<Q: Question>(pe: &Pe, wave: WaveId, answer: Q::Answer) {
     let mut waves = pe.waves.under_way.borrow_mut();
     let progress = waves.remove(&wave).and_then(|progress| progress.downcast::<Progress<Q>>().ok());
-    let mut progress = progress.expect("an answer follows its question");
+    let Some(mut progress) = progress else {
+        return pe.scheduler.fail("an answer came to no question that was asked");
+    };
     let mut all = answer;
     progress.answers.take().into_iter().for_each(|earlier| Q::merge(&mut all, earlier));
     progress.missing -= 1;

@@ -105,6 +105,7 @@ fn announce(pe: &Pe, build: Build, send: impl FnOnce(&Pe, Build) + 'static) {
 /// The creation of an array or group on one PE.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Build {
+    #[serde(with = "crate::model::letter::checked")]
     all: All,
     chare: TypeHash,
     /// Among the job's creations.

@@ -70,8 +70,14 @@ struct State {
 }
 
 impl State {
-    fn neighbour(&mut self, pe: PeId) -> &mut Neighbour {
-        self.neighbours.iter_mut().find(|it| it.pe == pe).expect("only neighbours trade seeds")
+    /// Finds the neighbour that a letter names as its sender, or ends the job.
+    fn neighbour(&mut self, pe: &Pe, sender: PeId) -> Option<&mut Neighbour> {
+        let found = self.neighbours.iter_mut().find(|it| it.pe == sender);
+        if found.is_none() {
+            pe.scheduler
+                .fail(format!("a message about seeds came from {sender}, which is no neighbour"));
+        }
+        found
     }
 }
 
@@ -212,7 +218,7 @@ impl Seeds {
 
     fn accept_task(&self, pe: &Pe, gift: Gift, priority: Priority, seed: Task) {
         let mut state = self.state.borrow_mut();
-        let giver = state.neighbour(gift.from);
+        let Some(giver) = state.neighbour(pe, gift.from) else { return };
         giver.arriving.push((priority, seed));
         giver.traffic.taken += 1;
         giver.announced = giver.announced.max(gift.given);
@@ -256,7 +262,7 @@ impl Letter for Hungry {
     fn open(self, pe: &Pe) {
         let mut state = pe.seeds.state.borrow_mut();
         // An older letter may come after a newer one.
-        let hungry_at = &mut state.neighbour(self.from).hungry_at;
+        let Some(Neighbour { hungry_at, .. }) = state.neighbour(pe, self.from) else { return };
         hungry_at.given = hungry_at.given.max(self.traffic.taken);
         hungry_at.taken = hungry_at.taken.max(self.traffic.given);
         drop(state);

@@ -126,6 +126,9 @@ pub(crate) struct Sow {
 
 impl<K: Constructor> Purpose<Message<K>> for Sow {
     fn fulfil(self, pe: &Pe, load: Message<K>) {
+        if !self.birth.key.collection.is_singletons() {
+            return pe.scheduler.fail("a singleton came with the address of an element");
+        }
         match self.gift {
             Some(gift) => pe.seeds.accept(pe, gift, self.birth.priority, self.birth.seed(load)),
             None => self.birth.plant(pe, load),

@@ -1,5 +1,6 @@
 //! Letters between PEs: their kinds, their numbering, and their encoding between processes.
 
+pub(crate) mod checked;
 pub(crate) mod codec;
 pub(crate) mod lending;
 pub(crate) mod options;

@@ -38,7 +38,8 @@ impl Grid {
             // The usual ranks apart, so that their shifts are constants.
             2 => self.position_in(2, index),
             3 => self.position_in(3, index),
-            rank => self.position_in(rank, index),
+            rank @ 4..=6 => self.position_in(rank, index),
+            _ => None,
         }
     }
 
@@ -151,10 +152,10 @@ impl Layout {
         let host = match (self.grid.position(index), self.map) {
             (None, _) if !self.is_growing => return None,
             (_, Map::Custom) => return Some(PeId::UNKNOWN),
-            (Some(position), Map::Block) => self.block_of(position),
-            (Some(position), Map::RoundRobin) => position % count,
-            (None, _) if self.grid.rank == 1 => index.low % count,
-            (None, _) => index.scrambled() % count,
+            (Some(position), Map::Block) => self.block_of(position)?,
+            (Some(position), Map::RoundRobin) => position.checked_rem(count)?,
+            (None, _) if self.grid.rank == 1 => index.low.checked_rem(count)?,
+            (None, _) => index.scrambled().checked_rem(count)?,
         };
         Some(PeId(self.hosts.first + host as u32 * self.hosts.step))
     }
@@ -166,11 +167,11 @@ impl Layout {
     }
 
     #[inline]
-    fn block_of(&self, position: u64) -> u64 {
+    fn block_of(&self, position: u64) -> Option<u64> {
         let (blocks, len) = (self.blocks(), self.grid.len);
         match position.checked_mul(blocks) {
-            Some(product) => product / len,
-            None => (u128::from(position) * u128::from(blocks) / u128::from(len)) as u64,
+            Some(product) => product.checked_div(len),
+            None => Some((u128::from(position) * u128::from(blocks) / u128::from(len)) as u64),
         }
     }
 
