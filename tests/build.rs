@@ -45,6 +45,8 @@ fn main() -> Result<(), Error> {
         "balancing",
         "archive",
         "unsaved",
+        "belongings",
+        "changes",
         "traced",
     ];
     let feature = |name| format!("src/bin/features/{name}.ci");
@@ -55,6 +57,9 @@ fn main() -> Result<(), Error> {
         .define("WIDE", "2")
         .bound("Folder", "Op: Operation<T>")
         .compile()?;
+    // The program `changes` as it is after its changes.
+    let after = std::path::Path::new(&std::env::var_os("OUT_DIR").unwrap()).join("after");
+    Builder::new().file(feature("changes")).define("AFTER", "1").out_dir(after).compile()?;
     // To inherit from another crate's chare, the compiler must see its file.
     Builder::new().files(["inheritance", "bases"].map(feature)).include("library/src").compile()?;
     Builder::new().file(feature("fragments")).cpp_fragments().compile()

@@ -86,6 +86,7 @@ pub mod __private {
     pub use crate::model::call::marshal::{Length, array, count, device_payload, payload};
     pub use crate::model::call::method::{CallbackEntry, Constructor, Entry, Message, Method};
     pub use crate::model::call::proxy::{Addressable, Sectional, Single, send, target};
+    pub use crate::model::call::proxy_type::deserialize_address;
     pub use crate::model::chare::local::{Near, call_local};
     pub use crate::model::chare::{
         Array, Branch, Destructible, Failure, Kind, MainChare, Member, Result, This, Unshared,
@@ -102,6 +103,7 @@ pub mod __private {
     pub use crate::model::letter::registry::Registry;
     pub use crate::model::letter::registry::membership::check_registered;
     pub use crate::model::moving::portable::{Probe, Unable};
+    pub use crate::model::moving::tape::{Reader, Tape};
     pub use crate::model::place::address::{Target, at};
     pub use crate::model::place::index::show_index;
     pub use crate::model::readonly::{readonly, shared_readonly};

@@ -11,6 +11,9 @@ use tempfile::{TempDir, tempdir};
 const FEATURES: &str = env!("CARGO_BIN_EXE_features");
 /// `features archive 3 FOLDER +p4 +n2`, as the first release wrote it.
 const VERSION_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-1");
+/// The same in version 2, and `features belongings save FOLDER +p4 +n2`.
+const VERSION_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-2/archive");
+const BELONGINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-2/belongings");
 const SIMULATED: Layout = Layout("+p2 +sim 1", None);
 
 fn save(args: &str, folder: impl AsRef<Path>, layout: Layout) -> Run {
@@ -34,17 +37,35 @@ fn files(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
+/// Their names within it, with `N` for the number of a generation.
 fn names(folder: &Path) -> Vec<String> {
-    files(folder).iter().map(|it| it.strip_prefix(folder).unwrap().display().to_string()).collect()
+    let name = |path: &PathBuf| {
+        let name = path.strip_prefix(folder).unwrap().display().to_string();
+        name.split_once('/').map_or(name.clone(), |(_, file)| format!("generation-N/{file}"))
+    };
+    let mut names = Vec::from_iter(files(folder).iter().map(name));
+    names.sort();
+    names
 }
 
-fn copy_of_version_1() -> TempDir {
+fn copy_of(sample: &str) -> TempDir {
     let copy = tempdir().unwrap();
-    fs::create_dir(copy.path().join("generation-1")).unwrap();
-    for name in names(VERSION_1.as_ref()) {
-        fs::copy(Path::new(VERSION_1).join(&name), copy.path().join(name)).unwrap();
+    for file in files(sample.as_ref()) {
+        let path = copy.path().join(file.strip_prefix(sample).unwrap());
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::copy(file, path).unwrap();
     }
     copy
+}
+
+/// Changes the body of a manifest, and corrects its checksum.
+fn edit_manifest(folder: &TempDir, edit: impl FnOnce(&mut [u8])) {
+    let path = folder.path().join("manifest");
+    let mut bytes = fs::read(&path).unwrap();
+    edit(&mut bytes);
+    let checksum = crc32fast::hash(&bytes[24..]);
+    bytes[20..24].copy_from_slice(&checksum.to_le_bytes());
+    fs::write(&path, bytes).unwrap();
 }
 
 #[track_caller]
@@ -70,17 +91,17 @@ fn all_is_restored_on_any_layout() {
 
 #[test]
 fn a_restarted_job_can_be_saved_in_the_same_folder() {
-    let folder = copy_of_version_1();
+    let folder = copy_of(VERSION_1);
     let args = format!("archive {}", folder.path().display());
     for layout in [ONE_PE, Layout("+p7 +sim 3", None), PROCESSES] {
         assert_passed(restart(&args, &folder, layout), "Restarted\nWritten\n");
     }
-    assert_eq!(names(folder.path()), ["generation-4/pe-0", "generation-4/pe-1", "manifest"]);
+    assert_eq!(names(folder.path()), ["generation-N/pe-0", "generation-N/pe-1", "manifest"]);
     assert_passed(restart("archive", &folder, MIXED), "Restarted\n");
 }
 
 #[test]
-fn version_1_opens_and_elements_stay_only_on_as_many_pes() {
+fn each_version_opens_and_elements_stay_only_on_as_many_pes() {
     let places = [
         (THREADS, "111113"),
         (MIXED, "111113"),
@@ -88,8 +109,11 @@ fn version_1_opens_and_elements_stay_only_on_as_many_pes() {
         (Layout("+p6", None), "012345"),
     ];
     for (layout, places) in places {
-        let output = restart("archive", VERSION_1, layout).succeeded();
-        assert_eq!(output, format!("Restarted\ncells on {places}\npassed\n"));
+        for sample in [VERSION_1, VERSION_2] {
+            let output = restart("archive", sample, layout).succeeded();
+            assert_eq!(output, format!("Restarted\ncells on {places}\npassed\n"));
+        }
+        assert_eq!(restart("belongings", BELONGINGS, layout).succeeded(), "passed\n");
     }
 }
 
@@ -102,7 +126,7 @@ fn assert_refused(folder: &TempDir, layout: Layout, file: &Path, cause: &str) {
 
 #[test]
 fn a_damaged_file_is_named() {
-    let folder = copy_of_version_1();
+    let folder = copy_of(VERSION_2);
     for (file, layout) in
         files(folder.path()).into_iter().zip([THREADS, SIMULATED, MIXED, ONE_PE, PROCESSES])
     {
@@ -132,28 +156,24 @@ fn a_damaged_file_is_named() {
 
 #[test]
 fn another_format_or_program_is_refused() {
-    let folder = copy_of_version_1();
-    let (path, whole) =
-        (folder.path().join("manifest"), fs::read(folder.path().join("manifest")).unwrap());
-    restart("unsaved", &folder, PROCESSES).failed_with(&[
+    restart("unsaved", VERSION_1, PROCESSES).failed_with(&[
         "manifest: it is from another program, `archive_ci`, and this is `unsaved_ci`",
     ]);
 
     let refuses = |old: &str, new: &str, file: &str, cause: &str| {
-        let (mut bytes, place) =
-            (whole.clone(), whole.windows(old.len()).position(|it| it == old.as_bytes()));
-        bytes[place.unwrap()..][..new.len()].copy_from_slice(new.as_bytes());
-        let checksum = crc32fast::hash(&bytes[24..]);
-        bytes[20..24].copy_from_slice(&checksum.to_le_bytes());
-        fs::write(&path, bytes).unwrap();
-        assert_refused(&folder, THREADS, &folder.path().join(file), cause);
+        let folder = copy_of(VERSION_1);
+        edit_manifest(&folder, |bytes| {
+            let place = bytes.windows(old.len()).position(|it| it == old.as_bytes());
+            bytes[place.unwrap()..][..new.len()].copy_from_slice(new.as_bytes());
+        });
+        assert_refused(&folder, ONE_PE, &folder.path().join(file), cause);
     };
     refuses("CHMS", "JUNK", "manifest", "it is not a checkpoint's manifest");
     refuses(
         "CKPT\x01",
-        "CKPT\x02",
+        "CKPT\x03",
         "manifest",
-        "it has format 2, and this release of Charmeuse reads only 1",
+        "it has format 3, and this release of Charmeuse reads only 1 and 2",
     );
     refuses(
         "Shadow",
@@ -164,7 +184,7 @@ fn another_format_or_program_is_refused() {
     refuses(
         "array 2 run",
         "array 2 end",
-        "manifest",
+        "generation-1/pe-1",
         "the kind, index or SDAG of `Cell` has changed",
     );
     refuses(
@@ -173,15 +193,99 @@ fn another_format_or_program_is_refused() {
         "manifest",
         "the entry `Main::paved`, which the program does not have",
     );
+    // Version 1 has bare names, as two namespaces would share.
+    refuses("Ledger", "Shadow", "manifest", "the chare `Shadow` is ambiguous");
+    refuses("Main::token", "Main::saved", "manifest", "the entry `Main::saved` is ambiguous");
+
+    let folder = copy_of(VERSION_2);
+    edit_manifest(&folder, |bytes| bytes[24] ^= 1);
+    assert_refused(&folder, THREADS, &folder.path().join("manifest"), "on a big-endian host");
+}
+
+#[test]
+fn no_hook_runs_before_the_last_file_has_been_read() {
+    let folder = tempdir().unwrap();
+    save("changes-before compatible", &folder, THREADS).succeeded();
+    let last = files(folder.path()).into_iter().rfind(|it| it.ends_with("pe-3")).unwrap();
+    let whole = fs::read(&last).unwrap();
+    // The file begins with an element.
+    fs::write(&last, [&[!whole[0]], &whole[1..]].concat()).unwrap();
+    for layout in [THREADS, PROCESSES, SIMULATED] {
+        let run = restart("changes-before", &folder, layout);
+        run.failed_with(&["pe-3: it is corrupt"]);
+        assert_eq!(run.stdout, "", "a hook has run");
+    }
+}
+
+#[test]
+fn a_changed_program_finds_what_was_saved_by_name() {
+    for (before, after) in [(THREADS, THREADS), (PROCESSES, Layout("+p3 +sim 1", None))] {
+        let folder = tempdir().unwrap();
+        save("changes-before compatible", &folder, before).succeeded();
+        for program in ["changes-before", "changes-after"] {
+            assert_passed(restart(program, &folder, after), "hook\n");
+        }
+    }
+}
+
+#[test]
+fn any_other_change_is_named_before_a_hook_runs() {
+    let (probe, marker) = ("changes_ci::Probe[3] cannot be read: ", "changes_ci::Marker");
+    let cases = [
+        ("field", probe, "in `state.Retyped.scale`: it was saved as `f32`, and is now `u32`"),
+        ("removed", probe, "in `state.Shrunk.steps`: it was saved as `u8`, and there is now no"),
+        ("added", probe, "in `state.Grown`: the field `steps` was not saved"),
+        ("variant", probe, "in `state`: it was saved as the variant `Retired`"),
+        ("buffer", probe, "saved as a buffer [f32] of size 4, and is now a buffer [u32] of size 4"),
+        ("region", probe, "a buffer [Pair] of size 8, and is now a buffer [Pair] of size 12"),
+        ("proxy", probe, "saved as the newtype `ProbeProxy`, and is now the newtype `MarkerProxy`"),
+        (
+            "trigger",
+            probe,
+            "its SDAG: in `variables.count.n`: it was saved as `i32`, and is now `usize`",
+        ),
+        ("variable", probe, "in `variables.grow`: the variable `extra` was not saved"),
+        ("parameter", probe, "a message for `resize`: the parameter `len`: it was saved as `i32`"),
+        (
+            "elements",
+            probe,
+            "a message for `data`: the parameter `values`: it was saved as a buffer [f32]",
+        ),
+        ("post", probe, "it has posted a buffer of f32, which no entry of its takes now"),
+        ("index", marker, "its index: the fields or variants of Spot"),
+        ("mapped", "changes_ci::Tenant[0] cannot be read", "saved as `i64`, and is now `u64`"),
+        ("readonly", "the readonly `changes_ci::limit`", "it was saved as `i32`, and is now `u32`"),
+    ];
+    for (number, (change, subject, cause)) in cases.into_iter().enumerate() {
+        let folder = tempdir().unwrap();
+        save(&format!("changes-before {change}"), &folder, THREADS).succeeded();
+        let run = restart("changes-after", &folder, [SIMULATED, PROCESSES, ONE_PE][number % 3]);
+        run.failed_with(&["cannot restart", subject, cause]);
+        assert_eq!(run.stdout, "", "a hook has run");
+    }
+}
+
+#[test]
+fn handles_fields_and_any_values_are_saved_with_their_elements() {
+    let layouts = [THREADS, PROCESSES, SIMULATED, MIXED, ONE_PE, THREADS];
+    for pair in layouts.windows(2) {
+        let folder = tempdir().unwrap();
+        assert_eq!(save("belongings save", &folder, pair[0]).succeeded(), "passed\n");
+        // The second checkpoint has values that nothing has read since the first.
+        let again = format!("belongings {}", folder.path().display());
+        assert_eq!(restart(&again, &folder, pair[1]).succeeded(), "passed\n");
+        assert_eq!(restart("belongings", &folder, Layout("+p3", None)).succeeded(), "passed\n");
+    }
 }
 
 #[test]
 fn what_cannot_be_saved_is_named_and_the_last_checkpoint_stands() {
     for (trouble, cause) in [
         ("rock", "Rock[0] cannot be saved: its type does not implement `Migratable`"),
-        ("no_rocks", "an empty array cannot be saved: its type does not implement `Migratable`"),
+        ("stubborn", "Imp[1] cannot be saved: it cannot be serialised: the mesh is open"),
         ("async", "Imp[1] cannot be saved: an async entry of its is live"),
         ("pointer", "Imp[1] cannot be saved: it has a `GlobalPtr`"),
+        ("wrapped", "Imp[1] cannot be saved: it has the callback of a future"),
         ("future", "Imp[1] cannot be saved: it has the callback of a future"),
         (
             "watched",
@@ -204,8 +308,36 @@ fn what_cannot_be_saved_is_named_and_the_last_checkpoint_stands() {
                 folder.path().display()
             );
             assert!(run.stderr.starts_with(&warning) && run.status == Some(0), "{run:#?}");
-            assert!(names(folder.path()).iter().all(|name| !name.starts_with("generation-2")));
+            assert_eq!(fs::read_dir(&folder).unwrap().count(), 2, "something is left over");
             assert_eq!(restart("unsaved", &folder, ONE_PE).succeeded(), "1 Restarted\n");
+        }
+    }
+}
+
+#[test]
+fn a_failure_lists_each_type_once() {
+    for layout in [ONE_PE, MIXED] {
+        let run = save("unsaved everything", tempdir().unwrap(), layout);
+        let lines = run.stderr.lines().filter_map(|it| it.split_once(" cannot be saved: "));
+        let mut chares = Vec::from_iter(lines.filter_map(|(it, _)| it.rsplit(' ').next()));
+        chares.sort();
+        assert_eq!(chares, ["Ghost[0]", "Imp[1]", "Pebble", "Rock[0]"], "{run:#?}");
+    }
+}
+
+#[test]
+fn an_array_with_no_elements_is_saved_whatever_their_type() {
+    let folder = tempdir().unwrap();
+    assert_eq!(save("unsaved ghosts", &folder, THREADS).succeeded(), "1 Written\n2 Written\nboo\n");
+    assert_eq!(restart("unsaved", &folder, PROCESSES).succeeded(), "2 Restarted\nboo\n");
+}
+
+#[test]
+fn a_job_that_exits_before_its_checkpoint_fails() {
+    for layout in [ONE_PE, THREADS, PROCESSES, SIMULATED] {
+        for trouble in ["unsaved busy", "unsaved hasty"] {
+            save(trouble, tempdir().unwrap(), layout)
+                .failed_with(&["no checkpoint was written in", "the job exited first"]);
         }
     }
 }
@@ -213,10 +345,16 @@ fn what_cannot_be_saved_is_named_and_the_last_checkpoint_stands() {
 #[test]
 fn a_failure_is_not_lost_in_an_exit_or_a_second_request() {
     let folder = tempdir().unwrap();
-    save("unsaved exit", &folder, THREADS)
-        .failed_with(&["no checkpoint was written", "Rock[0] cannot be saved"]);
-    let output = save("unsaved double", &folder, THREADS).stdout;
-    assert_eq!(output, "1 Written\n3 Failed(\"another has been asked for, and is not done\")\n");
+    for trouble in ["unsaved exit", "unsaved ignored"] {
+        save(trouble, &folder, THREADS)
+            .failed_with(&["no checkpoint was written", "Rock[0] cannot be saved"]);
+    }
+    let run = save("unsaved double", &folder, THREADS);
+    assert_eq!(
+        run.stdout,
+        "1 Written\n3 Failed(\"another has been asked for, and is not done\")\n"
+    );
+    run.failed_with(&["the job exited first"]);
 }
 
 #[test]
@@ -230,10 +368,12 @@ fn messages_in_a_branch_are_neither_lost_nor_doubled() {
 }
 
 #[test]
-fn the_timer_of_a_branch_ends_when_that_is_absorbed() {
+fn the_timers_of_a_branch_go_to_the_one_that_absorbs_it() {
     let folder = tempdir().unwrap();
     assert_eq!(save("unsaved clocks", &folder, THREADS).succeeded(), "1 Written\n2 Written\n");
-    assert_eq!(restart("unsaved", &folder, SIMULATED).succeeded(), "2 Restarted\n");
+    for layout in [SIMULATED, Layout("+p3", None)] {
+        assert_eq!(restart("unsaved", &folder, layout).succeeded(), "2 Restarted\n");
+    }
 }
 
 #[test]
@@ -260,13 +400,14 @@ fn a_kill_leaves_the_last_checkpoint_and_the_next_one_tidies_up() {
             run.failed_with(&["process 1 ended", "SIGKILL"]);
         }
         // A first process that outlives the kill may tidy up itself.
-        assert!(folder.path().join("generation-2/pe-1").exists() || layout.0 != THREADS.0);
+        let is_left = names(folder.path()).iter().filter(|it| it.ends_with("pe-1")).count() == 2;
+        assert!(is_left || layout.0 != THREADS.0);
         assert_eq!(restart("unsaved", &folder, MIXED).succeeded(), "1 Restarted\n");
 
         fs::create_dir_all(folder.path().join("generation-2")).unwrap();
         fs::write(folder.path().join("generation-2/notes"), "mine").unwrap();
         save("unsaved none", &folder, ONE_PE).succeeded();
-        assert_eq!(names(folder.path()), ["generation-2/notes", "generation-4/pe-0", "manifest"]);
+        assert_eq!(names(folder.path()), ["generation-N/notes", "generation-N/pe-0", "manifest"]);
     }
 }
 
@@ -278,15 +419,14 @@ fn a_full_disk_leaves_the_last_checkpoint() {
     let mut command = std::process::Command::new("unshare");
     command.args(["--map-root-user", "--mount", "sh", "-c", script, FEATURES]).arg(folder.path());
     let run = run(command);
-    let full = format!(
-        "{}/generation-2/pe-1: No space left on device (os error 28)",
-        folder.path().display()
-    );
+    let output = run.stdout.replace(&folder.path().display().to_string(), "FOLDER");
     assert_eq!(
-        run.stdout,
-        format!("1 Written\n2 Failed({full:?})\n1 Restarted\ngeneration-1\nmanifest\n"),
+        String::from_iter(output.chars().filter(|it| !it.is_ascii_digit())),
+        " Written\n Failed(\"FOLDER/generation-/pe-: No space left on device (os error )\")\n \
+         Restarted\ngeneration-\nmanifest\n",
         "{run:#?}"
     );
+    assert!(output.contains("\n1 Restarted\n"), "{run:#?}");
 }
 
 #[test]

@@ -15,6 +15,7 @@ scenarios! {
     bound_elements_join_a_family_on_the_move: "moving growing_families" seeds 40;
     long_transfers_and_regions_move: "moving long_columns" seeds 12;
     posts_and_messages_move_before_they_meet: "moving late_message" seeds 6;
+    timers_posts_fields_and_shared_buffers_move: "belongings move" seeds 12;
     a_pinned_element_is_told_why: "moving refusals" seeds 6;
     elements_may_move_themselves_around_a_step: "balancing restless +balancer rotate ++quiet" seeds 30;
     a_new_element_takes_part_in_its_inserters_step: "balancing budding +balancer rotate ++quiet" seeds 30;
@@ -29,8 +30,21 @@ fn a_ring_moves_at_every_step_with_no_barrier() {
 #[test]
 fn a_loan_that_stays_behind_ends_the_job() {
     run(command(FEATURES, "moving with_a_loan", THREADS)).failed_with(&[
-        "Mover[0] cannot move: a region of its has lent a buffer that does not go with it",
+        "Mover[0] cannot move: a region or a field of its has lent a buffer that does not go with it",
     ]);
+}
+
+#[test]
+fn a_users_serde_error_is_shown() {
+    let fails = |scenario, phrase| run(command(FEATURES, scenario, THREADS)).failed_with(&[phrase]);
+    fails(
+        "belongings unwritable",
+        "Owner[0] cannot move: it cannot be serialised: the mesh is open",
+    );
+    fails(
+        "belongings unreadable",
+        "Owner[0] cannot arrive: it cannot be deserialised: the mesh is torn",
+    );
 }
 
 #[test]

@@ -14,10 +14,9 @@ use super::unique::Unique;
 use super::{Checker, Fragments};
 use crate::diagnostic::Diagnostic;
 use crate::model::sdag::{
-    Code, Line, Mention, Pasted, Scope, Script, Slot, Source, Statement, Stub, Variable, Wanted,
-    When,
+    Code, Line, LoopVariable, Mention, Pasted, Scope, Script, Slot, Source, Statement, Stub,
+    Variable, Wanted, When,
 };
-use crate::model::{Origin, Type};
 use crate::names;
 use crate::source::Span;
 use crate::syntax::tree::{self, Name, Start};
@@ -65,7 +64,7 @@ struct Resolver<'a, 'm> {
     stubs: StubNames,
     /// The variables of each open scope, with their names in the `.ci` file.
     scopes: Vec<Vec<(&'a Name, Variable)>>,
-    loop_variables: &'a mut Vec<(Type, Origin)>,
+    loop_variables: &'a mut Vec<LoopVariable>,
 }
 
 impl<'a> Resolver<'a, '_> {
@@ -140,7 +139,8 @@ impl<'a> Resolver<'a, '_> {
                 };
                 let variable = self.loop_variables.len();
                 let ty = self.checker.diagnostics.report(resolved);
-                self.loop_variables.extend(ty.map(|ty| (ty, self.checker.origin(name.span))));
+                let (ci_name, origin) = (name.text.clone(), self.checker.origin(name.span));
+                self.loop_variables.extend(ty.map(|ty| LoopVariable { ci_name, ty, origin }));
                 let value = self.expression(*value, stem, "_start");
                 self.open(Scope::For(variable), [Some(name)]);
                 let body = vec![repetition(self)];

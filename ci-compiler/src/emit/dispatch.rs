@@ -40,6 +40,7 @@ pub fn entry(chare: &Chare, entry: &Entry) -> TokenStream {
     let manner = manner(chare, &entry.manners);
     let call = call(chare, entry);
     let post = method.has_post_entry().then(|| post(chare, entry));
+    let saving = method.has_post_entry().then(|| saving(entry));
     let join = method.is_section_entry().then(|| join(method));
     let callback = callbacks::entry(chare, entry);
     quote! {
@@ -48,6 +49,7 @@ pub fn entry(chare: &Chare, entry: &Entry) -> TokenStream {
             #manner
             #call
             #post
+            #saving
             #join
         }
         #callback
@@ -154,6 +156,32 @@ fn post(chare: &Chare, entry: &Entry) -> TokenStream {
             #views: &Self::Views,
         ) -> __rt::Result<()> {
             #body
+        }
+    }
+}
+
+/// How a message that waits for its buffers moves or is saved: with each parameter under its name.
+fn saving(entry: &Entry) -> TokenStream {
+    let method = &entry.method;
+    let [tape, reader, callback] = ["tape", "reader", "callback"].map(|name| method.local(name));
+    let parameters = method.sent_as(Transfer::Marshalled).map(|it| (&*it.ci_name, &it.name));
+    let reply = entry.reply.is_some().then_some(("return", &callback));
+    let (labels, names): (Vec<_>, Vec<_>) = parameters.chain(reply).unzip();
+    let params = with_callback(entry, quote!(#callback));
+    quote! {
+        fn save(
+            #params: &Self::Params,
+            #tape: &mut __rt::Tape<'_>,
+        ) -> ::core::result::Result<(), ::std::string::String> {
+            #tape.put_parameters(&[#((#labels, #names)),*])
+        }
+        fn load(
+            #reader: &mut __rt::Reader<'_>,
+        ) -> ::core::result::Result<Self::Params, ::std::string::String> {
+            #(let mut #names = ::core::option::Option::None;)*
+            #reader.take_parameters(&mut [#((#labels, &mut #names)),*])?;
+            #(let #names = #names.unwrap();)*
+            ::core::result::Result::Ok(#params)
         }
     }
 }

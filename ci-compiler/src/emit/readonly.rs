@@ -16,6 +16,6 @@ pub fn emit(Readonly { declared, ty }: &Readonly) -> TokenStream {
     };
     quote! {
         #docs
-        pub static #name: ::charmeuse::#holder<#ty> = __rt::#new(#ci_name);
+        pub static #name: ::charmeuse::#holder<#ty> = __rt::#new(::core::module_path!(), #ci_name);
     }
 }

@@ -20,7 +20,7 @@ impl Held {
         let entries = chare.sdag_entries().map(|(number, it)| (Scope::Entry(number), are_copy(it)));
         let triggers = chare.triggers().map(|(number, it)| (Scope::Trigger(number), are_copy(it)));
         let loops = script.loop_variables.iter().enumerate();
-        let loops = loops.map(|(number, (ty, _))| (Scope::For(number), vec![ty.is_copy()]));
+        let loops = loops.map(|(number, it)| (Scope::For(number), vec![it.ty.is_copy()]));
         Self {
             are_copy: Rc::new(entries.chain(triggers).chain(loops).collect()),
             slots: BTreeMap::new(),

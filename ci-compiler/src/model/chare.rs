@@ -69,7 +69,8 @@ impl Chare {
         let origin = &self.declared.origin;
         let index = Use { ty: &self.index, bound: Some(Bound::UserIndex), origin };
         let variables = self.script.iter().flat_map(|script| &script.loop_variables);
-        let variables = variables.map(|(ty, origin)| Use { ty, bound: Some(Bound::Param), origin });
+        let variables =
+            variables.map(|it| Use { ty: &it.ty, bound: Some(Bound::Param), origin: &it.origin });
 
         let constructors = self.constructors.iter().map(|it| (&it.method, &Returns::Nothing));
         let entries = self.entries.iter().map(|it| (&it.method, it.returns()));

@@ -9,8 +9,14 @@ use super::{Origin, Type};
 pub struct Script {
     /// The body of each SDAG entry.
     pub bodies: Vec<Vec<Statement>>,
-    /// The type of each variable that a `for` declares.
-    pub loop_variables: Vec<(Type, Origin)>,
+    pub loop_variables: Vec<LoopVariable>,
+}
+
+/// A variable that a `for` declares.
+pub struct LoopVariable {
+    pub ci_name: String,
+    pub ty: Type,
+    pub origin: Origin,
 }
 
 pub enum Statement {

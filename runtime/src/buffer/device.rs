@@ -184,7 +184,9 @@ impl<T: Plain> Clone for DeviceBuffer<T> {
 /// As a [`Buffer`] is, so it is deserialised on the host.
 impl<T: Plain> Serialize for DeviceBuffer<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        Buffer::from(self.download().map_err(S::Error::custom)?).serialize(serializer)
+        let mut copy = Buffer::from(self.download().map_err(S::Error::custom)?);
+        copy.excess = self.excess;
+        copy.serialize(serializer)
     }
 }
 

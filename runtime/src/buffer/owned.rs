@@ -4,9 +4,12 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
+use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::element::{ElementType, Plain};
+use super::labelled::Labelled;
+use super::packing::{Packing, SinkOf, Unpacking};
 use super::place::{Memory, OnHost};
 use super::pool::Contents;
 use super::shared::SendBuffer;
@@ -142,16 +145,36 @@ impl<T: Plain> Default for Buffer<T> {
     }
 }
 
-/// The elements in use, as a [`SendBuffer`] has them.
+/// The elements in use, as a [`SendBuffer`] has them. With a chare that moves or is saved, it also
+/// keeps its capacity, and whether it is [truncating](Buffer::truncating).
 impl<T: Plain> Serialize for Buffer<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.sink.serialize(serializer)
+        let memory = Labelled(ElementType::of::<T>(), &self.sink);
+        match Packing::with(|it| it.is_some()) {
+            true => (self.excess == Excess::Truncate, memory).serialize(serializer),
+            false => memory.serialize(serializer),
+        }
     }
 }
 
 impl<'de, T: Plain> Deserialize<'de> for Buffer<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Sink::deserialize(deserializer, ElementType::of::<T>()).map(Self::from_sink)
+        let (is_truncating, Contained::<T>(buffer)) = match Unpacking::has_excess() {
+            true => Deserialize::deserialize(deserializer)?,
+            false => (false, Deserialize::deserialize(deserializer)?),
+        };
+        Ok(if is_truncating { buffer.truncating() } else { buffer })
+    }
+}
+
+/// A buffer of which only the memory has been deserialised.
+struct Contained<T>(Buffer<T>);
+
+impl<'de, T: Plain> Deserialize<'de> for Contained<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let element = ElementType::of::<T>();
+        let sink = Labelled(element, SinkOf(element)).deserialize(deserializer)?;
+        Ok(Self(Buffer::from_sink(sink)))
     }
 }
 

@@ -10,6 +10,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, Weak};
 
+use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::element::ElementType;
@@ -25,6 +26,8 @@ pub(crate) enum Errand {
     Move,
     /// It stays.
     Checkpoint,
+    /// No chare is: the bytes are read [apart](Packing::apart) from any that is being serialised.
+    Apart,
 }
 
 /// Where some memory's bytes are.
@@ -44,18 +47,21 @@ pub(super) enum Bulk {
 }
 
 pub(crate) struct Packing {
-    errand: Cell<Option<Errand>>,
+    errand: Errand,
+    /// The types of the values that enclose the one being serialised, the outermost first.
+    owners: RefCell<Vec<&'static str>>,
     /// The writable loans of the regions so far, and whether their buffers have been seen.
     leases: RefCell<Vec<(Arc<Ticket>, bool)>>,
     bulk: RefCell<Vec<Bulk>>,
-    /// Serde's own errors may keep no text.
-    refusal: Cell<Option<&'static str>>,
+    /// Why the runtime has refused a value. It is reported in place of serde's error.
+    refusal: Cell<Option<String>>,
 }
 
 #[derive(Default)]
 pub(crate) struct Unpacking {
     leases: RefCell<Vec<Option<Sink>>>,
     bulk: RefCell<VecDeque<Source>>,
+    is_version_1: bool,
 }
 
 thread_local! {
@@ -65,17 +71,19 @@ thread_local! {
 
 impl Packing {
     pub(crate) fn new(errand: Errand) -> Self {
-        let (leases, bulk, refusal) = Default::default();
-        Self { errand: Cell::new(Some(errand)), leases, bulk, refusal }
+        let (owners, leases, bulk, refusal) = Default::default();
+        Self { errand, owners, leases, bulk, refusal }
     }
 
     /// Has `work` serialise a chare. Fails too if that leaves out a buffer that a region has lent.
     pub(crate) fn pack(&self, work: impl FnOnce() -> Result<(), String>) -> Result<(), String> {
         let packed = Scoped::lend(&PACKING, self, work);
-        packed.map_err(|cause| self.refusal.take().map_or(cause, Into::into))?;
+        packed.map_err(|cause| self.refusal.take().unwrap_or(cause))?;
         match self.leases.borrow().iter().all(|&(_, is_seen)| is_seen) {
             true => Ok(()),
-            false => Err("a region of its has lent a buffer that does not go with it".into()),
+            false => {
+                Err("a region or a field of its has lent a buffer that does not go with it".into())
+            }
         }
     }
 
@@ -96,35 +104,57 @@ impl Packing {
 
     #[inline]
     pub(super) fn with<R>(work: impl FnOnce(Option<&Self>) -> R) -> R {
-        Scoped::with(&PACKING, |it| work(it.filter(|it| it.errand.get().is_some())))
+        Scoped::with(&PACKING, |it| work(it.filter(|it| it.errand != Errand::Apart)))
     }
 
-    /// Runs `work` as if no chare were being serialised, for bytes that are read apart from it.
-    pub(crate) fn apart<R>(work: impl FnOnce() -> R) -> R {
-        Scoped::with(&PACKING, |packing| {
-            let errand = packing.and_then(|it| it.errand.take());
+    /// Runs `work` as if no chare were being serialised, for bytes that are read apart from it. Also returns
+    /// why a checkpoint would [refuse](Self::refuse_checkpoint) those bytes, if it would.
+    pub(crate) fn apart<R>(work: impl FnOnce() -> R) -> (R, Option<String>) {
+        let packing = Self::new(Errand::Apart);
+        (Scoped::lend(&PACKING, &packing, work), packing.refusal.take())
+    }
+
+    /// Notes that what `work` serialises is within a value of the type with this name.
+    #[inline]
+    pub(crate) fn within<R>(owner: &'static str, work: impl FnOnce() -> R) -> R {
+        Self::with(|packing| {
+            packing.inspect(|it| it.owners.borrow_mut().push(owner));
             let result = work();
-            packing.inspect(|it| it.errand.set(errand));
+            packing.inspect(|it| _ = it.owners.borrow_mut().pop());
             result
         })
     }
 
-    pub(super) fn refuse<E: ser::Error>(&self, cause: &'static str) -> E {
-        self.refusal.set(Some(cause));
+    pub(super) fn refuse<E: ser::Error>(&self, cause: &str) -> E {
+        self.refusal.set(Some(cause.into()));
         E::custom(cause)
     }
 
     /// Fails within a checkpoint, for a value that would mean nothing after a restart.
-    pub(crate) fn refuse_checkpoint<E: ser::Error>(cause: &'static str) -> Result<(), E> {
-        Self::with(|it| match it.filter(|it| it.errand.get() == Some(Errand::Checkpoint)) {
-            Some(packing) => Err(packing.refuse(cause)),
-            None => Ok(()),
+    pub(crate) fn refuse_checkpoint<E: ser::Error>(cause: &str) -> Result<(), E> {
+        Scoped::with(&PACKING, |packing| match packing.map(|it| (it, it.errand)) {
+            Some((packing, Errand::Checkpoint)) => Err(packing.refuse(cause)),
+            Some((packing, Errand::Apart)) => {
+                packing.refusal.set(Some(cause.into()));
+                Ok(())
+            }
+            Some((_, Errand::Move)) | None => Ok(()),
         })
     }
 
-    /// Whether memory of this length travels as bulk.
-    pub(super) fn sets_aside(&self, bytes: usize) -> bool {
-        self.errand.get() == Some(Errand::Move) && bytes >= SHORTEST_BULK
+    /// Whether read-only memory of this length travels as bulk.
+    fn sets_aside(&self, bytes: usize) -> bool {
+        self.errand == Errand::Move && bytes >= SHORTEST_BULK
+    }
+
+    /// The same for writable memory, whose handle must be dropped with the chare. It is copied if
+    /// the handle is behind a counted pointer, or behind a hand-written `Serialize` that may hide one.
+    pub(super) fn takes_over(&self, bytes: usize) -> bool {
+        let owners = self.owners.borrow();
+        let mentions = |owner: &str, types: &[&str]| types.iter().any(|it| owner.contains(it));
+        self.sets_aside(bytes)
+            && !owners.iter().any(|it| mentions(it, &["Arc<", "Rc<", "Weak<"]))
+            && owners.last().is_none_or(|it| mentions(it, &["Buffer<", "Region<"]))
     }
 
     pub(super) fn set_aside(&self, bulk: Bulk) -> Stowed<'static> {
@@ -148,6 +178,16 @@ impl Unpacking {
     pub(crate) fn run<R>(bulk: impl IntoIterator<Item = Source>, work: impl FnOnce() -> R) -> R {
         let bulk = RefCell::new(bulk.into_iter().collect());
         Scoped::lend(&UNPACKING, &Self { bulk, ..Self::default() }, work)
+    }
+
+    /// As [`run`](Self::run), for what version 1 of the checkpoint format holds.
+    pub(crate) fn run_version_1<R>(work: impl FnOnce() -> R) -> R {
+        Scoped::lend(&UNPACKING, &Self { is_version_1: true, ..Self::default() }, work)
+    }
+
+    /// Whether a [`Buffer`](super::Buffer) is preceded by what it does with a message that is too long.
+    pub(super) fn has_excess() -> bool {
+        Self::with(|it| it.is_some_and(|it| !it.is_version_1))
     }
 
     #[inline]
@@ -189,9 +229,7 @@ impl Serialize for Source {
         Packing::with(|packing| match packing {
             None => serializer.serialize_bytes(self.bytes()),
             Some(packing) if self.home().is_some() => Err(packing.refuse(ON_DEVICE)),
-            Some(packing)
-                if self.is_watched() && packing.errand.get() == Some(Errand::Checkpoint) =>
-            {
+            Some(packing) if self.is_watched() && packing.errand == Errand::Checkpoint => {
                 Err(packing.refuse("it has a buffer whose sender waits for a source callback"))
             }
             // Its sender is told when the chare has done with it, wherever that is.
@@ -224,7 +262,7 @@ impl Serialize for Sink {
             };
             let lease =
                 self.ticket().map(|it| packing.claim(it).ok_or_else(foreign)).transpose()?;
-            let stowed = match lease.is_none() && packing.sets_aside(self.byte_capacity()) {
+            let stowed = match lease.is_none() && packing.takes_over(self.byte_capacity()) {
                 true => packing.set_aside(Bulk::Sink(self.0.storage.clone())),
                 false => Stowed::Inline(self.all_bytes().into()),
             };
@@ -233,24 +271,29 @@ impl Serialize for Sink {
     }
 }
 
-impl Source {
-    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
-        deserializer: D,
-        element: &'static ElementType,
-    ) -> Result<Self, D::Error> {
+/// Deserialises a [`Source`] of these elements.
+pub(crate) struct SourceOf(pub(crate) &'static ElementType);
+
+impl<'de> DeserializeSeed<'de> for SourceOf {
+    type Value = Source;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Source, D::Error> {
         match Unpacking::with(|it| it.is_some()) {
             true => Stowed::deserialize(deserializer)?,
             false => Stowed::Inline(serde_bytes::deserialize(deserializer)?),
         }
-        .into_source(element)
+        .into_source(self.0)
     }
 }
 
-impl Sink {
-    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
-        deserializer: D,
-        element: &'static ElementType,
-    ) -> Result<Self, D::Error> {
+/// Deserialises a [`Sink`] of these elements.
+pub(crate) struct SinkOf(pub(crate) &'static ElementType);
+
+impl<'de> DeserializeSeed<'de> for SinkOf {
+    type Value = Sink;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Sink, D::Error> {
+        let Self(element) = self;
         if Unpacking::with(|it| it.is_none()) {
             return Stowed::Inline(serde_bytes::deserialize(deserializer)?).into_sink(element);
         }
@@ -265,7 +308,7 @@ impl Sink {
             }
             (Some(_), Stowed::Bulk) => None,
         };
-        let fits = |it: &Self| {
+        let fits = |it: &Sink| {
             it.element() == element && len <= it.byte_capacity() && len.is_multiple_of(element.size)
         };
         let mut sink =

@@ -4,10 +4,13 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
+use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::element::{ElementType, Plain};
+use super::labelled::Labelled;
 use super::owned::Buffer;
+use super::packing::SourceOf;
 use super::place::{Memory, OnHost};
 use super::storage::Source;
 
@@ -141,13 +144,14 @@ impl<T: Plain + fmt::Debug> fmt::Debug for SendBuffer<T> {
 /// As raw bytes, so that it can be an ordinary parameter, as it is of a source callback.
 impl<T: Plain> Serialize for SendBuffer<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.source.serialize(serializer)
+        Labelled(ElementType::of::<T>(), &self.source).serialize(serializer)
     }
 }
 
 impl<'de, T: Plain> Deserialize<'de> for SendBuffer<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Source::deserialize(deserializer, ElementType::of::<T>()).map(Self::from_source)
+        let element = ElementType::of::<T>();
+        Labelled(element, SourceOf(element)).deserialize(deserializer).map(Self::from_source)
     }
 }
 

@@ -2,6 +2,8 @@
 //!
 //! It refuses whatever could meet those. They hold no borrow, and a forgotten store keeps its memory.
 
+mod packed;
+
 use std::ops::Range;
 use std::slice;
 use std::sync::Arc;
@@ -183,7 +185,7 @@ impl Store {
         Ok(unsafe { self.storage.read(at, into) }?)
     }
 
-    /// The other way.
+    /// Copies to a store on a device, and blocks until that is done.
     pub(crate) fn write(&mut self, at: usize, from: &[u8]) -> Result<()> {
         self.check(&(at..at + from.len()), Usage::Write, None)?;
         // SAFETY: no loan has these bytes.

@@ -43,8 +43,8 @@ pub(crate) struct Posting {
     pub(crate) excess: Excess,
 }
 
-/// Names a post, for cancelling it.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// Names a post, for cancelling it. It is unique in the job, and a post that moves keeps it.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct PostId(PeId, u64);
 
 /// A payload that waits for a buffer: its place in a PE's [`Transfers`].
@@ -64,7 +64,7 @@ impl Waiter {
 
 /// A post in a table, with what a stall report says of it.
 pub(crate) struct Listing {
-    id: PostId,
+    pub(crate) id: PostId,
     pub(crate) posting: Posting,
     pub(crate) tag: Tag,
     pub(crate) site: Site,
@@ -125,7 +125,7 @@ pub(crate) struct Matcher {
     pe: PeId,
     pe_tags: RefCell<Tags<u64>>,
     shared: SharedTags,
-    posts_made: Cell<u64>,
+    pub(crate) posts_made: Cell<u64>,
 }
 
 /// The table that a tag is in.
@@ -160,7 +160,25 @@ impl Matcher {
         tag: Tag,
         posting: Posting,
     ) -> (PostId, Option<(Waiter, Posting)>) {
-        let id = PostId(self.pe, self.posts_made.replace(self.posts_made.get() + 1));
+        let id = self.new_post_id();
+        (id, self.post_as(id, private, site, tag, posting))
+    }
+
+    #[inline(always)]
+    pub(crate) fn new_post_id(&self) -> PostId {
+        PostId(self.pe, self.posts_made.replace(self.posts_made.get() + 1))
+    }
+
+    /// As [`post`](Self::post), under an id that the post has already.
+    #[inline(always)]
+    pub(crate) fn post_as(
+        &self,
+        id: PostId,
+        private: &PrivateTags,
+        site: Site,
+        tag: Tag,
+        posting: Posting,
+    ) -> Option<(Waiter, Posting)> {
         if let Some(recorder) = self.transfers.scheduler.recorder() {
             recording::post(recorder, site, tag, &posting.sink);
         }
@@ -169,7 +187,7 @@ impl Matcher {
             Home::Local(mut tags) => tags.add_post(tag.bits(), listing),
             Home::Shared(owner) => self.shared.0.lock().add_post((owner, tag.bits()), listing),
         };
-        (id, met.map(|(listing, waiter)| (waiter, listing.posting)))
+        met.map(|(listing, waiter)| (waiter, listing.posting))
     }
 
     /// Takes a post back, unless it has met a payload.

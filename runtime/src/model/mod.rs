@@ -18,6 +18,7 @@ pub(crate) mod pause;
 pub(crate) mod pe;
 pub(crate) mod place;
 pub(crate) mod readonly;
+pub(crate) mod schema;
 pub(crate) mod sdag;
 pub(crate) mod service;
 pub(crate) mod stall;

@@ -19,6 +19,7 @@ use super::letter::registry::Registry;
 use super::letter::registry::membership::UNREGISTERED;
 use super::letter::{codec, wire};
 use super::pe::Pe;
+use super::schema::Document;
 use super::start::Phase;
 use crate::buffer::{Typed, downcast_ref};
 
@@ -28,16 +29,20 @@ type Value = Arc<dyn Any + Send + Sync>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct VariableId(usize);
 
-/// How a readonly gets to other processes.
+/// How a readonly gets to other processes, and into a checkpoint.
 pub(crate) struct Codec {
     id: VariableId,
+    /// The Rust module that is generated for its `.ci` module or namespace.
+    pub(crate) module: &'static str,
     pub(crate) name: &'static str,
+    describe: fn(&Value) -> Result<Document, String>,
+    restore: fn(&Document) -> Result<Value, String>,
     encode: fn(&Value) -> codec::Result<Vec<u8>>,
     decode: fn(&[u8]) -> wire::Result<Value>,
 }
 
 /// A value, if it is set, for each readonly in the registry.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct EncodedReadonlies(Vec<Option<ByteBuf>>);
 
 /// A process's values.
@@ -54,7 +59,7 @@ impl ReadonlyStore {
 
     /// Empties the cache of a PE that has stopped. The last one gets the values, to drop.
     pub(crate) fn leave(&self, cache: &ReadonlyCache) -> Vec<Value> {
-        cache.0.take();
+        cache.clear();
         let is_last = self.readers.fetch_sub(1, Ordering::AcqRel) == 1;
         if is_last {
             self.values.lock().drain().map(|(_, value)| value).collect()
@@ -67,13 +72,23 @@ impl ReadonlyStore {
         self.values.lock().get(&id).cloned()
     }
 
+    /// One value for a checkpoint, if it is set.
+    pub(crate) fn describe(&self, codec: &Codec) -> Result<Option<Document>, String> {
+        self.get(codec.id).map(|value| (codec.describe)(&value)).transpose()
+    }
+
+    /// Sets one value from a checkpoint.
+    pub(crate) fn restore(&self, codec: &Codec, saved: &Document) -> Result<(), String> {
+        (codec.restore)(saved).map(|value| _ = self.values.lock().insert(codec.id, value))
+    }
+
     /// The bytes of one value, if it is set.
-    pub(crate) fn save(&self, codec: &Codec) -> Result<Option<ByteBuf>, String> {
+    fn save(&self, codec: &Codec) -> Result<Option<ByteBuf>, String> {
         let bytes = self.get(codec.id).map(|value| (codec.encode)(&value).map(Into::into));
         bytes.transpose().map_err(|error| format!("it cannot be serialised: {error}"))
     }
 
-    pub(crate) fn load(&self, codec: &Codec, bytes: &[u8]) -> Result<(), String> {
+    fn load(&self, codec: &Codec, bytes: &[u8]) -> Result<(), String> {
         let value = (codec.decode)(bytes)
             .map_err(|error| format!("cannot read the readonly `{}`: {error}", codec.name))?;
         self.values.lock().insert(codec.id, value);
@@ -103,6 +118,10 @@ impl ReadonlyStore {
 pub(crate) struct ReadonlyCache(RefCell<Vec<Option<Box<dyn Typed>>>>);
 
 impl ReadonlyCache {
+    pub(super) fn clear(&self) {
+        self.0.take();
+    }
+
     fn replace(&self, id: VariableId, handle: Option<Box<dyn Typed>>) -> Option<Box<dyn Typed>> {
         let mut handles = self.0.borrow_mut();
         if handles.len() <= id.0 {
@@ -115,14 +134,15 @@ impl ReadonlyCache {
 /// What both kinds of readonly are made of.
 #[derive(Debug)]
 pub struct Variable<T> {
+    module: &'static str,
     name: &'static str,
     id: OnceLock<VariableId>,
     value: PhantomData<fn() -> T>,
 }
 
 impl<T> Variable<T> {
-    const fn new(name: &'static str) -> Self {
-        Self { name, id: OnceLock::new(), value: PhantomData }
+    const fn new(module: &'static str, name: &'static str) -> Self {
+        Self { module, name, id: OnceLock::new(), value: PhantomData }
     }
 }
 
@@ -141,7 +161,10 @@ impl<T: Param + Sync> Variable<T> {
     pub(crate) fn codec(&'static self) -> Codec {
         Codec {
             id: self.id(),
+            module: self.module,
             name: self.name,
+            describe: |value| Document::of(&*typed::<T>(value.clone())),
+            restore: |saved| Ok(Arc::new(saved.read::<T>()?)),
             encode: |value| wire::try_encode(&*typed::<T>(value.clone())),
             decode: |bytes| Ok(Arc::new(codec::from_bytes::<T>(bytes)?)),
         }
@@ -257,13 +280,13 @@ impl<T: fmt::Debug> fmt::Debug for Shared<T> {
 }
 
 /// The `static` for a [`Readonly`].
-pub const fn readonly<T>(name: &'static str) -> Readonly<T> {
-    Readonly(Variable::new(name))
+pub const fn readonly<T>(module: &'static str, name: &'static str) -> Readonly<T> {
+    Readonly(Variable::new(module, name))
 }
 
 /// The `static` for a [`SharedReadonly`].
-pub const fn shared_readonly<T>(name: &'static str) -> SharedReadonly<T> {
-    SharedReadonly(Variable::new(name))
+pub const fn shared_readonly<T>(module: &'static str, name: &'static str) -> SharedReadonly<T> {
+    SharedReadonly(Variable::new(module, name))
 }
 
 #[doc(hidden)]

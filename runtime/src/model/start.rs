@@ -6,6 +6,7 @@
 
 use std::any::TypeId;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
@@ -19,7 +20,7 @@ use super::pe::Pe;
 use super::readonly::EncodedReadonlies;
 use super::service::Origin;
 use super::stall::quiescence;
-use crate::provider::Frame;
+use crate::provider::{Frame, PeId};
 
 pub(super) enum Phase {
     ConstructingMain,
@@ -59,6 +60,39 @@ impl Letter for Start {
     }
 
     encoded_by_serde!();
+}
+
+/// What the main chares' hooks have settled for the whole job during a restart, as their constructors
+/// do otherwise. The other PEs are running by then, so it goes to them apart from [`Start`].
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct MainOutcome {
+    readonlies: Arc<EncodedReadonlies>,
+    first_creations: u64,
+}
+
+impl MainOutcome {
+    /// Runs `hooks` on PE 0, where they may set readonlies.
+    pub(crate) fn of(pe: &Pe, hooks: impl FnOnce()) -> Result<Self, String> {
+        pe.phase.replace(Phase::ConstructingMain);
+        hooks();
+        pe.phase.replace(Phase::Running);
+        let readonlies = match pe.topology().processes {
+            1 => EncodedReadonlies::default(),
+            _ => pe.program.readonlies.encode(&pe.program.registry)?,
+        };
+        Ok(Self { readonlies: readonlies.into(), first_creations: pe.outbox.creations(pe) })
+    }
+
+    /// Every PE calls this, and none runs the program's code until all have.
+    pub(crate) fn adopt(&self, pe: &Pe) -> Result<(), String> {
+        let (me, program) = (pe.scheduler.id(), &pe.program);
+        pe.readonlies.clear();
+        program.first_creations.store(self.first_creations, Ordering::Relaxed);
+        if me != PeId::ROOT && me == pe.scheduler.process().first_pe() {
+            program.readonlies.decode(&program.registry, &self.readonlies)?;
+        }
+        Ok(())
+    }
 }
 
 fn release(pe: &Pe) {

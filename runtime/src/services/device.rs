@@ -55,13 +55,17 @@ impl<C: Chare> Cx<C> {
     ///
     /// If it cannot be opened.
     pub fn device(&self) -> Result<Device, DeviceError> {
-        Services::with(|services| {
-            if let Some(device) = services.device.get() {
-                return Ok(device.clone());
-            }
-            let device = services.devices.of(self.pe())?;
-            Ok(services.device.get_or_init(|| device).clone())
-        })
+        Services::with_pe(Services::device)
+    }
+}
+
+impl Services {
+    pub(super) fn device(&self, pe: &Pe) -> Result<Device, DeviceError> {
+        if let Some(device) = self.device.get() {
+            return Ok(device.clone());
+        }
+        let device = self.devices.of(pe.scheduler.id().0 as usize)?;
+        Ok(self.device.get_or_init(|| device).clone())
     }
 }
 

@@ -14,12 +14,13 @@ pub mod rma;
 pub(crate) mod trace;
 mod turns;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use device::Devices;
 pub(crate) use rma::atlas::Atlas;
+use rustc_hash::FxHashMap;
 
 use crate::buffer::Scoped;
 use crate::model::chare::{Args, Seat};
@@ -61,6 +62,8 @@ pub(crate) struct Services {
     restarting: checkpoint::Restarting,
     devices: Arc<Devices>,
     device: OnceCell<device::Device>,
+    /// The home queues of the fields that have been deserialised here. `None` is the PE's own device.
+    field_queues: RefCell<FxHashMap<Option<(device::Backend, usize)>, device::Queue>>,
 }
 
 thread_local!(static CURRENT: Scoped<Services> = const { Scoped::new() });
@@ -84,6 +87,7 @@ impl Services {
             restarting: checkpoint::Restarting::new(restart),
             devices,
             device: OnceCell::new(),
+            field_queues: RefCell::default(),
         })
     }
 
@@ -173,6 +177,7 @@ impl Service for Services {
     }
 
     fn clear(&self) {
+        Pe::with(|pe| self.saving.on_end(pe));
         self.signals.clear();
         self.watches.clear();
         self.accesses.clear();

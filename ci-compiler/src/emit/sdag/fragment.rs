@@ -93,7 +93,7 @@ fn arm(chare: &Chare, script: &Script, run @ Run { code, gives, kept }: &Run) ->
         }
         Gives::Number => quote!(let __value = #source; #put_back __rt::Value::number(__value)),
         Gives::Variable(number) => {
-            let (ty, _) = &script.loop_variables[number];
+            let ty = &script.loop_variables[number].ty;
             let scope = scope::value(chare, Scope::For(number), [quote!(__value)]);
             quote! {
                 let __value: #ty = #source;

@@ -38,7 +38,7 @@ pub fn emit(chare: &Chare, script: &Script, printer: &Printer) -> [String; 3] {
                 #signals(cx)
             }
             fn forall_scope(index: i64) -> Self::Scope {
-                #scope::Index(::core::option::Option::Some(index))
+                #scope::Index { field0: ::core::option::Option::Some(index) }
             }
             #run_fragment
         }

@@ -1,4 +1,6 @@
 //! The enum that holds SDAG variables. A field is `None` while a fragment has it, or has used it up.
+//!
+//! Serde knows its variants and fields by their names in the `.ci` file, so that a checkpoint does.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +11,7 @@ use super::literal;
 use crate::emit::generics::{self, Template};
 use crate::emit::types;
 use crate::model::sdag::{Scope, Script, Slot, Variable};
-use crate::model::{Chare, Method};
+use crate::model::{Chare, Method, Parameter};
 use crate::names;
 
 /// The types of each scope's fields.
@@ -21,7 +23,7 @@ impl Fields {
         let entries = chare.sdag_entries().map(|(number, it)| (Scope::Entry(number), fields(it)));
         let triggers = chare.triggers().map(|(number, it)| (Scope::Trigger(number), fields(it)));
         let loops = (script.loop_variables.iter().enumerate())
-            .map(|(number, (ty, _))| (Scope::For(number), vec![quote!(#ty)]));
+            .map(|(number, it)| (Scope::For(number), vec![it.ty.to_token_stream()]));
         let index = (Scope::Index, vec![quote!(i64)]);
         Self(entries.chain(triggers).chain(loops).chain([index]).collect())
     }
@@ -34,8 +36,12 @@ impl Fields {
 pub fn emit(chare: &Chare, script: &Script) -> TokenStream {
     let Fields(scopes) = Fields::new(chare, script);
     let variants = scopes.iter().map(|(scope, types)| {
-        let variant = variant(*scope);
-        quote!(#variant(#(::core::option::Option<#types>),*))
+        let (variant, fields) = (variant(*scope), field_names(types.len()));
+        let (name, variables) = saved_names(chare, script, *scope);
+        quote! {
+            #[serde(rename = #name)]
+            #variant { #(#[serde(rename = #variables)] #fields: ::core::option::Option<#types>),* }
+        }
     });
     let with_fields = scopes.iter().filter(|(_, types)| !types.is_empty());
     let accessors = with_fields.map(|(scope, types)| {
@@ -43,7 +49,7 @@ pub fn emit(chare: &Chare, script: &Script) -> TokenStream {
         let fields = field_names(types.len());
         quote! {
             fn #accessor(&mut self) -> (#(&mut ::core::option::Option<#types>,)*) {
-                let Self::#variant(#(#fields),*) = self else { ::core::unreachable!() };
+                let Self::#variant { #(#fields),* } = self else { ::core::unreachable!() };
                 (#(#fields,)*)
             }
         }
@@ -58,7 +64,7 @@ pub fn emit(chare: &Chare, script: &Script) -> TokenStream {
         #[doc(hidden)]
         #[allow(clippy::large_enum_variant)]
         #[derive(__rt::serde::Serialize, __rt::serde::Deserialize)]
-        #[serde(crate = "::charmeuse::__private::serde", bound = "")]
+        #[serde(crate = "::charmeuse::__private::serde", rename = "charmeuse::SdagScope", bound = "")]
         pub enum #name<#declared> where #bounds {
             #(#variants,)*
             #unused
@@ -69,15 +75,38 @@ pub fn emit(chare: &Chare, script: &Script) -> TokenStream {
     }
 }
 
+/// What a checkpoint calls a scope, and each of its variables.
+fn saved_names(chare: &Chare, script: &Script, scope: Scope) -> (String, Vec<String>) {
+    let of_method = |found: Option<(usize, &Method)>| {
+        let (_, Method { declared, parameters, .. }) = found.expect("each scope has its method");
+        // A name that two parameters share in C++ is settled only in Rust.
+        let name = |parameter: &Parameter| {
+            let is_shared =
+                parameters.iter().filter(|it| it.ci_name == parameter.ci_name).count() > 1;
+            if is_shared { parameter.name.to_string() } else { parameter.ci_name.clone() }
+        };
+        (declared.name.to_string(), parameters.iter().map(name).collect())
+    };
+    match scope {
+        Scope::Entry(number) => of_method(chare.sdag_entries().find(|(it, _)| *it == number)),
+        Scope::Trigger(number) => of_method(chare.triggers().find(|(it, _)| *it == number)),
+        Scope::For(number) => {
+            (format!("for#{number}"), vec![script.loop_variables[number].ci_name.clone()])
+        }
+        Scope::Index => ("forall#".into(), vec!["index".into()]),
+    }
+}
+
 /// A full scope, as an expression or a pattern.
 pub fn value(
     chare: &Chare,
     scope: Scope,
     fields: impl IntoIterator<Item: ToTokens>,
 ) -> TokenStream {
-    let (name, variant, fields) =
-        (names::scope(&chare.declared.name), variant(scope), fields.into_iter());
-    quote!(#name::#variant(#(::core::option::Option::Some(#fields)),*))
+    let (name, variant) = (names::scope(&chare.declared.name), variant(scope));
+    let values = Vec::from_iter(fields);
+    let fields = field_names(values.len());
+    quote!(#name::#variant { #(#fields: ::core::option::Option::Some(#values)),* })
 }
 
 /// A mutable reference to where a fragment finds a variable.

@@ -48,7 +48,7 @@ fn returns(script: &Script, gives: Gives) -> Returns {
         Gives::Nothing => return Returns::Nothing,
         Gives::Truth => Type::BOOL,
         Gives::Number => Type::Primitive(Primitive::I64),
-        Gives::Variable(number) => script.loop_variables[number].0.clone(),
+        Gives::Variable(number) => script.loop_variables[number].ty.clone(),
     })
 }
 

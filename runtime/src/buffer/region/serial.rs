@@ -1,13 +1,16 @@
 //! A region's serialised form: its shape, the boxes that it has lent for writing, and its bytes.
 
 use std::borrow::Cow;
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::{Region, element_count};
 use crate::buffer::element::{ElementType, Plain};
+use crate::buffer::labelled::Labelled;
 use crate::buffer::packing::{Bulk, Packing, Stowed, Unpacking};
 use crate::buffer::section::Section;
 use crate::buffer::storage::{Sink, Ticket, Usage};
@@ -50,7 +53,7 @@ impl<T: Plain> Serialize for Region<T> {
                 None if leases.is_empty() => {}
                 None => return Err(ser::Error::custom("part of the region is lent")),
             }
-            Ok(match packing.filter(|it| it.sets_aside(self.whole.bytes)) {
+            Ok(match packing.filter(|it| it.takes_over(self.whole.bytes)) {
                 Some(it) => {
                     it.set_aside(Bulk::Region(self.whole.clone(), Arc::downgrade(&self.life)))
                 }
@@ -58,14 +61,14 @@ impl<T: Plain> Serialize for Region<T> {
             })
         })?;
         let boxes = Vec::from_iter(leases.iter().map(|(lent, _)| lent.to_vec()));
-        (&self.shape, boxes, stowed).serialize(serializer)
+        Labelled(ElementType::of::<T>(), (&self.shape, boxes, stowed)).serialize(serializer)
     }
 }
 
 impl<'de, T: Plain> Deserialize<'de> for Region<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (shape, boxes, stowed): (Vec<usize>, Vec<Vec<Range<usize>>>, Stowed<'de>) =
-            Deserialize::deserialize(deserializer)?;
+            Labelled(ElementType::of::<T>(), PhantomData).deserialize(deserializer)?;
         let sink = stowed.into_sink(ElementType::of::<T>())?;
         let len = sink.byte_capacity() / size_of::<T>();
         let whole = sink.into_storage().filter(|_| element_count(&shape) == Some(len));

@@ -21,6 +21,7 @@ use crate::model::letter::options::Options;
 use crate::model::letter::parcel::Load;
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::letter::wire::{self, Decoder, Encoder};
+use crate::model::moving::tape::{Reader, Tape};
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
 use crate::scheduler::{BufferInfo, MethodInfo};
@@ -34,6 +35,7 @@ pub(crate) struct AnyEntry {
     /// Its marker type, which unlike `info` differs between a template's instances.
     pub(crate) marker: TypeId,
     pub(crate) marker_name: fn() -> &'static str,
+    pub(crate) params_name: fn() -> &'static str,
     types: TypeId,
     decode: fn(&mut Decoder<'_>, &MethodInfo) -> wire::Result<Box<dyn AnyArguments>>,
     join: fn(&mut dyn AnyArguments, SectionHandle) -> bool,
@@ -44,7 +46,8 @@ pub(crate) struct AnyEntry {
 
 struct Parking {
     resume: fn(&Pe, Key, Box<dyn AnyArguments>, Post),
-    load: fn(&[u8]) -> Option<Box<dyn AnyArguments>>,
+    save: fn(&dyn AnyArguments, &mut Tape<'_>) -> Result<(), String>,
+    load: fn(&mut Reader<'_>) -> Result<Box<dyn AnyArguments>, String>,
 }
 
 impl Parking {
@@ -55,15 +58,13 @@ impl Parking {
                     Given::Original(arguments).typed();
                 deliver::resume::<E>(pe, key, params, views, post);
             },
-            load: |bytes| {
-                let (params, []) = postcard::take_from_bytes::<E::Params>(bytes).ok()? else {
-                    return None;
-                };
-                Some(Box::new(Arguments {
-                    params,
-                    views: E::Views::empty(),
-                    posts: E::Posts::empty(),
-                }))
+            save: |arguments, tape| {
+                let arguments = downcast_ref::<Arguments<_, E::Views, E::Posts>>(arguments);
+                E::save(&arguments.expect(ITS_OWN).params, tape)
+            },
+            load: |reader| {
+                let (views, posts) = (E::Views::empty(), E::Posts::empty());
+                Ok(Box::new(Arguments { params: E::load(reader)?, views, posts }))
             },
         }
     }
@@ -79,6 +80,7 @@ impl AnyEntry {
                 chare: TypeHash::of::<E::Chare>,
                 marker: TypeId::of::<E>(),
                 marker_name: type_name::<E>,
+                params_name: type_name::<E::Params>,
                 types: TypeId::of::<Types<<E::Chare as Chare>::Proxy, E>>(),
                 decode: Arguments::<E::Params, E::Views, E::Posts>::decode,
                 join: Self::join::<E>,
@@ -144,17 +146,23 @@ impl AnyMessage {
         Self { entry: AnyEntry::of::<E>(), arguments: Box::new(Arguments { params, views, posts }) }
     }
 
-    /// A message of an entry that has a post entry, with these [`params`](Self::params) and no buffers.
-    pub(crate) fn with_params(entry: &'static AnyEntry, params: &[u8]) -> Option<Self> {
-        Some(Self { entry, arguments: (entry.parking.as_ref()?.load)(params)? })
+    /// A message that waited for its buffers, with the parameters that were [saved](Self::save_params)
+    /// and no buffers.
+    pub(crate) fn load_params(
+        entry: &'static AnyEntry,
+        reader: &mut Reader<'_>,
+    ) -> Result<Self, String> {
+        let parking =
+            entry.parking.as_ref().ok_or("the entry has no `nocopypost` parameter now")?;
+        Ok(Self { entry, arguments: (parking.load)(reader)? })
     }
 
     fn parking(&self) -> &'static Parking {
         self.entry.parking.as_ref().expect("only a message that has a post entry waits for buffers")
     }
 
-    pub(crate) fn params(&self) -> codec::Result<Vec<u8>> {
-        self.arguments.params()
+    pub(crate) fn save_params(&self, tape: &mut Tape<'_>) -> Result<(), String> {
+        (self.parking().save)(&*self.arguments, tape)
     }
 
     /// Shows a send of it to the recorder, if there is one, and adds its stamp to `options`.
@@ -167,7 +175,7 @@ impl AnyMessage {
     /// As it would cross a network.
     fn byte_len(&mut self) -> usize {
         let buffers: usize = self.payloads().map(|(payload, _)| payload.byte_len()).sum();
-        buffers + self.params().map_or(0, |bytes| bytes.len())
+        buffers + self.arguments.params().map_or(0, |bytes| bytes.len())
     }
 
     /// Runs the regular entry, with the buffers of `post`.

@@ -1,24 +1,27 @@
 //! [`AnyValue`]: the parameter of an entry that takes values of any type.
 
-use std::any::type_name;
+use std::any::{Any, type_name};
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_bytes::{ByteBuf, Bytes};
 
-use super::content::Content;
+use super::content::AnyParam;
 use super::method::Param;
-use crate::buffer::short_name;
+use crate::buffer::{Packing, short_name};
 use crate::model::letter::type_hash::TypeHash;
+use crate::model::letter::{codec, wire};
 use crate::model::place::rebase::Rebase;
+use crate::model::schema::{Document, Schema};
 
 /// One value of any [`Param`] type: what an entry gets for a `CkReductionMsg *`, a `CkDataMsg *` or
 /// a `CkMessage *`. A callback to such an entry fits any reduction or source callback.
 ///
 /// Within a process the value moves without being serialised. The serialised form is only for other
-/// processes of the same executable.
+/// processes of the same executable, and for checkpoints.
 ///
 /// ```
 /// # use charmeuse::AnyValue;
@@ -35,6 +38,45 @@ pub struct AnyValue {
     content: Content,
 }
 
+enum Content {
+    /// It has not left its process.
+    Moved(Box<dyn AnyParam>),
+    Described(Arc<Described>),
+}
+
+/// A value that has been serialised. Only whoever knows its type can read it, so it carries all that a
+/// checkpoint needs to know of it.
+struct Described {
+    document: Document,
+    /// What maps its addresses to this job's, once it has been through a restart.
+    rebase: Option<Arc<Rebase>>,
+    /// Why it cannot be saved.
+    obstacle: Option<String>,
+}
+
+impl Clone for Content {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Moved(value) => Self::Moved(value.duplicate()),
+            Self::Described(described) => Self::Described(described.clone()),
+        }
+    }
+}
+
+/// An [`AnyValue`]'s serialised form. Checkpoints hold it, so it must stay as it is.
+#[derive(Serialize, Deserialize)]
+#[serde(rename = "AnyValue")]
+struct Serialised<'a, B> {
+    type_hash: TypeHash,
+    type_name: Cow<'a, str>,
+    /// A [`Header`].
+    header: ByteBuf,
+    bytes: B,
+}
+
+/// All of a [`Described`] but its bytes.
+type Header = (Option<Schema>, Option<Rebase>, Option<String>);
+
 /// Stands for the type of a value from a checkpoint, of which another build knows only the name.
 struct Restored;
 
@@ -42,7 +84,7 @@ impl AnyValue {
     /// Holds `value`.
     pub fn new<T: Param>(value: T) -> Self {
         let (type_hash, type_name) = (TypeHash::of::<T>(), type_name::<T>().into());
-        Self { type_hash, type_name, content: Content::new(value) }
+        Self { type_hash, type_name, content: Content::Moved(Box::new(value)) }
     }
 
     /// Whether the value is a `T`.
@@ -60,13 +102,26 @@ impl AnyValue {
     ///
     /// # Panics
     ///
-    /// If it comes from another process, and `T`'s `Deserialize` does not mirror its `Serialize`.
+    /// If it comes from another process, and `T`'s `Deserialize` does not mirror its `Serialize`. Also if
+    /// it comes from a checkpoint, and `T` has changed in a way that a chare's state may not.
     #[track_caller]
     pub fn downcast<T: Param>(self) -> Result<T, WrongType> {
         if !self.is::<T>() {
             return Err(WrongType { value: Mutex::new(self), wanted: type_name::<T>() });
         }
-        Ok(self.content.take("an `AnyValue`"))
+        let value = match self.content {
+            Content::Moved(value) => {
+                (value as Box<dyn Any>).downcast().map(|it| *it).map_err(|_| "it is none".into())
+            }
+            Content::Described(described) => match &described.rebase {
+                Some(rebase) => rebase.apply(|| described.document.read()),
+                None => described.document.read(),
+            },
+        };
+        match value {
+            Ok(value) => Ok(value),
+            Err(cause) => panic!("an `AnyValue` cannot be read as {}: {cause}", type_name::<T>()),
+        }
     }
 }
 
@@ -78,17 +133,48 @@ impl fmt::Debug for AnyValue {
 
 impl Serialize for AnyValue {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.type_hash, &self.type_name, Bytes::new(&self.content.encoding()))
-            .serialize(serializer)
+        let described;
+        let Described { document: Document { schema, bytes }, rebase, obstacle } =
+            match &self.content {
+                Content::Moved(value) => {
+                    let (document, obstacle) = Packing::apart(|| value.describe());
+                    let document = document.map_err(ser::Error::custom)?;
+                    described = Described { document, rebase: None, obstacle };
+                    &described
+                }
+                Content::Described(described) => described,
+            };
+        obstacle.as_deref().map_or(Ok(()), Packing::refuse_checkpoint)?;
+        // Every address has a `JobId`. A value with none needs no rebase, which is long.
+        let has_addresses = |it: &Schema| it.mentions("JobId") || it.mentions("AnyValue");
+        let rebase = rebase.as_deref().filter(|_| schema.as_ref().is_none_or(has_addresses));
+        let (header, bytes) = (wire::encode(&(schema, rebase, obstacle)).into(), Bytes::new(bytes));
+        let (type_hash, type_name) = (self.type_hash, Cow::Borrowed(&*self.type_name));
+        Serialised { type_hash, type_name, header, bytes }.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for AnyValue {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (type_hash, type_name, bytes): (_, _, ByteBuf) =
-            Deserialize::deserialize(deserializer)?;
-        let type_hash = Rebase::adjust(type_hash, |_, hash| *hash = TypeHash::of::<Restored>());
-        Ok(Self { type_hash, type_name, content: Content::Encoded(bytes.into_vec()) })
+        let current = Rebase::current();
+        let (type_hash, type_name, (schema, earlier, obstacle), bytes) =
+            if current.as_ref().is_some_and(|it| it.is_version_1) {
+                let (type_hash, type_name, bytes) = Deserialize::deserialize(deserializer)?;
+                (type_hash, type_name, Header::default(), bytes)
+            } else {
+                let Serialised { type_hash, type_name, header, bytes } =
+                    Deserialize::deserialize(deserializer)?;
+                let header = codec::from_bytes::<Header>(&header).map_err(de::Error::custom)?;
+                (type_hash, type_name, header, bytes)
+            };
+        let type_hash = if current.is_some() { TypeHash::of::<Restored>() } else { type_hash };
+        let rebase = match (current, earlier) {
+            (Some(current), Some(earlier)) => Some(current.after(&earlier).into()),
+            (current, earlier) => current.or(earlier.map(Arc::new)),
+        };
+        let described = Described { document: Document { schema, bytes }, rebase, obstacle };
+        let content = Content::Described(described.into());
+        Ok(Self { type_hash, type_name, content })
     }
 }
 

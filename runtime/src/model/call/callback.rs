@@ -17,7 +17,7 @@ use crate::model::letter::options::{Options, Refnum};
 use crate::model::letter::registry::entries::{EntryId, Invoker};
 use crate::model::letter::registry::membership::check_entry;
 use crate::model::pe::Pe;
-use crate::model::place::address::{Key, Target};
+use crate::model::place::address::{One, Target};
 use crate::model::waiting::reply::{Reply, ReplyAddress};
 use crate::scheduler::MethodInfo;
 
@@ -123,15 +123,16 @@ impl<T: Param> Callback<T> {
     }
 
     /// The chare that it goes to, if that is a single one.
-    pub(crate) fn chare(&self) -> Option<Key> {
-        match self.addressee.action {
-            Action::Invoke(Target::One(one), _) => Some(one.key),
+    pub(crate) fn chare_mut(&mut self) -> Option<&mut One> {
+        match &mut self.addressee.action {
+            Action::Invoke(Target::One(one), _) => Some(one),
             _ => None,
         }
     }
 
-    pub(crate) fn is_exit(&self) -> bool {
-        matches!(self.addressee.action, Action::Exit(_))
+    /// Whether no code of the program gets its value.
+    pub(crate) fn drops_value(&self) -> bool {
+        matches!(self.addressee.action, Action::Exit(_) | Action::Ignore)
     }
 
     /// Sends `value`.

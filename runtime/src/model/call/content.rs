@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use super::method::Param;
 use crate::buffer::Packing;
 use crate::model::letter::{codec, wire};
+use crate::model::schema::Document;
 
 pub(crate) enum Content {
     /// It has not left its process.
@@ -21,7 +22,7 @@ impl Content {
 
     pub(crate) fn encoding(&self) -> Cow<'_, [u8]> {
         match self {
-            Self::Moved(value) => Packing::apart(|| value.encode()).into(),
+            Self::Moved(value) => Packing::apart(|| value.encode()).0.into(),
             Self::Encoded(bytes) => bytes.into(),
         }
     }
@@ -43,18 +44,10 @@ impl Content {
     }
 }
 
-impl Clone for Content {
-    fn clone(&self) -> Self {
-        match self {
-            Self::Moved(value) => Self::Moved(value.duplicate()),
-            Self::Encoded(bytes) => Self::Encoded(bytes.clone()),
-        }
-    }
-}
-
 pub(crate) trait AnyParam: Any + Send {
     fn duplicate(&self) -> Box<dyn AnyParam>;
     fn encode(&self) -> Vec<u8>;
+    fn describe(&self) -> Result<Document, String>;
 }
 
 impl<T: Param> AnyParam for T {
@@ -64,5 +57,9 @@ impl<T: Param> AnyParam for T {
 
     fn encode(&self) -> Vec<u8> {
         wire::encode(self)
+    }
+
+    fn describe(&self) -> Result<Document, String> {
+        Document::of(self)
     }
 }

@@ -9,6 +9,7 @@ use crate::model::chare::{Chare, Cx, Result, This};
 use crate::model::collective::section::SectionHandle;
 use crate::model::letter::parcel::Load;
 use crate::model::letter::wire::{self, Decoder, Encoder};
+use crate::model::moving::tape::{Reader, Tape};
 use crate::scheduler::{BufferInfo, MethodInfo};
 
 /// A type that can be an entry's parameter, a readonly or a reduction's value.
@@ -119,6 +120,17 @@ pub trait Entry: Method {
         _views: &Self::Views,
     ) -> Result<()> {
         Ok(())
+    }
+
+    /// Writes the parameters of a message that waits for its buffers, each under its name. Only an entry
+    /// with `nocopypost` parameters has such messages.
+    fn save(params: &Self::Params, tape: &mut Tape<'_>) -> std::result::Result<(), String> {
+        tape.put(params)
+    }
+
+    /// Reads what [`save`](Self::save) has written.
+    fn load(reader: &mut Reader<'_>) -> std::result::Result<Self::Params, String> {
+        reader.take()
     }
 
     /// Gives a multicast's arguments their member's handle, and tells whether the entry takes one.

@@ -14,4 +14,4 @@ pub(crate) mod marshal;
 pub(crate) mod method;
 pub(crate) mod parked;
 pub(crate) mod proxy;
-mod proxy_type;
+pub(crate) mod proxy_type;

@@ -1,5 +1,36 @@
 //! The macro behind each generated proxy.
 
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::Visitor;
+use serde::{Deserialize, Deserializer};
+
+/// Reads the address in the proxy type `name`. A proxy is a newtype struct to serde, so that a restart
+/// notices when a field has become another chare's proxy.
+#[inline]
+pub fn deserialize_address<'de, To: Deserialize<'de>, D: Deserializer<'de>>(
+    name: &'static str,
+    deserializer: D,
+) -> Result<To, D::Error> {
+    struct Address<To>(PhantomData<To>);
+
+    impl<'de, To: Deserialize<'de>> Visitor<'de> for Address<To> {
+        type Value = To;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a proxy")
+        }
+
+        #[inline]
+        fn visit_newtype_struct<D: Deserializer<'de>>(self, inner: D) -> Result<To, D::Error> {
+            To::deserialize(inner)
+        }
+    }
+
+    deserializer.deserialize_newtype_struct(name, Address(PhantomData))
+}
+
 /// Declares a proxy type: an address that knows, by its type, the chare's entries.
 ///
 /// After the name come a template's parameters as they are declared, then as they are used, then
@@ -97,7 +128,7 @@ macro_rules! __proxy {
                 &self,
                 serializer: __S,
             ) -> ::core::result::Result<__S::Ok, __S::Error> {
-                $crate::__private::serde::Serialize::serialize(&self.0, serializer)
+                serializer.serialize_newtype_struct(::core::stringify!($name), &self.0)
             }
         }
 
@@ -108,7 +139,8 @@ macro_rules! __proxy {
             fn deserialize<__D: $crate::__private::serde::Deserializer<'de>>(
                 deserializer: __D,
             ) -> ::core::result::Result<Self, __D::Error> {
-                let address = __To::deserialize(deserializer)?;
+                let name = ::core::stringify!($name);
+                let address = $crate::__private::deserialize_address(name, deserializer)?;
                 ::core::result::Result::Ok(Self(address, ::core::marker::PhantomData))
             }
         }

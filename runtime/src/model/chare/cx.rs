@@ -7,7 +7,7 @@ use super::local::{Local, LocalError, Near};
 use super::lodging::Lodging;
 use super::seat::{Life, Seat};
 use super::{Chare, Destructible, Kind, Member};
-use crate::buffer::{Buffer, Memory, OnHost, Plain};
+use crate::buffer::{Buffer, ElementType, Memory, OnHost, Plain};
 use crate::matching::{PostId, Tag};
 use crate::model::call::proxy::Proxy;
 use crate::model::external::External;
@@ -31,11 +31,14 @@ pub struct Cx<C> {
     pub(crate) lodging: Lodging<C>,
 }
 
-/// A post, for [`Cx::cancel_post`]. Dropping it leaves the post in place.
-#[derive(Clone, Copy, Debug)]
+/// A post, for [`Cx::cancel_post`]. Dropping it leaves the post in place. A chare can keep this in its
+/// state, and use it after a move or a restart.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+#[serde(bound = "")]
 pub struct Posted<T, M = OnHost> {
     tag: Tag,
     id: (JobId, PostId),
+    #[serde(skip)]
     element: PhantomData<(T, M)>,
 }
 
@@ -107,6 +110,8 @@ impl<C: Chare> Cx<C> {
         let posting = Pe::with(|pe| {
             (job == pe.program.job).then(|| pe.matcher.cancel(&self.seat.tags, tag, id))?
         })?;
+        let (posted, wanted) = (posting.sink.element(), ElementType::of::<T>());
+        assert!(posted == wanted, "this post is of {}, not of {}", posted.name(), wanted.name());
         Some(Buffer::from_sink(posting.sink))
     }
 

@@ -15,6 +15,9 @@ use crate::provider::PeId;
 /// Derive serde's two traits, and write `impl Migratable for Tile {}`. The chare is serialised for
 /// every move, even within a process, but long [`Buffer`](crate::Buffer)s and
 /// [`Region`](crate::Region)s are not copied for that. The hooks run as entries do.
+///
+/// A buffer or region behind an `Arc` or an `Rc` is copied, as others may share it. If a hand-written
+/// `Serialize` hides such a pointer to a struct of buffers that others do share, the move ends the job.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot move or be saved",
     note = "add `#[derive(serde::Serialize, serde::Deserialize)]` to it, and write `impl Migratable for {Self} {{}}`"
@@ -39,13 +42,14 @@ pub trait Migratable: Chare + Serialize + DeserializeOwned {
     #[doc(alias = "ResumeFromSync")]
     fn resume_from_sync(&mut self, cx: &Cx<Self>) {}
 
-    /// Runs when it has been read from a checkpoint, before its entries. A main chare's runs first of
-    /// all and may set readonlies, and a branch's runs before the elements are placed.
+    /// Runs when it has been read from a checkpoint, before its entries. No hook runs until all of the
+    /// checkpoint has been read. Then a main chare's runs first and may set readonlies, and a branch's
+    /// runs before any element's.
     #[doc(alias = "ckJustRestored")]
     fn restarted(&mut self, cx: &Cx<Self>, restart: &Restart) {}
 
     /// Gives a branch of a group or nodegroup another one, for which a restart on fewer PEs or
-    /// processes has no place. By default that is dropped.
+    /// processes has no place. By default that is dropped. Either way its timers come to this branch.
     fn absorb(&mut self, other: Self) {}
 }
 
@@ -80,7 +84,7 @@ impl<C: Array + Migratable> Cx<C> {
     /// Moves this element, and those bound to it, to `pe` when the running entry ends. What waits in it
     /// goes along, and its messages follow.
     ///
-    /// If that shows that a region of its has lent a buffer which does not go along, the job ends.
+    /// If packing it shows that it has lent a buffer which does not go along, the job ends.
     ///
     /// # Errors
     ///

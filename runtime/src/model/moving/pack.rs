@@ -4,16 +4,16 @@
 use std::rc::Rc;
 
 use super::portable::Portable;
-use super::tape::{Reader, Tape};
-use crate::buffer::{ElementType, Excess, Sink, Source, short_name};
+use super::tape::{Encoding, Reader, Tape};
+use crate::buffer::{ElementType, Excess, Labelled, SinkOf, SourceOf, short_name};
 use crate::matching::{MessageId, Payload, Post, Posting, Slot, Tag};
-use crate::model::call::any_message::AnyMessage;
+use crate::model::call::any_message::{AnyEntry, AnyMessage};
 use crate::model::call::parked::{self, Parked};
 use crate::model::chare::{Seat, Tenant};
 use crate::model::letter::options::Options;
 use crate::model::letter::parcel::Load;
 use crate::model::pe::Pe;
-use crate::scheduler::MethodInfo;
+use crate::scheduler::{BufferInfo, MethodInfo};
 
 type Result<T = ()> = std::result::Result<T, String>;
 
@@ -43,10 +43,10 @@ pub(crate) fn pack(
     // First, so that its regions come before the buffers that they have lent.
     (portable.save)(pe, tenant, tape)?;
     let seat = tenant.seat();
-    tape.put(&seat.mobility())?;
+    tape.put_fixed(&seat.mobility())?;
     let sdag =
         portable.sdag.filter(|_| seat.extras_if_any().is_some_and(|it| it.sdag.get().is_some()));
-    tape.put(&sdag.is_some())?;
+    tape.put_fixed(&sdag.is_some())?;
     sdag.map_or(Ok(()), |sdag| (sdag.save)(tenant, tape))?;
 
     let mut posts = Ok(());
@@ -56,40 +56,48 @@ pub(crate) fn pack(
         let place = elements(pe, portable, &name).position(|it| it == sink.element());
         if posts.is_ok() {
             posts = match place.map(|place| Some((post.tag, post.site.method.name, &name, place))) {
-                Some(head) => tape.put(&(head, *excess == Excess::Truncate, sink)),
+                Some(head) => tape
+                    .put_fixed(&(head, *excess == Excess::Truncate, post.id))
+                    .and_then(|()| tape.put(&Labelled(sink.element(), sink))),
                 None => {
                     Err(format!("it has posted a buffer of {name}, which no entry of its takes"))
                 }
             };
         }
     });
-    posts.and_then(|()| tape.put(&None::<()>))?;
+    posts.and_then(|()| tape.put_fixed(&None::<()>))?;
 
-    tape.put(&messages.len())?;
+    tape.put_fixed(&messages.len())?;
     messages.iter().try_for_each(|&id| pack_message(pe, id, tape))?;
     let place = |id| messages.binary_search(&id).expect("a match is a message's");
-    tape.put(&Vec::from_iter(
+    tape.put_fixed(&Vec::from_iter(
         seat.tags.matches().into_iter().map(|(id, buffer)| (place(id), buffer)),
-    ))
+    ))?;
+    pe.alarms.pack(pe, seat.key, tape)
 }
 
 fn pack_message(pe: &Pe, id: MessageId, tape: &mut Tape<'_>) -> Result {
-    pe.parked.with(id, |Parked { options, message, .. }| {
-        let (entry, views) =
-            (pe.program.registry.entries.id_of(message.entry), message.entry.info.views.len());
-        let params =
-            message.params().map_err(|error| format!("a message cannot be serialised: {error}"))?;
-        tape.put(&(entry, options.priority, options.refnum, serde_bytes::Bytes::new(&params)))?;
-        message
-            .payloads()
-            .take(views)
-            .try_for_each(|(view, _)| tape.put(&view.clone().into_source()))
+    let info = pe.parked.with(id, |Parked { options, message, .. }| {
+        let (entry, info) = (pe.program.registry.entries.id_of(message.entry), message.entry.info);
+        tape.put_fixed(&(entry, options.priority, options.refnum))?;
+        message.save_params(tape)?;
+        let views = Vec::from_iter(message.payloads().take(info.views.len()));
+        tape.put_named(info.views.iter().map(|it| it.name), |tape, place| {
+            let (view, declared) = &views[place];
+            tape.put(&Labelled(declared.element, Payload::clone(view).into_source()))
+        })?;
+        Result::Ok(info)
     })?;
     pe.matcher.transfers.with_slots(id, |slots| {
-        slots.iter().try_for_each(|Slot { payload, tag, buffer }| match (payload, buffer) {
-            (Some(payload), _) => tape.put(&(tag, false, payload.clone().into_source())),
-            (None, buffer) => {
-                tape.put(&(tag, true, &buffer.as_ref().expect("it has settled").sink))
+        tape.put_named(info.posts.iter().map(|it| it.name), |tape, place| {
+            let (Slot { payload, tag, buffer }, element) =
+                (&slots[place], info.posts[place].element);
+            tape.put_fixed(&(tag, payload.is_none()))?;
+            match payload {
+                Some(payload) => tape.put(&Labelled(element, payload.clone().into_source())),
+                None => {
+                    tape.put(&Labelled(element, &buffer.as_ref().expect("it has settled").sink))
+                }
             }
         })
     })
@@ -100,6 +108,7 @@ pub(crate) fn discard(pe: &Pe, portable: &Portable, tenant: &dyn Tenant, message
     let seat = tenant.seat();
     messages.iter().for_each(|&id| drop((pe.parked.take(id), pe.matcher.transfers.collect(id))));
     seat.tags.clear();
+    pe.alarms.discard(pe, seat.key);
     if seat.extras_if_any().is_some() {
         portable.sdag.inspect(|sdag| (sdag.clear)(pe, tenant));
         pe.service.on_leave(pe, seat);
@@ -130,7 +139,7 @@ pub(crate) fn unpack(
     reader: &mut Reader<'_>,
 ) -> Result<Rc<dyn Tenant>> {
     let tenant = (portable.load)(seat, reader)?;
-    let (seat, mobility) = (tenant.seat(), reader.take::<super::Mobility>()?);
+    let (seat, mobility) = (tenant.seat(), reader.take_fixed::<super::Mobility>()?);
     if mobility.is_fixed
         || mobility.is_at_sync()
         || mobility.measured > 0.0
@@ -138,63 +147,92 @@ pub(crate) fn unpack(
     {
         seat.change_mobility(|it| *it = mobility);
     }
-    if reader.take()? {
-        (portable.sdag.ok_or("it has had SDAG")?.load)(pe, &*tenant, reader)?;
+    if reader.take_fixed()? {
+        let sdag = portable.sdag.ok_or("it has had SDAG")?;
+        (sdag.load)(pe, &*tenant, reader).map_err(|cause| format!("its SDAG: {cause}"))?;
     }
 
     while let Some((tag, method, name, place)) =
-        reader.take::<Option<(Tag, &str, &str, usize)>>()?
+        reader.take_fixed::<Option<(Tag, &str, &str, usize)>>()?
     {
-        let element = elements(pe, portable, name).nth(place);
-        let element = element.ok_or_else(|| format!("no entry of its takes a buffer of {name}"))?;
-        let excess = if reader.take()? { Excess::Truncate } else { Excess::Refuse };
-        let sink = reader.take_by(|it| Sink::deserialize(it, element))?;
+        let element = elements(pe, portable, name).nth(place).ok_or_else(|| {
+            format!("it has posted a buffer of {name}, which no entry of its takes now")
+        })?;
+        let excess = if reader.take_fixed()? { Excess::Truncate } else { Excess::Refuse };
+        let id =
+            if reader.is_version_1() { pe.matcher.new_post_id() } else { reader.take_fixed()? };
+        let sink = reader.take_seed(Labelled(element, SinkOf(element)));
+        let sink = sink.map_err(|cause| format!("its post on {tag}: {cause}"))?;
         let method = entries(pe, portable).find(|it| it.name == method).unwrap_or(portable.info);
-        pe.matcher.post(&seat.tags, seat.site_of(method), tag, Posting { sink, excess });
+        pe.matcher.post_as(id, &seat.tags, seat.site_of(method), tag, Posting { sink, excess });
     }
 
-    let messages = (0..reader.take::<usize>()?).map(|_| unpack_message(pe, portable, seat, reader));
-    let messages = messages.collect::<Result<Vec<_>>>()?;
-    for (place, buffer) in reader.take::<Vec<(usize, u32)>>()? {
+    let mut messages = Vec::new();
+    for _ in 0..reader.take_fixed::<usize>()? {
+        let (entry, priority, refnum) = reader.take_fixed()?;
+        let entry =
+            pe.program.registry.entries.get(entry).filter(|it| (it.chare)() == portable.chare);
+        let entry = entry.ok_or("a message that waits in it is for another chare's entry")?;
+        let options = Options { priority, refnum, ..Options::default() };
+        let message = unpack_message(pe, entry, options, seat, reader);
+        messages.push(
+            message.map_err(|cause| format!("a message for `{}`: {cause}", entry.info.name))?,
+        );
+    }
+    for (message, buffer) in reader.take_fixed::<Vec<(usize, u32)>>()? {
+        let found =
+            messages.get(message).and_then(|(id, order)| Some((*id, *order.get(buffer as usize)?)));
         let is_matched =
-            messages.get(place).is_some_and(|&id| pe.matcher.match_again(&seat.tags, id, buffer));
+            found.is_some_and(|(id, buffer)| pe.matcher.match_again(&seat.tags, id, buffer));
         is_matched.then_some(()).ok_or("a match is no message's")?;
+    }
+    if !reader.is_version_1() {
+        pe.alarms.unpack(pe, seat.key, reader)?;
     }
     Ok(tenant)
 }
 
+/// Parks a message. Also returns the place that each of its `nocopypost` parameters has now, in the order
+/// that they were saved.
 fn unpack_message(
     pe: &Pe,
-    portable: &Portable,
+    entry: &'static AnyEntry,
+    options: Options,
     seat: &Seat,
     reader: &mut Reader<'_>,
-) -> Result<MessageId> {
-    let (entry, priority, refnum, params): (_, _, _, &[u8]) = reader.take()?;
-    let entry = pe.program.registry.entries.get(entry).filter(|it| (it.chare)() == portable.chare);
-    let message = entry.and_then(|entry| AnyMessage::with_params(entry, params));
-    let mut message = message.ok_or("a message that waits in it cannot be deserialised")?;
-    let info = message.entry.info;
-    for (view, declared) in message.payloads().take(info.views.len()) {
-        *view = reader.take_by(|it| Source::deserialize(it, declared.element))?.into();
-    }
-    let mut post = Post::new(seat.site_of(info));
-    for declared in info.posts {
-        let (tag, is_full) = reader.take()?;
-        let (mut payload, mut buffer) = (None, None);
+) -> Result<(MessageId, Vec<u32>)> {
+    let load = |reader: &mut Reader<'_>| AnyMessage::load_params(entry, reader);
+    let mut message = match reader.is_version_1() {
+        true => Reader::all_in(Encoding::Version1, reader.take_fixed()?, load),
+        false => load(reader),
+    }?;
+    let (info, names) =
+        (entry.info, |all: &[BufferInfo]| Vec::from_iter(all.iter().map(|it| it.name)));
+    let source =
+        |reader: &mut Reader<'_>, element| reader.take_seed(Labelled(element, SourceOf(element)));
+
+    let mut views = Vec::from_iter(message.payloads().take(info.views.len()));
+    reader.take_named(&names(info.views), |reader, place| {
+        let (view, declared) = &mut views[place];
+        source(reader, declared.element).map(|source| **view = source.into())
+    })?;
+
+    let (mut post, mut order) = (Post::new(seat.site_of(info)), Vec::new());
+    post.slots.extend(info.posts.iter().map(|_| Slot { payload: None, tag: None, buffer: None }));
+    reader.take_named(&names(info.posts), |reader, place| {
+        let (slot, element) = (&mut post.slots[place], info.posts[place].element);
+        let is_full;
+        (slot.tag, is_full) = reader.take_fixed()?;
         match is_full {
             true => {
-                buffer = Some(reader.take_by(|it| Sink::deserialize(it, declared.element))?.into())
+                slot.buffer = Some(reader.take_seed(Labelled(element, SinkOf(element)))?.into())
             }
-            false => {
-                payload = Some(Payload::from(
-                    reader.take_by(|it| Source::deserialize(it, declared.element))?,
-                ))
-            }
+            false => slot.payload = Some(source(reader, element)?.into()),
         }
-        post.slots.push(Slot { payload, tag, buffer });
-    }
-    let options = Options { priority, refnum, ..Options::default() };
+        order.push(place as u32);
+        Ok(())
+    })?;
     let id = options.apply(pe, || parked::park(pe, seat.key, message, post));
     options.apply(pe, || parked::wake_if_full(pe, id));
-    Ok(id)
+    Ok((id, order))
 }

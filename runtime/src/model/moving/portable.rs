@@ -14,7 +14,7 @@ use crate::model::pe::Pe;
 use crate::model::place::index::{ArrayIndex, show_index};
 use crate::model::sdag::SdagCodec;
 use crate::model::sdag::script::Scripted;
-use crate::scheduler::MethodInfo;
+use crate::scheduler::{Code, MethodInfo};
 
 pub(crate) const NOT_MIGRATABLE: &str = "its type does not implement `Migratable`, or as a template not for all that its `.ci` file allows";
 
@@ -33,13 +33,12 @@ type Loaded = Result<Rc<dyn Tenant>, String>;
 
 pub(crate) struct Portable {
     pub(crate) chare: TypeHash,
-    pub(crate) type_name: &'static str,
     pub(crate) kind: Kind,
-    /// Of its index.
-    pub(crate) rank: u8,
     pub(crate) uses_at_sync: bool,
     /// What its hooks are reported as.
     pub(crate) info: &'static MethodInfo,
+    pub(crate) save_index: fn(Code, &mut Tape<'_>) -> Result<(), String>,
+    pub(crate) check_index: fn(Code, &mut Reader<'_>) -> Result<(), String>,
     pub(super) save: fn(&Pe, &dyn Tenant, &mut Tape<'_>) -> Result<(), String>,
     pub(super) load: fn(Seat, &mut Reader<'_>) -> Loaded,
     /// Has the first tenant's chare absorb the second's.
@@ -123,11 +122,11 @@ impl<C: Migratable> Probe<C> {
     pub fn add(&self, registry: &mut Registry) {
         registry.add_portable(Portable {
             chare: TypeHash::of::<C>(),
-            type_name: std::any::type_name::<C>(),
             kind: C::KIND,
-            rank: C::Index::RANK,
             uses_at_sync: C::USES_AT_SYNC && C::KIND == Kind::Array,
             info: info::<C>(),
+            save_index: C::Index::save,
+            check_index: C::Index::check_saved,
             save: save::<C>,
             load: load::<C>,
             absorb: absorb::<C>,
@@ -162,7 +161,7 @@ pub trait Unable {
 
 impl<C> Unable for Probe<C> {}
 
-/// Registers a chare as [`Migratable`], if it is.
+/// Registers a chare, and that it is [`Migratable`] if it is.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __probe {
@@ -170,6 +169,7 @@ macro_rules! __probe {
         #[allow(unused_imports)]
         use $crate::__private::Unable as _;
         let probe = $crate::__private::Probe::<$chare>(::core::marker::PhantomData);
+        $registry.chare::<$chare>(::core::module_path!());
         probe.add($registry);
         probe.add_script($registry);
         probe.add_sharing($registry);

@@ -16,7 +16,7 @@ use crate::scheduler::Code;
 #[serde(remote = "Self")]
 pub struct JobId(#[serde(with = "postcard::fixint::le")] pub(crate) u32);
 
-rebased!(JobId, |rebase, job| *job = rebase.job);
+rebased!(JobId, |rebase, job| job.0 = rebase.job);
 
 /// Made without communication: the creator numbers its collections from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ use super::order::SortKey;
 use crate::matching::Integer;
 use crate::model::call::method::Param;
 use crate::model::chare::Chare;
+use crate::model::moving::tape::{Reader, Tape};
 use crate::scheduler::Code;
 
 /// A type of your own that indexes an array, as in `array [Octant] Block`.
@@ -35,6 +36,16 @@ pub trait ArrayIndex: Sized + 'static {
 
     /// The index that was packed into `code`.
     fn unpack(code: Code) -> Self;
+    /// Describes a user's index in a checkpoint, where its code alone would hide a change of type.
+    #[doc(hidden)]
+    fn save(_code: Code, _tape: &mut Tape<'_>) -> Result<(), String> {
+        Ok(())
+    }
+    /// Reads that description, and fails unless the index still has this code.
+    #[doc(hidden)]
+    fn check_saved(_code: Code, _reader: &mut Reader<'_>) -> Result<(), String> {
+        Ok(())
+    }
     /// As reports write it, in brackets.
     fn show(&self) -> String;
 
@@ -74,6 +85,16 @@ impl<const N: usize> ArrayIndex for [usize; N] {
 #[diagnostic::do_not_recommend]
 impl<I: UserIndex> ArrayIndex for I {
     const RANK: u8 = 0;
+
+    fn save(code: Code, tape: &mut Tape<'_>) -> Result<(), String> {
+        tape.put(&Self::unpack(code))
+    }
+
+    fn check_saved(code: Code, reader: &mut Reader<'_>) -> Result<(), String> {
+        let index = reader.take::<Self>()?;
+        let changed = format!("the fields or variants of {index:?} have changed, or their order");
+        if index.into_code() == Ok(code) { Ok(()) } else { Err(changed) }
+    }
 
     fn unpack(code: Code) -> Self {
         postcard::from_bytes(&code.bits().to_be_bytes()).expect("an index reads what it wrote")

@@ -1,48 +1,76 @@
 //! Reading the addresses in a checkpoint as those of the job that restarts from it.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
-use super::address::{CollectionId, JobId, Key};
+use super::address::{CollectionId, Key};
 use super::layout::Layout;
 use crate::buffer::Scoped;
-use crate::model::letter::registry::entries::EntryId;
 use crate::provider::PeId;
 
+/// How the addresses of a saved job map to this one's. It has plain numbers for the job and the
+/// entries, because their own types would be rebased whenever it is deserialised during a restart.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Rebase {
-    pub(crate) job: JobId,
+    pub(crate) job: u32,
     pub(crate) pes: u32,
     pub(crate) layouts: FxHashMap<CollectionId, Layout>,
-    /// By their old numbers, with the names of those that the program no longer has.
-    pub(crate) entries: Vec<Result<EntryId, String>>,
-    pub(crate) missing: Cell<Option<String>>,
+    /// The new number of each entry by its old one, or why it has none.
+    pub(crate) entries: Vec<Result<u32, String>>,
+    /// Whether the values are laid out as in version 1 of the checkpoint format.
+    pub(crate) is_version_1: bool,
 }
 
-thread_local!(static CURRENT: Scoped<Rebase> = const { Scoped::new() });
+/// A [`Rebase`] that is being applied.
+struct Applied {
+    rebase: Arc<Rebase>,
+    /// Why an entry that a value refers to has no new number.
+    missing: Cell<Option<String>>,
+}
+
+thread_local!(static CURRENT: Scoped<Applied> = const { Scoped::new() });
 
 impl Rebase {
     /// Applies to all that `work` deserialises.
-    pub(crate) fn apply<T>(&self, work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
-        let outcome = Scoped::lend(&CURRENT, self, work);
-        match self.missing.take() {
-            Some(entry) => Err(format!("it refers to {entry}, which the program does not have")),
-            None => outcome,
-        }
+    pub(crate) fn apply<T>(
+        self: &Arc<Self>,
+        work: impl FnOnce() -> Result<T, String>,
+    ) -> Result<T, String> {
+        let applied = Applied { rebase: self.clone(), missing: Cell::new(None) };
+        let outcome = Scoped::lend(&CURRENT, &applied, work);
+        applied.missing.take().map_or(outcome, Err)
     }
 
-    pub(crate) fn renumber(&self, old: u32, entry: &mut EntryId) {
-        match self.entries.get(old as usize) {
-            Some(Ok(new)) => *entry = *new,
-            Some(Err(name)) => self.missing.set(Some(format!("the entry `{name}`"))),
-            None => self.missing.set(Some(format!("entry {old}"))),
+    pub(crate) fn current() -> Option<Arc<Self>> {
+        Scoped::with(&CURRENT, |applied| applied.map(|it| it.rebase.clone()))
+    }
+
+    /// This rebase after `earlier`, for a value that has been through two restarts unread.
+    pub(crate) fn after(&self, earlier: &Self) -> Self {
+        let entries = earlier.entries.iter().map(|entry| self.new_number(entry.clone()?)).collect();
+        Self { layouts: self.layouts.clone(), entries, is_version_1: earlier.is_version_1, ..*self }
+    }
+
+    fn new_number(&self, entry: u32) -> Result<u32, String> {
+        let unknown = || Err(format!("it refers to entry {entry}, which was never declared"));
+        self.entries.get(entry as usize).cloned().unwrap_or_else(unknown)
+    }
+
+    /// Gives an entry its new number. If it has none, [`apply`](Self::apply) fails.
+    pub(crate) fn renumber(&self, entry: &mut u32) {
+        match self.new_number(*entry) {
+            Ok(new) => *entry = new,
+            Err(cause) => _ = Scoped::with(&CURRENT, |it| it.map(|it| it.missing.set(Some(cause)))),
         }
     }
 
     /// A value that has been deserialised, as `change` leaves it during a restart.
     #[inline]
     pub(crate) fn adjust<T>(mut value: T, change: impl FnOnce(&Self, &mut T)) -> T {
-        Scoped::with(&CURRENT, |rebase| rebase.map(|rebase| change(rebase, &mut value)));
+        Scoped::with(&CURRENT, |applied| applied.map(|it| change(&it.rebase, &mut value)));
         value
     }
 

@@ -48,6 +48,11 @@ impl SdagCodec {
         }
     }
 
+    /// The names of its SDAG entries, each with its first step.
+    pub(crate) fn entries(&self) -> String {
+        self.script.entries.iter().map(|(entry, step)| format!("{}:{step} ", entry.name)).collect()
+    }
+
     /// Equal for scripts in which a saved state means the same.
     pub(crate) fn outline(&self) -> String {
         let mut text = String::new();

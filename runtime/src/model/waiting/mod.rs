@@ -1,5 +1,6 @@
 //! Waiting outside SDAG: async entries, replies, timers and idleness.
 
+pub(crate) mod alarms;
 mod backlog;
 pub(crate) mod reply;
 pub(crate) mod task;

@@ -1,72 +1,38 @@
 //! Timers, and entries that run when their PE is idle.
 
-use std::cell::RefCell;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use slab::Slab;
+use serde::{Deserialize, Serialize};
 
+use super::alarms::AlarmId;
 use super::reply::Reply;
 use crate::model::call::callback::Callback;
 use crate::model::call::method::Entry;
-use crate::model::chare::{Chare, Cx, Result, This};
+use crate::model::chare::{Chare, Cx, Kind, Result, This};
 use crate::model::pe::Pe;
-use crate::model::place::address::Key;
-use crate::provider::PeId;
-use crate::scheduler::TimerId;
+use crate::model::place::address::{JobId, Key};
 
-/// Longer delays are cut to this, which an `Instant` can always hold.
-const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
-
-/// A timer, for [`Cx::cancel_timer`]. Dropping it leaves the timer running.
-#[derive(Clone, Copy, Debug)]
-pub struct Timer(PeId, TimerId, usize);
-
-/// The program's timers on one PE.
-#[derive(Default)]
-pub(crate) struct Alarms(RefCell<Slab<(Instant, Callback<()>)>>);
-
-impl Alarms {
-    pub(crate) fn set(&self, pe: &Pe, delay: Duration, callback: Callback<()>) -> Timer {
-        let delay = delay.min(CENTURY);
-        let (due, really_due) = (pe.scheduler.now() + delay, Instant::now() + delay);
-        let place = self.0.borrow_mut().insert((due, callback));
-        let ring = move |pe: &Pe| {
-            // A simulated clock can run ahead.
-            std::thread::sleep(really_due.saturating_duration_since(Instant::now()));
-            pe.alarms.0.borrow_mut().remove(place);
-            callback.send(());
-        };
-        let id = pe.scheduler.set_timer(due, Pe::task(move |pe| pe.pause.admit(pe, ring)));
-        Timer(pe.scheduler.id(), id, place)
-    }
-
-    /// Each with the time that it has left, the shortest first.
-    pub(crate) fn pending(&self, pe: &Pe) -> Vec<(Duration, Callback<()>)> {
-        let (now, mut all) =
-            (pe.scheduler.now(), Vec::from_iter(self.0.borrow().iter().map(|(_, it)| *it)));
-        all.sort_by_key(|(due, _)| *due);
-        all.into_iter()
-            .map(|(due, callback)| (due.saturating_duration_since(now), callback))
-            .collect()
-    }
-}
+/// A timer, for [`Cx::cancel_timer`]. Dropping it leaves the timer running. The chare that has set the
+/// timer can keep this in its state, and use it after a move or a restart.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Timer(JobId, AlarmId);
 
 impl<C: Chare> Cx<C> {
-    /// Sends `callback` once `delay` has passed and this PE is between two entries.
+    /// Sends `callback` once `delay` has passed and this chare's PE is between two entries. If the
+    /// chare moves, the timer goes along.
     ///
     /// Quiescence does not wait for a timer, but a job that has one is not stalled.
     #[doc(alias = "CcdCallFnAfter")]
     pub fn after(&self, delay: Duration, callback: Callback<()>) -> Timer {
-        Pe::with(|pe| pe.alarms.set(pe, delay, callback))
+        // A branch never leaves its PE, so its timers are the PE's.
+        let owner = (!matches!(C::KIND, Kind::Group | Kind::NodeGroup)).then_some(self.seat.key);
+        Pe::with(|pe| Timer(pe.program.job, pe.alarms.set(pe, owner, delay, callback)))
     }
 
-    /// Stops a timer. False if it has fired or was cancelled before, or is another PE's.
+    /// Stops a timer. False if it has fired or was cancelled before, or is on another PE.
     pub fn cancel_timer(&self, timer: Timer) -> bool {
-        let Timer(owner, id, place) = timer;
-        Pe::with(|pe| {
-            let task = (owner == pe.scheduler.id()).then(|| pe.scheduler.cancel_timer(id));
-            task.flatten().map(|_| pe.alarms.0.borrow_mut().remove(place)).is_some()
-        })
+        let Timer(job, id) = timer;
+        Pe::with(|pe| job == pe.program.job && pe.alarms.cancel(pe, id))
     }
 
     /// As [`after`](Self::after), for a `[threaded]` entry to await.

@@ -1,11 +1,11 @@
 //! Chares on their way from the PE that has read them to the one that they restart on.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::part::Record;
-use super::plan::Packed;
+use super::part::{Packed, Record};
 use super::restart::attempt;
 use crate::buffer::SendBuffer;
 use crate::model::letter::parcel::{Parcel, Purpose};
@@ -13,6 +13,7 @@ use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::moving::Cargo;
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
+use crate::model::schema::Schema;
 use crate::provider::PeId;
 use crate::services::Services;
 
@@ -33,6 +34,8 @@ pub(super) struct Consignment {
     sort: Sort,
     /// Each with the PE that saved it.
     chares: Vec<(Record, u32)>,
+    /// The schemas of those PEs' files.
+    schemas: BTreeMap<u32, Arc<Schema>>,
     /// Those of the receiver's own that stay with the reader.
     absent: Vec<Key>,
 }
@@ -50,10 +53,11 @@ impl<'a> Outgoing<'a> {
         Self { pe, sort, open: BTreeMap::new(), sent: 0 }
     }
 
-    pub(super) fn add(&mut self, to: PeId, Packed { record, from, bytes }: Packed) {
+    pub(super) fn add(&mut self, to: PeId, Packed { record, from, schema, bytes }: Packed<'_>) {
         self.change(to, |consignment, all| {
             consignment.chares.push((record, from));
-            if all.is_empty() { *all = bytes } else { all.extend(bytes) }
+            consignment.schemas.extend(schema.map(|it| (from, it)));
+            if all.is_empty() { *all = bytes.into_owned() } else { all.extend_from_slice(&bytes) }
         });
     }
 
@@ -64,8 +68,8 @@ impl<'a> Outgoing<'a> {
 
     fn change(&mut self, to: PeId, change: impl FnOnce(&mut Consignment, &mut Vec<u8>)) {
         let (reader, sort) = (self.pe.scheduler.id(), self.sort);
-        let empty =
-            || (Consignment { reader, sort, chares: Vec::new(), absent: Vec::new() }, Vec::new());
+        let (chares, schemas, absent) = Default::default();
+        let empty = || (Consignment { reader, sort, chares, schemas, absent }, Vec::new());
         let (consignment, bytes) = self.open.entry(to).or_insert_with(empty);
         change(consignment, bytes);
         if bytes.len() >= MOST_BYTES
@@ -99,7 +103,8 @@ impl Purpose<Cargo> for Consignment {
             for (record, from) in self.chares {
                 let bytes =
                     rest.split_off(..record.bytes.len as usize).expect("it has each one's bytes");
-                restarting.receive(pe, self.sort, record, from, bytes)?;
+                let (schema, bytes) = (self.schemas.get(&from).cloned(), bytes.into());
+                restarting.receive(pe, self.sort, Packed { record, from, schema, bytes })?;
             }
             self.absent.into_iter().for_each(|key| pe.whereabouts.note_restored(key, self.reader));
             Received.send(pe, self.reader);

@@ -1,22 +1,39 @@
 //! A checkpoint's folder. Each attempt writes a *generation* of files of its own, and becomes the
-//! checkpoint when its manifest is renamed into place.
+//! checkpoint when its *draft* manifest is renamed into place.
+//!
+//! A lock keeps a second job out, but on NFS and Lustre it may hold only within one host. So nothing here
+//! relies on it. The manifest always names a whole generation, because of three rules:
+//!
+//! 1. A generation's number is random, and so is never used again.
+//! 2. Its draft is created before any of its other files, and only then.
+//! 3. Whoever removes a generation removes its draft first, so that it can no longer be committed. If the
+//!    draft was gone already, the generation stays unless the manifest, read after that, names another.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
+use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::manifest::{Manifest, is_manifest};
 use super::{Result, about};
 
 const GENERATION: &str = "generation-";
+const DRAFT: &str = "manifest-";
 const PART: &str = "pe-";
 const MANIFEST: &str = "manifest";
 
+const OVERTAKEN: &str = "another job has begun to write a checkpoint there";
+
 pub(super) fn manifest_path(folder: &Path) -> PathBuf {
     folder.join(MANIFEST)
+}
+
+fn draft_path(folder: &Path, generation: u64) -> PathBuf {
+    folder.join(format!("{DRAFT}{generation}"))
 }
 
 fn generation_path(folder: &Path, generation: u64) -> PathBuf {
@@ -27,22 +44,42 @@ pub(super) fn part_path(folder: &Path, generation: u64, pe: u32) -> PathBuf {
     generation_path(folder, generation).join(format!("{PART}{pe}"))
 }
 
-/// What in `folder` is named by `prefix` and a number.
-fn numbered(folder: &Path, prefix: &str) -> io::Result<Vec<(u64, PathBuf)>> {
-    let mut found = Vec::new();
+/// The numbers of what in `folder` is named by one of `prefixes` and a number.
+fn numbered(folder: &Path, prefixes: &[&str]) -> io::Result<BTreeSet<u64>> {
+    let mut found = BTreeSet::new();
     for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let number =
-            entry.file_name().to_str().and_then(|it| it.strip_prefix(prefix)?.parse().ok());
-        found.extend(number.map(|number| (number, entry.path())));
+        let name = entry?.file_name();
+        let number = |prefix| name.to_str()?.strip_prefix(prefix)?.parse::<u64>().ok();
+        found.extend(prefixes.iter().filter_map(number));
     }
     Ok(found)
 }
 
-/// Leaves what is not a checkpoint's. What cannot be removed is tried again by the next one.
-fn remove_generation(path: &Path) {
-    numbered(path, PART).into_iter().flatten().for_each(|(_, part)| _ = fs::remove_file(part));
-    _ = (fs::remove_file(manifest_path(path)), fs::remove_dir(path));
+/// Whether the manifest names another generation than this, or there is none. False if it cannot be read.
+fn is_superseded(folder: &Path, generation: u64) -> bool {
+    match fs::read(manifest_path(folder)) {
+        Ok(file) => {
+            Manifest::decode(&file).is_ok_and(|(it, _)| it.contents.generation != generation)
+        }
+        Err(error) => error.kind() == ErrorKind::NotFound,
+    }
+}
+
+/// Removes a generation unless it is the checkpoint. It leaves files that are not a checkpoint's, and
+/// what cannot be removed is tried again by the next attempt.
+fn discard(folder: &Path, generation: u64) {
+    let is_unused = match fs::remove_file(draft_path(folder, generation)) {
+        Ok(()) => true,
+        Err(error) => error.kind() == ErrorKind::NotFound && is_superseded(folder, generation),
+    };
+    if is_unused {
+        let path = generation_path(folder, generation);
+        for pe in numbered(&path, &[PART]).into_iter().flatten() {
+            _ = fs::remove_file(path.join(format!("{PART}{pe}")));
+        }
+        // The release that wrote version 1 kept its draft in the generation.
+        _ = (fs::remove_file(manifest_path(&path)), fs::remove_dir(path));
+    }
 }
 
 fn sync_folder(path: &Path) -> Result {
@@ -53,12 +90,13 @@ fn sync_folder(path: &Path) -> Result {
     }
 }
 
-/// A generation that is being written. Dropping it removes it, unless it has been committed.
+/// A generation that is being written. Dropping it removes it, unless it is the checkpoint.
 pub(super) struct Attempt {
     pub(super) folder: PathBuf,
     pub(super) generation: u64,
-    is_committed: bool,
-    _lock: File,
+    /// The generations that were there before this one. Those that came later are other jobs'.
+    earlier: BTreeSet<u64>,
+    lock: Option<File>,
 }
 
 impl Attempt {
@@ -72,52 +110,140 @@ impl Attempt {
         if flock(&lock, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK) {
             return Err(about(&folder)("another job is writing a checkpoint there"));
         }
+        let mut attempt = Self::begin_unlocked(folder)?;
+        attempt.lock = Some(lock);
+        Ok(attempt)
+    }
 
-        let (generations, path) =
-            (numbered(&folder, GENERATION).map_err(about(&folder))?, manifest_path(&folder));
-        let current = match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(0),
-            Err(error) => return Err(about(&path)(error)),
-            Ok(file) if is_manifest(&file) => {
-                Manifest::decode(&file).map(|it| it.contents.generation)
-            }
-            Ok(_) => {
+    fn begin_unlocked(folder: PathBuf) -> Result<Self> {
+        let path = manifest_path(&folder);
+        match fs::read(&path) {
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(about(&path)(error)),
+            Ok(file) if !is_manifest(&file) => {
                 return Err(about(&path)("it is in the way, and is not a checkpoint's manifest"));
             }
-        };
-        // What killed jobs have left may fill the disk. Under a manifest that cannot be read, all stays.
-        let stale =
-            generations.iter().filter(|(number, _)| current.as_ref().is_ok_and(|it| it != number));
-        stale.for_each(|(_, path)| remove_generation(path));
+            _ => {}
+        }
+        // What killed jobs have left may fill the disk.
+        let earlier = numbered(&folder, &[GENERATION, DRAFT]).map_err(about(&folder))?;
+        earlier.iter().for_each(|&generation| discard(&folder, generation));
 
-        let last = generations.iter().map(|(number, _)| *number).chain(current).max().unwrap_or(0);
-        let (generation, path) =
-            (last.wrapping_add(1), generation_path(&folder, last.wrapping_add(1)));
-        fs::create_dir(&path).map_err(about(&path))?;
-        Ok(Self { folder, generation, is_committed: false, _lock: lock })
+        let mut random = [0; 8];
+        getrandom(&mut random, GetRandomFlags::empty()).map_err(about(&folder))?;
+        let generation = u64::from_ne_bytes(random);
+        let (draft, path) = (draft_path(&folder, generation), generation_path(&folder, generation));
+        File::create_new(&draft).map_err(about(&draft))?;
+        let attempt = Self { folder, generation, earlier, lock: None };
+        fs::create_dir(&path).map_err(about(&path)).map(|()| attempt)
+    }
+
+    /// Replaces `cause` if this has failed because another job has removed its files.
+    pub(super) fn explain(&self, cause: String) -> String {
+        let is_overtaken =
+            matches!(fs::exists(draft_path(&self.folder, self.generation)), Ok(false));
+        if is_overtaken { about(&self.folder)(OVERTAKEN) } else { cause }
     }
 
     /// Makes this the checkpoint, once all its parts are on disk, and removes the one before.
-    pub(super) fn commit(mut self, manifest: &Manifest) -> Result {
-        let own = generation_path(&self.folder, self.generation);
-        let (draft, path) = (manifest_path(&own), manifest_path(&self.folder));
+    pub(super) fn commit(self, manifest: &Manifest) -> Result {
+        self.rename_draft(manifest).map_err(|cause| self.explain(cause))?;
+        sync_folder(&self.folder)?;
+        self.earlier.iter().for_each(|&generation| discard(&self.folder, generation));
+        Ok(())
+    }
+
+    fn rename_draft(&self, manifest: &Manifest) -> Result {
+        let (draft, path) =
+            (draft_path(&self.folder, self.generation), manifest_path(&self.folder));
         let write =
             |mut file: File| file.write_all(&manifest.encode()).and_then(|()| file.sync_all());
-        File::create_new(&draft).and_then(write).map_err(about(&draft))?;
-        sync_folder(&own).and_then(|()| sync_folder(&self.folder))?;
-        fs::rename(draft, &path).map_err(about(&path))?;
-        self.is_committed = true;
+        File::options().write(true).open(&draft).and_then(write).map_err(about(&draft))?;
+        sync_folder(&generation_path(&self.folder, self.generation))?;
         sync_folder(&self.folder)?;
-        let all = numbered(&self.folder, GENERATION).into_iter().flatten();
-        all.filter(|(_, path)| *path != own).for_each(|(_, path)| remove_generation(&path));
-        Ok(())
+        fs::rename(draft, &path).map_err(about(&path))
     }
 }
 
 impl Drop for Attempt {
     fn drop(&mut self) {
-        if !self.is_committed {
-            remove_generation(&generation_path(&self.folder, self.generation));
+        discard(&self.folder, self.generation);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PARTS: u32 = 2;
+
+    /// One job's attempt on a folder that has no lock, a step at a time.
+    #[derive(Default)]
+    struct Job {
+        attempt: Option<Attempt>,
+        steps: u32,
+        outcome: Option<Result>,
+    }
+
+    impl Job {
+        const STEPS: u32 = PARTS + 2;
+
+        fn step(&mut self, folder: &Path) {
+            self.steps += 1;
+            let Some(attempt) = self.attempt.take() else {
+                if self.steps == 1 {
+                    self.attempt = Some(Attempt::begin_unlocked(folder.into()).unwrap());
+                }
+                return;
+            };
+            if self.steps == Self::STEPS {
+                let manifest = Manifest::empty(attempt.generation);
+                self.outcome = Some(attempt.commit(&manifest));
+                return;
+            }
+            match fs::write(part_path(folder, attempt.generation, self.steps - 2), "part") {
+                Ok(()) => self.attempt = Some(attempt),
+                Err(error) => self.outcome = Some(Err(attempt.explain(error.to_string()))),
+            }
+        }
+
+        fn run(folder: &Path) -> Result {
+            let mut job = Self::default();
+            (0..Self::STEPS).for_each(|_| job.step(folder));
+            job.outcome.unwrap()
+        }
+    }
+
+    #[track_caller]
+    fn assert_whole(folder: &Path) {
+        let (manifest, _) = Manifest::decode(&fs::read(manifest_path(folder)).unwrap()).unwrap();
+        assert!((0..PARTS).all(|pe| part_path(folder, manifest.contents.generation, pe).exists()));
+    }
+
+    #[test]
+    fn two_jobs_with_no_lock_leave_a_whole_checkpoint_in_any_order_of_their_steps() {
+        for order in (0..1_u32 << (2 * Job::STEPS)).filter(|it| it.count_ones() == Job::STEPS) {
+            let (folder, mut jobs) = (tempfile::tempdir().unwrap(), <[Job; 2]>::default());
+            Job::run(folder.path()).unwrap();
+            for turn in 0..2 * Job::STEPS {
+                jobs[(order >> turn & 1) as usize].step(folder.path());
+                assert_whole(folder.path());
+            }
+            let failures =
+                Vec::from_iter(jobs.into_iter().filter_map(|it| it.outcome.unwrap().err()));
+            assert!(failures.len() < 2 && failures.iter().all(|it| it.ends_with(OVERTAKEN)));
+            assert_eq!(fs::read_dir(&folder).unwrap().count(), 2, "something is left over");
+        }
+    }
+
+    #[test]
+    fn jobs_that_race_with_no_lock_leave_a_whole_checkpoint() {
+        let folder = tempfile::tempdir().unwrap();
+        Job::run(folder.path()).unwrap();
+        for _ in 0..30 {
+            std::thread::scope(|scope| {
+                (0..3).for_each(|_| _ = scope.spawn(|| Job::run(folder.path())));
+            });
+            assert_whole(folder.path());
         }
     }
 }

@@ -1,25 +1,44 @@
 //! The file that says what a checkpoint holds. Replacing it is what replaces a checkpoint.
 
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
-use super::Result;
 use super::names::Names;
 use super::part::Part;
+use super::{Result, version1};
 use crate::model::letter::wire;
 use crate::model::pe::Pe;
 use crate::model::place::address::CollectionId;
 use crate::model::place::layout::Layout;
+use crate::model::schema::Document;
 
 pub(super) const MAGIC: &[u8; 8] = b"CHMSCKPT";
-const VERSION: u32 = 1;
+
+/// The versions of the format that can be read. The last is the one that is written.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) enum Version {
+    One = 1,
+    Two = 2,
+}
+
+/// The order of the bytes in the elements of buffers, which are stored as they are in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum ByteOrder {
+    Little,
+    Big,
+}
+
+impl ByteOrder {
+    pub(super) const NATIVE: Self =
+        if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
+}
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Manifest {
+    pub(super) byte_order: ByteOrder,
     pub(super) contents: Contents,
     /// These have addresses in them, and so are read once the contents are known.
-    pub(super) callbacks: ByteBuf,
-    pub(super) readonlies: Vec<Option<ByteBuf>>,
+    pub(super) callbacks: Document,
+    pub(super) readonlies: Vec<Option<Document>>,
 }
 
 /// What every PE of a restart needs.
@@ -50,15 +69,18 @@ pub(super) struct SavedCollection {
 /// How many of each thing that PEs number any of them has made, so that no number is given twice.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Serials {
-    collections: u32,
-    singletons: u64,
-    multicasts: u64,
+    pub(super) collections: u32,
+    pub(super) singletons: u64,
+    pub(super) multicasts: u64,
+    pub(super) posts: u64,
+    pub(super) timers: u64,
 }
 
 impl Serials {
     pub(super) fn of(pe: &Pe) -> Self {
         let (collections, singletons) = (pe.collections_made.get(), pe.singletons_made.get());
-        Self { collections, singletons, multicasts: pe.sections.sent.get() }
+        let (posts, timers) = (pe.matcher.posts_made.get(), pe.alarms.made.get());
+        Self { collections, singletons, multicasts: pe.sections.sent.get(), posts, timers }
     }
 
     pub(super) fn max(self, other: Self) -> Self {
@@ -66,6 +88,8 @@ impl Serials {
             collections: self.collections.max(other.collections),
             singletons: self.singletons.max(other.singletons),
             multicasts: self.multicasts.max(other.multicasts),
+            posts: self.posts.max(other.posts),
+            timers: self.timers.max(other.timers),
         }
     }
 
@@ -73,6 +97,8 @@ impl Serials {
         pe.collections_made.set(self.collections);
         pe.singletons_made.set(self.singletons);
         pe.sections.sent.set(self.multicasts);
+        pe.matcher.posts_made.set(self.posts);
+        pe.alarms.made.set(self.timers);
     }
 }
 
@@ -80,11 +106,12 @@ impl Manifest {
     pub(super) fn encode(&self) -> Vec<u8> {
         let body = wire::encode(self);
         let (len, checksum) = (body.len() as u64, crc32fast::hash(&body));
-        [MAGIC, &VERSION.to_le_bytes()[..], &len.to_le_bytes(), &checksum.to_le_bytes(), &body]
+        let version = Version::Two as u32;
+        [MAGIC, &version.to_le_bytes()[..], &len.to_le_bytes(), &checksum.to_le_bytes(), &body]
             .concat()
     }
 
-    pub(super) fn decode(mut file: &[u8]) -> Result<Self> {
+    pub(super) fn decode(mut file: &[u8]) -> Result<(Self, Version)> {
         fn field<const N: usize>(file: &mut &[u8]) -> Result<[u8; N]> {
             let (field, rest) = file.split_first_chunk().ok_or("it is truncated")?;
             *file = rest;
@@ -94,22 +121,41 @@ impl Manifest {
             return Err("it is not a checkpoint's manifest".into());
         }
         let (_, version) = (field::<8>(&mut file)?, u32::from_le_bytes(field(&mut file)?));
-        if version != VERSION {
-            return Err(format!(
-                "it has format {version}, and this release of Charmeuse reads only {VERSION}"
-            ));
-        }
+        let known = [Version::One, Version::Two].into_iter().find(|&it| it as u32 == version);
+        let version = known.ok_or_else(|| {
+            format!("it has format {version}, and this release of Charmeuse reads only 1 and 2")
+        })?;
         let (len, checksum) =
             (u64::from_le_bytes(field(&mut file)?), u32::from_le_bytes(field(&mut file)?));
         super::part::check_len(file.len() as u64, len)?;
         super::part::check_sum(file, checksum)?;
-        let manifest = postcard::from_bytes::<Self>(file)
-            .map_err(|error| format!("it is corrupt: {error}"))?;
+        let manifest = match version {
+            Version::One => postcard::from_bytes::<version1::Manifest>(file).map(Self::from),
+            Version::Two => postcard::from_bytes(file),
+        };
+        let manifest = manifest.map_err(|error| format!("it is corrupt: {error}"))?;
         let Contents { processes, ref parts, .. } = manifest.contents;
         (1..=parts.len())
             .contains(&(processes as usize))
-            .then_some(manifest)
+            .then_some((manifest, version))
             .ok_or("it lists no PEs".into())
+    }
+
+    pub(super) fn check_byte_order(&self) -> Result {
+        let (saved, native) = (self.byte_order, ByteOrder::NATIVE);
+        let cause =
+            || format!("it was saved on a {saved:?}-endian host, and this is {native:?}-endian");
+        if saved == native { Ok(()) } else { Err(cause().to_lowercase()) }
+    }
+
+    /// That of a job of one PE which has nothing in it.
+    #[cfg(test)]
+    pub(super) fn empty(generation: u64) -> Self {
+        let (module, chares, entries, readonlies, serials, collections) = Default::default();
+        let (names, parts) = (Names { module, chares, entries, readonlies }, vec![Part::default()]);
+        let contents = Contents { generation, processes: 1, parts, names, serials, collections };
+        let callbacks = Document::of(&()).unwrap();
+        Self { byte_order: ByteOrder::NATIVE, contents, callbacks, readonlies: Vec::new() }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Saving a job to a folder, and restarting it from there. `docs/checkpoints.md` has the format.
 
 mod consignment;
+mod failures;
 mod folder;
 mod manifest;
 mod names;
@@ -9,6 +10,7 @@ mod plan;
 mod restart;
 mod save;
 mod snapshot;
+mod version1;
 
 use std::path::Path;
 
@@ -18,11 +20,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::call::callback::Callback;
 use crate::model::chare::Cx;
-use crate::model::letter::Letter;
 use crate::model::letter::registry::Registry;
 use crate::model::moving::Migratable;
 use crate::model::pe::Pe;
-use crate::provider::PeId;
 
 type Result<T = ()> = std::result::Result<T, String>;
 
@@ -40,7 +40,7 @@ pub enum Checkpointed {
     Written,
     /// This job has been restarted from it.
     Restarted,
-    /// It was not written, for this cause, and the one before it stands. The job goes on.
+    /// It was not written, for these causes, and the one before it stands. The job goes on.
     Failed(String),
 }
 
@@ -49,12 +49,11 @@ impl<C: Migratable> Cx<C> {
     /// Every chare must be [`Migratable`], and all processes must see the folder.
     ///
     /// `callback` is sent when that is done or has failed, and again after each restart. A failure is
-    /// also reported on standard error, and ends the job if the callback is [one that
-    /// exits](Callback::exit).
+    /// also reported on standard error, and ends the job if the callback [exits](Callback::exit) or
+    /// [ignores](Callback::ignore) it. A job that exits before the checkpoint is taken fails.
     #[doc(alias = "CkStartCheckpoint")]
     pub fn checkpoint(&self, folder: impl AsRef<Path>, callback: Callback<Checkpointed>) {
-        let request = save::Request { folder: folder.as_ref().into(), callback };
-        Pe::with(|pe| request.send(pe, PeId::ROOT));
+        Pe::with(|pe| save::request(pe, folder.as_ref(), callback));
     }
 }
 

@@ -1,103 +1,230 @@
 //! What stands for a program's declarations in a checkpoint, so that another build can read it.
+//!
+//! A declaration is found by its path in the `.ci` files, as in `module::namespace::Chare::entry`.
+//! Version 1 of the format has only bare names, which several declarations may share.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Result;
 use crate::buffer::short_name;
-use crate::model::letter::registry::Registry;
-use crate::model::letter::registry::entries::EntryId;
-use crate::model::moving::portable::Portable;
+use crate::model::call::any_message::AnyEntry;
+use crate::model::letter::registry::{DeclaredChare, Registry};
+use crate::model::letter::type_hash::TypeHash;
+
+/// A declaration's path, and then what tells it from others with that path, in the order that is tried.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Name(pub(super) Vec<String>);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct ChareName {
+    pub(super) name: Name,
+    /// Its kind, and the rank of its index.
+    pub(super) kind: String,
+    /// The control flow of its SDAG, which must not change while one is saved.
+    pub(super) outline: String,
+}
 
 /// Each list is in the order of the registry.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Names {
-    module: String,
-    chares: Vec<String>,
-    /// For each of those, what must not change while one is saved.
-    shapes: Vec<String>,
-    entries: Vec<String>,
-    readonlies: Vec<String>,
+    pub(super) module: String,
+    pub(super) chares: Vec<ChareName>,
+    pub(super) entries: Vec<Name>,
+    pub(super) readonlies: Vec<Name>,
 }
 
-/// What saved [`Names`] are in this program, by their old places.
+/// What a saved type of chare is in this program.
+#[derive(Clone)]
+pub(super) struct ChareMeaning {
+    /// Its place among the registry's chares.
+    pub(super) declared: usize,
+    /// Its place among the registry's portables, or why none can be read.
+    pub(super) portable: Result<usize>,
+}
+
+/// What saved [`Names`] are in this program, by their old places. An error counts only if the
+/// checkpoint refers to that name.
 pub(super) struct Meanings {
-    /// Places among the registry's portables, or why there is none.
-    pub(super) chares: Vec<Result<usize>>,
-    pub(super) entries: Vec<Result<EntryId>>,
-    pub(super) readonlies: Vec<Option<usize>>,
+    pub(super) chares: Vec<Result<ChareMeaning>>,
+    pub(super) entries: Vec<Result<u32>>,
+    /// `None` for a readonly that the program no longer has.
+    pub(super) readonlies: Vec<Result<Option<usize>>>,
 }
 
-fn shape(Portable { kind, rank, sdag, .. }: &Portable) -> String {
-    format!("{} {rank} {}", kind.keyword(), sdag.map(|it| it.outline()).unwrap_or_default())
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Found {
+    At(usize),
+    Gone,
+    Ambiguous,
 }
 
-/// The place in `new` of each of `old`. Equal names pair off in order.
-fn places(old: &[String], new: &[String]) -> Vec<Option<usize>> {
-    let mut free = FxHashMap::<_, Vec<_>>::default();
-    new.iter()
-        .enumerate()
-        .rev()
-        .for_each(|(place, name)| free.entry(name).or_default().push(place));
-    old.iter().map(|name| free.get_mut(name)?.pop()).collect()
+/// Where each of `old` is in `new`. A name is found by as few of its pieces as single it out in both.
+fn find<'a>(old: &[&'a Name], new: &[&'a Name]) -> Vec<Found> {
+    let group = |names: &[&'a Name]| {
+        let mut groups = FxHashMap::<&[String], Vec<usize>>::default();
+        for (place, Name(pieces)) in names.iter().enumerate() {
+            (1..=pieces.len())
+                .for_each(|len| groups.entry(&pieces[..len]).or_default().push(place));
+        }
+        groups
+    };
+    let (olds, news) = (group(old), group(new));
+    let settle = |pieces| match (&olds[pieces][..], news.get(pieces).map(Vec::as_slice)) {
+        ([_], Some(&[place])) => Some(Found::At(place)),
+        (_, None) => Some(Found::Gone),
+        _ => None,
+    };
+    let one = |Name(pieces): &'a Name| (1..=pieces.len()).find_map(|len| settle(&pieces[..len]));
+    old.iter().map(|name| one(name).unwrap_or(Found::Ambiguous)).collect()
+}
+
+/// The path of a declaration that has been generated in the Rust module `module`, from its `.ci` module on.
+pub(super) fn path(registry: &Registry, module: &str, name: &str) -> String {
+    let is_within = |root: &&&str| {
+        module.strip_prefix(**root).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
+    };
+    let root = registry.modules.iter().filter(is_within).max_by_key(|root| root.len());
+    let start = root.unwrap_or(&module).rfind(':').map_or(0, |colon| colon + 1);
+    format!("{}::{name}", &module[start..])
+}
+
+/// The arguments of a template's instance, in their brackets, from the name of a Rust type.
+fn arguments(type_name: &str) -> String {
+    type_name.find('<').map(|start| short_name(&type_name[start..])).unwrap_or_default()
+}
+
+pub(super) fn chare_path(registry: &Registry, chare: &DeclaredChare) -> String {
+    path(registry, chare.module, chare.name) + &arguments(chare.type_name)
+}
+
+pub(super) fn kind_of(chare: &DeclaredChare) -> String {
+    format!("{} {}", chare.kind.keyword(), chare.rank)
+}
+
+impl Name {
+    pub(super) fn path(&self) -> &str {
+        self.0.first().map_or("", String::as_str)
+    }
 }
 
 impl Names {
+    /// The chares are all of the registry's.
     pub(super) fn of(registry: &Registry) -> Self {
+        let declared =
+            FxHashMap::<TypeHash, _>::from_iter(registry.chares.iter().map(|it| (it.chare, it)));
+        let chare = |chare: &DeclaredChare| {
+            let sdag = registry.portable(chare.chare).and_then(|it| it.sdag);
+            ChareName {
+                name: Name(vec![chare_path(registry, chare), chare.type_name.into()]),
+                kind: kind_of(chare),
+                outline: sdag.map(|it| it.outline() + &it.entries()).unwrap_or_default(),
+            }
+        };
+        let entry = |entry: &AnyEntry| {
+            let (info, marker) = (entry.info, (entry.marker_name)());
+            let owner = declared.get(&(entry.chare)());
+            let owner = owner.map_or(info.chare.into(), |it| path(registry, it.module, it.name));
+            let elements =
+                String::from_iter(info.buffers().map(|it| format!(" [{}]", it.element.name())));
+            let signature = short_name(&format!("{}{elements}", (entry.params_name)()));
+            // Only the first overload has the plain name, and which that is may change.
+            let name = info.name.split_once('(').map_or(info.name, |(name, _)| name);
+            Name(vec![format!("{owner}::{name}{}", arguments(marker)), signature, marker.into()])
+        };
+        let readonlies = registry.readonlies.iter();
         Self {
             module: registry.main_module.into(),
-            chares: registry.portables.iter().map(|it| short_name(it.type_name)).collect(),
-            shapes: registry.portables.iter().map(shape).collect(),
-            entries: registry
-                .entries
-                .iter()
-                .map(|it| format!("{}::{}", it.info.chare, it.info.name))
+            chares: registry.chares.iter().map(chare).collect(),
+            entries: registry.entries.iter().map(entry).collect(),
+            readonlies: readonlies
+                .map(|it| Name(vec![path(registry, it.module, it.name), it.module.into()]))
                 .collect(),
-            readonlies: registry.readonlies.iter().map(|it| it.name.into()).collect(),
         }
     }
 
-    pub(super) fn meanings(&self, registry: &Registry) -> Result<Meanings> {
-        let new = Self::of(registry);
+    /// `new` has this program's names, of the same version of the format as these.
+    pub(super) fn meanings(&self, new: &Self, registry: &Registry) -> Result<Meanings> {
         if self.module != new.module {
             return Err(format!(
                 "it is from another program, `{}`, and this is `{}`",
                 self.module, new.module
             ));
         }
-        let chare = |((place, name), shape): ((Option<usize>, _), &String)| match place {
-            Some(place) if new.shapes[place] == *shape => Ok(place),
-            Some(_) => {
-                Err(format!("the kind, index or SDAG of `{name}` has changed since it was saved"))
-            }
-            None => Err(format!(
-                "it has a `{name}`, and the program has no `Migratable` chare of that name"
+        let ambiguous = |what, name: &Name| {
+            let version = if name.0.len() == 1 { ", and format 1 has only that name" } else { "" };
+            format!(
+                "{what} `{}` is ambiguous: the program has or had several of that name{version}",
+                name.path()
+            )
+        };
+        let chare = |(found, old): (Found, &ChareName)| {
+            let path = old.name.path();
+            let missing = || {
+                format!("it has a `{path}`, and the program has no `Migratable` chare of that name")
+            };
+            let changed =
+                || format!("the kind, index or SDAG of `{path}` has changed since it was saved");
+            let declared = match found {
+                Found::At(place) if new.chares[place].kind == old.kind => place,
+                Found::At(_) => return Err(changed()),
+                Found::Gone => return Err(missing()),
+                Found::Ambiguous => return Err(ambiguous("the chare", &old.name)),
+            };
+            let chare = registry.chares[declared].chare;
+            let portable = match registry.portables.iter().position(|it| it.chare == chare) {
+                Some(place) if new.chares[declared].outline == old.outline => Ok(place),
+                Some(_) => Err(changed()),
+                None => Err(missing()),
+            };
+            Ok(ChareMeaning { declared, portable })
+        };
+        let entry = |(found, old): (Found, &Name)| match found {
+            Found::At(place) => Ok(place as u32),
+            Found::Gone => Err(format!(
+                "it refers to the entry `{}`, which the program does not have",
+                old.path()
             )),
+            Found::Ambiguous => Err(ambiguous("the entry", old)),
         };
-        let ids =
-            Vec::from_iter(registry.entries.iter().map(|entry| registry.entries.id_of(entry)));
-        let entry = |(place, name): (Option<usize>, &String)| {
-            place.map(|it| ids[it]).ok_or_else(|| name.clone())
+        let readonly = |(found, old): (Found, &Name)| match found {
+            Found::At(place) => Ok(Some(place)),
+            Found::Gone => Ok(None),
+            Found::Ambiguous => Err(ambiguous("the readonly", old)),
         };
-        let chares = places(&self.chares, &new.chares).into_iter().zip(&self.chares);
+        let [chares, entries, readonlies] = [
+            [self, new].map(|it| Vec::from_iter(it.chares.iter().map(|chare| &chare.name))),
+            [self, new].map(|it| Vec::from_iter(&it.entries)),
+            [self, new].map(|it| Vec::from_iter(&it.readonlies)),
+        ]
+        .map(|[old, new]| find(&old, &new).into_iter());
         Ok(Meanings {
-            chares: chares.zip(&self.shapes).map(chare).collect(),
-            entries: places(&self.entries, &new.entries)
-                .into_iter()
-                .zip(&self.entries)
-                .map(entry)
-                .collect(),
-            readonlies: places(&self.readonlies, &new.readonlies),
+            chares: chares.zip(&self.chares).map(chare).collect(),
+            entries: entries.zip(&self.entries).map(entry).collect(),
+            readonlies: readonlies.zip(&self.readonlies).map(readonly).collect(),
         })
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::Found::*;
+    use super::*;
+
+    fn found(old: &str, new: &str) -> Vec<Found> {
+        let name = |text: &str| Name(text.split('/').map(String::from).collect());
+        let [old, new] = [old, new].map(|text| Vec::from_iter(text.split(' ').map(name)));
+        find(&Vec::from_iter(&old), &Vec::from_iter(&new))
+    }
+
     #[test]
-    fn names_are_found_wherever_they_have_gone_and_overloads_in_order() {
-        let names = |text: &str| Vec::from_iter(text.split(' ').map(String::from));
-        let places = super::places(&names("a b gone b b"), &names("b new a b"));
-        assert_eq!(places, [Some(2), Some(0), None, Some(3), None]);
+    fn a_name_is_found_by_as_little_as_singles_it_out() {
+        let places = found("a/1 b/1 gone/1 b/2 b/3 c/1", "b/2 c/2 a/9 b/1 c/1");
+        assert_eq!(places, [At(2), At(3), Gone, At(0), Gone, At(4)]);
+    }
+
+    #[test]
+    fn equal_names_are_never_paired_by_their_order() {
+        assert_eq!(found("a a b c", "a b b c"), [Ambiguous, Ambiguous, Ambiguous, At(3)]);
     }
 }

@@ -1,29 +1,32 @@
 //! The file of one PE: its chares one after another, and then an index of them.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
-use super::{Result, about};
+use super::manifest::Version;
+use super::{Result, about, version1};
 use crate::model::letter::wire;
 use crate::model::moving::tape::Tape;
 use crate::model::place::address::Key;
+use crate::model::schema::{Document, Schema, SchemaBuilder};
 
 /// What is written at a time. It is still in the cache from being summed.
 const CHUNK: usize = 256 << 10;
 
 /// Some bytes of a file.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Stretch {
     pub(super) len: u64,
     checksum: u32,
 }
 
 /// What the manifest says of the file.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Part {
     chares_len: u64,
     index: Stretch,
@@ -38,9 +41,22 @@ pub(super) struct Record {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Index {
-    records: Vec<Record>,
-    timers: ByteBuf,
+pub(super) struct Index {
+    pub(super) records: Vec<Record>,
+    /// The types of all that the records hold. Version 1 of the format has none.
+    pub(super) schema: Option<Arc<Schema>>,
+    /// The timers that no chare owns.
+    pub(super) timers: Document,
+}
+
+/// A chare that has been read from its file, and not unpacked.
+#[derive(Clone)]
+pub(super) struct Packed<'a> {
+    pub(super) record: Record,
+    /// The PE that saved it.
+    pub(super) from: u32,
+    pub(super) schema: Option<Arc<Schema>>,
+    pub(super) bytes: Cow<'a, [u8]>,
 }
 
 pub(super) fn check_len(len: u64, expected: u64) -> Result {
@@ -58,53 +74,64 @@ pub(super) fn check_sum(bytes: &[u8], expected: u32) -> Result {
 
 pub(super) struct Writer {
     path: PathBuf,
-    file: BufWriter<File>,
+    /// The first error stays here, and nothing more is written after it.
+    file: io::Result<BufWriter<File>>,
     records: Vec<Record>,
+    schema: SchemaBuilder,
     /// The tape's memory, between chares.
     spare: Vec<u8>,
 }
 
 impl Writer {
-    pub(super) fn create(path: PathBuf) -> Result<Self> {
-        let file = BufWriter::with_capacity(CHUNK, File::create_new(&path).map_err(about(&path))?);
-        Ok(Self { path, file, records: Vec::new(), spare: Vec::new() })
+    /// An error of the file's is returned by [`finish`](Self::finish).
+    pub(super) fn new(path: PathBuf) -> Self {
+        let file = File::create_new(&path).map(|file| BufWriter::with_capacity(CHUNK, file));
+        let (records, schema, spare) = Default::default();
+        Self { path, file, records, schema, spare }
     }
 
-    /// Adds what `pack` writes.
+    /// Writes nothing from now on.
+    pub(super) fn abandon(&mut self) {
+        self.file = Err(io::ErrorKind::Interrupted.into());
+    }
+
+    /// Adds what `pack` writes, and returns its error.
     pub(super) fn add(
         &mut self,
         chare: usize,
         key: Key,
         pack: impl FnOnce(&mut Tape<'_>) -> Result,
     ) -> Result {
-        let (mut len, mut sum, mut written) = (0, crc32fast::Hasher::new(), Ok(()));
+        let (mut len, mut sum) = (0, crc32fast::Hasher::new());
         let mut spill = |bytes: &[u8]| {
             len += bytes.len() as u64;
-            if written.is_ok() {
-                written = bytes
-                    .chunks(CHUNK)
-                    .inspect(|it| sum.update(it))
-                    .try_for_each(|it| self.file.write_all(it));
+            if let Ok(file) = &mut self.file {
+                let mut chunks = bytes.chunks(CHUNK).inspect(|it| sum.update(it));
+                if let Err(error) = chunks.try_for_each(|it| file.write_all(it)) {
+                    self.file = Err(error);
+                }
             }
-            written.is_ok()
         };
-        let mut tape = Tape { bytes: std::mem::take(&mut self.spare), spill: Some(&mut spill) };
-        let (packed, mut rest) = (pack(&mut tape), tape.bytes);
-        spill(&rest);
-        rest.clear();
-        self.spare = rest;
-        written.map_err(about(&self.path)).and(packed)?;
+        let spare = std::mem::take(&mut self.spare);
+        let mut tape = Tape::described(&mut self.schema, spare, Some(&mut spill))?;
+        pack(&mut tape)?;
+        self.spare = tape.bytes;
+        spill(&self.spare);
+        self.spare.clear();
         self.records.push(Record { chare, key, bytes: Stretch { len, checksum: sum.finalize() } });
         Ok(())
     }
 
     /// Returns when all is on disk.
-    pub(super) fn finish(self, timers: ByteBuf) -> Result<Part> {
-        let Self { path, mut file, records, .. } = self;
+    pub(super) fn finish(self, timers: Document) -> Result<Part> {
+        let Self { path, file, records, schema, .. } = self;
         let chares_len = records.iter().map(|record| record.bytes.len).sum();
-        let index = wire::encode(&Index { records, timers });
-        let written = file.write_all(&index).and_then(|()| file.flush());
-        written.and_then(|()| file.get_ref().sync_all()).map_err(about(&path))?;
+        let index = wire::encode(&Index { records, schema: Some(schema.finish().into()), timers });
+        let write = |mut file: BufWriter<File>| {
+            file.write_all(&index).and_then(|()| file.flush())?;
+            file.get_ref().sync_all()
+        };
+        file.and_then(write).map_err(about(&path))?;
         Ok(Part {
             chares_len,
             index: Stretch { len: index.len() as u64, checksum: crc32fast::hash(&index) },
@@ -119,35 +146,57 @@ impl Part {
         check_len(len, self.chares_len.saturating_add(self.index.len)).map_err(about(path))
     }
 
-    /// Gives `take` the bytes of each record that is `wanted`, and returns those of the timers.
-    pub(super) fn read(
-        &self,
-        path: &Path,
-        wanted: impl Fn(&Record) -> Result<bool>,
-        mut take: impl FnMut(Record, Vec<u8>) -> Result,
-    ) -> Result<ByteBuf> {
-        self.check(path)?;
+    /// Reads the index of the file, which the PE `from` has saved.
+    pub(super) fn open(&self, path: PathBuf, from: u32, version: Version) -> Result<PartReader> {
+        self.check(&path)?;
         let text = |error: io::Error| error.to_string();
-        let mut read = || {
-            let mut file = BufReader::with_capacity(CHUNK, File::open(path).map_err(text)?);
+        let read = || {
+            let mut file = BufReader::with_capacity(CHUNK, File::open(&path).map_err(text)?);
             file.seek(SeekFrom::Start(self.chares_len)).map_err(text)?;
-            let index = postcard::from_bytes(&self.index.read(&mut file)?);
-            let Index { records, timers } =
-                index.map_err(|error| format!("it is corrupt: {error}"))?;
-            check_len(
-                self.chares_len,
-                records.iter().fold(0, |all, it| it.bytes.len.saturating_add(all)),
-            )?;
-            file.rewind().map_err(text)?;
-            for record in records {
-                match wanted(&record)? {
-                    true => take(record, record.bytes.read(&mut file)?)?,
-                    false => file.seek_relative(record.bytes.len as i64).map_err(text)?,
-                }
-            }
-            Ok(timers)
+            let bytes = self.index.read(&mut file)?;
+            let index = match version {
+                Version::One => postcard::from_bytes::<version1::Index>(&bytes).map(Index::from),
+                Version::Two => postcard::from_bytes(&bytes),
+            };
+            let index = index.map_err(|error| format!("it is corrupt: {error}"))?;
+            let len = index.records.iter().fold(0, |all, it| it.bytes.len.saturating_add(all));
+            check_len(self.chares_len, len)?;
+            file.rewind().map_err(text).map(|()| (file, index))
         };
-        read().map_err(about::<String>(path))
+        let (file, index) = read().map_err(about::<String>(&path))?;
+        Ok(PartReader { path, from, file, index })
+    }
+}
+
+/// An open file, whose index has been read.
+pub(super) struct PartReader {
+    path: PathBuf,
+    from: u32,
+    file: BufReader<File>,
+    index: Index,
+}
+
+impl PartReader {
+    pub(super) fn into_timers(self) -> Document {
+        self.index.timers
+    }
+
+    /// Gives `take` each chare that is `wanted`.
+    pub(super) fn read(
+        self,
+        wanted: impl Fn(&Record) -> Result<bool>,
+        mut take: impl FnMut(Packed<'static>) -> Result,
+    ) -> Result {
+        let Self { path, from, mut file, index: Index { records, schema, .. } } = self;
+        for record in records {
+            if wanted(&record).map_err(about(&path))? {
+                let bytes = record.bytes.read(&mut file).map_err(about(&path))?.into();
+                take(Packed { record, from, schema: schema.clone(), bytes })?;
+            } else {
+                file.seek_relative(record.bytes.len as i64).map_err(about(&path))?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,26 +1,29 @@
 //! Restarting from a checkpoint.
 //!
 //! PE 0 restores the readonlies and the main chares, in place of their constructors. The restart
-//! counts as the job's first creation, so no PE delivers a message before the last of three waves:
+//! counts as the job's first creation, so no PE delivers a message before the last of five waves. All
+//! is read in the first two, so that a checkpoint which is damaged, or does not fit the program, is
+//! refused before any hook runs.
 //!
 //! 1. Each PE reads the branches in its share of the files, and sends them to their heirs.
-//! 2. It restores its branches, which include the maps. Then it reads the other chares. On as many PEs
-//!    as before they stay, and otherwise each element goes to its home.
-//! 3. Those have their hooks, and the job goes on.
+//! 2. It unpacks its branches, and reads the other chares. On as many PEs as before they stay, and
+//!    otherwise each element goes to its home. If only a user's map knows that, it is just tried out.
+//! 3. The main chares have had their hooks, and each PE gets the readonlies that those have set.
+//! 4. The branches have their hooks. They include the maps, whose elements now go to their homes.
+//! 5. The other chares have their hooks, and the job goes on.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::consignment::{Consignment, Outgoing, Received, Sort};
 use super::folder::manifest_path;
 use super::manifest::Manifest;
-use super::part::Record;
-use super::plan::{Brief, Packed, Plan};
+use super::part::{Packed, Record};
+use super::plan::{Branch, Brief, Plan};
 use super::{Checkpointed, Result, about};
 use crate::model::call::callback::Callback;
 use crate::model::chare::{Args, Kind};
@@ -35,6 +38,7 @@ use crate::model::place::address::{CollectionId, Key};
 use crate::model::place::whereabouts::home;
 use crate::model::service::Origin;
 use crate::model::stall::quiescence;
+use crate::model::start::MainOutcome;
 use crate::provider::PeId;
 use crate::provider::launch::Ending;
 use crate::services::Services;
@@ -53,14 +57,32 @@ type Callbacks = (Callback<Checkpointed>, Vec<Callback<()>>);
 pub(crate) struct Restarting {
     folder: Option<PathBuf>,
     plan: RefCell<Option<Rc<Plan>>>,
-    branches: RefCell<BTreeMap<CollectionId, Vec<Packed>>>,
-    /// The chares that have yet to have their hook.
-    restored: RefCell<Vec<Key>>,
-    timers: RefCell<Vec<(Duration, Callback<()>)>>,
+    packed_branches: RefCell<BTreeMap<CollectionId, Vec<Packed<'static>>>>,
+    /// The chares that have yet to have their hooks.
+    mains: RefCell<Vec<Key>>,
+    branches: RefCell<Vec<Branch>>,
+    others: RefCell<Vec<Key>>,
+    /// The elements that stay here, whose homes only a user's map knows.
+    unannounced: RefCell<Vec<Record>>,
+    /// The old PEs whose files have elements that have been tried out, and not restored.
+    unplaced: RefCell<BTreeSet<u32>>,
     callbacks: Cell<Option<Callbacks>>,
     /// The wave that is answered once so many consignments have been received.
     unanswered: Cell<Option<WaveId>>,
     unreceived: Cell<usize>,
+}
+
+/// Whether a user's map says where a chare's home is.
+fn is_mapped(pe: &Pe, key: Key) -> bool {
+    !key.collection.is_singletons()
+        && pe.directory.collection(key.collection).charter().map.is_some()
+}
+
+fn home_of(pe: &Pe, plan: &Plan, key: Key, chare: usize) -> Result<PeId> {
+    home(pe, key).or_else(|cause| {
+        let info = plan.portable(pe, chare)?.info;
+        Err(format!("{}{} has no place: {cause}", info.chare, (info.index)(key.index)))
+    })
 }
 
 /// Does a part of the restart, or ends the job.
@@ -86,34 +108,29 @@ impl Restarting {
         let folder = std::path::absolute(folder).map_err(about(folder))?;
         let path = manifest_path(&folder);
         let file = std::fs::read(&path).map_err(about(&path))?;
-        let Manifest { contents, callbacks, readonlies } =
-            Manifest::decode(&file).map_err(about(&path))?;
-        let brief = Brief { folder: folder.into(), contents, args };
-        let plan = Rc::new(Plan::new(pe, brief.clone()).map_err(about(&path))?);
-        self.plan.replace(Some(plan.clone()));
+        let (manifest, version) = Manifest::decode(&file).map_err(about(&path))?;
+        manifest.check_byte_order().map_err(about(&path))?;
+        let Manifest { contents, callbacks, readonlies, .. } = manifest;
+        let brief = Brief { folder: folder.into(), version, contents, args };
+        let plan = self.make_plan(pe, brief.clone()).map_err(about(&path))?;
         (0..).zip(&plan.contents.parts).try_for_each(|(pe, part)| part.check(&plan.path(pe)))?;
 
-        for (place, bytes) in plan.readonlies.iter().zip(readonlies) {
-            if let Some((place, bytes)) = place.zip(bytes) {
-                let load =
-                    || pe.program.readonlies.load(&pe.program.registry.readonlies[place], &bytes);
-                plan.reading(load).map_err(about(&path))?;
-            }
-        }
+        plan.restore_readonlies(pe, &readonlies).map_err(about(&path))?;
         self.callbacks.set(Some(plan.value(&callbacks).map_err(about(&path))?));
-        let mut mains = Vec::new();
         let is_main = |record: &Record| Ok(plan.portable(pe, record.chare)?.kind == Kind::Main);
-        plan.contents.parts[0].read(
-            &plan.path(0),
-            is_main,
-            |Record { chare, key, .. }, bytes| {
-                plan.restore(pe, chare, key, &bytes).map(|_| mains.push(key))
-            },
-        )?;
+        plan.open(0)?.read(is_main, |packed| {
+            let key = packed.record.key;
+            plan.restore(pe, key, &packed).map(|_| self.mains.borrow_mut().push(key))
+        })?;
         pe.outbox.creation(pe, |_, _| {});
-        departure::run_hooks(pe, &mains, Hook::Restarted(&plan.restart));
         pe.scheduler.enqueue(Pe::task(|pe| wave::start(pe, Stage::Branches(Box::new(brief)))));
         Ok(())
+    }
+
+    /// Also pauses the PE, so that no timer fires before the job goes on.
+    fn make_plan(&self, pe: &Pe, brief: Brief) -> Result<Rc<Plan>> {
+        pe.pause.begin();
+        Plan::new(pe, brief).map(Rc::new).inspect(|plan| _ = self.plan.replace(Some(plan.clone())))
     }
 
     fn plan(&self) -> Rc<Plan> {
@@ -121,57 +138,97 @@ impl Restarting {
     }
 
     fn send_branches(&self, pe: &Pe, brief: Brief) -> Result {
-        if pe.scheduler.id() != PeId::ROOT {
-            self.plan.replace(Some(Rc::new(Plan::new(pe, brief)?)));
-        }
-        let (plan, mut outgoing) = (self.plan(), Outgoing::new(pe, Sort::Branches));
+        let plan =
+            if pe.scheduler.id() == PeId::ROOT { self.plan() } else { self.make_plan(pe, brief)? };
+        let mut outgoing = Outgoing::new(pe, Sort::Branches);
         let kind = |record: &Record| plan.portable(pe, record.chare).map(|it| it.kind);
-        for (from, part) in plan.parts(pe) {
+        for from in plan.parts(pe) {
             let is_branch =
                 |record: &Record| Ok(matches!(kind(record)?, Kind::Group | Kind::NodeGroup));
-            let timers = part.read(&plan.path(from), is_branch, |record, bytes| {
-                for heir in plan.heirs(pe, kind(&record)?, record.key) {
-                    outgoing.add(heir, Packed { record, from, bytes: bytes.clone() });
-                }
+            plan.open(from)?.read(is_branch, |packed| {
+                let heirs = plan.heirs(pe, kind(&packed.record)?, packed.record.key);
+                heirs.for_each(|heir| outgoing.add(heir, packed.clone()));
                 Ok(())
             })?;
-            let timers: Vec<(Duration, Callback<()>)> =
-                plan.value(&timers).map_err(about(&plan.path(from)))?;
-            self.timers.borrow_mut().extend(timers);
+        }
+        self.unreceived.set(outgoing.finish());
+        plan.restore_timers(pe)
+    }
+
+    fn read_others(&self, pe: &Pe) -> Result {
+        let (plan, mut outgoing) = (self.plan(), Outgoing::new(pe, Sort::Elements));
+        let mut packed_branches = self.packed_branches.take();
+        for saved in &plan.contents.collections {
+            let Some(mut branches) = packed_branches.remove(&saved.id) else { continue };
+            branches.sort_by_key(|it| it.record.key.index);
+            let branch = plan.read_branch(pe, saved, &branches)?;
+            self.branches.borrow_mut().push(branch);
+        }
+        let is_other = |record: &Record| {
+            Ok(matches!(plan.portable(pe, record.chare)?.kind, Kind::Array | Kind::Singleton))
+        };
+        for from in plan.parts(pe) {
+            plan.open(from)?.read(is_other, |packed| {
+                if !is_mapped(pe, packed.record.key) {
+                    self.place(pe, &plan, packed, &mut outgoing)
+                } else if plan.has_same_pes() {
+                    self.unannounced.borrow_mut().push(packed.record);
+                    self.restore(pe, &plan, &packed)
+                } else {
+                    self.unplaced.borrow_mut().insert(from);
+                    plan.try_out(pe, &packed)
+                }
+            })?;
         }
         self.unreceived.set(outgoing.finish());
         Ok(())
     }
 
-    fn restore_others(&self, pe: &Pe) -> Result {
-        let (plan, mut outgoing, me) =
-            (self.plan(), Outgoing::new(pe, Sort::Elements), pe.scheduler.id());
-        let mut branches = self.branches.take();
-        for saved in &plan.contents.collections {
-            let Some(mut branches) = branches.remove(&saved.id) else { continue };
-            branches.sort_by_key(|it| it.record.key.index);
-            plan.restore_branch(pe, saved, &branches)?;
+    /// Restores an element or a singleton here, or sends it to its home.
+    fn place(
+        &self,
+        pe: &Pe,
+        plan: &Plan,
+        packed: Packed<'_>,
+        outgoing: &mut Outgoing<'_>,
+    ) -> Result {
+        let (Record { key, chare, .. }, me) = (packed.record, pe.scheduler.id());
+        let home = home_of(pe, plan, key, chare).map_err(about(&plan.path(packed.from)))?;
+        if home != me && !key.collection.is_singletons() && !plan.has_same_pes() {
+            outgoing.add(home, packed);
+            return Ok(());
         }
-        let portable = |record: &Record| plan.portable(pe, record.chare);
-        for (from, part) in plan.parts(pe) {
-            let is_other = |record: &Record| {
-                Ok(matches!(portable(record)?.kind, Kind::Array | Kind::Singleton))
-            };
-            part.read(&plan.path(from), is_other, |record @ Record { key, chare, .. }, bytes| {
-                let portable = portable(&record)?;
-                let name =
-                    || format!("{}{}", portable.info.chare, (portable.info.index)(key.index));
-                let home =
-                    home(pe, key).map_err(|cause| format!("{} has no place: {cause}", name()))?;
-                if home != me && portable.kind == Kind::Array && !plan.has_same_pes() {
-                    outgoing.add(home, Packed { record, from, bytes });
-                    return Ok(());
-                }
-                if home != me {
-                    outgoing.tell(home, key);
-                }
-                plan.restore(pe, chare, key, &bytes).map(|_| self.restored.borrow_mut().push(key))
-            })?;
+        if home != me {
+            outgoing.tell(home, key);
+        }
+        self.restore(pe, plan, &packed)
+    }
+
+    fn restore(&self, pe: &Pe, plan: &Plan, packed: &Packed<'_>) -> Result {
+        let key = packed.record.key;
+        plan.restore(pe, key, packed).map(|_| self.others.borrow_mut().push(key))
+    }
+
+    fn run_main_hooks(&self, pe: &Pe) -> Result {
+        let (plan, mains) = (self.plan(), self.mains.take());
+        let hooks = || departure::run_hooks(pe, &mains, Hook::Restarted(&plan.restart));
+        MainOutcome::of(pe, hooks).map(|outcome| wave::start(pe, Stage::Readonlies(outcome)))
+    }
+
+    fn start_branches(&self, pe: &Pe) -> Result {
+        let (plan, mut outgoing) = (self.plan(), Outgoing::new(pe, Sort::Elements));
+        self.branches.take().into_iter().try_for_each(|branch| plan.start_branch(pe, branch))?;
+        for Record { key, chare, .. } in self.unannounced.take() {
+            let home = home_of(pe, &plan, key, chare)?;
+            if home != pe.scheduler.id() {
+                outgoing.tell(home, key);
+            }
+        }
+        let is_unplaced = |record: &Record| {
+            Ok(plan.portable(pe, record.chare)?.kind == Kind::Array && is_mapped(pe, record.key))
+        };
+        for from in self.unplaced.take() {
+            plan.open(from)?.read(is_unplaced, |it| self.place(pe, &plan, it, &mut outgoing))?;
         }
         self.unreceived.set(outgoing.finish());
         Ok(())
@@ -182,7 +239,7 @@ impl Restarting {
         pe.directory.creations.advance(pe);
         for saved in &plan.contents.collections {
             let collection = pe.directory.collection(saved.id);
-            let is_neighbour = plan.portable(pe, saved.chare)?.kind == Kind::NodeGroup
+            let is_neighbour = plan.declared(pe, saved.chare)?.kind == Kind::NodeGroup
                 && pe.scheduler.id() != pe.scheduler.process().first_pe();
             match saved.is_done_inserting {
                 _ if is_neighbour => {}
@@ -190,33 +247,23 @@ impl Restarting {
                 false => reduction::advance(pe, &collection),
             }
         }
-        for (delay, callback) in self.timers.take() {
-            // A branch that has been absorbed has no home.
-            if callback.chare().is_none_or(|key| home(pe, key).is_ok()) {
-                pe.alarms.set(pe, delay, callback);
-            }
-        }
-        departure::run_hooks(pe, &self.restored.take(), Hook::Restarted(&plan.restart));
+        pe.alarms.change_callbacks(|callback| plan.redirect(callback));
+        departure::run_hooks(pe, &self.others.take(), Hook::Restarted(&plan.restart));
+        pe.pause.end(pe);
         Ok(())
     }
 
-    pub(super) fn receive(
-        &self,
-        pe: &Pe,
-        sort: Sort,
-        record: Record,
-        from: u32,
-        bytes: &[u8],
-    ) -> Result {
-        let Record { chare, key, .. } = record;
-        if let Sort::Branches = sort {
-            let packed = Packed { record, from, bytes: bytes.into() };
-            self.branches.borrow_mut().entry(key.collection).or_default().push(packed);
-            return Ok(());
+    pub(super) fn receive(&self, pe: &Pe, sort: Sort, packed: Packed<'_>) -> Result {
+        if let Sort::Elements = sort {
+            return self.restore(pe, &self.plan(), &packed);
         }
-        let plan = self.plan();
-        plan.restore(pe, chare, key, bytes).map_err(about(&plan.path(from)))?;
-        self.restored.borrow_mut().push(key);
+        let Packed { record, from, schema, bytes } = packed;
+        let packed = Packed { record, from, schema, bytes: bytes.into_owned().into() };
+        self.packed_branches
+            .borrow_mut()
+            .entry(packed.record.key.collection)
+            .or_default()
+            .push(packed);
         Ok(())
     }
 
@@ -237,6 +284,8 @@ impl Restarting {
 enum Stage {
     Branches(Box<Brief>),
     Others,
+    Readonlies(MainOutcome),
+    BranchHooks,
     Hooks,
 }
 
@@ -248,7 +297,9 @@ impl Question for Stage {
         let work = move |pe: &Pe, it: &Restarting| {
             match self {
                 Self::Branches(brief) => it.send_branches(pe, *brief),
-                Self::Others => it.restore_others(pe),
+                Self::Others => it.read_others(pe),
+                Self::Readonlies(outcome) => outcome.adopt(pe),
+                Self::BranchHooks => it.start_branches(pe),
                 Self::Hooks => it.go_on(pe),
             }?;
             it.unanswered.set(Some(wave));
@@ -264,7 +315,9 @@ impl Question for Stage {
     fn conclude(self, pe: &Pe, (): ()) {
         match self {
             Self::Branches(_) => wave::start(pe, Self::Others),
-            Self::Others => wave::start(pe, Self::Hooks),
+            Self::Others => attempt(pe, |it| it.run_main_hooks(pe)),
+            Self::Readonlies(_) => wave::start(pe, Self::BranchHooks),
+            Self::BranchHooks => wave::start(pe, Self::Hooks),
             Self::Hooks => Services::with(|services| {
                 let (callback, subscribers) =
                     services.restarting.callbacks.take().expect("PE 0 has read them");

@@ -4,17 +4,20 @@
 //!    the next quiescence.
 //! 2. Each PE writes its part. Then PE 0 writes the manifest.
 //! 3. They go on.
+//!
+//! A job that ends before this is done fails. The PE that has asked answers for that until the first wave
+//! shows that PE 0 has the request, and PE 0 does from when it has it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
+use super::failures::Failures;
 use super::folder::{Attempt, part_path};
-use super::manifest::{Contents, Manifest, Serials};
+use super::manifest::{ByteOrder, Contents, Manifest, Serials};
 use super::names::Names;
 use super::part::Part;
 use super::{Checkpointed, Result, snapshot};
@@ -30,27 +33,61 @@ use crate::services::Services;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.letter::<Request>();
+    registry.letter::<Refusal>();
     registry.letter::<Wave<Hold>>();
     registry.letter::<Wave<Save>>();
     registry.letter::<Wave<Release>>();
 }
 
-/// PE 0's state.
+/// One PE's state.
 #[derive(Default)]
 pub(crate) struct Saving {
+    /// The folders of this PE's requests that may still be on their way to PE 0.
+    unconfirmed: RefCell<Vec<OsString>>,
+    /// On PE 0, the request that is under way.
     request: RefCell<Option<Request>>,
-    /// With the callbacks that a restart is to send.
-    attempt: RefCell<Option<(Attempt, ByteBuf)>>,
+    /// That request's checkpoint is on disk, though its callback has yet to be sent.
+    is_written: Cell<bool>,
+    attempt: RefCell<Option<Attempt>>,
+}
+
+impl Saving {
+    /// Makes a failure of a job that is exiting with a checkpoint not yet taken.
+    pub(crate) fn on_end(&self, pe: &Pe) {
+        let pending = self.request.take().filter(|_| !self.is_written.get()).map(|it| it.folder);
+        let Some(folder) = pending.or(self.unconfirmed.take().pop()) else { return };
+        let report = format!(
+            "no checkpoint was written in {}: the job exited first; a checkpoint is taken at the next \
+             quiescence, so stop computing until its callback comes",
+            folder.display()
+        );
+        match pe.scheduler.process().ending() {
+            Some(Ending::Exit(0)) => pe.scheduler.process().end(Ending::failure(report)),
+            Some(Ending::Exit(_)) => warn(&report),
+            _ => {}
+        }
+    }
 }
 
 fn with<R>(work: impl FnOnce(&Saving) -> R) -> R {
     Services::with(|services| work(&services.saving))
 }
 
+fn warn(report: &str) {
+    _ = std::io::stderr().write_all(format!("charmeuse: warning: {report}\n").as_bytes());
+}
+
+/// Asks for a checkpoint, from any PE.
+pub(super) fn request(pe: &Pe, folder: &Path, callback: Callback<Checkpointed>) {
+    with(|it| it.unconfirmed.borrow_mut().push(folder.into()));
+    Request { folder: folder.into(), callback, from: pe.scheduler.id() }.send(pe, PeId::ROOT);
+}
+
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Request {
-    pub(super) folder: OsString,
-    pub(super) callback: Callback<Checkpointed>,
+struct Request {
+    folder: OsString,
+    callback: Callback<Checkpointed>,
+    from: PeId,
 }
 
 impl Request {
@@ -61,10 +98,10 @@ impl Request {
     fn answer(self, pe: &Pe, outcome: Result) {
         let Err(cause) = outcome else { return self.callback.send(Checkpointed::Written) };
         let report = format!("no checkpoint was written in {}: {cause}", self.folder.display());
-        if self.callback.is_exit() {
+        if self.callback.drops_value() {
             return pe.scheduler.process().end(Ending::failure(report));
         }
-        _ = std::io::stderr().write_all(format!("charmeuse: warning: {report}\n").as_bytes());
+        warn(&report);
         self.callback.send(Checkpointed::Failed(cause));
     }
 }
@@ -72,10 +109,27 @@ impl Request {
 impl Letter for Request {
     fn open(self, pe: &Pe) {
         if with(|it| it.request.borrow().is_some()) {
-            return self.answer(pe, Err("another has been asked for, and is not done".into()));
+            let from = self.from;
+            return Refusal(self).send(pe, from);
         }
-        with(|it| it.request.replace(Some(self)));
+        with(|it| (it.request.replace(Some(self)), it.is_written.set(false)));
         await_quiescence(pe);
+    }
+
+    encoded_by_serde!();
+}
+
+/// Returns a request that has come while another is under way.
+#[derive(Serialize, Deserialize)]
+struct Refusal(Request);
+
+impl Letter for Refusal {
+    fn open(self, pe: &Pe) {
+        with(|it| {
+            let folders = &mut *it.unconfirmed.borrow_mut();
+            folders.iter().rposition(|it| *it == self.0.folder).map(|place| folders.remove(place))
+        });
+        self.0.answer(pe, Err("another has been asked for, and is not done".into()));
     }
 
     encoded_by_serde!();
@@ -97,7 +151,11 @@ impl Question for Hold {
         pe.pause.begin();
         // From a chore, so that all has run that was admitted before.
         pe.scheduler.when_idle(Pe::task(move |pe| {
-            wave::answer::<Self>(pe, wave, pe.scheduler.has_rested())
+            let has_rested = pe.scheduler.has_rested();
+            if has_rested {
+                with(|it| it.unconfirmed.take());
+            }
+            wave::answer::<Self>(pe, wave, has_rested);
         }));
     }
 
@@ -106,7 +164,7 @@ impl Question for Hold {
     }
 
     fn conclude(self, pe: &Pe, have_rested: bool) {
-        match have_rested.then(|| Save::prepare(pe)) {
+        match have_rested.then(Save::prepare) {
             Some(Ok(save)) => wave::start(pe, save),
             refusal => wave::start(pe, Release(refusal.map(|it| it.map(drop)))),
         }
@@ -120,14 +178,10 @@ struct Save {
 }
 
 impl Save {
-    fn prepare(pe: &Pe) -> Result<Self> {
-        let Request { folder, callback } = Request::current();
-        let callbacks = (callback, &*pe.watch.callbacks.borrow());
-        let callbacks =
-            snapshot::bytes_of("its own callback, or one that waits for quiescence,", &callbacks)?;
-        let attempt = Attempt::begin(Path::new(&folder))?;
+    fn prepare() -> Result<Self> {
+        let attempt = Attempt::begin(Path::new(&Request::current().folder))?;
         let save = Self { folder: attempt.folder.clone().into(), generation: attempt.generation };
-        with(|it| it.attempt.replace(Some((attempt, callbacks))));
+        with(|it| it.attempt.replace(Some(attempt)));
         Ok(save)
     }
 
@@ -145,24 +199,38 @@ impl Save {
     }
 
     fn commit(self, pe: &Pe, mut answers: <Self as Question>::Answer) -> Result {
-        let (attempt, callbacks) = with(|it| it.attempt.take()).expect("it has been prepared");
+        let attempt = with(|it| it.attempt.take()).expect("it has been prepared");
         answers.sort_by_key(|(id, ..)| *id);
+        let (mut parts, mut serials, mut failures) =
+            (Vec::new(), Serials::default(), Failures::default());
+        for (_, more, part) in answers {
+            serials = serials.max(more);
+            parts.extend(part.map_err(|more| failures.extend(more)));
+        }
+        let readonlies = snapshot::readonlies(pe, &mut failures);
+        let (name, callbacks) = (
+            "its own callback, or one that waits for quiescence,",
+            (Request::current().callback, &*pe.watch.callbacks.borrow()),
+        );
+        let callbacks = snapshot::document(name, &callbacks, &mut failures);
+        let Some(callbacks) = callbacks.filter(|_| failures.is_empty()) else {
+            return Err(attempt.explain(failures.into_text()));
+        };
         let contents = Contents {
             generation: self.generation,
             processes: pe.topology().processes,
-            serials: answers
-                .iter()
-                .fold(Serials::default(), |all, (_, serials, _)| all.max(*serials)),
-            parts: answers.into_iter().map(|(.., part)| part).collect::<Result<_>>()?,
+            parts,
             names: Names::of(&pe.program.registry),
-            collections: snapshot::collections(pe)?,
+            serials,
+            collections: snapshot::collections(pe),
         };
-        attempt.commit(&Manifest { contents, callbacks, readonlies: snapshot::readonlies(pe)? })
+        let manifest = Manifest { byte_order: ByteOrder::NATIVE, contents, callbacks, readonlies };
+        attempt.commit(&manifest).map(|()| with(|it| it.is_written.set(true)))
     }
 }
 
 impl Question for Save {
-    type Answer = Vec<(PeId, Serials, Result<Part>)>;
+    type Answer = Vec<(PeId, Serials, std::result::Result<Part, Failures>)>;
     const IS_WORK: bool = false;
 
     fn ask(self, pe: &Pe, wave: WaveId) {
@@ -197,7 +265,8 @@ impl Question for Release {
     fn conclude(self, pe: &Pe, (): ()) {
         quiescence::go_on(pe);
         let Some(outcome) = self.0 else { return await_quiescence(pe) };
-        let request = with(|it| it.request.take()).expect("a checkpoint is under way");
-        pe.scheduler.enqueue(Pe::task(move |pe| request.answer(pe, outcome)));
+        pe.scheduler.enqueue(Pe::task(move |pe| {
+            with(|it| it.request.take()).expect("a checkpoint is under way").answer(pe, outcome);
+        }));
     }
 }

@@ -3,20 +3,27 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
 use serde::Serialize;
-use serde_bytes::ByteBuf;
 
 use super::Result;
+use super::failures::Failures;
 use super::manifest::SavedCollection;
+use super::names;
 use super::part::{Part, Writer};
 use crate::buffer::{Errand, Packing};
 use crate::model::chare::{Kind, Tenant};
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::moving::pack;
-use crate::model::moving::portable::NOT_MIGRATABLE;
+use crate::model::moving::portable::{NOT_MIGRATABLE, Portable};
 use crate::model::moving::tape::Tape;
 use crate::model::pe::Pe;
 use crate::model::place::collection::Collection;
+use crate::model::schema::Document;
+use crate::scheduler::Site;
+
+/// The subject of an error in writing a file.
+const FILES: &str = "the files";
 
 /// Has `work` serialise something for a checkpoint. `name` is for its error.
 fn saving<T>(name: impl FnOnce() -> String, work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -26,103 +33,138 @@ fn saving<T>(name: impl FnOnce() -> String, work: impl FnOnce() -> Result<T>) ->
     Ok(value.expect("it has been made"))
 }
 
-pub(super) fn bytes_of(name: &str, value: &impl Serialize) -> Result<ByteBuf> {
-    let mut tape = Tape::default();
-    saving(|| name.into(), || tape.put(value)).map(|()| tape.bytes.into())
+pub(super) fn document(
+    name: &str,
+    value: &impl Serialize,
+    failures: &mut Failures,
+) -> Option<Document> {
+    failures.note(name, saving(|| name.into(), || Document::of(value)))
 }
 
-pub(super) fn readonlies(pe: &Pe) -> Result<Vec<Option<ByteBuf>>> {
-    let codecs = pe.program.registry.readonlies.iter();
-    codecs
-        .map(|it| {
-            saving(|| format!("the readonly `{}`", it.name), || pe.program.readonlies.save(it))
-        })
-        .collect()
+pub(super) fn readonlies(pe: &Pe, failures: &mut Failures) -> Vec<Option<Document>> {
+    let registry = &pe.program.registry;
+    let documents = registry.readonlies.iter().map(|codec| {
+        let name = format!("the readonly `{}`", names::path(registry, codec.module, codec.name));
+        failures.note(&name, saving(|| name.clone(), || pe.program.readonlies.describe(codec)))?
+    });
+    documents.collect()
 }
 
-fn place_of(pe: &Pe, chare: TypeHash) -> Result<usize> {
-    pe.program
-        .registry
-        .portables
-        .iter()
-        .position(|it| it.chare == chare)
-        .ok_or(NOT_MIGRATABLE.into())
+/// A type of chare, as a snapshot needs it.
+struct ChareType<'a> {
+    /// Its place among the [names](names::Names).
+    place: usize,
+    type_name: &'static str,
+    portable: Option<&'a Portable>,
 }
 
-pub(super) fn collections(pe: &Pe) -> Result<Vec<SavedCollection>> {
-    let mut all =
-        Vec::from_iter(pe.directory.collections().into_iter().filter(|it| it.is_created()));
+fn chare_types(pe: &Pe) -> FxHashMap<TypeHash, ChareType<'_>> {
+    let registry = &pe.program.registry;
+    let types = registry.chares.iter().enumerate().map(|(place, it)| {
+        (
+            it.chare,
+            ChareType { place, type_name: it.type_name, portable: registry.portable(it.chare) },
+        )
+    });
+    types.collect()
+}
+
+/// An array that has no elements is saved whatever their type is, as its proxies may still be used.
+pub(super) fn collections(pe: &Pe) -> Vec<SavedCollection> {
+    let (types, all) = (chare_types(pe), pe.directory.collections());
+    let mut all = Vec::from_iter(all.into_iter().filter(|it| it.is_created()));
     all.sort_by_key(|it| (it.charter().family.borrow().iter().position(|&id| id == it.id), it.id));
     let save = |collection: &Rc<Collection>| {
         let (id, charter) = (collection.id, collection.charter());
-        // One that has members has been refused by name.
-        let chare = place_of(pe, charter.chare)
-            .map_err(|cause| format!("an empty array cannot be saved: {cause}"))?;
-        Ok(SavedCollection {
+        SavedCollection {
             id,
-            chare,
+            chare: types[&charter.chare].place,
             layout: charter.all.layout,
             map: charter.map,
             anchor: charter.family.borrow().first().copied().filter(|&first| first != id),
             began_full: charter.began_full,
             is_done_inserting: collection.gathering.borrow().is_allowed,
-        })
+        }
     };
     all.iter().map(save).collect()
 }
 
-/// Fails for the first thing here that waits, and that no chare takes along.
-fn check_loose_ends(pe: &Pe) -> Result {
-    let mut causes = Vec::new();
-    let mut note = |site, what| causes.push(format!("{what} cannot be saved: {site}"));
+/// Reports the things here that wait, and that no chare takes along.
+fn check_loose_ends(pe: &Pe, failures: &mut Failures) {
+    let mut found = Vec::new();
+    let mut note = |site: Option<Site>, what| {
+        let place = site.map(|site| format!(": {site}")).unwrap_or_default();
+        let subject = format!("{what} {}", site.map_or("", |it| it.method.chare));
+        found.push((format!("{what} cannot be saved{place}"), subject));
+    };
     pe.matcher.visit_posts(|post| {
-        note(post.site, "a post on a tag of the PE, the process or a nodegroup")
+        note(Some(post.site), "a post on a tag of the PE, the process or a nodegroup")
     });
-    pe.whereabouts.visit_held(|_, site| note(site, "a message for an element that does not exist"));
-    pe.sections.visit(pe, |site| note(site, "a reduction of a section that is under way"));
+    pe.whereabouts
+        .visit_held(|_, site| note(Some(site), "a message for an element that does not exist"));
+    pe.sections.visit(pe, |site| note(Some(site), "a reduction of a section that is under way"));
     for collection in pe.directory.collections() {
         let gathering = collection.gathering.borrow();
         if gathering.is_under_way() {
-            let site = gathering.latest.map(|site| format!(": {site}")).unwrap_or_default();
-            causes.push(format!("a reduction that is under way cannot be saved{site}"));
+            note(gathering.latest, "a reduction that is under way");
         }
     }
-    causes.into_iter().min().map_or(Ok(()), Err)
+    found.sort_unstable();
+    found.into_iter().for_each(|(report, subject)| failures.add(&subject, report));
 }
 
-/// Writes this PE's chares and timers. No message may have a transfer under way.
-pub(super) fn write(pe: &Pe, path: PathBuf) -> Result<Part> {
+/// Writes this PE's chares and timers. No message may have a transfer under way. After a failure the
+/// other types of chare are still serialised, though not written, so that all failures are found.
+pub(super) fn write(pe: &Pe, path: PathBuf) -> std::result::Result<Part, Failures> {
     let (mut keys, is_first) = (Vec::new(), pe.scheduler.id() == pe.scheduler.process().first_pe());
     pe.directory.visit(|tenant| keys.push(tenant.seat().key));
     keys.sort_unstable_by_key(|key| (key.collection, key.index));
-    let tenants = || keys.iter().filter_map(|&key| pe.directory.get(key));
+    let (types, mut failures) = (chare_types(pe), Failures::default());
+    let tenants =
+        || keys.iter().filter_map(|&key| pe.directory.get(key)).map(|it| (&types[&it.chare()], it));
     // First, so that nothing is written in vain.
-    let places = tenants().map(|it| saving(|| it.seat().site().chare(), || check(pe, &*it)));
-    let places = places.collect::<Result<Vec<_>>>()?;
-    check_loose_ends(pe)?;
-    let timers = bytes_of("a timer", &pe.alarms.pending(pe))?;
-
-    let mut writer = Writer::create(path)?;
-    for (tenant, place) in tenants().zip(places) {
-        let (seat, portable) = (tenant.seat(), &pe.program.registry.portables[place]);
-        if is_first || portable.kind != Kind::NodeGroup {
-            let messages = pe.parked.of(seat.key);
-            writer.add(place, seat.key, |tape| {
-                saving(
-                    || seat.site().chare(),
-                    || pack::pack(pe, portable, &*tenant, &messages, tape),
-                )
-            })?;
+    for (chare, tenant) in tenants() {
+        if let Some(cause) =
+            obstacle(pe, chare, &*tenant).filter(|_| !failures.has(chare.type_name))
+        {
+            let report = format!("{} cannot be saved: {cause}", tenant.seat().site().chare());
+            failures.add(chare.type_name, report);
         }
     }
-    writer.finish(timers)
+    check_loose_ends(pe, &mut failures);
+    let timers = document("a timer", &pe.alarms.unowned(pe), &mut failures);
+
+    let mut writer = Writer::new(path);
+    for (chare, tenant) in tenants()
+        .filter(|(it, _)| is_first || it.portable.is_none_or(|it| it.kind != Kind::NodeGroup))
+    {
+        let Some(portable) = chare.portable.filter(|_| !failures.has(chare.type_name)) else {
+            continue;
+        };
+        if !failures.is_empty() {
+            writer.abandon();
+        }
+        let (seat, messages) = (tenant.seat(), pe.parked.of(tenant.seat().key));
+        let pack = |tape: &mut Tape<'_>| {
+            (portable.save_index)(seat.key.index, tape)?;
+            pack::pack(pe, portable, &*tenant, &messages, tape)
+        };
+        let added =
+            writer.add(chare.place, seat.key, |tape| saving(|| seat.site().chare(), || pack(tape)));
+        failures.note(chare.type_name, added);
+    }
+    match timers.filter(|_| failures.is_empty()) {
+        Some(timers) => failures.note(FILES, writer.finish(timers)).ok_or(failures),
+        None => Err(failures),
+    }
 }
 
-/// The place of a chare's type, if nothing ties the chare to this job.
-fn check(pe: &Pe, tenant: &dyn Tenant) -> Result<usize> {
-    let (place, messages) = (place_of(pe, tenant.chare())?, pe.parked.of(tenant.seat().key));
-    if pe.program.registry.portables[place].kind == Kind::NodeGroup && !messages.is_empty() {
-        return Err("it is a nodegroup, and a message of its waits for a post".into());
+/// What ties a chare to this job, as far as shows without packing it.
+fn obstacle(pe: &Pe, chare: &ChareType<'_>, tenant: &dyn Tenant) -> Option<&'static str> {
+    let Some(portable) = chare.portable else { return Some(NOT_MIGRATABLE) };
+    let messages = pe.parked.of(tenant.seat().key);
+    if portable.kind == Kind::NodeGroup && !messages.is_empty() {
+        return Some("it is a nodegroup, and a message of its waits for a post");
     }
-    pack::pin(pe, tenant.seat(), &messages).map_or(Ok(place), |cause| Err(cause.into()))
+    pack::pin(pe, tenant.seat(), &messages)
 }

@@ -36,6 +36,7 @@ mod loans;
 mod memory;
 mod options;
 mod queued;
+mod serial;
 mod statistics;
 mod status;
 mod tracked;
@@ -66,7 +67,8 @@ const MOST_AXES: usize = 5;
 /// `D` is one of ndarray's `Ix1` to `Ix5`, or by default any rank. It owns its host memory, unless it
 /// is a [`Wrapper`]. On the device it is row-major, and allocated on first use.
 ///
-/// A call that is refused, or runs out of memory, keeps the fresh copy.
+/// A call that is refused, or runs out of memory, keeps the fresh copy. A field that owns its memory has
+/// serde's traits, so a chare that holds one can be [`Migratable`](crate::Migratable).
 pub struct Field<T: Plain, D: Dimension = IxDyn, H: HostData<T, D> = Owned> {
     status: Status,
     shape: D,

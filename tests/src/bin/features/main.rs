@@ -7,6 +7,8 @@ mod archive;
 mod arrays;
 mod balancing;
 mod bases;
+mod belongings;
+mod changes;
 mod churn;
 mod collectives;
 mod crates;
@@ -84,6 +86,9 @@ fn main() -> ExitCode {
             "arrays" => charmeuse::run::<arrays::Main>,
             "balancing" => balancing::run,
             "bases" => charmeuse::run::<bases::Main>,
+            "belongings" => charmeuse::run::<belongings::Main>,
+            "changes-after" => charmeuse::run::<changes::after::Main>,
+            "changes-before" => charmeuse::run::<changes::before::Main>,
             "churn" => charmeuse::run::<churn::Main>,
             "collectives" => charmeuse::run::<collectives::Main>,
             "crates" => charmeuse::run::<crates::Main>,

@@ -1,11 +1,12 @@
 //! `unsaved TROUBLE FOLDER` takes a checkpoint, causes the trouble, and takes another. It prints how
 //! each has ended, and a restart which of them it is from.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use charmeuse::SectionHandle;
 use charmeuse::prelude::*;
 use charmeuse::rma::{GlobalPtr, Segment};
+use charmeuse::{Restart, SectionHandle};
 use rustix::process::{Signal, getpid, kill_process};
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -24,6 +25,7 @@ pub struct Main {
     round: usize,
     imps: ImpProxy,
     ticks: usize,
+    ghosts: Option<GhostProxy>,
 }
 
 impl Migratable for Main {}
@@ -39,7 +41,8 @@ impl MainEntries for Main {
     #[entry]
     fn new(cx: &Cx<Self>, args: Args) -> Self {
         let (trouble, folder) = (args[1].clone(), args[2].clone());
-        let mut main = Main { trouble, folder, round: 0, imps: ImpProxy::create(2), ticks: 0 };
+        let imps = ImpProxy::create(2);
+        let mut main = Main { trouble, folder, round: 0, imps, ticks: 0, ghosts: None };
         main.save(cx);
         main
     }
@@ -50,16 +53,30 @@ impl MainEntries for Main {
         if self.round > 1 || outcome != Checkpointed::Written {
             return match &*self.trouble {
                 "timers" => cx.proxy().count_hops(),
-                // Later than the clocks' timers.
-                "clocks" if outcome == Checkpointed::Restarted => {
-                    _ = cx.after(2 * CLOCKS_DELAY, Callback::exit(0))
+                // The clocks exit, once each has heard the timers of all that it has absorbed.
+                "clocks" if outcome == Checkpointed::Restarted => {}
+                "ghosts" => {
+                    let ghost = self.ghosts.unwrap().at(1);
+                    ghost.insert(true);
+                    ghost.haunt(Callback::exit(0));
                 }
                 _ => cx.exit(0),
             };
         }
         match &*self.trouble {
             "rock" => _ = RockProxy::create(2),
-            "no_rocks" => _ = RockProxy::create_empty(2),
+            "ghosts" => self.ghosts = Some(GhostProxy::create(2, false)),
+            "everything" => {
+                _ = (RockProxy::create(2), PebbleProxy::create(), GhostProxy::create(1, true));
+                self.imps.at(1).cause("stubborn");
+            }
+            "wrapped" => self.imps.at(1).keep(AnyValue::new(Callback::<()>::future().0)),
+            "busy" => cx.proxy().compute(100),
+            "hasty" => return self.imps.at(1).cause(format!("hasty {}", self.folder)),
+            "ignored" => {
+                RockProxy::create(2);
+                return cx.checkpoint(&self.folder, Callback::ignore());
+            }
             "desks" => DeskProxy::create().memo(),
             "clocks" => _ = ClockProxy::create(),
             "homeless" => ImpProxy::create_empty(3).at(2).bounce(0),
@@ -76,6 +93,11 @@ impl MainEntries for Main {
             trouble => self.imps.at(1).cause(trouble),
         }
         self.save(cx);
+    }
+
+    #[entry]
+    fn compute(&mut self, cx: &Cx<Self>, rounds: usize) {
+        if rounds == 0 { cx.exit(0) } else { cx.proxy().compute(rounds - 1) }
     }
 
     #[entry]
@@ -104,9 +126,19 @@ pub struct Imp {
     ballast: Vec<u8>,
     pointer: Option<GlobalPtr<u8>>,
     callback: Option<Callback<()>>,
+    kept: Option<AnyValue>,
     hops: usize,
     #[serde(serialize_with = "die_if")]
     is_deadly: bool,
+    #[serde(serialize_with = "refuse_if")]
+    is_stubborn: bool,
+}
+
+fn refuse_if<S: Serializer>(is_stubborn: &bool, serializer: S) -> Result<S::Ok, S::Error> {
+    if *is_stubborn {
+        return Err(serde::ser::Error::custom("the mesh is open"));
+    }
+    is_stubborn.serialize(serializer)
 }
 
 fn die_if<S: Serializer>(is_deadly: &bool, serializer: S) -> Result<S::Ok, S::Error> {
@@ -135,8 +167,17 @@ impl ImpEntries for Imp {
             "future" => self.callback = Some(Callback::future().0),
             "ballast" => self.ballast = vec![7; 1 << 20],
             "kill" => (self.ballast, self.is_deadly) = (vec![7; 1 << 20], true),
-            _ => unreachable!(),
+            "stubborn" => self.is_stubborn = true,
+            hasty => {
+                cx.checkpoint(hasty.strip_prefix("hasty ").unwrap(), Callback::ignore());
+                cx.exit(0);
+            }
         }
+    }
+
+    #[entry]
+    fn keep(&mut self, _cx: &Cx<Self>, value: AnyValue) {
+        self.kept = Some(value);
     }
 
     #[entry]
@@ -182,21 +223,68 @@ impl DeskEntries for Desk {
     }
 }
 
+/// Each branch has a periodic timer, whose reference number is the branch's index.
 #[derive(Serialize, Deserialize)]
-pub struct Clock;
+pub struct Clock {
+    /// The indices of this branch and of those that it has absorbed.
+    indices: BTreeSet<i64>,
+    /// Those whose timers have yet to fire since the restart.
+    unheard: BTreeSet<i64>,
+}
 
-impl Migratable for Clock {}
+impl Migratable for Clock {
+    fn restarted(&mut self, _cx: &Cx<Self>, _: &Restart) {
+        self.unheard = self.indices.clone();
+    }
+
+    fn absorb(&mut self, other: Self) {
+        self.indices.extend(other.indices);
+    }
+}
 
 impl ClockEntries for Clock {
     #[entry]
     fn new(cx: &Cx<Self>) -> Self {
-        Clock.ring(cx);
-        Clock
+        cx.after(CLOCKS_DELAY, cx.proxy().callbacks().ring().with_refnum(cx.index()));
+        Clock { indices: [cx.index() as i64].into(), unheard: BTreeSet::new() }
     }
 
     #[entry]
     fn ring(&mut self, cx: &Cx<Self>) {
-        cx.after(CLOCKS_DELAY, cx.proxy().callbacks().ring());
+        let index = cx.refnum().unwrap();
+        assert!(self.indices.contains(&index));
+        cx.after(CLOCKS_DELAY, cx.proxy().callbacks().ring().with_refnum(index));
+        if self.unheard.remove(&index) && self.unheard.is_empty() {
+            cx.barrier(Callback::exit(0));
+        }
+    }
+}
+
+/// It cannot be saved, and destroys itself at once unless it `stays`.
+pub struct Ghost;
+
+impl GhostEntries for Ghost {
+    #[entry]
+    fn new(cx: &Cx<Self>, stays: bool) -> Self {
+        if !stays {
+            cx.destroy();
+        }
+        Ghost
+    }
+
+    #[entry]
+    fn haunt(&mut self, cx: &Cx<Self>, to: Callback<usize>) {
+        println!("boo");
+        to.send(cx.index());
+    }
+}
+
+pub struct Pebble;
+
+impl PebbleEntries for Pebble {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Pebble
     }
 }
 

@@ -27,9 +27,15 @@ impl<'de> Deserializer<'de> {
         Ok(self.postcard.finalize()?)
     }
 
+    /// The size hint for a sequence that claims this many more elements.
+    #[inline]
+    pub(crate) fn size_hint(&self, left: usize) -> Option<usize> {
+        (left <= self.input_len).then_some(left)
+    }
+
     /// Has postcard read a value whose `Deserialize` is serde's own.
     #[inline(always)]
-    fn primitive<T: Deserialize<'de>>(&mut self) -> Result<T> {
+    pub(crate) fn primitive<T: Deserialize<'de>>(&mut self) -> Result<T> {
         Ok(T::deserialize(&mut self.postcard)?)
     }
 }
@@ -170,7 +176,7 @@ impl<'de> de::SeqAccess<'de> for Items<'_, 'de> {
 
     #[inline]
     fn size_hint(&self) -> Option<usize> {
-        (self.left <= self.deserializer.input_len).then_some(self.left)
+        self.deserializer.size_hint(self.left)
     }
 }
 

@@ -27,6 +27,9 @@ enum Cause {
     Custom(String),
     #[error("its `Deserialize` does not read exactly what its `Serialize` writes")]
     Asymmetric,
+    /// With the names of the fields and variants that lead to the value, the innermost first.
+    #[error("in `{}`: {}", Vec::from_iter(.0.iter().rev().map(String::as_str)).join("."), .1)]
+    Within(Vec<String>, Error),
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -36,6 +39,17 @@ impl Error {
     #[cold]
     pub(crate) fn asymmetric() -> Self {
         Self(Box::new(Cause::Asymmetric))
+    }
+
+    /// Adds that the value is part of the field or variant with this name, unless that is empty.
+    #[cold]
+    pub(crate) fn within(mut self, name: &str) -> Self {
+        match &mut *self.0 {
+            _ if name.is_empty() => {}
+            Cause::Within(path, _) => path.push(name.into()),
+            _ => return Self(Box::new(Cause::Within(vec![name.into()], self))),
+        }
+        self
     }
 }
 
@@ -58,12 +72,25 @@ impl serde::de::Error for Error {
     fn custom<T: Display>(text: T) -> Self {
         serde::ser::Error::custom(text)
     }
+
+    /// Only a checkpoint gives a struct its fields by name.
+    #[cold]
+    fn missing_field(field: &'static str) -> Self {
+        Self::custom(format_args!(
+            "the field `{field}` was not saved, and has no `#[serde(default)]`"
+        ))
+    }
 }
 
 /// Writes a value to `output`, which is not finalised.
 #[inline(always)]
 pub(crate) fn write(value: &(impl Serialize + ?Sized), output: impl Flavor) -> Result<()> {
     value.serialize(&mut Serializer::new(output))
+}
+
+/// Writes a value of a chare that is being packed, and tells the [`Packing`](crate::buffer::Packing) what owns each part.
+pub(crate) fn write_packed<T: Serialize + ?Sized>(value: &T, output: impl Flavor) -> Result<()> {
+    Serializer::<_, true>::for_packing(output).part(value)
 }
 
 /// Reads a value from the start of `bytes`, and returns the rest with it.

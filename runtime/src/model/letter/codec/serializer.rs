@@ -1,19 +1,39 @@
 //! Writing postcard's format, with this module's error type.
 
+use std::any::type_name;
 use std::fmt::Display;
 
 use postcard::ser_flavors::Flavor;
 use serde::{Serialize, ser};
 
 use super::{Error, Result};
+use crate::buffer::Packing;
 
 /// Postcard's serializer, but for its error type.
-pub(crate) struct Serializer<F: Flavor>(postcard::Serializer<F>);
+pub(crate) struct Serializer<F: Flavor, const IS_PACKING: bool = false>(postcard::Serializer<F>);
 
 impl<F: Flavor> Serializer<F> {
     #[inline(always)]
     pub(crate) fn new(output: F) -> Self {
         Self(postcard::Serializer { output })
+    }
+}
+
+impl<F: Flavor> Serializer<F, true> {
+    pub(super) fn for_packing(output: F) -> Self {
+        Self(postcard::Serializer { output })
+    }
+}
+
+impl<F: Flavor, const IS_PACKING: bool> Serializer<F, IS_PACKING> {
+    /// Writes a value, or a part of one. A type with no destructor owns no buffer.
+    #[inline(always)]
+    pub(super) fn part<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
+        if const { IS_PACKING && std::mem::needs_drop::<T>() } {
+            Packing::within(type_name::<T>(), || value.serialize(self))
+        } else {
+            value.serialize(self)
+        }
     }
 }
 
@@ -40,7 +60,7 @@ macro_rules! beginnings {
 
 type Name = &'static str;
 
-impl<F: Flavor> ser::Serializer for &mut Serializer<F> {
+impl<F: Flavor, const IS_PACKING: bool> ser::Serializer for &mut Serializer<F, IS_PACKING> {
     type Ok = ();
     type Error = Error;
     type SerializeSeq = Self;
@@ -87,12 +107,12 @@ impl<F: Flavor> ser::Serializer for &mut Serializer<F> {
     #[inline]
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<()> {
         self.0.serialize_some(&())?;
-        value.serialize(self)
+        self.part(value)
     }
 
     #[inline]
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: Name, value: &T) -> Result<()> {
-        value.serialize(self)
+        self.part(value)
     }
 
     #[inline]
@@ -104,7 +124,7 @@ impl<F: Flavor> ser::Serializer for &mut Serializer<F> {
         value: &T,
     ) -> Result<()> {
         self.0.serialize_unit_variant(name, index, variant)?;
-        value.serialize(self)
+        self.part(value)
     }
 
     fn collect_str<T: Display + ?Sized>(self, value: &T) -> Result<()> {
@@ -120,14 +140,14 @@ impl<F: Flavor> ser::Serializer for &mut Serializer<F> {
 /// The parts of every compound value follow each other, with no names and nothing between them.
 macro_rules! compounds {
     ($($trait:ident: $($method:ident($($key:ty)?)),+;)*) => {$(
-        impl<F: Flavor> ser::$trait for &mut Serializer<F> {
+        impl<F: Flavor, const IS_PACKING: bool> ser::$trait for &mut Serializer<F, IS_PACKING> {
             type Ok = ();
             type Error = Error;
 
             $(
                 #[inline]
                 fn $method<T: Serialize + ?Sized>(&mut self, $(_: $key,)? value: &T) -> Result<()> {
-                    value.serialize(&mut **self)
+                    self.part(value)
                 }
             )+
 

@@ -3,13 +3,13 @@
 
 use std::any::TypeId;
 
-use super::Registry;
 use super::entries::Invoker;
+use super::{DeclaredChare, Registry};
 use crate::model::call::any_message::{AnyEntry, Inheritable};
 use crate::model::call::batch::Batch;
 use crate::model::call::invoke::{self, Call};
 use crate::model::call::method::{CallbackEntry, Constructor, Entry, Message, Param, Payloads};
-use crate::model::chare::{MainChare, Result};
+use crate::model::chare::{Chare, MainChare, Result};
 use crate::model::collective::broadcast::Spread;
 use crate::model::create::collection::{Build, BuildBranch};
 use crate::model::create::insert::Insert;
@@ -19,6 +19,7 @@ use crate::model::letter::options::Options;
 use crate::model::letter::parcel::{Parcel, Purpose};
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::place::address::Target;
+use crate::model::place::index::ArrayIndex;
 use crate::model::readonly::Variable;
 use crate::model::start::Main;
 
@@ -34,6 +35,15 @@ impl Registry {
     /// The same for the instance of a template that `Marker` stands for.
     pub fn is_new<Marker: 'static>(&mut self) -> bool {
         self.markers.insert(TypeId::of::<Marker>())
+    }
+
+    /// Adds a type of chare, whose declaration has been generated in the Rust module `module`.
+    pub fn chare<C: Chare>(&mut self, module: &'static str) {
+        let (chare, type_name) = (TypeHash::of::<C>(), std::any::type_name::<C>());
+        if self.chares.iter().all(|it| it.chare != chare) {
+            let (name, kind, rank) = (C::NAME, C::KIND, C::Index::RANK);
+            self.chares.push(DeclaredChare { chare, module, name, type_name, kind, rank });
+        }
     }
 
     /// Adds a readonly.

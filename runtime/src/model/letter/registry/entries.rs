@@ -17,7 +17,7 @@ use crate::model::place::rebase::rebased;
 #[serde(remote = "Self")]
 pub(crate) struct EntryId(u32);
 
-rebased!(EntryId, |rebase, id| rebase.renumber(id.0, id));
+rebased!(EntryId, |rebase, id| rebase.renumber(&mut id.0));
 
 /// Sends a callback's value to its entry.
 pub(crate) type Invoker<T> = fn(Target, Options, T);

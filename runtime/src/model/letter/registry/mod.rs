@@ -22,6 +22,7 @@ use super::type_hash::TypeHash;
 use super::wire::{self, Decoder, Receipt};
 use crate::model::call::any_call::AnyCall;
 use crate::model::call::any_message::AnyMessage;
+use crate::model::chare::Kind;
 use crate::model::collective::broadcast::{CallMembers, Spread};
 use crate::model::collective::fence::Fence;
 use crate::model::collective::section::{Multicast, SectionPart};
@@ -59,9 +60,22 @@ struct Handler {
     open: fn(Decoder<'_>) -> wire::Result<()>,
 }
 
+/// A type of chare, whether or not it can be created or saved.
+pub(crate) struct DeclaredChare {
+    pub(crate) chare: TypeHash,
+    /// The Rust module that is generated for its `.ci` module or namespace.
+    pub(crate) module: &'static str,
+    pub(crate) name: &'static str,
+    pub(crate) type_name: &'static str,
+    pub(crate) kind: Kind,
+    /// The number of dimensions of its index.
+    pub(crate) rank: u8,
+}
+
 /// What the modules of a program declare.
 pub struct Registry {
-    modules: FxHashSet<&'static str>,
+    /// The Rust modules that are generated for its `.ci` modules.
+    pub(crate) modules: FxHashSet<&'static str>,
     /// The main chare's, as its `.ci` file names it.
     pub(crate) main_module: &'static str,
     markers: FxHashSet<TypeId>,
@@ -70,6 +84,7 @@ pub struct Registry {
     ids: FxHashMap<TypeId, LetterId>,
     handlers: Vec<Handler>,
     pub(crate) entries: Entries,
+    pub(crate) chares: Vec<DeclaredChare>,
     pub(crate) portables: Vec<Portable>,
     pub(crate) readonlies: Vec<Codec>,
     pub(crate) node_inits: Vec<Initialiser>,
@@ -87,6 +102,7 @@ impl Registry {
             ids: FxHashMap::default(),
             handlers: Vec::new(),
             entries: Entries::default(),
+            chares: Vec::new(),
             portables: Vec::new(),
             readonlies: Vec::new(),
             node_inits: Vec::new(),

@@ -1,0 +1,61 @@
+//! A store's contents as its field is serialised, with the parts that it has lent.
+
+use std::ops::Range;
+use std::slice;
+
+use super::{Refusal, Result, Store};
+use crate::buffer::element::Plain;
+use crate::buffer::packing::{Packing, Unpacking};
+use crate::buffer::storage::Usage;
+
+impl Store {
+    /// A copy of the first `len` elements, and the ranges that are lent, which the copy has zeros for.
+    /// Only a store on the host can have any, and only within a [`Packing`], which then expects their
+    /// buffers. On a device, this blocks until the home queue's work is done.
+    pub(crate) fn pack<T: Plain>(&self, len: usize) -> Result<(Vec<T>, Vec<Range<usize>>)> {
+        let (bytes, is_on_host) = (len * size_of::<T>(), self.storage.place.home().is_none());
+        self.storage.check_bounds(&(0..bytes));
+        if !self.claims.is_empty() {
+            return Err(Refusal::Queued);
+        }
+        let leases =
+            self.loans.iter().filter(|(_, it)| it.access == Usage::Write && !it.is_returned());
+        let mut leases = Vec::from_iter(leases);
+        leases.sort_by_key(|(range, _)| (range.start, range.end));
+        Packing::with(|packing| match packing.filter(|_| is_on_host) {
+            Some(packing) => {
+                leases.iter().for_each(|(_, ticket)| packing.expect(ticket));
+                Ok(())
+            }
+            None if leases.is_empty() => Ok(()),
+            None => Err(Refusal::Lent),
+        })?;
+
+        let (mut values, lent) = (bytemuck::zeroed_vec(len), leases.iter().map(|it| it.0.clone()));
+        let (copy, mut start): (&mut [u8], _) = (bytemuck::cast_slice_mut(&mut values), 0);
+        for skipped in lent.clone().filter(|it| !it.is_empty()).chain(std::iter::once(bytes..bytes))
+        {
+            let into = &mut copy[start..skipped.start];
+            if is_on_host {
+                // SAFETY: the bytes are in bounds, no loan or copy writes them, and `self` is borrowed.
+                into.copy_from_slice(unsafe {
+                    slice::from_raw_parts(self.storage.contiguous().add(start).as_ptr(), into.len())
+                });
+            } else {
+                // SAFETY: no loan or copy writes these bytes.
+                unsafe { self.storage.read(start, into) }?;
+            }
+            start = skipped.end;
+        }
+        Ok((values, lent.collect()))
+    }
+
+    /// Lends those ranges to the [`Unpacking`], for the buffers that follow.
+    pub(crate) fn lend_again(&mut self, lent: Vec<Range<usize>>) -> Result<()> {
+        for range in lent {
+            let lease = self.lend(range)?;
+            Unpacking::with(|unpacking| unpacking.map(|it| it.offer(lease)));
+        }
+        Ok(())
+    }
+}

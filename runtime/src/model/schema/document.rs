@@ -1,0 +1,33 @@
+//! [`Document`]: one value with its own schema.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::{Schema, SchemaBuilder};
+use crate::model::moving::tape::{Encoding, Reader, Tape};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Document {
+    /// `None` for a value from version 1 of the checkpoint format, which had no schemas.
+    pub(crate) schema: Option<Schema>,
+    pub(crate) bytes: ByteBuf,
+}
+
+impl Document {
+    pub(crate) fn of(value: &impl Serialize) -> Result<Self, String> {
+        let mut schema = SchemaBuilder::default();
+        let mut tape = Tape::described(&mut schema, Vec::new(), None)?;
+        tape.put(value)?;
+        let bytes = tape.bytes.into();
+        Ok(Self { schema: Some(schema.finish()), bytes })
+    }
+
+    pub(crate) fn from_version_1(bytes: ByteBuf) -> Self {
+        Self { schema: None, bytes }
+    }
+
+    pub(crate) fn read<T: DeserializeOwned>(&self) -> Result<T, String> {
+        Reader::all_in(Encoding::saved(self.schema.as_ref()), &self.bytes, Reader::take)
+    }
+}

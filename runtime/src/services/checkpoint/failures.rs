@@ -1,0 +1,40 @@
+//! [`Failures`]: all that keeps a checkpoint from being written.
+
+use serde::{Deserialize, Serialize};
+
+use super::Result;
+
+/// One report for each subject, such as a type of chare, in the order that they were found.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Failures(Vec<(String, String)>);
+
+impl Failures {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn has(&self, subject: &str) -> bool {
+        self.0.iter().any(|(it, _)| it == subject)
+    }
+
+    /// Adds a report, unless its subject has one.
+    pub(super) fn add(&mut self, subject: &str, report: String) {
+        if !self.has(subject) {
+            self.0.push((subject.into(), report));
+        }
+    }
+
+    /// The value of `result`. Its error is added.
+    pub(super) fn note<T>(&mut self, subject: &str, result: Result<T>) -> Option<T> {
+        result.map_err(|report| self.add(subject, report)).ok()
+    }
+
+    pub(super) fn extend(&mut self, more: Self) {
+        more.0.into_iter().for_each(|(subject, report)| self.add(&subject, report));
+    }
+
+    /// All of the reports, a line for each.
+    pub(super) fn into_text(self) -> String {
+        Vec::from_iter(self.0.into_iter().map(|(_, report)| report)).join(";\n  ")
+    }
+}

@@ -1,0 +1,117 @@
+//! Reading version 1 of the format, where it is laid out differently from the current one. It has no
+//! schemas, names its declarations without their paths, and keeps all timers with their PEs.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_bytes::ByteBuf;
+
+use super::manifest::{self, ByteOrder, Contents, SavedCollection, Serials};
+use super::names::{self, ChareName, Name, kind_of};
+use super::part::{self, Part, Record};
+use crate::buffer::short_name;
+use crate::model::call::callback::Callback;
+use crate::model::letter::registry::Registry;
+use crate::model::schema::Document;
+
+#[derive(Deserialize)]
+pub(super) struct Manifest {
+    generation: u64,
+    processes: u32,
+    parts: Vec<Part>,
+    names: Names,
+    /// Those of collections, singletons and multicasts.
+    serials: (u32, u64, u64),
+    collections: Vec<SavedCollection>,
+    callbacks: ByteBuf,
+    readonlies: Vec<Option<ByteBuf>>,
+}
+
+#[derive(Deserialize)]
+struct Names {
+    module: String,
+    chares: Vec<String>,
+    /// For each chare: its kind, the rank of its index and the outline of its SDAG, with spaces between.
+    shapes: Vec<String>,
+    entries: Vec<String>,
+    readonlies: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Index {
+    records: Vec<Record>,
+    timers: ByteBuf,
+}
+
+pub(super) type Timers = Vec<(Duration, Callback<()>)>;
+
+fn bare(name: impl Into<String>) -> Name {
+    Name(vec![name.into()])
+}
+
+impl From<Manifest> for manifest::Manifest {
+    fn from(old: Manifest) -> Self {
+        let (collections, singletons, multicasts) = old.serials;
+        let contents = Contents {
+            generation: old.generation,
+            processes: old.processes,
+            parts: old.parts,
+            names: old.names.into(),
+            serials: Serials { collections, singletons, multicasts, posts: 0, timers: 0 },
+            collections: old.collections,
+        };
+        Self {
+            byte_order: ByteOrder::NATIVE,
+            contents,
+            callbacks: Document::from_version_1(old.callbacks),
+            readonlies: old
+                .readonlies
+                .into_iter()
+                .map(|it| it.map(Document::from_version_1))
+                .collect(),
+        }
+    }
+}
+
+impl From<Names> for names::Names {
+    fn from(Names { module, chares, shapes, entries, readonlies }: Names) -> Self {
+        let chare = |(name, shape): (String, String)| {
+            let end = shape.match_indices(' ').nth(1).map_or(shape.len(), |(space, _)| space);
+            let outline = shape.get(end + 1..).unwrap_or_default().into();
+            ChareName { name: bare(name), kind: shape[..end].into(), outline }
+        };
+        Self {
+            module,
+            chares: chares.into_iter().zip(shapes).map(chare).collect(),
+            entries: entries.into_iter().map(bare).collect(),
+            readonlies: readonlies.into_iter().map(bare).collect(),
+        }
+    }
+}
+
+impl From<Index> for part::Index {
+    fn from(Index { records, timers }: Index) -> Self {
+        Self { records, schema: None, timers: Document::from_version_1(timers) }
+    }
+}
+
+/// A program's names as version 1 would have them. It listed no chare that cannot be saved, so such a one
+/// has an empty name, which matches none.
+pub(super) fn names_of(registry: &Registry) -> names::Names {
+    let chares = registry.chares.iter().map(|chare| {
+        let portable = registry.portable(chare.chare);
+        ChareName {
+            name: bare(portable.map(|_| short_name(chare.type_name)).unwrap_or_default()),
+            kind: kind_of(chare),
+            outline: portable.and_then(|it| it.sdag).map(|it| it.outline()).unwrap_or_default(),
+        }
+    });
+    let entries =
+        registry.entries.iter().map(|it| bare(format!("{}::{}", it.info.chare, it.info.name)));
+    names::Names {
+        module: registry.main_module.into(),
+        chares: chares.collect(),
+        entries: entries.collect(),
+        readonlies: registry.readonlies.iter().map(|it| bare(it.name)).collect(),
+    }
+}
