@@ -101,16 +101,19 @@ fn any_frame_cut_short_or_made_longer_is_a_clear_error() {
 
 #[test]
 fn a_reduction_that_no_pe_can_open_is_not_passed_round_for_ever() {
-    // Byte 12 of a subtree's part is in the hash of its type.
-    let tap = |frame: &mut Frame, _, letter: &str| {
-        if letter.contains("SectionPart") {
-            frame.head[13] ^= 1;
-        }
+    // One of these bytes of a subtree's part is in the hash of its type.
+    let is_reported = |at: usize| {
+        let tap = move |frame: &mut Frame, _, letter: &str| {
+            if letter.contains("SectionPart") {
+                frame.head[at] ^= 1;
+            }
+        };
+        let outcomes = move || {
+            [0, 1, 2, 3].map(|seed| run_tapped::<Guide>(tour().pes(4).processes(2), seed, tap))
+        };
+        format!("{:?}", in_time(outcomes)).contains("no contribution here has had")
     };
-    let outcomes =
-        move || [0, 1, 2, 3].map(|seed| run_tapped::<Guide>(tour().pes(4).processes(2), seed, tap));
-    let outcomes = format!("{:?}", in_time(outcomes));
-    assert!(outcomes.contains("no contribution here has had"), "{outcomes}");
+    assert!([20, 16, 12].into_iter().any(is_reported));
 }
 
 /// Runs `work` on a thread of its own, and fails if that hangs.

@@ -127,6 +127,9 @@ impl Purpose<AnyMessage> for CallMembers {
     }
 
     fn fulfil(self, pe: &Pe, mut message: AnyMessage) {
+        if self.id.is_singletons() {
+            return pe.scheduler.fail("a broadcast came for no collection");
+        }
         let (collection, after) = (pe.directory.collection(self.id), (self.creations, self.number));
         if !self.begin(pe, &collection, message.entry.kind) {
             let retry = Pe::task(move |pe| self.fulfil(pe, message));

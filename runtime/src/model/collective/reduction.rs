@@ -265,7 +265,11 @@ impl Letter for Notice {
             Self::Closed(Report { number, part, .. }) => {
                 let mut gathering = gathering();
                 gathering.note_begun(number + 1);
-                let round = gathering.round(number).expect("a PE closes after its children");
+                let Some(round) = gathering.round(number) else {
+                    return pe
+                        .scheduler
+                        .fail("a part came for a reduction that this PE has passed on");
+                };
                 round.part.merge(pe, part);
                 round.children_heard += 1;
             }

@@ -112,6 +112,7 @@ pub(crate) struct Build {
     number: u64,
     map: Option<CollectionId>,
     /// The array that it is bound to.
+    #[serde(with = "crate::model::letter::checked")]
     anchor: Option<CollectionId>,
 }
 

@@ -282,14 +282,15 @@ impl Insert {
     fn advance<K: Constructor>(self, pe: &Pe, load: Message<K>) -> Result {
         let array = pe.directory.collection(self.key.collection);
         match (self.stage, self.awaited(pe, &array)) {
+            _ if array.id.is_singletons() => return Err("its address is a singleton's".into()),
             (Stage::ToHome, _) => self.go_home(pe, &array, load)?,
+            _ if !array.is_created() => array.hold(self.retry(load)),
             (Stage::AtHome, _) => self.choose_host(pe, &array, load),
             (Stage::Returned, _) => {
                 pe.whereabouts.expect(self.key, Place::Unsettled);
                 pe.whereabouts.retry_held(pe, self.key);
                 pe.scheduler.enqueue(self.at(Stage::AtHome).retry(load));
             }
-            _ if !array.is_created() => array.hold(self.retry(load)),
             _ if array.charter().chare != TypeHash::of::<K::Chare>() => {
                 let cause =
                     "the array's elements are of another type; insert through a proxy of that type";

@@ -74,7 +74,9 @@ impl Collection {
 
     /// Opens the collection on this PE, for members to be constructed.
     pub(crate) fn found(&self, pe: &Pe, charter: Charter, members: Members) {
-        assert!(self.charter.set(charter).is_ok(), "a collection is created once");
+        if self.charter.set(charter).is_err() {
+            return pe.scheduler.fail("a collection's creation came twice");
+        }
         self.members.replace(members);
         self.early.take().into_iter().for_each(|task| pe.scheduler.enqueue(task));
     }

@@ -194,6 +194,11 @@ impl Letter for SectionPart {
     fn open(self, pe: &Pe) {
         let sections = &pe.sections;
         match self {
+            Self::Contribution { id, .. }
+                if pe.program.registry.entries.get(id.0.entry).is_none() =>
+            {
+                pe.scheduler.fail("a contribution came for a multicast of no entry");
+            }
             Self::Contribution { id, from, witness, duty, totals } => {
                 let mut under_way = sections.under_way.borrow_mut();
                 let progress = under_way.entry(id).or_insert_with(|| sections.begin(id));
