@@ -1,5 +1,5 @@
 //! Values one after another in postcard's format, as a chare is packed. For a checkpoint they are
-//! also described by a [schema](crate::model::schema).
+//! also described by a [`Schema`].
 
 use std::marker::PhantomData;
 
