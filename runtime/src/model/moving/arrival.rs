@@ -13,7 +13,6 @@ use crate::buffer::{ElementType, Task, Unpacking};
 use crate::matching::Payload;
 use crate::model::chare::{Life, Seat, Tenant};
 use crate::model::collective::reduction::{self, Standing};
-use crate::model::collective::section::Memberships;
 use crate::model::letter::Letter;
 use crate::model::letter::parcel::{Load, Purpose};
 use crate::model::letter::wire::{self, Decoder, Encoder};
@@ -28,7 +27,6 @@ use crate::scheduler::recorder::{Category, Details, Stamp};
 pub(super) struct Traveller {
     pub(super) key: Key,
     pub(super) standing: Standing,
-    pub(super) sections: Memberships,
     /// How many of its array's it has had.
     pub(super) broadcasts: u64,
     /// How many payloads follow that of its own bytes.
@@ -109,9 +107,6 @@ impl Purpose<Cargo> for Arrival {
                 Some(array.clone()),
                 portable.info,
             ));
-            if !traveller.sections.is_empty() {
-                seat.extras().sections.replace(traveller.sections.clone());
-            }
             let (site, bytes) = (seat.site(), sources.next().expect("each has its bytes"));
             let unpack =
                 || Reader::all(bytes.bytes(), |reader| pack::unpack(pe, portable, seat, reader));

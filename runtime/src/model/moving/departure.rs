@@ -230,14 +230,7 @@ fn withdraw(pe: &Pe, tenant: &dyn Tenant, id: MoveId) -> Traveller {
     collection.replays.borrow_mut().keep_from(broadcasts);
     pe.moves.count_transit(pe, tenant.chare(), Transit::Begun);
     pe.moves.count(pe, seat.mobility(), -1);
-    let sections = seat.extras_if_any().map(|it| it.sections.borrow().clone()).unwrap_or_default();
-    Traveller {
-        key: seat.key,
-        standing: reduction::withdraw(pe, seat),
-        sections,
-        broadcasts,
-        bulk: 0,
-    }
+    Traveller { key: seat.key, standing: reduction::withdraw(pe, seat), broadcasts, bulk: 0 }
 }
 
 /// One more of the things is done that packing waits for.

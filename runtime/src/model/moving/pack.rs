@@ -73,7 +73,9 @@ pub(crate) fn pack(
     tape.put_fixed(&Vec::from_iter(
         seat.tags.matches().into_iter().map(|(id, buffer)| (place(id), buffer)),
     ))?;
-    pe.alarms.pack(pe, seat.key, tape)
+    pe.alarms.pack(pe, seat.key, tape)?;
+    let sections = seat.extras_if_any().map(|it| it.sections.borrow());
+    tape.put_fixed(&sections.as_deref().filter(|it| !it.is_empty()))
 }
 
 fn pack_message(pe: &Pe, id: MessageId, tape: &mut Tape<'_>) -> Result {
@@ -188,6 +190,9 @@ pub(crate) fn unpack(
     }
     if !reader.is_version_1() {
         pe.alarms.unpack(pe, seat.key, reader)?;
+        if let Some(sections) = reader.take_fixed()? {
+            seat.extras().sections.replace(sections);
+        }
     }
     Ok(tenant)
 }

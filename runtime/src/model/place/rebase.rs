@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::address::{CollectionId, Key};
 use super::layout::Layout;
@@ -81,6 +81,27 @@ impl Rebase {
             None => PeId(collection.creator.0 % self.pes),
         }
     }
+}
+
+/// Deserialises a list of the runtime's own records, and leaves out those that refer to an entry which
+/// the program no longer has. Such a record is of no more use, and must not stop a restart.
+pub(crate) fn without_obsolete<'de, D, T, List>(deserializer: D) -> Result<List, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de>,
+    List: FromIterator<T> + IntoIterator<Item = T>,
+{
+    struct Record<T>(Option<T>);
+
+    impl<'de, T: Deserialize<'de>> Deserialize<'de> for Record<T> {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            let swap = |new| Scoped::with(&CURRENT, |it| it.and_then(|it| it.missing.replace(new)));
+            let (earlier, record) = (swap(None), T::deserialize(deserializer)?);
+            Ok(Self(swap(earlier).is_none().then_some(record)))
+        }
+    }
+
+    Ok(Vec::<Record<T>>::deserialize(deserializer)?.into_iter().filter_map(|it| it.0).collect())
 }
 
 /// Implements serde's traits for a type that derives them with `#[serde(remote = "Self")]`, with a

@@ -47,6 +47,8 @@ pub(super) struct Index {
     pub(super) schema: Option<Arc<Schema>>,
     /// The timers that no chare owns.
     pub(super) timers: Document,
+    /// The destroyed members of sections. Version 1 of the format has none.
+    pub(super) dropouts: Option<Document>,
 }
 
 /// A chare that has been read from its file, and not unpacked.
@@ -123,10 +125,11 @@ impl Writer {
     }
 
     /// Returns when all is on disk.
-    pub(super) fn finish(self, timers: Document) -> Result<Part> {
+    pub(super) fn finish(self, timers: Document, dropouts: Document) -> Result<Part> {
         let Self { path, file, records, schema, .. } = self;
         let chares_len = records.iter().map(|record| record.bytes.len).sum();
-        let index = wire::encode(&Index { records, schema: Some(schema.finish().into()), timers });
+        let (schema, dropouts) = (Some(schema.finish().into()), Some(dropouts));
+        let index = wire::encode(&Index { records, schema, timers, dropouts });
         let write = |mut file: BufWriter<File>| {
             file.write_all(&index).and_then(|()| file.flush())?;
             file.get_ref().sync_all()
@@ -177,8 +180,8 @@ pub(super) struct PartReader {
 }
 
 impl PartReader {
-    pub(super) fn into_timers(self) -> Document {
-        self.index.timers
+    pub(super) fn into_index(self) -> Index {
+        self.index
     }
 
     /// Gives `take` each chare that is `wanted`.

@@ -12,11 +12,12 @@ use serde::{Deserialize, Serialize};
 use super::folder::part_path;
 use super::manifest::{Contents, SavedCollection, Version};
 use super::names::{self, ChareMeaning, Meanings, Names};
-use super::part::{Packed, PartReader};
+use super::part::{Index, Packed, PartReader};
 use super::{Result, about, version1};
 use crate::buffer::Unpacking;
 use crate::model::call::callback::Callback;
 use crate::model::chare::{Args, Kind, Seat, Tenant};
+use crate::model::collective::section::DestroyedMembers;
 use crate::model::collective::total::Checksum;
 use crate::model::create::collection::{Build, branch_seat};
 use crate::model::letter::registry::DeclaredChare;
@@ -172,11 +173,12 @@ impl Plan {
         Ok(())
     }
 
-    /// Starts the timers that no chare owned, of the old PEs whose branches come to this one.
-    pub(super) fn restore_timers(&self, pe: &Pe) -> Result {
+    /// Restores what no chare owned on the old PEs whose branches come to this one: their timers, and
+    /// the destroyed members of sections.
+    pub(super) fn restore_unowned(&self, pe: &Pe) -> Result {
         let olds = pe.scheduler.id().0..self.contents.parts.len() as u32;
         for from in olds.step_by(self.rebase.pes as usize) {
-            let timers = self.open(from)?.into_timers();
+            let Index { timers, dropouts, .. } = self.open(from)?.into_index();
             let restored = match self.version {
                 Version::One => self.value::<version1::Timers>(&timers).map(|all| {
                     all.into_iter().for_each(|(delay, to)| _ = pe.alarms.set(pe, None, delay, to));
@@ -186,6 +188,11 @@ impl Plan {
                     .map(|all| all.into_iter().for_each(|timer| pe.alarms.restore(pe, timer))),
             };
             restored.map_err(|cause| about(&self.path(from))(format!("a timer: {cause}")))?;
+            if let Some(dropouts) = dropouts {
+                self.value::<DestroyedMembers>(&dropouts)
+                    .map_err(about(&self.path(from)))?
+                    .restore(pe);
+            }
         }
         Ok(())
     }

@@ -152,7 +152,7 @@ impl Restarting {
             })?;
         }
         self.unreceived.set(outgoing.finish());
-        plan.restore_timers(pe)
+        plan.restore_unowned(pe)
     }
 
     fn read_others(&self, pe: &Pe) -> Result {

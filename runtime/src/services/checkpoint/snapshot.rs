@@ -133,6 +133,7 @@ pub(super) fn write(pe: &Pe, path: PathBuf) -> std::result::Result<Part, Failure
     }
     check_loose_ends(pe, &mut failures);
     let timers = document("a timer", &pe.alarms.unowned(pe), &mut failures);
+    let dropouts = document("a section", &pe.sections.destroyed_members(), &mut failures);
 
     let mut writer = Writer::new(path);
     for (chare, tenant) in tenants()
@@ -153,8 +154,10 @@ pub(super) fn write(pe: &Pe, path: PathBuf) -> std::result::Result<Part, Failure
             writer.add(chare.place, seat.key, |tape| saving(|| seat.site().chare(), || pack(tape)));
         failures.note(chare.type_name, added);
     }
-    match timers.filter(|_| failures.is_empty()) {
-        Some(timers) => failures.note(FILES, writer.finish(timers)).ok_or(failures),
+    match timers.zip(dropouts).filter(|_| failures.is_empty()) {
+        Some((timers, dropouts)) => {
+            failures.note(FILES, writer.finish(timers, dropouts)).ok_or(failures)
+        }
         None => Err(failures),
     }
 }

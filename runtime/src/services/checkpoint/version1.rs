@@ -91,7 +91,7 @@ impl From<Names> for names::Names {
 
 impl From<Index> for part::Index {
     fn from(Index { records, timers }: Index) -> Self {
-        Self { records, schema: None, timers: Document::from_version_1(timers) }
+        Self { records, schema: None, timers: Document::from_version_1(timers), dropouts: None }
     }
 }
 

@@ -13,12 +13,12 @@ use crate::model::collective::total::{Checksum, Total, Totals};
 use crate::model::letter::Letter;
 use crate::model::pe::Pe;
 use crate::model::place::address::{JobId, Key};
-use crate::model::place::rebase::rebased;
+use crate::model::place::rebase::{rebased, without_obsolete};
 use crate::provider::PeId;
 
-/// How many multicasts an element remembers at most, apart from the handles that it holds.
-const REMEMBERED: usize = 1024;
-/// How many of them it remembers once it has contributed to them.
+/// How many multicasts an element remembers that it has not contributed to.
+const REMEMBERED: usize = 256;
+/// How many multicasts an element remembers that it has contributed to.
 const REMEMBERED_USED: usize = 8;
 
 /// One member's place in the tree of one multicast.
@@ -82,12 +82,22 @@ pub(crate) struct Membership {
     pub(super) contributions: u64,
 }
 
+impl Membership {
+    /// Tells the multicast's tree that the element makes no more contributions.
+    pub(super) fn end(self, pe: &Pe) {
+        let to = self.place.duty.pe;
+        SectionPart::MemberGone(self).send(pe, to);
+    }
+}
+
 /// The latest multicasts that have given an element a handle. The runtime cannot know when the last
 /// copy of a handle is gone, so it bounds their number.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Memberships {
     /// Those that the element has not contributed to, the oldest first.
+    #[serde(deserialize_with = "without_obsolete")]
     unused: VecDeque<Place>,
+    #[serde(deserialize_with = "without_obsolete")]
     used: VecDeque<Membership>,
     has_forgotten: bool,
 }
@@ -142,10 +152,7 @@ pub(crate) fn drop_out(pe: &Pe, seat: &Seat, drop_state: impl FnOnce()) {
     all.dedup_by_key(|it| it.place.multicast);
     for membership in all.into_iter().filter(|it| it.place.job == pe.program.job) {
         // A result that follows must not overtake what the element has inserted.
-        pe.outbox.after_insertions(pe, move |pe| {
-            let to = membership.place.duty.pe;
-            SectionPart::MemberGone(membership).send(pe, to);
-        });
+        pe.outbox.after_insertions(pe, move |pe| membership.end(pe));
     }
 }
 

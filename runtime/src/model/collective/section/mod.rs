@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub(crate) use handle::{Memberships, Place, drop_out};
 pub use handle::{SectionHandle, no_section};
-pub(crate) use reduction::{SectionPart, Sections};
+pub(crate) use reduction::{DestroyedMembers, SectionPart, Sections};
 use serde::{Deserialize, Serialize};
 
 use super::tree::BRANCHING;

@@ -19,11 +19,13 @@ use crate::model::collective::total::Totals;
 use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
+use crate::model::place::rebase::without_obsolete;
 use crate::provider::PeId;
 use crate::scheduler::{Code, Site};
 
-/// A PE remembers the dropouts of at least this many multicasts, and at most twice as many.
-const REMEMBERED: usize = 1 << 16;
+/// A PE forgets the dropouts of a multicast that is not used while this many more come, or at the
+/// latest twice as many.
+const REMEMBERED: u64 = 1 << 16;
 
 /// A multicast, and the number of one of its reductions.
 type ReductionId = (MulticastId, u64);
@@ -69,12 +71,27 @@ impl Dropouts {
     }
 }
 
+/// What a checkpoint keeps of one PE's dropouts.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct DestroyedMembers {
+    #[serde(deserialize_with = "without_obsolete")]
+    all: Vec<Membership>,
+}
+
+impl DestroyedMembers {
+    /// Has them drop out again, from the trees that a restart has given their multicasts.
+    pub(crate) fn restore(self, pe: &Pe) {
+        self.all.into_iter().for_each(|membership| membership.end(pe));
+    }
+}
+
 /// One PE's state for all sections.
 #[derive(Default)]
 pub(crate) struct Sections {
     under_way: RefCell<BTreeMap<ReductionId, Progress>>,
     /// The dropouts of the multicasts that were used lately, and of those that were used before.
     dropouts: RefCell<[FxHashMap<MulticastId, Dropouts>; 2]>,
+    dropouts_heard: Cell<u64>,
     /// The element that is being destroyed, and the handles that it has dropped so far.
     pub(super) leaving: RefCell<Option<(Key, Vec<Membership>)>>,
     pub(crate) sent: Cell<u64>,
@@ -92,6 +109,13 @@ impl Sections {
         self.under_way.borrow().iter().map(|(&id, it)| site(pe, id, it.witness)).for_each(visit);
     }
 
+    /// The destroyed members that this PE remembers, for a checkpoint.
+    pub(crate) fn destroyed_members(&self) -> DestroyedMembers {
+        let dropouts = self.dropouts.borrow();
+        let all = dropouts.iter().flat_map(|it| it.values()).flat_map(|it| it.members.clone());
+        DestroyedMembers { all: all.collect() }
+    }
+
     pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
         self.under_way.take()
     }
@@ -103,9 +127,6 @@ impl Sections {
         let mut dropouts = known.unwrap_or_default();
         let result = work(&mut dropouts);
         if dropouts.all().next().is_some() {
-            if newer.len() == REMEMBERED {
-                *older = std::mem::take(newer);
-            }
             newer.insert(multicast, dropouts);
         }
         result
@@ -140,6 +161,11 @@ impl Sections {
         part: Contributor,
         file: impl FnOnce(&mut Dropouts),
     ) {
+        self.dropouts_heard.update(|count| count + 1);
+        if self.dropouts_heard.get().is_multiple_of(REMEMBERED) {
+            let [newer, older] = &mut *self.dropouts.borrow_mut();
+            *older = std::mem::take(newer);
+        }
         let (duty, all_gone_from) = self.with_dropouts(multicast, |it| {
             file(it);
             let duty = it.duty();
