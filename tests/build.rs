@@ -54,6 +54,7 @@ fn main() -> Result<(), Error> {
         .files(scenarios.map(|name| format!("src/bin/scenarios/{name}.ci")))
         .files(features.map(feature))
         .files(["tests/embedded.ci", "tests/ui/mistakes.ci"])
+        .file("src/bin/random/random.ci")
         .define("WIDE", "2")
         .bound("Folder", "Op: Operation<T>")
         .compile()?;
