@@ -51,8 +51,13 @@ impl Overflows {
     #[inline]
     pub(super) fn merge(&mut self, other: Self) {
         if let Some(others) = other.0 {
-            others.into_iter().for_each(|(position, overflow)| self.add(position, overflow));
+            self.add_all(*others);
         }
+    }
+
+    #[cold]
+    fn add_all(&mut self, others: BTreeMap<usize, Overflow>) {
+        others.into_iter().for_each(|(position, overflow)| self.add(position, overflow));
     }
 
     /// Combines two values whose overflows are both in here.

@@ -25,6 +25,7 @@ use crate::model::pe::Pe;
 use crate::model::place::address::CollectionId;
 use crate::model::place::collection::Collection;
 use crate::provider::PeId;
+use crate::scheduler::Site;
 
 /// Enters an element that this PE is inserting. If the inserter is an element of the same array,
 /// the new one begins with the inserter's next reduction.
@@ -122,19 +123,40 @@ impl<C: Member> Cx<C> {
         callback: Callback<R::Output>,
     ) {
         let (seat, site) = (&self.seat, self.seat.site());
-        let total =
-            Total { value: reducer.start::<C::Index>(value, site.index), reducer, callback, site };
+        let total = move || Total {
+            value: reducer.start::<C::Index>(value, site.index),
+            reducer,
+            callback,
+            site,
+        };
         let collection = seat.member_of();
         Pe::with(|pe| {
             if const { !matches!(C::KIND, Kind::NodeGroup) } {
                 let number = seat.next_reduction.replace(seat.next_reduction.get() + 1);
-                return add(pe, collection, number, seat.checksum, take_offspring(seat), total);
+                return add(
+                    pe,
+                    collection,
+                    number,
+                    seat.checksum,
+                    take_offspring(seat),
+                    site,
+                    total,
+                );
             }
             let count = collection.charter().branch_contributions.as_ref().expect("it has them");
             let (id, number) = (collection.id, count.fetch_add(1, Ordering::Relaxed));
             let (checksum, first_pe) = (seat.checksum, pe.scheduler.process().first_pe());
+            let total = total();
             let add = move |pe: &Pe| {
-                add(pe, &pe.directory.collection(id), number, checksum, Checksum::default(), total)
+                add(
+                    pe,
+                    &pe.directory.collection(id),
+                    number,
+                    checksum,
+                    Checksum::default(),
+                    site,
+                    || total,
+                )
             };
             pe.outbox.after_insertions(pe, move |pe| pe.run_on(first_pe, add));
         });
@@ -146,6 +168,7 @@ impl<C: Member> Cx<C> {
     }
 }
 
+/// Files a contribution. `total` is called last, as a total needs dropping and slows what holds it.
 #[inline]
 fn add<T: 'static, R: Reducer<T>>(
     pe: &Pe,
@@ -153,16 +176,16 @@ fn add<T: 'static, R: Reducer<T>>(
     number: u64,
     contributors: Checksum,
     newcomers: Checksum,
-    total: Total<T, R>,
+    site: Site,
+    total: impl FnOnce() -> Total<T, R>,
 ) {
-    let site = total.site;
     let gathering = &mut *collection.gathering.borrow_mut();
     let (members, is_news) = (gathering.members, number >= gathering.begun);
     let Some(round) = gathering.round(number) else {
-        let part = Part { totals: Totals::of(total), contributors, newcomers };
+        let part = Part { totals: Totals::of(total()), contributors, newcomers };
         return report_late(pe, collection.id, number, part);
     };
-    round.part.totals.add(pe, total);
+    round.part.totals.add(pe, site, total);
     round.part.contributors += contributors;
     round.part.newcomers += newcomers;
     round.members_past += 1;

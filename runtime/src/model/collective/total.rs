@@ -184,11 +184,16 @@ impl Totals {
     }
 
     #[inline(always)]
-    pub(super) fn add<T: 'static, R: Reducer<T>>(&mut self, pe: &Pe, new: Total<T, R>) {
-        let Some(open) = &mut self.open else { return self.open = Some(new.boxed()) };
+    pub(super) fn add<T: 'static, R: Reducer<T>>(
+        &mut self,
+        pe: &Pe,
+        site: Site,
+        new: impl FnOnce() -> Total<T, R>,
+    ) {
+        let Some(open) = &mut self.open else { return self.open = Some(new().boxed()) };
         match downcast_mut::<Padded<T, R>>(&mut **open) {
-            Some(total) => total.add(pe, new),
-            None => fail(pe, new.site, DISAGREEMENT),
+            Some(total) => total.add(pe, new()),
+            None => fail(pe, site, DISAGREEMENT),
         }
     }
 
