@@ -109,7 +109,7 @@ pub(super) trait Driver: Send + Sync {
     unsafe fn copy(&self, queue: RawQueue, from: Spot, to: Spot, bytes: usize) -> Outcome<()>;
     unsafe fn finish(&self, queue: RawQueue) -> Outcome<()>;
     /// Has the queue fail if the command of this event does. A back end whose queues fail by themselves
-    /// does nothing.
+    /// does nothing. The event must be alive, and the caller keeps its own reference to it.
     unsafe fn track(&self, queue: RawQueue, event: RawEvent) -> Outcome<()>;
 
     /// An event that happens when the work queued so far is done.

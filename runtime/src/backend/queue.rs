@@ -195,7 +195,7 @@ impl Mark {
     }
 
     pub(crate) fn is_reached(&self) -> Result<bool> {
-        // SAFETY: the event is alive.
+        // SAFETY: the mark keeps alive both its event and the queue that the event is of.
         self.queue().call("do a queue's work", |driver| unsafe {
             driver.has_happened(self.queue().0.raw, self.0.raw)
         })
@@ -203,7 +203,7 @@ impl Mark {
 
     /// Blocks until it is reached, or the work before it has failed.
     pub(crate) fn wait(&self) -> Result<()> {
-        // SAFETY: the event is alive.
+        // SAFETY: the mark keeps alive both its event and the queue that the event is of.
         self.queue().call("do a queue's work", |driver| unsafe {
             driver.wait(self.queue().0.raw, self.0.raw)
         })

@@ -7,14 +7,15 @@ use std::sync::Arc;
 use super::chare::{Args, panic_cause};
 use super::init;
 use super::pe::{Pe, Program};
+use super::place::address::Key;
 use super::service::Service;
 use super::stall::report::Report;
 use super::stall::survey;
 use super::start::{Main, Phase, start_job};
 use crate::buffer::Pool;
-use crate::provider::launch::Ending;
+use crate::provider::launch::{ElementHash, Ending, Undelivered};
 use crate::provider::{Endpoint, Link, PeId};
-use crate::scheduler::{Process, Scheduler, Step};
+use crate::scheduler::{Code, Process, Scheduler, Step};
 
 /// Destructors that send could go on for ever. What is left after this many rounds is leaked.
 const DROPPING_ROUNDS: usize = 16;
@@ -22,20 +23,20 @@ const DROPPING_ROUNDS: usize = 16;
 /// Turns an exit into a failure if a message waits here for a destroyed element. The job's other PEs
 /// have a say, since one of them may have been inserting that element again.
 fn check_exit(pe: &Pe) {
-    let process = pe.scheduler.process();
-    if pe.outbox.is_inserting() {
-        return process.end(Ending::ExitWhileInserting);
-    }
-    let mut undelivered = None;
+    let (process, mut undelivered) = (pe.scheduler.process(), Undelivered::default());
+    let hash = |Key { collection, index }| {
+        ElementHash(Code { high: index.scrambled(), low: bytemuck::cast(collection) }.scrambled())
+    };
+    process.note_unfinished_insertions(pe.outbox.unfinished_insertions().into_iter().map(hash));
     pe.whereabouts.visit_held(|key, site| {
-        if pe.whereabouts.was_destroyed(key) {
-            undelivered.get_or_insert(site);
-        }
-    });
-    if let Some(site) = undelivered {
         let cause =
             "a message cannot be delivered: the element was destroyed, and the job has exited";
-        process.end(Ending::undelivered(format!("{}, {site}: {cause}", pe.scheduler.id())));
+        if pe.whereabouts.was_destroyed(key) {
+            undelivered.add(hash(key), Some(format!("{}, {site}: {cause}", pe.scheduler.id())));
+        }
+    });
+    if !undelivered.is_empty() {
+        process.end(Ending::Undelivered(undelivered));
     }
 }
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Condvar, Mutex};
+use rustc_hash::FxHashSet;
 
 use super::recorder::Recording;
 use super::{Clock, SimulatedClock};
 use crate::buffer::Crew;
-use crate::provider::launch::Ending;
+use crate::provider::launch::{ElementHash, Ending};
 use crate::provider::threads::{Bell, Doorbell, Mailbox, Port, Switchboard};
 use crate::provider::{PeId, ProcessId, Result, Topology};
 
@@ -46,6 +47,8 @@ struct State {
     ending: Option<Ending>,
     /// The first status other than 0 that a PE of this process has asked to exit with.
     failing_status: Option<u8>,
+    /// The elements whose insertion by a PE of this process the job's end has cut short.
+    inserting: FxHashSet<ElementHash>,
 }
 
 impl Process {
@@ -141,6 +144,12 @@ impl Process {
         }
     }
 
+    /// Records the insertions that the job's end has cut short on one PE.
+    pub(crate) fn note_unfinished_insertions(&self, elements: impl Iterator<Item = ElementHash>) {
+        self.state.lock().inserting.extend(elements);
+        self.ending().into_iter().for_each(|ending| self.end(ending));
+    }
+
     /// Stops every PE after its current task.
     pub(crate) fn end(&self, ending: Ending) {
         let mut state = self.state.lock();
@@ -148,9 +157,15 @@ impl Process {
             (Ending::Exit(0), Some(status)) => Ending::Exit(status),
             (ending, _) => ending,
         };
-        match &mut state.ending {
-            Some(earlier) if !ending.replaces(earlier) => return,
-            current => *current = Some(ending),
+        let mut ending = match state.ending.clone() {
+            Some(earlier) => earlier.followed_by(ending),
+            None => ending,
+        };
+        if let Ending::Undelivered(all) = &mut ending {
+            all.excuse(|element| state.inserting.contains(element));
+        }
+        if state.ending.replace(ending) == state.ending {
+            return;
         }
         drop(state);
         self.ended.store(true, Ordering::Release);

@@ -42,7 +42,7 @@ impl Store {
                     slice::from_raw_parts(self.storage.contiguous().add(start).as_ptr(), into.len())
                 });
             } else {
-                // SAFETY: no loan or copy writes these bytes.
+                // SAFETY: the bytes are in bounds, and no loan or copy writes them.
                 unsafe { self.storage.read(start, into) }?;
             }
             start = skipped.end;

@@ -173,15 +173,15 @@ impl Simulation {
             life.begin(main, &job.args);
             life.process().ending()
         });
-        let mut ending = early.unwrap_or_else(|| self.work());
+        let ending = early.unwrap_or_else(|| self.work());
         self.processes.iter().for_each(|process| process.end(ending.clone()));
         close_here(self.lives.into_iter().filter_map(|(life, _)| life.end()).collect())?;
-        for later in self.processes.iter().filter_map(|process| process.ending()) {
-            if later.replaces(&ending) {
-                ending = later;
-            }
-        }
-        Ok(ending)
+        let hear = |ending: Ending, process: &Arc<Process>| {
+            process.end(ending);
+            process.ending().expect("it has just ended")
+        };
+        // In the second round, each process hears what the later ones have added.
+        Ok(self.processes.iter().chain(&self.processes).fold(ending, hear))
     }
 
     fn work(&mut self) -> Ending {

@@ -7,7 +7,7 @@ use super::any_message::{AnyEntry, AnyMessage};
 use super::invoke::Course;
 use crate::model::chare::lodging::Access;
 use crate::model::chare::{Kind, Tenant};
-use crate::model::collective::section::Place;
+use crate::model::collective::section::TreePosition;
 use crate::model::collective::total::Checksum;
 use crate::model::letter::options::Options;
 use crate::model::letter::parcel::Load;
@@ -32,7 +32,7 @@ pub(crate) enum Role {
     /// A broadcast that the element with this checksum has missed.
     Replay(Checksum),
     /// A multicast that gives the element a handle for this place.
-    Multicast(Place),
+    Multicast(TreePosition),
 }
 
 /// Calls an entry that is neither `[inline]` nor `[aggregate]`.

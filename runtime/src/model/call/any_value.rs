@@ -11,7 +11,7 @@ use serde_bytes::{ByteBuf, Bytes};
 
 use super::content::AnyParam;
 use super::method::Param;
-use crate::buffer::{Packing, short_name};
+use crate::buffer::Packing;
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::letter::{codec, wire};
 use crate::model::place::rebase::Rebase;
@@ -80,6 +80,17 @@ type Header = (Option<Schema>, Option<Rebase>, Option<String>);
 /// Stands for the type of a value from a checkpoint, of which another build knows only the name.
 struct Restored;
 
+/// A type's name without what may differ between two builds of one program: the names of crates, and
+/// the modules within Rust's own crates and this one.
+fn stable_name(name: &str) -> String {
+    let paths = name.split_inclusive(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | ':'));
+    let stable = paths.filter_map(|path| match path.split_once("::") {
+        Some(("core" | "alloc" | "std" | "charmeuse", _)) | None => path.rsplit("::").next(),
+        Some((_, within_crate)) => Some(within_crate),
+    });
+    stable.collect()
+}
+
 impl AnyValue {
     /// Holds `value`.
     pub fn new<T: Param>(value: T) -> Self {
@@ -91,7 +102,7 @@ impl AnyValue {
     pub fn is<T: Param>(&self) -> bool {
         self.type_hash == TypeHash::of::<T>()
             || (self.type_hash == TypeHash::of::<Restored>()
-                && short_name(&self.type_name) == short_name(type_name::<T>()))
+                && stable_name(&self.type_name) == stable_name(type_name::<T>()))
     }
 
     /// The value.
@@ -210,6 +221,12 @@ mod tests {
 
     fn from_afar(value: &AnyValue) -> AnyValue {
         postcard::from_bytes(&postcard::to_stdvec(value).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_saved_type_is_known_by_its_path_in_its_crate() {
+        let name = "alloc::vec::Vec<(u8, app::ocean::Cell, charmeuse::model::One)>";
+        assert_eq!(stable_name(name), "Vec<(u8, ocean::Cell, One)>");
     }
 
     #[test]

@@ -68,7 +68,7 @@ impl<T> Subtrees<T> {
 
     fn insert_by_rank(&mut self, reducer: impl Combine<T>) -> Combined {
         let mut values = std::mem::take(&mut self.unranked);
-        values.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        SortKey::sort(&mut values);
         if values.windows(2).any(|pair| pair[0].0 == pair[1].0) {
             return Err(Conflict(TWICE.into()));
         }
@@ -97,9 +97,10 @@ impl<T: Param, R: Combine<T>> Reducer<T> for Ordered<R> {
     type Partial = Subtrees<T>;
 
     fn start<I: ArrayIndex>(self, value: T, member: Code) -> Subtrees<T> {
-        let (full, unranked) = match I::sort_key(member) {
-            SortKey::Grid(index) => ([(index.bits(), (0, value))].into(), Vec::new()),
-            key @ SortKey::Bytes(_) => (BTreeMap::new(), vec![(key, value)]),
+        let key = I::sort_key(member);
+        let (full, unranked) = match key.in_grid() {
+            Some(index) => ([(index.bits(), (0, value))].into(), Vec::new()),
+            None => (BTreeMap::new(), vec![(key, value)]),
         };
         Subtrees { full, unranked, overflows: Overflows::default() }
     }

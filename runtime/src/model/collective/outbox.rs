@@ -66,9 +66,9 @@ struct State {
     gate: Option<Gate>,
     /// The moves whose gates have opened before the queue has reached them.
     opened_early: FxHashSet<MoveId>,
-    /// The indices being inserted, each with the later insertions of that index. Those are in other
-    /// arrays, which may be bound to the first.
-    unacknowledged: FxHashMap<Code, VecDeque<Insertion>>,
+    /// For each index, the element that is being inserted and the later insertions of that index.
+    /// Those are in other arrays, which may be bound to the first.
+    unacknowledged: FxHashMap<Code, (Key, VecDeque<Insertion>)>,
     unnumbered_creations: usize,
     /// One more than the number of this PE's last creation. Every singleton's creation reads it.
     creations: u64,
@@ -123,11 +123,16 @@ impl Outbox {
         self.state.borrow().is_clear()
     }
 
-    /// Whether an insertion from this PE may not have reached its element's home.
-    pub(crate) fn is_inserting(&self) -> bool {
+    /// The elements that this PE is inserting, and that are not known to be constructed.
+    pub(crate) fn unfinished_insertions(&self) -> Vec<Key> {
         let state = self.state.borrow();
-        !state.unacknowledged.is_empty()
-            || state.queue.iter().any(|item| matches!(item, Item::Insertion(_)))
+        let queued = state.queue.iter().filter_map(|item| match item {
+            Item::Insertion(insertion) => Some(insertion.key),
+            _ => None,
+        });
+        let lines = state.unacknowledged.values();
+        let lined_up = lines.flat_map(|(sent, later)| later.iter().map(|it| it.key).chain([*sent]));
+        queued.chain(lined_up).collect()
     }
 
     /// How many creations come before what this PE sends next.
@@ -234,8 +239,8 @@ impl Outbox {
 
     fn line_up(&self, pe: &Pe, insertion: Insertion) {
         match self.state.borrow_mut().unacknowledged.entry(insertion.key.index) {
-            Entry::Occupied(later) => return later.into_mut().push_back(insertion),
-            Entry::Vacant(first) => _ = first.insert(VecDeque::new()),
+            Entry::Occupied(line) => return line.into_mut().1.push_back(insertion),
+            Entry::Vacant(first) => _ = first.insert((insertion.key, VecDeque::new())),
         }
         self.start(pe, insertion);
     }
@@ -247,10 +252,12 @@ impl Outbox {
 
     fn acknowledge(&self, pe: &Pe, index: Code) {
         let mut state = self.state.borrow_mut();
-        let Some(next) = state.unacknowledged.get_mut(&index).and_then(VecDeque::pop_front) else {
-            state.unacknowledged.remove(&index);
+        let Entry::Occupied(mut line) = state.unacknowledged.entry(index) else { return };
+        let Some(next) = line.get_mut().1.pop_front() else {
+            line.remove();
             return;
         };
+        line.get_mut().0 = next.key;
         drop(state);
         self.start(pe, next);
     }

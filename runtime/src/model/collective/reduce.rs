@@ -69,7 +69,7 @@ pub(crate) mod sealed {
     #[derive(Clone, Copy)]
     pub struct Fields<F>(pub(super) F);
 
-    /// Makes a [`Fields`], and gives its closure a signature.
+    /// Makes the reducer of `fields!`, and gives its closure a signature.
     pub fn by_fields<T, F: Fn(&mut T, T, &mut OverflowCursor<'_>) -> Combined>(
         each: F,
     ) -> Fields<F> {
@@ -338,7 +338,7 @@ impl<T: Param> Reducer<T> for Set {
     }
 
     fn finish(self, mut total: Self::Partial) -> Result<Vec<T>, Conflict> {
-        total.sort_by(|(a, _), (b, _)| a.cmp(b));
+        SortKey::sort(&mut total);
         Ok(total.into_iter().map(|(_, value)| value).collect())
     }
 }

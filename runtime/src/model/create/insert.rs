@@ -205,7 +205,7 @@ impl Insert {
             Family::Growing(newcomer) => pe.whereabouts.hold(newcomer, K::INFO, self.retry(load)),
             Family::Absent => {
                 let host = self.on.unwrap_or(pe.scheduler.id());
-                pe.whereabouts.expect(self.key, Place::Bound(host));
+                pe.whereabouts.expect(self.key, Place::Constructing(host));
                 self.at(Stage::Alone).send(pe, host, load);
             }
             Family::On(host) => {

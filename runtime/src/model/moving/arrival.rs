@@ -27,7 +27,7 @@ use crate::scheduler::recorder::{Category, Details, Stamp};
 pub(super) struct Traveller {
     pub(super) key: Key,
     pub(super) standing: Standing,
-    /// How many of its array's it has had.
+    /// How many of its array's broadcasts it has had.
     pub(super) broadcasts: u64,
     /// How many payloads follow that of its own bytes.
     pub(super) bulk: usize,
@@ -86,10 +86,13 @@ impl Purpose<Cargo> for Arrival {
         if let Some((series, count)) = behind {
             return series.hold(count, Pe::task(move |pe| self.fulfil(pe, cargo)));
         }
-        let newcomer = pe.moves.meetings.borrow_mut().remove(&self.id);
+        let newcomer = pe.moves.pending_joins.borrow_mut().remove(&self.id);
         if self.has_newcomer && newcomer.is_none() {
             let id = self.id;
-            pe.moves.meetings.borrow_mut().insert(id, Pe::task(move |pe| self.fulfil(pe, cargo)));
+            pe.moves
+                .pending_joins
+                .borrow_mut()
+                .insert(id, Pe::task(move |pe| self.fulfil(pe, cargo)));
             return;
         }
         if !self.is_drained {

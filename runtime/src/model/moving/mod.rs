@@ -91,7 +91,7 @@ pub(crate) struct Moves {
     departures: RefCell<FxHashMap<MoveId, departure::Departure>>,
     departures_begun: Cell<u64>,
     /// For each move to this PE that an insertion has joined, whichever of the two has come first.
-    meetings: RefCell<FxHashMap<MoveId, Task>>,
+    pending_joins: RefCell<FxHashMap<MoveId, Task>>,
     /// How many moves have been asked for, and begin as soon as the running task is over.
     pub(crate) deferred: Cell<usize>,
     /// The balancer's steps that have ended here. An element never arrives from a later one.
@@ -126,7 +126,7 @@ impl Moves {
 
     /// Has `insertion` run right after the arrival of the move that it has joined.
     pub(crate) fn meet_arrival(&self, pe: &Pe, id: MoveId, insertion: Task) {
-        let arrival = self.meetings.borrow_mut().insert(id, insertion);
+        let arrival = self.pending_joins.borrow_mut().insert(id, insertion);
         arrival.into_iter().for_each(|arrival| pe.scheduler.enqueue(arrival));
     }
 
@@ -138,6 +138,6 @@ impl Moves {
     }
 
     pub(crate) fn take_leftovers(&self) -> impl Sized + use<> {
-        (self.departures.take(), self.meetings.take(), self.steps.take_leftovers())
+        (self.departures.take(), self.pending_joins.take(), self.steps.take_leftovers())
     }
 }

@@ -7,7 +7,7 @@ use super::tape::{Reader, Tape};
 use super::{Migratable, Restart};
 use crate::matching::PrivateTags;
 use crate::model::chare::lodging::{Access, Lodging, SharedBranch};
-use crate::model::chare::{Cx, Kind, Seat, Tenant};
+use crate::model::chare::{Chare, Cx, Kind, Seat, Tenant};
 use crate::model::letter::registry::Registry;
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::pe::Pe;
@@ -151,12 +151,21 @@ impl<C: Migratable + Send + Sync> Probe<C> {
     }
 }
 
+#[expect(missing_docs, reason = "see the type")]
+impl<C: Chare<Index: Ord>> Probe<C> {
+    pub fn add_order(&self, registry: &mut Registry) {
+        let compare = |a, b| C::Index::unpack(a).cmp(&C::Index::unpack(b));
+        registry.comparers.insert(TypeHash::of::<C::Index>(), compare);
+    }
+}
+
 /// What a [`Probe`] does for a type that lacks the traits: nothing.
 #[expect(missing_docs, reason = "see `Probe`")]
 pub trait Unable {
     fn add(&self, _: &mut Registry) {}
     fn add_script(&self, _: &mut Registry) {}
     fn add_sharing(&self, _: &mut Registry) {}
+    fn add_order(&self, _: &mut Registry) {}
 }
 
 impl<C> Unable for Probe<C> {}
@@ -173,5 +182,6 @@ macro_rules! __probe {
         probe.add($registry);
         probe.add_script($registry);
         probe.add_sharing($registry);
+        probe.add_order($registry);
     }};
 }

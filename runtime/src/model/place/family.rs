@@ -34,7 +34,9 @@ impl Family {
                 (Some(Place::Joining(_)), _) => return Self::Growing(key),
                 // Two elements that have no host must not wait for each other.
                 (Some(Place::Unsettled), _) if is_older => return Self::Growing(key),
-                (Some(Place::Bound(host) | Place::Moving(host)), _) => Self::Approaching(key, host),
+                (Some(Place::Constructing(host) | Place::Moving(host)), _) => {
+                    Self::Approaching(key, host)
+                }
                 (_, Self::Approaching(..)) => family,
                 (Some(Place::Away(host)), Self::Absent) => Self::On(host),
                 (Some(Place::Departing(_)), _) => Self::On(pe.scheduler.id()),

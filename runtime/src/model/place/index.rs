@@ -16,8 +16,8 @@ use crate::scheduler::Code;
 /// Two indices are the same if they serialise alike, and each must serialise to 16 bytes at most.
 /// Integers take a byte per 7 bits of their value.
 ///
-/// Reducers that go by the order of the indices use the one that `#[derive(Ord)]` gives: field by
-/// field, and variants as they are declared. The type need not implement `Ord`.
+/// Reducers that go by the order of the indices use the type's `Ord`. If it has none, they go field by
+/// field, and by variants as they are declared, as a derived one would.
 #[doc(alias = "CkArrayIndex")]
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot index an array",
@@ -52,7 +52,7 @@ pub trait ArrayIndex: Sized + 'static {
     #[doc(hidden)]
     #[inline]
     fn sort_key(code: Code) -> SortKey {
-        SortKey::Grid(code)
+        SortKey::of_grid(code)
     }
 }
 
@@ -105,7 +105,7 @@ impl<I: UserIndex> ArrayIndex for I {
     }
 
     fn sort_key(code: Code) -> SortKey {
-        SortKey::of(&Self::unpack(code))
+        SortKey::of_user::<I>(code)
     }
 }
 

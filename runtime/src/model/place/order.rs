@@ -1,30 +1,79 @@
 //! The order of an array's indices, which `Set`, `Concat` and `Ordered` follow.
 //!
-//! A user's index type need not implement `Ord`. Its order is read from its serialised form: fields
-//! in turn, variants as declared, and sequences and strings as in a dictionary. That is what
-//! `#[derive(Ord)]` gives.
+//! A user's index type is sorted by its `Ord`, but need not implement that. Without one, its order is
+//! read from its serialised form: fields in turn, variants as declared, and sequences and strings as
+//! in a dictionary. That is what `#[derive(Ord)]` gives.
 
+use std::cmp::Ordering;
 use std::fmt::Display;
 
 use serde::{Deserialize, Serialize, ser};
 
+use super::index::{ArrayIndex, UserIndex};
+use crate::model::letter::type_hash::TypeHash;
+use crate::model::pe::Pe;
 use crate::scheduler::Code;
 
-/// A key that sorts as the index does from which it was made.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum SortKey {
-    /// That of an integer or a point of a grid.
+/// Compares two indices of a user's type by its `Ord`.
+pub(crate) type Comparer = fn(Code, Code) -> Ordering;
+
+/// An index, in a form that any PE can sort without knowing its array.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct SortKey(Form);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+enum Form {
+    /// An integer, or a point of a grid.
     Grid(Code),
-    /// That of a user's type.
+    /// A value of this user's type, which implements `Ord`.
+    Comparable(TypeHash, Code),
+    /// A value of any other user's type.
     Bytes(#[serde(with = "serde_bytes")] Box<[u8]>),
 }
 
+fn comparer(index_type: TypeHash) -> Option<Comparer> {
+    Pe::with(|pe| pe.program.registry.comparers.get(&index_type).copied())
+}
+
 impl SortKey {
-    pub(super) fn of(index: &impl Serialize) -> Self {
-        let mut writer = KeyWriter(Vec::new());
-        index.serialize(&mut writer).expect("the index has been serialised before");
-        Self::Bytes(writer.0.into())
+    #[inline]
+    pub(super) fn of_grid(code: Code) -> Self {
+        Self(Form::Grid(code))
     }
+
+    pub(super) fn of_user<I: UserIndex>(code: Code) -> Self {
+        Self(match comparer(TypeHash::of::<I>()) {
+            Some(_) => Form::Comparable(TypeHash::of::<I>(), code),
+            None => Form::Bytes(key_bytes(&I::unpack(code))),
+        })
+    }
+
+    /// The index, unless it is of a user's type.
+    #[inline]
+    pub(crate) fn in_grid(&self) -> Option<Code> {
+        let Form::Grid(code) = self.0 else { return None };
+        Some(code)
+    }
+
+    /// Sorts values by their indices, which are all of one array.
+    pub(crate) fn sort<T>(values: &mut [(Self, T)]) {
+        let compare = values.first().and_then(|(Self(form), _)| match form {
+            Form::Comparable(index_type, _) => comparer(*index_type),
+            Form::Grid(_) | Form::Bytes(_) => None,
+        });
+        values.sort_by(|(Self(a), _), (Self(b), _)| match (a, b, compare) {
+            (Form::Grid(a), Form::Grid(b), _) => a.cmp(b),
+            (Form::Comparable(_, a), Form::Comparable(_, b), Some(compare)) => compare(*a, *b),
+            (Form::Bytes(a), Form::Bytes(b), _) => a.cmp(b),
+            _ => Ordering::Equal,
+        });
+    }
+}
+
+fn key_bytes(index: &impl Serialize) -> Box<[u8]> {
+    let mut writer = KeyWriter(Vec::new());
+    index.serialize(&mut writer).expect("the index has been serialised before");
+    writer.0.into()
 }
 
 /// Writes bytes whose order is that of the values. No value's bytes are a prefix of another's.
@@ -268,8 +317,8 @@ mod tests {
 
         #[test]
         fn keys_sort_as_the_derived_order_does(a in index(), b in index(), x: f64, y: f64) {
-            prop_assert_eq!(SortKey::of(&a).cmp(&SortKey::of(&b)), a.cmp(&b));
-            prop_assert_eq!(SortKey::of(&x).cmp(&SortKey::of(&y)), x.total_cmp(&y));
+            prop_assert_eq!(key_bytes(&a).cmp(&key_bytes(&b)), a.cmp(&b));
+            prop_assert_eq!(key_bytes(&x).cmp(&key_bytes(&y)), x.total_cmp(&y));
         }
     }
 }

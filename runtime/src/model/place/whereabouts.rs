@@ -25,13 +25,13 @@ pub(crate) enum Place {
     /// An element that has yet to be constructed, wherever that will be.
     Unsettled,
     /// An element that has been sent there to be constructed.
-    Bound(PeId),
+    Constructing(PeId),
     /// An element that has been sent there to be constructed, if it finds its family there.
     Joining(PeId),
     /// An element that is on its way there.
     Moving(PeId),
     Away(PeId),
-    /// An element that is leaving this PE, which need not be its home. That has yet to hear of it.
+    /// An element that is leaving this PE, which need not be its home. The home has not yet been told.
     Departing(MoveId),
 }
 
@@ -160,7 +160,7 @@ impl Whereabouts {
     /// Whether the home has yet to hear that an element has come to PE `to`.
     pub(crate) fn is_bound_for(&self, key: Key, to: PeId) -> bool {
         let place = self.place(key);
-        matches!(place, Some(Place::Bound(host) | Place::Joining(host) | Place::Moving(host)) if host == to)
+        matches!(place, Some(Place::Constructing(host) | Place::Joining(host) | Place::Moving(host)) if host == to)
     }
 
     /// Tells a chare's home that it has been constructed here, or destroyed.
@@ -228,7 +228,8 @@ impl Whereabouts {
         self.destroyed.borrow().iter().any(|keys| keys.contains(&key))
     }
 
-    /// Such a message is no mistake until quiescence, as it may have overtaken a new insertion.
+    /// Whether a message waits for a destroyed element. That is no mistake until quiescence, as the
+    /// message may have overtaken a new insertion.
     pub(crate) fn any_held_for_destroyed(&self) -> bool {
         self.destroyed.borrow().iter().any(|keys| !keys.is_empty())
             && self.held.borrow().keys().any(|&key| self.was_destroyed(key))

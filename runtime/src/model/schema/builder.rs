@@ -4,7 +4,7 @@ use std::ptr;
 
 use rustc_hash::FxHashMap;
 
-use super::{Form, Part, Schema, Type, Usage};
+use super::{Form, LabelledType, Part, Schema, Type};
 
 /// What the first call of a `Serialize` says of its value.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -209,8 +209,10 @@ impl SchemaBuilder {
             parts: Vec::from_iter(slots.iter().map(|slot| self.slots[slot.0 as usize].part)),
             variants,
         };
-        let usage =
-            |(label, type_number): (&'static str, _)| Usage { label: label.into(), type_number };
+        let usage = |(label, type_number): (&'static str, _)| LabelledType {
+            label: label.into(),
+            type_number,
+        };
         Schema {
             types: self.types.into_iter().map(describe).collect(),
             usages: self.usages.into_iter().map(usage).collect(),

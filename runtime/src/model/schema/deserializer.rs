@@ -2,7 +2,7 @@
 //! was saved, and fields and variants are given to it by name.
 //!
 //! A type's `Serialize` and `Deserialize` need not agree on names, or on whether it is a newtype:
-//! `#[serde(try_from = "Raw")]` is the usual example. Such a difference is *excused* where the Rust type
+//! `#[serde(try_from = "Raw")]` is the usual example. Such a difference is allowed where the Rust type
 //! of the enclosing field has the name that it had. Anywhere else it means that the program has changed.
 
 mod mismatch;
@@ -10,7 +10,7 @@ mod parts;
 
 use std::any::type_name;
 
-use mismatch::{is_same_rust_type, mismatch};
+use mismatch::{is_same_rust_type, is_set, mismatch};
 use parts::{Entries, Items, Variant};
 use serde::de::value::SeqDeserializer;
 use serde::de::{self, DeserializeSeed, Error as _, Visitor};
@@ -72,8 +72,8 @@ impl<'a, 'de> Input<'a, 'de> {
     }
 
     #[inline]
-    fn value<'v>(&'v mut self, saved: &'de Type, is_excused: bool) -> Value<'v, 'a, 'de> {
-        Value { input: self, saved, rust_name: "", is_excused }
+    fn value<'v>(&'v mut self, saved: &'de Type, may_differ_in_name: bool) -> Value<'v, 'a, 'de> {
+        Value { input: self, saved, rust_name: "", may_differ_in_name }
     }
 }
 
@@ -83,8 +83,8 @@ struct Value<'v, 'a, 'de> {
     saved: &'de Type,
     /// The type that it is read as, if its parent shows that.
     rust_name: Name,
-    /// Whether its parent has excused it.
-    is_excused: bool,
+    /// Whether its parent's Rust type is unchanged, so that serde's names may differ from the saved ones.
+    may_differ_in_name: bool,
 }
 
 impl<'v, 'a, 'de> Value<'v, 'a, 'de> {
@@ -93,14 +93,14 @@ impl<'v, 'a, 'de> Value<'v, 'a, 'de> {
         seed.deserialize(Self { rust_name: type_name::<S::Value>(), ..self })
     }
 
-    fn is_excused(&self) -> bool {
-        self.is_excused || is_same_rust_type(&self.saved.rust_name, self.rust_name)
+    fn may_differ_in_name(&self) -> bool {
+        self.may_differ_in_name || is_same_rust_type(&self.saved.rust_name, self.rust_name)
     }
 
     /// Goes on to the first part of an option or a newtype.
-    fn inner(self, is_excused: bool) -> Result<Self> {
+    fn inner(self, may_differ_in_name: bool) -> Result<Self> {
         let (_, saved) = self.input.enter(self.saved.parts.first())?;
-        Ok(Self { input: self.input, saved, rust_name: "", is_excused })
+        Ok(Self { input: self.input, saved, rust_name: "", may_differ_in_name })
     }
 
     /// Checks that the value has this form and name. `wanted` is the type that it is read as.
@@ -115,7 +115,7 @@ impl<'v, 'a, 'de> Value<'v, 'a, 'de> {
     #[inline(never)]
     fn reconcile(self, form: Form, name: Name, wanted: Name) -> Result<Self> {
         let saved = self.saved;
-        if !is_element_label(&saved.name) && !is_element_label(name) && self.is_excused() {
+        if !is_element_label(&saved.name) && !is_element_label(name) && self.may_differ_in_name() {
             if saved.form == form {
                 return Ok(self);
             } else if saved.form == Form::Newtype {
@@ -127,9 +127,9 @@ impl<'v, 'a, 'de> Value<'v, 'a, 'de> {
 
     /// Gives `visit` the fields of a struct or a tuple in order, and checks that it takes them all.
     #[inline]
-    fn fields<V: Visitor<'de>>(self, is_excused: bool, visitor: V) -> Result<V::Value> {
+    fn fields<V: Visitor<'de>>(self, may_differ_in_name: bool, visitor: V) -> Result<V::Value> {
         let Self { input, saved, .. } = self;
-        let mut items = Items::fields(input, saved, is_excused);
+        let mut items = Items::fields(input, saved, may_differ_in_name);
         let value = visitor.visit_seq(&mut items);
         items.finish(value, type_name::<V::Value>())
     }
@@ -142,11 +142,11 @@ impl<'v, 'a, 'de> Value<'v, 'a, 'de> {
         fields: Names,
         visitor: V,
     ) -> Result<V::Value> {
-        let is_excused = self.saved.name != name;
+        let may_differ_in_name = self.saved.name != name;
         if self.has_fields(fields) {
-            return self.fields(is_excused, visitor);
+            return self.fields(may_differ_in_name, visitor);
         }
-        Entries::fields(self.input, self.saved, Some(fields), is_excused).visit(visitor)
+        Entries::fields(self.input, self.saved, Some(fields), may_differ_in_name).visit(visitor)
     }
 
     fn labels(&self) -> impl Iterator<Item = Option<&'de str>> + use<'de> {
@@ -162,11 +162,11 @@ impl<'v, 'a, 'de> Value<'v, 'a, 'de> {
     }
 
     /// Reads which variant an enum has. Returns its index, its name and its contents.
-    fn variant(self, is_excused: bool) -> Result<(u32, &'de str, Self)> {
+    fn variant(self, may_differ_in_name: bool) -> Result<(u32, &'de str, Self)> {
         let index = self.input.bytes.primitive()?;
         let place = self.saved.variants.binary_search(&index).map_err(|_| damaged())?;
         let (label, saved) = self.input.enter(self.saved.parts.get(place))?;
-        Ok((index, label, Self { input: self.input, saved, rust_name: "", is_excused }))
+        Ok((index, label, Self { input: self.input, saved, rust_name: "", may_differ_in_name }))
     }
 
     /// Whether it is a sequence that has the same encoding as a string of bytes.
@@ -236,8 +236,8 @@ impl<'de> de::Deserializer<'de> for Value<'_, '_, 'de> {
         let value = self.expect(Form::Option, "", type_name::<V::Value>())?;
         match value.input.bytes.primitive()? {
             Some(()) => {
-                let is_excused = value.is_excused();
-                visitor.visit_some(value.inner(is_excused)?)
+                let may_differ_in_name = value.may_differ_in_name();
+                visitor.visit_some(value.inner(may_differ_in_name)?)
             }
             None => visitor.visit_none(),
         }
@@ -255,8 +255,9 @@ impl<'de> de::Deserializer<'de> for Value<'_, '_, 'de> {
         name: Name,
         visitor: V,
     ) -> Result<V::Value> {
-        if self.saved.form != Form::Newtype && !is_element_label(name) && self.is_excused() {
-            return visitor.visit_newtype_struct(Self { is_excused: true, ..self });
+        if self.saved.form != Form::Newtype && !is_element_label(name) && self.may_differ_in_name()
+        {
+            return visitor.visit_newtype_struct(Self { may_differ_in_name: true, ..self });
         }
         let value = self.expect(Form::Newtype, name, type_name::<V::Value>())?;
         // A derived visitor also takes a newtype as a sequence, which shows the type of its field.
@@ -268,13 +269,16 @@ impl<'de> de::Deserializer<'de> for Value<'_, '_, 'de> {
 
     #[inline]
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        let is_excused = self.is_excused();
-        if self.saved.form == Form::Bytes && is_excused {
+        let may_differ_in_name = self.may_differ_in_name();
+        if self.saved.form == Form::Bytes && may_differ_in_name {
             let bytes: &[u8] = self.input.bytes.primitive()?;
             return SeqDeserializer::new(bytes.iter().copied()).deserialize_any(visitor);
         }
         let Self { input, saved, .. } = self.expect(Form::Seq, "", type_name::<V::Value>())?;
-        let mut items = Items::elements(input, saved, is_excused)?;
+        if !may_differ_in_name && is_set(type_name::<V::Value>()) && !is_set(&saved.rust_name) {
+            return Err(mismatch(saved, Form::Seq, "", type_name::<V::Value>()));
+        }
+        let mut items = Items::elements(input, saved, may_differ_in_name)?;
         let value = visitor.visit_seq(&mut items);
         items.finish(value, type_name::<V::Value>())
     }
@@ -282,8 +286,8 @@ impl<'de> de::Deserializer<'de> for Value<'_, '_, 'de> {
     #[inline]
     fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value> {
         let value = self.expect(Form::Tuple, "", type_name::<V::Value>())?;
-        let is_excused = value.is_excused();
-        value.fields(is_excused, visitor)
+        let may_differ_in_name = value.may_differ_in_name();
+        value.fields(may_differ_in_name, visitor)
     }
 
     #[inline]
@@ -297,15 +301,15 @@ impl<'de> de::Deserializer<'de> for Value<'_, '_, 'de> {
         let has_grown = self.saved.form == Form::Newtype && self.saved.name == name;
         let form = if has_grown { Form::Newtype } else { Form::TupleStruct };
         let value = self.expect(form, name, type_name::<V::Value>())?;
-        let is_excused = value.saved.name != name;
-        value.fields(is_excused, visitor)
+        let may_differ_in_name = value.saved.name != name;
+        value.fields(may_differ_in_name, visitor)
     }
 
     #[inline]
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let value = self.expect(Form::Map, "", type_name::<V::Value>())?;
-        let is_excused = value.is_excused();
-        Entries::of_map(value.input, value.saved, is_excused)?.visit(visitor)
+        let may_differ_in_name = value.may_differ_in_name();
+        Entries::of_map(value.input, value.saved, may_differ_in_name)?.visit(visitor)
     }
 
     #[inline]
@@ -327,8 +331,9 @@ impl<'de> de::Deserializer<'de> for Value<'_, '_, 'de> {
         visitor: V,
     ) -> Result<V::Value> {
         let value = self.expect(Form::Enum, name, type_name::<V::Value>())?;
-        let is_excused = value.saved.name != name;
-        let variant = Variant::find(value.variant(is_excused)?, variants, name == SDAG_SCOPE)?;
+        let may_differ_in_name = value.saved.name != name;
+        let variant =
+            Variant::find(value.variant(may_differ_in_name)?, variants, name == SDAG_SCOPE)?;
         let label = variant.name;
         visitor.visit_enum(variant).map_err(|error| error.within(label))
     }

@@ -8,7 +8,7 @@
 //! Each [`Type`] is listed once. It has a [`Part`] for each of its fields or variants, or for its
 //! elements, which says what type all values in that position have. If a hand-written `Serialize` puts
 //! a value of a second type there, the part *varies*: from that value on, each one in that position
-//! is preceded by the number of its [`Usage`]. So is each outermost value. Writer and reader both
+//! is preceded by the number of its [`LabelledType`]. So is each outermost value. Writer and reader both
 //! count the values that they pass, at all depths, to agree on where a part begins to vary.
 
 mod builder;
@@ -34,7 +34,7 @@ const SDAG_SCOPE: &str = "charmeuse::SdagScope";
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Schema {
     types: Vec<Type>,
-    usages: Vec<Usage>,
+    usages: Vec<LabelledType>,
 }
 
 impl Schema {
@@ -99,9 +99,10 @@ struct Part {
     has_other_labels: bool,
 }
 
-/// A type, under the name of a field or variant. The label is empty where there is no such name.
+/// One *usage* of a type: that type under the name of a field or variant. The label is empty where there
+/// is no such name.
 #[derive(Clone, Serialize, Deserialize)]
-struct Usage {
+struct LabelledType {
     label: Cow<'static, str>,
     type_number: u32,
 }

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::net::SocketAddr;
 use std::num::NonZeroU8;
@@ -286,6 +286,8 @@ fn any_other_change_is_refused_with_its_place_and_both_types() {
     refused::<Point>(&before::Point(1, 2), "saved as the tuple struct `Point`, and is now");
     refused::<Gear>(&before::Gear::Up, "in `Up`: it was saved as `()`, and is now `u8`");
     refused::<Gear>(&before::Gear::Down(0), "in `Down`: it was saved as `u8`, and is now `()`");
+    refused::<BTreeSet<u8>>(&vec![1_u8, 1], "`Vec<u8>`, and is now the sequence `BTreeSet<u8>`");
+    round_trip(vec![Some(Box::new(BTreeSet::from([1_u8, 2])))]);
     refused::<Vec<u32>>(&vec![50_i32], "saved as `i32`, and is now `u32`");
     refused::<Vec<u8>>(
         &[1_u8, 2],

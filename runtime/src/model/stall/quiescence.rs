@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::survey::{self, Occasion};
-use super::timer_hold::{Attempts, TimerOrder};
+use super::timer_hold::{Attempts, TimerCommand};
 use crate::model::call::callback::Callback;
 use crate::model::chare::{Chare, Cx};
 use crate::model::collective::wave::{self, Question, WaveId};
@@ -103,8 +103,8 @@ pub(crate) fn go_on(pe: &Pe) {
 
 fn count(pe: &Pe) {
     if !pe.watch.is_counting.replace(true) {
-        let order = pe.watch.attempts.borrow_mut().order(pe.scheduler.now());
-        wave::start(pe, Count(order));
+        let command = pe.watch.attempts.borrow_mut().command(pe.scheduler.now());
+        wave::start(pe, Count(command));
     }
 }
 
@@ -139,7 +139,7 @@ fn answer_when_idle(pe: &Pe, wave: WaveId) {
 
 /// Asks for a census.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Count(TimerOrder);
+pub(crate) struct Count(TimerCommand);
 
 impl Question for Count {
     type Answer = Census;
@@ -147,9 +147,9 @@ impl Question for Count {
 
     fn ask(self, pe: &Pe, wave: WaveId) {
         match self.0 {
-            TimerOrder::Run => pe.scheduler.hold_timers(None),
-            TimerOrder::Hold(limit) => pe.scheduler.hold_timers(Some(pe.scheduler.now() + limit)),
-            TimerOrder::KeepHolding => {}
+            TimerCommand::Run => pe.scheduler.hold_timers(None),
+            TimerCommand::Hold(limit) => pe.scheduler.hold_timers(Some(pe.scheduler.now() + limit)),
+            TimerCommand::KeepHolding => {}
         }
         answer_when_idle(pe, wave);
     }
@@ -167,7 +167,7 @@ impl Question for Count {
         // A timer or a thread may have started something, and subscribed, during the census.
         let is_found = verdict == Verdict::Quiescent && pe.scheduler.has_rested();
         if is_awaited && !is_found {
-            watch.attempts.borrow_mut().fail(now, census.has_timer_fired);
+            watch.attempts.borrow_mut().on_activity(now, census.has_timer_fired);
         }
         match verdict {
             Verdict::Active if is_awaited => pe.scheduler.when_idle(Pe::task(count)),
@@ -182,7 +182,7 @@ impl Question for Count {
                 survey::request(pe, Occasion::Undeliverable);
             }
             Verdict::Quiescent if is_awaited && is_found => {
-                let are_timers_held = watch.attempts.borrow_mut().succeed(now);
+                let are_timers_held = watch.attempts.borrow_mut().on_quiescence(now);
                 if let Some(chore) = watch.chore.take() {
                     watch.is_counting.set(true);
                     return chore(pe);

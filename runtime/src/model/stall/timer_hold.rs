@@ -18,7 +18,7 @@ const MARGIN: u32 = 4;
 
 /// What a census tells each PE to do with its timers.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum TimerOrder {
+pub(super) enum TimerCommand {
     Run,
     /// Hold them, for this long at most.
     Hold(Duration),
@@ -41,20 +41,20 @@ impl Attempts {
         Self { are_needed: false, limit: SHORTEST_HOLD, not_before: None, current: None }
     }
 
-    /// The order for a census that begins now.
-    pub(super) fn order(&mut self, now: Instant) -> TimerOrder {
+    /// The command for a census that begins now.
+    pub(super) fn command(&mut self, now: Instant) -> TimerCommand {
         if self.current.is_some() {
-            TimerOrder::KeepHolding
+            TimerCommand::KeepHolding
         } else if self.are_needed && self.not_before.is_none_or(|time| time <= now) {
             self.current = Some((now, 0));
-            TimerOrder::Hold(self.limit)
+            TimerCommand::Hold(self.limit)
         } else {
-            TimerOrder::Run
+            TimerCommand::Run
         }
     }
 
     /// Hears of a census after which a callback goes on waiting.
-    pub(super) fn fail(&mut self, now: Instant, has_timer_fired: bool) {
+    pub(super) fn on_activity(&mut self, now: Instant, has_timer_fired: bool) {
         self.are_needed |= has_timer_fired;
         if let Some((began, censuses)) = &mut self.current {
             *censuses += 1;
@@ -65,7 +65,7 @@ impl Attempts {
     }
 
     /// Hears that quiescence is found, and tells whether timers are held.
-    pub(super) fn succeed(&mut self, now: Instant) -> bool {
+    pub(super) fn on_quiescence(&mut self, now: Instant) -> bool {
         self.are_needed = false;
         self.end(now)
     }
@@ -82,34 +82,35 @@ impl Attempts {
 mod tests {
     use super::*;
 
-    /// The orders for censuses that each take `length` and fail.
-    fn orders(length: Duration, has_timer_fired: bool) -> Vec<TimerOrder> {
+    /// The commands for censuses that each take `length`, and find activity.
+    fn commands(length: Duration, has_timer_fired: bool) -> Vec<TimerCommand> {
         let (mut attempts, mut now) = (Attempts::new(), Instant::now());
         let census = |_| {
-            let order = attempts.order(now);
+            let command = attempts.command(now);
             now += length;
-            attempts.fail(now, has_timer_fired);
-            order
+            attempts.on_activity(now, has_timer_fired);
+            command
         };
         (0..1000).map(census).collect()
     }
 
     #[test]
     fn a_job_whose_timers_do_not_fire_is_left_alone() {
-        assert_eq!(orders(SHORTEST_HOLD, false), [TimerOrder::Run; 1000]);
+        assert_eq!(commands(SHORTEST_HOLD, false), [TimerCommand::Run; 1000]);
     }
 
     #[test]
     fn a_hold_grows_to_cover_an_attempt_and_timers_mostly_run() {
         let length = Duration::from_millis(3);
-        let orders = orders(length, true);
-        assert!(orders.contains(&TimerOrder::Hold(MARGIN * CENSUSES * length)));
-        assert!(orders.iter().filter(|&&order| order == TimerOrder::Run).count() > 780);
+        let commands = commands(length, true);
+        assert!(commands.contains(&TimerCommand::Hold(MARGIN * CENSUSES * length)));
+        assert!(commands.iter().filter(|&&command| command == TimerCommand::Run).count() > 780);
     }
 
     #[test]
     fn long_entries_do_not_stretch_a_hold_beyond_its_limit() {
-        let is_too_long = |order| matches!(order, TimerOrder::Hold(limit) if limit > LONGEST_HOLD);
-        assert!(!orders(Duration::from_secs(60), true).into_iter().any(is_too_long));
+        let is_too_long =
+            |command| matches!(command, TimerCommand::Hold(limit) if limit > LONGEST_HOLD);
+        assert!(!commands(Duration::from_secs(60), true).into_iter().any(is_too_long));
     }
 }

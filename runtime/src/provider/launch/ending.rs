@@ -4,6 +4,8 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
+use super::Undelivered;
+
 /// Processes write their endings to each other at the same time, so all that one can write must
 /// fit a socket's buffer.
 const LONGEST_CAUSE: usize = 16 << 10;
@@ -11,10 +13,8 @@ const LONGEST_CAUSE: usize = 16 << 10;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Ending {
     Exit(u8),
-    /// An exit with 0 has left a message waiting for an element that was destroyed.
-    Undelivered(Cause),
-    /// An exit with 0 has cut an insertion short, which such a message may have been waiting for.
-    ExitWhileInserting,
+    /// An exit with 0 has left messages waiting for elements that were destroyed.
+    Undelivered(Undelivered),
     /// The network failed, which is often just the first sign that a process has died.
     Broken(Cause),
     Failure(Cause),
@@ -22,25 +22,28 @@ pub(crate) enum Ending {
 
 impl Ending {
     /// The first ending stands, unless a later one says more. A failing status says more than 0.
-    pub(crate) fn replaces(&self, earlier: &Self) -> bool {
+    #[must_use]
+    pub(crate) fn followed_by(self, later: Self) -> Self {
         let weight = |ending: &Self| match ending {
             Self::Exit(0) => 0,
             Self::Undelivered(_) => 1,
-            Self::ExitWhileInserting => 2,
-            Self::Exit(1..) => 3,
-            Self::Broken(_) => 4,
-            Self::Failure(_) => 5,
+            Self::Exit(1..) => 2,
+            Self::Broken(_) => 3,
+            Self::Failure(_) => 4,
         };
-        weight(self) > weight(earlier)
+        match (self, later) {
+            (Self::Undelivered(mut all), Self::Undelivered(more)) => {
+                all.merge(more);
+                Self::Undelivered(all)
+            }
+            (earlier, later) if weight(&later) > weight(&earlier) => later,
+            (earlier, _) => earlier,
+        }
     }
 
     /// Whether the program has asked for this ending, so that every process can stop in good order.
     pub(crate) fn is_exit(&self) -> bool {
         !matches!(self, Self::Broken(_) | Self::Failure(_))
-    }
-
-    pub(crate) fn undelivered(cause: impl Display) -> Self {
-        Self::Undelivered(Cause::new(cause))
     }
 
     pub(crate) fn failure(cause: impl Display) -> Self {
@@ -54,8 +57,8 @@ impl Ending {
     pub(crate) fn into_result(self) -> Result<u8, String> {
         match self {
             Self::Exit(code) => Ok(code),
-            Self::ExitWhileInserting => Ok(0),
-            Self::Undelivered(cause) | Self::Broken(cause) | Self::Failure(cause) => Err(cause.0),
+            Self::Undelivered(all) => all.into_report().map_or(Ok(0), Err),
+            Self::Broken(Cause(text)) | Self::Failure(Cause(text)) => Err(text),
         }
     }
 }

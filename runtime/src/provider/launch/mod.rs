@@ -17,6 +17,7 @@ mod rank_marker;
 mod relay;
 mod rendezvous;
 mod spawn;
+mod undelivered;
 
 use std::os::fd::BorrowedFd;
 
@@ -26,6 +27,7 @@ pub(crate) use exit_hook::ExitHook;
 pub(crate) use host::Host;
 pub(crate) use peers::{Heard, Peers};
 pub(crate) use spawn::args;
+pub(crate) use undelivered::{ElementHash, Undelivered};
 
 use super::{ProcessId, Result};
 

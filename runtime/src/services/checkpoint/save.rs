@@ -62,7 +62,9 @@ impl Saving {
             folder.display()
         );
         match pe.scheduler.process().ending() {
-            Some(Ending::Exit(0)) => pe.scheduler.process().end(Ending::failure(report)),
+            Some(Ending::Exit(0) | Ending::Undelivered(_)) => {
+                pe.scheduler.process().end(Ending::failure(report))
+            }
             Some(Ending::Exit(_)) => warn(&report),
             _ => {}
         }

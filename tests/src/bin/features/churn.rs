@@ -404,6 +404,8 @@ async fn exit_with_message(_cx: &AsyncCx<Main>) {
     for _ in 0..300 {
         result(|to| items.count(to)).await;
     }
+    // The insertion of another element is no excuse.
+    ItemProxy::create_empty(ITEMS).at(ITEMS - 1).insert(0);
 }
 
 /// The message has only overtaken an insertion, which the exit cuts short.

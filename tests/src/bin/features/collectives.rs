@@ -31,10 +31,16 @@ pub struct Balance {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Slab {
     Sea { depth: i32, is_frozen: bool },
-    Air(u64),
+    Air(std::cmp::Reverse<u64>),
 }
 
 impl charmeuse::UserIndex for Slab {}
+
+/// An index that has no `Ord`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Depth(i32);
+
+impl charmeuse::UserIndex for Depth {}
 
 /// Of very different sizes, so that each grouping rounds differently.
 fn term(index: usize) -> f64 {
@@ -125,6 +131,16 @@ impl LayerEntries for Layer {
         let append = With(|left: &mut Vec<Slab>, right: Vec<Slab>| left.extend(right));
         cx.contribute(vec![cx.index()], Ordered(append), ordered);
         Layer
+    }
+}
+
+pub struct Probe;
+
+impl ProbeEntries for Probe {
+    #[entry]
+    fn new(cx: &Cx<Self>, to: Callback<Vec<i32>>) -> Self {
+        cx.contribute(cx.index().0, Set, to);
+        Probe
     }
 }
 
@@ -222,7 +238,9 @@ async fn ordered(cx: &AsyncCx<Main>) {
 async fn own_index(_cx: &AsyncCx<Main>) {
     let sea =
         (-70..70).flat_map(|depth| [false, true].map(|is_frozen| Slab::Sea { depth, is_frozen }));
-    let slabs = Vec::from_iter(sea.chain((100..300).map(Slab::Air)));
+    let slabs = Vec::from_iter(
+        sea.chain((100..300).rev().map(|height| Slab::Air(std::cmp::Reverse(height)))),
+    );
     assert!(slabs.is_sorted());
     let (to, replies): (Vec<_>, Vec<_>) = (0..3).map(|_| Callback::future()).unzip();
     let layers = LayerProxy::create_empty(ArrayOptions::sparse());
@@ -231,6 +249,12 @@ async fn own_index(_cx: &AsyncCx<Main>) {
     for reply in replies {
         assert_eq!(reply.await, slabs);
     }
+
+    let (probes, (to, depths)) =
+        (ProbeProxy::create_empty(ArrayOptions::sparse()), Callback::future());
+    (-70..70).for_each(|depth| probes.at(Depth(depth)).insert(to));
+    probes.done_inserting();
+    assert_eq!(depths.await, Vec::from_iter(-70..70));
 }
 
 /// The results fit, though most partial results do not.

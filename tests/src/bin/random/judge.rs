@@ -91,7 +91,7 @@ impl MainEntries for Main {
         MAIN_PROXY.set(cx.proxy());
         BRANCHES.set(BranchProxy::create());
         let seed: u64 = args[0].parse().unwrap();
-        if seed % 7 == 0 {
+        if seed.is_multiple_of(7) {
             cx.proxy().tick();
         }
         let (model, expected, on_results, arrays) = Default::default();

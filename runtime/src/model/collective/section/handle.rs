@@ -23,8 +23,8 @@ const REMEMBERED_USED: usize = 8;
 
 /// One member's place in the tree of one multicast.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(remote = "Self")]
-pub(crate) struct Place {
+#[serde(remote = "Self", rename = "Place")]
+pub(crate) struct TreePosition {
     pub(super) job: JobId,
     pub(super) multicast: MulticastId,
     pub(super) duty: Duty,
@@ -32,7 +32,7 @@ pub(crate) struct Place {
 }
 
 // The multicast's tree is gone, so all its members report to one PE.
-rebased!(Place, |rebase, Place { multicast, duty, .. }| {
+rebased!(TreePosition, |rebase, TreePosition { multicast, duty, .. }| {
     *duty =
         Duty { pe: PeId(multicast.sender.0 % rebase.pes), parent: None, parts: multicast.members };
 });
@@ -46,12 +46,12 @@ rebased!(Place, |rebase, Place { multicast, duty, .. }| {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SectionHandle {
     /// Absent only on the way to the member.
-    place: Option<Place>,
+    place: Option<TreePosition>,
     contributions: u64,
 }
 
 impl SectionHandle {
-    pub(super) fn new(place: Place) -> Self {
+    pub(super) fn new(place: TreePosition) -> Self {
         Self { place: Some(place), contributions: 0 }
     }
 }
@@ -78,7 +78,7 @@ pub fn no_section() -> SectionHandle {
 /// How many contributions an element has made after one multicast.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Membership {
-    pub(super) place: Place,
+    pub(super) place: TreePosition,
     pub(super) contributions: u64,
 }
 
@@ -96,7 +96,7 @@ impl Membership {
 pub(crate) struct Memberships {
     /// Those that the element has not contributed to, the oldest first.
     #[serde(deserialize_with = "without_obsolete")]
-    unused: VecDeque<Place>,
+    unused: VecDeque<TreePosition>,
     #[serde(deserialize_with = "without_obsolete")]
     used: VecDeque<Membership>,
     has_forgotten: bool,
@@ -108,7 +108,7 @@ impl Memberships {
     }
 
     /// Notes a multicast that is about to be delivered.
-    pub(crate) fn add(&mut self, place: Place) {
+    pub(crate) fn add(&mut self, place: TreePosition) {
         if self.unused.len() == REMEMBERED {
             self.has_forgotten |= self.unused.pop_front().is_some();
         }
@@ -116,7 +116,7 @@ impl Memberships {
     }
 
     /// Notes a contribution, and tells whether the element may have had its multicast.
-    fn note(&mut self, place: &Place, mut contributions: u64) -> bool {
+    fn note(&mut self, place: &TreePosition, mut contributions: u64) -> bool {
         let mut may_have_had = true;
         if let Some(at) = self.used.iter().position(|it| it.place.multicast == place.multicast) {
             contributions =
@@ -171,7 +171,7 @@ impl<C: Member> Cx<C> {
         callback: Callback<R::Output>,
     ) {
         let (seat, site, number) = (&self.seat, self.seat.site(), section.contributions);
-        let is_own = |place: &&Place| {
+        let is_own = |place: &&TreePosition| {
             // An element that was not inserted has had no predecessor in this job.
             place.member == seat.key
                 && (C::KIND != Kind::Array

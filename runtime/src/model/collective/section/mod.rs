@@ -8,7 +8,7 @@ mod reduction;
 
 use std::sync::Arc;
 
-pub(crate) use handle::{Memberships, Place, drop_out};
+pub(crate) use handle::{Memberships, TreePosition, drop_out};
 pub use handle::{SectionHandle, no_section};
 pub(crate) use reduction::{DestroyedMembers, SectionPart, Sections};
 use serde::{Deserialize, Serialize};
@@ -189,7 +189,7 @@ impl Purpose<AnyMessage> for Multicast {
         let messages = std::iter::repeat_n(message, self.members.len());
         for (&(_, index), mut message) in self.members.iter().zip(messages) {
             let key = Key { collection: self.collection, index };
-            let place = Place { job: pe.program.job, multicast: self.id, duty, member: key };
+            let place = TreePosition { job: pe.program.job, multicast: self.id, duty, member: key };
             let has_handle = message.join(SectionHandle::new(place.clone()));
             // Only an array's element can be destroyed.
             let call = match has_handle && message.entry.kind == Kind::Array {

@@ -53,19 +53,19 @@ struct Progress {
 /// The parts of this PE in one multicast that are gone.
 #[derive(Default)]
 struct Dropouts {
-    members: Vec<Membership>,
+    members: FxHashMap<Code, Membership>,
     /// Each child with the first reduction that nothing below it takes part in.
     children: Vec<(PeId, u64)>,
 }
 
 impl Dropouts {
     fn duty(&self) -> Option<Duty> {
-        self.members.first().map(|it| it.place.duty)
+        self.members.values().next().map(|it| it.place.duty)
     }
 
     /// Each part with the first reduction that it misses.
     fn all(&self) -> impl Iterator<Item = (Contributor, u64)> {
-        let members = self.members.iter();
+        let members = self.members.values();
         (members.map(|it| (Contributor::Member(it.place.member.index), it.contributions)))
             .chain(self.children.iter().map(|&(child, first)| (Contributor::Child(child), first)))
     }
@@ -112,7 +112,8 @@ impl Sections {
     /// The destroyed members that this PE remembers, for a checkpoint.
     pub(crate) fn destroyed_members(&self) -> DestroyedMembers {
         let dropouts = self.dropouts.borrow();
-        let all = dropouts.iter().flat_map(|it| it.values()).flat_map(|it| it.members.clone());
+        let all =
+            dropouts.iter().flat_map(|it| it.values()).flat_map(|it| it.members.values().cloned());
         DestroyedMembers { all: all.collect() }
     }
 
@@ -233,7 +234,10 @@ impl Letter for SectionPart {
                                  through a clone of its handle";
                     return pe.scheduler.fail_at(site(pe, id, witness), cause);
                 }
-                progress.absent.remove(&from);
+                if progress.absent.contains(&from) {
+                    let cause = "a destroyed member's handle has been used for a contribution";
+                    return pe.scheduler.fail_at(site(pe, id, witness), cause);
+                }
                 (progress.witness, progress.duty) = (witness, progress.duty.or(duty));
                 progress.totals.merge(pe, totals);
                 drop(under_way);
@@ -241,8 +245,12 @@ impl Letter for SectionPart {
             }
             Self::MemberGone(member) => {
                 let id = (member.place.multicast, member.contributions);
-                let part = Contributor::Member(member.place.member.index);
-                sections.lose(pe, id, part, |it| it.members.push(member));
+                let index = member.place.member.index;
+                // A later element of the index may have held the handle too.
+                if !sections.with_dropouts(id.0, |it| it.members.contains_key(&index)) {
+                    let file = |it: &mut Dropouts| _ = it.members.insert(index, member);
+                    sections.lose(pe, id, Contributor::Member(index), file);
+                }
             }
             Self::SubtreeGone(id, child) => {
                 sections

@@ -35,6 +35,7 @@ use crate::model::moving::portable::Portable;
 use crate::model::moving::{Arrival, Cargo, Passage};
 use crate::model::pe::Pe;
 use crate::model::place::hints::Hint;
+use crate::model::place::order::Comparer;
 use crate::model::place::whereabouts::News;
 use crate::model::readonly::Codec;
 use crate::model::stall::quiescence::{Count, Subscription};
@@ -86,6 +87,8 @@ pub struct Registry {
     pub(crate) entries: Entries,
     pub(crate) chares: Vec<DeclaredChare>,
     pub(crate) portables: Vec<Portable>,
+    /// The order of each index type that has one of its own.
+    pub(crate) comparers: FxHashMap<TypeHash, Comparer>,
     pub(crate) readonlies: Vec<Codec>,
     pub(crate) node_inits: Vec<Initialiser>,
     pub(crate) pe_inits: Vec<Initialiser>,
@@ -104,6 +107,7 @@ impl Registry {
             entries: Entries::default(),
             chares: Vec::new(),
             portables: Vec::new(),
+            comparers: FxHashMap::default(),
             readonlies: Vec::new(),
             node_inits: Vec::new(),
             pe_inits: Vec::new(),

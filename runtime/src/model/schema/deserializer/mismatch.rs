@@ -16,6 +16,13 @@ pub(super) fn is_same_rust_type(saved: &str, now: &str) -> bool {
         || (!now.is_empty() && plain(saved) == plain(now))
 }
 
+/// Whether a result of `type_name` is a set or a heap. Serde reads any sequence as one of those, which
+/// loses the order of its elements, and in a set the repeated ones.
+pub(super) fn is_set(rust_name: &str) -> bool {
+    let outermost = rust_name.split('<').next().unwrap_or_default();
+    outermost.ends_with("Set") || outermost.ends_with("Heap")
+}
+
 fn plain(rust_name: &str) -> String {
     short_name(rust_name).replace('&', "")
 }

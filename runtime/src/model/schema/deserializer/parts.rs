@@ -18,22 +18,26 @@ pub(super) struct Items<'v, 'a, 'de> {
     taken: usize,
     /// The visitor has asked for more than there is.
     has_run_out: bool,
-    is_excused: bool,
+    may_differ_in_name: bool,
 }
 
 impl<'v, 'a, 'de> Items<'v, 'a, 'de> {
     #[inline]
-    pub(super) fn fields(input: &'v mut Input<'a, 'de>, of: &'de Type, is_excused: bool) -> Self {
-        Self { input, of, len: of.parts.len(), taken: 0, has_run_out: false, is_excused }
+    pub(super) fn fields(
+        input: &'v mut Input<'a, 'de>,
+        of: &'de Type,
+        may_differ_in_name: bool,
+    ) -> Self {
+        Self { input, of, len: of.parts.len(), taken: 0, has_run_out: false, may_differ_in_name }
     }
 
     #[inline]
     pub(super) fn elements(
         input: &'v mut Input<'a, 'de>,
         of: &'de Type,
-        is_excused: bool,
+        may_differ_in_name: bool,
     ) -> Result<Self> {
-        Ok(Self { len: input.bytes.primitive()?, ..Self::fields(input, of, is_excused) })
+        Ok(Self { len: input.bytes.primitive()?, ..Self::fields(input, of, may_differ_in_name) })
     }
 
     /// The visitor's result, if it has taken all of the items. `rust_name` is that result's type.
@@ -59,7 +63,7 @@ impl<'de> de::SeqAccess<'de> for Items<'_, '_, 'de> {
         let place = if self.of.form == Form::Seq { 0 } else { self.taken };
         self.taken += 1;
         let (label, saved) = self.input.enter(self.of.parts.get(place))?;
-        match self.input.value(saved, self.is_excused).read(seed) {
+        match self.input.value(saved, self.may_differ_in_name).read(seed) {
             Ok(value) => Ok(Some(value)),
             Err(error) if self.of.form == Form::TupleStruct => {
                 Err(error.within(&place.to_string()))
@@ -95,18 +99,26 @@ impl<'v, 'a, 'de> Entries<'v, 'a, 'de> {
     pub(super) fn of_map(
         input: &'v mut Input<'a, 'de>,
         of: &'de Type,
-        is_excused: bool,
+        may_differ_in_name: bool,
     ) -> Result<Self> {
-        Ok(Self { items: Items::elements(input, of, is_excused)?, keys: Keys::Saved, field: None })
+        Ok(Self {
+            items: Items::elements(input, of, may_differ_in_name)?,
+            keys: Keys::Saved,
+            field: None,
+        })
     }
 
     pub(super) fn fields(
         input: &'v mut Input<'a, 'de>,
         of: &'de Type,
         known: Option<Names>,
-        is_excused: bool,
+        may_differ_in_name: bool,
     ) -> Self {
-        Self { items: Items::fields(input, of, is_excused), keys: Keys::Labels(known), field: None }
+        Self {
+            items: Items::fields(input, of, may_differ_in_name),
+            keys: Keys::Labels(known),
+            field: None,
+        }
     }
 
     pub(super) fn single(
@@ -149,20 +161,20 @@ impl<'de> de::MapAccess<'de> for Entries<'_, '_, 'de> {
         }
         self.items.taken += 1;
         if let Keys::Saved = self.keys {
-            let Items { input, of, is_excused, .. } = &mut self.items;
+            let Items { input, of, may_differ_in_name, .. } = &mut self.items;
             let (_, saved) = input.enter(of.parts.first())?;
-            return input.value(saved, *is_excused).read(seed).map(Some);
+            return input.value(saved, *may_differ_in_name).read(seed).map(Some);
         }
         seed.deserialize(BorrowedStrDeserializer::new(self.next_label()?)).map(Some)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
-        let Items { input, of, is_excused, .. } = &mut self.items;
+        let Items { input, of, may_differ_in_name, .. } = &mut self.items;
         let (label, saved) = match self.keys {
             Keys::Saved => input.enter(of.parts.get(1))?,
             _ => self.field.take().ok_or_else(damaged)?,
         };
-        input.value(saved, *is_excused).read(seed).map_err(|error| error.within(label))
+        input.value(saved, *may_differ_in_name).read(seed).map_err(|error| error.within(label))
     }
 
     fn size_hint(&self) -> Option<usize> {
@@ -220,8 +232,8 @@ impl<'de> de::VariantAccess<'de> for Variant<'_, '_, 'de> {
 
     fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value> {
         let contents = self.contents.expect(Form::TupleStruct, self.name, "")?;
-        let is_excused = contents.is_excused;
-        contents.fields(is_excused, visitor)
+        let may_differ_in_name = contents.may_differ_in_name;
+        contents.fields(may_differ_in_name, visitor)
     }
 
     fn struct_variant<V: Visitor<'de>>(self, fields: Names, visitor: V) -> Result<V::Value> {
@@ -233,7 +245,7 @@ impl<'de> de::VariantAccess<'de> for Variant<'_, '_, 'de> {
             return Err(Error::custom(format_args!("the variable `{new}` was not saved")));
         }
         // An empty name differs from the saved one, which excuses the fields.
-        let name = if contents.is_excused { "" } else { self.name };
+        let name = if contents.may_differ_in_name { "" } else { self.name };
         contents.named_fields(name, fields, visitor)
     }
 }

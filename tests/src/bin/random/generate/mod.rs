@@ -128,6 +128,8 @@ struct Generator<'a> {
     on_results: BTreeMap<Mark, Script>,
     /// The arrays that were there before the round.
     old_arrays: BTreeSet<ArrayId>,
+    /// The unused posts from before the round. A newer one may wait for what its message leads to.
+    old_posts: BTreeMap<Mark, Element>,
 }
 
 /// Draws a round, applies it to the model, and adds its events to those that are `expected`.
@@ -137,6 +139,7 @@ pub fn round(mut rng: Rng, setting: Setting, model: &mut Model, expected: &mut E
         rng,
         setting,
         old_arrays: (0..model.arrays.len()).map(ArrayId).collect(),
+        old_posts: model.posts.clone(),
         model,
         expected,
         changes: Changes::default(),
@@ -290,8 +293,11 @@ impl Generator<'_> {
             self.claim(element);
             if self.one_in(3) {
                 way = Way::Posted { len: self.length() };
-                posted =
-                    self.model.posts.iter().find(|(_, it)| **it == element).map(|(mark, _)| *mark);
+                posted = self
+                    .old_posts
+                    .extract_if(.., |_, it| *it == element)
+                    .next()
+                    .map(|(mark, _)| mark);
                 posted.inspect(|mark| _ = self.model.posts.remove(mark));
                 unposted = posted.is_none().then_some(element);
             }
