@@ -147,7 +147,7 @@ impl Packing {
         self.errand == Errand::Move && bytes >= SHORTEST_BULK
     }
 
-    /// The same for writable memory, whose handle must be dropped with the chare. It is copied if
+    /// Packs writable memory, whose handle must be dropped with the chare. It is copied if
     /// the handle is behind a counted pointer, or behind a hand-written `Serialize` that may hide one.
     pub(super) fn takes_over(&self, bytes: usize) -> bool {
         let owners = self.owners.borrow();

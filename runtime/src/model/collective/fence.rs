@@ -28,7 +28,7 @@ use crate::provider::PeId;
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Fence {
     array: CollectionId,
-    /// Its number among the array's broadcasts.
+    /// The fence's number among the array's broadcasts.
     number: u64,
 }
 

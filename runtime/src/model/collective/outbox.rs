@@ -67,7 +67,7 @@ struct State {
     /// The moves whose gates have opened before the queue has reached them.
     opened_early: FxHashSet<MoveId>,
     /// For each index, the element that is being inserted and the later insertions of that index.
-    /// Those are in other arrays, which may be bound to the first.
+    /// The later ones are in other arrays, which may be bound to the first one's.
     unacknowledged: FxHashMap<Code, (Key, VecDeque<Insertion>)>,
     unnumbered_creations: usize,
     /// One more than the number of this PE's last creation. Every singleton's creation reads it.

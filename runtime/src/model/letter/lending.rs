@@ -57,6 +57,7 @@ impl Lending {
     }
 
     /// Lends a source to a PE of another process, if that can read it.
+    #[inline(always)]
     pub(super) fn lend(&self, pe: &Pe, to: PeId, source: &Source) -> Option<Lent> {
         let (heap, bytes) =
             (self.heap.as_ref().filter(|_| source.home().is_none())?, source.byte_len());
@@ -95,6 +96,7 @@ impl Lending {
     }
 
     /// `None` if it is nothing that `from` can have lent.
+    #[inline(always)]
     pub(super) fn borrow(
         &self,
         pe: &Pe,

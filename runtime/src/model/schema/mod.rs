@@ -82,7 +82,7 @@ struct Type {
     name: Cow<'static, str>,
     /// What `type_name` said of the first such value.
     rust_name: Cow<'static, str>,
-    /// Its fields or the variants that occur; or its elements; or its keys and then its values.
+    /// The type's fields or the variants that occur; or its elements; or its keys and then its values.
     parts: Vec<Part>,
     /// For an enum, the index that is written for each of `parts`, in ascending order.
     variants: Vec<u32>,

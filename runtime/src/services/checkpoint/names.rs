@@ -19,7 +19,7 @@ pub(super) struct Name(pub(super) Vec<String>);
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct ChareName {
     pub(super) name: Name,
-    /// Its kind, and the rank of its index.
+    /// The chare's kind, and the rank of its index.
     pub(super) kind: String,
     /// The control flow of its SDAG, which must not change while one is saved.
     pub(super) outline: String,
@@ -37,9 +37,9 @@ pub(super) struct Names {
 /// What a saved type of chare is in this program.
 #[derive(Clone)]
 pub(super) struct ChareMeaning {
-    /// Its place among the registry's chares.
+    /// The type's place among the registry's chares.
     pub(super) declared: usize,
-    /// Its place among the registry's portables, or why none can be read.
+    /// The type's place among the registry's portables, or why none can be read.
     pub(super) portable: Result<usize>,
 }
 

@@ -44,7 +44,7 @@ pub(super) struct Brief {
 /// This PE's or process's branch of a collection, which has been read and has had no hook yet.
 pub(super) struct Branch {
     own: Rc<dyn Tenant>,
-    /// Those that it is to absorb, in their order.
+    /// The branches that this one is to absorb, in their order.
     others: Vec<Rc<dyn Tenant>>,
     chare: usize,
     build: Build,

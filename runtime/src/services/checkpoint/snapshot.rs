@@ -52,7 +52,7 @@ pub(super) fn readonlies(pe: &Pe, failures: &mut Failures) -> Vec<Option<Documen
 
 /// A type of chare, as a snapshot needs it.
 struct ChareType<'a> {
-    /// Its place among the [names](names::Names).
+    /// The type's place among the [names](names::Names).
     place: usize,
     type_name: &'static str,
     portable: Option<&'a Portable>,

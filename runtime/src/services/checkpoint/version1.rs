@@ -20,7 +20,7 @@ pub(super) struct Manifest {
     processes: u32,
     parts: Vec<Part>,
     names: Names,
-    /// Those of collections, singletons and multicasts.
+    /// The next serial numbers of collections, singletons and multicasts.
     serials: (u32, u64, u64),
     collections: Vec<SavedCollection>,
     callbacks: ByteBuf,

@@ -67,7 +67,7 @@ pub struct Changes {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Expected {
     pub required: BTreeSet<Event>,
-    /// Those that the manual answers with "perhaps".
+    /// The events that the manual answers with "perhaps".
     pub allowed: BTreeSet<Event>,
 }
 

@@ -94,7 +94,7 @@ impl Membership {
 /// copy of a handle is gone, so it bounds their number.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Memberships {
-    /// Those that the element has not contributed to, the oldest first.
+    /// The multicasts that the element has not contributed to, the oldest first.
     #[serde(deserialize_with = "without_obsolete")]
     unused: VecDeque<TreePosition>,
     #[serde(deserialize_with = "without_obsolete")]

@@ -185,7 +185,7 @@ impl<'de> de::MapAccess<'de> for Entries<'_, '_, 'de> {
 /// The variant that an enum was saved with.
 pub(super) struct Variant<'v, 'a, 'de> {
     pub(super) name: Name,
-    /// Its place in the list of the enum's variants as they are now.
+    /// The variant's place in the list of the enum's variants as they are now.
     index: u32,
     contents: Value<'v, 'a, 'de>,
     needs_all_fields: bool,
