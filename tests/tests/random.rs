@@ -26,6 +26,11 @@ fn the_next_seeds_do_too() {
 }
 
 #[test]
+fn a_step_waits_for_an_array_that_is_created_just_before_it() {
+    [11_597, 64_809, 81_327].into_iter().for_each(|seed| simulate(seed, 1));
+}
+
+#[test]
 fn real_jobs_do_too_and_restart_on_other_layouts() {
     let mut layouts = EVERYWHERE.into_iter().cycle();
     for seed in 0..10 {

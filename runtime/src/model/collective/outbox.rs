@@ -135,6 +135,12 @@ impl Outbox {
         queued.chain(lined_up).collect()
     }
 
+    /// Whether [`creations`](Self::creations) does not yet count one that this PE has asked for.
+    #[inline]
+    pub(crate) fn has_unnumbered_creations(&self) -> bool {
+        self.state.borrow().unnumbered_creations > 0
+    }
+
     /// How many creations come before what this PE sends next.
     #[inline]
     pub(crate) fn creations(&self, pe: &Pe) -> u64 {
@@ -172,7 +178,7 @@ impl Outbox {
     /// Calls `work` once [`creations`](Self::creations) counts all of this PE's.
     #[inline]
     pub(crate) fn after_creations(&self, pe: &Pe, work: impl FnOnce(&Pe) + 'static) {
-        let is_known = self.state.borrow().unnumbered_creations == 0 && !self.holds_messages();
+        let is_known = !self.has_unnumbered_creations() && !self.holds_messages();
         if is_known { work(pe) } else { self.push(pe, Item::Other(Box::new(work))) }
     }
 

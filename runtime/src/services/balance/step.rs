@@ -129,6 +129,10 @@ impl Balancing {
 
     fn check(&self, pe: &Pe) {
         self.is_check_due.set(false);
+        // An element may have created an array, and called `at_sync`, since this check was queued.
+        if pe.outbox.has_unnumbered_creations() {
+            return self.check_soon(pe);
+        }
         let (mut expected, waiting) = (0, pe.moves.at_sync.get());
         let (mut is_inserted, mut arrays) = (true, 0);
         for array in pe.directory.collections().iter().filter(|it| uses_at_sync(pe, it)) {
