@@ -51,8 +51,10 @@ macro_rules! program {
             #[entry]
             async fn check(cx: &AsyncCx<Self>) {
                 let (probes, ocean) = cx.with(|it| (it.probes, it.ocean));
-                let settings = cx.with(|it| it.settings.clone()).downcast::<Settings>().unwrap();
-                assert_eq!(settings, Settings::usual());
+                // An `AnyValue` knows its type's path, and each program has `Settings` in a module of its own.
+                let settings = cx.with(|it| it.settings.clone());
+                assert!(!settings.is::<super::after::Settings>());
+                assert!(settings.downcast::<super::before::Settings>().is_ok());
                 assert_eq!((ocean.at(0).value().await, changes_ci::wind::RATE.get()), (202, 9));
                 let report = probes.at(3).report().await;
                 assert_eq!(report, "mixed 1 2 [3] [4] [5] [6], place 1 2, wait 1 2 0");
@@ -243,7 +245,7 @@ pub mod before {
     }
 
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-    struct Settings {
+    pub(super) struct Settings {
         step: usize,
         steps: usize,
         mode: Mode,
@@ -340,7 +342,7 @@ pub mod after {
     }
 
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-    struct Settings {
+    pub(super) struct Settings {
         mode: Mode,
         #[serde(default)]
         added: Vec<u8>,
