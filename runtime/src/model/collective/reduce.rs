@@ -228,20 +228,21 @@ macro_rules! reducer {
             Self: Combine<T>,
         {
             type Output = T;
-            type Partial = (T, Overflows);
+            // The value is last, so that a `Deserialize` which reads too little is seen to.
+            type Partial = (Overflows, T);
 
             #[inline]
             fn start<I: ArrayIndex>(self, value: T, _: Code) -> Self::Partial {
-                (value, Overflows::default())
+                (Overflows::default(), value)
             }
 
             #[inline]
-            fn merge(self, (total, overflows): &mut Self::Partial, more: Self::Partial) -> Combined {
-                overflows.merge(more.1);
-                overflows.combine(self, total, more.0)
+            fn merge(self, (overflows, total): &mut Self::Partial, more: Self::Partial) -> Combined {
+                overflows.merge(more.0);
+                overflows.combine(self, total, more.1)
             }
 
-            fn finish(self, (total, overflows): Self::Partial) -> Result<T, Conflict> {
+            fn finish(self, (overflows, total): Self::Partial) -> Result<T, Conflict> {
                 overflows.check().map(|()| total)
             }
         }
