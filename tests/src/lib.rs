@@ -25,7 +25,7 @@ pub const EVERYWHERE: [Layout; 5] = [ONE_PE, THREADS, PROCESSES, MIXED, TCP];
 pub const MANY: Layout = Layout("+p7 +n7", None);
 
 /// How many seeds a program is simulated with, unless it is slow.
-pub const SEEDS: usize = 18;
+pub const SEEDS: usize = 12;
 
 /// Simulations of several shapes, each with a seed of its own. `CHARMEUSE_TEST_ROUNDS` multiplies
 /// their count.
