@@ -18,11 +18,11 @@
 //! For the rest of the model, start from [`Cx`], which every entry is given, and [`Proxy`],
 //! [`ArrayOptions`], [`Callback`], [`reduce`] and [`AsyncCx`]. Data can also move with no entry
 //! of its own: by [one-sided access](rma), on a [`Channel`], or between MPI-style [`ranks`].
-//! For GPUs, see [`device`] and [`field`]. A [`Migratable`] chare can move, be [balanced](balance), and be
+//! For GPUs, see [`device`] and, with the Cargo feature `fields`, `field`. A [`Migratable`] chare can move, be [balanced](balance), and be
 //! in a [checkpoint](Cx::checkpoint). The repository's `docs` folder has a tutorial and the manual.
 
-mod backend;
-mod buffer;
+#![forbid(unsafe_code)]
+
 mod job;
 mod matching;
 mod model;
@@ -30,8 +30,10 @@ pub mod provider;
 mod scheduler;
 mod services;
 
+#[doc(inline)]
 pub use buffer::{Buffer, Plain, Region, RegionError, Selection, SendBuffer};
 pub use charmeuse_macros::{entry, include_ci};
+use charmeuse_memory::{self as buffer, device as backend};
 pub use job::{Job, JobError, run};
 pub use matching::{Integer, Post, Tag, TagValue};
 pub use model::call::any_value::{AnyValue, WrongType};
@@ -61,8 +63,10 @@ pub use model::waiting::time::Timer;
 pub use services::channel::Channel;
 pub use services::checkpoint::Checkpointed;
 pub use services::error::{TransferError, TransferErrorKind};
+#[cfg(feature = "fields")]
+pub use services::field;
 pub use services::trace::span;
-pub use services::{balance, completion, device, field, ranks, rma};
+pub use services::{balance, completion, device, ranks, rma};
 
 /// What nearly every program uses.
 pub mod prelude {
@@ -117,6 +121,44 @@ pub mod __private {
     pub use crate::scheduler::{BufferInfo, Code, MethodInfo};
     pub use crate::{__probe as probe, __proxy as proxy};
 }
+
+/// No buffer holds elements of no size, or aligned beyond a page. The first of these shows that the
+/// others fail for no other reason.
+///
+/// ```
+/// #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+/// #[repr(C, align(4096))]
+/// struct Pages([u64; 1024]);
+/// charmeuse::Buffer::<Pages>::zeroed(1);
+/// charmeuse::SendBuffer::<[u8; 1]>::from(&[[0; 1]]);
+/// charmeuse::Region::from(vec![0_u8]);
+/// charmeuse::device::Queue::zeroed::<u8> as fn(_, _) -> _;
+/// charmeuse::field::Field::<u8, _>::new as fn(_, usize) -> _;
+/// charmeuse::rma::Segment::<u8>::zeroed as fn(_) -> _;
+/// ```
+/// ```compile_fail,E0080
+/// #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+/// #[repr(C, align(8192))]
+/// struct Pages([u64; 1024]);
+/// charmeuse::Buffer::<Pages>::zeroed(1);
+/// ```
+/// ```compile_fail,E0080
+/// charmeuse::SendBuffer::<[u8; 0]>::from(&[[0; 0]]);
+/// ```
+/// ```compile_fail,E0080
+/// charmeuse::Region::from(vec![()]);
+/// ```
+/// ```compile_fail,E0080
+/// charmeuse::device::Queue::zeroed::<()> as fn(_, _) -> _;
+/// ```
+/// ```compile_fail,E0080
+/// charmeuse::field::Field::<(), _>::new as fn(_, usize) -> _;
+/// ```
+/// ```compile_fail,E0080
+/// charmeuse::rma::Segment::<()>::zeroed as fn(_) -> _;
+/// ```
+#[cfg(all(doctest, feature = "fields"))]
+struct RefusedElements;
 
 /// The settings of a property test that does the same on every run.
 #[cfg(test)]

@@ -5,15 +5,15 @@ use std::ops::Range;
 
 use super::Job;
 use super::meeting::Meeting;
-use crate::provider::launch::Peers;
-use crate::provider::{Link, ProcessId, Provider, Providers, Result};
+use crate::provider::launch::ProcessTree;
+use crate::provider::{ProcessId, Provider, Providers, Result, Transport};
 
 /// Has process 0 print the providers, and how each process's first PE reaches the others'.
 pub(super) fn show(
     job: &Job,
     meeting: &Meeting,
-    link: Option<&mut Link>,
-    peers: &mut Peers,
+    link: Option<&mut Transport>,
+    peers: &mut ProcessTree,
 ) -> Result<()> {
     let (topology, me) = (meeting.topology, peers.me());
     let pes = span("PE", "PEs", topology.pes_of(me));
@@ -29,7 +29,7 @@ pub(super) fn show(
             text += &format!("  to {processes}, by {}: {route}\n", job.provider_name());
         }
     }
-    let all = peers.gather(&text)?;
+    let all = peers.all_gather(&text)?;
     if me == ProcessId::FIRST {
         print(&job.providers, &all.concat());
     }

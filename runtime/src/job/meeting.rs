@@ -11,9 +11,10 @@ use super::cores::{self, Core};
 use super::layout::{Layout, MOST_PES};
 use super::processes::DEFAULT_PROVIDER;
 use crate::model::letter::registry::Registry;
-use crate::provider::launch::{Host, Peers};
+use crate::provider::launch::{HostIdentity, ProcessTree};
 use crate::provider::{
-    Error, Notary, PeId, ProcessId, Provider, Result, SharedMemoryUse, Tables, Topology, random,
+    Error, KeySigner, PeId, ProcessId, Provider, Result, SharedMemoryUse, Topology,
+    TransportTables, random,
 };
 use crate::scheduler::Setting;
 use crate::scheduler::recorder::Wanted;
@@ -26,7 +27,7 @@ struct Hello {
     secret: u128,
     began: SystemTime,
     flags: Flags,
-    host: Host,
+    host: HostIdentity,
     mask: Vec<Core>,
     /// Fewer than the mask has, under a quota.
     cores: u32,
@@ -76,18 +77,18 @@ impl Meeting {
         job: &Job,
         provider: &dyn Provider,
         registry: &Registry,
-        peers: &mut Peers,
+        peers: &mut ProcessTree,
     ) -> Result<Self> {
-        let is_built_in_ucx = Tables::is_built_in_ucx(provider);
+        let is_built_in_ucx = TransportTables::is_built_in_ucx(provider);
         let (provider, shows_info) = (job.provider_name().into(), job.shows_info);
         let wanted = job.wanted().unwrap_or_default();
-        let hellos = peers.gather(&Hello {
+        let hellos = peers.all_gather(&Hello {
             fingerprint: BuildHasherDefault::<DefaultHasher>::new().hash_one(registry),
             job: random()?,
             secret: random()?,
             began: SystemTime::now(),
             flags: Flags { layout: job.layout, provider, is_built_in_ucx, shows_info, wanted },
-            host: Host::this(),
+            host: HostIdentity::this(),
             mask: cores::mask(),
             cores: cores::available(),
         })?;
@@ -155,8 +156,8 @@ impl Meeting {
         (instant, wall.duration_since(self.hellos[0].began).unwrap_or_default())
     }
 
-    pub(super) fn notary(&self) -> Notary {
-        Notary(self.hellos[0].secret)
+    pub(super) fn notary(&self) -> KeySigner {
+        KeySigner(self.hellos[0].secret)
     }
 
     /// As in `process 3 on node17`.

@@ -16,9 +16,11 @@ use super::{Job, JobError, MESSAGE_TIMEOUT, cores, info, report, signal};
 use crate::model::life::Life;
 use crate::model::pe::{Program, Terms};
 use crate::model::start::Main;
-use crate::provider::launch::{self, Ending, Peers};
-use crate::provider::threads::Doorbell;
-use crate::provider::{Error, Link, Opening, PeId, ProcessId, Provider, Result, Tables};
+use crate::provider::launch::{self, Ending, ProcessTree};
+use crate::provider::threads::EventFd;
+use crate::provider::{
+    Error, OpenRequest, PeId, ProcessId, Provider, Result, Transport, TransportTables,
+};
 use crate::scheduler::Process;
 use crate::services::{self, Atlas, Devices, Services};
 
@@ -41,7 +43,7 @@ pub(super) fn run(
 ) -> std::result::Result<u8, JobError> {
     // The provider is looked up only once, since a provider's name need not stay the same.
     let provider = job.providers.get(job.provider_name()).map_err(refuse)?;
-    let mut peers = Peers::new();
+    let mut peers = ProcessTree::new();
     let found = match launch::protocol().map_err(JobError::failed)? {
         Some(protocol) => peers.join(protocol, job.message_timeout.unwrap_or(START_PATIENCE)),
         None => {
@@ -72,7 +74,7 @@ pub(super) fn run(
 /// The error for a mistake in the flags. A launcher's other processes hear of it, as they may have
 /// other flags and would wait for this one, and only the first returns to report it.
 pub(super) fn refuse(mistake: impl Display) -> JobError {
-    let mut peers = Peers::new();
+    let mut peers = ProcessTree::new();
     if let Ok(Some(protocol)) = launch::protocol() {
         if peers.join(protocol, REFUSAL_PATIENCE).is_ok() {
             peers.announce(&Ending::failure(format!("{}: {mistake}", peers.me())));
@@ -85,19 +87,24 @@ pub(super) fn refuse(mistake: impl Display) -> JobError {
     JobError::Usage(mistake.to_string())
 }
 
-fn spawn(job: &Job, provider: &dyn Provider, processes: u32, peers: &mut Peers) -> Result<()> {
+fn spawn(
+    job: &Job,
+    provider: &dyn Provider,
+    processes: u32,
+    peers: &mut ProcessTree,
+) -> Result<()> {
     if processes == 1 {
         return Ok(());
     }
     // First, so that nothing is started in vain.
-    Tables::of(provider, &job.providers)?;
+    TransportTables::of(provider, &job.providers)?;
     provider.probe()?;
     peers.spawn(processes)
 }
 
 /// Ends a process other than the first. Its status is 0 even after a failure that the first knows
 /// of, since on any other a launcher would kill the first before it has made its report.
-fn leave(mut peers: Peers, failure: Option<JobError>) -> ! {
+fn leave(mut peers: ProcessTree, failure: Option<JobError>) -> ! {
     let status = failure.filter(|_| peers.must_report()).map(|error| report(&error));
     match status {
         Some(_) => peers.abort(),
@@ -110,7 +117,7 @@ fn work(
     job: &Job,
     provider: &dyn Provider,
     main: Main,
-    peers: &mut Peers,
+    peers: &mut ProcessTree,
     signals: Option<Signals>,
     exit_guard: &mut Option<ExitGuard>,
 ) -> Result<Ending> {
@@ -122,7 +129,7 @@ fn work(
         info::show(job, &meeting, links.first_mut(), peers)?;
     }
 
-    let doorbell = Arc::new(Doorbell::new()?);
+    let doorbell = Arc::new(EventFd::new()?);
     let (records, recording) =
         Records::new(job.wanted(), meeting.epoch(), collector, doorbell.clone());
     let process =
@@ -160,22 +167,22 @@ fn connect(
     job: &Job,
     provider: &dyn Provider,
     meeting: &Meeting,
-    peers: &mut Peers,
-) -> Result<(String, Vec<Link>)> {
+    peers: &mut ProcessTree,
+) -> Result<(String, Vec<Transport>)> {
     let (topology, me) = (meeting.topology, peers.me());
     if topology.processes == 1 {
         return Ok(Default::default());
     }
-    let tables = Tables::of(provider, &job.providers)?;
+    let tables = TransportTables::of(provider, &job.providers)?;
     let mut others_failed = false;
-    let opening = Opening {
+    let opening = OpenRequest {
         pes: topology.pes_of(me),
         pe_count: topology.pes(),
         on_this_host: meeting.on_this_host(),
         loopback_suffices: meeting.loopback_suffices(),
         shared_memory: meeting.shared_memory_use(),
         exchange: &mut |mine| {
-            peers.gather(&mine).map(|all| all.concat()).inspect_err(|_| others_failed = true)
+            peers.all_gather(&mine).map(|all| all.concat()).inspect_err(|_| others_failed = true)
         },
     };
     let opened = provider.probe().and_then(|network| Ok((network, opening.open(provider)?)));
@@ -183,5 +190,5 @@ fn connect(
         true => error,
         false => Error::new(format!("{}: {error}", meeting.name_of(me))),
     })?;
-    Ok((network, endpoints.into_iter().map(|endpoint| Link::new(endpoint, tables)).collect()))
+    Ok((network, endpoints.into_iter().map(|endpoint| Transport::new(endpoint, tables)).collect()))
 }

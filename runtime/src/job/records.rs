@@ -4,8 +4,8 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use super::collector::Collector;
-use crate::provider::launch::Peers;
-use crate::provider::threads::Doorbell;
+use crate::provider::launch::ProcessTree;
+use crate::provider::threads::EventFd;
 use crate::scheduler::recorder::{Pending, Record, Recording, Wanted};
 
 /// A PE waits while so many are queued.
@@ -28,12 +28,12 @@ impl Records {
         wanted: Option<Wanted>,
         epoch: (Instant, Duration),
         collector: Option<Collector>,
-        doorbell: Arc<Doorbell>,
+        doorbell: Arc<EventFd>,
     ) -> (Self, Option<Recording>) {
         let ((queue, queued), pending) = (mpsc::sync_channel(QUEUED), Pending::default());
         let hand_over = Arc::new(move |record| {
             _ = queue.send(record);
-            doorbell.ring();
+            doorbell.signal();
         });
         let recording =
             wanted.map(|wanted| Recording { wanted, epoch, hand_over, pending: pending.clone() });
@@ -45,20 +45,20 @@ impl Records {
         self.next_sweep.map(|time| time.saturating_duration_since(Instant::now()))
     }
 
-    pub(super) fn pass_on(&mut self, record: Record, peers: &Peers) {
+    pub(super) fn pass_on(&mut self, record: Record, peers: &ProcessTree) {
         match &mut self.collector {
             Some(collector) => collector.take(record),
-            None => peers.pass_up(&record),
+            None => peers.send_to_parent(&record),
         }
     }
 
     /// For a job that is abandoned, whose PEs may never hand over what they have. A slow file gets only
     /// the older events.
-    pub(super) fn sweep_now(&mut self, peers: &Peers) {
+    pub(super) fn sweep_now(&mut self, peers: &ProcessTree) {
         self.sweep_until(Instant::now() + SWEEP, peers);
     }
 
-    fn sweep_until(&mut self, deadline: Instant, peers: &Peers) {
+    fn sweep_until(&mut self, deadline: Instant, peers: &ProcessTree) {
         let mut last = std::mem::take(&mut self.swept);
         last.extend(self.queued.try_iter().take(QUEUED).chain(self.pending.take()));
         for record in last {
@@ -69,7 +69,7 @@ impl Records {
     }
 
     /// Passes on one of this process's, and tells whether there was one.
-    pub(super) fn pass_on_next(&mut self, peers: &Peers) -> bool {
+    pub(super) fn pass_on_next(&mut self, peers: &ProcessTree) -> bool {
         if self.swept.is_empty() && self.until_sweep() == Some(Duration::ZERO) {
             (self.swept, self.next_sweep) = (self.pending.take(), Some(Instant::now() + SWEEP));
         }
@@ -92,12 +92,12 @@ mod tests {
         let written = |time_left| {
             let file = memfd_create("trace", MemfdFlags::CLOEXEC).unwrap();
             let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-            let (job, doorbell) = (Job::new().trace(&path), Arc::new(Doorbell::new().unwrap()));
+            let (job, doorbell) = (Job::new().trace(&path), Arc::new(EventFd::new().unwrap()));
             let (epoch, collector) = ((Instant::now(), Duration::ZERO), Collector::new(&job).ok());
             let (mut records, recording) = Records::new(job.wanted(), epoch, collector, doorbell);
             records.swept.push(Record::Events("swept, ".into()));
             (recording.unwrap().hand_over)(Record::Events("queued".into()));
-            records.sweep_until(Instant::now() + time_left, &Peers::new());
+            records.sweep_until(Instant::now() + time_left, &ProcessTree::new());
             std::fs::read_to_string(path).unwrap()
         };
         assert!(written(Duration::from_secs(3600)).ends_with("}swept, queued"));

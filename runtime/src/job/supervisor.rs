@@ -6,9 +6,9 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::records::Records;
-use crate::provider::launch::{Ending, ExitHook, Heard, Peers};
-use crate::provider::threads::Doorbell;
-use crate::provider::{self, Closing, Endpoint, PeId};
+use crate::provider::launch::{ControlEvent, Ending, ExitHook, ProcessTree};
+use crate::provider::threads::EventFd;
+use crate::provider::{self, CloseStep, Endpoint, PeId};
 use crate::scheduler::Process;
 
 /// How long a failed job waits for running entries and an orderly close.
@@ -37,8 +37,8 @@ struct Abandoned;
 pub(super) struct Supervisor<'a> {
     process: Arc<Process>,
     /// Rung by an ending, and by a PE that has stopped.
-    doorbell: Arc<Doorbell>,
-    peers: &'a mut Peers,
+    doorbell: Arc<EventFd>,
+    peers: &'a mut ProcessTree,
     records: Records,
     threads: Vec<JoinHandle<()>>,
     farewells: (mpsc::Sender<Farewell>, mpsc::Receiver<Farewell>),
@@ -51,8 +51,8 @@ pub(super) struct Supervisor<'a> {
 impl<'a> Supervisor<'a> {
     pub(super) fn new(
         process: Arc<Process>,
-        doorbell: Arc<Doorbell>,
-        peers: &'a mut Peers,
+        doorbell: Arc<EventFd>,
+        peers: &'a mut ProcessTree,
         records: Records,
     ) -> Self {
         Self {
@@ -78,7 +78,7 @@ impl<'a> Supervisor<'a> {
                 None
             });
             _ = farewells.send(farewell);
-            doorbell.ring();
+            doorbell.signal();
         });
         match thread {
             Ok(thread) => self.threads.push(thread),
@@ -90,7 +90,7 @@ impl<'a> Supervisor<'a> {
     pub(super) fn see_through(mut self) -> Ending {
         if self.wind_up().is_err() {
             // If a death is behind it, that is the thing to report.
-            while matches!(self.process.ending(), Some(Ending::Broken(_)))
+            while matches!(self.process.ending(), Some(Ending::NetworkFailure(_)))
                 && self.listen(None).is_ok()
             {}
             self.records.sweep_now(self.peers);
@@ -111,14 +111,14 @@ impl<'a> Supervisor<'a> {
         }
 
         let mut links: Vec<_> = farewells.into_iter().flatten().collect();
-        for step in Closing::STEPS {
+        for step in CloseStep::ALL {
             while !self.close(&mut links, step)? {
                 self.listen(Some(CLOSING_PAUSE))?;
             }
             // The barrier follows this process's ending on its line, so process 0 has every
             // failure by the time that it leaves.
             self.announce();
-            while !self.peers.pass_barrier() {
+            while !self.peers.test_barrier() {
                 self.close(&mut links, step)?;
                 self.listen(Some(CLOSING_PAUSE))?;
             }
@@ -127,12 +127,16 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Whether all links have done their part of `step`.
-    fn close(&mut self, links: &mut [Box<dyn Endpoint>], step: Closing) -> Result<bool, Abandoned> {
+    fn close(
+        &mut self,
+        links: &mut [Box<dyn Endpoint>],
+        step: CloseStep,
+    ) -> Result<bool, Abandoned> {
         if self.broken {
             return Err(Abandoned);
         }
-        step.work_on(links).map_err(|error: provider::Error| {
-            self.give_up(Ending::broken(format!("{}: {error}", self.process.id)));
+        step.progress(links).map_err(|error: provider::Error| {
+            self.give_up(Ending::network_failure(format!("{}: {error}", self.process.id)));
             Abandoned
         })
     }
@@ -146,15 +150,15 @@ impl<'a> Supervisor<'a> {
         }
         let timeout = pause.or(left).into_iter().chain(self.records.until_sweep()).min();
         match self.peers.listen(self.doorbell.as_fd(), timeout) {
-            Ok(Some(Heard::Ending(ending))) => self.process.end(ending),
-            Ok(Some(Heard::Note(record))) => self.records.pass_on(record, self.peers),
+            Ok(Some(ControlEvent::Ending(ending))) => self.process.end(ending),
+            Ok(Some(ControlEvent::Report(record))) => self.records.pass_on(record, self.peers),
             Ok(None) => {}
             Err(error) => self.give_up(Ending::failure(error)),
         }
         self.doorbell.clear();
         // One at a time, so that a slow file does not put off an ending.
         if self.records.pass_on_next(self.peers) {
-            self.doorbell.ring();
+            self.doorbell.signal();
         }
         Ok(())
     }

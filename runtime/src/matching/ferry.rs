@@ -12,8 +12,8 @@ use std::rc::Rc;
 
 use super::fetches::AfterFetch;
 use super::{Payload, Transfers};
-use crate::backend::{Device, Queue};
-use crate::buffer::{Copying, Parts, Sink, Source};
+use crate::backend::{Device, Queue, QueueExt};
+use crate::buffer::{DeviceCopy, Sink, SinkChunks, Source};
 
 /// Long enough that a copy's start-up is small beside it.
 const CHUNK: usize = 1 << 20;
@@ -43,7 +43,7 @@ struct Crossing {
     chunk: usize,
     under_way: Cell<usize>,
     /// Taken at the end.
-    target: RefCell<Option<(Parts, AfterFetch)>>,
+    target: RefCell<Option<(SinkChunks, AfterFetch)>>,
 }
 
 #[derive(Default)]
@@ -54,7 +54,7 @@ pub(super) struct Crossings {
 
 /// Whether the two take just one of a device's copies.
 fn are_adjacent(source: &Source, sink: &Sink) -> bool {
-    match (source.home(), sink.home()) {
+    match (source.home_queue(), sink.home_queue()) {
         (Some(from), Some(to)) => from.device() == to.device(),
         (None, Some(_)) => source.is_pinned(),
         (_, None) => false,
@@ -65,7 +65,7 @@ impl Transfers {
     /// Fills `sink` with as much of `source` as fits. If either is on a device, `then` is called later.
     pub(super) fn copy(&self, mut source: Source, mut sink: Sink, then: AfterFetch) {
         source.truncate(sink.byte_capacity());
-        if source.home().or(sink.home()).is_none() || are_adjacent(&source, &sink) {
+        if source.home_queue().or(sink.home_queue()).is_none() || are_adjacent(&source, &sink) {
             return self.hop(source, sink, then);
         }
         sink.set_byte_len(source.byte_len());
@@ -74,7 +74,7 @@ impl Transfers {
 
     /// The same in one piece, for a source that fits.
     pub(super) fn hop(&self, source: Source, mut sink: Sink, then: AfterFetch) {
-        match source.home().or(sink.home()).map(|home| home.device().clone()) {
+        match source.home_queue().or(sink.home_queue()).map(|home| home.device().clone()) {
             None => {
                 sink.fill(&source);
                 drop(source);
@@ -97,7 +97,7 @@ impl Transfers {
     fn pin(&self, device: &Device, source: Source, then: impl FnOnce(&Self, Source) + 'static) {
         let pinned = Sink::pinned(device, source.byte_len());
         let Some(mut pinned) = self.scheduler.unless_failed(pinned) else { return };
-        if source.home().is_some() {
+        if source.home_queue().is_some() {
             return self.queue_copy(
                 source,
                 pinned,
@@ -109,11 +109,11 @@ impl Transfers {
     }
 
     fn queue_copy(&self, source: Source, sink: Sink, then: AfterFetch) {
-        let Some(copying) = self.scheduler.unless_failed(Copying::start(source, sink)) else {
+        let Some(copying) = self.scheduler.unless_failed(DeviceCopy::start(source, sink)) else {
             return;
         };
         let this = self.shared();
-        self.scheduler.after(copying.mark(), move || {
+        self.scheduler.after(copying.event(), move || {
             if let Some(sink) = this.scheduler.unless_failed(copying.finish()) {
                 then(&this, sink);
             }
@@ -122,7 +122,7 @@ impl Transfers {
 
     /// Calls `then` once the work so far of `queue` is done.
     pub(crate) fn after_work_of(&self, queue: &Queue, then: impl FnOnce(&Self) + 'static) {
-        if let Some(mark) = self.scheduler.unless_failed(queue.mark()) {
+        if let Some(mark) = self.scheduler.unless_failed(queue.record_event()) {
             let this = self.shared();
             self.scheduler.after(mark, move || then(&this));
         }
@@ -130,7 +130,7 @@ impl Transfers {
 
     /// Calls `then` with the bytes of `source`, where the network can take them.
     pub(crate) fn expose(&self, source: Source, then: impl FnOnce(Source) + 'static) {
-        match source.home().cloned() {
+        match source.home_queue().cloned() {
             None => then(source),
             Some(home) if source.byte_len() > 0 && self.scheduler.reaches(source.backend()) => {
                 self.after_work_of(&home, |_| then(source));
@@ -142,12 +142,12 @@ impl Transfers {
     /// Fills `sink` to its length from the beginning of `origin`, and later calls `then`.
     pub(super) fn cross(&self, origin: Origin, sink: Sink, then: AfterFetch) {
         let is_direct = matches!(origin, Origin::There(Remote { is_direct: true, .. }))
-            && (sink.home().is_none() || self.scheduler.reaches(sink.backend()));
+            && (sink.home_queue().is_none() || self.scheduler.reaches(sink.backend()));
         self.crossings.borrow_mut().queued.push_back(Crossing {
             origin,
             chunk: if is_direct { usize::MAX } else { CHUNK },
             under_way: Cell::new(0),
-            target: RefCell::new(Some((Parts::new(sink), then))),
+            target: RefCell::new(Some((SinkChunks::new(sink), then))),
         });
         self.start_crossing();
     }

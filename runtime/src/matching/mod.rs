@@ -32,7 +32,7 @@ pub(crate) use tag::in_64_bits;
 pub use tag::{Integer, Tag, TagValue};
 pub(crate) use transfer::{MessageId, Transfers};
 
-use crate::buffer::{Excess, Sink};
+use crate::buffer::{OverflowPolicy, Sink};
 use crate::provider::PeId;
 use crate::scheduler::Site;
 use crate::scheduler::recorder::Timing;
@@ -40,7 +40,7 @@ use crate::scheduler::recorder::Timing;
 /// A buffer that waits for a message.
 pub(crate) struct Posting {
     pub(crate) sink: Sink,
-    pub(crate) excess: Excess,
+    pub(crate) excess: OverflowPolicy,
 }
 
 /// Names a post, for cancelling it. It is unique in the job, and a post that moves keeps it.

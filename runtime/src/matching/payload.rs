@@ -1,7 +1,7 @@
 //! The data of a `nocopy` or `nocopypost` parameter, on its way.
 
 use super::Remote;
-use crate::buffer::{ElementType, Plain, SendBuffer, Sink, Source, Task};
+use crate::buffer::{ElementType, Plain, SendBuffer, SendBufferExt, Sink, Source, Task};
 use crate::provider::OfferId;
 
 /// One buffer of a message.
@@ -67,7 +67,7 @@ impl Payload {
     /// A sender's buffer. A tiny one is copied, if `may_copy` says so.
     #[inline]
     pub(crate) fn new(element: &ElementType, source: Source, may_copy: impl Fn() -> bool) -> Self {
-        if Tiny::holds(element, source.byte_len()) && !source.is_watched() && may_copy() {
+        if Tiny::holds(element, source.byte_len()) && !source.has_release_hook() && may_copy() {
             return Self(Carried::Tiny(Tiny::new(source.bytes())));
         }
         source.into()
@@ -86,7 +86,7 @@ impl Payload {
         if !bytes.as_ptr().addr().is_multiple_of(element.align) {
             return Self::copy_of(element, &bytes);
         }
-        SendBuffer::from(bytes).source.into()
+        SendBuffer::from(bytes).into_source().into()
     }
 
     /// The elements of a `nocopy` parameter.
@@ -137,13 +137,14 @@ impl Payload {
     }
 
     pub(crate) fn into_source(self) -> Source {
-        self.into_buffer::<u8>().source
+        self.into_buffer::<u8>().into_source()
     }
 
     /// Whether it can be copied into `sink` here and now.
     #[inline]
     pub(crate) fn is_at_hand(&self, sink: &Sink) -> bool {
-        !self.is_offered() && self.source().and_then(Source::home).or(sink.home()).is_none()
+        !self.is_offered()
+            && self.source().and_then(Source::home_queue).or(sink.home_queue()).is_none()
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use super::{Payload, Posting, Tag};
-use crate::buffer::{Buffer, Excess, Memory, Plain, Sink};
+use crate::buffer::{Buffer, BufferExt, Memory, OverflowPolicy, Plain, Sink};
 use crate::scheduler::{BufferInfo, Site};
 
 /// One parameter. Its data is in `payload` at first, and at last in `buffer`.
@@ -150,12 +150,12 @@ impl Filled<'_> {
 impl<T, M> From<Buffer<T, M>> for Posting {
     #[inline]
     fn from(buffer: Buffer<T, M>) -> Self {
-        Self { sink: buffer.sink, excess: buffer.excess }
+        Self { excess: buffer.overflow_policy(), sink: buffer.into_sink() }
     }
 }
 
 impl From<Sink> for Posting {
     fn from(sink: Sink) -> Self {
-        Self { sink, excess: Excess::Refuse }
+        Self { sink, excess: OverflowPolicy::Refuse }
     }
 }

@@ -10,7 +10,7 @@ use super::ferry::{Crossings, Origin};
 use super::fetches::{self, AfterFetch, Fetch, Fetches, Room};
 use super::tag::Scope;
 use super::{Offer, Payload, Post, Posting, Slot, Tag, Waiter, Way, recording};
-use crate::buffer::{ElementType, Excess, Sink, Source, Task};
+use crate::buffer::{ElementType, OverflowPolicy, Sink, Source, Task};
 use crate::provider::OfferId;
 use crate::scheduler::recorder::Timing;
 use crate::scheduler::{BufferInfo, Scheduler, Site};
@@ -156,8 +156,8 @@ impl Transfers {
         let Posting { sink, excess } = slot.buffer.insert(posting);
         let Some(payload) = &slot.payload else { return };
         if sink.element() != declared.element
-            || (sink.home().is_some() && !declared.is_device)
-            || (payload.byte_len() > sink.byte_capacity() && *excess == Excess::Refuse)
+            || (sink.home_queue().is_some() && !declared.is_device)
+            || (payload.byte_len() > sink.byte_capacity() && *excess == OverflowPolicy::Refuse)
         {
             let misfit = misfit(declared, payload.byte_len(), sink);
             return self.fail(site, waiter.index(), slot.tag, misfit);
@@ -215,7 +215,7 @@ impl Transfers {
                 return self.cross(Origin::There(remote), sink, then);
             }
         };
-        match sink.home().cloned() {
+        match sink.home_queue().cloned() {
             // The network moves all of an offer or nothing.
             _ if bytes > sink.byte_capacity() => {
                 let then = |this: &Self, all: Sink| this.copy(all.into(), sink, then);
@@ -260,7 +260,7 @@ impl Transfers {
     pub(crate) fn with_receipt(&self, source: Source, receipt: Option<Task>) -> Source {
         let Some(receipt) = receipt else { return source };
         let mailbox = self.scheduler.mailbox().clone();
-        source.watched(move |_| _ = mailbox.submit(receipt))
+        source.with_release_hook(move |_| _ = mailbox.submit(receipt))
     }
 
     fn fetch(&self, offer: OfferId, bytes: usize, room: Room, then: AfterFetch) {
@@ -336,7 +336,7 @@ fn misfit(
     bytes: usize,
     sink: &Sink,
 ) -> String {
-    if sink.home().is_some() && !is_device {
+    if sink.home_queue().is_some() && !is_device {
         return "is not `nocopydevice`, but a buffer on a device was posted".into();
     }
     if sink.element() != element {

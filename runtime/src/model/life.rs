@@ -12,9 +12,9 @@ use super::service::Service;
 use super::stall::report::Report;
 use super::stall::survey;
 use super::start::{Main, Phase, start_job};
-use crate::buffer::Pool;
+use crate::buffer::BufferPool;
 use crate::provider::launch::{ElementHash, Ending, Undelivered};
-use crate::provider::{Endpoint, Link, PeId};
+use crate::provider::{Endpoint, PeId, Transport};
 use crate::scheduler::{Code, Process, Scheduler, Step};
 
 /// Destructors that send could go on for ever. What is left after this many rounds is leaked.
@@ -42,7 +42,7 @@ fn check_exit(pe: &Pe) {
 
 pub(crate) struct Life {
     pe: Pe,
-    pool: Arc<Pool>,
+    pool: Arc<BufferPool>,
 }
 
 impl Life {
@@ -50,11 +50,11 @@ impl Life {
         id: PeId,
         process: Arc<Process>,
         program: Arc<Program>,
-        mut link: Option<Link>,
+        mut link: Option<Transport>,
         service: Box<dyn Service>,
     ) -> Self {
-        let registrar = link.as_mut().and_then(Link::registrar);
-        let pool = Pool::new(registrar, link.as_mut().and_then(Link::own_heap));
+        let registrar = link.as_mut().and_then(Transport::registrar);
+        let pool = BufferPool::new(registrar, link.as_mut().and_then(Transport::own_heap));
         Self { pe: Pe::new(program, Rc::new(Scheduler::new(id, process, link)), service), pool }
     }
 
@@ -71,7 +71,7 @@ impl Life {
             result =
                 outcome.map_err(|panic| pe.scheduler.fail(panic_cause(&*panic))).ok().flatten();
         };
-        self.pool.serve(|| pe.enter(|| pe.service.lend(&mut guarded)));
+        self.pool.scope(|| pe.enter(|| pe.service.lend(&mut guarded)));
         result
     }
 
@@ -79,7 +79,7 @@ impl Life {
     pub(crate) fn begin(&self, main: Main, args: &Args) {
         self.act(|pe| {
             init::run(pe);
-            if pe.scheduler.id() == PeId::ROOT && !self.process().has_ended() {
+            if pe.scheduler.id() == crate::provider::ROOT_PE && !self.process().has_ended() {
                 start_job(pe, main, args.clone());
             } else if self.is_first() {
                 pe.phase.replace(Phase::AwaitingReadonlies(Vec::new()));

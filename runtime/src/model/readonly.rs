@@ -21,7 +21,7 @@ use super::letter::{codec, wire};
 use super::pe::Pe;
 use super::schema::Document;
 use super::start::Phase;
-use crate::buffer::{Typed, downcast_ref};
+use crate::buffer::{FastAny, downcast_ref};
 
 type Value = Arc<dyn Any + Send + Sync>;
 
@@ -115,14 +115,18 @@ impl ReadonlyStore {
 
 /// A PE's own handles to the values, so that reading one takes no lock and shares no cache line.
 #[derive(Default)]
-pub(crate) struct ReadonlyCache(RefCell<Vec<Option<Box<dyn Typed>>>>);
+pub(crate) struct ReadonlyCache(RefCell<Vec<Option<Box<dyn FastAny>>>>);
 
 impl ReadonlyCache {
     pub(super) fn clear(&self) {
         self.0.take();
     }
 
-    fn replace(&self, id: VariableId, handle: Option<Box<dyn Typed>>) -> Option<Box<dyn Typed>> {
+    fn replace(
+        &self,
+        id: VariableId,
+        handle: Option<Box<dyn FastAny>>,
+    ) -> Option<Box<dyn FastAny>> {
         let mut handles = self.0.borrow_mut();
         if handles.len() <= id.0 {
             handles.resize_with(id.0 + 1, || None);

@@ -20,7 +20,7 @@ use super::pe::Pe;
 use super::readonly::EncodedReadonlies;
 use super::service::Origin;
 use super::stall::quiescence;
-use crate::provider::{Frame, PeId};
+use crate::provider::Frame;
 
 pub(super) enum Phase {
     ConstructingMain,
@@ -88,7 +88,7 @@ impl MainOutcome {
         let (me, program) = (pe.scheduler.id(), &pe.program);
         pe.readonlies.clear();
         program.first_creations.store(self.first_creations, Ordering::Relaxed);
-        if me != PeId::ROOT && me == pe.scheduler.process().first_pe() {
+        if me != crate::provider::ROOT_PE && me == pe.scheduler.process().first_pe() {
             program.readonlies.decode(&program.registry, &self.readonlies)?;
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crate::provider::sim::Time;
+use crate::provider::sim::SimTime;
 
 #[derive(Clone)]
 pub(crate) enum Clock {
@@ -32,11 +32,11 @@ impl SimulatedClock {
         Arc::new(Self { start: Instant::now(), now: AtomicU64::new(0) })
     }
 
-    pub(crate) fn set(&self, now: Time) {
+    pub(crate) fn set(&self, now: SimTime) {
         self.now.store(now.0, Relaxed);
     }
 
-    pub(crate) fn time_of(&self, instant: Instant) -> Time {
-        Time((instant - self.start).as_nanos().try_into().unwrap_or(u64::MAX))
+    pub(crate) fn time_of(&self, instant: Instant) -> SimTime {
+        SimTime((instant - self.start).as_nanos().try_into().unwrap_or(u64::MAX))
     }
 }

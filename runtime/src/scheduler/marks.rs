@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::Scheduler;
-use crate::backend::{self, Mark};
+use crate::backend::{self, QueueEvent};
 
 const LONGEST_PAUSE: Duration = Duration::from_micros(500);
 
@@ -16,7 +16,7 @@ type Sequel = Box<dyn FnOnce()>;
 #[derive(Default)]
 pub(super) struct Marks {
     /// One for each queue, in the queue's order. None is empty.
-    lines: Vec<VecDeque<(Mark, Sequel)>>,
+    lines: Vec<VecDeque<(QueueEvent, Sequel)>>,
     /// When the last came or went, and when to look next. `None` if there are none.
     times: Option<(Instant, Instant)>,
 }
@@ -29,7 +29,7 @@ impl Marks {
     fn take_reached(
         &mut self,
         now: Instant,
-        is_reached: impl Fn(&Mark) -> backend::Result<bool>,
+        is_reached: impl Fn(&QueueEvent) -> backend::Result<bool>,
     ) -> backend::Result<Vec<Sequel>> {
         let mut due = Vec::new();
         let Some((changed, _)) = self.times.filter(|&(_, next)| next <= now) else {
@@ -50,9 +50,9 @@ impl Marks {
 
 impl Scheduler {
     /// Calls `then` between two tasks, once `mark` is reached. Quiescence waits for that.
-    pub(crate) fn after(&self, mark: Mark, then: impl FnOnce() + 'static) {
+    pub(crate) fn after(&self, mark: QueueEvent, then: impl FnOnce() + 'static) {
         let (Marks { lines, times }, now) = (&mut *self.marks.borrow_mut(), self.now());
-        let is_its = |line: &&mut VecDeque<(Mark, _)>| {
+        let is_its = |line: &&mut VecDeque<(QueueEvent, _)>| {
             line.front().is_some_and(|(first, _)| first.queue() == mark.queue())
         };
         match lines.iter_mut().find(is_its) {
@@ -73,9 +73,9 @@ impl Scheduler {
             return;
         }
         // A simulation must not depend on the device's speed.
-        let is_reached = |mark: &Mark| match self.process.is_simulated() {
+        let is_reached = |mark: &QueueEvent| match self.process.is_simulated() {
             true => mark.wait().map(|()| true),
-            false => mark.is_reached(),
+            false => mark.is_complete(),
         };
         let due = self.marks.borrow_mut().take_reached(self.now(), is_reached);
         for then in self.unless_failed(due).into_iter().flatten() {

@@ -38,8 +38,8 @@ use timers::Timers;
 use crate::backend::Backend;
 use crate::buffer::{Sink, Task, TaskQueue};
 use crate::provider::launch::Ending;
-use crate::provider::threads::{Mailbox, Port};
-use crate::provider::{self, Activity, Endpoint, Frame, Link, OfferId, PeId};
+use crate::provider::threads::{Mailbox, TaskEndpoint};
+use crate::provider::{self, Activity, Endpoint, Frame, OfferId, PeId, Transport};
 
 /// How many tasks a PE that is never idle runs before what it has postponed.
 const LONGEST_POSTPONEMENT: u64 = 4096;
@@ -95,13 +95,13 @@ pub(crate) struct Scheduler {
     ledger: Ledger,
     recorder: Option<Box<Recorder>>,
     mailbox: Arc<Mailbox>,
-    port: RefCell<Port>,
+    port: RefCell<TaskEndpoint>,
     /// Absent in a job of one process, unless it is simulated.
     network: RefCell<Option<Network>>,
 }
 
 impl Scheduler {
-    pub(crate) fn new(id: PeId, process: Arc<Process>, link: Option<Link>) -> Self {
+    pub(crate) fn new(id: PeId, process: Arc<Process>, link: Option<Transport>) -> Self {
         Self {
             id,
             neighbours: process.pes(),
@@ -205,7 +205,8 @@ impl Scheduler {
     /// The PEs of this process that are behind with what this one has sent, and by how many tasks.
     pub(crate) fn near_backlog(&self) -> Vec<(PeId, usize)> {
         let (port, own) = (self.port.borrow(), (self.id, self.ready.len()));
-        let behind = port.untaken().chain([own]).filter(|&(_, tasks)| tasks > NEAR_WINDOW);
+        let behind =
+            port.backlog_by_receiver().chain([own]).filter(|&(_, tasks)| tasks > NEAR_WINDOW);
         behind.map(|(pe, tasks)| (pe, tasks - NEAR_WINDOW)).collect()
     }
 
@@ -317,7 +318,7 @@ impl Scheduler {
     #[inline]
     pub(crate) fn with_link<T>(
         &self,
-        work: impl FnOnce(&mut Link) -> provider::Result<T>,
+        work: impl FnOnce(&mut Transport) -> provider::Result<T>,
     ) -> Option<T> {
         let outcome = work(&mut self.network.borrow_mut().as_mut()?.link);
         outcome.map_err(|error| self.break_off(error)).ok()
@@ -325,7 +326,7 @@ impl Scheduler {
 
     /// Whether the network moves the memory of this back end's devices itself.
     pub(crate) fn reaches(&self, backend: Backend) -> bool {
-        self.with_link(|link| Ok(link.reaches(backend))) == Some(true)
+        self.with_link(|link| Ok(link.moves_memory_of(backend))) == Some(true)
     }
 
     /// Hands the endpoint over for closing.
@@ -347,7 +348,7 @@ impl Scheduler {
 
     #[cold]
     fn break_off(&self, error: provider::Error) {
-        self.process.end(Ending::broken(format!("{}: {error}", self.id)));
+        self.process.end(Ending::network_failure(format!("{}: {error}", self.id)));
     }
 
     /// The tasks that will never run, for dropping. Other threads can submit no more.

@@ -10,8 +10,10 @@ use std::os::fd::BorrowedFd;
 
 use super::Process;
 use super::bundles::{BUNDLE, Burst, Gathered, Unbundling};
-use crate::buffer::{Buffer, SendBuffer, Sink, Source, Task};
-use crate::provider::{Activity, Endpoint, Error, Frame, Link, OfferId, PeId, Peers, Result};
+use crate::buffer::{Buffer, BufferExt, SendBuffer, SendBufferExt, Sink, Source, Task};
+use crate::provider::{
+    Activity, Endpoint, Error, Frame, OfferId, PeId, PeerMap, Result, Transport,
+};
 
 /// A receiver's room, which its senders' windows share, and the limits of one window.
 const ROOM: usize = 64 << 20;
@@ -86,10 +88,10 @@ pub(super) enum Arrival {
 type Offers = Vec<(u64, Source)>;
 
 pub(crate) struct Network {
-    pub(super) link: Link,
+    pub(super) link: Transport,
     pes: u32,
     window: usize,
-    peers: Peers<Peer>,
+    peers: PeerMap<Peer>,
     /// They go with the next frame.
     offers: Offers,
     loans: usize,
@@ -109,13 +111,13 @@ pub(crate) struct Network {
 }
 
 impl Network {
-    pub(super) fn new(link: Link, process: &Process) -> Self {
+    pub(super) fn new(link: Transport, process: &Process) -> Self {
         let topology = process.topology;
         Self {
             link,
             pes: topology.pes(),
             window: (ROOM / topology.pes() as usize).clamp(SMALLEST_WINDOW, LARGEST_WINDOW),
-            peers: Peers::default(),
+            peers: PeerMap::default(),
             offers: Vec::new(),
             loans: 0,
             offers_made: 0,
@@ -313,7 +315,7 @@ impl Network {
 
     pub(super) fn fetched(&mut self) -> Option<(OfferId, Sink)> {
         let (offer, buffer) = self.link.tables.transfers.fetched(&mut *self.link.endpoint)?;
-        Some((offer, buffer.sink))
+        Some((offer, buffer.into_sink()))
     }
 
     pub(super) fn offers_taken(&mut self) -> u64 {
@@ -340,7 +342,7 @@ impl Network {
 }
 
 #[inline(never)]
-fn send_bundle(link: &mut Link, to: PeId, Burst { bundle, .. }: &mut Burst) -> Result<()> {
+fn send_bundle(link: &mut Transport, to: PeId, Burst { bundle, .. }: &mut Burst) -> Result<()> {
     if !bundle.is_empty() {
         link.send(to, bundle, &[])?;
         bundle.clear();
@@ -349,7 +351,7 @@ fn send_bundle(link: &mut Link, to: PeId, Burst { bundle, .. }: &mut Burst) -> R
 }
 
 #[inline(never)]
-fn offer_all(link: &mut Link, to: PeId, offers: Offers) -> Result<()> {
+fn offer_all(link: &mut Transport, to: PeId, offers: Offers) -> Result<()> {
     offers.into_iter().try_for_each(|(serial, source)| {
         link.tables.transfers.offer(
             &mut *link.endpoint,

@@ -9,9 +9,9 @@ use rustc_hash::FxHashSet;
 
 use super::recorder::Recording;
 use super::{Clock, SimulatedClock};
-use crate::buffer::Crew;
+use crate::buffer::ParallelCopier;
 use crate::provider::launch::{ElementHash, Ending};
-use crate::provider::threads::{Bell, Doorbell, Mailbox, Port, Switchboard};
+use crate::provider::threads::{EventFd, Mailbox, PeWaker, TaskEndpoint, WakeQueue};
 use crate::provider::{PeId, ProcessId, Result, Topology};
 
 /// What runs a process's PEs.
@@ -21,7 +21,7 @@ pub(crate) enum Setting {
     /// A thread for each, and fewer cores.
     Crowded,
     /// One thread, which runs the other processes too.
-    Simulated(Arc<SimulatedClock>, Arc<Switchboard>),
+    Simulated(Arc<SimulatedClock>, Arc<WakeQueue>),
 }
 
 pub(crate) struct Process {
@@ -29,10 +29,10 @@ pub(crate) struct Process {
     pub(crate) topology: Topology,
     pub(super) clock: Clock,
     /// Wakes the thread that supervises the PEs.
-    supervisor: Arc<Doorbell>,
+    supervisor: Arc<EventFd>,
     crowded: bool,
     /// Where a PE can be idle on a core of its own while another copies.
-    pub(super) crew: Option<Crew>,
+    pub(super) crew: Option<ParallelCopier>,
     pub(super) recording: Option<Recording>,
     mailboxes: Arc<[Arc<Mailbox>]>,
     state: Mutex<State>,
@@ -56,13 +56,13 @@ impl Process {
         id: ProcessId,
         topology: Topology,
         setting: &Setting,
-        supervisor: &Arc<Doorbell>,
+        supervisor: &Arc<EventFd>,
         recording: Option<Recording>,
     ) -> Result<Arc<Self>> {
         let mailbox = |pe| {
             Ok(Mailbox::new(match setting {
-                Setting::Simulated(_, switchboard) => Bell::Shared(switchboard.clone(), PeId(pe)),
-                Setting::Roomy | Setting::Crowded => Bell::Own(Doorbell::new()?),
+                Setting::Simulated(_, switchboard) => PeWaker::Queue(switchboard.clone(), PeId(pe)),
+                Setting::Roomy | Setting::Crowded => PeWaker::EventFd(EventFd::new()?),
             }))
         };
         Ok(Arc::new(Self {
@@ -75,7 +75,7 @@ impl Process {
             supervisor: supervisor.clone(),
             crowded: matches!(setting, Setting::Crowded),
             crew: (matches!(setting, Setting::Roomy) && topology.per_process > 1)
-                .then(Crew::default),
+                .then(ParallelCopier::default),
             recording,
             mailboxes: topology.pes_of(id).map(mailbox).collect::<Result<_>>()?,
             state: Mutex::default(),
@@ -110,8 +110,8 @@ impl Process {
         &self.mailboxes[(pe.0 - self.first_pe().0) as usize]
     }
 
-    pub(super) fn port(&self, pe: PeId) -> Port {
-        Port::new(pe, self.first_pe(), self.mailboxes.clone())
+    pub(super) fn port(&self, pe: PeId) -> TaskEndpoint {
+        TaskEndpoint::new(pe, self.first_pe(), self.mailboxes.clone())
     }
 
     /// Releases the PEs that [wait for the start](Self::await_start).
@@ -162,7 +162,7 @@ impl Process {
             None => ending,
         };
         if let Ending::Undelivered(all) = &mut ending {
-            all.excuse(|element| state.inserting.contains(element));
+            all.withdraw(|element| state.inserting.contains(element));
         }
         if state.ending.replace(ending) == state.ending {
             return;
@@ -171,7 +171,7 @@ impl Process {
         self.ended.store(true, Ordering::Release);
         self.state_changed.notify_all();
         self.mailboxes.iter().for_each(|mailbox| mailbox.wake());
-        self.supervisor.ring();
+        self.supervisor.signal();
     }
 
     #[inline]

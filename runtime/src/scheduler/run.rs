@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use super::idle::{Idling, Rest};
 use super::network::Arrival;
 use super::{Client, Network, Scheduler, recycle};
-use crate::buffer::{Crew, Task};
-use crate::provider::threads::Bell;
+use crate::buffer::{ParallelCopier, Task};
+use crate::provider::threads::PeWaker;
 use crate::provider::{self, Activity, Frame, wait_for};
 
 /// The most tasks of one kind, or frames, between two polls.
@@ -51,7 +51,7 @@ impl Scheduler {
     /// Runs tasks until the job ends.
     pub(crate) fn run<C: Client>(&self) {
         let outcome = match &self.process.crew {
-            Some(crew) => crew.serve(|| self.work::<C>()),
+            Some(crew) => crew.scope(|| self.work::<C>()),
             None => self.work::<C>(),
         };
         if let Err(error) = outcome {
@@ -153,7 +153,7 @@ impl Scheduler {
         self.send_bundles();
         for _ in 0..ROUND {
             if self.mailbox.has_mail() {
-                let submitted = self.port.borrow_mut().collect();
+                let submitted = self.port.borrow_mut().take_mail();
                 submitted.into_iter().for_each(|task| self.run_task(task));
             }
             let Some(task) = self.due_timer().or_else(|| self.ranked.borrow_mut().pop_urgent())
@@ -195,7 +195,7 @@ impl Scheduler {
     #[inline]
     fn idle<C: Client>(&self, idling: &mut Idling) -> provider::Result<()> {
         let leisure = self.use_leisure();
-        let help = || self.process.crew.as_ref().map_or_else(C::help, Crew::help);
+        let help = || self.process.crew.as_ref().map_or_else(C::help, ParallelCopier::help);
         let has_helped = leisure == Leisure::Nothing && help();
         match self.recorder() {
             Some(recorder) if has_helped || leisure != Leisure::Nothing => recorder.busy(),
@@ -321,7 +321,7 @@ impl Scheduler {
                 }
                 armed => armed.flatten(),
             };
-            let Some(threads) = port.arm().and_then(Bell::doorbell) else { break };
+            let Some(threads) = port.arm().and_then(PeWaker::event_fd) else { break };
             let until_alarm = alarm.map(|time| time.saturating_duration_since(Instant::now()));
             let timeout = longest.into_iter().chain(until_alarm).min();
             if wait_for([threads.as_fd()].into_iter().chain(network), timeout)?.is_some() {

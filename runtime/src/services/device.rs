@@ -6,7 +6,7 @@
 //! | [`Backend::OpenCl`] | `opencl` | an OpenCL platform |
 //! | [`Backend::Host`] | | nothing |
 //!
-//! [`Cx::device`] gives a PE its [`Device`]. A [`Queue`] of that makes [fields](crate::field) and
+//! [`Cx::device`] gives a PE its [`Device`]. A [`Queue`] of that makes fields and
 //! [`DeviceBuffer`]s, which a `nocopydevice` parameter or a [channel](Cx::device_channel) sends and
 //! receives. Kernels are the program's own: it launches them with the `native` handles of a
 //! [`DeviceView`] and its queue.
@@ -18,7 +18,10 @@ use rustc_hash::FxHashMap;
 
 use super::Services;
 use super::completion::{Notify, on_behalf_of, running_site};
+#[doc(inline)]
 pub use crate::backend::{Backend, Device, DeviceError, NativeMemory, NativeQueue, Queue};
+use crate::backend::{QueueCompletion, QueueExt};
+#[doc(inline)]
 pub use crate::buffer::{
     Anywhere, DeviceBuffer, DeviceSendBuffer, DeviceView, DeviceViewMut, Memory, OnHost,
 };
@@ -69,19 +72,17 @@ impl Services {
     }
 }
 
-impl Queue {
-    /// Completes when all that has been queued is done, and leaves the PE free meanwhile. Quiescence
-    /// waits for it. If any of that work fails, the job ends.
-    ///
-    /// # Panics
-    ///
-    /// If this is not a PE's thread.
-    #[doc(alias = "hapiAddCallback")]
-    #[track_caller]
-    pub fn when_done<N: Notify<()>>(&self, notify: N) -> N::Output {
+/// The type by which this crate may implement [`QueueCompletion`] for every [`Notify`].
+#[doc(hidden)]
+pub enum OnPe {}
+
+impl<N: Notify<()>> QueueCompletion<OnPe, N> for Queue {
+    type Output = N::Output;
+
+    fn notify_when_done(&self, notify: N) -> N::Output {
         Pe::with(|pe| {
             let ((output, signal), site) = (notify.arm(), running_site());
-            if let Some(mark) = pe.scheduler.unless_failed(self.mark()) {
+            if let Some(mark) = pe.scheduler.unless_failed(self.record_event()) {
                 pe.scheduler.after(mark.clone(), move || {
                     if Pe::with(|pe| pe.scheduler.unless_failed(mark.finish())).is_some() {
                         on_behalf_of(site, || signal(()));

@@ -10,7 +10,9 @@ use slab::Slab;
 use super::Services;
 use super::completion::Notify;
 use super::error::{TransferError, TransferErrorKind};
-use crate::buffer::{Buffer, ElementType, Memory, Plain, SendBuffer, Sink, Source};
+use crate::buffer::{
+    Buffer, BufferExt, ElementType, Memory, Plain, SendBuffer, SendBufferExt, Sink, Source,
+};
 use crate::matching::{Integer, Payload};
 pub(super) use crate::model::letter::wire::LONGEST_BUFFERED;
 use crate::model::pe::Pe;
@@ -47,7 +49,7 @@ impl Watches {
     ) -> Source {
         let (place, mailbox) =
             (self.0.borrow_mut().insert(Box::new(then)), pe.scheduler.mailbox().clone());
-        source.watched(move |source| {
+        source.with_release_hook(move |source| {
             _ = mailbox.submit(Pe::task(move |_| {
                 let then = Services::with(|services| services.watches.0.borrow_mut().remove(place));
                 then(source);
@@ -69,15 +71,15 @@ pub(super) fn send<T: Plain, M: Memory, N: Notify<SendBuffer<T, M>>>(
     copied: usize,
     dispatch: impl FnOnce(Payload),
 ) -> N::Output {
-    let bytes = buffer.source.byte_len();
+    let bytes = buffer.source().byte_len();
     if bytes <= LONGEST_BUFFERED {
         // A sender that has kept a handle writes through `make_mut`, which copies if it must.
         let may_share = bytes > size_of::<u64>()
-            && !buffer.source.is_watched()
-            && (bytes <= copied || buffer.source.is_plainly_shared());
+            && !buffer.source().has_release_hook()
+            && (bytes <= copied || buffer.source().is_shared_without_hook());
         dispatch(match may_share {
-            true => buffer.source.clone().into(),
-            false => Payload::copy_of(BYTES, buffer.source.bytes()),
+            true => buffer.source().clone().into(),
+            false => Payload::copy_of(BYTES, buffer.source().bytes()),
         });
         return notify.done(buffer);
     }
@@ -94,10 +96,10 @@ pub(super) fn send_uncopied<T: Plain, M: Memory, N: Notify<SendBuffer<T, M>>>(
     let (output, signal) = notify.arm();
     let give_back = move |source| signal(SendBuffer::from_source(source));
     let source = match N::IS_WANTED {
-        true => {
-            Services::with_pe(|services, pe| services.watches.watch(pe, buffer.source, give_back))
-        }
-        false => buffer.source,
+        true => Services::with_pe(|services, pe| {
+            services.watches.watch(pe, buffer.into_source(), give_back)
+        }),
+        false => buffer.into_source(),
     };
     dispatch(source.into());
     output

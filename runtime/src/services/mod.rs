@@ -7,6 +7,7 @@ pub(crate) mod checkpoint;
 pub mod completion;
 pub mod device;
 pub(crate) mod error;
+#[cfg(feature = "fields")]
 pub mod field;
 mod freight;
 pub mod ranks;
@@ -14,13 +15,12 @@ pub mod rma;
 pub(crate) mod trace;
 mod turns;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use device::Devices;
 pub(crate) use rma::atlas::Atlas;
-use rustc_hash::FxHashMap;
 
 use crate::buffer::Scoped;
 use crate::model::chare::{Args, Seat};
@@ -63,7 +63,8 @@ pub(crate) struct Services {
     devices: Arc<Devices>,
     device: OnceCell<device::Device>,
     /// The home queues of the fields that have been deserialised here. `None` is the PE's own device.
-    field_queues: RefCell<FxHashMap<Option<(device::Backend, usize)>, device::Queue>>,
+    #[cfg(feature = "fields")]
+    field_queues: field::HomeQueues,
 }
 
 thread_local!(static CURRENT: Scoped<Services> = const { Scoped::new() });
@@ -87,7 +88,8 @@ impl Services {
             restarting: checkpoint::Restarting::new(restart),
             devices,
             device: OnceCell::new(),
-            field_queues: RefCell::default(),
+            #[cfg(feature = "fields")]
+            field_queues: Default::default(),
         })
     }
 

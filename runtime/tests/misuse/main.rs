@@ -3,6 +3,7 @@
 
 mod buffer;
 mod device;
+#[cfg(feature = "fields")]
 mod field;
 mod job;
 mod region;

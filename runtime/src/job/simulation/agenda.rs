@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::provider::PeId;
-use crate::provider::sim::Time;
+use crate::provider::sim::SimTime;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Reason {
@@ -16,15 +16,15 @@ pub(super) enum Reason {
 #[derive(Clone, Default)]
 struct Diary {
     /// When its last turn ends.
-    free: Time,
+    free: SimTime,
     /// A time for each reason, at most.
-    due: [Option<Time>; 2],
+    due: [Option<SimTime>; 2],
 }
 
 pub(super) struct Agenda {
     diaries: Vec<Diary>,
     /// The diaries' times again, by reason and in order.
-    turns: [BTreeSet<(Time, PeId)>; 2],
+    turns: [BTreeSet<(SimTime, PeId)>; 2],
 }
 
 impl Agenda {
@@ -33,7 +33,7 @@ impl Agenda {
     }
 
     /// Gives `pe` a turn at `time`, or as soon after as it is free, unless it has an earlier one.
-    pub(super) fn wake(&mut self, pe: PeId, time: Time, reason: Reason) {
+    pub(super) fn wake(&mut self, pe: PeId, time: SimTime, reason: Reason) {
         let (diary, turns) = (&mut self.diaries[pe.0 as usize], &mut self.turns[reason as usize]);
         let (time, due) = (time.max(diary.free), &mut diary.due[reason as usize]);
         if due.is_none_or(|due| time < due) {
@@ -42,7 +42,7 @@ impl Agenda {
         }
     }
 
-    pub(super) fn occupy(&mut self, pe: PeId, until: Time) {
+    pub(super) fn occupy(&mut self, pe: PeId, until: SimTime) {
         self.diaries[pe.0 as usize].free = until;
     }
 
@@ -50,12 +50,12 @@ impl Agenda {
         !self.turns[Reason::Work as usize].is_empty()
     }
 
-    pub(super) fn first(&self) -> Option<(Time, PeId)> {
+    pub(super) fn first(&self) -> Option<(SimTime, PeId)> {
         self.turns.iter().filter_map(BTreeSet::first).min().copied()
     }
 
     /// Takes the first turn, and forgets any other of that PE's: its turn will tell what it needs.
-    pub(super) fn take_first(&mut self) -> Option<(Time, PeId)> {
+    pub(super) fn take_first(&mut self) -> Option<(SimTime, PeId)> {
         let (time, pe) = self.first()?;
         for (due, turns) in self.diaries[pe.0 as usize].due.iter_mut().zip(&mut self.turns) {
             due.take().inspect(|&due| _ = turns.remove(&(due, pe)));

@@ -23,10 +23,11 @@ use crate::model::pe::{Program, Terms};
 use crate::model::stall::report::Report;
 use crate::model::start::Main;
 use crate::provider::launch::{self, Ending};
-use crate::provider::sim::{self, Chance, Faults, Network, Tap, Time};
-use crate::provider::threads::{Doorbell, Switchboard};
+use crate::provider::sim::{self, Faults, SimNetwork, SimRng, SimTime, Tap};
+use crate::provider::threads::{EventFd, WakeQueue};
 use crate::provider::{
-    self, Error, Frame, Link, Notary, PeId, ProcessId, Providers, Tables, Topology, close_here,
+    self, Error, Frame, KeySigner, PeId, ProcessId, Providers, Topology, Transport,
+    TransportTables, close_here,
 };
 use crate::scheduler::recorder::Recording;
 use crate::scheduler::{Process, Setting, SimulatedClock, Step};
@@ -114,12 +115,12 @@ fn topology_of(mut layout: Layout) -> Result<Topology, String> {
 struct Simulation {
     processes: Vec<Arc<Process>>,
     /// Each with the usual length of its turns.
-    lives: Vec<(Life, Time)>,
+    lives: Vec<(Life, SimTime)>,
     agenda: Agenda,
     clock: Arc<SimulatedClock>,
-    network: Arc<Mutex<Network>>,
-    switchboard: Arc<Switchboard>,
-    chance: Chance,
+    network: Arc<Mutex<SimNetwork>>,
+    switchboard: Arc<WakeQueue>,
+    chance: SimRng,
     /// Whether to wait for alarms as long as a real job would.
     is_patient: bool,
 }
@@ -133,15 +134,15 @@ impl Simulation {
         tap: Option<Tap>,
         recording: Option<Recording>,
     ) -> provider::Result<Self> {
-        let (mut chance, is_patient) = (Chance::new(seed), tap.is_none());
+        let (mut chance, is_patient) = (SimRng::new(seed), tap.is_none());
         let mut network =
-            Network::new(topology.pes(), chance.fork(), Faults { loss: job.loss, tap });
-        network.stirred = Some(Vec::new());
+            SimNetwork::new(topology.pes(), chance.fork(), Faults { loss: job.loss, tap });
+        network.with_new_events = Some(Vec::new());
         let network = Arc::new(Mutex::new(network));
         let providers = Providers::built_in();
-        let tables = Tables::of(providers.get(sim::NAME)?, &providers)?;
+        let tables = TransportTables::of(providers.get(sim::NAME)?, &providers)?;
 
-        let (clock, switchboard) = (SimulatedClock::new(), Arc::<Switchboard>::default());
+        let (clock, switchboard) = (SimulatedClock::new(), Arc::<WakeQueue>::default());
         let setting = Setting::Simulated(clock.clone(), switchboard.clone());
         let terms = Terms {
             job: chance.below(u32::MAX),
@@ -150,17 +151,17 @@ impl Simulation {
             network: "the simulated network".into(),
         };
         let (mut processes, mut lives, unheard) =
-            (Vec::new(), Vec::new(), Arc::new(Doorbell::new()?));
+            (Vec::new(), Vec::new(), Arc::new(EventFd::new()?));
         for id in (0..topology.processes).map(ProcessId) {
             let process = Process::new(id, topology, &setting, &unheard, recording.clone())?;
             let program = Program::new(terms.clone(), topology);
             let (atlas, devices) =
-                (Atlas::new(Notary(seed.into())), Arc::new(Devices::new(job.backend)));
+                (Atlas::new(KeySigner(seed.into())), Arc::new(Devices::new(job.backend)));
             for pe in process.pes().map(PeId) {
-                let link = Link::new(sim::endpoint(&network, pe), tables);
+                let link = Transport::new(sim::endpoint(&network, pe), tables);
                 let services = Services::new(atlas.clone(), devices.clone(), job.services.clone());
                 let life = Life::new(pe, process.clone(), program.clone(), Some(link), services);
-                lives.push((life, chance.pace()));
+                lives.push((life, chance.typical_delay()));
             }
             processes.push(process);
         }
@@ -185,7 +186,7 @@ impl Simulation {
     }
 
     fn work(&mut self) -> Ending {
-        let mut now = Time(0);
+        let mut now = SimTime(0);
         for process in &self.processes {
             self.agenda.wake(process.first_pe(), now, Reason::Work);
         }
@@ -213,17 +214,17 @@ impl Simulation {
     }
 
     /// Wakes the PEs that have been rung, and those that the network has something new for.
-    fn hear_calls(&mut self, now: Time, patience: Duration) {
-        for pe in self.switchboard.answer(patience) {
+    fn hear_calls(&mut self, now: SimTime, patience: Duration) {
+        for pe in self.switchboard.take(patience) {
             self.agenda.wake(pe, now, Reason::Work);
         }
         let mut network = self.network.lock();
-        for pe in network.stirred.replace(Vec::new()).into_iter().flatten() {
+        for pe in network.with_new_events.replace(Vec::new()).into_iter().flatten() {
             network.next_event(pe).inspect(|&time| self.agenda.wake(pe, time, Reason::Work));
         }
     }
 
-    fn give_turn(&mut self, pe: PeId, now: Time) {
+    fn give_turn(&mut self, pe: PeId, now: SimTime) {
         self.clock.set(now);
         self.network.lock().now = now;
         let (life, pace) = &self.lives[pe.0 as usize];

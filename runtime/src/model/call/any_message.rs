@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::deliver::{self, deliver};
 use super::manner::Manner;
 use super::method::{Entry, Message, Method, Param, Payloads};
-use crate::buffer::{Typed, downcast_ref};
+use crate::buffer::{FastAny, downcast_ref};
 use crate::matching::{Payload, Post};
 use crate::model::chare::{Chare, Cx, Kind, Tenant};
 use crate::model::collective::section::SectionHandle;
@@ -247,7 +247,7 @@ impl<P: Param, V: Payloads, S: Payloads> Arguments<P, V, S> {
     }
 }
 
-trait AnyArguments: Typed + Send {
+trait AnyArguments: FastAny + Send {
     fn duplicate(&self) -> Box<dyn AnyArguments>;
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>, info: &MethodInfo);
     fn params(&self) -> codec::Result<Vec<u8>>;

@@ -11,7 +11,7 @@ use serde_bytes::{ByteBuf, Bytes};
 
 use super::content::AnyParam;
 use super::method::Param;
-use crate::buffer::Packing;
+use crate::buffer::PackContext;
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::letter::{codec, wire};
 use crate::model::place::rebase::Rebase;
@@ -85,7 +85,11 @@ struct Restored;
 fn stable_name(name: &str) -> String {
     let paths = name.split_inclusive(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | ':'));
     let stable = paths.filter_map(|path| match path.split_once("::") {
-        Some(("core" | "alloc" | "std" | "charmeuse", _)) | None => path.rsplit("::").next(),
+        Some((
+            "core" | "alloc" | "std" | "charmeuse" | "charmeuse_memory" | "charmeuse_net",
+            _,
+        ))
+        | None => path.rsplit("::").next(),
         Some((_, within_crate)) => Some(within_crate),
     });
     stable.collect()
@@ -148,14 +152,14 @@ impl Serialize for AnyValue {
         let Described { document: Document { schema, bytes }, rebase, obstacle } =
             match &self.content {
                 Content::Moved(value) => {
-                    let (document, obstacle) = Packing::apart(|| value.describe());
+                    let (document, obstacle) = PackContext::detached(|| value.describe());
                     let document = document.map_err(ser::Error::custom)?;
                     described = Described { document, rebase: None, obstacle };
                     &described
                 }
                 Content::Described(described) => described,
             };
-        obstacle.as_deref().map_or(Ok(()), Packing::refuse_checkpoint)?;
+        obstacle.as_deref().map_or(Ok(()), PackContext::refuse_checkpoint)?;
         // Every address has a `JobId`. A value with none needs no rebase, which is long.
         let has_addresses = |it: &Schema| it.mentions("JobId") || it.mentions("AnyValue");
         let rebase = rebase.as_deref().filter(|_| schema.as_ref().is_none_or(has_addresses));

@@ -10,7 +10,7 @@ use super::any_message::AnyEntry;
 use super::any_value::AnyValue;
 use super::content::Content;
 use super::method::{CallbackEntry, Param};
-use crate::buffer::{Memory, OnHost, Plain, SendBuffer, Task};
+use crate::buffer::{Memory, OnHost, Plain, SendBuffer, SendBufferExt, SourceCallback, Task};
 use crate::matching::Integer;
 use crate::model::chare::Seat;
 use crate::model::letter::options::{Options, Refnum};
@@ -182,17 +182,14 @@ fn exit(options: Options, code: u8) {
     });
 }
 
-impl<T: Plain, M: Memory> SendBuffer<T, M>
+impl<T: Plain, M: Memory> SourceCallback<SendBuffer<T, M>> for Callback<SendBuffer<T, M>>
 where
-    Self: Param,
+    SendBuffer<T, M>: Param,
 {
-    /// Asks for the buffer back through a source callback. Pass the result as a `nocopy`,
-    /// `nocopypost` or `nocopydevice` argument.
-    ///
-    /// The callback is sent once: when the receiver's buffer is filled, or the entry that reads a
-    /// `nocopy` parameter has returned. In a broadcast, that is when this is so for every receiver.
-    pub fn when_sent(self, callback: Callback<Self>) -> WhenSent<T, M> {
-        WhenSent { buffer: self, callback }
+    type WhenSent = WhenSent<T, M>;
+
+    fn pair_with(self, buffer: SendBuffer<T, M>) -> WhenSent<T, M> {
+        WhenSent { buffer, callback: self }
     }
 }
 
@@ -213,7 +210,7 @@ where
     fn from(WhenSent { buffer, callback }: WhenSent<T, M>) -> Self {
         let (mailbox, must_move) =
             Pe::with(|pe| (pe.scheduler.mailbox().clone(), pe.scheduler.process().is_simulated()));
-        Self::from_source(buffer.source.watched(move |source| {
+        Self::from_source(buffer.into_source().with_release_hook(move |source| {
             let options = Options { must_move, ..Options::default() };
             let give_back = move || callback.send_with(options, Self::from_source(source));
             // Once the job is over, the buffer is just freed.

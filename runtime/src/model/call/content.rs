@@ -4,7 +4,7 @@ use std::any::{Any, type_name};
 use std::borrow::Cow;
 
 use super::method::Param;
-use crate::buffer::Packing;
+use crate::buffer::PackContext;
 use crate::model::letter::{codec, wire};
 use crate::model::schema::Document;
 
@@ -22,7 +22,7 @@ impl Content {
 
     pub(crate) fn encoding(&self) -> Cow<'_, [u8]> {
         match self {
-            Self::Moved(value) => Packing::apart(|| value.encode()).0.into(),
+            Self::Moved(value) => PackContext::detached(|| value.encode()).0.into(),
             Self::Encoded(bytes) => bytes.into(),
         }
     }

@@ -88,7 +88,7 @@ pub(super) struct Course {
 impl Course {
     #[inline(always)]
     pub(super) fn new(pe: &Pe, kind: Kind, manner: &Manner, one: &One, options: Options) -> Self {
-        let is_unplaced = kind == Kind::Array && one.pe == PeId::UNKNOWN;
+        let is_unplaced = kind == Kind::Array && one.pe == crate::provider::UNKNOWN_PE;
         let hint = (kind == Kind::Array && pe.reviews_calls.get()).then(|| review(pe, one.key));
         Self {
             host: match hint.flatten() {

@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Rem, Sub};
 
-use crate::buffer::{DeviceSendBuffer, ElementType, Plain, SendBuffer};
+use crate::buffer::{DeviceSendBuffer, ElementType, Plain, SendBuffer, SendBufferExt};
 use crate::matching::{Integer, Payload};
 use crate::model::pe::Pe;
 
@@ -104,7 +104,7 @@ pub fn array<T: Clone>(name: &str, values: &[T], declared: Option<Length>) -> Ve
 #[track_caller]
 pub fn payload<T: Plain>(name: &str, buffer: SendBuffer<T>, declared: Option<Length>) -> Payload {
     let len = Length::within(declared, name, buffer.len());
-    let mut source = buffer.source;
+    let mut source = buffer.into_source();
     source.truncate(len * size_of::<T>());
     // A simulation holds every buffer until it is received.
     let may_copy = || Pe::if_any(|pe| pe.is_none_or(|pe| !pe.scheduler.process().is_simulated()));
@@ -119,7 +119,7 @@ pub fn device_payload<T: Plain>(
     declared: Option<Length>,
 ) -> Payload {
     let len = Length::within(declared, name, buffer.len());
-    let mut source = buffer.source;
+    let mut source = buffer.into_source();
     source.truncate(len * size_of::<T>());
     source.into()
 }

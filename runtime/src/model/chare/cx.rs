@@ -7,7 +7,7 @@ use super::local::{Local, LocalError, Near};
 use super::lodging::Lodging;
 use super::seat::{Life, Seat};
 use super::{Chare, Destructible, Kind, Member};
-use crate::buffer::{Buffer, ElementType, Memory, OnHost, Plain};
+use crate::buffer::{Buffer, BufferExt, ElementType, Memory, OnHost, Plain};
 use crate::matching::{PostId, Tag};
 use crate::model::call::proxy::Proxy;
 use crate::model::external::External;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::lodging::{Lodging, Taken};
 use super::seat::Life;
 use super::{Chare, Cx, Result, Seat};
-use crate::buffer::{Task, Typed, downcast_rc, downcast_ref};
+use crate::buffer::{FastAny, Task, downcast_rc, downcast_ref};
 use crate::model::collective::{reduction, section};
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::moving::departure;
@@ -14,7 +14,7 @@ use crate::model::place::whereabouts::Event;
 use crate::scheduler::{Code, MethodInfo};
 
 /// A [`Cx`] of any type, and with it the chare.
-pub(crate) trait Tenant: Typed {
+pub(crate) trait Tenant: FastAny {
     fn seat(&self) -> &Seat;
 
     /// The chare's type.

@@ -22,7 +22,6 @@ use crate::model::letter::parcel::Purpose;
 use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::pe::Pe;
 use crate::model::place::address::{All, CollectionId};
-use crate::provider::PeId;
 
 /// One call of `done_inserting`.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -36,7 +35,8 @@ pub(crate) struct Fence {
 pub(crate) fn done_inserting<C: Chare>(&All { job, id: array, .. }: &All) {
     Pe::with(|pe| {
         pe.check_job(job, C::NAME);
-        let send = move |pe: &Pe, number| Fence { array, number }.send_first(pe, PeId::ROOT);
+        let send =
+            move |pe: &Pe, number| Fence { array, number }.send_first(pe, crate::provider::ROOT_PE);
         pe.outbox.numbered(pe, Sequence::Fences(array), send);
     });
 }

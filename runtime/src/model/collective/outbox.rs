@@ -199,7 +199,7 @@ impl Outbox {
     /// Numbers a creation that needs no earlier insertion. PE 0 does not make it wait for those,
     /// so that what the main chare's constructor creates is numbered when that returns.
     pub(crate) fn creation(&self, pe: &Pe, work: impl FnOnce(&Pe, u64) + 'static) {
-        if pe.scheduler.id() != PeId::ROOT {
+        if pe.scheduler.id() != crate::provider::ROOT_PE {
             return self.numbered(pe, Sequence::Creations, work);
         }
         self.state.borrow_mut().unnumbered_creations += 1;
@@ -270,7 +270,7 @@ impl Outbox {
 
     /// One request covers all that is next in line, since PE 0 may be slow to answer.
     fn ask_for_numbers(&self, pe: &Pe, sequence: Sequence, work: NumberedWork) {
-        if pe.scheduler.id() == PeId::ROOT {
+        if pe.scheduler.id() == crate::provider::ROOT_PE {
             let number = self.state.borrow_mut().issue(sequence);
             return self.give_number(pe, sequence, work, number);
         }
@@ -283,7 +283,7 @@ impl Outbox {
             }
         }
         let wanted = asking.iter().map(|(sequence, _)| *sequence).collect();
-        Notice::Wanted(pe.scheduler.id(), wanted).send_first(pe, PeId::ROOT);
+        Notice::Wanted(pe.scheduler.id(), wanted).send_first(pe, crate::provider::ROOT_PE);
     }
 
     fn give_number(&self, pe: &Pe, sequence: Sequence, work: NumberedWork, number: u64) {

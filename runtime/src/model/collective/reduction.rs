@@ -209,7 +209,7 @@ fn advance_soon(pe: &Pe, collection: &Collection, gathering: &mut Gathering) {
 
 fn report_late(pe: &Pe, id: CollectionId, number: u64, part: Part) {
     pe.scheduler.enqueue(Pe::task(move |pe| {
-        report(pe, PeId::ROOT, Notice::Late, Report { id, number, part })
+        report(pe, crate::provider::ROOT_PE, Notice::Late, Report { id, number, part })
     }));
 }
 

@@ -15,7 +15,7 @@ use serde_bytes::ByteBuf;
 
 use super::reduce::{Conflict, Reducer};
 use super::reduction::Notice;
-use crate::buffer::{Typed, downcast_mut};
+use crate::buffer::{FastAny, downcast_mut};
 use crate::model::call::callback::{Addressee, Callback};
 use crate::model::letter::codec;
 use crate::model::letter::type_hash::TypeHash;
@@ -87,7 +87,7 @@ type Opener = Rc<dyn Fn(&Pe, &Sealed) -> Option<Box<dyn AnyTotal>>>;
 #[derive(Default)]
 pub(crate) struct Openers(RefCell<FxHashMap<TypeHash, Opener>>);
 
-trait AnyTotal: Typed + Send {
+trait AnyTotal: FastAny + Send {
     fn absorb(&mut self, pe: &Pe, other: Box<dyn AnyTotal>);
     fn absorb_sealed(&mut self, pe: &Pe, other: &Sealed);
     fn seal(&self, pe: &Pe) -> Sealed;

@@ -78,7 +78,7 @@ mod tests {
                 let mut expected = Vec::from_iter(children(topology, pe, Reach::Pes));
                 expected.sort();
                 assert!(pes().filter(|&child| parent(topology, child) == Some(pe)).eq(expected));
-                assert_eq!(parent(topology, pe).is_none(), pe == PeId::ROOT);
+                assert_eq!(parent(topology, pe).is_none(), pe == crate::provider::ROOT_PE);
             }
         }
     }

@@ -186,7 +186,7 @@ impl Build {
             }
         }
         reduction::allow(pe, &collection);
-        if is_bound && pe.scheduler.id() == PeId::ROOT {
+        if is_bound && pe.scheduler.id() == crate::provider::ROOT_PE {
             wave::start(pe, Completion(collection.id));
         }
         Ok(())

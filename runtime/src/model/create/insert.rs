@@ -66,7 +66,7 @@ fn insert_from_proxy<K: Constructor>(element: &One, on: Option<PeId>, load: Mess
         let array = pe.directory.collection(key.collection);
         let (enrolment, received) = (reduction::enrol(pe, &array), array.broadcasts.count());
         pe.outbox.insertion(pe, key, move |pe, sent| {
-            let to = if hint == PeId::UNKNOWN { first_stop(pe, key) } else { hint };
+            let to = if hint == crate::provider::UNKNOWN_PE { first_stop(pe, key) } else { hint };
             let purpose = Insert {
                 key,
                 stage: Stage::ToHome,

@@ -11,7 +11,7 @@ use slab::Slab;
 
 use super::Letter;
 use super::wire::{self, Decoder, Encoder};
-use crate::buffer::{ElementType, ForeignHeap, Heap, Lender, LoanId, Source};
+use crate::buffer::{ElementType, HeapBorrower, LoanId, PeerHeap, SharedHeap, Source};
 use crate::model::pe::Pe;
 use crate::provider::PeId;
 
@@ -42,16 +42,16 @@ struct Loan {
 
 /// One PE's state.
 pub(crate) struct Lending {
-    heap: Option<Arc<Heap>>,
+    heap: Option<Arc<SharedHeap>>,
     loans: RefCell<Slab<Loan>>,
     copied_bytes: Cell<usize>,
-    lenders: RefCell<FxHashMap<PeId, Arc<Lender>>>,
+    lenders: RefCell<FxHashMap<PeId, Arc<HeapBorrower>>>,
     /// Each with how many long loans it has.
-    helped: RefCell<FxHashMap<PeId, (Arc<ForeignHeap>, usize)>>,
+    helped: RefCell<FxHashMap<PeId, (Arc<PeerHeap>, usize)>>,
 }
 
 impl Lending {
-    pub(crate) fn new(heap: Option<Arc<Heap>>) -> Self {
+    pub(crate) fn new(heap: Option<Arc<SharedHeap>>) -> Self {
         let (loans, copied_bytes, lenders, helped) = Default::default();
         Self { heap, loans, copied_bytes, lenders, helped }
     }
@@ -60,15 +60,15 @@ impl Lending {
     #[inline(always)]
     pub(super) fn lend(&self, pe: &Pe, to: PeId, source: &Source) -> Option<Lent> {
         let (heap, bytes) =
-            (self.heap.as_ref().filter(|_| source.home().is_none())?, source.byte_len());
+            (self.heap.as_ref().filter(|_| source.home_queue().is_none())?, source.byte_len());
         pe.scheduler.with_link(|link| Ok(link.heap_is_read_by(to)))?.then_some(())?;
         let is_worth_copying = (2 * SHORTEST_LENT..=LONGEST_COPIED).contains(&bytes)
             && self.copied_bytes.get() + bytes <= MOST_COPIED;
-        let (at, copy) = match heap.place_of(source) {
+        let (at, copy) = match heap.offset_of(source) {
             Some(at) => (at, None),
             None if is_worth_copying => {
                 let copy = Source::copy_of(ElementType::of::<u8>(), source.bytes());
-                (heap.place_of(&copy)?, Some(copy))
+                (heap.offset_of(&copy)?, Some(copy))
             }
             None => return None,
         };
@@ -76,7 +76,7 @@ impl Lending {
         let [loan, at, len] = [loans.vacant_key(), at, bytes].map(|it| u32::try_from(it).ok());
         let lent = Lent { loan: loan?, at: at?, bytes: len? };
         self.copied_bytes.update(|all| all + copy.as_ref().map_or(0, Source::byte_len));
-        let is_helped = bytes >= ForeignHeap::SHORTEST_HELPED && self.offer_help(pe, to).is_some();
+        let is_helped = bytes >= PeerHeap::SHORTEST_HELPED && self.offer_help(pe, to).is_some();
         loans.insert(Loan { source: source.clone(), copy, borrower: to, is_helped });
         Some(lent)
     }
@@ -122,10 +122,10 @@ impl Drop for Lending {
 }
 
 #[cold]
-fn lender(pe: &Pe, owner: PeId) -> Option<Arc<Lender>> {
+fn lender(pe: &Pe, owner: PeId) -> Option<Arc<HeapBorrower>> {
     let heap = pe.scheduler.with_link(|link| Ok(link.heap_of(owner)))??;
     let (job, mailbox) = (pe.program.job, pe.scheduler.mailbox().clone());
-    Some(Lender::new(heap, pe.lending.heap.clone(), move |loan| {
+    Some(HeapBorrower::new(heap, pe.lending.heap.clone(), move |loan| {
         let send =
             move |pe: &Pe| Return { loan, from: pe.scheduler.id() }.transmit(pe, owner, None);
         // At once if possible, so that it is there before a reply that lets the sender write again.

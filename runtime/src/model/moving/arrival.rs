@@ -9,7 +9,7 @@ use super::passage::Passage;
 use super::portable::{Hook, NOT_MIGRATABLE};
 use super::tape::Reader;
 use super::{MoveId, Transit, pack};
-use crate::buffer::{ElementType, Task, Unpacking};
+use crate::buffer::{ElementType, Task, UnpackContext};
 use crate::matching::Payload;
 use crate::model::chare::{Life, Seat, Tenant};
 use crate::model::collective::reduction::{self, Standing};
@@ -113,7 +113,7 @@ impl Purpose<Cargo> for Arrival {
             let (site, bytes) = (seat.site(), sources.next().expect("each has its bytes"));
             let unpack =
                 || Reader::all(bytes.bytes(), |reader| pack::unpack(pe, portable, seat, reader));
-            match Unpacking::run(sources.by_ref().take(traveller.bulk), unpack) {
+            match UnpackContext::run(sources.by_ref().take(traveller.bulk), unpack) {
                 Ok(tenant) => tenants.push(tenant),
                 Err(cause) => {
                     return pe.scheduler.fail(format!("{} cannot arrive: {cause}", site.chare()));

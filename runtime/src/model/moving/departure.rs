@@ -8,7 +8,7 @@ use super::passage::Passage;
 use super::portable::{Hook, NOT_MIGRATABLE, Portable};
 use super::tape::Tape;
 use super::{MigrateError, MoveId, Transit, pack, replay};
-use crate::buffer::{Errand, Packing, SendBuffer, Task};
+use crate::buffer::{PackContext, PackMode, SendBuffer, SendBufferExt, Task};
 use crate::matching::MessageId;
 use crate::model::call::parked;
 use crate::model::chare::{Life, Seat, Tenant};
@@ -246,7 +246,7 @@ pub(crate) fn settle(pe: &Pe, id: MoveId) {
     waiting.into_iter().for_each(|insertion| pe.scheduler.enqueue(insertion));
 
     let pack = |(tenant, messages): &(Rc<dyn Tenant>, Vec<MessageId>)| {
-        let (packing, mut tape) = (Packing::new(Errand::Move), Tape::default());
+        let (packing, mut tape) = (PackContext::new(PackMode::Move), Tape::default());
         // Its hook may have pinned it.
         let pack = || match pack::pin(pe, tenant.seat(), messages) {
             Some(cause) => Err(cause.into()),
@@ -268,7 +268,9 @@ pub(crate) fn settle(pe: &Pe, id: MoveId) {
         };
         let Departure { travellers, cargo, .. } = &mut *departure(pe, id);
         travellers[place].bulk = bulk.len();
-        cargo.0.extend([SendBuffer::from(bytes).source].into_iter().chain(bulk).map(Into::into));
+        cargo.0.extend(
+            [SendBuffer::from(bytes).into_source()].into_iter().chain(bulk).map(Into::into),
+        );
     }
     // An element's next contribution must not overtake the insertions that it has made here.
     let to = departure(pe, id).to;

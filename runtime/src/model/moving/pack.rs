@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::portable::Portable;
 use super::tape::{Encoding, Reader, Tape};
-use crate::buffer::{ElementType, Excess, Labelled, SinkOf, SourceOf, short_name};
+use crate::buffer::{ElementType, Labelled, OverflowPolicy, SinkSeed, SourceSeed, short_name};
 use crate::matching::{MessageId, Payload, Post, Posting, Slot, Tag};
 use crate::model::call::any_message::{AnyEntry, AnyMessage};
 use crate::model::call::parked::{self, Parked};
@@ -57,7 +57,7 @@ pub(crate) fn pack(
         if posts.is_ok() {
             posts = match place.map(|place| Some((post.tag, post.site.method.name, &name, place))) {
                 Some(head) => tape
-                    .put_fixed(&(head, *excess == Excess::Truncate, post.id))
+                    .put_fixed(&(head, *excess == OverflowPolicy::Truncate, post.id))
                     .and_then(|()| tape.put(&Labelled(sink.element(), sink))),
                 None => {
                     Err(format!("it has posted a buffer of {name}, which no entry of its takes"))
@@ -160,10 +160,11 @@ pub(crate) fn unpack(
         let element = elements(pe, portable, name).nth(place).ok_or_else(|| {
             format!("it has posted a buffer of {name}, which no entry of its takes now")
         })?;
-        let excess = if reader.take_fixed()? { Excess::Truncate } else { Excess::Refuse };
+        let excess =
+            if reader.take_fixed()? { OverflowPolicy::Truncate } else { OverflowPolicy::Refuse };
         let id =
             if reader.is_version_1() { pe.matcher.new_post_id() } else { reader.take_fixed()? };
-        let sink = reader.take_seed(Labelled(element, SinkOf(element)));
+        let sink = reader.take_seed(Labelled(element, SinkSeed(element)));
         let sink = sink.map_err(|cause| format!("its post on {tag}: {cause}"))?;
         let method = entries(pe, portable).find(|it| it.name == method).unwrap_or(portable.info);
         pe.matcher.post_as(id, &seat.tags, seat.site_of(method), tag, Posting { sink, excess });
@@ -214,7 +215,7 @@ fn unpack_message(
     let (info, names) =
         (entry.info, |all: &[BufferInfo]| Vec::from_iter(all.iter().map(|it| it.name)));
     let source =
-        |reader: &mut Reader<'_>, element| reader.take_seed(Labelled(element, SourceOf(element)));
+        |reader: &mut Reader<'_>, element| reader.take_seed(Labelled(element, SourceSeed(element)));
 
     let mut views = Vec::from_iter(message.payloads().take(info.views.len()));
     reader.take_named(&names(info.views), |reader, place| {
@@ -230,7 +231,7 @@ fn unpack_message(
         (slot.tag, is_full) = reader.take_fixed()?;
         match is_full {
             true => {
-                slot.buffer = Some(reader.take_seed(Labelled(element, SinkOf(element)))?.into())
+                slot.buffer = Some(reader.take_seed(Labelled(element, SinkSeed(element)))?.into())
             }
             false => slot.payload = Some(source(reader, element)?.into()),
         }

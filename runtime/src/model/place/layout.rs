@@ -145,13 +145,13 @@ impl Layout {
         Self { grid: Grid::line(hosts.count), is_growing: false, map: Map::Block, hosts }
     }
 
-    /// The home of `index`, or [`PeId::UNKNOWN`] under a custom map. `None` if it is out of range.
+    /// The home of `index`, or `UNKNOWN_PE` under a custom map. `None` if it is out of range.
     #[inline(always)]
     pub(crate) fn home(&self, index: Code) -> Option<PeId> {
         let count = u64::from(self.hosts.count);
         let host = match (self.grid.position(index), self.map) {
             (None, _) if !self.is_growing => return None,
-            (_, Map::Custom) => return Some(PeId::UNKNOWN),
+            (_, Map::Custom) => return Some(crate::provider::UNKNOWN_PE),
             (Some(position), Map::Block) => self.block_of(position)?,
             (Some(position), Map::RoundRobin) => position.checked_rem(count)?,
             (None, _) if self.grid.rank == 1 => index.low.checked_rem(count)?,

@@ -77,7 +77,7 @@ impl Rebase {
     /// A branch that is no more is looked for on PE 0, which reports it.
     pub(crate) fn home(&self, Key { collection, index }: Key) -> PeId {
         match self.layouts.get(&collection) {
-            Some(layout) => layout.home(index).unwrap_or(PeId::ROOT),
+            Some(layout) => layout.home(index).unwrap_or(crate::provider::ROOT_PE),
             None => PeId(collection.creator.0 % self.pes),
         }
     }

@@ -23,7 +23,7 @@ use rustc_hash::FxHashMap;
 use script::{Script, Scripted, Value};
 use strand::{Scope, Scopes, StrandId};
 
-use crate::buffer::{Typed, downcast_ref};
+use crate::buffer::{FastAny, downcast_ref};
 use crate::model::chare::lodging::Access;
 use crate::model::chare::{Chare, Cx, Kind, Result, Seat};
 use crate::model::letter::options::{Options, Refnum};
@@ -47,7 +47,7 @@ pub(crate) enum Waiting {
 }
 
 /// The SDAG state of a chare of any type.
-pub(crate) trait AnySdag: Typed {
+pub(crate) trait AnySdag: FastAny {
     fn visit(&self, seat: &Seat, visit: &mut dyn FnMut(Waiting));
     /// Drops the state of a destroyed chare. A message in it would be lost, so that ends the job.
     fn retire(&self, pe: &Pe, seat: &Seat);

@@ -15,7 +15,6 @@ use crate::model::letter::options::Options;
 use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::pe::Pe;
 use crate::model::waiting::reply::Reply;
-use crate::provider::PeId;
 use crate::scheduler::{Census, Judge, Unmatched, Verdict};
 
 /// The pause between censuses that nobody has asked for doubles from the first to the second.
@@ -69,7 +68,7 @@ impl<C: Chare> Cx<C> {
 }
 
 pub(crate) fn subscribe(pe: &Pe, callback: Callback<()>) {
-    Subscription(callback).send(pe, PeId::ROOT);
+    Subscription(callback).send(pe, crate::provider::ROOT_PE);
 }
 
 #[derive(Serialize, Deserialize)]

@@ -10,7 +10,6 @@ use super::wait;
 use crate::model::collective::wave::{self, Question, WaveId};
 use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::pe::Pe;
-use crate::provider::PeId;
 use crate::provider::launch::Ending;
 
 /// Why a report is wanted.
@@ -30,7 +29,7 @@ pub(crate) enum Occasion {
 
 /// Asks for a report, from any PE.
 pub(crate) fn request(pe: &Pe, occasion: Occasion) {
-    SurveyRequest(occasion).send_first(pe, PeId::ROOT);
+    SurveyRequest(occasion).send_first(pe, crate::provider::ROOT_PE);
 }
 
 #[derive(Serialize, Deserialize)]

@@ -132,7 +132,7 @@ impl Alarms {
 
     fn owned_by(&self, Key { collection, index }: Key) -> Vec<AlarmId> {
         let (by_owner, first) =
-            (self.by_owner.borrow(), (collection, index, AlarmId(PeId::ROOT, 0)));
+            (self.by_owner.borrow(), (collection, index, AlarmId(crate::provider::ROOT_PE, 0)));
         let owned = by_owner.range(first..).take_while(|it| (it.0, it.1) == (collection, index));
         owned.map(|&(.., id)| id).collect()
     }

@@ -137,7 +137,7 @@ pub(crate) struct ReplyAddress {
 }
 
 fn unless_saved<S: serde::Serializer>(job: &JobId, serializer: S) -> Result<S::Ok, S::Error> {
-    crate::buffer::Packing::refuse_checkpoint(
+    crate::buffer::PackContext::refuse_checkpoint(
         "it has the callback of a future, which is not saved",
     )?;
     Serialize::serialize(job, serializer)

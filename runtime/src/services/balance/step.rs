@@ -160,7 +160,7 @@ impl Balancing {
             wave::answer::<SyncGather>(pe, wave, answer);
         } else if waiting > 0 && !self.has_asked.replace(true) {
             let (syncs, creations) = (self.syncs.get() + 1, pe.directory.creations.count());
-            Notice::Ready { syncs, creations }.send(pe, PeId::ROOT);
+            Notice::Ready { syncs, creations }.send(pe, crate::provider::ROOT_PE);
         }
     }
 
@@ -206,7 +206,7 @@ impl Balancing {
     pub(crate) fn on_moved(&self, pe: &Pe) {
         self.moving.update(|count| count - 1);
         if self.moving.get() == 0 {
-            Notice::Moved.send(pe, PeId::ROOT);
+            Notice::Moved.send(pe, crate::provider::ROOT_PE);
         }
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::gate::Gate;
 use super::receives::{Due, Receives, Sequel, Ticket};
 use crate::backend::Queue;
-use crate::buffer::{SendBuffer, Sink};
+use crate::buffer::{SendBuffer, SendBufferExt, Sink};
 use crate::matching::{Payload, Table};
 use crate::model::letter::Letter;
 use crate::model::letter::wire::longest_copied;
@@ -17,7 +17,7 @@ use crate::model::letter::wire::{self, Decoder, Encoder};
 use crate::model::pe::Pe;
 use crate::model::place::address::Key;
 use crate::model::service::{Waiter, Waiting};
-use crate::provider::{Link, PeId};
+use crate::provider::{PeId, Transport};
 use crate::scheduler::{Code, Site};
 use crate::services::Services;
 use crate::services::completion::{defer, on_behalf_of};
@@ -194,7 +194,7 @@ impl End {
             }
             Route::Tags(to) => {
                 pe.scheduler.count_sent();
-                pe.scheduler.with_link(|Link { endpoint, tables }| {
+                pe.scheduler.with_link(|Transport { endpoint, tables }| {
                     let (table, tag) =
                         (tables.tagged.expect("the route needs it"), pack(to.end, tag));
                     match payload
@@ -232,7 +232,7 @@ impl End {
         if self.cargo.gate.is_none() {
             return self.post(pe, tag, ticket, sink);
         }
-        self.through_gate(pe, sink.home().cloned(), move |end, pe| {
+        self.through_gate(pe, sink.home_queue().cloned(), move |end, pe| {
             if end.owner.get() != Owner::Destroyed {
                 end.post(pe, tag, ticket, sink);
             }

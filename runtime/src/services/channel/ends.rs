@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::end::{Address, Cargo, End, EndId, Label, pack, unpack};
 use super::opening::Openings;
 use super::receives::Ticket;
-use crate::buffer::{Buffer, Sink};
+use crate::buffer::{Buffer, BufferExt, Sink};
 use crate::matching::Payload;
 use crate::model::chare::Seat;
 use crate::model::pe::Pe;
@@ -108,7 +108,7 @@ impl Channels {
         activity
     }
 
-    fn finish(&self, pe: &Pe, Reception { id, sink, sent }: Reception) {
+    fn finish(&self, pe: &Pe, Reception { id, sink, sent, .. }: Reception) {
         self.posted.update(|count| count - 1);
         let (Some(sent), (id, ticket)) = (sent, unpack(id.0)) else { return };
         pe.scheduler.count_received();
@@ -117,7 +117,7 @@ impl Channels {
             pe.scheduler.count_sent();
         }
         match end {
-            Some(end) => end.finish(Ticket(ticket), sink.sink, sent),
+            Some(end) => end.finish(Ticket(ticket), sink.into_sink(), sent),
             None => self
                 .label(id)
                 .map_or_else(|| pe.scheduler.fail(DROPPED), |it| it.refuse_late_message()),

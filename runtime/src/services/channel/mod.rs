@@ -24,7 +24,7 @@ use super::completion::{Notify, running_site};
 use super::error::TransferError;
 use super::{Services, freight};
 use crate::backend::Device;
-use crate::buffer::{Anywhere, Buffer, Memory, OnHost, Plain, SendBuffer, Source};
+use crate::buffer::{Anywhere, Buffer, BufferExt, Memory, OnHost, Plain, SendBuffer, Source};
 use crate::matching::{Integer, in_64_bits};
 use crate::model::call::proxy::Proxy;
 use crate::model::chare::{Chare, Cx, Unshared};
@@ -121,7 +121,7 @@ impl<C: Unshared> Cx<C> {
                 is_direct: device.is_none_or(|device| pe.scheduler.reaches(device.backend())),
                 host: pe
                     .scheduler
-                    .with_link(|it| Ok(it.sharing_host()))
+                    .with_link(|it| Ok(it.shared_memory_host()))
                     .flatten()
                     .filter(|_| device.is_none()),
             };
@@ -163,7 +163,7 @@ impl<T: Plain, M: Memory> Channel<T, M> {
         Services::with_pe(|_, pe| {
             if M::MAY_BE_DEVICE {
                 return freight::send_uncopied(buffer, notify, |payload| {
-                    let home = payload.source().and_then(Source::home).cloned();
+                    let home = payload.source().and_then(Source::home_queue).cloned();
                     self.end.through_gate(pe, home, move |end, pe| end.send(pe, tag, payload));
                 });
             }
@@ -190,7 +190,7 @@ impl<T: Plain, M: Memory> Channel<T, M> {
         let (tag, (output, signal)) = (checked(tag), notify.arm());
         let site = running_site().unwrap_or(self.end.label.site);
         let then = Box::new(move |sink, sent| signal(freight::outcome(sink, sent)));
-        Services::with_pe(|_, pe| self.end.receive(pe, site, tag, buffer.into().sink, then));
+        Services::with_pe(|_, pe| self.end.receive(pe, site, tag, buffer.into().into_sink(), then));
         output
     }
 }

@@ -44,7 +44,7 @@ pub(super) struct Greeting {
     pub(super) element: TypeHash,
     /// Whether the provider can take this end's buffers.
     pub(super) is_direct: bool,
-    /// For an end in the host's memory, its [sharing host](crate::provider::Link::sharing_host).
+    /// For an end in the host's memory, its [sharing host](crate::provider::Transport::shared_memory_host).
     pub(super) host: Option<PeId>,
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::part::{Packed, Record};
 use super::restart::attempt;
-use crate::buffer::SendBuffer;
+use crate::buffer::{SendBuffer, SendBufferExt};
 use crate::model::letter::parcel::{Parcel, Purpose};
 use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::moving::Cargo;
@@ -81,7 +81,7 @@ impl<'a> Outgoing<'a> {
 
     fn send(&mut self, to: PeId) {
         let (purpose, bytes) = self.open.remove(&to).expect("it is open");
-        Parcel { purpose, load: Cargo(vec![SendBuffer::from(bytes).source.into()]) }
+        Parcel { purpose, load: Cargo(vec![SendBuffer::from(bytes).into_source().into()]) }
             .send(self.pe, to);
         self.sent += 1;
     }

@@ -14,7 +14,7 @@ use super::manifest::{Contents, SavedCollection, Version};
 use super::names::{self, ChareMeaning, Meanings, Names};
 use super::part::{Index, Packed, PartReader};
 use super::{Result, about, version1};
-use crate::buffer::Unpacking;
+use crate::buffer::UnpackContext;
 use crate::model::call::callback::Callback;
 use crate::model::chare::{Args, Kind, Seat, Tenant};
 use crate::model::collective::section::DestroyedMembers;
@@ -150,8 +150,8 @@ impl Plan {
     /// Has `work` deserialise something that was saved.
     fn reading<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.rebase.apply(|| match self.version {
-            Version::One => Unpacking::run_version_1(work),
-            Version::Two => Unpacking::run([], work),
+            Version::One => UnpackContext::run_version_1(work),
+            Version::Two => UnpackContext::run([], work),
         })
     }
 

@@ -138,8 +138,11 @@ impl Restarting {
     }
 
     fn send_branches(&self, pe: &Pe, brief: Brief) -> Result {
-        let plan =
-            if pe.scheduler.id() == PeId::ROOT { self.plan() } else { self.make_plan(pe, brief)? };
+        let plan = if pe.scheduler.id() == crate::provider::ROOT_PE {
+            self.plan()
+        } else {
+            self.make_plan(pe, brief)?
+        };
         let mut outgoing = Outgoing::new(pe, Sort::Branches);
         let kind = |record: &Record| plan.portable(pe, record.chare).map(|it| it.kind);
         for from in plan.parts(pe) {

@@ -82,7 +82,8 @@ fn warn(report: &str) {
 /// Asks for a checkpoint, from any PE.
 pub(super) fn request(pe: &Pe, folder: &Path, callback: Callback<Checkpointed>) {
     with(|it| it.unconfirmed.borrow_mut().push(folder.into()));
-    Request { folder: folder.into(), callback, from: pe.scheduler.id() }.send(pe, PeId::ROOT);
+    Request { folder: folder.into(), callback, from: pe.scheduler.id() }
+        .send(pe, crate::provider::ROOT_PE);
 }
 
 #[derive(Clone, Serialize, Deserialize)]

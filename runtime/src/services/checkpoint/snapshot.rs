@@ -11,7 +11,7 @@ use super::failures::Failures;
 use super::manifest::SavedCollection;
 use super::names;
 use super::part::{Part, Writer};
-use crate::buffer::{Errand, Packing};
+use crate::buffer::{PackContext, PackMode};
 use crate::model::chare::{Kind, Tenant};
 use crate::model::letter::type_hash::TypeHash;
 use crate::model::moving::pack;
@@ -28,7 +28,7 @@ const FILES: &str = "the files";
 /// Has `work` serialise something for a checkpoint. `name` is for its error.
 fn saving<T>(name: impl FnOnce() -> String, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let mut value = None;
-    let packed = Packing::new(Errand::Checkpoint).pack(|| work().map(|it| value = Some(it)));
+    let packed = PackContext::new(PackMode::Checkpoint).pack(|| work().map(|it| value = Some(it)));
     packed.map_err(|cause| format!("{} cannot be saved: {cause}", name()))?;
     Ok(value.expect("it has been made"))
 }

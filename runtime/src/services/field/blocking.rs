@@ -8,8 +8,8 @@ use ndarray::Dimension;
 use super::host::{PROVIDED, Span};
 use super::status::Side;
 use super::{Field, HostData, Result};
-use crate::backend::Reuse;
-use crate::buffer::{Plain, Store};
+use crate::backend::{PinnedReuse, QueueExt};
+use crate::buffer::{FieldStore, Plain};
 
 /// Borrowed data goes through pinned memory in pieces of about this many bytes.
 const PIECE: usize = 4 << 20;
@@ -18,7 +18,7 @@ const ROW_MAJOR: &str = "blocks of a row-major array are contiguous";
 impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     /// Copies blocks to a side, and returns when that is done. They begin at byte `at` of the device.
     pub(super) fn copy_now(&mut self, to: Side, blocks: Range<usize>, at: usize) -> Result<()> {
-        self.home.drain()?;
+        self.home.synchronize()?;
         let (began, whole) = (Instant::now(), self.span(blocks.clone()));
         if !self.host.is_row_major() {
             for piece in self.pieces(blocks) {
@@ -44,7 +44,8 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     }
 
     fn copy_strided(&mut self, to: Side, at: usize, span: Span<D>) -> Result<()> {
-        let mut staging = Store::pinned::<T>(self.home.device(), span.bytes.len(), Reuse::Pooled)?;
+        let mut staging =
+            FieldStore::pinned::<T>(self.home.device(), span.bytes.len(), PinnedReuse::Pooled)?;
         let (mut host, all) = (self.host.elements_mut(span.clone())?, staging.whole());
         let device = self.device.as_mut().expect(PROVIDED);
         match to {

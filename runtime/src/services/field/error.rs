@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::backend::DeviceError;
-use crate::buffer::Refusal;
+use crate::buffer::FieldStoreError;
 
 /// Why a field cannot do something.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -45,13 +45,13 @@ pub enum FieldError {
     Device(#[from] DeviceError),
 }
 
-impl From<Refusal> for FieldError {
+impl From<FieldStoreError> for FieldError {
     #[cold]
-    fn from(refusal: Refusal) -> Self {
+    fn from(refusal: FieldStoreError) -> Self {
         match refusal {
-            Refusal::Lent => Self::Lent,
-            Refusal::Queued => Self::CopyPending,
-            Refusal::Device(error) => Self::Device(error),
+            FieldStoreError::Lent => Self::Lent,
+            FieldStoreError::Queued => Self::CopyPending,
+            FieldStoreError::Device(error) => Self::Device(error),
         }
     }
 }

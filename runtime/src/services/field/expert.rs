@@ -7,7 +7,7 @@ use ndarray::{ArrayViewMut, Dimension};
 use super::host::{self, PROVIDED};
 use super::status::Side;
 use super::{CopyOptions, Field, FieldError, HostData, Result, Status};
-use crate::buffer::{DeviceViewMut, Plain, Usage};
+use crate::buffer::{AccessMode, DeviceViewMut, Plain};
 
 /// The expert tier. A forced copy is made whatever the status is, and leaves that
 /// [`Undefined`](Status::Undefined). A side that has no memory is given some, with the initial value.
@@ -127,8 +127,8 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         let (here, there) = (self.bytes(&blocks), self.place(&blocks, options.offset)?);
         self.settle()?;
         let (host_usage, device_usage) = match to {
-            Side::Host => (Usage::Write, Usage::Read),
-            Side::Device => (Usage::Read, Usage::Write),
+            Side::Host => (AccessMode::Write, AccessMode::Read),
+            Side::Device => (AccessMode::Read, AccessMode::Write),
         };
         self.provide_host(Some(self.initial))?;
         match host::store(&mut self.host) {

@@ -7,7 +7,7 @@ use ndarray::{ArrayView, ArrayViewMut, Axis, Dimension};
 
 use super::options::Plan;
 use super::{Field, Result};
-use crate::buffer::{Plain, Store};
+use crate::buffer::{FieldStore, Plain};
 
 /// What holds a [`Field`]'s host side: [`Owned`], or the view of a [`Wrapper`](super::Wrapper). A
 /// function that takes either kind of field is generic over this.
@@ -16,7 +16,7 @@ pub trait HostData<T, D>: sealed::Holder<T, D> {}
 /// The host side of a field that has allocated it, or will.
 pub struct Owned {
     /// While the status is `Blank`, it holds the initial value.
-    pub(super) store: Option<Store>,
+    pub(super) store: Option<FieldStore>,
     pub(super) plan: Plan,
 }
 
@@ -43,7 +43,7 @@ mod sealed {
 pub(super) const PROVIDED: &str = "a side is allocated before it is used";
 
 #[inline]
-pub(super) fn store<T, D>(host: &mut impl HostData<T, D>) -> Option<&mut Store> {
+pub(super) fn store<T, D>(host: &mut impl HostData<T, D>) -> Option<&mut FieldStore> {
     host.owned()?.store.as_mut()
 }
 
@@ -116,7 +116,7 @@ impl<D: Dimension> Span<D> {
     /// These blocks, in a store that holds nothing else.
     pub(super) fn packed<'a, T: Plain>(
         &self,
-        store: &'a mut Store,
+        store: &'a mut FieldStore,
     ) -> Result<ArrayViewMut<'a, T, D>> {
         Ok(store.array_mut(store.whole(), self.shape.clone())?)
     }

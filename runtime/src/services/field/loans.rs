@@ -8,7 +8,9 @@ use super::access::Mode;
 use super::host::{self, PROVIDED};
 use super::status::Side;
 use super::{Field, FieldError, HostData, Result, Status};
-use crate::buffer::{Buffer, DeviceBuffer, DeviceSendBuffer, Plain, SendBuffer, Usage};
+use crate::buffer::{
+    AccessMode, Buffer, BufferExt, DeviceBuffer, DeviceSendBuffer, Plain, SendBuffer, SendBufferExt,
+};
 
 impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     /// Some blocks to send, from the device if that is fresh and otherwise from the host. Nothing is
@@ -22,7 +24,7 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     /// [`Undefined`](Status::Undefined).
     pub fn share(&mut self, blocks: impl RangeBounds<usize>) -> Result<DeviceSendBuffer<T>> {
         let span = self.span(self.checked(blocks)?);
-        let store = match self.fresh_side(&span.blocks, Usage::Read)? {
+        let store = match self.fresh_side(&span.blocks, AccessMode::Read)? {
             Side::Device => self.device.as_mut(),
             Side::Host if H::IS_BORROWED => {
                 let copy = Vec::from_iter(self.host.elements(span)?.iter().copied());
@@ -34,7 +36,7 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     }
 
     /// The side that a loan of `blocks` comes from.
-    fn fresh_side(&mut self, blocks: &Range<usize>, usage: Usage) -> Result<Side> {
+    fn fresh_side(&mut self, blocks: &Range<usize>, usage: AccessMode) -> Result<Side> {
         match self.status {
             Status::Undefined => return Err(FieldError::Undefined),
             Status::Blank => self.sync(Side::Host, Mode::ReadOnly)?,
@@ -45,7 +47,7 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
 
     /// Fails if a loan from either side could meet a use of `blocks`, so that no outcome depends on
     /// the side that it came from.
-    pub(super) fn check_loans(&mut self, blocks: &Range<usize>, usage: Usage) -> Result<()> {
+    pub(super) fn check_loans(&mut self, blocks: &Range<usize>, usage: AccessMode) -> Result<()> {
         let bytes = self.bytes(blocks);
         let stores = host::store(&mut self.host).into_iter().chain(&mut self.device);
         for store in stores.filter(|store| store.has_loans()) {
@@ -66,7 +68,7 @@ impl<T: Plain, D: Dimension> Field<T, D> {
     /// If the range is bad, any of it is out, or the status is [`Undefined`](Status::Undefined).
     pub fn lend(&mut self, blocks: impl RangeBounds<usize>) -> Result<DeviceBuffer<T>> {
         let blocks = self.checked(blocks)?;
-        let (side, bytes) = (self.fresh_side(&blocks, Usage::Write)?, self.bytes(&blocks));
+        let (side, bytes) = (self.fresh_side(&blocks, AccessMode::Write)?, self.bytes(&blocks));
         let store = if side == Side::Device { &mut self.device } else { &mut self.host.store };
         let sink = store.as_mut().expect(PROVIDED).lend(bytes)?;
         self.status = Status::only(side);

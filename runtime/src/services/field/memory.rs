@@ -4,7 +4,7 @@ use ndarray::Dimension;
 
 use super::{Field, FieldError, HostData, ReadOnly, Result, Status};
 use crate::backend::DeviceError;
-use crate::buffer::{Plain, Store};
+use crate::buffer::{FieldStore, Plain};
 
 impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     /// Whether the host side has memory, which a [delayed](super::FieldOptions::delayed) one may not.
@@ -56,13 +56,13 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
             return Ok(());
         };
         let (mut store, value) = match owned.plan.pinning {
-            Some(reuse) => (Store::pinned::<T>(self.home.device(), bytes, reuse)?, value),
+            Some(reuse) => (FieldStore::pinned::<T>(self.home.device(), bytes, reuse)?, value),
             None => {
                 let zeros = bytemuck::try_zeroed_vec::<T>(len)
                     .map_err(|()| FieldError::Device(DeviceError::OutOfHostMemory { bytes }))?;
                 // Its pages then stay untouched until they are used.
                 let is_not_zero = |value: &T| bytemuck::bytes_of(value).iter().any(|&it| it != 0);
-                (Store::from_vec(zeros), value.filter(is_not_zero))
+                (FieldStore::from_vec(zeros), value.filter(is_not_zero))
             }
         };
         value.map_or(Ok(()), |value| store.fill(value))?;
@@ -79,7 +79,7 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     }
 
     fn replace_device(&mut self, bytes: usize, value: Option<T>) -> Result<()> {
-        let mut store = Store::on_device::<T>(&self.home, bytes)?;
+        let mut store = FieldStore::on_device::<T>(&self.home, bytes)?;
         value.map_or(Ok(()), |value| store.fill(value))?;
         self.device = Some(store);
         Ok(())

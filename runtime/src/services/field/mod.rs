@@ -51,11 +51,12 @@ pub use ndarray;
 use ndarray::{Array, ArrayViewMut, Dimension, IntoDimension, IxDyn};
 pub use options::{CopyOptions, FieldOptions};
 use queued::Lanes;
+pub(super) use serial::HomeQueues;
 pub use statistics::{Statistics, Traffic};
 pub use status::Status;
 
 use crate::backend::Queue;
-use crate::buffer::{Plain, Store};
+use crate::buffer::{FieldStore, Plain};
 
 type Result<T> = std::result::Result<T, FieldError>;
 
@@ -76,7 +77,7 @@ pub struct Field<T: Plain, D: Dimension = IxDyn, H: HostData<T, D> = Owned> {
     block: usize,
     host: H,
     /// If it is shorter than the field, it is not fresh.
-    device: Option<Store>,
+    device: Option<FieldStore>,
     home: Queue,
     initial: T,
     /// Empty unless the status is `Undefined`.
@@ -145,7 +146,7 @@ impl<T: Plain, D: Dimension> Field<T, D> {
         } else {
             array.iter().copied().collect()
         };
-        let host = Owned { store: Some(Store::from_vec(values)), plan: Default::default() };
+        let host = Owned { store: Some(FieldStore::from_vec(values)), plan: Default::default() };
         Self::assemble(home, shape, host, Status::HostFresh)
     }
 

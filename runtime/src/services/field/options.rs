@@ -2,14 +2,14 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use crate::backend::{Queue, Reuse};
+use crate::backend::{PinnedReuse, Queue};
 use crate::buffer::Plain;
 
 /// When and how a field allocates its host side.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Plan {
     pub(super) is_delayed: bool,
-    pub(super) pinning: Option<Reuse>,
+    pub(super) pinning: Option<PinnedReuse>,
 }
 
 /// How [`Field::with_options`](super::Field::with_options) makes a field.
@@ -40,14 +40,14 @@ impl<T: Plain> FieldOptions<T> {
 
     /// Has the host side page-locked. A GPU copies that faster, and beside its kernels.
     pub fn pinned(mut self) -> Self {
-        self.plan.pinning.get_or_insert(Reuse::Never);
+        self.plan.pinning.get_or_insert(PinnedReuse::Never);
         self
     }
 
     /// Takes pinned memory from the device's pool, and gives it back there. Pinning is slow, so this
     /// suits fields that come and go. The pool keeps at most 256 MiB idle.
     pub fn pooled(mut self) -> Self {
-        self.plan.pinning = Some(Reuse::Pooled);
+        self.plan.pinning = Some(PinnedReuse::Pooled);
         self
     }
 }

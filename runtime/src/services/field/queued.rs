@@ -11,8 +11,8 @@ use ndarray::Dimension;
 use super::host::{self, PROVIDED};
 use super::status::Side;
 use super::{Field, FieldError, HostData, Result};
-use crate::backend::{Mark, Queue, Reuse, Serial};
-use crate::buffer::{Claims, Plain, Store, Usage};
+use crate::backend::{CopyNumber, PinnedReuse, Queue, QueueEvent, QueueExt};
+use crate::buffer::{AccessMode, FieldStore, PendingCopies, Plain};
 
 /// A wrapper with so many pieces on one queue waits for the first before it stages another.
 const MOST_STAGED: usize = 8;
@@ -21,28 +21,28 @@ const MOST_STAGED: usize = 8;
 pub(super) struct Lanes {
     all: Vec<Lane>,
     /// For a wrapper, what a store on the host would know.
-    borrowed: Claims,
+    borrowed: PendingCopies,
 }
 
 /// The pending copies on one queue.
 struct Lane {
     queue: Queue,
-    last: Serial,
+    last: CopyNumber,
     /// Those that have yet to be timed, or unpacked.
     flights: VecDeque<Flight>,
 }
 
 struct Flight {
     to: Side,
-    marks: [Mark; 2],
-    staged: Option<(Range<usize>, Store)>,
+    marks: [QueueEvent; 2],
+    staged: Option<(Range<usize>, FieldStore)>,
 }
 
 impl Lanes {
     pub(super) fn check_borrowed(
         &self,
         bytes: &Range<usize>,
-        usage: Usage,
+        usage: AccessMode,
         on: Option<&Queue>,
     ) -> Result<()> {
         if self.borrowed.conflict(bytes, usage, on) { Err(FieldError::CopyPending) } else { Ok(()) }
@@ -52,7 +52,7 @@ impl Lanes {
         self.all.iter_mut().find(|lane| lane.queue == *queue)
     }
 
-    fn extend(&mut self, queue: &Queue, last: Serial) -> &mut Lane {
+    fn extend(&mut self, queue: &Queue, last: CopyNumber) -> &mut Lane {
         if self.find(queue).is_none() {
             self.all.push(Lane { queue: queue.clone(), last, flights: VecDeque::new() });
         }
@@ -83,7 +83,7 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         if !self.lanes.all.is_empty() {
             return Err(FieldError::CopyPending);
         }
-        self.check_loans(&self.all_blocks(), Usage::Write)
+        self.check_loans(&self.all_blocks(), AccessMode::Write)
     }
 
     /// Ends the copies of each queue that the program has waited for.
@@ -141,14 +141,14 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         let bytes = self.bytes(&blocks);
         if H::IS_BORROWED {
             // What this queue is bringing back has to be there before it is packed again.
-            if to == Side::Device && self.lanes.borrowed.conflict(&bytes, Usage::Read, None) {
+            if to == Side::Device && self.lanes.borrowed.conflict(&bytes, AccessMode::Read, None) {
                 self.land_while(queue, |_| Ok(true))?;
             }
             for piece in self.pieces(blocks) {
                 self.land_while(queue, |flights| Ok(flights.len() >= MOST_STAGED))?;
                 let span = self.span(piece.clone());
                 let mut staging =
-                    Store::pinned::<T>(queue.device(), span.bytes.len(), Reuse::Pooled)?;
+                    FieldStore::pinned::<T>(queue.device(), span.bytes.len(), PinnedReuse::Pooled)?;
                 if to == Side::Device {
                     span.packed(&mut staging)?.assign(&self.host.elements(span.clone())?);
                 }
@@ -161,7 +161,7 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
                 )?;
             }
         } else {
-            self.land_while(queue, |flights| Ok(flights[0].marks[1].is_reached()?))?;
+            self.land_while(queue, |flights| Ok(flights[0].marks[1].is_complete()?))?;
             self.launch(queue, to, blocks, at, None)?;
         }
         self.statistics.towards(to).count(bytes.len());
@@ -174,27 +174,27 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         to: Side,
         blocks: Range<usize>,
         at: usize,
-        mut staging: Option<Store>,
+        mut staging: Option<FieldStore>,
     ) -> Result<()> {
         let bytes = self.bytes(&blocks);
         let (host, here) = match &mut staging {
             Some(staging) => (staging, 0..bytes.len()),
             None => (host::store(&mut self.host).expect(PROVIDED), bytes.clone()),
         };
-        queue.follow(&self.home)?;
-        let (began, device) = (queue.mark()?, self.device.as_mut().expect(PROVIDED));
+        queue.wait_for_queue(&self.home)?;
+        let (began, device) = (queue.record_event()?, self.device.as_mut().expect(PROVIDED));
         let (copy, usage) = match to {
             Side::Host => {
-                (device.copy_on(queue, at..at + here.len(), host, here.start)?, Usage::Write)
+                (device.copy_on(queue, at..at + here.len(), host, here.start)?, AccessMode::Write)
             }
-            Side::Device => (host.copy_on(queue, here, device, at)?, Usage::Read),
+            Side::Device => (host.copy_on(queue, here, device, at)?, AccessMode::Read),
         };
         if staging.is_some() {
             self.lanes.borrowed.add(queue, copy, bytes, usage);
         }
         let lane = self.lanes.extend(queue, copy);
         let staged = staging.map(|staging| (blocks, staging));
-        lane.flights.push_back(Flight { to, marks: [began, queue.mark()?], staged });
+        lane.flights.push_back(Flight { to, marks: [began, queue.record_event()?], staged });
         Ok(())
     }
 }

@@ -1,16 +1,21 @@
 //! A field's serialised form, with which it moves or is saved as part of a chare.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use ndarray::Dimension;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::options::Plan;
 use super::{Field, FieldError, Owned, Result, Statistics, Status};
-use crate::backend::{Backend, Device, Queue, Reuse};
-use crate::buffer::{Buffer, Plain, SendBuffer, Store};
+use crate::backend::{Backend, Device, PinnedReuse, Queue};
+use crate::buffer::{Buffer, FieldStore, Plain, SendBuffer};
 use crate::model::pe::Pe;
 use crate::services::Services;
+
+/// A queue for each back end and device number, where `None` is the PE's own device.
+pub(crate) type HomeQueues = RefCell<FxHashMap<Option<(Backend, usize)>, Queue>>;
 
 /// Checkpoints hold this, so it must stay as it is.
 #[derive(Serialize, Deserialize)]
@@ -78,7 +83,7 @@ impl<T: Plain, D: Dimension> Field<T, D> {
             initial: SendBuffer::from(&[self.initial]),
             is_delayed,
             is_pinned: pinning.is_some(),
-            is_pooled: pinning == Some(Reuse::Pooled),
+            is_pooled: pinning == Some(PinnedReuse::Pooled),
             device: (!is_own).then(|| (device.backend().to_string(), device.number())),
             statistics: self.statistics,
         })
@@ -87,7 +92,8 @@ impl<T: Plain, D: Dimension> Field<T, D> {
     fn restore(home: &Queue, shape: D, saved: Saved<T>) -> Result<Self> {
         let Saved { elements, lent, initial, is_delayed, is_pinned, is_pooled, statistics, .. } =
             saved;
-        let pinning = is_pinned.then_some(if is_pooled { Reuse::Pooled } else { Reuse::Never });
+        let pinning =
+            is_pinned.then_some(if is_pooled { PinnedReuse::Pooled } else { PinnedReuse::Never });
         let host = Owned { store: None, plan: Plan { is_delayed, pinning } };
         let status = if elements.is_some() { Status::HostFresh } else { Status::Blank };
         let mut field = Self::assemble(home, shape, host, status)?;
@@ -102,10 +108,10 @@ impl<T: Plain, D: Dimension> Field<T, D> {
             }
             Some(elements) => {
                 let values = Buffer::try_from(elements).map_or_else(|it| it.to_vec(), Vec::from);
-                field.host.store = Some(Store::from_vec(values));
+                field.host.store = Some(FieldStore::from_vec(values));
             }
         }
-        field.host.store.as_mut().map_or(Ok(()), |store| store.lend_again(lent))?;
+        field.host.store.as_mut().map_or(Ok(()), |store| store.restore_loans(lent))?;
         Ok(field)
     }
 }

@@ -8,7 +8,7 @@ use super::host::{self, PROVIDED};
 use super::options::FieldOptions;
 use super::status::Side;
 use super::{Access, Field, FieldError, HostData, ReadOnly, ReadWrite, Result, Status, WriteOnly};
-use crate::buffer::{Plain, Store, Usage};
+use crate::buffer::{AccessMode, FieldStore, Plain};
 
 /// # Errors
 ///
@@ -94,7 +94,7 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     #[inline]
     pub(super) fn sync(&mut self, side: Side, mode: Mode) -> Result<()> {
         let has_loans = host::store(&mut self.host).is_some_and(|it| it.has_loans())
-            || self.device.as_ref().is_some_and(Store::has_loans);
+            || self.device.as_ref().is_some_and(FieldStore::has_loans);
         if has_loans || !self.status.is_fresh(side) {
             self.refresh(side, mode)?;
         }
@@ -108,7 +108,7 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         if self.status == Status::Undefined {
             return Err(FieldError::Undefined);
         }
-        let usage = if mode == Mode::ReadOnly { Usage::Read } else { Usage::Write };
+        let usage = if mode == Mode::ReadOnly { AccessMode::Read } else { AccessMode::Write };
         self.check_loans(&self.all_blocks(), usage)?;
         if self.status.is_fresh(side) {
             return Ok(());

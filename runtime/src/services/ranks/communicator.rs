@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::rank::{Data, Rank, WorldRank};
 use super::receive::{Receive, Received};
 use super::round::WORLD;
-use crate::buffer::{Buffer, Plain, SendBuffer};
+use crate::buffer::{Buffer, BufferExt, Plain, SendBuffer};
 use crate::matching::Integer;
 use crate::matching::envelope::{Context, Envelope, Pattern};
 use crate::model::chare::{Cx, Member, Unshared};
@@ -225,7 +225,7 @@ impl Communicator {
     #[inline]
     fn post<T: Plain>(&self, buffer: Buffer<T>, pattern: Pattern) -> Eventual<Received<T>> {
         let (eventual, slot) = Eventual::<Received<T>>::with_slot();
-        let receive = Receive::Posted(buffer.sink, TypeHash::of::<T>().short(), slot);
+        let receive = Receive::Posted(buffer.into_sink(), TypeHash::of::<T>().short(), slot);
         Pe::with(|pe| self.me.receive(pe, pattern, receive));
         eventual
     }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::Status;
 use super::rank::Data;
 use super::round::Label;
-use crate::buffer::{Buffer, Plain, Sink};
+use crate::buffer::{Buffer, BufferExt, Plain, Sink};
 use crate::matching::Payload;
 use crate::matching::envelope::Envelope;
 use crate::model::letter::type_hash::TypeHash;

@@ -6,7 +6,9 @@ use super::atlas::Name;
 use super::reach::{Far, Outcome, locally};
 use super::remote::Target;
 use super::{GlobalPtr, PutCompletion};
-use crate::buffer::{Access, Buffer, Plain, SendBuffer, Sink, Source};
+use crate::buffer::{
+    Buffer, BufferExt, Plain, SendBuffer, SendBufferExt, Sink, Source, WordAccess,
+};
 use crate::services::Services;
 use crate::services::completion::Notify;
 use crate::services::error::TransferError;
@@ -67,7 +69,9 @@ pub fn rput_buffer<T: Plain, C: PutCompletion<SendBuffer<T>>>(
     let source = source.into();
     match write(&source, to) {
         Ok(None) => Ok(completion.done(source)),
-        Ok(Some(target)) => Ok(put_far(target, source.source, SendBuffer::from_source, completion)),
+        Ok(Some(target)) => {
+            Ok(put_far(target, source.into_source(), SendBuffer::from_source, completion))
+        }
         Err(error) => Err(error.with(source)),
     }
 }
@@ -109,7 +113,7 @@ pub fn rget_buffer<T: Plain, N: Notify<Buffer<T>>>(
     let mut buffer = buffer.into();
     match read(from, &mut buffer) {
         Ok(None) => Ok(notify.done(buffer)),
-        Ok(Some(target)) => Ok(get_far(target, buffer.sink, Buffer::from_sink, notify)),
+        Ok(Some(target)) => Ok(get_far(target, buffer.into_sink(), Buffer::from_sink, notify)),
         Err(error) => Err(error.with(buffer)),
     }
 }
@@ -124,7 +128,7 @@ fn unless_local(outcome: Outcome<u64>, segment: Name, at: usize) -> Option<(Targ
 #[track_caller]
 fn write<T: Plain>(values: &[T], to: GlobalPtr<T>) -> Result<Option<(Target, Far)>, TransferError> {
     let at = to.check(values.len(), align_of::<T>())?;
-    let outcome = locally(to.segment, Access::Write(at, bytemuck::cast_slice(values)))?;
+    let outcome = locally(to.segment, WordAccess::Write(at, bytemuck::cast_slice(values)))?;
     Ok(unless_local(outcome, to.segment, at))
 }
 
@@ -135,7 +139,7 @@ fn read<T: Plain>(
     values: &mut [T],
 ) -> Result<Option<(Target, Far)>, TransferError> {
     let at = from.check(values.len(), align_of::<T>())?;
-    let outcome = locally(from.segment, Access::Read(at, bytemuck::cast_slice_mut(values)))?;
+    let outcome = locally(from.segment, WordAccess::Read(at, bytemuck::cast_slice_mut(values)))?;
     Ok(unless_local(outcome, from.segment, at))
 }
 

@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::buffer::Words;
+use crate::buffer::SharedWords;
 use crate::model::place::address::JobId;
-use crate::provider::{Deed, Notary, PeId, Sealed, SegmentId};
+use crate::provider::{KeySigner, PeId, RemoteKey, SegmentId, SignedKey};
 
 /// An owner's slots are used again, each time under the next generation. That bounds what every
 /// process must remember of freed segments.
@@ -48,13 +48,13 @@ impl std::hash::Hash for Name {
 
 #[derive(Clone)]
 pub(super) struct Chart {
-    pub(super) deed: Arc<Deed>,
+    pub(super) deed: Arc<RemoteKey>,
     /// If the owner is in this process.
-    pub(super) words: Option<Words>,
+    pub(super) words: Option<SharedWords>,
 }
 
 pub(crate) struct Atlas {
-    pub(super) notary: Notary,
+    pub(super) notary: KeySigner,
     slots: Mutex<FxHashMap<(PeId, u32), Latest>>,
 }
 
@@ -62,7 +62,7 @@ pub(crate) struct Atlas {
 type Latest = (Name, Option<Chart>);
 
 impl Atlas {
-    pub(crate) fn new(notary: Notary) -> Arc<Self> {
+    pub(crate) fn new(notary: KeySigner) -> Arc<Self> {
         Arc::new(Self { notary, slots: Mutex::default() })
     }
 
@@ -83,9 +83,9 @@ impl Atlas {
     }
 
     /// Adds a segment whose deed has come with a pointer, unless that is a forgery.
-    pub(super) fn learn(&self, name: Name, sealed: Sealed) {
+    pub(super) fn learn(&self, name: Name, sealed: SignedKey) {
         if self.find(name).is_none()
-            && let Some(deed) = self.notary.check(name.id(), sealed)
+            && let Some(deed) = self.notary.verify(name.id(), sealed)
         {
             self.add(name, Chart { deed: Arc::new(deed), words: None });
         }

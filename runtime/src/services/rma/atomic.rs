@@ -11,7 +11,7 @@
 use super::GlobalPtr;
 use super::reach::{Outcome, locally};
 use super::remote::Target;
-use crate::buffer::{Access, Plain, Update};
+use crate::buffer::{AtomicOp, Plain, WordAccess};
 use crate::services::Services;
 use crate::services::completion::Notify;
 use crate::services::error::TransferError;
@@ -55,42 +55,42 @@ type Started<N, T> = Result<<N as Notify<T>>::Output, TransferError>;
 #[inline]
 #[track_caller]
 pub fn load<T: Atomic, N: Notify<T>>(from: GlobalPtr<T>, notify: N) -> Started<N, T> {
-    apply(from, Update::Load, T::from_bits, notify)
+    apply(from, AtomicOp::Load, T::from_bits, notify)
 }
 
 /// Replaces the value.
 #[inline]
 #[track_caller]
 pub fn store<T: Atomic, N: Notify<()>>(to: GlobalPtr<T>, value: T, notify: N) -> Started<N, ()> {
-    apply(to, Update::Store(value.to_bits()), drop, notify)
+    apply(to, AtomicOp::Store(value.to_bits()), drop, notify)
 }
 
 /// Adds to the value.
 #[inline]
 #[track_caller]
 pub fn add<T: Atomic, N: Notify<()>>(to: GlobalPtr<T>, more: T, notify: N) -> Started<N, ()> {
-    apply(to, Update::Add(more.to_bits()), drop, notify)
+    apply(to, AtomicOp::Add(more.to_bits()), drop, notify)
 }
 
 /// As [`add`], and gives the value before.
 #[inline]
 #[track_caller]
 pub fn fetch_add<T: Atomic, N: Notify<T>>(to: GlobalPtr<T>, more: T, notify: N) -> Started<N, T> {
-    apply(to, Update::Add(more.to_bits()), T::from_bits, notify)
+    apply(to, AtomicOp::Add(more.to_bits()), T::from_bits, notify)
 }
 
 /// Flips `bits` of the value.
 #[inline]
 #[track_caller]
 pub fn xor<T: Atomic, N: Notify<()>>(to: GlobalPtr<T>, bits: T, notify: N) -> Started<N, ()> {
-    apply(to, Update::Xor(bits.to_bits()), drop, notify)
+    apply(to, AtomicOp::Xor(bits.to_bits()), drop, notify)
 }
 
 /// As [`xor`], and gives the value before.
 #[inline]
 #[track_caller]
 pub fn fetch_xor<T: Atomic, N: Notify<T>>(to: GlobalPtr<T>, bits: T, notify: N) -> Started<N, T> {
-    apply(to, Update::Xor(bits.to_bits()), T::from_bits, notify)
+    apply(to, AtomicOp::Xor(bits.to_bits()), T::from_bits, notify)
 }
 
 /// Replaces the value with `new` if it is `expected`. Gives the value before, which shows whether it was.
@@ -103,7 +103,7 @@ pub fn compare_swap<T: Atomic, N: Notify<T>>(
     new: T,
     notify: N,
 ) -> Started<N, T> {
-    let update = Update::CompareSwap { expected: expected.to_bits(), new: new.to_bits() };
+    let update = AtomicOp::CompareSwap { expected: expected.to_bits(), new: new.to_bits() };
     apply(to, update, T::from_bits, notify)
 }
 
@@ -111,14 +111,15 @@ pub fn compare_swap<T: Atomic, N: Notify<T>>(
 #[track_caller]
 fn apply<T: Atomic, V: 'static, N: Notify<V>>(
     pointer: GlobalPtr<T>,
-    update: Update,
+    update: AtomicOp,
     typed: impl FnOnce(u64) -> V + 'static,
     notify: N,
 ) -> Started<N, V> {
-    use crate::buffer::Width::{Half, Word};
+    use crate::buffer::AtomicWidth::{Bits32, Bits64};
     let (at, width) =
-        (pointer.check(1, size_of::<T>())?, if size_of::<T>() == 4 { Half } else { Word });
-    if let Outcome::Local(before) = locally(pointer.segment, Access::Update(at, width, update))? {
+        (pointer.check(1, size_of::<T>())?, if size_of::<T>() == 4 { Bits32 } else { Bits64 });
+    if let Outcome::Local(before) = locally(pointer.segment, WordAccess::Atomic(at, width, update))?
+    {
         return Ok(notify.done(typed(before)));
     }
     let ((output, signal), target) = (notify.arm(), Target { segment: pointer.segment, at });

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::reach::{Outcome, beyond_segment, mapping};
 use super::{GlobalPtr, rget_buffer, rput_buffer};
-use crate::buffer::{Buffer, ElementType, Plain, Sink, Words};
+use crate::buffer::{Buffer, BufferExt, ElementType, Plain, SharedWords, Sink};
 use crate::model::call::callback::Callback;
 use crate::services::completion::{AsCall, Eager, defer};
 use crate::services::error::TransferError;
@@ -24,7 +24,7 @@ pub struct Descriptor<T> {
 
 /// A checked run of bytes, with its memory if that is mapped here.
 struct Place {
-    words: Option<Words>,
+    words: Option<SharedWords>,
     at: usize,
 }
 
@@ -59,7 +59,7 @@ impl<T: Plain> Descriptor<T> {
             }
             (Some(theirs), None) => {
                 let mut copy = scratch(len);
-                theirs.read(from.at, copy.sink.bytes_mut());
+                theirs.read(from.at, copy.sink_mut().bytes_mut());
                 store(copy)?;
             }
             (None, _) => {

@@ -9,7 +9,7 @@ use super::atlas::Name;
 use super::reach::{Outcome, mapping};
 use crate::buffer::{ElementType, Plain};
 use crate::model::pe::Pe;
-use crate::provider::Sealed;
+use crate::provider::SignedKey;
 use crate::services::Services;
 use crate::services::error::{TransferError, TransferErrorKind};
 
@@ -102,17 +102,17 @@ struct Wire {
     segment: Name,
     start: usize,
     end: usize,
-    deed: Option<Sealed>,
+    deed: Option<SignedKey>,
 }
 
 impl<T> Serialize for GlobalPtr<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        crate::buffer::Packing::refuse_checkpoint(
+        crate::buffer::PackContext::refuse_checkpoint(
             "it has a `GlobalPtr`, whose segment is not saved",
         )?;
         let Self { segment, start, end, .. } = *self;
         let chart = Services::if_any(|services| services?.segments.atlas.find(segment));
-        Wire { segment, start, end, deed: chart.map(|it| it.deed.sealed().clone()) }
+        Wire { segment, start, end, deed: chart.map(|it| it.deed.signed().clone()) }
             .serialize(serializer)
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::atlas::{Atlas, Chart, Name};
-use crate::buffer::{Access, Recent, Words};
+use crate::buffer::{SharedWords, WordAccess, WordsCache};
 use crate::model::pe::Pe;
-use crate::provider::Link;
+use crate::provider::Transport;
 use crate::services::Services;
 use crate::services::error::{TransferError, TransferErrorKind};
 
@@ -31,14 +31,14 @@ pub(super) enum Outcome<R> {
 struct Slot {
     generation: u32,
     /// Until every PE has answered the segment's retirement.
-    words: Option<Words>,
+    words: Option<SharedWords>,
 }
 
 pub(crate) struct Reach {
     pub(super) atlas: Arc<Atlas>,
     /// Those of the mapped ones that were used last.
-    recent: Recent<Name>,
-    ways: RefCell<FxHashMap<Name, Outcome<Words>>>,
+    recent: WordsCache<Name>,
+    ways: RefCell<FxHashMap<Name, Outcome<SharedWords>>>,
     slots: RefCell<Vec<Slot>>,
     vacant: RefCell<Vec<u32>>,
 }
@@ -46,7 +46,10 @@ pub(crate) struct Reach {
 /// Makes an access if the segment is mapped here.
 #[inline(always)]
 #[track_caller]
-pub(super) fn locally(name: Name, mut access: Access<'_>) -> Result<Outcome<u64>, TransferError> {
+pub(super) fn locally(
+    name: Name,
+    mut access: WordAccess<'_>,
+) -> Result<Outcome<u64>, TransferError> {
     let recent = Services::if_any(
         #[inline(always)]
         |services| services?.segments.recent.access(name.place(), &name, &mut access),
@@ -59,7 +62,7 @@ pub(super) fn locally(name: Name, mut access: Access<'_>) -> Result<Outcome<u64>
 
 #[inline(never)]
 #[track_caller]
-fn by_search(name: Name, mut access: Access<'_>) -> Result<Outcome<u64>, TransferError> {
+fn by_search(name: Name, mut access: WordAccess<'_>) -> Result<Outcome<u64>, TransferError> {
     Ok(match mapping(name)? {
         Outcome::Local(words) => {
             let value =
@@ -74,13 +77,13 @@ fn by_search(name: Name, mut access: Access<'_>) -> Result<Outcome<u64>, Transfe
 /// The error, counted in bytes, for an access through a pointer that was deserialised from changed
 /// bytes and reaches beyond its segment.
 #[cold]
-pub(super) fn beyond_segment(words: &Words, (at, len): (usize, usize)) -> TransferError {
+pub(super) fn beyond_segment(words: &SharedWords, (at, len): (usize, usize)) -> TransferError {
     let available = size_of_val::<[_]>(words).saturating_sub(at);
     TransferErrorKind::OutOfBounds { len, available }.into()
 }
 
 #[track_caller]
-pub(super) fn mapping(name: Name) -> Result<Outcome<Words>, TransferError> {
+pub(super) fn mapping(name: Name) -> Result<Outcome<SharedWords>, TransferError> {
     Services::with(|Services { segments, .. }| {
         if !segments.ways.borrow().contains_key(&name) {
             segments.attach(name)?;
@@ -93,7 +96,7 @@ impl Reach {
     pub(crate) fn new(atlas: Arc<Atlas>) -> Self {
         Self {
             atlas,
-            recent: Recent::default(),
+            recent: WordsCache::default(),
             ways: RefCell::default(),
             slots: RefCell::default(),
             vacant: RefCell::default(),
@@ -105,8 +108,8 @@ impl Reach {
         let dangling = TransferErrorKind::Dangling { pe: name.owner.0 as usize };
         let Chart { deed, words } = self.atlas.find(name).ok_or(dangling)?;
         let attach = || Pe::with(|pe| pe.scheduler.with_link(|link| deed.attach(link)));
-        let far = if deed.has_key() { Far::Network } else { Far::Owner };
-        let words = words.or_else(|| attach().flatten().map(Words::from));
+        let far = if deed.has_provider_key() { Far::Network } else { Far::Owner };
+        let words = words.or_else(|| attach().flatten().map(SharedWords::from));
         self.ways.borrow_mut().insert(name, words.map_or(Outcome::Far(far), Outcome::Local));
         Ok(())
     }
@@ -118,7 +121,7 @@ impl Reach {
         self.ways.borrow_mut().remove(&name);
     }
 
-    pub(super) fn allocate(&self, pe: &Pe, bytes: usize) -> (Name, Words) {
+    pub(super) fn allocate(&self, pe: &Pe, bytes: usize) -> (Name, SharedWords) {
         let slots = &mut *self.slots.borrow_mut();
         let slot = self.vacant.borrow_mut().pop().unwrap_or_else(|| {
             slots.push(Slot::default());
@@ -127,17 +130,17 @@ impl Reach {
         let Slot { generation, words: kept } = &mut slots[slot as usize];
         let name =
             Name { job: pe.program.job, owner: pe.scheduler.id(), slot, generation: *generation };
-        let count = Words::count_for(bytes);
-        let issue = |link: Option<&mut Link>| self.atlas.notary.issue(link, name.id(), count);
+        let count = SharedWords::count_for(bytes);
+        let issue = |link: Option<&mut Transport>| self.atlas.notary.issue(link, name.id(), count);
         let (deed, memory) =
             pe.scheduler.with_link(|link| Ok(issue(Some(link)))).unwrap_or_else(|| issue(None));
-        let words = Words::from(memory.unwrap_or_else(|| Words::on_heap(count)));
+        let words = SharedWords::from(memory.unwrap_or_else(|| SharedWords::on_heap(count)));
         self.atlas.add(name, Chart { deed: Arc::new(deed), words: Some(words.clone()) });
         (name, kept.insert(words).clone())
     }
 
     /// A segment of this PE's that has not been released.
-    pub(super) fn own(&self, name: Name) -> Option<Words> {
+    pub(super) fn own(&self, name: Name) -> Option<SharedWords> {
         let slots = self.slots.borrow();
         slots
             .get(name.slot as usize)
@@ -153,7 +156,7 @@ impl Reach {
             slot.generation = next;
             self.vacant.borrow_mut().push(name.slot);
         }
-        pe.scheduler.with_link(|Link { endpoint, tables }| {
+        pe.scheduler.with_link(|Transport { endpoint, tables }| {
             tables.segments.inspect(|table| table.release(&mut **endpoint, name.id().serial));
             Ok(())
         });

@@ -12,12 +12,14 @@ use super::atlas::Name;
 use super::reach::Far;
 use super::requests::{Bulk, Request, Requests};
 use super::segment::Retire;
-use crate::buffer::{Buffer, SendBuffer, Sink, Source, Update, Width};
+use crate::buffer::{
+    AtomicOp, AtomicWidth, Buffer, BufferExt, SendBuffer, SendBufferExt, Sink, Source,
+};
 use crate::matching::Payload;
 use crate::model::collective::wave::{self, WaveId};
 use crate::model::letter::Letter;
 use crate::model::pe::Pe;
-use crate::provider::{Activity, Link, OperationId, PeId};
+use crate::provider::{Activity, OperationId, PeId, Transport};
 use crate::services::Services;
 use crate::services::completion::defer;
 use crate::services::freight::{self, BYTES};
@@ -125,8 +127,8 @@ impl Accesses {
         &self,
         pe: &Pe,
         target: Target,
-        width: Width,
-        update: Update,
+        width: AtomicWidth,
+        update: AtomicOp,
         then: Box<dyn FnOnce(u64)>,
     ) {
         let (id, owner) = (self.begin(target.segment, Sequel::Update(then)), target.segment.owner);
@@ -153,7 +155,7 @@ impl Accesses {
         }
         self.in_flight.update(|count| count + 1);
         let (segment, at) = (target.segment.id(), target.at);
-        pe.scheduler.with_link(|Link { endpoint, tables }| {
+        pe.scheduler.with_link(|Transport { endpoint, tables }| {
             let (table, endpoint) =
                 (tables.segments.expect("a key comes from it"), &mut **endpoint);
             match data {
@@ -171,7 +173,7 @@ impl Accesses {
 
     #[inline]
     pub(crate) fn on_progress(&self, pe: &Pe) -> Activity {
-        let finished = |link: &mut Link| {
+        let finished = |link: &mut Transport| {
             Ok(link.tables.segments.and_then(|it| it.finished(&mut *link.endpoint)))
         };
         let mut activity = Activity::Idle;
@@ -182,7 +184,7 @@ impl Accesses {
             self.in_flight.update(|count| count - 1);
             let next = self.queued.borrow_mut().pop_front();
             next.into_iter().for_each(|(id, target, data)| self.launch(pe, id, target, data));
-            self.finish(pe, id, sink.map_or(Answer::Put, |buffer| Answer::Got(buffer.sink)));
+            self.finish(pe, id, sink.map_or(Answer::Put, |buffer| Answer::Got(buffer.into_sink())));
         }
         activity
     }
@@ -220,7 +222,7 @@ impl Accesses {
             in_use.wave = Some(wave);
             return;
         }
-        pe.scheduler.with_link(|Link { endpoint, tables }| {
+        pe.scheduler.with_link(|Transport { endpoint, tables }| {
             tables.segments.inspect(|table| table.detach(&mut **endpoint, segment.id()));
             Ok(())
         });

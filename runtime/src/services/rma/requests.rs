@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::remote::{Answer, Target};
-use crate::buffer::{Sink, Source, Update, Width, Words};
+use crate::buffer::{AtomicOp, AtomicWidth, SharedWords, Sink, Source};
 use crate::matching::Payload;
 use crate::model::letter::wire::{self, Decoder, Encoder};
 use crate::model::letter::{Letter, encoded_by_serde};
@@ -17,8 +17,8 @@ use crate::services::freight::{self, BYTES};
 pub(super) struct Request {
     pub(super) id: OperationId,
     pub(super) target: Target,
-    pub(super) width: Width,
-    pub(super) update: Update,
+    pub(super) width: AtomicWidth,
+    pub(super) update: AtomicOp,
 }
 
 /// The requests and answers that have no payload.
@@ -31,7 +31,7 @@ pub(super) enum Requests {
 }
 
 /// The memory that an access names. The requester has checked it, unless its pointer was forged.
-fn memory(pe: &Pe, Target { segment, at }: Target, bytes: usize) -> Option<Words> {
+fn memory(pe: &Pe, Target { segment, at }: Target, bytes: usize) -> Option<SharedWords> {
     let words = Services::with(|it| it.segments.own(segment)).filter(|it| it.holds(at, bytes));
     if words.is_none() {
         pe.scheduler.fail("an access came that is outside this PE's segments");

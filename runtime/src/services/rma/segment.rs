@@ -7,12 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::GlobalPtr;
 use super::atlas::Name;
-use crate::buffer::{Plain, Words};
+use crate::buffer::{Plain, SharedWords};
 use crate::model::call::callback::Callback;
 use crate::model::collective::wave::{self, Question, WaveId};
 use crate::model::letter::{Letter, encoded_by_serde};
 use crate::model::pe::Pe;
-use crate::provider::PeId;
 use crate::provider::threads::Mailbox;
 use crate::services::Services;
 
@@ -22,7 +21,7 @@ use crate::services::Services;
 /// make a few large ones and hand out parts, with [`GlobalPtr::at`] and [`GlobalPtr::take`].
 pub struct Segment<T: Plain> {
     whole: GlobalPtr<T>,
-    words: Words,
+    words: SharedWords,
     owner: Arc<Mailbox>,
     when_freed: Callback<()>,
 }
@@ -89,7 +88,7 @@ impl<T: Plain> Drop for Segment<T> {
                 return;
             }
             Services::with(|services| services.segments.forget(retire.name));
-            Retirement::Start(retire).send(pe, PeId::ROOT);
+            Retirement::Start(retire).send(pe, crate::provider::ROOT_PE);
         };
         // Not by the job's number, which a simulation repeats with its seed.
         let (owner, mailbox) = (retire.name.owner, &self.owner);

@@ -78,14 +78,14 @@ impl Section {
 
     /// Whether the members' homes can be known here yet.
     fn is_placed(&self, pe: &Pe) -> bool {
-        self.list.members.first().is_none_or(|(home, _)| *home != PeId::UNKNOWN)
+        self.list.members.first().is_none_or(|(home, _)| *home != crate::provider::UNKNOWN_PE)
             || pe.directory.collection(self.list.collection).is_created()
     }
 
     /// The root of a new multicast's tree, unless there are no members.
     fn plan(&self, pe: &Pe, entry: EntryId, options: Options) -> Option<Multicast> {
         let (collection, mut members) = (self.list.collection, self.list.members.to_vec());
-        if members.first()?.0 == PeId::UNKNOWN {
+        if members.first()?.0 == crate::provider::UNKNOWN_PE {
             for (home, index) in &mut members {
                 *home = first_stop(pe, Key { collection, index: *index });
             }

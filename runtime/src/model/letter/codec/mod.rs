@@ -88,7 +88,7 @@ pub(crate) fn write(value: &(impl Serialize + ?Sized), output: impl Flavor) -> R
     value.serialize(&mut Serializer::new(output))
 }
 
-/// Writes a value of a chare that is being packed, and tells the [`Packing`](crate::buffer::Packing) what owns each part.
+/// Writes a value of a chare that is being packed, and tells the [`PackContext`](crate::buffer::PackContext) what owns each part.
 pub(crate) fn write_packed<T: Serialize + ?Sized>(value: &T, output: impl Flavor) -> Result<()> {
     Serializer::<_, true>::for_packing(output).part(value)
 }

@@ -7,7 +7,7 @@ use postcard::ser_flavors::Flavor;
 use serde::{Serialize, ser};
 
 use super::{Error, Result};
-use crate::buffer::Packing;
+use crate::buffer::PackContext;
 
 /// Postcard's serializer, but for its error type.
 pub(crate) struct Serializer<F: Flavor, const IS_PACKING: bool = false>(postcard::Serializer<F>);
@@ -30,7 +30,7 @@ impl<F: Flavor, const IS_PACKING: bool> Serializer<F, IS_PACKING> {
     #[inline(always)]
     pub(super) fn part<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
         if const { IS_PACKING && std::mem::needs_drop::<T>() } {
-            Packing::within(type_name::<T>(), || value.serialize(self))
+            PackContext::within_type(type_name::<T>(), || value.serialize(self))
         } else {
             value.serialize(self)
         }

@@ -87,7 +87,7 @@ impl<'a> Decoder<'a> {
             DESCRIBED => self.described(element)?,
             LENT => self.borrowed(element)?.into(),
             // Dropping it is its receipt. The watch is for those who ask whether a sender waits.
-            LENT_AND_WATCHED => self.borrowed(element)?.watched(drop).into(),
+            LENT_AND_WATCHED => self.borrowed(element)?.with_release_hook(drop).into(),
             len if self.bytes.is_empty() && len as usize == self.tail.len() => {
                 Payload::adopt(element, std::mem::take(self.tail))
             }

@@ -109,7 +109,9 @@ impl<'a> Encoder<'a> {
         match payload.source() {
             Some(source) if self.pe.scheduler.is_near(self.to) => self.share(source),
             Some(source) if source.byte_len() >= shortest && self.lend(source) => {}
-            Some(source) if source.is_watched() || source.byte_len() > self.longest_inline() => {
+            Some(source)
+                if source.has_release_hook() || source.byte_len() > self.longest_inline() =>
+            {
                 self.describe(source)
             }
             _ => {
@@ -125,10 +127,12 @@ impl<'a> Encoder<'a> {
     /// A payload that may be on a device, or bound for one.
     pub(crate) fn device_payload(&mut self, payload: &'a Payload) {
         let (scheduler, longest) = (&self.pe.scheduler, longest_copied(self.pe));
-        let is_pulled = |source: &&Source| source.home().is_some() || source.byte_len() > longest;
+        let is_pulled =
+            |source: &&Source| source.home_queue().is_some() || source.byte_len() > longest;
         match payload.source().filter(is_pulled) {
             Some(source) if !scheduler.is_near(self.to) => {
-                let is_direct = source.home().is_none() || scheduler.reaches(source.backend());
+                let is_direct =
+                    source.home_queue().is_none() || scheduler.reaches(source.backend());
                 let data = Data::Pulled { bytes: source.byte_len(), is_direct };
                 self.described(Some(self.hold(source)), data);
             }
@@ -138,7 +142,7 @@ impl<'a> Encoder<'a> {
 
     /// A payload on the host, or on a device that the network reaches.
     pub(in crate::model::letter) fn reachable_payload(&mut self, payload: &'a Payload) {
-        match payload.source().filter(|source| source.home().is_some()) {
+        match payload.source().filter(|source| source.home_queue().is_some()) {
             Some(source) => self.described(None, self.offer(source)),
             None => self.payload(payload),
         }
@@ -153,7 +157,7 @@ impl<'a> Encoder<'a> {
     /// Tells whether it could.
     fn lend(&mut self, source: &Source) -> bool {
         let Some(lent) = self.pe.lending.lend(self.pe, self.to, source) else { return false };
-        self.plain(&if source.is_watched() { LENT_AND_WATCHED } else { LENT });
+        self.plain(&if source.has_release_hook() { LENT_AND_WATCHED } else { LENT });
         self.plain(&lent);
         self.pe.scheduler.network().attach_loan();
         true
@@ -168,7 +172,7 @@ impl<'a> Encoder<'a> {
     fn describe(&mut self, source: &Source) {
         let is_short = source.byte_len() <= self.longest_inline();
         let data = if is_short { Data::Inline(source.bytes()) } else { self.offer(source) };
-        self.described(source.is_watched().then(|| self.hold(source)), data);
+        self.described(source.has_release_hook().then(|| self.hold(source)), data);
     }
 
     fn described(&mut self, receipt: Option<Receipt>, data: Data<'_>) {

@@ -1,0 +1,226 @@
+//! NVIDIA's driver API, through `cudarc`.
+
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+use std::time::Duration;
+
+use cudarc::driver::result::{self, DriverError, ctx, device, event, primary_ctx, stream};
+use cudarc::driver::sys::{self, CUresult};
+
+use super::driver::{Driver, Fault, Loader, Outcome, RawEvent, RawMemory, RawQueue};
+use super::{CopyAddress, NativeMemory, NativeQueue};
+
+impl From<DriverError> for Fault {
+    fn from(error: DriverError) -> Self {
+        match (error.0, error.error_string()) {
+            (CUresult::CUDA_ERROR_OUT_OF_MEMORY, _) => Self::OutOfMemory,
+            (code, Ok(text)) => Self::Other(format!("{} ({code:?})", text.to_string_lossy())),
+            (code, Err(_)) => Self::Other(format!("{code:?}")),
+        }
+    }
+}
+
+pub(super) struct Library;
+
+/// Tells a driver that is not installed from one that is installed and broken.
+fn why_unloadable() -> Fault {
+    // SAFETY: a library of that name is NVIDIA's.
+    let error = unsafe { libloading::Library::new("libcuda.so.1") }.err();
+    let cause = error.as_ref().and_then(std::error::Error::source).map(ToString::to_string);
+    // Only the loader's text, from glibc or from musl, tells that it has found no file.
+    match cause.filter(|cause| {
+        !cause.contains("libcuda.so.1: cannot open") && !cause.contains("libcuda.so.1: No such")
+    }) {
+        Some(cause) => Fault::Other(format!("libcuda.so.1 cannot be loaded: {cause}")),
+        None => Fault::Absent("libcuda.so.1 is missing; install NVIDIA's driver".into()),
+    }
+}
+
+impl Loader for Library {
+    fn count(&self) -> Outcome<usize> {
+        // SAFETY: a library of that name is NVIDIA's. Without one, any other call would panic.
+        if !unsafe { sys::is_culib_present() } {
+            return Err(why_unloadable());
+        }
+        match result::init() {
+            Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => return Ok(0),
+            Err(DriverError(CUresult::CUDA_ERROR_STUB_LIBRARY)) => {
+                return Err(Fault::Absent(
+                    "libcuda is the toolkit's stub; install NVIDIA's driver".into(),
+                ));
+            }
+            outcome => outcome?,
+        }
+        Ok(device::get_count()? as usize)
+    }
+
+    fn open(&self, number: usize) -> Outcome<Box<dyn Driver>> {
+        let device = device::get(number as i32)?;
+        let name = device::get_name(device)?;
+        // SAFETY: the device exists. CUDA's runtime and libraries use this context too.
+        let context = unsafe { primary_ctx::retain(device) }?;
+        Ok(Box::new(Cuda { device, context, name }))
+    }
+}
+
+struct Cuda {
+    device: sys::CUdevice,
+    context: sys::CUcontext,
+    name: String,
+}
+
+// SAFETY: any threads may use a context at once.
+unsafe impl Send for Cuda {}
+// SAFETY: as above.
+unsafe impl Sync for Cuda {}
+
+impl Cuda {
+    /// Calls `work` with the context current. It stays so, for UCX and for the program's kernels.
+    fn with<T>(&self, work: impl FnOnce() -> Result<T, DriverError>) -> Outcome<T> {
+        // SAFETY: the context is retained.
+        unsafe { ctx::set_current(self.context) }?;
+        Ok(work()?)
+    }
+}
+
+fn address(memory: RawMemory, at: usize) -> sys::CUdeviceptr {
+    (memory.0.addr() + at) as sys::CUdeviceptr
+}
+
+impl Driver for Cuda {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn allocate(&self, bytes: usize) -> Outcome<RawMemory> {
+        // SAFETY: the host never reads it in place. UCX cannot share memory from a stream's pool.
+        let address = self.with(|| unsafe { result::malloc_sync(bytes) })?;
+        Ok(RawMemory(ptr::without_provenance_mut(address as usize)))
+    }
+
+    unsafe fn free(&self, memory: RawMemory, _: usize) {
+        // SAFETY: the caller's promise.
+        _ = self.with(|| unsafe { result::free_sync(address(memory, 0)) });
+    }
+
+    fn address(&self, memory: RawMemory) -> Option<NonNull<u8>> {
+        NonNull::new(memory.0.cast())
+    }
+
+    fn native_memory(&self, memory: RawMemory, index: usize, size: usize) -> NativeMemory {
+        NativeMemory::Cuda { address: address(memory, index * size) }
+    }
+
+    fn pin(&self, bytes: usize) -> Outcome<(RawMemory, NonNull<u8>)> {
+        // SAFETY: the caller initialises it. It is not write-combined, which is slow to read.
+        let pin = || unsafe { result::malloc_host(bytes, sys::CU_MEMHOSTALLOC_PORTABLE) };
+        let start = self.with(pin)?;
+        Ok((RawMemory(start), NonNull::new(start.cast()).ok_or(Fault::OutOfMemory)?))
+    }
+
+    unsafe fn unpin(&self, memory: RawMemory, _: NonNull<u8>, _: usize) {
+        // SAFETY: the caller's promise.
+        _ = self.with(|| unsafe { result::free_host(memory.0) });
+    }
+
+    fn new_queue(&self) -> Outcome<RawQueue> {
+        self.with(|| stream::create(stream::StreamKind::NonBlocking)).map(|it| RawQueue(it.cast()))
+    }
+
+    unsafe fn drop_queue(&self, queue: RawQueue) {
+        // SAFETY: the caller's promise.
+        _ = self.with(|| unsafe { stream::destroy(queue.0.cast()) });
+    }
+
+    fn native_queue(&self, queue: RawQueue) -> NativeQueue {
+        // The program's own call will fail too, and say why.
+        _ = self.with(|| Ok(()));
+        NativeQueue::Cuda { context: self.context.cast::<c_void>(), stream: queue.0 }
+    }
+
+    unsafe fn copy(
+        &self,
+        queue: RawQueue,
+        from: CopyAddress,
+        to: CopyAddress,
+        bytes: usize,
+    ) -> Outcome<()> {
+        let stream = queue.0.cast();
+        // SAFETY: the caller's promise.
+        let copy = || unsafe {
+            match (from, to) {
+                (CopyAddress::Host(from), CopyAddress::Device(to, at)) => {
+                    sys::cuMemcpyHtoDAsync_v2(address(to, at), from.as_ptr().cast(), bytes, stream)
+                }
+                (CopyAddress::Device(from, at), CopyAddress::Host(to)) => {
+                    sys::cuMemcpyDtoHAsync_v2(to.as_ptr().cast(), address(from, at), bytes, stream)
+                }
+                (CopyAddress::Device(from, from_at), CopyAddress::Device(to, at)) => {
+                    let (to, from) = (address(to, at), address(from, from_at));
+                    sys::cuMemcpyDtoDAsync_v2(to, from, bytes, stream)
+                }
+                (CopyAddress::Host(_), CopyAddress::Host(_)) => {
+                    unreachable!("one end is on the device")
+                }
+            }
+        };
+        self.with(|| copy().result())
+    }
+
+    unsafe fn finish(&self, queue: RawQueue) -> Outcome<()> {
+        // SAFETY: the caller's promise.
+        self.with(|| unsafe { stream::synchronize(queue.0.cast()) })
+    }
+
+    unsafe fn track(&self, _: RawQueue, _: RawEvent) -> Outcome<()> {
+        Ok(())
+    }
+
+    unsafe fn record(&self, queue: RawQueue) -> Outcome<RawEvent> {
+        self.with(|| {
+            let made = event::create(sys::CUevent_flags::CU_EVENT_DEFAULT)?;
+            // SAFETY: the event is new, and the queue is the caller's promise.
+            unsafe {
+                event::record(made, queue.0.cast()).inspect_err(|_| _ = event::destroy(made))
+            }?;
+            Ok(RawEvent(made.cast()))
+        })
+    }
+
+    unsafe fn drop_event(&self, event: RawEvent) {
+        // SAFETY: the caller's promise. The driver keeps one that has yet to happen.
+        _ = self.with(|| unsafe { event::destroy(event.0.cast()) });
+    }
+
+    unsafe fn follow(&self, queue: RawQueue, event: RawEvent) -> Outcome<()> {
+        let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
+        // SAFETY: the caller's promise.
+        self.with(|| unsafe { stream::wait_event(queue.0.cast(), event.0.cast(), flags) })
+    }
+
+    unsafe fn has_happened(&self, _: RawQueue, event: RawEvent) -> Outcome<bool> {
+        // SAFETY: the caller's promise.
+        self.with(|| match unsafe { event::query(event.0.cast()) } {
+            Err(DriverError(CUresult::CUDA_ERROR_NOT_READY)) => Ok(false),
+            outcome => outcome.map(|()| true),
+        })
+    }
+
+    unsafe fn wait(&self, _: RawQueue, event: RawEvent) -> Outcome<()> {
+        // SAFETY: the caller's promise.
+        self.with(|| unsafe { event::synchronize(event.0.cast()) })
+    }
+
+    unsafe fn between(&self, first: RawEvent, second: RawEvent) -> Outcome<Duration> {
+        // SAFETY: the caller's promise.
+        let millis = self.with(|| unsafe { event::elapsed(first.0.cast(), second.0.cast()) })?;
+        Ok(Duration::try_from_secs_f32(millis / 1e3).unwrap_or_default())
+    }
+}
+
+impl Drop for Cuda {
+    fn drop(&mut self) {
+        // SAFETY: it was retained once, and all that was made in it holds the device.
+        _ = unsafe { primary_ctx::release(self.device) };
+    }
+}

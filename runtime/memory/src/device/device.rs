@@ -1,0 +1,126 @@
+//! [`Device`]: an open GPU, and the account of its memory.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::driver::{Driver, Fault};
+use super::pinned::Idle;
+use super::{Backend, DeviceError, Result};
+
+/// An open device. Clones share it, and so does all that is made on it.
+///
+/// In a job, `Cx::device` gives each PE one. Memory and work belong to a
+/// [`Queue`](super::Queue), so the next step is [`new_queue`](Self::new_queue).
+#[derive(Clone)]
+pub struct Device(Arc<Opened>);
+
+struct Opened {
+    backend: Backend,
+    number: usize,
+    driver: Box<dyn Driver>,
+    in_use: AtomicUsize,
+    limit: AtomicUsize,
+    idle: Idle,
+}
+
+impl Device {
+    /// Opens the device of `backend` that has this number, from 0.
+    ///
+    /// # Errors
+    ///
+    /// If the back end is not built, its driver is missing, or it has no such device.
+    pub fn open(backend: Backend, number: usize) -> Result<Self> {
+        let count = backend.device_count()?;
+        if number >= count {
+            let cause = format!("there is no device {number}: it has {count}, numbered from 0");
+            return Err(backend.unavailable(cause));
+        }
+        Ok(Self(Arc::new(Opened {
+            backend,
+            number,
+            driver: backend.load(|loader| loader.open(number))?,
+            in_use: AtomicUsize::new(0),
+            limit: AtomicUsize::new(usize::MAX),
+            idle: Idle::default(),
+        })))
+    }
+
+    /// Its back end.
+    pub fn backend(&self) -> Backend {
+        self.0.backend
+    }
+
+    /// Its number among the back end's devices.
+    pub fn number(&self) -> usize {
+        self.0.number
+    }
+
+    /// The bytes that fields and buffers have on it, through this handle and its clones.
+    pub fn memory_in_use(&self) -> usize {
+        self.0.in_use.load(Relaxed)
+    }
+
+    /// Refuses any allocation that would take [that](Self::memory_in_use) above `bytes`, so that
+    /// others can have the rest.
+    pub fn set_memory_limit(&self, bytes: usize) {
+        self.0.limit.store(bytes, Relaxed);
+    }
+
+    pub(super) fn driver(&self) -> &dyn Driver {
+        &*self.0.driver
+    }
+
+    pub(super) fn idle(&self) -> &Idle {
+        &self.0.idle
+    }
+
+    pub(super) fn charge(&self, bytes: usize) -> Result<()> {
+        let limit = self.0.limit.load(Relaxed);
+        let add = |in_use: usize| in_use.checked_add(bytes).filter(|&sum| sum <= limit);
+        let charged = self.0.in_use.fetch_update(Relaxed, Relaxed, add);
+        charged.map(drop).map_err(|_| self.out_of_memory(bytes))
+    }
+
+    pub(super) fn refund(&self, bytes: usize) {
+        self.0.in_use.fetch_sub(bytes, Relaxed);
+    }
+
+    #[cold]
+    pub(super) fn out_of_memory(&self, bytes: usize) -> DeviceError {
+        DeviceError::OutOfMemory { device: self.to_string(), bytes }
+    }
+
+    #[cold]
+    pub(super) fn failed(&self, doing: &'static str, fault: Fault) -> DeviceError {
+        DeviceError::Failed { device: self.to_string(), doing, cause: fault.to_string() }
+    }
+}
+
+impl Drop for Opened {
+    fn drop(&mut self) {
+        self.idle.shrink_to(0, &*self.driver);
+    }
+}
+
+/// Whether one is a clone of the other.
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+/// As in `cuda device 0 (NVIDIA H100)`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} device {} ({})", self.backend(), self.number(), self.driver().name())
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self})")
+    }
+}

@@ -1,0 +1,314 @@
+//! OpenCL 1.2, through `opencl3`.
+
+mod commands;
+
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::time::Duration;
+
+use commands::{Command, Commands, is_complete};
+use opencl3::command_queue::{self as queues, CL_QUEUE_PROFILING_ENABLE};
+use opencl3::context::Context;
+use opencl3::device::{self, CL_DEVICE_TYPE_ACCELERATOR, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU};
+use opencl3::error_codes::{self as codes, ClError};
+use opencl3::event;
+use opencl3::memory::{self, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
+use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_device_id, cl_event, cl_int, cl_mem_flags};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::driver::{Driver, Fault, Loader, Outcome, RawEvent, RawMemory, RawQueue};
+use super::{CopyAddress, NativeMemory, NativeQueue, keeping_handlers};
+
+const NO_EVENTS: *const cl_event = ptr::null();
+
+impl From<cl_int> for Fault {
+    fn from(code: cl_int) -> Self {
+        match code {
+            // The last is for more than a device allows in one piece.
+            codes::CL_MEM_OBJECT_ALLOCATION_FAILURE
+            | codes::CL_OUT_OF_HOST_MEMORY
+            | codes::CL_INVALID_BUFFER_SIZE => Self::OutOfMemory,
+            codes::DLOPEN_RUNTIME_LOAD_FAILED => Self::Absent(
+                "libOpenCL.so.1 is missing; install a driver, such as pocl-opencl-icd".into(),
+            ),
+            codes::CL_PLATFORM_NOT_FOUND_KHR => {
+                Self::Absent("it has no platform; install a driver, such as pocl-opencl-icd".into())
+            }
+            _ => Self::Other(ClError(code).to_string()),
+        }
+    }
+}
+
+pub(super) struct Library;
+
+fn devices() -> Outcome<Vec<cl_device_id>> {
+    use libc::{SIGBUS, SIGHUP, SIGINT, SIGSEGV, SIGTERM, SIGUSR1, SIGUSR2};
+    // A driver built on LLVM takes these as it starts. That would hide Rust's report of a stack
+    // overflow, and the job's own of what waits.
+    keeping_handlers([SIGSEGV, SIGBUS, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2], list_devices)
+}
+
+fn list_devices() -> Outcome<Vec<cl_device_id>> {
+    let platforms = opencl3::platform::platform::get_platform_ids()?;
+    let of_kind = |kind| platforms.iter().map(move |&it| device::get_device_ids(it, kind));
+    let fast = Vec::from_iter(
+        of_kind(CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_ACCELERATOR).flatten().flatten(),
+    );
+    if !fast.is_empty() {
+        return Ok(fast);
+    }
+    // A platform that cannot list its devices may have the GPU, so a CPU must not stand in for it.
+    Ok(of_kind(CL_DEVICE_TYPE_ALL).collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+impl Loader for Library {
+    fn count(&self) -> Outcome<usize> {
+        devices().map(|devices| devices.len())
+    }
+
+    fn open(&self, number: usize) -> Outcome<Box<dyn Driver>> {
+        let device = *devices()?.get(number).ok_or(codes::CL_DEVICE_NOT_FOUND)?;
+        let device = device::Device::new(device);
+        let context = Context::from_device(&device).map_err(|error| error.0)?;
+        let name = device.name().map_err(|error| error.0)?;
+        let mapper = new_queue(&context)?;
+        Ok(Box::new(OpenCl { context, name, mapper, commands: Mutex::default() }))
+    }
+}
+
+struct OpenCl {
+    context: Context,
+    name: String,
+    /// Maps pinned memory, which must not wait behind a kernel.
+    mapper: RawQueue,
+    /// By the address of their queue.
+    commands: Mutex<FxHashMap<usize, Arc<Mutex<Commands>>>>,
+}
+
+fn new_queue(context: &Context) -> Outcome<RawQueue> {
+    let (device, timed) = (context.default_device(), CL_QUEUE_PROFILING_ENABLE);
+    // SAFETY: the device is the context's.
+    Ok(RawQueue(unsafe { queues::create_command_queue(context.get(), device, timed) }?))
+}
+
+/// Lets go of a command's event, which nothing needs.
+fn discard(queued: Result<cl_event, cl_int>) -> Outcome<()> {
+    // SAFETY: the event is new. The driver keeps it until its command is done.
+    _ = unsafe { event::release_event(queued?) };
+    Ok(())
+}
+
+impl OpenCl {
+    fn buffer(&self, flags: cl_mem_flags, bytes: usize) -> Outcome<RawMemory> {
+        let context = self.context.get();
+        // SAFETY: the context is alive, and no host memory is named.
+        Ok(RawMemory(unsafe { memory::create_buffer(context, flags, bytes, ptr::null_mut()) }?))
+    }
+
+    fn commands_on(&self, queue: RawQueue) -> Arc<Mutex<Commands>> {
+        self.commands.lock().entry(queue.0.addr()).or_default().clone()
+    }
+
+    /// Queues a marker, which fails if a kernel before it fails from now on. The queue's list and the
+    /// caller each own a reference to its event.
+    ///
+    /// # Safety
+    ///
+    /// The queue must be alive.
+    unsafe fn enqueue_marker(&self, queue: RawQueue) -> Outcome<RawEvent> {
+        let commands = self.commands_on(queue);
+        let mut commands = commands.lock();
+        // SAFETY: the caller's promise, and the event is new.
+        unsafe {
+            let event = RawEvent(queues::enqueue_marker_with_wait_list(queue.0, 0, NO_EVENTS)?);
+            commands.push(event, Command::Other);
+            event::retain_event(event.0)?;
+            Ok(event)
+        }
+    }
+}
+
+impl Driver for OpenCl {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn allocate(&self, bytes: usize) -> Outcome<RawMemory> {
+        self.buffer(CL_MEM_READ_WRITE, bytes)
+    }
+
+    unsafe fn free(&self, memory: RawMemory, _: usize) {
+        // SAFETY: the caller's promise.
+        _ = unsafe { memory::release_mem_object(memory.0) };
+    }
+
+    fn address(&self, _: RawMemory) -> Option<NonNull<u8>> {
+        None
+    }
+
+    fn native_memory(&self, memory: RawMemory, index: usize, _: usize) -> NativeMemory {
+        NativeMemory::OpenCl { buffer: memory.0, offset: index }
+    }
+
+    /// OpenCL has no call for this, but drivers pin a buffer that they allocate for the host.
+    fn pin(&self, bytes: usize) -> Outcome<(RawMemory, NonNull<u8>)> {
+        let memory = self.buffer(CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes)?;
+        let (queue, access, mut start) =
+            (self.mapper.0, CL_MAP_READ | CL_MAP_WRITE, ptr::null_mut());
+        // SAFETY: the buffer is new and that long, and is freed only if it was not mapped.
+        unsafe {
+            discard(queues::enqueue_map_buffer(
+                queue,
+                memory.0,
+                CL_BLOCKING,
+                access,
+                0,
+                bytes,
+                &mut start,
+                0,
+                NO_EVENTS,
+            ))
+            .and_then(|()| Ok((memory, NonNull::new(start.cast()).ok_or(Fault::OutOfMemory)?)))
+            .inspect_err(|_| self.free(memory, bytes))
+        }
+    }
+
+    unsafe fn unpin(&self, memory: RawMemory, start: NonNull<u8>, bytes: usize) {
+        let (queue, start) = (self.mapper, start.as_ptr().cast());
+        // SAFETY: the caller's promise, and `pin` has mapped it there.
+        unsafe {
+            _ = discard(queues::enqueue_unmap_mem_object(queue.0, memory.0, start, 0, NO_EVENTS));
+            _ = self.finish(queue);
+            self.free(memory, bytes);
+        }
+    }
+
+    fn new_queue(&self) -> Outcome<RawQueue> {
+        new_queue(&self.context)
+    }
+
+    unsafe fn drop_queue(&self, queue: RawQueue) {
+        self.commands.lock().remove(&queue.0.addr());
+        // SAFETY: the caller's promise.
+        _ = unsafe { queues::release_command_queue(queue.0) };
+    }
+
+    fn native_queue(&self, queue: RawQueue) -> NativeQueue {
+        let (context, device) = (self.context.get(), self.context.default_device());
+        NativeQueue::OpenCl { context, device, queue: queue.0 }
+    }
+
+    unsafe fn copy(
+        &self,
+        queue: RawQueue,
+        from: CopyAddress,
+        to: CopyAddress,
+        bytes: usize,
+    ) -> Outcome<()> {
+        let commands = self.commands_on(queue);
+        // Held from here, so that the list has the queue's order.
+        let mut commands = commands.lock();
+        commands.check()?;
+        let (queue, later) = (queue.0, CL_NON_BLOCKING);
+        // SAFETY: the caller's promise.
+        let copy = unsafe {
+            match (from, to) {
+                (CopyAddress::Host(from), CopyAddress::Device(to, at)) => {
+                    let from = from.as_ptr().cast();
+                    queues::enqueue_write_buffer(queue, to.0, later, at, bytes, from, 0, NO_EVENTS)
+                }
+                (CopyAddress::Device(from, at), CopyAddress::Host(to)) => {
+                    let to = to.as_ptr().cast();
+                    queues::enqueue_read_buffer(queue, from.0, later, at, bytes, to, 0, NO_EVENTS)
+                }
+                (CopyAddress::Device(from, from_at), CopyAddress::Device(to, at)) => {
+                    queues::enqueue_copy_buffer(
+                        queue, from.0, to.0, from_at, at, bytes, 0, NO_EVENTS,
+                    )
+                }
+                (CopyAddress::Host(_), CopyAddress::Host(_)) => {
+                    unreachable!("one end is on the device")
+                }
+            }
+        }?;
+        // SAFETY: the event is new.
+        unsafe { commands.push(RawEvent(copy), Command::Copy) };
+        Ok(())
+    }
+
+    unsafe fn finish(&self, queue: RawQueue) -> Outcome<()> {
+        // SAFETY: the caller's promise, and the marker's second reference is this call's.
+        let marked = unsafe { self.enqueue_marker(queue).map(|marker| self.drop_event(marker)) };
+        let (finished, commands) = (queues::finish(queue.0), self.commands_on(queue));
+        let mut commands = commands.lock();
+        finished.inspect_err(|_| commands.wait_for_each())?;
+        commands.check().and(marked)
+    }
+
+    unsafe fn track(&self, queue: RawQueue, event: RawEvent) -> Outcome<()> {
+        let commands = self.commands_on(queue);
+        let mut commands = commands.lock();
+        // SAFETY: the caller's promise, and the list gets a reference of its own.
+        unsafe {
+            event::retain_event(event.0)?;
+            commands.push(event, Command::Other);
+        }
+        commands.poll()
+    }
+
+    unsafe fn record(&self, queue: RawQueue) -> Outcome<RawEvent> {
+        // A new marker may succeed, and would let other queues use what a failed kernel has left.
+        self.commands_on(queue).lock().check()?;
+        // SAFETY: the caller's promise, and the marker's second reference is this call's.
+        unsafe {
+            let event = self.enqueue_marker(queue)?;
+            // A driver may hold work back until this, and then a poll would never see it done.
+            queues::flush(queue.0).inspect_err(|_| self.drop_event(event))?;
+            Ok(event)
+        }
+    }
+
+    unsafe fn drop_event(&self, event: RawEvent) {
+        // SAFETY: the caller's promise.
+        _ = unsafe { event::release_event(event.0) };
+    }
+
+    unsafe fn follow(&self, queue: RawQueue, event: RawEvent) -> Outcome<()> {
+        let commands = self.commands_on(queue);
+        let mut commands = commands.lock();
+        // SAFETY: the caller's promise, and the wait list has one event. The list of commands gets a
+        // reference to that too, as a barrier need not fail for an event that has failed before.
+        unsafe {
+            event::retain_event(event.0)?;
+            commands.push(event, Command::Other);
+            let barrier = queues::enqueue_barrier_with_wait_list(queue.0, 1, &event.0)?;
+            commands.push(RawEvent(barrier), Command::Other);
+        }
+        commands.poll()
+    }
+
+    unsafe fn has_happened(&self, queue: RawQueue, event: RawEvent) -> Outcome<bool> {
+        Ok(is_complete(event)? && self.commands_on(queue).lock().check().map(|()| true)?)
+    }
+
+    unsafe fn wait(&self, queue: RawQueue, event: RawEvent) -> Outcome<()> {
+        // SAFETY: the caller's promise. An event can fail while earlier work is still running.
+        event::wait_for_events(&[event.0]).inspect_err(|_| _ = unsafe { self.finish(queue) })?;
+        self.commands_on(queue).lock().check()
+    }
+
+    unsafe fn between(&self, first: RawEvent, second: RawEvent) -> Outcome<Duration> {
+        let nanos = |it: RawEvent| {
+            event::get_event_profiling_info(it.0, event::CL_PROFILING_COMMAND_END).map(u64::from)
+        };
+        Ok(Duration::from_nanos(nanos(second)?.saturating_sub(nanos(first)?)))
+    }
+}
+
+impl Drop for OpenCl {
+    fn drop(&mut self) {
+        // SAFETY: this is its last use.
+        unsafe { self.drop_queue(self.mapper) }
+    }
+}

@@ -1,0 +1,76 @@
+//! What a buffer may hold.
+
+use std::any::{TypeId, type_name};
+
+use super::pool::PAGE;
+
+/// Data that can be moved as bytes: no pointers, no padding, and any bits are a value.
+///
+/// Integers, floats and arrays of them are plain. A struct of your own becomes plain with
+/// `#[repr(C)]` and `#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not plain data, so a buffer cannot hold it",
+    label = "buffers move as raw bytes",
+    note = "use integers, floats, arrays of them, or a `#[repr(C)]` struct that derives `bytemuck::Pod`",
+    note = "other types travel as ordinary parameters, without `nocopy` or `nocopypost`"
+)]
+pub trait Plain: bytemuck::Pod + Send + Sync {}
+
+#[diagnostic::do_not_recommend]
+impl<T: bytemuck::Pod + Send + Sync> Plain for T {}
+
+/// A [`Plain`] type, known at run time.
+#[derive(Debug)]
+pub struct ElementType {
+    pub id: TypeId,
+    name: fn() -> &'static str,
+    pub size: usize,
+    pub align: usize,
+}
+
+impl ElementType {
+    pub const fn of<T: Plain>() -> &'static Self {
+        &const {
+            assert!(size_of::<T>() > 0, "a buffer cannot hold a zero-sized type");
+            assert!(align_of::<T>() <= PAGE, "a buffer's elements may be aligned to 4096 at most");
+            Self {
+                id: TypeId::of::<T>(),
+                name: type_name::<T>,
+                size: size_of::<T>(),
+                align: align_of::<T>(),
+            }
+        }
+    }
+
+    pub fn name(&self) -> &'static str {
+        (self.name)()
+    }
+
+    /// The size of `len` elements.
+    #[track_caller]
+    pub(super) fn bytes(&self, len: usize) -> usize {
+        len.checked_mul(self.size).expect("the buffer is larger than the address space")
+    }
+}
+
+/// A type's name without the modules in it, which another build may not share.
+pub fn short_name(name: &str) -> String {
+    let pieces = name.split_inclusive(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | ':'));
+    pieces.filter_map(|piece| piece.rsplit("::").next()).collect()
+}
+
+impl PartialEq for ElementType {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_short_name_has_no_modules() {
+        let name = "app::grid::Tile<alloc::vec::Vec<(u8, [app::Cell; 3])>, 2>";
+        assert_eq!(super::short_name(name), "Tile<Vec<(u8, [Cell; 3])>, 2>");
+    }
+}

@@ -1,0 +1,230 @@
+//! [`Region`]: a grid that lends parts of itself.
+
+mod serial;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use super::element::Plain;
+use super::owned::{Buffer, BufferExt};
+use super::pool::Contents;
+use super::section::{RegionError, Section, Selection};
+use super::shared::{SendBuffer, SendBufferExt};
+use super::storage::{AccessMode, Sink, Source, Storage, Ticket};
+
+/// A row-major grid that lends boxes of itself as buffers while the rest stays usable, so that
+/// halos are sent from it and land in it.
+///
+/// A part is returned when its buffer is dropped. Until then the region refuses any access that
+/// could conflict: a [lent](Self::lend) part cannot be touched, and a [shared](Self::share) one can
+/// only be read.
+///
+/// ```
+/// # use charmeuse_memory::Region;
+/// let mut grid = Region::<f64>::zeroed([4, 4]);
+/// let mut column = grid.lend((1..3, 0))?;
+/// grid.get_mut((1, 1..3))?.fill(1.0);
+/// assert!(grid.as_slice().is_err());
+///
+/// column.fill(9.0);
+/// drop(column);
+/// assert_eq!(grid.as_slice()?[4..8], [9.0, 1.0, 1.0, 0.0]);
+/// # Ok::<(), charmeuse_memory::RegionError>(())
+/// ```
+pub struct Region<T> {
+    whole: Arc<Storage>,
+    shape: Box<[usize]>,
+    /// Every loan that is out, and some that are back.
+    loans: Vec<(Section, Arc<Ticket>)>,
+    /// Its writable loans share this, so it is gone when nothing can write the memory.
+    life: Arc<()>,
+    element: PhantomData<T>,
+}
+
+impl<T: Plain> Region<T> {
+    fn new(whole: Storage, shape: &[usize]) -> Self {
+        Self {
+            whole: Arc::new(whole),
+            shape: shape.into(),
+            loans: Vec::new(),
+            life: Arc::default(),
+            element: PhantomData,
+        }
+    }
+
+    /// A grid of zeros with these lengths of its axes, from the same pool as [`Buffer::zeroed`].
+    #[track_caller]
+    pub fn zeroed<const RANK: usize>(shape: [usize; RANK]) -> Self {
+        let len = count_of(shape).expect("the region is larger than the address space");
+        Self::new(Storage::of_len::<T>(len, Contents::Grid), &shape)
+    }
+
+    /// The length of each axis, outermost first.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// Arranges the same elements in another shape.
+    ///
+    /// # Errors
+    ///
+    /// If the number of elements differs, or any part is out.
+    pub fn reshape<const RANK: usize>(&mut self, shape: [usize; RANK]) -> Result<(), RegionError> {
+        let len = self.as_mut_slice()?.len();
+        if count_of(shape) != Some(len) {
+            return Err(RegionError::Shape { len, shape: shape.into() });
+        }
+        // Only returned and empty loans are left, and their boxes mean nothing in the new shape.
+        self.loans.clear();
+        self.shape = shape.into();
+        Ok(())
+    }
+
+    /// Lends a box as a buffer to post. Its elements are in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// If the box is out of bounds, or any of it is out.
+    pub fn lend(&mut self, part: impl Selection) -> Result<Buffer<T>, RegionError> {
+        let loan = self.loan(part.section(&self.shape)?, AccessMode::Write)?;
+        Ok(Buffer::from_sink(Sink::new(loan)))
+    }
+
+    /// Lends a box as a buffer to send. Shared boxes may overlap.
+    ///
+    /// # Errors
+    ///
+    /// If the box is out of bounds, or any of it is [lent](Self::lend).
+    pub fn share(&mut self, part: impl Selection) -> Result<SendBuffer<T>, RegionError> {
+        let loan = self.loan(part.section(&self.shape)?, AccessMode::Read)?;
+        Ok(SendBuffer::from_source(Source::new(loan)))
+    }
+
+    /// A contiguous box, such as part of a row.
+    ///
+    /// # Errors
+    ///
+    /// If the box is out of bounds or strided, or any of it is [lent](Self::lend).
+    #[inline]
+    pub fn get(&self, part: impl Selection) -> Result<&[T], RegionError> {
+        self.read(&part.section(&self.shape)?)
+    }
+
+    /// A contiguous box, for writing.
+    ///
+    /// # Errors
+    ///
+    /// If the box is out of bounds or strided, or any of it is out.
+    #[inline]
+    pub fn get_mut(&mut self, part: impl Selection) -> Result<&mut [T], RegionError> {
+        self.write(&part.section(&self.shape)?)
+    }
+
+    /// All of the elements.
+    ///
+    /// # Errors
+    ///
+    /// If any part is [lent](Self::lend).
+    pub fn as_slice(&self) -> Result<&[T], RegionError> {
+        self.read(&Section::whole(&self.shape))
+    }
+
+    /// All of the elements, for writing.
+    ///
+    /// # Errors
+    ///
+    /// If any part is out.
+    pub fn as_mut_slice(&mut self) -> Result<&mut [T], RegionError> {
+        self.write(&Section::whole(&self.shape))
+    }
+
+    #[inline]
+    fn read(&self, section: &Section) -> Result<&[T], RegionError> {
+        // SAFETY: no loan writes these elements, and none can be made while `self` is borrowed.
+        self.slice(section, AccessMode::Read).map(|slice| unsafe { slice.as_ref() })
+    }
+
+    #[inline]
+    fn write(&mut self, section: &Section) -> Result<&mut [T], RegionError> {
+        self.forget_returned();
+        // SAFETY: no loan has these elements, and `self` stays exclusively borrowed.
+        self.slice(section, AccessMode::Write).map(|mut slice| unsafe { slice.as_mut() })
+    }
+
+    #[inline]
+    fn slice(&self, section: &Section, access: AccessMode) -> Result<NonNull<[T]>, RegionError> {
+        self.check(section, access)?;
+        let (first, strides) = section.locate(&self.shape, size_of::<T>());
+        if !strides.repeats.is_empty() {
+            return Err(RegionError::Strided(section.to_vec()));
+        }
+        Ok(NonNull::slice_from_raw_parts(self.element(first), section.len()))
+    }
+
+    fn loan(&mut self, section: Section, access: AccessMode) -> Result<Storage, RegionError> {
+        self.forget_returned();
+        self.check(&section, access)?;
+        let (first, strides) = section.locate(&self.shape, size_of::<T>());
+        let writer = (access == AccessMode::Write).then(|| self.life.clone());
+        let (ticket, bytes) =
+            (Ticket::counted(&self.whole, access, writer), section.len() * size_of::<T>());
+        self.loans.push((section, ticket.clone()));
+        // SAFETY: the section is in bounds and conflicts with no loan, and from here on `check`
+        // keeps others off it.
+        Ok(unsafe { Storage::loan(ticket, self.element(first), strides, bytes) })
+    }
+
+    #[inline]
+    fn element(&self, index: usize) -> NonNull<T> {
+        let start = self.whole.start().cast::<T>().as_ptr();
+        NonNull::new(start.wrapping_add(index)).expect("the index is within the region")
+    }
+
+    #[inline]
+    fn check(&self, wanted: &Section, access: AccessMode) -> Result<(), RegionError> {
+        let conflict = self.loans.iter().find(|(lent, ticket)| {
+            (access == AccessMode::Write || ticket.access == AccessMode::Write)
+                && lent.overlaps(wanted)
+                && !ticket.is_returned()
+        });
+        conflict.map_or(Ok(()), |(lent, _)| {
+            Err(RegionError::Lent { wanted: wanted.to_vec(), lent: lent.to_vec() })
+        })
+    }
+
+    fn forget_returned(&mut self) {
+        self.loans.retain(|(_, ticket)| !ticket.is_returned());
+    }
+}
+
+fn count_of<const RANK: usize>(shape: [usize; RANK]) -> Option<usize> {
+    const { assert!(RANK >= 1 && RANK <= 6, "a region has one to six axes") };
+    element_count(&shape)
+}
+
+/// `None` if the product of the non-zero lengths overflows, so that no section's size can.
+fn element_count(shape: &[usize]) -> Option<usize> {
+    shape.iter().try_fold(1_usize, |count, &len| count.checked_mul(len.max(1)))?;
+    Some(shape.iter().product())
+}
+
+/// A one-dimensional region, without a copy. [`Region::reshape`] gives it more axes.
+impl<T: Plain> From<Vec<T>> for Region<T> {
+    fn from(values: Vec<T>) -> Self {
+        let shape = [values.len()];
+        Self::new(Storage::from_vec(values), &shape)
+    }
+}
+
+impl<T> fmt::Debug for Region<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let out = self.loans.iter().filter(|(_, ticket)| !ticket.is_returned());
+        let out: Vec<_> = out.map(|(section, _)| section).collect();
+        f.debug_struct("Region").field("shape", &self.shape).field("out", &out).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,184 @@
+//! [`Task`]: a closure that needs no allocation if it is small.
+
+mod queue;
+
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub use queue::TaskQueue;
+
+/// Room for captures. With the vtable and a ring's stamp it fills two cache lines. The `smallbox`
+/// crate cannot call a `FnOnce`, nor move just the part that is in use.
+type Room = MaybeUninit<[u64; 14]>;
+/// How much of a task shares a cache line with a ring's stamp.
+const SHORT: usize = 56;
+
+/// A sendable `FnOnce()`: what a message is within a process. It is `Sync` too, as a shared
+/// reference gives no access to the closure.
+#[repr(C)]
+pub struct Task {
+    vtable: &'static Vtable,
+    room: Room,
+}
+
+impl std::fmt::Debug for Task {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Task").finish_non_exhaustive()
+    }
+}
+
+struct Vtable {
+    finish: unsafe fn(*mut Room, Fate),
+    /// Only the first [`SHORT`] bytes of the task matter.
+    short: bool,
+}
+
+enum Fate {
+    Run,
+    Drop,
+}
+
+impl Task {
+    /// Wraps `work`, in place if it captures at most 112 bytes.
+    #[inline]
+    pub fn new<F: FnOnce() + Send + 'static>(work: F) -> Self {
+        if const { fits::<F>() } { Self::inline(work) } else { Self::inline(Box::new(work)) }
+    }
+
+    #[inline]
+    fn inline<F: FnOnce() + Send + 'static>(work: F) -> Self {
+        assert!(const { fits::<F>() });
+        let mut room = Room::uninit();
+        // SAFETY: `F` fits, in size and alignment.
+        unsafe { room.as_mut_ptr().cast::<F>().write(work) };
+        let vtable =
+            &const { Vtable { finish: finish::<F>, short: size_of::<(&Vtable, F)>() <= SHORT } };
+        Self { vtable, room }
+    }
+
+    /// # Safety
+    ///
+    /// `from` must be a task, and `to` other room for one.
+    #[inline]
+    unsafe fn copy(from: *const Self, to: *mut Self) {
+        let (source, target) = (from.cast::<u8>(), to.cast::<u8>());
+        // SAFETY: the two parts make up one task.
+        unsafe {
+            if !(*from).vtable.short {
+                target
+                    .add(SHORT)
+                    .copy_from_nonoverlapping(source.add(SHORT), size_of::<Self>() - SHORT);
+            }
+            target.copy_from_nonoverlapping(source, SHORT);
+        }
+    }
+
+    /// Calls the closure.
+    #[inline]
+    pub fn run(self) {
+        let this = &mut *ManuallyDrop::new(self);
+        // SAFETY: `finish` was made for this room, and `drop` will not call it again.
+        unsafe { (this.vtable.finish)(&mut this.room, Fate::Run) }
+    }
+}
+
+/// As `ptr::write`, but a short task leaves the second cache line alone.
+///
+/// # Safety
+///
+/// As `ptr::write`.
+#[inline]
+pub unsafe fn write_task(task: Task, to: *mut Task) {
+    // SAFETY: the caller's promise, and the original is forgotten.
+    unsafe { Task::copy(&*ManuallyDrop::new(task), to) }
+}
+
+/// As `ptr::read`, for what [`write_task`] wrote.
+///
+/// # Safety
+///
+/// As `ptr::read`.
+#[inline]
+pub unsafe fn read_task(from: *const Task) -> Task {
+    let mut task = MaybeUninit::uninit();
+    // SAFETY: the caller's promise. What `copy` leaves out is room, which may be uninitialised.
+    unsafe {
+        Task::copy(from, task.as_mut_ptr());
+        task.assume_init()
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        // SAFETY: `finish` was made for this room, and `run` has not called it.
+        let mut finish = || unsafe { (self.vtable.finish)(&mut self.room, Fate::Drop) };
+        // Tasks are dropped by the queueful, and a second panic while one unwinds would abort.
+        if std::thread::panicking() { _ = catch_unwind(AssertUnwindSafe(finish)) } else { finish() }
+    }
+}
+
+const fn fits<F>() -> bool {
+    size_of::<F>() <= size_of::<Room>() && align_of::<F>() <= align_of::<Room>()
+}
+
+/// # Safety
+///
+/// `room` must hold an `F`, which this moves out before it runs or drops it.
+unsafe fn finish<F: FnOnce()>(room: *mut Room, fate: Fate) {
+    // SAFETY: the caller's promise.
+    let work = unsafe { room.cast::<F>().read() };
+    if let Fate::Run = fate {
+        work();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    /// Runs one task and drops another, each of which captures `value`.
+    fn round_trip<T: Copy + PartialEq + std::fmt::Debug + Send + 'static>(value: T) {
+        let (sender, received) = mpsc::channel();
+        let task = |sender: mpsc::Sender<T>| Task::new(move || sender.send(value).unwrap());
+        drop(task(sender.clone()));
+        let mut slot = MaybeUninit::zeroed();
+        // SAFETY: the slot is written and then read, once each.
+        let moved = unsafe {
+            write_task(task(sender), slot.as_mut_ptr());
+            read_task(slot.as_ptr())
+        };
+        moved.run();
+        assert_eq!(received.try_recv(), Ok(value));
+        assert_eq!(received.try_recv(), Err(mpsc::TryRecvError::Disconnected));
+    }
+
+    #[test]
+    fn a_queue_of_panicking_captures_panics_once() {
+        struct Bomb;
+        impl Drop for Bomb {
+            fn drop(&mut self) {
+                panic!("boom");
+            }
+        }
+        let tasks = [Bomb, Bomb, Bomb].map(|bomb| Task::new(move || drop(bomb)));
+        assert!(catch_unwind(AssertUnwindSafe(|| drop(tasks))).is_err());
+    }
+
+    #[test]
+    fn captures_of_any_layout_run_or_drop_once() {
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        #[repr(align(32))]
+        struct Aligned(u8);
+
+        round_trip(());
+        round_trip([7_u64; 4]);
+        round_trip([7_u64; 5]);
+        round_trip([7_u64; 12]);
+        round_trip([7_u64; 13]);
+        round_trip(Aligned(7));
+        // A call moves its captures, so it cannot see where they lay.
+        assert!(fits::<[u8; 32]>() && !fits::<Aligned>());
+    }
+}

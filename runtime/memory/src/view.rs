@@ -1,0 +1,109 @@
+//! Borrowed elements on a device, for kernels.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, Range};
+use std::ptr::NonNull;
+
+use super::element::Plain;
+use super::place::Place;
+use super::storage::Storage;
+use crate::device::{Backend, NativeMemory, Queue};
+
+/// Elements on a device, side by side, that a kernel may read.
+///
+/// Launching one is the program's own `unsafe` call to the driver. It is sound if the kernel stays
+/// within the elements, and is queued on [`queue`](Self::queue) while the view lives. It need not
+/// have finished by the view's end.
+pub struct DeviceView<'a, T> {
+    storage: &'a Storage,
+    bytes: Range<usize>,
+    queue: &'a Queue,
+    element: PhantomData<&'a [T]>,
+}
+
+/// As a [`DeviceView`], to which it derefs, but a kernel may write them too.
+pub struct DeviceViewMut<'a, T>(DeviceView<'a, T>, PhantomData<&'a mut [T]>);
+
+impl<'a, T: Plain> DeviceView<'a, T> {
+    /// # Safety
+    ///
+    /// The bytes must be within the storage, which is on a device, and nothing on the host may write
+    /// them during `'a`.
+    #[inline]
+    pub(super) unsafe fn new(storage: &'a Storage, bytes: Range<usize>, queue: &'a Queue) -> Self {
+        Self { storage, bytes, queue, element: PhantomData }
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.bytes.len() / size_of::<T>()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Where to launch kernels that use it.
+    pub fn queue(&self) -> &'a Queue {
+        self.queue
+    }
+
+    /// The driver's handle.
+    pub fn native(&self) -> NativeMemory {
+        let Place::Device(allocation, at) = &self.storage.place else { unreachable!("see `new`") };
+        allocation.native(at + self.bytes.start, size_of::<T>())
+    }
+
+    /// The elements, if the device is the [host](Backend::Host).
+    pub fn as_slice(&self) -> Option<&[T]> {
+        // SAFETY: nothing writes them, as the host device has no work under way.
+        self.on_host_device().map(|bytes| bytemuck::cast_slice(unsafe { bytes.as_ref() }))
+    }
+
+    fn on_host_device(&self) -> Option<NonNull<[u8]>> {
+        (self.storage.place.home_queue()?.device().backend() == Backend::Host).then(|| {
+            // SAFETY: that device's memory is initialised host memory, and the bytes are within it.
+            let start = unsafe { self.storage.raw_start().add(self.bytes.start) };
+            NonNull::slice_from_raw_parts(start, self.bytes.len())
+        })
+    }
+}
+
+impl<'a, T: Plain> DeviceViewMut<'a, T> {
+    /// # Safety
+    ///
+    /// As for [`DeviceView::new`], and nothing on the host may read them either.
+    #[inline]
+    pub(super) unsafe fn new(storage: &'a Storage, bytes: Range<usize>, queue: &'a Queue) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { DeviceView::new(storage, bytes, queue) }, PhantomData)
+    }
+
+    /// The elements, if the device is the [host](Backend::Host).
+    pub fn as_mut_slice(&mut self) -> Option<&mut [T]> {
+        // SAFETY: nothing else uses them, and `self` stays borrowed.
+        self.on_host_device().map(|mut bytes| bytemuck::cast_slice_mut(unsafe { bytes.as_mut() }))
+    }
+}
+
+impl<'a, T> Deref for DeviceViewMut<'a, T> {
+    type Target = DeviceView<'a, T>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<T: Plain> fmt::Debug for DeviceView<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DeviceView({} elements on {})", self.len(), self.queue.device())
+    }
+}
+
+impl<T: Plain> fmt::Debug for DeviceViewMut<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DeviceViewMut({} elements on {})", self.len(), self.queue.device())
+    }
+}

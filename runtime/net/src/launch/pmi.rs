@@ -1,0 +1,102 @@
+//! A client of PMI-1, as MPICH's `mpiexec.hydra` and `srun --mpi=pmi2` serve it: lines of
+//! `key=value` words on an inherited socket.
+
+use std::io::{BufRead, BufReader, ErrorKind, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use super::{Launcher, NO_ANSWER, inherited, line};
+use crate::{Error, ProcessId, Result};
+
+const LONGEST_REPLY: u64 = 64 << 10;
+/// A launcher that is ending the job may no longer answer.
+const FAREWELL_PATIENCE: Duration = Duration::from_secs(1);
+
+pub(super) struct Pmi {
+    socket: BufReader<UnixStream>,
+    me: ProcessId,
+    processes: u32,
+    /// The name of the job's store of values.
+    store: String,
+}
+
+impl Pmi {
+    /// Waits at most `patience` for any reply.
+    pub(super) fn connect(patience: Duration) -> Result<Self> {
+        let number = |name| {
+            let number = std::env::var(name).ok().and_then(|text| text.parse::<u32>().ok());
+            number.ok_or_else(|| Error::new(format!("PMI-1 needs a number in {name}")))
+        };
+        let (me, processes) = (ProcessId(number("PMI_RANK")?), number("PMI_SIZE")?);
+        let descriptor =
+            number("PMI_FD")?.try_into().ok().filter(|&fd| inherited::is_inherited_socket(fd));
+        let descriptor =
+            descriptor.ok_or_else(|| Error::new("PMI_FD is not an inherited socket"))?;
+        let socket =
+            inherited::take(descriptor).map_err(|cause| Error::system("use PMI_FD", cause));
+        let socket = UnixStream::from(socket?);
+        _ = socket.set_read_timeout(Some(patience));
+        let mut pmi = Self { socket: BufReader::new(socket), me, processes, store: String::new() };
+        pmi.ask("init pmi_version=1 pmi_subversion=1", "cmd")?;
+        pmi.store = pmi.ask("get_my_kvsname", "kvsname")?;
+        Ok(pmi)
+    }
+
+    /// Sends a command, and returns one field of its reply.
+    fn ask(&mut self, command: &str, wanted: &str) -> Result<String> {
+        let (verb, mut reply) = (command.split(' ').next().unwrap_or_default(), String::new());
+        let outcome = line::send_all(self.socket.get_ref(), format!("cmd={command}\n").as_bytes())
+            .and_then(|()| (&mut self.socket).take(LONGEST_REPLY).read_line(&mut reply));
+        let field = |name: &str| {
+            reply.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
+        };
+        let cause = match (outcome, field(wanted)) {
+            (Err(cause), _) if cause.kind() == ErrorKind::WouldBlock => NO_ANSWER.into(),
+            (Err(cause), _) => cause.to_string(),
+            (Ok(0), _) => "the launcher is gone".into(),
+            (_, Some(value)) if field("rc").is_none_or(|code| code == "0") => {
+                return Ok(value.into());
+            }
+            _ => format!("the launcher says `{}`", reply.trim()),
+        };
+        Err(Error::new(format!("{}: PMI-1's `{verb}` failed: {cause}", self.me)))
+    }
+}
+
+impl Launcher for Pmi {
+    fn me(&self) -> ProcessId {
+        self.me
+    }
+
+    fn processes(&self) -> u32 {
+        self.processes
+    }
+
+    fn put(&mut self, key: &str, value: &str) -> Result<()> {
+        let command = format!("put kvsname={} key={key}-{} value={value}", self.store, self.me.0);
+        self.ask(&command, "rc").map(drop)
+    }
+
+    fn fence(&mut self) -> Result<()> {
+        self.ask("barrier_in", "cmd").map(drop)
+    }
+
+    fn get(&mut self, from: ProcessId, key: &str) -> Result<String> {
+        self.ask(&format!("get kvsname={} key={key}-{}", self.store, from.0), "value")
+    }
+
+    /// A launcher speaks only when it is asked.
+    fn lifeline(&self) -> BorrowedFd<'_> {
+        self.socket.get_ref().as_fd()
+    }
+
+    fn finalize(&mut self) {
+        _ = self.socket.get_ref().set_read_timeout(Some(FAREWELL_PATIENCE));
+        _ = self.ask("finalize", "cmd");
+    }
+
+    fn abort(&mut self) {
+        _ = line::send_all(self.socket.get_ref(), b"cmd=abort exitcode=1\n");
+    }
+}

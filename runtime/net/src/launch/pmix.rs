@@ -1,0 +1,302 @@
+//! A client of PMIx, as Open MPI's `mpirun` and `srun --mpi=pmix` serve it, through a `libpmix`
+//! that is loaded at run time.
+
+use std::error::Error as _;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::ptr::{self, NonNull};
+use std::sync::{OnceLock, mpsc};
+use std::time::Duration;
+
+use libloading::Library;
+
+use super::{Launcher, NO_ANSWER};
+use crate::threads::EventFd;
+use crate::{Error, ProcessId, Result};
+
+const LIBRARY_NAME: &str = "libpmix.so.2";
+/// Names the library to load instead of the system's.
+const OVERRIDE: &str = "CHARMEUSE_LIBPMIX";
+
+type Status = c_int;
+const SUCCESS: Status = 0;
+/// As version 4 and later say it, and as two earlier versions do.
+const LOST_CONNECTION: [Status; 3] = [-61, -101, -25];
+/// In place of a call back.
+const ALREADY_DONE: Status = -157;
+const ACTION_COMPLETE: Status = -334;
+const GLOBAL: u8 = 3;
+const WILDCARD: u32 = u32::MAX - 1;
+const STRING: u16 = 3;
+const UINT32: u16 = 14;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Process {
+    namespace: [c_char; 256],
+    rank: u32,
+}
+
+#[repr(C)]
+struct Value {
+    kind: u16,
+    data: Data,
+}
+
+#[repr(C)]
+union Data {
+    string: *mut c_char,
+    uint32: u32,
+    _room: [u64; 3],
+}
+
+type Nothing = *const c_void;
+type Done = unsafe extern "C" fn(Status, Nothing, usize, Nothing, Nothing, Nothing);
+type Finished = unsafe extern "C" fn(Status, *mut c_void);
+type Handler = unsafe extern "C" fn(
+    usize,
+    Status,
+    Nothing,
+    Nothing,
+    usize,
+    Nothing,
+    usize,
+    Option<Done>,
+    Nothing,
+);
+
+/// Each `Nothing` with a count is a list that stays empty.
+struct Functions {
+    init: unsafe extern "C" fn(*mut Process, Nothing, usize) -> Status,
+    put: unsafe extern "C" fn(u8, *const c_char, *mut Value) -> Status,
+    commit: unsafe extern "C" fn() -> Status,
+    fence: unsafe extern "C" fn(
+        *const Process,
+        usize,
+        Nothing,
+        usize,
+        Finished,
+        *mut c_void,
+    ) -> Status,
+    get: unsafe extern "C" fn(
+        *const Process,
+        *const c_char,
+        Nothing,
+        usize,
+        *mut *mut Value,
+    ) -> Status,
+    register: unsafe extern "C" fn(
+        *const Status,
+        usize,
+        Nothing,
+        usize,
+        Handler,
+        Nothing,
+        Nothing,
+    ) -> Status,
+    finalize: unsafe extern "C" fn(Nothing, usize) -> Status,
+    abort: unsafe extern "C" fn(c_int, *const c_char, Nothing, usize) -> Status,
+    error_string: unsafe extern "C" fn(Status) -> *const c_char,
+}
+
+impl Functions {
+    fn load() -> Result<Self> {
+        let path = std::env::var_os(OVERRIDE).filter(|path| !path.is_empty());
+        let path = path.unwrap_or_else(|| LIBRARY_NAME.into());
+        // SAFETY: the system or the user says that this is PMIx, whose ABI is a standard. It starts
+        // a thread, so it is never unloaded.
+        let load = || unsafe {
+            let library = ManuallyDrop::new(Library::new(&path)?);
+            Ok(Self {
+                init: *library.get("PMIx_Init")?,
+                put: *library.get("PMIx_Put")?,
+                commit: *library.get("PMIx_Commit")?,
+                fence: *library.get("PMIx_Fence_nb")?,
+                get: *library.get("PMIx_Get")?,
+                register: *library.get("PMIx_Register_event_handler")?,
+                finalize: *library.get("PMIx_Finalize")?,
+                abort: *library.get("PMIx_Abort")?,
+                error_string: *library.get("PMIx_Error_string")?,
+            })
+        };
+        load().map_err(|error: libloading::Error| {
+            Error::new(format!(
+                "the launcher speaks PMIx, and {} is unusable: {}\n\
+                 Install the package libpmix2, or set {OVERRIDE} to the launcher's libpmix.so.",
+                path.display(),
+                error.source().unwrap_or(&error),
+            ))
+        })
+    }
+}
+
+/// A static, as PMIx passes a handler nothing of its own without a list of attributes.
+static LOST: OnceLock<EventFd> = OnceLock::new();
+
+unsafe extern "C" fn on_lost_connection(
+    _registration: usize,
+    _status: Status,
+    _source: Nothing,
+    _info: Nothing,
+    _infos: usize,
+    _results: Nothing,
+    _result_count: usize,
+    done: Option<Done>,
+    context: Nothing,
+) {
+    LOST.get().inspect(|lost| lost.signal());
+    if let Some(done) = done {
+        // SAFETY: this is how a handler says that it has finished, with no results.
+        unsafe { done(ACTION_COMPLETE, ptr::null(), 0, ptr::null(), ptr::null(), context) }
+    }
+}
+
+/// PMIx's until it has called [`on_fenced`], which may be after the wait for that has been given up.
+struct Fence {
+    all: Process,
+    outcome: mpsc::Sender<Status>,
+}
+
+unsafe extern "C" fn on_fenced(status: Status, fence: *mut c_void) {
+    // SAFETY: this is the box that `Pmix::fence` passed, and PMIx calls back once.
+    _ = unsafe { Box::from_raw(fence.cast::<Fence>()) }.outcome.send(status);
+}
+
+pub(super) struct Pmix {
+    patience: Duration,
+    pmix: Functions,
+    me: Process,
+    processes: u32,
+    lost: &'static EventFd,
+}
+
+/// What `PMIx_Get` found.
+enum Found {
+    Text(String),
+    Number(u32),
+    Other,
+}
+
+impl Pmix {
+    /// Waits at most `patience` for the others at a fence.
+    pub(super) fn connect(patience: Duration) -> Result<Self> {
+        let (doorbell, me) = (EventFd::new()?, Process { namespace: [0; 256], rank: 0 });
+        let lost = LOST.get_or_init(|| doorbell);
+        let mut this = Self { patience, pmix: Functions::load()?, me, processes: 0, lost };
+        // SAFETY: `me` is writable.
+        let status = unsafe { (this.pmix.init)(&mut this.me, ptr::null(), 0) };
+        this.check("Init", status)?;
+        let (codes, none) = (&LOST_CONNECTION, ptr::null());
+        // SAFETY: the codes are static. Without the handler, a job merely outlives its launcher.
+        unsafe {
+            (this.pmix.register)(
+                codes.as_ptr(),
+                codes.len(),
+                none,
+                0,
+                on_lost_connection,
+                none,
+                none,
+            )
+        };
+        let Found::Number(processes) = this.find(WILDCARD, "pmix.job.size")? else {
+            return Err(Error::new("PMIx gives no number of processes"));
+        };
+        Ok(Self { processes, ..this })
+    }
+
+    fn check(&self, function: &str, status: Status) -> Result<()> {
+        if status == SUCCESS {
+            return Ok(());
+        }
+        // SAFETY: PMIx has a static string for any status.
+        let cause = unsafe { CStr::from_ptr((self.pmix.error_string)(status)) };
+        Err(Error::new(format!("PMIx_{function} failed: {}", cause.to_string_lossy())))
+    }
+
+    fn find(&self, rank: u32, key: &str) -> Result<Found> {
+        let (owner, key, mut value) = (Process { rank, ..self.me }, c_string(key), ptr::null_mut());
+        // SAFETY: the pointers are valid.
+        let status = unsafe { (self.pmix.get)(&owner, key.as_ptr(), ptr::null(), 0, &mut value) };
+        self.check("Get", status)?;
+        let Some(value) = NonNull::new(value) else { return Ok(Found::Other) };
+        // SAFETY: `kind` says which field is set. The value and its string are the caller's, from `malloc`.
+        unsafe {
+            let Value { kind, data } = value.as_ref();
+            let found = match *kind {
+                UINT32 => Found::Number(data.uint32),
+                STRING if !data.string.is_null() => {
+                    let text = CStr::from_ptr(data.string).to_string_lossy().into_owned();
+                    libc::free(data.string.cast());
+                    Found::Text(text)
+                }
+                _ => Found::Other,
+            };
+            libc::free(value.as_ptr().cast());
+            Ok(found)
+        }
+    }
+}
+
+fn c_string(text: &str) -> CString {
+    CString::new(text).expect("the runtime's keys and values have no NUL")
+}
+
+impl Launcher for Pmix {
+    fn me(&self) -> ProcessId {
+        ProcessId(self.me.rank)
+    }
+
+    fn processes(&self) -> u32 {
+        self.processes
+    }
+
+    fn put(&mut self, key: &str, value: &str) -> Result<()> {
+        let (key, text) = (c_string(key), c_string(value));
+        let mut value = Value { kind: STRING, data: Data { string: text.as_ptr().cast_mut() } };
+        // SAFETY: PMIx copies the key and the value before it returns.
+        unsafe {
+            self.check("Put", (self.pmix.put)(GLOBAL, key.as_ptr(), &mut value))?;
+            self.check("Commit", (self.pmix.commit)())
+        }
+    }
+
+    fn fence(&mut self) -> Result<()> {
+        let (all, (outcome, awaited)) = (Process { rank: WILDCARD, ..self.me }, mpsc::channel());
+        let fence = Box::into_raw(Box::new(Fence { all, outcome }));
+        // SAFETY: the list has one process, and stays until the call back. Only on success does PMIx
+        // make that.
+        unsafe {
+            let all = &raw const (*fence).all;
+            match (self.pmix.fence)(all, 1, ptr::null(), 0, on_fenced, fence.cast()) {
+                SUCCESS => {}
+                ALREADY_DONE => on_fenced(SUCCESS, fence.cast()),
+                failure => on_fenced(failure, fence.cast()),
+            }
+        }
+        let late = |_| Error::new(format!("{}: PMIx_Fence failed: {NO_ANSWER}", self.me()));
+        self.check("Fence", awaited.recv_timeout(self.patience).map_err(late)?)
+    }
+
+    fn get(&mut self, from: ProcessId, key: &str) -> Result<String> {
+        match self.find(from.0, key)? {
+            Found::Text(text) => Ok(text),
+            _ => Err(Error::new(format!("PMIx has no text for `{key}` of {from}"))),
+        }
+    }
+
+    fn lifeline(&self) -> BorrowedFd<'_> {
+        self.lost.as_fd()
+    }
+
+    fn finalize(&mut self) {
+        // SAFETY: PMIx was initialised, and is not used again.
+        unsafe { (self.pmix.finalize)(ptr::null(), 0) };
+    }
+
+    fn abort(&mut self) {
+        // SAFETY: no list of processes means all of the job's.
+        unsafe { (self.pmix.abort)(1, c"the job has failed".as_ptr(), ptr::null(), 0) };
+    }
+}

@@ -1,0 +1,253 @@
+//! Joining the processes of a launcher, on any hosts, in a tree of lines.
+//!
+//! Processes that share a network namespace use an abstract Unix socket, so a job on one host opens no
+//! TCP port. The others use TCP.
+//!
+//! Each parent listens just until its children have called. It publishes its addresses and two
+//! random words through the launcher. A caller gives the first word and is answered with the second,
+//! so neither takes a stranger for the other.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{self as unix, UnixListener, UnixStream};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use rustix::net::sockopt::{self, Timeout};
+use rustix::net::{SocketFlags, accept_with};
+
+use super::line::{Line, send_all};
+use super::{HostIdentity, Launcher};
+use crate::{Error, ProcessId, Result, random, wait_for};
+
+const BRANCHING: u32 = 4;
+/// So that a contact fits a launcher's value.
+const MOST_ADDRESSES: usize = 12;
+/// Callers that have yet to say who they are.
+const MOST_STRANGERS: usize = 64;
+const CALL_PATIENCE: Duration = Duration::from_secs(20);
+/// A host that has not answered for four times this is taken to be gone.
+const KEEPALIVE: Duration = Duration::from_secs(10);
+
+const NETWORK_KEY: &str = "charmeuse-network";
+const CONTACT_KEY: &str = "charmeuse-contact";
+
+/// Adds a line to this process's parent, unless it is the first, and to each of its children.
+pub(super) fn connect(
+    launcher: &mut dyn Launcher,
+    patience: Duration,
+    lines: &mut Vec<Line>,
+) -> Result<()> {
+    let (me, network) = (launcher.me(), format!("{:x}", HostIdentity::this().network));
+    let first_child = me.0.saturating_mul(BRANCHING).saturating_add(1);
+    let children = (first_child..launcher.processes()).take(BRANCHING as usize).map(ProcessId);
+    let children = Vec::from_iter(children);
+    launcher.put(NETWORK_KEY, &network)?;
+    launcher.fence()?;
+
+    let is_near = |launcher: &mut dyn Launcher, other| {
+        launcher.get(other, NETWORK_KEY).map(|theirs| theirs == network)
+    };
+    let near =
+        children.iter().map(|&child| is_near(launcher, child)).collect::<Result<Vec<_>>>()?;
+    let addresses = if near.contains(&false) { outward_addresses() } else { Vec::new() };
+    let door = Door::open(random()?, near.contains(&true), &addresses)
+        .map_err(|cause| Error::system("listen for peers", cause))?;
+    launcher.put(CONTACT_KEY, &door.contact.to_text())?;
+    launcher.fence()?;
+
+    // Children first, so that a process which is called is always listening.
+    door.admit(children, launcher, patience, lines)?;
+    if let Some(parent) = me.0.checked_sub(1).map(|before| ProcessId(before / BRANCHING)) {
+        let contact = Contact::from_text(&launcher.get(parent, CONTACT_KEY)?);
+        let contact = contact.ok_or_else(|| Error::new(format!("{parent} gives no address")))?;
+        let stream = if is_near(launcher, parent)? {
+            contact
+                .call_locally(me)
+                .map_err(|cause| Error::new(format!("{me} cannot reach {parent}: {cause}")))?
+        } else {
+            contact.call(me).map_err(|cause| {
+                Error::new(format!(
+                    "{me} cannot reach {parent} over TCP: {cause}\nThey are on different hosts or in \
+                     different network namespaces. UCX_NET_DEVICES can name the interfaces to use."
+                ))
+            })?
+        };
+        lines.push(line_to(parent, stream));
+    }
+    Ok(())
+}
+
+/// Those of the interfaces that `UCX_NET_DEVICES` names, or else of all.
+fn outward_addresses() -> Vec<IpAddr> {
+    let mut interfaces = if_addrs::get_if_addrs().unwrap_or_default();
+    let named = std::env::var("UCX_NET_DEVICES").unwrap_or_default();
+    let is_named = |it: &if_addrs::Interface| named.split(',').any(|name| name == it.name);
+    if interfaces.iter().any(is_named) {
+        interfaces.retain(is_named);
+    }
+    interfaces.retain(|it| !it.is_loopback() && (it.ip().is_ipv4() || !it.is_link_local()));
+    interfaces.sort_by_key(|it| it.ip().is_ipv6());
+    interfaces.iter().map(|it| it.ip()).take(MOST_ADDRESSES).collect()
+}
+
+fn line_to(far_end: ProcessId, stream: File) -> Line {
+    // A TCP line works without these, only slower or blind to a host's death. A Unix one needs none.
+    _ = sockopt::set_tcp_nodelay(&stream, true);
+    _ = sockopt::set_socket_keepalive(&stream, true);
+    _ = sockopt::set_tcp_keepidle(&stream, KEEPALIVE);
+    _ = sockopt::set_tcp_keepintvl(&stream, KEEPALIVE);
+    _ = sockopt::set_tcp_keepcnt(&stream, 3);
+    Line::new(far_end, stream)
+}
+
+/// What a parent publishes.
+struct Contact {
+    password: u128,
+    answer: u128,
+    /// Names the Unix socket. Other users can list those names, so it is no secret.
+    socket_name: u128,
+    addresses: Vec<SocketAddr>,
+}
+
+/// The password, and the caller's number.
+type Greeting = [u8; 20];
+
+impl Contact {
+    fn to_text(&self) -> String {
+        let words = [self.password, self.answer, self.socket_name].map(|word| format!("{word:x}"));
+        let addresses = self.addresses.iter().map(SocketAddr::to_string);
+        Vec::from_iter(words.into_iter().chain(addresses)).join(",")
+    }
+
+    fn from_text(text: &str) -> Option<Self> {
+        let mut parts = text.split(',');
+        let mut word = || u128::from_str_radix(parts.next()?, 16).ok();
+        let (password, answer, socket_name) = (word()?, word()?, word()?);
+        Some(Self {
+            password,
+            answer,
+            socket_name,
+            addresses: parts.map(|it| it.parse().ok()).collect::<Option<_>>()?,
+        })
+    }
+
+    fn greeting(&self, from: ProcessId) -> Greeting {
+        let bytes = [&self.password.to_le_bytes()[..], &from.0.to_le_bytes()].concat();
+        bytes.try_into().expect("16 bytes and 4")
+    }
+
+    fn unix_address(&self) -> io::Result<unix::SocketAddr> {
+        unix::SocketAddr::from_abstract_name(format!("charmeuse-{:x}", self.socket_name))
+    }
+
+    fn call_locally(&self, me: ProcessId) -> io::Result<File> {
+        self.greet(me, UnixStream::connect_addr(&self.unix_address()?)?.into())
+    }
+
+    /// Tries all TCP addresses at once, since those behind a firewall answer nothing.
+    fn call(&self, me: ProcessId) -> io::Result<File> {
+        let own = if_addrs::get_if_addrs().unwrap_or_default();
+        // Every host may have the same address on a bridge for containers.
+        let leads_there =
+            |ip: IpAddr| own.iter().all(|interface| interface.ip() != ip) && !ip.is_loopback();
+        let (report, reports) = mpsc::channel();
+        for &address in self.addresses.iter().filter(|address| leads_there(address.ip())) {
+            let report = report.clone();
+            std::thread::Builder::new().spawn(move || {
+                _ = report.send((address, TcpStream::connect_timeout(&address, CALL_PATIENCE)));
+            })?;
+        }
+        drop(report);
+        let mut failures = Vec::new();
+        for (address, stream) in reports {
+            match stream.and_then(|stream| self.greet(me, stream.into())) {
+                Ok(stream) => return Ok(stream),
+                Err(cause) => failures.push(format!("{address}: {cause}")),
+            }
+        }
+        failures
+            .extend(failures.is_empty().then(|| "it listens on no interface for others".into()));
+        Err(io::Error::other(failures.join("; ")))
+    }
+
+    fn greet(&self, me: ProcessId, stream: OwnedFd) -> io::Result<File> {
+        let (mut stream, mut answer) = (File::from(stream), [0; 16]);
+        send_all(&stream, &self.greeting(me))?;
+        sockopt::set_socket_timeout(&stream, Timeout::Recv, Some(CALL_PATIENCE))?;
+        stream.read_exact(&mut answer)?;
+        sockopt::set_socket_timeout(&stream, Timeout::Recv, None)?;
+        let is_parent = answer == self.answer.to_le_bytes();
+        is_parent.then_some(stream).ok_or_else(|| io::Error::other("another program answered"))
+    }
+}
+
+/// Where a parent listens.
+struct Door {
+    contact: Contact,
+    listeners: Vec<OwnedFd>,
+}
+
+impl Door {
+    /// Listens by TCP at `addresses`, and on a Unix socket if a child `is_near`.
+    fn open(
+        [password, answer, socket_name]: [u128; 3],
+        is_near: bool,
+        addresses: &[IpAddr],
+    ) -> io::Result<Self> {
+        // An interface that is down or still being set up is no reason to give up.
+        let tcp = Vec::from_iter(addresses.iter().flat_map(|&ip| TcpListener::bind((ip, 0))));
+        let addresses = tcp.iter().map(TcpListener::local_addr).collect::<io::Result<_>>()?;
+        let contact = Contact { password, answer, socket_name, addresses };
+        let mut listeners = Vec::from_iter(tcp.into_iter().map(OwnedFd::from));
+        if is_near {
+            listeners.push(UnixListener::bind_addr(&contact.unix_address()?)?.into());
+        }
+        listeners.iter().try_for_each(|listener| rustix::io::ioctl_fionbio(listener, true))?;
+        Ok(Self { contact, listeners })
+    }
+
+    fn admit(
+        self,
+        mut awaited: Vec<ProcessId>,
+        launcher: &dyn Launcher,
+        patience: Duration,
+        lines: &mut Vec<Line>,
+    ) -> Result<()> {
+        let (start, mut strangers) = (Instant::now(), Vec::<(File, Vec<u8>)>::new());
+        while let Some(missing) = awaited.first() {
+            let left = patience.checked_sub(start.elapsed()).ok_or_else(|| {
+                Error::new(format!("{missing} has not reached {} (see `+timeout`)", launcher.me()))
+            })?;
+            let callers = strangers.iter().map(|(stream, _)| stream.as_fd());
+            let all = callers.chain(self.listeners.iter().map(AsFd::as_fd));
+            let Some(ready) = wait_for(all.chain([launcher.lifeline()]), Some(left))? else {
+                continue;
+            };
+            if let Some(listener) = ready.checked_sub(strangers.len()) {
+                let listener =
+                    self.listeners.get(listener).ok_or_else(super::peers::launcher_lost)?;
+                let stream = accept_with(listener, SocketFlags::CLOEXEC);
+                strangers.extend(stream.map(|stream| (stream.into(), Vec::new())));
+                strangers.drain(..strangers.len().saturating_sub(MOST_STRANGERS));
+                continue;
+            }
+            let ((mut stream, mut said), mut more) = (strangers.remove(ready), Greeting::default());
+            let more = &mut more[said.len()..];
+            let Ok(len @ 1..) = stream.read(more) else { continue };
+            said.extend_from_slice(&more[..len]);
+            if len < more.len() {
+                strangers.push((stream, said));
+            } else if let Some(place) =
+                awaited.iter().position(|&child| said == self.contact.greeting(child))
+                && send_all(&stream, &self.contact.answer.to_le_bytes()).is_ok()
+            {
+                lines.push(line_to(awaited.remove(place), stream));
+            }
+        }
+        Ok(())
+    }
+}

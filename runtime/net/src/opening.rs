@@ -1,0 +1,158 @@
+//! What a provider is told when it opens its endpoints, and opening them without a job.
+
+use std::fmt;
+use std::ops::Range;
+
+use super::{CloseStep, Endpoint, Error, PeId, Provider, Result};
+
+/// Gives every process the items of all, in the order of the processes.
+pub type Exchange<'a> = &'a mut dyn FnMut(Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>>;
+
+/// What an exchange is for. UCX trusts an address blindly, so it must get none that another provider
+/// gave, even if the processes are out of step.
+#[derive(Clone, Copy)]
+pub(super) enum Topic {
+    Public,
+    UcxInterfaces,
+    UcxAddresses,
+}
+
+/// How far shared memory can connect this process with the job's others.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SharedMemoryUse {
+    /// It reaches all of them, so no network is needed.
+    Suffices,
+    /// It may reach some, and a network must reach the rest.
+    Partial,
+    /// It reaches a process in another network namespace. UCX wakes a receiver through a socket, which
+    /// cannot cross namespaces, so that process would never see its messages.
+    Unreliable,
+}
+
+/// The job's description of this process's part in opening its endpoints.
+pub struct OpenRequest<'a> {
+    /// The PEs of this process.
+    pub pes: Range<u32>,
+    /// How many PEs the job has.
+    pub pe_count: u32,
+    /// The PEs on this host, in order, with those of this process.
+    pub on_this_host: Vec<PeId>,
+    /// Whether all processes share a loopback interface.
+    pub loopback_suffices: bool,
+    /// Which of the other processes shared memory reaches.
+    pub shared_memory: SharedMemoryUse,
+    /// Gives every process the items of all, in the order of the processes.
+    pub exchange: Exchange<'a>,
+}
+
+/// What a provider is told, and how it exchanges addresses, while it opens its endpoints.
+pub struct Opening<'a>(pub(crate) OpenRequest<'a>);
+
+impl Opening<'_> {
+    /// The PEs of this process.
+    pub fn pes(&self) -> impl ExactSizeIterator<Item = PeId> + Clone + use<> {
+        self.0.pes.clone().map(PeId)
+    }
+
+    /// How many PEs the job has.
+    pub fn pe_count(&self) -> usize {
+        self.0.pe_count as usize
+    }
+
+    /// The PEs on this host, in order, with those of this process.
+    pub fn on_this_host(&self) -> &[PeId] {
+        &self.0.on_this_host
+    }
+
+    /// Whether all processes share a loopback interface. Then a provider should listen on no other.
+    pub fn loopback_suffices(&self) -> bool {
+        self.0.loopback_suffices
+    }
+
+    /// Takes an address, or any other bytes, for each of [`pes`](Self::pes), and returns those of
+    /// all the job's PEs. It waits until every process has called it.
+    ///
+    /// # Errors
+    ///
+    /// If another process has failed or is gone, or a PE has no address or several.
+    pub fn exchange(&mut self, addresses: Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>> {
+        self.exchange_on(Topic::Public, addresses)
+    }
+
+    pub(super) fn exchange_on(
+        &mut self,
+        topic: Topic,
+        mut mine: Vec<Vec<u8>>,
+    ) -> Result<Vec<Vec<u8>>> {
+        let miscount =
+            |addresses, pes| Error::new(format!("{addresses} addresses came for {pes} PEs"));
+        if mine.len() != self.0.pes.len() {
+            return Err(miscount(mine.len(), self.0.pes.len()));
+        }
+        mine.iter_mut().for_each(|bytes| bytes.push(topic as u8));
+        let mut all = (self.0.exchange)(mine)?;
+        if all.len() != self.pe_count() {
+            return Err(miscount(all.len(), self.pe_count()));
+        }
+        if !all.iter_mut().all(|bytes| bytes.pop() == Some(topic as u8)) {
+            return Err(Error::new("the processes are in different exchanges of addresses"));
+        }
+        Ok(all)
+    }
+
+    /// For a provider that cannot reach another process.
+    pub(super) fn require_one_process(&self, otherwise: &str) -> Result<()> {
+        if self.0.pes.len() == self.pe_count() { Ok(()) } else { Err(Error::new(otherwise)) }
+    }
+}
+
+impl OpenRequest<'_> {
+    /// Has `provider` open an endpoint for each PE of this process.
+    pub fn open(self, provider: &dyn Provider) -> Result<Vec<Box<dyn Endpoint>>> {
+        let pes = self.pes.len();
+        let endpoints = provider.open(&mut Opening(self))?;
+        if endpoints.len() != pes {
+            let (name, opened) = (provider.name(), endpoints.len());
+            return Err(Error::new(format!("`{name}` opened {opened} endpoints for {pes} PEs")));
+        }
+        Ok(endpoints)
+    }
+}
+
+impl fmt::Debug for Opening<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Opening(PEs {:?} of {})", self.0.pes, self.0.pe_count)
+    }
+}
+
+/// Opens endpoints for PEs 0 to `count - 1`, all in this process and outside any job.
+///
+/// # Errors
+///
+/// As [`Provider::open`].
+pub fn open_here(provider: &dyn Provider, count: usize) -> Result<Vec<Box<dyn Endpoint>>> {
+    let count = count.try_into().map_err(|_| Error::new(format!("{count} PEs are too many")))?;
+    let opening = OpenRequest {
+        pes: 0..count,
+        pe_count: count,
+        on_this_host: (0..count).map(PeId).collect(),
+        loopback_suffices: true,
+        shared_memory: SharedMemoryUse::Suffices,
+        exchange: &mut Ok,
+    };
+    opening.open(provider)
+}
+
+/// Closes all the endpoints that [`open_here`] gave.
+///
+/// # Errors
+///
+/// If the network fails.
+pub fn close_here(mut endpoints: Vec<Box<dyn Endpoint>>) -> Result<()> {
+    for step in CloseStep::ALL {
+        while !step.progress(&mut endpoints)? {
+            std::thread::yield_now();
+        }
+    }
+    Ok(())
+}

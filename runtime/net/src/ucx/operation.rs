@@ -1,0 +1,211 @@
+//! UCX's callbacks, and the operations that they complete.
+//!
+//! A callback can run inside any UCP call and must not unwind, so these only append to the
+//! worker's [`Inbox`], and the worker holds no borrow of it across a UCP call.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::ffi::c_void;
+use std::ptr::NonNull;
+use std::rc::Rc;
+use std::slice;
+
+use ucx_sys::*;
+
+use super::segments::UnpackedKey;
+use crate::{OperationId, PeId, Reception};
+use charmeuse_memory::device::Backend;
+use charmeuse_memory::{Buffer, BufferExt, SendBuffer, SendBufferExt};
+
+/// What an active message is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Frame,
+    OrderedFrame,
+    /// Tells the receiver to look at the sender's lane.
+    Knock,
+    Offer,
+}
+
+/// Goes with every active message.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct Header {
+    kind: u32,
+    pub(super) from: PeId,
+    /// Of an ordered frame, or an offer.
+    pub(super) serial: u64,
+}
+
+impl Header {
+    pub(super) fn new(kind: Kind, from: PeId, serial: u64) -> Self {
+        Self { kind: kind as u32, from, serial }
+    }
+
+    pub(super) fn kind(self) -> Option<Kind> {
+        let kinds = [Kind::Frame, Kind::OrderedFrame, Kind::Knock, Kind::Offer];
+        kinds.into_iter().find(|&kind| kind as u32 == self.kind)
+    }
+}
+
+/// An operation, and the memory that UCX uses for it, headers included.
+pub(super) enum Work {
+    Send(Header, Vec<u8>),
+    Offer(Header, SendBuffer<u8>),
+    Receive(Header, Vec<u8>),
+    Fetch(Header, Buffer<u8>),
+    TaggedCopy(Vec<u8>),
+    TaggedSend(SendBuffer<u8>),
+    Post(OperationId, Buffer<u8>),
+    Put(OperationId, SendBuffer<u8>, Rc<UnpackedKey>),
+    Get(OperationId, Buffer<u8>, Rc<UnpackedKey>),
+    /// Of one endpoint, to finish these puts.
+    Flush(Vec<OperationId>),
+    /// A flush of the worker, or the closing of an endpoint.
+    Close,
+}
+
+impl Work {
+    /// Where it receives, which may be on a device.
+    pub(super) fn room(&mut self) -> *mut [u8] {
+        match self {
+            Self::Receive(_, frame) => &mut frame[..],
+            Self::Fetch(_, room) | Self::Post(_, room) | Self::Get(_, room, _) => {
+                room.sink_mut().raw()
+            }
+            _ => &mut [],
+        }
+    }
+
+    /// What it sends, likewise.
+    pub(super) fn data(&self) -> *const [u8] {
+        match self {
+            Self::Send(_, bytes) | Self::TaggedCopy(bytes) => &bytes[..],
+            Self::Offer(_, data) | Self::TaggedSend(data) | Self::Put(_, data, _) => {
+                data.source().raw()
+            }
+            _ => &[],
+        }
+    }
+
+    /// The back end whose memory either is.
+    pub(super) fn backend(&self) -> Backend {
+        match self {
+            Self::Fetch(_, room) | Self::Post(_, room) => room.sink().backend(),
+            Self::Offer(_, data) | Self::TaggedSend(data) => data.source().backend(),
+            _ => Backend::Host,
+        }
+    }
+}
+
+/// Stays at one address from before the UCP call until its callback has been seen.
+pub(super) struct Operation {
+    pub(super) inbox: NonNull<Inbox>,
+    pub(super) work: Work,
+}
+
+/// Data that waits with its sender until this descriptor is received or released.
+pub(super) struct Rendezvous {
+    pub(super) descriptor: *mut c_void,
+    pub(super) bytes: usize,
+}
+
+pub(super) enum Arrival {
+    /// A message that came with its data.
+    Whole(Header, Vec<u8>),
+    /// A message whose data waits.
+    Announced(Header, Rendezvous),
+    /// The data of a frame that was announced.
+    Received(Header, Vec<u8>),
+    Fetched(Header, Buffer<u8>),
+    /// The receiver has all of an offer made here.
+    OfferTaken,
+    /// A post has met a tagged source sent from here.
+    TaggedTaken,
+    Posted(Reception),
+    /// A put's source is free, but its data may not have reached this PE.
+    PutLeft(OperationId, PeId),
+    PutsLanded(Vec<OperationId>),
+    Got(OperationId, Buffer<u8>),
+}
+
+pub(super) enum Event {
+    Arrived(Arrival),
+    Malformed,
+    /// `sent` is the length of the message that a post has met.
+    Done {
+        operation: *mut Operation,
+        request: *mut c_void,
+        status: ucs_status_t,
+        sent: usize,
+    },
+}
+
+pub(super) type Inbox = RefCell<VecDeque<Event>>;
+
+pub(super) unsafe extern "C" fn on_message(
+    inbox: *mut c_void,
+    header: *const c_void,
+    header_length: usize,
+    data: *mut c_void,
+    bytes: usize,
+    param: *const ucp_am_recv_param_t,
+) -> ucs_status_t {
+    // SAFETY: UCX passes the worker's inbox and valid parameters. The header, and data that is not
+    // a descriptor, are readable for their lengths during this call, with no alignment.
+    unsafe {
+        let waits = (*param).recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV != 0;
+        let header = (header_length == size_of::<Header>())
+            .then(|| header.cast::<Header>().read_unaligned());
+        let event = header.map_or(Event::Malformed, |header| {
+            Event::Arrived(match (waits, bytes) {
+                (true, _) => Arrival::Announced(header, Rendezvous { descriptor: data, bytes }),
+                (false, 0) => Arrival::Whole(header, Vec::new()),
+                _ => Arrival::Whole(header, slice::from_raw_parts(data.cast(), bytes).to_vec()),
+            })
+        });
+        (*inbox.cast::<Inbox>()).borrow_mut().push_back(event);
+        // "In progress" keeps the descriptor.
+        if waits { UCS_INPROGRESS } else { UCS_OK }
+    }
+}
+
+/// # Safety
+///
+/// `data` must be the operation that was passed with the callback, and its inbox must be alive.
+unsafe fn report(request: *mut c_void, status: ucs_status_t, data: *mut c_void, sent: usize) {
+    let operation = data.cast::<Operation>();
+    // SAFETY: the caller's promise.
+    let inbox = unsafe { (*operation).inbox.as_ref() };
+    inbox.borrow_mut().push_back(Event::Done { operation, request, status, sent });
+}
+
+pub(super) unsafe extern "C" fn on_done(
+    request: *mut c_void,
+    status: ucs_status_t,
+    data: *mut c_void,
+) {
+    // SAFETY: `Worker::start` passes its operation, and the inbox outlives that.
+    unsafe { report(request, status, data, 0) }
+}
+
+pub(super) unsafe extern "C" fn on_posted(
+    request: *mut c_void,
+    status: ucs_status_t,
+    info: *const ucp_tag_recv_info_t,
+    data: *mut c_void,
+) {
+    let has_met = matches!(status, UCS_OK | UCS_ERR_MESSAGE_TRUNCATED);
+    // SAFETY: as in `on_done`. UCX has filled `info` in if a message was met.
+    unsafe { report(request, status, data, if has_met { (*info).length } else { 0 }) }
+}
+
+pub(super) unsafe extern "C" fn on_received(
+    request: *mut c_void,
+    status: ucs_status_t,
+    _length: usize,
+    data: *mut c_void,
+) {
+    // SAFETY: as in `on_done`.
+    unsafe { report(request, status, data, 0) }
+}

@@ -1,0 +1,57 @@
+//! What carries messages and data between PEs, behind tables of operations.
+//!
+//! A program needs this module only to plug in a network of its own, or to use one without a job.
+//!
+//! A [`Provider`] opens an [`Endpoint`] for each PE, and offers [`Table`]s of operations on them.
+//!
+//! - A table implements an [`Interface`], a trait without default methods. So a provider has all of
+//!   it or none.
+//! - It is one `static`. Each operation is given the endpoint, which holds no table.
+//! - A caller [asks](Providers::table) for it once, by version and [`Flags`]. Other flags may give
+//!   another table for the same endpoints.
+//! - A later version of an interface is a subtrait, and its table serves the older callers too.
+//!
+//! | interface | `threads`, in this process | `ucx`, to other processes and hosts | `sim` |
+//! |---|---|---|---|
+//! | [`Tasks`] | yes | | |
+//! | [`Messages`] | | ordered or not | ordered or not |
+//! | [`Transfers`], [`Tagged`], [`Segments`] | | yes | yes |
+//! | [`Registrations`] | | yes | |
+//!
+//! ```
+//! use charmeuse::provider::{self, Activity, Flags, Frame, Messages, PeId, Providers};
+//!
+//! let providers = Providers::built_in();
+//! let messages = providers.table::<dyn Messages>("sim", Flags::ORDERED)?;
+//! let mut endpoints = provider::open_here(providers.get("sim")?, 2)?;
+//!
+//! messages.send(&mut *endpoints[0], PeId(1), &mut b"hello".to_vec(), &[])?;
+//! let mut frame = Frame::default();
+//! while !messages.receive(&mut *endpoints[1], &mut frame) {
+//!     for endpoint in &mut endpoints {
+//!         endpoint.poll(Activity::Idle)?;
+//!     }
+//! }
+//! assert_eq!((frame.from, &frame.head[..]), (PeId(0), &b"hello"[..]));
+//! provider::close_here(endpoints)?;
+//! # Ok::<(), provider::Error>(())
+//! ```
+
+#[cfg(feature = "conformance")]
+#[doc(inline)]
+pub use charmeuse_net::conformance;
+#[doc(inline)]
+pub use charmeuse_net::{
+    Activity, Endpoint, Error, Flags, Frame, Interface, Messages, OfferId, Opening, OperationId,
+    PeId, Provider, Providers, Reception, Registrar, Registrations, Result, SegmentId, Segments,
+    SharedMemory, Table, Tagged, Task, Tasks, Transfers, close_here, open_here,
+};
+pub(crate) use charmeuse_net::{
+    CloseStep, KeySigner, OpenRequest, PeerMap, ProcessId, RemoteKey, SharedMemoryUse, SignedKey,
+    Topology, Transport, TransportTables, launch, random, sim, threads, wait_for,
+};
+
+/// The PE that runs the main chare, and is the root of every tree.
+pub(crate) const ROOT_PE: PeId = PeId(0);
+/// Stands in an address for a PE that the sender has to ask the array's map for.
+pub(crate) const UNKNOWN_PE: PeId = PeId(u32::MAX);
