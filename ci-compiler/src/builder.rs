@@ -1,11 +1,11 @@
-//! The build script's interface.
+//! [`Builder`], the interface that a build script uses to compile `.ci` files into `OUT_DIR`.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use annotate_snippets::Renderer;
 
-use crate::check::Fragments;
+use crate::check::FragmentLanguage;
 use crate::compilation::{self, Compilation, Settings};
 use crate::emit;
 use crate::error::{Cause, Error};
@@ -63,7 +63,7 @@ impl Builder {
 
     /// Says that the code inside SDAG is C++. Each piece of it becomes a trait method to implement.
     pub fn cpp_fragments(mut self) -> Self {
-        self.settings.fragments = Fragments::Cpp;
+        self.settings.fragments = FragmentLanguage::Cpp;
         self
     }
 

@@ -31,6 +31,7 @@ impl Error {
     }
 }
 
+/// The failures that [`Error`] wraps. The enum is private, so that variants can be added.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Cause {
     #[error("{0}")]

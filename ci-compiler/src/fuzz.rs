@@ -1,17 +1,18 @@
-//! The ways in for the targets in `fuzz/`.
+//! The entry points for the fuzz targets in `fuzz/`.
 
 use std::path::{Path, PathBuf};
 use std::slice;
 
 use annotate_snippets::Renderer;
 
-use crate::check::Fragments;
+use crate::check::FragmentLanguage;
 use crate::compilation::{self, Compilation, Settings};
 use crate::diagnostic::{self, Diagnostic, Diagnostics};
 use crate::source::SourceMap;
 use crate::{emit, preprocess};
 
-/// Preprocesses `bytes` as the file at `path`, and traces and shows places all over the result.
+/// Preprocesses `bytes` as the file at `path`, and renders warnings at spans all over the result to
+/// exercise the source map.
 pub fn preprocess(path: &Path, bytes: &[u8]) {
     let (mut sources, mut diagnostics) = (SourceMap::default(), Diagnostics::default());
     let file = sources.add(path, bytes);
@@ -32,7 +33,7 @@ pub fn preprocess(path: &Path, bytes: &[u8]) {
 /// Takes the file through every phase, with Rust fragments and with C++ ones.
 pub fn parse(path: PathBuf) {
     let run = || {
-        for fragments in [Fragments::Rust, Fragments::Cpp] {
+        for fragments in [FragmentLanguage::Rust, FragmentLanguage::Cpp] {
             let settings = Settings { fragments, ..Settings::default() };
             let compilation = Compilation::run(slice::from_ref(&path), &settings)?;
             compilation.report(&Renderer::plain());

@@ -1,4 +1,4 @@
-//! Splits text into tokens, for the preprocessor and the scanner.
+//! The lexer, which splits text into tokens for the preprocessor and the scanner.
 //!
 //! The code in a `.ci` file may be C++ or Rust, so this knows the literals of both. Every byte
 //! belongs to some token, and a whole text takes linear time.
@@ -8,14 +8,16 @@ use memchr::{memchr, memmem};
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
 
-/// Rust's other operators come out in pieces, which does no harm while those stay adjacent.
+/// C's operators of several characters. Rust's others are lexed in pieces, which is harmless while
+/// the pieces stay adjacent.
 const OPERATORS: [&str; 25] = [
     "<<=", ">>=", "...", "##", "::", "..", "->", "++", "--", "<<", ">>", "<=", ">=", "==", "!=",
     "&&", "||", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=",
 ];
 
+/// The category of a token.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum TokenKind {
     Space,
     Newline,
     Comment,
@@ -31,45 +33,45 @@ pub enum Kind {
     Unclosed,
 }
 
-impl Kind {
+impl TokenKind {
     pub fn is_blank(self) -> bool {
         matches!(self, Self::Space | Self::Newline | Self::Comment | Self::Doc)
     }
 }
 
-/// How far an ordinary string can go.
+/// Whether an ordinary string literal may span lines.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Strings {
-    /// As in Rust.
-    ManyLines,
-    /// As in C. A stray quote then affects its own line only.
-    OneLine,
+pub enum StringMode {
+    /// Strings may span lines, as in Rust.
+    MultiLine,
+    /// Strings end with their line, as in C, so a stray quote affects that line only.
+    SingleLine,
 }
 
-/// The kind and the length of the token that `text` begins with.
-pub fn first(text: &str, strings: Strings) -> Option<(Kind, usize)> {
+/// Returns the kind and the length of the token that `text` begins with.
+pub fn first_token(text: &str, strings: StringMode) -> Option<(TokenKind, usize)> {
     let bytes = text.as_bytes();
     Some(match bytes {
         [] => return None,
-        [b'\n', ..] => (Kind::Newline, 1),
-        [byte, ..] if is_space(*byte) => (Kind::Space, run(bytes, is_space)),
-        // A no-break space, which text from a web page has, and which cannot be seen.
-        [0xC2, 0xA0, ..] => (Kind::Space, 2),
-        [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => (Kind::Number, number(bytes)),
+        [b'\n', ..] => (TokenKind::Newline, 1),
+        [byte, ..] if is_space(*byte) => (TokenKind::Space, count_while(bytes, is_space)),
+        // This is a no-break space, which is invisible and comes with text copied from web pages.
+        [0xC2, 0xA0, ..] => (TokenKind::Space, 2),
+        [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => (TokenKind::Number, number(bytes)),
         [byte, ..] if is_word(*byte) => word(text, strings),
         [b'/', b'/' | b'*', ..] => comment(bytes),
         [b'"', ..] => string(bytes, 0, strings),
         [b'\'', ..] => apostrophe(text),
-        [b'(' | b')' | b'[' | b']' | b'{' | b'}' | b',' | b';', ..] => (Kind::Punctuation, 1),
+        [b'(' | b')' | b'[' | b']' | b'{' | b'}' | b',' | b';', ..] => (TokenKind::Punctuation, 1),
         [_, second, ..] if second.is_ascii_punctuation() => {
             let operator = OPERATORS.iter().find(|operator| text.starts_with(**operator));
-            (Kind::Punctuation, operator.map_or(1, |operator| operator.len()))
+            (TokenKind::Punctuation, operator.map_or(1, |operator| operator.len()))
         }
-        _ => (Kind::Punctuation, 1),
+        _ => (TokenKind::Punctuation, 1),
     })
 }
 
-/// The error for a token of [`Kind::Unclosed`].
+/// Makes the error for a token of [`TokenKind::Unclosed`].
 pub fn unclosed(text: &str, span: Span) -> Diagnostic {
     let (what, opener) = match text.find('"') {
         Some(quote) if !text.starts_with("/*") => ("string", quote + 1),
@@ -82,12 +84,13 @@ fn is_space(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\x0B' | b'\x0C')
 }
 
-/// All that is not ASCII counts, so no token ends inside a character.
+/// Whether `byte` can be part of a word. Every non-ASCII byte can, so no token ends inside a
+/// character.
 fn is_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii()
 }
 
-fn run(bytes: &[u8], belongs: impl Fn(u8) -> bool) -> usize {
+fn count_while(bytes: &[u8], belongs: impl Fn(u8) -> bool) -> usize {
     bytes.iter().position(|&byte| !belongs(byte)).unwrap_or(bytes.len())
 }
 
@@ -95,10 +98,10 @@ fn number(bytes: &[u8]) -> usize {
     let mut len = 0;
     loop {
         len += match bytes[len..] {
-            // A Rust range.
+            // A Rust range operator ends the number.
             [b'.', b'.', ..] => return len,
             [b'e' | b'E', b'+' | b'-', b'0'..=b'9', ..] if !bytes.starts_with(b"0x") => 3,
-            // A C++ digit separator.
+            // C++ allows `'` as a digit separator.
             [b'\'', next, ..] if next.is_ascii_hexdigit() => 2,
             [byte, ..] if is_word(byte) || byte == b'.' => 1,
             _ => return len,
@@ -106,12 +109,14 @@ fn number(bytes: &[u8]) -> usize {
     }
 }
 
-fn comment(bytes: &[u8]) -> (Kind, usize) {
+fn comment(bytes: &[u8]) -> (TokenKind, usize) {
     let kind = match bytes {
         // `///<` and `/**<` describe what comes before them.
-        [_, b'/', b'/', b'/' | b'<', ..] | [_, b'*', b'*', b'/' | b'*' | b'<', ..] => Kind::Comment,
-        [_, b'/', b'/', ..] | [_, b'*', b'*', ..] => Kind::Doc,
-        _ => Kind::Comment,
+        [_, b'/', b'/', b'/' | b'<', ..] | [_, b'*', b'*', b'/' | b'*' | b'<', ..] => {
+            TokenKind::Comment
+        }
+        [_, b'/', b'/', ..] | [_, b'*', b'*', ..] => TokenKind::Doc,
+        _ => TokenKind::Comment,
     };
     match bytes[1] {
         b'/' => (kind, memchr(b'\n', bytes).unwrap_or(bytes.len())),
@@ -119,11 +124,11 @@ fn comment(bytes: &[u8]) -> (Kind, usize) {
     }
 }
 
-/// A word, or the literal that it is the prefix of.
-fn word(text: &str, strings: Strings) -> (Kind, usize) {
-    let len = run(text.as_bytes(), is_word);
+/// Lexes a word, or a literal that has the word as its prefix.
+fn word(text: &str, strings: StringMode) -> (TokenKind, usize) {
+    let len = count_while(text.as_bytes(), is_word);
     let len = if text[..len].is_ascii() { len } else { text[..len].find('\u{A0}').unwrap_or(len) };
-    let (bytes, word) = (text.as_bytes(), (Kind::Word, len));
+    let (bytes, word) = (text.as_bytes(), (TokenKind::Word, len));
     if !matches!(bytes.get(len), Some(b'"' | b'\'' | b'#')) {
         return word;
     }
@@ -131,82 +136,86 @@ fn word(text: &str, strings: Strings) -> (Kind, usize) {
         ("R" | "LR" | "uR" | "UR" | "u8R", [b'"', ..]) => {
             cpp_raw_string(bytes, len).unwrap_or(word)
         }
-        ("r", [b'#', next, ..]) if is_word(*next) => (Kind::Word, 2 + run(&bytes[2..], is_word)),
+        ("r", [b'#', next, ..]) if is_word(*next) => {
+            (TokenKind::Word, 2 + count_while(&bytes[2..], is_word))
+        }
         ("r" | "br" | "cr", _) => rust_raw_string(bytes, len, strings).unwrap_or(word),
         ("L" | "u" | "U" | "u8" | "b" | "c", [b'"', ..]) => string(bytes, len, strings),
         ("L" | "u" | "U" | "u8" | "b", [b'\'', ..]) => match apostrophe(&text[len..]) {
-            (Kind::Literal, character) => (Kind::Literal, len + character),
+            (TokenKind::Literal, character) => (TokenKind::Literal, len + character),
             _ => word,
         },
         _ => word,
     }
 }
 
-fn cpp_raw_string(bytes: &[u8], prefix: usize) -> Option<(Kind, usize)> {
+fn cpp_raw_string(bytes: &[u8], prefix: usize) -> Option<(TokenKind, usize)> {
     const MAX_DELIMITER: usize = 16;
     let rest = &bytes[prefix + 1..];
-    let len = run(&rest[..rest.len().min(MAX_DELIMITER)], |byte| {
+    let len = count_while(&rest[..rest.len().min(MAX_DELIMITER)], |byte| {
         byte.is_ascii_graphic() && !b"()\\\"".contains(&byte)
     });
     let closer = [b")", &rest[..len], b"\""].concat();
     (rest.get(len) == Some(&b'('))
-        .then(|| closed_by(&closer, bytes, prefix + len + 2, Kind::Literal))
+        .then(|| closed_by(&closer, bytes, prefix + len + 2, TokenKind::Literal))
 }
 
-fn rust_raw_string(bytes: &[u8], prefix: usize, strings: Strings) -> Option<(Kind, usize)> {
-    let hashes = run(&bytes[prefix..], |byte| byte == b'#');
+fn rust_raw_string(bytes: &[u8], prefix: usize, strings: StringMode) -> Option<(TokenKind, usize)> {
+    let hashes = count_while(&bytes[prefix..], |byte| byte == b'#');
     let inside = bytes[prefix + hashes..].strip_prefix(b"\"")?;
     let start = bytes.len() - inside.len();
     // Without a hash, this may be prose in which a stray quote follows an `r`.
-    if hashes == 0 && strings == Strings::OneLine {
-        let len = run(inside, |byte| byte != b'"' && byte != b'\n');
+    if hashes == 0 && strings == StringMode::SingleLine {
+        let len = count_while(inside, |byte| byte != b'"' && byte != b'\n');
         if inside.get(len) != Some(&b'"') {
-            return Some((Kind::Unclosed, start + len));
+            return Some((TokenKind::Unclosed, start + len));
         }
     }
-    Some(closed_by(&[b"\"", &bytes[prefix..][..hashes]].concat(), bytes, start, Kind::Literal))
+    Some(closed_by(&[b"\"", &bytes[prefix..][..hashes]].concat(), bytes, start, TokenKind::Literal))
 }
 
-fn closed_by(closer: &[u8], bytes: &[u8], from: usize, kind: Kind) -> (Kind, usize) {
+fn closed_by(closer: &[u8], bytes: &[u8], from: usize, kind: TokenKind) -> (TokenKind, usize) {
     match memmem::find(&bytes[from..], closer) {
         Some(at) => (kind, from + at + closer.len()),
-        None => (Kind::Unclosed, bytes.len()),
+        None => (TokenKind::Unclosed, bytes.len()),
     }
 }
 
-fn string(bytes: &[u8], opening_quote: usize, strings: Strings) -> (Kind, usize) {
+fn string(bytes: &[u8], opening_quote: usize, strings: StringMode) -> (TokenKind, usize) {
     let mut at = opening_quote + 1;
     while let Some(&byte) = bytes.get(at) {
         match byte {
-            b'"' => return (Kind::Literal, at + 1),
-            b'\n' if strings == Strings::OneLine => return (Kind::Unclosed, at),
+            b'"' => return (TokenKind::Literal, at + 1),
+            b'\n' if strings == StringMode::SingleLine => return (TokenKind::Unclosed, at),
             b'\\' => at += 2,
             _ => at += 1,
         }
     }
-    (Kind::Unclosed, bytes.len())
+    (TokenKind::Unclosed, bytes.len())
 }
 
-/// A character, a string in single quotes, a lifetime, or just an apostrophe.
-fn apostrophe(text: &str) -> (Kind, usize) {
+/// Lexes what starts with `'`: a character, a single-quoted string, a lifetime or a lone
+/// apostrophe.
+fn apostrophe(text: &str) -> (TokenKind, usize) {
     let bytes = text.as_bytes();
-    let name = run(&bytes[1..], is_word);
+    let name = count_while(&bytes[1..], is_word);
     let inside = match &bytes[1..] {
-        [b'\\', b'u', b'{', digits @ ..] => 4 + run(digits, is_word),
-        [b'\\', _, digits @ ..] => 2 + run(digits, is_word),
-        [b'\'' | b'\n', ..] => return (Kind::Punctuation, 1),
+        [b'\\', b'u', b'{', digits @ ..] => 4 + count_while(digits, is_word),
+        [b'\\', _, digits @ ..] => 2 + count_while(digits, is_word),
+        [b'\'' | b'\n', ..] => return (TokenKind::Punctuation, 1),
         _ => name.max(1),
     };
     match bytes.get(1 + inside) {
-        Some(b'\'') => (Kind::Literal, inside + 2),
-        _ if name > 0 => single_quoted(bytes).unwrap_or((Kind::Lifetime, 1 + name)),
-        _ => (Kind::Punctuation, 1),
+        Some(b'\'') => (TokenKind::Literal, inside + 2),
+        _ if name > 0 => single_quoted(bytes).unwrap_or((TokenKind::Lifetime, 1 + name)),
+        _ => (TokenKind::Punctuation, 1),
     }
 }
 
-/// A `.ci` string such as `'mesh.h'` or `'first step'`, as far as it cannot be two lifetimes.
-fn single_quoted(bytes: &[u8]) -> Option<(Kind, usize)> {
-    let inside = run(&bytes[1..], |byte| is_word(byte) || b" ./-".contains(&byte));
+/// Lexes a `.ci` string such as `'mesh.h'` or `'first step'`, unless the text could be two
+/// lifetimes.
+fn single_quoted(bytes: &[u8]) -> Option<(TokenKind, usize)> {
+    let inside = count_while(&bytes[1..], |byte| is_word(byte) || b" ./-".contains(&byte));
     let after = bytes[1 + inside..].strip_prefix(b"'")?;
-    (run(after, is_word) == 0).then_some((Kind::Literal, inside + 2))
+    (count_while(after, is_word) == 0).then_some((TokenKind::Literal, inside + 2))
 }

@@ -14,10 +14,16 @@
     allow(dead_code, unused_imports, reason = "only `port` uses some parts")
 )]
 
-// The phases, in order: `source` decodes files, `preprocess` carries out their directives, `syntax`
-// parses them, `check` turns the trees into a `model`, `lower` makes state machines of its SDAG,
-// and `emit` prints all that. A phase runs only if those before it found no error. `compilation`
-// drives them for `builder` and `cli`.
+// The phases run in this order, each only if those before it found no error:
+//
+//   source      reads and decodes files
+//   preprocess  runs the C preprocessor
+//   syntax      parses the text into an AST
+//   check       resolves names and types, and turns the AST into a `model`
+//   lower       turns the model's SDAG bodies into state machines
+//   emit        prints Rust
+//
+// `compilation` drives the phases up to `check`, for `builder` and for `cli`.
 mod builder;
 mod check;
 #[cfg(feature = "cli")]

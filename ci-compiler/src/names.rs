@@ -1,4 +1,4 @@
-//! How `.ci` names become Rust names.
+//! The rules by which `.ci` names become Rust names, and by which generated items are named.
 //!
 //! `charmeuse-macros` repeats two of these rules, [`escaped`] for modules and [`post_entry`].
 
@@ -22,8 +22,8 @@ pub const CONSTRUCTOR_METHODS: [&str; 6] =
 /// The proxy's other methods, and those of `std`'s traits that an entry must not hide.
 const PROXY_METHODS: [&str; 6] = ["create_empty", "at", "callbacks", "from", "into", "clone"];
 
-/// What the code around an SDAG block calls its own variables.
-pub const TAKEN_IN_SDAG: [&str; 3] = ["cx", "__scopes", "__value"];
+/// The variables that generated code declares around an SDAG fragment.
+pub const RESERVED_IN_SDAG: [&str; 3] = ["cx", "__scopes", "__value"];
 
 /// Makes any C identifier a Rust one, changing it only if it is a keyword.
 pub fn escaped(name: &str) -> Ident {
@@ -34,7 +34,8 @@ pub fn escaped(name: &str) -> Ident {
     }
 }
 
-/// The user's type for a chare. Capitals are kept, so that `FFT` and `Jacobi2D` stay as they are.
+/// Names the user's type for a chare. Capitals are kept, so that `FFT` and `Jacobi2D` stay as they
+/// are.
 pub fn chare(name: &str) -> Ident {
     let capitalised = |word: &str| word[..1].to_uppercase() + &word[1..];
     let name: String = name.split('_').filter(|word| !word.is_empty()).map(capitalised).collect();
@@ -45,8 +46,8 @@ pub fn chare(name: &str) -> Ident {
     }
 }
 
-/// A module's name where its own is also that of a chare, a message or a namespace.
-pub fn displaced_module(name: &str) -> String {
+/// Names a module whose own name is also that of a chare, a message or a namespace.
+pub fn renamed_module(name: &str) -> String {
     format!("{}_ci", recased(name, str::to_snake_case))
 }
 
@@ -54,18 +55,18 @@ pub fn entries_trait(chare: &Ident) -> Ident {
     format_ident!("{}Entries", chare)
 }
 
-/// The trait of one entry template, which the user can implement with bounds of their own.
+/// Names the trait of one entry template, which the user can implement with bounds of their own.
 pub fn entry_trait(chare: &Ident, entry: &Ident) -> Ident {
     let entry = format_ident!("_{}", entry).to_string().to_upper_camel_case();
     format_ident!("{}{entry}Entry", chare)
 }
 
-/// The function that registers an instance of a template chare.
+/// Names the function that registers an instance of a template chare.
 pub fn register_chare(chare: &Ident) -> Ident {
     format_ident!("__register_{}", chare)
 }
 
-/// The same for an entry template.
+/// Names the function that registers an instance of an entry template.
 pub fn register_entry(chare: &Ident, entry: &Ident) -> Ident {
     format_ident!("__register_{}_{}", chare, entry)
 }
@@ -86,13 +87,13 @@ pub fn signals(chare: &Ident) -> Ident {
     format_ident!("{}Signals", chare)
 }
 
-/// The enum that holds a chare's SDAG variables.
+/// Names the enum that holds a chare's SDAG variables.
 pub fn scope(chare: &Ident) -> Ident {
     format_ident!("__{chare}Scope")
 }
 
-/// The private type that stands for one method. No underscore is left inside a chare's name, so
-/// two methods cannot share a marker.
+/// Names a method's marker type. A chare's Rust name has no inner underscore, so two methods cannot
+/// share a marker.
 pub fn marker(chare: &Ident, method: &Ident) -> Ident {
     format_ident!("__{}_{}", chare, method)
 }
@@ -103,7 +104,8 @@ pub fn entry(name: &str) -> Ident {
     if taken.any(|taken| *taken == name) { format_ident!("{name}_") } else { escaped(&name) }
 }
 
-/// What tells an overload from the first of its name: the words of its parameters' types.
+/// Makes the suffix that tells an overload from the first entry of its name, from the words of its
+/// parameter types.
 pub fn suffix(words: &[String]) -> String {
     match words.join("_").to_snake_case() {
         words if words.is_empty() => "_void".to_owned(),
@@ -111,12 +113,12 @@ pub fn suffix(words: &[String]) -> String {
     }
 }
 
-/// The proxy's method that fills in the default arguments of `method`.
+/// Names the proxy method that fills in the default arguments of `method`.
 pub fn defaulted(method: &Ident) -> Ident {
     format_ident!("{}_default", method)
 }
 
-/// One name for a type whose path Rust cannot have, such as `StdComplex` or `LongDouble`.
+/// Joins a path that Rust cannot have into one type name, such as `StdComplex` or `LongDouble`.
 pub fn joined(segments: &[String]) -> Ident {
     chare(&segments.join("_").replace(' ', "_"))
 }
@@ -133,8 +135,8 @@ pub fn readonly(name: &str) -> Ident {
     escaped(&recased(name, str::to_shouty_snake_case))
 }
 
-/// A variable's name, lengthened until it is free. Lower case also keeps a parameter `N` from
-/// being read as a pattern that matches the user's constant `N`.
+/// Names a variable, adding underscores until the name is free. Lower case also keeps a parameter
+/// `N` from being read as a pattern that matches the user's constant `N`.
 pub fn variable(name: &str, is_taken: impl Fn(&Ident) -> bool) -> Ident {
     let mut name = function(name);
     while is_taken(&name) {
@@ -143,7 +145,8 @@ pub fn variable(name: &str, is_taken: impl Fn(&Ident) -> bool) -> Ident {
     name
 }
 
-/// heck drops leading underscores, which would merge `_x` with `x` and leave `_1` no identifier.
+/// Changes a name's case but keeps its leading underscores. heck drops them, which would merge `_x`
+/// with `x`, and make `_1` an invalid identifier.
 fn recased(name: &str, convert: fn(&str) -> String) -> String {
     let rest = name.trim_start_matches('_');
     format!("{}{}", &name[..name.len() - rest.len()], convert(rest))

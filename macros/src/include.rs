@@ -1,4 +1,4 @@
-//! `include_ci!`.
+//! Expands `include_ci!` into a module that includes the generated file from `OUT_DIR`.
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote, quote_spanned};

@@ -1,4 +1,4 @@
-//! Entry attributes: where each may stand, and which exclude each other.
+//! Checks entry attributes such as `[sync]`: where each is allowed, and which exclude each other.
 
 use self::Attribute::{
     Aggregate, CreateHere, CreateHome, Exclusive, Expedited, Ignored, Immediate, Inline, Local,
@@ -6,10 +6,11 @@ use self::Attribute::{
 };
 
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::model::{self, ChareKind, Manner};
+use crate::model::{self, ChareKind, DeliveryMode};
 use crate::source::Span;
-use crate::syntax::tree::{self, Chare, Entry, Name, Setting};
+use crate::syntax::ast::{self, Chare, Entry, Name, Setting};
 
+/// An entry attribute that the compiler knows. Synonyms such as `iget` and `sync` are one variant.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Attribute {
     Aggregate,
@@ -17,7 +18,7 @@ pub enum Attribute {
     CreateHome,
     Exclusive,
     Expedited,
-    /// One that means nothing here, and is warned about.
+    /// An attribute that is valid in Charm++ but has no effect here. It gets a warning.
     Ignored,
     Immediate,
     Inline,
@@ -71,17 +72,19 @@ impl Attribute {
         }
     }
 
-    /// Whether it may stand, to no effect, on a constructor or a `[local]` entry.
+    /// Whether the attribute is accepted, and ignored, on a constructor or a `[local]` entry.
     fn is_hint(self) -> bool {
         matches!(self, Expedited | Ignored | Inline | NoKeep | NoTrace)
     }
 
-    /// Whether it says how a method of the user's is called, which SDAG does not have.
+    /// Whether the attribute describes a call to the user's method, which an SDAG entry or a
+    /// trigger does not have.
     fn needs_method(self) -> bool {
         matches!(self, Local | Sync | Threaded | WhenIdle)
     }
 
-    /// Each pair is listed under one of the two.
+    /// Whether the two attributes conflict. Each pair is listed in one order only, so callers try
+    /// both.
     fn excludes(self, other: Self) -> bool {
         match self {
             Local => other != Local && !other.is_hint(),
@@ -92,7 +95,7 @@ impl Attribute {
         }
     }
 
-    /// The chares that can have it, in words, unless `kind` is one of them.
+    /// If a chare of this `kind` cannot have the attribute, describes the kinds that can.
     fn misplaced_in(self, kind: ChareKind) -> Option<&'static str> {
         let (fits, wanted) = match self {
             Exclusive | Immediate => (kind == ChareKind::NodeGroup, "a nodegroup"),
@@ -106,13 +109,13 @@ impl Attribute {
 }
 
 /// The known attributes of one entry, each with its syntax.
-pub struct Attributes<'a>(Vec<(Attribute, &'a tree::Attribute)>);
+pub struct Attributes<'a>(Vec<(Attribute, &'a ast::Attribute)>);
 
 impl<'a> Attributes<'a> {
+    /// Parses the attributes of an entry, and reports those that are misplaced or that conflict.
     pub fn of_entry(entry: &'a Entry, chare: &Chare, diagnostics: &mut Diagnostics) -> Self {
         let attributes = Self::read(entry, diagnostics);
-        for (position, &(attribute, tree::Attribute { name, .. })) in
-            attributes.0.iter().enumerate()
+        for (position, &(attribute, ast::Attribute { name, .. })) in attributes.0.iter().enumerate()
         {
             if let Some(wanted) = attribute.misplaced_in(chare.kind) {
                 let message = format!("`[{}]` is only for an entry of {wanted}", name.text);
@@ -134,7 +137,7 @@ impl<'a> Attributes<'a> {
     }
 
     pub fn check_constructor(constructor: &'a Entry, diagnostics: &mut Diagnostics) {
-        for (attribute, tree::Attribute { name, .. }) in Self::read(constructor, diagnostics).0 {
+        for (attribute, ast::Attribute { name, .. }) in Self::read(constructor, diagnostics).0 {
             let text = &name.text;
             diagnostics.push(match attribute {
                 _ if attribute.is_hint() => continue,
@@ -153,21 +156,21 @@ impl<'a> Attributes<'a> {
         }
     }
 
-    /// Keeps the first of any that are repeated.
+    /// Parses an entry's attributes and their settings. A repeated attribute counts once.
     fn read(entry: &'a Entry, diagnostics: &mut Diagnostics) -> Self {
         let mut attributes = Self(Vec::new());
-        for written in &entry.attributes {
-            let Some(attribute) = diagnostics.report(Attribute::named(&written.name)) else {
+        for parsed in &entry.attributes {
+            let Some(attribute) = diagnostics.report(Attribute::named(&parsed.name)) else {
                 continue;
             };
             diagnostics
-                .extend(written.settings.iter().filter_map(|it| check_setting(attribute, it)));
+                .extend(parsed.settings.iter().filter_map(|it| check_setting(attribute, it)));
             if attribute == Ignored {
-                let Name { text, span } = &written.name;
+                let Name { text, span } = &parsed.name;
                 diagnostics.push(Diagnostic::warning(*span, format!("`[{text}]` has no effect")));
             }
             if !attributes.has(attribute) {
-                attributes.0.push((attribute, written));
+                attributes.0.push((attribute, parsed));
             }
         }
         diagnostics.extend(entry.stack_size.map(|span| {
@@ -180,78 +183,77 @@ impl<'a> Attributes<'a> {
         attributes
     }
 
-    /// The attribute as it was written, if it was.
+    /// Returns the attribute's name in the source, if the entry has that attribute.
     pub fn get(&self, wanted: Attribute) -> Option<&'a Name> {
-        self.0.iter().find(|(attribute, _)| *attribute == wanted).map(|(_, written)| &written.name)
+        self.0.iter().find(|(attribute, _)| *attribute == wanted).map(|(_, parsed)| &parsed.name)
     }
 
     pub fn has(&self, wanted: Attribute) -> bool {
         self.get(wanted).is_some()
     }
 
-    pub fn manners(&self) -> Vec<Manner> {
-        let mut manners = Vec::new();
-        for (attribute, written) in &self.0 {
-            let manner = match attribute {
-                Expedited | Immediate => Manner::Expedited,
-                Inline => Manner::Inline,
-                Aggregate => Manner::Batched(batch_size(&written.settings)),
-                CreateHere => Manner::CreateHere,
-                CreateHome => Manner::CreateHome,
+    /// Returns the attributes that the runtime acts on when it delivers a message.
+    pub fn delivery_modes(&self) -> Vec<DeliveryMode> {
+        let mut delivery_modes = Vec::new();
+        for (attribute, parsed) in &self.0 {
+            let delivery_mode = match attribute {
+                Expedited | Immediate => DeliveryMode::Expedited,
+                Inline => DeliveryMode::Inline,
+                Aggregate => DeliveryMode::Batched(batch_size(&parsed.settings)),
+                CreateHere => DeliveryMode::CreateHere,
+                CreateHome => DeliveryMode::CreateHome,
                 _ => continue,
             };
-            if !manners.contains(&manner) {
-                manners.push(manner);
+            if !delivery_modes.contains(&delivery_mode) {
+                delivery_modes.push(delivery_mode);
             }
         }
-        manners
+        delivery_modes
     }
 
-    /// Objects to what does not go with having an SDAG body, or being a trigger by this `cause`.
-    pub fn refuse_in_script(&self, entry: &Entry, cause: Option<Span>) -> Vec<Diagnostic> {
+    /// Reports the attributes that an SDAG entry or a trigger cannot have. `cause` is the code that
+    /// makes the entry a trigger, if it is one.
+    pub fn reject_in_sdag(&self, entry: &Entry, cause: Option<Span>) -> Vec<Diagnostic> {
         let what = match (&entry.body, cause) {
             (Some(_), _) => "an SDAG entry",
             (None, Some(_)) => "a trigger",
             (None, None) => return Vec::new(),
         };
-        let refuse =
-            |&(attribute, tree::Attribute { name, .. }): &(Attribute, &tree::Attribute)| {
-                let diagnostic = match attribute {
-                    // SDAG waits without a thread.
-                    Threaded => Diagnostic::warning(
-                        name.span,
-                        format!("`[threaded]` has no effect on {what}"),
-                    ),
-                    _ => {
-                        Diagnostic::error(name.span, format!("{what} cannot be `[{}]`", name.text))
-                    }
-                };
-                cause
-                    .into_iter()
-                    .fold(diagnostic, |it, cause| it.related(cause, "this makes it a trigger"))
+        let reject = |&(attribute, ast::Attribute { name, .. }): &(Attribute, &ast::Attribute)| {
+            let diagnostic = match attribute {
+                // Charm++ allows this, and SDAG needs no thread to wait.
+                Threaded => {
+                    Diagnostic::warning(name.span, format!("`[threaded]` has no effect on {what}"))
+                }
+                _ => Diagnostic::error(name.span, format!("{what} cannot be `[{}]`", name.text)),
             };
-        self.0.iter().filter(|(attribute, _)| attribute.needs_method()).map(refuse).collect()
+            cause
+                .into_iter()
+                .fold(diagnostic, |it, cause| it.related(cause, "this makes it a trigger"))
+        };
+        self.0.iter().filter(|(attribute, _)| attribute.needs_method()).map(reject).collect()
     }
 
-    /// Refuses what a chare of another kind than the entry's own cannot inherit.
-    pub fn refuse_inherited(&self, heir: &Chare, declarer: &Chare) -> Option<Diagnostic> {
-        let (wanted, name) = self.0.iter().filter(|_| heir.kind != declarer.kind).find_map(
-            |(attribute, written)| Some((attribute.misplaced_in(heir.kind)?, &written.name)),
+    /// Reports an inherited attribute that is not allowed in the derived chare's kind.
+    pub fn reject_inherited(&self, derived: &Chare, declarer: &Chare) -> Option<Diagnostic> {
+        let (wanted, name) = self.0.iter().filter(|_| derived.kind != declarer.kind).find_map(
+            |(attribute, parsed)| Some((attribute.misplaced_in(derived.kind)?, &parsed.name)),
         )?;
         let message = format!("`[{}]` is only for an entry of {wanted}", name.text);
-        Some(Diagnostic::error(name.span, message).related(heir.name.span, "this inherits it"))
+        Some(Diagnostic::error(name.span, message).related(derived.name.span, "this inherits it"))
     }
 
-    pub fn refuse_demand_creation(&self, chare: &model::Chare) -> Option<Diagnostic> {
+    /// Reports `[createhere]` or `[createhome]` in a chare that has no default constructor.
+    pub fn reject_demand_creation(&self, chare: &model::Chare) -> Option<Diagnostic> {
         let name = self.get(CreateHere).or(self.get(CreateHome))?;
         let (attribute, owner) = (&name.text, &chare.declared.ci_name);
         let message =
             format!("`[{attribute}]` needs a constructor of `{owner}` without parameters");
-        chare.bare_constructor().is_none().then(|| Diagnostic::error(name.span, message))
+        chare.default_constructor().is_none().then(|| Diagnostic::error(name.span, message))
     }
 }
 
-/// Charm++ would call the entry from a script, with a handle to its arguments.
+/// Diagnoses `[python]`, which is an error where Charm++ rejects it, and has no effect elsewhere.
 fn python(attribute: &Name, entry: &Entry, chare: &Chare) -> Diagnostic {
     let error = |message| Diagnostic::error(attribute.span, message);
     match &entry.parameters[..] {

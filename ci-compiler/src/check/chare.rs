@@ -1,103 +1,106 @@
-//! Checks a chare as a whole.
+//! Checks one chare declaration and builds its model, with the entries that it inherits.
 
 use std::rc::Rc;
 
 use super::Checker;
 use super::attributes::{Attribute, Attributes};
-use super::lineage::Lineage;
+use super::hierarchy::Hierarchy;
 use super::members::Member;
-use super::program::ItemId;
 use super::scope::Scope;
+use super::symbols::SymbolId;
 use super::templates;
 use super::triggers::Triggers;
 use crate::diagnostic::Diagnostic;
-use crate::model::{Argument, Chare, Entry, Generic, Generics, Role, Type};
+use crate::model::{Argument, Chare, Entry, EntryKind, Generic, Generics, Type};
 use crate::source::Span;
-use crate::syntax::tree::{self, Index};
+use crate::syntax::ast::{self, Index};
 
 impl<'a> Checker<'a> {
-    pub(super) fn chare(&mut self, item: ItemId, written: &'a tree::Chare) -> Chare {
-        let lineage = self.lineage(item, written);
-        let own = lineage.members[0].scope.clone();
-        let members = self.members(item, written);
-        let mut claims = members.claims.clone();
-        let (ancestors, bases): (Vec<_>, _) = self.bases(&lineage).into_iter().unzip();
-        let index = self.within(&own, |this| this.index(&written.index));
+    pub(super) fn chare(&mut self, symbol: SymbolId, parsed: &'a ast::Chare) -> Chare {
+        let hierarchy = self.hierarchy(symbol, parsed);
+        let own = hierarchy.chares[0].scope.clone();
+        let members = self.members(symbol, parsed);
+        let mut allocator = members.allocator.clone();
+        let (ancestors, bases): (Vec<_>, _) = self.bases(&hierarchy).into_iter().unzip();
+        let index = self.with_scope(&own, |this| this.index(&parsed.index));
         let mut chare = Chare {
-            declared: self.declared(&written.name, self.program[item].name.clone(), &written.docs),
-            path: self.struct_of(item),
+            declared: self.declared(&parsed.name, self.symbols[symbol].name.clone(), &parsed.docs),
+            path: self.struct_path(symbol),
             generics: Generics::default(),
-            kind: written.kind,
+            kind: parsed.kind,
             index: self.diagnostics.report(index).unwrap_or(Type::USIZE),
-            is_array_map: lineage.is_array_map,
+            is_array_map: hierarchy.is_array_map,
             bases,
-            constructors: self.within(&own, |this| this.constructors(written, &mut claims)),
+            constructors: self.with_scope(&own, |this| this.constructors(parsed, &mut allocator)),
             entries: Vec::new(),
             local_entries: Vec::new(),
-            script: None,
+            sdag: None,
             inits: Vec::new(),
         };
 
-        let triggers = Triggers::find(self, &members.entries, &lineage);
+        let triggers = Triggers::find(self, &members.entries, &hierarchy);
         let mut sdag_numbers = 0..;
-        for (place, member) in members.entries.iter().enumerate() {
-            let role = match &member.entry.body {
-                Some(_) => sdag_numbers.next().map(Role::Sdag),
-                None => triggers.number(place).map(Role::Trigger),
+        for (position, member) in members.entries.iter().enumerate() {
+            let kind = match &member.entry.body {
+                Some(_) => sdag_numbers.next().map(EntryKind::Sdag),
+                None => triggers.number(position).map(EntryKind::Trigger),
             };
-            let attributes = self.attributes(member, &lineage, triggers.cause(place));
-            self.diagnostics.extend(attributes.refuse_demand_creation(&chare));
-            let (scope, generics) = self.entry_scope(member, &lineage);
-            self.within(&scope, |this| {
-                let method = this.method(member, generics, &attributes, &mut claims);
+            let attributes = self.attributes(member, &hierarchy, triggers.cause(position));
+            self.diagnostics.extend(attributes.reject_demand_creation(&chare));
+            let (scope, generics) = self.entry_scope(member, &hierarchy);
+            self.with_scope(&scope, |this| {
+                let method = this.method(member, generics, &attributes, &mut allocator);
                 if attributes.has(Attribute::Local) {
-                    chare.local_entries.extend(this.local_entry(member.entry, written, method));
+                    chare.local_entries.extend(this.local_entry(member.entry, parsed, method));
                 } else {
-                    let entry = this.entry(member.entry, written, &attributes, method, role);
+                    let entry = this.entry(member.entry, parsed, &attributes, method, kind);
                     chare
                         .entries
                         .push(Entry { inherits: inherits(&entry, member, &ancestors), ..entry });
                 }
             });
         }
-        chare.script = self.script(&members.entries, &lineage, &triggers, &mut claims);
+        chare.sdag = self.sdag(&members.entries, &hierarchy, &triggers, &mut allocator);
 
-        if !lineage.generics.is_empty() {
-            let owner = Type::Declared(chare.path.clone(), lineage.members[0].arguments.clone());
-            let init = |this: &mut Self, init| this.init(init, Some((written, &owner)));
-            chare.inits = self.within(&own, |this| {
-                written.inits.iter().filter_map(|it| init(this, it)).collect()
+        if !hierarchy.generics.is_empty() {
+            let owner = Type::Declared(chare.path.clone(), hierarchy.chares[0].arguments.clone());
+            let init = |this: &mut Self, init| this.init(init, Some((parsed, &owner)));
+            chare.inits = self.with_scope(&own, |this| {
+                parsed.inits.iter().filter_map(|it| init(this, it)).collect()
             });
-            chare.generics.parameters = lineage.generics;
-            chare.generics.given = self.given_bounds(&written.name);
+            chare.generics.parameters = hierarchy.generics;
+            chare.generics.user_bounds = self.user_bounds(&parsed.name);
         }
         add_bounds(&mut chare);
         chare
     }
 
-    /// `cause` is what makes the entry a trigger, if anything does.
+    /// Checks a member's attributes. `cause` is the code that makes the entry a trigger, if it is
+    /// one.
     fn attributes(
         &mut self,
         member: &Member<'a>,
-        lineage: &Lineage<'a>,
+        hierarchy: &Hierarchy<'a>,
         cause: Option<Span>,
     ) -> Attributes<'a> {
-        let heir = lineage.members[0].chare;
-        let declarer = lineage.get(member.declarer).map_or(heir, |it| it.chare);
+        let derived = hierarchy.chares[0].chare;
+        let declarer = hierarchy.get(member.declarer).map_or(derived, |it| it.chare);
         let attributes = Attributes::of_entry(member.entry, declarer, self.diagnostics);
-        self.diagnostics.extend(attributes.refuse_in_script(member.entry, cause));
-        self.diagnostics.extend(attributes.refuse_inherited(heir, declarer));
+        self.diagnostics.extend(attributes.reject_in_sdag(member.entry, cause));
+        self.diagnostics.extend(attributes.reject_inherited(derived, declarer));
         attributes
     }
 
-    /// The scope inside an entry, and its own template's parameters.
+    /// Returns the scope inside an entry, and the entry's own template parameters.
     pub(super) fn entry_scope(
         &mut self,
         member: &Member<'a>,
-        lineage: &Lineage<'a>,
+        hierarchy: &Hierarchy<'a>,
     ) -> (Rc<Scope<'a>>, Vec<Generic>) {
-        let declarer = lineage.get(member.declarer).unwrap_or(&lineage.members[0]);
-        self.within(&declarer.scope, |this| this.declare(&member.entry.generics, &lineage.generics))
+        let declarer = hierarchy.get(member.declarer).unwrap_or(&hierarchy.chares[0]);
+        self.with_scope(&declarer.scope, |this| {
+            this.declare(&member.entry.generics, &hierarchy.generics)
+        })
     }
 
     fn index(&mut self, index: &Index) -> Result<Type, Diagnostic> {
@@ -106,7 +109,7 @@ impl<'a> Checker<'a> {
             Index::Rank(rank) => {
                 Ok(Type::Array(Box::new(Type::USIZE), Box::new(Argument::Number(rank.into()))))
             }
-            Index::Type(ref ty) => match self.marshalled(ty)? {
+            Index::Type(ref ty) => match self.resolve_marshalled(ty)? {
                 index if can_index(&index) => Ok(index),
                 _ => Err(Diagnostic::error(ty.span, format!("`{ty}` cannot index an array"))
                     .help("write `[1D]` to `[6D]`, or a type of your own such as `[Key]`")),
@@ -115,7 +118,7 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// The user's types pass here; rustc checks those.
+/// Whether `ty` may index an array. Any user type passes, because only rustc can check it.
 fn can_index(ty: &Type) -> bool {
     match ty {
         Type::Array(axis, _) => **axis == Type::USIZE,
@@ -124,8 +127,9 @@ fn can_index(ty: &Type) -> bool {
     }
 }
 
-/// The entries of the `ancestors` that calls reach this one through.
-fn inherits(entry: &Entry, member: &Member, ancestors: &[ItemId]) -> Vec<(usize, String)> {
+/// Lists the entries of `ancestors` that this entry serves when it is called through a base's
+/// proxy.
+fn inherits(entry: &Entry, member: &Member, ancestors: &[SymbolId]) -> Vec<(usize, String)> {
     let is_in_signature = |Generic { name, .. }: &Generic| {
         entry.method.uses(entry.returns()).any(|it| it.ty.has_generic(|other| other == name))
     };
@@ -133,11 +137,12 @@ fn inherits(entry: &Entry, member: &Member, ancestors: &[ItemId]) -> Vec<(usize,
     if !entry.method.generics.parameters.iter().all(is_in_signature) {
         return Vec::new();
     }
-    let place = |base| ancestors.iter().position(|it| it == base);
-    member.bases.iter().filter_map(|(base, label)| Some((place(base)?, label.clone()))).collect()
+    let position = |base| ancestors.iter().position(|it| it == base);
+    member.bases.iter().filter_map(|(base, label)| Some((position(base)?, label.clone()))).collect()
 }
 
-/// An entry template has the bounds that only it needs, and the chare has the rest.
+/// Infers trait bounds. An entry template gets those that only it needs, and the chare gets the
+/// rest.
 fn add_bounds(chare: &mut Chare) {
     let uses = chare.uses().filter(|(method, _)| method.is_none_or(|it| it.generics.is_empty()));
     chare.generics.bounds = templates::bounds(uses.map(|(_, it)| it));

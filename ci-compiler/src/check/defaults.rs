@@ -1,27 +1,32 @@
-//! Translates default arguments.
+//! Translates C++ default arguments into Rust values.
 
 use proc_macro2::Ident;
 use syn::parse::{ParseStream, Parser};
 
 use super::Checker;
-use super::claims::Claims;
+use super::name_allocator::NameAllocator;
 use crate::diagnostic::Diagnostic;
-use crate::model::{Parameter, Primitive, Type, Value};
+use crate::model::{DefaultValue, Parameter, Primitive, Type};
 use crate::names;
 use crate::source::Span;
-use crate::syntax::tree::{Path, without_unit};
+use crate::syntax::ast::{Path, without_unit};
 
-/// The name of the method that fills in the defaults among `parameters`, if there are any.
-pub fn name(method: &Ident, parameters: &[Parameter], claims: &mut Claims) -> Option<Ident> {
+/// Allocates a name for the proxy method that fills in default arguments, if any parameter has one.
+pub fn name(
+    method: &Ident,
+    parameters: &[Parameter],
+    allocator: &mut NameAllocator,
+) -> Option<Ident> {
     parameters
         .iter()
         .any(|it| it.default.is_some())
-        .then(|| claims.claim(&names::defaulted(method)))
+        .then(|| allocator.allocate(&names::defaulted(method)))
 }
 
 impl Checker<'_> {
-    /// `ty` is absent if the parameter is not a single value.
-    pub(super) fn default(&mut self, span: Span, ty: Option<&Type>) -> Option<Value> {
+    /// Translates the default argument at `span`, or warns that it cannot. `ty` is `None` if the
+    /// parameter is an array.
+    pub(super) fn default(&mut self, span: Span, ty: Option<&Type>) -> Option<DefaultValue> {
         let value = ty.and_then(|ty| self.value(span, ty));
         if value.is_none() {
             let warning = Diagnostic::warning(span, "this default has no counterpart in Rust");
@@ -30,7 +35,7 @@ impl Checker<'_> {
         value
     }
 
-    fn value(&mut self, span: Span, ty: &Type) -> Option<Value> {
+    fn value(&mut self, span: Span, ty: &Type) -> Option<DefaultValue> {
         let text = self.sources.text(span).trim();
         let compact: String = text.split_whitespace().collect();
         if let Type::Primitive(ty) = ty
@@ -41,9 +46,9 @@ impl Checker<'_> {
         match (ty, compact.as_str()) {
             (_, "NULL" | "nullptr") => None,
             (Type::Callback(_), "CkCallback::ignore" | "CkCallback(CkCallback::ignore)") => {
-                Some(Value::Ignore)
+                Some(DefaultValue::Ignore)
             }
-            (Type::String, _) => string(text).map(Value::String),
+            (Type::String, _) => string(text).map(DefaultValue::String),
 
             (Type::Primitive(_) | Type::User(..), compact) if !ty.is_generic() => {
                 let path = path(compact, span).filter(|it| self.scope.binding(it).is_none())?;
@@ -51,14 +56,17 @@ impl Checker<'_> {
                     Type::Primitive(number) if *ty != Type::BOOL => Some(*number),
                     _ => None,
                 };
-                Some(Value::Constant(self.undeclared(&path, names::escaped(path.split().1)), cast))
+                Some(DefaultValue::Constant(
+                    self.undeclared_path(&path, names::escaped(path.split().1)),
+                    cast,
+                ))
             }
             _ => None,
         }
     }
 }
 
-/// Rust's escapes are nearly C's. One that is not makes this fail.
+/// Parses adjacent C string literals as Rust ones. An escape that only C has gives `None`.
 fn string(text: &str) -> Option<String> {
     let adjacent = |input: ParseStream| {
         let mut joined = input.parse::<syn::LitStr>()?.value();
@@ -82,19 +90,19 @@ fn path(text: &str, span: Span) -> Option<Path> {
 }
 
 /// Converts a number to `ty` as C++ does.
-fn literal(text: &str, ty: Primitive) -> Option<Value> {
+fn literal(text: &str, ty: Primitive) -> Option<DefaultValue> {
     let float = || {
         let number = text.trim_end_matches(['f', 'F', 'l', 'L']);
         let limit = if ty.name() == "f32" { f32::MAX.into() } else { f64::MAX };
         number.parse::<f64>().ok().filter(|float| float.abs() <= limit)
     };
     Some(match integer(text) {
-        Some(integer) if ty.is_float() => Value::Float(integer as f64),
-        None if ty.is_float() => Value::Float(float()?),
+        Some(integer) if ty.is_float() => DefaultValue::Float(integer as f64),
+        None if ty.is_float() => DefaultValue::Float(float()?),
         integer if ty.is_integer() => {
-            Value::Integer(ty.wrap(integer.or_else(|| Some(float()? as i128))?))
+            DefaultValue::Integer(ty.wrap(integer.or_else(|| Some(float()? as i128))?))
         }
-        integer => Value::Bool(integer? != 0),
+        integer => DefaultValue::Bool(integer? != 0),
     })
 }
 
@@ -123,9 +131,9 @@ mod tests {
 
     fn converted(text: &str, ty: &str) -> Option<String> {
         Some(match literal(text, Primitive::named(ty).unwrap())? {
-            Value::Integer(integer) => integer.to_string(),
-            Value::Float(float) => format!("{float:?}"),
-            Value::Bool(truth) => truth.to_string(),
+            DefaultValue::Integer(integer) => integer.to_string(),
+            DefaultValue::Float(float) => format!("{float:?}"),
+            DefaultValue::Bool(truth) => truth.to_string(),
             _ => unreachable!(),
         })
     }

@@ -2,16 +2,17 @@
 
 use super::Checker;
 use super::attributes::{Attribute, Attributes};
-use super::claims::Claims;
 use super::defaults;
+use super::encoding::Encoding;
 use super::members::Member;
+use super::name_allocator::NameAllocator;
 use super::parameter::is_section_info;
-use super::types::Encoding;
 use crate::diagnostic::Diagnostic;
 use crate::model::{
-    ChareKind, Declared, Entry, Generic, Generics, LocalEntry, Manner, Method, Returns, Role, Type,
+    ChareKind, DeclarationInfo, DeliveryMode, Entry, EntryKind, Generic, Generics, LocalEntry,
+    Method, ReturnType, Type,
 };
-use crate::syntax::tree::{self, Chare};
+use crate::syntax::ast::{self, Chare};
 
 impl Checker<'_> {
     pub(super) fn method(
@@ -19,7 +20,7 @@ impl Checker<'_> {
         member: &Member,
         generics: Vec<Generic>,
         attributes: &Attributes,
-        claims: &mut Claims,
+        allocator: &mut NameAllocator,
     ) -> Method {
         let Member { entry, name, label, .. } = member;
         let parameters = match attributes.has(Attribute::Local) {
@@ -28,96 +29,101 @@ impl Checker<'_> {
         };
         let declared = self.declared(&entry.name, name.clone(), &entry.docs);
         Method {
-            declared: Declared { ci_name: label.clone(), ..declared },
+            declared: DeclarationInfo { ci_name: label.clone(), ..declared },
             generics: Generics { parameters: generics, ..Generics::default() },
-            defaulted: defaults::name(name, &parameters, claims),
+            defaulted: defaults::name(name, &parameters, allocator),
             parameters,
         }
     }
 
-    /// `scripted` is the entry's role if SDAG gives it one.
+    /// Checks an entry that a message invokes. `sdag_kind` is `Some` for an SDAG entry or a
+    /// trigger.
     pub(super) fn entry(
         &mut self,
-        written: &tree::Entry,
+        parsed: &ast::Entry,
         chare: &Chare,
         attributes: &Attributes,
         method: Method,
-        scripted: Option<Role>,
+        sdag_kind: Option<EntryKind>,
     ) -> Entry {
-        self.diagnostics.extend(scripted.and(written.generics.first()).map(|generic| {
+        self.diagnostics.extend(sdag_kind.and(parsed.generics.first()).map(|generic| {
             Diagnostic::unsupported(generic.name.span, "entry templates in SDAG")
                 .help("declare an entry for each type, or make the chare a template")
         }));
-        let role = match scripted {
-            Some(role) => role,
-            None if attributes.has(Attribute::Threaded) => Role::Threaded,
-            None if attributes.has(Attribute::WhenIdle) => Role::WhenIdle,
-            None => Role::Method,
+        let kind = match sdag_kind {
+            Some(kind) => kind,
+            None if attributes.has(Attribute::Threaded) => EntryKind::Threaded,
+            None if attributes.has(Attribute::WhenIdle) => EntryKind::WhenIdle,
+            None => EntryKind::Method,
         };
         let is_shared = chare.kind == ChareKind::NodeGroup
-            && matches!(role, Role::Method | Role::WhenIdle)
+            && matches!(kind, EntryKind::Method | EntryKind::WhenIdle)
             && !attributes.has(Attribute::Exclusive);
-        let manners = is_shared.then_some(Manner::Shared).into_iter().chain(attributes.manners());
+        let delivery_modes = is_shared
+            .then_some(DeliveryMode::Shared)
+            .into_iter()
+            .chain(attributes.delivery_modes());
 
-        let reply = self.reply(written, chare, attributes);
+        let reply = self.reply(parsed, chare, attributes);
         let entry = Entry {
             method,
-            role,
+            kind,
             inherits: Vec::new(),
-            manners: manners.collect(),
+            delivery_modes: delivery_modes.collect(),
             reply: self.diagnostics.report(reply).flatten(),
         };
-        self.diagnostics.extend(refuse_section(written, chare, attributes));
-        self.diagnostics.extend(refuse_parameters(&entry, attributes));
+        self.diagnostics.extend(reject_section(parsed, chare, attributes));
+        self.diagnostics.extend(reject_parameters(&entry, attributes));
         entry
     }
 
     pub(super) fn local_entry(
         &mut self,
-        written: &tree::Entry,
+        parsed: &ast::Entry,
         chare: &Chare,
         method: Method,
     ) -> Option<LocalEntry> {
-        let returns = return_type(written, chare).and_then(|ty| self.local_returns(ty));
+        let returns = return_type(parsed, chare).and_then(|ty| self.local_returns(ty));
         Some(LocalEntry { method, returns: self.diagnostics.report(returns)? })
     }
 
-    /// The caller cannot go on borrowing the chare, so it gets a value of its own.
-    fn local_returns(&mut self, ty: &tree::Type) -> Result<Returns, Diagnostic> {
+    /// Resolves the return type of a `[local]` entry. A pointer or a reference becomes an owned
+    /// value, because the caller cannot go on borrowing the chare.
+    fn local_returns(&mut self, ty: &ast::Type) -> Result<ReturnType, Diagnostic> {
         if ty.pointers > 0 || ty.is_reference {
             let message = "this entry returns a value, not a pointer or a reference";
             let help = "to borrow from a chare of the same PE, use `cx.local`";
             self.diagnostics.push(Diagnostic::warning(ty.span, message).help(help));
         }
-        Ok(match ty.path.plain() {
-            Some("void") if ty.pointers == 0 => Returns::Nothing,
-            Some("void") => Returns::Value(Type::boxed(super::parameter::anything())),
-            _ => Returns::Value(self.pointee(ty, Encoding::Raw)?),
+        Ok(match ty.path.as_ident() {
+            Some("void") if ty.pointers == 0 => ReturnType::Nothing,
+            Some("void") => ReturnType::Value(Type::boxed(super::parameter::dyn_any())),
+            _ => ReturnType::Value(self.resolve_pointee(ty, Encoding::Raw)?),
         })
     }
 
-    /// Checks the return type, and gives it if the caller gets the value.
+    /// Checks an entry's return type, and returns the type of the reply if the entry sends one.
     fn reply(
         &mut self,
-        written: &tree::Entry,
+        parsed: &ast::Entry,
         chare: &Chare,
         attributes: &Attributes,
-    ) -> Result<Option<Returns>, Diagnostic> {
-        let ty = return_type(written, chare)?;
+    ) -> Result<Option<ReturnType>, Diagnostic> {
+        let ty = return_type(parsed, chare)?;
         let returns = if ty.is("void") {
-            Returns::Nothing
+            ReturnType::Nothing
         } else {
-            Returns::Value(self.marshalled_or_message(ty)?)
+            ReturnType::Value(self.resolve_marshalled_or_message(ty)?)
         };
         match returns {
             _ if attributes.has(Attribute::Sync) => Ok(Some(returns)),
-            Returns::Value(Type::BOOL) if attributes.has(Attribute::WhenIdle) => Ok(None),
+            ReturnType::Value(Type::BOOL) if attributes.has(Attribute::WhenIdle) => Ok(None),
             _ if attributes.has(Attribute::WhenIdle) => {
                 Err(Diagnostic::error(ty.span, "a `[whenidle]` entry returns `bool`")
                     .help("it runs again for as long as it returns `true`"))
             }
-            Returns::Nothing => Ok(None),
-            Returns::Value(_) => Err(Diagnostic::error(
+            ReturnType::Nothing => Ok(None),
+            ReturnType::Value(_) => Err(Diagnostic::error(
                 ty.span,
                 "only a `[sync]` or `[local]` entry can return this",
             )
@@ -126,7 +132,7 @@ impl Checker<'_> {
     }
 }
 
-fn return_type<'a>(entry: &'a tree::Entry, chare: &Chare) -> Result<&'a tree::Type, Diagnostic> {
+fn return_type<'a>(entry: &'a ast::Entry, chare: &Chare) -> Result<&'a ast::Type, Diagnostic> {
     entry.returns.as_ref().ok_or_else(|| {
         let (name, chare) = (&entry.name, &chare.name.text);
         Diagnostic::error(name.span, format!("`{}` needs a return type", name.text))
@@ -134,8 +140,8 @@ fn return_type<'a>(entry: &'a tree::Entry, chare: &Chare) -> Result<&'a tree::Ty
     })
 }
 
-fn refuse_section(
-    entry: &tree::Entry,
+fn reject_section(
+    entry: &ast::Entry,
     chare: &Chare,
     attributes: &Attributes,
 ) -> Option<Diagnostic> {
@@ -151,8 +157,8 @@ fn refuse_section(
     )
 }
 
-/// Refuses the attributes that cannot work with the entry's parameters.
-fn refuse_parameters(entry: &Entry, attributes: &Attributes) -> impl Iterator<Item = Diagnostic> {
+/// Reports the attributes that cannot work with the entry's parameters.
+fn reject_parameters(entry: &Entry, attributes: &Attributes) -> impl Iterator<Item = Diagnostic> {
     let requirements = [
         (
             Attribute::WhenIdle,
@@ -161,7 +167,7 @@ fn refuse_parameters(entry: &Entry, attributes: &Attributes) -> impl Iterator<It
         ),
         (
             Attribute::Aggregate,
-            entry.method.is_plain(),
+            entry.method.is_all_marshalled(),
             "an `[aggregate]` entry takes no `nocopy`, `nocopypost` or `CkSectionInfo` parameter",
         ),
         (

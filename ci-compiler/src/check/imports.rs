@@ -1,31 +1,38 @@
-//! Which modules import which.
+//! The graph of `extern module` imports.
+//!
+//! An import is *unresolved* if no file that the compiler has read declares its module. That is not
+//! an error: the module may belong to another crate, so names that may come from it are left to
+//! rustc.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use crate::syntax::tree::Module;
+use crate::syntax::ast::Module;
 
+/// The index of a module in the [`ModuleGraph`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ModuleId(usize);
 
-/// All the modules in sight: those to be generated, and then those that were found for imports.
-pub struct Modules<'a> {
+/// The import graph of all parsed modules: first those to generate, then those read only for an
+/// import.
+pub struct ModuleGraph<'a> {
     nodes: Vec<Node<'a>>,
     ids: HashMap<&'a str, ModuleId>,
-    /// The latest searches through imports and through importers. The next one from the same module
-    /// carries on.
+    /// The latest search along imports, and the latest along importers. A query with the same start
+    /// resumes the search.
     searches: RefCell<[Option<Search>; 2]>,
 }
 
+/// One module of the graph, with its edges in both directions.
 struct Node<'a> {
-    tree: &'a Module,
+    ast: &'a Module,
     imports: HashSet<ModuleId>,
     importers: Vec<ModuleId>,
-    /// Whether it imports, directly or not, a module that is out of sight.
-    imports_unseen: bool,
+    /// Whether the module has an unresolved import, directly or through other modules.
+    has_unresolved_import: bool,
 }
 
-/// Goes outwards from a module only as far as it must.
+/// A resumable breadth-first search from one module.
 struct Search {
     from: ModuleId,
     reached: HashSet<ModuleId>,
@@ -38,7 +45,7 @@ impl Search {
         latest.get_or_insert_with(|| Self { from, reached: HashSet::new(), pending: [from].into() })
     }
 
-    /// Goes one module further, unless it knows already whether it reaches `goal`.
+    /// Expands one more module, or returns whether `goal` is reachable once that is known.
     fn step<'a, I: Iterator<Item = &'a ModuleId>>(
         &mut self,
         goal: ModuleId,
@@ -53,20 +60,20 @@ impl Search {
     }
 }
 
-impl<'a> Modules<'a> {
-    pub fn new(trees: impl Iterator<Item = &'a Module> + Clone) -> Self {
+impl<'a> ModuleGraph<'a> {
+    pub fn new(asts: impl Iterator<Item = &'a Module> + Clone) -> Self {
         let mut ids = HashMap::new();
-        for (index, tree) in trees.clone().enumerate() {
-            ids.entry(tree.name.text.as_str()).or_insert(ModuleId(index));
+        for (index, ast) in asts.clone().enumerate() {
+            ids.entry(ast.name.text.as_str()).or_insert(ModuleId(index));
         }
-        let nodes = trees.map(|tree| {
-            let imports = tree.imports.iter().map(|name| ids.get(name.text.as_str()).copied());
-            let imports_unseen = imports.clone().any(|import| import.is_none());
+        let nodes = asts.map(|ast| {
+            let imports = ast.imports.iter().map(|name| ids.get(name.text.as_str()).copied());
+            let has_unresolved_import = imports.clone().any(|import| import.is_none());
             Node {
-                tree,
+                ast,
                 imports: imports.flatten().collect(),
                 importers: Vec::new(),
-                imports_unseen,
+                has_unresolved_import,
             }
         });
         let mut nodes: Vec<_> = nodes.collect();
@@ -75,11 +82,13 @@ impl<'a> Modules<'a> {
         for (index, node) in nodes.iter().enumerate() {
             node.imports.iter().for_each(|import| importers[import.0].push(index));
         }
-        let mut pending: Vec<_> = (0..nodes.len()).filter(|&it| nodes[it].imports_unseen).collect();
+        let mut pending: Vec<_> =
+            (0..nodes.len()).filter(|&it| nodes[it].has_unresolved_import).collect();
         while let Some(index) = pending.pop() {
-            let is_news =
-                |&&importer: &&usize| !std::mem::replace(&mut nodes[importer].imports_unseen, true);
-            pending.extend(importers[index].iter().filter(is_news));
+            let is_newly_marked = |&&importer: &&usize| {
+                !std::mem::replace(&mut nodes[importer].has_unresolved_import, true)
+            };
+            pending.extend(importers[index].iter().filter(is_newly_marked));
         }
         for (node, importers) in nodes.iter_mut().zip(importers) {
             node.importers = importers.into_iter().map(ModuleId).collect();
@@ -88,11 +97,11 @@ impl<'a> Modules<'a> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (ModuleId, &'a Module)> {
-        self.nodes.iter().enumerate().map(|(index, node)| (ModuleId(index), node.tree))
+        self.nodes.iter().enumerate().map(|(index, node)| (ModuleId(index), node.ast))
     }
 
     pub fn name(&self, module: ModuleId) -> &'a str {
-        &self.nodes[module.0].tree.name.text
+        &self.nodes[module.0].ast.name.text
     }
 
     pub fn contains(&self, name: &str) -> bool {
@@ -103,7 +112,8 @@ impl<'a> Modules<'a> {
         self.nodes[from.0].imports.contains(&to)
     }
 
-    /// Searches from both ends, so that many questions with either end in common take linear time.
+    /// Whether `from` imports `to`, directly or not. The search runs from both ends, so that many
+    /// queries with either end in common take linear time in all.
     pub fn imports(&self, from: ModuleId, to: ModuleId) -> bool {
         let [down, up] = &mut *self.searches.borrow_mut();
         let (down, up) = (Search::resume(down, from), Search::resume(up, to));
@@ -116,8 +126,9 @@ impl<'a> Modules<'a> {
         }
     }
 
-    /// Whether a name that is not found may be declared in a module that is out of sight.
-    pub fn imports_unseen(&self, from: ModuleId) -> bool {
-        self.nodes[from.0].imports_unseen
+    /// Whether `from` has an unresolved import, directly or not, which may declare any unknown
+    /// name.
+    pub fn has_unresolved_import(&self, from: ModuleId) -> bool {
+        self.nodes[from.0].has_unresolved_import
     }
 }

@@ -10,73 +10,78 @@ use proc_macro2::Ident;
 use quote::format_ident;
 
 use super::Checker;
-use super::claims::{self, Claims};
-use super::lineage::Lineage;
-use super::program::ItemId;
+use super::hierarchy::Hierarchy;
+use super::name_allocator::{self, NameAllocator};
 use super::signature::{self, Overloads, Signature};
+use super::symbols::SymbolId;
 use crate::diagnostic::Diagnostic;
 use crate::names;
-use crate::syntax::tree::{Chare, Entry, Transfer};
+use crate::syntax::ast::{Chare, Entry, Transfer};
 
-/// Flattening multiplies entries by chares, so the product is bounded.
+/// Limits the total of inherited entries, because each derived chare gets a copy of every one.
 const MAX_INHERITED: usize = 200_000;
 
+/// One entry of a chare, declared by it or inherited, with its Rust name.
 #[derive(Clone)]
 pub struct Member<'a> {
     pub entry: &'a Entry,
-    pub declarer: ItemId,
+    /// The chare whose declaration of the entry is in effect.
+    pub declarer: SymbolId,
     pub name: Ident,
-    /// Its name in reports, which is unique in its chare: `recv`, or `recv(int)` for an overload.
+    /// The entry's name in run-time reports, unique in its chare: `recv`, or `recv(int)` for an
+    /// overload.
     pub label: String,
     /// The ancestors that have the entry too, each with its label there.
-    pub bases: Vec<(ItemId, String)>,
+    pub bases: Vec<(SymbolId, String)>,
 }
 
+/// All the entries of one chare, other than its constructors.
 #[derive(Default)]
 pub struct Members<'a> {
     pub entries: Vec<Member<'a>>,
-    /// The names of the trait's and the proxy's methods.
-    pub claims: Claims,
-    /// The places of the entry templates, by their names.
+    /// The method names that are taken in the chare's trait and proxy.
+    pub allocator: NameAllocator,
+    /// The positions in `entries` of the entry templates, by name.
     pub templates: BTreeMap<&'a str, Vec<usize>>,
 }
 
-/// The lists that have been made, since a base's is needed for each chare derived from it.
+/// A cache of each chare's [`Members`], since every derived chare needs those of its bases.
 #[derive(Default)]
-pub struct MemberLists<'a> {
-    by_chare: HashMap<ItemId, Rc<Members<'a>>>,
+pub struct MemberCache<'a> {
+    by_chare: HashMap<SymbolId, Rc<Members<'a>>>,
+    /// How many entries all chares have inherited so far.
     inherited: usize,
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn members(&mut self, item: ItemId, chare: &'a Chare) -> Rc<Members<'a>> {
-        if let Some(known) = self.member_lists.by_chare.get(&item) {
+    pub(super) fn members(&mut self, symbol: SymbolId, chare: &'a Chare) -> Rc<Members<'a>> {
+        if let Some(known) = self.member_cache.by_chare.get(&symbol) {
             return known.clone();
         }
-        let lineage = self.lineage(item, chare);
-        let mut candidates = self.inherited(chare, &lineage);
+        let hierarchy = self.hierarchy(symbol, chare);
+        let mut candidates = self.inherited(chare, &hierarchy);
         candidates.extend(
-            self.distinct(chare.entries.iter().filter(|it| !chare.is_constructor(it)))
+            self.deduplicate(chare.entries.iter().filter(|it| !chare.is_constructor(it)))
                 .into_iter()
                 .map(|entry| Member {
                     entry,
-                    declarer: item,
+                    declarer: symbol,
                     name: names::entry(&entry.name.text),
                     label: entry.name.text.clone(),
                     bases: Vec::new(),
                 }),
         );
-        let merged = self.merge(candidates, &lineage);
+        let merged = self.merge(candidates, &hierarchy);
         let members = Rc::new(self.name_all(merged));
-        self.member_lists.by_chare.insert(item, members.clone());
+        self.member_cache.by_chare.insert(symbol, members.clone());
         members
     }
 
-    fn inherited(&mut self, chare: &Chare, lineage: &Lineage<'a>) -> Vec<Member<'a>> {
+    fn inherited(&mut self, chare: &Chare, hierarchy: &Hierarchy<'a>) -> Vec<Member<'a>> {
         let mut inherited = Vec::new();
-        for parent in lineage.parents.iter().filter_map(|&parent| lineage.get(parent)) {
-            let members = self.members(parent.item, parent.chare);
-            let count = &mut self.member_lists.inherited;
+        for parent in hierarchy.parents.iter().filter_map(|&parent| hierarchy.get(parent)) {
+            let members = self.members(parent.symbol, parent.chare);
+            let count = &mut self.member_cache.inherited;
             *count += members.entries.len();
             if *count > MAX_INHERITED {
                 let message =
@@ -84,17 +89,20 @@ impl<'a> Checker<'a> {
                 self.diagnostics.push(Diagnostic::error(chare.name.span, message));
                 break;
             }
-            let known = members.entries.iter().filter(|it| lineage.get(it.declarer).is_some());
+            let known = members.entries.iter().filter(|it| hierarchy.get(it.declarer).is_some());
             inherited.extend(known.cloned().map(|mut member| {
-                member.bases.push((parent.item, member.label.clone()));
+                member.bases.push((parent.symbol, member.label.clone()));
                 member
             }));
         }
         inherited
     }
 
-    /// Leaves out each declaration that repeats another, as Charm++ lets it.
-    pub(super) fn distinct(&mut self, entries: impl Iterator<Item = &'a Entry>) -> Vec<&'a Entry> {
+    /// Drops each declaration that repeats an earlier one, which Charm++ allows.
+    pub(super) fn deduplicate(
+        &mut self,
+        entries: impl Iterator<Item = &'a Entry>,
+    ) -> Vec<&'a Entry> {
         let mut counts = HashMap::<_, usize>::new();
         let mut entries: Vec<_> =
             entries.inspect(|it| *counts.entry(&it.name.text).or_default() += 1).collect();
@@ -119,24 +127,30 @@ impl<'a> Checker<'a> {
         entries
     }
 
-    /// The signature of a member, as the chare of `lineage` has it.
-    pub(super) fn signature_of(&mut self, member: &Member<'a>, lineage: &Lineage<'a>) -> Signature {
-        let (scope, _) = self.entry_scope(member, lineage);
-        self.within(&scope, |this| this.signature(&member.entry.parameters))
+    /// Resolves a member's signature with the template arguments that `hierarchy` gives its
+    /// declarer.
+    pub(super) fn signature_of(
+        &mut self,
+        member: &Member<'a>,
+        hierarchy: &Hierarchy<'a>,
+    ) -> Signature {
+        let (scope, _) = self.entry_scope(member, hierarchy);
+        self.with_scope(&scope, |this| this.signature(&member.entry.parameters))
     }
 
-    /// Makes one member of an entry and those that override it, or bring it in a second time.
-    fn merge(&mut self, candidates: Vec<Member<'a>>, lineage: &Lineage<'a>) -> Vec<Member<'a>> {
-        if lineage.parents.is_empty() {
+    /// Merges each entry with those that override it, and with copies inherited through other
+    /// bases.
+    fn merge(&mut self, candidates: Vec<Member<'a>>, hierarchy: &Hierarchy<'a>) -> Vec<Member<'a>> {
+        if hierarchy.parents.is_empty() {
             return candidates;
         }
         let (mut merged, mut overloads) = (Vec::<Member>::new(), Overloads::default());
         for member in candidates {
             let entry = member.entry;
             let (signature, spelling) =
-                (self.signature_of(&member, lineage), signature::spelling(&entry.parameters));
+                (self.signature_of(&member, hierarchy), signature::spelling(&entry.parameters));
             let found = overloads.get(&entry.name.text, signature.clone(), &spelling);
-            // Two entries of one chare are two, however alike Rust finds their types.
+            // Overloads within one chare stay separate, even if their Rust types are equal.
             let is_same = |other: &Member| {
                 other.declarer != member.declarer || std::ptr::eq(other.entry, entry)
             };
@@ -146,10 +160,10 @@ impl<'a> Checker<'a> {
                 merged.push(member);
                 continue;
             };
-            let is_own = member.declarer == lineage.members[0].item;
+            let is_own = member.declarer == hierarchy.chares[0].symbol;
             if is_own || member.bases.iter().any(|(base, _)| *base == earlier.declarer) {
                 if !is_called_alike(earlier.entry, entry) {
-                    self.diagnostics.push(unlike(earlier.entry, entry));
+                    self.diagnostics.push(override_mismatch(earlier.entry, entry));
                     earlier.bases.clear();
                 }
                 (earlier.entry, earlier.declarer) = (entry, member.declarer);
@@ -162,9 +176,9 @@ impl<'a> Checker<'a> {
     }
 
     fn name_all(&mut self, mut entries: Vec<Member<'a>>) -> Members<'a> {
-        let (mut claims, mut labels) = (Claims::default(), HashSet::new());
+        let (mut allocator, mut labels) = (NameAllocator::default(), HashSet::new());
         let mut order = Vec::new();
-        for (place, member) in entries.iter_mut().enumerate() {
+        for (position, member) in entries.iter_mut().enumerate() {
             let Entry { name, parameters, .. } = member.entry;
             let is_overload = !labels.insert(member.label.clone());
             if is_overload {
@@ -172,43 +186,45 @@ impl<'a> Checker<'a> {
                 member.name = format_ident!("{}{suffix}", names::function(&name.text));
                 member.label = format!("{}({})", name.text, signature::spelling(parameters));
             }
-            // What a base has named stays so. Next comes a name that is spelt as Rust spells it.
-            order.push((member.bases.is_empty(), is_overload, member.name != name.text, place));
+            // Inherited members keep their names. Then come first declarations, and among those the
+            // names that are already in Rust's style.
+            order.push((member.bases.is_empty(), is_overload, member.name != name.text, position));
         }
         order.sort_unstable();
-        for (.., place) in order {
-            let Member { entry, name, .. } = &mut entries[place];
+        for (.., position) in order {
+            let Member { entry, name, .. } = &mut entries[position];
             let is_posted = entry.parameters.iter().any(|it| it.transfer == Transfer::Posted);
-            let given = claims.claim_with(name, "_", |name| {
+            let given = allocator.allocate_with(name, "_", |name| {
                 let post_entry = is_posted.then(|| names::post_entry(name));
                 [name.clone()].into_iter().chain(post_entry).collect()
             });
-            self.diagnostics.extend(claims::renamed(&entry.name, name, &given));
+            self.diagnostics.extend(name_allocator::rename_warning(&entry.name, name, &given));
             *name = given;
         }
         let mut templates = BTreeMap::<_, Vec<_>>::new();
-        for (place, Member { entry, .. }) in
+        for (position, Member { entry, .. }) in
             entries.iter().enumerate().filter(|(_, it)| !it.entry.generics.is_empty())
         {
-            templates.entry(entry.name.text.as_str()).or_default().push(place);
+            templates.entry(entry.name.text.as_str()).or_default().push(position);
         }
-        Members { entries, claims, templates }
+        Members { entries, allocator, templates }
     }
 }
 
-/// Whether a message for one of two entries with the same signature would do for the other.
+/// Whether an override takes the same message as the entry that it overrides, given equal
+/// signatures.
 fn is_called_alike(base: &Entry, derived: &Entry) -> bool {
-    let manner = |entry: &'_ Entry| {
+    let convention = |entry: &'_ Entry| {
         let has =
             |names: &[&str]| entry.attributes.iter().any(|it| names.contains(&&*it.name.text));
         let transfers: Vec<_> =
             entry.parameters.iter().map(|it| (it.transfer, it.memory)).collect();
         (transfers, has(&["sync", "iget"]), has(&["local"]))
     };
-    manner(base) == manner(derived)
+    convention(base) == convention(derived)
 }
 
-fn unlike(base: &Entry, derived: &Entry) -> Diagnostic {
+fn override_mismatch(base: &Entry, derived: &Entry) -> Diagnostic {
     Diagnostic::warning(derived.name.span, "a base's proxy cannot call this entry")
         .related(base.name.span, "it overrides this one")
         .help(

@@ -1,57 +1,58 @@
-//! Checks a message's fields.
+//! Checks a `message` declaration and resolves the types of its fields.
 
 use proc_macro2::Ident;
 
 use super::Checker;
-use super::claims;
+use super::duplicates::DuplicateChecker;
+use super::encoding::Encoding;
+use super::name_allocator;
 use super::templates;
-use super::types::Encoding;
-use super::unique::Unique;
 use crate::diagnostic::Diagnostic;
-use crate::model::{Bound, Field, Generics, Message, Type, Use};
+use crate::model::{Bound, Field, Generics, Message, Type, TypeUse};
 use crate::names;
-use crate::syntax::tree;
+use crate::syntax::ast;
 
 impl<'a> Checker<'a> {
-    pub(super) fn message(&mut self, written: &'a tree::Message) -> Message {
-        let (scope, parameters) = self.declare(&written.generics, &[]);
-        let mut unique = Unique::new("field");
-        let mut fields: Vec<_> = written.fields.iter().collect();
-        fields.retain(|field| self.diagnostics.report(unique.claim(&field.name)).is_some());
+    pub(super) fn message(&mut self, parsed: &'a ast::Message) -> Message {
+        let (scope, parameters) = self.declare(&parsed.generics, &[]);
+        let mut unique = DuplicateChecker::new("field");
+        let mut fields: Vec<_> = parsed.fields.iter().collect();
+        fields.retain(|field| self.diagnostics.report(unique.declare(&field.name)).is_some());
         let wanted: Vec<_> =
             fields.iter().map(|it| (&it.name, names::function(&it.name.text))).collect();
-        let named = fields.iter().zip(claims::settle(&wanted, self.diagnostics));
-        let fields: Vec<_> = self.within(&scope, |this| {
+        let named = fields.iter().zip(name_allocator::allocate_all(&wanted, self.diagnostics));
+        let fields: Vec<_> = self.with_scope(&scope, |this| {
             named.filter_map(|(field, name)| this.field(field, name)).collect()
         });
-        let uses = fields.iter().map(|Field { ty, origin, .. }| Use {
+        let uses = fields.iter().map(|Field { ty, origin, .. }| TypeUse {
             ty,
             bound: Some(Bound::Param),
             origin,
         });
         Message {
-            origin: self.origin(written.name.span),
-            path: self.users(self.place.namespace, [names::escaped(&written.name.text)]),
+            origin: self.origin(parsed.name.span),
+            path: self.user_path(self.context.namespace, [names::escaped(&parsed.name.text)]),
             generics: Generics {
                 parameters,
                 bounds: templates::bounds(uses),
-                given: self.given_bounds(&written.name),
+                user_bounds: self.user_bounds(&parsed.name),
             },
             fields,
         }
     }
 
-    /// What a pointer leads to travels with the message.
-    fn field(&mut self, written: &tree::Field, name: Ident) -> Option<Field> {
-        if written.ty.pointers > 0 && written.ty.path.plain() == Some("void") {
+    /// Resolves one field. A pointer becomes a `Box`, since what it points to is sent with the
+    /// message.
+    fn field(&mut self, parsed: &ast::Field, name: Ident) -> Option<Field> {
+        if parsed.ty.pointers > 0 && parsed.ty.path.as_ident() == Some("void") {
             let message = "a `void *` cannot be sent, so this field is not checked";
-            let warning = Diagnostic::warning(written.ty.span, message);
+            let warning = Diagnostic::warning(parsed.ty.span, message);
             self.diagnostics.push(warning.help("give the struct a field for what it points to"));
             return None;
         }
-        let pointee = self.pointee(&written.ty, Encoding::Serde);
+        let pointee = self.resolve_pointee(&parsed.ty, Encoding::Serde);
         let pointee = self.diagnostics.report(pointee)?;
-        let ty = if written.ty.pointers == 0 { pointee } else { Type::boxed(pointee) };
-        Some(Field { name, origin: self.origin(written.name.span), ty, is_array: written.is_array })
+        let ty = if parsed.ty.pointers == 0 { pointee } else { Type::boxed(pointee) };
+        Some(Field { name, origin: self.origin(parsed.name.span), ty, is_array: parsed.is_array })
     }
 }

@@ -1,127 +1,133 @@
-//! From syntax trees to the model.
+//! Semantic analysis: resolves the names and types of the AST, checks it, and builds the
+//! [`model`](crate::model).
 //!
-//! Checking goes on after a mistake, leaving the faulty part out, so that one run reports them all.
+//! Checking continues after an error, and leaves the faulty part out, so that one run reports all
+//! errors. The model is valid only if none was reported.
 
 mod attributes;
 mod chare;
-mod claims;
-mod code;
 mod constructor;
-mod cpp;
+mod cpp_fragment;
 mod defaults;
+mod duplicates;
+mod encoding;
 mod entry;
+mod hierarchy;
 mod imports;
 mod init;
 mod instance;
-mod lineage;
 mod members;
 mod message;
 mod module;
+mod name_allocator;
 mod parameter;
-mod program;
 mod readonly;
+mod rust_fragment;
 mod scope;
-mod script;
+mod sdag;
 mod signature;
 mod std_types;
+mod symbols;
 mod templates;
 mod triggers;
 mod type_map;
 mod types;
-mod unique;
 
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use proc_macro2::Ident;
 
-use self::imports::Modules;
-use self::members::MemberLists;
-use self::program::{Place, Program};
+use self::duplicates::DuplicateChecker;
+use self::imports::ModuleGraph;
+use self::members::MemberCache;
 use self::scope::Scope;
+use self::symbols::{DeclContext, SymbolTable};
 pub use self::type_map::TypeMap;
-use self::types::Budget;
-use self::unique::Unique;
+use self::types::SizeBudget;
 use crate::diagnostic::Diagnostics;
-use crate::model::{Declared, Module, Origin, Path};
+use crate::model::{DeclarationInfo, Module, Path, SourceLine};
 use crate::source::{SourceMap, Span};
-use crate::syntax::tree::{self, Name};
+use crate::syntax::ast::{self, Name};
 
-/// A suggestion takes time in proportion to the input, so only the first mistakes get one.
+/// Limits how many errors get a "did you mean", since each takes time in proportion to the input.
 const MAX_SUGGESTIONS: usize = 100;
 
-/// The user's choices.
+/// The `Builder` settings that affect checking, in parsed form.
 #[derive(Default)]
 pub struct Options {
     pub type_map: TypeMap,
-    /// By the qualified names of templates.
+    /// The user's `where` predicates, by the qualified name of the template that they apply to.
     pub bounds: HashMap<String, Vec<syn::WherePredicate>>,
-    pub fragments: Fragments,
+    pub fragments: FragmentLanguage,
 }
 
 /// The language of the code inside SDAG.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Fragments {
-    /// It is pasted into the generated code.
+pub enum FragmentLanguage {
+    /// The code is copied into the generated code.
     #[default]
     Rust,
-    /// It is not examined, and each piece becomes a method for the user to write.
+    /// The code is not parsed, and each fragment becomes a trait method for the user to write.
     Cpp,
 }
 
-/// Checks the given `trees`. Those `found` for their imports only supply declarations.
+/// Checks the modules in `asts` and returns their models. The `found` modules were read for
+/// imports, and only supply declarations.
 pub fn modules(
-    trees: &[tree::Module],
-    found: &[tree::Module],
+    asts: &[ast::Module],
+    found: &[ast::Module],
     sources: &SourceMap,
     options: &Options,
     diagnostics: &mut Diagnostics,
 ) -> Vec<Module> {
-    let mut unique = Unique::new("module");
-    diagnostics.extend(trees.iter().filter_map(|tree| unique.claim(&tree.name).err()));
-    let program = &Program::new(Modules::new(trees.iter().chain(found)), diagnostics);
-    let Some((module, _)) = program.modules.iter().next() else { return Vec::new() };
-    let place = Place { module, namespace: &[] };
+    let mut unique = DuplicateChecker::new("module");
+    diagnostics.extend(asts.iter().filter_map(|ast| unique.declare(&ast.name).err()));
+    let symbols = &SymbolTable::new(ModuleGraph::new(asts.iter().chain(found)), diagnostics);
+    let Some((module, _)) = symbols.modules.iter().next() else { return Vec::new() };
+    let context = DeclContext { module, namespace: &[] };
     let mut checker = Checker {
         sources,
         options,
-        program,
+        symbols,
         diagnostics,
-        place,
-        scope: Rc::new(Scope::new(place)),
-        globs: BTreeSet::new(),
-        budget: Budget::FULL,
-        member_lists: MemberLists::default(),
+        context,
+        scope: Rc::new(Scope::new(context)),
+        glob_imports: BTreeSet::new(),
+        budget: SizeBudget::FULL,
+        member_cache: MemberCache::default(),
         suggestions: 0,
     };
-    program.modules.iter().take(trees.len()).map(|(id, tree)| checker.module(id, tree)).collect()
+    symbols.modules.iter().take(asts.len()).map(|(id, ast)| checker.module(id, ast)).collect()
 }
 
+/// The state of semantic analysis. Each file of this module adds the methods for one construct.
 struct Checker<'a> {
     sources: &'a SourceMap,
     options: &'a Options,
-    program: &'a Program<'a>,
+    symbols: &'a SymbolTable<'a>,
     diagnostics: &'a mut Diagnostics,
-    /// Where the code that is being checked will be generated.
-    place: Place<'a>,
-    /// Where its names are looked up.
+    /// The module and namespace in which the code for the current declaration will be generated.
+    context: DeclContext<'a>,
+    /// The scope in which names are looked up. For an inherited entry, this is the base's.
     scope: Rc<Scope<'a>>,
-    /// The user's modules that `place` needs in scope.
-    globs: BTreeSet<Path>,
-    budget: Budget,
-    member_lists: MemberLists<'a>,
+    /// The user's Rust modules that the code generated in `context` must glob-import.
+    glob_imports: BTreeSet<Path>,
+    budget: SizeBudget,
+    member_cache: MemberCache<'a>,
+    /// How many errors have asked for a "did you mean".
     suggestions: usize,
 }
 
 impl Checker<'_> {
-    fn declared(&self, ci_name: &Name, name: Ident, docs: &[String]) -> Declared {
+    fn declared(&self, ci_name: &Name, name: Ident, docs: &[String]) -> DeclarationInfo {
         let origin = self.origin(ci_name.span);
-        Declared { ci_name: ci_name.text.clone(), name, docs: docs.to_vec(), origin }
+        DeclarationInfo { ci_name: ci_name.text.clone(), name, docs: docs.to_vec(), origin }
     }
 
-    fn origin(&self, span: Span) -> Origin {
+    fn origin(&self, span: Span) -> SourceLine {
         let (path, line) = self.sources.locate(span);
-        Origin { path: path.to_owned(), line }
+        SourceLine { path: path.to_owned(), line }
     }
 
     fn may_suggest(&mut self) -> bool {

@@ -5,18 +5,18 @@ use std::rc::Rc;
 
 use super::Checker;
 use super::imports::ModuleId;
-use super::program::Place;
 use super::scope::Scope;
+use super::symbols::DeclContext;
 use crate::diagnostic::Diagnostic;
 use crate::model::{Import, Init, Module, Namespace, Type};
 use crate::names;
-use crate::syntax::tree::{self, Declaration, Name};
+use crate::syntax::ast::{self, Declaration, Name};
 
 impl<'a> Checker<'a> {
-    pub(super) fn module(&mut self, module: ModuleId, written: &'a tree::Module) -> Module {
+    pub(super) fn module(&mut self, module: ModuleId, parsed: &'a ast::Module) -> Module {
         // A namespace may be opened several times.
         let mut by_namespace = BTreeMap::<&[String], Vec<_>>::new();
-        for (namespace, declaration) in &written.declarations {
+        for (namespace, declaration) in &parsed.declarations {
             by_namespace.entry(namespace).or_default().push(declaration);
         }
         let mut root = Namespace::default();
@@ -24,22 +24,22 @@ impl<'a> Checker<'a> {
             let names = namespace.iter().map(|name| names::escaped(name));
             let checked =
                 names.fold(&mut root, |outer, name| outer.children.entry(name).or_default());
-            self.enter(Place { module, namespace });
+            self.enter(DeclContext { module, namespace });
             self.namespace(&declarations, checked);
         }
 
-        self.enter(Place { module, namespace: &[] });
-        let inits = self.inits(module, written);
-        root.globs.append(&mut self.globs);
-        let mut seen = HashSet::from([&written.name.text]);
-        let imports = written.imports.iter().filter(|name| seen.insert(&name.text));
+        self.enter(DeclContext { module, namespace: &[] });
+        let inits = self.inits(module, parsed);
+        root.glob_imports.append(&mut self.glob_imports);
+        let mut seen = HashSet::from([&parsed.name.text]);
+        let imports = parsed.imports.iter().filter(|name| seen.insert(&name.text));
         let imports = imports.map(|name| self.import(name)).collect();
-        let (ci_name, origin) = (written.name.text.clone(), self.origin(written.name.span));
-        Module { name: self.program.module_name(&ci_name), ci_name, origin, imports, inits, root }
+        let (ci_name, origin) = (parsed.name.text.clone(), self.origin(parsed.name.span));
+        Module { name: self.symbols.module_name(&ci_name), ci_name, origin, imports, inits, root }
     }
 
-    fn enter(&mut self, place: Place<'a>) {
-        (self.place, self.scope) = (place, Rc::new(Scope::new(place)));
+    fn enter(&mut self, context: DeclContext<'a>) {
+        (self.context, self.scope) = (context, Rc::new(Scope::new(context)));
     }
 
     fn namespace(&mut self, declarations: &[&'a Declaration], checked: &mut Namespace) {
@@ -55,49 +55,53 @@ impl<'a> Checker<'a> {
                 Declaration::Readonly(readonly) => readonlies.push(readonly),
                 Declaration::Message(message) => checked.messages.push(self.message(message)),
                 Declaration::Chare(chare) => {
-                    let item = self.program.declared(self.place, &chare.name);
-                    checked.chares.extend(item.map(|item| self.chare(item, chare)));
+                    let symbol = self.symbols.declared(self.context, &chare.name);
+                    checked.chares.extend(symbol.map(|symbol| self.chare(symbol, chare)));
                 }
-                Declaration::UsingNamespace(path) => self.open_used(self.place, path),
+                Declaration::UsingNamespace(path) => self.import_used_namespace(self.context, path),
                 _ => {}
             }
         }
         checked.readonlies = self.readonlies(&readonlies);
-        checked.globs.append(&mut self.globs);
+        checked.glob_imports.append(&mut self.glob_imports);
     }
 
-    /// All but those of templates are registered together, which keeps them in source order.
-    fn inits(&mut self, module: ModuleId, written: &'a tree::Module) -> Vec<Init> {
+    /// Resolves the module's `initnode` and `initproc` functions, as one list so that they run in
+    /// source order. Those of template chares are registered with each instance instead.
+    fn inits(&mut self, module: ModuleId, parsed: &'a ast::Module) -> Vec<Init> {
         let mut inits = Vec::new();
-        for (namespace, declaration) in &written.declarations {
-            let place = Place { module, namespace };
-            let (written, inside) = match declaration {
+        for (namespace, declaration) in &parsed.declarations {
+            let context = DeclContext { module, namespace };
+            let (parsed, inside) = match declaration {
                 Declaration::Init(init) => (std::slice::from_ref(init), None),
                 Declaration::Chare(chare)
                     if chare.generics.is_empty() && !chare.inits.is_empty() =>
                 {
-                    let Some(item) = self.program.declared(place, &chare.name) else { continue };
+                    let Some(symbol) = self.symbols.declared(context, &chare.name) else {
+                        continue;
+                    };
                     (
                         &chare.inits[..],
-                        Some((chare, Type::Declared(self.struct_of(item), Vec::new()))),
+                        Some((chare, Type::Declared(self.struct_path(symbol), Vec::new()))),
                     )
                 }
                 _ => continue,
             };
             let inside = inside.as_ref().map(|(chare, ty)| (*chare, ty));
-            self.within(&Rc::new(Scope::new(place)), |this| {
-                inits.extend(written.iter().filter_map(|init| this.init(init, inside)));
+            self.with_scope(&Rc::new(Scope::new(context)), |this| {
+                inits.extend(parsed.iter().filter_map(|init| this.init(init, inside)));
             });
         }
         inits
     }
 
-    /// A module that is out of sight is taken to be another crate's, unless it looks misspelt.
+    /// Checks an `extern module`. An unresolved one is assumed to be in another crate, and gets a
+    /// warning only if it looks like a misspelling of a known module.
     fn import(&mut self, name: &Name) -> Import {
-        let modules = &self.program.modules;
-        let is_seen = modules.contains(&name.text);
-        let importer = modules.name(self.place.module);
-        if !is_seen && self.may_suggest() {
+        let modules = &self.symbols.modules;
+        let is_resolved = modules.contains(&name.text);
+        let importer = modules.name(self.context.module);
+        if !is_resolved && self.may_suggest() {
             let mut known =
                 modules.iter().map(|(_, it)| &it.name.text).filter(|it| *it != importer);
             let is_close = |known: &&String| {
@@ -108,12 +112,12 @@ impl<'a> Checker<'a> {
                     .help(format!("did you mean `{known}`?"))
             }));
         }
-        let rust_name = names::escaped(&self.program.module_name(&name.text));
+        let rust_name = names::escaped(&self.symbols.module_name(&name.text));
         Import {
             ci_name: name.text.clone(),
             name: rust_name,
             origin: self.origin(name.span),
-            is_seen,
+            is_resolved,
         }
     }
 }

@@ -1,29 +1,31 @@
-//! Checks parameter lists.
+//! Checks the parameter lists of entries and constructors, and resolves their types and array
+//! lengths.
 
 use std::collections::{HashMap, HashSet};
 
 use proc_macro2::Ident;
 
 use super::Checker;
-use super::types::Encoding;
-use super::unique::Unique;
+use super::duplicates::DuplicateChecker;
+use super::encoding::Encoding;
 use crate::diagnostic::Diagnostic;
 use crate::model::{Length, Memory, Mutability, Parameter, Shape, Transfer, Type};
 use crate::names;
-use crate::syntax::tree::{self, Entry, Expression};
+use crate::syntax::ast::{self, Entry, Expression};
 
 impl Checker<'_> {
     pub(super) fn parameters(&mut self, entry: &Entry) -> Vec<Parameter> {
         self.parameters_typed(entry, |checker, index, parameter| match index {
             0 if is_section_info(parameter) => Ok(Type::SectionInfo),
             0 if entry.parameters.len() == 1 && is_simple(parameter) => {
-                checker.marshalled_or_message(&parameter.ty)
+                checker.resolve_marshalled_or_message(&parameter.ty)
             }
             _ => checker.sent_type(parameter),
         })
     }
 
-    /// These are passed through untouched, so an array is just a value whose type is a slice.
+    /// Checks the parameters of a `[local]` entry. They are not marshalled, so an array is a single
+    /// value of slice type.
     pub(super) fn local_parameters(&mut self, entry: &Entry) -> Vec<Parameter> {
         let all = self.parameters_typed(entry, |checker, _, it| checker.local_type(it));
         all.into_iter().map(|parameter| Parameter { shape: Shape::Value, ..parameter }).collect()
@@ -32,18 +34,18 @@ impl Checker<'_> {
     fn parameters_typed(
         &mut self,
         entry: &Entry,
-        ty: impl Fn(&mut Self, usize, &tree::Parameter) -> Result<Type, Diagnostic>,
+        ty: impl Fn(&mut Self, usize, &ast::Parameter) -> Result<Type, Diagnostic>,
     ) -> Vec<Parameter> {
-        let written = &entry.parameters;
-        let mut unique = Unique::new("parameter");
-        for name in written.iter().filter_map(|parameter| parameter.name.as_ref()) {
-            self.diagnostics.report(unique.claim(name));
+        let parsed = &entry.parameters;
+        let mut unique = DuplicateChecker::new("parameter");
+        for name in parsed.iter().filter_map(|parameter| parameter.name.as_ref()) {
+            self.diagnostics.report(unique.declare(name));
         }
 
-        // Callers never write a parameter's name, so a clash in Rust is settled, not reported.
+        // Callers never write a parameter's name, so a clash between Rust names is fixed silently.
         let mut taken = HashSet::new();
         let mut checked = Vec::new();
-        for (index, parameter) in written.iter().enumerate() {
+        for (index, parameter) in parsed.iter().enumerate() {
             let ty = ty(self, index, parameter);
             let Some(ty) = self.diagnostics.report(ty) else {
                 continue;
@@ -65,7 +67,7 @@ impl Checker<'_> {
                 Some((parameter.name.as_ref()?.text.as_str(), name.clone()))
             })
             .collect();
-        let finish = |(parameter, ci_name, name, ty): (&tree::Parameter, _, _, Type)| {
+        let finish = |(parameter, ci_name, name, ty): (&ast::Parameter, _, _, Type)| {
             let single = is_simple(parameter).then_some(&ty);
             let default = parameter.default.and_then(|span| self.default(span, single));
             let shape = parameter.dimension.as_ref().map_or(Shape::Value, |dimension| {
@@ -84,7 +86,7 @@ impl Checker<'_> {
         checked.into_iter().map(finish).collect()
     }
 
-    /// The runtime calls a main chare's constructor, and has only the command line to give it.
+    /// Checks the parameters of a main chare's constructor, which can only take the command line.
     pub(super) fn main_parameters(&mut self, constructor: &Entry) -> Vec<Parameter> {
         match &constructor.parameters[..] {
             [] => Vec::new(),
@@ -110,10 +112,10 @@ impl Checker<'_> {
         }
     }
 
-    fn sent_type(&mut self, parameter: &tree::Parameter) -> Result<Type, Diagnostic> {
+    fn sent_type(&mut self, parameter: &ast::Parameter) -> Result<Type, Diagnostic> {
         match (parameter.transfer, &parameter.dimension) {
-            (Transfer::Marshalled, _) => self.marshalled(&parameter.ty),
-            (_, Some(_)) => self.plain_data(&parameter.ty),
+            (Transfer::Marshalled, _) => self.resolve_marshalled(&parameter.ty),
+            (_, Some(_)) => self.resolve_plain_data(&parameter.ty),
             (_, None) => {
                 Err(Diagnostic::error(parameter.span, "only an array can be sent without a copy")
                     .help("give it a name and a length, as in `double values[n]`"))
@@ -121,8 +123,8 @@ impl Checker<'_> {
         }
     }
 
-    fn local_type(&mut self, parameter: &tree::Parameter) -> Result<Type, Diagnostic> {
-        let tree::Parameter { span, ty, dimension, .. } = parameter;
+    fn local_type(&mut self, parameter: &ast::Parameter) -> Result<Type, Diagnostic> {
+        let ast::Parameter { span, ty, dimension, .. } = parameter;
         if parameter.transfer != Transfer::Marshalled {
             return Err(Diagnostic::error(
                 *span,
@@ -130,14 +132,14 @@ impl Checker<'_> {
             )
             .help("leave out `nocopy` or `nocopypost`"));
         }
-        let value = match ty.path.plain() {
-            Some("void") if ty.pointers > 0 => anything(),
-            _ => self.pointee(ty, Encoding::Raw)?,
+        let value = match ty.path.as_ident() {
+            Some("void") if ty.pointers > 0 => dyn_any(),
+            _ => self.resolve_pointee(ty, Encoding::Raw)?,
         };
         let borrowed = |target| Type::Reference(ty.mutability, Box::new(target));
         let is_constant_number =
             ty.mutability == Mutability::Const && matches!(value, Type::Primitive(_));
-        // The outermost `&`, `*` or `[]` borrows. A pointer within that owns.
+        // The outermost `&`, `*` or `[]` becomes a reference, and a pointer inside that a `Box`.
         let is_pointer_borrowed = dimension.is_none() && !ty.is_reference;
         let value = match ty.pointers.saturating_sub(usize::from(is_pointer_borrowed)) {
             0 => value,
@@ -152,25 +154,26 @@ impl Checker<'_> {
     }
 }
 
-/// What a `void *` points to.
-pub fn anything() -> Type {
+/// Returns `dyn Any`, the type that a `void *` points to in Rust.
+pub fn dyn_any() -> Type {
     Type::Verbatim("dyn ::core::any::Any".into(), Vec::new())
 }
 
-pub fn is_section_info(parameter: &tree::Parameter) -> bool {
+pub fn is_section_info(parameter: &ast::Parameter) -> bool {
     let ty = &parameter.ty;
     ty.is("CkSectionInfo") && ty.arguments.is_empty() && is_simple(parameter)
 }
 
-fn is_simple(parameter: &tree::Parameter) -> bool {
+fn is_simple(parameter: &ast::Parameter) -> bool {
     parameter.dimension.is_none() && parameter.transfer == Transfer::Marshalled
 }
 
-fn name_or(parameter: &tree::Parameter, default: String) -> String {
+fn name_or(parameter: &ast::Parameter, default: String) -> String {
     parameter.name.as_ref().map_or(default, |name| name.text.clone())
 }
 
-/// `None` if the expression needs anything but the given integer parameters.
+/// Resolves an array's length. Returns `None` if it names anything but the given integer
+/// parameters.
 fn length(expression: &Expression, integers: &HashMap<&str, Ident>) -> Option<Length> {
     Some(match expression {
         Expression::Number(number) => Length::Literal(*number),

@@ -1,7 +1,7 @@
-//! Looks up names, and spells the paths by which generated code reaches them.
+//! Resolves names in a scope, and builds the Rust paths by which generated code refers to them.
 //!
-//! An inherited entry is read in its base's scope but generated beside the derived chare, so where
-//! a name is looked up and where its path will stand are two things.
+//! An inherited entry is resolved in its base's scope, but generated beside the derived chare. So
+//! lookups use `Checker::scope`, while paths are relative to `Checker::context`.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -9,31 +9,32 @@ use std::rc::Rc;
 use proc_macro2::Ident;
 
 use super::Checker;
-use super::program::{Found, ItemId, Place};
+use super::symbols::{DeclContext, Lookup, SymbolId};
 use crate::diagnostic::Diagnostic;
-use crate::model::{Argument, Path, Root};
+use crate::model::{Argument, Path, PathRoot};
 use crate::names;
-use crate::syntax::tree::{self, Chare};
+use crate::syntax::ast::{self, Chare};
 
+/// A lexical scope: a namespace, and the template parameters that are visible in it.
 #[derive(Clone)]
 pub struct Scope<'a> {
-    pub place: Place<'a>,
-    /// What the parameters of the templates around stand for.
+    pub context: DeclContext<'a>,
+    /// The argument that each enclosing template's parameter is bound to.
     pub bindings: HashMap<&'a str, Argument>,
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(place: Place<'a>) -> Self {
-        Self { place, bindings: HashMap::new() }
+    pub fn new(context: DeclContext<'a>) -> Self {
+        Self { context, bindings: HashMap::new() }
     }
 
-    pub fn binding(&self, path: &tree::Path) -> Option<&Argument> {
-        self.bindings.get(path.plain()?)
+    pub fn binding(&self, path: &ast::Path) -> Option<&Argument> {
+        self.bindings.get(path.as_ident()?)
     }
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn within<R>(
+    pub(super) fn with_scope<R>(
         &mut self,
         scope: &Rc<Scope<'a>>,
         work: impl FnOnce(&mut Self) -> R,
@@ -44,14 +45,20 @@ impl<'a> Checker<'a> {
         result
     }
 
-    /// The chare or message `name`, qualified as `path` is, if the module imports it.
-    pub(super) fn item(&self, path: &tree::Path, name: &str) -> Result<Option<ItemId>, Diagnostic> {
+    /// Looks up the chare or message `name`, qualified as `path` is, in this module and its
+    /// imports.
+    pub(super) fn lookup(
+        &self,
+        path: &ast::Path,
+        name: &str,
+    ) -> Result<Option<SymbolId>, Diagnostic> {
         Ok(match self.find(path, name) {
-            None | Some(Found::Unimported(_)) => None,
-            Some(Found::Item(item)) => Some(item),
-            // A message is the user's struct, whichever module declares it.
-            Some(Found::Ambiguous(first, _)) if self.program[first].chare.is_none() => Some(first),
-            Some(Found::Ambiguous(first, second)) => {
+            None | Some(Lookup::Unimported(_)) => None,
+            Some(Lookup::Found(symbol)) => Some(symbol),
+            // A message resolves to the user's struct whichever module declares it, so it is never
+            // ambiguous.
+            Some(Lookup::Ambiguous(first, _)) if self.symbols[first].chare.is_none() => Some(first),
+            Some(Lookup::Ambiguous(first, second)) => {
                 let (first, second) = (self.module_of(first), self.module_of(second));
                 let message = format!("modules `{first}` and `{second}` both declare `{name}`");
                 return Err(
@@ -61,43 +68,45 @@ impl<'a> Checker<'a> {
         })
     }
 
-    /// Where only a chare will do, one that is not imported is taken too, with a warning.
+    /// Looks up a name that must be a chare. One in a module that is not imported is accepted, with
+    /// a warning.
     pub(super) fn find_chare(
         &mut self,
-        path: &tree::Path,
+        path: &ast::Path,
         name: &str,
-    ) -> Result<Option<(ItemId, &'a Chare)>, Diagnostic> {
-        let item = match self.find(path, name) {
-            // A module out of sight would be the likelier home of the name.
-            Some(Found::Unimported(item))
-                if self.program[item].chare.is_some() && !self.may_be_unseen() =>
+    ) -> Result<Option<(SymbolId, &'a Chare)>, Diagnostic> {
+        let symbol = match self.find(path, name) {
+            // With an unresolved import, the name more likely refers to a chare of that module.
+            Some(Lookup::Unimported(symbol))
+                if self.symbols[symbol].chare.is_some() && !self.has_unresolved_import() =>
             {
                 let message = format!("`{name}` is in a module that this one does not import");
-                let help = format!("add `extern module {};`", self.module_of(item));
+                let help = format!("add `extern module {};`", self.module_of(symbol));
                 self.diagnostics.push(Diagnostic::warning(path.span, message).help(help));
-                Some(item)
+                Some(symbol)
             }
-            _ => self.item(path, name)?,
+            _ => self.lookup(path, name)?,
         };
-        Ok(item.and_then(|item| Some((item, self.program[item].chare?))))
+        Ok(symbol.and_then(|symbol| Some((symbol, self.symbols[symbol].chare?))))
     }
 
-    fn find(&self, path: &tree::Path, name: &str) -> Option<Found> {
-        let expanded = self.program.expand(self.scope.place, path);
-        self.program.find(self.scope.place, expanded.as_ref().unwrap_or(path), name)
+    fn find(&self, path: &ast::Path, name: &str) -> Option<Lookup> {
+        let expanded = self.symbols.expand(self.scope.context, path);
+        self.symbols.find(self.scope.context, expanded.as_ref().unwrap_or(path), name)
     }
 
-    fn module_of(&self, item: ItemId) -> &'a str {
-        self.program.modules.name(self.program[item].place.module)
+    fn module_of(&self, symbol: SymbolId) -> &'a str {
+        self.symbols.modules.name(self.symbols[symbol].context.module)
     }
 
-    /// Whether a chare that is not found may be in an imported module that is out of sight.
-    pub(super) fn may_be_unseen(&self) -> bool {
-        self.program.modules.imports_unseen(self.scope.place.module)
+    /// Whether the current module has an unresolved import, which may declare any unknown chare.
+    pub(super) fn has_unresolved_import(&self) -> bool {
+        self.symbols.modules.has_unresolved_import(self.scope.context.module)
     }
 
-    /// Only a warning, since Charm++ takes chares from any header that the C++ includes.
-    pub(super) fn warn_of_missing(&mut self, path: &tree::Path, name: &str, consequence: &str) {
+    /// Reports an unknown chare. This is only a warning, since Charm++ accepts chares from any
+    /// header that the C++ includes.
+    pub(super) fn warn_of_missing(&mut self, path: &ast::Path, name: &str, consequence: &str) {
         let warning = Diagnostic::warning(
             path.span,
             format!("cannot find chare `{name}`, {consequence}"),
@@ -106,83 +115,86 @@ impl<'a> Checker<'a> {
             "name its module with `extern module`, and give that file's folder as an include path",
         );
 
-        let known = self.program.chare_names().filter(|known| *known != name);
+        let known = self.symbols.chare_names().filter(|known| *known != name);
         let warning = if self.may_suggest() { warning.suggest(name, known) } else { warning };
         self.diagnostics.push(warning);
     }
 
-    /// `name` in the user's module for `namespace`.
-    pub(super) fn users(
+    /// Returns the path of `name` in the user's Rust module for `namespace`.
+    pub(super) fn user_path(
         &self,
         namespace: &[String],
         name: impl IntoIterator<Item = Ident>,
     ) -> Path {
         let segments = namespace.iter().map(|it| names::escaped(it)).chain(name).collect();
-        Path { root: Root::Includer(self.place.namespace.len()), segments }
+        Path { root: PathRoot::Includer(self.context.namespace.len()), segments }
     }
 
-    /// The user's struct for a chare or a message.
-    pub(super) fn struct_of(&self, item: ItemId) -> Path {
-        let item = &self.program[item];
-        self.users(item.place.namespace, [item.name.clone()])
+    /// Returns the path of the user's struct for a chare or a message.
+    pub(super) fn struct_path(&self, symbol: SymbolId) -> Path {
+        let symbol = &self.symbols[symbol];
+        self.user_path(symbol.context.namespace, [symbol.name.clone()])
     }
 
-    /// What is generated as `name` for a declaration at `place`.
-    pub(super) fn generated(&self, place: Place, name: Ident) -> Path {
-        if place == self.place {
-            return Path { root: Root::Here, segments: vec![name] };
+    /// Returns the path of the generated item `name`, for a declaration in `context`.
+    pub(super) fn generated_path(&self, context: DeclContext, name: Ident) -> Path {
+        if context == self.context {
+            return Path { root: PathRoot::Here, segments: vec![name] };
         }
-        let mut path = self.users(place.namespace, [name]);
-        let module = self.program.module_name(self.program.modules.name(place.module));
+        let mut path = self.user_path(context.namespace, [name]);
+        let module = self.symbols.module_name(self.symbols.modules.name(context.module));
         path.segments.insert(0, names::escaped(&module));
         path
     }
 
-    /// A name that only rustc can look up: `last`, qualified as `written` is.
-    pub(super) fn undeclared(&mut self, written: &tree::Path, last: Ident) -> Path {
-        let expanded = self.program.expand(self.scope.place, written);
-        let written = expanded.as_ref().unwrap_or(written);
-        let qualifiers = written.split().0;
+    /// Returns the path of an item that no `.ci` file declares, for rustc to resolve: `last`, with
+    /// the qualifiers of `parsed`.
+    pub(super) fn undeclared_path(&mut self, parsed: &ast::Path, last: Ident) -> Path {
+        let expanded = self.symbols.expand(self.scope.context, parsed);
+        let parsed = expanded.as_ref().unwrap_or(parsed);
+        let qualifiers = parsed.split().0;
         let segments = |qualifiers: &[String]| {
             qualifiers.iter().map(|it| names::escaped(it)).chain([last.clone()]).collect()
         };
         if let [first, rest @ ..] = qualifiers
             && first == "crate"
         {
-            return Path { root: Root::Crate, segments: segments(rest) };
+            return Path { root: PathRoot::Crate, segments: segments(rest) };
         }
-        // Left to rustc, a namespace would be taken for the generated module of that name.
-        let anchor = self.program.anchor(self.scope.place, written);
-        if let Some(anchor) = anchor.or(written.is_global.then(Vec::new)) {
-            return self.users(&anchor, segments(qualifiers) as Vec<_>);
+        // A relative path would make rustc resolve a namespace to the generated module of that
+        // name, not to the user's.
+        let base = self.symbols.base_namespace(self.scope.context, parsed);
+        if let Some(base) = base.or(parsed.is_global.then(Vec::new)) {
+            return self.user_path(&base, segments(qualifiers) as Vec<_>);
         }
-        self.open_namespaces();
-        Path { root: Root::Here, segments: segments(qualifiers) }
+        self.import_namespaces();
+        Path { root: PathRoot::Here, segments: segments(qualifiers) }
     }
 
-    /// Brings the user's modules for the namespaces of the scope into that of the generated code.
-    pub(super) fn open_namespaces(&mut self) {
-        let namespace = self.scope.place.namespace;
+    /// Makes the generated code glob-import the user's modules for the namespaces of the current
+    /// scope.
+    pub(super) fn import_namespaces(&mut self) {
+        let namespace = self.scope.context.namespace;
         for len in 1..=namespace.len() {
-            self.globs.insert(self.users(&namespace[..len], []));
+            self.glob_imports.insert(self.user_path(&namespace[..len], []));
         }
         // An inherited entry brings along the namespaces that are used around its base.
-        if self.scope.place != self.place {
-            for (place, path) in self.program.used(self.scope.place) {
-                self.open_used(place, path);
+        if self.scope.context != self.context {
+            for (context, path) in self.symbols.used(self.scope.context) {
+                self.import_used_namespace(context, path);
             }
         }
     }
 
-    /// The same for the namespace that a `using namespace` at `place` names.
-    pub(super) fn open_used(&mut self, place: Place, path: &tree::Path) {
+    /// Makes the generated code glob-import the user's module for a `using namespace` in `context`.
+    pub(super) fn import_used_namespace(&mut self, context: DeclContext, path: &ast::Path) {
         if path.segments[0] == "std" {
             return;
         }
-        // A namespace is anchored as the names inside it are.
+        // The lookup takes the path of an item, so an empty name is added inside the namespace.
         let inside =
-            tree::Path { segments: [&path.segments[..], &[String::new()]].concat(), ..*path };
-        let anchor = self.program.anchor(place, &inside).unwrap_or_default();
-        self.globs.insert(self.users(&[anchor, path.segments.clone()].concat(), []));
+            ast::Path { segments: [&path.segments[..], &[String::new()]].concat(), ..*path };
+        let base = self.symbols.base_namespace(context, &inside).unwrap_or_default();
+        self.glob_imports.insert(self.user_path(&[base, path.segments.clone()].concat(), []));
     }
 }

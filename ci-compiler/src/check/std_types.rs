@@ -1,10 +1,10 @@
-//! The types of C, C++ and Charm++ that have a counterpart in Rust.
+//! Translates the built-in and library types of C, C++ and Charm++ into Rust types.
 
 use super::Checker;
-use super::types::{Encoding, require_plain_data};
+use super::encoding::{Encoding, require_plain_data};
 use crate::diagnostic::Diagnostic;
 use crate::model::{Argument, Container, Primitive, Type};
-use crate::syntax::tree::{self, Path};
+use crate::syntax::ast::{self, Path};
 
 /// serde implements its traits for arrays up to this length.
 const MAX_MARSHALLED_LEN: i64 = 32;
@@ -29,9 +29,9 @@ const RUST_MODULES: [&str; 16] = [
     "vec",
 ];
 
-/// A type that takes template arguments.
+/// A library template that has a Rust counterpart, such as `std::vector`.
 #[derive(Clone, Copy)]
-pub enum Template {
+pub enum StdTemplate {
     Container(Container),
     Pair,
     Tuple,
@@ -40,7 +40,7 @@ pub enum Template {
     SendBuffer,
 }
 
-impl Template {
+impl StdTemplate {
     pub fn named(name: &str) -> Option<Self> {
         Some(match name {
             "vector" | "CkVec" | "Vec" => Self::Container(Container::Vec),
@@ -61,7 +61,7 @@ impl Template {
         })
     }
 
-    /// How many arguments it takes, if that is fixed.
+    /// How many arguments the template takes, if that is fixed.
     fn arity(self) -> Option<usize> {
         match self {
             Self::Tuple | Self::Callback => None,
@@ -75,13 +75,13 @@ impl Template {
 impl Checker<'_> {
     pub(super) fn template(
         &mut self,
-        ty: &tree::Type,
-        template: Template,
+        ty: &ast::Type,
+        template: StdTemplate,
         encoding: Encoding,
     ) -> Result<Type, Diagnostic> {
         let mut arguments = &ty.arguments[..];
         match (template, template.arity()) {
-            (Template::Container(_), Some(arity)) if arguments.len() > arity => {
+            (StdTemplate::Container(_), Some(arity)) if arguments.len() > arity => {
                 let message = "comparators, hashers, allocators and deleters have no effect";
                 self.diagnostics.push(Diagnostic::warning(arguments[arity].span(), message));
                 arguments = &arguments[..arity];
@@ -90,33 +90,38 @@ impl Checker<'_> {
             (_, None) => {}
         }
         let mut all = |encoding| -> Result<Vec<Type>, Diagnostic> {
-            arguments.iter().map(|argument| self.part(as_type(argument)?, encoding)).collect()
+            arguments
+                .iter()
+                .map(|argument| self.resolve_nested(as_type(argument)?, encoding))
+                .collect()
         };
         Ok(match (template, arguments) {
-            (Template::Container(container), _) => Type::Container(container, all(encoding)?),
-            (Template::Pair, _) => Type::Tuple(all(encoding)?),
-            (Template::Tuple, _) => self.pack(arguments, encoding)?,
-            (Template::Callback, [tree::Argument::Type(only)]) if only.is("void") => {
+            (StdTemplate::Container(container), _) => Type::Container(container, all(encoding)?),
+            (StdTemplate::Pair, _) => Type::Tuple(all(encoding)?),
+            (StdTemplate::Tuple, _) => self.pack(arguments, encoding)?,
+            (StdTemplate::Callback, [ast::Argument::Type(only)]) if only.is("void") => {
                 Type::Callback(Vec::new())
             }
-            (Template::Callback, _) => Type::Callback(all(Encoding::Serde)?),
-            (Template::SendBuffer, _) => {
+            (StdTemplate::Callback, _) => Type::Callback(all(Encoding::Serde)?),
+            (StdTemplate::SendBuffer, _) => {
                 let element = all(Encoding::Raw)?.remove(0);
                 Type::SendBuffer(Box::new(require_plain_data(element, as_type(&arguments[0])?)?))
             }
-            (Template::Array, _) => self.array(as_type(&arguments[0])?, &arguments[1], encoding)?,
+            (StdTemplate::Array, _) => {
+                self.array(as_type(&arguments[0])?, &arguments[1], encoding)?
+            }
         })
     }
 
     fn array(
         &mut self,
-        element: &tree::Type,
-        len: &tree::Argument,
+        element: &ast::Type,
+        len: &ast::Argument,
         encoding: Encoding,
     ) -> Result<Type, Diagnostic> {
-        let element = self.part(element, encoding)?;
+        let element = self.resolve_nested(element, encoding)?;
         let is_generic =
-            matches!(len, tree::Argument::Type(name) if self.scope.binding(&name.path).is_some());
+            matches!(len, ast::Argument::Type(name) if self.scope.binding(&name.path).is_some());
         Ok(match self.constant(len, Primitive::USIZE)? {
             _ if is_generic && encoding == Encoding::Serde => Type::vec(element),
             Argument::Number(len) if encoding == Encoding::Serde => marshalled_array(element, len),
@@ -132,16 +137,16 @@ pub fn marshalled_array(element: Type, len: i64) -> Type {
     }
 }
 
-pub fn as_type(argument: &tree::Argument) -> Result<&tree::Type, Diagnostic> {
+pub fn as_type(argument: &ast::Argument) -> Result<&ast::Type, Diagnostic> {
     match argument {
-        tree::Argument::Type(ty) => Ok(ty),
-        tree::Argument::Number(number, span) => {
+        ast::Argument::Type(ty) => Ok(ty),
+        ast::Argument::Number(number, span) => {
             Err(Diagnostic::error(*span, format!("expected a type, found `{number}`")))
         }
     }
 }
 
-pub fn check_arity(ty: &tree::Type, arity: usize) -> Result<(), Diagnostic> {
+pub fn check_arity(ty: &ast::Type, arity: usize) -> Result<(), Diagnostic> {
     if ty.arguments.len() == arity {
         return Ok(());
     }
@@ -150,8 +155,8 @@ pub fn check_arity(ty: &tree::Type, arity: usize) -> Result<(), Diagnostic> {
     Err(Diagnostic::error(ty.span, format!("`{}` takes {wanted}", ty.path)))
 }
 
-/// The name by which this file may know the type. `std::` can be left out, since a header that the
-/// compiler never sees may have said `using namespace std`.
+/// Returns the name to look up among the library types, if `path` can name one. `std::` is
+/// optional, since a header that the compiler never sees may have said `using namespace std`.
 pub fn name(path: &Path) -> Option<&str> {
     match path.split() {
         ([], name) => Some(name),
@@ -160,7 +165,8 @@ pub fn name(path: &Path) -> Option<&str> {
     }
 }
 
-/// Whether it is a type of C or of C++'s library, given that it has no counterpart.
+/// Whether a type that has no translation belongs to C or to C++'s library, not to the user or to
+/// Rust's `std`.
 pub fn is_cpp_only(path: &Path) -> bool {
     match &path.segments[..] {
         [keywords] => keywords.contains(' '),
@@ -169,13 +175,13 @@ pub fn is_cpp_only(path: &Path) -> bool {
     }
 }
 
-/// Whether it is made of C's keywords.
+/// Whether `name` consists of C's type keywords, as `unsigned long` does.
 pub fn is_builtin(name: &str) -> bool {
     name.contains(' ')
         || ["char", "short", "int", "long", "float", "double", "signed", "unsigned"].contains(&name)
 }
 
-/// A type that takes no arguments.
+/// Translates a built-in or library type that takes no template arguments.
 pub fn simple(name: &str) -> Option<Type> {
     Some(match name {
         "string" | "String" => Type::String,
@@ -189,7 +195,8 @@ pub fn simple(name: &str) -> Option<Type> {
     })
 }
 
-/// Sizes are those of 64-bit Linux on every platform, so that all processes agree.
+/// Translates a numeric type. Sizes are those of 64-bit Linux on every platform, so that all
+/// processes agree.
 fn primitive(name: &str) -> Option<Primitive> {
     // C allows its keywords in any order.
     let mut words: Vec<_> = name.split(' ').collect();

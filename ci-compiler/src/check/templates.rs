@@ -6,42 +6,42 @@ use std::rc::Rc;
 use quote::format_ident;
 
 use super::Checker;
-use super::program::ItemId;
+use super::duplicates::DuplicateChecker;
+use super::encoding::Encoding;
 use super::scope::Scope;
 use super::std_types::as_type;
-use super::types::Encoding;
-use super::unique::Unique;
+use super::symbols::SymbolId;
 use crate::diagnostic::Diagnostic;
-use crate::model::{Argument, Bound, Generic, Primitive, Type, Use};
+use crate::model::{Argument, Bound, Generic, Primitive, Type, TypeUse};
 use crate::names;
 use crate::source::Span;
-use crate::syntax::tree::{self, GenericKind};
+use crate::syntax::ast::{self, GenericKind};
 
-/// Every generated item of a template repeats them all.
+/// Limits a template's parameters, since every item generated for it repeats them all.
 const MAX_GENERICS: usize = 64;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
 impl<'a> Checker<'a> {
-    /// The scope inside a template that stands in the current one, and its parameters in Rust.
-    /// Those avoid the names of the `outer` ones.
+    /// Declares a template's parameters. Returns the scope inside the template, and the parameters
+    /// with Rust names that differ from those of `outer`.
     pub(super) fn declare(
         &mut self,
-        written: &'a [tree::Generic],
+        parsed: &'a [ast::Generic],
         outer: &[Generic],
     ) -> (Rc<Scope<'a>>, Vec<Generic>) {
-        if written.is_empty() {
+        if parsed.is_empty() {
             return (self.scope.clone(), Vec::new());
         }
-        self.diagnostics.extend(written.get(MAX_GENERICS).map(|extra| {
+        self.diagnostics.extend(parsed.get(MAX_GENERICS).map(|extra| {
             let message = format!("a template has at most {MAX_GENERICS} parameters");
             Diagnostic::error(extra.name.span, message)
         }));
         let (mut scope, mut unique) =
-            (Scope::clone(&self.scope), Unique::new("template parameter"));
+            (Scope::clone(&self.scope), DuplicateChecker::new("template parameter"));
         let mut generics = Vec::<Generic>::new();
-        for generic in written.iter().take(MAX_GENERICS) {
-            self.diagnostics.report(unique.claim(&generic.name));
+        for generic in parsed.iter().take(MAX_GENERICS) {
+            self.diagnostics.report(unique.declare(&generic.name));
             let constant = match &generic.kind {
                 GenericKind::Type | GenericKind::Pack => None,
                 GenericKind::Constant(ty) => Some(self.constant_type(ty)),
@@ -58,14 +58,15 @@ impl<'a> Checker<'a> {
         (Rc::new(scope), generics)
     }
 
-    /// The user's bounds for the template of this name in the current namespace.
-    pub(super) fn given_bounds(&self, name: &tree::Name) -> Vec<syn::WherePredicate> {
-        let path = [self.place.namespace, std::slice::from_ref(&name.text)].concat().join("::");
+    /// Returns the bounds that `Builder::bound` gave the template `name` of the current namespace.
+    pub(super) fn user_bounds(&self, name: &ast::Name) -> Vec<syn::WherePredicate> {
+        let path = [self.context.namespace, std::slice::from_ref(&name.text)].concat().join("::");
         self.options.bounds.get(&path).cloned().unwrap_or_default()
     }
 
-    /// Rust has constant parameters of few types, and the compiler cannot see through a `typedef`.
-    fn constant_type(&mut self, ty: &tree::Type) -> Primitive {
+    /// Resolves the type of a constant parameter. Rust allows few types there, and a `typedef`
+    /// cannot be seen through, so any other type becomes `usize`.
+    fn constant_type(&mut self, ty: &ast::Type) -> Primitive {
         let mapped = self.options.type_map.whole(ty);
         match mapped.or_else(|| super::std_types::simple(super::std_types::name(&ty.path)?)) {
             Some(Type::Primitive(primitive)) if !primitive.is_float() => primitive,
@@ -78,37 +79,40 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// The arguments that `ty` gives a chare or a message, and the scope inside that instance.
+    /// Binds the parameters of a chare or a message to the arguments of `ty`. Returns the
+    /// arguments, and the scope inside that instance.
     pub(super) fn bind(
         &mut self,
-        item: ItemId,
-        ty: &tree::Type,
+        symbol: SymbolId,
+        ty: &ast::Type,
     ) -> Result<(Vec<Argument>, Scope<'a>)> {
-        let item = &self.program[item];
-        self.bind_in(Scope::new(item.place), item.generics, &ty.arguments, ty.span)
-            .map_err(|error| error.related(item.written.span, "declared here"))
+        let symbol = &self.symbols[symbol];
+        self.bind_in(Scope::new(symbol.context), symbol.generics, &ty.arguments, ty.span)
+            .map_err(|error| error.related(symbol.ci_name.span, "declared here"))
     }
 
-    /// `scope` is where the template is declared, which its defaults are read in.
+    /// Binds `generics` to arguments. `scope` is that of the template's declaration, in which
+    /// default arguments are resolved.
     pub(super) fn bind_in(
         &mut self,
         mut scope: Scope<'a>,
-        generics: &'a [tree::Generic],
-        mut written: &[tree::Argument],
+        generics: &'a [ast::Generic],
+        mut parsed: &[ast::Argument],
         span: Span,
     ) -> Result<(Vec<Argument>, Scope<'a>)> {
         let mut arguments = Vec::new();
         for generic in generics.iter().take(MAX_GENERICS) {
-            let argument = match (&generic.kind, written.split_off_first(), &generic.default) {
+            let argument = match (&generic.kind, parsed.split_off_first(), &generic.default) {
                 (GenericKind::FunctionPointer, ..) => continue,
                 (GenericKind::Pack, first, _) => {
                     let all: Vec<_> =
-                        first.into_iter().chain(std::mem::take(&mut written)).collect();
+                        first.into_iter().chain(std::mem::take(&mut parsed)).collect();
                     Argument::Type(self.pack(all, Encoding::Raw)?)
                 }
                 (_, Some(given), _) => self.argument_for(generic, given)?,
-                (_, None, Some(default)) => self
-                    .within(&Rc::new(scope.clone()), |this| this.argument_for(generic, default))?,
+                (_, None, Some(default)) => self.with_scope(&Rc::new(scope.clone()), |this| {
+                    this.argument_for(generic, default)
+                })?,
                 (_, None, None) => {
                     let message = format!("this needs an argument for `{}`", generic.name.text);
                     return Err(Diagnostic::error(span, message));
@@ -117,7 +121,7 @@ impl<'a> Checker<'a> {
             scope.bindings.insert(&generic.name.text, argument.clone());
             arguments.push(argument);
         }
-        match written.first() {
+        match parsed.first() {
             Some(extra) => {
                 Err(Diagnostic::error(extra.span(), "no template parameter is left for this"))
             }
@@ -125,11 +129,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn argument_for(
-        &mut self,
-        generic: &tree::Generic,
-        given: &tree::Argument,
-    ) -> Result<Argument> {
+    fn argument_for(&mut self, generic: &ast::Generic, given: &ast::Argument) -> Result<Argument> {
         match &generic.kind {
             GenericKind::Constant(ty) => {
                 let ty = self.constant_type(ty);
@@ -139,47 +139,47 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn type_argument(&mut self, ty: &tree::Type) -> Result<Argument> {
+    fn type_argument(&mut self, ty: &ast::Type) -> Result<Argument> {
         match ty.is("void") {
             true => Ok(Argument::Type(Type::Tuple(Vec::new()))),
-            false => self.part(ty, Encoding::Raw).map(Argument::Type),
+            false => self.resolve_nested(ty, Encoding::Raw).map(Argument::Type),
         }
     }
 
-    /// The tuple that stands for any number of types. A pack is one already.
+    /// Resolves a list of types to a tuple. A lone parameter pack is already bound to a tuple.
     pub(super) fn pack<'w>(
         &mut self,
-        written: impl IntoIterator<Item = &'w tree::Argument>,
+        parsed: impl IntoIterator<Item = &'w ast::Argument>,
         encoding: Encoding,
     ) -> Result<Type> {
-        let types: Vec<_> = written.into_iter().map(as_type).collect::<Result<_>>()?;
+        let types: Vec<_> = parsed.into_iter().map(as_type).collect::<Result<_>>()?;
         match types[..] {
-            [only] if only.is_pack => self.part(only, encoding),
+            [only] if only.is_pack => self.resolve_nested(only, encoding),
             _ => types
                 .iter()
-                .map(|ty| self.part(ty, encoding))
+                .map(|ty| self.resolve_nested(ty, encoding))
                 .collect::<Result<_>>()
                 .map(Type::Tuple),
         }
     }
 
-    pub(super) fn constant(&mut self, written: &tree::Argument, ty: Primitive) -> Result<Argument> {
-        let mistake =
-            || Diagnostic::error(written.span(), format!("expected a constant `{}`", ty.name()));
-        let number = match written {
-            tree::Argument::Number(number, _) => *number,
-            tree::Argument::Type(name) if name.is("true") => 1,
-            tree::Argument::Type(name) if name.is("false") => 0,
-            tree::Argument::Type(name) => {
+    pub(super) fn constant(&mut self, parsed: &ast::Argument, ty: Primitive) -> Result<Argument> {
+        let error =
+            || Diagnostic::error(parsed.span(), format!("expected a constant `{}`", ty.name()));
+        let number = match parsed {
+            ast::Argument::Number(number, _) => *number,
+            ast::Argument::Type(name) if name.is("true") => 1,
+            ast::Argument::Type(name) if name.is("false") => 0,
+            ast::Argument::Type(name) => {
                 let last = name.path.split().1;
                 return match self.scope.binding(&name.path) {
-                    Some(Argument::Type(_)) => Err(mistake()),
+                    Some(Argument::Type(_)) => Err(error()),
                     Some(bound) => Ok(bound.clone()),
                     None if !name.arguments.is_empty() || super::std_types::is_builtin(last) => {
-                        Err(mistake())
+                        Err(error())
                     }
                     None => Ok(Argument::Constant(
-                        self.undeclared(&name.path, names::escaped(last)),
+                        self.undeclared_path(&name.path, names::escaped(last)),
                         ty,
                     )),
                 };
@@ -188,29 +188,30 @@ impl<'a> Checker<'a> {
         match ty {
             Primitive::BOOL => Ok(Argument::Bool(number != 0)),
             _ if ty.wrap(number.into()) == number.into() => Ok(Argument::Number(number)),
-            _ => Err(mistake()),
+            _ => Err(error()),
         }
     }
 
-    /// The arguments of a template that is out of sight. What it does with them is unknown, so
-    /// serde's limits do not apply, and a constant's name passes for a type's.
-    pub(super) fn arguments(&mut self, written: &[tree::Argument]) -> Result<Vec<Argument>> {
-        let argument = |written: &tree::Argument| match written {
-            tree::Argument::Number(number, _) => Ok(Argument::Number(*number)),
-            tree::Argument::Type(ty) => match self.scope.binding(&ty.path) {
+    /// Resolves the arguments of a template whose declaration is unknown. serde's limits are not
+    /// applied, and the name of a constant is treated as that of a type.
+    pub(super) fn arguments(&mut self, parsed: &[ast::Argument]) -> Result<Vec<Argument>> {
+        let argument = |parsed: &ast::Argument| match parsed {
+            ast::Argument::Number(number, _) => Ok(Argument::Number(*number)),
+            ast::Argument::Type(ty) => match self.scope.binding(&ty.path) {
                 Some(bound) if bound.as_type().is_none() => Ok(bound.clone()),
                 _ if ty.is("true") || ty.is("false") => Ok(Argument::Bool(ty.is("true"))),
                 _ => self.type_argument(ty),
             },
         };
-        written.iter().map(argument).collect()
+        parsed.iter().map(argument).collect()
     }
 }
 
-/// What generated code must ask of the types that mention a template's parameters.
-pub fn bounds<'a>(uses: impl Iterator<Item = Use<'a>>) -> Vec<(Type, Bound)> {
-    let needed = uses.filter_map(|Use { ty, bound, .. }| match ty {
-        // These can be sent whatever their arguments are.
+/// Infers the trait bounds that generated code needs on the types that depend on template
+/// parameters.
+pub fn bounds<'a>(uses: impl Iterator<Item = TypeUse<'a>>) -> Vec<(Type, Bound)> {
+    let needed = uses.filter_map(|TypeUse { ty, bound, .. }| match ty {
+        // Proxies and callbacks can be sent whatever their arguments are.
         Type::Proxy(_) | Type::Callback(_) => None,
         _ => Some((ty, bound.filter(|_| ty.is_generic())?)),
     });

@@ -1,4 +1,4 @@
-//! The user's own translations of types.
+//! The type translations that the user gives with `Builder::map_type`.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -7,12 +7,13 @@ use quote::ToTokens;
 
 use crate::diagnostic::Diagnostic;
 use crate::model::{Argument, Primitive, Type};
-use crate::syntax::tree;
+use crate::syntax::ast;
 
-/// Spacing does not matter in a key.
+/// A map from `.ci` type names, without their white space, to the Rust types that the user chose.
 #[derive(Default)]
 pub struct TypeMap(HashMap<String, Mapped>);
 
+/// The Rust type that one `.ci` type or template is mapped to.
 pub struct Mapped {
     rust: Rc<str>,
     takes_arguments: bool,
@@ -33,14 +34,15 @@ impl TypeMap {
         self.0.get(&spelling.to_string().split_whitespace().collect::<String>())
     }
 
-    /// The translation of the type together with its arguments.
-    pub(super) fn whole(&self, ty: &tree::Type) -> Option<Type> {
+    /// Looks up a mapping for the type together with its template arguments.
+    pub(super) fn whole(&self, ty: &ast::Type) -> Option<Type> {
         let Mapped { rust, .. } = self.get(ty)?;
         let verbatim = || Type::Verbatim(rust.clone(), Vec::new());
         Some(Primitive::named(rust).map_or_else(verbatim, Type::Primitive))
     }
 
-    pub(super) fn template(&self, ty: &tree::Type) -> Option<&Mapped> {
+    /// Looks up a mapping for the template's name alone.
+    pub(super) fn template(&self, ty: &ast::Type) -> Option<&Mapped> {
         self.get(&ty.path)
     }
 }
@@ -48,7 +50,7 @@ impl TypeMap {
 impl Mapped {
     pub(super) fn with(
         &self,
-        ty: &tree::Type,
+        ty: &ast::Type,
         arguments: Vec<Argument>,
     ) -> Result<Type, Diagnostic> {
         if !self.takes_arguments {

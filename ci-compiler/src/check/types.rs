@@ -1,32 +1,29 @@
-//! Resolves types by where they are used, and by what their names mean.
+//! Resolves `.ci` types to Rust types.
+//!
+//! A name is tried, in this order, as a template parameter, a user's mapping, a declared chare or
+//! message, a library type and a proxy. Anything else is left for rustc to resolve.
 
 use super::Checker;
-use super::std_types::{self, Template};
+use super::encoding::{Encoding, require_plain_data};
+use super::std_types::{self, StdTemplate};
 use crate::diagnostic::Diagnostic;
-use crate::model::{Argument, Destination, Path, Proxy, Root, Type};
+use crate::model::{Argument, Destination, Path, PathRoot, Proxy, Type};
 use crate::names;
 use crate::source::Span;
-use crate::syntax::tree;
+use crate::syntax::ast;
 
-/// Bounds a type once templates' parameters and defaults are filled in, which can double it at
-/// each step, or go round for ever.
+/// Limits the size of a resolved type. Substituting template arguments and defaults can double a
+/// type at each step, or never end.
 const MAX_PARTS: usize = 500;
 
 const MAP_TYPE_HELP: &str = "define that type, or choose another with `Builder::map_type`";
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
-/// Whether values of a type go through serde, whose limits then apply.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Encoding {
-    Serde,
-    Raw,
-}
+/// How many more parts the type that is being resolved may have.
+pub struct SizeBudget(usize);
 
-/// What is left of the size allowed to the type being resolved.
-pub struct Budget(usize);
-
-impl Budget {
+impl SizeBudget {
     pub const FULL: Self = Self(MAX_PARTS);
 
     fn spend(&mut self, parts: usize, span: Span) -> Result<()> {
@@ -38,42 +35,43 @@ impl Budget {
 }
 
 impl Checker<'_> {
-    pub(super) fn marshalled(&mut self, ty: &tree::Type) -> Result<Type> {
-        refuse_pointer(ty)?;
-        self.pointee(ty, Encoding::Serde)
+    /// Resolves the type of a marshalled value, which cannot be a pointer.
+    pub(super) fn resolve_marshalled(&mut self, ty: &ast::Type) -> Result<Type> {
+        reject_pointer(ty)?;
+        self.resolve_pointee(ty, Encoding::Serde)
     }
 
-    /// As [`marshalled`](Self::marshalled), where a pointer to a message may stand too.
-    pub(super) fn marshalled_or_message(&mut self, ty: &tree::Type) -> Result<Type> {
+    /// Resolves the type of a marshalled value, or a pointer to a message.
+    pub(super) fn resolve_marshalled_or_message(&mut self, ty: &ast::Type) -> Result<Type> {
         if !is_message(ty) {
-            refuse_pointer(ty)?;
+            reject_pointer(ty)?;
         }
-        self.pointee(ty, Encoding::Serde)
+        self.resolve_pointee(ty, Encoding::Serde)
     }
 
     /// Resolves the element type of a buffer.
-    pub(super) fn plain_data(&mut self, ty: &tree::Type) -> Result<Type> {
-        refuse_pointer(ty)?;
-        require_plain_data(self.pointee(ty, Encoding::Raw)?, ty)
+    pub(super) fn resolve_plain_data(&mut self, ty: &ast::Type) -> Result<Type> {
+        reject_pointer(ty)?;
+        require_plain_data(self.resolve_pointee(ty, Encoding::Raw)?, ty)
     }
 
-    /// Resolves what is left of a type without its stars.
-    pub(super) fn pointee(&mut self, ty: &tree::Type, encoding: Encoding) -> Result<Type> {
-        self.budget = Budget::FULL;
-        self.named(ty, encoding)
+    /// Resolves an outermost type, ignoring its `*`s.
+    pub(super) fn resolve_pointee(&mut self, ty: &ast::Type, encoding: Encoding) -> Result<Type> {
+        self.budget = SizeBudget::FULL;
+        self.resolve_named(ty, encoding)
     }
 
-    /// Resolves a type within another. What a pointer leads to travels with it.
-    pub(super) fn part(&mut self, ty: &tree::Type, encoding: Encoding) -> Result<Type> {
+    /// Resolves a type nested in another. Each `*` becomes a `Box`.
+    pub(super) fn resolve_nested(&mut self, ty: &ast::Type, encoding: Encoding) -> Result<Type> {
         self.budget.spend(ty.pointers, ty.span)?;
-        let pointee = self.named(ty, encoding)?;
+        let pointee = self.resolve_named(ty, encoding)?;
         Ok((0..ty.pointers).fold(pointee, |pointee, _| Type::boxed(pointee)))
     }
 
-    fn named(&mut self, ty: &tree::Type, encoding: Encoding) -> Result<Type> {
+    fn resolve_named(&mut self, ty: &ast::Type, encoding: Encoding) -> Result<Type> {
         self.budget.spend(1, ty.span)?;
         if let Some(bound) = self.scope.binding(&ty.path).cloned() {
-            return self.bound(ty, bound);
+            return self.substitute(ty, bound);
         }
         let type_map = &self.options.type_map;
         if let Some(mapped) = type_map.whole(ty) {
@@ -83,14 +81,14 @@ impl Checker<'_> {
             return mapped.with(ty, self.arguments(&ty.arguments)?);
         }
         let name = ty.path.split().1;
-        if let Some(item) = self.item(&ty.path, name)? {
-            return Ok(Type::Declared(self.struct_of(item), self.bind(item, ty)?.0));
+        if let Some(symbol) = self.lookup(&ty.path, name)? {
+            return Ok(Type::Declared(self.struct_path(symbol), self.bind(symbol, ty)?.0));
         }
         if let Some(known) = std_types::name(&ty.path) {
-            // Bare, a name such as `Vec` or `set` is some class of the user's.
+            // Without arguments or `std::`, a name such as `Vec` or `set` is the user's class.
             let is_bare =
-                ty.arguments.is_empty() && ty.path.plain().is_some_and(|it| it != "CkCallback");
-            if let Some(template) = Template::named(known).filter(|_| !is_bare) {
+                ty.arguments.is_empty() && ty.path.as_ident().is_some_and(|it| it != "CkCallback");
+            if let Some(template) = StdTemplate::named(known).filter(|_| !is_bare) {
                 return self.template(ty, template, encoding);
             }
             if let Some(simple) = std_types::simple(known) {
@@ -103,7 +101,7 @@ impl Checker<'_> {
         }
     }
 
-    fn bound(&mut self, ty: &tree::Type, bound: Argument) -> Result<Type> {
+    fn substitute(&mut self, ty: &ast::Type, bound: Argument) -> Result<Type> {
         std_types::check_arity(ty, 0)?;
         let Argument::Type(bound) = bound else {
             return Err(Diagnostic::error(ty.span, format!("`{ty}` is a constant, not a type")));
@@ -114,27 +112,27 @@ impl Checker<'_> {
         Ok(bound)
     }
 
-    fn proxy(&mut self, ty: &tree::Type, name: &str, destination: Destination) -> Result<Proxy> {
-        let Some((item, chare)) = self.find_chare(&ty.path, name)? else {
+    fn proxy(&mut self, ty: &ast::Type, name: &str, destination: Destination) -> Result<Proxy> {
+        let Some((symbol, chare)) = self.find_chare(&ty.path, name)? else {
             let proxy = names::proxy(&names::chare(name));
-            if !self.program.is_forward(name) && !self.may_be_unseen() {
+            if !self.symbols.is_forward(name) && !self.has_unresolved_import() {
                 self.warn_of_missing(&ty.path, name, &format!("so `{proxy}` is left to rustc"));
             }
             let (path, arguments) =
-                (self.undeclared(&ty.path, proxy), self.arguments(&ty.arguments)?);
-            return Ok(Proxy { path, arguments, destination, is_seen: false });
+                (self.undeclared_path(&ty.path, proxy), self.arguments(&ty.arguments)?);
+            return Ok(Proxy { path, arguments, destination, is_resolved: false });
         };
         if destination == Destination::Section && !chare.kind.is_collection() {
             let message = format!("`{name}` is a single chare, so it has no sections");
             return Err(Diagnostic::error(ty.span, message));
         }
-        let arguments = self.bind(item, ty)?.0;
-        Ok(self.proxy_of(item, arguments, destination))
+        let arguments = self.bind(symbol, ty)?.0;
+        Ok(self.proxy_of(symbol, arguments, destination))
     }
 
-    fn user_type(&mut self, ty: &tree::Type) -> Result<Type> {
+    fn user_type(&mut self, ty: &ast::Type) -> Result<Type> {
         let (qualifiers, name) = ty.path.split();
-        let refusal = match ty.path.plain() {
+        let rejection = match ty.path.as_ident() {
             Some("void") => Some("`void` is not the type of any value"),
             Some("CkArgMsg") => Some(ARG_MSG),
             Some("long double" | "double long") => None,
@@ -143,31 +141,31 @@ impl Checker<'_> {
             }
             _ => None,
         };
-        if let Some(refusal) = refusal {
-            return Err(Diagnostic::error(ty.span, refusal));
+        if let Some(rejection) = rejection {
+            return Err(Diagnostic::error(ty.span, rejection));
         }
         let mut arguments = self.arguments(&ty.arguments)?;
         let owner = qualifiers.first().and_then(|first| self.scope.bindings.get(first.as_str()));
         let renamed = if let Some(owner) = owner {
             arguments.insert(0, owner.clone());
             names::joined(&ty.path.segments[1..])
-        } else if std_types::is_cpp_only(&ty.path) || self.is_inside_item(&ty.path) {
+        } else if std_types::is_cpp_only(&ty.path) || self.is_nested_type(&ty.path) {
             names::joined(&ty.path.segments)
         } else {
-            return Ok(Type::User(self.undeclared(&ty.path, names::escaped(name)), arguments));
+            return Ok(Type::User(self.undeclared_path(&ty.path, names::escaped(name)), arguments));
         };
         let given = if owner.is_some() { format!("<{}>", qualifiers[0]) } else { String::new() };
         let message =
             format!("`{}` has no counterpart in Rust, so it is `{renamed}{given}`", ty.path);
         self.diagnostics.push(Diagnostic::warning(ty.span, message).help(MAP_TYPE_HELP));
-        self.open_namespaces();
-        Ok(Type::User(Path { root: Root::Here, segments: vec![renamed] }, arguments))
+        self.import_namespaces();
+        Ok(Type::User(Path { root: PathRoot::Here, segments: vec![renamed] }, arguments))
     }
 
     /// Whether `path` names a type within the class of a chare or a message.
-    fn is_inside_item(&self, path: &tree::Path) -> bool {
+    fn is_nested_type(&self, path: &ast::Path) -> bool {
         let Some(owner) = path.parent() else { return false };
-        matches!(self.item(&owner, owner.split().1), Ok(Some(_)))
+        matches!(self.lookup(&owner, owner.split().1), Ok(Some(_)))
     }
 }
 
@@ -184,13 +182,14 @@ fn proxy_name(name: &str) -> Option<(Destination, &str)> {
     Some((destination, chare))
 }
 
-/// Whether it is a message where it is the only parameter, or is returned.
-pub fn is_message(ty: &tree::Type) -> bool {
+/// Whether `ty` is a pointer to a class, which means a message as an entry's only parameter or as
+/// its return type.
+fn is_message(ty: &ast::Type) -> bool {
     let is_builtin = |name| name == "void" || std_types::is_builtin(name);
-    ty.pointers == 1 && !ty.path.plain().is_some_and(is_builtin)
+    ty.pointers == 1 && !ty.path.as_ident().is_some_and(is_builtin)
 }
 
-fn refuse_pointer(ty: &tree::Type) -> Result<()> {
+fn reject_pointer(ty: &ast::Type) -> Result<()> {
     match ty.pointers {
         0 => Ok(()),
         _ if ty.is_pointer_to("CkArgMsg") => Err(Diagnostic::error(ty.span, ARG_MSG)),
@@ -199,22 +198,4 @@ fn refuse_pointer(ty: &tree::Type) -> Result<()> {
         _ => Err(Diagnostic::error(ty.span, "a pointer cannot be sent")
             .help("declare an array with its length, as in `int values[n]`")),
     }
-}
-
-/// The user's types pass here; rustc checks those.
-pub fn require_plain_data(resolved: Type, written: &tree::Type) -> Result<Type> {
-    let mut element = &resolved;
-    while let Type::Array(inner, _) = element {
-        element = inner;
-    }
-    let is_users = matches!(
-        element,
-        Type::Generic(_) | Type::Declared(..) | Type::User(..) | Type::Verbatim(..)
-    );
-    if is_users || matches!(element, Type::Primitive(_)) && *element != Type::BOOL {
-        return Ok(resolved);
-    }
-    let message = format!("`{written}` is not plain data, so a buffer cannot hold it");
-    Err(Diagnostic::error(written.span, message)
-        .help("use numbers or a `bytemuck::Pod` struct, or send it as an ordinary parameter"))
 }

@@ -1,4 +1,4 @@
-//! `charmeuse-ci check`
+//! `charmeuse-ci check`, which reports the errors in `.ci` files without generating code.
 
 use std::num::NonZero;
 use std::path::PathBuf;
@@ -7,11 +7,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{iter, slice, thread};
 
 use super::{PreprocessorFlags, terminal};
-use crate::check::Fragments;
+use crate::check::FragmentLanguage;
 use crate::compilation::{self, Compilation, Settings};
 use crate::diagnostic::json::Message;
 use crate::error::Cause;
 
+/// The arguments of `charmeuse-ci check`.
 #[derive(clap::Args)]
 pub struct Check {
     /// The .ci files, each of which is checked on its own
@@ -24,6 +25,7 @@ pub struct Check {
     message_format: Format,
 }
 
+/// The output format of diagnostics.
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 enum Format {
     /// Like rustc's, on standard error
@@ -33,8 +35,8 @@ enum Format {
     Json,
 }
 
-/// The result for one file.
-struct Verdict {
+/// The outcome of checking one file, with its rendered diagnostics.
+struct CheckResult {
     is_accepted: bool,
     report: String,
 }
@@ -44,21 +46,21 @@ impl Check {
         let Self { files, preprocessor, message_format } = self;
         let settings = Settings {
             preprocessor: preprocessor.into(),
-            fragments: Fragments::Cpp,
+            fragments: FragmentLanguage::Cpp,
             ..Settings::default()
         };
-        let verdicts = map_on_all_cores(&files, |file| {
+        let results = map_on_all_cores(&files, |file| {
             let result = Compilation::run(slice::from_ref(file), &settings);
             let is_accepted = result.as_ref().is_ok_and(|it| it.modules.is_some());
-            Verdict { is_accepted, report: message_format.report(&result) }
+            CheckResult { is_accepted, report: message_format.report(&result) }
         })?;
 
-        let report: String = verdicts.iter().map(|verdict| verdict.report.as_str()).collect();
+        let report: String = results.iter().map(|checked| checked.report.as_str()).collect();
         match message_format {
             Format::Human => terminal::eprint(&report),
             Format::Json => terminal::print(&report)?,
         }
-        let is_accepted = verdicts.iter().all(|verdict| verdict.is_accepted);
+        let is_accepted = results.iter().all(|checked| checked.is_accepted);
         Ok(if is_accepted { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

@@ -1,14 +1,15 @@
-//! `charmeuse-ci generate`
+//! `charmeuse-ci generate`, which prints the Rust for one `.ci` file.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::{PreprocessorFlags, terminal};
-use crate::check::Fragments;
+use crate::check::FragmentLanguage;
 use crate::compilation::{self, Compilation, Settings};
 use crate::emit;
 use crate::error::Cause;
 
+/// The arguments of `charmeuse-ci generate`.
 #[derive(clap::Args)]
 pub struct Generate {
     /// The .ci file
@@ -28,7 +29,11 @@ impl Generate {
         let settings = Settings {
             preprocessor: self.preprocessor.into(),
             mappings: self.mappings,
-            fragments: if self.cpp_fragments { Fragments::Cpp } else { Fragments::Rust },
+            fragments: if self.cpp_fragments {
+                FragmentLanguage::Cpp
+            } else {
+                FragmentLanguage::Rust
+            },
             ..Settings::default()
         };
         compilation::on_large_stack(|| {

@@ -43,6 +43,7 @@ pub fn run() -> ExitCode {
     })
 }
 
+/// The `-I` and `-D` flags, which several subcommands share.
 #[derive(clap::Args)]
 struct PreprocessorFlags {
     /// Search DIR for #include files and for the files of extern modules

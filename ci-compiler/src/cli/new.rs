@@ -1,4 +1,4 @@
-//! `charmeuse-ci new`
+//! `charmeuse-ci new`, which writes a small working project from the files in `template/`.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -7,6 +7,7 @@ use super::project::{DependencyFlags, Project};
 use super::terminal;
 use crate::error::Cause;
 
+/// The arguments of `charmeuse-ci new`.
 #[derive(clap::Args)]
 pub struct New {
     /// The project's directory, which also gives it its name

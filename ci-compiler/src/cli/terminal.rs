@@ -1,4 +1,5 @@
-//! Standard output and standard error, which may be terminals or pipes that have closed.
+//! Prints to standard output and standard error, either of which may be a terminal or a closed
+//! pipe.
 
 use std::env;
 use std::io::{self, IsTerminal, Write};
@@ -8,7 +9,8 @@ use annotate_snippets::{Group, Level, Renderer};
 use crate::compilation::Compilation;
 use crate::error::Cause;
 
-/// A reader that has gone, such as `head`, has all that it wants.
+/// Writes to standard output. A closed pipe is not an error, since a reader such as `head` may stop
+/// early.
 pub fn print(text: &str) -> Result<(), Cause> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
@@ -22,7 +24,7 @@ pub fn eprint(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
 
-/// The diagnostics, for [`eprint`].
+/// Renders a compilation's diagnostics for [`eprint()`].
 pub fn report(compilation: &Compilation) -> String {
     if compilation.diagnostics.is_empty() {
         return String::new();
@@ -30,7 +32,7 @@ pub fn report(compilation: &Compilation) -> String {
     compilation.report(&renderer()) + "\n\n"
 }
 
-/// An error that is about no place in a file, for [`eprint`].
+/// Renders an error that has no source location for [`eprint()`].
 pub fn failure(cause: &Cause) -> String {
     let title = Level::ERROR.primary_title(cause.to_string());
     renderer().render(&[Group::with_title(title)]) + "\n"

@@ -1,17 +1,17 @@
-//! Looks for the modules that `extern module` names and no given file declares.
+//! Finds and parses the files of imported modules that no given file declares.
 
 use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
-use super::Role;
 use super::loader::Loader;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::source::Span;
-use crate::syntax::tree::Module;
+use crate::syntax::ast::Module;
 
-/// Returns the modules of each `m.ci` that is found, for the imports of those too.
+/// Parses `m.ci` for each `extern module m` that is not yet declared, transitively, and returns the
+/// modules found.
 ///
-/// It is no mistake if there is no such file: the module may be another crate's.
+/// A missing file is not an error: the module may be another crate's.
 pub fn find(given: &[Module], loader: &mut Loader, diagnostics: &mut Diagnostics) -> Vec<Module> {
     let mut declared: HashSet<_> = given.iter().map(|module| module.name.text.clone()).collect();
     let mut wanted: VecDeque<_> = given.iter().flat_map(imports).collect();
@@ -56,9 +56,8 @@ fn load(
         Diagnostic::warning(import, format!("`{path}` is not used for this import: {reason}"))
     };
     let mut own = Diagnostics::default();
-    let modules = (loader.load(path, Role::Found { module: name.to_owned() }, &mut own))
-        .map_err(|error| left_out(error.to_string()))?;
-    if own.gate().is_none() {
+    let modules = loader.load(path, &mut own).map_err(|error| left_out(error.to_string()))?;
+    if own.has_error() {
         return Err(left_out("it has errors".to_owned()).help("`charmeuse-ci check` shows them"));
     }
     if modules.iter().all(|module| module.name.text != name) {

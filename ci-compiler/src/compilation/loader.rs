@@ -1,14 +1,15 @@
-//! From a path to syntax trees.
+//! Reads, preprocesses and parses files into ASTs.
 
 use std::io;
 use std::path::Path;
 
-use super::{Input, Role};
+use super::{Input, InputKind};
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::preprocess::{self, Inclusion, Preprocessed};
+use crate::preprocess::{self, Preprocessed};
 use crate::source::{self, SourceMap};
-use crate::syntax::{self, tree};
+use crate::syntax::{self, ast};
 
+/// The front end of one compilation, which keeps the text and the path of every file that it reads.
 pub struct Loader<'a> {
     pub options: &'a preprocess::Options,
     pub sources: SourceMap,
@@ -23,10 +24,9 @@ impl<'a> Loader<'a> {
     pub fn load(
         &mut self,
         path: &Path,
-        role: Role,
         diagnostics: &mut Diagnostics,
-    ) -> io::Result<Vec<tree::Module>> {
-        self.files.push(Input { path: path.to_owned(), role });
+    ) -> io::Result<Vec<ast::Module>> {
+        self.files.push(Input { path: path.to_owned(), kind: InputKind::Compiled });
         let file = match source::read(path) {
             Ok(bytes) => self.sources.add(path, &bytes),
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
@@ -42,12 +42,10 @@ impl<'a> Loader<'a> {
                 "this file is empty, so it declares no module",
             ));
         }
-        let Preprocessed { text, inclusions } =
+        let Preprocessed { text, included } =
             preprocess::run(file, self.options, &mut self.sources, diagnostics);
-        self.files.extend(inclusions.into_iter().map(|Inclusion { path, spelling, by }| Input {
-            path,
-            role: Role::Included { spelling, by },
-        }));
+        self.files
+            .extend(included.into_iter().map(|path| Input { path, kind: InputKind::Included }));
         Ok(text.map_or_else(Vec::new, |text| syntax::parse(&text, diagnostics)))
     }
 }

@@ -1,4 +1,4 @@
-//! Runs the phases from files to a checked model.
+//! The compiler's driver, which runs the phases from reading files to a checked model.
 
 mod imports;
 mod loader;
@@ -12,7 +12,7 @@ use std::{panic, thread};
 use annotate_snippets::Renderer;
 
 use self::loader::Loader;
-use crate::check::{self, Fragments, TypeMap};
+use crate::check::{self, FragmentLanguage, TypeMap};
 use crate::diagnostic::{self, Diagnostic, Diagnostics};
 use crate::error::Cause;
 use crate::source::SourceMap;
@@ -22,7 +22,7 @@ use crate::{model, preprocess};
 /// The deepest input allowed would overflow the stack that some callers have.
 const STACK_SIZE: usize = 64 << 20;
 
-/// The user's choices, in a form that can go to another thread.
+/// The options of one compilation. They are kept as text, because syn's types are not `Send`.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub preprocessor: preprocess::Options,
@@ -30,7 +30,7 @@ pub struct Settings {
     pub mappings: Vec<(String, String)>,
     /// Templates, and the contents of a `where` clause for each.
     pub bounds: Vec<(String, String)>,
-    pub fragments: Fragments,
+    pub fragments: FragmentLanguage,
 }
 
 impl Settings {
@@ -53,55 +53,52 @@ impl Settings {
     }
 }
 
-/// A file that was read.
+/// A file that a compilation read.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Input {
     pub path: PathBuf,
-    pub role: Role,
+    pub kind: InputKind,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Role {
-    Given,
-    /// By `#include "spelling"` or `#include <spelling>` in the file `by`.
-    Included {
-        spelling: String,
-        by: PathBuf,
-    },
-    /// For `extern module`.
-    Found {
-        module: String,
-    },
+/// Why a file was read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum InputKind {
+    /// It was given to the compiler, or found for an `extern module`.
+    Compiled,
+    /// An `#include` named it.
+    Included,
 }
 
+/// The result of running the phases up to and including semantic analysis.
 pub struct Compilation {
     pub sources: SourceMap,
-    /// In source order.
+    /// The errors and warnings, in source order.
     pub diagnostics: Vec<Diagnostic>,
-    /// Those of the given files, or `None` if there is an error.
+    /// The modules of the given files, or `None` if there is an error.
     pub modules: Option<Vec<model::Module>>,
-    /// In the order of reading.
+    /// Every file that was read.
     pub files: Vec<Input>,
 }
 
 impl Compilation {
-    /// Compiles the files together. This, and emitting the result, need [`on_large_stack`].
+    /// Compiles the files together. Call this, and emit its result, inside [`on_large_stack`].
     pub fn run(paths: &[PathBuf], settings: &Settings) -> Result<Self, Cause> {
         let options = settings.check_options()?;
         let mut loader = Loader::new(&settings.preprocessor);
         let mut diagnostics = Diagnostics::default();
         let mut given = Vec::new();
         for path in paths {
-            let trees = loader.load(path, Role::Given, &mut diagnostics);
-            given.extend(trees.map_err(|error| Cause::Read(path.clone(), error))?);
+            let asts = loader.load(path, &mut diagnostics);
+            given.extend(asts.map_err(|error| Cause::Read(path.clone(), error))?);
         }
 
-        let modules = diagnostics.gate().and_then(|()| {
+        let mut modules = None;
+        if !diagnostics.has_error() {
             let found = imports::find(&given, &mut loader, &mut diagnostics);
-            let modules =
+            let checked =
                 check::modules(&given, &found, &loader.sources, &options, &mut diagnostics);
-            diagnostics.gate().map(|()| modules)
-        });
+            modules = (!diagnostics.has_error()).then_some(checked);
+        }
         let is_unknown = |name: &&String| !given.iter().any(|module| module.has_template(name));
         if let Some(name) =
             options.bounds.keys().filter(is_unknown).min().filter(|_| modules.is_some())
@@ -112,7 +109,7 @@ impl Compilation {
         Ok(Self { diagnostics: diagnostics.finish(&sources), sources, modules, files })
     }
 
-    /// The diagnostics as the user reads them, or an empty string if there are none.
+    /// Renders the diagnostics for the user. The result is empty if there are none.
     pub fn report(&self, renderer: &Renderer) -> String {
         diagnostic::report(&self.diagnostics, &self.sources, renderer)
     }

@@ -1,9 +1,11 @@
+//! Tests of what the driver records about the files that it reads.
+
 use std::fs;
 
-use super::{Compilation, Input, Role, Settings};
+use super::{Compilation, Input, InputKind, Settings};
 
 #[test]
-fn every_file_read_is_listed_with_its_role() {
+fn every_file_read_is_listed_with_its_kind() {
     let dir = tempfile::tempdir().unwrap();
     let path = |name: &str| dir.path().join(name);
     fs::create_dir(path("lib")).unwrap();
@@ -20,13 +22,12 @@ fn every_file_read_is_listed_with_its_role() {
     let mut settings = Settings::default();
     settings.preprocessor.include_dirs.push(path("lib"));
 
-    let input = |name, role| Input { path: path(name), role };
-    let found = |module: &str| Role::Found { module: module.to_owned() };
+    let input = |name, kind| Input { path: path(name), kind };
     let expected = [
-        input("m.ci", Role::Given),
-        input("a.ci", found("a")),
-        input("lib/x.h", Role::Included { spelling: "x.h".to_owned(), by: path("a.ci") }),
-        input("lib/b.ci", found("b")),
+        input("m.ci", InputKind::Compiled),
+        input("a.ci", InputKind::Compiled),
+        input("lib/x.h", InputKind::Included),
+        input("lib/b.ci", InputKind::Compiled),
     ];
     assert_eq!(Compilation::run(&[path("m.ci")], &settings).unwrap().files, expected);
 }

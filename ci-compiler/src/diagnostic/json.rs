@@ -1,4 +1,4 @@
-//! Diagnostics for editors, in the shape of rustc's `--error-format=json`.
+//! Serialises diagnostics for editors, in the format of rustc's `--error-format=json`.
 
 use std::iter;
 
@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::Diagnostic;
 use crate::source::{SourceMap, Span};
 
+/// One diagnostic, or one of its notes, in rustc's JSON format.
 #[derive(Serialize)]
 pub struct Message<'a> {
     level: &'static str,
@@ -17,6 +18,7 @@ pub struct Message<'a> {
     rendered: Option<String>,
 }
 
+/// A span in rustc's JSON format. Lines and columns are counted from 1.
 #[derive(Serialize)]
 struct Location<'a> {
     file_name: &'a str,
@@ -41,7 +43,7 @@ impl<'a> Message<'a> {
         }
     }
 
-    /// An error that is about no place in a file.
+    /// Makes an error that has no source location.
     pub fn failure(message: &'a str) -> Self {
         Self { rendered: Some(format!("error: {message}\n")), ..Self::bare("error", message) }
     }

@@ -1,4 +1,7 @@
-//! Errors and warnings about the input.
+//! Diagnostics: the errors and warnings that every phase reports about the input.
+//!
+//! A diagnostic's spans may point into preprocessed text until [`Diagnostics::finish`] maps them
+//! back to the user's files.
 
 #[cfg(feature = "cli")]
 pub mod json;
@@ -10,12 +13,14 @@ use std::collections::HashSet;
 pub use self::render::report;
 use crate::source::{SourceMap, Span};
 
+/// Whether a diagnostic stops the compilation.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Severity {
     Error,
     Warning,
 }
 
+/// An error or a warning, with its source location and any notes.
 #[derive(Clone)]
 pub struct Diagnostic {
     severity: Severity,
@@ -35,18 +40,19 @@ impl Diagnostic {
         Self { severity: Severity::Warning, ..Self::error(span, message) }
     }
 
-    /// Refuses valid Charm++. `constructs` is a plural, such as "templates".
+    /// Makes the error for valid Charm++ that is not supported. `constructs` is a plural, such as
+    /// "templates".
     pub fn unsupported(span: Span, constructs: &str) -> Self {
         Self::error(span, format!("{constructs} are not supported"))
     }
 
-    /// Points at a second place that explains the first.
+    /// Adds a labelled secondary span that explains the primary one.
     pub fn related(mut self, span: Span, label: &'static str) -> Self {
         self.related.push((span, label));
         self
     }
 
-    /// Points at the definition of the macro, if any, that the faulty text came out of.
+    /// Adds a secondary span for the macro, if any, whose expansion produced the faulty text.
     pub fn in_macro(mut self, name: Option<Span>) -> Self {
         self.related.extend(name.map(|name| (name, "in the expansion of this macro")));
         self
@@ -69,7 +75,7 @@ impl Diagnostic {
         self.severity == Severity::Error
     }
 
-    /// Moves the spans from preprocessed text to what the user wrote.
+    /// Maps the spans from preprocessed text back to the user's files.
     fn traced(mut self, sources: &SourceMap) -> Self {
         for (span, _) in &mut self.related {
             *span = sources.trace(*span).span;
@@ -80,6 +86,7 @@ impl Diagnostic {
     }
 }
 
+/// The diagnostics that have been reported so far.
 #[derive(Default)]
 pub struct Diagnostics {
     all: Vec<Diagnostic>,
@@ -92,17 +99,17 @@ impl Diagnostics {
         self.all.push(diagnostic);
     }
 
-    /// Records a failure and lets the caller go on to find more.
+    /// Records the error in `result`, if any, so that the caller can continue and find more.
     pub fn report<T>(&mut self, result: Result<T, Diagnostic>) -> Option<T> {
         result.map_err(|diagnostic| self.push(diagnostic)).ok()
     }
 
-    /// `None` once there is an error, so that `?` stops before the next phase.
-    pub fn gate(&self) -> Option<()> {
-        (!self.has_error).then_some(())
+    pub fn has_error(&self) -> bool {
+        self.has_error
     }
 
-    /// Puts the diagnostics at their true positions and in source order, without repeats.
+    /// Returns the diagnostics with spans in the user's files, in source order and without
+    /// duplicates.
     pub fn finish(self, sources: &SourceMap) -> Vec<Diagnostic> {
         let mut seen = HashSet::new();
         let mut all: Vec<_> = (self.all.into_iter().map(|it| it.traced(sources)))

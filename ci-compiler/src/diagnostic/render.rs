@@ -1,4 +1,4 @@
-//! Shows diagnostics as rustc does.
+//! Renders diagnostics as text, in rustc's style.
 
 use std::ops::Range;
 
@@ -7,13 +7,13 @@ use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer,
 use super::{Diagnostic, Severity};
 use crate::source::{SourceFile, SourceMap, Span};
 
-/// Past this many, a report only counts: the input is probably not a `.ci` file.
+/// The most diagnostics that a report shows. With more, the input is probably not a `.ci` file.
 const MAX_SHOWN: usize = 50;
 
 /// The most bytes in one excerpt, so that the cost of a diagnostic does not grow with its file.
 const MAX_EXCERPT: usize = 4096;
 
-/// Renders the first of the `diagnostics`. Warnings never crowd out an error.
+/// Renders up to [`MAX_SHOWN`] diagnostics, in source order. Errors are chosen before warnings.
 pub fn report(diagnostics: &[Diagnostic], sources: &SourceMap, renderer: &Renderer) -> String {
     let mut shown: Vec<_> = diagnostics.iter().collect();
     shown.sort_by_key(|diagnostic| !diagnostic.is_error());
@@ -47,11 +47,11 @@ impl Diagnostic {
     }
 }
 
-/// Whole lines of a file, and what to underline in them.
+/// Whole lines of a file, and the ranges to underline in them.
 struct Excerpt<'a> {
     file: &'a SourceFile,
     lines: Range<usize>,
-    /// The primary one has no label.
+    /// The ranges to underline, each with its label. The primary span has none.
     marks: Vec<(Range<usize>, Option<&'static str>)>,
 }
 

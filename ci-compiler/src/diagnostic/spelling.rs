@@ -1,10 +1,11 @@
-//! Finds the name that a misspelt one was meant to be.
+//! Spelling correction for "did you mean" suggestions.
 
 // With these bounds a search takes constant time, however large the file and however many errors.
 const MAX_CANDIDATES: usize = 1000;
 const MAX_LEN: usize = 100;
 
-/// The candidate that is the fewest edits from `typed`, case apart, if those are few.
+/// Returns the candidate that is the fewest edits from `typed`, ignoring case, if it is close
+/// enough.
 pub fn closest<T: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = T>) -> Option<T> {
     if typed.len() > MAX_LEN {
         return None;

@@ -1,9 +1,10 @@
-//! The type that `proxy.callbacks()` returns, and how a callback's value becomes parameters.
+//! Emits the type that `proxy.callbacks()` returns, and the code that turns a callback's value into
+//! an entry's parameters.
 
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::generics::{self, Template};
+use super::generics::{self, SplitGenerics};
 use super::{docs, marker, types};
 use crate::model::{CallbackValue, Chare, Entry, Parameter, Shape, Transfer, Type};
 use crate::names;
@@ -12,8 +13,8 @@ pub fn emit(chare: &Chare) -> TokenStream {
     let name = &chare.declared.name;
     let methods = chare.entries.iter().filter_map(|entry| method(chare, entry));
     let docs = docs(&chare.declared, &format!("Makes callbacks to `{name}`."));
-    let (callbacks, Template { declared, used, bounds }) =
-        (names::callbacks(name), Template::implemented(chare));
+    let (callbacks, SplitGenerics { declared, used, bounds }) =
+        (names::callbacks(name), SplitGenerics::with_entries_bound(chare));
     let phantom =
         (!chare.generics.is_empty()).then(|| generics::phantom(&chare.generics.parameters));
     quote! {
@@ -30,7 +31,7 @@ fn method(chare: &Chare, entry @ Entry { method, .. }: &Entry) -> Option<TokenSt
     let (value, marker) = (value_type(entry, &entry.callback()?), marker::name(chare, method));
     let summary = format!("A callback that invokes `{}`.", method.declared.ci_name);
     let (docs, name) = (docs(&method.declared, &summary), &method.declared.name);
-    let Template { declared, bounds, .. } = Template::own(chare, method);
+    let SplitGenerics { declared, bounds, .. } = SplitGenerics::of_entry_template(chare, method);
     Some(match method.parameters[..] {
         [Parameter { ty: Type::AnyValue, shape: Shape::Value, .. }] => quote! {
             #docs
@@ -49,7 +50,7 @@ fn method(chare: &Chare, entry @ Entry { method, .. }: &Entry) -> Option<TokenSt
     })
 }
 
-/// `None` if the entry cannot be a callback.
+/// Emits the entry's `CallbackEntry` impl, or `None` if the entry cannot be a callback's target.
 pub fn entry(chare: &Chare, entry: &Entry) -> Option<TokenStream> {
     let (callback, method) = (entry.callback()?, &entry.method);
     let head = marker::implements(chare, method, quote!(CallbackEntry));

@@ -1,17 +1,17 @@
-//! The impls that make the user's type a chare of its kind.
+//! Emits the `Chare` impl for the user's type, and the marker traits of its kind.
 
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::generics::{self, Template};
+use super::generics::{self, SplitGenerics};
 use super::marker;
-use crate::model::{Chare, ChareKind, Declared, Type};
+use crate::model::{Chare, ChareKind, DeclarationInfo, Type};
 use crate::names;
 
 pub fn emit(chare: &Chare) -> TokenStream {
-    let Declared { ci_name, name, .. } = &chare.declared;
+    let DeclarationInfo { ci_name, name, .. } = &chare.declared;
     let (ty, proxy) = (generics::ty(chare), names::proxy(name));
-    let Template { declared, used, bounds } = Template::new(&chare.generics);
+    let SplitGenerics { declared, used, bounds } = SplitGenerics::new(&chare.generics);
     let (kind, markers): (_, &[_]) = match chare.kind {
         ChareKind::Main => (quote!(Main), &[quote!(Unshared)]),
         ChareKind::Singleton => (quote!(Singleton), &[quote!(Unshared), quote!(Destructible)]),
@@ -59,7 +59,7 @@ pub fn emit(chare: &Chare) -> TokenStream {
 fn main_chare(chare: &Chare) -> TokenStream {
     let (ty, entries) = (generics::ty(chare), generics::entries_trait(chare));
     let constructor = &chare.constructors[0].method;
-    // The module's function, not the namespace's.
+    // `__register` must be the module's, not that of an enclosing namespace.
     let outwards = chare.path.segments.iter().skip(1).map(|_| quote!(super::));
     let info = marker::info(chare, constructor);
     let (pattern, args) = if constructor.parameters.is_empty() {

@@ -1,18 +1,20 @@
-//! The proxy's methods that create chares, and that pick one member of a collection.
+//! Emits the proxy methods that create chares (`create`, `insert`), and `at`, which selects one
+//! member of a collection.
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 
-use super::generics::{self, Template};
-use super::message::{self, Sent};
+use super::generics::{self, SplitGenerics};
+use super::message::{self, SenderParts};
 use super::{docs, marker};
 use crate::model::{Chare, ChareKind, Constructor};
 use crate::names;
 
 pub fn emit(chare: &Chare) -> TokenStream {
-    let creations = chare.constructors.iter().map(|it| Creation::new(chare, it));
+    let creations = chare.constructors.iter().map(|it| CreationMethods::new(chare, it));
     let creations: Vec<_> = creations.collect();
-    let each = |methods: &dyn Fn(&Creation) -> TokenStream| creations.iter().map(methods).collect();
+    let each =
+        |methods: &dyn Fn(&CreationMethods) -> TokenStream| creations.iter().map(methods).collect();
     let (on_all, on_one): (TokenStream, TokenStream) = match chare.kind {
         ChareKind::Main => return quote!(),
         ChareKind::Singleton => (quote!(), each(&|it| it.singleton())),
@@ -29,7 +31,7 @@ pub fn emit(chare: &Chare) -> TokenStream {
         (chare.kind == ChareKind::Array && !creations.is_empty()).then(|| create_empty(chare)),
         chare.kind.is_collection().then(|| at(chare)),
     );
-    let Template { declared, used, bounds } = Template::implemented(chare);
+    let SplitGenerics { declared, used, bounds } = SplitGenerics::with_entries_bound(chare);
     let proxy = names::proxy(&chare.declared.name);
     let blocks = [(quote!(All), quote!(#on_all #empty #at)), (quote!(One), on_one)];
     let blocks = blocks.into_iter().filter(|(_, methods)| !methods.is_empty()).map(|(to, methods)| {
@@ -57,7 +59,7 @@ fn create_empty(chare: &Chare) -> TokenStream {
 fn at(chare: &Chare) -> TokenStream {
     let (ty, index, proxy) =
         (generics::ty(chare), &chare.index, names::proxy(&chare.declared.name));
-    let used = Template::new(&chare.generics).used;
+    let used = SplitGenerics::new(&chare.generics).used;
     quote! {
         /// A proxy to one member.
         #[inline]
@@ -68,32 +70,34 @@ fn at(chare: &Chare) -> TokenStream {
     }
 }
 
-/// The methods for one constructor.
-struct Creation<'a> {
+/// The emitter of the proxy methods for one constructor.
+struct CreationMethods<'a> {
     chare: &'a Chare,
     constructor: &'a Constructor,
     marker: TokenStream,
-    sent: Sent,
+    sent: SenderParts,
     pe: Ident,
     options: Ident,
 }
 
-impl<'a> Creation<'a> {
+impl<'a> CreationMethods<'a> {
     fn new(chare: &'a Chare, constructor: &'a Constructor) -> Self {
         let method = &constructor.method;
-        let (pe, options) = (method.local("pe"), method.local("options"));
+        let (pe, options) = (method.fresh_local("pe"), method.fresh_local("options"));
         Self {
             chare,
             constructor,
             marker: marker::name(chare, method),
-            sent: Sent::new(method),
+            sent: SenderParts::new(method),
             pe,
             options,
         }
     }
 
     fn singleton(&self) -> TokenStream {
-        let Self { marker, sent: Sent { parameters, prelude, message }, pe, options, .. } = self;
+        let Self {
+            marker, sent: SenderParts { parameters, prelude, message }, pe, options, ..
+        } = self;
         let [anywhere, on_pe, with_options] = [
             ("create", "Creates the chare on a PE of the runtime's choice."),
             ("create_on", "Creates the chare on the given PE."),
@@ -120,7 +124,7 @@ impl<'a> Creation<'a> {
     }
 
     fn array(&self) -> TokenStream {
-        let Self { marker, sent: Sent { parameters, prelude, message }, options, .. } = self;
+        let Self { marker, sent: SenderParts { parameters, prelude, message }, options, .. } = self;
         let summary =
             "Creates the array and its elements, from their number or from `ArrayOptions`.";
         let (head, into_options) = (self.head("create", summary), array_options(self.chare));
@@ -135,7 +139,7 @@ impl<'a> Creation<'a> {
     }
 
     fn element(&self) -> TokenStream {
-        let Self { marker, sent: Sent { parameters, prelude, message }, pe, .. } = self;
+        let Self { marker, sent: SenderParts { parameters, prelude, message }, pe, .. } = self;
         let at_home = self.head("insert", "Creates this element where the array's map puts it.");
         let on_pe = self.head("insert_on", "Creates this element on the given PE.");
         quote! {
@@ -151,7 +155,7 @@ impl<'a> Creation<'a> {
     }
 
     fn group(&self, summary: &str, create: TokenStream) -> TokenStream {
-        let Self { marker, sent: Sent { parameters, prelude, message }, .. } = self;
+        let Self { marker, sent: SenderParts { parameters, prelude, message }, .. } = self;
         let (head, defaulted) = (self.head("create", summary), self.defaulted(quote!(), quote!()));
         quote! {
             #head(#parameters) -> Self {
@@ -162,7 +166,8 @@ impl<'a> Creation<'a> {
         }
     }
 
-    /// `create` with the default arguments, after what it takes `first` and has `passed` on.
+    /// Emits the variant of `create` that fills in default arguments. `first` declares any leading
+    /// parameters, and `passed` forwards them.
     fn defaulted(&self, first: TokenStream, passed: TokenStream) -> Option<TokenStream> {
         let Constructor { method, suffix } = self.constructor;
         let (name, create) = (method.defaulted.as_ref()?, format_ident!("create{suffix}"));
@@ -179,7 +184,7 @@ impl<'a> Creation<'a> {
         })
     }
 
-    /// All that comes before a method's parameters.
+    /// Emits a method's docs, attributes and name, up to its parameter list.
     fn head(&self, verb: &str, summary: &str) -> TokenStream {
         let Constructor { method, suffix } = self.constructor;
         let (docs, name) = (docs(&method.declared, summary), format_ident!("{verb}{suffix}"));

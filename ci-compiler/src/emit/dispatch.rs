@@ -1,17 +1,20 @@
-//! The receiver's side: for each method, a marker type that calls it with a message's contents.
+//! Emits the receiving side of each constructor and entry: the impl on its marker type that unpacks
+//! a message and calls the user's method.
 
 use proc_macro2::{Literal, TokenStream};
 use quote::quote;
 
 use super::{callbacks, entries, generics, marker, sdag, types};
-use crate::model::{Chare, Entry, Manner, Method, Parameter, Returns, Role, Shape, Transfer, Type};
+use crate::model::{
+    Chare, DeliveryMode, Entry, EntryKind, Method, Parameter, ReturnType, Shape, Transfer, Type,
+};
 use crate::names;
 
 pub fn constructor(chare: &Chare, method: &Method) -> TokenStream {
     let (ty, head) = (generics::ty(chare), marker::implements(chare, method, quote!(Constructor)));
     let definition = marker::emit(chare, method, &types::params(method));
-    let (cx, params) = (method.local("cx"), params_pattern(method));
-    let views = binding(method, "views", Transfer::Viewed);
+    let (cx, params) = (method.fresh_local("cx"), params_pattern(method));
+    let views = binding(method, "views", Transfer::NoCopy);
     let path = entries::path(chare, method, &method.declared.name);
     let arguments = arguments(method, Pass::Regular);
     quote! {
@@ -37,76 +40,78 @@ pub fn entry(chare: &Chare, entry: &Entry) -> TokenStream {
         None => params,
     };
     let definition = marker::emit(chare, method, &params);
-    let manner = manner(chare, &entry.manners);
+    let delivery_mode = delivery_mode(chare, &entry.delivery_modes);
     let call = call(chare, entry);
     let post = method.has_post_entry().then(|| post(chare, entry));
-    let saving = method.has_post_entry().then(|| saving(entry));
+    let save_and_load = method.has_post_entry().then(|| save_and_load(entry));
     let join = method.is_section_entry().then(|| join(method));
     let callback = callbacks::entry(chare, entry);
     quote! {
         #definition
         #head {
-            #manner
+            #delivery_mode
             #call
             #post
-            #saving
+            #save_and_load
             #join
         }
         #callback
     }
 }
 
-fn manner(chare: &Chare, manners: &[Manner]) -> Option<TokenStream> {
+fn delivery_mode(chare: &Chare, delivery_modes: &[DeliveryMode]) -> Option<TokenStream> {
     let on_demand = |method| {
-        let constructor = chare.bare_constructor().map(|it| marker::name(chare, it));
+        let constructor = chare.default_constructor().map(|it| marker::name(chare, it));
         quote!(#method::<#constructor>())
     };
-    let calls = manners.iter().map(|manner| match *manner {
-        Manner::Shared => quote!(shared()),
-        Manner::Expedited => quote!(expedited()),
-        Manner::Inline => quote!(inline()),
-        Manner::Batched(size) => {
+    let calls = delivery_modes.iter().map(|delivery_mode| match *delivery_mode {
+        DeliveryMode::Shared => quote!(shared()),
+        DeliveryMode::Expedited => quote!(expedited()),
+        DeliveryMode::Inline => quote!(inline()),
+        DeliveryMode::Batched(size) => {
             let size = Literal::u32_unsuffixed(size);
             quote!(batched(#size))
         }
-        Manner::CreateHere => on_demand(quote!(create_here)),
-        Manner::CreateHome => on_demand(quote!(create_home)),
+        DeliveryMode::CreateHere => on_demand(quote!(create_here)),
+        DeliveryMode::CreateHome => on_demand(quote!(create_home)),
     });
-    (!manners.is_empty())
+    (!delivery_modes.is_empty())
         .then(|| quote!(const MANNER: __rt::Manner = __rt::Manner::PLAIN #(.#calls)*;))
 }
 
 fn call(chare: &Chare, entry: &Entry) -> TokenStream {
     let (ty, method) = (generics::ty(chare), &entry.method);
-    let (this, cx) = (method.local("chare"), method.local("cx"));
+    let (this, cx) = (method.fresh_local("chare"), method.fresh_local("cx"));
     let (path, receiver) = (entries::path(chare, method, &method.declared.name), receiver(entry));
     let arguments = arguments(method, Pass::Regular);
     let regular = quote!(#path(#receiver, #cx, #(#arguments),*));
 
-    let (this, body) = match entry.role {
-        Role::Method => (quote!(#this), finish(entry, regular)),
-        Role::Threaded => {
+    let (this, body) = match entry.kind {
+        EntryKind::Method => (quote!(#this), finish(entry, regular)),
+        EntryKind::Threaded => {
             let body = finish(entry, quote!(#path(#cx, #(#arguments),*).await));
             let spawn = quote!(__rt::spawn(#cx, async move |#cx| { #body }););
             (quote!(_), quote!(#spawn ::core::result::Result::Ok(())))
         }
-        Role::WhenIdle => {
+        EntryKind::WhenIdle => {
             let body = finish(entry, regular);
             let register = quote!(__rt::when_idle::<Self>(#cx, |#this, #cx| #body););
             (quote!(_), quote!(#register ::core::result::Result::Ok(())))
         }
-        Role::Trigger(number) => (quote!(#this), sdag::trigger(chare, method, number, &receiver)),
-        Role::Sdag(number) => (quote!(#this), sdag::start(chare, method, number, &receiver)),
+        EntryKind::Trigger(number) => {
+            (quote!(#this), sdag::trigger(chare, method, number, &receiver))
+        }
+        EntryKind::Sdag(number) => (quote!(#this), sdag::start(chare, method, number, &receiver)),
     };
 
-    let callback = method.local("callback");
+    let callback = method.fresh_local("callback");
     let params = with_callback(entry, quote!(#callback));
-    let views = match entry.role {
-        Role::Trigger(_) | Role::Sdag(_) => {
-            let views = method.sent_as(Transfer::Viewed).map(|parameter| &parameter.name);
+    let views = match entry.kind {
+        EntryKind::Trigger(_) | EntryKind::Sdag(_) => {
+            let views = method.sent_as(Transfer::NoCopy).map(|parameter| &parameter.name);
             quote!([#(#views),*])
         }
-        _ => binding(method, "views", Transfer::Viewed),
+        _ => binding(method, "views", Transfer::NoCopy),
     };
     let mutable = method.has_post_entry().then(|| quote!(mut));
     let filled = binding(method, "filled", Transfer::Posted);
@@ -125,13 +130,13 @@ fn call(chare: &Chare, entry: &Entry) -> TokenStream {
     }
 }
 
-/// Makes a `Result` of a call to the user's method, and sends the reply if there is one.
+/// Wraps a call to the user's method into a `Result`, and sends the reply of a `[sync]` entry.
 fn finish(entry: &Entry, call: TokenStream) -> TokenStream {
     let result = types::into_result(entry.returns(), call);
     if entry.reply.is_none() {
         return result;
     }
-    let callback = entry.method.local("callback");
+    let callback = entry.method.fresh_local("callback");
     quote! {
         #callback.send(#result?);
         ::core::result::Result::Ok(())
@@ -140,13 +145,14 @@ fn finish(entry: &Entry, call: TokenStream) -> TokenStream {
 
 fn post(chare: &Chare, entry: &Entry) -> TokenStream {
     let (ty, method) = (generics::ty(chare), &entry.method);
-    let (this, cx, post) = (method.local("chare"), method.local("cx"), method.local("post"));
+    let (this, cx, post) =
+        (method.fresh_local("chare"), method.fresh_local("cx"), method.fresh_local("post"));
     let params = with_callback(entry, quote!(_));
-    let views = binding(method, "views", Transfer::Viewed);
+    let views = binding(method, "views", Transfer::NoCopy);
     let path = entries::path(chare, method, &names::post_entry(&method.declared.name));
     let (receiver, arguments) = (receiver(entry), arguments(method, Pass::Post));
     let call = quote!(#path(#receiver, #cx, #post, #(#arguments),*));
-    let body = types::into_result(&Returns::Nothing, call);
+    let body = types::into_result(&ReturnType::Nothing, call);
     quote! {
         fn post(
             #this: __rt::This<'_, #ty>,
@@ -160,10 +166,12 @@ fn post(chare: &Chare, entry: &Entry) -> TokenStream {
     }
 }
 
-/// How a message that waits for its buffers moves or is saved: with each parameter under its name.
-fn saving(entry: &Entry) -> TokenStream {
+/// Emits `save` and `load`, which migrate or checkpoint a message that is waiting for its buffers.
+/// Each parameter is stored under its `.ci` name.
+fn save_and_load(entry: &Entry) -> TokenStream {
     let method = &entry.method;
-    let [tape, reader, callback] = ["tape", "reader", "callback"].map(|name| method.local(name));
+    let [tape, reader, callback] =
+        ["tape", "reader", "callback"].map(|name| method.fresh_local(name));
     let parameters = method.sent_as(Transfer::Marshalled).map(|it| (&*it.ci_name, &it.name));
     let reply = entry.reply.is_some().then_some(("return", &callback));
     let (labels, names): (Vec<_>, Vec<_>) = parameters.chain(reply).unzip();
@@ -186,6 +194,7 @@ fn saving(entry: &Entry) -> TokenStream {
     }
 }
 
+/// Emits `join`, by which a multicast stores the section's handle in the first parameter.
 fn join(method: &Method) -> TokenStream {
     let params =
         types::pack(method.sent_as(Transfer::Marshalled).map(|parameter| {
@@ -200,7 +209,7 @@ fn join(method: &Method) -> TokenStream {
 }
 
 fn receiver(entry: &Entry) -> TokenStream {
-    let this = entry.method.local("chare");
+    let this = entry.method.fresh_local("chare");
     if entry.is_shared() { quote!(#this.shared()) } else { quote!(#this.exclusive()) }
 }
 
@@ -208,19 +217,21 @@ fn params_pattern(method: &Method) -> TokenStream {
     types::pack(method.sent_as(Transfer::Marshalled).map(|parameter| &parameter.name))
 }
 
-/// The pattern for an entry's `Params`, in which `callback` matches the way back to a caller.
+/// Emits the pattern for an entry's `Params`, in which `callback` matches the reply callback of a
+/// `[sync]` entry.
 fn with_callback(entry: &Entry, callback: TokenStream) -> TokenStream {
     let params = params_pattern(&entry.method);
     if entry.reply.is_some() { quote!((#params, #callback)) } else { params }
 }
 
-/// Binds the buffers that travel in one way, or ignores them if there are none.
+/// Emits the pattern for the buffers of one `transfer` kind: `name`, or `_` if there are none.
 fn binding(method: &Method, name: &str, transfer: Transfer) -> TokenStream {
-    let name = method.local(name);
+    let name = method.fresh_local(name);
     if method.sent_as(transfer).next().is_some() { quote!(#name) } else { quote!(_) }
 }
 
-/// The post entry borrows the message, which the regular entry later consumes.
+/// Which of an entry's two methods is called. The post entry borrows the message, and the regular
+/// entry later consumes it.
 #[derive(Clone, Copy)]
 enum Pass {
     Post,
@@ -228,12 +239,12 @@ enum Pass {
 }
 
 fn arguments(method: &Method, pass: Pass) -> Vec<TokenStream> {
-    let views = method.local("views");
+    let views = method.fresh_local("views");
     let mut view_indices = (0..).map(Literal::usize_unsuffixed);
     let argument = |Parameter { name, shape, transfer, .. }: &Parameter| {
         Some(match (transfer, shape, pass) {
             (Transfer::Posted, _, Pass::Post) => return None,
-            (Transfer::Viewed, ..) => {
+            (Transfer::NoCopy, ..) => {
                 let index = view_indices.next();
                 quote!(#views[#index].view())
             }

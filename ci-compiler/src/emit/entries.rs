@@ -1,4 +1,5 @@
-//! The traits that the user's type implements.
+//! Emits the traits that the user's type implements: `…Entries`, and one more for each entry
+//! template.
 
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
@@ -6,47 +7,50 @@ use quote::quote;
 use super::docs;
 use super::generics;
 use super::printer::Printer;
-use super::signature::{self, Output, Signature};
+use super::signature::{Output, Signature};
+use super::trait_methods;
 use crate::model::{Chare, Method};
 use crate::names;
 
 pub fn emit(chare: &Chare, printer: &Printer) -> Vec<String> {
     let (declared, parameters) = (&chare.declared, &chare.generics.parameters);
     let summary = format!("The methods that `{}` implements.", declared.name);
-    // As a bound, `Chare` would hide from generic code what its associated types are.
+    // For a template, a `Chare` supertrait would hide the associated types from generic code.
     let supertraits = match chare.generics.is_empty() {
         true => quote!(::charmeuse::Chare),
         false => quote!(::core::marker::Sized + 'static),
     };
     let (own_docs, name) = (docs(declared, &summary), names::entries_trait(&declared.name));
     let head = quote!(#own_docs pub trait #name<#(#parameters),*>: #supertraits);
-    let mut traits = vec![print(&head, &signature::of_chare(chare), printer)];
+    let mut traits = vec![print(&head, &trait_methods::of_chare(chare), printer)];
 
-    for (method, signatures) in signature::of_templates(chare) {
+    for (method, signatures) in trait_methods::of_templates(chare) {
         let summary =
             format!("The entry template `{}` of `{}`.", method.declared.ci_name, declared.name);
         let docs = docs(&method.declared, &summary);
         let name = names::entry_trait(&declared.name, &method.declared.name);
-        let parameters = generics::both(chare, method);
+        let parameters = generics::all_parameters(chare, method);
         let head = quote!(#docs pub trait #name<#(#parameters),*>: ::core::marker::Sized + 'static);
         traits.push(print(&head, &signatures, printer));
     }
     traits
 }
 
-/// The full path of a method, which keeps an inherent one of the same name from being called.
+/// Emits the fully qualified path of a trait method, so that an inherent method of the same name is
+/// not called instead.
 pub fn path(chare: &Chare, method: &Method, name: &Ident) -> TokenStream {
     let (ty, entries) = (generics::ty(chare), generics::trait_of(chare, method));
     quote!(<#ty as #entries>::#name)
 }
 
-/// When a method is missing or mistyped, rustc quotes its lines but not their documentation.
+/// Formats a trait, with each method's `.ci` line in a trailing comment. rustc quotes that line
+/// when a method is missing or mistyped, but does not quote doc comments.
 fn print(head: &TokenStream, signatures: &[Signature], printer: &Printer) -> String {
     let methods = signatures.iter().map(|Signature { docs, name, parameters, output, .. }| {
         let output = match output {
             Output::Chare => quote!(impl ::charmeuse::Constructed<Self>),
-            Output::Now(returns) => super::types::outcome(returns),
-            Output::Later(returns) => {
+            Output::Sync(returns) => super::types::outcome(returns),
+            Output::Async(returns) => {
                 let outcome = super::types::outcome(returns);
                 quote!(impl ::core::future::Future<Output = #outcome>)
             }

@@ -1,4 +1,4 @@
-//! The parameters and bounds that the items of a template repeat.
+//! Emits the generic parameters and `where` clauses that every item of a template repeats.
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
@@ -6,19 +6,23 @@ use quote::{ToTokens, quote};
 use crate::model::{Bound, Chare, Generic, Generics, Method, Type};
 use crate::names;
 
-/// Three lists with a comma after each item. Formatting drops the `<>` or `where` of an empty one.
-pub struct Template {
-    /// `T, const N: i32,`
+/// An item's generics as three token lists, like the result of syn's `split_for_impl`.
+///
+/// Every element ends in a comma, so lists can be concatenated. The formatter drops an empty `<>`
+/// or `where`.
+pub struct SplitGenerics {
+    /// The parameters as an `impl` declares them: `T, const N: i32,`.
     pub declared: TokenStream,
-    /// `T, N,`
+    /// The parameters as arguments: `T, N,`.
     pub used: TokenStream,
+    /// The predicates of the `where` clause.
     pub bounds: TokenStream,
 }
 
-impl Template {
-    pub fn new(Generics { parameters, bounds, given }: &Generics) -> Self {
+impl SplitGenerics {
+    pub fn new(Generics { parameters, bounds, user_bounds }: &Generics) -> Self {
         let names = parameters.iter().map(|it| &it.name);
-        // Each of the other bounds implies `'static`.
+        // A type parameter needs `'static`, unless it has an inferred bound, which implies that.
         let is_bounded = |name: &Ident| {
             bounds.iter().any(|(ty, _)| matches!(ty, Type::Generic(it) if it == name))
         };
@@ -27,23 +31,26 @@ impl Template {
         Self {
             declared: quote!(#(#parameters,)*),
             used: quote!(#(#names,)*),
-            bounds: quote!(#(#types: 'static,)* #(#bounds)* #(#given,)*),
+            bounds: quote!(#(#types: 'static,)* #(#bounds)* #(#user_bounds,)*),
         }
     }
 
-    /// For items that call the user's methods, whose `impl` may have more bounds than are known.
-    pub fn implemented(chare: &Chare) -> Self {
+    /// The chare's generics, plus the bound that it implements its entries trait. Items that call
+    /// the user's methods need this, since the user's `impl` may have bounds that the compiler does
+    /// not know.
+    pub fn with_entries_bound(chare: &Chare) -> Self {
         Self::new(&chare.generics).requiring(chare, &entries_trait(chare))
     }
 
-    /// What an entry template adds to its chare's.
-    pub fn own(chare: &Chare, method: &Method) -> Self {
+    /// The generics that an entry template adds to those of its chare.
+    pub fn of_entry_template(chare: &Chare, method: &Method) -> Self {
         Self::new(&method.generics).requiring(chare, &trait_of(chare, method))
     }
 
-    /// For the items of one method.
+    /// The generics of the chare followed by those of the method.
     pub fn of_method(chare: &Chare, method: &Method) -> Self {
-        let (mut all, own) = (Self::implemented(chare), Self::own(chare, method));
+        let (mut all, own) =
+            (Self::with_entries_bound(chare), Self::of_entry_template(chare, method));
         all.declared.extend(own.declared);
         all.used.extend(own.used);
         all.bounds.extend(own.bounds);
@@ -79,24 +86,25 @@ impl ToTokens for Bound {
     }
 }
 
-/// The parameters that are types.
+/// Lists the names of the type parameters, leaving out the constants.
 pub fn types<'a>(all: impl IntoIterator<Item = &'a Generic>) -> impl Iterator<Item = &'a Ident> {
     all.into_iter().filter(|it| it.constant.is_none()).map(|it| &it.name)
 }
 
-/// A field's type that uses them all, and asks nothing of them.
+/// Emits a `PhantomData` type that uses every type parameter without putting any bound on it.
 pub fn phantom<'a>(all: impl IntoIterator<Item = &'a Generic>) -> TokenStream {
     let types = types(all);
     quote!(::core::marker::PhantomData<fn() -> (#(#types,)*)>)
 }
 
-/// `name<T, N>`, without the brackets if they would be empty, which a macro's input would keep.
+/// Emits `name<T, N>`. Empty brackets are left out, because the formatter keeps them inside a macro
+/// call.
 pub fn applied<'a>(name: impl ToTokens, all: impl IntoIterator<Item = &'a Generic>) -> TokenStream {
     let names: Vec<_> = all.into_iter().map(|it| &it.name).collect();
     if names.is_empty() { quote!(#name) } else { quote!(#name<#(#names),*>) }
 }
 
-/// The user's type.
+/// Emits the user's type for the chare, with its generic arguments.
 pub fn ty(chare: &Chare) -> TokenStream {
     applied(&chare.path, &chare.generics.parameters)
 }
@@ -105,15 +113,21 @@ pub fn entries_trait(chare: &Chare) -> TokenStream {
     applied(names::entries_trait(&chare.declared.name), &chare.generics.parameters)
 }
 
-/// The trait that has `method`.
+/// Emits the trait that declares `method`, with its generic arguments.
 pub fn trait_of(chare: &Chare, method: &Method) -> TokenStream {
     if method.generics.is_empty() {
         return entries_trait(chare);
     }
-    applied(names::entry_trait(&chare.declared.name, &method.declared.name), both(chare, method))
+    applied(
+        names::entry_trait(&chare.declared.name, &method.declared.name),
+        all_parameters(chare, method),
+    )
 }
 
-/// The chare's parameters, and then the method's.
-pub fn both<'a>(chare: &'a Chare, method: &'a Method) -> impl Iterator<Item = &'a Generic> {
+/// Lists the chare's generic parameters, and then the method's.
+pub fn all_parameters<'a>(
+    chare: &'a Chare,
+    method: &'a Method,
+) -> impl Iterator<Item = &'a Generic> {
     chare.generics.parameters.iter().chain(&method.generics.parameters)
 }

@@ -1,29 +1,31 @@
-//! The type that stands for a method, and what the runtime knows about the method.
+//! Emits marker types. Each constructor and entry has one, whose trait impls describe the method to
+//! the runtime.
 
 use proc_macro2::{Literal, TokenStream};
 use quote::quote;
 
-use super::generics::{self, Template};
+use super::generics::{self, SplitGenerics};
 use crate::model::{Chare, Memory, Method, Parameter, Transfer};
 use crate::names;
 
 pub fn name(chare: &Chare, method: &Method) -> TokenStream {
     let name = names::marker(&chare.declared.name, &method.declared.name);
-    generics::applied(name, generics::both(chare, method))
+    generics::applied(name, generics::all_parameters(chare, method))
 }
 
-/// `impl __rt::Trait for Marker`, up to the brace.
+/// Emits `impl __rt::Trait for Marker`, up to the opening brace.
 pub fn implements(chare: &Chare, method: &Method, implemented: TokenStream) -> TokenStream {
-    let (marker, Template { declared, bounds, .. }) =
-        (name(chare, method), Template::of_method(chare, method));
+    let (marker, SplitGenerics { declared, bounds, .. }) =
+        (name(chare, method), SplitGenerics::of_method(chare, method));
     quote!(impl<#declared> __rt::#implemented for #marker where #bounds)
 }
 
-/// `params` is the type of all that is marshalled.
+/// Emits the marker type and its `Method` impl. `params` is the type that holds the marshalled
+/// parameters.
 pub fn emit(chare: &Chare, method: &Method, params: &TokenStream) -> TokenStream {
     let (marker, ty) =
         (names::marker(&chare.declared.name, &method.declared.name), generics::ty(chare));
-    let parameters: Vec<_> = generics::both(chare, method).collect();
+    let parameters: Vec<_> = generics::all_parameters(chare, method).collect();
     let phantom = generics::phantom(parameters.iter().copied());
     let definition = match parameters[..] {
         [] => quote!(enum #marker {}),
@@ -31,7 +33,7 @@ pub fn emit(chare: &Chare, method: &Method, params: &TokenStream) -> TokenStream
     };
     let head = implements(chare, method, quote!(Method));
     let count = |transfer| Literal::usize_unsuffixed(method.sent_as(transfer).count());
-    let (views, posts) = (count(Transfer::Viewed), count(Transfer::Posted));
+    let (views, posts) = (count(Transfer::NoCopy), count(Transfer::Posted));
     let info = info(chare, method);
     quote! {
         #definition
@@ -45,17 +47,17 @@ pub fn emit(chare: &Chare, method: &Method, params: &TokenStream) -> TokenStream
     }
 }
 
-/// What the runtime needs to name a method in its errors and to check its buffers.
+/// Emits the `MethodInfo` with which the runtime names a method in errors and checks its buffers.
 pub fn info(chare: &Chare, method: &Method) -> TokenStream {
     let buffers = |transfer| {
         let buffers =
             method.sent_as(transfer).map(|Parameter { ci_name, ty, memory, .. }| match memory {
                 Memory::Host => quote!(__rt::BufferInfo::of::<#ty>(#ci_name)),
-                Memory::Anywhere => quote!(__rt::BufferInfo::device::<#ty>(#ci_name)),
+                Memory::HostOrDevice => quote!(__rt::BufferInfo::device::<#ty>(#ci_name)),
             });
         quote!(&[#(#buffers),*])
     };
-    let (views, posts) = (buffers(Transfer::Viewed), buffers(Transfer::Posted));
+    let (views, posts) = (buffers(Transfer::NoCopy), buffers(Transfer::Posted));
     let ty = generics::ty(chare);
     let (chare, name) = (&chare.declared.ci_name, &method.declared.ci_name);
     let declared = method.declared.origin.to_string();

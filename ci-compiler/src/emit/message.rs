@@ -1,4 +1,4 @@
-//! How a sender's arguments become a message.
+//! Emits the code that turns a sender's arguments into a message.
 
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::quote;
@@ -6,8 +6,8 @@ use quote::quote;
 use super::types::pack;
 use crate::model::{Length, Memory, Method, Operator, Parameter, Shape, Transfer, Type};
 
-/// The parts of a function that turns its arguments into a message.
-pub struct Sent {
+/// The pieces of a generated function that builds a message from its arguments.
+pub struct SenderParts {
     pub parameters: TokenStream,
     /// Statements that cut each array to its length and then build the message.
     pub prelude: TokenStream,
@@ -15,18 +15,19 @@ pub struct Sent {
     pub message: Ident,
 }
 
-impl Sent {
+impl SenderParts {
     pub fn new(method: &Method) -> Self {
         Self::with_params(method, |params| params)
     }
 
-    /// `wrap` adds to the marshalled parameters what the runtime sends along with them.
+    /// Like [`new`](Self::new), but `wrap` adds what is sent with the marshalled parameters, such
+    /// as a reply callback.
     pub fn with_params(method: &Method, wrap: impl FnOnce(TokenStream) -> TokenStream) -> Self {
         let params = wrap(pack(method.sent_as(Transfer::Marshalled).map(owned)));
-        let views = method.sent_as(Transfer::Viewed).map(|parameter| &parameter.name);
+        let views = method.sent_as(Transfer::NoCopy).map(|parameter| &parameter.name);
         let posts = method.sent_as(Transfer::Posted).map(|parameter| &parameter.name);
-        let arrays = cut_arrays(method);
-        let message = method.local("message");
+        let arrays = truncate_arrays(method);
+        let message = method.fresh_local("message");
         let prelude = quote! {
             #arrays
             let #message =
@@ -36,24 +37,25 @@ impl Sent {
     }
 }
 
-/// What a sender declares.
+/// Emits the parameter list of a sending method.
 pub fn parameters(method: &Method) -> TokenStream {
-    let parameters = method.given().iter().map(parameter);
+    let parameters = method.sender_parameters().iter().map(parameter);
     quote!(#(#parameters),*)
 }
 
-/// The arguments of a call that gives each default.
+/// Emits the arguments of a call that uses every default argument.
 pub fn defaulted(method: &Method) -> TokenStream {
-    let arguments = method.given().iter().map(|Parameter { name, default, .. }| match default {
-        Some(default) => quote!(#default),
-        None => quote!(#name),
-    });
+    let arguments =
+        method.sender_parameters().iter().map(|Parameter { name, default, .. }| match default {
+            Some(default) => quote!(#default),
+            None => quote!(#name),
+        });
     quote!(#(#arguments),*)
 }
 
-/// Statements that shadow each array with as much of it as is sent.
-pub fn cut_arrays(method: &Method) -> TokenStream {
-    method.parameters.iter().filter_map(cut_to_length).collect()
+/// Emits statements that shadow each array parameter with the part of it that is sent.
+pub fn truncate_arrays(method: &Method) -> TokenStream {
+    method.parameters.iter().filter_map(truncate_array).collect()
 }
 
 pub fn parameter(Parameter { name, ty, shape, transfer, memory, .. }: &Parameter) -> TokenStream {
@@ -61,7 +63,7 @@ pub fn parameter(Parameter { name, ty, shape, transfer, memory, .. }: &Parameter
         (Shape::Value, _) if ty.is_copy() => quote!(#name: #ty),
         (Shape::Value, _) => quote!(#name: impl ::charmeuse::Arg<#ty>),
         (Shape::Array(_), Transfer::Marshalled) => quote!(#name: &[#ty]),
-        (Shape::Array(_), _) if *memory == Memory::Anywhere => {
+        (Shape::Array(_), _) if *memory == Memory::HostOrDevice => {
             quote!(#name: impl ::core::convert::Into<::charmeuse::device::DeviceSendBuffer<#ty>>)
         }
         (Shape::Array(_), _) => {
@@ -70,7 +72,7 @@ pub fn parameter(Parameter { name, ty, shape, transfer, memory, .. }: &Parameter
     }
 }
 
-/// The value that is sent for a marshalled parameter.
+/// Emits the owned value that is sent for a marshalled parameter.
 pub fn owned(Parameter { name, ty, shape, .. }: &Parameter) -> TokenStream {
     match shape {
         Shape::Value if *ty == Type::SectionInfo => quote!(__rt::no_section()),
@@ -79,7 +81,7 @@ pub fn owned(Parameter { name, ty, shape, .. }: &Parameter) -> TokenStream {
     }
 }
 
-fn cut_to_length(parameter: &Parameter) -> Option<TokenStream> {
+fn truncate_array(parameter: &Parameter) -> Option<TokenStream> {
     let Parameter { ci_name, name, shape: Shape::Array(len), transfer, memory, .. } = parameter
     else {
         return None;
@@ -90,14 +92,15 @@ fn cut_to_length(parameter: &Parameter) -> Option<TokenStream> {
     };
     Some(match transfer {
         Transfer::Marshalled => quote!(let #name = __rt::array(#ci_name, #name, #len);),
-        _ if *memory == Memory::Anywhere => {
+        _ if *memory == Memory::HostOrDevice => {
             quote!(let #name = __rt::device_payload(#ci_name, #name.into(), #len);)
         }
         _ => quote!(let #name = __rt::payload(#ci_name, #name.into(), #len);),
     })
 }
 
-/// Adds parentheses only if the operator binds less tightly than `min_precedence`.
+/// Emits a length expression, in parentheses if its operator binds less tightly than
+/// `min_precedence`.
 fn length(len: &Length, min_precedence: u8) -> TokenStream {
     match len {
         Length::Literal(value) => {

@@ -1,32 +1,34 @@
-//! Formats items, and marks the lines that rustc may quote with the `.ci` lines behind them.
+//! Formats generated items, and ends the lines that rustc may quote with a comment that gives their
+//! `.ci` line.
 //!
-//! Tokens cannot carry comments, so the marking works on the formatted text.
+//! Tokens cannot carry comments, so these are added to the formatted text.
 
 use std::collections::HashMap;
 
 use proc_macro2::TokenStream;
 
-use crate::model::{Origin, Type, Use};
+use crate::model::{SourceLine, Type, TypeUse};
 
+/// A formatter for the items of one namespace or chare.
 pub struct Printer<'a> {
     /// How many namespaces the items are in.
     depth: usize,
-    /// Where each type of the user's is first named, by its last word. Only rustc can tell that
-    /// such a type is misspelt or unfit.
-    users_types: HashMap<String, &'a Origin>,
+    /// The first use of each user type, by the last segment of its path. Only rustc can tell that
+    /// such a type is misspelt or lacks a trait, so the lines that name it say where it comes from.
+    user_types: HashMap<String, &'a SourceLine>,
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(depth: usize, uses: impl IntoIterator<Item = Use<'a>>) -> Self {
-        let mut users_types = HashMap::new();
-        for Use { ty, origin, .. } in uses {
+    pub fn new(depth: usize, uses: impl IntoIterator<Item = TypeUse<'a>>) -> Self {
+        let mut user_types = HashMap::new();
+        for TypeUse { ty, origin, .. } in uses {
             ty.visit(&mut |part| {
                 if let Some(word) = last_word(part) {
-                    users_types.entry(word).or_insert(origin);
+                    user_types.entry(word).or_insert(origin);
                 }
             });
         }
-        Self { depth, users_types }
+        Self { depth, user_types }
     }
 
     pub fn print(&self, items: TokenStream) -> String {
@@ -40,7 +42,7 @@ impl<'a> Printer<'a> {
             } else {
                 // rustc quotes this line of a method that is called with the wrong arguments.
                 let method = declared.take().filter(|_| code.starts_with("pub fn "));
-                self.users_type(code).or(method.map(str::to_owned))
+                self.user_type_comment(code).or(method.map(str::to_owned))
             };
             printed += &match comment {
                 Some(comment) => format!("{line} // {comment}\n"),
@@ -50,16 +52,17 @@ impl<'a> Printer<'a> {
         printed
     }
 
-    /// Says where the first type of the user's in `code` comes from.
-    fn users_type(&self, code: &str) -> Option<String> {
+    /// Returns a comment that says where the first user type in the line `code` comes from.
+    fn user_type_comment(&self, code: &str) -> Option<String> {
         let mut words = code.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '#');
-        let (name, origin) = words.find_map(|word| self.users_types.get_key_value(word))?;
+        let (name, origin) = words.find_map(|word| self.user_types.get_key_value(word))?;
         (!code.contains("//") && !code.contains("#[doc"))
             .then(|| format!("`{name}` is from {}", origin.short()))
     }
 
-    /// Ends each line of the n-th statement that `begins` in the n-th comment: its first
-    /// line in all of that, and the others in the part before `: `.
+    /// Formats `items`, and attaches the n-th comment to the n-th statement whose first line
+    /// satisfies `begins`. That line gets the whole comment, and the statement's other lines get
+    /// the part before `: `.
     pub fn commented(
         &self,
         items: TokenStream,
@@ -98,7 +101,8 @@ pub fn format(items: TokenStream) -> String {
     prettyplease::unparse(&syn::parse2(items).expect("emitters produce valid Rust"))
 }
 
-/// `post.ci:12`, if the line is the last of an item's [`docs`](super::docs).
+/// Extracts a location such as `post.ci:12`, if `line` is the last line of an item's
+/// [`docs`](super::docs).
 fn declaration(line: &str) -> Option<&str> {
     let (_, origin) = line.strip_suffix("`.")?.rsplit_once(" Declared at `")?;
     origin.rsplit(std::path::is_separator).next()
@@ -107,7 +111,7 @@ fn declaration(line: &str) -> Option<&str> {
 fn last_word(ty: &Type) -> Option<String> {
     let path = match ty {
         Type::User(path, _) | Type::Declared(path, _) => path,
-        Type::Proxy(proxy) if !proxy.is_seen => &proxy.path,
+        Type::Proxy(proxy) if !proxy.is_resolved => &proxy.path,
         Type::Verbatim(text, _) => {
             let name = text.split('<').next()?.rsplit("::").next()?.trim();
             return Some(name.to_owned());

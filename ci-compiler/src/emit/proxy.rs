@@ -1,10 +1,10 @@
-//! The proxy: the sender's side of a chare.
+//! Emits a chare's proxy type, with a method that sends or calls each entry.
 
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::generics::{self, Template};
-use super::message::{self, Sent};
+use super::generics::{self, SplitGenerics};
+use super::message::{self, SenderParts};
 use super::{creation, docs, entries, marker, types};
 use crate::model::{Chare, Entry, LocalEntry, Method, Parameter, Proxy};
 use crate::names;
@@ -12,10 +12,10 @@ use crate::names;
 pub fn emit(chare: &Chare) -> TokenStream {
     let name = &chare.declared.name;
     let (proxy, callbacks) = (names::proxy(name), names::callbacks(name));
-    let Template { declared, used, bounds } = Template::implemented(chare);
+    let SplitGenerics { declared, used, bounds } = SplitGenerics::with_entries_bound(chare);
     let (definition, creation) = (definition(chare), creation::emit(chare));
-    let senders = chare.entries.iter().map(|entry| sender(chare, entry));
-    let callers = chare.local_entries.iter().map(|entry| caller(chare, entry));
+    let send_methods = chare.entries.iter().map(|entry| send_method(chare, entry));
+    let local_methods = chare.local_entries.iter().map(|entry| local_method(chare, entry));
     let phantom = (!chare.generics.is_empty()).then(|| quote!(::core::marker::PhantomData));
     let conversions = chare.bases.iter().map(|Proxy { path, arguments, .. }| {
         quote! {
@@ -33,8 +33,8 @@ pub fn emit(chare: &Chare) -> TokenStream {
         #definition
         #creation
         impl<#declared __To: ::charmeuse::Destination> #proxy<#used __To> where #bounds {
-            #(#senders)*
-            #(#callers)*
+            #(#send_methods)*
+            #(#local_methods)*
             /// Makes callbacks that invoke an entry at this destination.
             #[inline]
             #[track_caller]
@@ -54,7 +54,7 @@ fn definition(chare: &Chare) -> TokenStream {
     if chare.generics.is_empty() {
         return quote!(__rt::proxy! { #docs #proxy for #ty = ::charmeuse::#whole });
     }
-    let Template { declared, used, bounds } = Template::new(&chare.generics);
+    let SplitGenerics { declared, used, bounds } = SplitGenerics::new(&chare.generics);
     let types = generics::types(&chare.generics.parameters);
     quote! {
         __rt::proxy! {
@@ -63,23 +63,25 @@ fn definition(chare: &Chare) -> TokenStream {
     }
 }
 
-/// A method of the proxy that calls an entry.
-struct Call<'a> {
+/// The description of a proxy method that invokes an entry.
+struct ProxyMethod<'a> {
     method: &'a Method,
     summary: String,
-    /// How it takes each argument.
+    /// Emits the declaration of one parameter.
     parameter: fn(&Parameter) -> TokenStream,
     output: TokenStream,
-    /// On the destination.
+    /// The trait that the proxy's destination must implement, if the method is not for all
+    /// destinations.
     bound: Option<TokenStream>,
     body: TokenStream,
 }
 
-impl Call<'_> {
-    /// With a second method if there are default arguments.
+impl ProxyMethod<'_> {
+    /// Emits the method, and a second one that fills in default arguments if there are any.
     fn emit(self, chare: &Chare) -> TokenStream {
         let Self { method, summary, parameter, output, bound, body } = self;
-        let Template { declared, used, bounds } = Template::own(chare, method);
+        let SplitGenerics { declared, used, bounds } =
+            SplitGenerics::of_entry_template(chare, method);
         let bound = bound.map(|bound| quote!(__To: #bound));
         let function = |name, summary: &str, parameters: Vec<&Parameter>, body| {
             let (docs, parameters) =
@@ -94,7 +96,7 @@ impl Call<'_> {
             }
         };
         let name = &method.declared.name;
-        let full = function(name, &summary, method.given().iter().collect(), body);
+        let full = function(name, &summary, method.sender_parameters().iter().collect(), body);
         let defaulted = method.defaulted.as_ref().map(|defaulted| {
             let (summary, arguments) =
                 (format!("`{name}` with its default arguments."), message::defaulted(method));
@@ -109,18 +111,19 @@ impl Call<'_> {
     }
 }
 
-fn sender(chare: &Chare, Entry { method, reply, .. }: &Entry) -> TokenStream {
+fn send_method(chare: &Chare, Entry { method, reply, .. }: &Entry) -> TokenStream {
     let marker = marker::name(chare, method);
     let check = (!method.generics.is_empty()).then(|| quote!(__rt::check_registered::<#marker>();));
-    let send = |Sent { prelude, message, .. }| quote!(#check #prelude __rt::send::<#marker>(&self.0, #message););
+    let send = |SenderParts { prelude, message, .. }| quote!(#check #prelude __rt::send::<#marker>(&self.0, #message););
     let (output, bound, body) = match reply {
         None => {
             let bound = method.is_section_entry().then(|| quote!(__rt::Sectional));
-            (quote!(), bound, send(Sent::new(method)))
+            (quote!(), bound, send(SenderParts::new(method)))
         }
         Some(returns) => {
-            let (callback, reply) = (method.local("callback"), method.local("reply"));
-            let send = send(Sent::with_params(method, |params| quote!((#params, #callback))));
+            let (callback, reply) = (method.fresh_local("callback"), method.fresh_local("reply"));
+            let send =
+                send(SenderParts::with_params(method, |params| quote!((#params, #callback))));
             let body = quote! {
                 let (#callback, #reply) = __rt::reply::<#marker, #returns>();
                 #send
@@ -130,16 +133,17 @@ fn sender(chare: &Chare, Entry { method, reply, .. }: &Entry) -> TokenStream {
         }
     };
     let summary = format!("Sends `{}`.", method.declared.ci_name);
-    Call { method, summary, parameter: message::parameter, output, bound, body }.emit(chare)
+    ProxyMethod { method, summary, parameter: message::parameter, output, bound, body }.emit(chare)
 }
 
-fn caller(chare: &Chare, LocalEntry { method, returns }: &LocalEntry) -> TokenStream {
+fn local_method(chare: &Chare, LocalEntry { method, returns }: &LocalEntry) -> TokenStream {
     let arguments = method.parameters.iter().map(|parameter| &parameter.name);
-    let (this, cx, ty) = (method.local("chare"), method.local("cx"), generics::ty(chare));
+    let (this, cx, ty) =
+        (method.fresh_local("chare"), method.fresh_local("cx"), generics::ty(chare));
     let (info, path) =
         (marker::info(chare, method), entries::path(chare, method, &method.declared.name));
     let call = types::into_result(returns, quote!(#path(#this, #cx, #(#arguments),*)));
-    Call {
+    ProxyMethod {
         method,
         summary: format!("Calls `{}` directly, on this PE.", method.declared.ci_name),
         parameter: |Parameter { name, ty, .. }| quote!(#name: #ty),

@@ -1,13 +1,13 @@
-//! A readonly's static.
+//! Emits the `static` for a readonly variable.
 
 use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::docs;
-use crate::model::{Declared, Readonly};
+use crate::model::{DeclarationInfo, Readonly};
 
 pub fn emit(Readonly { declared, ty }: &Readonly) -> TokenStream {
-    let Declared { ci_name, name, .. } = declared;
+    let DeclarationInfo { ci_name, name, .. } = declared;
     let docs = docs(declared, &format!("The readonly `{ci_name}`."));
     let (holder, new) = if ty.is_copy() {
         (quote!(Readonly), quote!(readonly))

@@ -1,13 +1,15 @@
-//! The functions that tell a runtime about a module, and about the instances of templates.
+//! Emits the functions that register a module's declarations, and the instances of templates, with
+//! the runtime.
 
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::generics::{self, Template};
+use super::generics::{self, SplitGenerics};
 use super::marker;
 use super::printer::Printer;
 use crate::model::{
-    Chare, ChareKind, Destination, Entry, Import, Init, Instance, Module, Namespace, Per, Proxy,
+    Chare, ChareKind, Destination, Entry, Import, Init, InitScope, Instance, Module, Namespace,
+    Proxy,
 };
 use crate::names;
 
@@ -28,7 +30,7 @@ pub fn module(module: &Module, printer: &Printer) -> String {
     let imports = module.imports.iter().map(|Import { name, origin, .. }| {
         format!("{}: `{name}` must be in scope beside `include_ci!`", origin.short())
     });
-    printer.commented(function, is_cited, imports.chain(citations(&module.root)))
+    printer.commented(function, needs_source_comment, imports.chain(source_comments(&module.root)))
 }
 
 pub fn namespace(namespace: &Namespace, printer: &Printer) -> String {
@@ -39,7 +41,7 @@ pub fn namespace(namespace: &Namespace, printer: &Printer) -> String {
             #contents
         }
     };
-    printer.commented(function, is_cited, citations(namespace))
+    printer.commented(function, needs_source_comment, source_comments(namespace))
 }
 
 fn contents(Namespace { readonlies, chares, instances, children, .. }: &Namespace) -> TokenStream {
@@ -57,19 +59,21 @@ fn contents(Namespace { readonlies, chares, instances, children, .. }: &Namespac
     }
 }
 
-/// Whether a line begins to register an import or an instance.
-fn is_cited(line: &str) -> bool {
+/// Whether `line` starts the registration of an import or of an instance, which gets a `.ci` line
+/// as its comment.
+fn needs_source_comment(line: &str) -> bool {
     line.contains("__register") && !line.starts_with("pub") && !line.starts_with("self::")
 }
 
-fn citations(namespace: &Namespace) -> impl Iterator<Item = String> {
+fn source_comments(namespace: &Namespace) -> impl Iterator<Item = String> {
     namespace.instances.iter().map(|instance| instance.origin.short())
 }
 
-/// The functions that an instance of the chare, or of one of its entries, is registered by.
+/// Emits the generic functions that register an instance of a template chare, or of one of its
+/// entry templates.
 pub fn templates(chare: &Chare) -> TokenStream {
     let name = &chare.declared.name;
-    let function = |name, Template { declared, bounds, .. }, body| {
+    let function = |name, SplitGenerics { declared, bounds, .. }, body| {
         quote! {
             #[doc(hidden)]
             pub fn #name<#declared>(registry: &mut __rt::Registry) where #bounds {
@@ -81,19 +85,19 @@ pub fn templates(chare: &Chare) -> TokenStream {
         let (ty, inits, body) =
             (generics::ty(chare), chare.inits.iter().map(init), self::chare(chare));
         let body = quote!(if registry.is_new::<#ty>() { #(#inits)* #body });
-        function(names::register_chare(name), Template::implemented(chare), body)
+        function(names::register_chare(name), SplitGenerics::with_entries_bound(chare), body)
     });
     let entries = chare.entries.iter().filter(|it| !it.method.generics.is_empty()).map(|it| {
         let register = names::register_entry(name, &it.method.declared.name);
-        function(register, Template::of_method(chare, &it.method), entry(chare, it))
+        function(register, SplitGenerics::of_method(chare, &it.method), entry(chare, it))
     });
     quote!(#whole #(#entries)*)
 }
 
-fn init(Init { per, ci_name, owner, path, arguments, origin }: &Init) -> TokenStream {
-    let register = match per {
-        Per::Process => quote!(init_node),
-        Per::Pe => quote!(init_proc),
+fn init(Init { scope, ci_name, owner, path, arguments, origin }: &Init) -> TokenStream {
+    let register = match scope {
+        InitScope::Process => quote!(init_node),
+        InitScope::Pe => quote!(init_proc),
     };
     let name = format!("{ci_name} ({})", origin.short());
     let owner = owner.iter();

@@ -1,11 +1,11 @@
-//! Types, and the tuple that holds a method's marshalled parameters.
+//! Emits the model's types and values as Rust tokens, and packs marshalled parameters into tuples.
 
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 
 use crate::model::{
-    Argument, Container, Destination, Memory, Method, Mutability, Parameter, Path, Primitive,
-    Proxy, Returns, Root, Shape, Transfer, Type, Value,
+    Argument, Container, DefaultValue, Destination, Memory, Method, Mutability, Parameter, Path,
+    PathRoot, Primitive, Proxy, ReturnType, Shape, Transfer, Type,
 };
 
 /// serde implements its traits for tuples up to this length.
@@ -55,16 +55,16 @@ impl ToTokens for Primitive {
 impl ToTokens for Path {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         let root = match self.root {
-            Root::Here => quote!(),
-            Root::Includer(depth) => std::iter::repeat_n(quote!(super::), depth + 1).collect(),
-            Root::Crate => quote!(crate::),
+            PathRoot::Here => quote!(),
+            PathRoot::Includer(depth) => std::iter::repeat_n(quote!(super::), depth + 1).collect(),
+            PathRoot::Crate => quote!(crate::),
         };
         let segments = &self.segments;
         tokens.extend(quote!(#root #(#segments)::*));
     }
 }
 
-impl ToTokens for Value {
+impl ToTokens for DefaultValue {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         match self {
             Self::Integer(integer) => Literal::i128_unsuffixed(*integer).to_tokens(tokens),
@@ -86,7 +86,7 @@ impl ToTokens for Argument {
             Self::Bool(value) => value.to_tokens(tokens),
             Self::Generic(name) => name.to_tokens(tokens),
             // Without braces, Rust takes a path of several segments for a type.
-            Self::Constant(path, _) if path.root == Root::Here && path.segments.len() == 1 => {
+            Self::Constant(path, _) if path.root == PathRoot::Here && path.segments.len() == 1 => {
                 path.to_tokens(tokens)
             }
             Self::Constant(path, _) => tokens.extend(quote!({ #path })),
@@ -122,7 +122,7 @@ impl ToTokens for Proxy {
     }
 }
 
-impl ToTokens for Returns {
+impl ToTokens for ReturnType {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         match self {
             Self::Nothing => tokens.extend(quote!(())),
@@ -131,36 +131,36 @@ impl ToTokens for Returns {
     }
 }
 
-/// What a user's method may return.
-pub fn outcome(returns: &Returns) -> TokenStream {
+/// Emits the return type of a trait method, which accepts a value or a `Result` of it.
+pub fn outcome(returns: &ReturnType) -> TokenStream {
     match returns {
-        Returns::Nothing => quote!(impl ::charmeuse::Outcome),
-        Returns::Value(ty) => quote!(impl ::charmeuse::Returned<#ty>),
+        ReturnType::Nothing => quote!(impl ::charmeuse::Outcome),
+        ReturnType::Value(ty) => quote!(impl ::charmeuse::Returned<#ty>),
     }
 }
 
-/// Makes a `Result` of what a call to a user's method returns.
-pub fn into_result(returns: &Returns, call: TokenStream) -> TokenStream {
+/// Emits code that converts the return value of a user's method into a `Result`.
+pub fn into_result(returns: &ReturnType, call: TokenStream) -> TokenStream {
     match returns {
-        Returns::Nothing => quote!(::charmeuse::Outcome::into_result(#call)),
-        Returns::Value(ty) => quote!(::charmeuse::Returned::<#ty>::into_result(#call)),
+        ReturnType::Nothing => quote!(::charmeuse::Outcome::into_result(#call)),
+        ReturnType::Value(ty) => quote!(::charmeuse::Returned::<#ty>::into_result(#call)),
     }
 }
 
-/// The type that holds a parameter once it has arrived.
+/// Emits the type that holds a parameter at the receiver.
 pub fn owned(Parameter { ty, shape, transfer, memory, .. }: &Parameter) -> TokenStream {
     match (shape, transfer) {
         (Shape::Value, _) => quote!(#ty),
         (Shape::Array(_), Transfer::Marshalled) => quote!(::std::vec::Vec<#ty>),
-        (Shape::Array(_), Transfer::Viewed) => quote!(::charmeuse::SendBuffer<#ty>),
+        (Shape::Array(_), Transfer::NoCopy) => quote!(::charmeuse::SendBuffer<#ty>),
         (Shape::Array(_), Transfer::Posted) => match memory {
             Memory::Host => quote!(::charmeuse::Buffer<#ty>),
-            Memory::Anywhere => quote!(::charmeuse::device::DeviceBuffer<#ty>),
+            Memory::HostOrDevice => quote!(::charmeuse::device::DeviceBuffer<#ty>),
         },
     }
 }
 
-/// The type of all of a method's marshalled parameters together.
+/// Emits the type that holds all of a method's marshalled parameters.
 pub fn params(method: &Method) -> TokenStream {
     pack(method.sent_as(Transfer::Marshalled).map(owned))
 }

@@ -1,34 +1,36 @@
-//! Which variables may still be needed.
+//! Liveness analysis: finds the SDAG variables that later code may still use.
 //!
-//! Only variables declared outside a statement count for it. One declared inside is new each time
-//! the statement runs. Those outside are the ones in the first `depth` scopes.
+//! A statement keeps alive only variables declared outside it, which are those of the outermost
+//! `depth` scopes. A variable declared inside is new each time the statement runs.
 
 use std::collections::BTreeMap;
 
-use crate::model::Origin;
-use crate::model::sdag::{Code, Slot, Statement};
+use crate::model::SourceLine;
+use crate::model::sdag::{Code, StackSlot, Statement};
 
-/// Each with the nearest place that needs it.
+/// A set of live variables, each with the source line of its nearest use.
 #[derive(Clone, Default)]
-pub struct Live<'a>(BTreeMap<Slot, &'a Origin>);
+pub struct LiveVariables<'a>(BTreeMap<StackSlot, &'a SourceLine>);
 
-impl<'a> Live<'a> {
+impl<'a> LiveVariables<'a> {
     pub fn of(code: &'a Code) -> Self {
-        Self(code.mentions.iter().map(|it| (it.variable.slot, &it.origin)).collect())
+        Self(code.variable_uses.iter().map(|it| (it.variable.slot, &it.origin)).collect())
     }
 
-    /// Where the variable is needed, if it is.
-    pub fn mention(&self, slot: Slot) -> Option<&'a Origin> {
+    /// Returns where the variable is next used, or `None` if it is dead.
+    pub fn next_use(&self, slot: StackSlot) -> Option<&'a SourceLine> {
         self.0.get(&slot).copied()
     }
 
-    /// These, and what `statements` mention.
+    /// Returns this set plus the variables that `statements` use.
     pub fn with(&self, statements: impl IntoIterator<Item = &'a Statement>, depth: usize) -> Self {
         let mut nearer = BTreeMap::new();
         for statement in statements {
             each_code(statement, &mut |code| {
-                for mention in code.mentions.iter().filter(|it| it.variable.slot.depth < depth) {
-                    nearer.entry(mention.variable.slot).or_insert(&mention.origin);
+                for variable_use in
+                    code.variable_uses.iter().filter(|it| it.variable.slot.depth < depth)
+                {
+                    nearer.entry(variable_use.variable.slot).or_insert(&variable_use.origin);
                 }
             });
         }
@@ -37,14 +39,16 @@ impl<'a> Live<'a> {
         live
     }
 
-    /// For each statement of a sequence: these, and what the statements after it mention.
+    /// For each statement of a sequence, returns this set plus the variables that later statements
+    /// use.
     pub fn after_each(&self, statements: &'a [Statement], depth: usize) -> Vec<Self> {
         let mut all = self.before_each(statements.iter().rev().map(|it| [it]), depth);
         all.reverse();
         all
     }
 
-    /// For each branch of an overlap: these, and what the other branches mention.
+    /// For each branch of an `overlap`, returns this set plus the variables that the other branches
+    /// use.
     pub fn beside_each(&self, branches: &'a [Vec<Statement>], depth: usize) -> Vec<Self> {
         let mut all = self.before_each(branches, depth);
         for (live, after) in
@@ -55,7 +59,7 @@ impl<'a> Live<'a> {
         all
     }
 
-    /// For each part: these, and what the parts before it mention.
+    /// For each part, returns this set plus the variables that earlier parts use.
     fn before_each(
         &self,
         parts: impl IntoIterator<Item: IntoIterator<Item = &'a Statement>>,
@@ -74,7 +78,7 @@ fn each_code<'a>(statement: &'a Statement, visit: &mut impl FnMut(&'a Code)) {
     let (own, bodies): (Vec<&Code>, Vec<&Vec<Statement>>) = match statement {
         Statement::Run(code) => (vec![code], vec![]),
         Statement::Case(arms) => (
-            arms.iter().flat_map(|when| &when.wanted).flat_map(|it| &it.refnum).collect(),
+            arms.iter().flat_map(|when| &when.awaited).flat_map(|it| &it.refnum).collect(),
             arms.iter().map(|when| &when.body).collect(),
         ),
         Statement::If { condition, then, otherwise } => (vec![condition], vec![then, otherwise]),

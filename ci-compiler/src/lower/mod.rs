@@ -1,33 +1,38 @@
-//! From SDAG statements to a state machine: a flat list of steps, which run fragments of code.
+//! Lowers SDAG statements to a state machine: a flat list of steps, which run fragments of the
+//! user's code.
 //!
-//! A fragment takes the variables that it mentions out of their scopes. It puts back only those
-//! that are needed later, so that the last use of a variable may move it. A variable that dies
-//! in any other way is dropped before the next statement, unless its scope is left first.
+//! A fragment moves the variables that it uses out of their scopes. It puts back only those that
+//! are live afterwards, so that the last use of a variable may move it. A variable that dies in any
+//! other way is dropped before the next statement, unless its scope is left first.
 
-mod held;
+mod initialised;
 mod liveness;
 #[cfg(test)]
 mod tests;
 
-use self::held::Held;
-use self::liveness::Live;
-use crate::model::sdag::{Code, Mention, Scope, Script, Slot, Statement, Variable, When};
-use crate::model::{Chare, Origin};
+use self::initialised::MaybeInitialised;
+use self::liveness::LiveVariables;
+use crate::model::sdag::{
+    Code, Scope, SdagProgram, StackSlot, Statement, Variable, VariableUse, When,
+};
+use crate::model::{Chare, SourceLine};
 
-/// An index into the steps.
+/// The position of a step in [`StateMachine::steps`].
 pub type Label = usize;
-/// An index into the fragments.
+/// The position of a fragment in [`StateMachine::fragments`].
 pub type FragmentId = usize;
 
+/// The lowered form of all the SDAG entries of one chare.
 #[derive(Default)]
-pub struct Machine<'a> {
+pub struct StateMachine<'a> {
     /// The first step of each SDAG entry.
     pub starts: Vec<Label>,
     pub steps: Vec<Step<'a>>,
     pub fragments: Vec<Fragment<'a>>,
 }
 
-/// The runtime's own `Step` says what each one does.
+/// One instruction of the state machine. The runtime's `Step` has the same variants, and documents
+/// each.
 pub enum Step<'a> {
     Run(FragmentId),
     Unless(FragmentId, Label),
@@ -39,64 +44,72 @@ pub enum Step<'a> {
     End,
 }
 
+/// One `when` of a [`Step::Case`]: the triggers that it waits for, and the first step of its body.
 pub struct Arm<'a> {
     /// Each trigger, with the fragment that gives its reference number.
-    pub wanted: Vec<(usize, Option<FragmentId>)>,
+    pub awaited: Vec<(usize, Option<FragmentId>)>,
     pub body: Label,
-    pub origin: &'a Origin,
+    pub origin: &'a SourceLine,
 }
 
+/// A piece of generated code that a step runs.
 pub enum Fragment<'a> {
-    Run(Run<'a>),
-    /// Empties these fields, some of which may be empty already.
-    Drop(Vec<(Slot, Scope)>),
+    Code(CodeFragment<'a>),
+    /// Drops these dead variables, some of which may have been moved already.
+    Drop(Vec<(StackSlot, Scope)>),
 }
 
-/// A fragment of the user's code.
-pub struct Run<'a> {
+/// A fragment of the user's code, with how it treats variables.
+pub struct CodeFragment<'a> {
     pub code: &'a Code,
-    pub gives: Gives,
-    /// The variables that it puts back, each with a place that needs it.
-    pub kept: Vec<(&'a Variable, &'a Origin)>,
+    pub result_kind: ResultKind,
+    /// The variables that the fragment puts back, each with the line of its next use.
+    pub kept: Vec<(&'a Variable, &'a SourceLine)>,
 }
 
+/// The kind of value that a fragment evaluates to.
 #[derive(Clone, Copy)]
-pub enum Gives {
+pub enum ResultKind {
     Nothing,
-    Truth,
+    Bool,
     Number,
-    /// The first value of the loop variable with this number, whose scope the fragment opens.
+    /// The initial value of the loop variable with this number. The fragment opens that variable's
+    /// scope.
     Variable(usize),
 }
 
-pub fn machine<'a>(chare: &'a Chare, script: &'a Script) -> Machine<'a> {
-    let mut lowering = Lowering { machine: Machine::default(), held: Held::new(chare, script) };
-    for (number, body) in script.bodies.iter().enumerate() {
+pub fn machine<'a>(chare: &'a Chare, sdag: &'a SdagProgram) -> StateMachine<'a> {
+    let mut lowering = Lowering {
+        machine: StateMachine::default(),
+        initialised: MaybeInitialised::new(chare, sdag),
+    };
+    for (number, body) in sdag.bodies.iter().enumerate() {
         lowering.machine.starts.push(lowering.next());
-        lowering.held.enter(Scope::Entry(number), 0);
-        lowering.sequence(body, 1, &Live::default());
-        lowering.held.leave(0);
+        lowering.initialised.enter(Scope::Entry(number), 0);
+        lowering.sequence(body, 1, &LiveVariables::default());
+        lowering.initialised.leave(0);
         lowering.push(Step::End);
     }
     lowering.machine
 }
 
+/// The state of lowering one chare.
 struct Lowering<'a> {
-    machine: Machine<'a>,
-    /// As it is before the next step.
-    held: Held,
+    machine: StateMachine<'a>,
+    /// The variables that may hold a value before the next step.
+    initialised: MaybeInitialised,
 }
 
-/// In these methods, `depth` is the number of open scopes, and `later` is what may be needed
-/// after or beside the statement.
+/// In these methods, `depth` is the number of open scopes, and `later` holds the variables that are
+/// used after the statement or concurrently with it.
 impl<'a> Lowering<'a> {
-    fn sequence(&mut self, statements: &'a [Statement], depth: usize, later: &Live<'a>) {
+    fn sequence(&mut self, statements: &'a [Statement], depth: usize, later: &LiveVariables<'a>) {
         for (statement, later) in statements.iter().zip(later.after_each(statements, depth)) {
             self.statement(statement, depth, &later);
         }
     }
 
-    fn statement(&mut self, statement: &'a Statement, depth: usize, later: &Live<'a>) {
+    fn statement(&mut self, statement: &'a Statement, depth: usize, later: &LiveVariables<'a>) {
         if matches!(statement, Statement::Overlap(branches) if branches.is_empty()) {
             return;
         }
@@ -104,27 +117,27 @@ impl<'a> Lowering<'a> {
         self.drop_dead(&from_here);
         match statement {
             Statement::Run(code) => {
-                let fragment = self.fragment(code, Gives::Nothing, later);
+                let fragment = self.fragment(code, ResultKind::Nothing, later);
                 self.push(Step::Run(fragment));
             }
             Statement::Case(arms) => self.case(arms, depth, later),
             Statement::If { condition, then, otherwise } => {
                 let either = later.with(then.iter().chain(otherwise), depth);
-                let condition = self.fragment(condition, Gives::Truth, &either);
-                let (test, before) = (self.reserve(), self.held.clone());
+                let condition = self.fragment(condition, ResultKind::Bool, &either);
+                let (test, before) = (self.reserve(), self.initialised.clone());
                 self.sequence(then, depth, later);
-                let after_then = std::mem::replace(&mut self.held, before);
+                let after_then = std::mem::replace(&mut self.initialised, before);
                 let skip = (!otherwise.is_empty()).then(|| self.reserve());
                 self.machine.steps[test] = Step::Unless(condition, self.next());
                 self.sequence(otherwise, depth, later);
                 self.jump_here(skip);
-                self.held.or(after_then);
+                self.initialised.or(after_then);
             }
             Statement::Loop { condition, body } => {
                 let top = self.next();
-                let test = condition
-                    .as_ref()
-                    .map(|code| (self.fragment(code, Gives::Truth, &from_here), self.reserve()));
+                let test = condition.as_ref().map(|code| {
+                    (self.fragment(code, ResultKind::Bool, &from_here), self.reserve())
+                });
                 self.sequence(body, depth, &from_here);
                 self.push(Step::Jump(top));
                 if let Some((condition, test)) = test {
@@ -132,90 +145,96 @@ impl<'a> Lowering<'a> {
                 }
             }
             Statement::Let { variable, value, body } => {
-                let gives = Gives::Variable(*variable);
-                let value = self.fragment(value, gives, &later.with(body, depth));
+                let result_kind = ResultKind::Variable(*variable);
+                let value = self.fragment(value, result_kind, &later.with(body, depth));
                 self.push(Step::Run(value));
-                self.held.enter(Scope::For(*variable), depth);
+                self.initialised.enter(Scope::For(*variable), depth);
                 self.sequence(body, depth + 1, later);
-                self.held.leave(depth);
+                self.initialised.leave(depth);
                 self.push(Step::Leave(1));
             }
             Statement::Forall { low, high, stride, body } => {
                 let [low, high, stride] = [low, high, stride].map(|code| self.number(code));
-                let (fork, without_turns) = (self.reserve(), self.held.clone());
+                let (fork, without_iterations) = (self.reserve(), self.initialised.clone());
                 self.sequence(body, depth + 1, &later.with(body, depth));
                 self.push(Step::End);
                 self.machine.steps[fork] = Step::Forall { low, high, stride, join: self.next() };
-                self.held = without_turns;
+                self.initialised = without_iterations;
             }
             Statement::Overlap(branches) => self.overlap(branches, depth, later),
         }
     }
 
-    fn overlap(&mut self, branches: &'a [Vec<Statement>], depth: usize, later: &Live<'a>) {
-        let (fork, before) = (self.reserve(), self.held.clone());
+    fn overlap(&mut self, branches: &'a [Vec<Statement>], depth: usize, later: &LiveVariables<'a>) {
+        let (fork, before) = (self.reserve(), self.initialised.clone());
         let (mut starts, mut after) = (Vec::new(), before.clone());
         for (branch, later) in branches.iter().zip(later.beside_each(branches, depth)) {
             starts.push(self.next());
-            self.held = before.clone();
+            self.initialised = before.clone();
             self.sequence(branch, depth, &later);
             // The other branches may run or wait before the next statement does.
             self.drop_dead(&later);
             self.push(Step::End);
-            after.and(&self.held);
+            after.and(&self.initialised);
         }
         self.machine.steps[fork] = Step::Overlap { branches: starts, join: self.next() };
-        self.held = after;
+        self.initialised = after;
     }
 
-    fn case(&mut self, whens: &'a [When], depth: usize, later: &Live<'a>) {
-        let (case, before) = (self.reserve(), self.held.clone());
+    fn case(&mut self, whens: &'a [When], depth: usize, later: &LiveVariables<'a>) {
+        let (case, before) = (self.reserve(), self.initialised.clone());
         let (mut arms, mut exits, mut afters) = (Vec::new(), Vec::new(), Vec::new());
-        for When { origin, wanted, body } in whens {
+        for When { origin, awaited, body } in whens {
             if !arms.is_empty() {
                 exits.push(self.reserve());
-                afters.push(std::mem::replace(&mut self.held, before.clone()));
+                afters.push(std::mem::replace(&mut self.initialised, before.clone()));
             }
-            for (depth, wanted) in (depth..).zip(wanted) {
-                self.held.enter(Scope::Trigger(wanted.trigger), depth);
+            for (depth, awaited) in (depth..).zip(awaited) {
+                self.initialised.enter(Scope::Trigger(awaited.trigger), depth);
             }
-            let scopes = wanted.len();
-            let wanted = wanted
+            let scopes = awaited.len();
+            let awaited = awaited
                 .iter()
                 .map(|it| (it.trigger, it.refnum.as_ref().map(|code| self.number(code))))
                 .collect();
-            arms.push(Arm { wanted, body: self.next(), origin });
+            arms.push(Arm { awaited, body: self.next(), origin });
             self.sequence(body, depth + scopes, later);
-            self.held.leave(depth);
+            self.initialised.leave(depth);
             self.push(Step::Leave(scopes));
         }
         self.machine.steps[case] = Step::Case(arms);
         self.jump_here(exits);
-        afters.into_iter().for_each(|after| self.held.or(after));
+        afters.into_iter().for_each(|after| self.initialised.or(after));
     }
 
-    fn drop_dead(&mut self, live: &Live) {
-        let dead = self.held.take_dead(live);
+    fn drop_dead(&mut self, live: &LiveVariables) {
+        let dead = self.initialised.take_dead(live);
         if !dead.is_empty() {
             let fragment = self.add(Fragment::Drop(dead));
             self.push(Step::Run(fragment));
         }
     }
 
-    fn fragment(&mut self, code: &'a Code, gives: Gives, later: &Live<'a>) -> FragmentId {
+    fn fragment(
+        &mut self,
+        code: &'a Code,
+        result_kind: ResultKind,
+        later: &LiveVariables<'a>,
+    ) -> FragmentId {
         let mut kept = Vec::new();
-        for Mention { variable, .. } in &code.mentions {
-            match later.mention(variable.slot) {
+        for VariableUse { variable, .. } in &code.variable_uses {
+            match later.next_use(variable.slot) {
                 Some(origin) => kept.push((variable, origin)),
-                None => self.held.remove(variable.slot),
+                None => self.initialised.remove(variable.slot),
             }
         }
-        self.add(Fragment::Run(Run { code, gives, kept }))
+        self.add(Fragment::Code(CodeFragment { code, result_kind, kept }))
     }
 
-    /// Puts everything back, so that the runtime may compute numbers in any order, and again.
+    /// Adds a fragment that computes a bound or a reference number. It puts all its variables back,
+    /// so that the runtime may evaluate such fragments in any order, and repeatedly.
     fn number(&mut self, code: &'a Code) -> FragmentId {
-        self.fragment(code, Gives::Number, &Live::of(code))
+        self.fragment(code, ResultKind::Number, &LiveVariables::of(code))
     }
 
     fn add(&mut self, fragment: Fragment<'a>) -> FragmentId {
@@ -231,7 +250,7 @@ impl<'a> Lowering<'a> {
         self.machine.steps.len()
     }
 
-    /// Makes room for a step that names a label further on.
+    /// Adds a placeholder for a step whose forward label is not known yet.
     fn reserve(&mut self) -> Label {
         self.push(Step::End);
         self.next() - 1

@@ -1,15 +1,18 @@
+//! Tests of the steps that SDAG bodies are lowered to, and of when their variables move or are
+//! dropped.
+
 use std::path::Path;
 
-use super::{Fragment, Machine, Run, Step, machine};
+use super::{CodeFragment, Fragment, StateMachine, Step, machine};
 use crate::check;
 use crate::diagnostic::Diagnostics;
-use crate::model::sdag::{Pasted, Source};
+use crate::model::sdag::{CodeSource, RustCode};
 use crate::source::SourceMap;
 use crate::syntax;
 
 /// Lowers the body of `run(int a, int b)`. Its chare has the triggers `t(int)`, `u(int)` and
 /// `v(int, int [])`.
-fn lowered<T>(body: &str, inspect: impl FnOnce(&Machine) -> T) -> T {
+fn lowered<T>(body: &str, inspect: impl FnOnce(&StateMachine) -> T) -> T {
     let source = format!(
         "module m {{ chare A {{
             entry A(); entry [trigger] void t(int); entry [trigger] void u(int);
@@ -19,22 +22,22 @@ fn lowered<T>(body: &str, inspect: impl FnOnce(&Machine) -> T) -> T {
     );
     let (mut sources, mut diagnostics) = (SourceMap::default(), Diagnostics::default());
     let file = sources.add(Path::new("m.ci"), source.as_bytes());
-    let trees = syntax::parse(&file, &mut diagnostics);
+    let asts = syntax::parse(&file, &mut diagnostics);
     let modules =
-        check::modules(&trees, &[], &sources, &check::Options::default(), &mut diagnostics);
+        check::modules(&asts, &[], &sources, &check::Options::default(), &mut diagnostics);
     assert!(diagnostics.finish(&sources).is_empty());
     let chare = &modules[0].root.chares[0];
-    inspect(&machine(chare, chare.script.as_ref().unwrap()))
+    inspect(&machine(chare, chare.sdag.as_ref().unwrap()))
 }
 
-fn pasted<'a>(run: &Run<'a>) -> &'a Pasted {
-    let Source::Pasted(pasted) = &run.code.source else { panic!("the code is Rust") };
+fn pasted<'a>(run: &CodeFragment<'a>) -> &'a RustCode {
+    let CodeSource::Rust(pasted) = &run.code.source else { panic!("the code is Rust") };
     pasted
 }
 
-fn runs<'a>(machine: &'a Machine) -> impl Iterator<Item = &'a Run<'a>> {
+fn runs<'a>(machine: &'a StateMachine) -> impl Iterator<Item = &'a CodeFragment<'a>> {
     machine.fragments.iter().filter_map(|fragment| match fragment {
-        Fragment::Run(run) => Some(run),
+        Fragment::Code(run) => Some(run),
         Fragment::Drop(_) => None,
     })
 }
@@ -43,7 +46,7 @@ fn runs<'a>(machine: &'a Machine) -> impl Iterator<Item = &'a Run<'a>> {
 fn steps(body: &str) -> Vec<String> {
     lowered(body, |machine| {
         let text = |fragment: usize| match &machine.fragments[fragment] {
-            Fragment::Run(run) => pasted(run).lines[0].text.clone(),
+            Fragment::Code(run) => pasted(run).lines[0].text.clone(),
             Fragment::Drop(dead) => {
                 format!("drop {:?}", dead.iter().map(|it| it.0.depth).collect::<Vec<_>>())
             }
@@ -54,11 +57,11 @@ fn steps(body: &str) -> Vec<String> {
             Step::Jump(label) => format!("to {label}"),
             Step::Case(arms) => {
                 let arms = arms.iter().map(|arm| {
-                    let wanted = arm.wanted.iter().map(|&(trigger, refnum)| match refnum {
+                    let awaited = arm.awaited.iter().map(|&(trigger, refnum)| match refnum {
                         Some(refnum) => format!("{}[{}] ", ["t", "u", "v"][trigger], text(refnum)),
                         None => format!("{} ", ["t", "u", "v"][trigger]),
                     });
-                    format!("{}to {}", wanted.collect::<String>(), arm.body)
+                    format!("{}to {}", awaited.collect::<String>(), arm.body)
                 });
                 arms.collect::<Vec<_>>().join(" | ")
             }
@@ -76,12 +79,13 @@ fn steps(body: &str) -> Vec<String> {
 /// For each fragment that mentions variables: those, with `!` after each that it may move.
 fn uses(body: &str) -> Vec<String> {
     lowered(body, |machine| {
-        let fragments = runs(machine).filter(|it| !it.code.mentions.is_empty());
+        let fragments = runs(machine).filter(|it| !it.code.variable_uses.is_empty());
         let uses = fragments.map(|fragment| {
-            let variables = fragment.code.mentions.iter().map(|it| &it.variable).map(|variable| {
-                let is_kept = fragment.kept.iter().any(|kept| kept.0.slot == variable.slot);
-                format!("{}{}", variable.name, if is_kept { "" } else { "!" })
-            });
+            let variables =
+                fragment.code.variable_uses.iter().map(|it| &it.variable).map(|variable| {
+                    let is_kept = fragment.kept.iter().any(|kept| kept.0.slot == variable.slot);
+                    format!("{}{}", variable.name, if is_kept { "" } else { "!" })
+                });
             variables.collect::<Vec<_>>().join(" ")
         });
         uses.collect()

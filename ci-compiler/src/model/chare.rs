@@ -1,60 +1,54 @@
-//! A chare, with all that it inherits.
+//! The model of a chare. Inheritance is flattened: a chare lists its bases' entries as its own.
 
-use super::sdag::Script;
+use super::sdag::SdagProgram;
 use super::{
-    Bound, ChareKind, Constructor, Declared, Entry, Generics, Init, LocalEntry, Method, Origin,
-    Path, Proxy, Returns, Role, Type,
+    Bound, ChareKind, Constructor, DeclarationInfo, Entry, EntryKind, Generics, Init, LocalEntry,
+    Method, Path, Proxy, ReturnType, Type, TypeUse,
 };
 
+/// A checked chare declaration, with all the entries that it inherits.
 pub struct Chare {
-    pub declared: Declared,
-    /// Of the user's type.
+    pub declared: DeclarationInfo,
+    /// The path of the user's struct.
     pub path: Path,
     pub generics: Generics,
     pub kind: ChareKind,
-    /// `usize` for anything but an array.
+    /// The type of an array's index, or `usize` for any other kind of chare.
     pub index: Type,
     /// Whether this is a group that places the elements of arrays.
     pub is_array_map: bool,
-    /// The proxies that this chare's converts to.
+    /// The proxies of the ancestors, to which this chare's proxy converts.
     pub bases: Vec<Proxy>,
-    /// A main chare has exactly one.
+    /// The constructors, of which a main chare has exactly one.
     pub constructors: Vec<Constructor>,
     pub entries: Vec<Entry>,
     pub local_entries: Vec<LocalEntry>,
-    /// Present if any entry is a trigger or has an SDAG body.
-    pub script: Option<Script>,
-    /// Those of a template, which run for each instance.
+    /// The SDAG bodies. This is `Some` if any entry is a trigger or has a body.
+    pub sdag: Option<SdagProgram>,
+    /// A template's `initnode` and `initproc` functions, which run for each instance. Other chares'
+    /// are in their module.
     pub inits: Vec<Init>,
-}
-
-/// A place where a declaration names a type.
-pub struct Use<'a> {
-    pub ty: &'a Type,
-    /// What the type must be, if it travels.
-    pub bound: Option<Bound>,
-    pub origin: &'a Origin,
 }
 
 impl Chare {
     /// The triggers with their numbers, in order.
     pub fn triggers(&self) -> impl Iterator<Item = (usize, &Method)> {
-        self.entries.iter().filter_map(|entry| match entry.role {
-            Role::Trigger(number) => Some((number, &entry.method)),
+        self.entries.iter().filter_map(|entry| match entry.kind {
+            EntryKind::Trigger(number) => Some((number, &entry.method)),
             _ => None,
         })
     }
 
     /// The SDAG entries with their numbers, in order.
     pub fn sdag_entries(&self) -> impl Iterator<Item = (usize, &Method)> {
-        self.entries.iter().filter_map(|entry| match entry.role {
-            Role::Sdag(number) => Some((number, &entry.method)),
+        self.entries.iter().filter_map(|entry| match entry.kind {
+            EntryKind::Sdag(number) => Some((number, &entry.method)),
             _ => None,
         })
     }
 
-    /// The constructor that a message can create its element with.
-    pub fn bare_constructor(&self) -> Option<&Method> {
+    /// Returns the constructor without parameters, which creates an element on demand.
+    pub fn default_constructor(&self) -> Option<&Method> {
         self.constructors.iter().map(|it| &it.method).find(|it| it.parameters.is_empty())
     }
 
@@ -64,21 +58,24 @@ impl Chare {
         constructors.chain(entries).chain(self.local_entries.iter().map(|it| &it.method))
     }
 
-    /// Every type that the chare names, with the method that names it.
-    pub fn uses(&self) -> impl Iterator<Item = (Option<&Method>, Use<'_>)> {
+    /// Lists every type that the chare uses, each with the method that uses it, if any.
+    pub fn uses(&self) -> impl Iterator<Item = (Option<&Method>, TypeUse<'_>)> {
         let origin = &self.declared.origin;
-        let index = Use { ty: &self.index, bound: Some(Bound::UserIndex), origin };
-        let variables = self.script.iter().flat_map(|script| &script.loop_variables);
-        let variables =
-            variables.map(|it| Use { ty: &it.ty, bound: Some(Bound::Param), origin: &it.origin });
+        let index = TypeUse { ty: &self.index, bound: Some(Bound::UserIndex), origin };
+        let variables = self.sdag.iter().flat_map(|sdag| &sdag.loop_variables);
+        let variables = variables.map(|it| TypeUse {
+            ty: &it.ty,
+            bound: Some(Bound::Param),
+            origin: &it.origin,
+        });
 
-        let constructors = self.constructors.iter().map(|it| (&it.method, &Returns::Nothing));
+        let constructors = self.constructors.iter().map(|it| (&it.method, &ReturnType::Nothing));
         let entries = self.entries.iter().map(|it| (&it.method, it.returns()));
         let sent = constructors
             .chain(entries)
             .flat_map(|(method, returns)| method.uses(returns).map(move |it| (Some(method), it)));
         let local = self.local_entries.iter().flat_map(|LocalEntry { method, returns }| {
-            method.uses(returns).map(move |it| (Some(method), Use { bound: None, ..it }))
+            method.uses(returns).map(move |it| (Some(method), TypeUse { bound: None, ..it }))
         });
         [(None, index)].into_iter().chain(sent).chain(local).chain(variables.map(|it| (None, it)))
     }

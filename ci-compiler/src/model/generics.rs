@@ -1,17 +1,18 @@
-//! The parameters of a template, and what generated code asks of them.
+//! The model of template parameters, and of the trait bounds that generated code puts on types.
 
 use proc_macro2::Ident;
 
-use super::{Argument, Primitive, Type};
+use super::{Argument, Primitive, SourceLine, Type};
 
-/// Empty for what is not a template.
+/// The generic parameters and bounds of a declaration, which are empty unless it is a template.
 #[derive(Default)]
 pub struct Generics {
     pub parameters: Vec<Generic>,
-    /// Only what travels is bounded, so that a parameter may also be a policy or a chare.
+    /// The inferred bounds. Only types that are sent get one, so a parameter may also be a policy
+    /// or a chare.
     pub bounds: Vec<(Type, Bound)>,
-    /// The user's own bounds.
-    pub given: Vec<syn::WherePredicate>,
+    /// The bounds from `Builder::bound`.
+    pub user_bounds: Vec<syn::WherePredicate>,
 }
 
 impl Generics {
@@ -20,14 +21,15 @@ impl Generics {
     }
 }
 
+/// One template parameter: a type or a constant.
 pub struct Generic {
     pub name: Ident,
-    /// The type of a constant.
+    /// The type of a constant parameter, or `None` for a type parameter.
     pub constant: Option<Primitive>,
 }
 
 impl Generic {
-    /// The parameter as an argument.
+    /// Returns the argument that refers to this parameter.
     pub fn argument(&self) -> Argument {
         match self.constant {
             Some(_) => Argument::Generic(self.name.clone()),
@@ -36,10 +38,18 @@ impl Generic {
     }
 }
 
-/// The runtime's trait of the same name.
+/// A runtime trait that a type must implement. Each variant has its trait's name.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Bound {
     Param,
     Plain,
     UserIndex,
+}
+
+/// One use of a type in a declaration.
+pub struct TypeUse<'a> {
+    pub ty: &'a Type,
+    /// The trait that the type must implement, if values of it are sent.
+    pub bound: Option<Bound>,
+    pub origin: &'a SourceLine,
 }

@@ -1,43 +1,49 @@
-//! Constructors, entries and their parameters.
+//! The model of constructors, entry methods and their parameters.
 
 use proc_macro2::Ident;
 
-use super::{Bound, Declared, Generics, Memory, Operator, Path, Primitive, Transfer, Type, Use};
+use super::{
+    Bound, DeclarationInfo, Generics, Memory, Operator, Path, Primitive, Transfer, Type, TypeUse,
+};
 use crate::names;
 
+/// A checked constructor of a chare.
 pub struct Constructor {
     pub method: Method,
-    /// What follows `new`, `create` and `insert` in its names. Empty for the first.
+    /// What follows `new`, `create` and `insert` in this overload's method names. It is empty for
+    /// the first constructor.
     pub suffix: String,
 }
 
 /// An entry that a message invokes.
 pub struct Entry {
     pub method: Method,
-    pub role: Role,
-    pub manners: Vec<Manner>,
+    pub kind: EntryKind,
+    pub delivery_modes: Vec<DeliveryMode>,
     /// What a `[sync]` entry sends back.
-    pub reply: Option<Returns>,
-    /// The entries that it stands in for: each by its chare's place in the `bases`, and its name.
+    pub reply: Option<ReturnType>,
+    /// The ancestors' entries that this one serves, each as a position in `Chare::bases` and the
+    /// entry's name there.
     pub inherits: Vec<(usize, String)>,
 }
 
 impl Entry {
-    /// What the user's method returns.
-    pub fn returns(&self) -> &Returns {
-        match self.role {
-            Role::WhenIdle => &Returns::Value(Type::BOOL),
-            _ => self.reply.as_ref().unwrap_or(&Returns::Nothing),
+    /// Returns the return type of the user's method.
+    pub fn returns(&self) -> &ReturnType {
+        match self.kind {
+            EntryKind::WhenIdle => &ReturnType::Value(Type::BOOL),
+            _ => self.reply.as_ref().unwrap_or(&ReturnType::Nothing),
         }
     }
 
     pub fn is_shared(&self) -> bool {
-        self.manners.contains(&Manner::Shared)
+        self.delivery_modes.contains(&DeliveryMode::Shared)
     }
 
-    /// `None` if the entry cannot be a callback.
+    /// Returns what a callback to this entry carries, or `None` if the entry cannot be a callback's
+    /// target.
     pub fn callback(&self) -> Option<CallbackValue<'_>> {
-        if self.reply.is_some() || !self.method.is_plain() {
+        if self.reply.is_some() || !self.method.is_all_marshalled() {
             return None;
         }
         let is_value = |parameter: &Parameter| matches!(parameter.shape, Shape::Value);
@@ -56,13 +62,13 @@ impl Entry {
 pub enum CallbackValue<'a> {
     /// The parameters as they are.
     Parameters,
-    /// An array, from which the other parameter follows.
+    /// An array alone. The entry's other parameter is its length.
     Counted { array: &'a Parameter },
 }
 
-/// What the arrival of an entry's message does.
+/// What the arrival of a message for an entry does.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum EntryKind {
     /// Calls the user's method.
     Method,
     /// Starts the user's async function.
@@ -71,13 +77,13 @@ pub enum Role {
     WhenIdle,
     /// Hands the parameters to a `when`. Triggers are numbered from 0 within their chare.
     Trigger(usize),
-    /// Starts the body that has this number in the chare's script.
+    /// Starts the SDAG body with this position in `SdagProgram::bodies`.
     Sdag(usize),
 }
 
-/// One way in which an entry's delivery departs from the ordinary.
+/// An entry attribute that changes how the runtime delivers the entry's messages.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Manner {
+pub enum DeliveryMode {
     /// The entry takes `&self`, and may run beside others.
     Shared,
     Expedited,
@@ -91,35 +97,40 @@ pub enum Manner {
 /// An entry that is called directly, without a message. All its parameters are single values.
 pub struct LocalEntry {
     pub method: Method,
-    pub returns: Returns,
+    pub returns: ReturnType,
 }
 
+/// The return type of a user's method: `void` or a value.
 #[derive(Clone)]
-pub enum Returns {
+pub enum ReturnType {
     Nothing,
     Value(Type),
 }
 
-/// A constructor or an entry.
+/// The name and parameters of a constructor or an entry.
 pub struct Method {
-    pub declared: Declared,
-    /// Its own, beside those of its chare.
+    pub declared: DeclarationInfo,
+    /// The method's own template parameters, without those of its chare.
     pub generics: Generics,
     pub parameters: Vec<Parameter>,
-    /// The proxy's method that leaves out the parameters that have defaults, if any has.
+    /// The name of the proxy method that fills in default arguments, if any parameter has one.
     pub defaulted: Option<Ident>,
 }
 
 impl Method {
-    /// The types in its signature.
-    pub fn uses<'a>(&'a self, returns: &'a Returns) -> impl Iterator<Item = Use<'a>> {
+    /// Lists the types in the method's signature.
+    pub fn uses<'a>(&'a self, returns: &'a ReturnType) -> impl Iterator<Item = TypeUse<'a>> {
         let parameters = self.parameters.iter().map(|Parameter { ty, transfer, .. }| {
             (ty, if *transfer == Transfer::Marshalled { Bound::Param } else { Bound::Plain })
         });
         let returned =
-            if let Returns::Value(ty) = returns { Some((ty, Bound::Param)) } else { None };
+            if let ReturnType::Value(ty) = returns { Some((ty, Bound::Param)) } else { None };
         let origin = &self.declared.origin;
-        parameters.chain(returned).map(move |(ty, bound)| Use { ty, bound: Some(bound), origin })
+        parameters.chain(returned).map(move |(ty, bound)| TypeUse {
+            ty,
+            bound: Some(bound),
+            origin,
+        })
     }
 
     /// The parameters that travel in the given way, in order.
@@ -136,53 +147,56 @@ impl Method {
         self.parameters.first().is_some_and(|first| first.ty == Type::SectionInfo)
     }
 
-    /// The parameters that the sender gives.
-    pub fn given(&self) -> &[Parameter] {
+    /// Returns the parameters that the sender passes, which are all but a leading `CkSectionInfo`.
+    pub fn sender_parameters(&self) -> &[Parameter] {
         &self.parameters[usize::from(self.is_section_entry())..]
     }
 
-    /// Those of them that have no default.
+    /// Lists the parameters that the sender passes and that have no default.
     pub fn required(&self) -> impl Iterator<Item = &Parameter> {
-        self.given().iter().filter(|parameter| parameter.default.is_none())
+        self.sender_parameters().iter().filter(|parameter| parameter.default.is_none())
     }
 
     /// The parameter that a `when` compares with its reference number.
     pub fn refnum(&self) -> Option<&Parameter> {
         let is_wide = |ty: Primitive| ty.name().ends_with("128");
-        self.given().first().filter(|first| first.integer().is_some_and(|ty| !is_wide(ty)))
+        self.sender_parameters()
+            .first()
+            .filter(|first| first.integer().is_some_and(|ty| !is_wide(ty)))
     }
 
-    /// Whether everything is marshalled, and given by the sender.
-    pub fn is_plain(&self) -> bool {
+    /// Whether every parameter is marshalled, and passed by the sender.
+    pub fn is_all_marshalled(&self) -> bool {
         !self.is_section_entry()
             && self.parameters.iter().all(|parameter| parameter.transfer == Transfer::Marshalled)
     }
 
-    /// A name for a generated variable that none of the parameters has.
-    pub fn local(&self, name: &str) -> Ident {
+    /// Returns a name for a generated variable that does not clash with any parameter.
+    pub fn fresh_local(&self, name: &str) -> Ident {
         names::variable(name, |name| self.parameters.iter().any(|other| other.name == *name))
     }
 }
 
+/// A checked parameter of a constructor or an entry.
 pub struct Parameter {
     pub ci_name: String,
     pub name: Ident,
-    /// For an array, the type of one element.
+    /// The parameter's type or, for an array, that of one element.
     pub ty: Type,
     pub shape: Shape,
     pub transfer: Transfer,
     pub memory: Memory,
-    pub default: Option<Value>,
+    pub default: Option<DefaultValue>,
 }
 
-/// A default argument.
-pub enum Value {
+/// The value of a default argument.
+pub enum DefaultValue {
     Integer(i128),
-    /// Finite.
+    /// A finite number.
     Float(f64),
     Bool(bool),
     String(String),
-    /// A constant of the user's, and the number that it is converted to, as in C++.
+    /// A constant of the user's, and the numeric type that it is cast to, as C++ would convert it.
     Constant(Path, Option<Primitive>),
     /// `CkCallback::ignore`
     Ignore,
@@ -201,6 +215,7 @@ impl Parameter {
     }
 }
 
+/// Whether a parameter is a single value or an array.
 pub enum Shape {
     /// One value, always marshalled.
     Value,
@@ -208,6 +223,7 @@ pub enum Shape {
     Array(Option<Length>),
 }
 
+/// An array's length, as integer arithmetic over the method's other parameters.
 pub enum Length {
     Literal(i64),
     Parameter(Ident),

@@ -1,12 +1,14 @@
-//! Checked SDAG: every trigger and variable is resolved, and `for` is spelt out.
+//! The model of SDAG bodies, in which triggers and variables are resolved, and `for` is reduced to
+//! `Let` and `Loop`.
 //!
 //! Variables live in a stack of scopes, numbered by depth. An entry's parameters are at depth 0.
 
 use proc_macro2::Ident;
 
-use super::{Origin, Type};
+use super::{SourceLine, Type};
 
-pub struct Script {
+/// All the SDAG bodies of one chare.
+pub struct SdagProgram {
     /// The body of each SDAG entry.
     pub bodies: Vec<Vec<Statement>>,
     pub loop_variables: Vec<LoopVariable>,
@@ -16,11 +18,12 @@ pub struct Script {
 pub struct LoopVariable {
     pub ci_name: String,
     pub ty: Type,
-    pub origin: Origin,
+    pub origin: SourceLine,
 }
 
+/// A checked SDAG statement.
 pub enum Statement {
-    /// Rust statements.
+    /// Runs a block of the user's code.
     Run(Code),
     Case(Vec<When>),
     If {
@@ -32,13 +35,13 @@ pub enum Statement {
         condition: Option<Code>,
         body: Vec<Statement>,
     },
-    /// Opens a scope for one of the script's loop variables.
+    /// Declares one of the `loop_variables`, in a scope around `body`.
     Let {
         variable: usize,
         value: Code,
         body: Vec<Statement>,
     },
-    /// Opens a scope for the index.
+    /// Runs `body` concurrently for each index, in a scope that holds the index.
     Forall {
         low: Code,
         high: Code,
@@ -48,73 +51,80 @@ pub enum Statement {
     Overlap(Vec<Vec<Statement>>),
 }
 
-/// Opens a scope for each trigger. Reference numbers are computed outside them all.
+/// A `when` statement, or one arm of a `case`.
+///
+/// It opens a scope for each trigger. Reference numbers are evaluated outside all those scopes.
 pub struct When {
-    pub origin: Origin,
-    pub wanted: Vec<Wanted>,
+    pub origin: SourceLine,
+    pub awaited: Vec<AwaitedTrigger>,
     pub body: Vec<Statement>,
 }
 
-pub struct Wanted {
+/// One trigger that a `when` waits for, with the reference number that it must have.
+pub struct AwaitedTrigger {
     pub trigger: usize,
     pub refnum: Option<Code>,
 }
 
-/// A block or an expression.
+/// A fragment of the user's code: a block or an expression.
 pub struct Code {
-    pub source: Source,
-    /// The variables that it mentions, each once.
-    pub mentions: Vec<Mention>,
+    pub source: CodeSource,
+    /// The SDAG variables that the fragment uses, each once.
+    pub variable_uses: Vec<VariableUse>,
 }
 
-pub enum Source {
-    Pasted(Pasted),
-    Method(Stub),
+/// The text of a fragment, by its language.
+pub enum CodeSource {
+    Rust(RustCode),
+    Cpp(Stub),
 }
 
-/// The user's own Rust.
-pub struct Pasted {
-    /// Never empty.
-    pub lines: Vec<Line>,
-    pub mentions_return: bool,
-    /// Whether it is just an integer literal without a suffix, perhaps negated.
+/// A fragment of Rust, which is pasted into the generated code.
+pub struct RustCode {
+    /// The fragment's lines, of which there is at least one.
+    pub lines: Vec<CodeLine>,
+    pub has_return: bool,
+    /// Whether the fragment is just an integer literal without a suffix, perhaps negated.
     pub is_bare_integer: bool,
 }
 
-/// A method for the user to write in place of some C++.
+/// A trait method that the user writes in place of a fragment of C++.
 pub struct Stub {
     pub name: Ident,
     pub cpp: String,
-    pub origin: Origin,
+    pub origin: SourceLine,
 }
 
-/// A variable, and where some code first names it.
-pub struct Mention {
+/// The first use of an SDAG variable within a fragment.
+pub struct VariableUse {
     pub variable: Variable,
-    pub origin: Origin,
+    pub origin: SourceLine,
 }
 
-/// A line, or several that a string joins, so that a comment can safely follow.
-pub struct Line {
+/// One line of a Rust fragment. Lines that a string literal spans count as one, so a comment can
+/// always be appended.
+pub struct CodeLine {
     pub text: String,
-    pub origin: Origin,
+    pub origin: SourceLine,
 }
 
+/// An SDAG variable: a parameter of an entry or a trigger, a loop variable or a `forall` index.
 #[derive(Clone)]
 pub struct Variable {
     pub name: Ident,
     pub scope: Scope,
-    pub slot: Slot,
+    pub slot: StackSlot,
 }
 
-/// Tells apart the variables that are in scope at one point.
+/// The position of a variable in the stack of scopes. It is unique among the variables that are in
+/// scope together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Slot {
+pub struct StackSlot {
     pub depth: usize,
     pub field: usize,
 }
 
-/// What a scope holds.
+/// The kind of an SDAG scope, which says what variables it holds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
     /// The index of a `forall`.

@@ -1,4 +1,4 @@
-//! Resolved types.
+//! The model of resolved types, template arguments and Rust paths.
 
 use std::rc::Rc;
 
@@ -6,6 +6,7 @@ use proc_macro2::Ident;
 
 use super::Mutability;
 
+/// A Rust type that a `.ci` type has been resolved to.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Type {
     Primitive(Primitive),
@@ -20,7 +21,7 @@ pub enum Type {
     SectionHandle,
     /// A section handle that the multicast fills in.
     SectionInfo,
-    /// This and `Slice` occur only in `[local]` entries.
+    /// A reference. Only `[local]` entries have references and slices.
     Reference(Mutability, Box<Type>),
     Slice(Box<Type>),
     /// The command line, which only a main chare's constructor takes.
@@ -31,9 +32,9 @@ pub enum Type {
     Generic(Ident),
     /// The user's struct for a chare or a message.
     Declared(Path, Vec<Argument>),
-    /// A type that only rustc can look up.
+    /// A type that no `.ci` file declares, and that rustc resolves.
     User(Path, Vec<Argument>),
-    /// A type in Rust's own syntax.
+    /// A type given as Rust source text, such as one from `Builder::map_type`.
     Verbatim(Rc<str>, Vec<Argument>),
 }
 
@@ -57,7 +58,7 @@ impl Type {
         }
     }
 
-    /// Those of a named type, or an array's length.
+    /// Returns the template arguments of a named type, or the length of an array.
     pub fn arguments(&self) -> &[Argument] {
         match self {
             Self::Proxy(Proxy { arguments, .. })
@@ -69,7 +70,7 @@ impl Type {
         }
     }
 
-    /// The types directly within a built-in one.
+    /// Returns the types directly nested in a built-in type.
     pub fn parts(&self) -> &[Self] {
         match self {
             Self::Container(_, parts) | Self::Tuple(parts) | Self::Callback(parts) => &parts[..],
@@ -88,7 +89,7 @@ impl Type {
         self.parts().iter().chain(arguments).for_each(|part| part.visit(visit));
     }
 
-    /// Whether it mentions a template's parameter.
+    /// Whether the type depends on any template parameter.
     pub fn is_generic(&self) -> bool {
         self.has_generic(|_| true)
     }
@@ -104,22 +105,24 @@ impl Type {
     }
 }
 
-/// A path as generated code spells it, which depends on the namespace that the code is in.
+/// A Rust path, which is valid only in the namespace whose generated code it was built for.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Path {
-    pub root: Root,
+    pub root: PathRoot,
     pub segments: Vec<Ident>,
 }
 
+/// The module that a [`Path`] is relative to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Root {
-    /// Whatever is in scope.
+pub enum PathRoot {
+    /// The path starts with a name that is in scope.
     Here,
     /// The module that calls `include_ci!`, from inside this many namespaces.
     Includer(usize),
     Crate,
 }
 
+/// A resolved template argument.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Argument {
     Type(Type),
@@ -166,7 +169,7 @@ impl Primitive {
         self.0.starts_with('f')
     }
 
-    /// What C makes of `value` in an integer of this type.
+    /// Converts `value` to this integer type as C does, by wrapping.
     pub fn wrap(self, value: i128) -> i128 {
         let unused = 128 - self.0[1..].parse().unwrap_or(64);
         match self.0.starts_with('u') {
@@ -176,6 +179,7 @@ impl Primitive {
     }
 }
 
+/// A generic type of Rust's standard library that a C++ template is translated to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Container {
     Vec,
@@ -189,16 +193,18 @@ pub enum Container {
     HashSet,
 }
 
+/// A proxy type, such as `CProxy_X<int>`.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Proxy {
-    /// Of the proxy's type.
+    /// The path of the generated proxy struct.
     pub path: Path,
     pub arguments: Vec<Argument>,
     pub destination: Destination,
-    /// Whether some file in sight declares the chare.
-    pub is_seen: bool,
+    /// Whether a file that the compiler has read declares the chare.
+    pub is_resolved: bool,
 }
 
+/// What a proxy type addresses: a whole chare or collection, one element, or a section.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Destination {
     /// `CProxy_X`

@@ -1,14 +1,14 @@
-//! Decides whether a branch of a conditional is taken.
+//! Evaluates the conditions of `#if`, `#ifdef`, `#elif` and the like.
 
 use super::directive::Directive;
-use super::expand::Place;
-use super::header::Header;
+use super::expand::ExpansionContext;
+use super::header::HeaderName;
 use super::integer::Integer;
 use super::limits::MAX_NESTING;
 use super::token::{Token, expected};
 use super::{Preprocessor, definition};
 use crate::diagnostic::Diagnostic;
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 use crate::source::SourceFile;
 
 /// The binary operators, from the loosest to the tightest.
@@ -28,8 +28,8 @@ const LEVELS: [&[&str]; 12] = [
 ];
 
 impl Preprocessor<'_> {
-    /// A condition with a mistake in it does not hold.
-    pub(super) fn holds(
+    /// Evaluates a directive's condition. A malformed condition is reported, and counts as false.
+    pub(super) fn evaluate_condition(
         &mut self,
         &Directive { name, operands, .. }: &Directive,
         file: &SourceFile,
@@ -41,7 +41,7 @@ impl Preprocessor<'_> {
             "ifdef" | "elifdef" => is_defined(),
             "ifndef" | "elifndef" => is_defined().map(|is_defined| !is_defined),
             _ => {
-                let rest = &self.expand_use(operands.to_vec(), Place::Condition)?;
+                let rest = &self.expand_use(operands.to_vec(), ExpansionContext::Condition)?;
                 Evaluator { preprocessor: self, file, previous: name, rest, depth: 0 }.condition()
             }
         };
@@ -49,19 +49,20 @@ impl Preprocessor<'_> {
     }
 }
 
-/// Whether the value of an operand matters. It does not in `0 && x`, where `x` may divide by zero.
+/// Whether an operand's value is used. In `0 && x` it is not, so `x` may divide by zero.
 #[derive(Clone, Copy, PartialEq)]
-enum Value {
+enum ValueUse {
     Used,
     Unused,
 }
 
-impl Value {
+impl ValueUse {
     fn only_if(self, condition: bool) -> Self {
         if condition { self } else { Self::Unused }
     }
 }
 
+/// A precedence-climbing parser that evaluates one macro-expanded condition.
 struct Evaluator<'a> {
     preprocessor: &'a Preprocessor<'a>,
     file: &'a SourceFile,
@@ -72,15 +73,15 @@ struct Evaluator<'a> {
 
 impl<'a> Evaluator<'a> {
     fn condition(mut self) -> Result<bool, Diagnostic> {
-        let result = self.expression(0, Value::Used)?;
+        let result = self.expression(0, ValueUse::Used)?;
         match self.rest {
             [] => Ok(result.is_true()),
             _ => Err(self.expected("an operator")),
         }
     }
 
-    /// Goes on as long as the operators are of `level` or tighter.
-    fn expression(&mut self, level: usize, value: Value) -> Result<Integer, Diagnostic> {
+    /// Evaluates an expression whose operators are of precedence `level` or tighter.
+    fn expression(&mut self, level: usize, value: ValueUse) -> Result<Integer, Diagnostic> {
         if self.depth == MAX_NESTING {
             let message = format!("this condition is nested more than {MAX_NESTING} deep");
             return Err(self.previous.error(message));
@@ -101,7 +102,7 @@ impl<'a> Evaluator<'a> {
                 let right = self.expression(own + 1, value.only_if(!is_decided))?;
                 match left.binary(&operator.text, right) {
                     Some(result) => result,
-                    None if value == Value::Unused => left,
+                    None if value == ValueUse::Unused => left,
                     None => return Err(operator.error("this divides by zero")),
                 }
             };
@@ -110,9 +111,10 @@ impl<'a> Evaluator<'a> {
         Ok(left)
     }
 
-    fn operand(&mut self, value: Value) -> Result<Integer, Diagnostic> {
+    fn operand(&mut self, value: ValueUse) -> Result<Integer, Diagnostic> {
         let is_operand = |token: &Token| {
-            token.kind != Kind::Punctuation || ["(", "+", "-", "!", "~"].contains(&&*token.text)
+            token.kind != TokenKind::Punctuation
+                || ["(", "+", "-", "!", "~"].contains(&&*token.text)
         };
         let token = self.next_if(is_operand).ok_or_else(|| self.expected("an expression"))?;
         match (token.kind, &*token.text) {
@@ -120,15 +122,15 @@ impl<'a> Evaluator<'a> {
                 let inside = self.expression(0, value)?;
                 self.expect(")").map(|()| inside)
             }
-            (Kind::Punctuation, operator) => {
+            (TokenKind::Punctuation, operator) => {
                 Ok(self.expression(LEVELS.len(), value)?.unary(operator))
             }
             (_, "defined") => self.defined().map(Integer::from),
             (_, "__has_include") => self.has_include().map(Integer::from),
-            (Kind::Word, name) if self.rest.first().is_some_and(|next| next.is("(")) => {
+            (TokenKind::Word, name) if self.rest.first().is_some_and(|next| next.is("(")) => {
                 Err(token.error(format!("there is no macro called `{name}`")))
             }
-            (Kind::Word, name) => Ok(Integer::from(name == "true")),
+            (TokenKind::Word, name) => Ok(Integer::from(name == "true")),
             (_, text) => Integer::parse(text)
                 .ok_or_else(|| token.error(format!("`{text}` is not an integer of 64 bits"))),
         }
@@ -146,7 +148,7 @@ impl<'a> Evaluator<'a> {
 
     fn has_include(&mut self) -> Result<bool, Diagnostic> {
         self.expect("(")?;
-        let (header, len) = Header::parse(self.previous, self.rest)?;
+        let (header, len) = HeaderName::parse(self.previous, self.rest)?;
         self.skip(len);
         self.expect(")")?;
         Ok(header.search(self.file, self.preprocessor.options).is_some())

@@ -1,40 +1,43 @@
-//! The `#if` directives that are open in one file.
+//! Tracks the nesting of `#if` directives in one file, and which branches are skipped.
 
 use super::limits::MAX_NESTING;
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
 
+/// The stack of `#if` directives that are open in one file.
 #[derive(Default)]
 pub struct Conditionals(Vec<Conditional>);
 
+/// One `#if` whose `#endif` has not been reached.
 struct Conditional {
     start: Span,
-    state: State,
+    state: BranchState,
     else_branch: Option<Span>,
 }
 
+/// Whether a conditional's taken branch is still to come, current, or past.
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum BranchState {
     /// No branch has been taken yet.
     Seeking,
     Taking,
-    /// One has been, or the whole conditional is in a branch that is skipped.
+    /// An earlier branch was taken, or the whole conditional is inside a skipped branch.
     Done,
 }
 
 impl Conditionals {
     pub fn is_skipping(&self) -> bool {
-        self.0.last().is_some_and(|open| open.state != State::Taking)
+        self.0.last().is_some_and(|open| open.state != BranchState::Taking)
     }
 
     /// Whether the branch that has just begun is taken if its condition holds.
     pub fn is_seeking(&self) -> bool {
-        self.0.last().is_some_and(|open| open.state == State::Seeking)
+        self.0.last().is_some_and(|open| open.state == BranchState::Seeking)
     }
 
     pub fn take_branch(&mut self) {
         if let Some(open) = self.0.last_mut() {
-            open.state = State::Taking;
+            open.state = BranchState::Taking;
         }
     }
 
@@ -43,7 +46,7 @@ impl Conditionals {
             let message = format!("conditionals are nested more than {MAX_NESTING} deep");
             return Err(Diagnostic::error(start, message));
         }
-        let state = if self.is_skipping() { State::Done } else { State::Seeking };
+        let state = if self.is_skipping() { BranchState::Done } else { BranchState::Seeking };
         self.0.push(Conditional { start, state, else_branch: None });
         Ok(())
     }
@@ -72,8 +75,8 @@ impl Conditionals {
             let error = Diagnostic::error(span, "no branch can follow `#else`");
             return Err(error.related(else_branch, "the `#else` is here"));
         }
-        if open.state == State::Taking {
-            open.state = State::Done;
+        if open.state == BranchState::Taking {
+            open.state = BranchState::Done;
         }
         Ok(open)
     }

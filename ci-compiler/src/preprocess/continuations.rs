@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use crate::source::{Derived, SourceFile, SourceMap};
+use crate::source::{DerivedText, SourceFile, SourceMap};
 
-/// As for GCC, white space may follow the backslash.
+/// Finds each backslash that ends a line, with its newline. As in GCC, white space may come between
+/// them.
 pub fn find(text: &str) -> impl Iterator<Item = Range<usize>> {
     text.match_indices('\\').filter_map(|(at, _)| {
         let rest = text[at + 1..].trim_start_matches([' ', '\t', '\x0C']).strip_prefix('\n')?;
@@ -17,7 +18,7 @@ pub fn join(file: Rc<SourceFile>, sources: &mut SourceMap) -> Rc<SourceFile> {
     if find(&file.text).next().is_none() {
         return file;
     }
-    let mut joined = Derived::default();
+    let mut joined = DerivedText::default();
     let mut keep = |range: Range<usize>| {
         joined.push(&file.text[range.clone()], file.span(range).into());
     };

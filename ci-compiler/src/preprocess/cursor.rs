@@ -1,21 +1,14 @@
-//! A position in a file that is being preprocessed.
+//! Reads a file token by token for the preprocessor.
 
 use std::{iter, mem};
 
 use super::conditionals::Conditionals;
-use super::include::ENCODING_HELP;
-use super::token::{Gap, Token};
+use super::token::{Gap, Lexeme, Token};
 use crate::diagnostic::Diagnostic;
-use crate::lexer::{self, Kind, Strings};
-use crate::source::{SourceFile, Span};
+use crate::lexer::{self, StringMode, TokenKind};
+use crate::source::{ENCODING_HELP, SourceFile};
 
-#[derive(Clone, Copy)]
-pub struct Lexeme<'f> {
-    pub kind: Kind,
-    pub text: &'f str,
-    pub span: Span,
-}
-
+/// The read position in one file, with the conditionals that are open there.
 pub struct Cursor<'f> {
     pub file: &'f SourceFile,
     pub conditionals: Conditionals,
@@ -29,14 +22,16 @@ impl<'f> Cursor<'f> {
         Self { file, conditionals: Conditionals::default(), at: 0, is_line_blank: true }
     }
 
-    pub fn next(&mut self, strings: Strings) -> Result<Option<Lexeme<'f>>, Diagnostic> {
-        let Some((kind, len)) = lexer::first(self.rest(), strings) else { return Ok(None) };
+    pub fn next(&mut self, strings: StringMode) -> Result<Option<Lexeme<'f>>, Diagnostic> {
+        let Some((kind, len)) = lexer::first_token(self.rest(), strings) else { return Ok(None) };
         let (text, span) = (&self.rest()[..len], self.file.span(self.at..self.at + len));
-        if kind == Kind::Unclosed && (strings == Strings::ManyLines || text.starts_with("/*")) {
+        if kind == TokenKind::Unclosed
+            && (strings == StringMode::MultiLine || text.starts_with("/*"))
+        {
             return Err(lexer::unclosed(text, span));
         }
         let is_ignored =
-            matches!(kind, Kind::Comment | Kind::Doc) || self.conditionals.is_skipping();
+            matches!(kind, TokenKind::Comment | TokenKind::Doc) || self.conditionals.is_skipping();
         if self.file.is_malformed
             && !is_ignored
             && let Some(at) = text.find(char::REPLACEMENT_CHARACTER)
@@ -46,11 +41,12 @@ impl<'f> Cursor<'f> {
                 .help(format!("only a comment may have such bytes; {ENCODING_HELP}")));
         }
         self.at += len;
-        self.is_line_blank = kind == Kind::Newline || self.is_line_blank && kind.is_blank();
+        self.is_line_blank = kind == TokenKind::Newline || self.is_line_blank && kind.is_blank();
         Ok(Some(Lexeme { kind, text, span }))
     }
 
-    /// Rust's `#[attribute]` and `#![attribute]` are no directives.
+    /// Whether a directive starts here. Rust's `#[attribute]` and `#![attribute]` are not
+    /// directives.
     pub fn is_at_directive(&self) -> bool {
         self.is_line_blank
             && (self.rest().strip_prefix('#'))
@@ -61,7 +57,7 @@ impl<'f> Cursor<'f> {
     pub fn line(&mut self) -> Result<Vec<Token>, Diagnostic> {
         let (mut tokens, mut gap) = (Vec::new(), Gap::None);
         while !self.rest().starts_with('\n')
-            && let Some(lexeme) = self.next(Strings::OneLine)?
+            && let Some(lexeme) = self.next(StringMode::SingleLine)?
         {
             if lexeme.kind.is_blank() {
                 gap = Gap::Space;
@@ -75,7 +71,7 @@ impl<'f> Cursor<'f> {
     /// Whether `(` is the next thing that is not white space or a comment.
     pub fn is_before_parenthesis(&self) -> bool {
         let after_blank = |rest: &&'f str| {
-            let (kind, len) = lexer::first(rest, Strings::OneLine)?;
+            let (kind, len) = lexer::first_token(rest, StringMode::SingleLine)?;
             kind.is_blank().then(|| &rest[len..])
         };
         iter::successors(Some(self.rest()), after_blank)

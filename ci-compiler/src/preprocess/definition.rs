@@ -1,53 +1,65 @@
-//! What a `#define` says.
+//! Parses `#define` directives into macro definitions.
 
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::slice;
 
-use super::macros::Builtin;
 use super::token::{self, Gap, Token, expected};
 use crate::diagnostic::Diagnostic;
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 
+/// The definition of a preprocessor macro.
 pub struct Macro {
     pub name: Token,
-    /// `None` if the name is used without parentheses.
+    /// The parameters of a function-like macro, or `None` for an object-like one.
     pub arity: Option<Arity>,
     pub body: Body,
-    /// Whether its replacement is being rescanned.
+    /// Whether the macro's replacement is being rescanned, during which it is not expanded again.
     pub is_active: Cell<bool>,
 }
 
+/// How many arguments a function-like macro takes.
 #[derive(Clone, Copy)]
 pub struct Arity {
-    /// With the variadic one.
+    /// The number of parameters, including a variadic one.
     pub parameters: usize,
     pub is_variadic: bool,
 }
 
+/// What a macro expands to.
 pub enum Body {
     Builtin(Builtin),
     Parts {
-        parts: Vec<Part>,
+        parts: Vec<BodyPart>,
         /// The whole definition, for comparing it with another.
         spelling: String,
     },
 }
 
-pub struct Part {
-    pub content: Content,
+/// The value of a predefined macro: `1`, the current file or the current line.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Builtin {
+    One,
+    File,
+    Line,
+}
+
+/// One element of a macro's replacement list, with the spacing before it.
+pub struct BodyPart {
+    pub content: PartContent,
     pub gap: Gap,
-    /// Whether `##` comes before it.
+    /// Whether `##` joins this element to the previous one.
     pub is_pasted: bool,
 }
 
-pub enum Content {
+/// A token of a replacement list, or a construct that is replaced by arguments.
+pub enum PartContent {
     Token(Token),
     Parameter(usize),
     /// `#parameter`
     Stringified(usize),
     /// `__VA_OPT__(...)`
-    Optional(Vec<Part>),
+    Optional(Vec<BodyPart>),
 }
 
 impl Macro {
@@ -61,30 +73,31 @@ impl Macro {
             return Err(name.error("`defined` cannot be the name of a macro"));
         }
         let mut tokens = operands[1..].iter();
-        let mut reader = Reader::default();
+        let mut parser = DefinitionParser::default();
         if let Some(open) = operands.get(1).filter(|it| it.is("(") && it.gap == Gap::None) {
             tokens.next();
-            reader.parameters(open, &mut tokens)?;
+            parser.parameters(open, &mut tokens)?;
         }
-        let parts = reader.parts(tokens.as_slice())?;
+        let parts = parser.parts(tokens.as_slice())?;
         let spelling = token::spell(operands);
-        Ok(Self::new(name.clone(), reader.arity, Body::Parts { parts, spelling }))
+        Ok(Self::new(name.clone(), parser.arity, Body::Parts { parts, spelling }))
     }
 }
 
-/// The macro that a directive is about.
+/// Returns the macro name that `operands` must begin with.
 pub fn name<'t>(directive: &Token, operands: &'t [Token]) -> Result<&'t Token, Diagnostic> {
-    let name = operands.first().filter(|name| name.kind == Kind::Word);
+    let name = operands.first().filter(|name| name.kind == TokenKind::Word);
     name.ok_or_else(|| expected("a macro's name", operands.first(), directive))
 }
 
+/// A parser for the parameter list and the replacement list of one `#define`.
 #[derive(Default)]
-struct Reader<'t> {
+struct DefinitionParser<'t> {
     indices: HashMap<&'t str, usize>,
     arity: Option<Arity>,
 }
 
-impl<'t> Reader<'t> {
+impl<'t> DefinitionParser<'t> {
     fn parameters(
         &mut self,
         open: &'t Token,
@@ -99,8 +112,10 @@ impl<'t> Reader<'t> {
         while !separator.is(")") {
             let (name, dots) = match tokens.as_slice() {
                 [dots, ..] if dots.is("...") => ("__VA_ARGS__", 0),
-                [name, dots, ..] if name.kind == Kind::Word && dots.is("...") => (&*name.text, 1),
-                [name, ..] if name.kind == Kind::Word => (&*name.text, 0),
+                [name, dots, ..] if name.kind == TokenKind::Word && dots.is("...") => {
+                    (&*name.text, 1)
+                }
+                [name, ..] if name.kind == TokenKind::Word => (&*name.text, 0),
                 rest => return Err(expected("a parameter", rest.first(), separator)),
             };
             let last = tokens.nth(dots).expect("it was just matched");
@@ -118,7 +133,7 @@ impl<'t> Reader<'t> {
         Ok(())
     }
 
-    fn parts(&self, tokens: &[Token]) -> Result<Vec<Part>, Diagnostic> {
+    fn parts(&self, tokens: &[Token]) -> Result<Vec<BodyPart>, Diagnostic> {
         if let Some(paste) = tokens.first().into_iter().chain(tokens.last()).find(|it| it.is("##"))
         {
             return Err(paste.error("`##` needs something on both sides"));
@@ -128,14 +143,18 @@ impl<'t> Reader<'t> {
         while let Some(token) = tokens.next() {
             if !token.is("##") {
                 let content = self.content(token, &mut tokens)?;
-                parts.push(Part { content, gap: token.gap, is_pasted });
+                parts.push(BodyPart { content, gap: token.gap, is_pasted });
             }
             is_pasted = token.is("##");
         }
         Ok(parts)
     }
 
-    fn content(&self, token: &Token, rest: &mut slice::Iter<Token>) -> Result<Content, Diagnostic> {
+    fn content(
+        &self,
+        token: &Token,
+        rest: &mut slice::Iter<Token>,
+    ) -> Result<PartContent, Diagnostic> {
         let index = |token: &Token| self.indices.get(&*token.text).copied();
         let is_attribute = || rest.as_slice().first().is_some_and(|it| it.is("[") || it.is("!"));
         match (&*token.text, self.arity) {
@@ -143,12 +162,13 @@ impl<'t> Reader<'t> {
                 let next = rest.next();
                 let index =
                     next.and_then(index).ok_or_else(|| expected("a parameter", next, token));
-                index.map(Content::Stringified)
+                index.map(PartContent::Stringified)
             }
             ("__VA_OPT__", Some(Arity { is_variadic: true, .. })) => {
-                self.parts(optional(token, rest)?).map(Content::Optional)
+                self.parts(optional(token, rest)?).map(PartContent::Optional)
             }
-            _ => Ok(index(token).map_or_else(|| Content::Token(token.clone()), Content::Parameter)),
+            _ => Ok(index(token)
+                .map_or_else(|| PartContent::Token(token.clone()), PartContent::Parameter)),
         }
     }
 }

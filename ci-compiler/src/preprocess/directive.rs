@@ -1,11 +1,11 @@
-//! Carries out the lines that begin with `#`.
+//! Executes preprocessor directives, the lines that begin with `#`.
 
 use super::Preprocessor;
-use super::cursor::{Cursor, Lexeme};
+use super::cursor::Cursor;
 use super::definition;
-use super::token::{self, Token};
+use super::token::{self, Lexeme, Token};
 use crate::diagnostic::Diagnostic;
-use crate::lexer::{Kind, Strings};
+use crate::lexer::{StringMode, TokenKind};
 use crate::source::Span;
 
 const NAMES: [&str; 13] = [
@@ -13,37 +13,40 @@ const NAMES: [&str; 13] = [
     "warning", "pragma", "line",
 ];
 
+/// Where in a file the preprocessor is reading, which decides whether `#include` is allowed.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Within {
+pub enum ReadContext {
     Text,
-    /// Those of a macro.
+    /// Inside the argument list of a macro invocation.
     Arguments,
 }
 
+/// One directive line, split into its name and its operands.
 pub struct Directive<'t> {
-    /// From the `#` to the end of the name.
+    /// The span from the `#` to the end of the name.
     pub span: Span,
     pub name: &'t Token,
     pub operands: &'t [Token],
 }
 
 impl Preprocessor<'_> {
-    /// The next lexeme that is not in a directive or in a branch that is skipped.
+    /// Returns the next lexeme outside directives and skipped branches, and executes the directives
+    /// on the way.
     pub(super) fn next_in_file<'f>(
         &mut self,
         cursor: &mut Cursor<'f>,
-        within: Within,
+        context: ReadContext,
     ) -> Result<Option<Lexeme<'f>>, Diagnostic> {
         loop {
             if cursor.is_at_directive() {
                 // A `#` alone does nothing.
                 if let [hash, name, operands @ ..] = &*cursor.line()? {
                     let span = hash.span().to(name.span());
-                    self.directive(&Directive { span, name, operands }, cursor, within)?;
+                    self.directive(&Directive { span, name, operands }, cursor, context)?;
                 }
             } else if !cursor.conditionals.is_skipping() {
-                return cursor.next(Strings::ManyLines);
-            } else if cursor.next(Strings::OneLine)?.is_none() {
+                return cursor.next(StringMode::MultiLine);
+            } else if cursor.next(StringMode::SingleLine)?.is_none() {
                 return Ok(None);
             }
         }
@@ -53,7 +56,7 @@ impl Preprocessor<'_> {
         &mut self,
         directive: &Directive,
         cursor: &mut Cursor,
-        within: Within,
+        context: ReadContext,
     ) -> Result<(), Diagnostic> {
         let conditionals = &mut cursor.conditionals;
         match &*directive.name.text {
@@ -62,7 +65,7 @@ impl Preprocessor<'_> {
             "else" => conditionals.begin_else(directive.span)?,
             "endif" => return conditionals.end_if(directive.span),
             _ if conditionals.is_skipping() => return Ok(()),
-            "include" if within == Within::Arguments => {
+            "include" if context == ReadContext::Arguments => {
                 let message = "`#include` cannot be inside the arguments of a macro";
                 return Err(Diagnostic::error(directive.span, message));
             }
@@ -72,7 +75,7 @@ impl Preprocessor<'_> {
                 return Ok(());
             }
         }
-        if conditionals.is_seeking() && self.holds(directive, cursor.file)? {
+        if conditionals.is_seeking() && self.evaluate_condition(directive, cursor.file)? {
             conditionals.take_branch();
         }
         Ok(())
@@ -92,10 +95,12 @@ impl Preprocessor<'_> {
             }
             "error" => self.diagnostics.push(Diagnostic::error(span, message())),
             "warning" => self.diagnostics.push(Diagnostic::warning(span, message())),
-            "pragma" if operands.first().is_some_and(|it| it.is("once")) => self.includes.seal(),
+            "pragma" if operands.first().is_some_and(|it| it.is("once")) => {
+                self.includes.mark_once()
+            }
             "pragma" | "line" => {}
             // `# 12 "file"` is how cpp writes `#line`.
-            _ if name.kind == Kind::Number => {}
+            _ if name.kind == TokenKind::Number => {}
             unknown => {
                 let error = Diagnostic::error(span, format!("`#{unknown}` is not a directive"));
                 let names = NAMES.map(|name| format!("#{name}"));

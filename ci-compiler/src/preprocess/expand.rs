@@ -6,37 +6,38 @@ use std::{mem, slice};
 use super::Preprocessor;
 use super::cursor::Cursor;
 use super::definition::{Arity, Macro};
-use super::directive::Within;
+use super::directive::ReadContext;
 use super::token::{Gap, Token};
 use crate::diagnostic::Diagnostic;
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 
-/// Where the tokens to expand are from.
-pub enum Place<'c, 'f> {
-    /// The arguments of a macro can go on into the rest of the file.
+/// Where the tokens that are being expanded come from.
+pub enum ExpansionContext<'c, 'f> {
+    /// A file's text. A macro's arguments may continue into the rest of the file.
     Text(&'c mut Cursor<'f>),
-    /// The operand of `defined` is left alone.
+    /// The condition of an `#if`, in which the operand of `defined` is not expanded.
     Condition,
-    /// An argument, or the operand of `#include`.
+    /// A macro's argument, or the operand of `#include`.
     Isolated,
 }
 
-/// What is still to be scanned.
-struct Pending<'c, 'f> {
-    /// The next is last.
+/// The tokens that an expansion has yet to scan.
+struct PendingTokens<'c, 'f> {
+    /// A stack, with the next item on top.
     items: Vec<Item>,
-    /// The gap before a macro's name, which goes to the next token.
+    /// The spacing before the macro name just replaced, which the next token inherits.
     gap: Gap,
-    place: Place<'c, 'f>,
+    context: ExpansionContext<'c, 'f>,
 }
 
+/// An element of the stack of pending tokens.
 enum Item {
     Token(Token),
     /// The end of this macro's replacement.
     End(Rc<Macro>),
 }
 
-impl Pending<'_, '_> {
+impl PendingTokens<'_, '_> {
     fn push(&mut self, tokens: Vec<Token>) {
         self.items.extend(tokens.into_iter().rev().map(Item::Token));
     }
@@ -46,15 +47,15 @@ impl Pending<'_, '_> {
             Item::Token(token) => Some(token),
             Item::End(_) => None,
         });
-        match (next, &self.place) {
+        match (next, &self.context) {
             (Some(token), _) => token.is("("),
-            (None, Place::Text(cursor)) => cursor.is_before_parenthesis(),
+            (None, ExpansionContext::Text(cursor)) => cursor.is_before_parenthesis(),
             (None, _) => false,
         }
     }
 
     fn is_operand_of_defined(&self, before: &[Token]) -> bool {
-        matches!(self.place, Place::Condition)
+        matches!(self.context, ExpansionContext::Condition)
             && match before {
                 [.., operator, open] if open.is("(") => operator.is("defined"),
                 [.., operator] => operator.is("defined"),
@@ -68,18 +69,18 @@ impl Preprocessor<'_> {
     pub(super) fn expand_use(
         &mut self,
         tokens: Vec<Token>,
-        place: Place,
+        context: ExpansionContext,
     ) -> Result<Vec<Token>, Diagnostic> {
         self.budget.begin_use();
-        self.expand(tokens, place)
+        self.expand(tokens, context)
     }
 
     pub(super) fn expand(
         &mut self,
         tokens: Vec<Token>,
-        place: Place,
+        context: ExpansionContext,
     ) -> Result<Vec<Token>, Diagnostic> {
-        let mut pending = Pending { items: Vec::new(), gap: Gap::None, place };
+        let mut pending = PendingTokens { items: Vec::new(), gap: Gap::None, context };
         pending.push(tokens);
         let mut expanded = Vec::new();
         while let Some(token) = self.next_pending(&mut pending) {
@@ -106,19 +107,20 @@ impl Preprocessor<'_> {
     }
 
     fn named_by(&self, token: &Token) -> Option<&Rc<Macro>> {
-        if token.kind == Kind::Word && !token.is_inert {
+        if token.kind == TokenKind::Word && !token.is_unexpandable {
             self.macros.get(&token.text)
         } else {
             None
         }
     }
 
-    fn next_pending(&mut self, pending: &mut Pending) -> Option<Token> {
+    fn next_pending(&mut self, pending: &mut PendingTokens) -> Option<Token> {
         loop {
             match pending.items.pop()? {
                 Item::Token(mut token) => {
                     token.gap = token.gap.max(mem::take(&mut pending.gap));
-                    token.is_inert |= self.named_by(&token).is_some_and(|it| it.is_active.get());
+                    token.is_unexpandable |=
+                        self.named_by(&token).is_some_and(|it| it.is_active.get());
                     return Some(token);
                 }
                 Item::End(definition) => {
@@ -129,14 +131,20 @@ impl Preprocessor<'_> {
         }
     }
 
-    /// Goes on into the file, if there is one, when the pending tokens run out.
-    fn next_in_arguments(&mut self, pending: &mut Pending) -> Result<Option<Token>, Diagnostic> {
+    /// Returns the next token of an argument list. When the pending tokens run out, it reads on in
+    /// the file, if there is one.
+    fn next_in_arguments(
+        &mut self,
+        pending: &mut PendingTokens,
+    ) -> Result<Option<Token>, Diagnostic> {
         let token = self.next_pending(pending);
-        let (None, Place::Text(cursor)) = (&token, &mut pending.place) else { return Ok(token) };
+        let (None, ExpansionContext::Text(cursor)) = (&token, &mut pending.context) else {
+            return Ok(token);
+        };
         let mut gap = Gap::None;
-        while let Some(lexeme) = self.next_in_file(cursor, Within::Arguments)? {
+        while let Some(lexeme) = self.next_in_file(cursor, ReadContext::Arguments)? {
             match lexeme.kind {
-                Kind::Newline => gap = Gap::Newline,
+                TokenKind::Newline => gap = Gap::Newline,
                 kind if kind.is_blank() => gap = gap.max(Gap::Space),
                 _ => return Ok(Some(Token::new(lexeme, gap))),
             }
@@ -150,7 +158,7 @@ impl Preprocessor<'_> {
         name: &Token,
         definition: &Macro,
         Arity { parameters, is_variadic }: Arity,
-        pending: &mut Pending,
+        pending: &mut PendingTokens,
     ) -> Result<Vec<Vec<Token>>, Diagnostic> {
         let (mut arguments, mut argument) = (Vec::new(), Vec::new());
         let mut depth = 0;

@@ -1,59 +1,63 @@
-//! The name of a file to include, and the search for it.
+//! Parses the file name of an `#include`, and searches for that file.
 
 use std::path::{Path, PathBuf};
 
 use super::Options;
 use super::token::{self, Token, expected};
 use crate::diagnostic::Diagnostic;
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 use crate::source::{SourceFile, Span};
 
-pub struct Header {
+/// The operand of `#include` or `__has_include`.
+pub struct HeaderName {
     pub spelling: String,
     pub span: Span,
-    form: Form,
+    delimiters: Delimiters,
 }
 
+/// Whether a header name is written `"file"` or `<file>`.
 #[derive(PartialEq)]
-enum Form {
+enum Delimiters {
     Quoted,
-    /// Not looked for beside the file that includes it.
+    /// `<file>`, which is not searched for beside the including file.
     Angled,
 }
 
-impl Header {
+impl HeaderName {
     /// Reads the name that `tokens` begin with, and says how many of them it takes.
     pub fn parse(previous: &Token, tokens: &[Token]) -> Result<(Self, usize), Diagnostic> {
-        let (spelling, form, len) = match tokens {
-            [string, ..] if string.kind == Kind::Literal && string.text.starts_with('"') => {
-                (string.text[1..string.text.len() - 1].to_owned(), Form::Quoted, 1)
+        let (spelling, delimiters, len) = match tokens {
+            [string, ..] if string.kind == TokenKind::Literal && string.text.starts_with('"') => {
+                (string.text[1..string.text.len() - 1].to_owned(), Delimiters::Quoted, 1)
             }
             [open, rest @ ..] if open.is("<") => {
                 let close = rest.iter().position(|token| token.is(">"));
                 let close = close.ok_or_else(|| open.error("this `<` is never closed"))?;
-                (token::spell(&rest[..close]), Form::Angled, close + 2)
+                (token::spell(&rest[..close]), Delimiters::Angled, close + 2)
             }
             _ => return Err(expected("`\"file\"` or `<file>`", tokens.first(), previous)),
         };
         if spelling.is_empty() {
             return Err(tokens[0].error("the name of the file is empty"));
         }
-        Ok((Self { spelling, span: tokens[0].span().to(tokens[len - 1].span()), form }, len))
+        Ok((Self { spelling, span: tokens[0].span().to(tokens[len - 1].span()), delimiters }, len))
     }
 
-    /// The first file of this name or, failing that, the first thing of any kind.
+    /// Returns the first regular file of this name. Failing that, it returns anything of this name,
+    /// such as a directory, for the caller to report.
     pub fn search(&self, includer: &SourceFile, options: &Options) -> Option<PathBuf> {
-        // Generated input must stay in its own directory.
+        // A fuzzer's input must not read files outside its own directory.
         if cfg!(fuzzing) && self.spelling.contains('/') {
             return None;
         }
         let path = Path::new(&self.spelling);
-        let skipped = usize::from(self.form == Form::Angled && path.is_relative());
+        let skipped = usize::from(self.delimiters == Delimiters::Angled && path.is_relative());
         let paths = || options.dirs_from(includer).skip(skipped).map(|dir| dir.join(path));
         paths().find(|path| path.is_file()).or_else(|| paths().find(|path| path.exists()))
     }
 
-    /// A C or C++ header seldom matters to the declarations, and is often out of reach.
+    /// Reports a missing file. Only a `.ci` file is an error: a C or C++ header is often
+    /// unavailable, and seldom affects the declarations.
     pub fn not_found(&self) -> Diagnostic {
         let message = format!("cannot find `{}`", self.spelling);
         if Path::new(&self.spelling).extension().is_some_and(|it| it.eq_ignore_ascii_case("ci")) {

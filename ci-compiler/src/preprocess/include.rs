@@ -1,65 +1,65 @@
-//! `#include`
+//! Executes `#include`, with `#pragma once` and with limits on depth and size.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::directive::Directive;
-use super::expand::Place;
-use super::header::Header;
+use super::expand::ExpansionContext;
+use super::header::HeaderName;
 use super::limits::{MAX_INCLUDE_DEPTH, MAX_INCLUDED_MIB, MAX_INCLUDES};
 use super::{Preprocessor, continuations};
 use crate::diagnostic::Diagnostic;
-use crate::source::{self, SourceFile, Span};
+use crate::source::{self, ENCODING_HELP, SourceFile, Span};
 
-pub const ENCODING_HELP: &str = "save it as UTF-8, or as UTF-16 with a byte-order mark";
-
-/// The file `by` named the file `path` as `spelling`.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Inclusion {
-    pub by: PathBuf,
-    pub spelling: String,
-    pub path: PathBuf,
-}
-
-/// A path that is the same however its file is reached.
+/// A canonical path, which is the same however its file is reached.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Identity(PathBuf);
+struct CanonicalPath(PathBuf);
 
-impl Identity {
+impl CanonicalPath {
     fn of(path: &Path) -> Self {
         Self(path.canonicalize().unwrap_or_else(|_| path.to_owned()))
     }
 }
 
+/// The state of file inclusion for one top-level file.
 #[derive(Default)]
 pub struct Includes {
     /// The files that are being preprocessed, innermost last.
-    open: Vec<Identity>,
-    /// Those with `#pragma once`.
-    sealed: HashSet<Identity>,
-    loaded: HashMap<Identity, Rc<SourceFile>>,
-    inclusions: BTreeSet<Inclusion>,
+    open: Vec<CanonicalPath>,
+    /// The files that have `#pragma once`.
+    once_only: HashSet<CanonicalPath>,
+    loaded: HashMap<CanonicalPath, Rc<SourceFile>>,
+    /// The path of every file that an `#include` has named.
+    included: BTreeSet<PathBuf>,
+    /// How many times any file has been included.
     count: usize,
+    /// The total size of all those inclusions.
     bytes: usize,
 }
 
 impl Includes {
     pub fn new(root: &Path) -> Self {
-        Self { open: vec![Identity::of(root)], ..Self::default() }
+        Self { open: vec![CanonicalPath::of(root)], ..Self::default() }
     }
 
     /// Keeps the current file from being included again.
-    pub fn seal(&mut self) {
-        self.sealed.extend(self.open.last().cloned());
+    pub fn mark_once(&mut self) {
+        self.once_only.extend(self.open.last().cloned());
     }
 
-    pub fn finish(self) -> Vec<Inclusion> {
-        self.inclusions.into_iter().collect()
+    pub fn finish(self) -> Vec<PathBuf> {
+        self.included.into_iter().collect()
     }
 
-    /// A file may include itself if a conditional ends that, so only a limit shows up a cycle.
-    fn enter(&mut self, identity: Identity, len: usize, header: &Header) -> Result<(), Diagnostic> {
+    /// Pushes an included file, within the limits. A file may include itself if a conditional ends
+    /// the recursion, so a cycle is reported only when it reaches a limit.
+    fn enter(
+        &mut self,
+        canonical: CanonicalPath,
+        len: usize,
+        header: &HeaderName,
+    ) -> Result<(), Diagnostic> {
         self.count += 1;
         self.bytes += len;
         let excess = if self.open.len() > MAX_INCLUDE_DEPTH {
@@ -69,10 +69,10 @@ impl Includes {
         } else if self.bytes > MAX_INCLUDED_MIB << 20 {
             format!("the included files come to more than {MAX_INCLUDED_MIB} MiB")
         } else {
-            self.open.push(identity);
+            self.open.push(canonical);
             return Ok(());
         };
-        if !self.open.contains(&identity) {
+        if !self.open.contains(&canonical) {
             return Err(Diagnostic::error(header.span, excess));
         }
         let message = format!("`{}` is included in a cycle, until {excess}", header.spelling);
@@ -86,11 +86,11 @@ impl Preprocessor<'_> {
         &Directive { name, operands, .. }: &Directive,
         includer: &SourceFile,
     ) -> Result<(), Diagnostic> {
-        let header = match Header::parse(name, operands) {
+        let header = match HeaderName::parse(name, operands) {
             Ok(header) => Ok(header),
             Err(_) => {
-                let expanded = self.expand_use(operands.to_vec(), Place::Isolated)?;
-                Header::parse(name, &expanded)
+                let expanded = self.expand_use(operands.to_vec(), ExpansionContext::Isolated)?;
+                HeaderName::parse(name, &expanded)
             }
         };
         let Some((header, _)) = self.diagnostics.report(header) else { return Ok(()) };
@@ -104,14 +104,13 @@ impl Preprocessor<'_> {
             return Err(Diagnostic::error(header.span, format!("`{}` is {what}", path.display())));
         }
 
-        let (by, spelling) = (includer.location.clone(), header.spelling.clone());
-        self.includes.inclusions.insert(Inclusion { by, spelling, path: path.clone() });
-        let identity = Identity::of(&path);
-        if self.includes.sealed.contains(&identity) {
+        self.includes.included.insert(path.clone());
+        let canonical = CanonicalPath::of(&path);
+        if self.includes.once_only.contains(&canonical) {
             return Ok(());
         }
-        let file = self.load(&path, &identity, header.span)?;
-        self.includes.enter(identity, file.text.len(), &header)?;
+        let file = self.load(&path, &canonical, header.span)?;
+        self.includes.enter(canonical, file.text.len(), &header)?;
         self.output.keep_docs();
         self.file(&file)?;
         self.output.drop_docs();
@@ -122,10 +121,10 @@ impl Preprocessor<'_> {
     fn load(
         &mut self,
         path: &Path,
-        identity: &Identity,
+        canonical: &CanonicalPath,
         span: Span,
     ) -> Result<Rc<SourceFile>, Diagnostic> {
-        if let Some(file) = self.includes.loaded.get(identity) {
+        if let Some(file) = self.includes.loaded.get(canonical) {
             return Ok(Rc::clone(file));
         }
         let bytes = source::read(path).map_err(|error| {
@@ -137,7 +136,7 @@ impl Preprocessor<'_> {
             return Err(error.help(ENCODING_HELP));
         }
         let file = continuations::join(file, self.sources);
-        self.includes.loaded.insert(identity.clone(), Rc::clone(&file));
+        self.includes.loaded.insert(canonical.clone(), Rc::clone(&file));
         Ok(file)
     }
 }

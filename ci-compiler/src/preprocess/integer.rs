@@ -1,12 +1,13 @@
 //! The arithmetic of conditions: C's, on 64 bits, wrapping on overflow.
 
+/// A 64-bit value in a preprocessor condition, signed or unsigned.
 #[derive(Clone, Copy)]
 pub struct Integer {
     bits: u64,
     sign: Sign,
 }
 
-/// An operation on two integers has the greater of their signs.
+/// The signedness of an [`Integer`]. As in C, an operation is unsigned if either operand is.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Sign {
     Signed,
@@ -42,7 +43,7 @@ impl Integer {
         self.bits != 0
     }
 
-    /// `self ? yes : no`
+    /// Evaluates `self ? yes : no`.
     pub fn choose(self, yes: Self, no: Self) -> Self {
         Self { bits: if self.is_true() { yes.bits } else { no.bits }, sign: yes.sign.max(no.sign) }
     }
@@ -57,7 +58,7 @@ impl Integer {
         }
     }
 
-    /// `None` for a division by zero.
+    /// Applies a binary operator. Returns `None` for a division by zero.
     pub fn binary(self, operator: &str, other: Self) -> Option<Self> {
         let sign = self.sign.max(other.sign);
         let (left, right) = (self.widened(sign), other.widened(sign));
@@ -100,7 +101,7 @@ impl Integer {
     }
 }
 
-/// The value of what is between the quotes of a character literal.
+/// Evaluates the text between the quotes of a character literal.
 fn character(inside: &str) -> Option<u64> {
     let Some(escape) = inside.strip_prefix('\\') else {
         return inside.parse::<char>().ok().map(u64::from);
@@ -109,7 +110,7 @@ fn character(inside: &str) -> Option<u64> {
         [b'x', ..] => u64::from_str_radix(&escape[1..], 16).ok(),
         [b'0'..=b'7', ..] => u64::from_str_radix(escape, 8).ok(),
         &[quoted @ (b'\\' | b'\'' | b'"' | b'?')] => Some(quoted.into()),
-        // These are the characters from 7 to 13.
+        // The escapes `\a` to `\r` are the characters from 7 to 13, in this order.
         &[letter] => (7..).zip(b"abtnvfr").find(|(_, it)| **it == letter).map(|(code, _)| code),
         _ => None,
     }

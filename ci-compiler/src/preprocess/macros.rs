@@ -1,27 +1,21 @@
-//! The macros that are defined.
+//! The table of defined macros, and the predefined ones.
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
 
 use super::cursor::Cursor;
-use super::definition::{Body, Macro};
+use super::definition::{Body, Builtin, Macro};
 use super::token::Token;
 use super::{Define, Preprocessor};
 use crate::diagnostic::Diagnostic;
-use crate::lexer::Kind;
+use crate::lexer::TokenKind;
 use crate::source::Span;
 
 pub const PREDEFINED: [(&str, Builtin); 3] =
     [("CHARMEUSE", Builtin::One), ("__FILE__", Builtin::File), ("__LINE__", Builtin::Line)];
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Builtin {
-    One,
-    File,
-    Line,
-}
-
+/// The macros that are currently defined, by name.
 #[derive(Default)]
 pub struct Macros(HashMap<Rc<str>, Rc<Macro>>);
 
@@ -30,7 +24,7 @@ impl Macros {
         self.0.get(name)
     }
 
-    /// Conditions can also test for the operator `__has_include`.
+    /// Whether `defined(name)` is true. As in GCC, it is for the operator `__has_include`.
     pub fn is_defined(&self, name: &str) -> bool {
         self.0.contains_key(name) || name == "__has_include"
     }
@@ -39,7 +33,7 @@ impl Macros {
         self.0.remove(name);
     }
 
-    /// Returns a warning if this changes what the name means.
+    /// Defines a macro. Returns a warning if that replaces a different definition.
     fn define(&mut self, new: Macro) -> Option<Diagnostic> {
         let new = Rc::new(new);
         let old = self.0.insert(Rc::clone(&new.name.text), Rc::clone(&new))?;
@@ -56,10 +50,11 @@ impl Macros {
 }
 
 impl Preprocessor<'_> {
-    /// `start` stands in for the place where the built-in macros are defined.
+    /// Defines the built-in macros and those of `-D`. `start` serves as the location of the
+    /// built-in ones.
     pub(super) fn predefine(&mut self, start: Span) {
         for (name, builtin) in PREDEFINED {
-            let name = Token::made(Kind::Word, name, start.into());
+            let name = Token::synthesised(TokenKind::Word, name, start.into());
             self.macros.define(Macro::new(name, None, Body::Builtin(builtin)));
         }
         for Define { name, value } in &self.options.defines {

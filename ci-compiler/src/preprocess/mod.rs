@@ -2,8 +2,8 @@
 //!
 //! It differs from C's where the code in a `.ci` file may be Rust, and in keeping comments.
 //!
-//! A mistake in one directive is recorded, and work goes on. An `Err` ends it: after a limit or a
-//! failed expansion, what follows would only be noise.
+//! An error in one directive is recorded, and preprocessing continues. An `Err` stops it, because
+//! after a limit or a failed expansion further errors would only be noise.
 
 mod condition;
 mod conditionals;
@@ -27,20 +27,19 @@ use std::iter;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use self::cursor::{Cursor, Lexeme};
-use self::directive::Within;
-use self::expand::Place;
+use self::cursor::Cursor;
+use self::directive::ReadContext;
+use self::expand::ExpansionContext;
 use self::include::Includes;
-pub use self::include::Inclusion;
-use self::limits::Budget;
+use self::limits::ExpansionBudget;
 use self::macros::Macros;
 use self::output::Output;
-use self::token::{Gap, Token};
+use self::token::{Gap, Lexeme, Token};
 use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::lexer::Kind;
-use crate::source::{SourceFile, SourceMap};
+use crate::lexer::TokenKind;
+use crate::source::{ENCODING_HELP, SourceFile, SourceMap};
 
-/// What a C compiler takes as `-I` and `-D`.
+/// The preprocessor's options, which a C compiler takes as `-I` and `-D`.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub include_dirs: Vec<PathBuf>,
@@ -48,23 +47,26 @@ pub struct Options {
 }
 
 impl Options {
-    /// Where to look for a file that `file` names.
+    /// Lists the directories to search for a file that `file` refers to, starting with its own.
     pub fn dirs_from<'a>(&'a self, file: &'a SourceFile) -> impl Iterator<Item = &'a Path> {
         iter::once(file.dir()).chain(self.include_dirs.iter().map(PathBuf::as_path))
     }
 }
 
+/// A macro that is defined before every file, as by `-Dname=value`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Define {
-    /// With its parameters, if it has any.
+    /// The macro's name, with its parameter list if it has one.
     pub name: String,
     pub value: String,
 }
 
+/// The result of preprocessing one file.
 pub struct Preprocessed {
-    /// `None` if there is an error.
+    /// The preprocessed text, or `None` if there is an error.
     pub text: Option<Rc<SourceFile>>,
-    pub inclusions: Vec<Inclusion>,
+    /// The files that it includes, directly or not.
+    pub included: Vec<PathBuf>,
 }
 
 pub fn run(
@@ -75,12 +77,12 @@ pub fn run(
 ) -> Preprocessed {
     if let Some(at) = file.text.find('\0') {
         let error = Diagnostic::error(file.span(at..at + 1), "this is not a text file");
-        diagnostics.push(error.help(include::ENCODING_HELP));
-        return Preprocessed { text: None, inclusions: Vec::new() };
+        diagnostics.push(error.help(ENCODING_HELP));
+        return Preprocessed { text: None, included: Vec::new() };
     }
-    // The cursor is what reports malformed bytes.
-    if options.defines.is_empty() && !file.is_malformed && is_plain(&file.text) {
-        return Preprocessed { text: Some(file), inclusions: Vec::new() };
+    // A file with malformed bytes takes the slow path, where the cursor reports them.
+    if options.defines.is_empty() && !file.is_malformed && needs_no_preprocessing(&file.text) {
+        return Preprocessed { text: Some(file), included: Vec::new() };
     }
 
     let mut preprocessor = Preprocessor {
@@ -88,7 +90,7 @@ pub fn run(
         sources,
         diagnostics: Diagnostics::default(),
         macros: Macros::default(),
-        budget: Budget::default(),
+        budget: ExpansionBudget::default(),
         includes: Includes::new(&file.location),
         output: Output::default(),
     };
@@ -97,25 +99,27 @@ pub fn run(
     let result = preprocessor.file(&joined);
 
     let Preprocessor { diagnostics: mut own, includes, output, .. } = preprocessor;
-    let is_sound = own.report(result).and(own.gate()).is_some();
+    own.report(result);
+    let is_valid = !own.has_error();
     diagnostics.extend(own);
-    let text = is_sound.then(|| sources.add_derived(&file, output.finish()));
-    Preprocessed { text, inclusions: includes.finish() }
+    let text = is_valid.then(|| sources.add_derived(&file, output.finish()));
+    Preprocessed { text, included: includes.finish() }
 }
 
 /// Whether preprocessing is sure to leave `text` as it is.
-fn is_plain(text: &str) -> bool {
+fn needs_no_preprocessing(text: &str) -> bool {
     !text.contains('#')
         && !macros::PREDEFINED.iter().any(|(name, _)| text.contains(name))
         && continuations::find(text).next().is_none()
 }
 
+/// The state of preprocessing one top-level file and all that it includes.
 struct Preprocessor<'a> {
     options: &'a Options,
     sources: &'a mut SourceMap,
     diagnostics: Diagnostics,
     macros: Macros,
-    budget: Budget,
+    budget: ExpansionBudget,
     includes: Includes,
     output: Output,
 }
@@ -124,17 +128,17 @@ impl Preprocessor<'_> {
     /// Adds a file, which has no line continuations left, to the output.
     fn file(&mut self, file: &SourceFile) -> Result<(), Diagnostic> {
         let mut cursor = Cursor::new(file);
-        while let Some(lexeme) = self.next_in_file(&mut cursor, Within::Text)? {
+        while let Some(lexeme) = self.next_in_file(&mut cursor, ReadContext::Text)? {
             let Lexeme { kind, text, span } = lexeme;
             match kind {
-                Kind::Word if self.macros.get(text).is_some() => {
+                TokenKind::Word if self.macros.get(text).is_some() => {
                     let name = Token::new(lexeme, Gap::None);
-                    for token in self.expand_use(vec![name], Place::Text(&mut cursor))? {
+                    for token in self.expand_use(vec![name], ExpansionContext::Text(&mut cursor))? {
                         self.output.push_token(&token);
                     }
                 }
                 // A continuation inside a string means something else to Rust, so it is put back.
-                Kind::Literal => {
+                TokenKind::Literal => {
                     let written = self.sources.text(self.sources.trace(span).span);
                     let origin =
                         if written == text { span.into() } else { self.sources.trace(span) };

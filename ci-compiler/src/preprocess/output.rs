@@ -1,20 +1,21 @@
-//! The preprocessed text, as it grows.
+//! Accumulates the preprocessed text, and records the origin of each part.
 
 use super::token::{Gap, Token};
-use crate::lexer::{self, Kind, Strings};
-use crate::source::{Derived, Written};
+use crate::lexer::{self, StringMode, TokenKind};
+use crate::source::{DerivedText, TextOrigin};
 
+/// The preprocessed text so far.
 #[derive(Default)]
 pub struct Output {
-    text: Derived,
-    /// Where the last token starts, unless something blank has followed it.
+    text: DerivedText,
+    /// The offset of the last token, unless white space or a comment has followed it.
     last_token: Option<usize>,
-    /// Where the doc comments since the last token start.
+    /// The offsets of the doc comments since the last token.
     docs: Vec<usize>,
 }
 
 impl Output {
-    pub fn push(&mut self, kind: Kind, text: &str, origin: Written) {
+    pub fn push(&mut self, kind: TokenKind, text: &str, origin: TextOrigin) {
         if !self.text.follows_on(origin) && self.would_fuse_with(text) {
             self.push_gap(" ", origin);
         }
@@ -22,7 +23,7 @@ impl Output {
         self.text.push(text, origin);
         self.last_token = (!kind.is_blank()).then_some(start);
         match kind {
-            Kind::Doc => self.docs.push(start),
+            TokenKind::Doc => self.docs.push(start),
             _ if kind.is_blank() => {}
             _ => self.docs.clear(),
         }
@@ -37,31 +38,33 @@ impl Output {
         self.push(token.kind, &token.text, token.origin);
     }
 
-    /// Leaves the latest doc comments to whatever token comes next.
+    /// Keeps the latest doc comments for the next token, whatever directive comes first.
     pub fn keep_docs(&mut self) {
         self.docs.clear();
     }
 
-    /// Makes plain comments of the latest doc comments: their subject never reaches the parser.
+    /// Turns the latest doc comments into plain ones, because what they document never reaches the
+    /// parser.
     pub fn drop_docs(&mut self) {
         self.docs.drain(..).for_each(|start| self.text.blank_out(start + "//".len()));
     }
 
-    pub fn finish(self) -> Derived {
+    pub fn finish(self) -> DerivedText {
         self.text
     }
 
-    fn push_gap(&mut self, gap: &str, next: Written) {
+    fn push_gap(&mut self, gap: &str, next: TextOrigin) {
         let origin = next.expanded_macro.map_or(next.span.part(0..0).into(), |_| next);
         self.text.push(gap, origin);
         self.last_token = None;
     }
 
-    /// Tokens that expansion brings together must stay apart, as `-` and `-` do in `- -x`.
+    /// Whether `next` would merge with the last token into a different one, as `-` and `-` would in
+    /// `- -x`.
     fn would_fuse_with(&self, next: &str) -> bool {
         self.last_token.is_some_and(|start| {
             let last = &self.text.text()[start..];
-            lexer::first(&[last, next].concat(), Strings::ManyLines)
+            lexer::first_token(&[last, next].concat(), StringMode::MultiLine)
                 .is_some_and(|(_, len)| len != last.len())
         })
     }

@@ -1,4 +1,5 @@
-//! The expected texts are C's, except where a test says that Rust needs otherwise.
+//! Tests of the preprocessor. The expected texts are C's, except where a test says that Rust needs
+//! otherwise.
 
 use std::path::Path;
 

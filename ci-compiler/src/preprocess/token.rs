@@ -2,22 +2,31 @@
 
 use std::rc::Rc;
 
-use super::cursor::Lexeme;
 use crate::diagnostic::Diagnostic;
-use crate::lexer::Kind;
-use crate::source::{Span, Written};
+use crate::lexer::TokenKind;
+use crate::source::{Span, TextOrigin};
 
-#[derive(Clone)]
-pub struct Token {
-    pub kind: Kind,
-    pub text: Rc<str>,
-    pub origin: Written,
-    pub gap: Gap,
-    /// Set on a macro's name that turned up in its own expansion. It is never expanded afterwards.
-    pub is_inert: bool,
+/// A token that borrows its text from the file. It may be white space or a comment.
+#[derive(Clone, Copy)]
+pub struct Lexeme<'f> {
+    pub kind: TokenKind,
+    pub text: &'f str,
+    pub span: Span,
 }
 
-/// What is left of the white space and comments before a token.
+/// A preprocessing token, with its origin and the spacing before it.
+#[derive(Clone)]
+pub struct Token {
+    pub kind: TokenKind,
+    pub text: Rc<str>,
+    pub origin: TextOrigin,
+    pub gap: Gap,
+    /// Whether this is a macro's name that occurred in its own expansion. C never expands such a
+    /// token afterwards.
+    pub is_unexpandable: bool,
+}
+
+/// The white space and comments before a token, reduced to nothing, a space or a newline.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Gap {
     #[default]
@@ -28,17 +37,17 @@ pub enum Gap {
 
 impl Token {
     pub fn new(lexeme: Lexeme, gap: Gap) -> Self {
-        Self { gap, ..Self::made(lexeme.kind, lexeme.text, lexeme.span.into()) }
+        Self { gap, ..Self::synthesised(lexeme.kind, lexeme.text, lexeme.span.into()) }
     }
 
-    pub fn made(kind: Kind, text: &str, origin: Written) -> Self {
-        Self { kind, text: text.into(), origin, gap: Gap::None, is_inert: false }
+    pub fn synthesised(kind: TokenKind, text: &str, origin: TextOrigin) -> Self {
+        Self { kind, text: text.into(), origin, gap: Gap::None, is_unexpandable: false }
     }
 
-    /// A string literal that holds `text`.
-    pub fn string(text: &str, origin: Written) -> Self {
+    /// Makes a string literal that holds `text`.
+    pub fn string(text: &str, origin: TextOrigin) -> Self {
         let escaped = text.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
-        Self::made(Kind::Literal, &format!("\"{escaped}\""), origin)
+        Self::synthesised(TokenKind::Literal, &format!("\"{escaped}\""), origin)
     }
 
     pub fn is(&self, text: &str) -> bool {
@@ -54,7 +63,7 @@ impl Token {
     }
 }
 
-/// The error for `found`, or for there being nothing after `previous`.
+/// Makes an "expected ..." error at `found`, or at `previous` if the line has ended.
 pub fn expected(wanted: &str, found: Option<&Token>, previous: &Token) -> Diagnostic {
     match found {
         Some(found) => found.error(format!("expected {wanted}, found `{}`", found.text)),
@@ -62,7 +71,7 @@ pub fn expected(wanted: &str, found: Option<&Token>, previous: &Token) -> Diagno
     }
 }
 
-/// The tokens on one line, with a space for each gap between them.
+/// Joins tokens into one line, with a space for each gap between them.
 pub fn spell(tokens: &[Token]) -> String {
     let mut line = String::new();
     for token in tokens {

@@ -1,4 +1,4 @@
-//! One text, and its lines and columns.
+//! One source text, with conversions from byte offsets to lines and columns.
 
 use std::cell::OnceCell;
 use std::iter;
@@ -6,22 +6,23 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::Span;
-use super::derived::Piece;
+use super::derived::Segment;
 
 /// One file's text, with `\n` for every line ending.
 pub struct SourceFile {
-    /// For showing to the user.
+    /// The path as it is shown to the user.
     pub path: String,
-    /// For the file system.
+    /// The path in the file system.
     pub location: PathBuf,
     pub text: String,
     /// Whether the file had bytes that could not be decoded. Each U+FFFD in the text may stand for some.
     pub is_malformed: bool,
-    /// Empty unless the text is derived from others.
-    pub(super) pieces: Vec<Piece>,
+    /// The origins of a derived text's parts. A file that was read from disk has none.
+    pub(super) segments: Vec<Segment>,
+    /// The offset of this text in the source map.
     base: usize,
     line_starts: OnceCell<Vec<usize>>,
-    /// The offsets that are inside a character.
+    /// The offsets of UTF-8 continuation bytes, which do not count as columns.
     continuations: OnceCell<Vec<usize>>,
 }
 
@@ -30,14 +31,14 @@ impl SourceFile {
         path: &Path,
         text: String,
         is_malformed: bool,
-        pieces: Vec<Piece>,
+        segments: Vec<Segment>,
         base: usize,
     ) -> Self {
         Self {
             // The path ends up in line comments, which a control character could break.
             path: path.to_string_lossy().replace(char::is_control, "?"),
             location: path.to_owned(),
-            pieces,
+            segments,
             text,
             is_malformed,
             base,
@@ -46,7 +47,7 @@ impl SourceFile {
         }
     }
 
-    /// Where the files that this one names are looked for first.
+    /// Returns the file's directory, which is searched first for the files that it refers to.
     pub fn dir(&self) -> &Path {
         self.location.parent().unwrap_or(&self.location)
     }

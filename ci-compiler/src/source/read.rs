@@ -1,4 +1,4 @@
-//! From a path to text.
+//! Reads input files, up to a size limit, and decodes them.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -8,7 +8,11 @@ use encoding_rs::UTF_8;
 
 const MAX_FILE_MIB: usize = 32;
 
-/// Fails with [`io::ErrorKind::FileTooLarge`] past the limit, even if the file has no end.
+/// The advice for a file that cannot be decoded.
+pub const ENCODING_HELP: &str = "save it as UTF-8, or as UTF-16 with a byte-order mark";
+
+/// Reads a file. Fails with [`io::ErrorKind::FileTooLarge`] past the limit, even if the file is
+/// endless.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     const MAX_LEN: usize = MAX_FILE_MIB << 20;
     // Most files fit, and so take one read.

@@ -1,20 +1,21 @@
-//! From text to a syntax tree.
+//! The parser, which turns preprocessed text into an AST in three steps: `scan` blanks out comments
+//! and checks brackets, `grammar` makes a parse tree, and `ast_builder` converts that.
 
+pub mod ast;
+mod ast_builder;
 mod grammar;
-mod mistake;
-mod reader;
+mod parse_error;
 mod scan;
-pub mod tree;
 
 use crate::diagnostic::Diagnostics;
 use crate::source::SourceFile;
 
-/// Parses a file. What is reported as an error is left out of the tree.
-pub fn parse(file: &SourceFile, diagnostics: &mut Diagnostics) -> Vec<tree::Module> {
+/// Parses a file. A declaration with a syntax error is reported, and left out of the AST.
+pub fn parse(file: &SourceFile, diagnostics: &mut Diagnostics) -> Vec<ast::Module> {
     match scan::scan(file) {
-        Ok(scanned) => reader::Reader::new(file, &scanned, diagnostics).modules(),
-        Err(errors) => {
-            diagnostics.extend(errors);
+        Ok(scanned) => ast_builder::AstBuilder::new(file, &scanned, diagnostics).modules(),
+        Err(error) => {
+            diagnostics.push(error);
             Vec::new()
         }
     }

@@ -1,60 +1,59 @@
-//! The pass before the parser.
+//! The scanner, a pass that simplifies the text before it is parsed.
 //!
-//! It turns comments, white space and the insides of literals into spaces, byte for byte so that
-//! positions hold, and proves that brackets balance and nest within bounds. The grammar relies on
-//! both: it recurses only at brackets, and it recovers from a mistake by skipping over them.
+//! The scanner turns comments, white space and the insides of literals into spaces, byte for byte
+//! so that positions hold. It also checks that brackets balance and nest within bounds. The grammar
+//! relies on both: it recurses only at brackets, and it recovers from an error by skipping over
+//! them.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::diagnostic::Diagnostic;
-use crate::lexer::{self, Kind, Strings};
+use crate::lexer::{self, StringMode, TokenKind};
 use crate::source::{SourceFile, Span};
 
 const MAX_NESTING: usize = 64;
 
+/// The scanner's output: the text to parse, and the doc comments that were removed from it.
 pub struct Scanned {
     pub code: String,
     /// Lines of documentation, by the offset of the token that they come before.
     pub docs: HashMap<usize, Vec<String>>,
 }
 
-pub fn scan(file: &SourceFile) -> Result<Scanned, Vec<Diagnostic>> {
-    scan_tokens(file).map_err(|error| vec![error])
-}
-
-fn scan_tokens(file: &SourceFile) -> Result<Scanned, Diagnostic> {
+pub fn scan(file: &SourceFile) -> Result<Scanned, Diagnostic> {
     let mut code = String::with_capacity(file.text.len());
     let mut comments = Vec::new();
     let mut brackets = Brackets { file, open: Vec::new(), braces: Vec::new() };
 
     let mut at = 0;
-    while let Some((kind, len)) = lexer::first(&file.text[at..], Strings::ManyLines) {
+    while let Some((kind, len)) = lexer::first_token(&file.text[at..], StringMode::MultiLine) {
         let range = at..at + len;
         at = range.end;
         match kind {
-            Kind::Doc => {
+            TokenKind::Doc => {
                 comments.push((range.end, doc_lines(&file.text[range.clone()])));
                 blank(&mut code, len, "");
             }
-            Kind::Comment | Kind::Space | Kind::Newline => blank(&mut code, len, ""),
-            Kind::Literal => blank(&mut code, len, "\""),
+            TokenKind::Comment | TokenKind::Space | TokenKind::Newline => blank(&mut code, len, ""),
+            TokenKind::Literal => blank(&mut code, len, "\""),
 
-            // It cannot be seen, and the `[` of a terminal's colour code would get the blame.
-            Kind::Punctuation if file.text[range.clone()].starts_with(char::is_control) => {
+            // A control character is invisible, so otherwise the error would blame the `[` of a
+            // terminal's colour code.
+            TokenKind::Punctuation if file.text[range.clone()].starts_with(char::is_control) => {
                 let code = file.text.as_bytes()[range.start];
                 let message = format!("the control character U+{code:04X} cannot be here");
                 return Err(Diagnostic::error(file.span(range), message)
                     .help("delete it; text that is copied from a terminal may have colour codes"));
             }
-            Kind::Punctuation => {
+            TokenKind::Punctuation => {
                 code += &file.text[range.clone()];
                 brackets.punctuation(range)?;
             }
-            Kind::Unclosed => {
+            TokenKind::Unclosed => {
                 return Err(lexer::unclosed(&file.text[range.clone()], file.span(range)));
             }
-            Kind::Word | Kind::Number | Kind::Lifetime => code += &file.text[range],
+            TokenKind::Word | TokenKind::Number | TokenKind::Lifetime => code += &file.text[range],
         }
     }
     brackets.finish()?;
@@ -88,7 +87,7 @@ fn attach(comments: Vec<(usize, Vec<String>)>, code: &str) -> HashMap<usize, Vec
     docs
 }
 
-/// The brackets that are open, as offsets.
+/// A checker that brackets balance, which holds the offsets of the open ones.
 ///
 /// `<` may be a comparison, so it counts towards the depth but need not be closed.
 struct Brackets<'a> {
@@ -171,7 +170,8 @@ impl Brackets<'_> {
         Diagnostic::error(self.span(at), format!("this `{}` is never closed", self.bracket(at)))
     }
 
-    /// The first pair of braces indented differently is where a missing one is likely to belong.
+    /// Adds a note on the first pair of braces that are indented differently, where a missing brace
+    /// probably belongs.
     fn with_misaligned(&self, error: Diagnostic) -> Diagnostic {
         let is_misaligned = |&&(start, end): &&(usize, usize)| {
             self.file.line(start) != self.file.line(end)

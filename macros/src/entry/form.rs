@@ -1,32 +1,34 @@
-//! The attribute's arguments.
+//! Parses the arguments of `#[entry]`, and decides which of its three forms applies.
 
 use proc_macro2::{Ident, TokenStream};
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, Result, Signature, Token, parenthesized, token};
 
+use super::Errors;
 use super::parameter::{self, Parameter};
-use super::{Errors, shape};
 
 const USAGE: &str = "expected `#[entry]`, `#[entry(post)]` or `#[entry(tag(buffer = expr, ...))]`";
 
-pub enum Form {
+/// The form of an `#[entry]` attribute: plain, `post` or `tag(...)`.
+pub enum EntryForm {
     Regular,
     Post,
-    /// `None` if the tags could not be read.
+    /// `#[entry(tag(...))]`, with its tags, or with `None` if they failed to parse.
     Tagged(Option<Vec<Tag>>),
 }
 
-/// `buffer = value`
+/// One `buffer = value` pair inside `tag(...)`.
 pub struct Tag {
     pub buffer: Ident,
     pub value: Expr,
 }
 
-impl Form {
-    /// The form that the arguments ask for or, after an error, the one that fits the method.
+impl EntryForm {
+    /// Returns the form that the arguments ask for or, after an error, the one that fits the
+    /// method.
     pub fn choose(arguments: TokenStream, signature: &Signature, errors: &mut Errors) -> Self {
-        if shape::is_constructor(signature) {
+        if is_constructor(signature) {
             if !arguments.is_empty() {
                 errors.add(arguments, "a constructor has no post entry; write `#[entry]`");
             }
@@ -54,7 +56,15 @@ impl Form {
     }
 }
 
-impl Parse for Form {
+/// Whether the method is `new`, or an overload of it. An entry too can have a name like `new_step`.
+pub fn is_constructor(signature: &Signature) -> bool {
+    let could_be_entry = signature.receiver().is_some()
+        || signature.asyncness.is_some()
+        || parameter::all(signature).any(|it| it.is_async_cx() || it.is_post());
+    signature.ident == "new" || (signature.ident.to_string().starts_with("new_") && !could_be_entry)
+}
+
+impl Parse for EntryForm {
     fn parse(input: ParseStream) -> Result<Self> {
         if input.is_empty() {
             return Ok(Self::Regular);

@@ -32,7 +32,7 @@ pub fn parenthesise(stream: TokenStream) -> TokenStream {
         TokenTree::Group(group) if group.delimiter() == Delimiter::None => {
             let is_exposed = !stands_alone(tokens[..at].last(), tokens.get(at + 1));
             if is_exposed && has_operators(group) {
-                // The macro's own hygiene keeps lints about parentheses quiet.
+                // A mixed-site span keeps `unused_parens` from firing on these parentheses.
                 regroup(group, Delimiter::Parenthesis, group.span().resolved_at(Span::mixed_site()))
             } else {
                 regroup(group, Delimiter::None, group.span())
@@ -58,7 +58,8 @@ fn has_fragment(group: &Group) -> bool {
     })
 }
 
-/// Whether only separators surround a fragment. It is then left as it is, as `stringify!` would show.
+/// Whether only separators surround a fragment. Such a fragment needs no parentheses, which
+/// `stringify!` would show.
 fn stands_alone(before: Option<&TokenTree>, after: Option<&TokenTree>) -> bool {
     let is = |token: Option<&TokenTree>, marks: &str| matches!(token, Some(TokenTree::Punct(punct)) if marks.contains(punct.as_char()));
     let is_separated =

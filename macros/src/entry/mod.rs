@@ -1,13 +1,13 @@
-//! `#[entry]` in its three forms.
+//! Expands `#[entry]`, `#[entry(post)]` and `#[entry(tag(...))]`.
 //!
 //! The methods are emitted even after a mistake. Otherwise rustc would bury the real error under
 //! complaints that the trait's methods are missing.
 
+mod borrowing;
 mod form;
 mod fragments;
-mod lending;
 mod parameter;
-mod shape;
+mod signature;
 mod tagged;
 #[cfg(test)]
 mod tests;
@@ -19,34 +19,37 @@ use proc_macro2::{Group, Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::{Error, ImplItemFn, parse_quote};
 
-use self::form::Form;
+use self::form::EntryForm;
 
 pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let Ok((mut method, body)) = fragments::split_off_body(item.clone()) else {
         return not_a_method(item);
     };
     let mut errors = Errors::default();
-    let form = Form::choose(fragments::parenthesise(arguments), &method.sig, &mut errors);
-    shape::check(&method.sig, &form, &mut errors);
+    let form = EntryForm::choose(fragments::parenthesise(arguments), &method.sig, &mut errors);
+    signature::check(&method.sig, &form, &mut errors);
 
     // The trait returns `impl Outcome` or `impl Constructed`; the method names its own type.
     method.attrs.push(parse_quote!(#[allow(refining_impl_trait)]));
     let post_entry = match form {
-        Form::Regular => None,
-        Form::Post => {
-            shape::check_post_entry(&method.sig, &mut errors);
+        EntryForm::Regular => None,
+        EntryForm::Post => {
+            signature::check_post_entry(&method.sig, &mut errors);
             method.sig.ident = post_entry_name(&method.sig.ident);
-            lending::borrow_parameters(&mut method, |_| true);
+            borrowing::borrow_parameters(&mut method, |_| true);
             None
         }
-        Form::Tagged(tags) => Some(tagged::post_entry(&mut method, tags.as_deref(), &mut errors)),
+        EntryForm::Tagged(tags) => {
+            Some(tagged::post_entry(&mut method, tags.as_deref(), &mut errors))
+        }
     };
     let errors = errors.0.iter().map(Error::to_compile_error);
     let method = with_body(method, &body);
     quote!(#(#errors)* #post_entry #method)
 }
 
-/// The method with its original body, after any statements that the macro has put in its block.
+/// Emits the method with its original body, after any statements that the macro has put in its
+/// block.
 fn with_body(method: ImplItemFn, body: &Group) -> TokenStream {
     let ImplItemFn { attrs, vis, sig, block, .. } = method;
     let prelude = block.stmts;
@@ -65,11 +68,13 @@ fn not_a_method(item: TokenStream) -> TokenStream {
     quote!(#error #item)
 }
 
-/// The same rule as in `charmeuse-ci`. `format_ident!` drops `r#` and keeps the span.
+/// Names an entry's post entry, by the same rule as `charmeuse-ci`. `format_ident!` drops `r#` and
+/// keeps the span.
 fn post_entry_name(entry: &Ident) -> Ident {
     format_ident!("{}_post_entry", entry)
 }
 
+/// The errors found in one method, which are emitted together with it.
 #[derive(Default)]
 struct Errors(Vec<Error>);
 

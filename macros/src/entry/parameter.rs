@@ -1,4 +1,4 @@
-//! What can be told about a parameter from its tokens alone.
+//! Classifies a method's parameters by their tokens alone, since a macro cannot resolve types.
 
 use proc_macro2::Ident;
 use syn::{FnArg, GenericArgument, Pat, PatType, PathArguments, Signature, Type};
@@ -30,6 +30,7 @@ const NOT_BUFFERS: &[&str] = &[
     "Vec",
 ];
 
+/// A parameter of the annotated method, other than `self`.
 #[derive(Clone, Copy)]
 pub struct Parameter<'a>(pub &'a PatType);
 
@@ -41,7 +42,7 @@ pub fn all(signature: &Signature) -> impl Iterator<Item = Parameter<'_>> {
     })
 }
 
-/// How a parameter holds its type.
+/// Whether a parameter is taken by value, by `&` or by `&mut`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
     Owned,
@@ -93,11 +94,17 @@ impl<'a> Parameter<'a> {
 
     /// Whether the type is a reference, or by its lifetime an alias for one.
     pub fn is_reference(&self) -> bool {
-        let borrows = |argument: &GenericArgument| matches!(argument, GenericArgument::Lifetime(lifetime) if lifetime.ident != "static");
+        let borrows = |argument: &GenericArgument| match argument {
+            GenericArgument::Lifetime(lifetime) => lifetime.ident != "static",
+            _ => false,
+        };
         match bare(&self.0.ty) {
-        Type::Path(ty) => ty.path.segments.iter().any(|segment| matches!(&segment.arguments, PathArguments::AngleBracketed(list) if list.args.iter().any(borrows))),
-        ty => matches!(ty, Type::Reference(_)),
-    }
+            Type::Path(ty) => ty.path.segments.iter().any(|segment| match &segment.arguments {
+                PathArguments::AngleBracketed(list) => list.args.iter().any(borrows),
+                _ => false,
+            }),
+            ty => matches!(ty, Type::Reference(_)),
+        }
     }
 
     pub fn is_impl_trait(&self) -> bool {

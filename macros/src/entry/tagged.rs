@@ -8,33 +8,34 @@ use syn::{FnArg, ImplItemFn, Pat, PatType, Signature, parse_quote};
 
 use super::form::Tag;
 use super::parameter::{self, Parameter};
-use super::{Errors, lending, post_entry_name, variables};
+use super::{Errors, borrowing, post_entry_name, variables};
 
-/// `tags` is `None` if they could not be read, which leaves only the signature to write.
+/// Generates the post entry for `method`. `tags` is `None` if they failed to parse, and the post
+/// entry is then empty.
 pub fn post_entry(
     method: &mut ImplItemFn,
     tags: Option<&[Tag]>,
     errors: &mut Errors,
 ) -> TokenStream {
     let errors_before = errors.0.len();
-    let mut slots: Vec<_> = parameter::all(&method.sig).map(Slot::new).collect();
+    let mut inputs: Vec<_> = parameter::all(&method.sig).map(TaggedParameter::new).collect();
     if let Some(tags) = tags {
-        assign(tags, &mut slots, &method.sig.ident, errors);
-        refuse_buffers_in(tags, &slots, errors);
+        assign(tags, &mut inputs, &method.sig.ident, errors);
+        refuse_buffers_in(tags, &inputs, errors);
     }
-    let is_sound = errors.0.len() == errors_before;
-    let post_entry = emit(method, &slots, is_sound);
+    let is_valid = errors.0.len() == errors_before;
+    let post_entry = emit(method, &inputs, is_valid);
     allow_unused(&mut method.sig, tags.unwrap_or_default());
     post_entry
 }
 
-/// A parameter of the regular entry, and the tag that names it.
-struct Slot<'a> {
+/// A parameter of the regular entry, with the tag that names it, if any.
+struct TaggedParameter<'a> {
     parameter: Parameter<'a>,
     tag: Option<&'a Tag>,
 }
 
-impl<'a> Slot<'a> {
+impl<'a> TaggedParameter<'a> {
     fn new(parameter: Parameter<'a>) -> Self {
         Self { parameter, tag: None }
     }
@@ -52,34 +53,40 @@ impl<'a> Slot<'a> {
     }
 }
 
-fn assign<'a>(tags: &'a [Tag], slots: &mut [Slot<'a>], entry: &Ident, errors: &mut Errors) {
+/// Gives each tag to the parameter that it names, and reports unknown names and untagged buffers.
+fn assign<'a>(
+    tags: &'a [Tag],
+    inputs: &mut [TaggedParameter<'a>],
+    entry: &Ident,
+    errors: &mut Errors,
+) {
     let errors_before = errors.0.len();
     let mut unknown = Vec::new();
     for tag in tags {
         let name = tag.buffer.unraw().to_string();
-        let named = |name| slots.iter().position(|slot| slot.name().as_ref() == Some(name));
+        let named = |name| inputs.iter().position(|input| input.name().as_ref() == Some(name));
         let underscored = format!("_{name}");
-        match named(&name).or_else(|| named(&underscored)).map(|index| &mut slots[index]) {
+        match named(&name).or_else(|| named(&underscored)).map(|index| &mut inputs[index]) {
             None => unknown.push(tag),
-            Some(slot) if slot.tag.is_some() => {
+            Some(input) if input.tag.is_some() => {
                 errors.add(&tag.buffer, format!("`{name}` already has a tag"));
             }
-            Some(slot) if !slot.parameter.may_be_buffer() => {
+            Some(input) if !input.parameter.may_be_buffer() => {
                 let message = format!(
                     "`{name}` is not a `Buffer<T>`; only a `nocopypost` parameter takes a tag"
                 );
                 errors.add(&tag.buffer, message);
             }
-            Some(slot) => slot.tag = Some(tag),
+            Some(input) => input.tag = Some(tag),
         }
     }
 
-    let mut untagged: Vec<_> = slots.iter_mut().filter(|slot| slot.lacks_tag()).collect();
+    let mut untagged: Vec<_> = inputs.iter_mut().filter(|input| input.lacks_tag()).collect();
     // A buffer written `_` has no name to match, but one tag left over can only be its own.
-    if let ([slot], [tag]) = (&mut untagged[..], &unknown[..])
-        && slot.name().is_none()
+    if let ([input], [tag]) = (&mut untagged[..], &unknown[..])
+        && input.name().is_none()
     {
-        slot.tag = Some(tag);
+        input.tag = Some(tag);
         return;
     }
     for tag in unknown {
@@ -89,29 +96,30 @@ fn assign<'a>(tags: &'a [Tag], slots: &mut [Slot<'a>], entry: &Ident, errors: &m
     if errors.0.len() > errors_before {
         return;
     }
-    for slot in &untagged {
-        let message = match slot.parameter.name() {
+    for input in &untagged {
+        let message = match input.parameter.name() {
             Some(name) => format!("buffer `{name}` has no tag; add `{name} = ...` to `tag(...)`"),
             None => "this buffer has no tag; name it, and add the name to `tag(...)`".to_owned(),
         };
-        errors.add(slot.parameter.0, message);
+        errors.add(input.parameter.0, message);
     }
     if tags.is_empty() && untagged.is_empty() {
         errors.add(entry, format!("`{entry}` has no buffer to tag; write `#[entry]`"));
     }
 }
 
-fn unknown_buffer(name: &Ident, untagged: &[&mut Slot]) -> String {
+fn unknown_buffer(name: &Ident, untagged: &[&mut TaggedParameter]) -> String {
     let typed = name.unraw().to_string();
-    let names = untagged.iter().filter_map(|slot| slot.name());
+    let names = untagged.iter().filter_map(|input| input.name());
     match names.min_by_key(|candidate| strsim::osa_distance(&typed, candidate)) {
         Some(closest) => format!("no buffer is named `{typed}`; did you mean `{closest}`?"),
         None => format!("no buffer is named `{typed}`; a tag names a `Buffer<T>` parameter"),
     }
 }
 
-fn refuse_buffers_in(tags: &[Tag], slots: &[Slot], errors: &mut Errors) {
-    let buffers: Vec<_> = slots.iter().filter(|it| it.is_buffer()).filter_map(Slot::name).collect();
+fn refuse_buffers_in(tags: &[Tag], inputs: &[TaggedParameter], errors: &mut Errors) {
+    let buffers: Vec<_> =
+        inputs.iter().filter(|it| it.is_buffer()).filter_map(TaggedParameter::name).collect();
     for used in tags.iter().flat_map(|tag| variables::used_by(&tag.value)) {
         if buffers.iter().any(|buffer| used == buffer) {
             let message = format!("a tag cannot use `{used}`: the tag is what finds the buffer");
@@ -120,10 +128,11 @@ fn refuse_buffers_in(tags: &[Tag], slots: &[Slot], errors: &mut Errors) {
     }
 }
 
-fn emit(method: &ImplItemFn, slots: &[Slot], with_body: bool) -> TokenStream {
-    // Hygienic, so that it neither hides a parameter called `post` nor is visible to a tag.
+fn emit(method: &ImplItemFn, inputs: &[TaggedParameter], with_body: bool) -> TokenStream {
+    // This name is hygienic, so that it neither hides a parameter called `post` nor is visible to a
+    // tag.
     let post = Ident::new("post", Span::mixed_site());
-    let tags = slots.iter().filter_map(|slot| slot.tag).filter(|_| with_body);
+    let tags = inputs.iter().filter_map(|input| input.tag).filter(|_| with_body);
     let matches = tags.enumerate().map(|(index, Tag { value, .. })| {
         let index = Literal::usize_unsuffixed(index);
         let tag = quote_spanned!(value.span()=> ::charmeuse::Tag::from(#value));
@@ -132,7 +141,8 @@ fn emit(method: &ImplItemFn, slots: &[Slot], with_body: bool) -> TokenStream {
 
     let Signature { ident, generics, .. } = &method.sig;
     let name = post_entry_name(ident);
-    let mut parameters = slots.iter().filter(|slot| !slot.is_buffer()).map(|slot| slot.parameter.0);
+    let mut parameters =
+        inputs.iter().filter(|input| !input.is_buffer()).map(|input| input.parameter.0);
     let leading = receiver_and_cx(&method.sig, parameters.next());
     let allowed = method.attrs.iter().filter(|attribute| attribute.path().is_ident("allow"));
     let mut post_entry = parse_quote! {
@@ -142,12 +152,13 @@ fn emit(method: &ImplItemFn, slots: &[Slot], with_body: bool) -> TokenStream {
             #(#matches)*
         }
     };
-    let tags = slots.iter().filter_map(|slot| slot.tag);
-    lending::borrow_parameters(&mut post_entry, |pattern| is_mentioned(pattern, tags.clone()));
+    let tags = inputs.iter().filter_map(|input| input.tag);
+    borrowing::borrow_parameters(&mut post_entry, |pattern| is_mentioned(pattern, tags.clone()));
     post_entry.into_token_stream()
 }
 
-/// The post entry's first two parameters. That of an async entry is an ordinary method.
+/// Emits the post entry's `self` and `cx`. An async entry's post entry is an ordinary method, so it
+/// takes `&mut self` and `Cx`.
 fn receiver_and_cx(entry: &Signature, cx: Option<&PatType>) -> TokenStream {
     let (receiver, cx) = (entry.receiver().into_iter(), cx.into_iter());
     if entry.asyncness.is_none() {
@@ -159,8 +170,8 @@ fn receiver_and_cx(entry: &Signature, cx: Option<&PatType>) -> TokenStream {
     quote!(#receiver, #(#cx: &::charmeuse::Cx<Self>,)*)
 }
 
-/// Whether a tag may use a variable of `pattern`. This goes by the text, which also sees into
-/// macros and format strings; a false find only costs a clone.
+/// Whether a tag may use a variable of `pattern`. The search is textual, so it sees into macros and
+/// format strings. A false match only costs a clone.
 fn is_mentioned<'a>(pattern: &Pat, tags: impl Iterator<Item = &'a Tag>) -> bool {
     let (names, values) = (variables::bound_by(pattern), tags.map(|tag| &tag.value));
     let text = quote!(#(#values)*).to_string();
@@ -168,7 +179,8 @@ fn is_mentioned<'a>(pattern: &Pat, tags: impl Iterator<Item = &'a Tag>) -> bool 
         .any(|word| names.iter().any(|name| name == word))
 }
 
-/// A parameter that a tag uses is used, even if the regular entry's body ignores it.
+/// Silences the unused-variable lints for each parameter that a tag uses, since the regular entry's
+/// body may ignore it.
 fn allow_unused(signature: &mut Signature, tags: &[Tag]) {
     for input in &mut signature.inputs {
         if let FnArg::Typed(parameter) = input

@@ -1,3 +1,5 @@
+//! Tests of what `#[entry]` expands to, and of the errors that it reports.
+
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::{ImplItem, ItemImpl, LitStr, parse_quote};

@@ -6,7 +6,7 @@ use syn::punctuated::Punctuated;
 use syn::visit::{self, Visit};
 use syn::{Expr, ExprPath, Macro, Pat, PatIdent, Token};
 
-/// The variables that `expr` takes from around it. A name that it binds anywhere does not count.
+/// Lists the free variables of `expr`. A name that the expression binds anywhere does not count.
 pub fn used_by(expr: &Expr) -> Vec<Ident> {
     let mut found = Variables::default();
     found.visit_expr(expr);
@@ -20,6 +20,7 @@ pub fn bound_by(pattern: &Pat) -> Vec<Ident> {
     found.bound
 }
 
+/// A visitor that collects the variables that are used and those that are bound.
 #[derive(Default)]
 struct Variables {
     used: Vec<Ident>,
@@ -36,7 +37,7 @@ impl<'ast> Visit<'ast> for Variables {
         visit::visit_pat_ident(self, pattern);
     }
 
-    /// Most macros take a list of expressions. Others stay opaque.
+    /// Looks inside a macro call if its input is a list of expressions, as most are.
     fn visit_macro(&mut self, call: &'ast Macro) {
         let arguments = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated);
         self.used.extend(arguments.iter().flatten().flat_map(used_by));

@@ -7,34 +7,39 @@ use std::collections::{BTreeSet, HashSet};
 
 use proc_macro2::Ident;
 
-use super::mentions::{self, Mention};
-use super::needs::Home;
-use crate::model::{Module, Namespace, Path, Root};
+use super::references::{self, Reference};
+use crate::model::{Module, Namespace, Path, PathRoot};
 
-/// Each is a module of the ported crate, and then a name that it takes from the root.
+/// A path from the root of the ported crate.
+pub type CratePath = Vec<Ident>;
+
+/// The re-exports of root items that the ported crate needs, each as a module's path followed by
+/// the item's name.
 #[derive(Default)]
-pub struct Aliases(BTreeSet<Home>);
+pub struct Aliases(BTreeSet<CratePath>);
 
 impl Aliases {
     pub fn of(modules: &[Module]) -> Self {
-        let mut survey = Survey::default();
+        let mut collector = PathCollector::default();
         for module in modules {
-            survey.namespace(&module.root, &mut Vec::new());
+            collector.namespace(&module.root, &mut Vec::new());
             for init in module.inits.iter().filter(|init| init.owner.is_none()) {
-                survey.note(&init.path, &Vec::from_iter(&module.root.globs));
+                collector.note(&init.path, &Vec::from_iter(&module.root.glob_imports));
             }
         }
-        let Survey { candidates, needed, declared } = survey;
-        let is_alias = |home: &Home| needed.contains(&home[..]) && !declared.contains(&home[..]);
+        let PathCollector { candidates, needed, declared } = collector;
+        let is_alias = |crate_path: &CratePath| {
+            needed.contains(&crate_path[..]) && !declared.contains(&crate_path[..])
+        };
         Self(candidates.into_iter().filter(is_alias).collect())
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Home> {
+    pub fn iter(&self) -> impl Iterator<Item = &CratePath> {
         self.0.iter()
     }
 
-    /// Where what `path` names is defined.
-    pub fn resolve(&self, mut path: &[Ident]) -> Home {
+    /// Follows re-exports, and returns the path at which the item is defined.
+    pub fn resolve(&self, mut path: &[Ident]) -> CratePath {
         while let Some(len) = (2..=path.len()).find(|&len| self.0.contains(&path[..len])) {
             path = &path[len - 1..];
         }
@@ -42,36 +47,39 @@ impl Aliases {
     }
 }
 
+/// The paths that a walk over the model collects, from which the aliases follow.
 #[derive(Default)]
-struct Survey<'a> {
-    /// Where rustc looks for each unqualified name, other than at the root.
-    candidates: HashSet<Home>,
+struct PathCollector<'a> {
+    /// The paths, other than at the root, where rustc may look for each unqualified name.
+    candidates: HashSet<CratePath>,
     /// The paths of the placeholders, and of the modules around them.
     needed: HashSet<&'a [Ident]>,
-    /// The same for chares, messages and namespaces, which stay where they are.
+    /// The paths of chares, messages and namespaces, and of the modules around them. None can be an
+    /// alias.
     declared: HashSet<&'a [Ident]>,
 }
 
-impl<'a> Survey<'a> {
-    /// `globs` are those of the namespaces around it.
-    fn namespace(&mut self, namespace: &'a Namespace, globs: &mut Vec<&'a Path>) {
-        let outer = globs.len();
-        globs.extend(&namespace.globs);
+impl<'a> PathCollector<'a> {
+    /// Collects the paths in a namespace. `glob_imports` holds those of the enclosing namespaces.
+    fn namespace(&mut self, namespace: &'a Namespace, glob_imports: &mut Vec<&'a Path>) {
+        let outer = glob_imports.len();
+        glob_imports.extend(&namespace.glob_imports);
         let chares = namespace.chares.iter().map(|chare| &chare.path);
         let messages = namespace.messages.iter().map(|message| &message.path);
-        self.declared.extend(chares.chain(messages).chain(&namespace.globs).flat_map(prefixes));
-        for path in mentions::within(namespace).iter().flat_map(Mention::undeclared) {
-            self.note(path, globs);
+        self.declared
+            .extend(chares.chain(messages).chain(&namespace.glob_imports).flat_map(prefixes));
+        for path in references::within(namespace).iter().flat_map(Reference::undeclared) {
+            self.note(path, glob_imports);
         }
-        namespace.children.values().for_each(|child| self.namespace(child, globs));
-        globs.truncate(outer);
+        namespace.children.values().for_each(|child| self.namespace(child, glob_imports));
+        glob_imports.truncate(outer);
     }
 
-    fn note(&mut self, path: &'a Path, globs: &[&Path]) {
+    fn note(&mut self, path: &'a Path, glob_imports: &[&Path]) {
         self.needed.extend(prefixes(path));
-        if path.root == Root::Here {
+        if path.root == PathRoot::Here {
             let inside = |glob: &&Path| [&glob.segments, &path.segments[..1]].concat();
-            self.candidates.extend(globs.iter().map(inside));
+            self.candidates.extend(glob_imports.iter().map(inside));
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The `.ci` files and headers of a ported project, and the build script that compiles them.
+//! Gathers the `.ci` files and headers of a ported project, and writes the build script that
+//! compiles them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -6,16 +7,16 @@ use std::path::{self, Component, Path, PathBuf};
 
 use annotate_snippets::Renderer;
 
-use super::needs;
-use crate::compilation::{Compilation, Input, Role, Settings};
+use super::missing;
+use crate::compilation::{Compilation, Input, InputKind, Settings};
 use crate::error::Cause;
 use crate::model::Module;
 use crate::preprocess::Define;
 
-/// All paths are relative to the project.
+/// The `.ci` files and headers to copy into the project, by paths relative to its root.
 pub struct Interfaces {
     pub files: BTreeMap<PathBuf, Vec<u8>>,
-    /// How many modules are empty stand-ins.
+    /// How many imported modules were not found, and are replaced by empty ones.
     pub placeholders: usize,
     /// The files to compile. The first is the one being ported.
     given: Vec<PathBuf>,
@@ -23,19 +24,22 @@ pub struct Interfaces {
 }
 
 impl Interfaces {
-    /// Also returns the modules as the project's build script will see them.
+    /// Collects the files that `inputs` lists. Also returns the modules as the project's build
+    /// script will see them.
     pub fn gather(inputs: &[Input], settings: Settings) -> Result<(Self, Vec<Module>), Cause> {
         let mut interfaces = Self::copy(inputs, settings)?;
-        // A file that was only read for an import may have mistakes. Its module is then a stand-in.
+        // A file that was only read for an import may have errors. An empty module then replaces
+        // it.
         let found = interfaces.given.split_off(1);
         let found: Vec<_> =
             found.iter().filter_map(|it| interfaces.files.remove_entry(it)).collect();
-        // Last first, so that each has what it imports.
-        found.into_iter().rev().for_each(|(path, contents)| interfaces.admit(path, contents));
+        // Files are added in reverse order of discovery, so that each finds its own imports.
+        found.into_iter().rev().for_each(|(path, contents)| interfaces.try_add(path, contents));
 
         let modules = interfaces.compile()?;
-        let unseen = modules.iter().flat_map(|module| &module.imports).filter(|it| !it.is_seen);
-        for name in unseen.map(|import| &import.ci_name).collect::<BTreeSet<_>>() {
+        let unresolved =
+            modules.iter().flat_map(|module| &module.imports).filter(|it| !it.is_resolved);
+        for name in unresolved.map(|import| &import.ci_name).collect::<BTreeSet<_>>() {
             let path = PathBuf::from(format!("src/placeholders/{name}.ci"));
             let text = format!(
                 "// PLACEHOLDER for a module that was not found. Put its declarations here.\n\
@@ -45,10 +49,11 @@ impl Interfaces {
             interfaces.given.push(path);
             interfaces.placeholders += 1;
         }
-        // A mapping goes by what the file writes, which may leave out the namespaces around it.
+        // A mapping matches a type as it is spelt, and a spelling may omit enclosing namespaces. So
+        // each round maps the spellings that omit one more.
         let mut modules = interfaces.compile()?;
         for omitted in 0.. {
-            let renamings = needs::renamings(&modules, omitted);
+            let renamings = missing::renamings(&modules, omitted);
             if renamings.is_empty() {
                 break;
             }
@@ -58,7 +63,8 @@ impl Interfaces {
         Ok((interfaces, modules))
     }
 
-    /// The copies keep their places relative to each other, so that each `#include` finds its file.
+    /// Reads the files. The copies keep their relative paths, so that each `#include` finds its
+    /// file.
     fn copy(inputs: &[Input], mut settings: Settings) -> Result<Self, Cause> {
         let dirs = &mut settings.preprocessor.include_dirs;
         dirs.retain(|dir| inputs.iter().any(|input| input.path.starts_with(dir)));
@@ -74,18 +80,18 @@ impl Interfaces {
 
         dirs.iter_mut().for_each(|dir| *dir = moved(dir));
         let (mut files, mut given) = (BTreeMap::new(), Vec::new());
-        for Input { path, role } in inputs {
+        for Input { path, kind } in inputs {
             let contents = fs::read(path).map_err(|error| Cause::Read(path.clone(), error))?;
             let is_new = files.insert(moved(path), contents).is_none();
-            if is_new && !matches!(role, Role::Included { .. }) {
+            if is_new && *kind == InputKind::Compiled {
                 given.push(moved(path));
             }
         }
         Ok(Self { files, placeholders: 0, given, settings })
     }
 
-    /// Adds a file to compile, unless the project then fails to.
-    fn admit(&mut self, path: PathBuf, contents: Vec<u8>) {
+    /// Adds a file to compile, and removes it again if the project then has errors.
+    fn try_add(&mut self, path: PathBuf, contents: Vec<u8>) {
         self.files.insert(path.clone(), contents);
         self.given.push(path.clone());
         if self.compile().is_err() {
@@ -94,7 +100,7 @@ impl Interfaces {
         }
     }
 
-    /// In a scratch directory, where nothing is in sight but the project's own files.
+    /// Compiles the project's files in a scratch directory, where no other file can be found.
     fn compile(&self) -> Result<Vec<Module>, Cause> {
         let scratch =
             tempfile::tempdir().map_err(|error| Cause::Write(std::env::temp_dir(), error))?;
@@ -134,7 +140,7 @@ impl Interfaces {
     }
 }
 
-/// Absolute, and without `..`.
+/// Makes `path` absolute, and removes each `..` without following links.
 fn normalised(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for component in path::absolute(path).unwrap_or_else(|_| path.to_owned()).components() {

@@ -1,14 +1,17 @@
-//! `charmeuse-ci port`
+//! `charmeuse-ci port`, which writes a Cargo project around an unchanged Charm++ `.ci` file.
+//!
+//! The project passes `cargo check`: each method is a `todo!()`, and each C++ type or constant that
+//! the file uses gets a placeholder.
 
 mod aliases;
 mod definitions;
 mod impls;
 mod interfaces;
-mod mentions;
-mod needs;
-mod outline;
+mod missing;
+mod module_tree;
+mod references;
+mod shorten;
 mod skeleton;
-mod tidy;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -17,12 +20,13 @@ use self::interfaces::Interfaces;
 use self::skeleton::Skeleton;
 use super::project::{DependencyFlags, Project};
 use super::{PreprocessorFlags, terminal};
-use crate::check::Fragments;
+use crate::check::FragmentLanguage;
 use crate::compilation::{self, Compilation, Settings};
 use crate::error::Cause;
 
 const BYTEMUCK: &str = r#"bytemuck = { version = "1", features = ["derive"] }"#;
 
+/// The arguments of `charmeuse-ci port`.
 #[derive(clap::Args)]
 pub struct Port {
     /// The .ci file, which is copied unchanged
@@ -40,7 +44,7 @@ impl Port {
         let Self { file, dir, preprocessor, dependency } = self;
         let settings = Settings {
             preprocessor: preprocessor.into(),
-            fragments: Fragments::Cpp,
+            fragments: FragmentLanguage::Cpp,
             ..Settings::default()
         };
         compilation::on_large_stack(|| {
@@ -51,8 +55,8 @@ impl Port {
             }
             let (interfaces, modules) = Interfaces::gather(&original.files, settings)?;
             let skeleton = Skeleton::new(&modules);
-            let further: &[_] = if skeleton.needs_bytemuck { &[BYTEMUCK] } else { &[] };
-            let mut project = Project::new(&dir, dependency, further)?;
+            let extra_crates: &[_] = if skeleton.needs_bytemuck { &[BYTEMUCK] } else { &[] };
+            let mut project = Project::new(&dir, dependency, extra_crates)?;
             let placeholders = skeleton.placeholders + interfaces.placeholders;
             project.add("build.rs", interfaces.build_script());
             project.add(skeleton.path, skeleton.code);

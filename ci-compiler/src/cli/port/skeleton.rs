@@ -1,11 +1,12 @@
-//! The Rust of a ported crate: a struct and its impls for each chare, and the placeholders.
+//! Assembles the Rust source of a ported crate: a struct and its impls for each chare, and the
+//! placeholders.
 
 use quote::quote;
 
 use super::definitions::Definitions;
 use super::impls;
-use super::needs::Needs;
-use super::tidy::Tidier;
+use super::missing::MissingItems;
+use super::shorten::PathShortener;
 use crate::model::{Chare, ChareKind, Module, Namespace};
 use crate::names;
 
@@ -14,6 +15,7 @@ const HEAD: &str = "\
 #![allow(dead_code, nonstandard_style, unused_imports, unused_variables)]
 ";
 
+/// The `main.rs` or `lib.rs` of a ported crate.
 pub struct Skeleton {
     pub path: &'static str,
     pub code: String,
@@ -22,10 +24,10 @@ pub struct Skeleton {
 }
 
 impl Skeleton {
-    /// The modules of the file being ported come first.
+    /// Builds the source file. The modules of the file being ported must come first in `modules`.
     pub fn new(modules: &[Module]) -> Self {
-        let needs = Needs::of(modules);
-        let mut definitions = Definitions::new(&needs);
+        let missing = MissingItems::of(modules);
+        let mut definitions = Definitions::new(&missing);
         let (mut main, mut inits) = (None, Vec::new());
         for module in modules {
             let is_ported = module.origin.path == modules[0].origin.path;
@@ -33,7 +35,7 @@ impl Skeleton {
             module.root.visit(&mut |namespace| {
                 write(module, namespace, &mut definitions);
                 inits.extend(namespace.chares.iter().flat_map(|chare| &chare.inits));
-                // The one that is run is constructed last.
+                // `run` takes the last main chare, since the runtime constructs that one last.
                 let last = namespace.chares.iter().rfind(|it| it.kind == ChareKind::Main);
                 main = last.filter(|_| is_ported).or(main);
             });
@@ -41,17 +43,21 @@ impl Skeleton {
         definitions.placeholders();
         inits.into_iter().for_each(|init| definitions.init(init));
 
-        let Definitions { mut outline, names, placeholders, needs_bytemuck, .. } = definitions;
+        let Definitions { mut module_tree, names, placeholders, needs_bytemuck, .. } = definitions;
         if let Some(Chare { path, .. }) = main {
-            outline.add(quote! {
+            module_tree.add(quote! {
                 fn main() -> ::std::process::ExitCode { charmeuse::run::<#path>() }
             });
         }
-        let mut tidier = Tidier::new(names);
-        let items = outline.print(&[], &mut tidier);
+        let mut shortener = PathShortener::new(names);
+        let items = module_tree.print(&[], &mut shortener);
         let include = |module: &Module| format!("charmeuse::include_ci!(pub {:?});\n", module.name);
-        let mut parts =
-            vec![HEAD.to_owned(), tidier.imports(), modules.iter().map(include).collect(), items];
+        let mut parts = vec![
+            HEAD.to_owned(),
+            shortener.imports(),
+            modules.iter().map(include).collect(),
+            items,
+        ];
         parts.retain(|part| !part.is_empty());
         let path = if main.is_some() { "src/main.rs" } else { "src/lib.rs" };
         Self { path, code: parts.join("\n"), placeholders, needs_bytemuck }
@@ -59,9 +65,9 @@ impl Skeleton {
 }
 
 fn write(module: &Module, namespace: &Namespace, definitions: &mut Definitions) {
-    for glob in &namespace.globs {
+    for glob in &namespace.glob_imports {
         definitions.names.extend(glob.segments.iter().cloned());
-        definitions.outline.module(&glob.segments);
+        definitions.module_tree.module(&glob.segments);
     }
     // A message may be declared once without its fields, and again with them.
     let mut messages: Vec<_> = namespace.messages.iter().collect();
@@ -72,9 +78,9 @@ fn write(module: &Module, namespace: &Namespace, definitions: &mut Definitions) 
     for chare in &namespace.chares {
         definitions.chare(chare);
         let path = &chare.path.segments[..chare.path.segments.len() - 1];
-        let outline = definitions.outline.module(path);
-        let generated = impls::write(chare, outline);
-        outline.imports.extend(quote!(use crate::#module #(::#path)*::{#(#generated),*};));
+        let module_tree = definitions.module_tree.module(path);
+        let generated = impls::write(chare, module_tree);
+        module_tree.imports.extend(quote!(use crate::#module #(::#path)*::{#(#generated),*};));
         let generics = chare.methods().flat_map(|method| &method.generics.parameters);
         definitions.names.extend(generics.map(|it| it.name.clone()).chain(generated));
     }

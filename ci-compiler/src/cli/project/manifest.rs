@@ -1,15 +1,15 @@
-//! A project's `Cargo.toml`.
+//! Writes the `Cargo.toml` of a new project, and chooses its package name.
 
 use std::path::{self, Path, PathBuf};
 use std::{fs, io};
 
 use crate::error::Cause;
 
-/// Cargo's own directories, and the crates that a project would hide.
+/// The names that a package cannot have: Cargo's own directories, and crates that it would shadow.
 const RESERVED: [&str; 9] =
     ["build", "deps", "examples", "incremental", "alloc", "core", "std", "test", "charmeuse"];
 
-/// Where a project gets Charmeuse from.
+/// The flags that choose where a project gets Charmeuse from.
 #[derive(clap::Args)]
 #[group(multiple = false)]
 pub struct DependencyFlags {
@@ -22,8 +22,9 @@ pub struct DependencyFlags {
     charmeuse_git: Option<String>,
 }
 
+/// The source of a project's dependency on Charmeuse.
 enum Source {
-    /// The absolute path of its root.
+    /// A local checkout, by the absolute path of its root.
     Checkout(String),
     Git(String),
     Registry,
@@ -53,7 +54,8 @@ impl Source {
         root.map(Self::Checkout).map_err(|_| io::Error::other("Cargo needs a path in UTF-8"))
     }
 
-    /// The key and the value that lead to the package in `folder` of a checkout.
+    /// Returns the TOML key and value that locate a package. `folder` is the package's within a
+    /// checkout.
     fn of(&self, folder: &str) -> String {
         match self {
             Self::Checkout(root) => format!("path = {}", quoted(&format!("{root}/{folder}"))),
@@ -63,10 +65,10 @@ impl Source {
     }
 }
 
-pub fn text(name: &str, flags: DependencyFlags, further: &[&str]) -> Result<String, Cause> {
+pub fn text(name: &str, flags: DependencyFlags, extra_crates: &[&str]) -> Result<String, Cause> {
     let source = Source::choose(flags)?;
     let (runtime, compiler) = (source.of("runtime"), source.of("ci-compiler"));
-    let further: String = further.iter().flat_map(|line| [line, "\n"]).collect();
+    let extra_crates: String = extra_crates.iter().flat_map(|line| [line, "\n"]).collect();
     Ok(format!(
         r#"[package]
 name = "{name}"
@@ -79,14 +81,14 @@ edition = "2024"
 [dependencies]
 charmeuse = {{ {runtime} }}
 serde = {{ version = "1", features = ["derive"] }}
-{further}
+{extra_crates}
 [build-dependencies]
 charmeuse-ci = {{ {compiler}, default-features = false }}
 "#
     ))
 }
 
-/// The last part of `dir`, changed as far as Cargo needs.
+/// Makes a valid package name from the last component of `dir`.
 pub fn package_name(dir: &Path) -> String {
     let dir = dir.canonicalize().or_else(|_| path::absolute(dir)).unwrap_or_default();
     let last = dir.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
@@ -105,7 +107,7 @@ pub fn package_name(dir: &Path) -> String {
     words.join(separator)
 }
 
-/// TOML's strings are JSON's, with one more character to escape.
+/// Writes a TOML string. Its escapes are JSON's, except that DEL must be escaped too.
 fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string().replace('\x7F', r"\u007F")
 }

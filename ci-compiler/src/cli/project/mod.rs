@@ -1,4 +1,5 @@
-//! A Cargo project that is written whole or not at all, and over nothing.
+//! Writes a Cargo project to disk: either all of its files or none, and never over an existing
+//! file.
 
 mod manifest;
 
@@ -9,26 +10,27 @@ use std::path::{Component, Path, PathBuf};
 pub use self::manifest::DependencyFlags;
 use crate::error::Cause;
 
+/// The files of a Cargo project that has not been written yet.
 pub struct Project {
-    /// The package's.
+    /// The package name.
     pub name: String,
     dir: PathBuf,
     files: Vec<(PathBuf, Vec<u8>)>,
 }
 
 impl Project {
-    /// Begins with `.gitignore` and a manifest that depends on Charmeuse, on serde, and on the
-    /// `further` crates, each of which is a line of TOML.
-    pub fn new(dir: &Path, flags: DependencyFlags, further: &[&str]) -> Result<Self, Cause> {
+    /// Starts a project with `.gitignore` and a manifest. It depends on Charmeuse, on serde, and on
+    /// the `extra_crates`, each of which is a line of TOML.
+    pub fn new(dir: &Path, flags: DependencyFlags, extra_crates: &[&str]) -> Result<Self, Cause> {
         let name = manifest::package_name(dir);
-        let manifest = manifest::text(&name, flags, further)?;
+        let manifest = manifest::text(&name, flags, extra_crates)?;
         let mut project = Self { name, dir: dir.to_owned(), files: Vec::new() };
         project.add("Cargo.toml", manifest);
         project.add(".gitignore", "/target\n");
         Ok(project)
     }
 
-    /// `path` is relative to the project's directory, and must stay inside it.
+    /// Adds a file. `path` is relative to the project's directory, and must stay inside it.
     pub fn add(&mut self, path: impl Into<PathBuf>, contents: impl Into<Vec<u8>>) {
         self.files.push((path.into(), contents.into()));
     }
@@ -42,12 +44,12 @@ impl Project {
             {
                 return Err(Cause::Write(path, io::Error::other("it is outside the project")));
             }
-            // A dangling link counts too.
+            // `symlink_metadata` also finds a dangling link, which must not be written through.
             if path.symlink_metadata().is_ok() {
                 return Err(Cause::Exists(path));
             }
         }
-        let mut created = Created::default();
+        let mut created = Rollback::default();
         let result = self.files.iter().try_for_each(|(relative, contents)| {
             let path = self.dir.join(relative);
             created.file(&path, contents).map_err(|error| Cause::Write(path, error))
@@ -56,15 +58,15 @@ impl Project {
     }
 }
 
-/// What to take back if a later file fails.
+/// The files and directories that have been created, to be removed if a later write fails.
 #[derive(Default)]
-struct Created {
+struct Rollback {
     files: Vec<PathBuf>,
-    /// Parents first.
+    /// The directories, each after its parent.
     dirs: Vec<PathBuf>,
 }
 
-impl Created {
+impl Rollback {
     fn file(&mut self, path: &Path, contents: &[u8]) -> io::Result<()> {
         let parents: Vec<_> = path.ancestors().skip(1).collect();
         for dir in parents.into_iter().rev() {
@@ -78,7 +80,8 @@ impl Created {
         file.write_all(contents)
     }
 
-    /// The failure that led here is the one to report.
+    /// Removes all that was created. Failures are ignored, since the failed write is the error to
+    /// report.
     fn remove(self) {
         for file in self.files {
             let _ = fs::remove_file(file);

@@ -1,4 +1,4 @@
-//! The function that runs the user's code.
+//! Emits `run_fragment`, the function through which the runtime runs the user's code inside SDAG.
 //!
 //! That code is pasted as text, after formatting, so that rustc quotes it as the user wrote it.
 
@@ -6,23 +6,23 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::{literal, scope, stub};
-use crate::lower::{Fragment, Gives, Run};
+use crate::lower::{CodeFragment, Fragment, ResultKind};
 use crate::model::Chare;
-use crate::model::sdag::{Code, Line, Mention, Scope, Script, Source};
+use crate::model::sdag::{Code, CodeLine, CodeSource, Scope, SdagProgram, VariableUse};
 
-/// How the stand-in for a fragment's code is printed.
+/// The formatted text of the macro call that marks where a fragment's code is pasted.
 const PLACEHOLDER: &str = "__code! {}";
-/// How a statement that puts a variable back begins.
+/// The start of a formatted statement that moves a variable back into its scope.
 const PUT_BACK: &str = "*__scopes";
 
-/// `run_fragment`, with a placeholder for each fragment's code.
-pub fn function(chare: &Chare, script: &Script, fragments: &[Fragment]) -> TokenStream {
+/// Emits `run_fragment`, with a placeholder for each fragment's code.
+pub fn function(chare: &Chare, sdag: &SdagProgram, fragments: &[Fragment]) -> TokenStream {
     let numbers = (0..fragments.len()).map(literal);
     let arms = fragments.iter().map(|fragment| match fragment {
-        Fragment::Run(run) => arm(chare, script, run),
+        Fragment::Code(run) => arm(chare, sdag, run),
         Fragment::Drop(dead) => {
-            let places = dead.iter().map(|&(slot, scope)| scope::place(scope, slot));
-            quote!(#(#places.take();)* __rt::Value::Done)
+            let field_refs = dead.iter().map(|&(slot, scope)| scope::field_ref(scope, slot));
+            quote!(#(#field_refs.take();)* __rt::Value::Done)
         }
     });
     let body = if fragments.is_empty() {
@@ -49,26 +49,31 @@ pub fn function(chare: &Chare, script: &Script, fragments: &[Fragment]) -> Token
     }
 }
 
-fn arm(chare: &Chare, script: &Script, run @ Run { code, gives, kept }: &Run) -> TokenStream {
+fn arm(
+    chare: &Chare,
+    sdag: &SdagProgram,
+    run @ CodeFragment { code, result_kind, kept }: &CodeFragment,
+) -> TokenStream {
     let (source, pasted) = match &code.source {
-        Source::Pasted(pasted) => (quote!(__code! {}), Some(pasted)),
-        Source::Method(method) => (stub::call(chare, script, method, run), None),
+        CodeSource::Rust(pasted) => (quote!(__code! {}), Some(pasted)),
+        CodeSource::Cpp(method) => (stub::call(chare, sdag, method, run), None),
     };
-    let take = code.mentions.iter().map(|Mention { variable, .. }| {
-        let (name, place) = (&variable.name, scope::place(variable.scope, variable.slot));
-        quote!(#[allow(unused)] let mut #name = #place.take().unwrap();)
+    let take = code.variable_uses.iter().map(|VariableUse { variable, .. }| {
+        let (name, field_ref) = (&variable.name, scope::field_ref(variable.scope, variable.slot));
+        quote!(#[allow(unused)] let mut #name = #field_ref.take().unwrap();)
     });
     let put_back: TokenStream = (kept.iter())
         .map(|(variable, _)| {
-            let (name, place) = (&variable.name, scope::place(variable.scope, variable.slot));
-            quote!(*#place = ::core::option::Option::Some(#name);)
+            let (name, field_ref) =
+                (&variable.name, scope::field_ref(variable.scope, variable.slot));
+            quote!(*#field_ref = ::core::option::Option::Some(#name);)
         })
         .collect();
-    let rest = match *gives {
-        Gives::Nothing => {
-            // The closure catches a `return`. Elsewhere it would only get in the way: a variable
-            // that it moves and then assigns would stay moved.
-            let run = if pasted.is_some_and(|pasted| pasted.mentions_return) {
+    let rest = match *result_kind {
+        ResultKind::Nothing => {
+            // The closure catches a `return`. It is used only then, because a variable that a
+            // closure moves and then assigns stays moved.
+            let run = if pasted.is_some_and(|pasted| pasted.has_return) {
                 quote! {
                     #[allow(clippy::redundant_closure_call)]
                     (|| -> __rt::Result<()> {
@@ -84,16 +89,16 @@ fn arm(chare: &Chare, script: &Script, run @ Run { code, gives, kept }: &Run) ->
             };
             quote!(#run #[allow(unreachable_code)] { #put_back __rt::Value::Done })
         }
-        Gives::Truth => {
+        ResultKind::Bool => {
             quote!(let __value: bool = #source; #put_back __rt::Value::Truth(__value))
         }
-        // rustc would make it an `i32`. This type has room for both `i64` and `u64`.
-        Gives::Number if pasted.is_some_and(|pasted| pasted.is_bare_integer) => {
+        // rustc would infer `i32` for a bare literal, whereas `i128` holds any `i64` or `u64`.
+        ResultKind::Number if pasted.is_some_and(|pasted| pasted.is_bare_integer) => {
             quote!(let __value: i128 = #source; __rt::Value::number(__value))
         }
-        Gives::Number => quote!(let __value = #source; #put_back __rt::Value::number(__value)),
-        Gives::Variable(number) => {
-            let ty = &script.loop_variables[number].ty;
+        ResultKind::Number => quote!(let __value = #source; #put_back __rt::Value::number(__value)),
+        ResultKind::Variable(number) => {
+            let ty = &sdag.loop_variables[number].ty;
             let scope = scope::value(chare, Scope::For(number), [quote!(__value)]);
             quote! {
                 let __value: #ty = #source;
@@ -106,12 +111,15 @@ fn arm(chare: &Chare, script: &Script, run @ Run { code, gives, kept }: &Run) ->
     quote!(#(#take)* #rest)
 }
 
-/// Replaces the placeholders in `formatted`, and ends each line of the user's with its position.
+/// Replaces the placeholders in `formatted` with the user's code, and ends each line of that with
+/// its `.ci` line.
 pub fn paste(formatted: &str, fragments: &[Fragment]) -> String {
     let mut runs = fragments.iter().filter_map(|fragment| match fragment {
-        Fragment::Run(Run { code: Code { source: Source::Pasted(pasted), .. }, kept, .. }) => {
-            Some((pasted, kept))
-        }
+        Fragment::Code(CodeFragment {
+            code: Code { source: CodeSource::Rust(pasted), .. },
+            kept,
+            ..
+        }) => Some((pasted, kept)),
         _ => None,
     });
     let (mut kept, mut is_putting_back) = ([].iter(), false);
@@ -121,7 +129,7 @@ pub fn paste(formatted: &str, fragments: &[Fragment]) -> String {
         if let Some((before, after)) = line.split_once(PLACEHOLDER)
             && let Some((code, variables)) = runs.next()
         {
-            pasted += &cited(before, &code.lines, after);
+            pasted += &annotated(before, &code.lines, after);
             kept = variables.iter();
         } else if is_putting_back
             && line.ends_with([';', ','])
@@ -138,14 +146,14 @@ pub fn paste(formatted: &str, fragments: &[Fragment]) -> String {
     pasted
 }
 
-fn cited(before: &str, lines: &[Line], after: &str) -> String {
-    let mut cited = before.to_owned();
-    for (number, Line { text, origin }) in (1..).zip(lines) {
+fn annotated(before: &str, lines: &[CodeLine], after: &str) -> String {
+    let mut annotated = before.to_owned();
+    for (number, CodeLine { text, origin }) in (1..).zip(lines) {
         let after = if number == lines.len() { after } else { "" };
-        cited += &match text.trim_end() {
+        annotated += &match text.trim_end() {
             "" => format!("{after}\n"),
             text => format!("{text}{after} // {}\n", origin.short()),
         };
     }
-    cited
+    annotated
 }

@@ -1,4 +1,4 @@
-//! What a chare with SDAG entries or triggers gets.
+//! Emits the SDAG support of a chare that has SDAG entries or triggers.
 
 mod fragment;
 mod scope;
@@ -9,23 +9,24 @@ mod whens;
 use proc_macro2::{Literal, TokenStream};
 use quote::quote;
 
-pub use self::stub::{quotation, signatures as stubs};
-use super::generics::{self, Template};
+pub use self::stub::{cpp_docs, signatures as stubs};
+use super::generics::{self, SplitGenerics};
 use super::printer::Printer;
-use crate::model::sdag::{Scope, Script};
+use crate::model::sdag::{Scope, SdagProgram};
 use crate::model::{Chare, Method, Parameter, Transfer};
 use crate::{lower, names};
 
-/// The sections of the output, formatted.
-pub fn emit(chare: &Chare, script: &Script, printer: &Printer) -> [String; 3] {
+/// Returns three formatted sections: the scope enum, the impl that the runtime drives, and the
+/// types behind `cx.when()` and `cx.signal()`.
+pub fn emit(chare: &Chare, sdag: &SdagProgram, printer: &Printer) -> [String; 3] {
     let name = &chare.declared.name;
     let (scope, whens, signals) = (names::scope(name), names::whens(name), names::signals(name));
-    let (ty, Template { declared, used, bounds }) =
-        (generics::ty(chare), Template::implemented(chare));
-    let machine = lower::machine(chare, script);
+    let (ty, SplitGenerics { declared, used, bounds }) =
+        (generics::ty(chare), SplitGenerics::with_entries_bound(chare));
+    let machine = lower::machine(chare, sdag);
     let table = table::emit(chare, &machine);
-    let run_fragment = fragment::function(chare, script, &machine.fragments);
-    let scripted = quote! {
+    let run_fragment = fragment::function(chare, sdag, &machine.fragments);
+    let sdag_impl = quote! {
         impl<#declared> __rt::Scripted for #ty where #bounds {
             type Scope = #scope<#used>;
             type Whens<'a> = #whens<'a, #used>;
@@ -45,35 +46,38 @@ pub fn emit(chare: &Chare, script: &Script, printer: &Printer) -> [String; 3] {
     };
     let format = |items| printer.print(items);
     [
-        format(scope::emit(chare, script)),
-        fragment::paste(&format(scripted), &machine.fragments),
+        format(scope::emit(chare, sdag)),
+        fragment::paste(&format(sdag_impl), &machine.fragments),
         format(whens::emit(chare)),
     ]
 }
 
-/// The body of a trigger's `call`, in which each parameter is a variable.
+/// Emits the body of a trigger's `call`, which hands the parameters to a waiting `when` or buffers
+/// them.
 pub fn trigger(
     chare: &Chare,
     method: &Method,
     number: usize,
     receiver: &TokenStream,
 ) -> TokenStream {
-    let (cx, refnum) = (method.local("cx"), refnum(method));
-    let scope = scope::value(chare, Scope::Trigger(number), method.parameters.iter().map(arrived));
+    let (cx, refnum) = (method.fresh_local("cx"), refnum(method));
+    let scope =
+        scope::value(chare, Scope::Trigger(number), method.parameters.iter().map(received_value));
     let number = literal(number);
     quote!(__rt::trigger(#receiver, #cx, #number, #refnum, #scope))
 }
 
-/// The same for an SDAG entry.
+/// Emits the body of an SDAG entry's `call`, which starts the entry's state machine.
 pub fn start(chare: &Chare, method: &Method, number: usize, receiver: &TokenStream) -> TokenStream {
-    let cx = method.local("cx");
-    let scope = scope::value(chare, Scope::Entry(number), method.parameters.iter().map(arrived));
+    let cx = method.fresh_local("cx");
+    let scope =
+        scope::value(chare, Scope::Entry(number), method.parameters.iter().map(received_value));
     let number = literal(number);
     quote!(__rt::start(#receiver, #cx, #number, #scope))
 }
 
-fn arrived(Parameter { name, transfer, .. }: &Parameter) -> TokenStream {
-    if *transfer == Transfer::Viewed { quote!(#name.into_buffer()) } else { quote!(#name) }
+fn received_value(Parameter { name, transfer, .. }: &Parameter) -> TokenStream {
+    if *transfer == Transfer::NoCopy { quote!(#name.into_buffer()) } else { quote!(#name) }
 }
 
 fn refnum(method: &Method) -> TokenStream {

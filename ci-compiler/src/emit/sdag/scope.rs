@@ -1,6 +1,7 @@
-//! The enum that holds SDAG variables. A field is `None` while a fragment has it, or has used it up.
+//! Emits the enum that holds a chare's SDAG variables, with one variant for each kind of scope. A
+//! field is `None` while a fragment has taken the variable, and after its last use.
 //!
-//! Serde knows its variants and fields by their names in the `.ci` file, so that a checkpoint does.
+//! Variants and fields are serialised under names from the `.ci` file, which checkpoints store.
 
 use std::collections::BTreeMap;
 
@@ -8,21 +9,21 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 
 use super::literal;
-use crate::emit::generics::{self, Template};
+use crate::emit::generics::{self, SplitGenerics};
 use crate::emit::types;
-use crate::model::sdag::{Scope, Script, Slot, Variable};
+use crate::model::sdag::{Scope, SdagProgram, StackSlot, Variable};
 use crate::model::{Chare, Method, Parameter};
 use crate::names;
 
-/// The types of each scope's fields.
-pub struct Fields(BTreeMap<Scope, Vec<TokenStream>>);
+/// The Rust types of the variables in each of a chare's SDAG scopes.
+pub struct ScopeFields(BTreeMap<Scope, Vec<TokenStream>>);
 
-impl Fields {
-    pub fn new(chare: &Chare, script: &Script) -> Self {
+impl ScopeFields {
+    pub fn new(chare: &Chare, sdag: &SdagProgram) -> Self {
         let fields = |method: &Method| method.parameters.iter().map(types::owned).collect();
         let entries = chare.sdag_entries().map(|(number, it)| (Scope::Entry(number), fields(it)));
         let triggers = chare.triggers().map(|(number, it)| (Scope::Trigger(number), fields(it)));
-        let loops = (script.loop_variables.iter().enumerate())
+        let loops = (sdag.loop_variables.iter().enumerate())
             .map(|(number, it)| (Scope::For(number), vec![it.ty.to_token_stream()]));
         let index = (Scope::Index, vec![quote!(i64)]);
         Self(entries.chain(triggers).chain(loops).chain([index]).collect())
@@ -33,11 +34,11 @@ impl Fields {
     }
 }
 
-pub fn emit(chare: &Chare, script: &Script) -> TokenStream {
-    let Fields(scopes) = Fields::new(chare, script);
+pub fn emit(chare: &Chare, sdag: &SdagProgram) -> TokenStream {
+    let ScopeFields(scopes) = ScopeFields::new(chare, sdag);
     let variants = scopes.iter().map(|(scope, types)| {
         let (variant, fields) = (variant(*scope), field_names(types.len()));
-        let (name, variables) = saved_names(chare, script, *scope);
+        let (name, variables) = saved_names(chare, sdag, *scope);
         quote! {
             #[serde(rename = #name)]
             #variant { #(#[serde(rename = #variables)] #fields: ::core::option::Option<#types>),* }
@@ -55,7 +56,7 @@ pub fn emit(chare: &Chare, script: &Script) -> TokenStream {
         }
     });
     let name = names::scope(&chare.declared.name);
-    let Template { declared, used, bounds } = Template::new(&chare.generics);
+    let SplitGenerics { declared, used, bounds } = SplitGenerics::new(&chare.generics);
     let unused = (!chare.generics.is_empty()).then(|| {
         let phantom = generics::phantom(&chare.generics.parameters);
         quote!(Unused(#phantom))
@@ -75,11 +76,11 @@ pub fn emit(chare: &Chare, script: &Script) -> TokenStream {
     }
 }
 
-/// What a checkpoint calls a scope, and each of its variables.
-fn saved_names(chare: &Chare, script: &Script, scope: Scope) -> (String, Vec<String>) {
+/// Returns the names under which a checkpoint stores a scope and each of its variables.
+fn saved_names(chare: &Chare, sdag: &SdagProgram, scope: Scope) -> (String, Vec<String>) {
     let of_method = |found: Option<(usize, &Method)>| {
         let (_, Method { declared, parameters, .. }) = found.expect("each scope has its method");
-        // A name that two parameters share in C++ is settled only in Rust.
+        // If two parameters share a `.ci` name, only their Rust names tell them apart.
         let name = |parameter: &Parameter| {
             let is_shared =
                 parameters.iter().filter(|it| it.ci_name == parameter.ci_name).count() > 1;
@@ -91,13 +92,13 @@ fn saved_names(chare: &Chare, script: &Script, scope: Scope) -> (String, Vec<Str
         Scope::Entry(number) => of_method(chare.sdag_entries().find(|(it, _)| *it == number)),
         Scope::Trigger(number) => of_method(chare.triggers().find(|(it, _)| *it == number)),
         Scope::For(number) => {
-            (format!("for#{number}"), vec![script.loop_variables[number].ci_name.clone()])
+            (format!("for#{number}"), vec![sdag.loop_variables[number].ci_name.clone()])
         }
         Scope::Index => ("forall#".into(), vec!["index".into()]),
     }
 }
 
-/// A full scope, as an expression or a pattern.
+/// Emits a scope whose fields are all `Some`, as an expression or a pattern.
 pub fn value(
     chare: &Chare,
     scope: Scope,
@@ -109,8 +110,8 @@ pub fn value(
     quote!(#name::#variant { #(#fields: ::core::option::Option::Some(#values)),* })
 }
 
-/// A mutable reference to where a fragment finds a variable.
-pub fn place(scope: Scope, slot: Slot) -> TokenStream {
+/// Emits a mutable reference to the field that holds a variable.
+pub fn field_ref(scope: Scope, slot: StackSlot) -> TokenStream {
     let (depth, accessor, field) = (literal(slot.depth), accessor(scope), literal(slot.field));
     quote!(__scopes.at(#depth).#accessor().#field)
 }

@@ -1,14 +1,14 @@
-//! The constant that the runtime interprets.
+//! Emits a chare's SDAG state machine as a constant table, which the runtime interprets.
 
 use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::literal;
 use crate::emit::marker;
-use crate::lower::{Arm, Machine, Step};
+use crate::lower::{Arm, StateMachine, Step};
 use crate::model::Chare;
 
-pub fn emit(chare: &Chare, machine: &Machine) -> TokenStream {
+pub fn emit(chare: &Chare, machine: &StateMachine) -> TokenStream {
     let info = |(_, method)| {
         let marker = marker::name(chare, method);
         quote!(<#marker as __rt::Method>::INFO)
@@ -59,12 +59,12 @@ fn step(step: &Step) -> TokenStream {
     }
 }
 
-fn arm(Arm { wanted, body, origin }: &Arm) -> TokenStream {
-    let wanted = wanted.iter().map(|&(trigger, refnum)| {
+fn arm(Arm { awaited, body, origin }: &Arm) -> TokenStream {
+    let awaited = awaited.iter().map(|&(trigger, refnum)| {
         let trigger = literal(trigger);
         let refnum = refnum.map(literal).map_or(quote!(None), |refnum| quote!(Some(#refnum)));
         quote!(__rt::Wanted { trigger: #trigger, refnum: ::core::option::Option::#refnum })
     });
     let (body, declared) = (literal(*body), origin.to_string());
-    quote!(__rt::Arm { wanted: &[#(#wanted),*], body: #body, declared: #declared })
+    quote!(__rt::Arm { wanted: &[#(#awaited),*], body: #body, declared: #declared })
 }

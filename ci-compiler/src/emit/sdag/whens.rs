@@ -1,10 +1,11 @@
-//! What `cx.when()` and `cx.signal()` return: the ways to a trigger from Rust.
+//! Emits the types that `cx.when()` and `cx.signal()` return, with which Rust code awaits or fires
+//! a trigger.
 
 use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::{literal, refnum, scope};
-use crate::emit::generics::{self, Template};
+use crate::emit::generics::{self, SplitGenerics};
 use crate::emit::{docs, message, types};
 use crate::model::sdag::Scope;
 use crate::model::{Chare, Method};
@@ -15,10 +16,10 @@ pub fn emit(chare: &Chare) -> TokenStream {
     let (whens, signals) = (names::whens(name), names::signals(name));
     let whens_docs = docs(&chare.declared, &format!("Waits for the triggers of `{name}`."));
     let signals_docs = docs(&chare.declared, &format!("Lets a `{name}` fire its own triggers."));
-    let (ty, Template { declared, used, bounds }) =
-        (generics::ty(chare), Template::implemented(chare));
+    let (ty, SplitGenerics { declared, used, bounds }) =
+        (generics::ty(chare), SplitGenerics::with_entries_bound(chare));
     let waits = chare.triggers().map(|(number, method)| when(chare, method, number));
-    let plain = chare.triggers().filter(|(_, method)| method.is_plain());
+    let plain = chare.triggers().filter(|(_, method)| method.is_all_marshalled());
     let fires = plain.map(|(number, method)| signal(chare, method, number));
     quote! {
         #whens_docs
@@ -57,7 +58,7 @@ fn signal(chare: &Chare, method: &Method, number: usize) -> TokenStream {
     let name = &method.declared.name;
     let summary = format!("Fires `{}` without a message.", method.declared.ci_name);
     let docs = docs(&method.declared, &summary);
-    let (parameters, arrays) = (message::parameters(method), message::cut_arrays(method));
+    let (parameters, arrays) = (message::parameters(method), message::truncate_arrays(method));
     let scope =
         scope::value(chare, Scope::Trigger(number), method.parameters.iter().map(message::owned));
     let (number, refnum) = (literal(number), refnum(method));

@@ -1,4 +1,4 @@
-//! Paths and types as they are written.
+//! The AST of paths, types and template arguments.
 
 use std::fmt;
 
@@ -7,27 +7,27 @@ use crate::source::Span;
 /// A name that may be qualified, as `a::b` is.
 pub struct Path {
     pub span: Span,
-    /// Whether it begins with `::`.
+    /// Whether the path begins with `::`.
     pub is_global: bool,
-    /// Never empty.
+    /// The parts between `::`, of which there is at least one.
     pub segments: Vec<String>,
 }
 
 impl Path {
-    /// The qualifiers, and the name itself.
+    /// Splits the path into its qualifiers and its last segment.
     pub fn split(&self) -> (&[String], &str) {
         let (last, qualifiers) = self.segments.split_last().expect("a path is never empty");
         (qualifiers, last)
     }
 
-    /// The qualifiers as a path of their own, if there are any.
+    /// Returns the qualifiers as a path of their own, if there are any.
     pub fn parent(&self) -> Option<Self> {
         let segments = self.split().0.to_vec();
         (!segments.is_empty()).then_some(Self { segments, ..*self })
     }
 
-    /// The name, if it is not qualified.
-    pub fn plain(&self) -> Option<&str> {
+    /// Returns the name, if it is not qualified.
+    pub fn as_ident(&self) -> Option<&str> {
         (!self.is_global && self.segments.len() == 1).then(|| self.split().1)
     }
 }
@@ -38,19 +38,21 @@ impl fmt::Display for Path {
     }
 }
 
+/// A C++ type as it is written.
 pub struct Type {
     pub span: Span,
-    /// C's keywords make one segment, with one space between them.
+    /// The type's name. Keywords such as `unsigned long` form one segment, with single spaces.
     pub path: Path,
     pub arguments: Vec<Argument>,
     pub pointers: usize,
-    /// Whether it ends in a single `&`. This and `const` matter only to a `[local]` entry.
+    /// Whether the type ends in a single `&`. This and `const` matter only to a `[local]` entry.
     pub is_reference: bool,
     pub mutability: Mutability,
-    /// Whether it ends in `...`.
+    /// Whether the type is a pack expansion, which ends in `...`.
     pub is_pack: bool,
 }
 
+/// Whether a type is `const`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Mutability {
     Const,
@@ -71,15 +73,15 @@ impl Type {
     }
 
     pub fn is(&self, name: &str) -> bool {
-        self.path.plain() == Some(name) && self.pointers == 0
+        self.path.as_ident() == Some(name) && self.pointers == 0
     }
 
     pub fn is_pointer_to(&self, name: &str) -> bool {
-        self.path.plain() == Some(name) && self.pointers == 1
+        self.path.as_ident() == Some(name) && self.pointers == 1
     }
 }
 
-/// Without `const`, `&` and its own stars.
+/// Formats the type without `const`, `&` and its outermost `*`s.
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let spell = |argument: &Argument| match argument {
@@ -94,8 +96,9 @@ impl fmt::Display for Type {
     }
 }
 
+/// A template argument as it is written.
 pub enum Argument {
-    /// Or the name of a constant.
+    /// A type or the name of a constant, which the parser cannot tell apart.
     Type(Type),
     Number(i64, Span),
 }
@@ -108,7 +111,7 @@ impl Argument {
     }
 }
 
-/// Splits a final `K` or `M` off a number.
+/// Splits a final `K` or `M` off a number, and returns the digits and the multiplier.
 pub fn without_unit(number: &str) -> (&str, u32) {
     let strip = |suffix, unit| Some((number.strip_suffix::<[char; 2]>(suffix)?, unit));
     strip(['k', 'K'], 1 << 10).or(strip(['m', 'M'], 1 << 20)).unwrap_or((number, 1))

@@ -1,29 +1,30 @@
-//! Builds the syntax tree from the parser's output.
+//! Builds the AST from pest's parse tree, and reports the text that error recovery skipped.
 
 mod chare;
+mod leaf;
 mod module;
 mod parameter;
 mod sdag;
-mod small;
 
 use pest::Parser;
 
+use super::ast::{Module, Name, Path};
 use super::grammar::{Grammar, Pair, Rule, children, optional};
-use super::mistake;
+use super::parse_error;
 use super::scan::Scanned;
-use super::tree::{Module, Name, Path};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::source::{SourceFile, Span};
 
-pub struct Reader<'a> {
+/// The state of converting one file's parse tree into an AST.
+pub struct AstBuilder<'a> {
     file: &'a SourceFile,
     scanned: &'a Scanned,
     diagnostics: &'a mut Diagnostics,
-    /// Those that have been read to their end.
+    /// The modules that are complete.
     modules: Vec<Module>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> AstBuilder<'a> {
     pub fn new(
         file: &'a SourceFile,
         scanned: &'a Scanned,
@@ -53,9 +54,9 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The name that a declaration gives, which the grammar reads as a path.
+    /// Takes a declaration's name from the path that the grammar parsed, and reports any qualifier.
     fn declared_name(&mut self, path: Path) -> Name {
-        if path.plain().is_none() {
+        if path.as_ident().is_none() {
             let error = Diagnostic::error(path.span, "a declaration's name cannot be qualified");
             self.diagnostics.push(error.help("put the declaration inside a `namespace`"));
         }
@@ -66,20 +67,22 @@ impl<'a> Reader<'a> {
         Name { text: pair.as_str().to_owned(), span: self.span(pair) }
     }
 
-    /// The comments before `outer` and, if a `template` line comes between them, before `inner`.
+    /// Collects the doc comments before `outer` and, if a `template` line comes between them,
+    /// before `inner`.
     fn docs(&self, outer: &Pair, inner: &Pair) -> Vec<String> {
         let mut starts = vec![outer.as_span().start(), inner.as_span().start()];
         starts.dedup();
         starts.iter().filter_map(|start| self.scanned.docs.get(start)).flatten().cloned().collect()
     }
 
-    /// pest includes the white space that it skipped while looking for an optional part.
+    /// Returns a node's span, without the trailing white space that pest includes when it looks for
+    /// an optional part.
     fn span(&self, pair: &Pair) -> Span {
         let start = pair.as_span().start();
         self.file.span(start..start + pair.as_str().trim_end().len())
     }
 
-    fn refuse_unsupported(&mut self, parent: &Pair) {
+    fn reject_unsupported(&mut self, parent: &Pair) {
         for child in parent.clone().into_inner() {
             let constructs = match child.as_rule() {
                 Rule::accel => "attributes on `initnode` and `initproc`",
@@ -87,12 +90,13 @@ impl<'a> Reader<'a> {
                 Rule::function_pointer => "function pointers",
                 _ => continue,
             };
-            self.refuse(&child, constructs);
+            self.reject(&child, constructs);
         }
     }
 
-    /// Underlines one line at most, since a construct can run for pages.
-    fn refuse(&mut self, pair: &Pair, constructs: &str) {
+    /// Reports an unsupported construct. Only its first line is underlined, since it can run for
+    /// pages.
+    fn reject(&mut self, pair: &Pair, constructs: &str) {
         let range = self.file.range(self.span(pair));
         let line = self.file.text[range.clone()].lines().next().unwrap_or_default();
         let span = self.file.span(range.start..range.start + line.trim_end().len());
@@ -110,6 +114,6 @@ impl<'a> Reader<'a> {
 
     fn explanation(&self, unparsed: &Pair, expected: Rule) -> Diagnostic {
         let skipped = unparsed.as_span().start()..unparsed.as_span().end();
-        mistake::explain(self.file, &self.scanned.code, skipped, expected)
+        parse_error::explain(self.file, &self.scanned.code, skipped, expected)
     }
 }

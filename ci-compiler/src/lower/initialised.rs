@@ -1,25 +1,27 @@
-//! Which variables may still have a value that is worth dropping.
+//! Tracks which SDAG variables may still hold a value, so that dead ones are dropped early.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::liveness::Live;
-use crate::model::sdag::{Scope, Script, Slot};
+use super::liveness::LiveVariables;
+use crate::model::sdag::{Scope, SdagProgram, StackSlot};
 use crate::model::{Chare, Method, Shape};
 
-/// Leaves out what is known to be `Copy`. Has the unnamed fields of a scope too.
+/// The variables that may hold a value at one point of the program.
+///
+/// Unnamed parameters are included. Variables known to be `Copy` are not, since they need no drop.
 #[derive(Clone)]
-pub struct Held {
-    /// For each field of each scope.
+pub struct MaybeInitialised {
+    /// Whether each field of each scope is known to be `Copy`.
     are_copy: Rc<BTreeMap<Scope, Vec<bool>>>,
-    slots: BTreeMap<Slot, Scope>,
+    slots: BTreeMap<StackSlot, Scope>,
 }
 
-impl Held {
-    pub fn new(chare: &Chare, script: &Script) -> Self {
+impl MaybeInitialised {
+    pub fn new(chare: &Chare, sdag: &SdagProgram) -> Self {
         let entries = chare.sdag_entries().map(|(number, it)| (Scope::Entry(number), are_copy(it)));
         let triggers = chare.triggers().map(|(number, it)| (Scope::Trigger(number), are_copy(it)));
-        let loops = script.loop_variables.iter().enumerate();
+        let loops = sdag.loop_variables.iter().enumerate();
         let loops = loops.map(|(number, it)| (Scope::For(number), vec![it.ty.is_copy()]));
         Self {
             are_copy: Rc::new(entries.chain(triggers).chain(loops).collect()),
@@ -30,32 +32,32 @@ impl Held {
     pub fn enter(&mut self, scope: Scope, depth: usize) {
         let are_copy = &self.are_copy[&scope];
         let fields = (0..are_copy.len()).filter(|&field| !are_copy[field]);
-        self.slots.extend(fields.map(|field| (Slot { depth, field }, scope)));
+        self.slots.extend(fields.map(|field| (StackSlot { depth, field }, scope)));
     }
 
-    /// Leaves all but the first `depth` scopes.
+    /// Forgets the variables of all but the outermost `depth` scopes.
     pub fn leave(&mut self, depth: usize) {
         self.slots.retain(|slot, _| slot.depth < depth);
     }
 
-    pub fn remove(&mut self, slot: Slot) {
+    pub fn remove(&mut self, slot: StackSlot) {
         self.slots.remove(&slot);
     }
 
-    /// Removes and returns those that are not `live`.
-    pub fn take_dead(&mut self, live: &Live) -> Vec<(Slot, Scope)> {
+    /// Removes and returns the variables that are not `live`.
+    pub fn take_dead(&mut self, live: &LiveVariables) -> Vec<(StackSlot, Scope)> {
         let all = std::mem::take(&mut self.slots).into_iter();
-        let (kept, dead): (Vec<_>, _) = all.partition(|&(slot, _)| live.mention(slot).is_some());
+        let (kept, dead): (Vec<_>, _) = all.partition(|&(slot, _)| live.next_use(slot).is_some());
         self.slots.extend(kept);
         dead
     }
 
-    /// Joins a path that runs instead of this one.
+    /// Merges in an alternative path. A variable may hold a value if it may after either path.
     pub fn or(&mut self, other: Self) {
         self.slots.extend(other.slots);
     }
 
-    /// Joins a path that runs as well as this one.
+    /// Merges in a concurrent path. A variable may hold a value only if it may after both paths.
     pub fn and(&mut self, other: &Self) {
         self.slots.retain(|slot, _| other.slots.contains_key(slot));
     }

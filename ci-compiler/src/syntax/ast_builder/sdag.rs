@@ -1,29 +1,29 @@
-//! Nests the clauses of an SDAG body into statements.
+//! Builds the AST of an SDAG body, by nesting the grammar's flat run of clauses into statements.
 //!
-//! After one mistake the nesting is a guess, so only a body's first is reported.
+//! After an error the nesting would be a guess, so only the first error of a body is reported.
 
 use std::iter::Peekable;
 
 use pest::iterators::Pairs;
 
-use super::Reader;
+use super::AstBuilder;
 use crate::diagnostic::Diagnostic;
 use crate::source::Span;
+use crate::syntax::ast::{ForInit, Statement, Trigger, When};
 use crate::syntax::grammar::{Pair, Rule, children, optional, required};
-use crate::syntax::tree::{Start, Statement, Trigger, When};
 
 /// Bounds the depth of a body's tree, which later phases walk recursively.
 const MAX_DEPTH: usize = 64;
 
-/// Each opens a scope, and a name is looked for in them all.
+/// Limits the triggers of one `when`, since each opens a scope that name lookup must search.
 const MAX_TRIGGERS: usize = 64;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
-/// What is left of a list. A clause without braces takes its body from here.
+/// The clauses that remain in a list. A clause without braces takes its body from them.
 type Rest<'a> = Peekable<Pairs<'a, Rule>>;
 
-impl Reader<'_> {
+impl AstBuilder<'_> {
     pub(super) fn sdag(&mut self, body: &Pair) -> Vec<Statement> {
         let statements = match optional(body, Rule::list) {
             Some(list) => self.list(&list, 0),
@@ -102,7 +102,7 @@ impl Reader<'_> {
         })
     }
 
-    /// What a clause begins with, or why the text is not a clause.
+    /// Returns the node that a clause begins with, or the error if the text is not a clause.
     fn head<'p>(&self, clause: &Pair<'p>) -> Result<Pair<'p>> {
         if clause.as_rule() == Rule::stray {
             return Err(self.explanation(clause, Rule::clause));
@@ -158,11 +158,11 @@ impl Reader<'_> {
         })
     }
 
-    fn start(&mut self, head: &Pair) -> Option<Start> {
+    fn start(&mut self, head: &Pair) -> Option<ForInit> {
         let Some(variable) = optional(head, Rule::for_variable) else {
-            return optional(head, Rule::for_first).map(|first| Start::Code(self.code(&first)));
+            return optional(head, Rule::for_first).map(|first| ForInit::Code(self.code(&first)));
         };
-        Some(Start::Variable {
+        Some(ForInit::Variable {
             ty: Box::new(self.ty(&required(&variable, Rule::ty))),
             name: self.name(&required(&variable, Rule::name)),
             value: self.code(&variable),
@@ -173,7 +173,7 @@ impl Reader<'_> {
         self.span(&required(parent, Rule::code))
     }
 
-    /// The word, or the brace, that a clause begins with.
+    /// Returns the span of the word, or the brace, that a clause begins with.
     fn keyword(&self, clause: &Pair) -> Span {
         let (start, text) = (clause.as_span().start(), clause.as_str());
         let len = text.len() - text.trim_start_matches(|c: char| c.is_ascii_alphabetic()).len();

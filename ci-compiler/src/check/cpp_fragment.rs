@@ -1,4 +1,8 @@
-//! Names the methods that stand for the C++ inside SDAG, and finds the words that it mentions.
+//! Handles fragments of C++ inside SDAG. Each becomes a stub: a trait method that the user writes
+//! in Rust.
+//!
+//! The C++ is never parsed. This module names the stubs, and finds the words that may be SDAG
+//! variables.
 
 use std::collections::HashMap;
 
@@ -6,48 +10,48 @@ use heck::ToSnakeCase;
 use proc_macro2::Ident;
 use quote::format_ident;
 
-use super::claims::Claims;
+use super::name_allocator::NameAllocator;
 
-/// The names of one entry's methods.
+/// A generator of names for the stubs of one SDAG entry.
 pub struct StubNames {
     entry: Ident,
     /// How many statements of each keyword have been named.
     counts: HashMap<&'static str, usize>,
 }
 
-/// A statement that has code, such as `run_for_2`.
-pub struct Stem(Ident);
+/// The start of the names of one statement's stubs, such as `run_for_2`.
+pub struct StubPrefix(Ident);
 
 impl StubNames {
     pub fn new(entry: &Ident) -> Self {
         Self { entry: entry.clone(), counts: HashMap::new() }
     }
 
-    pub fn numbered(&mut self, keyword: &'static str) -> Stem {
+    pub fn numbered(&mut self, keyword: &'static str) -> StubPrefix {
         let count = self.counts.entry(keyword).or_default();
         *count += 1;
-        Stem(format_ident!("{}_{keyword}_{count}", self.entry))
+        StubPrefix(format_ident!("{}_{keyword}_{count}", self.entry))
     }
 
-    /// A block goes by its label, if that has any words.
-    pub fn serial(&mut self, label: Option<&str>) -> Stem {
+    /// Names a `serial` block after its label, or numbers it if the label has no words.
+    pub fn serial(&mut self, label: Option<&str>) -> StubPrefix {
         let words = label.unwrap_or_default().replace(|c: char| !c.is_ascii_alphanumeric(), " ");
         match words.to_snake_case() {
             words if words.is_empty() => self.numbered("serial"),
-            words => Stem(format_ident!("{}_{words}", self.entry)),
+            words => StubPrefix(format_ident!("{}_{words}", self.entry)),
         }
     }
 }
 
-impl Stem {
-    /// The method for one `part` of the statement, such as `_step`.
-    pub fn claim(&self, part: &str, claims: &mut Claims) -> Ident {
-        claims.claim(&format_ident!("{}{part}", self.0))
+impl StubPrefix {
+    /// Allocates the name of the stub for one `part` of the statement, such as `_step`.
+    pub fn allocate(&self, part: &str, allocator: &mut NameAllocator) -> Ident {
+        allocator.allocate(&format_ident!("{}{part}", self.0))
     }
 }
 
-/// The words that are not a member or the end of a path. Those in comments and strings count too,
-/// which costs the method a parameter at worst.
+/// Finds the words of C++ `code` that do not follow `.`, `->` or `::`. Words in comments and
+/// strings count too, which at worst gives the stub an extra parameter.
 pub fn free_words(code: &str) -> impl Iterator<Item = &str> {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let mut rest = code;

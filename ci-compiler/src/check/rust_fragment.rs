@@ -1,4 +1,5 @@
-//! Reads the Rust inside SDAG: checks its syntax, and finds the words that may be variables.
+//! Analyses a fragment of Rust inside SDAG: checks its syntax, and finds the identifiers that may
+//! be SDAG variables.
 
 use std::ops::Range;
 
@@ -9,34 +10,37 @@ use syn::{Block, Expr, Lit};
 use crate::diagnostic::Diagnostic;
 use crate::names;
 use crate::source::Span;
-use crate::syntax::tree::Name;
+use crate::syntax::ast::Name;
 
 /// syn can recurse once per token of a statement, as in `- - - x`. Code that could go deeper than
 /// this is left for rustc to check.
 const MAX_DEPTH: usize = 512;
 
-/// The scanner has bounded brackets already, but only as C reads comments and literals.
+/// The deepest that brackets may nest. The scanner has a limit too, but it reads comments and
+/// literals as C does, so it can see other brackets than Rust's lexer.
 const MAX_NESTING: usize = 64;
 
+/// The Rust syntax that a fragment must have.
 #[derive(Clone, Copy)]
-pub enum Syntax {
+pub enum FragmentSyntax {
     /// Statements within braces.
     Block,
     Expression,
 }
 
+/// What the analysis of one Rust fragment found.
 #[derive(Default)]
-pub struct Words {
-    /// Identifiers that are not a field, a method or the end of a path, and what format strings
-    /// capture.
+pub struct FragmentInfo {
+    /// The identifiers that may name a variable: those that are not a field, a method or a later
+    /// segment of a path, and those that format strings capture.
     pub free: Vec<Name>,
     /// Whether the text is just an integer literal without a suffix, perhaps negated.
     pub is_bare_integer: bool,
-    /// Where the literals are in the text.
+    /// The byte ranges of the literals in the text, in order.
     literals: Vec<Range<usize>>,
 }
 
-impl Words {
+impl FragmentInfo {
     /// Splits `text` at the line ends that are not inside a literal. Gives each part's offset too.
     pub fn lines<'t>(&self, text: &'t str) -> Vec<(usize, &'t str)> {
         let is_in_literal = |at: usize| {
@@ -54,7 +58,7 @@ impl Words {
     }
 
     fn collect(&mut self, tokens: TokenStream, span: Span) {
-        // The operator that the latest tokens spell, such as `..`.
+        // `operator` holds the punctuation just before the current token, such as `..`.
         let (mut operator, mut spacing) = (String::new(), Spacing::Alone);
         for token in tokens {
             let range = token.span().byte_range();
@@ -83,8 +87,8 @@ impl Words {
     }
 }
 
-/// `text` is what `span` holds.
-pub fn read(text: &str, span: Span, syntax: Syntax) -> Result<Words, Diagnostic> {
+/// Checks and analyses the fragment `text`, which is the source text of `span`.
+pub fn analyse(text: &str, span: Span, syntax: FragmentSyntax) -> Result<FragmentInfo, Diagnostic> {
     let tokens: TokenStream = text.parse().map_err(|error: proc_macro2::LexError| {
         let start = error.span().byte_range().start;
         Diagnostic::error(span.part(start..start), "this is not valid Rust")
@@ -100,15 +104,18 @@ pub fn read(text: &str, span: Span, syntax: Syntax) -> Result<Words, Diagnostic>
             Diagnostic::error(span, format!("this is not valid Rust: {error}"))
         })?;
     }
-    let mut words = Words { is_bare_integer: is_bare_integer(tokens.clone()), ..Words::default() };
+    let mut words = FragmentInfo {
+        is_bare_integer: is_bare_integer(tokens.clone()),
+        ..FragmentInfo::default()
+    };
     words.collect(tokens, span);
     Ok(words)
 }
 
-fn parse(tokens: TokenStream, syntax: Syntax) -> syn::Result<()> {
+fn parse(tokens: TokenStream, syntax: FragmentSyntax) -> syn::Result<()> {
     let parser = |input: ParseStream| match syntax {
-        Syntax::Block => input.parse::<Block>().map(drop),
-        Syntax::Expression => input.parse::<Expr>().map(drop),
+        FragmentSyntax::Block => input.parse::<Block>().map(drop),
+        FragmentSyntax::Expression => input.parse::<Expr>().map(drop),
     };
     parser.parse2(tokens)
 }
@@ -146,14 +153,14 @@ fn continues_a_name(operator: &str) -> bool {
         || operator.ends_with('\'')
 }
 
-/// How code spells a captured name: `{type}` is `r#type`.
+/// Returns the identifier that a format string's capture refers to: `{type}` refers to `r#type`.
 fn captured(name: &str) -> String {
     let may_be_keyword = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase());
     let raw = format!("r#{name}");
     if may_be_keyword && names::escaped(name) == raw { raw } else { name.to_owned() }
 }
 
-/// The names in `{name}` and `{:name$}`.
+/// Finds the names that a format string captures, as `{name}` or `{:name$}`.
 fn captures(literal: &str) -> impl Iterator<Item = &str> {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let after_brace =

@@ -1,6 +1,8 @@
-//! A post entry's parameters, which the trait only lends, as the regular entry needs them later.
+//! Rewrites a post entry to borrow its parameters, as its trait requires, because the regular entry
+//! needs them later.
 //!
-//! One that the user declares by value is cloned. One declared as a reference costs nothing.
+//! A parameter that the user declares by value is cloned. One declared as a reference costs
+//! nothing.
 
 use proc_macro2::{Ident, Span};
 use syn::spanned::Spanned;
@@ -8,7 +10,8 @@ use syn::{FnArg, ImplItemFn, Pat, parse_quote, parse_quote_spanned};
 
 use super::parameter::Parameter;
 
-/// Turns each by-value parameter into a reference, and clones it first thing if it is `needed`.
+/// Turns each by-value parameter into a reference. If `needed` accepts its pattern, the method
+/// starts by cloning it.
 pub fn borrow_parameters(method: &mut ImplItemFn, needed: impl Fn(&Pat) -> bool) {
     let mut clones = Vec::new();
     for (position, input) in method.sig.inputs.iter_mut().enumerate() {
@@ -17,14 +20,14 @@ pub fn borrow_parameters(method: &mut ImplItemFn, needed: impl Fn(&Pat) -> bool)
         if Parameter(parameter).is_reference() || Parameter(parameter).is_buffer() {
             continue;
         }
-        let lent = Ident::new(&format!("_lent{position}"), Span::mixed_site());
+        let borrowed = Ident::new(&format!("_lent{position}"), Span::mixed_site());
         let (pattern, ty) =
-            (std::mem::replace(&mut *parameter.pat, parse_quote!(#lent)), &parameter.ty);
+            (std::mem::replace(&mut *parameter.pat, parse_quote!(#borrowed)), &parameter.ty);
         let attributes = parameter.attrs.clone();
         parameter.attrs.retain(|attribute| attribute.path().is_ident("cfg"));
         if !matches!(pattern, Pat::Wild(_)) && needed(&pattern) {
             clones.push(
-                parse_quote!(#(#attributes)* let #pattern = ::core::clone::Clone::clone(#lent);),
+                parse_quote!(#(#attributes)* let #pattern = ::core::clone::Clone::clone(#borrowed);),
             );
         }
         *parameter.ty = parse_quote_spanned!(ty.span()=> &#ty);

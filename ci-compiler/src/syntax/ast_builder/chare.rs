@@ -1,12 +1,12 @@
-//! Chares and their entries.
+//! Builds the AST of chares, their template parameters and their entries.
 
-use super::Reader;
+use super::AstBuilder;
 use crate::diagnostic::Diagnostic;
-use crate::syntax::grammar::{Pair, Rule, children, optional, required};
-use crate::syntax::tree::{
+use crate::syntax::ast::{
     Attribute, Chare, ChareKind, Declaration, Entry, EntryInstance, Generic, GenericKind, Index,
     Name, Setting, Type, without_unit,
 };
+use crate::syntax::grammar::{Pair, Rule, children, optional, required};
 
 const MAX_RANK: u8 = 6;
 
@@ -14,14 +14,15 @@ const OPTIONS: [&str; 2] = ["migratable", "python"];
 
 const INDEX_HELP: &str = "write `[1D]` to `[6D]`, or a type of your own such as `[Key]`";
 
-impl Reader<'_> {
-    /// `outer` is the declaration that holds it. The readonlies inside come out beside it.
+impl AstBuilder<'_> {
+    /// Builds a chare. `outer` is the declaration node that contains it. The chare's readonlies are
+    /// returned as declarations of their own.
     pub(super) fn chare(&mut self, outer: &Pair, pair: &Pair) -> Vec<Declaration> {
         let Some(members) = optional(pair, Rule::members) else {
-            return vec![self.mention(pair)];
+            return vec![self.bodiless_chare(pair)];
         };
         if let Some(arguments) = optional(pair, Rule::arguments) {
-            self.refuse(&arguments, "template specialisations");
+            self.reject(&arguments, "template specialisations");
         }
         let kind = match required(pair, Rule::chare_keyword).as_str() {
             "mainchare" => ChareKind::Main,
@@ -52,10 +53,10 @@ impl Reader<'_> {
                 chare.entries.push(self.entry(&member, &inner));
                 continue;
             }
-            match self.small(&member, &inner) {
+            match self.leaf(&member, &inner) {
                 Some(Declaration::Init(init)) => chare.inits.push(init),
                 Some(Declaration::Readonly(mut readonly)) => {
-                    if readonly.path.plain().is_some() {
+                    if readonly.path.as_ident().is_some() {
                         readonly.path.segments.insert(0, chare.name.text.clone());
                     }
                     declarations.push(Declaration::Readonly(readonly));
@@ -67,8 +68,9 @@ impl Reader<'_> {
         declarations
     }
 
-    /// A chare without a body.
-    fn mention(&mut self, pair: &Pair) -> Declaration {
+    /// Builds a chare declaration that has no body: a forward declaration or a template
+    /// instantiation.
+    fn bodiless_chare(&mut self, pair: &Pair) -> Declaration {
         let path = self.path(&required(pair, Rule::path));
         match optional(pair, Rule::arguments) {
             Some(_) => Declaration::Instance(Type::named(path, self.arguments(pair))),
@@ -117,7 +119,7 @@ impl Reader<'_> {
         Err(Diagnostic::error(self.span(option), message).help(INDEX_HELP))
     }
 
-    /// The parameters of the `template` line in `outer`, if it has one.
+    /// Builds the parameters of the `template` line in `outer`, if it has one.
     pub(super) fn generics(&mut self, outer: &Pair) -> Vec<Generic> {
         let all = children(outer, Rule::template).flat_map(|it| children(&it, Rule::generic));
         all.map(|generic| self.generic(&generic)).collect()
@@ -162,7 +164,7 @@ impl Reader<'_> {
     }
 
     fn entry(&mut self, member: &Pair, pair: &Pair) -> Entry {
-        self.refuse_unsupported(pair);
+        self.reject_unsupported(pair);
         Entry {
             docs: self.docs(member, pair),
             generics: self.generics(member),

@@ -1,14 +1,15 @@
-//! The syntax tree: what a file says, before any name is looked up.
+//! The abstract syntax tree (AST): what a file declares, before any name is resolved.
 
 mod sdag;
 mod types;
 
 use std::rc::Rc;
 
-pub use self::sdag::{Start, Statement, Trigger, When};
+pub use self::sdag::{ForInit, Statement, Trigger, When};
 pub use self::types::{Argument, Mutability, Path, Type, without_unit};
 use crate::source::Span;
 
+/// An identifier and its span.
 pub struct Name {
     pub text: String,
     pub span: Span,
@@ -17,15 +18,16 @@ pub struct Name {
 /// The namespaces around a declaration, outermost first.
 pub type Namespace = Rc<[String]>;
 
+/// A `module` or `mainmodule` declaration.
 pub struct Module {
     pub name: Name,
     pub imports: Vec<Name>,
-    /// In source order.
+    /// The declarations in source order, each with its namespace.
     pub declarations: Vec<(Namespace, Declaration)>,
 }
 
 impl Module {
-    /// Whether it declares a template chare or message of this qualified name.
+    /// Whether the module declares a template chare or message of this qualified name.
     pub fn has_template(&self, path: &str) -> bool {
         self.declarations.iter().any(|(namespace, declaration)| match declaration {
             Declaration::Chare(Chare { name, generics, .. })
@@ -37,6 +39,7 @@ impl Module {
     }
 }
 
+/// A declaration directly inside a module or a namespace.
 pub enum Declaration {
     Readonly(Readonly),
     Init(Init),
@@ -44,7 +47,7 @@ pub enum Declaration {
     Chare(Chare),
     /// `extern chare X;` or `chare X;`, which is declared in full somewhere else.
     Forward(String),
-    /// `array [1D] X<int>;`
+    /// An instantiation of a template chare, such as `array [1D] X<int>;`.
     Instance(Type),
     EntryInstance(EntryInstance),
     /// `using a::B;`
@@ -53,34 +56,37 @@ pub enum Declaration {
     UsingNamespace(Path),
 }
 
-/// `initnode` or `initproc`
+/// An `initnode` or `initproc` declaration.
 pub struct Init {
-    pub per: Per,
+    pub scope: InitScope,
     pub path: Path,
     pub arguments: Vec<Argument>,
 }
 
-/// How often a function runs at start-up.
+/// Whether a start-up function runs once in each process or once on each PE.
 #[derive(Clone, Copy)]
-pub enum Per {
+pub enum InitScope {
     Process,
     Pe,
 }
 
+/// A `readonly` declaration.
 pub struct Readonly {
     pub docs: Vec<String>,
     pub ty: Type,
-    /// With the chare that it is declared in, if any.
+    /// The variable's name, qualified by its chare if it is declared in one.
     pub path: Path,
     pub dimensions: Vec<Dimension>,
 }
 
+/// A `message` declaration.
 pub struct Message {
     pub generics: Vec<Generic>,
     pub name: Name,
     pub fields: Vec<Field>,
 }
 
+/// A field in a `message` declaration.
 pub struct Field {
     pub ty: Type,
     pub name: Name,
@@ -94,6 +100,7 @@ pub struct Generic {
     pub default: Option<Argument>,
 }
 
+/// What a template parameter stands for.
 pub enum GenericKind {
     Type,
     Pack,
@@ -101,6 +108,7 @@ pub enum GenericKind {
     FunctionPointer,
 }
 
+/// A `chare`, `mainchare`, `array`, `group` or `nodegroup` declaration with a body.
 pub struct Chare {
     pub docs: Vec<String>,
     pub generics: Vec<Generic>,
@@ -119,21 +127,22 @@ impl Chare {
     }
 }
 
-/// `extern entry void X f<int>(int);`
+/// An instantiation of an entry template, such as `extern entry void X f<int>(int);`.
 pub struct EntryInstance {
     pub chare: Type,
     pub name: Name,
     pub arguments: Vec<Argument>,
-
     pub parameters: Vec<Parameter>,
 }
 
+/// The index type of a chare array.
 pub enum Index {
-    /// From `[1D]` to `[6D]`. What is not an array has rank 1.
+    /// `[1D]` to `[6D]`. A chare that is not an array has rank 1.
     Rank(u8),
     Type(Type),
 }
 
+/// The keyword that a chare is declared with. `Singleton` is plain `chare`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ChareKind {
     Main,
@@ -149,31 +158,34 @@ impl ChareKind {
     }
 }
 
+/// An `entry` declaration: a constructor or an entry method.
 pub struct Entry {
     pub docs: Vec<String>,
     pub generics: Vec<Generic>,
     pub attributes: Vec<Attribute>,
-    /// Absent on a constructor.
+    /// The return type, which a constructor does not have.
     pub returns: Option<Type>,
     pub name: Name,
     pub parameters: Vec<Parameter>,
     pub stack_size: Option<Span>,
-    /// Present on an SDAG entry.
+    /// The SDAG body, if the entry has one.
     pub body: Option<Vec<Statement>>,
 }
 
+/// An entry attribute, such as `sync` or `aggregate(maxItems: 64)`.
 pub struct Attribute {
     pub name: Name,
     pub settings: Vec<Setting>,
 }
 
-/// `maxItems: 64`
+/// One setting of an attribute, such as `maxItems: 64`.
 pub struct Setting {
     pub key: Name,
-    /// Absent unless it is from 1 to `u32::MAX`.
+    /// The value, or `None` if it is not from 1 to `u32::MAX`.
     pub count: Option<u32>,
 }
 
+/// A parameter of an entry or of a `when` clause.
 pub struct Parameter {
     pub span: Span,
     pub transfer: Transfer,
@@ -184,37 +196,39 @@ pub struct Parameter {
     pub default: Option<Span>,
 }
 
-/// How a parameter travels.
+/// How a parameter's data is sent: serialised with the message, or by one of the zero-copy APIs.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Transfer {
     Marshalled,
-    /// `nocopy`
-    Viewed,
-    /// `nocopypost` or `nocopydevice`
+    /// `nocopy`: the receiver borrows the data.
+    NoCopy,
+    /// `nocopypost` or `nocopydevice`: the data goes into a buffer that the receiver posts.
     Posted,
 }
 
-/// Where a parameter's data can be.
+/// The kinds of memory that a parameter's data may be in.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Memory {
     Host,
-    /// `nocopydevice`
-    Anywhere,
+    /// Host or device memory, for a `nocopydevice` parameter.
+    HostOrDevice,
 }
 
-/// A pair of square brackets after a name.
+/// The square brackets after an array's name.
 pub struct Dimension {
     pub span: Span,
-    /// Absent if the brackets hold anything but integer arithmetic.
+    /// The length, or `None` if the brackets hold anything but integer arithmetic.
     pub length: Option<Expression>,
 }
 
+/// An array length, as integer arithmetic over numbers and names.
 pub enum Expression {
     Number(i64),
     Name(String),
     Binary(Box<Expression>, Operator, Box<Expression>),
 }
 
+/// A binary operator in an array length.
 #[derive(Clone, Copy)]
 pub enum Operator {
     Add,

@@ -1,4 +1,5 @@
-//! Says, in the user's words, why a declaration did not parse.
+//! Turns a parse failure into an "expected ..., found ..." diagnostic, in the terms of the `.ci`
+//! language.
 
 use std::ops::Range;
 
@@ -11,11 +12,11 @@ use crate::source::SourceFile;
 
 const TRANSFERS: [&str; 3] = ["nocopy", "nocopypost", "nocopydevice"];
 
-/// How far past the skipped text a mistake is looked for. pest reads all that it is given to make an
-/// error, so the whole rest of the file would make many mistakes take quadratic time.
+/// How many bytes past the skipped text are parsed again. pest reads all its input to build an
+/// error, so parsing the rest of the file for each error would take quadratic time.
 const LOOK_AHEAD: usize = 256;
 
-/// Explains why what recovery has `skipped` in the scanned `code` is not the `expected` kind of
+/// Explains why the range of `code` that error recovery `skipped` is not the `expected` kind of
 /// declaration.
 pub fn explain(file: &SourceFile, code: &str, skipped: Range<usize>, expected: Rule) -> Diagnostic {
     let start = skipped.start;
@@ -88,7 +89,7 @@ pub fn explain(file: &SourceFile, code: &str, skipped: Range<usize>, expected: R
     }
 }
 
-/// Advice on what begins with `first`.
+/// Returns advice for a common mistake, given the `first` token of the text that failed to parse.
 fn help(expected: Rule, first: &str) -> Option<&'static str> {
     match (expected, first) {
         (Rule::clause, "serial" | "atomic" | "when" | "overlap" | "case") => None,
@@ -131,7 +132,8 @@ fn keywords(expected: Rule) -> &'static [&'static str] {
     }
 }
 
-/// `None` for what is possible but would not help, such as the start of an unsupported construct.
+/// Describes an expected rule to the user. Returns `None` for one that would not help, such as the
+/// start of an unsupported construct.
 fn describe(rule: Rule) -> Option<&'static str> {
     Some(match rule {
         Rule::name

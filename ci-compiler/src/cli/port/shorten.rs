@@ -1,4 +1,5 @@
-//! Respells the paths of generated code as a person would write them in their own crate.
+//! Shortens the absolute paths of generated code to what a person would write, and collects the
+//! imports that this needs.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -8,16 +9,17 @@ use syn::visit_mut::{self, VisitMut};
 
 const PRELUDE: [&str; 4] = ["Box", "Option", "String", "Vec"];
 
-pub struct Tidier {
-    /// The names that the crate gives to things of its own, which no import may take.
+/// A formatter that shortens paths, and remembers the `use` declarations that they need.
+pub struct PathShortener {
+    /// The names of the crate's own items, which no import may shadow.
     taken: HashSet<Ident>,
-    /// By the module that they come from.
+    /// The imported names, by the module that they come from.
     imports: BTreeMap<String, BTreeSet<String>>,
-    /// The module that the code being tidied is in.
+    /// The module that contains the code being printed.
     module: Vec<Ident>,
 }
 
-impl Tidier {
+impl PathShortener {
     pub fn new(taken: HashSet<Ident>) -> Self {
         Self { taken, imports: BTreeMap::new(), module: Vec::new() }
     }
@@ -30,7 +32,7 @@ impl Tidier {
         prettyplease::unparse(&file)
     }
 
-    /// The `use` declarations for all that has been printed.
+    /// Returns the `use` declarations for all that has been printed.
     pub fn imports(&self) -> String {
         let line = |(module, names): (&String, &BTreeSet<String>)| match Vec::from_iter(
             names.iter().cloned(),
@@ -42,7 +44,7 @@ impl Tidier {
         self.imports.iter().map(line).collect()
     }
 
-    /// `::charmeuse::Cx` becomes `Cx`.
+    /// Turns `::charmeuse::Cx` into `Cx` and records the import, unless the name is taken.
     fn import(&mut self, path: &mut syn::Path) {
         let mut words: Vec<_> = path.segments.iter().map(|it| it.ident.to_string()).collect();
         let (Some(name), Some(last)) = (words.pop(), path.segments.last()) else { return };
@@ -58,7 +60,7 @@ impl Tidier {
         *path = parse_quote!(#last);
     }
 
-    /// `super::super::a::X` becomes `X` in the module `a`, and `crate::a::X` elsewhere.
+    /// Turns `super::super::a::X` into `X` within the module `a`, and into `crate::a::X` elsewhere.
     fn localise(&self, path: &mut syn::Path) {
         let segments: Vec<_> = path.segments.iter().skip_while(|it| it.ident == "super").collect();
         let (outer, inner) = segments.split_at(self.module.len().min(segments.len() - 1));
@@ -69,7 +71,7 @@ impl Tidier {
     }
 }
 
-impl VisitMut for Tidier {
+impl VisitMut for PathShortener {
     fn visit_path_mut(&mut self, path: &mut syn::Path) {
         if path.leading_colon.is_some() {
             self.import(path);

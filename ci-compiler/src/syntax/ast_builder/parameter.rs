@@ -1,21 +1,22 @@
-//! Parameters, with their types and lengths.
+//! Builds the AST of parameters, types, template arguments and array lengths.
 
-use super::Reader;
+use super::AstBuilder;
 use crate::diagnostic::Diagnostic;
-use crate::syntax::grammar::{Pair, Rule, children, optional, required};
-use crate::syntax::tree::{
+use crate::syntax::ast::{
     Argument, Dimension, Expression, Memory, Mutability, Operator, Parameter, Path, Transfer, Type,
     without_unit,
 };
+use crate::syntax::grammar::{Pair, Rule, children, optional, required};
 
 /// Bounds the depth of an expression's tree, which later phases walk recursively.
 const MAX_OPERATORS: usize = 64;
 
-/// As many as C++ promises. Each one's name is compared with the others'.
+/// The most parameters of one entry, which is the least that C++ guarantees. Naming them takes
+/// quadratic time.
 const MAX_PARAMETERS: usize = 256;
 
-impl Reader<'_> {
-    /// The parameters among the children of `parent`, of which `(void)` has none.
+impl AstBuilder<'_> {
+    /// Builds the parameters among the children of `parent`. `(void)` gives none.
     pub(super) fn parameters(&mut self, parent: &Pair) -> Vec<Parameter> {
         let all: Vec<_> = children(parent, Rule::parameter).collect();
         if let Some(extra) = all.get(MAX_PARAMETERS) {
@@ -29,12 +30,12 @@ impl Reader<'_> {
     }
 
     fn parameter(&mut self, pair: &Pair) -> Parameter {
-        self.refuse_unsupported(pair);
+        self.reject_unsupported(pair);
         let (transfer, memory) = match optional(pair, Rule::transfer).map(|it| it.as_str()) {
             None => (Transfer::Marshalled, Memory::Host),
-            Some("nocopy") => (Transfer::Viewed, Memory::Host),
+            Some("nocopy") => (Transfer::NoCopy, Memory::Host),
             Some("nocopypost") => (Transfer::Posted, Memory::Host),
-            Some(_) => (Transfer::Posted, Memory::Anywhere),
+            Some(_) => (Transfer::Posted, Memory::HostOrDevice),
         };
         Parameter {
             span: self.span(pair),
@@ -58,7 +59,7 @@ impl Reader<'_> {
                 (Rule::path, _) => ty.path = self.path(&child),
                 (Rule::arguments, _) => ty.arguments = self.arguments(pair),
                 (Rule::star, _) => ty.pointers += 1,
-                // A second `&` makes it a value that moves.
+                // `&&` is an rvalue reference, which is treated as a value.
                 (Rule::reference, _) => ty.is_reference = !ty.is_reference,
                 (Rule::pack, _) => ty.is_pack = true,
                 // A `const` after the star is the pointer's own.
@@ -71,7 +72,7 @@ impl Reader<'_> {
         ty
     }
 
-    /// The template arguments among the children of `parent`.
+    /// Builds the template arguments among the children of `parent`.
     pub(super) fn arguments(&mut self, parent: &Pair) -> Vec<Argument> {
         let all = children(parent, Rule::arguments).flat_map(|it| children(&it, Rule::argument));
         all.filter_map(|argument| self.argument(&argument)).collect()
@@ -87,7 +88,7 @@ impl Reader<'_> {
                 Argument::Number(sign * self.number(&required(&inner, Rule::number)), span)
             }
             _ => {
-                self.refuse(pair, "strings and fractions as template arguments");
+                self.reject(pair, "strings and fractions as template arguments");
                 return None;
             }
         })

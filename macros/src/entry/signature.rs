@@ -1,20 +1,21 @@
-//! The checks that need no `.ci` file. Type aliases get the benefit of the doubt.
+//! Checks the signature of an `#[entry]` method, as far as that needs no `.ci` file. A type that
+//! could be an alias for the right one is accepted.
 
 use syn::{GenericParam, ReceiverKind, Signature};
 
 use super::Errors;
-use super::form::Form;
+use super::form::{EntryForm, is_constructor};
 use super::parameter::{self, Access, Parameter};
 
-/// Which context a method takes, and whether it has a `self`.
+/// The kind of an annotated method, which decides its context type and whether it takes `self`.
 #[derive(Clone, Copy)]
-enum Kind {
+enum MethodKind {
     Constructor,
     Regular,
     Threaded,
 }
 
-pub fn check(signature: &Signature, form: &Form, errors: &mut Errors) {
+pub fn check(signature: &Signature, form: &EntryForm, errors: &mut Errors) {
     let kind = kind(signature, form, errors);
     let generic = "an entry cannot be generic: the `.ci` file fixes its types";
     if signature.generics.params.iter().any(|it| !matches!(it, GenericParam::Lifetime(_))) {
@@ -27,27 +28,19 @@ pub fn check(signature: &Signature, form: &Form, errors: &mut Errors) {
     check_cx(signature, kind, errors);
 }
 
-/// Whether the method is `new`, or an overload of it. An entry too can have a name like `new_step`.
-pub fn is_constructor(signature: &Signature) -> bool {
-    let could_be_entry = signature.receiver().is_some()
-        || signature.asyncness.is_some()
-        || parameter::all(signature).any(|it| it.is_async_cx() || it.is_post());
-    signature.ident == "new" || (signature.ident.to_string().starts_with("new_") && !could_be_entry)
-}
-
-/// What the method is or, after an error, what it was probably meant to be.
-fn kind(signature: &Signature, form: &Form, errors: &mut Errors) -> Kind {
+/// Returns the method's kind or, after an error, the kind that was probably meant.
+fn kind(signature: &Signature, form: &EntryForm, errors: &mut Errors) -> MethodKind {
     let (kind, what) = match form {
-        _ if is_constructor(signature) => (Kind::Constructor, "a constructor"),
-        Form::Post => (Kind::Regular, "a post entry"),
-        _ if signature.asyncness.is_some() => return Kind::Threaded,
+        _ if is_constructor(signature) => (MethodKind::Constructor, "a constructor"),
+        EntryForm::Post => (MethodKind::Regular, "a post entry"),
+        _ if signature.asyncness.is_some() => return MethodKind::Threaded,
         _ if signature.receiver().is_none()
             && parameter::all(signature).any(|it| it.is_async_cx()) =>
         {
             errors.add(signature.fn_token, "an entry that takes `AsyncCx` is an `async fn`");
-            return Kind::Threaded;
+            return MethodKind::Threaded;
         }
-        _ => return Kind::Regular,
+        _ => return MethodKind::Regular,
     };
     if let Some(keyword) = signature.asyncness {
         errors.add(keyword, format!("{what} cannot be `async`: it runs to its end once it starts"));
@@ -55,22 +48,22 @@ fn kind(signature: &Signature, form: &Form, errors: &mut Errors) -> Kind {
     kind
 }
 
-fn check_receiver(signature: &Signature, kind: Kind, errors: &mut Errors) {
+fn check_receiver(signature: &Signature, kind: MethodKind, errors: &mut Errors) {
     let message = "an entry takes `&mut self` first, or `&self` in a nodegroup";
     match (signature.receiver(), kind) {
-        (None, Kind::Constructor | Kind::Threaded) => {}
-        (Some(receiver), Kind::Constructor) => {
+        (None, MethodKind::Constructor | MethodKind::Threaded) => {}
+        (Some(receiver), MethodKind::Constructor) => {
             errors.add(receiver, "`new` makes the chare, so it has no `self`")
         }
-        (Some(receiver), Kind::Threaded) => {
+        (Some(receiver), MethodKind::Threaded) => {
             let message = "an async entry has no `self`, as other entries run while it waits; \
                 take `cx: &AsyncCx<Self>` first, and reach the chare with `cx.with(|this| ...)`";
             errors.add(receiver, message);
         }
-        (None, Kind::Regular) => {
+        (None, MethodKind::Regular) => {
             errors.add(&signature.ident, format!("{message}; the constructor is `new`"))
         }
-        (Some(receiver), Kind::Regular) => {
+        (Some(receiver), MethodKind::Regular) => {
             if matches!(receiver.kind, ReceiverKind::Value) {
                 errors.add(receiver, message);
             }
@@ -78,12 +71,12 @@ fn check_receiver(signature: &Signature, kind: Kind, errors: &mut Errors) {
     }
 }
 
-fn check_cx(signature: &Signature, kind: Kind, errors: &mut Errors) {
+fn check_cx(signature: &Signature, kind: MethodKind, errors: &mut Errors) {
     let (wanted, other) = match (kind, signature.receiver()) {
         // The error about `self` has said what to take.
-        (Kind::Threaded, Some(_)) => return,
-        (Kind::Threaded, None) => ("AsyncCx", "Cx"),
-        (Kind::Constructor | Kind::Regular, _) => ("Cx", "AsyncCx"),
+        (MethodKind::Threaded, Some(_)) => return,
+        (MethodKind::Threaded, None) => ("AsyncCx", "Cx"),
+        (MethodKind::Constructor | MethodKind::Regular, _) => ("Cx", "AsyncCx"),
     };
     let place = if signature.receiver().is_some() { "right after `self`" } else { "first" };
     let mut parameters = parameter::all(signature);

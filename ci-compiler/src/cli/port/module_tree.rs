@@ -1,27 +1,29 @@
-//! The modules of a ported crate, and the laying out of their items.
+//! Holds the items of a ported crate by module, and prints them with blank lines between.
 
 use std::collections::BTreeMap;
 
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
-use super::tidy::Tidier;
+use super::shorten::PathShortener;
 
+/// One module of the ported crate, with its items and its child modules.
 #[derive(Default)]
-pub struct Outline {
-    /// `use` declarations, which are printed without gaps.
+pub struct ModuleTree {
+    /// The `use` declarations, which are printed without blank lines.
     pub imports: TokenStream,
     items: Vec<Item>,
     children: BTreeMap<Ident, Self>,
 }
 
+/// An item of a module. An `impl` is kept in parts, so that blank lines can go between its members.
 enum Item {
     Plain(TokenStream),
-    /// An `impl` up to its brace, and what is in it.
+    /// The head of an `impl` up to its brace, and its members.
     Impl(TokenStream, Vec<TokenStream>),
 }
 
-impl Outline {
+impl ModuleTree {
     pub fn module(&mut self, path: &[Ident]) -> &mut Self {
         path.iter().fold(self, |outer, name| outer.children.entry(name.clone()).or_default())
     }
@@ -34,14 +36,14 @@ impl Outline {
         self.items.push(Item::Impl(head, members.into_iter().collect()));
     }
 
-    /// The module at `path`, with blank lines between its items.
-    pub fn print(self, path: &[Ident], tidier: &mut Tidier) -> String {
-        let mut parts = vec![tidier.print(path, self.imports)];
-        parts.extend(self.items.into_iter().map(|item| item.print(path, tidier)));
+    /// Formats this module, which is at `path`, with blank lines between its items.
+    pub fn print(self, path: &[Ident], shortener: &mut PathShortener) -> String {
+        let mut parts = vec![shortener.print(path, self.imports)];
+        parts.extend(self.items.into_iter().map(|item| item.print(path, shortener)));
         for (name, mut child) in self.children {
             let imports = child.imports;
             child.imports = quote!(use super::*; #imports);
-            let inside = child.print(&[path, std::slice::from_ref(&name)].concat(), tidier);
+            let inside = child.print(&[path, std::slice::from_ref(&name)].concat(), shortener);
             let indent = |line: &str| format!("    {line}").trim_end().to_owned() + "\n";
             parts.push(format!(
                 "pub mod {name} {{\n{}}}\n",
@@ -54,20 +56,20 @@ impl Outline {
 }
 
 impl Item {
-    fn print(self, module: &[Ident], tidier: &mut Tidier) -> String {
+    fn print(self, module: &[Ident], shortener: &mut PathShortener) -> String {
         let (head, members) = match self {
-            Self::Plain(item) => return tidier.print(module, item),
+            Self::Plain(item) => return shortener.print(module, item),
             Self::Impl(head, members) if members.is_empty() => {
-                return tidier.print(module, quote!(#head {}));
+                return shortener.print(module, quote!(#head {}));
             }
             Self::Impl(head, members) => (head, members),
         };
         let inside = |member| {
-            let whole = tidier.print(module, quote!(impl Any { #member }));
+            let whole = shortener.print(module, quote!(impl Any { #member }));
             whole["impl Any {\n".len()..whole.len() - "}\n".len()].to_owned()
         };
         let members: Vec<_> = members.into_iter().map(inside).collect();
-        let empty = tidier.print(module, quote!(#head {}));
+        let empty = shortener.print(module, quote!(#head {}));
         format!("{}\n{}}}\n", empty.trim_end().trim_end_matches('}'), members.join("\n"))
     }
 }

@@ -1,16 +1,17 @@
-//! Readonlies, start-up functions, messages, and what only C++ needs.
+//! Builds the AST of the declarations that contain no others: readonlies, start-up functions and
+//! messages. Those that only C++ needs get a warning.
 
-use super::Reader;
+use super::AstBuilder;
 use crate::diagnostic::Diagnostic;
+use crate::syntax::ast::{Declaration, Field, Init, InitScope, Message, Readonly};
 use crate::syntax::grammar::{Pair, Rule, children, optional, required};
-use crate::syntax::tree::{Declaration, Field, Init, Message, Per, Readonly};
 
 const LOOKUP_HELP: &str = "types are looked up in the Rust module that calls `include_ci!`";
 const PUPABLE_HELP: &str = "send an enum of the types that a parameter can have";
 
-impl Reader<'_> {
-    /// `outer` is the declaration or the member that holds it.
-    pub(super) fn small(&mut self, outer: &Pair, pair: &Pair) -> Option<Declaration> {
+impl AstBuilder<'_> {
+    /// Builds one such declaration. `outer` is the declaration or member node that contains it.
+    pub(super) fn leaf(&mut self, outer: &Pair, pair: &Pair) -> Option<Declaration> {
         let help = match pair.as_rule() {
             Rule::readonly => return Some(Declaration::Readonly(self.readonly(outer, pair))),
             Rule::init => return Some(Declaration::Init(self.init(pair))),
@@ -39,20 +40,20 @@ impl Reader<'_> {
     }
 
     fn init(&mut self, pair: &Pair) -> Init {
-        self.refuse_unsupported(pair);
+        self.reject_unsupported(pair);
         let keyword = required(pair, Rule::init_keyword);
         if keyword.as_str() == "initcall" {
             let warning = Diagnostic::warning(self.span(&keyword), "`initcall` is deprecated");
             self.diagnostics.push(warning.help("write `initnode`, which means the same"));
         }
         Init {
-            per: if keyword.as_str() == "initproc" { Per::Pe } else { Per::Process },
+            scope: if keyword.as_str() == "initproc" { InitScope::Pe } else { InitScope::Process },
             path: self.path(&required(pair, Rule::path)),
             arguments: self.arguments(pair),
         }
     }
 
-    /// `None` for an instance of a template, which Rust needs no word of.
+    /// Builds a message. Returns `None` for a template instantiation, which Rust does not need.
     fn message(&mut self, outer: &Pair, pair: &Pair) -> Option<Message> {
         let mut fields = Vec::new();
         if let Some(list) = optional(pair, Rule::fields) {
