@@ -166,7 +166,7 @@ fn info_lists_providers_tables_and_the_way_to_each_peer() {
     for phrase in [
         "\nprovider ucx: UCX 1.",
         "\n  messages v1, messages v1 (ordered), transfers v1, tagged v1, segments v1, registrations v1\n",
-        ": PEs 0 to 1\n  to processes 1 to 2, by ucx: a shared-memory lane, posix/memory",
+        ": PEs 0 to 1\n  to processes 1 to 2, by ucx: a shared-memory ring, posix/memory",
         ": PEs 4 to 5\n  to processes 0 to 1, by ucx: ",
         "\npassed\n",
     ] {

@@ -1,8 +1,9 @@
-//! What a buffer may hold.
+//! The types that a buffer may hold, and their description at run time.
 
 use std::any::{TypeId, type_name};
 
-use super::pool::PAGE;
+/// The size of a page, which is the largest alignment that an element may have.
+pub(crate) const PAGE: usize = 4 << 10;
 
 /// Data that can be moved as bytes: no pointers, no padding, and any bits are a value.
 ///
@@ -19,16 +20,20 @@ pub trait Plain: bytemuck::Pod + Send + Sync {}
 #[diagnostic::do_not_recommend]
 impl<T: bytemuck::Pod + Send + Sync> Plain for T {}
 
-/// A [`Plain`] type, known at run time.
+/// The description of a [`Plain`] type, for code that does not know the type statically.
 #[derive(Debug)]
 pub struct ElementType {
+    /// The type's identity.
     pub id: TypeId,
     name: fn() -> &'static str,
+    /// The size of one element, which is not zero.
     pub size: usize,
+    /// The alignment of an element, which is at most a page.
     pub align: usize,
 }
 
 impl ElementType {
+    /// The description of `T`. It does not compile if a buffer cannot hold `T`.
     pub const fn of<T: Plain>() -> &'static Self {
         &const {
             assert!(size_of::<T>() > 0, "a buffer cannot hold a zero-sized type");
@@ -42,13 +47,14 @@ impl ElementType {
         }
     }
 
+    /// The type's full name.
     pub fn name(&self) -> &'static str {
         (self.name)()
     }
 
     /// The size of `len` elements.
     #[track_caller]
-    pub(super) fn bytes(&self, len: usize) -> usize {
+    pub(crate) fn bytes(&self, len: usize) -> usize {
         len.checked_mul(self.size).expect("the buffer is larger than the address space")
     }
 }

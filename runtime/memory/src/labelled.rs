@@ -11,8 +11,8 @@ use parking_lot::RwLock;
 use serde::de::{DeserializeSeed, Visitor};
 use serde::{Deserializer, Serialize, Serializer};
 
-use super::element::{ElementType, short_name};
-use super::scoped::Scoped;
+use crate::element::{ElementType, short_name};
+use crate::scoped::Scoped;
 
 thread_local!(static LABELLING: Scoped<()> = const { Scoped::new() });
 

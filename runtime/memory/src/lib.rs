@@ -1,71 +1,78 @@
-//! Memory that moves through the runtime, behind safe types.
+//! The memory that moves through [Charmeuse](https://docs.rs/charmeuse), behind safe types.
 //!
-//! `Storage` owns or borrows memory. [`Sink`] and [`Source`] are the untyped
-//! exclusive and shared handles to it that the upper layers work with; [`Buffer`] and
-//! [`SendBuffer`] are their typed faces. A `FieldStore` is one side of a field.
+//! Programs depend on `charmeuse`, which re-exports the stable part of this crate. The rest is for
+//! Charmeuse's other crates, and can change in any release.
+//!
+//! | layer, from the top | holds |
+//! |---|---|
+//! | `buffer`, `region`, `field_store` | [`Buffer`], [`SendBuffer`], [`Region`], and one side of a field |
+//! | `handles` | [`Sink`] and [`Source`], the untyped exclusive and shared handles to a storage |
+//! | `storage` | some initialised memory, and whatever owns it |
+//! | `pool`, `heap`, [`device`] | where memory comes from |
+//!
+//! # Invariants
+//!
+//! - A storage is written only through a [`Sink`], which is its only handle.
+//! - No safety rests on a destructor: a forgotten handle just keeps its memory for ever.
+//! - The job's other processes are trusted to keep what they have lent unchanged until it returns.
+//!
+//! The crate also has the other `unsafe` building blocks of the runtime: [`Task`], [`TaskQueue`],
+//! [`SharedWords`], [`Scoped`] and [`FastAny`].
 
-#![allow(unsafe_code, missing_docs)]
+#![allow(unsafe_code)]
 
-mod as_slices;
-mod board;
-#[cfg(feature = "fields")]
-mod claims;
-mod copying;
-mod crew;
+mod buffer;
+mod chunks;
 pub mod device;
-mod device_buffer;
+mod device_copy;
 mod element;
+mod fast_any;
+#[cfg(feature = "fields")]
+mod field_store;
+mod handles;
 mod heap;
+mod idle_blocks;
 mod labelled;
-mod owned;
+mod lockfree;
 mod packing;
-mod parts;
-mod place;
+mod parallel_copy;
+#[cfg(feature = "fields")]
+mod pending_copies;
 mod pool;
-mod recent;
 mod region;
 mod scoped;
-mod section;
-mod shared;
+mod selection;
 mod storage;
-#[cfg(feature = "fields")]
-mod store;
 mod strides;
 mod task;
-mod typed;
+mod task_queue;
 mod view;
-mod words;
+mod words_cache;
 
+pub use buffer::*;
+pub use chunks::SinkChunks;
+pub use device_copy::DeviceCopy;
+pub use element::{ElementType, Plain, short_name};
+pub use fast_any::{FastAny, downcast_mut, downcast_rc, downcast_ref};
 #[cfg(feature = "fields")]
-pub use claims::PendingCopies;
-pub use copying::DeviceCopy;
-pub use crew::ParallelCopier;
-pub use device_buffer::{DeviceBuffer, DeviceSendBuffer};
-pub use element::short_name;
-pub use element::{ElementType, Plain};
+pub use field_store::{FieldStore, FieldStoreError};
+pub use handles::{Sink, Source};
 pub use heap::{HeapBorrower, HeapKey, LoanId, PeerHeap, SharedHeap};
 pub use labelled::{Labelled, is_element_label, with_element_labels};
-pub use owned::OverflowPolicy;
-pub use owned::{Buffer, BufferExt};
+pub use lockfree::words::{AtomicOp, AtomicWidth, SharedMemory, SharedWords, WordAccess};
 pub use packing::{PackContext, PackMode, SinkSeed, SourceSeed, UnpackContext};
-pub use parts::SinkChunks;
-pub use place::{Anywhere, Memory, OnHost};
-pub use pool::BufferPool;
-pub use pool::Registrar;
-pub use recent::WordsCache;
+pub use parallel_copy::ParallelCopier;
+#[cfg(feature = "fields")]
+pub use pending_copies::PendingCopies;
+pub use pool::{BufferPool, Registrar};
 pub use region::Region;
 pub use scoped::Scoped;
-pub use section::{RegionError, Selection};
-pub use shared::{SendBuffer, SendBufferExt, SourceCallback};
-pub use storage::{AccessMode, Sink, Source};
-#[cfg(feature = "fields")]
-pub use store::{FieldStore, FieldStoreError};
-pub use task::TaskQueue;
+pub use selection::{RegionError, Selection};
+pub use storage::AccessMode;
 pub use task::{Task, read_task, write_task};
-pub use typed::{FastAny, downcast_mut, downcast_rc, downcast_ref};
+pub use task_queue::TaskQueue;
 pub use view::{DeviceView, DeviceViewMut};
-pub use words::SharedMemory;
-pub use words::{AtomicOp, AtomicWidth, SharedWords, WordAccess};
+pub use words_cache::WordsCache;
 
 /// The settings of a property test that does the same on every run.
 #[cfg(test)]

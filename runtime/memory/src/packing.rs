@@ -1,8 +1,9 @@
-//! Serialising a whole chare's buffers and regions, so that they come back as they were related.
+//! Serialising all of a chare's buffers and regions, so that they come back related as they were.
 //!
-//! While a [`PackContext`] is current, a region lists the parts that it has lent, and a buffer that is one
-//! of those says which. If the chare is moving, long memory is set aside as *bulk*, to travel without
-//! being copied.
+//! While a [`PackContext`] is current, a region lists the parts that it has lent for writing, and a
+//! buffer that is one of those says which. If the chare is migrating, long memory is not serialised
+//! but collected as *bulk*, which travels beside the bytes without a copy. Serde has no way to pass a
+//! context, so both contexts are thread-local.
 
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
@@ -13,54 +14,57 @@ use std::sync::{Arc, Weak};
 use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use super::element::ElementType;
-use super::scoped::Scoped;
-use super::storage::{Sink, Source, Storage, Ticket};
+use crate::element::ElementType;
+use crate::handles::{Sink, Source};
+use crate::scoped::Scoped;
+use crate::storage::{LoanToken, Storage};
 
 const SHORTEST_BULK: usize = 8 << 10;
 
 /// What a chare is serialised for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum PackMode {
-    /// It is dropped next.
+    /// The chare migrates, and is dropped right afterwards.
     Move,
-    /// It stays.
+    /// The chare is saved, and goes on running.
     Checkpoint,
-    /// No chare is: the bytes are read [apart](PackContext::detached) from any that is being serialised.
+    /// The value is no part of a chare: see [`PackContext::detached`].
     Detached,
 }
 
-/// Where some memory's bytes are.
+/// The serialised form of some memory. Checkpoints store it under its serde name.
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Stowed")]
-pub(super) enum Stowed<'a> {
+pub(crate) enum PackedBytes<'a> {
     Inline(#[serde(borrow, with = "serde_bytes")] Cow<'a, [u8]>),
-    /// The next of the bulk.
+    /// The bytes are the next item of the bulk.
     Bulk,
 }
 
-/// Memory that may be read once its writers are gone.
-pub(super) enum Bulk {
+/// Memory that travels beside a migrating chare, and may be read once its writers are gone.
+pub(crate) enum Bulk {
     Shared(Source),
     Sink(Arc<Storage>),
-    /// With what the region and its writable loans hold.
+    /// A region's storage, and the count that the region and its writable loans keep above zero.
     Region(Arc<Storage>, Weak<()>),
 }
 
+/// The state of serialising one chare.
 pub struct PackContext {
-    errand: PackMode,
+    mode: PackMode,
     /// The types of the values that enclose the one being serialised, the outermost first.
     owners: RefCell<Vec<&'static str>>,
     /// The writable loans of the regions so far, and whether their buffers have been seen.
-    leases: RefCell<Vec<(Arc<Ticket>, bool)>>,
+    loans: RefCell<Vec<(Arc<LoanToken>, bool)>>,
     bulk: RefCell<Vec<Bulk>>,
     /// Why the runtime has refused a value. It is reported in place of serde's error.
     refusal: Cell<Option<String>>,
 }
 
+/// The state of deserialising one chare: its bulk, and the loans that await their buffers.
 #[derive(Default)]
 pub struct UnpackContext {
-    leases: RefCell<Vec<Option<Sink>>>,
+    loans: RefCell<Vec<Option<Sink>>>,
     bulk: RefCell<VecDeque<Source>>,
     is_version_1: bool,
 }
@@ -71,16 +75,17 @@ thread_local! {
 }
 
 impl PackContext {
-    pub fn new(errand: PackMode) -> Self {
-        let (owners, leases, bulk, refusal) = Default::default();
-        Self { errand, owners, leases, bulk, refusal }
+    /// An empty context.
+    pub fn new(mode: PackMode) -> Self {
+        let (owners, loans, bulk, refusal) = Default::default();
+        Self { mode, owners, loans, bulk, refusal }
     }
 
     /// Has `work` serialise a chare. Fails too if that leaves out a buffer that a region has lent.
     pub fn pack(&self, work: impl FnOnce() -> Result<(), String>) -> Result<(), String> {
         let packed = Scoped::lend(&PACKING, self, work);
         packed.map_err(|cause| self.refusal.take().unwrap_or(cause))?;
-        match self.leases.borrow().iter().all(|&(_, is_seen)| is_seen) {
+        match self.loans.borrow().iter().all(|&(_, is_seen)| is_seen) {
             true => Ok(()),
             false => {
                 Err("a region or a field of its has lent a buffer that does not go with it".into())
@@ -90,7 +95,7 @@ impl PackContext {
 
     /// The bulk of a chare that has been dropped. `None` if something still may write it.
     pub fn into_bulk(self) -> Option<Vec<Source>> {
-        self.leases.take();
+        self.loans.take();
         let source = |bulk| match bulk {
             Bulk::Shared(source) => Some(source),
             Bulk::Sink(storage) => Arc::into_inner(storage).map(Source::new),
@@ -104,8 +109,8 @@ impl PackContext {
     }
 
     #[inline]
-    pub(super) fn with<R>(work: impl FnOnce(Option<&Self>) -> R) -> R {
-        Scoped::with(&PACKING, |it| work(it.filter(|it| it.errand != PackMode::Detached)))
+    pub(crate) fn with<R>(work: impl FnOnce(Option<&Self>) -> R) -> R {
+        Scoped::with(&PACKING, |it| work(it.filter(|it| it.mode != PackMode::Detached)))
     }
 
     /// Runs `work` as if no chare were being serialised, for bytes that are read apart from it. Also returns
@@ -126,14 +131,14 @@ impl PackContext {
         })
     }
 
-    pub(super) fn refuse<E: ser::Error>(&self, cause: &str) -> E {
+    pub(crate) fn refuse<E: ser::Error>(&self, cause: &str) -> E {
         self.refusal.set(Some(cause.into()));
         E::custom(cause)
     }
 
     /// Fails within a checkpoint, for a value that would mean nothing after a restart.
     pub fn refuse_checkpoint<E: ser::Error>(cause: &str) -> Result<(), E> {
-        Scoped::with(&PACKING, |packing| match packing.map(|it| (it, it.errand)) {
+        Scoped::with(&PACKING, |packing| match packing.map(|it| (it, it.mode)) {
             Some((packing, PackMode::Checkpoint)) => Err(packing.refuse(cause)),
             Some((packing, PackMode::Detached)) => {
                 packing.refusal.set(Some(cause.into()));
@@ -144,38 +149,40 @@ impl PackContext {
     }
 
     /// Whether read-only memory of this length travels as bulk.
-    fn sets_aside(&self, bytes: usize) -> bool {
-        self.errand == PackMode::Move && bytes >= SHORTEST_BULK
+    fn is_bulk(&self, bytes: usize) -> bool {
+        self.mode == PackMode::Move && bytes >= SHORTEST_BULK
     }
 
-    /// Packs writable memory, whose handle must be dropped with the chare. It is copied if
-    /// the handle is behind a counted pointer, or behind a hand-written `Serialize` that may hide one.
-    pub(super) fn takes_over(&self, bytes: usize) -> bool {
+    /// Whether writable memory can travel as bulk, for which its handle must be dropped with the
+    /// chare. That is not certain behind a counted pointer, or behind a hand-written `Serialize` that
+    /// may hide one.
+    pub(crate) fn can_take_over(&self, bytes: usize) -> bool {
         let owners = self.owners.borrow();
         let mentions = |owner: &str, types: &[&str]| types.iter().any(|it| owner.contains(it));
-        self.sets_aside(bytes)
+        self.is_bulk(bytes)
             && !owners.iter().any(|it| mentions(it, &["Arc<", "Rc<", "Weak<"]))
             && owners.last().is_none_or(|it| mentions(it, &["Buffer<", "Region<"]))
     }
 
-    pub(super) fn set_aside(&self, bulk: Bulk) -> Stowed<'static> {
+    pub(crate) fn add_bulk(&self, bulk: Bulk) -> PackedBytes<'static> {
         self.bulk.borrow_mut().push(bulk);
-        Stowed::Bulk
+        PackedBytes::Bulk
     }
 
-    pub(super) fn expect(&self, lease: &Arc<Ticket>) {
-        self.leases.borrow_mut().push((lease.clone(), false));
+    pub(crate) fn expect_loan(&self, loan: &Arc<LoanToken>) {
+        self.loans.borrow_mut().push((loan.clone(), false));
     }
 
-    fn claim(&self, lease: &Arc<Ticket>) -> Option<usize> {
-        let mut leases = self.leases.borrow_mut();
-        let number = leases.iter().position(|(it, is_seen)| Arc::ptr_eq(it, lease) && !is_seen)?;
-        leases[number].1 = true;
+    fn claim(&self, loan: &Arc<LoanToken>) -> Option<usize> {
+        let mut loans = self.loans.borrow_mut();
+        let number = loans.iter().position(|(it, is_seen)| Arc::ptr_eq(it, loan) && !is_seen)?;
+        loans[number].1 = true;
         Some(number)
     }
 }
 
 impl UnpackContext {
+    /// Runs `work`, which deserialises a chare that came with this bulk.
     pub fn run<R>(bulk: impl IntoIterator<Item = Source>, work: impl FnOnce() -> R) -> R {
         let bulk = RefCell::new(bulk.into_iter().collect());
         Scoped::lend(&UNPACKING, &Self { bulk, ..Self::default() }, work)
@@ -186,23 +193,23 @@ impl UnpackContext {
         Scoped::lend(&UNPACKING, &Self { is_version_1: true, ..Self::default() }, work)
     }
 
-    /// Whether a [`Buffer`](super::Buffer) is preceded by what it does with a message that is too long.
-    pub(super) fn has_excess() -> bool {
+    /// Whether a serialised `Buffer` begins with its overflow policy.
+    pub(crate) fn has_overflow_policy() -> bool {
         Self::with(|it| it.is_some_and(|it| !it.is_version_1))
     }
 
     #[inline]
-    pub(super) fn with<R>(work: impl FnOnce(Option<&Self>) -> R) -> R {
+    pub(crate) fn with<R>(work: impl FnOnce(Option<&Self>) -> R) -> R {
         Scoped::with(&UNPACKING, work)
     }
 
-    pub(super) fn offer(&self, lease: Sink) {
-        self.leases.borrow_mut().push(Some(lease));
+    pub(crate) fn offer_loan(&self, loan: Sink) {
+        self.loans.borrow_mut().push(Some(loan));
     }
 }
 
-impl Stowed<'_> {
-    pub(super) fn into_source<E: de::Error>(
+impl PackedBytes<'_> {
+    pub(crate) fn into_source<E: de::Error>(
         self,
         element: &'static ElementType,
     ) -> Result<Source, E> {
@@ -216,7 +223,7 @@ impl Stowed<'_> {
             .ok_or_else(|| E::custom("a buffer's bytes are missing"))
     }
 
-    pub(super) fn into_sink<E: de::Error>(self, element: &'static ElementType) -> Result<Sink, E> {
+    pub(crate) fn into_sink<E: de::Error>(self, element: &'static ElementType) -> Result<Sink, E> {
         let sink = self.into_source(element)?.into_sink();
         Ok(sink.unwrap_or_else(|shared| Sink::copy_of(element, &shared)))
     }
@@ -224,31 +231,33 @@ impl Stowed<'_> {
 
 const ON_DEVICE: &str = "a buffer that is posted or on its way to it is on a device";
 
-/// Outside a [`PackContext`], just the bytes.
+/// Outside a [`PackContext`], a source is serialised as just its bytes.
 impl Serialize for Source {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         PackContext::with(|packing| match packing {
             None => serializer.serialize_bytes(self.bytes()),
             Some(packing) if self.home_queue().is_some() => Err(packing.refuse(ON_DEVICE)),
-            Some(packing) if self.has_release_hook() && packing.errand == PackMode::Checkpoint => {
+            Some(packing) if self.has_release_hook() && packing.mode == PackMode::Checkpoint => {
                 Err(packing.refuse("it has a buffer whose sender waits for a source callback"))
             }
-            // Its sender is told when the chare has done with it, wherever that is.
+            // A release hook must run when the chare is done with the memory, on whichever PE that
+            // is.
             Some(packing)
-                if packing.sets_aside(if self.has_release_hook() {
+                if packing.is_bulk(if self.has_release_hook() {
                     usize::MAX
                 } else {
                     self.byte_len()
                 }) =>
             {
-                packing.set_aside(Bulk::Shared(self.clone())).serialize(serializer)
+                packing.add_bulk(Bulk::Shared(self.clone())).serialize(serializer)
             }
-            Some(_) => Stowed::Inline(self.bytes().into()).serialize(serializer),
+            Some(_) => PackedBytes::Inline(self.bytes().into()).serialize(serializer),
         })
     }
 }
 
-/// Within a [`PackContext`] all of its capacity, after its number among the leases and its length.
+/// Within a [`PackContext`], a sink is serialised as its loan's number, its length and all of its
+/// capacity.
 impl Serialize for Sink {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         PackContext::with(|packing| {
@@ -261,13 +270,12 @@ impl Serialize for Sink {
                     "it has a buffer from a region that is not its own, or is a later field",
                 )
             };
-            let lease =
-                self.ticket().map(|it| packing.claim(it).ok_or_else(foreign)).transpose()?;
-            let stowed = match lease.is_none() && packing.takes_over(self.byte_capacity()) {
-                true => packing.set_aside(Bulk::Sink(self.0.storage.clone())),
-                false => Stowed::Inline(self.all_bytes().into()),
+            let loan = self.token().map(|it| packing.claim(it).ok_or_else(foreign)).transpose()?;
+            let packed_bytes = match loan.is_none() && packing.can_take_over(self.byte_capacity()) {
+                true => packing.add_bulk(Bulk::Sink(self.0.storage.clone())),
+                false => PackedBytes::Inline(self.all_bytes().into()),
             };
-            (lease, self.byte_len(), stowed).serialize(serializer)
+            (loan, self.byte_len(), packed_bytes).serialize(serializer)
         })
     }
 }
@@ -280,8 +288,8 @@ impl<'de> DeserializeSeed<'de> for SourceSeed {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Source, D::Error> {
         match UnpackContext::with(|it| it.is_some()) {
-            true => Stowed::deserialize(deserializer)?,
-            false => Stowed::Inline(serde_bytes::deserialize(deserializer)?),
+            true => PackedBytes::deserialize(deserializer)?,
+            false => PackedBytes::Inline(serde_bytes::deserialize(deserializer)?),
         }
         .into_source(self.0)
     }
@@ -296,19 +304,19 @@ impl<'de> DeserializeSeed<'de> for SinkSeed {
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Sink, D::Error> {
         let Self(element) = self;
         if UnpackContext::with(|it| it.is_none()) {
-            return Stowed::Inline(serde_bytes::deserialize(deserializer)?).into_sink(element);
+            return PackedBytes::Inline(serde_bytes::deserialize(deserializer)?).into_sink(element);
         }
-        let (lease, len, stowed): (Option<usize>, usize, Stowed<'de>) =
+        let (loan, len, packed_bytes): (Option<usize>, usize, PackedBytes<'de>) =
             Deserialize::deserialize(deserializer)?;
-        let sink = match (lease, stowed) {
-            (None, stowed) => Some(stowed.into_sink(element)?),
-            (Some(lease), Stowed::Inline(bytes)) => {
+        let sink = match (loan, packed_bytes) {
+            (None, packed_bytes) => Some(packed_bytes.into_sink(element)?),
+            (Some(loan), PackedBytes::Inline(bytes)) => {
                 let mut sink =
-                    UnpackContext::with(|it| it?.leases.borrow_mut().get_mut(lease)?.take());
+                    UnpackContext::with(|it| it?.loans.borrow_mut().get_mut(loan)?.take());
                 sink.iter_mut().for_each(|sink| sink.fill_with(&bytes));
                 sink
             }
-            (Some(_), Stowed::Bulk) => None,
+            (Some(_), PackedBytes::Bulk) => None,
         };
         let fits = |it: &Sink| {
             it.element() == element && len <= it.byte_capacity() && len.is_multiple_of(element.size)

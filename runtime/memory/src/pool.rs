@@ -1,26 +1,29 @@
 //! Each PE's pool of page-aligned memory, registered with the network once and then reused.
 
 use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
-use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
+use rustix::mm::{Advice, madvise};
 
-use super::Scoped;
-use super::heap::{Extent, SharedHeap};
+use crate::element::PAGE;
+use crate::heap::{Extent, SharedHeap};
+use crate::idle_blocks::{IdleBlocks, size_class};
+use crate::scoped::Scoped;
 
-pub(super) const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
-/// Smaller blocks come from the global allocator: the network copies them anyway.
+/// The smallest pooled block. Smaller ones come from the global allocator, as networks copy them
+/// anyway.
 const SMALLEST_POOLED: usize = PAGE;
-/// Larger blocks are not in the heap: they are seldom kept, and mapping pages costs more than a copy.
+/// The largest block in the shared heap. Larger ones are seldom kept, and mapping costs more than a
+/// copy.
 const LARGEST_IN_HEAP: usize = 32 << 20;
-/// What one pool keeps idle. The blocks that have been idle longest go first.
+/// The most that one pool keeps idle. The blocks that have been idle longest are freed first.
 const IDLE_BYTES: usize = 128 << 20;
 const IDLE_BLOCKS: usize = 256;
-/// What one pool has registered at once, idle or in use. Registering pins memory, of which a host
-/// allows only so much, so further blocks go without.
+/// The most that one pool has registered, idle or in use. Registering pins memory, of which a host
+/// allows only so much, so further blocks stay unregistered.
 const REGISTERED_BYTES: usize = 1 << 30;
 const REGISTERED_BLOCKS: usize = 1024;
 
@@ -34,19 +37,20 @@ pub trait Registrar: Send + Sync {
     unsafe fn register(&self, start: NonNull<u8>, bytes: usize) -> Option<Box<dyn Send + Sync>>;
 }
 
-/// What a pool has registered.
+/// The totals of what a pool has registered.
 #[derive(Default)]
 struct Registered {
     blocks: usize,
     bytes: usize,
 }
 
+/// One block's registration with the network, which dropping ends.
 struct Registration {
     _handle: Box<dyn Send + Sync>,
     _quota: Quota,
 }
 
-/// A block's part of what may be registered. No lock is held for it, as a registrar may use the pool.
+/// A block's share of the limits on registration. It holds no lock, as a registrar may use the pool.
 struct Quota {
     bytes: usize,
     total: Arc<Mutex<Registered>>,
@@ -73,19 +77,19 @@ impl Drop for Quota {
 
 /// Initialised memory from the heap, or else from the global allocator, whose calls UCX watches to
 /// keep its own caches right.
-struct Allocation {
+struct HostAllocation {
     start: NonNull<u8>,
     layout: Layout,
     registration: Option<Registration>,
     extent: Option<Extent>,
 }
 
-// SAFETY: it owns its memory as a `Box<[u8]>` does, and only hands out a raw pointer.
-unsafe impl Send for Allocation {}
-// SAFETY: as above.
-unsafe impl Sync for Allocation {}
+// SAFETY: an allocation owns its memory as a `Box<[u8]>` does, and only hands out a raw pointer.
+unsafe impl Send for HostAllocation {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for HostAllocation {}
 
-impl Allocation {
+impl HostAllocation {
     fn new(bytes: usize, align: usize, contents: Contents<'_>) -> Self {
         let layout = Layout::from_size_align(bytes.max(1), align)
             .expect("the buffer is larger than the address space");
@@ -96,11 +100,7 @@ impl Allocation {
         // ignored, and has to come before the pages are touched.
         unsafe {
             if align == HUGE_PAGE {
-                _ = rustix::mm::madvise(
-                    start.as_ptr().cast(),
-                    bytes,
-                    rustix::mm::Advice::LinuxHugepage,
-                );
+                _ = madvise(start.as_ptr().cast(), bytes, Advice::LinuxHugepage);
             }
             contents.initialise(start, bytes);
         }
@@ -116,11 +116,11 @@ impl Allocation {
     }
 }
 
-impl Drop for Allocation {
+impl Drop for HostAllocation {
     fn drop(&mut self) {
         self.registration = None;
         if self.extent.is_none() {
-            // SAFETY: allocated in `new` with this layout.
+            // SAFETY: `new` has allocated the memory with this layout.
             unsafe { dealloc(self.start.as_ptr(), self.layout) }
         }
     }
@@ -128,19 +128,19 @@ impl Drop for Allocation {
 
 /// What a new block must hold.
 #[derive(Clone, Copy)]
-pub(super) enum Contents<'a> {
+pub(crate) enum Contents<'a> {
     Zeros,
     /// Zeros that are computed on, and of which only parts are sent.
     Grid,
-    /// At its start.
+    /// These bytes, at the start of the block.
     Copy(&'a [u8]),
-    /// Initialised, but about to be overwritten.
+    /// Any initialised bytes, which are about to be overwritten.
     Any,
 }
 
 impl Contents<'_> {
-    /// The heap has no huge pages, so of the blocks that could have them it takes only those that are
-    /// likely to be sent whole.
+    /// Whether a block belongs in the shared heap. That has no huge pages, so of the blocks that could
+    /// have them it takes only those that are likely to be sent whole.
     fn suit_heap(self, size: usize) -> bool {
         match self {
             Self::Zeros | Self::Copy(_) => size <= LARGEST_IN_HEAP,
@@ -150,10 +150,10 @@ impl Contents<'_> {
 
     /// # Safety
     ///
-    /// `bytes` bytes from `start` must be the caller's own, and enough for a copy.
+    /// The caller must own `bytes` bytes from `start`, which must be enough for what `Copy` holds.
     unsafe fn initialise(self, start: NonNull<u8>, bytes: usize) {
         let copied = if let Self::Copy(source) = self { source.len() } else { 0 };
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller owns the `bytes` bytes, of which the copied ones are a prefix.
         unsafe {
             start.add(copied).write_bytes(0, bytes - copied);
             self.copy_to(start);
@@ -162,67 +162,62 @@ impl Contents<'_> {
 
     /// # Safety
     ///
-    /// `start` must be the caller's own, with room for a copy.
+    /// The caller must own the memory at `start`, which must have room for what `Copy` holds.
     unsafe fn copy_to(self, start: NonNull<u8>) {
         if let Self::Copy(source) = self {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller owns the target, so it is apart from the borrowed source.
             unsafe { start.as_ptr().copy_from_nonoverlapping(source.as_ptr(), source.len()) }
         }
     }
 }
 
 /// Memory that goes back to its pool when dropped, or is freed if the pool is gone.
-pub(super) struct Block {
-    allocation: Option<Allocation>,
+pub(crate) struct PoolBlock {
+    allocation: Option<HostAllocation>,
     home: Weak<BufferPool>,
 }
 
-impl Block {
-    /// At least `bytes` bytes, from this thread's pool if it has one. `align` is at most a page.
-    pub(super) fn new(bytes: usize, align: usize, contents: Contents<'_>) -> Self {
+impl PoolBlock {
+    /// Allocates at least `bytes` bytes, from this thread's pool if it has one. `align` is at most a
+    /// page.
+    pub(crate) fn new(bytes: usize, align: usize, contents: Contents<'_>) -> Self {
         assert!(!matches!(contents, Contents::Copy(source) if source.len() > bytes));
         Scoped::with(&CURRENT, |pool| match pool {
             Some(pool) if bytes >= SMALLEST_POOLED => pool.take(bytes, contents),
             _ => Self {
-                allocation: Some(Allocation::new(bytes, align, contents)),
+                allocation: Some(HostAllocation::new(bytes, align, contents)),
                 home: Weak::new(),
             },
         })
     }
 
-    pub(super) fn start(&self) -> NonNull<u8> {
+    pub(crate) fn start(&self) -> NonNull<u8> {
         self.allocation.as_ref().expect("taken only by `drop`").start
     }
 }
 
-impl Drop for Block {
+impl Drop for PoolBlock {
     fn drop(&mut self) {
         if let (Some(pool), Some(allocation)) = (self.home.upgrade(), self.allocation.take()) {
-            pool.put_back(allocation);
+            pool.idle.add(allocation.layout.size(), allocation, [IDLE_BYTES, IDLE_BLOCKS], drop);
         }
     }
 }
 
 thread_local!(static CURRENT: Scoped<Arc<BufferPool>> = const { Scoped::new() });
 
-/// Idle blocks. The lock is for blocks that other threads drop.
+/// One PE's pool of blocks. A block returns to it from whichever thread drops the block.
 pub struct BufferPool {
-    idle: Mutex<Idle>,
+    idle: IdleBlocks<HostAllocation>,
     registrar: Option<Box<dyn Registrar>>,
     registered: Arc<Mutex<Registered>>,
     heap: Option<Arc<SharedHeap>>,
 }
 
-#[derive(Default)]
-struct Idle {
-    /// Oldest first.
-    blocks: VecDeque<Allocation>,
-    bytes: usize,
-}
-
 impl BufferPool {
+    /// An empty pool, whose blocks `registrar` registers and, where they suit it, `heap` provides.
     pub fn new(registrar: Option<Box<dyn Registrar>>, heap: Option<Arc<SharedHeap>>) -> Arc<Self> {
-        Arc::new(Self { idle: Mutex::default(), registrar, registered: Arc::default(), heap })
+        Arc::new(Self { idle: IdleBlocks::default(), registrar, registered: Arc::default(), heap })
     }
 
     /// Runs `work` with this as the thread's source of buffers.
@@ -230,10 +225,10 @@ impl BufferPool {
         Scoped::lend(&CURRENT, self, work)
     }
 
-    fn take(self: &Arc<Self>, bytes: usize, contents: Contents<'_>) -> Block {
-        let size = size_class(bytes);
+    fn take(self: &Arc<Self>, bytes: usize, contents: Contents<'_>) -> PoolBlock {
+        let size = size_class(bytes).expect("the buffer is larger than the address space");
         let heap = self.heap.as_ref().filter(|_| contents.suit_heap(size));
-        let allocation = match self.reuse(size, heap.is_some()) {
+        let allocation = match self.idle.take(size, |it| heap.is_some() || it.extent.is_none()) {
             Some(allocation) => {
                 // SAFETY: an idle block has no other user, and has room for `bytes`.
                 unsafe {
@@ -246,15 +241,7 @@ impl BufferPool {
             }
             None => self.allocate(heap, size, contents),
         };
-        Block { allocation: Some(allocation), home: Arc::downgrade(self) }
-    }
-
-    fn reuse(&self, size: usize, may_be_in_heap: bool) -> Option<Allocation> {
-        let mut idle = self.idle.lock();
-        let newest = (idle.blocks.iter())
-            .rposition(|it| it.layout.size() == size && (may_be_in_heap || it.extent.is_none()))?;
-        idle.bytes -= size;
-        idle.blocks.remove(newest)
+        PoolBlock { allocation: Some(allocation), home: Arc::downgrade(self) }
     }
 
     fn allocate(
@@ -262,38 +249,18 @@ impl BufferPool {
         heap: Option<&Arc<SharedHeap>>,
         size: usize,
         contents: Contents<'_>,
-    ) -> Allocation {
+    ) -> HostAllocation {
         let align = if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE };
-        let mut block = (heap.and_then(|heap| Allocation::in_heap(heap, size, contents)))
-            .unwrap_or_else(|| Allocation::new(size, align, contents));
+        let mut block = (heap.and_then(|heap| HostAllocation::in_heap(heap, size, contents)))
+            .unwrap_or_else(|| HostAllocation::new(size, align, contents));
         let Some(registrar) = &self.registrar else { return block };
         block.registration = Quota::take(&self.registered, size).and_then(|_quota| {
-            // SAFETY: an `Allocation` drops its registration before it frees its memory.
+            // SAFETY: an `HostAllocation` drops its registration before it frees its memory.
             let _handle = unsafe { registrar.register(block.start, size) }?;
             Some(Registration { _handle, _quota })
         });
         block
     }
-
-    fn put_back(&self, allocation: Allocation) {
-        if allocation.layout.size() > IDLE_BYTES {
-            return;
-        }
-        let mut idle = self.idle.lock();
-        idle.bytes += allocation.layout.size();
-        idle.blocks.push_back(allocation);
-        while idle.bytes > IDLE_BYTES || idle.blocks.len() > IDLE_BLOCKS {
-            let oldest = idle.blocks.pop_front().expect("over the limit, so not empty");
-            idle.bytes -= oldest.layout.size();
-            MutexGuard::unlocked(&mut idle, || drop(oldest));
-        }
-    }
-}
-
-/// Rounds up to one of eight sizes per doubling, and to whole pages.
-fn size_class(bytes: usize) -> usize {
-    let step = PAGE.max((1 << bytes.ilog2()) / 8);
-    bytes.checked_next_multiple_of(step).expect("the buffer is larger than the address space")
 }
 
 #[cfg(test)]
@@ -302,7 +269,7 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
     use super::*;
-    use crate::Buffer;
+    use crate::buffer::Buffer;
 
     #[derive(Clone, Default)]
     struct Counter {
@@ -396,9 +363,8 @@ mod tests {
         let pool = BufferPool::new(Some(Box::new(Keeper)), None);
         let large = |_| Buffer::<u8>::zeroed(2 * SMALLEST_POOLED);
         drop(pool.scope(|| Vec::from_iter((0..IDLE_BLOCKS + 1).map(large))));
-        let idle = pool.idle.lock();
-        assert_eq!(idle.blocks.len(), IDLE_BLOCKS);
-        assert!(idle.blocks.iter().any(|it| it.layout.size() == SMALLEST_POOLED));
+        assert_eq!(pool.idle.sizes().len(), IDLE_BLOCKS);
+        assert!(pool.idle.sizes().contains(&SMALLEST_POOLED));
     }
 
     #[test]
@@ -410,13 +376,9 @@ mod tests {
 
     #[test]
     fn over_aligned_elements_are_aligned_at_every_size() {
-        #[derive(Clone, Copy)]
+        #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
         #[repr(C, align(4096))]
         struct Page([u8; PAGE]);
-        // SAFETY: bytes, with no padding.
-        unsafe impl bytemuck::Zeroable for Page {}
-        // SAFETY: as above.
-        unsafe impl bytemuck::Pod for Page {}
 
         BufferPool::new(None, None).scope(|| {
             for len in [0, 1, 2, 600] {

@@ -1,4 +1,4 @@
-//! [`Region`]: a grid that lends parts of itself.
+//! [`Region`]: a grid that lends parts of itself. Every access is checked against the list of loans.
 
 mod serial;
 
@@ -7,12 +7,12 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use super::element::Plain;
-use super::owned::{Buffer, BufferExt};
-use super::pool::Contents;
-use super::section::{RegionError, Section, Selection};
-use super::shared::{SendBuffer, SendBufferExt};
-use super::storage::{AccessMode, Sink, Source, Storage, Ticket};
+use crate::buffer::{Buffer, BufferExt, SendBuffer, SendBufferExt};
+use crate::element::Plain;
+use crate::handles::{Sink, Source};
+use crate::pool::Contents;
+use crate::selection::{IndexBox, RegionError, Selection};
+use crate::storage::{AccessMode, LoanToken, Storage};
 
 /// A row-major grid that lends boxes of itself as buffers while the rest stays usable, so that
 /// halos are sent from it and land in it.
@@ -36,10 +36,10 @@ use super::storage::{AccessMode, Sink, Source, Storage, Ticket};
 pub struct Region<T> {
     whole: Arc<Storage>,
     shape: Box<[usize]>,
-    /// Every loan that is out, and some that are back.
-    loans: Vec<(Section, Arc<Ticket>)>,
-    /// Its writable loans share this, so it is gone when nothing can write the memory.
-    life: Arc<()>,
+    /// Every loan that is alive, and some that have been returned since the list was last pruned.
+    loans: Vec<(IndexBox, Arc<LoanToken>)>,
+    /// The region and its writable loans share this, so it is gone when nothing can write the memory.
+    writers: Arc<()>,
     element: PhantomData<T>,
 }
 
@@ -49,7 +49,7 @@ impl<T: Plain> Region<T> {
             whole: Arc::new(whole),
             shape: shape.into(),
             loans: Vec::new(),
-            life: Arc::default(),
+            writers: Arc::default(),
             element: PhantomData,
         }
     }
@@ -88,7 +88,7 @@ impl<T: Plain> Region<T> {
     ///
     /// If the box is out of bounds, or any of it is out.
     pub fn lend(&mut self, part: impl Selection) -> Result<Buffer<T>, RegionError> {
-        let loan = self.loan(part.section(&self.shape)?, AccessMode::Write)?;
+        let loan = self.loan(part.index_box(&self.shape)?, AccessMode::Write)?;
         Ok(Buffer::from_sink(Sink::new(loan)))
     }
 
@@ -98,7 +98,7 @@ impl<T: Plain> Region<T> {
     ///
     /// If the box is out of bounds, or any of it is [lent](Self::lend).
     pub fn share(&mut self, part: impl Selection) -> Result<SendBuffer<T>, RegionError> {
-        let loan = self.loan(part.section(&self.shape)?, AccessMode::Read)?;
+        let loan = self.loan(part.index_box(&self.shape)?, AccessMode::Read)?;
         Ok(SendBuffer::from_source(Source::new(loan)))
     }
 
@@ -109,7 +109,7 @@ impl<T: Plain> Region<T> {
     /// If the box is out of bounds or strided, or any of it is [lent](Self::lend).
     #[inline]
     pub fn get(&self, part: impl Selection) -> Result<&[T], RegionError> {
-        self.read(&part.section(&self.shape)?)
+        self.read(&part.index_box(&self.shape)?)
     }
 
     /// A contiguous box, for writing.
@@ -119,7 +119,7 @@ impl<T: Plain> Region<T> {
     /// If the box is out of bounds or strided, or any of it is out.
     #[inline]
     pub fn get_mut(&mut self, part: impl Selection) -> Result<&mut [T], RegionError> {
-        self.write(&part.section(&self.shape)?)
+        self.write(&part.index_box(&self.shape)?)
     }
 
     /// All of the elements.
@@ -128,7 +128,7 @@ impl<T: Plain> Region<T> {
     ///
     /// If any part is [lent](Self::lend).
     pub fn as_slice(&self) -> Result<&[T], RegionError> {
-        self.read(&Section::whole(&self.shape))
+        self.read(&IndexBox::whole(&self.shape))
     }
 
     /// All of the elements, for writing.
@@ -137,57 +137,57 @@ impl<T: Plain> Region<T> {
     ///
     /// If any part is out.
     pub fn as_mut_slice(&mut self) -> Result<&mut [T], RegionError> {
-        self.write(&Section::whole(&self.shape))
+        self.write(&IndexBox::whole(&self.shape))
     }
 
     #[inline]
-    fn read(&self, section: &Section) -> Result<&[T], RegionError> {
+    fn read(&self, index_box: &IndexBox) -> Result<&[T], RegionError> {
         // SAFETY: no loan writes these elements, and none can be made while `self` is borrowed.
-        self.slice(section, AccessMode::Read).map(|slice| unsafe { slice.as_ref() })
+        self.slice(index_box, AccessMode::Read).map(|slice| unsafe { slice.as_ref() })
     }
 
     #[inline]
-    fn write(&mut self, section: &Section) -> Result<&mut [T], RegionError> {
+    fn write(&mut self, index_box: &IndexBox) -> Result<&mut [T], RegionError> {
         self.forget_returned();
         // SAFETY: no loan has these elements, and `self` stays exclusively borrowed.
-        self.slice(section, AccessMode::Write).map(|mut slice| unsafe { slice.as_mut() })
+        self.slice(index_box, AccessMode::Write).map(|mut slice| unsafe { slice.as_mut() })
     }
 
     #[inline]
-    fn slice(&self, section: &Section, access: AccessMode) -> Result<NonNull<[T]>, RegionError> {
-        self.check(section, access)?;
-        let (first, strides) = section.locate(&self.shape, size_of::<T>());
+    fn slice(&self, index_box: &IndexBox, mode: AccessMode) -> Result<NonNull<[T]>, RegionError> {
+        self.check(index_box, mode)?;
+        let (first, strides) = index_box.locate(&self.shape, size_of::<T>());
         if !strides.repeats.is_empty() {
-            return Err(RegionError::Strided(section.to_vec()));
+            return Err(RegionError::Strided(index_box.to_vec()));
         }
-        Ok(NonNull::slice_from_raw_parts(self.element(first), section.len()))
+        Ok(NonNull::slice_from_raw_parts(self.element(first), index_box.len()))
     }
 
-    fn loan(&mut self, section: Section, access: AccessMode) -> Result<Storage, RegionError> {
+    fn loan(&mut self, index_box: IndexBox, mode: AccessMode) -> Result<Storage, RegionError> {
         self.forget_returned();
-        self.check(&section, access)?;
-        let (first, strides) = section.locate(&self.shape, size_of::<T>());
-        let writer = (access == AccessMode::Write).then(|| self.life.clone());
-        let (ticket, bytes) =
-            (Ticket::counted(&self.whole, access, writer), section.len() * size_of::<T>());
-        self.loans.push((section, ticket.clone()));
-        // SAFETY: the section is in bounds and conflicts with no loan, and from here on `check`
-        // keeps others off it.
-        Ok(unsafe { Storage::loan(ticket, self.element(first), strides, bytes) })
+        self.check(&index_box, mode)?;
+        let (first, strides) = index_box.locate(&self.shape, size_of::<T>());
+        let writer = (mode == AccessMode::Write).then(|| self.writers.clone());
+        let (token, bytes) =
+            (LoanToken::counted(&self.whole, mode, writer), index_box.len() * size_of::<T>());
+        self.loans.push((index_box, token.clone()));
+        // SAFETY: the box is in bounds and conflicts with no loan, and from here on `check` keeps
+        // others off it.
+        Ok(unsafe { Storage::loan(token, self.element(first), strides, bytes) })
     }
 
     #[inline]
     fn element(&self, index: usize) -> NonNull<T> {
-        let start = self.whole.start().cast::<T>().as_ptr();
+        let start = self.whole.start.cast::<T>().as_ptr();
         NonNull::new(start.wrapping_add(index)).expect("the index is within the region")
     }
 
     #[inline]
-    fn check(&self, wanted: &Section, access: AccessMode) -> Result<(), RegionError> {
-        let conflict = self.loans.iter().find(|(lent, ticket)| {
-            (access == AccessMode::Write || ticket.access == AccessMode::Write)
+    fn check(&self, wanted: &IndexBox, mode: AccessMode) -> Result<(), RegionError> {
+        let conflict = self.loans.iter().find(|(lent, token)| {
+            (mode == AccessMode::Write || token.mode == AccessMode::Write)
                 && lent.overlaps(wanted)
-                && !ticket.is_returned()
+                && !token.is_returned()
         });
         conflict.map_or(Ok(()), |(lent, _)| {
             Err(RegionError::Lent { wanted: wanted.to_vec(), lent: lent.to_vec() })
@@ -195,7 +195,7 @@ impl<T: Plain> Region<T> {
     }
 
     fn forget_returned(&mut self) {
-        self.loans.retain(|(_, ticket)| !ticket.is_returned());
+        self.loans.retain(|(_, token)| !token.is_returned());
     }
 }
 
@@ -204,7 +204,8 @@ fn count_of<const RANK: usize>(shape: [usize; RANK]) -> Option<usize> {
     element_count(&shape)
 }
 
-/// `None` if the product of the non-zero lengths overflows, so that no section's size can.
+/// The number of elements, or `None` if the product of the non-zero lengths overflows. So no box's
+/// size can.
 fn element_count(shape: &[usize]) -> Option<usize> {
     shape.iter().try_fold(1_usize, |count, &len| count.checked_mul(len.max(1)))?;
     Some(shape.iter().product())
@@ -220,8 +221,8 @@ impl<T: Plain> From<Vec<T>> for Region<T> {
 
 impl<T> fmt::Debug for Region<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let out = self.loans.iter().filter(|(_, ticket)| !ticket.is_returned());
-        let out: Vec<_> = out.map(|(section, _)| section).collect();
+        let out = self.loans.iter().filter(|(_, token)| !token.is_returned());
+        let out: Vec<_> = out.map(|(index_box, _)| index_box).collect();
         f.debug_struct("Region").field("shape", &self.shape).field("out", &out).finish()
     }
 }

@@ -6,10 +6,13 @@
 use std::cell::Cell;
 use std::thread::LocalKey;
 
+/// The contents of a thread-local: a reference that is set only for the length of a call.
 pub struct Scoped<T>(Cell<*const T>);
 
-// What takes `work` is compiled for each entry, so the rest is kept out of it.
+// The functions that take `work` are compiled for each entry, so they are kept as short as possible.
 impl<T> Scoped<T> {
+    /// A value with nothing lent.
+    #[expect(clippy::new_without_default, reason = "a thread-local needs a `const` value")]
     pub const fn new() -> Self {
         Self(Cell::new(std::ptr::null()))
     }
@@ -17,7 +20,7 @@ impl<T> Scoped<T> {
     /// Lends `value` to all that `work` calls.
     #[inline]
     pub fn lend<R>(key: &'static LocalKey<Self>, value: &T, work: impl FnOnce() -> R) -> R {
-        let _loan = Loan::begin(key, value);
+        let _restore = Restore::begin(key, value);
         work()
     }
 
@@ -35,20 +38,20 @@ impl<T> Scoped<T> {
     }
 }
 
-/// Restores the outer loan when it is dropped.
-struct Loan<T: 'static> {
+/// A guard that restores the thread-local's earlier reference when it is dropped.
+struct Restore<T: 'static> {
     key: &'static LocalKey<Scoped<T>>,
     outer: *const T,
 }
 
-impl<T> Loan<T> {
+impl<T> Restore<T> {
     #[inline]
     fn begin(key: &'static LocalKey<Scoped<T>>, value: &T) -> Self {
         Self { key, outer: key.with(|scoped| scoped.0.replace(value)) }
     }
 }
 
-impl<T> Drop for Loan<T> {
+impl<T> Drop for Restore<T> {
     #[inline]
     fn drop(&mut self) {
         self.key.with(|scoped| scoped.0.set(self.outer));

@@ -1,9 +1,8 @@
-//! Untyped memory, and who owns it.
+//! Untyped memory, and whatever owns it.
 //!
-//! One rule makes this sound: a [`Storage`] is written only through a [`Sink`], which is its only
-//! handle. Nothing rests on a destructor; a forgotten handle just keeps its memory for ever.
-
-mod handles;
+//! A `Storage` is written only through a `Sink`, which is its only handle. A loan is a storage of its
+//! own over part of another, whose lender keeps other users off that part until the `LoanToken` says
+//! that it is returned.
 
 use std::any::Any;
 use std::ops::Range;
@@ -11,267 +10,280 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-pub use handles::{Sink, Source};
-
-use super::element::{ElementType, Plain};
-use super::heap::{Borrowed, HeapBorrower};
-use super::place::Place;
-use super::pool::{Block, Contents};
-use super::strides::{self, Cursor, Strides};
-use crate::device::{self, Allocation, Device, Pinned, PinnedReuse, Queue};
+use crate::device::{CopyAddress, Device, DeviceAllocation, Pinned, PinnedReuse, Queue, Result};
+use crate::element::{ElementType, Plain};
+use crate::heap::{HeapBorrower, HeapLoan};
+use crate::pool::{Contents, PoolBlock};
+use crate::strides::{Cursor, Strides, copy_strided};
 
 /// Initialised elements, aligned for their type, that stay put until this is dropped.
-pub(super) struct Storage {
-    /// On a device this is not for the host to follow, and may mean nothing.
-    start: NonNull<u8>,
-    pub(super) bytes: usize,
-    pub(super) element: &'static ElementType,
-    pub(super) place: Place,
-    owner: Owner,
+pub(crate) struct Storage {
+    /// The first byte. For memory on a device the host must not follow this, and it may be dangling.
+    pub(crate) start: NonNull<u8>,
+    pub(crate) bytes: usize,
+    pub(crate) element: &'static ElementType,
+    pub(crate) location: Location,
+    pub(crate) owner: Owner,
 }
 
 // SAFETY: the memory is plain data that `owner` keeps alive, and the handles exclude each other.
 unsafe impl Send for Storage {}
-// SAFETY: as above.
+// SAFETY: as for `Send`.
 unsafe impl Sync for Storage {}
 
-enum Owner {
-    Vec(Box<dyn Any + Send + Sync>),
-    Block(#[expect(dead_code, reason = "held for its destructor")] Block),
-    Pinned(#[expect(dead_code, reason = "held for its destructor")] Box<Pinned>),
-    /// The allocation in its place.
-    Device,
-    Loan(Loan),
-    Foreign(Borrowed),
-    /// Another handle's memory, and who gets that handle once this storage has no users.
-    Watched(Option<(Source, Hook)>),
+/// Which kind of memory a storage is in.
+#[derive(Clone)]
+pub(crate) enum Location {
+    Host,
+    Pinned,
+    /// An allocation, and an offset into it in bytes.
+    Device(Arc<DeviceAllocation>, usize),
 }
 
-type Hook = Box<dyn FnOnce(Source) + Send + Sync>;
+impl Location {
+    /// The allocation's queue, if it is on a device.
+    #[inline]
+    pub(crate) fn home_queue(&self) -> Option<&Queue> {
+        if let Self::Device(allocation, _) = self { Some(allocation.home_queue()) } else { None }
+    }
 
-/// What the borrower of part of a region may do.
+    pub(crate) fn advanced(&self, bytes: usize) -> Self {
+        match self {
+            Self::Device(allocation, at) => Self::Device(allocation.clone(), at + bytes),
+            location => location.clone(),
+        }
+    }
+}
+
+/// What keeps a storage's memory alive.
+pub(crate) enum Owner {
+    Vec(Box<dyn Any + Send + Sync>),
+    Block(#[expect(dead_code, reason = "held for its destructor")] PoolBlock),
+    Pinned(#[expect(dead_code, reason = "held for its destructor")] Box<Pinned>),
+    /// The allocation in the storage's location.
+    Device,
+    Loan(Loan),
+    PeerLoan(HeapLoan),
+    /// Another storage, and the hook that gets it back once this one has no users.
+    Hooked(Option<(Arc<Storage>, Hook)>),
+}
+
+/// Gets a storage back, with the number of its bytes that were in use.
+type Hook = Box<dyn FnOnce(Arc<Storage>, usize) + Send + Sync>;
+
+/// Whether some memory is only read, or written too.
 #[derive(Clone, Copy, PartialEq)]
 pub enum AccessMode {
+    /// Other readers may use it meanwhile.
     Read,
+    /// Nothing else may use it meanwhile.
     Write,
 }
 
-/// Shared by a region and one loan from it.
-pub(super) struct Ticket {
-    /// Keeps the memory alive if the region goes first.
+/// The state of one loan, which the lender (a region, a field or a chunked sink) and the loan share.
+pub(crate) struct LoanToken {
+    /// The lender's storage, which this keeps alive if the lender is dropped first.
     whole: Arc<Storage>,
-    pub(super) access: AccessMode,
+    pub(crate) mode: AccessMode,
     /// Counts a writable loan among its region's writers.
     _writer: Option<Arc<()>>,
     returned: AtomicBool,
 }
 
-impl Ticket {
-    pub(super) fn new(whole: &Arc<Storage>, access: AccessMode) -> Arc<Self> {
-        Self::counted(whole, access, None)
+impl LoanToken {
+    pub(crate) fn new(whole: &Arc<Storage>, mode: AccessMode) -> Arc<Self> {
+        Self::counted(whole, mode, None)
     }
 
-    pub(super) fn counted(
+    pub(crate) fn counted(
         whole: &Arc<Storage>,
-        access: AccessMode,
+        mode: AccessMode,
         _writer: Option<Arc<()>>,
     ) -> Arc<Self> {
-        Arc::new(Self { whole: whole.clone(), access, _writer, returned: AtomicBool::new(false) })
+        Arc::new(Self { whole: whole.clone(), mode, _writer, returned: AtomicBool::new(false) })
     }
 
-    /// If true, all of the borrower's accesses happened before this call.
-    pub(super) fn is_returned(&self) -> bool {
+    /// Whether the loan has ended. If so, all of the borrower's accesses happened before this call.
+    pub(crate) fn is_returned(&self) -> bool {
         self.returned.load(Ordering::Acquire)
     }
 }
 
-struct Loan {
-    ticket: Arc<Ticket>,
+/// A lent part of another storage.
+pub(crate) struct Loan {
+    pub(crate) token: Arc<LoanToken>,
     scattered: Option<Box<Scattered>>,
 }
 
-/// A loan of several runs. Transfers go straight to and from the runs. Whoever needs a slice gets
-/// a packed copy, which from then on is the truth and is written back when the loan ends.
-struct Scattered {
+/// The layout of a loan that is not contiguous. Transfers go straight to and from its runs. Whoever
+/// needs a slice gets a packed copy, which then holds the current values until the loan ends and
+/// writes it back.
+pub(crate) struct Scattered {
     strides: Strides,
-    /// Of the whole loan. A watched storage on top of it may be shorter.
+    /// The size of the whole loan. A storage with a release hook on top of it may be shorter.
     bytes: usize,
-    packed: OnceLock<Block>,
+    packed: OnceLock<PoolBlock>,
 }
 
 impl Storage {
-    fn allocate(element: &'static ElementType, bytes: usize, contents: Contents<'_>) -> Self {
-        let block = Block::new(bytes, element.align, contents);
-        Self {
-            start: block.start(),
-            bytes,
-            element,
-            place: Place::Host,
-            owner: Owner::Block(block),
-        }
+    pub(crate) fn allocate(
+        element: &'static ElementType,
+        bytes: usize,
+        contents: Contents<'_>,
+    ) -> Self {
+        let block = PoolBlock::new(bytes, element.align, contents);
+        let (start, location) = (block.start(), Location::Host);
+        Self { start, bytes, element, location, owner: Owner::Block(block) }
     }
 
-    /// With any contents.
-    pub(super) fn pinned(
+    /// Allocates pinned host memory, with any contents.
+    pub(crate) fn pinned(
         device: &Device,
         element: &'static ElementType,
         bytes: usize,
         reuse: PinnedReuse,
-    ) -> device::Result<Self> {
+    ) -> Result<Self> {
         let pinned = Box::new(Pinned::new(device, bytes, reuse)?);
-        let (start, place) = (pinned.start(), Place::Pinned);
-        Ok(Self { start, bytes, element, place, owner: Owner::Pinned(pinned) })
+        let (start, location) = (pinned.start(), Location::Pinned);
+        Ok(Self { start, bytes, element, location, owner: Owner::Pinned(pinned) })
     }
 
-    /// With any contents.
-    pub(super) fn on_device(
+    /// Allocates device memory, with any contents.
+    pub(crate) fn on_device(
         home: &Queue,
         element: &'static ElementType,
         bytes: usize,
-    ) -> device::Result<Self> {
-        let allocation = Arc::new(Allocation::new(home, bytes)?);
+    ) -> Result<Self> {
+        let allocation = Arc::new(DeviceAllocation::new(home, bytes)?);
         let start = allocation.address().unwrap_or(NonNull::dangling());
-        Ok(Self {
-            start,
-            bytes,
-            element,
-            place: Place::Device(allocation, 0),
-            owner: Owner::Device,
-        })
+        let (location, owner) = (Location::Device(allocation, 0), Owner::Device);
+        Ok(Self { start, bytes, element, location, owner })
     }
 
-    pub(super) fn of_len<T: Plain>(len: usize, contents: Contents<'_>) -> Self {
+    pub(crate) fn of_len<T: Plain>(len: usize, contents: Contents<'_>) -> Self {
         let element = ElementType::of::<T>();
         Self::allocate(element, element.bytes(len), contents)
     }
 
-    /// Memory of another process.
-    ///
-    /// # Safety
-    ///
-    /// The bytes must be aligned, and stay readable and unchanged until `loan` is dropped.
-    #[inline]
-    pub(super) unsafe fn borrowed(
-        loan: Borrowed,
-        element: &'static ElementType,
-        start: NonNull<u8>,
-        bytes: usize,
-    ) -> Self {
-        Self { start, bytes, element, place: Place::Host, owner: Owner::Foreign(loan) }
-    }
-
-    pub(super) fn from_vec<T: Plain>(mut values: Vec<T>) -> Self {
+    pub(crate) fn from_vec<T: Plain>(mut values: Vec<T>) -> Self {
         Self {
             bytes: size_of_val(values.as_slice()),
             start: NonNull::new(values.as_mut_ptr().cast()).expect("a `Vec` is never null"),
             element: ElementType::of::<T>(),
-            place: Place::Host,
+            location: Location::Host,
             owner: Owner::Vec(Box::new(values)),
         }
     }
 
-    /// Part of the storage that `ticket` was made for.
+    /// A loan of runs of the storage that `token` was made for.
     ///
     /// # Safety
     ///
-    /// `strides`, from `start`, must be whole elements of that storage, `bytes` bytes in all.
-    /// Until the ticket is returned nothing else may write them, nor read them if the ticket's
-    /// access is `Write`.
-    pub(super) unsafe fn loan<T: Plain>(
-        ticket: Arc<Ticket>,
+    /// `strides`, from `start`, must be whole elements of that storage, `bytes` bytes in all. Until
+    /// the token is returned nothing else may write them, nor read them if the token's mode is
+    /// `Write`.
+    pub(crate) unsafe fn loan<T: Plain>(
+        token: Arc<LoanToken>,
         start: NonNull<T>,
         strides: Strides,
         bytes: usize,
     ) -> Self {
         let scattered = (!strides.repeats.is_empty())
             .then(|| Box::new(Scattered { strides, bytes, packed: OnceLock::new() }));
-        let owner = Owner::Loan(Loan { ticket, scattered });
+        let owner = Owner::Loan(Loan { token, scattered });
         let element = ElementType::of::<T>();
-        Self { start: start.cast(), bytes, element, place: Place::Host, owner }
+        Self { start: start.cast(), bytes, element, location: Location::Host, owner }
     }
 
-    /// Some bytes of the storage that `ticket` was made for.
+    /// A loan of contiguous bytes of the storage that `token` was made for.
     ///
     /// # Safety
     ///
     /// As for [`loan`](Self::loan), but the bounds are checked.
-    pub(super) unsafe fn part(ticket: Arc<Ticket>, range: Range<usize>) -> Self {
-        let whole = &ticket.whole;
+    pub(crate) unsafe fn part(token: Arc<LoanToken>, range: Range<usize>) -> Self {
+        let whole = &token.whole;
         whole.check_bounds(&range);
         let start = whole.raw_start().map_addr(|address| address.saturating_add(range.start));
-        let (element, place) = (whole.element, whole.place.advanced(range.start));
-        let owner = Owner::Loan(Loan { ticket, scattered: None });
-        Self { start, bytes: range.len(), element, place, owner }
+        let (element, location) = (whole.element, whole.location.advanced(range.start));
+        let owner = Owner::Loan(Loan { token, scattered: None });
+        Self { start, bytes: range.len(), element, location, owner }
     }
 
     /// Panics unless the bytes are within it, and the first is aligned.
     #[inline]
-    pub(super) fn check_bounds(&self, range: &Range<usize>) {
+    pub(crate) fn check_bounds(&self, range: &Range<usize>) {
         assert!(range.start <= range.end && range.end <= self.bytes);
         assert!(range.start & (self.element.align - 1) == 0);
     }
 
-    pub(super) fn start(&self) -> NonNull<u8> {
-        self.start
-    }
-
     #[inline]
-    fn is_writable(&self) -> bool {
+    pub(crate) fn is_writable(&self) -> bool {
         match &self.owner {
             Owner::Vec(_) | Owner::Block(_) | Owner::Pinned(_) | Owner::Device => true,
-            Owner::Loan(loan) => loan.ticket.access == AccessMode::Write,
-            Owner::Foreign(_) | Owner::Watched(_) => false,
+            Owner::Loan(loan) => loan.token.mode == AccessMode::Write,
+            Owner::PeerLoan(_) | Owner::Hooked(_) => false,
         }
     }
 
     #[inline]
-    fn scattered(&self) -> Option<&Scattered> {
+    pub(crate) fn scattered(&self) -> Option<&Scattered> {
         let mut storage = self;
         loop {
             match &storage.owner {
                 Owner::Loan(loan) => return loan.scattered.as_deref(),
-                Owner::Watched(Some((inner, _))) => storage = &inner.storage,
+                Owner::Hooked(Some((inner, _))) => storage = inner,
                 _ => return None,
             }
         }
     }
 
-    /// Whose memory it is, if another process's.
-    fn lender(&self) -> Option<&HeapBorrower> {
+    /// What has borrowed the memory, if that is another process's.
+    pub(crate) fn borrower(&self) -> Option<&HeapBorrower> {
         match &self.owner {
-            Owner::Foreign(borrowed) => Some(&borrowed.lender),
-            Owner::Watched(Some((inner, _))) => inner.storage.lender(),
-            Owner::Loan(loan) => loan.ticket.whole.lender(),
+            Owner::PeerLoan(loan) => Some(&loan.borrower),
+            Owner::Hooked(Some((inner, _))) => inner.borrower(),
+            Owner::Loan(loan) => loan.token.whole.borrower(),
             _ => None,
         }
     }
 
-    /// Where the elements lie side by side, in the host's memory.
+    /// The address of the elements side by side, which packs a strided loan. It panics for a device's
+    /// memory.
     #[inline]
-    pub(super) fn contiguous(&self) -> NonNull<u8> {
-        assert!(self.place.home_queue().is_none(), "a device's memory was used as the host's");
+    pub(crate) fn contiguous(&self) -> NonNull<u8> {
+        assert!(self.location.home_queue().is_none(), "a device's memory was used as the host's");
         self.raw_start()
     }
 
-    /// The same in any memory.
+    /// As [`contiguous`](Self::contiguous), but the address may be on a device.
     #[inline]
-    pub(super) fn raw_start(&self) -> NonNull<u8> {
+    pub(crate) fn raw_start(&self) -> NonNull<u8> {
         self.scattered().map_or(self.start, |scattered| self.pack(scattered))
     }
 
     fn pack(&self, scattered: &Scattered) -> NonNull<u8> {
         let gather = || {
-            let block = Block::new(scattered.bytes, self.element.align, Contents::Any);
+            let block = PoolBlock::new(scattered.bytes, self.element.align, Contents::Any);
             let runs = Cursor::strided(self.start, &scattered.strides);
             // SAFETY: the runs are this loan's, and the new block is as large.
-            unsafe { strides::copy(runs, Cursor::contiguous(block.start()), scattered.bytes) };
+            unsafe { copy_strided(runs, Cursor::contiguous(block.start()), scattered.bytes) };
             block
         };
         scattered.packed.get_or_init(gather).start()
     }
 
-    /// Where the current values lie.
-    fn cursor(&self) -> Cursor<'_> {
+    /// The address of byte `at`, as one end of a device's copy.
+    pub(crate) fn copy_address(&self, at: usize) -> CopyAddress {
+        match &self.location {
+            Location::Device(allocation, first) => allocation.copy_address(first + at),
+            _ => {
+                CopyAddress::Host(self.contiguous().map_addr(|address| address.saturating_add(at)))
+            }
+        }
+    }
+
+    /// A cursor over the current values: a loan's runs, or else the contiguous memory.
+    pub(crate) fn cursor(&self) -> Cursor<'_> {
         match self.scattered() {
             Some(Scattered { strides, packed, .. }) if packed.get().is_none() => {
                 Cursor::strided(self.start, strides)
@@ -284,26 +296,22 @@ impl Storage {
 impl Drop for Storage {
     fn drop(&mut self) {
         match &mut self.owner {
-            Owner::Loan(Loan { ticket, scattered }) => {
+            Owner::Loan(Loan { token, scattered }) => {
                 if let Some(Scattered { strides, bytes, packed }) = scattered.as_deref()
-                    && let (Some(packed), AccessMode::Write) = (packed.get(), ticket.access)
+                    && let (Some(packed), AccessMode::Write) = (packed.get(), token.mode)
                 {
                     let runs = Cursor::strided(self.start, strides);
                     // SAFETY: the runs are this loan's to write until the store below.
-                    unsafe { strides::copy(Cursor::contiguous(packed.start()), runs, *bytes) };
+                    unsafe { copy_strided(Cursor::contiguous(packed.start()), runs, *bytes) };
                 }
-                ticket.returned.store(true, Ordering::Release);
+                token.returned.store(true, Ordering::Release);
             }
-            Owner::Watched(watch) => {
-                if let Some((source, hook)) = watch.take() {
-                    hook(source);
+            Owner::Hooked(hooked) => {
+                if let Some((inner, hook)) = hooked.take() {
+                    hook(inner, self.bytes);
                 }
             }
-            Owner::Vec(_)
-            | Owner::Block(_)
-            | Owner::Pinned(_)
-            | Owner::Device
-            | Owner::Foreign(_) => {}
+            _ => {}
         }
     }
 }

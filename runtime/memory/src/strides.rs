@@ -6,21 +6,22 @@ use smallvec::SmallVec;
 
 /// One level of repetition: `count` copies of the level inside, `stride` bytes apart.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Repeat {
-    pub(super) count: usize,
-    pub(super) stride: usize,
+pub(crate) struct Repeat {
+    pub(crate) count: usize,
+    pub(crate) stride: usize,
 }
 
 /// Equal runs of bytes at regular distances.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Strides {
-    pub(super) run: usize,
-    /// Innermost first. Empty if there is just one run.
-    pub(super) repeats: SmallVec<[Repeat; 2]>,
+pub(crate) struct Strides {
+    /// The bytes in each run.
+    pub(crate) run: usize,
+    /// The levels of repetition, innermost first. There are none if there is just one run.
+    pub(crate) repeats: SmallVec<[Repeat; 2]>,
 }
 
 /// A position in strided or contiguous memory.
-pub(super) struct Cursor<'a> {
+pub(crate) struct Cursor<'a> {
     start: NonNull<u8>,
     run: usize,
     repeats: &'a [Repeat],
@@ -31,12 +32,12 @@ pub(super) struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    pub(super) fn contiguous(start: NonNull<u8>) -> Self {
+    pub(crate) fn contiguous(start: NonNull<u8>) -> Self {
         let counters = SmallVec::new();
         Self { start, run: usize::MAX, repeats: &[], counters, offset: 0, done: 0 }
     }
 
-    pub(super) fn strided(start: NonNull<u8>, strides: &'a Strides) -> Self {
+    pub(crate) fn strided(start: NonNull<u8>, strides: &'a Strides) -> Self {
         let counters = SmallVec::from_elem(0, strides.repeats.len());
         Self { start, run: strides.run, repeats: &strides.repeats, counters, offset: 0, done: 0 }
     }
@@ -53,7 +54,8 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Steps over `count` of those, and returns where the first begins.
+    /// Steps over `count` of the pieces that [`ahead`](Self::ahead) found, and returns where the first
+    /// begins.
     #[inline]
     fn skip(&mut self, bytes: usize, count: usize) -> *mut u8 {
         let Some(inner) = self.repeats.first().filter(|_| bytes == self.run) else {
@@ -91,16 +93,16 @@ impl<'a> Cursor<'a> {
 ///
 /// The first `bytes` bytes of `from` must be readable, and those of `to` writable and disjoint
 /// from them.
-pub(super) unsafe fn copy(mut from: Cursor<'_>, mut to: Cursor<'_>, mut bytes: usize) {
+pub(crate) unsafe fn copy_strided(mut from: Cursor<'_>, mut to: Cursor<'_>, mut bytes: usize) {
     while bytes > 0 {
         let step = bytes.min(from.run - from.done).min(to.run - to.done);
         let (read, written) = (from.ahead(step), to.ahead(step));
         let count = read.count.min(written.count).min(bytes / step);
         let (from, to) = (from.skip(step, count), to.skip(step, count));
-        // A tight loop, so that the cache misses of a column overlap.
+        // The loop is kept tight, so that the cache misses of a column overlap.
         let pieces = |step| {
             for at in 0..count {
-                // SAFETY: each piece lies within a run of each side.
+                // SAFETY: each piece lies within a run of each side, for which the caller vouches.
                 unsafe {
                     to.add(at * written.stride)
                         .copy_from_nonoverlapping(from.add(at * read.stride), step)

@@ -1,16 +1,12 @@
 //! [`Task`]: a closure that needs no allocation if it is small.
 
-mod queue;
-
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub use queue::TaskQueue;
-
-/// Room for captures. With the vtable and a ring's stamp it fills two cache lines. The `smallbox`
-/// crate cannot call a `FnOnce`, nor move just the part that is in use.
-type Room = MaybeUninit<[u64; 14]>;
-/// How much of a task shares a cache line with a ring's stamp.
+/// The space for a closure's captures. With the vtable and a ring's stamp it fills two cache lines.
+/// The `smallbox` crate cannot call a `FnOnce`, nor move just the part that is in use.
+type Captures = MaybeUninit<[u64; 14]>;
+/// The bytes of a task that share a cache line with a ring's stamp.
 const SHORT: usize = 56;
 
 /// A sendable `FnOnce()`: what a message is within a process. It is `Sync` too, as a shared
@@ -18,7 +14,7 @@ const SHORT: usize = 56;
 #[repr(C)]
 pub struct Task {
     vtable: &'static Vtable,
-    room: Room,
+    captures: Captures,
 }
 
 impl std::fmt::Debug for Task {
@@ -27,13 +23,15 @@ impl std::fmt::Debug for Task {
     }
 }
 
+/// What a task knows of its closure's type.
 struct Vtable {
-    finish: unsafe fn(*mut Room, Fate),
-    /// Only the first [`SHORT`] bytes of the task matter.
+    finish: unsafe fn(*mut Captures, Action),
+    /// Whether only the first [`SHORT`] bytes of the task matter.
     short: bool,
 }
 
-enum Fate {
+/// What to do with a closure that has been moved out of its task.
+enum Action {
     Run,
     Drop,
 }
@@ -48,21 +46,21 @@ impl Task {
     #[inline]
     fn inline<F: FnOnce() + Send + 'static>(work: F) -> Self {
         assert!(const { fits::<F>() });
-        let mut room = Room::uninit();
+        let mut captures = Captures::uninit();
         // SAFETY: `F` fits, in size and alignment.
-        unsafe { room.as_mut_ptr().cast::<F>().write(work) };
+        unsafe { captures.as_mut_ptr().cast::<F>().write(work) };
         let vtable =
             &const { Vtable { finish: finish::<F>, short: size_of::<(&Vtable, F)>() <= SHORT } };
-        Self { vtable, room }
+        Self { vtable, captures }
     }
 
     /// # Safety
     ///
-    /// `from` must be a task, and `to` other room for one.
+    /// `from` must be a task, and `to` separate space for one.
     #[inline]
     unsafe fn copy(from: *const Self, to: *mut Self) {
         let (source, target) = (from.cast::<u8>(), to.cast::<u8>());
-        // SAFETY: the two parts make up one task.
+        // SAFETY: the caller vouches for both pointers, and the two parts make up one task.
         unsafe {
             if !(*from).vtable.short {
                 target
@@ -77,57 +75,70 @@ impl Task {
     #[inline]
     pub fn run(self) {
         let this = &mut *ManuallyDrop::new(self);
-        // SAFETY: `finish` was made for this room, and `drop` will not call it again.
-        unsafe { (this.vtable.finish)(&mut this.room, Fate::Run) }
+        // SAFETY: `finish` was made for these captures, and `ManuallyDrop` keeps `drop` from calling
+        // it.
+        unsafe { (this.vtable.finish)(&mut this.captures, Action::Run) }
     }
 }
 
-/// As `ptr::write`, but a short task leaves the second cache line alone.
+/// Moves a task into a slot. A short task leaves the slot's second cache line alone.
 ///
 /// # Safety
 ///
-/// As `ptr::write`.
+/// `to` must be aligned and writable. A task that is already there is not dropped.
 #[inline]
 pub unsafe fn write_task(task: Task, to: *mut Task) {
-    // SAFETY: the caller's promise, and the original is forgotten.
+    // SAFETY: the caller vouches for `to`, and the original is forgotten.
     unsafe { Task::copy(&*ManuallyDrop::new(task), to) }
 }
 
-/// As `ptr::read`, for what [`write_task`] wrote.
+/// Moves a task out of the slot that [`write_task`] has put it in.
 ///
 /// # Safety
 ///
-/// As `ptr::read`.
+/// `from` must hold a task, which nothing may use again.
 #[inline]
 pub unsafe fn read_task(from: *const Task) -> Task {
     let mut task = MaybeUninit::uninit();
-    // SAFETY: the caller's promise. What `copy` leaves out is room, which may be uninitialised.
+    // SAFETY: the caller vouches for `from`. `copy` leaves out only space that may be uninitialised.
     unsafe {
         Task::copy(from, task.as_mut_ptr());
         task.assume_init()
     }
 }
 
+/// Runs a task where it lies.
+///
+/// # Safety
+///
+/// The slot must hold a task that nothing else will run or drop.
+#[inline(always)]
+pub(crate) unsafe fn run_in_place(slot: *mut Task) {
+    // SAFETY: `finish` moves the closure out before it calls it, so the slot may be used meanwhile.
+    unsafe { ((*slot).vtable.finish)(&raw mut (*slot).captures, Action::Run) }
+}
+
 impl Drop for Task {
     fn drop(&mut self) {
-        // SAFETY: `finish` was made for this room, and `run` has not called it.
-        let mut finish = || unsafe { (self.vtable.finish)(&mut self.room, Fate::Drop) };
-        // Tasks are dropped by the queueful, and a second panic while one unwinds would abort.
+        // SAFETY: `finish` was made for these captures, and `run` has not called it.
+        let mut finish = || unsafe { (self.vtable.finish)(&mut self.captures, Action::Drop) };
+        // Whole queues of tasks are dropped at once, and a second panic while one unwinds would
+        // abort.
         if std::thread::panicking() { _ = catch_unwind(AssertUnwindSafe(finish)) } else { finish() }
     }
 }
 
 const fn fits<F>() -> bool {
-    size_of::<F>() <= size_of::<Room>() && align_of::<F>() <= align_of::<Room>()
+    size_of::<F>() <= size_of::<Captures>() && align_of::<F>() <= align_of::<Captures>()
 }
 
 /// # Safety
 ///
-/// `room` must hold an `F`, which this moves out before it runs or drops it.
-unsafe fn finish<F: FnOnce()>(room: *mut Room, fate: Fate) {
-    // SAFETY: the caller's promise.
-    let work = unsafe { room.cast::<F>().read() };
-    if let Fate::Run = fate {
+/// `captures` must hold an `F`, which this moves out before it runs or drops it.
+unsafe fn finish<F: FnOnce()>(captures: *mut Captures, action: Action) {
+    // SAFETY: the caller guarantees that an `F` is there, and that nothing uses it again.
+    let work = unsafe { captures.cast::<F>().read() };
+    if let Action::Run = action {
         work();
     }
 }

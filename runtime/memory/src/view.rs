@@ -5,10 +5,9 @@ use std::marker::PhantomData;
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 
-use super::element::Plain;
-use super::place::Place;
-use super::storage::Storage;
 use crate::device::{Backend, NativeMemory, Queue};
+use crate::element::Plain;
+use crate::storage::{Location, Storage};
 
 /// Elements on a device, side by side, that a kernel may read.
 ///
@@ -22,7 +21,7 @@ pub struct DeviceView<'a, T> {
     element: PhantomData<&'a [T]>,
 }
 
-/// As a [`DeviceView`], to which it derefs, but a kernel may write them too.
+/// Elements on a device that a kernel may write too. It derefs to a [`DeviceView`].
 pub struct DeviceViewMut<'a, T>(DeviceView<'a, T>, PhantomData<&'a mut [T]>);
 
 impl<'a, T: Plain> DeviceView<'a, T> {
@@ -31,7 +30,7 @@ impl<'a, T: Plain> DeviceView<'a, T> {
     /// The bytes must be within the storage, which is on a device, and nothing on the host may write
     /// them during `'a`.
     #[inline]
-    pub(super) unsafe fn new(storage: &'a Storage, bytes: Range<usize>, queue: &'a Queue) -> Self {
+    pub(crate) unsafe fn new(storage: &'a Storage, bytes: Range<usize>, queue: &'a Queue) -> Self {
         Self { storage, bytes, queue, element: PhantomData }
     }
 
@@ -52,18 +51,21 @@ impl<'a, T: Plain> DeviceView<'a, T> {
 
     /// The driver's handle.
     pub fn native(&self) -> NativeMemory {
-        let Place::Device(allocation, at) = &self.storage.place else { unreachable!("see `new`") };
+        let Location::Device(allocation, at) = &self.storage.location else {
+            unreachable!("see `new`")
+        };
         allocation.native(at + self.bytes.start, size_of::<T>())
     }
 
     /// The elements, if the device is the [host](Backend::Host).
     pub fn as_slice(&self) -> Option<&[T]> {
-        // SAFETY: nothing writes them, as the host device has no work under way.
+        // SAFETY: by `new`'s contract nothing on the host writes them, and the host device never runs
+        // ahead.
         self.on_host_device().map(|bytes| bytemuck::cast_slice(unsafe { bytes.as_ref() }))
     }
 
     fn on_host_device(&self) -> Option<NonNull<[u8]>> {
-        (self.storage.place.home_queue()?.device().backend() == Backend::Host).then(|| {
+        (self.storage.location.home_queue()?.device().backend() == Backend::Host).then(|| {
             // SAFETY: that device's memory is initialised host memory, and the bytes are within it.
             let start = unsafe { self.storage.raw_start().add(self.bytes.start) };
             NonNull::slice_from_raw_parts(start, self.bytes.len())
@@ -76,14 +78,14 @@ impl<'a, T: Plain> DeviceViewMut<'a, T> {
     ///
     /// As for [`DeviceView::new`], and nothing on the host may read them either.
     #[inline]
-    pub(super) unsafe fn new(storage: &'a Storage, bytes: Range<usize>, queue: &'a Queue) -> Self {
-        // SAFETY: the caller's promise.
+    pub(crate) unsafe fn new(storage: &'a Storage, bytes: Range<usize>, queue: &'a Queue) -> Self {
+        // SAFETY: this function's contract includes that of `DeviceView::new`.
         Self(unsafe { DeviceView::new(storage, bytes, queue) }, PhantomData)
     }
 
     /// The elements, if the device is the [host](Backend::Host).
     pub fn as_mut_slice(&mut self) -> Option<&mut [T]> {
-        // SAFETY: nothing else uses them, and `self` stays borrowed.
+        // SAFETY: by `new`'s contract nothing else uses the elements, and `self` stays borrowed.
         self.on_host_device().map(|mut bytes| bytemuck::cast_slice_mut(unsafe { bytes.as_mut() }))
     }
 }

@@ -3,15 +3,17 @@
 use std::any::{Any, type_name};
 use std::os::fd::BorrowedFd;
 
-use super::{PeId, Result};
 use charmeuse_memory::{FastAny, downcast_mut};
 
-/// Whether there was anything to do.
+use crate::error::Result;
+use crate::topology::PeId;
+
+/// Whether a poll found anything to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {
-    /// There was not.
+    /// Nothing happened.
     Idle,
-    /// There was.
+    /// Something happened.
     Busy,
 }
 
@@ -44,7 +46,7 @@ pub trait Endpoint: Any + Send + FastAny {
     /// tells whether its own part is done. It is called until all endpoints of the job have said so.
     fn drain(&mut self) -> Result<bool>;
 
-    /// The second step, likewise: closes its connections.
+    /// The second step of closing, which is called in the same way: closes its connections.
     fn disconnect(&mut self) -> Result<bool>;
 }
 
@@ -63,5 +65,30 @@ impl dyn Endpoint {
                 panic!("a table for {} was given another provider's endpoint", type_name::<T>())
             }
         }
+    }
+}
+
+/// The steps of an orderly close. All processes finish one before any starts the next.
+#[derive(Clone, Copy, PartialEq)]
+pub enum CloseStep {
+    /// [`Endpoint::drain`].
+    Drain,
+    /// [`Endpoint::disconnect`].
+    Disconnect,
+}
+
+impl CloseStep {
+    /// The steps, in order.
+    pub const ALL: [Self; 2] = [Self::Drain, Self::Disconnect];
+
+    /// Works on this step for each of `endpoints`, and tells whether all have done their part.
+    pub fn progress(self, endpoints: &mut [Box<dyn Endpoint>]) -> Result<bool> {
+        endpoints.iter_mut().try_fold(true, |others_done, endpoint| {
+            let done = match self {
+                Self::Drain => endpoint.drain()?,
+                Self::Disconnect => endpoint.disconnect()?,
+            };
+            Ok(done && others_done)
+        })
     }
 }

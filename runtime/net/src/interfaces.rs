@@ -6,12 +6,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Endpoint, Interface, PeId, Registrar, Result, SharedMemory, Task};
-use charmeuse_memory::{Buffer, SendBuffer};
+use charmeuse_memory::{Buffer, Registrar, SendBuffer, SharedMemory, Task};
+
+use crate::endpoint::Endpoint;
+use crate::error::Result;
+use crate::table::Interface;
+use crate::topology::PeId;
 
 /// Closures, moved reliably between PEs that share memory.
 pub trait Tasks: Sync {
-    /// The receiver may stay asleep until the sender's next poll.
+    /// Sends a task without blocking. The receiver may stay asleep until the sender's next poll.
     fn send(&self, endpoint: &mut dyn Endpoint, to: PeId, task: Task);
 
     /// A task that has arrived.
@@ -70,7 +74,7 @@ impl Interface for dyn Messages {
 pub struct OfferId {
     /// The PE that made it.
     pub from: PeId,
-    /// The number that it gave it, and gives no other.
+    /// The number that this PE gave it, and gives no other.
     pub serial: u64,
 }
 
@@ -105,7 +109,8 @@ impl Interface for dyn Transfers {
     const VERSION: u32 = 1;
 }
 
-/// For a network that moves memory faster once it knows it. A PE's pool of buffers uses this.
+/// The registration of memory, for a network that then moves it faster. A PE's pool of buffers uses
+/// this.
 pub trait Registrations: Sync {
     /// Registers memory for this endpoint's transfers. It and its registrations may outlive the
     /// endpoint.
@@ -125,16 +130,16 @@ pub struct OperationId(pub u64);
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Reception {
-    /// As it was posted.
+    /// The id that the post was given.
     pub id: OperationId,
-    /// It begins with the message, if that fits. Otherwise it may hold anything.
+    /// The posted buffer. It begins with the message if that fits, and otherwise may hold anything.
     pub sink: Buffer<u8>,
     /// The message's length, or `None` if the post was cancelled.
     pub sent: Option<usize>,
 }
 
 impl Reception {
-    /// With these three fields.
+    /// A reception with these three fields.
     pub fn new(id: OperationId, sink: Buffer<u8>, sent: Option<usize>) -> Self {
         Self { id, sink, sent }
     }
@@ -193,15 +198,16 @@ impl Interface for dyn Tagged {
 pub struct SegmentId {
     /// The PE that allocated it.
     pub owner: PeId,
-    /// The number that it gave it, and gives no other.
+    /// The number that this PE gave it, and gives no other.
     pub serial: u64,
 }
 
 /// One-sided access: memory that other PEs read and write with no help from its owner's program.
 /// The owner may still have to poll.
 pub trait Segments: Sync {
-    /// `words` zeros, at least one, and the key with which others attach to them. `None` if it has
-    /// no such memory left. The endpoint keeps the memory until it is released.
+    /// Allocates `words` zeros, at least one, and returns them with the key by which others attach to
+    /// them. `None` if the provider has no such memory left. The endpoint keeps the memory until it is
+    /// released.
     fn allocate(
         &self,
         endpoint: &mut dyn Endpoint,
@@ -230,7 +236,7 @@ pub trait Segments: Sync {
         key: &[u8],
     ) -> Result<Option<Arc<dyn SharedMemory>>>;
 
-    /// Undoes that. A mapping that the caller has not dropped may be leaked.
+    /// Undoes [`attach`](Self::attach). A mapping that the caller has not dropped may be leaked.
     fn detach(&self, endpoint: &mut dyn Endpoint, segment: SegmentId);
 
     /// Writes `source`, which is not empty, from byte `at`. It has finished when the data is there
@@ -244,7 +250,7 @@ pub trait Segments: Sync {
         id: OperationId,
     ) -> Result<()>;
 
-    /// Fills `sink` likewise.
+    /// Fills `sink` from byte `at`. Out of bounds, this or a later poll fails.
     fn get(
         &self,
         endpoint: &mut dyn Endpoint,

@@ -1,17 +1,18 @@
-//! What a provider is told when it opens its endpoints, and opening them without a job.
+//! What a provider is told when it opens its endpoints.
 
 use std::fmt;
 use std::ops::Range;
 
-use super::{CloseStep, Endpoint, Error, PeId, Provider, Result};
+use crate::error::{Error, Result};
+use crate::topology::PeId;
 
 /// Gives every process the items of all, in the order of the processes.
 pub type Exchange<'a> = &'a mut dyn FnMut(Vec<Vec<u8>>) -> Result<Vec<Vec<u8>>>;
 
-/// What an exchange is for. UCX trusts an address blindly, so it must get none that another provider
-/// gave, even if the processes are out of step.
+/// What an exchange of addresses is for. UCX trusts an address blindly, so it must get none that
+/// another provider gave, even if the processes are out of step.
 #[derive(Clone, Copy)]
-pub(super) enum Topic {
+pub(crate) enum Topic {
     Public,
     UcxInterfaces,
     UcxAddresses,
@@ -79,7 +80,7 @@ impl Opening<'_> {
         self.exchange_on(Topic::Public, addresses)
     }
 
-    pub(super) fn exchange_on(
+    pub(crate) fn exchange_on(
         &mut self,
         topic: Topic,
         mut mine: Vec<Vec<u8>>,
@@ -95,27 +96,16 @@ impl Opening<'_> {
             return Err(miscount(all.len(), self.pe_count()));
         }
         if !all.iter_mut().all(|bytes| bytes.pop() == Some(topic as u8)) {
-            return Err(Error::new("the processes are in different exchanges of addresses"));
+            return Err(Error::Protocol(
+                "the processes are in different exchanges of addresses".into(),
+            ));
         }
         Ok(all)
     }
 
-    /// For a provider that cannot reach another process.
-    pub(super) fn require_one_process(&self, otherwise: &str) -> Result<()> {
+    /// Fails with the message `otherwise` if the job has more than one process.
+    pub(crate) fn require_one_process(&self, otherwise: &str) -> Result<()> {
         if self.0.pes.len() == self.pe_count() { Ok(()) } else { Err(Error::new(otherwise)) }
-    }
-}
-
-impl OpenRequest<'_> {
-    /// Has `provider` open an endpoint for each PE of this process.
-    pub fn open(self, provider: &dyn Provider) -> Result<Vec<Box<dyn Endpoint>>> {
-        let pes = self.pes.len();
-        let endpoints = provider.open(&mut Opening(self))?;
-        if endpoints.len() != pes {
-            let (name, opened) = (provider.name(), endpoints.len());
-            return Err(Error::new(format!("`{name}` opened {opened} endpoints for {pes} PEs")));
-        }
-        Ok(endpoints)
     }
 }
 
@@ -123,36 +113,4 @@ impl fmt::Debug for Opening<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Opening(PEs {:?} of {})", self.0.pes, self.0.pe_count)
     }
-}
-
-/// Opens endpoints for PEs 0 to `count - 1`, all in this process and outside any job.
-///
-/// # Errors
-///
-/// As [`Provider::open`].
-pub fn open_here(provider: &dyn Provider, count: usize) -> Result<Vec<Box<dyn Endpoint>>> {
-    let count = count.try_into().map_err(|_| Error::new(format!("{count} PEs are too many")))?;
-    let opening = OpenRequest {
-        pes: 0..count,
-        pe_count: count,
-        on_this_host: (0..count).map(PeId).collect(),
-        loopback_suffices: true,
-        shared_memory: SharedMemoryUse::Suffices,
-        exchange: &mut Ok,
-    };
-    opening.open(provider)
-}
-
-/// Closes all the endpoints that [`open_here`] gave.
-///
-/// # Errors
-///
-/// If the network fails.
-pub fn close_here(mut endpoints: Vec<Box<dyn Endpoint>>) -> Result<()> {
-    for step in CloseStep::ALL {
-        while !step.progress(&mut endpoints)? {
-            std::thread::yield_now();
-        }
-    }
-    Ok(())
 }

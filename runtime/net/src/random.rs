@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use rustix::io::retry_on_intr;
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Returns a value that no program can predict.
 pub fn random<T: Pod>() -> Result<T> {

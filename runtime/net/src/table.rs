@@ -4,8 +4,6 @@ use std::any::Any;
 use std::fmt::{self, Display};
 use std::ops::BitOr;
 
-use super::{Error, Provider, Result, sim, threads, ucx};
-
 /// One version of a set of operations. Implement it for `dyn YourTrait`.
 ///
 /// A released interface never changes. New operations go in a subtrait, of the same name and the
@@ -36,9 +34,9 @@ use super::{Error, Provider, Result, sim, threads, ucx};
 /// }
 /// ```
 pub trait Interface: Sync + 'static {
-    /// What all versions are called.
+    /// The name that all versions of the interface share.
     const NAME: &str;
-    /// From 1.
+    /// The version, from 1.
     const VERSION: u32;
 
     /// The same operations as a table of the version before, unless this is the first.
@@ -49,7 +47,7 @@ pub trait Interface: Sync + 'static {
 
 /// What a table promises beyond its interface. Each promise may cost time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Flags(u32);
+pub struct Flags(pub(crate) u32);
 
 impl Flags {
     /// No promise, so the provider's fastest table.
@@ -79,11 +77,12 @@ pub struct Table {
     older: Option<Box<Self>>,
 }
 
+/// A table's name, version and flags, as reports show them.
 #[derive(Clone, Copy, Debug)]
-struct Label {
-    name: &'static str,
-    version: u32,
-    flags: Flags,
+pub(crate) struct Label {
+    pub(crate) name: &'static str,
+    pub(crate) version: u32,
+    pub(crate) flags: Flags,
 }
 
 impl Display for Label {
@@ -114,7 +113,7 @@ impl Table {
     }
 }
 
-/// As in `messages v1 (ordered)`.
+/// Shows as in `messages v1 (ordered)`.
 impl Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.label.fmt(f)
@@ -124,93 +123,5 @@ impl Display for Table {
 impl fmt::Debug for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Table({self})")
-    }
-}
-
-/// Of the tables that keep the promises in `flags`, the one that makes the fewest others.
-pub(super) fn find<I: Interface + ?Sized>(
-    provider: &dyn Provider,
-    flags: Flags,
-) -> Option<&'static I> {
-    let mut tables = provider.tables();
-    tables.retain(|table| table.flags().contains(flags));
-    tables.sort_by_key(|table| table.flags().0.count_ones());
-    tables.iter().find_map(Table::get)
-}
-
-/// A list of providers.
-#[derive(Clone, Debug)]
-pub struct Providers(Vec<&'static dyn Provider>);
-
-impl Providers {
-    /// `threads`, `ucx` and `sim`. Listing them loads no library.
-    pub fn built_in() -> Self {
-        Self(vec![&threads::Threads, &ucx::Ucx, &sim::Sim])
-    }
-
-    /// Adds a provider, in place of any of its name.
-    #[must_use]
-    pub fn with(mut self, provider: &'static dyn Provider) -> Self {
-        self.0.retain(|other| other.name() != provider.name());
-        self.0.push(provider);
-        self
-    }
-
-    /// All of them.
-    pub fn iter(&self) -> impl Iterator<Item = &'static dyn Provider> {
-        self.0.iter().copied()
-    }
-
-    /// The one called `name`.
-    ///
-    /// # Errors
-    ///
-    /// If there is none. The error lists those that there are.
-    pub fn get(&self, name: &str) -> Result<&'static dyn Provider> {
-        self.iter().find(|provider| provider.name() == name).ok_or_else(|| {
-            let names = Vec::from_iter(self.iter().map(Provider::name)).join(", ");
-            Error::new(format!("there is no provider `{name}`; there are {names}"))
-        })
-    }
-
-    /// The operations of interface `I` that `provider` has, with at least the promises in `flags`.
-    ///
-    /// # Errors
-    ///
-    /// If it has no such table. The error names the providers that have.
-    pub fn table<I: Interface + ?Sized>(&self, provider: &str, flags: Flags) -> Result<&'static I> {
-        self.table_of(self.get(provider)?, flags)
-    }
-
-    /// As [`table`](Self::table), for a provider that has been looked up already.
-    pub(super) fn table_of<I: Interface + ?Sized>(
-        &self,
-        provider: &dyn Provider,
-        flags: Flags,
-    ) -> Result<&'static I> {
-        find(provider, flags).ok_or_else(|| {
-            let provider = provider.name();
-            let wanted = Label { name: I::NAME, version: I::VERSION, flags };
-            let others = self.iter().filter(|other| find::<I>(*other, flags).is_some());
-            let others = match Vec::from_iter(others.map(Provider::name)).join(", ") {
-                names if names.is_empty() => "nor has any other".into(),
-                names => format!("these have: {names}"),
-            };
-            Error::new(format!("the provider `{provider}` has no table for {wanted}; {others}"))
-        })
-    }
-}
-
-/// The [built-in](Self::built_in) ones.
-impl Default for Providers {
-    fn default() -> Self {
-        Self::built_in()
-    }
-}
-
-/// By their names.
-impl PartialEq for Providers {
-    fn eq(&self, other: &Self) -> bool {
-        self.iter().map(Provider::name).eq(other.iter().map(Provider::name))
     }
 }

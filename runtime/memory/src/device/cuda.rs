@@ -1,4 +1,4 @@
-//! NVIDIA's driver API, through `cudarc`.
+//! The CUDA back end, on NVIDIA's driver API through `cudarc`.
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
@@ -7,10 +7,12 @@ use std::time::Duration;
 use cudarc::driver::result::{self, DriverError, ctx, device, event, primary_ctx, stream};
 use cudarc::driver::sys::{self, CUresult};
 
-use super::driver::{Driver, Fault, Loader, Outcome, RawEvent, RawMemory, RawQueue};
-use super::{CopyAddress, NativeMemory, NativeQueue};
+use super::driver::{
+    BackendError, BackendResult, CopyAddress, Driver, Loader, NativeMemory, NativeQueue, RawEvent,
+    RawMemory, RawQueue,
+};
 
-impl From<DriverError> for Fault {
+impl From<DriverError> for BackendError {
     fn from(error: DriverError) -> Self {
         match (error.0, error.error_string()) {
             (CUresult::CUDA_ERROR_OUT_OF_MEMORY, _) => Self::OutOfMemory,
@@ -20,10 +22,11 @@ impl From<DriverError> for Fault {
     }
 }
 
+/// The loader of `libcuda`.
 pub(super) struct Library;
 
 /// Tells a driver that is not installed from one that is installed and broken.
-fn why_unloadable() -> Fault {
+fn why_unloadable() -> BackendError {
     // SAFETY: a library of that name is NVIDIA's.
     let error = unsafe { libloading::Library::new("libcuda.so.1") }.err();
     let cause = error.as_ref().and_then(std::error::Error::source).map(ToString::to_string);
@@ -31,13 +34,13 @@ fn why_unloadable() -> Fault {
     match cause.filter(|cause| {
         !cause.contains("libcuda.so.1: cannot open") && !cause.contains("libcuda.so.1: No such")
     }) {
-        Some(cause) => Fault::Other(format!("libcuda.so.1 cannot be loaded: {cause}")),
-        None => Fault::Absent("libcuda.so.1 is missing; install NVIDIA's driver".into()),
+        Some(cause) => BackendError::Other(format!("libcuda.so.1 cannot be loaded: {cause}")),
+        None => BackendError::Absent("libcuda.so.1 is missing; install NVIDIA's driver".into()),
     }
 }
 
 impl Loader for Library {
-    fn count(&self) -> Outcome<usize> {
+    fn count(&self) -> BackendResult<usize> {
         // SAFETY: a library of that name is NVIDIA's. Without one, any other call would panic.
         if !unsafe { sys::is_culib_present() } {
             return Err(why_unloadable());
@@ -45,7 +48,7 @@ impl Loader for Library {
         match result::init() {
             Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => return Ok(0),
             Err(DriverError(CUresult::CUDA_ERROR_STUB_LIBRARY)) => {
-                return Err(Fault::Absent(
+                return Err(BackendError::Absent(
                     "libcuda is the toolkit's stub; install NVIDIA's driver".into(),
                 ));
             }
@@ -54,7 +57,7 @@ impl Loader for Library {
         Ok(device::get_count()? as usize)
     }
 
-    fn open(&self, number: usize) -> Outcome<Box<dyn Driver>> {
+    fn open(&self, number: usize) -> BackendResult<Box<dyn Driver>> {
         let device = device::get(number as i32)?;
         let name = device::get_name(device)?;
         // SAFETY: the device exists. CUDA's runtime and libraries use this context too.
@@ -63,21 +66,22 @@ impl Loader for Library {
     }
 }
 
+/// An open CUDA device, with its primary context.
 struct Cuda {
     device: sys::CUdevice,
     context: sys::CUcontext,
     name: String,
 }
 
-// SAFETY: any threads may use a context at once.
+// SAFETY: CUDA lets any number of threads use one context at once.
 unsafe impl Send for Cuda {}
-// SAFETY: as above.
+// SAFETY: as for `Send`.
 unsafe impl Sync for Cuda {}
 
 impl Cuda {
     /// Calls `work` with the context current. It stays so, for UCX and for the program's kernels.
-    fn with<T>(&self, work: impl FnOnce() -> Result<T, DriverError>) -> Outcome<T> {
-        // SAFETY: the context is retained.
+    fn with<T>(&self, work: impl FnOnce() -> Result<T, DriverError>) -> BackendResult<T> {
+        // SAFETY: `self` retains the context.
         unsafe { ctx::set_current(self.context) }?;
         Ok(work()?)
     }
@@ -92,14 +96,15 @@ impl Driver for Cuda {
         self.name.clone()
     }
 
-    fn allocate(&self, bytes: usize) -> Outcome<RawMemory> {
-        // SAFETY: the host never reads it in place. UCX cannot share memory from a stream's pool.
+    fn allocate(&self, bytes: usize) -> BackendResult<RawMemory> {
+        // SAFETY: the host never reads this memory in place, so it need not be initialised.
+        // The call is the synchronous one because UCX cannot share memory from a stream's pool.
         let address = self.with(|| unsafe { result::malloc_sync(bytes) })?;
         Ok(RawMemory(ptr::without_provenance_mut(address as usize)))
     }
 
     unsafe fn free(&self, memory: RawMemory, _: usize) {
-        // SAFETY: the caller's promise.
+        // SAFETY: by `Driver`'s contract the memory is this device's, and no work uses it.
         _ = self.with(|| unsafe { result::free_sync(address(memory, 0)) });
     }
 
@@ -111,29 +116,31 @@ impl Driver for Cuda {
         NativeMemory::Cuda { address: address(memory, index * size) }
     }
 
-    fn pin(&self, bytes: usize) -> Outcome<(RawMemory, NonNull<u8>)> {
-        // SAFETY: the caller initialises it. It is not write-combined, which is slow to read.
+    fn pin(&self, bytes: usize) -> BackendResult<(RawMemory, NonNull<u8>)> {
+        // SAFETY: `Pinned::new` initialises the memory. It is not write-combined, which is slow to
+        // read.
         let pin = || unsafe { result::malloc_host(bytes, sys::CU_MEMHOSTALLOC_PORTABLE) };
         let start = self.with(pin)?;
-        Ok((RawMemory(start), NonNull::new(start.cast()).ok_or(Fault::OutOfMemory)?))
+        Ok((RawMemory(start), NonNull::new(start.cast()).ok_or(BackendError::OutOfMemory)?))
     }
 
     unsafe fn unpin(&self, memory: RawMemory, _: NonNull<u8>, _: usize) {
-        // SAFETY: the caller's promise.
+        // SAFETY: by `Driver`'s contract the memory is this device's, and no work uses it.
         _ = self.with(|| unsafe { result::free_host(memory.0) });
     }
 
-    fn new_queue(&self) -> Outcome<RawQueue> {
+    fn new_queue(&self) -> BackendResult<RawQueue> {
         self.with(|| stream::create(stream::StreamKind::NonBlocking)).map(|it| RawQueue(it.cast()))
     }
 
     unsafe fn drop_queue(&self, queue: RawQueue) {
-        // SAFETY: the caller's promise.
+        // SAFETY: by `Driver`'s contract the queue is live.
         _ = self.with(|| unsafe { stream::destroy(queue.0.cast()) });
     }
 
     fn native_queue(&self, queue: RawQueue) -> NativeQueue {
-        // The program's own call will fail too, and say why.
+        // This makes the context current. If it fails, so will the program's own call, which says
+        // why.
         _ = self.with(|| Ok(()));
         NativeQueue::Cuda { context: self.context.cast::<c_void>(), stream: queue.0 }
     }
@@ -144,9 +151,9 @@ impl Driver for Cuda {
         from: CopyAddress,
         to: CopyAddress,
         bytes: usize,
-    ) -> Outcome<()> {
+    ) -> BackendResult<()> {
         let stream = queue.0.cast();
-        // SAFETY: the caller's promise.
+        // SAFETY: by `Driver`'s contract the handles are live, and the ends in bounds and apart.
         let copy = || unsafe {
             match (from, to) {
                 (CopyAddress::Host(from), CopyAddress::Device(to, at)) => {
@@ -167,19 +174,19 @@ impl Driver for Cuda {
         self.with(|| copy().result())
     }
 
-    unsafe fn finish(&self, queue: RawQueue) -> Outcome<()> {
-        // SAFETY: the caller's promise.
+    unsafe fn finish(&self, queue: RawQueue) -> BackendResult<()> {
+        // SAFETY: by `Driver`'s contract the handles are live and this device's.
         self.with(|| unsafe { stream::synchronize(queue.0.cast()) })
     }
 
-    unsafe fn track(&self, _: RawQueue, _: RawEvent) -> Outcome<()> {
+    unsafe fn track(&self, _: RawQueue, _: RawEvent) -> BackendResult<()> {
         Ok(())
     }
 
-    unsafe fn record(&self, queue: RawQueue) -> Outcome<RawEvent> {
+    unsafe fn record(&self, queue: RawQueue) -> BackendResult<RawEvent> {
         self.with(|| {
             let made = event::create(sys::CUevent_flags::CU_EVENT_DEFAULT)?;
-            // SAFETY: the event is new, and the queue is the caller's promise.
+            // SAFETY: the event is new, and by `Driver`'s contract the queue is live.
             unsafe {
                 event::record(made, queue.0.cast()).inspect_err(|_| _ = event::destroy(made))
             }?;
@@ -188,31 +195,31 @@ impl Driver for Cuda {
     }
 
     unsafe fn drop_event(&self, event: RawEvent) {
-        // SAFETY: the caller's promise. The driver keeps one that has yet to happen.
+        // SAFETY: by `Driver`'s contract the event is live. CUDA keeps one that is still pending.
         _ = self.with(|| unsafe { event::destroy(event.0.cast()) });
     }
 
-    unsafe fn follow(&self, queue: RawQueue, event: RawEvent) -> Outcome<()> {
+    unsafe fn follow(&self, queue: RawQueue, event: RawEvent) -> BackendResult<()> {
         let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
-        // SAFETY: the caller's promise.
+        // SAFETY: by `Driver`'s contract the handles are live and this device's.
         self.with(|| unsafe { stream::wait_event(queue.0.cast(), event.0.cast(), flags) })
     }
 
-    unsafe fn has_happened(&self, _: RawQueue, event: RawEvent) -> Outcome<bool> {
-        // SAFETY: the caller's promise.
+    unsafe fn has_happened(&self, _: RawQueue, event: RawEvent) -> BackendResult<bool> {
+        // SAFETY: by `Driver`'s contract the handles are live and this device's.
         self.with(|| match unsafe { event::query(event.0.cast()) } {
             Err(DriverError(CUresult::CUDA_ERROR_NOT_READY)) => Ok(false),
             outcome => outcome.map(|()| true),
         })
     }
 
-    unsafe fn wait(&self, _: RawQueue, event: RawEvent) -> Outcome<()> {
-        // SAFETY: the caller's promise.
+    unsafe fn wait(&self, _: RawQueue, event: RawEvent) -> BackendResult<()> {
+        // SAFETY: by `Driver`'s contract the handles are live and this device's.
         self.with(|| unsafe { event::synchronize(event.0.cast()) })
     }
 
-    unsafe fn between(&self, first: RawEvent, second: RawEvent) -> Outcome<Duration> {
-        // SAFETY: the caller's promise.
+    unsafe fn between(&self, first: RawEvent, second: RawEvent) -> BackendResult<Duration> {
+        // SAFETY: by `Driver`'s contract the handles are live and this device's.
         let millis = self.with(|| unsafe { event::elapsed(first.0.cast(), second.0.cast()) })?;
         Ok(Duration::try_from_secs_f32(millis / 1e3).unwrap_or_default())
     }
@@ -220,7 +227,7 @@ impl Driver for Cuda {
 
 impl Drop for Cuda {
     fn drop(&mut self) {
-        // SAFETY: it was retained once, and all that was made in it holds the device.
+        // SAFETY: `open` retained the context once, and all that was made in it holds the `Device`.
         _ = unsafe { primary_ctx::release(self.device) };
     }
 }

@@ -1,12 +1,12 @@
-//! The operations of a back end.
+//! The operations that a back end implements, and the raw handles that they work on.
 
 use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::time::Duration;
 
-/// Why an operation has failed.
+/// Why an operation of a back end has failed.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
+pub(super) enum BackendError {
     #[error("it is out of memory")]
     OutOfMemory,
     /// The host has no such driver or device. Only this lets another back end stand in.
@@ -17,28 +17,51 @@ pub(super) enum Fault {
     Other(String),
 }
 
-pub(super) type Outcome<T> = Result<T, Fault>;
+pub(super) type BackendResult<T> = Result<T, BackendError>;
+
+/// The alignment of pinned memory and of the host device's, which suits any element of a buffer.
+pub(super) const ALIGN: usize = 4 << 10;
 
 macro_rules! handles {
     ($($name:ident),*) => {$(
+        /// A driver's handle for one of its objects.
         #[derive(Clone, Copy)]
         #[cfg_attr(not(any(feature = "cuda", feature = "opencl")), allow(dead_code))]
-        pub struct $name(pub(super) *mut c_void);
+        pub(crate) struct $name(pub(super) *mut c_void);
 
-        // SAFETY: a driver takes its handles from any thread.
+        // SAFETY: only a driver follows the pointer, and drivers take their handles from any thread.
         unsafe impl Send for $name {}
-        // SAFETY: as above.
+        // SAFETY: as for `Send`.
         unsafe impl Sync for $name {}
     )*};
 }
 
 handles!(RawMemory, RawQueue, RawEvent);
 
+/// Host memory that a driver has pinned.
+pub(super) struct PinnedBlock {
+    pub(super) raw: RawMemory,
+    pub(super) start: NonNull<u8>,
+    pub(super) bytes: usize,
+}
+
+// SAFETY: a block owns its memory as a `Box<[u8]>` does, and only hands out a raw pointer.
+unsafe impl Send for PinnedBlock {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for PinnedBlock {}
+
+impl PinnedBlock {
+    pub(super) fn free(self, driver: &dyn Driver) {
+        // SAFETY: a block never leaves its device, and each queued copy holds the block that it uses.
+        unsafe { driver.unpin(self.raw, self.start, self.bytes) }
+    }
+}
+
 /// One end of a copy.
 #[derive(Clone, Copy)]
-pub enum CopyAddress {
+pub(crate) enum CopyAddress {
     Host(NonNull<u8>),
-    /// So many bytes into an allocation.
+    /// An allocation, and an offset into it in bytes.
     Device(RawMemory, usize),
 }
 
@@ -69,12 +92,12 @@ pub enum NativeMemory {
     Host,
 }
 
-/// A back end's library.
+/// A back end's library, which counts and opens devices.
 pub(super) trait Loader {
-    fn count(&self) -> Outcome<usize>;
+    fn count(&self) -> BackendResult<usize>;
 
-    /// `number` is less than the count.
-    fn open(&self, number: usize) -> Outcome<Box<dyn Driver>>;
+    /// Opens the device with this number, which is less than the count.
+    fn open(&self, number: usize) -> BackendResult<Box<dyn Driver>>;
 }
 
 /// An open device. A queue does its work in order. When [`finish`](Self::finish) or
@@ -86,23 +109,23 @@ pub(super) trait Loader {
 pub(super) trait Driver: Send + Sync {
     fn name(&self) -> String;
 
-    /// `bytes` is not zero.
-    fn allocate(&self, bytes: usize) -> Outcome<RawMemory>;
-    /// No work may still use it.
+    /// Allocates device memory. `bytes` is not zero.
+    fn allocate(&self, bytes: usize) -> BackendResult<RawMemory>;
+    /// Frees device memory, which no work may still use.
     unsafe fn free(&self, memory: RawMemory, bytes: usize);
-    /// Where it lies, if it shares an address space with the host.
+    /// The memory's address, if the device shares an address space with the host.
     fn address(&self, memory: RawMemory) -> Option<NonNull<u8>>;
-    /// Its `index`-th element of `size` bytes.
+    /// The driver's name for the memory's `index`-th element of `size` bytes.
     fn native_memory(&self, memory: RawMemory, index: usize, size: usize) -> NativeMemory;
 
-    /// Host memory, not initialised, that copies reach without the CPU.
-    fn pin(&self, bytes: usize) -> Outcome<(RawMemory, NonNull<u8>)>;
-    /// No work may still use it.
+    /// Allocates uninitialised host memory that the device's copies reach without the CPU.
+    fn pin(&self, bytes: usize) -> BackendResult<(RawMemory, NonNull<u8>)>;
+    /// Frees pinned memory, which no work may still use.
     unsafe fn unpin(&self, memory: RawMemory, start: NonNull<u8>, bytes: usize);
 
-    fn new_queue(&self) -> Outcome<RawQueue>;
+    fn new_queue(&self) -> BackendResult<RawQueue>;
     unsafe fn drop_queue(&self, queue: RawQueue);
-    /// Also makes the thread ready to use the handles.
+    /// The driver's handles for a queue. This also makes the calling thread ready to use them.
     fn native_queue(&self, queue: RawQueue) -> NativeQueue;
     /// Queues a copy of some bytes, with one end at least on the device. The ends must be in bounds
     /// and apart. Until it is done, the host may write neither and may not read `to`.
@@ -112,20 +135,20 @@ pub(super) trait Driver: Send + Sync {
         from: CopyAddress,
         to: CopyAddress,
         bytes: usize,
-    ) -> Outcome<()>;
-    unsafe fn finish(&self, queue: RawQueue) -> Outcome<()>;
+    ) -> BackendResult<()>;
+    unsafe fn finish(&self, queue: RawQueue) -> BackendResult<()>;
     /// Has the queue fail if the command of this event does. A back end whose queues fail by themselves
     /// does nothing. The event must be alive, and the caller keeps its own reference to it.
-    unsafe fn track(&self, queue: RawQueue, event: RawEvent) -> Outcome<()>;
+    unsafe fn track(&self, queue: RawQueue, event: RawEvent) -> BackendResult<()>;
 
     /// An event that happens when the work queued so far is done.
-    unsafe fn record(&self, queue: RawQueue) -> Outcome<RawEvent>;
+    unsafe fn record(&self, queue: RawQueue) -> BackendResult<RawEvent>;
     unsafe fn drop_event(&self, event: RawEvent);
     /// Has the queue's later work wait for the event.
-    unsafe fn follow(&self, queue: RawQueue, event: RawEvent) -> Outcome<()>;
-    /// `queue` is the one that the event was recorded on, as it is for `wait`.
-    unsafe fn has_happened(&self, queue: RawQueue, event: RawEvent) -> Outcome<bool>;
-    unsafe fn wait(&self, queue: RawQueue, event: RawEvent) -> Outcome<()>;
+    unsafe fn follow(&self, queue: RawQueue, event: RawEvent) -> BackendResult<()>;
+    /// Polls an event. Here and in `wait`, `queue` is the one that the event was recorded on.
+    unsafe fn has_happened(&self, queue: RawQueue, event: RawEvent) -> BackendResult<bool>;
+    unsafe fn wait(&self, queue: RawQueue, event: RawEvent) -> BackendResult<()>;
     /// The time between two events that have happened.
-    unsafe fn between(&self, first: RawEvent, second: RawEvent) -> Outcome<Duration>;
+    unsafe fn between(&self, first: RawEvent, second: RawEvent) -> BackendResult<Duration>;
 }

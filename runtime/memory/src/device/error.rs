@@ -1,6 +1,6 @@
-//! [`DeviceError`].
+//! The error type of all operations on a device.
 
-use super::Backend;
+use super::backend::Backend;
 
 /// Why a device cannot do something.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -21,4 +21,5 @@ pub enum DeviceError {
     Failed { device: String, doing: &'static str, cause: String },
 }
 
+/// The outcome of an operation on a device.
 pub type Result<T> = std::result::Result<T, DeviceError>;

@@ -4,44 +4,48 @@ use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::{self, NonNull};
 use std::time::{Duration, Instant};
 
-use super::driver::{Driver, Fault, Loader, Outcome, RawEvent, RawMemory, RawQueue};
-use super::{ALIGN, CopyAddress, NativeMemory, NativeQueue};
+use super::driver::{
+    ALIGN, BackendError, BackendResult, CopyAddress, Driver, Loader, NativeMemory, NativeQueue,
+    RawEvent, RawMemory, RawQueue,
+};
 
+/// The loader of the host device, which has nothing to load.
 pub(super) struct Library;
 
 impl Loader for Library {
-    fn count(&self) -> Outcome<usize> {
+    fn count(&self) -> BackendResult<usize> {
         Ok(1)
     }
 
-    fn open(&self, _: usize) -> Outcome<Box<dyn Driver>> {
-        Ok(Box::new(Host { opened: Instant::now() }))
+    fn open(&self, _: usize) -> BackendResult<Box<dyn Driver>> {
+        Ok(Box::new(HostDriver { opened: Instant::now() }))
     }
 }
 
-/// Work is done as it is queued, so a queue is nothing, and an event is its nanoseconds since this.
-struct Host {
+/// The host as an open device. Work is done as it is queued, so a queue has no state, and an event is
+/// just the nanoseconds since `opened`.
+struct HostDriver {
     opened: Instant,
 }
 
-fn start(spot: CopyAddress) -> *mut u8 {
-    match spot {
+fn start(copy_address: CopyAddress) -> *mut u8 {
+    match copy_address {
         CopyAddress::Host(start) => start.as_ptr(),
         CopyAddress::Device(memory, at) => memory.0.cast::<u8>().wrapping_add(at),
     }
 }
 
-impl Driver for Host {
+impl Driver for HostDriver {
     fn name(&self) -> String {
         "the CPU".into()
     }
 
-    fn allocate(&self, bytes: usize) -> Outcome<RawMemory> {
+    fn allocate(&self, bytes: usize) -> BackendResult<RawMemory> {
         self.pin(bytes).map(|(memory, _)| memory)
     }
 
     unsafe fn free(&self, memory: RawMemory, bytes: usize) {
-        // SAFETY: `pin` has allocated it with this layout.
+        // SAFETY: `pin` has allocated the memory with this layout.
         unsafe { dealloc(memory.0.cast(), Layout::from_size_align_unchecked(bytes, ALIGN)) }
     }
 
@@ -53,19 +57,21 @@ impl Driver for Host {
         NativeMemory::Host
     }
 
-    fn pin(&self, bytes: usize) -> Outcome<(RawMemory, NonNull<u8>)> {
+    fn pin(&self, bytes: usize) -> BackendResult<(RawMemory, NonNull<u8>)> {
         let layout = Layout::from_size_align(bytes, ALIGN).ok().filter(|_| bytes > 0);
         // SAFETY: the layout is not empty. The memory is zeroed because views read it as a slice.
         let start = layout.and_then(|layout| NonNull::new(unsafe { alloc_zeroed(layout) }));
-        start.map(|start| (RawMemory(start.as_ptr().cast()), start)).ok_or(Fault::OutOfMemory)
+        start
+            .map(|start| (RawMemory(start.as_ptr().cast()), start))
+            .ok_or(BackendError::OutOfMemory)
     }
 
     unsafe fn unpin(&self, memory: RawMemory, _: NonNull<u8>, bytes: usize) {
-        // SAFETY: the two kinds of memory are one.
+        // SAFETY: this device's pinned memory is allocated as its device memory is.
         unsafe { self.free(memory, bytes) }
     }
 
-    fn new_queue(&self) -> Outcome<RawQueue> {
+    fn new_queue(&self) -> BackendResult<RawQueue> {
         Ok(RawQueue(ptr::null_mut()))
     }
 
@@ -81,39 +87,39 @@ impl Driver for Host {
         from: CopyAddress,
         to: CopyAddress,
         bytes: usize,
-    ) -> Outcome<()> {
-        // SAFETY: the caller's promise.
+    ) -> BackendResult<()> {
+        // SAFETY: by `Driver`'s contract the two ends are in bounds and apart.
         unsafe { ptr::copy_nonoverlapping(start(from), start(to), bytes) };
         Ok(())
     }
 
-    unsafe fn finish(&self, _: RawQueue) -> Outcome<()> {
+    unsafe fn finish(&self, _: RawQueue) -> BackendResult<()> {
         Ok(())
     }
 
-    unsafe fn track(&self, _: RawQueue, _: RawEvent) -> Outcome<()> {
+    unsafe fn track(&self, _: RawQueue, _: RawEvent) -> BackendResult<()> {
         Ok(())
     }
 
-    unsafe fn record(&self, _: RawQueue) -> Outcome<RawEvent> {
+    unsafe fn record(&self, _: RawQueue) -> BackendResult<RawEvent> {
         Ok(RawEvent(ptr::without_provenance_mut(self.opened.elapsed().as_nanos() as usize)))
     }
 
     unsafe fn drop_event(&self, _: RawEvent) {}
 
-    unsafe fn follow(&self, _: RawQueue, _: RawEvent) -> Outcome<()> {
+    unsafe fn follow(&self, _: RawQueue, _: RawEvent) -> BackendResult<()> {
         Ok(())
     }
 
-    unsafe fn has_happened(&self, _: RawQueue, _: RawEvent) -> Outcome<bool> {
+    unsafe fn has_happened(&self, _: RawQueue, _: RawEvent) -> BackendResult<bool> {
         Ok(true)
     }
 
-    unsafe fn wait(&self, _: RawQueue, _: RawEvent) -> Outcome<()> {
+    unsafe fn wait(&self, _: RawQueue, _: RawEvent) -> BackendResult<()> {
         Ok(())
     }
 
-    unsafe fn between(&self, first: RawEvent, second: RawEvent) -> Outcome<Duration> {
+    unsafe fn between(&self, first: RawEvent, second: RawEvent) -> BackendResult<Duration> {
         Ok(Duration::from_nanos(second.0.addr().wrapping_sub(first.0.addr()) as u64))
     }
 }

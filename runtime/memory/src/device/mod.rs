@@ -1,33 +1,30 @@
-//! GPUs and their stand-ins, behind one table of operations.
+//! GPUs, and the host as a stand-in for one, behind one table of operations.
 //!
-//! A back end implements all of `Driver`, or is not built. The types here own its
-//! handles. They know nothing of who else uses a piece of memory, which is `buffer`'s part.
+//! A back end (`cuda`, `opencl`, `host`) implements all of `Driver`, or is not built. The other types
+//! own a driver's handles, and each keeps its [`Device`] open. They do not know who else uses a piece
+//! of memory: the storage and its handles, a layer above, see to that.
 
+mod allocation;
+mod backend;
 #[cfg(feature = "cuda")]
 mod cuda;
-mod device;
 mod driver;
 mod error;
+mod handle;
 mod host;
-mod kind;
-mod memory;
 #[cfg(feature = "opencl")]
 mod opencl;
 mod pinned;
 mod queue;
 mod signals;
 
-pub use device::Device;
+pub(crate) use allocation::DeviceAllocation;
+pub use backend::Backend;
 pub(crate) use driver::CopyAddress;
 pub use driver::{NativeMemory, NativeQueue};
-pub use error::DeviceError;
-pub use error::Result;
-pub use kind::Backend;
-pub(crate) use memory::Allocation;
-pub use pinned::{Pinned, PinnedReuse};
-pub use queue::{CopyNumber, QueueEvent};
-pub use queue::{Queue, QueueCompletion, QueueExt};
+pub use error::{DeviceError, Result};
+pub use handle::Device;
+pub(crate) use pinned::Pinned;
+pub use pinned::PinnedReuse;
+pub use queue::{CopyNumber, Queue, QueueCompletion, QueueEvent, QueueExt};
 pub use signals::keeping_handlers;
-
-/// Host memory from here is aligned for any element of a buffer.
-const ALIGN: usize = 4 << 10;

@@ -1,121 +1,77 @@
-//! [`Pinned`]: host memory that a device reaches by itself. Pinning is slow, so it can be reused.
+//! Host memory that a device copies to and from by itself. Pinning is slow, so blocks can be reused.
 
-use std::collections::VecDeque;
 use std::ptr::NonNull;
 
-use parking_lot::Mutex;
+use super::driver::{ALIGN, BackendError, PinnedBlock};
+use super::error::{DeviceError, Result};
+use super::handle::Device;
+use crate::idle_blocks::size_class;
 
-use super::driver::{Driver, Fault, RawMemory};
-use super::{ALIGN, Device, DeviceError, Result};
-
-/// What one device keeps idle. The blocks that have been idle longest go first.
+/// The most pinned memory that one device keeps idle.
 const IDLE_BYTES: usize = 256 << 20;
+const IDLE_LIMITS: [usize; 2] = [IDLE_BYTES, usize::MAX];
 
 /// What becomes of pinned memory when it is dropped.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum PinnedReuse {
+    /// It is freed.
     Never,
+    /// The device keeps it for a later allocation of a similar size.
     Pooled,
 }
 
-struct Block {
-    raw: RawMemory,
-    start: NonNull<u8>,
-    bytes: usize,
-}
-
-// SAFETY: it owns its memory as a `Box<[u8]>` does, and only hands out a raw pointer.
-unsafe impl Send for Block {}
-// SAFETY: as above.
-unsafe impl Sync for Block {}
-
-impl Block {
-    fn free(self, driver: &dyn Driver) {
-        // SAFETY: it is this driver's, and whatever copies to or from a block holds it.
-        unsafe { driver.unpin(self.raw, self.start, self.bytes) }
-    }
-}
-
-/// A device's idle blocks, oldest first, and their bytes.
-#[derive(Default)]
-pub(super) struct Idle(Mutex<(VecDeque<Block>, usize)>);
-
-impl Idle {
-    fn take(&self, bytes: usize) -> Option<Block> {
-        let (blocks, total) = &mut *self.0.lock();
-        let newest = blocks.iter().rposition(|block| block.bytes == bytes)?;
-        *total -= bytes;
-        blocks.remove(newest)
-    }
-
-    fn add(&self, block: Block) {
-        let (blocks, total) = &mut *self.0.lock();
-        *total += block.bytes;
-        blocks.push_back(block);
-    }
-
-    pub(super) fn shrink_to(&self, most: usize, driver: &dyn Driver) {
-        let oldest = || {
-            let (blocks, total) = &mut *self.0.lock();
-            (*total > most).then(|| blocks.pop_front())?.inspect(|block| *total -= block.bytes)
-        };
-        std::iter::from_fn(oldest).for_each(|block| block.free(driver));
-    }
-}
-
-/// Initialised bytes, aligned for any element.
-pub struct Pinned {
-    block: Option<Block>,
+/// Initialised pinned memory, aligned for any element.
+pub(crate) struct Pinned {
+    block: Option<PinnedBlock>,
     device: Device,
     reuse: PinnedReuse,
 }
 
 impl Pinned {
-    /// At least `bytes` bytes of any value.
-    pub fn new(device: &Device, bytes: usize, reuse: PinnedReuse) -> Result<Self> {
+    /// Allocates at least `bytes` bytes, with any contents.
+    pub(crate) fn new(device: &Device, bytes: usize, reuse: PinnedReuse) -> Result<Self> {
         let too_much = || DeviceError::OutOfHostMemory { bytes };
-        // Eight sizes per doubling, and room to align the start.
-        let step = ALIGN.max((1 << bytes.max(1).ilog2()) / 8);
-        let rounded =
-            bytes.checked_next_multiple_of(if reuse == PinnedReuse::Pooled { step } else { 1 });
+        let rounded = if reuse == PinnedReuse::Pooled { size_class(bytes) } else { Some(bytes) };
+        // The extra bytes leave room to align the start.
         let size = rounded.and_then(|it| it.checked_add(ALIGN)).ok_or_else(too_much)?;
-        let (driver, idle) = (device.driver(), device.idle());
-        let block = match (reuse == PinnedReuse::Pooled).then(|| idle.take(size)).flatten() {
-            Some(block) => block,
-            None => {
-                let retry = |_| {
-                    idle.shrink_to(0, driver);
-                    driver.pin(size)
-                };
-                let (raw, start) =
-                    driver.pin(size).or_else(retry).map_err(|fault| match fault {
-                        Fault::OutOfMemory => too_much(),
-                        fault => device.failed("pin memory", fault),
-                    })?;
-                // SAFETY: the memory is new, and that long.
-                unsafe { start.write_bytes(0, size) };
-                Block { raw, start, bytes: size }
-            }
-        };
+        let (driver, idle) = (device.driver(), device.idle_pinned());
+        let block =
+            match (reuse == PinnedReuse::Pooled).then(|| idle.take(size, |_| true)).flatten() {
+                Some(block) => block,
+                None => {
+                    let retry = |_| {
+                        idle.clear(|block| block.free(driver));
+                        driver.pin(size)
+                    };
+                    let (raw, start) =
+                        driver.pin(size).or_else(retry).map_err(|error| match error {
+                            BackendError::OutOfMemory => too_much(),
+                            error => device.failed("pin memory", error),
+                        })?;
+                    // SAFETY: the driver has just allocated `size` bytes there.
+                    unsafe { start.write_bytes(0, size) };
+                    PinnedBlock { raw, start, bytes: size }
+                }
+            };
         Ok(Self { block: Some(block), device: device.clone(), reuse })
     }
 
-    pub fn start(&self) -> NonNull<u8> {
+    pub(crate) fn start(&self) -> NonNull<u8> {
         let start = self.block.as_ref().expect("taken only by `drop`").start;
-        // SAFETY: the block has that much to spare.
+        // SAFETY: `new` has allocated `ALIGN` bytes more than it was asked for.
         unsafe { start.add(start.addr().get().wrapping_neg() % ALIGN) }
     }
 }
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        let (driver, idle) = (self.device.driver(), self.device.idle());
-        match self.block.take() {
-            Some(block) if self.reuse == PinnedReuse::Pooled && block.bytes <= IDLE_BYTES => {
-                idle.add(block);
-                idle.shrink_to(IDLE_BYTES, driver);
+        let Some(block) = self.block.take() else { return };
+        let free = |block: PinnedBlock| block.free(self.device.driver());
+        match self.reuse {
+            PinnedReuse::Never => free(block),
+            PinnedReuse::Pooled => {
+                self.device.idle_pinned().add(block.bytes, block, IDLE_LIMITS, free)
             }
-            block => block.into_iter().for_each(|block| block.free(driver)),
         }
     }
 }
@@ -123,13 +79,13 @@ impl Drop for Pinned {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::device::Backend;
+    use crate::device::backend::Backend;
 
     #[test]
     fn only_pooled_blocks_are_kept_and_only_so_many() {
         let device = Device::open(Backend::Host, 0).unwrap();
         let pin = |bytes, reuse| Pinned::new(&device, bytes, reuse).unwrap();
-        let idle = || device.idle().0.lock().0.len();
+        let idle = || device.idle_pinned().sizes().len();
         drop(pin(5000, PinnedReuse::Never));
         assert_eq!(idle(), 0);
         let start = pin(5000, PinnedReuse::Pooled).start();

@@ -1,4 +1,4 @@
-//! [`Queue`]: work for a device, in order, and marks that tell how far it has got.
+//! A device's in-order queue of work, and the events that tell how far it has got.
 
 use std::ffi::c_void;
 use std::fmt;
@@ -7,8 +7,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::time::Duration;
 
-use super::driver::{Driver, Fault, Outcome, RawEvent, RawQueue};
-use super::{CopyAddress, Device, NativeQueue, Result};
+use super::driver::{
+    BackendError, BackendResult, CopyAddress, Driver, NativeQueue, RawEvent, RawQueue,
+};
+use super::error::Result;
+use super::handle::Device;
 
 /// A CUDA stream or an OpenCL command queue. Its copies and kernels run in order, and beside those
 /// of other queues. Clones share it.
@@ -17,9 +20,10 @@ use super::{CopyAddress, Device, NativeQueue, Result};
 /// that the field or the runtime does with it afterwards waits for them.
 #[derive(Clone)]
 #[doc(alias = "stream", alias = "cudaStream_t")]
-pub struct Queue(Arc<Shared>);
+pub struct Queue(Arc<QueueInner>);
 
-struct Shared {
+/// What the clones of a [`Queue`] share.
+struct QueueInner {
     device: Device,
     raw: RawQueue,
     /// How many copies have been queued, and how many of them the program has waited for. It is the
@@ -28,7 +32,7 @@ struct Shared {
     awaited: AtomicU64,
 }
 
-/// A copy's number on its queue.
+/// A copy's position among those of its queue, from 1.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub struct CopyNumber(u64);
 
@@ -39,9 +43,9 @@ impl Device {
     ///
     /// If the driver fails.
     pub fn new_queue(&self) -> Result<Queue> {
-        let raw = self.driver().new_queue().map_err(|fault| self.failed("make a queue", fault))?;
+        let raw = self.driver().new_queue().map_err(|error| self.failed("make a queue", error))?;
         let (queued, awaited) = Default::default();
-        Ok(Queue(Arc::new(Shared { device: self.clone(), raw, queued, awaited })))
+        Ok(Queue(Arc::new(QueueInner { device: self.clone(), raw, queued, awaited })))
     }
 }
 
@@ -85,7 +89,7 @@ impl Queue {
     /// `event` must be a live event of this queue's context. The queue retains it, so the caller still
     /// releases its own reference.
     pub unsafe fn track(&self, event: *mut c_void) -> Result<()> {
-        // SAFETY: the queue is alive, and the event is the caller's promise.
+        // SAFETY: `self` keeps the queue alive, and the caller the event.
         self.call("track a kernel", |driver| unsafe { driver.track(self.0.raw, RawEvent(event)) })
     }
 
@@ -108,9 +112,9 @@ impl Queue {
     fn call<T>(
         &self,
         doing: &'static str,
-        work: impl FnOnce(&dyn Driver) -> Outcome<T>,
+        work: impl FnOnce(&dyn Driver) -> BackendResult<T>,
     ) -> Result<T> {
-        work(self.device().driver()).map_err(|fault| self.device().failed(doing, fault))
+        work(self.device().driver()).map_err(|error| self.device().failed(doing, error))
     }
 
     /// Queues a copy. After an error, it has not been queued.
@@ -127,14 +131,15 @@ impl Queue {
         bytes: usize,
     ) -> Result<CopyNumber> {
         if bytes > 0 {
-            // SAFETY: the caller's promise.
+            // SAFETY: `self` keeps the queue alive, and this function's contract is that of
+            // `Driver::copy`.
             match unsafe { self.device().driver().copy(self.0.raw, from, to, bytes) } {
                 // OpenCL may allocate on first use.
-                Err(Fault::OutOfMemory) => return Err(self.device().out_of_memory(bytes)),
-                queued => queued.map_err(|fault| self.device().failed("copy", fault))?,
+                Err(BackendError::OutOfMemory) => return Err(self.device().out_of_memory(bytes)),
+                queued => queued.map_err(|error| self.device().failed("copy", error))?,
             }
         }
-        // Numbered afterwards, so a wait that begins once it has a number covers it.
+        // The copy is numbered after it is queued, so that any wait which sees the number covers it.
         Ok(CopyNumber(self.0.queued.fetch_add(1, AcqRel) + 1))
     }
 
@@ -180,9 +185,9 @@ impl QueueExt for Queue {
 
     fn record_event(&self) -> Result<QueueEvent> {
         let last = self.last();
-        // SAFETY: the queue is alive.
+        // SAFETY: `self` keeps the driver's queue alive.
         let raw = self.call("record an event", |driver| unsafe { driver.record(self.0.raw) })?;
-        Ok(QueueEvent(Arc::new(Event { queue: self.clone(), raw, last })))
+        Ok(QueueEvent(Arc::new(EventInner { queue: self.clone(), raw, last })))
     }
 
     fn wait_for_queue(&self, other: &Self) -> Result<()> {
@@ -190,15 +195,15 @@ impl QueueExt for Queue {
         if self == other {
             return Ok(());
         }
-        let mark = other.record_event()?;
-        // SAFETY: both are alive, and this device's.
-        self.call("order two queues", |driver| unsafe { driver.follow(self.0.raw, mark.0.raw) })
+        let event = other.record_event()?;
+        // SAFETY: the queue and the event are alive, and their devices were just compared.
+        self.call("order two queues", |driver| unsafe { driver.follow(self.0.raw, event.0.raw) })
     }
 }
 
-impl Drop for Shared {
+impl Drop for QueueInner {
     fn drop(&mut self) {
-        // SAFETY: this is its last use.
+        // SAFETY: the last clone of the queue is going, and nothing else has its handle.
         unsafe {
             _ = self.device.driver().finish(self.raw);
             self.device.driver().drop_queue(self.raw);
@@ -222,56 +227,60 @@ impl fmt::Debug for Queue {
     }
 }
 
-/// A point in a queue's work.
+/// An event that completes when the work queued before it is done. Clones share it.
 #[derive(Clone)]
-pub struct QueueEvent(Arc<Event>);
+pub struct QueueEvent(Arc<EventInner>);
 
-struct Event {
+/// What the clones of a [`QueueEvent`] share.
+struct EventInner {
     queue: Queue,
     raw: RawEvent,
-    /// The last copy before it.
+    /// The last copy that was queued before the event.
     last: CopyNumber,
 }
 
 impl QueueEvent {
+    /// The queue that it was recorded on.
     pub fn queue(&self) -> &Queue {
         &self.0.queue
     }
 
+    /// Polls it, and fails if the work before it has failed.
     pub fn is_complete(&self) -> Result<bool> {
-        // SAFETY: the mark keeps alive both its event and the queue that the event is of.
+        // SAFETY: `self` keeps alive both the event and the queue that it was recorded on.
         self.queue().call("do a queue's work", |driver| unsafe {
             driver.has_happened(self.queue().0.raw, self.0.raw)
         })
     }
 
-    /// Blocks until it is reached, or the work before it has failed.
+    /// Blocks until it is complete, or the work before it has failed.
     pub fn wait(&self) -> Result<()> {
-        // SAFETY: the mark keeps alive both its event and the queue that the event is of.
+        // SAFETY: `self` keeps alive both the event and the queue that it was recorded on.
         self.queue().call("do a queue's work", |driver| unsafe {
             driver.wait(self.queue().0.raw, self.0.raw)
         })
     }
 
-    /// The same, and then the copies before it count as awaited.
+    /// Blocks as [`wait`](Self::wait) does, and counts the copies before it as awaited by the
+    /// program.
     pub fn finish(&self) -> Result<()> {
         let outcome = self.wait();
         self.queue().0.awaited.fetch_max(self.0.last.0, Release);
         outcome
     }
 
-    /// The device's time since an earlier mark of the same queue. Both must have been reached.
+    /// The device's time since an earlier event of the same queue. Both must be complete.
     pub fn since(&self, earlier: &Self) -> Result<Duration> {
         assert_eq!(self.queue(), earlier.queue());
-        // SAFETY: both are alive, and this device's.
+        // SAFETY: both events are alive, and their queues were just compared.
         let between = |driver: &dyn Driver| unsafe { driver.between(earlier.0.raw, self.0.raw) };
         self.queue().call("time a copy", between)
     }
 }
 
-impl Drop for Event {
+impl Drop for EventInner {
     fn drop(&mut self) {
-        // SAFETY: this is its last use.
+        // SAFETY: the last clone of the event is going, and it still holds its device.
         unsafe { self.queue.device().driver().drop_event(self.raw) }
     }
 }

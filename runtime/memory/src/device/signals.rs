@@ -6,7 +6,7 @@ use std::ptr;
 
 use parking_lot::Mutex;
 
-/// Calls `load`, which no other thread is doing then, and gives `signals` their handlers back.
+/// Calls `load` under a process-wide lock, and then restores the handlers of `signals`.
 pub fn keeping_handlers<R, const N: usize>(signals: [c_int; N], load: impl FnOnce() -> R) -> R {
     // Otherwise one thread could save the handlers that another's load has just installed.
     static LOADING: Mutex<()> = Mutex::new(());

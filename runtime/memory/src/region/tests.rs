@@ -102,12 +102,12 @@ fn a_forgotten_loan_stays_out() {
 }
 
 #[test]
-fn a_shortened_and_watched_loan_is_packed_whole() {
+fn a_shortened_and_hooked_loan_is_packed_whole() {
     let mut region = counting(1000);
     let mut face = region.lend((.., .., 2)).unwrap();
     face.set_len(1);
-    let watched = SendBuffer::from(face).source.with_release_hook(drop);
-    assert_eq!(*SendBuffer::<u32>::from_source(watched), [1002]);
+    let hooked = SendBuffer::from(face).source.with_release_hook(drop);
+    assert_eq!(*SendBuffer::<u32>::from_source(hooked), [1002]);
     assert_eq!(region.as_slice().unwrap(), counting(1000).as_slice().unwrap());
 }
 
@@ -135,7 +135,9 @@ fn a_forged_region_cannot_lend_one_element_twice() {
         // The zero says that the bytes follow.
         let forged = (&[4_usize][..], loans.map(Vec::from).to_vec(), 0_u8, &[7_u8; 4][..]);
         let bytes = postcard::to_stdvec(&forged).unwrap();
-        crate::UnpackContext::run([], || postcard::from_bytes::<Region<u8>>(&bytes).is_ok())
+        crate::packing::UnpackContext::run([], || {
+            postcard::from_bytes::<Region<u8>>(&bytes).is_ok()
+        })
     };
     let halves = |middle| [[Range { start: 0, end: middle }], [Range { start: 2, end: 4 }]];
     assert!(is_accepted(halves(2)) && !is_accepted(halves(3)));

@@ -1,7 +1,10 @@
 //! The checks of [`Messages`].
 
-use super::{A, B, Bench, C, Check, ensure, pattern};
-use crate::{Flags, Frame, Messages, PeId, Result};
+use super::fixture::{A, B, C, Check, Fixture, ensure, pattern};
+use crate::error::Result;
+use crate::interfaces::{Frame, Messages};
+use crate::table::Flags;
+use crate::topology::PeId;
 
 pub(super) const CHECKS: &[Check<dyn Messages>] = &[
     ("heads and tails of every size", sizes),
@@ -10,23 +13,23 @@ pub(super) const CHECKS: &[Check<dyn Messages>] = &[
     ("closing with messages undelivered", undelivered),
 ];
 
-/// Around the limits of a cache line, a page, and the usual changes of protocol.
+/// Sizes around those of a cache line, a page, and the usual changes of protocol.
 const SIZES: [usize; 10] =
     [1, 56, 57, 511, 4096, 8193, 32 << 10, 64 << 10, (64 << 10) + 1, 1 << 20];
 
-fn next(bench: &mut Bench, table: &dyn Messages, at: PeId) -> Result<Frame> {
-    // A frame is used again, with its old contents.
+fn next(fixture: &mut Fixture, table: &dyn Messages, at: PeId) -> Result<Frame> {
+    // A receiver reuses its frame, so `receive` must replace old contents.
     let mut frame = Frame { from: PeId(9), head: vec![9], tail: vec![9] };
-    bench.until(|bench| table.receive(bench.at(at), &mut frame).then_some(()))?;
+    fixture.until(|fixture| table.receive(fixture.at(at), &mut frame).then_some(()))?;
     Ok(frame)
 }
 
-fn sizes(bench: &mut Bench, table: &dyn Messages, _: Flags) -> Result<()> {
+fn sizes(fixture: &mut Fixture, table: &dyn Messages, _: Flags) -> Result<()> {
     let shapes = SIZES.into_iter().flat_map(|len| [(len, 0), (8, len), (len, len)]);
     for ((head, tail), [from, to]) in shapes.zip([[A, B], [B, A]].into_iter().cycle()) {
         let (head, tail) = (pattern(head, 1), pattern(tail, 2));
-        table.send(bench.at(from), to, &mut head.clone(), &tail)?;
-        let frame = next(bench, table, to)?;
+        table.send(fixture.at(from), to, &mut head.clone(), &tail)?;
+        let frame = next(fixture, table, to)?;
         ensure(frame.from == from, "a message names the wrong sender")?;
         ensure(frame.tail.is_empty() || frame.tail == tail, "a message was split elsewhere")?;
         ensure([frame.head, frame.tail].concat() == [head, tail].concat(), "a message changed")?;
@@ -34,22 +37,22 @@ fn sizes(bench: &mut Bench, table: &dyn Messages, _: Flags) -> Result<()> {
     Ok(())
 }
 
-fn burst(bench: &mut Bench, table: &dyn Messages, flags: Flags) -> Result<()> {
+fn burst(fixture: &mut Fixture, table: &dyn Messages, flags: Flags) -> Result<()> {
     const EACH: usize = 2000;
     let bulk = pattern(100_000, 0);
     for (number, from) in (0..EACH).flat_map(|number| [(number, A), (number, C)]) {
         // Short messages overtake long ones, if they can.
         let tail = &bulk[..[bulk.len(), 0, 3000].get(number % 20).map_or(10, |&len| len)];
-        table.send(bench.at(from), B, &mut number.to_le_bytes().into(), tail)?;
+        table.send(fixture.at(from), B, &mut number.to_le_bytes().into(), tail)?;
     }
     let mut arrivals = Vec::new();
     for _ in 0..2 * EACH {
-        let frame = next(bench, table, B)?;
+        let frame = next(fixture, table, B)?;
         let number = frame.head.first_chunk().map_or(usize::MAX, |it| usize::from_le_bytes(*it));
         arrivals.push((frame.from, number));
     }
-    bench.linger()?;
-    let is_quiet = [A, B, C].map(|pe| !table.receive(bench.at(pe), &mut Frame::default()));
+    fixture.poll_a_while()?;
+    let is_quiet = [A, B, C].map(|pe| !table.receive(fixture.at(pe), &mut Frame::default()));
     ensure(is_quiet == [true; 3], "more came than was sent")?;
     check_burst(arrivals, EACH, flags)
 }
@@ -67,17 +70,17 @@ pub(super) fn check_burst(
     ensure(arrivals.into_iter().eq(sent), "something was lost or came twice")
 }
 
-fn waking(bench: &mut Bench, table: &dyn Messages, _: Flags) -> Result<()> {
+fn waking(fixture: &mut Fixture, table: &dyn Messages, _: Flags) -> Result<()> {
     // The first message may have to connect, and later ones may take a short cut.
-    table.send(bench.at(A), B, &mut vec![0], &[])?;
-    next(bench, table, B)?;
+    table.send(fixture.at(A), B, &mut vec![0], &[])?;
+    next(fixture, table, B)?;
     for _ in 0..2 {
-        bench.wakes(|sender| table.send(sender, B, &mut vec![0], &[]))?;
-        next(bench, table, B)?;
+        fixture.wakes(|sender| table.send(sender, B, &mut vec![0], &[]))?;
+        next(fixture, table, B)?;
     }
     Ok(())
 }
 
-fn undelivered(bench: &mut Bench, table: &dyn Messages, _: Flags) -> Result<()> {
-    SIZES.into_iter().try_for_each(|len| table.send(bench.at(A), B, &mut pattern(len, 0), &[]))
+fn undelivered(fixture: &mut Fixture, table: &dyn Messages, _: Flags) -> Result<()> {
+    SIZES.into_iter().try_for_each(|len| table.send(fixture.at(A), B, &mut pattern(len, 0), &[]))
 }

@@ -1,8 +1,12 @@
 //! The checks of [`Segments`].
 
-use super::{A, B, Bench, C, Check, ensure, pattern};
-use crate::{Error, Flags, OperationId, PeId, Result, SegmentId, Segments};
 use charmeuse_memory::{Buffer, SendBuffer, SharedWords};
+
+use super::fixture::{A, B, C, Check, Fixture, ensure, pattern};
+use crate::error::{Error, Result};
+use crate::interfaces::{OperationId, SegmentId, Segments};
+use crate::table::Flags;
+use crate::topology::PeId;
 
 pub(super) const CHECKS: &[Check<dyn Segments>] = &[
     ("puts and gets of every size", sizes),
@@ -15,15 +19,15 @@ const SEGMENT: SegmentId = SegmentId { owner: B, serial: 7 };
 const BYTES: usize = 4 << 20;
 
 /// Allocates the segment, and attaches the two other PEs.
-fn prepare(bench: &mut Bench, table: &dyn Segments) -> Result<SharedWords> {
-    let allocated = table.allocate(bench.at(B), SEGMENT.serial, SharedWords::count_for(BYTES));
+fn prepare(fixture: &mut Fixture, table: &dyn Segments) -> Result<SharedWords> {
+    let allocated = table.allocate(fixture.at(B), SEGMENT.serial, SharedWords::count_for(BYTES));
     let (memory, key) = allocated.ok_or_else(|| Error::new("it has no memory"))?;
     let words = SharedWords::from(memory);
     ensure(contents(&words, 0, BYTES) == vec![0; BYTES], "a new segment is not zeroed")?;
     for (pe, mark) in [(A, 1), (C, 2)] {
         // SAFETY: the key is the owner's, and only `sizes` releases the segment, after detaching. If
         // the provider has mixed up its endpoints, the table must refuse the key.
-        if let Some(mapped) = unsafe { table.attach(bench.at(pe), SEGMENT, &key) }? {
+        if let Some(mapped) = unsafe { table.attach(fixture.at(pe), SEGMENT, &key) }? {
             SharedWords::from(mapped).write(BYTES - 1, &[mark]);
             ensure(contents(&words, BYTES - 1, 1) == [mark], "a mapping shows other memory")?;
         }
@@ -39,45 +43,46 @@ fn contents(words: &SharedWords, at: usize, len: usize) -> Vec<u8> {
 
 /// Waits for `pe`'s only operation.
 fn finish(
-    bench: &mut Bench,
+    fixture: &mut Fixture,
     table: &dyn Segments,
     pe: PeId,
     id: OperationId,
 ) -> Result<Option<Buffer<u8>>> {
-    let (finished, sink) = bench.after_progress(pe, |at| table.finished(at))?.remove(0);
+    let (finished, sink) = fixture.after_progress(pe, |at| table.finished(at))?.remove(0);
     ensure(finished == id, "the wrong operation finished").map(|()| sink)
 }
 
-fn sizes(bench: &mut Bench, table: &dyn Segments, _: Flags) -> Result<()> {
-    let words = prepare(bench, table)?;
+fn sizes(fixture: &mut Fixture, table: &dyn Segments, _: Flags) -> Result<()> {
+    let words = prepare(fixture, table)?;
     for (at, len) in [(1, 1), (8, 8), (3, 5000), (64, 100_000), (5, 3 << 20)] {
         let (source, id) = (SendBuffer::from(pattern(len, at)), OperationId(at as u64));
         let around = || [contents(&words, at - 1, 1), contents(&words, at + len, 1)];
         let before = around();
-        table.put(bench.at(A), SEGMENT, at, source.clone(), id)?;
-        finish(bench, table, A, id)?;
+        table.put(fixture.at(A), SEGMENT, at, source.clone(), id)?;
+        finish(fixture, table, A, id)?;
         ensure(contents(&words, at, len) == *source, "a put finished before its data was there")?;
         ensure(around() == before, "a put changed the bytes beside it")?;
-        table.get(bench.at(C), SEGMENT, at, Buffer::zeroed(len), id)?;
-        let sink = finish(bench, table, C, id)?;
+        table.get(fixture.at(C), SEGMENT, at, Buffer::zeroed(len), id)?;
+        let sink = finish(fixture, table, C, id)?;
         ensure(sink.is_some_and(|sink| *sink == *source), "a get changed the data")?;
         ensure(Buffer::try_from(source).is_ok(), "a source is held after its put has finished")?;
     }
-    [A, C].into_iter().for_each(|pe| table.detach(bench.at(pe), SEGMENT));
-    table.release(bench.at(B), SEGMENT.serial);
+    [A, C].into_iter().for_each(|pe| table.detach(fixture.at(pe), SEGMENT));
+    table.release(fixture.at(B), SEGMENT.serial);
     Ok(())
 }
 
-fn many(bench: &mut Bench, table: &dyn Segments, _: Flags) -> Result<()> {
+fn many(fixture: &mut Fixture, table: &dyn Segments, _: Flags) -> Result<()> {
     const COUNT: usize = 600;
-    let (words, expected) = (prepare(bench, table)?, pattern(COUNT, 1));
+    let (words, expected) = (prepare(fixture, table)?, pattern(COUNT, 1));
     for (at, pe) in (0..COUNT).zip([A, C].into_iter().cycle()) {
-        table.put(bench.at(pe), SEGMENT, at, expected[at..=at].into(), OperationId(at as u64))?;
+        table.put(fixture.at(pe), SEGMENT, at, expected[at..=at].into(), OperationId(at as u64))?;
     }
     let mut finished = Vec::new();
     while finished.len() < COUNT {
-        let next = bench
-            .until(|bench| table.finished(bench.at(A)).or_else(|| table.finished(bench.at(C))))?;
+        let next = fixture.until(|fixture| {
+            table.finished(fixture.at(A)).or_else(|| table.finished(fixture.at(C)))
+        })?;
         finished.push(next.0.0);
     }
     finished.sort_unstable();
@@ -85,18 +90,18 @@ fn many(bench: &mut Bench, table: &dyn Segments, _: Flags) -> Result<()> {
     ensure(contents(&words, 0, COUNT) == expected, "a put was lost")
 }
 
-fn out_of_bounds(bench: &mut Bench, table: &dyn Segments, _: Flags) -> Result<()> {
-    prepare(bench, table)?;
+fn out_of_bounds(fixture: &mut Fixture, table: &dyn Segments, _: Flags) -> Result<()> {
+    prepare(fixture, table)?;
     let outcome = table
-        .put(bench.at(A), SEGMENT, BYTES - 1, vec![1, 2].into(), OperationId(0))
-        .and_then(|()| bench.until(|bench| table.finished(bench.at(A))));
+        .put(fixture.at(A), SEGMENT, BYTES - 1, vec![1, 2].into(), OperationId(0))
+        .and_then(|()| fixture.until(|fixture| table.finished(fixture.at(A))));
     // After an error, endpoints are only dropped.
-    bench.endpoints.clear();
-    ensure(outcome.is_err() && std::time::Instant::now() < bench.deadline, "it was no error")
+    fixture.endpoints.clear();
+    ensure(outcome.is_err() && std::time::Instant::now() < fixture.deadline, "it was no error")
 }
 
-fn unfinished(bench: &mut Bench, table: &dyn Segments, _: Flags) -> Result<()> {
-    prepare(bench, table)?;
-    table.put(bench.at(A), SEGMENT, 0, vec![1; 1 << 20].into(), OperationId(0))?;
-    table.get(bench.at(C), SEGMENT, 1 << 20, Buffer::zeroed(1 << 20), OperationId(0))
+fn unfinished(fixture: &mut Fixture, table: &dyn Segments, _: Flags) -> Result<()> {
+    prepare(fixture, table)?;
+    table.put(fixture.at(A), SEGMENT, 0, vec![1; 1 << 20].into(), OperationId(0))?;
+    table.get(fixture.at(C), SEGMENT, 1 << 20, Buffer::zeroed(1 << 20), OperationId(0))
 }

@@ -2,8 +2,12 @@
 
 use std::sync::{Arc, mpsc};
 
-use super::{A, B, Bench, C, Check, ensure};
-use crate::{Flags, Result, Task, Tasks};
+use charmeuse_memory::Task;
+
+use super::fixture::{A, B, C, Check, Fixture, ensure};
+use crate::error::Result;
+use crate::interfaces::Tasks;
+use crate::table::Flags;
 
 pub(super) const CHECKS: &[Check<dyn Tasks>] = &[
     ("a burst from two senders", burst),
@@ -11,34 +15,34 @@ pub(super) const CHECKS: &[Check<dyn Tasks>] = &[
     ("closing with tasks undelivered", undelivered),
 ];
 
-fn burst(bench: &mut Bench, table: &dyn Tasks, flags: Flags) -> Result<()> {
+fn burst(fixture: &mut Fixture, table: &dyn Tasks, flags: Flags) -> Result<()> {
     const EACH: usize = 10_000;
     let (log, logged) = mpsc::channel();
     for (number, from) in (0..EACH).flat_map(|number| [(number, A), (number, C)]) {
         let log = log.clone();
-        table.send(bench.at(from), B, Task::new(move || _ = log.send((from, number))));
+        table.send(fixture.at(from), B, Task::new(move || _ = log.send((from, number))));
     }
     for _ in 0..2 * EACH {
-        bench.until(|bench| table.receive(bench.at(B)))?.run();
+        fixture.until(|fixture| table.receive(fixture.at(B)))?.run();
     }
     super::messages::check_burst(logged.try_iter().collect(), EACH, flags)
 }
 
-fn waking(bench: &mut Bench, table: &dyn Tasks, _: Flags) -> Result<()> {
+fn waking(fixture: &mut Fixture, table: &dyn Tasks, _: Flags) -> Result<()> {
     for _ in 0..2 {
-        bench.wakes(|sender| {
+        fixture.wakes(|sender| {
             table.send(sender, B, Task::new(|| ()));
             Ok(())
         })?;
-        bench.until(|bench| table.receive(bench.at(B)))?;
+        fixture.until(|fixture| table.receive(fixture.at(B)))?;
     }
     Ok(())
 }
 
-fn undelivered(bench: &mut Bench, table: &dyn Tasks, _: Flags) -> Result<()> {
+fn undelivered(fixture: &mut Fixture, table: &dyn Tasks, _: Flags) -> Result<()> {
     let token = Arc::new(());
     let held = token.clone();
-    table.send(bench.at(A), B, Task::new(move || drop(held)));
-    Bench { endpoints: std::mem::take(&mut bench.endpoints), ..*bench }.close()?;
+    table.send(fixture.at(A), B, Task::new(move || drop(held)));
+    Fixture { endpoints: std::mem::take(&mut fixture.endpoints), ..*fixture }.close()?;
     ensure(Arc::strong_count(&token) == 1, "a task was never dropped")
 }

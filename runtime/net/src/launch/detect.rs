@@ -2,9 +2,9 @@
 
 use super::inherited::is_inherited_socket;
 use super::{rank_marker, spawn};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
-/// Overrides what the other variables say.
+/// The variable with which a user chooses the protocol, whatever the other variables say.
 const CHOICE: &str = "CHARMEUSE_LAUNCHER";
 
 /// Variables in which launchers say how many copies they have started. Slurm's `SLURM_NTASKS` is not
@@ -21,9 +21,12 @@ const COUNTS: [&str; 7] = [
 /// Variables in which those that give no count say which copy this is.
 const RANKS: [&str; 3] = ["PALS_RANKID", "ALPS_APP_PE", "PMI_ID"];
 
+/// A protocol by which a launcher lets its processes find each other.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Protocol {
+    /// PMI-1, on an inherited socket.
     Pmi,
+    /// PMIx, through `libpmix`.
     Pmix,
 }
 
@@ -44,7 +47,8 @@ fn is_nested() -> bool {
     !descriptor.is_some_and(is_inherited_socket) && rank_marker::exists()
 }
 
-/// The setting that shows this to be one of several copies, unless the user wants those.
+/// The variable and value that show this process to be one of several copies that a launcher has
+/// started, unless the user wants each copy to be a job.
 pub fn copies() -> Option<String> {
     let environment = Environment(&|name| std::env::var(name).ok());
     environment
@@ -52,6 +56,7 @@ pub fn copies() -> Option<String> {
         .filter(|_| environment.0(CHOICE).as_deref() != Some("none") && !is_nested())
 }
 
+/// A way to read environment variables, which the tests replace.
 struct Environment<'a>(&'a dyn Fn(&str) -> Option<String>);
 
 impl Environment<'_> {
@@ -78,7 +83,7 @@ impl Environment<'_> {
             Some("pmix") => return Ok(Some(Protocol::Pmix)),
             None | Some("") => {}
             Some(other) => {
-                return Err(Error::new(format!(
+                return Err(Error::Launch(format!(
                     "{CHOICE} must be none, pmi or pmix, not `{other}`"
                 )));
             }
@@ -90,7 +95,7 @@ impl Environment<'_> {
         } else if self.0("PMIX_RANK").is_some() {
             Ok(Some(Protocol::Pmix))
         } else if let Some(setting) = self.copies() {
-            Err(Error::new(format!(
+            Err(Error::Launch(format!(
                 "a launcher has started several copies of this program ({setting}), but offers \
                  neither PMI-1 nor PMIx to join them. Under Slurm, use `srun --mpi=pmix` or \
                  `--mpi=pmi2`. To run separate jobs, set {CHOICE}=none."

@@ -1,27 +1,31 @@
-//! Why a job is over.
+//! Why a job is over. Processes merge their endings, so that the most telling one is reported.
 
 use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
-use super::Undelivered;
+use super::undelivered::Undelivered;
 
-/// Processes write their endings to each other at the same time, so all that one can write must
-/// fit a socket's buffer.
+/// The longest report. Processes write their endings to each other at the same time, so all that one
+/// can write must fit a socket's buffer.
 const LONGEST_CAUSE: usize = 16 << 10;
 
+/// The reason that a job ends.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Ending {
+    /// The program has asked to exit with this status.
     Exit(u8),
     /// An exit with 0 has left messages waiting for elements that were destroyed.
     Undelivered(Undelivered),
     /// The network failed, which is often just the first sign that a process has died.
     NetworkFailure(Cause),
+    /// Any other error, a panic included.
     Failure(Cause),
 }
 
 impl Ending {
-    /// The first ending stands, unless a later one says more. A failing status says more than 0.
+    /// Merges two endings. The earlier stands unless the later says more, as a failing status does
+    /// than 0.
     #[must_use]
     pub fn followed_by(self, later: Self) -> Self {
         let weight = |ending: &Self| match ending {
@@ -46,14 +50,17 @@ impl Ending {
         !matches!(self, Self::NetworkFailure(_) | Self::Failure(_))
     }
 
+    /// A [`Failure`](Self::Failure) with this report.
     pub fn failure(cause: impl Display) -> Self {
         Self::Failure(Cause::new(cause))
     }
 
+    /// A [`NetworkFailure`](Self::NetworkFailure) with this report.
     pub fn network_failure(cause: impl Display) -> Self {
         Self::NetworkFailure(Cause::new(cause))
     }
 
+    /// The job's exit status, or the report of its failure.
     pub fn into_result(self) -> Result<u8, String> {
         match self {
             Self::Exit(code) => Ok(code),

@@ -12,7 +12,7 @@ type Closure = Box<dyn FnOnce() -> u8 + Send>;
 static INSTALLED: Mutex<Option<(u32, Closure)>> = Mutex::new(None);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
-/// The installed closure. A process has at most one.
+/// A guard for the closure that runs if the process calls `exit`. A process has at most one.
 pub struct ExitHook(());
 
 impl ExitHook {
@@ -70,6 +70,6 @@ fn register() {
     extern "C" fn handler() {
         run_closure(0);
     }
-    // SAFETY: the call has no conditions.
+    // SAFETY: `atexit` has no preconditions.
     unsafe { libc::atexit(handler) };
 }

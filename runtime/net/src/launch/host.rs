@@ -1,18 +1,21 @@
-//! Where a process runs.
+//! Identifying the host and the namespaces that a process runs in.
 
 use std::fs;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
+use siphasher::sip::SipHasher24;
 
-use crate::SharedMemoryUse;
+use crate::opening::SharedMemoryUse;
 
+/// Hashes that tell which resources two processes share.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HostIdentity {
+    /// The host's name, for reports.
     pub name: String,
     /// Equal for processes that share cores and memory.
     pub machine: u64,
-    /// Equal for those that share a loopback interface too.
+    /// Equal for processes that share a machine and a loopback interface.
     pub network: u64,
     /// Equal for processes with the same kernel and IPC namespace, whatever their host names. UCX takes
     /// those to be on one host.
@@ -24,16 +27,16 @@ pub struct HostIdentity {
 }
 
 impl HostIdentity {
+    /// The identity of the calling process.
     pub fn this() -> Self {
         let setting =
             |name| fs::read_to_string(format!("/proc/sys/kernel/{name}")).unwrap_or_default();
         let (name, kernel) = (setting("hostname"), setting("random/boot_id"));
-        let hasher = BuildHasherDefault::<DefaultHasher>::new();
-        let machine = hasher.hash_one((&name, &kernel));
+        let machine = shared_hash((&name, &kernel));
         let [ipc, pids, network_namespace] = ["ipc", "pid", "net"].map(|kind| {
-            hasher.hash_one((&kernel, fs::read_link(format!("/proc/self/ns/{kind}")).ok()))
+            shared_hash((&kernel, fs::read_link(format!("/proc/self/ns/{kind}")).ok()))
         });
-        let network = hasher.hash_one((machine, network_namespace));
+        let network = shared_hash((machine, network_namespace));
         Self { name: name.trim().into(), machine, network, ipc, pids, network_namespace }
     }
 
@@ -53,4 +56,11 @@ impl HostIdentity {
             SharedMemoryUse::Partial
         }
     }
+}
+
+/// A hash that all processes compute alike. The standard hasher's algorithm may change with the compiler.
+pub(super) fn shared_hash(value: impl Hash) -> u64 {
+    let mut hasher = SipHasher24::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }

@@ -18,16 +18,9 @@ pub(super) fn is_inherited(descriptor: RawFd) -> bool {
 pub(super) fn is_inherited_socket(descriptor: RawFd) -> bool {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut len = size_of_val(&peer) as libc::socklen_t;
+    let (level, option, into) = (libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast());
     // SAFETY: `peer` has room for `len` bytes. The call fails for anything but an open socket.
-    let status = unsafe {
-        libc::getsockopt(
-            descriptor,
-            libc::SOL_SOCKET,
-            libc::SO_PEERCRED,
-            (&raw mut peer).cast(),
-            &mut len,
-        )
-    };
+    let status = unsafe { libc::getsockopt(descriptor, level, option, into, &mut len) };
     status == 0 && peer.pid as u32 != std::process::id() && is_inherited(descriptor)
 }
 

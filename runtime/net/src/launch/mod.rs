@@ -1,54 +1,35 @@
-//! Starting a job's processes, or finding those that a launcher has started, and keeping them in step.
+//! Starting a job's processes, or finding those that a launcher has started, and ending them together.
 //!
-//! However they start, the processes end up in a tree of sockets under process 0. Those
-//! [`Line`](line::Line)s carry addresses, the end of the job and barriers, and a closed one shows a
-//! death at once, whatever the PEs and the launcher do. No entry's message uses them.
+//! With `+n`, process 0 starts the others before UCX opens any socket, and keeps a Unix socket to each
+//! (`spawn`). Under a launcher, the processes use that only to find each other, and connect in a tree
+//! of sockets (`bootstrap`). Either way the result is a [`ProcessTree`] under process 0.
+//!
+//! Its control sockets carry addresses, the job's [`Ending`], barriers and traces, but never an
+//! entry's message. A closed one, or a pidfd, shows a death at once, whatever the PEs and the launcher
+//! do. The thread that called `run` sleeps on them while the PEs work. When the PEs have stopped, that
+//! thread closes their endpoints in two [steps](crate::CloseStep), with a barrier after each during
+//! which it keeps making progress.
 
+mod bootstrap;
+mod control_socket;
 mod detect;
 mod ending;
 mod exit_hook;
 mod host;
 mod inherited;
-mod line;
-mod peers;
+mod launcher;
 mod pmi;
 mod pmix;
+mod process_tree;
 mod rank_marker;
 mod relay;
-mod rendezvous;
 mod spawn;
 mod undelivered;
-
-use std::os::fd::BorrowedFd;
 
 pub use detect::{Protocol, copies, protocol};
 pub use ending::Ending;
 pub use exit_hook::ExitHook;
 pub use host::HostIdentity;
-pub use peers::{ControlEvent, ProcessTree};
+pub use process_tree::{ControlEvent, ProcessTree};
 pub use spawn::args;
 pub use undelivered::{ElementHash, Undelivered};
-
-use super::{ProcessId, Result};
-
-const NO_ANSWER: &str = "no answer came in time (see `+timeout`); every process must reach `run`";
-
-/// A program such as `mpirun` or `srun` that has started this process, and keeps a few strings for
-/// the job.
-trait Launcher {
-    fn me(&self) -> ProcessId;
-    fn processes(&self) -> u32;
-
-    /// Publishes a value of at most 800 letters, digits and punctuation other than `=` and `;`.
-    fn put(&mut self, key: &str, value: &str) -> Result<()>;
-    /// Waits for all processes, after which each can get what the others have put.
-    fn fence(&mut self) -> Result<()>;
-    fn get(&mut self, from: ProcessId, key: &str) -> Result<String>;
-
-    /// Becomes readable if the launcher is gone.
-    fn lifeline(&self) -> BorrowedFd<'_>;
-    /// Says that this process is about to end as it should.
-    fn finalize(&mut self);
-    /// Asks for all processes to be ended.
-    fn abort(&mut self);
-}

@@ -6,13 +6,17 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use super::{Launcher, NO_ANSWER, inherited, line};
-use crate::{Error, ProcessId, Result};
+use super::control_socket::send_all;
+use super::inherited;
+use super::launcher::{Launcher, NO_ANSWER};
+use crate::error::{Error, Result};
+use crate::topology::ProcessId;
 
 const LONGEST_REPLY: u64 = 64 << 10;
-/// A launcher that is ending the job may no longer answer.
-const FAREWELL_PATIENCE: Duration = Duration::from_secs(1);
+/// How long `finalize` waits. A launcher that is ending the job may not answer at all.
+const FINALIZE_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// A connection to a PMI-1 launcher.
 pub(super) struct Pmi {
     socket: BufReader<UnixStream>,
     me: ProcessId,
@@ -22,21 +26,21 @@ pub(super) struct Pmi {
 }
 
 impl Pmi {
-    /// Waits at most `patience` for any reply.
-    pub(super) fn connect(patience: Duration) -> Result<Self> {
+    /// Connects to the launcher, and from then on waits at most `timeout` for any reply.
+    pub(super) fn connect(timeout: Duration) -> Result<Self> {
         let number = |name| {
             let number = std::env::var(name).ok().and_then(|text| text.parse::<u32>().ok());
-            number.ok_or_else(|| Error::new(format!("PMI-1 needs a number in {name}")))
+            number.ok_or_else(|| Error::Launch(format!("PMI-1 needs a number in {name}")))
         };
         let (me, processes) = (ProcessId(number("PMI_RANK")?), number("PMI_SIZE")?);
         let descriptor =
             number("PMI_FD")?.try_into().ok().filter(|&fd| inherited::is_inherited_socket(fd));
         let descriptor =
-            descriptor.ok_or_else(|| Error::new("PMI_FD is not an inherited socket"))?;
+            descriptor.ok_or_else(|| Error::Launch("PMI_FD is not an inherited socket".into()))?;
         let socket =
             inherited::take(descriptor).map_err(|cause| Error::system("use PMI_FD", cause));
         let socket = UnixStream::from(socket?);
-        _ = socket.set_read_timeout(Some(patience));
+        _ = socket.set_read_timeout(Some(timeout));
         let mut pmi = Self { socket: BufReader::new(socket), me, processes, store: String::new() };
         pmi.ask("init pmi_version=1 pmi_subversion=1", "cmd")?;
         pmi.store = pmi.ask("get_my_kvsname", "kvsname")?;
@@ -46,7 +50,7 @@ impl Pmi {
     /// Sends a command, and returns one field of its reply.
     fn ask(&mut self, command: &str, wanted: &str) -> Result<String> {
         let (verb, mut reply) = (command.split(' ').next().unwrap_or_default(), String::new());
-        let outcome = line::send_all(self.socket.get_ref(), format!("cmd={command}\n").as_bytes())
+        let outcome = send_all(self.socket.get_ref(), format!("cmd={command}\n").as_bytes())
             .and_then(|()| (&mut self.socket).take(LONGEST_REPLY).read_line(&mut reply));
         let field = |name: &str| {
             reply.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
@@ -60,7 +64,7 @@ impl Pmi {
             }
             _ => format!("the launcher says `{}`", reply.trim()),
         };
-        Err(Error::new(format!("{}: PMI-1's `{verb}` failed: {cause}", self.me)))
+        Err(Error::Launch(format!("{}: PMI-1's `{verb}` failed: {cause}", self.me)))
     }
 }
 
@@ -86,17 +90,17 @@ impl Launcher for Pmi {
         self.ask(&format!("get kvsname={} key={key}-{}", self.store, from.0), "value")
     }
 
-    /// A launcher speaks only when it is asked.
-    fn lifeline(&self) -> BorrowedFd<'_> {
+    /// A launcher speaks only when it is asked, so a readable socket means that it has closed.
+    fn death_signal(&self) -> BorrowedFd<'_> {
         self.socket.get_ref().as_fd()
     }
 
     fn finalize(&mut self) {
-        _ = self.socket.get_ref().set_read_timeout(Some(FAREWELL_PATIENCE));
+        _ = self.socket.get_ref().set_read_timeout(Some(FINALIZE_TIMEOUT));
         _ = self.ask("finalize", "cmd");
     }
 
     fn abort(&mut self) {
-        _ = line::send_all(self.socket.get_ref(), b"cmd=abort exitcode=1\n");
+        _ = send_all(self.socket.get_ref(), b"cmd=abort exitcode=1\n");
     }
 }

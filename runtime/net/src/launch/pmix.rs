@@ -11,19 +11,20 @@ use std::time::Duration;
 
 use libloading::Library;
 
-use super::{Launcher, NO_ANSWER};
-use crate::threads::EventFd;
-use crate::{Error, ProcessId, Result};
+use super::launcher::{Launcher, NO_ANSWER};
+use crate::error::{Error, Result};
+use crate::topology::ProcessId;
+use crate::wait::EventFd;
 
 const LIBRARY_NAME: &str = "libpmix.so.2";
-/// Names the library to load instead of the system's.
+/// The variable that names a library to load instead of the system's.
 const OVERRIDE: &str = "CHARMEUSE_LIBPMIX";
 
 type Status = c_int;
 const SUCCESS: Status = 0;
-/// As version 4 and later say it, and as two earlier versions do.
-const LOST_CONNECTION: [Status; 3] = [-61, -101, -25];
-/// In place of a call back.
+/// The status for a lost launcher in version 4 and later, and in two earlier versions.
+static LOST_CONNECTION: [Status; 3] = [-61, -101, -25];
+/// The status with which a non-blocking call says that it has finished, and will not call back.
 const ALREADY_DONE: Status = -157;
 const ACTION_COMPLETE: Status = -334;
 const GLOBAL: u8 = 3;
@@ -31,6 +32,7 @@ const WILDCARD: u32 = u32::MAX - 1;
 const STRING: u16 = 3;
 const UINT32: u16 = 14;
 
+/// C's `pmix_proc_t`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Process {
@@ -38,12 +40,14 @@ struct Process {
     rank: u32,
 }
 
+/// C's `pmix_value_t`.
 #[repr(C)]
 struct Value {
     kind: u16,
     data: Data,
 }
 
+/// The members of a value's union that the client uses, padded to the size of all.
 #[repr(C)]
 union Data {
     string: *mut c_char,
@@ -51,52 +55,22 @@ union Data {
     _room: [u64; 3],
 }
 
-type Nothing = *const c_void;
-type Done = unsafe extern "C" fn(Status, Nothing, usize, Nothing, Nothing, Nothing);
+/// A pointer that stays null or unread. With a count after it, it is an empty list.
+type Ptr = *const c_void;
+type Done = unsafe extern "C" fn(Status, Ptr, usize, Ptr, Ptr, Ptr);
 type Finished = unsafe extern "C" fn(Status, *mut c_void);
-type Handler = unsafe extern "C" fn(
-    usize,
-    Status,
-    Nothing,
-    Nothing,
-    usize,
-    Nothing,
-    usize,
-    Option<Done>,
-    Nothing,
-);
+type Handler = unsafe extern "C" fn(usize, Status, Ptr, Ptr, usize, Ptr, usize, Option<Done>, Ptr);
 
-/// Each `Nothing` with a count is a list that stays empty.
+/// The functions of `libpmix` that the client calls.
 struct Functions {
-    init: unsafe extern "C" fn(*mut Process, Nothing, usize) -> Status,
+    init: unsafe extern "C" fn(*mut Process, Ptr, usize) -> Status,
     put: unsafe extern "C" fn(u8, *const c_char, *mut Value) -> Status,
     commit: unsafe extern "C" fn() -> Status,
-    fence: unsafe extern "C" fn(
-        *const Process,
-        usize,
-        Nothing,
-        usize,
-        Finished,
-        *mut c_void,
-    ) -> Status,
-    get: unsafe extern "C" fn(
-        *const Process,
-        *const c_char,
-        Nothing,
-        usize,
-        *mut *mut Value,
-    ) -> Status,
-    register: unsafe extern "C" fn(
-        *const Status,
-        usize,
-        Nothing,
-        usize,
-        Handler,
-        Nothing,
-        Nothing,
-    ) -> Status,
-    finalize: unsafe extern "C" fn(Nothing, usize) -> Status,
-    abort: unsafe extern "C" fn(c_int, *const c_char, Nothing, usize) -> Status,
+    fence: unsafe extern "C" fn(*const Process, usize, Ptr, usize, Finished, *mut c_void) -> Status,
+    get: unsafe extern "C" fn(*const Process, *const c_char, Ptr, usize, *mut *mut Value) -> Status,
+    register: unsafe extern "C" fn(*const Status, usize, Ptr, usize, Handler, Ptr, Ptr) -> Status,
+    finalize: unsafe extern "C" fn(Ptr, usize) -> Status,
+    abort: unsafe extern "C" fn(c_int, *const c_char, Ptr, usize) -> Status,
     error_string: unsafe extern "C" fn(Status) -> *const c_char,
 }
 
@@ -120,30 +94,28 @@ impl Functions {
                 error_string: *library.get("PMIx_Error_string")?,
             })
         };
-        load().map_err(|error: libloading::Error| {
-            Error::new(format!(
-                "the launcher speaks PMIx, and {} is unusable: {}\n\
-                 Install the package libpmix2, or set {OVERRIDE} to the launcher's libpmix.so.",
-                path.display(),
-                error.source().unwrap_or(&error),
-            ))
+        load().map_err(|error: libloading::Error| Error::Library {
+            problem: format!("the launcher speaks PMIx, and {} is unusable", path.display()).into(),
+            source: error.source().unwrap_or(&error).to_string().into(),
+            advice: "Install the package libpmix2, or set CHARMEUSE_LIBPMIX to the launcher's libpmix.so.",
         })
     }
 }
 
-/// A static, as PMIx passes a handler nothing of its own without a list of attributes.
+/// Signalled when the launcher is lost. It is static, as PMIx passes a handler nothing of the client's
+/// without a list of attributes.
 static LOST: OnceLock<EventFd> = OnceLock::new();
 
 unsafe extern "C" fn on_lost_connection(
     _registration: usize,
     _status: Status,
-    _source: Nothing,
-    _info: Nothing,
+    _source: Ptr,
+    _info: Ptr,
     _infos: usize,
-    _results: Nothing,
+    _results: Ptr,
     _result_count: usize,
     done: Option<Done>,
-    context: Nothing,
+    context: Ptr,
 ) {
     LOST.get().inspect(|lost| lost.signal());
     if let Some(done) = done {
@@ -152,7 +124,7 @@ unsafe extern "C" fn on_lost_connection(
     }
 }
 
-/// PMIx's until it has called [`on_fenced`], which may be after the wait for that has been given up.
+/// A fence in progress. PMIx owns it until it calls [`on_fenced`], which may be after the time-out.
 struct Fence {
     all: Process,
     outcome: mpsc::Sender<Status>,
@@ -163,8 +135,9 @@ unsafe extern "C" fn on_fenced(status: Status, fence: *mut c_void) {
     _ = unsafe { Box::from_raw(fence.cast::<Fence>()) }.outcome.send(status);
 }
 
+/// A connection to a PMIx launcher.
 pub(super) struct Pmix {
-    patience: Duration,
+    timeout: Duration,
     pmix: Functions,
     me: Process,
     processes: u32,
@@ -179,29 +152,19 @@ enum Found {
 }
 
 impl Pmix {
-    /// Waits at most `patience` for the others at a fence.
-    pub(super) fn connect(patience: Duration) -> Result<Self> {
-        let (doorbell, me) = (EventFd::new()?, Process { namespace: [0; 256], rank: 0 });
-        let lost = LOST.get_or_init(|| doorbell);
-        let mut this = Self { patience, pmix: Functions::load()?, me, processes: 0, lost };
+    /// Connects to the launcher, and from then on waits at most `timeout` at a fence.
+    pub(super) fn connect(timeout: Duration) -> Result<Self> {
+        let (event_fd, me) = (EventFd::new()?, Process { namespace: [0; 256], rank: 0 });
+        let lost = LOST.get_or_init(|| event_fd);
+        let mut this = Self { timeout, pmix: Functions::load()?, me, processes: 0, lost };
         // SAFETY: `me` is writable.
         let status = unsafe { (this.pmix.init)(&mut this.me, ptr::null(), 0) };
         this.check("Init", status)?;
-        let (codes, none) = (&LOST_CONNECTION, ptr::null());
+        let (codes, count, none) = (LOST_CONNECTION.as_ptr(), LOST_CONNECTION.len(), ptr::null());
         // SAFETY: the codes are static. Without the handler, a job merely outlives its launcher.
-        unsafe {
-            (this.pmix.register)(
-                codes.as_ptr(),
-                codes.len(),
-                none,
-                0,
-                on_lost_connection,
-                none,
-                none,
-            )
-        };
+        unsafe { (this.pmix.register)(codes, count, none, 0, on_lost_connection, none, none) };
         let Found::Number(processes) = this.find(WILDCARD, "pmix.job.size")? else {
-            return Err(Error::new("PMIx gives no number of processes"));
+            return Err(Error::Launch("PMIx gives no number of processes".into()));
         };
         Ok(Self { processes, ..this })
     }
@@ -212,12 +175,13 @@ impl Pmix {
         }
         // SAFETY: PMIx has a static string for any status.
         let cause = unsafe { CStr::from_ptr((self.pmix.error_string)(status)) };
-        Err(Error::new(format!("PMIx_{function} failed: {}", cause.to_string_lossy())))
+        Err(Error::Launch(format!("PMIx_{function} failed: {}", cause.to_string_lossy())))
     }
 
     fn find(&self, rank: u32, key: &str) -> Result<Found> {
         let (owner, key, mut value) = (Process { rank, ..self.me }, c_string(key), ptr::null_mut());
-        // SAFETY: the pointers are valid.
+        // SAFETY: the process, the key and the result are live locals, and the list of options is
+        // empty.
         let status = unsafe { (self.pmix.get)(&owner, key.as_ptr(), ptr::null(), 0, &mut value) };
         self.check("Get", status)?;
         let Some(value) = NonNull::new(value) else { return Ok(Found::Other) };
@@ -265,8 +229,8 @@ impl Launcher for Pmix {
     fn fence(&mut self) -> Result<()> {
         let (all, (outcome, awaited)) = (Process { rank: WILDCARD, ..self.me }, mpsc::channel());
         let fence = Box::into_raw(Box::new(Fence { all, outcome }));
-        // SAFETY: the list has one process, and stays until the call back. Only on success does PMIx
-        // make that.
+        // SAFETY: the list has one process, in a box that lives until `on_fenced`. PMIx calls that
+        // only after `SUCCESS`, so it runs exactly once.
         unsafe {
             let all = &raw const (*fence).all;
             match (self.pmix.fence)(all, 1, ptr::null(), 0, on_fenced, fence.cast()) {
@@ -275,18 +239,18 @@ impl Launcher for Pmix {
                 failure => on_fenced(failure, fence.cast()),
             }
         }
-        let late = |_| Error::new(format!("{}: PMIx_Fence failed: {NO_ANSWER}", self.me()));
-        self.check("Fence", awaited.recv_timeout(self.patience).map_err(late)?)
+        let late = |_| Error::Launch(format!("{}: PMIx_Fence failed: {NO_ANSWER}", self.me()));
+        self.check("Fence", awaited.recv_timeout(self.timeout).map_err(late)?)
     }
 
     fn get(&mut self, from: ProcessId, key: &str) -> Result<String> {
         match self.find(from.0, key)? {
             Found::Text(text) => Ok(text),
-            _ => Err(Error::new(format!("PMIx has no text for `{key}` of {from}"))),
+            _ => Err(Error::Launch(format!("PMIx has no text for `{key}` of {from}"))),
         }
     }
 
-    fn lifeline(&self) -> BorrowedFd<'_> {
+    fn death_signal(&self) -> BorrowedFd<'_> {
         self.lost.as_fd()
     }
 

@@ -9,12 +9,12 @@
 //! A launcher that an entry starts sets the variables anew, so its processes have another hash.
 
 use std::fs;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use crate::{Error, Result};
+use super::host::shared_hash;
+use crate::error::{Error, Result};
 
 /// The variables that together say which process of which job this is.
 const IDENTITY: [&str; 7] = [
@@ -28,7 +28,7 @@ const IDENTITY: [&str; 7] = [
 ];
 
 fn name() -> String {
-    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(IDENTITY.map(std::env::var_os));
+    let hash = shared_hash(IDENTITY.map(std::env::var_os));
     format!("charmeuse-rank-{hash:016x}")
 }
 

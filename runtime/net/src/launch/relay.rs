@@ -9,28 +9,30 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use crate::threads::EventFd;
-use crate::{Error, Result, wait_for};
+use crate::error::{Error, Result};
+use crate::wait::{EventFd, wait_for};
 
-/// A longer line is passed on in pieces.
+/// The longest line that is kept whole. A longer one is passed on in pieces.
 const LONGEST_LINE: usize = 16 << 20;
-/// As much as a pipe holds, unless it was enlarged.
+/// The bytes read at once: as much as a pipe holds, unless it was enlarged.
 const CHUNK: usize = 64 << 10;
 
+/// Standard output or standard error.
 #[derive(Clone, Copy)]
 pub(super) enum Stream {
     Output,
     Errors,
 }
 
-struct Source {
+/// One output stream of one other process.
+struct Pipe {
     pipe: File,
     stream: Stream,
-    /// The beginning of a line.
+    /// The bytes of a line whose end has not come yet.
     pending: Vec<u8>,
 }
 
-impl Source {
+impl Pipe {
     /// Reads once, and tells whether there may be more.
     fn pass_on(&mut self, chunk: &mut [u8]) -> bool {
         let fresh = match self.pipe.read(chunk) {
@@ -54,7 +56,7 @@ impl Source {
     }
 }
 
-impl Drop for Source {
+impl Drop for Pipe {
     fn drop(&mut self) {
         if !self.pending.is_empty() {
             self.pending.push(b'\n');
@@ -63,17 +65,16 @@ impl Drop for Source {
     }
 }
 
-/// A thread that empties some pipes.
+/// The thread that copies other processes' output to this one's.
 pub(super) struct Relay {
     stop: Arc<EventFd>,
-    /// Disconnects when the thread is done.
+    /// A channel that disconnects when the thread is done.
     done: mpsc::Receiver<()>,
 }
 
 impl Relay {
     pub(super) fn start(pipes: Vec<(OwnedFd, Stream)>) -> Result<Self> {
-        let source =
-            |(pipe, stream)| Source { pipe: File::from(pipe), stream, pending: Vec::new() };
+        let source = |(pipe, stream)| Pipe { pipe: File::from(pipe), stream, pending: Vec::new() };
         let (stop, (working, done)) = (Arc::new(EventFd::new()?), mpsc::channel());
         let (sources, stopped) = (pipes.into_iter().map(source).collect(), stop.clone());
         let work = move || {
@@ -84,21 +85,22 @@ impl Relay {
         started.map(|_| Self { stop, done }).map_err(|cause| Error::system("start a thread", cause))
     }
 
-    /// Waits for what the pipes hold now, as programs that the job has started may keep them open.
-    pub(super) fn finish(self, patience: Option<Duration>) {
+    /// Stops the thread after what the pipes hold now, as programs that the job started may keep them
+    /// open.
+    pub(super) fn finish(self, timeout: Option<Duration>) {
         self.stop.signal();
-        _ = self.done.recv_timeout(patience.unwrap_or(Duration::MAX));
+        _ = self.done.recv_timeout(timeout.unwrap_or(Duration::MAX));
     }
 }
 
-fn relay(mut sources: Vec<Source>, stop: &EventFd) {
+fn relay(mut sources: Vec<Pipe>, stop: &EventFd) {
     let mut chunk = vec![0; CHUNK];
     loop {
         let pipes = sources.iter().map(|source| source.pipe.as_fd());
         match wait_for([stop.as_fd()].into_iter().chain(pipes), None) {
             Ok(Some(0)) | Err(_) => break,
             Ok(Some(position)) => {
-                // To the back, so that one that never pauses keeps no other waiting.
+                // The pipe moves to the back, so that one that never pauses keeps no other waiting.
                 let mut source = sources.remove(position - 1);
                 if source.pass_on(&mut chunk) {
                     sources.push(source);

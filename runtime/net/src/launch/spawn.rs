@@ -12,43 +12,44 @@ use std::time::{Duration, Instant};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
+use super::control_socket::ControlSocket;
 use super::inherited::{self, is_inherited, is_inherited_socket};
-use super::line::Line;
 use super::relay::{Relay, Stream};
-use crate::{Error, ProcessId, Result};
+use crate::error::{Error, Result};
+use crate::topology::ProcessId;
 
-/// Comes first on the command line of every process but the first, followed by an [`Inheritance`].
-/// A variable would be inherited by programs that this one runs.
+/// The first argument of every process but process 0, followed by its [`SpawnArgs`]. It is no
+/// variable, since programs that this one runs would inherit that.
 const PROCESS_FLAG: &str = "++process";
 
-/// What process 0 gives another.
+/// What process 0 tells a process that it starts: its number, and two inherited descriptors.
 #[derive(Clone, Copy)]
-struct Inheritance {
+struct SpawnArgs {
     me: ProcessId,
-    line: RawFd,
+    socket: RawFd,
     /// The user's standard error, as this process's own leads through process 0.
     errors: RawFd,
 }
 
-/// It is worked out once, because descriptors no longer look inherited after they have been taken.
-static INHERITANCE: LazyLock<Option<Inheritance>> = LazyLock::new(inheritance);
+/// These are parsed once, because descriptors no longer look inherited after they have been taken.
+static SPAWN_ARGS: LazyLock<Option<SpawnArgs>> = LazyLock::new(parse_spawn_args);
 
-fn inheritance() -> Option<Inheritance> {
+fn parse_spawn_args() -> Option<SpawnArgs> {
     let mut args = std::env::args_os().skip(1);
     let value = args.next().filter(|flag| flag == PROCESS_FLAG).and(args.next())?;
     let numbers: Option<Vec<RawFd>> =
         value.to_str()?.split(':').map(|it| it.parse().ok()).collect();
-    let [me, line, errors] = numbers?.try_into().ok()?;
-    let are_inherited = is_inherited_socket(line) && is_inherited(errors);
-    (me > 0 && line.min(errors) > 2 && line != errors && are_inherited).then_some(Inheritance {
+    let [me, socket, errors] = numbers?.try_into().ok()?;
+    let are_inherited = is_inherited_socket(socket) && is_inherited(errors);
+    (me > 0 && socket.min(errors) > 2 && socket != errors && are_inherited).then_some(SpawnArgs {
         me: ProcessId(me as u32),
-        line,
+        socket,
         errors,
     })
 }
 
 pub(super) fn is_spawned() -> bool {
-    INHERITANCE.is_some()
+    SPAWN_ARGS.is_some()
 }
 
 /// The command line after the program's name and the launcher's additions.
@@ -56,14 +57,13 @@ pub fn args() -> impl Iterator<Item = OsString> {
     std::env::args_os().skip(if is_spawned() { 3 } else { 1 })
 }
 
-/// This process's number, its line to process 0 and the user's standard error, if process 0 has
-/// started it.
-pub(super) fn inherit() -> Result<Option<(ProcessId, Line, OwnedFd)>> {
-    let Some(Inheritance { me, line, errors }) = *INHERITANCE else { return Ok(None) };
-    // From here on the line shows the death of process 0, which this one may have to report.
+/// This process's number, its socket to process 0 and the user's standard error, if it was spawned.
+pub(super) fn inherit() -> Result<Option<(ProcessId, ControlSocket, OwnedFd)>> {
+    let Some(SpawnArgs { me, socket, errors }) = *SPAWN_ARGS else { return Ok(None) };
+    // From here on the socket shows the death of process 0, which this process may have to report.
     _ = set_parent_process_death_signal(None);
     let take = |it| inherited::take(it).map_err(|cause| Error::system("reach process 0", cause));
-    Ok(Some((me, Line::new(ProcessId::FIRST, take(line)?), take(errors)?)))
+    Ok(Some((me, ControlSocket::new(ProcessId::FIRST, take(socket)?), take(errors)?)))
 }
 
 /// The processes that process 0 has started, in order.
@@ -74,23 +74,23 @@ pub(super) struct Children {
 }
 
 impl Children {
-    /// Starts all processes but the first, and adds a line to each. This must come before UCX opens
+    /// Starts all processes but the first, and adds a socket to each. This must come before UCX opens
     /// sockets, which they would inherit.
-    pub(super) fn start(&mut self, processes: u32, lines: &mut Vec<Line>) -> Result<()> {
+    pub(super) fn start(&mut self, processes: u32, sockets: &mut Vec<ControlSocket>) -> Result<()> {
         let mut pipes = Vec::new();
         for process in (1..processes).map(ProcessId) {
-            let (line, mut child) = start(process)
+            let (socket, mut child) = start(process)
                 .map_err(|cause| Error::system(&format!("start {process}"), cause))?;
             pipes.extend(child.stdout.take().map(|pipe| (pipe.into(), Stream::Output)));
             pipes.extend(child.stderr.take().map(|pipe| (pipe.into(), Stream::Errors)));
-            lines.push(line);
+            sockets.push(socket);
             self.processes.push(child);
         }
         self.relay = Some(Relay::start(pipes)?);
         Ok(())
     }
 
-    /// How a process whose line has closed ended, if it is one of these.
+    /// The exit status of a process whose socket has closed, if it is one of these.
     pub(super) fn status_of(&mut self, process: ProcessId) -> Option<ExitStatus> {
         let child = self.processes.get_mut(process.0.checked_sub(1)? as usize)?;
         // A process closes its descriptors a moment before it can be waited for.
@@ -107,7 +107,7 @@ impl Children {
             }
             if let Some(status) = child.wait().ok().filter(|status| status.signal().is_some()) {
                 outcome = outcome
-                    .and(Err(Error::new(format!("{process} died as the job ended ({status})"))));
+                    .and(Err(Error::Launch(format!("{process} died as the job ended ({status})"))));
             }
         }
         self.relay.take().into_iter().for_each(|relay| relay.finish(grace.map(|grace| grace / 4)));
@@ -115,7 +115,7 @@ impl Children {
     }
 }
 
-fn start(process: ProcessId) -> io::Result<(Line, Child)> {
+fn start(process: ProcessId) -> io::Result<(ControlSocket, Child)> {
     let (near, far) = UnixStream::pair()?;
     let errors = io::stderr().as_fd().try_clone_to_owned()?;
     let mut command = Command::new(std::env::current_exe()?);
@@ -125,14 +125,14 @@ fn start(process: ProcessId) -> io::Result<(Line, Child)> {
     let prepare = move || {
         fcntl_setfd(&far, FdFlags::empty())?;
         fcntl_setfd(&errors, FdFlags::empty())?;
-        // The code before `run` watches no line.
+        // The code before `run` watches no socket, so the kernel must end it if process 0 dies.
         Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
     };
     // SAFETY: the closure only makes system calls, which are safe between fork and exec.
     let child = unsafe { command.pre_exec(prepare) }.spawn()?;
-    let mut line = Line::new(process, near);
-    line.watch(&child);
-    Ok((line, child))
+    let mut socket = ControlSocket::new(process, near);
+    socket.watch(&child);
+    Ok((socket, child))
 }
 
 fn status_by(child: &mut Child, deadline: Instant) -> Option<ExitStatus> {

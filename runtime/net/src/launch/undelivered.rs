@@ -41,6 +41,7 @@ impl Undelivered {
             .for_each(|(_, it)| *it = None);
     }
 
+    /// Whether it names no element.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -1,65 +1,62 @@
-//! What is on its way through the simulated network.
+//! The simulated network: for each PE, the events on their way to it, ordered by their times.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroU32;
-use std::ops::Add;
 
-use super::{SimRng, segments, tags};
-use crate::sequence::Sequences;
-use crate::{Activity, Error, Frame, OfferId, PeId, Result};
 use charmeuse_memory::{Buffer, SendBuffer};
 
-/// Simulated nanoseconds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SimTime(pub u64);
+use super::rng::{SimRng, SimTime};
+use super::segments::{AccessEvent, Allocations};
+use super::tags::{TagEvent, Tags};
+use crate::endpoint::Activity;
+use crate::error::{Error, Result};
+use crate::interfaces::{Frame, OfferId};
+use crate::reorder::Reorderer;
+use crate::topology::PeId;
 
-impl Add for SimTime {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self(self.0.saturating_add(other.0))
-    }
-}
-
-/// Sees each frame as it is sent, with its destination, and may change it.
+/// A hook that sees each frame as it is sent, with its destination, and may change it.
 pub type Tap = Box<dyn FnMut(&mut Frame, PeId) + Send>;
 
 /// What the network does to frames besides delaying them.
 #[derive(Default)]
 pub struct Faults {
-    /// One in this many is lost, on average.
+    /// One frame in this many is lost, on average.
     pub loss: Option<NonZeroU32>,
+    /// The hook that each frame passes first.
     pub tap: Option<Tap>,
 }
 
+/// Something that happens at a PE at a later simulated time.
 pub(super) enum Event {
     Frame(Frame),
     OrderedFrame(u64, Frame),
     Offer(OfferId, SendBuffer<u8>),
-    /// The source is read only now, as late as a real network could.
+    /// An offer's data moves. The source is read only now, as late as a real network could read it.
     Copy(OfferId, SendBuffer<u8>, Buffer<u8>),
     Taken(SendBuffer<u8>),
-    Tagged(tags::Event),
-    Access(segments::Event),
+    Tagged(TagEvent),
+    Access(AccessEvent),
 }
 
 /// One PE's part of the network.
 #[derive(Default)]
 pub(super) struct Node {
-    pace: SimTime,
-    /// By their time, and then in the order that they were made.
-    coming: BTreeMap<(SimTime, u64), Event>,
+    typical_delay: SimTime,
+    /// The events to come, by their time, and then in the order that they were made.
+    pending: BTreeMap<(SimTime, u64), Event>,
     pub(super) frames: VecDeque<Frame>,
-    pub(super) sequences: Sequences,
+    pub(super) reorderer: Reorderer,
     offers: BTreeMap<OfferId, SendBuffer<u8>>,
     pub(super) fetches: BTreeMap<OfferId, Buffer<u8>>,
     pub(super) fetched: VecDeque<(OfferId, Buffer<u8>)>,
     pub(super) offers_taken: u64,
-    pub(super) tags: tags::Node,
-    pub(super) segments: segments::Node,
+    pub(super) tags: Tags,
+    pub(super) segments: Allocations,
 }
 
+/// All of a simulated network's state, which its endpoints share under one lock.
 pub struct SimNetwork {
+    /// The simulated clock.
     pub now: SimTime,
     /// The frames lost, by sender and receiver.
     pub lost: BTreeMap<(PeId, PeId), u64>,
@@ -67,23 +64,18 @@ pub struct SimNetwork {
     pub with_new_events: Option<Vec<PeId>>,
     nodes: Vec<Node>,
     events: u64,
-    chance: SimRng,
+    rng: SimRng,
     faults: Faults,
 }
 
 impl SimNetwork {
-    pub fn new(pes: u32, mut chance: SimRng, faults: Faults) -> Self {
-        let nodes =
-            (0..pes).map(|_| Node { pace: chance.typical_delay(), ..Node::default() }).collect();
-        Self {
-            now: SimTime(0),
-            lost: BTreeMap::new(),
-            with_new_events: None,
-            nodes,
-            events: 0,
-            chance,
-            faults,
-        }
+    /// An idle network between `pes` PEs.
+    pub fn new(pes: u32, mut rng: SimRng, faults: Faults) -> Self {
+        let nodes = (0..pes)
+            .map(|_| Node { typical_delay: rng.typical_delay(), ..Node::default() })
+            .collect();
+        let (now, lost, with_new_events, events) = Default::default();
+        Self { now, lost, with_new_events, nodes, events, rng, faults }
     }
 
     pub(super) fn node(&mut self, pe: PeId) -> &mut Node {
@@ -92,14 +84,14 @@ impl SimNetwork {
 
     /// When a poll by `pe` will next find something.
     pub fn next_event(&self, pe: PeId) -> Option<SimTime> {
-        self.nodes[pe.0 as usize].coming.keys().next().map(|&(time, _)| time)
+        self.nodes[pe.0 as usize].pending.keys().next().map(|&(time, _)| time)
     }
 
     pub(super) fn dispatch(&mut self, to: PeId, event: Event) -> Result<()> {
         self.dispatch_after(SimTime(0), to, event).map(drop)
     }
 
-    /// Returns when the event is due, which is after any that is due at `earliest`.
+    /// Schedules an event after any that is due at `earliest`, and returns when it is due.
     pub(super) fn dispatch_after(
         &mut self,
         earliest: SimTime,
@@ -107,19 +99,19 @@ impl SimNetwork {
         event: Event,
     ) -> Result<SimTime> {
         let node = self.nodes.get_mut(to.0 as usize);
-        let node = node.ok_or_else(|| Error::new(format!("there is no {to} to reach")))?;
+        let node = node.ok_or_else(|| Error::Unreachable(to))?;
         self.events += 1;
-        let due = (earliest.max(self.now + self.chance.delay(node.pace)), self.events);
-        if node.coming.keys().next().is_none_or(|first| due < *first) {
+        let due = (earliest.max(self.now + self.rng.delay(node.typical_delay)), self.events);
+        if node.pending.keys().next().is_none_or(|first| due < *first) {
             self.with_new_events.iter_mut().for_each(|with_new_events| with_new_events.push(to));
         }
-        node.coming.insert(due, event);
+        node.pending.insert(due, event);
         Ok(due.0)
     }
 
     pub(super) fn send(&mut self, mut frame: Frame, to: PeId) -> Result<()> {
         self.faults.tap.iter_mut().for_each(|tap| tap(&mut frame, to));
-        if self.faults.loss.is_some_and(|one_in| self.chance.below(one_in.get()) == 0) {
+        if self.faults.loss.is_some_and(|one_in| self.rng.below(one_in.get()) == 0) {
             *self.lost.entry((frame.from, to)).or_default() += 1;
             return Ok(());
         }
@@ -127,7 +119,7 @@ impl SimNetwork {
     }
 
     pub(super) fn send_ordered(&mut self, frame: Frame, to: PeId) -> Result<()> {
-        let number = self.node(frame.from).sequences.number(to);
+        let number = self.node(frame.from).reorderer.number(to);
         self.dispatch(to, Event::OrderedFrame(number, frame))
     }
 
@@ -137,10 +129,10 @@ impl SimNetwork {
 
     pub(super) fn fetch(&mut self, me: PeId, id: OfferId, sink: Buffer<u8>) -> Result<()> {
         self.node(me).fetches.insert(id, sink);
-        self.match_up(me, id)
+        self.start_copy_if_matched(me, id)
     }
 
-    fn match_up(&mut self, me: PeId, id: OfferId) -> Result<()> {
+    fn start_copy_if_matched(&mut self, me: PeId, id: OfferId) -> Result<()> {
         let Node { offers, fetches, .. } = self.node(me);
         if !offers.contains_key(&id) || !fetches.contains_key(&id) {
             return Ok(());
@@ -152,22 +144,20 @@ impl SimNetwork {
     /// Acts on the events that are due at `me`. Sources that it is done with go to `taken`.
     pub(super) fn poll(&mut self, me: PeId, taken: &mut Vec<SendBuffer<u8>>) -> Result<Activity> {
         let (now, mut activity) = (self.now, Activity::Idle);
-        while let Some(due) = self.node(me).coming.first_entry().filter(|it| it.key().0 <= now) {
+        while let Some(due) = self.node(me).pending.first_entry().filter(|it| it.key().0 <= now) {
             activity = Activity::Busy;
             let event = due.remove();
             let node = self.node(me);
             match event {
                 Event::Frame(frame) => node.frames.push_back(frame),
-                Event::OrderedFrame(number, frame) => node.sequences.arrived(number, frame),
+                Event::OrderedFrame(number, frame) => node.reorderer.arrived(number, frame),
                 Event::Offer(id, source) => {
                     node.offers.insert(id, source);
-                    self.match_up(me, id)?;
+                    self.start_copy_if_matched(me, id)?;
                 }
                 Event::Copy(_, source, sink) if source.len() != sink.len() => {
                     let (offered, announced) = (source.len(), sink.len());
-                    return Err(Error::new(format!(
-                        "{offered} bytes came where {announced} were announced"
-                    )));
+                    return Err(Error::LengthMismatch { offered, announced });
                 }
                 Event::Copy(id, source, mut sink) => {
                     sink.copy_from_slice(&source);
@@ -178,16 +168,22 @@ impl SimNetwork {
                     node.offers_taken += 1;
                     taken.push(source);
                 }
-                Event::Tagged(event) => taken.extend(tags::happen(self, me, event)?),
-                Event::Access(event) => taken.extend(segments::happen(self, me, event)?),
+                Event::Tagged(event) => {
+                    let next = node.tags.handle(me, event, taken);
+                    next.map_or(Ok(()), |(to, event)| self.dispatch(to, Event::Tagged(event)))?;
+                }
+                Event::Access(event) => {
+                    let next = node.segments.handle(event, taken)?;
+                    next.map_or(Ok(()), |(to, event)| self.dispatch(to, Event::Access(event)))?;
+                }
             }
         }
         Ok(activity)
     }
 
-    /// Gives up all that is meant for `me`, for the caller to drop.
+    /// Removes all that is meant for `me`, for the caller to drop outside the lock.
     pub(super) fn close(&mut self, me: PeId) -> Node {
-        let pace = self.node(me).pace;
-        std::mem::replace(self.node(me), Node { pace, ..Node::default() })
+        let typical_delay = self.node(me).typical_delay;
+        std::mem::replace(self.node(me), Node { typical_delay, ..Node::default() })
     }
 }

@@ -1,35 +1,39 @@
-//! The table [`Tagged`]. Messages keep their order until they are matched, and finish in any.
+//! One PE's tag matching in the simulation. Messages are matched in order, and finish in any.
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::network::{self, SimNetwork, SimTime};
-use super::{Sim, with_network};
-use crate::{Endpoint, OperationId, PeId, Reception, Result, Tagged};
 use charmeuse_memory::{Buffer, SendBuffer};
 
+use super::rng::SimTime;
+use crate::interfaces::{OperationId, Reception};
+use crate::topology::PeId;
+
+/// A tagged message.
 pub(super) struct Message {
-    data: SendBuffer<u8>,
-    /// Unless it is a copy.
-    sender: Option<PeId>,
+    pub(super) data: SendBuffer<u8>,
+    /// The PE that waits for `data` to be taken, unless `data` is a copy.
+    pub(super) sender: Option<PeId>,
 }
 
 type Post = (OperationId, Buffer<u8>);
 
-pub(super) enum Event {
+/// A step in the life of a tagged message.
+pub(super) enum TagEvent {
     Arrive(u64, Message),
-    /// With no message, it was cancelled.
+    /// A post completes. If it has no message, it was cancelled.
     Finish(Post, Option<Message>),
     Taken(SendBuffer<u8>),
 }
 
+/// A PE's unmatched messages and posts, by their tags, and its completions.
 #[derive(Default)]
-pub(super) struct Node {
+pub(super) struct Tags {
     /// When the last message for each PE and tag arrives, as far as that is still to come.
-    arrivals: BTreeMap<(PeId, u64), SimTime>,
-    messages: BTreeMap<u64, VecDeque<Message>>,
+    pub(super) arrivals: BTreeMap<(PeId, u64), SimTime>,
+    pub(super) messages: BTreeMap<u64, VecDeque<Message>>,
     posts: BTreeMap<u64, VecDeque<Post>>,
-    received: VecDeque<Reception>,
-    taken: u64,
+    pub(super) received: VecDeque<Reception>,
+    pub(super) taken: u64,
 }
 
 fn take<T>(queues: &mut BTreeMap<u64, VecDeque<T>>, tag: u64, position: usize) -> Option<T> {
@@ -39,106 +43,50 @@ fn take<T>(queues: &mut BTreeMap<u64, VecDeque<T>>, tag: u64, position: usize) -
     taken
 }
 
-fn finish(network: &mut SimNetwork, me: PeId, post: Post, message: Option<Message>) -> Result<()> {
-    network.dispatch(me, network::Event::Tagged(Event::Finish(post, message)))
-}
-
-/// Returns a source that is done with.
-pub(super) fn happen(
-    network: &mut SimNetwork,
-    me: PeId,
-    event: Event,
-) -> Result<Option<SendBuffer<u8>>> {
-    let node = &mut network.node(me).tags;
-    match event {
-        Event::Arrive(tag, message) => match take(&mut node.posts, tag, 0) {
-            Some(post) => finish(network, me, post, Some(message))?,
-            None => node.messages.entry(tag).or_default().push_back(message),
-        },
-        Event::Finish((id, mut sink), message) => {
-            let sent = message.as_ref().map(|message| message.data.len());
-            if let Some((message, room)) = message.as_ref().zip(sink.get_mut(..sent.unwrap_or(0))) {
-                room.copy_from_slice(&message.data);
+impl Tags {
+    /// Acts on an event at `me`, and returns the one that follows. A received source goes to `taken`.
+    pub(super) fn handle(
+        &mut self,
+        me: PeId,
+        event: TagEvent,
+        taken: &mut Vec<SendBuffer<u8>>,
+    ) -> Option<(PeId, TagEvent)> {
+        match event {
+            TagEvent::Arrive(tag, message) => match take(&mut self.posts, tag, 0) {
+                Some(post) => return Some((me, TagEvent::Finish(post, Some(message)))),
+                None => self.messages.entry(tag).or_default().push_back(message),
+            },
+            TagEvent::Finish((id, mut sink), message) => {
+                let sent = message.as_ref().map(|message| message.data.len());
+                if let Some((message, room)) =
+                    message.as_ref().zip(sink.get_mut(..sent.unwrap_or(0)))
+                {
+                    room.copy_from_slice(&message.data);
+                }
+                self.received.push_back(Reception { id, sink, sent });
+                return message.and_then(|it| Some((it.sender?, TagEvent::Taken(it.data))));
             }
-            node.received.push_back(Reception { id, sink, sent });
-            if let Some(Message { data, sender: Some(sender) }) = message {
-                network.dispatch(sender, network::Event::Tagged(Event::Taken(data)))?;
+            TagEvent::Taken(source) => {
+                self.taken += 1;
+                taken.push(source);
             }
         }
-        Event::Taken(source) => {
-            node.taken += 1;
-            return Ok(Some(source));
+        None
+    }
+
+    /// Adds a post, and returns its completion if a message waits for it.
+    pub(super) fn post(&mut self, tag: u64, post: Post) -> Option<TagEvent> {
+        match take(&mut self.messages, tag, 0) {
+            Some(message) => return Some(TagEvent::Finish(post, Some(message))),
+            None => self.posts.entry(tag).or_default().push_back(post),
         }
-    }
-    Ok(None)
-}
-
-fn send(network: &mut SimNetwork, me: PeId, to: PeId, tag: u64, message: Message) -> Result<()> {
-    let now = network.now;
-    let arrivals = &mut network.node(me).tags.arrivals;
-    if arrivals.len().is_power_of_two() {
-        arrivals.retain(|_, time| *time > now);
-    }
-    let earliest = arrivals.get(&(to, tag)).copied().unwrap_or_default();
-    let event = network::Event::Tagged(Event::Arrive(tag, message));
-    let due = network.dispatch_after(earliest, to, event)?;
-    network.node(me).tags.arrivals.insert((to, tag), due);
-    Ok(())
-}
-
-impl Tagged for Sim {
-    fn send_copy(&self, at: &mut dyn Endpoint, to: PeId, tag: u64, bytes: &[u8]) -> Result<()> {
-        let message = Message { data: bytes.into(), sender: None };
-        with_network(at, |network, me| send(network, me, to, tag, message))
+        None
     }
 
-    fn send(&self, at: &mut dyn Endpoint, to: PeId, tag: u64, data: SendBuffer<u8>) -> Result<()> {
-        with_network(at, |network, me| {
-            send(network, me, to, tag, Message { data, sender: Some(me) })
-        })
-    }
-
-    fn taken(&self, at: &mut dyn Endpoint) -> u64 {
-        with_network(at, |network, me| network.node(me).tags.taken)
-    }
-
-    fn post(
-        &self,
-        at: &mut dyn Endpoint,
-        tag: u64,
-        sink: Buffer<u8>,
-        id: OperationId,
-    ) -> Result<()> {
-        with_network(at, |network, me| {
-            let node = &mut network.node(me).tags;
-            match take(&mut node.messages, tag, 0) {
-                Some(message) => return finish(network, me, (id, sink), Some(message)),
-                None => node.posts.entry(tag).or_default().push_back((id, sink)),
-            }
-            Ok(())
-        })
-    }
-
-    fn cancel(&self, at: &mut dyn Endpoint, id: OperationId) -> Result<()> {
-        with_network(at, |network, me| {
-            let posts = &mut network.node(me).tags.posts;
-            let place = (posts.iter())
-                .find_map(|(&tag, queue)| Some((tag, queue.iter().position(|post| post.0 == id)?)));
-            let post = place.and_then(|(tag, position)| take(posts, tag, position));
-            post.map_or(Ok(()), |post| finish(network, me, post, None))
-        })
-    }
-
-    fn received(&self, at: &mut dyn Endpoint) -> Option<Reception> {
-        with_network(at, |network, me| network.node(me).tags.received.pop_front())
-    }
-
-    fn unexpected(&self, at: &mut dyn Endpoint) -> Vec<(u64, usize)> {
-        with_network(at, |network, me| {
-            let messages = network.node(me).tags.messages.iter();
-            messages
-                .flat_map(|(&tag, queue)| queue.iter().map(move |it| (tag, it.data.len())))
-                .collect()
-        })
+    /// Removes a post that has met no message, and returns its completion.
+    pub(super) fn cancel(&mut self, id: OperationId) -> Option<TagEvent> {
+        let (tag, position) = (self.posts.iter())
+            .find_map(|(&tag, queue)| Some((tag, queue.iter().position(|post| post.0 == id)?)))?;
+        Some(TagEvent::Finish(take(&mut self.posts, tag, position)?, None))
     }
 }

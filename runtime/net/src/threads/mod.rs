@@ -1,27 +1,35 @@
 //! The `threads` provider: closures moved between the PEs of one process.
 //!
-//! Each pair of PEs that talks has a [`ring`] of its own, so a send is a plain write of one cache
-//! line. A sender whose ring is full starts a larger one instead of waiting. New rings, tasks from
-//! threads that are not PEs, and tasks that must overtake a ring reach the receiver through its
-//! locked [`Mailbox`].
+//! Each pair of PEs that talks has a single-producer ring of its own, so a send is a plain write of
+//! one cache line. A sender whose ring is full starts a larger one, and so never waits. New rings,
+//! tasks from threads that are not PEs, and tasks that must overtake a ring reach the receiver through
+//! its locked [`Mailbox`].
 //!
-//! The scheduler calls its [`TaskEndpoint`] directly and not through the table, so that a send and a poll
-//! are inlined.
+//! The scheduler calls its [`TaskEndpoint`] directly, so that a send and a poll are inlined.
 
-mod bell;
-mod port;
-mod ring;
+mod endpoint;
+mod waker;
 
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
-pub use bell::{EventFd, PeWaker, WakeQueue};
-pub use port::{Mailbox, TaskEndpoint};
+use charmeuse_memory::Task;
 
-use super::{Activity, Endpoint, Flags, Opening, PeId, Provider, Result, Table, Task, Tasks, sync};
+use crate::endpoint::{Activity, Endpoint};
+use crate::error::Result;
+use crate::interfaces::Tasks;
+use crate::opening::Opening;
+use crate::provider::Provider;
+use crate::table::{Flags, Table};
+use crate::topology::PeId;
+pub use endpoint::{Mailbox, TaskEndpoint};
+pub use waker::{PeWaker, WakeQueue};
 
-pub(super) struct Threads;
+pub use crate::wait::EventFd;
+
+/// The provider `threads`, which is its own table of [`Tasks`].
+pub(crate) struct Threads;
 
 impl Provider for Threads {
     fn name(&self) -> &'static str {
@@ -41,30 +49,31 @@ impl Provider for Threads {
         let mailboxes = opening.pes().map(|_| Ok(Mailbox::new(PeWaker::EventFd(EventFd::new()?))));
         let mailboxes: Arc<[_]> = mailboxes.collect::<Result<_>>()?;
         let open = |pe| {
-            let port = TaskEndpoint::new(pe, PeId(0), mailboxes.clone());
-            Box::new(Station { port, collected: VecDeque::new() }) as _
+            let inner = TaskEndpoint::new(pe, PeId(0), mailboxes.clone());
+            Box::new(TableEndpoint { inner, collected: VecDeque::new() }) as _
         };
         Ok(opening.pes().map(open).collect())
     }
 }
 
-struct Station {
-    port: TaskEndpoint,
+/// A [`TaskEndpoint`] for callers of the table, with the tasks taken from its mailbox.
+struct TableEndpoint {
+    inner: TaskEndpoint,
     collected: VecDeque<Task>,
 }
 
-impl Endpoint for Station {
+impl Endpoint for TableEndpoint {
     fn poll(&mut self, _: Activity) -> Result<Activity> {
-        self.port.poll();
-        let has_mail = self.port.has_mail();
+        self.inner.poll();
+        let has_mail = self.inner.has_mail();
         if has_mail {
-            self.collected.extend(self.port.take_mail());
+            self.collected.extend(self.inner.take_mail());
         }
         Ok(Activity::busy_if(has_mail))
     }
 
     fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
-        Ok(self.port.arm().and_then(PeWaker::event_fd).map(AsFd::as_fd))
+        Ok(self.inner.arm().and_then(PeWaker::event_fd).map(AsFd::as_fd))
     }
 
     fn route(&mut self, _: PeId) -> Result<String> {
@@ -76,18 +85,18 @@ impl Endpoint for Station {
     }
 
     fn disconnect(&mut self) -> Result<bool> {
-        drop(self.port.close());
+        drop(self.inner.close());
         Ok(true)
     }
 }
 
 impl Tasks for Threads {
     fn send(&self, endpoint: &mut dyn Endpoint, to: PeId, task: Task) {
-        endpoint.state::<Station>().port.send_made(to, || task);
+        endpoint.state::<TableEndpoint>().inner.send_with(to, || task);
     }
 
     fn receive(&self, endpoint: &mut dyn Endpoint) -> Option<Task> {
-        let station = endpoint.state::<Station>();
-        station.collected.pop_front().or_else(|| station.port.receive())
+        let endpoint = endpoint.state::<TableEndpoint>();
+        endpoint.collected.pop_front().or_else(|| endpoint.inner.receive())
     }
 }

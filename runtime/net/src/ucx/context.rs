@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use ucx_sys::*;
 
-use super::library::{Library, OLDEST};
-use crate::Result;
 use charmeuse_memory::Registrar;
 use charmeuse_memory::device::Backend;
 
-/// Lives as long as any worker or registered buffer.
+use super::library::{Library, OLDEST};
+use crate::error::Result;
+
+/// A UCP context. Every worker and registered buffer keeps it alive.
 pub(super) struct Context {
     pub(super) ucp: Library,
     pub(super) raw: *mut ucp_context,
@@ -30,7 +31,7 @@ pub(super) fn memory_type(backend: Backend) -> Option<u32> {
 
 // SAFETY: the context is made with `mt_workers_shared`, so UCX locks it.
 unsafe impl Send for Context {}
-// SAFETY: as above.
+// SAFETY: as for `Send`.
 unsafe impl Sync for Context {}
 
 impl Context {
@@ -43,7 +44,8 @@ impl Context {
         };
         let text = |text: &str| CString::new(text).expect("a variable has no NUL");
         let (mut config, mut raw) = (ptr::null_mut(), ptr::null_mut());
-        // SAFETY: the pointers are valid, and `config` is used only between its read and release.
+        // SAFETY: the arguments are live locals, and `config` is used only between its read and
+        // release.
         unsafe {
             let read = (ucp.ucp_config_read)(ptr::null(), ptr::null(), &mut config);
             ucp.check("read its settings", read)?;
@@ -64,7 +66,7 @@ impl Context {
         Ok(Arc::new(Self { ucp, raw, memory_types: found.memory_types }))
     }
 
-    pub(super) fn reaches(&self, backend: Backend) -> bool {
+    pub(super) fn moves_memory_of(&self, backend: Backend) -> bool {
         memory_type(backend).is_some_and(|bit| self.memory_types >> bit & 1 == 1)
     }
 }
@@ -76,7 +78,7 @@ impl Drop for Context {
     }
 }
 
-/// Memory that UCX knows.
+/// Memory that UCX has registered or allocated, until this is dropped.
 pub(super) struct Mapping {
     context: Arc<Context>,
     raw: *mut ucp_mem,
@@ -84,7 +86,7 @@ pub(super) struct Mapping {
 
 // SAFETY: UCX locks the context for each use of the handle.
 unsafe impl Send for Mapping {}
-// SAFETY: as above.
+// SAFETY: as for `Send`.
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
@@ -93,12 +95,12 @@ impl Mapping {
     /// Memory that `params` names must outlive the mapping.
     unsafe fn new(context: &Arc<Context>, params: &ucp_mem_map_params_t) -> Option<Self> {
         let mut raw = ptr::null_mut();
-        // SAFETY: the caller's promise.
+        // SAFETY: the context is alive, and the caller keeps any memory that `params` names.
         let status = unsafe { (context.ucp.ucp_mem_map)(context.raw, params, &mut raw) };
         (status == UCS_OK).then(|| Self { context: context.clone(), raw })
     }
 
-    /// New memory, which is shareable if UCX has a transport for that, and its address.
+    /// Has UCX allocate memory, which is shareable if it has a transport for that.
     pub(super) fn allocate(context: &Arc<Context>, bytes: usize) -> Option<(Self, NonNull<u8>)> {
         let params = ucp_mem_map_params_t {
             field_mask: UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_FLAGS,
@@ -131,7 +133,8 @@ impl Mapping {
     }
 }
 
-/// Keeps a block in UCX's registration cache, where transfers find it by its address.
+/// A registrar that keeps a block in UCX's registration cache, where transfers find it by its
+/// address.
 pub(super) struct ContextRegistrar(pub(super) Arc<Context>);
 
 impl Registrar for ContextRegistrar {
@@ -149,7 +152,7 @@ impl Registrar for ContextRegistrar {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: mapped with this context, which is alive.
+        // SAFETY: the memory was mapped with this context, which `self` keeps alive.
         unsafe { (self.context.ucp.ucp_mem_unmap)(self.context.raw, self.raw) };
     }
 }

@@ -1,49 +1,47 @@
-//! The `ucx` provider: one UCP worker per PE, driven by that PE.
+//! The `ucx` provider: one UCP worker per PE, driven by that PE. There is no communication thread, and
+//! connections open on first use.
 //!
-//! A frame is an active message, unless it needs no order and one of the [`lanes`] in shared memory
-//! has room for it. An offer is an active message sent by rendezvous: the receiver keeps its
-//! descriptor, and a fetch hands UCX that descriptor and the posted memory.
+//! - A frame is an active message, unless it needs no order and a ring in shared memory (`shm`) has
+//!   room.
+//! - An offer is an active message sent by rendezvous. The receiver keeps its descriptor until a fetch
+//!   names the memory, and then calls `ucp_am_recv_data_nbx`.
+//! - On a host with several processes, pool buffers are in a `SharedHeap`, which peers with a ring map
+//!   and borrow from. UCX is never given another process's memory, but a copy.
+//! - UCX's callbacks only queue events. The worker owns each operation's memory until UCX is done with
+//!   it, and leaks that memory if the job is abandoned.
+//! - Closing takes two steps: decline all offers and flush, and then close the connections.
 
+mod address;
 mod context;
+mod endpoint;
 mod host;
-mod lane;
-mod lanes;
 mod library;
 mod operation;
 mod retired;
+mod segment_memory;
 mod segments;
 mod settings;
-mod station;
+mod shm;
 mod tables;
 mod tags;
 mod worker;
 
 use std::sync::Arc;
 
+use crate::endpoint::Endpoint;
+use crate::error::{Error, Result};
+use crate::opening::{Opening, Topic};
+use crate::provider::Provider;
+use crate::table::Table;
+use address::Address;
 use context::Context;
-use host::Host;
+use host::HostState;
 use library::Library;
-use serde::{Deserialize, Serialize};
-pub(super) use station::Station;
 
-use super::opening::Topic;
-use super::{Endpoint, Error, Opening, Provider, Result, Table, sync};
-use charmeuse_memory::HeapKey;
+pub(crate) use endpoint::UcxEndpoint;
 
-/// A random number that tells an endpoint from all others, in any opening and any process.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct EndpointId(u128);
-
-/// How to reach a PE.
-#[derive(Serialize, Deserialize)]
-struct Address {
-    endpoint: EndpointId,
-    worker: Vec<u8>,
-    segment: Option<lanes::SegmentKey>,
-    heap: Option<HeapKey>,
-}
-
-pub(super) struct Ucx;
+/// The provider `ucx`.
+pub(crate) struct Ucx;
 
 impl Provider for Ucx {
     fn name(&self) -> &'static str {
@@ -62,24 +60,26 @@ impl Provider for Ucx {
         let library = Library::load()?;
         let settings = settings::choose(library.version, opening)?;
         let context = Context::new(library, &settings)?;
-        let host = Host::new(opening);
-        let stations = opening.pes().map(|pe| Station::new(&context, pe, &host));
-        let (stations, mine): (Vec<_>, Vec<_>) = stations.collect::<Result<_>>()?;
+        let host = HostState::new(opening);
+        let endpoints = opening.pes().map(|pe| UcxEndpoint::new(&context, pe, &host));
+        let (endpoints, mine): (Vec<_>, Vec<_>) = endpoints.collect::<Result<_>>()?;
 
-        let unreadable = |_| Error::new("a process sent an address that is not UCX's");
+        let unreadable = |_| Error::Protocol("a process sent an address that is not UCX's".into());
         let mine = mine.iter().map(postcard::to_stdvec).collect::<postcard::Result<_>>();
         let all = opening.exchange_on(Topic::UcxAddresses, mine.map_err(unreadable)?)?;
         let all = all.iter().map(|bytes| postcard::from_bytes(bytes).map_err(unreadable));
         let all: Arc<[Address]> = all.collect::<Result<_>>()?;
-        Ok(stations.into_iter().map(|it| Box::new(it.knowing(all.clone())) as _).collect())
+        Ok(endpoints.into_iter().map(|it| Box::new(it.with_addresses(all.clone())) as _).collect())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::address::EndpointId;
     use super::*;
-    use crate::opening::Exchange;
-    use crate::{OpenRequest, PeId, SharedMemoryUse, close_here};
+    use crate::opening::{Exchange, OpenRequest, SharedMemoryUse};
+    use crate::provider::close_here;
+    use crate::topology::PeId;
 
     fn one_of_two(pe: u32, exchange: Exchange<'_>) -> OpenRequest<'_> {
         let on_this_host = vec![PeId(0), PeId(1)];
@@ -93,9 +93,9 @@ mod tests {
         }
     }
 
-    /// Otherwise its address would lead to whatever files it opens next.
+    /// If it closed its descriptors, its address would lead to whatever files it opens next.
     #[test]
-    fn a_process_that_closes_out_of_turn_keeps_what_its_address_names() {
+    fn a_process_that_closes_early_keeps_what_its_address_names() {
         let mut theirs = Vec::new();
         let mut keep = |mine: Vec<_>| {
             theirs.clone_from(&mine);
@@ -104,10 +104,10 @@ mod tests {
         let early = one_of_two(1, &mut keep).open(&Ucx).unwrap();
         let late = one_of_two(0, &mut |mine| Ok([mine, theirs.clone()].concat())).open(&Ucx);
         close_here(early).unwrap();
-        assert!(late.unwrap()[0].route(PeId(1)).unwrap().starts_with("a shared-memory lane"));
+        assert!(late.unwrap()[0].route(PeId(1)).unwrap().starts_with("a shared-memory ring"));
     }
 
-    /// As when a provider that wraps this one has its own exchange in another order in one process.
+    /// This happens when a wrapping provider has its own exchange in another order in one process.
     #[test]
     fn only_ucx_gives_ucx_an_address() {
         let (empty, mut theirs) = (

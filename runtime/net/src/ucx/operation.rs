@@ -12,38 +12,45 @@ use std::slice;
 
 use ucx_sys::*;
 
-use super::segments::UnpackedKey;
-use crate::{OperationId, PeId, Reception};
 use charmeuse_memory::device::Backend;
 use charmeuse_memory::{Buffer, BufferExt, SendBuffer, SendBufferExt};
 
+use super::segment_memory::UnpackedKey;
+use crate::interfaces::{OperationId, Reception};
+use crate::topology::PeId;
+
 /// What an active message is.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum MessageKind {
     Frame,
     OrderedFrame,
-    /// Tells the receiver to look at the sender's lane.
-    Knock,
+    /// Tells the receiver to poll the sender's ring.
+    Notify,
     Offer,
 }
 
-/// Goes with every active message.
+/// The header of every active message.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(super) struct Header {
     kind: u32,
     pub(super) from: PeId,
-    /// Of an ordered frame, or an offer.
+    /// The number of an ordered frame or of an offer.
     pub(super) serial: u64,
 }
 
 impl Header {
-    pub(super) fn new(kind: Kind, from: PeId, serial: u64) -> Self {
+    pub(super) fn new(kind: MessageKind, from: PeId, serial: u64) -> Self {
         Self { kind: kind as u32, from, serial }
     }
 
-    pub(super) fn kind(self) -> Option<Kind> {
-        let kinds = [Kind::Frame, Kind::OrderedFrame, Kind::Knock, Kind::Offer];
+    pub(super) fn kind(self) -> Option<MessageKind> {
+        let kinds = [
+            MessageKind::Frame,
+            MessageKind::OrderedFrame,
+            MessageKind::Notify,
+            MessageKind::Offer,
+        ];
         kinds.into_iter().find(|&kind| kind as u32 == self.kind)
     }
 }
@@ -59,25 +66,25 @@ pub(super) enum Work {
     Post(OperationId, Buffer<u8>),
     Put(OperationId, SendBuffer<u8>, Rc<UnpackedKey>),
     Get(OperationId, Buffer<u8>, Rc<UnpackedKey>),
-    /// Of one endpoint, to finish these puts.
+    /// A flush of one connection, which finishes these puts.
     Flush(Vec<OperationId>),
     /// A flush of the worker, or the closing of an endpoint.
     Close,
 }
 
 impl Work {
-    /// Where it receives, which may be on a device.
-    pub(super) fn room(&mut self) -> *mut [u8] {
+    /// The memory that the operation receives into, which may be on a device.
+    pub(super) fn target(&mut self) -> *mut [u8] {
         match self {
             Self::Receive(_, frame) => &mut frame[..],
-            Self::Fetch(_, room) | Self::Post(_, room) | Self::Get(_, room, _) => {
-                room.sink_mut().raw()
+            Self::Fetch(_, target) | Self::Post(_, target) | Self::Get(_, target, _) => {
+                target.sink_mut().raw()
             }
             _ => &mut [],
         }
     }
 
-    /// What it sends, likewise.
+    /// The memory that the operation sends, which may be on a device.
     pub(super) fn data(&self) -> *const [u8] {
         match self {
             Self::Send(_, bytes) | Self::TaggedCopy(bytes) => &bytes[..],
@@ -88,17 +95,18 @@ impl Work {
         }
     }
 
-    /// The back end whose memory either is.
+    /// The back end of the device that the operation's memory is on, or the host's.
     pub(super) fn backend(&self) -> Backend {
         match self {
-            Self::Fetch(_, room) | Self::Post(_, room) => room.sink().backend(),
+            Self::Fetch(_, target) | Self::Post(_, target) => target.sink().backend(),
             Self::Offer(_, data) | Self::TaggedSend(data) => data.source().backend(),
             _ => Backend::Host,
         }
     }
 }
 
-/// Stays at one address from before the UCP call until its callback has been seen.
+/// An operation in flight. It stays at one address from before the UCP call until its callback is
+/// seen.
 pub(super) struct Operation {
     pub(super) inbox: NonNull<Inbox>,
     pub(super) work: Work,
@@ -110,6 +118,7 @@ pub(super) struct Rendezvous {
     pub(super) bytes: usize,
 }
 
+/// What a worker reports to its endpoint: an incoming message, or a finished operation.
 pub(super) enum Arrival {
     /// A message that came with its data.
     Whole(Header, Vec<u8>),
@@ -123,16 +132,17 @@ pub(super) enum Arrival {
     /// A post has met a tagged source sent from here.
     TaggedTaken,
     Posted(Reception),
-    /// A put's source is free, but its data may not have reached this PE.
-    PutLeft(OperationId, PeId),
-    PutsLanded(Vec<OperationId>),
+    /// A put's source is free, but its data may not have reached this target PE yet.
+    PutSent(OperationId, PeId),
+    PutsFlushed(Vec<OperationId>),
     Got(OperationId, Buffer<u8>),
 }
 
+/// What a callback leaves in the inbox.
 pub(super) enum Event {
     Arrived(Arrival),
     Malformed,
-    /// `sent` is the length of the message that a post has met.
+    /// An operation has finished. For a post, `sent` is the length of the message that it has met.
     Done {
         operation: *mut Operation,
         request: *mut c_void,
@@ -165,7 +175,7 @@ pub(super) unsafe extern "C" fn on_message(
             })
         });
         (*inbox.cast::<Inbox>()).borrow_mut().push_back(event);
-        // "In progress" keeps the descriptor.
+        // Returning "in progress" has UCX keep the descriptor for a later receive.
         if waits { UCS_INPROGRESS } else { UCS_OK }
     }
 }
@@ -175,7 +185,7 @@ pub(super) unsafe extern "C" fn on_message(
 /// `data` must be the operation that was passed with the callback, and its inbox must be alive.
 unsafe fn report(request: *mut c_void, status: ucs_status_t, data: *mut c_void, sent: usize) {
     let operation = data.cast::<Operation>();
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller passes a live operation, whose inbox outlives it.
     let inbox = unsafe { (*operation).inbox.as_ref() };
     inbox.borrow_mut().push_back(Event::Done { operation, request, status, sent });
 }
@@ -196,7 +206,7 @@ pub(super) unsafe extern "C" fn on_posted(
     data: *mut c_void,
 ) {
     let has_met = matches!(status, UCS_OK | UCS_ERR_MESSAGE_TRUNCATED);
-    // SAFETY: as in `on_done`. UCX has filled `info` in if a message was met.
+    // SAFETY: `Worker::start` passes its operation. UCX has filled `info` in if a message was met.
     unsafe { report(request, status, data, if has_met { (*info).length } else { 0 }) }
 }
 
@@ -206,6 +216,6 @@ pub(super) unsafe extern "C" fn on_received(
     _length: usize,
     data: *mut c_void,
 ) {
-    // SAFETY: as in `on_done`.
+    // SAFETY: `Worker::start` passes its operation, and the inbox outlives that.
     unsafe { report(request, status, data, 0) }
 }

@@ -13,23 +13,24 @@ use ucx_sys::ucp_worker;
 
 use super::context::{Context, Mapping};
 use super::operation::Inbox;
-use crate::Opening;
+use crate::opening::Opening;
 
-pub(super) struct Retired {
-    remains: Mutex<Vec<Remains>>,
-    /// Another process could still connect, so they are never destroyed.
-    is_within_reach: AtomicBool,
+/// The closed workers of a process, which dropping destroys unless a peer could still connect.
+pub(super) struct RetiredWorkers {
+    workers: Mutex<Vec<RetiredWorker>>,
+    /// Whether another process could still connect, in which case the workers are never destroyed.
+    is_reachable: AtomicBool,
 }
 
-impl Retired {
+impl RetiredWorkers {
     pub(super) fn new(opening: &Opening<'_>) -> Arc<Self> {
-        let is_within_reach = (opening.pes().len() < opening.pe_count()).into();
-        Arc::new(Self { remains: Mutex::default(), is_within_reach })
+        let is_reachable = (opening.pes().len() < opening.pe_count()).into();
+        Arc::new(Self { workers: Mutex::default(), is_reachable })
     }
 
     /// Notes that no worker will disconnect until those of all processes have drained.
-    pub(super) fn close_in_turn(&self) {
-        self.is_within_reach.store(false, Relaxed);
+    pub(super) fn promise_orderly_close(&self) {
+        self.is_reachable.store(false, Relaxed);
     }
 
     /// # Safety
@@ -43,19 +44,20 @@ impl Retired {
         inbox: NonNull<Inbox>,
         published: Option<Arc<Mapping>>,
     ) {
-        self.remains.lock().push(Remains { context, worker, inbox, _published: published });
+        self.workers.lock().push(RetiredWorker { context, worker, inbox, _published: published });
     }
 }
 
-impl Drop for Retired {
+impl Drop for RetiredWorkers {
     fn drop(&mut self) {
-        if *self.is_within_reach.get_mut() {
-            std::mem::forget(std::mem::take(self.remains.get_mut()));
+        if *self.is_reachable.get_mut() {
+            std::mem::forget(std::mem::take(self.workers.get_mut()));
         }
     }
 }
 
-struct Remains {
+/// A closed worker, with all that its address and its callbacks refer to.
+struct RetiredWorker {
     context: Arc<Context>,
     worker: *mut ucp_worker,
     inbox: NonNull<Inbox>,
@@ -63,11 +65,11 @@ struct Remains {
 }
 
 // SAFETY: the worker's thread mode is "serialized", and only `drop` uses the pointers.
-unsafe impl Send for Remains {}
+unsafe impl Send for RetiredWorker {}
 
-impl Drop for Remains {
+impl Drop for RetiredWorker {
     fn drop(&mut self) {
-        // SAFETY: the promise made to `add`, and no callback outlives the worker.
+        // SAFETY: by `add`'s contract nothing else uses either, and no callback outlives the worker.
         unsafe {
             (self.context.ucp.ucp_worker_destroy)(self.worker);
             drop(Box::from_raw(self.inbox.as_ptr()));

@@ -5,11 +5,11 @@ use std::net::IpAddr;
 use if_addrs::Interface;
 
 use super::library::Version;
-use crate::opening::Topic;
-use crate::{Error, Opening, Result, SharedMemoryUse};
+use crate::error::{Error, Result};
+use crate::opening::{Opening, SharedMemoryUse, Topic};
 
-/// Before this, each of UCX's transports has its own cache, and setting a bound on one that is not
-/// in use draws a warning.
+/// The first UCX with one registration cache. Before it each transport has its own, and setting a
+/// bound on one that is not in use draws a warning.
 const FIRST_WITH_ONE_CACHE: Version = Version(1, 16, 0);
 
 /// Names for several transports, of which `sysv` is one, and the others that each stands for.
@@ -68,7 +68,7 @@ pub(super) fn choose(
         settings.push(("NET_DEVICES", names));
     }
     if version >= FIRST_WITH_ONE_CACHE {
-        // It registers what is sent from outside a pool, and by default never lets go.
+        // UCX registers what is sent from outside a pool, and by default never lets go.
         let bounds = [("RCACHE_MAX_REGIONS", "16384"), ("RCACHE_MAX_SIZE", "16G")];
         let unset = bounds.into_iter().filter(|(name, _)| given(name).is_none());
         settings.extend(unset.map(|(name, bound)| (name, bound.into())));
@@ -95,7 +95,7 @@ fn unambiguous_interfaces(opening: &mut Opening<'_>) -> Result<Option<String>> {
     names.retain(|name| ambiguous.iter().all(|interface| interface.name != *name));
     names.sort_unstable();
     names.dedup();
-    // A list of interfaces would turn those devices off, and UCX prefers them to TCP anyway.
+    // A list of interfaces would turn RDMA devices off, and UCX prefers those to TCP anyway.
     Ok((!ambiguous.is_empty() && !names.is_empty() && !has_rdma()).then(|| names.join(",")))
 }
 

@@ -1,57 +1,66 @@
 //! The provider's tables.
 
+use charmeuse_memory::{Buffer, Registrar, SendBuffer};
+use ucx_sys::{UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL, ucp_request_param_t};
+
 use super::context::ContextRegistrar;
+use super::endpoint::UcxEndpoint;
+use super::operation::Work;
 use super::segments::OneSided;
 use super::settings::has_rdma;
-use super::station::Station;
-use super::tags::Matching;
-use crate::{
-    Endpoint, Flags, Frame, Messages, OfferId, PeId, Registrar, Registrations, Result, Segments,
-    Table, Tagged, Transfers,
+use super::tags::post_tagged;
+use crate::endpoint::Endpoint;
+use crate::error::{Error, Result};
+use crate::interfaces::{
+    Frame, Messages, OfferId, OperationId, Reception, Registrations, Segments, Tagged, Transfers,
 };
-use charmeuse_memory::{Buffer, SendBuffer};
+use crate::table::{Flags, Table};
+use crate::topology::PeId;
 
 pub(super) fn all() -> Vec<Table> {
     vec![
         Table::new::<dyn Messages>(&Unordered, Flags::NONE),
         Table::new::<dyn Messages>(&Ordered, Flags::ORDERED),
-        Table::new::<dyn Transfers>(&Rendezvous, Flags::NONE),
-        Table::new::<dyn Tagged>(&Matching, Flags::NONE),
+        Table::new::<dyn Transfers>(&RendezvousTransfers, Flags::NONE),
+        Table::new::<dyn Tagged>(&TagMatching, Flags::NONE),
         Table::new::<dyn Segments>(&OneSided, Flags::NONE),
         Table::new::<dyn Registrations>(&Mappings, Flags::NONE),
     ]
 }
 
-/// Each frame takes a lane if that has room, and an active message if not.
+/// The unordered table of messages. A frame takes a ring if that has room, and else an active
+/// message.
 struct Unordered;
 
 impl Messages for Unordered {
     fn send(&self, at: &mut dyn Endpoint, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
-        at.state::<Station>().send(to, head, tail)
+        at.state::<UcxEndpoint>().send(to, head, tail)
     }
 
     fn receive(&self, at: &mut dyn Endpoint, frame: &mut Frame) -> bool {
-        at.state::<Station>().receive(frame)
+        at.state::<UcxEndpoint>().receive(frame)
     }
 }
 
-/// Each frame is a numbered active message, and waits for those before it.
+/// The ordered table of messages. A frame is a numbered active message, and waits for those before
+/// it.
 struct Ordered;
 
 impl Messages for Ordered {
     fn send(&self, at: &mut dyn Endpoint, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
         head.extend_from_slice(tail);
-        at.state::<Station>().send_ordered(to, std::mem::take(head))
+        at.state::<UcxEndpoint>().send_ordered(to, std::mem::take(head))
     }
 
     fn receive(&self, at: &mut dyn Endpoint, frame: &mut Frame) -> bool {
-        at.state::<Station>().sequences.receive(frame)
+        at.state::<UcxEndpoint>().reorderer.receive(frame)
     }
 }
 
-struct Rendezvous;
+/// The table of transfers, on UCP's rendezvous protocol for active messages.
+struct RendezvousTransfers;
 
-impl Transfers for Rendezvous {
+impl Transfers for RendezvousTransfers {
     fn longest_inline(&self) -> usize {
         // Over TCP the round trip that a fetch begins with costs more than copies of this much.
         if has_rdma() { 8 << 10 } else { 64 << 10 }
@@ -64,26 +73,109 @@ impl Transfers for Rendezvous {
         serial: u64,
         source: SendBuffer<u8>,
     ) -> Result<()> {
-        at.state::<Station>().offer(to, serial, source)
+        at.state::<UcxEndpoint>().offer(to, serial, source)
     }
 
     fn fetch(&self, at: &mut dyn Endpoint, offer: OfferId, sink: Buffer<u8>) -> Result<()> {
-        at.state::<Station>().fetch(offer, sink)
+        at.state::<UcxEndpoint>().fetch(offer, sink)
     }
 
     fn fetched(&self, at: &mut dyn Endpoint) -> Option<(OfferId, Buffer<u8>)> {
-        at.state::<Station>().fetched.pop_front()
+        at.state::<UcxEndpoint>().fetched.pop_front()
     }
 
     fn taken(&self, at: &mut dyn Endpoint) -> u64 {
-        at.state::<Station>().offers_taken
+        at.state::<UcxEndpoint>().offers_taken
     }
 }
 
+fn send_tagged(at: &mut dyn Endpoint, to: PeId, tag: u64, work: Work) -> Result<()> {
+    let this = at.state::<UcxEndpoint>();
+    let endpoint = this.connection(to)?;
+    this.worker.start(work, |ucp, work, params| {
+        let send = match work {
+            Work::TaggedSend(_) => ucp.ucp_tag_send_sync_nbx,
+            _ => ucp.ucp_tag_send_nbx,
+        };
+        // SAFETY: the endpoint is open, and `start` keeps the data.
+        unsafe { send(endpoint, work.data().cast(), work.data().len(), tag, &params) }
+    });
+    Ok(())
+}
+
+/// The table of tagged messages, on UCP's own tag matching.
+struct TagMatching;
+
+impl Tagged for TagMatching {
+    fn send_copy(&self, at: &mut dyn Endpoint, to: PeId, tag: u64, bytes: &[u8]) -> Result<()> {
+        let this = at.state::<UcxEndpoint>();
+        let (endpoint, ucp) = (this.connection(to)?, &this.worker.context.ucp);
+        let now_or_never = ucp_request_param_t {
+            op_attr_mask: UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
+            ..Default::default()
+        };
+        // SAFETY: the endpoint is open. With that flag UCX makes no request, so it keeps no pointer.
+        let outcome = unsafe {
+            (ucp.ucp_tag_send_nbx)(endpoint, bytes.as_ptr().cast(), bytes.len(), tag, &now_or_never)
+        };
+        if outcome.is_null() {
+            Ok(())
+        } else {
+            send_tagged(at, to, tag, Work::TaggedCopy(bytes.into()))
+        }
+    }
+
+    fn send(
+        &self,
+        at: &mut dyn Endpoint,
+        to: PeId,
+        tag: u64,
+        source: SendBuffer<u8>,
+    ) -> Result<()> {
+        send_tagged(at, to, tag, Work::TaggedSend(source))
+    }
+
+    fn taken(&self, at: &mut dyn Endpoint) -> u64 {
+        at.state::<UcxEndpoint>().tags.taken
+    }
+
+    fn post(
+        &self,
+        at: &mut dyn Endpoint,
+        tag: u64,
+        sink: Buffer<u8>,
+        id: OperationId,
+    ) -> Result<()> {
+        let this = at.state::<UcxEndpoint>();
+        if this.is_closing() {
+            return Err(Error::new("a buffer was posted while the endpoint closes"));
+        }
+        post_tagged(&mut this.worker, tag, this.tags.take_probed(tag), Work::Post(id, sink));
+        Ok(())
+    }
+
+    fn cancel(&self, at: &mut dyn Endpoint, id: OperationId) -> Result<()> {
+        at.state::<UcxEndpoint>().worker.cancel(Some(id));
+        Ok(())
+    }
+
+    fn received(&self, at: &mut dyn Endpoint) -> Option<Reception> {
+        at.state::<UcxEndpoint>().tags.received.pop_front()
+    }
+
+    fn unexpected(&self, at: &mut dyn Endpoint) -> Vec<(u64, usize)> {
+        let UcxEndpoint { tags, worker, .. } = at.state();
+        tags.probe(worker);
+        let probed = tags.probed.iter();
+        probed.flat_map(|(&tag, queue)| queue.iter().map(move |it| (tag, it.bytes))).collect()
+    }
+}
+
+/// The table of registrations.
 struct Mappings;
 
 impl Registrations for Mappings {
     fn registrar(&self, at: &mut dyn Endpoint) -> Box<dyn Registrar> {
-        Box::new(ContextRegistrar(at.state::<Station>().worker.context.clone()))
+        Box::new(ContextRegistrar(at.state::<UcxEndpoint>().worker.context.clone()))
     }
 }

@@ -9,14 +9,19 @@ use rustc_hash::FxHashMap;
 use ucx_sys::*;
 
 use super::context::{Context, Mapping, memory_type};
-use super::operation::{self, Arrival, Event, Inbox, Operation, Rendezvous, Work};
-use super::retired::Retired;
-use crate::{Activity, Error, OperationId, PeId, Reception, Result};
+use super::operation;
+use super::operation::{Arrival, Event, Inbox, Operation, Rendezvous, Work};
+use super::retired::RetiredWorkers;
+use crate::endpoint::Activity;
+use crate::error::{Error, Result};
+use crate::interfaces::{OperationId, Reception};
+use crate::topology::PeId;
 
 const MESSAGE_ID: u32 = 0;
-/// Longer frames go by rendezvous, which copies less and counts in 64 bits.
+/// The longest frame that is sent eagerly. Rendezvous copies less, and counts in 64 bits.
 const LONGEST_EAGER_FRAME: usize = 72 << 10;
 
+/// How far a worker is in its life, which decides whether dropping it may destroy it.
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     /// No peer knows the worker yet.
@@ -35,34 +40,35 @@ impl Connection {
 }
 
 pub(super) fn malformed() -> Error {
-    Error::new("a message came that no PE sends")
+    Error::Protocol("a message came that no PE sends".into())
 }
 
+/// One PE's UCP worker, and the operations that it has in flight.
 pub(super) struct Worker {
     pub(super) context: Arc<Context>,
     pub(super) raw: *mut ucp_worker,
     phase: Phase,
-    /// A leaked `Box`, shared with the callbacks.
+    /// The queue of events: a leaked `Box` that the callbacks share.
     inbox: NonNull<Inbox>,
     wakeup: RawFd,
     /// Operations that have been started and not yet taken from the inbox.
     outstanding: usize,
-    /// The requests of those that are posts, for cancelling.
+    /// UCX's requests for the outstanding posts, by which those are cancelled.
     posts: FxHashMap<OperationId, ucs_status_ptr_t>,
     /// Memory whose key went out with the address.
     published: Option<Arc<Mapping>>,
-    retired: Arc<Retired>,
+    retired: Arc<RetiredWorkers>,
 }
 
 impl Worker {
-    pub(super) fn new(context: &Arc<Context>, retired: &Arc<Retired>) -> Result<Self> {
+    pub(super) fn new(context: &Arc<Context>, retired: &Arc<RetiredWorkers>) -> Result<Self> {
         let (ucp, mut raw) = (&context.ucp, ptr::null_mut());
         let params = ucp_worker_params_t {
             field_mask: UCP_WORKER_PARAM_FIELD_THREAD_MODE,
             thread_mode: UCS_THREAD_MODE_SERIALIZED,
             ..Default::default()
         };
-        // SAFETY: the context is alive and the pointers are valid.
+        // SAFETY: the context is alive, and the other arguments are live locals.
         let status = unsafe { (ucp.ucp_worker_create)(context.raw, &params, &mut raw) };
         ucp.check("make a worker", status)?;
         let inbox = NonNull::from(Box::leak(Box::default()));
@@ -151,7 +157,7 @@ impl Worker {
             libc::free(start.cast());
             text
         };
-        // UCX 1.13 has no query for these. It prints lines like `# lane[0]:  2:posix/memory.0 md[2]`.
+        // UCX 1.13 has no query for these. It prints lines like `# ring[0]:  2:posix/memory.0 md[2]`.
         let transport = |line: &str| {
             let resource = line.split_once("lane[")?.1.split_whitespace().nth(1)?;
             Some(resource.split_once(':')?.1.rsplit_once('.')?.0.to_owned())
@@ -161,7 +167,8 @@ impl Worker {
         transports
     }
 
-    /// Runs `call`, a UCP call on `work`'s memory. However that ends, it ends in the inbox.
+    /// Starts an operation by `call`, a UCP call on `work`'s memory. Its end always comes through the
+    /// inbox.
     pub(super) fn start(
         &mut self,
         work: Work,
@@ -173,7 +180,7 @@ impl Worker {
             _ => operation::on_done as *const c_void,
         };
         let post = if let Work::Post(id, _) = work { Some(id) } else { None };
-        // Otherwise UCX asks a GPU's driver about each buffer, if it has one.
+        // If UCX is not told the type of memory, it asks a GPU's driver about each buffer.
         let memory_type = memory_type(work.backend()).expect("the runtime asks what UCX reaches");
         let operation = Box::into_raw(Box::new(Operation { inbox: self.inbox, work }));
         let params = ucp_request_param_t {
@@ -238,17 +245,16 @@ impl Worker {
 
     pub(super) fn receive(&mut self, from: Rendezvous, mut work: Work) -> Result<()> {
         // UCX itself checks the length only in a debug build.
-        let (offered, announced) = (from.bytes, work.room().len());
+        let (offered, announced) = (from.bytes, work.target().len());
         if offered != announced {
-            return Err(Error::new(format!(
-                "{offered} bytes came where {announced} were announced"
-            )));
+            return Err(Error::LengthMismatch { offered, announced });
         }
         let worker = self.raw;
         self.start(work, |ucp, work, params| {
-            let room = work.room().cast();
-            // SAFETY: the descriptor is unused, the room is its size, and `start` keeps the room.
-            unsafe { (ucp.ucp_am_recv_data_nbx)(worker, from.descriptor, room, offered, &params) }
+            let target = work.target().cast();
+            // SAFETY: the descriptor is unused, the target has its size, and `start` keeps the
+            // target.
+            unsafe { (ucp.ucp_am_recv_data_nbx)(worker, from.descriptor, target, offered, &params) }
         });
         Ok(())
     }
@@ -336,14 +342,15 @@ impl Worker {
                 let sent = (status != UCS_ERR_CANCELED).then_some(sent);
                 Some(Arrival::Posted(Reception { id, sink, sent }))
             }
-            Work::Put(id, _, key) => Some(Arrival::PutLeft(id, key.owner)),
-            Work::Flush(puts) => Some(Arrival::PutsLanded(puts)),
+            Work::Put(id, _, key) => Some(Arrival::PutSent(id, key.owner)),
+            Work::Flush(puts) => Some(Arrival::PutsFlushed(puts)),
             Work::Get(id, sink, _key) => Some(Arrival::Got(id, sink)),
             Work::Send(..) | Work::TaggedCopy(_) | Work::Close => None,
         })
     }
 
-    /// As [`Endpoint::arm`](crate::Endpoint::arm).
+    /// Returns the descriptor that signals the worker's next event, or `None` if there may be one
+    /// already.
     pub(super) fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
         // SAFETY: the worker is alive.
         let status = unsafe { (self.context.ucp.ucp_worker_arm)(self.raw) };

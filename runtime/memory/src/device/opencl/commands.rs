@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 use opencl3::event;
 use opencl3::types::cl_int;
 
-use crate::device::driver::{Fault, Outcome, RawEvent};
+use crate::device::driver::{BackendError, BackendResult, RawEvent};
 
 /// How long a command is polled for when the driver can no longer wait for it.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Whether a command can use the host's memory.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,25 +24,26 @@ pub(super) enum Command {
 }
 
 /// The execution status of an event: negative after a failure, 0 after success, and else positive.
-fn status_of(event: RawEvent) -> Outcome<cl_int> {
+fn status_of(event: RawEvent) -> BackendResult<cl_int> {
     Ok(event::get_event_info(event.0, event::CL_EVENT_COMMAND_EXECUTION_STATUS)?.to_int())
 }
 
-fn failure(status: cl_int) -> Fault {
-    Fault::Other(format!("a command ended with status {status}"))
+fn failure(status: cl_int) -> BackendError {
+    BackendError::Other(format!("a command ended with status {status}"))
 }
 
 /// Whether the command of a live event has succeeded.
-pub(super) fn is_complete(event: RawEvent) -> Outcome<bool> {
+pub(super) fn is_complete(event: RawEvent) -> BackendResult<bool> {
     match status_of(event)? {
         status @ ..0 => Err(failure(status)),
         status => Ok(status == event::CL_COMPLETE),
     }
 }
 
+/// The unfinished commands of one queue, and its first failure.
 #[derive(Default)]
 pub(super) struct Commands {
-    /// Oldest first. The list owns a reference to each event.
+    /// The commands' events, oldest first. The list owns a reference to each.
     pending: VecDeque<(RawEvent, Command)>,
     /// The status of the first command that failed.
     failure: Option<cl_int>,
@@ -59,11 +60,11 @@ impl Commands {
     }
 
     /// Forgets the oldest commands as far as they have ended, and notes their failures.
-    pub(super) fn poll(&mut self) -> Outcome<()> {
+    pub(super) fn poll(&mut self) -> BackendResult<()> {
         while let Some(&(oldest, _)) = self.pending.front() {
             match status_of(oldest)? {
                 1.. => break,
-                // SAFETY: this is the list's own reference.
+                // SAFETY: the list owns this reference, and drops the event right after.
                 0 => _ = unsafe { event::release_event(oldest.0) },
                 // A failed event is leaked, since PoCL 3.1 can crash if one is released.
                 status => _ = self.failure.get_or_insert(status),
@@ -73,8 +74,8 @@ impl Commands {
         Ok(())
     }
 
-    /// Fails from the time that any command has.
-    pub(super) fn check(&mut self) -> Outcome<()> {
+    /// Polls, and fails if any command of the queue has ever failed.
+    pub(super) fn check(&mut self) -> BackendResult<()> {
         self.poll()?;
         self.failure.map_or(Ok(()), |status| Err(failure(status)))
     }
@@ -87,7 +88,7 @@ impl Commands {
             _ = event::wait_for_events(&[event.0]);
             let start = Instant::now();
             while command == Command::Copy && !matches!(status_of(event), Ok(..=0)) {
-                if start.elapsed() > PATIENCE {
+                if start.elapsed() > TIMEOUT {
                     eprintln!(
                         "charmeuse: error: OpenCL can neither finish nor fail a copy that is using host memory"
                     );
@@ -103,7 +104,7 @@ impl Drop for Commands {
     fn drop(&mut self) {
         _ = self.poll();
         for (event, _) in self.pending.drain(..) {
-            // SAFETY: this is the list's own reference.
+            // SAFETY: the list owns this reference, and drops the event right after.
             _ = unsafe { event::release_event(event.0) };
         }
     }

@@ -1,4 +1,4 @@
-//! OpenCL 1.2, through `opencl3`.
+//! The OpenCL back end, on OpenCL 1.2 through `opencl3`.
 
 mod commands;
 
@@ -17,15 +17,18 @@ use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_device_id, cl_event, cl_in
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::driver::{Driver, Fault, Loader, Outcome, RawEvent, RawMemory, RawQueue};
-use super::{CopyAddress, NativeMemory, NativeQueue, keeping_handlers};
+use super::driver::{
+    BackendError, BackendResult, CopyAddress, Driver, Loader, NativeMemory, NativeQueue, RawEvent,
+    RawMemory, RawQueue,
+};
+use super::signals::keeping_handlers;
 
 const NO_EVENTS: *const cl_event = ptr::null();
 
-impl From<cl_int> for Fault {
+impl From<cl_int> for BackendError {
     fn from(code: cl_int) -> Self {
         match code {
-            // The last is for more than a device allows in one piece.
+            // The last code means that the size is more than the device allows in one allocation.
             codes::CL_MEM_OBJECT_ALLOCATION_FAILURE
             | codes::CL_OUT_OF_HOST_MEMORY
             | codes::CL_INVALID_BUFFER_SIZE => Self::OutOfMemory,
@@ -40,16 +43,17 @@ impl From<cl_int> for Fault {
     }
 }
 
+/// The loader of the installed OpenCL platforms.
 pub(super) struct Library;
 
-fn devices() -> Outcome<Vec<cl_device_id>> {
+fn devices() -> BackendResult<Vec<cl_device_id>> {
     use libc::{SIGBUS, SIGHUP, SIGINT, SIGSEGV, SIGTERM, SIGUSR1, SIGUSR2};
-    // A driver built on LLVM takes these as it starts. That would hide Rust's report of a stack
-    // overflow, and the job's own of what waits.
+    // A driver built on LLVM takes these signals as it starts. That would hide Rust's report of a
+    // stack overflow, and the job's own report of what waits.
     keeping_handlers([SIGSEGV, SIGBUS, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2], list_devices)
 }
 
-fn list_devices() -> Outcome<Vec<cl_device_id>> {
+fn list_devices() -> BackendResult<Vec<cl_device_id>> {
     let platforms = opencl3::platform::platform::get_platform_ids()?;
     let of_kind = |kind| platforms.iter().map(move |&it| device::get_device_ids(it, kind));
     let fast = Vec::from_iter(
@@ -63,11 +67,11 @@ fn list_devices() -> Outcome<Vec<cl_device_id>> {
 }
 
 impl Loader for Library {
-    fn count(&self) -> Outcome<usize> {
+    fn count(&self) -> BackendResult<usize> {
         devices().map(|devices| devices.len())
     }
 
-    fn open(&self, number: usize) -> Outcome<Box<dyn Driver>> {
+    fn open(&self, number: usize) -> BackendResult<Box<dyn Driver>> {
         let device = *devices()?.get(number).ok_or(codes::CL_DEVICE_NOT_FOUND)?;
         let device = device::Device::new(device);
         let context = Context::from_device(&device).map_err(|error| error.0)?;
@@ -77,30 +81,31 @@ impl Loader for Library {
     }
 }
 
+/// An open OpenCL device, with a context of its own.
 struct OpenCl {
     context: Context,
     name: String,
-    /// Maps pinned memory, which must not wait behind a kernel.
+    /// The queue that maps pinned memory, so that mapping never waits behind a kernel.
     mapper: RawQueue,
-    /// By the address of their queue.
+    /// The unfinished commands of each queue, by the queue's address.
     commands: Mutex<FxHashMap<usize, Arc<Mutex<Commands>>>>,
 }
 
-fn new_queue(context: &Context) -> Outcome<RawQueue> {
+fn new_queue(context: &Context) -> BackendResult<RawQueue> {
     let (device, timed) = (context.default_device(), CL_QUEUE_PROFILING_ENABLE);
     // SAFETY: the device is the context's.
     Ok(RawQueue(unsafe { queues::create_command_queue(context.get(), device, timed) }?))
 }
 
-/// Lets go of a command's event, which nothing needs.
-fn discard(queued: Result<cl_event, cl_int>) -> Outcome<()> {
+/// Releases the event of a command that nothing waits for.
+fn discard(queued: Result<cl_event, cl_int>) -> BackendResult<()> {
     // SAFETY: the event is new. The driver keeps it until its command is done.
     _ = unsafe { event::release_event(queued?) };
     Ok(())
 }
 
 impl OpenCl {
-    fn buffer(&self, flags: cl_mem_flags, bytes: usize) -> Outcome<RawMemory> {
+    fn buffer(&self, flags: cl_mem_flags, bytes: usize) -> BackendResult<RawMemory> {
         let context = self.context.get();
         // SAFETY: the context is alive, and no host memory is named.
         Ok(RawMemory(unsafe { memory::create_buffer(context, flags, bytes, ptr::null_mut()) }?))
@@ -116,10 +121,10 @@ impl OpenCl {
     /// # Safety
     ///
     /// The queue must be alive.
-    unsafe fn enqueue_marker(&self, queue: RawQueue) -> Outcome<RawEvent> {
+    unsafe fn enqueue_marker(&self, queue: RawQueue) -> BackendResult<RawEvent> {
         let commands = self.commands_on(queue);
         let mut commands = commands.lock();
-        // SAFETY: the caller's promise, and the event is new.
+        // SAFETY: the caller keeps the queue alive, and the event is new.
         unsafe {
             let event = RawEvent(queues::enqueue_marker_with_wait_list(queue.0, 0, NO_EVENTS)?);
             commands.push(event, Command::Other);
@@ -134,12 +139,12 @@ impl Driver for OpenCl {
         self.name.clone()
     }
 
-    fn allocate(&self, bytes: usize) -> Outcome<RawMemory> {
+    fn allocate(&self, bytes: usize) -> BackendResult<RawMemory> {
         self.buffer(CL_MEM_READ_WRITE, bytes)
     }
 
     unsafe fn free(&self, memory: RawMemory, _: usize) {
-        // SAFETY: the caller's promise.
+        // SAFETY: by `Driver`'s contract the memory is live, and no work uses it.
         _ = unsafe { memory::release_mem_object(memory.0) };
     }
 
@@ -151,8 +156,8 @@ impl Driver for OpenCl {
         NativeMemory::OpenCl { buffer: memory.0, offset: index }
     }
 
-    /// OpenCL has no call for this, but drivers pin a buffer that they allocate for the host.
-    fn pin(&self, bytes: usize) -> Outcome<(RawMemory, NonNull<u8>)> {
+    /// OpenCL has no call that pins memory, but drivers pin a buffer that they allocate for the host.
+    fn pin(&self, bytes: usize) -> BackendResult<(RawMemory, NonNull<u8>)> {
         let memory = self.buffer(CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes)?;
         let (queue, access, mut start) =
             (self.mapper.0, CL_MAP_READ | CL_MAP_WRITE, ptr::null_mut());
@@ -169,14 +174,16 @@ impl Driver for OpenCl {
                 0,
                 NO_EVENTS,
             ))
-            .and_then(|()| Ok((memory, NonNull::new(start.cast()).ok_or(Fault::OutOfMemory)?)))
+            .and_then(|()| {
+                Ok((memory, NonNull::new(start.cast()).ok_or(BackendError::OutOfMemory)?))
+            })
             .inspect_err(|_| self.free(memory, bytes))
         }
     }
 
     unsafe fn unpin(&self, memory: RawMemory, start: NonNull<u8>, bytes: usize) {
         let (queue, start) = (self.mapper, start.as_ptr().cast());
-        // SAFETY: the caller's promise, and `pin` has mapped it there.
+        // SAFETY: by `Driver`'s contract no work uses the memory, which `pin` has mapped at `start`.
         unsafe {
             _ = discard(queues::enqueue_unmap_mem_object(queue.0, memory.0, start, 0, NO_EVENTS));
             _ = self.finish(queue);
@@ -184,13 +191,13 @@ impl Driver for OpenCl {
         }
     }
 
-    fn new_queue(&self) -> Outcome<RawQueue> {
+    fn new_queue(&self) -> BackendResult<RawQueue> {
         new_queue(&self.context)
     }
 
     unsafe fn drop_queue(&self, queue: RawQueue) {
         self.commands.lock().remove(&queue.0.addr());
-        // SAFETY: the caller's promise.
+        // SAFETY: by `Driver`'s contract the queue is live.
         _ = unsafe { queues::release_command_queue(queue.0) };
     }
 
@@ -205,13 +212,13 @@ impl Driver for OpenCl {
         from: CopyAddress,
         to: CopyAddress,
         bytes: usize,
-    ) -> Outcome<()> {
+    ) -> BackendResult<()> {
         let commands = self.commands_on(queue);
-        // Held from here, so that the list has the queue's order.
+        // The lock is held from here, so that the list has the queue's order.
         let mut commands = commands.lock();
         commands.check()?;
         let (queue, later) = (queue.0, CL_NON_BLOCKING);
-        // SAFETY: the caller's promise.
+        // SAFETY: by `Driver`'s contract the handles are live, and the ends in bounds and apart.
         let copy = unsafe {
             match (from, to) {
                 (CopyAddress::Host(from), CopyAddress::Device(to, at)) => {
@@ -237,8 +244,9 @@ impl Driver for OpenCl {
         Ok(())
     }
 
-    unsafe fn finish(&self, queue: RawQueue) -> Outcome<()> {
-        // SAFETY: the caller's promise, and the marker's second reference is this call's.
+    unsafe fn finish(&self, queue: RawQueue) -> BackendResult<()> {
+        // SAFETY: by `Driver`'s contract the queue is live. This call owns the marker's second
+        // reference.
         let marked = unsafe { self.enqueue_marker(queue).map(|marker| self.drop_event(marker)) };
         let (finished, commands) = (queues::finish(queue.0), self.commands_on(queue));
         let mut commands = commands.lock();
@@ -246,10 +254,10 @@ impl Driver for OpenCl {
         commands.check().and(marked)
     }
 
-    unsafe fn track(&self, queue: RawQueue, event: RawEvent) -> Outcome<()> {
+    unsafe fn track(&self, queue: RawQueue, event: RawEvent) -> BackendResult<()> {
         let commands = self.commands_on(queue);
         let mut commands = commands.lock();
-        // SAFETY: the caller's promise, and the list gets a reference of its own.
+        // SAFETY: by `Driver`'s contract the event is live, and the list gets a reference of its own.
         unsafe {
             event::retain_event(event.0)?;
             commands.push(event, Command::Other);
@@ -257,10 +265,11 @@ impl Driver for OpenCl {
         commands.poll()
     }
 
-    unsafe fn record(&self, queue: RawQueue) -> Outcome<RawEvent> {
+    unsafe fn record(&self, queue: RawQueue) -> BackendResult<RawEvent> {
         // A new marker may succeed, and would let other queues use what a failed kernel has left.
         self.commands_on(queue).lock().check()?;
-        // SAFETY: the caller's promise, and the marker's second reference is this call's.
+        // SAFETY: by `Driver`'s contract the queue is live. This call owns the marker's second
+        // reference.
         unsafe {
             let event = self.enqueue_marker(queue)?;
             // A driver may hold work back until this, and then a poll would never see it done.
@@ -270,15 +279,15 @@ impl Driver for OpenCl {
     }
 
     unsafe fn drop_event(&self, event: RawEvent) {
-        // SAFETY: the caller's promise.
+        // SAFETY: by `Driver`'s contract the event is live.
         _ = unsafe { event::release_event(event.0) };
     }
 
-    unsafe fn follow(&self, queue: RawQueue, event: RawEvent) -> Outcome<()> {
+    unsafe fn follow(&self, queue: RawQueue, event: RawEvent) -> BackendResult<()> {
         let commands = self.commands_on(queue);
         let mut commands = commands.lock();
-        // SAFETY: the caller's promise, and the wait list has one event. The list of commands gets a
-        // reference to that too, as a barrier need not fail for an event that has failed before.
+        // SAFETY: by `Driver`'s contract both handles are live, and the wait list has one event. The
+        // list keeps that event too, as a barrier need not fail for an event that has failed before.
         unsafe {
             event::retain_event(event.0)?;
             commands.push(event, Command::Other);
@@ -288,17 +297,18 @@ impl Driver for OpenCl {
         commands.poll()
     }
 
-    unsafe fn has_happened(&self, queue: RawQueue, event: RawEvent) -> Outcome<bool> {
+    unsafe fn has_happened(&self, queue: RawQueue, event: RawEvent) -> BackendResult<bool> {
         Ok(is_complete(event)? && self.commands_on(queue).lock().check().map(|()| true)?)
     }
 
-    unsafe fn wait(&self, queue: RawQueue, event: RawEvent) -> Outcome<()> {
-        // SAFETY: the caller's promise. An event can fail while earlier work is still running.
+    unsafe fn wait(&self, queue: RawQueue, event: RawEvent) -> BackendResult<()> {
+        // SAFETY: the queue is live. It is finished, as an event can fail while earlier work still
+        // runs.
         event::wait_for_events(&[event.0]).inspect_err(|_| _ = unsafe { self.finish(queue) })?;
         self.commands_on(queue).lock().check()
     }
 
-    unsafe fn between(&self, first: RawEvent, second: RawEvent) -> Outcome<Duration> {
+    unsafe fn between(&self, first: RawEvent, second: RawEvent) -> BackendResult<Duration> {
         let nanos = |it: RawEvent| {
             event::get_event_profiling_info(it.0, event::CL_PROFILING_COMMAND_END).map(u64::from)
         };
@@ -308,7 +318,7 @@ impl Driver for OpenCl {
 
 impl Drop for OpenCl {
     fn drop(&mut self) {
-        // SAFETY: this is its last use.
+        // SAFETY: the queue is this device's own, and this is its last use.
         unsafe { self.drop_queue(self.mapper) }
     }
 }

@@ -1,0 +1,177 @@
+//! Finding and opening a [`Device`], and counting the memory that is in use on it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::backend::Backend;
+use super::driver::{BackendError, BackendResult, Driver, Loader, PinnedBlock};
+use super::error::{DeviceError, Result};
+use crate::idle_blocks::IdleBlocks;
+
+/// An open device. Clones share it, and so does all that is made on it.
+///
+/// In a job, `Cx::device` gives each PE one. Memory and work belong to a
+/// [`Queue`](super::Queue), so the next step is [`new_queue`](Self::new_queue).
+#[derive(Clone)]
+pub struct Device(Arc<DeviceInner>);
+
+/// What the clones of a [`Device`] share.
+struct DeviceInner {
+    backend: Backend,
+    number: usize,
+    driver: Box<dyn Driver>,
+    in_use: AtomicUsize,
+    limit: AtomicUsize,
+    idle_pinned: IdleBlocks<PinnedBlock>,
+}
+
+impl Backend {
+    /// The first of CUDA, OpenCL and the host that has a device here.
+    ///
+    /// One whose driver is installed but fails counts too. Using it then gives the driver's error, so
+    /// that a broken GPU does not make a job run on the CPU.
+    pub fn best() -> Self {
+        let is_present = |it: &Self| {
+            !matches!(it.loader().and_then(Loader::count), Ok(0) | Err(BackendError::Absent(_)))
+        };
+        Self::ALL.into_iter().find(is_present).unwrap_or(Self::Host)
+    }
+
+    /// How many devices it has, which is at least one. This loads its driver.
+    ///
+    /// # Errors
+    ///
+    /// If it has none. The error says what is missing.
+    pub fn device_count(self) -> Result<usize> {
+        match self.load(Loader::count)? {
+            0 => Err(self.unavailable("its driver has no device")),
+            count => Ok(count),
+        }
+    }
+
+    fn load<T>(self, work: impl FnOnce(&'static dyn Loader) -> BackendResult<T>) -> Result<T> {
+        self.loader().and_then(work).map_err(|error| self.unavailable(error))
+    }
+
+    fn loader(self) -> BackendResult<&'static dyn Loader> {
+        Ok(match self {
+            #[cfg(feature = "cuda")]
+            Self::Cuda => &super::cuda::Library,
+            #[cfg(feature = "opencl")]
+            Self::OpenCl => &super::opencl::Library,
+            Self::Host => &super::host::Library,
+            #[cfg(not(all(feature = "cuda", feature = "opencl")))]
+            _ => {
+                return Err(BackendError::Absent(format!(
+                    "turn on charmeuse's Cargo feature `{self}`"
+                )));
+            }
+        })
+    }
+
+    fn unavailable(self, cause: impl fmt::Display) -> DeviceError {
+        DeviceError::Unavailable { backend: self, cause: cause.to_string() }
+    }
+}
+
+impl Device {
+    /// Opens the device of `backend` that has this number, from 0.
+    ///
+    /// # Errors
+    ///
+    /// If the back end is not built, its driver is missing, or it has no such device.
+    pub fn open(backend: Backend, number: usize) -> Result<Self> {
+        let count = backend.device_count()?;
+        if number >= count {
+            let cause = format!("there is no device {number}: it has {count}, numbered from 0");
+            return Err(backend.unavailable(cause));
+        }
+        Ok(Self(Arc::new(DeviceInner {
+            backend,
+            number,
+            driver: backend.load(|loader| loader.open(number))?,
+            in_use: AtomicUsize::new(0),
+            limit: AtomicUsize::new(usize::MAX),
+            idle_pinned: IdleBlocks::default(),
+        })))
+    }
+
+    /// Its back end.
+    pub fn backend(&self) -> Backend {
+        self.0.backend
+    }
+
+    /// Its number among the back end's devices.
+    pub fn number(&self) -> usize {
+        self.0.number
+    }
+
+    /// The bytes that fields and buffers have on it, through this handle and its clones.
+    pub fn memory_in_use(&self) -> usize {
+        self.0.in_use.load(Relaxed)
+    }
+
+    /// Refuses any allocation that would take [that](Self::memory_in_use) above `bytes`, so that
+    /// others can have the rest.
+    pub fn set_memory_limit(&self, bytes: usize) {
+        self.0.limit.store(bytes, Relaxed);
+    }
+
+    pub(super) fn driver(&self) -> &dyn Driver {
+        &*self.0.driver
+    }
+
+    pub(super) fn idle_pinned(&self) -> &IdleBlocks<PinnedBlock> {
+        &self.0.idle_pinned
+    }
+
+    pub(super) fn charge(&self, bytes: usize) -> Result<()> {
+        let limit = self.0.limit.load(Relaxed);
+        let add = |in_use: usize| in_use.checked_add(bytes).filter(|&sum| sum <= limit);
+        let charged = self.0.in_use.fetch_update(Relaxed, Relaxed, add);
+        charged.map(drop).map_err(|_| self.out_of_memory(bytes))
+    }
+
+    pub(super) fn refund(&self, bytes: usize) {
+        self.0.in_use.fetch_sub(bytes, Relaxed);
+    }
+
+    #[cold]
+    pub(super) fn out_of_memory(&self, bytes: usize) -> DeviceError {
+        DeviceError::OutOfMemory { device: self.to_string(), bytes }
+    }
+
+    #[cold]
+    pub(super) fn failed(&self, doing: &'static str, error: BackendError) -> DeviceError {
+        DeviceError::Failed { device: self.to_string(), doing, cause: error.to_string() }
+    }
+}
+
+impl Drop for DeviceInner {
+    fn drop(&mut self) {
+        self.idle_pinned.clear(|block| block.free(&*self.driver));
+    }
+}
+
+/// Whether one is a clone of the other.
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+/// As in `cuda device 0 (NVIDIA H100)`.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} device {} ({})", self.backend(), self.number(), self.driver().name())
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self})")
+    }
+}

@@ -1,0 +1,29 @@
+//! What the runtime needs of a launcher, whichever protocol that speaks.
+
+use std::os::fd::BorrowedFd;
+
+use crate::error::Result;
+use crate::topology::ProcessId;
+
+pub(super) const NO_ANSWER: &str =
+    "no answer came in time (see `+timeout`); every process must reach `run`";
+
+/// A program such as `mpirun` or `srun` that has started this process, and keeps a few strings for
+/// the job.
+pub(super) trait Launcher {
+    fn me(&self) -> ProcessId;
+    fn processes(&self) -> u32;
+
+    /// Publishes a value of at most 800 letters, digits and punctuation other than `=` and `;`.
+    fn put(&mut self, key: &str, value: &str) -> Result<()>;
+    /// Waits for all processes, after which each can get what the others have put.
+    fn fence(&mut self) -> Result<()>;
+    fn get(&mut self, from: ProcessId, key: &str) -> Result<String>;
+
+    /// A descriptor that becomes readable if the launcher is gone.
+    fn death_signal(&self) -> BorrowedFd<'_>;
+    /// Says that this process is about to end as it should.
+    fn finalize(&mut self);
+    /// Asks for all processes to be ended.
+    fn abort(&mut self);
+}

@@ -1,0 +1,86 @@
+//! The list of providers, in which a caller looks up a provider or a table.
+
+use crate::error::{Error, Result};
+use crate::provider::{Provider, find_table};
+use crate::sim::Sim;
+use crate::table::{Flags, Interface, Label};
+use crate::threads::Threads;
+use crate::ucx::Ucx;
+
+/// A list of providers.
+#[derive(Clone, Debug)]
+pub struct Providers(Vec<&'static dyn Provider>);
+
+impl Providers {
+    /// `threads`, `ucx` and `sim`. Listing them loads no library.
+    pub fn built_in() -> Self {
+        Self(vec![&Threads, &Ucx, &Sim])
+    }
+
+    /// Adds a provider, in place of any of its name.
+    #[must_use]
+    pub fn with(mut self, provider: &'static dyn Provider) -> Self {
+        self.0.retain(|other| other.name() != provider.name());
+        self.0.push(provider);
+        self
+    }
+
+    /// All of them.
+    pub fn iter(&self) -> impl Iterator<Item = &'static dyn Provider> {
+        self.0.iter().copied()
+    }
+
+    /// The one called `name`.
+    ///
+    /// # Errors
+    ///
+    /// If there is none. The error lists those that there are.
+    pub fn get(&self, name: &str) -> Result<&'static dyn Provider> {
+        let unknown = || Error::UnknownProvider {
+            name: name.into(),
+            known: self.iter().map(Provider::name).collect(),
+        };
+        self.iter().find(|provider| provider.name() == name).ok_or_else(unknown)
+    }
+
+    /// The operations of interface `I` that `provider` has, with at least the promises in `flags`.
+    ///
+    /// # Errors
+    ///
+    /// If it has no such table. The error names the providers that have.
+    pub fn table<I: Interface + ?Sized>(&self, provider: &str, flags: Flags) -> Result<&'static I> {
+        self.table_of(self.get(provider)?, flags)
+    }
+
+    /// As [`table`](Self::table), for a provider that has been looked up already.
+    pub(crate) fn table_of<I: Interface + ?Sized>(
+        &self,
+        provider: &dyn Provider,
+        flags: Flags,
+    ) -> Result<&'static I> {
+        find_table(provider, flags).ok_or_else(|| {
+            let provider = provider.name();
+            let wanted = Label { name: I::NAME, version: I::VERSION, flags };
+            let others = self.iter().filter(|other| find_table::<I>(*other, flags).is_some());
+            let others = match Vec::from_iter(others.map(Provider::name)).join(", ") {
+                names if names.is_empty() => "nor has any other".into(),
+                names => format!("these have: {names}"),
+            };
+            Error::new(format!("the provider `{provider}` has no table for {wanted}; {others}"))
+        })
+    }
+}
+
+/// The [built-in](Self::built_in) providers.
+impl Default for Providers {
+    fn default() -> Self {
+        Self::built_in()
+    }
+}
+
+/// Compares the providers' names.
+impl PartialEq for Providers {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().map(Provider::name).eq(other.iter().map(Provider::name))
+    }
+}

@@ -1,0 +1,459 @@
+//! One PE's endpoint: its UCP worker, its shared-memory rings, and what has arrived through them.
+
+use std::collections::VecDeque;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use charmeuse_memory::device::Backend;
+use charmeuse_memory::{Buffer, PeerHeap, SendBuffer, SharedHeap};
+
+use super::address::{Address, EndpointId};
+use super::context::Context;
+use super::host::HostState;
+use super::operation::{Arrival, Header, MessageKind, Rendezvous, Work};
+use super::segment_memory::{Allocations, Attachments};
+use super::shm::{HostRank, ShmReceiver, ShmSender};
+use super::tags::Tags;
+use super::worker::{Connection, Worker, malformed};
+use crate::endpoint::{Activity, CloseStep, Endpoint};
+use crate::error::{Error, Result};
+use crate::interfaces::{Frame, OfferId};
+use crate::lockfree::sleep::DeferredWakeUps;
+use crate::peer_map::PeerMap;
+use crate::random::random;
+use crate::reorder::Reorderer;
+use crate::topology::PeId;
+
+/// While frames come by rings and UCX has nothing to do, this many idle polls in a row skip UCX, whose
+/// progress call takes as long as a frame's whole trip.
+const SKIPPED_POLLS: u32 = 15;
+/// Long frames stay with their senders while this many bytes of others are here and not yet received.
+const LONG_FRAME_BYTES: usize = 16 << 20;
+
+/// The connection to another PE. It is made at the first send, as a job has the square of its PEs in
+/// pairs.
+struct Peer {
+    shm: Option<ShmSender>,
+    connection: Connection,
+}
+
+impl Peer {
+    /// Tells the peer to poll its ring from `me`. Being an active message, this also wakes the peer.
+    #[cold]
+    fn notify(&self, worker: &mut Worker, me: PeId) {
+        worker.send(
+            &self.connection,
+            Work::Send(Header::new(MessageKind::Notify, me, 0), Vec::new()),
+        );
+    }
+}
+
+/// One PE's state in the provider `ucx`.
+pub(crate) struct UcxEndpoint {
+    pub(super) me: PeId,
+    host: Arc<HostState>,
+    addresses: Arc<[Address]>,
+    // Fields drop in this order, and the peers' rings and the remote keys must go before the worker.
+    peers: PeerMap<Peer>,
+    pub(super) attachments: Attachments,
+    pub(super) worker: Worker,
+    pub(super) allocations: Allocations,
+    shm: Option<ShmReceiver>,
+    pub(super) tags: Tags,
+    waker: DeferredWakeUps,
+    armed: bool,
+    skips_left: u32,
+    rings_first: bool,
+    closing: Option<CloseStep>,
+
+    /// The frames that came as active messages, each with its share of `long_bytes`.
+    frames: VecDeque<(Frame, usize)>,
+    long_frames: VecDeque<(Header, Rendezvous)>,
+    long_bytes: usize,
+    pub(super) reorderer: Reorderer,
+
+    /// Offers that wait for their fetch, and fetches that wait for their offer.
+    offers: FxHashMap<OfferId, (Header, Rendezvous)>,
+    fetches: FxHashMap<OfferId, Buffer<u8>>,
+    pub(super) fetched: VecDeque<(OfferId, Buffer<u8>)>,
+    pub(super) offers_taken: u64,
+}
+
+// SAFETY: the worker's thread mode is "serialized", and all that the pointers in here reach is used
+// only through `&mut self`, or is made for sharing.
+unsafe impl Send for UcxEndpoint {}
+
+impl UcxEndpoint {
+    /// An endpoint for `me`, which is on `host`, and its address.
+    pub(super) fn new(
+        context: &Arc<Context>,
+        me: PeId,
+        host: &Arc<HostState>,
+    ) -> Result<(Self, Address)> {
+        let worker = Worker::new(context, &host.retired)?;
+        let (shm, segment) = ShmReceiver::allocate(context, &host.pes).unzip();
+        let heap = host.heap.as_ref().map(|heap| heap.key());
+        let address =
+            Address { endpoint: EndpointId(random()?), worker: worker.address()?, segment, heap };
+        let endpoint = Self {
+            me,
+            host: host.clone(),
+            addresses: Arc::default(),
+            peers: PeerMap::default(),
+            attachments: Attachments::default(),
+            worker,
+            allocations: Allocations::default(),
+            shm,
+            tags: Tags::default(),
+            waker: DeferredWakeUps::default(),
+            armed: false,
+            skips_left: 0,
+            rings_first: true,
+            closing: None,
+            frames: VecDeque::new(),
+            long_frames: VecDeque::new(),
+            long_bytes: 0,
+            reorderer: Reorderer::default(),
+            offers: FxHashMap::default(),
+            fetches: FxHashMap::default(),
+            fetched: VecDeque::new(),
+            offers_taken: 0,
+        };
+        Ok((endpoint, address))
+    }
+
+    /// Gives the endpoint the addresses of all PEs, which by now know its own.
+    pub(super) fn with_addresses(mut self, addresses: Arc<[Address]>) -> Self {
+        self.worker.expose(self.shm.as_ref().map(|shm| shm.mapping.clone()));
+        Self { addresses, ..self }
+    }
+
+    #[inline(always)]
+    fn index_of(&mut self, id: PeId) -> Result<usize> {
+        match self.peers.index_of(id) {
+            Some(index) => Ok(index),
+            None => self.connect(id),
+        }
+    }
+
+    #[cold]
+    fn connect(&mut self, id: PeId) -> Result<usize> {
+        let address = self.addresses.get(id.0 as usize).filter(|_| self.closing.is_none());
+        let address = address.ok_or_else(|| Error::Unreachable(id))?;
+        let connection = self.worker.connect(id, &address.worker)?;
+        let rank = HostRank::of(id, &self.host.pes).and(HostRank::of(self.me, &self.host.pes));
+        // SAFETY: a peer is connected once, and its `ShmSender` is dropped before its connection
+        // closes.
+        let shm = address.segment.as_ref().zip(rank).and_then(|(segment, rank)| unsafe {
+            ShmSender::attach(&self.worker.context, connection.raw(), segment, rank)
+        });
+        let peer = Peer { shm, connection };
+        if peer.shm.is_some() {
+            peer.notify(&mut self.worker, self.me);
+        }
+        Ok(self.peers.add(id, peer))
+    }
+
+    /// Identifies the endpoint that `pe` has in this endpoint's opening.
+    pub(super) fn endpoint_of(&self, pe: PeId) -> Option<EndpointId> {
+        self.addresses.get(pe.0 as usize).map(|address| address.endpoint)
+    }
+
+    /// The UCP endpoint that leads to `to`. It stays open until this endpoint disconnects.
+    pub(super) fn connection(&mut self, to: PeId) -> Result<*mut ucx_sys::ucp_ep> {
+        self.index_of(to).map(|index| self.peers[index].connection.raw())
+    }
+
+    /// Whether `pe` has mapped this process's heap. It does so some time after the first message to it.
+    #[inline]
+    pub(crate) fn heap_is_read_by(&mut self, pe: PeId) -> bool {
+        let shm = self.peers.index_of(pe).and_then(|index| self.peers[index].shm.as_ref());
+        shm.is_some_and(ShmSender::has_mapped_heap)
+    }
+
+    pub(crate) fn heap_of(&self, pe: PeId) -> Option<Arc<PeerHeap>> {
+        HostRank::of(pe, &self.host.pes)?;
+        self.host.foreign_heap(self.addresses.get(pe.0 as usize)?.heap?)
+    }
+
+    /// This process's heap, if another process of the job is on its host.
+    pub(crate) fn own_heap(&self) -> Option<Arc<SharedHeap>> {
+        self.host.heap.clone()
+    }
+
+    /// An id of this host, which is its first PE, if the host has rings and heaps.
+    pub(crate) fn shared_memory_host(&self) -> Option<PeId> {
+        self.host.pes.first().copied().filter(|_| self.shm.is_some() && self.host.heap.is_some())
+    }
+
+    /// Whether UCX moves the memory of this back end's devices.
+    pub(crate) fn moves_memory_of(&self, backend: Backend) -> bool {
+        self.worker.context.moves_memory_of(backend)
+    }
+
+    /// Starts to poll a sender's ring, and maps its heap. So no heap is used where UCX shares no
+    /// memory.
+    fn accept_notification(&mut self, sender: PeId) {
+        if self.shm.as_ref().is_some_and(|shm| !shm.is_open(sender)) {
+            let has_mapped_heap = self.heap_of(sender).is_some();
+            self.shm.iter_mut().for_each(|shm| shm.open(sender, has_mapped_heap));
+        }
+    }
+
+    /// Notes that a job has all endpoints, and passes a barrier after each step of closing.
+    pub(crate) fn promise_orderly_close(&self) {
+        self.host.retired.promise_orderly_close();
+    }
+
+    /// How many fetches wait for an offer that has not arrived.
+    pub(crate) fn awaited_offers(&self) -> usize {
+        self.fetches.len()
+    }
+
+    pub(super) fn is_closing(&self) -> bool {
+        self.closing.is_some()
+    }
+
+    fn start(&mut self, to: PeId, work: Work) -> Result<()> {
+        let index = self.index_of(to)?;
+        self.worker.send(&self.peers[index].connection, work);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn send(&mut self, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
+        let index = self.index_of(to)?;
+        let peer = &mut self.peers[index];
+        if let Some(shm) = &mut peer.shm
+            && shm.write(head, tail)
+        {
+            if self.waker.sent(index, shm.sleep()) {
+                peer.notify(&mut self.worker, self.me);
+            }
+        } else {
+            self.send_active(index, head, tail);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn send_active(&mut self, index: usize, head: &mut Vec<u8>, tail: &[u8]) {
+        // A copy of the right size is sent if the head's own memory is far larger.
+        let frame = if head.capacity() > 2 * (head.len() + tail.len()) {
+            [head, tail].concat()
+        } else {
+            head.extend_from_slice(tail);
+            std::mem::take(head)
+        };
+        let header = Header::new(MessageKind::Frame, self.me, 0);
+        self.worker.send(&self.peers[index].connection, Work::Send(header, frame));
+    }
+
+    pub(super) fn send_ordered(&mut self, to: PeId, frame: Vec<u8>) -> Result<()> {
+        let header = Header::new(MessageKind::OrderedFrame, self.me, self.reorderer.number(to));
+        self.start(to, Work::Send(header, frame))
+    }
+
+    #[inline(always)]
+    pub(crate) fn receive(&mut self, frame: &mut Frame) -> bool {
+        // Rings and active messages take turns, so that a flood on one cannot starve the other.
+        self.rings_first = !self.rings_first || self.frames.is_empty();
+        if self.rings_first && self.shm.as_mut().is_some_and(|shm| shm.read(frame)) {
+            return true;
+        }
+        let Some((next, long_bytes)) = self.frames.pop_front() else { return false };
+        self.long_bytes -= long_bytes;
+        *frame = next;
+        true
+    }
+
+    pub(super) fn offer(&mut self, to: PeId, serial: u64, source: SendBuffer<u8>) -> Result<()> {
+        self.start(to, Work::Offer(Header::new(MessageKind::Offer, self.me, serial), source))
+    }
+
+    pub(super) fn fetch(&mut self, offer: OfferId, sink: Buffer<u8>) -> Result<()> {
+        match self.offers.remove(&offer) {
+            Some((header, data)) => self.worker.receive(data, Work::Fetch(header, sink))?,
+            None => _ = self.fetches.insert(offer, sink),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn progress(&mut self) -> Result<Activity> {
+        let mut activity = self.worker.progress();
+        loop {
+            if self.has_room_for_long_frame()
+                && let Some((header, data)) = self.long_frames.pop_front()
+            {
+                self.long_bytes = self.long_bytes.saturating_add(data.bytes);
+                self.pull(header, data)?;
+            } else if self.worker.has_events() {
+                self.worker.next_arrival()?.map_or(Ok(()), |arrival| self.accept(arrival))?;
+            } else if !self.attachments.unflushed.is_empty() {
+                self.flush_puts()?;
+            } else {
+                return Ok(activity);
+            }
+            activity = Activity::Busy;
+        }
+    }
+
+    #[inline]
+    fn has_room_for_long_frame(&self) -> bool {
+        !self.long_frames.is_empty() && self.long_bytes < LONG_FRAME_BYTES
+    }
+
+    #[cold]
+    fn flush_puts(&mut self) -> Result<()> {
+        std::mem::take(&mut self.attachments.unflushed).into_iter().try_for_each(|(to, puts)| {
+            let endpoint = self.connection(to)?;
+            // SAFETY: the endpoint is open.
+            self.worker.start(Work::Flush(puts), |ucp, _, params| unsafe {
+                (ucp.ucp_ep_flush_nbx)(endpoint, &params)
+            });
+            Ok(())
+        })
+    }
+
+    /// Starts to receive a frame that was announced.
+    fn pull(&mut self, header: Header, data: Rendezvous) -> Result<()> {
+        let target = bytemuck::try_zeroed_vec(data.bytes).map_err(|()| {
+            Error::new(format!(
+                "no memory for a message of {} bytes from {}",
+                data.bytes, header.from
+            ))
+        })?;
+        self.worker.receive(data, Work::Receive(header, target))
+    }
+
+    fn accept(&mut self, arrival: Arrival) -> Result<()> {
+        let offer = |header: Header| OfferId { from: header.from, serial: header.serial };
+        match arrival {
+            Arrival::Announced(_, data) if self.closing.is_some() => self.worker.decline(data),
+            _ if self.closing.is_some() => {}
+            Arrival::OfferTaken => self.offers_taken += 1,
+            Arrival::TaggedTaken => self.tags.taken += 1,
+            Arrival::Posted(reception) => self.tags.received.push_back(reception),
+            Arrival::PutSent(id, to) => self.attachments.unflushed.entry(to).or_default().push(id),
+            Arrival::PutsFlushed(puts) => {
+                self.attachments.finished.extend(puts.into_iter().map(|id| (id, None)));
+            }
+            Arrival::Got(id, sink) => self.attachments.finished.push_back((id, Some(sink))),
+            Arrival::Fetched(header, sink) => self.fetched.push_back((offer(header), sink)),
+            Arrival::Whole(header, bytes) => self.deliver(header, bytes, 0)?,
+            Arrival::Received(header, bytes) => {
+                let long_bytes = bytes.len();
+                self.deliver(header, bytes, long_bytes)?;
+            }
+            Arrival::Announced(header, data) => match self.kind_of(header)? {
+                MessageKind::Frame => self.long_frames.push_back((header, data)),
+                // It is received at once, since frames that are here already may wait for it.
+                MessageKind::OrderedFrame => self.pull(header, data)?,
+                MessageKind::Offer => match self.fetches.remove(&offer(header)) {
+                    Some(sink) => self.worker.receive(data, Work::Fetch(header, sink))?,
+                    None => _ = self.offers.insert(offer(header), (header, data)),
+                },
+                MessageKind::Notify => return Err(malformed()),
+            },
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, header: Header, bytes: Vec<u8>, long_bytes: usize) -> Result<()> {
+        let frame = Frame::new(header.from, bytes);
+        match self.kind_of(header)? {
+            MessageKind::Frame => self.frames.push_back((frame, long_bytes)),
+            MessageKind::OrderedFrame => self.reorderer.arrived(header.serial, frame),
+            MessageKind::Notify => self.accept_notification(header.from),
+            MessageKind::Offer => return Err(malformed()),
+        }
+        Ok(())
+    }
+
+    fn kind_of(&self, header: Header) -> Result<MessageKind> {
+        let has_sender = (header.from.0 as usize) < self.addresses.len();
+        header.kind().filter(|_| has_sender).ok_or_else(malformed)
+    }
+
+    fn finish_step(&mut self) -> Result<bool> {
+        loop {
+            if self.closing == Some(CloseStep::Drain) {
+                self.tags.discard(&mut self.worker);
+            }
+            if self.progress()? == Activity::Idle {
+                break;
+            }
+        }
+        Ok(self.worker.is_idle())
+    }
+}
+
+impl Endpoint for UcxEndpoint {
+    #[inline(always)]
+    fn poll(&mut self, caller: Activity) -> Result<Activity> {
+        self.waker.recheck(
+            |index| self.peers[index].shm.as_ref().expect("it was written to").sleep(),
+            |index| self.peers[index].notify(&mut self.worker, self.me),
+        );
+        if let (true, Some(shm)) = (std::mem::take(&mut self.armed), &self.shm) {
+            shm.sleep().end();
+            self.skips_left = 0;
+        }
+        let rings_suffice = self.shm.as_ref().is_some_and(ShmReceiver::any_open)
+            && self.worker.is_idle()
+            && self.fetches.is_empty();
+        if caller == Activity::Idle && rings_suffice && self.skips_left > 0 {
+            self.skips_left -= 1;
+            return Ok(Activity::Idle);
+        }
+        let activity = self.progress()?;
+        self.skips_left = if activity == Activity::Idle { SKIPPED_POLLS } else { 0 };
+        Ok(activity)
+    }
+
+    fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
+        self.armed = true;
+        self.shm.iter().for_each(|shm| shm.sleep().begin());
+        if self.shm.as_ref().is_some_and(ShmReceiver::has_frame) || self.has_room_for_long_frame() {
+            return Ok(None);
+        }
+        self.worker.arm()
+    }
+
+    fn route(&mut self, to: PeId) -> Result<String> {
+        let index = self.index_of(to)?;
+        let Peer { shm, connection } = &self.peers[index];
+        let ring = shm.as_ref().map(|_| "a shared-memory ring".to_owned());
+        Ok(Vec::from_iter(ring.into_iter().chain(self.worker.transports(connection))).join(", "))
+    }
+
+    fn drain(&mut self) -> Result<bool> {
+        if self.closing.is_none() {
+            self.closing = Some(CloseStep::Drain);
+            let offers = self.offers.drain().map(|(_, offer)| offer);
+            offers
+                .chain(self.long_frames.drain(..))
+                .for_each(|(_, data)| self.worker.decline(data));
+            self.worker.cancel(None);
+            self.worker.flush();
+        }
+        self.finish_step()
+    }
+
+    fn disconnect(&mut self) -> Result<bool> {
+        if self.closing != Some(CloseStep::Disconnect) {
+            // The caller may have skipped the first step.
+            self.drain()?;
+            self.closing = Some(CloseStep::Disconnect);
+            (self.waker, self.attachments) = Default::default();
+            self.allocations.is_disconnected = true;
+            let peers = std::mem::take(&mut self.peers).into_values();
+            let connections = Vec::from_iter(peers.into_iter().map(|peer| peer.connection));
+            self.worker.disconnect(connections);
+        }
+        self.finish_step()
+    }
+}
