@@ -10,11 +10,9 @@ impl Source {
     pub fn part(&self, range: Range<usize>) -> Option<Self> {
         let is_inside = range.start <= range.end && range.end <= self.byte_len();
         (is_inside && range.start.is_multiple_of(self.storage.element.align)).then(|| {
-            // SAFETY: the token is one more handle to the storage, so no `Sink` to it can exist
-            // meanwhile.
-            Self::new(unsafe {
-                Storage::part(LoanToken::new(&self.storage, AccessMode::Read), range)
-            })
+            let token = LoanToken::new(&self.storage, AccessMode::Read);
+            // SAFETY: the token is one more handle to the storage, so it can have no `Sink` meanwhile.
+            Self::new(unsafe { Storage::part(token, range) })
         })
     }
 }

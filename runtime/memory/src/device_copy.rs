@@ -25,14 +25,9 @@ impl Storage {
     pub(crate) unsafe fn read(&self, at: usize, into: &mut [u8]) -> Result<()> {
         let bytes = into.len();
         self.check_bounds(&(at..at + bytes));
+        let ends = [self.copy_address(at), CopyAddress::Host(NonNull::from(into).cast())];
         // SAFETY: both ends are in bounds, and stay borrowed until the queue has finished.
-        unsafe {
-            self.home_queue().copy(
-                self.copy_address(at),
-                CopyAddress::Host(NonNull::from(into).cast()),
-                bytes,
-            )
-        }?;
+        unsafe { self.home_queue().copy(ends, bytes) }?;
         self.home_queue().synchronize()
     }
 
@@ -44,14 +39,9 @@ impl Storage {
     pub(crate) unsafe fn write(&self, at: usize, from: &[u8]) -> Result<()> {
         let bytes = from.len();
         self.check_bounds(&(at..at + bytes));
+        let ends = [CopyAddress::Host(NonNull::from(from).cast()), self.copy_address(at)];
         // SAFETY: both ends are in bounds, and stay borrowed until the queue has finished.
-        unsafe {
-            self.home_queue().copy(
-                CopyAddress::Host(NonNull::from(from).cast()),
-                self.copy_address(at),
-                bytes,
-            )
-        }?;
+        unsafe { self.home_queue().copy(ends, bytes) }?;
         self.home_queue().synchronize()
     }
 
@@ -68,7 +58,7 @@ impl Storage {
         while done < self.bytes {
             let more = done.min(self.bytes - done);
             // SAFETY: both ends are in bounds and apart, and an allocation outlives its queue's work.
-            unsafe { self.home_queue().copy(self.copy_address(0), self.copy_address(done), more) }?;
+            unsafe { self.home_queue().copy([0, done].map(|at| self.copy_address(at)), more) }?;
             done += more;
         }
         Ok(())
@@ -92,7 +82,7 @@ impl Storage {
         assert!(homes.iter().any(Option::is_some));
         assert!(homes.into_iter().flatten().all(|home| home.device() == queue.device()));
         // SAFETY: the bounds and devices are checked, and the caller keeps and guards both ranges.
-        unsafe { queue.copy(from.copy_address(start), to.copy_address(at), bytes) }
+        unsafe { queue.copy([from.copy_address(start), to.copy_address(at)], bytes) }
     }
 }
 

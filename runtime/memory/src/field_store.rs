@@ -81,38 +81,28 @@ impl FieldStore {
         0..self.storage.bytes
     }
 
-    /// Fails if a loan or a queued copy conflicts with this use of `range`, on a queue or by the
-    /// host.
+    /// Fails if a loan or a queued copy conflicts with this use of `range`, on a queue or by the host.
     #[inline]
     pub fn check(
         &mut self,
         range: &Range<usize>,
-        usage: AccessMode,
+        mode: AccessMode,
         on: Option<&Queue>,
     ) -> Result<()> {
         self.storage.check_bounds(range);
-        if self.loans.is_empty() && self.pending.is_empty() {
-            return Ok(());
+        if self.has_loans() {
+            self.check_loans(range, mode)?;
         }
-        self.check_each(range, usage, on)
-    }
-
-    fn check_each(
-        &mut self,
-        range: &Range<usize>,
-        usage: AccessMode,
-        on: Option<&Queue>,
-    ) -> Result<()> {
-        self.check_loans(range, usage)?;
-        if self.pending.conflict(range, usage, on) { Err(FieldStoreError::Queued) } else { Ok(()) }
+        let is_queued = !self.pending.is_empty() && self.pending.conflict(range, mode, on);
+        if is_queued { Err(FieldStoreError::Queued) } else { Ok(()) }
     }
 
     /// Fails if a loan conflicts with this use of `range`.
-    pub fn check_loans(&mut self, range: &Range<usize>, usage: AccessMode) -> Result<()> {
+    pub fn check_loans(&mut self, range: &Range<usize>, mode: AccessMode) -> Result<()> {
         self.loans.retain(|(_, token)| !token.is_returned());
         let meets = |(lent, token): &(Range<usize>, Arc<LoanToken>)| {
             lent.start.max(range.start) < lent.end.min(range.end)
-                && (usage == AccessMode::Write || token.mode == AccessMode::Write)
+                && (mode == AccessMode::Write || token.mode == AccessMode::Write)
         };
         if self.loans.iter().any(meets) { Err(FieldStoreError::Lent) } else { Ok(()) }
     }
@@ -137,8 +127,7 @@ impl FieldStore {
     #[inline]
     pub fn get_mut<T: Plain>(&mut self, range: Range<usize>) -> Result<&mut [T]> {
         self.check(&range, AccessMode::Write, None)?;
-        // SAFETY: `check` has found the range in bounds with no other user, and `self` stays
-        // borrowed.
+        // SAFETY: `check` has found the range in bounds with no other user, and `self` stays borrowed.
         Ok(bytemuck::cast_slice_mut(unsafe {
             let start = self.storage.contiguous().add(range.start);
             slice::from_raw_parts_mut(start.as_ptr(), range.len())
@@ -191,8 +180,7 @@ impl FieldStore {
         queue: &'a Queue,
     ) -> Result<DeviceViewMut<'a, T>> {
         self.check(&range, AccessMode::Write, Some(queue))?;
-        // SAFETY: `check` has found the range in bounds with no other user, and `self` stays
-        // borrowed.
+        // SAFETY: `check` has found the range in bounds with no other user, and `self` stays borrowed.
         Ok(unsafe { DeviceViewMut::new(&self.storage, range, queue) })
     }
 
@@ -210,8 +198,7 @@ impl FieldStore {
         Ok(unsafe { self.storage.write(at, from) }?)
     }
 
-    /// Copies a range to the beginning of another store of the same device, and blocks until that is
-    /// done.
+    /// Copies a range to the beginning of another store of the same device, and blocks until that is done.
     pub fn copy_now(&mut self, range: Range<usize>, to: &mut Self) -> Result<()> {
         let copying = DeviceCopy::start(self.share(range)?, to.lend(to.whole())?)?;
         Ok(copying.finish().map(drop)?)
@@ -241,8 +228,7 @@ impl FieldStore {
         self.check(&range, AccessMode::Read, Some(queue))?;
         to.check(&target, AccessMode::Write, Some(queue))?;
         let (from, into) = ((&*self.storage, range.start), (&*to.storage, at));
-        // SAFETY: two stores are apart. Their `pending` lists keep the host off and the storages
-        // alive.
+        // SAFETY: two stores are apart. Their `pending` lists keep the host off and the storages alive.
         let copy = unsafe { Storage::copy_on(queue, from, into, range.len()) }?;
         self.pending.add(queue, copy, range, AccessMode::Read);
         to.pending.add(queue, copy, target, AccessMode::Write);
@@ -251,17 +237,16 @@ impl FieldStore {
 
     /// Forgets a queue's pending copies, if the program has waited for them.
     pub fn release(&mut self, queue: &Queue) -> Result<(), DeviceError> {
-        // The home queue must still wait, as the program may have launched a kernel after its own
-        // wait.
+        // The home queue must still wait, as the program may have launched a kernel after its own wait.
         let followed =
             self.storage.location.home_queue().map_or(Ok(()), |home| home.wait_for_queue(queue));
         self.pending.release(queue);
         followed
     }
 
-    fn loan(&mut self, range: Range<usize>, usage: AccessMode) -> Result<Storage> {
-        self.check(&range, usage, None)?;
-        let token = LoanToken::new(&self.storage, usage);
+    fn loan(&mut self, range: Range<usize>, mode: AccessMode) -> Result<Storage> {
+        self.check(&range, mode, None)?;
+        let token = LoanToken::new(&self.storage, mode);
         self.loans.push((range.clone(), token.clone()));
         // SAFETY: nothing conflicts with the range, and from here on `check` sees the loan.
         Ok(unsafe { Storage::part(token, range) })

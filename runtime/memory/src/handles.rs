@@ -115,8 +115,7 @@ impl Source {
         if is_lone_loan { self.copy_from_peer() } else { self }.into_sink()
     }
 
-    /// Whether other handles share the memory, and no region or release hook waits for them all to
-    /// go.
+    /// Whether other handles share the memory, and no region or release hook waits for them all to go.
     #[inline]
     pub fn is_shared_without_hook(&self) -> bool {
         matches!(self.storage.owner, Owner::Vec(_) | Owner::Block(_))
@@ -162,8 +161,7 @@ impl Source {
         self.home_queue().map_or(Backend::Host, |home| home.device().backend())
     }
 
-    /// The address and length, for a network that can move the memory of its [back
-    /// end](Self::backend).
+    /// The address and length, for a network that can move this [back end](Self::backend)'s memory.
     #[inline]
     pub fn raw(&self) -> *const [u8] {
         assert!(self.backend() != Backend::OpenCl, "OpenCL's memory has no address");

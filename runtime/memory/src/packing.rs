@@ -240,8 +240,7 @@ impl Serialize for Source {
             Some(packing) if self.has_release_hook() && packing.mode == PackMode::Checkpoint => {
                 Err(packing.refuse("it has a buffer whose sender waits for a source callback"))
             }
-            // A release hook must run when the chare is done with the memory, on whichever PE that
-            // is.
+            // A release hook must run when the chare is done with the memory, on whichever PE that is.
             Some(packing)
                 if packing.is_bulk(if self.has_release_hook() {
                     usize::MAX
@@ -256,8 +255,7 @@ impl Serialize for Source {
     }
 }
 
-/// Within a [`PackContext`], a sink is serialised as its loan's number, its length and all of its
-/// capacity.
+/// Within a [`PackContext`], a sink is serialised as its loan's number, its length and all of its capacity.
 impl Serialize for Sink {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         PackContext::with(|packing| {

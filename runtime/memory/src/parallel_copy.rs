@@ -15,8 +15,7 @@ pub struct ParallelCopier(SharedCopy);
 
 thread_local!(static CURRENT: Scoped<ParallelCopier> = const { Scoped::new() });
 
-/// Copies a slice, with the help of this thread's copier, or else of the process that has lent
-/// `from`.
+/// Copies a slice, with the help of this thread's copier, or else of the process that has lent `from`.
 #[inline]
 pub(crate) fn copy_with_help<'a>(
     to: &mut [u8],

@@ -27,15 +27,15 @@ impl PendingCopies {
     }
 
     /// Whether a use of `range`, on a queue or else by the host, could race with one of the copies.
-    pub fn conflict(&self, range: &Range<usize>, usage: AccessMode, on: Option<&Queue>) -> bool {
+    pub fn conflict(&self, range: &Range<usize>, mode: AccessMode, on: Option<&Queue>) -> bool {
         let meets = |QueueCopies { read, written, .. }: &QueueCopies| {
-            written.overlaps(range) || (usage == AccessMode::Write && read.overlaps(range))
+            written.overlaps(range) || (mode == AccessMode::Write && read.overlaps(range))
         };
         !range.is_empty() && self.0.iter().any(|claim| Some(&claim.queue) != on && meets(claim))
     }
 
     /// Records that a queued copy reads or writes `range`.
-    pub fn add(&mut self, queue: &Queue, copy: CopyNumber, range: Range<usize>, usage: AccessMode) {
+    pub fn add(&mut self, queue: &Queue, copy: CopyNumber, range: Range<usize>, mode: AccessMode) {
         let place = self.0.iter().position(|claim| claim.queue == *queue).unwrap_or_else(|| {
             let (read, written) = Default::default();
             self.0.push(QueueCopies { queue: queue.clone(), last: copy, read, written });
@@ -44,7 +44,7 @@ impl PendingCopies {
         let QueueCopies { last, read, written, .. } = &mut self.0[place];
         *last = copy;
         if !range.is_empty() {
-            (if usage == AccessMode::Write { written } else { read }).insert(range);
+            (if mode == AccessMode::Write { written } else { read }).insert(range);
         }
     }
 

@@ -13,11 +13,9 @@ use crate::idle_blocks::{IdleBlocks, size_class};
 use crate::scoped::Scoped;
 
 const HUGE_PAGE: usize = 2 << 20;
-/// The smallest pooled block. Smaller ones come from the global allocator, as networks copy them
-/// anyway.
+/// The smallest pooled block. Smaller ones come from the global allocator, as networks copy them anyway.
 const SMALLEST_POOLED: usize = PAGE;
-/// The largest block in the shared heap. Larger ones are seldom kept, and mapping costs more than a
-/// copy.
+/// The largest block in the shared heap. Larger ones are seldom kept, and mapping costs more than a copy.
 const LARGEST_IN_HEAP: usize = 32 << 20;
 /// The most that one pool keeps idle. The blocks that have been idle longest are freed first.
 const IDLE_BYTES: usize = 128 << 20;
@@ -178,8 +176,7 @@ pub(crate) struct PoolBlock {
 }
 
 impl PoolBlock {
-    /// Allocates at least `bytes` bytes, from this thread's pool if it has one. `align` is at most a
-    /// page.
+    /// Allocates at least `bytes` bytes, from this thread's pool if it has one. `align` is at most a page.
     pub(crate) fn new(bytes: usize, align: usize, contents: Contents<'_>) -> Self {
         assert!(!matches!(contents, Contents::Copy(source) if source.len() > bytes));
         Scoped::with(&CURRENT, |pool| match pool {
@@ -255,7 +252,7 @@ impl BufferPool {
             .unwrap_or_else(|| HostAllocation::new(size, align, contents));
         let Some(registrar) = &self.registrar else { return block };
         block.registration = Quota::take(&self.registered, size).and_then(|_quota| {
-            // SAFETY: an `HostAllocation` drops its registration before it frees its memory.
+            // SAFETY: a `HostAllocation` drops its registration before it frees its memory.
             let _handle = unsafe { registrar.register(block.start, size) }?;
             Some(Registration { _handle, _quota })
         });

@@ -204,8 +204,7 @@ fn count_of<const RANK: usize>(shape: [usize; RANK]) -> Option<usize> {
     element_count(&shape)
 }
 
-/// The number of elements, or `None` if the product of the non-zero lengths overflows. So no box's
-/// size can.
+/// The number of elements, or `None` if the product of the non-zero lengths overflows. So no box's size can.
 fn element_count(shape: &[usize]) -> Option<usize> {
     shape.iter().try_fold(1_usize, |count, &len| count.checked_mul(len.max(1)))?;
     Some(shape.iter().product())

@@ -180,8 +180,7 @@ impl Storage {
     /// # Safety
     ///
     /// `strides`, from `start`, must be whole elements of that storage, `bytes` bytes in all. Until
-    /// the token is returned nothing else may write them, nor read them if the token's mode is
-    /// `Write`.
+    /// the token is returned nothing else may write them, nor read them if the token's mode is `Write`.
     pub(crate) unsafe fn loan<T: Plain>(
         token: Arc<LoanToken>,
         start: NonNull<T>,
@@ -247,8 +246,7 @@ impl Storage {
         }
     }
 
-    /// The address of the elements side by side, which packs a strided loan. It panics for a device's
-    /// memory.
+    /// The address of the elements side by side, which packs a strided loan. It panics for a device's memory.
     #[inline]
     pub(crate) fn contiguous(&self) -> NonNull<u8> {
         assert!(self.location.home_queue().is_none(), "a device's memory was used as the host's");

@@ -91,8 +91,7 @@ impl<'a> Cursor<'a> {
 ///
 /// # Safety
 ///
-/// The first `bytes` bytes of `from` must be readable, and those of `to` writable and disjoint
-/// from them.
+/// The first `bytes` bytes of `from` must be readable, and those of `to` writable and disjoint from them.
 pub(crate) unsafe fn copy_strided(mut from: Cursor<'_>, mut to: Cursor<'_>, mut bytes: usize) {
     while bytes > 0 {
         let step = bytes.min(from.run - from.done).min(to.run - to.done);

@@ -75,8 +75,7 @@ impl Task {
     #[inline]
     pub fn run(self) {
         let this = &mut *ManuallyDrop::new(self);
-        // SAFETY: `finish` was made for these captures, and `ManuallyDrop` keeps `drop` from calling
-        // it.
+        // SAFETY: `finish` was made for these captures, and `ManuallyDrop` keeps `drop` from calling it.
         unsafe { (this.vtable.finish)(&mut this.captures, Action::Run) }
     }
 }
@@ -122,8 +121,7 @@ impl Drop for Task {
     fn drop(&mut self) {
         // SAFETY: `finish` was made for these captures, and `run` has not called it.
         let mut finish = || unsafe { (self.vtable.finish)(&mut self.captures, Action::Drop) };
-        // Whole queues of tasks are dropped at once, and a second panic while one unwinds would
-        // abort.
+        // Whole queues of tasks are dropped at once, and a second panic while one unwinds would abort.
         if std::thread::panicking() { _ = catch_unwind(AssertUnwindSafe(finish)) } else { finish() }
     }
 }

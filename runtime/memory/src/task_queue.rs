@@ -64,8 +64,7 @@ impl TaskQueue {
     #[inline(always)]
     pub fn push_work(&self, work: impl FnOnce() + Send + 'static) {
         self.make_room();
-        // SAFETY: `make_room` has freed the slot, and making a task runs nothing that could use the
-        // queue.
+        // SAFETY: `make_room` has freed the slot, and making a task runs nothing that could use the queue.
         unsafe {
             write_task(Task::new(work), self.slot(self.front.get().wrapping_add(self.len())))
         };

@@ -59,8 +59,7 @@ impl<'a, T: Plain> DeviceView<'a, T> {
 
     /// The elements, if the device is the [host](Backend::Host).
     pub fn as_slice(&self) -> Option<&[T]> {
-        // SAFETY: by `new`'s contract nothing on the host writes them, and the host device never runs
-        // ahead.
+        // SAFETY: by `new`'s contract nothing on the host writes them, and the host device never runs ahead.
         self.on_host_device().map(|bytes| bytemuck::cast_slice(unsafe { bytes.as_ref() }))
     }
 

@@ -34,8 +34,7 @@ impl<K: Copy + PartialEq> WordsCache<K> {
     }
 
     fn replace(&self, slot: usize, entry: Option<(K, SharedWords)>) {
-        // SAFETY: the type is not `Sync`, no borrow of the slot is live, and the old entry drops
-        // afterwards.
+        // SAFETY: the type is not `Sync`, no borrow of the slot is live, and the old entry drops afterwards.
         drop(unsafe { self.0[slot % SLOTS].get().replace(entry) });
     }
 

@@ -47,6 +47,12 @@ pub enum Error {
     /// No provider has the name that was asked for.
     #[error("there is no provider `{name}`; there are {}", known.join(", "))]
     UnknownProvider { name: String, known: Vec<&'static str> },
+    /// A provider lacks a table that was asked for. `others` are the providers that have it.
+    #[error("the provider `{provider}` has no table for {table}; {}", match others.join(", ") {
+        names if names.is_empty() => "nor has any other".into(),
+        names => format!("these have: {names}"),
+    })]
+    MissingTable { provider: &'static str, table: Box<str>, others: Box<[&'static str]> },
     /// A provider has failed a check of the conformance suite.
     #[error("`{provider}` fails {check}: {source}")]
     Conformance { provider: &'static str, check: String, source: Box<Self> },

@@ -109,11 +109,9 @@ impl Interface for dyn Transfers {
     const VERSION: u32 = 1;
 }
 
-/// The registration of memory, for a network that then moves it faster. A PE's pool of buffers uses
-/// this.
+/// The registration of memory, for a network that then moves it faster. A PE's pool of buffers uses this.
 pub trait Registrations: Sync {
-    /// Registers memory for this endpoint's transfers. It and its registrations may outlive the
-    /// endpoint.
+    /// Registers memory for this endpoint's transfers. It and its registrations may outlive the endpoint.
     fn registrar(&self, endpoint: &mut dyn Endpoint) -> Box<dyn Registrar>;
 }
 

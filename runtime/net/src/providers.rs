@@ -58,15 +58,11 @@ impl Providers {
         provider: &dyn Provider,
         flags: Flags,
     ) -> Result<&'static I> {
-        find_table(provider, flags).ok_or_else(|| {
-            let provider = provider.name();
-            let wanted = Label { name: I::NAME, version: I::VERSION, flags };
-            let others = self.iter().filter(|other| find_table::<I>(*other, flags).is_some());
-            let others = match Vec::from_iter(others.map(Provider::name)).join(", ") {
-                names if names.is_empty() => "nor has any other".into(),
-                names => format!("these have: {names}"),
-            };
-            Error::new(format!("the provider `{provider}` has no table for {wanted}; {others}"))
+        let has_it = |other: &&dyn Provider| find_table::<I>(*other, flags).is_some();
+        find_table(provider, flags).ok_or_else(|| Error::MissingTable {
+            provider: provider.name(),
+            table: Label { name: I::NAME, version: I::VERSION, flags }.to_string().into(),
+            others: self.iter().filter(has_it).map(Provider::name).collect(),
         })
     }
 }

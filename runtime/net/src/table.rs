@@ -1,4 +1,4 @@
-//! TransportTables of operations, and how a caller finds one.
+//! Tables of operations, and how a caller finds one.
 
 use std::any::Any;
 use std::fmt::{self, Display};

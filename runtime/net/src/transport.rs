@@ -28,14 +28,12 @@ pub struct TransportTables {
     /// The table for one-sided access. Without it, that goes by messages.
     pub segments: Option<&'static dyn Segments>,
     registrations: Option<&'static dyn Registrations>,
-    /// Whether the tables come from the built-in `ucx` itself, and are not passed on by another
-    /// provider.
+    /// Whether the tables come from the built-in `ucx` itself, and are not passed on by another provider.
     are_ucx: bool,
 }
 
 impl TransportTables {
-    /// The tables of `provider`. If it lacks one that a job needs, the error names the `others` that
-    /// have it.
+    /// The tables of `provider`. If it lacks one that a job needs, the error names the `others` that have it.
     pub fn of(provider: &dyn Provider, others: &Providers) -> Result<Self> {
         Ok(Self {
             // Entries' messages have no promised order.
@@ -94,8 +92,7 @@ pub struct Transport {
 }
 
 impl Transport {
-    /// Pairs an endpoint with its provider's tables. The caller must close it in the steps of
-    /// `CloseStep`.
+    /// Pairs an endpoint with its provider's tables. The caller must close it in the steps of `CloseStep`.
     pub fn new(endpoint: Box<dyn Endpoint>, mut tables: TransportTables) -> Self {
         // UCX trusts that a segment outlives its users, and only messages see to that. A provider that
         // passes on its endpoints and that table could change those with no `unsafe` of its own.
@@ -166,9 +163,8 @@ impl Transport {
     /// How many fetches wait for an offer that has not arrived, as far as the endpoint can tell.
     pub fn awaited_offers(&self) -> usize {
         let of_ucx = downcast_ref(&*self.endpoint).map(UcxEndpoint::awaited_offers);
-        of_ucx
-            .or_else(|| downcast_ref(&*self.endpoint).map(SimEndpoint::awaited_offers))
-            .unwrap_or(0)
+        let of_sim = || downcast_ref(&*self.endpoint).map(SimEndpoint::awaited_offers);
+        of_ucx.or_else(of_sim).unwrap_or(0)
     }
 
     /// This process's shared heap, if another process can read it.

@@ -72,8 +72,7 @@ impl Source {
     }
 
     fn view<T: Plain>(&self) -> Option<DeviceView<'_, T>> {
-        // SAFETY: only a `Sink` writes, and `self` is borrowed, so no write can begin during the
-        // view.
+        // SAFETY: only a `Sink` writes, and `self` is borrowed, so no write can begin during the view.
         Some(unsafe { DeviceView::new(&self.storage, 0..self.byte_len(), self.home_queue()?) })
     }
 
@@ -82,8 +81,7 @@ impl Source {
             return Ok(values.into());
         }
         let mut values = bytemuck::zeroed_vec(self.byte_len() / size_of::<T>());
-        // SAFETY: only a `Sink` writes, and `self` is borrowed, so no write can begin during the
-        // copy.
+        // SAFETY: only a `Sink` writes, and `self` is borrowed, so no write can begin during the copy.
         unsafe { self.storage.read(0, bytemuck::cast_slice_mut(&mut values)) }?;
         Ok(values.into())
     }

@@ -6,7 +6,7 @@ use super::driver::{BackendError, CopyAddress, NativeMemory, RawMemory};
 use super::error::Result;
 use super::queue::{Queue, QueueExt};
 
-/// Uninitialised memory on the device of its *home* queue. The program's kernels on it run on that
+/// Memory with any contents on the device of its *home* queue. The program's kernels on it run on that
 /// queue, so whatever else touches the memory first waits for that queue's work.
 pub(crate) struct DeviceAllocation {
     home: Queue,

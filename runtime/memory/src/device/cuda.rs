@@ -7,10 +7,8 @@ use std::time::Duration;
 use cudarc::driver::result::{self, DriverError, ctx, device, event, primary_ctx, stream};
 use cudarc::driver::sys::{self, CUresult};
 
-use super::driver::{
-    BackendError, BackendResult, CopyAddress, Driver, Loader, NativeMemory, NativeQueue, RawEvent,
-    RawMemory, RawQueue,
-};
+use super::driver::CopyAddress::{Device, Host};
+use super::driver::*;
 
 impl From<DriverError> for BackendError {
     fn from(error: DriverError) -> Self {
@@ -23,7 +21,7 @@ impl From<DriverError> for BackendError {
 }
 
 /// The loader of `libcuda`.
-pub(super) struct Library;
+pub(super) const LOADER: Loader = Loader { count, open };
 
 /// Tells a driver that is not installed from one that is installed and broken.
 fn why_unloadable() -> BackendError {
@@ -39,31 +37,29 @@ fn why_unloadable() -> BackendError {
     }
 }
 
-impl Loader for Library {
-    fn count(&self) -> BackendResult<usize> {
-        // SAFETY: a library of that name is NVIDIA's. Without one, any other call would panic.
-        if !unsafe { sys::is_culib_present() } {
-            return Err(why_unloadable());
-        }
-        match result::init() {
-            Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => return Ok(0),
-            Err(DriverError(CUresult::CUDA_ERROR_STUB_LIBRARY)) => {
-                return Err(BackendError::Absent(
-                    "libcuda is the toolkit's stub; install NVIDIA's driver".into(),
-                ));
-            }
-            outcome => outcome?,
-        }
-        Ok(device::get_count()? as usize)
+fn count() -> BackendResult<usize> {
+    // SAFETY: a library of that name is NVIDIA's. Without one, any other call would panic.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(why_unloadable());
     }
+    match result::init() {
+        Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => return Ok(0),
+        Err(DriverError(CUresult::CUDA_ERROR_STUB_LIBRARY)) => {
+            return Err(BackendError::Absent(
+                "libcuda is the toolkit's stub; install NVIDIA's driver".into(),
+            ));
+        }
+        outcome => outcome?,
+    }
+    Ok(device::get_count()? as usize)
+}
 
-    fn open(&self, number: usize) -> BackendResult<Box<dyn Driver>> {
-        let device = device::get(number as i32)?;
-        let name = device::get_name(device)?;
-        // SAFETY: the device exists. CUDA's runtime and libraries use this context too.
-        let context = unsafe { primary_ctx::retain(device) }?;
-        Ok(Box::new(Cuda { device, context, name }))
-    }
+fn open(number: usize) -> BackendResult<Box<dyn Driver>> {
+    let device = device::get(number as i32)?;
+    let name = device::get_name(device)?;
+    // SAFETY: the device exists. CUDA's runtime and libraries use this context too.
+    let context = unsafe { primary_ctx::retain(device) }?;
+    Ok(Box::new(Cuda { device, context, name }))
 }
 
 /// An open CUDA device, with its primary context.
@@ -117,8 +113,7 @@ impl Driver for Cuda {
     }
 
     fn pin(&self, bytes: usize) -> BackendResult<(RawMemory, NonNull<u8>)> {
-        // SAFETY: `Pinned::new` initialises the memory. It is not write-combined, which is slow to
-        // read.
+        // SAFETY: `Pinned::new` initialises the memory. It is not write-combined, which is slow to read.
         let pin = || unsafe { result::malloc_host(bytes, sys::CU_MEMHOSTALLOC_PORTABLE) };
         let start = self.with(pin)?;
         Ok((RawMemory(start), NonNull::new(start.cast()).ok_or(BackendError::OutOfMemory)?))
@@ -139,8 +134,7 @@ impl Driver for Cuda {
     }
 
     fn native_queue(&self, queue: RawQueue) -> NativeQueue {
-        // This makes the context current. If it fails, so will the program's own call, which says
-        // why.
+        // This makes the context current. If it fails, so will the program's own call, which says why.
         _ = self.with(|| Ok(()));
         NativeQueue::Cuda { context: self.context.cast::<c_void>(), stream: queue.0 }
     }
@@ -148,25 +142,24 @@ impl Driver for Cuda {
     unsafe fn copy(
         &self,
         queue: RawQueue,
-        from: CopyAddress,
-        to: CopyAddress,
+        ends: [CopyAddress; 2],
         bytes: usize,
     ) -> BackendResult<()> {
         let stream = queue.0.cast();
         // SAFETY: by `Driver`'s contract the handles are live, and the ends in bounds and apart.
         let copy = || unsafe {
-            match (from, to) {
-                (CopyAddress::Host(from), CopyAddress::Device(to, at)) => {
+            match ends {
+                [Host(from), Device(to, at)] => {
                     sys::cuMemcpyHtoDAsync_v2(address(to, at), from.as_ptr().cast(), bytes, stream)
                 }
-                (CopyAddress::Device(from, at), CopyAddress::Host(to)) => {
+                [Device(from, at), Host(to)] => {
                     sys::cuMemcpyDtoHAsync_v2(to.as_ptr().cast(), address(from, at), bytes, stream)
                 }
-                (CopyAddress::Device(from, from_at), CopyAddress::Device(to, at)) => {
+                [Device(from, from_at), Device(to, at)] => {
                     let (to, from) = (address(to, at), address(from, from_at));
                     sys::cuMemcpyDtoDAsync_v2(to, from, bytes, stream)
                 }
-                (CopyAddress::Host(_), CopyAddress::Host(_)) => {
+                [Host(_), Host(_)] => {
                     unreachable!("one end is on the device")
                 }
             }

@@ -93,11 +93,10 @@ pub enum NativeMemory {
 }
 
 /// A back end's library, which counts and opens devices.
-pub(super) trait Loader {
-    fn count(&self) -> BackendResult<usize>;
-
+pub(super) struct Loader {
+    pub(super) count: fn() -> BackendResult<usize>,
     /// Opens the device with this number, which is less than the count.
-    fn open(&self, number: usize) -> BackendResult<Box<dyn Driver>>;
+    pub(super) open: fn(usize) -> BackendResult<Box<dyn Driver>>,
 }
 
 /// An open device. A queue does its work in order. When [`finish`](Self::finish) or
@@ -127,13 +126,12 @@ pub(super) trait Driver: Send + Sync {
     unsafe fn drop_queue(&self, queue: RawQueue);
     /// The driver's handles for a queue. This also makes the calling thread ready to use them.
     fn native_queue(&self, queue: RawQueue) -> NativeQueue;
-    /// Queues a copy of some bytes, with one end at least on the device. The ends must be in bounds
-    /// and apart. Until it is done, the host may write neither and may not read `to`.
+    /// Queues a copy from the first end to the second, of which one at least is on the device. The ends must be in bounds
+    /// and apart. Until it is done, the host may write neither and may not read the second.
     unsafe fn copy(
         &self,
         queue: RawQueue,
-        from: CopyAddress,
-        to: CopyAddress,
+        ends: [CopyAddress; 2],
         bytes: usize,
     ) -> BackendResult<()>;
     unsafe fn finish(&self, queue: RawQueue) -> BackendResult<()>;

@@ -33,7 +33,7 @@ impl Backend {
     /// that a broken GPU does not make a job run on the CPU.
     pub fn best() -> Self {
         let is_present = |it: &Self| {
-            !matches!(it.loader().and_then(Loader::count), Ok(0) | Err(BackendError::Absent(_)))
+            !matches!(it.loader().and_then(|it| (it.count)()), Ok(0) | Err(BackendError::Absent(_)))
         };
         Self::ALL.into_iter().find(is_present).unwrap_or(Self::Host)
     }
@@ -44,30 +44,26 @@ impl Backend {
     ///
     /// If it has none. The error says what is missing.
     pub fn device_count(self) -> Result<usize> {
-        match self.load(Loader::count)? {
+        match self.load(|it| (it.count)())? {
             0 => Err(self.unavailable("its driver has no device")),
             count => Ok(count),
         }
     }
 
-    fn load<T>(self, work: impl FnOnce(&'static dyn Loader) -> BackendResult<T>) -> Result<T> {
+    fn load<T>(self, work: impl FnOnce(Loader) -> BackendResult<T>) -> Result<T> {
         self.loader().and_then(work).map_err(|error| self.unavailable(error))
     }
 
-    fn loader(self) -> BackendResult<&'static dyn Loader> {
-        Ok(match self {
+    fn loader(self) -> BackendResult<Loader> {
+        match self {
             #[cfg(feature = "cuda")]
-            Self::Cuda => &super::cuda::Library,
+            Self::Cuda => Ok(super::cuda::LOADER),
             #[cfg(feature = "opencl")]
-            Self::OpenCl => &super::opencl::Library,
-            Self::Host => &super::host::Library,
+            Self::OpenCl => Ok(super::opencl::LOADER),
+            Self::Host => Ok(super::host::LOADER),
             #[cfg(not(all(feature = "cuda", feature = "opencl")))]
-            _ => {
-                return Err(BackendError::Absent(format!(
-                    "turn on charmeuse's Cargo feature `{self}`"
-                )));
-            }
-        })
+            _ => Err(BackendError::Absent(format!("turn on charmeuse's Cargo feature `{self}`"))),
+        }
     }
 
     fn unavailable(self, cause: impl fmt::Display) -> DeviceError {
@@ -90,7 +86,7 @@ impl Device {
         Ok(Self(Arc::new(DeviceInner {
             backend,
             number,
-            driver: backend.load(|loader| loader.open(number))?,
+            driver: backend.load(|loader| (loader.open)(number))?,
             in_use: AtomicUsize::new(0),
             limit: AtomicUsize::new(usize::MAX),
             idle_pinned: IdleBlocks::default(),

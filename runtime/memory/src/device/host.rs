@@ -4,23 +4,11 @@ use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::{self, NonNull};
 use std::time::{Duration, Instant};
 
-use super::driver::{
-    ALIGN, BackendError, BackendResult, CopyAddress, Driver, Loader, NativeMemory, NativeQueue,
-    RawEvent, RawMemory, RawQueue,
-};
+use super::driver::*;
 
 /// The loader of the host device, which has nothing to load.
-pub(super) struct Library;
-
-impl Loader for Library {
-    fn count(&self) -> BackendResult<usize> {
-        Ok(1)
-    }
-
-    fn open(&self, _: usize) -> BackendResult<Box<dyn Driver>> {
-        Ok(Box::new(HostDriver { opened: Instant::now() }))
-    }
-}
+pub(super) const LOADER: Loader =
+    Loader { count: || Ok(1), open: |_| Ok(Box::new(HostDriver { opened: Instant::now() })) };
 
 /// The host as an open device. Work is done as it is queued, so a queue has no state, and an event is
 /// just the nanoseconds since `opened`.
@@ -28,8 +16,8 @@ struct HostDriver {
     opened: Instant,
 }
 
-fn start(copy_address: CopyAddress) -> *mut u8 {
-    match copy_address {
+fn start(address: CopyAddress) -> *mut u8 {
+    match address {
         CopyAddress::Host(start) => start.as_ptr(),
         CopyAddress::Device(memory, at) => memory.0.cast::<u8>().wrapping_add(at),
     }
@@ -61,9 +49,8 @@ impl Driver for HostDriver {
         let layout = Layout::from_size_align(bytes, ALIGN).ok().filter(|_| bytes > 0);
         // SAFETY: the layout is not empty. The memory is zeroed because views read it as a slice.
         let start = layout.and_then(|layout| NonNull::new(unsafe { alloc_zeroed(layout) }));
-        start
-            .map(|start| (RawMemory(start.as_ptr().cast()), start))
-            .ok_or(BackendError::OutOfMemory)
+        let start = start.ok_or(BackendError::OutOfMemory)?;
+        Ok((RawMemory(start.as_ptr().cast()), start))
     }
 
     unsafe fn unpin(&self, memory: RawMemory, _: NonNull<u8>, bytes: usize) {
@@ -81,15 +68,9 @@ impl Driver for HostDriver {
         NativeQueue::Host
     }
 
-    unsafe fn copy(
-        &self,
-        _: RawQueue,
-        from: CopyAddress,
-        to: CopyAddress,
-        bytes: usize,
-    ) -> BackendResult<()> {
+    unsafe fn copy(&self, _: RawQueue, ends: [CopyAddress; 2], bytes: usize) -> BackendResult<()> {
         // SAFETY: by `Driver`'s contract the two ends are in bounds and apart.
-        unsafe { ptr::copy_nonoverlapping(start(from), start(to), bytes) };
+        unsafe { ptr::copy_nonoverlapping(start(ends[0]), start(ends[1]), bytes) };
         Ok(())
     }
 

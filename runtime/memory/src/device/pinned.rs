@@ -35,25 +35,21 @@ impl Pinned {
         // The extra bytes leave room to align the start.
         let size = rounded.and_then(|it| it.checked_add(ALIGN)).ok_or_else(too_much)?;
         let (driver, idle) = (device.driver(), device.idle_pinned());
-        let block =
-            match (reuse == PinnedReuse::Pooled).then(|| idle.take(size, |_| true)).flatten() {
-                Some(block) => block,
-                None => {
-                    let retry = |_| {
-                        idle.clear(|block| block.free(driver));
-                        driver.pin(size)
-                    };
-                    let (raw, start) =
-                        driver.pin(size).or_else(retry).map_err(|error| match error {
-                            BackendError::OutOfMemory => too_much(),
-                            error => device.failed("pin memory", error),
-                        })?;
-                    // SAFETY: the driver has just allocated `size` bytes there.
-                    unsafe { start.write_bytes(0, size) };
-                    PinnedBlock { raw, start, bytes: size }
-                }
+        let mut block = (reuse == PinnedReuse::Pooled).then(|| idle.take(size, |_| true)).flatten();
+        if block.is_none() {
+            let retry = |_| {
+                idle.clear(|block| block.free(driver));
+                driver.pin(size)
             };
-        Ok(Self { block: Some(block), device: device.clone(), reuse })
+            let (raw, start) = driver.pin(size).or_else(retry).map_err(|error| match error {
+                BackendError::OutOfMemory => too_much(),
+                error => device.failed("pin memory", error),
+            })?;
+            // SAFETY: the driver has just allocated `size` bytes there.
+            unsafe { start.write_bytes(0, size) };
+            block = Some(PinnedBlock { raw, start, bytes: size });
+        }
+        Ok(Self { block, device: device.clone(), reuse })
     }
 
     pub(crate) fn start(&self) -> NonNull<u8> {

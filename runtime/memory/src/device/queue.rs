@@ -7,9 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::time::Duration;
 
-use super::driver::{
-    BackendError, BackendResult, CopyAddress, Driver, NativeQueue, RawEvent, RawQueue,
-};
+use super::driver::*;
 use super::error::Result;
 use super::handle::Device;
 
@@ -117,23 +115,17 @@ impl Queue {
         work(self.device().driver()).map_err(|error| self.device().failed(doing, error))
     }
 
-    /// Queues a copy. After an error, it has not been queued.
+    /// Queues a copy from the first end to the second. After an error, it has not been queued.
     ///
     /// # Safety
     ///
     /// One end at least must be on this queue's device, and neither on another. Both must be in
     /// bounds and apart, and stay allocated until the copy is done. Until then the host may write
-    /// neither, and may not read `to`.
-    pub(crate) unsafe fn copy(
-        &self,
-        from: CopyAddress,
-        to: CopyAddress,
-        bytes: usize,
-    ) -> Result<CopyNumber> {
+    /// neither, and may not read the second.
+    pub(crate) unsafe fn copy(&self, ends: [CopyAddress; 2], bytes: usize) -> Result<CopyNumber> {
         if bytes > 0 {
-            // SAFETY: `self` keeps the queue alive, and this function's contract is that of
-            // `Driver::copy`.
-            match unsafe { self.device().driver().copy(self.0.raw, from, to, bytes) } {
+            // SAFETY: `self` keeps the queue alive, and this function's contract is that of `Driver::copy`.
+            match unsafe { self.device().driver().copy(self.0.raw, ends, bytes) } {
                 // OpenCL may allocate on first use.
                 Err(BackendError::OutOfMemory) => return Err(self.device().out_of_memory(bytes)),
                 queued => queued.map_err(|error| self.device().failed("copy", error))?,
@@ -261,8 +253,7 @@ impl QueueEvent {
         })
     }
 
-    /// Blocks as [`wait`](Self::wait) does, and counts the copies before it as awaited by the
-    /// program.
+    /// Blocks as [`wait`](Self::wait) does, and counts the copies before it as awaited by the program.
     pub fn finish(&self) -> Result<()> {
         let outcome = self.wait();
         self.queue().0.awaited.fetch_max(self.0.last.0, Release);

@@ -3,8 +3,7 @@
 use std::ops::Range;
 use std::slice;
 
-use super::Result;
-use super::{FieldStore, FieldStoreError};
+use super::{FieldStore, FieldStoreError, Result};
 use crate::element::Plain;
 use crate::packing::{PackContext, UnpackContext};
 use crate::storage::AccessMode;

@@ -30,8 +30,7 @@ impl Mapping {
         // Under a limit on address space, the program may need all that there is.
         getrlimit(Resource::As).current.is_none().then_some(())?;
         let (flags, fd) = (libc::MAP_SHARED | libc::MAP_NORESERVE, file.as_raw_fd());
-        // SAFETY: the mapping is new. It is left out of core dumps, which would fill all of its
-        // holes.
+        // SAFETY: the mapping is new. It is left out of core dumps, which would fill all of its holes.
         unsafe {
             let start = libc::mmap(ptr::null_mut(), BYTES, protection, flags, fd, 0);
             let start = NonNull::new(start).filter(|it| it.as_ptr() != libc::MAP_FAILED)?;
@@ -48,10 +47,10 @@ impl Mapping {
 
     /// The address of the bytes at an offset, if they all lie in the part that buffers come from.
     #[inline]
-    pub(super) fn at(&self, place: usize, bytes: usize) -> Option<NonNull<u8>> {
+    pub(super) fn at(&self, offset: usize, bytes: usize) -> Option<NonNull<u8>> {
         // SAFETY: the offset has just been checked against the mapping's size.
-        (place >= RESERVED && place.checked_add(bytes)? <= BYTES)
-            .then(|| unsafe { self.0.add(place) })
+        (offset >= RESERVED && offset.checked_add(bytes)? <= BYTES)
+            .then(|| unsafe { self.0.add(offset) })
     }
 
     /// # Safety
@@ -59,8 +58,7 @@ impl Mapping {
     /// The mapping must be writable.
     #[inline]
     pub(super) unsafe fn shared_copy(&self) -> &SharedCopy {
-        // SAFETY: zeros are a valid `SharedCopy`, which is all atomics, and no buffer gets those
-        // pages.
+        // SAFETY: zeros are a valid `SharedCopy`, which is all atomics, and no buffer gets those pages.
         unsafe { self.0.cast().as_ref() }
     }
 }
@@ -77,8 +75,7 @@ impl Drop for Mapping {
 pub struct HeapKey {
     pub(super) process: u32,
     pub(super) descriptor: i32,
-    /// The file's identity. In another namespace, or later on, the two numbers above name some other
-    /// file.
+    /// The file's identity. In another namespace, or later on, the two numbers above name some other file.
     pub(super) inode: (u64, u64),
 }
 

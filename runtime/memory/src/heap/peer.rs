@@ -72,15 +72,10 @@ impl HeapBorrower {
         Arc::new(Self { heap, own, give_back: Box::new(give_back) })
     }
 
-    /// Takes up a loan of the bytes at `offset`, unless they are out of bounds.
+    /// Takes up a loan of `len` bytes at the offset `at`, unless they are out of bounds.
     #[inline]
-    pub(crate) fn loan(
-        self: &Arc<Self>,
-        id: LoanId,
-        offset: usize,
-        bytes: usize,
-    ) -> Option<HeapLoan> {
-        Some(HeapLoan { start: self.heap.readable.at(offset, bytes)?, borrower: self.clone(), id })
+    pub(crate) fn loan(self: &Arc<Self>, id: LoanId, at: usize, len: usize) -> Option<HeapLoan> {
+        Some(HeapLoan { start: self.heap.readable.at(at, len)?, borrower: self.clone(), id })
     }
 
     /// Copies a slice. The lender may help, if the copy is from its heap into this process's.

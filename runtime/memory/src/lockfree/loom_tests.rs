@@ -73,10 +73,8 @@ fn threads_that_share_a_word_keep_each_others_bytes() {
         ];
         words.write(0, &[1]);
         threads.into_iter().for_each(|thread| thread.join().unwrap());
-        assert_eq!(
-            words.update(0, AtomicWidth::Bits64, AtomicOp::Load).to_ne_bytes(),
-            [1, 2, 3, 0, !0, !0, !0, !0]
-        );
+        let bytes = words.update(0, AtomicWidth::Bits64, AtomicOp::Load).to_ne_bytes();
+        assert_eq!(bytes, [1, 2, 3, 0, !0, !0, !0, !0]);
     });
 }
 

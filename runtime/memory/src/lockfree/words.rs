@@ -50,8 +50,7 @@ impl Deref for SharedWords {
 
     #[inline]
     fn deref(&self) -> &[AtomicU64] {
-        // SAFETY: the slice was borrowed from the owner, which this handle keeps alive, in place and
-        // shared.
+        // SAFETY: the slice was borrowed from the owner, which this handle keeps alive, in place and shared.
         unsafe { self.words.as_ref() }
     }
 }
@@ -120,8 +119,7 @@ pub(super) const LONG_RUN: usize = 64;
 unsafe fn copy_run(from: *const u64, to: *mut u64, count: usize) -> bool {
     #[cfg(all(target_arch = "x86_64", not(miri)))]
     if count >= LONG_RUN {
-        // SAFETY: the caller vouches for both sides, and the instruction moves each aligned word
-        // whole.
+        // SAFETY: the caller vouches for both sides, and the instruction moves each aligned word whole.
         unsafe {
             std::arch::asm!(
                 "rep movsq",
@@ -173,9 +171,7 @@ impl SharedWords {
         match access {
             WordAccess::Write(at, bytes) => self.write(*at, bytes),
             WordAccess::Read(at, bytes) => self.read(*at, bytes),
-            WordAccess::Atomic(at, width, update) => {
-                return Some(self.update(*at, *width, *update));
-            }
+            WordAccess::Atomic(at, width, op) => return Some(self.update(*at, *width, *op)),
         }
         Some(0)
     }

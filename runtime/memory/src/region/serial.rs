@@ -8,8 +8,7 @@ use std::sync::Arc;
 use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use super::Region;
-use super::element_count;
+use super::{Region, element_count};
 use crate::element::{ElementType, Plain};
 use crate::handles::Sink;
 use crate::labelled::Labelled;
@@ -22,13 +21,11 @@ impl<T: Plain> Region<T> {
         self.loans.iter().filter(|(_, it)| it.mode == AccessMode::Write && !it.is_returned())
     }
 
-    /// The region's bytes, with zeros for the boxes of `loans`, which must be all of its writable
-    /// loans.
+    /// The region's bytes, with zeros for the boxes of `loans`, which must be all of its writable loans.
     fn bytes_around(&self, loans: &[&(IndexBox, Arc<LoanToken>)]) -> Cow<'_, [u8]> {
         let len = self.whole.bytes / size_of::<T>();
         let elements = |range: Range<usize>| -> &[u8] {
-            // SAFETY: the callers below pass ranges in bounds that no loan writes, and `self` is
-            // borrowed.
+            // SAFETY: the callers below pass ranges in bounds that no loan writes, and `self` is borrowed.
             bytemuck::cast_slice(unsafe {
                 std::slice::from_raw_parts(self.element(range.start).as_ptr(), range.len())
             })

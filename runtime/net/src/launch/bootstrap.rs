@@ -37,8 +37,7 @@ const MOST_ADDRESSES: usize = 12;
 /// The most connections that are kept open while they have yet to give the password.
 const MOST_UNVERIFIED: usize = 64;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
-/// The interval of TCP's keep-alive probes. A host that is silent for four of them is taken to be
-/// gone.
+/// The interval of TCP's keep-alive probes. A host that is silent for four of them is taken to be gone.
 const KEEPALIVE: Duration = Duration::from_secs(10);
 
 const NETWORK_KEY: &str = "charmeuse-network";
@@ -89,8 +88,7 @@ pub(super) fn connect(
     Ok(())
 }
 
-/// The addresses of the interfaces that `UCX_NET_DEVICES` names, or else of all that reach other
-/// hosts.
+/// The addresses of the interfaces that `UCX_NET_DEVICES` names, or else of all that reach other hosts.
 fn outward_addresses() -> Vec<IpAddr> {
     let mut interfaces = if_addrs::get_if_addrs().unwrap_or_default();
     let named = std::env::var("UCX_NET_DEVICES").unwrap_or_default();
@@ -104,8 +102,7 @@ fn outward_addresses() -> Vec<IpAddr> {
 }
 
 fn control_socket(peer: ProcessId, stream: File) -> ControlSocket {
-    // Without these a TCP socket is only slower, or blind to a host's death. They fail for a Unix
-    // one.
+    // Without these a TCP socket is only slower, or blind to a host's death. They fail for a Unix one.
     _ = sockopt::set_tcp_nodelay(&stream, true);
     _ = sockopt::set_socket_keepalive(&stream, true);
     _ = sockopt::set_tcp_keepidle(&stream, KEEPALIVE);
@@ -137,12 +134,8 @@ impl ListenerInfo {
         let mut parts = text.split(',');
         let mut word = || u128::from_str_radix(parts.next()?, 16).ok();
         let (password, answer, socket_name) = (word()?, word()?, word()?);
-        Some(Self {
-            password,
-            answer,
-            socket_name,
-            addresses: parts.map(|it| it.parse().ok()).collect::<Option<_>>()?,
-        })
+        let addresses = parts.map(|it| it.parse().ok()).collect::<Option<_>>()?;
+        Some(Self { password, answer, socket_name, addresses })
     }
 
     fn hello(&self, from: ProcessId) -> Hello {
@@ -202,8 +195,7 @@ struct Listener {
 }
 
 impl Listener {
-    /// Listens by TCP at `addresses`, and on a Unix socket if some child is in this network
-    /// namespace.
+    /// Listens by TCP at `addresses`, and on a Unix socket if some child is in this network namespace.
     fn open(
         [password, answer, socket_name]: [u128; 3],
         is_near: bool,

@@ -56,8 +56,7 @@ impl ControlSocket {
         Self { peer, socket: socket.into().into(), peer_process: None }
     }
 
-    /// Has the socket count as closed when `child` ends, where the kernel can tell (Linux 5.3 and
-    /// later).
+    /// Has the socket count as closed when `child` ends, where the kernel can tell (Linux 5.3 and later).
     pub(super) fn watch(&mut self, child: &Child) {
         self.peer_process = pidfd_open(Pid::from_child(child), PidfdFlags::empty()).ok();
     }

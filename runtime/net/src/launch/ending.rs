@@ -24,8 +24,7 @@ pub enum Ending {
 }
 
 impl Ending {
-    /// Merges two endings. The earlier stands unless the later says more, as a failing status does
-    /// than 0.
+    /// Merges two endings. The earlier stands unless the later says more, as a failing status does than 0.
     #[must_use]
     pub fn followed_by(self, later: Self) -> Self {
         let weight = |ending: &Self| match ending {

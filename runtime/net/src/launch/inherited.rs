@@ -26,8 +26,7 @@ pub(super) fn is_inherited_socket(descriptor: RawFd) -> bool {
 
 /// Duplicates an inherited descriptor, and keeps both from the programs that this one starts.
 pub(super) fn take(descriptor: RawFd) -> std::io::Result<OwnedFd> {
-    // SAFETY: both calls fail for a number that is not open. The duplicate is new, so it has no
-    // other owner.
+    // SAFETY: both calls fail for a number that is not open. The duplicate is new, so it has no other owner.
     unsafe {
         let duplicate = libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 3);
         if duplicate < 0 {

@@ -8,8 +8,7 @@ use crate::topology::ProcessId;
 pub(super) const NO_ANSWER: &str =
     "no answer came in time (see `+timeout`); every process must reach `run`";
 
-/// A program such as `mpirun` or `srun` that has started this process, and keeps a few strings for
-/// the job.
+/// A program such as `mpirun` or `srun` that has started this process, and keeps a few strings for the job.
 pub(super) trait Launcher {
     fn me(&self) -> ProcessId;
     fn processes(&self) -> u32;

@@ -180,8 +180,7 @@ impl Pmix {
 
     fn find(&self, rank: u32, key: &str) -> Result<Found> {
         let (owner, key, mut value) = (Process { rank, ..self.me }, c_string(key), ptr::null_mut());
-        // SAFETY: the process, the key and the result are live locals, and the list of options is
-        // empty.
+        // SAFETY: the process, the key and the result are live locals, and the list of options is empty.
         let status = unsafe { (self.pmix.get)(&owner, key.as_ptr(), ptr::null(), 0, &mut value) };
         self.check("Get", status)?;
         let Some(value) = NonNull::new(value) else { return Ok(Found::Other) };

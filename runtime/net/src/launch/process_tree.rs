@@ -53,8 +53,7 @@ pub enum ControlEvent<T> {
     Report(T),
 }
 
-/// One process's place in the job's tree. Its parent has a lower number, and its children higher
-/// ones.
+/// One process's place in the job's tree. Its parent has a lower number, and its children higher ones.
 #[derive(Default)]
 pub struct ProcessTree {
     me: ProcessId,
@@ -62,8 +61,7 @@ pub struct ProcessTree {
     others: u32,
     sockets: Vec<ControlSocket>,
     launcher: Option<Box<dyn Launcher>>,
-    /// Whether it has all its sockets. Until then, only the launcher can end some of the other
-    /// processes.
+    /// Whether it has all its sockets. Until then, only the launcher can end some of the other processes.
     has_joined: bool,
     spawned: Children,
     /// The user's standard error, if this process's own leads through process 0.
@@ -79,8 +77,7 @@ pub struct ProcessTree {
 }
 
 impl ProcessTree {
-    /// A tree of just this process, until that has [spawned](Self::spawn) or [joined](Self::join)
-    /// others.
+    /// A tree of just this process, until that has [spawned](Self::spawn) or [joined](Self::join) others.
     pub fn new() -> Self {
         Self::default()
     }
@@ -173,8 +170,7 @@ impl ProcessTree {
         self.sockets.iter().for_each(|socket| socket.write(&ControlMessage::End(ending.clone())));
     }
 
-    /// Sends the parent a report, ahead of this process's next barrier. It blocks while the parent is
-    /// behind.
+    /// Sends the parent a report, ahead of this process's next barrier. It blocks while the parent is behind.
     pub fn send_to_parent(&self, report: &impl Serialize) {
         let report = postcard::to_stdvec(report).expect("the runtime's own values serialise");
         self.parent().inspect(|parent| parent.write(&ControlMessage::Report(report.into())));
@@ -340,8 +336,7 @@ fn claim_process() -> Result<()> {
         return Err(Error::Launch("a program can run only one job of several processes: the others start from `main` and \
              would join the first such job".into()));
     }
-    // The limit on descriptors is raised, as each PE takes a dozen, and over TCP one more for each
-    // peer.
+    // The limit on descriptors is raised, as each PE takes a dozen, and over TCP one more for each peer.
     let limit = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     Ok(())

@@ -85,8 +85,7 @@ impl Relay {
         started.map(|_| Self { stop, done }).map_err(|cause| Error::system("start a thread", cause))
     }
 
-    /// Stops the thread after what the pipes hold now, as programs that the job started may keep them
-    /// open.
+    /// Stops the thread after what the pipes hold now, as programs that the job started may keep them open.
     pub(super) fn finish(self, timeout: Option<Duration>) {
         self.stop.signal();
         _ = self.done.recv_timeout(timeout.unwrap_or(Duration::MAX));

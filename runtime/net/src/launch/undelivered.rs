@@ -35,10 +35,8 @@ impl Undelivered {
 
     /// Withdraws the reports for the elements that were being inserted.
     pub fn withdraw(&mut self, is_inserted: impl Fn(&ElementHash) -> bool) {
-        self.0
-            .iter_mut()
-            .filter(|(element, _)| is_inserted(element))
-            .for_each(|(_, it)| *it = None);
+        let inserted = self.0.iter_mut().filter(|(element, _)| is_inserted(element));
+        inserted.for_each(|(_, report)| *report = None);
     }
 
     /// Whether it names no element.

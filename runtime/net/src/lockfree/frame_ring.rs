@@ -2,8 +2,7 @@
 //!
 //! Each frame takes a slot: a cache line with its sequence number, its lengths and, if it is short,
 //! its head. So a short frame costs one line transfer. Tails and longer heads lie in a ring of *bulk*
-//! bytes beside the slots. There is one writer and one reader, and zeroed memory is a valid empty
-//! ring.
+//! bytes beside the slots. There is one writer and one reader, and zeroed memory is a valid empty ring.
 
 use crossbeam_utils::CachePadded;
 

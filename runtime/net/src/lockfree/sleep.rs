@@ -46,8 +46,7 @@ impl SleepFlag {
 }
 
 /// The receivers that a PE has sent to since its last fence. A fence would stall every send for a
-/// cache miss, so a send reads the flag without one, and the next poll rechecks all of these after one
-/// fence.
+/// cache miss, so a send reads the flag without one, and the next poll rechecks all of these after one fence.
 #[derive(Default)]
 pub(crate) struct DeferredWakeUps {
     /// The caller's indices of those receivers, and for each index whether it is among them.

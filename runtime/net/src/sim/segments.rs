@@ -1,5 +1,4 @@
-//! One PE's segments in the simulation. No process maps another's memory, and accesses land in any
-//! order.
+//! One PE's segments in the simulation. No process maps another's memory, and accesses land in any order.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -43,10 +42,8 @@ impl Allocations {
                 };
                 let outside =
                     || Error::new(format!("an access from {from} is outside the segments"));
-                self.allocated
-                    .get(&serial)
-                    .and_then(|it| it.access(&mut access))
-                    .ok_or_else(outside)?;
+                let words = self.allocated.get(&serial);
+                words.and_then(|it| it.access(&mut access)).ok_or_else(outside)?;
                 return Ok(Some((from, AccessEvent::Finish(id, data))));
             }
             AccessEvent::Finish(id, AccessData::Get(sink)) => {

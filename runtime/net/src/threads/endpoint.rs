@@ -126,8 +126,7 @@ impl Incoming {
 pub struct TaskEndpoint {
     me: PeId,
     first: PeId,
-    /// The mailboxes of the process's PEs. Here and in `outgoing`, a PE's index is its number less
-    /// `first`.
+    /// The mailboxes of the process's PEs. Here and in `outgoing`, a PE's index is its number less `first`.
     mailboxes: Arc<[Arc<Mailbox>]>,
     mine: Arc<Mailbox>,
     outgoing: Box<[Option<Outgoing>]>,
@@ -141,8 +140,7 @@ pub struct TaskEndpoint {
 }
 
 impl TaskEndpoint {
-    /// The endpoint of `me`. `mailboxes` are those of the process's PEs, of which the first is
-    /// `first`.
+    /// The endpoint of `me`. `mailboxes` are those of the process's PEs, of which the first is `first`.
     pub fn new(me: PeId, first: PeId, mailboxes: Arc<[Arc<Mailbox>]>) -> Self {
         Self {
             me,
@@ -179,8 +177,7 @@ impl TaskEndpoint {
         (self.mine.mail.lock().take(), take(&mut self.refused), outgoing, take(&mut self.incoming))
     }
 
-    /// For each PE that was sent to, how many tasks it has yet to take. That can be a ring's worth too
-    /// many.
+    /// For each PE that was sent to, how many tasks it has yet to take. That can be a ring's worth too many.
     pub fn backlog_by_receiver(&self) -> impl Iterator<Item = (PeId, usize)> {
         (self.first.0..).map(PeId).zip(&self.outgoing).filter_map(|(to, it)| {
             let Outgoing { ring, in_full_rings } = it.as_ref()?;
@@ -277,8 +274,7 @@ impl TaskEndpoint {
 
 impl Drop for TaskEndpoint {
     fn drop(&mut self) {
-        // A task in the mailbox can hold the mailbox itself, so dropping the fields would not free
-        // it.
+        // A task in the mailbox can hold the mailbox itself, so dropping the fields would not free it.
         self.close();
     }
 }

@@ -44,8 +44,7 @@ impl Context {
         };
         let text = |text: &str| CString::new(text).expect("a variable has no NUL");
         let (mut config, mut raw) = (ptr::null_mut(), ptr::null_mut());
-        // SAFETY: the arguments are live locals, and `config` is used only between its read and
-        // release.
+        // SAFETY: the arguments are live locals, and `config` is used only between its read and release.
         unsafe {
             let read = (ucp.ucp_config_read)(ptr::null(), ptr::null(), &mut config);
             ucp.check("read its settings", read)?;
@@ -133,8 +132,7 @@ impl Mapping {
     }
 }
 
-/// A registrar that keeps a block in UCX's registration cache, where transfers find it by its
-/// address.
+/// A registrar that keeps a block in UCX's registration cache, where transfers find it by its address.
 pub(super) struct ContextRegistrar(pub(super) Arc<Context>);
 
 impl Registrar for ContextRegistrar {

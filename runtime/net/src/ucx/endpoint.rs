@@ -32,8 +32,7 @@ const SKIPPED_POLLS: u32 = 15;
 /// Long frames stay with their senders while this many bytes of others are here and not yet received.
 const LONG_FRAME_BYTES: usize = 16 << 20;
 
-/// The connection to another PE. It is made at the first send, as a job has the square of its PEs in
-/// pairs.
+/// The connection to another PE. It is made at the first send, as a job has the square of its PEs in pairs.
 struct Peer {
     shm: Option<ShmSender>,
     connection: Connection,
@@ -43,10 +42,8 @@ impl Peer {
     /// Tells the peer to poll its ring from `me`. Being an active message, this also wakes the peer.
     #[cold]
     fn notify(&self, worker: &mut Worker, me: PeId) {
-        worker.send(
-            &self.connection,
-            Work::Send(Header::new(MessageKind::Notify, me, 0), Vec::new()),
-        );
+        let header = Header::new(MessageKind::Notify, me, 0);
+        worker.send(&self.connection, Work::Send(header, Vec::new()));
     }
 }
 
@@ -144,8 +141,7 @@ impl UcxEndpoint {
         let address = address.ok_or_else(|| Error::Unreachable(id))?;
         let connection = self.worker.connect(id, &address.worker)?;
         let rank = HostRank::of(id, &self.host.pes).and(HostRank::of(self.me, &self.host.pes));
-        // SAFETY: a peer is connected once, and its `ShmSender` is dropped before its connection
-        // closes.
+        // SAFETY: a peer is connected once, and its `ShmSender` is dropped before its connection closes.
         let shm = address.segment.as_ref().zip(rank).and_then(|(segment, rank)| unsafe {
             ShmSender::attach(&self.worker.context, connection.raw(), segment, rank)
         });
@@ -193,8 +189,7 @@ impl UcxEndpoint {
         self.worker.context.moves_memory_of(backend)
     }
 
-    /// Starts to poll a sender's ring, and maps its heap. So no heap is used where UCX shares no
-    /// memory.
+    /// Starts to poll a sender's ring, and maps its heap. So no heap is used where UCX shares no memory.
     fn accept_notification(&mut self, sender: PeId) {
         if self.shm.as_ref().is_some_and(|shm| !shm.is_open(sender)) {
             let has_mapped_heap = self.heap_of(sender).is_some();

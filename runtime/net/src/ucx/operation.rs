@@ -105,8 +105,7 @@ impl Work {
     }
 }
 
-/// An operation in flight. It stays at one address from before the UCP call until its callback is
-/// seen.
+/// An operation in flight. It stays at one address from before the UCP call until its callback is seen.
 pub(super) struct Operation {
     pub(super) inbox: NonNull<Inbox>,
     pub(super) work: Work,

@@ -22,8 +22,7 @@ pub(super) struct SegmentMemory {
     _mapping: Option<Mapping>,
 }
 
-// SAFETY: the value is in effect a shared slice of atomics, and a `Mapping`, which is `Send` and
-// `Sync`.
+// SAFETY: the value is in effect a shared slice of atomics, and a `Mapping`, which is `Send` and `Sync`.
 unsafe impl Send for SegmentMemory {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for SegmentMemory {}

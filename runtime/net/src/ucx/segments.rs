@@ -86,13 +86,8 @@ impl Segments for OneSided {
         let (mapping, start) = Mapping::allocate(&this.worker.context, bytes)?;
         // SAFETY: UCX has just allocated `bytes` bytes there.
         unsafe { start.write_bytes(0, bytes) };
-        let key = PackedKey {
-            owner,
-            serial,
-            base: start.addr().get() as u64,
-            bytes,
-            packed: mapping.key()?,
-        };
+        let (base, packed) = (start.addr().get() as u64, mapping.key()?);
+        let key = PackedKey { owner, serial, base, bytes, packed };
         let memory = SegmentMemory::new(start, bytes, Some(mapping))?;
         let kept = this.allocations.by_serial.entry(serial).or_insert_with(|| memory.clone());
         Arc::ptr_eq(kept, &memory).then_some((memory, postcard::to_stdvec(&key).ok()?))

@@ -61,8 +61,7 @@ pub(super) struct ShmReceiver {
     pub(super) mapping: Arc<Mapping>,
     base: NonNull<SegmentHeader>,
     host_pes: Arc<[PeId]>,
-    /// The senders that have said that they use their ring. `turn` indexes the one that was read
-    /// last.
+    /// The senders that have said that they use their ring. `turn` indexes the one that was read last.
     open: Vec<(PeId, HostRank)>,
     turn: usize,
 }
@@ -79,8 +78,7 @@ impl ShmReceiver {
         let bytes = size_of::<SegmentHeader>() + host_pes.len() * size_of::<SenderArea>();
         let (mapping, base) = Mapping::allocate(context, bytes)?;
         let base = Some(base.cast::<SegmentHeader>()).filter(|base| base.is_aligned())?;
-        // SAFETY: the memory is new, and longer than a header. Zeros are the flag of a PE that is
-        // awake.
+        // SAFETY: the memory is new, and longer than a header. Zeros are the flag of a PE that is awake.
         unsafe { base.write_bytes(0, 1) };
         let key = ShmKey { base: base.addr().get() as u64, packed: mapping.key()? };
         let mapping = Arc::new(mapping);

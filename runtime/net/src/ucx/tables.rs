@@ -28,8 +28,7 @@ pub(super) fn all() -> Vec<Table> {
     ]
 }
 
-/// The unordered table of messages. A frame takes a ring if that has room, and else an active
-/// message.
+/// The unordered table of messages. A frame takes a ring if that has room, and else an active message.
 struct Unordered;
 
 impl Messages for Unordered {
@@ -42,8 +41,7 @@ impl Messages for Unordered {
     }
 }
 
-/// The ordered table of messages. A frame is a numbered active message, and waits for those before
-/// it.
+/// The ordered table of messages. A frame is a numbered active message, and waits for those before it.
 struct Ordered;
 
 impl Messages for Ordered {

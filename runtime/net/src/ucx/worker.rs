@@ -142,7 +142,7 @@ impl Worker {
     /// The transports and devices of a connection, as in `posix/memory`.
     pub(super) fn transports(&self, connection: &Connection) -> Vec<String> {
         let (mut start, mut len) = (ptr::null_mut(), 0);
-        // SAFETY: the endpoint is open. CloseStep the stream leaves `len` bytes from `malloc` at `start`.
+        // SAFETY: the endpoint is open. Closing the stream leaves `len` bytes from `malloc` at `start`.
         let text = unsafe {
             let stream = libc::open_memstream(&mut start, &mut len);
             if stream.is_null() {
@@ -167,8 +167,7 @@ impl Worker {
         transports
     }
 
-    /// Starts an operation by `call`, a UCP call on `work`'s memory. Its end always comes through the
-    /// inbox.
+    /// Starts an operation by `call`, a UCP call on `work`'s memory. Its end always comes through the inbox.
     pub(super) fn start(
         &mut self,
         work: Work,
@@ -227,19 +226,9 @@ impl Worker {
             params.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
             params.flags = protocol;
             let (header, data) = (bytemuck::bytes_of(header), work.data());
-            let (head, body) = (header.as_ptr().cast(), data.cast());
-            // SAFETY: the endpoint is open, and `start` keeps header and data.
-            unsafe {
-                (ucp.ucp_am_send_nbx)(
-                    to.0,
-                    MESSAGE_ID,
-                    head,
-                    header.len(),
-                    body,
-                    data.len(),
-                    &params,
-                )
-            }
+            let (send, head, body) = (ucp.ucp_am_send_nbx, header.as_ptr().cast(), data.cast());
+            // SAFETY: the connection is open, and `start` keeps the header and the data.
+            unsafe { send(to.0, MESSAGE_ID, head, header.len(), body, data.len(), &params) }
         });
     }
 
@@ -252,8 +241,7 @@ impl Worker {
         let worker = self.raw;
         self.start(work, |ucp, work, params| {
             let target = work.target().cast();
-            // SAFETY: the descriptor is unused, the target has its size, and `start` keeps the
-            // target.
+            // SAFETY: the descriptor is unused, the target has its size, and `start` keeps the target.
             unsafe { (ucp.ucp_am_recv_data_nbx)(worker, from.descriptor, target, offered, &params) }
         });
         Ok(())
@@ -349,8 +337,7 @@ impl Worker {
         })
     }
 
-    /// Returns the descriptor that signals the worker's next event, or `None` if there may be one
-    /// already.
+    /// Returns the descriptor that signals the worker's next event, or `None` if there may be one already.
     pub(super) fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
         // SAFETY: the worker is alive.
         let status = unsafe { (self.context.ucp.ucp_worker_arm)(self.raw) };

@@ -17,10 +17,8 @@ use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_device_id, cl_event, cl_in
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::driver::{
-    BackendError, BackendResult, CopyAddress, Driver, Loader, NativeMemory, NativeQueue, RawEvent,
-    RawMemory, RawQueue,
-};
+use super::driver::CopyAddress::{Device, Host};
+use super::driver::*;
 use super::signals::keeping_handlers;
 
 const NO_EVENTS: *const cl_event = ptr::null();
@@ -44,7 +42,7 @@ impl From<cl_int> for BackendError {
 }
 
 /// The loader of the installed OpenCL platforms.
-pub(super) struct Library;
+pub(super) const LOADER: Loader = Loader { count, open };
 
 fn devices() -> BackendResult<Vec<cl_device_id>> {
     use libc::{SIGBUS, SIGHUP, SIGINT, SIGSEGV, SIGTERM, SIGUSR1, SIGUSR2};
@@ -66,19 +64,17 @@ fn list_devices() -> BackendResult<Vec<cl_device_id>> {
     Ok(of_kind(CL_DEVICE_TYPE_ALL).collect::<Result<Vec<_>, _>>()?.concat())
 }
 
-impl Loader for Library {
-    fn count(&self) -> BackendResult<usize> {
-        devices().map(|devices| devices.len())
-    }
+fn count() -> BackendResult<usize> {
+    devices().map(|devices| devices.len())
+}
 
-    fn open(&self, number: usize) -> BackendResult<Box<dyn Driver>> {
-        let device = *devices()?.get(number).ok_or(codes::CL_DEVICE_NOT_FOUND)?;
-        let device = device::Device::new(device);
-        let context = Context::from_device(&device).map_err(|error| error.0)?;
-        let name = device.name().map_err(|error| error.0)?;
-        let mapper = new_queue(&context)?;
-        Ok(Box::new(OpenCl { context, name, mapper, commands: Mutex::default() }))
-    }
+fn open(number: usize) -> BackendResult<Box<dyn Driver>> {
+    let device = *devices()?.get(number).ok_or(codes::CL_DEVICE_NOT_FOUND)?;
+    let device = device::Device::new(device);
+    let context = Context::from_device(&device).map_err(|error| error.0)?;
+    let name = device.name().map_err(|error| error.0)?;
+    let mapper = new_queue(&context)?;
+    Ok(Box::new(OpenCl { context, name, mapper, commands: Mutex::default() }))
 }
 
 /// An open OpenCL device, with a context of its own.
@@ -159,25 +155,14 @@ impl Driver for OpenCl {
     /// OpenCL has no call that pins memory, but drivers pin a buffer that they allocate for the host.
     fn pin(&self, bytes: usize) -> BackendResult<(RawMemory, NonNull<u8>)> {
         let memory = self.buffer(CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes)?;
-        let (queue, access, mut start) =
-            (self.mapper.0, CL_MAP_READ | CL_MAP_WRITE, ptr::null_mut());
+        let (queue, access) = (self.mapper.0, CL_MAP_READ | CL_MAP_WRITE);
+        let (map, mut start) = (queues::enqueue_map_buffer, ptr::null_mut());
         // SAFETY: the buffer is new and that long, and is freed only if it was not mapped.
         unsafe {
-            discard(queues::enqueue_map_buffer(
-                queue,
-                memory.0,
-                CL_BLOCKING,
-                access,
-                0,
-                bytes,
-                &mut start,
-                0,
-                NO_EVENTS,
-            ))
-            .and_then(|()| {
-                Ok((memory, NonNull::new(start.cast()).ok_or(BackendError::OutOfMemory)?))
-            })
-            .inspect_err(|_| self.free(memory, bytes))
+            discard(map(queue, memory.0, CL_BLOCKING, access, 0, bytes, &mut start, 0, NO_EVENTS))
+                .and_then(|()| NonNull::new(start.cast()).ok_or(BackendError::OutOfMemory))
+                .map(|start| (memory, start))
+                .inspect_err(|_| self.free(memory, bytes))
         }
     }
 
@@ -209,8 +194,7 @@ impl Driver for OpenCl {
     unsafe fn copy(
         &self,
         queue: RawQueue,
-        from: CopyAddress,
-        to: CopyAddress,
+        ends: [CopyAddress; 2],
         bytes: usize,
     ) -> BackendResult<()> {
         let commands = self.commands_on(queue);
@@ -220,21 +204,19 @@ impl Driver for OpenCl {
         let (queue, later) = (queue.0, CL_NON_BLOCKING);
         // SAFETY: by `Driver`'s contract the handles are live, and the ends in bounds and apart.
         let copy = unsafe {
-            match (from, to) {
-                (CopyAddress::Host(from), CopyAddress::Device(to, at)) => {
+            match ends {
+                [Host(from), Device(to, at)] => {
                     let from = from.as_ptr().cast();
                     queues::enqueue_write_buffer(queue, to.0, later, at, bytes, from, 0, NO_EVENTS)
                 }
-                (CopyAddress::Device(from, at), CopyAddress::Host(to)) => {
+                [Device(from, at), Host(to)] => {
                     let to = to.as_ptr().cast();
                     queues::enqueue_read_buffer(queue, from.0, later, at, bytes, to, 0, NO_EVENTS)
                 }
-                (CopyAddress::Device(from, from_at), CopyAddress::Device(to, at)) => {
-                    queues::enqueue_copy_buffer(
-                        queue, from.0, to.0, from_at, at, bytes, 0, NO_EVENTS,
-                    )
-                }
-                (CopyAddress::Host(_), CopyAddress::Host(_)) => {
+                [Device(from, from_at), Device(to, at)] => queues::enqueue_copy_buffer(
+                    queue, from.0, to.0, from_at, at, bytes, 0, NO_EVENTS,
+                ),
+                [Host(_), Host(_)] => {
                     unreachable!("one end is on the device")
                 }
             }
@@ -245,8 +227,7 @@ impl Driver for OpenCl {
     }
 
     unsafe fn finish(&self, queue: RawQueue) -> BackendResult<()> {
-        // SAFETY: by `Driver`'s contract the queue is live. This call owns the marker's second
-        // reference.
+        // SAFETY: by `Driver`'s contract the queue is live. This call owns the marker's second reference.
         let marked = unsafe { self.enqueue_marker(queue).map(|marker| self.drop_event(marker)) };
         let (finished, commands) = (queues::finish(queue.0), self.commands_on(queue));
         let mut commands = commands.lock();
@@ -268,8 +249,7 @@ impl Driver for OpenCl {
     unsafe fn record(&self, queue: RawQueue) -> BackendResult<RawEvent> {
         // A new marker may succeed, and would let other queues use what a failed kernel has left.
         self.commands_on(queue).lock().check()?;
-        // SAFETY: by `Driver`'s contract the queue is live. This call owns the marker's second
-        // reference.
+        // SAFETY: by `Driver`'s contract the queue is live. This call owns the marker's second reference.
         unsafe {
             let event = self.enqueue_marker(queue)?;
             // A driver may hold work back until this, and then a poll would never see it done.
@@ -302,8 +282,7 @@ impl Driver for OpenCl {
     }
 
     unsafe fn wait(&self, queue: RawQueue, event: RawEvent) -> BackendResult<()> {
-        // SAFETY: the queue is live. It is finished, as an event can fail while earlier work still
-        // runs.
+        // SAFETY: the queue is live. It is finished, as an event can fail while earlier work still runs.
         event::wait_for_events(&[event.0]).inspect_err(|_| _ = unsafe { self.finish(queue) })?;
         self.commands_on(queue).lock().check()
     }
