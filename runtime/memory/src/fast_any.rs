@@ -7,6 +7,7 @@ use std::any::{Any, TypeId};
 use std::rc::Rc;
 
 /// A supertrait that lets a trait object be downcast. Every `'static` type has it.
+#[doc(hidden)]
 pub trait FastAny: Any + sealed::HasType {}
 
 impl<T: Any> FastAny for T {}

@@ -17,7 +17,7 @@
 //! - The job's other processes are trusted to keep what they have lent unchanged until it returns.
 //!
 //! The crate also has the other `unsafe` building blocks of the runtime: [`Task`], [`TaskQueue`],
-//! [`SharedWords`], [`Scoped`] and [`FastAny`].
+//! [`SharedWords`], [`Scoped`] and `FastAny`.
 
 #![allow(unsafe_code)]
 

@@ -11,7 +11,7 @@ use crate::table::{Flags, Interface, Table};
 use crate::topology::PeId;
 
 /// A way to carry messages. `Job::provider` runs a job on one that has
-/// [`Messages`] and [`Transfers`], and `conformance::check` tests one.
+/// [`Messages`](crate::Messages) and [`Transfers`](crate::Transfers), and `conformance::check` tests one.
 pub trait Provider: Sync + FastAny {
     /// The provider's name, as `+provider` takes it.
     fn name(&self) -> &'static str;

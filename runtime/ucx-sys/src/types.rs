@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 
 /// The outcome of a call: zero, "in progress", or a negative error. One byte, as C packs it.
 pub type ucs_status_t = i8;
-/// Null (finished), a negative status in a pointer's clothes, or a request.
+/// Null (finished), a negative status cast to a pointer, or a request.
 pub type ucs_status_ptr_t = *mut c_void;
 
 /// Called for each incoming active message.

@@ -180,7 +180,7 @@ impl<T: Plain> Default for Buffer<T> {
     }
 }
 
-/// The elements in use, as a [`SendBuffer`] has them. With a chare that moves or is saved, it also
+/// The elements in use, as a `SendBuffer` has them. With a chare that moves or is saved, it also
 /// keeps its capacity, and whether it is [truncating](Buffer::truncating).
 impl<T: Plain> Serialize for Buffer<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
