@@ -58,7 +58,7 @@ fn pieces<'a>(named: &[(&'a str, &'a str)]) -> BTreeMap<(&'a str, &'a str), Stri
 }
 
 #[test]
-fn every_block_compiles() {
+fn every_block_compiles_via_cargo() {
     let project = Project::new();
     charmeuse_ci(&project.0, &["new", "manual"]).exits(0);
     let frames =
@@ -75,11 +75,12 @@ fn every_block_compiles() {
         project
             .save(&format!("{folder}/{name}"), Vec::from_iter(frame.lines().map(fill)).join("\n"));
     }
-    cargo(project.0.path().join("manual"), &["check", "--tests"]).exits(0);
+    cargo(project.0.path().join("manual"), &["check", "--tests", "--features", "charmeuse/fields"])
+        .exits(0);
 }
 
 #[test]
-fn the_tutorial_prints_what_it_says() {
+fn the_tutorial_prints_what_it_says_via_cargo() {
     let (project, page) =
         (Project::new(), fs::read_to_string(format!("{ROOT}/docs/tutorial.md")).unwrap());
     let [result, stall] = blocks(&page, "text")[..] else { panic!("it shows two outputs") };

@@ -14,7 +14,7 @@ fn read(project: &Project, name: &str) -> String {
 }
 
 #[test]
-fn the_project_builds_without_warnings_and_runs() {
+fn the_project_builds_without_warnings_and_runs_via_cargo() {
     let project = Project::new();
     project.save("Cargo.toml", "[workspace]\n");
     charmeuse_ci(&project.0, &["new", "a dir/My Squares"]).exits(0);

@@ -21,7 +21,7 @@ fn assert_clean(dir: &Path) {
 }
 
 #[test]
-fn an_application_is_ported_unchanged_and_passes_cargo_check() {
+fn an_application_is_ported_unchanged_and_compiles_via_cargo() {
     let project = Project::new();
     let dir = project.0.path().join("the galaxy");
     insta::assert_snapshot!(
@@ -40,7 +40,7 @@ fn an_application_is_ported_unchanged_and_passes_cargo_check() {
 }
 
 #[test]
-fn a_type_that_is_named_in_several_ways_has_one_placeholder() {
+fn a_type_that_is_named_in_several_ways_has_one_placeholder_and_compiles_via_cargo() {
     let project = Project::new();
     let dir = project.0.path().join("mesh");
     charmeuse_ci("tests/ported", &["port", "app/mesh.ci", dir.to_str().unwrap()]).exits(0);
@@ -55,7 +55,7 @@ fn a_type_that_is_named_in_several_ways_has_one_placeholder() {
 
 /// Their recorded output shows only that it stays the same.
 #[test]
-fn the_code_generated_for_every_accepted_file_compiles() {
+fn the_code_generated_for_every_accepted_file_compiles_via_cargo() {
     let project = Project::new();
     let folders = ["tests/accepted", "tests/warned"].map(|folder| fs::read_dir(folder).unwrap());
     for file in folders.into_iter().flatten().map(|entry| entry.unwrap().path()) {

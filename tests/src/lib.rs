@@ -2,7 +2,7 @@
 
 mod run;
 
-pub use run::{Run, command, launched, run, run_watched};
+pub use run::{Run, command, launched, run, run_alone, run_watched};
 
 /// The runtime's flags, and the transports that UCX may use.
 #[derive(Clone, Copy, Debug)]

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
+use std::sync::{PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
@@ -13,6 +14,9 @@ use crate::Layout;
 
 /// Only a hang takes this long.
 const TIME_OUT: Duration = Duration::from_secs(180);
+
+/// Every job of this test binary holds this lock while it runs, and [`run_alone`] holds it exclusively.
+static CORES: RwLock<()> = RwLock::new(());
 
 /// What a program did.
 #[derive(Debug)]
@@ -55,9 +59,21 @@ pub fn run(command: Command) -> Run {
     run_watched(command, |_, _, _| {})
 }
 
+/// As [`run`], but the other tests of this binary wait meanwhile. This is for a job of many round trips
+/// between processes, each of which would otherwise wait for a core.
+pub fn run_alone(command: Command) -> Run {
+    let _cores = CORES.write().unwrap_or_else(PoisonError::into_inner);
+    supervise(command, |_, _, _| {})
+}
+
 /// As [`run`], but while the job runs `watch` is shown its first process, its output and its errors
 /// now and then.
-pub fn run_watched(mut command: Command, mut watch: impl FnMut(Pid, &str, &str)) -> Run {
+pub fn run_watched(command: Command, watch: impl FnMut(Pid, &str, &str)) -> Run {
+    let _cores = CORES.read().unwrap_or_else(PoisonError::into_inner);
+    supervise(command, watch)
+}
+
+fn supervise(mut command: Command, mut watch: impl FnMut(Pid, &str, &str)) -> Run {
     let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
     command
         .stdin(Stdio::null())
@@ -66,10 +82,12 @@ pub fn run_watched(mut command: Command, mut watch: impl FnMut(Pid, &str, &str))
     let deadline = Instant::now() + TIME_OUT;
     let mut child = command.process_group(0).spawn().unwrap();
     let (group, mut status) = (Pid::from_child(&child), None);
+    let guard = KillOnPanic(group);
     while status.is_none() && Instant::now() < deadline {
         watch(group, &contents(&stdout), &contents(&stderr));
         status = child.wait_timeout(Duration::from_millis(50)).unwrap();
     }
+    drop(guard);
     // Only a first process that was killed may go before the others.
     let killed = status.is_some_and(|status| status.code().is_none());
     while killed && has_live_member(group) && Instant::now() < deadline {
@@ -92,6 +110,17 @@ pub fn run_watched(mut command: Command, mut watch: impl FnMut(Pid, &str, &str))
     assert!(status.is_some(), "the job hung: {run:#?}");
     assert!(!lingers, "the job left a process behind: {run:#?}");
     run
+}
+
+/// A guard that kills a job's process group if its watcher panics, so that no process is orphaned.
+struct KillOnPanic(Pid);
+
+impl Drop for KillOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            _ = kill_process_group(self.0, Signal::KILL);
+        }
+    }
 }
 
 /// Leaves alone the position, which the job shares and is writing at.

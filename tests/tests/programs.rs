@@ -1,7 +1,8 @@
 //! The scenarios that must pass, on one PE, on threads and across processes.
 
 use charmeuse_tests::{
-    Layout, MANY, ONE_PE, PROCESSES, TCP, THREADS, command, everywhere, passes, run, scenarios,
+    EVERYWHERE, Layout, MANY, MIXED, ONE_PE, PROCESSES, TCP, THREADS, command, everywhere, passes,
+    run, run_alone, scenarios, simulated,
 };
 
 const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
@@ -10,7 +11,6 @@ scenarios! {
     SCENARIOS;
 
     the_delivered_address_is_the_posted_one_on_every_path: "paths" seeds 6;
-    every_size_from_nothing_to_64_mib_behaves_alike: "sizes" seeds 1;
     marshalled_arrays_arrive_on_each_side_of_every_frame_limit: "frames" seeds 4;
     a_tag_posted_again_from_its_own_entry_serves_the_next_message: "repost";
     posts_and_matches_on_one_tag_queue_in_order_and_can_be_cancelled: "queue";
@@ -19,7 +19,6 @@ scenarios! {
     one_number_in_three_scopes_is_three_tags: "scopes";
     a_late_post_in_a_broadcast_delays_only_its_own_element: "chain" and MANY;
     a_node_tag_posted_twice_serves_two_broadcasts: "node-twice" and MANY;
-    a_million_racing_posts_and_matches_each_meet_once: "race" seeds 2;
     the_matches_of_one_message_enter_in_one_step: "atomic" seeds 2;
     each_source_callback_returns_its_own_buffer_once_it_is_received: "halos";
     a_broadcast_to_the_last_pe_or_to_nobody_releases_its_source: "last-pe" and Layout("+p8 +n4", None);
@@ -32,6 +31,24 @@ scenarios! {
     a_sender_can_see_its_backlog_and_wait_for_it: "throttle" seeds 2;
     unmatched_messages_hold_no_credit: "late-posts" seeds 6;
     low_priorities_do_not_use_up_the_credit_of_others: "low-flood" seeds 6;
+}
+
+#[test]
+fn every_size_from_nothing_to_64_mib_behaves_alike() {
+    // By default glibc unmaps each large block that is freed, and most of the time goes to page faults.
+    let keep_freed_memory = "glibc.malloc.mmap_max=0:glibc.malloc.arena_max=1:\
+        glibc.malloc.trim_threshold=0x100000000";
+    for layout in EVERYWHERE.into_iter().chain(simulated(1)) {
+        let mut command = command(SCENARIOS, "sizes", layout);
+        command.env("GLIBC_TUNABLES", keep_freed_memory);
+        assert_eq!(run(command).succeeded(), "passed\n", "{layout:?}");
+    }
+}
+
+/// A node tag is shared within a process, so only a process of several PEs has a race.
+#[test]
+fn a_million_racing_posts_and_matches_each_meet_once() {
+    passes(SCENARIOS, "race", [THREADS, MIXED].into_iter().chain(simulated(2)));
 }
 
 #[test]
@@ -63,8 +80,10 @@ fn a_bundle_goes_when_an_idle_entry_ends() {
 /// 100,000 transfers take long, so on just one layout of each kind.
 #[test]
 fn memory_stays_flat_over_100_000_transfers() {
-    passes(SCENARIOS, "flat", [THREADS, PROCESSES]);
-    passes(SCENARIOS, "flat with-watchful", [TCP]);
+    for (args, layout) in [("flat", THREADS), ("flat", PROCESSES), ("flat with-watchful", TCP)] {
+        let output = run_alone(command(SCENARIOS, args, layout)).succeeded();
+        assert_eq!(output, "passed\n", "{layout:?}");
+    }
 }
 
 /// Needs 5 GiB of memory.

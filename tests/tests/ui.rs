@@ -12,7 +12,7 @@ const CASES: &str = "tests/ui";
 const OTHER_CASES: &str = "CHARMEUSE_UI_CASES";
 
 #[test]
-fn mistakes_do_not_compile() {
+fn mistakes_do_not_compile_via_cargo() {
     let version = Command::new("rustc").arg("--version").output().unwrap().stdout;
     match env::var(OTHER_CASES) {
         Ok(folder) => trybuild::TestCases::new().compile_fail(format!("{folder}/*.rs")),
@@ -33,7 +33,7 @@ fn compare_mistakes() {
     sources.iter().for_each(|source| _ = fs::copy(source, copy_of(source)).unwrap());
 
     let mut record = Command::new(env::current_exe().unwrap());
-    record.args(["--exact", "mistakes_do_not_compile"]);
+    record.args(["--exact", "mistakes_do_not_compile_via_cargo"]);
     let recorded =
         record.env(OTHER_CASES, copies.path()).env("TRYBUILD", "overwrite").output().unwrap();
     assert!(recorded.status.success(), "{}", String::from_utf8_lossy(&recorded.stderr));

@@ -33,6 +33,8 @@ pub fn charmeuse_ci(dir: impl AsRef<Path>, args: &[&str]) -> Run {
 
 /// Runs Cargo on a generated project: offline, with the workspace's versions of all crates, and in
 /// one target directory for all tests. So projects that are run need different names.
+///
+/// A test that calls this has `via_cargo` in its name, which `.ci/run` schedules it by.
 pub fn cargo(project: impl AsRef<Path>, args: &[&str]) -> Run {
     let lock = concat!(env!("CARGO_MANIFEST_DIR"), "/../Cargo.lock");
     fs::copy(lock, project.as_ref().join("Cargo.lock")).unwrap();

@@ -8,6 +8,9 @@ use crate::flow_ci::{self, DrainProxy};
 use crate::{heap, inspect, passed};
 
 const SMALL: usize = 10_000;
+/// A marshalled array of [`SMALL`] bytes. An unoptimised serde takes its time for each element, so they
+/// are wide.
+const VALUES: &[f64] = &[7.0; SMALL / size_of::<f64>()];
 const LARGE: usize = 1 << 20;
 /// From each sender: 40 MB of small messages, and 100 MiB of each kind of transfer.
 const SMALLS: usize = 4000;
@@ -23,6 +26,10 @@ pub struct Deluge {
 impl Deluge {
     fn note(&mut self, bytes: &[u8], len: usize) {
         assert!(bytes.len() == len && bytes.iter().step_by(999).all(|&byte| byte == 7));
+        self.count();
+    }
+
+    fn count(&mut self) {
         // 16 MiB being staged, and a window of 1 MiB for each sender.
         let growth = heap::live_bytes().saturating_sub(self.before.0);
         assert!(growth < 24 << 20, "the heap has grown by {growth} bytes");
@@ -58,13 +65,14 @@ impl flow_ci::DelugeEntries for Deluge {
             (cx.collection().at(0), [SMALL, LARGE].map(|len| SendBuffer::from(vec![7; len])));
         (0..LARGES).for_each(|_| to.posted(&small));
         (0..LARGES).for_each(|_| to.viewed(&large));
-        (0..SMALLS).for_each(|_| to.small(&small));
+        (0..SMALLS).for_each(|_| to.small(VALUES));
         assert!(cx.backlog() > SMALLS / 2);
     }
 
     #[entry]
-    fn small(&mut self, _cx: &Cx<Self>, bytes: &[u8]) {
-        self.note(bytes, SMALL);
+    fn small(&mut self, _cx: &Cx<Self>, values: &[f64]) {
+        assert!(values.len() == VALUES.len() && values.iter().step_by(99).all(|&it| it == 7.0));
+        self.count();
     }
 
     #[entry]
@@ -93,7 +101,7 @@ pub fn start(scenario: &str, last_pe: usize) {
         }
         _ => {
             drain.spin();
-            (0..BURST).for_each(|_| drain.with_priority(5).take(&[1; SMALL]));
+            (0..BURST).for_each(|_| drain.with_priority(5).take(VALUES));
             drain.stop_spinning();
         }
     }
@@ -115,7 +123,7 @@ impl flow_ci::TapEntries for Tap {
         cx.quiescence().await;
         for _ in 0..BURSTS {
             assert_eq!(cx.backlog(), 0);
-            (0..BURST).for_each(|_| drain.take(&[1; SMALL]));
+            (0..BURST).for_each(|_| drain.take(VALUES));
             // Only another thread could have kept up.
             let is_concurrent = cx.pe_count() > 1 && cx.process_count() == 1;
             assert!(
@@ -155,8 +163,8 @@ impl flow_ci::DrainEntries for Drain {
     }
 
     #[entry]
-    fn take(&mut self, _cx: &Cx<Self>, bytes: &[u8]) {
-        self.note(bytes.len());
+    fn take(&mut self, _cx: &Cx<Self>, values: &[f64]) {
+        self.note(values.len());
     }
 
     #[entry(tag(bytes = number))]
