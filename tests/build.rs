@@ -27,6 +27,7 @@ fn main() -> Result<(), Error> {
         "arrays",
         "dynamic",
         "churn",
+        "roots",
         "ordering",
         "locals",
         "collectives",

@@ -23,43 +23,52 @@
 
 #![forbid(unsafe_code)]
 
+mod chare;
+mod encoding;
+mod integer;
 mod job;
 mod matching;
-mod model;
+mod message;
+mod protocol;
 pub mod provider;
 mod scheduler;
-mod services;
 
-#[doc(inline)]
-pub use buffer::{Buffer, Plain, Region, RegionError, Selection, SendBuffer};
+mod services;
+mod world;
+
+pub use chare::address::index::{IntoIndex, Shape, UserIndex};
+pub use chare::address::target::{All, One};
+pub use chare::call::local::{Local, LocalError};
+pub use chare::call::multicast::Section;
+pub use chare::call::proxy::{Destination, Proxy, WithOptions};
+pub use chare::ck;
+pub use chare::entry::any_value::{AnyValue, WrongType};
+pub use chare::entry::marshal::Arg;
+pub use chare::lifecycle::array_options::{ArrayMap, ArrayOptions};
+pub use chare::lifecycle::singletons::ChareOptions;
+pub use chare::migration::migratable::{Migratable, MigrateError, Restart};
+pub use chare::object::cx::{Cx, Posted};
+pub use chare::object::external::{External, JobEnded};
+pub use chare::object::outcome::{Constructed, Outcome, Returned};
+pub use chare::object::section_handle::SectionHandle;
+pub use chare::object::traits::{Args, Chare, Member};
+pub use chare::program::init::Init;
+pub use chare::program::registry::MainChare;
+pub use chare::readonly::{Readonly, Shared, SharedReadonly};
+pub use chare::reduction::reduce;
+pub use chare::sdag::when::When;
+pub use chare::waiting::callback::{Callback, WhenSent};
+pub use chare::waiting::executor::AsyncCx;
+pub use chare::waiting::reply::Reply;
+pub use chare::waiting::timers::Timer;
 pub use charmeuse_macros::{entry, include_ci};
-use charmeuse_memory::{self as buffer, device as backend};
+use charmeuse_memory::device as backend;
+#[doc(inline)]
+pub use charmeuse_memory::{Buffer, Plain, Region, RegionError, Selection, SendBuffer};
+pub use encoding::Param;
+pub use integer::Integer;
 pub use job::{Job, JobError, run};
-pub use matching::{Integer, Post, Tag, TagValue};
-pub use model::call::any_value::{AnyValue, WrongType};
-pub use model::call::callback::{Callback, WhenSent};
-pub use model::call::marshal::Arg;
-pub use model::call::method::Param;
-pub use model::call::proxy::{Destination, Proxy, WithOptions};
-pub use model::chare::local::{Local, LocalError};
-pub use model::chare::{
-    Args, Chare, Constructed, Cx, MainChare, Member, Outcome, Posted, Returned,
-};
-pub use model::ck;
-pub use model::collective::reduce;
-pub use model::collective::section::{Section, SectionHandle};
-pub use model::create::array_options::{ArrayMap, ArrayOptions};
-pub use model::create::singleton::ChareOptions;
-pub use model::external::{External, JobEnded};
-pub use model::init::Init;
-pub use model::moving::{Migratable, MigrateError, Restart};
-pub use model::place::address::{All, One};
-pub use model::place::index::{IntoIndex, Shape, UserIndex};
-pub use model::readonly::{Readonly, Shared, SharedReadonly};
-pub use model::sdag::when::When;
-pub use model::waiting::reply::Reply;
-pub use model::waiting::task::AsyncCx;
-pub use model::waiting::time::Timer;
+pub use matching::{Post, Tag, TagValue};
 pub use services::channel::Channel;
 pub use services::checkpoint::Checkpointed;
 pub use services::error::{TransferError, TransferErrorKind};
@@ -83,42 +92,41 @@ pub mod prelude {
 pub mod __private {
     pub use serde;
 
-    pub use crate::job::run_tapped;
-    pub use crate::matching::{Filled, Payload};
-    pub use crate::model::call::callback::{any_callback, callback};
-    pub use crate::model::call::manner::Manner;
-    pub use crate::model::call::marshal::{Length, array, count, device_payload, payload};
-    pub use crate::model::call::method::{CallbackEntry, Constructor, Entry, Message, Method};
-    pub use crate::model::call::proxy::{Addressable, Sectional, Single, send, target};
-    pub use crate::model::call::proxy_type::deserialize_address;
-    pub use crate::model::chare::local::{Near, call_local};
-    pub use crate::model::chare::{
-        Array, Branch, Destructible, Failure, Kind, MainChare, Member, Result, This, Unshared,
-    };
-    pub use crate::model::collective::reduce::sealed::{Combine, by_fields};
-    pub use crate::model::collective::section::no_section;
-    pub use crate::model::create::array_options::{MapGroup, place};
-    pub use crate::model::create::collection::{
+    pub use crate::chare::address::target::Target;
+    pub use crate::chare::call::local::{Near, call_local};
+    pub use crate::chare::call::proxy::{Addressable, Sectional, Single, at, send, target};
+    pub use crate::chare::call::proxy_type::deserialize_address;
+    pub use crate::chare::entry::attributes::EntryAttributes;
+    pub use crate::chare::entry::marshal::{Length, array, count, device_payload, payload};
+    pub use crate::chare::entry::method::{CallbackEntry, Constructor, Entry, Message, Method};
+    pub use crate::chare::entry::table::check_registered;
+    pub use crate::chare::lifecycle::array_options::{MapGroup, place};
+    pub use crate::chare::lifecycle::collections::{
         create_array, create_empty, create_group, create_node_group,
     };
-    pub use crate::model::create::insert::{insert, insert_on};
-    pub use crate::model::create::singleton::create_chare;
-    pub use crate::model::letter::options::refnum;
-    pub use crate::model::letter::registry::Registry;
-    pub use crate::model::letter::registry::membership::check_registered;
-    pub use crate::model::moving::portable::{Probe, Unable};
-    pub use crate::model::moving::tape::{Reader, Tape};
-    pub use crate::model::place::address::{Target, at};
-    pub use crate::model::place::index::show_index;
-    pub use crate::model::readonly::{readonly, shared_readonly};
-    pub use crate::model::sdag::script::{Arm, Script, Scripted, Step, Value, Wanted};
-    pub use crate::model::sdag::strand::Scopes;
-    pub use crate::model::sdag::when::when;
-    pub use crate::model::sdag::{signal, start, trigger};
-    pub use crate::model::waiting::reply::reply;
-    pub use crate::model::waiting::task::spawn;
-    pub use crate::model::waiting::time::when_idle;
-    pub use crate::scheduler::{BufferInfo, Code, MethodInfo};
+    pub use crate::chare::lifecycle::insertion::{insert, insert_on};
+    pub use crate::chare::lifecycle::singletons::create_chare;
+    pub use crate::chare::object::cell::This;
+    pub use crate::chare::object::outcome::{Failure, Result};
+    pub use crate::chare::object::section_handle::no_section;
+    pub use crate::chare::object::traits::{
+        Array, Branch, Destructible, Kind, Member, Unshared, show_index,
+    };
+    pub use crate::chare::program::registry::{MainChare, Probe, ProbeFallback, Registry};
+    pub use crate::chare::readonly::{readonly, shared_readonly};
+    pub use crate::chare::reduction::reducer::{Combine, by_fields};
+    pub use crate::chare::sdag::branch::Scopes;
+    pub use crate::chare::sdag::driver::{signal, start, trigger};
+    pub use crate::chare::sdag::script::{Arm, HasSdag, Script, Step, Value, Wanted};
+    pub use crate::chare::sdag::when::when;
+    pub use crate::chare::waiting::callback::{any_callback, callback, reply};
+    pub use crate::chare::waiting::executor::spawn;
+    pub use crate::chare::waiting::idle::when_idle;
+    pub use crate::encoding::packer::{Packer, Unpacker};
+    pub use crate::job::run_tapped;
+    pub use crate::matching::Filled;
+    pub use crate::message::{Payload, refnum};
+    pub use crate::scheduler::{BufferInfo, MethodInfo, PackedIndex};
     pub use crate::{__probe as probe, __proxy as proxy};
 }
 

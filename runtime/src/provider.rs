@@ -47,11 +47,6 @@ pub use charmeuse_net::{
     SharedMemory, Table, Tagged, Task, Tasks, Transfers, close_here, open_here,
 };
 pub(crate) use charmeuse_net::{
-    CloseStep, KeySigner, OpenRequest, PeerMap, ProcessId, RemoteKey, SharedMemoryUse, SignedKey,
-    Topology, Transport, TransportTables, launch, random, sim, threads, wait_for,
+    CloseStep, KeySigner, OpenRequest, ProcessId, SharedMemoryUse, Topology, Transport,
+    TransportTables, launch, random, sim, threads,
 };
-
-/// The PE that runs the main chare, and is the root of every tree.
-pub(crate) const ROOT_PE: PeId = PeId(0);
-/// Stands in an address for a PE that the sender has to ask the array's map for.
-pub(crate) const UNKNOWN_PE: PeId = PeId(u32::MAX);

@@ -1,4 +1,4 @@
-//! Changes one frame of a simulated job that sends every kind of letter. See `damage` in the test library.
+//! Changes one frame of a simulated job that sends every kind of message. See `damage` in the test library.
 
 #![no_main]
 

@@ -35,6 +35,10 @@ scenarios! {
     nor_do_timers_that_send: "churn beating" seeds 6;
     an_exit_may_cut_short_an_insertion_that_a_message_waits_for: "churn exit_while_inserting" seeds 6;
 
+    a_constructors_broadcast_follows_the_main_chares_done_inserting: "roots fence_at_start";
+    a_pe_that_is_no_home_can_insert_and_host_elements: "roots outsider";
+    groups_that_many_pes_create_at_once_precede_what_follows: "roots many_creators" seeds 3 and Layout("+p24 +sim 1", None);
+
     no_entry_runs_before_the_first_groups_exist: "ordering at_start";
     done_inserting_covers_all_pes_and_holds_nothing_up: "ordering fences" and MANY;
     an_array_can_be_bound_to_one_that_another_pe_is_creating: "ordering foreign_anchor";
@@ -150,4 +154,9 @@ fn main_chares_are_constructed_in_order_until_one_exits_or_fails() {
         failed.failed_with(&["chare Second, entry Second", "no input"]);
         assert_eq!(failed.stdout, up_to_second("fail"));
     }
+}
+
+#[test]
+fn a_long_entry_on_pe_0_delays_no_creation_broadcast_or_reduction_of_other_pes() {
+    passes(FEATURES, "roots busy_main_pe", [THREADS, MIXED, MANY]);
 }

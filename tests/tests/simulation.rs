@@ -103,8 +103,8 @@ fn any_frame_cut_short_or_made_longer_is_a_clear_error() {
 fn a_reduction_that_no_pe_can_open_is_not_passed_round_for_ever() {
     // One of these bytes of a subtree's part is in the hash of its type.
     let is_reported = |at: usize| {
-        let tap = move |frame: &mut Frame, _, letter: &str| {
-            if letter.contains("SectionPart") {
+        let tap = move |frame: &mut Frame, _, message: &str| {
+            if message.contains("SectionUpdate") {
                 frame.head[at] ^= 1;
             }
         };
@@ -144,8 +144,8 @@ fn a_changed_frame_causes_no_panic_and_no_hang() {
 #[test]
 fn a_fetch_of_an_offer_that_was_never_made_is_reported_as_a_loss() {
     // A frame with an offer ends with the offer's number and its length, which is three `i32`s.
-    let tap = |frame: &mut Frame, _, letter: &str| {
-        if let (true, [.., serial, 12]) = (letter.contains("CallMembers"), &mut frame.head[..]) {
+    let tap = |frame: &mut Frame, _, message: &str| {
+        if let (true, [.., serial, 12]) = (message.contains("CallMembers"), &mut frame.head[..]) {
             *serial += 100;
         }
     };

@@ -22,10 +22,10 @@ pub fn emit(chare: &Chare) -> TokenStream {
         ChareKind::NodeGroup => (quote!(NodeGroup), &[quote!(Branch)]),
     };
     let index = &chare.index;
-    let bits = if *index == Type::USIZE { quote!(u64) } else { quote!(__rt::Code) };
+    let bits = if *index == Type::USIZE { quote!(u64) } else { quote!(__rt::PackedIndex) };
     let place = chare.is_array_map.then(|| {
         quote! {
-            fn place(&self, index: __rt::Code) -> ::core::option::Option<usize> {
+            fn place(&self, index: __rt::PackedIndex) -> ::core::option::Option<usize> {
                 ::core::option::Option::Some(__rt::place(self, index))
             }
         }

@@ -76,7 +76,7 @@ fn delivery_mode(chare: &Chare, delivery_modes: &[DeliveryMode]) -> Option<Token
         DeliveryMode::CreateHome => on_demand(quote!(create_home)),
     });
     (!delivery_modes.is_empty())
-        .then(|| quote!(const MANNER: __rt::Manner = __rt::Manner::PLAIN #(.#calls)*;))
+        .then(|| quote!(const ATTRIBUTES: __rt::EntryAttributes = __rt::EntryAttributes::PLAIN #(.#calls)*;))
 }
 
 fn call(chare: &Chare, entry: &Entry) -> TokenStream {
@@ -170,8 +170,8 @@ fn post(chare: &Chare, entry: &Entry) -> TokenStream {
 /// Each parameter is stored under its `.ci` name.
 fn save_and_load(entry: &Entry) -> TokenStream {
     let method = &entry.method;
-    let [tape, reader, callback] =
-        ["tape", "reader", "callback"].map(|name| method.fresh_local(name));
+    let [packer, unpacker, callback] =
+        ["packer", "unpacker", "callback"].map(|name| method.fresh_local(name));
     let parameters = method.sent_as(Transfer::Marshalled).map(|it| (&*it.ci_name, &it.name));
     let reply = entry.reply.is_some().then_some(("return", &callback));
     let (labels, names): (Vec<_>, Vec<_>) = parameters.chain(reply).unzip();
@@ -179,15 +179,15 @@ fn save_and_load(entry: &Entry) -> TokenStream {
     quote! {
         fn save(
             #params: &Self::Params,
-            #tape: &mut __rt::Tape<'_>,
+            #packer: &mut __rt::Packer<'_>,
         ) -> ::core::result::Result<(), ::std::string::String> {
-            #tape.put_parameters(&[#((#labels, #names)),*])
+            #packer.put_parameters(&[#((#labels, #names)),*])
         }
         fn load(
-            #reader: &mut __rt::Reader<'_>,
+            #unpacker: &mut __rt::Unpacker<'_>,
         ) -> ::core::result::Result<Self::Params, ::std::string::String> {
             #(let mut #names = ::core::option::Option::None;)*
-            #reader.take_parameters(&mut [#((#labels, &mut #names)),*])?;
+            #unpacker.take_parameters(&mut [#((#labels, &mut #names)),*])?;
             #(let #names = #names.unwrap();)*
             ::core::result::Result::Ok(#params)
         }
@@ -201,7 +201,7 @@ fn join(method: &Method) -> TokenStream {
             if parameter.ty == Type::SectionInfo { quote!(info) } else { quote!(_) }
         }));
     quote! {
-        fn join(#params: &mut Self::Params, handle: ::charmeuse::SectionHandle) -> bool {
+        fn set_handle(#params: &mut Self::Params, handle: ::charmeuse::SectionHandle) -> bool {
             *info = handle;
             true
         }

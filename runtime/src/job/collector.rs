@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::Job;
 use super::statistics::Statistics;
 use crate::provider::{Error, Result};
-use crate::scheduler::recorder::{Record, Wanted};
+use crate::scheduler::recorder::{Record, RecordingOptions};
 
 /// A viewer opens an array that lacks its end, and so the trace of a job that was killed. Each later
 /// event follows a comma.
@@ -19,9 +19,9 @@ const FIRST_EVENT: &str = concat!(
 
 impl Job {
     /// What its PEs are to record, if anything.
-    pub(super) fn wanted(&self) -> Option<Wanted> {
-        Some(Wanted { timeline: self.trace.is_some(), statistics: self.shows_statistics })
-            .filter(|&wanted| wanted != Wanted::default())
+    pub(super) fn wanted(&self) -> Option<RecordingOptions> {
+        Some(RecordingOptions { timeline: self.trace.is_some(), statistics: self.shows_statistics })
+            .filter(|&wanted| wanted != RecordingOptions::default())
     }
 }
 

@@ -100,7 +100,7 @@ pub(super) fn parse(mut job: Job, args: impl Iterator<Item = OsString>) -> Resul
     }
     job.services.restart = restart.or(job.services.restart);
     job.trace = trace.or(job.trace);
-    job.backend = backend.or(job.backend);
+    job.services.backend = backend.or(job.services.backend);
     job.message_timeout = seconds.map(|it| Duration::from_secs(it.get())).or(job.message_timeout);
     (job.provider, job.seed, job.loss) = (provider.or(job.provider), seed.or(job.seed), loss);
     if job.loss.is_some() && job.seed.is_none() {

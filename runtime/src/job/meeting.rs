@@ -10,14 +10,14 @@ use super::Job;
 use super::cores::{self, Core};
 use super::layout::{Layout, MOST_PES};
 use super::processes::DEFAULT_PROVIDER;
-use crate::model::letter::registry::Registry;
+use crate::chare::program::registry::Registry;
 use crate::provider::launch::{HostIdentity, ProcessTree};
 use crate::provider::{
     Error, KeySigner, PeId, ProcessId, Provider, Result, SharedMemoryUse, Topology,
     TransportTables, random,
 };
-use crate::scheduler::Setting;
-use crate::scheduler::recorder::Wanted;
+use crate::scheduler::Threading;
+use crate::scheduler::recorder::RecordingOptions;
 
 #[derive(Serialize, Deserialize)]
 struct Hello {
@@ -42,12 +42,12 @@ struct Flags {
     /// provider of that name must not pass for it.
     is_built_in_ucx: bool,
     shows_info: bool,
-    wanted: Wanted,
+    wanted: RecordingOptions,
 }
 
 impl Flags {
     fn spelled(&self) -> String {
-        let Wanted { timeline, statistics } = self.wanted;
+        let RecordingOptions { timeline, statistics } = self.wanted;
         let switches =
             [(self.shows_info, " +info"), (timeline, " +trace"), (statistics, " +stats")];
         let switches =
@@ -178,9 +178,9 @@ impl Meeting {
         self.mine().host.shared_memory_use(self.hellos.iter().map(|hello| &hello.host))
     }
 
-    pub(super) fn setting(&self) -> Setting {
+    pub(super) fn setting(&self) -> Threading {
         let pes = self.sharers().count() as u32 * self.topology.per_process;
-        if pes > self.mine().cores { Setting::Crowded } else { Setting::Roomy }
+        if pes > self.mine().cores { Threading::Oversubscribed } else { Threading::Dedicated }
     }
 
     /// A core for each PE of this process.

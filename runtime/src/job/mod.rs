@@ -2,13 +2,18 @@
 
 mod collector;
 mod cores;
+mod event_loop;
 mod exit_guard;
 mod flags;
 mod info;
 mod layout;
 mod meeting;
+mod monitor;
+mod parts;
+mod pe;
 mod processes;
 mod records;
+mod services;
 mod signal;
 mod simulation;
 mod statistics;
@@ -26,10 +31,10 @@ use signal_hook::iterator::Signals;
 pub use simulation::run_tapped;
 
 use crate::backend::Backend;
-use crate::model::chare::{Args, MainChare};
-use crate::model::start::Main;
+use crate::chare::object::traits::Args;
+use crate::chare::program::registry::{AnyMainChare, MainChare};
 use crate::provider::{self, Provider, Providers, launch};
-use crate::services::{self, balance::Balancer};
+use crate::services::balance::Balancer;
 
 const FAILURE: u8 = 1;
 const BAD_USAGE: u8 = 2;
@@ -69,7 +74,7 @@ pub fn run<M: MainChare>() -> ExitCode {
     Job::new().run_main::<M>()
 }
 
-fn run_command_line(defaults: Job, main: Main) -> ExitCode {
+fn run_command_line(defaults: Job, main: AnyMainChare) -> ExitCode {
     let outcome = match flags::parse(defaults, launch::args()) {
         Ok(Request::Run(job)) => job.run_with(main, signal::catch()),
         Ok(Request::Help) => {
@@ -126,8 +131,7 @@ pub struct Job {
     providers: Providers,
     /// The one that connects the processes, unless it is the default.
     provider: Option<String>,
-    backend: Option<Backend>,
-    services: services::Settings,
+    services: services::ServiceSettings,
     seed: Option<u64>,
     loss: Option<NonZeroU32>,
     is_pinned: bool,
@@ -192,7 +196,7 @@ impl Job {
     /// Has [`Cx::device`](crate::Cx::device) use this back end or fail, unless `+device` names another.
     #[must_use]
     pub fn device(mut self, backend: Backend) -> Self {
-        self.backend = Some(backend);
+        self.services.backend = Some(backend);
         self
     }
 
@@ -251,7 +255,7 @@ impl Job {
     /// arguments are the command line's.
     #[must_use = "return this from `main`"]
     pub fn run_main<M: MainChare>(self) -> ExitCode {
-        run_command_line(self, Main::of::<M>())
+        run_command_line(self, AnyMainChare::of::<M>())
     }
 
     /// Runs the job until a chare exits, and returns the code that it gave.
@@ -267,10 +271,10 @@ impl Job {
     /// If the job cannot start, or fails. A PE that is still in an entry two seconds after a
     /// failure is left running.
     pub fn run<M: MainChare>(self) -> Result<u8, JobError> {
-        self.run_with(Main::of::<M>(), None)
+        self.run_with(AnyMainChare::of::<M>(), None)
     }
 
-    fn run_with(self, main: Main, signals: Option<Signals>) -> Result<u8, JobError> {
+    fn run_with(self, main: AnyMainChare, signals: Option<Signals>) -> Result<u8, JobError> {
         match self.seed {
             Some(seed) => simulation::run(self, seed, main, signals, None),
             None => processes::run(&self, main, signals),

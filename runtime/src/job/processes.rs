@@ -10,19 +10,19 @@ use super::collector::Collector;
 use super::exit_guard::ExitGuard;
 use super::layout::MOST_PES_ON_HOST;
 use super::meeting::Meeting;
+use super::parts::ProcessShared;
+use super::pe::Pe;
 use super::records::Records;
+use super::services::SharedServices;
 use super::supervisor::{GRACE, Supervisor};
-use super::{Job, JobError, MESSAGE_TIMEOUT, cores, info, report, signal};
-use crate::model::life::Life;
-use crate::model::pe::{Program, Terms};
-use crate::model::start::Main;
+use super::{Job, JobError, cores, info, report, signal};
+use crate::chare::program::registry::AnyMainChare;
 use crate::provider::launch::{self, Ending, ProcessTree};
 use crate::provider::threads::EventFd;
 use crate::provider::{
     Error, OpenRequest, PeId, ProcessId, Provider, Result, Transport, TransportTables,
 };
 use crate::scheduler::Process;
-use crate::services::{self, Atlas, Devices, Services};
 
 pub(super) const DEFAULT_PROVIDER: &str = "ucx";
 /// Long enough for a large job to load from a shared file system.
@@ -38,7 +38,7 @@ impl Job {
 
 pub(super) fn run(
     job: &Job,
-    main: Main,
+    main: AnyMainChare,
     signals: Option<Signals>,
 ) -> std::result::Result<u8, JobError> {
     // The provider is looked up only once, since a provider's name need not stay the same.
@@ -116,12 +116,12 @@ fn leave(mut peers: ProcessTree, failure: Option<JobError>) -> ! {
 fn work(
     job: &Job,
     provider: &dyn Provider,
-    main: Main,
+    main: AnyMainChare,
     peers: &mut ProcessTree,
     signals: Option<Signals>,
     exit_guard: &mut Option<ExitGuard>,
 ) -> Result<Ending> {
-    let registry = Arc::new(services::registry(main));
+    let registry = Arc::new(super::pe::registry(main));
     let collector = (peers.me() == ProcessId::FIRST).then(|| Collector::new(job)).transpose()?;
     let meeting = Meeting::hold(job, provider, &registry, peers)?;
     let (network, mut links) = connect(job, provider, &meeting, peers)?;
@@ -137,25 +137,22 @@ fn work(
     if peers.me() == ProcessId::FIRST && peers.processes() > 1 {
         *exit_guard = Some(ExitGuard::new(process.clone()));
     }
-    let message_timeout = job.message_timeout.unwrap_or(MESSAGE_TIMEOUT);
-    let terms = Terms { job: meeting.job(), registry, message_timeout, network: network.into() };
-    let (program, mut links) = (Program::new(terms, meeting.topology), links.into_iter());
+    let shared = ProcessShared::new(job, meeting.job(), registry, &network, meeting.topology);
+    let services = Arc::new(SharedServices::new(&job.services, meeting.notary()));
+    let mut links = links.into_iter();
     let mut pins = job.is_pinned.then(|| meeting.pins()).into_iter().flatten();
-    let (atlas, devices) = (Atlas::new(meeting.notary()), Arc::new(Devices::new(job.backend)));
     let mut supervisor = Supervisor::new(process.clone(), doorbell, peers, records);
     for id in process.pes().map(PeId) {
-        let (process, program, atlas) = (process.clone(), program.clone(), atlas.clone());
-        let (devices, settings) = (devices.clone(), job.services.clone());
+        let (process, shared, services) = (process.clone(), shared.clone(), services.clone());
         let (link, core, args) = (links.next(), pins.next(), job.args.clone());
         supervisor.spawn(id, move || {
             if let Some(Err(error)) = core.map(cores::pin) {
                 process.end(Ending::failure(format!("{id}: {error}")));
             }
-            let life =
-                Life::new(id, process, program, link, Services::new(atlas, devices, settings));
-            life.begin(main, &args);
-            life.run();
-            life.end()
+            let pe = Pe::new(id, process, shared, services, link);
+            pe.begin(main, &args);
+            pe.run();
+            pe.end()
         });
     }
     let _listener = signals.map(|signals| signal::Listener::start(signals, process));

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::collector::Collector;
 use crate::provider::launch::ProcessTree;
 use crate::provider::threads::EventFd;
-use crate::scheduler::recorder::{Pending, Record, Recording, Wanted};
+use crate::scheduler::recorder::{PendingEvents, Record, Recording, RecordingOptions};
 
 /// A PE waits while so many are queued.
 const QUEUED: usize = 16;
@@ -15,7 +15,7 @@ const SWEEP: Duration = Duration::from_millis(500);
 
 pub(super) struct Records {
     queued: mpsc::Receiver<Record>,
-    pending: Pending,
+    pending: PendingEvents,
     swept: Vec<Record>,
     /// If there is a timeline.
     next_sweep: Option<Instant>,
@@ -25,12 +25,12 @@ pub(super) struct Records {
 impl Records {
     /// With the PEs' end, if anything is wanted.
     pub(super) fn new(
-        wanted: Option<Wanted>,
+        wanted: Option<RecordingOptions>,
         epoch: (Instant, Duration),
         collector: Option<Collector>,
         doorbell: Arc<EventFd>,
     ) -> (Self, Option<Recording>) {
-        let ((queue, queued), pending) = (mpsc::sync_channel(QUEUED), Pending::default());
+        let ((queue, queued), pending) = (mpsc::sync_channel(QUEUED), PendingEvents::default());
         let hand_over = Arc::new(move |record| {
             _ = queue.send(record);
             doorbell.signal();

@@ -8,10 +8,9 @@ use std::time::{Duration, Instant};
 use signal_hook::consts::SIGUSR1;
 use signal_hook::iterator::{Handle, Signals};
 
-use crate::model::pe::Pe;
-use crate::model::stall::survey::{self, Occasion};
+use super::monitor::{Monitor, ReportCause};
 use crate::provider::PeId;
-use crate::scheduler::Process;
+use crate::scheduler::{PeLocal, Process};
 
 /// A PE that takes longer than this to come out of its entry is named meanwhile.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -43,10 +42,11 @@ fn ask_for_report(process: &Process) {
     let (roll_call, present) = mpsc::channel();
     for id in process.pes().map(PeId) {
         let roll_call = roll_call.clone();
-        _ = process.mailbox(id).submit(Pe::task(move |pe| {
+        let is_first = id == process.first_pe();
+        _ = process.mailbox(id).submit(Monitor::task(move |monitor| {
             _ = roll_call.send(id);
-            if id == pe.scheduler.process().first_pe() {
-                survey::request(pe, Occasion::Signal);
+            if is_first {
+                monitor.request_report(ReportCause::Signal);
             }
         }));
     }

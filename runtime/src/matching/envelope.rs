@@ -12,6 +12,7 @@ use super::queues::Queues;
 #[repr(C)]
 pub(crate) struct Context(pub(crate) u64);
 
+/// What a rank's message is matched by: its communicator, its sender and its tag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(crate) struct Envelope {
@@ -49,9 +50,11 @@ impl Pattern {
     }
 }
 
+/// The place of a receive or a message in the order of arrival. Of two that fit, the lower is matched.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Age(u64);
 
+/// The receives `R` and messages `M` of one rank that have not met.
 pub(crate) struct Envelopes<R, M> {
     receives: Queues<Pattern, (Age, R)>,
     /// How many of those have a wildcard.

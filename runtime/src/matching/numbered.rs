@@ -25,6 +25,7 @@ pub(crate) fn remove<K: Eq + Hash, V>(map: &mut NumberedMap<K, V>, key: &K) -> O
     value
 }
 
+/// Hashes keys that end in consecutive numbers to neighbouring slots of a table.
 #[derive(Default)]
 pub(crate) struct RunHasher {
     earlier: FxHasher,

@@ -2,21 +2,28 @@
 
 use std::fmt;
 
+use charmeuse_memory::{Buffer, BufferExt, Memory, OverflowPolicy, Plain, Sink};
 use smallvec::SmallVec;
 
-use super::{Payload, Posting, Tag};
-use crate::buffer::{Buffer, BufferExt, Memory, OverflowPolicy, Plain, Sink};
+use super::tag::Tag;
+use crate::message::Payload;
 use crate::scheduler::{BufferInfo, Site};
 
-/// One parameter. Its data is in `payload` at first, and at last in `buffer`.
-pub(crate) struct Slot {
-    pub(crate) payload: Option<Payload>,
-    pub(crate) tag: Option<Tag>,
-    /// Absent before the payload has met a post, and while the network is filling it.
-    pub(crate) buffer: Option<Posting>,
+/// A buffer that waits for a message.
+pub(crate) struct PostedBuffer {
+    pub(crate) sink: Sink,
+    pub(crate) excess: OverflowPolicy,
 }
 
-impl Slot {
+/// One `nocopypost` parameter of a message. Its data is in `payload` at first, and at last in `buffer`.
+pub(crate) struct PostSlot {
+    pub(crate) payload: Option<Payload>,
+    pub(crate) tag: Option<Tag>,
+    /// This is absent before the payload has met a post, and while the network is filling it.
+    pub(crate) buffer: Option<PostedBuffer>,
+}
+
+impl PostSlot {
     fn is_decided(&self) -> bool {
         self.tag.is_some() || self.buffer.is_some()
     }
@@ -42,7 +49,7 @@ impl Slot {
 #[doc(alias = "CkNcpyBufferPost")]
 pub struct Post {
     pub(super) site: Site,
-    pub(crate) slots: SmallVec<[Slot; 1]>,
+    pub(crate) slots: SmallVec<[PostSlot; 1]>,
 }
 
 impl Post {
@@ -53,7 +60,7 @@ impl Post {
 
     #[inline]
     pub(crate) fn push(&mut self, payload: Payload) {
-        self.slots.push(Slot { payload: Some(payload), tag: None, buffer: None });
+        self.slots.push(PostSlot { payload: Some(payload), tag: None, buffer: None });
     }
 
     /// How many elements were sent for parameter `index`.
@@ -103,7 +110,7 @@ impl Post {
 
     #[inline]
     #[track_caller]
-    fn undecided(&mut self, index: usize) -> &mut Slot {
+    fn undecided(&mut self, index: usize) -> &mut PostSlot {
         let (name, slot) = (self.declared(index).name, &mut self.slots[index]);
         assert!(!slot.is_decided(), "buffer {index}, `{name}`, already has a tag or a buffer");
         slot
@@ -136,25 +143,25 @@ impl fmt::Debug for Post {
 
 /// The full buffers of a message.
 #[derive(Default)]
-pub struct Filled<'a>(std::slice::IterMut<'a, Slot>);
+pub struct Filled<'a>(std::slice::IterMut<'a, PostSlot>);
 
 impl Filled<'_> {
     /// The buffer of the next `nocopypost` parameter, whose element type is `T`.
     #[inline]
     pub fn take<T: Plain, M: Memory>(&mut self) -> Buffer<T, M> {
-        let posting = self.0.next().and_then(|slot| slot.buffer.take());
-        Buffer::from_sink(posting.expect("an entry takes each of its buffers once").sink)
+        let posted = self.0.next().and_then(|slot| slot.buffer.take());
+        Buffer::from_sink(posted.expect("an entry takes each of its buffers once").sink)
     }
 }
 
-impl<T, M> From<Buffer<T, M>> for Posting {
+impl<T, M> From<Buffer<T, M>> for PostedBuffer {
     #[inline]
     fn from(buffer: Buffer<T, M>) -> Self {
         Self { excess: buffer.overflow_policy(), sink: buffer.into_sink() }
     }
 }
 
-impl From<Sink> for Posting {
+impl From<Sink> for PostedBuffer {
     fn from(sink: Sink) -> Self {
         Self { sink, excess: OverflowPolicy::Refuse }
     }

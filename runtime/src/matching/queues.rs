@@ -4,8 +4,10 @@ use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
-use super::numbered::{self, NumberedMap};
+use super::numbered;
+use super::numbered::NumberedMap;
 
+/// A queue of `T` for each key `K`.
 pub(super) struct Queues<K, T> {
     /// A value that came when there was no other. A chare with one post at a time never hashes.
     lone: Option<(K, T)>,

@@ -1,10 +1,12 @@
 //! What matching tells a recorder.
 
-use super::fetches::AfterFetch;
-use super::{Payload, Tag};
-use crate::buffer::Sink;
-use crate::scheduler::Site;
+use charmeuse_memory::Sink;
+
+use super::device_copy::AfterTransfer;
+use super::tag::Tag;
+use crate::message::Payload;
 use crate::scheduler::recorder::{Category, Details, Recorder};
+use crate::scheduler::{PeLocal, Scheduler, Site};
 
 fn details(site: Site, tag: Option<Tag>, bytes: usize) -> Details {
     Details { tag: tag.map(|tag| tag.to_string()), bytes: Some(bytes), ..Details::of_chare(site) }
@@ -41,14 +43,17 @@ pub(super) fn fetch(
     recorder: &Recorder,
     site: Site,
     tag: Option<Tag>,
-    then: AfterFetch,
-) -> AfterFetch {
+    then: AfterTransfer,
+) -> AfterTransfer {
     let began = recorder.now();
-    Box::new(move |transfers, sink| {
-        if let Some(recorder) = transfers.scheduler.recorder() {
-            recorder
-                .aside(Category::Transfer, "fetch", began, || details(site, tag, sink.byte_len()));
-        }
-        then(transfers, sink);
+    Box::new(move |sink| {
+        Scheduler::with(|scheduler| {
+            if let Some(recorder) = scheduler.recorder() {
+                recorder.aside(Category::Transfer, "fetch", began, || {
+                    details(site, tag, sink.byte_len())
+                });
+            }
+        });
+        then(sink);
     })
 }

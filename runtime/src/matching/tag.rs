@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-/// Any primitive integer.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not an integer")]
-pub trait Integer: Copy + sealed::Widen {}
+use crate::integer::{Integer, in_64_bits};
 
 /// What a [`Tag`] is made from: an integer, or a tuple of them.
 ///
@@ -23,32 +21,12 @@ pub trait Integer: Copy + sealed::Widen {}
 pub trait TagValue: sealed::Pack {}
 
 mod sealed {
-    pub trait Widen {
-        /// Saturates.
-        fn widen(self) -> i128;
-    }
-
     pub trait Pack {
         /// The bits, and how many fields they came from.
         #[track_caller]
         fn pack(self) -> (u64, u32);
     }
 }
-
-macro_rules! integers {
-    ($($integer:ty)*) => {$(
-        impl Integer for $integer {}
-
-        impl sealed::Widen for $integer {
-            #[inline]
-            fn widen(self) -> i128 {
-                self.try_into().unwrap_or(i128::MAX)
-            }
-        }
-    )*};
-}
-
-integers!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
 
 #[diagnostic::do_not_recommend]
 impl<I: Integer> TagValue for I {}
@@ -58,16 +36,6 @@ impl<I: Integer> sealed::Pack for I {
     fn pack(self) -> (u64, u32) {
         (in_64_bits(self, "a tag"), 1)
     }
-}
-
-/// The bits of an integer, signed or not. `what` names it in the panic if it has too many.
-#[inline]
-#[track_caller]
-pub(crate) fn in_64_bits(value: impl Integer, what: &str) -> u64 {
-    let value = value.widen();
-    let fits = (i64::MIN.into()..=u64::MAX.into()).contains(&value);
-    assert!(fits, "{what} has 64 bits, too few for {value}");
-    value as u64
 }
 
 /// The width of each field, by the number of fields.

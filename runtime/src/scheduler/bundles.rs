@@ -3,14 +3,14 @@
 //! The first few that a task sends to a PE go at once. Later ones gather, in bundles that double in
 //! count, so that the receiver has work meanwhile. The last bundle goes when the task ends.
 
-use crate::provider::{Frame, PeId};
+use charmeuse_net::{Frame, PeId};
 
-/// Begins a bundle, and none of the client's frames. Each frame follows its length in one byte.
+/// The bytes that begin a bundle, and no message. Each frame follows its length in one byte.
 pub(super) const BUNDLE: [u8; 4] = (u32::MAX - 2).to_le_bytes();
 const SENT_ALONE: usize = 4;
 /// In shared memory a send costs a cache line or two, and the receiver is better kept busy.
-const LONGEST_NEAR: usize = 192;
-const LONGEST_FAR: usize = 4 << 10;
+const LONGEST_IN_SHARED_MEMORY: usize = 192;
+const LONGEST_ON_NETWORK: usize = 4 << 10;
 
 /// What the running task has sent to one PE.
 #[derive(Default)]
@@ -21,8 +21,9 @@ pub(super) struct Burst {
     pub(super) bundle: Vec<u8>,
 }
 
+/// What has become of a frame that was offered to a [`Burst`].
 #[derive(Debug, PartialEq)]
-pub(super) enum Gathered {
+pub(super) enum Bundled {
     /// The caller sends the frame.
     No,
     /// It begins a bundle.
@@ -33,44 +34,45 @@ pub(super) enum Gathered {
 }
 
 impl Burst {
-    /// `task` tells the running one from the one before.
+    /// Adds a frame to the bundle, unless it should go alone. `task` is the number of the running task.
     #[inline]
     pub(super) fn gather(
         &mut self,
         task: u64,
         frame: &[u8],
         shares_memory: impl FnOnce() -> bool,
-    ) -> Gathered {
+    ) -> Bundled {
         self.frames =
             if std::mem::replace(&mut self.task, task) == task { self.frames + 1 } else { 1 };
         let (true, Ok(len)) = (self.frames > SENT_ALONE, u8::try_from(frame.len())) else {
-            return Gathered::No;
+            return Bundled::No;
         };
         let is_first = self.bundle.is_empty();
         if is_first {
             self.bundle.extend_from_slice(&BUNDLE);
-            self.longest = if shares_memory() { LONGEST_NEAR } else { LONGEST_FAR };
+            self.longest =
+                if shares_memory() { LONGEST_IN_SHARED_MEMORY } else { LONGEST_ON_NETWORK };
         }
         self.bundle.push(len);
         self.bundle.extend_from_slice(frame);
         if self.frames.is_power_of_two() || self.bundle.len() >= self.longest {
-            Gathered::Full
+            Bundled::Full
         } else if is_first {
-            Gathered::First
+            Bundled::First
         } else {
-            Gathered::More
+            Bundled::More
         }
     }
 }
 
-/// What is left of the bundle that came last.
+/// Takes the frames out of the bundle that came last.
 #[derive(Default)]
-pub(super) struct Unbundling {
+pub(super) struct BundleReader {
     bundle: Frame,
     at: usize,
 }
 
-impl Unbundling {
+impl BundleReader {
     /// Swaps the bundle for a spent one, whose memory can be used again.
     pub(super) fn begin(&mut self, bundle: &mut Frame) {
         std::mem::swap(&mut self.bundle, bundle);
@@ -98,10 +100,9 @@ mod tests {
     use super::*;
 
     fn unbundled(bundle: Vec<u8>) -> Result<Vec<Vec<u8>>, PeId> {
-        let (mut unbundling, mut frame) = (Unbundling::default(), Frame::new(PeId(3), bundle));
-        unbundling.begin(&mut frame);
-        let next =
-            || unbundling.next(&mut frame).map(|is| is.then(|| frame.head.clone())).transpose();
+        let (mut reader, mut frame) = (BundleReader::default(), Frame::new(PeId(3), bundle));
+        reader.begin(&mut frame);
+        let next = || reader.next(&mut frame).map(|is| is.then(|| frame.head.clone())).transpose();
         std::iter::from_fn(next).collect()
     }
 
@@ -110,16 +111,16 @@ mod tests {
         let (mut burst, mut sends) = (Burst::default(), Vec::new());
         for number in 0..64 {
             match burst.gather(1, &[number], || false) {
-                Gathered::No => sends.push(vec![vec![number]]),
-                Gathered::Full => sends.push(unbundled(std::mem::take(&mut burst.bundle)).unwrap()),
-                Gathered::First | Gathered::More => {}
+                Bundled::No => sends.push(vec![vec![number]]),
+                Bundled::Full => sends.push(unbundled(std::mem::take(&mut burst.bundle)).unwrap()),
+                Bundled::First | Bundled::More => {}
             }
         }
         assert_eq!(Vec::from_iter(sends.iter().map(Vec::len)), [1, 1, 1, 1, 4, 8, 16, 32]);
         assert_eq!(sends.concat().concat(), Vec::from_iter(0..64));
         assert_eq!(
             [burst.gather(1, &[0; 256], || false), burst.gather(2, &[0], || false)],
-            [Gathered::No, Gathered::No]
+            [Bundled::No, Bundled::No]
         );
     }
 

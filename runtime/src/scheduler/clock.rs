@@ -1,11 +1,13 @@
 //! The time as the schedulers see it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crate::provider::sim::SimTime;
+use charmeuse_net::sim::SimTime;
 
+/// The source of a PE's time.
 #[derive(Clone)]
 pub(crate) enum Clock {
     Real,
@@ -21,7 +23,7 @@ impl Clock {
     }
 }
 
-/// Stands still until it is set.
+/// The clock of a simulation, which stands still until it is set.
 pub(crate) struct SimulatedClock {
     start: Instant,
     now: AtomicU64,

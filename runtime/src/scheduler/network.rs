@@ -1,19 +1,17 @@
-//! A PE's link, under flow control.
+//! [`Network`]: a PE's frames to and from other processes, under [flow control](crate::protocol::flow_control).
 //!
-//! A sender may have a *window* of frames at each receiver that the receiver has not dequeued. What
-//! it sends beyond that stays here, offers included, until credit comes back. Dequeuing depends on no
-//! post and no other message, so credit always does come.
+//! A frame that does not fit its window stays here, with its offers.
 
 use std::collections::VecDeque;
 use std::mem::take;
 use std::os::fd::BorrowedFd;
 
-use super::Process;
-use super::bundles::{BUNDLE, Burst, Gathered, Unbundling};
-use crate::buffer::{Buffer, BufferExt, SendBuffer, SendBufferExt, Sink, Source, Task};
-use crate::provider::{
-    Activity, Endpoint, Error, Frame, OfferId, PeId, PeerMap, Result, Transport,
-};
+use charmeuse_memory::{Buffer, BufferExt, SendBuffer, SendBufferExt, Sink, Source, Task};
+use charmeuse_net::{Activity, Endpoint, Error, Frame, OfferId, PeId, PeerMap, Result, Transport};
+
+use super::bundles::{BUNDLE, BundleReader, Bundled, Burst};
+use crate::protocol::flow_control::{ReceiveWindow, SendWindow};
+use crate::world::World;
 
 /// A receiver's room, which its senders' windows share, and the limits of one window.
 const ROOM: usize = 64 << 20;
@@ -24,22 +22,22 @@ const LARGEST_WINDOW: usize = 1 << 20;
 const FRAME_COST: usize = 256;
 const OFFER_COST: usize = 8 << 10;
 
-/// Begins a frame of credit, and none of the client's. Its class and the amount follow.
+/// The bytes that begin a frame of credit, and no message. Its class and the amount follow.
 const CREDIT: [u8; 4] = (u32::MAX - 1).to_le_bytes();
 
 /// Which of a pair's windows a frame counts against.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Class {
+pub(crate) enum TrafficClass {
     Prompt,
-    /// Of a low priority. A busy receiver may put these off for ever, which must hold up no others.
+    /// Frames of a low priority. A busy receiver may put these off for ever, which must hold up no others.
     Unhurried,
 }
 
-/// What dequeuing one frame gives back.
+/// What one frame has taken of its sender's window, which dequeuing it gives back.
 #[derive(Clone, Copy)]
-pub(crate) struct Ticket {
+pub(crate) struct FrameCost {
     pub(crate) from: PeId,
-    pub(crate) class: Class,
+    pub(crate) class: TrafficClass,
     pub(crate) bytes: usize,
     pub(crate) offers: usize,
 }
@@ -55,68 +53,66 @@ pub(crate) struct Traffic {
     pub(crate) received: u64,
 }
 
+/// What a PE keeps for one PE of another process.
 #[derive(Default)]
 struct Peer {
     traffic: Traffic,
-    windows: [Window; 2],
+    /// The windows in each direction, by [`TrafficClass`].
+    sending: [SendWindow<(Vec<u8>, Offers)>; 2],
+    receiving: [ReceiveWindow; 2],
     burst: Burst,
 }
 
-#[derive(Default)]
-struct Window {
-    /// The cost of what has been sent and not credited.
-    used: usize,
-    /// Each with its cost. Empty unless the window is full.
-    held: VecDeque<(Vec<u8>, Offers, usize)>,
-    /// The other way: the cost of what has been dequeued and not credited.
-    owed: usize,
+/// The most memory that a reusable frame keeps.
+const LARGEST_SPARE_FRAME: usize = 64 << 10;
+
+/// Empties a frame for its next use.
+#[inline]
+pub(crate) fn recycle(frame: &mut Vec<u8>) {
+    frame.clear();
+    frame.shrink_to(LARGEST_SPARE_FRAME);
 }
 
-impl Window {
-    #[cold]
-    fn hold(&mut self, head: &[u8], tail: &[u8], offers: Offers, cost: usize) {
-        self.held.push_back(([head, tail].concat(), offers, cost));
-    }
-}
-
-pub(super) enum Arrival {
-    ForClient,
+/// What kind of frame has arrived.
+pub(crate) enum Received {
+    Message,
     /// Credit, or a bundle, whose frames come next.
-    Other,
+    Control,
 }
 
+/// The offers of one frame, each with its number.
 type Offers = Vec<(u64, Source)>;
 
+/// One PE's connection to the other processes.
 pub(crate) struct Network {
-    pub(super) link: Transport,
-    pes: u32,
+    pub(super) transport: Transport,
+    world: World,
     window: usize,
     peers: PeerMap<Peer>,
-    /// They go with the next frame.
+    /// The offers, and the count of loans, that go with the next frame.
     offers: Offers,
     loans: usize,
     offers_made: u64,
     /// How many frames have ever been held, and how many of those have gone.
     held: u64,
     released: u64,
-    /// Each with the count of released frames that it waits for.
+    /// The tasks that wait for the backlog, each with the count of released frames that it needs.
     waiters: VecDeque<(u64, Task)>,
     /// While credit is withheld, the windows that are due some.
-    withheld: Option<Vec<(PeId, Class)>>,
-    /// A simulation reorders every frame by itself.
+    withheld: Option<Vec<(PeId, TrafficClass)>>,
+    /// This is false in a simulation, which reorders every frame by itself.
     may_bundle: bool,
     /// The peers for which a bundle has been begun.
     bundled: Vec<PeId>,
-    unbundling: Unbundling,
+    bundle_reader: BundleReader,
 }
 
 impl Network {
-    pub(super) fn new(link: Transport, process: &Process) -> Self {
-        let topology = process.topology;
+    pub(super) fn new(transport: Transport, world: &World, may_bundle: bool) -> Self {
         Self {
-            link,
-            pes: topology.pes(),
-            window: (ROOM / topology.pes() as usize).clamp(SMALLEST_WINDOW, LARGEST_WINDOW),
+            transport,
+            world: *world,
+            window: (ROOM / world.pe_count() as usize).clamp(SMALLEST_WINDOW, LARGEST_WINDOW),
             peers: PeerMap::default(),
             offers: Vec::new(),
             loans: 0,
@@ -125,9 +121,9 @@ impl Network {
             released: 0,
             waiters: VecDeque::new(),
             withheld: None,
-            may_bundle: !process.is_simulated(),
+            may_bundle,
             bundled: Vec::new(),
-            unbundling: Unbundling::default(),
+            bundle_reader: BundleReader::default(),
         }
     }
 
@@ -153,7 +149,7 @@ impl Network {
     pub(super) fn send(
         &mut self,
         to: PeId,
-        class: Option<Class>,
+        class: Option<TrafficClass>,
         task: u64,
         head: &mut Vec<u8>,
         tail: &[u8],
@@ -161,34 +157,33 @@ impl Network {
         let cost = cost(head.len() + tail.len(), self.offers.len() + take(&mut self.loans));
         if let Some(class) = class {
             let peer = self.peers.or_default(to);
-            let window = &mut peer.windows[class as usize];
-            if window.used >= self.window {
+            let window = &mut peer.sending[class as usize];
+            if !window.try_send(self.window, cost) {
                 self.held += 1;
-                window.hold(head, tail, take(&mut self.offers), cost);
+                window.hold(([head, tail].concat(), take(&mut self.offers)), cost);
                 return Ok(());
             }
-            window.used += cost;
             peer.traffic.sent += 1;
             if self.may_bundle && tail.is_empty() && self.offers.is_empty() {
-                match peer.burst.gather(task, head, || self.link.heap_is_read_by(to)) {
-                    Gathered::No => {}
-                    Gathered::First => {
+                match peer.burst.gather(task, head, || self.transport.heap_is_read_by(to)) {
+                    Bundled::No => {}
+                    Bundled::First => {
                         self.bundled.push(to);
                         return Ok(());
                     }
-                    Gathered::More => return Ok(()),
-                    Gathered::Full => return send_bundle(&mut self.link, to, &mut peer.burst),
+                    Bundled::More => return Ok(()),
+                    Bundled::Full => return send_bundle(&mut self.transport, to, &mut peer.burst),
                 }
             }
         }
         // Order is not promised, but what overtakes a creation, say, has to go round by its home.
         if self.has_bundles() {
-            send_bundle(&mut self.link, to, &mut self.peers.or_default(to).burst)?;
+            send_bundle(&mut self.transport, to, &mut self.peers.or_default(to).burst)?;
         }
         if !self.offers.is_empty() {
-            offer_all(&mut self.link, to, take(&mut self.offers))?;
+            offer_all(&mut self.transport, to, take(&mut self.offers))?;
         }
-        self.link.send(to, head, tail)
+        self.transport.send(to, head, tail)
     }
 
     #[inline]
@@ -198,18 +193,19 @@ impl Network {
 
     pub(super) fn send_bundles(&mut self) -> Result<()> {
         while let Some(to) = self.bundled.pop() {
-            send_bundle(&mut self.link, to, &mut self.peers.or_default(to).burst)?;
+            send_bundle(&mut self.transport, to, &mut self.peers.or_default(to).burst)?;
         }
         Ok(())
     }
 
     #[inline(always)]
-    pub(crate) fn dequeued(&mut self, Ticket { from, class, bytes, offers }: Ticket) -> Result<()> {
+    pub(crate) fn dequeued(
+        &mut self,
+        FrameCost { from, class, bytes, offers }: FrameCost,
+    ) -> Result<()> {
         let peer = self.peers.or_default(from);
         peer.traffic.received += 1;
-        let owed = &mut peer.windows[class as usize].owed;
-        let before = std::mem::replace(owed, *owed + cost(bytes, offers));
-        if before < self.window / 2 && *owed >= self.window / 2 {
+        if peer.receiving[class as usize].on_dequeued(self.window, cost(bytes, offers)) {
             match &mut self.withheld {
                 Some(withheld) => withheld.push((from, class)),
                 None => self.give_credit(from, class)?,
@@ -229,73 +225,68 @@ impl Network {
     }
 
     #[cold]
-    fn give_credit(&mut self, to: PeId, class: Class) -> Result<()> {
-        let owed = take(&mut self.peers.or_default(to).windows[class as usize].owed);
+    fn give_credit(&mut self, to: PeId, class: TrafficClass) -> Result<()> {
+        let owed = self.peers.or_default(to).receiving[class as usize].take_credit();
         let mut frame = [&CREDIT[..], &[class as u8], &(owed as u64).to_le_bytes()].concat();
-        self.link.send(to, &mut frame, &[])
+        self.transport.send(to, &mut frame, &[])
     }
 
     /// Replaces `frame` with one that has arrived, if there is one. Tasks that waited for the
     /// backlog go to `wake`.
     #[inline(always)]
-    pub(super) fn receive(
+    pub(crate) fn receive(
         &mut self,
         frame: &mut Frame,
         wake: impl Fn(Task),
-    ) -> Result<Option<Arrival>> {
+    ) -> Result<Option<Received>> {
         if self.has_bundles() {
             self.send_bundles()?;
         }
         let unreadable = |from| Error::new(format!("{from} sent an unreadable bundle"));
-        if self.unbundling.next(frame).map_err(unreadable)? {
-            return Ok(Some(Arrival::ForClient));
+        if self.bundle_reader.next(frame).map_err(unreadable)? {
+            return Ok(Some(Received::Message));
         }
-        if !self.link.receive(frame) {
+        if !self.transport.receive(frame) {
             return Ok(None);
         }
-        if frame.from.0 >= self.pes {
+        if frame.from.0 >= self.world.pe_count() {
             return Err(Error::new(format!("a message came from {}, of no job", frame.from)));
         }
         if frame.head.starts_with(&BUNDLE) {
-            self.unbundling.begin(frame);
-            return Ok(Some(Arrival::Other));
+            self.bundle_reader.begin(frame);
+            return Ok(Some(Received::Control));
         }
         let Some(credit) = frame.head.strip_prefix(&CREDIT) else {
-            return Ok(Some(Arrival::ForClient));
+            return Ok(Some(Received::Message));
         };
         self.take_credit(frame.from, credit)?;
         let due = self.waiters.partition_point(|(count, _)| *count <= self.released);
         self.waiters.drain(..due).for_each(|(_, task)| wake(task));
-        Ok(Some(Arrival::Other))
+        Ok(Some(Received::Control))
     }
 
     #[cold]
     fn take_credit(&mut self, from: PeId, credit: &[u8]) -> Result<()> {
-        let Peer { traffic, windows, .. } = self.peers.or_default(from);
+        let Peer { traffic, sending, .. } = self.peers.or_default(from);
         let credited = credit.split_first().and_then(|(&class, amount)| {
-            let window = windows.get_mut(usize::from(class))?;
+            let window = sending.get_mut(usize::from(class))?;
             let amount = u64::from_le_bytes(amount.try_into().ok()?).try_into().ok()?;
-            window.used = window.used.checked_sub(amount)?;
+            window.on_credit(amount).ok()?;
             Some(window)
         });
         let window =
             credited.ok_or_else(|| Error::new(format!("{from} sent unreadable credit")))?;
-        while window.used < self.window
-            && let Some((mut frame, offers, cost)) = window.held.pop_front()
-        {
-            window.used += cost;
+        while let Some((mut frame, offers)) = window.release(self.window) {
             traffic.sent += 1;
             self.released += 1;
-            offer_all(&mut self.link, from, offers)?;
-            self.link.send(from, &mut frame, &[])?;
+            offer_all(&mut self.transport, from, offers)?;
+            self.transport.send(from, &mut frame, &[])?;
         }
-        if window.held.is_empty() {
-            window.held = VecDeque::new();
-        }
+
         Ok(())
     }
 
-    /// How many frames it holds.
+    /// How many frames wait here for credit.
     pub(super) fn backlog(&self) -> usize {
         (self.held - self.released) as usize
     }
@@ -310,51 +301,60 @@ impl Network {
     }
 
     pub(crate) fn fetch(&mut self, offer: OfferId, sink: Sink) -> Result<()> {
-        self.link.tables.transfers.fetch(&mut *self.link.endpoint, offer, Buffer::from_sink(sink))
+        self.transport.tables.transfers.fetch(
+            &mut *self.transport.endpoint,
+            offer,
+            Buffer::from_sink(sink),
+        )
     }
 
-    pub(super) fn fetched(&mut self) -> Option<(OfferId, Sink)> {
-        let (offer, buffer) = self.link.tables.transfers.fetched(&mut *self.link.endpoint)?;
+    pub(crate) fn fetched(&mut self) -> Option<(OfferId, Sink)> {
+        let (offer, buffer) =
+            self.transport.tables.transfers.fetched(&mut *self.transport.endpoint)?;
         Some((offer, buffer.into_sink()))
     }
 
     pub(super) fn offers_taken(&mut self) -> u64 {
-        self.link.tables.transfers.taken(&mut *self.link.endpoint)
+        self.transport.tables.transfers.taken(&mut *self.transport.endpoint)
     }
 
     #[inline(always)]
-    pub(super) fn poll(&mut self, caller: Activity) -> Result<Activity> {
-        self.link.poll(caller)
+    pub(crate) fn poll(&mut self, caller: Activity) -> Result<Activity> {
+        self.transport.poll(caller)
     }
 
     pub(super) fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
-        self.link.endpoint.arm()
+        self.transport.endpoint.arm()
     }
 
     /// What will never be sent, for dropping.
-    pub(super) fn take_leftovers(&mut self) -> impl Sized + use<> {
+    pub(super) fn take_unsent(&mut self) -> impl Sized + use<> {
         (take(&mut self.peers), take(&mut self.offers), take(&mut self.waiters))
     }
 
     pub(super) fn into_endpoint(self) -> Box<dyn Endpoint> {
-        self.link.into_endpoint()
+        self.transport.into_endpoint()
     }
 }
 
 #[inline(never)]
-fn send_bundle(link: &mut Transport, to: PeId, Burst { bundle, .. }: &mut Burst) -> Result<()> {
+fn send_bundle(
+    transport: &mut Transport,
+    to: PeId,
+    Burst { bundle, .. }: &mut Burst,
+) -> Result<()> {
     if !bundle.is_empty() {
-        link.send(to, bundle, &[])?;
+        transport.send(to, bundle, &[])?;
         bundle.clear();
     }
     Ok(())
 }
 
 #[inline(never)]
-fn offer_all(link: &mut Transport, to: PeId, offers: Offers) -> Result<()> {
+fn offer_all(transport: &mut Transport, to: PeId, offers: Offers) -> Result<()> {
     offers.into_iter().try_for_each(|(serial, source)| {
-        link.tables.transfers.offer(
-            &mut *link.endpoint,
+        transport.tables.transfers.offer(
+            &mut *transport.endpoint,
             to,
             serial,
             SendBuffer::from_source(source.in_own_memory()),

@@ -4,35 +4,36 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use charmeuse_memory::ParallelCopier;
+use charmeuse_net::launch::{ElementHash, Ending};
+use charmeuse_net::threads::{EventFd, Mailbox, PeWaker, TaskEndpoint, WakeQueue};
+use charmeuse_net::{PeId, ProcessId, Result, Topology};
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashSet;
 
+use super::clock::{Clock, SimulatedClock};
 use super::recorder::Recording;
-use super::{Clock, SimulatedClock};
-use crate::buffer::ParallelCopier;
-use crate::provider::launch::{ElementHash, Ending};
-use crate::provider::threads::{EventFd, Mailbox, PeWaker, TaskEndpoint, WakeQueue};
-use crate::provider::{PeId, ProcessId, Result, Topology};
 
 /// What runs a process's PEs.
-pub(crate) enum Setting {
+pub(crate) enum Threading {
     /// A thread for each, with a core to itself.
-    Roomy,
+    Dedicated,
     /// A thread for each, and fewer cores.
-    Crowded,
+    Oversubscribed,
     /// One thread, which runs the other processes too.
     Simulated(Arc<SimulatedClock>, Arc<WakeQueue>),
 }
 
+/// One process of a job, as its PEs and its supervisor share it.
 pub(crate) struct Process {
     pub(crate) id: ProcessId,
     pub(crate) topology: Topology,
     pub(super) clock: Clock,
     /// Wakes the thread that supervises the PEs.
     supervisor: Arc<EventFd>,
-    crowded: bool,
-    /// Where a PE can be idle on a core of its own while another copies.
-    pub(super) crew: Option<ParallelCopier>,
+    is_oversubscribed: bool,
+    /// Lets idle PEs help with long copies, where each has a core of its own.
+    copier: Option<ParallelCopier>,
     pub(super) recording: Option<Recording>,
     mailboxes: Arc<[Arc<Mailbox>]>,
     state: Mutex<State>,
@@ -41,6 +42,7 @@ pub(crate) struct Process {
     ended: AtomicBool,
 }
 
+/// How far a process is from its start to its end.
 #[derive(Default)]
 struct State {
     started: bool,
@@ -51,30 +53,50 @@ struct State {
     inserting: FxHashSet<ElementHash>,
 }
 
+impl State {
+    /// The process's ending, once `ending` is added to all that is known.
+    fn combined_with(&self, ending: Ending) -> Ending {
+        let ending = match (ending, self.failing_status) {
+            (Ending::Exit(0), Some(status)) => Ending::Exit(status),
+            (ending, _) => ending,
+        };
+        let mut ending = match self.ending.clone() {
+            Some(earlier) => earlier.followed_by(ending),
+            None => ending,
+        };
+        if let Ending::Undelivered(all) = &mut ending {
+            all.withdraw(|element| self.inserting.contains(element));
+        }
+        ending
+    }
+}
+
 impl Process {
     pub(crate) fn new(
         id: ProcessId,
         topology: Topology,
-        setting: &Setting,
+        threading: &Threading,
         supervisor: &Arc<EventFd>,
         recording: Option<Recording>,
     ) -> Result<Arc<Self>> {
         let mailbox = |pe| {
-            Ok(Mailbox::new(match setting {
-                Setting::Simulated(_, switchboard) => PeWaker::Queue(switchboard.clone(), PeId(pe)),
-                Setting::Roomy | Setting::Crowded => PeWaker::EventFd(EventFd::new()?),
+            Ok(Mailbox::new(match threading {
+                Threading::Simulated(_, wake_queue) => PeWaker::Queue(wake_queue.clone(), PeId(pe)),
+                Threading::Dedicated | Threading::Oversubscribed => {
+                    PeWaker::EventFd(EventFd::new()?)
+                }
             }))
         };
         Ok(Arc::new(Self {
             id,
             topology,
-            clock: match setting {
-                Setting::Simulated(clock, _) => Clock::Simulated(clock.clone()),
-                Setting::Roomy | Setting::Crowded => Clock::Real,
+            clock: match threading {
+                Threading::Simulated(clock, _) => Clock::Simulated(clock.clone()),
+                Threading::Dedicated | Threading::Oversubscribed => Clock::Real,
             },
             supervisor: supervisor.clone(),
-            crowded: matches!(setting, Setting::Crowded),
-            crew: (matches!(setting, Setting::Roomy) && topology.per_process > 1)
+            is_oversubscribed: matches!(threading, Threading::Oversubscribed),
+            copier: (matches!(threading, Threading::Dedicated) && topology.per_process > 1)
                 .then(ParallelCopier::default),
             recording,
             mailboxes: topology.pes_of(id).map(mailbox).collect::<Result<_>>()?,
@@ -97,20 +119,25 @@ impl Process {
         matches!(self.clock, Clock::Simulated(_))
     }
 
-    pub(super) fn is_crowded(&self) -> bool {
-        self.crowded
+    pub(crate) fn is_oversubscribed(&self) -> bool {
+        self.is_oversubscribed
     }
 
-    /// Whether an idle PE helps other processes with their copies, as those have no crews.
+    /// Whether an idle PE helps other processes with their copies, as those have no idle PEs of their own.
     pub(crate) fn helps_others(&self) -> bool {
-        !self.crowded && self.crew.is_none()
+        !self.is_oversubscribed && self.copier.is_none()
+    }
+
+    #[inline]
+    pub(crate) fn copier(&self) -> Option<&ParallelCopier> {
+        self.copier.as_ref()
     }
 
     pub(crate) fn mailbox(&self, pe: PeId) -> &Arc<Mailbox> {
         &self.mailboxes[(pe.0 - self.first_pe().0) as usize]
     }
 
-    pub(super) fn port(&self, pe: PeId) -> TaskEndpoint {
+    pub(super) fn task_endpoint(&self, pe: PeId) -> TaskEndpoint {
         TaskEndpoint::new(pe, self.first_pe(), self.mailboxes.clone())
     }
 
@@ -153,17 +180,7 @@ impl Process {
     /// Stops every PE after its current task.
     pub(crate) fn end(&self, ending: Ending) {
         let mut state = self.state.lock();
-        let ending = match (ending, state.failing_status) {
-            (Ending::Exit(0), Some(status)) => Ending::Exit(status),
-            (ending, _) => ending,
-        };
-        let mut ending = match state.ending.clone() {
-            Some(earlier) => earlier.followed_by(ending),
-            None => ending,
-        };
-        if let Ending::Undelivered(all) = &mut ending {
-            all.withdraw(|element| state.inserting.contains(element));
-        }
+        let ending = state.combined_with(ending);
         if state.ending.replace(ending) == state.ending {
             return;
         }

@@ -1,23 +1,23 @@
-//! The scheduler's loop.
+//! The order in which a PE runs its tasks, and its sleep.
 //!
-//! First come tasks from the mailbox, what waited for a device, timers and urgent tasks. Then normal tasks from other PEs,
-//! from this one and from the network take turns. With none of those left, a task of low priority
-//! runs, or else what was postponed, or else the chores.
+//! First come tasks from the mailbox, what has waited for a device, timers and urgent tasks. Then normal tasks
+//! from other PEs, from this one and from the network take turns. With none of those left, a task of low
+//! priority runs, or else what was postponed, or else the idle tasks.
 
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use super::idle::{Idling, Rest};
-use super::network::Arrival;
-use super::{Client, Network, Scheduler, recycle};
-use crate::buffer::{ParallelCopier, Task};
-use crate::provider::threads::PeWaker;
-use crate::provider::{self, Activity, Frame, wait_for};
+use charmeuse_memory::Task;
+use charmeuse_memory::device::QueueEvent;
+use charmeuse_net::threads::PeWaker;
+use charmeuse_net::{self as provider, wait_for};
 
-/// The most tasks of one kind, or frames, between two polls.
-const ROUND: usize = 16;
-/// A busy PE polls the network once per this many tasks, since over TCP that is a system call.
-const TASKS_PER_NETWORK_POLL: u64 = 16;
+use super::backoff::Backoff;
+use super::network::Network;
+use super::tasks::{IdleTurn, Scheduler};
+
+/// The most urgent tasks between two polls.
+const MOST_URGENT: usize = 16;
 const FIRST_SLEEP: Duration = Duration::from_millis(1);
 /// Not every UCX transport signals every event, so a PE with a network looks again this often.
 const LONGEST_NETWORK_SLEEP: Duration = Duration::from_millis(50);
@@ -25,140 +25,67 @@ const LONGEST_NETWORK_SLEEP: Duration = Duration::from_millis(50);
 /// What a simulated PE needs after a step.
 pub(crate) enum Step {
     Again,
-    /// To be woken by its bell, by the network, or at this time.
+    /// To be woken by another PE, by the network, or at this time.
     Sleep(Option<Instant>),
 }
 
-/// What a PE did for want of normal tasks.
+/// What a PE has run for want of normal tasks.
 #[derive(PartialEq)]
-enum Leisure {
+pub(crate) enum IdleWork {
+    /// Tasks that were postponed or have a low priority.
     Tasks,
-    Chores,
+    IdleTasks,
     Nothing,
 }
 
-/// Whether timers or chores go first on a PE that has nothing else to do. They alternate, so that a
-/// timer which is always due does not keep its PE from ever being idle.
-#[derive(Clone, Copy)]
-pub(super) enum Turn {
-    Timers,
-    Chores,
-    /// Timers have waited since so many tasks had run. They wait no longer if another task comes.
-    ChoresSince(u64),
-}
-
 impl Scheduler {
-    /// Runs tasks until the job ends.
-    pub(crate) fn run<C: Client>(&self) {
-        let outcome = match &self.process.crew {
-            Some(crew) => crew.scope(|| self.work::<C>()),
-            None => self.work::<C>(),
-        };
-        if let Err(error) = outcome {
-            self.break_off(error);
-        }
-    }
-
-    fn work<C: Client>(&self) -> provider::Result<()> {
-        let mut idling = Idling::new(self.process.is_crowded());
-        let networked = self.network.borrow().is_some();
-        let (mut frame, mut polled_at, mut work_seen) = (Frame::default(), 0, 0);
-        loop {
-            let before = self.ledger.tasks_run();
-            self.port.borrow_mut().poll();
-            self.run_round(ROUND, || self.run_received());
-            self.run_round(ROUND, || self.ready.run_first());
-            let ran = self.ledger.tasks_run();
-            let mut activity = Activity::busy_if(ran > before);
-            if networked && (ran == before || ran - polled_at >= TASKS_PER_NETWORK_POLL) {
-                polled_at = ran;
-                if self.serve_network::<C>(ROUND, &mut frame, activity)? == Activity::Busy {
-                    activity = Activity::Busy;
-                    idling.reset();
-                }
-            }
-            // After the poll, which clears the doorbell that the end of the job rings.
-            if self.process.has_ended() {
-                return Ok(());
-            }
-            if activity == Activity::Idle {
-                self.idle::<C>(&mut idling)?;
-            }
-            if ran >= self.postponed_until.get() {
-                self.run_postponed();
-            }
-            // Errands do not keep a PE awake.
-            if std::mem::replace(&mut work_seen, self.ledger.work_done()) != work_seen {
-                idling.reset();
-            }
-        }
-    }
-
-    /// One turn of that loop, with at most `most` tasks of each kind, for a thread that runs many
-    /// schedulers and so cannot sleep in one.
-    pub(crate) fn step<C: Client>(&self, most: usize) -> Step {
-        let before = self.ledger.tasks_run();
-        self.port.borrow_mut().poll();
-        self.run_round(most, || self.run_received());
+    /// Runs at most `most` tasks from the other PEs of the process, and as many from this one.
+    #[inline(always)]
+    pub(crate) fn run_tasks(&self, most: usize) {
+        self.threads.borrow_mut().poll();
+        self.run_round(most, || {
+            let task = self.threads.borrow_mut().receive();
+            task.map(Task::run).is_some()
+        });
         self.run_round(most, || self.ready.run_first());
-        let served = self.serve_network::<C>(most, &mut Frame::default(), Activity::Busy);
-        let served = served.map_err(|error| self.break_off(error));
-        if self.ledger.tasks_run() >= self.postponed_until.get() {
-            self.run_postponed();
-        }
-        if self.ledger.tasks_run() > before || served != Ok(Activity::Idle) {
-            return Step::Again;
-        }
-        let leisure = self.use_leisure();
-        if leisure == Leisure::Tasks || self.run_patrol() || leisure == Leisure::Chores {
-            return Step::Again;
-        }
-        if self.port.borrow_mut().arm().is_some() { Step::Sleep(self.alarm()) } else { Step::Again }
     }
 
-    #[inline]
-    fn run_task(&self, task: Task) {
-        if !self.process.has_ended() {
-            self.ledger.count_task();
-            task.run();
-            self.send_bundles();
-        }
-    }
-
-    /// Runs a task from another PE, and tells whether there was one.
-    #[inline]
-    fn run_received(&self) -> bool {
-        let task = self.port.borrow_mut().receive();
-        task.map(Task::run).is_some()
-    }
-
-    /// Has `run_next` run some normal tasks.
-    #[inline]
+    #[inline(always)]
     fn run_round(&self, most: usize, run_next: impl Fn() -> bool) {
         for _ in 0..most {
             if (self.is_alert.get() || self.mailbox.has_mail()) && !self.run_urgent() {
                 return;
             }
-            if self.process.has_ended() || !run_next() {
+            if self.has_ended() || !run_next() {
                 return;
             }
-            self.ledger.count_task();
+            self.count_task();
+        }
+    }
+
+    #[inline]
+    fn run_task(&self, task: Task) {
+        if !self.has_ended() {
+            self.count_task();
+            task.run();
+            self.send_bundles();
         }
     }
 
     /// Runs some of what goes before normal tasks, and tells whether that was all.
     #[inline(never)]
     fn run_urgent(&self) -> bool {
-        self.poll_marks();
+        self.poll_devices();
         self.send_bundles();
-        for _ in 0..ROUND {
+        for _ in 0..MOST_URGENT {
             if self.mailbox.has_mail() {
-                let submitted = self.port.borrow_mut().take_mail();
+                let submitted = self.threads.borrow_mut().take_mail();
                 submitted.into_iter().for_each(|task| self.run_task(task));
             }
-            let Some(task) = self.due_timer().or_else(|| self.ranked.borrow_mut().pop_urgent())
+            let Some(task) =
+                self.due_timer().or_else(|| self.prioritised.borrow_mut().pop_urgent())
             else {
-                self.is_alert.set(self.next_look().is_some());
+                self.is_alert.set(self.next_timer_or_poll().is_some());
                 return true;
             };
             self.run_task(task);
@@ -166,23 +93,50 @@ impl Scheduler {
         false
     }
 
+    fn poll_devices(&self) {
+        if self.device_events.borrow().next_poll().is_none() {
+            return;
+        }
+        // A simulation must not depend on the device's speed.
+        let is_complete = |event: &QueueEvent| match self.process.is_simulated() {
+            true => event.wait().map(|()| true),
+            false => event.is_complete(),
+        };
+        let due = self.device_events.borrow_mut().take_complete(self.now(), is_complete);
+        for then in self.unless_failed(due).into_iter().flatten().take_while(|_| !self.has_ended())
+        {
+            self.count_task();
+            then();
+        }
+    }
+
     fn due_timer(&self) -> Option<Task> {
-        let (tasks_run, is_idle) = (self.ledger.tasks_run(), || self.queued() == 0);
-        match self.turn.get() {
-            Turn::Chores if is_idle() && !self.chores.borrow().is_empty() => {
-                self.turn.set(Turn::ChoresSince(tasks_run));
+        match self.idle_turn.get() {
+            IdleTurn::IdleTasks if self.queued() == 0 && !self.idle_tasks.borrow().is_empty() => {
+                self.idle_turn.set(IdleTurn::IdleTasksSince(self.tasks_run()));
                 return None;
             }
-            Turn::ChoresSince(since) if since == tasks_run => return None,
+            IdleTurn::IdleTasksSince(since) if since == self.tasks_run() => return None,
             _ => {}
         }
         let due = self.timers.borrow_mut().pop_due(&self.process.clock);
-        due.inspect(|_| self.turn.set(Turn::Chores))
+        due.inspect(|_| self.idle_turn.set(IdleTurn::IdleTasks))
     }
 
     fn send_bundles(&self) {
         let sent = self.network.borrow_mut().as_mut().map_or(Ok(()), Network::send_bundles);
-        sent.unwrap_or_else(|error| self.break_off(error));
+        sent.unwrap_or_else(|error| self.fail_network(error));
+    }
+
+    pub(crate) fn has_network(&self) -> bool {
+        self.network.borrow().is_some()
+    }
+
+    #[inline(always)]
+    pub(crate) fn run_postponed_if_due(&self) {
+        if self.tasks_run() >= self.postponed_until.get() {
+            self.run_postponed();
+        }
     }
 
     #[cold]
@@ -191,28 +145,63 @@ impl Scheduler {
         self.postponed.take().into_iter().for_each(|task| self.run_task(task));
     }
 
-    /// Follows a round that found nothing to do.
+    /// Runs what has waited for the PE to have no normal tasks.
+    #[inline(always)]
+    pub(crate) fn run_idle_work(&self) -> IdleWork {
+        let unhurried =
+            if self.has_priorities() { self.prioritised.borrow_mut().pop() } else { None };
+        if let Some(task) = unhurried {
+            self.run_task(task);
+        } else if self.postponed_until.get() != u64::MAX {
+            self.run_postponed();
+        } else if self.idle_tasks.borrow().is_empty() {
+            return IdleWork::Nothing;
+        } else {
+            self.run_idle_tasks();
+            return IdleWork::IdleTasks;
+        }
+        IdleWork::Tasks
+    }
+
+    #[cold]
+    fn run_idle_tasks(&self) {
+        self.idle_turn.set(IdleTurn::Timers);
+        for task in self.idle_tasks.take().into_iter().take_while(|_| !self.has_ended()) {
+            task.run();
+            self.send_bundles();
+        }
+    }
+
+    /// Runs the idle timer if it is due, and tells whether it was.
+    fn run_idle_timer(&self) -> bool {
+        let due = self.idle_timer.borrow_mut().take_if(|(time, _)| *time <= self.now());
+        due.map(|(_, task)| task.run()).is_some()
+    }
+
+    /// Ends a turn of the PE's loop that has found no normal task, by spinning, yielding or sleeping.
     #[inline]
-    fn idle<C: Client>(&self, idling: &mut Idling) -> provider::Result<()> {
-        let leisure = self.use_leisure();
-        let help = || self.process.crew.as_ref().map_or_else(C::help, ParallelCopier::help);
-        let has_helped = leisure == Leisure::Nothing && help();
+    pub(crate) fn rest(
+        &self,
+        done: IdleWork,
+        has_helped: bool,
+        backoff: &mut Backoff,
+    ) -> provider::Result<()> {
         match self.recorder() {
-            Some(recorder) if has_helped || leisure != Leisure::Nothing => recorder.busy(),
+            Some(recorder) if has_helped || done != IdleWork::Nothing => recorder.busy(),
             Some(_) => self.record_idleness(),
             None => {}
         }
-        match leisure {
-            Leisure::Nothing if has_helped => idling.reset(),
-            Leisure::Nothing if idling.rest() == Rest::Sleep && !self.run_patrol() => {
+        match done {
+            IdleWork::Nothing if has_helped => backoff.reset(),
+            IdleWork::Nothing if backoff.should_sleep() && !self.run_idle_timer() => {
                 self.sleep()?;
                 self.record_idleness();
             }
-            // A chore that comes back keeps the PE from sleeping, but not others from the core.
-            Leisure::Chores
-                if !self.run_patrol()
-                    && !self.chores.borrow().is_empty()
-                    && idling.rest() == Rest::Sleep =>
+            // An idle task that comes back keeps the PE from sleeping, but not others from the core.
+            IdleWork::IdleTasks
+                if !self.run_idle_timer()
+                    && !self.idle_tasks.borrow().is_empty()
+                    && backoff.should_sleep() =>
             {
                 std::thread::yield_now();
             }
@@ -221,99 +210,44 @@ impl Scheduler {
         Ok(())
     }
 
-    pub(crate) fn record_idleness(&self) {
-        self.recorder().inspect(|recorder| recorder.idle(self.ledger.tasks_run()));
-    }
-
-    #[inline(always)]
-    fn use_leisure(&self) -> Leisure {
-        let unhurried = if self.has_priorities() { self.ranked.borrow_mut().pop() } else { None };
-        if let Some(task) = unhurried {
-            self.run_task(task);
-        } else if self.postponed_until.get() != u64::MAX {
-            self.run_postponed();
-        } else if self.chores.borrow().is_empty() {
-            return Leisure::Nothing;
+    /// As [`rest`](Self::rest), for a thread that runs many PEs and so cannot sleep in one.
+    pub(crate) fn rest_in_simulation(&self, done: IdleWork) -> Step {
+        let has_run =
+            done == IdleWork::Tasks || self.run_idle_timer() || done == IdleWork::IdleTasks;
+        if !has_run && self.threads.borrow_mut().arm().is_some() {
+            Step::Sleep(self.wake_time())
         } else {
-            self.run_chores();
-            return Leisure::Chores;
-        }
-        Leisure::Tasks
-    }
-
-    #[cold]
-    fn run_chores(&self) {
-        self.turn.set(Turn::Timers);
-        for chore in self.chores.take().into_iter().take_while(|_| !self.process.has_ended()) {
-            chore.run();
-            self.send_bundles();
+            Step::Again
         }
     }
 
-    /// Whether it was due.
-    fn run_patrol(&self) -> bool {
-        let due = self.patrol.borrow_mut().take_if(|(time, _)| *time <= self.now());
-        due.map(|(_, chore)| chore.run()).is_some()
+    pub(crate) fn record_idleness(&self) {
+        self.recorder().inspect(|recorder| recorder.idle(self.tasks_run()));
     }
 
-    /// Hands the client what has come, with the network free for it to use, and tells whether the
-    /// network had anything to do.
-    #[inline(always)]
-    fn serve_network<C: Client>(
-        &self,
-        most: usize,
-        frame: &mut Frame,
-        caller: Activity,
-    ) -> provider::Result<Activity> {
-        let mut activity = Activity::Idle;
-        for _ in (0..most).take_while(|_| !self.process.has_ended()) {
-            match self.network().receive(frame, |waiter| self.enqueue(waiter))? {
-                Some(Arrival::ForClient) => {}
-                Some(Arrival::Other) => {
-                    activity = Activity::Busy;
-                    continue;
-                }
-                None => break,
-            }
-            self.ledger.count_task();
-            C::on_frame(frame);
-            recycle(&mut frame.head);
-            activity = Activity::Busy;
-        }
-        let (mut network, caller) =
-            (self.network(), if caller == Activity::Busy { caller } else { activity });
-        if network.poll(caller)? == Activity::Busy {
-            activity = Activity::Busy;
-            while let Some((offer, sink)) = network.fetched() {
-                self.enqueue(Task::new(move || C::on_fetched(offer, sink)));
-            }
-            drop(network);
-            if !self.process.has_ended() && C::on_progress() == Activity::Busy {
-                self.ledger.count_task();
-            }
-        }
-        Ok(activity)
+    fn next_timer_or_poll(&self) -> Option<Instant> {
+        self.timers
+            .borrow()
+            .next_time()
+            .into_iter()
+            .chain(self.device_events.borrow().next_poll())
+            .min()
     }
 
-    /// When a timer or a poll of the devices is next due.
-    fn next_look(&self) -> Option<Instant> {
-        self.timers.borrow().next_time().into_iter().chain(self.marks.borrow().next_poll()).min()
-    }
-
-    /// When one of those or the patrol is.
-    fn alarm(&self) -> Option<Instant> {
-        let patrol = self.patrol.borrow().as_ref().map(|(time, _)| *time);
-        self.next_look().into_iter().chain(patrol).min()
+    /// When a sleeping PE has to wake by itself.
+    fn wake_time(&self) -> Option<Instant> {
+        let idle_timer = self.idle_timer.borrow().as_ref().map(|(time, _)| *time);
+        self.next_timer_or_poll().into_iter().chain(idle_timer).min()
     }
 
     #[cold]
     fn sleep(&self) -> provider::Result<()> {
-        let alarm = self.alarm();
-        let (mut port, mut link) = (self.port.borrow_mut(), self.network.borrow_mut());
+        let wake_time = self.wake_time();
+        let (mut threads, mut network) = (self.threads.borrow_mut(), self.network.borrow_mut());
         // A sender makes sure of a wake-up only at its next poll, which a long entry puts off. The
-        // second look finds what was written just as this PE lay down.
-        for longest in [Some(FIRST_SLEEP), link.is_some().then_some(LONGEST_NETWORK_SLEEP)] {
-            let network = match link.as_mut().map(Network::arm).transpose()? {
+        // second look finds what was written just as this PE went to sleep.
+        for longest in [Some(FIRST_SLEEP), network.is_some().then_some(LONGEST_NETWORK_SLEEP)] {
+            let network = match network.as_mut().map(Network::arm).transpose()? {
                 // UCX may have sends queued for a receiver that needs a core more than this PE does.
                 Some(None) => {
                     std::thread::yield_now();
@@ -321,9 +255,9 @@ impl Scheduler {
                 }
                 armed => armed.flatten(),
             };
-            let Some(threads) = port.arm().and_then(PeWaker::event_fd) else { break };
-            let until_alarm = alarm.map(|time| time.saturating_duration_since(Instant::now()));
-            let timeout = longest.into_iter().chain(until_alarm).min();
+            let Some(threads) = threads.arm().and_then(PeWaker::event_fd) else { break };
+            let time_left = wake_time.map(|time| time.saturating_duration_since(Instant::now()));
+            let timeout = longest.into_iter().chain(time_left).min();
             if wait_for([threads.as_fd()].into_iter().chain(network), timeout)?.is_some() {
                 break;
             }

@@ -2,9 +2,8 @@
 
 use std::fmt;
 
+use charmeuse_memory::{ElementType, Plain};
 use serde::{Deserialize, Serialize};
-
-use crate::buffer::{ElementType, Plain};
 
 /// A constructor or entry, as the `.ci` file declares it.
 #[derive(Debug)]
@@ -16,7 +15,7 @@ pub struct MethodInfo {
     /// File and line.
     pub declared: &'static str,
     /// Shows an index of the chare's, in brackets, or nothing if it has none.
-    pub index: fn(Code) -> String,
+    pub index: fn(PackedIndex) -> String,
     /// Its `nocopy` parameters.
     pub views: &'static [BufferInfo],
     /// Its `nocopypost` and `nocopydevice` parameters.
@@ -45,30 +44,30 @@ impl BufferInfo {
         Self { name, element: ElementType::of::<T>(), is_device: false }
     }
 
-    /// The same for a `nocopydevice` one.
+    /// The `nocopydevice` parameter `name`, an array of `T`.
     pub const fn device<T: Plain>(name: &'static str) -> Self {
         Self { is_device: true, ..Self::of::<T>(name) }
     }
 }
 
-/// An index of any type, packed. Codes are ordered as numbers and grid points are.
+/// An array index of any type, packed into 128 bits. Numbers and grid points keep their order in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(Serialize, Deserialize, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub struct Code {
+pub struct PackedIndex {
     // Not a `u128`, whose alignment would keep a message out of a task's room.
     pub(crate) high: u64,
     pub(crate) low: u64,
 }
 
-impl From<u64> for Code {
+impl From<u64> for PackedIndex {
     #[inline]
     fn from(low: u64) -> Self {
         Self { high: 0, low }
     }
 }
 
-impl Code {
+impl PackedIndex {
     #[inline]
     pub(crate) fn from_bits(bits: u128) -> Self {
         Self { high: (bits >> 64) as u64, low: bits as u64 }
@@ -92,11 +91,11 @@ impl Code {
     }
 }
 
-/// A method of one chare.
+/// One method of one chare, as errors and stall reports name the place where something has happened.
 #[derive(Clone, Copy)]
 pub(crate) struct Site {
     pub(crate) method: &'static MethodInfo,
-    pub(crate) index: Code,
+    pub(crate) index: PackedIndex,
 }
 
 impl Site {

@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use super::Clock;
-use crate::buffer::Task;
+use charmeuse_memory::Task;
 
-/// When a timer is due, and how many its PE had set before.
+use super::clock::Clock;
+
+/// Names a timer, by when it is due and how many its PE had set before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct TimerId(Instant, u64);
 
+/// The timers of one PE, in the order that they are due.
 #[derive(Default)]
-pub(super) struct Timers {
+pub(super) struct TimerQueue {
     tasks: BTreeMap<TimerId, Task>,
     count: u64,
     /// No timer is due before this time.
@@ -19,7 +21,7 @@ pub(super) struct Timers {
     has_fired: bool,
 }
 
-impl Timers {
+impl TimerQueue {
     pub(super) fn set(&mut self, time: Instant, task: Task) -> TimerId {
         self.count += 1;
         let id = TimerId(time, self.count);

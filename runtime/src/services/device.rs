@@ -11,22 +11,25 @@
 //! receives. Kernels are the program's own: it launches them with the `native` handles of a
 //! [`DeviceView`] and its queue.
 
-use std::sync::OnceLock;
+use std::cell::OnceCell;
+use std::sync::{Arc, OnceLock};
 
+#[doc(inline)]
+pub use charmeuse_memory::device::{
+    Backend, Device, DeviceError, NativeMemory, NativeQueue, Queue,
+};
+use charmeuse_memory::device::{QueueCompletion, QueueExt};
+#[doc(inline)]
+pub use charmeuse_memory::{
+    Anywhere, DeviceBuffer, DeviceSendBuffer, DeviceView, DeviceViewMut, Memory, OnHost,
+};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::Services;
 use super::completion::{Notify, on_behalf_of, running_site};
-#[doc(inline)]
-pub use crate::backend::{Backend, Device, DeviceError, NativeMemory, NativeQueue, Queue};
-use crate::backend::{QueueCompletion, QueueExt};
-#[doc(inline)]
-pub use crate::buffer::{
-    Anywhere, DeviceBuffer, DeviceSendBuffer, DeviceView, DeviceViewMut, Memory, OnHost,
-};
-use crate::model::chare::{Chare, Cx};
-use crate::model::pe::Pe;
+use crate::chare::object::cx::Cx;
+use crate::chare::object::traits::Chare;
+use crate::scheduler::{PeLocal, Scheduler, part};
 
 /// The devices that a process's PEs have opened.
 pub(crate) struct Devices {
@@ -58,16 +61,24 @@ impl<C: Chare> Cx<C> {
     ///
     /// If it cannot be opened.
     pub fn device(&self) -> Result<Device, DeviceError> {
-        Services::with_pe(Services::device)
+        PeDevice::with(PeDevice::get)
     }
 }
 
-impl Services {
-    pub(super) fn device(&self, pe: &Pe) -> Result<Device, DeviceError> {
+part! {
+    /// The part of a PE that opens its device, on first use.
+    pub(crate) struct PeDevice {
+        uses(scheduler: Scheduler) given(devices: Arc<Devices>);
+        pub(super) device: OnceCell<Device>,
+    }
+}
+
+impl PeDevice {
+    pub(super) fn get(&self) -> Result<Device, DeviceError> {
         if let Some(device) = self.device.get() {
             return Ok(device.clone());
         }
-        let device = self.devices.of(pe.scheduler.id().0 as usize)?;
+        let device = self.devices.of(self.scheduler.me().0 as usize)?;
         Ok(self.device.get_or_init(|| device).clone())
     }
 }
@@ -80,11 +91,12 @@ impl<N: Notify<()>> QueueCompletion<OnPe, N> for Queue {
     type Output = N::Output;
 
     fn notify_when_done(&self, notify: N) -> N::Output {
-        Pe::with(|pe| {
+        Scheduler::with(|scheduler| {
             let ((output, signal), site) = (notify.arm(), running_site());
-            if let Some(mark) = pe.scheduler.unless_failed(self.record_event()) {
-                pe.scheduler.after(mark.clone(), move || {
-                    if Pe::with(|pe| pe.scheduler.unless_failed(mark.finish())).is_some() {
+            if let Some(mark) = scheduler.unless_failed(self.record_event()) {
+                scheduler.after_event(mark.clone(), move || {
+                    if Scheduler::with(|scheduler| scheduler.unless_failed(mark.finish())).is_some()
+                    {
                         on_behalf_of(site, || signal(()));
                     }
                 });

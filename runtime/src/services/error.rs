@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 
-use crate::buffer::{Buffer, Plain, SendBuffer};
+use charmeuse_memory::{Buffer, Plain, SendBuffer};
 
 /// Why a one-sided access, or a send or receive on a channel or between ranks, has failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -5,17 +5,17 @@
 
 use std::cell::RefCell;
 
-use slab::Slab;
-
-use super::Services;
-use super::completion::Notify;
-use super::error::{TransferError, TransferErrorKind};
-use crate::buffer::{
+use charmeuse_memory::{
     Buffer, BufferExt, ElementType, Memory, Plain, SendBuffer, SendBufferExt, Sink, Source,
 };
-use crate::matching::{Integer, Payload};
-pub(super) use crate::model::letter::wire::LONGEST_BUFFERED;
-use crate::model::pe::Pe;
+use slab::Slab;
+
+use super::completion::Notify;
+use super::error::{TransferError, TransferErrorKind};
+use crate::integer::Integer;
+use crate::matching::Transfers;
+use crate::message::{LONGEST_BUFFERED, Payload};
+use crate::scheduler::{PeLocal, Scheduler, part};
 
 /// Payloads travel as bytes. Their types are checked apart.
 pub(super) const BYTES: &ElementType = ElementType::of::<u8>();
@@ -33,32 +33,27 @@ pub(super) fn waiting_message(bytes: usize) -> &'static str {
     }
 }
 
-/// What waits for sources to be dropped, which another thread may do.
-#[derive(Default)]
-pub(super) struct Watches(RefCell<Slab<Sequel>>);
+part! {
+    /// The part of a PE that waits for sources to be dropped, which another thread may do.
+    pub(crate) struct Watches {
+        uses(scheduler: Scheduler);
+        waiting: RefCell<Slab<Sequel>>,
+    }
+}
 
 type Sequel = Box<dyn FnOnce(Source)>;
 
 impl Watches {
     /// A handle to the same memory. Once it and its clones are gone, this PE calls `then`.
-    pub(super) fn watch(
-        &self,
-        pe: &Pe,
-        source: Source,
-        then: impl FnOnce(Source) + 'static,
-    ) -> Source {
+    pub(super) fn watch(&self, source: Source, then: impl FnOnce(Source) + 'static) -> Source {
         let (place, mailbox) =
-            (self.0.borrow_mut().insert(Box::new(then)), pe.scheduler.mailbox().clone());
+            (self.waiting.borrow_mut().insert(Box::new(then)), self.scheduler.mailbox().clone());
         source.with_release_hook(move |source| {
-            _ = mailbox.submit(Pe::task(move |_| {
-                let then = Services::with(|services| services.watches.0.borrow_mut().remove(place));
+            _ = mailbox.submit(Self::task(move |this| {
+                let then = this.waiting.borrow_mut().remove(place);
                 then(source);
             }));
         })
-    }
-
-    pub(super) fn clear(&self) {
-        self.0.take();
     }
 }
 
@@ -96,9 +91,7 @@ pub(super) fn send_uncopied<T: Plain, M: Memory, N: Notify<SendBuffer<T, M>>>(
     let (output, signal) = notify.arm();
     let give_back = move |source| signal(SendBuffer::from_source(source));
     let source = match N::IS_WANTED {
-        true => Services::with_pe(|services, pe| {
-            services.watches.watch(pe, buffer.into_source(), give_back)
-        }),
+        true => Watches::with(|watches| watches.watch(buffer.into_source(), give_back)),
         false => buffer.into_source(),
     };
     dispatch(source.into());
@@ -108,13 +101,13 @@ pub(super) fn send_uncopied<T: Plain, M: Memory, N: Notify<SendBuffer<T, M>>>(
 /// Moves a payload into `sink`, now or later, and then calls `then`.
 #[inline]
 pub(super) fn receive(
-    pe: &Pe,
+    transfers: &Transfers,
     payload: Payload,
     mut sink: Sink,
     then: impl FnOnce(Sink) + 'static,
 ) {
     if !payload.is_at_hand(&sink) {
-        return pe.matcher.transfers.fill_later(payload, sink, Box::new(|_, sink| then(sink)));
+        return transfers.receive(payload, sink, Box::new(then));
     }
     payload.copy_to(&mut sink);
     drop(payload);
@@ -122,9 +115,13 @@ pub(super) fn receive(
 }
 
 /// Brings a payload into this process, now or later, and then calls `then`.
-pub(super) fn stage(pe: &Pe, mut payload: Payload, then: impl FnOnce(Payload) + 'static) {
+pub(super) fn stage(
+    transfers: &Transfers,
+    mut payload: Payload,
+    then: impl FnOnce(Payload) + 'static,
+) {
     match payload.take_offer() {
-        Some(offer) => pe.matcher.transfers.stage(offer, BYTES, |_, source| then(source.into())),
+        Some(offer) => transfers.stage(offer, BYTES, |source| then(source.into())),
         None => then(payload),
     }
 }

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use crate::model::pe::Pe;
 use crate::scheduler::recorder::{Category, Details};
+use crate::scheduler::{PeLocal, Scheduler};
 
 /// Calls `work`, which a [trace](crate::Job::trace) shows as a slice of this name. Without a trace, or on
 /// a thread that is no PE, it only calls `work`, and `name` is not formatted. If `work` returns a
@@ -17,7 +17,7 @@ use crate::scheduler::recorder::{Category, Details};
 #[doc(alias = "traceUserBracketEvent")]
 #[inline]
 pub fn span<R>(name: impl Display, work: impl FnOnce() -> R) -> R {
-    let has_recorder = Pe::if_any(|pe| pe.is_some_and(|pe| pe.has_recorder));
+    let has_recorder = Scheduler::try_with(|it| it.is_some_and(|it| it.recorder().is_some()));
     let _slice = has_recorder.then(|| Slice::begin(&name)).flatten();
     work()
 }
@@ -28,8 +28,8 @@ struct Slice(String);
 impl Slice {
     #[cold]
     fn begin(name: &dyn Display) -> Option<Self> {
-        Pe::with(|pe| {
-            let recorder = pe.scheduler.recorder().filter(|it| it.wanted().timeline)?;
+        Scheduler::with(|scheduler| {
+            let recorder = scheduler.recorder().filter(|it| it.wanted().timeline)?;
             let name = name.to_string();
             recorder.begin(None);
             Some(Self(name))
@@ -39,8 +39,8 @@ impl Slice {
 
 impl Drop for Slice {
     fn drop(&mut self) {
-        Pe::with(|pe| {
-            pe.scheduler.recorder().inspect(|it| it.end(Category::User, &self.0, Details::default));
+        Scheduler::with(|scheduler| {
+            scheduler.recorder().inspect(|it| it.end(Category::User, &self.0, Details::default));
         });
     }
 }

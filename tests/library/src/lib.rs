@@ -1,6 +1,4 @@
 //! Chares and providers that the tests use, instantiate and inherit from in another crate.
-//!
-//! Unlike the tests, it has debug assertions, so calls through its proxies go the general way.
 
 pub mod damage;
 pub mod providers;

@@ -27,7 +27,7 @@ pub fn emit(chare: &Chare, sdag: &SdagProgram, printer: &Printer) -> [String; 3]
     let table = table::emit(chare, &machine);
     let run_fragment = fragment::function(chare, sdag, &machine.fragments);
     let sdag_impl = quote! {
-        impl<#declared> __rt::Scripted for #ty where #bounds {
+        impl<#declared> __rt::HasSdag for #ty where #bounds {
             type Scope = #scope<#used>;
             type Whens<'a> = #whens<'a, #used>;
             type Signals<'a> = #signals<'a, #used>;

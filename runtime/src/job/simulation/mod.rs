@@ -15,13 +15,13 @@ use signal_hook::iterator::Signals;
 
 use super::collector::Collector;
 use super::layout::Layout;
+use super::monitor::StallReport;
+use super::parts::ProcessShared;
+use super::pe::Pe;
+use super::services::SharedServices;
 use super::supervisor::thread_for_entries;
-use super::{Job, JobError, MESSAGE_TIMEOUT, info, signal};
-use crate::model::chare::MainChare;
-use crate::model::life::Life;
-use crate::model::pe::{Program, Terms};
-use crate::model::stall::report::Report;
-use crate::model::start::Main;
+use super::{Job, JobError, info, signal};
+use crate::chare::program::registry::{AnyMainChare, MainChare};
 use crate::provider::launch::{self, Ending};
 use crate::provider::sim::{self, Faults, SimNetwork, SimRng, SimTime, Tap};
 use crate::provider::threads::{EventFd, WakeQueue};
@@ -30,8 +30,7 @@ use crate::provider::{
     TransportTables, close_here,
 };
 use crate::scheduler::recorder::Recording;
-use crate::scheduler::{Process, Setting, SimulatedClock, Step};
-use crate::services::{self, Atlas, Devices, Services};
+use crate::scheduler::{Process, SimulatedClock, Step, Threading};
 
 /// Not the cores available, so that a seed means the same on every machine.
 const DEFAULT_PES: usize = 4;
@@ -41,7 +40,7 @@ const LONGEST_TURN: u32 = 4;
 const LOSSES_SHOWN: usize = 20;
 
 /// Simulates `job` with `seed`, and lets `tap` see and change each frame between two processes. It is
-/// told the receiver, and the type of letter.
+/// told the receiver, and the type of message.
 ///
 /// # Errors
 ///
@@ -51,18 +50,18 @@ pub fn run_tapped<M: MainChare>(
     seed: u64,
     mut tap: impl FnMut(&mut Frame, PeId, &str) + Send + 'static,
 ) -> Result<u8, JobError> {
-    let registry = services::registry(Main::of::<M>());
+    let registry = super::pe::registry(AnyMainChare::of::<M>());
     let tap = move |frame: &mut Frame, to| {
-        let letter = registry.name_in(&frame.head).unwrap_or_default();
-        tap(frame, to, letter);
+        let message = registry.handlers.name_in(&frame.head).unwrap_or_default();
+        tap(frame, to, message);
     };
-    run(job, seed, Main::of::<M>(), None, Some(Box::new(tap)))
+    run(job, seed, AnyMainChare::of::<M>(), None, Some(Box::new(tap)))
 }
 
 pub(super) fn run(
     job: Job,
     seed: u64,
-    main: Main,
+    main: AnyMainChare,
     signals: Option<Signals>,
     tap: Option<Tap>,
 ) -> Result<u8, JobError> {
@@ -115,7 +114,7 @@ fn topology_of(mut layout: Layout) -> Result<Topology, String> {
 struct Simulation {
     processes: Vec<Arc<Process>>,
     /// Each with the usual length of its turns.
-    lives: Vec<(Life, SimTime)>,
+    pes: Vec<(Pe, SimTime)>,
     agenda: Agenda,
     clock: Arc<SimulatedClock>,
     network: Arc<Mutex<SimNetwork>>,
@@ -130,7 +129,7 @@ impl Simulation {
         job: &Job,
         topology: Topology,
         seed: u64,
-        main: Main,
+        main: AnyMainChare,
         tap: Option<Tap>,
         recording: Option<Recording>,
     ) -> provider::Result<Self> {
@@ -143,40 +142,40 @@ impl Simulation {
         let tables = TransportTables::of(providers.get(sim::NAME)?, &providers)?;
 
         let (clock, switchboard) = (SimulatedClock::new(), Arc::<WakeQueue>::default());
-        let setting = Setting::Simulated(clock.clone(), switchboard.clone());
-        let terms = Terms {
-            job: chance.below(u32::MAX),
-            registry: Arc::new(services::registry(main)),
-            message_timeout: job.message_timeout.unwrap_or(MESSAGE_TIMEOUT),
-            network: "the simulated network".into(),
-        };
-        let (mut processes, mut lives, unheard) =
-            (Vec::new(), Vec::new(), Arc::new(EventFd::new()?));
+        let setting = Threading::Simulated(clock.clone(), switchboard.clone());
+        let (number, registry) = (chance.below(u32::MAX), Arc::new(super::pe::registry(main)));
+        let (mut processes, mut pes, unheard) = (Vec::new(), Vec::new(), Arc::new(EventFd::new()?));
         for id in (0..topology.processes).map(ProcessId) {
             let process = Process::new(id, topology, &setting, &unheard, recording.clone())?;
-            let program = Program::new(terms.clone(), topology);
-            let (atlas, devices) =
-                (Atlas::new(KeySigner(seed.into())), Arc::new(Devices::new(job.backend)));
+            let shared = ProcessShared::new(
+                job,
+                number,
+                registry.clone(),
+                "the simulated network",
+                topology,
+            );
+            let services = Arc::new(SharedServices::new(&job.services, KeySigner(seed.into())));
             for pe in process.pes().map(PeId) {
                 let link = Transport::new(sim::endpoint(&network, pe), tables);
-                let services = Services::new(atlas.clone(), devices.clone(), job.services.clone());
-                let life = Life::new(pe, process.clone(), program.clone(), Some(link), services);
-                lives.push((life, chance.typical_delay()));
+                pes.push((
+                    Pe::new(pe, process.clone(), shared.clone(), services.clone(), Some(link)),
+                    chance.typical_delay(),
+                ));
             }
             processes.push(process);
         }
         let agenda = Agenda::new(topology.pes());
-        Ok(Self { processes, lives, agenda, clock, network, switchboard, chance, is_patient })
+        Ok(Self { processes, pes, agenda, clock, network, switchboard, chance, is_patient })
     }
 
-    fn see_through(mut self, job: &Job, main: Main) -> provider::Result<Ending> {
-        let early = self.lives.iter().find_map(|(life, _)| {
+    fn see_through(mut self, job: &Job, main: AnyMainChare) -> provider::Result<Ending> {
+        let early = self.pes.iter().find_map(|(life, _)| {
             life.begin(main, &job.args);
             life.process().ending()
         });
         let ending = early.unwrap_or_else(|| self.work());
         self.processes.iter().for_each(|process| process.end(ending.clone()));
-        close_here(self.lives.into_iter().filter_map(|(life, _)| life.end()).collect())?;
+        close_here(self.pes.into_iter().filter_map(|(life, _)| life.end()).collect())?;
         let hear = |ending: Ending, process: &Arc<Process>| {
             process.end(ending);
             process.ending().expect("it has just ended")
@@ -206,7 +205,7 @@ impl Simulation {
             let (time, pe) = self.agenda.take_first().expect("there is work or an alarm");
             now = now.max(time);
             self.give_turn(pe, now);
-            let process = self.lives[pe.0 as usize].0.process();
+            let process = self.pes[pe.0 as usize].0.process();
             if let Some(ending) = process.has_ended().then(|| process.ending()).flatten() {
                 return ending;
             }
@@ -227,7 +226,7 @@ impl Simulation {
     fn give_turn(&mut self, pe: PeId, now: SimTime) {
         self.clock.set(now);
         self.network.lock().now = now;
-        let (life, pace) = &self.lives[pe.0 as usize];
+        let (life, pace) = &self.pes[pe.0 as usize];
         let had_started = life.process().has_started();
         let Some(step) = life.step(1 << self.chance.below(LONGEST_TURN + 1)) else { return };
         self.agenda.occupy(pe, now + self.chance.delay(*pace));
@@ -246,8 +245,8 @@ impl Simulation {
 
     /// The PEs cannot report this themselves, as the loss may be of their own census.
     fn standstill(&self) -> Ending {
-        let mut report = Report::default();
-        self.lives.iter().for_each(|(life, _)| report.merge(life.report()));
+        let mut report = StallReport::default();
+        self.pes.iter().for_each(|(life, _)| report.merge(life.report()));
         let lost = &self.network.lock().lost;
         let mut cause = format!(
             "the job is stalled, and the simulated network has lost {} of its messages",

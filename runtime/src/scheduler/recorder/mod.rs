@@ -6,53 +6,53 @@ mod statistics;
 mod timeline;
 
 use std::cell::RefCell;
-use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use charmeuse_net::PeId;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 pub(crate) use statistics::{Timing, Totals, Usage};
-pub(crate) use timeline::{Category, Details};
+pub(crate) use timeline::{Category, Details, Stamp};
 use timeline::{TICK, Timeline};
 
-use super::{MethodInfo, Site};
-use crate::provider::{PeId, Topology};
+use super::site::{MethodInfo, Site};
+use crate::world::World;
 
 /// How much of a timeline a PE gathers before it hands that over.
 const PIECE: usize = 64 << 10;
 
-/// What a job has asked for.
+/// What a job has asked its PEs to record.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Wanted {
+pub(crate) struct RecordingOptions {
     pub(crate) timeline: bool,
     pub(crate) statistics: bool,
 }
 
-/// What a PE hands over.
+/// What a PE's recorder hands over to the job.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Record {
     Events(String),
-    /// Once, at its end.
+    /// A PE's statistics, once, at its end.
     Statistics(PeId, Totals, Vec<(String, Usage)>),
 }
 
-/// The same for all PEs of a process.
+/// What the recorders of a process share.
 #[derive(Clone)]
 pub(crate) struct Recording {
-    pub(crate) wanted: Wanted,
+    pub(crate) wanted: RecordingOptions,
     /// An instant, and how old the job was then.
     pub(crate) epoch: (Instant, Duration),
     pub(crate) hand_over: Arc<dyn Fn(Record) + Send + Sync>,
-    pub(crate) pending: Pending,
+    pub(crate) pending: PendingEvents,
 }
 
 /// The events that a process's PEs have not handed over. Those of one that is stuck matter most.
 #[derive(Clone, Default)]
-pub(crate) struct Pending(Arc<Mutex<Vec<Arc<Mutex<String>>>>>);
+pub(crate) struct PendingEvents(Arc<Mutex<Vec<Arc<Mutex<String>>>>>);
 
-impl Pending {
+impl PendingEvents {
     pub(crate) fn take(&self) -> Vec<Record> {
         self.0.lock().iter().filter_map(|text| take(text)).collect()
     }
@@ -69,30 +69,14 @@ struct Idleness {
     tasks: u64,
 }
 
-/// Where and when something was sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Stamp {
-    pe: PeId,
-    nanos: NonZeroU64,
-}
-
-impl Stamp {
-    fn new(pe: PeId, time: Duration) -> Self {
-        Self { pe, nanos: NonZeroU64::new(time.as_nanos() as u64).unwrap_or(NonZeroU64::MIN) }
-    }
-
-    fn time(self) -> Duration {
-        Duration::from_nanos(self.nanos.get())
-    }
-}
-
 /// Which of an entry's two methods runs.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Role {
+pub(crate) enum EntryPhase {
     Regular,
     Post,
 }
 
+/// What a [`Recorder`] has recorded so far.
 struct State {
     timeline: Option<Timeline>,
     /// The last time that was given out.
@@ -112,38 +96,39 @@ impl State {
     }
 }
 
+/// Records one PE's timeline and statistics.
 pub(crate) struct Recorder {
     me: PeId,
     recording: Recording,
     state: RefCell<State>,
 }
 
-/// By the address of their info, with their names.
-type Methods = FxHashMap<(usize, Role), (String, Usage)>;
+/// The name and usage of each method, by the address of its info.
+type Methods = FxHashMap<(usize, EntryPhase), (String, Usage)>;
 
 fn method<'a>(
     all: &'a mut Methods,
     info: &'static MethodInfo,
-    role: Role,
+    phase: EntryPhase,
 ) -> &'a mut (String, Usage) {
-    all.entry((std::ptr::from_ref(info).addr(), role)).or_insert_with(|| {
-        let suffix = if role == Role::Post { " (post)" } else { "" };
+    all.entry((std::ptr::from_ref(info).addr(), phase)).or_insert_with(|| {
+        let suffix = if phase == EntryPhase::Post { " (post)" } else { "" };
         (format!("{}::{}{suffix}", info.chare, info.name), Usage::default())
     })
 }
 
 impl Recorder {
-    pub(super) fn new(me: PeId, topology: Topology, recording: Recording) -> Box<Self> {
+    pub(super) fn new(world: World, recording: Recording) -> Box<Self> {
         let (timeline, latest) =
-            (recording.wanted.timeline.then(|| Timeline::new(me, topology)), Duration::ZERO);
+            (recording.wanted.timeline.then(|| Timeline::new(world)), Duration::ZERO);
         timeline.iter().for_each(|it| recording.pending.0.lock().push(it.text.clone()));
         let (open, charged, idleness, totals, methods) = Default::default();
         let state =
             RefCell::new(State { timeline, latest, open, charged, idleness, totals, methods });
-        Box::new(Self { me, recording, state })
+        Box::new(Self { me: world.me(), recording, state })
     }
 
-    pub(crate) fn wanted(&self) -> Wanted {
+    pub(crate) fn wanted(&self) -> RecordingOptions {
         self.recording.wanted
     }
 
@@ -215,13 +200,13 @@ impl Recorder {
         });
     }
 
-    /// The same for one that was a method's.
-    pub(crate) fn end_method(&self, site: Site, role: Role) {
+    /// Ends the innermost slice, which was a method's.
+    pub(crate) fn end_method(&self, site: Site, phase: EntryPhase) {
         let details = self.details(|| Details::of_chare(site));
         self.record(|State { timeline, open, charged, totals, methods, .. }, now| {
             let (began, charged_before) = open.pop().expect("a slice has begun");
             let time = (now - began).saturating_sub(*charged - charged_before);
-            let (name, usage) = method(methods, site.method, role);
+            let (name, usage) = method(methods, site.method, phase);
             totals.in_entries += time;
             *charged += time;
             *usage += Usage { runs: 1, time, longest: time, bytes: 0 };
@@ -231,7 +216,7 @@ impl Recorder {
         });
     }
 
-    /// Something that takes no time, and from which an arrow can start.
+    /// Records something that takes no time, and from which an arrow can start.
     pub(crate) fn mark(
         &self,
         category: Category,
@@ -245,7 +230,7 @@ impl Recorder {
         })
     }
 
-    /// Something that has gone on beside the PE's work.
+    /// Records something that has gone on beside the PE's work.
     pub(crate) fn aside(
         &self,
         category: Category,
@@ -269,7 +254,8 @@ impl Recorder {
         bytes: impl FnOnce() -> usize,
     ) -> Option<Stamp> {
         if let Some(bytes) = self.wanted().statistics.then(bytes) {
-            method(&mut self.state.borrow_mut().methods, to, Role::Regular).1.bytes += bytes as u64;
+            method(&mut self.state.borrow_mut().methods, to, EntryPhase::Regular).1.bytes +=
+                bytes as u64;
         }
         // Always from a slice of its own, as Perfetto takes the one that began last, even if it has ended.
         self.mark(Category::Message, "send", Details::default)

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// Of one method.
+/// How much one method has been used.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Usage {
     pub(crate) runs: u64,
-    /// Without that of the methods that it has called directly.
+    /// Its time, without that of the methods that it has called directly.
     pub(crate) time: Duration,
     pub(crate) longest: Duration,
-    /// Of the arguments that were sent to it.
+    /// The size of the arguments that were sent to it.
     pub(crate) bytes: u64,
 }
 
@@ -32,7 +32,7 @@ pub(crate) enum Timing {
     Late,
 }
 
-/// Of one PE.
+/// How one PE has spent its time, and when its posts came.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Totals {
     pub(crate) life: Duration,

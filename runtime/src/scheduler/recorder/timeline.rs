@@ -4,17 +4,36 @@
 //! program that does.
 
 use std::fmt::{self, Display, Write};
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
+use charmeuse_net::PeId;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
-use super::Stamp;
-use crate::provider::{PeId, Topology};
-use crate::scheduler::Site;
+use crate::scheduler::site::Site;
+use crate::world::World;
 
 /// An arrow must begin and end inside a slice, and a viewer may round a time by a nanosecond.
 pub(super) const TICK: Duration = Duration::from_nanos(2);
+
+/// The start of an arrow in a trace: where and when something was sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    pe: PeId,
+    nanos: NonZeroU64,
+}
+
+impl Stamp {
+    pub(super) fn new(pe: PeId, time: Duration) -> Self {
+        Self { pe, nanos: NonZeroU64::new(time.as_nanos() as u64).unwrap_or(NonZeroU64::MIN) }
+    }
+
+    fn time(self) -> Duration {
+        Duration::from_nanos(self.nanos.get())
+    }
+}
 
 /// What an event is, for viewers that filter by that.
 #[derive(Clone, Copy)]
@@ -70,6 +89,7 @@ impl Display for Details {
     }
 }
 
+/// Shows text as a JSON string.
 struct Quoted<'a>(&'a str);
 
 impl Display for Quoted<'_> {
@@ -84,6 +104,7 @@ impl Display for Quoted<'_> {
     }
 }
 
+/// Shows a time in microseconds, the unit of the format.
 struct Micros(Duration);
 
 impl Display for Micros {
@@ -92,37 +113,38 @@ impl Display for Micros {
     }
 }
 
+/// The events that one PE has recorded, as text.
 pub(super) struct Timeline {
-    me: PeId,
-    topology: Topology,
+    world: World,
     ids: u64,
     /// Each event follows a comma.
     pub(super) text: Arc<Mutex<String>>,
 }
 
 impl Timeline {
-    pub(super) fn new(me: PeId, topology: Topology) -> Self {
-        let mut this = Self { me, topology, ids: 0, text: Arc::default() };
-        let (process, start) = (topology.process_of(me), this.here(Duration::ZERO));
+    pub(super) fn new(world: World) -> Self {
+        let me = world.me();
+        let mut this = Self { world, ids: 0, text: Arc::default() };
+        let (process, start) = (world.process(), this.here(Duration::ZERO));
         this.push("process_name", start, format_args!(r#""ph":"M","args":{{"name":"{process}"}}"#));
         this.push("thread_name", start, format_args!(r#""ph":"M","args":{{"name":"{me}"}}"#));
         this
     }
 
     fn here(&self, time: Duration) -> Stamp {
-        Stamp::new(self.me, time)
+        Stamp::new(self.world.me(), time)
     }
 
-    /// Unique in the job.
+    /// An id for an arrow or a track, which is unique in the job.
     fn new_id(&mut self) -> u64 {
         self.ids += 1;
-        u64::from(self.me.0) << 40 | self.ids
+        u64::from(self.world.me().0) << 40 | self.ids
     }
 
     fn push(&mut self, name: &str, at: Stamp, rest: fmt::Arguments<'_>) {
         // Viewers take 0 for the kernel's idle task, and a thread with its process's number for the main one.
-        let pid = 1 + self.topology.process_of(at.pe).0;
-        let tid = 1 + self.topology.processes + at.pe.0;
+        let pid = 1 + self.world.process_of(at.pe).0;
+        let tid = 1 + self.world.process_count() + at.pe.0;
         let (name, time) = (Quoted(name), Micros(at.time()));
         let mut text = self.text.lock();
         text.push_str(",\n");

@@ -4,6 +4,12 @@
 //! when the elements that [opt in](Migratable::USES_AT_SYNC) have called [`Cx::at_sync`], and
 //! [periodically](crate::Job::balance_every).
 
+use crate::chare::migration::migratable::Migratable;
+use crate::chare::object::cx::Cx;
+use crate::chare::object::population::{AtSync, Population};
+use crate::chare::object::traits::Array;
+use crate::scheduler::PeLocal;
+
 mod loads;
 mod settings;
 mod step;
@@ -14,10 +20,7 @@ pub use loads::{Loads, Object, Traffic};
 pub(crate) use settings::Settings;
 pub(crate) use step::{Balancing, register};
 pub use strategies::{Comm, Greedy, Refine, Rotate};
-
-use crate::model::chare::{Array, Cx};
-use crate::model::moving::{AtSync, Migratable};
-use crate::model::pe::Pe;
+pub(crate) use survey::LoadDatabase;
 
 /// Decides where elements should be. It runs on PE 0.
 ///
@@ -68,11 +71,11 @@ impl<C: Array + Migratable> Cx<C> {
     pub fn at_sync(&self) {
         const { assert!(C::USES_AT_SYNC, "`at_sync` needs `const USES_AT_SYNC: bool = true`") };
         assert!(
-            !self.seat.mobility().is_at_sync(),
+            !self.record.balancing().is_at_sync(),
             "`at_sync` was called again before `resume_from_sync`"
         );
-        self.seat.change_mobility(|it| it.sync = AtSync::Waiting);
-        Pe::with(|pe| pe.moves.count(pe, self.seat.mobility(), 1));
+        self.record.update_balancing(|it| it.sync = AtSync::Waiting);
+        Population::with(|it| it.count(self.record.balancing(), 1));
     }
 
     /// Gives this element's load for the balancer's next step, in place of the seconds measured.
@@ -84,6 +87,6 @@ impl<C: Array + Migratable> Cx<C> {
     #[track_caller]
     pub fn set_load(&self, load: f64) {
         let load = loads::checked(load);
-        self.seat.change_mobility(|it| it.given = Some(load));
+        self.record.update_balancing(|it| it.given = Some(load));
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{Balancer, Comm, Greedy, Refine, Rotate};
+use crate::chare::object::meter::Measure;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Settings {
@@ -29,6 +30,15 @@ impl Settings {
         }
         self.balancer = found.copied();
         Ok(())
+    }
+
+    /// What each PE has to measure for the balancer.
+    pub(crate) fn measure(&self) -> Measure {
+        match self.balancer {
+            None => Measure::Nothing,
+            Some(balancer) if balancer.uses_traffic() => Measure::TimeAndCalls,
+            Some(_) => Measure::Time,
+        }
     }
 
     fn by_name(&self) -> (Option<&str>, Option<Duration>, bool) {

@@ -12,28 +12,33 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::Instant;
 
+use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
-use super::survey::{Survey, is_movable, uses_at_sync};
+use super::survey::{LoadDatabase, Survey};
 use super::{Balancer, Settings};
-use crate::model::collective::wave::{self, Question, Wave, WaveId};
-use crate::model::letter::registry::Registry;
-use crate::model::letter::{Letter, encoded_by_serde};
-use crate::model::meter::Measure;
-use crate::model::moving::departure::{self, Mover};
-use crate::model::moving::portable::Hook;
-use crate::model::moving::{AtSync, Transits};
-use crate::model::pe::Pe;
-use crate::model::place::address::Key;
-use crate::model::service::{Waiter, Waiting};
-use crate::provider::PeId;
-use crate::services::Services;
+use crate::chare::address::ids::ChareId;
+use crate::chare::migration::departure::{Departures, Requester};
+use crate::chare::migration::vtable::Hook;
+use crate::chare::object::directory::Directory;
+use crate::chare::object::external::ExternalWork;
+use crate::chare::object::population::{AtSync, Population, Transits};
+use crate::chare::object::runner::Runner;
+use crate::chare::ordering::creations::Creations;
+use crate::chare::ordering::outbox::Outbox;
+use crate::chare::ordering::tree_query::{Query, QueryId, QueryMessage, TreeQueries};
+use crate::chare::reduction::collection::Reductions;
+use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
+use crate::protocol::creation::Frontier;
+use crate::scheduler::{PeLocal, Scheduler, part};
+use crate::services::wait::{ServiceWait, Waiter};
+use crate::world::MAIN_PE;
 
-pub(crate) fn register(registry: &mut Registry) {
-    registry.letter::<Notice>();
-    registry.letter::<Wave<SyncGather>>();
-    registry.letter::<Wave<PeriodicGather>>();
-    registry.letter::<Wave<End>>();
+pub(crate) fn register(handlers: &mut Handlers) {
+    handlers.add::<Notice>();
+    handlers.add::<QueryMessage<SyncGather>>();
+    handlers.add::<QueryMessage<PeriodicGather>>();
+    handlers.add::<QueryMessage<End>>();
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -42,18 +47,20 @@ pub(super) enum Occasion {
     Period,
 }
 
-/// One PE's state.
-#[derive(Default)]
+part! {
+/// The part of a PE that takes the steps of the balancer.
 pub(crate) struct Balancing {
-    settings: Settings,
+uses(scheduler: Scheduler, messenger: Messenger, runner: Runner, external: ExternalWork, population: Population, directory: Directory,
+queries: TreeQueries, creations: Creations, outbox: Outbox, reductions: Reductions, departures: Departures, loads: LoadDatabase) given(settings: Settings);
     /// The steps for `at_sync` that have ended here, and whether PE 0 has been asked for the next.
     syncs: Cell<u64>,
     has_asked: Cell<bool>,
     is_check_due: Cell<bool>,
-    unanswered: Cell<Option<WaveId>>,
+    unanswered: Cell<Option<QueryId>>,
     /// The moves from here that are not over.
     moving: Cell<usize>,
     root: RefCell<Root>,
+}
 }
 
 /// PE 0's own.
@@ -61,9 +68,9 @@ pub(crate) struct Balancing {
 struct Root {
     /// How many steps for `at_sync` have been asked for, and after how many of the job's creations.
     syncs: u64,
-    creations: u64,
+    creations: Frontier,
     /// What the last wave for `at_sync` has found.
-    population: Population,
+    turnover: Turnover,
     has_period_passed: bool,
     activity: Activity,
     step: Option<Step>,
@@ -86,96 +93,84 @@ struct Step {
     report: Option<String>,
 }
 
-fn with<R>(work: impl FnOnce(&Balancing) -> R) -> R {
-    Services::with(|services| work(&services.balancing))
-}
-
 impl Balancing {
-    pub(crate) fn new(settings: Settings) -> Self {
-        Self { settings, ..Self::default() }
+    /// Has the balancer look at the elements whenever they change.
+    pub(crate) fn follow(population: &Population) {
+        population.changed.subscribe(Self::task(|this| {
+            Self::follow(&this.population);
+            this.check_soon();
+        }));
     }
 
-    pub(crate) fn measures(&self) -> Measure {
-        match self.settings.balancer {
-            None => Measure::Nothing,
-            Some(balancer) if balancer.uses_traffic() => Measure::TimeAndCalls,
-            Some(_) => Measure::Time,
-        }
-    }
-
-    pub(crate) fn start_period(&self, pe: &Pe) {
+    pub(crate) fn start_period(&self) {
         let period = self.settings.balancer.and(self.settings.period);
-        let Some(end) = period.and_then(|period| pe.scheduler.now().checked_add(period)) else {
+        let Some(end) = period.and_then(|period| self.scheduler.now().checked_add(period)) else {
             return;
         };
-        let pass = |pe: &Pe| {
-            pe.scheduler.end_own_timer();
-            with(|it| {
-                it.root.borrow_mut().has_period_passed = true;
-                it.begin_step(pe);
-            });
-        };
-        pe.scheduler.set_own_timer(end, Pe::task(pass));
+        let pass = Self::task(|this| {
+            this.root.borrow_mut().has_period_passed = true;
+            this.begin_step();
+        });
+        self.scheduler.set_own_timer(end, pass);
     }
 
     /// Looks, once no entry runs, whether all elements here have called `at_sync`.
-    pub(crate) fn check_soon(&self, pe: &Pe) {
+    pub(crate) fn check_soon(&self) {
         if !self.is_check_due.replace(true) {
-            pe.scheduler.enqueue(Pe::task(|pe| {
-                pe.outbox.after_insertions(pe, |pe| with(|it| it.check(pe)))
-            }));
+            self.scheduler
+                .enqueue(Self::task(|this| this.outbox.after_insertions(this, Self::check)));
         }
     }
 
-    fn check(&self, pe: &Pe) {
+    fn check(&self) {
         self.is_check_due.set(false);
         // An element may have created an array, and called `at_sync`, since this check was queued.
-        if pe.outbox.has_unnumbered_creations() {
-            return self.check_soon(pe);
+        if self.outbox.has_queued_creations() {
+            return self.check_soon();
         }
-        let (mut expected, waiting) = (0, pe.moves.at_sync.get());
+        let (mut expected, waiting) = (0, self.population.at_sync.get());
         let (mut is_inserted, mut arrays) = (true, 0);
-        for array in pe.directory.collections().iter().filter(|it| uses_at_sync(pe, it)) {
-            let gathering = array.gathering.borrow();
-            expected += gathering.members();
-            is_inserted &= gathering.is_allowed;
+        for array in self.directory.collections().iter().filter(|it| self.loads.uses_at_sync(it)) {
+            let manager = &self.reductions.state(array).manager;
+            expected += manager.members();
+            is_inserted &= manager.is_allowed();
             arrays += 1;
         }
-        pe.moves.is_watched.set(waiting > 0 || self.unanswered.get().is_some());
+        self.population.is_watched.set(waiting > 0 || self.unanswered.get().is_some());
         if waiting < expected || !is_inserted {
             return;
         }
         if let Some(wave) = self.unanswered.take() {
             self.has_asked.set(true);
-            pe.directory.visit(|tenant| {
-                if tenant.seat().mobility().is_at_sync() {
-                    tenant.seat().change_mobility(|it| it.sync = AtSync::Counted);
+            self.directory.visit(|chare| {
+                if chare.record().balancing().is_at_sync() {
+                    chare.record().update_balancing(|it| it.sync = AtSync::Counted);
                 }
             });
             let answer = SyncAnswer {
-                population: Population { transits: pe.moves.transits.get(), arrays },
-                creations: pe.outbox.creations(pe),
-                surveys: self.survey(pe, Occasion::AtSync),
+                turnover: Turnover { transits: self.population.transits.get(), arrays },
+                creations: self.creations.frontier(),
+                surveys: self.survey(Occasion::AtSync),
             };
-            wave::answer::<SyncGather>(pe, wave, answer);
+            self.queries.answer::<SyncGather>(wave, answer);
         } else if waiting > 0 && !self.has_asked.replace(true) {
-            let (syncs, creations) = (self.syncs.get() + 1, pe.directory.creations.count());
-            Notice::Ready { syncs, creations }.send(pe, crate::provider::ROOT_PE);
+            let (syncs, creations) = (self.syncs.get() + 1, self.creations.frontier());
+            self.messenger.send(MAIN_PE, Notice::Ready { syncs, creations });
         }
     }
 
-    fn survey(&self, pe: &Pe, occasion: Occasion) -> Vec<Survey> {
+    fn survey(&self, occasion: Occasion) -> Vec<Survey> {
         vec![
             self.settings
                 .balancer
-                .map_or_else(|| Survey::blank(pe), |_| Survey::take(pe, occasion)),
+                .map_or_else(|| self.loads.blank(), |_| self.loads.take(occasion)),
         ]
     }
 
     /// On PE 0, if one is due and none under way.
-    fn begin_step(&self, pe: &Pe) {
+    fn begin_step(&self) {
         let mut root = self.root.borrow_mut();
-        let (is_asked, creations) = (root.syncs > self.syncs.get(), root.creations);
+        let (is_asked, creations) = (root.syncs > self.syncs.get(), root.creations.clone());
         let activity = root.activity;
         root.activity = match activity {
             Activity::None | Activity::Polling if is_asked => Activity::Stepping,
@@ -184,33 +179,35 @@ impl Balancing {
         };
         drop(root);
         if is_asked {
-            wave::start(pe, SyncGather { creations, is_repeat: false })
+            self.queries.ask_all(SyncGather { creations, is_repeat: false })
         } else {
-            wave::start(pe, PeriodicGather)
+            self.queries.ask_all(PeriodicGather)
         }
     }
 
-    fn decide(&self, pe: &Pe, occasion: Occasion, surveys: Vec<Survey>) {
-        let began = pe.scheduler.now();
+    fn decide(&self, occasion: Occasion, surveys: Vec<Survey>) {
+        let began = self.scheduler.now();
         let plan = self.settings.balancer.map(|balancer| Plan::new(balancer, surveys)).transpose();
         let Plan { moves, report } = match plan {
             Ok(plan) => plan.unwrap_or_default(),
-            Err(cause) => return pe.scheduler.fail(cause),
+            Err(cause) => return self.scheduler.fail(cause),
         };
         self.root.borrow_mut().step =
             Some(Step { occasion, began, moving: moves.len() + 1, report });
-        moves.into_iter().for_each(|(from, moves)| Notice::Move(occasion, moves).send(pe, from));
-        self.on_pe_moved(pe);
+        moves
+            .into_iter()
+            .for_each(|(from, moves)| self.messenger.send(from, Notice::Move(occasion, moves)));
+        self.on_pe_moved();
     }
 
-    pub(crate) fn on_moved(&self, pe: &Pe) {
+    pub(crate) fn on_moved(&self) {
         self.moving.update(|count| count - 1);
         if self.moving.get() == 0 {
-            Notice::Moved.send(pe, crate::provider::ROOT_PE);
+            self.messenger.send(MAIN_PE, Notice::Moved);
         }
     }
 
-    fn on_pe_moved(&self, pe: &Pe) {
+    fn on_pe_moved(&self) {
         let mut root = self.root.borrow_mut();
         root.step.as_mut().expect("moves are a step's").moving -= 1;
         let Some(Step { occasion, began, report, .. }) = root.step.take_if(|it| it.moving == 0)
@@ -221,27 +218,30 @@ impl Balancing {
         // Before the elements go on, as they may end the job.
         if let Some(report) = report.filter(|_| !self.settings.is_quiet) {
             let (number, cost) =
-                (pe.moves.steps.count() + 1, (pe.scheduler.now() - began).as_secs_f64());
+                (self.population.steps.get() + 1, (self.scheduler.now() - began).as_secs_f64());
             let line =
                 format!("charmeuse: balancing step {number}: {report} in {:.3} ms\n", cost * 1e3);
             _ = std::io::stderr().write_all(line.as_bytes());
         }
-        wave::start(pe, End(occasion));
+        self.queries.ask_all(End(occasion));
     }
 
-    fn end_here(&self, pe: &Pe, occasion: Occasion) {
-        pe.meter.clear();
+    fn end_here(&self, occasion: Occasion) {
+        self.runner.meter.clear();
         let (is_sync, mut waiting) = (occasion == Occasion::AtSync, Vec::new());
-        pe.directory.visit(|tenant| {
-            let seat = tenant.seat();
+        self.directory.visit(|chare| {
+            let record = chare.record();
             // An element that waits for its own step keeps its load for that.
-            let keeps_load = match seat.mobility().sync {
+            let keeps_load = match record.balancing().sync {
                 AtSync::Waiting => true,
-                _ => !is_sync && seat.collection.as_ref().is_some_and(|it| uses_at_sync(pe, it)),
+                _ => {
+                    !is_sync
+                        && record.collection.as_ref().is_some_and(|it| self.loads.uses_at_sync(it))
+                }
             };
-            if seat.extras_if_any().is_some() && !keeps_load {
-                waiting.extend(seat.mobility().is_at_sync().then_some(seat.key));
-                seat.change_mobility(|it| {
+            if record.extras_if_any().is_some() && !keeps_load {
+                waiting.extend(record.balancing().is_at_sync().then_some(record.id));
+                record.update_balancing(|it| {
                     (it.measured, it.given, it.sync) = (0.0, None, AtSync::Working)
                 });
             }
@@ -249,34 +249,34 @@ impl Balancing {
         if is_sync {
             self.syncs.update(|count| count + 1);
             self.has_asked.set(false);
-            pe.moves.at_sync.update(|count| count - waiting.len());
-            pe.moves.is_watched.set(pe.moves.at_sync.get() > 0);
-            pe.moves.note_change(pe);
+            self.population.at_sync.update(|count| count - waiting.len());
+            self.population.is_watched.set(self.population.at_sync.get() > 0);
+            self.population.note_change();
         }
-        pe.moves.steps.advance(pe);
-        departure::run_hooks(pe, &waiting, Hook::Resume);
+        self.population.steps.advance(&self.scheduler);
+        self.departures.run_hooks(&waiting, Hook::Resume);
     }
 
-    fn finish_step(&self, pe: &Pe, occasion: Occasion) {
+    fn finish_step(&self, occasion: Occasion) {
         self.root.borrow_mut().activity = Activity::None;
         if occasion == Occasion::Period {
-            self.start_period(pe);
+            self.start_period();
         }
-        self.begin_step(pe);
+        self.begin_step();
     }
 
-    pub(crate) fn waits(&self, pe: &Pe) -> Vec<Waiting> {
+    pub(crate) fn waits(&self) -> Vec<ServiceWait> {
         let mut waits = Vec::new();
-        pe.directory.visit(|tenant| {
-            let (seat, predicate) =
-                (tenant.seat(), "`at_sync` waits for the other elements to call it");
-            let wait = || Waiting {
-                site: seat.site(),
+        self.directory.visit(|chare| {
+            let (record, predicate) =
+                (chare.record(), "`at_sync` waits for the other elements to call it");
+            let wait = || ServiceWait {
+                site: record.site(),
                 waiter: Waiter::Receiver,
                 predicate,
                 detail: String::new(),
             };
-            waits.extend(seat.mobility().is_at_sync().then(wait));
+            waits.extend(record.balancing().is_at_sync().then(wait));
         });
         waits
     }
@@ -285,7 +285,7 @@ impl Balancing {
 #[derive(Default)]
 struct Plan {
     /// By the PE that they leave.
-    moves: BTreeMap<PeId, Vec<(Key, PeId)>>,
+    moves: BTreeMap<PeId, Vec<(ChareId, PeId)>>,
     report: Option<String>,
 }
 
@@ -321,33 +321,39 @@ impl Plan {
 
 #[derive(Serialize, Deserialize)]
 enum Notice {
-    Ready { syncs: u64, creations: u64 },
-    Move(Occasion, Vec<(Key, PeId)>),
+    Ready { syncs: u64, creations: Frontier },
+    Move(Occasion, Vec<(ChareId, PeId)>),
     Moved,
 }
 
-impl Letter for Notice {
-    fn open(self, pe: &Pe) {
-        with(|it| match self {
+impl ActiveMessage for Notice {
+    type Handler = Balancing;
+
+    fn handle(self, it: &Balancing) {
+        match self {
             Self::Ready { syncs, creations } => {
                 let mut root = it.root.borrow_mut();
-                (root.syncs, root.creations) =
-                    (root.syncs.max(syncs), root.creations.max(creations));
+                root.syncs = root.syncs.max(syncs);
+                root.creations.merge(&creations);
                 drop(root);
-                it.begin_step(pe);
+                it.begin_step();
             }
             Self::Move(occasion, moves) => {
                 it.moving.set(moves.len());
                 for (key, to) in moves {
-                    if is_movable(pe, key, occasion) {
-                        departure::begin(pe, key, to, Mover::Balancer)
+                    if it.loads.is_movable(key, occasion) {
+                        it.departures.begin(
+                            key,
+                            to,
+                            Requester::Balancer(Balancing::task(Balancing::on_moved)),
+                        )
                     } else {
-                        it.on_moved(pe)
+                        it.on_moved()
                     }
                 }
             }
-            Self::Moved => it.on_pe_moved(pe),
-        });
+            Self::Moved => it.on_pe_moved(),
+        }
     }
 
     encoded_by_serde!();
@@ -356,14 +362,14 @@ impl Letter for Notice {
 #[derive(Clone, Serialize, Deserialize)]
 struct SyncGather {
     /// A PE must know the arrays of those who wait, lest it think that it has no part in them.
-    creations: u64,
+    creations: Frontier,
     is_repeat: bool,
 }
 
 /// Counts that grow whenever some PEs gain or lose an element that uses `at_sync`, other than by its
 /// destruction.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-struct Population {
+struct Turnover {
     transits: Transits,
     /// The arrays of such elements that each of the PEs has created, summed.
     arrays: u64,
@@ -372,44 +378,43 @@ struct Population {
 /// What some PEs say once all their elements wait in `at_sync`.
 #[derive(Clone, Serialize, Deserialize)]
 struct SyncAnswer {
-    population: Population,
+    turnover: Turnover,
     /// How many of the job's creations cover those that the PEs have asked for.
-    creations: u64,
+    creations: Frontier,
     surveys: Vec<Survey>,
 }
 
-impl Question for SyncGather {
-    type Answer = SyncAnswer;
-    const IS_WORK: bool = true;
+impl Query for SyncGather {
+    type Handler = Balancing;
 
-    fn ask(self, pe: &Pe, wave: WaveId) {
-        pe.directory.creations.after(pe, self.creations, move |pe| {
-            with(|it| {
-                it.unanswered.set(Some(wave));
-                it.check_soon(pe);
-            });
+    type Answer = SyncAnswer;
+
+    fn ask(self, it: &Balancing, wave: QueryId) {
+        it.creations.after(&self.creations, it, move |it| {
+            it.unanswered.set(Some(wave));
+            it.check_soon();
         });
     }
 
     fn merge(all: &mut SyncAnswer, more: SyncAnswer) {
-        let Population { transits, arrays } = &mut all.population;
-        transits.begun += more.population.transits.begun;
-        transits.ended += more.population.transits.ended;
-        *arrays += more.population.arrays;
-        all.creations = all.creations.max(more.creations);
+        let Turnover { transits, arrays } = &mut all.turnover;
+        transits.begun += more.turnover.transits.begun;
+        transits.ended += more.turnover.transits.ended;
+        *arrays += more.turnover.arrays;
+        all.creations.merge(&more.creations);
         all.surveys.extend(more.surveys);
     }
 
-    fn conclude(self, pe: &Pe, SyncAnswer { population, creations, surveys }: SyncAnswer) {
-        let before = with(|it| std::mem::replace(&mut it.root.borrow_mut().population, population));
-        let is_settled = population == before
-            && population.transits.begun == population.transits.ended
+    fn conclude(self, it: &Balancing, SyncAnswer { turnover, creations, surveys }: SyncAnswer) {
+        let before = std::mem::replace(&mut it.root.borrow_mut().turnover, turnover);
+        let is_settled = turnover == before
+            && turnover.transits.begun == turnover.transits.ended
             // A repeat has waited for all that elements created before they called `at_sync`.
-            && (self.is_repeat || creations <= self.creations);
+            && (self.is_repeat || self.creations.includes(&creations));
         if is_settled {
-            with(|it| it.decide(pe, Occasion::AtSync, surveys));
+            it.decide(Occasion::AtSync, surveys);
         } else {
-            wave::start(pe, Self { creations, is_repeat: true });
+            it.queries.ask_all(Self { creations, is_repeat: true });
         }
     }
 }
@@ -418,51 +423,52 @@ impl Question for SyncGather {
 #[derive(Clone, Serialize, Deserialize)]
 struct PeriodicGather;
 
-impl Question for PeriodicGather {
+impl Query for PeriodicGather {
+    type Handler = Balancing;
+
     type Answer = Vec<Survey>;
     const IS_WORK: bool = false;
 
-    fn ask(self, pe: &Pe, wave: WaveId) {
-        wave::answer::<Self>(pe, wave, with(|it| it.survey(pe, Occasion::Period)));
+    fn ask(self, it: &Balancing, wave: QueryId) {
+        it.queries.answer::<Self>(wave, it.survey(Occasion::Period));
     }
 
     fn merge(all: &mut Vec<Survey>, more: Vec<Survey>) {
         all.extend(more);
     }
 
-    fn conclude(self, pe: &Pe, all: Vec<Survey>) {
-        with(|it| {
-            if it.root.borrow().activity != Activity::Polling {
-                return it.start_period(pe);
-            }
-            if all.iter().all(Survey::is_idle) {
-                return it.finish_step(pe, Occasion::Period);
-            }
-            it.root.borrow_mut().activity = Activity::Stepping;
-            // As work, so that no quiescence is found in the middle of it.
-            let decide = |pe: &Pe| with(|it| it.decide(pe, Occasion::Period, all));
-            pe.scheduler.enqueue(Pe::task(|pe| pe.pause.admit(pe, decide)));
-        });
+    fn conclude(self, it: &Balancing, all: Vec<Survey>) {
+        if it.root.borrow().activity != Activity::Polling {
+            return it.start_period();
+        }
+        if all.iter().all(Survey::is_idle) {
+            return it.finish_step(Occasion::Period);
+        }
+        it.root.borrow_mut().activity = Activity::Stepping;
+        // As work, so that no quiescence is found in the middle of it.
+        let decide = Balancing::bind(|it| it.decide(Occasion::Period, all));
+        it.scheduler.enqueue(Balancing::task(|it| it.external.admit(decide)));
     }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 struct End(Occasion);
 
-impl Question for End {
-    type Answer = ();
-    const IS_WORK: bool = true;
+impl Query for End {
+    type Handler = Balancing;
 
-    fn ask(self, pe: &Pe, wave: WaveId) {
-        pe.scheduler.enqueue(Pe::task(move |pe| {
-            with(|it| it.end_here(pe, self.0));
-            wave::answer::<Self>(pe, wave, ());
+    type Answer = ();
+
+    fn ask(self, it: &Balancing, wave: QueryId) {
+        it.scheduler.enqueue(Balancing::task(move |it| {
+            it.end_here(self.0);
+            it.queries.answer::<Self>(wave, ());
         }));
     }
 
     fn merge((): &mut (), (): ()) {}
 
-    fn conclude(self, pe: &Pe, (): ()) {
-        with(|it| it.finish_step(pe, self.0));
+    fn conclude(self, it: &Balancing, (): ()) {
+        it.finish_step(self.0);
     }
 }

@@ -4,25 +4,23 @@ use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::rc::Rc;
 
+use charmeuse_memory::device::Queue;
+use charmeuse_memory::{SendBuffer, SendBufferExt, Sink};
+use charmeuse_net::{PeId, Transport};
 use serde::{Deserialize, Serialize};
 
+use super::ends::Channels;
 use super::gate::Gate;
 use super::receives::{Due, Receives, Sequel, Ticket};
-use crate::backend::Queue;
-use crate::buffer::{SendBuffer, SendBufferExt, Sink};
-use crate::matching::{Payload, Table};
-use crate::model::letter::Letter;
-use crate::model::letter::wire::longest_copied;
-use crate::model::letter::wire::{self, Decoder, Encoder};
-use crate::model::pe::Pe;
-use crate::model::place::address::Key;
-use crate::model::service::{Waiter, Waiting};
-use crate::provider::{PeId, Transport};
-use crate::scheduler::{Code, Site};
-use crate::services::Services;
+use crate::chare::address::ids::ChareId;
+use crate::chare::object::record::PinGuard;
+use crate::matching::Table;
+use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, LONGEST_BUFFERED, Payload};
+use crate::scheduler::{PackedIndex, PeLocal, Scheduler, Site};
 use crate::services::completion::{defer, on_behalf_of};
-use crate::services::freight::{self, BYTES, LONGEST_BUFFERED};
+use crate::services::freight::{self, BYTES};
 use crate::services::turns::{Turn, Turns};
+use crate::services::wait::{ServiceWait, Waiter};
 
 /// An end's number on its PE, which is never used again.
 #[derive(
@@ -59,8 +57,8 @@ pub(super) struct Address {
 pub(super) struct Label {
     /// The entry that opened this end.
     pub(super) site: Site,
-    pub(super) peer: Code,
-    pub(super) name_peer: fn(Code) -> String,
+    pub(super) peer: PackedIndex,
+    pub(super) name_peer: fn(PackedIndex) -> String,
     pub(super) number: u64,
 }
 
@@ -68,7 +66,7 @@ impl Label {
     #[cold]
     pub(super) fn refuse_late_message(&self) {
         let cause = format!("a message came on {self}, whose chare was destroyed");
-        Pe::with(|pe| pe.scheduler.fail_at(self.site, cause));
+        Scheduler::with(|it| it.fail_at(self.site, cause));
     }
 }
 
@@ -109,9 +107,11 @@ enum Owner {
 pub(super) struct End {
     pub(super) address: Address,
     pub(super) label: Label,
-    pub(super) chare: Key,
+    pub(super) chare: ChareId,
     pub(super) cargo: Cargo,
     owner: Cell<Owner>,
+    /// Keeps the chare on this PE while the end has its handle or a receive.
+    pin: Cell<Option<PinGuard>>,
     route: Cell<Route>,
     state: RefCell<State>,
 }
@@ -127,29 +127,52 @@ struct State {
 }
 
 impl End {
-    pub(super) fn new(address: Address, label: Label, chare: Key, cargo: Cargo) -> Self {
+    pub(super) fn new(
+        address: Address,
+        label: Label,
+        chare: ChareId,
+        pin: PinGuard,
+        cargo: Cargo,
+    ) -> Self {
         let (owner, route) = (Cell::new(Owner::Present), Cell::new(Route::Unknown));
-        Self { address, label, chare, cargo, owner, route, state: RefCell::default() }
+        Self {
+            address,
+            label,
+            chare,
+            cargo,
+            owner,
+            pin: Cell::new(Some(pin)),
+            route,
+            state: RefCell::default(),
+        }
     }
 
-    pub(super) fn connect(self: &Rc<Self>, pe: &Pe, other: Address, prefers_tags: bool) {
-        let has_tags = || pe.scheduler.with_link(|link| Ok(link.tables.tagged.is_some()));
-        let by_tags = prefers_tags && !pe.scheduler.is_near(other.pe) && has_tags() == Some(true);
+    pub(super) fn connect(
+        self: &Rc<Self>,
+        channels: &Channels,
+        other: Address,
+        prefers_tags: bool,
+    ) {
+        let has_tags =
+            || channels.scheduler.with_transport(|link| Ok(link.tables.tagged.is_some()));
+        let by_tags = prefers_tags
+            && !channels.scheduler.world.is_local(other.pe)
+            && has_tags() == Some(true);
         self.route.set(if by_tags { Route::Tags(other) } else { Route::Letters(other) });
         let early = std::mem::take(&mut self.state.borrow_mut().early);
         for early in early {
             match early {
-                Early::Send(tag, payload) => self.send(pe, tag, payload),
-                Early::Receive(tag, ticket, sink) => self.post(pe, tag, ticket, sink),
+                Early::Send(tag, payload) => self.send(channels, tag, payload),
+                Early::Receive(tag, ticket, sink) => self.post(channels, tag, ticket, sink),
             }
         }
         self.close_if_done();
     }
 
     #[cold]
-    pub(super) fn refuse_type(&self, pe: &Pe) {
+    pub(super) fn refuse_type(&self, channels: &Channels) {
         let Self { label, cargo: Cargo { name: element, .. }, .. } = self;
-        pe.scheduler.fail_at(
+        channels.scheduler.fail_at(
             label.site,
             format!("{label} carries {element} here, and another type at its other end"),
         );
@@ -157,10 +180,12 @@ impl End {
 
     /// The longest payload that [`send`](Self::send) is done with when it returns.
     #[inline]
-    pub(super) fn copied(&self, pe: &Pe) -> usize {
+    pub(super) fn copied(&self, channels: &Channels) -> usize {
         match self.route.get() {
             Route::Tags(_) => LONGEST_BUFFERED,
-            Route::Letters(to) if !pe.scheduler.is_near(to.pe) => longest_copied(pe),
+            Route::Letters(to) if !channels.scheduler.world.is_local(to.pe) => {
+                channels.messenger.longest_copied()
+            }
             _ => 0,
         }
     }
@@ -169,9 +194,9 @@ impl End {
     #[track_caller]
     pub(super) fn through_gate(
         self: &Rc<Self>,
-        pe: &Pe,
+        channels: &Channels,
         home: Option<Queue>,
-        work: impl FnOnce(&Rc<Self>, &Pe) + 'static,
+        work: impl FnOnce(&Rc<Self>, &Channels) + 'static,
     ) {
         let (gate, end) = (self.cargo.gate.as_ref().expect("it is a device channel"), self.clone());
         assert!(
@@ -181,20 +206,20 @@ impl End {
         );
         // A letter's transfer waits for the queues by itself.
         let home = home.filter(|_| !matches!(self.route.get(), Route::Letters(_)));
-        gate.pass(pe, home, Box::new(move |pe| work(&end, pe)));
+        gate.pass(channels, home, Box::new(move |channels| work(&end, channels)));
     }
 
-    pub(super) fn send(&self, pe: &Pe, tag: u32, payload: Payload) {
+    pub(super) fn send(&self, channels: &Channels, tag: u32, payload: Payload) {
         let is_device = self.cargo.gate.is_some();
         match self.route.get() {
             Route::Unknown => self.state.borrow_mut().early.push(Early::Send(tag, payload)),
             Route::Letters(to) => {
                 let header = Header { end: to.end, turn: self.state.borrow_mut().sent.take(), tag };
-                Delivery { header, payload, is_device }.send(pe, to.pe);
+                channels.messenger.send(to.pe, Delivery { header, payload, is_device });
             }
             Route::Tags(to) => {
-                pe.scheduler.count_sent();
-                pe.scheduler.with_link(|Transport { endpoint, tables }| {
+                channels.scheduler.count_sent();
+                channels.scheduler.with_transport(|Transport { endpoint, tables }| {
                     let (table, tag) =
                         (tables.tagged.expect("the route needs it"), pack(to.end, tag));
                     match payload
@@ -217,57 +242,64 @@ impl End {
     #[track_caller]
     pub(super) fn receive(
         self: &Rc<Self>,
-        pe: &Pe,
+        channels: &Channels,
         site: Site,
         tag: u32,
         sink: Sink,
         then: Sequel,
     ) {
         if self.owner.get() == Owner::Destroyed {
-            return pe
+            return channels
                 .scheduler
                 .fail_at(site, format!("{} is used after its chare was destroyed", self.label));
         }
         let ticket = self.state.borrow_mut().receives.add(tag, site, then);
         if self.cargo.gate.is_none() {
-            return self.post(pe, tag, ticket, sink);
+            return self.post(channels, tag, ticket, sink);
         }
-        self.through_gate(pe, sink.home_queue().cloned(), move |end, pe| {
+        self.through_gate(channels, sink.home_queue().cloned(), move |end, channels| {
             if end.owner.get() != Owner::Destroyed {
-                end.post(pe, tag, ticket, sink);
+                end.post(channels, tag, ticket, sink);
             }
         });
     }
 
     #[inline]
-    fn post(self: &Rc<Self>, pe: &Pe, tag: u32, ticket: Ticket, sink: Sink) {
+    fn post(self: &Rc<Self>, channels: &Channels, tag: u32, ticket: Ticket, sink: Sink) {
         match self.route.get() {
             Route::Unknown => self.state.borrow_mut().early.push(Early::Receive(tag, ticket, sink)),
             Route::Letters(_) => {
                 let met = self.state.borrow_mut().table.add_post(tag, (ticket, sink));
                 if let Some((post, payload)) = met {
                     let end = self.clone();
-                    defer(move || Pe::with(|pe| end.fill(pe, post, payload)));
+                    defer(move || Channels::with(|channels| end.fill(channels, post, payload)));
                 }
             }
             Route::Tags(_) => {
-                Services::with(|it| it.channels.post(pe, self.address.end, tag, ticket, sink));
+                channels.post(self.address.end, tag, ticket, sink);
             }
         }
     }
 
-    fn arrive(self: &Rc<Self>, pe: &Pe, Delivery { header, payload, .. }: Delivery) {
+    fn arrive(self: &Rc<Self>, channels: &Channels, Delivery { header, payload, .. }: Delivery) {
         let mut due = self.state.borrow_mut().arriving.admit(header.turn, (header.tag, payload));
         while let Some((tag, payload)) = due {
             let met = self.state.borrow_mut().table.add_match(tag, payload);
-            met.into_iter().for_each(|(post, payload)| self.fill(pe, post, payload));
+            met.into_iter().for_each(|(post, payload)| self.fill(channels, post, payload));
             due = self.state.borrow_mut().arriving.next();
         }
     }
 
-    fn fill(self: &Rc<Self>, pe: &Pe, (ticket, sink): (Ticket, Sink), payload: Payload) {
+    fn fill(
+        self: &Rc<Self>,
+        channels: &Channels,
+        (ticket, sink): (Ticket, Sink),
+        payload: Payload,
+    ) {
         let (end, sent) = (self.clone(), payload.byte_len());
-        freight::receive(pe, payload, sink, move |sink| end.finish(ticket, sink, sent));
+        freight::receive(&channels.transfers, payload, sink, move |sink| {
+            end.finish(ticket, sink, sent)
+        });
     }
 
     /// Signals a receive, if its turn has come, and any later ones that have waited for it.
@@ -315,21 +347,18 @@ impl End {
         self.owner.get() == Owner::Present
     }
 
-    pub(super) fn is_in_use(&self) -> bool {
-        self.has_owner() || !self.state.borrow().receives.is_empty()
-    }
-
     fn close_if_done(&self) {
-        if self.has_owner() || matches!(self.route.get(), Route::Unknown) {
+        if self.has_owner() || !self.state.borrow().receives.is_empty() {
             return;
         }
+        self.pin.take();
         let state = self.state.borrow();
-        if state.receives.is_empty()
+        if !matches!(self.route.get(), Route::Unknown)
             && state.table.matches().next().is_none()
             && !state.arriving.any_early()
         {
             drop(state);
-            Services::if_any(|services| services.map(|it| it.channels.close(self)));
+            Channels::try_with(|channels| channels.map(|it| it.close(self)));
         }
     }
 
@@ -349,19 +378,19 @@ impl End {
     }
 
     /// All that waits but messages that have come.
-    pub(super) fn waits(&self) -> Vec<Waiting> {
+    pub(super) fn waits(&self) -> Vec<ServiceWait> {
         let label = self.label;
         if let Route::Unknown = self.route.get() {
             let waiter = if self.holds_sends() { Waiter::Message } else { Waiter::Receiver };
             let predicate = "a channel waits for its other end to be opened";
-            return vec![Waiting {
+            return vec![ServiceWait {
                 site: label.site,
                 waiter,
                 predicate,
                 detail: format!("with {label}"),
             }];
         }
-        let waiting = |(_, tag, site)| Waiting {
+        let waiting = |(_, tag, site)| ServiceWait {
             site,
             waiter: Waiter::Receiver,
             predicate: "a receive waits for a message",
@@ -391,12 +420,14 @@ pub(super) struct Delivery {
     is_device: bool,
 }
 
-impl Letter for Delivery {
-    fn open(self, pe: &Pe) {
-        Services::with(|Services { channels, signals, .. }| match channels.get(self.header.end) {
-            Some(end) => signals.promptly(pe, || end.arrive(pe, self)),
+impl ActiveMessage for Delivery {
+    type Handler = Channels;
+
+    fn handle(self, channels: &Channels) {
+        match channels.get(self.header.end) {
+            Some(end) => channels.signals.promptly(|| end.arrive(channels, self)),
             None => channels.keep_stray(self.header.end, self.header.tag, self.payload),
-        });
+        }
     }
 
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
@@ -408,7 +439,7 @@ impl Letter for Delivery {
         }
     }
 
-    fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
+    fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
         Ok(Self { header: frame.plain()?, payload: frame.payload(BYTES)?, is_device: false })
     }
 }

@@ -6,11 +6,14 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use crate::backend::{Device, Queue};
-use crate::model::pe::Pe;
+use charmeuse_memory::device::{Device, Queue};
+
+use super::ends::Channels;
+use crate::matching::after_work_of;
+use crate::scheduler::PeLocal;
 use crate::services::turns::{Turn, Turns};
 
-type Work = Box<dyn FnOnce(&Pe)>;
+type Work = Box<dyn FnOnce(&Channels)>;
 
 pub(super) struct Gate {
     pub(super) device: Device,
@@ -24,20 +27,20 @@ impl Gate {
     }
 
     /// Calls `work` after that of earlier calls, and after the work so far of `queue`.
-    pub(super) fn pass(self: &Rc<Self>, pe: &Pe, queue: Option<Queue>, work: Work) {
+    pub(super) fn pass(self: &Rc<Self>, channels: &Channels, queue: Option<Queue>, work: Work) {
         let mut next = self.next.get();
         let (turn, gate) = (next.take(), self.clone());
         self.next.set(next);
-        let admit = move |pe: &Pe| {
+        let admit = move |channels: &Channels| {
             let mut due = gate.ready.borrow_mut().admit(turn, work);
             while let Some(work) = due {
-                work(pe);
+                work(channels);
                 due = gate.ready.borrow_mut().next();
             }
         };
         match queue {
-            Some(queue) => pe.matcher.transfers.after_work_of(&queue, |_| Pe::with(admit)),
-            None => admit(pe),
+            Some(queue) => after_work_of(&channels.scheduler, &queue, Channels::bind(admit)),
+            None => admit(channels),
         }
     }
 }

@@ -4,6 +4,14 @@
 //! with the network before its message is sent. Within a process, and where the provider has no such
 //! table, it goes in numbered letters.
 
+use crate::chare::address::target::One;
+use crate::chare::call::proxy::Proxy;
+use crate::chare::object::cx::Cx;
+use crate::chare::object::traits::{Chare, Unshared, show_index};
+use crate::encoding::type_hash::TypeHash;
+use crate::integer::{Integer, in_64_bits};
+use crate::message::Handlers;
+use crate::scheduler::{PackedIndex, PeLocal};
 mod end;
 mod ends;
 mod gate;
@@ -15,27 +23,20 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
+use charmeuse_memory::device::Device;
+use charmeuse_memory::{Anywhere, Buffer, BufferExt, Memory, OnHost, Plain, SendBuffer, Source};
 use end::{Cargo, End, Label};
-pub(super) use ends::Channels;
+pub(crate) use ends::Channels;
 use gate::Gate;
 use opening::Greeting;
 
 use super::completion::{Notify, running_site};
 use super::error::TransferError;
-use super::{Services, freight};
-use crate::backend::Device;
-use crate::buffer::{Anywhere, Buffer, BufferExt, Memory, OnHost, Plain, SendBuffer, Source};
-use crate::matching::{Integer, in_64_bits};
-use crate::model::call::proxy::Proxy;
-use crate::model::chare::{Chare, Cx, Unshared};
-use crate::model::letter::registry::Registry;
-use crate::model::letter::type_hash::TypeHash;
-use crate::model::place::address::One;
-use crate::model::place::index::show_index;
+use super::freight;
 
-pub(super) fn register(registry: &mut Registry) {
-    registry.letter::<opening::Opening>();
-    registry.letter::<end::Delivery>();
+pub(crate) fn register(handlers: &mut Handlers) {
+    handlers.add::<opening::Opening>();
+    handlers.add::<end::Delivery>();
 }
 
 /// One end of a two-way channel for `T`s between two chares. [`Cx::channel`] opens it.
@@ -100,38 +101,37 @@ impl<C: Unshared> Cx<C> {
         device: Option<&Device>,
     ) -> Channel<T, M> {
         let number = in_64_bits(number, "a channel's number");
-        Services::with_pe(|services, pe| {
-            pe.check_job(peer.job, D::NAME);
-            // So that the services hear of its destruction.
-            self.seat.extras();
+        Channels::with(|channels| {
+            peer.job.check(&channels.scheduler.world, D::NAME);
             let label = Label {
-                site: self.seat.site(),
-                peer: peer.key.index,
+                site: self.record.site(),
+                peer: peer.chare.index,
                 name_peer: name::<D>,
                 number,
             };
-            let pairing = opening::Pairing { me: self.seat.key, peer: peer.key, number };
+            let pairing = opening::Pairing { me: self.record.id, peer: peer.chare, number };
             let name = if device.is_some() { "device buffers" } else { type_name::<T>() };
             let cargo = Cargo { name, gate: device.map(Gate::new) };
-            let end = services.channels.add(pe, label, pairing.me, cargo);
+            let end = channels.add(label, &self.record, cargo);
             let greeting = Greeting {
                 pairing,
                 address: end.address,
                 element: TypeHash::of::<(T, M)>(),
-                is_direct: device.is_none_or(|device| pe.scheduler.reaches(device.backend())),
-                host: pe
+                is_direct: device
+                    .is_none_or(|device| channels.scheduler.network_reaches(device.backend())),
+                host: channels
                     .scheduler
-                    .with_link(|it| Ok(it.shared_memory_host()))
+                    .with_transport(|it| Ok(it.shared_memory_host()))
                     .flatten()
                     .filter(|_| device.is_none()),
             };
-            services.channels.openings.open(pe, greeting);
+            channels.openings.open(channels, greeting);
             Channel { end, element: PhantomData }
         })
     }
 }
 
-fn name<C: Chare>(index: crate::scheduler::Code) -> String {
+fn name<C: Chare>(index: PackedIndex) -> String {
     format!("{}{}", C::NAME, show_index::<C>(index))
 }
 
@@ -160,14 +160,18 @@ impl<T: Plain, M: Memory> Channel<T, M> {
         notify: N,
     ) -> N::Output {
         let (tag, buffer) = (checked(tag), buffer.into());
-        Services::with_pe(|_, pe| {
+        Channels::with(|channels| {
             if M::MAY_BE_DEVICE {
                 return freight::send_uncopied(buffer, notify, |payload| {
                     let home = payload.source().and_then(Source::home_queue).cloned();
-                    self.end.through_gate(pe, home, move |end, pe| end.send(pe, tag, payload));
+                    self.end.through_gate(channels, home, move |end, channels| {
+                        end.send(channels, tag, payload)
+                    });
                 });
             }
-            freight::send(buffer, notify, self.end.copied(pe), |it| self.end.send(pe, tag, it))
+            freight::send(buffer, notify, self.end.copied(channels), |it| {
+                self.end.send(channels, tag, it)
+            })
         })
     }
 
@@ -190,7 +194,9 @@ impl<T: Plain, M: Memory> Channel<T, M> {
         let (tag, (output, signal)) = (checked(tag), notify.arm());
         let site = running_site().unwrap_or(self.end.label.site);
         let then = Box::new(move |sink, sent| signal(freight::outcome(sink, sent)));
-        Services::with_pe(|_, pe| self.end.receive(pe, site, tag, buffer.into().into_sink(), then));
+        Channels::with(|channels| {
+            self.end.receive(channels, site, tag, buffer.into().into_sink(), then)
+        });
         output
     }
 }

@@ -7,23 +7,22 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 
+use charmeuse_net::PeId;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::end::Address;
-use crate::model::letter::type_hash::TypeHash;
-use crate::model::letter::{Letter, encoded_by_serde};
-use crate::model::pe::Pe;
-use crate::model::place::address::Key;
-use crate::model::place::whereabouts::{home, is_created};
-use crate::provider::PeId;
-use crate::services::Services;
+use super::ends::Channels;
+use crate::chare::address::ids::ChareId;
+use crate::encoding::type_hash::TypeHash;
+use crate::message::{ActiveMessage, encoded_by_serde};
+use crate::scheduler::PeLocal;
 
 /// A channel, as one of its chares names it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Pairing {
-    pub(super) me: Key,
-    pub(super) peer: Key,
+    pub(super) me: ChareId,
+    pub(super) peer: ChareId,
     pub(super) number: u64,
 }
 
@@ -32,7 +31,7 @@ impl Pairing {
         Self { me: self.peer, peer: self.me, ..self }
     }
 
-    fn lower(self) -> Key {
+    fn lower(self) -> ChareId {
         std::cmp::min_by_key(self.me, self.peer, |key| (key.collection, key.index))
     }
 }
@@ -44,7 +43,7 @@ pub(super) struct Greeting {
     pub(super) element: TypeHash,
     /// Whether the provider can take this end's buffers.
     pub(super) is_direct: bool,
-    /// For an end in the host's memory, its [sharing host](crate::provider::Transport::shared_memory_host).
+    /// For an end in the host's memory, its [sharing host](charmeuse_net::Transport::shared_memory_host).
     pub(super) host: Option<PeId>,
 }
 
@@ -77,7 +76,7 @@ pub(super) struct Openings {
 }
 
 impl Openings {
-    pub(super) fn open(&self, pe: &Pe, greeting: Greeting) {
+    pub(super) fn open(&self, channels: &Channels, greeting: Greeting) {
         if greeting.pairing.me != greeting.pairing.peer {
             let mut mine = self.mine.borrow_mut();
             let queue = mine.entry(greeting.pairing).or_default();
@@ -87,14 +86,18 @@ impl Openings {
             }
         }
         // By way of the queue, as a map cannot be asked for a home from within its own entry.
-        pe.scheduler.enqueue(Pe::task(move |pe| greet(pe, greeting)));
+        channels.scheduler.enqueue(Channels::task(move |channels| greet(channels, greeting)));
     }
 
-    fn pair(&self, pe: &Pe, greeting: Greeting) {
+    fn pair(&self, channels: &Channels, greeting: Greeting) {
         match pop(&self.unpaired, greeting.pairing.mirrored()) {
             (Some(other), _) => {
-                Opening::Paired { mine: greeting, other }.send(pe, greeting.address.pe);
-                Opening::Paired { mine: other, other: greeting }.send(pe, other.address.pe);
+                channels
+                    .messenger
+                    .send(greeting.address.pe, Opening::Paired { mine: greeting, other });
+                channels
+                    .messenger
+                    .send(other.address.pe, Opening::Paired { mine: other, other: greeting });
             }
             _ => {
                 self.unpaired.borrow_mut().entry(greeting.pairing).or_default().push_back(greeting)
@@ -103,18 +106,23 @@ impl Openings {
     }
 }
 
-fn greet(pe: &Pe, greeting: Greeting) {
+fn greet(channels: &Channels, greeting: Greeting) {
     let lower = greeting.pairing.lower();
     if greeting.pairing.me == greeting.pairing.peer {
-        return Opening::Greet(greeting).open(pe);
+        return Opening::Greet(greeting).handle(channels);
     }
-    if !is_created(pe, lower.collection) {
-        let retry = Pe::task(move |pe| greet(pe, greeting));
-        return pe.directory.collection(lower.collection).hold(retry);
+    if !lower.collection.is_singletons()
+        && !channels.directory.collection(lower.collection).is_created()
+    {
+        let retry = Channels::task(move |channels| greet(channels, greeting));
+        return channels
+            .directory
+            .collection(lower.collection)
+            .when_created(&channels.scheduler, retry);
     }
-    match home(pe, lower) {
-        Ok(home) => Opening::Greet(greeting).send(pe, home),
-        Err(cause) => pe.scheduler.fail(format!("a channel cannot be opened: {cause}")),
+    match channels.directory.home(lower) {
+        Ok(home) => channels.messenger.send(home, Opening::Greet(greeting)),
+        Err(cause) => channels.scheduler.fail(format!("a channel cannot be opened: {cause}")),
     }
 }
 
@@ -124,21 +132,25 @@ pub(super) enum Opening {
     Paired { mine: Greeting, other: Greeting },
 }
 
-impl Letter for Opening {
-    fn open(self, pe: &Pe) {
-        Services::with(|Services { channels, .. }| match self {
-            Self::Greet(greeting) => channels.openings.pair(pe, greeting),
+impl ActiveMessage for Opening {
+    type Handler = Channels;
+
+    fn handle(self, channels: &Channels) {
+        match self {
+            Self::Greet(greeting) => channels.openings.pair(channels, greeting),
             Self::Paired { mine, other } => {
-                pop(&channels.openings.mine, mine.pairing).1.inspect(|&next| greet(pe, next));
+                pop(&channels.openings.mine, mine.pairing).1.inspect(|&next| greet(channels, next));
                 match channels.get(mine.address.end) {
                     Some(end) if mine.element == other.element => {
-                        end.connect(pe, other.address, mine.prefers_tags(other));
+                        end.connect(channels, other.address, mine.prefers_tags(other));
                     }
-                    Some(end) => end.refuse_type(pe),
-                    None => pe.scheduler.fail("a channel was connected that nobody has opened"),
+                    Some(end) => end.refuse_type(channels),
+                    None => {
+                        channels.scheduler.fail("a channel was connected that nobody has opened")
+                    }
                 }
             }
-        });
+        }
     }
 
     encoded_by_serde!();

@@ -1,9 +1,9 @@
 //! An end's unfinished receives. Those of one tag are chained, so that they complete in order.
 
+use charmeuse_memory::Sink;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
-use crate::buffer::Sink;
 use crate::scheduler::Site;
 
 /// Names a receive among its end's.

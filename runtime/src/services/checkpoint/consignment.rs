@@ -3,19 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use charmeuse_memory::{SendBuffer, SendBufferExt};
+use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
 use super::part::{Packed, Record};
-use super::restart::attempt;
-use crate::buffer::{SendBuffer, SendBufferExt};
-use crate::model::letter::parcel::{Parcel, Purpose};
-use crate::model::letter::{Letter, encoded_by_serde};
-use crate::model::moving::Cargo;
-use crate::model::pe::Pe;
-use crate::model::place::address::Key;
-use crate::model::schema::Schema;
-use crate::provider::PeId;
-use crate::services::Services;
+use super::restart::Restarting;
+use crate::chare::address::ids::ChareId;
+use crate::chare::migration::messages::PackedChares;
+use crate::encoding::schema::Schema;
+use crate::matching::{Header, WithBody};
+use crate::message::{ActiveMessage, Messenger, encoded_by_serde};
 
 /// A consignment goes when it has so many bytes or chares.
 const MOST_BYTES: usize = 1 << 20;
@@ -37,20 +35,20 @@ pub(super) struct Consignment {
     /// The schemas of those PEs' files.
     schemas: BTreeMap<u32, Arc<Schema>>,
     /// Those of the receiver's own that stay with the reader.
-    absent: Vec<Key>,
+    absent: Vec<ChareId>,
 }
 
 /// The consignments that a reader is putting together.
 pub(super) struct Outgoing<'a> {
-    pe: &'a Pe,
+    messenger: &'a Messenger,
     sort: Sort,
     open: BTreeMap<PeId, (Consignment, Vec<u8>)>,
     sent: usize,
 }
 
 impl<'a> Outgoing<'a> {
-    pub(super) fn new(pe: &'a Pe, sort: Sort) -> Self {
-        Self { pe, sort, open: BTreeMap::new(), sent: 0 }
+    pub(super) fn new(messenger: &'a Messenger, sort: Sort) -> Self {
+        Self { messenger, sort, open: BTreeMap::new(), sent: 0 }
     }
 
     pub(super) fn add(&mut self, to: PeId, Packed { record, from, schema, bytes }: Packed<'_>) {
@@ -62,12 +60,12 @@ impl<'a> Outgoing<'a> {
     }
 
     /// Tells a chare's home that it is here.
-    pub(super) fn tell(&mut self, home: PeId, key: Key) {
+    pub(super) fn tell(&mut self, home: PeId, key: ChareId) {
         self.change(home, |consignment, _| consignment.absent.push(key));
     }
 
     fn change(&mut self, to: PeId, change: impl FnOnce(&mut Consignment, &mut Vec<u8>)) {
-        let (reader, sort) = (self.pe.scheduler.id(), self.sort);
+        let (reader, sort) = (self.messenger.scheduler().me(), self.sort);
         let (chares, schemas, absent) = Default::default();
         let empty = || (Consignment { reader, sort, chares, schemas, absent }, Vec::new());
         let (consignment, bytes) = self.open.entry(to).or_insert_with(empty);
@@ -81,8 +79,10 @@ impl<'a> Outgoing<'a> {
 
     fn send(&mut self, to: PeId) {
         let (purpose, bytes) = self.open.remove(&to).expect("it is open");
-        Parcel { purpose, load: Cargo(vec![SendBuffer::from(bytes).into_source().into()]) }
-            .send(self.pe, to);
+        self.messenger.send(
+            to,
+            WithBody(purpose, PackedChares(vec![SendBuffer::from(bytes).into_source().into()])),
+        );
         self.sent += 1;
     }
 
@@ -95,19 +95,21 @@ impl<'a> Outgoing<'a> {
     }
 }
 
-impl Purpose<Cargo> for Consignment {
-    fn fulfil(self, pe: &Pe, Cargo(mut payloads): Cargo) {
+impl Header<PackedChares> for Consignment {
+    type Handler = Restarting;
+
+    fn handle(self, restarting: &Restarting, PackedChares(mut payloads): PackedChares) {
         let source = payloads.pop().expect("it has one").into_source();
         let mut rest = source.bytes();
-        attempt(pe, |restarting| {
+        restarting.attempt(|| {
             for (record, from) in self.chares {
                 let bytes =
                     rest.split_off(..record.bytes.len as usize).expect("it has each one's bytes");
                 let (schema, bytes) = (self.schemas.get(&from).cloned(), bytes.into());
-                restarting.receive(pe, self.sort, Packed { record, from, schema, bytes })?;
+                restarting.receive(self.sort, Packed { record, from, schema, bytes })?;
             }
-            self.absent.into_iter().for_each(|key| pe.whereabouts.note_restored(key, self.reader));
-            Received.send(pe, self.reader);
+            self.absent.into_iter().for_each(|key| restarting.note_elsewhere(key, self.reader));
+            restarting.messenger.send(self.reader, Received);
             Ok(())
         });
     }
@@ -116,9 +118,11 @@ impl Purpose<Cargo> for Consignment {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Received;
 
-impl Letter for Received {
-    fn open(self, pe: &Pe) {
-        Services::with(|services| services.restarting.on_received(pe));
+impl ActiveMessage for Received {
+    type Handler = Restarting;
+
+    fn handle(self, restarting: &Restarting) {
+        restarting.on_received();
     }
 
     encoded_by_serde!();

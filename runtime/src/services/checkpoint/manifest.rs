@@ -5,11 +5,16 @@ use serde::{Deserialize, Serialize};
 use super::names::Names;
 use super::part::Part;
 use super::{Result, version1};
-use crate::model::letter::wire;
-use crate::model::pe::Pe;
-use crate::model::place::address::CollectionId;
-use crate::model::place::layout::Layout;
-use crate::model::schema::Document;
+use crate::chare::address::ids::CollectionId;
+use crate::chare::address::layout::Layout;
+use crate::chare::call::multicast::Multicasts;
+use crate::chare::lifecycle::collections::Collections;
+use crate::chare::lifecycle::singletons::Singletons;
+use crate::chare::waiting::timers::Timers;
+use crate::encoding::codec;
+use crate::encoding::document::Document;
+use crate::matching::Matcher;
+use crate::scheduler::part;
 
 pub(super) const MAGIC: &[u8; 8] = b"CHMSCKPT";
 
@@ -77,12 +82,6 @@ pub(super) struct Serials {
 }
 
 impl Serials {
-    pub(super) fn of(pe: &Pe) -> Self {
-        let (collections, singletons) = (pe.collections_made.get(), pe.singletons_made.get());
-        let (posts, timers) = (pe.matcher.posts_made.get(), pe.alarms.made.get());
-        Self { collections, singletons, multicasts: pe.sections.sent.get(), posts, timers }
-    }
-
     pub(super) fn max(self, other: Self) -> Self {
         Self {
             collections: self.collections.max(other.collections),
@@ -92,19 +91,38 @@ impl Serials {
             timers: self.timers.max(other.timers),
         }
     }
+}
 
-    pub(super) fn give_to(self, pe: &Pe) {
-        pe.collections_made.set(self.collections);
-        pe.singletons_made.set(self.singletons);
-        pe.sections.sent.set(self.multicasts);
-        pe.matcher.posts_made.set(self.posts);
-        pe.alarms.made.set(self.timers);
+part! {
+/// The part of a PE that reads and sets the counts which a checkpoint keeps as [`Serials`].
+pub(crate) struct SerialCounters {
+uses(matcher: Matcher, timers: Timers, multicasts: Multicasts, singletons: Singletons, collections: Collections);
+}
+}
+
+impl SerialCounters {
+    pub(super) fn get(&self) -> Serials {
+        Serials {
+            collections: self.collections.created.get(),
+            singletons: self.singletons.created.get(),
+            multicasts: self.multicasts.sent.get(),
+            posts: self.matcher.posts_made.get(),
+            timers: self.timers.made.get(),
+        }
+    }
+
+    pub(super) fn set(&self, serials: Serials) {
+        self.collections.created.set(serials.collections);
+        self.singletons.created.set(serials.singletons);
+        self.multicasts.sent.set(serials.multicasts);
+        self.matcher.posts_made.set(serials.posts);
+        self.timers.made.set(serials.timers);
     }
 }
 
 impl Manifest {
     pub(super) fn encode(&self) -> Vec<u8> {
-        let body = wire::encode(self);
+        let body = codec::encode(self);
         let (len, checksum) = (body.len() as u64, crc32fast::hash(&body));
         let version = Version::Two as u32;
         [MAGIC, &version.to_le_bytes()[..], &len.to_le_bytes(), &checksum.to_le_bytes(), &body]

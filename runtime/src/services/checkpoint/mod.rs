@@ -14,21 +14,24 @@ mod version1;
 
 use std::path::Path;
 
+pub(crate) use manifest::SerialCounters;
+pub(crate) use plan::Restorer;
 pub(crate) use restart::Restarting;
 pub(crate) use save::Saving;
 use serde::{Deserialize, Serialize};
+pub(crate) use snapshot::Snapshot;
 
-use crate::model::call::callback::Callback;
-use crate::model::chare::Cx;
-use crate::model::letter::registry::Registry;
-use crate::model::moving::Migratable;
-use crate::model::pe::Pe;
+use crate::chare::migration::migratable::Migratable;
+use crate::chare::object::cx::Cx;
+use crate::chare::waiting::callback::Callback;
+use crate::message::Handlers;
+use crate::scheduler::PeLocal;
 
 type Result<T = ()> = std::result::Result<T, String>;
 
-pub(crate) fn register(registry: &mut Registry) {
-    save::register(registry);
-    restart::register(registry);
+pub(crate) fn register(handlers: &mut Handlers) {
+    save::register(handlers);
+    restart::register(handlers);
 }
 
 /// What the callback of a [checkpoint](Cx::checkpoint) is told.
@@ -53,7 +56,7 @@ impl<C: Migratable> Cx<C> {
     /// [ignores](Callback::ignore) it. A job that exits before the checkpoint is taken fails.
     #[doc(alias = "CkStartCheckpoint")]
     pub fn checkpoint(&self, folder: impl AsRef<Path>, callback: Callback<Checkpointed>) {
-        Pe::with(|pe| save::request(pe, folder.as_ref(), callback));
+        Saving::with(|it| it.request(folder.as_ref(), callback));
     }
 }
 

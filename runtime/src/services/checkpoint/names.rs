@@ -3,14 +3,14 @@
 //! A declaration is found by its path in the `.ci` files, as in `module::namespace::Chare::entry`.
 //! Version 1 of the format has only bare names, which several declarations may share.
 
+use charmeuse_memory::short_name;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Result;
-use crate::buffer::short_name;
-use crate::model::call::any_message::AnyEntry;
-use crate::model::letter::registry::{DeclaredChare, Registry};
-use crate::model::letter::type_hash::TypeHash;
+use crate::chare::entry::any_message::AnyEntry;
+use crate::chare::program::registry::{DeclaredChare, Registry};
+use crate::encoding::type_hash::TypeHash;
 
 /// A declaration's path, and then what tells it from others with that path, in the order that is tried.
 #[derive(Clone, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ pub(super) struct ChareMeaning {
     /// The type's place among the registry's chares.
     pub(super) declared: usize,
     /// The type's place among the registry's portables, or why none can be read.
-    pub(super) portable: Result<usize>,
+    pub(super) vtable: Result<usize>,
 }
 
 /// What saved [`Names`] are in this program, by their old places. An error counts only if the
@@ -114,7 +114,7 @@ impl Names {
         let declared =
             FxHashMap::<TypeHash, _>::from_iter(registry.chares.iter().map(|it| (it.chare, it)));
         let chare = |chare: &DeclaredChare| {
-            let sdag = registry.portable(chare.chare).and_then(|it| it.sdag);
+            let sdag = registry.vtable(chare.chare).and_then(|it| it.sdag);
             ChareName {
                 name: Name(vec![chare_path(registry, chare), chare.type_name.into()]),
                 kind: kind_of(chare),
@@ -172,12 +172,12 @@ impl Names {
                 Found::Ambiguous => return Err(ambiguous("the chare", &old.name)),
             };
             let chare = registry.chares[declared].chare;
-            let portable = match registry.portables.iter().position(|it| it.chare == chare) {
+            let vtable = match registry.migratable.iter().position(|it| it.chare == chare) {
                 Some(place) if new.chares[declared].outline == old.outline => Ok(place),
                 Some(_) => Err(changed()),
                 None => Err(missing()),
             };
-            Ok(ChareMeaning { declared, portable })
+            Ok(ChareMeaning { declared, vtable })
         };
         let entry = |(found, old): (Found, &Name)| match found {
             Found::At(place) => Ok(place as u32),

@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use super::manifest::Version;
 use super::{Result, about, version1};
-use crate::model::letter::wire;
-use crate::model::moving::tape::Tape;
-use crate::model::place::address::Key;
-use crate::model::schema::{Document, Schema, SchemaBuilder};
+use crate::chare::address::ids::ChareId;
+use crate::encoding::codec;
+use crate::encoding::document::Document;
+use crate::encoding::packer::Packer;
+use crate::encoding::schema::{Schema, SchemaBuilder};
 
 /// What is written at a time. It is still in the cache from being summed.
 const CHUNK: usize = 256 << 10;
@@ -36,7 +37,7 @@ pub(super) struct Part {
 pub(super) struct Record {
     /// Its place among the [names](super::names::Names) of the types.
     pub(super) chare: usize,
-    pub(super) key: Key,
+    pub(super) key: ChareId,
     pub(super) bytes: Stretch,
 }
 
@@ -80,7 +81,7 @@ pub(super) struct Writer {
     file: io::Result<BufWriter<File>>,
     records: Vec<Record>,
     schema: SchemaBuilder,
-    /// The tape's memory, between chares.
+    /// The packer's memory, between chares.
     spare: Vec<u8>,
 }
 
@@ -101,8 +102,8 @@ impl Writer {
     pub(super) fn add(
         &mut self,
         chare: usize,
-        key: Key,
-        pack: impl FnOnce(&mut Tape<'_>) -> Result,
+        key: ChareId,
+        pack: impl FnOnce(&mut Packer<'_>) -> Result,
     ) -> Result {
         let (mut len, mut sum) = (0, crc32fast::Hasher::new());
         let mut spill = |bytes: &[u8]| {
@@ -115,9 +116,9 @@ impl Writer {
             }
         };
         let spare = std::mem::take(&mut self.spare);
-        let mut tape = Tape::described(&mut self.schema, spare, Some(&mut spill))?;
-        pack(&mut tape)?;
-        self.spare = tape.bytes;
+        let mut packer = Packer::described(&mut self.schema, spare, Some(&mut spill))?;
+        pack(&mut packer)?;
+        self.spare = packer.bytes;
         spill(&self.spare);
         self.spare.clear();
         self.records.push(Record { chare, key, bytes: Stretch { len, checksum: sum.finalize() } });
@@ -129,7 +130,7 @@ impl Writer {
         let Self { path, file, records, schema, .. } = self;
         let chares_len = records.iter().map(|record| record.bytes.len).sum();
         let (schema, dropouts) = (Some(schema.finish().into()), Some(dropouts));
-        let index = wire::encode(&Index { records, schema, timers, dropouts });
+        let index = codec::encode(&Index { records, schema, timers, dropouts });
         let write = |mut file: BufWriter<File>| {
             file.write_all(&index).and_then(|()| file.flush())?;
             file.get_ref().sync_all()

@@ -6,31 +6,41 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use charmeuse_memory::UnpackContext;
+use charmeuse_net::PeId;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::folder::part_path;
-use super::manifest::{Contents, SavedCollection, Version};
+use super::manifest::{Contents, SavedCollection, SerialCounters, Version};
 use super::names::{self, ChareMeaning, Meanings, Names};
 use super::part::{Index, Packed, PartReader};
 use super::{Result, about, version1};
-use crate::buffer::UnpackContext;
-use crate::model::call::callback::Callback;
-use crate::model::chare::{Args, Kind, Seat, Tenant};
-use crate::model::collective::section::DestroyedMembers;
-use crate::model::collective::total::Checksum;
-use crate::model::create::collection::{Build, branch_seat};
-use crate::model::letter::registry::DeclaredChare;
-use crate::model::moving::portable::{Hook, Portable};
-use crate::model::moving::tape::{Encoding, Reader};
-use crate::model::moving::{Restart, install, pack};
-use crate::model::pe::Pe;
-use crate::model::place::address::{All, Key};
-use crate::model::place::layout::Layout;
-use crate::model::place::rebase::Rebase;
-use crate::model::schema::Document;
-use crate::model::waiting::alarms::SavedTimer;
-use crate::provider::PeId;
+use crate::chare::address::ids::{ChareId, CollectionId};
+use crate::chare::address::layout::Layout;
+use crate::chare::address::rebase::Rebase;
+use crate::chare::address::target::UNKNOWN_PE;
+use crate::chare::entry::parking::Parking;
+use crate::chare::lifecycle::array_options::CollectionSpec;
+use crate::chare::lifecycle::collections::Collections;
+use crate::chare::migration::arrival::Arrivals;
+use crate::chare::migration::migratable::Restart;
+use crate::chare::migration::pack::ChareCodec;
+use crate::chare::migration::vtable::{Hook, MigratableVTable};
+use crate::chare::object::cx::AnyChare;
+use crate::chare::object::directory::Directory;
+use crate::chare::object::record::ChareRecord;
+use crate::chare::object::traits::{Args, Kind};
+use crate::chare::program::registry::{DeclaredChare, Registry};
+use crate::chare::readonly::Readonlies;
+use crate::chare::reduction::collection::{ContributorState, Reductions, checksum_of_original};
+use crate::chare::reduction::section::Sections;
+use crate::chare::sdag::driver::SdagDriver;
+use crate::chare::waiting::callback::Callback;
+use crate::chare::waiting::timers::{SavedTimer, Timers};
+use crate::encoding::document::Document;
+use crate::encoding::packer::{Encoding, Unpacker};
+use crate::scheduler::{PeLocal, Scheduler, part};
 
 /// What PE 0 tells the others.
 #[derive(Clone, Serialize, Deserialize)]
@@ -43,16 +53,27 @@ pub(super) struct Brief {
 
 /// This PE's or process's branch of a collection, which has been read and has had no hook yet.
 pub(super) struct Branch {
-    own: Rc<dyn Tenant>,
+    own: Rc<dyn AnyChare>,
     /// The branches that this one is to absorb, in their order.
-    others: Vec<Rc<dyn Tenant>>,
+    others: Vec<Rc<dyn AnyChare>>,
     chare: usize,
-    build: Build,
+    id: CollectionId,
+    spec: CollectionSpec,
     /// For a nodegroup, the count of contributions that its PEs share.
     contributions: Arc<AtomicU64>,
 }
 
+part! {
+/// The part of a PE that puts what a checkpoint holds back in place.
+pub(crate) struct Restorer {
+uses(scheduler: Scheduler, readonlies: Readonlies, directory: Directory, parking: Parking, timers: Timers, reductions: Reductions,
+sections: Sections, sdag: SdagDriver, codec: ChareCodec, arrivals: Arrivals, collections: Collections, serials: SerialCounters)
+given(registry: Arc<Registry>);
+}
+}
+
 pub(super) struct Plan {
+    restorer: Rc<Restorer>,
     folder: PathBuf,
     version: Version,
     pub(super) contents: Contents,
@@ -64,30 +85,44 @@ pub(super) struct Plan {
 
 impl Plan {
     /// Also opens the arrays and groups on this PE, with no members.
-    pub(super) fn new(pe: &Pe, Brief { folder, version, contents, args }: Brief) -> Result<Self> {
-        let (registry, is_version_1) = (&pe.program.registry, version == Version::One);
+    pub(super) fn new(
+        restorer: &Rc<Restorer>,
+        Brief { folder, version, contents, args }: Brief,
+    ) -> Result<Self> {
+        let (registry, is_version_1) = (&restorer.registry, version == Version::One);
         let new = if is_version_1 { version1::names_of(registry) } else { Names::of(registry) };
         let Meanings { chares, entries, readonlies } = contents.names.meanings(&new, registry)?;
-        let (topology, old) = (pe.topology(), contents.parts.len());
+        let (world, old) = (&restorer.scheduler.world, contents.parts.len());
         let restart =
             Restart { args, old_pe_count: old, old_process_count: contents.processes as usize };
-        let (job, pes, layouts) = (pe.program.job.0, topology.pes(), Default::default());
+        let (job, pes, layouts) = (world.job(), world.pe_count(), Default::default());
         let rebase = Rebase { job, pes, layouts, entries, is_version_1 }.into();
-        let mut plan =
-            Self { folder: folder.into(), version, contents, restart, chares, readonlies, rebase };
-        plan.contents.serials.give_to(pe);
+        let mut plan = Self {
+            restorer: restorer.clone(),
+            folder: folder.into(),
+            version,
+            contents,
+            restart,
+            chares,
+            readonlies,
+            rebase,
+        };
+        restorer.serials.set(plan.contents.serials);
         for saved in &plan.contents.collections {
-            let kind = plan.declared(pe, saved.chare)?.kind;
+            let kind = plan.declared(saved.chare)?.kind;
             Arc::make_mut(&mut plan.rebase).layouts.insert(
                 saved.id,
                 match kind {
-                    Kind::Group => Layout::of_group(topology),
-                    Kind::NodeGroup => Layout::of_node_group(topology),
-                    _ => saved.layout.rescaled(old as u32, topology.pes()),
+                    Kind::Group => Layout::of_group(world),
+                    Kind::NodeGroup => Layout::of_node_group(world),
+                    _ => saved.layout.rescaled(old as u32, world.pe_count()),
                 },
             );
             if kind != Kind::NodeGroup {
-                plan.build(pe, saved)?.found(pe, saved.began_full, None)?;
+                restorer
+                    .collections
+                    .open(saved.id, plan.spec(saved)?, saved.began_full, None)
+                    .map_err(|it| it.to_string())?;
             }
         }
         Ok(plan)
@@ -98,17 +133,23 @@ impl Plan {
         meaning.as_ref().map_err(String::clone)
     }
 
-    pub(super) fn declared<'a>(&self, pe: &'a Pe, chare: usize) -> Result<&'a DeclaredChare> {
-        Ok(&pe.program.registry.chares[self.meaning(chare)?.declared])
+    pub(super) fn declared(&self, chare: usize) -> Result<&DeclaredChare> {
+        Ok(&self.restorer.registry.chares[self.meaning(chare)?.declared])
     }
 
-    pub(super) fn portable<'a>(&self, pe: &'a Pe, chare: usize) -> Result<&'a Portable> {
-        Ok(&pe.program.registry.portables[self.meaning(chare)?.portable.clone()?])
+    pub(super) fn vtable(&self, chare: usize) -> Result<&MigratableVTable> {
+        Ok(&self.restorer.registry.migratable[self.meaning(chare)?.vtable.clone()?])
     }
 
-    fn build(&self, pe: &Pe, saved: &SavedCollection) -> Result<Build> {
-        let all = All { job: pe.program.job, id: saved.id, layout: self.rebase.layouts[&saved.id] };
-        Ok(Build::again(all, self.declared(pe, saved.chare)?.chare, saved.map, saved.anchor))
+    fn spec(&self, saved: &SavedCollection) -> Result<CollectionSpec> {
+        let &DeclaredChare { kind, chare, .. } = self.declared(saved.chare)?;
+        Ok(CollectionSpec {
+            layout: self.rebase.layouts[&saved.id],
+            kind,
+            chare,
+            map: saved.map,
+            anchor: saved.anchor,
+        })
     }
 
     pub(super) fn path(&self, pe: u32) -> PathBuf {
@@ -121,9 +162,12 @@ impl Plan {
     }
 
     /// The old PEs whose chares this one reads.
-    pub(super) fn parts(&self, pe: &Pe) -> impl Iterator<Item = u32> {
-        let (old, new, me) =
-            (self.contents.parts.len() as u64, u64::from(self.rebase.pes), pe.scheduler.id());
+    pub(super) fn parts(&self) -> impl Iterator<Item = u32> {
+        let (old, new, me) = (
+            self.contents.parts.len() as u64,
+            u64::from(self.rebase.pes),
+            self.restorer.scheduler.me(),
+        );
         (0..old as u32).filter(move |&it| u64::from(it) * new / old == me.0.into())
     }
 
@@ -132,17 +176,12 @@ impl Plan {
     }
 
     /// Where a saved branch goes: to each branch that begins as it, or to the one that absorbs it.
-    pub(super) fn heirs(
-        &self,
-        pe: &Pe,
-        kind: Kind,
-        key: Key,
-    ) -> impl Iterator<Item = PeId> + use<> {
-        let (topology, Restart { old_pe_count, old_process_count, .. }) =
-            (pe.topology(), &self.restart);
+    pub(super) fn heirs(&self, kind: Kind, key: ChareId) -> impl Iterator<Item = PeId> + use<> {
+        let (world, Restart { old_pe_count, old_process_count, .. }) =
+            (&self.restorer.scheduler.world, &self.restart);
         let (old, new, step) = match kind {
-            Kind::NodeGroup => (*old_process_count, topology.processes, topology.per_process),
-            _ => (*old_pe_count, topology.pes(), 1),
+            Kind::NodeGroup => (*old_process_count, world.process_count(), world.pes_per_process()),
+            _ => (*old_pe_count, world.pe_count(), 1),
         };
         (key.index.low as u32 % new..new).step_by(old).map(move |branch| PeId(branch * step))
     }
@@ -160,38 +199,42 @@ impl Plan {
     }
 
     /// Sets the saved readonlies that the program still has.
-    pub(super) fn restore_readonlies(&self, pe: &Pe, values: &[Option<Document>]) -> Result {
+    pub(super) fn restore_readonlies(&self, values: &[Option<Document>]) -> Result {
         for (place, value) in self.readonlies.iter().zip(values) {
             let Some(value) = value else { continue };
             let Some(place) = place.clone()? else { continue };
-            let (registry, codec) = (&pe.program.registry, &pe.program.registry.readonlies[place]);
-            self.reading(|| pe.program.readonlies.restore(codec, value)).map_err(|cause| {
-                let path = names::path(registry, codec.module, codec.name);
-                format!("the readonly `{path}` cannot be read: {cause}")
-            })?;
+            let (registry, codec) =
+                (&self.restorer.registry, &self.restorer.registry.readonlies[place]);
+            self.reading(|| self.restorer.readonlies.store.restore(codec, value)).map_err(
+                |cause| {
+                    let path = names::path(registry, codec.module, codec.name);
+                    format!("the readonly `{path}` cannot be read: {cause}")
+                },
+            )?;
         }
         Ok(())
     }
 
     /// Restores what no chare owned on the old PEs whose branches come to this one: their timers, and
     /// the destroyed members of sections.
-    pub(super) fn restore_unowned(&self, pe: &Pe) -> Result {
-        let olds = pe.scheduler.id().0..self.contents.parts.len() as u32;
+    pub(super) fn restore_unowned(&self) -> Result {
+        let olds = self.restorer.scheduler.me().0..self.contents.parts.len() as u32;
         for from in olds.step_by(self.rebase.pes as usize) {
             let Index { timers, dropouts, .. } = self.open(from)?.into_index();
             let restored = match self.version {
                 Version::One => self.value::<version1::Timers>(&timers).map(|all| {
-                    all.into_iter().for_each(|(delay, to)| _ = pe.alarms.set(pe, None, delay, to));
+                    all.into_iter()
+                        .for_each(|(delay, to)| _ = self.restorer.timers.set(None, delay, to));
                 }),
-                Version::Two => self
-                    .value::<Vec<SavedTimer>>(&timers)
-                    .map(|all| all.into_iter().for_each(|timer| pe.alarms.restore(pe, timer))),
+                Version::Two => self.value::<Vec<SavedTimer>>(&timers).map(|all| {
+                    all.into_iter().for_each(|timer| self.restorer.timers.restore(timer))
+                }),
             };
             restored.map_err(|cause| about(&self.path(from))(format!("a timer: {cause}")))?;
             if let Some(dropouts) = dropouts {
-                self.value::<DestroyedMembers>(&dropouts)
-                    .map_err(about(&self.path(from)))?
-                    .restore(pe);
+                self.restorer
+                    .sections
+                    .restore(self.value(&dropouts).map_err(about(&self.path(from)))?);
             }
         }
         Ok(())
@@ -200,91 +243,115 @@ impl Plan {
     /// Has a callback for a branch that has been absorbed go to the branch that has absorbed it.
     pub(super) fn redirect(&self, callback: &mut Callback<()>) {
         let Some(to) = callback.chare_mut() else { return };
-        let Some(layout) = self.rebase.layouts.get(&to.key.collection) else { return };
+        let Some(layout) = self.rebase.layouts.get(&to.chare.collection) else { return };
         // Only a group or a nodegroup has fewer indices than it had.
-        if layout.home(to.key.index).is_none() && layout.grid.len > 0 {
-            to.key.index.low %= layout.grid.len;
-            to.pe = self.rebase.home(to.key);
+        if !layout.indices.contains(to.chare.index) && layout.indices.grid.len > 0 {
+            to.chare.index.low %= layout.indices.grid.len;
+            to.hint = self.rebase.home(to.chare).unwrap_or(UNKNOWN_PE);
         }
     }
 
-    fn unpack(&self, pe: &Pe, seat: Seat, packed: &Packed<'_>) -> Result<Rc<dyn Tenant>> {
+    fn unpack(&self, chare_record: ChareRecord, packed: &Packed<'_>) -> Result<Rc<dyn AnyChare>> {
         let Packed { record, from, schema, bytes } = packed;
-        let (portable, site) = (self.portable(pe, record.chare)?, seat.site());
+        let (vtable, site) = (self.vtable(record.chare)?, chare_record.site());
         // An index whose type has changed cannot be shown.
         let mut shows_index = true;
-        let unpack = |reader: &mut Reader<'_>| {
+        let unpack = |reader: &mut Unpacker<'_>| {
             if reader.is_described() {
-                let checked = (portable.check_index)(record.key.index, reader);
+                let checked = (vtable.check_index)(record.key.index, reader);
                 shows_index = checked.is_ok();
                 checked.map_err(|cause| format!("its index: {cause}"))?;
             }
-            pack::unpack(pe, portable, seat, reader)
+            self.restorer.codec.unpack(vtable, chare_record, reader)
         };
         let tenant =
-            self.reading(|| Reader::all_in(Encoding::saved(schema.as_deref()), bytes, unpack));
+            self.reading(|| Unpacker::all_in(Encoding::saved(schema.as_deref()), bytes, unpack));
         tenant.or_else(|cause| {
-            let path = names::chare_path(&pe.program.registry, self.declared(pe, record.chare)?);
+            let path = names::chare_path(&self.restorer.registry, self.declared(record.chare)?);
             let index = if shows_index { (site.method.index)(site.index) } else { String::new() };
             Err(about(&self.path(*from))(format!("{path}{index} cannot be read: {cause}")))
         })
     }
 
     /// Unpacks a chare that is in no collection, and that no message can reach.
-    fn unpack_apart(&self, pe: &Pe, packed: &Packed<'_>) -> Result<Rc<dyn Tenant>> {
-        let info = self.portable(pe, packed.record.chare)?.info;
-        self.unpack(pe, Seat::new(packed.record.key, None, info), packed)
+    fn unpack_apart(&self, packed: &Packed<'_>) -> Result<Rc<dyn AnyChare>> {
+        let info = self.vtable(packed.record.chare)?.info;
+        self.unpack(ChareRecord::new(packed.record.key, None, info), packed)
     }
 
     /// Fails if a chare cannot be unpacked. It is dropped again, as it would be after a move.
-    pub(super) fn try_out(&self, pe: &Pe, packed: &Packed<'_>) -> Result {
-        let (tenant, messages) = (self.unpack_apart(pe, packed)?, pe.parked.of(packed.record.key));
-        pack::discard(pe, self.portable(pe, packed.record.chare)?, &*tenant, &messages);
+    pub(super) fn try_out(&self, packed: &Packed<'_>) -> Result {
+        let (tenant, messages) =
+            (self.unpack_apart(packed)?, self.restorer.parking.of(packed.record.key));
+        self.restorer.codec.discard(self.vtable(packed.record.chare)?, &*tenant, &messages);
         Ok(())
     }
 
     /// Unpacks a chare here as `key`, and files it. Reductions begin anew.
-    pub(super) fn restore(&self, pe: &Pe, key: Key, packed: &Packed<'_>) -> Result<Rc<dyn Tenant>> {
-        let portable = self.portable(pe, packed.record.chare)?;
+    pub(super) fn restore(&self, key: ChareId, packed: &Packed<'_>) -> Result<Rc<dyn AnyChare>> {
+        let vtable = self.vtable(packed.record.chare)?;
         let collection =
-            portable.kind.is_collection().then(|| pe.directory.collection(key.collection));
-        let enrolment = collection
-            .as_ref()
-            .map(|it| it.gathering.borrow_mut().enrol(Checksum::of_original(key.index)));
-        let mut seat = Seat::new(key, collection, portable.info);
-        if let Some(enrolment) = enrolment {
-            seat = seat.enrolled(enrolment);
+            vtable.kind.is_collection().then(|| self.restorer.directory.collection(key.collection));
+        let is_member = collection.is_some();
+        let mut chare_record = ChareRecord::new(key, collection, vtable.info);
+        if is_member {
+            chare_record =
+                ContributorState::new(0, checksum_of_original(key.index)).apply(chare_record);
         }
-        if portable.kind == Kind::NodeGroup {
-            seat = seat.of_branch();
+        if vtable.kind == Kind::NodeGroup {
+            chare_record = chare_record.of_branch();
         }
-        self.unpack(pe, seat, packed).inspect(|tenant| install(pe, tenant))
+        self.unpack(chare_record, packed).inspect(|tenant| self.restorer.arrivals.install(tenant))
+    }
+
+    /// Makes a restored chare a member of its collection's reductions. This PE is its home.
+    pub(super) fn enrol(&self, key: ChareId) {
+        if !key.collection.is_singletons() {
+            let Restorer { directory, reductions, .. } = &*self.restorer;
+            reductions.enrol_at_home(
+                &directory.collection(key.collection),
+                checksum_of_original(key.index),
+            );
+        }
     }
 
     /// Unpacks the saved branches that this PE or process is heir to, which are in their order.
     pub(super) fn read_branch(
         &self,
-        pe: &Pe,
         saved: &SavedCollection,
         branches: &[Packed<'_>],
     ) -> Result<Branch> {
-        let portable = self.portable(pe, saved.chare)?;
-        let (build, contributions) = (self.build(pe, saved)?, Arc::<AtomicU64>::default());
-        let key = match portable.kind {
-            Kind::NodeGroup => branch_seat(pe, build, contributions.clone(), portable.info).key,
-            _ => Key { collection: saved.id, index: u64::from(pe.scheduler.id().0).into() },
+        let vtable = self.vtable(saved.chare)?;
+        let (id, spec, contributions) = (saved.id, self.spec(saved)?, Arc::<AtomicU64>::default());
+        let key = match vtable.kind {
+            Kind::NodeGroup => {
+                self.restorer
+                    .collections
+                    .open_branch(id, spec, contributions.clone(), vtable.info)
+                    .id
+            }
+            _ => ChareId {
+                collection: saved.id,
+                index: u64::from(self.restorer.scheduler.me().0).into(),
+            },
         };
-        let mut tenants = Vec::new();
+        self.enrol(key);
+        let mut chares = Vec::new();
         for packed @ Packed { record, from, .. } in branches {
-            let waiting =
-                || (pe.unclaimed.get(), pe.parked.of(key).len() + pe.parked.of(record.key).len());
+            let waiting = || {
+                (
+                    self.restorer.sdag.unclaimed(),
+                    self.restorer.parking.of(key).len()
+                        + self.restorer.parking.of(record.key).len(),
+                )
+            };
             let before = waiting();
-            tenants.push(match tenants.is_empty() {
-                true => self.restore(pe, key, packed)?,
-                false => self.unpack_apart(pe, packed)?,
+            chares.push(match chares.is_empty() {
+                true => self.restore(key, packed)?,
+                false => self.unpack_apart(packed)?,
             });
             if record.key != key && waiting() != before {
-                let name = portable.info.chare;
+                let name = vtable.info.chare;
                 let cause = format!(
                     "messages wait in a branch of {name}, so it cannot be copied or absorbed"
                 );
@@ -292,32 +359,39 @@ impl Plan {
             }
         }
         Ok(Branch {
-            own: tenants.remove(0),
-            others: tenants,
+            own: chares.remove(0),
+            others: chares,
             chare: saved.chare,
-            build,
+            id,
+            spec,
             contributions,
         })
     }
 
     /// Runs a branch's hooks, and gives the other PEs of the process their shares of a nodegroup's.
-    pub(super) fn start_branch(&self, pe: &Pe, branch: Branch) -> Result {
-        let Branch { own, others, chare, build, contributions } = branch;
-        let (portable, process) = (self.portable(pe, chare)?, pe.scheduler.process());
+    pub(super) fn start_branch(&self, branch: Branch) -> Result {
+        let Branch { own, others, chare, id, spec, contributions } = branch;
+        let (vtable, process) = (self.vtable(chare)?, self.restorer.scheduler.process());
         for other in others {
-            (portable.absorb)(pe, &*own, &*other);
-            pack::discard(pe, portable, &*other, &[]);
+            (vtable.absorb)(&*own, &*other);
+            self.restorer.codec.discard(vtable, &*other, &[]);
         }
-        (portable.run)(pe, &*own, Hook::Restarted(&self.restart));
-        let shared = portable.share.filter(|_| portable.kind == Kind::NodeGroup);
+        (vtable.run_hook)(&*own, Hook::Restarted(&self.restart));
+        let shared = vtable.share.filter(|_| vtable.kind == Kind::NodeGroup);
         for (share, neighbour) in
             shared.into_iter().flat_map(|it| process.pes().skip(1).map(move |pe| (it, pe)))
         {
-            let (share, contributions, info) = (share(&*own), contributions.clone(), portable.info);
-            // By the way that the next wave takes, and so before it.
-            pe.submit(PeId(neighbour), move |pe| {
-                pe.directory.insert(share(branch_seat(pe, build, contributions, info)))
+            let (share, contributions, info) = (share(&*own), contributions.clone(), vtable.info);
+            // Through the mailbox, so that it runs before the neighbour takes the next stage.
+            let insert = Restorer::task(move |it| {
+                it.directory.insert(share(it.collections.open_branch(
+                    id,
+                    spec,
+                    contributions,
+                    info,
+                )))
             });
+            self.restorer.scheduler.run_next_on(PeId(neighbour), insert);
         }
         Ok(())
     }

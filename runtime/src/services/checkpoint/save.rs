@@ -13,35 +13,40 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
 
+use charmeuse_net::PeId;
+use charmeuse_net::launch::Ending;
 use serde::{Deserialize, Serialize};
 
 use super::failures::Failures;
 use super::folder::{Attempt, part_path};
-use super::manifest::{ByteOrder, Contents, Manifest, Serials};
+use super::manifest::{ByteOrder, Contents, Manifest, SerialCounters, Serials};
 use super::names::Names;
 use super::part::Part;
+use super::snapshot::Snapshot;
 use super::{Checkpointed, Result, snapshot};
-use crate::model::call::callback::Callback;
-use crate::model::collective::wave::{self, Question, Wave, WaveId};
-use crate::model::letter::registry::Registry;
-use crate::model::letter::{Letter, encoded_by_serde};
-use crate::model::pe::Pe;
-use crate::model::stall::quiescence;
-use crate::provider::PeId;
-use crate::provider::launch::Ending;
-use crate::services::Services;
+use crate::chare::entry::parking::Parking;
+use crate::chare::object::external::ExternalWork;
+use crate::chare::ordering::tree_query::{Query, QueryId, QueryMessage, TreeQueries};
+use crate::chare::waiting::callback::Callback;
+use crate::chare::waiting::quiescence::QuiescenceWaiters;
+use crate::matching::PendingMessages;
+use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
+use crate::scheduler::{PeLocal, Scheduler, part};
+use crate::world::MAIN_PE;
 
-pub(super) fn register(registry: &mut Registry) {
-    registry.letter::<Request>();
-    registry.letter::<Refusal>();
-    registry.letter::<Wave<Hold>>();
-    registry.letter::<Wave<Save>>();
-    registry.letter::<Wave<Release>>();
+pub(super) fn register(handlers: &mut Handlers) {
+    handlers.add::<Request>();
+    handlers.add::<Refusal>();
+    handlers.add::<QueryMessage<Hold>>();
+    handlers.add::<QueryMessage<Save>>();
+    handlers.add::<QueryMessage<Release>>();
 }
 
-/// One PE's state.
-#[derive(Default)]
+part! {
+/// The part of a PE that asks for checkpoints, and takes its part in them.
 pub(crate) struct Saving {
+uses(scheduler: Scheduler, messenger: Messenger, pending: PendingMessages, external: ExternalWork, queries: TreeQueries, parking: Parking,
+quiescence: QuiescenceWaiters, serials: SerialCounters, snapshot: Snapshot);
     /// The folders of this PE's requests that may still be on their way to PE 0.
     unconfirmed: RefCell<Vec<OsString>>,
     /// On PE 0, the request that is under way.
@@ -50,10 +55,18 @@ pub(crate) struct Saving {
     is_written: Cell<bool>,
     attempt: RefCell<Option<Attempt>>,
 }
+}
 
 impl Saving {
+    /// Asks for a checkpoint, from any PE.
+    pub(super) fn request(&self, folder: &Path, callback: Callback<Checkpointed>) {
+        self.unconfirmed.borrow_mut().push(folder.into());
+        self.messenger
+            .send(MAIN_PE, Request { folder: folder.into(), callback, from: self.scheduler.me() });
+    }
+
     /// Makes a failure of a job that is exiting with a checkpoint not yet taken.
-    pub(crate) fn on_end(&self, pe: &Pe) {
+    pub(crate) fn on_end(&self) {
         let pending = self.request.take().filter(|_| !self.is_written.get()).map(|it| it.folder);
         let Some(folder) = pending.or(self.unconfirmed.take().pop()) else { return };
         let report = format!(
@@ -61,9 +74,9 @@ impl Saving {
              quiescence, so stop computing until its callback comes",
             folder.display()
         );
-        match pe.scheduler.process().ending() {
+        match self.scheduler.process().ending() {
             Some(Ending::Exit(0) | Ending::Undelivered(_)) => {
-                pe.scheduler.process().end(Ending::failure(report))
+                self.scheduler.process().end(Ending::failure(report))
             }
             Some(Ending::Exit(_)) => warn(&report),
             _ => {}
@@ -71,19 +84,8 @@ impl Saving {
     }
 }
 
-fn with<R>(work: impl FnOnce(&Saving) -> R) -> R {
-    Services::with(|services| work(&services.saving))
-}
-
 fn warn(report: &str) {
     _ = std::io::stderr().write_all(format!("charmeuse: warning: {report}\n").as_bytes());
-}
-
-/// Asks for a checkpoint, from any PE.
-pub(super) fn request(pe: &Pe, folder: &Path, callback: Callback<Checkpointed>) {
-    with(|it| it.unconfirmed.borrow_mut().push(folder.into()));
-    Request { folder: folder.into(), callback, from: pe.scheduler.id() }
-        .send(pe, crate::provider::ROOT_PE);
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -94,29 +96,32 @@ struct Request {
 }
 
 impl Request {
-    fn current() -> Self {
-        with(|it| it.request.borrow().clone()).expect("a checkpoint is under way")
+    fn current(saving: &Saving) -> Self {
+        saving.request.borrow().clone().expect("a checkpoint is under way")
     }
 
-    fn answer(self, pe: &Pe, outcome: Result) {
+    fn answer(self, saving: &Saving, outcome: Result) {
         let Err(cause) = outcome else { return self.callback.send(Checkpointed::Written) };
         let report = format!("no checkpoint was written in {}: {cause}", self.folder.display());
         if self.callback.drops_value() {
-            return pe.scheduler.process().end(Ending::failure(report));
+            return saving.scheduler.process().end(Ending::failure(report));
         }
         warn(&report);
         self.callback.send(Checkpointed::Failed(cause));
     }
 }
 
-impl Letter for Request {
-    fn open(self, pe: &Pe) {
-        if with(|it| it.request.borrow().is_some()) {
+impl ActiveMessage for Request {
+    type Handler = Saving;
+
+    fn handle(self, saving: &Saving) {
+        if saving.request.borrow().is_some() {
             let from = self.from;
-            return Refusal(self).send(pe, from);
+            return saving.messenger.send(from, Refusal(self));
         }
-        with(|it| (it.request.replace(Some(self)), it.is_written.set(false)));
-        await_quiescence(pe);
+        saving.request.replace(Some(self));
+        saving.is_written.set(false);
+        await_quiescence(saving);
     }
 
     encoded_by_serde!();
@@ -126,39 +131,42 @@ impl Letter for Request {
 #[derive(Serialize, Deserialize)]
 struct Refusal(Request);
 
-impl Letter for Refusal {
-    fn open(self, pe: &Pe) {
-        with(|it| {
-            let folders = &mut *it.unconfirmed.borrow_mut();
-            folders.iter().rposition(|it| *it == self.0.folder).map(|place| folders.remove(place))
-        });
-        self.0.answer(pe, Err("another has been asked for, and is not done".into()));
+impl ActiveMessage for Refusal {
+    type Handler = Saving;
+
+    fn handle(self, saving: &Saving) {
+        let mut folders = saving.unconfirmed.borrow_mut();
+        folders.iter().rposition(|it| *it == self.0.folder).map(|place| folders.remove(place));
+        drop(folders);
+        self.0.answer(saving, Err("another has been asked for, and is not done".into()));
     }
 
     encoded_by_serde!();
 }
 
-fn await_quiescence(pe: &Pe) {
-    quiescence::use_next(pe, |pe| wave::start(pe, Hold));
+fn await_quiescence(saving: &Saving) {
+    saving.quiescence.reserve_next(TreeQueries::task(|it| it.ask_all(Hold)));
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Hold;
 
-impl Question for Hold {
+impl Query for Hold {
+    type Handler = Saving;
+
     /// Whether all are as the census found them.
     type Answer = bool;
     const IS_WORK: bool = false;
 
-    fn ask(self, pe: &Pe, wave: WaveId) {
-        pe.pause.begin();
+    fn ask(self, saving: &Saving, wave: QueryId) {
+        saving.external.pause();
         // From a chore, so that all has run that was admitted before.
-        pe.scheduler.when_idle(Pe::task(move |pe| {
-            let has_rested = pe.scheduler.has_rested();
+        saving.scheduler.when_idle(Saving::task(move |saving| {
+            let has_rested = saving.scheduler.has_rested();
             if has_rested {
-                with(|it| it.unconfirmed.take());
+                saving.unconfirmed.take();
             }
-            wave::answer::<Self>(pe, wave, has_rested);
+            saving.queries.answer::<Self>(wave, has_rested);
         }));
     }
 
@@ -166,10 +174,10 @@ impl Question for Hold {
         *all &= more;
     }
 
-    fn conclude(self, pe: &Pe, have_rested: bool) {
-        match have_rested.then(Save::prepare) {
-            Some(Ok(save)) => wave::start(pe, save),
-            refusal => wave::start(pe, Release(refusal.map(|it| it.map(drop)))),
+    fn conclude(self, saving: &Saving, have_rested: bool) {
+        match have_rested.then(|| Save::prepare(saving)) {
+            Some(Ok(save)) => saving.queries.ask_all(save),
+            refusal => saving.queries.ask_all(Release(refusal.map(|it| it.map(drop)))),
         }
     }
 }
@@ -181,28 +189,28 @@ struct Save {
 }
 
 impl Save {
-    fn prepare() -> Result<Self> {
-        let attempt = Attempt::begin(Path::new(&Request::current().folder))?;
+    fn prepare(saving: &Saving) -> Result<Self> {
+        let attempt = Attempt::begin(Path::new(&Request::current(saving).folder))?;
         let save = Self { folder: attempt.folder.clone().into(), generation: attempt.generation };
-        with(|it| it.attempt.replace(Some(attempt)));
+        saving.attempt.replace(Some(attempt));
         Ok(save)
     }
 
     /// From a chore, so that the question has gone on to the other PEs.
-    fn write_when_settled(self, pe: &Pe, wave: WaveId) {
-        pe.scheduler.when_idle(Pe::task(move |pe| {
-            if !pe.matcher.transfers.are_settled() {
-                return self.write_when_settled(pe, wave);
+    fn write_when_settled(self, saving: &Saving, wave: QueryId) {
+        saving.scheduler.when_idle(Saving::task(move |saving| {
+            if !saving.pending.are_settled() {
+                return self.write_when_settled(saving, wave);
             }
-            let id = pe.scheduler.id();
+            let id = saving.scheduler.me();
             let part =
-                snapshot::write(pe, part_path(Path::new(&self.folder), self.generation, id.0));
-            wave::answer::<Self>(pe, wave, vec![(id, Serials::of(pe), part)]);
+                saving.snapshot.write(part_path(Path::new(&self.folder), self.generation, id.0));
+            saving.queries.answer::<Self>(wave, vec![(id, saving.serials.get(), part)]);
         }));
     }
 
-    fn commit(self, pe: &Pe, mut answers: <Self as Question>::Answer) -> Result {
-        let attempt = with(|it| it.attempt.take()).expect("it has been prepared");
+    fn commit(self, saving: &Saving, mut answers: <Self as Query>::Answer) -> Result {
+        let attempt = saving.attempt.take().expect("it has been prepared");
         answers.sort_by_key(|(id, ..)| *id);
         let (mut parts, mut serials, mut failures) =
             (Vec::new(), Serials::default(), Failures::default());
@@ -210,10 +218,10 @@ impl Save {
             serials = serials.max(more);
             parts.extend(part.map_err(|more| failures.extend(more)));
         }
-        let readonlies = snapshot::readonlies(pe, &mut failures);
+        let readonlies = saving.snapshot.readonlies(&mut failures);
         let (name, callbacks) = (
             "its own callback, or one that waits for quiescence,",
-            (Request::current().callback, &*pe.watch.callbacks.borrow()),
+            (Request::current(saving).callback, &*saving.quiescence.callbacks.borrow()),
         );
         let callbacks = snapshot::document(name, &callbacks, &mut failures);
         let Some(callbacks) = callbacks.filter(|_| failures.is_empty()) else {
@@ -221,32 +229,34 @@ impl Save {
         };
         let contents = Contents {
             generation: self.generation,
-            processes: pe.topology().processes,
+            processes: saving.scheduler.world.process_count(),
             parts,
-            names: Names::of(&pe.program.registry),
+            names: Names::of(&saving.snapshot.registry),
             serials,
-            collections: snapshot::collections(pe),
+            collections: saving.snapshot.collections(),
         };
         let manifest = Manifest { byte_order: ByteOrder::NATIVE, contents, callbacks, readonlies };
-        attempt.commit(&manifest).map(|()| with(|it| it.is_written.set(true)))
+        attempt.commit(&manifest).map(|()| saving.is_written.set(true))
     }
 }
 
-impl Question for Save {
+impl Query for Save {
+    type Handler = Saving;
+
     type Answer = Vec<(PeId, Serials, std::result::Result<Part, Failures>)>;
     const IS_WORK: bool = false;
 
-    fn ask(self, pe: &Pe, wave: WaveId) {
-        pe.parked.visit(|_, message| pe.matcher.transfers.stage_offers(message));
-        self.write_when_settled(pe, wave);
+    fn ask(self, saving: &Saving, wave: QueryId) {
+        saving.parking.visit(|_, message| saving.pending.stage_offers(message));
+        self.write_when_settled(saving, wave);
     }
 
     fn merge(all: &mut Self::Answer, more: Self::Answer) {
         all.extend(more);
     }
 
-    fn conclude(self, pe: &Pe, all: Self::Answer) {
-        wave::start(pe, Release(Some(self.commit(pe, all))));
+    fn conclude(self, saving: &Saving, all: Self::Answer) {
+        saving.queries.ask_all(Release(Some(self.commit(saving, all))));
     }
 }
 
@@ -254,22 +264,24 @@ impl Question for Save {
 #[derive(Clone, Serialize, Deserialize)]
 struct Release(Option<Result>);
 
-impl Question for Release {
+impl Query for Release {
+    type Handler = Saving;
+
     type Answer = ();
     const IS_WORK: bool = false;
 
-    fn ask(self, pe: &Pe, wave: WaveId) {
-        pe.pause.end(pe);
-        wave::answer::<Self>(pe, wave, ());
+    fn ask(self, saving: &Saving, wave: QueryId) {
+        saving.external.resume();
+        saving.queries.answer::<Self>(wave, ());
     }
 
     fn merge((): &mut (), (): ()) {}
 
-    fn conclude(self, pe: &Pe, (): ()) {
-        quiescence::go_on(pe);
-        let Some(outcome) = self.0 else { return await_quiescence(pe) };
-        pe.scheduler.enqueue(Pe::task(move |pe| {
-            with(|it| it.request.take()).expect("a checkpoint is under way").answer(pe, outcome);
+    fn conclude(self, saving: &Saving, (): ()) {
+        saving.quiescence.resume();
+        let Some(outcome) = self.0 else { return await_quiescence(saving) };
+        saving.scheduler.enqueue(Saving::task(move |saving| {
+            saving.request.take().expect("a checkpoint is under way").answer(saving, outcome);
         }));
     }
 }

@@ -3,16 +3,16 @@
 
 use std::time::Duration;
 
+use charmeuse_memory::short_name;
 use serde::Deserialize;
 use serde_bytes::ByteBuf;
 
 use super::manifest::{self, ByteOrder, Contents, SavedCollection, Serials};
 use super::names::{self, ChareName, Name, kind_of};
 use super::part::{self, Part, Record};
-use crate::buffer::short_name;
-use crate::model::call::callback::Callback;
-use crate::model::letter::registry::Registry;
-use crate::model::schema::Document;
+use crate::chare::program::registry::Registry;
+use crate::chare::waiting::callback::Callback;
+use crate::encoding::document::Document;
 
 #[derive(Deserialize)]
 pub(super) struct Manifest {
@@ -99,11 +99,11 @@ impl From<Index> for part::Index {
 /// has an empty name, which matches none.
 pub(super) fn names_of(registry: &Registry) -> names::Names {
     let chares = registry.chares.iter().map(|chare| {
-        let portable = registry.portable(chare.chare);
+        let vtable = registry.vtable(chare.chare);
         ChareName {
-            name: bare(portable.map(|_| short_name(chare.type_name)).unwrap_or_default()),
+            name: bare(vtable.map(|_| short_name(chare.type_name)).unwrap_or_default()),
             kind: kind_of(chare),
-            outline: portable.and_then(|it| it.sdag).map(|it| it.outline()).unwrap_or_default(),
+            outline: vtable.and_then(|it| it.sdag).map(|it| it.outline()).unwrap_or_default(),
         }
     });
     let entries =

@@ -7,8 +7,8 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use super::signals::{on_behalf_of, running_site, shallow};
-use crate::model::pe::Pe;
-use crate::model::waiting::task::Wakeup;
+use crate::chare::waiting::executor::{Executor, LocalWaker};
+use crate::scheduler::PeLocal;
 
 /// The value of an operation that may not have completed. It stays on its PE.
 ///
@@ -31,7 +31,7 @@ pub(crate) struct Slot<T> {
 }
 
 enum Watcher<T> {
-    Entry(Wakeup),
+    Entry(LocalWaker),
     Chain(Link<T>),
 }
 
@@ -108,7 +108,7 @@ impl<T: 'static> Eventual<T> {
     #[inline(never)]
     fn await_with(&self, context: &Context<'_>) {
         let State::Pending(slot) = &self.0 else { panic!("{SPENT}") };
-        slot.watcher.set(Some(Watcher::Entry(Pe::with(|pe| Wakeup::new(pe, context)))));
+        slot.watcher.set(Some(Watcher::Entry(Executor::with(|it| LocalWaker::new(it, context)))));
     }
 
     /// Calls `next` with the value: now, if it is ready.

@@ -21,4 +21,5 @@ pub(super) use eventual::Slot;
 pub use eventual::{Eventual, wait_all, wait_any};
 pub use notify::{AsCall, AsFuture, Eager, Notify};
 pub use promise::Promise;
-pub(super) use signals::{Signals, defer, on_behalf_of, running_site};
+pub(crate) use signals::Signals;
+pub(super) use signals::{defer, on_behalf_of, running_site};

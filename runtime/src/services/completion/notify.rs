@@ -1,12 +1,13 @@
 //! The ways to be told of a completion.
 
+use charmeuse_memory::{Buffer, SendBuffer};
+
 use super::signals::{defer, fail, on_behalf_of, running_site};
 use super::{Eventual, Promise};
-use crate::buffer::{Buffer, SendBuffer};
-use crate::model::call::callback::Callback;
-use crate::model::call::method::Param;
-use crate::model::letter::options::Options;
-use crate::model::pe::Pe;
+use crate::chare::waiting::callback::Callback;
+use crate::encoding::Param;
+use crate::message::Options;
+use crate::scheduler::{PeLocal, Scheduler};
 use crate::services::error::TransferError;
 
 /// A way to be told that an operation has completed with a `T`. The [module](super) lists them.
@@ -175,7 +176,7 @@ impl<T: 'static, F: FnOnce(T) + 'static> Notify<T> for Eager<AsCall<F>> {
 
 /// A buffer goes back as itself, even in a simulation.
 fn give<T: Param>(callback: Callback<T>, value: T) {
-    let must_move = Pe::with(|pe| pe.scheduler.process().is_simulated());
+    let must_move = Scheduler::with(|it| it.process().is_simulated());
     callback.send_with(Options { must_move, ..Options::default() }, value);
 }
 

@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::model::chare::{Seat, panic_cause};
-use crate::model::pe::Pe;
-use crate::scheduler::Site;
-use crate::services::Services;
+use crate::chare::object::record::ChareRecord;
+use crate::chare::object::runner::panic_cause;
+use crate::chare::waiting::executor::Executor;
+use crate::scheduler::{PeLocal, Scheduler, Site, part};
 
 /// Chained futures fire, and drop, one from another. Beyond this depth they take turns instead.
 const DEEPEST: u32 = 32;
@@ -18,83 +18,80 @@ const SPARE: usize = 4096;
 
 type Work = Box<dyn FnOnce()>;
 
-#[derive(Default)]
+part! {
+/// The part of a PE that runs completions between its entries.
 pub(crate) struct Signals {
+uses(scheduler: Scheduler, executor: Executor);
     deferred: RefCell<VecDeque<Work>>,
     /// Something will run what is deferred from now on.
     is_due: Cell<bool>,
     /// The entry whose completion is running.
     site: Cell<Option<Site>>,
 }
+}
 
 impl Signals {
     /// Calls `work`, which deals with something that has arrived. Then it runs what is deferred, and
     /// an entry that this has woken.
     #[inline]
-    pub(crate) fn promptly<R>(&self, pe: &Pe, work: impl FnOnce() -> R) -> R {
-        pe.tasks.promptly(pe, || {
+    pub(crate) fn promptly<R>(&self, work: impl FnOnce() -> R) -> R {
+        self.executor.promptly(|| {
             self.is_due.set(true);
             let result = work();
             self.is_due.set(false);
             if !self.deferred.borrow().is_empty() {
-                self.run_deferred(pe);
+                self.run_deferred();
             }
             result
         })
     }
 
     /// What these defer waits for another turn.
-    fn run_deferred(&self, pe: &Pe) {
+    fn run_deferred(&self) {
         let count = self.deferred.borrow().len();
-        let next = || {
-            self.deferred.borrow_mut().pop_front().filter(|_| !pe.scheduler.process().has_ended())
-        };
+        let next =
+            || self.deferred.borrow_mut().pop_front().filter(|_| !self.scheduler.has_ended());
         std::iter::from_fn(next).take(count).for_each(|work| work());
         if self.deferred.borrow().is_empty() {
             self.deferred.borrow_mut().shrink_to(SPARE);
         }
     }
-
-    pub(crate) fn clear(&self) {
-        self.deferred.take();
-    }
 }
 
 /// Has the scheduler call `work`, after what was deferred before.
 pub(crate) fn defer(work: impl FnOnce() + 'static) {
-    Services::with_pe(|services, pe| {
-        if !services.signals.is_due.replace(true) {
-            pe.scheduler
-                .enqueue(Pe::task(|pe| Services::with(|it| it.signals.promptly(pe, || ()))));
+    Signals::with(|signals| {
+        if !signals.is_due.replace(true) {
+            signals.scheduler.enqueue(Signals::task(|it| it.promptly(|| ())));
         }
-        services.signals.deferred.borrow_mut().push_back(Box::new(work));
+        signals.deferred.borrow_mut().push_back(Box::new(work));
     });
 }
 
 /// The running entry, or else the one whose completion is running.
 #[inline]
 pub(crate) fn running_site() -> Option<Site> {
-    let of_completion = || Services::if_any(|services| services?.signals.site.get());
-    Seat::with_running(|seat| seat.map(Seat::site)).or_else(of_completion)
+    let of_completion = || Signals::try_with(|signals| signals?.site.get());
+    ChareRecord::with_running(|record| record.map(ChareRecord::site)).or_else(of_completion)
 }
 
 /// Runs `work`, whose failure is reported as that of `site`.
 pub(crate) fn on_behalf_of(site: Option<Site>, work: impl FnOnce()) {
-    Services::with(|services| {
-        let outer = services.signals.site.replace(site);
+    Signals::with(|signals| {
+        let outer = signals.site.replace(site);
         if let Err(panic) = catch_unwind(AssertUnwindSafe(work)) {
             fail(panic_cause(&*panic));
         }
-        services.signals.site.set(outer);
+        signals.site.set(outer);
     });
 }
 
 /// Ends the job for a failure that nobody can be told of.
 #[cold]
 pub(super) fn fail(cause: impl Display) {
-    Pe::with(|pe| match running_site() {
-        Some(site) => pe.scheduler.fail_at(site, cause),
-        None => pe.scheduler.fail(cause),
+    Scheduler::with(|scheduler| match running_site() {
+        Some(site) => scheduler.fail_at(site, cause),
+        None => scheduler.fail(cause),
     });
 }
 

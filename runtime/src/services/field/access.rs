@@ -1,10 +1,10 @@
 //! What a caller means to do with a field's data.
 
+use charmeuse_memory::{DeviceView, DeviceViewMut, Plain};
 use ndarray::{ArrayView, ArrayViewMut, Dimension};
 
 use super::host::PROVIDED;
 use super::{Field, HostData, Result};
-use crate::buffer::{DeviceView, DeviceViewMut, Plain};
 
 /// [`ReadOnly`], [`ReadWrite`] or [`WriteOnly`].
 pub trait Access: sealed::Intent + Copy {

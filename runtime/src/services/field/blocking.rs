@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::time::Instant;
 
+use charmeuse_memory::device::{PinnedReuse, QueueExt};
+use charmeuse_memory::{FieldStore, Plain};
 use ndarray::Dimension;
 
 use super::host::{PROVIDED, Span};
 use super::status::Side;
 use super::{Field, HostData, Result};
-use crate::backend::{PinnedReuse, QueueExt};
-use crate::buffer::{FieldStore, Plain};
 
 /// Borrowed data goes through pinned memory in pieces of about this many bytes.
 const PIECE: usize = 4 << 20;

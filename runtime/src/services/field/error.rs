@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::backend::DeviceError;
-use crate::buffer::FieldStoreError;
+use charmeuse_memory::FieldStoreError;
+use charmeuse_memory::device::DeviceError;
 
 /// Why a field cannot do something.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

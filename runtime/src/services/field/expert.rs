@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
+use charmeuse_memory::{AccessMode, DeviceViewMut, Plain};
 use ndarray::{ArrayViewMut, Dimension};
 
 use super::host::{self, PROVIDED};
 use super::status::Side;
 use super::{CopyOptions, Field, FieldError, HostData, Result, Status};
-use crate::buffer::{AccessMode, DeviceViewMut, Plain};
 
 /// The expert tier. A forced copy is made whatever the status is, and leaves that
 /// [`Undefined`](Status::Undefined). A side that has no memory is given some, with the initial value.

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::ops::Range;
 
+use charmeuse_memory::{FieldStore, Plain};
 use ndarray::{ArrayView, ArrayViewMut, Axis, Dimension};
 
 use super::options::Plan;
 use super::{Field, Result};
-use crate::buffer::{FieldStore, Plain};
 
 /// What holds a [`Field`]'s host side: [`Owned`], or the view of a [`Wrapper`](super::Wrapper). A
 /// function that takes either kind of field is generic over this.

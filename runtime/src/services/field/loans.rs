@@ -2,15 +2,15 @@
 
 use std::ops::{Range, RangeBounds};
 
+use charmeuse_memory::{
+    AccessMode, Buffer, BufferExt, DeviceBuffer, DeviceSendBuffer, Plain, SendBuffer, SendBufferExt,
+};
 use ndarray::Dimension;
 
 use super::access::Mode;
 use super::host::{self, PROVIDED};
 use super::status::Side;
 use super::{Field, FieldError, HostData, Result, Status};
-use crate::buffer::{
-    AccessMode, Buffer, BufferExt, DeviceBuffer, DeviceSendBuffer, Plain, SendBuffer, SendBufferExt,
-};
 
 impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     /// Some blocks to send, from the device if that is fresh and otherwise from the host. Nothing is

@@ -1,10 +1,10 @@
 //! Allocating and freeing a field's two sides.
 
+use charmeuse_memory::device::DeviceError;
+use charmeuse_memory::{FieldStore, Plain};
 use ndarray::Dimension;
 
 use super::{Field, FieldError, HostData, ReadOnly, Result, Status};
-use crate::backend::DeviceError;
-use crate::buffer::{FieldStore, Plain};
 
 impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     /// Whether the host side has memory, which a [delayed](super::FieldOptions::delayed) one may not.

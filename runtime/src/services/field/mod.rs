@@ -45,18 +45,17 @@ use std::fmt;
 use std::ops::{Bound, Range, RangeBounds};
 
 pub use access::{Access, ReadOnly, ReadWrite, WriteOnly};
+use charmeuse_memory::device::Queue;
+use charmeuse_memory::{FieldStore, Plain};
 pub use error::FieldError;
 pub use host::{HostData, Owned};
 pub use ndarray;
 use ndarray::{Array, ArrayViewMut, Dimension, IntoDimension, IxDyn};
 pub use options::{CopyOptions, FieldOptions};
 use queued::Lanes;
-pub(super) use serial::HomeQueues;
+pub(crate) use serial::HomeQueues;
 pub use statistics::{Statistics, Traffic};
 pub use status::Status;
-
-use crate::backend::Queue;
-use crate::buffer::{FieldStore, Plain};
 
 type Result<T> = std::result::Result<T, FieldError>;
 

@@ -2,8 +2,8 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use crate::backend::{PinnedReuse, Queue};
-use crate::buffer::Plain;
+use charmeuse_memory::Plain;
+use charmeuse_memory::device::{PinnedReuse, Queue};
 
 /// When and how a field allocates its host side.
 #[derive(Clone, Copy, Debug, Default)]

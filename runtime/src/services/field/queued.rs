@@ -6,13 +6,13 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use charmeuse_memory::device::{CopyNumber, PinnedReuse, Queue, QueueEvent, QueueExt};
+use charmeuse_memory::{AccessMode, FieldStore, PendingCopies, Plain};
 use ndarray::Dimension;
 
 use super::host::{self, PROVIDED};
 use super::status::Side;
 use super::{Field, FieldError, HostData, Result};
-use crate::backend::{CopyNumber, PinnedReuse, Queue, QueueEvent, QueueExt};
-use crate::buffer::{AccessMode, FieldStore, PendingCopies, Plain};
 
 /// A wrapper with so many pieces on one queue waits for the first before it stages another.
 const MOST_STAGED: usize = 8;

@@ -3,19 +3,25 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
+use charmeuse_memory::device::{Backend, Device, PinnedReuse, Queue};
+use charmeuse_memory::{Buffer, FieldStore, Plain, SendBuffer};
 use ndarray::Dimension;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::options::Plan;
 use super::{Field, FieldError, Owned, Result, Statistics, Status};
-use crate::backend::{Backend, Device, PinnedReuse, Queue};
-use crate::buffer::{Buffer, FieldStore, Plain, SendBuffer};
-use crate::model::pe::Pe;
-use crate::services::Services;
+use crate::scheduler::{PeLocal, part};
+use crate::services::device::PeDevice;
 
-/// A queue for each back end and device number, where `None` is the PE's own device.
-pub(crate) type HomeQueues = RefCell<FxHashMap<Option<(Backend, usize)>, Queue>>;
+part! {
+    /// The part of a PE that has the home queues of the fields that were deserialised on it.
+    pub(crate) struct HomeQueues {
+        uses();
+        /// A queue for each back end and device number, where `None` is the PE's own device.
+        queues: RefCell<FxHashMap<Option<(Backend, usize)>, Queue>>,
+    }
+}
 
 /// Checkpoints hold this, so it must stay as it is.
 #[derive(Serialize, Deserialize)]
@@ -74,7 +80,7 @@ impl<T: Plain, D: Dimension> Field<T, D> {
             Status::Undefined => return Err(FieldError::Undefined),
         };
         let (Plan { is_delayed, pinning }, device) = (self.host.plan, self.home.device());
-        let is_own = Services::if_any(|it| it.is_some_and(|it| it.device.get() == Some(device)));
+        let is_own = PeDevice::try_with(|it| it.is_some_and(|it| it.device.get() == Some(device)));
         let (elements, lent) = fresh.map(|it| it.pack::<T>(self.len())).transpose()?.unzip();
         Ok(Saved {
             shape: self.shape().into(),
@@ -129,14 +135,14 @@ fn home_queue(
     };
     let open =
         || Device::open(wanted.map_or_else(Backend::best, |it| it.0), wanted.map_or(0, |it| it.1));
-    Services::if_any(|services| {
-        let Some(services) = services else { return Ok(open()?.new_queue()?) };
-        if let Some(queue) = services.field_queues.borrow().get(&wanted) {
+    HomeQueues::try_with(|home| {
+        let Some(HomeQueues { queues }) = home else { return Ok(open()?.new_queue()?) };
+        if let Some(queue) = queues.borrow().get(&wanted) {
             return Ok(queue.clone());
         }
-        let device = if wanted.is_some() { open() } else { Pe::with(|pe| services.device(pe)) };
+        let device = if wanted.is_some() { open() } else { PeDevice::with(PeDevice::get) };
         let queue = device?.new_queue()?;
-        services.field_queues.borrow_mut().insert(wanted, queue.clone());
+        queues.borrow_mut().insert(wanted, queue.clone());
         Ok(queue)
     })
 }

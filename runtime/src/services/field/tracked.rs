@@ -1,5 +1,6 @@
 //! The calls that keep a field's status true.
 
+use charmeuse_memory::{AccessMode, FieldStore, Plain};
 use ndarray::iter::{AxisIter, AxisIterMut};
 use ndarray::{Dimension, RemoveAxis};
 
@@ -8,7 +9,6 @@ use super::host::{self, PROVIDED};
 use super::options::FieldOptions;
 use super::status::Side;
 use super::{Access, Field, FieldError, HostData, ReadOnly, ReadWrite, Result, Status, WriteOnly};
-use crate::buffer::{AccessMode, FieldStore, Plain};
 
 /// # Errors
 ///

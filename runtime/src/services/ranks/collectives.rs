@@ -6,15 +6,17 @@
 
 use std::rc::Rc;
 
+use charmeuse_memory::Plain;
 use serde::{Deserialize, Serialize};
 
 use super::Communicator;
 use super::rank::WorldRank;
 use super::round::{Fault, Kind, Round, decode, encode};
-use crate::buffer::Plain;
+use crate::chare::reduction::reduce::{Barrier, Set};
+use crate::chare::reduction::reducer::{Conflict, Reducer};
+use crate::integer::Integer;
 use crate::matching::envelope::Context;
-use crate::matching::{Integer, Payload};
-use crate::model::collective::reduce::{Barrier, Conflict, Reducer, Set};
+use crate::message::Payload;
 use crate::services::error::TransferError;
 use crate::services::freight::BYTES;
 

@@ -4,19 +4,20 @@ use std::cell::Cell;
 use std::fmt;
 use std::rc::Rc;
 
-use super::rank::{Data, Rank, WorldRank};
+use charmeuse_memory::{Buffer, BufferExt, Plain, SendBuffer};
+
+use super::rank::{Data, Rank, Ranks, WorldRank};
 use super::receive::{Receive, Received};
 use super::round::WORLD;
-use crate::buffer::{Buffer, BufferExt, Plain, SendBuffer};
-use crate::matching::Integer;
+use crate::chare::object::cx::Cx;
+use crate::chare::object::traits::{Member, Unshared};
+use crate::encoding::type_hash::TypeHash;
+use crate::integer::Integer;
 use crate::matching::envelope::{Context, Envelope, Pattern};
-use crate::model::chare::{Cx, Member, Unshared};
-use crate::model::letter::type_hash::TypeHash;
-use crate::model::letter::wire::longest_copied;
-use crate::model::pe::Pe;
+use crate::scheduler::PeLocal;
 use crate::services::completion::{AsFuture, Eager, Eventual, Notify};
 use crate::services::error::{TransferError, TransferErrorKind};
-use crate::services::{Services, freight};
+use crate::services::freight;
 
 /// A group of ranks, as one of them sees it. Clones are the same communicator.
 ///
@@ -44,13 +45,13 @@ impl<C: Member<Index = usize> + Unshared> Cx<C> {
     #[doc(alias = "MPI_COMM_WORLD")]
     pub fn world(&self) -> Communicator {
         let (index, len) =
-            (self.index() as u64, self.seat.member_of().charter().all.layout.grid.len);
+            (self.index() as u64, self.record.member_of().descriptor().layout.indices.grid.len);
         assert!(
             index < len,
             "element {index} is no rank, as its array was created with a size of {len}"
         );
         let size = len.try_into().expect("a world has under 2^32 ranks");
-        let me = Services::with(|services| services.ranks.of(&self.seat));
+        let me = Ranks::with(|ranks| ranks.of(&self.record));
         let collectives = me.collectives.clone();
         Communicator { rank: me.me.0, me, context: WORLD, size, members: None, collectives }
     }
@@ -181,11 +182,15 @@ impl Communicator {
             Envelope { context: self.context, source: self.rank, tag },
             TypeHash::of::<T>().short(),
         );
-        Ok(Pe::with(|pe| {
-            let address = self.me.address(pe, to);
-            let copied = if pe.scheduler.is_near(address.0) { 0 } else { longest_copied(pe) };
+        Ok(Ranks::with(|ranks| {
+            let address = self.me.address(ranks, to);
+            let copied = if ranks.scheduler.world.is_local(address.0) {
+                0
+            } else {
+                ranks.messenger.longest_copied()
+            };
             let dispatch =
-                |payload| self.me.send(pe, to, address, envelope, Data { element, payload });
+                |payload| self.me.send(ranks, to, address, envelope, Data { element, payload });
             freight::send(buffer, Eager(AsFuture), copied, dispatch)
         }))
     }
@@ -226,7 +231,7 @@ impl Communicator {
     fn post<T: Plain>(&self, buffer: Buffer<T>, pattern: Pattern) -> Eventual<Received<T>> {
         let (eventual, slot) = Eventual::<Received<T>>::with_slot();
         let receive = Receive::Posted(buffer.into_sink(), TypeHash::of::<T>().short(), slot);
-        Pe::with(|pe| self.me.receive(pe, pattern, receive));
+        Ranks::with(|ranks| self.me.receive(ranks, pattern, receive));
         eventual
     }
 

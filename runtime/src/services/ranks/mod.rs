@@ -19,6 +19,8 @@
 //! of two receives that fit a message, the first takes it. A request is an
 //! [`Eventual`](crate::completion::Eventual), and [`completion`](crate::completion) waits for several.
 
+use crate::message::Handlers;
+
 mod collectives;
 mod communicator;
 mod rank;
@@ -26,10 +28,8 @@ mod receive;
 mod round;
 
 pub use communicator::{Any, Communicator, Selector, Status};
-pub(super) use rank::Ranks;
+pub(crate) use rank::Ranks;
 
-use crate::model::letter::registry::Registry;
-
-pub(super) fn register(registry: &mut Registry) {
-    registry.letter::<rank::Message>();
+pub(crate) fn register(handlers: &mut Handlers) {
+    handlers.add::<rank::Message>();
 }

@@ -7,26 +7,30 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use charmeuse_memory::Task;
+use charmeuse_net::PeId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::receive::Receive;
 use super::round::{self, Label};
+use crate::chare::address::ids::{ChareId, CollectionId};
+use crate::chare::location::Locations;
+use crate::chare::object::directory::{Directory, HomeError};
+use crate::chare::object::record::{ChareRecord, PinGuard, PinningResource};
+use crate::chare::ordering::creations::Creations;
+use crate::chare::waiting::executor::Executor;
+use crate::matching::Transfers;
 use crate::matching::envelope::{Envelope, Envelopes, Pattern};
-use crate::matching::{Carried, Payload};
-use crate::model::chare::Seat;
-use crate::model::letter::wire::{self, Decoder, Encoder};
-use crate::model::letter::{Letter, opening};
-use crate::model::pe::Pe;
-use crate::model::place::address::{CollectionId, Key};
-use crate::model::place::collection::Collection;
-use crate::model::place::whereabouts::Route;
-use crate::model::service::{Waiter, Waiting};
-use crate::provider::PeId;
-use crate::scheduler::{MethodInfo, Site, Unmatched};
-use crate::services::Services;
+use crate::message::{
+    ActiveMessage, DecodeResult, Decoder, Encoder, Messenger, Payload, decode_and_handle,
+};
+use crate::protocol::location::Route;
+use crate::protocol::quiescence::Unmatched;
+use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site, part};
 use crate::services::completion::running_site;
 use crate::services::freight::{self, BYTES};
 use crate::services::turns::{Turn, Turns};
+use crate::services::wait::{ServiceWait, Waiter};
 
 /// A rank's index in its collection, whatever its number in a communicator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
@@ -36,8 +40,8 @@ pub(super) struct WorldRank(pub(super) u32);
 
 impl WorldRank {
     #[inline]
-    fn key(self, collection: CollectionId) -> Key {
-        Key { collection, index: u64::from(self.0).into() }
+    fn key(self, collection: CollectionId) -> ChareId {
+        ChareId { collection, index: u64::from(self.0).into() }
     }
 }
 
@@ -55,7 +59,7 @@ struct Header {
 }
 
 pub(super) struct Data {
-    /// The [short hash](crate::model::letter::type_hash::TypeHash::short) of what it holds, or
+    /// The [short hash](TypeHash::short) of what it holds, or
     /// a collective's [`Label`].
     pub(super) element: u32,
     pub(super) payload: Payload,
@@ -69,7 +73,8 @@ type Probe = Box<dyn FnOnce(Envelope, usize)>;
 
 pub(super) struct Rank {
     pub(super) me: WorldRank,
-    collection: Rc<Collection>,
+    collection: CollectionId,
+    _pin: PinGuard,
     /// The entry that has last asked for its world.
     site: Cell<Site>,
     /// How many collectives its world has begun.
@@ -90,10 +95,10 @@ struct State {
 impl Rank {
     /// The PE that `to`'s letters go to, and the turn of the next.
     #[inline]
-    pub(super) fn address(&self, pe: &Pe, to: WorldRank) -> (PeId, Turn) {
+    pub(super) fn address(&self, ranks: &Ranks, to: WorldRank) -> (PeId, Turn) {
         let mut state = self.state.borrow_mut();
         let (host, turn) = state.outgoing.entry(to).or_insert_with(|| {
-            let home = self.collection.home(pe, to.key(self.collection.id).index);
+            let home = ranks.directory.home(to.key(self.collection));
             (
                 home.unwrap_or_else(|cause| panic!("rank {} cannot be reached: {cause}", to.0)),
                 Turn::default(),
@@ -106,7 +111,7 @@ impl Rank {
     #[inline(always)]
     pub(super) fn send(
         &self,
-        pe: &Pe,
+        ranks: &Ranks,
         to: WorldRank,
         (host, turn): (PeId, Turn),
         envelope: Envelope,
@@ -114,14 +119,15 @@ impl Rank {
     ) {
         let Data { element, payload } = data;
         let header =
-            Header { envelope, collection: self.collection.id, to, from: self.me, turn, element };
+            Header { envelope, collection: self.collection, to, from: self.me, turn, element };
         // A word fits one cache line with its header, which a payload does not.
-        if let (true, Carried::Tiny(tiny)) = (pe.scheduler.moves_to(host), &payload.0)
-            && let Ok(word) = <[u8; 8]>::try_from(tiny.bytes())
+        if ranks.scheduler.moves_to(host)
+            && payload.source().is_none()
+            && let Ok(word) = <[u8; 8]>::try_from(payload.bytes())
         {
-            return pe.run_on(host, move |pe| Message::open_borrowed(pe, &header, &word));
+            return ranks.scheduler.run_on(host, move || Message::open_borrowed(&header, &word));
         }
-        Message { header, payload }.send(pe, host);
+        ranks.messenger.send(host, Message { header, payload });
     }
 
     #[inline]
@@ -131,10 +137,10 @@ impl Rank {
 
     /// Posts `receive`, which may meet its message at once.
     #[inline(always)]
-    pub(super) fn receive(&self, pe: &Pe, pattern: Pattern, receive: Receive) {
+    pub(super) fn receive(&self, ranks: &Ranks, pattern: Pattern, receive: Receive) {
         let met = self.state.borrow_mut().table.add_receive(pattern, (self.site().method, receive));
         if let Some(((_, receive), envelope, data)) = met {
-            receive.take(pe, envelope, data);
+            receive.take(&ranks.transfers, envelope, data);
         }
     }
 
@@ -156,7 +162,7 @@ impl Rank {
 
     /// The usual case, in which the message is in turn and has its receive, makes no payload.
     #[inline(always)]
-    fn arrive_borrowed(&self, pe: &Pe, header: &Header, bytes: &[u8]) {
+    fn arrive_borrowed(&self, ranks: &Ranks, header: &Header, bytes: &[u8]) {
         let (mut state, envelope) = (self.state.borrow_mut(), header.envelope);
         let is_due =
             state.incoming.get_mut(&header.from).is_some_and(|turns| turns.skip(header.turn));
@@ -164,39 +170,39 @@ impl Rank {
         drop(state);
         let payload = || Payload::copy_of(BYTES, bytes);
         match receive {
-            Some((_, receive)) => receive.copy(pe, envelope, header.element, bytes),
+            Some((_, receive)) => receive.copy(&ranks.transfers, envelope, header.element, bytes),
             None if is_due => {
-                self.admit(pe, envelope, Data { element: header.element, payload: payload() })
+                self.admit(ranks, envelope, Data { element: header.element, payload: payload() })
             }
-            None => self.arrive(pe, Message { header: *header, payload: payload() }),
+            None => self.arrive(ranks, Message { header: *header, payload: payload() }),
         }
     }
 
     #[inline(never)]
-    fn arrive(&self, pe: &Pe, Message { header, payload }: Message) {
+    fn arrive(&self, ranks: &Ranks, Message { header, payload }: Message) {
         let Header { envelope, from, turn, element, .. } = header;
         let (mut state, data) = (self.state.borrow_mut(), Data { element, payload });
         let turns = state.incoming.entry(from).or_default();
         if turns.is_past(turn) {
             let cause = format!("{OUT_OF_TURN}: {}", describe_message(envelope, &data));
-            return pe.scheduler.fail_at(self.site.get(), cause);
+            return ranks.scheduler.fail_at(self.site.get(), cause);
         }
         let (due, has_more) = (turns.admit(turn, (envelope, data)), turns.any_early());
         drop(state);
         let Some((envelope, data)) = due else { return };
-        self.admit(pe, envelope, data);
+        self.admit(ranks, envelope, data);
         let next = || self.state.borrow_mut().incoming.get_mut(&from)?.next();
         while has_more && let Some((envelope, data)) = next() {
-            self.admit(pe, envelope, data);
+            self.admit(ranks, envelope, data);
         }
     }
 
     #[inline(never)]
-    fn admit(&self, pe: &Pe, envelope: Envelope, data: Data) {
+    fn admit(&self, ranks: &Ranks, envelope: Envelope, data: Data) {
         let (mut state, bytes) = (self.state.borrow_mut(), data.payload.byte_len());
         if let Some((_, receive)) = state.table.take_receive(envelope) {
             drop(state);
-            return receive.take(pe, envelope, data);
+            return receive.take(&ranks.transfers, envelope, data);
         }
         state.table.keep(envelope, data);
         let probes = Vec::from_iter(state.probes.extract_if(.., |probe| probe.0.fits(envelope)));
@@ -204,7 +210,7 @@ impl Rank {
         probes.into_iter().for_each(|(_, _, probe)| probe(envelope, bytes));
     }
 
-    fn waits(&self) -> Vec<Waiting> {
+    fn waits(&self) -> Vec<ServiceWait> {
         let state = self.state.borrow();
         let receives = state.table.receives().map(|(pattern, (method, receive))| {
             let predicate = match receive.label() {
@@ -217,7 +223,7 @@ impl Rank {
             .probes
             .iter()
             .map(|it| (it.1, "a probe waits for a message", describe(it.0, None)));
-        let receivers = receives.chain(probes).map(|(site, predicate, detail)| Waiting {
+        let receivers = receives.chain(probes).map(|(site, predicate, detail)| ServiceWait {
             site,
             waiter: Waiter::Receiver,
             predicate,
@@ -232,10 +238,10 @@ impl Rank {
                 None => freight::waiting_message(data.payload.byte_len()),
             };
             let detail = describe_message(envelope, data);
-            Some(Waiting { site: self.site.get(), waiter: Waiter::Message, predicate, detail })
+            Some(ServiceWait { site: self.site.get(), waiter: Waiter::Message, predicate, detail })
         });
         let early =
-            state.incoming.values().flat_map(Turns::early).map(|(envelope, data)| Waiting {
+            state.incoming.values().flat_map(Turns::early).map(|(envelope, data)| ServiceWait {
                 site: self.site.get(),
                 waiter: Waiter::Message,
                 predicate: OUT_OF_TURN,
@@ -271,69 +277,74 @@ fn describe(pattern: Pattern, collective: Option<Label>) -> String {
     }
 }
 
-/// The ranks of one PE. A chare becomes one when it first asks for its world, or is sent a message.
-#[derive(Default)]
-pub(crate) struct Ranks(RefCell<FxHashMap<(CollectionId, WorldRank), Rc<Rank>>>);
+static BEING_A_RANK: PinningResource = PinningResource {
+    reason: "it is a rank",
+    release: |chare| Ranks::with(|it| it.on_leave(chare)),
+};
+
+part! {
+/// The part of a PE that has its ranks. A chare becomes one when it first asks for its world, or is sent a message.
+pub(crate) struct Ranks {
+uses(pub(super) scheduler: Scheduler, pub(super) messenger: Messenger, transfers: Transfers, directory: Directory, creations: Creations, locations: Locations, executor: Executor);
+all: RefCell<FxHashMap<(CollectionId, WorldRank), Rc<Rank>>>,
+}
+}
 
 impl Ranks {
     #[inline(always)]
     fn get(&self, header: &Header) -> Option<Rc<Rank>> {
-        self.0.borrow().get(&(header.collection, header.to)).cloned()
+        self.all.borrow().get(&(header.collection, header.to)).cloned()
     }
 
-    pub(super) fn of(&self, seat: &Seat) -> Rc<Rank> {
-        let me = WorldRank(seat.key.index.low as u32);
-        // So that the services hear of its destruction.
-        seat.extras();
+    pub(super) fn of(&self, record: &ChareRecord) -> Rc<Rank> {
+        let me = WorldRank(record.id.index.low as u32);
+
         let new = || Rank {
             me,
-            collection: seat.member_of().clone(),
-            site: Cell::new(seat.site()),
+            collection: record.id.collection,
+            _pin: record.pin(&BEING_A_RANK),
+            site: Cell::new(record.site()),
             collectives: Rc::default(),
             splits: Cell::new(0),
             state: RefCell::default(),
         };
         let rank = self
-            .0
+            .all
             .borrow_mut()
-            .entry((seat.key.collection, me))
+            .entry((record.id.collection, me))
             .or_insert_with(|| new().into())
             .clone();
-        rank.site.set(seat.site());
+        rank.site.set(record.site());
         rank
     }
 
-    pub(crate) fn on_leave(&self, pe: &Pe, seat: &Seat) {
-        let Ok(index) = seat.key.index.bits().try_into() else { return };
-        let Some(rank) = self.0.borrow_mut().remove(&(seat.key.collection, WorldRank(index)))
+    fn on_leave(&self, record: &ChareRecord) {
+        let Ok(index) = record.id.index.bits().try_into() else { return };
+        let Some(rank) = self.all.borrow_mut().remove(&(record.id.collection, WorldRank(index)))
         else {
             return;
         };
         if rank.unmatched() != Unmatched::None {
-            pe.scheduler.fail_at(
-                seat.site(),
+            self.scheduler.fail_at(
+                record.site(),
                 "the rank was destroyed with a message that it has not received",
             );
         }
         rank.state.take();
     }
 
-    pub(crate) fn includes(&self, seat: &Seat) -> bool {
-        let rank =
-            seat.key.index.bits().try_into().map(|index| (seat.key.collection, WorldRank(index)));
-        rank.is_ok_and(|rank| self.0.borrow().contains_key(&rank))
-    }
-
     pub(crate) fn unmatched(&self) -> Unmatched {
-        self.0.borrow().values().map(|rank| rank.unmatched()).max().unwrap_or_default()
+        self.all.borrow().values().map(|rank| rank.unmatched()).max().unwrap_or_default()
     }
 
-    pub(crate) fn waits(&self) -> Vec<Waiting> {
-        self.0.borrow().values().flat_map(|rank| rank.waits()).collect()
+    pub(crate) fn waits(&self) -> Vec<ServiceWait> {
+        self.all.borrow().values().flat_map(|rank| rank.waits()).collect()
     }
+}
 
-    pub(crate) fn clear(&self) {
-        self.0.take().into_values().for_each(|rank| drop(rank.state.take()));
+impl Drop for Ranks {
+    fn drop(&mut self) {
+        self.all.take().into_values().for_each(|rank| drop(rank.state.take()));
     }
 }
 
@@ -344,42 +355,40 @@ pub(super) struct Message {
 
 impl Message {
     #[inline(never)]
-    fn open_borrowed(pe: &Pe, header: &Header, bytes: &[u8]) {
-        Services::with(|Services { ranks, .. }| match ranks.get(header) {
-            Some(rank) => pe.tasks.promptly(pe, || rank.arrive_borrowed(pe, header, bytes)),
-            None => {
-                Self { header: *header, payload: Payload::copy_of(BYTES, bytes) }.seek(pe, ranks)
-            }
+    fn open_borrowed(header: &Header, bytes: &[u8]) {
+        Ranks::with(|ranks| match ranks.get(header) {
+            Some(rank) => ranks.executor.promptly(|| rank.arrive_borrowed(ranks, header, bytes)),
+            None => Self { header: *header, payload: Payload::copy_of(BYTES, bytes) }.seek(ranks),
         });
     }
 
     /// Deals with the first message for a rank, and with one whose rank is not here.
     #[cold]
-    fn seek(self, pe: &Pe, ranks: &Ranks) {
+    fn seek(self, ranks: &Ranks) {
         let Header { collection, to, from, .. } = self.header;
         let key = to.key(collection);
-        if let Some(tenant) = pe.directory.find(pe, key) {
-            return ranks.of(tenant.seat()).arrive(pe, self);
+        if let Some(chare) = ranks.directory.find(key) {
+            return ranks.of(chare.record()).arrive(ranks, self);
         }
-        let undeliverable = |cause: &str| {
-            pe.scheduler.fail(format!(
+        let undeliverable = |cause: HomeError| {
+            ranks.scheduler.fail(format!(
                 "a message from rank {} cannot reach rank {}: {cause}",
                 from.0, to.0
             ));
         };
-        match pe.whereabouts.route(pe, key) {
-            Err(cause) => undeliverable(&cause),
-            Ok(Route::TooEarly) => {
-                pe.whereabouts.await_creations(pe, collection, Pe::task(opening(self)))
-            }
+        if !ranks.creations.is_open_for(collection) {
+            return ranks.creations.wait_until_open(collection, Task::new(self.into_work()));
+        }
+        match ranks.locations.route(key) {
+            Err(cause) => undeliverable(cause),
             Ok(Route::Forward(host)) => {
                 let Self { header, payload } = self;
-                freight::stage(pe, payload, move |payload| {
-                    Pe::with(|pe| Self { header, payload }.send(pe, host))
+                freight::stage(&ranks.transfers, payload, move |payload| {
+                    Ranks::with(|ranks| ranks.messenger.send(host, Self { header, payload }))
                 });
             }
             Ok(Route::Expected | Route::Vacant) => {
-                pe.whereabouts.hold(key, &RANK, Pe::task(opening(self)))
+                ranks.locations.hold(key, Some(&RANK), Task::new(self.into_work()))
             }
         }
     }
@@ -395,17 +404,21 @@ static RANK: MethodInfo = MethodInfo {
     posts: &[],
 };
 
-impl Letter for Message {
-    fn open(self, pe: &Pe) {
-        Services::with(|Services { ranks, .. }| match ranks.get(&self.header) {
-            Some(rank) => pe.tasks.promptly(pe, || rank.arrive(pe, self)),
-            None => self.seek(pe, ranks),
-        });
+impl ActiveMessage for Message {
+    type Handler = Ranks;
+
+    fn handle(self, ranks: &Ranks) {
+        match ranks.get(&self.header) {
+            Some(rank) => ranks.executor.promptly(|| rank.arrive(ranks, self)),
+            None => self.seek(ranks),
+        }
     }
 
-    fn open_frame(frame: Decoder<'_>) -> wire::Result<()> {
-        let Some((header, bytes)) = frame.borrow_prompt() else { return frame.open::<Self>() };
-        Pe::with(|pe| Self::open_borrowed(pe, &header, bytes));
+    fn receive(frame: Decoder<'_>) -> DecodeResult<()> {
+        let Some((header, bytes)) = frame.borrow_prompt() else {
+            return decode_and_handle::<Self>(frame);
+        };
+        Self::open_borrowed(&header, bytes);
         Ok(())
     }
 
@@ -416,7 +429,7 @@ impl Letter for Message {
     }
 
     #[inline]
-    fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
+    fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
         Ok(Self { header: frame.plain()?, payload: frame.payload(BYTES)? })
     }
 }

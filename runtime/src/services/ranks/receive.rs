@@ -3,14 +3,15 @@
 use std::any::type_name;
 use std::rc::Rc;
 
+use charmeuse_memory::{Buffer, BufferExt, Plain, Sink};
+
 use super::Status;
 use super::rank::Data;
 use super::round::Label;
-use crate::buffer::{Buffer, BufferExt, Plain, Sink};
-use crate::matching::Payload;
+use crate::encoding::type_hash::TypeHash;
+use crate::matching::Transfers;
 use crate::matching::envelope::Envelope;
-use crate::model::letter::type_hash::TypeHash;
-use crate::model::pe::Pe;
+use crate::message::Payload;
 use crate::services::completion::Slot;
 use crate::services::error::{TransferError, TransferErrorKind};
 use crate::services::freight::{self, BYTES};
@@ -52,30 +53,47 @@ impl Receive {
     }
 
     #[inline(always)]
-    pub(super) fn copy(self, pe: &Pe, envelope: Envelope, element: u32, bytes: &[u8]) {
+    pub(super) fn copy(
+        self,
+        transfers: &Transfers,
+        envelope: Envelope,
+        element: u32,
+        bytes: &[u8],
+    ) {
         match self {
             Self::Posted(mut sink, expected, receiver) if expected == element => {
                 sink.fill_with(bytes);
                 receiver.complete(sink, Status::new(envelope, bytes.len()), element);
             }
-            _ => self.take(pe, envelope, Data { element, payload: Payload::copy_of(BYTES, bytes) }),
+            _ => self.take(
+                transfers,
+                envelope,
+                Data { element, payload: Payload::copy_of(BYTES, bytes) },
+            ),
         }
     }
 
     #[inline(never)]
-    pub(super) fn take(self, pe: &Pe, envelope: Envelope, Data { element, payload }: Data) {
+    pub(super) fn take(
+        self,
+        transfers: &Transfers,
+        envelope: Envelope,
+        Data { element, payload }: Data,
+    ) {
         let status = Status::new(envelope, payload.byte_len());
         match self {
             Self::Posted(sink, expected, receiver) if expected == element => {
-                freight::receive(pe, payload, sink, move |sink| {
+                freight::receive(transfers, payload, sink, move |sink| {
                     receiver.complete(sink, status, element)
                 });
             }
             Self::Posted(sink, _, receiver) => {
-                freight::stage(pe, payload, move |_| receiver.complete(sink, status, element));
+                freight::stage(transfers, payload, move |_| {
+                    receiver.complete(sink, status, element)
+                });
             }
             Self::Whole(_, then) => {
-                freight::stage(pe, payload, move |payload| then(Data { element, payload }))
+                freight::stage(transfers, payload, move |payload| then(Data { element, payload }))
             }
         }
     }

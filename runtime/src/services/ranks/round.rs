@@ -16,14 +16,13 @@ use std::any::type_name;
 use serde::{Deserialize, Serialize};
 
 use super::Communicator;
-use super::rank::Data;
+use super::rank::{Data, Ranks};
 use super::receive::{Receive, wrong_type};
-use crate::matching::Payload;
+use crate::encoding::type_hash::TypeHash;
+use crate::encoding::{Param, codec};
 use crate::matching::envelope::{Context, Envelope, Pattern};
-use crate::model::call::method::Param;
-use crate::model::letter::type_hash::TypeHash;
-use crate::model::letter::{codec, wire};
-use crate::model::pe::Pe;
+use crate::message::Payload;
+use crate::scheduler::PeLocal;
 use crate::services::completion::Eventual;
 use crate::services::error::{TransferError, TransferErrorKind};
 use crate::services::freight::BYTES;
@@ -98,7 +97,7 @@ pub(super) struct Round<'a> {
 }
 
 pub(super) fn encode(value: &impl Serialize) -> Payload {
-    Payload::adopt(BYTES, wire::encode(value))
+    Payload::adopt(BYTES, codec::encode(value))
 }
 
 impl<'a> Round<'a> {
@@ -139,7 +138,9 @@ impl<'a> Round<'a> {
     fn send_labelled(&self, to: u32, Label(element): Label, payload: Payload) {
         let (Communicator { me, rank, .. }, to) = (self.group, self.group.in_world(to));
         let envelope = Envelope { context: self.context(), source: *rank, tag: self.tag };
-        Pe::with(|pe| me.send(pe, to, me.address(pe, to), envelope, Data { element, payload }));
+        Ranks::with(|ranks| {
+            me.send(ranks, to, me.address(ranks, to), envelope, Data { element, payload })
+        });
     }
 
     /// Posts a receive for this collective's next message from a rank.
@@ -147,7 +148,7 @@ impl<'a> Round<'a> {
         let pattern = Pattern { context: self.context(), source: Some(from), tag: Some(self.tag) };
         let (eventual, signal) = Eventual::pending();
         let receive = Receive::Whole(self.label, Box::new(signal));
-        Pe::with(|pe| self.group.me.receive(pe, pattern, receive));
+        Ranks::with(|ranks| self.group.me.receive(ranks, pattern, receive));
         eventual
     }
 

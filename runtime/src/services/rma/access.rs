@@ -2,17 +2,18 @@
 
 use std::slice;
 
-use super::atlas::Name;
-use super::reach::{Far, Outcome, locally};
-use super::remote::Target;
-use super::{GlobalPtr, PutCompletion};
-use crate::buffer::{
+use charmeuse_memory::{
     Buffer, BufferExt, Plain, SendBuffer, SendBufferExt, Sink, Source, WordAccess,
 };
-use crate::services::Services;
+
+use super::atlas::Name;
+use super::reach::{Far, Outcome, locally};
+use super::remote::{Accesses, Target};
+use super::{GlobalPtr, PutCompletion};
+use crate::scheduler::PeLocal;
 use crate::services::completion::Notify;
 use crate::services::error::TransferError;
-use crate::services::freight::BYTES;
+use crate::services::freight::{BYTES, Watches};
 
 /// Writes a value.
 ///
@@ -151,11 +152,11 @@ fn put_far<B: 'static, C: PutCompletion<B>>(
     completion: C,
 ) -> C::Output {
     let (output, on_source, on_operation) = completion.arm();
-    Services::with_pe(|services, pe| {
+    Accesses::with(|accesses| {
         if let Some(signal) = on_source {
-            source = services.watches.watch(pe, source, move |source| signal(typed(source)));
+            source = Watches::with(|it| it.watch(source, move |source| signal(typed(source))));
         }
-        services.accesses.put(pe, target, far, source, Box::new(on_operation));
+        accesses.put(target, far, source, Box::new(on_operation));
     });
     output
 }
@@ -169,6 +170,6 @@ fn get_far<T: 'static, N: Notify<T>>(
 ) -> N::Output {
     let (output, signal) = notify.arm();
     let then = Box::new(move |sink| signal(typed(sink)));
-    Services::with_pe(|services, pe| services.accesses.get(pe, target, far, sink, then));
+    Accesses::with(|accesses| accesses.get(target, far, sink, then));
     output
 }

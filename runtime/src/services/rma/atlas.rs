@@ -5,13 +5,13 @@
 
 use std::sync::Arc;
 
+use charmeuse_memory::SharedWords;
+use charmeuse_net::{KeySigner, PeId, RemoteKey, SegmentId, SignedKey};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::buffer::SharedWords;
-use crate::model::place::address::JobId;
-use crate::provider::{KeySigner, PeId, RemoteKey, SegmentId, SignedKey};
+use crate::chare::address::target::JobId;
 
 /// An owner's slots are used again, each time under the next generation. That bounds what every
 /// process must remember of freed segments.

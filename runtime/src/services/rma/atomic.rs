@@ -8,11 +8,12 @@
 
 #![allow(clippy::missing_errors_doc, reason = "the module says it once")]
 
+use charmeuse_memory::{AtomicOp, Plain, WordAccess};
+
 use super::GlobalPtr;
 use super::reach::{Outcome, locally};
-use super::remote::Target;
-use crate::buffer::{AtomicOp, Plain, WordAccess};
-use crate::services::Services;
+use super::remote::{Accesses, Target};
+use crate::scheduler::PeLocal;
 use crate::services::completion::Notify;
 use crate::services::error::TransferError;
 
@@ -115,7 +116,7 @@ fn apply<T: Atomic, V: 'static, N: Notify<V>>(
     typed: impl FnOnce(u64) -> V + 'static,
     notify: N,
 ) -> Started<N, V> {
-    use crate::buffer::AtomicWidth::{Bits32, Bits64};
+    use charmeuse_memory::AtomicWidth::{Bits32, Bits64};
     let (at, width) =
         (pointer.check(1, size_of::<T>())?, if size_of::<T>() == 4 { Bits32 } else { Bits64 });
     if let Outcome::Local(before) = locally(pointer.segment, WordAccess::Atomic(at, width, update))?
@@ -124,6 +125,6 @@ fn apply<T: Atomic, V: 'static, N: Notify<V>>(
     }
     let ((output, signal), target) = (notify.arm(), Target { segment: pointer.segment, at });
     let then = Box::new(move |before| signal(typed(before)));
-    Services::with_pe(|services, pe| services.accesses.update(pe, target, width, update, then));
+    Accesses::with(|it| it.update(target, width, update, then));
     Ok(output)
 }

@@ -1,11 +1,11 @@
 //! Charm++'s Direct API: copies from one segment to another.
 
+use charmeuse_memory::{Buffer, BufferExt, ElementType, Plain, SharedWords, Sink};
 use serde::{Deserialize, Serialize};
 
 use super::reach::{Outcome, beyond_segment, mapping};
 use super::{GlobalPtr, rget_buffer, rput_buffer};
-use crate::buffer::{Buffer, BufferExt, ElementType, Plain, SharedWords, Sink};
-use crate::model::call::callback::Callback;
+use crate::chare::waiting::callback::Callback;
 use crate::services::completion::{AsCall, Eager, defer};
 use crate::services::error::TransferError;
 

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::model::call::callback::Callback;
-use crate::model::call::method::Param;
+use crate::chare::waiting::callback::Callback;
+use crate::encoding::Param;
 use crate::services::completion::Notify;
 
 /// What a put is to tell of, when its operation completion alone is not what is wanted. The put then

@@ -23,29 +23,31 @@
 //! within the call, and an [eager](crate::completion) completion is signalled there too. Other
 //! accesses have no order until they complete.
 
+use crate::chare::ordering::tree_query::QueryMessage;
+use crate::message::Handlers;
+
 mod access;
-pub(super) mod atlas;
+mod atlas;
 pub mod atomic;
 mod direct;
 mod events;
 mod pointer;
-pub(super) mod reach;
-pub(super) mod remote;
+mod reach;
+mod remote;
 mod requests;
 mod segment;
 
 pub use access::{rget, rget_buffer, rput, rput_buffer, rput_slice};
+pub(crate) use atlas::Atlas;
 pub use direct::Descriptor;
 pub use events::{Events, PutCompletion};
 pub use pointer::GlobalPtr;
+pub(crate) use reach::Reach;
+pub(crate) use remote::Accesses;
 pub use segment::Segment;
 
-use crate::model::collective::wave::Wave;
-use crate::model::letter::registry::Registry;
-
-pub(super) fn register(registry: &mut Registry) {
-    registry.letter::<segment::Retirement>();
-    registry.letter::<Wave<segment::Retire>>();
-    registry.letter::<requests::Requests>();
-    registry.letter::<requests::Bulk>();
+pub(crate) fn register(handlers: &mut Handlers) {
+    handlers.add::<QueryMessage<segment::Retire>>();
+    handlers.add::<requests::Requests>();
+    handlers.add::<requests::Bulk>();
 }

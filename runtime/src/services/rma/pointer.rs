@@ -3,14 +3,14 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use charmeuse_memory::{ElementType, Plain};
+use charmeuse_net::SignedKey;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::atlas::Name;
-use super::reach::{Outcome, mapping};
-use crate::buffer::{ElementType, Plain};
-use crate::model::pe::Pe;
-use crate::provider::SignedKey;
-use crate::services::Services;
+use super::reach::{Outcome, Reach, mapping};
+use crate::chare::address::target::JobId;
+use crate::scheduler::{PeLocal, Scheduler};
 use crate::services::error::{TransferError, TransferErrorKind};
 
 /// Points to a run of `T`s in a [`Segment`](super::Segment) on any PE. It can be copied, and sent in
@@ -107,11 +107,11 @@ struct Wire {
 
 impl<T> Serialize for GlobalPtr<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        crate::buffer::PackContext::refuse_checkpoint(
+        charmeuse_memory::PackContext::refuse_checkpoint(
             "it has a `GlobalPtr`, whose segment is not saved",
         )?;
         let Self { segment, start, end, .. } = *self;
-        let chart = Services::if_any(|services| services?.segments.atlas.find(segment));
+        let chart = Reach::try_with(|it| it?.atlas.find(segment));
         Wire { segment, start, end, deed: chart.map(|it| it.deed.signed().clone()) }
             .serialize(serializer)
     }
@@ -124,10 +124,10 @@ impl<'de, T: Plain> Deserialize<'de> for GlobalPtr<T> {
             return Err(serde::de::Error::custom("a pointer reaches beyond any segment"));
         }
         // The seal does not cover the job, which the provider knows nothing of.
-        let deed =
-            deed.filter(|_| Pe::if_any(|pe| pe.is_some_and(|pe| pe.program.job == segment.job)));
-        deed.into_iter()
-            .for_each(|deed| Services::with(|it| it.segments.atlas.learn(segment, deed)));
+        let deed = deed.filter(|_| {
+            Scheduler::try_with(|it| it.is_some_and(|it| JobId::of(&it.world) == segment.job))
+        });
+        deed.into_iter().for_each(|deed| Reach::with(|it| it.atlas.learn(segment, deed)));
         Ok(Self::new(segment, start, end))
     }
 }

@@ -3,13 +3,13 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use charmeuse_memory::{SharedWords, WordAccess, WordsCache};
+use charmeuse_net::Transport;
 use rustc_hash::FxHashMap;
 
 use super::atlas::{Atlas, Chart, Name};
-use crate::buffer::{SharedWords, WordAccess, WordsCache};
-use crate::model::pe::Pe;
-use crate::provider::Transport;
-use crate::services::Services;
+use crate::chare::address::target::JobId;
+use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::services::error::{TransferError, TransferErrorKind};
 
 /// How to reach a segment that this PE cannot map.
@@ -34,13 +34,16 @@ struct Slot {
     words: Option<SharedWords>,
 }
 
+part! {
+/// The part of a PE that has its own segments, and its way to each that it has used.
 pub(crate) struct Reach {
-    pub(super) atlas: Arc<Atlas>,
+uses(pub(super) scheduler: Scheduler) given(pub(super) atlas: Arc<Atlas>);
     /// Those of the mapped ones that were used last.
     recent: WordsCache<Name>,
     ways: RefCell<FxHashMap<Name, Outcome<SharedWords>>>,
     slots: RefCell<Vec<Slot>>,
     vacant: RefCell<Vec<u32>>,
+}
 }
 
 /// Makes an access if the segment is mapped here.
@@ -50,9 +53,9 @@ pub(super) fn locally(
     name: Name,
     mut access: WordAccess<'_>,
 ) -> Result<Outcome<u64>, TransferError> {
-    let recent = Services::if_any(
+    let recent = Reach::try_with(
         #[inline(always)]
-        |services| services?.segments.recent.access(name.place(), &name, &mut access),
+        |segments| segments?.recent.access(name.place(), &name, &mut access),
     );
     match recent {
         Some(value) => Ok(Outcome::Local(value)),
@@ -67,7 +70,7 @@ fn by_search(name: Name, mut access: WordAccess<'_>) -> Result<Outcome<u64>, Tra
         Outcome::Local(words) => {
             let value =
                 words.access(&mut access).ok_or_else(|| beyond_segment(&words, access.span()))?;
-            Services::with(|services| services.segments.recent.insert(name.place(), name, words));
+            Reach::with(|it| it.recent.insert(name.place(), name, words));
             Outcome::Local(value)
         }
         Outcome::Far(far) => Outcome::Far(far),
@@ -84,7 +87,7 @@ pub(super) fn beyond_segment(words: &SharedWords, (at, len): (usize, usize)) -> 
 
 #[track_caller]
 pub(super) fn mapping(name: Name) -> Result<Outcome<SharedWords>, TransferError> {
-    Services::with(|Services { segments, .. }| {
+    Reach::with(|segments| {
         if !segments.ways.borrow().contains_key(&name) {
             segments.attach(name)?;
         }
@@ -93,21 +96,11 @@ pub(super) fn mapping(name: Name) -> Result<Outcome<SharedWords>, TransferError>
 }
 
 impl Reach {
-    pub(crate) fn new(atlas: Arc<Atlas>) -> Self {
-        Self {
-            atlas,
-            recent: WordsCache::default(),
-            ways: RefCell::default(),
-            slots: RefCell::default(),
-            vacant: RefCell::default(),
-        }
-    }
-
     #[cold]
     fn attach(&self, name: Name) -> Result<(), TransferError> {
         let dangling = TransferErrorKind::Dangling { pe: name.owner.0 as usize };
         let Chart { deed, words } = self.atlas.find(name).ok_or(dangling)?;
-        let attach = || Pe::with(|pe| pe.scheduler.with_link(|link| deed.attach(link)));
+        let attach = || self.scheduler.with_transport(|link| deed.attach(link));
         let far = if deed.has_provider_key() { Far::Network } else { Far::Owner };
         let words = words.or_else(|| attach().flatten().map(SharedWords::from));
         self.ways.borrow_mut().insert(name, words.map_or(Outcome::Far(far), Outcome::Local));
@@ -121,19 +114,25 @@ impl Reach {
         self.ways.borrow_mut().remove(&name);
     }
 
-    pub(super) fn allocate(&self, pe: &Pe, bytes: usize) -> (Name, SharedWords) {
+    pub(super) fn allocate(&self, bytes: usize) -> (Name, SharedWords) {
         let slots = &mut *self.slots.borrow_mut();
         let slot = self.vacant.borrow_mut().pop().unwrap_or_else(|| {
             slots.push(Slot::default());
             (slots.len() - 1).try_into().expect("under 2^32 segments")
         });
         let Slot { generation, words: kept } = &mut slots[slot as usize];
-        let name =
-            Name { job: pe.program.job, owner: pe.scheduler.id(), slot, generation: *generation };
+        let name = Name {
+            job: JobId::of(&self.scheduler.world),
+            owner: self.scheduler.me(),
+            slot,
+            generation: *generation,
+        };
         let count = SharedWords::count_for(bytes);
         let issue = |link: Option<&mut Transport>| self.atlas.notary.issue(link, name.id(), count);
-        let (deed, memory) =
-            pe.scheduler.with_link(|link| Ok(issue(Some(link)))).unwrap_or_else(|| issue(None));
+        let (deed, memory) = self
+            .scheduler
+            .with_transport(|link| Ok(issue(Some(link))))
+            .unwrap_or_else(|| issue(None));
         let words = SharedWords::from(memory.unwrap_or_else(|| SharedWords::on_heap(count)));
         self.atlas.add(name, Chart { deed: Arc::new(deed), words: Some(words.clone()) });
         (name, kept.insert(words).clone())
@@ -149,21 +148,16 @@ impl Reach {
             .clone()
     }
 
-    pub(super) fn release(&self, pe: &Pe, name: Name) {
+    pub(super) fn release(&self, name: Name) {
         let slot = &mut self.slots.borrow_mut()[name.slot as usize];
         slot.words = None;
         if let Some(next) = slot.generation.checked_add(1) {
             slot.generation = next;
             self.vacant.borrow_mut().push(name.slot);
         }
-        pe.scheduler.with_link(|Transport { endpoint, tables }| {
+        self.scheduler.with_transport(|Transport { endpoint, tables }| {
             tables.segments.inspect(|table| table.release(&mut **endpoint, name.id().serial));
             Ok(())
         });
-    }
-
-    pub(crate) fn clear(&self) {
-        self.recent.clear();
-        self.ways.take();
     }
 }

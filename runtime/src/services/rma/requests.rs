@@ -1,16 +1,13 @@
 //! Accesses that a segment's owner carries out: all remote atomics, and puts and gets where the
 //! provider has none.
 
+use charmeuse_memory::{AtomicOp, AtomicWidth, SharedWords, Sink, Source};
+use charmeuse_net::{OperationId, PeId};
 use serde::{Deserialize, Serialize};
 
-use super::remote::{Answer, Target};
-use crate::buffer::{AtomicOp, AtomicWidth, SharedWords, Sink, Source};
-use crate::matching::Payload;
-use crate::model::letter::wire::{self, Decoder, Encoder};
-use crate::model::letter::{Letter, encoded_by_serde};
-use crate::model::pe::Pe;
-use crate::provider::{OperationId, PeId};
-use crate::services::Services;
+use super::remote::{Accesses, Answer, Target};
+use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Payload, encoded_by_serde};
+use crate::scheduler::PeLocal;
 use crate::services::freight::{self, BYTES};
 
 #[derive(Serialize, Deserialize)]
@@ -31,37 +28,48 @@ pub(super) enum Requests {
 }
 
 /// The memory that an access names. The requester has checked it, unless its pointer was forged.
-fn memory(pe: &Pe, Target { segment, at }: Target, bytes: usize) -> Option<SharedWords> {
-    let words = Services::with(|it| it.segments.own(segment)).filter(|it| it.holds(at, bytes));
+fn memory(
+    accesses: &Accesses,
+    Target { segment, at }: Target,
+    bytes: usize,
+) -> Option<SharedWords> {
+    let words = accesses.segments.own(segment).filter(|it| it.holds(at, bytes));
     if words.is_none() {
-        pe.scheduler.fail("an access came that is outside this PE's segments");
+        accesses.scheduler.fail("an access came that is outside this PE's segments");
     }
     words
 }
 
-fn finish(pe: &Pe, id: OperationId, answer: Answer) {
-    Services::with(|services| services.accesses.finish(pe, id, answer));
-}
+impl ActiveMessage for Requests {
+    type Handler = Accesses;
 
-impl Letter for Requests {
-    fn open(self, pe: &Pe) {
+    fn handle(self, accesses: &Accesses) {
         match self {
             Self::Update(from, batch) => {
                 let apply = |Request { id, target, width, update }| {
-                    Some((id, memory(pe, target, width as usize)?.update(target.at, width, update)))
+                    Some((
+                        id,
+                        memory(accesses, target, width as usize)?.update(target.at, width, update),
+                    ))
                 };
-                Self::Updated(batch.into_iter().map_while(apply).collect()).send(pe, from);
+                accesses
+                    .messenger
+                    .send(from, Self::Updated(batch.into_iter().map_while(apply).collect()));
             }
             Self::Updated(values) => {
-                values.into_iter().for_each(|(id, before)| finish(pe, id, Answer::Updated(before)));
+                values
+                    .into_iter()
+                    .for_each(|(id, before)| accesses.finish(id, Answer::Updated(before)));
             }
             Self::Get { from, id, target, bytes } => {
-                let Some(words) = memory(pe, target, bytes) else { return };
+                let Some(words) = memory(accesses, target, bytes) else { return };
                 let mut copy = Sink::scratch(BYTES, bytes);
                 words.read(target.at, copy.bytes_mut());
-                Bulk { id, put: None, data: Source::from(copy).into() }.send(pe, from);
+                accesses
+                    .messenger
+                    .send(from, Bulk { id, put: None, data: Source::from(copy).into() });
             }
-            Self::PutDone(id) => finish(pe, id, Answer::Put),
+            Self::PutDone(id) => accesses.finish(id, Answer::Put),
         }
     }
 
@@ -77,19 +85,21 @@ pub(super) struct Bulk {
 }
 
 impl Bulk {
-    pub(super) fn put(id: OperationId, pe: &Pe, target: Target, data: Payload) -> Self {
-        Self { id, put: Some((pe.scheduler.id(), target)), data }
+    pub(super) fn put(id: OperationId, from: PeId, target: Target, data: Payload) -> Self {
+        Self { id, put: Some((from, target)), data }
     }
 }
 
-impl Letter for Bulk {
-    fn open(self, pe: &Pe) {
+impl ActiveMessage for Bulk {
+    type Handler = Accesses;
+
+    fn handle(self, accesses: &Accesses) {
         let Self { id, put, data } = self;
-        let Some((from, target)) = put else { return finish(pe, id, Answer::Data(data)) };
-        let Some(words) = memory(pe, target, data.byte_len()) else { return };
-        freight::stage(pe, data, move |data| {
+        let Some((from, target)) = put else { return accesses.finish(id, Answer::Data(data)) };
+        let Some(words) = memory(accesses, target, data.byte_len()) else { return };
+        freight::stage(&accesses.transfers, data, move |data| {
             words.write(target.at, data.bytes());
-            Pe::with(|pe| Requests::PutDone(id).send(pe, from));
+            Accesses::with(|accesses| accesses.messenger.send(from, Requests::PutDone(id)));
         });
     }
 
@@ -98,7 +108,7 @@ impl Letter for Bulk {
         frame.buffered_payload(&self.data);
     }
 
-    fn decode(frame: &mut Decoder<'_>) -> wire::Result<Self> {
+    fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
         let (id, put) = frame.value()?;
         Ok(Self { id, put, data: frame.payload(BYTES)? })
     }

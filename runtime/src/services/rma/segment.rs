@@ -3,17 +3,17 @@
 use std::fmt;
 use std::sync::Arc;
 
+use charmeuse_memory::{Plain, SharedWords};
+use charmeuse_net::threads::Mailbox;
 use serde::{Deserialize, Serialize};
 
 use super::GlobalPtr;
 use super::atlas::Name;
-use crate::buffer::{Plain, SharedWords};
-use crate::model::call::callback::Callback;
-use crate::model::collective::wave::{self, Question, WaveId};
-use crate::model::letter::{Letter, encoded_by_serde};
-use crate::model::pe::Pe;
-use crate::provider::threads::Mailbox;
-use crate::services::Services;
+use super::reach::Reach;
+use super::remote::Accesses;
+use crate::chare::ordering::tree_query::{Query, QueryId, TreeQueries};
+use crate::chare::waiting::callback::Callback;
+use crate::scheduler::PeLocal;
 
 /// Memory on this PE that all PEs can read and write through [`GlobalPtr`]s.
 ///
@@ -40,9 +40,9 @@ impl<T: Plain> Segment<T> {
         let mut trial = Vec::<u8>::new();
         assert!(trial.try_reserve_exact(bytes).is_ok(), "no memory for a segment of {bytes} bytes");
         drop(std::hint::black_box(trial));
-        Services::with_pe(|services, pe| {
+        Reach::with(|segments| {
             let ((name, words), owner) =
-                (services.segments.allocate(pe, bytes), pe.scheduler.mailbox().clone());
+                (segments.allocate(bytes), segments.scheduler.mailbox().clone());
             Self {
                 whole: GlobalPtr::new(name, 0, bytes),
                 words,
@@ -82,24 +82,24 @@ impl<T: Plain> Segment<T> {
 impl<T: Plain> Drop for Segment<T> {
     fn drop(&mut self) {
         let retire = Retire { name: self.whole.segment, callback: self.when_freed };
-        let start = move |pe: &Pe| {
+        let start = move |accesses: &Accesses| {
             // Other PEs may still be finishing their last entries, which use it.
-            if pe.scheduler.process().has_ended() {
+            if accesses.scheduler.has_ended() {
                 return;
             }
-            Services::with(|services| services.segments.forget(retire.name));
-            Retirement::Start(retire).send(pe, crate::provider::ROOT_PE);
+            accesses.segments.forget(retire.name);
+            accesses.scheduler.enqueue(TreeQueries::task(move |it| it.ask_all(retire)));
         };
         // Not by the job's number, which a simulation repeats with its seed.
         let (owner, mailbox) = (retire.name.owner, &self.owner);
-        let is_its = |pe: &&Pe| {
-            pe.scheduler.is_near(owner)
-                && Arc::ptr_eq(pe.scheduler.process().mailbox(owner), mailbox)
+        let is_its = |accesses: &&Accesses| {
+            accesses.scheduler.world.is_local(owner)
+                && Arc::ptr_eq(accesses.scheduler.process().mailbox(owner), mailbox)
         };
-        Pe::if_any(|pe| match pe.filter(is_its) {
-            Some(pe) => start(pe),
+        Accesses::try_with(|accesses| match accesses.filter(is_its) {
+            Some(accesses) => start(accesses),
             // Once the job is over, the memory goes with it.
-            None => _ = self.owner.submit(Pe::task(start)),
+            None => _ = self.owner.submit(Accesses::task(start)),
         });
     }
 }
@@ -116,42 +116,19 @@ pub(super) struct Retire {
     callback: Callback<()>,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(super) enum Retirement {
-    /// Asks PE 0 for the wave.
-    Start(Retire),
-    /// Tells the owner that all have answered.
-    Finish(Retire),
-}
-
-impl Letter for Retirement {
-    fn open(self, pe: &Pe) {
-        match self {
-            Self::Start(retire) => wave::start(pe, retire),
-            Self::Finish(Retire { name, callback }) => {
-                Services::with(|services| services.segments.release(pe, name));
-                callback.send(());
-            }
-        }
-    }
-
-    encoded_by_serde!();
-}
-
-impl Question for Retire {
+impl Query for Retire {
+    type Handler = Accesses;
     type Answer = ();
-    const IS_WORK: bool = true;
 
-    fn ask(self, pe: &Pe, wave: WaveId) {
-        Services::with(|services| {
-            services.segments.forget(self.name);
-            services.accesses.detach_when_done(pe, self.name, wave);
-        });
+    fn ask(self, accesses: &Accesses, id: QueryId) {
+        accesses.segments.forget(self.name);
+        accesses.detach_when_done(self.name, id);
     }
 
     fn merge((): &mut (), (): ()) {}
 
-    fn conclude(self, pe: &Pe, (): ()) {
-        Retirement::Finish(self).send(pe, self.name.owner);
+    fn conclude(self, accesses: &Accesses, (): ()) {
+        accesses.segments.release(self.name);
+        self.callback.send(());
     }
 }

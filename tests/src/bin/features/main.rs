@@ -22,6 +22,7 @@ mod misuse;
 mod moving;
 mod ordering;
 mod quiescence;
+mod roots;
 mod scheduling;
 mod sdag;
 mod sections;
@@ -90,6 +91,7 @@ fn main() -> ExitCode {
             "changes-after" => charmeuse::run::<changes::after::Main>,
             "changes-before" => charmeuse::run::<changes::before::Main>,
             "churn" => charmeuse::run::<churn::Main>,
+            "roots" => charmeuse::run::<roots::Main>,
             "collectives" => charmeuse::run::<collectives::Main>,
             "crates" => charmeuse::run::<crates::Main>,
             "declarations" => charmeuse::run::<declarations::Main>,

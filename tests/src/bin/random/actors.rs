@@ -59,6 +59,7 @@ fn send(way: Way, errand: Errand) {
 }
 
 fn create(
+    pes: usize,
     uses_at_sync: bool,
     anchor: Option<AnyArray>,
     array: ArrayId,
@@ -66,7 +67,8 @@ fn create(
 ) -> AnyArray {
     let options = match anchor {
         Some(anchor) => typed!(anchor, it => ArrayOptions::bound_to(it)),
-        None => ArrayOptions::new(EXTENT).round_robin(),
+        None if array.is_on_every_pe() => ArrayOptions::new(EXTENT).round_robin(),
+        None => ArrayOptions::new(EXTENT).round_robin().on_pes(pes / 2..pes),
     };
     match (uses_at_sync, errands.0.is_empty()) {
         (false, true) => AnyArray::Plain(PlainProxy::create_empty(options)),
@@ -91,8 +93,10 @@ pub fn run<C: Chare>(
             }
             Action::Create { array, uses_at_sync, anchor, elements } => {
                 let anchor = anchor.map(|anchor| arrays[&anchor]);
-                arrays
-                    .insert(array, create(uses_at_sync, anchor, array, (elements, arrays.clone())));
+                arrays.insert(
+                    array,
+                    create(cx.pe_count(), uses_at_sync, anchor, array, (elements, arrays.clone())),
+                );
             }
             Action::Insert { on, constructor } => {
                 let Actor::Element(Element { array, index, .. }) = constructor.actor else {

@@ -15,6 +15,13 @@ pub struct Mark(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ArrayId(pub usize);
 
+impl ArrayId {
+    /// Every other array leaves out half the PEs, which its reductions then do not wait for.
+    pub fn is_on_every_pe(self) -> bool {
+        self.0.is_multiple_of(2)
+    }
+}
+
 /// One element, as distinct from earlier and later ones of its index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Element {

@@ -135,7 +135,7 @@ async fn paths(cx: &Own, queue: &Queue) -> Result {
 fn mixed(cx: &Own, queue: &Queue) -> Result {
     let [first, third] = [cargo(9000, 1), cargo(3, 4)].map(|values| queue.upload(&values));
     other(cx).mixed(first?, cargo(300, 2), cargo(400, 3), third?);
-    let cancelled = cx.post_buffer(queue.upload(&[5])?, 1);
+    let cancelled = cx.post_buffer(queue.upload(&[5])?, 9);
     assert_eq!(cx.cancel_post(cancelled).expect("nothing has met it").download()?, [5]);
     cx.post_buffer(queue.zeroed::<i32>(9000)?, 1);
     cx.post_buffer(Buffer::<i32>::zeroed(400), 2);

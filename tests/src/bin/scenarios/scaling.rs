@@ -14,12 +14,9 @@ use crate::heap;
 
 charmeuse::include_ci!("scaling_ci");
 
-/// Each with a word that the type of its letters has.
-const PATTERNS: [(&str, &str); 3] = [
-    ("broadcast", "CallMembers"),
-    ("reduction", "reduction::Notice"),
-    ("census", "quiescence::Count"),
-];
+/// Each with a word that the type of its messages has.
+const PATTERNS: [(&str, &str); 3] =
+    [("broadcast", "CallMembers"), ("reduction", "ReductionUpdate"), ("census", "census::Census")];
 
 static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
 /// For each pattern, how many frames have gone from one PE to another.
@@ -60,8 +57,8 @@ impl scaling_ci::CellEntries for Cell {
     }
 }
 
-fn tap(frame: &mut Frame, to: PeId, letter: &str) {
-    if let Some(pattern) = PATTERNS.iter().position(|(_, word)| letter.contains(word)) {
+fn tap(frame: &mut Frame, to: PeId, message: &str) {
+    if let Some(pattern) = PATTERNS.iter().position(|(_, word)| message.contains(word)) {
         *FRAMES.lock().unwrap()[pattern].entry((frame.from, to)).or_default() += 1;
     }
 }

@@ -80,7 +80,8 @@ impl Generator<'_> {
         if relatives.iter().all(is_gone) && !self.one_in(4) {
             self.founders.insert((family, index), element);
             on = (!self.one_in(4)).then(|| self.rng.usize(..self.setting.pes));
-            constructor.actions.push(Action::BeOn(on.unwrap_or(index % self.setting.pes)));
+            let home = family.is_on_every_pe().then(|| index % self.setting.pes);
+            constructor.actions.extend(on.or(home).map(Action::BeOn));
         }
         self.meet(&mut constructor);
         draft.actions.push(Action::Insert { on, constructor: self.fill(constructor) });

@@ -1,0 +1,529 @@
+//! [`Broadcasts`]: calling an entry of every member of a collection.
+//!
+//! A group's members are fixed, so its broadcasts need no order. An array's come
+//! [in one order](crate::protocol::broadcast) on every PE, and are [replayed](crate::protocol::replay) to the
+//! elements that miss them on their way.
+//!
+//! `done_inserting` takes a place in that order too, as a *fence*. Nothing waits for a fence to end, so it cannot
+//! be part of a deadlock.
+//!
+//! ```text
+//! caller --the fence, as a broadcast--> each PE: keep the broadcasts from here on
+//! caller --Fence--> each PE --answer--> caller: my earlier insertions are acknowledged
+//! caller --Fence, as a header--> each PE: let the kept broadcasts go
+//! ```
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use charmeuse_memory::Task;
+use charmeuse_net::PeId;
+use serde::{Deserialize, Serialize};
+
+use super::router::{AnyCall, CollectivePart, Router};
+use crate::chare::address::ids::{ChareId, CollectionId};
+use crate::chare::address::target::JobId;
+use crate::chare::entry::any_message::AnyMessage;
+use crate::chare::entry::delivery::Delivery;
+use crate::chare::entry::table::Entries;
+use crate::chare::object::collection::{Collection, PerCollection};
+use crate::chare::object::cx::AnyChare;
+use crate::chare::object::directory::Directory;
+use crate::chare::object::record::ChareRecord;
+use crate::chare::object::traits::Kind;
+use crate::chare::ordering::creations::Creations;
+use crate::chare::ordering::outbox::Outbox;
+use crate::chare::ordering::tree_broadcast::{Broadcast, broadcast};
+use crate::chare::ordering::tree_query::{Query, QueryId, QueryMessage, TreeQueries};
+use crate::chare::reduction::collection::Reductions;
+use crate::matching::{Body, Header};
+use crate::message::{ActiveMessage, Handlers, Messenger, Options, Stamped, encoded_by_serde};
+use crate::protocol::broadcast::{BroadcastId, DeliveryQueue, Sequencer};
+use crate::protocol::creation::Frontier;
+use crate::protocol::reduction::Checksum;
+use crate::protocol::replay::ReplayLog;
+use crate::scheduler::{EventCount, PeLocal, Priority, Scheduler, part};
+use crate::world::Reach;
+
+/// A broadcast that has been delivered on this PE, and is kept for a replay.
+#[derive(Clone)]
+pub(crate) struct KeptBroadcast {
+    sender: PeId,
+    options: Options,
+    message: AnyMessage,
+}
+
+/// A broadcast that has come to a PE. One without a message is a fence.
+type Arrived = (CallMembers, Option<AnyMessage>);
+
+/// One PE's state for the broadcasts of one array.
+#[derive(Default)]
+struct ArrayBroadcasts {
+    sequencer: Sequencer,
+    queue: DeliveryQueue<Arrived>,
+    /// A task that goes on with the queue is waiting.
+    is_due: bool,
+    log: ReplayLog<KeptBroadcast>,
+    delivered: EventCount,
+    fences: EventCount,
+    /// How many broadcasts this PE has sent, and how many of those it has delivered.
+    sent: u64,
+    own_delivered: EventCount,
+    /// One more than the number of the last of those.
+    after_own: u64,
+}
+
+part! {
+    /// The part of a PE that sends broadcasts, and delivers them to its members.
+    pub(crate) struct Broadcasts {
+        uses(
+            scheduler: Scheduler,
+            messenger: Messenger,
+            directory: Directory,
+            entries: Entries,
+            queries: TreeQueries,
+            creations: Creations,
+            outbox: Outbox,
+            delivery: Delivery,
+            reductions: Reductions,
+            router: Router,
+        );
+        arrays: PerCollection<ArrayBroadcasts>,
+        /// The arrays for which this PE has called `done_inserting`, and not yet delivered the fence.
+        pub(crate) pending_fences: RefCell<Vec<CollectionId>>,
+    }
+}
+
+impl Broadcasts {
+    pub(crate) fn register(handlers: &mut Handlers) {
+        handlers.add::<Broadcast<CallMembers, AnyMessage>>();
+        handlers.add::<Broadcast<CallMembers>>();
+        handlers.add::<NumberRequest>();
+        handlers.add::<Broadcast<BroadcastNumber>>();
+        handlers.add::<QueryMessage<Fence>>();
+        handlers.add::<Broadcast<Fence>>();
+    }
+
+    /// Calls an entry of every member of a collection.
+    pub(crate) fn send(
+        &self,
+        job: JobId,
+        collection: CollectionId,
+        options: Options,
+        mut message: AnyMessage,
+    ) {
+        let entry = message.entry;
+        job.check(&self.scheduler.world, entry.info.chare);
+        let options =
+            message.record(&self.scheduler, entry.attributes.adjust(self.scheduler.me(), options));
+        let options = (!options.is_plain()).then(|| Box::new(Stamped(options)));
+        if entry.kind == Kind::Array {
+            return self.send_ordered(collection, options, message);
+        }
+        let reach = if entry.kind == Kind::NodeGroup { Reach::Processes } else { Reach::Pes };
+        self.outbox.after_insertions(self, move |this| {
+            let header =
+                CallMembers { collection, order: None, after: this.creations.frontier(), options };
+            broadcast(&this.messenger, reach, header, message);
+        });
+    }
+
+    fn send_ordered<B: Body>(
+        &self,
+        collection: CollectionId,
+        options: Option<Box<Stamped>>,
+        body: B,
+    ) where
+        CallMembers: Header<B>,
+    {
+        let array = self.directory.collection(collection);
+        let id = BroadcastId { sender: self.scheduler.me(), serial: self.arrays.of(&array).sent };
+        self.arrays.of(&array).sent += 1;
+        self.outbox.after_insertions(self, move |this| {
+            let order = Some((id, this.request_number(&array, id, true)));
+            let header =
+                CallMembers { collection, order, after: this.creations.frontier(), options };
+            broadcast(&this.messenger, Reach::Pes, header, body);
+        });
+    }
+
+    /// Asks an array's root for a number. If this PE is the root and `can_attach` it, it may be returned.
+    fn request_number(&self, array: &Collection, id: BroadcastId, can_attach: bool) -> Option<u64> {
+        let request = NumberRequest(array.id, id);
+        match array.layout.get().map(|layout| layout.root(array.id)) {
+            Some(root) if root == self.scheduler.me() => {
+                return self.assign_numbers(array, id, can_attach);
+            }
+            Some(root) => self.messenger.send_urgent(root, request),
+            None => {
+                let retry = Self::task(move |this| {
+                    _ = this.request_number(&this.directory.collection(request.0), id, false)
+                });
+                array.when_created(&self.scheduler, retry);
+            }
+        }
+        None
+    }
+
+    fn assign_numbers(&self, array: &Collection, id: BroadcastId, can_attach: bool) -> Option<u64> {
+        let mut assigned = self.arrays.of(array).sequencer.on_request(id).into_iter();
+        let attached = can_attach.then(|| assigned.next()).flatten();
+        for (id, number) in assigned {
+            broadcast(
+                &self.messenger,
+                Reach::Pes,
+                BroadcastNumber { array: array.id, id, number },
+                (),
+            );
+        }
+        attached.map(|(_, number)| number)
+    }
+
+    /// Makes all that follows in the outbox wait until this PE has delivered its own broadcasts to `array`.
+    pub(crate) fn wait_for_own(&self, array: &Collection) {
+        let sent = self.arrays.of(array).sent;
+        if self.arrays.of(array).own_delivered.get() < sent {
+            let open = self.outbox.wait_for_task();
+            self.arrays.of(array).own_delivered.after(&self.scheduler, sent, open);
+        }
+    }
+
+    /// Makes all that follows in the outbox wait until this PE has delivered a fence of `array`.
+    pub(crate) fn wait_for_fence(&self, array: &Collection) {
+        let open = self.outbox.wait_for_task();
+        self.arrays.of(array).fences.after(&self.scheduler, 1, open);
+    }
+
+    /// How many of an array's broadcasts this PE has delivered.
+    pub(crate) fn delivered(&self, array: &Collection) -> u64 {
+        self.arrays.of(array).delivered.get()
+    }
+
+    /// How many of an array's broadcasts had been delivered here with the last one that this PE has sent.
+    pub(crate) fn delivered_with_own(&self, array: &Collection) -> u64 {
+        self.arrays.of(array).after_own
+    }
+
+    /// Queues `task` once this PE has delivered `count` of an array's broadcasts.
+    pub(crate) fn after(&self, array: &Collection, count: u64, task: Task) {
+        self.arrays.of(array).delivered.after(&self.scheduler, count, task);
+    }
+
+    /// Puts up a fence. This PE's messages wait until it has its place, lest their receivers broadcast ahead of it.
+    pub(crate) fn done_inserting(&self, array: CollectionId) {
+        self.pending_fences.borrow_mut().push(array);
+        self.send_ordered(array, None, ());
+        self.wait_for_own(&self.directory.collection(array));
+        self.outbox.hold_messages();
+    }
+
+    fn on_arrival(&self, header: CallMembers, message: Option<AnyMessage>) {
+        if header.collection.is_singletons() {
+            return self.scheduler.fail("a broadcast came for no collection");
+        }
+        let collection = self.directory.collection(header.collection);
+        if let Some((id, number)) = header.order {
+            self.arrays.of(&collection).queue.on_data(id, number, (header, message));
+            self.deliver_next(&collection);
+        } else if !self.creations.admits_broadcast(&collection, &header.after) {
+            let after = header.after.clone();
+            self.creations.hold_broadcast(
+                &collection,
+                &after,
+                Self::task(|this| this.on_arrival(header, message)),
+            );
+        } else if let Some(message) = message {
+            self.call_members(&collection, header.options(), message);
+        }
+    }
+
+    /// Delivers an array's next broadcast if it is here and may be, and sees to it that the others follow.
+    fn deliver_next(&self, array: &Collection) {
+        let (mut state, id) = (self.arrays.of(array), array.id);
+        let go_on = || {
+            Self::task(move |this| {
+                let array = this.directory.collection(id);
+                this.arrays.of(&array).is_due = false;
+                this.deliver_next(&array);
+            })
+        };
+        let Some((CallMembers { after, .. }, _)) = state.queue.peek().filter(|_| !state.is_due)
+        else {
+            return;
+        };
+        if !self.creations.admits_broadcast(array, after) {
+            self.creations.hold_broadcast(array, after, go_on());
+            return state.is_due = true;
+        }
+        let Some((number, BroadcastId { sender, .. }, (header, message))) = state.queue.pop()
+        else {
+            return;
+        };
+        state.delivered.advance(&self.scheduler);
+        if sender == self.scheduler.me() {
+            state.after_own = number + 1;
+            state.own_delivered.advance(&self.scheduler);
+        }
+        if state.queue.peek().is_some() {
+            state.is_due = true;
+            self.scheduler.enqueue(go_on());
+        }
+        let (is_kept, options) = (state.log.is_recording(), header.options());
+        drop(state);
+        let Some(message) = message else { return self.begin_fence(array, number, sender) };
+        if is_kept {
+            let kept = KeptBroadcast { sender, options, message: message.clone() };
+            self.arrays.of(array).log.record(number, kept);
+        }
+        self.call_members(array, options, message);
+    }
+
+    fn call_members(&self, collection: &Collection, options: Options, mut message: AnyMessage) {
+        let (count, mut members) = (
+            self.reductions.state(collection).manager.members(),
+            self.directory.members(collection.id),
+        );
+        match self.entries.run_by(collection.descriptor().chare, message.entry) {
+            Ok(entry) => message.entry = entry,
+            Err(cause) => {
+                let refuse = |member: Rc<dyn AnyChare>| {
+                    self.delivery.undeliverable(message.entry.info, member.record().id, &cause)
+                };
+                return members.take(count.min(1)).for_each(refuse);
+            }
+        }
+        if !(Options { sent: None, ..options }).is_plain() {
+            let calls = members.zip(std::iter::repeat_n(message, count));
+            return calls
+                .for_each(|(member, message)| self.queue_call(options, member.record(), message));
+        }
+        let outer = self.messenger.options.get();
+        for later in (0..count).rev() {
+            let Some(member) = members.next().filter(|_| !self.scheduler.has_ended()) else {
+                break;
+            };
+            // In a trace, each member has an arrow.
+            if options.sent.is_some() {
+                self.messenger.options.set(options);
+            }
+            // The last member gets the original, so that a broadcast to one clones nothing.
+            if later == 0 {
+                message.deliver(&*member);
+                break;
+            }
+            message.deliver_copy(&*member);
+        }
+        self.messenger.options.set(outer);
+    }
+
+    /// Has one member's call wait for its turn, by which the member may be gone, replaced or elsewhere.
+    fn queue_call(
+        &self,
+        options: Options,
+        &ChareRecord { id, checksum, .. }: &ChareRecord,
+        message: AnyMessage,
+    ) {
+        let deliver = Self::task(move |this| match this.directory.get(id) {
+            Some(member) if member.record().checksum == checksum => message.deliver(&*member),
+            Some(_) => {}
+            None => this.pass_on(id, checksum, options, message),
+        });
+        self.messenger.queue(options, deliver);
+    }
+
+    /// Has one member's call of a broadcast find it, unless it has been destroyed.
+    fn pass_on(&self, element: ChareId, checksum: Checksum, options: Options, message: AnyMessage) {
+        let call = AnyCall::new(element, message, Some(CollectivePart::Replay(checksum)));
+        self.messenger.send_with(
+            self.scheduler.me(),
+            call,
+            Options { is_broadcast: true, ..options },
+        );
+    }
+
+    /// Keeps an array's broadcasts for an element that leaves this PE now. Returns how many the element has had.
+    pub(crate) fn keep_for_departure(&self, array: &Collection) -> u64 {
+        let mut state = self.arrays.of(array);
+        let had = state.delivered.get();
+        state.log.keep_from(had);
+        had
+    }
+
+    /// Sends an element that has left the broadcasts with these numbers, once this PE has had them.
+    pub(crate) fn replay(&self, element: ChareId, checksum: Checksum, missed: Range<u64>) {
+        let array = self.directory.collection(element.collection);
+        if self.delivered(&array) < missed.end {
+            return self.after(
+                &array,
+                missed.end,
+                Self::task(move |this| this.replay(element, checksum, missed)),
+            );
+        }
+        let kept = Vec::from_iter(self.arrays.of(&array).log.between(missed.clone()).cloned());
+        kept.into_iter()
+            .for_each(|(_, it)| self.pass_on(element, checksum, it.options, it.message));
+        let _dropped_outside_the_borrow = self.arrays.of(&array).log.release(missed.start);
+    }
+
+    /// The broadcasts that this PE has delivered, and that are due to an element whose insertion was on its way.
+    /// Its `inserter` had `received` so many at the insertion, and none of its own before number `first_own` is due.
+    pub(crate) fn missed_by_newcomer(
+        &self,
+        array: &Collection,
+        inserter: PeId,
+        received: u64,
+        first_own: u64,
+    ) -> Vec<KeptBroadcast> {
+        let state = self.arrays.of(array);
+        let due = state
+            .log
+            .behind_fence(received)
+            .filter(|(number, it)| it.sender != inserter || *number >= first_own);
+        due.map(|(_, it)| it.clone()).collect()
+    }
+
+    /// Gives an element that has just been constructed a broadcast, ahead of any later one.
+    pub(crate) fn catch_up(
+        &self,
+        element: ChareId,
+        checksum: Checksum,
+        KeptBroadcast { options, message, .. }: KeptBroadcast,
+    ) {
+        if options.priority != Priority::NORMAL {
+            self.pass_on(element, checksum, options, message);
+        } else if !self.scheduler.has_ended() {
+            let call = AnyCall::new(element, message, Some(CollectivePart::Replay(checksum)));
+            self.messenger.with_options(Options { is_broadcast: true, ..options }, || {
+                call.handle(&self.router)
+            });
+        }
+    }
+
+    fn begin_fence(&self, array: &Collection, number: u64, sender: PeId) {
+        self.arrays.of(array).log.begin_fence(number);
+        self.arrays.of(array).fences.advance(&self.scheduler);
+        // A PE outside the array's tree may still be enrolling its elements, until the fence ends.
+        if array.descriptor().layout.hosts.is_every_pe(&self.scheduler.world) {
+            self.reductions.allow(array);
+        }
+        if sender == self.scheduler.me() {
+            let mut pending = self.pending_fences.borrow_mut();
+            pending.iter().position(|&it| it == array.id).map(|at| pending.remove(at));
+            drop(pending);
+            self.queries.ask_all(Fence { array: array.id, number });
+        }
+    }
+}
+
+/// The header of a call for all of a collection's members on one PE.
+#[derive(Clone, Serialize, Deserialize)]
+struct CallMembers {
+    collection: CollectionId,
+    /// For an array, the broadcast's id, and its number if the sender is the root.
+    order: Option<(BroadcastId, Option<u64>)>,
+    after: Frontier,
+    options: Option<Box<Stamped>>,
+}
+
+impl CallMembers {
+    fn options(&self) -> Options {
+        self.options.as_ref().map(|it| it.0).unwrap_or_default()
+    }
+}
+
+impl Header<AnyMessage> for CallMembers {
+    type Handler = Broadcasts;
+
+    fn is_urgent(&self) -> bool {
+        self.options().priority.is_urgent()
+    }
+
+    fn handle(self, broadcasts: &Broadcasts, message: AnyMessage) {
+        broadcasts.on_arrival(self, Some(message));
+    }
+}
+
+impl Header<()> for CallMembers {
+    type Handler = Broadcasts;
+
+    fn handle(self, broadcasts: &Broadcasts, (): ()) {
+        broadcasts.on_arrival(self, None);
+    }
+}
+
+/// Asks an array's root for the number of a broadcast.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct NumberRequest(CollectionId, BroadcastId);
+
+impl ActiveMessage for NumberRequest {
+    type Handler = Broadcasts;
+
+    fn handle(self, broadcasts: &Broadcasts) {
+        broadcasts.assign_numbers(&broadcasts.directory.collection(self.0), self.1, false);
+    }
+
+    encoded_by_serde!();
+}
+
+/// Tells every PE the number that an array's root has given a broadcast.
+#[derive(Clone, Serialize, Deserialize)]
+struct BroadcastNumber {
+    array: CollectionId,
+    id: BroadcastId,
+    number: u64,
+}
+
+impl Header<()> for BroadcastNumber {
+    type Handler = Broadcasts;
+
+    fn is_urgent(&self) -> bool {
+        true
+    }
+
+    fn handle(self, broadcasts: &Broadcasts, (): ()) {
+        let array = broadcasts.directory.collection(self.array);
+        broadcasts.arrays.of(&array).queue.on_number(self.id, self.number);
+        broadcasts.deliver_next(&array);
+    }
+}
+
+/// Asks each PE whether its insertions from before a fence are done, and then tells each that all are.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Fence {
+    array: CollectionId,
+    /// The fence's number among the array's broadcasts.
+    number: u64,
+}
+
+impl Query for Fence {
+    type Handler = Broadcasts;
+    type Answer = ();
+
+    fn ask(self, broadcasts: &Broadcasts, id: QueryId) {
+        let answer = Broadcasts::task(move |it| {
+            it.outbox.after_insertions(&*it.queries, move |it| it.answer::<Self>(id, ()))
+        });
+        broadcasts.after(
+            &broadcasts.directory.collection(self.array),
+            self.number.saturating_add(1),
+            answer,
+        );
+    }
+
+    fn merge((): &mut (), (): ()) {}
+
+    fn conclude(self, broadcasts: &Broadcasts, (): ()) {
+        broadcast(&broadcasts.messenger, Reach::Pes, self, ());
+    }
+}
+
+impl Header<()> for Fence {
+    type Handler = Broadcasts;
+
+    fn handle(self, broadcasts: &Broadcasts, (): ()) {
+        let array = broadcasts.directory.collection(self.array);
+        let _dropped_outside_the_borrow = broadcasts.arrays.of(&array).log.end_fence(self.number);
+        broadcasts.reductions.allow(&array);
+    }
+}

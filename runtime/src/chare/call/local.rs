@@ -1,0 +1,161 @@
+//! Using a chare of the same PE directly, without a message.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::rc::Rc;
+
+use super::proxy::Proxy;
+use crate::chare::address::ids::ChareId;
+use crate::chare::address::target::{All, One};
+use crate::chare::object::cell::ChareGuard;
+use crate::chare::object::cx::Cx;
+use crate::chare::object::directory::Directory;
+use crate::chare::object::outcome::Result;
+use crate::chare::object::runner::Runner;
+use crate::chare::object::traits::{Branch, Chare, Kind, Unshared, show_index};
+use crate::scheduler::{MethodInfo, PeLocal, Scheduler};
+
+/// Why a chare cannot be borrowed. Each variant names the chare.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LocalError {
+    /// It is on another PE, has yet to be constructed, or was destroyed.
+    #[error("chare {0} is not on this PE")]
+    NotHere(String),
+    /// One of its methods is running further up the stack, or it is borrowed already.
+    #[error("chare {0} cannot be re-entered: it is running or borrowed already")]
+    Reentered(String),
+    /// It is here, but the proxy was converted to that of its base. Only a proxy of the chare's own
+    /// type can borrow it.
+    #[error("chare {0} cannot be borrowed through this proxy: it is of another type")]
+    OtherType(String),
+}
+
+/// An address that can name a chare of type `C` on this PE: one chare's, or a whole group's.
+#[diagnostic::on_unimplemented(
+    message = "this proxy does not name one local chare",
+    note = "use a plain proxy for one chare, or for a group or nodegroup"
+)]
+pub trait Near<C> {
+    /// The chare's address, if it is here.
+    fn near(&self) -> One;
+}
+
+impl<C: Chare> Near<C> for One {
+    #[inline]
+    fn near(&self) -> One {
+        *self
+    }
+}
+
+impl<C: Branch> Near<C> for All {
+    #[inline]
+    fn near(&self) -> One {
+        let world = Scheduler::with(|scheduler| scheduler.world);
+        let index = if C::KIND == Kind::NodeGroup { world.process().0 } else { world.me().0 };
+        One {
+            job: self.job,
+            hint: world.me(),
+            chare: ChareId { collection: self.id, index: u64::from(index).into() },
+        }
+    }
+}
+
+/// A borrowed chare, which it derefs to. [`Cx::local`] makes it.
+///
+/// A nodegroup's branch is only lent for reading.
+pub struct Local<'a, C: Chare> {
+    cx: Rc<Cx<C>>,
+    /// Present until this is dropped.
+    chare: Option<ChareGuard<C>>,
+    borrower: PhantomData<&'a ()>,
+}
+
+impl<C: Chare> Local<'_, C> {
+    #[track_caller]
+    fn new(address: One) -> std::result::Result<Self, LocalError> {
+        let name = || format!("{}{}", C::NAME, show_index::<C>(address.chare.index));
+        Scheduler::with(|scheduler| address.job.check(&scheduler.world, C::NAME));
+        let chare = Directory::with(|directory| directory.get(address.chare))
+            .ok_or_else(|| LocalError::NotHere(name()))?;
+        let cx = Cx::<C>::of(chare).ok_or_else(|| LocalError::OtherType(name()))?;
+        let chare = cx.cell.borrow().ok_or_else(|| LocalError::Reentered(name()))?;
+        Runner::with(|runner| runner.borrowed.update(|count| count + 1));
+        Ok(Self { cx, chare: Some(chare), borrower: PhantomData })
+    }
+
+    /// The borrowed chare's own context. Like the next, this is no method, so that it hides none of
+    /// the chare's.
+    pub fn cx(this: &Self) -> &Cx<C> {
+        &this.cx
+    }
+
+    /// The chare and its context at once, as its entries take them.
+    pub fn split(this: &mut Self) -> (&mut C, &Cx<C>)
+    where
+        C: Unshared,
+    {
+        (this.chare.as_mut().expect("present until dropped").this().exclusive(), &this.cx)
+    }
+}
+
+impl<C: Chare> Deref for Local<'_, C> {
+    type Target = C;
+
+    fn deref(&self) -> &C {
+        self.chare.as_ref().expect("present until dropped").get()
+    }
+}
+
+impl<C: Unshared> DerefMut for Local<'_, C> {
+    fn deref_mut(&mut self) -> &mut C {
+        Self::split(self).0
+    }
+}
+
+impl<C: Chare> Drop for Local<'_, C> {
+    fn drop(&mut self) {
+        Runner::with(|runner| runner.borrowed.update(|count| count - 1));
+        self.cx.release(self.chare.take().expect("present until dropped"));
+    }
+}
+
+impl<C: Chare> fmt::Debug for Local<'_, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Local({})", self.cx.record.site().chare())
+    }
+}
+
+/// Calls a `[local]` entry.
+#[track_caller]
+pub fn call_local<C: Unshared, R>(
+    address: &impl Near<C>,
+    method: &'static MethodInfo,
+    entry: impl FnOnce(&mut C, &Cx<C>) -> Result<R>,
+) -> std::result::Result<R, LocalError> {
+    let mut local = Local::new(address.near())?;
+    let (chare, cx) = Local::split(&mut local);
+    match Runner::with(|runner| runner.run(&cx.record, method, || entry(chare, cx))) {
+        Some(value) => Ok(value),
+        // The job has failed with the entry's report, and the caller has no value to go on with.
+        None => std::panic::resume_unwind(Box::new(())),
+    }
+}
+
+impl<C: Chare> Cx<C> {
+    /// Borrows another chare of this PE, or the local branch of a group or nodegroup. Any number
+    /// can be borrowed at once.
+    ///
+    /// # Errors
+    ///
+    /// If the chare is not here, or is this one, or is running or borrowed already.
+    #[doc(alias = "ckLocal", alias = "ckLocalBranch")]
+    #[track_caller]
+    pub fn local<D: Chare>(
+        &self,
+        proxy: impl Proxy<D, To: Near<D>>,
+    ) -> std::result::Result<Local<'_, D>, LocalError> {
+        Local::new(proxy.address().near())
+    }
+}

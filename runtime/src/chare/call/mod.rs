@@ -1,0 +1,9 @@
+//! Proxies, and the ways from them to a chare: a call to one, a broadcast, and a multicast.
+
+pub(crate) mod broadcast;
+pub(crate) mod local;
+pub(crate) mod multicast;
+pub(crate) mod proxy;
+pub(crate) mod proxy_type;
+pub(crate) mod router;
+pub(crate) mod typed;

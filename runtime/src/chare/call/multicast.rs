@@ -1,0 +1,185 @@
+//! Sections: some members of a collection, and the multicasts to them.
+//!
+//! A section is only a list, so it needs no setting up. Each multicast builds a tree over its members' homes
+//! as it goes, and the section's [reductions](crate::protocol::section) climb that same tree.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use charmeuse_net::PeId;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::router::{AnyCall, CollectivePart, Router};
+use crate::chare::address::ids::{ChareId, CollectionId};
+use crate::chare::address::rebase::Rebase;
+use crate::chare::address::target::JobId;
+use crate::chare::entry::any_message::AnyMessage;
+use crate::chare::entry::table::Entries;
+use crate::chare::object::directory::Directory;
+use crate::chare::object::section_handle::{MulticastId, SectionHandle, TreePosition};
+use crate::chare::object::traits::Kind;
+use crate::chare::ordering::outbox::Outbox;
+use crate::matching::{Header, WithBody};
+use crate::message::{Handlers, Messenger, Options, Stamped};
+use crate::protocol::section::MulticastNode;
+use crate::scheduler::{PackedIndex, PeLocal, Scheduler, part};
+use crate::world::World;
+use crate::world::tree::subtrees;
+
+/// Marks a proxy for some members of a collection, whose methods multicast.
+/// [`Proxy::section`](crate::Proxy::section) makes one.
+#[doc(alias = "CkMulticastMgr")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Section {
+    job: JobId,
+    collection: CollectionId,
+    /// The members' indices, sorted.
+    members: Arc<[PackedIndex]>,
+}
+
+impl<'de> Deserialize<'de> for Section {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Section {
+            job: JobId,
+            collection: CollectionId,
+            members: Arc<[PackedIndex]>,
+        }
+        if Rebase::is_reading_version_1() {
+            let (job, collection, with_homes): (_, _, Vec<(PeId, _)>) =
+                Deserialize::deserialize(deserializer)?;
+            return Ok(Self::new(
+                job,
+                collection,
+                with_homes.into_iter().map(|(_, index)| index).collect(),
+            ));
+        }
+        Section::deserialize(deserializer).map(|Section { job, collection, members }| Self {
+            job,
+            collection,
+            members,
+        })
+    }
+}
+
+impl Section {
+    pub(super) fn new(job: JobId, collection: CollectionId, mut members: Vec<PackedIndex>) -> Self {
+        members.sort_unstable();
+        Self { job, collection, members: members.into() }
+    }
+
+    /// An index that is in the section twice.
+    pub(super) fn repeated(&self) -> Option<PackedIndex> {
+        self.members.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0])
+    }
+}
+
+part! {
+    /// The part of a PE that sends multicasts, and passes them down their trees.
+    pub(crate) struct Multicasts {
+        uses(scheduler: Scheduler, messenger: Messenger, directory: Directory, entries: Entries, outbox: Outbox, router: Router);
+        /// How many multicasts this PE has sent. A restart goes on from that.
+        pub(crate) sent: Cell<u64>,
+    }
+}
+
+impl Multicasts {
+    pub(crate) fn register(handlers: &mut Handlers) {
+        handlers.add::<WithBody<Multicast, AnyMessage>>();
+    }
+
+    /// Calls an entry of every member of a section.
+    pub(super) fn send(&self, section: &Section, options: Options, mut message: AnyMessage) {
+        section.job.check(&self.scheduler.world, message.entry.info.chare);
+        let options = message
+            .record(&self.scheduler, message.entry.attributes.adjust(self.scheduler.me(), options));
+        self.start(section, options, message);
+    }
+
+    fn start(&self, section: &Section, options: Options, message: AnyMessage) {
+        let collection = section.collection;
+        let with_home = |&index| Some((self.router.first_stop(collection, index)?, index));
+        let Some(mut members) = section.members.iter().map(with_home).collect::<Option<Vec<_>>>()
+        else {
+            let section = section.clone();
+            let retry = Self::task(move |this| this.start(&section, options, message));
+            return self.directory.collection(collection).when_created(&self.scheduler, retry);
+        };
+        if members.is_empty() {
+            return;
+        }
+        members.sort_unstable();
+        // The tree starts in this process if it can, which saves a transfer.
+        let first_here =
+            members.partition_point(|(home, _)| *home < self.scheduler.world.first_local_pe());
+        members.rotate_left(first_here);
+        let (serial, entry) =
+            (self.sent.replace(self.sent.get() + 1), self.entries.id_of(message.entry));
+        let id = MulticastId { sender: self.scheduler.me(), serial, entry, members: members.len() };
+        let root = Multicast { id, collection, options: Stamped(options), parent: None, members };
+        self.outbox.message(&*self.messenger, move |messenger| root.send(messenger, message));
+    }
+}
+
+/// The part of a multicast that one PE answers for.
+#[derive(Clone, Serialize, Deserialize)]
+struct Multicast {
+    id: MulticastId,
+    collection: CollectionId,
+    options: Stamped,
+    parent: Option<PeId>,
+    /// The members with their homes: that PE's own, then the others of its process, then those of other processes.
+    members: Vec<(PeId, PackedIndex)>,
+}
+
+impl Multicast {
+    fn send(self, messenger: &Messenger, message: AnyMessage) {
+        let (to, is_urgent) = (self.members[0].0, self.options.0.priority.is_urgent());
+        let message = WithBody(self, message);
+        if is_urgent { messenger.send_urgent(to, message) } else { messenger.send(to, message) }
+    }
+
+    /// Keeps this PE's own members, and returns the parts of its children.
+    fn divide(&mut self, world: &World) -> Vec<Self> {
+        let others =
+            self.members.split_off(self.members.partition_point(|(home, _)| *home == world.me()));
+        let (local, remote) =
+            others.split_at(others.partition_point(|(home, _)| world.is_local(*home)));
+        let by_process = remote.chunk_by(|a, b| world.process_of(a.0) == world.process_of(b.0));
+        let processes = Vec::from_iter([local].into_iter().chain(by_process));
+        let remote = subtrees(0..processes.len() as u32)
+            .map(|it| processes[it.start as usize..it.end as usize].concat());
+        let local = local.chunk_by(|a, b| a.0 == b.0).map(<[_]>::to_vec);
+        remote
+            .chain(local)
+            .map(|members| Self { parent: Some(world.me()), members, ..*self })
+            .collect()
+    }
+}
+
+impl Header<AnyMessage> for Multicast {
+    type Handler = Multicasts;
+
+    fn handle(mut self, Multicasts { scheduler, messenger, .. }: &Multicasts, message: AnyMessage) {
+        let children = self.divide(&scheduler.world);
+        let home = MulticastNode {
+            pe: scheduler.me(),
+            parent: self.parent,
+            inputs: self.members.len() + children.len(),
+        };
+        children.into_iter().for_each(|child| child.send(messenger, message.clone()));
+        for (&(_, index), mut message) in
+            self.members.iter().zip(std::iter::repeat_n(message, self.members.len()))
+        {
+            let member = ChareId { collection: self.collection, index };
+            let position =
+                TreePosition { job: JobId::of(&scheduler.world), multicast: self.id, home, member };
+            let has_handle = message
+                .set_handle(SectionHandle { position: Some(position.clone()), contributions: 0 });
+            // Only an array's element can be destroyed.
+            let part = (has_handle && message.entry.kind == Kind::Array)
+                .then_some(CollectivePart::Multicast(position));
+            messenger.send_with(home.pe, AnyCall::new(member, message, part), self.options.0);
+        }
+    }
+}

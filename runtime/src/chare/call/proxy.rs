@@ -1,0 +1,320 @@
+//! What all proxies have in common, and the kinds of destination that they address.
+
+use charmeuse_net::PeId;
+
+use super::broadcast::Broadcasts;
+use super::multicast::{Multicasts, Section};
+use super::typed::Calls;
+use crate::chare::address::ids::ChareId;
+use crate::chare::address::index::{ArrayIndex, IntoIndex};
+use crate::chare::address::layout::{IndexSpace, Layout};
+use crate::chare::address::target::{All, One, Target, UNKNOWN_PE};
+use crate::chare::entry::any_message::AnyMessage;
+use crate::chare::entry::method::{Entry, Message};
+use crate::chare::object::directory::Directory;
+use crate::chare::object::traits::{Array, Chare, Kind, show_index};
+use crate::integer::Integer;
+use crate::message::{Options, Refnum, priority};
+use crate::scheduler::{PackedIndex, PeLocal, Scheduler};
+
+/// What a proxy addresses: [`One`], [`All`], a [`Section`], or one of those [`WithOptions`].
+pub trait Destination: Sized {
+    /// The same without options.
+    type Plain: Plain;
+
+    #[doc(hidden)]
+    fn split(&self) -> (&Self::Plain, Options);
+}
+
+/// A destination without options.
+pub trait Plain: Clone {
+    /// Calls entry `E` there.
+    #[track_caller]
+    fn call<E: Entry>(&self, options: Options, message: Message<E>);
+}
+
+impl Plain for One {
+    #[inline(always)]
+    fn call<E: Entry>(&self, options: Options, message: Message<E>) {
+        Calls::with(
+            #[inline(always)]
+            |calls| calls.send(self, options, message),
+        );
+    }
+}
+
+impl Plain for All {
+    fn call<E: Entry>(&self, options: Options, message: Message<E>) {
+        let message = AnyMessage::new(message);
+        broadcast(self, options, message);
+    }
+}
+
+#[track_caller]
+fn broadcast(to: &All, options: Options, message: AnyMessage) {
+    Broadcasts::with(|it| it.send(to.job, to.id, options, message));
+}
+
+impl Plain for Section {
+    fn call<E: Entry>(&self, options: Options, message: Message<E>) {
+        let message = AnyMessage::new(message);
+        Multicasts::with(|it| it.send(self, options, message));
+    }
+}
+
+macro_rules! plain_destinations {
+    ($($destination:ty)*) => {$(
+        impl Destination for $destination {
+            type Plain = Self;
+
+            #[inline(always)]
+            fn split(&self) -> (&Self, Options) {
+                (self, Options::default())
+            }
+        }
+    )*};
+}
+
+plain_destinations!(One All Section);
+
+/// Marks a proxy whose calls have a [priority](Proxy::with_priority) or a
+/// [reference number](Proxy::with_refnum).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct WithOptions<To> {
+    to: To,
+    options: Options,
+}
+
+impl<To: Plain> Destination for WithOptions<To> {
+    type Plain = To;
+
+    #[inline]
+    fn split(&self) -> (&To, Options) {
+        (&self.to, self.options)
+    }
+}
+
+/// Calls entry `E` of one chare, of a section, or of a whole collection.
+#[inline(always)]
+#[track_caller]
+pub fn send<E: Entry>(to: &impl Destination, message: Message<E>) {
+    let (to, options) = to.split();
+    to.call(options, message);
+}
+
+/// The address of one member of a collection of `C`. On a PE that knows the collection, it says where the
+/// member's home is.
+#[inline(always)]
+#[track_caller]
+pub fn at<C: Chare>(all: &All, index: impl IntoIndex<C::Index>) -> One {
+    let index = match index.into_code() {
+        Ok(index) => index,
+        Err(mistake) => panic!("there is no {}{mistake}", C::NAME),
+    };
+    let home = match C::KIND {
+        Kind::Group => {
+            Scheduler::try_with(|it| Layout::of_group(&it?.world).typed_home::<usize>(index))
+        }
+        Kind::NodeGroup => {
+            Scheduler::try_with(|it| Layout::of_node_group(&it?.world).typed_home::<usize>(index))
+        }
+        _ => Directory::try_with(
+            #[inline(always)]
+            |it| {
+                it?.with_layout(
+                    all.id,
+                    #[inline(always)]
+                    |layout| layout.typed_home::<C::Index>(index),
+                )?
+            },
+        ),
+    };
+    let hint = match home {
+        Some(home) => home,
+        None => no_hint::<C>(all.indices, index),
+    };
+    One { job: all.job, hint, chare: ChareId { collection: all.id, index } }
+}
+
+/// Checks the index of a member whose home is not known here.
+#[inline(always)]
+#[track_caller]
+fn no_hint<C: Chare>(of_array: IndexSpace, index: PackedIndex) -> PeId {
+    let IndexSpace { grid, is_growing } = match C::KIND {
+        Kind::Group | Kind::NodeGroup => match Scheduler::try_with(|it| Some(it?.world)) {
+            Some(world) if C::KIND == Kind::Group => Layout::of_group(&world).indices,
+            Some(world) => Layout::of_node_group(&world).indices,
+            None => return UNKNOWN_PE,
+        },
+        _ => of_array,
+    };
+    if !is_growing && grid.position_in(C::Index::RANK, index).is_none() {
+        refuse_index::<C>(index, grid.extents);
+    }
+    UNKNOWN_PE
+}
+
+#[cold]
+#[track_caller]
+fn refuse_index<C: Chare>(index: PackedIndex, extents: PackedIndex) -> ! {
+    let [index, shape] = [index, extents].map(show_index::<C>);
+    panic!("there is no {}{index}: the collection's shape is {shape}", C::NAME)
+}
+
+/// A destination that gives one reply.
+#[diagnostic::on_unimplemented(
+    message = "a `[sync]` entry can only be called on one chare",
+    note = "name a member with `.at(index)`, or gather all members' values in a reduction"
+)]
+pub trait Single {}
+
+impl Single for One {}
+impl Single for WithOptions<One> {}
+
+/// A destination that multicasts.
+#[diagnostic::on_unimplemented(
+    message = "an entry that takes a `CkSectionInfo` can only be called on a section",
+    note = "make one with `proxy.section(indices)`"
+)]
+pub trait Sectional {}
+
+impl Sectional for Section {}
+impl Sectional for WithOptions<Section> {}
+
+/// A destination that is a whole collection.
+#[diagnostic::on_unimplemented(message = "this needs a plain proxy for a whole collection")]
+pub trait Whole {
+    /// Its address.
+    fn all(&self) -> &All;
+}
+
+impl Whole for All {
+    fn all(&self) -> &All {
+        self
+    }
+}
+
+/// A destination that a callback can have.
+#[diagnostic::on_unimplemented(
+    message = "a callback goes to one chare or to a whole collection",
+    note = "a reference number is given to the callback itself, by its `with_refnum`"
+)]
+pub trait Addressable {
+    /// Forgets which of the two it is.
+    fn target(&self) -> Target;
+}
+
+impl Addressable for One {
+    #[inline]
+    fn target(&self) -> Target {
+        Target::One(*self)
+    }
+}
+
+impl Addressable for All {
+    #[inline]
+    fn target(&self) -> Target {
+        Target::All(self.job, self.id)
+    }
+}
+
+/// What the callbacks of `to` invoke.
+#[inline]
+pub fn target(to: &impl Addressable) -> Target {
+    to.target()
+}
+
+/// The proxy `P` for chares `C`, with options.
+type Optioned<P, C> =
+    <P as Proxy<C>>::Via<WithOptions<<<P as Proxy<C>>::To as Destination>::Plain>>;
+
+/// What every proxy for chares of type `C` can do beside calling entries. If an entry has the name
+/// of one of these methods, write `Proxy::section(&proxy, ..)`.
+///
+/// ```
+/// # use charmeuse::prelude::*;
+/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
+/// // entry void total(long value);
+/// let workers = cx.collection();
+/// if cx.index() == 0 {
+///     workers.at(3).with_priority(-1).total(7);
+///     workers.section([1, 2]).total(7);
+/// }
+/// # if cx.index() > 0 { assert_eq!(cx.when().total().await, 7); }
+/// # Ok(()) });
+/// ```
+#[doc(
+    alias = "CProxy",
+    alias = "CkArrayID",
+    alias = "CkGroupID",
+    alias = "CkChareID",
+    alias = "ckNew"
+)]
+pub trait Proxy<C: Chare>: Sized {
+    /// What it addresses.
+    type To: Destination;
+    /// The same proxy for another destination.
+    type Via<To>;
+
+    #[doc(hidden)]
+    fn address(&self) -> &Self::To;
+    #[doc(hidden)]
+    fn via<To>(to: To) -> Self::Via<To>;
+
+    /// A proxy whose calls have a priority. Of the messages that wait on a PE, that with the
+    /// smallest runs first; the default is 0.
+    #[doc(alias = "setPriority")]
+    #[track_caller]
+    fn with_priority(&self, value: impl Integer) -> Optioned<Self, C> {
+        let (to, options) = self.address().split();
+        let options = Options { priority: priority(value), ..options };
+        Self::via(WithOptions { to: to.clone(), options })
+    }
+
+    /// A proxy whose calls have a reference number, which a `when` then goes by instead of the
+    /// first argument.
+    #[doc(alias = "CkSetRefNum")]
+    #[track_caller]
+    fn with_refnum(&self, value: impl Integer) -> Optioned<Self, C> {
+        let (to, options) = self.address().split();
+        let options = Options { refnum: Some(Refnum::new(value)), ..options };
+        Self::via(WithOptions { to: to.clone(), options })
+    }
+
+    /// A proxy whose calls go to these members.
+    ///
+    /// # Panics
+    ///
+    /// If an index is out of range, or is given twice.
+    #[doc(alias = "CProxySection")]
+    #[track_caller]
+    fn section(&self, indices: impl IntoIterator<Item: IntoIndex<C::Index>>) -> Self::Via<Section>
+    where
+        Self::To: Whole,
+    {
+        let all = self.address().all();
+        let section = Section::new(
+            all.job,
+            all.id,
+            indices.into_iter().map(|it| at::<C>(all, it).chare.index).collect(),
+        );
+        if let Some(index) = section.repeated() {
+            panic!("{}{} is in a section twice", C::NAME, show_index::<C>(index));
+        }
+        Self::via(section)
+    }
+
+    /// Says that an array that was created empty has had its first elements inserted, on whichever
+    /// PEs. Until then its reductions wait. This PE's next broadcast reaches all those elements.
+    #[doc(alias = "doneInserting")]
+    #[track_caller]
+    fn done_inserting(&self)
+    where
+        Self::To: Whole,
+        C: Array,
+    {
+        let &All { job, id, .. } = self.address().all();
+        Scheduler::with(|scheduler| job.check(&scheduler.world, C::NAME));
+        Broadcasts::with(|broadcasts| broadcasts.done_inserting(id));
+    }
+}

@@ -1,0 +1,202 @@
+//! An entry's message without its type.
+//!
+//! Broadcasts, multicasts and the general way of a call take an [`AnyMessage`], and so are compiled once and
+//! not for each entry. Its arguments' type does not mention the entry, which lets a derived chare's entry
+//! take them over.
+
+use std::any::{Any, TypeId};
+use std::fmt;
+
+use charmeuse_memory::{FastAny, downcast_ref};
+
+use super::attributes::EntryAttributes;
+use super::method::{Method, Payloads};
+use crate::chare::address::ids::ChareId;
+use crate::chare::object::cx::AnyChare;
+use crate::chare::object::section_handle::SectionHandle;
+use crate::chare::object::traits::Kind;
+use crate::encoding::packer::{Packer, Unpacker};
+use crate::encoding::type_hash::TypeHash;
+use crate::encoding::{Param, codec};
+use crate::matching::Post;
+use crate::message::{DecodeResult, Decoder, Encoder, Options, Payload};
+use crate::scheduler::{BufferInfo, MethodInfo, Scheduler};
+
+/// An [`Entry`] as a value: its declaration, and the functions that are compiled for it.
+pub(crate) struct AnyEntry {
+    pub(crate) info: &'static MethodInfo,
+    pub(crate) attributes: EntryAttributes,
+    pub(crate) kind: Kind,
+    pub(crate) chare: fn() -> TypeHash,
+    /// Its marker type, which unlike `info` differs between a template's instances.
+    pub(crate) marker: TypeId,
+    pub(crate) marker_name: fn() -> &'static str,
+    pub(crate) params_name: fn() -> &'static str,
+    /// The id of its [`Signature`].
+    pub(super) signature: TypeId,
+    pub(super) decode: fn(&mut Decoder<'_>, &MethodInfo) -> DecodeResult<Box<dyn AnyArguments>>,
+    pub(super) set_handle: fn(&mut dyn AnyArguments, SectionHandle) -> bool,
+    pub(super) deliver: fn(&dyn AnyChare, Delivered<'_>),
+    /// This is present for an entry that has a post entry.
+    pub(super) parking: Option<ParkingFunctions>,
+}
+
+/// What is compiled for an entry whose messages can wait for their buffers.
+pub(super) struct ParkingFunctions {
+    pub(super) resume: fn(ChareId, Box<dyn AnyArguments>, Post),
+    pub(super) save: fn(&dyn AnyArguments, &mut Packer<'_>) -> Result<(), String>,
+    pub(super) load: fn(&mut Unpacker<'_>) -> Result<Box<dyn AnyArguments>, String>,
+}
+
+impl fmt::Display for AnyEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} as `{}`", self.info, (self.marker_name)())
+    }
+}
+
+/// The proxy `P` for one chare, and the types of the arguments of `E`.
+pub(super) type Signature<P, E> =
+    (P, <E as Method>::Params, <E as Method>::Views, <E as Method>::Posts);
+
+/// An entry and its arguments.
+pub(crate) struct AnyMessage {
+    /// This can be replaced by an entry that has the same parameters.
+    pub(crate) entry: &'static AnyEntry,
+    pub(super) arguments: Box<dyn AnyArguments>,
+}
+
+impl AnyMessage {
+    /// A message that waited for its buffers, with the parameters that were [saved](Self::save_params)
+    /// and no buffers.
+    pub(crate) fn load_params(
+        entry: &'static AnyEntry,
+        unpacker: &mut Unpacker<'_>,
+    ) -> Result<Self, String> {
+        let parking =
+            entry.parking.as_ref().ok_or("the entry has no `nocopypost` parameter now")?;
+        Ok(Self { entry, arguments: (parking.load)(unpacker)? })
+    }
+
+    fn parking(&self) -> &'static ParkingFunctions {
+        self.entry.parking.as_ref().expect("only a message that has a post entry waits for buffers")
+    }
+
+    pub(crate) fn save_params(&self, packer: &mut Packer<'_>) -> Result<(), String> {
+        (self.parking().save)(&*self.arguments, packer)
+    }
+
+    /// Shows a send of it to the recorder, if there is one, and adds its stamp to `options`.
+    #[inline]
+    pub(crate) fn record(&mut self, scheduler: &Scheduler, options: Options) -> Options {
+        let Some(recorder) = scheduler.recorder() else { return options };
+        Options { sent: recorder.send(self.entry.info, || self.byte_len()), ..options }
+    }
+
+    /// Its length as it would cross a network.
+    fn byte_len(&mut self) -> usize {
+        let buffers: usize = self.payloads().map(|(payload, _)| payload.byte_len()).sum();
+        buffers + self.arguments.params().map_or(0, |bytes| bytes.len())
+    }
+
+    /// Its `nocopy` parameters, and then its `nocopypost` ones.
+    pub(crate) fn payloads(&mut self) -> impl Iterator<Item = (&mut Payload, &'static BufferInfo)> {
+        self.arguments.payloads().into_iter().flatten().zip(self.entry.info.buffers())
+    }
+
+    /// Runs the regular entry, with the buffers of `post`.
+    pub(super) fn resume(self, chare: ChareId, post: Post) {
+        (self.parking().resume)(chare, self.arguments, post);
+    }
+
+    /// As [`Entry::set_handle`].
+    pub(crate) fn set_handle(&mut self, handle: SectionHandle) -> bool {
+        (self.entry.set_handle)(&mut *self.arguments, handle)
+    }
+
+    /// Runs the entry, which is one of `chare`'s.
+    pub(crate) fn deliver(self, chare: &dyn AnyChare) {
+        (self.entry.deliver)(chare, Delivered::Original(self.arguments));
+    }
+
+    /// As [`deliver`](Self::deliver) on a clone, without a box for that.
+    pub(crate) fn deliver_copy(&self, chare: &dyn AnyChare) {
+        (self.entry.deliver)(chare, Delivered::Copy(&*self.arguments));
+    }
+}
+
+impl Clone for AnyMessage {
+    fn clone(&self) -> Self {
+        Self { entry: self.entry, arguments: self.arguments.duplicate() }
+    }
+}
+
+/// The marshalled, `nocopy` and `nocopypost` arguments of a message, typed but without their entry.
+#[derive(Clone)]
+pub(super) struct Arguments<P, V, S> {
+    pub(super) params: P,
+    pub(super) views: V,
+    pub(super) posts: S,
+}
+
+pub(super) const ITS_OWN: &str = "a message has its entry's arguments";
+
+impl<P: Param, V: Payloads, S: Payloads> Arguments<P, V, S> {
+    pub(super) fn decode(
+        frame: &mut Decoder<'_>,
+        info: &MethodInfo,
+    ) -> DecodeResult<Box<dyn AnyArguments>> {
+        let params = frame.value_before(V::LEN + S::LEN)?;
+        let (views, posts) = (V::decode(frame, info.views)?, S::decode(frame, info.posts)?);
+        Ok(Box::new(Self { params, views, posts }))
+    }
+
+    pub(super) fn params_in(arguments: &mut dyn AnyArguments) -> &mut P {
+        &mut (arguments as &mut dyn Any).downcast_mut::<Self>().expect(ITS_OWN).params
+    }
+}
+
+/// [`Arguments`] of any types.
+pub(super) trait AnyArguments: FastAny + Send {
+    fn duplicate(&self) -> Box<dyn AnyArguments>;
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>, info: &MethodInfo);
+    fn params(&self) -> codec::Result<Vec<u8>>;
+    /// Its views and its posts.
+    fn payloads(&mut self) -> [&mut [Payload]; 2];
+}
+
+impl<P: Param, V: Payloads, S: Payloads> AnyArguments for Arguments<P, V, S> {
+    fn duplicate(&self) -> Box<dyn AnyArguments> {
+        Box::new(self.clone())
+    }
+
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>, info: &MethodInfo) {
+        frame.value_before(&self.params, V::LEN + S::LEN);
+        self.views.encode(frame, info.views);
+        self.posts.encode(frame, info.posts);
+    }
+
+    fn params(&self) -> codec::Result<Vec<u8>> {
+        codec::try_encode(&self.params)
+    }
+
+    fn payloads(&mut self) -> [&mut [Payload]; 2] {
+        [self.views.as_mut(), self.posts.as_mut()]
+    }
+}
+
+/// The arguments for one delivery.
+pub(super) enum Delivered<'a> {
+    Original(Box<dyn AnyArguments>),
+    /// These are to be cloned.
+    Copy(&'a dyn AnyArguments),
+}
+
+impl Delivered<'_> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn typed<A: Clone + 'static>(self) -> A {
+        match self {
+            Self::Original(original) => *(original as Box<dyn Any>).downcast().expect(ITS_OWN),
+            Self::Copy(shared) => A::clone(downcast_ref(shared).expect(ITS_OWN)),
+        }
+    }
+}

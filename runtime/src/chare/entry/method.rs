@@ -1,0 +1,179 @@
+//! The traits that generated code implements for each constructor and entry, and their messages.
+
+use super::attributes::EntryAttributes;
+use crate::chare::object::cell::This;
+use crate::chare::object::cx::Cx;
+use crate::chare::object::outcome::Result;
+use crate::chare::object::section_handle::SectionHandle;
+use crate::chare::object::traits::Chare;
+use crate::encoding::Param;
+use crate::encoding::packer::{Packer, Unpacker};
+use crate::matching::{Body, Filled, Post};
+use crate::message::{DecodeResult, Decoder, Encoder, Payload};
+use crate::scheduler::{BufferInfo, MethodInfo};
+
+/// An array of payloads.
+pub trait Payloads:
+    AsRef<[Payload]> + AsMut<[Payload]> + IntoIterator<Item = Payload> + Clone + Send + 'static
+{
+    /// Its length.
+    const LEN: usize;
+
+    /// All of them empty.
+    fn empty() -> Self;
+
+    /// Whether none of them is still in another process.
+    fn are_here(&self) -> bool;
+
+    /// Writes them all, as they are `declared`.
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>, declared: &[BufferInfo]);
+
+    /// Reads one payload for each of `declared`.
+    fn decode(frame: &mut Decoder<'_>, declared: &[BufferInfo]) -> DecodeResult<Self>;
+}
+
+impl<const N: usize> Payloads for [Payload; N] {
+    const LEN: usize = N;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn empty() -> Self {
+        [Payload::EMPTY; N]
+    }
+
+    #[inline]
+    fn are_here(&self) -> bool {
+        !self.iter().any(Payload::is_offered)
+    }
+
+    #[inline]
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>, declared: &[BufferInfo]) {
+        for (payload, buffer) in self.iter().zip(declared) {
+            if buffer.is_device { frame.device_payload(payload) } else { frame.payload(payload) }
+        }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn decode(frame: &mut Decoder<'_>, declared: &[BufferInfo]) -> DecodeResult<Self> {
+        let mut payloads = Self::empty();
+        for (payload, buffer) in payloads.iter_mut().zip(declared) {
+            *payload = frame.payload(buffer.element)?;
+        }
+        Ok(payloads)
+    }
+}
+
+/// A marker type for one constructor or entry.
+pub trait Method: Sized + 'static {
+    /// Whose method it is.
+    type Chare: Chare;
+    /// Its marshalled parameters.
+    type Params: Param;
+    /// Its `nocopy` parameters.
+    type Views: Payloads;
+    /// Its `nocopypost` parameters.
+    type Posts: Payloads;
+    /// Its declaration.
+    const INFO: &'static MethodInfo;
+}
+
+/// The way to a user's constructor.
+pub trait Constructor: Method {
+    /// Calls it.
+    fn construct(
+        cx: &Cx<Self::Chare>,
+        params: Self::Params,
+        views: &Self::Views,
+    ) -> Result<Self::Chare>;
+}
+
+/// The way to a user's entry.
+pub trait Entry: Method {
+    /// What its attributes ask for.
+    const ATTRIBUTES: EntryAttributes = EntryAttributes::PLAIN;
+
+    /// Calls the regular entry.
+    fn call(
+        chare: This<'_, Self::Chare>,
+        cx: &Cx<Self::Chare>,
+        params: Self::Params,
+        views: Self::Views,
+        filled: Filled<'_>,
+    ) -> Result<()>;
+
+    /// Calls the post entry. An entry without `nocopypost` parameters has none.
+    fn post(
+        _chare: This<'_, Self::Chare>,
+        _cx: &Cx<Self::Chare>,
+        _post: &mut Post,
+        _params: &Self::Params,
+        _views: &Self::Views,
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    /// Writes the parameters of a message that waits for its buffers, each under its name. Only an entry
+    /// with `nocopypost` parameters has such messages.
+    fn save(params: &Self::Params, packer: &mut Packer<'_>) -> std::result::Result<(), String> {
+        packer.put(params)
+    }
+
+    /// Reads what [`save`](Self::save) has written.
+    fn load(unpacker: &mut Unpacker<'_>) -> std::result::Result<Self::Params, String> {
+        unpacker.take()
+    }
+
+    /// Gives a multicast's arguments their member's handle, and tells whether the entry takes one.
+    fn set_handle(_params: &mut Self::Params, _handle: SectionHandle) -> bool {
+        false
+    }
+}
+
+/// An entry that a callback can invoke.
+pub trait CallbackEntry: Entry {
+    /// What the callback is sent with.
+    type Value: Param;
+
+    /// The arguments that a value stands for.
+    fn params(value: Self::Value) -> Self::Params;
+}
+
+/// The arguments of one call.
+#[expect(missing_docs, reason = "see `Method`")]
+pub struct Message<M: Method> {
+    pub params: M::Params,
+    pub views: M::Views,
+    pub posts: M::Posts,
+}
+
+impl<M: Method> Body for Message<M> {
+    #[inline]
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
+        frame.value_before(&self.params, M::Views::LEN + M::Posts::LEN);
+        self.views.encode(frame, M::INFO.views);
+        self.posts.encode(frame, M::INFO.posts);
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
+        Ok(Self {
+            params: frame.value_before(M::Views::LEN + M::Posts::LEN)?,
+            views: Payloads::decode(frame, M::INFO.views)?,
+            posts: Payloads::decode(frame, M::INFO.posts)?,
+        })
+    }
+
+    fn describe() -> String {
+        M::INFO.to_string()
+    }
+
+    #[inline]
+    fn payloads(&mut self) -> impl Iterator<Item = (&mut Payload, &'static BufferInfo)> {
+        self.views.as_mut().iter_mut().chain(self.posts.as_mut()).zip(M::INFO.buffers())
+    }
+}
+
+impl<M: Method> Clone for Message<M> {
+    fn clone(&self) -> Self {
+        Self { params: self.params.clone(), views: self.views.clone(), posts: self.posts.clone() }
+    }
+}

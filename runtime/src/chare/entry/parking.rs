@@ -1,0 +1,123 @@
+//! The other arguments of the messages whose buffers are not full yet.
+
+use std::cell::{Cell, RefCell};
+
+use charmeuse_memory::Task;
+use rustc_hash::FxHashMap;
+
+use super::any_message::AnyMessage;
+use crate::chare::address::ids::ChareId;
+use crate::matching::{MessageId, PendingMessages, Post};
+use crate::message::{Options, Wire};
+use crate::scheduler::{PeLocal, part};
+
+/// A message that waits for its buffers.
+pub(crate) struct ParkedMessage {
+    chare: ChareId,
+    pub(crate) options: Options,
+    pub(crate) message: AnyMessage,
+    /// While its chare is leaving, what runs in the regular entry's place once no transfer is under way.
+    on_settled: Option<Task>,
+}
+
+part! {
+    /// The part of a PE that keeps a message from its post entry until its regular entry.
+    pub(crate) struct Parking {
+        uses(wire: Wire, pending: PendingMessages);
+        /// The messages, at their places among the PE's pending ones.
+        messages: RefCell<Vec<Option<ParkedMessage>>>,
+        /// This is made when it is wanted, and is out of date once a message has come or gone.
+        by_chare: RefCell<FxHashMap<ChareId, Vec<MessageId>>>,
+        is_indexed: Cell<bool>,
+    }
+}
+
+const THERE: &str = "a pending message is parked";
+
+impl Parking {
+    /// Keeps a message under the current options, and runs its regular entry once `post` is full.
+    #[inline(never)]
+    pub(crate) fn park(&self, chare: ChareId, message: AnyMessage, post: Post) -> MessageId {
+        let id = self.pending.insert(post, |id| self.resumption(id));
+        self.is_indexed.set(false);
+        let mut messages = self.messages.borrow_mut();
+        if messages.len() <= id.place() {
+            messages.resize_with(id.place() + 1, || None);
+        }
+        messages[id.place()] = Some(ParkedMessage {
+            chare,
+            options: self.wire.options.get(),
+            message,
+            on_settled: None,
+        });
+        id
+    }
+
+    #[inline]
+    fn resumption(&self, id: MessageId) -> Task {
+        self.wire.keeping_options(Self::task(move |this| this.resume(id)))
+    }
+
+    fn resume(&self, id: MessageId) {
+        if let Some(on_settled) = self.with_message(id, |parked| parked.on_settled.take()) {
+            return on_settled.run();
+        }
+        let ParkedMessage { chare, message, .. } = self.take(id);
+        message.resume(chare, self.pending.remove(id));
+    }
+
+    /// Has a message that has no transfer under way run once it is full, as it may be already.
+    pub(crate) fn rearm(&self, id: MessageId) {
+        let options = self.with_message(id, |parked| parked.options);
+        self.pending.wait_again(id, self.wire.with_options(options, || self.resumption(id)));
+    }
+
+    pub(crate) fn with_message<R>(
+        &self,
+        id: MessageId,
+        work: impl FnOnce(&mut ParkedMessage) -> R,
+    ) -> R {
+        work(self.messages.borrow_mut()[id.place()].as_mut().expect(THERE))
+    }
+
+    #[inline]
+    fn take(&self, id: MessageId) -> ParkedMessage {
+        self.is_indexed.set(false);
+        let mut messages = self.messages.borrow_mut();
+        let parked = messages[id.place()].take().expect(THERE);
+        while messages.pop_if(|last| last.is_none()).is_some() {}
+        parked
+    }
+
+    /// Drops a message that has been packed with its chare.
+    pub(crate) fn discard(&self, id: MessageId) {
+        drop((self.take(id), self.pending.remove(id)));
+    }
+
+    pub(crate) fn visit(&self, mut visit: impl FnMut(ChareId, MessageId)) {
+        for (place, parked) in self.messages.borrow().iter().enumerate() {
+            parked.iter().for_each(|parked| visit(parked.chare, MessageId::at(place)));
+        }
+    }
+
+    /// The messages for one chare, in the order of their ids.
+    pub(crate) fn of(&self, chare: ChareId) -> Vec<MessageId> {
+        let mut by_chare = self.by_chare.borrow_mut();
+        if !self.is_indexed.replace(true) {
+            *by_chare = FxHashMap::default();
+            self.visit(|chare, id| by_chare.entry(chare).or_default().push(id));
+        }
+        by_chare.get(&chare).cloned().unwrap_or_default()
+    }
+
+    /// Keeps a chare's messages from running. Each instead queues a task of `on_settled` once it has no
+    /// transfer under way.
+    pub(crate) fn detain(&self, chare: ChareId, on_settled: impl Fn() -> Task) -> Vec<MessageId> {
+        let messages = self.of(chare);
+        for &id in &messages {
+            self.with_message(id, |parked| parked.on_settled = Some(on_settled()));
+            self.pending.settle(id);
+        }
+        messages
+    }
+}

@@ -1,0 +1,250 @@
+//! A program's entries and constructors, for messages and callbacks that do not carry their entry's type.
+//!
+//! What the program has not registered would work until it met another process. So it is refused where it
+//! starts, whatever the job's layout.
+
+use std::any::{Any, TypeId, type_name};
+use std::fmt::Display;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use super::any_message::{AnyEntry, AnyMessage, Signature};
+use super::method::{Constructor, Entry};
+use crate::chare::address::target::{EntryId, Target};
+use crate::chare::object::traits::Chare;
+use crate::encoding::type_hash::TypeHash;
+use crate::matching::Body;
+use crate::message::{DecodeResult, Decoder, Encoder, Memo, Options, Payload};
+use crate::scheduler::{BufferInfo, MethodInfo, PeLocal, pe_local};
+
+/// The advice for a chare or a readonly that is not part of the job.
+pub(crate) const UNREGISTERED: &str =
+    "name its module with `extern module` in the main chare's module";
+
+/// Sends a callback's value to its entry.
+pub(crate) type Invoker<T> = fn(Target, Options, T);
+
+/// Names a base's entry for a derived chare, which cannot name its marker: a public marker could
+/// have no private type among its parameters.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct BaseEntry {
+    signature: TypeId,
+    /// Payloads have no type, and a template's instances may differ in nothing else.
+    elements: SmallVec<[TypeId; 2]>,
+    name: &'static str,
+}
+
+impl BaseEntry {
+    /// The entry `name` of the chare with proxy `P`, if it takes what `D` does.
+    pub(crate) fn new<P: 'static, D: Entry>(name: &'static str) -> Self {
+        Self::with_buffers_of(D::INFO, TypeId::of::<Signature<P, D>>(), name)
+    }
+
+    fn of(entry: &AnyEntry) -> Self {
+        Self::with_buffers_of(entry.info, entry.signature, entry.info.name)
+    }
+
+    fn with_buffers_of(method: &MethodInfo, signature: TypeId, name: &'static str) -> Self {
+        Self {
+            signature,
+            elements: method.buffers().map(|buffer| buffer.element.id).collect(),
+            name,
+        }
+    }
+}
+
+/// Why a chare has no entry for a call.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum NoEntry {
+    #[error(
+        "{0} is not part of this job: {UNREGISTERED} or, if it is a template, instantiate it in a `.ci` file"
+    )]
+    Unregistered(String),
+    #[error(
+        "the chare is of another type than the proxy, and has no entry for `{0}`; if that is a template, \
+         instantiate it for the derived chare too"
+    )]
+    NotInherited(&'static str),
+}
+
+#[cold]
+#[track_caller]
+fn refuse(what: impl Display) -> ! {
+    panic!("{}", NoEntry::Unregistered(what.to_string()))
+}
+
+/// The entries of a program, numbered alike in all its processes.
+#[derive(Default)]
+pub(crate) struct EntryTable {
+    /// Each entry, with an [`Invoker`] if it can be a callback.
+    list: Vec<(&'static AnyEntry, Option<Box<dyn Any + Send + Sync>>)>,
+    ids: FxHashMap<TypeId, EntryId>,
+    /// By a base's entry and a derived chare, the entry that runs.
+    inherited: FxHashMap<(BaseEntry, TypeHash), &'static AnyEntry>,
+    /// The chares that can be created, and the markers of their constructors.
+    pub(crate) creatable: FxHashSet<TypeHash>,
+}
+
+impl EntryTable {
+    pub(crate) fn add(&mut self, entry: &'static AnyEntry) {
+        self.creatable.insert((entry.chare)());
+        self.ids.entry(entry.marker).or_insert_with(|| {
+            let id = EntryId(self.list.len().try_into().expect("under 2^32 entries"));
+            self.list.push((entry, None));
+            id
+        });
+    }
+
+    pub(crate) fn add_invoker(&mut self, entry: &AnyEntry, invoker: Box<dyn Any + Send + Sync>) {
+        let EntryId(id) = self.id_of(entry);
+        self.list[id as usize].1 = Some(invoker);
+    }
+
+    pub(crate) fn add_inherited(&mut self, base: BaseEntry, derived: &'static AnyEntry) {
+        self.inherited.insert((base, (derived.chare)()), derived);
+    }
+
+    pub(crate) fn id_of(&self, entry: &AnyEntry) -> EntryId {
+        self.ids.get(&entry.marker).copied().unwrap_or_else(|| refuse(entry))
+    }
+
+    /// The entries in the order of their numbers.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &'static AnyEntry> {
+        self.list.iter().map(|(entry, _)| *entry)
+    }
+
+    pub(crate) fn get(&self, EntryId(id): EntryId) -> Option<&'static AnyEntry> {
+        Some(self.list.get(id as usize)?.0)
+    }
+
+    /// What a `chare` runs for a call of `entry`: that, or what it has inherited or overridden.
+    pub(crate) fn run_by(
+        &self,
+        chare: TypeHash,
+        entry: &'static AnyEntry,
+    ) -> Result<&'static AnyEntry, NoEntry> {
+        if (entry.chare)() == chare { Ok(entry) } else { self.inherited_by(chare, entry) }
+    }
+
+    fn inherited_by(&self, chare: TypeHash, base: &AnyEntry) -> Result<&'static AnyEntry, NoEntry> {
+        // Nothing creates a base, so nothing has yet checked that it is registered.
+        self.ids.get(&base.marker).ok_or_else(|| NoEntry::Unregistered(base.to_string()))?;
+        let inherited = self.inherited.get(&(BaseEntry::of(base), chare));
+        inherited.copied().ok_or_else(|| NoEntry::NotInherited((base.marker_name)()))
+    }
+
+    pub(crate) fn invoker<T: 'static>(&self, EntryId(id): EntryId) -> Option<Invoker<T>> {
+        self.list.get(id as usize)?.1.as_ref()?.downcast_ref().copied()
+    }
+}
+
+/// Equal for tables that number their entries alike, with the same parameters.
+impl Hash for EntryTable {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.iter().for_each(|entry| (entry.marker, BaseEntry::of(entry)).hash(state));
+    }
+}
+
+/// The part of a PE that looks entries up. It derefs to the program's [`EntryTable`].
+pub(crate) struct Entries {
+    table: Arc<EntryTable>,
+    ids: Memo<EntryId>,
+    creatable: Memo<()>,
+}
+
+pe_local!(Entries);
+
+impl Deref for Entries {
+    type Target = EntryTable;
+
+    #[inline]
+    fn deref(&self) -> &EntryTable {
+        &self.table
+    }
+}
+
+impl Entries {
+    pub(crate) fn new(table: Arc<EntryTable>) -> Self {
+        Self { table, ids: Memo::default(), creatable: Memo::default() }
+    }
+}
+
+/// Panics unless chares of type `C` can be created.
+#[inline]
+#[track_caller]
+pub(crate) fn check_chare<C: Chare>() {
+    if !is_creatable::<C>() {
+        refuse(format_args!("the chare `{}`", type_name::<C>()));
+    }
+}
+
+/// Panics unless constructor `K` can be called.
+#[inline]
+#[track_caller]
+pub(crate) fn check_constructor<K: Constructor>() {
+    if !is_creatable::<K>() {
+        check_chare::<K::Chare>();
+        refuse(format_args!("{} as `{}`", K::INFO, type_name::<K>()));
+    }
+}
+
+#[inline]
+#[track_caller]
+fn is_creatable<T: 'static>() -> bool {
+    Entries::with(|entries| {
+        let find = || entries.table.creatable.contains(&TypeHash::of::<T>()).then_some(());
+        entries.creatable.get(TypeId::of::<T>(), find).is_some()
+    })
+}
+
+/// The number of entry `E`, which must be registered.
+#[cfg_attr(not(debug_assertions), inline(always))]
+#[track_caller]
+pub(crate) fn checked_id<E: Entry>() -> EntryId {
+    let marker = TypeId::of::<E>();
+    let id = Entries::with(|entries| {
+        entries.ids.get(marker, || entries.table.ids.get(&marker).copied())
+    });
+    let Some(id) = id else { panic!("{}", unregistered::<E>()) };
+    id
+}
+
+/// The error for calling `E`, if the program has not registered it.
+#[cold]
+pub(crate) fn unregistered<E: Entry>() -> NoEntry {
+    NoEntry::Unregistered(format!("{} as `{}`", E::INFO, type_name::<E>()))
+}
+
+/// Panics unless `E`, an instance of an entry template, can be called.
+#[inline]
+#[track_caller]
+pub fn check_registered<E: Entry>() {
+    checked_id::<E>();
+}
+
+impl Body for AnyMessage {
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
+        frame.value(&Entries::with(|entries| entries.id_of(self.entry)));
+        self.arguments.encode(frame, self.entry.info);
+    }
+
+    fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
+        let id = frame.value()?;
+        let entry = Entries::with(|entries| entries.get(id))
+            .ok_or(postcard::Error::DeserializeBadEncoding)?;
+        let arguments = (entry.decode)(frame, entry.info).and_then(|it| frame.end().map(|()| it));
+        Ok(Self { entry, arguments: arguments.map_err(|error| error.within(entry.info))? })
+    }
+
+    fn describe() -> String {
+        "an entry".into()
+    }
+
+    fn payloads(&mut self) -> impl Iterator<Item = (&mut Payload, &'static BufferInfo)> {
+        Self::payloads(self)
+    }
+}

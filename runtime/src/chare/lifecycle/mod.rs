@@ -1,0 +1,9 @@
+//! Creating, inserting and destroying chares. The creator makes up the address, so it can send at once.
+
+pub(crate) mod array_options;
+pub(crate) mod bound;
+pub(crate) mod collections;
+pub(crate) mod destruction;
+pub(crate) mod insertion;
+pub(crate) mod seeds;
+pub(crate) mod singletons;

@@ -1,0 +1,78 @@
+//! [`Migratable`]: the chares that can move or be saved.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::chare::object::cx::Cx;
+use crate::chare::object::traits::{Args, Chare};
+
+/// A chare that can be serialised. An array's element can then [move](Cx::migrate_to) or be
+/// [balanced](crate::balance), and any chare can be in a [checkpoint](Cx::checkpoint).
+///
+/// Derive serde's two traits, and write `impl Migratable for Tile {}`. The chare is serialised for
+/// every move, even within a process, but long [`Buffer`](crate::Buffer)s and
+/// [`Region`](crate::Region)s are not copied for that. The hooks run as entries do.
+///
+/// A buffer or region behind an `Arc` or an `Rc` is copied, as others may share it. If a hand-written
+/// `Serialize` hides such a pointer to a struct of buffers that others do share, the move ends the job.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot move or be saved",
+    note = "add `#[derive(serde::Serialize, serde::Deserialize)]` to it, and write `impl Migratable for {Self} {{}}`"
+)]
+#[doc(alias = "CkMigratable", alias = "pup")]
+#[expect(unused_variables, reason = "the names are for the docs")]
+pub trait Migratable: Chare + Serialize + DeserializeOwned {
+    /// Whether a step of the balancer waits for each of these elements to call [`Cx::at_sync`].
+    #[doc(alias = "usesAtSync")]
+    const USES_AT_SYNC: bool = false;
+
+    /// Runs before it moves.
+    #[doc(alias = "ckAboutToMigrate")]
+    fn leaving(&mut self, cx: &Cx<Self>) {}
+
+    /// Runs after each [`leaving`](Self::leaving), before any entry. That is on the old PE if the
+    /// balancer's move has proved impossible.
+    #[doc(alias = "ckJustMigrated")]
+    fn arrived(&mut self, cx: &Cx<Self>) {}
+
+    /// Runs when the step that it has [asked for](Cx::at_sync) is over.
+    #[doc(alias = "ResumeFromSync")]
+    fn resume_from_sync(&mut self, cx: &Cx<Self>) {}
+
+    /// Runs when it has been read from a checkpoint, before its entries. No hook runs until all of the
+    /// checkpoint has been read. Then a main chare's runs first and may set readonlies, and a branch's
+    /// runs before any element's.
+    #[doc(alias = "ckJustRestored")]
+    fn restarted(&mut self, cx: &Cx<Self>, restart: &Restart) {}
+
+    /// Gives a branch of a group or nodegroup another one, for which a restart on fewer PEs or
+    /// processes has no place. By default that is dropped. Either way its timers come to this branch.
+    fn absorb(&mut self, other: Self) {}
+}
+
+/// What [`Migratable::restarted`] is told.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Restart {
+    /// The new command line's arguments.
+    pub args: Args,
+    /// How many PEs the job had that was saved.
+    pub old_pe_count: usize,
+    /// How many processes that job had.
+    pub old_process_count: usize,
+}
+
+/// Why an element cannot move now.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages explain the fields")]
+pub enum MigrateError {
+    /// There is no such PE.
+    #[error("there is no PE {pe}: the job has {count}")]
+    #[non_exhaustive]
+    BadPe { pe: i128, count: usize },
+    /// Something ties it, or an element that it is bound to, to its PE.
+    #[error("{chare} cannot move: {cause}")]
+    #[non_exhaustive]
+    Pinned { chare: String, cause: &'static str },
+}

@@ -1,0 +1,268 @@
+//! [`Cx`]: what a chare can ask of the runtime.
+
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use charmeuse_memory::{
+    Buffer, BufferExt, ElementType, FastAny, Memory, OnHost, Plain, downcast_rc, downcast_ref,
+};
+
+use super::cell::{ChareCell, ChareGuard};
+use super::external::{External, ExternalWork};
+use super::record::{ChareRecord, Life};
+use super::runner::Runner;
+use super::traits::{Chare, Kind, Member};
+use crate::chare::address::index::ArrayIndex;
+use crate::chare::address::target::{All, JobId, One};
+use crate::encoding::type_hash::TypeHash;
+use crate::matching::{Matcher, PostId, Tag};
+use crate::message::Wire;
+use crate::scheduler::{PackedIndex, PeLocal, Scheduler};
+use crate::world::World;
+
+/// A chare's place in the job, passed to its constructor and entries.
+///
+/// ```
+/// # use charmeuse::prelude::*;
+/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
+/// // In an entry of a 1-D array of four.
+/// let right = cx.collection().at((cx.index() + 1) % 4);
+/// assert_ne!(right, cx.proxy());
+/// assert!(cx.pe() < cx.pe_count());
+/// # Ok(()) });
+/// ```
+pub struct Cx<C> {
+    pub(crate) record: ChareRecord,
+    pub(crate) cell: ChareCell<C>,
+}
+
+/// A post, for [`Cx::cancel_post`]. Dropping it leaves the post in place. A chare can keep this in its
+/// state, and use it after a move or a restart.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+#[serde(bound = "")]
+pub struct Posted<T, M = OnHost> {
+    tag: Tag,
+    id: (JobId, PostId),
+    #[serde(skip)]
+    element: PhantomData<(T, M)>,
+}
+
+impl<T: Plain, M: Memory> Posted<T, M> {
+    #[inline]
+    pub(crate) fn new(record: &ChareRecord, buffer: Buffer<T, M>, tag: Tag) -> Self {
+        let id =
+            Matcher::with(|matcher| matcher.post(&record.tags, record.site(), tag, buffer.into()));
+        Self { tag, id: (JobId::of(&world()), id), element: PhantomData }
+    }
+}
+
+#[inline(always)]
+fn world() -> World {
+    Scheduler::with(|scheduler| scheduler.world)
+}
+
+impl<C: Chare> Cx<C> {
+    /// A proxy for this chare alone. In a collection that is Charm++'s `thisProxy[thisIndex]`, and
+    /// `thisProxy` is [`collection`](Self::collection).
+    #[doc(alias = "thisProxy")]
+    pub fn proxy(&self) -> C::Proxy {
+        let world = world();
+        let hint = if C::KIND == Kind::NodeGroup { world.first_local_pe() } else { world.me() };
+        One { job: JobId::of(&world), hint, chare: self.record.id }.into()
+    }
+
+    /// The reference number that the running entry's message was
+    /// [sent with](crate::Proxy::with_refnum). Within a `when`, that of the innermost one's message.
+    #[doc(alias = "CkGetRefNum")]
+    pub fn refnum(&self) -> Option<i64> {
+        Wire::with(|wire| wire.options.get().refnum).map(|refnum| refnum.0)
+    }
+
+    /// Offers `buffer` to the next message that is matched with `tag`, whether it has arrived or
+    /// not. Posts on one tag are used in order.
+    ///
+    /// The message may be shorter than the buffer's capacity. One that is longer, unless the buffer
+    /// is [truncating](Buffer::truncating), or that has another element type, ends the job. So does
+    /// memory on a device, unless the parameter is `nocopydevice`.
+    #[doc(alias = "CkPostBuffer")]
+    #[track_caller]
+    pub fn post_buffer<T: Plain, M: Memory>(
+        &self,
+        buffer: Buffer<T, M>,
+        tag: impl Into<Tag>,
+    ) -> Posted<T, M> {
+        Posted::new(&self.record, buffer, tag.into())
+    }
+
+    /// Takes a posted buffer back. `None` if it has met a message or was cancelled before, or if
+    /// its tag is not in this chare's scope.
+    pub fn cancel_post<T: Plain, M: Memory>(&self, post: Posted<T, M>) -> Option<Buffer<T, M>> {
+        let Posted { tag, id: (job, id), .. } = post;
+        let cancel = |matcher: &Matcher| matcher.cancel(&self.record.tags, tag, id);
+        let posted = (job == JobId::of(&world())).then(|| Matcher::with(cancel))??;
+        let (actual, wanted) = (posted.sink.element(), ElementType::of::<T>());
+        assert!(actual == wanted, "this post is of {}, not of {}", actual.name(), wanted.name());
+        Some(Buffer::from_sink(posted.sink))
+    }
+
+    /// Ends the job with exit status `code` when this entry returns. Other PEs finish their running
+    /// entries; messages not yet delivered are dropped. If several chares exit, a status other than 0
+    /// wins over 0.
+    ///
+    /// In the callback of a quiescence at which a message was unmatched, the job fails instead if
+    /// one still is.
+    #[doc(alias = "CkExit")]
+    pub fn exit(&self, code: u8) {
+        Runner::with(|runner| runner.ask_to_exit(code));
+    }
+
+    /// Ends the job as a failure, reporting this chare, this entry and `cause`.
+    #[doc(alias = "CkAbort")]
+    pub fn abort(&self, cause: impl Display) -> ! {
+        Scheduler::with(|scheduler| scheduler.fail_at(self.record.site(), cause));
+        // Unlike a panic, this prints nothing of its own.
+        std::panic::resume_unwind(Box::new(()))
+    }
+
+    /// The number of the PE that is running this entry.
+    #[doc(alias = "CkMyPe")]
+    pub fn pe(&self) -> usize {
+        world().me().0 as usize
+    }
+
+    /// How many PEs the job has.
+    #[doc(alias = "CkNumPes")]
+    pub fn pe_count(&self) -> usize {
+        world().pe_count() as usize
+    }
+
+    /// The number of this process. Each has an equal run of the PEs.
+    #[doc(alias = "CkMyNode")]
+    pub fn process(&self) -> usize {
+        world().process().0 as usize
+    }
+
+    /// How many processes the job has.
+    #[doc(alias = "CkNumNodes")]
+    pub fn process_count(&self) -> usize {
+        world().process_count() as usize
+    }
+
+    /// A handle through which other threads can send.
+    pub fn external(&self) -> External {
+        ExternalWork::with(ExternalWork::handle)
+    }
+
+    /// This chare's index: for a group its PE's number, for a nodegroup its process's.
+    #[doc(alias = "thisIndex")]
+    pub fn index(&self) -> C::Index
+    where
+        C: Member,
+    {
+        C::Index::unpack(self.record.id.index)
+    }
+
+    /// A proxy for the collection that this chare is in.
+    #[doc(alias = "thisProxy")]
+    pub fn collection(&self) -> C::Collection
+    where
+        C: Member,
+    {
+        let collection = self.record.member_of();
+        All {
+            job: collection.job,
+            id: collection.id,
+            indices: collection.descriptor().layout.indices,
+        }
+        .into()
+    }
+}
+
+impl<C> fmt::Debug for Cx<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Cx({})", self.record.site())
+    }
+}
+
+/// A [`Cx`] of any type, and with it the chare.
+pub(crate) trait AnyChare: FastAny {
+    fn record(&self) -> &ChareRecord;
+
+    /// The chare's type.
+    fn type_hash(&self) -> TypeHash;
+
+    /// As [`ChareCell::is_idle`].
+    fn is_idle(&self) -> bool;
+
+    /// Asks a map for the home of `index`. `None` if the chare is no map, or is in use.
+    fn place(&self, index: PackedIndex) -> Option<usize>;
+
+    /// Drops the chare's own value, whoever else still has its `Cx`.
+    fn drop_value(&self);
+}
+
+impl<C: Chare> AnyChare for Cx<C> {
+    #[inline]
+    fn record(&self) -> &ChareRecord {
+        &self.record
+    }
+
+    fn type_hash(&self) -> TypeHash {
+        TypeHash::of::<C>()
+    }
+
+    #[inline]
+    fn is_idle(&self) -> bool {
+        self.cell.is_idle()
+    }
+
+    fn place(&self, index: PackedIndex) -> Option<usize> {
+        let map = self.cell.borrow()?;
+        let home = map.get().place(index);
+        self.cell.put_back(map);
+        home
+    }
+
+    fn drop_value(&self) {
+        if let ChareCell::Own(chare) = &self.cell {
+            drop(chare.take());
+        }
+    }
+}
+
+impl<C: Chare> Cx<C> {
+    /// The context of `chare`, if that is a `C`.
+    #[inline(always)]
+    pub(crate) fn of(chare: Rc<dyn AnyChare>) -> Option<Rc<Self>> {
+        downcast_rc(chare)
+    }
+
+    /// The context of a chare that is known to be a `C`.
+    #[inline]
+    pub(crate) fn known(chare: &dyn AnyChare) -> &Self {
+        downcast_ref(chare).expect("the chare's type has been checked")
+    }
+
+    /// Puts the chare back after a method, and moves or destroys it if that has asked for it.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn release(&self, chare: ChareGuard<C>) {
+        self.cell.put_back(chare);
+        if let Life::Migrating(then) | Life::Destroying(then) = self.record.life.get() {
+            then(&self.record);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With `malloc`'s word, a slot in a table and the box of a small chare, this keeps an element's
+    /// overhead under 200 bytes. One more word would take the next size of allocation.
+    #[test]
+    fn a_context_fits_an_allocation_of_128_bytes() {
+        let counts = 2 * size_of::<usize>();
+        assert!(counts + size_of::<Cx<()>>() <= 120, "{}", size_of::<Cx<()>>());
+    }
+}

@@ -1,0 +1,221 @@
+//! [`ChareRecord`]: what the runtime keeps beside each chare.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
+
+use charmeuse_memory::{FastAny, Scoped};
+use charmeuse_net::PeId;
+use rustc_hash::FxHashSet;
+
+use super::collection::Collection;
+use super::population::BalancingState;
+use super::section_handle::Memberships;
+use crate::chare::address::ids::ChareId;
+use crate::matching::{BranchId, PrivateTags};
+use crate::message::Refnum;
+use crate::protocol::reduction::Checksum;
+use crate::scheduler::{MethodInfo, Site};
+
+/// Where a chare is in its life. The functions run once the method that has asked for the change has returned.
+pub(crate) enum Life {
+    Active,
+    /// It has asked to move.
+    Migrating(fn(&ChareRecord)),
+    /// A hook of its migration is running.
+    InHook,
+    /// It has asked to be destroyed.
+    Destroying(fn(&ChareRecord)),
+    /// It has been destroyed, or has left this PE.
+    Gone,
+}
+
+/// Names a live async entry on its PE.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct AsyncEntryId(pub(crate) u64);
+
+/// Something that waits in a chare's SDAG, for a stall report.
+pub(crate) enum SdagWait {
+    /// `declared` is the `when`'s line, or none in an async entry.
+    When {
+        site: Site,
+        declared: Option<&'static str>,
+        trigger: &'static MethodInfo,
+        refnum: Option<Refnum>,
+    },
+    Message {
+        trigger: &'static MethodInfo,
+        refnum: Option<Refnum>,
+    },
+}
+
+/// The SDAG state of a chare of any type. The record only stores it.
+pub(crate) trait AnySdag: FastAny {
+    fn visit(&self, record: &ChareRecord, visit: &mut dyn FnMut(SdagWait));
+
+    /// Drops the state of a destroyed chare. A message in it would be lost, so that ends the job.
+    fn retire(&self, record: &ChareRecord);
+}
+
+/// A kind of thing that a chare can hold and that cannot leave its PE, such as an open channel.
+pub(crate) struct PinningResource {
+    /// Why the chare cannot move, as in "it has a channel open".
+    pub(crate) reason: &'static str,
+    /// Frees what the chare still has of this kind when it is destroyed or has moved.
+    pub(crate) release: fn(&ChareRecord),
+}
+
+/// Counts the guards that one chare has of one kind of resource, by its own clones.
+type PinCount = Rc<&'static PinningResource>;
+
+/// Keeps a chare from moving or being saved, until it is dropped.
+pub(crate) struct PinGuard(#[expect(dead_code, reason = "only its count matters")] PinCount);
+
+/// The state that most chares never need.
+#[derive(Default)]
+pub(crate) struct Extras {
+    pub(crate) sdag: OnceCell<Box<dyn AnySdag>>,
+    pub(crate) async_entries: RefCell<FxHashSet<AsyncEntryId>>,
+    /// The elements of its own array that it has inserted since its last contribution.
+    pub(crate) offspring: Cell<Checksum>,
+    /// The multicasts whose reductions it drops out of if it is destroyed.
+    pub(crate) sections: RefCell<Memberships>,
+    /// How many `[whenidle]` entries it has live.
+    pub(crate) idle_entries: Cell<u32>,
+    /// The PE that it has asked to move to.
+    pub(crate) destination: Cell<PeId>,
+    balancing: Cell<BalancingState>,
+    resources: RefCell<Vec<PinCount>>,
+}
+
+/// The runtime's record of one chare. A nodegroup's branch has one on each PE of its process.
+///
+/// There is one for each of a million elements, so it is kept small.
+pub(crate) struct ChareRecord {
+    pub(crate) id: ChareId,
+    pub(crate) collection: Option<Rc<Collection>>,
+    pub(crate) tags: PrivateTags,
+    /// The reduction that its next contribution belongs to.
+    pub(crate) next_reduction: Cell<u64>,
+    /// Stands for it in reductions, and tells it from an earlier or later element of its index.
+    pub(crate) checksum: Checksum,
+    /// The running method, or else the last.
+    pub(crate) method: Cell<&'static MethodInfo>,
+    pub(crate) life: Cell<&'static Life>,
+    extras: OnceCell<Box<Extras>>,
+}
+
+thread_local!(static RUNNING: Scoped<ChareRecord> = const { Scoped::new() });
+
+impl ChareRecord {
+    #[inline]
+    pub(crate) fn new(
+        id: ChareId,
+        collection: Option<Rc<Collection>>,
+        constructor: &'static MethodInfo,
+    ) -> Self {
+        Self {
+            id,
+            collection,
+            tags: PrivateTags::own(),
+            next_reduction: Cell::new(0),
+            checksum: Checksum::default(),
+            method: Cell::new(constructor),
+            life: Cell::new(&Life::Active),
+            extras: OnceCell::new(),
+        }
+    }
+
+    /// Makes this one of the records that share a nodegroup branch's tags.
+    pub(crate) fn of_branch(self) -> Self {
+        Self { tags: PrivateTags::Branch(BranchId(bytemuck::cast(self.id.collection))), ..self }
+    }
+
+    #[inline]
+    pub(crate) fn extras(&self) -> &Extras {
+        self.extras.get_or_init(Box::default)
+    }
+
+    #[inline]
+    pub(crate) fn extras_if_any(&self) -> Option<&Extras> {
+        self.extras.get().map(|extras| &**extras)
+    }
+
+    /// The collection of a chare that is known to be a member of one.
+    #[inline]
+    pub(crate) fn member_of(&self) -> &Rc<Collection> {
+        self.collection.as_ref().expect("a member has a collection")
+    }
+
+    pub(crate) fn balancing(&self) -> BalancingState {
+        self.extras_if_any().map(|extras| extras.balancing.get()).unwrap_or_default()
+    }
+
+    pub(crate) fn update_balancing(&self, change: impl FnOnce(&mut BalancingState)) {
+        let mut state = self.balancing();
+        change(&mut state);
+        self.extras().balancing.set(state);
+    }
+
+    /// Ties the chare to its PE for as long as the guard lives.
+    pub(crate) fn pin(&self, resource: &'static PinningResource) -> PinGuard {
+        let mut resources = self.extras().resources.borrow_mut();
+        let known = resources.iter().find(|it| it.reason == resource.reason).cloned();
+        PinGuard(known.unwrap_or_else(|| {
+            let new = Rc::new(resource);
+            resources.push(new.clone());
+            new
+        }))
+    }
+
+    /// Why a [`PinGuard`] ties the chare to its PE, if one does.
+    pub(crate) fn pin_reason(&self) -> Option<&'static str> {
+        let resources = self.extras_if_any()?.resources.borrow();
+        resources.iter().find(|it| Rc::strong_count(it) > 1).map(|it| it.reason)
+    }
+
+    /// Frees the resources of a chare that is destroyed or has moved.
+    pub(crate) fn release_resources(&self) {
+        let resources = self.extras_if_any().map(|extras| extras.resources.take());
+        resources.into_iter().flatten().for_each(|resource| (resource.release)(self));
+    }
+
+    /// Whether it goes on, here or elsewhere.
+    #[inline]
+    pub(crate) fn is_alive(&self) -> bool {
+        !matches!(self.life.get(), Life::Destroying(_) | Life::Gone)
+    }
+
+    #[inline]
+    pub(crate) fn is_gone(&self) -> bool {
+        matches!(self.life.get(), Life::Gone)
+    }
+
+    /// Makes this the running chare during `work`.
+    #[inline(always)]
+    pub(super) fn as_running<R>(&self, work: impl FnOnce() -> R) -> R {
+        Scoped::lend(&RUNNING, self, work)
+    }
+
+    /// Calls `work` with the record of the chare whose method is running, if one is.
+    #[inline]
+    pub(crate) fn with_running<R>(work: impl FnOnce(Option<&Self>) -> R) -> R {
+        Scoped::with(&RUNNING, work)
+    }
+
+    /// Whether any chare's method is running.
+    #[inline]
+    pub(crate) fn is_any_running() -> bool {
+        Self::with_running(|record| record.is_some())
+    }
+
+    /// The chare with its running method.
+    #[inline]
+    pub(crate) fn site(&self) -> Site {
+        self.site_of(self.method.get())
+    }
+
+    #[inline]
+    pub(crate) fn site_of(&self, method: &'static MethodInfo) -> Site {
+        Site { method, index: self.id.index }
+    }
+}

@@ -1,0 +1,188 @@
+//! [`Runner`]: running a user's method, and ending the job when one fails or asks to exit.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+
+use charmeuse_memory::Task;
+use charmeuse_net::launch::Ending;
+
+use super::meter::{Measure, Meter};
+use super::outcome::{Failure, Result};
+use super::record::ChareRecord;
+use super::traits::Kind;
+use crate::message::{Options, Wire};
+use crate::scheduler::recorder::EntryPhase;
+use crate::scheduler::{MethodInfo, Notify, Priority, Scheduler, pe_local};
+
+/// How far a PE is with a request to exit.
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    NotAsked,
+    /// The job ends with this status when the running entry returns.
+    Asked(u8),
+    /// The job ends with this status once a survey has found no message unmatched.
+    Checking(u8),
+}
+
+/// The part of a PE through which every constructor, entry and hook is called.
+pub(crate) struct Runner {
+    scheduler: Rc<Scheduler>,
+    wire: Rc<Wire>,
+    pub(crate) meter: Meter,
+    /// The meter or a recorder times each method.
+    is_timed: bool,
+    exit: Cell<Exit>,
+    /// Wakes the job when an exit [needs a survey](Self::unchecked_exit).
+    pub(crate) exit_requested: Notify,
+    /// How many chares `Cx::local` has lent.
+    pub(crate) borrowed: Cell<usize>,
+}
+
+pe_local!(Runner);
+
+impl Runner {
+    pub(crate) fn new(scheduler: &Rc<Scheduler>, wire: &Rc<Wire>, measure: Measure) -> Self {
+        Self {
+            scheduler: scheduler.clone(),
+            wire: wire.clone(),
+            meter: Meter::new(measure, scheduler.process().is_simulated()),
+            is_timed: scheduler.recorder().is_some() || measure != Measure::Nothing,
+            exit: Cell::new(Exit::NotAsked),
+            exit_requested: Notify::default(),
+            borrowed: Cell::new(0),
+        }
+    }
+
+    /// Runs one of the user's methods. If it fails or panics, the job ends.
+    #[inline]
+    pub(crate) fn run<T>(
+        &self,
+        chare: &ChareRecord,
+        method: &'static MethodInfo,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Option<T> {
+        self.run_as(chare, method, EntryPhase::Regular, work)
+    }
+
+    #[inline(always)]
+    pub(crate) fn run_as<T>(
+        &self,
+        chare: &ChareRecord,
+        method: &'static MethodInfo,
+        phase: EntryPhase,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Option<T> {
+        chare.method.set(method);
+        if self.is_timed {
+            self.start_timing();
+        }
+        let outcome = catch_unwind(AssertUnwindSafe(|| chare.as_running(work)));
+        if self.is_timed {
+            self.stop_timing(chare, method, phase);
+        }
+        self.conclude(chare, outcome)
+    }
+
+    #[cold]
+    fn start_timing(&self) {
+        if let Some(recorder) = self.scheduler.recorder() {
+            // Only the first method that a message runs has its arrow.
+            let options = &self.wire.options;
+            recorder.begin(options.replace(Options { sent: None, ..options.get() }).sent);
+        }
+        if self.meter.is_on() {
+            self.meter.start();
+        }
+    }
+
+    #[cold]
+    fn stop_timing(&self, chare: &ChareRecord, method: &'static MethodInfo, phase: EntryPhase) {
+        if self.meter.is_on() {
+            self.meter.stop(chare);
+        }
+        self.scheduler
+            .recorder()
+            .inspect(|recorder| recorder.end_method(chare.site_of(method), phase));
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn conclude<T>(
+        &self,
+        chare: &ChareRecord,
+        outcome: std::thread::Result<Result<T>>,
+    ) -> Option<T> {
+        match outcome {
+            Ok(Ok(value)) => {
+                self.exit_if_asked();
+                return Some(value);
+            }
+            Ok(Err(Failure(cause))) => self.scheduler.fail_at(chare.site(), cause),
+            Err(panic) => self.scheduler.fail_at(chare.site(), panic_cause(&*panic)),
+        }
+        None
+    }
+
+    /// Deals with `method` when its chare, which is of this `kind`, is in use.
+    #[cold]
+    pub(crate) fn put_off(
+        &self,
+        chare: &ChareRecord,
+        kind: Kind,
+        method: &'static MethodInfo,
+        retry: Task,
+    ) {
+        if kind == Kind::NodeGroup {
+            // The PE that has the branch may need this core.
+            std::thread::yield_now();
+            // With a priority, a refused reader and a refused writer could wait for each other.
+            self.wire
+                .queue(Options { priority: Priority::NORMAL, ..self.wire.options.get() }, retry);
+        } else {
+            self.scheduler.fail_at(chare.site_of(method), NEVER_GIVEN_BACK);
+        }
+    }
+
+    pub(crate) fn ask_to_exit(&self, status: u8) {
+        self.scheduler.process().note_exit_request(status);
+        match self.exit.get() {
+            Exit::NotAsked if self.wire.options.get().is_suspect => {
+                self.exit.set(Exit::Checking(status));
+                self.exit_requested.notify(&self.scheduler);
+            }
+            Exit::NotAsked => self.exit.set(Exit::Asked(status)),
+            Exit::Asked(_) | Exit::Checking(_) => {}
+        }
+    }
+
+    /// The status of an exit that has come straight from a quiescence at which a message was unmatched.
+    pub(crate) fn unchecked_exit(&self) -> Option<u8> {
+        if let Exit::Checking(status) = self.exit.get() { Some(status) } else { None }
+    }
+
+    #[inline]
+    pub(crate) fn is_exiting(&self) -> bool {
+        self.exit.get() != Exit::NotAsked
+    }
+
+    #[inline]
+    pub(crate) fn exit_if_asked(&self) {
+        if let Exit::Asked(status) = self.exit.get() {
+            self.scheduler.process().end(Ending::Exit(status));
+        }
+    }
+}
+
+/// Why an ordinary chare is not in its cell between two entries.
+pub(crate) const NEVER_GIVEN_BACK: &str =
+    "the chare was borrowed by `cx.local`, and never given back";
+
+/// The text with which a report names a panic.
+pub(crate) fn panic_cause(panic: &(dyn Any + Send)) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    match text.or_else(|| panic.downcast_ref::<&str>().copied()) {
+        Some(text) => format!("panicked: {text}"),
+        None => "panicked".into(),
+    }
+}

@@ -1,0 +1,112 @@
+//! The traits that generated code implements for a user's chare type.
+
+use serde::{Deserialize, Serialize};
+
+use crate::chare::address::index::{ArrayIndex, Bits};
+use crate::chare::address::target::{All, One};
+use crate::scheduler::PackedIndex;
+
+/// A type that a `.ci` file declares as a chare of any kind. [`include_ci!`](crate::include_ci)
+/// implements it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a chare",
+    note = "a chare is declared in a `.ci` file, and its type has the same name in the module that calls `include_ci!`"
+)]
+pub trait Chare: Sized + 'static {
+    /// Its name in the `.ci` file.
+    const NAME: &'static str;
+    #[doc(hidden)]
+    const KIND: Kind;
+    /// A proxy for one such chare.
+    type Proxy: From<One> + 'static;
+    /// What [`Cx::index`] gives: `usize`, `[usize; N]`, or a [`UserIndex`](crate::UserIndex).
+    type Index: ArrayIndex;
+    #[doc(hidden)]
+    type Bits: Bits;
+
+    /// Asks an [`ArrayMap`](crate::ArrayMap) for a home.
+    #[doc(hidden)]
+    fn place(&self, _index: PackedIndex) -> Option<usize> {
+        None
+    }
+}
+
+/// How a chare is declared.
+#[derive(Clone, Copy, PartialEq, Hash, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "these are the `.ci` keywords")]
+pub enum Kind {
+    Main,
+    Singleton,
+    Array,
+    Group,
+    NodeGroup,
+}
+
+impl Kind {
+    pub(crate) const fn is_collection(self) -> bool {
+        !matches!(self, Self::Main | Self::Singleton)
+    }
+
+    pub(crate) const fn keyword(self) -> &'static str {
+        match self {
+            Self::Main => "mainchare",
+            Self::Singleton => "chare",
+            Self::Array => "array",
+            Self::Group => "group",
+            Self::NodeGroup => "nodegroup",
+        }
+    }
+}
+
+/// An element of an array, or a branch of a group or nodegroup.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not part of an array, group or nodegroup",
+    note = "only members of a collection have an index, a collection and reductions"
+)]
+pub trait Member: Chare {
+    /// A proxy for the whole collection.
+    type Collection: From<All>;
+}
+
+/// A singleton or an array element.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be destroyed",
+    note = "the main chare, groups and nodegroups live until the job ends"
+)]
+pub trait Destructible: Chare {}
+
+/// An array element.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not declared with `array`")]
+pub trait Array: Member {}
+
+/// A branch of a group or nodegroup.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a group or nodegroup, so it has no local branch",
+    note = "name one element with `.at(index)`"
+)]
+pub trait Branch: Member {}
+
+/// Any chare but a nodegroup's branch.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is a nodegroup, whose branch other PEs may be using",
+    note = "change it through atomics or locks, or in an `[exclusive]` entry"
+)]
+pub trait Unshared: Chare {}
+
+/// The command line after the program's name, without the runtime's flags. It derefs to a slice.
+#[doc(alias = "CkArgMsg")]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Args(pub(crate) Vec<String>);
+
+impl std::ops::Deref for Args {
+    type Target = [String];
+
+    fn deref(&self) -> &[String] {
+        &self.0
+    }
+}
+
+/// How reports write an index of `C`.
+pub fn show_index<C: Chare>(code: PackedIndex) -> String {
+    if C::KIND.is_collection() { C::Index::unpack(code).show() } else { String::new() }
+}

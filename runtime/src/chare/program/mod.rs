@@ -1,0 +1,5 @@
+//! What a program declares, and its start.
+
+pub(crate) mod init;
+pub(crate) mod registry;
+pub(crate) mod start;

@@ -1,0 +1,234 @@
+//! The contributions to one reduction, combined as far as a PE can.
+//!
+//! No `.ci` file declares a reduction's types, so only a PE that has seen a contribution can decode
+//! one from another process. Any other passes it on as it is.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use charmeuse_memory::{FastAny, downcast_mut};
+use charmeuse_net::PeId;
+use crossbeam_utils::CachePadded;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::reducer::{Conflict, Reducer};
+use crate::chare::waiting::callback::{AnyCallback, Callback};
+use crate::encoding::codec;
+use crate::encoding::type_hash::TypeHash;
+use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
+use crate::protocol::Merge;
+use crate::scheduler::{PeLocal, Scheduler, Site, part};
+
+const DISAGREEMENT: &str =
+    "contributions differ in type, reducer or callback, or in its reference number";
+
+/// One contribution, or several that have been combined.
+pub(super) struct Contribution<T, R: Reducer<T>> {
+    pub(super) value: R::Partial,
+    pub(super) reducer: R,
+    pub(super) callback: Callback<R::Output>,
+    /// A contributor, for reports.
+    pub(super) site: Site,
+}
+
+/// A [`Contribution`] that has left its process.
+#[derive(Serialize, Deserialize)]
+struct EncodedContribution {
+    /// The type of the contribution, and so of its value and reducer.
+    types: TypeHash,
+    callback: AnyCallback,
+    /// A PE that can decode it.
+    encoder: PeId,
+    value: ByteBuf,
+}
+
+/// A [`Contribution`] of any types.
+trait AnyContribution: FastAny + Send {
+    fn absorb(&mut self, other: Box<dyn AnyContribution>);
+    fn absorb_encoded(&mut self, other: &EncodedContribution);
+    fn encode(&self, results: &PartialResults) -> EncodedContribution;
+    fn finish(self: Box<Self>);
+    fn site(&self) -> Site;
+}
+
+#[cold]
+fn fail(site: Site, cause: &str) {
+    Scheduler::with(|scheduler| scheduler.fail_at(site, format!("in a reduction, {cause}")));
+}
+
+impl<T: 'static, R: Reducer<T>> Contribution<T, R> {
+    #[inline(always)]
+    fn add(&mut self, other: Self) {
+        if other.callback != self.callback {
+            return fail(other.site, DISAGREEMENT);
+        }
+        if let Err(Conflict(cause)) = self.reducer.merge(&mut self.value, other.value) {
+            fail(other.site, &cause);
+        }
+    }
+
+    #[inline(never)]
+    fn boxed(self) -> Box<dyn AnyContribution> {
+        Box::new(Padded::new(self))
+    }
+
+    fn decode(encoded: &EncodedContribution, reducer: R, site: Site) -> Option<Self> {
+        match (encoded.types == TypeHash::of::<Self>()).then(|| codec::from_bytes(&encoded.value)) {
+            Some(Ok(value)) => {
+                return Some(Self { value, reducer, callback: encoded.callback.typed(), site });
+            }
+            Some(Err(error)) => fail(site, &format!("a value cannot be read: {error}")),
+            None => fail(site, DISAGREEMENT),
+        }
+        None
+    }
+}
+
+/// Contributions are freed by another PE than made them, which then makes its own among that one's memory.
+type Padded<T, R> = CachePadded<Contribution<T, R>>;
+
+impl<T: 'static, R: Reducer<T>> AnyContribution for Padded<T, R> {
+    fn absorb(&mut self, other: Box<dyn AnyContribution>) {
+        let site = other.site();
+        match (other as Box<dyn Any>).downcast::<Self>() {
+            Ok(other) => self.add(other.into_inner()),
+            Err(_) => fail(site, DISAGREEMENT),
+        }
+    }
+
+    fn absorb_encoded(&mut self, other: &EncodedContribution) {
+        if let Some(other) = Contribution::decode(other, self.reducer, self.site) {
+            self.add(other);
+        }
+    }
+
+    fn encode(&self, results: &PartialResults) -> EncodedContribution {
+        let (types, reducer, site) =
+            (TypeHash::of::<Contribution<T, R>>(), self.reducer, self.site);
+        results.decoders.borrow_mut().entry(types).or_insert_with(|| {
+            Rc::new(move |encoded| {
+                Some(Contribution::<T, R>::decode(encoded, reducer, site)?.boxed())
+            })
+        });
+        let (callback, value) = (self.callback.untyped, codec::encode(&self.value).into());
+        EncodedContribution { types, callback, encoder: results.scheduler.me(), value }
+    }
+
+    fn finish(self: Box<Self>) {
+        let Contribution { value, reducer, callback, site } = self.into_inner();
+        match reducer.finish(value) {
+            Ok(result) => callback.send(result),
+            Err(Conflict(cause)) => fail(site, &cause),
+        }
+    }
+
+    fn site(&self) -> Site {
+        self.site
+    }
+}
+
+/// Any number of contributions to one reduction, of any types. Those that disagree end the job.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct PartialResult {
+    #[serde(skip)]
+    combined: Option<Box<dyn AnyContribution>>,
+    encoded: Vec<EncodedContribution>,
+}
+
+impl PartialResult {
+    /// Adds a contribution from `site`. It is made last, as it needs dropping and slows what holds it.
+    #[inline(always)]
+    pub(super) fn add<T: 'static, R: Reducer<T>>(
+        &mut self,
+        site: Site,
+        new: impl FnOnce() -> Contribution<T, R>,
+    ) {
+        let Some(combined) = &mut self.combined else { return self.combined = Some(new().boxed()) };
+        match downcast_mut::<Padded<T, R>>(&mut **combined) {
+            Some(combined) => combined.add(new()),
+            None => fail(site, DISAGREEMENT),
+        }
+    }
+}
+
+impl Merge for PartialResult {
+    fn merge(&mut self, other: Self) {
+        self.encoded.extend(other.encoded);
+        match (&mut self.combined, other.combined) {
+            (Some(combined), Some(more)) => combined.absorb(more),
+            (none @ None, more) => *none = more,
+            (Some(_), None) => {}
+        }
+    }
+}
+
+type ContributionDecoder = Rc<dyn Fn(&EncodedContribution) -> Option<Box<dyn AnyContribution>>>;
+
+part! {
+    /// The part of a PE that encodes partial results for other processes, and finishes whole ones.
+    pub(crate) struct PartialResults {
+        uses(scheduler: Scheduler, messenger: Messenger);
+        /// How to decode each type of contribution that this PE has encoded.
+        decoders: RefCell<FxHashMap<TypeHash, ContributionDecoder>>,
+    }
+}
+
+impl PartialResults {
+    pub(crate) fn register(handlers: &mut Handlers) {
+        handlers.add::<WholeResult>();
+    }
+
+    /// Combines all the contributions that this PE can decode.
+    fn decode(&self, PartialResult { combined, encoded }: &mut PartialResult) {
+        if let (None, Some(last)) = (&combined, encoded.last())
+            && let Some(decode) = { self.decoders.borrow().get(&last.types).cloned() }
+        {
+            *combined = encoded.pop().and_then(|last| decode(&last));
+        }
+        if let Some(combined) = combined {
+            encoded.drain(..).for_each(|other| combined.absorb_encoded(&other));
+        }
+    }
+
+    /// Makes `partial` ready to be sent to `to`.
+    pub(super) fn prepare(&self, partial: &mut PartialResult, to: PeId) {
+        self.decode(partial);
+        if !self.scheduler.moves_to(to) {
+            partial.encoded.extend(partial.combined.take().map(|combined| combined.encode(self)));
+        }
+    }
+
+    /// Sends the result of a whole reduction to its callback.
+    pub(super) fn finish(&self, mut whole: PartialResult) {
+        self.decode(&mut whole);
+        // After a failure the result lacks what could not be added.
+        if self.scheduler.has_ended() {
+            return;
+        }
+        match (whole.combined.take(), whole.encoded.last().map(|last| last.encoder)) {
+            (Some(combined), _) => combined.finish(),
+            (None, Some(encoder)) if encoder == self.scheduler.me() => {
+                self.scheduler.fail("a reduction came whose type no contribution here has had");
+            }
+            (None, Some(encoder)) => self.messenger.send(encoder, WholeResult(whole)),
+            (None, None) => {}
+        }
+    }
+}
+
+/// A whole reduction, for a PE that knows its type.
+#[derive(Serialize, Deserialize)]
+struct WholeResult(PartialResult);
+
+impl ActiveMessage for WholeResult {
+    type Handler = PartialResults;
+
+    fn handle(self, results: &PartialResults) {
+        results.finish(self.0);
+    }
+
+    encoded_by_serde!();
+}

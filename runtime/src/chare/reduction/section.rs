@@ -1,0 +1,178 @@
+//! [`Sections`]: drives the [protocol](crate::protocol::section) of reductions over a section.
+
+use std::cell::RefCell;
+
+use charmeuse_net::PeId;
+use serde::{Deserialize, Serialize};
+
+use super::collection::checksum_of_original;
+use super::partial::{Contribution, PartialResult, PartialResults};
+use super::reduce::Barrier;
+use super::reducer::Reducer;
+use crate::chare::address::ids::ChareId;
+use crate::chare::address::rebase::without_obsolete;
+use crate::chare::address::target::JobId;
+use crate::chare::entry::table::Entries;
+use crate::chare::object::cx::Cx;
+use crate::chare::object::section_handle::{Membership, MulticastId, SectionHandle, TreePosition};
+use crate::chare::object::traits::{Kind, Member};
+use crate::chare::ordering::outbox::Outbox;
+use crate::chare::waiting::callback::Callback;
+use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
+use crate::protocol::section::{SectionAction, SectionInput, SectionMessage, SectionReductions};
+use crate::scheduler::{PeLocal, Scheduler, Site, part};
+
+/// A message of the protocol of sections' reductions.
+#[derive(Serialize, Deserialize)]
+struct SectionUpdate(SectionMessage<MulticastId, ChareId, PartialResult>);
+
+/// The destroyed members of sections that one PE remembers, as a checkpoint keeps them.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct DestroyedMembers {
+    #[serde(deserialize_with = "without_obsolete")]
+    all: Vec<Membership>,
+}
+
+part! {
+    /// The part of a PE that takes contributions up the trees of their multicasts.
+    pub(crate) struct Sections {
+        uses(scheduler: Scheduler, messenger: Messenger, entries: Entries, outbox: Outbox, results: PartialResults);
+        reductions: RefCell<SectionReductions<MulticastId, ChareId, PartialResult>>,
+    }
+}
+
+impl Sections {
+    pub(crate) fn register(handlers: &mut Handlers) {
+        handlers.add::<SectionUpdate>();
+    }
+
+    fn site(&self, multicast: MulticastId, member: ChareId) -> Option<Site> {
+        Some(Site { method: self.entries.get(multicast.entry)?.info, index: member.index })
+    }
+
+    /// Visits the reductions that wait here, each by its multicast's entry and a contributor.
+    pub(crate) fn visit(&self, visit: impl FnMut(Site)) {
+        self.reductions
+            .borrow()
+            .pending()
+            .filter_map(|(multicast, member)| self.site(multicast, member))
+            .for_each(visit);
+    }
+
+    pub(crate) fn destroyed_members(&self) -> DestroyedMembers {
+        let job = JobId::of(&self.scheduler.world);
+        let membership = |((multicast, contributions), member, home)| Membership {
+            position: TreePosition { job, multicast, home, member },
+            contributions,
+        };
+        DestroyedMembers {
+            all: self.reductions.borrow().destroyed_members().map(membership).collect(),
+        }
+    }
+
+    /// Has destroyed members drop out again, from the trees that a restart has given their multicasts.
+    pub(crate) fn restore(&self, destroyed: DestroyedMembers) {
+        destroyed.all.into_iter().for_each(|membership| self.drop_out(membership));
+    }
+
+    /// Tells a multicast's tree that a destroyed element makes no more contributions.
+    pub(crate) fn drop_out(&self, Membership { position, contributions }: Membership) {
+        let TreePosition { job, multicast, home, member } = position;
+        if job == JobId::of(&self.scheduler.world) {
+            self.send_after_insertions(
+                home.pe,
+                SectionMessage::MemberGone((multicast, contributions), member, home),
+            );
+        }
+    }
+
+    /// A result that follows must not overtake what the member has inserted.
+    fn send_after_insertions(
+        &self,
+        to: PeId,
+        message: SectionMessage<MulticastId, ChareId, PartialResult>,
+    ) {
+        self.outbox.after_insertions(self, move |this| this.send(to, message));
+    }
+
+    fn send(&self, to: PeId, mut message: SectionMessage<MulticastId, ChareId, PartialResult>) {
+        if let SectionMessage::Contribution { value, .. } = &mut message {
+            self.results.prepare(value, to);
+        }
+        self.messenger.send(to, SectionUpdate(message));
+    }
+}
+
+impl ActiveMessage for SectionUpdate {
+    type Handler = Sections;
+
+    fn handle(self, sections: &Sections) {
+        let mut site = None;
+        if let SectionMessage::Contribution { reduction: (multicast, _), witness, .. } = self.0 {
+            site = sections.site(multicast, witness);
+            if site.is_none() {
+                return sections.scheduler.fail("a contribution came for a multicast of no entry");
+            }
+        }
+        let outcome = sections.reductions.borrow_mut().on_message(self.0);
+        let fail = |error| _ = site.map(|site| sections.scheduler.fail_at(site, error));
+        for action in outcome.map_err(fail).into_iter().flatten() {
+            match action {
+                SectionAction::Send(to, message) => sections.send(to, message),
+                SectionAction::Finish(whole) => sections.results.finish(whole),
+            }
+        }
+    }
+
+    encoded_by_serde!();
+}
+
+impl<C: Member> Cx<C> {
+    /// As [`contribute`](Self::contribute), for a reduction over a section.
+    ///
+    /// # Panics
+    ///
+    /// If the handle is another chare's. A destroyed element of the same index is another chare.
+    #[track_caller]
+    pub fn contribute_to<T: 'static, R: Reducer<T>>(
+        &self,
+        section: &mut SectionHandle,
+        value: T,
+        reducer: R,
+        callback: Callback<R::Output>,
+    ) {
+        let (record, site, number) = (&self.record, self.record.site(), section.contributions);
+        let is_own = |position: &&TreePosition| {
+            // An element that was not inserted has had no predecessor in this job.
+            position.member == record.id
+                && (C::KIND != Kind::Array
+                    || record.extras().sections.borrow_mut().note(position, number + 1)
+                    || record.checksum == checksum_of_original(site.index))
+        };
+        let position = section.position.as_ref().filter(is_own);
+        let &TreePosition { job, multicast, home, member } =
+            position.expect("this section handle was given to another chare");
+        section.contributions += 1;
+        let (mut partial, value) =
+            (PartialResult::default(), reducer.start::<C::Index>(value, site.index));
+        partial.add(site, || Contribution { value, reducer, callback, site });
+        Sections::with(|sections| {
+            job.check(&sections.scheduler.world, C::NAME);
+            let (reduction, from) = ((multicast, number), SectionInput::Member(member));
+            let message = SectionMessage::Contribution {
+                reduction,
+                from,
+                witness: member,
+                node: Some(home),
+                value: partial,
+            };
+            sections.send_after_insertions(home.pe, message);
+        });
+    }
+
+    /// As [`barrier`](Self::barrier), over a section.
+    #[track_caller]
+    pub fn barrier_in(&self, section: &mut SectionHandle, callback: Callback<()>) {
+        self.contribute_to(section, (), Barrier, callback);
+    }
+}

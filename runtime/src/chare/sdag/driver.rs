@@ -1,0 +1,264 @@
+//! Joins a chare's SDAG machine to the chare and its PE.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::task::Waker;
+
+use charmeuse_memory::downcast_ref;
+use rustc_hash::FxHashMap;
+
+use super::branch::{Scope, Scopes, SdagBranchId};
+use super::machine::{Host, Machine};
+use super::script::{HasSdag, Script, Value};
+use super::trigger::Key;
+use crate::chare::address::ids::ChareId;
+use crate::chare::object::cell::Access;
+use crate::chare::object::cx::Cx;
+use crate::chare::object::directory::Directory;
+use crate::chare::object::outcome::Result;
+use crate::chare::object::record::{AnySdag, ChareRecord, SdagWait};
+use crate::chare::object::runner::Runner;
+use crate::chare::object::traits::{Chare, Kind};
+use crate::chare::waiting::executor::Executor;
+use crate::message::{Options, Refnum, Wire};
+use crate::scheduler::{PeLocal, Scheduler, Site, part};
+
+part! {
+    /// The part of a PE that runs its chares' SDAG.
+    pub(crate) struct SdagDriver {
+        uses(pub(super) scheduler: Scheduler, wire: Wire, runner: Runner, directory: Directory, pub(super) executor: Executor);
+        unclaimed: Cell<usize>,
+    }
+}
+
+impl SdagDriver {
+    /// How many messages on this PE wait for a `when`.
+    pub(crate) fn unclaimed(&self) -> usize {
+        self.unclaimed.get()
+    }
+}
+
+/// The SDAG state of one chare, whose variables are `S`.
+pub(super) struct Sdag<S> {
+    script: &'static Script,
+    pub(super) machine: RefCell<Machine<S>>,
+    /// What the chare has signalled to itself, perhaps while the machine was running.
+    pub(super) signals: RefCell<VecDeque<(Key, S)>>,
+    /// The async entries that wait in the machine.
+    pub(super) sleepers: RefCell<FxHashMap<SdagBranchId, (Waker, Site)>>,
+}
+
+impl<S: 'static> Sdag<S> {
+    #[inline]
+    pub(super) fn of<C: HasSdag<Scope = S>>(cx: &Cx<C>) -> &Self {
+        let sdag = &**cx.record.extras().sdag.get_or_init(|| {
+            let (machine, signals, sleepers) = Default::default();
+            Box::new(Self { script: C::SCRIPT, machine, signals, sleepers })
+        });
+        downcast_ref(sdag).expect("a chare has one type of SDAG state")
+    }
+
+    /// Changes the machine, keeping the PE's count of the messages in it.
+    #[inline]
+    pub(super) fn change<R>(
+        &self,
+        driver: &SdagDriver,
+        change: impl FnOnce(&mut Machine<S>) -> R,
+    ) -> R {
+        let mut machine = self.machine.borrow_mut();
+        let before = machine.unclaimed();
+        let result = change(&mut machine);
+        driver.unclaimed.set(driver.unclaimed.get() + machine.unclaimed() - before);
+        result
+    }
+
+    /// Makes a change, and runs all that it allows, and the signals that follow.
+    #[inline]
+    fn advance<C: HasSdag<Scope = S>>(
+        chare: &mut C,
+        cx: &Cx<C>,
+        driver: &SdagDriver,
+        first: impl FnOnce(&mut Machine<S>),
+    ) -> Result<()> {
+        let sdag = Self::of(cx);
+        sdag.change(driver, |machine| {
+            first(machine);
+            if machine.is_ready() || machine.has_served() || !sdag.signals.borrow().is_empty() {
+                return sdag.run(machine, Running { chare, cx, driver });
+            }
+            Ok(())
+        })
+    }
+
+    #[inline(never)]
+    fn run<C: HasSdag<Scope = S>>(
+        &self,
+        machine: &mut Machine<S>,
+        mut host: Running<'_, C>,
+    ) -> Result<()> {
+        let outer = host.driver.wire.options.get().refnum;
+        loop {
+            let outcome = machine.run(C::SCRIPT, &mut host);
+            host.set_refnum(outer);
+            outcome?;
+            let Some((key, message)) = self.signals.borrow_mut().pop_front() else { break };
+            machine.deliver(C::SCRIPT, key, message);
+        }
+        if machine.has_served() {
+            let sleepers =
+                machine.take_served().filter_map(|it| self.sleepers.borrow_mut().remove(&it));
+            sleepers.for_each(|(waker, _)| waker.wake());
+        }
+        Ok(())
+    }
+}
+
+impl<S: 'static> AnySdag for Sdag<S> {
+    fn visit(&self, record: &ChareRecord, visit: &mut dyn FnMut(SdagWait)) {
+        let (machine, script) = (self.machine.borrow(), self.script);
+        machine.visit_whens(script, |branch, place, Key { trigger, refnum }| {
+            let (site, declared) = match place {
+                Some((entry, declared)) => (record.site_of(entry), Some(declared)),
+                None => {
+                    (self.sleepers.borrow().get(&branch).map_or(record.site(), |it| it.1), None)
+                }
+            };
+            visit(SdagWait::When { site, declared, trigger: script.trigger(trigger), refnum });
+        });
+        for Key { trigger, refnum } in machine.unclaimed_keys() {
+            visit(SdagWait::Message { trigger: script.trigger(trigger), refnum });
+        }
+    }
+
+    fn retire(&self, record: &ChareRecord) {
+        let machine = SdagDriver::with(|driver| self.change(driver, std::mem::take));
+        let signalled = self.signals.take().into_iter().map(|(key, _)| key);
+        if let Some(key) = machine.unclaimed_keys().chain(signalled).next() {
+            let cause = "the chare was destroyed while this message waited for a `when`";
+            Scheduler::with(|it| {
+                it.fail_at(record.site_of(self.script.trigger(key.trigger)), cause)
+            });
+        }
+    }
+}
+
+/// A chare whose SDAG is running, as its machine sees it.
+struct Running<'a, C> {
+    chare: &'a mut C,
+    cx: &'a Cx<C>,
+    driver: &'a SdagDriver,
+}
+
+impl<C: HasSdag> Host<C::Scope> for Running<'_, C> {
+    #[inline]
+    fn set_entry(&mut self, entry: u32) {
+        self.cx.record.method.set(C::SCRIPT.entries[entry as usize].0);
+    }
+
+    #[inline]
+    fn set_refnum(&mut self, refnum: Option<Refnum>) {
+        self.driver.wire.options.update(|options| Options { refnum, ..options });
+    }
+
+    #[inline]
+    fn evaluate(&mut self, fragment: u32, scopes: &mut Scopes<'_, C::Scope>) -> Result<Value> {
+        self.chare.run_fragment(self.cx, fragment, scopes)
+    }
+
+    fn forall_scope(index: i64) -> C::Scope {
+        C::forall_scope(index)
+    }
+
+    #[inline]
+    fn must_stop(&self) -> bool {
+        !self.cx.record.is_alive()
+            || self.driver.runner.is_exiting()
+            || self.driver.scheduler.has_ended()
+    }
+}
+
+/// Starts an instance of SDAG entry number `entry`.
+#[inline]
+pub fn start<C: HasSdag>(
+    chare: &mut C,
+    cx: &Cx<C>,
+    entry: u32,
+    parameters: C::Scope,
+) -> Result<()> {
+    SdagDriver::with(|driver| {
+        let parameters = Scope { variables: parameters, refnum: driver.wire.options.get().refnum };
+        Sdag::advance(chare, cx, driver, |machine| machine.start(C::SCRIPT, entry, parameters))
+    })
+}
+
+/// Gives a message to the `when` that waits for it, or keeps it for one.
+#[inline]
+pub fn trigger<C: HasSdag>(
+    chare: &mut C,
+    cx: &Cx<C>,
+    trigger: u32,
+    refnum: Option<Refnum>,
+    message: C::Scope,
+) -> Result<()> {
+    SdagDriver::with(|driver| {
+        let key = Key { trigger, refnum: driver.wire.options.get().refnum.or(refnum) };
+        Sdag::advance(chare, cx, driver, |machine| machine.deliver(C::SCRIPT, key, message))
+    })
+}
+
+/// As [`trigger`], from one of the chare's own methods, which has the chare.
+#[inline]
+pub fn signal<C: HasSdag>(cx: &Cx<C>, trigger: u32, refnum: Option<Refnum>, message: C::Scope) {
+    SdagDriver::with(|driver| give_later(driver, cx, Key { trigger, refnum }, message));
+}
+
+pub(super) fn give_later<C: HasSdag>(driver: &SdagDriver, cx: &Cx<C>, key: Key, message: C::Scope) {
+    let (chare, first_pe) = (cx.record.id, driver.scheduler.world.first_local_pe());
+    if C::KIND == Kind::NodeGroup && driver.scheduler.me() != first_pe {
+        let give = SdagDriver::task(move |driver| {
+            _ = driver
+                .directory
+                .get(chare)
+                .and_then(Cx::<C>::of)
+                .map(|cx| give_later(driver, &cx, key, message))
+        });
+        return driver.scheduler.run_on(first_pe, || give.run());
+    }
+    let sdag = Sdag::of(cx);
+    let mut signals = sdag.signals.borrow_mut();
+    // A running machine looks for signals before it stops.
+    if signals.is_empty() && sdag.machine.try_borrow().is_ok() {
+        driver.scheduler.enqueue_first(SdagDriver::task(move |driver| {
+            hear_signals::<C>(driver, chare, key.trigger)
+        }));
+    }
+    signals.push_back((key, message));
+}
+
+pub(super) fn hear_signals<C: HasSdag>(driver: &SdagDriver, chare: ChareId, trigger: u32) {
+    let Some(cx) = driver.directory.get(chare).and_then(Cx::<C>::of) else { return };
+    let method = C::SCRIPT.trigger(trigger);
+    let Some(mut taken) = cx.cell.take(Access::Exclusive) else {
+        return driver.runner.put_off(
+            &cx.record,
+            C::KIND,
+            method,
+            SdagDriver::task(move |driver| hear_signals::<C>(driver, chare, trigger)),
+        );
+    };
+    driver
+        .runner
+        .run(&cx.record, method, || Sdag::advance(taken.this().exclusive(), &cx, driver, |_| {}));
+    cx.release(taken);
+}
+
+impl<C: Chare> Cx<C> {
+    /// The chare's own `when` triggers, as in `cx.signal().done(step)`. A signal is like a message
+    /// to itself, but within SDAG it does not pass through the scheduler.
+    pub fn signal(&self) -> C::Signals<'_>
+    where
+        C: HasSdag,
+    {
+        C::signals(self)
+    }
+}

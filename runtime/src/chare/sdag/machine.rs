@@ -1,0 +1,339 @@
+//! The state of a chare's SDAG: plain data, which can be serialised between any two messages.
+
+use super::branch::{Position, Scope, Scopes, SdagBranch, SdagBranchId};
+use super::mailboxes::{Mailboxes, Put};
+use super::script::{Arm, Script, Step, Value, Wanted};
+use super::trigger::Key;
+use crate::chare::object::outcome::Result;
+use crate::message::Refnum;
+use crate::scheduler::MethodInfo;
+mod stored;
+
+use slab::Slab;
+use smallvec::SmallVec;
+
+/// One arm of a `when` that a branch waits in.
+#[derive(Clone, Copy)]
+struct Waiter {
+    branch: SdagBranchId,
+    arm: usize,
+}
+
+/// Why a branch has stopped running straight on.
+enum Stop {
+    /// The chare or the job has ended.
+    Halted,
+    Lacks(Key),
+    Branches,
+}
+
+/// Has the user's code.
+pub(super) trait Host<S> {
+    /// These two say whose the next fragments are, and which reference number they see.
+    fn set_entry(&mut self, entry: u32);
+    fn set_refnum(&mut self, refnum: Option<Refnum>);
+    fn evaluate(&mut self, fragment: u32, scopes: &mut Scopes<'_, S>) -> Result<Value>;
+    fn forall_scope(index: i64) -> S;
+    /// Whether the last fragment has ended the chare or the job.
+    fn must_stop(&self) -> bool;
+}
+
+/// Interprets one chare's SDAG code: it has the running branches and the messages that they have yet to take.
+pub(super) struct Machine<S> {
+    branches: Slab<SdagBranch<S>>,
+    mail: Mailboxes<Scope<S>, Waiter>,
+    /// The last runs first.
+    ready: Vec<SdagBranchId>,
+    /// Async entries' branches that have had their message.
+    served: Vec<SdagBranchId>,
+}
+
+impl<S> Default for Machine<S> {
+    fn default() -> Self {
+        Self {
+            branches: Slab::new(),
+            mail: Mailboxes::default(),
+            ready: Vec::new(),
+            served: Vec::new(),
+        }
+    }
+}
+
+#[inline]
+fn arms(script: &Script, position: Position) -> &'static [Arm] {
+    let Step::Case(arms) = script.steps[position.step as usize] else {
+        unreachable!("a branch waits at a `case`")
+    };
+    arms
+}
+
+#[inline(always)]
+fn key_of(wanted: &Wanted, evaluate: impl FnOnce(u32) -> Result<Value>) -> Result<Key> {
+    let number = wanted.refnum.map(evaluate).transpose()?;
+    Ok(Key { trigger: wanted.trigger, refnum: number.map(|it| Refnum::new(it.into_number())) })
+}
+
+impl<S> Machine<S> {
+    #[inline]
+    pub(super) fn unclaimed(&self) -> usize {
+        self.mail.len()
+    }
+
+    pub(super) fn unclaimed_keys(&self) -> impl Iterator<Item = Key> {
+        self.mail.keys()
+    }
+
+    pub(super) fn start(&mut self, script: &Script, entry: u32, parameters: Scope<S>) {
+        let mut branch =
+            SdagBranch::new(Some(Position { entry, step: script.entries[entry as usize].1 }));
+        branch.scopes.push(parameters);
+        self.ready.push(SdagBranchId(self.branches.insert(branch)));
+    }
+
+    #[inline]
+    pub(super) fn deliver(&mut self, script: &Script, key: Key, message: S) {
+        let waiter = match self.mail.put(key, Scope { variables: message, refnum: key.refnum }) {
+            Put::Kept => return,
+            Put::Wanted(waiter, message) => {
+                self.branches[waiter.branch.0].scopes.push(message);
+                waiter
+            }
+            Put::Completes(waiter, demand) => {
+                self.take(waiter.branch, &demand);
+                waiter
+            }
+        };
+        let branch = &mut self.branches[waiter.branch.0];
+        while let Some(ticket) = branch.waits.pop() {
+            self.mail.cancel(ticket);
+        }
+        match &mut branch.position {
+            Some(position) => {
+                position.step = arms(script, *position)[waiter.arm].body;
+                self.ready.push(waiter.branch);
+            }
+            None => self.served.push(waiter.branch),
+        }
+    }
+
+    /// Runs until every branch waits.
+    #[inline(always)]
+    pub(super) fn run(&mut self, script: &Script, host: &mut impl Host<S>) -> Result<()> {
+        while let Some(branch) = self.ready.pop() {
+            self.run_strand(script, host, branch)?;
+        }
+        Ok(())
+    }
+
+    /// Runs a branch until it waits, forks or ends.
+    #[inline(always)]
+    fn run_strand(
+        &mut self,
+        script: &Script,
+        host: &mut impl Host<S>,
+        id: SdagBranchId,
+    ) -> Result<()> {
+        let Position { entry, mut step } =
+            self.branches[id.0].position.expect("it is the script's");
+        let mut scopes = Scopes::of(&mut self.branches, id);
+        host.set_entry(entry);
+        host.set_refnum(scopes.refnum());
+        let stop = loop {
+            if host.must_stop() {
+                break Stop::Halted;
+            }
+            let mut evaluate = |fragment| host.evaluate(fragment, &mut scopes);
+            step = match script.steps[step as usize] {
+                Step::Run(block) => evaluate(block).map(|_| step + 1)?,
+                Step::Unless(condition, label) => match evaluate(condition)? {
+                    Value::Truth(true) => step + 1,
+                    _ => label,
+                },
+                Step::Jump(label) => label,
+                Step::Leave(count) => {
+                    scopes.own.truncate(scopes.own.len() - count as usize);
+                    host.set_refnum(scopes.refnum());
+                    step + 1
+                }
+                // The usual `when`, which needs no lists.
+                Step::Case(&[Arm { wanted: [wanted], body, .. }]) => {
+                    let key = key_of(wanted, evaluate)?;
+                    let Some(message) = self.mail.take_one(key) else { break Stop::Lacks(key) };
+                    host.set_refnum(message.refnum);
+                    scopes.own.push(message);
+                    body
+                }
+                _ => break Stop::Branches,
+            };
+        };
+        drop(scopes);
+        let position = Position { entry, step };
+        self.branches[id.0].position = Some(position);
+        match stop {
+            Stop::Halted => {}
+            Stop::Lacks(key) => self.wait(id, 0, &[key]),
+            Stop::Branches => self.branch(script, host, id, position)?,
+        }
+        Ok(())
+    }
+
+    /// Takes a step that chooses, forks or ends.
+    #[inline(never)]
+    fn branch<H: Host<S>>(
+        &mut self,
+        script: &Script,
+        host: &mut H,
+        id: SdagBranchId,
+        Position { entry, step }: Position,
+    ) -> Result<()> {
+        let mut evaluate =
+            |fragment| host.evaluate(fragment, &mut Scopes::of(&mut self.branches, id));
+        let step = match script.steps[step as usize] {
+            Step::Case(arms) => {
+                let mut keys = SmallVec::<[Key; 2]>::new();
+                for wanted in arms.iter().flat_map(|arm| arm.wanted) {
+                    keys.push(key_of(wanted, &mut evaluate)?);
+                }
+                let Some(arm) = self.take_or_wait(id, arms, &keys) else { return Ok(()) };
+                self.ready.push(id);
+                arms[arm].body
+            }
+            Step::Overlap { branches, join } => {
+                self.fork(id, entry, branches.iter().map(|&step| (step, None)));
+                join
+            }
+            Step::Forall { low, high, stride, join } => {
+                let mut bound = |fragment| -> Result<i64> {
+                    let number = evaluate(fragment)?.into_number();
+                    Ok(number.try_into().map_err(|_| "a `forall` counts in `i64`")?)
+                };
+                let indices = indices(bound(low)?, bound(high)?, bound(stride)?)?;
+                self.fork(id, entry, indices.map(|index| (step + 1, Some(H::forall_scope(index)))));
+                join
+            }
+            Step::End => {
+                self.end(id);
+                return Ok(());
+            }
+            Step::Run(_) | Step::Unless(..) | Step::Jump(_) | Step::Leave(_) => {
+                unreachable!("a branch takes those steps by itself")
+            }
+        };
+        self.branches[id.0].position = Some(Position { entry, step });
+        Ok(())
+    }
+
+    /// Gives a branch the messages that `demand` asks for, if all are there.
+    #[inline]
+    fn take(&mut self, id: SdagBranchId, demand: &[Key]) -> bool {
+        let scopes = &mut self.branches[id.0].scopes;
+        match *demand {
+            [key] => self.mail.take_one(key).map(|message| scopes.push(message)),
+            _ => self.mail.take(demand).map(|messages| scopes.extend(messages)),
+        }
+        .is_some()
+    }
+
+    #[inline(always)]
+    fn wait(&mut self, branch: SdagBranchId, arm: usize, demand: &[Key]) {
+        let ticket = self.mail.wait(demand, Waiter { branch, arm });
+        self.branches[branch.0].waits.push(ticket);
+    }
+
+    /// The first arm whose messages the branch can take. `keys` are those of all arms in turn.
+    #[inline]
+    fn take_or_wait(&mut self, id: SdagBranchId, arms: &[Arm], keys: &[Key]) -> Option<usize> {
+        let demands = || arms.iter().scan(keys, |rest, arm| rest.split_off(..arm.wanted.len()));
+        let met = demands().position(|demand| self.take(id, demand));
+        if met.is_none() {
+            demands().enumerate().for_each(|(arm, demand)| self.wait(id, arm, demand));
+        }
+        met
+    }
+
+    /// Starts the branches, in order, and has `parent` go on after all of them.
+    fn fork(
+        &mut self,
+        parent: SdagBranchId,
+        entry: u32,
+        branches: impl Iterator<Item = (u32, Option<S>)>,
+    ) {
+        let others = self.ready.len();
+        for (step, variables) in branches {
+            let mut child = self.branches[parent.0].branch(parent, Position { entry, step });
+            variables.into_iter().for_each(|variables| child.enter(variables));
+            self.ready.push(SdagBranchId(self.branches.insert(child)));
+        }
+        self.ready[others..].reverse();
+        self.ready.extend((self.ready.len() == others).then_some(parent));
+    }
+
+    fn end(&mut self, id: SdagBranchId) {
+        if let Some(parent) = self.branches.remove(id.0).parent {
+            self.branches[parent.0].live_children -= 1;
+            self.ready.extend((self.branches[parent.0].live_children == 0).then_some(parent));
+        }
+    }
+
+    /// Makes a branch that receives one message for an async entry.
+    pub(super) fn listen(&mut self, key: Key) -> SdagBranchId {
+        let id = SdagBranchId(self.branches.insert(SdagBranch::new(None)));
+        if !self.take(id, &[key]) {
+            self.wait(id, 0, &[key]);
+        }
+        id
+    }
+
+    pub(super) fn has_message(&self, listener: SdagBranchId) -> bool {
+        !self.branches[listener.0].scopes.is_empty()
+    }
+
+    /// Ends a listener, and returns its message if it had one. A retired machine has none left.
+    pub(super) fn hang_up(&mut self, listener: SdagBranchId) -> Option<Scope<S>> {
+        let mut branch = self.branches.try_remove(listener.0)?;
+        branch.waits.into_iter().for_each(|ticket| self.mail.cancel(ticket));
+        branch.scopes.pop()
+    }
+
+    #[inline]
+    pub(super) fn is_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn has_served(&self) -> bool {
+        !self.served.is_empty()
+    }
+
+    pub(super) fn take_served(&mut self) -> impl Iterator<Item = SdagBranchId> {
+        self.served.drain(..)
+    }
+
+    /// Visits each message that a branch lacks, with its entry and the line of its `when`.
+    pub(super) fn visit_whens(
+        &self,
+        script: &Script,
+        mut visit: impl FnMut(SdagBranchId, Option<(&'static MethodInfo, &'static str)>, Key),
+    ) {
+        for (id, branch) in &self.branches {
+            for (arm, &ticket) in branch.waits.iter().enumerate() {
+                let place = branch.position.map(|at| {
+                    (script.entries[at.entry as usize].0, arms(script, at)[arm].declared)
+                });
+                self.mail.lacked_by(ticket).for_each(|key| visit(SdagBranchId(id), place, key));
+            }
+        }
+    }
+}
+
+/// From `low` to `high` inclusive, downwards for a negative stride.
+fn indices(low: i64, high: i64, stride: i64) -> Result<impl Iterator<Item = i64>> {
+    if stride == 0 {
+        return Err("the stride of a `forall` is 0".into());
+    }
+    let all = std::iter::successors(Some(low), move |index| index.checked_add(stride));
+    Ok(all.take_while(move |&index| if stride > 0 { index <= high } else { index >= high }))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,127 @@
+//! What the compiler makes of a chare's SDAG.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::branch::Scopes;
+use crate::chare::object::cx::Cx;
+use crate::chare::object::outcome::Result;
+use crate::chare::object::traits::Chare;
+use crate::chare::waiting::executor::AsyncCx;
+use crate::integer::Integer;
+use crate::scheduler::MethodInfo;
+
+/// A place in [`Script::steps`].
+type Label = u32;
+/// The number of a code block or expression.
+type Fragment = u32;
+
+/// A chare that has SDAG entries or `when` triggers.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no `when` triggers",
+    note = "an entry is a trigger if a `when` in the `.ci` file names it, or it is marked `[trigger]`"
+)]
+pub trait HasSdag: Chare {
+    /// The variables of one entry, message or loop.
+    type Scope: Serialize + DeserializeOwned + Send + 'static;
+    /// What [`AsyncCx::when`] returns.
+    type Whens<'a>;
+    /// What [`Cx::signal`] returns.
+    type Signals<'a>;
+    /// Its control flow.
+    const SCRIPT: &'static Script;
+
+    /// Wraps `cx`.
+    fn whens(cx: &AsyncCx<Self>) -> Self::Whens<'_>;
+    /// Wraps `cx`.
+    fn signals(cx: &Cx<Self>) -> Self::Signals<'_>;
+    /// The scope of one turn of a `forall`.
+    fn forall_scope(index: i64) -> Self::Scope;
+    /// Runs some of the user's code.
+    fn run_fragment(
+        &mut self,
+        cx: &Cx<Self>,
+        fragment: Fragment,
+        scopes: &mut Scopes<'_, Self::Scope>,
+    ) -> Result<Value>;
+}
+
+/// The control flow of all of a chare's SDAG entries.
+pub struct Script {
+    /// Each with its first step.
+    pub entries: &'static [(&'static MethodInfo, Label)],
+    /// The entries that a `when` can wait for.
+    pub triggers: &'static [&'static MethodInfo],
+    /// The instructions.
+    pub steps: &'static [Step],
+}
+
+impl Script {
+    pub(super) fn trigger(&self, number: u32) -> &'static MethodInfo {
+        self.triggers[number as usize]
+    }
+}
+
+/// One instruction.
+#[expect(missing_docs, reason = "the fields are explained with their variants")]
+pub enum Step {
+    /// Runs a block.
+    Run(Fragment),
+    /// Jumps if a condition is false.
+    Unless(Fragment, Label),
+    /// Jumps.
+    Jump(Label),
+    /// Waits until one arm has all its messages, and enters their scopes.
+    Case(&'static [Arm]),
+    /// Leaves this many scopes.
+    Leave(u32),
+    /// Runs the branches side by side, and then goes on from `join`.
+    Overlap { branches: &'static [Label], join: Label },
+    /// The same with the following steps as the branch, once for each index.
+    Forall { low: Fragment, high: Fragment, stride: Fragment, join: Label },
+    /// Ends an entry or a branch.
+    End,
+}
+
+/// A `when`.
+pub struct Arm {
+    /// Its triggers.
+    pub wanted: &'static [Wanted],
+    /// Its body.
+    pub body: Label,
+    /// File and line.
+    pub declared: &'static str,
+}
+
+/// One trigger of a `when`.
+pub struct Wanted {
+    /// Its place in [`Script::triggers`].
+    pub trigger: u32,
+    /// The reference number, if one is asked for.
+    pub refnum: Option<Fragment>,
+}
+
+/// What a fragment comes to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Value {
+    /// Of a block.
+    Done,
+    /// Of a condition.
+    Truth(bool),
+    /// Of a reference number or a bound.
+    Number(i128),
+}
+
+impl Value {
+    /// Any integer.
+    #[inline]
+    pub fn number(value: impl Integer) -> Self {
+        Self::Number(value.widen())
+    }
+
+    #[inline]
+    pub(super) fn into_number(self) -> i128 {
+        let Self::Number(number) = self else { unreachable!("the script asks only an expression") };
+        number
+    }
+}

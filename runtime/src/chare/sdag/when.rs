@@ -1,0 +1,95 @@
+//! [`When`]: a `when` for async entries.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use super::branch::SdagBranchId;
+use super::driver::{Sdag, SdagDriver, give_later};
+use super::script::HasSdag;
+use super::trigger::Key;
+use crate::chare::object::cx::Cx;
+use crate::chare::object::traits::Chare;
+use crate::chare::waiting::executor::AsyncCx;
+use crate::integer::Integer;
+use crate::message::Refnum;
+use crate::scheduler::PeLocal;
+
+impl<C: Chare> AsyncCx<C> {
+    /// The chare's `when` triggers, to await, as in `cx.when().edge().with_refnum(step).await`.
+    pub fn when(&self) -> C::Whens<'_>
+    where
+        C: HasSdag,
+    {
+        C::whens(self)
+    }
+}
+
+/// The arguments of a trigger's next message, which comes from the same mailbox as SDAG's do.
+/// Dropping it loses no message.
+#[must_use = "this waits only when it is awaited"]
+pub struct When<'a, C: HasSdag, T> {
+    cx: &'a Cx<C>,
+    key: Key,
+    listener: Option<SdagBranchId>,
+    unpack: fn(C::Scope) -> T,
+}
+
+/// The future of trigger number `trigger`.
+pub fn when<C: HasSdag, T>(
+    cx: &AsyncCx<C>,
+    trigger: u32,
+    unpack: fn(C::Scope) -> T,
+) -> When<'_, C, T> {
+    When { cx, key: Key { trigger, refnum: None }, listener: None, unpack }
+}
+
+impl<C: HasSdag, T> When<'_, C, T> {
+    /// Waits only for a message with this reference number.
+    #[track_caller]
+    pub fn with_refnum(self, value: impl Integer) -> Self {
+        let key = Key { refnum: Some(Refnum::new(value)), ..self.key };
+        Self { key, listener: None, ..self }
+    }
+
+    fn hang_up(&mut self, driver: &SdagDriver) -> Option<(Key, C::Scope)> {
+        let (sdag, listener) = (Sdag::of(self.cx), self.listener.take()?);
+        sdag.sleepers.borrow_mut().remove(&listener);
+        let message = sdag.change(driver, |machine| machine.hang_up(listener))?;
+        Some((Key { refnum: message.refnum, ..self.key }, message.variables))
+    }
+}
+
+impl<C: HasSdag, T> Future for When<'_, C, T> {
+    type Output = T;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        SdagDriver::with(|driver| {
+            let (sdag, key, site) = (Sdag::of(self.cx), self.key, driver.executor.explain_wait());
+            let listener =
+                *self.listener.get_or_insert_with(|| sdag.change(driver, |it| it.listen(key)));
+            if !sdag.machine.borrow().has_message(listener) {
+                sdag.sleepers.borrow_mut().insert(listener, (context.waker().clone(), site));
+                return Poll::Pending;
+            }
+            let (_, message) = self.hang_up(driver).expect("seen above");
+            Poll::Ready((self.unpack)(message))
+        })
+    }
+}
+
+impl<C: HasSdag, T> Drop for When<'_, C, T> {
+    fn drop(&mut self) {
+        SdagDriver::with(|driver| {
+            if let Some((key, message)) = self.hang_up(driver) {
+                give_later(driver, self.cx, key, message);
+            }
+        });
+    }
+}
+
+impl<C: HasSdag, T> fmt::Debug for When<'_, C, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "When({})", C::SCRIPT.trigger(self.key.trigger).name)
+    }
+}

@@ -1,0 +1,257 @@
+//! [`Callback`]: what to do with a value, as a value.
+
+use std::any::type_name;
+use std::fmt;
+use std::marker::PhantomData;
+
+use charmeuse_memory::{Memory, OnHost, Plain, SendBuffer, SendBufferExt, SourceCallback, Task};
+use serde::{Deserialize, Serialize};
+
+use super::reply::{Reply, ReplyAddress};
+use crate::chare::address::target::{EntryId, One, Target};
+use crate::chare::entry::any_value::AnyValue;
+use crate::chare::entry::content::Content;
+use crate::chare::entry::method::{CallbackEntry, Method};
+use crate::chare::entry::table::{Entries, Invoker, checked_id};
+use crate::chare::object::record::ChareRecord;
+use crate::chare::object::runner::Runner;
+use crate::encoding::Param;
+use crate::integer::Integer;
+use crate::message::{Options, Refnum, Wire};
+use crate::scheduler::{MethodInfo, PeLocal, Scheduler};
+
+/// What a callback does with its value.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Action {
+    Invoke(Target, EntryId),
+    Reply(ReplyAddress),
+    Exit(u8),
+    Ignore,
+}
+
+/// A callback without its type.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct AnyCallback {
+    action: Action,
+    refnum: Option<Refnum>,
+}
+
+impl AnyCallback {
+    /// The callback, for a caller that knows its type.
+    pub(crate) fn typed<T>(self) -> Callback<T> {
+        Callback { untyped: self, value: PhantomData }
+    }
+}
+
+/// Where to send a `T`: to an entry of a chare or of a whole collection, to a future, or nowhere.
+/// It can be copied, and sent in messages.
+///
+/// `proxy.callbacks().entry_name()` makes one for an entry. `T` is the entry's parameter, `()` if it
+/// has none, a tuple if it has several, and a `Vec` if it has an array and its length. For an entry
+/// that takes an [`AnyValue`], `T` is any type.
+///
+/// ```
+/// # use charmeuse::prelude::*;
+/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
+/// // entry [trigger] void total(long value);
+/// let callback: Callback<i64> = cx.proxy().callbacks().total();
+/// callback.with_refnum(3).send(42);
+/// assert_eq!(cx.when().total().with_refnum(3).await, 42);
+/// # Ok(()) });
+/// ```
+#[doc(alias = "CkCallback", alias = "CkReductionTarget")]
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+pub struct Callback<T> {
+    pub(crate) untyped: AnyCallback,
+    value: PhantomData<fn(T)>,
+}
+
+/// A callback for entry `E` of `target`.
+#[inline]
+#[track_caller]
+pub fn callback<E: CallbackEntry>(target: Target) -> Callback<E::Value> {
+    Callback::new(Action::Invoke(target, checked_id::<E>()))
+}
+
+/// A callback of any type, for an entry that takes an [`AnyValue`].
+#[inline]
+#[track_caller]
+pub fn any_callback<E: CallbackEntry<Value = AnyValue>, T: Param>(target: Target) -> Callback<T> {
+    Callback::new(Action::Invoke(target, checked_id::<E>()))
+}
+
+impl<T: Param> Callback<T> {
+    #[inline]
+    fn new(action: Action) -> Self {
+        AnyCallback { action, refnum: None }.typed()
+    }
+
+    /// One that ends the job as [`Cx::exit`](crate::Cx::exit) does.
+    #[doc(alias = "ckExit")]
+    pub fn exit(code: u8) -> Self {
+        Self::new(Action::Exit(code))
+    }
+
+    /// One that drops its value.
+    pub fn ignore() -> Self {
+        Self::new(Action::Ignore)
+    }
+
+    /// One that can be sent once, from anywhere, and the future of its value on this PE.
+    #[doc(alias = "CkCallbackResumeThread", alias = "CkCreateFuture")]
+    #[track_caller]
+    pub fn future() -> (Self, Reply<T>) {
+        Self::future_of(None)
+    }
+
+    /// As [`future`](Self::future), for the value that `source` returns.
+    #[track_caller]
+    pub(crate) fn future_of(source: Option<&'static MethodInfo>) -> (Self, Reply<T>) {
+        let (address, reply) = Reply::new(source);
+        (Self::new(Action::Reply(address)), reply)
+    }
+
+    /// The same with a reference number, as [`Proxy::with_refnum`](crate::Proxy::with_refnum)
+    /// gives a call.
+    #[doc(alias = "setRefnum")]
+    #[must_use]
+    #[track_caller]
+    pub fn with_refnum(mut self, value: impl Integer) -> Self {
+        self.untyped.refnum = Some(Refnum::new(value));
+        self
+    }
+
+    /// The chare that it goes to, if that is a single one.
+    pub(crate) fn chare_mut(&mut self) -> Option<&mut One> {
+        match &mut self.untyped.action {
+            Action::Invoke(Target::One(one), _) => Some(one),
+            _ => None,
+        }
+    }
+
+    /// Whether no code of the program gets its value.
+    pub(crate) fn drops_value(&self) -> bool {
+        matches!(self.untyped.action, Action::Exit(_) | Action::Ignore)
+    }
+
+    /// Sends `value`.
+    #[track_caller]
+    pub fn send(&self, value: T) {
+        self.send_with(Options::default(), value);
+    }
+
+    #[track_caller]
+    pub(crate) fn send_with(&self, options: Options, value: T) {
+        let options = Options { refnum: self.untyped.refnum, ..options };
+        match self.untyped.action {
+            Action::Invoke(target, entry) => match invoker(entry) {
+                Some(invoke) => invoke(target, options, value),
+                None => any_invoker(entry, type_name::<T>())(target, options, AnyValue::new(value)),
+            },
+            Action::Reply(address) => address.answer(options, Content::new(value)),
+            Action::Exit(code) => exit(options, code),
+            Action::Ignore => {}
+        }
+    }
+}
+
+#[inline]
+#[track_caller]
+fn invoker<T: 'static>(entry: EntryId) -> Option<Invoker<T>> {
+    Entries::with(|entries| entries.invoker(entry))
+}
+
+/// The way to an entry that does not take the `given` type as it is.
+#[track_caller]
+fn any_invoker(entry: EntryId, given: &str) -> Invoker<AnyValue> {
+    let Some(invoke) = invoker(entry) else {
+        panic!("this callback's entry does not take {given}")
+    };
+    invoke
+}
+
+#[track_caller]
+fn exit(options: Options, code: u8) {
+    Runner::with(|runner| {
+        Wire::with(|wire| {
+            let is_suspect = options.is_suspect || wire.options.get().is_suspect;
+            wire.with_options(Options { is_suspect, ..options }, || runner.ask_to_exit(code));
+        });
+        if !ChareRecord::is_any_running() {
+            runner.exit_if_asked();
+        }
+    });
+}
+
+/// The callback that a `[sync]` call to `M` carries, and its reply.
+#[track_caller]
+pub fn reply<M: Method, T: Param>() -> (Callback<T>, Reply<T>) {
+    Callback::future_of(Some(M::INFO))
+}
+
+impl<T: Plain, M: Memory> SourceCallback<SendBuffer<T, M>> for Callback<SendBuffer<T, M>>
+where
+    SendBuffer<T, M>: Param,
+{
+    type WhenSent = WhenSent<T, M>;
+
+    fn pair_with(self, buffer: SendBuffer<T, M>) -> WhenSent<T, M> {
+        WhenSent { buffer, callback: self }
+    }
+}
+
+/// A buffer and its source callback, for one send. [`SendBuffer::when_sent`] makes it.
+#[must_use = "nothing is sent, and no callback comes, unless this is passed to a proxy"]
+pub struct WhenSent<T, M = OnHost> {
+    buffer: SendBuffer<T, M>,
+    callback: Callback<SendBuffer<T, M>>,
+}
+
+/// What a proxy does with it. The callback is sent when the result and all its clones are gone, so
+/// one callback can also cover several sends.
+impl<T: Plain, M: Memory> From<WhenSent<T, M>> for SendBuffer<T, M>
+where
+    Self: Param,
+{
+    #[track_caller]
+    fn from(WhenSent { buffer, callback }: WhenSent<T, M>) -> Self {
+        let (mailbox, must_move) =
+            Scheduler::with(|it| (it.mailbox().clone(), it.process().is_simulated()));
+        Self::from_source(buffer.into_source().with_release_hook(move |source| {
+            let options = Options { must_move, ..Options::default() };
+            let give_back = move || callback.send_with(options, Self::from_source(source));
+            // Once the job is over, the buffer is just freed.
+            _ = mailbox.submit(Task::new(give_back));
+        }))
+    }
+}
+
+impl<T, M> fmt::Debug for WhenSent<T, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WhenSent").field("callback", &self.callback).finish_non_exhaustive()
+    }
+}
+
+impl<T> Clone for Callback<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Callback<T> {}
+
+impl<T> PartialEq for Callback<T> {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        self.untyped == other.untyped
+    }
+}
+
+impl<T> Eq for Callback<T> {}
+
+impl<T> fmt::Debug for Callback<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Callback").field(&self.untyped).finish()
+    }
+}

@@ -1,0 +1,307 @@
+//! `[threaded]` entries: futures that a PE polls between its other entries.
+
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::ops::Deref;
+use std::pin::Pin;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
+
+use charmeuse_net::threads::Mailbox;
+use rustc_hash::FxHashMap;
+
+use crate::chare::object::cell::{Access, ChareGuard};
+use crate::chare::object::cx::Cx;
+use crate::chare::object::directory::Directory;
+use crate::chare::object::outcome::Result;
+use crate::chare::object::record::AsyncEntryId;
+use crate::chare::object::runner::Runner;
+use crate::chare::object::traits::Chare;
+use crate::message::{Options, Refnum, Wire};
+use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site, part};
+
+/// The context of a `[threaded]` entry. It derefs to a [`Cx`].
+///
+/// Other entries of the chare run while this one awaits, so it has no `self`.
+///
+/// ```
+/// # use charmeuse::prelude::*;
+/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
+/// // entry [sync] long square(long number);
+/// let [a, b] = [0, 1].map(|index| cx.collection().at(index).square(3 + index));
+/// assert_eq!(a.await + b.await, 25);
+/// # Ok(()) });
+/// ```
+pub struct AsyncCx<C> {
+    cx: Rc<Cx<C>>,
+    /// The chare is here while the entry is being polled.
+    chare: RefCell<Option<ChareGuard<C>>>,
+}
+
+impl<C: Chare> AsyncCx<C> {
+    /// Lends `work` the chare. Nothing else touches it between two awaits.
+    ///
+    /// # Panics
+    ///
+    /// Within another call of this.
+    #[track_caller]
+    pub fn with<R>(&self, work: impl FnOnce(&mut C) -> R) -> R {
+        let Ok(mut chare) = self.chare.try_borrow_mut() else {
+            panic!("`cx.with` cannot be re-entered")
+        };
+        work(chare.as_mut().expect("a cancelled entry no longer has its chare").this().exclusive())
+    }
+}
+
+impl<C> Deref for AsyncCx<C> {
+    type Target = Cx<C>;
+
+    fn deref(&self) -> &Cx<C> {
+        &self.cx
+    }
+}
+
+impl<C> fmt::Debug for AsyncCx<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.cx.fmt(f)
+    }
+}
+
+/// An async entry's waker, which any thread may use.
+struct EntryWaker {
+    task: AsyncEntryId,
+    mailbox: Arc<Mailbox>,
+    is_queued: AtomicBool,
+}
+
+impl Wake for EntryWaker {
+    fn wake(self: Arc<Self>) {
+        if self.is_queued.swap(true, Ordering::AcqRel) {
+            return;
+        }
+        let (id, is_home) = (self.task, |executor: &&Executor| {
+            Arc::ptr_eq(executor.scheduler.mailbox(), &self.mailbox)
+        });
+        let poll = Executor::task(move |executor| executor.poll(id));
+        Executor::try_with(|executor| match executor.filter(is_home) {
+            Some(executor) => executor.wire.queue(executor.wire.options.get().inherited(), poll),
+            None => _ = self.mailbox.submit(poll),
+        });
+    }
+}
+
+/// A waker for the runtime's own futures. Where it can, it wakes with no atomic operation.
+pub(crate) struct LocalWaker(WakeTarget);
+
+/// What a [`LocalWaker`] wakes.
+enum WakeTarget {
+    Task(Weak<dyn AnyAsyncEntry>),
+    /// A combinator's waker.
+    Other(Waker),
+}
+
+impl LocalWaker {
+    /// The waker of the entry that is being polled, which [explains its wait](Executor::explain_wait).
+    #[inline]
+    pub(crate) fn new(executor: &Executor, context: &Context<'_>) -> Self {
+        let polled = executor.explain();
+        Self(match polled.waker().will_wake(context.waker()) {
+            true => WakeTarget::Task(Rc::downgrade(&polled)),
+            false => WakeTarget::Other(context.waker().clone()),
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn wake(self) {
+        match self.0 {
+            WakeTarget::Task(task) => task.upgrade().into_iter().for_each(wake),
+            WakeTarget::Other(waker) => waker.wake(),
+        }
+    }
+}
+
+#[inline]
+fn wake(task: Rc<dyn AnyAsyncEntry>) {
+    Executor::try_with(|executor| {
+        match executor.filter(|executor| task.is_on(executor) && executor.wants_next.replace(false))
+        {
+            Some(executor) => executor.next.set(Some(task)),
+            None => task.waker().wake_by_ref(),
+        }
+    });
+}
+
+/// A `[threaded]` entry that has started and not finished.
+struct AsyncEntry<C> {
+    cx: Rc<AsyncCx<C>>,
+    method: &'static MethodInfo,
+    /// The reference number of the message that started it.
+    refnum: Option<Refnum>,
+    future: RefCell<Pin<Box<dyn Future<Output = Result<()>>>>>,
+    shared: Arc<EntryWaker>,
+    waker: Waker,
+    is_explained: Cell<bool>,
+}
+
+/// An [`AsyncEntry`] of any chare.
+trait AnyAsyncEntry {
+    fn poll(self: Rc<Self>, executor: &Executor);
+    fn waker(&self) -> &Waker;
+    fn is_on(&self, executor: &Executor) -> bool;
+    fn site(&self) -> Site;
+    /// Whether it waits for something that a stall report lists by itself.
+    fn is_explained(&self) -> &Cell<bool>;
+}
+
+impl<C: Chare> AnyAsyncEntry for AsyncEntry<C> {
+    fn poll(self: Rc<Self>, executor: &Executor) {
+        let (id, cx) = (self.shared.task, &*self.cx.cx);
+        let Some(chare) = cx.cell.take(Access::Exclusive) else {
+            return executor.runner.put_off(
+                &cx.record,
+                C::KIND,
+                self.method,
+                Executor::task(move |executor| executor.poll(id)),
+            );
+        };
+        self.cx.chare.replace(Some(chare));
+        // If this misses a wake-up, that has queued a poll of its own.
+        if self.shared.is_queued.load(Ordering::Relaxed) {
+            self.shared.is_queued.swap(false, Ordering::AcqRel);
+        }
+        self.is_explained.set(false);
+        executor.polled.replace(Some(self.clone()));
+        let (waker, borrowed) = (&self.waker, executor.runner.borrowed.get());
+        let poll = || match self.future.borrow_mut().as_mut().poll(&mut Context::from_waker(waker))
+        {
+            Poll::Pending if executor.runner.borrowed.get() > borrowed => {
+                Err("a chare borrowed by `cx.local` cannot be kept across an await".into())
+            }
+            Poll::Pending => Ok(Poll::Pending),
+            Poll::Ready(outcome) => outcome.map(Poll::Ready),
+        };
+        let options = Options { refnum: self.refnum, ..executor.wire.options.get() };
+        if executor
+            .wire
+            .with_options(options, || executor.runner.run(&cx.record, self.method, poll))
+            != Some(Poll::Pending)
+        {
+            cx.record.extras().async_entries.borrow_mut().remove(&id);
+            executor.cancel(id);
+        }
+        executor.polled.take();
+        cx.release(self.cx.chare.take().expect("lent above"));
+    }
+
+    fn waker(&self) -> &Waker {
+        &self.waker
+    }
+
+    fn is_on(&self, executor: &Executor) -> bool {
+        Arc::ptr_eq(executor.scheduler.mailbox(), &self.shared.mailbox)
+    }
+
+    fn site(&self) -> Site {
+        self.cx.record.site_of(self.method)
+    }
+
+    fn is_explained(&self) -> &Cell<bool> {
+        &self.is_explained
+    }
+}
+
+part! {
+    /// The part of a PE that polls its live async entries.
+    pub(crate) struct Executor {
+        uses(scheduler: Scheduler, wire: Wire, runner: Runner, directory: Directory);
+        live: RefCell<FxHashMap<AsyncEntryId, Rc<dyn AnyAsyncEntry>>>,
+        started: Cell<u64>,
+        polled: RefCell<Option<Rc<dyn AnyAsyncEntry>>>,
+        /// These are set within [`promptly`](Self::promptly): until an entry has been woken, and then to that entry.
+        wants_next: Cell<bool>,
+        next: Cell<Option<Rc<dyn AnyAsyncEntry>>>,
+    }
+}
+
+impl Executor {
+    fn poll(&self, id: AsyncEntryId) {
+        let task = self.live.borrow().get(&id).cloned();
+        task.into_iter().for_each(|task| task.poll(self));
+    }
+
+    /// Calls `work`, which runs no entry, and then polls the first task that it has woken by a
+    /// [`LocalWaker`]. That spares a trip through the scheduler, with its poll of the network.
+    #[inline]
+    pub(crate) fn promptly<R>(&self, work: impl FnOnce() -> R) -> R {
+        // With priorities, a task must wait its turn.
+        self.wants_next.set(!self.scheduler.has_priorities());
+        let result = work();
+        self.wants_next.set(false);
+        // One that is no longer filed has been cancelled.
+        let is_due = |task: &Rc<_>| Rc::strong_count(task) > 1 && !self.scheduler.has_ended();
+        self.next.take().filter(is_due).into_iter().for_each(|task| task.poll(self));
+        result
+    }
+
+    #[inline]
+    fn explain(&self) -> Rc<dyn AnyAsyncEntry> {
+        let Some(polled) = self.polled.borrow().clone() else {
+            panic!("only a `[threaded]` entry can wait, and only by `.await`")
+        };
+        polled.is_explained().set(true);
+        polled
+    }
+
+    /// The entry that is polling one of the runtime's own futures.
+    pub(crate) fn explain_wait(&self) -> Site {
+        self.explain().site()
+    }
+
+    pub(crate) fn cancel(&self, id: AsyncEntryId) {
+        let _dropped_outside_the_borrow = self.live.borrow_mut().remove(&id);
+    }
+
+    /// Visits the entries that await some future of the user's own.
+    pub(crate) fn visit_unexplained(&self, visit: impl FnMut(Site)) {
+        let live = self.live.borrow();
+        live.values()
+            .filter(|task| !task.is_explained().get())
+            .map(|task| task.site())
+            .for_each(visit);
+    }
+
+    /// Takes all entries out, at the end of the job.
+    pub(crate) fn take_all(&self) -> impl Iterator<Item = impl Sized + use<>> + use<> {
+        self.live.take().into_values()
+    }
+}
+
+/// Starts the `[threaded]` entry that is being delivered.
+pub fn spawn<C: Chare>(cx: &Cx<C>, entry: impl AsyncFnOnce(&AsyncCx<C>) -> Result<()> + 'static) {
+    Executor::with(|executor| {
+        let id = AsyncEntryId(executor.started.replace(executor.started.get() + 1));
+        let context =
+            Rc::new(AsyncCx { cx: executor.directory.share(cx), chare: RefCell::new(None) });
+        let mailbox = executor.scheduler.mailbox().clone();
+        let shared = Arc::new(EntryWaker { task: id, mailbox, is_queued: AtomicBool::new(true) });
+        let task = AsyncEntry {
+            cx: context.clone(),
+            method: cx.record.method.get(),
+            refnum: executor.wire.options.get().refnum,
+            future: RefCell::new(Box::pin(async move { entry(&context).await })),
+            waker: shared.clone().into(),
+            shared,
+            is_explained: Cell::new(false),
+        };
+        executor.live.borrow_mut().insert(id, Rc::new(task));
+        cx.record.extras().async_entries.borrow_mut().insert(id);
+        // The message has waited its turn already.
+        let options = executor.wire.options.get();
+        let poll = Executor::task(move |executor| {
+            executor.wire.with_options(options, || executor.poll(id))
+        });
+        executor.scheduler.run_next_on(executor.scheduler.me(), poll);
+    });
+}

@@ -1,0 +1,9 @@
+//! Waiting outside SDAG: callbacks, async entries, replies, timers, idleness and quiescence.
+
+mod backlog;
+pub(crate) mod callback;
+pub(crate) mod executor;
+pub(crate) mod idle;
+pub(crate) mod quiescence;
+pub(crate) mod reply;
+pub(crate) mod timers;

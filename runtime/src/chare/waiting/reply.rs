@@ -1,0 +1,199 @@
+//! [`Reply`]: the future of a callback's value.
+
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+
+use charmeuse_memory::PackContext;
+use charmeuse_net::PeId;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::executor::Executor;
+use crate::chare::address::target::JobId;
+use crate::chare::entry::content::Content;
+use crate::chare::object::record::ChareRecord;
+use crate::chare::ordering::outbox::Outbox;
+use crate::encoding::Param;
+use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Messenger, Options};
+use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site, part};
+
+/// A value that will come in a message: from a `[sync]` entry, or through [`Callback::future`].
+///
+/// Only a `[threaded]` entry can await it; there is no way to block on it. Dropping it drops the
+/// value when that comes.
+#[doc(alias = "CkFuture")]
+#[must_use = "the call is made anyway, but its value is dropped unless this is awaited"]
+pub struct Reply<T> {
+    serial: u64,
+    /// It stays on its PE.
+    value: PhantomData<*const fn() -> T>,
+}
+
+/// How far a [`Reply`] has come.
+enum Progress {
+    Unawaited,
+    Awaited(Waker, Site),
+    Answered(Content),
+    Dropped,
+}
+
+/// What a PE keeps for one [`Reply`].
+struct ReplySlot {
+    progress: Progress,
+    /// The `[sync]` entry that is to answer.
+    source: Option<&'static MethodInfo>,
+}
+
+part! {
+    /// The part of a PE that has the replies which have not been both answered and taken.
+    pub(crate) struct Replies {
+        uses(scheduler: Scheduler, messenger: Messenger, outbox: Outbox, executor: Executor);
+        slots: RefCell<FxHashMap<u64, ReplySlot>>,
+        made: Cell<u64>,
+    }
+}
+
+impl Replies {
+    /// Visits the entries that await a reply, with the entry that should give it.
+    pub(crate) fn visit(&self, mut visit: impl FnMut(Site, Option<&'static MethodInfo>)) {
+        for slot in self.slots.borrow().values() {
+            if let Progress::Awaited(_, site) = slot.progress {
+                visit(site, slot.source);
+            }
+        }
+    }
+}
+
+impl<T> Reply<T> {
+    #[track_caller]
+    pub(crate) fn new(source: Option<&'static MethodInfo>) -> (ReplyAddress, Self) {
+        Replies::with(|replies| {
+            let serial = replies.made.replace(replies.made.get() + 1);
+            replies
+                .slots
+                .borrow_mut()
+                .insert(serial, ReplySlot { progress: Progress::Unawaited, source });
+            let address = ReplyAddress {
+                job: JobId::of(&replies.scheduler.world),
+                pe: replies.scheduler.me(),
+                serial,
+            };
+            (address, Self { serial, value: PhantomData })
+        })
+    }
+}
+
+impl<T: Param> Future for Reply<T> {
+    type Output = T;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        let value = Replies::with(|replies| {
+            let waiting =
+                Progress::Awaited(context.waker().clone(), replies.executor.explain_wait());
+            let mut slots = replies.slots.borrow_mut();
+            let slot = slots.get_mut(&self.serial).expect("a reply is not polled once it is ready");
+            let Progress::Answered(value) = std::mem::replace(&mut slot.progress, waiting) else {
+                return None;
+            };
+            slots.remove(&self.serial);
+            Some(value)
+        });
+        value.map_or(Poll::Pending, |value| Poll::Ready(value.take("a reply")))
+    }
+}
+
+impl<T> Drop for Reply<T> {
+    fn drop(&mut self) {
+        // What the slot held is dropped outside the borrow.
+        let _held = Replies::try_with(|replies| {
+            let mut slots = replies?.slots.borrow_mut();
+            let held =
+                std::mem::replace(&mut slots.get_mut(&self.serial)?.progress, Progress::Dropped);
+            if let Progress::Answered(_) = held {
+                slots.remove(&self.serial);
+            }
+            Some(held)
+        });
+    }
+}
+
+impl<T> fmt::Debug for Reply<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reply").finish_non_exhaustive()
+    }
+}
+
+/// Where the value of a [`Reply`] is to be sent.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ReplyAddress {
+    #[serde(serialize_with = "unless_saved")]
+    job: JobId,
+    pe: PeId,
+    serial: u64,
+}
+
+fn unless_saved<S: serde::Serializer>(job: &JobId, serializer: S) -> Result<S::Ok, S::Error> {
+    PackContext::refuse_checkpoint("it has the callback of a future, which is not saved")?;
+    Serialize::serialize(job, serializer)
+}
+
+impl ReplyAddress {
+    #[track_caller]
+    pub(crate) fn answer(self, options: Options, mut value: Content) {
+        Replies::with(|replies| {
+            self.job.check(&replies.scheduler.world, "a future");
+            // Now, so that a failure to serialise is the sender's.
+            if !replies.messenger.moves_to(self.pe, &options) {
+                value = Content::Encoded(value.encoding().into_owned());
+            }
+            let sender = ChareRecord::with_running(|record| record.map(ChareRecord::site));
+            let answer = ReplyValue { serial: self.serial, value, sender };
+            // A simulation has serialised the value, and need not lose the sender.
+            let options =
+                Options { must_move: replies.scheduler.process().is_simulated(), ..options };
+            replies
+                .outbox
+                .message(&*replies.messenger, move |it| it.send_with(self.pe, answer, options));
+        });
+    }
+}
+
+/// The active message that brings a [`Reply`] its value.
+pub(crate) struct ReplyValue {
+    serial: u64,
+    value: Content,
+    /// The sender is known within a process.
+    sender: Option<Site>,
+}
+
+impl ActiveMessage for ReplyValue {
+    type Handler = Replies;
+
+    fn handle(self, replies: &Replies) {
+        const TWICE: &str = "a future's callback was sent twice";
+        let mut slots = replies.slots.borrow_mut();
+        let before = (slots.get_mut(&self.serial))
+            .map(|slot| std::mem::replace(&mut slot.progress, Progress::Answered(self.value)));
+        let _dropped =
+            matches!(before, Some(Progress::Dropped)).then(|| slots.remove(&self.serial));
+        drop(slots);
+        match (before, self.sender) {
+            (Some(Progress::Awaited(waker, _)), _) => waker.wake(),
+            (Some(Progress::Unawaited | Progress::Dropped), _) => {}
+            (_, Some(sender)) => replies.scheduler.fail_at(sender, TWICE),
+            (_, None) => replies.scheduler.fail(TWICE),
+        }
+    }
+
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
+        frame.value(&(self.serial, serde_bytes::Bytes::new(&self.value.encoding())));
+    }
+
+    fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
+        let (serial, bytes): (_, &[u8]) = frame.value()?;
+        Ok(Self { serial, value: Content::Encoded(bytes.into()), sender: None })
+    }
+}

@@ -1,0 +1,223 @@
+//! [`SchemaBuilder`]: the schema of the values that have been written so far.
+
+use std::ptr;
+
+use rustc_hash::FxHashMap;
+
+use super::{Form, LabelledType, Part, Schema, Type};
+
+/// What the first call of a `Serialize` says of its value.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Head {
+    pub(super) form: Form,
+    pub(super) name: &'static str,
+    /// The number of fields that a struct or a tuple declares.
+    pub(super) len: usize,
+}
+
+impl Head {
+    #[inline(always)]
+    pub(super) fn of(form: Form) -> Self {
+        Self { form, name: "", len: 0 }
+    }
+}
+
+/// The place of a [`Slot`].
+#[derive(Clone, Copy)]
+pub(super) struct SlotId(u32);
+
+/// The place of a type in the schema.
+#[derive(Clone, Copy)]
+pub(super) struct TypeNumber(u32);
+
+/// A [`Part`], with what the next value there is compared with. Names are compared by their addresses,
+/// so that a value like the one before it costs a few instructions.
+#[derive(Clone, Copy)]
+struct Slot {
+    /// `None` until the first value, and again once the part varies.
+    form: Option<Form>,
+    name: &'static str,
+    len: usize,
+    label: &'static str,
+    type_number: u32,
+    part: Part,
+}
+
+const EMPTY: Slot = Slot {
+    form: None,
+    name: "",
+    len: 0,
+    label: "",
+    type_number: 0,
+    part: Part { usage: None, varies_from: None, has_other_labels: false },
+};
+
+/// What has been learnt of one type from the values written so far.
+struct RecordedType {
+    head: Head,
+    rust_name: &'static str,
+    slots: Vec<SlotId>,
+    variants: Vec<u32>,
+    /// How many fields the values of a struct or a tuple really have.
+    field_count: Option<usize>,
+}
+
+/// Where a value is written, and what its parent knows of it.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    pub(super) slot: SlotId,
+    pub(super) label: Option<&'static str>,
+    pub(super) rust_name: &'static str,
+}
+
+/// Where a static string is, and its length.
+type Address = (usize, usize);
+
+/// Learns the types of a checkpoint's values as they are written.
+pub(crate) struct SchemaBuilder {
+    slots: Vec<Slot>,
+    types: Vec<RecordedType>,
+    usages: Vec<(&'static str, u32)>,
+    type_numbers: FxHashMap<(&'static str, Head), u32>,
+    usage_numbers: FxHashMap<(&'static str, u32), u32>,
+    /// Usages by the addresses and lengths of their names, which are much quicker to hash.
+    recent: FxHashMap<([Address; 3], Form, usize), u32>,
+    /// How many values have been written, at all depths.
+    count: u64,
+}
+
+impl Default for SchemaBuilder {
+    fn default() -> Self {
+        let (types, usages, type_numbers, usage_numbers, recent) = Default::default();
+        let root = Slot { part: Part { varies_from: Some(0), ..EMPTY.part }, ..EMPTY };
+        Self { slots: vec![root], types, usages, type_numbers, usage_numbers, recent, count: 0 }
+    }
+}
+
+impl SchemaBuilder {
+    /// The position of every outermost value.
+    pub(super) const ROOT: SlotId = SlotId(0);
+
+    /// How many values have been written. A reader that begins here must be given this.
+    pub(crate) fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The type of a value that is like the one before it in its position, which is now counted.
+    #[inline(always)]
+    pub(super) fn enter_usual(&mut self, at: Position, head: Head) -> Option<TypeNumber> {
+        let slot = &self.slots[at.slot.0 as usize];
+        let has_name_or_len = matches!(
+            head.form,
+            Form::UnitStruct
+                | Form::Newtype
+                | Form::Tuple
+                | Form::TupleStruct
+                | Form::Struct
+                | Form::Enum
+        );
+        let is_usual = slot.form == Some(head.form)
+            && at.label.is_none_or(|label| ptr::eq(label, slot.label))
+            && (!has_name_or_len || (ptr::eq(head.name, slot.name) && head.len == slot.len));
+        self.count += u64::from(is_usual);
+        is_usual.then_some(TypeNumber(slot.type_number))
+    }
+
+    /// The type of any value, and the usage that must be written before it if its position varies.
+    pub(super) fn enter(&mut self, at: Position, head: Head) -> (TypeNumber, Option<u32>) {
+        let (label, before) = (at.label.unwrap_or(""), self.count);
+        self.count += 1;
+        let slot = &mut self.slots[at.slot.0 as usize];
+        if (slot.form, slot.name, slot.len, slot.label)
+            == (Some(head.form), head.name, head.len, label)
+        {
+            (slot.name, slot.label) = (head.name, label);
+            return (TypeNumber(slot.type_number), None);
+        }
+        let usage = self.usage(label, at.rust_name, head);
+        let (slot, (_, type_number)) =
+            (&mut self.slots[at.slot.0 as usize], self.usages[usage as usize]);
+        if slot.form.is_none() && slot.part.varies_from.is_none() {
+            let (Head { form, name, len }, part) = (head, Part { usage: Some(usage), ..slot.part });
+            *slot = Slot { form: Some(form), name, len, label, type_number, part };
+            return (TypeNumber(type_number), None);
+        }
+        slot.form = None;
+        slot.part.varies_from.get_or_insert(before);
+        slot.part.has_other_labels |= slot.label != label;
+        (TypeNumber(type_number), Some(usage))
+    }
+
+    fn usage(&mut self, label: &'static str, rust_name: &'static str, head: Head) -> u32 {
+        let addresses = [label, rust_name, head.name].map(|it| (it.as_ptr().addr(), it.len()));
+        *self.recent.entry((addresses, head.form, head.len)).or_insert_with(|| {
+            let type_number = *self.type_numbers.entry((rust_name, head)).or_insert_with(|| {
+                let (slots, variants) = Default::default();
+                self.types.push(RecordedType {
+                    head,
+                    rust_name,
+                    slots,
+                    variants,
+                    field_count: None,
+                });
+                self.types.len() as u32 - 1
+            });
+            *self.usage_numbers.entry((label, type_number)).or_insert_with(|| {
+                self.usages.push((label, type_number));
+                self.usages.len() as u32 - 1
+            })
+        })
+    }
+
+    /// A part of a type that is not an enum. Those before it have been asked for.
+    #[inline]
+    pub(super) fn part(&mut self, of: TypeNumber, place: usize) -> SlotId {
+        match self.types[of.0 as usize].slots.get(place) {
+            Some(&slot) => slot,
+            None => self.add_part(of, place),
+        }
+    }
+
+    pub(super) fn variant(&mut self, of: TypeNumber, index: u32) -> SlotId {
+        let recorded = &mut self.types[of.0 as usize];
+        match recorded.variants.binary_search(&index) {
+            Ok(place) => recorded.slots[place],
+            Err(place) => {
+                recorded.variants.insert(place, index);
+                self.add_part(of, place)
+            }
+        }
+    }
+
+    #[cold]
+    fn add_part(&mut self, of: TypeNumber, place: usize) -> SlotId {
+        let slot = SlotId(self.slots.len() as u32);
+        self.slots.push(EMPTY);
+        self.types[of.0 as usize].slots.insert(place, slot);
+        slot
+    }
+
+    /// Whether a struct or a tuple has had as many fields as all others of its type.
+    #[inline]
+    pub(super) fn end_fields(&mut self, of: TypeNumber, count: usize) -> bool {
+        *self.types[of.0 as usize].field_count.get_or_insert(count) == count
+    }
+
+    pub(crate) fn finish(self) -> Schema {
+        let describe = |RecordedType { head, rust_name, slots, variants, .. }| Type {
+            form: head.form,
+            name: head.name.into(),
+            rust_name: rust_name.into(),
+            parts: Vec::from_iter(slots.iter().map(|slot| self.slots[slot.0 as usize].part)),
+            variants,
+        };
+        let usage = |(label, type_number): (&'static str, _)| LabelledType {
+            label: label.into(),
+            type_number,
+        };
+        Schema {
+            types: self.types.into_iter().map(describe).collect(),
+            usages: self.usages.into_iter().map(usage).collect(),
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! A PE's loop: it runs tasks, and hands what the network brings to the part that it is for.
+
+use charmeuse_memory::ParallelCopier;
+use charmeuse_net as provider;
+use charmeuse_net::{Activity, Frame};
+
+use super::services::Services;
+use crate::matching::Transfers;
+use crate::message::Messenger;
+use crate::scheduler::{Backoff, IdleWork, PeLocal, Received, Scheduler, Step, recycle};
+
+/// The most tasks of one kind, or frames, between two polls.
+const ROUND: usize = 16;
+/// A busy PE polls the network once per this many tasks, since over TCP that is a system call.
+const TASKS_PER_NETWORK_POLL: u64 = 16;
+
+/// The parts of a PE that its loop calls.
+pub(super) struct EventLoop<'a> {
+    pub(super) scheduler: &'a Scheduler,
+    pub(super) messenger: &'a Messenger,
+    pub(super) services: &'a Services,
+}
+
+impl EventLoop<'_> {
+    /// Runs until the job ends.
+    pub(super) fn run(&self) {
+        let outcome = match self.scheduler.process().copier() {
+            Some(copier) => copier.scope(|| self.work()),
+            None => self.work(),
+        };
+        outcome.unwrap_or_else(|error| self.scheduler.fail_network(error));
+    }
+
+    fn work(&self) -> provider::Result<()> {
+        let scheduler = self.scheduler;
+        let (mut backoff, has_network) =
+            (Backoff::new(scheduler.process().is_oversubscribed()), scheduler.has_network());
+        let (mut frame, mut polled_at, mut work_seen) = (Frame::default(), 0, 0);
+        loop {
+            let before = scheduler.tasks_run();
+            scheduler.run_tasks(ROUND);
+            let ran = scheduler.tasks_run();
+            let mut activity = Activity::busy_if(ran > before);
+            if has_network && (ran == before || ran - polled_at >= TASKS_PER_NETWORK_POLL) {
+                polled_at = ran;
+                if self.serve_network(ROUND, &mut frame, activity)? == Activity::Busy {
+                    activity = Activity::Busy;
+                    backoff.reset();
+                }
+            }
+            // This comes after the poll, which clears the wake-up that the end of the job sends.
+            if scheduler.has_ended() {
+                return Ok(());
+            }
+            if activity == Activity::Idle {
+                let done = scheduler.run_idle_work();
+                let has_helped = done == IdleWork::Nothing && self.help_with_a_copy();
+                scheduler.rest(done, has_helped, &mut backoff)?;
+            }
+            scheduler.run_postponed_if_due();
+            // Watching the job does not keep a PE awake.
+            if std::mem::replace(&mut work_seen, scheduler.work_done()) != work_seen {
+                backoff.reset();
+            }
+        }
+    }
+
+    /// Takes one turn of the loop, with at most `most` tasks of each kind, for a thread that runs many PEs.
+    pub(super) fn step(&self, most: usize) -> Step {
+        let (scheduler, before) = (self.scheduler, self.scheduler.tasks_run());
+        scheduler.run_tasks(most);
+        let served = self.serve_network(most, &mut Frame::default(), Activity::Busy);
+        let served = served.map_err(|error| scheduler.fail_network(error));
+        scheduler.run_postponed_if_due();
+        if scheduler.tasks_run() > before || served != Ok(Activity::Idle) {
+            return Step::Again;
+        }
+        scheduler.rest_in_simulation(scheduler.run_idle_work())
+    }
+
+    /// Does a piece of another PE's long copy, and tells whether there was one.
+    #[inline]
+    fn help_with_a_copy(&self) -> bool {
+        self.scheduler
+            .process()
+            .copier()
+            .map_or_else(|| self.messenger.help_borrower(), ParallelCopier::help)
+    }
+
+    /// Handles what has come, and tells whether the network had anything to do. The network is not borrowed
+    /// while a handler runs.
+    #[inline(always)]
+    fn serve_network(
+        &self,
+        most: usize,
+        frame: &mut Frame,
+        caller: Activity,
+    ) -> provider::Result<Activity> {
+        let (scheduler, mut activity) = (self.scheduler, Activity::Idle);
+        for _ in (0..most).take_while(|_| !scheduler.has_ended()) {
+            let Some(received) =
+                scheduler.network().receive(frame, |waiter| scheduler.enqueue(waiter))?
+            else {
+                break;
+            };
+            activity = Activity::Busy;
+            if let Received::Message = received {
+                scheduler.count_task();
+                self.messenger.on_frame(frame);
+                recycle(&mut frame.head);
+            }
+        }
+        let mut network = scheduler.network();
+        if network.poll(if caller == Activity::Busy { caller } else { activity })? == Activity::Idle
+        {
+            return Ok(activity);
+        }
+        while let Some((offer, sink)) = network.fetched() {
+            scheduler.enqueue(Transfers::task(move |transfers| transfers.on_fetched(offer, sink)));
+        }
+        drop(network);
+        if !scheduler.has_ended() && self.services.on_progress() == Activity::Busy {
+            scheduler.count_task();
+        }
+        Ok(Activity::Busy)
+    }
+}

@@ -1,0 +1,304 @@
+//! [`Monitor`]: takes the censuses of the [quiescence protocol](crate::protocol::quiescence), and gathers reports.
+//!
+//! Censuses follow each other while a callback waits. Otherwise there is one now and then, to find a stall.
+//! A PE answers only when it is idle, so a busy job hardly notices.
+
+use std::cell::{Cell, RefCell};
+use std::io::Write;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use charmeuse_net::launch::Ending;
+use serde::{Deserialize, Serialize};
+
+use super::report::StallReport;
+use super::wait;
+use crate::chare::ordering::tree_query::{Query, QueryId, QueryMessage};
+use crate::job::parts::{BaseParts, ProcessShared, ProgramParts};
+use crate::job::services::{Services, SharedServices};
+use crate::message::{ActiveMessage, Handlers, encoded_by_serde};
+use crate::protocol::quiescence::{IdleCounts, JobActivity, QuiescenceDetector, Unmatched};
+use crate::protocol::timer_hold::{TimerCommand, TimerHolds};
+use crate::scheduler::{PeLocal, pe_local};
+use crate::world::MAIN_PE;
+
+/// The pause between censuses that nobody has asked for doubles from the first to the second.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// The pause between censuses that a callback waits for, while only a message in transit is in the way.
+const TRANSIT_PAUSE: Duration = Duration::from_millis(1);
+
+/// The topmost part of a PE, which owns those that hold the program and answers for them when the job is watched.
+pub(crate) struct Monitor {
+    base: Rc<BaseParts>,
+    pub(in crate::job) services: Services,
+    pub(in crate::job) parts: ProgramParts,
+    /// What connects the processes, for reports.
+    network: Arc<str>,
+    // Only the main PE uses the rest.
+    detector: RefCell<QuiescenceDetector>,
+    timer_holds: RefCell<TimerHolds>,
+    is_counting: Cell<bool>,
+    pause: Cell<Duration>,
+    /// A report on a signal is being gathered.
+    is_reporting: Cell<bool>,
+}
+
+pe_local!(Monitor);
+
+impl Monitor {
+    pub(in crate::job) fn new(
+        base: &Rc<BaseParts>,
+        shared: &ProcessShared,
+        services: &SharedServices,
+    ) -> Self {
+        let mut parts = ProgramParts::new(base, shared);
+        Self {
+            base: base.clone(),
+            services: Services::new(base, &mut parts, &shared.registry, services),
+            parts,
+            network: shared.network.clone(),
+            detector: RefCell::new(QuiescenceDetector::new(shared.message_timeout)),
+            timer_holds: RefCell::new(TimerHolds::new()),
+            is_counting: Cell::new(false),
+            pause: Cell::new(SHORTEST_PAUSE),
+            is_reporting: Cell::new(false),
+        }
+    }
+
+    pub(crate) fn register(handlers: &mut Handlers) {
+        handlers.add::<QueryMessage<Census>>();
+        handlers.add::<ReportCause>();
+        handlers.add::<QueryMessage<ReportCause>>();
+    }
+
+    pub(crate) fn start(&self) {
+        self.parts.runner.exit_requested.subscribe(Self::task(|this| {
+            this.parts
+                .runner
+                .unchecked_exit()
+                .into_iter()
+                .for_each(|it| this.request_report(ReportCause::Exit(it)));
+        }));
+        if self.base.scheduler.me() == MAIN_PE {
+            self.follow_waiters();
+            self.count_after_pause();
+        }
+    }
+
+    /// Takes a census whenever someone begins to wait for quiescence.
+    fn follow_waiters(&self) {
+        self.parts.quiescence.changed.subscribe(Self::task(|this| {
+            this.follow_waiters();
+            this.count_when_idle();
+        }));
+    }
+
+    fn count_when_idle(&self) {
+        self.base.scheduler.when_idle(Self::task(Self::count));
+    }
+
+    fn count_after_pause(&self) {
+        let pause = self.pause.replace(LONGEST_PAUSE.min(2 * self.pause.get()));
+        self.base
+            .scheduler
+            .when_idle_after(self.base.scheduler.now() + pause, Self::task(Self::count));
+    }
+
+    fn count(&self) {
+        if !self.parts.quiescence.is_suspended() && !self.is_counting.replace(true) {
+            let command = self.timer_holds.borrow_mut().command(self.base.scheduler.now());
+            self.parts.queries.ask_all(Census(command));
+        }
+    }
+
+    fn unmatched(&self) -> Unmatched {
+        let ProgramParts { locations, outbox, pending, sdag, .. } = &self.parts;
+        if locations.holds_any_for_destroyed() || !outbox.is_clear() {
+            Unmatched::Undeliverable
+        } else if !pending.is_empty() || sdag.unclaimed() > 0 || locations.holds_any() {
+            Unmatched::Waiting
+        } else {
+            Unmatched::None
+        }
+    }
+
+    /// This PE's part of a census, unless something is under way here.
+    fn idle_counts(&self) -> Option<IdleCounts> {
+        let ProgramParts { external, runner, transfers, .. } = &self.parts;
+        // An exit that waits for its report is as good as a handle.
+        let can_wake = external.has_handles() || runner.is_exiting();
+        let mut counts = (!transfers.is_receiving()).then(|| self.services.idle_counts())??;
+        counts.merge(self.base.scheduler.census()?);
+        counts.merge(IdleCounts { can_wake, unmatched: self.unmatched(), ..IdleCounts::default() });
+        Some(counts)
+    }
+
+    fn answer_when_idle(&self, id: QueryId) {
+        self.base.scheduler.when_idle(Self::task(move |this| match this.idle_counts() {
+            Some(counts) => this.parts.queries.answer::<Census>(id, counts),
+            None => this.answer_when_idle(id),
+        }));
+    }
+
+    fn on_census(&self, census: IdleCounts) {
+        let (scheduler, waiters) = (&self.base.scheduler, &self.parts.quiescence);
+        let (now, is_awaited) = (scheduler.now(), waiters.any());
+        let activity = self.detector.borrow_mut().on_census(census, now);
+        self.is_counting.set(false);
+        // A timer or a thread may have started something, and subscribed, during the census.
+        let is_found = activity == JobActivity::Quiescent && scheduler.has_rested();
+        if is_awaited && !is_found {
+            self.timer_holds.borrow_mut().on_activity(now, census.has_timer_fired);
+        }
+        match activity {
+            JobActivity::Active if is_awaited => self.count_when_idle(),
+            // A pause ends only when the PE is about to sleep, which a timer may never let it be.
+            JobActivity::InTransit if is_awaited && census.can_wake => self.count_when_idle(),
+            JobActivity::InTransit if is_awaited => {
+                scheduler.when_idle_after(now + TRANSIT_PAUSE, Self::task(Self::count))
+            }
+            JobActivity::Quiescent if census.unmatched == Unmatched::Undeliverable => {
+                self.request_report(ReportCause::Undeliverable);
+            }
+            JobActivity::Quiescent if is_awaited && is_found => {
+                let are_timers_held = self.timer_holds.borrow_mut().on_quiescence(now);
+                waiters.on_quiescence(census.unmatched != Unmatched::None);
+                if are_timers_held { self.count() } else { self.count_after_pause() }
+            }
+            JobActivity::Quiescent if is_awaited => self.count_when_idle(),
+            JobActivity::Quiescent if !census.can_wake => self.request_report(ReportCause::Stall),
+            JobActivity::Lost => self
+                .request_report(ReportCause::Loss { sent: census.sent, received: census.received }),
+            JobActivity::Active | JobActivity::InTransit | JobActivity::Quiescent => {
+                self.count_after_pause()
+            }
+        }
+    }
+
+    /// Has the main PE gather a report from all PEs, and act on it.
+    pub(crate) fn request_report(&self, cause: ReportCause) {
+        self.base.messenger.send_urgent(MAIN_PE, cause);
+    }
+
+    /// What waits on this PE.
+    pub(crate) fn local_report(&self) -> StallReport {
+        let (world, parts) = (&self.base.scheduler.world, &self.parts);
+        let mut report = StallReport::of(&wait::all_in(parts), world);
+        self.services.waits().for_each(|wait| report.note(wait, world));
+        for collection in parts.directory.collections() {
+            let state = parts.reductions.state(&collection);
+            report.note_begun(
+                collection.id,
+                state.manager.begun(),
+                state.latest.map(|site| site.to_string()),
+            );
+        }
+        if !parts.outbox.is_clear() {
+            report.note_blocked(world.me());
+        }
+        report
+    }
+}
+
+/// Asks each PE for its [`IdleCounts`], and says what it is to do with its timers.
+#[derive(Clone, Serialize, Deserialize)]
+struct Census(TimerCommand);
+
+impl Query for Census {
+    type Handler = Monitor;
+    type Answer = IdleCounts;
+    const IS_WORK: bool = false;
+
+    fn ask(self, monitor: &Monitor, id: QueryId) {
+        let scheduler = &monitor.base.scheduler;
+        match self.0 {
+            TimerCommand::Run => scheduler.hold_timers(None),
+            TimerCommand::Hold(limit) => scheduler.hold_timers(Some(scheduler.now() + limit)),
+            TimerCommand::KeepHolding => {}
+        }
+        monitor.answer_when_idle(id);
+    }
+
+    fn merge(all: &mut IdleCounts, more: IdleCounts) {
+        all.merge(more);
+    }
+
+    fn conclude(self, monitor: &Monitor, census: IdleCounts) {
+        monitor.on_census(census);
+    }
+}
+
+/// Why a [`StallReport`] is wanted. Any PE sends this to the main PE, which then asks all PEs.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum ReportCause {
+    Stall,
+    Undeliverable,
+    Loss {
+        sent: u64,
+        received: u64,
+    },
+    /// An exit with this status, straight from a quiescence at which a message was unmatched.
+    Exit(u8),
+    Signal,
+}
+
+impl ActiveMessage for ReportCause {
+    type Handler = Monitor;
+    const IS_WORK: bool = false;
+
+    fn handle(self, monitor: &Monitor) {
+        // A launcher may signal every process.
+        if self != Self::Signal || !monitor.is_reporting.replace(true) {
+            monitor.parts.queries.ask_all(self);
+        }
+    }
+
+    encoded_by_serde!();
+}
+
+impl Query for ReportCause {
+    type Handler = Monitor;
+    type Answer = StallReport;
+    const IS_WORK: bool = false;
+
+    fn ask(self, monitor: &Monitor, id: QueryId) {
+        let (mut report, scheduler) = (monitor.local_report(), &monitor.base.scheduler);
+        if let Self::Loss { .. } = self {
+            report.note_traffic(scheduler.me(), scheduler.network().traffic());
+        }
+        monitor.parts.queries.answer::<Self>(id, report);
+    }
+
+    fn merge(all: &mut StallReport, more: StallReport) {
+        all.merge(more);
+    }
+
+    fn conclude(self, monitor: &Monitor, report: StallReport) {
+        let (report, process) = (report.finish(), monitor.base.scheduler.process());
+        let cause = match self {
+            Self::Stall if report.is_empty() => {
+                "the job is stalled: nothing runs and nothing waits, but no chare has called `cx.exit`".into()
+            }
+            Self::Stall => format!("the job is stalled: nothing runs, and nothing can wake it{report}"),
+            Self::Undeliverable => format!("a message cannot be delivered{report}"),
+            Self::Loss { sent, received } => format!(
+                "messages between processes are lost: {sent} were sent and {received} received \
+                 over {}, and all PEs have been idle for {:?} (see `+timeout`){report}",
+                monitor.network,
+                monitor.detector.borrow().timeout
+            ),
+            Self::Exit(_) if report.has_unmatched() => format!("the job exited at quiescence with a message unmatched{report}"),
+            Self::Exit(status) => return process.end(Ending::Exit(status)),
+            Self::Signal => {
+                monitor.is_reporting.set(false);
+                let what = if report.is_empty() { "nothing waits" } else { "these wait" };
+                let text = format!("charmeuse: in the running job, {what}{report}\n");
+                _ = std::io::stderr().write_all(text.as_bytes());
+return;
+            }
+        };
+        process.end(Ending::failure(cause));
+    }
+}

@@ -1,0 +1,10 @@
+//! Watching a job from the main PE: quiescence, and the report of a job that cannot go on.
+//!
+//! Both need to look into every part of a PE, which is why they are here and not among those parts.
+
+mod census;
+mod report;
+mod wait;
+
+pub(super) use census::{Monitor, ReportCause};
+pub(super) use report::StallReport;

@@ -1,0 +1,97 @@
+//! Active messages whose payloads have to be in this process before they are handled.
+
+use charmeuse_memory::Source;
+
+use super::transfers::Transfers;
+use crate::encoding::Param;
+use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Payload, Wire};
+use crate::scheduler::{BufferInfo, PeLocal};
+
+/// The part of a message that has payloads: a method's arguments, a packed element, or nothing.
+pub(crate) trait Body: Clone + Send + 'static {
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>);
+
+    fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self>;
+
+    /// How reports name it.
+    fn describe() -> String;
+
+    /// Its `nocopy` parameters, and then its `nocopypost` ones.
+    fn payloads(&mut self) -> impl Iterator<Item = (&mut Payload, &'static BufferInfo)>;
+
+    /// Calls `then` once its first `count` payloads are in this process: at once, if they are.
+    #[inline]
+    fn staged<P: PeLocal>(mut self, part: &P, count: usize, then: impl FnOnce(&P, Self) + 'static) {
+        let offered = (self.payloads().take(count).enumerate())
+            .find_map(|(at, (payload, declared))| Some((at, payload.take_offer()?, declared)));
+        let Some((at, offer, declared)) = offered else { return then(part, self) };
+        let options = Wire::with(|wire| wire.options.get());
+        let go_on = move |source: Source| {
+            *self.payloads().nth(at).expect("found above").0 = source.into();
+            Wire::with(|wire| {
+                wire.with_options(options, P::bind(|part| self.staged(part, count, then)))
+            });
+        };
+        Transfers::with(|transfers| transfers.stage(offer, declared.element, go_on));
+    }
+
+    /// Calls `then` once all of its payloads are in this process, so that it can be cloned or passed on.
+    #[inline]
+    fn fetched<P: PeLocal>(self, part: &P, then: impl FnOnce(&P, Self) + 'static) {
+        self.staged(part, usize::MAX, then);
+    }
+}
+
+impl Body for () {
+    fn encode<'a>(&'a self, _: &mut Encoder<'a>) {}
+
+    fn decode(_: &mut Decoder<'_>) -> DecodeResult<Self> {
+        Ok(())
+    }
+
+    fn describe() -> String {
+        "a collection".into()
+    }
+
+    fn payloads(&mut self) -> impl Iterator<Item = (&mut Payload, &'static BufferInfo)> {
+        std::iter::empty()
+    }
+}
+
+/// Says what is to be done with a [`Body`] of type `B`.
+pub(crate) trait Header<B>: Param {
+    /// The part of the receiving PE that does it.
+    type Handler: PeLocal;
+
+    fn handle(self, handler: &Self::Handler, body: B);
+
+    /// Whether it should overtake what is queued.
+    fn is_urgent(&self) -> bool {
+        false
+    }
+}
+
+/// An active message of a [`Header`] and a [`Body`], which is handled once the body's payloads have come.
+pub(crate) struct WithBody<H, B>(pub(crate) H, pub(crate) B);
+
+impl<H: Header<B>, B: Body> ActiveMessage for WithBody<H, B> {
+    type Handler = H::Handler;
+
+    fn handle(self, handler: &H::Handler) {
+        let Self(header, body) = self;
+        body.fetched(handler, move |handler, body| header.handle(handler, body));
+    }
+
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
+        frame.value(&self.0);
+        self.1.encode(frame);
+    }
+
+    fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
+        Ok(Self(frame.value()?, B::decode(frame)?))
+    }
+
+    fn describe() -> String {
+        B::describe()
+    }
+}

@@ -1,0 +1,273 @@
+//! [`Matcher`]: the tables in which a PE's posts and matches wait for each other.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use charmeuse_net::PeId;
+use parking_lot::Mutex;
+
+use super::pending::{Match, MessageId, PendingMessages};
+use super::post::{Post, PostedBuffer};
+use super::recording;
+use super::table::Table;
+use super::tag::{Scope, Tag};
+use crate::scheduler::recorder::Timing;
+use crate::scheduler::{PeLocal, Scheduler, Site, pe_local};
+
+/// Names a post, for cancelling it. It is unique in the job, and a post that moves keeps it.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct PostId(PeId, u64);
+
+/// A post in a table, with what a stall report says of it.
+pub(crate) struct ListedPost {
+    pub(crate) id: PostId,
+    pub(crate) posted: PostedBuffer,
+    pub(crate) tag: Tag,
+    pub(crate) site: Site,
+}
+
+/// A table of posts and matches, by `K`.
+type Tags<K> = Table<K, ListedPost, Match>;
+
+/// Names a nodegroup, whose branch's private tags all PEs of the process use.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct BranchId(pub(crate) u64);
+
+/// The tags that a process's PEs share: the node's (`None`), and each nodegroup branch's. They have
+/// one lock, so that all the matches of a message enter in one step.
+#[derive(Clone, Default)]
+pub(crate) struct SharedTags(Arc<Mutex<Tags<SharedKey>>>);
+
+type SharedKey = (Option<BranchId>, u64);
+
+/// Where a chare's private tags are.
+pub(crate) enum PrivateTags {
+    /// The chare has its own table, which is made on first use, as most chares never post.
+    Own(OnceCell<Box<RefCell<Tags<u64>>>>),
+    Branch(BranchId),
+}
+
+impl PrivateTags {
+    pub(crate) fn own() -> Self {
+        Self::Own(OnceCell::new())
+    }
+
+    /// The messages and buffers that wait here, those of each tag in order.
+    pub(crate) fn matches(&self) -> Vec<(MessageId, u32)> {
+        let tags = if let Self::Own(tags) = self { tags.get() } else { None };
+        let list =
+            |tags: &Tags<u64>| tags.matches().map(|(_, it)| (it.message, it.buffer)).collect();
+        tags.map(|tags| list(&tags.borrow())).unwrap_or_default()
+    }
+
+    pub(crate) fn clear(&self) {
+        if let Self::Own(tags) = self {
+            drop(tags.get().map(|tags| tags.take()));
+        }
+    }
+
+    /// Visits the posts that wait here. A branch's are among the process's.
+    pub(crate) fn visit_posts(&self, visit: impl FnMut(&ListedPost)) {
+        if let Self::Own(tags) = self
+            && let Some(tags) = tags.get()
+        {
+            tags.borrow().posts().for_each(visit);
+        }
+    }
+}
+
+/// The part of a PE that pairs posts with payloads, by their tags.
+pub(crate) struct Matcher {
+    scheduler: Rc<Scheduler>,
+    pending: Rc<PendingMessages>,
+    pe: PeId,
+    pe_tags: RefCell<Tags<u64>>,
+    shared: SharedTags,
+    pub(crate) posts_made: Cell<u64>,
+}
+
+pe_local!(Matcher);
+
+/// The table that a tag is in.
+enum TableOf<'a> {
+    Local(std::cell::RefMut<'a, Tags<u64>>),
+    Shared(Option<BranchId>),
+}
+
+impl Matcher {
+    pub(crate) fn new(
+        scheduler: &Rc<Scheduler>,
+        pending: &Rc<PendingMessages>,
+        shared: SharedTags,
+    ) -> Self {
+        let (scheduler, pending) = (scheduler.clone(), pending.clone());
+        Self {
+            pe: scheduler.me(),
+            scheduler,
+            pending,
+            pe_tags: RefCell::default(),
+            shared,
+            posts_made: Cell::new(0),
+        }
+    }
+
+    #[inline]
+    fn table_of<'a>(&'a self, private: &'a PrivateTags, tag: Tag) -> TableOf<'a> {
+        match (tag.scope(), private) {
+            (Scope::Chare, PrivateTags::Own(tags)) => {
+                TableOf::Local(tags.get_or_init(Box::default).borrow_mut())
+            }
+            (Scope::Chare, PrivateTags::Branch(branch)) => TableOf::Shared(Some(*branch)),
+            (Scope::Pe, _) => TableOf::Local(self.pe_tags.borrow_mut()),
+            (Scope::Node, _) => TableOf::Shared(None),
+        }
+    }
+
+    /// Posts a buffer. If a payload was waiting, the PE that has it starts the transfer.
+    pub(crate) fn post(
+        &self,
+        private: &PrivateTags,
+        site: Site,
+        tag: Tag,
+        buffer: PostedBuffer,
+    ) -> PostId {
+        let id = self.new_post_id();
+        match self.post_as(id, private, site, tag, buffer) {
+            Some((waiting, buffer)) if waiting.pe == self.pe => self.pending.meet(waiting, buffer),
+            Some((waiting, buffer)) => self
+                .scheduler
+                .run_on(waiting.pe, move || PendingMessages::with(|it| it.meet(waiting, buffer))),
+            None => {}
+        }
+        id
+    }
+
+    #[inline(always)]
+    pub(crate) fn new_post_id(&self) -> PostId {
+        PostId(self.pe, self.posts_made.replace(self.posts_made.get() + 1))
+    }
+
+    /// Enters a post under an id that it has already, and returns the match that it meets with its buffer.
+    #[inline(always)]
+    pub(crate) fn post_as(
+        &self,
+        id: PostId,
+        private: &PrivateTags,
+        site: Site,
+        tag: Tag,
+        posted: PostedBuffer,
+    ) -> Option<(Match, PostedBuffer)> {
+        if let Some(recorder) = self.scheduler.recorder() {
+            recording::post(recorder, site, tag, &posted.sink);
+        }
+        let listed = ListedPost { id, posted, tag, site };
+        let met = match self.table_of(private, tag) {
+            TableOf::Local(mut tags) => tags.add_post(tag.bits(), listed),
+            TableOf::Shared(owner) => self.shared.0.lock().add_post((owner, tag.bits()), listed),
+        };
+        met.map(|(listed, waiter)| (waiter, listed.posted))
+    }
+
+    /// Takes a post back, unless it has met a payload.
+    pub(crate) fn cancel(
+        &self,
+        private: &PrivateTags,
+        tag: Tag,
+        id: PostId,
+    ) -> Option<PostedBuffer> {
+        let wanted = |listed: &ListedPost| listed.id == id;
+        let cancelled = match self.table_of(private, tag) {
+            TableOf::Local(mut tags) => tags.cancel_post(tag.bits(), wanted),
+            TableOf::Shared(owner) => self.shared.0.lock().cancel_post((owner, tag.bits()), wanted),
+        };
+        cancelled.map(|listed| listed.posted)
+    }
+
+    /// Visits the posts that this PE has made on its own tags and on the process's.
+    pub(crate) fn visit_posts(&self, mut visit: impl FnMut(&ListedPost)) {
+        self.pe_tags.borrow().posts().for_each(&mut visit);
+        self.shared.0.lock().posts().filter(|listed| listed.id.0 == self.pe).for_each(visit);
+    }
+
+    /// Enters the matches of a message whose post entry has run, and fills what buffers it can.
+    /// Unless that leaves it [full](Post::is_full), it must [wait](PendingMessages::insert).
+    pub(crate) fn admit(&self, private: &PrivateTags, post: &mut Post) {
+        // The usual message, which needs no loops and no lock.
+        if let [slot] = &mut *post.slots
+            && let Some(tag) = slot.tag
+            && self.scheduler.recorder().is_none()
+            && let TableOf::Local(mut tags) = self.table_of(private, tag)
+        {
+            let waiter = Match { pe: self.pe, message: self.pending.next_id(), buffer: 0 };
+            if let Some((listed, _)) = tags.add_match(tag.bits(), waiter) {
+                drop(tags);
+                self.pending.fill(&post.site, slot, listed.posted, waiter);
+            }
+        } else {
+            self.admit_any(private, post);
+        }
+    }
+
+    #[inline(never)]
+    fn admit_any(&self, private: &PrivateTags, post: &mut Post) {
+        if let Some(index) = post.first_undecided() {
+            let advice = format!(
+                "is unmatched after the post entry; call `post.match_buffer({index}, tag)` or \
+                 `post.receive_into({index}, buffer)` there"
+            );
+            return self.pending.fail(&post.site, index, None, advice);
+        }
+        let message = self.pending.next_id();
+        let waiter = |buffer| Match { pe: self.pe, message, buffer };
+        let mut shared = None;
+        for (buffer, slot) in (0..).zip(&mut post.slots) {
+            let Some(tag) = slot.tag else { continue };
+            let met = match self.table_of(private, tag) {
+                TableOf::Local(mut tags) => tags.add_match(tag.bits(), waiter(buffer)),
+                TableOf::Shared(owner) => {
+                    let tags = shared.get_or_insert_with(|| self.shared.0.lock());
+                    tags.add_match((owner, tag.bits()), waiter(buffer))
+                }
+            };
+            slot.buffer = met.map(|(listed, _)| listed.posted);
+        }
+        // Data moves outside the lock.
+        drop(shared);
+        for (buffer, slot) in (0..).zip(&mut post.slots) {
+            if let Some((recorder, tag)) = self.scheduler.recorder().zip(slot.tag) {
+                recording::matched(recorder, post.site, tag, slot.payload.as_ref());
+                slot.buffer.iter().for_each(|_| recorder.count_post(Timing::Early));
+            }
+            if let Some(posted) = slot.buffer.take() {
+                self.pending.fill(&post.site, slot, posted, waiter(buffer));
+            }
+        }
+    }
+
+    /// Enters a private match of a message that has come with its chare. False if it has none such.
+    pub(crate) fn match_again(
+        &self,
+        private: &PrivateTags,
+        message: MessageId,
+        buffer: u32,
+    ) -> bool {
+        let tag = self.pending.with_slots(message, |slots| slots.get(buffer as usize)?.tag);
+        let waiter = Match { pe: self.pe, message, buffer };
+        tag.is_some_and(|tag| match self.table_of(private, tag) {
+            TableOf::Local(mut tags) => tags.add_match(tag.bits(), waiter).is_none(),
+            TableOf::Shared(_) => false,
+        })
+    }
+
+    /// Frees the private posts of a chare that is being destroyed. A message that waits on one of
+    /// its tags would be lost, so that ends the job.
+    pub(crate) fn retire(&self, private: &PrivateTags) {
+        if let PrivateTags::Own(tags) = private
+            && let Some(tags) = tags.get()
+            && let Some((_, &waiter)) = tags.take().matches().next()
+        {
+            self.pending.fail_waiting(waiter, "has no post, and its chare was destroyed");
+        }
+    }
+}

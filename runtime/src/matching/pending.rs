@@ -1,0 +1,279 @@
+//! [`PendingMessages`]: the messages on a PE whose buffers are not all full, and the filling of those.
+
+use std::cell::RefCell;
+use std::fmt::Display;
+
+use charmeuse_memory::{OverflowPolicy, Sink, Source, Task};
+use charmeuse_net::PeId;
+use slab::Slab;
+
+use super::post::{Post, PostSlot, PostedBuffer};
+use super::recording;
+use super::tag::{Scope, Tag};
+use super::transfers::Transfers;
+use crate::message::Payload;
+use crate::scheduler::recorder::Timing;
+use crate::scheduler::{BufferInfo, PeLocal, Scheduler, Site, part};
+
+/// Names a message among the [`PendingMessages`] of its PE.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct MessageId(u32);
+
+impl MessageId {
+    pub(crate) fn at(place: usize) -> Self {
+        Self(place.try_into().expect("under 2^32 waiting messages"))
+    }
+
+    pub(crate) fn place(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A payload that waits for a buffer: one parameter of one of a PE's [`PendingMessages`].
+#[derive(Clone, Copy)]
+pub(crate) struct Match {
+    pub(crate) pe: PeId,
+    pub(super) message: MessageId,
+    pub(super) buffer: u32,
+}
+
+impl Match {
+    #[inline]
+    fn index(self) -> usize {
+        self.buffer as usize
+    }
+}
+
+/// A message that waits for its buffers.
+struct PendingMessage {
+    post: Post,
+    /// The task that is queued when the last buffer is full.
+    resume: Option<Task>,
+    /// That task is queued once no transfer is under way instead.
+    is_settling: bool,
+}
+
+part! {
+    /// The part of a PE that fills the buffers of its messages as they meet their posts.
+    pub(crate) struct PendingMessages {
+        uses(scheduler: Scheduler, transfers: Transfers);
+        waiting: RefCell<Slab<PendingMessage>>,
+    }
+}
+
+impl PendingMessages {
+    /// The place of the next message to be [inserted](Self::insert).
+    #[inline]
+    pub(super) fn next_id(&self) -> MessageId {
+        MessageId::at(self.waiting.borrow().vacant_key())
+    }
+
+    /// Keeps the message that was admitted last. Once it is full, the task that `resume` makes is
+    /// queued, and must [remove](Self::remove) it.
+    #[inline]
+    pub(crate) fn insert(&self, post: Post, resume: impl FnOnce(MessageId) -> Task) -> MessageId {
+        let resume = Some(resume(self.next_id()));
+        MessageId::at(self.waiting.borrow_mut().insert(PendingMessage {
+            post,
+            resume,
+            is_settling: false,
+        }))
+    }
+
+    /// Gives a message that has no transfer under way another task for when it is full, as it may be.
+    pub(crate) fn wait_again(&self, message: MessageId, resume: Task) {
+        let mut waiting = self.waiting.borrow_mut();
+        (waiting[message.place()].resume, waiting[message.place()].is_settling) =
+            (Some(resume), false);
+        drop(waiting);
+        self.change(message, |_| {});
+    }
+
+    /// Brings a message's offers here, and queues its task once it has no transfer under way.
+    pub(crate) fn settle(&self, message: MessageId) {
+        self.waiting.borrow_mut()[message.place()].is_settling = true;
+        self.stage_offers(message);
+    }
+
+    /// Brings a message's offers here. No post may meet it until it [has settled](Self::are_settled).
+    pub(crate) fn stage_offers(&self, message: MessageId) {
+        let mut offers = Vec::new();
+        self.change(message, |post| {
+            for (buffer, declared) in post.site.method.posts.iter().enumerate() {
+                let payload = post.slots[buffer].payload.take_if(|it| it.is_offered());
+                offers
+                    .extend(payload.and_then(|mut it| Some((buffer, declared, it.take_offer()?))));
+            }
+        });
+        for (buffer, declared, offer) in offers {
+            let staged = move |source: Source| {
+                Self::with(|this| {
+                    this.change(message, |post| post.slots[buffer].payload = Some(source.into()))
+                })
+            };
+            self.transfers.stage(offer, declared.element, staged);
+        }
+    }
+
+    /// Whether no waiting message has a transfer under way.
+    pub(crate) fn are_settled(&self) -> bool {
+        self.waiting.borrow().iter().all(|(_, waiting)| is_settled(&waiting.post))
+    }
+
+    pub(crate) fn with_slots<R>(
+        &self,
+        message: MessageId,
+        work: impl FnOnce(&[PostSlot]) -> R,
+    ) -> R {
+        work(&self.waiting.borrow()[message.place()].post.slots)
+    }
+
+    pub(crate) fn waits_on_shared_tag(&self, message: MessageId) -> bool {
+        let is_shared = |slot: &PostSlot| slot.tag.is_some_and(|tag| tag.scope() != Scope::Chare);
+        self.with_slots(message, |slots| {
+            slots.iter().any(|it| it.payload.is_some() && is_shared(it))
+        })
+    }
+
+    #[inline]
+    pub(crate) fn remove(&self, message: MessageId) -> Post {
+        self.waiting.borrow_mut().remove(message.0 as usize).post
+    }
+
+    /// Changes a waiting message, and resumes it if that fills it.
+    fn update(&self, waiter: Match, change: impl FnOnce(&mut Post)) {
+        self.change(waiter.message, change);
+    }
+
+    fn change(&self, message: MessageId, change: impl FnOnce(&mut Post)) {
+        let PendingMessage { post, resume, is_settling } =
+            &mut self.waiting.borrow_mut()[message.place()];
+        change(post);
+        if let Some(resume) =
+            resume.take_if(|_| post.is_full() || (*is_settling && is_settled(post)))
+        {
+            self.scheduler.enqueue(resume);
+        }
+    }
+
+    /// Gives a waiting message the post that one of its payloads has met.
+    pub(crate) fn meet(&self, waiter: Match, posted: PostedBuffer) {
+        self.scheduler.recorder().inspect(|recorder| recorder.count_post(Timing::Late));
+        self.update(waiter, |post| {
+            self.fill(&post.site, &mut post.slots[waiter.index()], posted, waiter);
+        });
+    }
+
+    /// Moves a slot's payload into a buffer, or starts to.
+    #[inline(always)]
+    pub(super) fn fill(
+        &self,
+        site: &Site,
+        slot: &mut PostSlot,
+        posted: PostedBuffer,
+        waiter: Match,
+    ) {
+        let declared = &site.method.posts[waiter.index()];
+        let PostedBuffer { sink, excess } = slot.buffer.insert(posted);
+        let Some(payload) = &slot.payload else { return };
+        if sink.element() != declared.element
+            || (sink.home_queue().is_some() && !declared.is_device)
+            || (payload.byte_len() > sink.byte_capacity() && *excess == OverflowPolicy::Refuse)
+        {
+            let misfit = misfit(declared, payload.byte_len(), sink);
+            return self.fail(site, waiter.index(), slot.tag, misfit);
+        }
+        if payload.is_at_hand(sink) {
+            match self.scheduler.recorder() {
+                Some(recorder) => recording::copy(recorder, *site, slot.tag, payload, sink),
+                None => payload.copy_to(sink),
+            }
+            slot.payload = None;
+        } else if let (Some(payload), Some(posted)) = (slot.payload.take(), slot.buffer.take()) {
+            self.fill_slot_later(*site, slot.tag, waiter, payload, posted.sink);
+        }
+    }
+
+    fn fill_slot_later(
+        &self,
+        site: Site,
+        tag: Option<Tag>,
+        waiter: Match,
+        payload: Payload,
+        sink: Sink,
+    ) {
+        let then = move |sink: Sink| {
+            Self::with(|this| {
+                this.update(waiter, |post| post.slots[waiter.index()].buffer = Some(sink.into()))
+            })
+        };
+        let then = match self.scheduler.recorder() {
+            Some(recorder) => recording::fetch(recorder, site, tag, Box::new(then)),
+            None => Box::new(then),
+        };
+        self.transfers.receive(payload, sink, then);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.waiting.borrow().is_empty()
+    }
+
+    /// Visits each parameter that has not met a post, with its name and tag.
+    pub(crate) fn visit_matches(&self, mut visit: impl FnMut(Site, &'static str, Tag)) {
+        for (_, PendingMessage { post, .. }) in &*self.waiting.borrow() {
+            for (slot, declared) in post.slots.iter().zip(post.site.method.posts) {
+                if let (Some(_), Some(tag)) = (&slot.payload, slot.tag) {
+                    visit(post.site, declared.name, tag);
+                }
+            }
+        }
+    }
+
+    /// Ends the job, saying what is wrong with parameter `index`.
+    #[cold]
+    pub(super) fn fail(
+        &self,
+        site: &Site,
+        index: usize,
+        tag: Option<Tag>,
+        predicate: impl Display,
+    ) {
+        let name = site.method.posts[index].name;
+        let tag = tag.map(|tag| format!(" ({tag})")).unwrap_or_default();
+        self.scheduler.fail_at(*site, format!("`{name}`{tag} {predicate}"));
+    }
+
+    /// As [`fail`](Self::fail), for a waiting message.
+    pub(super) fn fail_waiting(&self, waiter: Match, predicate: impl Display) {
+        let index = waiter.index();
+        self.update(waiter, |post| self.fail(&post.site, index, post.slots[index].tag, predicate));
+    }
+}
+
+fn is_settled(post: &Post) -> bool {
+    post.slots.iter().all(|slot| slot.payload.is_some() || slot.buffer.is_some())
+}
+
+/// Why `bytes` bytes of a parameter cannot go into `sink`.
+#[cold]
+fn misfit(
+    &BufferInfo { element, is_device, .. }: &BufferInfo,
+    bytes: usize,
+    sink: &Sink,
+) -> String {
+    if sink.home_queue().is_some() && !is_device {
+        return "is not `nocopydevice`, but a buffer on a device was posted".into();
+    }
+    if sink.element() != element {
+        return format!(
+            "holds {}, but a buffer of {} was posted",
+            element.name(),
+            sink.element().name()
+        );
+    }
+    let (sent, room) = (bytes / element.size, sink.byte_capacity() / element.size);
+    format!(
+        "has {sent} elements, but the posted buffer has room for {room}; post a larger one, or \
+         `buffer.truncating()` to take just the beginning"
+    )
+}

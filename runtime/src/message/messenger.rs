@@ -1,0 +1,188 @@
+//! [`Messenger`]: sending active messages, and handling the frames that arrive.
+
+use std::any::TypeId;
+use std::cell::{Cell, RefCell};
+use std::ops::Deref;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use charmeuse_memory::Task;
+use charmeuse_net::{Frame, PeId};
+
+use super::active::{ActiveMessage, Handlers};
+use super::decoder::Decoder;
+use super::encoder::Encoder;
+use super::format::HandlerId;
+use super::memo::Memo;
+use super::options::Options;
+use super::wire::Wire;
+use crate::scheduler::{PeLocal, Scheduler, pe_local};
+
+/// The part of a PE that sends and receives [`ActiveMessage`]s. It derefs to its [`Wire`].
+pub(crate) struct Messenger {
+    wire: Rc<Wire>,
+    /// The wire's scheduler, one step nearer for the sake of every send.
+    scheduler: Rc<Scheduler>,
+    handlers: Arc<Handlers>,
+    ids: Memo<HandlerId>,
+    /// The frames that have come before the job's start has reached this process.
+    held: RefCell<Option<Vec<Frame>>>,
+    frame_sender: Cell<Option<PeId>>,
+    is_closed: Cell<bool>,
+}
+
+pe_local!(Messenger);
+
+impl Deref for Messenger {
+    type Target = Wire;
+
+    #[inline(always)]
+    fn deref(&self) -> &Wire {
+        &self.wire
+    }
+}
+
+impl Messenger {
+    pub(crate) fn new(wire: &Rc<Wire>, handlers: Arc<Handlers>) -> Self {
+        let (ids, held, frame_sender, is_closed) = Default::default();
+        Self {
+            wire: wire.clone(),
+            scheduler: wire.scheduler.clone(),
+            handlers,
+            ids,
+            held,
+            frame_sender,
+            is_closed,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn scheduler(&self) -> &Scheduler {
+        &self.scheduler
+    }
+
+    /// Has any PE handle `message`, later.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn send(&self, to: PeId, message: impl ActiveMessage) {
+        if self.scheduler.moves_to(to) {
+            self.scheduler.run_on(to, message.into_work());
+        } else {
+            // A move, so that the other branch can keep the message in registers.
+            let message = message;
+            self.transmit(to, &message, None);
+        }
+    }
+
+    /// As [`send`](Self::send), with `options` in force while the message is handled.
+    #[inline(never)]
+    #[track_caller]
+    pub(crate) fn send_with(&self, to: PeId, message: impl ActiveMessage, options: Options) {
+        if self.moves_to(to, &options) {
+            self.queue_on(to, options, Task::new(message.into_work()));
+        } else {
+            self.transmit(to, &message, Some(&options).filter(|options| !options.is_plain()));
+        }
+    }
+
+    /// Has any PE handle `message` as soon as it arrives, whatever is queued there.
+    pub(crate) fn send_urgent<M: ActiveMessage>(&self, to: PeId, message: M) {
+        if !self.scheduler.world.is_local(to) {
+            return self.transmit(to, &message, None);
+        }
+        let handle = Scheduler::task(move |scheduler| {
+            if !M::IS_WORK {
+                scheduler.count_as_monitoring();
+            }
+            message.into_work()();
+        });
+        self.scheduler.run_next_on(to, handle);
+    }
+
+    /// Encodes `message`, and has a PE handle the copy. Only in a simulation is that a PE of this process.
+    #[inline(never)]
+    #[track_caller]
+    pub(crate) fn transmit<M: ActiveMessage>(
+        &self,
+        to: PeId,
+        message: &M,
+        options: Option<&Options>,
+    ) {
+        if self.is_closed.get() {
+            return;
+        }
+        if M::IS_WORK {
+            self.scheduler.count_sent();
+        }
+        let mut frame = Encoder::new(&self.wire, to);
+        if let Some(options) = options {
+            frame.options(options);
+        }
+        let id = self.ids.get(TypeId::of::<M>(), || self.handlers.id_of(TypeId::of::<M>()));
+        let Some(id) = id else { panic!("{}", M::why_unregistered()) };
+        frame.plain(&id);
+        message.encode(&mut frame);
+        self.send_frame(&mut frame, options.unwrap_or(&Options::default()), M::IS_PACED);
+    }
+
+    #[inline]
+    fn send_frame(&self, frame: &mut Encoder<'_>, options: &Options, is_paced: bool) {
+        if self.scheduler.world.is_local(frame.to) {
+            self.send_frame_locally(frame, *options);
+        } else {
+            frame.transmit(is_paced.then(|| options.traffic_class()));
+        }
+    }
+
+    /// In a simulation, queues a frame where the message itself would have been. Its payloads are shared.
+    #[cold]
+    fn send_frame_locally(&self, encoder: &Encoder<'_>, options: Options) {
+        let (mut frame, shared) =
+            (Frame::new(self.scheduler.me(), encoder.to_vec()), self.shared_payloads.take());
+        let receive = Self::task(move |this| {
+            this.shared_payloads.replace(shared);
+            this.on_frame(&mut frame);
+        });
+        self.queue_on(encoder.to, options, receive);
+    }
+
+    /// Handles a frame that has arrived, or queues it. One that cannot be read ends the job.
+    #[inline]
+    pub(crate) fn on_frame(&self, frame: &mut Frame) {
+        let (from, mut decoder) = (frame.from, Decoder::new(&self.wire, frame));
+        let Ok(id) = decoder.header() else {
+            return self.scheduler.fail(format!("an unreadable message came from {from}"));
+        };
+        let Some(message_type) = self.handlers.get(id) else { return decoder.receive_control(id) };
+        if let Some(held) = self.held.borrow_mut().as_mut().filter(|_| !message_type.is_start) {
+            return held.push(std::mem::take(frame));
+        }
+        self.frame_sender.set(Some(from));
+        if let Err(error) = (message_type.receive)(decoder) {
+            let subject = error.method().map_or_else(message_type.describe, ToString::to_string);
+            self.scheduler.fail(format!("cannot read a message for {subject}: {error}"));
+        }
+        self.frame_sender.set(None);
+    }
+
+    /// The sender of the frame that is being handled. A message that has moved does not name one.
+    pub(crate) fn frame_sender(&self) -> Option<PeId> {
+        self.frame_sender.get()
+    }
+
+    /// Keeps all frames but the job's [start](ActiveMessage::IS_START) until they are released.
+    pub(crate) fn hold_frames(&self) {
+        self.held.replace(Some(Vec::new()));
+    }
+
+    pub(crate) fn release_frames(&self) {
+        for mut frame in self.held.take().into_iter().flatten() {
+            self.scheduler.enqueue(Self::task(move |this| this.on_frame(&mut frame)));
+        }
+    }
+
+    /// Sends no more frames, as the job is over. Destructors may still try to.
+    pub(crate) fn close(&self) {
+        self.is_closed.set(true);
+    }
+}

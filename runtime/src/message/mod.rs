@@ -1,0 +1,28 @@
+//! Active messages: everything that one PE tells another.
+//!
+//! An [`ActiveMessage`] is a value with a handler. Within a process it moves, as a task. Between processes it
+//! is encoded as a frame, which begins with its handler's number. Either way the same code handles it.
+//! A large array in a message is a [`Payload`], which is shared, lent, or sent by rendezvous.
+
+mod active;
+mod decoder;
+mod encoder;
+mod format;
+mod lending;
+mod memo;
+mod messenger;
+mod options;
+mod payload;
+mod wire;
+
+pub(crate) use active::{ActiveMessage, Handlers, decode_and_handle, encoded_by_serde};
+pub use decoder::Decoder;
+pub use encoder::Encoder;
+pub(crate) use format::{DecodeResult, LONGEST_BUFFERED};
+pub(crate) use memo::Memo;
+pub(crate) use messenger::Messenger;
+pub use options::refnum;
+pub(crate) use options::{Options, Refnum, Stamped, priority};
+pub use payload::Payload;
+pub(crate) use payload::{Offer, OfferKind, Receipt};
+pub(crate) use wire::Wire;

@@ -1,0 +1,198 @@
+//! The data of a `nocopy` or `nocopypost` parameter, on its way.
+
+use charmeuse_memory::{ElementType, Plain, SendBuffer, SendBufferExt, Sink, Source};
+use charmeuse_net::{OfferId, PeId};
+use serde::{Deserialize, Serialize};
+
+/// One buffer of a message.
+pub struct Payload(Storage);
+
+/// Where a payload's bytes are.
+// Here and in what else a post moves about, every field is a whole word. With smaller ones the
+// compiler copies at odd offsets, and each such copy stalls on the stores before it.
+#[repr(usize)]
+enum Storage {
+    /// A word at most, for which a copy in the message is cheaper than sharing.
+    Tiny(Tiny),
+    /// In this process: the sender's own memory, or a copy that came with the message.
+    Here(Source),
+    /// Still in another process, offered to this PE.
+    Offered(Box<Offer>),
+}
+
+#[derive(Clone, Copy)]
+/// A payload of at most one word.
+struct Tiny {
+    len: usize,
+    word: u64,
+}
+
+impl Tiny {
+    #[inline]
+    fn holds(element: &ElementType, bytes: usize) -> bool {
+        bytes <= size_of::<u64>() && element.align <= align_of::<u64>()
+    }
+
+    #[inline]
+    fn new(bytes: &[u8]) -> Self {
+        let word = bytes
+            .try_into()
+            .unwrap_or_else(|_| std::array::from_fn(|at| *bytes.get(at).unwrap_or(&0)));
+        Self { len: bytes.len(), word: u64::from_ne_bytes(word) }
+    }
+
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        &bytemuck::bytes_of(&self.word)[..self.len]
+    }
+}
+
+/// A payload that is still in its sender's process, and that this PE may receive.
+pub(crate) struct Offer {
+    pub(crate) kind: OfferKind,
+    pub(crate) bytes: usize,
+    /// What to send back once the data has been received, if the sender has asked.
+    pub(crate) receipt: Option<Receipt>,
+}
+
+/// How the data of an [`Offer`] comes.
+pub(crate) enum OfferKind {
+    /// The provider moves all of it.
+    Rendezvous(OfferId),
+    /// It is asked for in chunks, as it may be on a device or bound for one. `is_direct` says that the network
+    /// reaches it where it is.
+    Chunked { held: Receipt, is_direct: bool },
+}
+
+/// Names a payload that its sender holds until this comes back.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    pub(crate) sender: PeId,
+    pub(super) slot: usize,
+}
+
+const STAGED: &str = "a payload is staged before it is read or passed on";
+
+impl Payload {
+    pub(crate) const EMPTY: Self = Self(Storage::Tiny(Tiny { len: 0, word: 0 }));
+
+    /// A sender's buffer. A tiny one is copied, if `may_copy` says so.
+    #[inline]
+    pub(crate) fn new(element: &ElementType, source: Source, may_copy: impl Fn() -> bool) -> Self {
+        if Tiny::holds(element, source.byte_len()) && !source.has_release_hook() && may_copy() {
+            return Self(Storage::Tiny(Tiny::new(source.bytes())));
+        }
+        source.into()
+    }
+
+    #[inline]
+    pub(crate) fn copy_of(element: &'static ElementType, bytes: &[u8]) -> Self {
+        if Tiny::holds(element, bytes.len()) {
+            return Self(Storage::Tiny(Tiny::new(bytes)));
+        }
+        Source::copy_of(element, bytes).into()
+    }
+
+    /// Takes the bytes over, unless they are misaligned.
+    pub(crate) fn adopt(element: &'static ElementType, bytes: Vec<u8>) -> Self {
+        if !bytes.as_ptr().addr().is_multiple_of(element.align) {
+            return Self::copy_of(element, &bytes);
+        }
+        SendBuffer::from(bytes).into_source().into()
+    }
+
+    /// The elements of a `nocopy` parameter.
+    #[inline]
+    pub fn view<T: Plain>(&self) -> &[T] {
+        bytemuck::cast_slice(self.bytes())
+    }
+
+    /// The elements of a `nocopy` parameter that has to wait.
+    pub fn into_buffer<T: Plain>(self) -> SendBuffer<T> {
+        match self.0 {
+            Storage::Here(source) => SendBuffer::from_source(source),
+            _ => self.view().into(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        match &self.0 {
+            Storage::Tiny(tiny) => tiny.bytes(),
+            Storage::Here(source) => source.bytes(),
+            Storage::Offered(_) => unreachable!("{STAGED}"),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn byte_len(&self) -> usize {
+        match &self.0 {
+            Storage::Tiny(tiny) => tiny.len,
+            Storage::Here(source) => source.byte_len(),
+            Storage::Offered(offer) => offer.bytes,
+        }
+    }
+
+    /// Copies as much as fits, which becomes the sink's length.
+    #[inline]
+    pub(crate) fn copy_to(&self, sink: &mut Sink) {
+        match self.source() {
+            Some(source) => sink.fill(source),
+            None => sink.fill_with(self.bytes()),
+        }
+    }
+
+    /// The memory that it shares, if it does.
+    #[inline]
+    pub(crate) fn source(&self) -> Option<&Source> {
+        if let Storage::Here(source) = &self.0 { Some(source) } else { None }
+    }
+
+    pub(crate) fn into_source(self) -> Source {
+        self.into_buffer::<u8>().into_source()
+    }
+
+    /// Whether it can be copied into `sink` here and now.
+    #[inline]
+    pub(crate) fn is_at_hand(&self, sink: &Sink) -> bool {
+        !self.is_offered()
+            && self.source().and_then(Source::home_queue).or(sink.home_queue()).is_none()
+    }
+
+    #[inline]
+    pub(crate) fn is_offered(&self) -> bool {
+        matches!(self.0, Storage::Offered(_))
+    }
+
+    /// Takes the offer, if this is one. The caller replaces the payload with the staged data.
+    #[inline]
+    pub(crate) fn take_offer(&mut self) -> Option<Offer> {
+        match self.is_offered().then(|| std::mem::replace(self, Self::EMPTY).0) {
+            Some(Storage::Offered(offer)) => Some(*offer),
+            _ => None,
+        }
+    }
+}
+
+impl From<Offer> for Payload {
+    fn from(offer: Offer) -> Self {
+        Self(Storage::Offered(Box::new(offer)))
+    }
+}
+
+impl From<Source> for Payload {
+    #[inline]
+    fn from(source: Source) -> Self {
+        Self(Storage::Here(source))
+    }
+}
+
+impl Clone for Payload {
+    fn clone(&self) -> Self {
+        Self(match &self.0 {
+            Storage::Tiny(tiny) => Storage::Tiny(*tiny),
+            Storage::Here(source) => Storage::Here(source.clone()),
+            Storage::Offered(_) => unreachable!("{STAGED}"),
+        })
+    }
+}

@@ -1,0 +1,132 @@
+//! [`Wire`]: what a PE keeps for the frames that it writes and reads.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::rc::Rc;
+
+use charmeuse_memory::{Source, Task};
+use charmeuse_net::PeId;
+use slab::Slab;
+
+use super::format::{HandlerId, LONGEST_BUFFERED, send_control};
+use super::lending::Lending;
+use super::options::Options;
+use super::payload::Receipt;
+use crate::scheduler::{PeLocal, Scheduler, pe_local};
+
+/// The part of a PE that holds the payloads which other processes have yet to receive, and the options of
+/// the message that is being handled.
+pub(crate) struct Wire {
+    pub(super) scheduler: Rc<Scheduler>,
+    pub(super) lending: Lending,
+    /// The payloads for other processes that are held until their [`Receipt`]s come.
+    unreceipted: RefCell<Slab<Source>>,
+    /// In a simulation, the payloads of the frame that is being written or read within a process.
+    pub(super) shared_payloads: RefCell<VecDeque<Source>>,
+    /// Memory for the next frame that is sent.
+    pub(super) spare_frame: Cell<Vec<u8>>,
+    /// The options of the message that is being handled.
+    pub(crate) options: Cell<Options>,
+}
+
+pe_local!(Wire);
+
+impl Wire {
+    pub(crate) fn new(scheduler: &Rc<Scheduler>) -> Self {
+        let (unreceipted, shared_payloads, spare_frame, options) = Default::default();
+        let (scheduler, lending) = (scheduler.clone(), Lending::new(scheduler));
+        Self { scheduler, lending, unreceipted, shared_payloads, spare_frame, options }
+    }
+
+    /// Whether what is sent with `options` goes to `to` as it is, and is not serialised.
+    #[inline]
+    pub(crate) fn moves_to(&self, to: PeId, options: &Options) -> bool {
+        self.scheduler.moves_to(to) || (options.must_move && self.scheduler.world.is_local(to))
+    }
+
+    /// Makes `options` the current ones during `work`.
+    #[inline]
+    pub(crate) fn with_options<R>(&self, options: Options, work: impl FnOnce() -> R) -> R {
+        let outer = self.options.replace(options);
+        let result = work();
+        self.options.set(outer);
+        result
+    }
+
+    /// Has this PE run `task` under `options`, when their priority says.
+    pub(crate) fn queue(&self, options: Options, task: Task) {
+        if options.is_plain() {
+            return self.scheduler.enqueue(task);
+        }
+        let run = Self::task(move |this| this.with_options(options, || task.run()));
+        self.scheduler.enqueue_with(options.priority, run);
+    }
+
+    /// As [`queue`](Self::queue), on any PE of this process.
+    pub(crate) fn queue_on(&self, to: PeId, options: Options, task: Task) {
+        let queue = move |this: &Self| this.queue(options, task);
+        if to == self.scheduler.me() {
+            queue(self);
+        } else if options.priority.is_urgent() {
+            self.scheduler.run_next_on(to, Self::task(queue));
+        } else {
+            self.scheduler.run_on(to, Self::bind(queue));
+        }
+    }
+
+    /// A task that goes on with the current message later, under the same options.
+    #[inline]
+    pub(crate) fn keeping_options(&self, task: Task) -> Task {
+        let options = self.options.get();
+        if options.is_plain() { task } else { Self::task(move |this| this.queue(options, task)) }
+    }
+
+    /// The longest [buffered payload](super::Encoder::buffered_payload) that is sure to be copied into its frame.
+    #[inline]
+    pub(crate) fn longest_copied(&self) -> usize {
+        self.scheduler.longest_inline().min(LONGEST_BUFFERED)
+    }
+
+    /// Keeps a payload until the receipt that this returns has come back.
+    pub(super) fn hold(&self, source: &Source) -> Receipt {
+        Receipt {
+            sender: self.scheduler.me(),
+            slot: self.unreceipted.borrow_mut().insert(source.clone()),
+        }
+    }
+
+    /// A part of the payload that this PE holds for `receipt`.
+    pub(crate) fn held_part(&self, receipt: Receipt, range: Range<usize>) -> Option<Source> {
+        self.unreceipted.borrow().get(receipt.slot)?.part(range)
+    }
+
+    /// Tells the sender of a payload that it has been received.
+    pub(crate) fn send_receipt(&self, Receipt { sender, slot }: Receipt) {
+        send_control(&self.scheduler, sender, HandlerId::RECEIPT, slot as u64);
+    }
+
+    /// Has this PE send `receipt` once `source` and its clones are gone.
+    pub(crate) fn with_receipt(&self, source: Source, receipt: Option<Receipt>) -> Source {
+        let Some(receipt) = receipt else { return source };
+        let mailbox = self.scheduler.mailbox().clone();
+        source.with_release_hook(move |_| {
+            _ = mailbox.submit(Self::task(move |this| this.send_receipt(receipt)))
+        })
+    }
+
+    pub(super) fn on_receipt(&self, slot: u64) {
+        let held = usize::try_from(slot)
+            .ok()
+            .and_then(|slot| self.unreceipted.borrow_mut().try_remove(slot));
+        if held.is_none() {
+            self.scheduler.fail("a receipt came for nothing that was sent");
+        }
+    }
+
+    /// Does a piece of the copy that a borrower of this PE's memory is making, and tells whether there was one.
+    #[inline]
+    pub(crate) fn help_borrower(&self) -> bool {
+        self.lending.help()
+    }
+}

@@ -1,0 +1,517 @@
+//! Reductions over a whole collection, whose members may come, go and move.
+//!
+//! Reductions are numbered, and climb a tree over the collection's home PEs. Each PE *closes* them in
+//! order: once its members have contributed and its children have reported, it reports to its parent.
+//!
+//! ```text
+//! child --Closed--> parent ... root: finish, once the contributors are just the members
+//! child --Empty---> parent --Begun--> child    a PE with no members cannot see a reduction begin
+//! any PE --Late---> root                       for a reduction that this PE has closed, or never will
+//! ```
+//!
+//! A member can be constructed on, or move to, a PE that has closed its next reduction or is not in the
+//! tree. So the tree alone does not say when a reduction is whole. The root follows the membership by
+//! the insertions and destructions in the reports, and compares it with the contributors. It compares
+//! checksums and not counts, as a newcomer's contribution may arrive before the news of its insertion.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::{AddAssign, SubAssign};
+
+use charmeuse_net::PeId;
+use serde::{Deserialize, Serialize};
+
+use super::merge::Merge;
+
+/// Each open reduction takes memory, so a number from a damaged frame must not open billions.
+const MOST_OPEN: u64 = 1 << 24;
+
+/// Stands for a set of members, as the sum of a hash of each.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Checksum(pub(crate) u64);
+
+impl AddAssign for Checksum {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.0 = self.0.wrapping_add(other.0);
+    }
+}
+
+impl SubAssign for Checksum {
+    fn sub_assign(&mut self, other: Self) {
+        self.0 = self.0.wrapping_sub(other.0);
+    }
+}
+
+/// What some PEs have for one reduction.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Subtotal<P> {
+    pub(crate) value: P,
+    contributors: Checksum,
+    /// Those who are members from this reduction on, less those who have ceased to be.
+    newcomers: Checksum,
+}
+
+impl<P: Merge> Merge for Subtotal<P> {
+    fn merge(&mut self, other: Self) {
+        self.value.merge(other.value);
+        self.contributors += other.contributors;
+        self.newcomers += other.newcomers;
+    }
+}
+
+/// What PEs tell each other about the reductions of one collection.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum ReductionMessage<P> {
+    Closed(u64, Subtotal<P>),
+    Late(u64, Subtotal<P>),
+    /// This child has no members, and from now on is told when reductions begin.
+    Empty(PeId),
+    /// So many reductions have begun.
+    Begun(u64),
+}
+
+/// What a [`ReductionManager`] asks its PE to do.
+pub(crate) enum ReductionAction<P> {
+    Send(PeId, ReductionMessage<P>),
+    /// Give the result of a whole reduction to its callback.
+    Finish(P),
+}
+
+/// The error for a report on a reduction that its receiver has closed.
+#[derive(Debug, thiserror::Error)]
+#[error("a part came for a reduction that this PE has passed on")]
+pub(crate) struct AlreadyClosed;
+
+/// A PE's place in the tree of a collection's reductions.
+#[derive(Clone, Copy)]
+pub(crate) enum ReductionRole {
+    /// The PE has no parent if it is the root.
+    InTree { parent: Option<PeId>, children: usize },
+    /// The PE is no member's home, so reductions do not wait for it unless members come to it.
+    Outside,
+}
+
+/// A reduction that this PE has yet to close.
+#[derive(Clone, Default)]
+struct OpenReduction<P> {
+    subtotal: Subtotal<P>,
+    /// The members here that have contributed to it, or begin with a later one.
+    members_past: usize,
+    children_heard: usize,
+}
+
+/// One PE's state for the reductions of one collection. `P` is a partial result.
+#[derive(Clone, Default)]
+pub(crate) struct ReductionManager<P> {
+    /// This PE, the root, and this PE's role. They are unknown until the collection is created here.
+    place: Option<(PeId, PeId, ReductionRole)>,
+    /// The members that are on this PE.
+    members: usize,
+    /// How many reductions are known to have begun, and how many have been closed here.
+    begun: u64,
+    closed: u64,
+    open: VecDeque<OpenReduction<P>>,
+    /// False of an array that was created empty, until `done_inserting`.
+    is_allowed: bool,
+    has_said_empty: bool,
+    /// The children that have been without members, and how many reductions each has been told of.
+    empty_children: Vec<(PeId, u64)>,
+    /// What goes straight to the root, by reduction.
+    late: BTreeMap<u64, Subtotal<P>>,
+    /// Outside the tree, how many members here contribute to each reduction next.
+    next_reductions: BTreeMap<u64, usize>,
+    /// On the root: how many reductions are finished, who took part in the last, and all of the later ones.
+    finished: u64,
+    membership: Checksum,
+    unfinished: BTreeMap<u64, Subtotal<P>>,
+}
+
+impl<P: Merge> ReductionManager<P> {
+    /// Says where this PE stands, before it has any member.
+    pub(crate) fn join(&mut self, me: PeId, root: PeId, role: ReductionRole) {
+        self.place = Some((me, root, role));
+        if let ReductionRole::Outside = role {
+            self.closed = u64::MAX;
+        }
+    }
+
+    pub(crate) fn is_outside(&self) -> bool {
+        self.closed == u64::MAX
+    }
+
+    pub(crate) fn members(&self) -> usize {
+        self.members
+    }
+
+    pub(crate) fn begun(&self) -> u64 {
+        self.begun
+    }
+
+    pub(crate) fn is_allowed(&self) -> bool {
+        self.is_allowed
+    }
+
+    /// Lets reductions be closed, as the collection's first members are known.
+    pub(crate) fn allow(&mut self) {
+        self.is_allowed = true;
+    }
+
+    /// Whether some contributions here wait for others.
+    pub(crate) fn is_under_way(&self) -> bool {
+        let open = self.open.iter().map(|it| &it.subtotal);
+        let mut all = open.chain(self.late.values()).chain(self.unfinished.values());
+        all.any(|it| it.contributors != Checksum::default())
+    }
+
+    /// How many reductions are open before `number`, unless that is closed.
+    #[inline]
+    fn position(&self, number: u64) -> Option<usize> {
+        let position = number.checked_sub(self.closed)?;
+        assert!(position <= MOST_OPEN, "a collection has over {MOST_OPEN} reductions under way");
+        Some(position as usize)
+    }
+
+    fn note_begun(&mut self, count: u64) {
+        if self.position(count).is_some() || self.is_outside() {
+            self.begun = self.begun.max(count);
+        }
+    }
+
+    #[inline]
+    fn open(&mut self, number: u64) -> Option<&mut OpenReduction<P>> {
+        let position = self.position(number)?;
+        if position >= self.open.len() {
+            self.open.resize_with(position + 1, OpenReduction::default);
+        }
+        self.open.get_mut(position)
+    }
+
+    /// Counts a member whose next reduction is `next` as come, or with -1 as gone.
+    #[inline]
+    fn count_member(&mut self, next: u64, change: isize) {
+        self.members = self.members.wrapping_add_signed(change);
+        if self.is_outside() {
+            let count = self.next_reductions.remove(&next).unwrap_or(0).wrapping_add_signed(change);
+            self.next_reductions.extend((count > 0).then_some((next, count)));
+        } else if let Some(passed @ 1..) = self.position(next) {
+            self.open.resize_with(self.open.len().max(passed), OpenReduction::default);
+            for open in self.open.iter_mut().take(passed) {
+                open.members_past = open.members_past.wrapping_add_signed(change);
+            }
+        }
+    }
+
+    /// Makes `newcomers` members, wherever they will be, and returns their first reduction. The PE must be
+    /// in the tree.
+    #[inline]
+    pub(crate) fn enrol(&mut self, newcomers: Checksum) -> u64 {
+        let first = self.closed;
+        self.open(first).expect("the first open reduction is open").subtotal.newcomers += newcomers;
+        first
+    }
+
+    /// Has this PE wait for a member that is constructed here or has moved here.
+    #[inline]
+    pub(crate) fn admit(&mut self, next_reduction: u64) {
+        self.count_member(next_reduction, 1);
+        self.begun = self.begun.max(next_reduction);
+    }
+
+    /// Has this PE stop waiting for a member that moves away. It stays a member.
+    pub(crate) fn withdraw(&mut self, next_reduction: u64) {
+        self.count_member(next_reduction, -1);
+    }
+
+    /// Takes a destroyed member out of the reductions from its next one on. The elements that it has
+    /// inserted since its last contribution, its `offspring`, begin with that one.
+    pub(crate) fn remove(&mut self, next_reduction: u64, member: Checksum, offspring: Checksum) {
+        self.withdraw(next_reduction);
+        let subtotal = match self.open(next_reduction) {
+            Some(open) => &mut open.subtotal,
+            None => self.late.entry(next_reduction).or_default(),
+        };
+        subtotal.newcomers += offspring;
+        subtotal.newcomers -= member;
+    }
+
+    /// Counts a member's contribution to reduction `number`. Returns the partial result to add its value
+    /// to, and whether there may now be something to [poll](Self::poll).
+    #[inline(always)]
+    pub(crate) fn contribute(
+        &mut self,
+        number: u64,
+        member: Checksum,
+        offspring: Checksum,
+    ) -> (&mut P, bool) {
+        let (members, is_new) = (self.members, number >= self.begun);
+        if is_new {
+            self.begun = number + 1;
+        }
+        let (subtotal, is_due) = if number >= self.closed {
+            let open = self.open(number).expect("it is not closed");
+            open.members_past += 1;
+            (&mut open.subtotal, is_new || open.members_past == members)
+        } else {
+            (self.contribute_late(number), true)
+        };
+        subtotal.contributors += member;
+        subtotal.newcomers += offspring;
+        (&mut subtotal.value, is_due)
+    }
+
+    #[cold]
+    fn contribute_late(&mut self, number: u64) -> &mut Subtotal<P> {
+        if self.is_outside() {
+            self.count_member(number, -1);
+            self.count_member(number + 1, 1);
+        }
+        self.late.entry(number).or_default()
+    }
+
+    pub(crate) fn on_message(&mut self, message: ReductionMessage<P>) -> Result<(), AlreadyClosed> {
+        match message {
+            ReductionMessage::Closed(number, subtotal) => {
+                self.note_begun(number.saturating_add(1));
+                let open = self.open(number).ok_or(AlreadyClosed)?;
+                open.subtotal.merge(subtotal);
+                open.children_heard += 1;
+            }
+            ReductionMessage::Late(number, subtotal) => {
+                // All members may be outside the tree, which must close the reduction all the same.
+                if subtotal.contributors != Checksum::default() {
+                    self.note_begun(number.saturating_add(1));
+                }
+                self.unfinished.entry(number).or_default().merge(subtotal);
+            }
+            ReductionMessage::Empty(child) => self.empty_children.push((child, 0)),
+            ReductionMessage::Begun(count) => self.note_begun(count),
+        }
+        Ok(())
+    }
+
+    /// The next thing to do, if there is one.
+    pub(crate) fn poll(&mut self) -> Option<ReductionAction<P>> {
+        let (me, root, role) = self.place?;
+        // Outside the tree, one message carries the contributions of all the members here.
+        let awaited = self.next_reductions.keys().next().copied().unwrap_or(u64::MAX);
+        if let Some(late) = self.late.first_entry().filter(|late| *late.key() < awaited) {
+            return Some(ReductionAction::Send(
+                root,
+                ReductionMessage::Late(*late.key(), late.remove()),
+            ));
+        }
+        let ReductionRole::InTree { parent, children } = role else { return None };
+        if let Some(parent) = parent.filter(|_| self.members == 0 && !self.has_said_empty) {
+            self.has_said_empty = true;
+            return Some(ReductionAction::Send(parent, ReductionMessage::Empty(me)));
+        }
+        if let Some((child, told)) =
+            self.empty_children.iter_mut().find(|(_, told)| *told < self.begun)
+        {
+            *told = self.begun;
+            return Some(ReductionAction::Send(*child, ReductionMessage::Begun(self.begun)));
+        }
+        while let Some((number, subtotal)) = self.close(children) {
+            match parent {
+                Some(parent) => {
+                    return Some(ReductionAction::Send(
+                        parent,
+                        ReductionMessage::Closed(number, subtotal),
+                    ));
+                }
+                None => self.unfinished.entry(number).or_default().merge(subtotal),
+            }
+        }
+        self.finish().map(ReductionAction::Finish)
+    }
+
+    fn close(&mut self, children: usize) -> Option<(u64, Subtotal<P>)> {
+        let (number, members) = (self.closed, self.members);
+        let open = (self.is_allowed && number < self.begun).then(|| self.open(number))??;
+        (open.members_past == members && open.children_heard == children).then_some(())?;
+        self.closed += 1;
+        Some((number, self.open.pop_front()?.subtotal))
+    }
+
+    fn finish(&mut self) -> Option<P> {
+        let first = self.unfinished.first_entry().filter(|_| self.finished < self.closed)?;
+        let mut membership = self.membership;
+        membership += first.get().newcomers;
+        (first.get().contributors == membership).then_some(())?;
+        (self.finished, self.membership) = (self.finished + 1, membership);
+        Some(first.remove().value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::orderings::{Model, explore};
+    use super::*;
+
+    /// PE 0 is the root, PE 1 is its child, and PE 2 is outside the tree.
+    #[derive(Clone)]
+    struct Array {
+        managers: [ReductionManager<Vec<char>>; 3],
+        results: Vec<String>,
+        expected: &'static [&'static str],
+    }
+
+    /// What a member does. A newcomer is its first letter in upper case.
+    #[derive(Clone, Copy)]
+    enum Step {
+        Contribute,
+        MoveTo(usize),
+        Insert(usize, &'static [Step]),
+        Destroy,
+    }
+
+    #[derive(Clone)]
+    struct Member {
+        name: char,
+        pe: usize,
+        is_arriving: bool,
+        next: u64,
+        offspring: Checksum,
+        steps: &'static [Step],
+    }
+
+    #[derive(Clone)]
+    enum Event {
+        Step(Member),
+        Message(usize, ReductionMessage<Vec<char>>),
+    }
+
+    fn checksum(name: char) -> Checksum {
+        Checksum(u64::from(name).pow(7))
+    }
+
+    impl Array {
+        fn step(&mut self, mut member: Member, pending: &mut Vec<Event>) {
+            let (manager, Member { name, next, .. }) = (&mut self.managers[member.pe], &member);
+            let (name, next) = (*name, *next);
+            if std::mem::take(&mut member.is_arriving) {
+                manager.admit(next);
+            }
+            let Some((step, rest)) = member.steps.split_first() else { return };
+            member.steps = rest;
+            match *step {
+                Step::Contribute => {
+                    let offspring = std::mem::take(&mut member.offspring);
+                    manager.contribute(next, checksum(name), offspring).0.merge(vec![name]);
+                    member.next += 1;
+                }
+                Step::MoveTo(pe) => {
+                    manager.withdraw(next);
+                    (member.pe, member.is_arriving) = (pe, true);
+                }
+                Step::Insert(pe, steps) => {
+                    let (name, offspring) = (name.to_ascii_uppercase(), Checksum::default());
+                    member.offspring += checksum(name);
+                    pending.push(Event::Step(Member {
+                        name,
+                        pe,
+                        is_arriving: true,
+                        next,
+                        offspring,
+                        steps,
+                    }));
+                }
+                Step::Destroy => manager.remove(next, checksum(name), member.offspring),
+            }
+            pending.extend((!rest.is_empty()).then_some(Event::Step(member)));
+        }
+
+        fn poll(&mut self, pe: usize, pending: &mut Vec<Event>) {
+            while let Some(action) = self.managers[pe].poll() {
+                match action {
+                    ReductionAction::Send(to, message) => {
+                        pending.push(Event::Message(to.0 as usize, message))
+                    }
+                    ReductionAction::Finish(names) => self.results.push(String::from_iter(names)),
+                }
+            }
+        }
+    }
+
+    impl Model for Array {
+        type Event = Event;
+
+        fn apply(&mut self, event: Event, pending: &mut Vec<Event>) {
+            let (Event::Step(Member { pe, .. }) | Event::Message(pe, _)) = event;
+            match event {
+                Event::Step(member) => self.step(member, pending),
+                Event::Message(_, message) => self.managers[pe].on_message(message).unwrap(),
+            }
+            self.poll(pe, pending);
+        }
+
+        fn check(&self) {
+            assert_eq!(self.results, self.expected);
+            assert!(!self.managers.iter().any(ReductionManager::is_under_way));
+        }
+    }
+
+    /// Runs `a` on PE 0 and `b` on PE 1.
+    fn orderings(steps: [&'static [Step]; 2], expected: &'static [&'static str]) -> usize {
+        let mut array = Array { managers: Default::default(), results: Vec::new(), expected };
+        let roles = [
+            ReductionRole::InTree { parent: None, children: 1 },
+            ReductionRole::InTree { parent: Some(PeId(0)), children: 0 },
+            ReductionRole::Outside,
+        ];
+        for (pe, role) in roles.into_iter().enumerate() {
+            array.managers[pe].join(PeId(pe as u32), PeId(0), role);
+            array.managers[pe].allow();
+        }
+        let members = [(0, 'a'), (1, 'b')].map(|(pe, name)| {
+            let next = array.managers[pe].enrol(checksum(name));
+            array.managers[pe].admit(next);
+            let (offspring, steps) = (Checksum::default(), steps[pe]);
+            Event::Step(Member { name, pe, is_arriving: false, next, offspring, steps })
+        });
+        explore(&array, &members)
+    }
+
+    use Step::{Contribute, Destroy, Insert, MoveTo};
+
+    #[test]
+    fn a_member_that_moves_counts_once_in_each_reduction() {
+        assert!(
+            orderings(
+                [&[Contribute, MoveTo(1), Contribute], &[Contribute, Contribute]],
+                &["ab", "ab"]
+            ) > 10
+        );
+        assert!(orderings([&[MoveTo(1), Contribute], &[MoveTo(0), Contribute]], &["ab"]) > 10);
+    }
+
+    #[test]
+    fn a_reduction_finishes_with_all_members_outside_the_tree() {
+        assert!(orderings([&[MoveTo(2), Contribute], &[MoveTo(2), Contribute]], &["ab"]) > 10);
+    }
+
+    #[test]
+    fn a_newcomer_takes_its_destroyed_parents_place() {
+        for steps in [
+            &[Contribute, Insert(1, &[Contribute]), Destroy],
+            &[Contribute, Insert(2, &[Contribute]), Destroy],
+        ] {
+            assert!(orderings([steps, &[Contribute, Contribute]], &["ab", "Ab"]) > 100);
+        }
+    }
+
+    #[test]
+    fn a_wild_number_is_refused_before_it_takes_memory() {
+        type Manager = ReductionManager<Vec<char>>;
+        let uses: [fn(&mut Manager, u64); 3] =
+            [ReductionManager::admit, ReductionManager::note_begun, |it, number| {
+                _ = it.open(number)
+            }];
+        for (apply, number) in uses.into_iter().flat_map(|it| [(it, 1 << 29), (it, u64::MAX)]) {
+            let panic =
+                std::panic::catch_unwind(|| apply(&mut ReductionManager::default(), number));
+            let cause = panic.unwrap_err().downcast::<String>().unwrap();
+            assert_eq!(*cause, "a collection has over 16777216 reductions under way");
+        }
+    }
+}

@@ -1,0 +1,433 @@
+//! [`Scheduler`], and the ways to give it a task or a frame. `run.rs` has the order in which it runs them.
+
+use std::cell::{Cell, RefCell, RefMut};
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+use std::time::Instant;
+
+use charmeuse_memory::device::{Backend, QueueEvent};
+use charmeuse_memory::{Task, TaskQueue, device};
+use charmeuse_net as provider;
+use charmeuse_net::launch::Ending;
+use charmeuse_net::threads::{Mailbox, TaskEndpoint};
+use charmeuse_net::{Endpoint, PeId, Transport};
+
+use super::counters::Counters;
+use super::device_events::DeviceEvents;
+use super::network::{Network, TrafficClass};
+use super::pe_local::{PeLocal, pe_local};
+use super::priority::{Priority, PriorityQueue};
+use super::process::Process;
+use super::recorder::Recorder;
+use super::site::Site;
+use super::timers::{TimerId, TimerQueue};
+use crate::protocol::quiescence::{IdleCounts, Unmatched};
+use crate::world::World;
+
+/// How many tasks a PE that is never idle runs before those that it has postponed.
+const LONGEST_POSTPONEMENT: u64 = 4096;
+/// So many tasks may wait for a PE of the same process before more count as their sender's backlog.
+const LOCAL_WINDOW: usize = 128;
+
+/// Whether timers or idle tasks go first on a PE that has nothing else to do. They alternate, so that a
+/// timer which is always due does not keep its PE from ever being idle.
+#[derive(Clone, Copy)]
+pub(super) enum IdleTurn {
+    Timers,
+    IdleTasks,
+    /// Timers have waited since so many tasks had run. They wait no longer if another task comes.
+    IdleTasksSince(u64),
+}
+
+/// One PE's queues and timers, and its connections to the other PEs.
+pub(crate) struct Scheduler {
+    pub(crate) world: World,
+    pub(super) process: Arc<Process>,
+    /// The PEs that values move to without being serialised: this process's, or in a simulation none.
+    moves_to: Range<u32>,
+    longest_inline: usize,
+    /// The tasks of the normal priority.
+    pub(super) ready: TaskQueue,
+    pub(super) prioritised: RefCell<PriorityQueue>,
+    /// Some task has had a priority here.
+    has_priorities: Cell<bool>,
+    pub(super) timers: RefCell<TimerQueue>,
+    /// How many of the timers are the runtime's own.
+    own_timers: Cell<usize>,
+    pub(super) idle_turn: Cell<IdleTurn>,
+    pub(super) device_events: RefCell<DeviceEvents>,
+    /// There may be a timer, a device event, a bundle or an urgent task to look at before each normal task.
+    pub(super) is_alert: Cell<bool>,
+    pub(super) postponed: RefCell<Vec<Task>>,
+    /// The count of tasks run at which the postponed ones are due.
+    pub(super) postponed_until: Cell<u64>,
+    pub(super) idle_tasks: RefCell<Vec<Task>>,
+    /// An idle task, and the time before which it is not to run.
+    pub(super) idle_timer: RefCell<Option<(Instant, Task)>>,
+    pub(super) counters: Counters,
+    recorder: Option<Box<Recorder>>,
+    pub(super) mailbox: Arc<Mailbox>,
+    /// The queues to and from the other PEs of this process.
+    pub(super) threads: RefCell<TaskEndpoint>,
+    /// A job of one process has no network, unless it is simulated.
+    pub(super) network: RefCell<Option<Network>>,
+}
+
+pe_local!(Scheduler);
+
+impl Scheduler {
+    pub(crate) fn new(world: World, process: Arc<Process>, transport: Option<Transport>) -> Self {
+        Self {
+            world,
+            moves_to: if process.is_simulated() { 0..0 } else { world.local_pes() },
+            longest_inline: transport.as_ref().map_or(0, |it| it.tables.transfers.longest_inline()),
+            ready: TaskQueue::default(),
+            prioritised: RefCell::default(),
+            has_priorities: Cell::new(false),
+            timers: RefCell::default(),
+            own_timers: Cell::new(0),
+            idle_turn: Cell::new(IdleTurn::Timers),
+            device_events: RefCell::default(),
+            is_alert: Cell::new(false),
+            postponed: RefCell::default(),
+            postponed_until: Cell::new(u64::MAX),
+            idle_tasks: RefCell::default(),
+            idle_timer: RefCell::default(),
+            counters: Counters::default(),
+            recorder: process.recording.clone().map(|it| Recorder::new(world, it)),
+            mailbox: process.mailbox(world.me()).clone(),
+            threads: RefCell::new(process.task_endpoint(world.me())),
+            network: RefCell::new(
+                transport.map(|it| Network::new(it, &world, !process.is_simulated())),
+            ),
+            process,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn me(&self) -> PeId {
+        self.world.me()
+    }
+
+    #[inline]
+    pub(crate) fn process(&self) -> &Process {
+        &self.process
+    }
+
+    /// Whether the job is over, after which the PE runs no more of the program.
+    #[inline]
+    pub(crate) fn has_ended(&self) -> bool {
+        self.process.has_ended()
+    }
+
+    #[inline(always)]
+    pub(crate) fn recorder(&self) -> Option<&Recorder> {
+        self.recorder.as_deref()
+    }
+
+    /// The queue through which any thread reaches this PE.
+    pub(crate) fn mailbox(&self) -> &Arc<Mailbox> {
+        &self.mailbox
+    }
+
+    /// Whether a value goes to `pe` as it is, and is not serialised.
+    #[inline]
+    pub(crate) fn moves_to(&self, pe: PeId) -> bool {
+        self.moves_to.contains(&pe.0)
+    }
+
+    /// The longest payload that is copied into a frame. A longer one goes by rendezvous.
+    #[inline]
+    pub(crate) fn longest_inline(&self) -> usize {
+        self.longest_inline
+    }
+
+    pub(crate) fn now(&self) -> Instant {
+        self.process.clock.now()
+    }
+
+    /// Runs `task` later, on this PE.
+    #[inline(always)]
+    pub(crate) fn enqueue(&self, task: Task) {
+        self.ready.push_back(task);
+    }
+
+    /// Runs `task` before the others that were enqueued.
+    pub(crate) fn enqueue_first(&self, task: Task) {
+        self.ready.push_front(task);
+    }
+
+    /// Runs `task` once nothing more urgent, or as urgent and older, is waiting.
+    pub(crate) fn enqueue_with(&self, priority: Priority, task: Task) {
+        if priority == Priority::NORMAL {
+            return self.enqueue(task);
+        }
+        self.prioritised.borrow_mut().push(priority, task);
+        self.has_priorities.set(true);
+        self.is_alert.update(|was| was || priority.is_urgent());
+    }
+
+    /// Runs `work` later, on a PE of this process.
+    #[inline(always)]
+    pub(crate) fn run_on(&self, to: PeId, work: impl FnOnce() + Send + 'static) {
+        if to == self.me() {
+            self.ready.push_work(work);
+        } else {
+            self.threads.borrow_mut().send(to, work);
+        }
+    }
+
+    /// Has a PE of this process run `task` next, at the cost of a lock.
+    pub(crate) fn run_next_on(&self, to: PeId, task: Task) {
+        // A mailbox is closed only when the job is over.
+        _ = self.process.mailbox(to).submit(task);
+    }
+
+    /// Whether what arrives has to queue, so that priorities can order it.
+    #[inline]
+    pub(crate) fn has_priorities(&self) -> bool {
+        self.has_priorities.get()
+    }
+
+    /// How many tasks have been enqueued and not run.
+    pub(crate) fn queued(&self) -> usize {
+        self.ready.len() + self.prioritised.borrow().len()
+    }
+
+    /// The PEs of this process that are behind with what this one has sent, and by how many tasks.
+    pub(crate) fn local_backlog(&self) -> Vec<(PeId, usize)> {
+        let (threads, own) = (self.threads.borrow(), (self.me(), self.ready.len()));
+        let behind =
+            threads.backlog_by_receiver().chain([own]).filter(|&(_, tasks)| tasks > LOCAL_WINDOW);
+        behind.map(|(pe, tasks)| (pe, tasks - LOCAL_WINDOW)).collect()
+    }
+
+    /// How many frames wait here for their receivers' credit.
+    pub(crate) fn remote_backlog(&self) -> usize {
+        self.network.borrow().as_ref().map_or(0, Network::backlog)
+    }
+
+    /// Runs `task` once as many frames have left the remote backlog as it has now.
+    pub(crate) fn after_remote_backlog(&self, task: Task) {
+        if self.remote_backlog() > 0 {
+            self.network().after_backlog(task)
+        } else {
+            self.enqueue(task)
+        }
+    }
+
+    /// Runs `task` when there is nothing else to do, or after some thousand others.
+    pub(crate) fn postpone(&self, task: Task) {
+        self.postponed.borrow_mut().push(task);
+        let due = self.tasks_run() + LONGEST_POSTPONEMENT;
+        self.postponed_until.update(|earlier| earlier.min(due));
+    }
+
+    /// Runs `task` once, when the PE is idle. Quiescence does not wait for it, or notice it.
+    pub(crate) fn when_idle(&self, task: Task) {
+        self.idle_tasks.borrow_mut().push(task);
+    }
+
+    /// As [`when_idle`](Self::when_idle), but not before `time`. This replaces any earlier such task.
+    pub(crate) fn when_idle_after(&self, time: Instant, task: Task) {
+        self.idle_timer.replace(Some((time, task)));
+    }
+
+    /// Runs `task` between two others, at `time` or after.
+    pub(crate) fn set_timer(&self, time: Instant, task: Task) -> TimerId {
+        self.is_alert.set(true);
+        self.timers.borrow_mut().set(time, task)
+    }
+
+    /// Sets a timer of the runtime's own, which is not work, and so cannot wake a stalled job.
+    pub(crate) fn set_own_timer(&self, time: Instant, task: Task) {
+        self.own_timers.update(|count| count + 1);
+        let fire = Self::task(move |this| {
+            this.own_timers.update(|count| count - 1);
+            this.count_as_monitoring();
+            task.run();
+        });
+        self.set_timer(time, fire);
+    }
+
+    /// Lets no timer fire before `end`, in place of any earlier hold.
+    pub(crate) fn hold_timers(&self, end: Option<Instant>) {
+        self.timers.borrow_mut().held_until = end;
+    }
+
+    /// Returns the timer's task, unless it has run.
+    pub(crate) fn cancel_timer(&self, timer: TimerId) -> Option<Task> {
+        self.timers.borrow_mut().cancel(timer)
+    }
+
+    /// Calls `then` between two tasks, once a device has completed `event`. Quiescence waits for that.
+    pub(crate) fn after_event(&self, event: QueueEvent, then: impl FnOnce() + 'static) {
+        self.device_events.borrow_mut().add(self.now(), event, Box::new(then));
+        self.is_alert.set(true);
+    }
+
+    /// Sends a frame to another process, or holds it for credit. A failure ends the job.
+    #[inline]
+    pub(crate) fn transmit(
+        &self,
+        to: PeId,
+        class: Option<TrafficClass>,
+        head: &mut Vec<u8>,
+        tail: &[u8],
+    ) {
+        let mut network = self.network();
+        if let Err(error) = network.send(to, class, self.tasks_run(), head, tail) {
+            self.fail_network(error);
+        } else if network.has_bundles() {
+            self.is_alert.set(true);
+        }
+    }
+
+    /// Whether a destructor, which may run in the middle of anything, can [transmit](Self::transmit) now.
+    #[inline]
+    pub(crate) fn can_transmit(&self) -> bool {
+        let network = self.network.try_borrow_mut();
+        network.is_ok_and(|it| it.as_ref().is_some_and(Network::is_between_frames))
+            && !self.has_ended()
+    }
+
+    #[inline]
+    pub(crate) fn network(&self) -> RefMut<'_, Network> {
+        RefMut::map(self.network.borrow_mut(), |network| {
+            network.as_mut().expect("another process means a network")
+        })
+    }
+
+    /// Uses the network. A failure ends the job.
+    #[inline]
+    pub(crate) fn with_network<T>(
+        &self,
+        work: impl FnOnce(&mut Network) -> provider::Result<T>,
+    ) -> Option<T> {
+        work(&mut self.network()).map_err(|error| self.fail_network(error)).ok()
+    }
+
+    /// Uses the provider directly, if the job has one. A failure ends the job.
+    #[inline]
+    pub(crate) fn with_transport<T>(
+        &self,
+        work: impl FnOnce(&mut Transport) -> provider::Result<T>,
+    ) -> Option<T> {
+        let outcome = work(&mut self.network.borrow_mut().as_mut()?.transport);
+        outcome.map_err(|error| self.fail_network(error)).ok()
+    }
+
+    /// Whether the network moves the memory of this back end's devices itself.
+    pub(crate) fn network_reaches(&self, backend: Backend) -> bool {
+        self.with_transport(|transport| Ok(transport.moves_memory_of(backend))) == Some(true)
+    }
+
+    /// Hands the endpoint over for closing.
+    pub(crate) fn take_endpoint(&self) -> Option<Box<dyn Endpoint>> {
+        self.network.take().map(Network::into_endpoint)
+    }
+
+    #[inline]
+    pub(crate) fn tasks_run(&self) -> u64 {
+        self.counters.tasks.get()
+    }
+
+    /// How many tasks have run that were work.
+    #[inline]
+    pub(crate) fn work_done(&self) -> u64 {
+        self.tasks_run() - self.counters.monitoring_tasks.get()
+    }
+
+    #[inline]
+    pub(crate) fn count_task(&self) {
+        self.counters.tasks.update(|count| count + 1);
+    }
+
+    /// Says that the running task, or the frame being handled, only watches the job and is not work.
+    pub(crate) fn count_as_monitoring(&self) {
+        self.counters.monitoring_tasks.update(|count| count + 1);
+    }
+
+    /// Counts a message that goes to another process.
+    #[inline]
+    pub(crate) fn count_sent(&self) {
+        self.counters.sent.update(|count| count + 1);
+    }
+
+    #[inline]
+    pub(crate) fn count_received(&self) {
+        self.counters.received.update(|count| count + 1);
+    }
+
+    /// Whether this PE has done no work since its last census.
+    pub(crate) fn has_rested(&self) -> bool {
+        self.counters.work_at_census.get() == self.work_done()
+    }
+
+    /// The scheduler's part of a census, from an idle task. `None` if work has come since the PE fell idle.
+    ///
+    /// The caller has just found out whether another thread has a handle to this PE.
+    pub(crate) fn census(&self) -> Option<IdleCounts> {
+        // A thread that has dropped its handle has finished submitting.
+        fence(Ordering::Acquire);
+        let has_tasks = self.queued() > 0 || !self.postponed.borrow().is_empty();
+        if has_tasks || self.mailbox.has_mail() || self.device_events.borrow().next_poll().is_some()
+        {
+            return None;
+        }
+        let (counters, mut timers) = (&self.counters, self.timers.borrow_mut());
+        let offers_taken = self.network.borrow_mut().as_mut().map_or(0, Network::offers_taken);
+        Some(IdleCounts {
+            sent: counters.sent.get(),
+            received: counters.received.get() + offers_taken,
+            has_worked: counters.work_at_census.replace(self.work_done()) != self.work_done(),
+            has_timer_fired: timers.take_has_fired(),
+            can_wake: timers.len() > self.own_timers.get(),
+            unmatched: Unmatched::None,
+        })
+    }
+
+    /// Ends the job for a cause that belongs to no entry.
+    #[cold]
+    pub(crate) fn fail(&self, cause: impl Display) {
+        self.process.end(Ending::failure(format!("{}: {cause}", self.me())));
+    }
+
+    /// Ends the job for a cause that belongs to an entry.
+    #[cold]
+    pub(crate) fn fail_at(&self, site: Site, cause: impl Display) {
+        self.process.end(Ending::failure(format!("{}, {site}: {cause}", self.me())));
+    }
+
+    #[cold]
+    pub(crate) fn fail_network(&self, error: provider::Error) {
+        self.process.end(Ending::network_failure(format!("{}: {error}", self.me())));
+    }
+
+    /// Ends the job if a device has failed.
+    pub(crate) fn unless_failed<T>(&self, outcome: device::Result<T>) -> Option<T> {
+        outcome.map_err(|error| self.fail(error)).ok()
+    }
+
+    /// Whether this PE has queued a task, or sent one within its process, since it last [took them out](Self::take_tasks).
+    pub(crate) fn has_tasks(&self) -> bool {
+        let has_sent = self.threads.borrow().backlog_by_receiver().next().is_some();
+        self.queued() > 0 || !self.postponed.borrow().is_empty() || has_sent
+    }
+
+    /// Takes out the tasks that will never run, so that they can be dropped while the PE is still there.
+    /// Other threads can submit no more.
+    pub(crate) fn take_tasks(&self) -> impl Sized + use<> {
+        let queued = (self.ready.take_all(), self.prioritised.take(), self.postponed.take());
+        let waiting = (
+            self.timers.take(),
+            self.device_events.take(),
+            self.idle_tasks.take(),
+            self.idle_timer.take(),
+        );
+        let unsent = self.network.borrow_mut().as_mut().map(Network::take_unsent);
+        (queued, waiting, unsent, self.threads.borrow_mut().close())
+    }
+}
