@@ -62,7 +62,6 @@ pub use chare::waiting::executor::AsyncCx;
 pub use chare::waiting::reply::Reply;
 pub use chare::waiting::timers::Timer;
 pub use charmeuse_macros::{entry, include_ci};
-use charmeuse_memory::device as backend;
 #[doc(inline)]
 pub use charmeuse_memory::{Buffer, Plain, Region, RegionError, Selection, SendBuffer};
 pub use encoding::Param;

@@ -46,7 +46,3 @@ pub use charmeuse_net::{
     PeId, Provider, Providers, Reception, Registrar, Registrations, Result, SegmentId, Segments,
     SharedMemory, Table, Tagged, Task, Tasks, Transfers, close_here, open_here,
 };
-pub(crate) use charmeuse_net::{
-    CloseStep, KeySigner, OpenRequest, ProcessId, SharedMemoryUse, Topology, Transport,
-    TransportTables, launch, random, sim, threads,
-};

@@ -1,34 +1,27 @@
-//! The first process's end of `+trace` and `+stats`: it takes the records of all PEs.
+//! [`Collector`]: writes the trace of `+trace` and adds up `+stats`, in the job's first process.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use charmeuse_net::{Error, Result};
+
 use super::Job;
 use super::statistics::Statistics;
-use crate::provider::{Error, Result};
-use crate::scheduler::recorder::{Record, RecordingOptions};
+use crate::scheduler::recorder::Record;
 
-/// A viewer opens an array that lacks its end, and so the trace of a job that was killed. Each later
-/// event follows a comma.
+/// The start of a trace, which is a JSON array. Every later event begins with a comma. Viewers accept an array
+/// without its closing bracket, so the trace of a killed job opens too.
 const FIRST_EVENT: &str = concat!(
     r#"[{"name":"version","ph":"M","ts":0,"pid":1,"args":{"name":"Charmeuse "#,
     env!("CARGO_PKG_VERSION"),
     r#""}}"#
 );
 
-impl Job {
-    /// What its PEs are to record, if anything.
-    pub(super) fn wanted(&self) -> Option<RecordingOptions> {
-        Some(RecordingOptions { timeline: self.trace.is_some(), statistics: self.shows_statistics })
-            .filter(|&wanted| wanted != RecordingOptions::default())
-    }
-}
-
-/// Dropping it ends the trace and prints the statistics.
+/// Takes the records of all PEs. Dropping it ends the trace and prints the statistics.
 pub(super) struct Collector {
     trace: Option<(File, PathBuf)>,
-    /// Up to the end of the last whole piece.
+    /// The trace's length after the last complete write, to which a failed write cuts it back.
     length: u64,
     statistics: Statistics,
 }
@@ -55,7 +48,7 @@ impl Collector {
         }
     }
 
-    /// A full disk is no reason to end a job that has run for days.
+    /// Appends to the trace. A failure ends only the trace, since a full disk is no reason to end a long job.
     fn write(&mut self, text: &[u8]) {
         let Some((file, path)) = &mut self.trace else { return };
         if let Err(cause) = file.write_all(text) {
@@ -72,7 +65,8 @@ impl Drop for Collector {
     fn drop(&mut self) {
         self.write(b"\n]\n");
         let statistics = self.statistics.to_string();
-        // An entry that never returns may hold the lock on standard error.
+        // Standard error is left alone if there is nothing to print, as an entry that never returns may hold
+        // its lock.
         if !statistics.is_empty() {
             _ = io::stderr().write_all(statistics.as_bytes());
         }

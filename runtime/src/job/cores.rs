@@ -1,16 +1,16 @@
 //! The cores that this process may use, and pinning a thread to one.
 
+use charmeuse_net::{Error, Result};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
-use super::layout::MOST_PES_ON_HOST;
-use crate::provider::{Error, Result};
+use super::size::MOST_PES_ON_HOST;
 
 /// A logical CPU, by the kernel's number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) struct Core(usize);
 
-/// Respects the affinity mask and a container's quota.
+/// How many cores this process can use, under its affinity mask and a container's quota.
 pub(super) fn available() -> u32 {
     std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_PES_ON_HOST) as u32)
 }
@@ -21,7 +21,7 @@ pub(super) fn mask() -> Vec<Core> {
     (0..CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).map(Core).collect()
 }
 
-/// One hardware thread of each physical core comes before the second of any.
+/// Sorts a mask so that one hardware thread of every physical core comes before the second thread of any.
 pub(super) fn in_pinning_order(mask: &[Core]) -> Vec<Core> {
     spread(mask, |Core(cpu)| {
         let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");

@@ -13,12 +13,13 @@
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use super::{JobError, report};
-use crate::provider::launch::{Ending, ExitHook};
+use charmeuse_net::launch::{Ending, ExitHook};
+
+use super::error::{JobError, report};
 use crate::scheduler::Process;
 
 /// The longest wait for the thread in `run`, which may be the very thread that has called `exit`.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Intercepts `exit` until it is released.
 pub(super) struct ExitGuard {
@@ -35,7 +36,7 @@ impl ExitGuard {
                 process.id
             );
             process.end(Ending::failure(&cause));
-            let failure = awaited.recv_timeout(PATIENCE).unwrap_or(Some(JobError::Failed(cause)));
+            let failure = awaited.recv_timeout(TIMEOUT).unwrap_or(Some(JobError::Failed(cause)));
             // This thread prints the report, because it may be holding the lock on standard error.
             failure.map_or(0, |failure| report(&failure))
         });

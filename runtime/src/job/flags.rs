@@ -5,42 +5,25 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{Job, Layout};
+use super::config::Job;
+use super::size::JobSize;
 
-pub(super) const USAGE: &str = "\
-Runtime flags, anywhere on the command line before `--`:
-  +pN             run N PEs in all (default: the cores available)
-  +nN             run N processes on this host (default: 1, or those that mpirun or srun starts)
-  ++ppn N         run N PEs in each process
-  +pin            keep each PE on one core; +setcpuaffinity is the same
-  +provider NAME  connect the processes with this provider (default: ucx)
-  +device NAME    give the PEs devices of cuda, opencl or host (default: the first that has one)
-  +balancer NAME  balance the load with greedy, refine, rotate, comm or none (default: none)
-  +LBPeriod S     also do so every S seconds, for the elements that do not use at_sync
-  +restart FOLDER go on from the checkpoint in FOLDER
-  +sim SEED       simulate the job on one thread, with delays and orders that SEED decides
-  +simloss N      have the simulation lose one message in N
-  +timeout N      fail once a message has been missing for N seconds of idleness (default: 60)
-  +trace FILE     write a timeline of all PEs, which Perfetto opens
-  +stats          print each entry's time and each PE's use at the end
-  +info           first list the providers, and how the processes reach each other
-  +help           show this message
-  ++local         accepted for Charm++'s sake; +n is always local
-  ++quiet         print no line for each step of the balancer
-Everything else goes to the program.";
-
+/// What a command line asks for.
 #[derive(Debug, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "a program makes one")]
-pub(super) enum Request {
+pub(super) enum CommandLine {
     Run(Job),
     Help,
 }
 
 /// Changes `job` as the command line says.
-pub(super) fn parse(mut job: Job, args: impl Iterator<Item = OsString>) -> Result<Request, String> {
+pub(super) fn parse(
+    mut job: Job,
+    args: impl Iterator<Item = OsString>,
+) -> Result<CommandLine, String> {
     let utf8 = |arg: OsString| arg.into_string().map_err(|arg| format!("{arg:?} is not UTF-8"));
     let mut args = args.map(utf8).collect::<Result<Vec<_>, _>>()?.into_iter();
-    let (mut layout, mut provider, mut backend, mut seed) = (Layout::default(), None, None, None);
+    let (mut size, mut provider, mut backend, mut seed) = (JobSize::default(), None, None, None);
     let (mut seconds, mut loss) = (None::<NonZeroU64>, None::<NonZeroU32>);
     let (mut balancer, mut period, mut restart) = (None::<String>, None::<f64>, None);
     let mut trace = None;
@@ -59,12 +42,12 @@ pub(super) fn parse(mut job: Job, args: impl Iterator<Item = OsString>) -> Resul
         let (flag, attached) = arg.split_at(digits);
         let mut value = |what| {
             let text = if attached.is_empty() { args.next() } else { Some(attached.into()) };
-            Value { flag, what, text }
+            FlagValue { flag, what, text }
         };
         match flag {
-            "+p" | "++p" => value("a number").store(&mut layout.pes)?,
-            "+n" | "++n" => value("a number").store(&mut layout.processes)?,
-            "++ppn" | "+ppn" => value("a number").store(&mut layout.per_process)?,
+            "+p" | "++p" => value("a number").store(&mut size.pes)?,
+            "+n" | "++n" => value("a number").store(&mut size.processes)?,
+            "++ppn" | "+ppn" => value("a number").store(&mut size.per_process)?,
             "+timeout" | "++timeout" => value("at least 1 second").store(&mut seconds)?,
             "+sim" => value("a number as its seed").store(&mut seed)?,
             "+simloss" => value("a number above 0").store(&mut loss)?,
@@ -78,49 +61,49 @@ pub(super) fn parse(mut job: Job, args: impl Iterator<Item = OsString>) -> Resul
             "+pin" | "+setcpuaffinity" => job.is_pinned = true,
             "+info" => job.shows_info = true,
             "+stats" => job.shows_statistics = true,
-            "+help" | "++help" => return Ok(Request::Help),
-            "++quiet" => job.services.balancing.is_quiet = true,
+            "+help" | "++help" => return Ok(CommandLine::Help),
+            "++quiet" => job.balancing.is_quiet = true,
             "++local" => {}
             _ => return Err(format!("unknown flag `{arg}`")),
         }
     }
-    // As a whole, since the program's numbers need not add up with the user's.
-    if layout != Layout::default() {
-        job.layout = layout;
+    // The flags replace the program's size as a whole, since numbers from the two need not add up.
+    if size != JobSize::default() {
+        job.size = size;
     }
     if provider.is_some() && seed.is_some() {
         return Err("`+sim` has a provider of its own, so it takes no `+provider`".into());
     }
-    balancer.map_or(Ok(()), |name| job.services.balancing.choose(&name))?;
+    balancer.map_or(Ok(()), |name| job.balancing.choose(&name))?;
     if let Some(seconds) = period {
         let period = Duration::try_from_secs_f64(seconds).ok().filter(|it| !it.is_zero());
-        job.services.balancing.period =
+        job.balancing.period =
             Some(period.ok_or(format!("`+LBPeriod` needs a time above 0, not `{seconds}`"))?);
-        job.services.balancing.balancer.ok_or("`+LBPeriod` needs a `+balancer`")?;
+        job.balancing.balancer.ok_or("`+LBPeriod` needs a `+balancer`")?;
     }
-    job.services.restart = restart.or(job.services.restart);
+    job.restart = restart.or(job.restart);
     job.trace = trace.or(job.trace);
-    job.services.backend = backend.or(job.services.backend);
+    job.backend = backend.or(job.backend);
     job.message_timeout = seconds.map(|it| Duration::from_secs(it.get())).or(job.message_timeout);
     (job.provider, job.seed, job.loss) = (provider.or(job.provider), seed.or(job.seed), loss);
     if job.loss.is_some() && job.seed.is_none() {
         return Err("`+simloss` needs `+sim SEED`".into());
     }
-    Ok(Request::Run(job))
+    Ok(CommandLine::Run(job))
 }
 
-/// What follows a flag.
-struct Value<'a> {
+/// The text that follows a flag, with what an error says of that flag.
+struct FlagValue<'a> {
     flag: &'a str,
     what: &'static str,
     text: Option<String>,
 }
 
-impl Value<'_> {
+impl FlagValue<'_> {
     fn store<T: FromStr + PartialEq>(self, slot: &mut Option<T>) -> Result<(), String> {
         let Self { flag, what, text } = self;
         let text = text.ok_or_else(|| format!("`{flag}` needs {what}"))?;
-        // A file that is named as a flag means that the name was forgotten.
+        // A value that looks like a flag means that the real value was forgotten.
         if text.starts_with('+') {
             return Err(format!("`{flag}` needs {what}, not `{text}`"));
         }
@@ -137,19 +120,19 @@ impl Value<'_> {
 mod tests {
     use super::*;
 
-    fn parse_line(line: &str) -> Result<Request, String> {
+    fn parse_line(line: &str) -> Result<CommandLine, String> {
         parse(Job::new(), line.split(' ').map(OsString::from))
     }
 
     #[test]
     fn flags_are_taken_from_among_the_arguments() {
         let mut job = Job::new().pes(4).processes(2).args(["a", "+5", "-x", "+", "--", "+p9"]);
-        job.layout.per_process = Some(2);
+        job.size.per_process = Some(2);
         job.message_timeout = Some(Duration::from_secs(9));
-        job.services.balancing.is_quiet = true;
+        job.balancing.is_quiet = true;
         let line = "+p4 +timeout 9 a ++local +n 2 +5 -x ++ppn 2 ++quiet + -- +p9";
-        assert_eq!(parse_line(line), Ok(Request::Run(job)));
-        assert_eq!(parse_line("a +help"), Ok(Request::Help));
+        assert_eq!(parse_line(line), Ok(CommandLine::Run(job)));
+        assert_eq!(parse_line("a +help"), Ok(CommandLine::Help));
     }
 
     #[test]
@@ -157,7 +140,7 @@ mod tests {
         let job =
             Job::new().balancer(&crate::balance::Refine).balance_every(Duration::from_millis(500));
         for line in ["+balancer refine +LBPeriod 0.5", "+LBPeriod0.5 +balancer RefineLB"] {
-            assert_eq!(parse_line(line), Ok(Request::Run(job.clone())));
+            assert_eq!(parse_line(line), Ok(CommandLine::Run(job.clone())));
         }
         for (line, cause) in [
             (
@@ -175,9 +158,9 @@ mod tests {
     fn flags_replace_the_programs_own_settings() {
         let own = Job::new().pes(6).processes(3).simulate(1).args(["a"]);
         let parse_line = |line: &str| parse(own.clone(), line.split(' ').map(OsString::from));
-        assert_eq!(parse_line("a"), Ok(Request::Run(own.clone())));
+        assert_eq!(parse_line("a"), Ok(CommandLine::Run(own.clone())));
         let changed = Job::new().pes(4).simulate(2).pin();
-        assert_eq!(parse_line("+p4 +sim 2 +setcpuaffinity"), Ok(Request::Run(changed)));
+        assert_eq!(parse_line("+p4 +sim 2 +setcpuaffinity"), Ok(CommandLine::Run(changed)));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use charmeuse_net::Topology;
 
-use super::{Job, MESSAGE_TIMEOUT};
+use super::Job;
 use crate::chare::address::order::IndexOrders;
 use crate::chare::call::broadcast::Broadcasts;
 use crate::chare::call::multicast::Multicasts;
@@ -110,11 +110,11 @@ impl ProcessShared {
         Arc::new(Self {
             job: number,
             registry,
-            message_timeout: job.message_timeout.unwrap_or(MESSAGE_TIMEOUT),
+            message_timeout: job.message_timeout_or_default(),
             network: network.into(),
             readonlies: Arc::new(ReadonlyStore::new(topology.per_process)),
             tags: SharedTags::default(),
-            measure: job.services.balancing.measure(),
+            measure: job.balancing.measure(),
             initialised: Once::new(),
         })
     }

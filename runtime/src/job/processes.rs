@@ -1,40 +1,35 @@
-//! One process's part in a real job, from finding the others to its exit.
+//! One process of a real job. It starts or joins the others, shakes hands, connects the network, runs its PEs
+//! under a [`Supervisor`], and exits. Only the first process returns to the program.
 
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
+use charmeuse_net::launch::{self, Ending, ProcessTree};
+use charmeuse_net::threads::EventFd;
+use charmeuse_net::{
+    Error, OpenRequest, PeId, ProcessId, Provider, Result, Transport, TransportTables,
+};
 use signal_hook::iterator::Signals;
 
 use super::collector::Collector;
+use super::error::report;
 use super::exit_guard::ExitGuard;
-use super::layout::MOST_PES_ON_HOST;
-use super::meeting::Meeting;
+use super::handshake::Handshake;
 use super::parts::ProcessShared;
 use super::pe::Pe;
-use super::records::Records;
+use super::records::RecordForwarder;
 use super::services::SharedServices;
+use super::size::MOST_PES_ON_HOST;
 use super::supervisor::{GRACE, Supervisor};
-use super::{Job, JobError, cores, info, report, signal};
+use super::{Job, JobError, cores, info, signal};
 use crate::chare::program::registry::AnyMainChare;
-use crate::provider::launch::{self, Ending, ProcessTree};
-use crate::provider::threads::EventFd;
-use crate::provider::{
-    Error, OpenRequest, PeId, ProcessId, Provider, Result, Transport, TransportTables,
-};
 use crate::scheduler::Process;
 
-pub(super) const DEFAULT_PROVIDER: &str = "ucx";
-/// Long enough for a large job to load from a shared file system.
-const START_PATIENCE: Duration = Duration::from_secs(600);
-/// After this, a process with bad flags reports them itself.
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(10);
-
-impl Job {
-    pub(super) fn provider_name(&self) -> &str {
-        self.provider.as_deref().unwrap_or(DEFAULT_PROVIDER)
-    }
-}
+/// How long a launcher's processes wait for each other, which lets a large job load from a shared file system.
+const START_TIMEOUT: Duration = Duration::from_secs(600);
+/// How long a process with bad flags waits for the launcher's others, before it reports the mistake itself.
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) fn run(
     job: &Job,
@@ -45,9 +40,9 @@ pub(super) fn run(
     let provider = job.providers.get(job.provider_name()).map_err(refuse)?;
     let mut peers = ProcessTree::new();
     let found = match launch::protocol().map_err(JobError::failed)? {
-        Some(protocol) => peers.join(protocol, job.message_timeout.unwrap_or(START_PATIENCE)),
+        Some(protocol) => peers.join(protocol, job.message_timeout.unwrap_or(START_TIMEOUT)),
         None => {
-            let topology = job.layout.resolve(cores::available(), MOST_PES_ON_HOST);
+            let topology = job.size.resolve(cores::available(), MOST_PES_ON_HOST);
             spawn(job, provider, topology.map_err(JobError::Usage)?.processes, &mut peers)
         }
     };
@@ -76,7 +71,7 @@ pub(super) fn run(
 pub(super) fn refuse(mistake: impl Display) -> JobError {
     let mut peers = ProcessTree::new();
     if let Ok(Some(protocol)) = launch::protocol() {
-        if peers.join(protocol, REFUSAL_PATIENCE).is_ok() {
+        if peers.join(protocol, REFUSAL_TIMEOUT).is_ok() {
             peers.announce(&Ending::failure(format!("{}: {mistake}", peers.me())));
             if peers.me() != ProcessId::FIRST {
                 leave(peers, None);
@@ -96,14 +91,14 @@ fn spawn(
     if processes == 1 {
         return Ok(());
     }
-    // First, so that nothing is started in vain.
+    // The provider is checked first, so that no process is started in vain.
     TransportTables::of(provider, &job.providers)?;
     provider.probe()?;
     peers.spawn(processes)
 }
 
-/// Ends a process other than the first. Its status is 0 even after a failure that the first knows
-/// of, since on any other a launcher would kill the first before it has made its report.
+/// Ends a process other than the first. Its status is 0 even after a failure that the first knows of. With any
+/// other status, a launcher would kill the first process before that has made its report.
 fn leave(mut peers: ProcessTree, failure: Option<JobError>) -> ! {
     let status = failure.filter(|_| peers.must_report()).map(|error| report(&error));
     match status {
@@ -123,50 +118,51 @@ fn work(
 ) -> Result<Ending> {
     let registry = Arc::new(super::pe::registry(main));
     let collector = (peers.me() == ProcessId::FIRST).then(|| Collector::new(job)).transpose()?;
-    let meeting = Meeting::hold(job, provider, &registry, peers)?;
-    let (network, mut links) = connect(job, provider, &meeting, peers)?;
+    let handshake = Handshake::exchange(job, provider, &registry, peers)?;
+    let (network, mut transports) = connect(job, provider, &handshake, peers)?;
     if job.shows_info {
-        info::show(job, &meeting, links.first_mut(), peers)?;
+        info::show(job, &handshake, transports.first_mut(), peers)?;
     }
 
-    let doorbell = Arc::new(EventFd::new()?);
+    let wakeup = Arc::new(EventFd::new()?);
     let (records, recording) =
-        Records::new(job.wanted(), meeting.epoch(), collector, doorbell.clone());
+        RecordForwarder::new(job.recording(), handshake.epoch(), collector, wakeup.clone());
     let process =
-        Process::new(peers.me(), meeting.topology, &meeting.setting(), &doorbell, recording)?;
+        Process::new(peers.me(), handshake.topology, &handshake.threading(), &wakeup, recording)?;
     if peers.me() == ProcessId::FIRST && peers.processes() > 1 {
         *exit_guard = Some(ExitGuard::new(process.clone()));
     }
-    let shared = ProcessShared::new(job, meeting.job(), registry, &network, meeting.topology);
-    let services = Arc::new(SharedServices::new(&job.services, meeting.notary()));
-    let mut links = links.into_iter();
-    let mut pins = job.is_pinned.then(|| meeting.pins()).into_iter().flatten();
-    let mut supervisor = Supervisor::new(process.clone(), doorbell, peers, records);
+    let shared = ProcessShared::new(job, handshake.job(), registry, &network, handshake.topology);
+    let services = Arc::new(SharedServices::new(job, handshake.key_signer()));
+    let mut transports = transports.into_iter();
+    let mut pins = job.is_pinned.then(|| handshake.pins()).into_iter().flatten();
+    let mut supervisor = Supervisor::new(process.clone(), wakeup, peers, records);
     for id in process.pes().map(PeId) {
         let (process, shared, services) = (process.clone(), shared.clone(), services.clone());
-        let (link, core, args) = (links.next(), pins.next(), job.args.clone());
+        let (transport, core, args) = (transports.next(), pins.next(), job.args.clone());
         supervisor.spawn(id, move || {
             if let Some(Err(error)) = core.map(cores::pin) {
                 process.end(Ending::failure(format!("{id}: {error}")));
             }
-            let pe = Pe::new(id, process, shared, services, link);
+            let pe = Pe::new(id, process, shared, services, transport);
             pe.begin(main, &args);
             pe.run();
             pe.end()
         });
     }
     let _listener = signals.map(|signals| signal::Listener::start(signals, process));
-    Ok(supervisor.see_through())
+    Ok(supervisor.run_to_end())
 }
 
-/// What the network stands on, and a link for each PE here, unless this process is alone.
+/// Opens the provider. Returns its description for reports, and a transport for each PE of this process. A
+/// process that is alone gets neither.
 fn connect(
     job: &Job,
     provider: &dyn Provider,
-    meeting: &Meeting,
+    handshake: &Handshake,
     peers: &mut ProcessTree,
 ) -> Result<(String, Vec<Transport>)> {
-    let (topology, me) = (meeting.topology, peers.me());
+    let (topology, me) = (handshake.topology, peers.me());
     if topology.processes == 1 {
         return Ok(Default::default());
     }
@@ -175,9 +171,9 @@ fn connect(
     let opening = OpenRequest {
         pes: topology.pes_of(me),
         pe_count: topology.pes(),
-        on_this_host: meeting.on_this_host(),
-        loopback_suffices: meeting.loopback_suffices(),
-        shared_memory: meeting.shared_memory_use(),
+        on_this_host: handshake.on_this_host(),
+        loopback_suffices: handshake.loopback_suffices(),
+        shared_memory: handshake.shared_memory_use(),
         exchange: &mut |mine| {
             peers.all_gather(&mine).map(|all| all.concat()).inspect_err(|_| others_failed = true)
         },
@@ -185,7 +181,7 @@ fn connect(
     let opened = provider.probe().and_then(|network| Ok((network, opening.open(provider)?)));
     let (network, endpoints) = opened.map_err(|error| match others_failed {
         true => error,
-        false => Error::new(format!("{}: {error}", meeting.name_of(me))),
+        false => Error::new(format!("{}: {error}", handshake.name_of(me))),
     })?;
     Ok((network, endpoints.into_iter().map(|endpoint| Transport::new(endpoint, tables)).collect()))
 }

@@ -1,39 +1,41 @@
-//! The way of the PEs' records: up the tree of processes, to the first one's collector.
+//! Forwards what the PEs record for `+trace` and `+stats` up the tree of processes, to the [`Collector`].
 
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use charmeuse_net::launch::ProcessTree;
+use charmeuse_net::threads::EventFd;
+
 use super::collector::Collector;
-use crate::provider::launch::ProcessTree;
-use crate::provider::threads::EventFd;
 use crate::scheduler::recorder::{PendingEvents, Record, Recording, RecordingOptions};
 
-/// A PE waits while so many are queued.
+/// A PE that hands over a record blocks while this many are queued.
 const QUEUED: usize = 16;
-/// How often the events are fetched that the PEs have not handed over.
+/// How often the supervisor takes the events that the PEs have recorded and not yet handed over.
 const SWEEP: Duration = Duration::from_millis(500);
 
-pub(super) struct Records {
+/// The supervisor's end of the queue of records.
+pub(super) struct RecordForwarder {
     queued: mpsc::Receiver<Record>,
     pending: PendingEvents,
     swept: Vec<Record>,
-    /// If there is a timeline.
+    /// When to take the PEs' pending events next. This is `None` unless the job has a timeline.
     next_sweep: Option<Instant>,
     collector: Option<Collector>,
 }
 
-impl Records {
-    /// With the PEs' end, if anything is wanted.
+impl RecordForwarder {
+    /// Makes both ends of the queue. There is no end for the PEs unless something is to be recorded.
     pub(super) fn new(
         wanted: Option<RecordingOptions>,
         epoch: (Instant, Duration),
         collector: Option<Collector>,
-        doorbell: Arc<EventFd>,
+        wakeup: Arc<EventFd>,
     ) -> (Self, Option<Recording>) {
         let ((queue, queued), pending) = (mpsc::sync_channel(QUEUED), PendingEvents::default());
         let hand_over = Arc::new(move |record| {
             _ = queue.send(record);
-            doorbell.signal();
+            wakeup.signal();
         });
         let recording =
             wanted.map(|wanted| Recording { wanted, epoch, hand_over, pending: pending.clone() });
@@ -52,8 +54,8 @@ impl Records {
         }
     }
 
-    /// For a job that is abandoned, whose PEs may never hand over what they have. A slow file gets only
-    /// the older events.
+    /// Forwards what is left when a job is abandoned, as its PEs may never hand that over. If the file is slow,
+    /// only the older events reach it.
     pub(super) fn sweep_now(&mut self, peers: &ProcessTree) {
         self.sweep_until(Instant::now() + SWEEP, peers);
     }
@@ -68,7 +70,7 @@ impl Records {
         }
     }
 
-    /// Passes on one of this process's, and tells whether there was one.
+    /// Forwards one record of this process, and tells whether there was one.
     pub(super) fn pass_on_next(&mut self, peers: &ProcessTree) -> bool {
         if self.swept.is_empty() && self.until_sweep() == Some(Duration::ZERO) {
             (self.swept, self.next_sweep) = (self.pending.take(), Some(Instant::now() + SWEEP));
@@ -92,9 +94,10 @@ mod tests {
         let written = |time_left| {
             let file = memfd_create("trace", MemfdFlags::CLOEXEC).unwrap();
             let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-            let (job, doorbell) = (Job::new().trace(&path), Arc::new(EventFd::new().unwrap()));
+            let (job, wakeup) = (Job::new().trace(&path), Arc::new(EventFd::new().unwrap()));
             let (epoch, collector) = ((Instant::now(), Duration::ZERO), Collector::new(&job).ok());
-            let (mut records, recording) = Records::new(job.wanted(), epoch, collector, doorbell);
+            let (mut records, recording) =
+                RecordForwarder::new(job.recording(), epoch, collector, wakeup);
             records.swept.push(Record::Events("swept, ".into()));
             (recording.unwrap().hand_over)(Record::Events("queued".into()));
             records.sweep_until(Instant::now() + time_left, &ProcessTree::new());

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use charmeuse_memory::device::Backend;
 use charmeuse_net::{Activity, KeySigner};
 
+use super::Job;
 use super::parts::{BaseParts, ProgramParts};
 use crate::chare::object::traits::Args;
 use crate::chare::program::registry::Registry;
@@ -14,41 +14,38 @@ use crate::message::Handlers;
 use crate::protocol::quiescence::IdleCounts;
 use crate::scheduler::PeLocal;
 use crate::services::balance::{self, Balancing, LoadDatabase};
-use crate::services::channel::{self, Channels};
+use crate::services::channel::{self, Channels, Connections, TaggedRoute};
 use crate::services::checkpoint::{self, Restarting, Restorer, Saving, SerialCounters, Snapshot};
-use crate::services::completion::Signals;
+use crate::services::completion::{Completions, SourceWatches};
 use crate::services::device::{Devices, PeDevice};
-use crate::services::freight::Watches;
 use crate::services::ranks::{self, Ranks};
-use crate::services::rma::{self, Accesses, Atlas, Reach};
+use crate::services::rma::{self, KeyCache, RemoteAccesses, SegmentTable};
 use crate::services::wait::ServiceWait;
-
-/// What a job says about the services.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct ServiceSettings {
-    pub(super) balancing: balance::Settings,
-    pub(super) restart: Option<PathBuf>,
-    pub(super) backend: Option<Backend>,
-}
 
 /// What the services of a process's PEs share.
 pub(super) struct SharedServices {
-    settings: ServiceSettings,
-    atlas: Arc<Atlas>,
+    balancing: balance::BalancerSettings,
+    restart: Option<PathBuf>,
+    key_cache: Arc<KeyCache>,
     devices: Arc<Devices>,
 }
 
 impl SharedServices {
-    pub(super) fn new(settings: &ServiceSettings, signer: KeySigner) -> Self {
-        let devices = Arc::new(Devices::new(settings.backend));
-        Self { settings: settings.clone(), atlas: Atlas::new(signer), devices }
+    pub(super) fn new(job: &Job, signer: KeySigner) -> Self {
+        let devices = Arc::new(Devices::new(job.backend));
+        Self {
+            balancing: job.balancing,
+            restart: job.restart.clone(),
+            key_cache: KeyCache::new(signer),
+            devices,
+        }
     }
 }
 
 /// The services of one PE that the job itself calls.
 pub(super) struct Services {
-    signals: Rc<Signals>,
-    accesses: Rc<Accesses>,
+    completions: Rc<Completions>,
+    accesses: Rc<RemoteAccesses>,
     channels: Rc<Channels>,
     ranks: Rc<Ranks>,
     balancing: Rc<Balancing>,
@@ -104,13 +101,16 @@ impl Services {
             all,
             ..
         } = parts;
-        let SharedServices { settings, atlas, devices } = shared;
+        let SharedServices { key_cache, devices, .. } = shared;
 
-        let signals = all.add(Signals::new(scheduler, executor));
-        all.add(Watches::new(scheduler));
-        let segments = all.add(Reach::new(scheduler, atlas.clone()));
-        let accesses = all.add(Accesses::new(scheduler, messenger, transfers, queries, &segments));
-        let channels = all.add(Channels::new(scheduler, messenger, transfers, directory, &signals));
+        let completions = all.add(Completions::new(scheduler, executor));
+        all.add(SourceWatches::new(scheduler));
+        let segments = all.add(SegmentTable::new(scheduler, key_cache.clone()));
+        let accesses = all.add(RemoteAccesses::new(scheduler, messenger, transfers, &segments));
+        let tagged = Rc::new(TaggedRoute::new(scheduler));
+        let channels =
+            all.add(Channels::new(scheduler, messenger, transfers, &completions, &tagged));
+        all.add(Connections::new(scheduler, messenger, directory, &channels));
         let ranks = all.add(Ranks::new(
             scheduler, messenger, transfers, directory, creations, locations, executor,
         ));
@@ -132,7 +132,7 @@ impl Services {
             reductions,
             departures,
             &loads,
-            settings.balancing,
+            shared.balancing,
         ));
         Balancing::follow(population);
 
@@ -184,9 +184,9 @@ impl Services {
             departures,
             startup,
             &restorer,
-            settings.restart.clone(),
+            shared.restart.clone(),
         ));
-        Self { signals, accesses, channels, ranks, balancing, saving, restarting }
+        Self { completions, accesses, channels, ranks, balancing, saving, restarting }
     }
 
     /// Runs on the main PE before any chare is made. Tells whether a restart takes the place of the constructors.
@@ -204,7 +204,7 @@ impl Services {
             return Activity::Idle;
         }
         let activities = || [self.channels.on_progress(), self.accesses.on_progress()];
-        Activity::busy_if(self.signals.promptly(activities).contains(&Activity::Busy))
+        Activity::busy_if(self.completions.promptly(activities).contains(&Activity::Busy))
     }
 
     /// The services' part of a census, or `None` while the network works for them.

@@ -5,22 +5,22 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use charmeuse_net::PeId;
 use signal_hook::consts::SIGUSR1;
 use signal_hook::iterator::{Handle, Signals};
 
 use super::monitor::{Monitor, ReportCause};
-use crate::provider::PeId;
 use crate::scheduler::{PeLocal, Process};
 
-/// A PE that takes longer than this to come out of its entry is named meanwhile.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// If a PE takes longer than this to come out of its entry, a line names it while the report waits.
+const TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Catches the signal from now on. Without one, the job just has no such report.
+/// Catches the signal from here on. If that fails, the job runs without this report.
 pub(super) fn catch() -> Option<Signals> {
     Signals::new([SIGUSR1]).ok()
 }
 
-/// Answers signals until it is dropped.
+/// The thread that answers the signals, until this is dropped.
 pub(super) struct Listener(Handle, Option<JoinHandle<()>>);
 
 impl Listener {
@@ -39,22 +39,22 @@ impl Drop for Listener {
 }
 
 fn ask_for_report(process: &Process) {
-    let (roll_call, present) = mpsc::channel();
+    let (acknowledge, acknowledged) = mpsc::channel();
     for id in process.pes().map(PeId) {
-        let roll_call = roll_call.clone();
+        let acknowledge = acknowledge.clone();
         let is_first = id == process.first_pe();
         _ = process.mailbox(id).submit(Monitor::task(move |monitor| {
-            _ = roll_call.send(id);
+            _ = acknowledge.send(id);
             if is_first {
                 monitor.request_report(ReportCause::Signal);
             }
         }));
     }
-    drop(roll_call);
+    drop(acknowledge);
 
-    let (mut absent, deadline) = (Vec::from_iter(process.pes()), Instant::now() + PATIENCE);
+    let (mut absent, deadline) = (Vec::from_iter(process.pes()), Instant::now() + TIMEOUT);
     while let Ok(PeId(id)) =
-        present.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+        acknowledged.recv_timeout(deadline.saturating_duration_since(Instant::now()))
     {
         absent.retain(|&other| other != id);
     }

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use crate::provider::PeId;
+use charmeuse_net::PeId;
+
 use crate::scheduler::recorder::{Totals, Usage};
 
+/// The time that each entry has taken over all PEs, and how each PE has spent its own.
 #[derive(Default)]
 pub(super) struct Statistics {
     methods: BTreeMap<String, Usage>,
@@ -23,7 +25,7 @@ impl Statistics {
     }
 }
 
-/// With three or four digits.
+/// Shows a time with three or four digits and a unit.
 fn time(time: Duration) -> String {
     let units = [(1e9, "s"), (1e6, "ms"), (1e3, "us")];
     let nanos = time.as_nanos() as f64;
@@ -38,7 +40,7 @@ fn share(part: Duration, whole: Duration) -> String {
     format!("{:.1}%", 100.0 * part.div_duration_f64(whole.max(Duration::from_nanos(1))))
 }
 
-/// The first column is set left, and the others right.
+/// Writes a table whose first column is aligned left, and the others right.
 fn table<const N: usize>(
     f: &mut fmt::Formatter<'_>,
     head: [&str; N],
@@ -57,7 +59,7 @@ fn table<const N: usize>(
     })
 }
 
-/// Nothing, unless a PE has reported.
+/// Shows both tables, or nothing if no PE has reported.
 impl fmt::Display for Statistics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.pes.is_empty() {

@@ -1,25 +1,33 @@
-//! The thread that called `run`: it sleeps while the PEs work, and then brings the job to its end.
+//! [`Supervisor`]: the thread that called `run`. It sleeps while the PEs work, and then ends the job.
+//!
+//! ```text
+//! any process --Ending--> all others    every PE stops after its current task, and returns its endpoint
+//! for each step of closing:             each process does its part, and then waits at a barrier
+//! ```
+//!
+//! After a failure all of that has [`GRACE`] to finish, and then the job is abandoned as it is.
 
 use std::os::fd::AsFd;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::records::Records;
-use crate::provider::launch::{ControlEvent, Ending, ExitHook, ProcessTree};
-use crate::provider::threads::EventFd;
-use crate::provider::{self, CloseStep, Endpoint, PeId};
+use charmeuse_net::launch::{ControlEvent, Ending, ExitHook, ProcessTree};
+use charmeuse_net::threads::EventFd;
+use charmeuse_net::{CloseStep, Endpoint, PeId};
+
+use super::records::RecordForwarder;
 use crate::scheduler::Process;
 
 /// How long a failed job waits for running entries and an orderly close.
 pub(super) const GRACE: Duration = Duration::from_secs(2);
-/// The pause between two rounds of progress while links close.
+/// The pause between two rounds of progress while the endpoints close.
 const CLOSING_PAUSE: Duration = Duration::from_micros(200);
-/// As much as a main thread usually has, unless `RUST_MIN_STACK` chooses.
+/// A PE's stack is as large as a main thread's usually is, unless `RUST_MIN_STACK` chooses.
 const STACK_BYTES: usize = 8 << 20;
 
-/// A PE's last word: its endpoint, if it has one.
-type Farewell = Option<Box<dyn Endpoint>>;
+/// What the thread of a PE leaves when it stops: its endpoint, if it has one.
+type StoppedPe = Option<Box<dyn Endpoint>>;
 
 /// A thread with the stack that entries are promised.
 pub(super) fn thread_for_entries(name: String) -> thread::Builder {
@@ -31,54 +39,55 @@ pub(super) fn thread_for_entries(name: String) -> thread::Builder {
     }
 }
 
-/// The job cannot be wound up in good order. Why is in the process's ending.
+/// The error of a job that cannot be shut down in good order. The process's ending has the cause.
 struct Abandoned;
 
+/// Owns the threads of one process's PEs, and talks to the other processes for them.
 pub(super) struct Supervisor<'a> {
     process: Arc<Process>,
-    /// Rung by an ending, and by a PE that has stopped.
-    doorbell: Arc<EventFd>,
+    /// An ending signals this, and so does a PE that has stopped or has a record.
+    wakeup: Arc<EventFd>,
     peers: &'a mut ProcessTree,
-    records: Records,
+    records: RecordForwarder,
     threads: Vec<JoinHandle<()>>,
-    farewells: (mpsc::Sender<Farewell>, mpsc::Receiver<Farewell>),
+    stopped: (mpsc::Sender<StoppedPe>, mpsc::Receiver<StoppedPe>),
     announced: Option<Ending>,
     deadline: Option<Instant>,
-    /// Peers or links can no longer be relied on.
+    /// The other processes or the endpoints can no longer be relied on.
     broken: bool,
 }
 
 impl<'a> Supervisor<'a> {
     pub(super) fn new(
         process: Arc<Process>,
-        doorbell: Arc<EventFd>,
+        wakeup: Arc<EventFd>,
         peers: &'a mut ProcessTree,
-        records: Records,
+        records: RecordForwarder,
     ) -> Self {
         Self {
             process,
-            doorbell,
+            wakeup,
             peers,
             records,
             threads: Vec::new(),
-            farewells: mpsc::channel(),
+            stopped: mpsc::channel(),
             announced: None,
             deadline: None,
             broken: false,
         }
     }
 
-    pub(super) fn spawn(&mut self, id: PeId, pe: impl FnOnce() -> Farewell + Send + 'static) {
-        let (process, farewells) = (self.process.clone(), self.farewells.0.clone());
-        let doorbell = self.doorbell.clone();
+    pub(super) fn spawn(&mut self, id: PeId, pe: impl FnOnce() -> StoppedPe + Send + 'static) {
+        let (process, stopped) = (self.process.clone(), self.stopped.0.clone());
+        let wakeup = self.wakeup.clone();
         let thread = thread_for_entries(id.to_string()).spawn(move || {
-            let farewell = std::panic::catch_unwind(std::panic::AssertUnwindSafe(pe));
-            let farewell = farewell.unwrap_or_else(|_| {
+            let endpoint = std::panic::catch_unwind(std::panic::AssertUnwindSafe(pe));
+            let endpoint = endpoint.unwrap_or_else(|_| {
                 process.end(Ending::failure(format!("{id}: panicked while it stopped")));
                 None
             });
-            _ = farewells.send(farewell);
-            doorbell.signal();
+            _ = stopped.send(endpoint);
+            wakeup.signal();
         });
         match thread {
             Ok(thread) => self.threads.push(thread),
@@ -87,9 +96,9 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Returns when the job is over.
-    pub(super) fn see_through(mut self) -> Ending {
-        if self.wind_up().is_err() {
-            // If a death is behind it, that is the thing to report.
+    pub(super) fn run_to_end(mut self) -> Ending {
+        if self.shut_down().is_err() {
+            // A network failure is often the first sign of a process's death, which makes the better report.
             while matches!(self.process.ending(), Some(Ending::NetworkFailure(_)))
                 && self.listen(None).is_ok()
             {}
@@ -99,49 +108,49 @@ impl<'a> Supervisor<'a> {
         self.announced.expect("PEs stop only for an ending")
     }
 
-    fn wind_up(&mut self) -> Result<(), Abandoned> {
-        let mut farewells = Vec::new();
-        while farewells.len() < self.threads.len() {
+    fn shut_down(&mut self) -> Result<(), Abandoned> {
+        let mut stopped = Vec::new();
+        while stopped.len() < self.threads.len() {
             self.listen(None)?;
-            farewells.extend(self.farewells.1.try_iter());
+            stopped.extend(self.stopped.1.try_iter());
         }
         self.threads.drain(..).for_each(|thread| _ = thread.join());
         while self.records.pass_on_next(self.peers) {
             self.listen(Some(Duration::ZERO))?;
         }
 
-        let mut links: Vec<_> = farewells.into_iter().flatten().collect();
+        let mut endpoints: Vec<_> = stopped.into_iter().flatten().collect();
         for step in CloseStep::ALL {
-            while !self.close(&mut links, step)? {
+            while !self.close(&mut endpoints, step)? {
                 self.listen(Some(CLOSING_PAUSE))?;
             }
-            // The barrier follows this process's ending on its line, so process 0 has every
+            // The barrier follows this process's ending on its control connection, so process 0 has every
             // failure by the time that it leaves.
             self.announce();
             while !self.peers.test_barrier() {
-                self.close(&mut links, step)?;
+                self.close(&mut endpoints, step)?;
                 self.listen(Some(CLOSING_PAUSE))?;
             }
         }
         Ok(())
     }
 
-    /// Whether all links have done their part of `step`.
+    /// Makes progress on `step`, and tells whether all endpoints have done their part of it.
     fn close(
         &mut self,
-        links: &mut [Box<dyn Endpoint>],
+        endpoints: &mut [Box<dyn Endpoint>],
         step: CloseStep,
     ) -> Result<bool, Abandoned> {
         if self.broken {
             return Err(Abandoned);
         }
-        step.progress(links).map_err(|error: provider::Error| {
+        step.progress(endpoints).map_err(|error: charmeuse_net::Error| {
             self.give_up(Ending::network_failure(format!("{}: {error}", self.process.id)));
             Abandoned
         })
     }
 
-    /// Waits for a word from a PE or a peer, or for `pause` to pass.
+    /// Waits for an event from a PE or another process, or for `pause` to pass.
     fn listen(&mut self, pause: Option<Duration>) -> Result<(), Abandoned> {
         self.announce();
         let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
@@ -149,21 +158,21 @@ impl<'a> Supervisor<'a> {
             return Err(Abandoned);
         }
         let timeout = pause.or(left).into_iter().chain(self.records.until_sweep()).min();
-        match self.peers.listen(self.doorbell.as_fd(), timeout) {
+        match self.peers.listen(self.wakeup.as_fd(), timeout) {
             Ok(Some(ControlEvent::Ending(ending))) => self.process.end(ending),
             Ok(Some(ControlEvent::Report(record))) => self.records.pass_on(record, self.peers),
             Ok(None) => {}
             Err(error) => self.give_up(Ending::failure(error)),
         }
-        self.doorbell.clear();
-        // One at a time, so that a slow file does not put off an ending.
+        self.wakeup.clear();
+        // Records are forwarded one at a time, so that a slow file does not put off an ending.
         if self.records.pass_on_next(self.peers) {
-            self.doorbell.signal();
+            self.wakeup.signal();
         }
         Ok(())
     }
 
-    /// Tells the peers of an ending that they have not had from here.
+    /// Tells the other processes of this one's ending, if that has changed since they were last told.
     fn announce(&mut self) {
         let ending = self.process.ending();
         if let Some(new) = ending.as_ref().filter(|_| ending != self.announced) {

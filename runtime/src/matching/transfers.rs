@@ -24,8 +24,8 @@ use slab::Slab;
 use super::device_copy::{AfterTransfer, after_work_of, copy_whole, expose, is_one_copy};
 use super::rendezvous::{self, Destination, Receive, RendezvousReceives};
 use crate::message::{
-    ActiveMessage, DecodeResult, Decoder, Encoder, Handlers, Messenger, Offer, OfferKind, Payload,
-    Receipt, Wire, encoded_by_serde,
+    ActiveMessage, BYTES, DecodeResult, Decoder, Encoder, Handlers, Messenger, Offer, OfferKind,
+    Payload, Receipt, Wire, encoded_by_serde,
 };
 use crate::scheduler::{PeLocal, Scheduler, part};
 
@@ -71,6 +71,25 @@ impl Transfers {
         handlers.add::<Chunk>();
     }
 
+    /// Fills `sink` with as much of `payload` as fits, and then calls `then`: at once, if the payload is at hand.
+    #[inline]
+    pub(crate) fn fill(&self, payload: Payload, mut sink: Sink, then: impl FnOnce(Sink) + 'static) {
+        if !payload.is_at_hand(&sink) {
+            return self.receive(payload, sink, Box::new(then));
+        }
+        payload.copy_to(&mut sink);
+        drop(payload);
+        then(sink);
+    }
+
+    /// Calls `then` with `payload` once its bytes are in this process: at once, if they are.
+    pub(crate) fn stage_bytes(&self, mut payload: Payload, then: impl FnOnce(Payload) + 'static) {
+        match payload.take_offer() {
+            Some(offer) => self.stage(offer, BYTES, |source| then(source.into())),
+            None => then(payload),
+        }
+    }
+
     /// Fills `sink` with as much as fits of a payload that is not [at hand](Payload::is_at_hand).
     pub(crate) fn receive(&self, mut payload: Payload, sink: Sink, then: AfterTransfer) {
         match payload.take_offer() {
@@ -105,12 +124,7 @@ impl Transfers {
             // The network moves all of an offer or nothing.
             _ if bytes > sink.byte_capacity() => {
                 let then = |all: Sink| Self::with(|this| this.copy(all.into(), sink, then));
-                self.fetch(
-                    id,
-                    bytes,
-                    Destination::Staging(ElementType::of::<u8>()),
-                    Box::new(then),
-                );
+                self.fetch(id, bytes, Destination::Staging(BYTES), Box::new(then));
             }
             None => self.fetch(id, bytes, Destination::Posted(sink), then),
             Some(queue) if self.scheduler.network_reaches(sink.backend()) => {
@@ -314,6 +328,6 @@ impl ActiveMessage for Chunk {
     }
 
     fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
-        Ok(Self { request: frame.value()?, data: frame.payload(ElementType::of::<u8>())? })
+        Ok(Self { request: frame.value()?, data: frame.payload(BYTES)? })
     }
 }

@@ -24,5 +24,5 @@ pub(crate) use messenger::Messenger;
 pub use options::refnum;
 pub(crate) use options::{Options, Refnum, Stamped, priority};
 pub use payload::Payload;
-pub(crate) use payload::{Offer, OfferKind, Receipt};
+pub(crate) use payload::{BYTES, Offer, OfferKind, Receipt};
 pub(crate) use wire::Wire;

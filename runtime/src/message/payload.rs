@@ -4,6 +4,9 @@ use charmeuse_memory::{ElementType, Plain, SendBuffer, SendBufferExt, Sink, Sour
 use charmeuse_net::{OfferId, PeId};
 use serde::{Deserialize, Serialize};
 
+/// The element type of a payload that has none, or whose type is checked apart from it.
+pub(crate) const BYTES: &ElementType = ElementType::of::<u8>();
+
 /// One buffer of a message.
 pub struct Payload(Storage);
 

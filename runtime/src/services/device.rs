@@ -38,7 +38,7 @@ pub(crate) struct Devices {
 }
 
 impl Devices {
-    /// With no back end, the best is chosen on first use.
+    /// Without a `backend`, the best one is chosen on first use.
     pub(crate) fn new(backend: Option<Backend>) -> Self {
         Self { backend: backend.map(OnceLock::from).unwrap_or_default(), opened: Mutex::default() }
     }
@@ -69,11 +69,17 @@ part! {
     /// The part of a PE that opens its device, on first use.
     pub(crate) struct PeDevice {
         uses(scheduler: Scheduler) given(devices: Arc<Devices>);
-        pub(super) device: OnceCell<Device>,
+        device: OnceCell<Device>,
     }
 }
 
 impl PeDevice {
+    /// The device, if this PE has opened it.
+    #[cfg(feature = "fields")]
+    pub(super) fn opened(&self) -> Option<&Device> {
+        self.device.get()
+    }
+
     pub(super) fn get(&self) -> Result<Device, DeviceError> {
         if let Some(device) = self.device.get() {
             return Ok(device.clone());

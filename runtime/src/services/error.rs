@@ -20,7 +20,7 @@ pub enum TransferErrorKind {
     /// The pointer's segment has been freed, or is not this job's.
     #[error("dangling: the pointer's segment on PE {pe} has been freed, or is another job's")]
     Dangling { pe: usize },
-    /// The message is used up, and the buffer may hold anything.
+    /// The message is longer than the buffer's capacity. It is used up, and the buffer may hold anything.
     #[error("truncated: {sent} elements were sent, but the buffer has room for {capacity}")]
     Truncated { sent: usize, capacity: usize },
     /// The message holds another type. It is used up.
@@ -51,12 +51,12 @@ impl<B> TransferError<B> {
         Self(Box::new((kind, buffer, None)))
     }
 
-    /// What is wrong.
+    /// What has gone wrong.
     pub fn kind(&self) -> &TransferErrorKind {
         &self.0.0
     }
 
-    /// The buffer.
+    /// The buffer that the transfer took.
     pub fn into_buffer(self) -> B {
         self.0.1
     }

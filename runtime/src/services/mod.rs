@@ -9,9 +9,9 @@ pub mod device;
 pub(crate) mod error;
 #[cfg(feature = "fields")]
 pub mod field;
-pub(crate) mod freight;
 pub mod ranks;
 pub mod rma;
+mod sequence;
 pub(crate) mod trace;
-mod turns;
+mod two_sided;
 pub(crate) mod wait;

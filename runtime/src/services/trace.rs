@@ -22,7 +22,7 @@ pub fn span<R>(name: impl Display, work: impl FnOnce() -> R) -> R {
     work()
 }
 
-/// Ends on a panic too, which the caller may catch.
+/// A user's span that has begun. Dropping it ends the span, so a panic that the caller catches ends it too.
 struct Slice(String);
 
 impl Slice {

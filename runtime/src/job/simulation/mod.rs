@@ -3,44 +3,44 @@
 //! The PEs are the real ones, with their real schedulers. Each takes a turn when a simulated clock
 //! reaches its time, and how long a turn lasts and how much is done in it come from the seed.
 
-mod agenda;
+mod schedule;
 
 use std::fmt::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use agenda::{Agenda, Reason};
+use charmeuse_net::launch::{self, Ending};
+use charmeuse_net::sim::{self, Faults, SimNetwork, SimRng, SimTime, Tap};
+use charmeuse_net::threads::{EventFd, WakeQueue};
+use charmeuse_net::{
+    Error, Frame, KeySigner, PeId, ProcessId, Providers, Topology, Transport, TransportTables,
+    close_here,
+};
 use parking_lot::Mutex;
+use schedule::{Reason, TurnSchedule};
 use signal_hook::iterator::Signals;
 
 use super::collector::Collector;
-use super::layout::Layout;
 use super::monitor::StallReport;
 use super::parts::ProcessShared;
 use super::pe::Pe;
 use super::services::SharedServices;
+use super::size::JobSize;
 use super::supervisor::thread_for_entries;
 use super::{Job, JobError, info, signal};
 use crate::chare::program::registry::{AnyMainChare, MainChare};
-use crate::provider::launch::{self, Ending};
-use crate::provider::sim::{self, Faults, SimNetwork, SimRng, SimTime, Tap};
-use crate::provider::threads::{EventFd, WakeQueue};
-use crate::provider::{
-    self, Error, Frame, KeySigner, PeId, ProcessId, Providers, Topology, Transport,
-    TransportTables, close_here,
-};
 use crate::scheduler::recorder::Recording;
 use crate::scheduler::{Process, SimulatedClock, Step, Threading};
 
-/// Not the cores available, so that a seed means the same on every machine.
+/// The default is not the number of cores, so that a seed means the same on every machine.
 const DEFAULT_PES: usize = 4;
 const MOST_PES: usize = 1 << 16;
 /// A turn runs from 1 to 2 to the power of this many tasks of each kind.
 const LONGEST_TURN: u32 = 4;
 const LOSSES_SHOWN: usize = 20;
 
-/// Simulates `job` with `seed`, and lets `tap` see and change each frame between two processes. It is
-/// told the receiver, and the type of message.
+/// Simulates `job` with `seed`, and lets `tap` see and change each frame between two processes. The tap is also
+/// given the frame's receiver and the name of its message's type.
 ///
 /// # Errors
 ///
@@ -69,7 +69,7 @@ pub(super) fn run(
         let cause = format!("a simulation is one process, but a launcher started more ({setting})");
         return Err(JobError::Usage(cause));
     }
-    let topology = topology_of(job.layout).map_err(JobError::Usage)?;
+    let topology = topology_of(job.size).map_err(JobError::Usage)?;
     if job.shows_info {
         let (pes, processes) = (topology.pes(), topology.processes);
         let routes = format!("{pes} PEs in {processes} simulated processes, with seed {seed}\n");
@@ -77,7 +77,7 @@ pub(super) fn run(
     }
     let simulate = move || {
         let collector = Arc::new(Mutex::new(Some(Collector::new(&job)?)));
-        let recording = job.wanted().map(|wanted| {
+        let recording = job.recording().map(|wanted| {
             let collector = collector.clone();
             let hand_over = move |record| _ = collector.lock().as_mut().map(|it| it.take(record));
             Recording {
@@ -90,8 +90,8 @@ pub(super) fn run(
         let simulation = Simulation::new(&job, topology, seed, main, tap, recording)?;
         let first = simulation.processes[0].clone();
         let _listener = signals.map(|signals| signal::Listener::start(signals, first));
-        let ending = simulation.see_through(&job, main);
-        // Now, as a leaked PE may hold it for ever.
+        let ending = simulation.run_to_end(&job, main);
+        // The collector is dropped by hand, since a leaked PE may keep its `Arc` for ever.
         drop(collector.lock().take());
         ending
     };
@@ -104,24 +104,26 @@ pub(super) fn run(
     ending.map_err(JobError::failed)?.into_result().map_err(JobError::Failed)
 }
 
-fn topology_of(mut layout: Layout) -> Result<Topology, String> {
-    if layout.processes.is_none() && layout.per_process.is_none() {
-        layout.processes = layout.pes.or(Some(DEFAULT_PES));
+fn topology_of(mut size: JobSize) -> Result<Topology, String> {
+    if size.processes.is_none() && size.per_process.is_none() {
+        size.processes = size.pes.or(Some(DEFAULT_PES));
     }
-    layout.resolve(DEFAULT_PES as u32, MOST_PES)
+    size.resolve(DEFAULT_PES as u32, MOST_PES)
 }
 
+/// All processes and PEs of a simulated job, with their clock and network.
 struct Simulation {
     processes: Vec<Arc<Process>>,
-    /// Each with the usual length of its turns.
+    /// The PEs, each with the usual length of its turns.
     pes: Vec<(Pe, SimTime)>,
-    agenda: Agenda,
+    schedule: TurnSchedule,
     clock: Arc<SimulatedClock>,
     network: Arc<Mutex<SimNetwork>>,
-    switchboard: Arc<WakeQueue>,
-    chance: SimRng,
-    /// Whether to wait for alarms as long as a real job would.
-    is_patient: bool,
+    wake_queue: Arc<WakeQueue>,
+    rng: SimRng,
+    /// Whether to wait for a timer as long as a real job would, which lets other threads and signals come
+    /// first.
+    waits_in_real_time: bool,
 }
 
 impl Simulation {
@@ -132,21 +134,23 @@ impl Simulation {
         main: AnyMainChare,
         tap: Option<Tap>,
         recording: Option<Recording>,
-    ) -> provider::Result<Self> {
-        let (mut chance, is_patient) = (SimRng::new(seed), tap.is_none());
+    ) -> charmeuse_net::Result<Self> {
+        let (mut rng, waits_in_real_time) = (SimRng::new(seed), tap.is_none());
         let mut network =
-            SimNetwork::new(topology.pes(), chance.fork(), Faults { loss: job.loss, tap });
+            SimNetwork::new(topology.pes(), rng.fork(), Faults { loss: job.loss, tap });
         network.with_new_events = Some(Vec::new());
         let network = Arc::new(Mutex::new(network));
         let providers = Providers::built_in();
         let tables = TransportTables::of(providers.get(sim::NAME)?, &providers)?;
 
-        let (clock, switchboard) = (SimulatedClock::new(), Arc::<WakeQueue>::default());
-        let setting = Threading::Simulated(clock.clone(), switchboard.clone());
-        let (number, registry) = (chance.below(u32::MAX), Arc::new(super::pe::registry(main)));
-        let (mut processes, mut pes, unheard) = (Vec::new(), Vec::new(), Arc::new(EventFd::new()?));
+        let (clock, wake_queue) = (SimulatedClock::new(), Arc::<WakeQueue>::default());
+        let threading = Threading::Simulated(clock.clone(), wake_queue.clone());
+        let (number, registry) = (rng.below(u32::MAX), Arc::new(super::pe::registry(main)));
+        let (mut processes, mut pes, no_supervisor) =
+            (Vec::new(), Vec::new(), Arc::new(EventFd::new()?));
         for id in (0..topology.processes).map(ProcessId) {
-            let process = Process::new(id, topology, &setting, &unheard, recording.clone())?;
+            let process =
+                Process::new(id, topology, &threading, &no_supervisor, recording.clone())?;
             let shared = ProcessShared::new(
                 job,
                 number,
@@ -154,57 +158,59 @@ impl Simulation {
                 "the simulated network",
                 topology,
             );
-            let services = Arc::new(SharedServices::new(&job.services, KeySigner(seed.into())));
+            let services = Arc::new(SharedServices::new(job, KeySigner(seed.into())));
             for pe in process.pes().map(PeId) {
-                let link = Transport::new(sim::endpoint(&network, pe), tables);
+                let transport = Transport::new(sim::endpoint(&network, pe), tables);
                 pes.push((
-                    Pe::new(pe, process.clone(), shared.clone(), services.clone(), Some(link)),
-                    chance.typical_delay(),
+                    Pe::new(pe, process.clone(), shared.clone(), services.clone(), Some(transport)),
+                    rng.typical_delay(),
                 ));
             }
             processes.push(process);
         }
-        let agenda = Agenda::new(topology.pes());
-        Ok(Self { processes, pes, agenda, clock, network, switchboard, chance, is_patient })
+        let schedule = TurnSchedule::new(topology.pes());
+        Ok(Self { processes, pes, schedule, clock, network, wake_queue, rng, waits_in_real_time })
     }
 
-    fn see_through(mut self, job: &Job, main: AnyMainChare) -> provider::Result<Ending> {
-        let early = self.pes.iter().find_map(|(life, _)| {
-            life.begin(main, &job.args);
-            life.process().ending()
+    fn run_to_end(mut self, job: &Job, main: AnyMainChare) -> charmeuse_net::Result<Ending> {
+        let early = self.pes.iter().find_map(|(pe, _)| {
+            pe.begin(main, &job.args);
+            pe.process().ending()
         });
         let ending = early.unwrap_or_else(|| self.work());
         self.processes.iter().for_each(|process| process.end(ending.clone()));
-        close_here(self.pes.into_iter().filter_map(|(life, _)| life.end()).collect())?;
+        close_here(self.pes.into_iter().filter_map(|(pe, _)| pe.end()).collect())?;
         let hear = |ending: Ending, process: &Arc<Process>| {
             process.end(ending);
             process.ending().expect("it has just ended")
         };
-        // In the second round, each process hears what the later ones have added.
+        // The endings are combined twice over, so that each process also learns what the later ones have added.
         Ok(self.processes.iter().chain(&self.processes).fold(ending, hear))
     }
 
     fn work(&mut self) -> Ending {
         let mut now = SimTime(0);
         for process in &self.processes {
-            self.agenda.wake(process.first_pe(), now, Reason::Work);
+            self.schedule.wake(process.first_pe(), now, Reason::Work);
         }
-        // PE 0 has started its process already.
-        self.processes[0].pes().for_each(|pe| self.agenda.wake(PeId(pe), now, Reason::Work));
+        // PE 0 has started its own process already, so all PEs of that can run.
+        self.processes[0].pes().for_each(|pe| self.schedule.wake(PeId(pe), now, Reason::Work));
         loop {
-            self.hear_calls(now, Duration::ZERO);
-            if !self.agenda.has_work() {
-                let alarm = self.agenda.first().map(|(time, _)| time);
-                let Some(alarm) = alarm.filter(|_| self.network.lock().lost.is_empty()) else {
-                    return self.standstill();
+            self.collect_wakeups(now, Duration::ZERO);
+            if !self.schedule.has_work() {
+                let timer_time = self.schedule.first().map(|(time, _)| time);
+                let Some(timer_time) = timer_time.filter(|_| self.network.lock().lost.is_empty())
+                else {
+                    return self.stall_report();
                 };
-                // Another thread, or a signal, may yet come first.
-                let wait = if self.is_patient { alarm.0.saturating_sub(now.0) } else { 0 };
-                self.hear_calls(now, Duration::from_nanos(wait));
+                // Another thread, or a signal, may wake a PE before the timer does.
+                let wait =
+                    if self.waits_in_real_time { timer_time.0.saturating_sub(now.0) } else { 0 };
+                self.collect_wakeups(now, Duration::from_nanos(wait));
             }
-            let (time, pe) = self.agenda.take_first().expect("there is work or an alarm");
+            let (time, pe) = self.schedule.take_first().expect("there is work or an alarm");
             now = now.max(time);
-            self.give_turn(pe, now);
+            self.run_turn(pe, now);
             let process = self.pes[pe.0 as usize].0.process();
             if let Some(ending) = process.has_ended().then(|| process.ending()).flatten() {
                 return ending;
@@ -212,41 +218,43 @@ impl Simulation {
         }
     }
 
-    /// Wakes the PEs that have been rung, and those that the network has something new for.
-    fn hear_calls(&mut self, now: SimTime, patience: Duration) {
-        for pe in self.switchboard.take(patience) {
-            self.agenda.wake(pe, now, Reason::Work);
+    /// Gives a turn to each PE that has been woken, or that the network has something new for.
+    fn collect_wakeups(&mut self, now: SimTime, timeout: Duration) {
+        for pe in self.wake_queue.take(timeout) {
+            self.schedule.wake(pe, now, Reason::Work);
         }
         let mut network = self.network.lock();
         for pe in network.with_new_events.replace(Vec::new()).into_iter().flatten() {
-            network.next_event(pe).inspect(|&time| self.agenda.wake(pe, time, Reason::Work));
+            network.next_event(pe).inspect(|&time| self.schedule.wake(pe, time, Reason::Work));
         }
     }
 
-    fn give_turn(&mut self, pe: PeId, now: SimTime) {
+    fn run_turn(&mut self, pe: PeId, now: SimTime) {
         self.clock.set(now);
         self.network.lock().now = now;
-        let (life, pace) = &self.pes[pe.0 as usize];
-        let had_started = life.process().has_started();
-        let Some(step) = life.step(1 << self.chance.below(LONGEST_TURN + 1)) else { return };
-        self.agenda.occupy(pe, now + self.chance.delay(*pace));
+        let (running, usual_turn) = &self.pes[pe.0 as usize];
+        let had_started = running.process().has_started();
+        let Some(step) = running.step(1 << self.rng.below(LONGEST_TURN + 1)) else { return };
+        self.schedule.occupy(pe, now + self.rng.delay(*usual_turn));
         match step {
-            Step::Again => self.agenda.wake(pe, now, Reason::Work),
-            Step::Sleep(alarm) => {
+            Step::Again => self.schedule.wake(pe, now, Reason::Work),
+            Step::Sleep(timer_time) => {
                 let event = self.network.lock().next_event(pe);
-                event.inspect(|&time| self.agenda.wake(pe, time, Reason::Work));
-                alarm.inspect(|&at| self.agenda.wake(pe, self.clock.time_of(at), Reason::Alarm));
+                event.inspect(|&time| self.schedule.wake(pe, time, Reason::Work));
+                timer_time
+                    .inspect(|&at| self.schedule.wake(pe, self.clock.time_of(at), Reason::Timer));
             }
         }
-        if !had_started && life.process().has_started() {
-            life.process().pes().for_each(|pe| self.agenda.wake(PeId(pe), now, Reason::Work));
+        if !had_started && running.process().has_started() {
+            running.process().pes().for_each(|pe| self.schedule.wake(PeId(pe), now, Reason::Work));
         }
     }
 
-    /// The PEs cannot report this themselves, as the loss may be of their own census.
-    fn standstill(&self) -> Ending {
+    /// The ending of a job that cannot go on. The PEs cannot report that themselves, since the network may have
+    /// lost their own census.
+    fn stall_report(&self) -> Ending {
         let mut report = StallReport::default();
-        self.pes.iter().for_each(|(life, _)| report.merge(life.report()));
+        self.pes.iter().for_each(|(pe, _)| report.merge(pe.report()));
         let lost = &self.network.lock().lost;
         let mut cause = format!(
             "the job is stalled, and the simulated network has lost {} of its messages",

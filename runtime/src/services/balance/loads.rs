@@ -1,7 +1,7 @@
 //! What a balancer is told.
 
-/// The loads since the last step: seconds in entries, or what elements have
-/// [said](crate::Cx::set_load). A balancer's own tests can make them up.
+/// The loads since the last step: the seconds spent in entries, or what elements have
+/// [set](crate::Cx::set_load). A balancer's own tests can make them up.
 #[derive(Clone, Debug)]
 pub struct Loads {
     background: Vec<f64>,
@@ -13,9 +13,9 @@ pub struct Loads {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Object {
-    /// Where it is.
+    /// The PE that the object is on.
     pub pe: usize,
-    /// Finite, and not negative.
+    /// The object's load, which is finite and not negative.
     pub load: f64,
 }
 
@@ -25,9 +25,9 @@ pub struct Object {
 pub struct Traffic {
     /// The caller's place among the [objects](Loads::objects).
     pub from: usize,
-    /// The callee's.
+    /// The callee's place among the objects.
     pub to: usize,
-    /// How many there were.
+    /// How many calls there were.
     pub calls: u64,
 }
 
@@ -37,12 +37,12 @@ pub(super) fn checked(load: f64) -> f64 {
         load.is_finite() && load >= 0.0,
         "a load must be finite and not negative, which {load} is not"
     );
-    // Without the sign of -0.0, loads are in the order of their bits.
+    // This turns -0.0 into 0.0, so that loads sort as their bits do.
     load.abs()
 }
 
 impl Loads {
-    /// PEs with these [background](Self::background) loads, and no objects.
+    /// The loads of PEs that have these [background](Self::background) loads, and no objects.
     ///
     /// # Panics
     ///
@@ -82,17 +82,18 @@ impl Loads {
         &self.background
     }
 
-    /// What can.
+    /// The elements that can move.
     pub fn objects(&self) -> &[Object] {
         &self.objects
     }
 
-    /// Empty unless the balancer [uses it](super::Balancer::uses_traffic). A pair may come twice.
+    /// The calls between objects. This is empty unless the balancer [uses it](super::Balancer::uses_traffic),
+    /// and it may list a pair twice.
     pub fn traffic(&self) -> &[Traffic] {
         &self.traffic
     }
 
-    /// The greatest load of a PE over their mean, with the objects on `pes`. At best it is 1.
+    /// The greatest load of a PE divided by the mean, if the objects were on `pes`. At best it is 1.
     ///
     /// # Panics
     ///

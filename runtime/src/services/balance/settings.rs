@@ -6,15 +6,17 @@ use std::time::Duration;
 use super::{Balancer, Comm, Greedy, Refine, Rotate};
 use crate::chare::object::meter::Measure;
 
+/// A job's balancer, its period, and whether its steps are reported.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Settings {
+pub(crate) struct BalancerSettings {
     pub(crate) balancer: Option<&'static dyn Balancer>,
     pub(crate) period: Option<Duration>,
     pub(crate) is_quiet: bool,
 }
 
-impl Settings {
-    /// Takes the program's own balancer or one of the runtime's, which Charm++ spells as `GreedyLB`.
+impl BalancerSettings {
+    /// Chooses the program's own balancer or a built-in one by name. Charm++'s spelling, as in `GreedyLB`,
+    /// works too.
     pub(crate) fn choose(&mut self, name: &str) -> Result<(), String> {
         let built_in: [&'static dyn Balancer; 4] = [&Greedy, &Refine, &Rotate, &Comm];
         let is_hidden =
@@ -46,13 +48,13 @@ impl Settings {
     }
 }
 
-impl fmt::Debug for Settings {
+impl fmt::Debug for BalancerSettings {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.by_name().fmt(formatter)
     }
 }
 
-impl PartialEq for Settings {
+impl PartialEq for BalancerSettings {
     fn eq(&self, other: &Self) -> bool {
         self.by_name() == other.by_name()
     }

@@ -1,11 +1,14 @@
-//! A step of the balancer. PE 0 takes one at a time.
+//! [`Balancing`]: the protocol of a step of the balancer. The main PE coordinates one step at a time.
 //!
-//! 1. A PE whose elements have all called `at_sync` tells PE 0, or the period has passed.
-//! 2. A wave gathers the loads. For `at_sync`, a PE answers once all its elements wait.
-//!    PEs answer at different times, so the wave is repeated until no element has come to a PE, left
-//!    one or been inserted since the wave before.
-//! 3. PE 0 runs the balancer, and tells the PEs that lose elements. Each says when they have landed.
-//! 4. A second wave clears the loads, and resumes the elements.
+//! ```text
+//! any PE --Ready--> main PE                   all its elements have called `at_sync`; or else the period passes
+//! main PE <--SyncGather or PeriodicGather--> every PE    the loads
+//! main PE --Move--> old PEs --Moved--> main PE           once their elements have landed
+//! main PE <--EndStep--> every PE                         clears the loads, and resumes the elements
+//! ```
+//!
+//! A PE answers a `SyncGather` once all its elements wait. PEs answer at different times, so the query is repeated
+//! until no element has come to a PE, left one or been inserted since the query before.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -15,8 +18,8 @@ use std::time::Instant;
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
-use super::survey::{LoadDatabase, Survey};
-use super::{Balancer, Settings};
+use super::database::{LoadDatabase, PeLoads, StepTrigger};
+use super::{Balancer, BalancerSettings};
 use crate::chare::address::ids::ChareId;
 use crate::chare::migration::departure::{Departures, Requester};
 use crate::chare::migration::vtable::Hook;
@@ -35,60 +38,60 @@ use crate::services::wait::{ServiceWait, Waiter};
 use crate::world::MAIN_PE;
 
 pub(crate) fn register(handlers: &mut Handlers) {
-    handlers.add::<Notice>();
+    handlers.add::<StepMessage>();
     handlers.add::<QueryMessage<SyncGather>>();
     handlers.add::<QueryMessage<PeriodicGather>>();
-    handlers.add::<QueryMessage<End>>();
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) enum Occasion {
-    AtSync,
-    Period,
+    handlers.add::<QueryMessage<EndStep>>();
 }
 
 part! {
-/// The part of a PE that takes the steps of the balancer.
-pub(crate) struct Balancing {
-uses(scheduler: Scheduler, messenger: Messenger, runner: Runner, external: ExternalWork, population: Population, directory: Directory,
-queries: TreeQueries, creations: Creations, outbox: Outbox, reductions: Reductions, departures: Departures, loads: LoadDatabase) given(settings: Settings);
-    /// The steps for `at_sync` that have ended here, and whether PE 0 has been asked for the next.
-    syncs: Cell<u64>,
-    has_asked: Cell<bool>,
-    is_check_due: Cell<bool>,
-    unanswered: Cell<Option<QueryId>>,
-    /// The moves from here that are not over.
-    moving: Cell<usize>,
-    root: RefCell<Root>,
-}
+    /// The part of a PE that takes the steps of the balancer.
+    pub(crate) struct Balancing {
+        uses(
+            scheduler: Scheduler, messenger: Messenger, runner: Runner, external: ExternalWork,
+            population: Population, directory: Directory, queries: TreeQueries,
+            creations: Creations, outbox: Outbox, reductions: Reductions, departures: Departures,
+            loads: LoadDatabase,
+        ) given(settings: BalancerSettings);
+        /// How many steps for `at_sync` have ended here, and whether the main PE has been asked for the next.
+        syncs: Cell<u64>,
+        has_asked: Cell<bool>,
+        is_check_due: Cell<bool>,
+        unanswered: Cell<Option<QueryId>>,
+        /// How many of the migrations that the balancer has asked of this PE are not over.
+        moving: Cell<usize>,
+        coordinator: RefCell<Coordinator>,
+    }
 }
 
-/// PE 0's own.
+/// The state that only the main PE uses.
 #[derive(Default)]
-struct Root {
-    /// How many steps for `at_sync` have been asked for, and after how many of the job's creations.
+struct Coordinator {
+    /// How many steps for `at_sync` have been asked for, and the creations that came before the requests.
     syncs: u64,
     creations: Frontier,
-    /// What the last wave for `at_sync` has found.
+    /// What the last [`SyncGather`] has found.
     turnover: Turnover,
     has_period_passed: bool,
-    activity: Activity,
-    step: Option<Step>,
+    state: CoordinatorState,
+    step: Option<RunningStep>,
 }
 
+/// What the main PE is doing for the balancer.
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Activity {
+enum CoordinatorState {
     #[default]
     None,
-    /// A [`PeriodicGather`] is out. As that is no work, a step for `at_sync` must not wait for it.
+    /// A [`PeriodicGather`] is out. Quiescence does not wait for that, so neither may a step for `at_sync`.
     Polling,
     Stepping,
 }
 
-struct Step {
-    occasion: Occasion,
+/// A step whose migrations are under way.
+struct RunningStep {
+    trigger: StepTrigger,
     began: Instant,
-    /// The PEs that have moves under way.
+    /// How many PEs have migrations under way.
     moving: usize,
     report: Option<String>,
 }
@@ -108,13 +111,13 @@ impl Balancing {
             return;
         };
         let pass = Self::task(|this| {
-            this.root.borrow_mut().has_period_passed = true;
+            this.coordinator.borrow_mut().has_period_passed = true;
             this.begin_step();
         });
         self.scheduler.set_own_timer(end, pass);
     }
 
-    /// Looks, once no entry runs, whether all elements here have called `at_sync`.
+    /// Queues a check of whether all elements here have called `at_sync`. It runs after this PE's insertions.
     pub(crate) fn check_soon(&self) {
         if !self.is_check_due.replace(true) {
             self.scheduler
@@ -140,7 +143,7 @@ impl Balancing {
         if waiting < expected || !is_inserted {
             return;
         }
-        if let Some(wave) = self.unanswered.take() {
+        if let Some(query) = self.unanswered.take() {
             self.has_asked.set(true);
             self.directory.visit(|chare| {
                 if chare.record().balancing().is_at_sync() {
@@ -150,34 +153,37 @@ impl Balancing {
             let answer = SyncAnswer {
                 turnover: Turnover { transits: self.population.transits.get(), arrays },
                 creations: self.creations.frontier(),
-                surveys: self.survey(Occasion::AtSync),
+                all_loads: self.pe_loads(StepTrigger::AtSync),
             };
-            self.queries.answer::<SyncGather>(wave, answer);
+            self.queries.answer::<SyncGather>(query, answer);
         } else if waiting > 0 && !self.has_asked.replace(true) {
             let (syncs, creations) = (self.syncs.get() + 1, self.creations.frontier());
-            self.messenger.send(MAIN_PE, Notice::Ready { syncs, creations });
+            self.messenger.send(MAIN_PE, StepMessage::Ready { syncs, creations });
         }
     }
 
-    fn survey(&self, occasion: Occasion) -> Vec<Survey> {
+    fn pe_loads(&self, trigger: StepTrigger) -> Vec<PeLoads> {
         vec![
-            self.settings
-                .balancer
-                .map_or_else(|| self.loads.blank(), |_| self.loads.take(occasion)),
+            self.settings.balancer.map_or_else(|| self.loads.blank(), |_| self.loads.take(trigger)),
         ]
     }
 
-    /// On PE 0, if one is due and none under way.
+    /// Begins a step on the main PE, if one is due and none is under way.
     fn begin_step(&self) {
-        let mut root = self.root.borrow_mut();
-        let (is_asked, creations) = (root.syncs > self.syncs.get(), root.creations.clone());
-        let activity = root.activity;
-        root.activity = match activity {
-            Activity::None | Activity::Polling if is_asked => Activity::Stepping,
-            Activity::None if std::mem::take(&mut root.has_period_passed) => Activity::Polling,
+        let mut coordinator = self.coordinator.borrow_mut();
+        let (is_asked, creations) =
+            (coordinator.syncs > self.syncs.get(), coordinator.creations.clone());
+        let state = coordinator.state;
+        coordinator.state = match state {
+            CoordinatorState::None | CoordinatorState::Polling if is_asked => {
+                CoordinatorState::Stepping
+            }
+            CoordinatorState::None if std::mem::take(&mut coordinator.has_period_passed) => {
+                CoordinatorState::Polling
+            }
             _ => return,
         };
-        drop(root);
+        drop(coordinator);
         if is_asked {
             self.queries.ask_all(SyncGather { creations, is_repeat: false })
         } else {
@@ -185,37 +191,42 @@ impl Balancing {
         }
     }
 
-    fn decide(&self, occasion: Occasion, surveys: Vec<Survey>) {
+    fn decide(&self, trigger: StepTrigger, all_loads: Vec<PeLoads>) {
         let began = self.scheduler.now();
-        let plan = self.settings.balancer.map(|balancer| Plan::new(balancer, surveys)).transpose();
-        let Plan { moves, report } = match plan {
+        let plan = self
+            .settings
+            .balancer
+            .map(|balancer| MigrationPlan::new(balancer, all_loads))
+            .transpose();
+        let MigrationPlan { moves, report } = match plan {
             Ok(plan) => plan.unwrap_or_default(),
             Err(cause) => return self.scheduler.fail(cause),
         };
-        self.root.borrow_mut().step =
-            Some(Step { occasion, began, moving: moves.len() + 1, report });
+        self.coordinator.borrow_mut().step =
+            Some(RunningStep { trigger, began, moving: moves.len() + 1, report });
         moves
             .into_iter()
-            .for_each(|(from, moves)| self.messenger.send(from, Notice::Move(occasion, moves)));
+            .for_each(|(from, moves)| self.messenger.send(from, StepMessage::Move(trigger, moves)));
         self.on_pe_moved();
     }
 
     pub(crate) fn on_moved(&self) {
         self.moving.update(|count| count - 1);
         if self.moving.get() == 0 {
-            self.messenger.send(MAIN_PE, Notice::Moved);
+            self.messenger.send(MAIN_PE, StepMessage::Moved);
         }
     }
 
     fn on_pe_moved(&self) {
-        let mut root = self.root.borrow_mut();
-        root.step.as_mut().expect("moves are a step's").moving -= 1;
-        let Some(Step { occasion, began, report, .. }) = root.step.take_if(|it| it.moving == 0)
+        let mut coordinator = self.coordinator.borrow_mut();
+        coordinator.step.as_mut().expect("moves are a step's").moving -= 1;
+        let Some(RunningStep { trigger, began, report, .. }) =
+            coordinator.step.take_if(|it| it.moving == 0)
         else {
             return;
         };
-        drop(root);
-        // Before the elements go on, as they may end the job.
+        drop(coordinator);
+        // The report comes before the elements are resumed, as they may end the job.
         if let Some(report) = report.filter(|_| !self.settings.is_quiet) {
             let (number, cost) =
                 (self.population.steps.get() + 1, (self.scheduler.now() - began).as_secs_f64());
@@ -223,15 +234,15 @@ impl Balancing {
                 format!("charmeuse: balancing step {number}: {report} in {:.3} ms\n", cost * 1e3);
             _ = std::io::stderr().write_all(line.as_bytes());
         }
-        self.queries.ask_all(End(occasion));
+        self.queries.ask_all(EndStep(trigger));
     }
 
-    fn end_here(&self, occasion: Occasion) {
+    fn end_here(&self, trigger: StepTrigger) {
         self.runner.meter.clear();
-        let (is_sync, mut waiting) = (occasion == Occasion::AtSync, Vec::new());
+        let (is_sync, mut waiting) = (trigger == StepTrigger::AtSync, Vec::new());
         self.directory.visit(|chare| {
             let record = chare.record();
-            // An element that waits for its own step keeps its load for that.
+            // An element that waits for a step for `at_sync` keeps its load for that step.
             let keeps_load = match record.balancing().sync {
                 AtSync::Waiting => true,
                 _ => {
@@ -257,9 +268,9 @@ impl Balancing {
         self.departures.run_hooks(&waiting, Hook::Resume);
     }
 
-    fn finish_step(&self, occasion: Occasion) {
-        self.root.borrow_mut().activity = Activity::None;
-        if occasion == Occasion::Period {
+    fn finish_step(&self, trigger: StepTrigger) {
+        self.coordinator.borrow_mut().state = CoordinatorState::None;
+        if trigger == StepTrigger::Period {
             self.start_period();
         }
         self.begin_step();
@@ -282,16 +293,17 @@ impl Balancing {
     }
 }
 
+/// The migrations that a balancer has chosen, and the line that reports them.
 #[derive(Default)]
-struct Plan {
-    /// By the PE that they leave.
+struct MigrationPlan {
+    /// Each element with its destination, by the PE that it leaves.
     moves: BTreeMap<PeId, Vec<(ChareId, PeId)>>,
     report: Option<String>,
 }
 
-impl Plan {
-    fn new(balancer: &dyn Balancer, surveys: Vec<Survey>) -> Result<Self, String> {
-        let (loads, keys) = Survey::combine(surveys);
+impl MigrationPlan {
+    fn new(balancer: &dyn Balancer, all_loads: Vec<PeLoads>) -> Result<Self, String> {
+        let (loads, elements) = PeLoads::combine(all_loads);
         let (name, old, new) = (balancer.name(), loads.places(), balancer.place(&loads));
         if new.len() != old.len() {
             return Err(format!(
@@ -307,10 +319,10 @@ impl Plan {
             ));
         }
         let (mut moves, mut moved) = (BTreeMap::<_, Vec<_>>::new(), 0);
-        for ((&from, &to), key) in
-            old.iter().zip(&new).zip(keys).filter(|((from, to), _)| from != to)
+        for ((&from, &to), element) in
+            old.iter().zip(&new).zip(elements).filter(|((from, to), _)| from != to)
         {
-            moves.entry(PeId(from as u32)).or_default().push((key, PeId(to as u32)));
+            moves.entry(PeId(from as u32)).or_default().push((element, PeId(to as u32)));
             moved += 1;
         }
         let (before, after, all) = (loads.imbalance(&old), loads.imbalance(&new), old.len());
@@ -319,31 +331,32 @@ impl Plan {
     }
 }
 
+/// What the main PE and another tell each other of a step, as in the module's diagram.
 #[derive(Serialize, Deserialize)]
-enum Notice {
+enum StepMessage {
     Ready { syncs: u64, creations: Frontier },
-    Move(Occasion, Vec<(ChareId, PeId)>),
+    Move(StepTrigger, Vec<(ChareId, PeId)>),
     Moved,
 }
 
-impl ActiveMessage for Notice {
+impl ActiveMessage for StepMessage {
     type Handler = Balancing;
 
     fn handle(self, it: &Balancing) {
         match self {
             Self::Ready { syncs, creations } => {
-                let mut root = it.root.borrow_mut();
-                root.syncs = root.syncs.max(syncs);
-                root.creations.merge(&creations);
-                drop(root);
+                let mut coordinator = it.coordinator.borrow_mut();
+                coordinator.syncs = coordinator.syncs.max(syncs);
+                coordinator.creations.merge(&creations);
+                drop(coordinator);
                 it.begin_step();
             }
-            Self::Move(occasion, moves) => {
+            Self::Move(trigger, moves) => {
                 it.moving.set(moves.len());
-                for (key, to) in moves {
-                    if it.loads.is_movable(key, occasion) {
+                for (element, to) in moves {
+                    if it.loads.is_movable(element, trigger) {
                         it.departures.begin(
-                            key,
+                            element,
                             to,
                             Requester::Balancer(Balancing::task(Balancing::on_moved)),
                         )
@@ -359,9 +372,10 @@ impl ActiveMessage for Notice {
     encoded_by_serde!();
 }
 
+/// Asks each PE for its loads, once all its elements have called `at_sync`.
 #[derive(Clone, Serialize, Deserialize)]
 struct SyncGather {
-    /// A PE must know the arrays of those who wait, lest it think that it has no part in them.
+    /// A PE answers only after these creations. Otherwise it could miss an array whose elements are waiting.
     creations: Frontier,
     is_repeat: bool,
 }
@@ -371,17 +385,17 @@ struct SyncGather {
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 struct Turnover {
     transits: Transits,
-    /// The arrays of such elements that each of the PEs has created, summed.
+    /// How many arrays of such elements each PE has constructed, summed over the PEs.
     arrays: u64,
 }
 
-/// What some PEs say once all their elements wait in `at_sync`.
+/// The answer of some PEs to a [`SyncGather`].
 #[derive(Clone, Serialize, Deserialize)]
 struct SyncAnswer {
     turnover: Turnover,
-    /// How many of the job's creations cover those that the PEs have asked for.
+    /// The creations that those PEs know of.
     creations: Frontier,
-    surveys: Vec<Survey>,
+    all_loads: Vec<PeLoads>,
 }
 
 impl Query for SyncGather {
@@ -389,9 +403,9 @@ impl Query for SyncGather {
 
     type Answer = SyncAnswer;
 
-    fn ask(self, it: &Balancing, wave: QueryId) {
+    fn ask(self, it: &Balancing, query: QueryId) {
         it.creations.after(&self.creations, it, move |it| {
-            it.unanswered.set(Some(wave));
+            it.unanswered.set(Some(query));
             it.check_soon();
         });
     }
@@ -402,67 +416,68 @@ impl Query for SyncGather {
         transits.ended += more.turnover.transits.ended;
         *arrays += more.turnover.arrays;
         all.creations.merge(&more.creations);
-        all.surveys.extend(more.surveys);
+        all.all_loads.extend(more.all_loads);
     }
 
-    fn conclude(self, it: &Balancing, SyncAnswer { turnover, creations, surveys }: SyncAnswer) {
-        let before = std::mem::replace(&mut it.root.borrow_mut().turnover, turnover);
+    fn conclude(self, it: &Balancing, SyncAnswer { turnover, creations, all_loads }: SyncAnswer) {
+        let before = std::mem::replace(&mut it.coordinator.borrow_mut().turnover, turnover);
         let is_settled = turnover == before
             && turnover.transits.begun == turnover.transits.ended
-            // A repeat has waited for all that elements created before they called `at_sync`.
+            // A repeated query has waited for all that elements created before they called `at_sync`.
             && (self.is_repeat || self.creations.includes(&creations));
         if is_settled {
-            it.decide(Occasion::AtSync, surveys);
+            it.decide(StepTrigger::AtSync, all_loads);
         } else {
             it.queries.ask_all(Self { creations, is_repeat: true });
         }
     }
 }
 
-/// It is no work, so that a job which has stalled is still found to have.
+/// Asks each PE for its loads at once. It does not count as work, so that a stall is still detected.
 #[derive(Clone, Serialize, Deserialize)]
 struct PeriodicGather;
 
 impl Query for PeriodicGather {
     type Handler = Balancing;
 
-    type Answer = Vec<Survey>;
+    type Answer = Vec<PeLoads>;
     const IS_WORK: bool = false;
 
-    fn ask(self, it: &Balancing, wave: QueryId) {
-        it.queries.answer::<Self>(wave, it.survey(Occasion::Period));
+    fn ask(self, it: &Balancing, query: QueryId) {
+        it.queries.answer::<Self>(query, it.pe_loads(StepTrigger::Period));
     }
 
-    fn merge(all: &mut Vec<Survey>, more: Vec<Survey>) {
+    fn merge(all: &mut Vec<PeLoads>, more: Vec<PeLoads>) {
         all.extend(more);
     }
 
-    fn conclude(self, it: &Balancing, all: Vec<Survey>) {
-        if it.root.borrow().activity != Activity::Polling {
+    fn conclude(self, it: &Balancing, all: Vec<PeLoads>) {
+        if it.coordinator.borrow().state != CoordinatorState::Polling {
             return it.start_period();
         }
-        if all.iter().all(Survey::is_idle) {
-            return it.finish_step(Occasion::Period);
+        if all.iter().all(PeLoads::is_idle) {
+            return it.finish_step(StepTrigger::Period);
         }
-        it.root.borrow_mut().activity = Activity::Stepping;
-        // As work, so that no quiescence is found in the middle of it.
-        let decide = Balancing::bind(|it| it.decide(Occasion::Period, all));
+        it.coordinator.borrow_mut().state = CoordinatorState::Stepping;
+        // The decision runs as work, so that no quiescence is found in the middle of the step.
+        let decide = Balancing::bind(|it| it.decide(StepTrigger::Period, all));
         it.scheduler.enqueue(Balancing::task(|it| it.external.admit(decide)));
     }
 }
 
+/// Has each PE clear its loads, and resume the elements that have waited for the step.
 #[derive(Clone, Serialize, Deserialize)]
-struct End(Occasion);
+struct EndStep(StepTrigger);
 
-impl Query for End {
+impl Query for EndStep {
     type Handler = Balancing;
 
     type Answer = ();
 
-    fn ask(self, it: &Balancing, wave: QueryId) {
+    fn ask(self, it: &Balancing, query: QueryId) {
         it.scheduler.enqueue(Balancing::task(move |it| {
             it.end_here(self.0);
-            it.queries.answer::<Self>(wave, ());
+            it.queries.answer::<Self>(query, ());
         }));
     }
 

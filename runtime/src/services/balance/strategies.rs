@@ -8,14 +8,14 @@ use super::{Balancer, Loads};
 /// How far above the mean [`Refine`] leaves a PE alone.
 const TOLERANCE: f64 = 1.003;
 
-/// A load and whose it is, in the order of the loads.
+/// The number of a PE or an object with its load, by which it sorts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Weighed {
+struct ByLoad {
     bits: u64,
     number: usize,
 }
 
-impl Weighed {
+impl ByLoad {
     fn new(load: f64, number: usize) -> Self {
         Self { bits: if load > 0.0 { load.to_bits() } else { 0 }, number }
     }
@@ -37,17 +37,17 @@ impl Balancer for Greedy {
 
     fn place(&self, loads: &Loads) -> Vec<usize> {
         let pes =
-            loads.background().iter().zip(0..).map(|(&load, pe)| Reverse(Weighed::new(load, pe)));
+            loads.background().iter().zip(0..).map(|(&load, pe)| Reverse(ByLoad::new(load, pe)));
         let objects =
-            loads.objects().iter().zip(0..).map(|(it, number)| Weighed::new(it.load, number));
-        // Those with no load would all go to one PE.
+            loads.objects().iter().zip(0..).map(|(it, number)| ByLoad::new(it.load, number));
+        // Objects with no load stay where they are, or they would all go to one PE.
         let mut objects = Vec::from_iter(objects.filter(|it| it.load() > 0.0));
         objects.sort_unstable();
         let (mut pes, mut places) = (BinaryHeap::from_iter(pes), loads.places());
         for object in objects.into_iter().rev() {
             let Reverse(lightest) = &mut *pes.peek_mut().expect("there is a PE");
             places[object.number] = lightest.number;
-            *lightest = Weighed::new(lightest.load() + object.load(), lightest.number);
+            *lightest = ByLoad::new(lightest.load() + object.load(), lightest.number);
         }
         let old = loads.places();
         if loads.imbalance(&places) < loads.imbalance(&old) { places } else { old }
@@ -73,26 +73,26 @@ fn refine(loads: &Loads, mut places: Vec<usize>) -> Vec<usize> {
     let mut spare = vec![Vec::new(); totals.len()];
     for (number, (object, &pe)) in loads.objects().iter().zip(&places).enumerate() {
         if totals[pe] > limit && object.load > 0.0 {
-            spare[pe].push(Weighed::new(object.load, number));
+            spare[pe].push(ByLoad::new(object.load, number));
         }
     }
     let mut spare = Vec::from_iter(spare.into_iter().map(BTreeSet::from_iter));
     let (mut heavy, mut light) = (BinaryHeap::new(), BinaryHeap::new());
     for (pe, &total) in totals.iter().enumerate() {
-        let pe = Weighed::new(total, pe);
+        let pe = ByLoad::new(total, pe);
         if total > limit { heavy.push(pe) } else { light.push(Reverse(pe)) }
     }
     while let (Some(donor), Some(&Reverse(taker))) = (heavy.pop(), light.peek()) {
-        // The largest that the taker has room for, or else the smallest, if even that is a gain.
+        // The largest object that the taker has room for moves, or else the smallest, if even that is a gain.
         let objects = &mut spare[donor.number];
-        let fitting = objects.range(..Weighed::new(limit - taker.load(), usize::MAX)).next_back();
+        let fitting = objects.range(..ByLoad::new(limit - taker.load(), usize::MAX)).next_back();
         let smallest = || objects.first().filter(|it| taker.load() + it.load() < donor.load());
         let Some(&object) = fitting.or_else(smallest) else { continue };
         objects.remove(&object);
         places[object.number] = taker.number;
         light.pop();
-        light.push(Reverse(Weighed::new(taker.load() + object.load(), taker.number)));
-        let donor = Weighed::new(donor.load() - object.load(), donor.number);
+        light.push(Reverse(ByLoad::new(taker.load() + object.load(), taker.number)));
+        let donor = ByLoad::new(donor.load() - object.load(), donor.number);
         if donor.load() > limit { heavy.push(donor) } else { light.push(Reverse(donor)) }
     }
     places
@@ -143,7 +143,7 @@ impl Balancer for Comm {
         // For each object, the last PE that it has had calls with, and how many.
         let mut ties = vec![(0, 0_u64); objects.len()];
         for (pe, residents) in residents.into_iter().enumerate() {
-            // What one PE is over or under its share by is made up by the next.
+            // The next PE makes up for what this one is over or under its share by.
             room += mean - background[pe];
             let (mut residents, mut frontier) = (residents.into_iter(), BinaryHeap::new());
             loop {

@@ -1,169 +1,104 @@
-//! One end of a channel: its route to the other, and its receives.
+//! The ends of channels on one PE, and the data that they send as active messages.
+//!
+//! An end keeps what it is asked to do until it is connected. It then has one route for good. On the route of
+//! active messages, which may overtake each other, each carries a sequence number, and meets its receive in a
+//! [`Table`]. An end is closed once its handle is gone and nothing waits in it.
 
 use std::cell::{Cell, RefCell};
-use std::fmt;
+use std::collections::VecDeque;
 use std::rc::Rc;
 
+use charmeuse_memory::Sink;
 use charmeuse_memory::device::Queue;
-use charmeuse_memory::{SendBuffer, SendBufferExt, Sink};
-use charmeuse_net::{PeId, Transport};
-use serde::{Deserialize, Serialize};
+use charmeuse_net::Activity;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::ends::Channels;
-use super::gate::Gate;
-use super::receives::{Due, Receives, Sequel, Ticket};
+use super::address::{ChannelName, EndAddress, EndId};
+use super::device_order::DeviceOrder;
+use super::receives::{DueReceive, OnReceived, ReceiveId, Receives};
+use super::tagged::{FinishedReceive, TaggedRoute, UnexpectedMessage};
 use crate::chare::address::ids::ChareId;
-use crate::chare::object::record::PinGuard;
-use crate::matching::Table;
-use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, LONGEST_BUFFERED, Payload};
-use crate::scheduler::{PackedIndex, PeLocal, Scheduler, Site};
-use crate::services::completion::{defer, on_behalf_of};
-use crate::services::freight::{self, BYTES};
-use crate::services::turns::{Turn, Turns};
+use crate::chare::object::record::{ChareRecord, PinGuard, PinningResource};
+use crate::matching::{Table, Transfers};
+use crate::message::{
+    ActiveMessage, BYTES, DecodeResult, Decoder, Encoder, LONGEST_BUFFERED, Messenger, Payload,
+};
+use crate::scheduler::{PeLocal, Scheduler, Site, part};
+use crate::services::completion::{Completions, defer, on_behalf_of};
+use crate::services::sequence::{ReorderBuffer, SequenceNumber};
 use crate::services::wait::{ServiceWait, Waiter};
 
-/// An end's number on its PE, which is never used again.
-#[derive(
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    bytemuck::Pod,
-    bytemuck::Zeroable
-)]
-#[repr(C)]
-pub(super) struct EndId(pub(super) u32);
-
-/// How the provider knows an end's tag, or its receive: 32 bits for the end, and 32 for that.
-pub(super) fn pack(end: EndId, number: u32) -> u64 {
-    u64::from(end.0) << 32 | u64::from(number)
+/// What a channel carries: its type of element, and for a device channel the order of its operations.
+pub(super) struct Contents {
+    pub(super) element_name: &'static str,
+    /// Only a device channel has this. None of its sends is copied at the call.
+    pub(super) device_order: Option<Rc<DeviceOrder>>,
 }
 
-pub(super) fn unpack(packed: u64) -> (EndId, u32) {
-    (EndId((packed >> 32) as u32), packed as u32)
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Address {
-    pub(super) pe: PeId,
-    pub(super) end: EndId,
-}
-
-/// How reports name a channel.
-#[derive(Clone, Copy)]
-pub(super) struct Label {
-    /// The entry that opened this end.
-    pub(super) site: Site,
-    pub(super) peer: PackedIndex,
-    pub(super) name_peer: fn(PackedIndex) -> String,
-    pub(super) number: u64,
-}
-
-impl Label {
-    #[cold]
-    pub(super) fn refuse_late_message(&self) {
-        let cause = format!("a message came on {self}, whose chare was destroyed");
-        Scheduler::with(|it| it.fail_at(self.site, cause));
-    }
-}
-
-impl fmt::Display for Label {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "channel {} to {}", self.number as i64, (self.name_peer)(self.peer))
-    }
-}
-
-/// What a channel carries.
-pub(super) struct Cargo {
-    pub(super) name: &'static str,
-    /// That of a device channel, none of whose sends is copied at the call.
-    pub(super) gate: Option<Rc<Gate>>,
-}
-
+/// How an end's data reaches the other end.
 #[derive(Clone, Copy)]
 enum Route {
     Unknown,
-    Letters(Address),
-    Tags(Address),
+    Messages(EndAddress),
+    Tags(EndAddress),
 }
 
-/// What was asked of an end before it had a route.
-enum Early {
+/// A send or a receive that was made before its end had a route.
+enum EarlyOperation {
     Send(u32, Payload),
-    Receive(u32, Ticket, Sink),
+    Receive(u32, ReceiveId, Sink),
 }
 
+/// Whether the program can still use an end.
 #[derive(Clone, Copy, PartialEq)]
-enum Owner {
+enum OwnerState {
     Present,
-    /// The handle has been dropped.
-    Done,
+    HandleDropped,
     Destroyed,
 }
 
-pub(super) struct End {
-    pub(super) address: Address,
-    pub(super) label: Label,
-    pub(super) chare: ChareId,
-    pub(super) cargo: Cargo,
-    owner: Cell<Owner>,
+/// One end of a channel.
+pub(super) struct ChannelEnd {
+    pub(super) address: EndAddress,
+    pub(super) name: ChannelName,
+    chare: ChareId,
+    pub(super) contents: Contents,
+    owner: Cell<OwnerState>,
     /// Keeps the chare on this PE while the end has its handle or a receive.
     pin: Cell<Option<PinGuard>>,
     route: Cell<Route>,
-    state: RefCell<State>,
+    state: RefCell<EndState>,
 }
 
+/// The sends, receives and messages that wait in an end.
 #[derive(Default)]
-struct State {
-    early: Vec<Early>,
+struct EndState {
+    early: Vec<EarlyOperation>,
     receives: Receives,
-    // The rest is for letters.
-    sent: Turn,
-    arriving: Turns<(u32, Payload)>,
-    table: Table<u32, (Ticket, Sink), Payload>,
+    // Only the route of active messages uses the rest.
+    sent: SequenceNumber,
+    arriving: ReorderBuffer<(u32, Payload)>,
+    table: Table<u32, (ReceiveId, Sink), Payload>,
 }
 
-impl End {
-    pub(super) fn new(
-        address: Address,
-        label: Label,
-        chare: ChareId,
-        pin: PinGuard,
-        cargo: Cargo,
-    ) -> Self {
-        let (owner, route) = (Cell::new(Owner::Present), Cell::new(Route::Unknown));
-        Self {
-            address,
-            label,
-            chare,
-            cargo,
-            owner,
-            pin: Cell::new(Some(pin)),
-            route,
-            state: RefCell::default(),
-        }
-    }
-
+impl ChannelEnd {
     pub(super) fn connect(
         self: &Rc<Self>,
         channels: &Channels,
-        other: Address,
+        other: EndAddress,
         prefers_tags: bool,
     ) {
-        let has_tags =
-            || channels.scheduler.with_transport(|link| Ok(link.tables.tagged.is_some()));
         let by_tags = prefers_tags
             && !channels.scheduler.world.is_local(other.pe)
-            && has_tags() == Some(true);
-        self.route.set(if by_tags { Route::Tags(other) } else { Route::Letters(other) });
+            && channels.tagged.is_available();
+        self.route.set(if by_tags { Route::Tags(other) } else { Route::Messages(other) });
         let early = std::mem::take(&mut self.state.borrow_mut().early);
         for early in early {
             match early {
-                Early::Send(tag, payload) => self.send(channels, tag, payload),
-                Early::Receive(tag, ticket, sink) => self.post(channels, tag, ticket, sink),
+                EarlyOperation::Send(tag, payload) => self.send(channels, tag, payload),
+                EarlyOperation::Receive(tag, receive_id, sink) => {
+                    self.post(channels, tag, receive_id, sink)
+                }
             }
         }
         self.close_if_done();
@@ -171,71 +106,65 @@ impl End {
 
     #[cold]
     pub(super) fn refuse_type(&self, channels: &Channels) {
-        let Self { label, cargo: Cargo { name: element, .. }, .. } = self;
+        let Self { name, contents: Contents { element_name: element, .. }, .. } = self;
         channels.scheduler.fail_at(
-            label.site,
-            format!("{label} carries {element} here, and another type at its other end"),
+            name.site,
+            format!("{name} carries {element} here, and another type at its other end"),
         );
     }
 
     /// The longest payload that [`send`](Self::send) is done with when it returns.
     #[inline]
-    pub(super) fn copied(&self, channels: &Channels) -> usize {
+    pub(super) fn longest_copied(&self, channels: &Channels) -> usize {
         match self.route.get() {
             Route::Tags(_) => LONGEST_BUFFERED,
-            Route::Letters(to) if !channels.scheduler.world.is_local(to.pe) => {
+            Route::Messages(to) if !channels.scheduler.world.is_local(to.pe) => {
                 channels.messenger.longest_copied()
             }
             _ => 0,
         }
     }
 
-    /// Calls `work` for a buffer of a device channel, in its turn.
+    /// Calls `work`, an operation of a device channel, after the earlier ones and after the buffer's `home`
+    /// queue.
     #[track_caller]
-    pub(super) fn through_gate(
+    pub(super) fn in_device_order(
         self: &Rc<Self>,
         channels: &Channels,
         home: Option<Queue>,
         work: impl FnOnce(&Rc<Self>, &Channels) + 'static,
     ) {
-        let (gate, end) = (self.cargo.gate.as_ref().expect("it is a device channel"), self.clone());
+        let (device_order, end) =
+            (self.contents.device_order.as_ref().expect("it is a device channel"), self.clone());
         assert!(
-            home.as_ref().is_none_or(|home| *home.device() == gate.device),
+            home.as_ref().is_none_or(|home| *home.device() == device_order.device),
             "{} was opened for another device than this buffer's",
-            self.label
+            self.name
         );
-        // A letter's transfer waits for the queues by itself.
-        let home = home.filter(|_| !matches!(self.route.get(), Route::Letters(_)));
-        gate.pass(channels, home, Box::new(move |channels| work(&end, channels)));
+        // The transfer of an active message's payload waits for the queues by itself.
+        let home = home.filter(|_| !matches!(self.route.get(), Route::Messages(_)));
+        device_order.run_in_order(
+            &channels.scheduler,
+            home,
+            Box::new(Channels::bind(move |channels| work(&end, channels))),
+        );
     }
 
     pub(super) fn send(&self, channels: &Channels, tag: u32, payload: Payload) {
-        let is_device = self.cargo.gate.is_some();
+        let is_device = self.contents.device_order.is_some();
         match self.route.get() {
-            Route::Unknown => self.state.borrow_mut().early.push(Early::Send(tag, payload)),
-            Route::Letters(to) => {
-                let header = Header { end: to.end, turn: self.state.borrow_mut().sent.take(), tag };
-                channels.messenger.send(to.pe, Delivery { header, payload, is_device });
+            Route::Unknown => {
+                self.state.borrow_mut().early.push(EarlyOperation::Send(tag, payload))
             }
-            Route::Tags(to) => {
-                channels.scheduler.count_sent();
-                channels.scheduler.with_transport(|Transport { endpoint, tables }| {
-                    let (table, tag) =
-                        (tables.tagged.expect("the route needs it"), pack(to.end, tag));
-                    match payload
-                        .source()
-                        .filter(|it| is_device || it.byte_len() > LONGEST_BUFFERED)
-                    {
-                        Some(long) => table.send(
-                            &mut **endpoint,
-                            to.pe,
-                            tag,
-                            SendBuffer::from_source(long.clone().in_own_memory()),
-                        ),
-                        None => table.send_copy(&mut **endpoint, to.pe, tag, payload.bytes()),
-                    }
-                });
+            Route::Messages(to) => {
+                let header = DataHeader {
+                    end: to.end,
+                    sequence_number: self.state.borrow_mut().sent.take(),
+                    tag,
+                };
+                channels.messenger.send(to.pe, ChannelData { header, payload, is_device });
             }
+            Route::Tags(to) => channels.tagged.send(to, tag, &payload, is_device),
         }
     }
 
@@ -246,43 +175,48 @@ impl End {
         site: Site,
         tag: u32,
         sink: Sink,
-        then: Sequel,
+        then: OnReceived,
     ) {
-        if self.owner.get() == Owner::Destroyed {
+        if self.owner.get() == OwnerState::Destroyed {
             return channels
                 .scheduler
-                .fail_at(site, format!("{} is used after its chare was destroyed", self.label));
+                .fail_at(site, format!("{} is used after its chare was destroyed", self.name));
         }
-        let ticket = self.state.borrow_mut().receives.add(tag, site, then);
-        if self.cargo.gate.is_none() {
-            return self.post(channels, tag, ticket, sink);
+        let receive_id = self.state.borrow_mut().receives.add(tag, site, then);
+        if self.contents.device_order.is_none() {
+            return self.post(channels, tag, receive_id, sink);
         }
-        self.through_gate(channels, sink.home_queue().cloned(), move |end, channels| {
-            if end.owner.get() != Owner::Destroyed {
-                end.post(channels, tag, ticket, sink);
+        self.in_device_order(channels, sink.home_queue().cloned(), move |end, channels| {
+            if end.owner.get() != OwnerState::Destroyed {
+                end.post(channels, tag, receive_id, sink);
             }
         });
     }
 
     #[inline]
-    fn post(self: &Rc<Self>, channels: &Channels, tag: u32, ticket: Ticket, sink: Sink) {
+    fn post(self: &Rc<Self>, channels: &Channels, tag: u32, receive_id: ReceiveId, sink: Sink) {
         match self.route.get() {
-            Route::Unknown => self.state.borrow_mut().early.push(Early::Receive(tag, ticket, sink)),
-            Route::Letters(_) => {
-                let met = self.state.borrow_mut().table.add_post(tag, (ticket, sink));
+            Route::Unknown => {
+                self.state.borrow_mut().early.push(EarlyOperation::Receive(tag, receive_id, sink))
+            }
+            Route::Messages(_) => {
+                let met = self.state.borrow_mut().table.add_post(tag, (receive_id, sink));
                 if let Some((post, payload)) = met {
                     let end = self.clone();
                     defer(move || Channels::with(|channels| end.fill(channels, post, payload)));
                 }
             }
-            Route::Tags(_) => {
-                channels.post(self.address.end, tag, ticket, sink);
-            }
+            Route::Tags(_) => channels.tagged.post(self.address.end, tag, receive_id, sink),
         }
     }
 
-    fn arrive(self: &Rc<Self>, channels: &Channels, Delivery { header, payload, .. }: Delivery) {
-        let mut due = self.state.borrow_mut().arriving.admit(header.turn, (header.tag, payload));
+    fn arrive(
+        self: &Rc<Self>,
+        channels: &Channels,
+        ChannelData { header, payload, .. }: ChannelData,
+    ) {
+        let mut due =
+            self.state.borrow_mut().arriving.admit(header.sequence_number, (header.tag, payload));
         while let Some((tag, payload)) = due {
             let met = self.state.borrow_mut().table.add_match(tag, payload);
             met.into_iter().for_each(|(post, payload)| self.fill(channels, post, payload));
@@ -293,25 +227,24 @@ impl End {
     fn fill(
         self: &Rc<Self>,
         channels: &Channels,
-        (ticket, sink): (Ticket, Sink),
+        (receive_id, sink): (ReceiveId, Sink),
         payload: Payload,
     ) {
         let (end, sent) = (self.clone(), payload.byte_len());
-        freight::receive(&channels.transfers, payload, sink, move |sink| {
-            end.finish(ticket, sink, sent)
-        });
+        channels.transfers.fill(payload, sink, move |sink| end.finish(receive_id, sink, sent));
     }
 
-    /// Signals a receive, if its turn has come, and any later ones that have waited for it.
+    /// Completes a filled receive, unless an earlier one of its tag is unfinished, and then the later ones that
+    /// have waited for it.
     #[inline]
-    pub(super) fn finish(&self, ticket: Ticket, sink: Sink, sent: usize) {
-        let mut filled = Some((ticket, sink, sent));
-        while let Some((ticket, sink, sent)) = filled {
+    fn finish(&self, receive_id: ReceiveId, sink: Sink, sent: usize) {
+        let mut filled = Some((receive_id, sink, sent));
+        while let Some((receive_id, sink, sent)) = filled {
             let mut state = self.state.borrow_mut();
-            let Due { site, then, next } = match state.receives.is_first(ticket) {
-                Some(true) => state.receives.remove(ticket),
-                Some(false) => return state.receives.hold(ticket, sink, sent),
-                None => return self.label.refuse_late_message(),
+            let DueReceive { site, then, next } = match state.receives.is_first(receive_id) {
+                Some(true) => state.receives.remove(receive_id),
+                Some(false) => return state.receives.hold(receive_id, sink, sent),
+                None => return self.name.refuse_late_message(),
             };
             drop(state);
             on_behalf_of(Some(site), || then(sink, sent));
@@ -320,31 +253,33 @@ impl End {
         self.close_if_done();
     }
 
-    /// The handle is gone.
-    pub(super) fn abandon(&self) {
-        if self.owner.get() == Owner::Present {
-            self.owner.set(Owner::Done);
+    /// Closes the end, once what is under way has completed.
+    pub(super) fn on_handle_dropped(&self) {
+        if self.owner.get() == OwnerState::Present {
+            self.owner.set(OwnerState::HandleDropped);
             self.close_if_done();
         }
     }
 
-    /// The chare is gone, and with it the receives. Its sends still go.
-    pub(super) fn orphan(&self, mut cancel: impl FnMut(Ticket)) {
-        self.owner.set(Owner::Destroyed);
+    /// Cancels the end's receives. Its sends still go.
+    fn on_chare_destroyed(&self, tagged: &TaggedRoute) {
+        self.owner.set(OwnerState::Destroyed);
         let mut state = self.state.borrow_mut();
-        state.early.retain(|early| matches!(early, Early::Send(..)));
+        state.early.retain(|early| matches!(early, EarlyOperation::Send(..)));
         state.table.clear_posts();
         let receives = std::mem::take(&mut state.receives);
         drop(state);
         if let Route::Tags(_) = self.route.get() {
-            receives.iter().for_each(|(ticket, ..)| cancel(ticket));
+            receives
+                .iter()
+                .for_each(|(receive_id, ..)| tagged.cancel(self.address.end, receive_id));
         }
         self.close_if_done();
     }
 
-    /// Whether a message could yet get a receive.
+    /// Whether the program has the end's handle, so that a message could yet get a receive.
     pub(super) fn has_owner(&self) -> bool {
-        self.owner.get() == Owner::Present
+        self.owner.get() == OwnerState::Present
     }
 
     fn close_if_done(&self) {
@@ -362,71 +297,191 @@ impl End {
         }
     }
 
-    /// The tags and lengths of the letters that wait for a receive.
-    pub(super) fn messages(&self) -> Vec<(u32, usize)> {
-        self.state
-            .borrow()
+    /// The active messages that wait here for a receive.
+    pub(super) fn messages(&self) -> Vec<UnexpectedMessage> {
+        let (state, end) = (self.state.borrow(), self.address.end);
+        state
             .table
             .matches()
-            .map(|(&tag, payload)| (tag, payload.byte_len()))
+            .map(|(&tag, payload)| UnexpectedMessage { end, tag, bytes: payload.byte_len() })
             .collect()
     }
 
     /// Whether a send waits for the other end to be opened.
     pub(super) fn holds_sends(&self) -> bool {
-        self.state.borrow().early.iter().any(|early| matches!(early, Early::Send(..)))
+        self.state.borrow().early.iter().any(|early| matches!(early, EarlyOperation::Send(..)))
     }
 
-    /// All that waits but messages that have come.
+    /// What waits in the end for a stall report, apart from its [messages](Self::messages).
     pub(super) fn waits(&self) -> Vec<ServiceWait> {
-        let label = self.label;
+        let name = self.name;
         if let Route::Unknown = self.route.get() {
             let waiter = if self.holds_sends() { Waiter::Message } else { Waiter::Receiver };
             let predicate = "a channel waits for its other end to be opened";
             return vec![ServiceWait {
-                site: label.site,
+                site: name.site,
                 waiter,
                 predicate,
-                detail: format!("with {label}"),
+                detail: format!("with {name}"),
             }];
         }
         let waiting = |(_, tag, site)| ServiceWait {
             site,
             waiter: Waiter::Receiver,
             predicate: "a receive waits for a message",
-            detail: format!("with tag {tag} on {label}"),
+            detail: format!("with tag {tag} on {name}"),
         };
         self.state.borrow().receives.iter().map(waiting).collect()
     }
+}
 
-    /// Drops what waits, which may hold the end's own handle.
-    pub(super) fn clear(&self) {
-        self.state.take();
+/// This many closed ends are remembered, so that the report of a message that comes too late can name its
+/// channel.
+const REMEMBERED: usize = 1024;
+pub(super) const DROPPED: &str = "a message came on a channel that its receiver has dropped";
+
+static OPEN_CHANNEL: PinningResource = PinningResource {
+    reason: "it has a channel open",
+    release: |chare| Channels::with(|it| it.on_leave(chare)),
+};
+
+part! {
+    /// The part of a PE that has the ends of its chares' channels.
+    pub(crate) struct Channels {
+        uses(
+            pub(super) scheduler: Scheduler, messenger: Messenger, transfers: Transfers,
+            completions: Completions, pub(super) tagged: TaggedRoute,
+        );
+        pub(super) ends: RefCell<FxHashMap<EndId, Rc<ChannelEnd>>>,
+        pub(super) made: Cell<u32>,
+        by_chare: RefCell<FxHashMap<ChareId, FxHashSet<EndId>>>,
+        closed: RefCell<VecDeque<(EndId, ChannelName)>>,
+        /// The messages that have come for closed ends, with their tags.
+        pub(super) late_messages: RefCell<Vec<(EndId, u32, Payload)>>,
     }
 }
 
+impl Channels {
+    pub(super) fn add(
+        &self,
+        name: ChannelName,
+        chare: &ChareRecord,
+        contents: Contents,
+    ) -> Rc<ChannelEnd> {
+        let next = self.made.get().checked_add(1).expect("a PE can open 2^32 - 1 channels in all");
+        let address = EndAddress { pe: self.scheduler.me(), end: EndId(self.made.replace(next)) };
+        let end = Rc::new(ChannelEnd {
+            address,
+            name,
+            chare: chare.id,
+            contents,
+            owner: Cell::new(OwnerState::Present),
+            pin: Cell::new(Some(chare.pin(&OPEN_CHANNEL))),
+            route: Cell::new(Route::Unknown),
+            state: RefCell::default(),
+        });
+        self.ends.borrow_mut().insert(address.end, end.clone());
+        self.by_chare.borrow_mut().entry(chare.id).or_default().insert(address.end);
+        end
+    }
+
+    #[inline]
+    pub(super) fn get(&self, id: EndId) -> Option<Rc<ChannelEnd>> {
+        self.ends.borrow().get(&id).cloned()
+    }
+
+    fn close(&self, end: &ChannelEnd) {
+        let id = end.address.end;
+        // The handle may have been taken to another PE of a simulation, or out of its job.
+        if self.get(id).is_none_or(|own| !std::ptr::eq(&*own, end)) {
+            return;
+        }
+        self.ends.borrow_mut().remove(&id);
+        self.by_chare.borrow_mut().get_mut(&end.chare).map(|ends| ends.remove(&id));
+        let mut closed = self.closed.borrow_mut();
+        closed.truncate(REMEMBERED - 1);
+        closed.push_front((id, end.name));
+    }
+
+    pub(super) fn name(&self, id: EndId) -> Option<ChannelName> {
+        let remembered = || self.closed.borrow().iter().find(|it| it.0 == id).map(|it| it.1);
+        self.get(id).map(|end| end.name).or_else(remembered)
+    }
+
+    pub(crate) fn has_posts(&self) -> bool {
+        self.tagged.has_posts()
+    }
+
+    /// Completes the receives that the provider has finished.
+    pub(crate) fn on_progress(&self) -> Activity {
+        let mut activity = Activity::Idle;
+        while let Some(finished) = self.tagged.next_finished() {
+            activity = Activity::Busy;
+            self.finish(finished);
+        }
+        activity
+    }
+
+    fn finish(&self, FinishedReceive { end: end_id, id, sink, sent }: FinishedReceive) {
+        let (Some(sent), end) = (sent, self.get(end_id)) else { return };
+        self.scheduler.count_received();
+        if sent > LONGEST_BUFFERED
+            || end.as_ref().is_some_and(|end| end.contents.device_order.is_some())
+        {
+            self.scheduler.count_sent();
+        }
+        match end {
+            Some(end) => end.finish(id, sink, sent),
+            None => self
+                .name(end_id)
+                .map_or_else(|| self.scheduler.fail(DROPPED), |it| it.refuse_late_message()),
+        }
+    }
+
+    fn on_leave(&self, record: &ChareRecord) {
+        let ends = self.by_chare.borrow_mut().remove(&record.id);
+        ends.into_iter()
+            .flatten()
+            .filter_map(|id| self.get(id))
+            .for_each(|end| end.on_chare_destroyed(&self.tagged));
+    }
+}
+
+/// What waits in an end may hold the end's own handle, so dropping the table alone would leak both.
+impl Drop for Channels {
+    fn drop(&mut self) {
+        self.ends.take().into_values().for_each(|end| drop(end.state.take()));
+    }
+}
+
+/// The end that a [`ChannelData`] is for, its place among that end's messages, and its tag.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-struct Header {
+struct DataHeader {
     end: EndId,
-    turn: Turn,
+    sequence_number: SequenceNumber,
     tag: u32,
 }
 
-pub(super) struct Delivery {
-    header: Header,
+/// The active message that carries one send.
+pub(super) struct ChannelData {
+    header: DataHeader,
     payload: Payload,
-    /// Known only to the sender.
+    /// Whether the send is on a device channel. Only the sender needs this, so it is not encoded.
     is_device: bool,
 }
 
-impl ActiveMessage for Delivery {
+impl ActiveMessage for ChannelData {
     type Handler = Channels;
 
     fn handle(self, channels: &Channels) {
         match channels.get(self.header.end) {
-            Some(end) => channels.signals.promptly(|| end.arrive(channels, self)),
-            None => channels.keep_stray(self.header.end, self.header.tag, self.payload),
+            Some(end) => channels.completions.promptly(|| end.arrive(channels, self)),
+            None => channels.late_messages.borrow_mut().push((
+                self.header.end,
+                self.header.tag,
+                self.payload,
+            )),
         }
     }
 

@@ -1,214 +1,25 @@
 //! [`Channel`]: ordered sends and receives between two chares.
 //!
-//! Between processes, a channel's data goes by the provider's own tag matching, so that a receive is
-//! with the network before its message is sent. Within a process, and where the provider has no such
-//! table, it goes in numbered letters.
+//! The two ends [find each other](connect) and agree on a route. Between hosts that is the [provider's own tag
+//! matching](tagged), so that a receive is with the network before its message is sent. Otherwise the data goes
+//! in [active messages](end), and is matched and transferred as that of a `nocopypost` parameter is.
 
-use crate::chare::address::target::One;
-use crate::chare::call::proxy::Proxy;
-use crate::chare::object::cx::Cx;
-use crate::chare::object::traits::{Chare, Unshared, show_index};
-use crate::encoding::type_hash::TypeHash;
-use crate::integer::{Integer, in_64_bits};
 use crate::message::Handlers;
-use crate::scheduler::{PackedIndex, PeLocal};
+mod address;
+mod connect;
+mod device_order;
 mod end;
-mod ends;
-mod gate;
-mod opening;
+mod handle;
 mod receives;
+mod tagged;
+mod waits;
 
-use std::any::type_name;
-use std::fmt;
-use std::marker::PhantomData;
-use std::rc::Rc;
-
-use charmeuse_memory::device::Device;
-use charmeuse_memory::{Anywhere, Buffer, BufferExt, Memory, OnHost, Plain, SendBuffer, Source};
-use end::{Cargo, End, Label};
-pub(crate) use ends::Channels;
-use gate::Gate;
-use opening::Greeting;
-
-use super::completion::{Notify, running_site};
-use super::error::TransferError;
-use super::freight;
+pub(crate) use connect::Connections;
+pub(crate) use end::Channels;
+pub use handle::Channel;
+pub(crate) use tagged::TaggedRoute;
 
 pub(crate) fn register(handlers: &mut Handlers) {
-    handlers.add::<opening::Opening>();
-    handlers.add::<end::Delivery>();
-}
-
-/// One end of a two-way channel for `T`s between two chares. [`Cx::channel`] opens it.
-///
-/// On each tag, the n-th send meets the n-th receive, and receives complete in the order that they
-/// were made. Tags are from 0 to 2<sup>32</sup> - 1. No entry runs unless a completion asks for one.
-///
-/// ```
-/// # use charmeuse::prelude::*;
-/// # use charmeuse::{Channel, completion::AsFuture};
-/// # charmeuse_test_library::sample::in_four_workers(async |cx| {
-/// let partner = cx.collection().at(cx.index() ^ 1);
-/// let channel: Channel<f64> = cx.channel(partner, 0);
-/// let ghosts = channel.recv(Buffer::zeroed(2), 9, AsFuture);
-/// channel.send(&[1.0, 2.0], 9, ());
-/// assert_eq!(*ghosts.await?, [1.0, 2.0]);
-/// # Ok(()) });
-/// ```
-///
-/// What is under way when it is dropped still completes. Destroying its chare frees the receives. A
-/// message that is then left with no receive fails the job at the next quiescence.
-#[doc(alias = "CkChannel")]
-pub struct Channel<T, M = OnHost> {
-    end: Rc<End>,
-    element: PhantomData<(T, M)>,
-}
-
-impl<C: Unshared> Cx<C> {
-    /// Opens a channel to `peer`, which must open it too, with the same `number` and type. The number
-    /// tells the channels of one pair apart. The end can be used at once.
-    ///
-    /// A chare that opens one number to itself twice gets the two ends of one channel.
-    #[track_caller]
-    pub fn channel<T: Plain, D: Unshared>(
-        &self,
-        peer: impl Proxy<D, To = One>,
-        number: impl Integer,
-    ) -> Channel<T> {
-        self.open_channel::<T, _, D>(peer.address(), number, None)
-    }
-
-    /// The same for [buffers](crate::device::DeviceBuffer) on `device` or on the host. The peer must open
-    /// it with this call too, for a device of its own.
-    ///
-    /// A buffer is used after the work that its home queue has at the call. A send completes when it
-    /// has been received, whatever its length.
-    #[track_caller]
-    pub fn device_channel<T: Plain, D: Unshared>(
-        &self,
-        peer: impl Proxy<D, To = One>,
-        number: impl Integer,
-        device: &Device,
-    ) -> Channel<T, Anywhere> {
-        self.open_channel::<T, _, D>(peer.address(), number, Some(device))
-    }
-
-    #[track_caller]
-    fn open_channel<T: Plain, M: Memory, D: Unshared>(
-        &self,
-        peer: &One,
-        number: impl Integer,
-        device: Option<&Device>,
-    ) -> Channel<T, M> {
-        let number = in_64_bits(number, "a channel's number");
-        Channels::with(|channels| {
-            peer.job.check(&channels.scheduler.world, D::NAME);
-            let label = Label {
-                site: self.record.site(),
-                peer: peer.chare.index,
-                name_peer: name::<D>,
-                number,
-            };
-            let pairing = opening::Pairing { me: self.record.id, peer: peer.chare, number };
-            let name = if device.is_some() { "device buffers" } else { type_name::<T>() };
-            let cargo = Cargo { name, gate: device.map(Gate::new) };
-            let end = channels.add(label, &self.record, cargo);
-            let greeting = Greeting {
-                pairing,
-                address: end.address,
-                element: TypeHash::of::<(T, M)>(),
-                is_direct: device
-                    .is_none_or(|device| channels.scheduler.network_reaches(device.backend())),
-                host: channels
-                    .scheduler
-                    .with_transport(|it| Ok(it.shared_memory_host()))
-                    .flatten()
-                    .filter(|_| device.is_none()),
-            };
-            channels.openings.open(channels, greeting);
-            Channel { end, element: PhantomData }
-        })
-    }
-}
-
-fn name<C: Chare>(index: PackedIndex) -> String {
-    format!("{}{}", C::NAME, show_index::<C>(index))
-}
-
-#[track_caller]
-fn checked(tag: impl Integer) -> u32 {
-    match freight::tag(tag) {
-        Ok(tag) => tag,
-        Err(mistake) => panic!("{mistake}"),
-    }
-}
-
-type Received<T, M> = Result<Buffer<T, M>, TransferError<Buffer<T, M>>>;
-
-impl<T: Plain, M: Memory> Channel<T, M> {
-    /// Sends `buffer`, and completes when it can be used again. That is at once for up to 8 KiB, except
-    /// on a device channel, and otherwise when it has been received.
-    ///
-    /// # Panics
-    ///
-    /// If the tag is out of range, or the buffer is on another device than the channel's.
-    #[track_caller]
-    pub fn send<N: Notify<SendBuffer<T, M>>>(
-        &self,
-        buffer: impl Into<SendBuffer<T, M>>,
-        tag: impl Integer,
-        notify: N,
-    ) -> N::Output {
-        let (tag, buffer) = (checked(tag), buffer.into());
-        Channels::with(|channels| {
-            if M::MAY_BE_DEVICE {
-                return freight::send_uncopied(buffer, notify, |payload| {
-                    let home = payload.source().and_then(Source::home_queue).cloned();
-                    self.end.through_gate(channels, home, move |end, channels| {
-                        end.send(channels, tag, payload)
-                    });
-                });
-            }
-            freight::send(buffer, notify, self.end.copied(channels), |it| {
-                self.end.send(channels, tag, it)
-            })
-        })
-    }
-
-    /// Receives the next message with `tag` into `buffer`, and completes with that, at the message's
-    /// length. This is never signalled within the call.
-    ///
-    /// A message that is longer than the buffer's capacity is an error, even if it is
-    /// [truncating](Buffer::truncating). A callback's entry takes the `Buffer<T>` alone.
-    ///
-    /// # Panics
-    ///
-    /// As [`send`](Self::send) does.
-    #[track_caller]
-    pub fn recv<N: Notify<Received<T, M>>>(
-        &self,
-        buffer: impl Into<Buffer<T, M>>,
-        tag: impl Integer,
-        notify: N,
-    ) -> N::Output {
-        let (tag, (output, signal)) = (checked(tag), notify.arm());
-        let site = running_site().unwrap_or(self.end.label.site);
-        let then = Box::new(move |sink, sent| signal(freight::outcome(sink, sent)));
-        Channels::with(|channels| {
-            self.end.receive(channels, site, tag, buffer.into().into_sink(), then)
-        });
-        output
-    }
-}
-
-impl<T, M> Drop for Channel<T, M> {
-    fn drop(&mut self) {
-        self.end.abandon();
-    }
-}
-
-impl<T, M> fmt::Debug for Channel<T, M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Channel({})", self.end.label)
-    }
+    handlers.add::<connect::ConnectMessage>();
+    handlers.add::<end::ChannelData>();
 }

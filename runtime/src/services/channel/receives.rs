@@ -6,42 +6,44 @@ use slab::Slab;
 
 use crate::scheduler::Site;
 
-/// Names a receive among its end's.
+/// Names a receive among those of its end.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Ticket(pub(super) u32);
+pub(super) struct ReceiveId(pub(super) u32);
 
-/// Is given the sink, and the length of the message that it has met.
-pub(super) type Sequel = Box<dyn FnOnce(Sink, usize)>;
+/// Completes a receive. It is given the buffer, and the length in bytes of the message that was sent.
+pub(super) type OnReceived = Box<dyn FnOnce(Sink, usize)>;
 
+/// An unfinished receive, with the link to the next one of its tag.
 struct Receive {
     tag: u32,
     site: Site,
-    then: Sequel,
+    then: OnReceived,
     is_first: bool,
-    next: Option<Ticket>,
-    /// Once it is filled, if an earlier one is not.
+    next: Option<ReceiveId>,
+    /// The buffer and the message's length, if this receive is filled while an earlier one is not.
     filled: Option<(Sink, usize)>,
 }
 
-/// A receive whose turn has come, and the next of its tag.
-pub(super) struct Due {
+/// A receive that can be completed, and the next of its tag if that is filled too.
+pub(super) struct DueReceive {
     pub(super) site: Site,
-    pub(super) then: Sequel,
-    pub(super) next: Option<(Ticket, Sink, usize)>,
+    pub(super) then: OnReceived,
+    pub(super) next: Option<(ReceiveId, Sink, usize)>,
 }
 
+/// The unfinished receives of one end.
 #[derive(Default)]
 pub(super) struct Receives {
     all: Slab<Receive>,
-    last: FxHashMap<u32, Ticket>,
+    last: FxHashMap<u32, ReceiveId>,
 }
 
 impl Receives {
     #[inline]
-    pub(super) fn add(&mut self, tag: u32, site: Site, then: Sequel) -> Ticket {
-        let ticket = Ticket(self.all.vacant_key().try_into().expect("under 2^32 receives"));
-        let before = self.last.insert(tag, ticket);
-        before.inspect(|before| self.all[before.0 as usize].next = Some(ticket));
+    pub(super) fn add(&mut self, tag: u32, site: Site, then: OnReceived) -> ReceiveId {
+        let receive_id = ReceiveId(self.all.vacant_key().try_into().expect("under 2^32 receives"));
+        let before = self.last.insert(tag, receive_id);
+        before.inspect(|before| self.all[before.0 as usize].next = Some(receive_id));
         self.all.insert(Receive {
             tag,
             site,
@@ -50,38 +52,42 @@ impl Receives {
             next: None,
             filled: None,
         });
-        ticket
+        receive_id
     }
 
-    /// `None` if there is no such receive, and otherwise whether it is the first of its tag.
+    /// Whether a receive is the first of its tag, or `None` if there is no such receive.
     #[inline]
-    pub(super) fn is_first(&self, ticket: Ticket) -> Option<bool> {
-        self.all.get(ticket.0 as usize).map(|receive| receive.is_first)
+    pub(super) fn is_first(&self, receive_id: ReceiveId) -> Option<bool> {
+        self.all.get(receive_id.0 as usize).map(|receive| receive.is_first)
     }
 
-    /// Keeps the outcome of one that is not.
-    pub(super) fn hold(&mut self, ticket: Ticket, sink: Sink, sent: usize) {
-        self.all[ticket.0 as usize].filled = Some((sink, sent));
+    /// Keeps the outcome of a receive that is not the first of its tag.
+    pub(super) fn hold(&mut self, receive_id: ReceiveId, sink: Sink, sent: usize) {
+        self.all[receive_id.0 as usize].filled = Some((sink, sent));
     }
 
-    /// Removes one that is.
+    /// Removes a receive that is the first of its tag.
     #[inline]
-    pub(super) fn remove(&mut self, ticket: Ticket) -> Due {
-        let Receive { tag, site, then, next, .. } = self.all.remove(ticket.0 as usize);
+    pub(super) fn remove(&mut self, receive_id: ReceiveId) -> DueReceive {
+        let Receive { tag, site, then, next, .. } = self.all.remove(receive_id.0 as usize);
         let Some(next) = next else {
             self.last.remove(&tag);
-            return Due { site, then, next: None };
+            return DueReceive { site, then, next: None };
         };
         let follower = &mut self.all[next.0 as usize];
         follower.is_first = true;
-        Due { site, then, next: follower.filled.take().map(|(sink, sent)| (next, sink, sent)) }
+        DueReceive {
+            site,
+            then,
+            next: follower.filled.take().map(|(sink, sent)| (next, sink, sent)),
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.all.is_empty()
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (Ticket, u32, Site)> {
-        self.all.iter().map(|(key, receive)| (Ticket(key as u32), receive.tag, receive.site))
+    pub(super) fn iter(&self) -> impl Iterator<Item = (ReceiveId, u32, Site)> {
+        self.all.iter().map(|(chare, receive)| (ReceiveId(chare as u32), receive.tag, receive.site))
     }
 }

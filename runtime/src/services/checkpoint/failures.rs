@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Result;
+use super::error::Result;
 
-/// One report for each subject, such as a type of chare, in the order that they were found.
+/// One report for each subject, such as a type of chare, in the order that they were found. The reports are
+/// text, since they cross processes on their way to being printed.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Failures(Vec<(String, String)>);
 
@@ -24,7 +25,7 @@ impl Failures {
         }
     }
 
-    /// The value of `result`. Its error is added.
+    /// Returns the value of `result`, or adds its error as the report for `subject`.
     pub(super) fn note<T>(&mut self, subject: &str, result: Result<T>) -> Option<T> {
         result.map_err(|report| self.add(subject, report)).ok()
     }
@@ -33,7 +34,7 @@ impl Failures {
         more.0.into_iter().for_each(|(subject, report)| self.add(&subject, report));
     }
 
-    /// All of the reports, a line for each.
+    /// Joins the reports, with a line for each.
     pub(super) fn into_text(self) -> String {
         Vec::from_iter(self.0.into_iter().map(|(_, report)| report)).join(";\n  ")
     }

@@ -18,12 +18,13 @@ use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::manifest::{Manifest, is_manifest};
-use super::{Result, about};
+use super::contents::Manifest;
+use super::error::{Result, in_file};
+use super::manifest::is_manifest;
 
 const GENERATION: &str = "generation-";
 const DRAFT: &str = "manifest-";
-const PART: &str = "pe-";
+const PE_FILE: &str = "pe-";
 const MANIFEST: &str = "manifest";
 
 const OVERTAKEN: &str = "another job has begun to write a checkpoint there";
@@ -40,11 +41,11 @@ fn generation_path(folder: &Path, generation: u64) -> PathBuf {
     folder.join(format!("{GENERATION}{generation}"))
 }
 
-pub(super) fn part_path(folder: &Path, generation: u64, pe: u32) -> PathBuf {
-    generation_path(folder, generation).join(format!("{PART}{pe}"))
+pub(super) fn pe_file_path(folder: &Path, generation: u64, pe: u32) -> PathBuf {
+    generation_path(folder, generation).join(format!("{PE_FILE}{pe}"))
 }
 
-/// The numbers of what in `folder` is named by one of `prefixes` and a number.
+/// The numbers of the files in `folder` whose names are one of `prefixes` and a number.
 fn numbered(folder: &Path, prefixes: &[&str]) -> io::Result<BTreeSet<u64>> {
     let mut found = BTreeSet::new();
     for entry in fs::read_dir(folder)? {
@@ -55,7 +56,8 @@ fn numbered(folder: &Path, prefixes: &[&str]) -> io::Result<BTreeSet<u64>> {
     Ok(found)
 }
 
-/// Whether the manifest names another generation than this, or there is none. False if it cannot be read.
+/// Whether the manifest names another generation than this, or there is no manifest. False if it cannot be
+/// read.
 fn is_superseded(folder: &Path, generation: u64) -> bool {
     match fs::read(manifest_path(folder)) {
         Ok(file) => {
@@ -74,8 +76,8 @@ fn discard(folder: &Path, generation: u64) {
     };
     if is_unused {
         let path = generation_path(folder, generation);
-        for pe in numbered(&path, &[PART]).into_iter().flatten() {
-            _ = fs::remove_file(path.join(format!("{PART}{pe}")));
+        for pe in numbered(&path, &[PE_FILE]).into_iter().flatten() {
+            _ = fs::remove_file(path.join(format!("{PE_FILE}{pe}")));
         }
         // The release that wrote version 1 kept its draft in the generation.
         _ = (fs::remove_file(manifest_path(&path)), fs::remove_dir(path));
@@ -84,9 +86,9 @@ fn discard(folder: &Path, generation: u64) {
 
 fn sync_folder(path: &Path) -> Result {
     match File::open(path).and_then(|folder| folder.sync_all()) {
-        // Not every file system can.
+        // Not every file system can sync a folder.
         Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(()),
-        outcome => outcome.map_err(about(path)),
+        outcome => outcome.map_err(in_file(path)),
     }
 }
 
@@ -101,14 +103,14 @@ pub(super) struct Attempt {
 
 impl Attempt {
     pub(super) fn begin(folder: &Path) -> Result<Self> {
-        let folder = std::path::absolute(folder).map_err(about(folder))?;
+        let folder = std::path::absolute(folder).map_err(in_file(folder))?;
         let new = folder.ancestors().take_while(|it| !it.exists()).count();
-        fs::create_dir_all(&folder).map_err(about(&folder))?;
+        fs::create_dir_all(&folder).map_err(in_file(&folder))?;
         folder.ancestors().skip(1).take(new).try_for_each(sync_folder)?;
-        let lock = File::open(&folder).map_err(about(&folder))?;
-        // Any other error is that of a file system with no locks.
+        let lock = File::open(&folder).map_err(in_file(&folder))?;
+        // Any other error means that the file system has no locks, which the module's rules make up for.
         if flock(&lock, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK) {
-            return Err(about(&folder)("another job is writing a checkpoint there"));
+            return Err(in_file(&folder)("another job is writing a checkpoint there"));
         }
         let mut attempt = Self::begin_unlocked(folder)?;
         attempt.lock = Some(lock);
@@ -118,33 +120,33 @@ impl Attempt {
     fn begin_unlocked(folder: PathBuf) -> Result<Self> {
         let path = manifest_path(&folder);
         match fs::read(&path) {
-            Err(error) if error.kind() != ErrorKind::NotFound => return Err(about(&path)(error)),
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(in_file(&path)(error)),
             Ok(file) if !is_manifest(&file) => {
-                return Err(about(&path)("it is in the way, and is not a checkpoint's manifest"));
+                return Err(in_file(&path)("it is in the way, and is not a checkpoint's manifest"));
             }
             _ => {}
         }
-        // What killed jobs have left may fill the disk.
-        let earlier = numbered(&folder, &[GENERATION, DRAFT]).map_err(about(&folder))?;
+        // Earlier generations are removed first, since what killed jobs have left may fill the disk.
+        let earlier = numbered(&folder, &[GENERATION, DRAFT]).map_err(in_file(&folder))?;
         earlier.iter().for_each(|&generation| discard(&folder, generation));
 
         let mut random = [0; 8];
-        getrandom(&mut random, GetRandomFlags::empty()).map_err(about(&folder))?;
+        getrandom(&mut random, GetRandomFlags::empty()).map_err(in_file(&folder))?;
         let generation = u64::from_ne_bytes(random);
         let (draft, path) = (draft_path(&folder, generation), generation_path(&folder, generation));
-        File::create_new(&draft).map_err(about(&draft))?;
+        File::create_new(&draft).map_err(in_file(&draft))?;
         let attempt = Self { folder, generation, earlier, lock: None };
-        fs::create_dir(&path).map_err(about(&path)).map(|()| attempt)
+        fs::create_dir(&path).map_err(in_file(&path)).map(|()| attempt)
     }
 
-    /// Replaces `cause` if this has failed because another job has removed its files.
+    /// Replaces `cause` with the real one, if the attempt has failed because another job has removed its files.
     pub(super) fn explain(&self, cause: String) -> String {
         let is_overtaken =
             matches!(fs::exists(draft_path(&self.folder, self.generation)), Ok(false));
-        if is_overtaken { about(&self.folder)(OVERTAKEN) } else { cause }
+        if is_overtaken { in_file(&self.folder)(OVERTAKEN) } else { cause }
     }
 
-    /// Makes this the checkpoint, once all its parts are on disk, and removes the one before.
+    /// Makes this generation the checkpoint, once all its files are on disk, and removes the one before.
     pub(super) fn commit(self, manifest: &Manifest) -> Result {
         self.rename_draft(manifest).map_err(|cause| self.explain(cause))?;
         sync_folder(&self.folder)?;
@@ -157,10 +159,10 @@ impl Attempt {
             (draft_path(&self.folder, self.generation), manifest_path(&self.folder));
         let write =
             |mut file: File| file.write_all(&manifest.encode()).and_then(|()| file.sync_all());
-        File::options().write(true).open(&draft).and_then(write).map_err(about(&draft))?;
+        File::options().write(true).open(&draft).and_then(write).map_err(in_file(&draft))?;
         sync_folder(&generation_path(&self.folder, self.generation))?;
         sync_folder(&self.folder)?;
-        fs::rename(draft, &path).map_err(about(&path))
+        fs::rename(draft, &path).map_err(in_file(&path))
     }
 }
 
@@ -174,7 +176,7 @@ impl Drop for Attempt {
 mod tests {
     use super::*;
 
-    const PARTS: u32 = 2;
+    const PE_FILES: u32 = 2;
 
     /// One job's attempt on a folder that has no lock, a step at a time.
     #[derive(Default)]
@@ -185,7 +187,7 @@ mod tests {
     }
 
     impl Job {
-        const STEPS: u32 = PARTS + 2;
+        const STEPS: u32 = PE_FILES + 2;
 
         fn step(&mut self, folder: &Path) {
             self.steps += 1;
@@ -200,7 +202,7 @@ mod tests {
                 self.outcome = Some(attempt.commit(&manifest));
                 return;
             }
-            match fs::write(part_path(folder, attempt.generation, self.steps - 2), "part") {
+            match fs::write(pe_file_path(folder, attempt.generation, self.steps - 2), "part") {
                 Ok(()) => self.attempt = Some(attempt),
                 Err(error) => self.outcome = Some(Err(attempt.explain(error.to_string()))),
             }
@@ -216,7 +218,9 @@ mod tests {
     #[track_caller]
     fn assert_whole(folder: &Path) {
         let (manifest, _) = Manifest::decode(&fs::read(manifest_path(folder)).unwrap()).unwrap();
-        assert!((0..PARTS).all(|pe| part_path(folder, manifest.contents.generation, pe).exists()));
+        assert!(
+            (0..PE_FILES).all(|pe| pe_file_path(folder, manifest.contents.generation, pe).exists())
+        );
     }
 
     #[test]
@@ -224,8 +228,8 @@ mod tests {
         for order in (0..1_u32 << (2 * Job::STEPS)).filter(|it| it.count_ones() == Job::STEPS) {
             let (folder, mut jobs) = (tempfile::tempdir().unwrap(), <[Job; 2]>::default());
             Job::run(folder.path()).unwrap();
-            for turn in 0..2 * Job::STEPS {
-                jobs[(order >> turn & 1) as usize].step(folder.path());
+            for step in 0..2 * Job::STEPS {
+                jobs[(order >> step & 1) as usize].step(folder.path());
                 assert_whole(folder.path());
             }
             let failures =

@@ -7,51 +7,54 @@ use charmeuse_memory::short_name;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::Result;
+use super::error::Result;
 use crate::chare::entry::any_message::AnyEntry;
 use crate::chare::program::registry::{DeclaredChare, Registry};
 use crate::encoding::type_hash::TypeHash;
 
-/// A declaration's path, and then what tells it from others with that path, in the order that is tried.
+/// A declaration's path, and then the pieces that tell it from others with that path, in the order that they
+/// are tried.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Name(pub(super) Vec<String>);
+pub(super) struct DeclarationName(pub(super) Vec<String>);
 
+/// A type of chare as a checkpoint names it, with what must not have changed for it to be read.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct ChareName {
-    pub(super) name: Name,
+    pub(super) name: DeclarationName,
     /// The chare's kind, and the rank of its index.
     pub(super) kind: String,
-    /// The control flow of its SDAG, which must not change while one is saved.
+    /// The control flow of its SDAG, which must not change while such a chare is saved.
     pub(super) outline: String,
 }
 
-/// Each list is in the order of the registry.
+/// The names of a program's declarations. Each list is in the order of the registry.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Names {
     pub(super) module: String,
     pub(super) chares: Vec<ChareName>,
-    pub(super) entries: Vec<Name>,
-    pub(super) readonlies: Vec<Name>,
+    pub(super) entries: Vec<DeclarationName>,
+    pub(super) readonlies: Vec<DeclarationName>,
 }
 
 /// What a saved type of chare is in this program.
 #[derive(Clone)]
-pub(super) struct ChareMeaning {
+pub(super) struct ResolvedChare {
     /// The type's place among the registry's chares.
     pub(super) declared: usize,
-    /// The type's place among the registry's portables, or why none can be read.
+    /// The type's place among the registry's migratable ones, or why no chare of it can be read.
     pub(super) vtable: Result<usize>,
 }
 
 /// What saved [`Names`] are in this program, by their old places. An error counts only if the
 /// checkpoint refers to that name.
-pub(super) struct Meanings {
-    pub(super) chares: Vec<Result<ChareMeaning>>,
+pub(super) struct ResolvedNames {
+    pub(super) chares: Vec<Result<ResolvedChare>>,
     pub(super) entries: Vec<Result<u32>>,
     /// `None` for a readonly that the program no longer has.
     pub(super) readonlies: Vec<Result<Option<usize>>>,
 }
 
+/// Where a saved name is among the program's.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Found {
     At(usize),
@@ -60,10 +63,10 @@ enum Found {
 }
 
 /// Where each of `old` is in `new`. A name is found by as few of its pieces as single it out in both.
-fn find<'a>(old: &[&'a Name], new: &[&'a Name]) -> Vec<Found> {
-    let group = |names: &[&'a Name]| {
+fn find<'a>(old: &[&'a DeclarationName], new: &[&'a DeclarationName]) -> Vec<Found> {
+    let group = |names: &[&'a DeclarationName]| {
         let mut groups = FxHashMap::<&[String], Vec<usize>>::default();
-        for (place, Name(pieces)) in names.iter().enumerate() {
+        for (place, DeclarationName(pieces)) in names.iter().enumerate() {
             (1..=pieces.len())
                 .for_each(|len| groups.entry(&pieces[..len]).or_default().push(place));
         }
@@ -75,7 +78,9 @@ fn find<'a>(old: &[&'a Name], new: &[&'a Name]) -> Vec<Found> {
         (_, None) => Some(Found::Gone),
         _ => None,
     };
-    let one = |Name(pieces): &'a Name| (1..=pieces.len()).find_map(|len| settle(&pieces[..len]));
+    let one = |DeclarationName(pieces): &'a DeclarationName| {
+        (1..=pieces.len()).find_map(|len| settle(&pieces[..len]))
+    };
     old.iter().map(|name| one(name).unwrap_or(Found::Ambiguous)).collect()
 }
 
@@ -102,21 +107,21 @@ pub(super) fn kind_of(chare: &DeclaredChare) -> String {
     format!("{} {}", chare.kind.keyword(), chare.rank)
 }
 
-impl Name {
+impl DeclarationName {
     pub(super) fn path(&self) -> &str {
         self.0.first().map_or("", String::as_str)
     }
 }
 
 impl Names {
-    /// The chares are all of the registry's.
+    /// The names of all that `registry` declares.
     pub(super) fn of(registry: &Registry) -> Self {
         let declared =
             FxHashMap::<TypeHash, _>::from_iter(registry.chares.iter().map(|it| (it.chare, it)));
         let chare = |chare: &DeclaredChare| {
             let sdag = registry.vtable(chare.chare).and_then(|it| it.sdag);
             ChareName {
-                name: Name(vec![chare_path(registry, chare), chare.type_name.into()]),
+                name: DeclarationName(vec![chare_path(registry, chare), chare.type_name.into()]),
                 kind: kind_of(chare),
                 outline: sdag.map(|it| it.outline() + &it.entries()).unwrap_or_default(),
             }
@@ -128,9 +133,14 @@ impl Names {
             let elements =
                 String::from_iter(info.buffers().map(|it| format!(" [{}]", it.element.name())));
             let signature = short_name(&format!("{}{elements}", (entry.params_name)()));
-            // Only the first overload has the plain name, and which that is may change.
+            // An overload's suffix is left out. Only the first overload lacks one, and which is first may
+            // change.
             let name = info.name.split_once('(').map_or(info.name, |(name, _)| name);
-            Name(vec![format!("{owner}::{name}{}", arguments(marker)), signature, marker.into()])
+            DeclarationName(vec![
+                format!("{owner}::{name}{}", arguments(marker)),
+                signature,
+                marker.into(),
+            ])
         };
         let readonlies = registry.readonlies.iter();
         Self {
@@ -138,20 +148,22 @@ impl Names {
             chares: registry.chares.iter().map(chare).collect(),
             entries: registry.entries.iter().map(entry).collect(),
             readonlies: readonlies
-                .map(|it| Name(vec![path(registry, it.module, it.name), it.module.into()]))
+                .map(|it| {
+                    DeclarationName(vec![path(registry, it.module, it.name), it.module.into()])
+                })
                 .collect(),
         }
     }
 
-    /// `new` has this program's names, of the same version of the format as these.
-    pub(super) fn meanings(&self, new: &Self, registry: &Registry) -> Result<Meanings> {
+    /// Finds these saved names in `new`, which has this program's names in the same version of the format.
+    pub(super) fn resolve(&self, new: &Self, registry: &Registry) -> Result<ResolvedNames> {
         if self.module != new.module {
             return Err(format!(
                 "it is from another program, `{}`, and this is `{}`",
                 self.module, new.module
             ));
         }
-        let ambiguous = |what, name: &Name| {
+        let ambiguous = |what, name: &DeclarationName| {
             let version = if name.0.len() == 1 { ", and format 1 has only that name" } else { "" };
             format!(
                 "{what} `{}` is ambiguous: the program has or had several of that name{version}",
@@ -177,9 +189,9 @@ impl Names {
                 Some(_) => Err(changed()),
                 None => Err(missing()),
             };
-            Ok(ChareMeaning { declared, vtable })
+            Ok(ResolvedChare { declared, vtable })
         };
-        let entry = |(found, old): (Found, &Name)| match found {
+        let entry = |(found, old): (Found, &DeclarationName)| match found {
             Found::At(place) => Ok(place as u32),
             Found::Gone => Err(format!(
                 "it refers to the entry `{}`, which the program does not have",
@@ -187,7 +199,7 @@ impl Names {
             )),
             Found::Ambiguous => Err(ambiguous("the entry", old)),
         };
-        let readonly = |(found, old): (Found, &Name)| match found {
+        let readonly = |(found, old): (Found, &DeclarationName)| match found {
             Found::At(place) => Ok(Some(place)),
             Found::Gone => Ok(None),
             Found::Ambiguous => Err(ambiguous("the readonly", old)),
@@ -198,7 +210,7 @@ impl Names {
             [self, new].map(|it| Vec::from_iter(&it.readonlies)),
         ]
         .map(|[old, new]| find(&old, &new).into_iter());
-        Ok(Meanings {
+        Ok(ResolvedNames {
             chares: chares.zip(&self.chares).map(chare).collect(),
             entries: entries.zip(&self.entries).map(entry).collect(),
             readonlies: readonlies.zip(&self.readonlies).map(readonly).collect(),
@@ -212,7 +224,7 @@ mod tests {
     use super::*;
 
     fn found(old: &str, new: &str) -> Vec<Found> {
-        let name = |text: &str| Name(text.split('/').map(String::from).collect());
+        let name = |text: &str| DeclarationName(text.split('/').map(String::from).collect());
         let [old, new] = [old, new].map(|text| Vec::from_iter(text.split(' ').map(name)));
         find(&Vec::from_iter(&old), &Vec::from_iter(&new))
     }

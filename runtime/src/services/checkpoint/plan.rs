@@ -1,4 +1,5 @@
-//! How a checkpoint's contents fit the job that restarts from it, on one PE.
+//! [`RestartPlan`]: how a checkpoint's contents fit the job that restarts from it, and the unpacking of them on
+//! one PE.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -11,11 +12,14 @@ use charmeuse_net::PeId;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::folder::part_path;
-use super::manifest::{Contents, SavedCollection, SerialCounters, Version};
-use super::names::{self, ChareMeaning, Meanings, Names};
-use super::part::{Index, Packed, PartReader};
-use super::{Result, about, version1};
+use super::contents::{Contents, SavedCollection};
+use super::error::{Result, in_file};
+use super::folder::pe_file_path;
+use super::format::Version;
+use super::names::{self, Names, ResolvedChare, ResolvedNames};
+use super::pe_file::{LoadedChare, PeFileIndex, PeFileReader};
+use super::serials::SerialCounters;
+use super::version1;
 use crate::chare::address::ids::{ChareId, CollectionId};
 use crate::chare::address::layout::Layout;
 use crate::chare::address::rebase::Rebase;
@@ -42,17 +46,17 @@ use crate::encoding::document::Document;
 use crate::encoding::packer::{Encoding, Unpacker};
 use crate::scheduler::{PeLocal, Scheduler, part};
 
-/// What PE 0 tells the others.
+/// What the main PE tells the others of the checkpoint that they restart from.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Brief {
+pub(super) struct RestartInfo {
     pub(super) folder: OsString,
     pub(super) version: Version,
     pub(super) contents: Contents,
     pub(super) args: Args,
 }
 
-/// This PE's or process's branch of a collection, which has been read and has had no hook yet.
-pub(super) struct Branch {
+/// A branch of a group or a nodegroup that has been unpacked, and has had no hook yet.
+pub(super) struct RestoredBranch {
     own: Rc<dyn AnyChare>,
     /// The branches that this one is to absorb, in their order.
     others: Vec<Rc<dyn AnyChare>>,
@@ -64,35 +68,40 @@ pub(super) struct Branch {
 }
 
 part! {
-/// The part of a PE that puts what a checkpoint holds back in place.
-pub(crate) struct Restorer {
-uses(scheduler: Scheduler, readonlies: Readonlies, directory: Directory, parking: Parking, timers: Timers, reductions: Reductions,
-sections: Sections, sdag: SdagDriver, codec: ChareCodec, arrivals: Arrivals, collections: Collections, serials: SerialCounters)
-given(registry: Arc<Registry>);
-}
+    /// The part of a PE that puts what a checkpoint holds back in place.
+    pub(crate) struct Restorer {
+        uses(
+            scheduler: Scheduler, readonlies: Readonlies, directory: Directory, parking: Parking,
+            timers: Timers, reductions: Reductions, sections: Sections, sdag: SdagDriver,
+            codec: ChareCodec, arrivals: Arrivals, collections: Collections,
+            serials: SerialCounters,
+        ) given(registry: Arc<Registry>);
+    }
 }
 
-pub(super) struct Plan {
+/// A checkpoint's contents, with its names, addresses and layouts resolved for this job.
+pub(super) struct RestartPlan {
     restorer: Rc<Restorer>,
     folder: PathBuf,
     version: Version,
     pub(super) contents: Contents,
     pub(super) restart: Restart,
-    chares: Vec<Result<ChareMeaning>>,
+    chares: Vec<Result<ResolvedChare>>,
     readonlies: Vec<Result<Option<usize>>>,
     rebase: Arc<Rebase>,
 }
 
-impl Plan {
-    /// Also opens the arrays and groups on this PE, with no members.
+impl RestartPlan {
+    /// Makes the plan, and opens the checkpoint's arrays and groups on this PE, with no members.
     pub(super) fn new(
         restorer: &Rc<Restorer>,
-        Brief { folder, version, contents, args }: Brief,
+        RestartInfo { folder, version, contents, args }: RestartInfo,
     ) -> Result<Self> {
         let (registry, is_version_1) = (&restorer.registry, version == Version::One);
         let new = if is_version_1 { version1::names_of(registry) } else { Names::of(registry) };
-        let Meanings { chares, entries, readonlies } = contents.names.meanings(&new, registry)?;
-        let (world, old) = (&restorer.scheduler.world, contents.parts.len());
+        let ResolvedNames { chares, entries, readonlies } =
+            contents.names.resolve(&new, registry)?;
+        let (world, old) = (&restorer.scheduler.world, contents.pe_files.len());
         let restart =
             Restart { args, old_pe_count: old, old_process_count: contents.processes as usize };
         let (job, pes, layouts) = (world.job(), world.pe_count(), Default::default());
@@ -128,17 +137,17 @@ impl Plan {
         Ok(plan)
     }
 
-    fn meaning(&self, chare: usize) -> Result<&ChareMeaning> {
-        let meaning = self.chares.get(chare).ok_or("it is corrupt: a chare has no type")?;
-        meaning.as_ref().map_err(String::clone)
+    fn resolved(&self, chare: usize) -> Result<&ResolvedChare> {
+        let resolved = self.chares.get(chare).ok_or("it is corrupt: a chare has no type")?;
+        resolved.as_ref().map_err(String::clone)
     }
 
     pub(super) fn declared(&self, chare: usize) -> Result<&DeclaredChare> {
-        Ok(&self.restorer.registry.chares[self.meaning(chare)?.declared])
+        Ok(&self.restorer.registry.chares[self.resolved(chare)?.declared])
     }
 
     pub(super) fn vtable(&self, chare: usize) -> Result<&MigratableVTable> {
-        Ok(&self.restorer.registry.migratable[self.meaning(chare)?.vtable.clone()?])
+        Ok(&self.restorer.registry.migratable[self.resolved(chare)?.vtable.clone()?])
     }
 
     fn spec(&self, saved: &SavedCollection) -> Result<CollectionSpec> {
@@ -153,18 +162,18 @@ impl Plan {
     }
 
     pub(super) fn path(&self, pe: u32) -> PathBuf {
-        part_path(Path::new(&self.folder), self.contents.generation, pe)
+        pe_file_path(Path::new(&self.folder), self.contents.generation, pe)
     }
 
     /// Opens the file of an old PE.
-    pub(super) fn open(&self, from: u32) -> Result<PartReader> {
-        self.contents.parts[from as usize].open(self.path(from), from, self.version)
+    pub(super) fn open(&self, from: u32) -> Result<PeFileReader> {
+        self.contents.pe_files[from as usize].open(self.path(from), from, self.version)
     }
 
-    /// The old PEs whose chares this one reads.
-    pub(super) fn parts(&self) -> impl Iterator<Item = u32> {
+    /// The old PEs whose files this PE reads.
+    pub(super) fn pe_files(&self) -> impl Iterator<Item = u32> {
         let (old, new, me) = (
-            self.contents.parts.len() as u64,
+            self.contents.pe_files.len() as u64,
             u64::from(self.rebase.pes),
             self.restorer.scheduler.me(),
         );
@@ -172,21 +181,26 @@ impl Plan {
     }
 
     pub(super) fn has_same_pes(&self) -> bool {
-        self.contents.parts.len() == self.rebase.pes as usize
+        self.contents.pe_files.len() == self.rebase.pes as usize
     }
 
-    /// Where a saved branch goes: to each branch that begins as it, or to the one that absorbs it.
-    pub(super) fn heirs(&self, kind: Kind, key: ChareId) -> impl Iterator<Item = PeId> + use<> {
+    /// The PEs that a saved branch goes to: each whose branch begins as a copy of it, or the one that absorbs
+    /// it.
+    pub(super) fn destinations(
+        &self,
+        kind: Kind,
+        chare_id: ChareId,
+    ) -> impl Iterator<Item = PeId> + use<> {
         let (world, Restart { old_pe_count, old_process_count, .. }) =
             (&self.restorer.scheduler.world, &self.restart);
         let (old, new, step) = match kind {
             Kind::NodeGroup => (*old_process_count, world.process_count(), world.pes_per_process()),
             _ => (*old_pe_count, world.pe_count(), 1),
         };
-        (key.index.low as u32 % new..new).step_by(old).map(move |branch| PeId(branch * step))
+        (chare_id.index.low as u32 % new..new).step_by(old).map(move |branch| PeId(branch * step))
     }
 
-    /// Has `work` deserialise something that was saved.
+    /// Has `work` deserialise something that was saved, with its addresses mapped to this job's.
     fn reading<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.rebase.apply(|| match self.version {
             Version::One => UnpackContext::run_version_1(work),
@@ -218,9 +232,9 @@ impl Plan {
     /// Restores what no chare owned on the old PEs whose branches come to this one: their timers, and
     /// the destroyed members of sections.
     pub(super) fn restore_unowned(&self) -> Result {
-        let olds = self.restorer.scheduler.me().0..self.contents.parts.len() as u32;
+        let olds = self.restorer.scheduler.me().0..self.contents.pe_files.len() as u32;
         for from in olds.step_by(self.rebase.pes as usize) {
-            let Index { timers, dropouts, .. } = self.open(from)?.into_index();
+            let PeFileIndex { timers, dropouts, .. } = self.open(from)?.into_index();
             let restored = match self.version {
                 Version::One => self.value::<version1::Timers>(&timers).map(|all| {
                     all.into_iter()
@@ -230,11 +244,11 @@ impl Plan {
                     all.into_iter().for_each(|timer| self.restorer.timers.restore(timer))
                 }),
             };
-            restored.map_err(|cause| about(&self.path(from))(format!("a timer: {cause}")))?;
+            restored.map_err(|cause| in_file(&self.path(from))(format!("a timer: {cause}")))?;
             if let Some(dropouts) = dropouts {
                 self.restorer
                     .sections
-                    .restore(self.value(&dropouts).map_err(about(&self.path(from)))?);
+                    .restore(self.value(&dropouts).map_err(in_file(&self.path(from)))?);
             }
         }
         Ok(())
@@ -251,79 +265,86 @@ impl Plan {
         }
     }
 
-    fn unpack(&self, chare_record: ChareRecord, packed: &Packed<'_>) -> Result<Rc<dyn AnyChare>> {
-        let Packed { record, from, schema, bytes } = packed;
-        let (vtable, site) = (self.vtable(record.chare)?, chare_record.site());
+    fn unpack(&self, record: ChareRecord, loaded: &LoadedChare<'_>) -> Result<Rc<dyn AnyChare>> {
+        let LoadedChare { saved_chare, from, schema, bytes } = loaded;
+        let (vtable, site) = (self.vtable(saved_chare.chare)?, record.site());
         // An index whose type has changed cannot be shown.
         let mut shows_index = true;
         let unpack = |reader: &mut Unpacker<'_>| {
             if reader.is_described() {
-                let checked = (vtable.check_index)(record.key.index, reader);
+                let checked = (vtable.check_index)(saved_chare.chare_id.index, reader);
                 shows_index = checked.is_ok();
                 checked.map_err(|cause| format!("its index: {cause}"))?;
             }
-            self.restorer.codec.unpack(vtable, chare_record, reader)
+            self.restorer.codec.unpack(vtable, record, reader)
         };
-        let tenant =
+        let chare =
             self.reading(|| Unpacker::all_in(Encoding::saved(schema.as_deref()), bytes, unpack));
-        tenant.or_else(|cause| {
-            let path = names::chare_path(&self.restorer.registry, self.declared(record.chare)?);
+        chare.or_else(|cause| {
+            let path =
+                names::chare_path(&self.restorer.registry, self.declared(saved_chare.chare)?);
             let index = if shows_index { (site.method.index)(site.index) } else { String::new() };
-            Err(about(&self.path(*from))(format!("{path}{index} cannot be read: {cause}")))
+            Err(in_file(&self.path(*from))(format!("{path}{index} cannot be read: {cause}")))
         })
     }
 
-    /// Unpacks a chare that is in no collection, and that no message can reach.
-    fn unpack_apart(&self, packed: &Packed<'_>) -> Result<Rc<dyn AnyChare>> {
-        let info = self.vtable(packed.record.chare)?.info;
-        self.unpack(ChareRecord::new(packed.record.key, None, info), packed)
+    /// Unpacks a chare outside its collection and the directory, where no message can reach it.
+    fn unpack_apart(&self, loaded: &LoadedChare<'_>) -> Result<Rc<dyn AnyChare>> {
+        let info = self.vtable(loaded.saved_chare.chare)?.info;
+        self.unpack(ChareRecord::new(loaded.saved_chare.chare_id, None, info), loaded)
     }
 
-    /// Fails if a chare cannot be unpacked. It is dropped again, as it would be after a move.
-    pub(super) fn try_out(&self, packed: &Packed<'_>) -> Result {
-        let (tenant, messages) =
-            (self.unpack_apart(packed)?, self.restorer.parking.of(packed.record.key));
-        self.restorer.codec.discard(self.vtable(packed.record.chare)?, &*tenant, &messages);
+    /// Fails if a chare cannot be unpacked. The chare is dropped again, as it would be after a move.
+    pub(super) fn check_unpacks(&self, loaded: &LoadedChare<'_>) -> Result {
+        let (chare, messages) =
+            (self.unpack_apart(loaded)?, self.restorer.parking.of(loaded.saved_chare.chare_id));
+        self.restorer.codec.discard(self.vtable(loaded.saved_chare.chare)?, &*chare, &messages);
         Ok(())
     }
 
-    /// Unpacks a chare here as `key`, and files it. Reductions begin anew.
-    pub(super) fn restore(&self, key: ChareId, packed: &Packed<'_>) -> Result<Rc<dyn AnyChare>> {
-        let vtable = self.vtable(packed.record.chare)?;
-        let collection =
-            vtable.kind.is_collection().then(|| self.restorer.directory.collection(key.collection));
+    /// Unpacks a chare as `chare_id`, and puts it in the directory. Its reductions begin anew, from number 0.
+    pub(super) fn restore(
+        &self,
+        chare_id: ChareId,
+        loaded: &LoadedChare<'_>,
+    ) -> Result<Rc<dyn AnyChare>> {
+        let vtable = self.vtable(loaded.saved_chare.chare)?;
+        let collection = vtable
+            .kind
+            .is_collection()
+            .then(|| self.restorer.directory.collection(chare_id.collection));
         let is_member = collection.is_some();
-        let mut chare_record = ChareRecord::new(key, collection, vtable.info);
+        let mut record = ChareRecord::new(chare_id, collection, vtable.info);
         if is_member {
-            chare_record =
-                ContributorState::new(0, checksum_of_original(key.index)).apply(chare_record);
+            record = ContributorState::new(0, checksum_of_original(chare_id.index)).apply(record);
         }
         if vtable.kind == Kind::NodeGroup {
-            chare_record = chare_record.of_branch();
+            record = record.of_branch();
         }
-        self.unpack(chare_record, packed).inspect(|tenant| self.restorer.arrivals.install(tenant))
+        self.unpack(record, loaded).inspect(|chare| self.restorer.arrivals.install(chare))
     }
 
     /// Makes a restored chare a member of its collection's reductions. This PE is its home.
-    pub(super) fn enrol(&self, key: ChareId) {
-        if !key.collection.is_singletons() {
+    pub(super) fn enrol(&self, chare_id: ChareId) {
+        if !chare_id.collection.is_singletons() {
             let Restorer { directory, reductions, .. } = &*self.restorer;
             reductions.enrol_at_home(
-                &directory.collection(key.collection),
-                checksum_of_original(key.index),
+                &directory.collection(chare_id.collection),
+                checksum_of_original(chare_id.index),
             );
         }
     }
 
-    /// Unpacks the saved branches that this PE or process is heir to, which are in their order.
+    /// Unpacks the saved branches that have come to this PE or process. It takes over the first, and absorbs
+    /// the rest.
     pub(super) fn read_branch(
         &self,
         saved: &SavedCollection,
-        branches: &[Packed<'_>],
-    ) -> Result<Branch> {
+        branches: &[LoadedChare<'_>],
+    ) -> Result<RestoredBranch> {
         let vtable = self.vtable(saved.chare)?;
         let (id, spec, contributions) = (saved.id, self.spec(saved)?, Arc::<AtomicU64>::default());
-        let key = match vtable.kind {
+        let chare_id = match vtable.kind {
             Kind::NodeGroup => {
                 self.restorer
                     .collections
@@ -335,30 +356,30 @@ impl Plan {
                 index: u64::from(self.restorer.scheduler.me().0).into(),
             },
         };
-        self.enrol(key);
+        self.enrol(chare_id);
         let mut chares = Vec::new();
-        for packed @ Packed { record, from, .. } in branches {
+        for loaded @ LoadedChare { saved_chare, from, .. } in branches {
             let waiting = || {
                 (
                     self.restorer.sdag.unclaimed(),
-                    self.restorer.parking.of(key).len()
-                        + self.restorer.parking.of(record.key).len(),
+                    self.restorer.parking.of(chare_id).len()
+                        + self.restorer.parking.of(saved_chare.chare_id).len(),
                 )
             };
             let before = waiting();
             chares.push(match chares.is_empty() {
-                true => self.restore(key, packed)?,
-                false => self.unpack_apart(packed)?,
+                true => self.restore(chare_id, loaded)?,
+                false => self.unpack_apart(loaded)?,
             });
-            if record.key != key && waiting() != before {
+            if saved_chare.chare_id != chare_id && waiting() != before {
                 let name = vtable.info.chare;
                 let cause = format!(
                     "messages wait in a branch of {name}, so it cannot be copied or absorbed"
                 );
-                return Err(about(&self.path(*from))(cause));
+                return Err(in_file(&self.path(*from))(cause));
             }
         }
-        Ok(Branch {
+        Ok(RestoredBranch {
             own: chares.remove(0),
             others: chares,
             chare: saved.chare,
@@ -369,8 +390,8 @@ impl Plan {
     }
 
     /// Runs a branch's hooks, and gives the other PEs of the process their shares of a nodegroup's.
-    pub(super) fn start_branch(&self, branch: Branch) -> Result {
-        let Branch { own, others, chare, id, spec, contributions } = branch;
+    pub(super) fn start_branch(&self, branch: RestoredBranch) -> Result {
+        let RestoredBranch { own, others, chare, id, spec, contributions } = branch;
         let (vtable, process) = (self.vtable(chare)?, self.restorer.scheduler.process());
         for other in others {
             (vtable.absorb)(&*own, &*other);
@@ -382,7 +403,7 @@ impl Plan {
             shared.into_iter().flat_map(|it| process.pes().skip(1).map(move |pe| (it, pe)))
         {
             let (share, contributions, info) = (share(&*own), contributions.clone(), vtable.info);
-            // Through the mailbox, so that it runs before the neighbour takes the next stage.
+            // The task goes through the mailbox, so that it runs before the neighbour takes the next stage.
             let insert = Restorer::task(move |it| {
                 it.directory.insert(share(it.collections.open_branch(
                     id,

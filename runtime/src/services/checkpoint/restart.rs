@@ -1,16 +1,16 @@
-//! Restarting from a checkpoint.
+//! [`Restarting`]: the protocol of a restart from a checkpoint.
 //!
-//! PE 0 restores the readonlies and the main chares, in place of their constructors. The restart
-//! counts as the job's first creation, so no PE delivers a message before the last of five waves. All
-//! is read in the first two, so that a checkpoint which is damaged, or does not fit the program, is
-//! refused before any hook runs.
+//! The main PE restores the readonlies and the main chares, in place of their constructors. It then takes all
+//! PEs through five [stages](RestartStage), each of which is a query:
 //!
-//! 1. Each PE reads the branches in its share of the files, and sends them to their heirs.
-//! 2. It unpacks its branches, and reads the other chares. On as many PEs as before they stay, and
-//!    otherwise each element goes to its home. If only a user's map knows that, it is just tried out.
-//! 3. The main chares have had their hooks, and each PE gets the readonlies that those have set.
-//! 4. The branches have their hooks. They include the maps, whose elements now go to their homes.
-//! 5. The other chares have their hooks, and the job goes on.
+//! ```text
+//! main PE --stage--> every PE --RestartBatch--> any PE
+//! main PE <--answer-- every PE <--BatchReceived--          once all its batches have been received
+//! ```
+//!
+//! The restart counts as the job's first creation, which the last stage constructs, so no PE delivers a message
+//! before that. All is read in the first two stages, so a checkpoint that is damaged, or does not fit the program, is
+//! refused before any hook runs. Every member is enrolled at its home before the last stage allows reductions.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,12 +22,13 @@ use charmeuse_net::PeId;
 use charmeuse_net::launch::Ending;
 use serde::{Deserialize, Serialize};
 
-use super::consignment::{Consignment, Outgoing, Received, Sort};
+use super::Checkpointed;
+use super::batch::{BatchKind, BatchSender, RestartBatch};
+use super::contents::Manifest;
+use super::error::{Result, in_file};
 use super::folder::manifest_path;
-use super::manifest::Manifest;
-use super::part::{Packed, Record};
-use super::plan::{Branch, Brief, Plan, Restorer};
-use super::{Checkpointed, Result, about};
+use super::pe_file::{LoadedChare, SavedChare};
+use super::plan::{RestartInfo, RestartPlan, RestoredBranch, Restorer};
 use crate::chare::address::ids::{ChareId, CollectionId};
 use crate::chare::location::Locations;
 use crate::chare::migration::departure::Departures;
@@ -43,64 +44,68 @@ use crate::chare::reduction::collection::Reductions;
 use crate::chare::waiting::callback::Callback;
 use crate::chare::waiting::quiescence::QuiescenceWaiters;
 use crate::chare::waiting::timers::Timers;
-use crate::matching::WithBody;
-use crate::message::{Handlers, Messenger};
+use crate::matching::{Header, WithBody};
+use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::creation::Creation;
 use crate::protocol::location::Location;
 use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::world::MAIN_PE;
 
 pub(super) fn register(handlers: &mut Handlers) {
-    handlers.add::<QueryMessage<Stage>>();
-    handlers.add::<WithBody<Consignment, PackedChares>>();
-    handlers.add::<Received>();
+    handlers.add::<QueryMessage<RestartStage>>();
+    handlers.add::<WithBody<RestartBatch, PackedChares>>();
+    handlers.add::<BatchReceived>();
 }
 
-/// The checkpoint's own, and those that waited for quiescence.
+/// The checkpoint's own callback, and those that were waiting for quiescence when it was taken.
 type Callbacks = (Callback<Checkpointed>, Vec<Callback<()>>);
 
 part! {
-/// The part of a PE that takes it through the stages of a restart.
-pub(crate) struct Restarting {
-uses(scheduler: Scheduler, pub(super) messenger: Messenger, external: ExternalWork, directory: Directory, queries: TreeQueries, creations: Creations,
-locations: Locations, timers: Timers, quiescence: QuiescenceWaiters, reductions: Reductions, departures: Departures, startup: Startup,
-restorer: Restorer) given(folder: Option<PathBuf>);
-/// On the main PE: the creation that stands for the restart, and what runs when the job goes on.
-creation: Cell<Option<Creation>>,
-on_resumed: Cell<Option<Task>>,
-    plan: RefCell<Option<Rc<Plan>>>,
-    packed_branches: RefCell<BTreeMap<CollectionId, Vec<Packed<'static>>>>,
-    /// The chares that have yet to have their hooks.
-    mains: RefCell<Vec<ChareId>>,
-    branches: RefCell<Vec<Branch>>,
-    others: RefCell<Vec<ChareId>>,
-    /// The elements that stay here, whose homes only a user's map knows.
-    unannounced: RefCell<Vec<Record>>,
-    /// The old PEs whose files have elements that have been tried out, and not restored.
-    unplaced: RefCell<BTreeSet<u32>>,
-    callbacks: Cell<Option<Callbacks>>,
-    /// The wave that is answered once so many consignments have been received.
-    unanswered: Cell<Option<QueryId>>,
-    unreceived: Cell<usize>,
-}
+    /// The part of a PE that takes it through the stages of a restart.
+    pub(crate) struct Restarting {
+        uses(
+            scheduler: Scheduler, messenger: Messenger, external: ExternalWork,
+            directory: Directory, queries: TreeQueries, creations: Creations, locations: Locations,
+            timers: Timers, quiescence: QuiescenceWaiters, reductions: Reductions,
+            departures: Departures, startup: Startup, restorer: Restorer,
+        ) given(folder: Option<PathBuf>);
+        /// On the main PE: the creation that stands for the restart, and what runs when the job goes on.
+        creation: Cell<Option<Creation>>,
+        on_resumed: Cell<Option<Task>>,
+        plan: RefCell<Option<Rc<RestartPlan>>>,
+        loaded_branches: RefCell<BTreeMap<CollectionId, Vec<LoadedChare<'static>>>>,
+        /// The main chares, the branches and the other chares here that have yet to have their hooks.
+        mains: RefCell<Vec<ChareId>>,
+        branches: RefCell<Vec<RestoredBranch>>,
+        others: RefCell<Vec<ChareId>>,
+        /// The elements that stay here, and whose homes cannot be told until a user's map has been restarted.
+        unannounced: RefCell<Vec<SavedChare>>,
+        /// The old PEs whose files have elements that have been checked, and wait for a user's map to place
+        /// them.
+        unplaced: RefCell<BTreeSet<u32>>,
+        callbacks: Cell<Option<Callbacks>>,
+        /// The stage that this PE answers once its `unreceived` batches have been received.
+        unanswered: Cell<Option<QueryId>>,
+        unreceived: Cell<usize>,
+    }
 }
 
 impl Restarting {
     /// Whether a user's map says where a chare's home is.
-    fn is_mapped(&self, key: ChareId) -> bool {
-        !key.collection.is_singletons()
-            && self.directory.collection(key.collection).descriptor().map.is_some()
+    fn is_mapped(&self, chare_id: ChareId) -> bool {
+        !chare_id.collection.is_singletons()
+            && self.directory.collection(chare_id.collection).descriptor().map.is_some()
     }
 
-    fn home_of(&self, plan: &Plan, key: ChareId, chare: usize) -> Result<PeId> {
-        self.directory.home(key).or_else(|cause| {
+    fn home_of(&self, plan: &RestartPlan, chare_id: ChareId, chare: usize) -> Result<PeId> {
+        self.directory.home(chare_id).or_else(|cause| {
             let info = plan.vtable(chare)?.info;
-            Err(format!("{}{} has no place: {cause}", info.chare, (info.index)(key.index)))
+            Err(format!("{}{} has no place: {cause}", info.chare, (info.index)(chare_id.index)))
         })
     }
 
     /// Does a part of the restart, or ends the job.
-    pub(super) fn attempt(&self, work: impl FnOnce() -> Result) {
+    fn attempt(&self, work: impl FnOnce() -> Result) {
         if let Err(cause) = work() {
             self.scheduler.process().end(Ending::failure(format!("cannot restart: {cause}")));
         }
@@ -116,113 +121,125 @@ impl Restarting {
     }
 
     /// Notes, at its home, a chare that has been restored on another PE.
-    pub(super) fn note_elsewhere(&self, key: ChareId, host: PeId) {
-        self.locations.set(key, Location::On(host));
-        self.plan().enrol(key);
+    fn note_elsewhere(&self, chare_id: ChareId, host: PeId) {
+        self.locations.set(chare_id, Location::On(host));
+        self.plan().enrol(chare_id);
     }
 
     fn restore_main(&self, folder: &Path, args: Args) -> Result {
-        let folder = std::path::absolute(folder).map_err(about(folder))?;
+        let folder = std::path::absolute(folder).map_err(in_file(folder))?;
         let path = manifest_path(&folder);
-        let file = std::fs::read(&path).map_err(about(&path))?;
-        let (manifest, version) = Manifest::decode(&file).map_err(about(&path))?;
-        manifest.check_byte_order().map_err(about(&path))?;
+        let file = std::fs::read(&path).map_err(in_file(&path))?;
+        let (manifest, version) = Manifest::decode(&file).map_err(in_file(&path))?;
+        manifest.check_byte_order().map_err(in_file(&path))?;
         let Manifest { contents, callbacks, readonlies, .. } = manifest;
-        let brief = Brief { folder: folder.into(), version, contents, args };
-        let plan = self.make_plan(brief.clone()).map_err(about(&path))?;
-        (0..).zip(&plan.contents.parts).try_for_each(|(pe, part)| part.check(&plan.path(pe)))?;
+        let info = RestartInfo { folder: folder.into(), version, contents, args };
+        let plan = self.make_plan(info.clone()).map_err(in_file(&path))?;
+        (0..).zip(&plan.contents.pe_files).try_for_each(|(pe, file)| file.check(&plan.path(pe)))?;
 
-        plan.restore_readonlies(&readonlies).map_err(about(&path))?;
-        self.callbacks.set(Some(plan.value(&callbacks).map_err(about(&path))?));
-        let is_main = |record: &Record| Ok(plan.vtable(record.chare)?.kind == Kind::Main);
-        plan.open(0)?.read(is_main, |packed| {
-            let key = packed.record.key;
-            plan.restore(key, &packed).map(|_| self.mains.borrow_mut().push(key))
+        plan.restore_readonlies(&readonlies).map_err(in_file(&path))?;
+        self.callbacks.set(Some(plan.value(&callbacks).map_err(in_file(&path))?));
+        let is_main =
+            |saved_chare: &SavedChare| Ok(plan.vtable(saved_chare.chare)?.kind == Kind::Main);
+        plan.open(0)?.read(is_main, |loaded| {
+            let chare_id = loaded.saved_chare.chare_id;
+            plan.restore(chare_id, &loaded).map(|_| self.mains.borrow_mut().push(chare_id))
         })?;
         self.creation.set(Some(self.creations.create()));
         self.scheduler
-            .enqueue(TreeQueries::task(|it| it.ask_all(Stage::Branches(Box::new(brief)))));
+            .enqueue(TreeQueries::task(|it| it.ask_all(RestartStage::Branches(Box::new(info)))));
         Ok(())
     }
 
-    /// Also pauses the PE, so that no timer fires before the job goes on.
-    fn make_plan(&self, brief: Brief) -> Result<Rc<Plan>> {
+    /// Makes the plan, and pauses the PE so that no timer fires before the job goes on.
+    fn make_plan(&self, info: RestartInfo) -> Result<Rc<RestartPlan>> {
         self.external.pause();
-        Plan::new(&self.restorer, brief)
+        RestartPlan::new(&self.restorer, info)
             .map(Rc::new)
             .inspect(|plan| _ = self.plan.replace(Some(plan.clone())))
     }
 
-    fn plan(&self) -> Rc<Plan> {
-        self.plan.borrow().clone().expect("the first wave has brought it")
+    fn batch_sender(&self, batch_kind: BatchKind) -> BatchSender {
+        let send = |to, batch, bytes| Messenger::with(|it| it.send(to, WithBody(batch, bytes)));
+        BatchSender::new(self.scheduler.me(), send, batch_kind)
     }
 
-    fn send_branches(&self, brief: Brief) -> Result {
-        let plan =
-            if self.scheduler.me() == MAIN_PE { self.plan() } else { self.make_plan(brief)? };
-        let mut outgoing = Outgoing::new(&self.messenger, Sort::Branches);
-        let kind = |record: &Record| plan.vtable(record.chare).map(|it| it.kind);
-        for from in plan.parts() {
-            let is_branch =
-                |record: &Record| Ok(matches!(kind(record)?, Kind::Group | Kind::NodeGroup));
-            plan.open(from)?.read(is_branch, |packed| {
-                let heirs = plan.heirs(kind(&packed.record)?, packed.record.key);
-                heirs.for_each(|heir| outgoing.add(heir, packed.clone()));
+    fn plan(&self) -> Rc<RestartPlan> {
+        self.plan.borrow().clone().expect("the first stage has brought it")
+    }
+
+    fn send_branches(&self, info: RestartInfo) -> Result {
+        let plan = if self.scheduler.me() == MAIN_PE { self.plan() } else { self.make_plan(info)? };
+        let mut batches = self.batch_sender(BatchKind::Branches);
+        let kind = |saved_chare: &SavedChare| plan.vtable(saved_chare.chare).map(|it| it.kind);
+        for from in plan.pe_files() {
+            let is_branch = |saved_chare: &SavedChare| {
+                Ok(matches!(kind(saved_chare)?, Kind::Group | Kind::NodeGroup))
+            };
+            plan.open(from)?.read(is_branch, |loaded| {
+                let destinations =
+                    plan.destinations(kind(&loaded.saved_chare)?, loaded.saved_chare.chare_id);
+                destinations.for_each(|to| batches.add(to, loaded.clone()));
                 Ok(())
             })?;
         }
-        self.unreceived.set(outgoing.finish());
+        self.unreceived.set(batches.finish());
         plan.restore_unowned()
     }
 
     fn read_others(&self) -> Result {
-        let (plan, mut outgoing) = (self.plan(), Outgoing::new(&self.messenger, Sort::Elements));
-        let mut packed_branches = self.packed_branches.take();
+        let (plan, mut batches) = (self.plan(), self.batch_sender(BatchKind::Elements));
+        let mut loaded_branches = self.loaded_branches.take();
         for saved in &plan.contents.collections {
-            let Some(mut branches) = packed_branches.remove(&saved.id) else { continue };
-            branches.sort_by_key(|it| it.record.key.index);
+            let Some(mut branches) = loaded_branches.remove(&saved.id) else { continue };
+            branches.sort_by_key(|it| it.saved_chare.chare_id.index);
             let branch = plan.read_branch(saved, &branches)?;
             self.branches.borrow_mut().push(branch);
         }
-        let is_other = |record: &Record| {
-            Ok(matches!(plan.vtable(record.chare)?.kind, Kind::Array | Kind::Singleton))
+        let is_other = |saved_chare: &SavedChare| {
+            Ok(matches!(plan.vtable(saved_chare.chare)?.kind, Kind::Array | Kind::Singleton))
         };
-        for from in plan.parts() {
-            plan.open(from)?.read(is_other, |packed| {
-                if !self.is_mapped(packed.record.key) {
-                    self.place(&plan, packed, &mut outgoing)
+        for from in plan.pe_files() {
+            plan.open(from)?.read(is_other, |loaded| {
+                if !self.is_mapped(loaded.saved_chare.chare_id) {
+                    self.place(&plan, loaded, &mut batches)
                 } else if plan.has_same_pes() {
-                    self.unannounced.borrow_mut().push(packed.record);
-                    self.restore(&plan, &packed)
+                    self.unannounced.borrow_mut().push(loaded.saved_chare);
+                    self.restore(&plan, &loaded)
                 } else {
                     self.unplaced.borrow_mut().insert(from);
-                    plan.try_out(&packed)
+                    plan.check_unpacks(&loaded)
                 }
             })?;
         }
-        self.unreceived.set(outgoing.finish());
+        self.unreceived.set(batches.finish());
         Ok(())
     }
 
     /// Restores an element or a singleton here, or sends it to its home.
-    fn place(&self, plan: &Plan, packed: Packed<'_>, outgoing: &mut Outgoing<'_>) -> Result {
-        let (Record { key, chare, .. }, me) = (packed.record, self.scheduler.me());
-        let home = self.home_of(plan, key, chare).map_err(about(&plan.path(packed.from)))?;
-        if home != me && !key.collection.is_singletons() && !plan.has_same_pes() {
-            outgoing.add(home, packed);
+    fn place(
+        &self,
+        plan: &RestartPlan,
+        loaded: LoadedChare<'_>,
+        batches: &mut BatchSender,
+    ) -> Result {
+        let (SavedChare { chare_id, chare, .. }, me) = (loaded.saved_chare, self.scheduler.me());
+        let home = self.home_of(plan, chare_id, chare).map_err(in_file(&plan.path(loaded.from)))?;
+        if home != me && !chare_id.collection.is_singletons() && !plan.has_same_pes() {
+            batches.add(home, loaded);
             return Ok(());
         }
         if home == me {
-            plan.enrol(key)
+            plan.enrol(chare_id)
         } else {
-            outgoing.tell(home, key)
+            batches.notify_home(home, chare_id)
         }
-        self.restore(plan, &packed)
+        self.restore(plan, &loaded)
     }
 
-    fn restore(&self, plan: &Plan, packed: &Packed<'_>) -> Result {
-        let key = packed.record.key;
-        plan.restore(key, packed).map(|_| self.others.borrow_mut().push(key))
+    fn restore(&self, plan: &RestartPlan, loaded: &LoadedChare<'_>) -> Result {
+        let chare_id = loaded.saved_chare.chare_id;
+        plan.restore(chare_id, loaded).map(|_| self.others.borrow_mut().push(chare_id))
     }
 
     fn run_main_hooks(&self) -> Result {
@@ -230,28 +247,33 @@ impl Restarting {
         let hooks = || self.departures.run_hooks(&mains, Hook::Restarted(&plan.restart));
         self.startup
             .run_as_main(hooks)
-            .map(|outcome| self.queries.ask_all(Stage::Readonlies(outcome)))
+            .map(|outcome| self.queries.ask_all(RestartStage::Readonlies(outcome)))
     }
 
     fn start_branches(&self) -> Result {
-        let (plan, mut outgoing) = (self.plan(), Outgoing::new(&self.messenger, Sort::Elements));
+        let (plan, mut batches) = (self.plan(), self.batch_sender(BatchKind::Elements));
         self.branches.take().into_iter().try_for_each(|branch| plan.start_branch(branch))?;
-        for Record { key, chare, .. } in self.unannounced.take() {
-            let home = self.home_of(&plan, key, chare)?;
-            if home == self.scheduler.me() { plan.enrol(key) } else { outgoing.tell(home, key) }
+        for SavedChare { chare_id, chare, .. } in self.unannounced.take() {
+            let home = self.home_of(&plan, chare_id, chare)?;
+            if home == self.scheduler.me() {
+                plan.enrol(chare_id)
+            } else {
+                batches.notify_home(home, chare_id)
+            }
         }
-        let is_unplaced = |record: &Record| {
-            Ok(plan.vtable(record.chare)?.kind == Kind::Array && self.is_mapped(record.key))
+        let is_unplaced = |saved_chare: &SavedChare| {
+            Ok(plan.vtable(saved_chare.chare)?.kind == Kind::Array
+                && self.is_mapped(saved_chare.chare_id))
         };
         for from in self.unplaced.take() {
-            plan.open(from)?.read(is_unplaced, |it| self.place(&plan, it, &mut outgoing))?;
+            plan.open(from)?.read(is_unplaced, |it| self.place(&plan, it, &mut batches))?;
         }
-        self.unreceived.set(outgoing.finish());
+        self.unreceived.set(batches.finish());
         Ok(())
     }
 
-    fn go_on(&self, creation: &Creation) -> Result {
-        let plan = self.plan.take().expect("the first wave has brought it");
+    fn resume(&self, creation: &Creation) -> Result {
+        let plan = self.plan.take().expect("the first stage has brought it");
         self.creations.construct(creation);
         for saved in &plan.contents.collections {
             let collection = self.directory.collection(saved.id);
@@ -269,44 +291,51 @@ impl Restarting {
         Ok(())
     }
 
-    pub(super) fn receive(&self, sort: Sort, packed: Packed<'_>) -> Result {
-        if let Sort::Elements = sort {
-            self.plan().enrol(packed.record.key);
-            return self.restore(&self.plan(), &packed);
+    fn receive(&self, batch_kind: BatchKind, loaded: LoadedChare<'_>) -> Result {
+        if let BatchKind::Elements = batch_kind {
+            self.plan().enrol(loaded.saved_chare.chare_id);
+            return self.restore(&self.plan(), &loaded);
         }
-        let Packed { record, from, schema, bytes } = packed;
-        let packed = Packed { record, from, schema, bytes: bytes.into_owned().into() };
-        self.packed_branches
+        let LoadedChare { saved_chare, from, schema, bytes } = loaded;
+        let loaded = LoadedChare { saved_chare, from, schema, bytes: bytes.into_owned().into() };
+        self.loaded_branches
             .borrow_mut()
-            .entry(packed.record.key.collection)
+            .entry(loaded.saved_chare.chare_id.collection)
             .or_default()
-            .push(packed);
+            .push(loaded);
         Ok(())
     }
 
-    pub(super) fn on_received(&self) {
+    fn on_received(&self) {
         self.unreceived.update(|count| count - 1);
         self.answer_if_received();
     }
 
     fn answer_if_received(&self) {
-        if let Some(wave) = self.unanswered.get().filter(|_| self.unreceived.get() == 0) {
+        if let Some(query) = self.unanswered.get().filter(|_| self.unreceived.get() == 0) {
             self.unanswered.set(None);
-            self.queries.answer::<Stage>(wave, ());
+            self.queries.answer::<RestartStage>(query, ());
         }
     }
 }
 
+/// The stages of a restart, in their order.
 #[derive(Clone, Serialize, Deserialize)]
-enum Stage {
-    Branches(Box<Brief>),
+enum RestartStage {
+    /// Each PE reads the branches in its share of the files, and sends each to the PEs that take it over.
+    Branches(Box<RestartInfo>),
+    /// Each PE unpacks its branches, and reads the other chares. On as many PEs as before those stay, and otherwise
+    /// each element goes to its home. If only a user's map knows that, the element is just checked.
     Others,
+    /// The main chares have had their hooks, and each PE gets the readonlies that those have set.
     Readonlies(MainOutcome),
+    /// The branches have their hooks. They include the maps, whose elements then go to their homes.
     BranchHooks,
+    /// The other chares have their hooks, and the job goes on.
     Hooks(Creation),
 }
 
-impl Query for Stage {
+impl Query for RestartStage {
     type Handler = Restarting;
 
     type Answer = ();
@@ -314,21 +343,21 @@ impl Query for Stage {
     fn ask(self, restarting: &Restarting, id: QueryId) {
         let work = move |it: &Restarting| {
             match self {
-                Self::Branches(brief) => it.send_branches(*brief),
+                Self::Branches(info) => it.send_branches(*info),
                 Self::Others => it.read_others(),
                 Self::Readonlies(outcome) => {
-                    // What the other hooks create waits until the job goes on.
+                    // Whatever the other hooks create must be constructed after the restart's own creation.
                     it.creations.follow(&outcome.first_creations);
                     it.startup.adopt(&outcome)
                 }
                 Self::BranchHooks => it.start_branches(),
-                Self::Hooks(creation) => it.go_on(&creation),
+                Self::Hooks(creation) => it.resume(&creation),
             }?;
             it.unanswered.set(Some(id));
             it.answer_if_received();
             Ok(())
         };
-        // Not at once, so that the question goes on to the other PEs first.
+        // The stage is postponed, so that the query goes on to the other PEs first.
         restarting.scheduler.postpone(Restarting::task(move |it| it.attempt(|| work(it))));
     }
 
@@ -351,4 +380,42 @@ impl Query for Stage {
             }
         }
     }
+}
+
+impl Header<PackedChares> for RestartBatch {
+    type Handler = Restarting;
+
+    fn handle(self, restarting: &Restarting, PackedChares(mut payloads): PackedChares) {
+        let source = payloads.pop().expect("it has one").into_source();
+        let mut rest = source.bytes();
+        restarting.attempt(|| {
+            for (saved_chare, from) in self.chares {
+                let bytes = rest
+                    .split_off(..saved_chare.bytes.len as usize)
+                    .expect("it has each one's bytes");
+                let (schema, bytes) = (self.schemas.get(&from).cloned(), bytes.into());
+                restarting
+                    .receive(self.batch_kind, LoadedChare { saved_chare, from, schema, bytes })?;
+            }
+            self.elsewhere
+                .into_iter()
+                .for_each(|chare_id| restarting.note_elsewhere(chare_id, self.reader));
+            restarting.messenger.send(self.reader, BatchReceived);
+            Ok(())
+        });
+    }
+}
+
+/// Tells the PE that has sent a [`RestartBatch`] that it has been dealt with.
+#[derive(Serialize, Deserialize)]
+struct BatchReceived;
+
+impl ActiveMessage for BatchReceived {
+    type Handler = Restarting;
+
+    fn handle(self, restarting: &Restarting) {
+        restarting.on_received();
+    }
+
+    encoded_by_serde!();
 }

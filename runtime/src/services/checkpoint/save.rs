@@ -1,12 +1,14 @@
-//! Taking a checkpoint. At a quiescence, PE 0 sends three waves:
+//! [`Saving`]: the protocol of taking a checkpoint. The main PE runs it at a quiescence.
 //!
-//! 1. Each PE pauses. If a timer or another thread has woken one since the census, it is tried again at
-//!    the next quiescence.
-//! 2. Each PE writes its part. Then PE 0 writes the manifest.
-//! 3. They go on.
+//! ```text
+//! any PE --CheckpointRequest--> main PE   which answers `RequestRefused` while it has another
+//! main PE <--PauseAll--> every PE         if one has woken since the census, the next quiescence is tried
+//! main PE <--WriteFiles--> every PE       and then the main PE writes the manifest
+//! main PE <--ResumeAll--> every PE        and then the callback is sent
+//! ```
 //!
-//! A job that ends before this is done fails. The PE that has asked answers for that until the first wave
-//! shows that PE 0 has the request, and PE 0 does from when it has it.
+//! A job that ends before this is done fails. The requester checks that until `PauseAll` shows that the main PE has the
+//! request, and the main PE does from when it has it.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
@@ -17,14 +19,18 @@ use charmeuse_net::PeId;
 use charmeuse_net::launch::Ending;
 use serde::{Deserialize, Serialize};
 
+use super::contents::{ByteOrder, Contents, Manifest};
+use super::error::Result;
 use super::failures::Failures;
-use super::folder::{Attempt, part_path};
-use super::manifest::{ByteOrder, Contents, Manifest, SerialCounters, Serials};
+use super::folder::{Attempt, pe_file_path};
 use super::names::Names;
-use super::part::Part;
+use super::pe_file::PeFile;
+use super::serials::{SerialCounters, Serials};
 use super::snapshot::Snapshot;
-use super::{Checkpointed, Result, snapshot};
+use super::{Checkpointed, snapshot};
 use crate::chare::entry::parking::Parking;
+use crate::chare::migration::migratable::Migratable;
+use crate::chare::object::cx::Cx;
 use crate::chare::object::external::ExternalWork;
 use crate::chare::ordering::tree_query::{Query, QueryId, QueryMessage, TreeQueries};
 use crate::chare::waiting::callback::Callback;
@@ -35,37 +41,42 @@ use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::world::MAIN_PE;
 
 pub(super) fn register(handlers: &mut Handlers) {
-    handlers.add::<Request>();
-    handlers.add::<Refusal>();
-    handlers.add::<QueryMessage<Hold>>();
-    handlers.add::<QueryMessage<Save>>();
-    handlers.add::<QueryMessage<Release>>();
+    handlers.add::<CheckpointRequest>();
+    handlers.add::<RequestRefused>();
+    handlers.add::<QueryMessage<PauseAll>>();
+    handlers.add::<QueryMessage<WriteFiles>>();
+    handlers.add::<QueryMessage<ResumeAll>>();
 }
 
 part! {
-/// The part of a PE that asks for checkpoints, and takes its part in them.
-pub(crate) struct Saving {
-uses(scheduler: Scheduler, messenger: Messenger, pending: PendingMessages, external: ExternalWork, queries: TreeQueries, parking: Parking,
-quiescence: QuiescenceWaiters, serials: SerialCounters, snapshot: Snapshot);
-    /// The folders of this PE's requests that may still be on their way to PE 0.
-    unconfirmed: RefCell<Vec<OsString>>,
-    /// On PE 0, the request that is under way.
-    request: RefCell<Option<Request>>,
-    /// That request's checkpoint is on disk, though its callback has yet to be sent.
-    is_written: Cell<bool>,
-    attempt: RefCell<Option<Attempt>>,
-}
+    /// The part of a PE that asks for checkpoints, and follows the protocol that takes them.
+    pub(crate) struct Saving {
+        uses(
+            scheduler: Scheduler, messenger: Messenger, pending: PendingMessages,
+            external: ExternalWork, queries: TreeQueries, parking: Parking,
+            quiescence: QuiescenceWaiters, serials: SerialCounters, snapshot: Snapshot,
+        );
+        /// The folders of this PE's requests that may still be on their way to the main PE.
+        unconfirmed: RefCell<Vec<OsString>>,
+        /// On the main PE, the request that is under way.
+        request: RefCell<Option<CheckpointRequest>>,
+        /// That request's checkpoint is on disk, though its callback has yet to be sent.
+        is_written: Cell<bool>,
+        attempt: RefCell<Option<Attempt>>,
+    }
 }
 
 impl Saving {
     /// Asks for a checkpoint, from any PE.
     pub(super) fn request(&self, folder: &Path, callback: Callback<Checkpointed>) {
         self.unconfirmed.borrow_mut().push(folder.into());
-        self.messenger
-            .send(MAIN_PE, Request { folder: folder.into(), callback, from: self.scheduler.me() });
+        self.messenger.send(
+            MAIN_PE,
+            CheckpointRequest { folder: folder.into(), callback, from: self.scheduler.me() },
+        );
     }
 
-    /// Makes a failure of a job that is exiting with a checkpoint not yet taken.
+    /// Turns the job's exit into a failure, if a checkpoint has been asked for and not taken.
     pub(crate) fn on_end(&self) {
         let pending = self.request.take().filter(|_| !self.is_written.get()).map(|it| it.folder);
         let Some(folder) = pending.or(self.unconfirmed.take().pop()) else { return };
@@ -88,14 +99,15 @@ fn warn(report: &str) {
     _ = std::io::stderr().write_all(format!("charmeuse: warning: {report}\n").as_bytes());
 }
 
+/// Asks the main PE for a checkpoint.
 #[derive(Clone, Serialize, Deserialize)]
-struct Request {
+struct CheckpointRequest {
     folder: OsString,
     callback: Callback<Checkpointed>,
     from: PeId,
 }
 
-impl Request {
+impl CheckpointRequest {
     fn current(saving: &Saving) -> Self {
         saving.request.borrow().clone().expect("a checkpoint is under way")
     }
@@ -111,13 +123,13 @@ impl Request {
     }
 }
 
-impl ActiveMessage for Request {
+impl ActiveMessage for CheckpointRequest {
     type Handler = Saving;
 
     fn handle(self, saving: &Saving) {
         if saving.request.borrow().is_some() {
             let from = self.from;
-            return saving.messenger.send(from, Refusal(self));
+            return saving.messenger.send(from, RequestRefused(self));
         }
         saving.request.replace(Some(self));
         saving.is_written.set(false);
@@ -127,11 +139,11 @@ impl ActiveMessage for Request {
     encoded_by_serde!();
 }
 
-/// Returns a request that has come while another is under way.
+/// Gives a request back to its PE, because another is under way.
 #[derive(Serialize, Deserialize)]
-struct Refusal(Request);
+struct RequestRefused(CheckpointRequest);
 
-impl ActiveMessage for Refusal {
+impl ActiveMessage for RequestRefused {
     type Handler = Saving;
 
     fn handle(self, saving: &Saving) {
@@ -145,28 +157,29 @@ impl ActiveMessage for Refusal {
 }
 
 fn await_quiescence(saving: &Saving) {
-    saving.quiescence.reserve_next(TreeQueries::task(|it| it.ask_all(Hold)));
+    saving.quiescence.reserve_next(TreeQueries::task(|it| it.ask_all(PauseAll)));
 }
 
+/// Has each PE hold back its timers and the work of other threads.
 #[derive(Clone, Serialize, Deserialize)]
-struct Hold;
+struct PauseAll;
 
-impl Query for Hold {
+impl Query for PauseAll {
     type Handler = Saving;
 
-    /// Whether all are as the census found them.
+    /// Whether every PE has stayed idle since the census that found quiescence.
     type Answer = bool;
     const IS_WORK: bool = false;
 
-    fn ask(self, saving: &Saving, wave: QueryId) {
+    fn ask(self, saving: &Saving, query: QueryId) {
         saving.external.pause();
-        // From a chore, so that all has run that was admitted before.
+        // The answer comes from an idle task, so that all has run that was admitted before the pause.
         saving.scheduler.when_idle(Saving::task(move |saving| {
             let has_rested = saving.scheduler.has_rested();
             if has_rested {
                 saving.unconfirmed.take();
             }
-            saving.queries.answer::<Self>(wave, has_rested);
+            saving.queries.answer::<Self>(query, has_rested);
         }));
     }
 
@@ -175,53 +188,55 @@ impl Query for Hold {
     }
 
     fn conclude(self, saving: &Saving, have_rested: bool) {
-        match have_rested.then(|| Save::prepare(saving)) {
+        match have_rested.then(|| WriteFiles::prepare(saving)) {
             Some(Ok(save)) => saving.queries.ask_all(save),
-            refusal => saving.queries.ask_all(Release(refusal.map(|it| it.map(drop)))),
+            refusal => saving.queries.ask_all(ResumeAll(refusal.map(|it| it.map(drop)))),
         }
     }
 }
 
+/// Has each PE write its file of one generation.
 #[derive(Clone, Serialize, Deserialize)]
-struct Save {
+struct WriteFiles {
     folder: OsString,
     generation: u64,
 }
 
-impl Save {
+impl WriteFiles {
     fn prepare(saving: &Saving) -> Result<Self> {
-        let attempt = Attempt::begin(Path::new(&Request::current(saving).folder))?;
+        let attempt = Attempt::begin(Path::new(&CheckpointRequest::current(saving).folder))?;
         let save = Self { folder: attempt.folder.clone().into(), generation: attempt.generation };
         saving.attempt.replace(Some(attempt));
         Ok(save)
     }
 
-    /// From a chore, so that the question has gone on to the other PEs.
-    fn write_when_settled(self, saving: &Saving, wave: QueryId) {
+    /// Writes this PE's file once no transfer is under way. That is done from an idle task, so that the query
+    /// has gone on to the other PEs first.
+    fn write_when_settled(self, saving: &Saving, query: QueryId) {
         saving.scheduler.when_idle(Saving::task(move |saving| {
             if !saving.pending.are_settled() {
-                return self.write_when_settled(saving, wave);
+                return self.write_when_settled(saving, query);
             }
             let id = saving.scheduler.me();
-            let part =
-                saving.snapshot.write(part_path(Path::new(&self.folder), self.generation, id.0));
-            saving.queries.answer::<Self>(wave, vec![(id, saving.serials.get(), part)]);
+            let pe_file =
+                saving.snapshot.write(pe_file_path(Path::new(&self.folder), self.generation, id.0));
+            saving.queries.answer::<Self>(query, vec![(id, saving.serials.get(), pe_file)]);
         }));
     }
 
     fn commit(self, saving: &Saving, mut answers: <Self as Query>::Answer) -> Result {
         let attempt = saving.attempt.take().expect("it has been prepared");
         answers.sort_by_key(|(id, ..)| *id);
-        let (mut parts, mut serials, mut failures) =
+        let (mut pe_files, mut serials, mut failures) =
             (Vec::new(), Serials::default(), Failures::default());
-        for (_, more, part) in answers {
+        for (_, more, pe_file) in answers {
             serials = serials.max(more);
-            parts.extend(part.map_err(|more| failures.extend(more)));
+            pe_files.extend(pe_file.map_err(|more| failures.extend(more)));
         }
         let readonlies = saving.snapshot.readonlies(&mut failures);
         let (name, callbacks) = (
             "its own callback, or one that waits for quiescence,",
-            (Request::current(saving).callback, &*saving.quiescence.callbacks.borrow()),
+            (CheckpointRequest::current(saving).callback, &*saving.quiescence.callbacks.borrow()),
         );
         let callbacks = snapshot::document(name, &callbacks, &mut failures);
         let Some(callbacks) = callbacks.filter(|_| failures.is_empty()) else {
@@ -230,7 +245,7 @@ impl Save {
         let contents = Contents {
             generation: self.generation,
             processes: saving.scheduler.world.process_count(),
-            parts,
+            pe_files,
             names: Names::of(&saving.snapshot.registry),
             serials,
             collections: saving.snapshot.collections(),
@@ -240,15 +255,15 @@ impl Save {
     }
 }
 
-impl Query for Save {
+impl Query for WriteFiles {
     type Handler = Saving;
 
-    type Answer = Vec<(PeId, Serials, std::result::Result<Part, Failures>)>;
+    type Answer = Vec<(PeId, Serials, std::result::Result<PeFile, Failures>)>;
     const IS_WORK: bool = false;
 
-    fn ask(self, saving: &Saving, wave: QueryId) {
+    fn ask(self, saving: &Saving, query: QueryId) {
         saving.parking.visit(|_, message| saving.pending.stage_offers(message));
-        self.write_when_settled(saving, wave);
+        self.write_when_settled(saving, query);
     }
 
     fn merge(all: &mut Self::Answer, more: Self::Answer) {
@@ -256,23 +271,23 @@ impl Query for Save {
     }
 
     fn conclude(self, saving: &Saving, all: Self::Answer) {
-        saving.queries.ask_all(Release(Some(self.commit(saving, all))));
+        saving.queries.ask_all(ResumeAll(Some(self.commit(saving, all))));
     }
 }
 
-/// With the outcome, unless it is to be tried again.
+/// Ends the pause of each PE. It has the checkpoint's outcome, or `None` if that is to be tried again.
 #[derive(Clone, Serialize, Deserialize)]
-struct Release(Option<Result>);
+struct ResumeAll(Option<Result>);
 
-impl Query for Release {
+impl Query for ResumeAll {
     type Handler = Saving;
 
     type Answer = ();
     const IS_WORK: bool = false;
 
-    fn ask(self, saving: &Saving, wave: QueryId) {
+    fn ask(self, saving: &Saving, query: QueryId) {
         saving.external.resume();
-        saving.queries.answer::<Self>(wave, ());
+        saving.queries.answer::<Self>(query, ());
     }
 
     fn merge((): &mut (), (): ()) {}
@@ -283,5 +298,18 @@ impl Query for Release {
         saving.scheduler.enqueue(Saving::task(move |saving| {
             saving.request.take().expect("a checkpoint is under way").answer(saving, outcome);
         }));
+    }
+}
+
+impl<C: Migratable> Cx<C> {
+    /// Saves the whole job in `folder` at the next quiescence, for [`+restart`](crate::Job::restart).
+    /// Every chare must be [`Migratable`], and all processes must see the folder.
+    ///
+    /// `callback` is sent when that is done or has failed, and again after each restart. A failure is
+    /// also reported on standard error, and ends the job if the callback [exits](Callback::exit) or
+    /// [ignores](Callback::ignore) it. A job that exits before the checkpoint is taken fails.
+    #[doc(alias = "CkStartCheckpoint")]
+    pub fn checkpoint(&self, folder: impl AsRef<Path>, callback: Callback<Checkpointed>) {
+        Saving::with(|it| it.request(folder.as_ref(), callback));
     }
 }

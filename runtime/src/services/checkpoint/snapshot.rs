@@ -8,10 +8,11 @@ use charmeuse_memory::{PackContext, PackMode};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::contents::SavedCollection;
+use super::error::Result;
 use super::failures::Failures;
-use super::manifest::SavedCollection;
-use super::part::{Part, Writer};
-use super::{Result, names};
+use super::names;
+use super::pe_file::{PeFile, PeFileWriter};
 use crate::chare::entry::parking::Parking;
 use crate::chare::location::Locations;
 use crate::chare::migration::pack::ChareCodec;
@@ -31,7 +32,7 @@ use crate::encoding::type_hash::TypeHash;
 use crate::matching::Matcher;
 use crate::scheduler::{Scheduler, Site, part};
 
-/// The subject of an error in writing a file.
+/// The subject under which an error in writing a file is reported.
 const FILES: &str = "the files";
 
 /// Has `work` serialise something for a checkpoint. `name` is for its error.
@@ -51,11 +52,14 @@ pub(super) fn document(
 }
 
 part! {
-/// The part of a PE that writes what the PE holds into a checkpoint.
-pub(crate) struct Snapshot {
-uses(scheduler: Scheduler, readonlies: Readonlies, matcher: Matcher, directory: Directory, locations: Locations, parking: Parking,
-timers: Timers, reductions: Reductions, sections: Sections, codec: ChareCodec) given(pub(super) registry: Arc<Registry>);
-}
+    /// The part of a PE that writes what the PE holds into a checkpoint.
+    pub(crate) struct Snapshot {
+        uses(
+            scheduler: Scheduler, readonlies: Readonlies, matcher: Matcher, directory: Directory,
+            locations: Locations, parking: Parking, timers: Timers, reductions: Reductions,
+            sections: Sections, codec: ChareCodec,
+        ) given(pub(super) registry: Arc<Registry>);
+    }
 }
 
 /// A type of chare, as a snapshot needs it.
@@ -89,7 +93,8 @@ impl Snapshot {
         types.collect()
     }
 
-    /// An array that has no elements is saved whatever their type is, as its proxies may still be used.
+    /// The job's collections. An array that has no elements is saved whatever its type, as its proxies may
+    /// still be used.
     pub(super) fn collections(&self) -> Vec<SavedCollection> {
         let (types, all) = (self.chare_types(), self.directory.collections());
         let mut all = Vec::from_iter(all.into_iter().filter(|it| it.is_created()));
@@ -116,8 +121,8 @@ impl Snapshot {
         all.iter().map(save).collect()
     }
 
-    /// Reports the things here that wait, and that no chare takes along.
-    fn check_loose_ends(&self, failures: &mut Failures) {
+    /// Reports what waits on this PE outside any chare, which a checkpoint cannot hold.
+    fn check_unowned(&self, failures: &mut Failures) {
         let mut found = Vec::new();
         let mut note = |site: Option<Site>, what| {
             let place = site.map(|site| format!(": {site}")).unwrap_or_default();
@@ -143,49 +148,51 @@ impl Snapshot {
 
     /// Writes this PE's chares and timers. No message may have a transfer under way. After a failure the
     /// other types of chare are still serialised, though not written, so that all failures are found.
-    pub(super) fn write(&self, path: PathBuf) -> std::result::Result<Part, Failures> {
-        let (mut keys, is_first) =
+    pub(super) fn write(&self, path: PathBuf) -> std::result::Result<PeFile, Failures> {
+        let (mut chare_ids, is_first) =
             (Vec::new(), self.scheduler.me() == self.scheduler.world.first_local_pe());
-        self.directory.visit(|tenant| keys.push(tenant.record().id));
-        keys.sort_unstable_by_key(|key| (key.collection, key.index));
+        self.directory.visit(|chare| chare_ids.push(chare.record().id));
+        chare_ids.sort_unstable_by_key(|chare_id| (chare_id.collection, chare_id.index));
         let (types, mut failures) = (self.chare_types(), Failures::default());
         let chares = || {
-            keys.iter()
-                .filter_map(|&key| self.directory.get(key))
+            chare_ids
+                .iter()
+                .filter_map(|&chare_id| self.directory.get(chare_id))
                 .map(|it| (&types[&it.type_hash()], it))
         };
-        // First, so that nothing is written in vain.
-        for (chare, tenant) in chares() {
+        // The cheap checks come first, so that nothing is written in vain.
+        for (chare_type, chare) in chares() {
             if let Some(cause) =
-                self.obstacle(chare, &*tenant).filter(|_| !failures.has(chare.type_name))
+                self.obstacle(chare_type, &*chare).filter(|_| !failures.has(chare_type.type_name))
             {
-                let report = format!("{} cannot be saved: {cause}", tenant.record().site().chare());
-                failures.add(chare.type_name, report);
+                let report = format!("{} cannot be saved: {cause}", chare.record().site().chare());
+                failures.add(chare_type.type_name, report);
             }
         }
-        self.check_loose_ends(&mut failures);
+        self.check_unowned(&mut failures);
         let timers = document("a timer", &self.timers.unowned(), &mut failures);
         let dropouts = document("a section", &self.sections.destroyed_members(), &mut failures);
 
-        let mut writer = Writer::new(path);
-        for (chare, tenant) in chares()
+        let mut writer = PeFileWriter::new(path);
+        for (chare_type, chare) in chares()
             .filter(|(it, _)| is_first || it.vtable.is_none_or(|it| it.kind != Kind::NodeGroup))
         {
-            let Some(vtable) = chare.vtable.filter(|_| !failures.has(chare.type_name)) else {
+            let Some(vtable) = chare_type.vtable.filter(|_| !failures.has(chare_type.type_name))
+            else {
                 continue;
             };
             if !failures.is_empty() {
                 writer.abandon();
             }
-            let (record, messages) = (tenant.record(), self.parking.of(tenant.record().id));
+            let (record, messages) = (chare.record(), self.parking.of(chare.record().id));
             let pack = |packer: &mut Packer<'_>| {
                 (vtable.save_index)(record.id.index, packer)?;
-                self.codec.pack(vtable, &*tenant, &messages, packer)
+                self.codec.pack(vtable, &*chare, &messages, packer)
             };
-            let added = writer.add(chare.place, record.id, |packer| {
+            let added = writer.add(chare_type.place, record.id, |packer| {
                 saving(|| record.site().chare(), || pack(packer))
             });
-            failures.note(chare.type_name, added);
+            failures.note(chare_type.type_name, added);
         }
         match timers.zip(dropouts).filter(|_| failures.is_empty()) {
             Some((timers, dropouts)) => {
@@ -196,12 +203,12 @@ impl Snapshot {
     }
 
     /// What ties a chare to this job, as far as shows without packing it.
-    fn obstacle(&self, chare: &ChareType<'_>, tenant: &dyn AnyChare) -> Option<&'static str> {
-        let Some(vtable) = chare.vtable else { return Some(NOT_MIGRATABLE) };
-        let messages = self.parking.of(tenant.record().id);
+    fn obstacle(&self, chare_type: &ChareType<'_>, chare: &dyn AnyChare) -> Option<&'static str> {
+        let Some(vtable) = chare_type.vtable else { return Some(NOT_MIGRATABLE) };
+        let messages = self.parking.of(chare.record().id);
         if vtable.kind == Kind::NodeGroup && !messages.is_empty() {
             return Some("it is a nodegroup, and a message of its waits for a post");
         }
-        self.codec.pin_reason(tenant.record(), &messages)
+        self.codec.pin_reason(chare.record(), &messages)
     }
 }

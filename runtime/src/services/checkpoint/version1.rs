@@ -7,18 +7,20 @@ use charmeuse_memory::short_name;
 use serde::Deserialize;
 use serde_bytes::ByteBuf;
 
-use super::manifest::{self, ByteOrder, Contents, SavedCollection, Serials};
-use super::names::{self, ChareName, Name, kind_of};
-use super::part::{self, Part, Record};
+use super::contents::{self, ByteOrder, Contents, SavedCollection};
+use super::names::{self, ChareName, DeclarationName, kind_of};
+use super::pe_file::PeFile;
+use super::serials::Serials;
 use crate::chare::program::registry::Registry;
 use crate::chare::waiting::callback::Callback;
 use crate::encoding::document::Document;
 
+/// The body of a manifest in version 1.
 #[derive(Deserialize)]
 pub(super) struct Manifest {
     generation: u64,
     processes: u32,
-    parts: Vec<Part>,
+    pe_files: Vec<PeFile>,
     names: Names,
     /// The next serial numbers of collections, singletons and multicasts.
     serials: (u32, u64, u64),
@@ -27,6 +29,7 @@ pub(super) struct Manifest {
     readonlies: Vec<Option<ByteBuf>>,
 }
 
+/// A program's names in version 1.
 #[derive(Deserialize)]
 struct Names {
     module: String,
@@ -37,25 +40,20 @@ struct Names {
     readonlies: Vec<String>,
 }
 
-#[derive(Deserialize)]
-pub(super) struct Index {
-    records: Vec<Record>,
-    timers: ByteBuf,
-}
-
+/// The timers of a PE in version 1, each with the time that it has left.
 pub(super) type Timers = Vec<(Duration, Callback<()>)>;
 
-fn bare(name: impl Into<String>) -> Name {
-    Name(vec![name.into()])
+fn bare(name: impl Into<String>) -> DeclarationName {
+    DeclarationName(vec![name.into()])
 }
 
-impl From<Manifest> for manifest::Manifest {
+impl From<Manifest> for contents::Manifest {
     fn from(old: Manifest) -> Self {
         let (collections, singletons, multicasts) = old.serials;
         let contents = Contents {
             generation: old.generation,
             processes: old.processes,
-            parts: old.parts,
+            pe_files: old.pe_files,
             names: old.names.into(),
             serials: Serials { collections, singletons, multicasts, posts: 0, timers: 0 },
             collections: old.collections,
@@ -89,14 +87,8 @@ impl From<Names> for names::Names {
     }
 }
 
-impl From<Index> for part::Index {
-    fn from(Index { records, timers }: Index) -> Self {
-        Self { records, schema: None, timers: Document::from_version_1(timers), dropouts: None }
-    }
-}
-
-/// A program's names as version 1 would have them. It listed no chare that cannot be saved, so such a one
-/// has an empty name, which matches none.
+/// A program's names as version 1 would have them. That listed only the chares which can be saved, so any other
+/// gets an empty name, which matches none.
 pub(super) fn names_of(registry: &Registry) -> names::Names {
     let chares = registry.chares.iter().map(|chare| {
         let vtable = registry.vtable(chare.chare);

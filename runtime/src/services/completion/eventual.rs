@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use super::signals::{on_behalf_of, running_site, shallow};
+use super::deferred::{on_behalf_of, running_site, shallow};
 use crate::chare::waiting::executor::{Executor, LocalWaker};
 use crate::scheduler::PeLocal;
 
@@ -18,6 +18,7 @@ use crate::scheduler::PeLocal;
 #[doc(alias = "MPI_Request", alias = "future")]
 pub struct Eventual<T>(State<T>);
 
+/// How far an [`Eventual`] has come.
 enum State<T> {
     Ready(T),
     Pending(Rc<Slot<T>>),
@@ -47,13 +48,13 @@ impl<T> Drop for Link<T> {
 const SPENT: &str = "this eventual has given its value already";
 
 impl<T: 'static> Eventual<T> {
-    /// One that is ready, to start a chain from.
+    /// An eventual that is ready, to start a chain from.
     #[inline]
     pub fn ready(value: T) -> Self {
         Self(State::Ready(value))
     }
 
-    /// One that is not, and how to give it its value.
+    /// An eventual that is not ready, and the closure that gives it its value.
     #[inline]
     pub(crate) fn pending() -> (Self, impl FnOnce(T) + 'static) {
         let (eventual, slot) = Self::with_slot();
@@ -111,7 +112,7 @@ impl<T: 'static> Eventual<T> {
         slot.watcher.set(Some(Watcher::Entry(Executor::with(|it| LocalWaker::new(it, context)))));
     }
 
-    /// Calls `next` with the value: now, if it is ready.
+    /// Calls `next` with the value: at once, if that is ready.
     #[track_caller]
     fn listen(mut self, next: impl FnOnce(T) + 'static) {
         match (self.take(), &self.0) {
@@ -200,7 +201,8 @@ impl<T: 'static> fmt::Debug for Eventual<T> {
 #[doc(alias = "MPI_Waitall", alias = "waitall")]
 #[track_caller]
 pub fn wait_all<T: 'static>(eventuals: impl IntoIterator<Item = Eventual<T>>) -> Eventual<Vec<T>> {
-    /// The values so far, and the signal. Whoever lets go of it last sees whether they are all there.
+    /// The values so far, and the closure that takes them all. Whoever drops the last handle sees whether they
+    /// are all there.
     struct Gathered<T, S>(Vec<Cell<Option<T>>>, S);
 
     fn let_go<T>(gathered: Rc<Gathered<T, impl FnOnce(Vec<T>)>>) {
@@ -225,8 +227,8 @@ pub fn wait_all<T: 'static>(eventuals: impl IntoIterator<Item = Eventual<T>>) ->
     all
 }
 
-/// Waits for one of `eventuals`, and gives its position and value. Later calls pass over that one,
-/// and give `None` when all have had their turn.
+/// Waits for one of `eventuals`, and gives its position and value. Later calls pass over that one, and give
+/// `None` once every value has been given.
 #[doc(alias = "MPI_Waitany", alias = "waitany")]
 pub async fn wait_any<T: 'static>(eventuals: &mut [Eventual<T>]) -> Option<(usize, T)> {
     std::future::poll_fn(|context| {

@@ -12,14 +12,16 @@
 //! A deferred completion is never signalled before the running entry returns or awaits. An [`Eager`]
 //! one is signalled within the call, if the operation finishes there, and then costs no allocation.
 
+mod deferred;
 mod eventual;
 mod notify;
 mod promise;
-mod signals;
+mod sources;
 
+pub(crate) use deferred::Completions;
+pub(super) use deferred::{defer, on_behalf_of, running_site};
 pub(super) use eventual::Slot;
 pub use eventual::{Eventual, wait_all, wait_any};
 pub use notify::{AsCall, AsFuture, Eager, Notify};
 pub use promise::Promise;
-pub(crate) use signals::Signals;
-pub(super) use signals::{defer, on_behalf_of, running_site};
+pub(crate) use sources::SourceWatches;

@@ -2,7 +2,7 @@
 
 use charmeuse_memory::{Buffer, SendBuffer};
 
-use super::signals::{defer, fail, on_behalf_of, running_site};
+use super::deferred::{defer, fail, on_behalf_of, running_site};
 use super::{Eventual, Promise};
 use crate::chare::waiting::callback::Callback;
 use crate::encoding::Param;
@@ -26,11 +26,11 @@ pub trait Notify<T: 'static>: sealed::Notifier + Sized {
     #[doc(hidden)]
     const IS_WANTED: bool = true;
 
-    /// For an operation that finishes later, when the scheduler calls the closure.
+    /// Prepares for an operation that finishes later, when the scheduler calls the closure.
     #[doc(hidden)]
     fn arm(self) -> (Self::Output, impl FnOnce(T) + 'static);
 
-    /// For one that has finished within the call.
+    /// Tells of an operation that has finished within the call.
     #[doc(hidden)]
     #[inline]
     fn done(self, value: T) -> Self::Output {
@@ -41,23 +41,24 @@ pub trait Notify<T: 'static>: sealed::Notifier + Sized {
 }
 
 mod sealed {
+    /// Keeps other crates from implementing [`Notify`](super::Notify).
     pub trait Notifier {}
 
     /// A value that a program need not look at.
-    pub trait Dispensable: Sized + 'static {
+    pub trait Discardable: Sized + 'static {
         #[inline]
-        fn dispense(self) {}
+        fn discard(self) {}
     }
 }
 
-use sealed::{Dispensable, Notifier};
+use sealed::{Discardable, Notifier};
 
-impl Dispensable for () {}
-impl<T: 'static, M: 'static> Dispensable for SendBuffer<T, M> {}
-impl<T: 'static, M: 'static> Dispensable for Buffer<T, M> {}
+impl Discardable for () {}
+impl<T: 'static, M: 'static> Discardable for SendBuffer<T, M> {}
+impl<T: 'static, M: 'static> Discardable for Buffer<T, M> {}
 
-impl<T: 'static, M: 'static> Dispensable for Result<Buffer<T, M>, TransferError<Buffer<T, M>>> {
-    fn dispense(self) {
+impl<T: 'static, M: 'static> Discardable for Result<Buffer<T, M>, TransferError<Buffer<T, M>>> {
+    fn discard(self) {
         _ = self.map_err(fail);
     }
 }
@@ -87,18 +88,18 @@ impl<F> Notifier for AsCall<F> {}
 impl<T> Notifier for Callback<T> {}
 impl<N> Notifier for Eager<N> {}
 
-impl<T: Dispensable> Notify<T> for () {
+impl<T: Discardable> Notify<T> for () {
     type Output = ();
     const IS_WANTED: bool = false;
 
     #[inline]
     fn arm(self) -> ((), impl FnOnce(T) + 'static) {
-        ((), T::dispense)
+        ((), T::discard)
     }
 
     #[inline]
     fn done(self, value: T) {
-        value.dispense();
+        value.discard();
     }
 }
 
@@ -125,20 +126,20 @@ impl<T: 'static> Notify<T> for Eager<AsFuture> {
     }
 }
 
-impl<T: Dispensable> Notify<T> for &Promise {
+impl<T: Discardable> Notify<T> for &Promise {
     type Output = ();
 
     #[inline]
     fn arm(self) -> ((), impl FnOnce(T) + 'static) {
         let count_off = self.count();
         ((), move |value: T| {
-            value.dispense();
+            value.discard();
             count_off();
         })
     }
 }
 
-impl<T: Dispensable> Notify<T> for Eager<&Promise> {
+impl<T: Discardable> Notify<T> for Eager<&Promise> {
     type Output = ();
 
     #[inline]
@@ -148,7 +149,7 @@ impl<T: Dispensable> Notify<T> for Eager<&Promise> {
 
     #[inline]
     fn done(self, value: T) {
-        value.dispense();
+        value.discard();
     }
 }
 
@@ -174,7 +175,7 @@ impl<T: 'static, F: FnOnce(T) + 'static> Notify<T> for Eager<AsCall<F>> {
     }
 }
 
-/// A buffer goes back as itself, even in a simulation.
+/// Sends a completion's value to its callback. A buffer goes back as itself, even in a simulation.
 fn give<T: Param>(callback: Callback<T>, value: T) {
     let must_move = Scheduler::with(|it| it.process().is_simulated());
     callback.send_with(Options { must_move, ..Options::default() }, value);

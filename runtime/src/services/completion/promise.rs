@@ -21,15 +21,16 @@ use super::Eventual;
 #[derive(Default)]
 pub struct Promise(Rc<Count>);
 
+/// What a promise shares with its operations.
 #[derive(Default)]
 struct Count {
     pending: Cell<usize>,
-    /// Once the promise is finished.
+    /// Makes the promise's future ready. It is set when the promise is finished.
     signal: Cell<Option<Box<dyn FnOnce()>>>,
 }
 
 impl Promise {
-    /// One with no operations.
+    /// A promise with no operations.
     pub fn new() -> Self {
         Self::default()
     }
@@ -39,7 +40,7 @@ impl Promise {
         self.0.pending.get()
     }
 
-    /// A future that is ready when they all have been: at once, if none is pending.
+    /// A future that is ready when all its operations have been signalled: at once, if none is pending.
     #[doc(alias = "finalize")]
     pub fn finish(self) -> Eventual<()> {
         if self.pending() == 0 {
@@ -50,7 +51,7 @@ impl Promise {
         eventual
     }
 
-    /// Counts an operation, until the result is called.
+    /// Counts one more operation as pending, until the returned closure is called.
     #[inline]
     pub(super) fn count(&self) -> impl FnOnce() + use<> {
         let count = self.0.clone();

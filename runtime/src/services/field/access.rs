@@ -3,11 +3,12 @@
 use charmeuse_memory::{DeviceView, DeviceViewMut, Plain};
 use ndarray::{ArrayView, ArrayViewMut, Dimension};
 
+use super::error::Result;
 use super::host::PROVIDED;
-use super::{Field, HostData, Result};
+use super::{Field, HostData};
 
-/// [`ReadOnly`], [`ReadWrite`] or [`WriteOnly`].
-pub trait Access: sealed::Intent + Copy {
+/// What a caller means to do with a field's data: [`ReadOnly`], [`ReadWrite`] or [`WriteOnly`].
+pub trait Access: sealed::HasMode + Copy {
     /// What [`Field::get_host_data`] gives: ndarray's `ArrayView` or `ArrayViewMut`.
     type Host<'a, T: Plain, D: Dimension + 'a>;
     /// What [`Field::get_device_data`] gives: a [`DeviceView`] or a [`DeviceViewMut`].
@@ -25,6 +26,7 @@ pub trait Access: sealed::Intent + Copy {
 }
 
 mod sealed {
+    /// An [`Access`](super::Access) as a value.
     #[derive(Clone, Copy, PartialEq)]
     pub enum Mode {
         ReadOnly,
@@ -32,32 +34,33 @@ mod sealed {
         WriteOnly,
     }
 
-    pub trait Intent {
+    /// Gives the mode of an access, and keeps other crates from implementing one.
+    pub trait HasMode {
         const MODE: Mode;
     }
 }
 
 pub(super) use sealed::Mode;
 
-/// The side is brought up to date, and the other stays fresh if it was.
+/// An access that only reads. Its side is brought up to date, and the other stays fresh if it was.
 #[derive(Clone, Copy, Debug)]
 #[doc(alias = "RDONLY")]
 pub struct ReadOnly;
 
-/// The side is brought up to date, and becomes the only fresh one.
+/// An access that reads and writes. Its side is brought up to date, and becomes the only fresh one.
 #[derive(Clone, Copy, Debug)]
 #[doc(alias = "RDWR")]
 pub struct ReadWrite;
 
-/// The side becomes the only fresh one, with no copy. An element that the caller does not then write
-/// may have any value.
+/// An access that only writes. Its side becomes the only fresh one, with no copy. An element that the caller
+/// does not then write may have any value.
 #[derive(Clone, Copy, Debug)]
 #[doc(alias = "WRONLY")]
 pub struct WriteOnly;
 
 macro_rules! accesses {
     ($($name:ident: $host:ident by $get:ident, $device:ident by $view:ident;)*) => {$(
-        impl sealed::Intent for $name {
+        impl sealed::HasMode for $name {
             const MODE: Mode = Mode::$name;
         }
 
@@ -69,8 +72,8 @@ macro_rules! accesses {
             fn host<T: Plain, D: Dimension>(
                 field: &mut Field<T, D, impl HostData<T, D>>,
             ) -> Result<$host<'_, T, D>> {
-                let span = field.span(field.all_blocks());
-                field.host.$get(span)
+                let block_range = field.block_range(field.all_blocks());
+                field.host.$get(block_range)
             }
 
             #[inline]

@@ -7,9 +7,10 @@ use charmeuse_memory::device::{PinnedReuse, QueueExt};
 use charmeuse_memory::{FieldStore, Plain};
 use ndarray::Dimension;
 
-use super::host::{PROVIDED, Span};
+use super::error::Result;
+use super::host::{BlockRange, PROVIDED};
 use super::status::Side;
-use super::{Field, HostData, Result};
+use super::{Field, HostData};
 
 /// Borrowed data goes through pinned memory in pieces of about this many bytes.
 const PIECE: usize = 4 << 20;
@@ -19,11 +20,15 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     /// Copies blocks to a side, and returns when that is done. They begin at byte `at` of the device.
     pub(super) fn copy_now(&mut self, to: Side, blocks: Range<usize>, at: usize) -> Result<()> {
         self.home.synchronize()?;
-        let (began, whole) = (Instant::now(), self.span(blocks.clone()));
+        let (began, whole) = (Instant::now(), self.block_range(blocks.clone()));
         if !self.host.is_row_major() {
             for piece in self.pieces(blocks) {
-                let span = self.span(piece);
-                self.copy_strided(to, at + (span.bytes.start - whole.bytes.start), span)?;
+                let block_range = self.block_range(piece);
+                self.copy_strided(
+                    to,
+                    at + (block_range.bytes.start - whole.bytes.start),
+                    block_range,
+                )?;
             }
         } else {
             let (host, device) = (&mut self.host, self.device.as_mut().expect(PROVIDED));
@@ -43,25 +48,28 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         Ok(())
     }
 
-    fn copy_strided(&mut self, to: Side, at: usize, span: Span<D>) -> Result<()> {
-        let mut staging =
-            FieldStore::pinned::<T>(self.home.device(), span.bytes.len(), PinnedReuse::Pooled)?;
-        let (mut host, all) = (self.host.elements_mut(span.clone())?, staging.whole());
+    fn copy_strided(&mut self, to: Side, at: usize, block_range: BlockRange<D>) -> Result<()> {
+        let mut staging = FieldStore::pinned::<T>(
+            self.home.device(),
+            block_range.bytes.len(),
+            PinnedReuse::Pooled,
+        )?;
+        let (mut host, all) = (self.host.elements_mut(block_range.clone())?, staging.whole());
         let device = self.device.as_mut().expect(PROVIDED);
         match to {
             Side::Host => {
                 device.read(at, staging.get_mut(all)?)?;
-                host.assign(&span.packed(&mut staging)?);
+                host.assign(&block_range.packed(&mut staging)?);
             }
             Side::Device => {
-                span.packed(&mut staging)?.assign(&host);
+                block_range.packed(&mut staging)?.assign(&host);
                 device.write(at, staging.get(all)?)?;
             }
         }
         Ok(())
     }
 
-    /// There is one even if there are no blocks.
+    /// Divides `blocks` into pieces for staging. There is one piece even if there are no blocks.
     pub(super) fn pieces(
         &self,
         blocks: Range<usize>,

@@ -1,9 +1,12 @@
-//! [`FieldError`].
+//! [`FieldError`]: why a field refuses a call.
 
 use std::ops::Range;
 
 use charmeuse_memory::FieldStoreError;
 use charmeuse_memory::device::DeviceError;
+
+/// The outcome of a call on a field.
+pub(super) type Result<T> = std::result::Result<T, FieldError>;
 
 /// Why a field cannot do something.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,7 +31,7 @@ pub enum FieldError {
     /// That side cannot be called fresh, since it has no memory for all of the field.
     #[error("the {side} does not hold the whole field, so it cannot be the fresh side")]
     NotHeld { side: &'static str },
-    /// It has too few axes, too many, or more bytes than an address space.
+    /// The shape has too few axes, too many, or more bytes than an address space.
     #[error("no field has the shape {shape:?}: it has 1 to 5 axes, and fits in the address space")]
     BadShape { shape: Vec<usize> },
     /// The blocks are not a range of the outermost axis.

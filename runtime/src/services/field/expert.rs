@@ -5,9 +5,10 @@ use std::ops::Range;
 use charmeuse_memory::{AccessMode, DeviceViewMut, Plain};
 use ndarray::{ArrayViewMut, Dimension};
 
+use super::error::Result;
 use super::host::{self, PROVIDED};
 use super::status::Side;
-use super::{CopyOptions, Field, FieldError, HostData, Result, Status};
+use super::{CopyOptions, Field, FieldError, HostData, Status};
 
 /// The expert tier. A forced copy is made whatever the status is, and leaves that
 /// [`Undefined`](Status::Undefined). A side that has no memory is given some, with the initial value.
@@ -63,8 +64,8 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
             queue.finish()?;
             self.settle()?;
         }
-        let span = self.span(blocks);
-        self.host.elements_mut(span)
+        let block_range = self.block_range(blocks);
+        self.host.elements_mut(block_range)
     }
 
     /// As [`sync_device_force`](Self::sync_device_force), and gives the blocks. With a queue this does
@@ -114,7 +115,7 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         Ok(())
     }
 
-    /// Returns the blocks, and their bytes on the device.
+    /// Makes a forced copy to one side. Returns its blocks, and their bytes on the device.
     fn force(
         &mut self,
         to: Side,
@@ -133,7 +134,7 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         self.provide_host(Some(self.initial))?;
         match host::store(&mut self.host) {
             Some(store) => store.check(&here, host_usage, queue)?,
-            None => self.lanes.check_borrowed(&here, host_usage, queue)?,
+            None => self.queued.check_borrowed(&here, host_usage, queue)?,
         }
         if to == Side::Device && self.device.is_none() {
             self.provide_device((blocks != self.all_blocks()).then_some(self.initial))?;

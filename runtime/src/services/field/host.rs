@@ -6,18 +6,18 @@ use std::ops::Range;
 use charmeuse_memory::{FieldStore, Plain};
 use ndarray::{ArrayView, ArrayViewMut, Axis, Dimension};
 
-use super::options::Plan;
-use super::{Field, Result};
+use super::error::Result;
+use super::options::HostAllocation;
 
-/// What holds a [`Field`]'s host side: [`Owned`], or the view of a [`Wrapper`](super::Wrapper). A
+/// What holds a [`Field`](super::Field)'s host side: [`Owned`], or the view of a [`Wrapper`](super::Wrapper). A
 /// function that takes either kind of field is generic over this.
-pub trait HostData<T, D>: sealed::Holder<T, D> {}
+pub trait HostData<T, D>: sealed::HostStorage<T, D> {}
 
 /// The host side of a field that has allocated it, or will.
 pub struct Owned {
-    /// While the status is `Blank`, it holds the initial value.
+    /// The memory, once it is allocated. While the field's status is `Blank`, it holds the initial value.
     pub(super) store: Option<FieldStore>,
-    pub(super) plan: Plan,
+    pub(super) allocation: HostAllocation,
 }
 
 impl fmt::Debug for Owned {
@@ -27,16 +27,17 @@ impl fmt::Debug for Owned {
 }
 
 mod sealed {
-    use super::{ArrayView, ArrayViewMut, Owned, Result, Span};
+    use super::{ArrayView, ArrayViewMut, BlockRange, Owned, Result};
 
-    pub trait Holder<T, D> {
+    /// The operations of [`HostData`](super::HostData), which other crates can neither call nor implement.
+    pub trait HostStorage<T, D> {
         const IS_BORROWED: bool;
 
         fn owned(&mut self) -> Option<&mut Owned>;
         fn is_allocated(&self) -> bool;
         fn is_row_major(&self) -> bool;
-        fn elements(&mut self, span: Span<D>) -> Result<ArrayView<'_, T, D>>;
-        fn elements_mut(&mut self, span: Span<D>) -> Result<ArrayViewMut<'_, T, D>>;
+        fn elements(&mut self, block_range: BlockRange<D>) -> Result<ArrayView<'_, T, D>>;
+        fn elements_mut(&mut self, block_range: BlockRange<D>) -> Result<ArrayViewMut<'_, T, D>>;
     }
 }
 
@@ -50,7 +51,7 @@ pub(super) fn store<T, D>(host: &mut impl HostData<T, D>) -> Option<&mut FieldSt
 impl<T: Plain, D: Dimension> HostData<T, D> for Owned {}
 impl<T: Plain, D: Dimension> HostData<T, D> for ArrayViewMut<'_, T, D> {}
 
-impl<T: Plain, D: Dimension> sealed::Holder<T, D> for Owned {
+impl<T: Plain, D: Dimension> sealed::HostStorage<T, D> for Owned {
     const IS_BORROWED: bool = false;
 
     #[inline]
@@ -67,17 +68,17 @@ impl<T: Plain, D: Dimension> sealed::Holder<T, D> for Owned {
     }
 
     #[inline]
-    fn elements(&mut self, span: Span<D>) -> Result<ArrayView<'_, T, D>> {
-        Ok(self.store.as_mut().expect(PROVIDED).array(span.bytes, span.shape)?)
+    fn elements(&mut self, block_range: BlockRange<D>) -> Result<ArrayView<'_, T, D>> {
+        Ok(self.store.as_mut().expect(PROVIDED).array(block_range.bytes, block_range.shape)?)
     }
 
     #[inline]
-    fn elements_mut(&mut self, span: Span<D>) -> Result<ArrayViewMut<'_, T, D>> {
-        Ok(self.store.as_mut().expect(PROVIDED).array_mut(span.bytes, span.shape)?)
+    fn elements_mut(&mut self, block_range: BlockRange<D>) -> Result<ArrayViewMut<'_, T, D>> {
+        Ok(self.store.as_mut().expect(PROVIDED).array_mut(block_range.bytes, block_range.shape)?)
     }
 }
 
-impl<T: Plain, D: Dimension> sealed::Holder<T, D> for ArrayViewMut<'_, T, D> {
+impl<T: Plain, D: Dimension> sealed::HostStorage<T, D> for ArrayViewMut<'_, T, D> {
     const IS_BORROWED: bool = true;
 
     #[inline]
@@ -94,39 +95,30 @@ impl<T: Plain, D: Dimension> sealed::Holder<T, D> for ArrayViewMut<'_, T, D> {
     }
 
     #[inline]
-    fn elements(&mut self, span: Span<D>) -> Result<ArrayView<'_, T, D>> {
-        Ok(self.view().slice_axis_move(Axis(0), span.blocks.into()))
+    fn elements(&mut self, block_range: BlockRange<D>) -> Result<ArrayView<'_, T, D>> {
+        Ok(self.view().slice_axis_move(Axis(0), block_range.blocks.into()))
     }
 
     #[inline]
-    fn elements_mut(&mut self, span: Span<D>) -> Result<ArrayViewMut<'_, T, D>> {
-        Ok(self.view_mut().slice_axis_move(Axis(0), span.blocks.into()))
+    fn elements_mut(&mut self, block_range: BlockRange<D>) -> Result<ArrayViewMut<'_, T, D>> {
+        Ok(self.view_mut().slice_axis_move(Axis(0), block_range.blocks.into()))
     }
 }
 
-/// Some blocks of a field.
+/// A range of a field's blocks, with their bytes and the shape that they have together.
 #[derive(Clone)]
-pub struct Span<D> {
+pub struct BlockRange<D> {
     pub(super) blocks: Range<usize>,
     pub(super) bytes: Range<usize>,
     pub(super) shape: D,
 }
 
-impl<D: Dimension> Span<D> {
-    /// These blocks, in a store that holds nothing else.
+impl<D: Dimension> BlockRange<D> {
+    /// A view of these blocks in a store that holds nothing else.
     pub(super) fn packed<'a, T: Plain>(
         &self,
         store: &'a mut FieldStore,
     ) -> Result<ArrayViewMut<'a, T, D>> {
         Ok(store.array_mut(store.whole(), self.shape.clone())?)
-    }
-}
-
-impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
-    #[inline]
-    pub(super) fn span(&self, blocks: Range<usize>) -> Span<D> {
-        let mut shape = self.shape.clone();
-        shape[0] = blocks.len();
-        Span { bytes: self.bytes(&blocks), blocks, shape }
     }
 }

@@ -8,9 +8,10 @@ use charmeuse_memory::{
 use ndarray::Dimension;
 
 use super::access::Mode;
+use super::error::Result;
 use super::host::{self, PROVIDED};
 use super::status::Side;
-use super::{Field, FieldError, HostData, Result, Status};
+use super::{Field, FieldError, HostData, Status};
 
 impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     /// Some blocks to send, from the device if that is fresh and otherwise from the host. Nothing is
@@ -23,16 +24,16 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     /// If the range is bad, any of it is [lent](Self::lend), or the status is
     /// [`Undefined`](Status::Undefined).
     pub fn share(&mut self, blocks: impl RangeBounds<usize>) -> Result<DeviceSendBuffer<T>> {
-        let span = self.span(self.checked(blocks)?);
-        let store = match self.fresh_side(&span.blocks, AccessMode::Read)? {
+        let block_range = self.block_range(self.checked(blocks)?);
+        let store = match self.fresh_side(&block_range.blocks, AccessMode::Read)? {
             Side::Device => self.device.as_mut(),
             Side::Host if H::IS_BORROWED => {
-                let copy = Vec::from_iter(self.host.elements(span)?.iter().copied());
+                let copy = Vec::from_iter(self.host.elements(block_range)?.iter().copied());
                 return Ok(SendBuffer::<T>::from(copy).anywhere());
             }
             Side::Host => host::store(&mut self.host),
         };
-        Ok(SendBuffer::from_source(store.expect(PROVIDED).share(span.bytes)?))
+        Ok(SendBuffer::from_source(store.expect(PROVIDED).share(block_range.bytes)?))
     }
 
     /// The side that a loan of `blocks` comes from.

@@ -4,7 +4,8 @@ use charmeuse_memory::device::DeviceError;
 use charmeuse_memory::{FieldStore, Plain};
 use ndarray::Dimension;
 
-use super::{Field, FieldError, HostData, ReadOnly, Result, Status};
+use super::error::Result;
+use super::{Field, FieldError, HostData, ReadOnly, Status};
 
 impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     /// Whether the host side has memory, which a [delayed](super::FieldOptions::delayed) one may not.
@@ -12,7 +13,7 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         self.host.is_allocated()
     }
 
-    /// Whether the device has memory for all of it.
+    /// Whether the device has memory for the whole field.
     pub fn is_on_device(&self) -> bool {
         let needed = self.bytes(&self.all_blocks()).end;
         self.device.as_ref().is_some_and(|device| device.whole().end >= needed)
@@ -55,12 +56,12 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         let Some(owned) = self.host.owned().filter(|owned| owned.store.is_none()) else {
             return Ok(());
         };
-        let (mut store, value) = match owned.plan.pinning {
+        let (mut store, value) = match owned.allocation.pinning {
             Some(reuse) => (FieldStore::pinned::<T>(self.home.device(), bytes, reuse)?, value),
             None => {
                 let zeros = bytemuck::try_zeroed_vec::<T>(len)
                     .map_err(|()| FieldError::Device(DeviceError::OutOfHostMemory { bytes }))?;
-                // Its pages then stay untouched until they are used.
+                // Zeros are not written, so that the pages stay untouched until they are used.
                 let is_not_zero = |value: &T| bytemuck::bytes_of(value).iter().any(|&it| it != 0);
                 (FieldStore::from_vec(zeros), value.filter(is_not_zero))
             }
@@ -70,7 +71,7 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         Ok(())
     }
 
-    /// The same for the device, if it has too little.
+    /// Allocates the device's side if that has too little memory, with `value` or with any contents.
     pub(super) fn provide_device(&mut self, value: Option<T>) -> Result<()> {
         if self.is_on_device() {
             return Ok(());

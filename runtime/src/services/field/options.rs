@@ -7,7 +7,7 @@ use charmeuse_memory::device::{PinnedReuse, Queue};
 
 /// When and how a field allocates its host side.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Plan {
+pub(super) struct HostAllocation {
     pub(super) is_delayed: bool,
     pub(super) pinning: Option<PinnedReuse>,
 }
@@ -16,19 +16,19 @@ pub(super) struct Plan {
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct FieldOptions<T> {
-    pub(super) plan: Plan,
+    pub(super) allocation: HostAllocation,
     pub(super) initial: T,
 }
 
 impl<T: Plain> FieldOptions<T> {
-    /// Zeros in ordinary memory, allocated at once.
+    /// The options of a field of zeros in ordinary memory, which is allocated at once.
     pub fn new() -> Self {
-        Self { plan: Plan::default(), initial: T::zeroed() }
+        Self { allocation: HostAllocation::default(), initial: T::zeroed() }
     }
 
     /// Allocates the host side on its first use, so a field that stays on the device has none.
     pub fn delayed(mut self) -> Self {
-        self.plan.is_delayed = true;
+        self.allocation.is_delayed = true;
         self
     }
 
@@ -40,14 +40,14 @@ impl<T: Plain> FieldOptions<T> {
 
     /// Has the host side page-locked. A GPU copies that faster, and beside its kernels.
     pub fn pinned(mut self) -> Self {
-        self.plan.pinning.get_or_insert(PinnedReuse::Never);
+        self.allocation.pinning.get_or_insert(PinnedReuse::Never);
         self
     }
 
     /// Takes pinned memory from the device's pool, and gives it back there. Pinning is slow, so this
     /// suits fields that come and go. The pool keeps at most 256 MiB idle.
     pub fn pooled(mut self) -> Self {
-        self.plan.pinning = Some(PinnedReuse::Pooled);
+        self.allocation.pinning = Some(PinnedReuse::Pooled);
         self
     }
 }
@@ -68,24 +68,24 @@ pub struct CopyOptions<'a> {
 }
 
 impl<'a> CopyOptions<'a> {
-    /// The whole field, before the call returns.
+    /// The options of a copy of the whole field, which is done before the call returns.
     pub fn new() -> Self {
         Self { queue: None, blocks: (Bound::Unbounded, Bound::Unbounded), offset: None }
     }
 
-    /// Queues the copy there. It follows the work so far of that queue and of the field's home, and is
+    /// Puts the copy on `queue`. It follows the work so far of that queue and of the field's home, and is
     /// *pending* until the program has [waited](super::Field::wait) for it.
     pub fn queue(self, queue: &'a Queue) -> Self {
         Self { queue: Some(queue), ..self }
     }
 
-    /// Takes only these blocks.
+    /// Copies only these blocks.
     #[doc(alias = "BLK_BOUNDS")]
     pub fn blocks(self, blocks: impl RangeBounds<usize>) -> Self {
         Self { blocks: (blocks.start_bound().cloned(), blocks.end_bound().cloned()), ..self }
     }
 
-    /// Has the first of them at this block of the device's memory, and not at its own place.
+    /// Has the first copied block at this block of the device's memory, and not at its own place.
     pub fn offset(self, block: usize) -> Self {
         Self { offset: Some(block), ..self }
     }

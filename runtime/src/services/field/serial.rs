@@ -9,8 +9,9 @@ use ndarray::Dimension;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use super::options::Plan;
-use super::{Field, FieldError, Owned, Result, Statistics, Status};
+use super::error::Result;
+use super::options::HostAllocation;
+use super::{Field, FieldError, Owned, Statistics, Status};
 use crate::scheduler::{PeLocal, part};
 use crate::services::device::PeDevice;
 
@@ -23,12 +24,12 @@ part! {
     }
 }
 
-/// Checkpoints hold this, so it must stay as it is.
+/// The serialised form of a field. Checkpoints hold it, so it must stay as it is.
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Field", bound = "")]
 struct Saved<T: Plain> {
     shape: Vec<usize>,
-    /// `None` if the field is blank.
+    /// The fresh elements, or `None` if the field is blank.
     elements: Option<SendBuffer<T>>,
     /// The bytes that are lent, whose buffers follow with the same chare.
     lent: Vec<Range<usize>>,
@@ -79,8 +80,9 @@ impl<T: Plain, D: Dimension> Field<T, D> {
             Status::DeviceFresh => self.device.as_ref(),
             Status::Undefined => return Err(FieldError::Undefined),
         };
-        let (Plan { is_delayed, pinning }, device) = (self.host.plan, self.home.device());
-        let is_own = PeDevice::try_with(|it| it.is_some_and(|it| it.device.get() == Some(device)));
+        let (HostAllocation { is_delayed, pinning }, device) =
+            (self.host.allocation, self.home.device());
+        let is_own = PeDevice::try_with(|it| it.is_some_and(|it| it.opened() == Some(device)));
         let (elements, lent) = fresh.map(|it| it.pack::<T>(self.len())).transpose()?.unzip();
         Ok(Saved {
             shape: self.shape().into(),
@@ -100,7 +102,7 @@ impl<T: Plain, D: Dimension> Field<T, D> {
             saved;
         let pinning =
             is_pinned.then_some(if is_pooled { PinnedReuse::Pooled } else { PinnedReuse::Never });
-        let host = Owned { store: None, plan: Plan { is_delayed, pinning } };
+        let host = Owned { store: None, allocation: HostAllocation { is_delayed, pinning } };
         let status = if elements.is_some() { Status::HostFresh } else { Status::Blank };
         let mut field = Self::assemble(home, shape, host, status)?;
         (field.initial, field.statistics) = (initial[0], statistics);

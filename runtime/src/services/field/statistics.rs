@@ -10,9 +10,9 @@ use super::status::Side;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Statistics {
-    /// From the host.
+    /// The copies from the host to the device.
     pub to_device: Traffic,
-    /// From the device.
+    /// The copies from the device to the host.
     pub to_host: Traffic,
 }
 
@@ -20,9 +20,9 @@ pub struct Statistics {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Traffic {
-    /// How many have been made or queued.
+    /// How many copies have been made or queued.
     pub transfers: u64,
-    /// Their sizes together.
+    /// The sum of their sizes.
     pub bytes: u64,
     /// How long they took, without the kernels that they waited for. A queued copy is timed by the
     /// device, and has been added once [`Field::wait`](super::Field::wait) returns.

@@ -4,19 +4,20 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Status {
-    /// Neither has been used. The first to be gets the initial value, with no transfer.
+    /// Neither side has been used. The first to be used gets the initial value, with no transfer.
     #[doc(alias = "UNINITIALIZED")]
     Blank,
-    /// Only the host's.
+    /// Only the host's copy holds the values.
     HostFresh,
-    /// Only the device's.
+    /// Only the device's copy holds the values.
     DeviceFresh,
-    /// Both, and they are equal.
+    /// Both copies hold the values.
     BothFresh,
-    /// A forced copy has been made, so only the program knows.
+    /// A forced copy has been made, so only the program knows which side is fresh.
     Undefined,
 }
 
+/// One of the two places where a field has a copy.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Side {
     Host,
@@ -37,7 +38,7 @@ impl Status {
         self == Self::BothFresh || self == Self::only(side)
     }
 
-    /// Once `side` has been brought up to date.
+    /// The status once `side` has been brought up to date.
     #[inline]
     pub(super) fn with(self, side: Side) -> Self {
         if self == Self::Blank || self == Self::only(side) {

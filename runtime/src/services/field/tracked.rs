@@ -5,10 +5,11 @@ use ndarray::iter::{AxisIter, AxisIterMut};
 use ndarray::{Dimension, RemoveAxis};
 
 use super::access::Mode;
+use super::error::Result;
 use super::host::{self, PROVIDED};
 use super::options::FieldOptions;
 use super::status::Side;
-use super::{Access, Field, FieldError, HostData, ReadOnly, ReadWrite, Result, Status, WriteOnly};
+use super::{Access, Field, FieldError, HostData, ReadOnly, ReadWrite, Status, WriteOnly};
 
 /// # Errors
 ///
@@ -51,7 +52,7 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         Ok(self.get_host_data(ReadOnly)?.into_outer_iter())
     }
 
-    /// The same, as by [`ReadWrite`].
+    /// As [`blocks`](Self::blocks), with the access [`ReadWrite`].
     #[doc(alias = "GET_VIEW")]
     pub fn blocks_mut(&mut self) -> Result<AxisIterMut<'_, T, D::Smaller>>
     where
@@ -60,8 +61,8 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         Ok(self.get_host_data(ReadWrite)?.into_outer_iter_mut())
     }
 
-    /// An owner with the same elements, copied on the host and fresh only there. It reads this field
-    /// as by [`ReadOnly`].
+    /// A field that owns a copy of these elements, made on the host and fresh only there. This field is read as
+    /// by [`ReadOnly`].
     pub fn clone_on_host(&mut self) -> Result<Field<T, D>> {
         let mut clone = self.blank_clone()?;
         clone.provide_host(None)?;
@@ -69,7 +70,8 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         Ok(clone)
     }
 
-    /// The same on the device. The clone has no host memory until it needs some.
+    /// As [`clone_on_host`](Self::clone_on_host), on the device. The clone has no host memory until it needs
+    /// some.
     pub fn clone_on_device(&mut self) -> Result<Field<T, D>> {
         let mut clone = self.blank_clone()?;
         clone.sync_device(WriteOnly)?;
@@ -84,10 +86,10 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
 
 impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     fn blank_clone(&mut self) -> Result<Field<T, D>> {
-        let plan = self.host.owned().map(|owned| owned.plan).unwrap_or_default();
-        let options = FieldOptions { plan, initial: self.initial };
+        let allocation = self.host.owned().map(|owned| owned.allocation).unwrap_or_default();
+        let options = FieldOptions { allocation, initial: self.initial };
         let mut clone = Field::with_options(&self.home, self.shape.clone(), options.delayed())?;
-        clone.host.plan = plan;
+        clone.host.allocation = allocation;
         Ok(clone)
     }
 
@@ -124,5 +126,20 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
             }
         }
         if reads && !is_blank { self.copy_now(side, self.all_blocks(), 0) } else { Ok(()) }
+    }
+}
+
+impl<T: Plain, D: Dimension, H: HostData<T, D>> Drop for Field<T, D, H> {
+    fn drop(&mut self) {
+        if !H::IS_BORROWED {
+            return;
+        }
+        let copied = match self.status {
+            Status::DeviceFresh => self.sync_host(ReadOnly),
+            _ => self.wait(),
+        };
+        if let (Err(error), false) = (copied, std::thread::panicking()) {
+            panic!("a wrapper cannot copy its data back: {error}");
+        }
     }
 }

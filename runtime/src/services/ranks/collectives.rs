@@ -10,19 +10,19 @@ use charmeuse_memory::Plain;
 use serde::{Deserialize, Serialize};
 
 use super::Communicator;
-use super::rank::WorldRank;
-use super::round::{Fault, Kind, Round, decode, encode};
+use super::call::{CollectiveCall, CollectiveFailure, decode, encode};
+use super::message::{CollectiveKind, WorldRank};
 use crate::chare::reduction::reduce::{Barrier, Set};
 use crate::chare::reduction::reducer::{Conflict, Reducer};
 use crate::integer::Integer;
 use crate::matching::envelope::Context;
-use crate::message::Payload;
+use crate::message::{BYTES, Payload};
 use crate::services::error::TransferError;
-use crate::services::freight::BYTES;
 
+/// The outcome of a collective.
 type Result<T, E = TransferError> = std::result::Result<T, E>;
 
-/// The arguments of a collective that must be the same on all ranks. One that it lacks is 0.
+/// The arguments of a collective that must be the same on all ranks. An argument that it does not have is 0.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Arguments {
     /// The root as it was given, so that the others learn of a rank whose root is out of range.
@@ -31,8 +31,8 @@ struct Arguments {
 }
 
 impl Arguments {
-    /// Compares those of rank `me` with those of `other`.
-    fn check(self, me: u32, theirs: Self, other: u32) -> Result<(), Fault> {
+    /// Fails if these arguments, of rank `me`, differ from `theirs`, of rank `other`.
+    fn check(self, me: u32, theirs: Self, other: u32) -> Result<(), CollectiveFailure> {
         let difference = if self.root != theirs.root {
             format!(
                 "rank {me} gives the root {}, and rank {other} the root {}",
@@ -43,11 +43,11 @@ impl Arguments {
         } else {
             return Ok(());
         };
-        Err(Fault::Other(difference))
+        Err(CollectiveFailure::Other(difference))
     }
 }
 
-impl From<Conflict> for Fault {
+impl From<Conflict> for CollectiveFailure {
     fn from(Conflict(cause): Conflict) -> Self {
         Self::Other(cause)
     }
@@ -62,12 +62,12 @@ fn nothing() -> Payload {
 }
 
 /// Copies a payload whose length the ranks have agreed on.
-fn unpack<T: Plain>(round: &Round<'_>, payload: &Payload, values: &mut [T]) -> Result<()> {
+fn unpack<T: Plain>(call: &CollectiveCall<'_>, payload: &Payload, values: &mut [T]) -> Result<()> {
     let (sent, expected) = (payload.byte_len(), size_of_val(values));
     if sent != expected {
-        return Err(
-            round.error(Fault::Other(format!("{sent} bytes came where {expected} were agreed")))
-        );
+        return Err(call.error(CollectiveFailure::Other(format!(
+            "{sent} bytes came where {expected} were agreed"
+        ))));
     }
     bytemuck::cast_slice_mut(values).copy_from_slice(payload.bytes());
     Ok(())
@@ -78,58 +78,60 @@ impl Communicator {
     /// Checks that all ranks have the same arguments, and gives each what `first` returns on rank 0.
     async fn agree(
         &self,
-        round: &Round<'_>,
-        own: Result<Arguments, Fault>,
+        call: &CollectiveCall<'_>,
+        own: Result<Arguments, CollectiveFailure>,
         first: impl FnOnce() -> Payload,
     ) -> Result<Payload> {
-        let verdict =
-            round.fold(own, |own, theirs, child| own.check(self.rank, theirs, child)).await;
-        round.spread(0, verdict.map(|verdict| verdict.map(|_| first()))).await
+        let agreement =
+            call.fold_up(own, |own, theirs, child| own.check(self.rank, theirs, child)).await;
+        call.broadcast_from(0, agreement.map(|agreement| agreement.map(|_| first()))).await
     }
 
     /// Combines the ranks' values in their order, and gives each rank the result.
     async fn fold_for_all<T: 'static, R: Reducer<T>>(
         &self,
-        kind: Kind,
+        kind: CollectiveKind,
         value: T,
         reducer: R,
     ) -> Result<R::Output> {
-        let round = Round::new::<(T, R)>(self, kind);
+        let call = CollectiveCall::new::<(T, R)>(self, kind);
         let own = reducer.start::<usize>(value, u64::from(self.rank).into());
-        let total = round.fold(Ok(own), |total, more, _| Ok(reducer.merge(total, more)?)).await;
+        let total = call.fold_up(Ok(own), |total, more, _| Ok(reducer.merge(total, more)?)).await;
         let mut result = None;
         let outcome = total.map(|total| Ok(encode(result.insert(reducer.finish(total?)?))));
-        let payload = round.spread(0, outcome).await?;
-        result.map_or_else(|| decode(&payload).map_err(|fault| round.error(fault)), Ok)
+        let payload = call.broadcast_from(0, outcome).await?;
+        result.map_or_else(|| decode(&payload).map_err(|failure| call.error(failure)), Ok)
     }
 
     /// The length of each rank's equal part.
-    fn share(&self, len: usize) -> Result<usize, Fault> {
+    fn share(&self, len: usize) -> Result<usize, CollectiveFailure> {
         let size = self.size();
-        let uneven =
-            || Fault::Other(format!("{len} elements cannot be shared equally by {size} ranks"));
+        let uneven = || {
+            CollectiveFailure::Other(format!(
+                "{len} elements cannot be shared equally by {size} ranks"
+            ))
+        };
         len.is_multiple_of(size).then_some(len / size).ok_or_else(uneven)
     }
 
-    /// Sends each other rank its equal part of `values`, and returns this one's.
-    fn deal<'a, T: Plain>(&self, round: &Round<'_>, values: &'a [T]) -> &'a [T] {
+    /// Sends each other rank its equal part of `values`, and returns this rank's own.
+    fn send_parts<'a, T: Plain>(&self, call: &CollectiveCall<'_>, values: &'a [T]) -> &'a [T] {
         let (Self { rank, size, .. }, len) = (self, values.len() / self.size());
         let part = |to: u32| &values[to as usize * len..][..len];
-        // Each begins with its neighbour, so that no rank is everyone's first.
-        (rank + 1..*size).chain(0..*rank).for_each(|to| round.send(to, pack(part(to))));
+        // Each rank begins with its neighbour, so that no rank is the first receiver of all.
+        (rank + 1..*size).chain(0..*rank).for_each(|to| call.send(to, pack(part(to))));
         part(*rank)
     }
 
-    /// Receives each other rank's part, and returns all in order. This one's is `own`.
-    async fn collect<T: Plain>(&self, round: &Round<'_>, own: &[T]) -> Result<Vec<T>> {
-        let parts = Vec::from_iter(
-            (0..self.size).map(|from| (from != self.rank).then(|| round.post(from))),
-        );
+    /// Receives each other rank's part, and returns all in order, with `own` as this rank's.
+    async fn collect<T: Plain>(&self, call: &CollectiveCall<'_>, own: &[T]) -> Result<Vec<T>> {
+        let parts =
+            Vec::from_iter((0..self.size).map(|from| (from != self.rank).then(|| call.post(from))));
         let mut all = bytemuck::zeroed_vec(own.len() * parts.len());
         for (from, part) in parts.into_iter().enumerate() {
             let room = &mut all[from * own.len()..][..own.len()];
             match part {
-                Some(part) => unpack(round, &part.await.payload, room)?,
+                Some(part) => unpack(call, &part.await.payload, room)?,
                 None => room.copy_from_slice(own),
             }
         }
@@ -146,23 +148,24 @@ impl Communicator {
     /// Waits until every rank has called this.
     #[doc(alias = "MPI_Barrier")]
     pub async fn barrier(&self) -> Result<()> {
-        self.fold_for_all(Kind::Barrier, (), Barrier).await
+        self.fold_for_all(CollectiveKind::Barrier, (), Barrier).await
     }
 
     /// Overwrites every rank's `values` with the root's.
     #[doc(alias = "MPI_Bcast")]
     pub async fn bcast<T: Plain>(&self, values: &mut [T], root: impl Integer) -> Result<()> {
-        let round = Round::new::<T>(self, Kind::Bcast);
+        let call = CollectiveCall::new::<T>(self, CollectiveKind::Bcast);
         let own = Arguments { root: root.widen(), len: values.len() };
-        // The data of rank 0 can go down the tree with the verdict.
+        // The data of rank 0 can go down the tree with the outcome of the check.
         let agreed = self
-            .agree(&round, Ok(own), || if own.root == 0 { pack(values) } else { nothing() })
+            .agree(&call, Ok(own), || if own.root == 0 { pack(values) } else { nothing() })
             .await;
         let (root, mut payload) = (self.checked(root)?, agreed?);
         if root != 0 {
-            payload = round.spread(root, (root == self.rank).then(|| Ok(pack(values)))).await?;
+            payload =
+                call.broadcast_from(root, (root == self.rank).then(|| Ok(pack(values)))).await?;
         }
-        if root == self.rank { Ok(()) } else { unpack(&round, &payload, values) }
+        if root == self.rank { Ok(()) } else { unpack(&call, &payload, values) }
     }
 
     /// Combines the ranks' values with a [reducer](crate::reduce), in the order of the ranks. Only the
@@ -174,12 +177,12 @@ impl Communicator {
         reducer: R,
         root: impl Integer,
     ) -> Result<Option<R::Output>> {
-        let round = Round::new::<(T, R)>(self, Kind::Reduce);
+        let call = CollectiveCall::new::<(T, R)>(self, CollectiveKind::Reduce);
         let own = (
             Arguments { root: root.widen(), len: 0 },
             reducer.start::<usize>(value, u64::from(self.rank).into()),
         );
-        let total = round.fold(Ok(own), |(own, total), (theirs, more), child| {
+        let total = call.fold_up(Ok(own), |(own, total), (theirs, more), child| {
             own.check(self.rank, theirs, child)?;
             Ok(reducer.merge(total, more)?)
         });
@@ -188,13 +191,13 @@ impl Communicator {
             result = Some(reducer.finish(total?.1)?);
             Ok(nothing())
         });
-        let agreed = round.spread(0, outcome).await;
+        let agreed = call.broadcast_from(0, outcome).await;
         match (self.checked(root)?, agreed.map(|_| result)?) {
             (0, result) => return Ok(result),
-            (root, Some(result)) => round.send(root, encode(&result)),
+            (root, Some(result)) => call.send(root, encode(&result)),
             (root, None) if root == self.rank => {
-                let result = decode(&round.post(0).await.payload);
-                return result.map(Some).map_err(|fault| round.error(fault));
+                let result = decode(&call.post(0).await.payload);
+                return result.map(Some).map_err(|failure| call.error(failure));
             }
             (_, None) => {}
         }
@@ -209,49 +212,51 @@ impl Communicator {
         value: T,
         reducer: R,
     ) -> Result<R::Output> {
-        self.fold_for_all(Kind::Allreduce, value, reducer).await
+        self.fold_for_all(CollectiveKind::Allreduce, value, reducer).await
     }
 
     /// Gives the root all the ranks' parts, which are equally long, one after another.
     #[doc(alias = "MPI_Gather")]
     pub async fn gather<T: Plain>(&self, part: &[T], root: impl Integer) -> Result<Option<Vec<T>>> {
-        let round = Round::new::<T>(self, Kind::Gather);
+        let call = CollectiveCall::new::<T>(self, CollectiveKind::Gather);
         let own = Arguments { root: root.widen(), len: part.len() };
-        let agreed = self.agree(&round, Ok(own), nothing).await;
+        let agreed = self.agree(&call, Ok(own), nothing).await;
         let (root, _) = (self.checked(root)?, agreed?);
         if root == self.rank {
-            return self.collect(&round, part).await.map(Some);
+            return self.collect(&call, part).await.map(Some);
         }
-        round.send(root, pack(part));
+        call.send(root, pack(part));
         Ok(None)
     }
 
     /// Gives each rank its equal part of the root's `values`. The others' are not read.
     #[doc(alias = "MPI_Scatter")]
     pub async fn scatter<T: Plain>(&self, values: &[T], root: impl Integer) -> Result<Vec<T>> {
-        let (round, own) =
-            (Round::new::<T>(self, Kind::Scatter), Arguments { root: root.widen(), len: 0 });
+        let (call, own) = (
+            CollectiveCall::new::<T>(self, CollectiveKind::Scatter),
+            Arguments { root: root.widen(), len: 0 },
+        );
         let own = if own.root == self.rank.into() {
             self.share(values.len()).map(|_| own)
         } else {
             Ok(own)
         };
-        let agreed = self.agree(&round, own, nothing).await;
+        let agreed = self.agree(&call, own, nothing).await;
         let (root, _) = (self.checked(root)?, agreed?);
         if root == self.rank {
-            return Ok(self.deal(&round, values).into());
+            return Ok(self.send_parts(&call, values).into());
         }
-        let payload = round.post(root).await.payload;
+        let payload = call.post(root).await.payload;
         let mut part = bytemuck::zeroed_vec(payload.byte_len() / size_of::<T>());
-        unpack(&round, &payload, &mut part).map(|()| part)
+        unpack(&call, &payload, &mut part).map(|()| part)
     }
 
     /// Scatters from every rank, and gives the parts for this one in the order of their senders.
     #[doc(alias = "MPI_Alltoall")]
     pub async fn alltoall<T: Plain>(&self, values: &[T]) -> Result<Vec<T>> {
-        let (round, len) = (Round::new::<T>(self, Kind::Alltoall), values.len());
-        self.agree(&round, self.share(len).map(|_| Arguments { root: 0, len }), nothing).await?;
-        self.collect(&round, self.deal(&round, values)).await
+        let (call, len) = (CollectiveCall::new::<T>(self, CollectiveKind::Alltoall), values.len());
+        self.agree(&call, self.share(len).map(|_| Arguments { root: 0, len }), nothing).await?;
+        self.collect(&call, self.send_parts(&call, values)).await
     }
 
     /// A new communicator of the ranks that give this colour, numbered in the order of their keys and
@@ -261,12 +266,17 @@ impl Communicator {
     ///
     /// At a rank's 2<sup>31</sup>-th split.
     #[doc(alias = "MPI_Comm_split", alias = "MPI_Comm_dup")]
-    pub async fn split(&self, colour: impl Integer, key: impl Integer) -> Result<Self> {
+    pub async fn split(&self, colour: impl Integer, element_id: impl Integer) -> Result<Self> {
         let (colour, splits) = (colour.widen(), self.me.splits.get() + 1);
         assert!(splits < 1 << 31, "a rank can split under 2^31 times");
         self.me.splits.set(splits);
-        let all =
-            self.fold_for_all(Kind::Split, (colour, key.widen(), self.me.me, splits), Set).await?;
+        let all = self
+            .fold_for_all(
+                CollectiveKind::Split,
+                (colour, element_id.widen(), self.me.me, splits),
+                Set,
+            )
+            .await?;
         let mut chosen = Vec::from_iter(all.into_iter().filter(|member| member.0 == colour));
         chosen.sort_by_key(|member| member.1);
         let members: Rc<[WorldRank]> = chosen.iter().map(|member| member.2).collect();

@@ -6,9 +6,9 @@ use std::rc::Rc;
 
 use charmeuse_memory::{Buffer, BufferExt, Plain, SendBuffer};
 
-use super::rank::{Data, Rank, Ranks, WorldRank};
-use super::receive::{Receive, Received};
-use super::round::WORLD;
+use super::message::{Status, TypedPayload, WORLD, WorldRank};
+use super::rank::{Rank, Ranks};
+use super::receive::{PostedReceive, Received};
 use crate::chare::object::cx::Cx;
 use crate::chare::object::traits::{Member, Unshared};
 use crate::encoding::type_hash::TypeHash;
@@ -17,7 +17,7 @@ use crate::matching::envelope::{Context, Envelope, Pattern};
 use crate::scheduler::PeLocal;
 use crate::services::completion::{AsFuture, Eager, Eventual, Notify};
 use crate::services::error::{TransferError, TransferErrorKind};
-use crate::services::freight;
+use crate::services::two_sided;
 
 /// A group of ranks, as one of them sees it. Clones are the same communicator.
 ///
@@ -29,9 +29,9 @@ pub struct Communicator {
     pub(super) context: Context,
     pub(super) rank: u32,
     pub(super) size: u32,
-    /// Absent in the world.
+    /// The world's rank for each of this communicator's. The world itself has no such list.
     pub(super) members: Option<Rc<[WorldRank]>>,
-    /// How many collectives have begun on it.
+    /// How many collectives this rank has begun on the communicator.
     pub(super) collectives: Rc<Cell<u32>>,
 }
 
@@ -67,6 +67,7 @@ pub struct Any;
 pub trait Selector: sealed::Select {}
 
 mod sealed {
+    /// Gives a selector's number, or `None` for any, and keeps other crates from implementing one.
     pub trait Select {
         fn select(self) -> Option<i128>;
     }
@@ -90,45 +91,13 @@ impl<I: Integer> sealed::Select for I {
     }
 }
 
-/// Whose a message is, with which tag, and how long.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[doc(alias = "MPI_Status")]
-pub struct Status {
-    source: u32,
-    tag: u32,
-    bytes: usize,
-}
-
-impl Status {
-    #[inline]
-    pub(super) fn new(Envelope { source, tag, .. }: Envelope, bytes: usize) -> Self {
-        Self { source, tag, bytes }
-    }
-
-    /// The sender's rank.
-    pub fn source(&self) -> usize {
-        self.source as usize
-    }
-
-    /// The tag.
-    pub fn tag(&self) -> u32 {
-        self.tag
-    }
-
-    /// Its length, if it holds `T`s.
-    #[doc(alias = "MPI_Get_count")]
-    pub fn count<T: Plain>(&self) -> usize {
-        self.bytes / size_of::<T>()
-    }
-}
-
 impl Communicator {
-    /// This rank's number in it.
+    /// This rank's number in the communicator.
     pub fn rank(&self) -> usize {
         self.rank as usize
     }
 
-    /// How many ranks it has.
+    /// How many ranks the communicator has.
     pub fn size(&self) -> usize {
         self.size as usize
     }
@@ -155,7 +124,7 @@ impl Communicator {
         Ok(Pattern {
             context: self.context,
             source,
-            tag: tag.select().map(freight::tag).transpose()?,
+            tag: tag.select().map(two_sided::tag).transpose()?,
         })
     }
 
@@ -174,7 +143,7 @@ impl Communicator {
         tag: impl Integer,
     ) -> Result<Eventual<SendBuffer<T>>, TransferError<SendBuffer<T>>> {
         let buffer = buffer.into();
-        let (to, tag) = match self.checked(to).and_then(|to| Ok((to, freight::tag(tag)?))) {
+        let (to, tag) = match self.checked(to).and_then(|to| Ok((to, two_sided::tag(tag)?))) {
             Ok((to, tag)) => (self.in_world(to), tag),
             Err(kind) => return Err(TransferError::new(kind, buffer)),
         };
@@ -189,9 +158,10 @@ impl Communicator {
             } else {
                 ranks.messenger.longest_copied()
             };
-            let dispatch =
-                |payload| self.me.send(ranks, to, address, envelope, Data { element, payload });
-            freight::send(buffer, Eager(AsFuture), copied, dispatch)
+            let dispatch = |payload| {
+                self.me.send(ranks, to, address, envelope, TypedPayload { element, payload })
+            };
+            two_sided::send(buffer, Eager(AsFuture), copied, dispatch)
         }))
     }
 
@@ -230,7 +200,8 @@ impl Communicator {
     #[inline]
     fn post<T: Plain>(&self, buffer: Buffer<T>, pattern: Pattern) -> Eventual<Received<T>> {
         let (eventual, slot) = Eventual::<Received<T>>::with_slot();
-        let receive = Receive::Posted(buffer.into_sink(), TypeHash::of::<T>().short(), slot);
+        let receive =
+            PostedReceive::IntoBuffer(buffer.into_sink(), TypeHash::of::<T>().short(), slot);
         Ranks::with(|ranks| self.me.receive(ranks, pattern, receive));
         eventual
     }

@@ -21,15 +21,17 @@
 
 use crate::message::Handlers;
 
+mod call;
 mod collectives;
 mod communicator;
+mod message;
 mod rank;
 mod receive;
-mod round;
 
-pub use communicator::{Any, Communicator, Selector, Status};
+pub use communicator::{Any, Communicator, Selector};
+pub use message::Status;
 pub(crate) use rank::Ranks;
 
 pub(crate) fn register(handlers: &mut Handlers) {
-    handlers.add::<rank::Message>();
+    handlers.add::<rank::RankMessage>();
 }

@@ -1,8 +1,8 @@
-//! One rank's messages and receives, and the letters between ranks.
+//! The ranks on one PE, and the active messages between ranks, which meet their receives in [`Envelopes`].
 //!
-//! Letters overtake each other, so each carries its turn among those from its sender to its receiver.
-//! The counts end with their chare, so an element that is inserted again is out of turn with the ranks
-//! that knew the first. That fails the job.
+//! Active messages overtake each other, so each carries its sequence number among those from its sender to its
+//! receiver. The counts end with their chare, so an element that is inserted again is out of step with the
+//! ranks that knew the first. That fails the job.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -11,9 +11,9 @@ use charmeuse_memory::Task;
 use charmeuse_net::PeId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::receive::Receive;
-use super::round::{self, Label};
-use crate::chare::address::ids::{ChareId, CollectionId};
+use super::message::{CollectiveLabel, TypedPayload, WorldRank, is_world};
+use super::receive::PostedReceive;
+use crate::chare::address::ids::CollectionId;
 use crate::chare::location::Locations;
 use crate::chare::object::directory::{Directory, HomeError};
 use crate::chare::object::record::{ChareRecord, PinGuard, PinningResource};
@@ -22,112 +22,103 @@ use crate::chare::waiting::executor::Executor;
 use crate::matching::Transfers;
 use crate::matching::envelope::{Envelope, Envelopes, Pattern};
 use crate::message::{
-    ActiveMessage, DecodeResult, Decoder, Encoder, Messenger, Payload, decode_and_handle,
+    ActiveMessage, BYTES, DecodeResult, Decoder, Encoder, Messenger, Payload, decode_and_handle,
 };
 use crate::protocol::location::Route;
 use crate::protocol::quiescence::Unmatched;
 use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site, part};
 use crate::services::completion::running_site;
-use crate::services::freight::{self, BYTES};
-use crate::services::turns::{Turn, Turns};
+use crate::services::sequence::{ReorderBuffer, SequenceNumber};
+use crate::services::two_sided;
 use crate::services::wait::{ServiceWait, Waiter};
 
-/// A rank's index in its collection, whatever its number in a communicator.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
-#[derive(serde::Serialize, serde::Deserialize)]
-#[repr(C)]
-pub(super) struct WorldRank(pub(super) u32);
-
-impl WorldRank {
-    #[inline]
-    fn key(self, collection: CollectionId) -> ChareId {
-        ChareId { collection, index: u64::from(self.0).into() }
-    }
-}
-
-/// With a payload of a word, this fills the one cache line of a lane's slot.
+/// The header of a [`RankMessage`]. With one word of data, it fills the one cache line of a queue's slot.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-struct Header {
+struct RankHeader {
     envelope: Envelope,
     collection: CollectionId,
     to: WorldRank,
     from: WorldRank,
-    turn: Turn,
-    /// As [`Data::element`].
+    sequence_number: SequenceNumber,
+    /// As [`TypedPayload::element`].
     element: u32,
-}
-
-pub(super) struct Data {
-    /// The [short hash](TypeHash::short) of what it holds, or
-    /// a collective's [`Label`].
-    pub(super) element: u32,
-    pub(super) payload: Payload,
 }
 
 const OUT_OF_TURN: &str =
     "a message is out of turn, as when a rank is destroyed and inserted again";
 
-/// Is told the envelope and the length in bytes.
+/// Completes a probe. It is given a message's envelope, and its length in bytes.
 type Probe = Box<dyn FnOnce(Envelope, usize)>;
 
+/// The state of one chare as a rank, which all its communicators share.
 pub(super) struct Rank {
     pub(super) me: WorldRank,
     collection: CollectionId,
     _pin: PinGuard,
-    /// The entry that has last asked for its world.
+    /// The entry that last asked for this rank's world, for reports.
     site: Cell<Site>,
-    /// How many collectives its world has begun.
+    /// How many collectives this rank has begun on its world.
     pub(super) collectives: Rc<Cell<u32>>,
     pub(super) splits: Cell<u32>,
-    state: RefCell<State>,
+    state: RefCell<RankState>,
 }
 
+/// The sequence numbers of a rank, and the messages, receives and probes that wait in it.
 #[derive(Default)]
-struct State {
-    /// Where to send each rank's letters, and the turn of the next.
-    outgoing: FxHashMap<WorldRank, (PeId, Turn)>,
-    incoming: FxHashMap<WorldRank, Turns<(Envelope, Data)>>,
-    table: Envelopes<(&'static MethodInfo, Receive), Data>,
+struct RankState {
+    /// For each rank that this one has sent to, its home and the sequence number of the next message.
+    outgoing: FxHashMap<WorldRank, (PeId, SequenceNumber)>,
+    incoming: FxHashMap<WorldRank, ReorderBuffer<(Envelope, TypedPayload)>>,
+    table: Envelopes<(&'static MethodInfo, PostedReceive), TypedPayload>,
     probes: Vec<(Pattern, Site, Probe)>,
 }
 
 impl Rank {
-    /// The PE that `to`'s letters go to, and the turn of the next.
+    /// The home of rank `to`, and the sequence number of the next message to it.
     #[inline]
-    pub(super) fn address(&self, ranks: &Ranks, to: WorldRank) -> (PeId, Turn) {
+    pub(super) fn address(&self, ranks: &Ranks, to: WorldRank) -> (PeId, SequenceNumber) {
         let mut state = self.state.borrow_mut();
-        let (host, turn) = state.outgoing.entry(to).or_insert_with(|| {
-            let home = ranks.directory.home(to.key(self.collection));
+        let (host, sequence_number) = state.outgoing.entry(to).or_insert_with(|| {
+            let home = ranks.directory.home(to.element_id(self.collection));
             (
                 home.unwrap_or_else(|cause| panic!("rank {} cannot be reached: {cause}", to.0)),
-                Turn::default(),
+                SequenceNumber::default(),
             )
         });
-        (*host, turn.take())
+        (*host, sequence_number.take())
     }
 
-    /// Sends to an [`address`](Self::address), each of which must be used.
+    /// Sends to an [`address`](Self::address). Every address must be used, or the receiver waits for its
+    /// number.
     #[inline(always)]
     pub(super) fn send(
         &self,
         ranks: &Ranks,
         to: WorldRank,
-        (host, turn): (PeId, Turn),
+        (host, sequence_number): (PeId, SequenceNumber),
         envelope: Envelope,
-        data: Data,
+        data: TypedPayload,
     ) {
-        let Data { element, payload } = data;
-        let header =
-            Header { envelope, collection: self.collection, to, from: self.me, turn, element };
-        // A word fits one cache line with its header, which a payload does not.
+        let TypedPayload { element, payload } = data;
+        let header = RankHeader {
+            envelope,
+            collection: self.collection,
+            to,
+            from: self.me,
+            sequence_number,
+            element,
+        };
+        // A word goes by itself, since that fits one cache line with the header, and a `Payload` does not.
         if ranks.scheduler.moves_to(host)
             && payload.source().is_none()
             && let Ok(word) = <[u8; 8]>::try_from(payload.bytes())
         {
-            return ranks.scheduler.run_on(host, move || Message::open_borrowed(&header, &word));
+            return ranks
+                .scheduler
+                .run_on(host, move || RankMessage::handle_borrowed(&header, &word));
         }
-        ranks.messenger.send(host, Message { header, payload });
+        ranks.messenger.send(host, RankMessage { header, payload });
     }
 
     #[inline]
@@ -137,7 +128,7 @@ impl Rank {
 
     /// Posts `receive`, which may meet its message at once.
     #[inline(always)]
-    pub(super) fn receive(&self, ranks: &Ranks, pattern: Pattern, receive: Receive) {
+    pub(super) fn receive(&self, ranks: &Ranks, pattern: Pattern, receive: PostedReceive) {
         let met = self.state.borrow_mut().table.add_receive(pattern, (self.site().method, receive));
         if let Some(((_, receive), envelope, data)) = met {
             receive.take(&ranks.transfers, envelope, data);
@@ -160,34 +151,40 @@ impl Rank {
         }
     }
 
-    /// The usual case, in which the message is in turn and has its receive, makes no payload.
+    /// Takes a message whose bytes are borrowed. If it is in order and has its receive, as is usual, no payload
+    /// is made.
     #[inline(always)]
-    fn arrive_borrowed(&self, ranks: &Ranks, header: &Header, bytes: &[u8]) {
+    fn arrive_borrowed(&self, ranks: &Ranks, header: &RankHeader, bytes: &[u8]) {
         let (mut state, envelope) = (self.state.borrow_mut(), header.envelope);
-        let is_due =
-            state.incoming.get_mut(&header.from).is_some_and(|turns| turns.skip(header.turn));
+        let is_due = state
+            .incoming
+            .get_mut(&header.from)
+            .is_some_and(|reorder| reorder.skip(header.sequence_number));
         let receive = if is_due { state.table.take_receive(envelope) } else { None };
         drop(state);
         let payload = || Payload::copy_of(BYTES, bytes);
         match receive {
             Some((_, receive)) => receive.copy(&ranks.transfers, envelope, header.element, bytes),
-            None if is_due => {
-                self.admit(ranks, envelope, Data { element: header.element, payload: payload() })
-            }
-            None => self.arrive(ranks, Message { header: *header, payload: payload() }),
+            None if is_due => self.admit(
+                ranks,
+                envelope,
+                TypedPayload { element: header.element, payload: payload() },
+            ),
+            None => self.arrive(ranks, RankMessage { header: *header, payload: payload() }),
         }
     }
 
     #[inline(never)]
-    fn arrive(&self, ranks: &Ranks, Message { header, payload }: Message) {
-        let Header { envelope, from, turn, element, .. } = header;
-        let (mut state, data) = (self.state.borrow_mut(), Data { element, payload });
-        let turns = state.incoming.entry(from).or_default();
-        if turns.is_past(turn) {
+    fn arrive(&self, ranks: &Ranks, RankMessage { header, payload }: RankMessage) {
+        let RankHeader { envelope, from, sequence_number, element, .. } = header;
+        let (mut state, data) = (self.state.borrow_mut(), TypedPayload { element, payload });
+        let reorder = state.incoming.entry(from).or_default();
+        if reorder.is_past(sequence_number) {
             let cause = format!("{OUT_OF_TURN}: {}", describe_message(envelope, &data));
             return ranks.scheduler.fail_at(self.site.get(), cause);
         }
-        let (due, has_more) = (turns.admit(turn, (envelope, data)), turns.any_early());
+        let (due, has_more) =
+            (reorder.admit(sequence_number, (envelope, data)), reorder.any_early());
         drop(state);
         let Some((envelope, data)) = due else { return };
         self.admit(ranks, envelope, data);
@@ -198,7 +195,7 @@ impl Rank {
     }
 
     #[inline(never)]
-    fn admit(&self, ranks: &Ranks, envelope: Envelope, data: Data) {
+    fn admit(&self, ranks: &Ranks, envelope: Envelope, data: TypedPayload) {
         let (mut state, bytes) = (self.state.borrow_mut(), data.payload.byte_len());
         if let Some((_, receive)) = state.table.take_receive(envelope) {
             drop(state);
@@ -232,28 +229,30 @@ impl Rank {
         let begun =
             FxHashSet::from_iter(state.table.receives().map(|(it, _)| (it.context, it.tag)));
         let messages = state.table.messages().filter_map(|(envelope, data)| {
-            let predicate = match Label::of(envelope.context, data) {
+            let predicate = match CollectiveLabel::of(envelope.context, data) {
                 Some(_) if begun.contains(&(envelope.context, Some(envelope.tag))) => return None,
                 Some(_) => "another rank is in a collective that this one is not",
-                None => freight::waiting_message(data.payload.byte_len()),
+                None => two_sided::waiting_message(data.payload.byte_len()),
             };
             let detail = describe_message(envelope, data);
             Some(ServiceWait { site: self.site.get(), waiter: Waiter::Message, predicate, detail })
         });
         let early =
-            state.incoming.values().flat_map(Turns::early).map(|(envelope, data)| ServiceWait {
-                site: self.site.get(),
-                waiter: Waiter::Message,
-                predicate: OUT_OF_TURN,
-                detail: describe_message(*envelope, data),
+            state.incoming.values().flat_map(ReorderBuffer::early).map(|(envelope, data)| {
+                ServiceWait {
+                    site: self.site.get(),
+                    waiter: Waiter::Message,
+                    predicate: OUT_OF_TURN,
+                    detail: describe_message(*envelope, data),
+                }
             });
         receivers.chain(messages).chain(early).collect()
     }
 
-    /// What its messages amount to, if nothing more is on its way.
+    /// What this rank's waiting messages mean for quiescence, if nothing more is on its way.
     fn unmatched(&self) -> Unmatched {
         let state = self.state.borrow();
-        if state.incoming.values().any(Turns::any_early) {
+        if state.incoming.values().any(ReorderBuffer::any_early) {
             Unmatched::Undeliverable
         } else if state.table.messages().next().is_some() {
             Unmatched::Waiting
@@ -263,17 +262,17 @@ impl Rank {
     }
 }
 
-fn describe_message(envelope: Envelope, data: &Data) -> String {
-    describe(envelope.into(), Label::of(envelope.context, data))
+fn describe_message(envelope: Envelope, data: &TypedPayload) -> String {
+    describe(envelope.into(), CollectiveLabel::of(envelope.context, data))
 }
 
-fn describe(pattern: Pattern, collective: Option<Label>) -> String {
+fn describe(pattern: Pattern, collective: Option<CollectiveLabel>) -> String {
     let source = pattern.source.map_or("any rank".into(), |source| format!("rank {source}"));
-    let group = if round::is_world(pattern.context) { "" } else { " of a split" };
-    match (collective.map(Label::name), pattern.tag) {
-        (Some(collective), _) => format!("in {collective} with {source}{group}"),
-        (None, Some(tag)) => format!("from {source}{group} with tag {tag}"),
-        (None, None) => format!("from {source}{group} with any tag"),
+    let split = if is_world(pattern.context) { "" } else { " of a split" };
+    match (collective.map(CollectiveLabel::name), pattern.tag) {
+        (Some(collective), _) => format!("in {collective} with {source}{split}"),
+        (None, Some(tag)) => format!("from {source}{split} with tag {tag}"),
+        (None, None) => format!("from {source}{split} with any tag"),
     }
 }
 
@@ -283,16 +282,19 @@ static BEING_A_RANK: PinningResource = PinningResource {
 };
 
 part! {
-/// The part of a PE that has its ranks. A chare becomes one when it first asks for its world, or is sent a message.
-pub(crate) struct Ranks {
-uses(pub(super) scheduler: Scheduler, pub(super) messenger: Messenger, transfers: Transfers, directory: Directory, creations: Creations, locations: Locations, executor: Executor);
-all: RefCell<FxHashMap<(CollectionId, WorldRank), Rc<Rank>>>,
-}
+    /// The part of a PE that has its ranks. A chare becomes one when it first asks for its world, or is sent a message.
+    pub(crate) struct Ranks {
+        uses(
+            pub(super) scheduler: Scheduler, pub(super) messenger: Messenger, transfers: Transfers,
+            directory: Directory, creations: Creations, locations: Locations, executor: Executor,
+        );
+        all: RefCell<FxHashMap<(CollectionId, WorldRank), Rc<Rank>>>,
+    }
 }
 
 impl Ranks {
     #[inline(always)]
-    fn get(&self, header: &Header) -> Option<Rc<Rank>> {
+    fn get(&self, header: &RankHeader) -> Option<Rc<Rank>> {
         self.all.borrow().get(&(header.collection, header.to)).cloned()
     }
 
@@ -348,26 +350,27 @@ impl Drop for Ranks {
     }
 }
 
-pub(super) struct Message {
-    header: Header,
+/// The active message that carries one send between ranks.
+pub(super) struct RankMessage {
+    header: RankHeader,
     payload: Payload,
 }
 
-impl Message {
+impl RankMessage {
     #[inline(never)]
-    fn open_borrowed(header: &Header, bytes: &[u8]) {
+    fn handle_borrowed(header: &RankHeader, bytes: &[u8]) {
         Ranks::with(|ranks| match ranks.get(header) {
             Some(rank) => ranks.executor.promptly(|| rank.arrive_borrowed(ranks, header, bytes)),
-            None => Self { header: *header, payload: Payload::copy_of(BYTES, bytes) }.seek(ranks),
+            None => Self { header: *header, payload: Payload::copy_of(BYTES, bytes) }.route(ranks),
         });
     }
 
     /// Deals with the first message for a rank, and with one whose rank is not here.
     #[cold]
-    fn seek(self, ranks: &Ranks) {
-        let Header { collection, to, from, .. } = self.header;
-        let key = to.key(collection);
-        if let Some(chare) = ranks.directory.find(key) {
+    fn route(self, ranks: &Ranks) {
+        let RankHeader { collection, to, from, .. } = self.header;
+        let element_id = to.element_id(collection);
+        if let Some(chare) = ranks.directory.find(element_id) {
             return ranks.of(chare.record()).arrive(ranks, self);
         }
         let undeliverable = |cause: HomeError| {
@@ -379,16 +382,16 @@ impl Message {
         if !ranks.creations.is_open_for(collection) {
             return ranks.creations.wait_until_open(collection, Task::new(self.into_work()));
         }
-        match ranks.locations.route(key) {
+        match ranks.locations.route(element_id) {
             Err(cause) => undeliverable(cause),
             Ok(Route::Forward(host)) => {
                 let Self { header, payload } = self;
-                freight::stage(&ranks.transfers, payload, move |payload| {
+                ranks.transfers.stage_bytes(payload, move |payload| {
                     Ranks::with(|ranks| ranks.messenger.send(host, Self { header, payload }))
                 });
             }
             Ok(Route::Expected | Route::Vacant) => {
-                ranks.locations.hold(key, Some(&RANK), Task::new(self.into_work()))
+                ranks.locations.hold(element_id, Some(&RANK), Task::new(self.into_work()))
             }
         }
     }
@@ -404,13 +407,13 @@ static RANK: MethodInfo = MethodInfo {
     posts: &[],
 };
 
-impl ActiveMessage for Message {
+impl ActiveMessage for RankMessage {
     type Handler = Ranks;
 
     fn handle(self, ranks: &Ranks) {
         match ranks.get(&self.header) {
             Some(rank) => ranks.executor.promptly(|| rank.arrive(ranks, self)),
-            None => self.seek(ranks),
+            None => self.route(ranks),
         }
     }
 
@@ -418,7 +421,7 @@ impl ActiveMessage for Message {
         let Some((header, bytes)) = frame.borrow_prompt() else {
             return decode_and_handle::<Self>(frame);
         };
-        Self::open_borrowed(&header, bytes);
+        Self::handle_borrowed(&header, bytes);
         Ok(())
     }
 

@@ -5,29 +5,29 @@ use std::rc::Rc;
 
 use charmeuse_memory::{Buffer, BufferExt, Plain, Sink};
 
-use super::Status;
-use super::rank::Data;
-use super::round::Label;
+use super::message::{CollectiveLabel, Status, TypedPayload};
 use crate::encoding::type_hash::TypeHash;
 use crate::matching::Transfers;
 use crate::matching::envelope::Envelope;
-use crate::message::Payload;
+use crate::message::{BYTES, Payload};
 use crate::services::completion::Slot;
 use crate::services::error::{TransferError, TransferErrorKind};
-use crate::services::freight::{self, BYTES};
+use crate::services::two_sided;
 
+/// What a receive completes with.
 pub(super) type Received<T> = Result<(Buffer<T>, Status), TransferError<Buffer<T>>>;
 
-/// The future of a receive, whose type tells what the buffer holds.
-pub(super) trait Receiver {
-    /// The message, of this [type](Data::element), has been put in the sink as far as it fits.
+/// The pending future of a receive, whose type tells what its buffer holds.
+pub(super) trait ReceiveCompletion {
+    /// Completes the receive. A message of this [type](TypedPayload::element) has met it, and is in the sink as
+    /// far as it fits.
     fn complete(&self, sink: Sink, status: Status, element: u32);
 }
 
-impl<T: Plain> Receiver for Slot<Received<T>> {
+impl<T: Plain> ReceiveCompletion for Slot<Received<T>> {
     fn complete(&self, sink: Sink, status: Status, element: u32) {
         self.fill(if element == TypeHash::of::<T>().short() {
-            freight::outcome(sink, status.count::<u8>()).map(|buffer| (buffer, status))
+            two_sided::outcome(sink, status.count::<u8>()).map(|buffer| (buffer, status))
         } else {
             Err(wrong_type(status.source(), type_name::<T>()).with(Buffer::from_sink(sink)))
         });
@@ -39,17 +39,19 @@ pub(super) fn wrong_type(sender: usize, expected: &'static str) -> TransferError
     TransferErrorKind::WrongType { sender, expected }.into()
 }
 
-pub(super) enum Receive {
-    /// The program's. It leaves the sink alone unless the message has this [type](Data::element).
-    Posted(Sink, u32, Rc<dyn Receiver>),
-    /// A collective's, which takes the payload itself.
-    Whole(Label, Box<dyn FnOnce(Data)>),
+/// A receive that waits for its message.
+pub(super) enum PostedReceive {
+    /// A receive of the program's. It leaves the sink alone unless the message has this
+    /// [type](TypedPayload::element).
+    IntoBuffer(Sink, u32, Rc<dyn ReceiveCompletion>),
+    /// A receive of a collective's, which takes the payload itself.
+    ForCollective(CollectiveLabel, Box<dyn FnOnce(TypedPayload)>),
 }
 
-impl Receive {
+impl PostedReceive {
     /// The label of the collective that has posted it, if one has.
-    pub(super) fn label(&self) -> Option<Label> {
-        if let Self::Whole(label, _) = self { Some(*label) } else { None }
+    pub(super) fn label(&self) -> Option<CollectiveLabel> {
+        if let Self::ForCollective(label, _) = self { Some(*label) } else { None }
     }
 
     #[inline(always)]
@@ -61,14 +63,14 @@ impl Receive {
         bytes: &[u8],
     ) {
         match self {
-            Self::Posted(mut sink, expected, receiver) if expected == element => {
+            Self::IntoBuffer(mut sink, expected, receiver) if expected == element => {
                 sink.fill_with(bytes);
                 receiver.complete(sink, Status::new(envelope, bytes.len()), element);
             }
             _ => self.take(
                 transfers,
                 envelope,
-                Data { element, payload: Payload::copy_of(BYTES, bytes) },
+                TypedPayload { element, payload: Payload::copy_of(BYTES, bytes) },
             ),
         }
     }
@@ -78,23 +80,18 @@ impl Receive {
         self,
         transfers: &Transfers,
         envelope: Envelope,
-        Data { element, payload }: Data,
+        TypedPayload { element, payload }: TypedPayload,
     ) {
         let status = Status::new(envelope, payload.byte_len());
         match self {
-            Self::Posted(sink, expected, receiver) if expected == element => {
-                freight::receive(transfers, payload, sink, move |sink| {
-                    receiver.complete(sink, status, element)
-                });
+            Self::IntoBuffer(sink, expected, receiver) if expected == element => {
+                transfers.fill(payload, sink, move |sink| receiver.complete(sink, status, element));
             }
-            Self::Posted(sink, _, receiver) => {
-                freight::stage(transfers, payload, move |_| {
-                    receiver.complete(sink, status, element)
-                });
+            Self::IntoBuffer(sink, _, receiver) => {
+                transfers.stage_bytes(payload, move |_| receiver.complete(sink, status, element));
             }
-            Self::Whole(_, then) => {
-                freight::stage(transfers, payload, move |payload| then(Data { element, payload }))
-            }
+            Self::ForCollective(_, then) => transfers
+                .stage_bytes(payload, move |payload| then(TypedPayload { element, payload })),
         }
     }
 }

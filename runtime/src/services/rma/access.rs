@@ -6,14 +6,14 @@ use charmeuse_memory::{
     Buffer, BufferExt, Plain, SendBuffer, SendBufferExt, Sink, Source, WordAccess,
 };
 
-use super::atlas::Name;
-use super::reach::{Far, Outcome, locally};
-use super::remote::{Accesses, Target};
+use super::key_cache::SegmentName;
+use super::remote::{RemoteAccesses, SegmentOffset};
+use super::table::{Locality, RemoteRoute, try_locally};
 use super::{GlobalPtr, PutCompletion};
+use crate::message::BYTES;
 use crate::scheduler::PeLocal;
-use crate::services::completion::Notify;
+use crate::services::completion::{Notify, SourceWatches};
 use crate::services::error::TransferError;
-use crate::services::freight::{BYTES, Watches};
 
 /// Writes a value.
 ///
@@ -50,7 +50,7 @@ pub fn rput_slice<T: Plain, C: PutCompletion<()>>(
         None => completion.done(()),
         Some(target) => {
             let copy = Source::copy_of(BYTES, bytemuck::cast_slice(values));
-            put_far(target, copy, drop, completion)
+            put_remote(target, copy, drop, completion)
         }
     })
 }
@@ -71,7 +71,7 @@ pub fn rput_buffer<T: Plain, C: PutCompletion<SendBuffer<T>>>(
     match write(&source, to) {
         Ok(None) => Ok(completion.done(source)),
         Ok(Some(target)) => {
-            Ok(put_far(target, source.into_source(), SendBuffer::from_source, completion))
+            Ok(put_remote(target, source.into_source(), SendBuffer::from_source, completion))
         }
         Err(error) => Err(error.with(source)),
     }
@@ -93,7 +93,7 @@ pub fn rget<T: Plain, N: Notify<T>>(
         None => notify.done(value),
         Some(target) => {
             let unpack = |sink: Sink| bytemuck::pod_read_unaligned(sink.bytes());
-            get_far(target, Sink::scratch(BYTES, size_of::<T>()), unpack, notify)
+            get_remote(target, Sink::scratch(BYTES, size_of::<T>()), unpack, notify)
         }
     })
 }
@@ -114,23 +114,34 @@ pub fn rget_buffer<T: Plain, N: Notify<Buffer<T>>>(
     let mut buffer = buffer.into();
     match read(from, &mut buffer) {
         Ok(None) => Ok(notify.done(buffer)),
-        Ok(Some(target)) => Ok(get_far(target, buffer.into_sink(), Buffer::from_sink, notify)),
+        Ok(Some(target)) => Ok(get_remote(target, buffer.into_sink(), Buffer::from_sink, notify)),
         Err(error) => Err(error.with(buffer)),
     }
 }
 
 #[inline(always)]
-fn unless_local(outcome: Outcome<u64>, segment: Name, at: usize) -> Option<(Target, Far)> {
-    if let Outcome::Far(far) = outcome { Some((Target { segment, at }, far)) } else { None }
+fn unless_local(
+    locality: Locality<u64>,
+    segment: SegmentName,
+    at: usize,
+) -> Option<(SegmentOffset, RemoteRoute)> {
+    if let Locality::Remote(route) = locality {
+        Some((SegmentOffset { segment, at }, route))
+    } else {
+        None
+    }
 }
 
-/// Writes now, or else returns where to.
+/// Writes at once if the segment is mapped here, or else returns where and how to write.
 #[inline(always)]
 #[track_caller]
-fn write<T: Plain>(values: &[T], to: GlobalPtr<T>) -> Result<Option<(Target, Far)>, TransferError> {
+fn write<T: Plain>(
+    values: &[T],
+    to: GlobalPtr<T>,
+) -> Result<Option<(SegmentOffset, RemoteRoute)>, TransferError> {
     let at = to.check(values.len(), align_of::<T>())?;
-    let outcome = locally(to.segment, WordAccess::Write(at, bytemuck::cast_slice(values)))?;
-    Ok(unless_local(outcome, to.segment, at))
+    let locality = try_locally(to.segment, WordAccess::Write(at, bytemuck::cast_slice(values)))?;
+    Ok(unless_local(locality, to.segment, at))
 }
 
 #[inline(always)]
@@ -138,38 +149,40 @@ fn write<T: Plain>(values: &[T], to: GlobalPtr<T>) -> Result<Option<(Target, Far
 fn read<T: Plain>(
     from: GlobalPtr<T>,
     values: &mut [T],
-) -> Result<Option<(Target, Far)>, TransferError> {
+) -> Result<Option<(SegmentOffset, RemoteRoute)>, TransferError> {
     let at = from.check(values.len(), align_of::<T>())?;
-    let outcome = locally(from.segment, WordAccess::Read(at, bytemuck::cast_slice_mut(values)))?;
-    Ok(unless_local(outcome, from.segment, at))
+    let locality =
+        try_locally(from.segment, WordAccess::Read(at, bytemuck::cast_slice_mut(values)))?;
+    Ok(unless_local(locality, from.segment, at))
 }
 
 #[inline(never)]
-fn put_far<B: 'static, C: PutCompletion<B>>(
-    (target, far): (Target, Far),
+fn put_remote<B: 'static, C: PutCompletion<B>>(
+    (target, route): (SegmentOffset, RemoteRoute),
     mut source: Source,
     typed: fn(Source) -> B,
     completion: C,
 ) -> C::Output {
     let (output, on_source, on_operation) = completion.arm();
-    Accesses::with(|accesses| {
+    RemoteAccesses::with(|accesses| {
         if let Some(signal) = on_source {
-            source = Watches::with(|it| it.watch(source, move |source| signal(typed(source))));
+            source =
+                SourceWatches::with(|it| it.watch(source, move |source| signal(typed(source))));
         }
-        accesses.put(target, far, source, Box::new(on_operation));
+        accesses.put(target, route, source, Box::new(on_operation));
     });
     output
 }
 
 #[inline(never)]
-fn get_far<T: 'static, N: Notify<T>>(
-    (target, far): (Target, Far),
+fn get_remote<T: 'static, N: Notify<T>>(
+    (target, route): (SegmentOffset, RemoteRoute),
     sink: Sink,
     typed: fn(Sink) -> T,
     notify: N,
 ) -> N::Output {
     let (output, signal) = notify.arm();
     let then = Box::new(move |sink| signal(typed(sink)));
-    Accesses::with(|accesses| accesses.get(target, far, sink, then));
+    RemoteAccesses::with(|accesses| accesses.get(target, route, sink, then));
     output
 }

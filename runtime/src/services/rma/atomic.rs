@@ -11,8 +11,8 @@
 use charmeuse_memory::{AtomicOp, Plain, WordAccess};
 
 use super::GlobalPtr;
-use super::reach::{Outcome, locally};
-use super::remote::{Accesses, Target};
+use super::remote::{RemoteAccesses, SegmentOffset};
+use super::table::{Locality, try_locally};
 use crate::scheduler::PeLocal;
 use crate::services::completion::Notify;
 use crate::services::error::TransferError;
@@ -24,6 +24,8 @@ use crate::services::error::TransferError;
 pub trait Atomic: Plain + sealed::Bits {}
 
 mod sealed {
+    /// Converts an integer to and from 64 bits, and keeps other crates from implementing
+    /// [`Atomic`](super::Atomic).
     pub trait Bits {
         fn to_bits(self) -> u64;
         fn from_bits(bits: u64) -> Self;
@@ -50,6 +52,7 @@ macro_rules! integers {
 
 integers!(u32 i32 u64 i64 usize isize);
 
+/// What an atomic operation returns once it has been started.
 type Started<N, T> = Result<<N as Notify<T>>::Output, TransferError>;
 
 /// Gives the value.
@@ -119,12 +122,13 @@ fn apply<T: Atomic, V: 'static, N: Notify<V>>(
     use charmeuse_memory::AtomicWidth::{Bits32, Bits64};
     let (at, width) =
         (pointer.check(1, size_of::<T>())?, if size_of::<T>() == 4 { Bits32 } else { Bits64 });
-    if let Outcome::Local(before) = locally(pointer.segment, WordAccess::Atomic(at, width, update))?
+    if let Locality::Local(before) =
+        try_locally(pointer.segment, WordAccess::Atomic(at, width, update))?
     {
         return Ok(notify.done(typed(before)));
     }
-    let ((output, signal), target) = (notify.arm(), Target { segment: pointer.segment, at });
+    let ((output, signal), target) = (notify.arm(), SegmentOffset { segment: pointer.segment, at });
     let then = Box::new(move |before| signal(typed(before)));
-    Accesses::with(|it| it.update(target, width, update, then));
+    RemoteAccesses::with(|it| it.update(target, width, update, then));
     Ok(output)
 }

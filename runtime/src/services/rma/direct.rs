@@ -3,7 +3,7 @@
 use charmeuse_memory::{Buffer, BufferExt, ElementType, Plain, SharedWords, Sink};
 use serde::{Deserialize, Serialize};
 
-use super::reach::{Outcome, beyond_segment, mapping};
+use super::table::{Locality, beyond_segment, locality_of};
 use super::{GlobalPtr, rget_buffer, rput_buffer};
 use crate::chare::waiting::callback::Callback;
 use crate::services::completion::{AsCall, Eager, defer};
@@ -23,7 +23,7 @@ pub struct Descriptor<T> {
 }
 
 /// A checked run of bytes, with its memory if that is mapped here.
-struct Place {
+struct CheckedRange {
     words: Option<SharedWords>,
     at: usize,
 }
@@ -34,7 +34,7 @@ impl<T: Plain> Descriptor<T> {
         Self { ptr, callback }
     }
 
-    /// What it describes.
+    /// The pointer that this describes.
     pub fn ptr(&self) -> GlobalPtr<T> {
         self.ptr
     }
@@ -53,13 +53,13 @@ impl<T: Plain> Descriptor<T> {
         let done = move || callbacks.iter().for_each(|callback| callback.send(()));
         let store = move |copy| rput_buffer(copy, destination, Eager(AsCall(move |()| done())));
         match (from.words, to.words) {
-            (Some(theirs), Some(words)) => {
-                words.copy(to.at, &theirs, from.at, len * size_of::<T>());
+            (Some(source_words), Some(words)) => {
+                words.copy(to.at, &source_words, from.at, len * size_of::<T>());
                 defer(done);
             }
-            (Some(theirs), None) => {
+            (Some(source_words), None) => {
                 let mut copy = scratch(len);
-                theirs.read(from.at, copy.sink_mut().bytes_mut());
+                source_words.read(from.at, copy.sink_mut().bytes_mut());
                 store(copy)?;
             }
             (None, _) => {
@@ -82,20 +82,21 @@ impl<T: Plain> Descriptor<T> {
     }
 
     #[track_caller]
-    fn place(&self, len: usize) -> Result<Place, TransferError> {
+    fn place(&self, len: usize) -> Result<CheckedRange, TransferError> {
         let at = self.ptr.check(len, align_of::<T>())?;
         let bytes = len * size_of::<T>();
-        Ok(match mapping(self.ptr.segment)? {
-            Outcome::Local(words) if !words.holds(at, bytes) => {
+        Ok(match locality_of(self.ptr.segment)? {
+            Locality::Local(words) if !words.holds(at, bytes) => {
                 return Err(beyond_segment(&words, (at, bytes)));
             }
-            Outcome::Local(words) => Place { words: Some(words), at },
-            Outcome::Far(_) => Place { words: None, at },
+            Locality::Local(words) => CheckedRange { words: Some(words), at },
+            Locality::Remote(_) => CheckedRange { words: None, at },
         })
     }
 }
 
-/// A network is never given a segment as a plain slice, which others could be writing.
+/// A buffer for a copy of `len` elements. The network is never given a segment itself as a slice, since other
+/// PEs could be writing it.
 fn scratch<T: Plain>(len: usize) -> Buffer<T> {
     Buffer::from_sink(Sink::scratch(ElementType::of::<T>(), len * size_of::<T>()))
 }

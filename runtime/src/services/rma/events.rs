@@ -27,7 +27,7 @@ pub struct Events<S = (), O = ()> {
 }
 
 impl Events {
-    /// None of them.
+    /// Asks for none of the events.
     pub fn new() -> Self {
         Self { source: (), operation: (), remote: None }
     }
@@ -40,19 +40,21 @@ impl Default for Events {
 }
 
 impl<S, O> Events<S, O> {
-    /// The source is no longer read. [`rput_buffer`](super::rput_buffer) gives it back here.
+    /// Asks to be told when the source is no longer read. [`rput_buffer`](super::rput_buffer) gives it back
+    /// here.
     #[doc(alias = "source_cx")]
     pub fn source<N>(self, notify: N) -> Events<N, O> {
         Events { source: notify, operation: self.operation, remote: self.remote }
     }
 
-    /// The data is in the segment, for any PE's later access to see.
+    /// Asks to be told when the data is in the segment, for any PE's later access to see.
     #[doc(alias = "operation_cx")]
     pub fn operation<N>(self, notify: N) -> Events<S, N> {
         Events { source: self.source, operation: notify, remote: self.remote }
     }
 
-    /// Sends `callback` with `value` once that is so, usually to an entry of the segment's owner.
+    /// Sends `callback` with `value` once the data is in the segment, usually to an entry of the segment's
+    /// owner.
     #[doc(alias = "remote_cx", alias = "as_rpc")]
     pub fn remote<T: Param>(self, callback: Callback<T>, value: T) -> Self {
         Self { remote: Some(Box::new(move || callback.send(value))), ..self }
@@ -84,6 +86,7 @@ pub trait PutCompletion<B>: sealed::Sealed {
 }
 
 mod sealed {
+    /// Keeps other crates from implementing [`PutCompletion`](super::PutCompletion).
     pub trait Sealed {}
 }
 

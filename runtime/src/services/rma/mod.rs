@@ -27,27 +27,27 @@ use crate::chare::ordering::tree_query::QueryMessage;
 use crate::message::Handlers;
 
 mod access;
-mod atlas;
 pub mod atomic;
 mod direct;
 mod events;
+mod key_cache;
 mod pointer;
-mod reach;
 mod remote;
-mod requests;
+mod table;
+
 mod segment;
 
 pub use access::{rget, rget_buffer, rput, rput_buffer, rput_slice};
-pub(crate) use atlas::Atlas;
 pub use direct::Descriptor;
 pub use events::{Events, PutCompletion};
+pub(crate) use key_cache::KeyCache;
 pub use pointer::GlobalPtr;
-pub(crate) use reach::Reach;
-pub(crate) use remote::Accesses;
+pub(crate) use remote::RemoteAccesses;
 pub use segment::Segment;
+pub(crate) use table::SegmentTable;
 
 pub(crate) fn register(handlers: &mut Handlers) {
-    handlers.add::<QueryMessage<segment::Retire>>();
-    handlers.add::<requests::Requests>();
-    handlers.add::<requests::Bulk>();
+    handlers.add::<QueryMessage<segment::FreeSegment>>();
+    handlers.add::<remote::AccessMessage>();
+    handlers.add::<remote::DataMessage>();
 }

@@ -7,8 +7,8 @@ use charmeuse_memory::{ElementType, Plain};
 use charmeuse_net::SignedKey;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::atlas::Name;
-use super::reach::{Outcome, Reach, mapping};
+use super::key_cache::SegmentName;
+use super::table::{Locality, SegmentTable, locality_of};
 use crate::chare::address::target::JobId;
 use crate::scheduler::{PeLocal, Scheduler};
 use crate::services::error::{TransferError, TransferErrorKind};
@@ -20,8 +20,8 @@ use crate::services::error::{TransferError, TransferErrorKind};
 /// way to its segment, and may dangle in a process that has had no other pointer to that.
 #[doc(alias = "global_ptr")]
 pub struct GlobalPtr<T> {
-    pub(super) segment: Name,
-    /// In bytes. It may be beyond the end.
+    pub(super) segment: SegmentName,
+    /// The offset in the segment, in bytes. It may be beyond `end`.
     start: usize,
     end: usize,
     element: PhantomData<fn() -> T>,
@@ -29,7 +29,7 @@ pub struct GlobalPtr<T> {
 
 impl<T: Plain> GlobalPtr<T> {
     #[inline]
-    pub(super) fn new(segment: Name, start: usize, end: usize) -> Self {
+    pub(super) fn new(segment: SegmentName, start: usize, end: usize) -> Self {
         const { _ = ElementType::of::<T>() };
         Self { segment, start, end, element: PhantomData }
     }
@@ -66,7 +66,7 @@ impl<T: Plain> GlobalPtr<T> {
         self.end.saturating_sub(self.start) / size_of::<T>()
     }
 
-    /// Whether it reaches none.
+    /// Whether it reaches no element.
     pub fn is_empty(self) -> bool {
         self.len() == 0
     }
@@ -77,14 +77,14 @@ impl<T: Plain> GlobalPtr<T> {
         self.segment.owner.0 as usize
     }
 
-    /// Whether this PE reaches the segment with loads and stores. It does so for its own process's,
-    /// and for its host's if the provider can share memory.
+    /// Whether this PE reaches the segment with loads and stores. It does so for the segments of its own
+    /// process, and for those of its host if the provider can share memory.
     #[track_caller]
     pub fn is_local(self) -> bool {
-        matches!(mapping(self.segment), Ok(Outcome::Local(_)))
+        matches!(locality_of(self.segment), Ok(Locality::Local(_)))
     }
 
-    /// Where in its segment an access of `len` elements begins.
+    /// Checks an access of `len` elements, and returns the offset in the segment at which it begins.
     #[inline(always)]
     pub(super) fn check(self, len: usize, align: usize) -> Result<usize, TransferError> {
         if self.after(len) > self.end {
@@ -97,12 +97,13 @@ impl<T: Plain> GlobalPtr<T> {
     }
 }
 
+/// The serialised form of a [`GlobalPtr`], which carries its segment's key.
 #[derive(Serialize, Deserialize)]
-struct Wire {
-    segment: Name,
+struct SerialisedPtr {
+    segment: SegmentName,
     start: usize,
     end: usize,
-    deed: Option<SignedKey>,
+    key: Option<SignedKey>,
 }
 
 impl<T> Serialize for GlobalPtr<T> {
@@ -111,23 +112,23 @@ impl<T> Serialize for GlobalPtr<T> {
             "it has a `GlobalPtr`, whose segment is not saved",
         )?;
         let Self { segment, start, end, .. } = *self;
-        let chart = Reach::try_with(|it| it?.atlas.find(segment));
-        Wire { segment, start, end, deed: chart.map(|it| it.deed.signed().clone()) }
+        let cached = SegmentTable::try_with(|it| it?.key_cache.find(segment));
+        SerialisedPtr { segment, start, end, key: cached.map(|it| it.key.signed().clone()) }
             .serialize(serializer)
     }
 }
 
 impl<'de, T: Plain> Deserialize<'de> for GlobalPtr<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Wire { segment, start, end, deed } = Wire::deserialize(deserializer)?;
+        let SerialisedPtr { segment, start, end, key } = SerialisedPtr::deserialize(deserializer)?;
         if end > isize::MAX as usize {
             return Err(serde::de::Error::custom("a pointer reaches beyond any segment"));
         }
-        // The seal does not cover the job, which the provider knows nothing of.
-        let deed = deed.filter(|_| {
+        // The signature does not cover the job, which the provider knows nothing of, so that is checked here.
+        let key = key.filter(|_| {
             Scheduler::try_with(|it| it.is_some_and(|it| JobId::of(&it.world) == segment.job))
         });
-        deed.into_iter().for_each(|deed| Reach::with(|it| it.atlas.learn(segment, deed)));
+        key.into_iter().for_each(|key| SegmentTable::with(|it| it.key_cache.learn(segment, key)));
         Ok(Self::new(segment, start, end))
     }
 }
@@ -157,7 +158,7 @@ impl<T> std::hash::Hash for GlobalPtr<T> {
 
 impl<T> fmt::Debug for GlobalPtr<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Name { owner, slot, .. }, Self { start, end, .. }) = (self.segment, self);
+        let (SegmentName { owner, slot, .. }, Self { start, end, .. }) = (self.segment, self);
         write!(f, "GlobalPtr({owner}, segment {slot}, bytes {start}..{end})")
     }
 }

@@ -1,4 +1,10 @@
-//! [`Segment`], and its retirement: a wave that every PE answers before the memory is released.
+//! [`Segment`], and the protocol that frees one.
+//!
+//! ```text
+//! owner <--FreeSegment--> every PE    each refuses new accesses, and answers once its earlier ones have completed
+//! ```
+//!
+//! Only then does the owner release the memory, so no access can reach memory that has been used again.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,9 +14,9 @@ use charmeuse_net::threads::Mailbox;
 use serde::{Deserialize, Serialize};
 
 use super::GlobalPtr;
-use super::atlas::Name;
-use super::reach::Reach;
-use super::remote::Accesses;
+use super::key_cache::SegmentName;
+use super::remote::RemoteAccesses;
+use super::table::SegmentTable;
 use crate::chare::ordering::tree_query::{Query, QueryId, TreeQueries};
 use crate::chare::waiting::callback::Callback;
 use crate::scheduler::PeLocal;
@@ -27,7 +33,7 @@ pub struct Segment<T: Plain> {
 }
 
 impl<T: Plain> Segment<T> {
-    /// `len` zeros.
+    /// A segment of `len` zeros.
     ///
     /// # Panics
     ///
@@ -36,11 +42,12 @@ impl<T: Plain> Segment<T> {
     pub fn zeroed(len: usize) -> Self {
         let bytes = len.checked_mul(size_of::<T>()).filter(|&bytes| bytes < isize::MAX as usize);
         let bytes = bytes.expect("the segment is larger than the address space");
-        // Failing later, the heap would abort, and UCX would first fill `/dev/shm`.
+        // A trial allocation makes this a panic. Later the heap would abort, and UCX would first fill
+        // `/dev/shm`.
         let mut trial = Vec::<u8>::new();
         assert!(trial.try_reserve_exact(bytes).is_ok(), "no memory for a segment of {bytes} bytes");
         drop(std::hint::black_box(trial));
-        Reach::with(|segments| {
+        SegmentTable::with(|segments| {
             let ((name, words), owner) =
                 (segments.allocate(bytes), segments.scheduler.mailbox().clone());
             Self {
@@ -52,7 +59,7 @@ impl<T: Plain> Segment<T> {
         })
     }
 
-    /// A copy of `values`. It panics as [`zeroed`](Self::zeroed) does.
+    /// A segment with a copy of `values`. It panics as [`zeroed`](Self::zeroed) does.
     #[track_caller]
     pub fn from_slice(values: &[T]) -> Self {
         let segment = Self::zeroed(values.len());
@@ -60,20 +67,20 @@ impl<T: Plain> Segment<T> {
         segment
     }
 
-    /// A pointer to all of it.
+    /// A pointer to the whole segment.
     pub fn ptr(&self) -> GlobalPtr<T> {
         self.whole
     }
 
-    /// A copy of what it holds now.
+    /// A copy of what the segment holds.
     pub fn to_vec(&self) -> Vec<T> {
         let mut values = bytemuck::zeroed_vec(self.whole.len());
         self.words.read(0, bytemuck::cast_slice_mut(&mut values));
         values
     }
 
-    /// Frees it, and sends `callback` when every PE knows so. From then on, every access through one
-    /// of its pointers is an error. Until then another PE's may succeed, and does no harm.
+    /// Frees the segment, and sends `callback` when every PE knows so. From then on, every access through one
+    /// of its pointers is an error. Until then another PE's access may succeed, and does no harm.
     pub fn free(mut self, callback: Callback<()>) {
         self.when_freed = callback;
     }
@@ -81,25 +88,27 @@ impl<T: Plain> Segment<T> {
 
 impl<T: Plain> Drop for Segment<T> {
     fn drop(&mut self) {
-        let retire = Retire { name: self.whole.segment, callback: self.when_freed };
-        let start = move |accesses: &Accesses| {
-            // Other PEs may still be finishing their last entries, which use it.
+        let free = FreeSegment { name: self.whole.segment, callback: self.when_freed };
+        let start = move |accesses: &RemoteAccesses| {
+            // After the job's end the segment stays, since other PEs may still be using it in their last
+            // entries.
             if accesses.scheduler.has_ended() {
                 return;
             }
-            accesses.segments.forget(retire.name);
-            accesses.scheduler.enqueue(TreeQueries::task(move |it| it.ask_all(retire)));
+            accesses.segments.forget(free.name);
+            accesses.scheduler.enqueue(TreeQueries::task(move |it| it.ask_all(free)));
         };
-        // Not by the job's number, which a simulation repeats with its seed.
-        let (owner, mailbox) = (retire.name.owner, &self.owner);
-        let is_its = |accesses: &&Accesses| {
+        // The owner is known by its mailbox, and not by the job's number, which a simulation repeats with its
+        // seed.
+        let (owner, mailbox) = (free.name.owner, &self.owner);
+        let is_its = |accesses: &&RemoteAccesses| {
             accesses.scheduler.world.is_local(owner)
                 && Arc::ptr_eq(accesses.scheduler.process().mailbox(owner), mailbox)
         };
-        Accesses::try_with(|accesses| match accesses.filter(is_its) {
+        RemoteAccesses::try_with(|accesses| match accesses.filter(is_its) {
             Some(accesses) => start(accesses),
             // Once the job is over, the memory goes with it.
-            None => _ = self.owner.submit(Accesses::task(start)),
+            None => _ = self.owner.submit(RemoteAccesses::task(start)),
         });
     }
 }
@@ -110,24 +119,26 @@ impl<T: Plain> fmt::Debug for Segment<T> {
     }
 }
 
+/// Has every PE stop using a segment, after which its owner releases it and sends the callback.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Retire {
-    name: Name,
+pub(super) struct FreeSegment {
+    name: SegmentName,
     callback: Callback<()>,
 }
 
-impl Query for Retire {
-    type Handler = Accesses;
+impl Query for FreeSegment {
+    type Handler = RemoteAccesses;
     type Answer = ();
 
-    fn ask(self, accesses: &Accesses, id: QueryId) {
+    fn ask(self, accesses: &RemoteAccesses, id: QueryId) {
         accesses.segments.forget(self.name);
-        accesses.detach_when_done(self.name, id);
+        accesses
+            .detach_when_done(self.name, TreeQueries::task(move |it| it.answer::<Self>(id, ())));
     }
 
     fn merge((): &mut (), (): ()) {}
 
-    fn conclude(self, accesses: &Accesses, (): ()) {
+    fn conclude(self, accesses: &RemoteAccesses, (): ()) {
         accesses.segments.release(self.name);
         self.callback.send(());
     }

@@ -2,40 +2,43 @@
 
 use std::collections::BTreeSet;
 
-use crate::provider::PeId;
-use crate::provider::sim::SimTime;
+use charmeuse_net::PeId;
+use charmeuse_net::sim::SimTime;
 
+/// Why a PE is to have a turn.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Reason {
-    /// It has something to do, or will have by then.
+    /// The PE has something to do, or will have by then.
     Work,
-    /// A timer, or the patrol.
-    Alarm,
+    /// A timer of the PE is due, or the next census.
+    Timer,
 }
 
+/// When one PE can run, and when it wants to.
 #[derive(Clone, Default)]
-struct Diary {
-    /// When its last turn ends.
+struct WakeTimes {
+    /// When the PE's last turn ends.
     free: SimTime,
-    /// A time for each reason, at most.
+    /// The time of its next turn for each [`Reason`].
     due: [Option<SimTime>; 2],
 }
 
-pub(super) struct Agenda {
-    diaries: Vec<Diary>,
-    /// The diaries' times again, by reason and in order.
+/// The coming turns of all PEs.
+pub(super) struct TurnSchedule {
+    by_pe: Vec<WakeTimes>,
+    /// The times in `by_pe` again, by reason and sorted.
     turns: [BTreeSet<(SimTime, PeId)>; 2],
 }
 
-impl Agenda {
+impl TurnSchedule {
     pub(super) fn new(pes: u32) -> Self {
-        Self { diaries: vec![Diary::default(); pes as usize], turns: Default::default() }
+        Self { by_pe: vec![WakeTimes::default(); pes as usize], turns: Default::default() }
     }
 
     /// Gives `pe` a turn at `time`, or as soon after as it is free, unless it has an earlier one.
     pub(super) fn wake(&mut self, pe: PeId, time: SimTime, reason: Reason) {
-        let (diary, turns) = (&mut self.diaries[pe.0 as usize], &mut self.turns[reason as usize]);
-        let (time, due) = (time.max(diary.free), &mut diary.due[reason as usize]);
+        let (times, turns) = (&mut self.by_pe[pe.0 as usize], &mut self.turns[reason as usize]);
+        let (time, due) = (time.max(times.free), &mut times.due[reason as usize]);
         if due.is_none_or(|due| time < due) {
             due.replace(time).inspect(|&later| _ = turns.remove(&(later, pe)));
             turns.insert((time, pe));
@@ -43,7 +46,7 @@ impl Agenda {
     }
 
     pub(super) fn occupy(&mut self, pe: PeId, until: SimTime) {
-        self.diaries[pe.0 as usize].free = until;
+        self.by_pe[pe.0 as usize].free = until;
     }
 
     pub(super) fn has_work(&self) -> bool {
@@ -54,10 +57,10 @@ impl Agenda {
         self.turns.iter().filter_map(BTreeSet::first).min().copied()
     }
 
-    /// Takes the first turn, and forgets any other of that PE's: its turn will tell what it needs.
+    /// Takes the earliest turn, and forgets that PE's other one. The turn's outcome says when the PE runs next.
     pub(super) fn take_first(&mut self) -> Option<(SimTime, PeId)> {
         let (time, pe) = self.first()?;
-        for (due, turns) in self.diaries[pe.0 as usize].due.iter_mut().zip(&mut self.turns) {
+        for (due, turns) in self.by_pe[pe.0 as usize].due.iter_mut().zip(&mut self.turns) {
             due.take().inspect(|&due| _ = turns.remove(&(due, pe)));
         }
         Some((time, pe))

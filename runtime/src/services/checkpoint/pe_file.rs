@@ -8,89 +8,79 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::manifest::Version;
-use super::{Result, about, version1};
+use super::error::{Result, in_file};
+use super::format::{Version, check_len, check_sum};
 use crate::chare::address::ids::ChareId;
 use crate::encoding::codec;
 use crate::encoding::document::Document;
 use crate::encoding::packer::Packer;
 use crate::encoding::schema::{Schema, SchemaBuilder};
 
-/// What is written at a time. It is still in the cache from being summed.
+/// How many bytes are written at a time. So few are still in the cache from computing their checksum.
 const CHUNK: usize = 256 << 10;
 
-/// Some bytes of a file.
+/// The length and the checksum of some bytes of a file.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Stretch {
+pub(super) struct Extent {
     pub(super) len: u64,
     checksum: u32,
 }
 
-/// What the manifest says of the file.
+/// What the manifest says of one PE's file: the length of its chares, and the extent of its index.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Part {
+pub(super) struct PeFile {
     chares_len: u64,
-    index: Stretch,
+    index: Extent,
 }
 
+/// One chare in the index of a file.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Record {
-    /// Its place among the [names](super::names::Names) of the types.
+pub(super) struct SavedChare {
+    /// The place of its type among the [names](super::names::Names).
     pub(super) chare: usize,
-    pub(super) key: ChareId,
-    pub(super) bytes: Stretch,
+    pub(super) chare_id: ChareId,
+    pub(super) bytes: Extent,
 }
 
+/// The end of a PE's file: the list of its chares, and what belongs to none of them.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Index {
-    pub(super) records: Vec<Record>,
-    /// The types of all that the records hold. Version 1 of the format has none.
+pub(super) struct PeFileIndex {
+    pub(super) saved_chares: Vec<SavedChare>,
+    /// The types of all that the chares hold. Version 1 of the format has no schema.
     pub(super) schema: Option<Arc<Schema>>,
     /// The timers that no chare owns.
     pub(super) timers: Document,
-    /// The destroyed members of sections. Version 1 of the format has none.
+    /// The destroyed members of sections. Version 1 of the format does not have them.
     pub(super) dropouts: Option<Document>,
 }
 
-/// A chare that has been read from its file, and not unpacked.
+/// The bytes of a chare that has been read from its file, and not yet unpacked.
 #[derive(Clone)]
-pub(super) struct Packed<'a> {
-    pub(super) record: Record,
-    /// The PE that saved it.
+pub(super) struct LoadedChare<'a> {
+    pub(super) saved_chare: SavedChare,
+    /// The PE that saved the chare.
     pub(super) from: u32,
     pub(super) schema: Option<Arc<Schema>>,
     pub(super) bytes: Cow<'a, [u8]>,
 }
 
-pub(super) fn check_len(len: u64, expected: u64) -> Result {
-    let fault = if len < expected { "truncated" } else { "corrupt" };
-    (len == expected)
-        .then_some(())
-        .ok_or_else(|| format!("it is {fault}: there are {len} bytes for {expected}"))
-}
-
-pub(super) fn check_sum(bytes: &[u8], expected: u32) -> Result {
-    (crc32fast::hash(bytes) == expected)
-        .then_some(())
-        .ok_or_else(|| "it is corrupt: a checksum is wrong".into())
-}
-
-pub(super) struct Writer {
+/// Writes one PE's file, a chare at a time.
+pub(super) struct PeFileWriter {
     path: PathBuf,
     /// The first error stays here, and nothing more is written after it.
     file: io::Result<BufWriter<File>>,
-    records: Vec<Record>,
+    saved_chares: Vec<SavedChare>,
     schema: SchemaBuilder,
-    /// The packer's memory, between chares.
+    /// The packer's memory, which is kept from one chare to the next.
     spare: Vec<u8>,
 }
 
-impl Writer {
-    /// An error of the file's is returned by [`finish`](Self::finish).
+impl PeFileWriter {
+    /// Creates the file. An error in that, or in a later write, is returned by [`finish`](Self::finish).
     pub(super) fn new(path: PathBuf) -> Self {
         let file = File::create_new(&path).map(|file| BufWriter::with_capacity(CHUNK, file));
-        let (records, schema, spare) = Default::default();
-        Self { path, file, records, schema, spare }
+        let (saved_chares, schema, spare) = Default::default();
+        Self { path, file, saved_chares, schema, spare }
     }
 
     /// Writes nothing from now on.
@@ -98,11 +88,11 @@ impl Writer {
         self.file = Err(io::ErrorKind::Interrupted.into());
     }
 
-    /// Adds what `pack` writes, and returns its error.
+    /// Adds a chare, whose bytes `pack` writes. Only an error of `pack` is returned.
     pub(super) fn add(
         &mut self,
         chare: usize,
-        key: ChareId,
+        chare_id: ChareId,
         pack: impl FnOnce(&mut Packer<'_>) -> Result,
     ) -> Result {
         let (mut len, mut sum) = (0, crc32fast::Hasher::new());
@@ -121,37 +111,41 @@ impl Writer {
         self.spare = packer.bytes;
         spill(&self.spare);
         self.spare.clear();
-        self.records.push(Record { chare, key, bytes: Stretch { len, checksum: sum.finalize() } });
+        self.saved_chares.push(SavedChare {
+            chare,
+            chare_id,
+            bytes: Extent { len, checksum: sum.finalize() },
+        });
         Ok(())
     }
 
-    /// Returns when all is on disk.
-    pub(super) fn finish(self, timers: Document, dropouts: Document) -> Result<Part> {
-        let Self { path, file, records, schema, .. } = self;
-        let chares_len = records.iter().map(|record| record.bytes.len).sum();
+    /// Writes the index, and returns when the whole file is on disk.
+    pub(super) fn finish(self, timers: Document, dropouts: Document) -> Result<PeFile> {
+        let Self { path, file, saved_chares, schema, .. } = self;
+        let chares_len = saved_chares.iter().map(|saved_chare| saved_chare.bytes.len).sum();
         let (schema, dropouts) = (Some(schema.finish().into()), Some(dropouts));
-        let index = codec::encode(&Index { records, schema, timers, dropouts });
+        let index = codec::encode(&PeFileIndex { saved_chares, schema, timers, dropouts });
         let write = |mut file: BufWriter<File>| {
             file.write_all(&index).and_then(|()| file.flush())?;
             file.get_ref().sync_all()
         };
-        file.and_then(write).map_err(about(&path))?;
-        Ok(Part {
+        file.and_then(write).map_err(in_file(&path))?;
+        Ok(PeFile {
             chares_len,
-            index: Stretch { len: index.len() as u64, checksum: crc32fast::hash(&index) },
+            index: Extent { len: index.len() as u64, checksum: crc32fast::hash(&index) },
         })
     }
 }
 
-impl Part {
+impl PeFile {
     /// Checks that the file is there, and as long as it was.
     pub(super) fn check(&self, path: &Path) -> Result {
-        let len = std::fs::metadata(path).map_err(about(path))?.len();
-        check_len(len, self.chares_len.saturating_add(self.index.len)).map_err(about(path))
+        let len = std::fs::metadata(path).map_err(in_file(path))?.len();
+        check_len(len, self.chares_len.saturating_add(self.index.len)).map_err(in_file(path))
     }
 
     /// Reads the index of the file, which the PE `from` has saved.
-    pub(super) fn open(&self, path: PathBuf, from: u32, version: Version) -> Result<PartReader> {
+    pub(super) fn open(&self, path: PathBuf, from: u32, version: Version) -> Result<PeFileReader> {
         self.check(&path)?;
         let text = |error: io::Error| error.to_string();
         let read = || {
@@ -159,53 +153,60 @@ impl Part {
             file.seek(SeekFrom::Start(self.chares_len)).map_err(text)?;
             let bytes = self.index.read(&mut file)?;
             let index = match version {
-                Version::One => postcard::from_bytes::<version1::Index>(&bytes).map(Index::from),
+                Version::One => {
+                    postcard::from_bytes(&bytes).map(|(saved_chares, timers)| PeFileIndex {
+                        saved_chares,
+                        schema: None,
+                        timers: Document::from_version_1(timers),
+                        dropouts: None,
+                    })
+                }
                 Version::Two => postcard::from_bytes(&bytes),
             };
             let index = index.map_err(|error| format!("it is corrupt: {error}"))?;
-            let len = index.records.iter().fold(0, |all, it| it.bytes.len.saturating_add(all));
+            let len = index.saved_chares.iter().fold(0, |all, it| it.bytes.len.saturating_add(all));
             check_len(self.chares_len, len)?;
             file.rewind().map_err(text).map(|()| (file, index))
         };
-        let (file, index) = read().map_err(about::<String>(&path))?;
-        Ok(PartReader { path, from, file, index })
+        let (file, index) = read().map_err(in_file::<String>(&path))?;
+        Ok(PeFileReader { path, from, file, index })
     }
 }
 
 /// An open file, whose index has been read.
-pub(super) struct PartReader {
+pub(super) struct PeFileReader {
     path: PathBuf,
     from: u32,
     file: BufReader<File>,
-    index: Index,
+    index: PeFileIndex,
 }
 
-impl PartReader {
-    pub(super) fn into_index(self) -> Index {
+impl PeFileReader {
+    pub(super) fn into_index(self) -> PeFileIndex {
         self.index
     }
 
     /// Gives `take` each chare that is `wanted`.
     pub(super) fn read(
         self,
-        wanted: impl Fn(&Record) -> Result<bool>,
-        mut take: impl FnMut(Packed<'static>) -> Result,
+        wanted: impl Fn(&SavedChare) -> Result<bool>,
+        mut take: impl FnMut(LoadedChare<'static>) -> Result,
     ) -> Result {
-        let Self { path, from, mut file, index: Index { records, schema, .. } } = self;
-        for record in records {
-            if wanted(&record).map_err(about(&path))? {
-                let bytes = record.bytes.read(&mut file).map_err(about(&path))?.into();
-                take(Packed { record, from, schema: schema.clone(), bytes })?;
+        let Self { path, from, mut file, index: PeFileIndex { saved_chares, schema, .. } } = self;
+        for saved_chare in saved_chares {
+            if wanted(&saved_chare).map_err(in_file(&path))? {
+                let bytes = saved_chare.bytes.read(&mut file).map_err(in_file(&path))?.into();
+                take(LoadedChare { saved_chare, from, schema: schema.clone(), bytes })?;
             } else {
-                file.seek_relative(record.bytes.len as i64).map_err(about(&path))?;
+                file.seek_relative(saved_chare.bytes.len as i64).map_err(in_file(&path))?;
             }
         }
         Ok(())
     }
 }
 
-impl Stretch {
-    /// Its length has been checked against the file's.
+impl Extent {
+    /// Reads the bytes, and checks their sum. The caller has checked the length against the file's.
     fn read(self, file: &mut impl Read) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.len as usize];
         file.read_exact(&mut bytes).map_err(|error| error.to_string())?;

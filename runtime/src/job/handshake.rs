@@ -1,42 +1,44 @@
-//! What a job's processes tell each other first, and what follows from it.
+//! The first exchange between a job's processes. Each sends a [`Hello`] to all, and so all can work out the
+//! same topology, and tell whether they run the same program with the same flags.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, Instant, SystemTime};
 
+use charmeuse_net::launch::{HostIdentity, ProcessTree};
+use charmeuse_net::{
+    Error, KeySigner, PeId, ProcessId, Provider, Result, SharedMemoryUse, Topology,
+    TransportTables, random,
+};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Job;
+use super::config::DEFAULT_PROVIDER;
 use super::cores::{self, Core};
-use super::layout::{Layout, MOST_PES};
-use super::processes::DEFAULT_PROVIDER;
+use super::size::{JobSize, MOST_PES};
 use crate::chare::program::registry::Registry;
-use crate::provider::launch::{HostIdentity, ProcessTree};
-use crate::provider::{
-    Error, KeySigner, PeId, ProcessId, Provider, Result, SharedMemoryUse, Topology,
-    TransportTables, random,
-};
 use crate::scheduler::Threading;
 use crate::scheduler::recorder::RecordingOptions;
 
+/// What one process tells the others of itself.
 #[derive(Serialize, Deserialize)]
 struct Hello {
     fingerprint: u64,
-    /// Process 0's win.
+    /// A random number for the job. For this, `secret` and `began`, the job takes the values of process 0.
     job: u32,
     secret: u128,
     began: SystemTime,
-    flags: Flags,
+    flags: AgreedFlags,
     host: HostIdentity,
     mask: Vec<Core>,
-    /// Fewer than the mask has, under a quota.
+    /// How many cores the process can use. Under a quota that is fewer than its mask has.
     cores: u32,
 }
 
 /// The settings on which all processes must agree.
 #[derive(PartialEq, Serialize, Deserialize)]
-struct Flags {
-    layout: Layout,
+struct AgreedFlags {
+    size: JobSize,
     provider: String,
     /// Processes on the built-in `ucx` trust each other's frames with their memory, so a program's own
     /// provider of that name must not pass for it.
@@ -45,7 +47,7 @@ struct Flags {
     wanted: RecordingOptions,
 }
 
-impl Flags {
+impl AgreedFlags {
     fn spelled(&self) -> String {
         let RecordingOptions { timeline, statistics } = self.wanted;
         let switches =
@@ -54,26 +56,27 @@ impl Flags {
             String::from_iter(switches.into_iter().filter_map(|(is, it)| is.then_some(it)));
         let is_namesake = self.provider == DEFAULT_PROVIDER && !self.is_built_in_ucx;
         let remark = if is_namesake { " with a provider of its own by that name" } else { "" };
-        format!("`{}+provider {}{switches}`{remark}", self.layout, self.provider)
+        format!("`{}+provider {}{switches}`{remark}", self.size, self.provider)
     }
 }
 
 impl Hello {
-    /// Equal for processes that were given the same cores.
-    fn seat(&self) -> (u64, &[Core]) {
+    /// The process's machine and affinity mask. Processes for which this is equal share their cores.
+    fn core_set(&self) -> (u64, &[Core]) {
         (self.host.machine, &self.mask)
     }
 }
 
-pub(super) struct Meeting {
+/// The hellos of all processes, and the topology that follows from them.
+pub(super) struct Handshake {
     pub(super) topology: Topology,
     me: ProcessId,
     hellos: Vec<Hello>,
 }
 
-impl Meeting {
-    /// Fails, in every process, unless all run the same program in the same way.
-    pub(super) fn hold(
+impl Handshake {
+    /// Exchanges hellos. This fails, in every process, unless all run the same program in the same way.
+    pub(super) fn exchange(
         job: &Job,
         provider: &dyn Provider,
         registry: &Registry,
@@ -81,21 +84,21 @@ impl Meeting {
     ) -> Result<Self> {
         let is_built_in_ucx = TransportTables::is_built_in_ucx(provider);
         let (provider, shows_info) = (job.provider_name().into(), job.shows_info);
-        let wanted = job.wanted().unwrap_or_default();
+        let wanted = job.recording().unwrap_or_default();
         let hellos = peers.all_gather(&Hello {
             fingerprint: BuildHasherDefault::<DefaultHasher>::new().hash_one(registry),
             job: random()?,
             secret: random()?,
             began: SystemTime::now(),
-            flags: Flags { layout: job.layout, provider, is_built_in_ucx, shows_info, wanted },
+            flags: AgreedFlags { size: job.size, provider, is_built_in_ucx, shows_info, wanted },
             host: HostIdentity::this(),
             mask: cores::mask(),
             cores: cores::available(),
         })?;
         let topology = Topology { processes: peers.processes(), per_process: 0 };
-        let meeting = Self { topology, me: peers.me(), hellos };
-        meeting.check_agreement()?;
-        Ok(Self { topology: meeting.resolve(job.layout).map_err(Error::new)?, ..meeting })
+        let handshake = Self { topology, me: peers.me(), hellos };
+        handshake.check_agreement()?;
+        Ok(Self { topology: handshake.resolve(job.size).map_err(Error::new)?, ..handshake })
     }
 
     fn check_agreement(&self) -> Result<()> {
@@ -117,17 +120,17 @@ impl Meeting {
         Ok(())
     }
 
-    /// By default each process has as many PEs as the one with the smallest share of cores can use.
-    fn resolve(&self, layout: Layout) -> std::result::Result<Topology, String> {
+    /// Works out the topology. By default, each process has as many PEs as the smallest share of cores allows.
+    fn resolve(&self, size: JobSize) -> std::result::Result<Topology, String> {
         let processes = self.hellos.len();
-        if let Some(asked) = layout.processes.filter(|&asked| asked != processes) {
+        if let Some(asked) = size.processes.filter(|&asked| asked != processes) {
             return Err(format!("`+n{asked}` was given, but the launcher started {processes}"));
         }
         let mut sharers = FxHashMap::<_, u32>::default();
-        self.hellos.iter().for_each(|hello| *sharers.entry(hello.seat()).or_default() += 1);
-        let share = self.hellos.iter().map(|hello| hello.cores / sharers[&hello.seat()]).min();
+        self.hellos.iter().for_each(|hello| *sharers.entry(hello.core_set()).or_default() += 1);
+        let share = self.hellos.iter().map(|hello| hello.cores / sharers[&hello.core_set()]).min();
         let cores = share.unwrap_or(1).saturating_mul(processes as u32);
-        Layout { processes: Some(processes), ..layout }.resolve(cores, MOST_PES)
+        JobSize { processes: Some(processes), ..size }.resolve(cores, MOST_PES)
     }
 
     fn mine(&self) -> &Hello {
@@ -140,27 +143,28 @@ impl Meeting {
     }
 
     fn sharers(&self) -> impl Iterator<Item = ProcessId> {
-        self.those(|hello| hello.seat() == self.mine().seat())
+        self.those(|hello| hello.core_set() == self.mine().core_set())
     }
 
     pub(super) fn job(&self) -> u32 {
         self.hellos[0].job
     }
 
-    /// An instant, and how long after process 0 began it is by the wall clocks, which hosts keep close.
+    /// The present instant, and its distance from the start of process 0 by the wall clocks, which hosts keep
+    /// close. That puts the traces of all processes on one time axis.
     pub(super) fn epoch(&self) -> (Instant, Duration) {
         let read = |_| (Instant::now(), SystemTime::now(), Instant::now());
-        // The thread may lose its core between two readings.
+        // The tightest of several readings counts, since the thread may lose its core in the middle of one.
         let closest = (0..5).map(read).min_by_key(|&(before, _, after)| after - before);
         let (_, wall, instant) = closest.expect("there are five");
         (instant, wall.duration_since(self.hellos[0].began).unwrap_or_default())
     }
 
-    pub(super) fn notary(&self) -> KeySigner {
+    pub(super) fn key_signer(&self) -> KeySigner {
         KeySigner(self.hellos[0].secret)
     }
 
-    /// As in `process 3 on node17`.
+    /// How reports name a process, as in `process 3 on node17`.
     pub(super) fn name_of(&self, process: ProcessId) -> String {
         format!("{process} on {}", self.hellos[process.0 as usize].host.name)
     }
@@ -178,7 +182,7 @@ impl Meeting {
         self.mine().host.shared_memory_use(self.hellos.iter().map(|hello| &hello.host))
     }
 
-    pub(super) fn setting(&self) -> Threading {
+    pub(super) fn threading(&self) -> Threading {
         let pes = self.sharers().count() as u32 * self.topology.per_process;
         if pes > self.mine().cores { Threading::Oversubscribed } else { Threading::Dedicated }
     }

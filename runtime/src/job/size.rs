@@ -1,26 +1,25 @@
-//! From the numbers that the user gave to a topology.
+//! Working out a job's topology from the numbers of PEs and processes that the user gave.
 
 use std::fmt;
 
+use charmeuse_net::Topology;
 use serde::{Deserialize, Serialize};
 
-use crate::provider::Topology;
-
-/// Every PE is a thread with a few descriptors.
+/// The limit without a launcher. Every PE is a thread with a few descriptors.
 pub(super) const MOST_PES_ON_HOST: usize = 4096;
-/// Every process keeps the address of each.
+/// The limit under a launcher. Every process keeps the address of every PE.
 pub(super) const MOST_PES: usize = 1 << 20;
 
-/// Any two of these give the third.
+/// The numbers of PEs and processes that were asked for. Any two give the third.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Layout {
+pub(super) struct JobSize {
     pub(super) pes: Option<usize>,
     pub(super) processes: Option<usize>,
     pub(super) per_process: Option<usize>,
 }
 
-/// As flags, each followed by a space.
-impl fmt::Display for Layout {
+/// Shows the numbers as flags, each followed by a space.
+impl fmt::Display for JobSize {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let flags = [("+p", self.pes), ("+n", self.processes), ("++ppn ", self.per_process)];
         let mut given = flags.into_iter().filter_map(|(flag, count)| Some((flag, count?)));
@@ -28,8 +27,8 @@ impl fmt::Display for Layout {
     }
 }
 
-impl Layout {
-    /// With at most `most` PEs, and by default one for each of `cores`.
+impl JobSize {
+    /// The topology of these numbers, which may have `most` PEs. By default it has a PE for each of `cores`.
     pub(super) fn resolve(self, cores: u32, most: usize) -> Result<Topology, String> {
         let Self { pes, processes, per_process } = self;
         let given = [(pes, "PEs"), (processes, "processes"), (per_process, "PEs per process")];
@@ -63,7 +62,7 @@ mod tests {
     /// Processes and PEs in each, on 6 cores, from `+p`, `+n` and `++ppn`, of which 0 is not given.
     fn resolve(numbers: [usize; 3]) -> Option<(u32, u32)> {
         let [pes, processes, per_process] = numbers.map(|number| (number > 0).then_some(number));
-        let topology = Layout { pes, processes, per_process }.resolve(6, MOST_PES_ON_HOST).ok()?;
+        let topology = JobSize { pes, processes, per_process }.resolve(6, MOST_PES_ON_HOST).ok()?;
         Some((topology.processes, topology.per_process))
     }
 

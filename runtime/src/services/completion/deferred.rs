@@ -1,4 +1,4 @@
-//! Running completions outside any entry: later, under an entry's name, and without deep recursion.
+//! Running completions between entries, and reporting their failures under the entry that started them.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -10,27 +10,28 @@ use crate::chare::object::runner::panic_cause;
 use crate::chare::waiting::executor::Executor;
 use crate::scheduler::{PeLocal, Scheduler, Site, part};
 
-/// Chained futures fire, and drop, one from another. Beyond this depth they take turns instead.
+/// Chained futures fire, and are dropped, one from within another. Beyond this depth they are queued instead.
 const DEEPEST: u32 = 32;
 
-/// How much room for deferred work is kept.
+/// How much capacity the empty queue of deferred work keeps.
 const SPARE: usize = 4096;
 
+/// A completion that has yet to run.
 type Work = Box<dyn FnOnce()>;
 
 part! {
-/// The part of a PE that runs completions between its entries.
-pub(crate) struct Signals {
-uses(scheduler: Scheduler, executor: Executor);
-    deferred: RefCell<VecDeque<Work>>,
-    /// Something will run what is deferred from now on.
-    is_due: Cell<bool>,
-    /// The entry whose completion is running.
-    site: Cell<Option<Site>>,
-}
+    /// The part of a PE that runs completions between its entries.
+    pub(crate) struct Completions {
+        uses(scheduler: Scheduler, executor: Executor);
+        deferred: RefCell<VecDeque<Work>>,
+        /// What is deferred from here on will be run, without a further task.
+        is_due: Cell<bool>,
+        /// The entry whose completion is running.
+        site: Cell<Option<Site>>,
+    }
 }
 
-impl Signals {
+impl Completions {
     /// Calls `work`, which deals with something that has arrived. Then it runs what is deferred, and
     /// an entry that this has woken.
     #[inline]
@@ -46,7 +47,7 @@ impl Signals {
         })
     }
 
-    /// What these defer waits for another turn.
+    /// Runs the work that has been deferred so far. What that defers in turn waits for the next task.
     fn run_deferred(&self) {
         let count = self.deferred.borrow().len();
         let next =
@@ -60,29 +61,29 @@ impl Signals {
 
 /// Has the scheduler call `work`, after what was deferred before.
 pub(crate) fn defer(work: impl FnOnce() + 'static) {
-    Signals::with(|signals| {
-        if !signals.is_due.replace(true) {
-            signals.scheduler.enqueue(Signals::task(|it| it.promptly(|| ())));
+    Completions::with(|completions| {
+        if !completions.is_due.replace(true) {
+            completions.scheduler.enqueue(Completions::task(|it| it.promptly(|| ())));
         }
-        signals.deferred.borrow_mut().push_back(Box::new(work));
+        completions.deferred.borrow_mut().push_back(Box::new(work));
     });
 }
 
 /// The running entry, or else the one whose completion is running.
 #[inline]
 pub(crate) fn running_site() -> Option<Site> {
-    let of_completion = || Signals::try_with(|signals| signals?.site.get());
+    let of_completion = || Completions::try_with(|completions| completions?.site.get());
     ChareRecord::with_running(|record| record.map(ChareRecord::site)).or_else(of_completion)
 }
 
-/// Runs `work`, whose failure is reported as that of `site`.
+/// Runs `work`, and reports a panic in it as a failure of `site`.
 pub(crate) fn on_behalf_of(site: Option<Site>, work: impl FnOnce()) {
-    Signals::with(|signals| {
-        let outer = signals.site.replace(site);
+    Completions::with(|completions| {
+        let outer = completions.site.replace(site);
         if let Err(panic) = catch_unwind(AssertUnwindSafe(work)) {
             fail(panic_cause(&*panic));
         }
-        signals.site.set(outer);
+        completions.site.set(outer);
     });
 }
 
@@ -100,8 +101,9 @@ thread_local! {
     static TOO_DEEP: RefCell<VecDeque<Work>> = const { RefCell::new(VecDeque::new()) };
 }
 
-/// Calls `work` now or, deep within other calls of this, before the outermost returns.
+/// Calls `work` at once or, if it is nested deeply in other calls of this, before the outermost returns.
 pub(super) fn shallow(work: impl FnOnce() + 'static) {
+    /// Restores the depth when a call ends, even by a panic.
     struct Level(u32);
     impl Drop for Level {
         fn drop(&mut self) {
@@ -111,7 +113,7 @@ pub(super) fn shallow(work: impl FnOnce() + 'static) {
 
     let outer = Level(DEPTH.replace(DEPTH.get() + 1));
     if outer.0 >= DEEPEST {
-        // As a thread ends the queue may be gone, and then the work is leaked.
+        // While a thread ends the queue may be gone, and then the work is leaked.
         let mut work = std::mem::ManuallyDrop::new(Some(work));
         let queue = |queue: &RefCell<VecDeque<Work>>| {
             queue.borrow_mut().extend(work.take().map(|it| Box::new(it) as Work))

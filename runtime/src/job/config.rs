@@ -1,0 +1,173 @@
+//! [`Job`]: the settings of a job, which the program and the command line give.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use charmeuse_memory::device::Backend;
+use charmeuse_net::{Provider, Providers};
+
+use super::size::JobSize;
+use crate::chare::object::traits::Args;
+use crate::scheduler::recorder::RecordingOptions;
+use crate::services::balance;
+use crate::services::balance::Balancer;
+
+pub(super) const DEFAULT_PROVIDER: &str = "ucx";
+const DEFAULT_MESSAGE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A job described in code. Jobs share no state, so a `#[test]` can run one with
+/// `Job::new().pes(4).run::<Main>()`.
+///
+/// ```
+/// # use charmeuse::Job;
+/// # use charmeuse_test_library::sample::Main;
+/// assert_eq!(Job::new().pes(4).args(["100"]).run::<Main>(), Ok(0));
+/// assert_eq!(Job::new().pes(64).simulate(7).run::<Main>(), Ok(0));
+/// ```
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Job {
+    pub(super) size: JobSize,
+    pub(super) args: Args,
+    pub(super) message_timeout: Option<Duration>,
+    pub(super) providers: Providers,
+    /// The name of the provider that connects the processes, unless it is the default.
+    pub(super) provider: Option<String>,
+    pub(super) balancing: balance::BalancerSettings,
+    pub(super) restart: Option<PathBuf>,
+    pub(super) backend: Option<Backend>,
+    pub(super) seed: Option<u64>,
+    pub(super) loss: Option<NonZeroU32>,
+    pub(super) is_pinned: bool,
+    pub(super) shows_info: bool,
+    pub(super) trace: Option<PathBuf>,
+    pub(super) shows_statistics: bool,
+}
+
+impl Job {
+    /// One process with a PE for each available core, and no arguments.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The number of PEs in all, as `+p`.
+    #[must_use]
+    pub fn pes(mut self, count: usize) -> Self {
+        self.size.pes = Some(count);
+        self
+    }
+
+    /// The number of processes, as `+n`.
+    #[must_use]
+    pub fn processes(mut self, count: usize) -> Self {
+        self.size.processes = Some(count);
+        self
+    }
+
+    /// The [`Args`] of the main chare's constructor.
+    #[must_use]
+    pub fn args(mut self, args: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.args = Args(args.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// How long all PEs may be idle, with a message between processes sent and not received,
+    /// before the job fails. As `+timeout`, which takes seconds. It also replaces the ten minutes
+    /// that a launcher's processes wait for each other at the start.
+    #[must_use]
+    pub fn message_timeout(mut self, timeout: Duration) -> Self {
+        self.message_timeout = Some(timeout);
+        self
+    }
+
+    /// Keeps each PE on one core, as `+pin`. Only the cores that the process may use are taken, and
+    /// processes that were given the same ones share them out.
+    #[must_use]
+    #[doc(alias = "setcpuaffinity")]
+    pub fn pin(mut self) -> Self {
+        self.is_pinned = true;
+        self
+    }
+
+    /// Connects the processes with `provider` instead of UCX, unless `+provider` names another.
+    #[must_use]
+    pub fn provider(mut self, provider: &'static dyn Provider) -> Self {
+        self.providers = self.providers.with(provider);
+        self.provider = Some(provider.name().into());
+        self
+    }
+
+    /// Has [`Cx::device`](crate::Cx::device) use this back end or fail, unless `+device` names another.
+    #[must_use]
+    pub fn device(mut self, backend: Backend) -> Self {
+        self.backend = Some(backend);
+        self
+    }
+
+    /// [Balances](crate::balance) the load with `balancer`, unless `+balancer` names another.
+    #[must_use]
+    pub fn balancer(mut self, balancer: &'static dyn Balancer) -> Self {
+        self.balancing.balancer = Some(balancer);
+        self
+    }
+
+    /// Has the balancer take a step each time that `period` has passed since the last such, as
+    /// `+LBPeriod`. Those steps move the elements that do not use `at_sync`.
+    #[must_use]
+    #[doc(alias = "LBPeriod")]
+    pub fn balance_every(mut self, period: Duration) -> Self {
+        self.balancing.period = Some(period);
+        self
+    }
+
+    /// Goes on from the [checkpoint](crate::Cx::checkpoint) in `folder`, as `+restart`, on any number of
+    /// PEs and processes. No constructor runs; the chares are [told](crate::Migratable::restarted).
+    #[must_use]
+    pub fn restart(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.restart = Some(folder.into());
+        self
+    }
+
+    /// Runs the job on one thread, as `+sim`. Its PEs take turns, and its messages are serialised,
+    /// delayed and reordered, all as `seed` decides. The same seed gives the same run.
+    ///
+    /// There are 4 PEs unless [`pes`](Self::pes) says otherwise, and each is a simulated process
+    /// unless [`processes`](Self::processes) does. A `#[test]` can run any number of these jobs.
+    #[must_use]
+    pub fn simulate(mut self, seed: u64) -> Self {
+        self.seed = Some(seed);
+        self
+    }
+
+    /// Writes a timeline of all PEs to `file`, as `+trace`. [Perfetto](https://ui.perfetto.dev) opens it, and
+    /// [`span`](crate::span) adds to it.
+    #[must_use]
+    #[doc(alias = "projections")]
+    pub fn trace(mut self, file: impl Into<PathBuf>) -> Self {
+        self.trace = Some(file.into());
+        self
+    }
+
+    /// Prints each entry's time and each PE's use to standard error when the job ends, as `+stats`.
+    #[must_use]
+    pub fn stats(mut self) -> Self {
+        self.shows_statistics = true;
+        self
+    }
+}
+
+impl Job {
+    pub(super) fn provider_name(&self) -> &str {
+        self.provider.as_deref().unwrap_or(DEFAULT_PROVIDER)
+    }
+
+    pub(super) fn message_timeout_or_default(&self) -> Duration {
+        self.message_timeout.unwrap_or(DEFAULT_MESSAGE_TIMEOUT)
+    }
+
+    /// What the job's PEs are to record, if anything.
+    pub(super) fn recording(&self) -> Option<RecordingOptions> {
+        Some(RecordingOptions { timeline: self.trace.is_some(), statistics: self.shows_statistics })
+            .filter(|&wanted| wanted != RecordingOptions::default())
+    }
+}

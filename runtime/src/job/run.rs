@@ -1,0 +1,91 @@
+//! The calls that run a job: [`run`] for the command line, and [`Job::run`] for code.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use charmeuse_net::launch;
+use signal_hook::iterator::Signals;
+
+use super::config::Job;
+use super::error::{JobError, USAGE, report};
+use super::flags::CommandLine;
+use super::{flags, processes, signal, simulation};
+use crate::chare::program::registry::{AnyMainChare, MainChare};
+
+/// Runs the job that the command line describes, starting with the main chare `M`, and returns the
+/// exit status for `main` to return.
+///
+/// | flag | meaning | default |
+/// |---|---|---|
+/// | `+pN` | PEs in all | the cores available |
+/// | `+nN` | processes on this host | 1 |
+/// | `++ppn N` | PEs in each process | |
+/// | `+timeout N` | the [seconds before a message counts as lost](Job::message_timeout) | 60 |
+/// | `+pin` | [pins](Job::pin) each PE to a core | |
+/// | `+provider NAME` | what [connects the processes](Job::provider) | `ucx` |
+/// | `+device NAME` | the [back end](Job::device) of the PEs' devices | the best |
+/// | `+balancer NAME` | the [balancer](Job::balancer): `greedy`, `refine`, `rotate`, `comm` or `none` | `none` |
+/// | `+LBPeriod SECONDS` | [balances periodically](Job::balance_every) | |
+/// | `++quiet` | leaves out the line for each step of the balancer | |
+/// | `+restart FOLDER` | [restarts](Job::restart) from a checkpoint | |
+/// | `+sim SEED` | [simulates](Job::simulate) the job on one thread | |
+/// | `+simloss N` | has the simulation lose one message in N | |
+/// | `+trace FILE` | writes a [timeline](Job::trace) of all PEs | |
+/// | `+stats` | prints [statistics](Job::stats) at the end | |
+/// | `+info` | first lists the providers, and how the processes reach each other | |
+/// | `+help` | lists the flags | |
+///
+/// Under `mpirun`, `mpiexec` or `srun`, the copies that those start are the job's processes.
+///
+/// The status is what [`Cx::exit`](crate::Cx::exit) was given. A failure is reported on standard
+/// error and gives 1; bad flags give 2. See [`Job::run`] for what several processes mean for `main`.
+///
+/// On `SIGUSR1` the job lists all that waits in it, and goes on.
+#[must_use = "return this from `main`"]
+pub fn run<M: MainChare>() -> ExitCode {
+    Job::new().run_main::<M>()
+}
+
+fn run_command_line(defaults: Job, main: AnyMainChare) -> ExitCode {
+    let outcome = match flags::parse(defaults, launch::args()) {
+        Ok(CommandLine::Run(job)) => job.run_with(main, signal::catch()),
+        Ok(CommandLine::Help) => {
+            _ = writeln!(std::io::stdout(), "{USAGE}");
+            Ok(0)
+        }
+        Err(mistake) => Err(processes::refuse(mistake)),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| report(&error)))
+}
+
+impl Job {
+    /// As [`run`](crate::run), with this job's settings wherever the command line gives none. The
+    /// arguments are the command line's.
+    #[must_use = "return this from `main`"]
+    pub fn run_main<M: MainChare>(self) -> ExitCode {
+        run_command_line(self, AnyMainChare::of::<M>())
+    }
+
+    /// Runs the job until a chare exits, and returns the code that it gave.
+    ///
+    /// With several processes, the executable is started again for each further one, unless a
+    /// launcher has started them all. So the code before this call runs in all of them, and must
+    /// lead each to this same call. It returns only in the first. A program can run one such job,
+    /// and a `#[test]` none. In a process that the first has started, `std::env::args` has
+    /// `++process` and a value before the arguments.
+    ///
+    /// # Errors
+    ///
+    /// If the job cannot start, or fails. A PE that is still in an entry two seconds after a
+    /// failure is left running.
+    pub fn run<M: MainChare>(self) -> Result<u8, JobError> {
+        self.run_with(AnyMainChare::of::<M>(), None)
+    }
+
+    fn run_with(self, main: AnyMainChare, signals: Option<Signals>) -> Result<u8, JobError> {
+        match self.seed {
+            Some(seed) => simulation::run(self, seed, main, signals, None),
+            None => processes::run(&self, main, signals),
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! What an element tells the balancer.
+
+use super::loads;
+use crate::chare::migration::migratable::Migratable;
+use crate::chare::object::cx::Cx;
+use crate::chare::object::population::{AtSync, Population};
+use crate::chare::object::traits::Array;
+use crate::scheduler::PeLocal;
+
+impl<C: Array + Migratable> Cx<C> {
+    /// Says that this element is ready for a step of the balancer. When all that
+    /// [opt in](Migratable::USES_AT_SYNC) have, the step is taken, and then each is
+    /// [resumed](Migratable::resume_from_sync). With no balancer that is just a barrier.
+    ///
+    /// The element still gets its messages meanwhile.
+    ///
+    /// # Panics
+    ///
+    /// If it has not been resumed since its last call.
+    #[doc(alias = "AtSync")]
+    #[track_caller]
+    pub fn at_sync(&self) {
+        const { assert!(C::USES_AT_SYNC, "`at_sync` needs `const USES_AT_SYNC: bool = true`") };
+        assert!(
+            !self.record.balancing().is_at_sync(),
+            "`at_sync` was called again before `resume_from_sync`"
+        );
+        self.record.update_balancing(|it| it.sync = AtSync::Waiting);
+        Population::with(|it| it.count(self.record.balancing(), 1));
+    }
+
+    /// Gives this element's load for the balancer's next step, in place of the seconds measured.
+    ///
+    /// # Panics
+    ///
+    /// If it is negative or not finite.
+    #[doc(alias = "setObjTime", alias = "UserSetLBLoad")]
+    #[track_caller]
+    pub fn set_load(&self, load: f64) {
+        let load = loads::checked(load);
+        self.record.update_balancing(|it| it.given = Some(load));
+    }
+}

@@ -1,0 +1,181 @@
+//! One collective on one rank: the check that all ranks make the same call, and its messages.
+//!
+//! Every collective begins with a pass up and down a binomial tree whose root is rank 0:
+//!
+//! ```text
+//! up:    child  --> parent   the subtree's combined value, or a `CollectiveFailure`
+//! down:  parent --> child    the result, or the first `CollectiveFailure`
+//! ```
+//!
+//! The tree depends only on the communicator's size, and the tag only on how many collectives have
+//! come before. So ranks meet even if their calls differ, and all of them learn the same verdict. A
+//! barrier and a reduction carry their data in this pass. The others send theirs after it.
+
+use std::any::type_name;
+
+use serde::{Deserialize, Serialize};
+
+use super::Communicator;
+use super::message::{COLLECTIVE, CollectiveKind, CollectiveLabel, TypedPayload};
+use super::rank::Ranks;
+use super::receive::{PostedReceive, wrong_type};
+use crate::encoding::{Param, codec};
+use crate::matching::envelope::{Context, Envelope, Pattern};
+use crate::message::{BYTES, Payload};
+use crate::scheduler::PeLocal;
+use crate::services::completion::Eventual;
+use crate::services::error::{TransferError, TransferErrorKind};
+
+/// Why a collective fails on all ranks.
+#[derive(Serialize, Deserialize)]
+pub(super) enum CollectiveFailure {
+    /// Two ranks, given with their labels, have called it with different types.
+    Types([(u32, CollectiveLabel); 2]),
+    Other(String),
+}
+
+/// The state of one collective on one rank.
+pub(super) struct CollectiveCall<'a> {
+    communicator: &'a Communicator,
+    tag: u32,
+    label: CollectiveLabel,
+    type_name: &'static str,
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Payload {
+    Payload::adopt(BYTES, codec::encode(value))
+}
+
+impl<'a> CollectiveCall<'a> {
+    /// Begins the communicator's next collective. `T` stands for the types that the ranks must share.
+    pub(super) fn new<T: 'static>(communicator: &'a Communicator, kind: CollectiveKind) -> Self {
+        let tag = communicator.collectives.replace(communicator.collectives.get().wrapping_add(1));
+        Self {
+            communicator,
+            tag,
+            label: CollectiveLabel::new::<T>(kind),
+            type_name: type_name::<T>(),
+        }
+    }
+
+    fn context(&self) -> Context {
+        Context(self.communicator.context.0 | COLLECTIVE)
+    }
+
+    /// The error that this rank returns for `failure`.
+    pub(super) fn error(&self, failure: CollectiveFailure) -> TransferError {
+        match failure {
+            CollectiveFailure::Types([first, second]) => {
+                let (sender, _) = if first.1 == self.label { second } else { first };
+                wrong_type(sender as usize, self.type_name)
+            }
+            CollectiveFailure::Other(cause) => {
+                TransferErrorKind::Mismatch { operation: self.label.name(), cause }.into()
+            }
+        }
+    }
+
+    pub(super) fn send(&self, to: u32, payload: Payload) {
+        self.send_labelled(to, self.label, payload);
+    }
+
+    fn send_outcome(&self, to: u32, outcome: Result<Payload, &CollectiveFailure>) {
+        match outcome {
+            Ok(payload) => self.send(to, payload),
+            Err(failure) => self.send_labelled(to, self.label.failed(), encode(failure)),
+        }
+    }
+
+    fn send_labelled(&self, to: u32, CollectiveLabel(element): CollectiveLabel, payload: Payload) {
+        let (Communicator { me, rank, .. }, to) =
+            (self.communicator, self.communicator.in_world(to));
+        let envelope = Envelope { context: self.context(), source: *rank, tag: self.tag };
+        Ranks::with(|ranks| {
+            me.send(ranks, to, me.address(ranks, to), envelope, TypedPayload { element, payload })
+        });
+    }
+
+    /// Posts a receive for this collective's next message from a rank.
+    pub(super) fn post(&self, from: u32) -> Eventual<TypedPayload> {
+        let pattern = Pattern { context: self.context(), source: Some(from), tag: Some(self.tag) };
+        let (eventual, signal) = Eventual::pending();
+        let receive = PostedReceive::ForCollective(self.label, Box::new(signal));
+        Ranks::with(|ranks| self.communicator.me.receive(ranks, pattern, receive));
+        eventual
+    }
+
+    /// Receives a payload from a rank, unless that rank knows of a failure or has made another call.
+    async fn receive_outcome(&self, from: u32) -> Result<Payload, CollectiveFailure> {
+        let TypedPayload { element, payload } = self.post(from).await;
+        let (me, mine, theirs) = (self.communicator.rank, self.label, CollectiveLabel(element));
+        if theirs == mine {
+            Ok(payload)
+        } else if theirs.is_failure() {
+            Err(decode(&payload)?)
+        } else if theirs.name() == mine.name() {
+            Err(CollectiveFailure::Types([(me, mine), (from, theirs)]))
+        } else {
+            let (mine, theirs) = (mine.name(), theirs.name());
+            Err(CollectiveFailure::Other(format!(
+                "rank {me} has called {mine}, and rank {from} {theirs}"
+            )))
+        }
+    }
+
+    /// In a binomial tree, the parent of `place` is that without its lowest bit, and its children are
+    /// that with each lower one, nearest first.
+    fn children(&self, place: u32) -> impl DoubleEndedIterator<Item = u32> + use<> {
+        let size = self.communicator.size;
+        (0..place.trailing_zeros())
+            .map(move |bit| place | 1 << bit)
+            .filter(move |&child| child < size)
+    }
+
+    /// Makes the pass up the tree, in which `merge` adds each child's value in the order of the ranks.
+    /// Only rank 0 gets an outcome, which it must [`broadcast_from`](Self::broadcast_from).
+    pub(super) async fn fold_up<V: Param>(
+        &self,
+        mut total: Result<V, CollectiveFailure>,
+        merge: impl Fn(&mut V, V, u32) -> Result<(), CollectiveFailure>,
+    ) -> Option<Result<V, CollectiveFailure>> {
+        let rank = self.communicator.rank;
+        for child in self.children(rank) {
+            // Each child's message is taken even after a failure, so that none is left behind.
+            let more = self.receive_outcome(child).await;
+            total = total
+                .and_then(|mut total| merge(&mut total, decode(&more?)?, child).map(|()| total));
+        }
+        if rank == 0 {
+            return Some(total);
+        }
+        self.send_outcome(rank & (rank - 1), total.as_ref().map(encode));
+        None
+    }
+
+    /// Passes the outcome of `root` down the tree that begins there, and returns it on every rank.
+    pub(super) async fn broadcast_from(
+        &self,
+        root: u32,
+        outcome: Option<Result<Payload, CollectiveFailure>>,
+    ) -> Result<Payload, TransferError> {
+        let (size, rank) = (u64::from(self.communicator.size), u64::from(self.communicator.rank));
+        let place = ((rank + size - u64::from(root)) % size) as u32;
+        let at = |place: u32| ((u64::from(place) + u64::from(root)) % size) as u32;
+        let outcome = match outcome {
+            Some(outcome) => outcome,
+            None => self.receive_outcome(at(place & (place - 1))).await,
+        };
+        for child in self.children(place).rev() {
+            self.send_outcome(at(child), outcome.as_ref().cloned());
+        }
+        outcome.map_err(|failure| self.error(failure))
+    }
+}
+
+pub(super) fn decode<V: serde::de::DeserializeOwned>(
+    payload: &Payload,
+) -> Result<V, CollectiveFailure> {
+    codec::from_bytes(payload.bytes()).map_err(|error| {
+        CollectiveFailure::Other(format!("a value cannot be read as {}: {error}", type_name::<V>()))
+    })
+}

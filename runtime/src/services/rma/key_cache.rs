@@ -1,0 +1,102 @@
+//! [`KeyCache`]: the remote keys that one process has for the job's segments.
+//!
+//! A process learns of a segment when that is made in it, or when a pointer into the segment is deserialised
+//! there. So the first access needs no round trip, and making a segment needs no message.
+
+use std::sync::Arc;
+
+use charmeuse_memory::SharedWords;
+use charmeuse_net::{KeySigner, PeId, RemoteKey, SegmentId, SignedKey};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::chare::address::target::JobId;
+
+/// Names a segment by its owner, a slot of that PE's, and the slot's generation.
+///
+/// Slots are used again under the next generation, which bounds what every process must remember of freed
+/// segments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SegmentName {
+    pub(super) job: JobId,
+    pub(super) owner: PeId,
+    pub(super) slot: u32,
+    pub(super) generation: u32,
+}
+
+impl SegmentName {
+    /// The segment's place in a small cache. It differs among one PE's segments, and among the same segment of
+    /// neighbouring PEs.
+    #[inline]
+    pub(super) fn cache_index(self) -> usize {
+        self.owner.0.wrapping_add(self.slot.wrapping_mul(37)) as usize
+    }
+
+    #[inline]
+    pub(super) fn id(self) -> SegmentId {
+        SegmentId {
+            owner: self.owner,
+            serial: u64::from(self.generation) << 32 | u64::from(self.slot),
+        }
+    }
+}
+
+impl std::hash::Hash for SegmentName {
+    #[inline]
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        state.write_u64(u64::from(self.owner.0) << 32 | u64::from(self.slot));
+    }
+}
+
+/// What a process needs to access one segment.
+#[derive(Clone)]
+pub(super) struct CachedKey {
+    pub(super) key: Arc<RemoteKey>,
+    /// The segment's memory, if its owner is in this process.
+    pub(super) words: Option<SharedWords>,
+}
+
+/// The latest segment that a process has heard of in each slot of each PE.
+pub(crate) struct KeyCache {
+    pub(super) signer: KeySigner,
+    slots: Mutex<FxHashMap<(PeId, u32), LatestSegment>>,
+}
+
+/// The last segment heard of in a slot, and its key unless it has been freed.
+type LatestSegment = (SegmentName, Option<CachedKey>);
+
+impl KeyCache {
+    pub(crate) fn new(signer: KeySigner) -> Arc<Self> {
+        Arc::new(Self { signer, slots: Mutex::default() })
+    }
+
+    pub(super) fn find(&self, name: SegmentName) -> Option<CachedKey> {
+        let slots = self.slots.lock();
+        slots.get(&(name.owner, name.slot)).filter(|known| known.0 == name)?.1.clone()
+    }
+
+    /// Adds a segment, unless it is known already or has been freed.
+    pub(super) fn add(&self, name: SegmentName, cached: CachedKey) {
+        let mut slots = self.slots.lock();
+        if slots
+            .get(&(name.owner, name.slot))
+            .is_none_or(|known| known.0.generation < name.generation)
+        {
+            slots.insert((name.owner, name.slot), (name, Some(cached)));
+        }
+    }
+
+    /// Adds a segment whose key has come with a pointer, unless the key's signature is wrong.
+    pub(super) fn learn(&self, name: SegmentName, signed: SignedKey) {
+        if self.find(name).is_none()
+            && let Some(key) = self.signer.verify(name.id(), signed)
+        {
+            self.add(name, CachedKey { key: Arc::new(key), words: None });
+        }
+    }
+
+    pub(super) fn mark_freed(&self, name: SegmentName) {
+        self.slots.lock().insert((name.owner, name.slot), (name, None));
+    }
+}
