@@ -90,11 +90,17 @@ fn an_exit_with_transfers_under_way_is_orderly() {
 fn mistakes_are_reported() {
     let reports: [(_, &[_]); 6] = [
         ("hosted", &["Haulier[1]", "is not `nocopydevice`, but a buffer on a device was posted"]),
-        ("too-long", &["`values` (tag 0) has 3 elements, but the posted buffer has room for 2"]),
+        (
+            "too-long",
+            &[
+                "`values` (tag 0) does not fit its post",
+                "3 elements were sent, but the buffer has room for 2",
+            ],
+        ),
         ("unposted", &["stalled", "entry load", "tag 4"]),
         ("unreceived", &["stalled", "a message waits for a receive, and so does its send"]),
         ("foreign", &["channel 0 to Haulier[", "was opened for another device"]),
-        ("plain", &["channel 0 to Haulier[", "and another type at its other end"]),
+        ("plain", &["channel 0 to Haulier[", "] has another type"]),
     ];
     for (fault, phrases) in reports {
         for layout in [THREADS, PROCESSES, SOCKETS].into_iter().chain(simulated(1)) {

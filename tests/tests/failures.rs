@@ -38,10 +38,10 @@ failures! {
     an_err_from_the_main_constructor: "main-error" => ["PE 0, chare Main, entry Main", "no input file"];
     errors_longer_than_a_sockets_buffer: "long-error" => ["entry act", "éé... and ", " more bytes"];
     an_abort: "abort" => [ACT, "7 is too many"];
-    a_small_post_for_a_short_message: "small-short" => [DATA, "`values` (tag 23) has 100 elements", "room for 50"];
-    a_small_post_for_a_long_message: "small-long" => [DATA, "has 17000 elements", "room for 50"];
-    a_small_post_in_a_broadcast: "small-broadcast" => [DATA, "has 17000 elements", "room for 50"];
-    a_post_of_another_type: "wrong-type" => [DATA, "`values` (tag 23) holds i32, but a buffer of f32"];
+    a_small_post_for_a_short_message: "small-short" => [DATA, "`values` (tag 23) does not fit its post: truncated: 100 elements", "room for 50"];
+    a_small_post_for_a_long_message: "small-long" => [DATA, "17000 elements were sent", "room for 50"];
+    a_small_post_in_a_broadcast: "small-broadcast" => [DATA, "17000 elements were sent", "room for 50"];
+    a_post_of_another_type: "wrong-type" => [DATA, "`values` (tag 23)", "wrong type: f32 is expected, but the message has i32"];
     a_buffer_left_unmatched: "unmatched" => [DATA, "`values` is unmatched", "post.match_buffer(0, tag)"];
     a_buffer_matched_twice: "matched-twice" => [DATA, "`values`, already has a tag"];
     a_match_of_no_buffer: "no-such-buffer" => [DATA, "there is no buffer 1"];

@@ -94,7 +94,7 @@ reports! {
         => [STALLED, "2 x", "of over 8 KiB waits for a receive, and so does its send", "with tag 7 on channel 3"];
     a_channel_with_one_end: "channel unopened"
         => [STALLED, "waits for its other end to be opened: Talker[0] on PE 0 with channel 3 to Talker[1]"];
-    ends_of_different_types: "channel types" => ["entry run", "32 here, and another type at its other end"];
+    ends_of_different_types: "channel types" => ["entry run", "32 is expected, but the other end of channel", "has another type"];
     a_message_for_a_dropped_end: "channel dropped"
         => ["cannot be delivered", "its receiver has dropped: Talker[1]", "with tag 7 on channel 3 to Talker[0]"];
     a_message_for_a_destroyed_end: "channel destroyed" => ["chare Courier", "channel 0 to Talker[0]"];
@@ -104,7 +104,7 @@ reports! {
     ranks_that_all_receive: "ranks all-receive"
         => [STALLED, "7 x chare Ranker, entry run", "a receive waits for a message: Ranker[0] on PE 0 from rank 6 with tag 7"];
     ranks_that_all_wait_to_send: "ranks all-send" => [STALLED, "7 x", "and so does its send: Ranker[0] on PE 0 from rank 6"];
-    ranks_in_different_collectives: "ranks astray" => ["rank 0 has called barrier, and rank 1 allreduce"];
+    ranks_in_different_collectives: "ranks astray" => ["rank 1 has called allreduce, and rank 2 barrier"];
     a_rank_that_leaves_a_collective_out: "ranks absent"
         => [STALLED, "a collective that this one is not: Ranker[0] on PE 0 in bcast with rank", "a collective waits for another rank"];
     a_reduction_that_overflows: "ranks overflow" => ["allreduce: the sum overflows"];

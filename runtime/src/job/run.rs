@@ -59,7 +59,7 @@ fn run_command_line(defaults: Job, main: AnyMainChare) -> ExitCode {
 }
 
 impl Job {
-    /// As [`run`](crate::run), with this job's settings wherever the command line gives none. The
+    /// As [`run`], with this job's settings wherever the command line gives none. The
     /// arguments are the command line's.
     #[must_use = "return this from `main`"]
     pub fn run_main<M: MainChare>(self) -> ExitCode {

@@ -7,6 +7,7 @@ use charmeuse_memory::{OverflowPolicy, Sink, Source, Task};
 use charmeuse_net::PeId;
 use slab::Slab;
 
+use super::misfit::Misfit;
 use super::post::{Post, PostSlot, PostedBuffer};
 use super::recording;
 use super::tag::{Scope, Tag};
@@ -265,15 +266,17 @@ fn misfit(
         return "is not `nocopydevice`, but a buffer on a device was posted".into();
     }
     if sink.element() != element {
+        let (expected, sent) = (sink.element().name(), Some(element.name()));
         return format!(
-            "holds {}, but a buffer of {} was posted",
-            element.name(),
-            sink.element().name()
+            "does not fit its post: {}",
+            Misfit::WrongType { expected, sender: "the message".into(), sent }
         );
     }
-    let (sent, room) = (bytes / element.size, sink.byte_capacity() / element.size);
+    let misfit = Misfit::TooLong {
+        sent: bytes / element.size,
+        capacity: sink.byte_capacity() / element.size,
+    };
     format!(
-        "has {sent} elements, but the posted buffer has room for {room}; post a larger one, or \
-         `buffer.truncating()` to take just the beginning"
+        "does not fit its post: {misfit}; post a larger one, or `buffer.truncating()` to take just the beginning"
     )
 }

@@ -6,6 +6,8 @@ use std::panic::AssertUnwindSafe;
 
 use charmeuse_memory::{Buffer, Plain, SendBuffer};
 
+use crate::matching::Misfit;
+
 /// Why a one-sided access, or a send or receive on a channel or between ranks, has failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -21,10 +23,10 @@ pub enum TransferErrorKind {
     #[error("dangling: the pointer's segment on PE {pe} has been freed, or is another job's")]
     Dangling { pe: usize },
     /// The message is longer than the buffer's capacity. It is used up, and the buffer may hold anything.
-    #[error("truncated: {sent} elements were sent, but the buffer has room for {capacity}")]
+    #[error("{}", Misfit::TooLong { sent: *sent, capacity: *capacity })]
     Truncated { sent: usize, capacity: usize },
     /// The message holds another type. It is used up.
-    #[error("rank {sender} has sent another type than {expected}")]
+    #[error("{}", Misfit::WrongType { expected, sender: format!("rank {sender}"), sent: None })]
     WrongType { sender: usize, expected: &'static str },
     /// There is no such rank.
     #[error("there is no rank {rank}: the communicator has {size}, numbered from 0")]

@@ -22,6 +22,16 @@ pub(crate) fn subtrees(nodes: Range<u32>) -> impl Iterator<Item = Range<u32>> {
     below.step_by(size as usize).map(move |child| child..end.min(child + size))
 }
 
+/// The parent of `node` in the tree over `0..count`, and its subtree. `None` if it is not in the tree.
+pub(crate) fn locate(node: u32, count: u32) -> Option<(Option<u32>, Range<u32>)> {
+    let (mut parent, mut subtree) = (None, 0..count);
+    while subtree.start != node {
+        parent = Some(subtree.start);
+        subtree = subtrees(subtree).find(|child| child.contains(&node))?;
+    }
+    Some((parent, subtree))
+}
+
 /// Which PEs a [`SpanningTree`] takes in.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Reach {
@@ -94,13 +104,9 @@ impl SpanningTree {
         };
         let own =
             if process.0 == root { 0 } else { last - process.0 + u32::from(process.0 > root) };
-        let (mut parent, mut subtree) = (None, 0..last - first + 1);
-        while subtree.start != own {
-            parent = Some(leader_at(subtree.start));
-            subtree = subtrees(subtree).find(|child| child.contains(&own))?;
-        }
+        let (parent, subtree) = locate(own, last - first + 1)?;
         Some(Neighbours {
-            parent,
+            parent: parent.map(leader_at),
             remote_children: subtrees(subtree).map(|child| leader_at(child.start)).collect(),
             led: if self.reach == Reach::Pes { members(process) } else { me.0..me.0 + 1 },
         })

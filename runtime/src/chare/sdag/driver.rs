@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::task::Waker;
+use std::rc::Rc;
 
 use charmeuse_memory::downcast_ref;
 use rustc_hash::FxHashMap;
@@ -20,8 +20,12 @@ use crate::chare::object::record::{AnySdag, ChareRecord, SdagWait};
 use crate::chare::object::runner::Runner;
 use crate::chare::object::traits::{Chare, Kind};
 use crate::chare::waiting::executor::Executor;
+use crate::chare::waiting::oneshot::OneshotSlot;
 use crate::message::{Options, Refnum, Wire};
 use crate::scheduler::{PeLocal, Scheduler, Site, part};
+
+/// An async entry that awaits a `when`: the slot that wakes it, and its name for a stall report.
+type AwaitingEntry = (Rc<OneshotSlot<()>>, Site);
 
 part! {
     /// The part of a PE that runs its chares' SDAG.
@@ -45,7 +49,7 @@ pub(super) struct Sdag<S> {
     /// What the chare has signalled to itself, perhaps while the machine was running.
     pub(super) signals: RefCell<VecDeque<(Key, S)>>,
     /// The async entries that wait in the machine.
-    pub(super) sleepers: RefCell<FxHashMap<SdagBranchId, (Waker, Site)>>,
+    pub(super) sleepers: RefCell<FxHashMap<SdagBranchId, AwaitingEntry>>,
 }
 
 impl<S: 'static> Sdag<S> {
@@ -107,7 +111,7 @@ impl<S: 'static> Sdag<S> {
         if machine.has_served() {
             let sleepers =
                 machine.take_served().filter_map(|it| self.sleepers.borrow_mut().remove(&it));
-            sleepers.for_each(|(waker, _)| waker.wake());
+            sleepers.for_each(|(arrival, _)| arrival.fill(()));
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use super::branch::SdagBranchId;
 use super::driver::{Sdag, SdagDriver, give_later};
@@ -11,6 +11,7 @@ use super::trigger::Key;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::traits::Chare;
 use crate::chare::waiting::executor::AsyncCx;
+use crate::chare::waiting::oneshot::Oneshot;
 use crate::integer::Integer;
 use crate::message::Refnum;
 use crate::scheduler::PeLocal;
@@ -31,7 +32,8 @@ impl<C: Chare> AsyncCx<C> {
 pub struct When<'a, C: HasSdag, T> {
     cx: &'a Cx<C>,
     key: Key,
-    listener: Option<SdagBranchId>,
+    /// From the first poll on: the branch that listens in the machine, and the news that it has its message.
+    listener: Option<(SdagBranchId, Oneshot<()>)>,
     unpack: fn(C::Scope) -> T,
 }
 
@@ -52,8 +54,19 @@ impl<C: HasSdag, T> When<'_, C, T> {
         Self { key, listener: None, ..self }
     }
 
+    fn listen(cx: &Cx<C>, key: Key, driver: &SdagDriver) -> (SdagBranchId, Oneshot<()>) {
+        let (sdag, site) = (Sdag::of(cx), driver.executor.explain_wait());
+        let listener = sdag.change(driver, |it| it.listen(key));
+        if sdag.machine.borrow().has_message(listener) {
+            return (listener, Oneshot::ready(()));
+        }
+        let (arrival, slot) = Oneshot::pending();
+        sdag.sleepers.borrow_mut().insert(listener, (slot, site));
+        (listener, arrival)
+    }
+
     fn hang_up(&mut self, driver: &SdagDriver) -> Option<(Key, C::Scope)> {
-        let (sdag, listener) = (Sdag::of(self.cx), self.listener.take()?);
+        let (sdag, (listener, _)) = (Sdag::of(self.cx), self.listener.take()?);
         sdag.sleepers.borrow_mut().remove(&listener);
         let message = sdag.change(driver, |machine| machine.hang_up(listener))?;
         Some((Key { refnum: message.refnum, ..self.key }, message.variables))
@@ -65,14 +78,10 @@ impl<C: HasSdag, T> Future for When<'_, C, T> {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
         SdagDriver::with(|driver| {
-            let (sdag, key, site) = (Sdag::of(self.cx), self.key, driver.executor.explain_wait());
-            let listener =
-                *self.listener.get_or_insert_with(|| sdag.change(driver, |it| it.listen(key)));
-            if !sdag.machine.borrow().has_message(listener) {
-                sdag.sleepers.borrow_mut().insert(listener, (context.waker().clone(), site));
-                return Poll::Pending;
-            }
-            let (_, message) = self.hang_up(driver).expect("seen above");
+            let (cx, key) = (self.cx, self.key);
+            let (_, arrival) = self.listener.get_or_insert_with(|| Self::listen(cx, key, driver));
+            ready!(arrival.poll(context));
+            let (_, message) = self.hang_up(driver).expect("the message has arrived");
             Poll::Ready((self.unpack)(message))
         })
     }

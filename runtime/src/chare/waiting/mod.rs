@@ -4,6 +4,7 @@ mod backlog;
 pub(crate) mod callback;
 pub(crate) mod executor;
 pub(crate) mod idle;
+pub(crate) mod oneshot;
 pub(crate) mod quiescence;
 pub(crate) mod reply;
 pub(crate) mod timers;

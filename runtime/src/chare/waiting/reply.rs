@@ -4,7 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::marker::PhantomData;
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker};
+use std::rc::{Rc, Weak};
+use std::task::{Context, Poll};
 
 use charmeuse_memory::PackContext;
 use charmeuse_net::PeId;
@@ -12,6 +13,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::executor::Executor;
+use super::oneshot::{Oneshot, OneshotSlot};
 use crate::chare::address::target::JobId;
 use crate::chare::entry::content::Content;
 use crate::chare::object::record::ChareRecord;
@@ -28,30 +30,25 @@ use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site, part};
 #[must_use = "the call is made anyway, but its value is dropped unless this is awaited"]
 pub struct Reply<T> {
     serial: u64,
-    /// It stays on its PE.
-    value: PhantomData<*const fn() -> T>,
+    content: Oneshot<Content>,
+    value: PhantomData<fn() -> T>,
 }
 
-/// How far a [`Reply`] has come.
-enum Progress {
-    Unawaited,
-    Awaited(Waker, Site),
-    Answered(Content),
-    Dropped,
-}
-
-/// What a PE keeps for one [`Reply`].
-struct ReplySlot {
-    progress: Progress,
+/// What a PE keeps for a [`Reply`] until its value comes.
+struct PendingReply {
+    /// The slot is gone if the reply has been dropped.
+    slot: Weak<OneshotSlot<Content>>,
+    /// The async entry that awaits the reply.
+    awaited_at: Option<Site>,
     /// The `[sync]` entry that is to answer.
     source: Option<&'static MethodInfo>,
 }
 
 part! {
-    /// The part of a PE that has the replies which have not been both answered and taken.
+    /// The part of a PE that has the replies which have not been answered.
     pub(crate) struct Replies {
         uses(scheduler: Scheduler, messenger: Messenger, outbox: Outbox, executor: Executor);
-        slots: RefCell<FxHashMap<u64, ReplySlot>>,
+        pending: RefCell<FxHashMap<u64, PendingReply>>,
         made: Cell<u64>,
     }
 }
@@ -59,10 +56,8 @@ part! {
 impl Replies {
     /// Visits the entries that await a reply, with the entry that should give it.
     pub(crate) fn visit(&self, mut visit: impl FnMut(Site, Option<&'static MethodInfo>)) {
-        for slot in self.slots.borrow().values() {
-            if let Progress::Awaited(_, site) = slot.progress {
-                visit(site, slot.source);
-            }
+        for reply in self.pending.borrow().values().filter(|it| it.slot.strong_count() > 0) {
+            reply.awaited_at.into_iter().for_each(|site| visit(site, reply.source));
         }
     }
 }
@@ -72,16 +67,17 @@ impl<T> Reply<T> {
     pub(crate) fn new(source: Option<&'static MethodInfo>) -> (ReplyAddress, Self) {
         Replies::with(|replies| {
             let serial = replies.made.replace(replies.made.get() + 1);
-            replies
-                .slots
-                .borrow_mut()
-                .insert(serial, ReplySlot { progress: Progress::Unawaited, source });
+            let (content, slot) = Oneshot::pending();
+            replies.pending.borrow_mut().insert(
+                serial,
+                PendingReply { slot: Rc::downgrade(&slot), awaited_at: None, source },
+            );
             let address = ReplyAddress {
                 job: JobId::of(&replies.scheduler.world),
                 pe: replies.scheduler.me(),
                 serial,
             };
-            (address, Self { serial, value: PhantomData })
+            (address, Self { serial, content, value: PhantomData })
         })
     }
 }
@@ -89,34 +85,19 @@ impl<T> Reply<T> {
 impl<T: Param> Future for Reply<T> {
     type Output = T;
 
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
-        let value = Replies::with(|replies| {
-            let waiting =
-                Progress::Awaited(context.waker().clone(), replies.executor.explain_wait());
-            let mut slots = replies.slots.borrow_mut();
-            let slot = slots.get_mut(&self.serial).expect("a reply is not polled once it is ready");
-            let Progress::Answered(value) = std::mem::replace(&mut slot.progress, waiting) else {
-                return None;
-            };
-            slots.remove(&self.serial);
-            Some(value)
-        });
-        value.map_or(Poll::Pending, |value| Poll::Ready(value.take("a reply")))
-    }
-}
-
-impl<T> Drop for Reply<T> {
-    fn drop(&mut self) {
-        // What the slot held is dropped outside the borrow.
-        let _held = Replies::try_with(|replies| {
-            let mut slots = replies?.slots.borrow_mut();
-            let held =
-                std::mem::replace(&mut slots.get_mut(&self.serial)?.progress, Progress::Dropped);
-            if let Progress::Answered(_) = held {
-                slots.remove(&self.serial);
-            }
-            Some(held)
-        });
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        let polled = self.content.poll(context);
+        if polled.is_pending() {
+            Replies::with(|replies| {
+                let site = replies.executor.explain_wait();
+                replies
+                    .pending
+                    .borrow_mut()
+                    .entry(self.serial)
+                    .and_modify(|it| it.awaited_at = Some(site));
+            });
+        }
+        polled.map(|content| content.take("a reply"))
     }
 }
 
@@ -174,17 +155,11 @@ impl ActiveMessage for ReplyValue {
 
     fn handle(self, replies: &Replies) {
         const TWICE: &str = "a future's callback was sent twice";
-        let mut slots = replies.slots.borrow_mut();
-        let before = (slots.get_mut(&self.serial))
-            .map(|slot| std::mem::replace(&mut slot.progress, Progress::Answered(self.value)));
-        let _dropped =
-            matches!(before, Some(Progress::Dropped)).then(|| slots.remove(&self.serial));
-        drop(slots);
-        match (before, self.sender) {
-            (Some(Progress::Awaited(waker, _)), _) => waker.wake(),
-            (Some(Progress::Unawaited | Progress::Dropped), _) => {}
-            (_, Some(sender)) => replies.scheduler.fail_at(sender, TWICE),
-            (_, None) => replies.scheduler.fail(TWICE),
+        let pending = replies.pending.borrow_mut().remove(&self.serial);
+        match (pending, self.sender) {
+            (Some(reply), _) => _ = reply.slot.upgrade().map(|slot| slot.fill(self.value)),
+            (None, Some(sender)) => replies.scheduler.fail_at(sender, TWICE),
+            (None, None) => replies.scheduler.fail(TWICE),
         }
     }
 

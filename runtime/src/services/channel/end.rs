@@ -19,7 +19,7 @@ use super::receives::{DueReceive, OnReceived, ReceiveId, Receives};
 use super::tagged::{FinishedReceive, TaggedRoute, UnexpectedMessage};
 use crate::chare::address::ids::ChareId;
 use crate::chare::object::record::{ChareRecord, PinGuard, PinningResource};
-use crate::matching::{Table, Transfers};
+use crate::matching::{Misfit, Table, Transfers};
 use crate::message::{
     ActiveMessage, BYTES, DecodeResult, Decoder, Encoder, LONGEST_BUFFERED, Messenger, Payload,
 };
@@ -106,11 +106,11 @@ impl ChannelEnd {
 
     #[cold]
     pub(super) fn refuse_type(&self, channels: &Channels) {
-        let Self { name, contents: Contents { element_name: element, .. }, .. } = self;
-        channels.scheduler.fail_at(
-            name.site,
-            format!("{name} carries {element} here, and another type at its other end"),
-        );
+        let (expected, sender) =
+            (self.contents.element_name, format!("the other end of {}", self.name));
+        channels
+            .scheduler
+            .fail_at(self.name.site, Misfit::WrongType { expected, sender, sent: None });
     }
 
     /// The longest payload that [`send`](Self::send) is done with when it returns.

@@ -94,7 +94,7 @@ impl<C: Unshared> Cx<C> {
                 number,
             };
             let key = ChannelKey { me: self.record.id, peer: peer.chare, number };
-            let element_name = if device.is_some() { "device buffers" } else { type_name::<T>() };
+            let element_name = if device.is_some() { "a device buffer" } else { type_name::<T>() };
             let contents = Contents { element_name, device_order: device.map(DeviceOrder::new) };
             let end = channels.add(name, &self.record, contents);
             let description = EndDescription {

@@ -10,9 +10,6 @@ use crate::chare::object::runner::panic_cause;
 use crate::chare::waiting::executor::Executor;
 use crate::scheduler::{PeLocal, Scheduler, Site, part};
 
-/// Chained futures fire, and are dropped, one from within another. Beyond this depth they are queued instead.
-const DEEPEST: u32 = 32;
-
 /// How much capacity the empty queue of deferred work keeps.
 const SPARE: usize = 4096;
 
@@ -94,37 +91,4 @@ pub(super) fn fail(cause: impl Display) {
         Some(site) => scheduler.fail_at(site, cause),
         None => scheduler.fail(cause),
     });
-}
-
-thread_local! {
-    static DEPTH: Cell<u32> = const { Cell::new(0) };
-    static TOO_DEEP: RefCell<VecDeque<Work>> = const { RefCell::new(VecDeque::new()) };
-}
-
-/// Calls `work` at once or, if it is nested deeply in other calls of this, before the outermost returns.
-pub(super) fn shallow(work: impl FnOnce() + 'static) {
-    /// Restores the depth when a call ends, even by a panic.
-    struct Level(u32);
-    impl Drop for Level {
-        fn drop(&mut self) {
-            DEPTH.set(self.0);
-        }
-    }
-
-    let outer = Level(DEPTH.replace(DEPTH.get() + 1));
-    if outer.0 >= DEEPEST {
-        // While a thread ends the queue may be gone, and then the work is leaked.
-        let mut work = std::mem::ManuallyDrop::new(Some(work));
-        let queue = |queue: &RefCell<VecDeque<Work>>| {
-            queue.borrow_mut().extend(work.take().map(|it| Box::new(it) as Work))
-        };
-        _ = TOO_DEEP.try_with(queue);
-        return;
-    }
-    work();
-    while outer.0 == 0
-        && let Ok(Some(work)) = TOO_DEEP.try_with(|queue| queue.borrow_mut().pop_front())
-    {
-        work();
-    }
 }

@@ -1,14 +1,13 @@
 //! [`Eventual`]: a future that can be ready from the start, and chained without an async entry.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::fmt;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use super::deferred::{on_behalf_of, running_site, shallow};
-use crate::chare::waiting::executor::{Executor, LocalWaker};
-use crate::scheduler::PeLocal;
+use super::deferred::{on_behalf_of, running_site};
+use crate::chare::waiting::oneshot::{Oneshot, OneshotSlot};
 
 /// The value of an operation that may not have completed. It stays on its PE.
 ///
@@ -16,42 +15,13 @@ use crate::scheduler::PeLocal;
 /// Dropping it cancels neither the operation nor what is chained to that.
 #[must_use = "the operation goes on, but nothing learns how it ends"]
 #[doc(alias = "MPI_Request", alias = "future")]
-pub struct Eventual<T>(State<T>);
-
-/// How far an [`Eventual`] has come.
-enum State<T> {
-    Ready(T),
-    Pending(Rc<Slot<T>>),
-    Spent,
-}
-
-/// Where the value of one that is pending goes.
-pub(crate) struct Slot<T> {
-    value: RefCell<Option<T>>,
-    watcher: Cell<Option<Watcher<T>>>,
-}
-
-enum Watcher<T> {
-    Entry(LocalWaker),
-    Chain(Link<T>),
-}
-
-/// What follows an eventual. It may own a long chain of others, which it drops without recursion.
-struct Link<T>(Option<Box<dyn FnOnce(T)>>, fn(Box<dyn FnOnce(T)>));
-
-impl<T> Drop for Link<T> {
-    fn drop(&mut self) {
-        self.0.take().map(self.1);
-    }
-}
-
-const SPENT: &str = "this eventual has given its value already";
+pub struct Eventual<T>(Oneshot<T>);
 
 impl<T: 'static> Eventual<T> {
     /// An eventual that is ready, to start a chain from.
     #[inline]
     pub fn ready(value: T) -> Self {
-        Self(State::Ready(value))
+        Self(Oneshot::ready(value))
     }
 
     /// An eventual that is not ready, and the closure that gives it its value.
@@ -62,23 +32,15 @@ impl<T: 'static> Eventual<T> {
     }
 
     #[inline(always)]
-    pub(crate) fn with_slot() -> (Self, Rc<Slot<T>>) {
-        let slot = Rc::new(Slot { value: RefCell::new(None), watcher: Cell::new(None) });
-        (Self(State::Pending(slot.clone())), slot)
+    pub(crate) fn with_slot() -> (Self, Rc<OneshotSlot<T>>) {
+        let (oneshot, slot) = Oneshot::pending();
+        (Self(oneshot), slot)
     }
 
     /// Whether the value is there. That changes only when the running entry returns or awaits.
     #[inline]
     pub fn is_ready(&self) -> bool {
-        match &self.0 {
-            State::Ready(_) => true,
-            State::Pending(slot) => slot.value.borrow().is_some(),
-            State::Spent => false,
-        }
-    }
-
-    fn is_spent(&self) -> bool {
-        matches!(self.0, State::Spent)
+        self.0.is_ready()
     }
 
     /// The value, if it is ready.
@@ -89,40 +51,7 @@ impl<T: 'static> Eventual<T> {
     #[inline]
     #[doc(alias = "MPI_Test")]
     pub fn into_ready(mut self) -> Result<T, Self> {
-        self.take().ok_or(self)
-    }
-
-    #[inline(always)]
-    fn take(&mut self) -> Option<T> {
-        let taken = match &self.0 {
-            State::Ready(_) => match std::mem::replace(&mut self.0, State::Spent) {
-                State::Ready(value) => return Some(value),
-                _ => None,
-            },
-            State::Pending(slot) => slot.value.take(),
-            State::Spent => None,
-        };
-        taken.inspect(|_| self.0 = State::Spent)
-    }
-
-    /// If its operation cannot finish, a stall report lists that.
-    #[inline(never)]
-    fn await_with(&self, context: &Context<'_>) {
-        let State::Pending(slot) = &self.0 else { panic!("{SPENT}") };
-        slot.watcher.set(Some(Watcher::Entry(Executor::with(|it| LocalWaker::new(it, context)))));
-    }
-
-    /// Calls `next` with the value: at once, if that is ready.
-    #[track_caller]
-    fn listen(mut self, next: impl FnOnce(T) + 'static) {
-        match (self.take(), &self.0) {
-            (Some(value), _) => next(value),
-            (None, State::Pending(slot)) => {
-                let link = Link(Some(Box::new(next)), |next| shallow(move || drop(next)));
-                slot.watcher.set(Some(Watcher::Chain(link)));
-            }
-            (None, _) => panic!("{SPENT}"),
-        }
+        self.0.take().ok_or(self)
     }
 
     /// The result of `next` on the value. If that is ready, `next` runs now, and otherwise between
@@ -140,11 +69,11 @@ impl<T: 'static> Eventual<T> {
         mut self,
         next: impl FnOnce(T) -> Eventual<U> + 'static,
     ) -> Eventual<U> {
-        if let Some(value) = self.take() {
+        if let Some(value) = self.0.take() {
             return next(value);
         }
         let ((result, signal), site) = (Eventual::pending(), running_site());
-        self.listen(move |value| on_behalf_of(site, || next(value).listen(signal)));
+        self.0.listen(move |value| on_behalf_of(site, || next(value).0.listen(signal)));
         result
     }
 
@@ -157,36 +86,12 @@ impl<T: 'static> Eventual<T> {
     }
 }
 
-impl<T: 'static> Slot<T> {
-    #[inline(always)]
-    pub(crate) fn fill(&self, value: T) {
-        match self.watcher.take() {
-            Some(Watcher::Chain(mut link)) => {
-                let next = link.0.take().expect("a link is followed once");
-                shallow(move || next(value));
-            }
-            watcher => {
-                *self.value.borrow_mut() = Some(value);
-                if let Some(Watcher::Entry(wakeup)) = watcher {
-                    wakeup.wake();
-                }
-            }
-        }
-    }
-}
-
-impl<T> Unpin for Eventual<T> {}
-
 impl<T: 'static> Future for Eventual<T> {
     type Output = T;
 
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
-        if let Some(value) = self.take() {
-            return Poll::Ready(value);
-        }
-        self.await_with(context);
-        Poll::Pending
+        self.0.poll(context)
     }
 }
 
@@ -213,12 +118,12 @@ pub fn wait_all<T: 'static>(eventuals: impl IntoIterator<Item = Eventual<T>>) ->
         }
     }
 
-    let eventuals = Vec::from_iter(eventuals.into_iter().filter(|it| !it.is_spent()));
+    let eventuals = Vec::from_iter(eventuals.into_iter().filter(|it| !it.0.is_spent()));
     let (all, signal) = Eventual::pending();
     let gathered = Rc::new(Gathered(eventuals.iter().map(|_| Cell::new(None)).collect(), signal));
     for (position, eventual) in eventuals.into_iter().enumerate() {
         let gathered = gathered.clone();
-        eventual.listen(move |value| {
+        eventual.0.listen(move |value| {
             gathered.0[position].set(Some(value));
             let_go(gathered);
         });
@@ -233,7 +138,7 @@ pub fn wait_all<T: 'static>(eventuals: impl IntoIterator<Item = Eventual<T>>) ->
 pub async fn wait_any<T: 'static>(eventuals: &mut [Eventual<T>]) -> Option<(usize, T)> {
     std::future::poll_fn(|context| {
         let mut outcome = Poll::Ready(None);
-        let unspent = eventuals.iter_mut().enumerate().filter(|it| !it.1.is_spent());
+        let unspent = eventuals.iter_mut().enumerate().filter(|it| !it.1.0.is_spent());
         for (position, eventual) in unspent {
             match Pin::new(eventual).poll(context) {
                 Poll::Ready(value) => return Poll::Ready(Some((position, value))),

@@ -20,7 +20,6 @@ mod sources;
 
 pub(crate) use deferred::Completions;
 pub(super) use deferred::{defer, on_behalf_of, running_site};
-pub(super) use eventual::Slot;
 pub use eventual::{Eventual, wait_all, wait_any};
 pub use notify::{AsCall, AsFuture, Eager, Notify};
 pub use promise::Promise;

@@ -1,6 +1,6 @@
 //! One collective on one rank: the check that all ranks make the same call, and its messages.
 //!
-//! Every collective begins with a pass up and down a binomial tree whose root is rank 0:
+//! Every collective begins with a pass up and down the [tree](tree::subtrees) whose root is rank 0:
 //!
 //! ```text
 //! up:    child  --> parent   the subtree's combined value, or a `CollectiveFailure`
@@ -8,7 +8,7 @@
 //! ```
 //!
 //! The tree depends only on the communicator's size, and the tag only on how many collectives have
-//! come before. So ranks meet even if their calls differ, and all of them learn the same verdict. A
+//! come before. So ranks meet even if their calls differ, and all of them learn the same outcome. A
 //! barrier and a reduction carry their data in this pass. The others send theirs after it.
 
 use std::any::type_name;
@@ -25,6 +25,7 @@ use crate::message::{BYTES, Payload};
 use crate::scheduler::PeLocal;
 use crate::services::completion::Eventual;
 use crate::services::error::{TransferError, TransferErrorKind};
+use crate::world::tree;
 
 /// Why a collective fails on all ranks.
 #[derive(Serialize, Deserialize)]
@@ -122,13 +123,18 @@ impl<'a> CollectiveCall<'a> {
         }
     }
 
-    /// In a binomial tree, the parent of `place` is that without its lowest bit, and its children are
-    /// that with each lower one, nearest first.
-    fn children(&self, place: u32) -> impl DoubleEndedIterator<Item = u32> + use<> {
-        let size = self.communicator.size;
-        (0..place.trailing_zeros())
-            .map(move |bit| place | 1 << bit)
-            .filter(move |&child| child < size)
+    /// The parent and the children of this rank, in the tree whose root is rank `root`. Each child's subtree is a run
+    /// of ranks, and the children come in the order of those runs.
+    fn neighbours(&self, root: u32) -> (Option<u32>, impl Iterator<Item = u32> + use<>) {
+        let Communicator { rank, size, .. } = *self.communicator;
+        let rotate =
+            move |node: u32, by: u32| ((u64::from(node) + u64::from(by)) % u64::from(size)) as u32;
+        let (parent, subtree) =
+            tree::locate(rotate(rank, size - root), size).expect("a rank is below the size");
+        (
+            parent.map(|node| rotate(node, root)),
+            tree::subtrees(subtree).map(move |child| rotate(child.start, root)),
+        )
     }
 
     /// Makes the pass up the tree, in which `merge` adds each child's value in the order of the ranks.
@@ -138,17 +144,15 @@ impl<'a> CollectiveCall<'a> {
         mut total: Result<V, CollectiveFailure>,
         merge: impl Fn(&mut V, V, u32) -> Result<(), CollectiveFailure>,
     ) -> Option<Result<V, CollectiveFailure>> {
-        let rank = self.communicator.rank;
-        for child in self.children(rank) {
+        let (parent, children) = self.neighbours(0);
+        for child in children {
             // Each child's message is taken even after a failure, so that none is left behind.
             let more = self.receive_outcome(child).await;
             total = total
                 .and_then(|mut total| merge(&mut total, decode(&more?)?, child).map(|()| total));
         }
-        if rank == 0 {
-            return Some(total);
-        }
-        self.send_outcome(rank & (rank - 1), total.as_ref().map(encode));
+        let Some(parent) = parent else { return Some(total) };
+        self.send_outcome(parent, total.as_ref().map(encode));
         None
     }
 
@@ -158,15 +162,13 @@ impl<'a> CollectiveCall<'a> {
         root: u32,
         outcome: Option<Result<Payload, CollectiveFailure>>,
     ) -> Result<Payload, TransferError> {
-        let (size, rank) = (u64::from(self.communicator.size), u64::from(self.communicator.rank));
-        let place = ((rank + size - u64::from(root)) % size) as u32;
-        let at = |place: u32| ((u64::from(place) + u64::from(root)) % size) as u32;
+        let (parent, children) = self.neighbours(root);
         let outcome = match outcome {
             Some(outcome) => outcome,
-            None => self.receive_outcome(at(place & (place - 1))).await,
+            None => self.receive_outcome(parent.expect("the root has the outcome")).await,
         };
-        for child in self.children(place).rev() {
-            self.send_outcome(at(child), outcome.as_ref().cloned());
+        for child in children {
+            self.send_outcome(child, outcome.as_ref().cloned());
         }
         outcome.map_err(|failure| self.error(failure))
     }

@@ -6,11 +6,11 @@ use std::rc::Rc;
 use charmeuse_memory::{Buffer, BufferExt, Plain, Sink};
 
 use super::message::{CollectiveLabel, Status, TypedPayload};
+use crate::chare::waiting::oneshot::OneshotSlot;
 use crate::encoding::type_hash::TypeHash;
 use crate::matching::Transfers;
 use crate::matching::envelope::Envelope;
 use crate::message::{BYTES, Payload};
-use crate::services::completion::Slot;
 use crate::services::error::{TransferError, TransferErrorKind};
 use crate::services::two_sided;
 
@@ -24,7 +24,7 @@ pub(super) trait ReceiveCompletion {
     fn complete(&self, sink: Sink, status: Status, element: u32);
 }
 
-impl<T: Plain> ReceiveCompletion for Slot<Received<T>> {
+impl<T: Plain> ReceiveCompletion for OneshotSlot<Received<T>> {
     fn complete(&self, sink: Sink, status: Status, element: u32) {
         self.fill(if element == TypeHash::of::<T>().short() {
             two_sided::outcome(sink, status.count::<u8>()).map(|buffer| (buffer, status))
