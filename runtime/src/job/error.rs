@@ -1,6 +1,13 @@
-//! How a job that has not reached `cx.exit` is reported.
+//! Why a job has not reached `cx.exit`, and how that is reported.
+//!
+//! A [`JobError`] is a finished report, which may have been put together from several processes. Until then a
+//! mistake in the job's settings is a [`UsageError`], and a failure to start is the network's own error.
 
+use std::ffi::OsString;
 use std::io::Write;
+
+use super::size::SizeError;
+use crate::services::balance::UnknownBalancer;
 
 const FAILURE: u8 = 1;
 const BAD_USAGE: u8 = 2;
@@ -53,4 +60,35 @@ impl JobError {
     pub(super) fn failed(error: charmeuse_net::Error) -> Self {
         Self::Failed(error.to_string())
     }
+}
+
+impl From<UsageError> for JobError {
+    fn from(mistake: UsageError) -> Self {
+        Self::Usage(mistake.to_string())
+    }
+}
+
+/// A mistake in a job's flags or settings.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum UsageError {
+    #[error("{0:?} is not UTF-8")]
+    NotUtf8(OsString),
+    #[error("unknown flag `{0}`")]
+    UnknownFlag(String),
+    #[error("`{flag}` needs {needs}")]
+    Missing { flag: String, needs: &'static str },
+    #[error("`{flag}` needs {needs}, not `{given}`")]
+    BadValue { flag: String, needs: &'static str, given: String },
+    #[error("`{0}` is given twice, with different values")]
+    Repeated(String),
+    #[error("`+sim` has a provider of its own, so it takes no `+provider`")]
+    ProviderInSimulation,
+    #[error("a simulation is one process, but a launcher started more ({0})")]
+    LaunchedSimulation(String),
+    #[error(transparent)]
+    Provider(charmeuse_net::Error),
+    #[error(transparent)]
+    Balancer(#[from] UnknownBalancer),
+    #[error(transparent)]
+    Size(#[from] SizeError),
 }

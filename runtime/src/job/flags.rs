@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::config::Job;
+use super::error::UsageError;
 use super::size::JobSize;
 
 /// What a command line asks for.
@@ -20,8 +21,8 @@ pub(super) enum CommandLine {
 pub(super) fn parse(
     mut job: Job,
     args: impl Iterator<Item = OsString>,
-) -> Result<CommandLine, String> {
-    let utf8 = |arg: OsString| arg.into_string().map_err(|arg| format!("{arg:?} is not UTF-8"));
+) -> Result<CommandLine, UsageError> {
+    let utf8 = |arg: OsString| arg.into_string().map_err(UsageError::NotUtf8);
     let mut args = args.map(utf8).collect::<Result<Vec<_>, _>>()?.into_iter();
     let (mut size, mut provider, mut backend, mut seed) = (JobSize::default(), None, None, None);
     let (mut seconds, mut loss) = (None::<NonZeroU64>, None::<NonZeroU32>);
@@ -57,14 +58,14 @@ pub(super) fn parse(
             "+LBPeriod" => value("a number of seconds").store(&mut period)?,
             "+restart" => value("a folder").store(&mut restart)?,
             "+trace" => value("a file").store(&mut trace)?,
-            _ if !attached.is_empty() => return Err(format!("unknown flag `{arg}`")),
+            _ if !attached.is_empty() => return Err(UsageError::UnknownFlag(arg)),
             "+pin" | "+setcpuaffinity" => job.is_pinned = true,
             "+info" => job.shows_info = true,
             "+stats" => job.shows_statistics = true,
             "+help" | "++help" => return Ok(CommandLine::Help),
             "++quiet" => job.balancing.is_quiet = true,
             "++local" => {}
-            _ => return Err(format!("unknown flag `{arg}`")),
+            _ => return Err(UsageError::UnknownFlag(arg)),
         }
     }
     // The flags replace the program's size as a whole, since numbers from the two need not add up.
@@ -72,14 +73,20 @@ pub(super) fn parse(
         job.size = size;
     }
     if provider.is_some() && seed.is_some() {
-        return Err("`+sim` has a provider of its own, so it takes no `+provider`".into());
+        return Err(UsageError::ProviderInSimulation);
     }
     balancer.map_or(Ok(()), |name| job.balancing.choose(&name))?;
     if let Some(seconds) = period {
         let period = Duration::try_from_secs_f64(seconds).ok().filter(|it| !it.is_zero());
-        job.balancing.period =
-            Some(period.ok_or(format!("`+LBPeriod` needs a time above 0, not `{seconds}`"))?);
-        job.balancing.balancer.ok_or("`+LBPeriod` needs a `+balancer`")?;
+        let bad = || UsageError::BadValue {
+            flag: "+LBPeriod".into(),
+            needs: "a time above 0",
+            given: seconds.to_string(),
+        };
+        job.balancing.period = Some(period.ok_or_else(bad)?);
+        job.balancing
+            .balancer
+            .ok_or(UsageError::Missing { flag: "+LBPeriod".into(), needs: "a `+balancer`" })?;
     }
     job.restart = restart.or(job.restart);
     job.trace = trace.or(job.trace);
@@ -87,7 +94,7 @@ pub(super) fn parse(
     job.message_timeout = seconds.map(|it| Duration::from_secs(it.get())).or(job.message_timeout);
     (job.provider, job.seed, job.loss) = (provider.or(job.provider), seed.or(job.seed), loss);
     if job.loss.is_some() && job.seed.is_none() {
-        return Err("`+simloss` needs `+sim SEED`".into());
+        return Err(UsageError::Missing { flag: "+simloss".into(), needs: "`+sim SEED`" });
     }
     Ok(CommandLine::Run(job))
 }
@@ -100,16 +107,15 @@ struct FlagValue<'a> {
 }
 
 impl FlagValue<'_> {
-    fn store<T: FromStr + PartialEq>(self, slot: &mut Option<T>) -> Result<(), String> {
-        let Self { flag, what, text } = self;
-        let text = text.ok_or_else(|| format!("`{flag}` needs {what}"))?;
+    fn store<T: FromStr + PartialEq>(self, slot: &mut Option<T>) -> Result<(), UsageError> {
+        let (flag, needs) = (self.flag.to_owned(), self.what);
+        let Some(given) = self.text else { return Err(UsageError::Missing { flag, needs }) };
         // A value that looks like a flag means that the real value was forgotten.
-        if text.starts_with('+') {
-            return Err(format!("`{flag}` needs {what}, not `{text}`"));
-        }
-        let value = text.parse().map_err(|_| format!("`{flag}` needs {what}, not `{text}`"))?;
+        let Some(value) = given.parse().ok().filter(|_| !given.starts_with('+')) else {
+            return Err(UsageError::BadValue { flag, needs, given });
+        };
         if slot.as_ref().is_some_and(|earlier| *earlier != value) {
-            return Err(format!("`{flag}` is given twice, with different values"));
+            return Err(UsageError::Repeated(flag));
         }
         *slot = Some(value);
         Ok(())
@@ -121,7 +127,7 @@ mod tests {
     use super::*;
 
     fn parse_line(line: &str) -> Result<CommandLine, String> {
-        parse(Job::new(), line.split(' ').map(OsString::from))
+        parse(Job::new(), line.split(' ').map(OsString::from)).map_err(|it| it.to_string())
     }
 
     #[test]
@@ -157,7 +163,8 @@ mod tests {
     #[test]
     fn flags_replace_the_programs_own_settings() {
         let own = Job::new().pes(6).processes(3).simulate(1).args(["a"]);
-        let parse_line = |line: &str| parse(own.clone(), line.split(' ').map(OsString::from));
+        let parse_line =
+            |line: &str| parse(own.clone(), line.split(' ').map(OsString::from)).map_err(drop);
         assert_eq!(parse_line("a"), Ok(CommandLine::Run(own.clone())));
         let changed = Job::new().pes(4).simulate(2).pin();
         assert_eq!(parse_line("+p4 +sim 2 +setcpuaffinity"), Ok(CommandLine::Run(changed)));

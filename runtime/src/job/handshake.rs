@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::Job;
 use super::config::DEFAULT_PROVIDER;
 use super::cores::{self, Core};
-use super::size::{JobSize, MOST_PES};
+use super::size::{JobSize, MOST_PES, SizeError};
 use crate::chare::program::registry::Registry;
 use crate::scheduler::Threading;
 use crate::scheduler::recorder::RecordingOptions;
@@ -121,10 +121,10 @@ impl Handshake {
     }
 
     /// Works out the topology. By default, each process has as many PEs as the smallest share of cores allows.
-    fn resolve(&self, size: JobSize) -> std::result::Result<Topology, String> {
+    fn resolve(&self, size: JobSize) -> std::result::Result<Topology, SizeError> {
         let processes = self.hellos.len();
         if let Some(asked) = size.processes.filter(|&asked| asked != processes) {
-            return Err(format!("`+n{asked}` was given, but the launcher started {processes}"));
+            return Err(SizeError::NotAsLaunched { asked, started: processes });
         }
         let mut sharers = FxHashMap::<_, u32>::default();
         self.hellos.iter().for_each(|hello| *sharers.entry(hello.core_set()).or_default() += 1);

@@ -1,7 +1,6 @@
 //! One process of a real job. It starts or joins the others, shakes hands, connects the network, runs its PEs
 //! under a [`Supervisor`], and exits. Only the first process returns to the program.
 
-use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +12,7 @@ use charmeuse_net::{
 use signal_hook::iterator::Signals;
 
 use super::collector::Collector;
-use super::error::report;
+use super::error::{UsageError, report};
 use super::exit_guard::ExitGuard;
 use super::handshake::Handshake;
 use super::parts::ProcessShared;
@@ -37,13 +36,14 @@ pub(super) fn run(
     signals: Option<Signals>,
 ) -> std::result::Result<u8, JobError> {
     // The provider is looked up only once, since a provider's name need not stay the same.
-    let provider = job.providers.get(job.provider_name()).map_err(refuse)?;
+    let provider =
+        job.providers.get(job.provider_name()).map_err(UsageError::Provider).map_err(refuse)?;
     let mut peers = ProcessTree::new();
     let found = match launch::protocol().map_err(JobError::failed)? {
         Some(protocol) => peers.join(protocol, job.message_timeout.unwrap_or(START_TIMEOUT)),
         None => {
             let topology = job.size.resolve(cores::available(), MOST_PES_ON_HOST);
-            spawn(job, provider, topology.map_err(JobError::Usage)?.processes, &mut peers)
+            spawn(job, provider, topology.map_err(UsageError::Size)?.processes, &mut peers)
         }
     };
     let mut exit_guard = None;
@@ -68,7 +68,7 @@ pub(super) fn run(
 
 /// The error for a mistake in the flags. A launcher's other processes hear of it, as they may have
 /// other flags and would wait for this one, and only the first returns to report it.
-pub(super) fn refuse(mistake: impl Display) -> JobError {
+pub(super) fn refuse(mistake: UsageError) -> JobError {
     let mut peers = ProcessTree::new();
     if let Ok(Some(protocol)) = launch::protocol() {
         if peers.join(protocol, REFUSAL_TIMEOUT).is_ok() {
@@ -79,7 +79,7 @@ pub(super) fn refuse(mistake: impl Display) -> JobError {
         }
         _ = peers.finish(None);
     }
-    JobError::Usage(mistake.to_string())
+    mistake.into()
 }
 
 fn spawn(

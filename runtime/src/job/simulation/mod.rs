@@ -3,6 +3,7 @@
 //! The PEs are the real ones, with their real schedulers. Each takes a turn when a simulated clock
 //! reaches its time, and how long a turn lasts and how much is done in it come from the seed.
 
+use super::error::UsageError;
 mod schedule;
 
 use std::fmt::Write;
@@ -25,7 +26,7 @@ use super::monitor::StallReport;
 use super::parts::ProcessShared;
 use super::pe::Pe;
 use super::services::SharedServices;
-use super::size::JobSize;
+use super::size::{JobSize, SizeError};
 use super::supervisor::thread_for_entries;
 use super::{Job, JobError, info, signal};
 use crate::chare::program::registry::{AnyMainChare, MainChare};
@@ -66,10 +67,9 @@ pub(super) fn run(
     tap: Option<Tap>,
 ) -> Result<u8, JobError> {
     if let Some(setting) = launch::copies() {
-        let cause = format!("a simulation is one process, but a launcher started more ({setting})");
-        return Err(JobError::Usage(cause));
+        return Err(UsageError::LaunchedSimulation(setting).into());
     }
-    let topology = topology_of(job.size).map_err(JobError::Usage)?;
+    let topology = topology_of(job.size).map_err(UsageError::Size)?;
     if job.shows_info {
         let (pes, processes) = (topology.pes(), topology.processes);
         let routes = format!("{pes} PEs in {processes} simulated processes, with seed {seed}\n");
@@ -104,7 +104,7 @@ pub(super) fn run(
     ending.map_err(JobError::failed)?.into_result().map_err(JobError::Failed)
 }
 
-fn topology_of(mut size: JobSize) -> Result<Topology, String> {
+fn topology_of(mut size: JobSize) -> Result<Topology, SizeError> {
     if size.processes.is_none() && size.per_process.is_none() {
         size.processes = size.pes.or(Some(DEFAULT_PES));
     }

@@ -15,6 +15,6 @@ mod strategies;
 pub use balancer::Balancer;
 pub(crate) use database::LoadDatabase;
 pub use loads::{Loads, Object, Traffic};
-pub(crate) use settings::BalancerSettings;
+pub(crate) use settings::{BalancerSettings, UnknownBalancer};
 pub(crate) use step::{Balancing, register};
 pub use strategies::{Comm, Greedy, Refine, Rotate};

@@ -14,10 +14,18 @@ pub(crate) struct BalancerSettings {
     pub(crate) is_quiet: bool,
 }
 
+/// The error for a `+balancer` that names none.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("`+balancer` needs {} or none, not `{name}`", known.join(", "))]
+pub(crate) struct UnknownBalancer {
+    name: String,
+    known: Vec<String>,
+}
+
 impl BalancerSettings {
     /// Chooses the program's own balancer or a built-in one by name. Charm++'s spelling, as in `GreedyLB`,
     /// works too.
-    pub(crate) fn choose(&mut self, name: &str) -> Result<(), String> {
+    pub(crate) fn choose(&mut self, name: &str) -> Result<(), UnknownBalancer> {
         let built_in: [&'static dyn Balancer; 4] = [&Greedy, &Refine, &Rotate, &Comm];
         let is_hidden =
             |it: &&dyn Balancer| self.balancer.is_some_and(|own| own.name() == it.name());
@@ -27,8 +35,10 @@ impl BalancerSettings {
         let bare = name.strip_suffix("LB").map(str::to_lowercase);
         let found = known.iter().find(|it| it.name() == name || Some(it.name()) == bare.as_deref());
         if found.is_none() && name != "none" {
-            let names = Vec::from_iter(known.iter().map(|it| it.name())).join(", ");
-            return Err(format!("`+balancer` needs {names} or none, not `{name}`"));
+            return Err(UnknownBalancer {
+                name: name.into(),
+                known: known.iter().map(|it| it.name().into()).collect(),
+            });
         }
         self.balancer = found.copied();
         Ok(())

@@ -301,22 +301,29 @@ struct MigrationPlan {
     report: Option<String>,
 }
 
+/// What is wrong with the places that a balancer has returned.
+#[derive(Debug, thiserror::Error)]
+enum PlacementError {
+    #[error("the balancer `{name}` has placed {placed} objects of {count}")]
+    WrongCount { name: String, placed: usize, count: usize },
+    #[error("the balancer `{name}` has chosen PE {pe}, but the job has {count}")]
+    NoSuchPe { name: String, pe: usize, count: usize },
+}
+
 impl MigrationPlan {
-    fn new(balancer: &dyn Balancer, all_loads: Vec<PeLoads>) -> Result<Self, String> {
+    fn new(balancer: &dyn Balancer, all_loads: Vec<PeLoads>) -> Result<Self, PlacementError> {
         let (loads, elements) = PeLoads::combine(all_loads);
         let (name, old, new) = (balancer.name(), loads.places(), balancer.place(&loads));
         if new.len() != old.len() {
-            return Err(format!(
-                "the balancer `{name}` has placed {} objects of {}",
-                new.len(),
-                old.len()
-            ));
+            return Err(PlacementError::WrongCount {
+                name: name.into(),
+                placed: new.len(),
+                count: old.len(),
+            });
         }
         let count = loads.background().len();
-        if let Some(pe) = new.iter().find(|&&pe| pe >= count) {
-            return Err(format!(
-                "the balancer `{name}` has chosen PE {pe}, but the job has {count}"
-            ));
+        if let Some(&pe) = new.iter().find(|&&pe| pe >= count) {
+            return Err(PlacementError::NoSuchPe { name: name.into(), pe, count });
         }
         let (mut moves, mut moved) = (BTreeMap::<_, Vec<_>>::new(), 0);
         for ((&from, &to), element) in

@@ -1,11 +1,92 @@
 //! Why a checkpoint cannot be written or read.
+//!
+//! The text of each error includes that of its source, so it can be printed alone. What a value's `Serialize` or
+//! `Deserialize` has reported is text already, since serde has no other form for it.
 
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::failures::Failures;
+use crate::chare::lifecycle::collections::CreateError;
+use crate::chare::object::directory::HomeError;
 
 /// The outcome of a step in writing or reading a checkpoint.
-pub(super) type Result<T = ()> = std::result::Result<T, String>;
+pub(super) type Result<T = (), E = Error> = std::result::Result<T, E>;
 
-/// Makes an error that names a file.
-pub(super) fn in_file<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> String {
-    move |cause| format!("{}: {cause}", path.display())
+/// Why a checkpoint cannot be written or read. "It" is the file that an enclosing [`Error::InFile`] names.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error("{}: {source}", path.display())]
+    InFile { path: PathBuf, source: Box<Self> },
+    #[error(transparent)]
+    Io(#[from] io::Error),
+
+    #[error("another has been asked for, and is not done")]
+    UnderWay,
+    #[error("another job is writing a checkpoint there")]
+    Locked,
+    #[error("another job has begun to write a checkpoint there")]
+    Overtaken,
+    #[error("it is in the way, and is not a checkpoint's manifest")]
+    InTheWay,
+    #[error("{subject} cannot be saved: {cause}")]
+    Unsaveable { subject: String, cause: String },
+    #[error(transparent)]
+    OnPes(Failures),
+
+    #[error("it is not a checkpoint's manifest")]
+    NotAManifest,
+    #[error("it has format {0}, and this release of Charmeuse reads only 1 and 2")]
+    UnknownVersion(u32),
+    #[error("it was saved on a {saved}-endian host, and this is {native}-endian")]
+    ByteOrder { saved: &'static str, native: &'static str },
+    #[error("it is truncated")]
+    Truncated,
+    #[error("it is {}: there are {len} bytes for {expected}", if len < expected { "truncated" } else { "corrupt" })]
+    WrongLength { len: u64, expected: u64 },
+    #[error("it is corrupt: a checksum is wrong")]
+    WrongChecksum,
+    #[error("it is corrupt: {0}")]
+    Corrupt(#[from] postcard::Error),
+    #[error("it is corrupt: a chare has no type")]
+    UntypedChare,
+    #[error("it lists no PEs")]
+    NoPes,
+
+    #[error(transparent)]
+    Name(#[from] NameError),
+    #[error("{subject} cannot be read: {cause}")]
+    Unreadable { subject: String, cause: String },
+    #[error("messages wait in a branch of {0}, so it cannot be copied or absorbed")]
+    BranchHasMessages(&'static str),
+    #[error("{chare} has no place: {source}")]
+    NoHome { chare: String, source: HomeError },
+    #[error(transparent)]
+    Collection(#[from] CreateError),
+    /// A value has failed to be serialised or deserialised, and the text names it.
+    #[error("{0}")]
+    Value(String),
+}
+
+/// Why a name in a checkpoint stands for nothing that this program can read.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum NameError {
+    #[error("it is from another program, `{saved}`, and this is `{this}`")]
+    OtherProgram { saved: String, this: String },
+    #[error("it has a `{0}`, and the program has no `Migratable` chare of that name")]
+    NoChare(String),
+    #[error("the kind, index or SDAG of `{0}` has changed since it was saved")]
+    ChareChanged(String),
+    #[error("it refers to the entry `{0}`, which the program does not have")]
+    NoEntry(String),
+    #[error(
+        "the {what} `{path}` is ambiguous: the program has or had several of that name{}",
+        if *is_bare { ", and format 1 has only that name" } else { "" }
+    )]
+    Ambiguous { what: &'static str, path: String, is_bare: bool },
+}
+
+/// Wraps an error in one that names the file or folder which it is about.
+pub(super) fn in_file<E: Into<Error>>(path: &Path) -> impl Fn(E) -> Error {
+    move |cause| Error::InFile { path: path.into(), source: Box::new(cause.into()) }
 }

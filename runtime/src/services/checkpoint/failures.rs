@@ -1,12 +1,12 @@
 //! [`Failures`]: all that keeps a checkpoint from being written.
 
-use serde::{Deserialize, Serialize};
+use std::fmt::{self, Display};
 
-use super::error::Result;
+use serde::{Deserialize, Serialize};
 
 /// One report for each subject, such as a type of chare, in the order that they were found. The reports are
 /// text, since they cross processes on their way to being printed.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, thiserror::Error, Serialize, Deserialize)]
 pub(super) struct Failures(Vec<(String, String)>);
 
 impl Failures {
@@ -26,16 +26,18 @@ impl Failures {
     }
 
     /// Returns the value of `result`, or adds its error as the report for `subject`.
-    pub(super) fn note<T>(&mut self, subject: &str, result: Result<T>) -> Option<T> {
-        result.map_err(|report| self.add(subject, report)).ok()
+    pub(super) fn note<T>(&mut self, subject: &str, result: Result<T, impl Display>) -> Option<T> {
+        result.map_err(|error| self.add(subject, error.to_string())).ok()
     }
 
     pub(super) fn extend(&mut self, more: Self) {
         more.0.into_iter().for_each(|(subject, report)| self.add(&subject, report));
     }
+}
 
-    /// Joins the reports, with a line for each.
-    pub(super) fn into_text(self) -> String {
-        Vec::from_iter(self.0.into_iter().map(|(_, report)| report)).join(";\n  ")
+/// Shows a line for each report.
+impl Display for Failures {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Vec::from_iter(self.0.iter().map(|(_, report)| &**report)).join(";\n  "))
     }
 }

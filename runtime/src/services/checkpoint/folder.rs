@@ -19,15 +19,13 @@ use rustix::io::Errno;
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::contents::Manifest;
-use super::error::{Result, in_file};
+use super::error::{Error, Result, in_file};
 use super::manifest::is_manifest;
 
 const GENERATION: &str = "generation-";
 const DRAFT: &str = "manifest-";
 const PE_FILE: &str = "pe-";
 const MANIFEST: &str = "manifest";
-
-const OVERTAKEN: &str = "another job has begun to write a checkpoint there";
 
 pub(super) fn manifest_path(folder: &Path) -> PathBuf {
     folder.join(MANIFEST)
@@ -110,7 +108,7 @@ impl Attempt {
         let lock = File::open(&folder).map_err(in_file(&folder))?;
         // Any other error means that the file system has no locks, which the module's rules make up for.
         if flock(&lock, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK) {
-            return Err(in_file(&folder)("another job is writing a checkpoint there"));
+            return Err(in_file(&folder)(Error::Locked));
         }
         let mut attempt = Self::begin_unlocked(folder)?;
         attempt.lock = Some(lock);
@@ -122,7 +120,7 @@ impl Attempt {
         match fs::read(&path) {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(in_file(&path)(error)),
             Ok(file) if !is_manifest(&file) => {
-                return Err(in_file(&path)("it is in the way, and is not a checkpoint's manifest"));
+                return Err(in_file(&path)(Error::InTheWay));
             }
             _ => {}
         }
@@ -131,7 +129,9 @@ impl Attempt {
         earlier.iter().for_each(|&generation| discard(&folder, generation));
 
         let mut random = [0; 8];
-        getrandom(&mut random, GetRandomFlags::empty()).map_err(in_file(&folder))?;
+        getrandom(&mut random, GetRandomFlags::empty())
+            .map_err(io::Error::from)
+            .map_err(in_file(&folder))?;
         let generation = u64::from_ne_bytes(random);
         let (draft, path) = (draft_path(&folder, generation), generation_path(&folder, generation));
         File::create_new(&draft).map_err(in_file(&draft))?;
@@ -140,10 +140,10 @@ impl Attempt {
     }
 
     /// Replaces `cause` with the real one, if the attempt has failed because another job has removed its files.
-    pub(super) fn explain(&self, cause: String) -> String {
+    pub(super) fn explain(&self, cause: Error) -> Error {
         let is_overtaken =
             matches!(fs::exists(draft_path(&self.folder, self.generation)), Ok(false));
-        if is_overtaken { in_file(&self.folder)(OVERTAKEN) } else { cause }
+        if is_overtaken { in_file(&self.folder)(Error::Overtaken) } else { cause }
     }
 
     /// Makes this generation the checkpoint, once all its files are on disk, and removes the one before.
@@ -204,7 +204,7 @@ mod tests {
             }
             match fs::write(pe_file_path(folder, attempt.generation, self.steps - 2), "part") {
                 Ok(()) => self.attempt = Some(attempt),
-                Err(error) => self.outcome = Some(Err(attempt.explain(error.to_string()))),
+                Err(error) => self.outcome = Some(Err(attempt.explain(error.into()))),
             }
         }
 
@@ -232,9 +232,10 @@ mod tests {
                 jobs[(order >> step & 1) as usize].step(folder.path());
                 assert_whole(folder.path());
             }
+            let is_overtaken = |it: &Error| matches!(it, Error::InFile { source, .. } if matches!(**source, Error::Overtaken));
             let failures =
                 Vec::from_iter(jobs.into_iter().filter_map(|it| it.outcome.unwrap().err()));
-            assert!(failures.len() < 2 && failures.iter().all(|it| it.ends_with(OVERTAKEN)));
+            assert!(failures.len() < 2 && failures.iter().all(is_overtaken));
             assert_eq!(fs::read_dir(&folder).unwrap().count(), 2, "something is left over");
         }
     }

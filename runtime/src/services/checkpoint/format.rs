@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::error::Result;
+use super::error::{Error, Result};
 
 /// The versions of the format that can be read. The last is the one that is written.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -12,14 +12,9 @@ pub(super) enum Version {
 }
 
 pub(super) fn check_len(len: u64, expected: u64) -> Result {
-    let fault = if len < expected { "truncated" } else { "corrupt" };
-    (len == expected)
-        .then_some(())
-        .ok_or_else(|| format!("it is {fault}: there are {len} bytes for {expected}"))
+    if len == expected { Ok(()) } else { Err(Error::WrongLength { len, expected }) }
 }
 
 pub(super) fn check_sum(bytes: &[u8], expected: u32) -> Result {
-    (crc32fast::hash(bytes) == expected)
-        .then_some(())
-        .ok_or_else(|| "it is corrupt: a checksum is wrong".into())
+    if crc32fast::hash(bytes) == expected { Ok(()) } else { Err(Error::WrongChecksum) }
 }

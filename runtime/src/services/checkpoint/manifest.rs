@@ -2,7 +2,7 @@
 //! this file is what replaces a checkpoint.
 
 use super::contents::{ByteOrder, Contents, Manifest};
-use super::error::Result;
+use super::error::{Error, Result};
 use super::format::{Version, check_len, check_sum};
 use super::version1;
 use crate::encoding::codec;
@@ -20,18 +20,16 @@ impl Manifest {
 
     pub(super) fn decode(mut file: &[u8]) -> Result<(Self, Version)> {
         fn field<const N: usize>(file: &mut &[u8]) -> Result<[u8; N]> {
-            let (field, rest) = file.split_first_chunk().ok_or("it is truncated")?;
+            let (field, rest) = file.split_first_chunk().ok_or(Error::Truncated)?;
             *file = rest;
             Ok(*field)
         }
         if !is_manifest(file) {
-            return Err("it is not a checkpoint's manifest".into());
+            return Err(Error::NotAManifest);
         }
         let (_, version) = (field::<8>(&mut file)?, u32::from_le_bytes(field(&mut file)?));
         let known = [Version::One, Version::Two].into_iter().find(|&it| it as u32 == version);
-        let version = known.ok_or_else(|| {
-            format!("it has format {version}, and this release of Charmeuse reads only 1 and 2")
-        })?;
+        let version = known.ok_or(Error::UnknownVersion(version))?;
         let (len, checksum) =
             (u64::from_le_bytes(field(&mut file)?), u32::from_le_bytes(field(&mut file)?));
         check_len(file.len() as u64, len)?;
@@ -39,20 +37,18 @@ impl Manifest {
         let manifest = match version {
             Version::One => postcard::from_bytes::<version1::Manifest>(file).map(Self::from),
             Version::Two => postcard::from_bytes(file),
-        };
-        let manifest = manifest.map_err(|error| format!("it is corrupt: {error}"))?;
+        }?;
         let Contents { processes, ref pe_files, .. } = manifest.contents;
         (1..=pe_files.len())
             .contains(&(processes as usize))
             .then_some((manifest, version))
-            .ok_or("it lists no PEs".into())
+            .ok_or(Error::NoPes)
     }
 
     pub(super) fn check_byte_order(&self) -> Result {
-        let (saved, native) = (self.byte_order, ByteOrder::NATIVE);
-        let cause =
-            || format!("it was saved on a {saved:?}-endian host, and this is {native:?}-endian");
-        if saved == native { Ok(()) } else { Err(cause().to_lowercase()) }
+        let name = |order| if order == ByteOrder::Big { "big" } else { "little" };
+        let (saved, native) = (name(self.byte_order), name(ByteOrder::NATIVE));
+        if saved == native { Ok(()) } else { Err(Error::ByteOrder { saved, native }) }
     }
 
     /// The manifest of a job that has one PE and nothing on it.

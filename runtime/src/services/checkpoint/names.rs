@@ -7,10 +7,13 @@ use charmeuse_memory::short_name;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::error::Result;
+use super::error::NameError;
 use crate::chare::entry::any_message::AnyEntry;
 use crate::chare::program::registry::{DeclaredChare, Registry};
 use crate::encoding::type_hash::TypeHash;
+
+/// What a saved name stands for in this program.
+pub(super) type Resolved<T> = Result<T, NameError>;
 
 /// A declaration's path, and then the pieces that tell it from others with that path, in the order that they
 /// are tried.
@@ -42,16 +45,16 @@ pub(super) struct ResolvedChare {
     /// The type's place among the registry's chares.
     pub(super) declared: usize,
     /// The type's place among the registry's migratable ones, or why no chare of it can be read.
-    pub(super) vtable: Result<usize>,
+    pub(super) vtable: Resolved<usize>,
 }
 
 /// What saved [`Names`] are in this program, by their old places. An error counts only if the
 /// checkpoint refers to that name.
 pub(super) struct ResolvedNames {
-    pub(super) chares: Vec<Result<ResolvedChare>>,
-    pub(super) entries: Vec<Result<u32>>,
+    pub(super) chares: Vec<Resolved<ResolvedChare>>,
+    pub(super) entries: Vec<Resolved<u32>>,
     /// `None` for a readonly that the program no longer has.
-    pub(super) readonlies: Vec<Result<Option<usize>>>,
+    pub(super) readonlies: Vec<Resolved<Option<usize>>>,
 }
 
 /// Where a saved name is among the program's.
@@ -156,32 +159,26 @@ impl Names {
     }
 
     /// Finds these saved names in `new`, which has this program's names in the same version of the format.
-    pub(super) fn resolve(&self, new: &Self, registry: &Registry) -> Result<ResolvedNames> {
+    pub(super) fn resolve(&self, new: &Self, registry: &Registry) -> Resolved<ResolvedNames> {
         if self.module != new.module {
-            return Err(format!(
-                "it is from another program, `{}`, and this is `{}`",
-                self.module, new.module
-            ));
+            return Err(NameError::OtherProgram {
+                saved: self.module.clone(),
+                this: new.module.clone(),
+            });
         }
-        let ambiguous = |what, name: &DeclarationName| {
-            let version = if name.0.len() == 1 { ", and format 1 has only that name" } else { "" };
-            format!(
-                "{what} `{}` is ambiguous: the program has or had several of that name{version}",
-                name.path()
-            )
+        let ambiguous = |what, name: &DeclarationName| NameError::Ambiguous {
+            what,
+            path: name.path().into(),
+            is_bare: name.0.len() == 1,
         };
         let chare = |(found, old): (Found, &ChareName)| {
-            let path = old.name.path();
-            let missing = || {
-                format!("it has a `{path}`, and the program has no `Migratable` chare of that name")
-            };
-            let changed =
-                || format!("the kind, index or SDAG of `{path}` has changed since it was saved");
+            let missing = || NameError::NoChare(old.name.path().into());
+            let changed = || NameError::ChareChanged(old.name.path().into());
             let declared = match found {
                 Found::At(place) if new.chares[place].kind == old.kind => place,
                 Found::At(_) => return Err(changed()),
                 Found::Gone => return Err(missing()),
-                Found::Ambiguous => return Err(ambiguous("the chare", &old.name)),
+                Found::Ambiguous => return Err(ambiguous("chare", &old.name)),
             };
             let chare = registry.chares[declared].chare;
             let vtable = match registry.migratable.iter().position(|it| it.chare == chare) {
@@ -193,16 +190,13 @@ impl Names {
         };
         let entry = |(found, old): (Found, &DeclarationName)| match found {
             Found::At(place) => Ok(place as u32),
-            Found::Gone => Err(format!(
-                "it refers to the entry `{}`, which the program does not have",
-                old.path()
-            )),
-            Found::Ambiguous => Err(ambiguous("the entry", old)),
+            Found::Gone => Err(NameError::NoEntry(old.path().into())),
+            Found::Ambiguous => Err(ambiguous("entry", old)),
         };
         let readonly = |(found, old): (Found, &DeclarationName)| match found {
             Found::At(place) => Ok(Some(place)),
             Found::Gone => Ok(None),
-            Found::Ambiguous => Err(ambiguous("the readonly", old)),
+            Found::Ambiguous => Err(ambiguous("readonly", old)),
         };
         let [chares, entries, readonlies] = [
             [self, new].map(|it| Vec::from_iter(it.chares.iter().map(|chare| &chare.name))),

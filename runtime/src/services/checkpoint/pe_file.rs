@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::error::{Result, in_file};
+use super::error::{Error, Result, in_file};
 use super::format::{Version, check_len, check_sum};
 use crate::chare::address::ids::ChareId;
 use crate::encoding::codec;
@@ -106,7 +106,8 @@ impl PeFileWriter {
             }
         };
         let spare = std::mem::take(&mut self.spare);
-        let mut packer = Packer::described(&mut self.schema, spare, Some(&mut spill))?;
+        let mut packer =
+            Packer::described(&mut self.schema, spare, Some(&mut spill)).map_err(Error::Value)?;
         pack(&mut packer)?;
         self.spare = packer.bytes;
         spill(&self.spare);
@@ -147,10 +148,10 @@ impl PeFile {
     /// Reads the index of the file, which the PE `from` has saved.
     pub(super) fn open(&self, path: PathBuf, from: u32, version: Version) -> Result<PeFileReader> {
         self.check(&path)?;
-        let text = |error: io::Error| error.to_string();
+
         let read = || {
-            let mut file = BufReader::with_capacity(CHUNK, File::open(&path).map_err(text)?);
-            file.seek(SeekFrom::Start(self.chares_len)).map_err(text)?;
+            let mut file = BufReader::with_capacity(CHUNK, File::open(&path)?);
+            file.seek(SeekFrom::Start(self.chares_len))?;
             let bytes = self.index.read(&mut file)?;
             let index = match version {
                 Version::One => {
@@ -162,13 +163,13 @@ impl PeFile {
                     })
                 }
                 Version::Two => postcard::from_bytes(&bytes),
-            };
-            let index = index.map_err(|error| format!("it is corrupt: {error}"))?;
+            }?;
             let len = index.saved_chares.iter().fold(0, |all, it| it.bytes.len.saturating_add(all));
             check_len(self.chares_len, len)?;
-            file.rewind().map_err(text).map(|()| (file, index))
+            file.rewind()?;
+            Result::Ok((file, index))
         };
-        let (file, index) = read().map_err(in_file::<String>(&path))?;
+        let (file, index) = read().map_err(in_file::<Error>(&path))?;
         Ok(PeFileReader { path, from, file, index })
     }
 }
@@ -209,7 +210,7 @@ impl Extent {
     /// Reads the bytes, and checks their sum. The caller has checked the length against the file's.
     fn read(self, file: &mut impl Read) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.len as usize];
-        file.read_exact(&mut bytes).map_err(|error| error.to_string())?;
+        file.read_exact(&mut bytes)?;
         check_sum(&bytes, self.checksum).map(|()| bytes)
     }
 }

@@ -13,10 +13,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::contents::{Contents, SavedCollection};
-use super::error::{Result, in_file};
+use super::error::{Error, Result, in_file};
 use super::folder::pe_file_path;
 use super::format::Version;
-use super::names::{self, Names, ResolvedChare, ResolvedNames};
+use super::names::{self, Names, Resolved, ResolvedChare, ResolvedNames};
 use super::pe_file::{LoadedChare, PeFileIndex, PeFileReader};
 use super::serials::SerialCounters;
 use super::version1;
@@ -86,8 +86,8 @@ pub(super) struct RestartPlan {
     version: Version,
     pub(super) contents: Contents,
     pub(super) restart: Restart,
-    chares: Vec<Result<ResolvedChare>>,
-    readonlies: Vec<Result<Option<usize>>>,
+    chares: Vec<Resolved<ResolvedChare>>,
+    readonlies: Vec<Resolved<Option<usize>>>,
     rebase: Arc<Rebase>,
 }
 
@@ -105,6 +105,7 @@ impl RestartPlan {
         let restart =
             Restart { args, old_pe_count: old, old_process_count: contents.processes as usize };
         let (job, pes, layouts) = (world.job(), world.pe_count(), Default::default());
+        let entries = entries.into_iter().map(|it| it.map_err(|error| error.to_string())).collect();
         let rebase = Rebase { job, pes, layouts, entries, is_version_1 }.into();
         let mut plan = Self {
             restorer: restorer.clone(),
@@ -128,18 +129,15 @@ impl RestartPlan {
                 },
             );
             if kind != Kind::NodeGroup {
-                restorer
-                    .collections
-                    .open(saved.id, plan.spec(saved)?, saved.began_full, None)
-                    .map_err(|it| it.to_string())?;
+                restorer.collections.open(saved.id, plan.spec(saved)?, saved.began_full, None)?;
             }
         }
         Ok(plan)
     }
 
     fn resolved(&self, chare: usize) -> Result<&ResolvedChare> {
-        let resolved = self.chares.get(chare).ok_or("it is corrupt: a chare has no type")?;
-        resolved.as_ref().map_err(String::clone)
+        let resolved = self.chares.get(chare).ok_or(Error::UntypedChare)?;
+        Ok(resolved.as_ref().map_err(Clone::clone)?)
     }
 
     pub(super) fn declared(&self, chare: usize) -> Result<&DeclaredChare> {
@@ -201,7 +199,7 @@ impl RestartPlan {
     }
 
     /// Has `work` deserialise something that was saved, with its addresses mapped to this job's.
-    fn reading<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    fn reading<T>(&self, work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
         self.rebase.apply(|| match self.version {
             Version::One => UnpackContext::run_version_1(work),
             Version::Two => UnpackContext::run([], work),
@@ -209,7 +207,7 @@ impl RestartPlan {
     }
 
     pub(super) fn value<T: DeserializeOwned>(&self, saved: &Document) -> Result<T> {
-        self.reading(|| saved.read())
+        self.reading(|| saved.read()).map_err(Error::Value)
     }
 
     /// Sets the saved readonlies that the program still has.
@@ -222,7 +220,7 @@ impl RestartPlan {
             self.reading(|| self.restorer.readonlies.store.restore(codec, value)).map_err(
                 |cause| {
                     let path = names::path(registry, codec.module, codec.name);
-                    format!("the readonly `{path}` cannot be read: {cause}")
+                    Error::Unreadable { subject: format!("the readonly `{path}`"), cause }
                 },
             )?;
         }
@@ -244,7 +242,12 @@ impl RestartPlan {
                     all.into_iter().for_each(|timer| self.restorer.timers.restore(timer))
                 }),
             };
-            restored.map_err(|cause| in_file(&self.path(from))(format!("a timer: {cause}")))?;
+            restored.map_err(|cause| {
+                in_file(&self.path(from))(Error::Unreadable {
+                    subject: "a timer".into(),
+                    cause: cause.to_string(),
+                })
+            })?;
             if let Some(dropouts) = dropouts {
                 self.restorer
                     .sections
@@ -284,7 +287,7 @@ impl RestartPlan {
             let path =
                 names::chare_path(&self.restorer.registry, self.declared(saved_chare.chare)?);
             let index = if shows_index { (site.method.index)(site.index) } else { String::new() };
-            Err(in_file(&self.path(*from))(format!("{path}{index} cannot be read: {cause}")))
+            Err(in_file(&self.path(*from))(Error::Unreadable { subject: path + &index, cause }))
         })
     }
 
@@ -372,10 +375,7 @@ impl RestartPlan {
                 false => self.unpack_apart(loaded)?,
             });
             if saved_chare.chare_id != chare_id && waiting() != before {
-                let name = vtable.info.chare;
-                let cause = format!(
-                    "messages wait in a branch of {name}, so it cannot be copied or absorbed"
-                );
+                let cause = Error::BranchHasMessages(vtable.info.chare);
                 return Err(in_file(&self.path(*from))(cause));
             }
         }

@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 use super::Checkpointed;
 use super::batch::{BatchKind, BatchSender, RestartBatch};
 use super::contents::Manifest;
-use super::error::{Result, in_file};
+use super::error::{Error, Result, in_file};
 use super::folder::manifest_path;
 use super::pe_file::{LoadedChare, SavedChare};
 use super::plan::{RestartInfo, RestartPlan, RestoredBranch, Restorer};
@@ -48,7 +48,7 @@ use crate::matching::{Header, WithBody};
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::creation::Creation;
 use crate::protocol::location::Location;
-use crate::scheduler::{PeLocal, Scheduler, part};
+use crate::scheduler::{PeLocal, Scheduler, Site, part};
 use crate::world::MAIN_PE;
 
 pub(super) fn register(handlers: &mut Handlers) {
@@ -98,9 +98,12 @@ impl Restarting {
     }
 
     fn home_of(&self, plan: &RestartPlan, chare_id: ChareId, chare: usize) -> Result<PeId> {
-        self.directory.home(chare_id).or_else(|cause| {
+        self.directory.home(chare_id).or_else(|source| {
             let info = plan.vtable(chare)?.info;
-            Err(format!("{}{} has no place: {cause}", info.chare, (info.index)(chare_id.index)))
+            Err(Error::NoHome {
+                chare: Site { method: info, index: chare_id.index }.chare(),
+                source,
+            })
         })
     }
 
@@ -247,6 +250,7 @@ impl Restarting {
         let hooks = || self.departures.run_hooks(&mains, Hook::Restarted(&plan.restart));
         self.startup
             .run_as_main(hooks)
+            .map_err(Error::Value)
             .map(|outcome| self.queries.ask_all(RestartStage::Readonlies(outcome)))
     }
 
@@ -348,7 +352,7 @@ impl Query for RestartStage {
                 Self::Readonlies(outcome) => {
                     // Whatever the other hooks create must be constructed after the restart's own creation.
                     it.creations.follow(&outcome.first_creations);
-                    it.startup.adopt(&outcome)
+                    it.startup.adopt(&outcome).map_err(Error::Value)
                 }
                 Self::BranchHooks => it.start_branches(),
                 Self::Hooks(creation) => it.resume(&creation),

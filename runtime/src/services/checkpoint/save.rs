@@ -20,7 +20,7 @@ use charmeuse_net::launch::Ending;
 use serde::{Deserialize, Serialize};
 
 use super::contents::{ByteOrder, Contents, Manifest};
-use super::error::Result;
+use super::error::{Error, Result};
 use super::failures::Failures;
 use super::folder::{Attempt, pe_file_path};
 use super::names::Names;
@@ -63,6 +63,8 @@ part! {
         /// That request's checkpoint is on disk, though its callback has yet to be sent.
         is_written: Cell<bool>,
         attempt: RefCell<Option<Attempt>>,
+        /// The outcome of that request while the PEs resume. There is none if it is to be tried again.
+        outcome: Cell<Option<Result>>,
     }
 }
 
@@ -74,6 +76,11 @@ impl Saving {
             MAIN_PE,
             CheckpointRequest { folder: folder.into(), callback, from: self.scheduler.me() },
         );
+    }
+
+    fn resume_all(&self, outcome: Option<Result>) {
+        self.outcome.set(outcome);
+        self.queries.ask_all(ResumeAll);
     }
 
     /// Turns the job's exit into a failure, if a checkpoint has been asked for and not taken.
@@ -119,7 +126,7 @@ impl CheckpointRequest {
             return saving.scheduler.process().end(Ending::failure(report));
         }
         warn(&report);
-        self.callback.send(Checkpointed::Failed(cause));
+        self.callback.send(Checkpointed::Failed(cause.to_string()));
     }
 }
 
@@ -150,7 +157,7 @@ impl ActiveMessage for RequestRefused {
         let mut folders = saving.unconfirmed.borrow_mut();
         folders.iter().rposition(|it| *it == self.0.folder).map(|place| folders.remove(place));
         drop(folders);
-        self.0.answer(saving, Err("another has been asked for, and is not done".into()));
+        self.0.answer(saving, Err(Error::UnderWay));
     }
 
     encoded_by_serde!();
@@ -190,7 +197,7 @@ impl Query for PauseAll {
     fn conclude(self, saving: &Saving, have_rested: bool) {
         match have_rested.then(|| WriteFiles::prepare(saving)) {
             Some(Ok(save)) => saving.queries.ask_all(save),
-            refusal => saving.queries.ask_all(ResumeAll(refusal.map(|it| it.map(drop)))),
+            refusal => saving.resume_all(refusal.map(|it| it.map(drop))),
         }
     }
 }
@@ -240,7 +247,7 @@ impl WriteFiles {
         );
         let callbacks = snapshot::document(name, &callbacks, &mut failures);
         let Some(callbacks) = callbacks.filter(|_| failures.is_empty()) else {
-            return Err(attempt.explain(failures.into_text()));
+            return Err(attempt.explain(Error::OnPes(failures)));
         };
         let contents = Contents {
             generation: self.generation,
@@ -258,7 +265,7 @@ impl WriteFiles {
 impl Query for WriteFiles {
     type Handler = Saving;
 
-    type Answer = Vec<(PeId, Serials, std::result::Result<PeFile, Failures>)>;
+    type Answer = Vec<(PeId, Serials, Result<PeFile, Failures>)>;
     const IS_WORK: bool = false;
 
     fn ask(self, saving: &Saving, query: QueryId) {
@@ -271,13 +278,13 @@ impl Query for WriteFiles {
     }
 
     fn conclude(self, saving: &Saving, all: Self::Answer) {
-        saving.queries.ask_all(ResumeAll(Some(self.commit(saving, all))));
+        saving.resume_all(Some(self.commit(saving, all)));
     }
 }
 
-/// Ends the pause of each PE. It has the checkpoint's outcome, or `None` if that is to be tried again.
+/// Ends the pause of each PE.
 #[derive(Clone, Serialize, Deserialize)]
-struct ResumeAll(Option<Result>);
+struct ResumeAll;
 
 impl Query for ResumeAll {
     type Handler = Saving;
@@ -294,9 +301,12 @@ impl Query for ResumeAll {
 
     fn conclude(self, saving: &Saving, (): ()) {
         saving.quiescence.resume();
-        let Some(outcome) = self.0 else { return await_quiescence(saving) };
-        saving.scheduler.enqueue(Saving::task(move |saving| {
-            saving.request.take().expect("a checkpoint is under way").answer(saving, outcome);
+
+        saving.scheduler.enqueue(Saving::task(|saving| match saving.outcome.take() {
+            Some(outcome) => {
+                saving.request.take().expect("a checkpoint is under way").answer(saving, outcome)
+            }
+            None => await_quiescence(saving),
         }));
     }
 }

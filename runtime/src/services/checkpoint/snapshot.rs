@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::contents::SavedCollection;
-use super::error::Result;
+use super::error::{Error, Result};
 use super::failures::Failures;
 use super::names;
 use super::pe_file::{PeFile, PeFileWriter};
@@ -36,10 +36,10 @@ use crate::scheduler::{Scheduler, Site, part};
 const FILES: &str = "the files";
 
 /// Has `work` serialise something for a checkpoint. `name` is for its error.
-fn saving<T>(name: impl FnOnce() -> String, work: impl FnOnce() -> Result<T>) -> Result<T> {
+fn saving<T>(name: impl FnOnce() -> String, work: impl FnOnce() -> Result<T, String>) -> Result<T> {
     let mut value = None;
     let packed = PackContext::new(PackMode::Checkpoint).pack(|| work().map(|it| value = Some(it)));
-    packed.map_err(|cause| format!("{} cannot be saved: {cause}", name()))?;
+    packed.map_err(|cause| Error::Unsaveable { subject: name(), cause })?;
     Ok(value.expect("it has been made"))
 }
 
@@ -148,7 +148,7 @@ impl Snapshot {
 
     /// Writes this PE's chares and timers. No message may have a transfer under way. After a failure the
     /// other types of chare are still serialised, though not written, so that all failures are found.
-    pub(super) fn write(&self, path: PathBuf) -> std::result::Result<PeFile, Failures> {
+    pub(super) fn write(&self, path: PathBuf) -> Result<PeFile, Failures> {
         let (mut chare_ids, is_first) =
             (Vec::new(), self.scheduler.me() == self.scheduler.world.first_local_pe());
         self.directory.visit(|chare| chare_ids.push(chare.record().id));
