@@ -180,12 +180,12 @@ impl Simulation {
         let ending = early.unwrap_or_else(|| self.work());
         self.processes.iter().for_each(|process| process.end(ending.clone()));
         close_here(self.pes.into_iter().filter_map(|(pe, _)| pe.end()).collect())?;
-        let hear = |ending: Ending, process: &Arc<Process>| {
+        let combine = |ending: Ending, process: &Arc<Process>| {
             process.end(ending);
             process.ending().expect("it has just ended")
         };
         // The endings are combined twice over, so that each process also learns what the later ones have added.
-        Ok(self.processes.iter().chain(&self.processes).fold(ending, hear))
+        Ok(self.processes.iter().chain(&self.processes).fold(ending, combine))
     }
 
     fn work(&mut self) -> Ending {
@@ -208,7 +208,7 @@ impl Simulation {
                     if self.waits_in_real_time { timer_time.0.saturating_sub(now.0) } else { 0 };
                 self.collect_wakeups(now, Duration::from_nanos(wait));
             }
-            let (time, pe) = self.schedule.take_first().expect("there is work or an alarm");
+            let (time, pe) = self.schedule.take_first().expect("there is work or a timer");
             now = now.max(time);
             self.run_turn(pe, now);
             let process = self.pes[pe.0 as usize].0.process();

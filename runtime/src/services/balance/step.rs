@@ -105,6 +105,7 @@ impl Balancing {
         }));
     }
 
+    /// On the main PE, sets the timer for the next periodic step, if the job has any.
     pub(crate) fn start_period(&self) {
         let period = self.settings.balancer.and(self.settings.period);
         let Some(end) = period.and_then(|period| self.scheduler.now().checked_add(period)) else {
@@ -118,7 +119,7 @@ impl Balancing {
     }
 
     /// Queues a check of whether all elements here have called `at_sync`. It runs after this PE's insertions.
-    pub(crate) fn check_soon(&self) {
+    fn check_soon(&self) {
         if !self.is_check_due.replace(true) {
             self.scheduler
                 .enqueue(Self::task(|this| this.outbox.after_insertions(this, Self::check)));
@@ -153,7 +154,7 @@ impl Balancing {
             let answer = SyncAnswer {
                 turnover: Turnover { transits: self.population.transits.get(), arrays },
                 creations: self.creations.frontier(),
-                all_loads: self.pe_loads(StepTrigger::AtSync),
+                loads: self.pe_loads(StepTrigger::AtSync),
             };
             self.queries.answer::<SyncGather>(query, answer);
         } else if waiting > 0 && !self.has_asked.replace(true) {
@@ -191,6 +192,7 @@ impl Balancing {
         }
     }
 
+    /// Runs the balancer, and tells each PE which of its elements are to leave.
     fn decide(&self, trigger: StepTrigger, all_loads: Vec<PeLoads>) {
         let began = self.scheduler.now();
         let plan = self
@@ -210,13 +212,15 @@ impl Balancing {
         self.on_pe_moved();
     }
 
-    pub(crate) fn on_moved(&self) {
+    /// Counts one migration from this PE as over, whether or not it was made.
+    fn on_moved(&self) {
         self.moving.update(|count| count - 1);
         if self.moving.get() == 0 {
             self.messenger.send(MAIN_PE, StepMessage::Moved);
         }
     }
 
+    /// On the main PE, counts one PE's migrations as over. The last ends the step.
     fn on_pe_moved(&self) {
         let mut coordinator = self.coordinator.borrow_mut();
         coordinator.step.as_mut().expect("moves are a step's").moving -= 1;
@@ -402,7 +406,7 @@ struct SyncAnswer {
     turnover: Turnover,
     /// The creations that those PEs know of.
     creations: Frontier,
-    all_loads: Vec<PeLoads>,
+    loads: Vec<PeLoads>,
 }
 
 impl Query for SyncGather {
@@ -423,17 +427,17 @@ impl Query for SyncGather {
         transits.ended += more.turnover.transits.ended;
         *arrays += more.turnover.arrays;
         all.creations.merge(&more.creations);
-        all.all_loads.extend(more.all_loads);
+        all.loads.extend(more.loads);
     }
 
-    fn conclude(self, it: &Balancing, SyncAnswer { turnover, creations, all_loads }: SyncAnswer) {
+    fn conclude(self, it: &Balancing, SyncAnswer { turnover, creations, loads }: SyncAnswer) {
         let before = std::mem::replace(&mut it.coordinator.borrow_mut().turnover, turnover);
         let is_settled = turnover == before
             && turnover.transits.begun == turnover.transits.ended
             // A repeated query has waited for all that elements created before they called `at_sync`.
             && (self.is_repeat || self.creations.includes(&creations));
         if is_settled {
-            it.decide(StepTrigger::AtSync, all_loads);
+            it.decide(StepTrigger::AtSync, loads);
         } else {
             it.queries.ask_all(Self { creations, is_repeat: true });
         }

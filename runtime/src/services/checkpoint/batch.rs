@@ -27,7 +27,7 @@ pub(super) enum BatchKind {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct RestartBatch {
     pub(super) reader: PeId,
-    pub(super) batch_kind: BatchKind,
+    pub(super) kind: BatchKind,
     /// The chares, each with the PE that saved it.
     pub(super) chares: Vec<(SavedChare, u32)>,
     /// The schemas of those PEs' files.
@@ -40,7 +40,7 @@ pub(super) struct RestartBatch {
 pub(super) struct BatchSender {
     reader: PeId,
     send: fn(PeId, RestartBatch, PackedChares),
-    batch_kind: BatchKind,
+    kind: BatchKind,
     open: BTreeMap<PeId, (RestartBatch, Vec<u8>)>,
     sent: usize,
 }
@@ -49,18 +49,18 @@ impl BatchSender {
     pub(super) fn new(
         reader: PeId,
         send: fn(PeId, RestartBatch, PackedChares),
-        batch_kind: BatchKind,
+        kind: BatchKind,
     ) -> Self {
-        Self { reader, send, batch_kind, open: BTreeMap::new(), sent: 0 }
+        Self { reader, send, kind, open: BTreeMap::new(), sent: 0 }
     }
 
     pub(super) fn add(
         &mut self,
         to: PeId,
-        LoadedChare { saved_chare, from, schema, bytes }: LoadedChare<'_>,
+        LoadedChare { saved, from, schema, bytes }: LoadedChare<'_>,
     ) {
         self.change(to, |batch, all| {
-            batch.chares.push((saved_chare, from));
+            batch.chares.push((saved, from));
             batch.schemas.extend(schema.map(|it| (from, it)));
             if all.is_empty() { *all = bytes.into_owned() } else { all.extend_from_slice(&bytes) }
         });
@@ -72,10 +72,9 @@ impl BatchSender {
     }
 
     fn change(&mut self, to: PeId, change: impl FnOnce(&mut RestartBatch, &mut Vec<u8>)) {
-        let (reader, batch_kind) = (self.reader, self.batch_kind);
+        let (reader, kind) = (self.reader, self.kind);
         let (chares, schemas, elsewhere) = Default::default();
-        let empty =
-            || (RestartBatch { reader, batch_kind, chares, schemas, elsewhere }, Vec::new());
+        let empty = || (RestartBatch { reader, kind, chares, schemas, elsewhere }, Vec::new());
         let (batch, bytes) = self.open.entry(to).or_insert_with(empty);
         change(batch, bytes);
         if bytes.len() >= MOST_BYTES || batch.chares.len() + batch.elsewhere.len() >= MOST_CHARES {

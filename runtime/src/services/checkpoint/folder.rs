@@ -232,7 +232,10 @@ mod tests {
                 jobs[(order >> step & 1) as usize].step(folder.path());
                 assert_whole(folder.path());
             }
-            let is_overtaken = |it: &Error| matches!(it, Error::InFile { source, .. } if matches!(**source, Error::Overtaken));
+            let is_overtaken = |it: &Error| match it {
+                Error::InFile { source, .. } => matches!(**source, Error::Overtaken),
+                _ => false,
+            };
             let failures =
                 Vec::from_iter(jobs.into_iter().filter_map(|it| it.outcome.unwrap().err()));
             assert!(failures.len() < 2 && failures.iter().all(is_overtaken));

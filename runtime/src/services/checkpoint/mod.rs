@@ -2,7 +2,7 @@
 //! format.
 //!
 //! A checkpoint is a [manifest] and a [file for each PE](pe_file). It is replaced [atomically](folder), and is
-//! read whole before any code of the program runs. It refers to the program by [names], so another build can
+//! read whole before any of the program's hooks runs. It refers to the program by [names], so another build can
 //! read it.
 
 mod batch;

@@ -45,7 +45,7 @@ pub(super) struct SavedChare {
 /// The end of a PE's file: the list of its chares, and what belongs to none of them.
 #[derive(Serialize, Deserialize)]
 pub(super) struct PeFileIndex {
-    pub(super) saved_chares: Vec<SavedChare>,
+    pub(super) chares: Vec<SavedChare>,
     /// The types of all that the chares hold. Version 1 of the format has no schema.
     pub(super) schema: Option<Arc<Schema>>,
     /// The timers that no chare owns.
@@ -57,7 +57,7 @@ pub(super) struct PeFileIndex {
 /// The bytes of a chare that has been read from its file, and not yet unpacked.
 #[derive(Clone)]
 pub(super) struct LoadedChare<'a> {
-    pub(super) saved_chare: SavedChare,
+    pub(super) saved: SavedChare,
     /// The PE that saved the chare.
     pub(super) from: u32,
     pub(super) schema: Option<Arc<Schema>>,
@@ -69,7 +69,7 @@ pub(super) struct PeFileWriter {
     path: PathBuf,
     /// The first error stays here, and nothing more is written after it.
     file: io::Result<BufWriter<File>>,
-    saved_chares: Vec<SavedChare>,
+    chares: Vec<SavedChare>,
     schema: SchemaBuilder,
     /// The packer's memory, which is kept from one chare to the next.
     spare: Vec<u8>,
@@ -79,8 +79,8 @@ impl PeFileWriter {
     /// Creates the file. An error in that, or in a later write, is returned by [`finish`](Self::finish).
     pub(super) fn new(path: PathBuf) -> Self {
         let file = File::create_new(&path).map(|file| BufWriter::with_capacity(CHUNK, file));
-        let (saved_chares, schema, spare) = Default::default();
-        Self { path, file, saved_chares, schema, spare }
+        let (chares, schema, spare) = Default::default();
+        Self { path, file, chares, schema, spare }
     }
 
     /// Writes nothing from now on.
@@ -112,7 +112,7 @@ impl PeFileWriter {
         self.spare = packer.bytes;
         spill(&self.spare);
         self.spare.clear();
-        self.saved_chares.push(SavedChare {
+        self.chares.push(SavedChare {
             chare,
             chare_id,
             bytes: Extent { len, checksum: sum.finalize() },
@@ -122,10 +122,10 @@ impl PeFileWriter {
 
     /// Writes the index, and returns when the whole file is on disk.
     pub(super) fn finish(self, timers: Document, dropouts: Document) -> Result<PeFile> {
-        let Self { path, file, saved_chares, schema, .. } = self;
-        let chares_len = saved_chares.iter().map(|saved_chare| saved_chare.bytes.len).sum();
+        let Self { path, file, chares, schema, .. } = self;
+        let chares_len = chares.iter().map(|saved| saved.bytes.len).sum();
         let (schema, dropouts) = (Some(schema.finish().into()), Some(dropouts));
-        let index = codec::encode(&PeFileIndex { saved_chares, schema, timers, dropouts });
+        let index = codec::encode(&PeFileIndex { chares, schema, timers, dropouts });
         let write = |mut file: BufWriter<File>| {
             file.write_all(&index).and_then(|()| file.flush())?;
             file.get_ref().sync_all()
@@ -154,17 +154,15 @@ impl PeFile {
             file.seek(SeekFrom::Start(self.chares_len))?;
             let bytes = self.index.read(&mut file)?;
             let index = match version {
-                Version::One => {
-                    postcard::from_bytes(&bytes).map(|(saved_chares, timers)| PeFileIndex {
-                        saved_chares,
-                        schema: None,
-                        timers: Document::from_version_1(timers),
-                        dropouts: None,
-                    })
-                }
+                Version::One => postcard::from_bytes(&bytes).map(|(chares, timers)| PeFileIndex {
+                    chares,
+                    schema: None,
+                    timers: Document::from_version_1(timers),
+                    dropouts: None,
+                }),
                 Version::Two => postcard::from_bytes(&bytes),
             }?;
-            let len = index.saved_chares.iter().fold(0, |all, it| it.bytes.len.saturating_add(all));
+            let len = index.chares.iter().fold(0, |all, it| it.bytes.len.saturating_add(all));
             check_len(self.chares_len, len)?;
             file.rewind()?;
             Result::Ok((file, index))
@@ -193,13 +191,13 @@ impl PeFileReader {
         wanted: impl Fn(&SavedChare) -> Result<bool>,
         mut take: impl FnMut(LoadedChare<'static>) -> Result,
     ) -> Result {
-        let Self { path, from, mut file, index: PeFileIndex { saved_chares, schema, .. } } = self;
-        for saved_chare in saved_chares {
-            if wanted(&saved_chare).map_err(in_file(&path))? {
-                let bytes = saved_chare.bytes.read(&mut file).map_err(in_file(&path))?.into();
-                take(LoadedChare { saved_chare, from, schema: schema.clone(), bytes })?;
+        let Self { path, from, mut file, index: PeFileIndex { chares, schema, .. } } = self;
+        for saved in chares {
+            if wanted(&saved).map_err(in_file(&path))? {
+                let bytes = saved.bytes.read(&mut file).map_err(in_file(&path))?.into();
+                take(LoadedChare { saved, from, schema: schema.clone(), bytes })?;
             } else {
-                file.seek_relative(saved_chare.bytes.len as i64).map_err(in_file(&path))?;
+                file.seek_relative(saved.bytes.len as i64).map_err(in_file(&path))?;
             }
         }
         Ok(())

@@ -269,7 +269,7 @@ impl RestartPlan {
     }
 
     fn unpack(&self, record: ChareRecord, loaded: &LoadedChare<'_>) -> Result<Rc<dyn AnyChare>> {
-        let LoadedChare { saved_chare, from, schema, bytes } = loaded;
+        let LoadedChare { saved: saved_chare, from, schema, bytes } = loaded;
         let (vtable, site) = (self.vtable(saved_chare.chare)?, record.site());
         // An index whose type has changed cannot be shown.
         let mut shows_index = true;
@@ -293,15 +293,15 @@ impl RestartPlan {
 
     /// Unpacks a chare outside its collection and the directory, where no message can reach it.
     fn unpack_apart(&self, loaded: &LoadedChare<'_>) -> Result<Rc<dyn AnyChare>> {
-        let info = self.vtable(loaded.saved_chare.chare)?.info;
-        self.unpack(ChareRecord::new(loaded.saved_chare.chare_id, None, info), loaded)
+        let info = self.vtable(loaded.saved.chare)?.info;
+        self.unpack(ChareRecord::new(loaded.saved.chare_id, None, info), loaded)
     }
 
     /// Fails if a chare cannot be unpacked. The chare is dropped again, as it would be after a move.
     pub(super) fn check_unpacks(&self, loaded: &LoadedChare<'_>) -> Result {
         let (chare, messages) =
-            (self.unpack_apart(loaded)?, self.restorer.parking.of(loaded.saved_chare.chare_id));
-        self.restorer.codec.discard(self.vtable(loaded.saved_chare.chare)?, &*chare, &messages);
+            (self.unpack_apart(loaded)?, self.restorer.parking.of(loaded.saved.chare_id));
+        self.restorer.codec.discard(self.vtable(loaded.saved.chare)?, &*chare, &messages);
         Ok(())
     }
 
@@ -311,7 +311,7 @@ impl RestartPlan {
         chare_id: ChareId,
         loaded: &LoadedChare<'_>,
     ) -> Result<Rc<dyn AnyChare>> {
-        let vtable = self.vtable(loaded.saved_chare.chare)?;
+        let vtable = self.vtable(loaded.saved.chare)?;
         let collection = vtable
             .kind
             .is_collection()
@@ -361,7 +361,7 @@ impl RestartPlan {
         };
         self.enrol(chare_id);
         let mut chares = Vec::new();
-        for loaded @ LoadedChare { saved_chare, from, .. } in branches {
+        for loaded @ LoadedChare { saved: saved_chare, from, .. } in branches {
             let waiting = || {
                 (
                     self.restorer.sdag.unclaimed(),

@@ -142,10 +142,9 @@ impl Restarting {
 
         plan.restore_readonlies(&readonlies).map_err(in_file(&path))?;
         self.callbacks.set(Some(plan.value(&callbacks).map_err(in_file(&path))?));
-        let is_main =
-            |saved_chare: &SavedChare| Ok(plan.vtable(saved_chare.chare)?.kind == Kind::Main);
+        let is_main = |saved: &SavedChare| Ok(plan.vtable(saved.chare)?.kind == Kind::Main);
         plan.open(0)?.read(is_main, |loaded| {
-            let chare_id = loaded.saved_chare.chare_id;
+            let chare_id = loaded.saved.chare_id;
             plan.restore(chare_id, &loaded).map(|_| self.mains.borrow_mut().push(chare_id))
         })?;
         self.creation.set(Some(self.creations.create()));
@@ -162,9 +161,9 @@ impl Restarting {
             .inspect(|plan| _ = self.plan.replace(Some(plan.clone())))
     }
 
-    fn batch_sender(&self, batch_kind: BatchKind) -> BatchSender {
+    fn batch_sender(&self, kind: BatchKind) -> BatchSender {
         let send = |to, batch, bytes| Messenger::with(|it| it.send(to, WithBody(batch, bytes)));
-        BatchSender::new(self.scheduler.me(), send, batch_kind)
+        BatchSender::new(self.scheduler.me(), send, kind)
     }
 
     fn plan(&self) -> Rc<RestartPlan> {
@@ -174,14 +173,12 @@ impl Restarting {
     fn send_branches(&self, info: RestartInfo) -> Result {
         let plan = if self.scheduler.me() == MAIN_PE { self.plan() } else { self.make_plan(info)? };
         let mut batches = self.batch_sender(BatchKind::Branches);
-        let kind = |saved_chare: &SavedChare| plan.vtable(saved_chare.chare).map(|it| it.kind);
+        let kind = |saved: &SavedChare| plan.vtable(saved.chare).map(|it| it.kind);
         for from in plan.pe_files() {
-            let is_branch = |saved_chare: &SavedChare| {
-                Ok(matches!(kind(saved_chare)?, Kind::Group | Kind::NodeGroup))
-            };
+            let is_branch =
+                |saved: &SavedChare| Ok(matches!(kind(saved)?, Kind::Group | Kind::NodeGroup));
             plan.open(from)?.read(is_branch, |loaded| {
-                let destinations =
-                    plan.destinations(kind(&loaded.saved_chare)?, loaded.saved_chare.chare_id);
+                let destinations = plan.destinations(kind(&loaded.saved)?, loaded.saved.chare_id);
                 destinations.for_each(|to| batches.add(to, loaded.clone()));
                 Ok(())
             })?;
@@ -195,19 +192,19 @@ impl Restarting {
         let mut loaded_branches = self.loaded_branches.take();
         for saved in &plan.contents.collections {
             let Some(mut branches) = loaded_branches.remove(&saved.id) else { continue };
-            branches.sort_by_key(|it| it.saved_chare.chare_id.index);
+            branches.sort_by_key(|it| it.saved.chare_id.index);
             let branch = plan.read_branch(saved, &branches)?;
             self.branches.borrow_mut().push(branch);
         }
-        let is_other = |saved_chare: &SavedChare| {
-            Ok(matches!(plan.vtable(saved_chare.chare)?.kind, Kind::Array | Kind::Singleton))
+        let is_other = |saved: &SavedChare| {
+            Ok(matches!(plan.vtable(saved.chare)?.kind, Kind::Array | Kind::Singleton))
         };
         for from in plan.pe_files() {
             plan.open(from)?.read(is_other, |loaded| {
-                if !self.is_mapped(loaded.saved_chare.chare_id) {
+                if !self.is_mapped(loaded.saved.chare_id) {
                     self.place(&plan, loaded, &mut batches)
                 } else if plan.has_same_pes() {
-                    self.unannounced.borrow_mut().push(loaded.saved_chare);
+                    self.unannounced.borrow_mut().push(loaded.saved);
                     self.restore(&plan, &loaded)
                 } else {
                     self.unplaced.borrow_mut().insert(from);
@@ -226,7 +223,7 @@ impl Restarting {
         loaded: LoadedChare<'_>,
         batches: &mut BatchSender,
     ) -> Result {
-        let (SavedChare { chare_id, chare, .. }, me) = (loaded.saved_chare, self.scheduler.me());
+        let (SavedChare { chare_id, chare, .. }, me) = (loaded.saved, self.scheduler.me());
         let home = self.home_of(plan, chare_id, chare).map_err(in_file(&plan.path(loaded.from)))?;
         if home != me && !chare_id.collection.is_singletons() && !plan.has_same_pes() {
             batches.add(home, loaded);
@@ -241,7 +238,7 @@ impl Restarting {
     }
 
     fn restore(&self, plan: &RestartPlan, loaded: &LoadedChare<'_>) -> Result {
-        let chare_id = loaded.saved_chare.chare_id;
+        let chare_id = loaded.saved.chare_id;
         plan.restore(chare_id, loaded).map(|_| self.others.borrow_mut().push(chare_id))
     }
 
@@ -265,9 +262,8 @@ impl Restarting {
                 batches.notify_home(home, chare_id)
             }
         }
-        let is_unplaced = |saved_chare: &SavedChare| {
-            Ok(plan.vtable(saved_chare.chare)?.kind == Kind::Array
-                && self.is_mapped(saved_chare.chare_id))
+        let is_unplaced = |saved: &SavedChare| {
+            Ok(plan.vtable(saved.chare)?.kind == Kind::Array && self.is_mapped(saved.chare_id))
         };
         for from in self.unplaced.take() {
             plan.open(from)?.read(is_unplaced, |it| self.place(&plan, it, &mut batches))?;
@@ -295,16 +291,16 @@ impl Restarting {
         Ok(())
     }
 
-    fn receive(&self, batch_kind: BatchKind, loaded: LoadedChare<'_>) -> Result {
-        if let BatchKind::Elements = batch_kind {
-            self.plan().enrol(loaded.saved_chare.chare_id);
+    fn receive(&self, kind: BatchKind, loaded: LoadedChare<'_>) -> Result {
+        if let BatchKind::Elements = kind {
+            self.plan().enrol(loaded.saved.chare_id);
             return self.restore(&self.plan(), &loaded);
         }
-        let LoadedChare { saved_chare, from, schema, bytes } = loaded;
-        let loaded = LoadedChare { saved_chare, from, schema, bytes: bytes.into_owned().into() };
+        let LoadedChare { saved, from, schema, bytes } = loaded;
+        let loaded = LoadedChare { saved, from, schema, bytes: bytes.into_owned().into() };
         self.loaded_branches
             .borrow_mut()
-            .entry(loaded.saved_chare.chare_id.collection)
+            .entry(loaded.saved.chare_id.collection)
             .or_default()
             .push(loaded);
         Ok(())
@@ -393,13 +389,11 @@ impl Header<PackedChares> for RestartBatch {
         let source = payloads.pop().expect("it has one").into_source();
         let mut rest = source.bytes();
         restarting.attempt(|| {
-            for (saved_chare, from) in self.chares {
-                let bytes = rest
-                    .split_off(..saved_chare.bytes.len as usize)
-                    .expect("it has each one's bytes");
+            for (saved, from) in self.chares {
+                let bytes =
+                    rest.split_off(..saved.bytes.len as usize).expect("it has each one's bytes");
                 let (schema, bytes) = (self.schemas.get(&from).cloned(), bytes.into());
-                restarting
-                    .receive(self.batch_kind, LoadedChare { saved_chare, from, schema, bytes })?;
+                restarting.receive(self.kind, LoadedChare { saved, from, schema, bytes })?;
             }
             self.elsewhere
                 .into_iter()

@@ -23,9 +23,6 @@
 //! within the call, and an [eager](crate::completion) completion is signalled there too. Other
 //! accesses have no order until they complete.
 
-use crate::chare::ordering::tree_query::QueryMessage;
-use crate::message::Handlers;
-
 mod access;
 pub mod atomic;
 mod direct;
@@ -33,9 +30,8 @@ mod events;
 mod key_cache;
 mod pointer;
 mod remote;
-mod table;
-
 mod segment;
+mod table;
 
 pub use access::{rget, rget_buffer, rput, rput_buffer, rput_slice};
 pub use direct::Descriptor;
@@ -45,6 +41,9 @@ pub use pointer::GlobalPtr;
 pub(crate) use remote::RemoteAccesses;
 pub use segment::Segment;
 pub(crate) use table::SegmentTable;
+
+use crate::chare::ordering::tree_query::QueryMessage;
+use crate::message::Handlers;
 
 pub(crate) fn register(handlers: &mut Handlers) {
     handlers.add::<QueryMessage<segment::FreeSegment>>();
