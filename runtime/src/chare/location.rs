@@ -106,15 +106,20 @@ impl Locations {
     }
 
     /// Queues what waits for news of a chare.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn retry_held(&self, chare: ChareId) {
         if self.holds_any() {
-            let released = self.manager.borrow_mut().release(chare);
-            released.into_iter().for_each(|held| self.scheduler.enqueue(held.retry));
+            self.release(chare);
         }
     }
 
-    #[inline]
+    #[inline(never)]
+    fn release(&self, chare: ChareId) {
+        let released = self.manager.borrow_mut().release(chare);
+        released.into_iter().for_each(|held| self.scheduler.enqueue(held.retry));
+    }
+
+    #[inline(always)]
     pub(crate) fn holds_any(&self) -> bool {
         self.manager.borrow().holds_any()
     }

@@ -76,10 +76,15 @@ impl Wire {
     }
 
     /// A task that goes on with the current message later, under the same options.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn keeping_options(&self, task: Task) -> Task {
         let options = self.options.get();
-        if options.is_plain() { task } else { Self::task(move |this| this.queue(options, task)) }
+        if options.is_plain() { task } else { Self::queued_with(options, task) }
+    }
+
+    #[cold]
+    fn queued_with(options: Options, task: Task) -> Task {
+        Self::task(move |this| this.queue(options, task))
     }
 
     /// The longest [buffered payload](super::Encoder::buffered_payload) that is sure to be copied into its frame.

@@ -39,6 +39,11 @@ impl Frontier {
         self.0.as_deref().unwrap_or_default()
     }
 
+    #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// Adds the creations of `other`.
     pub(crate) fn merge(&mut self, other: &Self) {
         if !self.includes(other) {

@@ -17,7 +17,8 @@ pub(crate) struct ParkedMessage {
     pub(crate) options: Options,
     pub(crate) message: AnyMessage,
     /// While its chare is leaving, what runs in the regular entry's place once no transfer is under way.
-    on_settled: Option<Task>,
+    /// The box keeps this struct cheap to move.
+    on_settled: Option<Box<Task>>,
 }
 
 part! {
@@ -53,7 +54,7 @@ impl Parking {
         id
     }
 
-    #[inline]
+    #[inline(always)]
     fn resumption(&self, id: MessageId) -> Task {
         self.wire.keeping_options(Self::task(move |this| this.resume(id)))
     }
@@ -80,7 +81,7 @@ impl Parking {
         work(self.messages.borrow_mut()[id.place()].as_mut().expect(THERE))
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&self, id: MessageId) -> ParkedMessage {
         self.is_indexed.set(false);
         let mut messages = self.messages.borrow_mut();
@@ -115,7 +116,7 @@ impl Parking {
     pub(crate) fn detain(&self, chare: ChareId, on_settled: impl Fn() -> Task) -> Vec<MessageId> {
         let messages = self.of(chare);
         for &id in &messages {
-            self.with_message(id, |parked| parked.on_settled = Some(on_settled()));
+            self.with_message(id, |parked| parked.on_settled = Some(Box::new(on_settled())));
             self.pending.settle(id);
         }
         messages

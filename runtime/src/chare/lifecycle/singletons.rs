@@ -145,9 +145,10 @@ impl Singletons {
         &self,
         to: PeId,
         batch: StolenBatch,
-        new: NewSingleton,
+        mut new: NewSingleton,
         message: Message<K>,
     ) {
+        new.after.merge(&self.creations.frontier());
         self.messenger.send(to, WithBody(ConstructSingleton(new, Some(batch)), message));
     }
 }
@@ -164,7 +165,13 @@ pub fn create_chare<K: Constructor>(
         let id = singletons.new_id();
         singletons.locations.expect_singleton(id);
         let send = move |this: &Singletons| {
-            let new = NewSingleton { id, after: this.creations.frontier(), priority };
+            // A seed gets a whole frontier only if it is given away.
+            let after = if pe.is_some() {
+                this.creations.frontier()
+            } else {
+                this.creations.local_frontier()
+            };
+            let new = NewSingleton { id, after, priority };
             let options = Options { priority, ..Options::default() };
             match pe {
                 Some(pe) => this.messenger.send_with(

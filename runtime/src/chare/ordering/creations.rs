@@ -24,6 +24,8 @@ pub(crate) struct Creations {
     messenger: Rc<Messenger>,
     directory: Rc<Directory>,
     order: RefCell<CreationOrder<Task>>,
+    /// Some of this PE's own frontier has yet to be constructed here.
+    is_behind: Cell<bool>,
     /// The main chares' constructors, or their hooks in a restart, are running.
     pub(crate) is_main_running: Cell<bool>,
     /// The creations that open this PE for messages, from when it hears of them until they are constructed.
@@ -41,7 +43,7 @@ impl Creations {
         messenger: &Rc<Messenger>,
         directory: &Rc<Directory>,
     ) -> Self {
-        let (is_main_running, opening, awaiting_open, incomplete) = Default::default();
+        let (is_behind, is_main_running, opening, awaiting_open, incomplete) = Default::default();
         let order = RefCell::new(CreationOrder::new(scheduler.me()));
         let (scheduler, messenger, directory) =
             (scheduler.clone(), messenger.clone(), directory.clone());
@@ -50,6 +52,7 @@ impl Creations {
             messenger,
             directory,
             order,
+            is_behind,
             is_main_running,
             opening,
             awaiting_open,
@@ -67,20 +70,32 @@ impl Creations {
         self.order.borrow_mut().frontier()
     }
 
+    /// As [`frontier`](Self::frontier), for what stays on this PE. It is empty unless there is something to wait for.
+    #[inline(always)]
+    pub(crate) fn local_frontier(&self) -> Frontier {
+        if self.is_behind.get() { self.frontier() } else { Frontier::default() }
+    }
+
+    fn note_change(&self) {
+        self.is_behind.set(!self.has_constructed(&self.frontier()));
+    }
+
     /// Has what this PE sends from now on come after `frontier` too.
     pub(crate) fn follow(&self, frontier: &Frontier) {
         self.order.borrow_mut().follow(frontier);
+        self.note_change();
     }
 
     /// Begins a creation by this PE, which every PE must then [construct](Self::construct).
     pub(crate) fn create(&self) -> Creation {
+        self.is_behind.set(true);
         self.order.borrow_mut().create()
     }
 
     /// Whether all of `frontier` has been constructed here.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn has_constructed(&self, frontier: &Frontier) -> bool {
-        self.order.borrow().missing(frontier).is_none()
+        frontier.is_empty() || self.order.borrow().missing(frontier).is_none()
     }
 
     /// Queues `retry` when one more of `frontier` has been constructed here, or at once if all have.
@@ -119,6 +134,7 @@ impl Creations {
     pub(crate) fn construct(&self, creation: &Creation) {
         let released = self.order.borrow_mut().construct(creation);
         released.into_iter().for_each(|task| self.scheduler.enqueue(task));
+        self.note_change();
         self.open_if_due();
         if self.order.borrow().should_join() {
             self.scheduler.postpone(Self::task(Self::join));
