@@ -186,11 +186,6 @@ impl<P: Merge> ReductionManager<P> {
         self.open.get_mut(position)
     }
 
-    #[inline(never)]
-    fn open_later(&mut self, number: u64) -> &mut OpenReduction<P> {
-        self.open(number).expect("it is not closed")
-    }
-
     /// Counts a member whose next reduction is `next` as come, or with -1 as gone.
     #[inline]
     fn count_member(&mut self, next: u64, change: isize) {
@@ -253,10 +248,7 @@ impl<P: Merge> ReductionManager<P> {
             self.begun = number + 1;
         }
         let (subtotal, is_due) = if number >= self.closed {
-            let open = match number == self.closed && !self.open.is_empty() {
-                true => &mut self.open[0],
-                false => self.open_later(number),
-            };
+            let open = self.open(number).expect("it is not closed");
             open.members_past += 1;
             (&mut open.subtotal, is_new || open.members_past == members)
         } else {

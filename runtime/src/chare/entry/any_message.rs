@@ -7,7 +7,7 @@
 use std::any::{Any, TypeId};
 use std::fmt;
 
-use charmeuse_memory::{FastAny, downcast_ref};
+use charmeuse_memory::FastAny;
 
 use super::attributes::EntryAttributes;
 use super::method::{Method, Payloads};
@@ -36,14 +36,15 @@ pub(crate) struct AnyEntry {
     pub(super) signature: TypeId,
     pub(super) decode: fn(&mut Decoder<'_>, &MethodInfo) -> DecodeResult<Box<dyn AnyArguments>>,
     pub(super) set_handle: fn(&mut dyn AnyArguments, SectionHandle) -> bool,
-    pub(super) deliver: fn(&dyn AnyChare, Delivered<'_>),
+    pub(super) deliver: fn(&dyn AnyChare, Box<dyn AnyArguments>),
+    pub(super) deliver_copy: fn(&dyn AnyChare, &dyn AnyArguments),
     /// This is present for an entry that has a post entry.
     pub(super) parking: Option<ParkingFunctions>,
 }
 
 /// What is compiled for an entry whose messages can wait for their buffers.
 pub(super) struct ParkingFunctions {
-    pub(super) resume: fn(ChareId, Box<dyn AnyArguments>, Post),
+    pub(super) resume: fn(ChareId, Box<dyn AnyArguments>, &mut Post),
     pub(super) save: fn(&dyn AnyArguments, &mut Packer<'_>) -> Result<(), String>,
     pub(super) load: fn(&mut Unpacker<'_>) -> Result<Box<dyn AnyArguments>, String>,
 }
@@ -104,7 +105,7 @@ impl AnyMessage {
     }
 
     /// Runs the regular entry, with the buffers of `post`.
-    pub(super) fn resume(self, chare: ChareId, post: Post) {
+    pub(super) fn resume(self, chare: ChareId, post: &mut Post) {
         (self.parking().resume)(chare, self.arguments, post);
     }
 
@@ -115,12 +116,12 @@ impl AnyMessage {
 
     /// Runs the entry, which is one of `chare`'s.
     pub(crate) fn deliver(self, chare: &dyn AnyChare) {
-        (self.entry.deliver)(chare, Delivered::Original(self.arguments));
+        (self.entry.deliver)(chare, self.arguments);
     }
 
     /// As [`deliver`](Self::deliver) on a clone, without a box for that.
     pub(crate) fn deliver_copy(&self, chare: &dyn AnyChare) {
-        (self.entry.deliver)(chare, Delivered::Copy(&*self.arguments));
+        (self.entry.deliver_copy)(chare, &*self.arguments);
     }
 }
 
@@ -181,22 +182,5 @@ impl<P: Param, V: Payloads, S: Payloads> AnyArguments for Arguments<P, V, S> {
 
     fn payloads(&mut self) -> [&mut [Payload]; 2] {
         [self.views.as_mut(), self.posts.as_mut()]
-    }
-}
-
-/// The arguments for one delivery.
-pub(super) enum Delivered<'a> {
-    Original(Box<dyn AnyArguments>),
-    /// These are to be cloned.
-    Copy(&'a dyn AnyArguments),
-}
-
-impl Delivered<'_> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn typed<A: Clone + 'static>(self) -> A {
-        match self {
-            Self::Original(original) => *(original as Box<dyn Any>).downcast().expect(ITS_OWN),
-            Self::Copy(shared) => A::clone(downcast_ref(shared).expect(ITS_OWN)),
-        }
     }
 }

@@ -4,19 +4,19 @@
 //! matches entered. If that fills all its buffers the regular entry follows at once, and otherwise the message
 //! is [parked](super::parking).
 
-use std::any::{TypeId, type_name};
+use std::any::{Any, TypeId, type_name};
 use std::fmt::Display;
 
 use charmeuse_memory::downcast_ref;
 
 use super::any_message::{
-    AnyEntry, AnyMessage, Arguments, Delivered, ITS_OWN, ParkingFunctions, Signature,
+    AnyArguments, AnyEntry, AnyMessage, Arguments, ITS_OWN, ParkingFunctions, Signature,
 };
 use super::method::{Entry, Message, Method, Payloads};
 use super::parking::Parking;
 use crate::chare::address::ids::ChareId;
 use crate::chare::object::cell::ChareGuard;
-use crate::chare::object::cx::Cx;
+use crate::chare::object::cx::{AnyChare, Cx};
 use crate::chare::object::directory::Directory;
 use crate::chare::object::record::ChareRecord;
 use crate::chare::object::runner::Runner;
@@ -89,12 +89,13 @@ impl Delivery {
     }
 
     /// Runs the regular entry of a message that had to wait for its buffers.
-    fn resume<E: Entry>(&self, id: ChareId, params: E::Params, views: E::Views, mut post: Post) {
+    fn resume<E: Entry>(&self, id: ChareId, params: E::Params, views: E::Views, post: &mut Post) {
         let Some(cx) = self.directory.find_as::<E::Chare>(id).and_then(Cx::of) else {
             return self.undeliverable(E::INFO, id, &DESTROYED_MEANWHILE);
         };
         let Some(mut chare) = cx.cell.take(E::ATTRIBUTES.access) else {
-            let retry = Self::task(move |this| this.resume::<E>(id, params, views, post));
+            let mut post = std::mem::replace(post, Post::new(cx.record.site()));
+            let retry = Self::task(move |this| this.resume::<E>(id, params, views, &mut post));
             return self.runner.put_off(&cx.record, E::Chare::KIND, E::INFO, retry);
         };
         self.runner
@@ -149,12 +150,12 @@ impl AnyEntry {
                 set_handle: |arguments, handle| {
                     E::set_handle(ArgumentsOf::<E>::params_in(arguments), handle)
                 },
-                deliver: |chare, arguments| {
-                    let (cx, Arguments { params, views, posts }) =
-                        (Cx::known(chare), arguments.typed());
-                    Delivery::with(|delivery| {
-                        delivery.deliver::<E>(cx, Message { params, views, posts })
-                    });
+                deliver: |chare, arguments| deliver_typed::<E>(chare, unbox(arguments)),
+                deliver_copy: |chare, arguments| {
+                    deliver_typed::<E>(
+                        chare,
+                        downcast_ref::<ArgumentsOf<E>>(arguments).expect(ITS_OWN).clone(),
+                    )
                 },
                 parking: if E::Posts::LEN > 0 { Some(ParkingFunctions::of::<E>()) } else { None },
             }
@@ -162,11 +163,35 @@ impl AnyEntry {
     }
 }
 
+#[inline(always)]
+fn unbox<A: 'static>(arguments: Box<dyn AnyArguments>) -> A {
+    *(arguments as Box<dyn Any>).downcast().expect(ITS_OWN)
+}
+
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn deliver_typed<E: Entry>(
+    chare: &dyn AnyChare,
+    Arguments { params, views, posts }: ArgumentsOf<E>,
+) {
+    // An entry with a post entry is long, and a third copy of it would keep the user's methods from being inlined.
+    let deliver =
+        const { if E::Posts::LEN == 0 { Delivery::deliver::<E> } else { deliver_apart::<E> } };
+    Delivery::with(
+        #[inline(always)]
+        |delivery| deliver(delivery, Cx::known(chare), Message { params, views, posts }),
+    );
+}
+
+#[inline(never)]
+fn deliver_apart<E: Entry>(delivery: &Delivery, cx: &Cx<E::Chare>, message: Message<E>) {
+    delivery.deliver(cx, message);
+}
+
 impl ParkingFunctions {
     const fn of<E: Entry>() -> Self {
         Self {
             resume: |chare, arguments, post| {
-                let ArgumentsOf::<E> { params, views, .. } = Delivered::Original(arguments).typed();
+                let ArgumentsOf::<E> { params, views, .. } = unbox(arguments);
                 Delivery::with(|delivery| delivery.resume::<E>(chare, params, views, post));
             },
             save: |arguments, packer| {

@@ -42,15 +42,19 @@ impl Parking {
         let id = self.pending.insert(post, |id| self.resumption(id));
         self.is_indexed.set(false);
         let mut messages = self.messages.borrow_mut();
-        if messages.len() <= id.place() {
-            messages.resize_with(id.place() + 1, || None);
-        }
-        messages[id.place()] = Some(ParkedMessage {
+        let parked = Some(ParkedMessage {
             chare,
             options: self.wire.options.get(),
             message,
             on_settled: None,
         });
+        while messages.len() < id.place() {
+            messages.push(None);
+        }
+        match messages.get_mut(id.place()) {
+            Some(place) => *place = parked,
+            None => messages.push(parked),
+        }
         id
     }
 
@@ -64,7 +68,7 @@ impl Parking {
             return on_settled.run();
         }
         let ParkedMessage { chare, message, .. } = self.take(id);
-        message.resume(chare, self.pending.remove(id));
+        message.resume(chare, &mut self.pending.remove(id));
     }
 
     /// Has a message that has no transfer under way run once it is full, as it may be already.
@@ -86,7 +90,10 @@ impl Parking {
         self.is_indexed.set(false);
         let mut messages = self.messages.borrow_mut();
         let parked = messages[id.place()].take().expect(THERE);
-        while messages.pop_if(|last| last.is_none()).is_some() {}
+        while let Some(None) = messages.last() {
+            // The compiler does not see that there is nothing to drop.
+            std::mem::forget(messages.pop());
+        }
         parked
     }
 
