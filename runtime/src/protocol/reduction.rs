@@ -179,11 +179,17 @@ impl<P: Merge> ReductionManager<P> {
 
     #[inline]
     fn open(&mut self, number: u64) -> Option<&mut OpenReduction<P>> {
-        let position = self.position(number)?;
-        if position >= self.open.len() {
-            self.open.resize_with(position + 1, OpenReduction::default);
+        let position = number.checked_sub(self.closed)?;
+        if position >= self.open.len() as u64 {
+            return self.open_new(number);
         }
-        self.open.get_mut(position)
+        self.open.get_mut(position as usize)
+    }
+
+    #[cold]
+    fn open_new(&mut self, number: u64) -> Option<&mut OpenReduction<P>> {
+        self.open.resize_with(self.position(number)? + 1, OpenReduction::default);
+        self.open.back_mut()
     }
 
     /// Counts a member whose next reduction is `next` as come, or with -1 as gone.

@@ -280,7 +280,7 @@ impl Broadcasts {
     }
 
     fn call_members(&self, collection: &Collection, options: Options, mut message: AnyMessage) {
-        let (count, mut members) = (
+        let (count, members) = (
             self.reductions.state(collection).manager.members(),
             self.directory.members(collection.id),
         );
@@ -298,23 +298,30 @@ impl Broadcasts {
             return calls
                 .for_each(|(member, message)| self.queue_call(options, member.record(), message));
         }
-        let outer = self.messenger.options.get();
-        for later in (0..count).rev() {
-            let Some(member) = members.next().filter(|_| !self.scheduler.has_ended()) else {
-                break;
-            };
-            // In a trace, each member has an arrow.
-            if options.sent.is_some() {
-                self.messenger.options.set(options);
-            }
-            // The last member gets the original, so that a broadcast to one clones nothing.
-            if later == 0 {
-                message.deliver(&*member);
-                break;
-            }
+        if options.sent.is_none() {
+            return self.deliver_each(members, count, message);
+        }
+        // In a trace, each member has an arrow.
+        let members = members.inspect(|_| self.messenger.options.set(options));
+        self.messenger.with_options(options, || self.deliver_each(members, count, message));
+    }
+
+    /// Runs an entry of the first `count` members. The last gets the original, so a broadcast to one clones nothing.
+    #[inline(always)]
+    fn deliver_each(
+        &self,
+        mut members: impl Iterator<Item = Rc<dyn AnyChare>>,
+        count: usize,
+        message: AnyMessage,
+    ) {
+        let process = self.scheduler.process();
+        for _ in 1..count {
+            let Some(member) = members.next().filter(|_| !process.has_ended()) else { return };
             message.deliver_copy(&*member);
         }
-        self.messenger.options.set(outer);
+        if let Some(member) = members.next().filter(|_| count > 0 && !process.has_ended()) {
+            message.deliver(&*member);
+        }
     }
 
     /// Has one member's call wait for its turn, by which the member may be gone, replaced or elsewhere.

@@ -99,15 +99,17 @@ impl<T: Default> PerCollection<T> {
     #[inline(always)]
     pub(crate) fn of(&self, collection: &Collection) -> RefMut<'_, T> {
         RefMut::map(self.0.borrow_mut(), |all| {
-            if collection.slot >= all.len() {
-                grow(all, collection.slot + 1);
+            if collection.slot < all.len() {
+                &mut all[collection.slot]
+            } else {
+                grow(all, collection.slot)
             }
-            &mut all[collection.slot]
         })
     }
 }
 
 #[cold]
-fn grow<T: Default>(all: &mut Vec<T>, len: usize) {
-    all.resize_with(len, T::default);
+fn grow<T: Default>(all: &mut Vec<T>, slot: usize) -> &mut T {
+    all.resize_with(slot + 1, T::default);
+    &mut all[slot]
 }

@@ -241,11 +241,13 @@ impl Directory {
         std::iter::from_fn(
             #[inline(always)]
             move || {
+                let all = self.members.borrow();
                 for place in &mut dense {
-                    if let Some(member) = &self.members.borrow()[slot].dense[place] {
+                    if let Some(member) = &all[slot].dense[place] {
                         return Some(member.clone());
                     }
                 }
+                drop(all);
                 sparse.find(|member| !member.record().is_gone())
             },
         )
