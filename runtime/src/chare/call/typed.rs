@@ -95,7 +95,8 @@ impl Calls {
         if !options.is_plain() {
             return match self.usual_host::<E>(address, self.is_observed) {
                 Some(host) => {
-                    self.messenger.send_with(host, Call::new(address.chare, message), options)
+                    let runner = self.router.runner_of(&E::ATTRIBUTES, host);
+                    self.messenger.send_with(runner, Call::new(address.chare, message), options)
                 }
                 None => self.send_unusual(*address, options, AnyMessage::new(message)),
             };
@@ -104,7 +105,10 @@ impl Calls {
         let is_batched = const { E::ATTRIBUTES.batch.is_some() };
         match self.usual_host::<E>(address, !is_batched && self.is_observed) {
             Some(host) if is_batched => self.add_to_batch(host, Call::new(address.chare, message)),
-            Some(host) => self.messenger.send(host, Call::new(address.chare, message)),
+            Some(host) => {
+                let runner = self.router.runner_of(&E::ATTRIBUTES, host);
+                self.messenger.send(runner, Call::new(address.chare, message))
+            }
             None => self.send_unusual_plain(
                 address.chare.collection,
                 address.chare.index,
@@ -114,13 +118,13 @@ impl Calls {
         }
     }
 
-    /// The PE that a call goes to, unless it has to wait or to be observed.
+    /// The PE that has the chare of a call, unless the call has to wait or to be observed.
     #[inline(always)]
     fn usual_host<E: Entry>(&self, address: &One, is_observed: bool) -> Option<PeId> {
         if is_observed || self.router.must_wait(&E::ATTRIBUTES) {
             return None;
         }
-        Some(self.router.runner_of(&E::ATTRIBUTES, self.router.host_of(E::Chare::KIND, address)?))
+        self.router.host_of(E::Chare::KIND, address)
     }
 
     /// Takes the address in parts, which keeps the caller's in registers.
