@@ -18,8 +18,9 @@
 //! For the rest of the model, start from [`Cx`], which every entry is given, and [`Proxy`],
 //! [`ArrayOptions`], [`Callback`], [`reduce`] and [`AsyncCx`]. Data can also move with no entry
 //! of its own: by [one-sided access](rma), on a [`Channel`], or between MPI-style [`ranks`].
-//! For GPUs, see [`device`] and, with the Cargo feature `fields`, `field`. A [`Migratable`] chare can move, be [balanced](balance), and be
-//! in a [checkpoint](Cx::checkpoint). The repository's `docs` folder has a tutorial and the manual.
+//! For GPUs, see [`device`] and, with the Cargo feature `fields`, `field`. A [`Migratable`] chare can move, be
+//! [balanced](balance), and be in a [checkpoint](Cx::checkpoint). The repository's `docs` folder has a tutorial and
+//! the manual.
 
 #![forbid(unsafe_code)]
 

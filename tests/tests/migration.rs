@@ -30,7 +30,7 @@ fn a_ring_moves_at_every_step_with_no_barrier() {
 #[test]
 fn a_loan_that_stays_behind_ends_the_job() {
     run(command(FEATURES, "moving with_a_loan", THREADS)).failed_with(&[
-        "Mover[0] cannot move: a region or a field of its has lent a buffer that does not go with it",
+        "Mover[0] cannot move: one of its regions or fields has lent a buffer that does not go with it",
     ]);
 }
 

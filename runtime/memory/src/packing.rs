@@ -88,7 +88,8 @@ impl PackContext {
         match self.loans.borrow().iter().all(|&(_, is_seen)| is_seen) {
             true => Ok(()),
             false => {
-                Err("a region or a field of its has lent a buffer that does not go with it".into())
+                Err("one of its regions or fields has lent a buffer that does not go with it"
+                    .into())
             }
         }
     }

@@ -207,7 +207,7 @@ impl Services {
         Activity::busy_if(self.completions.promptly(activities).contains(&Activity::Busy))
     }
 
-    /// The services' part of a census, or `None` while the network works for them.
+    /// The services' part of a detection round, or `None` while the network works for them.
     pub(super) fn idle_counts(&self) -> Option<IdleCounts> {
         self.accesses.are_settled().then(|| {
             let counts = self.channels.idle_counts();

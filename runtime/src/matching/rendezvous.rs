@@ -94,7 +94,8 @@ impl RendezvousReceives {
     }
 }
 
-/// The runtime's own memory for an offer. The length is the sender's word, so a failure to allocate it is an error and not an abort.
+/// The runtime's own memory for an offer. The length is the sender's word, so a failure to allocate it is an error
+/// and not an abort.
 pub(super) fn staging_buffer(element: &'static ElementType, bytes: usize) -> Result<Sink> {
     if bytes > MOST_STAGED_BYTES && Vec::<u8>::new().try_reserve_exact(bytes).is_err() {
         return Err(Error::new(format!("no memory for a message of {bytes} bytes")));

@@ -183,7 +183,7 @@ impl Transfers {
     }
 
     /// Whether data is on its way into this PE, which may take any time. A receive whose offer has not
-    /// arrived is not that but a message in transit, which a census can find to be lost.
+    /// arrived is not that but a message in transit, which a detection round can find to be lost.
     pub(crate) fn is_receiving(&self) -> bool {
         let started = self.receives.borrow().started();
         started > 0 && self.scheduler.with_transport(|it| Ok(it.awaited_offers())) != Some(started)

@@ -23,8 +23,8 @@ enum Storage {
     Offered(Box<Offer>),
 }
 
-#[derive(Clone, Copy)]
 /// A payload of at most one word.
+#[derive(Clone, Copy)]
 struct Tiny {
     len: usize,
     word: u64,

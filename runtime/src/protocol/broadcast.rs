@@ -60,7 +60,7 @@ pub(crate) struct DeliveryQueue<M> {
     delivered: u64,
     without_number: FxHashMap<BroadcastId, M>,
     without_data: FxHashMap<BroadcastId, u64>,
-    /// The broadcasts that have both, by their numbers.
+    /// The broadcasts whose data and number have both come, by their numbers.
     whole: FxHashMap<u64, (BroadcastId, M)>,
 }
 

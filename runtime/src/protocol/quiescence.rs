@@ -5,23 +5,23 @@
 //! main PE <--IdleCounts, merged on the way up-- every PE
 //! ```
 //!
-//! One such round is a *census*. If no PE has worked between two of them, there was a moment when all were
-//! idle. A task that was in a queue of a process then would have been seen before the second census, so only
+//! That is one *detection round*. If no PE has worked between two of them, there was a moment when all were
+//! idle. A task that was in a queue of a process then would have been seen before the second detection round, so only
 //! the messages between processes need counting.
 
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-/// What some idle PEs say of themselves in a census.
+/// What some idle PEs say of themselves in a detection round.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct IdleCounts {
     /// The messages that they have sent to, and received from, other processes.
     pub(crate) sent: u64,
     pub(crate) received: u64,
-    /// One of them has worked since the census before.
+    /// One of them has worked since the detection round before.
     pub(crate) has_worked: bool,
-    /// A timer has fired on one of them since the census before.
+    /// A timer has fired on one of them since the detection round before.
     pub(crate) has_timer_fired: bool,
     /// A timer or another thread may yet give one of them something to do.
     pub(crate) can_wake: bool,
@@ -50,7 +50,7 @@ impl IdleCounts {
     }
 }
 
-/// What a census shows of the job.
+/// What a detection round shows of the job.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum JobActivity {
     Active,
@@ -61,7 +61,7 @@ pub(crate) enum JobActivity {
     Quiescent,
 }
 
-/// Compares each census of the whole job with the one before.
+/// Compares each detection round of the whole job with the one before.
 #[derive(Clone)]
 pub(crate) struct QuiescenceDetector {
     pub(crate) timeout: Duration,
@@ -74,14 +74,14 @@ impl QuiescenceDetector {
         Self { timeout, unchanged: None }
     }
 
-    pub(crate) fn on_census(&mut self, census: IdleCounts, now: Instant) -> JobActivity {
-        let counts = (census.sent, census.received);
-        match self.unchanged.filter(|&(before, _)| before == counts && !census.has_worked) {
+    pub(crate) fn on_round(&mut self, round: IdleCounts, now: Instant) -> JobActivity {
+        let counts = (round.sent, round.received);
+        match self.unchanged.filter(|&(before, _)| before == counts && !round.has_worked) {
             None => {
                 self.unchanged = Some((counts, now));
                 JobActivity::Active
             }
-            Some(_) if census.sent == census.received => JobActivity::Quiescent,
+            Some(_) if round.sent == round.received => JobActivity::Quiescent,
             Some((_, since)) if now - since < self.timeout => JobActivity::InTransit,
             Some(_) => JobActivity::Lost,
         }
@@ -94,15 +94,15 @@ mod tests {
     use super::JobActivity::*;
     use super::*;
 
-    /// Two processes that pass a message back and forth, while three censuses are taken.
+    /// Two processes that pass a message back and forth, while three detection rounds are taken.
     #[derive(Clone)]
     struct Job {
         detector: QuiescenceDetector,
         pes: [IdleCounts; 2],
         answers: Vec<IdleCounts>,
-        censuses_left: u32,
-        /// How many censuses have begun after the last message, and whether the latest has found quiescence.
-        late_censuses: u32,
+        rounds_left: u32,
+        /// How many detection rounds have begun after the last message, and whether the latest has found quiescence.
+        late_rounds: u32,
         is_found: bool,
     }
 
@@ -129,21 +129,21 @@ mod tests {
                     self.pes[pe].has_worked = false;
                 }
             }
-            if let [mut census, more] = self.answers[..] {
-                census.merge(more);
-                self.is_found = self.detector.on_census(census, Instant::now()) == Quiescent;
+            if let [mut round, more] = self.answers[..] {
+                round.merge(more);
+                self.is_found = self.detector.on_round(round, Instant::now()) == Quiescent;
                 assert!(!self.is_found || pending.is_empty(), "a message is on its way");
                 self.answers.clear();
-                self.censuses_left -= 1;
-                if self.censuses_left > 0 {
-                    self.late_censuses += u32::from(pending.is_empty());
+                self.rounds_left -= 1;
+                if self.rounds_left > 0 {
+                    self.late_rounds += u32::from(pending.is_empty());
                     pending.extend([Event::Answer(0), Event::Answer(1)]);
                 }
             }
         }
 
         fn check(&self) {
-            assert!(self.is_found || self.late_censuses < 2, "two censuses of an idle job must do");
+            assert!(self.is_found || self.late_rounds < 2, "two rounds of an idle job must do");
         }
     }
 
@@ -156,8 +156,8 @@ mod tests {
                 IdleCounts::default(),
             ],
             answers: Vec::new(),
-            censuses_left: 3,
-            late_censuses: 0,
+            rounds_left: 3,
+            late_rounds: 0,
             is_found: false,
         };
         assert!(explore(&job, &[Event::Message(1, 3), Event::Answer(0), Event::Answer(1)]) > 1000);
@@ -169,7 +169,7 @@ mod tests {
             (QuiescenceDetector::new(Duration::from_secs(2)), Instant::now());
         let found = [false, false, true, false, false].map(|has_worked| {
             now += Duration::from_secs(1);
-            detector.on_census(
+            detector.on_round(
                 IdleCounts { sent: 5, received: 4, has_worked, ..IdleCounts::default() },
                 now,
             )

@@ -79,7 +79,7 @@ pub(crate) enum SectionError {
 
 /// A reduction that has had a contribution on this PE.
 #[derive(Clone)]
-struct Pending<K, P> {
+struct OpenSectionReduction<K, P> {
     node: Option<MulticastNode>,
     heard: FxHashSet<SectionInput<K>>,
     /// The inputs that are gone without having contributed.
@@ -98,7 +98,7 @@ struct Dropouts<K> {
 /// One PE's state for the reductions of all sections.
 #[derive(Clone)]
 pub(crate) struct SectionReductions<I, K, P> {
-    pending: BTreeMap<(I, u64), Pending<K, P>>,
+    pending: BTreeMap<(I, u64), OpenSectionReduction<K, P>>,
     /// The dropouts of the multicasts that were used lately, and of those that were used before.
     dropouts: [FxHashMap<I, Dropouts<K>>; 2],
     dropouts_heard: u64,
@@ -165,7 +165,7 @@ impl<I: Copy + Ord + Hash, K: Copy + Eq + Hash, P: Merge> SectionReductions<I, K
         &mut self,
         reduction @ (multicast, number): (I, u64),
         witness: K,
-    ) -> &mut Pending<K, P> {
+    ) -> &mut OpenSectionReduction<K, P> {
         if !self.pending.contains_key(&reduction) {
             let dropouts = self.dropouts(multicast);
             let gone = dropouts
@@ -175,16 +175,17 @@ impl<I: Copy + Ord + Hash, K: Copy + Eq + Hash, P: Merge> SectionReductions<I, K
             let (absent, node) =
                 (gone.map(|(&input, _)| input).collect(), dropouts.and_then(|it| it.node));
             let (heard, value) = Default::default();
-            self.pending.insert(reduction, Pending { node, heard, absent, witness, value });
+            self.pending
+                .insert(reduction, OpenSectionReduction { node, heard, absent, witness, value });
         }
         self.pending.get_mut(&reduction).expect("it has just been inserted")
     }
 
     /// Passes a reduction on if nothing is missing from it here.
     fn pass_on(&mut self, reduction: (I, u64)) -> Option<SectionAction<I, K, P>> {
-        let Pending { node, heard, absent, .. } = &self.pending[&reduction];
+        let OpenSectionReduction { node, heard, absent, .. } = &self.pending[&reduction];
         let node = node.filter(|node| node.inputs == heard.len() + absent.len())?;
-        let Pending { witness, value, .. } = self.pending.remove(&reduction)?;
+        let OpenSectionReduction { witness, value, .. } = self.pending.remove(&reduction)?;
         let Some(parent) = node.parent else { return Some(SectionAction::Finish(value)) };
         let from = SectionInput::Child(node.pe);
         Some(SectionAction::Send(

@@ -1,8 +1,8 @@
 //! Holding timers back for a moment, so that quiescence can be found among periodic ones.
 //!
-//! Quiescence takes two censuses with no work between them, which a timer that is faster than a
-//! census never leaves. So while a callback waits and timers fire, the main PE makes *attempts*: a few
-//! censuses during which no timer fires. A hold has a time limit, since the job may be busy after
+//! Quiescence takes two detection rounds with no work between them, which a timer that is faster than a
+//! detection round never leaves. So while a callback waits and timers fire, the main PE makes *attempts*: a few
+//! detection rounds during which no timer fires. A hold has a time limit, since the job may be busy after
 //! all, and timers then run freely for several times as long.
 
 use std::time::{Duration, Instant};
@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 
 const SHORTEST_HOLD: Duration = Duration::from_millis(1);
 const LONGEST_HOLD: Duration = Duration::from_millis(100);
-/// An attempt has this many censuses, so that what the last timers have started can finish.
-const CENSUSES: u32 = 8;
+/// An attempt has this many detection rounds, so that what the last timers have started can finish.
+const ROUNDS: u32 = 8;
 /// A hold's limit is this many times the length of the last attempt, and so is the pause before it.
 const MARGIN: u32 = 4;
 
-/// What a census tells each PE to do with its timers.
+/// What a detection round tells each PE to do with its timers.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum TimerCommand {
     Run,
@@ -32,7 +32,7 @@ pub(crate) struct TimerHolds {
     are_needed: bool,
     limit: Duration,
     not_before: Option<Instant>,
-    /// When the attempt under way began, and how many censuses it has had.
+    /// When the attempt under way began, and how many detection rounds it has had.
     current: Option<(Instant, u32)>,
 }
 
@@ -41,7 +41,7 @@ impl TimerHolds {
         Self { are_needed: false, limit: SHORTEST_HOLD, not_before: None, current: None }
     }
 
-    /// The command for a census that begins now.
+    /// The command for a detection round that begins now.
     pub(crate) fn command(&mut self, now: Instant) -> TimerCommand {
         if self.current.is_some() {
             TimerCommand::KeepHolding
@@ -53,12 +53,12 @@ impl TimerHolds {
         }
     }
 
-    /// Hears of a census after which a callback goes on waiting.
+    /// Hears of a detection round after which a callback goes on waiting.
     pub(crate) fn on_activity(&mut self, now: Instant, has_timer_fired: bool) {
         self.are_needed |= has_timer_fired;
-        if let Some((began, censuses)) = &mut self.current {
-            *censuses += 1;
-            if *censuses == CENSUSES || now - *began >= self.limit {
+        if let Some((began, rounds)) = &mut self.current {
+            *rounds += 1;
+            if *rounds == ROUNDS || now - *began >= self.limit {
                 self.end(now);
             }
         }
@@ -82,16 +82,16 @@ impl TimerHolds {
 mod tests {
     use super::*;
 
-    /// The commands for censuses that each take `length`, and find activity.
+    /// The commands for detection rounds that each take `length`, and find activity.
     fn commands(length: Duration, has_timer_fired: bool) -> Vec<TimerCommand> {
         let (mut attempts, mut now) = (TimerHolds::new(), Instant::now());
-        let census = |_| {
+        let round = |_| {
             let command = attempts.command(now);
             now += length;
             attempts.on_activity(now, has_timer_fired);
             command
         };
-        (0..1000).map(census).collect()
+        (0..1000).map(round).collect()
     }
 
     #[test]
@@ -103,7 +103,7 @@ mod tests {
     fn a_hold_grows_to_cover_an_attempt_and_timers_mostly_run() {
         let length = Duration::from_millis(3);
         let commands = commands(length, true);
-        assert!(commands.contains(&TimerCommand::Hold(MARGIN * CENSUSES * length)));
+        assert!(commands.contains(&TimerCommand::Hold(MARGIN * ROUNDS * length)));
         assert!(commands.iter().filter(|&&command| command == TimerCommand::Run).count() > 780);
     }
 

@@ -8,7 +8,7 @@ pub(super) struct Counters {
     pub(super) tasks: Cell<u64>,
     /// The tasks that only watched the job, and so are not work.
     pub(super) monitoring_tasks: Cell<u64>,
-    pub(super) work_at_census: Cell<u64>,
+    pub(super) work_at_last_round: Cell<u64>,
     pub(super) sent: Cell<u64>,
     pub(super) received: Cell<u64>,
 }

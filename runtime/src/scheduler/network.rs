@@ -176,7 +176,8 @@ impl Network {
                 }
             }
         }
-        // Order is not promised, but what overtakes a creation, say, has to go round by its home.
+        // Earlier frames go first. No order is promised, but a call that overtakes its chare's creation costs a
+        // detour by the chare's home.
         if self.has_bundles() {
             send_bundle(&mut self.transport, to, &mut self.peers.or_default(to).burst)?;
         }

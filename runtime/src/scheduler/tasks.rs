@@ -361,15 +361,15 @@ impl Scheduler {
         self.counters.received.update(|count| count + 1);
     }
 
-    /// Whether this PE has done no work since its last census.
+    /// Whether this PE has done no work since its last detection round.
     pub(crate) fn has_rested(&self) -> bool {
-        self.counters.work_at_census.get() == self.work_done()
+        self.counters.work_at_last_round.get() == self.work_done()
     }
 
-    /// The scheduler's part of a census, from an idle task. `None` if work has come since the PE fell idle.
+    /// The scheduler's part of a detection round, from an idle task. `None` if work has come since the PE fell idle.
     ///
     /// The caller has just found out whether another thread has a handle to this PE.
-    pub(crate) fn census(&self) -> Option<IdleCounts> {
+    pub(crate) fn idle_counts(&self) -> Option<IdleCounts> {
         // A thread that has dropped its handle has finished submitting.
         fence(Ordering::Acquire);
         let has_tasks = self.queued() > 0 || !self.postponed.borrow().is_empty();
@@ -382,7 +382,7 @@ impl Scheduler {
         Some(IdleCounts {
             sent: counters.sent.get(),
             received: counters.received.get() + offers_taken,
-            has_worked: counters.work_at_census.replace(self.work_done()) != self.work_done(),
+            has_worked: counters.work_at_last_round.replace(self.work_done()) != self.work_done(),
             has_timer_fired: timers.take_has_fired(),
             can_wake: timers.len() > self.own_timers.get(),
             unmatched: Unmatched::None,
@@ -411,7 +411,8 @@ impl Scheduler {
         outcome.map_err(|error| self.fail(error)).ok()
     }
 
-    /// Whether this PE has queued a task, or sent one within its process, since it last [took them out](Self::take_tasks).
+    /// Whether this PE has queued a task, or sent one within its process, since it last [took them
+    /// out](Self::take_tasks).
     pub(crate) fn has_tasks(&self) -> bool {
         let has_sent = self.threads.borrow().backlog_by_receiver().next().is_some();
         self.queued() > 0 || !self.postponed.borrow().is_empty() || has_sent

@@ -126,8 +126,8 @@ pub(super) trait Driver: Send + Sync {
     unsafe fn drop_queue(&self, queue: RawQueue);
     /// The driver's handles for a queue. This also makes the calling thread ready to use them.
     fn native_queue(&self, queue: RawQueue) -> NativeQueue;
-    /// Queues a copy from the first end to the second, of which one at least is on the device. The ends must be in bounds
-    /// and apart. Until it is done, the host may write neither and may not read the second.
+    /// Queues a copy from the first end to the second, of which one at least is on the device. The ends must be in
+    /// bounds and apart. Until it is done, the host may write neither and may not read the second.
     unsafe fn copy(
         &self,
         queue: RawQueue,

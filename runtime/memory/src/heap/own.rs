@@ -95,11 +95,11 @@ mod tests {
         let heap = SharedHeap::new().unwrap();
         let halves = [(); 2].map(|()| heap.allocate(BYTES / 2 - RESERVED).unwrap());
         assert!(heap.allocate(RESERVED + 1).is_none());
-        // SAFETY: the byte is the extent's.
+        // SAFETY: the extent is alive and not empty, so its first byte is mapped, and nothing else uses it.
         unsafe { halves[0].start().write(1) };
         drop(halves);
         let whole = heap.allocate(BYTES - RESERVED).unwrap();
-        // SAFETY: the byte is the extent's.
+        // SAFETY: the extent is alive and not empty, so its first byte is mapped, and nothing else uses it.
         assert_eq!(unsafe { whole.start().read() }, 0);
     }
 }

@@ -119,7 +119,8 @@ unsafe extern "C" fn on_lost_connection(
 ) {
     LOST.get().inspect(|lost| lost.signal());
     if let Some(done) = done {
-        // SAFETY: this is how a handler says that it has finished, with no results.
+        // SAFETY: `done` and `context` are those that PMIx gave this handler, and are used once. The results are
+        // a null array of length 0.
         unsafe { done(ACTION_COMPLETE, ptr::null(), 0, ptr::null(), ptr::null(), context) }
     }
 }
@@ -259,7 +260,8 @@ impl Launcher for Pmix {
     }
 
     fn abort(&mut self) {
-        // SAFETY: no list of processes means all of the job's.
+        // SAFETY: PMIx is initialised while `self` lives, and the text is a C string. The null list of length 0
+        // means all of the job's processes.
         unsafe { (self.pmix.abort)(1, c"the job has failed".as_ptr(), ptr::null(), 0) };
     }
 }

@@ -11,7 +11,7 @@ use super::sync::{AtomicU32, Bytes, Ordering};
 const CACHE_LINE: usize = 64;
 const SHORT: usize = 56;
 
-/// The cache line that announces one frame.
+/// One frame's entry in the ring, which fills a cache line: its stamp, its lengths and a short head.
 #[repr(C, align(64))]
 struct Slot {
     /// How many frames had been written, this one included.
@@ -142,7 +142,8 @@ impl<const SLOTS: usize, const BULK: usize> FrameRing<SLOTS, BULK> {
         let (head_len, tail_len) = (lens & 0xffff, lens >> 16);
         head.clear();
         tail.clear();
-        // SAFETY: the stamp has handed the slot and its bulk to the reader.
+        // SAFETY: the stamp has handed the slot and its bulk to the reader. The lengths come from another process,
+        // but `append_to` checks each range.
         unsafe {
             if head_len <= SHORT {
                 // A copy of fixed size needs no call.
@@ -168,7 +169,7 @@ impl<const SLOTS: usize, const BULK: usize> FrameRing<SLOTS, BULK> {
         let start = position as usize % BULK;
         let first = len.min(BULK - start);
         bytes.reserve_exact(len);
-        // SAFETY: a stamp has handed this part of the bulk ring to the caller.
+        // SAFETY: a stamp has handed this part of the bulk ring to the caller, and `append_to` checks each range.
         unsafe {
             self.bulk.append_to(bytes, start..start + first);
             self.bulk.append_to(bytes, 0..len - first);

@@ -32,7 +32,7 @@ const SKIPPED_POLLS: u32 = 15;
 /// Long frames stay with their senders while this many bytes of others are here and not yet received.
 const LONG_FRAME_BYTES: usize = 16 << 20;
 
-/// The connection to another PE. It is made at the first send, as a job has the square of its PEs in pairs.
+/// The connection to another PE. It is made at the first send, since P PEs could need P² of them.
 struct Peer {
     shm: Option<ShmSender>,
     connection: Connection,

@@ -103,7 +103,8 @@ impl Delivery {
         cx.release(chare);
     }
 
-    /// Deals with a message whose chare is in use. Only a nodegroup's branch gets it later, and that stays.
+    /// Deals with a message whose chare is in use. Only a nodegroup's branch gets it later, and a branch never
+    /// moves or dies.
     #[cold]
     fn put_off(&self, chare: &ChareRecord, message: AnyMessage) {
         let (id, entry) = (chare.id, message.entry);

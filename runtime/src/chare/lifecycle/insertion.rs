@@ -398,7 +398,8 @@ impl Insertions {
                 message,
             );
         } else if self.departures.any_deferred() {
-            // The bound elements may have been promised a migration, which this one could not make.
+            // The bound elements may be about to leave, and an element that is constructed now might not be able to
+            // follow.
             self.scheduler.enqueue(insertion.retry(message));
         } else if array.find_bound(element.index, |other| self.directory.get(other)).is_some() {
             insertion.check_named([me, me])?;

@@ -1,4 +1,5 @@
-//! [`Seeds`]: the singletons that have yet to be constructed, which [other PEs may steal](crate::protocol::work_stealing).
+//! [`Seeds`]: the singletons that have yet to be constructed, which [other PEs may
+//! steal](crate::protocol::work_stealing).
 //!
 //! A seed stays with its creator, which takes the newest first so that a tree of chares needs little memory.
 

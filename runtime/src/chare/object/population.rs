@@ -29,7 +29,7 @@ pub(crate) enum AtSync {
     #[default]
     Working,
     Waiting,
-    /// The step under way knows of it, as it does not of one that was inserted too late.
+    /// It waits, and the balancing step under way has counted it. One that was inserted later waits for the next step.
     Counted,
 }
 

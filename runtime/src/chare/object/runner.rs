@@ -22,7 +22,7 @@ enum Exit {
     NotAsked,
     /// The job ends with this status when the running entry returns.
     Asked(u8),
-    /// The job ends with this status once a survey has found no message unmatched.
+    /// The job ends with this status once the monitor has found no message unmatched.
     Checking(u8),
 }
 
@@ -34,7 +34,7 @@ pub(crate) struct Runner {
     /// The meter or a recorder times each method.
     is_timed: bool,
     exit: Cell<Exit>,
-    /// Wakes the job when an exit [needs a survey](Self::unchecked_exit).
+    /// Wakes the monitor when an exit [needs that check](Self::unchecked_exit).
     pub(crate) exit_requested: Notify,
     /// How many chares `Cx::local` has lent.
     pub(crate) borrowed: Cell<usize>,
@@ -88,7 +88,7 @@ impl Runner {
     #[cold]
     fn start_timing(&self) {
         if let Some(recorder) = self.scheduler.recorder() {
-            // Only the first method that a message runs has its arrow.
+            // In a trace, the arrow from the send ends at the first method that the message runs.
             let options = &self.wire.options;
             recorder.begin(options.replace(Options { sent: None, ..options.get() }).sent);
         }

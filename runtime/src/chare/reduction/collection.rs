@@ -60,13 +60,13 @@ impl ContributorState {
 }
 
 /// How an element that is being inserted takes part in reductions.
-pub(crate) enum Enrolment {
+pub(crate) enum NewContributor {
     Known(ContributorState),
     /// The root has been asked for its first reduction. The outbox waits for the answer.
     Asked(Checksum, Rc<Cell<u64>>),
 }
 
-impl Enrolment {
+impl NewContributor {
     /// The element's state, for its insertion once that leaves the outbox.
     pub(crate) fn state(self) -> ContributorState {
         match self {
@@ -103,7 +103,7 @@ part! {
         );
         states: PerCollection<CollectionReductions>,
         elements_inserted: Cell<u64>,
-        /// The room for each answer to an [`EnrolmentMessage::Ask`], by the gate that waits for it.
+        /// The room for each answer to an [`NewContributors::Ask`], by the gate that waits for it.
         enrolling: RefCell<FxHashMap<Gate, Rc<Cell<u64>>>>,
     }
 }
@@ -116,7 +116,7 @@ fn take_offspring(member: &ChareRecord) -> Checksum {
 impl Reductions {
     pub(crate) fn register(handlers: &mut Handlers) {
         handlers.add::<ReductionUpdate>();
-        handlers.add::<EnrolmentMessage>();
+        handlers.add::<NewContributors>();
     }
 
     /// The state for one collection. No other can be had while this is held.
@@ -183,7 +183,7 @@ impl Reductions {
 
     /// Makes an element that this PE is inserting a member. If the inserter is an element of the same array,
     /// the new one begins with the inserter's next reduction.
-    pub(crate) fn enrol(&self, array: &Collection) -> Enrolment {
+    pub(crate) fn enrol(&self, array: &Collection) -> NewContributor {
         let checksum = self.new_checksum();
         let of_parent = ChareRecord::with_running(|running| {
             let parent = running.filter(|it| it.id.collection == array.id)?;
@@ -194,11 +194,11 @@ impl Reductions {
         });
         let is_home = |layout: &Layout| layout.hosts.contains(self.scheduler.me());
         match of_parent {
-            Some(state) => Enrolment::Known(state),
+            Some(state) => NewContributor::Known(state),
             None if array.layout.get().is_some_and(is_home) => {
-                Enrolment::Known(self.enrol_at_home(array, checksum))
+                NewContributor::Known(self.enrol_at_home(array, checksum))
             }
-            None => Enrolment::Asked(checksum, self.enrol_later(array, checksum)),
+            None => NewContributor::Asked(checksum, self.enrol_later(array, checksum)),
         }
     }
 
@@ -227,12 +227,12 @@ impl Reductions {
         match array.layout.get() {
             // Reductions wait for a home, and this one has closed none, as it has only just learnt of the array.
             Some(layout) if layout.hosts.contains(from) => {
-                EnrolmentMessage::Ask { array: id, from, gate, newcomers }.handle(self)
+                NewContributors::Ask { array: id, from, gate, newcomers }.handle(self)
             }
             Some(layout) => {
                 let root = layout.root(id);
                 self.messenger
-                    .send_urgent(root, EnrolmentMessage::Ask { array: id, from, gate, newcomers });
+                    .send_urgent(root, NewContributors::Ask { array: id, from, gate, newcomers });
             }
             None => self.state(array).awaiting_layout.push((gate, newcomers)),
         }
@@ -341,12 +341,12 @@ impl ActiveMessage for ReductionUpdate {
 
 /// Enrols the elements that a PE outside an array's tree inserts.
 #[derive(Serialize, Deserialize)]
-enum EnrolmentMessage {
+enum NewContributors {
     Ask { array: CollectionId, from: PeId, gate: Gate, newcomers: Checksum },
     Answer { gate: Gate, first_reduction: u64 },
 }
 
-impl ActiveMessage for EnrolmentMessage {
+impl ActiveMessage for NewContributors {
     type Handler = Reductions;
 
     fn handle(self, reductions: &Reductions) {

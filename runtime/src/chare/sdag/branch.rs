@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::mailboxes::Ticket;
+use super::mailboxes::WaiterId;
 use crate::message::Refnum;
 
 /// Names an [`SdagBranch`] of one chare.
@@ -39,7 +39,7 @@ pub(super) struct SdagBranch<S> {
     pub(super) scopes: Vec<Scope<S>>,
     pub(super) live_children: usize,
     /// One for each arm of the `case` that it waits in.
-    pub(super) waits: SmallVec<[Ticket; 1]>,
+    pub(super) waits: SmallVec<[WaiterId; 1]>,
 }
 
 impl<S> SdagBranch<S> {

@@ -18,7 +18,7 @@ struct Listed<M> {
 
 /// The messages `M` of one chare that no `when` has taken.
 pub(super) struct BufferedMessages<M> {
-    /// In the order that they came, which was before any that is listed.
+    /// The oldest messages, in order. They are searched one by one, and all came before any in `listed`.
     few: Vec<(Key, M)>,
     listed: Slab<Listed<M>>,
     lists: Lists<Key, usize>,

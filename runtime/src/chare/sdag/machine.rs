@@ -104,8 +104,8 @@ impl<S> Machine<S> {
             }
         };
         let branch = &mut self.branches[waiter.branch.0];
-        while let Some(ticket) = branch.waits.pop() {
-            self.mail.cancel(ticket);
+        while let Some(waiter_id) = branch.waits.pop() {
+            self.mail.cancel(waiter_id);
         }
         match &mut branch.position {
             Some(position) => {
@@ -236,8 +236,8 @@ impl<S> Machine<S> {
 
     #[inline(always)]
     fn wait(&mut self, branch: SdagBranchId, arm: usize, demand: &[Key]) {
-        let ticket = self.mail.wait(demand, Waiter { branch, arm });
-        self.branches[branch.0].waits.push(ticket);
+        let waiter_id = self.mail.wait(demand, Waiter { branch, arm });
+        self.branches[branch.0].waits.push(waiter_id);
     }
 
     /// The first arm whose messages the branch can take. `keys` are those of all arms in turn.
@@ -291,7 +291,7 @@ impl<S> Machine<S> {
     /// Ends a listener, and returns its message if it had one. A retired machine has none left.
     pub(super) fn hang_up(&mut self, listener: SdagBranchId) -> Option<Scope<S>> {
         let mut branch = self.branches.try_remove(listener.0)?;
-        branch.waits.into_iter().for_each(|ticket| self.mail.cancel(ticket));
+        branch.waits.into_iter().for_each(|waiter_id| self.mail.cancel(waiter_id));
         branch.scopes.pop()
     }
 
@@ -316,11 +316,11 @@ impl<S> Machine<S> {
         mut visit: impl FnMut(SdagBranchId, Option<(&'static MethodInfo, &'static str)>, Key),
     ) {
         for (id, branch) in &self.branches {
-            for (arm, &ticket) in branch.waits.iter().enumerate() {
+            for (arm, &waiter_id) in branch.waits.iter().enumerate() {
                 let place = branch.position.map(|at| {
                     (script.entries[at.entry as usize].0, arms(script, at)[arm].declared)
                 });
-                self.mail.lacked_by(ticket).for_each(|key| visit(SdagBranchId(id), place, key));
+                self.mail.lacked_by(waiter_id).for_each(|key| visit(SdagBranchId(id), place, key));
             }
         }
     }

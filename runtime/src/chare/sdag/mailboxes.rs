@@ -16,9 +16,12 @@ type Demand = Box<[Key]>;
 
 /// Names a waiter until it is [cancelled](Mailboxes::cancel).
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Ticket {
+pub(super) enum WaiterId {
+    /// It waits for one message, in the place that is kept for the first such waiter.
     Lone,
+    /// It waits for one message, in a list.
     Single(Link),
+    /// It waits for several messages at once.
     Compound(Link),
 }
 
@@ -84,11 +87,11 @@ impl<M, W: Copy> Mailboxes<M, W> {
     }
 
     /// What a waiter still needs.
-    pub(super) fn lacked_by(&self, ticket: Ticket) -> impl Iterator<Item = Key> {
-        self.lacking(match ticket {
-            Ticket::Lone => std::slice::from_ref(&self.lone.as_ref().expect("it waits").0),
-            Ticket::Single(link) => std::slice::from_ref(self.singles.key(link)),
-            Ticket::Compound(link) => self.compounds.key(link),
+    pub(super) fn lacked_by(&self, waiter_id: WaiterId) -> impl Iterator<Item = Key> {
+        self.lacking(match waiter_id {
+            WaiterId::Lone => std::slice::from_ref(&self.lone.as_ref().expect("it waits").0),
+            WaiterId::Single(link) => std::slice::from_ref(self.singles.key(link)),
+            WaiterId::Compound(link) => self.compounds.key(link),
         })
     }
 
@@ -110,32 +113,32 @@ impl<M, W: Copy> Mailboxes<M, W> {
 
     /// Queues a demand that cannot be met now.
     #[inline(always)]
-    pub(super) fn wait(&mut self, demand: &[Key], waiter: W) -> Ticket {
+    pub(super) fn wait(&mut self, demand: &[Key], waiter: W) -> WaiterId {
         if let ([key], None, true) = (demand, &self.lone, self.singles.is_empty()) {
             self.lone = Some((*key, waiter));
-            return Ticket::Lone;
+            return WaiterId::Lone;
         }
         self.wait_listed(demand, waiter)
     }
 
     #[inline(never)]
-    fn wait_listed(&mut self, demand: &[Key], waiter: W) -> Ticket {
+    fn wait_listed(&mut self, demand: &[Key], waiter: W) -> WaiterId {
         if let [key] = *demand {
-            return Ticket::Single(self.singles.push(key, waiter));
+            return WaiterId::Single(self.singles.push(key, waiter));
         }
         let link = self.compounds.push(demand.into(), waiter);
         if !self.watches.contains_key(demand) {
             self.watch(demand.into());
         }
-        Ticket::Compound(link)
+        WaiterId::Compound(link)
     }
 
     #[inline]
-    pub(super) fn cancel(&mut self, ticket: Ticket) {
-        match ticket {
-            Ticket::Lone => self.lone = None,
-            Ticket::Single(link) => _ = self.singles.remove(link),
-            Ticket::Compound(link) => {
+    pub(super) fn cancel(&mut self, waiter_id: WaiterId) {
+        match waiter_id {
+            WaiterId::Lone => self.lone = None,
+            WaiterId::Single(link) => _ = self.singles.remove(link),
+            WaiterId::Compound(link) => {
                 let demand = self.compounds.remove(link);
                 self.watch(demand);
             }
@@ -246,7 +249,7 @@ mod tests {
             events in prop::collection::vec(event(), 0..80),
         ) {
             let mut mail = Mailboxes::<usize, usize>::default();
-            let (mut messages, mut waiting) = (Vec::new(), Vec::<(usize, Vec<Key>, Ticket)>::new());
+            let (mut messages, mut waiting) = (Vec::new(), Vec::<(usize, Vec<Key>, WaiterId)>::new());
             for (now, event) in events.into_iter().enumerate() {
                 let met = match event {
                     Event::Put(key) => {

@@ -20,9 +20,9 @@ part! {
         pub(crate) callbacks: RefCell<Vec<Callback<()>>>,
         /// The runtime's own task, which has a quiescence to itself before the callbacks do.
         exclusive: RefCell<Option<Task>>,
-        /// That task has run, and no census is taken until it calls [`resume`](Self::resume).
+        /// That task has run, and no detection round starts until it calls [`resume`](Self::resume).
         is_suspended: Cell<bool>,
-        /// Wakes the detector when a census is wanted.
+        /// Wakes the detector when a detection round is wanted.
         pub(crate) changed: Notify,
     }
 }
@@ -32,7 +32,8 @@ impl QuiescenceWaiters {
         handlers.add::<QuiescenceRequest>();
     }
 
-    /// Has the main PE run `task` at the next quiescence, and then take no census until it is [resumed](Self::resume).
+    /// Has the main PE run `task` at the next quiescence, and then start no detection round until it is
+    /// [resumed](Self::resume).
     pub(crate) fn reserve_next(&self, task: Task) {
         self.exclusive.replace(Some(task));
         self.changed.notify(&self.scheduler);

@@ -132,7 +132,7 @@ impl ReplyAddress {
             }
             let sender = ChareRecord::with_running(|record| record.map(ChareRecord::site));
             let answer = ReplyValue { serial: self.serial, value, sender };
-            // A simulation has serialised the value, and need not lose the sender.
+            // In a simulation the value is serialised already. Moving the rest keeps `sender`, which reports name.
             let options =
                 Options { must_move: replies.scheduler.process().is_simulated(), ..options };
             replies

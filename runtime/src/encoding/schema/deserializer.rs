@@ -77,7 +77,7 @@ impl<'a, 'de> Input<'a, 'de> {
     }
 }
 
-/// The deserializer of one value.
+/// Reads one value of a checkpoint by its saved type.
 struct Value<'v, 'a, 'de> {
     input: &'v mut Input<'a, 'de>,
     saved: &'de Type,

@@ -2,9 +2,9 @@
 //!
 //! Both need to look into every part of a PE, which is why they are here and not among those parts.
 
-mod census;
+mod detection;
 mod report;
 mod wait;
 
-pub(super) use census::{Monitor, ReportCause};
+pub(super) use detection::{Monitor, ReportCause};
 pub(super) use report::StallReport;

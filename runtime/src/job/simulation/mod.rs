@@ -251,7 +251,7 @@ impl Simulation {
     }
 
     /// The ending of a job that cannot go on. The PEs cannot report that themselves, since the network may have
-    /// lost their own census.
+    /// lost their own detection round.
     fn stall_report(&self) -> Ending {
         let mut report = StallReport::default();
         self.pes.iter().for_each(|(pe, _)| report.merge(pe.report()));

@@ -10,7 +10,7 @@ use charmeuse_net::sim::SimTime;
 pub(super) enum Reason {
     /// The PE has something to do, or will have by then.
     Work,
-    /// A timer of the PE is due, or the next census.
+    /// A timer of the PE is due, or the next detection round.
     Timer,
 }
 

@@ -1,4 +1,4 @@
-//! What a PE's channels add to a census and to a stall report.
+//! What a PE's channels add to a detection round and to a stall report.
 
 use super::end::{Channels, DROPPED};
 use super::tagged::UnexpectedMessage;

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! any PE --CheckpointRequest--> main PE   which answers `RequestRefused` while it has another
-//! main PE <--PauseAll--> every PE         if one has woken since the census, the next quiescence is tried
+//! main PE <--PauseAll--> every PE         if one has woken since the detection round, the next quiescence is tried
 //! main PE <--WriteFiles--> every PE       and then the main PE writes the manifest
 //! main PE <--ResumeAll--> every PE        and then the callback is sent
 //! ```
@@ -174,7 +174,7 @@ struct PauseAll;
 impl Query for PauseAll {
     type Handler = Saving;
 
-    /// Whether every PE has stayed idle since the census that found quiescence.
+    /// Whether every PE has stayed idle since the detection round that found quiescence.
     type Answer = bool;
     const IS_WORK: bool = false;
 

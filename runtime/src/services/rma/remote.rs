@@ -257,7 +257,7 @@ impl RemoteAccesses {
         then.run();
     }
 
-    /// Whether the provider has no access under way. A census counts the other accesses by their messages.
+    /// Whether the provider has no access under way. A detection round counts the other accesses by their messages.
     pub(crate) fn are_settled(&self) -> bool {
         self.in_flight.get() == 0
     }

@@ -16,7 +16,7 @@ charmeuse::include_ci!("scaling_ci");
 
 /// Each with a word that the type of its messages has.
 const PATTERNS: [(&str, &str); 3] =
-    [("broadcast", "CallMembers"), ("reduction", "ReductionUpdate"), ("census", "census::Census")];
+    [("broadcast", "CallMembers"), ("reduction", "ReductionUpdate"), ("detection", "IdleQuery")];
 
 static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
 /// For each pattern, how many frames have gone from one PE to another.
@@ -79,7 +79,7 @@ pub fn main() -> ExitCode {
 
         assert_eq!(run_tapped::<Surveyor>(Job::new().pes(pes), 1, tap), Ok(0));
         let counts = std::mem::take(&mut *FRAMES.lock().unwrap()).map(|frames| {
-            // A census is repeated, and the exit may cut one short.
+            // A detection round is repeated, and the exit may cut one short.
             let (rounds, mut load) = (*frames.values().min().unwrap(), vec![0; pes]);
             assert!(frames.values().all(|&count| count <= rounds + 1));
             frames

@@ -221,7 +221,7 @@ impl Driver for OpenCl {
                 }
             }
         }?;
-        // SAFETY: the event is new.
+        // SAFETY: the call above has made the event, so this is the only reference to it, and `commands` releases it.
         unsafe { commands.push(RawEvent(copy), Command::Copy) };
         Ok(())
     }

@@ -63,8 +63,8 @@ impl<S> Machine<S> {
         };
         let mut tickets = Vec::from_iter(waits.into_iter().map(wait));
         tickets.sort_unstable_by_key(|&(_, arm, _)| arm);
-        for (branch, _, ticket) in tickets {
-            machine.branches.get_mut(branch)?.waits.push(ticket);
+        for (branch, _, waiter_id) in tickets {
+            machine.branches.get_mut(branch)?.waits.push(waiter_id);
         }
         Some(machine)
     }

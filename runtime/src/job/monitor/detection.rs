@@ -1,6 +1,7 @@
-//! [`Monitor`]: takes the censuses of the [quiescence protocol](crate::protocol::quiescence), and gathers reports.
+//! [`Monitor`]: runs the rounds of the [quiescence protocol](crate::protocol::quiescence), and gathers
+//! reports.
 //!
-//! Censuses follow each other while a callback waits. Otherwise there is one now and then, to find a stall.
+//! IdleQueryes follow each other while a callback waits. Otherwise there is one now and then, to find a stall.
 //! A PE answers only when it is idle, so a busy job hardly notices.
 
 use std::cell::{Cell, RefCell};
@@ -23,10 +24,10 @@ use crate::protocol::timer_hold::{TimerCommand, TimerHolds};
 use crate::scheduler::{PeLocal, pe_local};
 use crate::world::MAIN_PE;
 
-/// The pause between censuses that nobody has asked for doubles from the first to the second.
+/// The pause between detection rounds that nobody has asked for doubles from the first to the second.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// The pause between censuses that a callback waits for, while only a message in transit is in the way.
+/// The pause between detection rounds that a callback waits for, while only a message in transit is in the way.
 const TRANSIT_PAUSE: Duration = Duration::from_millis(1);
 
 /// The topmost part of a PE, which owns those that hold the program and answers for them when the job is watched.
@@ -68,7 +69,7 @@ impl Monitor {
     }
 
     pub(crate) fn register(handlers: &mut Handlers) {
-        handlers.add::<QueryMessage<Census>>();
+        handlers.add::<QueryMessage<IdleQuery>>();
         handlers.add::<ReportCause>();
         handlers.add::<QueryMessage<ReportCause>>();
     }
@@ -87,7 +88,7 @@ impl Monitor {
         }
     }
 
-    /// Takes a census whenever someone begins to wait for quiescence.
+    /// Takes a detection round whenever someone begins to wait for quiescence.
     fn follow_waiters(&self) {
         self.parts.quiescence.changed.subscribe(Self::task(|this| {
             this.follow_waiters();
@@ -109,7 +110,7 @@ impl Monitor {
     fn count(&self) {
         if !self.parts.quiescence.is_suspended() && !self.is_counting.replace(true) {
             let command = self.timer_holds.borrow_mut().command(self.base.scheduler.now());
-            self.parts.queries.ask_all(Census(command));
+            self.parts.queries.ask_all(IdleQuery(command));
         }
     }
 
@@ -124,53 +125,53 @@ impl Monitor {
         }
     }
 
-    /// This PE's part of a census, unless something is under way here.
+    /// This PE's part of a detection round, unless something is under way here.
     fn idle_counts(&self) -> Option<IdleCounts> {
         let ProgramParts { external, runner, transfers, .. } = &self.parts;
         // An exit that waits for its report is as good as a handle.
         let can_wake = external.has_handles() || runner.is_exiting();
         let mut counts = (!transfers.is_receiving()).then(|| self.services.idle_counts())??;
-        counts.merge(self.base.scheduler.census()?);
+        counts.merge(self.base.scheduler.idle_counts()?);
         counts.merge(IdleCounts { can_wake, unmatched: self.unmatched(), ..IdleCounts::default() });
         Some(counts)
     }
 
     fn answer_when_idle(&self, id: QueryId) {
         self.base.scheduler.when_idle(Self::task(move |this| match this.idle_counts() {
-            Some(counts) => this.parts.queries.answer::<Census>(id, counts),
+            Some(counts) => this.parts.queries.answer::<IdleQuery>(id, counts),
             None => this.answer_when_idle(id),
         }));
     }
 
-    fn on_census(&self, census: IdleCounts) {
+    fn on_round(&self, round: IdleCounts) {
         let (scheduler, waiters) = (&self.base.scheduler, &self.parts.quiescence);
         let (now, is_awaited) = (scheduler.now(), waiters.any());
-        let activity = self.detector.borrow_mut().on_census(census, now);
+        let activity = self.detector.borrow_mut().on_round(round, now);
         self.is_counting.set(false);
-        // A timer or a thread may have started something, and subscribed, during the census.
+        // A timer or a thread may have started something, and subscribed, during the detection round.
         let is_found = activity == JobActivity::Quiescent && scheduler.has_rested();
         if is_awaited && !is_found {
-            self.timer_holds.borrow_mut().on_activity(now, census.has_timer_fired);
+            self.timer_holds.borrow_mut().on_activity(now, round.has_timer_fired);
         }
         match activity {
             JobActivity::Active if is_awaited => self.count_when_idle(),
             // A pause ends only when the PE is about to sleep, which a timer may never let it be.
-            JobActivity::InTransit if is_awaited && census.can_wake => self.count_when_idle(),
+            JobActivity::InTransit if is_awaited && round.can_wake => self.count_when_idle(),
             JobActivity::InTransit if is_awaited => {
                 scheduler.when_idle_after(now + TRANSIT_PAUSE, Self::task(Self::count))
             }
-            JobActivity::Quiescent if census.unmatched == Unmatched::Undeliverable => {
+            JobActivity::Quiescent if round.unmatched == Unmatched::Undeliverable => {
                 self.request_report(ReportCause::Undeliverable);
             }
             JobActivity::Quiescent if is_awaited && is_found => {
                 let are_timers_held = self.timer_holds.borrow_mut().on_quiescence(now);
-                waiters.on_quiescence(census.unmatched != Unmatched::None);
+                waiters.on_quiescence(round.unmatched != Unmatched::None);
                 if are_timers_held { self.count() } else { self.count_after_pause() }
             }
             JobActivity::Quiescent if is_awaited => self.count_when_idle(),
-            JobActivity::Quiescent if !census.can_wake => self.request_report(ReportCause::Stall),
+            JobActivity::Quiescent if !round.can_wake => self.request_report(ReportCause::Stall),
             JobActivity::Lost => self
-                .request_report(ReportCause::Loss { sent: census.sent, received: census.received }),
+                .request_report(ReportCause::Loss { sent: round.sent, received: round.received }),
             JobActivity::Active | JobActivity::InTransit | JobActivity::Quiescent => {
                 self.count_after_pause()
             }
@@ -204,9 +205,9 @@ impl Monitor {
 
 /// Asks each PE for its [`IdleCounts`], and says what it is to do with its timers.
 #[derive(Clone, Serialize, Deserialize)]
-struct Census(TimerCommand);
+struct IdleQuery(TimerCommand);
 
-impl Query for Census {
+impl Query for IdleQuery {
     type Handler = Monitor;
     type Answer = IdleCounts;
     const IS_WORK: bool = false;
@@ -225,8 +226,8 @@ impl Query for Census {
         all.merge(more);
     }
 
-    fn conclude(self, monitor: &Monitor, census: IdleCounts) {
-        monitor.on_census(census);
+    fn conclude(self, monitor: &Monitor, round: IdleCounts) {
+        monitor.on_round(round);
     }
 }
 
