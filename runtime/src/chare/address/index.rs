@@ -218,7 +218,7 @@ impl<I: UserIndex> IntoIndex<I> for I {
     }
 }
 
-/// How much of a [`Code`] a chare's messages carry.
+/// How much of a [`PackedIndex`] a chare's messages carry.
 pub trait Bits: Pod + Send + Into<PackedIndex> {
     /// Drops what is known to be zero.
     fn of(code: PackedIndex) -> Self;

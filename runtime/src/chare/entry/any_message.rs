@@ -22,7 +22,7 @@ use crate::matching::Post;
 use crate::message::{DecodeResult, Decoder, Encoder, Options, Payload};
 use crate::scheduler::{BufferInfo, MethodInfo, Scheduler};
 
-/// An [`Entry`] as a value: its declaration, and the functions that are compiled for it.
+/// An [`Entry`](super::method::Entry) as a value: its declaration, and the functions that are compiled for it.
 pub(crate) struct AnyEntry {
     pub(crate) info: &'static MethodInfo,
     pub(crate) attributes: EntryAttributes,
@@ -109,7 +109,7 @@ impl AnyMessage {
         (self.parking().resume)(chare, self.arguments, post);
     }
 
-    /// As [`Entry::set_handle`].
+    /// As [`Entry::set_handle`](super::method::Entry::set_handle).
     pub(crate) fn set_handle(&mut self, handle: SectionHandle) -> bool {
         (self.entry.set_handle)(&mut *self.arguments, handle)
     }

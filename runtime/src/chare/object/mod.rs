@@ -1,7 +1,7 @@
 //! A chare on its PE: the traits that make a type one, its context, and the running of its methods.
 //!
-//! A [`Cx`](cx::Cx) is the runtime's [record](record) of a chare, and the [cell](cell) that has the chare's own
-//! value. The PE's [directory](directory) owns it.
+//! A [`Cx`](cx::Cx) is the runtime's [record] of a chare, and the [cell] that has the chare's own
+//! value. The PE's [directory] owns it.
 
 pub(crate) mod cell;
 pub(crate) mod collection;

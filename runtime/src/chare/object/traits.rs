@@ -19,7 +19,7 @@ pub trait Chare: Sized + 'static {
     const KIND: Kind;
     /// A proxy for one such chare.
     type Proxy: From<One> + 'static;
-    /// What [`Cx::index`] gives: `usize`, `[usize; N]`, or a [`UserIndex`](crate::UserIndex).
+    /// What [`Cx::index`](crate::Cx::index) gives: `usize`, `[usize; N]`, or a [`UserIndex`](crate::UserIndex).
     type Index: ArrayIndex;
     #[doc(hidden)]
     type Bits: Bits;

@@ -22,7 +22,7 @@ use crate::encoding::Param;
 use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Messenger, Options};
 use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site, part};
 
-/// A value that will come in a message: from a `[sync]` entry, or through [`Callback::future`].
+/// A value that will come in a message: from a `[sync]` entry, or through [`Callback::future`](crate::Callback::future).
 ///
 /// Only a `[threaded]` entry can await it; there is no way to block on it. Dropping it drops the
 /// value when that comes.

@@ -88,7 +88,7 @@ impl Monitor {
         }
     }
 
-    /// Takes a detection round whenever someone begins to wait for quiescence.
+    /// Starts a detection round whenever someone begins to wait for quiescence.
     fn follow_waiters(&self) {
         self.parts.quiescence.changed.subscribe(Self::task(|this| {
             this.follow_waiters();
