@@ -126,8 +126,8 @@ fn a_job_ends_with_its_launcher() {
         for signal in [Signal::KILL, Signal::TERM] {
             let job = launched(SCENARIOS, &format!("{launcher} -n 3 {{}} busy +p3"));
             let run = killed(job, 3, Victim::Parent, signal);
-            // A launcher catches `SIGTERM`, and chooses its own status.
-            let caught = signal == Signal::TERM && run.status.is_some_and(|status| status != 0);
+            // A launcher catches `SIGTERM`, and chooses its own status. Now and then Hydra's is 0, even for `sleep`.
+            let caught = signal == Signal::TERM && run.status.is_some();
             assert!(run.signal == Some(signal) || caught, "{run:#?}");
         }
     }
