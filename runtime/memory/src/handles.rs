@@ -32,7 +32,7 @@ impl Source {
         Self { bytes: storage.bytes, storage }
     }
 
-    /// The same bytes as elements of another type. They are copied if they are shared or misaligned.
+    /// Views the bytes as elements of another type. They are copied if they are shared or misaligned.
     pub(crate) fn retyped(mut self, element: &'static ElementType) -> Self {
         let is_fit =
             self.address().is_multiple_of(element.align) && self.storage.scattered().is_none();
@@ -90,7 +90,7 @@ impl Source {
         matches!(self.storage.owner, Owner::Hooked(_))
     }
 
-    /// The same bytes, copied if they are lent by another process. A network cannot register such
+    /// Copies the bytes if they are lent by another process. A network cannot register such
     /// memory, which is read-only and can be freed unseen, and a chare must not hold the sender's
     /// memory for good.
     #[inline]
@@ -262,7 +262,7 @@ impl Sink {
         if let Owner::Loan(loan) = &self.0.storage.owner { Some(&loan.token) } else { None }
     }
 
-    /// Its storage, unless that is a loan.
+    /// The handle's storage, unless that is a loan.
     pub(crate) fn into_storage(self) -> Option<Storage> {
         self.token().is_none().then(|| Arc::into_inner(self.0.storage))?
     }

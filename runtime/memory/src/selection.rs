@@ -28,7 +28,7 @@ pub enum RegionError {
         axis: usize,
         /// What was selected on it.
         range: Range<usize>,
-        /// Its length.
+        /// The length of that axis.
         len: usize,
     },
     /// Part of the selection is lent to a buffer that has not been dropped.
@@ -153,7 +153,7 @@ impl IndexBox {
         Self::within(ranges.into(), shape)
     }
 
-    /// Its elements in row-major order, as a range for each run along the last axis.
+    /// The selected elements in row-major order, as a range for each run along the last axis.
     pub(crate) fn rows(&self, shape: &[usize]) -> Vec<Range<usize>> {
         let ((last, outer), width) =
             (self.0.split_last().expect("it has an axis"), shape[shape.len() - 1]);

@@ -8,7 +8,7 @@ use crate::topology::PeId;
 
 /// A failure of a provider or of the launch. The job cannot go on after one.
 ///
-/// Its text includes that of its [source](std::error::Error::source), so it can be printed alone.
+/// An error's text includes that of its [source](std::error::Error::source), so it can be printed alone.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the messages explain the fields")]

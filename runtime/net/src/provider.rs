@@ -23,7 +23,7 @@ pub trait Provider: Sync + FastAny {
     /// If it cannot work on this host. The text says how to mend that.
     fn probe(&self) -> Result<String>;
 
-    /// Its tables, each at the newest version that it has.
+    /// The provider's tables, each at the newest version that it has.
     fn tables(&self) -> Vec<Table>;
 
     /// An endpoint for each of [`Opening::pes`], in order. Every process of the job is in this

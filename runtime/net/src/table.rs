@@ -39,7 +39,7 @@ pub trait Interface: Sync + 'static {
     /// The version, from 1.
     const VERSION: u32;
 
-    /// The same operations as a table of the version before, unless this is the first.
+    /// These operations as a table of the version before, unless this is the first.
     fn older(&'static self, _flags: Flags) -> Option<Table> {
         None
     }
@@ -102,12 +102,12 @@ impl Table {
         }
     }
 
-    /// Its promises.
+    /// What the table promises.
     pub fn flags(&self) -> Flags {
         self.label.flags
     }
 
-    /// Its operations, if it is of the interface `I` or of a later version of that.
+    /// The table's operations, if it is of the interface `I` or of a later version of that.
     pub fn get<I: Interface + ?Sized>(&self) -> Option<&'static I> {
         self.operations.downcast_ref().copied().or_else(|| self.older.as_ref()?.get())
     }

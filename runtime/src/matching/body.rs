@@ -16,7 +16,7 @@ pub(crate) trait Body: Clone + Send + 'static {
     /// How reports name it.
     fn describe() -> String;
 
-    /// Its `nocopy` parameters, and then its `nocopypost` ones.
+    /// The body's `nocopy` parameters, and then its `nocopypost` ones.
     fn payloads(&mut self) -> impl Iterator<Item = (&mut Payload, &'static BufferInfo)>;
 
     /// Calls `then` once its first `count` payloads are in this process: at once, if they are.

@@ -16,14 +16,14 @@ pub struct MethodInfo {
     pub declared: &'static str,
     /// Shows an index of the chare's, in brackets, or nothing if it has none.
     pub index: fn(PackedIndex) -> String,
-    /// Its `nocopy` parameters.
+    /// The method's `nocopy` parameters.
     pub views: &'static [BufferInfo],
-    /// Its `nocopypost` and `nocopydevice` parameters.
+    /// The method's `nocopypost` and `nocopydevice` parameters.
     pub posts: &'static [BufferInfo],
 }
 
 impl MethodInfo {
-    /// Its `nocopy` parameters, and then its `nocopypost` ones.
+    /// The method's `nocopy` parameters, and then its `nocopypost` ones.
     #[inline]
     pub(crate) fn buffers(&self) -> impl Iterator<Item = &'static BufferInfo> + use<> {
         self.views.iter().chain(self.posts)

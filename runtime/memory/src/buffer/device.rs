@@ -95,7 +95,7 @@ impl Source {
 }
 
 impl<T: Plain> Buffer<T> {
-    /// The same memory, as a [`DeviceBuffer`].
+    /// Turns the buffer into a [`DeviceBuffer`], without a copy.
     pub fn anywhere(self) -> DeviceBuffer<T> {
         let mut buffer = Buffer::from_sink(self.sink);
         buffer.overflow = self.overflow;
@@ -104,7 +104,7 @@ impl<T: Plain> Buffer<T> {
 }
 
 impl<T: Plain> SendBuffer<T> {
-    /// The same memory, as a [`DeviceSendBuffer`].
+    /// Turns the buffer into a [`DeviceSendBuffer`], without a copy.
     pub fn anywhere(self) -> DeviceSendBuffer<T> {
         SendBuffer::from_source(self.source)
     }

@@ -93,12 +93,12 @@ impl Device {
         })))
     }
 
-    /// Its back end.
+    /// The back end that drives the device.
     pub fn backend(&self) -> Backend {
         self.0.backend
     }
 
-    /// Its number among the back end's devices.
+    /// The device's number among those of its back end.
     pub fn number(&self) -> usize {
         self.0.number
     }

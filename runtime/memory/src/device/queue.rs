@@ -48,7 +48,7 @@ impl Device {
 }
 
 impl Queue {
-    /// Its device.
+    /// The device that runs the queue's commands.
     #[inline]
     pub fn device(&self) -> &Device {
         &self.0.device

@@ -30,7 +30,7 @@ pub trait UserIndex: Param + Debug {}
     note = "add `impl charmeuse::UserIndex for {Self} {{}}`"
 )]
 pub trait ArrayIndex: Sized + 'static {
-    /// Its dimensions; none for a user's type.
+    /// How many dimensions the index has: 0 for a user's type.
     const RANK: u8;
 
     /// The index that was packed into `code`.

@@ -374,7 +374,7 @@ impl Broadcasts {
     }
 
     /// The broadcasts that this PE has delivered, and that are due to an element whose insertion was on its way.
-    /// Its `inserter` had `received` so many at the insertion, and none of its own before number `first_own` is due.
+    /// The inserting PE had `received` so many by then. Of that PE's own, none before number `first_own` is due.
     pub(crate) fn missed_by_newcomer(
         &self,
         array: &Collection,

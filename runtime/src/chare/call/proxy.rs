@@ -19,7 +19,7 @@ use crate::scheduler::{PackedIndex, PeLocal, Scheduler};
 
 /// What a proxy addresses: [`One`], [`All`], a [`Section`], or one of those [`WithOptions`].
 pub trait Destination: Sized {
-    /// The same without options.
+    /// This destination without its options.
     type Plain: Plain;
 
     #[doc(hidden)]
@@ -184,7 +184,7 @@ impl Sectional for WithOptions<Section> {}
 /// A destination that is a whole collection.
 #[diagnostic::on_unimplemented(message = "this needs a plain proxy for a whole collection")]
 pub trait Whole {
-    /// Its address.
+    /// The address of the whole collection.
     fn all(&self) -> &All;
 }
 
@@ -253,7 +253,7 @@ type Optioned<P, C> =
 pub trait Proxy<C: Chare>: Sized {
     /// What it addresses.
     type To: Destination;
-    /// The same proxy for another destination.
+    /// The type of a proxy for this chare type and another destination.
     type Via<To>;
 
     #[doc(hidden)]

@@ -28,7 +28,7 @@ pub(crate) struct AnyEntry {
     pub(crate) attributes: EntryAttributes,
     pub(crate) kind: Kind,
     pub(crate) chare: fn() -> TypeHash,
-    /// Its marker type, which unlike `info` differs between a template's instances.
+    /// The entry's marker type, which unlike `info` differs between a template's instances.
     pub(crate) marker: TypeId,
     pub(crate) marker_name: fn() -> &'static str,
     pub(crate) params_name: fn() -> &'static str,
@@ -93,13 +93,13 @@ impl AnyMessage {
         Options { sent: recorder.send(self.entry.info, || self.byte_len()), ..options }
     }
 
-    /// Its length as it would cross a network.
+    /// The message's length as it would cross a network.
     fn byte_len(&mut self) -> usize {
         let buffers: usize = self.payloads().map(|(payload, _)| payload.byte_len()).sum();
         buffers + self.arguments.params().map_or(0, |bytes| bytes.len())
     }
 
-    /// Its `nocopy` parameters, and then its `nocopypost` ones.
+    /// The message's `nocopy` parameters, and then its `nocopypost` ones.
     pub(crate) fn payloads(&mut self) -> impl Iterator<Item = (&mut Payload, &'static BufferInfo)> {
         self.arguments.payloads().into_iter().flatten().zip(self.entry.info.buffers())
     }
@@ -161,7 +161,7 @@ pub(super) trait AnyArguments: FastAny + Send {
     fn duplicate(&self) -> Box<dyn AnyArguments>;
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>, info: &MethodInfo);
     fn params(&self) -> codec::Result<Vec<u8>>;
-    /// Its views and its posts.
+    /// The `nocopy` parameters, and the `nocopypost` ones.
     fn payloads(&mut self) -> [&mut [Payload]; 2];
 }
 

@@ -16,7 +16,7 @@ use crate::scheduler::{BufferInfo, MethodInfo};
 pub trait Payloads:
     AsRef<[Payload]> + AsMut<[Payload]> + IntoIterator<Item = Payload> + Clone + Send + 'static
 {
-    /// Its length.
+    /// How many payloads there are.
     const LEN: usize;
 
     /// All of them empty.
@@ -66,13 +66,13 @@ impl<const N: usize> Payloads for [Payload; N] {
 pub trait Method: Sized + 'static {
     /// Whose method it is.
     type Chare: Chare;
-    /// Its marshalled parameters.
+    /// The method's marshalled parameters.
     type Params: Param;
-    /// Its `nocopy` parameters.
+    /// The method's `nocopy` parameters.
     type Views: Payloads;
-    /// Its `nocopypost` parameters.
+    /// The method's `nocopypost` parameters.
     type Posts: Payloads;
-    /// Its declaration.
+    /// The method's declaration.
     const INFO: &'static MethodInfo;
 }
 

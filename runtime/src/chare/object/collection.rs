@@ -37,7 +37,7 @@ pub(crate) struct Collection {
     pub(crate) id: CollectionId,
     /// The place of its state in each [`PerCollection`] of this PE.
     pub(super) slot: usize,
-    /// Its creator knows this at once, and other PEs when it is created there.
+    /// The creating PE knows the layout at once, and each other PE when the creation reaches it.
     pub(crate) layout: OnceCell<Layout>,
     descriptor: OnceCell<Descriptor>,
     awaiting_creation: RefCell<Vec<Task>>,

@@ -13,7 +13,7 @@ use crate::scheduler::PackedIndex;
     note = "a chare is declared in a `.ci` file, and its type has the same name in the module that calls `include_ci!`"
 )]
 pub trait Chare: Sized + 'static {
-    /// Its name in the `.ci` file.
+    /// The chare's name in the `.ci` file.
     const NAME: &'static str;
     #[doc(hidden)]
     const KIND: Kind;

@@ -28,7 +28,7 @@ pub trait HasSdag: Chare {
     type Whens<'a>;
     /// What [`Cx::signal`] returns.
     type Signals<'a>;
-    /// Its control flow.
+    /// The control flow of the chare's SDAG code.
     const SCRIPT: &'static Script;
 
     /// Wraps `cx`.
@@ -77,7 +77,7 @@ pub enum Step {
     Leave(u32),
     /// Runs the branches side by side, and then goes on from `join`.
     Overlap { branches: &'static [Label], join: Label },
-    /// The same with the following steps as the branch, once for each index.
+    /// Starts a branch for each index, which runs the following steps, and goes on at `join` after all of them.
     Forall { low: Fragment, high: Fragment, stride: Fragment, join: Label },
     /// Ends an entry or a branch.
     End,
@@ -85,9 +85,9 @@ pub enum Step {
 
 /// A `when`.
 pub struct Arm {
-    /// Its triggers.
+    /// The triggers that the arm waits for.
     pub wanted: &'static [Wanted],
-    /// Its body.
+    /// The first step of the arm's body.
     pub body: Label,
     /// File and line.
     pub declared: &'static str,
@@ -95,7 +95,7 @@ pub struct Arm {
 
 /// One trigger of a `when`.
 pub struct Wanted {
-    /// Its place in [`Script::triggers`].
+    /// The trigger's place in [`Script::triggers`].
     pub trigger: u32,
     /// The reference number, if one is asked for.
     pub refnum: Option<Fragment>,

@@ -112,7 +112,7 @@ impl<T: Param> Callback<T> {
         (Self::new(Action::Reply(address)), reply)
     }
 
-    /// The same with a reference number, as [`Proxy::with_refnum`](crate::Proxy::with_refnum)
+    /// This callback with a reference number, as [`Proxy::with_refnum`](crate::Proxy::with_refnum)
     /// gives a call.
     #[doc(alias = "setRefnum")]
     #[must_use]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Usage {
     pub(crate) runs: u64,
-    /// Its time, without that of the methods that it has called directly.
+    /// The method's time, without that of the methods that it has called directly.
     pub(crate) time: Duration,
     pub(crate) longest: Duration,
     /// The size of the arguments that were sent to it.
