@@ -3,13 +3,13 @@
 //! An element that moves, or is inserted, can then say which broadcasts it has had with one count.
 //!
 //! ```text
-//! sender --the broadcast, with its id--------------> every PE
-//! sender --the id--> root --the id and its number--> every PE
+//! sender --the broadcast, with its id-------------------> every PE
+//! sender --the id--> sequencer --the id and its number--> every PE
 //! ```
 //!
-//! The array's root is only the sequencer. The data does not pass through it, and the sender does not
+//! One PE is the array's *sequencer*. The data does not pass through it, and the sender does not
 //! wait for it. A PE delivers a broadcast when it has the data, the number, and all earlier broadcasts.
-//! The root numbers each sender's broadcasts in the order that they were sent.
+//! The sequencer numbers each sender's broadcasts in the order that they were sent.
 
 use charmeuse_net::PeId;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -23,7 +23,7 @@ pub(crate) struct BroadcastId {
     pub(crate) serial: u64,
 }
 
-/// Numbers the broadcasts of one array, on its root.
+/// Numbers the broadcasts of one array, on one PE.
 #[derive(Clone, Default)]
 pub(crate) struct Sequencer {
     next_number: u64,
@@ -72,7 +72,7 @@ impl<M> Default for DeliveryQueue<M> {
 }
 
 impl<M> DeliveryQueue<M> {
-    /// Takes a broadcast. One that the root has sent may bring its `number` along.
+    /// Takes a broadcast. One that the sequencer has sent may bring its `number` along.
     pub(crate) fn on_data(&mut self, id: BroadcastId, number: Option<u64>, data: M) {
         match number.or_else(|| self.without_data.remove(&id)) {
             Some(number) => _ = self.whole.insert(number, (id, data)),
@@ -105,10 +105,10 @@ mod tests {
     use super::super::orderings::{Model, explore};
     use super::*;
 
-    /// A root, and one PE that receives. No PE's queue depends on another's.
+    /// A sequencer, and one PE that receives. No PE's queue depends on another's.
     #[derive(Clone, Default)]
     struct Array {
-        root: Sequencer,
+        sequencer: Sequencer,
         queue: DeliveryQueue<char>,
         numbered: Vec<BroadcastId>,
         delivered: Vec<(BroadcastId, char)>,
@@ -127,7 +127,7 @@ mod tests {
         fn apply(&mut self, event: Event, pending: &mut Vec<Event>) {
             match event {
                 Event::Request(id) => {
-                    for (id, number) in self.root.on_request(id) {
+                    for (id, number) in self.sequencer.on_request(id) {
                         self.numbered.push(id);
                         pending.push(Event::Number(id, number));
                     }
@@ -147,7 +147,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pe_delivers_all_in_the_roots_order_which_keeps_each_senders() {
+    fn a_pe_delivers_all_in_the_sequencers_order_which_keeps_each_senders() {
         let events = [(1, 0, 'a'), (1, 1, 'b'), (2, 0, 'x')].map(|(sender, serial, data)| {
             let id = BroadcastId { sender: PeId(sender), serial };
             [Event::Request(id), Event::Data(id, data)]

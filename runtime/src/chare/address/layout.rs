@@ -185,9 +185,15 @@ impl Layout {
         }
     }
 
-    /// The PE that numbers the broadcasts of collection `id`, and finishes its reductions. It is one of the hosts:
-    /// the creator, or else one that the id picks. The main PE often runs long entries, so it is the last choice.
+    /// The PE that finishes the reductions of collection `id`: its creator, if that is one of the hosts. Reductions
+    /// wait for every host anyway, and their results mostly go to the creator.
     pub(crate) fn root(&self, id: CollectionId) -> PeId {
+        if self.hosts.contains(id.creator) { id.creator } else { self.sequencer(id) }
+    }
+
+    /// The PE that numbers the broadcasts of array `id`. It is one of the hosts: the creator, or else one that the
+    /// id picks. The main PE often runs long entries, so it is the last choice.
+    pub(crate) fn sequencer(&self, id: CollectionId) -> PeId {
         let Hosts { first, step, count } = self.hosts;
         if id.creator != MAIN_PE && self.hosts.contains(id.creator) {
             return id.creator;

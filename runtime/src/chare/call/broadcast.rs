@@ -148,14 +148,14 @@ impl Broadcasts {
         });
     }
 
-    /// Asks an array's root for a number. If this PE is the root and `can_attach` it, it may be returned.
+    /// Asks an array's sequencer for a number. If this PE is that and `can_attach` it, it may be returned.
     fn request_number(&self, array: &Collection, id: BroadcastId, can_attach: bool) -> Option<u64> {
         let request = NumberRequest(array.id, id);
-        match array.layout.get().map(|layout| layout.root(array.id)) {
-            Some(root) if root == self.scheduler.me() => {
+        match array.layout.get().map(|layout| layout.sequencer(array.id)) {
+            Some(sequencer) if sequencer == self.scheduler.me() => {
                 return self.assign_numbers(array, id, can_attach);
             }
-            Some(root) => self.messenger.send_urgent(root, request),
+            Some(sequencer) => self.messenger.send_urgent(sequencer, request),
             None => {
                 let retry = Self::task(move |this| {
                     _ = this.request_number(&this.directory.collection(request.0), id, false)
@@ -427,7 +427,7 @@ impl Broadcasts {
 #[derive(Clone, Serialize, Deserialize)]
 struct CallMembers {
     collection: CollectionId,
-    /// For an array, the broadcast's id, and its number if the sender is the root.
+    /// For an array, the broadcast's id, and its number if the sender is the sequencer.
     order: Option<(BroadcastId, Option<u64>)>,
     after: Frontier,
     options: Option<Box<Stamped>>,
@@ -459,7 +459,7 @@ impl Header<()> for CallMembers {
     }
 }
 
-/// Asks an array's root for the number of a broadcast.
+/// Asks an array's sequencer for the number of a broadcast.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct NumberRequest(CollectionId, BroadcastId);
 
@@ -473,7 +473,7 @@ impl ActiveMessage for NumberRequest {
     encoded_by_serde!();
 }
 
-/// Tells every PE the number that an array's root has given a broadcast.
+/// Tells every PE the number that an array's sequencer has given a broadcast.
 #[derive(Clone, Serialize, Deserialize)]
 struct BroadcastNumber {
     array: CollectionId,
