@@ -106,7 +106,7 @@ impl Locations {
     }
 
     /// Queues what waits for news of a chare.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn retry_held(&self, chare: ChareId) {
         if self.holds_any() {
             self.release(chare);
@@ -119,7 +119,7 @@ impl Locations {
         released.into_iter().for_each(|held| self.scheduler.enqueue(held.retry));
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn holds_any(&self) -> bool {
         self.manager.borrow().holds_any()
     }
@@ -194,7 +194,7 @@ impl Locations {
     }
 
     /// Where an element was last heard to be.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn cached(&self, element: ChareId) -> Option<PeId> {
         if self.has_cached.get() {
             self.look_up_cached(element.collection, element.index)

@@ -47,7 +47,7 @@ pub(crate) trait ActiveMessage: Sized + Send + 'static {
     }
 
     /// One closure type for all the ways that a message is queued, so that it is compiled once.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn into_work(self) -> impl FnOnce() + Send + 'static {
         move || Self::Handler::with(|handler| self.handle(handler))
     }

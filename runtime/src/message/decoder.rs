@@ -83,7 +83,7 @@ impl<'a> Decoder<'a> {
         self.take(size_of::<T>()).map(bytemuck::pod_read_unaligned)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn payload(&mut self, element: &'static ElementType) -> DecodeResult<Payload> {
         let payload = match self.plain()? {
             DESCRIBED => self.described(element)?,
@@ -103,7 +103,7 @@ impl<'a> Decoder<'a> {
 
     /// If the rest is a header and an inline payload, and it is due at once, counts the frame as
     /// received and returns the two. That spares making a [`Payload`].
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn borrow_prompt<H: Pod>(&self) -> Option<(H, &[u8])> {
         let (header, rest) = self.bytes.split_at_checked(size_of::<H>())?;
         let (len, rest) = rest.split_first_chunk()?;

@@ -26,7 +26,7 @@ pub struct Encoder<'a> {
 }
 
 impl<'a> Encoder<'a> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn new(wire: &'a Wire, to: PeId) -> Self {
         Self { wire, to, bytes: wire.spare_frame.take(), tail: &[] }
     }
@@ -55,7 +55,7 @@ impl<'a> Encoder<'a> {
 
     /// Writes a value that may run a user's `Serialize`, and that so many payloads follow. If there
     /// are any, its length goes first.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn value_before<T: Serialize>(&mut self, value: &T, payloads: usize) {
         if payloads == 0 {
             return self.value(value);

@@ -20,7 +20,7 @@ impl<T> Default for Memo<T> {
 }
 
 impl<T: Copy> Memo<T> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn get(&self, key: TypeId, find: impl FnOnce() -> Option<T>) -> Option<T> {
         let place = &self.0[FxBuildHasher.hash_one(key) as usize % PLACES];
         match place.get() {

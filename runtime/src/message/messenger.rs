@@ -36,7 +36,7 @@ pe_local!(Messenger);
 impl Deref for Messenger {
     type Target = Wire;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn deref(&self) -> &Wire {
         &self.wire
     }
@@ -56,13 +56,13 @@ impl Messenger {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn scheduler(&self) -> &Scheduler {
         &self.scheduler
     }
 
     /// Has any PE handle `message`, later.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub(crate) fn send(&self, to: PeId, message: impl ActiveMessage) {
         if self.scheduler.moves_to(to) {

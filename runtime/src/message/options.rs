@@ -78,7 +78,7 @@ impl Options {
         Self { is_suspect: self.is_suspect, ..Self::default() }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn is_plain(&self) -> bool {
         *self == Self::default()
     }

@@ -23,7 +23,7 @@ impl CollectionId {
     }
 
     /// As `==`, in one comparison.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn is(self, other: Self) -> bool {
         bytemuck::cast::<_, u64>(self) == bytemuck::cast(other)
     }

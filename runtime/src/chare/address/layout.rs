@@ -46,7 +46,7 @@ impl Grid {
     }
 
     /// As [`position`](Self::position), for a caller that has the grid's rank as a constant.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn position_in(&self, rank: u8, index: PackedIndex) -> Option<u64> {
         if rank <= 1 {
             return (index.low < self.len).then_some(index.low);
@@ -215,12 +215,12 @@ impl Layout {
     }
 
     /// As [`home`](Self::home), for a caller that knows the type `I` of the indices.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn typed_home<I: ArrayIndex>(&self, index: PackedIndex) -> Option<PeId> {
         self.home_at(index, self.indices.grid.position_in(I::RANK, index))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn home_at(&self, index: PackedIndex, position: Option<u64>) -> Option<PeId> {
         let count = u64::from(self.hosts.count);
         let host = match (position, self.map) {
@@ -235,12 +235,12 @@ impl Layout {
     }
 
     /// Blocks differ in size by one at most, and none is empty.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn blocks(&self) -> u64 {
         self.indices.grid.len.min(self.hosts.count.into())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn block_of(&self, position: u64) -> Option<u64> {
         let (blocks, len) = (self.blocks(), self.indices.grid.len);
         match position.checked_mul(blocks) {

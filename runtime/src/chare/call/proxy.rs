@@ -34,7 +34,7 @@ pub trait Plain: Clone {
 }
 
 impl Plain for One {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn call<E: Entry>(&self, options: Options, message: Message<E>) {
         Calls::with(
             #[inline(always)]
@@ -95,7 +95,7 @@ impl<To: Plain> Destination for WithOptions<To> {
 }
 
 /// Calls entry `E` of one chare, of a section, or of a whole collection.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 #[track_caller]
 pub fn send<E: Entry>(to: &impl Destination, message: Message<E>) {
     let (to, options) = to.split();
@@ -104,7 +104,7 @@ pub fn send<E: Entry>(to: &impl Destination, message: Message<E>) {
 
 /// The address of one member of a collection of `C`. On a PE that knows the collection, it says where the
 /// member's home is.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 #[track_caller]
 pub fn at<C: Chare>(all: &All, index: impl IntoIndex<C::Index>) -> One {
     let index = match index.into_code() {
@@ -137,7 +137,7 @@ pub fn at<C: Chare>(all: &All, index: impl IntoIndex<C::Index>) -> One {
 }
 
 /// Checks the index of a member whose home is not known here.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 #[track_caller]
 fn no_hint<C: Chare>(of_array: IndexSpace, index: PackedIndex) -> PeId {
     let IndexSpace { grid, is_growing } = match C::KIND {

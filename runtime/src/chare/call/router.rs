@@ -78,7 +78,7 @@ impl AnyCall {
 
 impl Router {
     /// The PE that is to run a call for a chare on `host`. A branch's shared entries go round its PEs.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn runner_of(&self, attributes: &EntryAttributes, host: PeId) -> PeId {
         if let Access::Exclusive = attributes.access {
             return host;
@@ -105,7 +105,7 @@ impl Router {
     }
 
     /// Where to send a call for a chare of this kind.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn host_of(&self, kind: Kind, address: &One) -> Option<PeId> {
         match (kind == Kind::Array).then(|| self.locations.cached(address.chare)).flatten() {
             None if kind.is_collection() && address.hint == UNKNOWN_PE => {
@@ -116,7 +116,7 @@ impl Router {
     }
 
     /// Whether a call has to wait for this PE's insertions.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn must_wait(&self, attributes: &EntryAttributes) -> bool {
         // A call that can create its element must not create one that this PE is inserting.
         self.outbox.holds_messages() || (attributes.on_demand.is_some() && !self.outbox.is_clear())

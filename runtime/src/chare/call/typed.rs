@@ -82,11 +82,23 @@ impl Calls {
     }
 
     /// Calls entry `E` of one chare.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn send<E: Entry>(&self, address: &One, options: Options, mut message: Message<E>) {
+        // These are chosen within constants, so that an entry without the attribute has no code for it.
+        let call_inline: fn(&Self, ChareId, Message<E>) -> _ = const {
+            if E::ATTRIBUTES.is_inline { Self::call_inline } else { |_, _, message| Some(message) }
+        };
+        let add_to_batch: fn(&Self, PeId, Call<E>) = const {
+            if E::ATTRIBUTES.batch.is_some() {
+                Self::add_to_batch
+            } else {
+                |_, _, _| unreachable!()
+            }
+        };
+
         address.job.check(&self.scheduler.world, E::Chare::NAME);
         if const { E::ATTRIBUTES.is_inline } && options.is_plain() {
-            match self.call_inline(address.chare, message) {
+            match call_inline(self, address.chare, message) {
                 Some(unsent) => message = unsent,
                 None => return,
             }
@@ -104,7 +116,7 @@ impl Calls {
         // A recorder must not take a batch apart.
         let is_batched = const { E::ATTRIBUTES.batch.is_some() };
         match self.usual_host::<E>(address, !is_batched && self.is_observed) {
-            Some(host) if is_batched => self.add_to_batch(host, Call::new(address.chare, message)),
+            Some(host) if is_batched => add_to_batch(self, host, Call::new(address.chare, message)),
             Some(host) => {
                 let runner = self.router.runner_of(&E::ATTRIBUTES, host);
                 self.messenger.send(runner, Call::new(address.chare, message))
@@ -119,7 +131,7 @@ impl Calls {
     }
 
     /// The PE that has the chare of a call, unless the call has to wait or to be observed.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn usual_host<E: Entry>(&self, address: &One, is_observed: bool) -> Option<PeId> {
         if is_observed || self.router.must_wait(&E::ATTRIBUTES) {
             return None;
@@ -240,12 +252,12 @@ struct Call<E: Entry> {
 }
 
 impl<E: Entry> Call<E> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn new(ChareId { collection, index }: ChareId, message: Message<E>) -> Self {
         Self { collection, index: Bits::of(index), message }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn chare(&self) -> ChareId {
         ChareId { collection: self.collection, index: self.index.into() }
     }
@@ -281,7 +293,7 @@ impl<E: Entry> ActiveMessage for Call<E> {
         self.message.encode(frame);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
         Ok(Self {
             collection: frame.plain()?,

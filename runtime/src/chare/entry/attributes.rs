@@ -55,7 +55,7 @@ impl EntryAttributes {
     }
 
     /// Adds the options that the attributes imply.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn adjust(&self, sender: PeId, mut options: Options) -> Options {
         if self.is_expedited {
             options.priority = Priority::EXPEDITED;

@@ -46,7 +46,7 @@ impl Delivery {
         cx.release(chare);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn call<E: Entry>(
         &self,
         cx: &Cx<E::Chare>,
@@ -60,7 +60,7 @@ impl Delivery {
     }
 
     /// Runs the post entry, and the regular one if that fills all the buffers.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn post<E: Entry>(
         &self,
         cx: &Cx<E::Chare>,
@@ -164,7 +164,7 @@ impl AnyEntry {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn unbox<A: 'static>(arguments: Box<dyn AnyArguments>) -> A {
     *(arguments as Box<dyn Any>).downcast().expect(ITS_OWN)
 }

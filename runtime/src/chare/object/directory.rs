@@ -100,7 +100,7 @@ impl Directory {
     }
 
     /// Calls `work` with the layout of an array, if this PE knows that yet.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn with_layout<R>(
         &self,
         id: CollectionId,
@@ -156,12 +156,12 @@ impl Directory {
     }
 
     /// As [`find`](Self::find), for a chare that is expected to be a `C`. It may be of a derived type.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn find_as<C: Chare>(&self, chare: ChareId) -> Option<Rc<dyn AnyChare>> {
         self.find_by(chare, |grid| grid.position_in(C::Index::RANK, chare.index))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn find_by(
         &self,
         chare: ChareId,
@@ -301,7 +301,7 @@ impl Members {
         Ok(members)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn slot(&self, index: PackedIndex) -> Option<usize> {
         self.share.slot(self.grid.position(index)?)
     }
@@ -311,7 +311,7 @@ impl Members {
     }
 
     /// The member with `index`, which has this `position` in the grid.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn get_at(&self, index: PackedIndex, position: Option<u64>) -> Option<&Rc<dyn AnyChare>> {
         match position.and_then(|position| self.share.slot(position)) {
             Some(slot) => self.dense[slot].as_ref(),

@@ -100,7 +100,7 @@ impl Outbox {
     }
 
     /// Whether ordinary messages must go [after the insertions](Self::after_insertions).
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn holds_messages(&self) -> bool {
         self.message_holds.get() > 0
     }
