@@ -31,6 +31,11 @@ fn a_step_waits_for_an_array_that_is_created_just_before_it() {
 }
 
 #[test]
+fn a_bound_element_that_comes_back_to_its_home_is_placed_before_later_insertions() {
+    [30_591, 81_852].into_iter().for_each(|seed| simulate(seed, 1));
+}
+
+#[test]
 fn real_jobs_do_too_and_restart_on_other_layouts() {
     let mut layouts = EVERYWHERE.into_iter().cycle();
     for seed in 0..10 {

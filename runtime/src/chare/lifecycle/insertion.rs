@@ -304,8 +304,9 @@ impl Insertions {
             Stage::AtHome => self.choose_host(insertion, &array, message),
             Stage::Returned => {
                 self.locations.set(element, Location::Unplaced);
+                // This element goes first, as the insertions that have waited for it may expect to find it.
+                self.choose_host(insertion.at(Stage::AtHome), &array, message);
                 self.locations.retry_held(element);
-                self.scheduler.enqueue(insertion.at(Stage::AtHome).retry(message));
             }
             _ if array.descriptor().chare != TypeHash::of::<K::Chare>() => {
                 return Err(InsertError::OtherType);
