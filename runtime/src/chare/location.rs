@@ -1,7 +1,6 @@
 //! [`Locations`]: drives the [location protocol](crate::protocol::location).
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
 
 use charmeuse_memory::Task;
 use charmeuse_net::PeId;
@@ -13,7 +12,7 @@ use super::object::directory::{Directory, HomeError};
 use super::object::record::ChareRecord;
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::location::{Location, LocationCache, LocationEvent, LocationManager, Route};
-use crate::scheduler::{MethodInfo, PackedIndex, Scheduler, Site, pe_local};
+use crate::scheduler::{MethodInfo, PackedIndex, Scheduler, Site, part};
 
 /// A task that waits at a chare's home for news of the chare.
 struct HeldTask {
@@ -35,34 +34,20 @@ pub(crate) enum BoundElements {
     BeingPlaced(ChareId),
 }
 
-/// The part of a PE that knows where chares are which are not in its directory, and keeps their messages.
-pub(crate) struct Locations {
-    scheduler: Rc<Scheduler>,
-    messenger: Rc<Messenger>,
-    directory: Rc<Directory>,
-    manager: RefCell<LocationManager<ChareId, HeldTask>>,
-    cache: RefCell<LocationCache<ChareId>>,
-    /// Every call to an element looks at this, and at the cache only if it is set.
-    has_cached: Cell<bool>,
-    /// What this PE has last told the others of its process.
-    told: RefCell<LocationCache<ChareId>>,
+part! {
+    /// The part of a PE that knows where chares are which are not in its directory, and keeps their messages.
+    pub(crate) struct Locations {
+        uses(scheduler: Scheduler, messenger: Messenger, directory: Directory);
+        manager: RefCell<LocationManager<ChareId, HeldTask>> = LocationManager::new(scheduler.me()).into(),
+        cache: RefCell<LocationCache<ChareId>>,
+        /// Every call to an element looks at this, and at the cache only if it is set.
+        has_cached: Cell<bool>,
+        /// What this PE has last told the others of its process.
+        told: RefCell<LocationCache<ChareId>>,
+    }
 }
 
-pe_local!(Locations);
-
 impl Locations {
-    pub(crate) fn new(
-        scheduler: &Rc<Scheduler>,
-        messenger: &Rc<Messenger>,
-        directory: &Rc<Directory>,
-    ) -> Self {
-        let (cache, has_cached, told) = Default::default();
-        let manager = RefCell::new(LocationManager::new(scheduler.me()));
-        let (scheduler, messenger, directory) =
-            (scheduler.clone(), messenger.clone(), directory.clone());
-        Self { scheduler, messenger, directory, manager, cache, has_cached, told }
-    }
-
     pub(crate) fn register(handlers: &mut Handlers) {
         handlers.add::<LocationUpdate>();
         handlers.add::<LocationHint>();

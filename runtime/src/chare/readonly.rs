@@ -19,7 +19,7 @@ use crate::chare::entry::table::UNREGISTERED;
 use crate::encoding::document::Document;
 use crate::encoding::{Param, codec};
 use crate::message::DecodeResult;
-use crate::scheduler::{PeLocal, pe_local};
+use crate::scheduler::{PeLocal, part};
 
 type Value = Arc<dyn Any + Send + Sync>;
 
@@ -83,23 +83,18 @@ impl ReadonlyStore {
     }
 }
 
-/// The part of a PE that has its own handles to the readonlies, so that reading one takes no lock and shares no
-/// cache line.
-pub(crate) struct Readonlies {
-    pub(crate) declared: Arc<Vec<ReadonlyCodec>>,
-    pub(crate) store: Arc<ReadonlyStore>,
-    handles: RefCell<Vec<Option<Box<dyn FastAny>>>>,
-    /// A main chare's constructor, or its hook in a restart, is running.
-    pub(crate) may_be_set: Cell<bool>,
+part! {
+    /// The part of a PE that has its own handles to the readonlies, so that reading one takes no lock and shares no
+    /// cache line.
+    pub(crate) struct Readonlies {
+        uses() given(pub(crate) declared: Arc<Vec<ReadonlyCodec>>, pub(crate) store: Arc<ReadonlyStore>);
+        handles: RefCell<Vec<Option<Box<dyn FastAny>>>>,
+        /// A main chare's constructor, or its hook in a restart, is running.
+        pub(crate) may_be_set: Cell<bool>,
+    }
 }
 
-pe_local!(Readonlies);
-
 impl Readonlies {
-    pub(crate) fn new(declared: Arc<Vec<ReadonlyCodec>>, store: Arc<ReadonlyStore>) -> Self {
-        Self { declared, store, handles: RefCell::default(), may_be_set: Cell::new(false) }
-    }
-
     pub(crate) fn encode(&self) -> Result<EncodedReadonlies, String> {
         let encode = |codec: &ReadonlyCodec| {
             self.store

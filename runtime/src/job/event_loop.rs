@@ -7,21 +7,21 @@ use charmeuse_net::{Activity, Frame};
 use super::services::Services;
 use crate::matching::Transfers;
 use crate::message::Messenger;
-use crate::scheduler::{Backoff, IdleWork, PeLocal, Received, Scheduler, Step, recycle};
+use crate::scheduler::{Backoff, IdleWork, PeLocal, Received, Scheduler, Step, part, recycle};
 
 /// The most tasks of one kind, or frames, between two polls.
 const ROUND: usize = 16;
 /// A busy PE polls the network once per this many tasks, since over TCP that is a system call.
 const TASKS_PER_NETWORK_POLL: u64 = 16;
 
-/// The parts of a PE that its loop calls.
-pub(super) struct EventLoop<'a> {
-    pub(super) scheduler: &'a Scheduler,
-    pub(super) messenger: &'a Messenger,
-    pub(super) services: &'a Services,
+part! {
+    /// The part of a PE that runs its loop.
+    pub(super) struct EventLoop {
+        uses(scheduler: Scheduler, messenger: Messenger, services: Services);
+    }
 }
 
-impl EventLoop<'_> {
+impl EventLoop {
     /// Runs until the job ends.
     pub(super) fn run(&self) {
         let outcome = match self.scheduler.process().copier() {
@@ -32,7 +32,7 @@ impl EventLoop<'_> {
     }
 
     fn work(&self) -> provider::Result<()> {
-        let scheduler = self.scheduler;
+        let scheduler = &*self.scheduler;
         let (mut backoff, has_network) =
             (Backoff::new(scheduler.process().is_oversubscribed()), scheduler.has_network());
         let (mut frame, mut polled_at, mut work_seen) = (Frame::default(), 0, 0);
@@ -43,7 +43,7 @@ impl EventLoop<'_> {
             let mut activity = Activity::busy_if(ran > before);
             if has_network && (ran == before || ran - polled_at >= TASKS_PER_NETWORK_POLL) {
                 polled_at = ran;
-                if self.serve_network(ROUND, &mut frame, activity)? == Activity::Busy {
+                if self.serve_network(scheduler, ROUND, &mut frame, activity)? == Activity::Busy {
                     activity = Activity::Busy;
                     backoff.reset();
                 }
@@ -67,9 +67,9 @@ impl EventLoop<'_> {
 
     /// Takes one turn of the loop, with at most `most` tasks of each kind, for a thread that runs many PEs.
     pub(super) fn step(&self, most: usize) -> Step {
-        let (scheduler, before) = (self.scheduler, self.scheduler.tasks_run());
+        let (scheduler, before) = (&self.scheduler, self.scheduler.tasks_run());
         scheduler.run_tasks(most);
-        let served = self.serve_network(most, &mut Frame::default(), Activity::Busy);
+        let served = self.serve_network(scheduler, most, &mut Frame::default(), Activity::Busy);
         let served = served.map_err(|error| scheduler.fail_network(error));
         scheduler.run_postponed_if_due();
         if scheduler.tasks_run() > before || served != Ok(Activity::Idle) {
@@ -92,11 +92,12 @@ impl EventLoop<'_> {
     #[inline(always)]
     fn serve_network(
         &self,
+        scheduler: &Scheduler,
         most: usize,
         frame: &mut Frame,
         caller: Activity,
     ) -> provider::Result<Activity> {
-        let (scheduler, mut activity) = (self.scheduler, Activity::Idle);
+        let mut activity = Activity::Idle;
         for _ in (0..most).take_while(|_| !scheduler.has_ended()) {
             let Some(received) =
                 scheduler.network().receive(frame, |waiter| scheduler.enqueue(waiter))?

@@ -10,6 +10,7 @@
 //! | `monitor`, `signal` | detect quiescence, and report what waits |
 //! | `records`, `collector`, `statistics`, `info` | print `+trace`, `+stats` and `+info` |
 
+mod assembly;
 mod collector;
 mod config;
 mod cores;

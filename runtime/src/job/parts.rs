@@ -1,12 +1,12 @@
-//! Assembling a PE from its parts. Each is made from those above it in this file.
+//! The parts of a PE, in the order that they are made.
 
-use std::rc::Rc;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use charmeuse_net::Topology;
 
 use super::Job;
+use super::assembly::Assembly;
 use crate::chare::address::order::IndexOrders;
 use crate::chare::call::broadcast::Broadcasts;
 use crate::chare::call::multicast::Multicasts;
@@ -47,19 +47,7 @@ use crate::chare::waiting::reply::{Replies, ReplyValue};
 use crate::chare::waiting::timers::Timers;
 use crate::matching::{Matcher, PendingMessages, SharedTags, Transfers};
 use crate::message::{Handlers, Messenger, Wire};
-use crate::scheduler::{AnyPart, PeLocal, Scheduler};
-
-/// Makes the parts of a PE, and lists them for [entering](AnyPart::enter) and dropping.
-#[derive(Default)]
-pub(super) struct PartList(pub(super) Vec<Rc<dyn AnyPart>>);
-
-impl PartList {
-    pub(super) fn add<P: PeLocal>(&mut self, part: P) -> Rc<P> {
-        let part = Rc::new(part);
-        self.0.push(part.clone());
-        part
-    }
-}
+use crate::scheduler::Scheduler;
 
 /// Adds the active messages of the parts.
 pub(super) fn register(handlers: &mut Handlers) {
@@ -120,229 +108,58 @@ impl ProcessShared {
     }
 }
 
-/// The parts of a PE that outlive its chares, and that the destructors of the program's values can use.
-pub(super) struct BaseParts {
-    pub(super) scheduler: Rc<Scheduler>,
-    pub(super) wire: Rc<Wire>,
-    pub(super) messenger: Rc<Messenger>,
-    pub(super) entries: Rc<Entries>,
-    pub(super) readonlies: Rc<Readonlies>,
-    pub(super) all: PartList,
+/// Makes the parts that outlive the PE's chares, and that the destructors of the program's values can use.
+pub(super) fn make_base(scheduler: Scheduler, shared: &Arc<ProcessShared>) -> Assembly {
+    let (mut pe, registry) = (Assembly::default(), &shared.registry);
+    pe.give(shared.clone());
+    pe.give(shared.measure);
+    pe.give(shared.tags.clone());
+    pe.give(registry.clone());
+    pe.add(scheduler);
+    pe.make(Wire::new);
+    pe.add(Messenger::new(pe.part(), pe.part(), registry.handlers.clone()));
+    pe.add(Entries::new(registry.entries.clone()));
+    pe.add(Readonlies::new(registry.readonlies.clone(), shared.readonlies.clone()));
+    pe.add(IndexOrders(registry.index_orders.clone()));
+    pe.add(MigratableTypes(registry.migratable.clone()));
+    pe
 }
 
-impl BaseParts {
-    pub(super) fn new(
-        scheduler: Scheduler,
-        ProcessShared { registry, readonlies, .. }: &ProcessShared,
-    ) -> Self {
-        let mut all = PartList::default();
-        let scheduler = all.add(scheduler);
-        let wire = all.add(Wire::new(&scheduler));
-        let messenger = all.add(Messenger::new(&wire, registry.handlers.clone()));
-        let entries = all.add(Entries::new(registry.entries.clone()));
-        let readonlies = all.add(Readonlies::new(registry.readonlies.clone(), readonlies.clone()));
-        all.add(IndexOrders(registry.index_orders.clone()));
-        Self { scheduler, wire, messenger, entries, readonlies, all }
-    }
-}
-
-/// The parts of a PE that hold the program's chares and messages. Those that the job or a service uses have a field.
-pub(super) struct ProgramParts {
-    pub(super) transfers: Rc<Transfers>,
-    pub(super) pending: Rc<PendingMessages>,
-    pub(super) matcher: Rc<Matcher>,
-    pub(super) runner: Rc<Runner>,
-    pub(super) external: Rc<ExternalWork>,
-    pub(super) directory: Rc<Directory>,
-    pub(super) queries: Rc<TreeQueries>,
-    pub(super) outbox: Rc<Outbox>,
-    pub(super) locations: Rc<Locations>,
-    pub(super) executor: Rc<Executor>,
-    pub(super) replies: Rc<Replies>,
-    pub(super) quiescence: Rc<QuiescenceWaiters>,
-    pub(super) reductions: Rc<Reductions>,
-    pub(super) sections: Rc<Sections>,
-    pub(super) sdag: Rc<SdagDriver>,
-    pub(super) startup: Rc<Startup>,
-    pub(super) population: Rc<Population>,
-    pub(super) creations: Rc<Creations>,
-    pub(super) parking: Rc<Parking>,
-    pub(super) timers: Rc<Timers>,
-    pub(super) multicasts: Rc<Multicasts>,
-    pub(super) types: Rc<MigratableTypes>,
-    pub(super) codec: Rc<ChareCodec>,
-    pub(super) arrivals: Rc<Arrivals>,
-    pub(super) departures: Rc<Departures>,
-    pub(super) singletons: Rc<Singletons>,
-    pub(super) collections: Rc<Collections>,
-
-    pub(super) all: PartList,
-}
-
-impl ProgramParts {
-    pub(super) fn new(base: &BaseParts, shared: &ProcessShared) -> Self {
-        let BaseParts { scheduler, wire, messenger, entries, readonlies, .. } = base;
-        let (mut all, measure) = (PartList::default(), shared.measure);
-
-        let transfers = all.add(Transfers::new(scheduler, messenger));
-        let pending = all.add(PendingMessages::new(scheduler, &transfers));
-        let matcher = all.add(Matcher::new(scheduler, &pending, shared.tags.clone()));
-
-        let runner = all.add(Runner::new(scheduler, wire, measure));
-        let external = all.add(ExternalWork::new(scheduler));
-        let population = all.add(Population::new(scheduler));
-        let directory = all.add(Directory::new(scheduler, &runner));
-
-        let queries = all.add(TreeQueries::new(scheduler, messenger));
-        let creations = all.add(Creations::new(scheduler, messenger, &directory));
-        let outbox = all.add(Outbox::new());
-        let locations = all.add(Locations::new(scheduler, messenger, &directory));
-
-        let parking = all.add(Parking::new(wire, &pending));
-        let delivery = all.add(Delivery::new(scheduler, &runner, &directory, &matcher, &parking));
-
-        let executor = all.add(Executor::new(scheduler, wire, &runner, &directory));
-        let replies = all.add(Replies::new(scheduler, messenger, &outbox, &executor));
-        let timers = all.add(Timers::new(scheduler, &directory));
-        let quiescence = all.add(QuiescenceWaiters::new(scheduler, messenger));
-
-        let results = all.add(PartialResults::new(scheduler, messenger));
-        let reductions = all.add(Reductions::new(
-            scheduler,
-            messenger,
-            &directory,
-            &population,
-            &outbox,
-            &results,
-        ));
-        let sections = all.add(Sections::new(scheduler, messenger, entries, &outbox, &results));
-
-        let router = all.add(Router::new(
-            scheduler, messenger, &runner, &directory, entries, &creations, &outbox, &locations,
-            &delivery,
-        ));
-        all.add(Calls::new(messenger, &directory, entries, &delivery, &router, scheduler, measure));
-        let broadcasts = all.add(Broadcasts::new(
-            scheduler,
-            messenger,
-            &directory,
-            entries,
-            &queries,
-            &creations,
-            &outbox,
-            &delivery,
-            &reductions,
-            &router,
-        ));
-        let multicasts =
-            all.add(Multicasts::new(scheduler, messenger, &directory, entries, &outbox, &router));
-        let sdag = all.add(SdagDriver::new(scheduler, wire, &runner, &directory, &executor));
-
-        let types = all.add(MigratableTypes(shared.registry.migratable.clone()));
-        let codec = all.add(ChareCodec::new(wire, entries, &pending, &matcher, &parking, &timers));
-        let arrivals = all.add(Arrivals::new(
-            scheduler,
-            messenger,
-            &directory,
-            &population,
-            &creations,
-            &outbox,
-            &locations,
-            &reductions,
-            &broadcasts,
-            &types,
-            &codec,
-        ));
-        let departures = all.add(Departures::new(
-            scheduler,
-            messenger,
-            &directory,
-            &population,
-            &creations,
-            &outbox,
-            &locations,
-            &parking,
-            &reductions,
-            &broadcasts,
-            &types,
-            &codec,
-            &arrivals,
-        ));
-
-        let seeds = all.add(Seeds::new(scheduler, messenger));
-        let singletons = all.add(Singletons::new(
-            scheduler, messenger, &directory, &creations, &outbox, &locations, &seeds,
-        ));
-        let bound_arrays = all.add(BoundArrays::new(scheduler, messenger, &directory, &queries));
-        let insertions = all.add(Insertions::new(
-            scheduler,
-            messenger,
-            &directory,
-            &population,
-            &creations,
-            &outbox,
-            &locations,
-            &reductions,
-            &router,
-            &broadcasts,
-            &types,
-            &arrivals,
-            &departures,
-        ));
-        let collections = all.add(Collections::new(
-            scheduler,
-            messenger,
-            &runner,
-            &directory,
-            &creations,
-            &outbox,
-            &locations,
-            &reductions,
-            &broadcasts,
-            &bound_arrays,
-            &insertions,
-        ));
-        all.add(Destructions::new(
-            &directory,
-            &population,
-            &matcher,
-            &locations,
-            &executor,
-            &reductions,
-            &sections,
-        ));
-        let startup =
-            all.add(Startup::new(scheduler, messenger, readonlies, &creations, &singletons));
-
-        Self {
-            population,
-            creations,
-            parking,
-            timers,
-            multicasts,
-            types,
-            codec,
-            arrivals,
-            departures,
-            singletons,
-            collections,
-            transfers,
-            pending,
-            matcher,
-            runner,
-            external,
-            directory,
-            queries,
-            outbox,
-            locations,
-            executor,
-            replies,
-            quiescence,
-            reductions,
-            sections,
-            sdag,
-            startup,
-            all,
-        }
-    }
+/// Makes the parts that hold the program's chares and messages.
+pub(super) fn make(pe: &mut Assembly) {
+    pe.make(Transfers::new);
+    pe.make(PendingMessages::new);
+    pe.add(Matcher::new(&pe.part(), &pe.part(), pe.get()));
+    pe.make(Runner::new);
+    pe.make(ExternalWork::new);
+    pe.make(Population::new);
+    pe.make(Directory::new);
+    pe.make(TreeQueries::new);
+    pe.make(Creations::new);
+    pe.make(Outbox::new);
+    pe.make(Locations::new);
+    pe.make(Parking::new);
+    pe.make(Delivery::new);
+    pe.make(Executor::new);
+    pe.make(Replies::new);
+    pe.make(Timers::new);
+    pe.make(QuiescenceWaiters::new);
+    pe.make(PartialResults::new);
+    pe.make(Reductions::new);
+    pe.make(Sections::new);
+    pe.make(Router::new);
+    pe.make(Calls::new);
+    pe.make(Broadcasts::new);
+    pe.make(Multicasts::new);
+    pe.make(SdagDriver::new);
+    pe.make(ChareCodec::new);
+    pe.make(Arrivals::new);
+    pe.make(Departures::new);
+    pe.make(Seeds::new);
+    pe.make(Singletons::new);
+    pe.make(BoundArrays::new);
+    pe.make(Insertions::new);
+    pe.make(Collections::new);
+    pe.make(Destructions::new);
+    pe.make(Startup::new);
 }

@@ -12,15 +12,23 @@ use charmeuse_memory::BufferPool;
 use charmeuse_net::launch::{ElementHash, Ending, Undelivered};
 use charmeuse_net::{Endpoint, PeId, Transport};
 
+use super::assembly::Assembly;
 use super::event_loop::EventLoop;
-use super::monitor::{Monitor, StallReport};
-use super::parts::{BaseParts, ProcessShared, ProgramParts};
+use super::monitor::{Monitor, StallReport, Waits};
+use super::parts::{self, ProcessShared};
 use super::services::{Services, SharedServices};
 use crate::chare::address::ids::ChareId;
+use crate::chare::location::Locations;
+use crate::chare::object::directory::Directory;
 use crate::chare::object::runner::panic_cause;
 use crate::chare::object::traits::Args;
+use crate::chare::ordering::outbox::Outbox;
 use crate::chare::program::registry::{AnyMainChare, Registry};
-use crate::scheduler::{AnyPart, PackedIndex, Process, Scheduler, Step};
+use crate::chare::program::start::Startup;
+use crate::chare::readonly::Readonlies;
+use crate::chare::waiting::executor::Executor;
+use crate::message::Messenger;
+use crate::scheduler::{PackedIndex, PeLocal, Process, Scheduler, Step};
 use crate::world::{MAIN_PE, World};
 
 /// A destructor can send a value whose destructor sends, and so on. A longer chain than this is leaked.
@@ -29,17 +37,29 @@ const LONGEST_DROP_CHAIN: usize = 16;
 /// The registry of the program that `main` starts.
 pub(super) fn registry(main: AnyMainChare) -> Registry {
     Registry::new(main, |handlers| {
-        super::parts::register(handlers);
+        parts::register(handlers);
         Services::register(handlers);
         Monitor::register(handlers);
     })
 }
 
+/// Makes the parts that hold the program, on top of the `base` ones.
+fn assemble(base: &Assembly, services: &SharedServices) -> Assembly {
+    let mut pe = base.clone();
+    parts::make(&mut pe);
+    Services::make(&mut pe, services);
+    pe.make(Waits::new);
+    pe.make(Monitor::new);
+    pe.make(EventLoop::new);
+    pe
+}
+
 /// One PE, with all its parts.
 pub(super) struct Pe {
-    monitor: Rc<Monitor>,
-    base: Rc<BaseParts>,
-    shared: Arc<ProcessShared>,
+    scheduler: Rc<Scheduler>,
+    parts: Assembly,
+    /// The lowest of the parts, which outlive the others.
+    base: Assembly,
     services: Arc<SharedServices>,
     pool: Arc<BufferPool>,
 }
@@ -55,22 +75,12 @@ impl Pe {
         let registrar = transport.as_mut().and_then(Transport::registrar);
         let pool = BufferPool::new(registrar, transport.as_mut().and_then(Transport::own_heap));
         let world = World::new(shared.job, process.topology, id);
-        let base = Rc::new(BaseParts::new(Scheduler::new(world, process, transport), &shared));
-        Self {
-            monitor: Rc::new(Monitor::new(&base, &shared, &services)),
-            base,
-            shared,
-            services,
-            pool,
-        }
+        let base = parts::make_base(Scheduler::new(world, process, transport), &shared);
+        Self { scheduler: base.part(), parts: assemble(&base, &services), base, services, pool }
     }
 
     pub(super) fn process(&self) -> &Process {
-        self.base.scheduler.process()
-    }
-
-    fn parts(&self) -> &ProgramParts {
-        &self.monitor.parts
+        self.scheduler.process()
     }
 
     /// Runs `work` as this PE. Users' code also runs outside entries, in `Drop`, `Clone` and
@@ -79,75 +89,66 @@ impl Pe {
         let (mut work, mut result) = (Some(work), None);
         let mut guarded = || {
             let outcome = catch_unwind(AssertUnwindSafe(|| work.take().map(|work| work())));
-            result = outcome
-                .map_err(|panic| self.base.scheduler.fail(panic_cause(&*panic)))
-                .ok()
-                .flatten();
+            result =
+                outcome.map_err(|panic| self.scheduler.fail(panic_cause(&*panic))).ok().flatten();
         };
-        let mut as_program = || self.monitor.enter(&self.parts().all.0, &mut guarded);
-        self.pool.scope(|| self.base.scheduler.enter(&self.base.all.0, &mut as_program));
+        self.pool.scope(|| self.parts.enter(&mut guarded));
         result
-    }
-
-    fn event_loop(&self) -> EventLoop<'_> {
-        EventLoop {
-            scheduler: &self.base.scheduler,
-            messenger: &self.base.messenger,
-            services: &self.monitor.services,
-        }
     }
 
     /// Runs the initialisers, and on the main PE the main chares' constructors or the start of a restart.
     pub(super) fn begin(&self, main: AnyMainChare, args: &Args) {
         self.enter(|| {
-            let (scheduler, registry) = (&self.base.scheduler, &self.shared.registry);
-            registry.initialisers.run(scheduler, &self.shared.initialised);
-            self.monitor.start();
+            let (scheduler, shared) = (&self.scheduler, self.base.get::<Arc<ProcessShared>>());
+            shared.registry.initialisers.run(scheduler, &shared.initialised);
+            Monitor::with(Monitor::start);
             if scheduler.me() != MAIN_PE {
                 if self.is_first() {
-                    self.base.messenger.hold_frames();
+                    Messenger::with(Messenger::hold_frames);
                 }
-            } else if !scheduler.has_ended() && !self.monitor.services.start(args) {
-                self.parts().startup.construct_main_chares(&registry.main_chares, main, args);
+            } else if !scheduler.has_ended() && !Services::with(|it| it.start(args)) {
+                Startup::with(|it| {
+                    it.construct_main_chares(&shared.registry.main_chares, main, args)
+                });
             }
         });
     }
 
     /// A process's first PE runs at once, and the others when that has the readonlies.
     fn is_first(&self) -> bool {
-        self.base.scheduler.me() == self.base.scheduler.world.first_local_pe()
+        self.scheduler.me() == self.scheduler.world.first_local_pe()
     }
 
     /// Returns when the job has ended.
     pub(super) fn run(&self) {
         if !self.is_first() {
-            self.base.scheduler.record_idleness();
+            self.scheduler.record_idleness();
             self.process().await_start();
-            self.base.scheduler.record_idleness();
+            self.scheduler.record_idleness();
         }
         if !self.process().has_ended() {
-            self.enter(|| self.event_loop().run());
+            self.enter(|| EventLoop::with(EventLoop::run));
         }
     }
 
     /// Does a little of what [`run`](Self::run) does. `None` if the PE has yet to be started.
     pub(super) fn step(&self, most: usize) -> Option<Step> {
         let may_run = self.is_first() || self.process().has_started();
-        may_run.then(|| self.enter(|| self.event_loop().step(most)).unwrap_or(Step::Again))
+        may_run.then(|| self.enter(|| EventLoop::with(|it| it.step(most))).unwrap_or(Step::Again))
     }
 
     /// What waits here.
     pub(super) fn report(&self) -> StallReport {
-        self.enter(|| self.monitor.local_report()).unwrap_or_default()
+        self.enter(|| Waits::with(Waits::report)).unwrap_or_default()
     }
 
     /// Drops the PE once the job has ended, and returns its endpoint for closing.
     pub(super) fn end(self) -> Option<Box<dyn Endpoint>> {
         self.enter(|| {
             self.check_exit();
-            self.monitor.services.check_exit();
+            Services::with(Services::check_exit);
         });
-        let scheduler = self.base.scheduler.clone();
+        let scheduler = self.scheduler.clone();
         drop(self);
         scheduler.recorder().inspect(|recorder| recorder.finish());
         scheduler.take_endpoint()
@@ -156,7 +157,7 @@ impl Pe {
     /// Turns an exit into a failure if a message waits here for a destroyed element. The job's other PEs
     /// have a say, since one of them may have been inserting that element again.
     fn check_exit(&self) {
-        let (me, mut undelivered) = (self.base.scheduler.me(), Undelivered::default());
+        let (me, mut undelivered) = (self.scheduler.me(), Undelivered::default());
         let hash = |ChareId { collection, index }| {
             ElementHash(
                 PackedIndex { high: index.scrambled(), low: bytemuck::cast(collection) }
@@ -164,9 +165,9 @@ impl Pe {
             )
         };
         self.process().note_unfinished_insertions(
-            self.parts().outbox.unfinished_insertions().into_iter().map(hash),
+            Outbox::with(Outbox::unfinished_insertions).into_iter().map(hash),
         );
-        self.parts().locations.visit_held(|element, site, was_destroyed| {
+        self.parts.part::<Locations>().visit_held(|element, site, was_destroyed| {
             let cause =
                 "a message cannot be delivered: the element was destroyed, and the job has exited";
             if was_destroyed {
@@ -186,25 +187,23 @@ impl Pe {
 
     /// Drops the program's parts and the queued tasks, beside new parts. Tells whether a destructor has used those.
     fn drop_parts(&mut self) -> bool {
-        let old = std::mem::replace(
-            &mut self.monitor,
-            Rc::new(Monitor::new(&self.base, &self.shared, &self.services)),
-        );
-        let scheduler = &self.base.scheduler;
-        self.enter(|| drop((old, scheduler.take_tasks())));
-        scheduler.has_tasks()
+        let old = std::mem::replace(&mut self.parts, assemble(&self.base, &self.services));
+        self.enter(|| drop((old, self.scheduler.take_tasks())));
+        self.scheduler.has_tasks()
     }
 }
 
 impl Drop for Pe {
     fn drop(&mut self) {
-        self.base.messenger.close();
-        self.drop_each(self.parts().executor.take_all());
-        self.drop_each(self.parts().directory.take_all().inspect(|chare| chare.drop_value()));
+        self.base.part::<Messenger>().close();
+        self.drop_each(self.parts.part::<Executor>().take_all());
+        self.drop_each(
+            self.parts.part::<Directory>().take_all().inspect(|chare| chare.drop_value()),
+        );
         let is_endless = (0..LONGEST_DROP_CHAIN).all(|_| self.drop_parts());
-        self.drop_each(self.base.readonlies.leave());
-        if is_endless || (self.base.scheduler.has_tasks() && self.drop_parts()) {
-            std::mem::forget((self.monitor.clone(), self.base.scheduler.take_tasks()));
+        self.drop_each(self.base.part::<Readonlies>().leave());
+        if is_endless || (self.scheduler.has_tasks() && self.drop_parts()) {
+            std::mem::forget((self.parts.clone(), self.scheduler.take_tasks()));
         }
     }
 }

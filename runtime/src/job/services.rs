@@ -7,12 +7,11 @@ use std::sync::Arc;
 use charmeuse_net::{Activity, KeySigner};
 
 use super::Job;
-use super::parts::{BaseParts, ProgramParts};
+use super::assembly::Assembly;
 use crate::chare::object::traits::Args;
-use crate::chare::program::registry::Registry;
 use crate::message::Handlers;
 use crate::protocol::quiescence::IdleCounts;
-use crate::scheduler::PeLocal;
+use crate::scheduler::{PeLocal, part};
 use crate::services::balance::{self, Balancing, LoadDatabase};
 use crate::services::channel::{self, Channels, Connections, TaggedRoute};
 use crate::services::checkpoint::{self, Restarting, Restorer, Saving, SerialCounters, Snapshot};
@@ -42,15 +41,14 @@ impl SharedServices {
     }
 }
 
-/// The services of one PE that the job itself calls.
-pub(super) struct Services {
-    completions: Rc<Completions>,
-    accesses: Rc<RemoteAccesses>,
-    channels: Rc<Channels>,
-    ranks: Rc<Ranks>,
-    balancing: Rc<Balancing>,
-    saving: Rc<Saving>,
-    restarting: Rc<Restarting>,
+part! {
+    /// The services of one PE that the job itself calls.
+    pub(super) struct Services {
+        uses(
+            completions: Completions, accesses: RemoteAccesses, channels: Channels, ranks: Ranks,
+            balancing: Balancing, saving: Saving, restarting: Restarting,
+        );
+    }
 }
 
 impl Services {
@@ -63,130 +61,32 @@ impl Services {
         checkpoint::register(handlers);
     }
 
-    /// Makes the services, and adds them to the list in `parts`.
-    pub(super) fn new(
-        base: &BaseParts,
-        parts: &mut ProgramParts,
-        registry: &Arc<Registry>,
-        shared: &SharedServices,
-    ) -> Self {
-        let BaseParts { scheduler, messenger, readonlies, .. } = base;
-        let ProgramParts {
-            transfers,
-            pending,
-            matcher,
-            runner,
-            external,
-            population,
-            directory,
-            queries,
-            creations,
-            outbox,
-            locations,
-            parking,
-            executor,
-            timers,
-            quiescence,
-            reductions,
-            sections,
-            multicasts,
-            sdag,
-            types,
-            codec,
-            arrivals,
-            departures,
-            singletons,
-            collections,
-            startup,
-            all,
-            ..
-        } = parts;
-        let SharedServices { key_cache, devices, .. } = shared;
-
-        let completions = all.add(Completions::new(scheduler, executor));
-        all.add(SourceWatches::new(scheduler));
-        let segments = all.add(SegmentTable::new(scheduler, key_cache.clone()));
-        let accesses = all.add(RemoteAccesses::new(scheduler, messenger, transfers, &segments));
-        let tagged = Rc::new(TaggedRoute::new(scheduler));
-        let channels =
-            all.add(Channels::new(scheduler, messenger, transfers, &completions, &tagged));
-        all.add(Connections::new(scheduler, messenger, directory, &channels));
-        let ranks = all.add(Ranks::new(
-            scheduler, messenger, transfers, directory, creations, locations, executor,
-        ));
-        all.add(PeDevice::new(scheduler, devices.clone()));
+    /// Makes the services, and last this part.
+    pub(super) fn make(pe: &mut Assembly, shared: &SharedServices) {
+        pe.give(shared.balancing);
+        pe.give(shared.restart.clone());
+        pe.give(shared.key_cache.clone());
+        pe.give(shared.devices.clone());
+        pe.give(Rc::new(TaggedRoute::new(&pe.part())));
+        pe.make(Completions::new);
+        pe.make(SourceWatches::new);
+        pe.make(SegmentTable::new);
+        pe.make(RemoteAccesses::new);
+        pe.make(Channels::new);
+        pe.make(Connections::new);
+        pe.make(Ranks::new);
+        pe.make(PeDevice::new);
         #[cfg(feature = "fields")]
-        all.add(crate::services::field::HomeQueues::new());
-
-        let loads = all.add(LoadDatabase::new(scheduler, runner, directory, types, departures));
-        let balancing = all.add(Balancing::new(
-            scheduler,
-            messenger,
-            runner,
-            external,
-            population,
-            directory,
-            queries,
-            creations,
-            outbox,
-            reductions,
-            departures,
-            &loads,
-            shared.balancing,
-        ));
-        Balancing::follow(population);
-
-        let serials =
-            all.add(SerialCounters::new(matcher, timers, multicasts, singletons, collections));
-        let snapshot = all.add(Snapshot::new(
-            scheduler,
-            readonlies,
-            matcher,
-            directory,
-            locations,
-            parking,
-            timers,
-            reductions,
-            sections,
-            codec,
-            registry.clone(),
-        ));
-        let saving = all.add(Saving::new(
-            scheduler, messenger, pending, external, queries, parking, quiescence, &serials,
-            &snapshot,
-        ));
-        let restorer = all.add(Restorer::new(
-            scheduler,
-            readonlies,
-            directory,
-            parking,
-            timers,
-            reductions,
-            sections,
-            sdag,
-            codec,
-            arrivals,
-            collections,
-            &serials,
-            registry.clone(),
-        ));
-        let restarting = all.add(Restarting::new(
-            scheduler,
-            messenger,
-            external,
-            directory,
-            queries,
-            creations,
-            locations,
-            timers,
-            quiescence,
-            reductions,
-            departures,
-            startup,
-            &restorer,
-            shared.restart.clone(),
-        ));
-        Self { completions, accesses, channels, ranks, balancing, saving, restarting }
+        pe.make(crate::services::field::HomeQueues::new);
+        pe.make(LoadDatabase::new);
+        pe.make(Balancing::new);
+        pe.make(SerialCounters::new);
+        pe.make(Snapshot::new);
+        pe.make(Saving::new);
+        pe.make(Restorer::new);
+        pe.make(Restarting::new);
+        pe.make(Self::new);
+        Balancing::follow(&pe.part());
     }
 
     /// Runs on the main PE before any chare is made. Tells whether a restart takes the place of the constructors.

@@ -3,7 +3,6 @@
 use std::any::TypeId;
 use std::cell::{Cell, RefCell};
 use std::ops::Deref;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use charmeuse_memory::Task;
@@ -16,22 +15,19 @@ use super::format::HandlerId;
 use super::memo::Memo;
 use super::options::Options;
 use super::wire::Wire;
-use crate::scheduler::{PeLocal, Scheduler, pe_local};
+use crate::scheduler::{PeLocal, Scheduler, part};
 
-/// The part of a PE that sends and receives [`ActiveMessage`]s. It derefs to its [`Wire`].
-pub(crate) struct Messenger {
-    wire: Rc<Wire>,
-    /// The wire's scheduler, one step nearer for the sake of every send.
-    scheduler: Rc<Scheduler>,
-    handlers: Arc<Handlers>,
-    ids: Memo<HandlerId>,
-    /// The frames that have come before the job's start has reached this process.
-    held: RefCell<Option<Vec<Frame>>>,
-    frame_sender: Cell<Option<PeId>>,
-    is_closed: Cell<bool>,
+part! {
+    /// The part of a PE that sends and receives [`ActiveMessage`]s. It derefs to its [`Wire`].
+    pub(crate) struct Messenger {
+        uses(scheduler: Scheduler, wire: Wire) given(handlers: Arc<Handlers>);
+        ids: Memo<HandlerId>,
+        /// The frames that have come before the job's start has reached this process.
+        held: RefCell<Option<Vec<Frame>>>,
+        frame_sender: Cell<Option<PeId>>,
+        is_closed: Cell<bool>,
+    }
 }
-
-pe_local!(Messenger);
 
 impl Deref for Messenger {
     type Target = Wire;
@@ -43,19 +39,6 @@ impl Deref for Messenger {
 }
 
 impl Messenger {
-    pub(crate) fn new(wire: &Rc<Wire>, handlers: Arc<Handlers>) -> Self {
-        let (ids, held, frame_sender, is_closed) = Default::default();
-        Self {
-            wire: wire.clone(),
-            scheduler: wire.scheduler.clone(),
-            handlers,
-            ids,
-            held,
-            frame_sender,
-            is_closed,
-        }
-    }
-
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn scheduler(&self) -> &Scheduler {
         &self.scheduler

@@ -3,7 +3,6 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::rc::Rc;
 
 use charmeuse_memory::{Source, Task};
 use charmeuse_net::PeId;
@@ -13,32 +12,26 @@ use super::format::{HandlerId, LONGEST_BUFFERED, send_control};
 use super::lending::Lending;
 use super::options::Options;
 use super::payload::Receipt;
-use crate::scheduler::{PeLocal, Scheduler, pe_local};
+use crate::scheduler::{PeLocal, Scheduler, part};
 
-/// The part of a PE that holds the payloads which other processes have yet to receive, and the options of
-/// the message that is being handled.
-pub(crate) struct Wire {
-    pub(super) scheduler: Rc<Scheduler>,
-    pub(super) lending: Lending,
-    /// The payloads for other processes that are held until their [`Receipt`]s come.
-    unreceipted: RefCell<Slab<Source>>,
-    /// In a simulation, the payloads of the frame that is being written or read within a process.
-    pub(super) shared_payloads: RefCell<VecDeque<Source>>,
-    /// Memory for the next frame that is sent.
-    pub(super) spare_frame: Cell<Vec<u8>>,
-    /// The options of the message that is being handled.
-    pub(crate) options: Cell<Options>,
+part! {
+    /// The part of a PE that holds the payloads which other processes have yet to receive, and the options of
+    /// the message that is being handled.
+    pub(crate) struct Wire {
+        uses(pub(super) scheduler: Scheduler);
+        pub(super) lending: Lending = Lending::new(&scheduler),
+        /// The payloads for other processes that are held until their [`Receipt`]s come.
+        unreceipted: RefCell<Slab<Source>>,
+        /// In a simulation, the payloads of the frame that is being written or read within a process.
+        pub(super) shared_payloads: RefCell<VecDeque<Source>>,
+        /// Memory for the next frame that is sent.
+        pub(super) spare_frame: Cell<Vec<u8>>,
+        /// The options of the message that is being handled.
+        pub(crate) options: Cell<Options>,
+    }
 }
 
-pe_local!(Wire);
-
 impl Wire {
-    pub(crate) fn new(scheduler: &Rc<Scheduler>) -> Self {
-        let (unreceipted, shared_payloads, spare_frame, options) = Default::default();
-        let (scheduler, lending) = (scheduler.clone(), Lending::new(scheduler));
-        Self { scheduler, lending, unreceipted, shared_payloads, spare_frame, options }
-    }
-
     /// Whether what is sent with `options` goes to `to` as it is, and is not serialised.
     #[inline]
     pub(crate) fn moves_to(&self, to: PeId, options: &Options) -> bool {

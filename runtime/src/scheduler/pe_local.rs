@@ -98,14 +98,16 @@ macro_rules! pe_local {
 pub(crate) use pe_local;
 
 /// Declares a [`PeLocal`] part. It gets a field and a parameter of `new` for each lower part that it `uses`
-/// and each value that it is `given`. Its other fields start at their defaults.
+/// and each value that it is `given`. Its other fields start at their defaults, or as `= expression` says.
 macro_rules! part {
+    (@initial) => { Default::default() };
+    (@initial $initial:expr) => { $initial };
     (
         $(#[$attribute:meta])*
         $visibility:vis struct $name:ident {
             uses($($used_visibility:vis $used:ident: $used_type:ty),* $(,)?)
             $(given($($given_visibility:vis $given:ident: $given_type:ty),*))?;
-            $($(#[$field_attribute:meta])* $field_visibility:vis $field:ident: $type:ty,)*
+            $($(#[$field_attribute:meta])* $field_visibility:vis $field:ident: $type:ty $(= $initial:expr)?,)*
         }
     ) => {
         $(#[$attribute])*
@@ -117,8 +119,8 @@ macro_rules! part {
 
         impl $name {
             #[allow(clippy::too_many_arguments, reason = "there is one for each part that it uses")]
-            pub(crate) fn new($($used: &std::rc::Rc<$used_type>,)* $($($given: $given_type),*)?) -> Self {
-                Self { $($used: $used.clone(),)* $($($given,)*)? $($field: Default::default(),)* }
+            pub(crate) fn new($($used: std::rc::Rc<$used_type>,)* $($($given: $given_type),*)?) -> Self {
+                Self { $($field: $crate::scheduler::part!(@initial $($initial)?),)* $($used,)* $($($given,)*)? }
             }
         }
 

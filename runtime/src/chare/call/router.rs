@@ -20,6 +20,7 @@ use crate::chare::location::Locations;
 use crate::chare::object::cell::Access;
 use crate::chare::object::cx::AnyChare;
 use crate::chare::object::directory::Directory;
+use crate::chare::object::meter::Measure;
 use crate::chare::object::runner::Runner;
 use crate::chare::object::section_handle::TreePosition;
 use crate::chare::object::traits::Kind;
@@ -122,6 +123,11 @@ impl Router {
         self.outbox.holds_messages() || (attributes.on_demand.is_some() && !self.outbox.is_clear())
     }
 
+    /// Whether a recorder or the meter has to [see](Self::observe) each call.
+    pub(super) fn is_observed(&self) -> bool {
+        self.scheduler.recorder().is_some() || self.runner.measure == Measure::TimeAndCalls
+    }
+
     /// Shows a call to the recorder and the meter, and adds its stamp to `options`.
     pub(super) fn observe(
         &self,
@@ -129,7 +135,7 @@ impl Router {
         message: &mut AnyMessage,
         options: Options,
     ) -> Options {
-        if message.entry.kind == Kind::Array {
+        if message.entry.kind == Kind::Array && self.runner.measure == Measure::TimeAndCalls {
             self.runner.meter.count_call(to);
         }
         message.record(&self.scheduler, options)

@@ -21,56 +21,28 @@ use crate::chare::entry::table::{Entries, unregistered};
 use crate::chare::object::cell::Access;
 use crate::chare::object::cx::{AnyChare, Cx};
 use crate::chare::object::directory::Directory;
-use crate::chare::object::meter::Measure;
 use crate::chare::object::record::ChareRecord;
 use crate::chare::object::traits::{Chare, Kind};
 use crate::matching::Body;
 use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Handlers, Messenger, Options};
-use crate::scheduler::{PackedIndex, PeLocal, Scheduler, pe_local};
+use crate::scheduler::{PackedIndex, PeLocal, Scheduler, part};
 
 /// Deeper `[inline]` calls are queued, so that a chain of any length fits the stack.
 const DEEPEST_INLINE: u32 = 32;
 
-/// The part of a PE that sends and receives typed calls.
-pub(crate) struct Calls {
-    scheduler: Rc<Scheduler>,
-    messenger: Rc<Messenger>,
-    directory: Rc<Directory>,
-    entries: Rc<Entries>,
-    delivery: Rc<Delivery>,
-    router: Rc<Router>,
-    /// A recorder or the meter has to see each call.
-    is_observed: bool,
-    inline_depth: Cell<u32>,
-    /// The `[aggregate]` calls that have yet to be sent, by entry and destination.
-    batches: RefCell<FxHashMap<(TypeId, PeId), Box<dyn AnyBatch>>>,
+part! {
+    /// The part of a PE that sends and receives typed calls.
+    pub(crate) struct Calls {
+        uses(scheduler: Scheduler, messenger: Messenger, directory: Directory, entries: Entries, delivery: Delivery, router: Router);
+        /// A recorder or the meter has to see each call.
+        is_observed: bool = router.is_observed(),
+        inline_depth: Cell<u32>,
+        /// The `[aggregate]` calls that have yet to be sent, by entry and destination.
+        batches: RefCell<FxHashMap<(TypeId, PeId), Box<dyn AnyBatch>>>,
+    }
 }
 
-pe_local!(Calls);
-
 impl Calls {
-    pub(crate) fn new(
-        messenger: &Rc<Messenger>,
-        directory: &Rc<Directory>,
-        entries: &Rc<Entries>,
-        delivery: &Rc<Delivery>,
-        router: &Rc<Router>,
-        scheduler: &Rc<Scheduler>,
-        measure: Measure,
-    ) -> Self {
-        Self {
-            scheduler: scheduler.clone(),
-            messenger: messenger.clone(),
-            directory: directory.clone(),
-            entries: entries.clone(),
-            delivery: delivery.clone(),
-            router: router.clone(),
-            is_observed: scheduler.recorder().is_some() || measure == Measure::TimeAndCalls,
-            inline_depth: Cell::new(0),
-            batches: RefCell::default(),
-        }
-    }
-
     /// Adds the messages of entry `E`.
     pub(crate) fn register<E: Entry>(handlers: &mut Handlers) {
         // Chosen within the constant, as rustc walks even the dead side of an `if const`.

@@ -19,7 +19,7 @@ use crate::chare::object::traits::Chare;
 use crate::encoding::type_hash::TypeHash;
 use crate::matching::Body;
 use crate::message::{DecodeResult, Decoder, Encoder, Memo, Options, Payload};
-use crate::scheduler::{BufferInfo, MethodInfo, PeLocal, pe_local};
+use crate::scheduler::{BufferInfo, MethodInfo, PeLocal, part};
 
 /// The advice for a chare or a readonly that is not part of the job.
 pub(crate) const UNREGISTERED: &str =
@@ -149,14 +149,14 @@ impl Hash for EntryTable {
     }
 }
 
-/// The part of a PE that looks entries up. It derefs to the program's [`EntryTable`].
-pub(crate) struct Entries {
-    table: Arc<EntryTable>,
-    ids: Memo<EntryId>,
-    creatable: Memo<()>,
+part! {
+    /// The part of a PE that looks entries up. It derefs to the program's [`EntryTable`].
+    pub(crate) struct Entries {
+        uses() given(table: Arc<EntryTable>);
+        ids: Memo<EntryId>,
+        creatable: Memo<()>,
+    }
 }
-
-pe_local!(Entries);
 
 impl Deref for Entries {
     type Target = EntryTable;
@@ -164,12 +164,6 @@ impl Deref for Entries {
     #[inline]
     fn deref(&self) -> &EntryTable {
         &self.table
-    }
-}
-
-impl Entries {
-    pub(crate) fn new(table: Arc<EntryTable>) -> Self {
-        Self { table, ids: Memo::default(), creatable: Memo::default() }
     }
 }
 

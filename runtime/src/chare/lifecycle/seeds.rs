@@ -5,14 +5,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 use charmeuse_memory::{Task, TaskQueue};
 use charmeuse_net::PeId;
 
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::work_stealing::{StealRequest, StolenBatch, WorkStealing};
-use crate::scheduler::{PeLocal, Priority, Scheduler, pe_local};
+use crate::scheduler::{PeLocal, Priority, Scheduler, part};
 
 /// One seed in this many is the oldest instead, so that none waits for ever.
 const FAIRNESS: u64 = 1 << 16;
@@ -25,53 +24,26 @@ pub(super) enum SeedAction {
     Send(PeId, StolenBatch),
 }
 
-/// The part of a PE that has its seeds.
-///
-/// A seed is a task, so that it needs no allocation, and [asks](Self::take_action) what to do when it is run. Each
-/// also has a task in the scheduler's queue, which finds nothing if the seed has been stolen.
-pub(crate) struct Seeds {
-    scheduler: Rc<Scheduler>,
-    messenger: Rc<Messenger>,
-    stealing: RefCell<WorkStealing<(Priority, Task)>>,
-    /// The seeds of the normal priority, and the others in the order that they are due.
-    plain: TaskQueue,
-    prioritised: RefCell<BTreeMap<(Priority, u64), Task>>,
-    prioritised_added: Cell<u64>,
-    plain_constructed: Cell<u64>,
-    action: Cell<SeedAction>,
-    will_share: Cell<bool>,
-    will_ask: Cell<bool>,
+part! {
+    /// The part of a PE that has its seeds.
+    ///
+    /// A seed is a task, so that it needs no allocation, and [asks](Self::take_action) what to do when it is run. Each
+    /// also has a task in the scheduler's queue, which finds nothing if the seed has been stolen.
+    pub(crate) struct Seeds {
+        uses(scheduler: Scheduler, messenger: Messenger);
+        stealing: RefCell<WorkStealing<(Priority, Task)>> = WorkStealing::new(&scheduler.world).into(),
+        /// The seeds of the normal priority, and the others in the order that they are due.
+        plain: TaskQueue,
+        prioritised: RefCell<BTreeMap<(Priority, u64), Task>>,
+        prioritised_added: Cell<u64>,
+        plain_constructed: Cell<u64>,
+        action: Cell<SeedAction>,
+        will_share: Cell<bool>,
+        will_ask: Cell<bool>,
+    }
 }
 
-pe_local!(Seeds);
-
 impl Seeds {
-    pub(crate) fn new(scheduler: &Rc<Scheduler>, messenger: &Rc<Messenger>) -> Self {
-        let (
-            plain,
-            prioritised,
-            prioritised_added,
-            plain_constructed,
-            action,
-            will_share,
-            will_ask,
-        ) = Default::default();
-        let stealing = RefCell::new(WorkStealing::new(&scheduler.world));
-        let (scheduler, messenger) = (scheduler.clone(), messenger.clone());
-        Self {
-            scheduler,
-            messenger,
-            stealing,
-            plain,
-            prioritised,
-            prioritised_added,
-            plain_constructed,
-            action,
-            will_share,
-            will_ask,
-        }
-    }
-
     pub(crate) fn register(handlers: &mut Handlers) {
         handlers.add::<StealRequest>();
     }

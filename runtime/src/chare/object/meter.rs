@@ -20,8 +20,8 @@ pub(crate) enum Measure {
 }
 
 /// Measures the time that one PE's chares take, and the calls between them.
+#[derive(Default)]
 pub(crate) struct Meter {
-    pub(crate) measure: Measure,
     is_simulated: bool,
     /// All that has been charged, so that a method is not charged for those within it.
     charged: Cell<f64>,
@@ -33,13 +33,8 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    pub(crate) fn new(measure: Measure, is_simulated: bool) -> Self {
-        let (charged, running, background, calls) = Default::default();
-        Self { measure, is_simulated, charged, running, background, calls }
-    }
-
-    pub(crate) fn is_on(&self) -> bool {
-        self.measure != Measure::Nothing
+    pub(crate) fn new(is_simulated: bool) -> Self {
+        Self { is_simulated, ..Self::default() }
     }
 
     pub(crate) fn start(&self) {
@@ -63,11 +58,9 @@ impl Meter {
     }
 
     pub(crate) fn count_call(&self, to: ChareId) {
-        if self.measure == Measure::TimeAndCalls
-            && let Some(from) = ChareRecord::with_running(|record| {
-                Some(record.filter(|it| it.collection.is_some())?.id)
-            })
-        {
+        if let Some(from) = ChareRecord::with_running(|record| {
+            Some(record.filter(|it| it.collection.is_some())?.id)
+        }) {
             *self.calls.borrow_mut().entry((from, to)).or_default() += 1;
         }
     }

@@ -33,19 +33,12 @@ pub(crate) enum Life {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct AsyncEntryId(pub(crate) u64);
 
-/// Something that waits in a chare's SDAG, for a stall report.
-pub(crate) enum SdagWait {
-    /// `declared` is the `when`'s line, or none in an async entry.
-    When {
-        site: Site,
-        declared: Option<&'static str>,
-        trigger: &'static MethodInfo,
-        refnum: Option<Refnum>,
-    },
-    Message {
-        trigger: &'static MethodInfo,
-        refnum: Option<Refnum>,
-    },
+/// A `when` that waits in a chare's SDAG, or a message that waits for one, for a stall report.
+pub(crate) struct SdagWait {
+    pub(crate) trigger: &'static MethodInfo,
+    pub(crate) refnum: Option<Refnum>,
+    /// A `when` has its entry here, and its line unless that entry is async.
+    pub(crate) when: Option<(Site, Option<&'static str>)>,
 }
 
 /// The SDAG state of a chare of any type. The record only stores it.

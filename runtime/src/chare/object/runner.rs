@@ -3,7 +3,6 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::rc::Rc;
 
 use charmeuse_memory::Task;
 use charmeuse_net::launch::Ending;
@@ -14,11 +13,12 @@ use super::record::ChareRecord;
 use super::traits::Kind;
 use crate::message::{Options, Wire};
 use crate::scheduler::recorder::EntryPhase;
-use crate::scheduler::{MethodInfo, Notify, Priority, Scheduler, pe_local};
+use crate::scheduler::{MethodInfo, Notify, Priority, Scheduler, part};
 
 /// How far a PE is with a request to exit.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Exit {
+    #[default]
     NotAsked,
     /// The job ends with this status when the running entry returns.
     Asked(u8),
@@ -26,35 +26,22 @@ enum Exit {
     Checking(u8),
 }
 
-/// The part of a PE through which every constructor, entry and hook is called.
-pub(crate) struct Runner {
-    scheduler: Rc<Scheduler>,
-    wire: Rc<Wire>,
-    pub(crate) meter: Meter,
-    /// The meter or a recorder times each method.
-    is_timed: bool,
-    exit: Cell<Exit>,
-    /// Wakes the monitor when an exit [needs that check](Self::unchecked_exit).
-    pub(crate) exit_requested: Notify,
-    /// How many chares `Cx::local` has lent.
-    pub(crate) borrowed: Cell<usize>,
+part! {
+    /// The part of a PE through which every constructor, entry and hook is called.
+    pub(crate) struct Runner {
+        uses(scheduler: Scheduler, wire: Wire) given(pub(crate) measure: Measure);
+        pub(crate) meter: Meter = Meter::new(scheduler.process().is_simulated()),
+        /// The meter or a recorder times each method.
+        is_timed: bool = scheduler.recorder().is_some() || measure != Measure::Nothing,
+        exit: Cell<Exit>,
+        /// Wakes the monitor when an exit [needs that check](Self::unchecked_exit).
+        pub(crate) exit_requested: Notify,
+        /// How many chares `Cx::local` has lent.
+        pub(crate) borrowed: Cell<usize>,
+    }
 }
 
-pe_local!(Runner);
-
 impl Runner {
-    pub(crate) fn new(scheduler: &Rc<Scheduler>, wire: &Rc<Wire>, measure: Measure) -> Self {
-        Self {
-            scheduler: scheduler.clone(),
-            wire: wire.clone(),
-            meter: Meter::new(measure, scheduler.process().is_simulated()),
-            is_timed: scheduler.recorder().is_some() || measure != Measure::Nothing,
-            exit: Cell::new(Exit::NotAsked),
-            exit_requested: Notify::default(),
-            borrowed: Cell::new(0),
-        }
-    }
-
     /// Runs one of the user's methods. If it fails or panics, the job ends.
     #[inline]
     pub(crate) fn run<T>(
@@ -92,14 +79,14 @@ impl Runner {
             let options = &self.wire.options;
             recorder.begin(options.replace(Options { sent: None, ..options.get() }).sent);
         }
-        if self.meter.is_on() {
+        if self.measure != Measure::Nothing {
             self.meter.start();
         }
     }
 
     #[cold]
     fn stop_timing(&self, chare: &ChareRecord, method: &'static MethodInfo, phase: EntryPhase) {
-        if self.meter.is_on() {
+        if self.measure != Measure::Nothing {
             self.meter.stop(chare);
         }
         self.scheduler

@@ -2,7 +2,6 @@
 //! once the main chares' collections are constructed.
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
 
 use charmeuse_memory::Task;
 use rustc_hash::FxHashMap;
@@ -15,51 +14,27 @@ use crate::chare::object::directory::Directory;
 use crate::matching::Header;
 use crate::message::{Handlers, Messenger};
 use crate::protocol::creation::{Creation, CreationId, CreationOrder, Frontier};
-use crate::scheduler::{PeLocal, Scheduler, pe_local};
+use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::world::Reach;
 
-/// The part of a PE that knows which collections it has created and constructed.
-pub(crate) struct Creations {
-    scheduler: Rc<Scheduler>,
-    messenger: Rc<Messenger>,
-    directory: Rc<Directory>,
-    order: RefCell<CreationOrder<Task>>,
-    /// Some of this PE's own frontier has yet to be constructed here.
-    is_behind: Cell<bool>,
-    /// The main chares' constructors, or their hooks in a restart, are running.
-    pub(crate) is_main_running: Cell<bool>,
-    /// The creations that open this PE for messages, from when it hears of them until they are constructed.
-    opening: RefCell<Option<Frontier>>,
-    awaiting_open: RefCell<Vec<Task>>,
-    /// The bound arrays that still lack elements somewhere, each with the broadcasts that wait for that.
-    incomplete: RefCell<FxHashMap<CollectionId, (CreationId, Vec<Task>)>>,
+part! {
+    /// The part of a PE that knows which collections it has created and constructed.
+    pub(crate) struct Creations {
+        uses(scheduler: Scheduler, messenger: Messenger, directory: Directory);
+        order: RefCell<CreationOrder<Task>> = CreationOrder::new(scheduler.me()).into(),
+        /// Some of this PE's own frontier has yet to be constructed here.
+        is_behind: Cell<bool>,
+        /// The main chares' constructors, or their hooks in a restart, are running.
+        pub(crate) is_main_running: Cell<bool>,
+        /// The creations that open this PE for messages, from when it hears of them until they are constructed.
+        opening: RefCell<Option<Frontier>>,
+        awaiting_open: RefCell<Vec<Task>>,
+        /// The bound arrays that still lack elements somewhere, each with the broadcasts that wait for that.
+        incomplete: RefCell<FxHashMap<CollectionId, (CreationId, Vec<Task>)>>,
+    }
 }
 
-pe_local!(Creations);
-
 impl Creations {
-    pub(crate) fn new(
-        scheduler: &Rc<Scheduler>,
-        messenger: &Rc<Messenger>,
-        directory: &Rc<Directory>,
-    ) -> Self {
-        let (is_behind, is_main_running, opening, awaiting_open, incomplete) = Default::default();
-        let order = RefCell::new(CreationOrder::new(scheduler.me()));
-        let (scheduler, messenger, directory) =
-            (scheduler.clone(), messenger.clone(), directory.clone());
-        Self {
-            scheduler,
-            messenger,
-            directory,
-            order,
-            is_behind,
-            is_main_running,
-            opening,
-            awaiting_open,
-            incomplete,
-        }
-    }
-
     pub(crate) fn register(handlers: &mut Handlers) {
         handlers.add::<Broadcast<JoinCreations>>();
     }

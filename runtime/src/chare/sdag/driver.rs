@@ -121,16 +121,16 @@ impl<S: 'static> AnySdag for Sdag<S> {
     fn visit(&self, record: &ChareRecord, visit: &mut dyn FnMut(SdagWait)) {
         let (machine, script) = (self.machine.borrow(), self.script);
         machine.visit_whens(script, |branch, place, Key { trigger, refnum }| {
-            let (site, declared) = match place {
+            let when = match place {
                 Some((entry, declared)) => (record.site_of(entry), Some(declared)),
                 None => {
                     (self.sleepers.borrow().get(&branch).map_or(record.site(), |it| it.1), None)
                 }
             };
-            visit(SdagWait::When { site, declared, trigger: script.trigger(trigger), refnum });
+            visit(SdagWait { trigger: script.trigger(trigger), refnum, when: Some(when) });
         });
         for Key { trigger, refnum } in machine.unclaimed_keys() {
-            visit(SdagWait::Message { trigger: script.trigger(trigger), refnum });
+            visit(SdagWait { trigger: script.trigger(trigger), refnum, when: None });
         }
     }
 

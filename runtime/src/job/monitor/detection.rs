@@ -1,12 +1,11 @@
 //! [`Monitor`]: runs the rounds of the [quiescence protocol](crate::protocol::quiescence), and gathers
 //! reports.
 //!
-//! IdleQueryes follow each other while a callback waits. Otherwise there is one now and then, to find a stall.
+//! Rounds follow each other while a callback waits. Otherwise there is one now and then, to find a stall.
 //! A PE answers only when it is idle, so a busy job hardly notices.
 
 use std::cell::{Cell, RefCell};
 use std::io::Write;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,14 +13,18 @@ use charmeuse_net::launch::Ending;
 use serde::{Deserialize, Serialize};
 
 use super::report::StallReport;
-use super::wait;
-use crate::chare::ordering::tree_query::{Query, QueryId, QueryMessage};
-use crate::job::parts::{BaseParts, ProcessShared, ProgramParts};
-use crate::job::services::{Services, SharedServices};
-use crate::message::{ActiveMessage, Handlers, encoded_by_serde};
+use super::waits::Waits;
+use crate::chare::object::external::ExternalWork;
+use crate::chare::object::runner::Runner;
+use crate::chare::ordering::tree_query::{Query, QueryId, QueryMessage, TreeQueries};
+use crate::chare::waiting::quiescence::QuiescenceWaiters;
+use crate::job::parts::ProcessShared;
+use crate::job::services::Services;
+use crate::matching::Transfers;
+use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::quiescence::{IdleCounts, JobActivity, QuiescenceDetector, Unmatched};
 use crate::protocol::timer_hold::{TimerCommand, TimerHolds};
-use crate::scheduler::{PeLocal, pe_local};
+use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::world::MAIN_PE;
 
 /// The pause between detection rounds that nobody has asked for doubles from the first to the second.
@@ -30,44 +33,24 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// The pause between detection rounds that a callback waits for, while only a message in transit is in the way.
 const TRANSIT_PAUSE: Duration = Duration::from_millis(1);
 
-/// The topmost part of a PE, which owns those that hold the program and answers for them when the job is watched.
-pub(crate) struct Monitor {
-    base: Rc<BaseParts>,
-    pub(in crate::job) services: Services,
-    pub(in crate::job) parts: ProgramParts,
-    /// What connects the processes, for reports.
-    network: Arc<str>,
-    // Only the main PE uses the rest.
-    detector: RefCell<QuiescenceDetector>,
-    timer_holds: RefCell<TimerHolds>,
-    is_counting: Cell<bool>,
-    pause: Cell<Duration>,
-    /// A report on a signal is being gathered.
-    is_reporting: Cell<bool>,
+part! {
+    /// The topmost part of a PE, which answers for the others when the job is watched.
+    pub(crate) struct Monitor {
+        uses(
+            scheduler: Scheduler, messenger: Messenger, transfers: Transfers, runner: Runner, external: ExternalWork,
+            queries: TreeQueries, quiescence: QuiescenceWaiters, services: Services, waits: Waits,
+        ) given(shared: Arc<ProcessShared>);
+        // Only the main PE uses the rest.
+        detector: RefCell<QuiescenceDetector> = QuiescenceDetector::new(shared.message_timeout).into(),
+        timer_holds: RefCell<TimerHolds> = TimerHolds::new().into(),
+        is_counting: Cell<bool>,
+        pause: Cell<Duration> = SHORTEST_PAUSE.into(),
+        /// A report on a signal is being gathered.
+        is_reporting: Cell<bool>,
+    }
 }
 
-pe_local!(Monitor);
-
 impl Monitor {
-    pub(in crate::job) fn new(
-        base: &Rc<BaseParts>,
-        shared: &ProcessShared,
-        services: &SharedServices,
-    ) -> Self {
-        let mut parts = ProgramParts::new(base, shared);
-        Self {
-            base: base.clone(),
-            services: Services::new(base, &mut parts, &shared.registry, services),
-            parts,
-            network: shared.network.clone(),
-            detector: RefCell::new(QuiescenceDetector::new(shared.message_timeout)),
-            timer_holds: RefCell::new(TimerHolds::new()),
-            is_counting: Cell::new(false),
-            pause: Cell::new(SHORTEST_PAUSE),
-            is_reporting: Cell::new(false),
-        }
-    }
-
     pub(crate) fn register(handlers: &mut Handlers) {
         handlers.add::<QueryMessage<IdleQuery>>();
         handlers.add::<ReportCause>();
@@ -75,14 +58,13 @@ impl Monitor {
     }
 
     pub(crate) fn start(&self) {
-        self.parts.runner.exit_requested.subscribe(Self::task(|this| {
-            this.parts
-                .runner
+        self.runner.exit_requested.subscribe(Self::task(|this| {
+            this.runner
                 .unchecked_exit()
                 .into_iter()
                 .for_each(|it| this.request_report(ReportCause::Exit(it)));
         }));
-        if self.base.scheduler.me() == MAIN_PE {
+        if self.scheduler.me() == MAIN_PE {
             self.follow_waiters();
             self.count_after_pause();
         }
@@ -90,61 +72,52 @@ impl Monitor {
 
     /// Starts a detection round whenever someone begins to wait for quiescence.
     fn follow_waiters(&self) {
-        self.parts.quiescence.changed.subscribe(Self::task(|this| {
+        self.quiescence.changed.subscribe(Self::task(|this| {
             this.follow_waiters();
             this.count_when_idle();
         }));
     }
 
     fn count_when_idle(&self) {
-        self.base.scheduler.when_idle(Self::task(Self::count));
+        self.scheduler.when_idle(Self::task(Self::count));
     }
 
     fn count_after_pause(&self) {
         let pause = self.pause.replace(LONGEST_PAUSE.min(2 * self.pause.get()));
-        self.base
-            .scheduler
-            .when_idle_after(self.base.scheduler.now() + pause, Self::task(Self::count));
+        self.scheduler.when_idle_after(self.scheduler.now() + pause, Self::task(Self::count));
     }
 
     fn count(&self) {
-        if !self.parts.quiescence.is_suspended() && !self.is_counting.replace(true) {
-            let command = self.timer_holds.borrow_mut().command(self.base.scheduler.now());
-            self.parts.queries.ask_all(IdleQuery(command));
-        }
-    }
-
-    fn unmatched(&self) -> Unmatched {
-        let ProgramParts { locations, outbox, pending, sdag, .. } = &self.parts;
-        if locations.holds_any_for_destroyed() || !outbox.is_clear() {
-            Unmatched::Undeliverable
-        } else if !pending.is_empty() || sdag.unclaimed() > 0 || locations.holds_any() {
-            Unmatched::Waiting
-        } else {
-            Unmatched::None
+        if !self.quiescence.is_suspended() && !self.is_counting.replace(true) {
+            let command = self.timer_holds.borrow_mut().command(self.scheduler.now());
+            self.queries.ask_all(IdleQuery(command));
         }
     }
 
     /// This PE's part of a detection round, unless something is under way here.
     fn idle_counts(&self) -> Option<IdleCounts> {
-        let ProgramParts { external, runner, transfers, .. } = &self.parts;
+        let Self { external, runner, transfers, .. } = self;
         // An exit that waits for its report is as good as a handle.
         let can_wake = external.has_handles() || runner.is_exiting();
         let mut counts = (!transfers.is_receiving()).then(|| self.services.idle_counts())??;
-        counts.merge(self.base.scheduler.idle_counts()?);
-        counts.merge(IdleCounts { can_wake, unmatched: self.unmatched(), ..IdleCounts::default() });
+        counts.merge(self.scheduler.idle_counts()?);
+        counts.merge(IdleCounts {
+            can_wake,
+            unmatched: self.waits.unmatched(),
+            ..IdleCounts::default()
+        });
         Some(counts)
     }
 
     fn answer_when_idle(&self, id: QueryId) {
-        self.base.scheduler.when_idle(Self::task(move |this| match this.idle_counts() {
-            Some(counts) => this.parts.queries.answer::<IdleQuery>(id, counts),
+        self.scheduler.when_idle(Self::task(move |this| match this.idle_counts() {
+            Some(counts) => this.queries.answer::<IdleQuery>(id, counts),
             None => this.answer_when_idle(id),
         }));
     }
 
     fn on_round(&self, round: IdleCounts) {
-        let (scheduler, waiters) = (&self.base.scheduler, &self.parts.quiescence);
+        let (scheduler, waiters) = (&self.scheduler, &self.quiescence);
         let (now, is_awaited) = (scheduler.now(), waiters.any());
         let activity = self.detector.borrow_mut().on_round(round, now);
         self.is_counting.set(false);
@@ -180,26 +153,7 @@ impl Monitor {
 
     /// Has the main PE gather a report from all PEs, and act on it.
     pub(crate) fn request_report(&self, cause: ReportCause) {
-        self.base.messenger.send_urgent(MAIN_PE, cause);
-    }
-
-    /// What waits on this PE.
-    pub(crate) fn local_report(&self) -> StallReport {
-        let (world, parts) = (&self.base.scheduler.world, &self.parts);
-        let mut report = StallReport::of(&wait::all_in(parts), world);
-        self.services.waits().for_each(|wait| report.note(wait, world));
-        for collection in parts.directory.collections() {
-            let state = parts.reductions.state(&collection);
-            report.note_begun(
-                collection.id,
-                state.manager.begun(),
-                state.latest.map(|site| site.to_string()),
-            );
-        }
-        if !parts.outbox.is_clear() {
-            report.note_blocked(world.me());
-        }
-        report
+        self.messenger.send_urgent(MAIN_PE, cause);
     }
 }
 
@@ -213,7 +167,7 @@ impl Query for IdleQuery {
     const IS_WORK: bool = false;
 
     fn ask(self, monitor: &Monitor, id: QueryId) {
-        let scheduler = &monitor.base.scheduler;
+        let scheduler = &monitor.scheduler;
         match self.0 {
             TimerCommand::Run => scheduler.hold_timers(None),
             TimerCommand::Hold(limit) => scheduler.hold_timers(Some(scheduler.now() + limit)),
@@ -252,7 +206,7 @@ impl ActiveMessage for ReportCause {
     fn handle(self, monitor: &Monitor) {
         // A launcher may signal every process.
         if self != Self::Signal || !monitor.is_reporting.replace(true) {
-            monitor.parts.queries.ask_all(self);
+            monitor.queries.ask_all(self);
         }
     }
 
@@ -265,11 +219,11 @@ impl Query for ReportCause {
     const IS_WORK: bool = false;
 
     fn ask(self, monitor: &Monitor, id: QueryId) {
-        let (mut report, scheduler) = (monitor.local_report(), &monitor.base.scheduler);
+        let (mut report, scheduler) = (monitor.waits.report(), &monitor.scheduler);
         if let Self::Loss { .. } = self {
             report.note_traffic(scheduler.me(), scheduler.network().traffic());
         }
-        monitor.parts.queries.answer::<Self>(id, report);
+        monitor.queries.answer::<Self>(id, report);
     }
 
     fn merge(all: &mut StallReport, more: StallReport) {
@@ -277,7 +231,7 @@ impl Query for ReportCause {
     }
 
     fn conclude(self, monitor: &Monitor, report: StallReport) {
-        let (report, process) = (report.finish(), monitor.base.scheduler.process());
+        let (report, process) = (report.finish(), monitor.scheduler.process());
         let cause = match self {
             Self::Stall if report.is_empty() => {
                 "the job is stalled: nothing runs and nothing waits, but no chare has called `cx.exit`".into()
@@ -287,7 +241,7 @@ impl Query for ReportCause {
             Self::Loss { sent, received } => format!(
                 "messages between processes are lost: {sent} were sent and {received} received \
                  over {}, and all PEs have been idle for {:?} (see `+timeout`){report}",
-                monitor.network,
+                monitor.shared.network,
                 monitor.detector.borrow().timeout
             ),
             Self::Exit(_) if report.has_unmatched() => format!("the job exited at quiescence with a message unmatched{report}"),

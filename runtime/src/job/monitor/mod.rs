@@ -4,7 +4,8 @@
 
 mod detection;
 mod report;
-mod wait;
+mod waits;
 
 pub(super) use detection::{Monitor, ReportCause};
 pub(super) use report::StallReport;
+pub(super) use waits::Waits;

@@ -6,12 +6,10 @@ use std::fmt;
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
-use super::wait::Wait;
 use crate::chare::address::ids::CollectionId;
 use crate::matching::Tag;
 use crate::message::Refnum;
 use crate::scheduler::{PackedIndex, Site, Traffic};
-use crate::services::wait::{ServiceWait, Waiter};
 use crate::world::World;
 
 const EXAMPLES: usize = 3;
@@ -19,23 +17,38 @@ const PAIRS_SHOWN: usize = 20;
 
 /// The kinds of line, in the order that they are shown.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-enum Kind {
+pub(super) enum Kind {
     MissingElement,
     Match,
     Unclaimed,
     Post,
     When,
     Other,
+    /// A member's next contribution, which is missing only if that reduction has begun anywhere.
     Contribution(CollectionId, u64),
 }
 
-/// What two waits must agree on to meet.
+/// What a report shows beside a chare that waits, and what two waits must agree on to meet.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-enum Label {
+pub(super) enum Label {
     None,
+    /// The chare is seen only by its contribution.
+    OnUnknownPe,
     Text(String),
-    Tag { bits: u64, text: String },
-    Trigger { name: String, refnum: Option<Refnum> },
+    Tag {
+        bits: u64,
+        text: String,
+    },
+    Trigger {
+        name: String,
+        refnum: Option<Refnum>,
+    },
+}
+
+impl From<Tag> for Label {
+    fn from(tag: Tag) -> Self {
+        Self::Tag { bits: tag.bits(), text: tag.to_string() }
+    }
 }
 
 /// One of the chares that a line of a report is about.
@@ -43,8 +56,7 @@ enum Label {
 struct Example {
     index: PackedIndex,
     chare: String,
-    /// Unknown for a contributor that is seen only by its contribution.
-    pe: Option<PeId>,
+    pe: PeId,
     process: u32,
     label: Label,
     /// The nearest miss, after how far it is from meeting.
@@ -53,36 +65,44 @@ struct Example {
 
 impl fmt::Display for Example {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.chare)?;
-        self.pe.map_or(Ok(()), |pe| write!(f, " on {pe}"))?;
+        let Self { chare, pe, .. } = self;
         match &self.label {
-            Label::Text(text) => write!(f, " {text}"),
-            Label::Tag { text, .. } => write!(f, " with {text}"),
+            Label::OnUnknownPe => write!(f, "{chare}"),
+            Label::Text(text) => write!(f, "{chare} on {pe} {text}"),
+            Label::Tag { text, .. } => write!(f, "{chare} on {pe} with {text}"),
             Label::Trigger { refnum: Some(Refnum(number)), .. } => {
-                write!(f, " with reference number {number}")
+                write!(f, "{chare} on {pe} with reference number {number}")
             }
-            Label::Trigger { refnum: None, .. } | Label::None => Ok(()),
+            Label::Trigger { refnum: None, .. } | Label::None => write!(f, "{chare} on {pe}"),
         }
     }
 }
 
 impl Example {
+    fn new(site: Site, label: Label, world: &World) -> Self {
+        Self {
+            index: site.index,
+            chare: site.chare(),
+            pe: world.me(),
+            process: world.process().0,
+            label,
+            hint: None,
+        }
+    }
+
     /// Notes `other`, a post or a `when`, if this message nearly meets it.
     fn compare(&mut self, other: &Self) {
         let is_own = (&self.chare, self.pe) == (&other.chare, other.pe);
         let miss = match (&self.label, &other.label) {
             (Label::Tag { bits, .. }, Label::Tag { bits: theirs, .. }) if bits == theirs => {
-                let (distance, advice) = match (self.pe == other.pe, self.process == other.process)
-                {
-                    (true, _) if is_own => (0, "give both the same scope, such as `Tag::pe`"),
-                    (true, _) => (2, "chares of one PE share a tag made by `Tag::pe`"),
-                    (_, true) => {
-                        (3, "a post on another PE needs `Tag::node`, and on this one `Tag::pe`")
-                    }
-                    _ => (
-                        4,
-                        "no tag reaches another process, and on this PE it would need `Tag::pe`",
-                    ),
+                let (distance, advice) = if is_own {
+                    (0, "give both the same scope, such as `Tag::pe`")
+                } else if self.pe == other.pe {
+                    (2, "chares of one PE share a tag made by `Tag::pe`")
+                } else if self.process == other.process {
+                    (3, "a post on another PE needs `Tag::node`, and on this one `Tag::pe`")
+                } else {
+                    (4, "no tag reaches another process, and on this PE it would need `Tag::pe`")
                 };
                 (
                     distance,
@@ -139,86 +159,30 @@ pub(crate) struct StallReport {
     traffic: BTreeMap<(PeId, PeId), (u64, u64)>,
 }
 
-fn headline(Site { method, .. }: Site, wait: Wait) -> (Kind, String) {
-    let (kind, predicate) = match wait {
-        Wait::Match { buffer, .. } => (Kind::Match, format!("`{buffer}` waits for a post")),
-        Wait::Unclaimed { .. } => (Kind::Unclaimed, "a message waits for a `when`".into()),
-        Wait::MissingElement { was_destroyed: true } => {
-            (Kind::MissingElement, "a message came for an element that was destroyed".into())
-        }
-        Wait::MissingElement { was_destroyed: false } => (
-            Kind::MissingElement,
-            "a message came for an element that was destroyed or never inserted".into(),
-        ),
-        Wait::Post { .. } => (Kind::Post, "a posted buffer waits for a message".into()),
-        Wait::When { trigger, declared, .. } => {
-            let line = declared.map(|line| format!(" ({line})")).unwrap_or_default();
-            (Kind::When, format!("`when {}`{line} waits for a message", trigger.name))
-        }
-        Wait::Reply { source: Some(source) } => {
-            (Kind::Other, format!("waits for a reply from {source}"))
-        }
-        Wait::Reply { source: None } => {
-            (Kind::Other, "waits for a reply to a future's callback".into())
-        }
-        Wait::Future => (Kind::Other, "awaits a future from outside the runtime".into()),
-        Wait::Insertions => (Kind::Other, "a reduction waits for `done_inserting`".into()),
-        Wait::SectionReduction => {
-            (Kind::Other, "a reduction over its section waits for members other than these".into())
-        }
-        Wait::Contribution { collection, number } => {
-            let text =
-                format!("chare {}: reduction {number} waits for its contribution", method.chare);
-            return (Kind::Contribution(collection, number), text);
-        }
-    };
-    (kind, format!("{method}: {predicate}"))
-}
-
-fn example(site: Site, wait: Wait, world: &World) -> Example {
-    let of_tag = |tag: Tag| Label::Tag { bits: tag.bits(), text: tag.to_string() };
-    let label = match wait {
-        Wait::Match { tag, .. } | Wait::Post { tag } => of_tag(tag),
-        Wait::Unclaimed { refnum } => Label::Trigger { name: site.method.name.into(), refnum },
-        Wait::When { trigger, refnum, .. } => Label::Trigger { name: trigger.name.into(), refnum },
-        _ => Label::None,
-    };
-    Example {
-        index: site.index,
-        chare: site.chare(),
-        pe: (!matches!(wait, Wait::SectionReduction)).then_some(world.me()),
-        process: world.process().0,
-        label,
-        hint: None,
-    }
-}
-
 impl StallReport {
-    pub(super) fn of(waits: &[(Site, Wait)], world: &World) -> Self {
-        let mut report = Self::default();
-        for &(site, wait) in waits {
-            let line = report.lines.entry(headline(site, wait)).or_default();
-            let is_shown =
-                line.examples.get(EXAMPLES - 1).is_none_or(|last| site.index < last.index);
-            line.merge(1, is_shown.then(|| example(site, wait, world)));
-        }
-        if report.has_unmatched() {
-            let offers = waits
-                .iter()
-                .filter(|(_, wait)| matches!(wait, Wait::Post { .. } | Wait::When { .. }));
-            offers.for_each(|&(site, wait)| report.compare(&example(site, wait, world)));
-        }
-        report
+    /// Adds one wait on this PE. `predicate` says what it waits for.
+    pub(super) fn note(
+        &mut self,
+        site: Site,
+        kind: Kind,
+        predicate: &str,
+        label: Label,
+        world: &World,
+    ) {
+        let headline = match kind {
+            Kind::Contribution(..) => format!("chare {}: {predicate}", site.method.chare),
+            _ => format!("{}: {predicate}", site.method),
+        };
+        let line = self.lines.entry((kind, headline)).or_default();
+        let is_shown = line.examples.get(EXAMPLES - 1).is_none_or(|last| site.index < last.index);
+        line.merge(1, is_shown.then(|| Example::new(site, label, world)));
     }
 
-    pub(super) fn note(&mut self, waiting: ServiceWait, world: &World) {
-        let ServiceWait { site, waiter, predicate, detail } = waiting;
-        let kind = if waiter == Waiter::Message { Kind::Unclaimed } else { Kind::Other };
-        let example = Example { label: Label::Text(detail), ..example(site, Wait::Future, world) };
-        self.lines
-            .entry((kind, format!("{}: {predicate}", site.method)))
-            .or_default()
-            .merge(1, [example]);
+    /// Compares a post or a `when` on this PE with the messages that have been noted.
+    pub(super) fn note_near_miss(&mut self, site: Site, kind: Kind, label: Label, world: &World) {
+        if matches!(kind, Kind::Post | Kind::When) {
+            self.compare(&Example::new(site, label, world));
+        }
     }
 
     pub(super) fn note_begun(&mut self, collection: CollectionId, count: u64, by: Option<String>) {
