@@ -122,6 +122,7 @@ pub mod __private {
     pub use crate::chare::waiting::callback::{any_callback, callback, reply};
     pub use crate::chare::waiting::executor::spawn;
     pub use crate::chare::waiting::idle::when_idle;
+    pub use crate::encoding::PackError;
     pub use crate::encoding::packer::{Packer, Unpacker};
     pub use crate::job::run_tapped;
     pub use crate::matching::Filled;

@@ -180,12 +180,12 @@ fn save_and_load(entry: &Entry) -> TokenStream {
         fn save(
             #params: &Self::Params,
             #packer: &mut __rt::Packer<'_>,
-        ) -> ::core::result::Result<(), ::std::string::String> {
+        ) -> ::core::result::Result<(), __rt::PackError> {
             #packer.put_parameters(&[#((#labels, #names)),*])
         }
         fn load(
             #unpacker: &mut __rt::Unpacker<'_>,
-        ) -> ::core::result::Result<Self::Params, ::std::string::String> {
+        ) -> ::core::result::Result<Self::Params, __rt::PackError> {
             #(let mut #names = ::core::option::Option::None;)*
             #unpacker.take_parameters(&mut [#((#labels, &mut #names)),*])?;
             #(let #names = #names.unwrap();)*

@@ -17,7 +17,7 @@ use serde_bytes::ByteBuf;
 
 use crate::chare::entry::table::UNREGISTERED;
 use crate::encoding::document::Document;
-use crate::encoding::{Param, codec};
+use crate::encoding::{PackError, Param, codec};
 use crate::message::DecodeResult;
 use crate::scheduler::{PeLocal, part};
 
@@ -33,8 +33,8 @@ pub(crate) struct ReadonlyCodec {
     /// The Rust module that is generated for its `.ci` module or namespace.
     pub(crate) module: &'static str,
     pub(crate) name: &'static str,
-    describe: fn(&Value) -> Result<Document, String>,
-    restore: fn(&Document) -> Result<Value, String>,
+    describe: fn(&Value) -> Result<Document, PackError>,
+    restore: fn(&Document) -> Result<Value, PackError>,
     encode: fn(&Value) -> codec::Result<Vec<u8>>,
     decode: fn(&[u8]) -> DecodeResult<Value>,
 }
@@ -60,12 +60,12 @@ impl ReadonlyStore {
     }
 
     /// One value for a checkpoint, if it is set.
-    pub(crate) fn describe(&self, codec: &ReadonlyCodec) -> Result<Option<Document>, String> {
+    pub(crate) fn describe(&self, codec: &ReadonlyCodec) -> Result<Option<Document>, PackError> {
         self.get(codec.id).map(|value| (codec.describe)(&value)).transpose()
     }
 
     /// Sets one value from a checkpoint.
-    pub(crate) fn restore(&self, codec: &ReadonlyCodec, saved: &Document) -> Result<(), String> {
+    pub(crate) fn restore(&self, codec: &ReadonlyCodec, saved: &Document) -> Result<(), PackError> {
         (codec.restore)(saved).map(|value| _ = self.values.lock().insert(codec.id, value))
     }
 

@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::PackError;
 use super::packer::{Encoding, Packer, Unpacker};
 use super::schema::{Schema, SchemaBuilder};
 
@@ -16,7 +17,7 @@ pub(crate) struct Document {
 }
 
 impl Document {
-    pub(crate) fn of(value: &impl Serialize) -> Result<Self, String> {
+    pub(crate) fn of(value: &impl Serialize) -> Result<Self, PackError> {
         let mut schema = SchemaBuilder::default();
         let mut packer = Packer::described(&mut schema, Vec::new(), None)?;
         packer.put(value)?;
@@ -28,7 +29,7 @@ impl Document {
         Self { schema: None, bytes }
     }
 
-    pub(crate) fn read<T: DeserializeOwned>(&self) -> Result<T, String> {
+    pub(crate) fn read<T: DeserializeOwned>(&self) -> Result<T, PackError> {
         Unpacker::all_in(Encoding::saved(self.schema.as_ref()), &self.bytes, Unpacker::take)
     }
 }

@@ -5,9 +5,11 @@
 pub(crate) mod checked;
 pub(crate) mod codec;
 pub(crate) mod document;
+mod pack_error;
 pub(crate) mod packer;
 mod param;
 pub(crate) mod schema;
 pub(crate) mod type_hash;
 
+pub use pack_error::PackError;
 pub use param::Param;

@@ -6,10 +6,11 @@ use std::marker::PhantomData;
 use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde::{Deserialize, Serialize};
 
+use super::PackError;
 use super::codec::{self, Deserializer};
 use super::schema::{self, Input, Schema, SchemaBuilder};
 
-type Result<T = ()> = std::result::Result<T, String>;
+type Result<T = ()> = std::result::Result<T, PackError>;
 
 /// A packer that writes to a file gathers so many bytes before it passes them on.
 const SPILL: usize = 1 << 16;
@@ -23,10 +24,6 @@ pub struct Packer<'a> {
     pub(crate) bytes: Vec<u8>,
     spill: Option<Spill<'a>>,
     schema: Option<&'a mut SchemaBuilder>,
-}
-
-fn unwritable(error: codec::Error) -> String {
-    format!("it cannot be serialised: {error}")
 }
 
 impl<'a> Packer<'a> {
@@ -60,12 +57,12 @@ impl<'a> Packer<'a> {
             }
             None => codec::write_packed(value, &mut *self),
         };
-        written.map_err(unwritable)
+        written.map_err(PackError::Unwritable)
     }
 
     /// Writes a value whose type is part of the checkpoint format, and so needs no description.
     pub(crate) fn put_fixed(&mut self, value: &impl Serialize) -> Result {
-        codec::write(value, &mut *self).map_err(unwritable)
+        codec::write(value, &mut *self).map_err(PackError::Unwritable)
     }
 
     /// Has `put` write something for each of `names`, which it is given the place of.
@@ -165,7 +162,7 @@ impl<'a> Unpacker<'a> {
         let value = read(&mut unpacker)?;
         match unpacker.bytes.finalize() {
             Ok([]) => Ok(value),
-            _ => Err("it reads fewer bytes than it has written".into()),
+            _ => Err(PackError::LeftOver),
         }
     }
 
@@ -186,17 +183,17 @@ impl<'a> Unpacker<'a> {
         match self.encoding {
             Encoding::Described(schema) => {
                 let input = Input::new(&mut self.bytes, schema, &mut self.count);
-                input.read(seed).map_err(|error| error.to_string())
+                input.read(seed).map_err(PackError::Changed)
             }
             Encoding::Plain | Encoding::Version1 => {
-                seed.deserialize(&mut self.bytes).map_err(unreadable)
+                seed.deserialize(&mut self.bytes).map_err(PackError::Unreadable)
             }
         }
     }
 
     /// Reads what [`Packer::put_fixed`] has written.
     pub(crate) fn take_fixed<T: Deserialize<'a>>(&mut self) -> Result<T> {
-        T::deserialize(&mut self.bytes).map_err(unreadable)
+        T::deserialize(&mut self.bytes).map_err(PackError::Unreadable)
     }
 
     /// Has `take` read what [`Packer::put_named`] has written for the parameters with these `names`, in the
@@ -212,16 +209,13 @@ impl<'a> Unpacker<'a> {
         let mut missing = Vec::from_iter(0..names.len());
         for _ in 0..self.take_fixed::<usize>()? {
             let name = Input::new(&mut self.bytes, schema, &mut self.count).label();
-            let name = name.map_err(unreadable)?;
-            let Some(found) = missing.iter().position(|&place| names[place] == name) else {
-                return Err(format!("the parameter `{name}` is gone, or travels in another way"));
-            };
-            take(self, missing.remove(found))
-                .map_err(|cause| format!("the parameter `{name}`: {cause}"))?;
+            let name = name.map_err(PackError::Unreadable)?;
+            let found = missing.iter().position(|&place| names[place] == name);
+            let place = missing.remove(found.ok_or_else(|| PackError::ParameterGone(name.into()))?);
+            take(self, place)
+                .map_err(|error| error.within(format_args!("the parameter `{name}`")))?;
         }
-        missing
-            .first()
-            .map_or(Ok(()), |&it| Err(format!("the parameter `{}` was not saved", names[it])))
+        missing.first().map_or(Ok(()), |&it| Err(PackError::ParameterNotSaved(names[it].into())))
     }
 
     /// Reads the marshalled parameters of a message. If this succeeds, each of them is `Some`.
@@ -229,10 +223,6 @@ impl<'a> Unpacker<'a> {
         let names = Vec::from_iter(all.iter().map(|(name, _)| *name));
         self.take_named(&names, |unpacker, place| all[place].1.take_from(unpacker))
     }
-}
-
-fn unreadable(error: codec::Error) -> String {
-    format!("it cannot be deserialised: {error}")
 }
 
 /// A parameter of any type, for [`Packer::put_parameters`].

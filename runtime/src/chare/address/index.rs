@@ -5,8 +5,8 @@ use std::fmt::Debug;
 use bytemuck::Pod;
 
 use super::order::SortKey;
-use crate::encoding::Param;
 use crate::encoding::packer::{Packer, Unpacker};
+use crate::encoding::{PackError, Param};
 use crate::integer::Integer;
 use crate::scheduler::PackedIndex;
 
@@ -37,12 +37,12 @@ pub trait ArrayIndex: Sized + 'static {
     fn unpack(code: PackedIndex) -> Self;
     /// Describes a user's index in a checkpoint, where its code alone would hide a change of type.
     #[doc(hidden)]
-    fn save(_code: PackedIndex, _tape: &mut Packer<'_>) -> Result<(), String> {
+    fn save(_code: PackedIndex, _tape: &mut Packer<'_>) -> Result<(), PackError> {
         Ok(())
     }
     /// Reads that description, and fails unless the index still has this code.
     #[doc(hidden)]
-    fn check_saved(_code: PackedIndex, _reader: &mut Unpacker<'_>) -> Result<(), String> {
+    fn check_saved(_code: PackedIndex, _reader: &mut Unpacker<'_>) -> Result<(), PackError> {
         Ok(())
     }
     /// As reports write it, in brackets.
@@ -85,14 +85,14 @@ impl<const N: usize> ArrayIndex for [usize; N] {
 impl<I: UserIndex> ArrayIndex for I {
     const RANK: u8 = 0;
 
-    fn save(code: PackedIndex, packer: &mut Packer<'_>) -> Result<(), String> {
+    fn save(code: PackedIndex, packer: &mut Packer<'_>) -> Result<(), PackError> {
         packer.put(&Self::unpack(code))
     }
 
-    fn check_saved(code: PackedIndex, unpacker: &mut Unpacker<'_>) -> Result<(), String> {
+    fn check_saved(code: PackedIndex, unpacker: &mut Unpacker<'_>) -> Result<(), PackError> {
         let index = unpacker.take::<Self>()?;
         let changed = format!("the fields or variants of {index:?} have changed, or their order");
-        if index.into_code() == Ok(code) { Ok(()) } else { Err(changed) }
+        if index.into_code() == Ok(code) { Ok(()) } else { Err(changed.into()) }
     }
 
     fn unpack(code: PackedIndex) -> Self {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::ids::{ChareId, CollectionId};
 use super::layout::Layout;
+use crate::encoding::PackError;
 
 /// How the addresses of a saved job map to this one's. It has plain numbers for the job and the
 /// entries, because their own types would be rebased whenever it is deserialised during a restart.
@@ -37,11 +38,11 @@ impl Rebase {
     /// Applies to all that `work` deserialises.
     pub(crate) fn apply<T>(
         self: &Arc<Self>,
-        work: impl FnOnce() -> Result<T, String>,
-    ) -> Result<T, String> {
+        work: impl FnOnce() -> Result<T, PackError>,
+    ) -> Result<T, PackError> {
         let applied = Applied { rebase: self.clone(), missing: Cell::new(None) };
         let outcome = Scoped::lend(&CURRENT, &applied, work);
-        applied.missing.take().map_or(outcome, Err)
+        applied.missing.take().map_or(outcome, |cause| Err(cause.into()))
     }
 
     pub(crate) fn current() -> Option<Arc<Self>> {

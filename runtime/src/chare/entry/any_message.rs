@@ -17,7 +17,7 @@ use crate::chare::object::section_handle::SectionHandle;
 use crate::chare::object::traits::Kind;
 use crate::encoding::packer::{Packer, Unpacker};
 use crate::encoding::type_hash::TypeHash;
-use crate::encoding::{Param, codec};
+use crate::encoding::{PackError, Param, codec};
 use crate::matching::Post;
 use crate::message::{DecodeResult, Decoder, Encoder, Options, Payload};
 use crate::scheduler::{BufferInfo, MethodInfo, Scheduler};
@@ -45,8 +45,8 @@ pub(crate) struct AnyEntry {
 /// What is compiled for an entry whose messages can wait for their buffers.
 pub(super) struct ParkingFunctions {
     pub(super) resume: fn(ChareId, Box<dyn AnyArguments>, &mut Post),
-    pub(super) save: fn(&dyn AnyArguments, &mut Packer<'_>) -> Result<(), String>,
-    pub(super) load: fn(&mut Unpacker<'_>) -> Result<Box<dyn AnyArguments>, String>,
+    pub(super) save: fn(&dyn AnyArguments, &mut Packer<'_>) -> Result<(), PackError>,
+    pub(super) load: fn(&mut Unpacker<'_>) -> Result<Box<dyn AnyArguments>, PackError>,
 }
 
 impl fmt::Display for AnyEntry {
@@ -72,7 +72,7 @@ impl AnyMessage {
     pub(crate) fn load_params(
         entry: &'static AnyEntry,
         unpacker: &mut Unpacker<'_>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, PackError> {
         let parking =
             entry.parking.as_ref().ok_or("the entry has no `nocopypost` parameter now")?;
         Ok(Self { entry, arguments: (parking.load)(unpacker)? })
@@ -82,7 +82,7 @@ impl AnyMessage {
         self.entry.parking.as_ref().expect("only a message that has a post entry waits for buffers")
     }
 
-    pub(crate) fn save_params(&self, packer: &mut Packer<'_>) -> Result<(), String> {
+    pub(crate) fn save_params(&self, packer: &mut Packer<'_>) -> Result<(), PackError> {
         (self.parking().save)(&*self.arguments, packer)
     }
 

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use charmeuse_memory::PackContext;
 
 use crate::encoding::document::Document;
-use crate::encoding::{Param, codec};
+use crate::encoding::{PackError, Param, codec};
 
 /// A value that only its receiver knows the type of.
 pub(crate) enum Content {
@@ -49,7 +49,7 @@ impl Content {
 pub(crate) trait AnyParam: Any + Send {
     fn duplicate(&self) -> Box<dyn AnyParam>;
     fn encode(&self) -> Vec<u8>;
-    fn describe(&self) -> Result<Document, String>;
+    fn describe(&self) -> Result<Document, PackError>;
 }
 
 impl<T: Param> AnyParam for T {
@@ -61,7 +61,7 @@ impl<T: Param> AnyParam for T {
         codec::encode(self)
     }
 
-    fn describe(&self) -> Result<Document, String> {
+    fn describe(&self) -> Result<Document, PackError> {
         Document::of(self)
     }
 }

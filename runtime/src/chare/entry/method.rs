@@ -6,8 +6,8 @@ use crate::chare::object::cx::Cx;
 use crate::chare::object::outcome::Result;
 use crate::chare::object::section_handle::SectionHandle;
 use crate::chare::object::traits::Chare;
-use crate::encoding::Param;
 use crate::encoding::packer::{Packer, Unpacker};
+use crate::encoding::{PackError, Param};
 use crate::matching::{Body, Filled, Post};
 use crate::message::{DecodeResult, Decoder, Encoder, Payload};
 use crate::scheduler::{BufferInfo, MethodInfo};
@@ -113,12 +113,12 @@ pub trait Entry: Method {
 
     /// Writes the parameters of a message that waits for its buffers, each under its name. Only an entry
     /// with `nocopypost` parameters has such messages.
-    fn save(params: &Self::Params, packer: &mut Packer<'_>) -> std::result::Result<(), String> {
+    fn save(params: &Self::Params, packer: &mut Packer<'_>) -> std::result::Result<(), PackError> {
         packer.put(params)
     }
 
     /// Reads what [`save`](Self::save) has written.
-    fn load(unpacker: &mut Unpacker<'_>) -> std::result::Result<Self::Params, String> {
+    fn load(unpacker: &mut Unpacker<'_>) -> std::result::Result<Self::Params, PackError> {
         unpacker.take()
     }
 

@@ -313,12 +313,13 @@ impl Departures {
     fn pack(&self, (element, messages): &Leaving) -> Result<(PackContext, Vec<u8>), String> {
         let (context, mut packer) = (PackContext::new(PackMode::Move), Packer::default());
         // Its hook may have pinned it.
-        let pack = || match self.packing.pin_reason(element.record(), messages) {
+        let mut pack = || match self.packing.pin_reason(element.record(), messages) {
             Some(cause) => Err(cause.into()),
             None => self.packing.pack(self.types.of(&**element), &**element, messages, &mut packer),
         };
         let named = |cause| format!("{} cannot move: {cause}", element.record().site().chare());
-        context.pack(pack).map(|()| (context, packer.bytes)).map_err(named)
+        context.pack(|| pack().map_err(|error| error.to_string())).map_err(named)?;
+        Ok((context, packer.bytes))
     }
 
     fn on_drained(&self, id: MigrationId, to: PeId) {

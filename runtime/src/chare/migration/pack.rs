@@ -13,12 +13,13 @@ use crate::chare::object::cx::AnyChare;
 use crate::chare::object::population::BalancingState;
 use crate::chare::object::record::ChareRecord;
 use crate::chare::waiting::timers::Timers;
+use crate::encoding::PackError;
 use crate::encoding::packer::{Encoding, Packer, Unpacker};
 use crate::matching::{Matcher, MessageId, PendingMessages, Post, PostSlot, PostedBuffer, Tag};
 use crate::message::{Options, Payload, Wire};
 use crate::scheduler::{BufferInfo, MethodInfo, part};
 
-type Result<T = ()> = std::result::Result<T, String>;
+type Result<T = ()> = std::result::Result<T, PackError>;
 
 part! {
     /// The part of a PE that packs and unpacks chares, for a migration or a checkpoint.
@@ -79,7 +80,8 @@ impl ChareCodec {
                         .and_then(|()| packer.put(&Labelled(sink.element(), sink))),
                     None => Err(format!(
                         "it has posted a buffer of {name}, which no entry of its takes"
-                    )),
+                    )
+                    .into()),
                 };
             }
         });
@@ -172,7 +174,7 @@ impl ChareCodec {
         }
         if unpacker.take_fixed()? {
             let sdag = vtable.sdag.ok_or("it has had SDAG")?;
-            (sdag.load)(&*chare, unpacker).map_err(|cause| format!("its SDAG: {cause}"))?;
+            (sdag.load)(&*chare, unpacker).map_err(|error| error.within("its SDAG"))?;
         }
 
         while let Some((tag, method, name, place)) =
@@ -192,7 +194,7 @@ impl ChareCodec {
                 unpacker.take_fixed()?
             };
             let sink = unpacker.take_seed(Labelled(element, SinkSeed(element)));
-            let sink = sink.map_err(|cause| format!("its post on {tag}: {cause}"))?;
+            let sink = sink.map_err(|error| error.within(format_args!("its post on {tag}")))?;
             let method = self.entries(vtable).find(|it| it.name == method).unwrap_or(vtable.info);
             self.matcher.post_as(
                 id,
@@ -210,9 +212,9 @@ impl ChareCodec {
             let entry = entry.ok_or("a message that waits in it is for another chare's entry")?;
             let options = Options { priority, refnum, ..Options::default() };
             let message = self.unpack_message(entry, options, record, unpacker);
-            messages.push(
-                message.map_err(|cause| format!("a message for `{}`: {cause}", entry.info.name))?,
-            );
+            messages.push(message.map_err(|error| {
+                error.within(format_args!("a message for `{}`", entry.info.name))
+            })?);
         }
         for (message, buffer) in unpacker.take_fixed::<Vec<(usize, u32)>>()? {
             let found = messages

@@ -12,6 +12,7 @@ use crate::chare::object::record::ChareRecord;
 use crate::chare::object::runner::{NEVER_GIVEN_BACK, Runner};
 use crate::chare::object::traits::{Kind, show_index};
 use crate::chare::sdag::codec::SdagCodec;
+use crate::encoding::PackError;
 use crate::encoding::packer::{Packer, Unpacker};
 use crate::encoding::type_hash::TypeHash;
 use crate::matching::PrivateTags;
@@ -31,7 +32,7 @@ pub(crate) enum Hook<'a> {
 /// Gives another PE of the process its share of a nodegroup's branch.
 pub(crate) type Sharer = Box<dyn FnOnce(ChareRecord) -> Rc<dyn AnyChare> + Send>;
 
-type Loaded = Result<Rc<dyn AnyChare>, String>;
+type Loaded = Result<Rc<dyn AnyChare>, PackError>;
 
 /// The functions that pack, unpack and call the hooks of one [`Migratable`] type.
 pub(crate) struct MigratableVTable {
@@ -40,9 +41,9 @@ pub(crate) struct MigratableVTable {
     pub(crate) uses_at_sync: bool,
     /// What its hooks are reported as.
     pub(crate) info: &'static MethodInfo,
-    pub(crate) save_index: fn(PackedIndex, &mut Packer<'_>) -> Result<(), String>,
-    pub(crate) check_index: fn(PackedIndex, &mut Unpacker<'_>) -> Result<(), String>,
-    pub(super) save: fn(&dyn AnyChare, &mut Packer<'_>) -> Result<(), String>,
+    pub(crate) save_index: fn(PackedIndex, &mut Packer<'_>) -> Result<(), PackError>,
+    pub(crate) check_index: fn(PackedIndex, &mut Unpacker<'_>) -> Result<(), PackError>,
+    pub(super) save: fn(&dyn AnyChare, &mut Packer<'_>) -> Result<(), PackError>,
     pub(super) load: fn(ChareRecord, &mut Unpacker<'_>) -> Loaded,
     /// Has the first chare absorb the second.
     pub(crate) absorb: fn(&dyn AnyChare, &dyn AnyChare),
@@ -66,7 +67,7 @@ const fn info<C: Migratable>() -> &'static MethodInfo {
     }
 }
 
-fn save<C: Migratable>(chare: &dyn AnyChare, packer: &mut Packer<'_>) -> Result<(), String> {
+fn save<C: Migratable>(chare: &dyn AnyChare, packer: &mut Packer<'_>) -> Result<(), PackError> {
     let cell = &Cx::<C>::known(chare).cell;
     let chare = cell.borrow().ok_or("it was borrowed by `cx.local`, and never given back")?;
     let saved = packer.put(chare.get());

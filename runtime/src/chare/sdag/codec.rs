@@ -5,6 +5,7 @@ use std::fmt::Write;
 use super::driver::{Sdag, SdagDriver, hear_signals};
 use super::script::{HasSdag, Script, Step};
 use crate::chare::object::cx::{AnyChare, Cx};
+use crate::encoding::PackError;
 use crate::encoding::packer::{Packer, Unpacker};
 use crate::scheduler::{PeLocal, Scheduler};
 
@@ -12,8 +13,8 @@ use crate::scheduler::{PeLocal, Scheduler};
 #[derive(Clone, Copy)]
 pub(crate) struct SdagCodec {
     script: &'static Script,
-    pub(crate) save: fn(&dyn AnyChare, &mut Packer<'_>) -> Result<(), String>,
-    pub(crate) load: fn(&dyn AnyChare, &mut Unpacker<'_>) -> Result<(), String>,
+    pub(crate) save: fn(&dyn AnyChare, &mut Packer<'_>) -> Result<(), PackError>,
+    pub(crate) load: fn(&dyn AnyChare, &mut Unpacker<'_>) -> Result<(), PackError>,
     pub(crate) clear: fn(&dyn AnyChare),
     /// Has an unpacked chare hear what it had signalled to itself.
     pub(crate) wake: fn(&dyn AnyChare),

@@ -20,6 +20,7 @@ use crate::chare::object::cx::Cx;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::external::ExternalWork;
 use crate::chare::object::traits::{Chare, Kind};
+use crate::encoding::PackError;
 use crate::encoding::packer::{Packer, Unpacker};
 use crate::scheduler::{PackedIndex, PeLocal, Scheduler, TimerId, part};
 use crate::world::MAIN_PE;
@@ -159,7 +160,7 @@ impl Timers {
     }
 
     /// Writes the timers of a chare that is being packed.
-    pub(crate) fn pack(&self, owner: ChareId, packer: &mut Packer<'_>) -> Result<(), String> {
+    pub(crate) fn pack(&self, owner: ChareId, packer: &mut Packer<'_>) -> Result<(), PackError> {
         let ids = self.owned_by(owner);
         packer.put_fixed(&ids.len())?;
         self.saved(ids).try_for_each(|(timer, Deadline { on_pe, real })| {
@@ -171,7 +172,11 @@ impl Timers {
 
     /// Starts the timers of a chare that is being unpacked. Where the old PE had the same clock, the
     /// time on the way counts.
-    pub(crate) fn unpack(&self, owner: ChareId, unpacker: &mut Unpacker<'_>) -> Result<(), String> {
+    pub(crate) fn unpack(
+        &self,
+        owner: ChareId,
+        unpacker: &mut Unpacker<'_>,
+    ) -> Result<(), PackError> {
         for _ in 0..unpacker.take_fixed::<usize>()? {
             let SavedTimer { id, left, callback } = unpacker.take()?;
             let (mut deadline, process) =

@@ -5,7 +5,7 @@ use std::fmt::Display;
 /// Why a value could not be written or read. It is boxed, so that a `Result` stays in registers.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub(crate) struct Error(Box<Cause>);
+pub struct Error(Box<Cause>);
 
 /// Why a value could not be encoded or decoded.
 #[derive(Debug, thiserror::Error)]

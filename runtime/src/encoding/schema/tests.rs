@@ -23,7 +23,8 @@ macro_rules! types {
 
 /// Saves a value, and reads it as a `T` from a copy of the document's bytes.
 fn read_as<T: DeserializeOwned>(saved: &impl Serialize) -> Result<T, String> {
-    postcard::from_bytes::<Document>(&encode(&Document::of(saved)?)).unwrap().read()
+    let copy: Document = postcard::from_bytes(&encode(&Document::of(saved).unwrap())).unwrap();
+    copy.read().map_err(|error| error.to_string())
 }
 
 #[track_caller]

@@ -1,7 +1,6 @@
 //! Why a checkpoint cannot be written or read.
 //!
-//! The text of each error includes that of its source, so it can be printed alone. What a value's `Serialize` or
-//! `Deserialize` has reported is text already, since serde has no other form for it.
+//! The text of each error includes that of its source, so it can be printed alone.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::failures::Failures;
 use crate::chare::lifecycle::collections::CreateError;
 use crate::chare::object::directory::HomeError;
+use crate::encoding::PackError;
 
 /// The outcome of a step in writing or reading a checkpoint.
 pub(super) type Result<T = (), E = Error> = std::result::Result<T, E>;
@@ -29,8 +29,8 @@ pub(super) enum Error {
     Overtaken,
     #[error("it is in the way, and is not a checkpoint's manifest")]
     InTheWay,
-    #[error("{subject} cannot be saved: {cause}")]
-    Unsaveable { subject: String, cause: String },
+    #[error("{subject} cannot be saved: {source}")]
+    Unsaveable { subject: String, source: PackError },
     #[error(transparent)]
     OnPes(Failures),
 
@@ -55,17 +55,16 @@ pub(super) enum Error {
 
     #[error(transparent)]
     Name(#[from] NameError),
-    #[error("{subject} cannot be read: {cause}")]
-    Unreadable { subject: String, cause: String },
+    #[error("{subject} cannot be read: {source}")]
+    Unreadable { subject: String, source: PackError },
     #[error("messages wait in a branch of {0}, so it cannot be copied or absorbed")]
     BranchHasMessages(&'static str),
     #[error("{chare} has no place: {source}")]
     NoHome { chare: String, source: HomeError },
     #[error(transparent)]
     Collection(#[from] CreateError),
-    /// A value has failed to be serialised or deserialised, and the text names it.
-    #[error("{0}")]
-    Value(String),
+    #[error(transparent)]
+    Value(#[from] PackError),
 }
 
 /// Why a name in a checkpoint stands for nothing that this program can read.

@@ -42,6 +42,7 @@ use crate::chare::reduction::section::Sections;
 use crate::chare::sdag::driver::SdagDriver;
 use crate::chare::waiting::callback::Callback;
 use crate::chare::waiting::timers::{SavedTimer, Timers};
+use crate::encoding::PackError;
 use crate::encoding::document::Document;
 use crate::encoding::packer::{Encoding, Unpacker};
 use crate::scheduler::{PeLocal, Scheduler, part};
@@ -199,7 +200,7 @@ impl RestartPlan {
     }
 
     /// Has `work` deserialise something that was saved, with its addresses mapped to this job's.
-    fn reading<T>(&self, work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+    fn reading<T>(&self, work: impl FnOnce() -> Result<T, PackError>) -> Result<T, PackError> {
         self.rebase.apply(|| match self.version {
             Version::One => UnpackContext::run_version_1(work),
             Version::Two => UnpackContext::run([], work),
@@ -218,9 +219,9 @@ impl RestartPlan {
             let (registry, codec) =
                 (&self.restorer.registry, &self.restorer.registry.readonlies[place]);
             self.reading(|| self.restorer.readonlies.store.restore(codec, value)).map_err(
-                |cause| {
+                |source| {
                     let path = names::path(registry, codec.module, codec.name);
-                    Error::Unreadable { subject: format!("the readonly `{path}`"), cause }
+                    Error::Unreadable { subject: format!("the readonly `{path}`"), source }
                 },
             )?;
         }
@@ -245,7 +246,7 @@ impl RestartPlan {
             restored.map_err(|cause| {
                 in_file(&self.path(from))(Error::Unreadable {
                     subject: "a timer".into(),
-                    cause: cause.to_string(),
+                    source: cause.to_string().into(),
                 })
             })?;
             if let Some(dropouts) = dropouts {
@@ -277,17 +278,17 @@ impl RestartPlan {
             if reader.is_described() {
                 let checked = (vtable.check_index)(saved_chare.chare_id.index, reader);
                 shows_index = checked.is_ok();
-                checked.map_err(|cause| format!("its index: {cause}"))?;
+                checked.map_err(|error| error.within("its index"))?;
             }
             self.restorer.codec.unpack(vtable, record, reader)
         };
         let chare =
             self.reading(|| Unpacker::all_in(Encoding::saved(schema.as_deref()), bytes, unpack));
-        chare.or_else(|cause| {
+        chare.or_else(|source| {
             let path =
                 names::chare_path(&self.restorer.registry, self.declared(saved_chare.chare)?);
             let index = if shows_index { (site.method.index)(site.index) } else { String::new() };
-            Err(in_file(&self.path(*from))(Error::Unreadable { subject: path + &index, cause }))
+            Err(in_file(&self.path(*from))(Error::Unreadable { subject: path + &index, source }))
         })
     }
 

@@ -26,6 +26,7 @@ use crate::chare::readonly::Readonlies;
 use crate::chare::reduction::collection::Reductions;
 use crate::chare::reduction::section::Sections;
 use crate::chare::waiting::timers::Timers;
+use crate::encoding::PackError;
 use crate::encoding::document::Document;
 use crate::encoding::packer::Packer;
 use crate::encoding::type_hash::TypeHash;
@@ -36,10 +37,14 @@ use crate::scheduler::{Scheduler, Site, part};
 const FILES: &str = "the files";
 
 /// Has `work` serialise something for a checkpoint. `name` is for its error.
-fn saving<T>(name: impl FnOnce() -> String, work: impl FnOnce() -> Result<T, String>) -> Result<T> {
+fn saving<T>(
+    name: impl FnOnce() -> String,
+    work: impl FnOnce() -> Result<T, PackError>,
+) -> Result<T> {
     let mut value = None;
-    let packed = PackContext::new(PackMode::Checkpoint).pack(|| work().map(|it| value = Some(it)));
-    packed.map_err(|cause| Error::Unsaveable { subject: name(), cause })?;
+    let work = || work().map(|it| value = Some(it)).map_err(|error| error.to_string());
+    let packed = PackContext::new(PackMode::Checkpoint).pack(work);
+    packed.map_err(|cause| Error::Unsaveable { subject: name(), source: cause.into() })?;
     Ok(value.expect("it has been made"))
 }
 
