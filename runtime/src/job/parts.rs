@@ -129,7 +129,7 @@ pub(super) fn make_base(scheduler: Scheduler, shared: &Arc<ProcessShared>) -> As
 pub(super) fn make(pe: &mut Assembly) {
     pe.make(Transfers::new);
     pe.make(PendingMessages::new);
-    pe.add(Matcher::new(&pe.part(), &pe.part(), pe.get()));
+    pe.make(Matcher::new);
     pe.make(Runner::new);
     pe.make(ExternalWork::new);
     pe.make(Population::new);

@@ -1,7 +1,6 @@
 //! Assembling the services of a PE from the parts below them, and what the job asks of all of them.
 
 use std::path::PathBuf;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use charmeuse_net::{Activity, KeySigner};
@@ -67,11 +66,11 @@ impl Services {
         pe.give(shared.restart.clone());
         pe.give(shared.key_cache.clone());
         pe.give(shared.devices.clone());
-        pe.give(Rc::new(TaggedRoute::new(&pe.part())));
         pe.make(Completions::new);
         pe.make(SourceWatches::new);
         pe.make(SegmentTable::new);
         pe.make(RemoteAccesses::new);
+        pe.make(TaggedRoute::new);
         pe.make(Channels::new);
         pe.make(Connections::new);
         pe.make(Ranks::new);

@@ -1,7 +1,5 @@
 //! Active messages whose payloads have to be in this process before they are handled.
 
-use charmeuse_memory::Source;
-
 use super::transfers::Transfers;
 use crate::encoding::Param;
 use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Payload, Wire};
@@ -22,17 +20,16 @@ pub(crate) trait Body: Clone + Send + 'static {
     /// Calls `then` once its first `count` payloads are in this process: at once, if they are.
     #[inline]
     fn staged<P: PeLocal>(mut self, part: &P, count: usize, then: impl FnOnce(&P, Self) + 'static) {
-        let offered = (self.payloads().take(count).enumerate())
-            .find_map(|(at, (payload, declared))| Some((at, payload.take_offer()?, declared)));
-        let Some((at, offer, declared)) = offered else { return then(part, self) };
+        let offered = self.payloads().take(count).enumerate().find(|(_, it)| it.0.is_offered());
+        let Some((at, (payload, declared))) = offered else { return then(part, self) };
+        let payload = std::mem::replace(payload, Payload::EMPTY);
         let options = Wire::with(|wire| wire.options.get());
-        let go_on = move |source: Source| {
-            *self.payloads().nth(at).expect("found above").0 = source.into();
-            Wire::with(|wire| {
-                wire.with_options(options, P::bind(|part| self.staged(part, count, then)))
-            });
+        let go_on = move |staged| {
+            *self.payloads().nth(at).expect("found above").0 = staged;
+            let go_on = P::bind(|part| self.staged(part, count, then));
+            Wire::with(|wire| wire.with_options(options, go_on));
         };
-        Transfers::with(|transfers| transfers.stage(offer, declared.element, go_on));
+        Transfers::with(|transfers| transfers.stage(payload, declared.element, go_on));
     }
 
     /// Calls `then` once all of its payloads are in this process, so that it can be cloned or passed on.

@@ -1,7 +1,6 @@
 //! [`Matcher`]: the tables in which a PE's posts and matches wait for each other.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::rc::Rc;
 use std::sync::Arc;
 
 use charmeuse_net::PeId;
@@ -13,7 +12,7 @@ use super::recording;
 use super::table::Table;
 use super::tag::{Scope, Tag};
 use crate::scheduler::recorder::Timing;
-use crate::scheduler::{PeLocal, Scheduler, Site, pe_local};
+use crate::scheduler::{PeLocal, Scheduler, Site, part};
 
 /// Names a post, for cancelling it. It is unique in the job, and a post that moves keeps it.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -53,41 +52,35 @@ impl PrivateTags {
         Self::Own(OnceCell::new())
     }
 
+    /// The chare's own table, if it has made one.
+    fn table(&self) -> Option<&RefCell<Tags<u64>>> {
+        if let Self::Own(tags) = self { tags.get().map(Box::as_ref) } else { None }
+    }
+
     /// The messages and buffers that wait here, those of each tag in order.
     pub(crate) fn matches(&self) -> Vec<(MessageId, u32)> {
-        let tags = if let Self::Own(tags) = self { tags.get() } else { None };
-        let list =
-            |tags: &Tags<u64>| tags.matches().map(|(_, it)| (it.message, it.buffer)).collect();
-        tags.map(|tags| list(&tags.borrow())).unwrap_or_default()
+        let list = |tags: &Tags<_>| tags.matches().map(|it| (it.message, it.buffer)).collect();
+        self.table().map(|tags| list(&tags.borrow())).unwrap_or_default()
     }
 
     pub(crate) fn clear(&self) {
-        if let Self::Own(tags) = self {
-            drop(tags.get().map(|tags| tags.take()));
-        }
+        drop(self.table().map(RefCell::take));
     }
 
     /// Visits the posts that wait here. A branch's are among the process's.
-    pub(crate) fn visit_posts(&self, visit: impl FnMut(&ListedPost)) {
-        if let Self::Own(tags) = self
-            && let Some(tags) = tags.get()
-        {
-            tags.borrow().posts().for_each(visit);
-        }
+    pub(crate) fn visit_posts(&self, mut visit: impl FnMut(&ListedPost)) {
+        self.table().inspect(|tags| tags.borrow().posts().for_each(|(_, post)| visit(post)));
     }
 }
 
-/// The part of a PE that pairs posts with payloads, by their tags.
-pub(crate) struct Matcher {
-    scheduler: Rc<Scheduler>,
-    pending: Rc<PendingMessages>,
-    pe: PeId,
-    pe_tags: RefCell<Tags<u64>>,
-    shared: SharedTags,
-    pub(crate) posts_made: Cell<u64>,
+part! {
+    /// The part of a PE that pairs posts with payloads, by their tags.
+    pub(crate) struct Matcher {
+        uses(scheduler: Scheduler, pending: PendingMessages) given(shared: SharedTags);
+        pe_tags: RefCell<Tags<u64>>,
+        pub(crate) posts_made: Cell<u64>,
+    }
 }
-
-pe_local!(Matcher);
 
 /// The table that a tag is in.
 enum TableOf<'a> {
@@ -96,22 +89,6 @@ enum TableOf<'a> {
 }
 
 impl Matcher {
-    pub(crate) fn new(
-        scheduler: &Rc<Scheduler>,
-        pending: &Rc<PendingMessages>,
-        shared: SharedTags,
-    ) -> Self {
-        let (scheduler, pending) = (scheduler.clone(), pending.clone());
-        Self {
-            pe: scheduler.me(),
-            scheduler,
-            pending,
-            pe_tags: RefCell::default(),
-            shared,
-            posts_made: Cell::new(0),
-        }
-    }
-
     #[inline]
     fn table_of<'a>(&'a self, private: &'a PrivateTags, tag: Tag) -> TableOf<'a> {
         match (tag.scope(), private) {
@@ -134,10 +111,13 @@ impl Matcher {
     ) -> PostId {
         let id = self.new_post_id();
         match self.post_as(id, private, site, tag, buffer) {
-            Some((waiting, buffer)) if waiting.pe == self.pe => self.pending.meet(waiting, buffer),
-            Some((waiting, buffer)) => self
-                .scheduler
-                .run_on(waiting.pe, move || PendingMessages::with(|it| it.meet(waiting, buffer))),
+            Some((waiter, buffer)) if waiter.pe == self.scheduler.me() => {
+                self.pending.meet(waiter, buffer)
+            }
+            Some((waiter, buffer)) => {
+                let meet = PendingMessages::bind(move |it| it.meet(waiter, buffer));
+                self.scheduler.run_on(waiter.pe, meet);
+            }
             None => {}
         }
         id
@@ -145,7 +125,7 @@ impl Matcher {
 
     #[inline(always)]
     pub(crate) fn new_post_id(&self) -> PostId {
-        PostId(self.pe, self.posts_made.replace(self.posts_made.get() + 1))
+        PostId(self.scheduler.me(), self.posts_made.replace(self.posts_made.get() + 1))
     }
 
     /// Enters a post under an id that it has already, and returns the match that it meets with its buffer.
@@ -178,16 +158,17 @@ impl Matcher {
     ) -> Option<PostedBuffer> {
         let wanted = |listed: &ListedPost| listed.id == id;
         let cancelled = match self.table_of(private, tag) {
-            TableOf::Local(mut tags) => tags.cancel_post(tag.bits(), wanted),
-            TableOf::Shared(owner) => self.shared.0.lock().cancel_post((owner, tag.bits()), wanted),
+            TableOf::Local(mut tags) => tags.take_post(tag.bits(), wanted),
+            TableOf::Shared(owner) => self.shared.0.lock().take_post((owner, tag.bits()), wanted),
         };
         cancelled.map(|listed| listed.posted)
     }
 
     /// Visits the posts that this PE has made on its own tags and on the process's.
     pub(crate) fn visit_posts(&self, mut visit: impl FnMut(&ListedPost)) {
-        self.pe_tags.borrow().posts().for_each(&mut visit);
-        self.shared.0.lock().posts().filter(|listed| listed.id.0 == self.pe).for_each(visit);
+        self.pe_tags.borrow().posts().for_each(|(_, post)| visit(post));
+        let (shared, me) = (self.shared.0.lock(), self.scheduler.me());
+        shared.posts().filter(|(_, post)| post.id.0 == me).for_each(|(_, post)| visit(post));
     }
 
     /// Enters the matches of a message whose post entry has run, and fills what buffers it can.
@@ -199,7 +180,8 @@ impl Matcher {
             && self.scheduler.recorder().is_none()
             && let TableOf::Local(mut tags) = self.table_of(private, tag)
         {
-            let waiter = Match { pe: self.pe, message: self.pending.next_id(), buffer: 0 };
+            let waiter =
+                Match { pe: self.scheduler.me(), message: self.pending.next_id(), buffer: 0 };
             if let Some((listed, _)) = tags.add_match(tag.bits(), waiter) {
                 drop(tags);
                 self.pending.fill(&post.site, slot, listed.posted, waiter);
@@ -219,7 +201,7 @@ impl Matcher {
             return self.pending.fail(&post.site, index, None, advice);
         }
         let message = self.pending.next_id();
-        let waiter = |buffer| Match { pe: self.pe, message, buffer };
+        let waiter = |buffer| Match { pe: self.scheduler.me(), message, buffer };
         let mut shared = None;
         for (buffer, slot) in (0..).zip(&mut post.slots) {
             let Some(tag) = slot.tag else { continue };
@@ -253,7 +235,7 @@ impl Matcher {
         buffer: u32,
     ) -> bool {
         let tag = self.pending.with_slots(message, |slots| slots.get(buffer as usize)?.tag);
-        let waiter = Match { pe: self.pe, message, buffer };
+        let waiter = Match { pe: self.scheduler.me(), message, buffer };
         tag.is_some_and(|tag| match self.table_of(private, tag) {
             TableOf::Local(mut tags) => tags.add_match(tag.bits(), waiter).is_none(),
             TableOf::Shared(_) => false,
@@ -263,10 +245,7 @@ impl Matcher {
     /// Frees the private posts of a chare that is being destroyed. A message that waits on one of
     /// its tags would be lost, so that ends the job.
     pub(crate) fn retire(&self, private: &PrivateTags) {
-        if let PrivateTags::Own(tags) = private
-            && let Some(tags) = tags.get()
-            && let Some((_, &waiter)) = tags.take().matches().next()
-        {
+        if let Some(waiter) = private.table().and_then(|it| it.take().matches().next().copied()) {
             self.pending.fail_waiting(waiter, "has no post, and its chare was destroyed");
         }
     }

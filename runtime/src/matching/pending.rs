@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fmt::Display;
 
-use charmeuse_memory::{OverflowPolicy, Sink, Source, Task};
+use charmeuse_memory::{OverflowPolicy, Sink, Task};
 use charmeuse_net::PeId;
 use slab::Slab;
 
@@ -74,11 +74,8 @@ impl PendingMessages {
     #[inline]
     pub(crate) fn insert(&self, post: Post, resume: impl FnOnce(MessageId) -> Task) -> MessageId {
         let resume = Some(resume(self.next_id()));
-        MessageId::at(self.waiting.borrow_mut().insert(PendingMessage {
-            post,
-            resume,
-            is_settling: false,
-        }))
+        let message = PendingMessage { post, resume, is_settling: false };
+        MessageId::at(self.waiting.borrow_mut().insert(message))
     }
 
     /// Gives a message that has no transfer under way another task for when it is full, as it may be.
@@ -100,19 +97,15 @@ impl PendingMessages {
     pub(crate) fn stage_offers(&self, message: MessageId) {
         let mut offers = Vec::new();
         self.change(message, |post| {
-            for (buffer, declared) in post.site.method.posts.iter().enumerate() {
-                let payload = post.slots[buffer].payload.take_if(|it| it.is_offered());
-                offers
-                    .extend(payload.and_then(|mut it| Some((buffer, declared, it.take_offer()?))));
+            for (index, slot) in post.slots.iter_mut().enumerate() {
+                let offered = slot.payload.take_if(|it| it.is_offered());
+                offers.extend(offered.map(|it| (index, it, post.site.method.posts[index].element)));
             }
         });
-        for (buffer, declared, offer) in offers {
-            let staged = move |source: Source| {
-                Self::with(|this| {
-                    this.change(message, |post| post.slots[buffer].payload = Some(source.into()))
-                })
-            };
-            self.transfers.stage(offer, declared.element, staged);
+        for (index, payload, element) in offers {
+            self.transfers.stage(payload, element, move |staged| {
+                Self::with(|it| it.change(message, |post| post.slots[index].payload = Some(staged)))
+            });
         }
     }
 
@@ -138,14 +131,10 @@ impl PendingMessages {
 
     #[inline]
     pub(crate) fn remove(&self, message: MessageId) -> Post {
-        self.waiting.borrow_mut().remove(message.0 as usize).post
+        self.waiting.borrow_mut().remove(message.place()).post
     }
 
     /// Changes a waiting message, and resumes it if that fills it.
-    fn update(&self, waiter: Match, change: impl FnOnce(&mut Post)) {
-        self.change(waiter.message, change);
-    }
-
     fn change(&self, message: MessageId, change: impl FnOnce(&mut Post)) {
         let PendingMessage { post, resume, is_settling } =
             &mut self.waiting.borrow_mut()[message.place()];
@@ -160,7 +149,7 @@ impl PendingMessages {
     /// Gives a waiting message the post that one of its payloads has met.
     pub(crate) fn meet(&self, waiter: Match, posted: PostedBuffer) {
         self.scheduler.recorder().inspect(|recorder| recorder.count_post(Timing::Late));
-        self.update(waiter, |post| {
+        self.change(waiter.message, |post| {
             self.fill(&post.site, &mut post.slots[waiter.index()], posted, waiter);
         });
     }
@@ -205,7 +194,9 @@ impl PendingMessages {
     ) {
         let then = move |sink: Sink| {
             Self::with(|this| {
-                this.update(waiter, |post| post.slots[waiter.index()].buffer = Some(sink.into()))
+                this.change(waiter.message, |post| {
+                    post.slots[waiter.index()].buffer = Some(sink.into())
+                })
             })
         };
         let then = match self.scheduler.recorder() {
@@ -247,7 +238,9 @@ impl PendingMessages {
     /// As [`fail`](Self::fail), for a waiting message.
     pub(super) fn fail_waiting(&self, waiter: Match, predicate: impl Display) {
         let index = waiter.index();
-        self.update(waiter, |post| self.fail(&post.site, index, post.slots[index].tag, predicate));
+        self.change(waiter.message, |post| {
+            self.fail(&post.site, index, post.slots[index].tag, predicate)
+        });
     }
 }
 
@@ -257,26 +250,19 @@ fn is_settled(post: &Post) -> bool {
 
 /// Why `bytes` bytes of a parameter cannot go into `sink`.
 #[cold]
-fn misfit(
-    &BufferInfo { element, is_device, .. }: &BufferInfo,
-    bytes: usize,
-    sink: &Sink,
-) -> String {
+fn misfit(declared: &BufferInfo, bytes: usize, sink: &Sink) -> String {
+    let BufferInfo { element, is_device, .. } = *declared;
     if sink.home_queue().is_some() && !is_device {
         return "is not `nocopydevice`, but a buffer on a device was posted".into();
     }
     if sink.element() != element {
         let (expected, sent) = (sink.element().name(), Some(element.name()));
-        return format!(
-            "does not fit its post: {}",
-            Misfit::WrongType { expected, sender: "the message".into(), sent }
-        );
+        let misfit = Misfit::WrongType { expected, sender: "the message".into(), sent };
+        return format!("does not fit its post: {misfit}");
     }
-    let misfit = Misfit::TooLong {
-        sent: bytes / element.size,
-        capacity: sink.byte_capacity() / element.size,
-    };
+    let [sent, capacity] = [bytes, sink.byte_capacity()].map(|it| it / element.size);
     format!(
-        "does not fit its post: {misfit}; post a larger one, or `buffer.truncating()` to take just the beginning"
+        "does not fit its post: {}; post a larger one, or `buffer.truncating()` to take just the beginning",
+        Misfit::TooLong { sent, capacity }
     )
 }

@@ -1,8 +1,11 @@
-//! Posts and matches, queued by key until they pair off.
+//! [`Table`]: posts and matches, queued by key until they pair off. Posted parameters, channels and ranks all meet
+//! their buffers in one.
 
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
-use super::queues::Queues;
+use super::numbered::{self, NumberedMap};
 
 /// The n-th post on a key meets the n-th match on it. Only keys on which something waits take room.
 pub(crate) struct Table<K, P, M> {
@@ -19,7 +22,7 @@ impl<K, P, M> Default for Table<K, P, M> {
 
 impl<K: Copy + Eq + Hash, P, M> Table<K, P, M> {
     #[inline]
-    pub(crate) fn add_post(&mut self, key: K, post: P) -> Option<(P, M)> {
+    pub(super) fn add_post(&mut self, key: K, post: P) -> Option<(P, M)> {
         if let Some(waiting) = self.matches.take(key, |_| true) {
             return Some((post, waiting));
         }
@@ -28,7 +31,7 @@ impl<K: Copy + Eq + Hash, P, M> Table<K, P, M> {
     }
 
     #[inline]
-    pub(crate) fn add_match(&mut self, key: K, waiter: M) -> Option<(P, M)> {
+    pub(super) fn add_match(&mut self, key: K, waiter: M) -> Option<(P, M)> {
         if let Some(waiting) = self.posts.take(key, |_| true) {
             return Some((waiting, waiter));
         }
@@ -36,21 +39,105 @@ impl<K: Copy + Eq + Hash, P, M> Table<K, P, M> {
         None
     }
 
-    pub(super) fn cancel_post(&mut self, key: K, wanted: impl Fn(&P) -> bool) -> Option<P> {
+    /// Removes the oldest post on `key` that is wanted.
+    #[inline]
+    pub(super) fn take_post(&mut self, key: K, wanted: impl Fn(&P) -> bool) -> Option<P> {
         self.posts.take(key, wanted)
     }
 
-    pub(super) fn posts(&self) -> impl Iterator<Item = &P> {
-        self.posts.iter().map(|(_, post)| post)
+    /// The post that a match on `key` would meet.
+    pub(super) fn first_post(&self, key: K) -> Option<&P> {
+        self.posts.first(key)
     }
 
-    pub(crate) fn matches(&self) -> impl Iterator<Item = (&K, &M)> {
-        self.matches.iter()
+    /// The match that a post on `key` would meet.
+    pub(super) fn first_match(&self, key: K) -> Option<&M> {
+        self.matches.first(key)
+    }
+
+    pub(super) fn posts(&self) -> impl Iterator<Item = (&K, &P)> {
+        self.posts.iter()
+    }
+
+    pub(super) fn matches(&self) -> impl Iterator<Item = &M> {
+        self.matches.iter().map(|(_, waiter)| waiter)
     }
 
     /// Drops all posts.
-    pub(crate) fn clear_posts(&mut self) {
+    pub(super) fn clear_posts(&mut self) {
         self.posts = Queues::default();
+    }
+}
+
+/// A first-in, first-out queue of `T` for each key `K` that has values.
+pub(crate) struct Queues<K, T> {
+    /// A value that came when there was no other. A chare with one post at a time never hashes.
+    lone: Option<(K, T)>,
+    /// For each key its first value and the rest, so that a key used once allocates nothing.
+    others: NumberedMap<K, (T, VecDeque<T>)>,
+}
+
+impl<K, T> Default for Queues<K, T> {
+    fn default() -> Self {
+        Self { lone: None, others: NumberedMap::default() }
+    }
+}
+
+impl<K, T> Queues<K, T> {
+    fn iter(&self) -> impl Iterator<Item = (&K, &T)> {
+        let others = self.others.iter().flat_map(|(key, (first, rest))| {
+            std::iter::once(first).chain(rest).map(move |value| (key, value))
+        });
+        self.lone.iter().map(|(key, value)| (key, value)).chain(others)
+    }
+}
+
+impl<K: Copy + Eq + Hash, T> Queues<K, T> {
+    #[inline]
+    pub(crate) fn push(&mut self, key: K, value: T) {
+        if self.lone.is_none() && self.others.is_empty() {
+            self.lone = Some((key, value));
+        } else {
+            self.push_other(key, value);
+        }
+    }
+
+    fn push_other(&mut self, key: K, value: T) {
+        match self.others.entry(key) {
+            Entry::Occupied(queue) => queue.into_mut().1.push_back(value),
+            Entry::Vacant(room) => _ = room.insert((value, VecDeque::new())),
+        }
+    }
+
+    /// The oldest value on `key`.
+    #[inline]
+    pub(crate) fn first(&self, key: K) -> Option<&T> {
+        match &self.lone {
+            Some((lone, value)) if *lone == key => Some(value),
+            _ if self.others.is_empty() => None,
+            _ => self.others.get(&key).map(|(first, _)| first),
+        }
+    }
+
+    /// The oldest value on `key` that is wanted.
+    #[inline]
+    pub(crate) fn take(&mut self, key: K, wanted: impl Fn(&T) -> bool) -> Option<T> {
+        match self.lone.take_if(|lone| lone.0 == key && wanted(&lone.1)) {
+            Some((_, value)) => Some(value),
+            None if self.others.is_empty() => None,
+            None => self.take_other(key, wanted),
+        }
+    }
+
+    fn take_other(&mut self, key: K, wanted: impl Fn(&T) -> bool) -> Option<T> {
+        let (first, rest) = self.others.get_mut(&key)?;
+        if !wanted(first) {
+            return rest.remove(rest.iter().position(wanted)?);
+        }
+        match rest.pop_front() {
+            Some(second) => Some(std::mem::replace(first, second)),
+            None => numbered::remove(&mut self.others, &key).map(|(first, _)| first),
+        }
     }
 }
 
@@ -67,7 +154,7 @@ mod tests {
     }
 
     #[derive(Clone, Copy, Debug)]
-    enum Step {
+    enum Event {
         Add(Side),
         /// Cancels the post made this many steps ago, if there was one.
         Cancel(usize),
@@ -89,9 +176,9 @@ mod tests {
         }
     }
 
-    fn step() -> impl Strategy<Value = Step> {
+    fn event() -> impl Strategy<Value = Event> {
         let sides = prop_oneof![Just(Side::Post), Just(Side::Match)];
-        prop_oneof![2 => sides.prop_map(Step::Add), 1 => (1..12_usize).prop_map(Step::Cancel)]
+        prop_oneof![2 => sides.prop_map(Event::Add), 1 => (1..12_usize).prop_map(Event::Cancel)]
     }
 
     proptest! {
@@ -99,29 +186,29 @@ mod tests {
 
         #[test]
         fn behaves_as_one_list_searched_from_the_front(
-            steps in prop::collection::vec((step(), 0..3_u8), 0..200),
+            steps in prop::collection::vec((event(), 0..3_u8), 0..200),
         ) {
             let (mut table, mut model) = (Table::default(), Model::default());
             for (now, (step, key)) in steps.into_iter().enumerate() {
                 match step {
-                    Step::Add(Side::Post) => prop_assert_eq!(
+                    Event::Add(Side::Post) => prop_assert_eq!(
                         table.add_post(key, now),
                         model.add(Side::Post, key, now).map(|waiter| (now, waiter))
                     ),
-                    Step::Add(Side::Match) => prop_assert_eq!(
+                    Event::Add(Side::Match) => prop_assert_eq!(
                         table.add_match(key, now),
                         model.add(Side::Match, key, now).map(|post| (post, now))
                     ),
-                    Step::Cancel(ago) => {
+                    Event::Cancel(ago) => {
                         let then = now.wrapping_sub(ago);
                         prop_assert_eq!(
-                            table.cancel_post(key, |&post| post == then),
+                            table.take_post(key, |&post| post == then),
                             model.take(|&waiting| waiting == (Side::Post, key, then))
                         );
                     }
                 }
                 let keys = (0..3).filter(|&key| model.0.iter().any(|waiting| waiting.1 == key));
-                prop_assert!(table.posts.hashed_keys() + table.matches.hashed_keys() <= keys.count());
+                prop_assert!(table.posts.others.len() + table.matches.others.len() <= keys.count());
                 let has_match = model.0.iter().any(|waiting| waiting.0 == Side::Match);
                 prop_assert_eq!(table.matches().next().is_some(), has_match);
                 let posts = model.0.iter().filter(|waiting| waiting.0 == Side::Post);

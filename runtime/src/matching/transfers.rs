@@ -82,34 +82,16 @@ impl Transfers {
         then(sink);
     }
 
-    /// Calls `then` with `payload` once its bytes are in this process: at once, if they are.
-    pub(crate) fn stage_bytes(&self, mut payload: Payload, then: impl FnOnce(Payload) + 'static) {
-        match payload.take_offer() {
-            Some(offer) => self.stage(offer, BYTES, |source| then(source.into())),
-            None => then(payload),
-        }
-    }
-
     /// Fills `sink` with as much as fits of a payload that is not [at hand](Payload::is_at_hand).
-    pub(crate) fn receive(&self, mut payload: Payload, sink: Sink, then: AfterTransfer) {
-        match payload.take_offer() {
-            Some(offer) => self.receive_offer(offer, sink, then),
-            None => self.copy(payload.into_source(), sink, then),
-        }
-    }
-
-    fn receive_offer(
-        &self,
-        Offer { kind, bytes, receipt }: Offer,
-        mut sink: Sink,
-        then: AfterTransfer,
-    ) {
+    pub(super) fn receive(&self, mut payload: Payload, mut sink: Sink, then: AfterTransfer) {
+        let Some(Offer { kind, bytes, receipt }) = payload.take_offer() else {
+            return self.copy(payload.into_source(), sink, then);
+        };
         let then: AfterTransfer = match receipt {
             None => then,
             Some(receipt) => Box::new(move |sink| {
-                Scheduler::with(|it| {
-                    it.enqueue(Wire::task(move |wire| wire.send_receipt(receipt)))
-                });
+                let send = Wire::task(move |wire| wire.send_receipt(receipt));
+                Scheduler::with(|it| it.enqueue(send));
                 then(sink);
             }),
         };
@@ -144,17 +126,19 @@ impl Transfers {
         }
     }
 
-    /// Brings an offer into the runtime's own memory. The sender's receipt waits until that copy
-    /// has served its purpose and is dropped.
+    /// Calls `then` with `payload` once its bytes are in this process: at once, if they are. An offer is brought into
+    /// the runtime's own memory, and the sender's receipt waits until that copy is dropped.
     pub(crate) fn stage(
         &self,
-        offer: Offer,
+        mut payload: Payload,
         element: &'static ElementType,
-        then: impl FnOnce(Source) + 'static,
+        then: impl FnOnce(Payload) + 'static,
     ) {
-        let Offer { kind, bytes, receipt } = offer;
+        let Some(Offer { kind, bytes, receipt }) = payload.take_offer() else {
+            return then(payload);
+        };
         let then = Box::new(move |sink: Sink| {
-            then(Wire::with(|wire| wire.with_receipt(sink.into(), receipt)))
+            then(Wire::with(|wire| wire.with_receipt(sink.into(), receipt)).into())
         });
         match kind {
             OfferKind::Rendezvous(id) => self.fetch(id, bytes, Destination::Staging(element), then),
@@ -213,13 +197,12 @@ impl Transfers {
     }
 
     fn start_next_pull(&self) {
-        let has_room = self.chunked_under_way.get() < MOST_CHUNKED;
-        if let Some(transfer) =
-            has_room.then(|| self.chunked_queue.borrow_mut().pop_front()).flatten()
-        {
-            self.chunked_under_way.update(|count| count + 1);
-            self.advance(&Rc::new(transfer));
+        if self.chunked_under_way.get() == MOST_CHUNKED {
+            return;
         }
+        let Some(transfer) = self.chunked_queue.borrow_mut().pop_front() else { return };
+        self.chunked_under_way.update(|count| count + 1);
+        self.advance(&Rc::new(transfer));
     }
 
     fn advance(&self, transfer: &Rc<ChunkedTransfer>) {
@@ -252,21 +235,13 @@ impl Transfers {
         });
         match transfer.source {
             ChunkSource::Local(ref source) => {
-                copy_whole(
-                    &self.scheduler,
-                    source.part(range).expect("chunks are whole pages"),
-                    part,
-                    then,
-                );
+                let chunk = source.part(range).expect("chunks are whole pages");
+                copy_whole(&self.scheduler, chunk, part, then);
             }
             ChunkSource::Remote(held, _) => {
-                let (from, request) =
-                    (self.scheduler.me(), self.requested.borrow_mut().insert((part, then)));
-                self.messenger.transmit(
-                    held.sender,
-                    &ChunkRequest { held, range, from, request },
-                    None,
-                );
+                let request = self.requested.borrow_mut().insert((part, then));
+                let request = ChunkRequest { held, range, from: self.scheduler.me(), request };
+                self.messenger.transmit(held.sender, &request, None);
             }
         }
     }
@@ -309,16 +284,16 @@ struct Chunk {
 impl ActiveMessage for Chunk {
     type Handler = Transfers;
 
-    fn handle(mut self, transfers: &Transfers) {
+    fn handle(self, transfers: &Transfers) {
         let Some((part, then)) = transfers.requested.borrow_mut().try_remove(self.request) else {
             return transfers.scheduler.fail("a chunk came that nothing has asked for");
         };
         if self.data.byte_len() != part.byte_len() {
             return transfers.scheduler.fail("a chunk came that is not as long as was asked");
         }
-        match self.data.take_offer() {
-            Some(offer) => transfers.receive_offer(offer, part, then),
-            None => copy_whole(&transfers.scheduler, self.data.into_source(), part, then),
+        match self.data.is_offered() {
+            true => transfers.receive(self.data, part, then),
+            false => copy_whole(&transfers.scheduler, self.data.into_source(), part, then),
         }
     }
 

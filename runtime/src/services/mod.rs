@@ -11,7 +11,7 @@ pub(crate) mod error;
 pub mod field;
 pub mod ranks;
 pub mod rma;
-mod sequence;
+
 pub(crate) mod trace;
 mod two_sided;
 pub(crate) mod wait;

@@ -4,11 +4,12 @@
 //! cannot deadlock across several.
 
 use charmeuse_memory::{Buffer, BufferExt, Memory, Plain, SendBuffer, SendBufferExt, Sink};
+use charmeuse_net::PeId;
 
 use super::completion::{Notify, SourceWatches};
 use super::error::{TransferError, TransferErrorKind};
 use crate::integer::Integer;
-use crate::message::{BYTES, LONGEST_BUFFERED, Payload};
+use crate::message::{BYTES, LONGEST_BUFFERED, Messenger, Payload};
 use crate::scheduler::PeLocal;
 
 pub(super) fn tag(value: impl Integer) -> Result<u32, TransferErrorKind> {
@@ -16,12 +17,21 @@ pub(super) fn tag(value: impl Integer) -> Result<u32, TransferErrorKind> {
     tag.try_into().map_err(|_| TransferErrorKind::BadTag { tag })
 }
 
+/// How a stall report says that a receive waits.
+pub(super) const WAITING_RECEIVE: &str = "a receive waits for a message";
+
 /// How a stall report says that a message of this length waits.
 pub(super) fn waiting_message(bytes: usize) -> &'static str {
     match bytes {
         ..=LONGEST_BUFFERED => "a message waits for a receive",
         _ => "a message of over 8 KiB waits for a receive, and so does its send",
     }
+}
+
+/// The longest payload that an active message to `host` is done with by the time that it is sent.
+#[inline]
+pub(super) fn longest_copied(messenger: &Messenger, host: PeId) -> usize {
+    if messenger.scheduler().world.is_local(host) { 0 } else { messenger.longest_copied() }
 }
 
 /// Starts a send, whose payload `dispatch` carries. `dispatch` is done with a payload of up to `copied` bytes

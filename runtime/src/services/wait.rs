@@ -16,3 +16,15 @@ pub(crate) struct ServiceWait {
     pub(crate) predicate: &'static str,
     pub(crate) detail: String,
 }
+
+impl ServiceWait {
+    /// The wait of a message for its receiver.
+    pub(super) fn message(site: Site, predicate: &'static str, detail: String) -> Self {
+        Self { site, waiter: Waiter::Message, predicate, detail }
+    }
+
+    /// The wait of a receiver for its message.
+    pub(super) fn receiver(site: Site, predicate: &'static str, detail: String) -> Self {
+        Self { site, waiter: Waiter::Receiver, predicate, detail }
+    }
+}

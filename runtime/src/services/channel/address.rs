@@ -5,7 +5,7 @@ use std::fmt;
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
-use crate::scheduler::{PackedIndex, PeLocal, Scheduler, Site};
+use crate::scheduler::{PackedIndex, Site};
 
 /// An end's number on its PE, which is never used again.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -31,10 +31,9 @@ pub(super) struct ChannelName {
 }
 
 impl ChannelName {
-    #[cold]
-    pub(super) fn refuse_late_message(&self) {
-        let cause = format!("a message came on {self}, whose chare was destroyed");
-        Scheduler::with(|it| it.fail_at(self.site, cause));
+    /// How a stall report names one tag of the channel.
+    pub(super) fn with(self, tag: u32) -> String {
+        format!("with tag {tag} on {self}")
     }
 }
 

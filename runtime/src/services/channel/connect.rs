@@ -8,18 +8,16 @@
 //! No message goes to a chare, so a chare may be destroyed before its channel is connected.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
 
 use charmeuse_net::PeId;
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::address::EndAddress;
-use super::end::Channels;
+use super::traffic::Channels;
 use crate::chare::address::ids::ChareId;
 use crate::chare::object::directory::Directory;
 use crate::encoding::type_hash::TypeHash;
+use crate::matching::{Misfit, Queues};
 use crate::message::{ActiveMessage, Messenger, encoded_by_serde};
 use crate::scheduler::{PeLocal, Scheduler, part};
 
@@ -61,29 +59,15 @@ impl EndDescription {
     }
 }
 
-/// Ends that wait, in the order that they were opened, for each channel that has any.
-type EndQueues = RefCell<FxHashMap<ChannelKey, VecDeque<EndDescription>>>;
-
-/// Removes the first end that waits under `key`. Returns that, and the one that is first after it.
-fn pop(queues: &EndQueues, key: ChannelKey) -> (Option<EndDescription>, Option<EndDescription>) {
-    let mut queues = queues.borrow_mut();
-    let Entry::Occupied(mut queue) = queues.entry(key) else { return (None, None) };
-    let popped = (queue.get_mut().pop_front(), queue.get().front().copied());
-    if queue.get().is_empty() {
-        queue.remove();
-    }
-    popped
-}
-
 part! {
     /// The part of a PE that connects the ends of channels.
     pub(crate) struct Connections {
         uses(scheduler: Scheduler, messenger: Messenger, directory: Directory, channels: Channels);
         /// The unconnected ends of this PE. Only the first of a key has been requested, so that none overtakes
         /// another.
-        mine: EndQueues,
+        mine: RefCell<Queues<ChannelKey, EndDescription>>,
         /// The requests that wait at this PE for their other end.
-        unpaired: EndQueues,
+        unpaired: RefCell<Queues<ChannelKey, EndDescription>>,
     }
 }
 
@@ -91,9 +75,9 @@ impl Connections {
     pub(super) fn open(&self, end: EndDescription) {
         if end.key.me != end.key.peer {
             let mut mine = self.mine.borrow_mut();
-            let queue = mine.entry(end.key).or_default();
-            queue.push_back(end);
-            if queue.len() > 1 {
+            let is_first = mine.first(end.key).is_none();
+            mine.push(end.key, end);
+            if !is_first {
                 return;
             }
         }
@@ -102,35 +86,44 @@ impl Connections {
         self.scheduler.enqueue(Self::task(move |this| this.request(end)));
     }
 
-    fn pair(&self, end: EndDescription) {
-        match pop(&self.unpaired, end.key.mirrored()) {
-            (Some(other), _) => {
-                self.messenger.send(end.address.pe, ConnectMessage::Paired { mine: end, other });
-                self.messenger
-                    .send(other.address.pe, ConnectMessage::Paired { mine: other, other: end });
-            }
-            _ => self.unpaired.borrow_mut().entry(end.key).or_default().push_back(end),
-        }
-    }
-
     fn request(&self, end: EndDescription) {
-        let lower = end.key.lower();
         if end.key.me == end.key.peer {
-            return ConnectMessage::Request(end).handle(self);
+            return self.pair(end);
         }
+        let lower = end.key.lower();
         if !lower.collection.is_singletons()
-            && !self.directory.collection(lower.collection).is_created()
+            && let collection = self.directory.collection(lower.collection)
+            && !collection.is_created()
         {
-            let retry = Self::task(move |this| this.request(end));
-            return self
-                .directory
-                .collection(lower.collection)
-                .when_created(&self.scheduler, retry);
+            return collection.when_created(&self.scheduler, Self::task(move |it| it.request(end)));
         }
         match self.directory.home(lower) {
             Ok(home) => self.messenger.send(home, ConnectMessage::Request(end)),
             Err(cause) => self.scheduler.fail(format!("a channel cannot be opened: {cause}")),
         }
+    }
+
+    fn pair(&self, end: EndDescription) {
+        let other = self.unpaired.borrow_mut().take(end.key.mirrored(), |_| true);
+        let Some(other) = other else { return self.unpaired.borrow_mut().push(end.key, end) };
+        for (mine, other) in [(end, other), (other, end)] {
+            self.messenger.send(mine.address.pe, ConnectMessage::Paired { mine, other });
+        }
+    }
+
+    fn on_paired(&self, mine: EndDescription, other: EndDescription) {
+        self.mine.borrow_mut().take(mine.key, |_| true);
+        let next = self.mine.borrow().first(mine.key).copied();
+        next.into_iter().for_each(|next| self.request(next));
+        let Some(end) = self.channels.get(mine.address.end) else {
+            return self.scheduler.fail("a channel was connected that nobody has opened");
+        };
+        if mine.element != other.element {
+            let (expected, sender) = (end.element_name, format!("the other end of {}", end.name));
+            let misfit = Misfit::WrongType { expected, sender, sent: None };
+            return self.scheduler.fail_at(end.name.site, misfit);
+        }
+        self.channels.connect(&end, other.address, mine.prefers_tags(other));
     }
 }
 
@@ -145,21 +138,9 @@ impl ActiveMessage for ConnectMessage {
     type Handler = Connections;
 
     fn handle(self, connections: &Connections) {
-        let channels = &*connections.channels;
         match self {
             Self::Request(end) => connections.pair(end),
-            Self::Paired { mine, other } => {
-                pop(&connections.mine, mine.key).1.inspect(|&next| connections.request(next));
-                match channels.get(mine.address.end) {
-                    Some(end) if mine.element == other.element => {
-                        end.connect(channels, other.address, mine.prefers_tags(other));
-                    }
-                    Some(end) => end.refuse_type(channels),
-                    None => {
-                        channels.scheduler.fail("a channel was connected that nobody has opened")
-                    }
-                }
-            }
+            Self::Paired { mine, other } => connections.on_paired(mine, other),
         }
     }
 

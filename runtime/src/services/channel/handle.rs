@@ -10,14 +10,16 @@ use charmeuse_memory::{Anywhere, Buffer, BufferExt, Memory, OnHost, Plain, SendB
 
 use super::address::ChannelName;
 use super::connect::{ChannelKey, Connections, EndDescription};
-use super::device_order::DeviceOrder;
-use super::end::{ChannelEnd, Channels, Contents};
+use super::end::{ChannelEnd, Operation, OwnerState};
+use super::receives::Receive;
+use super::traffic::Channels;
 use crate::chare::address::target::One;
 use crate::chare::call::proxy::Proxy;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::traits::{Chare, Unshared, show_index};
 use crate::encoding::type_hash::TypeHash;
 use crate::integer::{Integer, in_64_bits};
+use crate::message::Payload;
 use crate::scheduler::{PackedIndex, PeLocal};
 use crate::services::completion::{Notify, running_site};
 use crate::services::error::TransferError;
@@ -86,28 +88,19 @@ impl<C: Unshared> Cx<C> {
     ) -> Channel<T, M> {
         let number = in_64_bits(number, "a channel's number");
         Channels::with(|channels| {
-            peer.job.check(&channels.scheduler.world, D::NAME);
-            let name = ChannelName {
-                site: self.record.site(),
-                peer: peer.chare.index,
-                name_peer: chare_name::<D>,
-                number,
-            };
-            let key = ChannelKey { me: self.record.id, peer: peer.chare, number };
+            let scheduler = &channels.scheduler;
+            peer.job.check(&scheduler.world, D::NAME);
+            let (site, peer) = (self.record.site(), peer.chare);
+            let name = ChannelName { site, peer: peer.index, name_peer: chare_name::<D>, number };
             let element_name = if device.is_some() { "a device buffer" } else { type_name::<T>() };
-            let contents = Contents { element_name, device_order: device.map(DeviceOrder::new) };
-            let end = channels.add(name, &self.record, contents);
+            let end = channels.open(name, &self.record, element_name, device.cloned());
+            let host = scheduler.with_transport(|it| Ok(it.shared_memory_host())).flatten();
             let description = EndDescription {
-                key,
+                key: ChannelKey { me: self.record.id, peer, number },
                 address: end.address,
                 element: TypeHash::of::<(T, M)>(),
-                is_direct: device
-                    .is_none_or(|device| channels.scheduler.network_reaches(device.backend())),
-                host: channels
-                    .scheduler
-                    .with_transport(|it| Ok(it.shared_memory_host()))
-                    .flatten()
-                    .filter(|_| device.is_none()),
+                is_direct: device.is_none_or(|device| scheduler.network_reaches(device.backend())),
+                host: host.filter(|_| device.is_none()),
             };
             Connections::with(|it| it.open(description));
             Channel { end, element: PhantomData }
@@ -146,17 +139,15 @@ impl<T: Plain, M: Memory> Channel<T, M> {
     ) -> N::Output {
         let (tag, buffer) = (checked(tag), buffer.into());
         Channels::with(|channels| {
-            if M::MAY_BE_DEVICE {
-                return two_sided::send_uncopied(buffer, notify, |payload| {
-                    let home = payload.source().and_then(Source::home_queue).cloned();
-                    self.end.in_device_order(channels, home, move |end, channels| {
-                        end.send(channels, tag, payload)
-                    });
-                });
+            let start = |payload: Payload| {
+                let home =
+                    payload.source().filter(|_| M::MAY_BE_DEVICE).and_then(Source::home_queue);
+                channels.start(&self.end, home.cloned(), Operation::Send(tag, payload));
+            };
+            match M::MAY_BE_DEVICE {
+                true => two_sided::send_uncopied(buffer, notify, start),
+                false => two_sided::send(buffer, notify, channels.longest_copied(&self.end), start),
             }
-            two_sided::send(buffer, notify, self.end.longest_copied(channels), |it| {
-                self.end.send(channels, tag, it)
-            })
         })
     }
 
@@ -177,10 +168,17 @@ impl<T: Plain, M: Memory> Channel<T, M> {
         notify: N,
     ) -> N::Output {
         let (tag, (output, signal)) = (checked(tag), notify.arm());
-        let site = running_site().unwrap_or(self.end.name.site);
+        let (end, sink) = (&self.end, buffer.into().into_sink());
+        let (site, home) = (running_site().unwrap_or(end.name.site), sink.home_queue().cloned());
         let then = Box::new(move |sink, sent| signal(two_sided::outcome(sink, sent)));
         Channels::with(|channels| {
-            self.end.receive(channels, site, tag, buffer.into().into_sink(), then)
+            if end.owner.get() == OwnerState::Destroyed {
+                let cause = format!("{} is used after its chare was destroyed", end.name);
+                return channels.scheduler.fail_at(site, cause);
+            }
+            let receive = Receive { tag, site, sink: Some(sink), sent: None, then };
+            let id = end.state.borrow_mut().receives.add(receive);
+            channels.start(end, home, Operation::Receive(tag, id));
         });
         output
     }
@@ -188,7 +186,10 @@ impl<T: Plain, M: Memory> Channel<T, M> {
 
 impl<T, M> Drop for Channel<T, M> {
     fn drop(&mut self) {
-        self.end.on_handle_dropped();
+        if self.end.has_owner() {
+            self.end.owner.set(OwnerState::HandleDropped);
+            Channels::try_with(|channels| channels.map(|it| it.close_if_done(&self.end)));
+        }
     }
 }
 

@@ -4,7 +4,6 @@
 //! as unexpected. One that its sender waits for then counts as a second message, back to that sender, as an offer does.
 
 use std::cell::Cell;
-use std::rc::Rc;
 
 use charmeuse_memory::{Buffer, BufferExt, SendBuffer, SendBufferExt, Sink};
 use charmeuse_net::{Endpoint, OperationId, Reception, Tagged};
@@ -12,7 +11,7 @@ use charmeuse_net::{Endpoint, OperationId, Reception, Tagged};
 use super::address::{EndAddress, EndId};
 use super::receives::ReceiveId;
 use crate::message::{LONGEST_BUFFERED, Payload};
-use crate::scheduler::Scheduler;
+use crate::scheduler::{Scheduler, part};
 
 /// The provider's name for a tag or a receive of one end: 32 bits for the end, and 32 for `number`.
 fn pack(end: EndId, number: u32) -> u64 {
@@ -40,18 +39,16 @@ pub(super) struct FinishedReceive {
     pub(super) sent: Option<usize>,
 }
 
-/// One PE's use of the provider's table of tagged messages.
-pub(crate) struct TaggedRoute {
-    scheduler: Rc<Scheduler>,
-    /// How many receives the provider has.
-    posted: Cell<usize>,
+part! {
+    /// The part of a PE that uses the provider's table of tagged messages.
+    pub(crate) struct TaggedRoute {
+        uses(scheduler: Scheduler);
+        /// How many receives the provider has.
+        posted: Cell<usize>,
+    }
 }
 
 impl TaggedRoute {
-    pub(crate) fn new(scheduler: &Rc<Scheduler>) -> Self {
-        Self { scheduler: scheduler.clone(), posted: Cell::new(0) }
-    }
-
     /// Uses the provider's table, if there is one. A failure ends the job.
     fn with_table<T>(
         &self,
@@ -69,17 +66,11 @@ impl TaggedRoute {
     /// Sends a payload. The provider copies a short one at once, unless it is for a device channel.
     pub(super) fn send(&self, to: EndAddress, tag: u32, payload: &Payload, is_device: bool) {
         self.scheduler.count_sent();
-        let (tag, uncopied) = (
-            pack(to.end, tag),
-            payload.source().filter(|it| is_device || it.byte_len() > LONGEST_BUFFERED),
-        );
+        let tag = pack(to.end, tag);
+        let uncopied = payload.source().filter(|it| is_device || it.byte_len() > LONGEST_BUFFERED);
+        let uncopied = uncopied.map(|it| SendBuffer::from_source(it.clone().in_own_memory()));
         self.with_table(|table, endpoint| match uncopied {
-            Some(source) => table.send(
-                endpoint,
-                to.pe,
-                tag,
-                SendBuffer::from_source(source.clone().in_own_memory()),
-            ),
+            Some(buffer) => table.send(endpoint, to.pe, tag, buffer),
             None => table.send_copy(endpoint, to.pe, tag, payload.bytes()),
         });
     }
@@ -110,13 +101,12 @@ impl TaggedRoute {
     }
 
     pub(super) fn unexpected(&self) -> Vec<UnexpectedMessage> {
-        let all =
-            self.with_table(|table, endpoint| Ok(table.unexpected(endpoint))).into_iter().flatten();
-        all.map(|(packed, bytes)| {
+        let all = self.with_table(|table, endpoint| Ok(table.unexpected(endpoint)));
+        let message = |(packed, bytes)| {
             let (end, tag) = unpack(packed);
             UnexpectedMessage { end, tag, bytes }
-        })
-        .collect()
+        };
+        all.into_iter().flatten().map(message).collect()
     }
 
     /// How many of this PE's uncopied sends have been received.

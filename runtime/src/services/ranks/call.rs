@@ -16,11 +16,11 @@ use std::any::type_name;
 use serde::{Deserialize, Serialize};
 
 use super::Communicator;
-use super::message::{COLLECTIVE, CollectiveKind, CollectiveLabel, TypedPayload};
-use super::rank::Ranks;
+use super::message::{COLLECTIVE, CollectiveKind, CollectiveLabel};
 use super::receive::{PostedReceive, wrong_type};
+use super::traffic::Ranks;
 use crate::encoding::{Param, codec};
-use crate::matching::envelope::{Context, Envelope, Pattern};
+use crate::matching::{Context, Envelope, Message, Pattern};
 use crate::message::{BYTES, Payload};
 use crate::scheduler::PeLocal;
 use crate::services::completion::Eventual;
@@ -33,6 +33,12 @@ pub(super) enum CollectiveFailure {
     /// Two ranks, given with their labels, have called it with different types.
     Types([(u32, CollectiveLabel); 2]),
     Other(String),
+}
+
+impl From<String> for CollectiveFailure {
+    fn from(cause: String) -> Self {
+        Self::Other(cause)
+    }
 }
 
 /// The state of one collective on one rank.
@@ -51,12 +57,8 @@ impl<'a> CollectiveCall<'a> {
     /// Begins the communicator's next collective. `T` stands for the types that the ranks must share.
     pub(super) fn new<T: 'static>(communicator: &'a Communicator, kind: CollectiveKind) -> Self {
         let tag = communicator.collectives.replace(communicator.collectives.get().wrapping_add(1));
-        Self {
-            communicator,
-            tag,
-            label: CollectiveLabel::new::<T>(kind),
-            type_name: type_name::<T>(),
-        }
+        let label = CollectiveLabel::new::<T>(kind);
+        Self { communicator, tag, label, type_name: type_name::<T>() }
     }
 
     fn context(&self) -> Context {
@@ -88,26 +90,24 @@ impl<'a> CollectiveCall<'a> {
     }
 
     fn send_labelled(&self, to: u32, CollectiveLabel(element): CollectiveLabel, payload: Payload) {
-        let (Communicator { me, rank, .. }, to) =
-            (self.communicator, self.communicator.in_world(to));
+        let Communicator { me, rank, .. } = self.communicator;
+        let to = self.communicator.in_world(to);
         let envelope = Envelope { context: self.context(), source: *rank, tag: self.tag };
-        Ranks::with(|ranks| {
-            me.send(ranks, to, me.address(ranks, to), envelope, TypedPayload { element, payload })
-        });
+        Ranks::with(|ranks| ranks.send(ranks.address(me, to, envelope, element), payload));
     }
 
     /// Posts a receive for this collective's next message from a rank.
-    pub(super) fn post(&self, from: u32) -> Eventual<TypedPayload> {
+    pub(super) fn post(&self, from: u32) -> Eventual<Message> {
         let pattern = Pattern { context: self.context(), source: Some(from), tag: Some(self.tag) };
         let (eventual, signal) = Eventual::pending();
         let receive = PostedReceive::ForCollective(self.label, Box::new(signal));
-        Ranks::with(|ranks| self.communicator.me.receive(ranks, pattern, receive));
+        Ranks::with(|ranks| ranks.receive(&self.communicator.me, pattern, receive));
         eventual
     }
 
     /// Receives a payload from a rank, unless that rank knows of a failure or has made another call.
     async fn receive_outcome(&self, from: u32) -> Result<Payload, CollectiveFailure> {
-        let TypedPayload { element, payload } = self.post(from).await;
+        let Message { element, payload, .. } = self.post(from).await;
         let (me, mine, theirs) = (self.communicator.rank, self.label, CollectiveLabel(element));
         if theirs == mine {
             Ok(payload)
@@ -117,9 +117,7 @@ impl<'a> CollectiveCall<'a> {
             Err(CollectiveFailure::Types([(me, mine), (from, theirs)]))
         } else {
             let (mine, theirs) = (mine.name(), theirs.name());
-            Err(CollectiveFailure::Other(format!(
-                "rank {me} has called {mine}, and rank {from} {theirs}"
-            )))
+            Err(format!("rank {me} has called {mine}, and rank {from} {theirs}").into())
         }
     }
 
@@ -177,7 +175,6 @@ impl<'a> CollectiveCall<'a> {
 pub(super) fn decode<V: serde::de::DeserializeOwned>(
     payload: &Payload,
 ) -> Result<V, CollectiveFailure> {
-    codec::from_bytes(payload.bytes()).map_err(|error| {
-        CollectiveFailure::Other(format!("a value cannot be read as {}: {error}", type_name::<V>()))
-    })
+    let refuse = |error| format!("a value cannot be read as {}: {error}", type_name::<V>()).into();
+    codec::from_bytes(payload.bytes()).map_err(refuse)
 }

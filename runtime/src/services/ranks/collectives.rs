@@ -15,7 +15,7 @@ use super::message::{CollectiveKind, WorldRank};
 use crate::chare::reduction::reduce::{Barrier, Set};
 use crate::chare::reduction::reducer::{Conflict, Reducer};
 use crate::integer::Integer;
-use crate::matching::envelope::Context;
+use crate::matching::Context;
 use crate::message::{BYTES, Payload};
 use crate::services::error::TransferError;
 
@@ -31,19 +31,21 @@ struct Arguments {
 }
 
 impl Arguments {
+    fn new(root: impl Integer, len: usize) -> Self {
+        Self { root: root.widen(), len }
+    }
+
     /// Fails if these arguments, of rank `me`, differ from `theirs`, of rank `other`.
     fn check(self, me: u32, theirs: Self, other: u32) -> Result<(), CollectiveFailure> {
-        let difference = if self.root != theirs.root {
-            format!(
-                "rank {me} gives the root {}, and rank {other} the root {}",
-                self.root, theirs.root
-            )
-        } else if self.len != theirs.len {
-            format!("rank {me} has {} elements, and rank {other} has {}", self.len, theirs.len)
+        let (Self { root, len }, Self { root: their_root, len: their_len }) = (self, theirs);
+        let difference = if root != their_root {
+            format!("rank {me} gives the root {root}, and rank {other} the root {their_root}")
+        } else if len != their_len {
+            format!("rank {me} has {len} elements, and rank {other} has {their_len}")
         } else {
             return Ok(());
         };
-        Err(CollectiveFailure::Other(difference))
+        Err(difference.into())
     }
 }
 
@@ -65,9 +67,7 @@ fn nothing() -> Payload {
 fn unpack<T: Plain>(call: &CollectiveCall<'_>, payload: &Payload, values: &mut [T]) -> Result<()> {
     let (sent, expected) = (payload.byte_len(), size_of_val(values));
     if sent != expected {
-        return Err(call.error(CollectiveFailure::Other(format!(
-            "{sent} bytes came where {expected} were agreed"
-        ))));
+        return Err(call.error(format!("{sent} bytes came where {expected} were agreed").into()));
     }
     bytemuck::cast_slice_mut(values).copy_from_slice(payload.bytes());
     Ok(())
@@ -75,16 +75,19 @@ fn unpack<T: Plain>(call: &CollectiveCall<'_>, payload: &Payload, values: &mut [
 
 /// The steps that the collectives share.
 impl Communicator {
-    /// Checks that all ranks have the same arguments, and gives each what `first` returns on rank 0.
+    /// Checks that all ranks have the same arguments, unless this one already knows of a `fault` in its own. Gives
+    /// each the root, and what `first` returns on rank 0.
     async fn agree(
         &self,
         call: &CollectiveCall<'_>,
-        own: Result<Arguments, CollectiveFailure>,
+        own: Arguments,
+        fault: Option<CollectiveFailure>,
         first: impl FnOnce() -> Payload,
-    ) -> Result<Payload> {
-        let agreement =
-            call.fold_up(own, |own, theirs, child| own.check(self.rank, theirs, child)).await;
-        call.broadcast_from(0, agreement.map(|agreement| agreement.map(|_| first()))).await
+    ) -> Result<(u32, Payload)> {
+        let check = |own: &mut Arguments, theirs, child| own.check(self.rank, theirs, child);
+        let agreement = call.fold_up(fault.map_or(Ok(own), Err), check).await;
+        let agreed = call.broadcast_from(0, agreement.map(|it| it.map(|_| first()))).await;
+        Ok((self.checked(own.root)?, agreed?))
     }
 
     /// Combines the ranks' values in their order, and gives each rank the result.
@@ -103,15 +106,11 @@ impl Communicator {
         result.map_or_else(|| decode(&payload).map_err(|failure| call.error(failure)), Ok)
     }
 
-    /// The length of each rank's equal part.
-    fn share(&self, len: usize) -> Result<usize, CollectiveFailure> {
+    /// The failure for `len` elements that the ranks cannot share equally.
+    fn uneven(&self, len: usize) -> Option<CollectiveFailure> {
         let size = self.size();
-        let uneven = || {
-            CollectiveFailure::Other(format!(
-                "{len} elements cannot be shared equally by {size} ranks"
-            ))
-        };
-        len.is_multiple_of(size).then_some(len / size).ok_or_else(uneven)
+        let cause = || format!("{len} elements cannot be shared equally by {size} ranks").into();
+        (!len.is_multiple_of(size)).then(cause)
     }
 
     /// Sends each other rank its equal part of `values`, and returns this rank's own.
@@ -155,12 +154,10 @@ impl Communicator {
     #[doc(alias = "MPI_Bcast")]
     pub async fn bcast<T: Plain>(&self, values: &mut [T], root: impl Integer) -> Result<()> {
         let call = CollectiveCall::new::<T>(self, CollectiveKind::Bcast);
-        let own = Arguments { root: root.widen(), len: values.len() };
+        let own = Arguments::new(root, values.len());
         // The data of rank 0 can go down the tree with the outcome of the check.
-        let agreed = self
-            .agree(&call, Ok(own), || if own.root == 0 { pack(values) } else { nothing() })
-            .await;
-        let (root, mut payload) = (self.checked(root)?, agreed?);
+        let first = || if own.root == 0 { pack(values) } else { nothing() };
+        let (root, mut payload) = self.agree(&call, own, None, first).await?;
         if root != 0 {
             payload =
                 call.broadcast_from(root, (root == self.rank).then(|| Ok(pack(values)))).await?;
@@ -178,10 +175,8 @@ impl Communicator {
         root: impl Integer,
     ) -> Result<Option<R::Output>> {
         let call = CollectiveCall::new::<(T, R)>(self, CollectiveKind::Reduce);
-        let own = (
-            Arguments { root: root.widen(), len: 0 },
-            reducer.start::<usize>(value, u64::from(self.rank).into()),
-        );
+        let own =
+            (Arguments::new(root, 0), reducer.start::<usize>(value, u64::from(self.rank).into()));
         let total = call.fold_up(Ok(own), |(own, total), (theirs, more), child| {
             own.check(self.rank, theirs, child)?;
             Ok(reducer.merge(total, more)?)
@@ -219,9 +214,7 @@ impl Communicator {
     #[doc(alias = "MPI_Gather")]
     pub async fn gather<T: Plain>(&self, part: &[T], root: impl Integer) -> Result<Option<Vec<T>>> {
         let call = CollectiveCall::new::<T>(self, CollectiveKind::Gather);
-        let own = Arguments { root: root.widen(), len: part.len() };
-        let agreed = self.agree(&call, Ok(own), nothing).await;
-        let (root, _) = (self.checked(root)?, agreed?);
+        let (root, _) = self.agree(&call, Arguments::new(root, part.len()), None, nothing).await?;
         if root == self.rank {
             return self.collect(&call, part).await.map(Some);
         }
@@ -232,17 +225,9 @@ impl Communicator {
     /// Gives each rank its equal part of the root's `values`. The others' are not read.
     #[doc(alias = "MPI_Scatter")]
     pub async fn scatter<T: Plain>(&self, values: &[T], root: impl Integer) -> Result<Vec<T>> {
-        let (call, own) = (
-            CollectiveCall::new::<T>(self, CollectiveKind::Scatter),
-            Arguments { root: root.widen(), len: 0 },
-        );
-        let own = if own.root == self.rank.into() {
-            self.share(values.len()).map(|_| own)
-        } else {
-            Ok(own)
-        };
-        let agreed = self.agree(&call, own, nothing).await;
-        let (root, _) = (self.checked(root)?, agreed?);
+        let call = CollectiveCall::new::<T>(self, CollectiveKind::Scatter);
+        let fault = self.uneven(values.len()).filter(|_| root.widen() == self.rank.into());
+        let (root, _) = self.agree(&call, Arguments::new(root, 0), fault, nothing).await?;
         if root == self.rank {
             return Ok(self.send_parts(&call, values).into());
         }
@@ -255,7 +240,7 @@ impl Communicator {
     #[doc(alias = "MPI_Alltoall")]
     pub async fn alltoall<T: Plain>(&self, values: &[T]) -> Result<Vec<T>> {
         let (call, len) = (CollectiveCall::new::<T>(self, CollectiveKind::Alltoall), values.len());
-        self.agree(&call, self.share(len).map(|_| Arguments { root: 0, len }), nothing).await?;
+        self.agree(&call, Arguments::new(0, len), self.uneven(len), nothing).await?;
         self.collect(&call, self.send_parts(&call, values)).await
     }
 
@@ -266,17 +251,12 @@ impl Communicator {
     ///
     /// At a rank's 2<sup>31</sup>-th split.
     #[doc(alias = "MPI_Comm_split", alias = "MPI_Comm_dup")]
-    pub async fn split(&self, colour: impl Integer, element_id: impl Integer) -> Result<Self> {
+    pub async fn split(&self, colour: impl Integer, key: impl Integer) -> Result<Self> {
         let (colour, splits) = (colour.widen(), self.me.splits.get() + 1);
         assert!(splits < 1 << 31, "a rank can split under 2^31 times");
         self.me.splits.set(splits);
-        let all = self
-            .fold_for_all(
-                CollectiveKind::Split,
-                (colour, element_id.widen(), self.me.me, splits),
-                Set,
-            )
-            .await?;
+        let own = (colour, key.widen(), self.me.me, splits);
+        let all = self.fold_for_all(CollectiveKind::Split, own, Set).await?;
         let mut chosen = Vec::from_iter(all.into_iter().filter(|member| member.0 == colour));
         chosen.sort_by_key(|member| member.1);
         let members: Rc<[WorldRank]> = chosen.iter().map(|member| member.2).collect();

@@ -6,14 +6,15 @@ use std::rc::Rc;
 
 use charmeuse_memory::{Buffer, BufferExt, Plain, SendBuffer};
 
-use super::message::{Status, TypedPayload, WORLD, WorldRank};
-use super::rank::{Rank, Ranks};
+use super::message::{Status, WORLD, WorldRank};
+use super::rank::Rank;
 use super::receive::{PostedReceive, Received};
+use super::traffic::Ranks;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::traits::{Member, Unshared};
 use crate::encoding::type_hash::TypeHash;
 use crate::integer::Integer;
-use crate::matching::envelope::{Context, Envelope, Pattern};
+use crate::matching::{Context, Envelope, Pattern};
 use crate::scheduler::PeLocal;
 use crate::services::completion::{AsFuture, Eager, Eventual, Notify};
 use crate::services::error::{TransferError, TransferErrorKind};
@@ -44,8 +45,8 @@ impl<C: Member<Index = usize> + Unshared> Cx<C> {
     #[track_caller]
     #[doc(alias = "MPI_COMM_WORLD")]
     pub fn world(&self) -> Communicator {
-        let (index, len) =
-            (self.index() as u64, self.record.member_of().descriptor().layout.indices.grid.len);
+        let index = self.index() as u64;
+        let len = self.record.member_of().descriptor().layout.indices.grid.len;
         assert!(
             index < len,
             "element {index} is no rank, as its array was created with a size of {len}"
@@ -121,11 +122,8 @@ impl Communicator {
         tag: impl Selector,
     ) -> Result<Pattern, TransferErrorKind> {
         let source = from.select().map(|rank| self.checked(rank)).transpose()?;
-        Ok(Pattern {
-            context: self.context,
-            source,
-            tag: tag.select().map(two_sided::tag).transpose()?,
-        })
+        let tag = tag.select().map(two_sided::tag).transpose()?;
+        Ok(Pattern { context: self.context, source, tag })
     }
 
     /// Starts a send, whose future gives the buffer back. For up to 8 KiB that is ready at once.
@@ -147,21 +145,11 @@ impl Communicator {
             Ok((to, tag)) => (self.in_world(to), tag),
             Err(kind) => return Err(TransferError::new(kind, buffer)),
         };
-        let (envelope, element) = (
-            Envelope { context: self.context, source: self.rank, tag },
-            TypeHash::of::<T>().short(),
-        );
+        let envelope = Envelope { context: self.context, source: self.rank, tag };
         Ok(Ranks::with(|ranks| {
-            let address = self.me.address(ranks, to);
-            let copied = if ranks.scheduler.world.is_local(address.0) {
-                0
-            } else {
-                ranks.messenger.longest_copied()
-            };
-            let dispatch = |payload| {
-                self.me.send(ranks, to, address, envelope, TypedPayload { element, payload })
-            };
-            two_sided::send(buffer, Eager(AsFuture), copied, dispatch)
+            let address = ranks.address(&self.me, to, envelope, TypeHash::of::<T>().short());
+            let copied = two_sided::longest_copied(&ranks.messenger, address.0);
+            two_sided::send(buffer, Eager(AsFuture), copied, |it| ranks.send(address, it))
         }))
     }
 
@@ -202,7 +190,7 @@ impl Communicator {
         let (eventual, slot) = Eventual::<Received<T>>::with_slot();
         let receive =
             PostedReceive::IntoBuffer(buffer.into_sink(), TypeHash::of::<T>().short(), slot);
-        Ranks::with(|ranks| self.me.receive(ranks, pattern, receive));
+        Ranks::with(|ranks| ranks.receive(&self.me, pattern, receive));
         eventual
     }
 
@@ -283,7 +271,7 @@ impl Communicator {
         tag: impl Selector,
     ) -> Result<Status, TransferError> {
         let (pattern, (status, signal)) = (self.pattern(from, tag)?, Eventual::pending());
-        self.me.probe(pattern, Box::new(|envelope, bytes| signal(Status::new(envelope, bytes))));
+        self.me.probe(pattern, Box::new(signal));
         Ok(status.await)
     }
 
@@ -303,7 +291,7 @@ impl Communicator {
         if self.me.peek(pattern).is_none() {
             AsFuture.done(()).await;
         }
-        Ok(self.me.peek(pattern).map(|(envelope, bytes)| Status::new(envelope, bytes)))
+        Ok(self.me.peek(pattern))
     }
 }
 

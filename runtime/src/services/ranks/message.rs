@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::chare::address::ids::{ChareId, CollectionId};
 use crate::encoding::type_hash::TypeHash;
-use crate::matching::envelope::{Context, Envelope};
-use crate::message::Payload;
+use crate::matching::{Context, Envelope, Message};
 
 /// A rank's index in its collection, whatever its number in a communicator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
@@ -19,13 +18,6 @@ impl WorldRank {
     pub(super) fn element_id(self, collection: CollectionId) -> ChareId {
         ChareId { collection, index: u64::from(self.0).into() }
     }
-}
-
-/// The data of a message between ranks, with its type.
-pub(super) struct TypedPayload {
-    /// The [short hash](TypeHash::short) of its elements' type, or a [`CollectiveLabel`].
-    pub(super) element: u32,
-    pub(super) payload: Payload,
 }
 
 /// The sender, the tag and the length of a message.
@@ -41,6 +33,11 @@ impl Status {
     #[inline]
     pub(super) fn new(Envelope { source, tag, .. }: Envelope, bytes: usize) -> Self {
         Self { source, tag, bytes }
+    }
+
+    #[inline]
+    pub(super) fn of(message: &Message) -> Self {
+        Self::new(message.envelope, message.payload.byte_len())
     }
 
     /// The sender's rank.
@@ -86,7 +83,8 @@ pub(super) enum CollectiveKind {
 const NAMES: [&str; 8] =
     ["barrier", "bcast", "reduce", "allreduce", "gather", "scatter", "alltoall", "split"];
 
-/// What a collective's message has in place of [`TypedPayload::element`]: three bits for the
+/// What a collective's message has as its [`Message::element`], where any other has the [short hash](TypeHash::short)
+/// of its type: three bits for the
 /// [`CollectiveKind`], one that says whether the payload reports a failure, and the rest of the short hash of
 /// the caller's type.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -100,9 +98,9 @@ impl CollectiveLabel {
         Self(TypeHash::of::<T>().short() & !(Self::KIND | Self::FAILURE) | kind as u32)
     }
 
-    /// The label of a message that has arrived in `context`, if that is a collective's.
-    pub(super) fn of(context: Context, data: &TypedPayload) -> Option<Self> {
-        (context.0 & COLLECTIVE != 0).then_some(Self(data.element))
+    /// The label of a message, if it is a collective's.
+    pub(super) fn of(message: &Message) -> Option<Self> {
+        (message.envelope.context.0 & COLLECTIVE != 0).then_some(Self(message.element))
     }
 
     /// The name of the collective.

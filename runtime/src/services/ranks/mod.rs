@@ -27,11 +27,12 @@ mod communicator;
 mod message;
 mod rank;
 mod receive;
+mod traffic;
 
 pub use communicator::{Any, Communicator, Selector};
 pub use message::Status;
-pub(crate) use rank::Ranks;
+pub(crate) use traffic::Ranks;
 
 pub(crate) fn register(handlers: &mut Handlers) {
-    handlers.add::<rank::RankMessage>();
+    handlers.add::<traffic::RankMessage>();
 }

@@ -5,11 +5,10 @@ use std::rc::Rc;
 
 use charmeuse_memory::{Buffer, BufferExt, Plain, Sink};
 
-use super::message::{CollectiveLabel, Status, TypedPayload};
+use super::message::{CollectiveLabel, Status};
 use crate::chare::waiting::oneshot::OneshotSlot;
 use crate::encoding::type_hash::TypeHash;
-use crate::matching::Transfers;
-use crate::matching::envelope::Envelope;
+use crate::matching::{Envelope, Message, Transfers};
 use crate::message::{BYTES, Payload};
 use crate::services::error::{TransferError, TransferErrorKind};
 use crate::services::two_sided;
@@ -19,7 +18,7 @@ pub(super) type Received<T> = Result<(Buffer<T>, Status), TransferError<Buffer<T
 
 /// The pending future of a receive, whose type tells what its buffer holds.
 pub(super) trait ReceiveCompletion {
-    /// Completes the receive. A message of this [type](TypedPayload::element) has met it, and is in the sink as
+    /// Completes the receive. A message of this [type](Message::element) has met it, and is in the sink as
     /// far as it fits.
     fn complete(&self, sink: Sink, status: Status, element: u32);
 }
@@ -42,10 +41,10 @@ pub(super) fn wrong_type(sender: usize, expected: &'static str) -> TransferError
 /// A receive that waits for its message.
 pub(super) enum PostedReceive {
     /// A receive of the program's. It leaves the sink alone unless the message has this
-    /// [type](TypedPayload::element).
+    /// [type](Message::element).
     IntoBuffer(Sink, u32, Rc<dyn ReceiveCompletion>),
     /// A receive of a collective's, which takes the payload itself.
-    ForCollective(CollectiveLabel, Box<dyn FnOnce(TypedPayload)>),
+    ForCollective(CollectiveLabel, Box<dyn FnOnce(Message)>),
 }
 
 impl PostedReceive {
@@ -54,6 +53,7 @@ impl PostedReceive {
         if let Self::ForCollective(label, _) = self { Some(*label) } else { None }
     }
 
+    /// As [`take`](Self::take), for a message whose bytes are borrowed. Usually this makes no payload.
     #[inline(always)]
     pub(super) fn copy(
         self,
@@ -67,31 +67,28 @@ impl PostedReceive {
                 sink.fill_with(bytes);
                 receiver.complete(sink, Status::new(envelope, bytes.len()), element);
             }
-            _ => self.take(
-                transfers,
-                envelope,
-                TypedPayload { element, payload: Payload::copy_of(BYTES, bytes) },
-            ),
+            _ => {
+                let payload = Payload::copy_of(BYTES, bytes);
+                self.take(transfers, Message { envelope, element, payload });
+            }
         }
     }
 
+    /// Transfers the data of the message that this receive has met, and then completes.
     #[inline(never)]
-    pub(super) fn take(
-        self,
-        transfers: &Transfers,
-        envelope: Envelope,
-        TypedPayload { element, payload }: TypedPayload,
-    ) {
-        let status = Status::new(envelope, payload.byte_len());
+    pub(super) fn take(self, transfers: &Transfers, message: Message) {
+        let (status, Message { envelope, element, payload }) = (Status::of(&message), message);
         match self {
             Self::IntoBuffer(sink, expected, receiver) if expected == element => {
                 transfers.fill(payload, sink, move |sink| receiver.complete(sink, status, element));
             }
             Self::IntoBuffer(sink, _, receiver) => {
-                transfers.stage_bytes(payload, move |_| receiver.complete(sink, status, element));
+                transfers.stage(payload, BYTES, move |_| receiver.complete(sink, status, element));
             }
-            Self::ForCollective(_, then) => transfers
-                .stage_bytes(payload, move |payload| then(TypedPayload { element, payload })),
+            Self::ForCollective(_, then) => {
+                let then = move |payload| then(Message { envelope, element, payload });
+                transfers.stage(payload, BYTES, then);
+            }
         }
     }
 }

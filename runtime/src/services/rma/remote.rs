@@ -347,7 +347,7 @@ impl ActiveMessage for DataMessage {
             return accesses.finish(id, AccessResult::Data(data));
         };
         let Some(words) = memory(accesses, target, data.byte_len()) else { return };
-        accesses.transfers.stage_bytes(data, move |data| {
+        accesses.transfers.stage(data, BYTES, move |data| {
             words.write(target.at, data.bytes());
             RemoteAccesses::with(|accesses| {
                 accesses.messenger.send(from, AccessMessage::PutDone(id))

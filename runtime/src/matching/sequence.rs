@@ -6,18 +6,24 @@ use rustc_hash::FxHashMap;
 /// taken.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub(super) struct SequenceNumber(u32);
+pub(crate) struct SequenceNumber(u32);
 
 impl SequenceNumber {
     /// Returns this number, and advances to the next.
     #[inline]
-    pub(super) fn take(&mut self) -> Self {
+    pub(crate) fn take(&mut self) -> Self {
         std::mem::replace(self, Self(self.0.wrapping_add(1)))
+    }
+
+    /// Advances to the next number, and returns that.
+    pub(crate) fn advance(&mut self) -> Self {
+        self.take();
+        *self
     }
 }
 
 /// The values of one sequence that have come before their predecessors.
-pub(super) struct ReorderBuffer<T> {
+pub(crate) struct ReorderBuffer<T> {
     due: SequenceNumber,
     early: FxHashMap<SequenceNumber, T>,
 }
@@ -32,7 +38,7 @@ impl<T> ReorderBuffer<T> {
     /// Keeps a value that is early. One that is due is returned, and the caller then takes the
     /// [`next`](Self::next) ones.
     #[inline]
-    pub(super) fn admit(&mut self, sequence_number: SequenceNumber, value: T) -> Option<T> {
+    pub(crate) fn admit(&mut self, sequence_number: SequenceNumber, value: T) -> Option<T> {
         if sequence_number != self.due {
             self.early.insert(sequence_number, value);
             return None;
@@ -43,34 +49,33 @@ impl<T> ReorderBuffer<T> {
 
     /// Takes an early value that has become due.
     #[inline]
-    pub(super) fn next(&mut self) -> Option<T> {
+    pub(crate) fn next(&mut self) -> Option<T> {
         if self.early.is_empty() {
             return None;
         }
         self.early.remove(&self.due).inspect(|_| _ = self.due.take())
     }
 
-    #[inline]
-    pub(super) fn any_early(&self) -> bool {
-        !self.early.is_empty()
-    }
-
-    pub(super) fn early(&self) -> impl Iterator<Item = &T> {
+    pub(crate) fn early(&self) -> impl Iterator<Item = &T> {
         self.early.values()
     }
 
     /// Whether a value of this number has been taken already.
     #[inline]
-    pub(super) fn is_past(&self, sequence_number: SequenceNumber) -> bool {
+    pub(crate) fn is_past(&self, sequence_number: SequenceNumber) -> bool {
         sequence_number.0.wrapping_sub(self.due.0).cast_signed() < 0
     }
 
-    /// Counts `sequence_number` as taken if it is due and no later value has come, and tells whether it did.
+    /// Whether `sequence_number` is due and no later value has come, so that it may be [skipped](Self::skip).
     #[inline]
-    pub(super) fn skip(&mut self, sequence_number: SequenceNumber) -> bool {
-        let is_next = sequence_number == self.due && !self.any_early();
-        self.due.0 = self.due.0.wrapping_add(is_next.into());
-        is_next
+    pub(super) fn is_only_next(&self, sequence_number: SequenceNumber) -> bool {
+        sequence_number == self.due && self.early.is_empty()
+    }
+
+    /// Counts the value that is due as taken.
+    #[inline]
+    pub(super) fn skip(&mut self) {
+        self.due.take();
     }
 }
 

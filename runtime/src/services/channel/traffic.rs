@@ -1,0 +1,325 @@
+//! [`Channels`]: the sends and receives of a PE's channels, from their calls to their completions.
+//!
+//! On the route of active messages, a send is one [`ChannelData`], which meets its receive in the
+//! [inbox](crate::matching::Inbox) of the other end. An end is closed once its handle is gone and nothing waits in it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use charmeuse_memory::Sink;
+use charmeuse_memory::device::{Device, Queue};
+use charmeuse_net::Activity;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::address::{ChannelName, EndAddress, EndId};
+use super::end::{ChannelEnd, Operation, OwnerState, Route};
+use super::receives::{Receive, ReceiveId};
+use super::tagged::{FinishedReceive, TaggedRoute};
+use crate::chare::address::ids::ChareId;
+use crate::chare::object::record::{ChareRecord, PinningResource};
+use crate::matching::{Context, Envelope, Message, SequenceNumber, Transfers, after_work_of};
+use crate::message::{
+    ActiveMessage, BYTES, DecodeResult, Decoder, Encoder, LONGEST_BUFFERED, Messenger, Payload,
+};
+use crate::scheduler::{PeLocal, Scheduler, part};
+use crate::services::completion::{Completions, defer, on_behalf_of};
+use crate::services::two_sided;
+
+/// This many closed ends are remembered, so that the report of a message that comes too late can name its
+/// channel.
+const REMEMBERED: usize = 1024;
+pub(super) const DROPPED: &str = "a message came on a channel that its receiver has dropped";
+
+static OPEN_CHANNEL: PinningResource = PinningResource {
+    reason: "it has a channel open",
+    release: |chare| Channels::with(|it| it.on_leave(chare)),
+};
+
+part! {
+    /// The part of a PE that has the ends of its chares' channels, and carries their data.
+    pub(crate) struct Channels {
+        uses(
+            pub(super) scheduler: Scheduler, messenger: Messenger, transfers: Transfers,
+            completions: Completions, pub(super) tagged: TaggedRoute,
+        );
+        pub(super) ends: RefCell<FxHashMap<EndId, Rc<ChannelEnd>>>,
+        pub(super) made: Cell<u32>,
+        by_chare: RefCell<FxHashMap<ChareId, FxHashSet<EndId>>>,
+        closed: RefCell<VecDeque<(EndId, ChannelName)>>,
+        /// The messages that have come for closed ends.
+        pub(super) late_messages: RefCell<Vec<(EndId, Message)>>,
+    }
+}
+
+/// A channel has one sender for each end, so its messages differ only in their tags.
+#[inline]
+fn envelope(tag: u32) -> Envelope {
+    Envelope { context: Context(0), source: 0, tag }
+}
+
+/// The way of a send or a receive.
+impl Channels {
+    /// The longest payload that a send is done with when [`start`](Self::start) returns.
+    #[inline]
+    pub(super) fn longest_copied(&self, end: &ChannelEnd) -> usize {
+        match end.route.get() {
+            Some(Route::Messages(to)) => two_sided::longest_copied(&self.messenger, to.pe),
+            Some(Route::Tags(_)) => LONGEST_BUFFERED,
+            None => 0,
+        }
+    }
+
+    /// Carries out a send or a receive after the end's earlier operations, and after the work so far of its buffer's
+    /// `home` queue. The provider starts on a buffer as soon as it has it.
+    #[inline]
+    #[track_caller]
+    pub(super) fn start(&self, end: &Rc<ChannelEnd>, home: Option<Queue>, operation: Operation) {
+        let route = end.route.get();
+        if route.is_some() && end.device.is_none() {
+            return self.carry_out(end, operation);
+        }
+        assert!(
+            home.as_ref().is_none_or(|home| Some(home.device()) == end.device.as_ref()),
+            "{} was opened for another device than this buffer's",
+            end.name
+        );
+        let (number, end) = (end.state.borrow_mut().last_operation.advance(), end.clone());
+        let admit = Self::bind(move |this| this.admit(&end, number, operation));
+        // The transfer of an active message's payload waits for the queues by itself.
+        match home.filter(|_| !matches!(route, Some(Route::Messages(_)))) {
+            Some(home) => after_work_of(&self.scheduler, &home, admit),
+            None => admit(),
+        }
+    }
+
+    /// Gives an end its route, and carries out what has waited for that.
+    pub(super) fn connect(&self, end: &Rc<ChannelEnd>, other: EndAddress, prefers_tags: bool) {
+        let by_tags =
+            prefers_tags && !self.scheduler.world.is_local(other.pe) && self.tagged.is_available();
+        let route = if by_tags { Route::Tags(other) } else { Route::Messages(other) };
+        self.admit(end, SequenceNumber::default(), Operation::Connect(route));
+        self.close_if_done(end);
+    }
+
+    /// Carries out an operation once it is due, and then the later ones that have waited for it.
+    fn admit(&self, end: &Rc<ChannelEnd>, number: SequenceNumber, operation: Operation) {
+        let mut due = end.state.borrow_mut().operations.admit(number, operation);
+        while let Some(operation) = due {
+            self.carry_out(end, operation);
+            due = end.state.borrow_mut().operations.next();
+        }
+    }
+
+    #[inline(always)]
+    fn carry_out(&self, end: &Rc<ChannelEnd>, operation: Operation) {
+        let is_device = end.device.is_some();
+        match (operation, end.route.get()) {
+            (Operation::Connect(route), _) => end.route.set(Some(route)),
+            (_, None) => unreachable!("an end's first operation is its connection"),
+            (Operation::Send(tag, payload), Some(Route::Messages(to))) => {
+                let number = end.state.borrow_mut().sent.take();
+                let header = DataHeader { end: to.end, number, tag };
+                self.messenger.send(to.pe, ChannelData { header, payload, is_device });
+            }
+            (Operation::Send(tag, payload), Some(Route::Tags(to))) => {
+                self.tagged.send(to, tag, &payload, is_device)
+            }
+            (Operation::Receive(..), _) if end.owner.get() == OwnerState::Destroyed => {}
+            (Operation::Receive(tag, id), Some(Route::Messages(_))) => {
+                let met = end.state.borrow_mut().inbox.post(envelope(tag).into(), id);
+                if let Some((_, message)) = met {
+                    let end = end.clone();
+                    defer(Self::bind(move |this| this.fill(&end, id, message.payload)));
+                }
+            }
+            (Operation::Receive(tag, id), Some(Route::Tags(_))) => {
+                let sink = end.take_sink(id).expect("only a destruction cancels a receive");
+                self.tagged.post(end.address.end, tag, id, sink);
+            }
+        }
+    }
+
+    /// Starts the transfer into a receive that has met its message.
+    fn fill(&self, end: &Rc<ChannelEnd>, id: ReceiveId, payload: Payload) {
+        let Some(sink) = end.take_sink(id) else { return self.refuse_late(end.address.end) };
+        let (end, sent) = (end.clone(), payload.byte_len());
+        let finish = move |sink| Self::with(|this| this.finish(&end, id, sink, sent));
+        self.transfers.fill(payload, sink, finish);
+    }
+
+    /// Completes a filled receive, unless an earlier one of its tag is unfinished, and then the later ones that
+    /// have waited for it.
+    #[inline]
+    fn finish(&self, end: &ChannelEnd, id: ReceiveId, sink: Sink, sent: usize) {
+        let mut state = end.state.borrow_mut();
+        let Some(receive) = state.receives.get_mut(id) else {
+            return self.refuse_late(end.address.end);
+        };
+        (receive.sink, receive.sent) = (Some(sink), Some(sent));
+        let tag = receive.tag;
+        drop(state);
+        let next = || end.state.borrow_mut().receives.take_filled(tag);
+        while let Some(Receive { site, sink: Some(sink), sent: Some(sent), then, .. }) = next() {
+            on_behalf_of(Some(site), || then(sink, sent));
+        }
+        self.close_if_done(end);
+    }
+
+    /// Whether the provider has any receive, so that [`on_progress`](Self::on_progress) may find work.
+    pub(crate) fn has_posts(&self) -> bool {
+        self.tagged.has_posts()
+    }
+
+    /// Completes the receives that the provider has finished.
+    pub(crate) fn on_progress(&self) -> Activity {
+        let mut activity = Activity::Idle;
+        while let Some(FinishedReceive { end, id, sink, sent }) = self.tagged.next_finished() {
+            activity = Activity::Busy;
+            let (Some(sent), open) = (sent, self.get(end)) else { continue };
+            self.scheduler.count_received();
+            if sent > LONGEST_BUFFERED || open.as_ref().is_some_and(|it| it.device.is_some()) {
+                self.scheduler.count_sent();
+            }
+            match open {
+                Some(end) => self.finish(&end, id, sink, sent),
+                None => self.refuse_late(end),
+            }
+        }
+        activity
+    }
+
+    /// Ends the job for a message that has met a receive too late for that to be cancelled.
+    #[cold]
+    fn refuse_late(&self, end: EndId) {
+        let Some(name) = self.name(end) else { return self.scheduler.fail(DROPPED) };
+        let cause = format!("a message came on {name}, whose chare was destroyed");
+        self.scheduler.fail_at(name.site, cause);
+    }
+}
+
+/// The life of an end.
+impl Channels {
+    pub(super) fn open(
+        &self,
+        name: ChannelName,
+        chare: &ChareRecord,
+        element_name: &'static str,
+        device: Option<Device>,
+    ) -> Rc<ChannelEnd> {
+        let next = self.made.get().checked_add(1).expect("a PE can open 2^32 - 1 channels in all");
+        let address = EndAddress { pe: self.scheduler.me(), end: EndId(self.made.replace(next)) };
+        let end = Rc::new(ChannelEnd {
+            address,
+            name,
+            chare: chare.id,
+            element_name,
+            device,
+            owner: Cell::new(OwnerState::Present),
+            pin: Cell::new(Some(chare.pin(&OPEN_CHANNEL))),
+            route: Cell::new(None),
+            state: RefCell::default(),
+        });
+        self.ends.borrow_mut().insert(address.end, end.clone());
+        self.by_chare.borrow_mut().entry(chare.id).or_default().insert(address.end);
+        end
+    }
+
+    #[inline]
+    pub(super) fn get(&self, id: EndId) -> Option<Rc<ChannelEnd>> {
+        self.ends.borrow().get(&id).cloned()
+    }
+
+    /// The name of an end that is open, or was closed lately.
+    pub(super) fn name(&self, id: EndId) -> Option<ChannelName> {
+        let remembered = || self.closed.borrow().iter().find(|it| it.0 == id).map(|it| it.1);
+        self.get(id).map(|end| end.name).or_else(remembered)
+    }
+
+    #[inline]
+    pub(super) fn close_if_done(&self, end: &ChannelEnd) {
+        let (id, state) = (end.address.end, end.state.borrow());
+        if end.has_owner() || !state.receives.is_empty() {
+            return;
+        }
+        end.pin.take();
+        let has_messages = state.inbox.messages().chain(state.inbox.early()).next().is_some();
+        // The handle may have been taken to another PE of a simulation, or out of its job.
+        let is_here = self.get(id).is_some_and(|own| std::ptr::eq(&*own, end));
+        if is_here && end.route.get().is_some() && !has_messages {
+            self.ends.borrow_mut().remove(&id);
+            self.by_chare.borrow_mut().get_mut(&end.chare).map(|ends| ends.remove(&id));
+            let mut closed = self.closed.borrow_mut();
+            closed.truncate(REMEMBERED - 1);
+            closed.push_front((id, end.name));
+        }
+    }
+
+    /// Cancels the receives of a chare that is destroyed. Its sends still go.
+    fn on_leave(&self, record: &ChareRecord) {
+        let ends = self.by_chare.borrow_mut().remove(&record.id);
+        for end in ends.into_iter().flatten().filter_map(|id| self.get(id)) {
+            end.owner.set(OwnerState::Destroyed);
+            end.state.borrow_mut().inbox.clear_receives();
+            let receives = std::mem::take(&mut end.state.borrow_mut().receives);
+            if let Some(Route::Tags(_)) = end.route.get() {
+                receives.iter().for_each(|(id, _)| self.tagged.cancel(end.address.end, id));
+            }
+            self.close_if_done(&end);
+        }
+    }
+}
+
+/// What waits in an end may hold the end's own handle, so dropping the table alone would leak both.
+impl Drop for Channels {
+    fn drop(&mut self) {
+        self.ends.take().into_values().for_each(|end| drop(end.state.take()));
+    }
+}
+
+/// The end that a [`ChannelData`] is for, its place among that end's messages, and its tag.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct DataHeader {
+    end: EndId,
+    number: SequenceNumber,
+    tag: u32,
+}
+
+/// The active message that carries one send.
+pub(super) struct ChannelData {
+    header: DataHeader,
+    payload: Payload,
+    /// Whether the send is on a device channel. Only the sender needs this, so it is not encoded.
+    is_device: bool,
+}
+
+impl ActiveMessage for ChannelData {
+    type Handler = Channels;
+
+    fn handle(self, channels: &Channels) {
+        let DataHeader { end, number, tag } = self.header;
+        let message = Message { envelope: envelope(tag), element: 0, payload: self.payload };
+        let Some(end) = channels.get(end) else {
+            return channels.late_messages.borrow_mut().push((end, message));
+        };
+        let Ok(pairs) = end.state.borrow_mut().inbox.arrive((0, number), message, |_| {}) else {
+            return channels.scheduler.fail(format!("a message came twice on {}", end.name));
+        };
+        let fill = |(id, message): (_, Message)| channels.fill(&end, id, message.payload);
+        channels.completions.promptly(|| pairs.into_iter().for_each(fill));
+    }
+
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
+        frame.plain(&self.header);
+        if self.is_device {
+            frame.device_payload(&self.payload)
+        } else {
+            frame.buffered_payload(&self.payload)
+        }
+    }
+
+    fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
+        Ok(Self { header: frame.plain()?, payload: frame.payload(BYTES)?, is_device: false })
+    }
+}

@@ -1,0 +1,257 @@
+//! [`Ranks`]: the ranks on one PE, and the way of a message from one rank to the inbox of another.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use charmeuse_memory::Task;
+use charmeuse_net::PeId;
+use rustc_hash::FxHashMap;
+
+use super::message::{Status, WorldRank};
+use super::rank::{OUT_OF_TURN, Rank, RankState, describe_message};
+use super::receive::PostedReceive;
+use crate::chare::address::ids::CollectionId;
+use crate::chare::location::Locations;
+use crate::chare::object::directory::Directory;
+use crate::chare::object::record::{ChareRecord, PinningResource};
+use crate::chare::ordering::creations::Creations;
+use crate::chare::waiting::executor::Executor;
+use crate::matching::{Envelope, Message, Pattern, SequenceNumber, Transfers};
+use crate::message::{
+    ActiveMessage, BYTES, DecodeResult, Decoder, Encoder, Messenger, Payload, decode_and_handle,
+};
+use crate::protocol::location::Route;
+use crate::protocol::quiescence::Unmatched;
+use crate::scheduler::{MethodInfo, PeLocal, Scheduler, part};
+use crate::services::wait::ServiceWait;
+
+static BEING_A_RANK: PinningResource = PinningResource {
+    reason: "it is a rank",
+    release: |chare| Ranks::with(|it| it.on_leave(chare)),
+};
+
+part! {
+    /// The part of a PE that has its ranks. A chare becomes one when it first asks for its world, or is sent a message.
+    pub(crate) struct Ranks {
+        uses(
+            scheduler: Scheduler, pub(super) messenger: Messenger, transfers: Transfers,
+            directory: Directory, creations: Creations, locations: Locations, executor: Executor,
+        );
+        all: RefCell<FxHashMap<(CollectionId, WorldRank), Rc<Rank>>>,
+    }
+}
+
+impl Ranks {
+    pub(super) fn of(&self, record: &ChareRecord) -> Rc<Rank> {
+        let (me, collection) = (WorldRank(record.id.index.low as u32), record.id.collection);
+        let new = || Rank {
+            me,
+            collection,
+            _pin: record.pin(&BEING_A_RANK),
+            site: Cell::new(record.site()),
+            collectives: Rc::default(),
+            splits: Cell::new(0),
+            state: RefCell::default(),
+        };
+        let mut all = self.all.borrow_mut();
+        let rank = all.entry((collection, me)).or_insert_with(|| new().into());
+        rank.site.set(record.site());
+        rank.clone()
+    }
+
+    /// The PE that a rank's next message to rank `to` goes to, and its header. Every header must be
+    /// [sent](Self::send), or the receiver waits for its number.
+    #[inline]
+    pub(super) fn address(
+        &self,
+        rank: &Rank,
+        to: WorldRank,
+        envelope: Envelope,
+        element: u32,
+    ) -> (PeId, RankHeader) {
+        let (mut state, collection) = (rank.state.borrow_mut(), rank.collection);
+        let (host, next) = state.outgoing.entry(to).or_insert_with(|| {
+            let home = self.directory.home(to.element_id(collection));
+            let refuse = |cause| panic!("rank {} cannot be reached: {cause}", to.0);
+            (home.unwrap_or_else(refuse), SequenceNumber::default())
+        });
+        let (from, number) = (rank.me, next.take());
+        (*host, RankHeader { envelope, collection, to, from, number, element })
+    }
+
+    #[inline(always)]
+    pub(super) fn send(&self, (host, header): (PeId, RankHeader), payload: Payload) {
+        // A word goes by itself, since that fits one cache line with the header, and a `Payload` does not.
+        if self.scheduler.moves_to(host)
+            && payload.source().is_none()
+            && let Ok(word) = <[u8; 8]>::try_from(payload.bytes())
+        {
+            return self.scheduler.run_on(host, move || header.handle_borrowed(&word));
+        }
+        self.messenger.send(host, RankMessage { header, payload });
+    }
+
+    /// Posts a rank's receive, which may meet its message at once.
+    #[inline(always)]
+    pub(super) fn receive(&self, rank: &Rank, pattern: Pattern, receive: PostedReceive) {
+        let met = rank.state.borrow_mut().inbox.post(pattern, (rank.caller().method, receive));
+        if let Some(((_, receive), message)) = met {
+            receive.take(&self.transfers, message);
+        }
+    }
+
+    #[inline(always)]
+    fn receiver(&self, header: &RankHeader) -> Option<Rc<Rank>> {
+        self.all.borrow().get(&(header.collection, header.to)).cloned()
+    }
+
+    /// Gives a rank its message, and completes the receives and the probes that this satisfies.
+    #[inline(never)]
+    fn arrive(&self, rank: &Rank, RankMessage { header, payload }: RankMessage) {
+        let RankHeader { envelope, from, number, element, .. } = header;
+        let (mut state, mut found) = (rank.state.borrow_mut(), Vec::new());
+        let RankState { inbox, probes, .. } = &mut *state;
+        let pairs =
+            inbox.arrive((from.0, number), Message { envelope, element, payload }, |kept| {
+                let fitting = probes.extract_if(.., |(pattern, ..)| pattern.fits(kept.envelope));
+                found.extend(fitting.map(|(.., probe)| (probe, Status::of(kept))));
+            });
+        drop(state);
+        match pairs {
+            Ok(pairs) => pairs.into_iter().for_each(|((_, to), it)| to.take(&self.transfers, it)),
+            Err(message) => {
+                let cause = format!("{OUT_OF_TURN}: {}", describe_message(&message));
+                self.scheduler.fail_at(rank.site.get(), cause);
+            }
+        }
+        found.into_iter().for_each(|(probe, status)| probe(status));
+    }
+
+    /// Deals with the first message for a rank, and with one whose rank is not here.
+    #[cold]
+    fn route(&self, message: RankMessage) {
+        let header @ RankHeader { collection, to, from, .. } = message.header;
+        let id = to.element_id(collection);
+        if let Some(chare) = self.directory.find(id) {
+            return self.arrive(&self.of(chare.record()), message);
+        }
+        if !self.creations.is_open_for(collection) {
+            return self.creations.wait_until_open(collection, Task::new(message.into_work()));
+        }
+        match self.locations.route(id) {
+            Ok(Route::Forward(host)) => self.transfers.stage(message.payload, BYTES, move |it| {
+                Self::with(|ranks| ranks.send((host, header), it))
+            }),
+            Ok(Route::Expected | Route::Vacant) => {
+                self.locations.hold(id, Some(&RANK), Task::new(message.into_work()))
+            }
+            Err(cause) => {
+                let (WorldRank(from), WorldRank(to)) = (from, to);
+                let cause = format!("a message from rank {from} cannot reach rank {to}: {cause}");
+                self.scheduler.fail(cause);
+            }
+        }
+    }
+
+    fn on_leave(&self, record: &ChareRecord) {
+        let Ok(index) = record.id.index.bits().try_into() else { return };
+        let key = (record.id.collection, WorldRank(index));
+        let Some(rank) = self.all.borrow_mut().remove(&key) else { return };
+        if rank.unmatched() != Unmatched::None {
+            let cause = "the rank was destroyed with a message that it has not received";
+            self.scheduler.fail_at(record.site(), cause);
+        }
+        rank.state.take();
+    }
+
+    pub(crate) fn unmatched(&self) -> Unmatched {
+        self.all.borrow().values().map(|rank| rank.unmatched()).max().unwrap_or_default()
+    }
+
+    pub(crate) fn waits(&self) -> Vec<ServiceWait> {
+        self.all.borrow().values().flat_map(|rank| rank.waits()).collect()
+    }
+}
+
+impl Drop for Ranks {
+    fn drop(&mut self) {
+        self.all.take().into_values().for_each(|rank| drop(rank.state.take()));
+    }
+}
+
+/// How a stall report names a rank that does not exist.
+static RANK: MethodInfo = MethodInfo {
+    chare: "rank",
+    name: "recv",
+    declared: "charmeuse::ranks",
+    index: |index| format!(" {}", index.low),
+    views: &[],
+    posts: &[],
+};
+
+/// The header of a [`RankMessage`]. With one word of data, it fills the one cache line of a queue's slot.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct RankHeader {
+    envelope: Envelope,
+    collection: CollectionId,
+    to: WorldRank,
+    from: WorldRank,
+    number: SequenceNumber,
+    /// As [`Message::element`].
+    element: u32,
+}
+
+impl RankHeader {
+    /// Handles a message whose bytes are borrowed. If it is in order and has its receive, as is usual, no payload
+    /// is made.
+    #[inline(never)]
+    fn handle_borrowed(&self, bytes: &[u8]) {
+        let Self { envelope, from, number, element, .. } = *self;
+        Ranks::with(|ranks| {
+            let take =
+                |it: Rc<Rank>| it.state.borrow_mut().inbox.take_due((from.0, number), envelope);
+            let Some((_, receive)) = ranks.receiver(self).and_then(take) else {
+                let payload = Payload::copy_of(BYTES, bytes);
+                return RankMessage { header: *self, payload }.handle(ranks);
+            };
+            ranks.executor.promptly(|| receive.copy(&ranks.transfers, envelope, element, bytes));
+        });
+    }
+}
+
+/// The active message that carries one send between ranks.
+pub(super) struct RankMessage {
+    header: RankHeader,
+    payload: Payload,
+}
+
+impl ActiveMessage for RankMessage {
+    type Handler = Ranks;
+
+    fn handle(self, ranks: &Ranks) {
+        match ranks.receiver(&self.header) {
+            Some(rank) => ranks.executor.promptly(|| ranks.arrive(&rank, self)),
+            None => ranks.route(self),
+        }
+    }
+
+    fn receive(frame: Decoder<'_>) -> DecodeResult<()> {
+        let Some((header, bytes)) = frame.borrow_prompt::<RankHeader>() else {
+            return decode_and_handle::<Self>(frame);
+        };
+        header.handle_borrowed(bytes);
+        Ok(())
+    }
+
+    #[inline]
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
+        frame.plain(&self.header);
+        frame.buffered_payload(&self.payload);
+    }
+
+    #[inline]
+    fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
+        Ok(Self { header: frame.plain()?, payload: frame.payload(BYTES)? })
+    }
+}
