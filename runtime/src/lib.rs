@@ -67,7 +67,7 @@ pub use charmeuse_macros::{entry, include_ci};
 pub use charmeuse_memory::{Buffer, Plain, Region, RegionError, Selection, SendBuffer};
 pub use encoding::Param;
 pub use integer::Integer;
-pub use job::{Job, JobError, run};
+pub use job::{Job, JobError, UsageError, run};
 pub use matching::{Post, Tag, TagValue};
 pub use services::channel::Channel;
 pub use services::checkpoint::Checkpointed;

@@ -42,7 +42,8 @@
 pub use charmeuse_net::conformance;
 #[doc(inline)]
 pub use charmeuse_net::{
-    Activity, Endpoint, Error, Flags, Frame, Interface, Messages, OfferId, Opening, OperationId,
-    PeId, Provider, Providers, Reception, Registrar, Registrations, Result, SegmentId, Segments,
-    SharedMemory, Table, Tagged, Task, Tasks, Transfers, close_here, open_here,
+    Activity, Endpoint, Error, Flags, Frame, Interface, LaunchError, Messages, OfferId, Opening,
+    OperationId, PeId, ProcessId, ProtocolError, Provider, Providers, Reception, Registrar,
+    Registrations, Result, SegmentId, Segments, SharedMemory, Table, Tagged, Task, Tasks,
+    Transfers, close_here, open_here,
 };

@@ -3,7 +3,7 @@
 use std::sync::{Barrier, Mutex};
 
 use charmeuse::prelude::*;
-use charmeuse::{External, Job, JobEnded, JobError};
+use charmeuse::{External, Job, JobEnded, JobError, UsageError};
 
 charmeuse::include_ci!("embedded");
 charmeuse::include_ci!("stranger");
@@ -55,6 +55,18 @@ fn jobs_side_by_side_have_their_own_readonlies() {
     let start =
         |factor| std::thread::spawn(move || Job::new().pes(2).args([factor, "meet"]).run::<Main>());
     assert_eq!([start("3"), start("7")].map(|job| job.join().unwrap()), [Ok(6), Ok(14)]);
+}
+
+#[test]
+fn a_job_that_cannot_start_says_why_in_a_form_that_code_can_read() {
+    let uneven = UsageError::Uneven { pes: 3, processes: 2 };
+    assert_eq!(Job::new().pes(3).processes(2).run::<Main>(), Err(JobError::Usage(uneven)));
+    for job in [Job::new(), Job::new().simulate(1)] {
+        let error = job.trace("/dev/null/trace").run::<Main>().unwrap_err();
+        let source = std::error::Error::source(&error).and_then(|it| it.downcast_ref());
+        assert!(matches!(error, JobError::System(_)), "{error:?}");
+        assert_eq!(source.map(std::io::Error::kind), Some(std::io::ErrorKind::NotADirectory));
+    }
 }
 
 fn failure(outcome: Result<u8, JobError>) -> String {

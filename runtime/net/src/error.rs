@@ -1,10 +1,13 @@
-//! The one error type of providers and launchers.
+//! The errors of providers and launchers. Each keeps its parts, and becomes text only when it is printed.
 
 use std::fmt::Display;
 use std::io;
 use std::process::ExitStatus;
 
-use crate::topology::PeId;
+use crate::topology::{PeId, ProcessId};
+
+/// An error of any type.
+type AnyError = Box<dyn std::error::Error + Send + Sync>;
 
 /// A failure of a provider or of the launch. The job cannot go on after one.
 ///
@@ -18,32 +21,31 @@ pub enum Error {
     System { action: String, source: io::Error },
     /// A library that is loaded at run time is missing or too old.
     #[error("{problem}: {source}\n{advice}")]
-    Library {
-        problem: Box<str>,
-        source: Box<dyn std::error::Error + Send + Sync>,
-        advice: &'static str,
-    },
+    Library { problem: Box<str>, source: AnyError, advice: &'static str },
     /// A call to UCX has returned a failing status.
     #[error("UCX cannot {action}: {status}")]
     Ucx { action: String, status: String },
     /// The job's processes could not be started, or could not find each other.
-    #[error("{0}")]
-    Launch(String),
-    /// Another process of the job has died. Only the process that started it knows its status.
-    #[error("process {process} ended before the job did{}", status.map_or(String::new(), |it| format!(" ({it})")))]
-    ProcessLost { process: u32, status: Option<ExitStatus> },
-    /// The launcher, such as `mpirun`, has died.
-    #[error("the launcher ended before the job did")]
-    LauncherLost,
+    #[error(transparent)]
+    Launch(#[from] LaunchError),
     /// Another process has sent something that the protocol does not allow at that point.
-    #[error("{0}")]
-    Protocol(String),
+    #[error(transparent)]
+    Protocol(#[from] ProtocolError),
     /// The job has no such PE, or the endpoint is closing.
     #[error("there is no {0} to reach")]
     Unreachable(PeId),
     /// An offer was fetched into a buffer of another length.
     #[error("{offered} bytes came where {announced} were announced")]
     LengthMismatch { offered: usize, announced: usize },
+    /// A put or a get reaches beyond its segment, or names one that is not attached.
+    #[error("an access from {from} is outside the segments")]
+    OutsideSegment { from: PeId },
+    /// A message is too long for this process's memory.
+    #[error("no memory for a message of {bytes} bytes from {from}")]
+    OutOfMemory { bytes: usize, from: PeId },
+    /// One process of a job could not open its endpoints.
+    #[error("{process}: {source}")]
+    Opening { process: String, source: Box<Self> },
     /// No provider has the name that was asked for.
     #[error("there is no provider `{name}`; there are {}", known.join(", "))]
     UnknownProvider { name: String, known: Vec<&'static str> },
@@ -56,22 +58,109 @@ pub enum Error {
     /// A provider has failed a check of the conformance suite.
     #[error("`{provider}` fails {check}: {source}")]
     Conformance { provider: &'static str, check: String, source: Box<Self> },
-    /// Any other failure, as [`Error::new`] makes it.
-    #[error("{0}")]
-    Other(String),
+    /// Any other failure, as [`Error::new`] and [`Error::other`] make it.
+    #[error(transparent)]
+    Other(AnyError),
 }
 
 impl Error {
-    /// An error that shows as `cause`.
+    /// An error that shows as `cause`, and keeps only that text.
     pub fn new(cause: impl Display) -> Self {
-        Self::Other(cause.to_string())
+        Self::other(cause.to_string())
+    }
+
+    /// An error that keeps `cause` itself, so that a caller can downcast it.
+    pub fn other(cause: impl Into<AnyError>) -> Self {
+        Self::Other(cause.into())
     }
 
     /// The failure of a system call, which shows as "cannot `action`: `source`".
-    pub fn system(action: &str, source: impl Into<io::Error>) -> Self {
+    pub fn system(action: impl Into<String>, source: impl Into<io::Error>) -> Self {
         Self::System { action: action.into(), source: source.into() }
     }
 }
 
 /// The outcome of a provider's operation.
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a job's processes could not be started, could not find each other, or did not stay until the end.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages explain the variants")]
+pub enum LaunchError {
+    #[error("CHARMEUSE_LAUNCHER must be none, pmi or pmix, not `{0}`")]
+    UnknownProtocol(String),
+    #[error(
+        "a launcher has started several copies of this program ({setting}), but offers neither PMI-1 nor \
+         PMIx to join them. Under Slurm, use `srun --mpi=pmix` or `--mpi=pmi2`. To run separate jobs, set \
+         CHARMEUSE_LAUNCHER=none."
+    )]
+    NoProtocol { setting: String },
+    #[error(
+        "a program can run only one job of several processes: the others start from `main` and would \
+         join the first such job"
+    )]
+    SecondJob,
+    #[error("PMI-1 needs a number in {0}")]
+    MissingVariable(&'static str),
+    #[error("PMI_FD is not an inherited socket")]
+    StaleDescriptor,
+    #[error("{me}: PMI-1's `{command}` failed: {source}")]
+    Pmi { me: ProcessId, command: Box<str>, source: io::Error },
+    #[error("PMIx_{function} failed: {source}")]
+    Pmix { function: &'static str, source: io::Error },
+    #[error("{me}: PMIx_Fence failed: {source}")]
+    PmixFence { me: ProcessId, source: io::Error },
+    #[error("the launcher calls this {me} of {processes}")]
+    BadRank { me: ProcessId, processes: u32 },
+    #[error("{0} gives no address")]
+    NoAddress(ProcessId),
+    #[error("{me} cannot reach {parent}: {source}")]
+    Connect { me: ProcessId, parent: ProcessId, source: io::Error },
+    #[error(
+        "{me} cannot reach {parent} over TCP: {source}\nThey are on different hosts or in different \
+         network namespaces. UCX_NET_DEVICES can name the interfaces to use."
+    )]
+    ConnectByTcp { me: ProcessId, parent: ProcessId, source: io::Error },
+    #[error("{child} has not reached {me} (see `+timeout`)")]
+    Timeout { me: ProcessId, child: ProcessId },
+    #[error("{0}; each process starts from `main`, and must reach the same call of `run`")]
+    LostAtStart(#[source] Box<Error>),
+    /// Another process has failed to start, and has sent this report.
+    #[error("{0}")]
+    Reported(String),
+    /// Another process has died. Only the process that started it knows its status.
+    #[error("{process} ended before the job did{}", status.map_or(String::new(), |it| format!(" ({it})")))]
+    ProcessLost { process: ProcessId, status: Option<ExitStatus> },
+    #[error("the launcher ended before the job did")]
+    LauncherLost,
+    #[error("{process} died as the job ended ({status})")]
+    DiedAtEnd { process: ProcessId, status: ExitStatus },
+}
+
+/// What another process, or a provider, has sent against the protocol.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages explain the variants")]
+pub enum ProtocolError {
+    #[error(
+        "{other} has another release of Charmeuse: its wire version is {theirs}, and that of {me} is {mine}"
+    )]
+    OtherRelease { me: ProcessId, mine: u32, other: ProcessId, theirs: u32 },
+    #[error("{other} is out of step with {me}")]
+    OutOfStep { me: ProcessId, other: ProcessId },
+    #[error("the processes disagree on how many they are")]
+    ProcessCount,
+    #[error("`{provider}` opened {endpoints} endpoints for {pes} PEs")]
+    EndpointCount { provider: &'static str, endpoints: usize, pes: usize },
+    #[error("{addresses} addresses came for {pes} PEs")]
+    AddressCount { addresses: usize, pes: usize },
+    #[error("the processes are in different exchanges of addresses")]
+    OtherExchange,
+    #[error("a process sent an address that is not UCX's")]
+    ForeignAddress,
+    #[error("a key is not for this segment of this opening's {0}")]
+    ForeignKey(PeId),
+    #[error("a message came that no PE sends")]
+    Malformed,
+}

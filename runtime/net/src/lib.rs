@@ -39,9 +39,9 @@ mod wait;
 
 pub use charmeuse_memory::{Registrar, SharedMemory, Task};
 pub use endpoint::{Activity, CloseStep, Endpoint};
-pub use error::{Error, Result};
+pub use error::{Error, LaunchError, ProtocolError, Result};
 pub use interfaces::*;
-pub use opening::{OpenRequest, Opening, SharedMemoryUse};
+pub use opening::{Exchange, OpenRequest, Opening};
 pub use peer_map::PeerMap;
 pub use provider::{Provider, close_here, open_here};
 pub use providers::Providers;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, ProtocolError, Result};
 use crate::topology::PeId;
 
 /// Gives every process the items of all, in the order of the processes.
@@ -85,20 +85,19 @@ impl Opening<'_> {
         topic: Topic,
         mut mine: Vec<Vec<u8>>,
     ) -> Result<Vec<Vec<u8>>> {
-        let miscount =
-            |addresses, pes| Error::new(format!("{addresses} addresses came for {pes} PEs"));
-        if mine.len() != self.0.pes.len() {
-            return Err(miscount(mine.len(), self.0.pes.len()));
-        }
+        let expect = |addresses, pes| {
+            if addresses == pes {
+                Ok(())
+            } else {
+                Err(ProtocolError::AddressCount { addresses, pes })
+            }
+        };
+        expect(mine.len(), self.0.pes.len())?;
         mine.iter_mut().for_each(|bytes| bytes.push(topic as u8));
         let mut all = (self.0.exchange)(mine)?;
-        if all.len() != self.pe_count() {
-            return Err(miscount(all.len(), self.pe_count()));
-        }
+        expect(all.len(), self.pe_count())?;
         if !all.iter_mut().all(|bytes| bytes.pop() == Some(topic as u8)) {
-            return Err(Error::Protocol(
-                "the processes are in different exchanges of addresses".into(),
-            ));
+            return Err(ProtocolError::OtherExchange.into());
         }
         Ok(all)
     }

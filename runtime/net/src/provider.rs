@@ -5,7 +5,7 @@ use std::fmt;
 use charmeuse_memory::FastAny;
 
 use crate::endpoint::{CloseStep, Endpoint};
-use crate::error::{Error, Result};
+use crate::error::{Error, ProtocolError, Result};
 use crate::opening::{OpenRequest, Opening, SharedMemoryUse};
 use crate::table::{Flags, Interface, Table};
 use crate::topology::PeId;
@@ -58,8 +58,8 @@ impl OpenRequest<'_> {
         let pes = self.pes.len();
         let endpoints = provider.open(&mut Opening(self))?;
         if endpoints.len() != pes {
-            let (name, opened) = (provider.name(), endpoints.len());
-            return Err(Error::new(format!("`{name}` opened {opened} endpoints for {pes} PEs")));
+            let (provider, endpoints) = (provider.name(), endpoints.len());
+            return Err(ProtocolError::EndpointCount { provider, endpoints, pes }.into());
         }
         Ok(endpoints)
     }

@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use crate::provider::{Provider, find_table};
 use crate::sim::Sim;
-use crate::table::{Flags, Interface, Label};
+use crate::table::{Flags, Interface, TableLabel};
 use crate::threads::Threads;
 use crate::ucx::Ucx;
 
@@ -61,7 +61,7 @@ impl Providers {
         let has_it = |other: &&dyn Provider| find_table::<I>(*other, flags).is_some();
         find_table(provider, flags).ok_or_else(|| Error::MissingTable {
             provider: provider.name(),
-            table: Label { name: I::NAME, version: I::VERSION, flags }.to_string().into(),
+            table: TableLabel { name: I::NAME, version: I::VERSION, flags }.to_string().into(),
             others: self.iter().filter(has_it).map(Provider::name).collect(),
         })
     }

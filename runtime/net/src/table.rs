@@ -71,7 +71,7 @@ impl BitOr for Flags {
 
 /// A provider's implementation of an interface, as it lists it.
 pub struct Table {
-    label: Label,
+    label: TableLabel,
     /// A `&'static dyn` of the interface.
     operations: Box<dyn Any + Send + Sync>,
     older: Option<Box<Self>>,
@@ -79,13 +79,13 @@ pub struct Table {
 
 /// A table's name, version and flags, as reports show them.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Label {
+pub(crate) struct TableLabel {
     pub(crate) name: &'static str,
     pub(crate) version: u32,
     pub(crate) flags: Flags,
 }
 
-impl Display for Label {
+impl Display for TableLabel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let order = if self.flags.contains(Flags::ORDERED) { " (ordered)" } else { "" };
         write!(f, "{} v{}{order}", self.name, self.version)
@@ -96,7 +96,7 @@ impl Table {
     /// Lists `operations`, which make the promises in `flags`.
     pub fn new<I: Interface + ?Sized>(operations: &'static I, flags: Flags) -> Self {
         Self {
-            label: Label { name: I::NAME, version: I::VERSION, flags },
+            label: TableLabel { name: I::NAME, version: I::VERSION, flags },
             operations: Box::new(operations),
             older: operations.older(flags).map(Box::new),
         }

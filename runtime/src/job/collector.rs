@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use charmeuse_net::{Error, Result};
 
 use super::Job;
-use super::statistics::Statistics;
+use super::statistics::StatisticsTables;
 use crate::scheduler::recorder::Record;
 
 /// The start of a trace, which is a JSON array. Every later event begins with a comma. Viewers accept an array
@@ -23,11 +23,11 @@ pub(super) struct Collector {
     trace: Option<(File, PathBuf)>,
     /// The trace's length after the last complete write, to which a failed write cuts it back.
     length: u64,
-    statistics: Statistics,
+    statistics: StatisticsTables,
 }
 
-fn failure(path: &Path, cause: &io::Error) -> String {
-    format!("cannot write the trace {}: {cause}", path.display())
+fn failure(path: &Path, cause: io::Error) -> Error {
+    Error::system(format!("write the trace {}", path.display()), cause)
 }
 
 impl Collector {
@@ -35,10 +35,14 @@ impl Collector {
         let create = |path: &PathBuf| {
             let file = File::create(path)
                 .and_then(|mut file| file.write_all(FIRST_EVENT.as_bytes()).map(|()| file));
-            file.map(|file| (file, path.clone())).map_err(|cause| Error::new(failure(path, &cause)))
+            file.map(|file| (file, path.clone())).map_err(|cause| failure(path, cause))
         };
         let trace = job.trace.as_ref().map(create).transpose()?;
-        Ok(Self { trace, length: FIRST_EVENT.len() as u64, statistics: Statistics::default() })
+        Ok(Self {
+            trace,
+            length: FIRST_EVENT.len() as u64,
+            statistics: StatisticsTables::default(),
+        })
     }
 
     pub(super) fn take(&mut self, record: Record) {
@@ -53,7 +57,7 @@ impl Collector {
         let Some((file, path)) = &mut self.trace else { return };
         if let Err(cause) = file.write_all(text) {
             _ = file.set_len(self.length);
-            let warning = format!("charmeuse: warning: {}; it ends here\n", failure(path, &cause));
+            let warning = format!("charmeuse: warning: {}; it ends here\n", failure(path, cause));
             _ = io::stderr().write_all(warning.as_bytes());
             self.trace = None;
         }

@@ -154,9 +154,7 @@ impl Job {
         self.shows_statistics = true;
         self
     }
-}
 
-impl Job {
     pub(super) fn provider_name(&self) -> &str {
         self.provider.as_deref().unwrap_or(DEFAULT_PROVIDER)
     }

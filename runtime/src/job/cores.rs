@@ -42,8 +42,7 @@ fn spread<P: PartialEq>(mask: &[Core], physical: impl Fn(Core) -> P) -> Vec<Core
 pub(super) fn pin(Core(cpu): Core) -> Result<()> {
     let mut set = CpuSet::new();
     set.set(cpu);
-    sched_setaffinity(None, &set)
-        .map_err(|cause| Error::system(&format!("pin to CPU {cpu}"), cause))
+    sched_setaffinity(None, &set).map_err(|cause| Error::system(format!("pin to CPU {cpu}"), cause))
 }
 
 #[cfg(test)]

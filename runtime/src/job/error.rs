@@ -1,13 +1,14 @@
 //! Why a job has not reached `cx.exit`, and how that is reported.
 //!
-//! A [`JobError`] is a finished report, which may have been put together from several processes. Until then a
-//! mistake in the job's settings is a [`UsageError`], and a failure to start is the network's own error.
+//! An error keeps its parts until it is printed. Only the failure of a running job is text already, since it
+//! may have been put together from several processes.
 
-use std::ffi::OsString;
+use std::fmt::Display;
 use std::io::Write;
+use std::mem::discriminant;
+use std::sync::Arc;
 
-use super::size::SizeError;
-use crate::services::balance::UnknownBalancer;
+use charmeuse_net::launch::FailureReport;
 
 const FAILURE: u8 = 1;
 const BAD_USAGE: u8 = 2;
@@ -36,59 +37,70 @@ Everything else goes to the program.";
 
 /// Prints an error, and returns the exit status for it.
 pub(super) fn report(error: &JobError) -> u8 {
-    let (text, status) = match error {
-        JobError::Usage(_) => (format!("charmeuse: error: {error}\n\n{USAGE}\n"), BAD_USAGE),
-        JobError::Failed(_) => (format!("charmeuse: error: {error}\n"), FAILURE),
-    };
-    _ = std::io::stderr().write_all(text.as_bytes());
-    status
+    if let JobError::Usage(mistake) = error {
+        return report_usage(mistake);
+    }
+    _ = std::io::stderr().write_all(format!("charmeuse: error: {error}\n").as_bytes());
+    FAILURE
+}
+
+/// Prints a mistake in the flags with the list of flags, and returns the exit status for it.
+pub(super) fn report_usage(mistake: &dyn Display) -> u8 {
+    _ = std::io::stderr().write_all(format!("charmeuse: error: {mistake}\n\n{USAGE}\n").as_bytes());
+    BAD_USAGE
 }
 
 /// Why a job did not reach [`Cx::exit`](crate::Cx::exit).
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum JobError {
-    /// The numbers of PEs and processes make no sense, and nothing has run.
-    #[error("{0}")]
-    Usage(String),
-    /// The job could not start, or failed. The text names the PE, chare and entry, if there is one.
+    /// The job's settings make no sense, and nothing has run.
+    #[error(transparent)]
+    Usage(#[from] UsageError),
+    /// The system, the launcher or the provider has kept the job from starting, or from ending in good order.
+    #[error(transparent)]
+    System(Arc<charmeuse_net::Error>),
+    /// The job has run and failed. The report names the PE, chare and entry, if there is one.
     #[error("{0}")]
     Failed(String),
 }
 
-impl JobError {
-    pub(super) fn failed(error: charmeuse_net::Error) -> Self {
-        Self::Failed(error.to_string())
+/// Errors are equal if they are of one variant and read the same.
+impl PartialEq for JobError {
+    fn eq(&self, other: &Self) -> bool {
+        discriminant(self) == discriminant(other) && self.to_string() == other.to_string()
     }
 }
 
-impl From<UsageError> for JobError {
-    fn from(mistake: UsageError) -> Self {
-        Self::Usage(mistake.to_string())
+impl Eq for JobError {}
+
+impl From<charmeuse_net::Error> for JobError {
+    fn from(error: charmeuse_net::Error) -> Self {
+        Self::System(error.into())
     }
 }
 
-/// A mistake in a job's flags or settings.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum UsageError {
-    #[error("{0:?} is not UTF-8")]
-    NotUtf8(OsString),
-    #[error("unknown flag `{0}`")]
-    UnknownFlag(String),
-    #[error("`{flag}` needs {needs}")]
-    Missing { flag: String, needs: &'static str },
-    #[error("`{flag}` needs {needs}, not `{given}`")]
-    BadValue { flag: String, needs: &'static str, given: String },
-    #[error("`{0}` is given twice, with different values")]
-    Repeated(String),
-    #[error("`+sim` has a provider of its own, so it takes no `+provider`")]
-    ProviderInSimulation,
-    #[error("a simulation is one process, but a launcher started more ({0})")]
-    LaunchedSimulation(String),
-    #[error(transparent)]
-    Provider(charmeuse_net::Error),
-    #[error(transparent)]
-    Balancer(#[from] UnknownBalancer),
-    #[error(transparent)]
-    Size(#[from] SizeError),
+impl From<FailureReport> for JobError {
+    fn from(FailureReport(text): FailureReport) -> Self {
+        Self::Failed(text)
+    }
+}
+
+/// Why a job's numbers of PEs and processes describe no job.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages explain the variants")]
+pub enum UsageError {
+    #[error("the number of {what} must be 1 to {most}, not {count}")]
+    OutOfRange { what: &'static str, count: usize, most: usize },
+    #[error("{pes} PEs cannot be shared equally by {processes} processes")]
+    Uneven { pes: usize, processes: usize },
+    #[error("{processes} processes of {each} PEs do not make {pes} PEs")]
+    Inconsistent { pes: usize, processes: usize, each: usize },
+    #[error("{processes} processes of {each} PEs make more than {most} PEs")]
+    TooLarge { processes: usize, each: usize, most: usize },
+    #[error("`+n{asked}` was given, but the launcher started {started}")]
+    NotAsLaunched { asked: usize, started: usize },
+    #[error("a simulation is one process, but a launcher started more ({setting})")]
+    LaunchedSimulation { setting: String },
 }

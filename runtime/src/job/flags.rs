@@ -6,8 +6,9 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::config::Job;
-use super::error::UsageError;
+
 use super::size::JobSize;
+use crate::services::balance::UnknownBalancer;
 
 /// What a command line asks for.
 #[derive(Debug, PartialEq)]
@@ -17,17 +18,38 @@ pub(super) enum CommandLine {
     Help,
 }
 
+/// A mistake on the command line.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum FlagError {
+    #[error("{0:?} is not UTF-8")]
+    NotUtf8(OsString),
+    #[error("unknown flag `{0}`")]
+    UnknownFlag(String),
+    #[error("`{flag}` needs {needs}")]
+    Missing { flag: String, needs: &'static str },
+    #[error("`{flag}` needs {needs}, not `{given}`")]
+    BadValue { flag: String, needs: &'static str, given: String },
+    #[error("`{0}` is given twice, with different values")]
+    Repeated(String),
+    #[error("`+sim` has a provider of its own, so it takes no `+provider`")]
+    ProviderInSimulation,
+    #[error(transparent)]
+    Provider(#[from] charmeuse_net::Error),
+    #[error(transparent)]
+    Balancer(#[from] UnknownBalancer),
+}
+
 /// Changes `job` as the command line says.
 pub(super) fn parse(
     mut job: Job,
     args: impl Iterator<Item = OsString>,
-) -> Result<CommandLine, UsageError> {
-    let utf8 = |arg: OsString| arg.into_string().map_err(UsageError::NotUtf8);
+) -> Result<CommandLine, FlagError> {
+    let utf8 = |arg: OsString| arg.into_string().map_err(FlagError::NotUtf8);
     let mut args = args.map(utf8).collect::<Result<Vec<_>, _>>()?.into_iter();
-    let (mut size, mut provider, mut backend, mut seed) = (JobSize::default(), None, None, None);
+    let (mut size, mut provider) = (JobSize::default(), None::<String>);
     let (mut seconds, mut loss) = (None::<NonZeroU64>, None::<NonZeroU32>);
     let (mut balancer, mut period, mut restart) = (None::<String>, None::<f64>, None);
-    let mut trace = None;
+    let (mut trace, mut backend, mut seed) = (None, None, None);
     job.args.0.clear();
     while let Some(arg) = args.next() {
         let bare = arg.trim_start_matches('+');
@@ -58,14 +80,14 @@ pub(super) fn parse(
             "+LBPeriod" => value("a number of seconds").store(&mut period)?,
             "+restart" => value("a folder").store(&mut restart)?,
             "+trace" => value("a file").store(&mut trace)?,
-            _ if !attached.is_empty() => return Err(UsageError::UnknownFlag(arg)),
+            _ if !attached.is_empty() => return Err(FlagError::UnknownFlag(arg)),
             "+pin" | "+setcpuaffinity" => job.is_pinned = true,
             "+info" => job.shows_info = true,
             "+stats" => job.shows_statistics = true,
             "+help" | "++help" => return Ok(CommandLine::Help),
             "++quiet" => job.balancing.is_quiet = true,
             "++local" => {}
-            _ => return Err(UsageError::UnknownFlag(arg)),
+            _ => return Err(FlagError::UnknownFlag(arg)),
         }
     }
     // The flags replace the program's size as a whole, since numbers from the two need not add up.
@@ -73,12 +95,13 @@ pub(super) fn parse(
         job.size = size;
     }
     if provider.is_some() && seed.is_some() {
-        return Err(UsageError::ProviderInSimulation);
+        return Err(FlagError::ProviderInSimulation);
     }
+    provider.as_deref().map(|name| job.providers.get(name)).transpose()?;
     balancer.map_or(Ok(()), |name| job.balancing.choose(&name))?;
     if let Some(seconds) = period {
         let period = Duration::try_from_secs_f64(seconds).ok().filter(|it| !it.is_zero());
-        let bad = || UsageError::BadValue {
+        let bad = || FlagError::BadValue {
             flag: "+LBPeriod".into(),
             needs: "a time above 0",
             given: seconds.to_string(),
@@ -86,7 +109,7 @@ pub(super) fn parse(
         job.balancing.period = Some(period.ok_or_else(bad)?);
         job.balancing
             .balancer
-            .ok_or(UsageError::Missing { flag: "+LBPeriod".into(), needs: "a `+balancer`" })?;
+            .ok_or(FlagError::Missing { flag: "+LBPeriod".into(), needs: "a `+balancer`" })?;
     }
     job.restart = restart.or(job.restart);
     job.trace = trace.or(job.trace);
@@ -94,7 +117,7 @@ pub(super) fn parse(
     job.message_timeout = seconds.map(|it| Duration::from_secs(it.get())).or(job.message_timeout);
     (job.provider, job.seed, job.loss) = (provider.or(job.provider), seed.or(job.seed), loss);
     if job.loss.is_some() && job.seed.is_none() {
-        return Err(UsageError::Missing { flag: "+simloss".into(), needs: "`+sim SEED`" });
+        return Err(FlagError::Missing { flag: "+simloss".into(), needs: "`+sim SEED`" });
     }
     Ok(CommandLine::Run(job))
 }
@@ -107,15 +130,15 @@ struct FlagValue<'a> {
 }
 
 impl FlagValue<'_> {
-    fn store<T: FromStr + PartialEq>(self, slot: &mut Option<T>) -> Result<(), UsageError> {
+    fn store<T: FromStr + PartialEq>(self, slot: &mut Option<T>) -> Result<(), FlagError> {
         let (flag, needs) = (self.flag.to_owned(), self.what);
-        let Some(given) = self.text else { return Err(UsageError::Missing { flag, needs }) };
+        let Some(given) = self.text else { return Err(FlagError::Missing { flag, needs }) };
         // A value that looks like a flag means that the real value was forgotten.
         let Some(value) = given.parse().ok().filter(|_| !given.starts_with('+')) else {
-            return Err(UsageError::BadValue { flag, needs, given });
+            return Err(FlagError::BadValue { flag, needs, given });
         };
         if slot.as_ref().is_some_and(|earlier| *earlier != value) {
-            return Err(UsageError::Repeated(flag));
+            return Err(FlagError::Repeated(flag));
         }
         *slot = Some(value);
         Ok(())

@@ -1,12 +1,13 @@
 //! The first exchange between a job's processes. Each sends a [`Hello`] to all, and so all can work out the
 //! same topology, and tell whether they run the same program with the same flags.
 
+use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, Instant, SystemTime};
 
 use charmeuse_net::launch::{HostIdentity, ProcessTree};
 use charmeuse_net::{
-    Error, KeySigner, PeId, ProcessId, Provider, Result, SharedMemoryUse, Topology,
+    Error, Exchange, KeySigner, OpenRequest, PeId, ProcessId, Provider, Result, Topology,
     TransportTables, random,
 };
 use rustc_hash::FxHashMap;
@@ -15,10 +16,10 @@ use serde::{Deserialize, Serialize};
 use super::Job;
 use super::config::DEFAULT_PROVIDER;
 use super::cores::{self, Core};
-use super::size::{JobSize, MOST_PES, SizeError};
+use super::error::UsageError;
+use super::size::{JobSize, MOST_PES};
 use crate::chare::program::registry::Registry;
 use crate::scheduler::Threading;
-use crate::scheduler::recorder::RecordingOptions;
 
 /// What one process tells the others of itself.
 #[derive(Serialize, Deserialize)]
@@ -36,7 +37,7 @@ struct Hello {
 }
 
 /// The settings on which all processes must agree.
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct AgreedFlags {
     size: JobSize,
     provider: String,
@@ -44,20 +45,28 @@ struct AgreedFlags {
     /// provider of that name must not pass for it.
     is_built_in_ucx: bool,
     shows_info: bool,
-    wanted: RecordingOptions,
+    timeline: bool,
+    statistics: bool,
 }
 
-impl AgreedFlags {
-    fn spelled(&self) -> String {
-        let RecordingOptions { timeline, statistics } = self.wanted;
+impl fmt::Display for AgreedFlags {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let switches =
-            [(self.shows_info, " +info"), (timeline, " +trace"), (statistics, " +stats")];
-        let switches =
-            String::from_iter(switches.into_iter().filter_map(|(is, it)| is.then_some(it)));
+            [(self.shows_info, " +info"), (self.timeline, " +trace"), (self.statistics, " +stats")];
+        let switches = String::from_iter(switches.into_iter().filter(|it| it.0).map(|it| it.1));
         let is_namesake = self.provider == DEFAULT_PROVIDER && !self.is_built_in_ucx;
         let remark = if is_namesake { " with a provider of its own by that name" } else { "" };
-        format!("`{}+provider {}{switches}`{remark}", self.size, self.provider)
+        write!(f, "`{}+provider {}{switches}`{remark}", self.size, self.provider)
     }
+}
+
+/// How one process differs from process 0.
+#[derive(Debug, thiserror::Error)]
+enum Disagreement {
+    #[error("{process} runs another program than process 0, or another build of it")]
+    Program { process: String },
+    #[error("{process} has {theirs}, and process 0 has {first}")]
+    Flags { process: String, theirs: AgreedFlags, first: AgreedFlags },
 }
 
 impl Hello {
@@ -82,15 +91,20 @@ impl Handshake {
         registry: &Registry,
         peers: &mut ProcessTree,
     ) -> Result<Self> {
-        let is_built_in_ucx = TransportTables::is_built_in_ucx(provider);
-        let (provider, shows_info) = (job.provider_name().into(), job.shows_info);
-        let wanted = job.recording().unwrap_or_default();
+        let flags = AgreedFlags {
+            size: job.size,
+            provider: job.provider_name().into(),
+            is_built_in_ucx: TransportTables::is_built_in_ucx(provider),
+            shows_info: job.shows_info,
+            timeline: job.trace.is_some(),
+            statistics: job.shows_statistics,
+        };
         let hellos = peers.all_gather(&Hello {
             fingerprint: BuildHasherDefault::<DefaultHasher>::new().hash_one(registry),
             job: random()?,
             secret: random()?,
             began: SystemTime::now(),
-            flags: AgreedFlags { size: job.size, provider, is_built_in_ucx, shows_info, wanted },
+            flags,
             host: HostIdentity::this(),
             mask: cores::mask(),
             cores: cores::available(),
@@ -98,33 +112,30 @@ impl Handshake {
         let topology = Topology { processes: peers.processes(), per_process: 0 };
         let handshake = Self { topology, me: peers.me(), hellos };
         handshake.check_agreement()?;
-        Ok(Self { topology: handshake.resolve(job.size).map_err(Error::new)?, ..handshake })
+        Ok(Self { topology: handshake.resolve(job.size).map_err(Error::other)?, ..handshake })
     }
 
     fn check_agreement(&self) -> Result<()> {
         let first = &self.hellos[0];
-        for (process, hello) in (0..).map(ProcessId).zip(&self.hellos) {
-            let difference = if hello.fingerprint != first.fingerprint {
-                "runs another program than process 0, or another build of it".into()
-            } else if hello.flags != first.flags {
-                format!(
-                    "has {}, and process 0 has {}",
-                    hello.flags.spelled(),
-                    first.flags.spelled()
-                )
-            } else {
-                continue;
-            };
-            return Err(Error::new(format!("{} {difference}", self.name_of(process))));
-        }
-        Ok(())
+        let differs = |it: &Hello| it.fingerprint != first.fingerprint || it.flags != first.flags;
+        let Some(odd) = self.those(differs).next() else { return Ok(()) };
+        let (process, theirs) = (self.name_of(odd), &self.hellos[odd.0 as usize]);
+        Err(Error::other(if theirs.fingerprint == first.fingerprint {
+            Disagreement::Flags {
+                process,
+                theirs: theirs.flags.clone(),
+                first: first.flags.clone(),
+            }
+        } else {
+            Disagreement::Program { process }
+        }))
     }
 
     /// Works out the topology. By default, each process has as many PEs as the smallest share of cores allows.
-    fn resolve(&self, size: JobSize) -> std::result::Result<Topology, SizeError> {
+    fn resolve(&self, size: JobSize) -> std::result::Result<Topology, UsageError> {
         let processes = self.hellos.len();
         if let Some(asked) = size.processes.filter(|&asked| asked != processes) {
-            return Err(SizeError::NotAsLaunched { asked, started: processes });
+            return Err(UsageError::NotAsLaunched { asked, started: processes });
         }
         let mut sharers = FxHashMap::<_, u32>::default();
         self.hellos.iter().for_each(|hello| *sharers.entry(hello.core_set()).or_default() += 1);
@@ -169,17 +180,18 @@ impl Handshake {
         format!("{process} on {}", self.hellos[process.0 as usize].host.name)
     }
 
-    pub(super) fn on_this_host(&self) -> Vec<PeId> {
-        let hosted = self.those(|hello| hello.host.machine == self.mine().host.machine);
-        hosted.flat_map(|process| self.topology.pes_of(process)).map(PeId).collect()
-    }
-
-    pub(super) fn loopback_suffices(&self) -> bool {
-        self.hellos.iter().all(|hello| hello.host.network == self.mine().host.network)
-    }
-
-    pub(super) fn shared_memory_use(&self) -> SharedMemoryUse {
-        self.mine().host.shared_memory_use(self.hellos.iter().map(|hello| &hello.host))
+    /// What a provider needs to know in order to open this process's endpoints.
+    pub(super) fn open_request<'a>(&self, exchange: Exchange<'a>) -> OpenRequest<'a> {
+        let (host, hosts) = (&self.mine().host, self.hellos.iter().map(|hello| &hello.host));
+        let hosted = self.those(|hello| hello.host.machine == host.machine);
+        OpenRequest {
+            pes: self.topology.pes_of(self.me),
+            pe_count: self.topology.pes(),
+            on_this_host: hosted.flat_map(|it| self.topology.pes_of(it)).map(PeId).collect(),
+            loopback_suffices: hosts.clone().all(|other| other.network == host.network),
+            shared_memory: host.shared_memory_use(hosts),
+            exchange,
+        }
     }
 
     pub(super) fn threading(&self) -> Threading {

@@ -34,6 +34,6 @@ mod statistics;
 mod supervisor;
 
 pub use config::Job;
-pub use error::JobError;
+pub use error::{JobError, UsageError};
 pub use run::run;
 pub use simulation::run_tapped;

@@ -1,18 +1,17 @@
 //! One process of a real job. It starts or joins the others, shakes hands, connects the network, runs its PEs
 //! under a [`Supervisor`], and exits. Only the first process returns to the program.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
 use charmeuse_net::launch::{self, Ending, ProcessTree};
 use charmeuse_net::threads::EventFd;
-use charmeuse_net::{
-    Error, OpenRequest, PeId, ProcessId, Provider, Result, Transport, TransportTables,
-};
+use charmeuse_net::{Error, PeId, ProcessId, Provider, Result, Transport, TransportTables};
 use signal_hook::iterator::Signals;
 
 use super::collector::Collector;
-use super::error::{UsageError, report};
+use super::error::report;
 use super::exit_guard::ExitGuard;
 use super::handshake::Handshake;
 use super::parts::ProcessShared;
@@ -36,65 +35,46 @@ pub(super) fn run(
     signals: Option<Signals>,
 ) -> std::result::Result<u8, JobError> {
     // The provider is looked up only once, since a provider's name need not stay the same.
-    let provider =
-        job.providers.get(job.provider_name()).map_err(UsageError::Provider).map_err(refuse)?;
-    let mut peers = ProcessTree::new();
-    let found = match launch::protocol().map_err(JobError::failed)? {
+    let provider = job.providers.get(job.provider_name())?;
+    let (mut peers, mut exit_guard) = (ProcessTree::default(), None);
+    let found = match launch::protocol()? {
         Some(protocol) => peers.join(protocol, job.message_timeout.unwrap_or(START_TIMEOUT)),
-        None => {
-            let topology = job.size.resolve(cores::available(), MOST_PES_ON_HOST);
-            spawn(job, provider, topology.map_err(UsageError::Size)?.processes, &mut peers)
-        }
+        None => match job.size.resolve(cores::available(), MOST_PES_ON_HOST)?.processes {
+            1 => Ok(()),
+            // The provider is checked first, so that no process is started in vain.
+            processes => TransportTables::of(provider, &job.providers)
+                .and_then(|_| provider.probe())
+                .and_then(|_| peers.spawn(processes)),
+        },
     };
-    let mut exit_guard = None;
-    let ending = found
+    let result = found
         .and_then(|()| work(job, provider, main, &mut peers, signals, &mut exit_guard))
-        .unwrap_or_else(|error| {
-            let ending = Ending::failure(error);
-            peers.announce(&ending);
-            ending
-        });
-    let result = ending.into_result().map_err(JobError::Failed);
+        .inspect_err(|error| peers.announce(&Ending::failure(error)))
+        .map_err(JobError::from)
+        .and_then(|ending| Ok(ending.into_result()?));
     if peers.me() != ProcessId::FIRST {
         leave(peers, result.err());
     }
     let finished = peers.finish(result.is_err().then_some(GRACE));
-    let result = result.and_then(|code| finished.map(|()| code).map_err(JobError::failed));
+    let result = result.and_then(|code| Ok(finished.map(|()| code)?));
     if let Some(guard) = exit_guard {
         guard.release(&result);
     }
     result
 }
 
-/// The error for a mistake in the flags. A launcher's other processes hear of it, as they may have
-/// other flags and would wait for this one, and only the first returns to report it.
-pub(super) fn refuse(mistake: UsageError) -> JobError {
-    let mut peers = ProcessTree::new();
-    if let Ok(Some(protocol)) = launch::protocol() {
-        if peers.join(protocol, REFUSAL_TIMEOUT).is_ok() {
-            peers.announce(&Ending::failure(format!("{}: {mistake}", peers.me())));
-            if peers.me() != ProcessId::FIRST {
-                leave(peers, None);
-            }
+/// Tells a launcher's other processes of a mistake in the flags, as they may have other flags and would wait
+/// for this one. Only the first process returns, to report it.
+pub(super) fn refuse(mistake: &dyn Display) {
+    let Ok(Some(protocol)) = launch::protocol() else { return };
+    let mut peers = ProcessTree::default();
+    if peers.join(protocol, REFUSAL_TIMEOUT).is_ok() {
+        peers.announce(&Ending::failure(format!("{}: {mistake}", peers.me())));
+        if peers.me() != ProcessId::FIRST {
+            leave(peers, None);
         }
-        _ = peers.finish(None);
     }
-    mistake.into()
-}
-
-fn spawn(
-    job: &Job,
-    provider: &dyn Provider,
-    processes: u32,
-    peers: &mut ProcessTree,
-) -> Result<()> {
-    if processes == 1 {
-        return Ok(());
-    }
-    // The provider is checked first, so that no process is started in vain.
-    TransportTables::of(provider, &job.providers)?;
-    provider.probe()?;
-    peers.spawn(processes)
+    _ = peers.finish(None);
 }
 
 /// Ends a process other than the first. Its status is 0 even after a failure that the first knows of. With any
@@ -150,7 +130,7 @@ fn work(
             pe.end()
         });
     }
-    let _listener = signals.map(|signals| signal::Listener::start(signals, process));
+    let _listener = signals.map(|signals| signal::SignalListener::start(signals, process));
     Ok(supervisor.run_to_end())
 }
 
@@ -162,26 +142,19 @@ fn connect(
     handshake: &Handshake,
     peers: &mut ProcessTree,
 ) -> Result<(String, Vec<Transport>)> {
-    let (topology, me) = (handshake.topology, peers.me());
-    if topology.processes == 1 {
+    if handshake.topology.processes == 1 {
         return Ok(Default::default());
     }
     let tables = TransportTables::of(provider, &job.providers)?;
     let mut others_failed = false;
-    let opening = OpenRequest {
-        pes: topology.pes_of(me),
-        pe_count: topology.pes(),
-        on_this_host: handshake.on_this_host(),
-        loopback_suffices: handshake.loopback_suffices(),
-        shared_memory: handshake.shared_memory_use(),
-        exchange: &mut |mine| {
-            peers.all_gather(&mine).map(|all| all.concat()).inspect_err(|_| others_failed = true)
-        },
+    let mut exchange = |mine: Vec<_>| {
+        peers.all_gather(&mine).map(|all| all.concat()).inspect_err(|_| others_failed = true)
     };
+    let opening = handshake.open_request(&mut exchange);
     let opened = provider.probe().and_then(|network| Ok((network, opening.open(provider)?)));
     let (network, endpoints) = opened.map_err(|error| match others_failed {
         true => error,
-        false => Error::new(format!("{}: {error}", handshake.name_of(me))),
+        false => Error::Opening { process: handshake.name_of(peers.me()), source: error.into() },
     })?;
     Ok((network, endpoints.into_iter().map(|endpoint| Transport::new(endpoint, tables)).collect()))
 }

@@ -100,7 +100,7 @@ mod tests {
                 RecordForwarder::new(job.recording(), epoch, collector, wakeup);
             records.swept.push(Record::Events("swept, ".into()));
             (recording.unwrap().hand_over)(Record::Events("queued".into()));
-            records.sweep_until(Instant::now() + time_left, &ProcessTree::new());
+            records.sweep_until(Instant::now() + time_left, &ProcessTree::default());
             std::fs::read_to_string(path).unwrap()
         };
         assert!(written(Duration::from_secs(3600)).ends_with("}swept, queued"));

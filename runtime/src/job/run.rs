@@ -7,7 +7,7 @@ use charmeuse_net::launch;
 use signal_hook::iterator::Signals;
 
 use super::config::Job;
-use super::error::{JobError, USAGE, report};
+use super::error::{JobError, USAGE, report, report_usage};
 use super::flags::CommandLine;
 use super::{flags, processes, signal, simulation};
 use crate::chare::program::registry::{AnyMainChare, MainChare};
@@ -46,24 +46,25 @@ pub fn run<M: MainChare>() -> ExitCode {
     Job::new().run_main::<M>()
 }
 
-fn run_command_line(defaults: Job, main: AnyMainChare) -> ExitCode {
-    let outcome = match flags::parse(defaults, launch::args()) {
-        Ok(CommandLine::Run(job)) => job.run_with(main, signal::catch()),
-        Ok(CommandLine::Help) => {
-            _ = writeln!(std::io::stdout(), "{USAGE}");
-            Ok(0)
-        }
-        Err(mistake) => Err(processes::refuse(mistake)),
-    };
-    ExitCode::from(outcome.unwrap_or_else(|error| report(&error)))
-}
-
 impl Job {
     /// As [`run`], with this job's settings wherever the command line gives none. The
     /// arguments are the command line's.
     #[must_use = "return this from `main`"]
     pub fn run_main<M: MainChare>(self) -> ExitCode {
-        run_command_line(self, AnyMainChare::of::<M>())
+        ExitCode::from(match flags::parse(self, launch::args()) {
+            Ok(CommandLine::Run(job)) => {
+                let outcome = job.run_with(AnyMainChare::of::<M>(), signal::catch());
+                outcome.unwrap_or_else(|error| report(&error))
+            }
+            Ok(CommandLine::Help) => {
+                _ = writeln!(std::io::stdout(), "{USAGE}");
+                0
+            }
+            Err(mistake) => {
+                processes::refuse(&mistake);
+                report_usage(&mistake)
+            }
+        })
     }
 
     /// Runs the job until a chare exits, and returns the code that it gave.

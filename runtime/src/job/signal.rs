@@ -21,9 +21,9 @@ pub(super) fn catch() -> Option<Signals> {
 }
 
 /// The thread that answers the signals, until this is dropped.
-pub(super) struct Listener(Handle, Option<JoinHandle<()>>);
+pub(super) struct SignalListener(Handle, Option<JoinHandle<()>>);
 
-impl Listener {
+impl SignalListener {
     pub(super) fn start(mut signals: Signals, process: Arc<Process>) -> Self {
         let handle = signals.handle();
         let listen = move || signals.forever().for_each(|_| ask_for_report(&process));
@@ -31,7 +31,7 @@ impl Listener {
     }
 }
 
-impl Drop for Listener {
+impl Drop for SignalListener {
     fn drop(&mut self) {
         self.0.close();
         _ = self.1.take().map(JoinHandle::join);

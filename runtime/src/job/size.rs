@@ -5,6 +5,8 @@ use std::fmt;
 use charmeuse_net::Topology;
 use serde::{Deserialize, Serialize};
 
+use super::error::UsageError;
+
 /// The limit without a launcher. Every PE is a thread with a few descriptors.
 pub(super) const MOST_PES_ON_HOST: usize = 4096;
 /// The limit under a launcher. Every process keeps the address of every PE.
@@ -27,29 +29,14 @@ impl fmt::Display for JobSize {
     }
 }
 
-/// Why some numbers of PEs and processes describe no job.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum SizeError {
-    #[error("the number of {what} must be 1 to {most}, not {count}")]
-    OutOfRange { what: &'static str, count: usize, most: usize },
-    #[error("{pes} PEs cannot be shared equally by {processes} processes")]
-    Uneven { pes: usize, processes: usize },
-    #[error("{processes} processes of {each} PEs do not make {pes} PEs")]
-    Inconsistent { pes: usize, processes: usize, each: usize },
-    #[error("{processes} processes of {each} PEs make more than {most} PEs")]
-    TooLarge { processes: usize, each: usize, most: usize },
-    #[error("`+n{asked}` was given, but the launcher started {started}")]
-    NotAsLaunched { asked: usize, started: usize },
-}
-
 impl JobSize {
     /// The topology of these numbers, which may have `most` PEs. By default it has a PE for each of `cores`.
-    pub(super) fn resolve(self, cores: u32, most: usize) -> Result<Topology, SizeError> {
+    pub(super) fn resolve(self, cores: u32, most: usize) -> Result<Topology, UsageError> {
         let Self { pes, processes, per_process } = self;
         let given = [(pes, "PEs"), (processes, "processes"), (per_process, "PEs per process")];
         for (count, what) in given {
             if let Some(count) = count.filter(|count| !(1..=most).contains(count)) {
-                return Err(SizeError::OutOfRange { what, count, most });
+                return Err(UsageError::OutOfRange { what, count, most });
             }
         }
         let processes = processes.or(pes.zip(per_process).map(|(pes, each)| pes.div_ceil(each)));
@@ -57,12 +44,12 @@ impl JobSize {
         let each = per_process.unwrap_or(pes.unwrap_or(cores as usize) / processes).max(1);
         match pes {
             Some(pes) if pes != processes * each && per_process.is_none() => {
-                Err(SizeError::Uneven { pes, processes })
+                Err(UsageError::Uneven { pes, processes })
             }
             Some(pes) if pes != processes * each => {
-                Err(SizeError::Inconsistent { pes, processes, each })
+                Err(UsageError::Inconsistent { pes, processes, each })
             }
-            _ if processes * each > most => Err(SizeError::TooLarge { processes, each, most }),
+            _ if processes * each > most => Err(UsageError::TooLarge { processes, each, most }),
             _ => Ok(Topology { processes: processes as u32, per_process: each as u32 }),
         }
     }

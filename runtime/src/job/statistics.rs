@@ -11,12 +11,12 @@ use crate::scheduler::recorder::{Totals, Usage};
 
 /// The time that each entry has taken over all PEs, and how each PE has spent its own.
 #[derive(Default)]
-pub(super) struct Statistics {
+pub(super) struct StatisticsTables {
     methods: BTreeMap<String, Usage>,
     pes: BTreeMap<PeId, Totals>,
 }
 
-impl Statistics {
+impl StatisticsTables {
     pub(super) fn add(&mut self, pe: PeId, totals: Totals, methods: Vec<(String, Usage)>) {
         self.pes.insert(pe, totals);
         methods
@@ -60,7 +60,7 @@ fn table<const N: usize>(
 }
 
 /// Shows both tables, or nothing if no PE has reported.
-impl fmt::Display for Statistics {
+impl fmt::Display for StatisticsTables {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.pes.is_empty() {
             return Ok(());
@@ -103,7 +103,7 @@ mod tests {
 
     #[test]
     fn methods_are_added_up_over_the_pes_and_the_costliest_comes_first() {
-        let (mut statistics, micros) = (Statistics::default(), Duration::from_micros);
+        let (mut statistics, micros) = (StatisticsTables::default(), Duration::from_micros);
         let usage = |runs, all, longest| Usage {
             runs,
             time: micros(all),

@@ -1,12 +1,12 @@
 //! What the schedulers of one process share: how to reach each other, and when to start and stop.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 
 use charmeuse_memory::ParallelCopier;
 use charmeuse_net::launch::{ElementHash, Ending};
-use charmeuse_net::threads::{EventFd, Mailbox, PeWaker, TaskEndpoint, WakeQueue};
+use charmeuse_net::threads::{EventFd, Mailbox, PeWaker, TaskEndpoint};
 use charmeuse_net::{PeId, ProcessId, Result, Topology};
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashSet;
@@ -21,7 +21,7 @@ pub(crate) enum Threading {
     /// A thread for each, and fewer cores.
     Oversubscribed,
     /// One thread, which runs the other processes too.
-    Simulated(Arc<SimulatedClock>, Arc<WakeQueue>),
+    Simulated(Arc<SimulatedClock>, mpsc::Sender<PeId>),
 }
 
 /// One process of a job, as its PEs and its supervisor share it.

@@ -20,7 +20,7 @@ const TAG: u64 = 0x8000_0001_0000_0007;
 
 /// When a buffer is posted, relative to the arrival of its message.
 #[derive(Clone, Copy, PartialEq)]
-enum Posted {
+enum PostTime {
     Early,
     Late,
     /// After the message has been listed as unexpected.
@@ -32,7 +32,7 @@ fn reception(fixture: &mut Fixture, table: &dyn Tagged) -> Result<Reception> {
 }
 
 fn sizes(fixture: &mut Fixture, table: &dyn Tagged, _: Flags) -> Result<()> {
-    for posted in [Posted::Early, Posted::Late, Posted::Listed] {
+    for posted in [PostTime::Early, PostTime::Late, PostTime::Listed] {
         for len in [0, 1, 8192, 9000, 100_000, 3 << 20] {
             [len, len + 5, len / 2]
                 .into_iter()
@@ -45,7 +45,7 @@ fn sizes(fixture: &mut Fixture, table: &dyn Tagged, _: Flags) -> Result<()> {
 fn one(
     fixture: &mut Fixture,
     table: &dyn Tagged,
-    posted: Posted,
+    posted: PostTime,
     len: usize,
     room: usize,
 ) -> Result<()> {
@@ -54,17 +54,17 @@ fn one(
     };
     let (source, taken) = (SendBuffer::from(pattern(len, room)), table.taken(fixture.at(A)));
     let is_held = len > 8192;
-    if posted == Posted::Early {
+    if posted == PostTime::Early {
         post(fixture)?;
     }
     match is_held {
         true => table.send(fixture.at(A), B, TAG, source.clone())?,
         false => table.send_copy(fixture.at(A), B, TAG, &source)?,
     }
-    if posted != Posted::Early {
+    if posted != PostTime::Early {
         fixture.poll_a_while()?;
         ensure(table.taken(fixture.at(A)) == taken, "a source counts as taken before its post")?;
-        if posted == Posted::Listed {
+        if posted == PostTime::Listed {
             fixture
                 .until(|fixture| (table.unexpected(fixture.at(B)) == [(TAG, len)]).then_some(()))?;
         }

@@ -26,7 +26,7 @@ use rustix::net::{SocketFlags, accept_with};
 use super::control_socket::{ControlSocket, send_all};
 use super::host::HostIdentity;
 use super::launcher::Launcher;
-use crate::error::{Error, Result};
+use crate::error::{Error, LaunchError, Result};
 use crate::random::random;
 use crate::topology::ProcessId;
 use crate::wait::wait_for;
@@ -46,13 +46,13 @@ const CONTACT_KEY: &str = "charmeuse-contact";
 /// Adds a socket to this process's parent, unless it is the first, and to each of its children.
 pub(super) fn connect(
     launcher: &mut dyn Launcher,
+    (me, processes): (ProcessId, u32),
     timeout: Duration,
     sockets: &mut Vec<ControlSocket>,
 ) -> Result<()> {
-    let (me, network) = (launcher.me(), format!("{:x}", HostIdentity::this().network));
+    let network = format!("{:x}", HostIdentity::this().network);
     let first_child = me.0.saturating_mul(BRANCHING).saturating_add(1);
-    let children = (first_child..launcher.processes()).take(BRANCHING as usize).map(ProcessId);
-    let children = Vec::from_iter(children);
+    let children = Vec::from_iter((first_child..processes).take(BRANCHING as usize).map(ProcessId));
     launcher.put(NETWORK_KEY, &network)?;
     launcher.fence()?;
 
@@ -62,28 +62,24 @@ pub(super) fn connect(
     let near =
         children.iter().map(|&child| is_near(launcher, child)).collect::<Result<Vec<_>>>()?;
     let addresses = if near.contains(&false) { outward_addresses() } else { Vec::new() };
-    let listener = Listener::open(random()?, near.contains(&true), &addresses)
+    let (info, listeners) = listen(random()?, near.contains(&true), &addresses)
         .map_err(|cause| Error::system("listen for peers", cause))?;
-    launcher.put(CONTACT_KEY, &listener.info.to_text())?;
+    launcher.put(CONTACT_KEY, &info.to_text())?;
     launcher.fence()?;
 
     // Children are accepted first, so that a parent is always listening when its child connects.
-    listener.accept_children(children, launcher, timeout, sockets)?;
+    if let Some(child) = info.accept_children(listeners, children, launcher, timeout, sockets)? {
+        return Err(LaunchError::Timeout { me, child }.into());
+    }
     if let Some(parent) = me.0.checked_sub(1).map(|before| ProcessId(before / BRANCHING)) {
         let info = ListenerInfo::from_text(&launcher.get(parent, CONTACT_KEY)?);
-        let info = info.ok_or_else(|| Error::Launch(format!("{parent} gives no address")))?;
+        let info = info.ok_or(LaunchError::NoAddress(parent))?;
         let stream = if is_near(launcher, parent)? {
-            info.connect_unix(me)
-                .map_err(|cause| Error::Launch(format!("{me} cannot reach {parent}: {cause}")))?
+            info.connect_unix(me).map_err(|source| LaunchError::Connect { me, parent, source })
         } else {
-            info.connect_tcp(me).map_err(|cause| {
-                Error::Launch(format!(
-                    "{me} cannot reach {parent} over TCP: {cause}\nThey are on different hosts or in \
-                     different network namespaces. UCX_NET_DEVICES can name the interfaces to use."
-                ))
-            })?
+            info.connect_tcp(me).map_err(|source| LaunchError::ConnectByTcp { me, parent, source })
         };
-        sockets.push(control_socket(parent, stream));
+        sockets.push(control_socket(parent, stream?));
     }
     Ok(())
 }
@@ -121,7 +117,7 @@ struct ListenerInfo {
 }
 
 /// A child's first message: the password, and its own number.
-type Hello = [u8; 20];
+type Greeting = [u8; 20];
 
 impl ListenerInfo {
     fn to_text(&self) -> String {
@@ -138,7 +134,7 @@ impl ListenerInfo {
         Some(Self { password, answer, socket_name, addresses })
     }
 
-    fn hello(&self, from: ProcessId) -> Hello {
+    fn greeting(&self, from: ProcessId) -> Greeting {
         let bytes = [&self.password.to_le_bytes()[..], &from.0.to_le_bytes()].concat();
         bytes.try_into().expect("16 bytes and 4")
     }
@@ -179,80 +175,71 @@ impl ListenerInfo {
 
     fn handshake(&self, me: ProcessId, stream: OwnedFd) -> io::Result<File> {
         let (mut stream, mut answer) = (File::from(stream), [0; 16]);
-        send_all(&stream, &self.hello(me))?;
+        send_all(&stream, &self.greeting(me))?;
         sockopt::set_socket_timeout(&stream, Timeout::Recv, Some(CONNECT_TIMEOUT))?;
         stream.read_exact(&mut answer)?;
         sockopt::set_socket_timeout(&stream, Timeout::Recv, None)?;
         let is_parent = answer == self.answer.to_le_bytes();
         is_parent.then_some(stream).ok_or_else(|| io::Error::other("another program answered"))
     }
-}
 
-/// The sockets on which a parent waits for its children.
-struct Listener {
-    info: ListenerInfo,
-    listeners: Vec<OwnedFd>,
-}
-
-impl Listener {
-    /// Listens by TCP at `addresses`, and on a Unix socket if some child is in this network namespace.
-    fn open(
-        [password, answer, socket_name]: [u128; 3],
-        is_near: bool,
-        addresses: &[IpAddr],
-    ) -> io::Result<Self> {
-        // An interface that is down or still being set up is no reason to give up.
-        let tcp = Vec::from_iter(addresses.iter().flat_map(|&ip| TcpListener::bind((ip, 0))));
-        let addresses = tcp.iter().map(TcpListener::local_addr).collect::<io::Result<_>>()?;
-        let info = ListenerInfo { password, answer, socket_name, addresses };
-        let mut listeners = Vec::from_iter(tcp.into_iter().map(OwnedFd::from));
-        if is_near {
-            listeners.push(UnixListener::bind_addr(&info.unix_address()?)?.into());
-        }
-        listeners.iter().try_for_each(|listener| rustix::io::ioctl_fionbio(listener, true))?;
-        Ok(Self { info, listeners })
-    }
-
+    /// Accepts the `awaited` children. Returns one that is still missing after `timeout`, if there is one.
     fn accept_children(
-        self,
+        &self,
+        listeners: Vec<OwnedFd>,
         mut awaited: Vec<ProcessId>,
         launcher: &dyn Launcher,
         timeout: Duration,
         sockets: &mut Vec<ControlSocket>,
-    ) -> Result<()> {
+    ) -> Result<Option<ProcessId>> {
         let (start, mut unverified) = (Instant::now(), Vec::<(File, Vec<u8>)>::new());
-        while let Some(missing) = awaited.first() {
-            let left = timeout.checked_sub(start.elapsed()).ok_or_else(|| {
-                Error::Launch(format!(
-                    "{missing} has not reached {} (see `+timeout`)",
-                    launcher.me()
-                ))
-            })?;
+        while !awaited.is_empty()
+            && let Some(left) = timeout.checked_sub(start.elapsed())
+        {
             let callers = unverified.iter().map(|(stream, _)| stream.as_fd());
-            let all = callers.chain(self.listeners.iter().map(AsFd::as_fd));
+            let all = callers.chain(listeners.iter().map(AsFd::as_fd));
             let Some(ready) = wait_for(all.chain([launcher.death_signal()]), Some(left))? else {
                 continue;
             };
             if let Some(listener) = ready.checked_sub(unverified.len()) {
-                let listener = self.listeners.get(listener).ok_or(Error::LauncherLost)?;
+                let listener = listeners.get(listener).ok_or(LaunchError::LauncherLost)?;
                 let stream = accept_with(listener, SocketFlags::CLOEXEC);
                 unverified.extend(stream.map(|stream| (stream.into(), Vec::new())));
                 unverified.drain(..unverified.len().saturating_sub(MOST_UNVERIFIED));
                 continue;
             }
-            let ((mut stream, mut said), mut more) = (unverified.remove(ready), Hello::default());
+            let ((mut stream, mut said), mut more) =
+                (unverified.remove(ready), Greeting::default());
             let more = &mut more[said.len()..];
             let Ok(len @ 1..) = stream.read(more) else { continue };
             said.extend_from_slice(&more[..len]);
             if len < more.len() {
                 unverified.push((stream, said));
             } else if let Some(place) =
-                awaited.iter().position(|&child| said == self.info.hello(child))
-                && send_all(&stream, &self.info.answer.to_le_bytes()).is_ok()
+                awaited.iter().position(|&child| said == self.greeting(child))
+                && send_all(&stream, &self.answer.to_le_bytes()).is_ok()
             {
                 sockets.push(control_socket(awaited.remove(place), stream));
             }
         }
-        Ok(())
+        Ok(awaited.first().copied())
     }
+}
+
+/// Listens by TCP at `addresses`, and on a Unix socket if some child is in this network namespace.
+fn listen(
+    [password, answer, socket_name]: [u128; 3],
+    is_near: bool,
+    addresses: &[IpAddr],
+) -> io::Result<(ListenerInfo, Vec<OwnedFd>)> {
+    // An interface that is down or still being set up is no reason to give up.
+    let tcp = Vec::from_iter(addresses.iter().flat_map(|&ip| TcpListener::bind((ip, 0))));
+    let addresses = tcp.iter().map(TcpListener::local_addr).collect::<io::Result<_>>()?;
+    let info = ListenerInfo { password, answer, socket_name, addresses };
+    let mut listeners = Vec::from_iter(tcp.into_iter().map(OwnedFd::from));
+    if is_near {
+        listeners.push(UnixListener::bind_addr(&info.unix_address()?)?.into());
+    }
+    listeners.iter().try_for_each(|listener| rustix::io::ioctl_fionbio(listener, true))?;
+    Ok((info, listeners))
 }

@@ -2,7 +2,7 @@
 
 use super::inherited::is_inherited_socket;
 use super::{rank_marker, spawn};
-use crate::error::{Error, Result};
+use crate::error::{LaunchError, Result};
 
 /// The variable with which a user chooses the protocol, whatever the other variables say.
 const CHOICE: &str = "CHARMEUSE_LAUNCHER";
@@ -35,7 +35,7 @@ pub fn protocol() -> Result<Option<Protocol>> {
     if spawn::is_spawned() || is_nested() {
         return Ok(None);
     }
-    Environment(&|name| std::env::var(name).ok()).protocol(is_inherited_socket)
+    ENVIRONMENT.protocol(is_inherited_socket)
 }
 
 /// Whether the launcher's variables belong to a job that this process or an ancestor has joined
@@ -43,21 +43,22 @@ pub fn protocol() -> Result<Option<Protocol>> {
 fn is_nested() -> bool {
     // PMI-1 has no name for a job, so another launcher may well give its process the same variables.
     // It gives a socket too, whereas a process that has joined passes on none.
-    let descriptor = Environment(&|name| std::env::var(name).ok()).number("PMI_FD");
-    !descriptor.is_some_and(is_inherited_socket) && rank_marker::exists()
+    !ENVIRONMENT.number("PMI_FD").is_some_and(is_inherited_socket) && rank_marker::exists()
 }
 
 /// The variable and value that show this process to be one of several copies that a launcher has
 /// started, unless the user wants each copy to be a job.
 pub fn copies() -> Option<String> {
-    let environment = Environment(&|name| std::env::var(name).ok());
-    environment
+    ENVIRONMENT
         .copies()
-        .filter(|_| environment.0(CHOICE).as_deref() != Some("none") && !is_nested())
+        .filter(|_| ENVIRONMENT.0(CHOICE).as_deref() != Some("none") && !is_nested())
 }
 
 /// A way to read environment variables, which the tests replace.
 struct Environment<'a>(&'a dyn Fn(&str) -> Option<String>);
+
+/// This process's own variables.
+const ENVIRONMENT: Environment<'_> = Environment(&|name| std::env::var(name).ok());
 
 impl Environment<'_> {
     fn number(&self, name: &str) -> Option<i32> {
@@ -82,11 +83,7 @@ impl Environment<'_> {
             Some("pmi") => return Ok(Some(Protocol::Pmi)),
             Some("pmix") => return Ok(Some(Protocol::Pmix)),
             None | Some("") => {}
-            Some(other) => {
-                return Err(Error::Launch(format!(
-                    "{CHOICE} must be none, pmi or pmix, not `{other}`"
-                )));
-            }
+            Some(other) => return Err(LaunchError::UnknownProtocol(other.into()).into()),
         }
         if self.copies().is_none() && self.count().is_some() {
             Ok(None)
@@ -95,11 +92,7 @@ impl Environment<'_> {
         } else if self.0("PMIX_RANK").is_some() {
             Ok(Some(Protocol::Pmix))
         } else if let Some(setting) = self.copies() {
-            Err(Error::Launch(format!(
-                "a launcher has started several copies of this program ({setting}), but offers \
-                 neither PMI-1 nor PMIx to join them. Under Slurm, use `srun --mpi=pmix` or \
-                 `--mpi=pmi2`. To run separate jobs, set {CHOICE}=none."
-            )))
+            Err(LaunchError::NoProtocol { setting }.into())
         } else {
             Ok(None)
         }

@@ -18,9 +18,9 @@ pub enum Ending {
     /// An exit with 0 has left messages waiting for elements that were destroyed.
     Undelivered(Undelivered),
     /// The network failed, which is often just the first sign that a process has died.
-    NetworkFailure(Cause),
+    NetworkFailure(FailureReport),
     /// Any other error, a panic included.
-    Failure(Cause),
+    Failure(FailureReport),
 }
 
 impl Ending {
@@ -51,29 +51,29 @@ impl Ending {
 
     /// A [`Failure`](Self::Failure) with this report.
     pub fn failure(cause: impl Display) -> Self {
-        Self::Failure(Cause::new(cause))
+        Self::Failure(FailureReport::new(cause))
     }
 
     /// A [`NetworkFailure`](Self::NetworkFailure) with this report.
     pub fn network_failure(cause: impl Display) -> Self {
-        Self::NetworkFailure(Cause::new(cause))
+        Self::NetworkFailure(FailureReport::new(cause))
     }
 
     /// The job's exit status, or the report of its failure.
-    pub fn into_result(self) -> Result<u8, String> {
+    pub fn into_result(self) -> Result<u8, FailureReport> {
         match self {
             Self::Exit(code) => Ok(code),
-            Self::Undelivered(all) => all.into_report().map_or(Ok(0), Err),
-            Self::NetworkFailure(Cause(text)) | Self::Failure(Cause(text)) => Err(text),
+            Self::Undelivered(all) => all.into_report().map(FailureReport).map_or(Ok(0), Err),
+            Self::NetworkFailure(report) | Self::Failure(report) => Err(report),
         }
     }
 }
 
-/// A report of bounded length.
+/// The text of a failure, which has a bounded length and can be sent to another process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cause(String);
+pub struct FailureReport(pub String);
 
-impl Cause {
+impl FailureReport {
     fn new(cause: impl Display) -> Self {
         let text = cause.to_string();
         match (LONGEST_CAUSE..text.len()).find(|&end| text.is_char_boundary(end)) {

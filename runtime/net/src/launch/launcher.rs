@@ -1,18 +1,19 @@
 //! What the runtime needs of a launcher, whichever protocol that speaks.
 
+use std::io;
 use std::os::fd::BorrowedFd;
 
 use crate::error::Result;
 use crate::topology::ProcessId;
 
-pub(super) const NO_ANSWER: &str =
-    "no answer came in time (see `+timeout`); every process must reach `run`";
+/// The cause of a call to the launcher that has timed out.
+pub(super) fn no_answer() -> io::Error {
+    let advice = "no answer came in time (see `+timeout`); every process must reach `run`";
+    io::Error::new(io::ErrorKind::TimedOut, advice)
+}
 
 /// A program such as `mpirun` or `srun` that has started this process, and keeps a few strings for the job.
 pub(super) trait Launcher {
-    fn me(&self) -> ProcessId;
-    fn processes(&self) -> u32;
-
     /// Publishes a value of at most 800 letters, digits and punctuation other than `=` and `;`.
     fn put(&mut self, key: &str, value: &str) -> Result<()>;
     /// Waits for all processes, after which each can get what the others have put.

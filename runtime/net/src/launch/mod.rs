@@ -27,7 +27,7 @@ mod spawn;
 mod undelivered;
 
 pub use detect::{Protocol, copies, protocol};
-pub use ending::Ending;
+pub use ending::{Ending, FailureReport};
 pub use exit_hook::ExitHook;
 pub use host::HostIdentity;
 pub use process_tree::{ControlEvent, ProcessTree};

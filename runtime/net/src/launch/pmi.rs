@@ -1,15 +1,15 @@
 //! A client of PMI-1, as MPICH's `mpiexec.hydra` and `srun --mpi=pmi2` serve it: lines of
 //! `key=value` words on an inherited socket.
 
-use std::io::{BufRead, BufReader, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use super::control_socket::send_all;
 use super::inherited;
-use super::launcher::{Launcher, NO_ANSWER};
-use crate::error::{Error, Result};
+use super::launcher::{Launcher, no_answer};
+use crate::error::{Error, LaunchError, Result};
 use crate::topology::ProcessId;
 
 const LONGEST_REPLY: u64 = 64 << 10;
@@ -20,31 +20,29 @@ const FINALIZE_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) struct Pmi {
     socket: BufReader<UnixStream>,
     me: ProcessId,
-    processes: u32,
+
     /// The name of the job's store of values.
     store: String,
 }
 
 impl Pmi {
-    /// Connects to the launcher, and from then on waits at most `timeout` for any reply.
-    pub(super) fn connect(timeout: Duration) -> Result<Self> {
+    /// Connects to the launcher, and from then on waits at most `timeout` for any reply. Also returns this
+    /// process's number, and how many there are.
+    pub(super) fn connect(timeout: Duration) -> Result<(Box<dyn Launcher>, ProcessId, u32)> {
         let number = |name| {
             let number = std::env::var(name).ok().and_then(|text| text.parse::<u32>().ok());
-            number.ok_or_else(|| Error::Launch(format!("PMI-1 needs a number in {name}")))
+            number.ok_or(LaunchError::MissingVariable(name))
         };
         let (me, processes) = (ProcessId(number("PMI_RANK")?), number("PMI_SIZE")?);
         let descriptor =
             number("PMI_FD")?.try_into().ok().filter(|&fd| inherited::is_inherited_socket(fd));
-        let descriptor =
-            descriptor.ok_or_else(|| Error::Launch("PMI_FD is not an inherited socket".into()))?;
-        let socket =
-            inherited::take(descriptor).map_err(|cause| Error::system("use PMI_FD", cause));
-        let socket = UnixStream::from(socket?);
+        let socket = inherited::take(descriptor.ok_or(LaunchError::StaleDescriptor)?);
+        let socket = UnixStream::from(socket.map_err(|cause| Error::system("use PMI_FD", cause))?);
         _ = socket.set_read_timeout(Some(timeout));
-        let mut pmi = Self { socket: BufReader::new(socket), me, processes, store: String::new() };
+        let mut pmi = Self { socket: BufReader::new(socket), me, store: String::new() };
         pmi.ask("init pmi_version=1 pmi_subversion=1", "cmd")?;
         pmi.store = pmi.ask("get_my_kvsname", "kvsname")?;
-        Ok(pmi)
+        Ok((Box::new(pmi), me, processes))
     }
 
     /// Sends a command, and returns one field of its reply.
@@ -55,28 +53,20 @@ impl Pmi {
         let field = |name: &str| {
             reply.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='))
         };
-        let cause = match (outcome, field(wanted)) {
-            (Err(cause), _) if cause.kind() == ErrorKind::WouldBlock => NO_ANSWER.into(),
-            (Err(cause), _) => cause.to_string(),
-            (Ok(0), _) => "the launcher is gone".into(),
+        let source = match (outcome, field(wanted)) {
+            (Err(cause), _) if cause.kind() == ErrorKind::WouldBlock => no_answer(),
+            (Err(cause), _) => cause,
+            (Ok(0), _) => io::Error::other("the launcher is gone"),
             (_, Some(value)) if field("rc").is_none_or(|code| code == "0") => {
                 return Ok(value.into());
             }
-            _ => format!("the launcher says `{}`", reply.trim()),
+            _ => io::Error::other(format!("the launcher says `{}`", reply.trim())),
         };
-        Err(Error::Launch(format!("{}: PMI-1's `{verb}` failed: {cause}", self.me)))
+        Err(LaunchError::Pmi { me: self.me, command: verb.into(), source }.into())
     }
 }
 
 impl Launcher for Pmi {
-    fn me(&self) -> ProcessId {
-        self.me
-    }
-
-    fn processes(&self) -> u32 {
-        self.processes
-    }
-
     fn put(&mut self, key: &str, value: &str) -> Result<()> {
         let command = format!("put kvsname={} key={key}-{} value={value}", self.store, self.me.0);
         self.ask(&command, "rc").map(drop)

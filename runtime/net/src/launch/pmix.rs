@@ -3,16 +3,17 @@
 
 use std::error::Error as _;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
 
 use libloading::Library;
 
-use super::launcher::{Launcher, NO_ANSWER};
-use crate::error::{Error, Result};
+use super::launcher::{Launcher, no_answer};
+use crate::error::{Error, LaunchError, Result};
 use crate::topology::ProcessId;
 use crate::wait::EventFd;
 
@@ -20,13 +21,12 @@ const LIBRARY_NAME: &str = "libpmix.so.2";
 /// The variable that names a library to load instead of the system's.
 const OVERRIDE: &str = "CHARMEUSE_LIBPMIX";
 
-type Status = c_int;
-const SUCCESS: Status = 0;
+const SUCCESS: c_int = 0;
 /// The status for a lost launcher in version 4 and later, and in two earlier versions.
-static LOST_CONNECTION: [Status; 3] = [-61, -101, -25];
+static LOST_CONNECTION: [c_int; 3] = [-61, -101, -25];
 /// The status with which a non-blocking call says that it has finished, and will not call back.
-const ALREADY_DONE: Status = -157;
-const ACTION_COMPLETE: Status = -334;
+const ALREADY_DONE: c_int = -157;
+const ACTION_COMPLETE: c_int = -334;
 const GLOBAL: u8 = 3;
 const WILDCARD: u32 = u32::MAX - 1;
 const STRING: u16 = 3;
@@ -35,21 +35,23 @@ const UINT32: u16 = 14;
 /// C's `pmix_proc_t`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Process {
+struct PmixProc {
     namespace: [c_char; 256],
     rank: u32,
 }
 
 /// C's `pmix_value_t`.
+#[derive(Clone, Copy)]
 #[repr(C)]
-struct Value {
+struct PmixValue {
     kind: u16,
-    data: Data,
+    data: PmixData,
 }
 
 /// The members of a value's union that the client uses, padded to the size of all.
+#[derive(Clone, Copy)]
 #[repr(C)]
-union Data {
+union PmixData {
     string: *mut c_char,
     uint32: u32,
     _room: [u64; 3],
@@ -57,21 +59,27 @@ union Data {
 
 /// A pointer that stays null or unread. With a count after it, it is an empty list.
 type Ptr = *const c_void;
-type Done = unsafe extern "C" fn(Status, Ptr, usize, Ptr, Ptr, Ptr);
-type Finished = unsafe extern "C" fn(Status, *mut c_void);
-type Handler = unsafe extern "C" fn(usize, Status, Ptr, Ptr, usize, Ptr, usize, Option<Done>, Ptr);
+type Done = unsafe extern "C" fn(c_int, Ptr, usize, Ptr, Ptr, Ptr);
+type Finished = unsafe extern "C" fn(c_int, *mut c_void);
+type Handler = unsafe extern "C" fn(usize, c_int, Ptr, Ptr, usize, Ptr, usize, Option<Done>, Ptr);
 
 /// The functions of `libpmix` that the client calls.
 struct Functions {
-    init: unsafe extern "C" fn(*mut Process, Ptr, usize) -> Status,
-    put: unsafe extern "C" fn(u8, *const c_char, *mut Value) -> Status,
-    commit: unsafe extern "C" fn() -> Status,
-    fence: unsafe extern "C" fn(*const Process, usize, Ptr, usize, Finished, *mut c_void) -> Status,
-    get: unsafe extern "C" fn(*const Process, *const c_char, Ptr, usize, *mut *mut Value) -> Status,
-    register: unsafe extern "C" fn(*const Status, usize, Ptr, usize, Handler, Ptr, Ptr) -> Status,
-    finalize: unsafe extern "C" fn(Ptr, usize) -> Status,
-    abort: unsafe extern "C" fn(c_int, *const c_char, Ptr, usize) -> Status,
-    error_string: unsafe extern "C" fn(Status) -> *const c_char,
+    init: unsafe extern "C" fn(*mut PmixProc, Ptr, usize) -> c_int,
+    put: unsafe extern "C" fn(u8, *const c_char, *mut PmixValue) -> c_int,
+    commit: unsafe extern "C" fn() -> c_int,
+    fence: unsafe extern "C" fn(*const PmixProc, usize, Ptr, usize, Finished, *mut c_void) -> c_int,
+    get: unsafe extern "C" fn(
+        *const PmixProc,
+        *const c_char,
+        Ptr,
+        usize,
+        *mut *mut PmixValue,
+    ) -> c_int,
+    register: unsafe extern "C" fn(*const c_int, usize, Ptr, usize, Handler, Ptr, Ptr) -> c_int,
+    finalize: unsafe extern "C" fn(Ptr, usize) -> c_int,
+    abort: unsafe extern "C" fn(c_int, *const c_char, Ptr, usize) -> c_int,
+    error_string: unsafe extern "C" fn(c_int) -> *const c_char,
 }
 
 impl Functions {
@@ -108,7 +116,7 @@ static LOST: OnceLock<EventFd> = OnceLock::new();
 
 unsafe extern "C" fn on_lost_connection(
     _registration: usize,
-    _status: Status,
+    _status: c_int,
     _source: Ptr,
     _info: Ptr,
     _infos: usize,
@@ -126,81 +134,71 @@ unsafe extern "C" fn on_lost_connection(
 }
 
 /// A fence in progress. PMIx owns it until it calls [`on_fenced`], which may be after the time-out.
-struct Fence {
-    all: Process,
-    outcome: mpsc::Sender<Status>,
+struct PendingFence {
+    all: PmixProc,
+    outcome: mpsc::Sender<c_int>,
 }
 
-unsafe extern "C" fn on_fenced(status: Status, fence: *mut c_void) {
+unsafe extern "C" fn on_fenced(status: c_int, fence: *mut c_void) {
     // SAFETY: this is the box that `Pmix::fence` passed, and PMIx calls back once.
-    _ = unsafe { Box::from_raw(fence.cast::<Fence>()) }.outcome.send(status);
+    _ = unsafe { Box::from_raw(fence.cast::<PendingFence>()) }.outcome.send(status);
 }
 
 /// A connection to a PMIx launcher.
 pub(super) struct Pmix {
     timeout: Duration,
     pmix: Functions,
-    me: Process,
-    processes: u32,
+    me: PmixProc,
     lost: &'static EventFd,
 }
 
-/// What `PMIx_Get` found.
-enum Found {
-    Text(String),
-    Number(u32),
-    Other,
-}
-
 impl Pmix {
-    /// Connects to the launcher, and from then on waits at most `timeout` at a fence.
-    pub(super) fn connect(timeout: Duration) -> Result<Self> {
-        let (event_fd, me) = (EventFd::new()?, Process { namespace: [0; 256], rank: 0 });
+    /// Connects to the launcher, and from then on waits at most `timeout` at a fence. Also returns this
+    /// process's number, and how many there are.
+    pub(super) fn connect(timeout: Duration) -> Result<(Box<dyn Launcher>, ProcessId, u32)> {
+        let (event_fd, me) = (EventFd::new()?, PmixProc { namespace: [0; 256], rank: 0 });
         let lost = LOST.get_or_init(|| event_fd);
-        let mut this = Self { timeout, pmix: Functions::load()?, me, processes: 0, lost };
-        // SAFETY: `me` is writable.
+        let mut this = Self { timeout, pmix: Functions::load()?, me, lost };
+        // SAFETY: `me` is writable, and the list of options is empty.
         let status = unsafe { (this.pmix.init)(&mut this.me, ptr::null(), 0) };
         this.check("Init", status)?;
         let (codes, count, none) = (LOST_CONNECTION.as_ptr(), LOST_CONNECTION.len(), ptr::null());
         // SAFETY: the codes are static. Without the handler, a job merely outlives its launcher.
         unsafe { (this.pmix.register)(codes, count, none, 0, on_lost_connection, none, none) };
-        let Found::Number(processes) = this.find(WILDCARD, "pmix.job.size")? else {
-            return Err(Error::Launch("PMIx gives no number of processes".into()));
-        };
-        Ok(Self { processes, ..this })
+        // SAFETY: `find` has checked the value's kind, which says that this member is set.
+        let processes = unsafe { this.find(WILDCARD, "pmix.job.size", UINT32)?.uint32 };
+        let me = ProcessId(this.me.rank);
+        Ok((Box::new(this), me, processes))
     }
 
-    fn check(&self, function: &str, status: Status) -> Result<()> {
+    fn check(&self, function: &'static str, status: c_int) -> Result<()> {
         if status == SUCCESS {
             return Ok(());
         }
         // SAFETY: PMIx has a static string for any status.
         let cause = unsafe { CStr::from_ptr((self.pmix.error_string)(status)) };
-        Err(Error::Launch(format!("PMIx_{function} failed: {}", cause.to_string_lossy())))
+        Err(failure(function, &cause.to_string_lossy()))
     }
 
-    fn find(&self, rank: u32, key: &str) -> Result<Found> {
-        let (owner, key, mut value) = (Process { rank, ..self.me }, c_string(key), ptr::null_mut());
-        // SAFETY: the process, the key and the result are live locals, and the list of options is empty.
-        let status = unsafe { (self.pmix.get)(&owner, key.as_ptr(), ptr::null(), 0, &mut value) };
-        self.check("Get", status)?;
-        let Some(value) = NonNull::new(value) else { return Ok(Found::Other) };
-        // SAFETY: `kind` says which field is set. The value and its string are the caller's, from `malloc`.
-        unsafe {
-            let Value { kind, data } = value.as_ref();
-            let found = match *kind {
-                UINT32 => Found::Number(data.uint32),
-                STRING if !data.string.is_null() => {
-                    let text = CStr::from_ptr(data.string).to_string_lossy().into_owned();
-                    libc::free(data.string.cast());
-                    Found::Text(text)
-                }
-                _ => Found::Other,
-            };
-            libc::free(value.as_ptr().cast());
-            Ok(found)
-        }
+    /// Gets a value of the given kind. The caller must free what its data points to.
+    fn find(&self, rank: u32, key: &str, kind: u16) -> Result<PmixData> {
+        let (owner, name, mut found) =
+            (PmixProc { rank, ..self.me }, c_string(key), ptr::null_mut());
+        // SAFETY: the arguments are live locals, and the list of options is empty. The result is null, or a
+        // value from `malloc` that is the caller's.
+        let value = unsafe {
+            self.check("Get", (self.pmix.get)(&owner, name.as_ptr(), ptr::null(), 0, &mut found))?;
+            let value = found.as_ref().copied();
+            libc::free(found.cast());
+            value
+        };
+        let unusable = || failure("Get", &format!("`{key}` has another type"));
+        value.filter(|value| value.kind == kind).map(|value| value.data).ok_or_else(unusable)
     }
+}
+
+fn failure(function: &'static str, cause: &str) -> Error {
+    LaunchError::Pmix { function, source: io::Error::other(cause) }.into()
 }
 
 fn c_string(text: &str) -> CString {
@@ -208,17 +206,10 @@ fn c_string(text: &str) -> CString {
 }
 
 impl Launcher for Pmix {
-    fn me(&self) -> ProcessId {
-        ProcessId(self.me.rank)
-    }
-
-    fn processes(&self) -> u32 {
-        self.processes
-    }
-
     fn put(&mut self, key: &str, value: &str) -> Result<()> {
         let (key, text) = (c_string(key), c_string(value));
-        let mut value = Value { kind: STRING, data: Data { string: text.as_ptr().cast_mut() } };
+        let mut value =
+            PmixValue { kind: STRING, data: PmixData { string: text.as_ptr().cast_mut() } };
         // SAFETY: PMIx copies the key and the value before it returns.
         unsafe {
             self.check("Put", (self.pmix.put)(GLOBAL, key.as_ptr(), &mut value))?;
@@ -227,8 +218,8 @@ impl Launcher for Pmix {
     }
 
     fn fence(&mut self) -> Result<()> {
-        let (all, (outcome, awaited)) = (Process { rank: WILDCARD, ..self.me }, mpsc::channel());
-        let fence = Box::into_raw(Box::new(Fence { all, outcome }));
+        let (all, (outcome, awaited)) = (PmixProc { rank: WILDCARD, ..self.me }, mpsc::channel());
+        let fence = Box::into_raw(Box::new(PendingFence { all, outcome }));
         // SAFETY: the list has one process, in a box that lives until `on_fenced`. PMIx calls that
         // only after `SUCCESS`, so it runs exactly once.
         unsafe {
@@ -239,14 +230,17 @@ impl Launcher for Pmix {
                 failure => on_fenced(failure, fence.cast()),
             }
         }
-        let late = |_| Error::Launch(format!("{}: PMIx_Fence failed: {NO_ANSWER}", self.me()));
+        let late = |_| LaunchError::PmixFence { me: ProcessId(self.me.rank), source: no_answer() };
         self.check("Fence", awaited.recv_timeout(self.timeout).map_err(late)?)
     }
 
     fn get(&mut self, from: ProcessId, key: &str) -> Result<String> {
-        match self.find(from.0, key)? {
-            Found::Text(text) => Ok(text),
-            _ => Err(Error::Launch(format!("PMIx has no text for `{key}` of {from}"))),
+        // SAFETY: `find` has checked that the value is a string, which is null or the caller's from `malloc`.
+        unsafe {
+            let string = self.find(from.0, key, STRING)?.string;
+            let text = (!string.is_null()).then(|| CStr::from_ptr(string).to_string_lossy().into());
+            libc::free(string.cast());
+            Ok(text.unwrap_or_default())
         }
     }
 

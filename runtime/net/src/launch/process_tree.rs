@@ -24,7 +24,7 @@ use super::pmi::Pmi;
 use super::pmix::Pmix;
 use super::spawn::Children;
 use super::{bootstrap, rank_marker, spawn};
-use crate::error::{Error, Result};
+use crate::error::{Error, LaunchError, ProtocolError, Result};
 use crate::topology::ProcessId;
 use crate::wait::wait_for;
 
@@ -54,12 +54,15 @@ pub enum ControlEvent<T> {
 }
 
 /// One process's place in the job's tree. Its parent has a lower number, and its children higher ones.
+///
+/// The default is a tree of just this process, until that has [spawned](Self::spawn) or [joined](Self::join) others.
 #[derive(Default)]
 pub struct ProcessTree {
     me: ProcessId,
     /// How many other processes the job has.
     others: u32,
     sockets: Vec<ControlSocket>,
+    /// The launcher, unless there is none or it has died.
     launcher: Option<Box<dyn Launcher>>,
     /// Whether it has all its sockets. Until then, only the launcher can end some of the other processes.
     has_joined: bool,
@@ -72,16 +75,11 @@ pub struct ProcessTree {
     is_released: bool,
     /// The neighbour that has died or fallen out of step. From then on no socket is read.
     lost: Option<ProcessId>,
-    launcher_is_lost: bool,
+
     parent_knows_failure: bool,
 }
 
 impl ProcessTree {
-    /// A tree of just this process, until that has [spawned](Self::spawn) or [joined](Self::join) others.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
     /// This process's number.
     pub fn me(&self) -> ProcessId {
         self.me
@@ -107,16 +105,16 @@ impl ProcessTree {
     pub fn join(&mut self, protocol: Protocol, timeout: Duration) -> Result<()> {
         claim_process()?;
         rank_marker::create()?;
-        let launcher = self.launcher.insert(match protocol {
-            Protocol::Pmi => Box::new(Pmi::connect(timeout)?),
-            Protocol::Pmix => Box::new(Pmix::connect(timeout)?),
-        });
-        let (me, processes) = (launcher.me(), launcher.processes());
+        let (launcher, me, processes) = match protocol {
+            Protocol::Pmi => Pmi::connect(timeout)?,
+            Protocol::Pmix => Pmix::connect(timeout)?,
+        };
+        let launcher = self.launcher.insert(launcher);
         (self.me, self.others) = (me, processes.saturating_sub(1));
         if me.0 >= processes {
-            return Err(Error::Launch(format!("the launcher calls this {me} of {processes}")));
+            return Err(LaunchError::BadRank { me, processes }.into());
         }
-        bootstrap::connect(&mut **launcher, timeout, &mut self.sockets)?;
+        bootstrap::connect(&mut **launcher, (me, processes), timeout, &mut self.sockets)?;
         self.has_joined = true;
         Ok(())
     }
@@ -135,7 +133,7 @@ impl ProcessTree {
         values.sort_by_key(|(process, _)| process.0);
         self.children().for_each(|child| child.write(&ControlMessage::Values(values.clone())));
         if !values.iter().map(|(process, _)| process.0).eq(0..=self.others) {
-            return Err(Error::Launch("the processes disagree on how many they are".into()));
+            return Err(ProtocolError::ProcessCount.into());
         }
         let read = |(process, bytes): &(ProcessId, ByteBuf)| {
             postcard::from_bytes(bytes).map_err(|_| self.out_of_step(*process))
@@ -144,24 +142,19 @@ impl ProcessTree {
     }
 
     fn next_values(&mut self) -> Result<Vec<(ProcessId, ByteBuf)>> {
-        let advice = "; each process starts from `main`, and must reach the same call of `run`";
         loop {
-            match self.next_message(None, None) {
-                Ok(None) => {}
+            let error = match self.next_message(None, None) {
+                Ok(None) => continue,
                 Ok(Some((_, ControlMessage::Values(values)))) => return Ok(values),
-                Ok(Some((from, ControlMessage::End(ending)))) => {
-                    return Err(ending
-                        .into_result()
-                        .map_or_else(Error::Launch, |_| self.out_of_step(from)));
-                }
-                Ok(Some((from, ControlMessage::Barrier | ControlMessage::Report(_)))) => {
-                    return Err(self.out_of_step(from));
-                }
-                Err(cause) if self.lost.is_some() => {
-                    return Err(Error::Launch(format!("{cause}{advice}")));
-                }
-                Err(error) => return Err(error),
-            }
+                Ok(Some((from, ControlMessage::End(ending)))) => match ending.into_result() {
+                    Ok(_) => self.out_of_step(from),
+                    Err(report) => LaunchError::Reported(report.0).into(),
+                },
+                Ok(Some((from, _))) => self.out_of_step(from),
+                Err(cause) if self.lost.is_some() => LaunchError::LostAtStart(cause.into()).into(),
+                Err(error) => error,
+            };
+            return Err(error);
         }
     }
 
@@ -228,8 +221,7 @@ impl ProcessTree {
 
     /// Has the launcher, if there is one, end all processes.
     pub fn abort(&mut self) {
-        let launcher = self.launcher.take().filter(|_| !self.launcher_is_lost);
-        if let Some(mut launcher) = launcher {
+        if let Some(mut launcher) = self.launcher.take() {
             let_launcher_read_errors();
             launcher.abort();
         }
@@ -239,7 +231,7 @@ impl ProcessTree {
     /// `grace`, and fails if a signal has ended any.
     pub fn finish(&mut self, grace: Option<Duration>) -> Result<()> {
         self.sockets.clear();
-        match self.launcher.take().filter(|_| !self.launcher_is_lost) {
+        match self.launcher.take() {
             Some(mut launcher) if self.has_joined && self.lost.is_none() => launcher.finalize(),
             Some(mut launcher) if self.has_joined && self.me != ProcessId::FIRST => {
                 std::thread::sleep(KILL_DELAY);
@@ -266,8 +258,7 @@ impl ProcessTree {
         timeout: Option<Duration>,
     ) -> Result<Option<(ProcessId, ControlMessage)>> {
         let sockets = if self.lost.is_none() { &self.sockets[..] } else { &[] };
-        let launcher = self.launcher.as_ref().filter(|_| !self.launcher_is_lost);
-        let death_signal = launcher.map(|launcher| launcher.death_signal());
+        let death_signal = self.launcher.as_ref().map(|launcher| launcher.death_signal());
         let all =
             sockets.iter().flat_map(ControlSocket::descriptors).chain(death_signal).chain(wake);
         match wait_for(all, timeout)? {
@@ -277,8 +268,8 @@ impl ProcessTree {
                 self.read(self.sockets.len() - 1).map(Some)
             }
             Some(ready) if ready == 2 * sockets.len() && death_signal.is_some() => {
-                self.launcher_is_lost = true;
-                Err(Error::LauncherLost)
+                self.launcher = None;
+                Err(LaunchError::LauncherLost.into())
             }
             _ => Ok(None),
         }
@@ -288,11 +279,8 @@ impl ProcessTree {
         let from = self.sockets[socket].peer;
         let error = match self.sockets[socket].read() {
             Ok(message) => {
-                self.parent_knows_failure |= from.0 < self.me.0
-                    && matches!(
-                        message,
-                        ControlMessage::End(Ending::Failure(_) | Ending::NetworkFailure(_))
-                    );
+                let is_failure = matches!(&message, ControlMessage::End(it) if !it.is_exit());
+                self.parent_knows_failure |= is_failure && from.0 < self.me.0;
                 return Ok((from, message));
             }
             Err(error) => error,
@@ -303,19 +291,18 @@ impl ProcessTree {
         }
         Err(match error {
             ReadError::Closed => {
-                Error::ProcessLost { process: from.0, status: self.spawned.status_of(from) }
+                let status = self.spawned.status_of(from);
+                LaunchError::ProcessLost { process: from, status }.into()
             }
-            ReadError::OtherVersion(theirs, mine) => Error::Launch(format!(
-                "{from} has another release of Charmeuse: its wire version is {theirs}, and that \
-                 of {} is {mine}",
-                self.me
-            )),
+            ReadError::OtherVersion(theirs, mine) => {
+                ProtocolError::OtherRelease { me: self.me, mine, other: from, theirs }.into()
+            }
             ReadError::Garbled => self.out_of_step(from),
         })
     }
 
     fn out_of_step(&self, other: ProcessId) -> Error {
-        Error::Protocol(format!("{other} is out of step with {}", self.me))
+        ProtocolError::OutOfStep { me: self.me, other }.into()
     }
 }
 
@@ -333,8 +320,7 @@ fn let_launcher_read_errors() {
 fn claim_process() -> Result<()> {
     static CLAIMED: AtomicBool = AtomicBool::new(false);
     if CLAIMED.swap(true, Ordering::Relaxed) {
-        return Err(Error::Launch("a program can run only one job of several processes: the others start from `main` and \
-             would join the first such job".into()));
+        return Err(LaunchError::SecondJob.into());
     }
     // The limit on descriptors is raised, as each PE takes a dozen, and over TCP one more for each peer.
     let limit = getrlimit(Resource::Nofile);
@@ -351,14 +337,14 @@ mod tests {
 
     #[test]
     fn a_socket_full_of_reports_does_not_hide_the_ending_on_another() {
-        let (mut first, (quiet, _open)) = (ProcessTree::new(), UnixStream::pair().unwrap());
+        let (mut first, (quiet, _open)) = (ProcessTree::default(), UnixStream::pair().unwrap());
         let [talker, mut failer] = [1, 2].map(ProcessId).map(|me| {
             let (near, far) = UnixStream::pair().unwrap();
             first.sockets.push(ControlSocket::new(me, near));
             ProcessTree {
                 me,
                 sockets: vec![ControlSocket::new(ProcessId::FIRST, far)],
-                ..ProcessTree::new()
+                ..ProcessTree::default()
             }
         });
         (0..10_u8).for_each(|report| talker.send_to_parent(&report));

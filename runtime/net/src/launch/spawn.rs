@@ -15,7 +15,7 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use super::control_socket::ControlSocket;
 use super::inherited::{self, is_inherited, is_inherited_socket};
 use super::relay::{Relay, Stream};
-use crate::error::{Error, Result};
+use crate::error::{Error, LaunchError, Result};
 use crate::topology::ProcessId;
 
 /// The first argument of every process but process 0, followed by its [`SpawnArgs`]. It is no
@@ -41,11 +41,8 @@ fn parse_spawn_args() -> Option<SpawnArgs> {
         value.to_str()?.split(':').map(|it| it.parse().ok()).collect();
     let [me, socket, errors] = numbers?.try_into().ok()?;
     let are_inherited = is_inherited_socket(socket) && is_inherited(errors);
-    (me > 0 && socket.min(errors) > 2 && socket != errors && are_inherited).then_some(SpawnArgs {
-        me: ProcessId(me as u32),
-        socket,
-        errors,
-    })
+    let is_genuine = me > 0 && socket.min(errors) > 2 && socket != errors && are_inherited;
+    is_genuine.then_some(SpawnArgs { me: ProcessId(me as u32), socket, errors })
 }
 
 pub(super) fn is_spawned() -> bool {
@@ -79,8 +76,8 @@ impl Children {
     pub(super) fn start(&mut self, processes: u32, sockets: &mut Vec<ControlSocket>) -> Result<()> {
         let mut pipes = Vec::new();
         for process in (1..processes).map(ProcessId) {
-            let (socket, mut child) = start(process)
-                .map_err(|cause| Error::system(&format!("start {process}"), cause))?;
+            let (socket, mut child) =
+                start(process).map_err(|cause| Error::system(format!("start {process}"), cause))?;
             pipes.extend(child.stdout.take().map(|pipe| (pipe.into(), Stream::Output)));
             pipes.extend(child.stderr.take().map(|pipe| (pipe.into(), Stream::Errors)));
             sockets.push(socket);
@@ -106,8 +103,7 @@ impl Children {
                 _ = child.kill();
             }
             if let Some(status) = child.wait().ok().filter(|status| status.signal().is_some()) {
-                outcome = outcome
-                    .and(Err(Error::Launch(format!("{process} died as the job ended ({status})"))));
+                outcome = outcome.and(Err(LaunchError::DiedAtEnd { process, status }.into()));
             }
         }
         self.relay.take().into_iter().for_each(|relay| relay.finish(grace.map(|grace| grace / 4)));

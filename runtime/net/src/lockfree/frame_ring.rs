@@ -13,7 +13,7 @@ const SHORT: usize = 56;
 
 /// One frame's entry in the ring, which fills a cache line: its stamp, its lengths and a short head.
 #[repr(C, align(64))]
-struct Slot {
+struct FrameSlot {
     /// How many frames had been written, this one included.
     stamp: AtomicU32,
     /// The head's length, and in the upper half the tail's.
@@ -25,7 +25,7 @@ struct Slot {
 #[repr(C)]
 pub(crate) struct FrameRing<const SLOTS: usize, const BULK: usize> {
     read: CachePadded<Counts<AtomicU32>>,
-    slots: [Slot; SLOTS],
+    slots: [FrameSlot; SLOTS],
     bulk: Bytes<BULK>,
 }
 
@@ -43,7 +43,7 @@ struct Counts<T> {
 
 /// The writer's private record of how far it is in a ring.
 #[derive(Default)]
-pub(crate) struct Position {
+pub(crate) struct WritePosition {
     written: Counts<u32>,
     /// The reader's counts, as the writer last loaded them.
     read: Counts<u32>,
@@ -57,7 +57,7 @@ fn padded(len: usize) -> usize {
 
 impl<const SLOTS: usize, const BULK: usize> FrameRing<SLOTS, BULK> {
     #[inline]
-    fn slot(&self, position: u32) -> &Slot {
+    fn slot(&self, position: u32) -> &FrameSlot {
         const { assert!(SLOTS.is_power_of_two() && BULK.is_power_of_two() && BULK < 1 << 16) };
         &self.slots[position as usize % SLOTS]
     }
@@ -70,7 +70,7 @@ impl<const SLOTS: usize, const BULK: usize> FrameRing<SLOTS, BULK> {
     #[inline]
     pub(crate) unsafe fn write(
         &self,
-        Position { written, read }: &mut Position,
+        WritePosition { written, read }: &mut WritePosition,
         head: &[u8],
         tail: &[u8],
     ) -> bool {
@@ -180,11 +180,12 @@ impl<const SLOTS: usize, const BULK: usize> FrameRing<SLOTS, BULK> {
     /// An empty ring and its writer's position, just before both counts wrap.
     #[cfg(test)]
     #[allow(dead_code, reason = "only the loom tests' copy of this module uses it")]
-    pub(crate) fn about_to_wrap() -> (Self, Position) {
+    pub(crate) fn about_to_wrap() -> (Self, WritePosition) {
         let Counts { frames, bulk } = Counts { frames: u32::MAX, bulk: 0_u32.wrapping_sub(64) };
-        let slot = |_| Slot { stamp: frames.into(), lens: 0.into(), bytes: Bytes::default() };
+        let slot = |_| FrameSlot { stamp: frames.into(), lens: 0.into(), bytes: Bytes::default() };
         let read = CachePadded::new(Counts { frames: frames.into(), bulk: bulk.into() });
-        let position = Position { written: Counts { frames, bulk }, read: Counts { frames, bulk } };
+        let position =
+            WritePosition { written: Counts { frames, bulk }, read: Counts { frames, bulk } };
         (Self { read, slots: std::array::from_fn(slot), bulk: Bytes::default() }, position)
     }
 }

@@ -12,7 +12,7 @@ use charmeuse_memory::{Task, read_task, write_task};
 
 /// The space for one task, which is full when its stamp is one more than its position.
 #[repr(C, align(128))]
-struct Slot {
+struct TaskSlot {
     /// How many values had been pushed, this one included.
     stamp: AtomicUsize,
     value: UnsafeCell<MaybeUninit<Task>>,
@@ -21,7 +21,7 @@ struct Slot {
 /// The memory that a [`Producer`] and a [`Consumer`] share.
 struct Ring {
     /// The slots, of which there are a power of two.
-    slots: Box<[Slot]>,
+    slots: Box<[TaskSlot]>,
     /// How many tasks have been popped. The producer reads this once per lap.
     popped: CachePadded<AtomicUsize>,
 }
@@ -32,12 +32,12 @@ unsafe impl Sync for Ring {}
 
 impl Ring {
     #[inline]
-    fn slot(&self, position: usize) -> &Slot {
+    fn slot(&self, position: usize) -> &TaskSlot {
         &self.slots[position & (self.slots.len() - 1)]
     }
 
     #[inline]
-    fn front(&self) -> Option<(usize, &Slot)> {
+    fn front(&self) -> Option<(usize, &TaskSlot)> {
         let position = self.popped.load(Ordering::Relaxed);
         let (next, slot) = (position.wrapping_add(1), self.slot(position));
         (slot.stamp.load(Ordering::Acquire) == next).then_some((next, slot))
@@ -66,7 +66,7 @@ impl Drop for Ring {
 pub(crate) fn task_ring(capacity: usize) -> (Producer, Consumer) {
     assert!(capacity.is_power_of_two());
     let slot =
-        |_| Slot { stamp: AtomicUsize::new(0), value: UnsafeCell::new(MaybeUninit::uninit()) };
+        |_| TaskSlot { stamp: AtomicUsize::new(0), value: UnsafeCell::new(MaybeUninit::uninit()) };
     let slots = (0..capacity).map(slot).collect();
     let ring = Arc::new(Ring { slots, popped: CachePadded::new(AtomicUsize::new(0)) });
     (Producer { ring: ring.clone(), pushed: 0, limit: capacity }, Consumer { ring })
@@ -103,7 +103,7 @@ impl Producer {
 
 /// A free slot. Filling it cannot fail, so the compiler builds the task right there.
 pub(crate) struct Vacancy<'a> {
-    slot: &'a Slot,
+    slot: &'a TaskSlot,
     pushed: &'a mut usize,
 }
 

@@ -3,17 +3,12 @@
 //! Messages and offers take random times on a simulated clock, so they overtake each other. Nothing
 //! is copied into a message for speed, and a source is held until it has been received.
 
-mod endpoint;
 mod network;
 mod rng;
-mod segments;
 mod tables;
-mod tags;
 
 use std::sync::Arc;
 
-pub(crate) use endpoint::SimEndpoint;
-pub use network::{Faults, SimNetwork, Tap};
 use parking_lot::Mutex;
 
 use crate::endpoint::Endpoint;
@@ -22,6 +17,8 @@ use crate::opening::Opening;
 use crate::provider::Provider;
 use crate::table::Table;
 use crate::topology::PeId;
+pub(crate) use network::SimEndpoint;
+pub use network::{DESCRIPTION, SimNetwork, Tap};
 pub use rng::{SimRng, SimTime};
 
 /// The provider's name.
@@ -49,8 +46,7 @@ impl Provider for Sim {
     fn open(&self, opening: &mut Opening<'_>) -> Result<Vec<Box<dyn Endpoint>>> {
         opening
             .require_one_process("the provider `sim` simulates its processes; use `+sim SEED`")?;
-        let network = SimNetwork::new(opening.0.pe_count, SimRng::new(0), Faults::default());
-        let network = Arc::new(Mutex::new(network));
+        let network = Arc::new(Mutex::new(SimNetwork::new(opening.0.pe_count, SimRng::new(0))));
         let open = |me| Box::new(SimEndpoint { network: network.clone(), me, tick: TICK }) as _;
         Ok(opening.pes().map(open).collect())
     }

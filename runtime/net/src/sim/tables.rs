@@ -1,68 +1,170 @@
 //! The provider's tables. Each operation locks the whole network.
+//!
+//! ```text
+//! transfer:  the offer arrives ─► once it is fetched, the data is copied ─► the sender drops its source
+//! tagged:    messages arrive and are matched in order ─► each post finishes ─► the sender drops its source
+//! segment:   a put or a get reaches the owner's memory, in any order ─► it finishes at the requester
+//! ```
+//!
+//! Each step is an event of its own. A source is read only in the step that copies it, which is as late as
+//! a real network could read it. No process maps another's memory.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use charmeuse_memory::{Buffer, SendBuffer, SharedMemory, SharedWords};
+use charmeuse_memory::{Buffer, SendBuffer, SharedMemory, SharedWords, WordAccess};
+use parking_lot::{MappedMutexGuard, MutexGuard};
 
-use super::endpoint::SimEndpoint;
-use super::network::{Event, SimNetwork};
-use super::segments::{AccessData, AccessEvent};
-use super::tags::{Message, TagEvent};
+use super::network::{PeState, SimEndpoint, SimNetwork, TaggedMessage};
 use crate::endpoint::Endpoint;
-use crate::error::Result;
-use crate::interfaces::{
-    Frame, Messages, OfferId, OperationId, Reception, SegmentId, Segments, Tagged, Transfers,
-};
+use crate::error::{Error, Result};
+use crate::interfaces::*;
 use crate::table::{Flags, Table};
 use crate::topology::PeId;
 
 pub(super) fn all() -> Vec<Table> {
     vec![
-        Table::new::<dyn Messages>(&Unordered, Flags::NONE),
-        Table::new::<dyn Messages>(&Ordered, Flags::ORDERED),
-        Table::new::<dyn Transfers>(&Operations, Flags::NONE),
-        Table::new::<dyn Tagged>(&Operations, Flags::NONE),
-        Table::new::<dyn Segments>(&Operations, Flags::NONE),
+        Table::new::<dyn Messages>(&SimTables, Flags::NONE),
+        Table::new::<dyn Messages>(&SimOrdered, Flags::ORDERED),
+        Table::new::<dyn Transfers>(&SimTables, Flags::NONE),
+        Table::new::<dyn Tagged>(&SimTables, Flags::NONE),
+        Table::new::<dyn Segments>(&SimTables, Flags::NONE),
     ]
 }
 
-fn with_network<R>(at: &mut dyn Endpoint, work: impl FnOnce(&mut SimNetwork, PeId) -> R) -> R {
+/// Locks an endpoint's network, and also returns the endpoint's PE.
+fn lock(at: &mut dyn Endpoint) -> (MutexGuard<'_, SimNetwork>, PeId) {
     let endpoint = at.state::<SimEndpoint>();
-    work(&mut endpoint.network.lock(), endpoint.me)
+    (endpoint.network.lock(), endpoint.me)
 }
 
-/// Frames that overtake each other, and that faults can lose or change.
-struct Unordered;
+/// Locks an endpoint's network, for the state of its own PE.
+fn own(at: &mut dyn Endpoint) -> MappedMutexGuard<'_, PeState> {
+    let (network, me) = lock(at);
+    MutexGuard::map(network, |network| network.pe(me))
+}
 
-impl Messages for Unordered {
+/// The tables that promise no order. Their frames overtake each other, and can be lost or changed.
+struct SimTables;
+
+impl Messages for SimTables {
     fn send(&self, at: &mut dyn Endpoint, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
-        with_network(at, |network, me| network.send(Frame::new(me, [head, tail].concat()), to))
+        let (mut network, me) = lock(at);
+        let mut frame = Frame::new(me, [head, tail].concat());
+        network.tap.iter_mut().for_each(|tap| tap(&mut frame, to));
+        if network.loss.is_some_and(|one_in| network.rng.below(one_in.get()) == 0) {
+            *network.lost.entry((frame.from, to)).or_default() += 1;
+            return Ok(());
+        }
+        network.later(to, move |network| {
+            network.pe(to).frames.push_back(frame);
+            Ok(())
+        })
     }
 
     fn receive(&self, at: &mut dyn Endpoint, frame: &mut Frame) -> bool {
-        let next = with_network(at, |network, me| network.node(me).frames.pop_front());
-        next.map(|next| *frame = next).is_some()
+        own(at).frames.pop_front().map(|next| *frame = next).is_some()
     }
 }
 
-/// Frames that are numbered, and wait at the receiver for those before them.
-struct Ordered;
+/// The table whose frames are numbered, and wait at the receiver for those before them.
+struct SimOrdered;
 
-impl Messages for Ordered {
+impl Messages for SimOrdered {
     fn send(&self, at: &mut dyn Endpoint, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
-        let bytes = [head, tail].concat();
-        with_network(at, |network, me| network.send_ordered(Frame::new(me, bytes), to))
+        let (mut network, me) = lock(at);
+        let frame = Frame::new(me, [head, tail].concat());
+        let number = network.pe(me).reorderer.number(to);
+        network.later(to, move |network| {
+            network.pe(to).reorderer.arrived(number, frame);
+            Ok(())
+        })
     }
 
     fn receive(&self, at: &mut dyn Endpoint, frame: &mut Frame) -> bool {
-        with_network(at, |network, me| network.node(me).reorderer.receive(frame))
+        own(at).reorderer.receive(frame)
     }
 }
 
-/// The tables other than those of messages.
-struct Operations;
+impl SimNetwork {
+    /// Starts the copy of an offer to `me`, if it has both arrived and been fetched.
+    fn match_offer(&mut self, me: PeId, id: OfferId) -> Result<()> {
+        let PeState { offers, fetches, .. } = self.pe(me);
+        if !offers.contains_key(&id) || !fetches.contains_key(&id) {
+            return Ok(());
+        }
+        let (source, mut sink) = offers.remove(&id).zip(fetches.remove(&id)).expect("seen above");
+        self.later(me, move |network| {
+            if source.len() != sink.len() {
+                return Err(Error::LengthMismatch { offered: source.len(), announced: sink.len() });
+            }
+            sink.copy_from_slice(&source);
+            network.pe(me).fetched.push_back((id, sink));
+            network.release(id.from, source, |sender| sender.offers_taken += 1)
+        })
+    }
 
-impl Transfers for Operations {
+    /// Has `sender` drop its source, and `note` that.
+    fn release(
+        &mut self,
+        sender: PeId,
+        source: SendBuffer<u8>,
+        note: impl FnOnce(&mut PeState) + Send + 'static,
+    ) -> Result<()> {
+        self.later(sender, move |network| {
+            note(network.pe(sender));
+            network.pe(sender).spent.push(source);
+            Ok(())
+        })
+    }
+
+    fn send_tagged(&mut self, me: PeId, to: PeId, tag: u64, message: TaggedMessage) -> Result<()> {
+        let (now, arrivals) = (self.now, &mut self.pe(me).arrivals);
+        if arrivals.len().is_power_of_two() {
+            arrivals.retain(|_, time| *time > now);
+        }
+        let earliest = arrivals.get(&(to, tag)).copied().unwrap_or_default();
+        let arrive = move |network: &mut Self| {
+            if let Some(post) = take_oldest(&mut network.pe(to).posts, tag) {
+                return network.finish_post(to, post, Some(message));
+            }
+            let serial = network.next_serial();
+            network.pe(to).messages.insert((tag, serial), message);
+            Ok(())
+        };
+        let due = self.after(earliest, to, Box::new(arrive))?;
+        self.pe(me).arrivals.insert((to, tag), due);
+        Ok(())
+    }
+
+    /// Finishes a post of `me`. One without a message has been cancelled.
+    fn finish_post(
+        &mut self,
+        me: PeId,
+        (id, mut sink): (OperationId, Buffer<u8>),
+        message: Option<TaggedMessage>,
+    ) -> Result<()> {
+        self.later(me, move |network| {
+            let data = message.as_ref().map(|(data, _)| &data[..]);
+            data.inspect(|data| _ = sink.get_mut(..data.len()).map(|it| it.copy_from_slice(data)));
+            network.pe(me).received.push_back(Reception { id, sink, sent: data.map(<[u8]>::len) });
+            let Some((source, Some(sender))) = message else { return Ok(()) };
+            network.release(sender, source, |sender| sender.tagged_taken += 1)
+        })
+    }
+
+    /// Makes an access of the PE `from` to a segment, at its owner.
+    fn access(&mut self, from: PeId, segment: SegmentId, mut access: WordAccess<'_>) -> Result<()> {
+        let words = self.pe(segment.owner).segments.get(&segment.serial);
+        words.and_then(|it| it.access(&mut access)).map(drop).ok_or(Error::OutsideSegment { from })
+    }
+}
+
+fn take_oldest<T>(unmatched: &mut BTreeMap<(u64, u64), T>, tag: u64) -> Option<T> {
+    unmatched.extract_if((tag, 0)..=(tag, u64::MAX), |_, _| true).next().map(|(_, it)| it)
+}
+
+impl Transfers for SimTables {
     fn longest_inline(&self) -> usize {
         0
     }
@@ -72,57 +174,43 @@ impl Transfers for Operations {
         at: &mut dyn Endpoint,
         to: PeId,
         serial: u64,
-        source: SendBuffer<u8>,
+        data: SendBuffer<u8>,
     ) -> Result<()> {
-        with_network(at, |network, from| network.offer(OfferId { from, serial }, to, source))
-    }
-
-    fn fetch(&self, at: &mut dyn Endpoint, offer: OfferId, sink: Buffer<u8>) -> Result<()> {
-        with_network(at, |network, me| network.fetch(me, offer, sink))
-    }
-
-    fn fetched(&self, at: &mut dyn Endpoint) -> Option<(OfferId, Buffer<u8>)> {
-        with_network(at, |network, me| network.node(me).fetched.pop_front())
-    }
-
-    fn taken(&self, at: &mut dyn Endpoint) -> u64 {
-        with_network(at, |network, me| network.node(me).offers_taken)
-    }
-}
-
-fn send_tagged(
-    network: &mut SimNetwork,
-    me: PeId,
-    to: PeId,
-    tag: u64,
-    message: Message,
-) -> Result<()> {
-    let now = network.now;
-    let arrivals = &mut network.node(me).tags.arrivals;
-    if arrivals.len().is_power_of_two() {
-        arrivals.retain(|_, time| *time > now);
-    }
-    let earliest = arrivals.get(&(to, tag)).copied().unwrap_or_default();
-    let event = Event::Tagged(TagEvent::Arrive(tag, message));
-    let due = network.dispatch_after(earliest, to, event)?;
-    network.node(me).tags.arrivals.insert((to, tag), due);
-    Ok(())
-}
-
-impl Tagged for Operations {
-    fn send_copy(&self, at: &mut dyn Endpoint, to: PeId, tag: u64, bytes: &[u8]) -> Result<()> {
-        let message = Message { data: bytes.into(), sender: None };
-        with_network(at, |network, me| send_tagged(network, me, to, tag, message))
-    }
-
-    fn send(&self, at: &mut dyn Endpoint, to: PeId, tag: u64, data: SendBuffer<u8>) -> Result<()> {
-        with_network(at, |network, me| {
-            send_tagged(network, me, to, tag, Message { data, sender: Some(me) })
+        let (mut network, from) = lock(at);
+        network.later(to, move |network| {
+            network.pe(to).offers.insert(OfferId { from, serial }, data);
+            network.match_offer(to, OfferId { from, serial })
         })
     }
 
+    fn fetch(&self, at: &mut dyn Endpoint, offer: OfferId, sink: Buffer<u8>) -> Result<()> {
+        let (mut network, me) = lock(at);
+        network.pe(me).fetches.insert(offer, sink);
+        network.match_offer(me, offer)
+    }
+
+    fn fetched(&self, at: &mut dyn Endpoint) -> Option<(OfferId, Buffer<u8>)> {
+        own(at).fetched.pop_front()
+    }
+
     fn taken(&self, at: &mut dyn Endpoint) -> u64 {
-        with_network(at, |network, me| network.node(me).tags.taken)
+        own(at).offers_taken
+    }
+}
+
+impl Tagged for SimTables {
+    fn send_copy(&self, at: &mut dyn Endpoint, to: PeId, tag: u64, bytes: &[u8]) -> Result<()> {
+        let (copy, (mut network, me)) = (bytes.into(), lock(at));
+        network.send_tagged(me, to, tag, (copy, None))
+    }
+
+    fn send(&self, at: &mut dyn Endpoint, to: PeId, tag: u64, data: SendBuffer<u8>) -> Result<()> {
+        let (mut network, me) = lock(at);
+        network.send_tagged(me, to, tag, (data, Some(me)))
+    }
+
+    fn taken(&self, at: &mut dyn Endpoint) -> u64 {
+        own(at).tagged_taken
     }
 
     fn post(
@@ -132,46 +220,31 @@ impl Tagged for Operations {
         sink: Buffer<u8>,
         id: OperationId,
     ) -> Result<()> {
-        with_network(at, |network, me| {
-            let finish = network.node(me).tags.post(tag, (id, sink));
-            finish.map_or(Ok(()), |event| network.dispatch(me, Event::Tagged(event)))
-        })
+        let (mut network, me) = lock(at);
+        if let Some(message) = take_oldest(&mut network.pe(me).messages, tag) {
+            return network.finish_post(me, (id, sink), Some(message));
+        }
+        let serial = network.next_serial();
+        network.pe(me).posts.insert((tag, serial), (id, sink));
+        Ok(())
     }
 
     fn cancel(&self, at: &mut dyn Endpoint, id: OperationId) -> Result<()> {
-        with_network(at, |network, me| {
-            let finish = network.node(me).tags.cancel(id);
-            finish.map_or(Ok(()), |event| network.dispatch(me, Event::Tagged(event)))
-        })
+        let (mut network, me) = lock(at);
+        let post = network.pe(me).posts.extract_if(.., |_, post| post.0 == id).next();
+        post.map_or(Ok(()), |(_, post)| network.finish_post(me, post, None))
     }
 
     fn received(&self, at: &mut dyn Endpoint) -> Option<Reception> {
-        with_network(at, |network, me| network.node(me).tags.received.pop_front())
+        own(at).received.pop_front()
     }
 
     fn unexpected(&self, at: &mut dyn Endpoint) -> Vec<(u64, usize)> {
-        with_network(at, |network, me| {
-            let messages = network.node(me).tags.messages.iter();
-            messages
-                .flat_map(|(&tag, queue)| queue.iter().map(move |it| (tag, it.data.len())))
-                .collect()
-        })
+        own(at).messages.iter().map(|(&(tag, _), (data, _))| (tag, data.len())).collect()
     }
 }
 
-fn start_access(
-    endpoint: &mut dyn Endpoint,
-    SegmentId { owner, serial }: SegmentId,
-    at: usize,
-    data: AccessData,
-    id: OperationId,
-) -> Result<()> {
-    with_network(endpoint, |network, from| {
-        network.dispatch(owner, Event::Access(AccessEvent::Arrive { from, serial, at, data, id }))
-    })
-}
-
-impl Segments for Operations {
+impl Segments for SimTables {
     fn allocate(
         &self,
         at: &mut dyn Endpoint,
@@ -179,13 +252,12 @@ impl Segments for Operations {
         words: usize,
     ) -> Option<(Arc<dyn SharedMemory>, Vec<u8>)> {
         let memory = SharedWords::on_heap(words);
-        let kept = memory.clone().into();
-        with_network(at, |network, me| network.node(me).segments.allocated.insert(serial, kept));
+        own(at).segments.insert(serial, memory.clone().into());
         Some((memory, Vec::new()))
     }
 
     fn release(&self, at: &mut dyn Endpoint, serial: u64) {
-        with_network(at, |network, me| network.node(me).segments.allocated.remove(&serial));
+        own(at).segments.remove(&serial);
     }
 
     unsafe fn attach(
@@ -207,7 +279,11 @@ impl Segments for Operations {
         source: SendBuffer<u8>,
         id: OperationId,
     ) -> Result<()> {
-        start_access(endpoint, segment, at, AccessData::Put(source), id)
+        let (mut network, me) = lock(endpoint);
+        network.later(segment.owner, move |network| {
+            network.access(me, segment, WordAccess::Write(at, &source))?;
+            network.release(me, source, move |sender| sender.finished.push_back((id, None)))
+        })
     }
 
     fn get(
@@ -215,13 +291,20 @@ impl Segments for Operations {
         endpoint: &mut dyn Endpoint,
         segment: SegmentId,
         at: usize,
-        sink: Buffer<u8>,
+        mut sink: Buffer<u8>,
         id: OperationId,
     ) -> Result<()> {
-        start_access(endpoint, segment, at, AccessData::Get(sink), id)
+        let (mut network, me) = lock(endpoint);
+        network.later(segment.owner, move |network| {
+            network.access(me, segment, WordAccess::Read(at, &mut sink))?;
+            network.later(me, move |network| {
+                network.pe(me).finished.push_back((id, Some(sink)));
+                Ok(())
+            })
+        })
     }
 
     fn finished(&self, at: &mut dyn Endpoint) -> Option<(OperationId, Option<Buffer<u8>>)> {
-        with_network(at, |network, me| network.node(me).segments.finished.pop_front())
+        own(at).finished.pop_front()
     }
 }

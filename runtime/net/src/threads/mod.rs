@@ -24,7 +24,7 @@ use crate::provider::Provider;
 use crate::table::{Flags, Table};
 use crate::topology::PeId;
 pub use endpoint::{Mailbox, TaskEndpoint};
-pub use waker::{PeWaker, WakeQueue};
+pub use waker::PeWaker;
 
 pub use crate::wait::EventFd;
 

@@ -1,19 +1,18 @@
-//! The process's UCP context, and the registration of memory with it.
+//! The process's UCP context.
 
 use std::ffi::CString;
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::Arc;
 
 use ucx_sys::*;
 
-use charmeuse_memory::Registrar;
 use charmeuse_memory::device::Backend;
 
 use super::library::{Library, OLDEST};
 use crate::error::Result;
 
 /// A UCP context. Every worker and registered buffer keeps it alive.
-pub(super) struct Context {
+pub(super) struct UcpContext {
     pub(super) ucp: Library,
     pub(super) raw: *mut ucp_context,
     /// A bit for each type of memory that its transports move.
@@ -30,11 +29,11 @@ pub(super) fn memory_type(backend: Backend) -> Option<u32> {
 }
 
 // SAFETY: the context is made with `mt_workers_shared`, so UCX locks it.
-unsafe impl Send for Context {}
+unsafe impl Send for UcpContext {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for Context {}
+unsafe impl Sync for UcpContext {}
 
-impl Context {
+impl UcpContext {
     pub(super) fn new(ucp: Library, settings: &[(&str, String)]) -> Result<Arc<Self>> {
         let params = ucp_params_t {
             field_mask: UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
@@ -53,7 +52,7 @@ impl Context {
             });
             let mut status = statuses.find(|&status| status != UCS_OK).unwrap_or(UCS_OK);
             if status == UCS_OK {
-                status = (ucp.ucp_init_version)(OLDEST.0, OLDEST.1, &params, config, &mut raw);
+                status = (ucp.ucp_init_version)(OLDEST[0], OLDEST[1], &params, config, &mut raw);
             }
             (ucp.ucp_config_release)(config);
             ucp.check("start (check UCX_TLS and the other UCX_ variables)", status)?;
@@ -70,87 +69,9 @@ impl Context {
     }
 }
 
-impl Drop for Context {
+impl Drop for UcpContext {
     fn drop(&mut self) {
         // SAFETY: workers and mappings hold the context, so none is left.
         unsafe { (self.ucp.ucp_cleanup)(self.raw) }
-    }
-}
-
-/// Memory that UCX has registered or allocated, until this is dropped.
-pub(super) struct Mapping {
-    context: Arc<Context>,
-    raw: *mut ucp_mem,
-}
-
-// SAFETY: UCX locks the context for each use of the handle.
-unsafe impl Send for Mapping {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Mapping {}
-
-impl Mapping {
-    /// # Safety
-    ///
-    /// Memory that `params` names must outlive the mapping.
-    unsafe fn new(context: &Arc<Context>, params: &ucp_mem_map_params_t) -> Option<Self> {
-        let mut raw = ptr::null_mut();
-        // SAFETY: the context is alive, and the caller keeps any memory that `params` names.
-        let status = unsafe { (context.ucp.ucp_mem_map)(context.raw, params, &mut raw) };
-        (status == UCS_OK).then(|| Self { context: context.clone(), raw })
-    }
-
-    /// Has UCX allocate memory, which is shareable if it has a transport for that.
-    pub(super) fn allocate(context: &Arc<Context>, bytes: usize) -> Option<(Self, NonNull<u8>)> {
-        let params = ucp_mem_map_params_t {
-            field_mask: UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_FLAGS,
-            length: bytes,
-            flags: UCP_MEM_MAP_ALLOCATE,
-            ..Default::default()
-        };
-        let mut found =
-            ucp_mem_attr_t { field_mask: UCP_MEM_ATTR_FIELD_ADDRESS, ..Default::default() };
-        // SAFETY: the memory is the mapping's own. A failed query leaves the address null.
-        unsafe {
-            let mapping = Self::new(context, &params)?;
-            (context.ucp.ucp_mem_query)(mapping.raw, &mut found);
-            Some((mapping, NonNull::new(found.address.cast())?))
-        }
-    }
-
-    /// The key with which peers reach the memory.
-    pub(super) fn key(&self) -> Option<Vec<u8>> {
-        let (ucp, mut packed, mut size) = (&self.context.ucp, ptr::null_mut(), 0);
-        // SAFETY: the mapping is alive, and the key is read before it is released.
-        unsafe {
-            ((ucp.ucp_rkey_pack)(self.context.raw, self.raw, &mut packed, &mut size) == UCS_OK)
-                .then(|| {
-                    let key = std::slice::from_raw_parts(packed.cast(), size).to_vec();
-                    (ucp.ucp_rkey_buffer_release)(packed);
-                    key
-                })
-        }
-    }
-}
-
-/// A registrar that keeps a block in UCX's registration cache, where transfers find it by its address.
-pub(super) struct ContextRegistrar(pub(super) Arc<Context>);
-
-impl Registrar for ContextRegistrar {
-    unsafe fn register(&self, start: NonNull<u8>, bytes: usize) -> Option<Box<dyn Send + Sync>> {
-        let params = ucp_mem_map_params_t {
-            field_mask: UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
-            address: start.as_ptr().cast(),
-            length: bytes,
-            ..Default::default()
-        };
-        // SAFETY: the caller keeps the memory until the mapping is dropped.
-        unsafe { Mapping::new(&self.0, &params) }.map(|mapping| Box::new(mapping) as _)
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: the memory was mapped with this context, which `self` keeps alive.
-        unsafe { (self.context.ucp.ucp_mem_unmap)(self.context.raw, self.raw) };
     }
 }

@@ -2,24 +2,25 @@
 
 use std::collections::VecDeque;
 use std::os::fd::BorrowedFd;
+use std::rc::Rc;
 use std::sync::Arc;
-
-use rustc_hash::FxHashMap;
+use std::sync::atomic::Ordering::Relaxed;
 
 use charmeuse_memory::device::Backend;
-use charmeuse_memory::{Buffer, PeerHeap, SendBuffer, SharedHeap};
+use charmeuse_memory::{Buffer, HeapKey, PeerHeap, SharedHeap};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
-use super::address::{Address, EndpointId};
-use super::context::Context;
+use super::context::UcpContext;
 use super::host::HostState;
-use super::operation::{Arrival, Header, MessageKind, Rendezvous, Work};
-use super::segment_memory::{Allocations, Attachments};
+use super::memory::{PackedKey, UnpackedKey};
+use super::operation::{AmHeader, MessageKind, Rendezvous, UcpWork, WorkerEvent};
 use super::shm::{HostRank, ShmReceiver, ShmSender};
-use super::tags::Tags;
-use super::worker::{Connection, Worker, malformed};
-use crate::endpoint::{Activity, CloseStep, Endpoint};
-use crate::error::{Error, Result};
-use crate::interfaces::{Frame, OfferId};
+use super::tags::TagState;
+use super::worker::{Connection, Worker, WorkerPhase};
+use crate::endpoint::{Activity, Endpoint};
+use crate::error::{Error, ProtocolError, Result};
+use crate::interfaces::{Frame, OfferId, OperationId, Reception, SegmentId};
 use crate::lockfree::sleep::DeferredWakeUps;
 use crate::peer_map::PeerMap;
 use crate::random::random;
@@ -32,47 +33,67 @@ const SKIPPED_POLLS: u32 = 15;
 /// Long frames stay with their senders while this many bytes of others are here and not yet received.
 const LONG_FRAME_BYTES: usize = 16 << 20;
 
+/// A random number that tells an endpoint from all others, in any opening and any process.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct EndpointId(pub(super) u128);
+
+/// All that another PE needs to reach one PE: its UCP worker, its frame rings and its process's heap.
+#[derive(Serialize, Deserialize)]
+pub(super) struct PeAddress {
+    pub(super) endpoint: EndpointId,
+    pub(super) worker: Vec<u8>,
+    pub(super) segment: Option<PackedKey>,
+    pub(super) heap: Option<HeapKey>,
+}
+
+/// An endpoint's state for other PEs' segments.
+#[derive(Default)]
+pub(super) struct Attachments {
+    pub(super) keys: FxHashMap<SegmentId, Rc<UnpackedKey>>,
+    /// The puts that have been sent to each PE and not yet flushed. One flush serves all of them.
+    unflushed: FxHashMap<PeId, Vec<OperationId>>,
+    pub(super) finished: VecDeque<(OperationId, Option<Buffer<u8>>)>,
+}
+
 /// The connection to another PE. It is made at the first send, since P PEs could need P² of them.
-struct Peer {
+struct UcxPeer {
     shm: Option<ShmSender>,
     connection: Connection,
 }
 
-impl Peer {
+impl UcxPeer {
     /// Tells the peer to poll its ring from `me`. Being an active message, this also wakes the peer.
     #[cold]
     fn notify(&self, worker: &mut Worker, me: PeId) {
-        let header = Header::new(MessageKind::Notify, me, 0);
-        worker.send(&self.connection, Work::Send(header, Vec::new()));
+        let header = AmHeader::new(MessageKind::Notify, me, 0);
+        worker.send(&self.connection, UcpWork::Send(header, Vec::new()));
     }
 }
 
 /// One PE's state in the provider `ucx`.
 pub(crate) struct UcxEndpoint {
     pub(super) me: PeId,
-    host: Arc<HostState>,
-    addresses: Arc<[Address]>,
+    addresses: Arc<[PeAddress]>,
     // Fields drop in this order, and the peers' rings and the remote keys must go before the worker.
-    peers: PeerMap<Peer>,
+    peers: PeerMap<UcxPeer>,
     pub(super) attachments: Attachments,
     pub(super) worker: Worker,
-    pub(super) allocations: Allocations,
+    host: Arc<HostState>,
     shm: Option<ShmReceiver>,
-    pub(super) tags: Tags,
+    pub(super) tags: TagState,
     waker: DeferredWakeUps,
     armed: bool,
     skips_left: u32,
     rings_first: bool,
-    closing: Option<CloseStep>,
 
     /// The frames that came as active messages, each with its share of `long_bytes`.
     frames: VecDeque<(Frame, usize)>,
-    long_frames: VecDeque<(Header, Rendezvous)>,
+    long_frames: VecDeque<(AmHeader, Rendezvous)>,
     long_bytes: usize,
     pub(super) reorderer: Reorderer,
 
     /// Offers that wait for their fetch, and fetches that wait for their offer.
-    offers: FxHashMap<OfferId, (Header, Rendezvous)>,
+    offers: FxHashMap<OfferId, (AmHeader, Rendezvous)>,
     fetches: FxHashMap<OfferId, Buffer<u8>>,
     pub(super) fetched: VecDeque<(OfferId, Buffer<u8>)>,
     pub(super) offers_taken: u64,
@@ -85,15 +106,16 @@ unsafe impl Send for UcxEndpoint {}
 impl UcxEndpoint {
     /// An endpoint for `me`, which is on `host`, and its address.
     pub(super) fn new(
-        context: &Arc<Context>,
+        context: &Arc<UcpContext>,
         me: PeId,
         host: &Arc<HostState>,
-    ) -> Result<(Self, Address)> {
-        let worker = Worker::new(context, &host.retired)?;
+    ) -> Result<(Self, PeAddress)> {
         let (shm, segment) = ShmReceiver::allocate(context, &host.pes).unzip();
+        let worker = Worker::new(context, shm.as_ref().map(|shm| shm.memory.clone()))?;
+        host.workers.lock().push(worker.handle.clone());
         let heap = host.heap.as_ref().map(|heap| heap.key());
         let address =
-            Address { endpoint: EndpointId(random()?), worker: worker.address()?, segment, heap };
+            PeAddress { endpoint: EndpointId(random()?), worker: worker.address()?, segment, heap };
         let endpoint = Self {
             me,
             host: host.clone(),
@@ -101,14 +123,14 @@ impl UcxEndpoint {
             peers: PeerMap::default(),
             attachments: Attachments::default(),
             worker,
-            allocations: Allocations::default(),
+
             shm,
-            tags: Tags::default(),
+            tags: TagState::default(),
             waker: DeferredWakeUps::default(),
             armed: false,
             skips_left: 0,
             rings_first: true,
-            closing: None,
+
             frames: VecDeque::new(),
             long_frames: VecDeque::new(),
             long_bytes: 0,
@@ -122,8 +144,8 @@ impl UcxEndpoint {
     }
 
     /// Gives the endpoint the addresses of all PEs, which by now know its own.
-    pub(super) fn with_addresses(mut self, addresses: Arc<[Address]>) -> Self {
-        self.worker.expose(self.shm.as_ref().map(|shm| shm.mapping.clone()));
+    pub(super) fn with_addresses(mut self, addresses: Arc<[PeAddress]>) -> Self {
+        self.worker.phase = WorkerPhase::Open;
         Self { addresses, ..self }
     }
 
@@ -137,15 +159,17 @@ impl UcxEndpoint {
 
     #[cold]
     fn connect(&mut self, id: PeId) -> Result<usize> {
-        let address = self.addresses.get(id.0 as usize).filter(|_| self.closing.is_none());
-        let address = address.ok_or_else(|| Error::Unreachable(id))?;
+        let address = self.addresses.get(id.0 as usize).filter(|_| !self.is_closing());
+        let address = address.ok_or(Error::Unreachable(id))?;
         let connection = self.worker.connect(id, &address.worker)?;
         let rank = HostRank::of(id, &self.host.pes).and(HostRank::of(self.me, &self.host.pes));
-        // SAFETY: a peer is connected once, and its `ShmSender` is dropped before its connection closes.
+        // SAFETY: the key is from the peer's own address. A peer is connected once, and its
+        // `ShmSender` is dropped before its connection closes.
         let shm = address.segment.as_ref().zip(rank).and_then(|(segment, rank)| unsafe {
-            ShmSender::attach(&self.worker.context, connection.raw(), segment, rank)
+            let key = UnpackedKey::new(&self.worker.context, connection.0, id, segment);
+            ShmSender::attach(key.ok()?, rank)
         });
-        let peer = Peer { shm, connection };
+        let peer = UcxPeer { shm, connection };
         if peer.shm.is_some() {
             peer.notify(&mut self.worker, self.me);
         }
@@ -159,7 +183,7 @@ impl UcxEndpoint {
 
     /// The UCP endpoint that leads to `to`. It stays open until this endpoint disconnects.
     pub(super) fn connection(&mut self, to: PeId) -> Result<*mut ucx_sys::ucp_ep> {
-        self.index_of(to).map(|index| self.peers[index].connection.raw())
+        self.index_of(to).map(|index| self.peers[index].connection.0)
     }
 
     /// Whether `pe` has mapped this process's heap. It does so some time after the first message to it.
@@ -171,7 +195,8 @@ impl UcxEndpoint {
 
     pub(crate) fn heap_of(&self, pe: PeId) -> Option<Arc<PeerHeap>> {
         HostRank::of(pe, &self.host.pes)?;
-        self.host.foreign_heap(self.addresses.get(pe.0 as usize)?.heap?)
+        let key = self.addresses.get(pe.0 as usize)?.heap?;
+        self.host.peer_heaps.lock().entry(key).or_insert_with(|| PeerHeap::open(key)).clone()
     }
 
     /// This process's heap, if another process of the job is on its host.
@@ -199,7 +224,7 @@ impl UcxEndpoint {
 
     /// Notes that a job has all endpoints, and passes a barrier after each step of closing.
     pub(crate) fn promise_orderly_close(&self) {
-        self.host.retired.promise_orderly_close();
+        self.host.is_reachable.store(false, Relaxed);
     }
 
     /// How many fetches wait for an offer that has not arrived.
@@ -208,10 +233,10 @@ impl UcxEndpoint {
     }
 
     pub(super) fn is_closing(&self) -> bool {
-        self.closing.is_some()
+        self.worker.phase >= WorkerPhase::Draining
     }
 
-    fn start(&mut self, to: PeId, work: Work) -> Result<()> {
+    pub(super) fn start(&mut self, to: PeId, work: UcpWork) -> Result<()> {
         let index = self.index_of(to)?;
         self.worker.send(&self.peers[index].connection, work);
         Ok(())
@@ -242,13 +267,8 @@ impl UcxEndpoint {
             head.extend_from_slice(tail);
             std::mem::take(head)
         };
-        let header = Header::new(MessageKind::Frame, self.me, 0);
-        self.worker.send(&self.peers[index].connection, Work::Send(header, frame));
-    }
-
-    pub(super) fn send_ordered(&mut self, to: PeId, frame: Vec<u8>) -> Result<()> {
-        let header = Header::new(MessageKind::OrderedFrame, self.me, self.reorderer.number(to));
-        self.start(to, Work::Send(header, frame))
+        let header = AmHeader::new(MessageKind::Frame, self.me, 0);
+        self.worker.send(&self.peers[index].connection, UcpWork::Send(header, frame));
     }
 
     #[inline(always)]
@@ -264,13 +284,9 @@ impl UcxEndpoint {
         true
     }
 
-    pub(super) fn offer(&mut self, to: PeId, serial: u64, source: SendBuffer<u8>) -> Result<()> {
-        self.start(to, Work::Offer(Header::new(MessageKind::Offer, self.me, serial), source))
-    }
-
     pub(super) fn fetch(&mut self, offer: OfferId, sink: Buffer<u8>) -> Result<()> {
         match self.offers.remove(&offer) {
-            Some((header, data)) => self.worker.receive(data, Work::Fetch(header, sink))?,
+            Some((header, data)) => self.worker.receive(data, UcpWork::Fetch(header, sink))?,
             None => _ = self.fetches.insert(offer, sink),
         }
         Ok(())
@@ -286,7 +302,7 @@ impl UcxEndpoint {
                 self.long_bytes = self.long_bytes.saturating_add(data.bytes);
                 self.pull(header, data)?;
             } else if self.worker.has_events() {
-                self.worker.next_arrival()?.map_or(Ok(()), |arrival| self.accept(arrival))?;
+                self.worker.next_arrival().and_then(|arrival| self.accept(arrival))?;
             } else if !self.attachments.unflushed.is_empty() {
                 self.flush_puts()?;
             } else {
@@ -306,7 +322,7 @@ impl UcxEndpoint {
         std::mem::take(&mut self.attachments.unflushed).into_iter().try_for_each(|(to, puts)| {
             let endpoint = self.connection(to)?;
             // SAFETY: the endpoint is open.
-            self.worker.start(Work::Flush(puts), |ucp, _, params| unsafe {
+            self.worker.start(UcpWork::Flush(puts), |ucp, _, params| unsafe {
                 (ucp.ucp_ep_flush_nbx)(endpoint, &params)
             });
             Ok(())
@@ -314,68 +330,72 @@ impl UcxEndpoint {
     }
 
     /// Starts to receive a frame that was announced.
-    fn pull(&mut self, header: Header, data: Rendezvous) -> Result<()> {
-        let target = bytemuck::try_zeroed_vec(data.bytes).map_err(|()| {
-            Error::new(format!(
-                "no memory for a message of {} bytes from {}",
-                data.bytes, header.from
-            ))
-        })?;
-        self.worker.receive(data, Work::Receive(header, target))
+    fn pull(&mut self, header: AmHeader, data: Rendezvous) -> Result<()> {
+        let no_memory = |()| Error::OutOfMemory { bytes: data.bytes, from: header.from };
+        let target = bytemuck::try_zeroed_vec(data.bytes).map_err(no_memory)?;
+        self.worker.receive(data, UcpWork::Receive(header, target))
     }
 
-    fn accept(&mut self, arrival: Arrival) -> Result<()> {
-        let offer = |header: Header| OfferId { from: header.from, serial: header.serial };
+    fn accept(&mut self, arrival: WorkerEvent) -> Result<()> {
         match arrival {
-            Arrival::Announced(_, data) if self.closing.is_some() => self.worker.decline(data),
-            _ if self.closing.is_some() => {}
-            Arrival::OfferTaken => self.offers_taken += 1,
-            Arrival::TaggedTaken => self.tags.taken += 1,
-            Arrival::Posted(reception) => self.tags.received.push_back(reception),
-            Arrival::PutSent(id, to) => self.attachments.unflushed.entry(to).or_default().push(id),
-            Arrival::PutsFlushed(puts) => {
-                self.attachments.finished.extend(puts.into_iter().map(|id| (id, None)));
-            }
-            Arrival::Got(id, sink) => self.attachments.finished.push_back((id, Some(sink))),
-            Arrival::Fetched(header, sink) => self.fetched.push_back((offer(header), sink)),
-            Arrival::Whole(header, bytes) => self.deliver(header, bytes, 0)?,
-            Arrival::Received(header, bytes) => {
-                let long_bytes = bytes.len();
-                self.deliver(header, bytes, long_bytes)?;
-            }
-            Arrival::Announced(header, data) => match self.kind_of(header)? {
+            WorkerEvent::Announced(_, data) if self.is_closing() => self.worker.decline(data),
+            _ if self.is_closing() => {}
+            WorkerEvent::Finished(work, sent) => self.finish(work, sent)?,
+            WorkerEvent::Whole(header, bytes) => self.deliver(header, bytes, 0)?,
+            WorkerEvent::Announced(header, data) => match self.kind_of(header)? {
                 MessageKind::Frame => self.long_frames.push_back((header, data)),
                 // It is received at once, since frames that are here already may wait for it.
                 MessageKind::OrderedFrame => self.pull(header, data)?,
-                MessageKind::Offer => match self.fetches.remove(&offer(header)) {
-                    Some(sink) => self.worker.receive(data, Work::Fetch(header, sink))?,
-                    None => _ = self.offers.insert(offer(header), (header, data)),
+                MessageKind::Offer => match self.fetches.remove(&header.offer()) {
+                    Some(sink) => self.worker.receive(data, UcpWork::Fetch(header, sink))?,
+                    None => _ = self.offers.insert(header.offer(), (header, data)),
                 },
-                MessageKind::Notify => return Err(malformed()),
+                MessageKind::Notify => return Err(ProtocolError::Malformed.into()),
             },
         }
         Ok(())
     }
 
-    fn deliver(&mut self, header: Header, bytes: Vec<u8>, long_bytes: usize) -> Result<()> {
+    /// Acts on an operation that UCX is done with, and drops what that has sent.
+    fn finish(&mut self, work: UcpWork, sent: Option<usize>) -> Result<()> {
+        let Attachments { unflushed, finished, .. } = &mut self.attachments;
+        match work {
+            UcpWork::Receive(header, bytes) => {
+                let long_bytes = bytes.len();
+                self.deliver(header, bytes, long_bytes)?;
+            }
+            UcpWork::Fetch(header, sink) => self.fetched.push_back((header.offer(), sink)),
+            UcpWork::Offer(..) => self.offers_taken += 1,
+            UcpWork::TaggedSend(_) => self.tags.taken += 1,
+            UcpWork::Post(id, sink) => self.tags.received.push_back(Reception { id, sink, sent }),
+            // The source is free, but the data may not have reached its target before a flush.
+            UcpWork::Put(id, _, key) => unflushed.entry(key.owner).or_default().push(id),
+            UcpWork::Flush(puts) => finished.extend(puts.into_iter().map(|id| (id, None))),
+            UcpWork::Get(id, sink, _key) => finished.push_back((id, Some(sink))),
+            UcpWork::Send(..) | UcpWork::TaggedCopy(_) | UcpWork::Close => {}
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, header: AmHeader, bytes: Vec<u8>, long_bytes: usize) -> Result<()> {
         let frame = Frame::new(header.from, bytes);
         match self.kind_of(header)? {
             MessageKind::Frame => self.frames.push_back((frame, long_bytes)),
             MessageKind::OrderedFrame => self.reorderer.arrived(header.serial, frame),
             MessageKind::Notify => self.accept_notification(header.from),
-            MessageKind::Offer => return Err(malformed()),
+            MessageKind::Offer => return Err(ProtocolError::Malformed.into()),
         }
         Ok(())
     }
 
-    fn kind_of(&self, header: Header) -> Result<MessageKind> {
+    fn kind_of(&self, header: AmHeader) -> Result<MessageKind> {
         let has_sender = (header.from.0 as usize) < self.addresses.len();
-        header.kind().filter(|_| has_sender).ok_or_else(malformed)
+        Ok(header.kind().filter(|_| has_sender).ok_or(ProtocolError::Malformed)?)
     }
 
     fn finish_step(&mut self) -> Result<bool> {
         loop {
-            if self.closing == Some(CloseStep::Drain) {
+            if self.worker.phase == WorkerPhase::Draining {
                 self.tags.discard(&mut self.worker);
             }
             if self.progress()? == Activity::Idle {
@@ -420,18 +440,17 @@ impl Endpoint for UcxEndpoint {
 
     fn route(&mut self, to: PeId) -> Result<String> {
         let index = self.index_of(to)?;
-        let Peer { shm, connection } = &self.peers[index];
+        let UcxPeer { shm, connection } = &self.peers[index];
         let ring = shm.as_ref().map(|_| "a shared-memory ring".to_owned());
         Ok(Vec::from_iter(ring.into_iter().chain(self.worker.transports(connection))).join(", "))
     }
 
     fn drain(&mut self) -> Result<bool> {
-        if self.closing.is_none() {
-            self.closing = Some(CloseStep::Drain);
+        if !self.is_closing() {
+            self.worker.phase = WorkerPhase::Draining;
             let offers = self.offers.drain().map(|(_, offer)| offer);
-            offers
-                .chain(self.long_frames.drain(..))
-                .for_each(|(_, data)| self.worker.decline(data));
+            let announced = offers.chain(self.long_frames.drain(..));
+            announced.for_each(|(_, data)| self.worker.decline(data));
             self.worker.cancel(None);
             self.worker.flush();
         }
@@ -439,12 +458,12 @@ impl Endpoint for UcxEndpoint {
     }
 
     fn disconnect(&mut self) -> Result<bool> {
-        if self.closing != Some(CloseStep::Disconnect) {
+        if self.worker.phase != WorkerPhase::Disconnecting {
             // The caller may have skipped the first step.
             self.drain()?;
-            self.closing = Some(CloseStep::Disconnect);
+
             (self.waker, self.attachments) = Default::default();
-            self.allocations.is_disconnected = true;
+
             let peers = std::mem::take(&mut self.peers).into_values();
             let connections = Vec::from_iter(peers.into_iter().map(|peer| peer.connection));
             self.worker.disconnect(connections);

@@ -2,7 +2,7 @@
 
 use std::error::Error as _;
 use std::ffi::{CStr, c_int};
-use std::fmt;
+use std::fmt::Display;
 use std::ops::Deref;
 
 use ucx_sys::{UCS_OK, Ucp, ucs_status_t};
@@ -13,26 +13,23 @@ use crate::error::{Error, Result};
 
 /// The variable that names a library to load instead of the system's.
 const OVERRIDE: &str = "CHARMEUSE_LIBUCP";
-pub(super) const OLDEST: Version = Version(1, 13, 0);
+pub(super) const OLDEST: UcxVersion = [1, 13, 0];
 /// The signals that UCX takes as it loads. That would hide Rust's report of a stack overflow, and keep
 /// a hang-up from ending the process.
 const TAKEN: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGHUP];
 
 /// UCX's major, minor and patch version.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) struct Version(pub(super) u32, pub(super) u32, pub(super) u32);
+pub(super) type UcxVersion = [u32; 3];
 
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{}", self.0, self.1, self.2)
-    }
+/// Shows a version as in `1.13.1`.
+pub(super) fn dotted([major, minor, patch]: UcxVersion) -> String {
+    format!("{major}.{minor}.{patch}")
 }
 
 /// The functions of a `libucp` that is new enough.
-#[derive(Clone, Copy)]
 pub(super) struct Library {
     functions: Ucp,
-    pub(super) version: Version,
+    pub(super) version: UcxVersion,
 }
 
 impl Library {
@@ -40,39 +37,36 @@ impl Library {
         let path = std::env::var_os(OVERRIDE)
             .filter(|path| !path.is_empty())
             .unwrap_or_else(|| ucx_sys::LIBRARY_NAME.into());
-        let (Version(major, minor, _), shown) = (OLDEST, path.display());
-        let unusable = |source| Error::Library {
-            problem: format!(
-                "more than one process needs UCX {major}.{minor} or later, and {shown} is unusable"
-            )
-            .into(),
-            source,
-            advice: "Install the package libucx0, or set CHARMEUSE_LIBUCP to the path of a libucp.so.",
-        };
+        let ([major, minor, _], shown) = (OLDEST, path.display());
+        let problem = format!(
+            "more than one process needs UCX {major}.{minor} or later, and {shown} is unusable"
+        );
+        let advice =
+            "Install the package libucx0, or set CHARMEUSE_LIBUCP to the path of a libucp.so.";
+        let unusable = |source| Error::Library { problem: problem.as_str().into(), source, advice };
         // SAFETY: the system or the user says that this is UCP.
         let ucp = keeping_handlers(TAKEN, || unsafe { Ucp::load(&path) })
             .map_err(|error| unusable(error.source().unwrap_or(&error).to_string().into()))?;
 
-        let mut version = Version(0, 0, 0);
-        // SAFETY: the three pointers are to fields of a live local.
-        unsafe { (ucp.ucp_get_version)(&mut version.0, &mut version.1, &mut version.2) };
+        let mut version = [0; 3];
+        let [major, minor, patch] = &mut version;
+        // SAFETY: the three pointers are to items of a live local.
+        unsafe { (ucp.ucp_get_version)(major, minor, patch) };
         if version < OLDEST {
-            return Err(unusable(format!("it is version {version}").into()));
+            return Err(unusable(format!("it is version {}", dotted(version)).into()));
         }
         Ok(Self { functions: ucp, version })
     }
 
     /// Turns a status into a result.
     #[inline]
-    pub(super) fn check(&self, doing: &str, status: ucs_status_t) -> Result<()> {
-        if status == UCS_OK { Ok(()) } else { Err(self.error(doing, status)) }
-    }
-
-    #[cold]
-    fn error(&self, doing: &str, status: ucs_status_t) -> Error {
+    pub(super) fn check(&self, doing: impl Display, status: ucs_status_t) -> Result<()> {
+        if status == UCS_OK {
+            return Ok(());
+        }
         // SAFETY: UCX has a static string for any status.
         let cause = unsafe { CStr::from_ptr((self.ucs_status_string)(status)) };
-        Error::Ucx { action: doing.into(), status: cause.to_string_lossy().into() }
+        Err(Error::Ucx { action: doing.to_string(), status: cause.to_string_lossy().into() })
     }
 }
 

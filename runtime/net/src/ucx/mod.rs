@@ -11,14 +11,12 @@
 //!   it, and leaks that memory if the job is abandoned.
 //! - Closing takes two steps: decline all offers and flush, and then close the connections.
 
-mod address;
 mod context;
 mod endpoint;
 mod host;
 mod library;
+mod memory;
 mod operation;
-mod retired;
-mod segment_memory;
 mod segments;
 mod settings;
 mod shm;
@@ -29,14 +27,15 @@ mod worker;
 use std::sync::Arc;
 
 use crate::endpoint::Endpoint;
-use crate::error::{Error, Result};
+use crate::error::{ProtocolError, Result};
 use crate::opening::{Opening, Topic};
 use crate::provider::Provider;
 use crate::table::Table;
-use address::Address;
-use context::Context;
+
+use context::UcpContext;
+use endpoint::PeAddress;
 use host::HostState;
-use library::Library;
+use library::{Library, dotted};
 
 pub(crate) use endpoint::UcxEndpoint;
 
@@ -49,7 +48,7 @@ impl Provider for Ucx {
     }
 
     fn probe(&self) -> Result<String> {
-        Ok(format!("UCX {}", Library::load()?.version))
+        Ok(format!("UCX {}", dotted(Library::load()?.version)))
     }
 
     fn tables(&self) -> Vec<Table> {
@@ -59,23 +58,23 @@ impl Provider for Ucx {
     fn open(&self, opening: &mut Opening<'_>) -> Result<Vec<Box<dyn Endpoint>>> {
         let library = Library::load()?;
         let settings = settings::choose(library.version, opening)?;
-        let context = Context::new(library, &settings)?;
+        let context = UcpContext::new(library, &settings)?;
         let host = HostState::new(opening);
         let endpoints = opening.pes().map(|pe| UcxEndpoint::new(&context, pe, &host));
         let (endpoints, mine): (Vec<_>, Vec<_>) = endpoints.collect::<Result<_>>()?;
 
-        let unreadable = |_| Error::Protocol("a process sent an address that is not UCX's".into());
-        let mine = mine.iter().map(postcard::to_stdvec).collect::<postcard::Result<_>>();
-        let all = opening.exchange_on(Topic::UcxAddresses, mine.map_err(unreadable)?)?;
-        let all = all.iter().map(|bytes| postcard::from_bytes(bytes).map_err(unreadable));
-        let all: Arc<[Address]> = all.collect::<Result<_>>()?;
+        let mine = mine.iter().map(|it| postcard::to_stdvec(it).expect("an address serialises"));
+        let all = opening.exchange_on(Topic::UcxAddresses, mine.collect())?;
+        let all = all.iter().map(|bytes| postcard::from_bytes(bytes).ok());
+        let all: Arc<[PeAddress]> =
+            all.collect::<Option<_>>().ok_or(ProtocolError::ForeignAddress)?;
         Ok(endpoints.into_iter().map(|it| Box::new(it.with_addresses(all.clone())) as _).collect())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::address::EndpointId;
+    use super::endpoint::EndpointId;
     use super::*;
     use crate::opening::{Exchange, OpenRequest, SharedMemoryUse};
     use crate::provider::close_here;
@@ -111,7 +110,7 @@ mod tests {
     #[test]
     fn only_ucx_gives_ucx_an_address() {
         let (empty, mut theirs) = (
-            Address { endpoint: EndpointId(0), worker: Vec::new(), segment: None, heap: None },
+            PeAddress { endpoint: EndpointId(0), worker: Vec::new(), segment: None, heap: None },
             Vec::new(),
         );
         _ = Opening(one_of_two(1, &mut |given| Ok(std::mem::replace(&mut theirs, given))))

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ffi::c_void;
-use std::ptr::NonNull;
+
 use std::rc::Rc;
 use std::slice;
 
@@ -15,8 +15,8 @@ use ucx_sys::*;
 use charmeuse_memory::device::Backend;
 use charmeuse_memory::{Buffer, BufferExt, SendBuffer, SendBufferExt};
 
-use super::segment_memory::UnpackedKey;
-use crate::interfaces::{OperationId, Reception};
+use super::memory::UnpackedKey;
+use crate::interfaces::{OfferId, OperationId};
 use crate::topology::PeId;
 
 /// What an active message is.
@@ -32,35 +32,34 @@ pub(super) enum MessageKind {
 /// The header of every active message.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub(super) struct Header {
+pub(super) struct AmHeader {
     kind: u32,
     pub(super) from: PeId,
     /// The number of an ordered frame or of an offer.
     pub(super) serial: u64,
 }
 
-impl Header {
+impl AmHeader {
     pub(super) fn new(kind: MessageKind, from: PeId, serial: u64) -> Self {
         Self { kind: kind as u32, from, serial }
     }
 
+    pub(super) fn offer(self) -> OfferId {
+        OfferId { from: self.from, serial: self.serial }
+    }
+
     pub(super) fn kind(self) -> Option<MessageKind> {
-        let kinds = [
-            MessageKind::Frame,
-            MessageKind::OrderedFrame,
-            MessageKind::Notify,
-            MessageKind::Offer,
-        ];
-        kinds.into_iter().find(|&kind| kind as u32 == self.kind)
+        use MessageKind::*;
+        [Frame, OrderedFrame, Notify, Offer].into_iter().find(|&kind| kind as u32 == self.kind)
     }
 }
 
 /// An operation, and the memory that UCX uses for it, headers included.
-pub(super) enum Work {
-    Send(Header, Vec<u8>),
-    Offer(Header, SendBuffer<u8>),
-    Receive(Header, Vec<u8>),
-    Fetch(Header, Buffer<u8>),
+pub(super) enum UcpWork {
+    Send(AmHeader, Vec<u8>),
+    Offer(AmHeader, SendBuffer<u8>),
+    Receive(AmHeader, Vec<u8>),
+    Fetch(AmHeader, Buffer<u8>),
     TaggedCopy(Vec<u8>),
     TaggedSend(SendBuffer<u8>),
     Post(OperationId, Buffer<u8>),
@@ -72,7 +71,7 @@ pub(super) enum Work {
     Close,
 }
 
-impl Work {
+impl UcpWork {
     /// The memory that the operation receives into, which may be on a device.
     pub(super) fn target(&mut self) -> *mut [u8] {
         match self {
@@ -107,8 +106,8 @@ impl Work {
 
 /// An operation in flight. It stays at one address from before the UCP call until its callback is seen.
 pub(super) struct Operation {
-    pub(super) inbox: NonNull<Inbox>,
-    pub(super) work: Work,
+    pub(super) inbox: *const Inbox,
+    pub(super) work: UcpWork,
 }
 
 /// Data that waits with its sender until this descriptor is received or released.
@@ -118,28 +117,18 @@ pub(super) struct Rendezvous {
 }
 
 /// What a worker reports to its endpoint: an incoming message, or a finished operation.
-pub(super) enum Arrival {
+pub(super) enum WorkerEvent {
     /// A message that came with its data.
-    Whole(Header, Vec<u8>),
+    Whole(AmHeader, Vec<u8>),
     /// A message whose data waits.
-    Announced(Header, Rendezvous),
-    /// The data of a frame that was announced.
-    Received(Header, Vec<u8>),
-    Fetched(Header, Buffer<u8>),
-    /// The receiver has all of an offer made here.
-    OfferTaken,
-    /// A post has met a tagged source sent from here.
-    TaggedTaken,
-    Posted(Reception),
-    /// A put's source is free, but its data may not have reached this target PE yet.
-    PutSent(OperationId, PeId),
-    PutsFlushed(Vec<OperationId>),
-    Got(OperationId, Buffer<u8>),
+    Announced(AmHeader, Rendezvous),
+    /// An operation that has finished. For a post that has met a message, this has the message's length.
+    Finished(UcpWork, Option<usize>),
 }
 
 /// What a callback leaves in the inbox.
-pub(super) enum Event {
-    Arrived(Arrival),
+pub(super) enum InboxEntry {
+    Arrived(WorkerEvent),
     Malformed,
     /// An operation has finished. For a post, `sent` is the length of the message that it has met.
     Done {
@@ -150,7 +139,7 @@ pub(super) enum Event {
     },
 }
 
-pub(super) type Inbox = RefCell<VecDeque<Event>>;
+pub(super) type Inbox = RefCell<VecDeque<InboxEntry>>;
 
 pub(super) unsafe extern "C" fn on_message(
     inbox: *mut c_void,
@@ -164,13 +153,13 @@ pub(super) unsafe extern "C" fn on_message(
     // a descriptor, are readable for their lengths during this call, with no alignment.
     unsafe {
         let waits = (*param).recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV != 0;
-        let header = (header_length == size_of::<Header>())
-            .then(|| header.cast::<Header>().read_unaligned());
-        let event = header.map_or(Event::Malformed, |header| {
-            Event::Arrived(match (waits, bytes) {
-                (true, _) => Arrival::Announced(header, Rendezvous { descriptor: data, bytes }),
-                (false, 0) => Arrival::Whole(header, Vec::new()),
-                _ => Arrival::Whole(header, slice::from_raw_parts(data.cast(), bytes).to_vec()),
+        let header = (header_length == size_of::<AmHeader>())
+            .then(|| header.cast::<AmHeader>().read_unaligned());
+        let event = header.map_or(InboxEntry::Malformed, |header| {
+            InboxEntry::Arrived(match (waits, bytes) {
+                (true, _) => WorkerEvent::Announced(header, Rendezvous { descriptor: data, bytes }),
+                (false, 0) => WorkerEvent::Whole(header, Vec::new()),
+                _ => WorkerEvent::Whole(header, slice::from_raw_parts(data.cast(), bytes).to_vec()),
             })
         });
         (*inbox.cast::<Inbox>()).borrow_mut().push_back(event);
@@ -185,8 +174,8 @@ pub(super) unsafe extern "C" fn on_message(
 unsafe fn report(request: *mut c_void, status: ucs_status_t, data: *mut c_void, sent: usize) {
     let operation = data.cast::<Operation>();
     // SAFETY: the caller passes a live operation, whose inbox outlives it.
-    let inbox = unsafe { (*operation).inbox.as_ref() };
-    inbox.borrow_mut().push_back(Event::Done { operation, request, status, sent });
+    let inbox = unsafe { &*(*operation).inbox };
+    inbox.borrow_mut().push_back(InboxEntry::Done { operation, request, status, sent });
 }
 
 pub(super) unsafe extern "C" fn on_done(

@@ -4,13 +4,13 @@ use std::net::IpAddr;
 
 use if_addrs::Interface;
 
-use super::library::Version;
+use super::library::UcxVersion;
 use crate::error::{Error, Result};
 use crate::opening::{Opening, SharedMemoryUse, Topic};
 
 /// The first UCX with one registration cache. Before it each transport has its own, and setting a
 /// bound on one that is not in use draws a warning.
-const FIRST_WITH_ONE_CACHE: Version = Version(1, 16, 0);
+const FIRST_WITH_ONE_CACHE: UcxVersion = [1, 16, 0];
 
 /// Names for several transports, of which `sysv` is one, and the others that each stands for.
 const GROUPS: [(&str, &str); 3] =
@@ -39,7 +39,7 @@ fn maps_memory(transports: &str) -> bool {
 
 /// Values for UCX's variables, by their names without `UCX_`.
 pub(super) fn choose(
-    version: Version,
+    version: UcxVersion,
     opening: &mut Opening<'_>,
 ) -> Result<Vec<(&'static str, String)>> {
     let asked = given("TLS").unwrap_or_default();

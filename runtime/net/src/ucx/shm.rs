@@ -5,17 +5,16 @@
 //! its ring, in a third of an active message's time. Where it cannot, or the ring is full, frames are
 //! active messages. The owner reads a ring only after its sender has zeroed it and sent a `Notify`.
 
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossbeam_utils::CachePadded;
-use serde::{Deserialize, Serialize};
-use ucx_sys::*;
 
-use super::context::{Context, Mapping};
+use super::context::UcpContext;
+use super::memory::{MappedMemory, PackedKey, UnpackedKey};
 use crate::interfaces::Frame;
-use crate::lockfree::frame_ring::{FrameRing, Position};
+use crate::lockfree::frame_ring::{FrameRing, WritePosition};
 use crate::lockfree::sleep::SleepFlag;
 use crate::topology::PeId;
 
@@ -49,16 +48,9 @@ fn area_of(base: NonNull<SegmentHeader>, sender: HostRank) -> *const SenderArea 
     base.as_ptr().wrapping_add(1).cast::<SenderArea>().wrapping_add(sender.0)
 }
 
-/// What a peer needs to map a segment.
-#[derive(Serialize, Deserialize)]
-pub(super) struct ShmKey {
-    base: u64,
-    packed: Vec<u8>,
-}
-
 /// A PE's own segment, from whose rings it receives.
 pub(super) struct ShmReceiver {
-    pub(super) mapping: Arc<Mapping>,
+    pub(super) memory: Arc<MappedMemory>,
     base: NonNull<SegmentHeader>,
     host_pes: Arc<[PeId]>,
     /// The senders that have said that they use their ring. `turn` indexes the one that was read last.
@@ -69,20 +61,18 @@ pub(super) struct ShmReceiver {
 impl ShmReceiver {
     /// Allocates the segment, unless the host has too many PEs or UCX has no memory to share.
     pub(super) fn allocate(
-        context: &Arc<Context>,
+        context: &Arc<UcpContext>,
         host_pes: &Arc<[PeId]>,
-    ) -> Option<(Self, ShmKey)> {
+    ) -> Option<(Self, PackedKey)> {
         if host_pes.len() > MOST_PES {
             return None;
         }
         let bytes = size_of::<SegmentHeader>() + host_pes.len() * size_of::<SenderArea>();
-        let (mapping, base) = Mapping::allocate(context, bytes)?;
-        let base = Some(base.cast::<SegmentHeader>()).filter(|base| base.is_aligned())?;
+        let (memory, key) = MappedMemory::allocate(context, bytes)?;
+        let base = Some(memory.words.cast::<SegmentHeader>()).filter(|base| base.is_aligned())?;
         // SAFETY: the memory is new, and longer than a header. Zeros are the flag of a PE that is awake.
         unsafe { base.write_bytes(0, 1) };
-        let key = ShmKey { base: base.addr().get() as u64, packed: mapping.key()? };
-        let mapping = Arc::new(mapping);
-        Some((Self { mapping, base, host_pes: host_pes.clone(), open: Vec::new(), turn: 0 }, key))
+        Some((Self { memory, base, host_pes: host_pes.clone(), open: Vec::new(), turn: 0 }, key))
     }
 
     pub(super) fn sleep(&self) -> &SleepFlag {
@@ -98,9 +88,8 @@ impl ShmReceiver {
     pub(super) fn open(&mut self, sender: PeId, has_mapped_heap: bool) {
         if let Some(rank) = HostRank::of(sender, &self.host_pes) {
             self.open.push((sender, rank));
-            self.area(self.open.len() - 1)
-                .has_mapped_heap
-                .store(has_mapped_heap, Ordering::Relaxed);
+            let area = self.area(self.open.len() - 1);
+            area.has_mapped_heap.store(has_mapped_heap, Ordering::Relaxed);
         }
     }
 
@@ -137,43 +126,26 @@ impl ShmReceiver {
 
 /// A PE's ring in a peer's segment, to which it sends.
 pub(super) struct ShmSender {
-    context: Arc<Context>,
-    key: *mut ucp_rkey,
+    /// The key that keeps the segment mapped.
+    _key: UnpackedKey,
     base: NonNull<SegmentHeader>,
     me: HostRank,
-    position: Position,
+    position: WritePosition,
 }
 
 impl ShmSender {
-    /// Maps the peer's segment, if this process can, and zeroes this PE's area in it.
+    /// Zeroes this PE's area in the peer's segment, if this process has mapped that.
     ///
     /// # Safety
     ///
-    /// `endpoint` must lead to the segment's owner, and stay open until the result is dropped. `me`
-    /// must be the caller's rank on the owner's host, and may attach to a segment only once.
-    pub(super) unsafe fn attach(
-        context: &Arc<Context>,
-        endpoint: *mut ucp_ep,
-        segment: &ShmKey,
-        me: HostRank,
-    ) -> Option<Self> {
-        let (ucp, mut key, mut base) = (&context.ucp, ptr::null_mut(), ptr::null_mut());
-        // SAFETY: the key is what the endpoint's peer packed, and is destroyed once.
-        unsafe {
-            if (ucp.ucp_ep_rkey_unpack)(endpoint, segment.packed.as_ptr().cast(), &mut key)
-                != UCS_OK
-            {
-                return None;
-            }
-            let mapped = (ucp.ucp_rkey_ptr)(key, segment.base, &mut base) == UCS_OK;
-            let Some(base) = NonNull::new(base.cast()).filter(|_| mapped) else {
-                (ucp.ucp_rkey_destroy)(key);
-                return None;
-            };
-            // Zeroed memory is an empty ring, which the owner does not read before it is notified.
-            area_of(base, me).cast_mut().write_bytes(0, 1);
-            Some(Self { context: context.clone(), key, base, me, position: Position::default() })
-        }
+    /// The key must be to a [`ShmReceiver`]'s segment. `me` must be the caller's rank on the owner's host,
+    /// and may attach to a segment only once.
+    pub(super) unsafe fn attach(key: UnpackedKey, me: HostRank) -> Option<Self> {
+        let base = key.mapped.as_ref()?.words.cast();
+        // SAFETY: the segment has an area for `me`. Zeroed memory is an empty ring, which the owner does not
+        // read before it is notified.
+        unsafe { area_of(base, me).cast_mut().write_bytes(0, 1) };
+        Some(Self { _key: key, base, me, position: WritePosition::default() })
     }
 
     /// The flag that says whether the peer is asleep.
@@ -200,12 +172,5 @@ impl ShmSender {
     pub(super) fn write(&mut self, head: &[u8], tail: &[u8]) -> bool {
         // SAFETY: the key keeps the segment mapped, and `position` is this ring's only one.
         unsafe { (*self.area()).ring.write(&mut self.position, head, tail) }
-    }
-}
-
-impl Drop for ShmSender {
-    fn drop(&mut self) {
-        // SAFETY: the key is alive, and so is its endpoint.
-        unsafe { (self.context.ucp.ucp_rkey_destroy)(self.key) }
     }
 }

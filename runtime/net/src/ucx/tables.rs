@@ -3,35 +3,34 @@
 use charmeuse_memory::{Buffer, Registrar, SendBuffer};
 use ucx_sys::{UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL, ucp_request_param_t};
 
-use super::context::ContextRegistrar;
 use super::endpoint::UcxEndpoint;
-use super::operation::Work;
+use super::memory::ContextRegistrar;
+use super::operation::{AmHeader, MessageKind, UcpWork};
 use super::segments::OneSided;
 use super::settings::has_rdma;
 use super::tags::post_tagged;
 use crate::endpoint::Endpoint;
 use crate::error::{Error, Result};
-use crate::interfaces::{
-    Frame, Messages, OfferId, OperationId, Reception, Registrations, Segments, Tagged, Transfers,
-};
+use crate::interfaces::*;
 use crate::table::{Flags, Table};
 use crate::topology::PeId;
 
 pub(super) fn all() -> Vec<Table> {
     vec![
-        Table::new::<dyn Messages>(&Unordered, Flags::NONE),
-        Table::new::<dyn Messages>(&Ordered, Flags::ORDERED),
-        Table::new::<dyn Transfers>(&RendezvousTransfers, Flags::NONE),
-        Table::new::<dyn Tagged>(&TagMatching, Flags::NONE),
+        Table::new::<dyn Messages>(&UcxTables, Flags::NONE),
+        Table::new::<dyn Messages>(&UcxOrdered, Flags::ORDERED),
+        Table::new::<dyn Transfers>(&UcxTables, Flags::NONE),
+        Table::new::<dyn Tagged>(&UcxTables, Flags::NONE),
         Table::new::<dyn Segments>(&OneSided, Flags::NONE),
-        Table::new::<dyn Registrations>(&Mappings, Flags::NONE),
+        Table::new::<dyn Registrations>(&UcxTables, Flags::NONE),
     ]
 }
 
-/// The unordered table of messages. A frame takes a ring if that has room, and else an active message.
-struct Unordered;
+/// The tables of unordered messages, transfers, tagged messages and registrations.
+struct UcxTables;
 
-impl Messages for Unordered {
+/// A frame takes a ring if that has room, and else an active message.
+impl Messages for UcxTables {
     fn send(&self, at: &mut dyn Endpoint, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
         at.state::<UcxEndpoint>().send(to, head, tail)
     }
@@ -42,12 +41,14 @@ impl Messages for Unordered {
 }
 
 /// The ordered table of messages. A frame is a numbered active message, and waits for those before it.
-struct Ordered;
+struct UcxOrdered;
 
-impl Messages for Ordered {
+impl Messages for UcxOrdered {
     fn send(&self, at: &mut dyn Endpoint, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
         head.extend_from_slice(tail);
-        at.state::<UcxEndpoint>().send_ordered(to, std::mem::take(head))
+        let this = at.state::<UcxEndpoint>();
+        let header = AmHeader::new(MessageKind::OrderedFrame, this.me, this.reorderer.number(to));
+        this.start(to, UcpWork::Send(header, std::mem::take(head)))
     }
 
     fn receive(&self, at: &mut dyn Endpoint, frame: &mut Frame) -> bool {
@@ -55,10 +56,8 @@ impl Messages for Ordered {
     }
 }
 
-/// The table of transfers, on UCP's rendezvous protocol for active messages.
-struct RendezvousTransfers;
-
-impl Transfers for RendezvousTransfers {
+/// Transfers use UCP's rendezvous protocol for active messages.
+impl Transfers for UcxTables {
     fn longest_inline(&self) -> usize {
         // Over TCP the round trip that a fetch begins with costs more than copies of this much.
         if has_rdma() { 8 << 10 } else { 64 << 10 }
@@ -71,7 +70,8 @@ impl Transfers for RendezvousTransfers {
         serial: u64,
         source: SendBuffer<u8>,
     ) -> Result<()> {
-        at.state::<UcxEndpoint>().offer(to, serial, source)
+        let this = at.state::<UcxEndpoint>();
+        this.start(to, UcpWork::Offer(AmHeader::new(MessageKind::Offer, this.me, serial), source))
     }
 
     fn fetch(&self, at: &mut dyn Endpoint, offer: OfferId, sink: Buffer<u8>) -> Result<()> {
@@ -87,12 +87,12 @@ impl Transfers for RendezvousTransfers {
     }
 }
 
-fn send_tagged(at: &mut dyn Endpoint, to: PeId, tag: u64, work: Work) -> Result<()> {
+fn send_tagged(at: &mut dyn Endpoint, to: PeId, tag: u64, work: UcpWork) -> Result<()> {
     let this = at.state::<UcxEndpoint>();
     let endpoint = this.connection(to)?;
     this.worker.start(work, |ucp, work, params| {
         let send = match work {
-            Work::TaggedSend(_) => ucp.ucp_tag_send_sync_nbx,
+            UcpWork::TaggedSend(_) => ucp.ucp_tag_send_sync_nbx,
             _ => ucp.ucp_tag_send_nbx,
         };
         // SAFETY: the endpoint is open, and `start` keeps the data.
@@ -101,10 +101,8 @@ fn send_tagged(at: &mut dyn Endpoint, to: PeId, tag: u64, work: Work) -> Result<
     Ok(())
 }
 
-/// The table of tagged messages, on UCP's own tag matching.
-struct TagMatching;
-
-impl Tagged for TagMatching {
+/// Tagged messages use UCP's own tag matching.
+impl Tagged for UcxTables {
     fn send_copy(&self, at: &mut dyn Endpoint, to: PeId, tag: u64, bytes: &[u8]) -> Result<()> {
         let this = at.state::<UcxEndpoint>();
         let (endpoint, ucp) = (this.connection(to)?, &this.worker.context.ucp);
@@ -117,10 +115,9 @@ impl Tagged for TagMatching {
             (ucp.ucp_tag_send_nbx)(endpoint, bytes.as_ptr().cast(), bytes.len(), tag, &now_or_never)
         };
         if outcome.is_null() {
-            Ok(())
-        } else {
-            send_tagged(at, to, tag, Work::TaggedCopy(bytes.into()))
+            return Ok(());
         }
+        send_tagged(at, to, tag, UcpWork::TaggedCopy(bytes.into()))
     }
 
     fn send(
@@ -130,7 +127,7 @@ impl Tagged for TagMatching {
         tag: u64,
         source: SendBuffer<u8>,
     ) -> Result<()> {
-        send_tagged(at, to, tag, Work::TaggedSend(source))
+        send_tagged(at, to, tag, UcpWork::TaggedSend(source))
     }
 
     fn taken(&self, at: &mut dyn Endpoint) -> u64 {
@@ -148,7 +145,7 @@ impl Tagged for TagMatching {
         if this.is_closing() {
             return Err(Error::new("a buffer was posted while the endpoint closes"));
         }
-        post_tagged(&mut this.worker, tag, this.tags.take_probed(tag), Work::Post(id, sink));
+        post_tagged(&mut this.worker, tag, this.tags.take_probed(tag), UcpWork::Post(id, sink));
         Ok(())
     }
 
@@ -169,10 +166,7 @@ impl Tagged for TagMatching {
     }
 }
 
-/// The table of registrations.
-struct Mappings;
-
-impl Registrations for Mappings {
+impl Registrations for UcxTables {
     fn registrar(&self, at: &mut dyn Endpoint) -> Box<dyn Registrar> {
         Box::new(ContextRegistrar(at.state::<UcxEndpoint>().worker.context.clone()))
     }

@@ -8,7 +8,7 @@ use ucx_sys::*;
 
 use charmeuse_memory::Buffer;
 
-use super::operation::Work;
+use super::operation::UcpWork;
 use super::worker::Worker;
 use crate::interfaces::{OperationId, Reception};
 
@@ -20,21 +20,22 @@ pub(super) struct Probed {
 
 /// The unexpected tagged messages that have been listed, and the table's completions.
 #[derive(Default)]
-pub(super) struct Tags {
+pub(super) struct TagState {
     /// These messages are older than any that UCX has for their tag, and that tag has no post.
     pub(super) probed: FxHashMap<u64, VecDeque<Probed>>,
     pub(super) received: VecDeque<Reception>,
     pub(super) taken: u64,
 }
 
-impl Tags {
+impl TagState {
     /// UCX shows only the first of its unexpected messages, so listing them means taking them.
     pub(super) fn probe(&mut self, worker: &mut Worker) {
         loop {
             let mut info = ucp_tag_recv_info_t::default();
             // SAFETY: the worker is alive. An empty mask matches every tag.
-            let handle =
-                unsafe { (worker.context.ucp.ucp_tag_probe_nb)(worker.raw, 0, 0, 1, &mut info) };
+            let handle = unsafe {
+                (worker.context.ucp.ucp_tag_probe_nb)(worker.handle.raw, 0, 0, 1, &mut info)
+            };
             if handle.is_null() {
                 return;
             }
@@ -56,18 +57,15 @@ impl Tags {
     pub(super) fn discard(&mut self, worker: &mut Worker) {
         self.probe(worker);
         for probed in self.probed.drain().flat_map(|(_, queue)| queue) {
-            post_tagged(
-                worker,
-                0,
-                Some(probed),
-                Work::Post(OperationId(u64::MAX), Buffer::default()),
-            );
+            let empty = UcpWork::Post(OperationId(u64::MAX), Buffer::default());
+            post_tagged(worker, 0, Some(probed), empty);
         }
     }
 }
 
-pub(super) fn post_tagged(worker: &mut Worker, tag: u64, probed: Option<Probed>, work: Work) {
-    let raw = worker.raw;
+/// Posts a buffer, for the oldest message with `tag` or for one that was probed.
+pub(super) fn post_tagged(worker: &mut Worker, tag: u64, probed: Option<Probed>, work: UcpWork) {
+    let raw = worker.handle.raw;
     worker.start(work, |ucp, work, mut params| {
         // Without a callback, UCX 1.13 does not tell the length.
         params.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;

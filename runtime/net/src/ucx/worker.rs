@@ -2,19 +2,18 @@
 
 use std::ffi::c_void;
 use std::os::fd::{BorrowedFd, RawFd};
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use ucx_sys::*;
 
-use super::context::{Context, Mapping, memory_type};
-use super::operation;
-use super::operation::{Arrival, Event, Inbox, Operation, Rendezvous, Work};
-use super::retired::RetiredWorkers;
+use super::context::{UcpContext, memory_type};
+use super::memory::MappedMemory;
+use super::operation::{self, Inbox, InboxEntry, Operation, Rendezvous, UcpWork, WorkerEvent};
 use crate::endpoint::Activity;
-use crate::error::{Error, Result};
-use crate::interfaces::{OperationId, Reception};
+use crate::error::{Error, ProtocolError, Result};
+use crate::interfaces::OperationId;
 use crate::topology::PeId;
 
 const MESSAGE_ID: u32 = 0;
@@ -22,46 +21,58 @@ const MESSAGE_ID: u32 = 0;
 const LONGEST_EAGER_FRAME: usize = 72 << 10;
 
 /// How far a worker is in its life, which decides whether dropping it may destroy it.
-#[derive(Clone, Copy, PartialEq)]
-enum Phase {
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum WorkerPhase {
     /// No peer knows the worker yet.
     Private,
-    Exposed,
+    Open,
+    Draining,
     Disconnecting,
 }
 
 /// An open connection of the worker that made it. Only that worker may be given it.
-pub(super) struct Connection(*mut ucp_ep);
+pub(super) struct Connection(pub(super) *mut ucp_ep);
 
-impl Connection {
-    pub(super) fn raw(&self) -> *mut ucp_ep {
-        self.0
-    }
+/// A UCP worker, with all that its address and its callbacks refer to. Dropping this destroys the worker.
+pub(super) struct WorkerHandle {
+    context: Arc<UcpContext>,
+    pub(super) raw: *mut ucp_worker,
+    inbox: Inbox,
+    /// Memory whose key goes out with the address.
+    _published: Option<Arc<MappedMemory>>,
 }
 
-pub(super) fn malformed() -> Error {
-    Error::Protocol("a message came that no PE sends".into())
+// SAFETY: the thread mode is "serialized". Only the one `Worker` uses a handle, and others just keep it alive.
+unsafe impl Send for WorkerHandle {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for WorkerHandle {}
+
+impl Drop for WorkerHandle {
+    fn drop(&mut self) {
+        // SAFETY: a `Worker` leaks its handle unless nothing is in flight. The inbox is freed after this.
+        unsafe { (self.context.ucp.ucp_worker_destroy)(self.raw) }
+    }
 }
 
 /// One PE's UCP worker, and the operations that it has in flight.
 pub(super) struct Worker {
-    pub(super) context: Arc<Context>,
-    pub(super) raw: *mut ucp_worker,
-    phase: Phase,
-    /// The queue of events: a leaked `Box` that the callbacks share.
-    inbox: NonNull<Inbox>,
+    pub(super) context: Arc<UcpContext>,
+    pub(super) handle: Arc<WorkerHandle>,
+    pub(super) phase: WorkerPhase,
+    /// This PE's segments by their serials. Peers may write to them until the worker has disconnected.
+    pub(super) segments: FxHashMap<u64, Arc<MappedMemory>>,
     wakeup: RawFd,
     /// Operations that have been started and not yet taken from the inbox.
     outstanding: usize,
     /// UCX's requests for the outstanding posts, by which those are cancelled.
     posts: FxHashMap<OperationId, ucs_status_ptr_t>,
-    /// Memory whose key went out with the address.
-    published: Option<Arc<Mapping>>,
-    retired: Arc<RetiredWorkers>,
 }
 
 impl Worker {
-    pub(super) fn new(context: &Arc<Context>, retired: &Arc<RetiredWorkers>) -> Result<Self> {
+    pub(super) fn new(
+        context: &Arc<UcpContext>,
+        _published: Option<Arc<MappedMemory>>,
+    ) -> Result<Self> {
         let (ucp, mut raw) = (&context.ucp, ptr::null_mut());
         let params = ucp_worker_params_t {
             field_mask: UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -71,18 +82,8 @@ impl Worker {
         // SAFETY: the context is alive, and the other arguments are live locals.
         let status = unsafe { (ucp.ucp_worker_create)(context.raw, &params, &mut raw) };
         ucp.check("make a worker", status)?;
-        let inbox = NonNull::from(Box::leak(Box::default()));
-        let mut worker = Self {
-            context: context.clone(),
-            raw,
-            phase: Phase::Private,
-            inbox,
-            wakeup: -1,
-            outstanding: 0,
-            posts: FxHashMap::default(),
-            published: None,
-            retired: retired.clone(),
-        };
+        let (inbox, segments, outstanding, posts) = Default::default();
+        let handle = Arc::new(WorkerHandle { context: context.clone(), raw, inbox, _published });
         let handler = ucp_am_handler_param_t {
             field_mask: UCP_AM_HANDLER_PARAM_FIELD_ID
                 | UCP_AM_HANDLER_PARAM_FIELD_FLAGS
@@ -91,14 +92,16 @@ impl Worker {
             id: MESSAGE_ID,
             flags: UCP_AM_FLAG_WHOLE_MSG,
             cb: Some(operation::on_message),
-            arg: inbox.as_ptr().cast(),
+            arg: ptr::from_ref(&handle.inbox).cast_mut().cast(),
         };
+        let mut wakeup = -1;
         // SAFETY: the worker is alive, and the inbox is freed only after it.
         unsafe {
             ucp.check("set a handler", (ucp.ucp_worker_set_am_recv_handler)(raw, &handler))?;
-            ucp.check("wait for events", (ucp.ucp_worker_get_efd)(raw, &mut worker.wakeup))?;
+            ucp.check("wait for events", (ucp.ucp_worker_get_efd)(raw, &mut wakeup))?;
         }
-        Ok(worker)
+        let (context, phase) = (context.clone(), WorkerPhase::Private);
+        Ok(Self { context, handle, phase, segments, wakeup, outstanding, posts })
     }
 
     pub(super) fn address(&self) -> Result<Vec<u8>> {
@@ -109,22 +112,16 @@ impl Worker {
         };
         // SAFETY: the worker is alive, and the address is read before it is released.
         let address = unsafe {
-            ucp.check("describe a worker", (ucp.ucp_worker_query)(self.raw, &mut found))?;
+            ucp.check("describe a worker", (ucp.ucp_worker_query)(self.handle.raw, &mut found))?;
             let bytes =
                 std::slice::from_raw_parts(found.address.cast(), found.address_length).to_vec();
-            (ucp.ucp_worker_release_address)(self.raw, found.address);
+            (ucp.ucp_worker_release_address)(self.handle.raw, found.address);
             bytes
         };
         if found.thread_mode == UCS_THREAD_MODE_SINGLE {
             return Err(Error::new("this UCX lacks threads; build it with --enable-mt"));
         }
         Ok(address)
-    }
-
-    /// Notes that peers have the address, and the key to `memory`. From here on, only a disconnected
-    /// worker is destroyed.
-    pub(super) fn expose(&mut self, memory: Option<Arc<Mapping>>) {
-        (self.phase, self.published) = (Phase::Exposed, memory);
     }
 
     pub(super) fn connect(&mut self, to: PeId, address: &[u8]) -> Result<Connection> {
@@ -135,8 +132,8 @@ impl Worker {
         };
         let (ucp, mut endpoint) = (&self.context.ucp, ptr::null_mut());
         // SAFETY: the worker is alive, and the address is what a peer's UCX packed.
-        let status = unsafe { (ucp.ucp_ep_create)(self.raw, &params, &mut endpoint) };
-        ucp.check(&format!("reach {to}"), status).map(|()| Connection(endpoint))
+        let status = unsafe { (ucp.ucp_ep_create)(self.handle.raw, &params, &mut endpoint) };
+        ucp.check(format_args!("reach {to}"), status).map(|()| Connection(endpoint))
     }
 
     /// The transports and devices of a connection, as in `posix/memory`.
@@ -170,18 +167,18 @@ impl Worker {
     /// Starts an operation by `call`, a UCP call on `work`'s memory. Its end always comes through the inbox.
     pub(super) fn start(
         &mut self,
-        work: Work,
-        call: impl FnOnce(&Ucp, &mut Work, ucp_request_param_t) -> ucs_status_ptr_t,
+        work: UcpWork,
+        call: impl FnOnce(&Ucp, &mut UcpWork, ucp_request_param_t) -> ucs_status_ptr_t,
     ) {
         let cb = match work {
-            Work::Receive(..) | Work::Fetch(..) => operation::on_received as *const c_void,
-            Work::Post(..) => operation::on_posted as *const c_void,
+            UcpWork::Receive(..) | UcpWork::Fetch(..) => operation::on_received as *const c_void,
+            UcpWork::Post(..) => operation::on_posted as *const c_void,
             _ => operation::on_done as *const c_void,
         };
-        let post = if let Work::Post(id, _) = work { Some(id) } else { None };
+        let post = if let UcpWork::Post(id, _) = work { Some(id) } else { None };
         // If UCX is not told the type of memory, it asks a GPU's driver about each buffer.
         let memory_type = memory_type(work.backend()).expect("the runtime asks what UCX reaches");
-        let operation = Box::into_raw(Box::new(Operation { inbox: self.inbox, work }));
+        let operation = Box::into_raw(Box::new(Operation { inbox: &self.handle.inbox, work }));
         let params = ucp_request_param_t {
             op_attr_mask: UCP_OP_ATTR_FIELD_CALLBACK
                 | UCP_OP_ATTR_FIELD_USER_DATA
@@ -196,8 +193,8 @@ impl Worker {
         let request = call(&self.context.ucp, unsafe { &mut (*operation).work }, params);
         // A status in place of a request means that UCX has finished, and calls nothing back.
         if let Ok(status @ UCS_ERR_LAST..=UCS_OK) = (request.addr() as isize).try_into() {
-            let done = Event::Done { operation, request: ptr::null_mut(), status, sent: 0 };
-            self.inbox().borrow_mut().push_back(done);
+            let done = InboxEntry::Done { operation, request: ptr::null_mut(), status, sent: 0 };
+            self.handle.inbox.borrow_mut().push_back(done);
         } else if let Some(id) = post {
             self.posts.insert(id, request);
         }
@@ -206,21 +203,24 @@ impl Worker {
     /// Cancels one post, or all, unless a message has met it.
     pub(super) fn cancel(&mut self, wanted: Option<OperationId>) {
         // SAFETY: a request leaves `posts` before it is freed.
-        let cancel =
-            |&request: &_| unsafe { (self.context.ucp.ucp_request_cancel)(self.raw, request) };
+        let cancel = |&request: &_| unsafe {
+            (self.context.ucp.ucp_request_cancel)(self.handle.raw, request)
+        };
         match wanted {
             Some(id) => self.posts.get(&id).into_iter().for_each(cancel),
             None => self.posts.values().for_each(cancel),
         }
     }
 
-    pub(super) fn send(&mut self, to: &Connection, work: Work) {
+    pub(super) fn send(&mut self, to: &Connection, work: UcpWork) {
         self.start(work, |ucp, work, mut params| {
             let (header, protocol) = match &*work {
-                Work::Send(header, frame) if frame.len() <= LONGEST_EAGER_FRAME => {
+                UcpWork::Send(header, frame) if frame.len() <= LONGEST_EAGER_FRAME => {
                     (header, UCP_AM_SEND_FLAG_EAGER)
                 }
-                Work::Send(header, _) | Work::Offer(header, _) => (header, UCP_AM_SEND_FLAG_RNDV),
+                UcpWork::Send(header, _) | UcpWork::Offer(header, _) => {
+                    (header, UCP_AM_SEND_FLAG_RNDV)
+                }
                 _ => unreachable!("not a send"),
             };
             params.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
@@ -232,13 +232,13 @@ impl Worker {
         });
     }
 
-    pub(super) fn receive(&mut self, from: Rendezvous, mut work: Work) -> Result<()> {
+    pub(super) fn receive(&mut self, from: Rendezvous, mut work: UcpWork) -> Result<()> {
         // UCX itself checks the length only in a debug build.
         let (offered, announced) = (from.bytes, work.target().len());
         if offered != announced {
             return Err(Error::LengthMismatch { offered, announced });
         }
-        let worker = self.raw;
+        let worker = self.handle.raw;
         self.start(work, |ucp, work, params| {
             let target = work.target().cast();
             // SAFETY: the descriptor is unused, the target has its size, and `start` keeps the target.
@@ -250,23 +250,23 @@ impl Worker {
     /// Tells the sender that its data is not wanted.
     pub(super) fn decline(&mut self, rendezvous: Rendezvous) {
         // SAFETY: the descriptor is this worker's, and unused.
-        unsafe { (self.context.ucp.ucp_am_data_release)(self.raw, rendezvous.descriptor) }
+        unsafe { (self.context.ucp.ucp_am_data_release)(self.handle.raw, rendezvous.descriptor) }
     }
 
     pub(super) fn flush(&mut self) {
-        let worker = self.raw;
+        let worker = self.handle.raw;
         // SAFETY: the worker is alive.
-        self.start(Work::Close, |ucp, _, params| unsafe {
+        self.start(UcpWork::Close, |ucp, _, params| unsafe {
             (ucp.ucp_worker_flush_nbx)(worker, &params)
         });
     }
 
     /// Closes all of the worker's endpoints.
     pub(super) fn disconnect(&mut self, endpoints: Vec<Connection>) {
-        self.phase = Phase::Disconnecting;
+        self.phase = WorkerPhase::Disconnecting;
         for Connection(endpoint) in endpoints {
             // SAFETY: the endpoint is open, and this is its last use.
-            self.start(Work::Close, |ucp, _, params| unsafe {
+            self.start(UcpWork::Close, |ucp, _, params| unsafe {
                 (ucp.ucp_ep_close_nbx)(endpoint, &params)
             });
         }
@@ -277,32 +277,25 @@ impl Worker {
     }
 
     #[inline]
-    fn inbox(&self) -> &Inbox {
-        // SAFETY: the inbox lives as long as the worker.
-        unsafe { self.inbox.as_ref() }
-    }
-
-    #[inline]
     pub(super) fn progress(&mut self) -> Activity {
         // SAFETY: the worker is alive, and no callback calls this.
-        Activity::busy_if(unsafe { (self.context.ucp.ucp_worker_progress)(self.raw) } != 0)
+        Activity::busy_if(unsafe { (self.context.ucp.ucp_worker_progress)(self.handle.raw) } != 0)
     }
 
     #[inline]
     pub(super) fn has_events(&self) -> bool {
-        !self.inbox().borrow().is_empty()
+        !self.handle.inbox.borrow().is_empty()
     }
 
-    /// Deals with the next event, and returns what it brought, if anything.
-    pub(super) fn next_arrival(&mut self) -> Result<Option<Arrival>> {
-        let event = self.inbox().borrow_mut().pop_front();
+    /// Takes the next event, of which there must be one.
+    pub(super) fn next_arrival(&mut self) -> Result<WorkerEvent> {
+        let event = self.handle.inbox.borrow_mut().pop_front().expect("there is an event");
         let (operation, request, status, sent) = match event {
-            Some(Event::Done { operation, request, status, sent }) => {
+            InboxEntry::Done { operation, request, status, sent } => {
                 (operation, request, status, sent)
             }
-            Some(Event::Arrived(arrival)) => return Ok(Some(arrival)),
-            Some(Event::Malformed) => return Err(malformed()),
-            None => return Ok(None),
+            InboxEntry::Arrived(arrival) => return Ok(arrival),
+            InboxEntry::Malformed => return Err(ProtocolError::Malformed.into()),
         };
         self.outstanding -= 1;
         // SAFETY: each operation of `start` is reported once, when UCX is done with it.
@@ -313,34 +306,21 @@ impl Worker {
             Box::from_raw(operation).work
         };
         let mut is_ordinary = false;
-        if let Work::Post(id, _) = &work {
+        if let UcpWork::Post(id, _) = &work {
             self.posts.remove(id);
             is_ordinary = matches!(status, UCS_ERR_MESSAGE_TRUNCATED | UCS_ERR_CANCELED);
         }
         // Over TCP, a peer that disconnects first makes ours fail, with nothing left to lose.
-        if !is_ordinary && self.phase != Phase::Disconnecting {
+        if !is_ordinary && self.phase != WorkerPhase::Disconnecting {
             self.context.ucp.check("move a message", status)?;
         }
-        Ok(match work {
-            Work::Receive(header, frame) => Some(Arrival::Received(header, frame)),
-            Work::Fetch(header, sink) => Some(Arrival::Fetched(header, sink)),
-            Work::Offer(..) => Some(Arrival::OfferTaken),
-            Work::TaggedSend(_) => Some(Arrival::TaggedTaken),
-            Work::Post(id, sink) => {
-                let sent = (status != UCS_ERR_CANCELED).then_some(sent);
-                Some(Arrival::Posted(Reception { id, sink, sent }))
-            }
-            Work::Put(id, _, key) => Some(Arrival::PutSent(id, key.owner)),
-            Work::Flush(puts) => Some(Arrival::PutsFlushed(puts)),
-            Work::Get(id, sink, _key) => Some(Arrival::Got(id, sink)),
-            Work::Send(..) | Work::TaggedCopy(_) | Work::Close => None,
-        })
+        Ok(WorkerEvent::Finished(work, (status != UCS_ERR_CANCELED).then_some(sent)))
     }
 
     /// Returns the descriptor that signals the worker's next event, or `None` if there may be one already.
     pub(super) fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
         // SAFETY: the worker is alive.
-        let status = unsafe { (self.context.ucp.ucp_worker_arm)(self.raw) };
+        let status = unsafe { (self.context.ucp.ucp_worker_arm)(self.handle.raw) };
         if status == UCS_ERR_BUSY || self.has_events() {
             return Ok(None);
         }
@@ -352,13 +332,10 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        let (context, published) = (self.context.clone(), self.published.take());
-        if self.phase != Phase::Exposed && self.is_idle() {
-            // SAFETY: nothing is in flight, and this is the last use.
-            unsafe { self.retired.add(context, self.raw, self.inbox, published) }
-        } else {
-            // A peer may still read or write the operations' memory, so all of it has to stay.
-            std::mem::forget((context, published));
+        let is_exposed = matches!(self.phase, WorkerPhase::Open | WorkerPhase::Draining);
+        if is_exposed || !self.is_idle() {
+            // A peer may still read or write the operations' memory and the segments, so all of it has to stay.
+            std::mem::forget((self.handle.clone(), std::mem::take(&mut self.segments)));
         }
     }
 }

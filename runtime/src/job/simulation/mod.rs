@@ -3,16 +3,15 @@
 //! The PEs are the real ones, with their real schedulers. Each takes a turn when a simulated clock
 //! reaches its time, and how long a turn lasts and how much is done in it come from the seed.
 
-use super::error::UsageError;
 mod schedule;
 
 use std::fmt::Write;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use charmeuse_net::launch::{self, Ending};
-use charmeuse_net::sim::{self, Faults, SimNetwork, SimRng, SimTime, Tap};
-use charmeuse_net::threads::{EventFd, WakeQueue};
+use charmeuse_net::sim::{self, SimNetwork, SimRng, SimTime, Tap};
+use charmeuse_net::threads::EventFd;
 use charmeuse_net::{
     Error, Frame, KeySigner, PeId, ProcessId, Providers, Topology, Transport, TransportTables,
     close_here,
@@ -22,11 +21,12 @@ use schedule::{Reason, TurnSchedule};
 use signal_hook::iterator::Signals;
 
 use super::collector::Collector;
+use super::error::UsageError;
 use super::monitor::StallReport;
 use super::parts::ProcessShared;
 use super::pe::Pe;
 use super::services::SharedServices;
-use super::size::{JobSize, SizeError};
+use super::size::JobSize;
 use super::supervisor::thread_for_entries;
 use super::{Job, JobError, info, signal};
 use crate::chare::program::registry::{AnyMainChare, MainChare};
@@ -67,9 +67,9 @@ pub(super) fn run(
     tap: Option<Tap>,
 ) -> Result<u8, JobError> {
     if let Some(setting) = launch::copies() {
-        return Err(UsageError::LaunchedSimulation(setting).into());
+        return Err(UsageError::LaunchedSimulation { setting }.into());
     }
-    let topology = topology_of(job.size).map_err(UsageError::Size)?;
+    let topology = topology_of(job.size)?;
     if job.shows_info {
         let (pes, processes) = (topology.pes(), topology.processes);
         let routes = format!("{pes} PEs in {processes} simulated processes, with seed {seed}\n");
@@ -89,22 +89,20 @@ pub(super) fn run(
         });
         let simulation = Simulation::new(&job, topology, seed, main, tap, recording)?;
         let first = simulation.processes[0].clone();
-        let _listener = signals.map(|signals| signal::Listener::start(signals, first));
+        let _listener = signals.map(|signals| signal::SignalListener::start(signals, first));
         let ending = simulation.run_to_end(&job, main);
         // The collector is dropped by hand, since a leaked PE may keep its `Arc` for ever.
         drop(collector.lock().take());
         ending
     };
-    let ending = match thread_for_entries("simulation".into()).spawn(simulate) {
-        Ok(thread) => {
-            thread.join().unwrap_or_else(|_| Err(Error::new("a PE panicked as it stopped")))
-        }
-        Err(cause) => Err(Error::system("start a thread", cause)),
-    };
-    ending.map_err(JobError::failed)?.into_result().map_err(JobError::Failed)
+    let thread = thread_for_entries("simulation".into()).spawn(simulate);
+    let ending = thread.map_err(|cause| Error::system("start a thread", cause))?.join();
+    Ok(ending
+        .unwrap_or_else(|_| Ok(Ending::failure("a PE panicked as it stopped")))?
+        .into_result()?)
 }
 
-fn topology_of(mut size: JobSize) -> Result<Topology, SizeError> {
+fn topology_of(mut size: JobSize) -> Result<Topology, UsageError> {
     if size.processes.is_none() && size.per_process.is_none() {
         size.processes = size.pes.or(Some(DEFAULT_PES));
     }
@@ -119,7 +117,8 @@ struct Simulation {
     schedule: TurnSchedule,
     clock: Arc<SimulatedClock>,
     network: Arc<Mutex<SimNetwork>>,
-    wake_queue: Arc<WakeQueue>,
+    /// The PEs that their mailboxes have woken.
+    woken: mpsc::Receiver<PeId>,
     rng: SimRng,
     /// Whether to wait for a timer as long as a real job would, which lets other threads and signals come
     /// first.
@@ -136,40 +135,32 @@ impl Simulation {
         recording: Option<Recording>,
     ) -> charmeuse_net::Result<Self> {
         let (mut rng, waits_in_real_time) = (SimRng::new(seed), tap.is_none());
-        let mut network =
-            SimNetwork::new(topology.pes(), rng.fork(), Faults { loss: job.loss, tap });
-        network.with_new_events = Some(Vec::new());
+        let mut network = SimNetwork::new(topology.pes(), rng.fork());
+        (network.loss, network.tap, network.with_new_events) = (job.loss, tap, Some(Vec::new()));
         let network = Arc::new(Mutex::new(network));
         let providers = Providers::built_in();
         let tables = TransportTables::of(providers.get(sim::NAME)?, &providers)?;
 
-        let (clock, wake_queue) = (SimulatedClock::new(), Arc::<WakeQueue>::default());
-        let threading = Threading::Simulated(clock.clone(), wake_queue.clone());
+        let (clock, (wake_queue, woken)) = (SimulatedClock::new(), mpsc::channel());
+        let threading = Threading::Simulated(clock.clone(), wake_queue);
         let (number, registry) = (rng.below(u32::MAX), Arc::new(super::pe::registry(main)));
         let (mut processes, mut pes, no_supervisor) =
             (Vec::new(), Vec::new(), Arc::new(EventFd::new()?));
         for id in (0..topology.processes).map(ProcessId) {
             let process =
                 Process::new(id, topology, &threading, &no_supervisor, recording.clone())?;
-            let shared = ProcessShared::new(
-                job,
-                number,
-                registry.clone(),
-                "the simulated network",
-                topology,
-            );
+            let shared =
+                ProcessShared::new(job, number, registry.clone(), sim::DESCRIPTION, topology);
             let services = Arc::new(SharedServices::new(job, KeySigner(seed.into())));
             for pe in process.pes().map(PeId) {
-                let transport = Transport::new(sim::endpoint(&network, pe), tables);
-                pes.push((
-                    Pe::new(pe, process.clone(), shared.clone(), services.clone(), Some(transport)),
-                    rng.typical_delay(),
-                ));
+                let transport = Some(Transport::new(sim::endpoint(&network, pe), tables));
+                let pe = Pe::new(pe, process.clone(), shared.clone(), services.clone(), transport);
+                pes.push((pe, rng.typical_delay()));
             }
             processes.push(process);
         }
         let schedule = TurnSchedule::new(topology.pes());
-        Ok(Self { processes, pes, schedule, clock, network, wake_queue, rng, waits_in_real_time })
+        Ok(Self { processes, pes, schedule, clock, network, woken, rng, waits_in_real_time })
     }
 
     fn run_to_end(mut self, job: &Job, main: AnyMainChare) -> charmeuse_net::Result<Ending> {
@@ -220,7 +211,8 @@ impl Simulation {
 
     /// Gives a turn to each PE that has been woken, or that the network has something new for.
     fn collect_wakeups(&mut self, now: SimTime, timeout: Duration) {
-        for pe in self.wake_queue.take(timeout) {
+        let awaited = if timeout.is_zero() { None } else { self.woken.recv_timeout(timeout).ok() };
+        for pe in awaited.into_iter().chain(self.woken.try_iter()) {
             self.schedule.wake(pe, now, Reason::Work);
         }
         let mut network = self.network.lock();
