@@ -35,3 +35,9 @@ pub(crate) fn in_64_bits(value: impl Integer, what: &str) -> u64 {
     assert!(fits, "{what} has 64 bits, too few for {value}");
     value as u64
 }
+
+/// The next serial number, from a count of those that have been given out.
+#[inline]
+pub(crate) fn next_serial(count: &std::cell::Cell<u64>) -> u64 {
+    count.replace(count.get() + 1)
+}

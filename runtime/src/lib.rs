@@ -117,7 +117,7 @@ pub mod __private {
     pub use crate::chare::reduction::reducer::{Combine, by_fields};
     pub use crate::chare::sdag::branch::Scopes;
     pub use crate::chare::sdag::driver::{signal, start, trigger};
-    pub use crate::chare::sdag::script::{Arm, HasSdag, Script, Step, Value, Wanted};
+    pub use crate::chare::sdag::script::{Arm, FragmentValue, HasSdag, Script, Step, Wanted};
     pub use crate::chare::sdag::when::when;
     pub use crate::chare::waiting::callback::{any_callback, callback, reply};
     pub use crate::chare::waiting::executor::spawn;

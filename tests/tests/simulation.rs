@@ -152,3 +152,16 @@ fn a_fetch_of_an_offer_that_was_never_made_is_reported_as_a_loss() {
     let outcome = in_time(move || run_tapped::<Guide>(tour(), 1, tap));
     assert!(outcome.unwrap_err().to_string().contains("messages between processes are lost"));
 }
+
+#[test]
+fn only_the_process_that_has_a_payload_can_give_it_back() {
+    const RECEIPT: [u8; 4] = (u32::MAX - 3).to_ne_bytes();
+    let tap = |frame: &mut Frame, to: charmeuse::provider::PeId, _: &str| {
+        if frame.head.starts_with(&RECEIPT) {
+            // The one of PEs 0, 1 and 2 that is neither the sender nor the receiver.
+            frame.from.0 = 3 - frame.from.0 - to.0;
+        }
+    };
+    let outcome = in_time(move || run_tapped::<Guide>(tour().pes(3).processes(3), 1, tap));
+    assert!(outcome.unwrap_err().to_string().contains("returned a buffer that it was not lent"));
+}

@@ -101,7 +101,7 @@ impl Locations {
     #[inline(never)]
     fn release(&self, chare: ChareId) {
         let released = self.manager.borrow_mut().release(chare);
-        released.into_iter().for_each(|held| self.scheduler.enqueue(held.retry));
+        self.scheduler.enqueue_all(released.into_iter().map(|held| held.retry));
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -133,18 +133,16 @@ impl Locations {
         if self.manager.borrow_mut().on_own_singleton(chare.id) {
             self.retry_held(chare.id);
         } else {
-            self.tell_home(
-                chare.site(),
-                LocationUpdate { chare: chare.id, host: self.scheduler.me(), event },
-            );
+            self.tell_home(chare, event);
         }
     }
 
-    fn tell_home(&self, site: Site, update: LocationUpdate) {
+    fn tell_home(&self, chare: &ChareRecord, event: LocationEvent) {
+        let update = LocationUpdate { chare: chare.id, host: self.scheduler.me(), event };
         match self.directory.home(update.chare) {
             Ok(home) if home == update.host => update.handle(self),
             Ok(home) => self.messenger.send(home, update),
-            Err(cause) => self.scheduler.fail_at(site, cause),
+            Err(cause) => self.scheduler.fail_at(chare.site(), cause),
         }
     }
 

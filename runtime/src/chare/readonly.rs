@@ -21,7 +21,7 @@ use crate::encoding::{PackError, Param, codec};
 use crate::message::DecodeResult;
 use crate::scheduler::{PeLocal, part};
 
-type Value = Arc<dyn Any + Send + Sync>;
+type AnyReadonly = Arc<dyn Any + Send + Sync>;
 
 /// Numbers the readonlies' `static`s, in the order that this process first uses them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,10 +33,10 @@ pub(crate) struct ReadonlyCodec {
     /// The Rust module that is generated for its `.ci` module or namespace.
     pub(crate) module: &'static str,
     pub(crate) name: &'static str,
-    describe: fn(&Value) -> Result<Document, PackError>,
-    restore: fn(&Document) -> Result<Value, PackError>,
-    encode: fn(&Value) -> codec::Result<Vec<u8>>,
-    decode: fn(&[u8]) -> DecodeResult<Value>,
+    describe: fn(&AnyReadonly) -> Result<Document, PackError>,
+    restore: fn(&Document) -> Result<AnyReadonly, PackError>,
+    encode: fn(&AnyReadonly) -> codec::Result<Vec<u8>>,
+    decode: fn(&[u8]) -> DecodeResult<AnyReadonly>,
 }
 
 /// A value, if it is set, for each readonly in the registry.
@@ -45,7 +45,7 @@ pub(crate) struct EncodedReadonlies(Vec<Option<ByteBuf>>);
 
 /// The values of a process's readonlies.
 pub(crate) struct ReadonlyStore {
-    values: Mutex<FxHashMap<VariableId, Value>>,
+    values: Mutex<FxHashMap<VariableId, AnyReadonly>>,
     /// How many PEs have yet to [leave](Readonlies::leave).
     readers: AtomicU32,
 }
@@ -55,7 +55,7 @@ impl ReadonlyStore {
         Self { values: Mutex::default(), readers: readers.into() }
     }
 
-    fn get(&self, id: VariableId) -> Option<Value> {
+    fn get(&self, id: VariableId) -> Option<AnyReadonly> {
         self.values.lock().get(&id).cloned()
     }
 
@@ -116,7 +116,7 @@ impl Readonlies {
     }
 
     /// Lets go of the values, as this PE has stopped. The last PE of the process gets them, to drop.
-    pub(crate) fn leave(&self) -> Vec<Value> {
+    pub(crate) fn leave(&self) -> Vec<AnyReadonly> {
         self.clear_cache();
         let is_last = self.store.readers.fetch_sub(1, Ordering::AcqRel) == 1;
         if is_last {
@@ -154,7 +154,7 @@ impl<T> ReadonlyVariable<T> {
     }
 }
 
-fn typed<T: Send + Sync + 'static>(value: Value) -> Arc<T> {
+fn typed<T: Send + Sync + 'static>(value: AnyReadonly) -> Arc<T> {
     value.downcast().expect("a variable holds its own type")
 }
 

@@ -7,7 +7,9 @@ use charmeuse_net::{Activity, Frame};
 use super::services::Services;
 use crate::matching::Transfers;
 use crate::message::Messenger;
-use crate::scheduler::{Backoff, IdleWork, PeLocal, Received, Scheduler, Step, part, recycle};
+use crate::scheduler::{
+    Backoff, IdleWork, PeLocal, Received, Scheduler, SimulatedTurn, part, recycle,
+};
 
 /// The most tasks of one kind, or frames, between two polls.
 const ROUND: usize = 16;
@@ -66,14 +68,14 @@ impl EventLoop {
     }
 
     /// Takes one turn of the loop, with at most `most` tasks of each kind, for a thread that runs many PEs.
-    pub(super) fn step(&self, most: usize) -> Step {
+    pub(super) fn step(&self, most: usize) -> SimulatedTurn {
         let (scheduler, before) = (&self.scheduler, self.scheduler.tasks_run());
         scheduler.run_tasks(most);
         let served = self.serve_network(scheduler, most, &mut Frame::default(), Activity::Busy);
         let served = served.map_err(|error| scheduler.fail_network(error));
         scheduler.run_postponed_if_due();
         if scheduler.tasks_run() > before || served != Ok(Activity::Idle) {
-            return Step::Again;
+            return SimulatedTurn::Again;
         }
         scheduler.rest_in_simulation(scheduler.run_idle_work())
     }
@@ -81,10 +83,8 @@ impl EventLoop {
     /// Does a piece of another PE's long copy, and tells whether there was one.
     #[inline]
     fn help_with_a_copy(&self) -> bool {
-        self.scheduler
-            .process()
-            .copier()
-            .map_or_else(|| self.messenger.help_borrower(), ParallelCopier::help)
+        let copier = self.scheduler.process().copier();
+        copier.map_or_else(|| self.messenger.help_borrower(), ParallelCopier::help)
     }
 
     /// Handles what has come, and tells whether the network had anything to do. The network is not borrowed

@@ -28,7 +28,7 @@ use crate::chare::program::start::Startup;
 use crate::chare::readonly::Readonlies;
 use crate::chare::waiting::executor::Executor;
 use crate::message::Messenger;
-use crate::scheduler::{PackedIndex, PeLocal, Process, Scheduler, Step};
+use crate::scheduler::{PackedIndex, PeLocal, Process, Scheduler, SimulatedTurn};
 use crate::world::{MAIN_PE, World};
 
 /// A destructor can send a value whose destructor sends, and so on. A longer chain than this is leaked.
@@ -75,7 +75,7 @@ impl Pe {
         let registrar = transport.as_mut().and_then(Transport::registrar);
         let pool = BufferPool::new(registrar, transport.as_mut().and_then(Transport::own_heap));
         let world = World::new(shared.job, process.topology, id);
-        let base = parts::make_base(Scheduler::new(world, process, transport), &shared);
+        let base = parts::make_base(Scheduler::over(transport, world, process), &shared);
         Self { scheduler: base.part(), parts: assemble(&base, &services), base, services, pool }
     }
 
@@ -132,9 +132,11 @@ impl Pe {
     }
 
     /// Does a little of what [`run`](Self::run) does. `None` if the PE has yet to be started.
-    pub(super) fn step(&self, most: usize) -> Option<Step> {
+    pub(super) fn step(&self, most: usize) -> Option<SimulatedTurn> {
         let may_run = self.is_first() || self.process().has_started();
-        may_run.then(|| self.enter(|| EventLoop::with(|it| it.step(most))).unwrap_or(Step::Again))
+        may_run.then(|| {
+            self.enter(|| EventLoop::with(|it| it.step(most))).unwrap_or(SimulatedTurn::Again)
+        })
     }
 
     /// What waits here.
@@ -159,14 +161,10 @@ impl Pe {
     fn check_exit(&self) {
         let (me, mut undelivered) = (self.scheduler.me(), Undelivered::default());
         let hash = |ChareId { collection, index }| {
-            ElementHash(
-                PackedIndex { high: index.scrambled(), low: bytemuck::cast(collection) }
-                    .scrambled(),
-            )
+            ElementHash(PackedIndex::hash_pair(index.scrambled(), bytemuck::cast(collection)))
         };
-        self.process().note_unfinished_insertions(
-            Outbox::with(Outbox::unfinished_insertions).into_iter().map(hash),
-        );
+        let unfinished = Outbox::with(Outbox::unfinished_insertions);
+        self.process().note_unfinished_insertions(unfinished.into_iter().map(hash));
         self.parts.part::<Locations>().visit_held(|element, site, was_destroyed| {
             let cause =
                 "a message cannot be delivered: the element was destroyed, and the job has exited";
@@ -197,9 +195,8 @@ impl Drop for Pe {
     fn drop(&mut self) {
         self.base.part::<Messenger>().close();
         self.drop_each(self.parts.part::<Executor>().take_all());
-        self.drop_each(
-            self.parts.part::<Directory>().take_all().inspect(|chare| chare.drop_value()),
-        );
+        let chares = self.parts.part::<Directory>().take_all();
+        self.drop_each(chares.inspect(|chare| chare.drop_value()));
         let is_endless = (0..LONGEST_DROP_CHAIN).all(|_| self.drop_parts());
         self.drop_each(self.base.part::<Readonlies>().leave());
         if is_endless || (self.scheduler.has_tasks() && self.drop_parts()) {

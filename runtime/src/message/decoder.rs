@@ -5,9 +5,7 @@ use charmeuse_memory::{ElementType, Source, Task};
 use charmeuse_net::{Frame, OfferId, PeId};
 use serde::Deserialize;
 
-use super::format::{
-    DESCRIBED, DecodeResult, HandlerId, LENT, LENT_AND_WATCHED, PayloadData, PayloadHeader,
-};
+use super::format::{DESCRIBED, DecodeResult, HandlerId, LENT, PayloadData, PayloadHeader};
 use super::options::{Options, Stamped};
 use super::payload::{Offer, OfferKind, Payload};
 use super::wire::Wire;
@@ -28,16 +26,9 @@ pub struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     pub(super) fn new(wire: &'a Wire, frame: &'a mut Frame) -> Self {
-        let (from, len) = (frame.from, frame.head.len() + frame.tail.len());
-        Self {
-            wire,
-            bytes: &frame.head,
-            tail: &mut frame.tail,
-            options: None,
-            from,
-            len,
-            offers: 0,
-        }
+        let Frame { from, head: bytes, tail, .. } = frame;
+        let len = bytes.len() + tail.len();
+        Self { wire, bytes, tail, options: None, from: *from, len, offers: 0 }
     }
 
     /// Reads up to the message's values, and returns the number of its handler.
@@ -88,8 +79,6 @@ impl<'a> Decoder<'a> {
         let payload = match self.plain()? {
             DESCRIBED => self.described(element)?,
             LENT => self.borrowed(element)?.into(),
-            // Dropping it is its receipt. The watch is for those who ask whether a sender waits.
-            LENT_AND_WATCHED => self.borrowed(element)?.with_release_hook(drop).into(),
             len if self.bytes.is_empty() && len as usize == self.tail.len() => {
                 Payload::adopt(element, std::mem::take(self.tail))
             }
@@ -109,7 +98,7 @@ impl<'a> Decoder<'a> {
         let (len, rest) = rest.split_first_chunk()?;
         let (len, data) =
             (u32::from_ne_bytes(*len), if rest.is_empty() { &self.tail[..] } else { rest });
-        let is_whole = len < LENT_AND_WATCHED
+        let is_whole = len < LENT
             && len as usize == rest.len() + self.tail.len()
             && len as usize == data.len();
         let is_due = self.options.is_none() && !self.wire.scheduler.has_priorities();
@@ -135,12 +124,8 @@ impl<'a> Decoder<'a> {
             }
             PayloadData::Offered { serial, bytes } => {
                 self.offers += 1;
-                Offer {
-                    kind: OfferKind::Rendezvous(OfferId { from: self.from, serial }),
-                    bytes,
-                    receipt,
-                }
-                .into()
+                let kind = OfferKind::Rendezvous(OfferId { from: self.from, serial });
+                Offer { kind, bytes, receipt }.into()
             }
             PayloadData::Pulled { bytes, is_direct } => {
                 let held = receipt.ok_or(postcard::Error::DeserializeBadEncoding)?;
@@ -160,17 +145,14 @@ impl<'a> Decoder<'a> {
 
     /// Handles a frame that is no active message's.
     pub(super) fn receive_control(mut self, id: HandlerId) {
-        self.wire.scheduler.count_received();
-        if id != HandlerId::RECEIPT && id != HandlerId::LOAN_RETURNED {
-            return self.wire.scheduler.fail("a message came for no entry of this program");
+        let (scheduler, from) = (&self.wire.scheduler, self.from);
+        scheduler.count_received();
+        if id != HandlerId::RECEIPT {
+            return scheduler.fail("a message came for no entry of this program");
         }
-        match self.plain().and_then(|number| self.end().map(|()| number)) {
-            Ok(slot) if id == HandlerId::RECEIPT => self.wire.on_receipt(slot),
-            Ok(loan) => self.wire.lending.on_returned(self.from, loan),
-            Err(error) => self
-                .wire
-                .scheduler
-                .fail(format!("cannot read a receipt from {}: {error}", self.from)),
+        match self.plain().and_then(|slot| self.end().map(|()| slot)) {
+            Ok(slot) => self.wire.lending.on_receipt(from, slot),
+            Err(error) => scheduler.fail(format!("cannot read a receipt from {from}: {error}")),
         }
     }
 
@@ -204,13 +186,11 @@ impl<'a> Decoder<'a> {
     pub(super) fn queue(&self, handle: Task, is_paced: bool) {
         let options = self.options.unwrap_or_default();
         let cost = is_paced.then(|| self.cost(options.traffic_class()));
-        self.wire.queue(
-            options,
-            Scheduler::task(move |scheduler| {
-                scheduler.with_network(|network| cost.map_or(Ok(()), |it| network.dequeued(it)));
-                handle.run();
-            }),
-        );
+        let dequeue = Scheduler::task(move |scheduler| {
+            scheduler.with_network(|network| cost.map_or(Ok(()), |it| network.dequeued(it)));
+            handle.run();
+        });
+        self.wire.queue(options, dequeue);
     }
 
     #[inline]

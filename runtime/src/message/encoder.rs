@@ -5,7 +5,7 @@ use charmeuse_memory::Source;
 use charmeuse_net::PeId;
 use serde::Serialize;
 
-use super::format::{DESCRIBED, HandlerId, LENT, LENT_AND_WATCHED, PayloadData, PayloadHeader};
+use super::format::{DESCRIBED, HandlerId, LENT, PayloadData, PayloadHeader};
 use super::lending::SHORTEST_LENT;
 use super::options::{Options, Stamped};
 use super::payload::{Payload, Receipt};
@@ -114,7 +114,7 @@ impl<'a> Encoder<'a> {
                 let is_direct =
                     source.home_queue().is_none() || scheduler.network_reaches(source.backend());
                 let data = PayloadData::Pulled { bytes: source.byte_len(), is_direct };
-                self.described(Some(self.wire.hold(source)), data);
+                self.described(Some(self.wire.lending.hold(self.to, source)), data);
             }
             _ => self.buffered_payload(payload),
         }
@@ -137,7 +137,7 @@ impl<'a> Encoder<'a> {
     /// Lends a payload to the receiver's process, and tells whether it could.
     fn lend(&mut self, source: &Source) -> bool {
         let Some(lent) = self.wire.lending.lend(self.to, source) else { return false };
-        self.plain(&if source.has_release_hook() { LENT_AND_WATCHED } else { LENT });
+        self.plain(&LENT);
         self.plain(&lent);
         self.wire.scheduler.network().attach_loan();
         true
@@ -146,13 +146,16 @@ impl<'a> Encoder<'a> {
     /// Whatever the provider says, an inline length has 32 bits.
     #[inline]
     fn longest_inline(&self) -> usize {
-        self.wire.scheduler.longest_inline().min(LENT_AND_WATCHED as usize - 1)
+        self.wire.scheduler.longest_inline().min(LENT as usize - 1)
     }
 
     fn describe(&mut self, source: &Source) {
         let is_short = source.byte_len() <= self.longest_inline();
         let data = if is_short { PayloadData::Inline(source.bytes()) } else { self.offer(source) };
-        self.described(source.has_release_hook().then(|| self.wire.hold(source)), data);
+        self.described(
+            source.has_release_hook().then(|| self.wire.lending.hold(self.to, source)),
+            data,
+        );
     }
 
     fn described(&mut self, receipt: Option<Receipt>, data: PayloadData<'_>) {

@@ -7,12 +7,11 @@
 //! `Serialize` wrote may ever be read as one: a value that payloads follow is preceded by its length,
 //! and the frame is refused unless the value's `Deserialize` reads exactly that much.
 
-use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
 use super::payload::Receipt;
 use crate::encoding::codec;
-use crate::scheduler::{MethodInfo, Scheduler};
+use crate::scheduler::MethodInfo;
 
 /// A send of up to this many bytes on a channel or between ranks completes at once, and a longer one
 /// when it has been received.
@@ -22,9 +21,6 @@ pub(crate) const LONGEST_BUFFERED: usize = 8 << 10;
 pub(super) const DESCRIBED: u32 = u32::MAX;
 /// In place of that length, says that the payload is lent.
 pub(super) const LENT: u32 = u32::MAX - 1;
-/// In place of that length, says that the payload is lent and that its sender waits to get it back.
-pub(super) const LENT_AND_WATCHED: u32 = u32::MAX - 2;
-
 /// The number of a type of message, with which each of its frames begins.
 #[derive(Clone, Copy, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -36,18 +32,6 @@ impl HandlerId {
     pub(super) const OPTIONS: Self = Self(u32::MAX);
     /// A control frame with the slot of a [`Receipt`].
     pub(super) const RECEIPT: Self = Self(u32::MAX - 3);
-    /// A control frame with the number of a loan that has ended.
-    pub(super) const LOAN_RETURNED: Self = Self(u32::MAX - 4);
-}
-
-/// Sends a frame that gives a payload back to its sender. There is at most one for each payload, and those
-/// are under flow control, so these need not be.
-pub(super) fn send_control(scheduler: &Scheduler, to: PeId, id: HandlerId, number: u64) {
-    scheduler.count_sent();
-    let mut frame = Vec::with_capacity(size_of_val(&id) + size_of_val(&number));
-    frame.extend_from_slice(&id.0.to_ne_bytes());
-    frame.extend_from_slice(&number.to_ne_bytes());
-    scheduler.transmit(to, None, &mut frame, &[]);
 }
 
 /// Where the bytes of a payload are.

@@ -1,9 +1,10 @@
-//! Payloads that another process of the host reads where they are, in this one's heap.
+//! The payloads that a PE keeps for other processes, until their [`Receipt`]s come.
 //!
-//! The receiver uses such a payload as it would one from another thread, and sends a control frame when it
-//! lets go of it.
+//! Another process of the host reads a payload where it is, in this one's heap, and uses it as it would one from
+//! another thread. Any other process gets a copy. Either way it sends the receipt when it lets go of the payload.
 
 use std::cell::{Cell, RefCell};
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -12,7 +13,8 @@ use charmeuse_net::PeId;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
-use super::format::{HandlerId, send_control};
+use super::format::HandlerId;
+use super::payload::Receipt;
 use crate::scheduler::{PeLocal, Scheduler};
 
 /// Shorter payloads are better copied into their frame.
@@ -30,15 +32,31 @@ pub(super) struct LoanHeader {
     loan: u32,
     at: u32,
     bytes: u32,
+    /// This is 1 if the sender waits to get the payload back, and otherwise 0.
+    is_watched: u32,
 }
 
-/// A payload that another process is reading in this one's heap.
+/// A payload whose receipt has yet to come.
 struct Loan {
     source: Source,
-    copy: Option<Source>,
     borrower: PeId,
+    in_heap: Option<HeapLoan>,
+}
+
+/// How a borrower reads a payload in this process's heap.
+struct HeapLoan {
+    /// What it reads, if the payload itself is outside the heap.
+    copy: Option<Source>,
     /// Whether this PE helps the borrower with its copy.
     is_helped: bool,
+}
+
+/// Gives a payload back to its sender. There is at most one receipt for each payload, and those are under flow
+/// control, so these need not be.
+pub(super) fn send_receipt(scheduler: &Scheduler, Receipt { sender, slot }: Receipt) {
+    scheduler.count_sent();
+    let mut frame = [&HandlerId::RECEIPT.0.to_ne_bytes()[..], &slot.to_ne_bytes()].concat();
+    scheduler.transmit(sender, None, &mut frame, &[]);
 }
 
 /// The payloads that one PE has lent, and the heaps that it borrows from.
@@ -59,6 +77,16 @@ impl Lending {
         Self { scheduler: scheduler.clone(), heap, loans, copied_bytes, lenders, helped }
     }
 
+    /// Keeps a payload that is copied to `to`, until the receipt that this returns has come back.
+    pub(super) fn hold(&self, to: PeId, source: &Source) -> Receipt {
+        let loan = Loan { source: source.clone(), borrower: to, in_heap: None };
+        Receipt { sender: self.scheduler.me(), slot: self.loans.borrow_mut().insert(loan) }
+    }
+
+    pub(super) fn held_part(&self, receipt: Receipt, range: Range<usize>) -> Option<Source> {
+        self.loans.borrow().get(receipt.slot)?.source.part(range)
+    }
+
     /// Lends a source to a PE of another process, if that can read it.
     #[inline(always)]
     pub(super) fn lend(&self, to: PeId, source: &Source) -> Option<LoanHeader> {
@@ -77,10 +105,12 @@ impl Lending {
         };
         let mut loans = self.loans.borrow_mut();
         let [loan, at, len] = [loans.vacant_key(), at, bytes].map(|it| u32::try_from(it).ok());
-        let lent = LoanHeader { loan: loan?, at: at?, bytes: len? };
+        let is_watched = source.has_release_hook().into();
+        let lent = LoanHeader { loan: loan?, at: at?, bytes: len?, is_watched };
         self.copied_bytes.update(|all| all + copy.as_ref().map_or(0, Source::byte_len));
         let is_helped = bytes >= PeerHeap::SHORTEST_HELPED && self.offer_help(to).is_some();
-        loans.insert(Loan { source: source.clone(), copy, borrower: to, is_helped });
+        let in_heap = Some(HeapLoan { copy, is_helped });
+        loans.insert(Loan { source: source.clone(), borrower: to, in_heap });
         Some(lent)
     }
 
@@ -103,7 +133,7 @@ impl Lending {
     pub(super) fn borrow(
         &self,
         from: PeId,
-        LoanHeader { loan, at, bytes }: LoanHeader,
+        LoanHeader { loan, at, bytes, is_watched }: LoanHeader,
         element: &'static ElementType,
     ) -> Option<Source> {
         let mut lenders = self.lenders.borrow_mut();
@@ -111,7 +141,9 @@ impl Lending {
             Some(lender) => lender,
             None => lenders.entry(from).or_insert(self.borrower_from(from)?),
         };
-        lender.borrow(LoanId(loan), element, (at as usize, bytes as usize))
+        let source = lender.borrow(LoanId(loan), element, (at as usize, bytes as usize))?;
+        // Dropping it is its receipt. The hook is for those who ask whether a sender waits.
+        Some(if is_watched == 1 { source.with_release_hook(drop) } else { source })
     }
 
     #[cold]
@@ -119,9 +151,8 @@ impl Lending {
         let heap = self.scheduler.with_transport(|it| Ok(it.heap_of(owner)))??;
         let (job, mailbox) = (self.scheduler.world.job(), self.scheduler.mailbox().clone());
         Some(HeapBorrower::new(heap, self.heap.clone(), move |LoanId(loan)| {
-            let send = move |scheduler: &Scheduler| {
-                send_control(scheduler, owner, HandlerId::LOAN_RETURNED, loan.into())
-            };
+            let receipt = Receipt { sender: owner, slot: loan as usize };
+            let send = move |scheduler: &Scheduler| send_receipt(scheduler, receipt);
             // At once if possible, so that it is there before a reply that lets the sender write again.
             Scheduler::try_with(|scheduler| {
                 match scheduler.filter(|it| it.world.job() == job && it.can_transmit()) {
@@ -132,21 +163,22 @@ impl Lending {
         }))
     }
 
-    /// Ends a loan that PE `from` has given back.
-    pub(super) fn on_returned(&self, from: PeId, loan: u64) {
+    /// Ends a loan for which PE `from` has sent the receipt.
+    pub(super) fn on_receipt(&self, from: PeId, slot: usize) {
         let (mut loans, world) = (self.loans.borrow_mut(), &self.scheduler.world);
         // Any PE of the borrower's process may drop the last handle. Until then that process reads
         // the memory, so no other may end the loan.
         let is_borrower = |loan: &Loan| {
             loan.borrower == from || world.process_of(loan.borrower) == world.process_of(from)
         };
-        if !loans.get(loan as usize).is_some_and(is_borrower) {
+        if !loans.get(slot).is_some_and(is_borrower) {
             return self.scheduler.fail(format!("{from} returned a buffer that it was not lent"));
         }
-        let loan = loans.remove(loan as usize);
+        let loan = loans.remove(slot);
         drop(loans);
-        self.copied_bytes.update(|all| all - loan.copy.as_ref().map_or(0, Source::byte_len));
-        if loan.is_helped {
+        let Some(HeapLoan { copy, is_helped }) = &loan.in_heap else { return };
+        self.copied_bytes.update(|all| all - copy.as_ref().map_or(0, Source::byte_len));
+        if *is_helped {
             let mut helped = self.helped.borrow_mut();
             match helped.get_mut(&loan.borrower) {
                 Some((_, count @ 2..)) => *count -= 1,
@@ -156,10 +188,11 @@ impl Lending {
     }
 }
 
-/// A borrower may go on reading after the job has ended, so what is still out is never freed.
+/// A borrower may go on reading after the job has ended, so what it has of the heap is never freed.
 impl Drop for Lending {
     fn drop(&mut self) {
-        let lent = self.loans.get_mut().drain().map(|loan| loan.copy.unwrap_or(loan.source));
-        lent.for_each(std::mem::forget);
+        for Loan { source, in_heap, .. } in self.loans.get_mut().drain() {
+            std::mem::forget(in_heap.map(|it| it.copy.unwrap_or(source)));
+        }
     }
 }

@@ -10,8 +10,10 @@ use rustc_hash::FxBuildHasher;
 
 const PLACES: usize = 16;
 
+type Place<T> = Cell<Option<(TypeId, T)>>;
+
 /// A small direct-mapped cache from a type to a `T`.
-pub(crate) struct Memo<T>([Cell<Option<(TypeId, T)>>; PLACES]);
+pub(crate) struct Memo<T>([Place<T>; PLACES]);
 
 impl<T> Default for Memo<T> {
     fn default() -> Self {
@@ -25,19 +27,15 @@ impl<T: Copy> Memo<T> {
         let place = &self.0[FxBuildHasher.hash_one(key) as usize % PLACES];
         match place.get() {
             Some((known, answer)) if known == key => Some(answer),
-            _ => note(place, key, find),
+            _ => Self::note(place, key, find),
         }
     }
-}
 
-#[cold]
-#[inline(never)]
-fn note<T: Copy>(
-    place: &Cell<Option<(TypeId, T)>>,
-    key: TypeId,
-    find: impl FnOnce() -> Option<T>,
-) -> Option<T> {
-    find().inspect(|&answer| place.set(Some((key, answer))))
+    #[cold]
+    #[inline(never)]
+    fn note(place: &Place<T>, key: TypeId, find: impl FnOnce() -> Option<T>) -> Option<T> {
+        find().inspect(|&answer| place.set(Some((key, answer))))
+    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
-//! [`Messenger`]: sending active messages, and handling the frames that arrive.
+//! [`ActiveMessage`] and [`Messenger`]: sending a message, and handling the frames that arrive.
 
-use std::any::TypeId;
+use std::any::{TypeId, type_name};
 use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use std::sync::Arc;
@@ -8,14 +8,89 @@ use std::sync::Arc;
 use charmeuse_memory::Task;
 use charmeuse_net::{Frame, PeId};
 
-use super::active::{ActiveMessage, Handlers};
 use super::decoder::Decoder;
 use super::encoder::Encoder;
-use super::format::HandlerId;
+use super::format::{DecodeResult, HandlerId};
+use super::handlers::{Handlers, MessageType};
 use super::memo::Memo;
 use super::options::Options;
 use super::wire::Wire;
 use crate::scheduler::{PeLocal, Scheduler, part};
+
+/// Something that one PE tells another, with the code that acts on it there.
+pub(crate) trait ActiveMessage: Sized + Send + 'static {
+    /// The part of the receiving PE that handles it.
+    type Handler: PeLocal;
+
+    /// False of the messages that watch the job, which quiescence does not count. They are sent by
+    /// [`send_urgent`](Messenger::send_urgent).
+    const IS_WORK: bool = true;
+    /// Whether flow control may hold it back. If not, it has no payloads.
+    const IS_PACED: bool = Self::IS_WORK;
+    /// Whether it is handled while the PE [holds frames](Messenger::hold_frames) back.
+    const IS_START: bool = false;
+
+    fn handle(self, handler: &Self::Handler);
+
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>);
+
+    fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self>;
+
+    /// Decodes the rest of a frame, and handles it or queues it.
+    fn receive(frame: Decoder<'_>) -> DecodeResult<()> {
+        decode_and_handle::<Self>(frame)
+    }
+
+    /// How reports name it.
+    fn describe() -> String {
+        type_name::<Self>().into()
+    }
+
+    /// The report for sending it in a job that has not added it to its [`Handlers`].
+    fn why_unregistered() -> String {
+        format!("{} has no handler in this job", Self::describe())
+    }
+
+    /// One closure type for all the ways that a message is queued, so that it is compiled once.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn into_work(self) -> impl FnOnce() + Send + 'static {
+        move || Self::Handler::with(|handler| self.handle(handler))
+    }
+}
+
+/// What [`ActiveMessage::receive`] does by default.
+pub(crate) fn decode_and_handle<M: ActiveMessage>(mut frame: Decoder<'_>) -> DecodeResult<()> {
+    let message = M::decode(&mut frame)?;
+    frame.end()?;
+    if frame.count_arrival(M::IS_WORK, M::IS_PACED) {
+        M::Handler::with(|handler| message.handle(handler));
+    } else {
+        frame.queue(Task::new(message.into_work()), M::IS_PACED);
+    }
+    Ok(())
+}
+
+/// Implements an active message's `encode` and `decode` with serde.
+macro_rules! encoded_by_serde {
+    () => {
+        fn encode<'a>(&'a self, frame: &mut $crate::message::Encoder<'a>) {
+            frame.value(self);
+        }
+
+        fn decode(frame: &mut $crate::message::Decoder<'_>) -> $crate::message::DecodeResult<Self> {
+            frame.value()
+        }
+    };
+}
+pub(crate) use encoded_by_serde;
+
+impl Handlers {
+    /// Adds a type of message, unless it has been added before.
+    pub(crate) fn add<M: ActiveMessage>(&mut self) {
+        let (id, name, is_start) = (TypeId::of::<M>(), type_name::<M>(), M::IS_START);
+        self.insert(MessageType { id, name, is_start, describe: M::describe, receive: M::receive });
+    }
+}
 
 part! {
     /// The part of a PE that sends and receives [`ActiveMessage`]s. It derefs to its [`Wire`].

@@ -4,10 +4,10 @@
 //! is encoded as a frame, which begins with its handler's number. Either way the same code handles it.
 //! A large array in a message is a [`Payload`], which is shared, lent, or sent by rendezvous.
 
-mod active;
 mod decoder;
 mod encoder;
 mod format;
+mod handlers;
 mod lending;
 mod memo;
 mod messenger;
@@ -15,12 +15,12 @@ mod options;
 mod payload;
 mod wire;
 
-pub(crate) use active::{ActiveMessage, Handlers, decode_and_handle, encoded_by_serde};
 pub use decoder::Decoder;
 pub use encoder::Encoder;
 pub(crate) use format::{DecodeResult, LONGEST_BUFFERED};
+pub(crate) use handlers::Handlers;
 pub(crate) use memo::Memo;
-pub(crate) use messenger::Messenger;
+pub(crate) use messenger::{ActiveMessage, Messenger, decode_and_handle, encoded_by_serde};
 pub use options::refnum;
 pub(crate) use options::{Options, Refnum, Stamped, priority};
 pub use payload::Payload;

@@ -6,10 +6,9 @@ use std::ops::Range;
 
 use charmeuse_memory::{Source, Task};
 use charmeuse_net::PeId;
-use slab::Slab;
 
-use super::format::{HandlerId, LONGEST_BUFFERED, send_control};
-use super::lending::Lending;
+use super::format::LONGEST_BUFFERED;
+use super::lending::{Lending, send_receipt};
 use super::options::Options;
 use super::payload::Receipt;
 use crate::scheduler::{PeLocal, Scheduler, part};
@@ -20,8 +19,6 @@ part! {
     pub(crate) struct Wire {
         uses(pub(super) scheduler: Scheduler);
         pub(super) lending: Lending = Lending::new(&scheduler),
-        /// The payloads for other processes that are held until their [`Receipt`]s come.
-        unreceipted: RefCell<Slab<Source>>,
         /// In a simulation, the payloads of the frame that is being written or read within a process.
         pub(super) shared_payloads: RefCell<VecDeque<Source>>,
         /// Memory for the next frame that is sent.
@@ -86,22 +83,14 @@ impl Wire {
         self.scheduler.longest_inline().min(LONGEST_BUFFERED)
     }
 
-    /// Keeps a payload until the receipt that this returns has come back.
-    pub(super) fn hold(&self, source: &Source) -> Receipt {
-        Receipt {
-            sender: self.scheduler.me(),
-            slot: self.unreceipted.borrow_mut().insert(source.clone()),
-        }
-    }
-
     /// A part of the payload that this PE holds for `receipt`.
     pub(crate) fn held_part(&self, receipt: Receipt, range: Range<usize>) -> Option<Source> {
-        self.unreceipted.borrow().get(receipt.slot)?.part(range)
+        self.lending.held_part(receipt, range)
     }
 
     /// Tells the sender of a payload that it has been received.
-    pub(crate) fn send_receipt(&self, Receipt { sender, slot }: Receipt) {
-        send_control(&self.scheduler, sender, HandlerId::RECEIPT, slot as u64);
+    pub(crate) fn send_receipt(&self, receipt: Receipt) {
+        send_receipt(&self.scheduler, receipt);
     }
 
     /// Has this PE send `receipt` once `source` and its clones are gone.
@@ -111,15 +100,6 @@ impl Wire {
         source.with_release_hook(move |_| {
             _ = mailbox.submit(Self::task(move |this| this.send_receipt(receipt)))
         })
-    }
-
-    pub(super) fn on_receipt(&self, slot: u64) {
-        let held = usize::try_from(slot)
-            .ok()
-            .and_then(|slot| self.unreceipted.borrow_mut().try_remove(slot));
-        if held.is_none() {
-            self.scheduler.fail("a receipt came for nothing that was sent");
-        }
     }
 
     /// Does a piece of the copy that a borrower of this PE's memory is making, and tells whether there was one.

@@ -96,6 +96,8 @@ pub(crate) struct CreationOrder<T> {
     /// The latest creations that this PE knows of, and the same as a frontier unless they have changed.
     latest: BTreeMap<PeId, u64>,
     frontier: Option<Frontier>,
+    /// Some of the latest have yet to be constructed here.
+    is_behind: bool,
     waiting: FxHashMap<CreationId, Vec<T>>,
     incomplete: Vec<Incomplete>,
 }
@@ -103,29 +105,40 @@ pub(crate) struct CreationOrder<T> {
 impl<T> CreationOrder<T> {
     pub(crate) fn new(me: PeId) -> Self {
         let (sent, constructed, latest, frontier, waiting, incomplete) = Default::default();
-        Self { me, sent, constructed, latest, frontier, waiting, incomplete }
+        Self { me, sent, constructed, latest, frontier, is_behind: false, waiting, incomplete }
     }
 
     /// The creations that come before whatever this PE sends next.
     #[inline]
     pub(crate) fn frontier(&mut self) -> Frontier {
         let ids = self.latest.iter().map(|(&creator, &number)| CreationId { creator, number });
-        self.frontier
-            .get_or_insert_with(|| Frontier((ids.len() > 0).then(|| ids.collect())))
-            .clone()
+        let new = || Frontier((ids.len() > 0).then(|| ids.collect()));
+        self.frontier.get_or_insert_with(new).clone()
+    }
+
+    /// As [`frontier`](Self::frontier), for what stays on this PE. It is empty unless there is something to wait for.
+    #[inline(always)]
+    pub(crate) fn local_frontier(&mut self) -> Frontier {
+        if self.is_behind { self.frontier() } else { Frontier::default() }
+    }
+
+    fn check_if_behind(&mut self) {
+        let frontier = self.frontier();
+        self.is_behind = self.missing(&frontier).is_some();
     }
 
     /// Begins a creation by this PE, which the caller sends to every PE.
     pub(crate) fn create(&mut self) -> Creation {
         let after = self.frontier();
         self.sent += 1;
-        (self.latest, self.frontier) = ([(self.me, self.sent)].into(), None);
+        (self.latest, self.frontier, self.is_behind) = ([(self.me, self.sent)].into(), None, true);
         Creation { id: CreationId { creator: self.me, number: self.sent }, after }
     }
 
     /// Has what this PE sends from now on come after `frontier` too.
     pub(crate) fn follow(&mut self, frontier: &Frontier) {
         frontier.ids().iter().for_each(|&id| self.note(id));
+        self.check_if_behind();
     }
 
     fn note(&mut self, CreationId { creator, number }: CreationId) {
@@ -164,6 +177,7 @@ impl<T> CreationOrder<T> {
         for incomplete in self.incomplete.iter_mut().filter(|it| it.precedes(after)) {
             incomplete.followers.entry(id.creator).or_insert(id.number);
         }
+        self.check_if_behind();
         self.waiting.remove(id).unwrap_or_default()
     }
 

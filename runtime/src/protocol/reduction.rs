@@ -42,12 +42,28 @@ impl SubAssign for Checksum {
     }
 }
 
+/// A member's place in its collection's reductions, which goes wherever the member is constructed or moves.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct ContributorState {
+    pub(crate) next_reduction: u64,
+    pub(crate) checksum: Checksum,
+    /// The elements of its own array that it has inserted since its last contribution.
+    pub(crate) offspring: Checksum,
+}
+
+impl ContributorState {
+    #[inline]
+    pub(crate) fn new(next_reduction: u64, checksum: Checksum) -> Self {
+        Self { next_reduction, checksum, offspring: Checksum::default() }
+    }
+}
+
 /// What some PEs have for one reduction.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Subtotal<P> {
     pub(crate) value: P,
     contributors: Checksum,
-    /// Those who are members from this reduction on, less those who have ceased to be.
+    /// The newcomers are those who are members from this reduction on, less those who have ceased to be.
     newcomers: Checksum,
 }
 
@@ -66,8 +82,17 @@ pub(crate) enum ReductionMessage<P> {
     Late(u64, Subtotal<P>),
     /// This child has no members, and from now on is told when reductions begin.
     Empty(PeId),
-    /// So many reductions have begun.
+    /// A parent tells an empty child that so many reductions have begun.
     Begun(u64),
+}
+
+impl<P> ReductionMessage<P> {
+    pub(crate) fn value_mut(&mut self) -> Option<&mut P> {
+        match self {
+            Self::Closed(_, subtotal) | Self::Late(_, subtotal) => Some(&mut subtotal.value),
+            Self::Empty(_) | Self::Begun(_) => None,
+        }
+    }
 }
 
 /// What a [`ReductionManager`] asks its PE to do.
@@ -228,27 +253,22 @@ impl<P: Merge> ReductionManager<P> {
         self.count_member(next_reduction, -1);
     }
 
-    /// Takes a destroyed member out of the reductions from its next one on. The elements that it has
-    /// inserted since its last contribution, its `offspring`, begin with that one.
-    pub(crate) fn remove(&mut self, next_reduction: u64, member: Checksum, offspring: Checksum) {
-        self.withdraw(next_reduction);
-        let subtotal = match self.open(next_reduction) {
+    /// Takes a destroyed member out of the reductions from its next one on. Its offspring begin with that one.
+    pub(crate) fn remove(&mut self, member: ContributorState) {
+        self.withdraw(member.next_reduction);
+        let subtotal = match self.open(member.next_reduction) {
             Some(open) => &mut open.subtotal,
-            None => self.late.entry(next_reduction).or_default(),
+            None => self.late.entry(member.next_reduction).or_default(),
         };
-        subtotal.newcomers += offspring;
-        subtotal.newcomers -= member;
+        subtotal.newcomers += member.offspring;
+        subtotal.newcomers -= member.checksum;
     }
 
-    /// Counts a member's contribution to reduction `number`. Returns the partial result to add its value
+    /// Counts a member's contribution to its next reduction. Returns the partial result to add its value
     /// to, and whether there may now be something to [poll](Self::poll).
     #[inline(always)]
-    pub(crate) fn contribute(
-        &mut self,
-        number: u64,
-        member: Checksum,
-        offspring: Checksum,
-    ) -> (&mut P, bool) {
+    pub(crate) fn contribute(&mut self, member: ContributorState) -> (&mut P, bool) {
+        let ContributorState { next_reduction: number, checksum, offspring } = member;
         let (members, is_new) = (self.members, number >= self.begun);
         if is_new {
             self.begun = number + 1;
@@ -260,7 +280,7 @@ impl<P: Merge> ReductionManager<P> {
         } else {
             (self.contribute_late(number), true)
         };
-        subtotal.contributors += member;
+        subtotal.contributors += checksum;
         subtotal.newcomers += offspring;
         (&mut subtotal.value, is_due)
     }
@@ -301,10 +321,8 @@ impl<P: Merge> ReductionManager<P> {
         // Outside the tree, one message carries the contributions of all the members here.
         let awaited = self.next_reductions.keys().next().copied().unwrap_or(u64::MAX);
         if let Some(late) = self.late.first_entry().filter(|late| *late.key() < awaited) {
-            return Some(ReductionAction::Send(
-                root,
-                ReductionMessage::Late(*late.key(), late.remove()),
-            ));
+            let (number, subtotal) = late.remove_entry();
+            return Some(ReductionAction::Send(root, ReductionMessage::Late(number, subtotal)));
         }
         let ReductionRole::InTree { parent, children } = role else { return None };
         if let Some(parent) = parent.filter(|_| self.members == 0 && !self.has_said_empty) {
@@ -318,15 +336,11 @@ impl<P: Merge> ReductionManager<P> {
             return Some(ReductionAction::Send(*child, ReductionMessage::Begun(self.begun)));
         }
         while let Some((number, subtotal)) = self.close(children) {
-            match parent {
-                Some(parent) => {
-                    return Some(ReductionAction::Send(
-                        parent,
-                        ReductionMessage::Closed(number, subtotal),
-                    ));
-                }
-                None => self.unfinished.entry(number).or_default().merge(subtotal),
+            if let Some(parent) = parent {
+                let closed = ReductionMessage::Closed(number, subtotal);
+                return Some(ReductionAction::Send(parent, closed));
             }
+            self.unfinished.entry(number).or_default().merge(subtotal);
         }
         self.finish().map(ReductionAction::Finish)
     }
@@ -395,6 +409,7 @@ mod tests {
         fn step(&mut self, mut member: Member, pending: &mut Vec<Event>) {
             let (manager, Member { name, next, .. }) = (&mut self.managers[member.pe], &member);
             let (name, next) = (*name, *next);
+            let state = ContributorState::new(next, checksum(name));
             if std::mem::take(&mut member.is_arriving) {
                 manager.admit(next);
             }
@@ -403,7 +418,7 @@ mod tests {
             match *step {
                 Step::Contribute => {
                     let offspring = std::mem::take(&mut member.offspring);
-                    manager.contribute(next, checksum(name), offspring).0.merge(vec![name]);
+                    manager.contribute(ContributorState { offspring, ..state }).0.merge(vec![name]);
                     member.next += 1;
                 }
                 Step::MoveTo(pe) => {
@@ -422,7 +437,9 @@ mod tests {
                         steps,
                     }));
                 }
-                Step::Destroy => manager.remove(next, checksum(name), member.offspring),
+                Step::Destroy => {
+                    manager.remove(ContributorState { offspring: member.offspring, ..state })
+                }
             }
             pending.extend((!rest.is_empty()).then_some(Event::Step(member)));
         }

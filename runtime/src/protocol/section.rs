@@ -168,10 +168,8 @@ impl<I: Copy + Ord + Hash, K: Copy + Eq + Hash, P: Merge> SectionReductions<I, K
     ) -> &mut OpenSectionReduction<K, P> {
         if !self.pending.contains_key(&reduction) {
             let dropouts = self.dropouts(multicast);
-            let gone = dropouts
-                .iter()
-                .flat_map(|it| &it.first_missed)
-                .filter(|&(_, &first)| first <= number);
+            let first_missed = dropouts.iter().flat_map(|it| &it.first_missed);
+            let gone = first_missed.filter(|&(_, &first)| first <= number);
             let (absent, node) =
                 (gone.map(|(&input, _)| input).collect(), dropouts.and_then(|it| it.node));
             let (heard, value) = Default::default();
@@ -188,10 +186,8 @@ impl<I: Copy + Ord + Hash, K: Copy + Eq + Hash, P: Merge> SectionReductions<I, K
         let OpenSectionReduction { witness, value, .. } = self.pending.remove(&reduction)?;
         let Some(parent) = node.parent else { return Some(SectionAction::Finish(value)) };
         let from = SectionInput::Child(node.pe);
-        Some(SectionAction::Send(
-            parent,
-            SectionMessage::Contribution { reduction, from, witness, node: None, value },
-        ))
+        let message = SectionMessage::Contribution { reduction, from, witness, node: None, value };
+        Some(SectionAction::Send(parent, message))
     }
 
     /// Notes that `input` misses the reductions from number `first` on.
@@ -213,10 +209,8 @@ impl<I: Copy + Ord + Hash, K: Copy + Eq + Hash, P: Merge> SectionReductions<I, K
         let subtree_gone =
             node.filter(|node| node.inputs == dropouts.first_missed.len()).and_then(|node| {
                 let first = dropouts.first_missed.values().copied().max()?;
-                Some(SectionAction::Send(
-                    node.parent?,
-                    SectionMessage::SubtreeGone((multicast, first), node.pe),
-                ))
+                let message = SectionMessage::SubtreeGone((multicast, first), node.pe);
+                Some(SectionAction::Send(node.parent?, message))
             });
         self.dropouts_heard += 1;
         if self.dropouts_heard.is_multiple_of(REMEMBERED) {

@@ -123,11 +123,8 @@ impl<S> WorkStealing<S> {
             victim.own_request = victim.exchanged;
             (victim.pe, StealRequest { from: self.me, exchanged: victim.exchanged })
         };
-        self.neighbours
-            .iter_mut()
-            .filter(|it| it.own_request != it.exchanged)
-            .map(request)
-            .collect()
+        let victims = self.neighbours.iter_mut().filter(|it| it.own_request != it.exchanged);
+        victims.map(request).collect()
     }
 
     /// Takes a request, after which the caller should [`share`](Self::share).

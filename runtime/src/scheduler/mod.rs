@@ -7,7 +7,7 @@
 mod backoff;
 mod bundles;
 mod clock;
-mod counters;
+
 mod device_events;
 mod network;
 mod pe_local;
@@ -26,7 +26,7 @@ pub(crate) use network::{FrameCost, Network, Received, Traffic, TrafficClass, re
 pub(crate) use pe_local::{AnyPart, PeLocal, part, pe_local};
 pub(crate) use priority::Priority;
 pub(crate) use process::{Process, Threading};
-pub(crate) use run::{IdleWork, Step};
+pub(crate) use run::{IdleWork, SimulatedTurn};
 pub(crate) use site::Site;
 pub use site::{BufferInfo, MethodInfo, PackedIndex};
 pub(crate) use tasks::Scheduler;

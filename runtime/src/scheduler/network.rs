@@ -127,6 +127,10 @@ impl Network {
         }
     }
 
+    pub(super) fn longest_inline(&self) -> usize {
+        self.transport.tables.transfers.longest_inline()
+    }
+
     /// Numbers an offer, which is made when the next frame goes.
     pub(crate) fn attach_offer(&mut self, source: Source) -> u64 {
         self.offers_made += 1;
@@ -172,14 +176,16 @@ impl Network {
                         return Ok(());
                     }
                     Bundled::More => return Ok(()),
-                    Bundled::Full => return send_bundle(&mut self.transport, to, &mut peer.burst),
+                    Bundled::Full => {
+                        return send_bundle(&mut self.transport, to, &mut peer.burst.bundle);
+                    }
                 }
             }
         }
         // Earlier frames go first. No order is promised, but a call that overtakes its chare's creation costs a
         // detour by the chare's home.
         if self.has_bundles() {
-            send_bundle(&mut self.transport, to, &mut self.peers.or_default(to).burst)?;
+            send_bundle(&mut self.transport, to, &mut self.peers.or_default(to).burst.bundle)?;
         }
         if !self.offers.is_empty() {
             offer_all(&mut self.transport, to, take(&mut self.offers))?;
@@ -194,16 +200,14 @@ impl Network {
 
     pub(super) fn send_bundles(&mut self) -> Result<()> {
         while let Some(to) = self.bundled.pop() {
-            send_bundle(&mut self.transport, to, &mut self.peers.or_default(to).burst)?;
+            send_bundle(&mut self.transport, to, &mut self.peers.or_default(to).burst.bundle)?;
         }
         Ok(())
     }
 
     #[inline(always)]
-    pub(crate) fn dequeued(
-        &mut self,
-        FrameCost { from, class, bytes, offers }: FrameCost,
-    ) -> Result<()> {
+    pub(crate) fn dequeued(&mut self, frame: FrameCost) -> Result<()> {
+        let FrameCost { from, class, bytes, offers } = frame;
         let peer = self.peers.or_default(from);
         peer.traffic.received += 1;
         if peer.receiving[class as usize].on_dequeued(self.window, cost(bytes, offers)) {
@@ -302,11 +306,8 @@ impl Network {
     }
 
     pub(crate) fn fetch(&mut self, offer: OfferId, sink: Sink) -> Result<()> {
-        self.transport.tables.transfers.fetch(
-            &mut *self.transport.endpoint,
-            offer,
-            Buffer::from_sink(sink),
-        )
+        let Transport { tables, endpoint, .. } = &mut self.transport;
+        tables.transfers.fetch(&mut **endpoint, offer, Buffer::from_sink(sink))
     }
 
     pub(crate) fn fetched(&mut self) -> Option<(OfferId, Sink)> {
@@ -339,11 +340,7 @@ impl Network {
 }
 
 #[inline(never)]
-fn send_bundle(
-    transport: &mut Transport,
-    to: PeId,
-    Burst { bundle, .. }: &mut Burst,
-) -> Result<()> {
+fn send_bundle(transport: &mut Transport, to: PeId, bundle: &mut Vec<u8>) -> Result<()> {
     if !bundle.is_empty() {
         transport.send(to, bundle, &[])?;
         bundle.clear();
@@ -353,12 +350,9 @@ fn send_bundle(
 
 #[inline(never)]
 fn offer_all(transport: &mut Transport, to: PeId, offers: Offers) -> Result<()> {
-    offers.into_iter().try_for_each(|(serial, source)| {
-        transport.tables.transfers.offer(
-            &mut *transport.endpoint,
-            to,
-            serial,
-            SendBuffer::from_source(source.in_own_memory()),
-        )
-    })
+    for (serial, source) in offers {
+        let buffer = SendBuffer::from_source(source.in_own_memory());
+        transport.tables.transfers.offer(&mut *transport.endpoint, to, serial, buffer)?;
+    }
+    Ok(())
 }

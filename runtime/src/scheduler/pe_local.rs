@@ -120,7 +120,8 @@ macro_rules! part {
         impl $name {
             #[allow(clippy::too_many_arguments, reason = "there is one for each part that it uses")]
             pub(crate) fn new($($used: std::rc::Rc<$used_type>,)* $($($given: $given_type),*)?) -> Self {
-                Self { $($field: $crate::scheduler::part!(@initial $($initial)?),)* $($used,)* $($($given,)*)? }
+                $(let $field: $type = $crate::scheduler::part!(@initial $($initial)?);)*
+                Self { $($field,)* $($used,)* $($($given,)*)? }
             }
         }
 

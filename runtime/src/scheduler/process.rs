@@ -36,7 +36,7 @@ pub(crate) struct Process {
     copier: Option<ParallelCopier>,
     pub(super) recording: Option<Recording>,
     mailboxes: Arc<[Arc<Mailbox>]>,
-    state: Mutex<State>,
+    state: Mutex<ProcessState>,
     state_changed: Condvar,
     /// Whether `state` has an ending, for the schedulers to read between tasks.
     ended: AtomicBool,
@@ -44,7 +44,7 @@ pub(crate) struct Process {
 
 /// How far a process is from its start to its end.
 #[derive(Default)]
-struct State {
+struct ProcessState {
     started: bool,
     ending: Option<Ending>,
     /// The first status other than 0 that a PE of this process has asked to exit with.
@@ -53,7 +53,7 @@ struct State {
     inserting: FxHashSet<ElementHash>,
 }
 
-impl State {
+impl ProcessState {
     /// The process's ending, once `ending` is added to all that is known.
     fn combined_with(&self, ending: Ending) -> Ending {
         let ending = match (ending, self.failing_status) {
@@ -153,7 +153,7 @@ impl Process {
 
     /// Blocks until the process has started or ended.
     pub(crate) fn await_start(&self) {
-        let waiting = |state: &mut State| !state.started && state.ending.is_none();
+        let waiting = |state: &mut ProcessState| !state.started && state.ending.is_none();
         self.state_changed.wait_while(&mut self.state.lock(), waiting);
     }
 

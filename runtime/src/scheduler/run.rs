@@ -22,8 +22,8 @@ const FIRST_SLEEP: Duration = Duration::from_millis(1);
 /// Not every UCX transport signals every event, so a PE with a network looks again this often.
 const LONGEST_NETWORK_SLEEP: Duration = Duration::from_millis(50);
 
-/// What a simulated PE needs after a step.
-pub(crate) enum Step {
+/// What a simulated PE needs after a turn of its loop.
+pub(crate) enum SimulatedTurn {
     Again,
     /// To be woken by another PE, by the network, or at this time.
     Sleep(Option<Instant>),
@@ -211,13 +211,13 @@ impl Scheduler {
     }
 
     /// As [`rest`](Self::rest), for a thread that runs many PEs and so cannot sleep in one.
-    pub(crate) fn rest_in_simulation(&self, done: IdleWork) -> Step {
+    pub(crate) fn rest_in_simulation(&self, done: IdleWork) -> SimulatedTurn {
         let has_run =
             done == IdleWork::Tasks || self.run_idle_timer() || done == IdleWork::IdleTasks;
         if !has_run && self.threads.borrow_mut().arm().is_some() {
-            Step::Sleep(self.wake_time())
+            SimulatedTurn::Sleep(self.wake_time())
         } else {
-            Step::Again
+            SimulatedTurn::Again
         }
     }
 
@@ -226,12 +226,9 @@ impl Scheduler {
     }
 
     fn next_timer_or_poll(&self) -> Option<Instant> {
-        self.timers
-            .borrow()
-            .next_time()
-            .into_iter()
-            .chain(self.device_events.borrow().next_poll())
-            .min()
+        let (timer, poll) =
+            (self.timers.borrow().next_time(), self.device_events.borrow().next_poll());
+        timer.into_iter().chain(poll).min()
     }
 
     /// When a sleeping PE has to wake by itself.

@@ -78,6 +78,11 @@ impl PackedIndex {
         u128::from(self.high) << 64 | u128::from(self.low)
     }
 
+    /// The [hash](Self::scrambled) of any two numbers.
+    pub(crate) fn hash_pair(high: u64, low: u64) -> u64 {
+        Self { high, low }.scrambled()
+    }
+
     /// A hash in which no pattern of the indices is left, by two rounds of SplitMix64's finaliser.
     #[inline]
     pub(crate) fn scrambled(self) -> u64 {

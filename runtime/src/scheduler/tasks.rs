@@ -14,10 +14,9 @@ use charmeuse_net::launch::Ending;
 use charmeuse_net::threads::{Mailbox, TaskEndpoint};
 use charmeuse_net::{Endpoint, PeId, Transport};
 
-use super::counters::Counters;
 use super::device_events::DeviceEvents;
 use super::network::{Network, TrafficClass};
-use super::pe_local::{PeLocal, pe_local};
+use super::pe_local::{PeLocal, part};
 use super::priority::{Priority, PriorityQueue};
 use super::process::Process;
 use super::recorder::Recorder;
@@ -31,79 +30,66 @@ const LONGEST_POSTPONEMENT: u64 = 4096;
 /// So many tasks may wait for a PE of the same process before more count as their sender's backlog.
 const LOCAL_WINDOW: usize = 128;
 
+/// One PE's counts of tasks and of messages between processes.
+#[derive(Default)]
+struct Counters {
+    tasks: Cell<u64>,
+    /// The tasks that only watched the job, and so are not work.
+    monitoring_tasks: Cell<u64>,
+    work_at_last_round: Cell<u64>,
+    sent: Cell<u64>,
+    received: Cell<u64>,
+}
+
 /// Whether timers or idle tasks go first on a PE that has nothing else to do. They alternate, so that a
 /// timer which is always due does not keep its PE from ever being idle.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) enum IdleTurn {
+    #[default]
     Timers,
     IdleTasks,
     /// Timers have waited since so many tasks had run. They wait no longer if another task comes.
     IdleTasksSince(u64),
 }
 
-/// One PE's queues and timers, and its connections to the other PEs.
-pub(crate) struct Scheduler {
-    pub(crate) world: World,
-    pub(super) process: Arc<Process>,
-    /// The PEs that values move to without being serialised: this process's, or in a simulation none.
-    moves_to: Range<u32>,
-    longest_inline: usize,
-    /// The tasks of the normal priority.
-    pub(super) ready: TaskQueue,
-    pub(super) prioritised: RefCell<PriorityQueue>,
-    /// Some task has had a priority here.
-    has_priorities: Cell<bool>,
-    pub(super) timers: RefCell<TimerQueue>,
-    /// How many of the timers are the runtime's own.
-    own_timers: Cell<usize>,
-    pub(super) idle_turn: Cell<IdleTurn>,
-    pub(super) device_events: RefCell<DeviceEvents>,
-    /// There may be a timer, a device event, a bundle or an urgent task to look at before each normal task.
-    pub(super) is_alert: Cell<bool>,
-    pub(super) postponed: RefCell<Vec<Task>>,
-    /// The count of tasks run at which the postponed ones are due.
-    pub(super) postponed_until: Cell<u64>,
-    pub(super) idle_tasks: RefCell<Vec<Task>>,
-    /// An idle task, and the time before which it is not to run.
-    pub(super) idle_timer: RefCell<Option<(Instant, Task)>>,
-    pub(super) counters: Counters,
-    recorder: Option<Box<Recorder>>,
-    pub(super) mailbox: Arc<Mailbox>,
-    /// The queues to and from the other PEs of this process.
-    pub(super) threads: RefCell<TaskEndpoint>,
-    /// A job of one process has no network, unless it is simulated.
-    pub(super) network: RefCell<Option<Network>>,
+part! {
+    /// One PE's queues and timers, and its connections to the other PEs.
+    pub(crate) struct Scheduler {
+        uses() given(pub(crate) world: World, pub(super) process: Arc<Process>, pub(super) network: RefCell<Option<Network>>);
+        /// The PEs that values move to without being serialised: this process's, or in a simulation none.
+        moves_to: Range<u32> = if process.is_simulated() { 0..0 } else { world.local_pes() },
+        longest_inline: usize = network.borrow().as_ref().map_or(0, Network::longest_inline),
+        /// The tasks of the normal priority.
+        pub(super) ready: TaskQueue,
+        pub(super) prioritised: RefCell<PriorityQueue>,
+        /// Some task has had a priority here.
+        has_priorities: Cell<bool>,
+        pub(super) timers: RefCell<TimerQueue>,
+        /// How many of the timers are the runtime's own.
+        own_timers: Cell<usize>,
+        pub(super) idle_turn: Cell<IdleTurn>,
+        pub(super) device_events: RefCell<DeviceEvents>,
+        /// There may be a timer, a device event, a bundle or an urgent task to look at before each normal task.
+        pub(super) is_alert: Cell<bool>,
+        pub(super) postponed: RefCell<Vec<Task>>,
+        /// The count of tasks run at which the postponed ones are due.
+        pub(super) postponed_until: Cell<u64> = u64::MAX.into(),
+        pub(super) idle_tasks: RefCell<Vec<Task>>,
+        /// An idle task, and the time before which it is not to run.
+        pub(super) idle_timer: RefCell<Option<(Instant, Task)>>,
+        counters: Counters,
+        recorder: Option<Box<Recorder>> = process.recording.clone().map(|it| Recorder::new(world, it)),
+        pub(super) mailbox: Arc<Mailbox> = process.mailbox(world.me()).clone(),
+        /// The queues to and from the other PEs of this process.
+        pub(super) threads: RefCell<TaskEndpoint> = process.task_endpoint(world.me()).into(),
+    }
 }
 
-pe_local!(Scheduler);
-
 impl Scheduler {
-    pub(crate) fn new(world: World, process: Arc<Process>, transport: Option<Transport>) -> Self {
-        Self {
-            world,
-            moves_to: if process.is_simulated() { 0..0 } else { world.local_pes() },
-            longest_inline: transport.as_ref().map_or(0, |it| it.tables.transfers.longest_inline()),
-            ready: TaskQueue::default(),
-            prioritised: RefCell::default(),
-            has_priorities: Cell::new(false),
-            timers: RefCell::default(),
-            own_timers: Cell::new(0),
-            idle_turn: Cell::new(IdleTurn::Timers),
-            device_events: RefCell::default(),
-            is_alert: Cell::new(false),
-            postponed: RefCell::default(),
-            postponed_until: Cell::new(u64::MAX),
-            idle_tasks: RefCell::default(),
-            idle_timer: RefCell::default(),
-            counters: Counters::default(),
-            recorder: process.recording.clone().map(|it| Recorder::new(world, it)),
-            mailbox: process.mailbox(world.me()).clone(),
-            threads: RefCell::new(process.task_endpoint(world.me())),
-            network: RefCell::new(
-                transport.map(|it| Network::new(it, &world, !process.is_simulated())),
-            ),
-            process,
-        }
+    /// The scheduler of a PE. A job of one process has no `transport`, unless it is simulated.
+    pub(crate) fn over(transport: Option<Transport>, world: World, process: Arc<Process>) -> Self {
+        let network = transport.map(|it| Network::new(it, &world, !process.is_simulated()));
+        Self::new(world, process, network.into())
     }
 
     #[inline]
@@ -152,6 +138,10 @@ impl Scheduler {
     #[inline(always)]
     pub(crate) fn enqueue(&self, task: Task) {
         self.ready.push_back(task);
+    }
+
+    pub(crate) fn enqueue_all(&self, tasks: impl IntoIterator<Item = Task>) {
+        tasks.into_iter().for_each(|task| self.enqueue(task));
     }
 
     /// Runs `task` before the others that were enqueued.
@@ -422,13 +412,9 @@ impl Scheduler {
     /// Other threads can submit no more.
     pub(crate) fn take_tasks(&self) -> impl Sized + use<> {
         let queued = (self.ready.take_all(), self.prioritised.take(), self.postponed.take());
-        let waiting = (
-            self.timers.take(),
-            self.device_events.take(),
-            self.idle_tasks.take(),
-            self.idle_timer.take(),
-        );
+        let waiting = (self.timers.take(), self.device_events.take());
+        let idle = (self.idle_tasks.take(), self.idle_timer.take());
         let unsent = self.network.borrow_mut().as_mut().map(Network::take_unsent);
-        (queued, waiting, unsent, self.threads.borrow_mut().close())
+        (queued, waiting, idle, unsent, self.threads.borrow_mut().close())
     }
 }

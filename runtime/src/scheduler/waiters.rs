@@ -32,7 +32,7 @@ impl EventCount {
     pub(crate) fn advance(&self, scheduler: &Scheduler) {
         self.count.update(|count| count + 1);
         let released = self.waiting.borrow_mut().remove(&self.get());
-        released.into_iter().flatten().for_each(|task| scheduler.enqueue(task));
+        scheduler.enqueue_all(released.unwrap_or_default());
     }
 }
 

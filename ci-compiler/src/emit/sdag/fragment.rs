@@ -22,7 +22,7 @@ pub fn function(chare: &Chare, sdag: &SdagProgram, fragments: &[Fragment]) -> To
         Fragment::Code(run) => arm(chare, sdag, run),
         Fragment::Drop(dead) => {
             let field_refs = dead.iter().map(|&(slot, scope)| scope::field_ref(scope, slot));
-            quote!(#(#field_refs.take();)* __rt::Value::Done)
+            quote!(#(#field_refs.take();)* __rt::FragmentValue::Done)
         }
     });
     let body = if fragments.is_empty() {
@@ -43,7 +43,7 @@ pub fn function(chare: &Chare, sdag: &SdagProgram, fragments: &[Fragment]) -> To
             #[allow(unused_variables)] cx: &::charmeuse::Cx<Self>,
             __fragment: u32,
             __scopes: &mut __rt::Scopes<'_, Self::Scope>,
-        ) -> __rt::Result<__rt::Value> {
+        ) -> __rt::Result<__rt::FragmentValue> {
             #body
         }
     }
@@ -87,16 +87,18 @@ fn arm(
             } else {
                 quote!(#source;)
             };
-            quote!(#run #[allow(unreachable_code)] { #put_back __rt::Value::Done })
+            quote!(#run #[allow(unreachable_code)] { #put_back __rt::FragmentValue::Done })
         }
         ResultKind::Bool => {
-            quote!(let __value: bool = #source; #put_back __rt::Value::Truth(__value))
+            quote!(let __value: bool = #source; #put_back __rt::FragmentValue::Truth(__value))
         }
         // rustc would infer `i32` for a bare literal, whereas `i128` holds any `i64` or `u64`.
         ResultKind::Number if pasted.is_some_and(|pasted| pasted.is_bare_integer) => {
-            quote!(let __value: i128 = #source; __rt::Value::number(__value))
+            quote!(let __value: i128 = #source; __rt::FragmentValue::number(__value))
         }
-        ResultKind::Number => quote!(let __value = #source; #put_back __rt::Value::number(__value)),
+        ResultKind::Number => {
+            quote!(let __value = #source; #put_back __rt::FragmentValue::number(__value))
+        }
         ResultKind::Variable(number) => {
             let ty = &sdag.loop_variables[number].ty;
             let scope = scope::value(chare, Scope::For(number), [quote!(__value)]);
@@ -104,7 +106,7 @@ fn arm(
                 let __value: #ty = #source;
                 #put_back
                 __scopes.push(#scope);
-                __rt::Value::Done
+                __rt::FragmentValue::Done
             }
         }
     };

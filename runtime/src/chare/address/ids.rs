@@ -35,7 +35,7 @@ impl CollectionId {
 }
 
 /// Names one chare: an element, a branch or a singleton.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct ChareId {
     pub(crate) collection: CollectionId,
     pub(crate) index: PackedIndex,

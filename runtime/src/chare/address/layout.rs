@@ -122,6 +122,12 @@ impl IndexSpace {
     pub(crate) fn contains(&self, index: PackedIndex) -> bool {
         self.is_growing || self.grid.position(index).is_some()
     }
+
+    /// As [`contains`](Self::contains), for a caller that knows the type `I` of the indices.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn contains_typed<I: ArrayIndex>(&self, index: PackedIndex) -> bool {
+        self.is_growing || self.grid.position_in(I::RANK, index).is_some()
+    }
 }
 
 /// A collection's indices, and the home of each. Checkpoints hold it, so it must stay as it is.

@@ -15,22 +15,18 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
-use std::rc::Rc;
 
 use charmeuse_memory::Task;
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
-use super::router::{AnyCall, CollectivePart, Router};
+use super::members::{DueBroadcast, MemberCalls};
 use crate::chare::address::ids::{ChareId, CollectionId};
 use crate::chare::address::target::JobId;
 use crate::chare::entry::any_message::AnyMessage;
-use crate::chare::entry::delivery::Delivery;
-use crate::chare::entry::table::Entries;
 use crate::chare::object::collection::{Collection, PerCollection};
 use crate::chare::object::cx::AnyChare;
 use crate::chare::object::directory::Directory;
-use crate::chare::object::record::ChareRecord;
 use crate::chare::object::traits::Kind;
 use crate::chare::ordering::creations::Creations;
 use crate::chare::ordering::outbox::Outbox;
@@ -43,16 +39,8 @@ use crate::protocol::broadcast::{BroadcastId, DeliveryQueue, Sequencer};
 use crate::protocol::creation::Frontier;
 use crate::protocol::reduction::Checksum;
 use crate::protocol::replay::ReplayLog;
-use crate::scheduler::{EventCount, PeLocal, Priority, Scheduler, part};
+use crate::scheduler::{EventCount, PeLocal, Scheduler, part};
 use crate::world::Reach;
-
-/// A broadcast that has been delivered on this PE, and is kept for a replay.
-#[derive(Clone)]
-pub(crate) struct KeptBroadcast {
-    sender: PeId,
-    options: Options,
-    message: AnyMessage,
-}
 
 /// A broadcast that has come to a PE. One without a message is a fence.
 type Arrived = (CallMembers, Option<AnyMessage>);
@@ -64,7 +52,8 @@ struct ArrayBroadcasts {
     queue: DeliveryQueue<Arrived>,
     /// A task that goes on with the queue is waiting.
     is_due: bool,
-    log: ReplayLog<KeptBroadcast>,
+    /// The broadcasts that are kept, each with its sender.
+    log: ReplayLog<(PeId, DueBroadcast)>,
     delivered: EventCount,
     fences: EventCount,
     /// How many broadcasts this PE has sent, and how many of those it has delivered.
@@ -75,19 +64,11 @@ struct ArrayBroadcasts {
 }
 
 part! {
-    /// The part of a PE that sends broadcasts, and delivers them to its members.
+    /// The part of a PE that sends broadcasts, and decides when each is delivered.
     pub(crate) struct Broadcasts {
         uses(
-            scheduler: Scheduler,
-            messenger: Messenger,
-            directory: Directory,
-            entries: Entries,
-            queries: TreeQueries,
-            creations: Creations,
-            outbox: Outbox,
-            delivery: Delivery,
-            reductions: Reductions,
-            router: Router,
+            scheduler: Scheduler, messenger: Messenger, directory: Directory, queries: TreeQueries,
+            creations: Creations, outbox: Outbox, reductions: Reductions, members: MemberCalls,
         );
         arrays: PerCollection<ArrayBroadcasts>,
         /// The arrays for which this PE has called `done_inserting`, and not yet delivered the fence.
@@ -115,17 +96,16 @@ impl Broadcasts {
     ) {
         let entry = message.entry;
         job.check(&self.scheduler.world, entry.info.chare);
-        let options =
-            message.record(&self.scheduler, entry.attributes.adjust(self.scheduler.me(), options));
+        let options = message.options_for_send(&self.scheduler, options);
         let options = (!options.is_plain()).then(|| Box::new(Stamped(options)));
         if entry.kind == Kind::Array {
             return self.send_ordered(collection, options, message);
         }
-        let reach = if entry.kind == Kind::NodeGroup { Reach::Processes } else { Reach::Pes };
+
         self.outbox.after_insertions(self, move |this| {
             let header =
                 CallMembers { collection, order: None, after: this.creations.frontier(), options };
-            broadcast(&this.messenger, reach, header, message);
+            broadcast(&this.messenger, entry.kind.reach(), header, message);
         });
     }
 
@@ -170,12 +150,8 @@ impl Broadcasts {
         let mut assigned = self.arrays.of(array).sequencer.on_request(id).into_iter();
         let attached = can_attach.then(|| assigned.next()).flatten();
         for (id, number) in assigned {
-            broadcast(
-                &self.messenger,
-                Reach::Pes,
-                BroadcastNumber { array: array.id, id, number },
-                (),
-            );
+            let assigned = BroadcastNumber { array: array.id, id, number };
+            broadcast(&self.messenger, Reach::Pes, assigned, ());
         }
         attached.map(|(_, number)| number)
     }
@@ -228,13 +204,10 @@ impl Broadcasts {
             self.deliver_next(&collection);
         } else if !self.creations.admits_broadcast(&collection, &header.after) {
             let after = header.after.clone();
-            self.creations.hold_broadcast(
-                &collection,
-                &after,
-                Self::task(|this| this.on_arrival(header, message)),
-            );
+            let retry = Self::task(|this| this.on_arrival(header, message));
+            self.creations.hold_broadcast(&collection, &after, retry);
         } else if let Some(message) = message {
-            self.call_members(&collection, header.options(), message);
+            self.members.call_all(&collection, DueBroadcast { options: header.options(), message });
         }
     }
 
@@ -272,81 +245,12 @@ impl Broadcasts {
         let (is_kept, options) = (state.log.is_recording(), header.options());
         drop(state);
         let Some(message) = message else { return self.begin_fence(array, number, sender) };
+        let due = DueBroadcast { options, message };
         if is_kept {
-            let kept = KeptBroadcast { sender, options, message: message.clone() };
+            let kept = (sender, due.clone());
             self.arrays.of(array).log.record(number, kept);
         }
-        self.call_members(array, options, message);
-    }
-
-    fn call_members(&self, collection: &Collection, options: Options, mut message: AnyMessage) {
-        let (count, members) = (
-            self.reductions.state(collection).manager.members(),
-            self.directory.members(collection.id),
-        );
-        match self.entries.run_by(collection.descriptor().chare, message.entry) {
-            Ok(entry) => message.entry = entry,
-            Err(cause) => {
-                let refuse = |member: Rc<dyn AnyChare>| {
-                    self.delivery.undeliverable(message.entry.info, member.record().id, &cause)
-                };
-                return members.take(count.min(1)).for_each(refuse);
-            }
-        }
-        if !(Options { sent: None, ..options }).is_plain() {
-            let calls = members.zip(std::iter::repeat_n(message, count));
-            return calls
-                .for_each(|(member, message)| self.queue_call(options, member.record(), message));
-        }
-        if options.sent.is_none() {
-            return self.deliver_each(members, count, message);
-        }
-        // In a trace, each member has an arrow.
-        let members = members.inspect(|_| self.messenger.options.set(options));
-        self.messenger.with_options(options, || self.deliver_each(members, count, message));
-    }
-
-    /// Runs an entry of the first `count` members. The last gets the original, so a broadcast to one clones nothing.
-    #[inline(always)]
-    fn deliver_each(
-        &self,
-        mut members: impl Iterator<Item = Rc<dyn AnyChare>>,
-        count: usize,
-        message: AnyMessage,
-    ) {
-        let process = self.scheduler.process();
-        for _ in 1..count {
-            let Some(member) = members.next().filter(|_| !process.has_ended()) else { return };
-            message.deliver_copy(&*member);
-        }
-        if let Some(member) = members.next().filter(|_| count > 0 && !process.has_ended()) {
-            message.deliver(&*member);
-        }
-    }
-
-    /// Has one member's call wait for its turn, by which the member may be gone, replaced or elsewhere.
-    fn queue_call(
-        &self,
-        options: Options,
-        &ChareRecord { id, checksum, .. }: &ChareRecord,
-        message: AnyMessage,
-    ) {
-        let deliver = Self::task(move |this| match this.directory.get(id) {
-            Some(member) if member.record().checksum == checksum => message.deliver(&*member),
-            Some(_) => {}
-            None => this.pass_on(id, checksum, options, message),
-        });
-        self.messenger.queue(options, deliver);
-    }
-
-    /// Has one member's call of a broadcast find it, unless it has been destroyed.
-    fn pass_on(&self, element: ChareId, checksum: Checksum, options: Options, message: AnyMessage) {
-        let call = AnyCall::new(element, message, Some(CollectivePart::Replay(checksum)));
-        self.messenger.send_with(
-            self.scheduler.me(),
-            call,
-            Options { is_broadcast: true, ..options },
-        );
+        self.members.call_all(array, due);
     }
 
     /// Keeps an array's broadcasts for an element that leaves this PE now. Returns how many the element has had.
@@ -361,15 +265,12 @@ impl Broadcasts {
     pub(crate) fn replay(&self, element: ChareId, checksum: Checksum, missed: Range<u64>) {
         let array = self.directory.collection(element.collection);
         if self.delivered(&array) < missed.end {
-            return self.after(
-                &array,
-                missed.end,
-                Self::task(move |this| this.replay(element, checksum, missed)),
-            );
+            let (count, retry) =
+                (missed.end, Self::task(move |this| this.replay(element, checksum, missed)));
+            return self.after(&array, count, retry);
         }
         let kept = Vec::from_iter(self.arrays.of(&array).log.between(missed.clone()).cloned());
-        kept.into_iter()
-            .for_each(|(_, it)| self.pass_on(element, checksum, it.options, it.message));
+        kept.into_iter().for_each(|(_, (_, due))| self.members.pass_on(element, checksum, due));
         let _dropped_outside_the_borrow = self.arrays.of(&array).log.release(missed.start);
     }
 
@@ -381,30 +282,11 @@ impl Broadcasts {
         inserter: PeId,
         received: u64,
         first_own: u64,
-    ) -> Vec<KeptBroadcast> {
+    ) -> Vec<DueBroadcast> {
         let state = self.arrays.of(array);
-        let due = state
-            .log
-            .behind_fence(received)
-            .filter(|(number, it)| it.sender != inserter || *number >= first_own);
-        due.map(|(_, it)| it.clone()).collect()
-    }
-
-    /// Gives an element that has just been constructed a broadcast, ahead of any later one.
-    pub(crate) fn catch_up(
-        &self,
-        element: ChareId,
-        checksum: Checksum,
-        KeptBroadcast { options, message, .. }: KeptBroadcast,
-    ) {
-        if options.priority != Priority::NORMAL {
-            self.pass_on(element, checksum, options, message);
-        } else if !self.scheduler.has_ended() {
-            let call = AnyCall::new(element, message, Some(CollectivePart::Replay(checksum)));
-            self.messenger.with_options(Options { is_broadcast: true, ..options }, || {
-                call.handle(&self.router)
-            });
-        }
+        let kept = state.log.behind_fence(received);
+        let due = kept.filter(|(number, (sender, _))| *sender != inserter || *number >= first_own);
+        due.map(|(_, (_, due))| due.clone()).collect()
     }
 
     fn begin_fence(&self, array: &Collection, number: u64, sender: PeId) {
@@ -511,11 +393,8 @@ impl Query for Fence {
         let answer = Broadcasts::task(move |it| {
             it.outbox.after_insertions(&*it.queries, move |it| it.answer::<Self>(id, ()))
         });
-        broadcasts.after(
-            &broadcasts.directory.collection(self.array),
-            self.number.saturating_add(1),
-            answer,
-        );
+        let array = broadcasts.directory.collection(self.array);
+        broadcasts.after(&array, self.number.saturating_add(1), answer);
     }
 
     fn merge((): &mut (), (): ()) {}

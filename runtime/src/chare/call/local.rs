@@ -11,7 +11,7 @@ use crate::chare::address::target::{All, One};
 use crate::chare::object::cell::ChareGuard;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::directory::Directory;
-use crate::chare::object::outcome::Result;
+use crate::chare::object::outcome;
 use crate::chare::object::runner::Runner;
 use crate::chare::object::traits::{Branch, Chare, Kind, Unshared, show_index};
 use crate::scheduler::{MethodInfo, PeLocal, Scheduler};
@@ -54,11 +54,8 @@ impl<C: Branch> Near<C> for All {
     fn near(&self) -> One {
         let world = Scheduler::with(|scheduler| scheduler.world);
         let index = if C::KIND == Kind::NodeGroup { world.process().0 } else { world.me().0 };
-        One {
-            job: self.job,
-            hint: world.me(),
-            chare: ChareId { collection: self.id, index: u64::from(index).into() },
-        }
+        let chare = ChareId { collection: self.id, index: u64::from(index).into() };
+        One { job: self.job, hint: world.me(), chare }
     }
 }
 
@@ -74,7 +71,7 @@ pub struct Local<'a, C: Chare> {
 
 impl<C: Chare> Local<'_, C> {
     #[track_caller]
-    fn new(address: One) -> std::result::Result<Self, LocalError> {
+    fn new(address: One) -> Result<Self, LocalError> {
         let name = || format!("{}{}", C::NAME, show_index::<C>(address.chare.index));
         Scheduler::with(|scheduler| address.job.check(&scheduler.world, C::NAME));
         let chare = Directory::with(|directory| directory.get(address.chare))
@@ -132,8 +129,8 @@ impl<C: Chare> fmt::Debug for Local<'_, C> {
 pub fn call_local<C: Unshared, R>(
     address: &impl Near<C>,
     method: &'static MethodInfo,
-    entry: impl FnOnce(&mut C, &Cx<C>) -> Result<R>,
-) -> std::result::Result<R, LocalError> {
+    entry: impl FnOnce(&mut C, &Cx<C>) -> outcome::Result<R>,
+) -> Result<R, LocalError> {
     let mut local = Local::new(address.near())?;
     let (chare, cx) = Local::split(&mut local);
     match Runner::with(|runner| runner.run(&cx.record, method, || entry(chare, cx))) {
@@ -155,7 +152,7 @@ impl<C: Chare> Cx<C> {
     pub fn local<D: Chare>(
         &self,
         proxy: impl Proxy<D, To: Near<D>>,
-    ) -> std::result::Result<Local<'_, D>, LocalError> {
+    ) -> Result<Local<'_, D>, LocalError> {
         Local::new(proxy.address().near())
     }
 }

@@ -2,8 +2,9 @@
 
 pub(crate) mod broadcast;
 pub(crate) mod local;
+pub(crate) mod members;
 pub(crate) mod multicast;
 pub(crate) mod proxy;
 pub(crate) mod proxy_type;
-pub(crate) mod router;
-pub(crate) mod typed;
+pub(crate) mod receive;
+pub(crate) mod send;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use charmeuse_net::PeId;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::router::{AnyCall, CollectivePart, Router};
+use super::receive::{AnyCall, CollectivePart};
 use crate::chare::address::ids::{ChareId, CollectionId};
 use crate::chare::address::rebase::Rebase;
 use crate::chare::address::target::JobId;
@@ -19,6 +19,7 @@ use crate::chare::object::directory::Directory;
 use crate::chare::object::section_handle::{MulticastId, SectionHandle, TreePosition};
 use crate::chare::object::traits::Kind;
 use crate::chare::ordering::outbox::Outbox;
+use crate::integer::next_serial;
 use crate::matching::{Header, WithBody};
 use crate::message::{Handlers, Messenger, Options, Stamped};
 use crate::protocol::section::MulticastNode;
@@ -48,17 +49,11 @@ impl<'de> Deserialize<'de> for Section {
         if Rebase::is_reading_version_1() {
             let (job, collection, with_homes): (_, _, Vec<(PeId, _)>) =
                 Deserialize::deserialize(deserializer)?;
-            return Ok(Self::new(
-                job,
-                collection,
-                with_homes.into_iter().map(|(_, index)| index).collect(),
-            ));
+            let members = with_homes.into_iter().map(|(_, index)| index).collect();
+            return Ok(Self::new(job, collection, members));
         }
-        Section::deserialize(deserializer).map(|Section { job, collection, members }| Self {
-            job,
-            collection,
-            members,
-        })
+        let Section { job, collection, members } = Section::deserialize(deserializer)?;
+        Ok(Self { job, collection, members })
     }
 }
 
@@ -77,7 +72,7 @@ impl Section {
 part! {
     /// The part of a PE that sends multicasts, and passes them down their trees.
     pub(crate) struct Multicasts {
-        uses(scheduler: Scheduler, messenger: Messenger, directory: Directory, entries: Entries, outbox: Outbox, router: Router);
+        uses(scheduler: Scheduler, messenger: Messenger, directory: Directory, entries: Entries, outbox: Outbox);
         /// How many multicasts this PE has sent. A restart goes on from that.
         pub(crate) sent: Cell<u64>,
     }
@@ -91,19 +86,17 @@ impl Multicasts {
     /// Calls an entry of every member of a section.
     pub(super) fn send(&self, section: &Section, options: Options, mut message: AnyMessage) {
         section.job.check(&self.scheduler.world, message.entry.info.chare);
-        let options = message
-            .record(&self.scheduler, message.entry.attributes.adjust(self.scheduler.me(), options));
-        self.start(section, options, message);
+        self.start(section, message.options_for_send(&self.scheduler, options), message);
     }
 
     fn start(&self, section: &Section, options: Options, message: AnyMessage) {
         let collection = section.collection;
-        let with_home = |&index| Some((self.router.first_stop(collection, index)?, index));
+        let with_home = |&index| Some((self.directory.first_stop(collection, index)?, index));
         let Some(mut members) = section.members.iter().map(with_home).collect::<Option<Vec<_>>>()
         else {
             let section = section.clone();
             let retry = Self::task(move |this| this.start(&section, options, message));
-            return self.directory.collection(collection).when_created(&self.scheduler, retry);
+            return self.directory.when_created(collection, retry);
         };
         if members.is_empty() {
             return;
@@ -113,8 +106,7 @@ impl Multicasts {
         let first_here =
             members.partition_point(|(home, _)| *home < self.scheduler.world.first_local_pe());
         members.rotate_left(first_here);
-        let (serial, entry) =
-            (self.sent.replace(self.sent.get() + 1), self.entries.id_of(message.entry));
+        let (serial, entry) = (next_serial(&self.sent), self.entries.id_of(message.entry));
         let id = MulticastId { sender: self.scheduler.me(), serial, entry, members: members.len() };
         let root = Multicast { id, collection, options: Stamped(options), parent: None, members };
         self.outbox.message(&*self.messenger, move |messenger| root.send(messenger, message));
@@ -150,10 +142,8 @@ impl Multicast {
         let remote = subtrees(0..processes.len() as u32)
             .map(|it| processes[it.start as usize..it.end as usize].concat());
         let local = local.chunk_by(|a, b| a.0 == b.0).map(<[_]>::to_vec);
-        remote
-            .chain(local)
-            .map(|members| Self { parent: Some(world.me()), members, ..*self })
-            .collect()
+        let parent = Some(world.me());
+        remote.chain(local).map(|members| Self { parent, members, ..*self }).collect()
     }
 }
 
@@ -162,11 +152,8 @@ impl Header<AnyMessage> for Multicast {
 
     fn handle(mut self, Multicasts { scheduler, messenger, .. }: &Multicasts, message: AnyMessage) {
         let children = self.divide(&scheduler.world);
-        let home = MulticastNode {
-            pe: scheduler.me(),
-            parent: self.parent,
-            inputs: self.members.len() + children.len(),
-        };
+        let inputs = self.members.len() + children.len();
+        let home = MulticastNode { pe: scheduler.me(), parent: self.parent, inputs };
         children.into_iter().for_each(|child| child.send(messenger, message.clone()));
         for (&(_, index), mut message) in
             self.members.iter().zip(std::iter::repeat_n(message, self.members.len()))
@@ -177,9 +164,13 @@ impl Header<AnyMessage> for Multicast {
             let has_handle = message
                 .set_handle(SectionHandle { position: Some(position.clone()), contributions: 0 });
             // Only an array's element can be destroyed.
-            let part = (has_handle && message.entry.kind == Kind::Array)
-                .then_some(CollectivePart::Multicast(position));
-            messenger.send_with(home.pe, AnyCall::new(member, message, part), self.options.0);
+            let collective = (has_handle && message.entry.kind == Kind::Array)
+                .then(|| Box::new(CollectivePart::Multicast(position)));
+            messenger.send_with(
+                home.pe,
+                AnyCall { chare: member, message, collective },
+                self.options.0,
+            );
         }
     }
 }

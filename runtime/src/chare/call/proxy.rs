@@ -4,10 +4,10 @@ use charmeuse_net::PeId;
 
 use super::broadcast::Broadcasts;
 use super::multicast::{Multicasts, Section};
-use super::typed::Calls;
+use super::send::Calls;
 use crate::chare::address::ids::ChareId;
 use crate::chare::address::index::{ArrayIndex, IntoIndex};
-use crate::chare::address::layout::{IndexSpace, Layout};
+use crate::chare::address::layout::IndexSpace;
 use crate::chare::address::target::{All, One, Target, UNKNOWN_PE};
 use crate::chare::entry::any_message::AnyMessage;
 use crate::chare::entry::method::{Entry, Message};
@@ -45,8 +45,7 @@ impl Plain for One {
 
 impl Plain for All {
     fn call<E: Entry>(&self, options: Options, message: Message<E>) {
-        let message = AnyMessage::new(message);
-        broadcast(self, options, message);
+        broadcast(self, options, AnyMessage::new(message));
     }
 }
 
@@ -112,11 +111,8 @@ pub fn at<C: Chare>(all: &All, index: impl IntoIndex<C::Index>) -> One {
         Err(mistake) => panic!("there is no {}{mistake}", C::NAME),
     };
     let home = match C::KIND {
-        Kind::Group => {
-            Scheduler::try_with(|it| Layout::of_group(&it?.world).typed_home::<usize>(index))
-        }
-        Kind::NodeGroup => {
-            Scheduler::try_with(|it| Layout::of_node_group(&it?.world).typed_home::<usize>(index))
+        Kind::Group | Kind::NodeGroup => {
+            Scheduler::try_with(|it| C::KIND.layout(&it?.world).typed_home::<usize>(index))
         }
         _ => Directory::try_with(
             #[inline(always)]
@@ -140,16 +136,14 @@ pub fn at<C: Chare>(all: &All, index: impl IntoIndex<C::Index>) -> One {
 #[cfg_attr(not(debug_assertions), inline(always))]
 #[track_caller]
 fn no_hint<C: Chare>(of_array: IndexSpace, index: PackedIndex) -> PeId {
-    let IndexSpace { grid, is_growing } = match C::KIND {
-        Kind::Group | Kind::NodeGroup => match Scheduler::try_with(|it| Some(it?.world)) {
-            Some(world) if C::KIND == Kind::Group => Layout::of_group(&world).indices,
-            Some(world) => Layout::of_node_group(&world).indices,
-            None => return UNKNOWN_PE,
-        },
-        _ => of_array,
+    let indices = match C::KIND {
+        Kind::Group | Kind::NodeGroup => {
+            Scheduler::try_with(|it| Some(C::KIND.layout(&it?.world).indices))
+        }
+        _ => Some(of_array),
     };
-    if !is_growing && grid.position_in(C::Index::RANK, index).is_none() {
-        refuse_index::<C>(index, grid.extents);
+    if let Some(indices) = indices.filter(|indices| !indices.contains_typed::<C::Index>(index)) {
+        refuse_index::<C>(index, indices.grid.extents);
     }
     UNKNOWN_PE
 }
@@ -293,11 +287,8 @@ pub trait Proxy<C: Chare>: Sized {
         Self::To: Whole,
     {
         let all = self.address().all();
-        let section = Section::new(
-            all.job,
-            all.id,
-            indices.into_iter().map(|it| at::<C>(all, it).chare.index).collect(),
-        );
+        let members = indices.into_iter().map(|it| at::<C>(all, it).chare.index).collect();
+        let section = Section::new(all.job, all.id, members);
         if let Some(index) = section.repeated() {
             panic!("{}{} is in a section twice", C::NAME, show_index::<C>(index));
         }

@@ -93,6 +93,11 @@ impl AnyMessage {
         Options { sent: recorder.send(self.entry.info, || self.byte_len()), ..options }
     }
 
+    /// As [`record`](Self::record), with the options that the entry's attributes imply too.
+    pub(crate) fn options_for_send(&mut self, scheduler: &Scheduler, options: Options) -> Options {
+        self.record(scheduler, self.entry.attributes.adjust(scheduler.me(), options))
+    }
+
     /// The message's length as it would cross a network.
     fn byte_len(&mut self) -> usize {
         let buffers: usize = self.payloads().map(|(payload, _)| payload.byte_len()).sum();

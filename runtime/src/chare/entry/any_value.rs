@@ -35,11 +35,11 @@ use crate::encoding::{Param, codec};
 pub struct AnyValue {
     type_hash: TypeHash,
     type_name: Cow<'static, str>,
-    content: Content,
+    content: ValueForm,
 }
 
 /// An [`AnyValue`]'s value, as it is or serialised.
-enum Content {
+enum ValueForm {
     /// It has not left its process.
     Moved(Box<dyn AnyParam>),
     Described(Arc<Described>),
@@ -55,7 +55,7 @@ struct Described {
     obstacle: Option<String>,
 }
 
-impl Clone for Content {
+impl Clone for ValueForm {
     fn clone(&self) -> Self {
         match self {
             Self::Moved(value) => Self::Moved(value.duplicate()),
@@ -100,7 +100,7 @@ impl AnyValue {
     /// Holds `value`.
     pub fn new<T: Param>(value: T) -> Self {
         let (type_hash, type_name) = (TypeHash::of::<T>(), type_name::<T>().into());
-        Self { type_hash, type_name, content: Content::Moved(Box::new(value)) }
+        Self { type_hash, type_name, content: ValueForm::Moved(Box::new(value)) }
     }
 
     /// Whether the value is a `T`.
@@ -126,10 +126,10 @@ impl AnyValue {
             return Err(WrongType { value: Mutex::new(self), wanted: type_name::<T>() });
         }
         let value = match self.content {
-            Content::Moved(value) => {
+            ValueForm::Moved(value) => {
                 (value as Box<dyn Any>).downcast().map(|it| *it).map_err(|_| "it is none".into())
             }
-            Content::Described(described) => match &described.rebase {
+            ValueForm::Described(described) => match &described.rebase {
                 Some(rebase) => rebase.apply(|| described.document.read()),
                 None => described.document.read(),
             },
@@ -152,13 +152,13 @@ impl Serialize for AnyValue {
         let described;
         let Described { document: Document { schema, bytes }, rebase, obstacle } =
             match &self.content {
-                Content::Moved(value) => {
+                ValueForm::Moved(value) => {
                     let (document, obstacle) = PackContext::detached(|| value.describe());
                     let document = document.map_err(ser::Error::custom)?;
                     described = Described { document, rebase: None, obstacle };
                     &described
                 }
-                Content::Described(described) => described,
+                ValueForm::Described(described) => described,
             };
         obstacle.as_deref().map_or(Ok(()), PackContext::refuse_checkpoint)?;
         // Every address has a `JobId`. A value with none needs no rebase, which is long.
@@ -190,7 +190,7 @@ impl<'de> Deserialize<'de> for AnyValue {
             (current, earlier) => current.or(earlier.map(Arc::new)),
         };
         let described = Described { document: Document { schema, bytes }, rebase, obstacle };
-        let content = Content::Described(described.into());
+        let content = ValueForm::Described(described.into());
         Ok(Self { type_hash, type_name, content })
     }
 }

@@ -145,6 +145,21 @@ pub struct Message<M: Method> {
     pub posts: M::Posts,
 }
 
+impl<M: Method> Message<M> {
+    /// A message without buffers, or whose buffers are empty.
+    #[inline]
+    pub(crate) fn of_params(params: M::Params) -> Self {
+        Self { params, views: Payloads::empty(), posts: Payloads::empty() }
+    }
+}
+
+impl<K: Constructor> Message<K> {
+    #[inline]
+    pub(crate) fn construct(self, cx: &Cx<K::Chare>) -> Result<K::Chare> {
+        K::construct(cx, self.params, &self.views)
+    }
+}
+
 impl<M: Method> Body for Message<M> {
     #[inline]
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {

@@ -16,7 +16,6 @@ use crate::chare::object::traits::{Array, Chare, Kind};
 use crate::encoding::type_hash::TypeHash;
 use crate::integer::Integer;
 use crate::scheduler::{PackedIndex, PeLocal, Scheduler};
-use crate::world::World;
 
 /// The shape and map of a new array whose indices are `I`s. A shape converts to one, as in
 /// `TileProxy::create((4, 8))`.
@@ -63,12 +62,8 @@ pub(crate) struct CollectionSpec {
 
 impl CollectionSpec {
     /// The specification of a group or a nodegroup of `C`.
-    pub(super) fn of_branches<C: Chare>(world: &World) -> Self {
-        let layout = if C::KIND == Kind::NodeGroup {
-            Layout::of_node_group(world)
-        } else {
-            Layout::of_group(world)
-        };
+    pub(super) fn of_branches<C: Chare>() -> Self {
+        let layout = Scheduler::with(|scheduler| C::KIND.layout(&scheduler.world));
         Self { layout, kind: C::KIND, chare: TypeHash::of::<C>(), map: None, anchor: None }
     }
 }
@@ -177,13 +172,8 @@ impl<I: ArrayIndex> ArrayOptions<I> {
             Placement::Custom(group) => (Map::Custom, everywhere, Some(group.id), None),
             Placement::Bound(anchor) => (Map::Block, everywhere, None, Some(anchor.id)),
         };
-        CollectionSpec {
-            layout: Layout { indices: self.indices, map, hosts },
-            kind: Kind::Array,
-            chare: TypeHash::of::<C>(),
-            map: group,
-            anchor,
-        }
+        let (layout, chare) = (Layout { indices: self.indices, map, hosts }, TypeHash::of::<C>());
+        CollectionSpec { layout, kind: Kind::Array, chare, map: group, anchor }
     }
 }
 

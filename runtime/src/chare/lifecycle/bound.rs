@@ -99,7 +99,7 @@ impl Query for Completion {
     fn ask(self, arrays: &BoundArrays, id: QueryId) {
         let answer =
             BoundArrays::task(move |arrays| arrays.update(self.0, |it| it.unanswered = Some(id)));
-        arrays.directory.collection(self.0).when_created(&arrays.scheduler, answer);
+        arrays.directory.when_created(self.0, answer);
     }
 
     fn merge((): &mut (), (): ()) {}
@@ -115,6 +115,6 @@ impl Header<()> for Completion {
     fn handle(self, arrays: &BoundArrays, (): ()) {
         // A PE that is no home has not been asked, and so may not have created the array yet.
         let complete = Creations::task(move |creations| creations.set_complete(self.0));
-        arrays.directory.collection(self.0).when_created(&arrays.scheduler, complete);
+        arrays.directory.when_created(self.0, complete);
     }
 }

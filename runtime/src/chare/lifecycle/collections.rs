@@ -2,6 +2,7 @@
 //! [its turn](crate::protocol::creation).
 
 use std::cell::Cell;
+use std::convert::identity;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -12,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::array_options::{ArrayOptions, CollectionSpec};
 use super::bound::BoundArrays;
 use super::insertion::Insertions;
-use crate::chare::address::ids::{ChareId, CollectionId};
+use crate::chare::address::ids::CollectionId;
 use crate::chare::address::layout::{Layout, Map};
 use crate::chare::address::target::{All, JobId};
 use crate::chare::call::broadcast::Broadcasts;
@@ -25,7 +26,7 @@ use crate::chare::object::cx::Cx;
 use crate::chare::object::directory::{Directory, HomeError, TooLarge};
 use crate::chare::object::record::ChareRecord;
 use crate::chare::object::runner::Runner;
-use crate::chare::object::traits::{Chare, Kind};
+use crate::chare::object::traits::Chare;
 use crate::chare::ordering::creations::Creations;
 use crate::chare::ordering::outbox::Outbox;
 use crate::chare::ordering::tree_broadcast::{Broadcast, broadcast};
@@ -34,7 +35,6 @@ use crate::matching::{Body, Header};
 use crate::message::{Handlers, Messenger};
 use crate::protocol::creation::Creation;
 use crate::scheduler::{MethodInfo, PackedIndex, PeLocal, Scheduler, part};
-use crate::world::Reach;
 
 /// Creates an array, with an element for each index of its shape.
 #[track_caller]
@@ -43,42 +43,40 @@ pub fn create_array<K: Constructor>(
     message: Message<K>,
 ) -> All {
     check_constructor::<K>();
-    let spec = options.resolve::<K::Chare>();
-    Collections::with(|collections| collections.create(spec, |header| header, message))
+    create(options.resolve::<K::Chare>(), identity, message)
 }
 
 /// Creates an array without elements.
 #[track_caller]
 pub fn create_empty<C: Chare>(options: ArrayOptions<C::Index>) -> All {
     check_chare::<C>();
-    let spec = options.resolve::<C>();
-    Collections::with(|collections| collections.create(spec, |header| header, ()))
+    create(options.resolve::<C>(), identity, ())
 }
 
 /// Creates a group.
 #[track_caller]
 pub fn create_group<K: Constructor>(message: Message<K>) -> All {
     check_constructor::<K>();
-    Collections::with(|it| {
-        it.create(
-            CollectionSpec::of_branches::<K::Chare>(&it.scheduler.world),
-            |header| header,
-            message,
-        )
-    })
+    create(CollectionSpec::of_branches::<K::Chare>(), identity, message)
 }
 
 /// Creates a nodegroup.
 #[track_caller]
 pub fn create_node_group<K: Constructor<Chare: Send + Sync>>(message: Message<K>) -> All {
     check_constructor::<K>();
-    Collections::with(|it| {
-        it.create(
-            CollectionSpec::of_branches::<K::Chare>(&it.scheduler.world),
-            CreateNodeGroup,
-            message,
-        )
-    })
+    create(CollectionSpec::of_branches::<K::Chare>(), CreateNodeGroup, message)
+}
+
+#[track_caller]
+fn create<H: Header<B>, B: Body>(
+    spec: CollectionSpec,
+    header: fn(CreateCollection) -> H,
+    body: B,
+) -> All {
+    let send: SendCreation = Box::new(move |messenger, create| {
+        broadcast(messenger, spec.kind.reach(), header(create), body)
+    });
+    Collections::with(|collections| collections.announce(spec, send))
 }
 
 /// The header of the broadcast that creates an array or a group. Its body is the constructor's arguments, or
@@ -147,42 +145,24 @@ impl Collections {
         handlers.add::<Broadcast<CreateNodeGroup, Message<K>>>();
     }
 
-    fn create<H: Header<B>, B: Body>(
-        &self,
-        spec: CollectionSpec,
-        header: fn(CreateCollection) -> H,
-        body: B,
-    ) -> All {
-        let reach = if spec.kind == Kind::NodeGroup { Reach::Processes } else { Reach::Pes };
-        self.announce(
-            spec,
-            Box::new(move |messenger, create| broadcast(messenger, reach, header(create), body)),
-        )
-    }
-
     /// Names a new collection, and has `send` broadcast its creation when that may go.
     fn announce(&self, spec: CollectionSpec, send: SendCreation) -> All {
         let serial =
             self.created.get().checked_add(1).expect("a PE creates under 2^32 collections");
         self.created.set(serial);
         let id = CollectionId { creator: self.scheduler.me(), serial };
-        self.layout_of(&spec)
-            .inspect(|&layout| _ = self.directory.collection(id).layout.set(layout));
+        if let Some(layout) = self.layout_of(&spec) {
+            _ = self.directory.collection(id).layout.set(layout);
+        }
 
         // Another PE may have passed on the proxy of a collection that is not in this PE's frontier yet.
         let foreign = spec.anchor.or(spec.map).filter(|needed| needed.creator != id.creator);
-        foreign.inspect(|&it| {
-            self.directory.collection(it).when_created(&self.scheduler, self.outbox.wait_for_task())
-        });
+        if let Some(foreign) = foreign {
+            self.directory.when_created(foreign, self.outbox.wait_for_task());
+        }
         let send = move |this: &Self, after_fences| {
-            send(
-                &this.messenger,
-                CreateCollection {
-                    collection: (id, spec),
-                    creation: this.creations.create(),
-                    after_fences,
-                },
-            );
+            let (collection, creation) = ((id, spec), this.creations.create());
+            send(&this.messenger, CreateCollection { collection, creation, after_fences });
         };
         // What the main chares create has to be sent by the time that their constructors return.
         let may_go = self.outbox.is_clear_for_creations() || self.creations.is_main_running.get();
@@ -233,7 +213,7 @@ impl Collections {
         let collection =
             self.open(id, spec, false, Some(contributions)).expect("a nodegroup needs no room");
         let index = u64::from(self.scheduler.world.process().0).into();
-        let record = ChareRecord::new(ChareId { collection: id, index }, Some(collection), method);
+        let record = ChareRecord::new(collection.member(index), Some(collection), method);
         ContributorState::new(0, checksum_of_original(index)).apply(record).of_branch()
     }
 
@@ -246,9 +226,9 @@ impl Collections {
         self.creations.after(&create.creation.after.clone(), self, move |this| {
             this.creations.construct(&create.creation);
             // The constructors' broadcasts must not overtake the creator's `done_inserting`.
-            create.after_fences.iter().for_each(|&array| {
-                this.broadcasts.wait_for_fence(&this.directory.collection(array))
-            });
+            for &array in &create.after_fences {
+                this.broadcasts.wait_for_fence(&this.directory.collection(array));
+            }
             construct(this, create);
         });
     }
@@ -262,10 +242,9 @@ impl Collections {
         }
         let mut indices = Vec::new();
         for index in (0..grid.len).map(|at| grid.index(at)) {
-            indices.extend(
-                (self.directory.home(ChareId { collection: collection.id, index })? == me)
-                    .then_some(index),
-            );
+            if self.directory.home(collection.member(index))? == me {
+                indices.push(index);
+            }
         }
         Ok(indices)
     }
@@ -291,13 +270,10 @@ impl Collections {
             if is_bound && collection.find_bound(index, |other| self.locations.get(other)).is_some()
             {
                 self.bound_arrays.count_sent_away(id);
-                self.insertions.send_to_bound(
-                    ChareId { collection: id, index },
-                    contributor,
-                    message,
-                );
+                self.insertions.send_to_bound(collection.member(index), contributor, message);
             } else {
-                self.insertions.construct_member(&collection, index, contributor, message, |_| {});
+                let record = self.reductions.new_member(&collection, index, contributor, K::INFO);
+                self.directory.construct(record, |cx| message.construct(cx), |_| {});
             }
         }
         self.reductions.allow(&collection);
@@ -319,7 +295,7 @@ impl Collections {
         self.reductions.allow(record.member_of());
 
         let mut cx = Cx { record, cell: ChareCell::vacant() };
-        let constructor = || K::construct(&cx, message.params, &message.views);
+        let constructor = || message.construct(&cx);
         let Some(branch) = self.runner.run(&cx.record, K::INFO, constructor).map(SharedBranch::new)
         else {
             return;

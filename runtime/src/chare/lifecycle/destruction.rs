@@ -44,9 +44,9 @@ impl Destructions {
             self.drop_state(&*chare);
             record.extras_if_any().map(|extras| extras.sections.take()).unwrap_or_default()
         };
-        Memberships::at_destruction(record.id, drop_state)
-            .into_iter()
-            .for_each(|it| self.sections.drop_out(it));
+        for membership in Memberships::at_destruction(record.id, drop_state) {
+            self.sections.drop_out(membership);
+        }
     }
 
     /// Drops a destroyed chare, and all that waits in it.

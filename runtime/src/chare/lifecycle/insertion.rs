@@ -21,9 +21,9 @@ use super::bound::ConstructedAway;
 use crate::chare::address::ids::ChareId;
 use crate::chare::address::target::{One, UNKNOWN_PE};
 use crate::chare::call::broadcast::Broadcasts;
-use crate::chare::call::router::Router;
+use crate::chare::call::members::MemberCalls;
 use crate::chare::entry::attributes::EntryAttributes;
-use crate::chare::entry::method::{Constructor, Message, Payloads};
+use crate::chare::entry::method::{Constructor, Message};
 use crate::chare::entry::table::check_constructor;
 use crate::chare::location::{BoundElements, Locations};
 use crate::chare::migration::arrival::Arrivals;
@@ -33,7 +33,6 @@ use crate::chare::object::collection::Collection;
 use crate::chare::object::directory::{Directory, HomeError};
 use crate::chare::object::population::Population;
 use crate::chare::object::record::ChareRecord;
-use crate::chare::object::traits::Chare;
 use crate::chare::ordering::creations::Creations;
 use crate::chare::ordering::outbox::{InsertionDone, Outbox};
 use crate::chare::reduction::collection::{ContributorState, Reductions};
@@ -43,7 +42,7 @@ use crate::matching::{Header, WithBody};
 use crate::message::{Handlers, Messenger};
 use crate::protocol::creation::Frontier;
 use crate::protocol::location::{Location, LocationEvent, MigrationId, Route};
-use crate::scheduler::{PackedIndex, PeLocal, Scheduler, Site, part};
+use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site, part};
 
 /// Why an element cannot be inserted.
 #[derive(Debug, thiserror::Error)]
@@ -104,14 +103,6 @@ struct Insertion {
 }
 
 impl Insertion {
-    fn at(self, stage: Stage) -> Self {
-        Self { stage, ..self }
-    }
-
-    fn retry<K: Constructor>(self, message: Message<K>) -> Task {
-        Insertions::task(move |insertions| self.handle(insertions, message))
-    }
-
     /// Fails if the inserter has named a PE that is none of the bound elements' `hosts`.
     fn check_named(&self, hosts: [PeId; 2]) -> Result {
         match (self.cause, self.on) {
@@ -127,10 +118,55 @@ impl<K: Constructor> Header<Message<K>> for Insertion {
     type Handler = Insertions;
 
     fn handle(self, insertions: &Insertions, message: Message<K>) {
-        let site = Site { method: K::INFO, index: self.element.index };
-        if let Err(cause) = insertions.advance(self, message) {
-            insertions.scheduler.fail_at(site, format!("the element cannot be inserted: {cause}"));
-        }
+        insertions.advance(NewElement(self, Box::new(message)));
+    }
+}
+
+/// A constructor's arguments without their type, so that the way of an insertion is compiled once.
+trait AnyConstruction: Send {
+    /// The constructor, and the type of its chare.
+    fn declared(&self) -> (&'static MethodInfo, TypeHash);
+
+    fn send(self: Box<Self>, messenger: &Messenger, to: PeId, header: Insertion);
+
+    /// Constructs the element here, and tells its home before it can leave.
+    fn construct(self: Box<Self>, insertions: &Insertions, record: ChareRecord);
+}
+
+impl<K: Constructor> AnyConstruction for Message<K> {
+    fn declared(&self) -> (&'static MethodInfo, TypeHash) {
+        (K::INFO, TypeHash::of::<K::Chare>())
+    }
+
+    fn send(self: Box<Self>, messenger: &Messenger, to: PeId, header: Insertion) {
+        messenger.send(to, WithBody(header, *self));
+    }
+
+    fn construct(
+        self: Box<Self>,
+        Insertions { directory, locations, .. }: &Insertions,
+        record: ChareRecord,
+    ) {
+        let announce =
+            |record: &ChareRecord| locations.announce(record, LocationEvent::Constructed);
+        directory.construct(record, |cx| (*self).construct(cx), announce);
+    }
+}
+
+/// An insertion that is on this PE.
+struct NewElement(Insertion, Box<dyn AnyConstruction>);
+
+impl NewElement {
+    fn at(self, stage: Stage) -> Self {
+        Self(Insertion { stage, ..self.0 }, self.1)
+    }
+
+    fn constructor(&self) -> &'static MethodInfo {
+        self.1.declared().0
+    }
+
+    fn retry(self) -> Task {
+        Insertions::task(move |insertions| insertions.advance(self))
     }
 }
 
@@ -146,7 +182,7 @@ part! {
             outbox: Outbox,
             locations: Locations,
             reductions: Reductions,
-            router: Router,
+            members: MemberCalls,
             broadcasts: Broadcasts,
             types: MigratableTypes,
             arrivals: Arrivals,
@@ -159,7 +195,7 @@ part! {
 #[track_caller]
 pub fn insert<K: Constructor>(element: &One, message: Message<K>) {
     check_constructor::<K>();
-    Insertions::with(|insertions| insertions.insert(*element, None, message));
+    Insertions::with(|insertions| insertions.insert(element, None, Box::new(message)));
 }
 
 /// Inserts an element on PE `on`.
@@ -167,7 +203,7 @@ pub fn insert<K: Constructor>(element: &One, message: Message<K>) {
 pub fn insert_on<K: Constructor>(element: &One, on: impl Integer, message: Message<K>) {
     let on = named_pe(on);
     check_constructor::<K>();
-    Insertions::with(|insertions| insertions.insert(*element, Some(on), message));
+    Insertions::with(|insertions| insertions.insert(element, Some(on), Box::new(message)));
 }
 
 impl EntryAttributes {
@@ -187,9 +223,12 @@ fn insert_on_demand<K: Constructor<Params = ()>>(element: ChareId, on: Option<Pe
     Insertions::with(|this| {
         let array = this.directory.collection(element.collection);
         let contributor = this.reductions.enrol_at_home(&array, this.reductions.new_checksum());
-        let message =
-            Message::<K> { params: (), views: Payloads::empty(), posts: Payloads::empty() };
-        this.insert_from_home(element, on, Cause::Demand, contributor, message);
+        this.insert_from_home(
+            element,
+            (on, Cause::Demand),
+            contributor,
+            Box::new(Message::<K>::of_params(())),
+        );
     });
 }
 
@@ -199,18 +238,14 @@ impl Insertions {
         handlers.add::<WithBody<Insertion, Message<K>>>();
     }
 
-    fn count_transit<K: Constructor>(&self, transit: Transit) {
-        self.types.count_transit(&self.population, TypeHash::of::<K::Chare>(), transit);
+    fn count_transit(&self, arguments: &dyn AnyConstruction, transit: Transit) {
+        self.types.count_transit(&self.population, arguments.declared().1, transit);
     }
 
-    fn insert<K: Constructor>(
-        &self,
-        One { job, hint, chare: element }: One,
-        on: Option<PeId>,
-        message: Message<K>,
-    ) {
-        job.check(&self.scheduler.world, K::Chare::NAME);
-        self.count_transit::<K>(Transit::Begun);
+    fn insert(&self, address: &One, on: Option<PeId>, arguments: Box<dyn AnyConstruction>) {
+        let &One { job, hint, chare: element } = address;
+        job.check(&self.scheduler.world, arguments.declared().0.chare);
+        self.count_transit(&*arguments, Transit::Begun);
         let array = self.directory.collection(element.collection);
         let (enrolment, received) =
             (self.reductions.enrol(&array), self.broadcasts.delivered(&array));
@@ -227,12 +262,13 @@ impl Insertions {
                 after: this.creations.frontier(),
                 broadcasts: received.max(this.broadcasts.delivered_with_own(&array)),
             };
-            let to = if hint == UNKNOWN_PE {
-                this.router.first_stop(element.collection, element.index).unwrap_or(me)
-            } else {
-                hint
-            };
-            this.messenger.send(to, WithBody(insertion, message));
+            let home =
+                || this.directory.first_stop(element.collection, element.index).unwrap_or(me);
+            arguments.send(
+                &this.messenger,
+                if hint == UNKNOWN_PE { home() } else { hint },
+                insertion,
+            );
         });
     }
 
@@ -243,38 +279,30 @@ impl Insertions {
         contributor: ContributorState,
         message: Message<K>,
     ) {
-        self.insert_from_home(
-            element,
-            None,
-            Cause::Creation { home: self.scheduler.me() },
-            contributor,
-            message,
-        );
+        let cause = Cause::Creation { home: self.scheduler.me() };
+        self.insert_from_home(element, (None, cause), contributor, Box::new(message));
     }
 
-    fn insert_from_home<K: Constructor>(
+    fn insert_from_home(
         &self,
         element: ChareId,
-        on: Option<PeId>,
-        cause: Cause,
+        (on, cause): (Option<PeId>, Cause),
         contributor: ContributorState,
-        message: Message<K>,
+        arguments: Box<dyn AnyConstruction>,
     ) {
         self.locations.set(element, Location::Unplaced);
-        self.count_transit::<K>(Transit::Begun);
-        let (after, broadcasts) = (
-            self.creations.frontier(),
-            self.broadcasts.delivered(&self.directory.collection(element.collection)),
-        );
-        Insertion { element, stage: Stage::AtHome, on, cause, contributor, after, broadcasts }
-            .handle(self, message);
+        self.count_transit(&*arguments, Transit::Begun);
+        let (stage, after) = (Stage::AtHome, self.creations.frontier());
+        let broadcasts = self.broadcasts.delivered(&self.directory.collection(element.collection));
+        let insertion = Insertion { element, stage, on, cause, contributor, after, broadcasts };
+        self.advance(NewElement(insertion, arguments));
     }
 
-    fn send<K: Constructor>(&self, to: PeId, insertion: Insertion, message: Message<K>) {
+    fn send(&self, to: PeId, new: NewElement) {
         if to == self.scheduler.me() {
-            insertion.handle(self, message)
+            self.advance(new)
         } else {
-            self.messenger.send(to, WithBody(insertion, message))
+            new.1.send(&self.messenger, to, new.0)
         }
     }
 
@@ -285,156 +313,128 @@ impl Insertions {
     }
 
     /// Tries an [early](Self::is_early) insertion again when it may not be.
-    fn wait<K: Constructor>(&self, insertion: Insertion, array: &Collection, message: Message<K>) {
-        match self.creations.has_constructed(&insertion.after) {
-            true => self.broadcasts.after(array, insertion.broadcasts, insertion.retry(message)),
-            false => self.creations.wait_for(&insertion.after.clone(), insertion.retry(message)),
+    fn wait(&self, new: NewElement, array: &Collection) {
+        match self.creations.has_constructed(&new.0.after) {
+            true => self.broadcasts.after(array, new.0.broadcasts, new.retry()),
+            false => self.creations.wait_for(&new.0.after.clone(), new.retry()),
         }
     }
 
-    fn advance<K: Constructor>(&self, insertion: Insertion, message: Message<K>) -> Result {
-        let (element, array) =
-            (insertion.element, self.directory.collection(insertion.element.collection));
-        match insertion.stage {
+    /// Takes an insertion as far as this PE can. One that is impossible ends the job.
+    fn advance(&self, new: NewElement) {
+        let site = Site { method: new.constructor(), index: new.0.element.index };
+        if let Err(cause) = self.try_advance(new) {
+            self.scheduler.fail_at(site, format!("the element cannot be inserted: {cause}"));
+        }
+    }
+
+    fn try_advance(&self, new: NewElement) -> Result {
+        let (element, array) = (new.0.element, self.directory.collection(new.0.element.collection));
+        match new.0.stage {
             _ if array.id.is_singletons() => return Err(InsertError::Singleton),
-            Stage::ToHome => self.go_home(insertion, &array, message)?,
-            _ if !array.is_created() => {
-                array.when_created(&self.scheduler, insertion.retry(message))
-            }
-            Stage::AtHome => self.choose_host(insertion, &array, message),
+            Stage::ToHome => self.go_home(new, &array)?,
+            _ if !array.is_created() => array.when_created(&self.scheduler, new.retry()),
+            Stage::AtHome => self.choose_host(new, &array),
             Stage::Returned => {
                 self.locations.set(element, Location::Unplaced);
                 // This element goes first, as the insertions that have waited for it may expect to find it.
-                self.choose_host(insertion.at(Stage::AtHome), &array, message);
+                self.choose_host(new.at(Stage::AtHome), &array);
                 self.locations.retry_held(element);
             }
-            _ if array.descriptor().chare != TypeHash::of::<K::Chare>() => {
+            _ if array.descriptor().chare != new.1.declared().1 => {
                 return Err(InsertError::OtherType);
             }
-            _ if self.is_early(&insertion, &array) => self.wait(insertion, &array, message),
-            Stage::Alone => self.construct(insertion, &array, message),
-            Stage::Beside => self.join_bound(insertion, &array, message)?,
-            Stage::WithMigration(id) => {
-                self.arrivals.join(id, insertion.at(Stage::Beside).retry(message))
-            }
+            _ if self.is_early(&new.0, &array) => self.wait(new, &array),
+            Stage::Alone => self.construct(new, &array),
+            Stage::Beside => self.join_bound(new, &array)?,
+            Stage::WithMigration(id) => self.arrivals.join(id, new.at(Stage::Beside).retry()),
         }
         Ok(())
     }
 
-    fn go_home<K: Constructor>(
-        &self,
-        insertion: Insertion,
-        array: &Collection,
-        message: Message<K>,
-    ) -> Result {
-        let element = insertion.element;
+    fn go_home(&self, new: NewElement, array: &Collection) -> Result {
+        let element = new.0.element;
         if self.directory.get(element).is_some() {
             return Err(InsertError::Exists);
         }
         if !self.creations.is_open_for(array.id) {
-            self.creations.wait_until_open(array.id, insertion.retry(message));
+            self.creations.wait_until_open(array.id, new.retry());
             return Ok(());
         }
         match self.locations.route(element)? {
             // Whether this is a second insertion, or follows a destruction, shows where the element was.
-            Route::Forward(to) => self.send(to, insertion, message),
-            Route::Expected => {
-                self.locations.hold(element, Some(K::INFO), insertion.retry(message))
-            }
+            Route::Forward(to) => self.send(to, new),
+            Route::Expected => self.locations.hold(element, Some(new.constructor()), new.retry()),
             // The wait comes before the home holds up the bound elements for this one.
-            Route::Vacant if self.is_early(&insertion, array) => {
-                self.wait(insertion, array, message)
-            }
-            Route::Vacant => self.choose_host(insertion, array, message),
+            Route::Vacant if self.is_early(&new.0, array) => self.wait(new, array),
+            Route::Vacant => self.choose_host(new, array),
         }
         Ok(())
     }
 
-    fn choose_host<K: Constructor>(
-        &self,
-        insertion: Insertion,
-        array: &Collection,
-        message: Message<K>,
-    ) {
-        let element = insertion.element;
+    fn choose_host(&self, new: NewElement, array: &Collection) {
+        let (element, constructor) = (new.0.element, Some(new.constructor()));
         match self.locations.bound_elements(array, element.index) {
             BoundElements::BeingPlaced(other) => {
-                self.locations.hold(other, Some(K::INFO), insertion.retry(message))
+                self.locations.hold(other, constructor, new.retry())
             }
             BoundElements::Absent => {
-                let host = insertion.on.unwrap_or(self.scheduler.me());
+                let host = new.0.on.unwrap_or(self.scheduler.me());
                 self.locations.set(element, Location::Constructing(host));
-                self.send(host, insertion.at(Stage::Alone), message);
+                self.send(host, new.at(Stage::Alone));
             }
             BoundElements::On(host) => {
                 self.locations.set(element, Location::Joining(host));
-                self.send(host, insertion.at(Stage::Beside), message);
+                self.send(host, new.at(Stage::Beside));
             }
             BoundElements::Approaching(other, host) => {
                 self.locations.set(element, Location::Joining(host));
-                let send =
-                    Self::task(move |this| this.send(host, insertion.at(Stage::Beside), message));
-                self.locations.hold(other, Some(K::INFO), send);
+                let send = Self::task(move |this| this.send(host, new.at(Stage::Beside)));
+                self.locations.hold(other, constructor, send);
             }
         }
     }
 
-    fn join_bound<K: Constructor>(
-        &self,
-        insertion: Insertion,
-        array: &Rc<Collection>,
-        message: Message<K>,
-    ) -> Result {
-        let (me, element) = (self.scheduler.me(), insertion.element);
+    fn join_bound(&self, mut new: NewElement, array: &Rc<Collection>) -> Result {
+        let (me, element) = (self.scheduler.me(), new.0.element);
         if let Some(id) = self.departures.of(array, element.index) {
             let Some(to) = self.departures.destination(id) else {
-                self.departures.after_packing(id, insertion.retry(message));
+                self.departures.after_packing(id, new.retry());
                 return Ok(());
             };
-            insertion.check_named([me, to])?;
+            new.0.check_named([me, to])?;
+            new.0.on = None;
             self.departures.join(id, element);
-            self.send(
-                to,
-                Insertion { on: None, ..insertion.at(Stage::WithMigration(id)) },
-                message,
-            );
+            self.send(to, new.at(Stage::WithMigration(id)));
         } else if self.departures.any_deferred() {
             // The bound elements may be about to leave, and an element that is constructed now might not be able to
             // follow.
-            self.scheduler.enqueue(insertion.retry(message));
+            self.scheduler.enqueue(new.retry());
         } else if array.find_bound(element.index, |other| self.directory.get(other)).is_some() {
-            insertion.check_named([me, me])?;
-            self.construct(insertion, array, message);
+            new.0.check_named([me, me])?;
+            self.construct(new, array);
         } else {
-            self.messenger.send(
-                self.directory.home(element)?,
-                WithBody(insertion.at(Stage::Returned), message),
-            );
+            let NewElement(insertion, arguments) = new.at(Stage::Returned);
+            arguments.send(&self.messenger, self.directory.home(element)?, insertion);
         }
         Ok(())
     }
 
-    fn construct<K: Constructor>(
-        &self,
-        insertion: Insertion,
-        array: &Rc<Collection>,
-        message: Message<K>,
-    ) {
-        let Insertion { element, cause, contributor, broadcasts, .. } = insertion;
+    fn construct(&self, new: NewElement, array: &Rc<Collection>) {
+        let Insertion { element, cause, contributor, broadcasts, .. } = new.0;
         let missed = match cause {
             Cause::Proxy { inserter, received } => {
                 self.broadcasts.missed_by_newcomer(array, inserter, received, broadcasts)
             }
             Cause::Demand | Cause::Creation { .. } => Vec::new(),
         };
-        self.count_transit::<K>(Transit::Ended);
-        let announce = |record: &ChareRecord| {
-            Locations::with(|it| it.announce(record, LocationEvent::Constructed))
-        };
-        self.construct_member(array, element.index, contributor, message, announce);
+        self.count_transit(&*new.1, Transit::Ended);
+        let record =
+            self.reductions.new_member(array, element.index, contributor, new.constructor());
+        new.1.construct(self, record);
         missed
             .into_iter()
-            .for_each(|it| self.broadcasts.catch_up(element, contributor.checksum, it));
+            .for_each(|due| self.members.catch_up(element, contributor.checksum, due));
         match cause {
             Cause::Proxy { inserter, .. } => {
                 self.messenger.send(inserter, InsertionDone(element.index))
@@ -443,25 +443,5 @@ impl Insertions {
             Cause::Demand => {}
         }
         self.reductions.advance(array);
-    }
-
-    /// Constructs a member here, and calls `then` before it can leave.
-    #[inline]
-    pub(super) fn construct_member<K: Constructor>(
-        &self,
-        collection: &Rc<Collection>,
-        index: PackedIndex,
-        contributor: ContributorState,
-        message: Message<K>,
-        then: fn(&ChareRecord),
-    ) {
-        let id = ChareId { collection: collection.id, index };
-        let record = contributor.apply(ChareRecord::new(id, Some(collection.clone()), K::INFO));
-        self.reductions.admit(&record);
-        self.directory.construct(
-            record,
-            |cx| K::construct(cx, message.params, &message.views),
-            then,
-        );
     }
 }

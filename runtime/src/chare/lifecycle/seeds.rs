@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use charmeuse_memory::{Task, TaskQueue};
 use charmeuse_net::PeId;
 
+use crate::integer::next_serial;
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::work_stealing::{StealRequest, StolenBatch, WorkStealing};
 use crate::scheduler::{PeLocal, Priority, Scheduler, part};
@@ -69,7 +70,7 @@ impl Seeds {
             self.plain.push_back(seed);
             return self.on_plain_added();
         }
-        let place = (priority, self.prioritised_added.replace(self.prioritised_added.get() + 1));
+        let place = (priority, next_serial(&self.prioritised_added));
         self.prioritised.borrow_mut().insert(place, seed);
         let construct = move |this: &Self| {
             let seed = this.prioritised.borrow_mut().remove(&place);
@@ -113,11 +114,8 @@ impl Seeds {
             half.push((priority, seed));
             None
         };
-        let kept = self
-            .prioritised
-            .take()
-            .into_iter()
-            .filter_map(|(place, seed)| Some((place, divide(place.0, seed)?)));
+        let prioritised = self.prioritised.take().into_iter();
+        let kept = prioritised.filter_map(|(place, seed)| Some((place, divide(place.0, seed)?)));
         self.prioritised.replace(kept.collect());
         let kept =
             self.plain.take_all().into_iter().filter_map(|seed| divide(Priority::NORMAL, seed));
@@ -156,9 +154,9 @@ impl Seeds {
             self.scheduler.when_idle(Self::task(|this| {
                 this.will_ask.set(false);
                 let requests = this.stealing.borrow_mut().on_idle();
-                requests
-                    .into_iter()
-                    .for_each(|(to, request)| this.messenger.send_urgent(to, request));
+                for (to, request) in requests {
+                    this.messenger.send_urgent(to, request);
+                }
             }));
         }
     }

@@ -20,7 +20,7 @@ use crate::chare::object::record::ChareRecord;
 use crate::chare::object::traits::Chare;
 use crate::chare::ordering::creations::Creations;
 use crate::chare::ordering::outbox::Outbox;
-use crate::integer::Integer;
+use crate::integer::{Integer, next_serial};
 use crate::matching::{Header, WithBody};
 use crate::message::{Handlers, Messenger, Options, priority};
 use crate::protocol::creation::Frontier;
@@ -86,7 +86,7 @@ impl Singletons {
 
     #[inline]
     fn new_id(&self) -> ChareId {
-        let serial = self.created.replace(self.created.get() + 1);
+        let serial = next_serial(&self.created);
         ChareId { collection: CollectionId::singletons(self.scheduler.me()), index: serial.into() }
     }
 
@@ -106,7 +106,9 @@ impl Singletons {
         move || {
             Self::with(|this| match this.seeds.take_action() {
                 SeedAction::Construct => this.construct(new, message),
-                SeedAction::Send(to, batch) => this.give(to, batch, new, message),
+                SeedAction::Send(to, batch) => {
+                    this.give(to, ConstructSingleton(new, Some(batch)), message)
+                }
             });
         }
     }
@@ -123,11 +125,7 @@ impl Singletons {
             }
         };
         let record = ChareRecord::new(new.id, None, K::INFO);
-        self.directory.construct(
-            record,
-            |cx| K::construct(cx, message.params, &message.views),
-            announce,
-        );
+        self.directory.construct(record, |cx| message.construct(cx), announce);
     }
 
     #[cold]
@@ -141,25 +139,17 @@ impl Singletons {
     }
 
     #[cold]
-    fn give<K: Constructor>(
-        &self,
-        to: PeId,
-        batch: StolenBatch,
-        mut new: NewSingleton,
-        message: Message<K>,
-    ) {
-        new.after.merge(&self.creations.frontier());
-        self.messenger.send(to, WithBody(ConstructSingleton(new, Some(batch)), message));
+    fn give<K: Constructor>(&self, to: PeId, mut header: ConstructSingleton, message: Message<K>) {
+        header.0.after.merge(&self.creations.frontier());
+        self.messenger.send(to, WithBody(header, message));
     }
 }
 
 /// Creates a singleton.
 #[inline]
 #[track_caller]
-pub fn create_chare<K: Constructor>(
-    ChareOptions { pe, priority }: ChareOptions,
-    message: Message<K>,
-) -> One {
+pub fn create_chare<K: Constructor>(options: ChareOptions, message: Message<K>) -> One {
+    let ChareOptions { pe, priority } = options;
     check_constructor::<K>();
     Singletons::with(|singletons| {
         let id = singletons.new_id();
@@ -172,25 +162,18 @@ pub fn create_chare<K: Constructor>(
                 this.creations.local_frontier()
             };
             let new = NewSingleton { id, after, priority };
+            let Some(pe) = pe else {
+                return this.seeds.add(priority, Singletons::seed(new, message));
+            };
             let options = Options { priority, ..Options::default() };
-            match pe {
-                Some(pe) => this.messenger.send_with(
-                    pe,
-                    WithBody(ConstructSingleton(new, None), message),
-                    options,
-                ),
-                None => this.seeds.add(priority, Singletons::seed(new, message)),
-            }
+            this.messenger.send_with(pe, WithBody(ConstructSingleton(new, None), message), options);
         };
         match singletons.outbox.is_clear_for_creations() {
             true => send(singletons),
             false => singletons.outbox.after_insertions(singletons, send),
         }
-        One {
-            job: JobId::of(&singletons.scheduler.world),
-            hint: pe.unwrap_or(singletons.scheduler.me()),
-            chare: id,
-        }
+        let world = &singletons.scheduler.world;
+        One { job: JobId::of(world), hint: pe.unwrap_or(world.me()), chare: id }
     })
 }
 
@@ -215,11 +198,10 @@ impl<K: Constructor> Header<Message<K>> for ConstructSingleton {
             Self(new, _) if !new.id.collection.is_singletons() => {
                 singletons.scheduler.fail("a singleton came with the address of an element");
             }
-            Self(new, Some(batch)) => singletons.seeds.on_stolen(
-                batch,
-                new.priority,
-                Task::new(Singletons::seed(new, message)),
-            ),
+            Self(new, Some(batch)) => {
+                let (priority, seed) = (new.priority, Singletons::seed(new, message));
+                singletons.seeds.on_stolen(batch, priority, Task::new(seed));
+            }
             Self(new, None) => singletons.construct(new, message),
         }
     }

@@ -68,9 +68,8 @@ impl Arrivals {
     }
 
     fn on_arrival(&self, arrival: Arrival, packed: PackedChares) {
-        let arrays = Vec::from_iter(
-            arrival.elements.iter().map(|it| self.directory.collection(it.id.collection)),
-        );
+        let ids = arrival.elements.iter().map(|it| it.id.collection);
+        let arrays = Vec::from_iter(ids.map(|id| self.directory.collection(id)));
         let mut behind = arrays.iter().zip(arrival.elements.iter().map(|it| it.broadcasts));
         let behind = behind.find(|(array, had)| self.broadcasts.delivered(array) < *had);
         let (id, after, steps) = (arrival.id, arrival.after.clone(), arrival.steps);
@@ -105,15 +104,11 @@ impl Arrivals {
         let (mut sources, mut chares) =
             (packed.0.into_iter().map(Payload::into_source), Vec::new());
         for (element, array) in arrival.elements.iter().zip(arrays) {
-            let vtable = self
-                .types
-                .get(array.descriptor().chare)
-                .ok_or_else(|| format!("an element cannot arrive: {NOT_MIGRATABLE}"))?;
-            let record = element.contributor.apply(ChareRecord::new(
-                element.id,
-                Some(array.clone()),
-                vtable.info,
-            ));
+            let vtable = self.types.get(array.descriptor().chare);
+            let vtable =
+                vtable.ok_or_else(|| format!("an element cannot arrive: {NOT_MIGRATABLE}"))?;
+            let record = ChareRecord::new(element.id, Some(array.clone()), vtable.info);
+            let record = element.contributor.apply(record);
             let (site, bytes) = (record.site(), sources.next().expect("each has its bytes"));
             let unpack = || {
                 Unpacker::all(bytes.bytes(), |unpacker| {

@@ -29,10 +29,9 @@ use crate::chare::ordering::creations::Creations;
 use crate::chare::ordering::outbox::Outbox;
 use crate::chare::reduction::collection::Reductions;
 use crate::encoding::packer::Packer;
-use crate::integer::Integer;
+use crate::integer::{Integer, next_serial};
 use crate::matching::{MessageId, WithBody};
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
-use crate::protocol::creation::Frontier;
 use crate::protocol::location::{Location, MigrationId};
 use crate::scheduler::recorder::{Category, Details};
 use crate::scheduler::{PackedIndex, PeLocal, Scheduler, part};
@@ -117,10 +116,8 @@ impl Departures {
     pub(crate) fn with_bound(&self, element: ChareId) -> Vec<Rc<dyn AnyChare>> {
         let array = self.directory.collection(element.collection);
         let arrays = array.descriptor().bound_arrays.borrow();
-        arrays
-            .iter()
-            .filter_map(|&collection| self.directory.get(ChareId { collection, ..element }))
-            .collect()
+        let bound = arrays.iter().map(|&collection| ChareId { collection, ..element });
+        bound.filter_map(|id| self.directory.get(id)).collect()
     }
 
     /// Fails if something ties one of the elements to this PE.
@@ -148,7 +145,8 @@ impl Departures {
             Life::Active | Life::Migrating(_) => {
                 self.check_pins(&all)?;
                 element.extras().destination.set(to);
-                element.life.set(if to == self.scheduler.me() {
+                let stays = to == self.scheduler.me();
+                element.life.set(if stays {
                     &Life::Active
                 } else {
                     &Life::Migrating(on_method_end)
@@ -207,23 +205,13 @@ impl Departures {
         }
         all.retain(|it| !it.record().is_gone());
         let Some(first) = all.first() else { return requester.finish() };
-        let id = MigrationId {
-            from: self.scheduler.me(),
-            serial: self.begun.replace(self.begun.get() + 1),
-        };
+        let id = MigrationId { from: self.scheduler.me(), serial: next_serial(&self.begun) };
         let details = || Details::of_chare(first.record().site());
-        let arrival = Arrival {
-            id,
-            has_newcomer: false,
-            is_drained: false,
-            after: Frontier::default(),
-            steps: 0,
-            left: self
-                .scheduler
-                .recorder()
-                .and_then(|it| it.mark(Category::Migration, "leave", details)),
-            elements: all.iter().map(|element| self.withdraw(&**element, id)).collect(),
-        };
+        let left =
+            self.scheduler.recorder().and_then(|it| it.mark(Category::Migration, "leave", details));
+        let elements = all.iter().map(|element| self.withdraw(&**element, id)).collect();
+        let (has_newcomer, is_drained, after, steps) = Default::default();
+        let arrival = Arrival { id, has_newcomer, is_drained, after, steps, elements, left };
         let settle = || Self::task(move |this| this.settle(id));
         let elements = Vec::from_iter(all.into_iter().map(|element| {
             let messages = self.parking.detain(element.record().id, settle);
@@ -232,21 +220,17 @@ impl Departures {
         // One more is for the task below.
         let unsettled = 1 + elements.iter().map(|(_, messages)| messages.len()).sum::<usize>();
         let stage = Stage::Settling { elements, unsettled, waiting: Vec::new() };
-        self.under_way.borrow_mut().insert(
-            id,
-            Departure { to, requester, stage, arrival, packed: PackedChares::default() },
-        );
+        let departure =
+            Departure { to, requester, stage, arrival, packed: PackedChares::default() };
+        self.under_way.borrow_mut().insert(id, departure);
         self.scheduler.enqueue(settle());
     }
 
     /// Runs a hook of each chare. None takes a bound element away before that has had its own.
     pub(crate) fn run_hooks(&self, chares: &[ChareId], hook: Hook<'_>) {
         self.is_in_hooks.set(true);
-        for chare in chares
-            .iter()
-            .filter_map(|&id| self.directory.get(id))
-            .take_while(|_| !self.scheduler.has_ended())
-        {
+        let here = chares.iter().filter_map(|&id| self.directory.get(id));
+        for chare in here.take_while(|_| !self.scheduler.has_ended()) {
             (self.types.of(&*chare).run_hook)(&*chare, hook);
         }
         self.is_in_hooks.set(false);
@@ -268,12 +252,8 @@ impl Departures {
         let broadcasts = self.broadcasts.keep_for_departure(record.member_of());
         self.types.count_transit(&self.population, element.type_hash(), Transit::Begun);
         self.population.count(record.balancing(), -1);
-        MigratingElement {
-            id: record.id,
-            contributor: self.reductions.withdraw(record),
-            broadcasts,
-            buffers: 0,
-        }
+        let contributor = self.reductions.withdraw(record);
+        MigratingElement { id: record.id, contributor, broadcasts, buffers: 0 }
     }
 
     /// One more of the things is done that packing waits for.
@@ -286,7 +266,7 @@ impl Departures {
             return self.departure(id).stage =
                 Stage::Settling { elements, unsettled: unsettled - 1, waiting };
         }
-        waiting.into_iter().for_each(|insertion| self.scheduler.enqueue(insertion));
+        self.scheduler.enqueue_all(waiting);
         let packed = match elements.iter().map(|it| self.pack(it)).collect::<Result<Vec<_>, _>>() {
             Ok(packed) => packed,
             Err(cause) => return self.stay(id, &elements, &cause),
@@ -301,9 +281,8 @@ impl Departures {
             };
             let Departure { arrival, packed, .. } = &mut *self.departure(id);
             arrival.elements[place].buffers = buffers.len();
-            packed.0.extend(
-                [SendBuffer::from(bytes).into_source()].into_iter().chain(buffers).map(Into::into),
-            );
+            packed.0.push(SendBuffer::from(bytes).into_source().into());
+            packed.0.extend(buffers.into_iter().map(Into::into));
         }
         // An element's next contribution must not overtake the insertions that it has made here.
         let to = self.departure(id).to;
@@ -363,21 +342,16 @@ impl Departures {
                 messages.iter().for_each(|&message| self.parking.rearm(message));
                 self.replay(migrating, self.broadcasts.delivered(element.record().member_of()));
             }
-            self.arrivals.welcome(
-                &Vec::from_iter(elements.iter().map(|(element, _)| element.clone())),
-                |_| {},
-            );
+            let chares = Vec::from_iter(elements.iter().map(|(element, _)| element.clone()));
+            self.arrivals.welcome(&chares, |_| {});
         }
         self.give_up(requester, cause);
     }
 
     /// Sends an element what it lacks of the first `delivered` broadcasts of its array.
     fn replay(&self, element: &MigratingElement, delivered: u64) {
-        self.broadcasts.replay(
-            element.id,
-            element.contributor.checksum,
-            element.broadcasts..delivered,
-        );
+        let missed = element.broadcasts..delivered;
+        self.broadcasts.replay(element.id, element.contributor.checksum, missed);
     }
 }
 
@@ -415,15 +389,13 @@ impl ActiveMessage for MigrationRequest {
                 // All that is on its way to the old PE has to be there, to be taken along.
                 let is_awaited =
                     |element| locations.is_bound_for(element, id.from).then_some(element);
-                if let Some(awaited) = directory
-                    .collection(elements[0].collection)
-                    .find_bound(elements[0].index, is_awaited)
-                {
+                let array = directory.collection(elements[0].collection);
+                if let Some(awaited) = array.find_bound(elements[0].index, is_awaited) {
                     return locations.hold(awaited, None, Task::new(self.into_work()));
                 }
-                elements
-                    .iter()
-                    .for_each(|&element| locations.set(element, Location::Migrating(to)));
+                for &element in elements {
+                    locations.set(element, Location::Migrating(to));
+                }
                 messenger.send(id.from, MigrationReply::Granted(id));
             }
             Self::Joined(element, to) => {
@@ -449,20 +421,17 @@ impl ActiveMessage for MigrationReply {
                 let arrival = Arrival { after, steps, ..departure.arrival.clone() };
                 let (to, packed) = (departure.to, std::mem::take(&mut departure.packed));
                 drop(departure);
-                arrival
-                    .elements
-                    .iter()
-                    .for_each(|element| departures.locations.end_departure(element.id));
+                for element in &arrival.elements {
+                    departures.locations.end_departure(element.id);
+                }
                 departures.messenger.send(to, WithBody(arrival, packed));
             }
             Self::Landed(id, delivered) => {
                 let Departure { arrival, requester, .. } =
                     departures.under_way.borrow_mut().remove(&id).expect(UNDER_WAY);
-                arrival
-                    .elements
-                    .iter()
-                    .zip(delivered)
-                    .for_each(|(element, count)| departures.replay(element, count));
+                for (element, count) in arrival.elements.iter().zip(delivered) {
+                    departures.replay(element, count);
+                }
                 requester.finish();
             }
         }

@@ -49,6 +49,11 @@ impl Collection {
         Self { job, id, slot, layout, descriptor, awaiting_creation }
     }
 
+    #[inline]
+    pub(crate) fn member(&self, index: PackedIndex) -> ChareId {
+        ChareId { collection: self.id, index }
+    }
+
     pub(crate) fn is_created(&self) -> bool {
         self.descriptor.get().is_some()
     }
@@ -63,7 +68,7 @@ impl Collection {
         if self.descriptor.set(descriptor).is_err() {
             return scheduler.fail("a collection's creation came twice");
         }
-        self.awaiting_creation.take().into_iter().for_each(|task| scheduler.enqueue(task));
+        scheduler.enqueue_all(self.awaiting_creation.take());
     }
 
     /// Queues `task` once the collection is created here.
@@ -81,12 +86,8 @@ impl Collection {
         index: PackedIndex,
         find: impl FnMut(ChareId) -> Option<T>,
     ) -> Option<T> {
-        self.descriptor()
-            .bound_arrays
-            .borrow()
-            .iter()
-            .map(|&collection| ChareId { collection, index })
-            .find_map(find)
+        let arrays = self.descriptor().bound_arrays.borrow();
+        arrays.iter().map(|&collection| ChareId { collection, index }).find_map(find)
     }
 }
 

@@ -170,12 +170,8 @@ impl<C: Chare> Cx<C> {
         C: Member,
     {
         let collection = self.record.member_of();
-        All {
-            job: collection.job,
-            id: collection.id,
-            indices: collection.descriptor().layout.indices,
-        }
-        .into()
+        let indices = collection.descriptor().layout.indices;
+        All { job: collection.job, id: collection.id, indices }.into()
     }
 }
 

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::hash::BuildHasher;
 use std::rc::Rc;
 
+use charmeuse_memory::Task;
 use charmeuse_net::PeId;
 use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -11,7 +12,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::cell::{ChareCell, ChareGuard};
 use super::collection::{Collection, Descriptor};
 use super::cx::{AnyChare, Cx};
-use super::outcome::Result;
+use super::outcome;
 use super::record::ChareRecord;
 use super::runner::Runner;
 use super::traits::{Chare, Kind};
@@ -80,12 +81,17 @@ impl Directory {
         self.collections.borrow().values().cloned().collect()
     }
 
+    /// Queues `task` once a collection is created here.
+    pub(crate) fn when_created(&self, id: CollectionId, task: Task) {
+        self.collection(id).when_created(&self.scheduler, task);
+    }
+
     /// Opens a collection for its members to be constructed. One that begins full gets room for this PE's share.
     pub(crate) fn create(
         &self,
         id: CollectionId,
         descriptor: Descriptor,
-    ) -> std::result::Result<Rc<Collection>, TooLarge> {
+    ) -> Result<Rc<Collection>, TooLarge> {
         let (Descriptor { layout, began_full, kind, .. }, collection) =
             (&descriptor, self.collection(id));
         let share = if *began_full && *kind != Kind::NodeGroup {
@@ -120,7 +126,7 @@ impl Directory {
     }
 
     /// The home of a singleton, or of a member of a collection that has been created here.
-    pub(crate) fn home(&self, chare: ChareId) -> std::result::Result<PeId, HomeError> {
+    pub(crate) fn home(&self, chare: ChareId) -> Result<PeId, HomeError> {
         let (me, pes) = (self.scheduler.me(), self.scheduler.world.pe_count());
         if chare.collection.is_singletons() {
             // A restart may have fewer PEs.
@@ -132,11 +138,16 @@ impl Directory {
         let branch = self.get(ChareId { collection: map, index: u64::from(me.0).into() });
         let home =
             branch.and_then(|branch| branch.place(chare.index)).ok_or(HomeError::MapInUse)?;
-        u32::try_from(home)
-            .ok()
-            .filter(|&home| home < pes)
-            .map(PeId)
-            .ok_or(HomeError::NoSuchPe { home, pes })
+        (home < pes as usize).then_some(PeId(home as u32)).ok_or(HomeError::NoSuchPe { home, pes })
+    }
+
+    /// Where to send for a member whose address has no hint. `None` if its collection is not known here yet.
+    /// If a custom map cannot say now, this PE gets the message and asks again.
+    #[inline(never)]
+    pub(crate) fn first_stop(&self, collection: CollectionId, index: PackedIndex) -> Option<PeId> {
+        let by_map = || self.home(ChareId { collection, index }).unwrap_or(self.scheduler.me());
+        let home = self.with_layout(collection, |layout| layout.home(index)).flatten();
+        home.or_else(|| self.collection(collection).is_created().then(by_map))
     }
 
     pub(crate) fn get(&self, chare: ChareId) -> Option<Rc<dyn AnyChare>> {
@@ -201,7 +212,7 @@ impl Directory {
     pub(crate) fn construct<C: Chare>(
         &self,
         record: ChareRecord,
-        constructor: impl FnOnce(&Cx<C>) -> Result<C>,
+        constructor: impl FnOnce(&Cx<C>) -> outcome::Result<C>,
         then: impl FnOnce(&ChareRecord),
     ) {
         let cx = Rc::new(Cx { record, cell: ChareCell::vacant() });
@@ -294,7 +305,7 @@ fn index_of(member: &Rc<dyn AnyChare>) -> PackedIndex {
 }
 
 impl Members {
-    fn with_room(grid: Grid, share: Share) -> std::result::Result<Self, TooLarge> {
+    fn with_room(grid: Grid, share: Share) -> Result<Self, TooLarge> {
         let mut members = Self { grid, share, ..Self::default() };
         members.dense.try_reserve_exact(share.len as usize).map_err(|_| TooLarge(share.len))?;
         members.dense.resize(share.len as usize, None);

@@ -68,7 +68,7 @@ impl ExternalWork {
     }
 
     pub(crate) fn resume(&self) {
-        self.held.take().into_iter().flatten().for_each(|task| self.scheduler.enqueue(task));
+        self.scheduler.enqueue_all(self.held.take().unwrap_or_default());
     }
 
     /// Does `work` now, or when the pause ends.

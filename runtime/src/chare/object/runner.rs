@@ -89,9 +89,9 @@ impl Runner {
         if self.measure != Measure::Nothing {
             self.meter.stop(chare);
         }
-        self.scheduler
-            .recorder()
-            .inspect(|recorder| recorder.end_method(chare.site_of(method), phase));
+        if let Some(recorder) = self.scheduler.recorder() {
+            recorder.end_method(chare.site_of(method), phase);
+        }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

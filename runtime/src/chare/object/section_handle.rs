@@ -147,12 +147,8 @@ impl Memberships {
         let destroying = (element, RefCell::default());
         let Self { unused, used, .. } = Scoped::lend(&DESTROYING, &destroying, drop_state);
         let mut all = destroying.1.into_inner();
-        all.extend(
-            unused
-                .into_iter()
-                .map(|position| Membership { position, contributions: 0 })
-                .chain(used),
-        );
+        all.extend(unused.into_iter().map(|position| Membership { position, contributions: 0 }));
+        all.extend(used);
         // Of several copies of a handle, the one that has contributed most counts.
         all.sort_unstable_by_key(|it| (it.position.multicast, std::cmp::Reverse(it.contributions)));
         all.dedup_by_key(|it| it.position.multicast);

@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::chare::address::index::{ArrayIndex, Bits};
+use crate::chare::address::layout::Layout;
 use crate::chare::address::target::{All, One};
 use crate::scheduler::PackedIndex;
+use crate::world::{Reach, World};
 
 /// A type that a `.ci` file declares as a chare of any kind. [`include_ci!`](crate::include_ci)
 /// implements it.
@@ -45,6 +47,17 @@ pub enum Kind {
 impl Kind {
     pub(crate) const fn is_collection(self) -> bool {
         !matches!(self, Self::Main | Self::Singleton)
+    }
+
+    /// The layout of a nodegroup, or else of a group.
+    #[inline]
+    pub(crate) fn layout(self, world: &World) -> Layout {
+        if self == Self::NodeGroup { Layout::of_node_group(world) } else { Layout::of_group(world) }
+    }
+
+    /// The PEs that a collection's creation and its broadcasts go to.
+    pub(crate) fn reach(self) -> Reach {
+        if self == Self::NodeGroup { Reach::Processes } else { Reach::Pes }
     }
 
     pub(crate) const fn keyword(self) -> &'static str {

@@ -1,7 +1,7 @@
 //! [`Creations`]: drives the [order of creations](crate::protocol::creation), and opens the PE for messages
 //! once the main chares' collections are constructed.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 
 use charmeuse_memory::Task;
 use rustc_hash::FxHashMap;
@@ -22,8 +22,6 @@ part! {
     pub(crate) struct Creations {
         uses(scheduler: Scheduler, messenger: Messenger, directory: Directory);
         order: RefCell<CreationOrder<Task>> = CreationOrder::new(scheduler.me()).into(),
-        /// Some of this PE's own frontier has yet to be constructed here.
-        is_behind: Cell<bool>,
         /// The main chares' constructors, or their hooks in a restart, are running.
         pub(crate) is_main_running: Cell<bool>,
         /// The creations that open this PE for messages, from when it hears of them until they are constructed.
@@ -45,25 +43,19 @@ impl Creations {
         self.order.borrow_mut().frontier()
     }
 
-    /// As [`frontier`](Self::frontier), for what stays on this PE. It is empty unless there is something to wait for.
+    /// As [`CreationOrder::local_frontier`].
     #[inline(always)]
     pub(crate) fn local_frontier(&self) -> Frontier {
-        if self.is_behind.get() { self.frontier() } else { Frontier::default() }
-    }
-
-    fn note_change(&self) {
-        self.is_behind.set(!self.has_constructed(&self.frontier()));
+        self.order.borrow_mut().local_frontier()
     }
 
     /// Has what this PE sends from now on come after `frontier` too.
     pub(crate) fn follow(&self, frontier: &Frontier) {
         self.order.borrow_mut().follow(frontier);
-        self.note_change();
     }
 
     /// Begins a creation by this PE, which every PE must then [construct](Self::construct).
     pub(crate) fn create(&self) -> Creation {
-        self.is_behind.set(true);
         self.order.borrow_mut().create()
     }
 
@@ -108,8 +100,8 @@ impl Creations {
     /// Counts a creation as constructed. This comes before the constructors, so that what they create follows it.
     pub(crate) fn construct(&self, creation: &Creation) {
         let released = self.order.borrow_mut().construct(creation);
-        released.into_iter().for_each(|task| self.scheduler.enqueue(task));
-        self.note_change();
+        self.scheduler.enqueue_all(released);
+
         self.open_if_due();
         if self.order.borrow().should_join() {
             self.scheduler.postpone(Self::task(Self::join));
@@ -131,7 +123,7 @@ impl Creations {
     fn open_if_due(&self) {
         if self.opening.borrow_mut().take_if(|frontier| self.has_constructed(frontier)).is_some() {
             self.directory.is_open.set(true);
-            self.awaiting_open.take().into_iter().for_each(|task| self.scheduler.enqueue(task));
+            self.scheduler.enqueue_all(self.awaiting_open.take());
         }
     }
 
@@ -160,7 +152,7 @@ impl Creations {
     pub(crate) fn set_complete(&self, array: CollectionId) {
         if let Some((creation, held)) = self.incomplete.borrow_mut().remove(&array) {
             self.order.borrow_mut().set_complete(creation);
-            held.into_iter().for_each(|task| self.scheduler.enqueue(task));
+            self.scheduler.enqueue_all(held);
         }
     }
 
@@ -169,7 +161,7 @@ impl Creations {
         self.directory.is_open.get()
             && target.is_created()
             && self.has_constructed(frontier)
-            && self.incomplete_in_the_way(target.id, frontier).is_none()
+            && self.held_by_incomplete(target.id, frontier).is_none()
     }
 
     /// Queues `retry` when a broadcast that is not [admitted](Self::admits_broadcast) may be.
@@ -177,29 +169,25 @@ impl Creations {
         if !self.is_open_for(target.id) {
             return self.wait_until_open(target.id, retry);
         }
-        match self.incomplete_in_the_way(target.id, frontier) {
-            Some(array) => self
-                .incomplete
-                .borrow_mut()
-                .get_mut(&array)
-                .expect("it is incomplete")
-                .1
-                .push(retry),
+        match self.held_by_incomplete(target.id, frontier) {
+            Some(mut held) => held.push(retry),
             None => self.wait_for(frontier, retry),
         }
     }
 
-    fn incomplete_in_the_way(
+    /// What waits for an incomplete array that is `target`, or that `after` follows. `None` if there is no such array.
+    fn held_by_incomplete(
         &self,
         target: CollectionId,
-        frontier: &Frontier,
-    ) -> Option<CollectionId> {
-        let (incomplete, before) =
-            (self.incomplete.borrow(), self.order.borrow().incomplete_before(frontier));
-        incomplete
-            .iter()
-            .find(|&(&array, it)| array == target || Some(it.0) == before)
-            .map(|(&array, _)| array)
+        after: &Frontier,
+    ) -> Option<RefMut<'_, Vec<Task>>> {
+        let before = self.order.borrow().incomplete_before(after);
+        let held = RefMut::filter_map(self.incomplete.borrow_mut(), |all| {
+            all.iter_mut()
+                .find(|(array, it)| **array == target || Some(it.0) == before)
+                .map(|(_, it)| &mut it.1)
+        });
+        held.ok()
     }
 }
 

@@ -16,6 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::chare::address::ids::ChareId;
+use crate::integer::next_serial;
 use crate::message::{ActiveMessage, Handlers, encoded_by_serde};
 use crate::protocol::location::MigrationId;
 use crate::scheduler::{PackedIndex, PeLocal, part};
@@ -138,7 +139,7 @@ impl Outbox {
 
     /// Makes all that follows wait until the gate that this returns is [opened](Self::open).
     pub(crate) fn add_gate(&self) -> Gate {
-        let gate = Gate::Local(self.gates_made.replace(self.gates_made.get() + 1));
+        let gate = Gate::Local(next_serial(&self.gates_made));
         self.wait_at(gate);
         gate
     }

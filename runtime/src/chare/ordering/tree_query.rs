@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::encoding::Param;
+use crate::integer::next_serial;
 use crate::message::{ActiveMessage, Messenger, encoded_by_serde};
 use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::world::{Reach, SpanningTree};
@@ -72,7 +73,7 @@ impl TreeQueries {
 
     /// Asks the PEs of a tree whose root is this PE.
     pub(crate) fn ask<Q: Query>(&self, tree: SpanningTree, query: Q) {
-        let id = QueryId(self.scheduler.me(), self.started.replace(self.started.get() + 1));
+        let id = QueryId(self.scheduler.me(), next_serial(&self.started));
         QueryMessage::Ask(id, tree, query).handle(self);
     }
 

@@ -14,9 +14,9 @@ use crate::chare::address::index::ArrayIndex;
 use crate::chare::address::order::Comparer;
 use crate::chare::address::target::Target;
 use crate::chare::call::broadcast::Broadcasts;
-use crate::chare::call::typed::Calls;
+use crate::chare::call::send::Calls;
 use crate::chare::entry::any_message::{AnyEntry, AnyMessage};
-use crate::chare::entry::method::{CallbackEntry, Constructor, Entry, Message, Payloads};
+use crate::chare::entry::method::{CallbackEntry, Constructor, Entry, Message};
 use crate::chare::entry::table::{BaseEntry, EntryTable, Invoker};
 use crate::chare::lifecycle::collections::Collections;
 use crate::chare::lifecycle::insertion::Insertions;
@@ -223,11 +223,7 @@ impl Registry {
 }
 
 fn invoke_callback<E: CallbackEntry>(target: Target, options: Options, value: E::Value) {
-    let message = Message::<E> {
-        params: E::params(value),
-        views: Payloads::empty(),
-        posts: Payloads::empty(),
-    };
+    let message = Message::<E>::of_params(E::params(value));
     match target {
         Target::One(one) => Calls::with(|calls| calls.send(&one, options, message)),
         Target::All(job, id) => {

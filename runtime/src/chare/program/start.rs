@@ -79,11 +79,8 @@ impl Startup {
     /// [adopts](Self::adopt) it later.
     pub(crate) fn start(&self, outcome: Option<MainOutcome>) {
         if !self.scheduler.has_ended() {
-            Start {
-                tree: SpanningTree::from_here(&self.scheduler.world, Reach::Processes),
-                outcome,
-            }
-            .handle(self);
+            let tree = SpanningTree::from_here(&self.scheduler.world, Reach::Processes);
+            Start { tree, outcome }.handle(self);
         }
     }
 
@@ -123,10 +120,8 @@ impl ActiveMessage for Start {
             }
             for neighbour in scheduler.world.local_pes().skip(1).map(PeId) {
                 let first_creations = outcome.first_creations.clone();
-                scheduler.run_next_on(
-                    neighbour,
-                    Creations::task(move |it| it.open_after(&first_creations)),
-                );
+                let open = Creations::task(move |it| it.open_after(&first_creations));
+                scheduler.run_next_on(neighbour, open);
             }
         }
         messenger.release_frames();

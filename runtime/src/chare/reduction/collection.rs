@@ -21,11 +21,13 @@ use crate::chare::object::record::ChareRecord;
 use crate::chare::object::traits::{Kind, Member};
 use crate::chare::ordering::outbox::{Gate, Outbox};
 use crate::chare::waiting::callback::Callback;
+use crate::integer::next_serial;
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
+pub(crate) use crate::protocol::reduction::ContributorState;
 use crate::protocol::reduction::{
     Checksum, ReductionAction, ReductionManager, ReductionMessage, ReductionRole,
 };
-use crate::scheduler::{PackedIndex, PeLocal, Scheduler, Site, part};
+use crate::scheduler::{MethodInfo, PackedIndex, PeLocal, Scheduler, Site, part};
 
 /// The checksum of a member that its collection began with.
 #[inline]
@@ -33,19 +35,13 @@ pub(crate) fn checksum_of_original(index: PackedIndex) -> Checksum {
     Checksum(index.scrambled())
 }
 
-/// A member's place in its collection's reductions, which goes wherever the member is constructed or moves.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct ContributorState {
-    pub(crate) next_reduction: u64,
-    pub(crate) checksum: Checksum,
-    /// The elements of its own array that it has inserted since its last contribution.
-    offspring: Checksum,
-}
-
 impl ContributorState {
+    /// Takes this out of a member's record, which forgets its offspring.
     #[inline]
-    pub(crate) fn new(next_reduction: u64, checksum: Checksum) -> Self {
-        Self { next_reduction, checksum, offspring: Checksum::default() }
+    fn take(member: &ChareRecord) -> Self {
+        let offspring =
+            member.extras_if_any().map(|extras| extras.offspring.take()).unwrap_or_default();
+        Self { next_reduction: member.next_reduction.get(), checksum: member.checksum, offspring }
     }
 
     /// Puts this in the member's new record.
@@ -108,11 +104,6 @@ part! {
     }
 }
 
-#[inline]
-fn take_offspring(member: &ChareRecord) -> Checksum {
-    member.extras_if_any().map(|extras| extras.offspring.take()).unwrap_or_default()
-}
-
 impl Reductions {
     pub(crate) fn register(handlers: &mut Handlers) {
         handlers.add::<ReductionUpdate>();
@@ -171,14 +162,9 @@ impl Reductions {
     /// The checksum of the next element that this PE inserts. It differs from that of an earlier element
     /// of the same index.
     pub(crate) fn new_checksum(&self) -> Checksum {
-        let serial = self.elements_inserted.replace(self.elements_inserted.get() + 1);
-        Checksum(
-            PackedIndex {
-                high: PackedIndex::from(serial).scrambled(),
-                low: self.scheduler.me().0.into(),
-            }
-            .scrambled(),
-        )
+        let serial = next_serial(&self.elements_inserted);
+        let me = self.scheduler.me().0.into();
+        Checksum(PackedIndex::hash_pair(PackedIndex::from(serial).scrambled(), me))
     }
 
     /// Makes an element that this PE is inserting a member. If the inserter is an element of the same array,
@@ -187,7 +173,7 @@ impl Reductions {
         let checksum = self.new_checksum();
         let of_parent = ChareRecord::with_running(|running| {
             let parent = running.filter(|it| it.id.collection == array.id)?;
-            let mut offspring = take_offspring(parent);
+            let mut offspring = parent.extras().offspring.get();
             offspring += checksum;
             parent.extras().offspring.set(offspring);
             Some(ContributorState::new(parent.next_reduction.get(), checksum))
@@ -223,17 +209,12 @@ impl Reductions {
     }
 
     fn ask_root(&self, array: &Collection, gate: Gate, newcomers: Checksum) {
-        let (id, from) = (array.id, self.scheduler.me());
+        let from = self.scheduler.me();
+        let ask = NewContributors::Ask { array: array.id, from, gate, newcomers };
         match array.layout.get() {
             // Reductions wait for a home, and this one has closed none, as it has only just learnt of the array.
-            Some(layout) if layout.hosts.contains(from) => {
-                NewContributors::Ask { array: id, from, gate, newcomers }.handle(self)
-            }
-            Some(layout) => {
-                let root = layout.root(id);
-                self.messenger
-                    .send_urgent(root, NewContributors::Ask { array: id, from, gate, newcomers });
-            }
+            Some(layout) if layout.hosts.contains(from) => ask.handle(self),
+            Some(layout) => self.messenger.send_urgent(layout.root(array.id), ask),
             None => self.state(array).awaiting_layout.push((gate, newcomers)),
         }
     }
@@ -244,19 +225,36 @@ impl Reductions {
         self.state(member.member_of()).manager.admit(member.next_reduction.get());
     }
 
+    /// The record of a member that `constructor` is about to construct here, and that this PE then waits for.
+    #[inline]
+    pub(crate) fn new_member(
+        &self,
+        collection: &Rc<Collection>,
+        index: PackedIndex,
+        contributor: ContributorState,
+        constructor: &'static MethodInfo,
+    ) -> ChareRecord {
+        let record =
+            ChareRecord::new(collection.member(index), Some(collection.clone()), constructor);
+        self.state(collection).manager.admit(contributor.next_reduction);
+        contributor.apply(record)
+    }
+
     /// Has this PE stop waiting for a member that moves. It stays a member.
     pub(crate) fn withdraw(&self, member: &ChareRecord) -> ContributorState {
-        let next_reduction = member.next_reduction.get();
-        self.state(member.member_of()).manager.withdraw(next_reduction);
+        self.state(member.member_of()).manager.withdraw(member.next_reduction.get());
         self.advance_soon(member.member_of());
         let offspring = member.extras_if_any().map(|it| it.offspring.get()).unwrap_or_default();
-        ContributorState { next_reduction, checksum: member.checksum, offspring }
+        ContributorState {
+            next_reduction: member.next_reduction.get(),
+            checksum: member.checksum,
+            offspring,
+        }
     }
 
     /// Takes a member that is being destroyed out of the reductions that it has not contributed to.
     pub(crate) fn remove(&self, member: &ChareRecord) {
-        let (next, offspring) = (member.next_reduction.get(), take_offspring(member));
-        self.state(member.member_of()).manager.remove(next, member.checksum, offspring);
+        self.state(member.member_of()).manager.remove(ContributorState::take(member));
         self.advance_soon(member.member_of());
     }
 
@@ -264,12 +262,12 @@ impl Reductions {
     fn add<T: 'static, R: Reducer<T>>(
         &self,
         collection: &Collection,
-        (number, member, offspring): (u64, Checksum, Checksum),
+        member: ContributorState,
         site: Site,
         contribution: impl FnOnce() -> Contribution<T, R>,
     ) {
         let mut state = self.state(collection);
-        let (partial, is_due) = state.manager.contribute(number, member, offspring);
+        let (partial, is_due) = state.manager.contribute(member);
         partial.add(site, contribution);
         if is_due {
             state.latest = Some(site);
@@ -292,31 +290,31 @@ impl Reductions {
 
     /// Does all that has become possible.
     pub(crate) fn advance(&self, collection: &Collection) {
-        let (id, poll) = (collection.id, || self.state(collection).manager.poll());
+        let poll = || self.state(collection).manager.poll();
         // A result waits for this PE's insertions, so that a broadcast from its callback reaches them.
         while let Some(action) = poll() {
             match action {
-                ReductionAction::Send(
-                    to,
-                    message @ (ReductionMessage::Empty(_) | ReductionMessage::Begun(_)),
-                ) => {
-                    self.messenger.send(to, ReductionUpdate(id, message));
-                }
-                ReductionAction::Send(to, mut message) => {
-                    self.outbox.after_insertions(self, move |this| {
-                        if let ReductionMessage::Closed(_, subtotal)
-                        | ReductionMessage::Late(_, subtotal) = &mut message
-                        {
-                            this.results.prepare(&mut subtotal.value, to);
-                        }
-                        this.messenger.send(to, ReductionUpdate(id, message));
-                    })
+                ReductionAction::Send(to, message) => {
+                    self.send(to, ReductionUpdate(collection.id, message))
                 }
                 ReductionAction::Finish(whole) => {
                     self.outbox.after_insertions(self, |this| this.results.finish(whole))
                 }
             }
         }
+    }
+
+    /// Sends a message of the protocol. One with contributions waits for this PE's insertions, as a result does.
+    fn send(&self, to: PeId, mut update: ReductionUpdate) {
+        if update.1.value_mut().is_none() {
+            return self.messenger.send(to, update);
+        }
+        self.outbox.after_insertions(self, move |this| {
+            if let Some(value) = update.1.value_mut() {
+                this.results.prepare(value, to);
+            }
+            this.messenger.send(to, update);
+        });
     }
 }
 
@@ -352,17 +350,14 @@ impl ActiveMessage for NewContributors {
     fn handle(self, reductions: &Reductions) {
         match self {
             Self::Ask { array, from, gate, newcomers } => {
-                let first_reduction = reductions
-                    .enrol_at_home(&reductions.directory.collection(array), newcomers)
-                    .next_reduction;
+                let array = reductions.directory.collection(array);
+                let first_reduction = reductions.state(&array).manager.enrol(newcomers);
                 reductions.messenger.send_urgent(from, Self::Answer { gate, first_reduction });
             }
             Self::Answer { gate, first_reduction } => {
-                reductions
-                    .enrolling
-                    .borrow_mut()
-                    .remove(&gate)
-                    .inspect(|first| first.set(first_reduction));
+                if let Some(first) = reductions.enrolling.borrow_mut().remove(&gate) {
+                    first.set(first_reduction);
+                }
                 reductions.outbox.open(gate);
             }
         }
@@ -402,29 +397,17 @@ impl<C: Member> Cx<C> {
         let (collection, checksum) = (member.member_of(), member.checksum);
         Reductions::with(|reductions| {
             if const { !matches!(C::KIND, Kind::NodeGroup) } {
-                let number = member.next_reduction.replace(member.next_reduction.get() + 1);
-                return reductions.add(
-                    collection,
-                    (number, checksum, take_offspring(member)),
-                    site,
-                    contribution,
-                );
+                let contributor = ContributorState::take(member);
+                member.next_reduction.set(contributor.next_reduction + 1);
+                return reductions.add(collection, contributor, site, contribution);
             }
             // Any PE of the process may run a branch's entry, but only the first is in the tree.
-            let count = collection
-                .descriptor()
-                .branch_contributions
-                .as_ref()
-                .expect("a nodegroup counts them");
-            let (id, number, contribution) =
-                (collection.id, count.fetch_add(1, Ordering::Relaxed), contribution());
+            let count = collection.descriptor().branch_contributions.as_ref();
+            let number = count.expect("a nodegroup counts them").fetch_add(1, Ordering::Relaxed);
+            let (id, contributor, contribution) =
+                (collection.id, ContributorState::new(number, checksum), contribution());
             let add = Reductions::task(move |it| {
-                it.add(
-                    &it.directory.collection(id),
-                    (number, checksum, Checksum::default()),
-                    site,
-                    || contribution,
-                );
+                it.add(&it.directory.collection(id), contributor, site, || contribution)
             });
             let send = |scheduler: &Scheduler| {
                 scheduler.run_on(scheduler.world.first_local_pe(), || add.run())

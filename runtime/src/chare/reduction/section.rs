@@ -22,9 +22,11 @@ use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::section::{SectionAction, SectionInput, SectionMessage, SectionReductions};
 use crate::scheduler::{PeLocal, Scheduler, Site, part};
 
+type Message = SectionMessage<MulticastId, ChareId, PartialResult>;
+
 /// A message of the protocol of sections' reductions.
 #[derive(Serialize, Deserialize)]
-struct SectionUpdate(SectionMessage<MulticastId, ChareId, PartialResult>);
+struct SectionUpdate(Message);
 
 /// The destroyed members of sections that one PE remembers, as a checkpoint keeps them.
 #[derive(Serialize, Deserialize)]
@@ -52,11 +54,8 @@ impl Sections {
 
     /// Visits the reductions that wait here, each by its multicast's entry and a contributor.
     pub(crate) fn visit(&self, visit: impl FnMut(Site)) {
-        self.reductions
-            .borrow()
-            .pending()
-            .filter_map(|(multicast, member)| self.site(multicast, member))
-            .for_each(visit);
+        let reductions = self.reductions.borrow();
+        reductions.pending().filter_map(|(id, member)| self.site(id, member)).for_each(visit);
     }
 
     pub(crate) fn destroyed_members(&self) -> DestroyedMembers {
@@ -79,23 +78,17 @@ impl Sections {
     pub(crate) fn drop_out(&self, Membership { position, contributions }: Membership) {
         let TreePosition { job, multicast, home, member } = position;
         if job == JobId::of(&self.scheduler.world) {
-            self.send_after_insertions(
-                home.pe,
-                SectionMessage::MemberGone((multicast, contributions), member, home),
-            );
+            let gone = SectionMessage::MemberGone((multicast, contributions), member, home);
+            self.send_after_insertions(home.pe, gone);
         }
     }
 
     /// A result that follows must not overtake what the member has inserted.
-    fn send_after_insertions(
-        &self,
-        to: PeId,
-        message: SectionMessage<MulticastId, ChareId, PartialResult>,
-    ) {
+    fn send_after_insertions(&self, to: PeId, message: Message) {
         self.outbox.after_insertions(self, move |this| this.send(to, message));
     }
 
-    fn send(&self, to: PeId, mut message: SectionMessage<MulticastId, ChareId, PartialResult>) {
+    fn send(&self, to: PeId, mut message: Message) {
         if let SectionMessage::Contribution { value, .. } = &mut message {
             self.results.prepare(value, to);
         }
@@ -159,13 +152,8 @@ impl<C: Member> Cx<C> {
         Sections::with(|sections| {
             job.check(&sections.scheduler.world, C::NAME);
             let (reduction, from) = ((multicast, number), SectionInput::Member(member));
-            let message = SectionMessage::Contribution {
-                reduction,
-                from,
-                witness: member,
-                node: Some(home),
-                value: partial,
-            };
+            let (witness, node, value) = (member, Some(home), partial);
+            let message = SectionMessage::Contribution { reduction, from, witness, node, value };
             sections.send_after_insertions(home.pe, message);
         });
     }

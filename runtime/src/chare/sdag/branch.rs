@@ -16,7 +16,8 @@ pub(super) struct SdagBranchId(pub(super) usize);
 
 /// The SDAG entry that a branch is in, and its next step.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Position {
+#[serde(rename = "Position")]
+pub(super) struct ScriptPosition {
     pub(super) entry: u32,
     pub(super) step: u32,
 }
@@ -31,7 +32,7 @@ pub(super) struct Scope<S> {
 /// One thread of control in a chare's SDAG.
 pub(super) struct SdagBranch<S> {
     /// None for one that stands for an async entry's `when`, and only receives its message.
-    pub(super) position: Option<Position>,
+    pub(super) position: Option<ScriptPosition>,
     pub(super) parent: Option<SdagBranchId>,
     /// How many scopes its ancestors have, and the innermost one's reference number.
     outer_scopes: usize,
@@ -43,21 +44,13 @@ pub(super) struct SdagBranch<S> {
 }
 
 impl<S> SdagBranch<S> {
-    pub(super) fn new(position: Option<Position>) -> Self {
-        let (scopes, waits) = Default::default();
-        Self {
-            position,
-            parent: None,
-            outer_scopes: 0,
-            outer_refnum: None,
-            scopes,
-            live_children: 0,
-            waits,
-        }
+    pub(super) fn new(position: Option<ScriptPosition>) -> Self {
+        let (parent, outer_scopes, outer_refnum, scopes, live_children, waits) = Default::default();
+        Self { position, parent, outer_scopes, outer_refnum, scopes, live_children, waits }
     }
 
     /// A branch of this branch, which is `id`.
-    pub(super) fn branch(&mut self, id: SdagBranchId, position: Position) -> Self {
+    pub(super) fn branch(&mut self, id: SdagBranchId, position: ScriptPosition) -> Self {
         self.live_children += 1;
         let (outer_scopes, outer_refnum) = (self.outer_scopes + self.scopes.len(), self.refnum());
         Self { parent: Some(id), outer_scopes, outer_refnum, ..Self::new(Some(position)) }

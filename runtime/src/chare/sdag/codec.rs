@@ -37,10 +37,8 @@ impl SdagCodec {
             },
             clear: |chare| {
                 let sdag = Sdag::of(Cx::<C>::known(chare));
-                drop((
-                    SdagDriver::with(|driver| sdag.change(driver, std::mem::take)),
-                    sdag.signals.take(),
-                ));
+                SdagDriver::with(|driver| sdag.change(driver, std::mem::take));
+                sdag.signals.take();
             },
             wake: |chare| {
                 let key = chare.record().id;

@@ -8,8 +8,8 @@ use charmeuse_memory::downcast_ref;
 use rustc_hash::FxHashMap;
 
 use super::branch::{Scope, Scopes, SdagBranchId};
-use super::machine::{Host, Machine};
-use super::script::{HasSdag, Script, Value};
+use super::machine::{Fragments, Machine};
+use super::script::{FragmentValue, HasSdag, Script};
 use super::trigger::Key;
 use crate::chare::address::ids::ChareId;
 use crate::chare::object::cell::Access;
@@ -49,15 +49,15 @@ pub(super) struct Sdag<S> {
     /// What the chare has signalled to itself, perhaps while the machine was running.
     pub(super) signals: RefCell<VecDeque<(Key, S)>>,
     /// The async entries that wait in the machine.
-    pub(super) sleepers: RefCell<FxHashMap<SdagBranchId, AwaitingEntry>>,
+    pub(super) awaiting: RefCell<FxHashMap<SdagBranchId, AwaitingEntry>>,
 }
 
 impl<S: 'static> Sdag<S> {
     #[inline]
     pub(super) fn of<C: HasSdag<Scope = S>>(cx: &Cx<C>) -> &Self {
         let sdag = &**cx.record.extras().sdag.get_or_init(|| {
-            let (machine, signals, sleepers) = Default::default();
-            Box::new(Self { script: C::SCRIPT, machine, signals, sleepers })
+            let (machine, signals, awaiting) = Default::default();
+            Box::new(Self { script: C::SCRIPT, machine, signals, awaiting })
         });
         downcast_ref(sdag).expect("a chare has one type of SDAG state")
     }
@@ -98,20 +98,20 @@ impl<S: 'static> Sdag<S> {
     fn run<C: HasSdag<Scope = S>>(
         &self,
         machine: &mut Machine<S>,
-        mut host: Running<'_, C>,
+        mut code: Running<'_, C>,
     ) -> Result<()> {
-        let outer = host.driver.wire.options.get().refnum;
+        let outer = code.driver.wire.options.get().refnum;
         loop {
-            let outcome = machine.run(C::SCRIPT, &mut host);
-            host.set_refnum(outer);
+            let outcome = machine.run(C::SCRIPT, &mut code);
+            code.set_refnum(outer);
             outcome?;
             let Some((key, message)) = self.signals.borrow_mut().pop_front() else { break };
             machine.deliver(C::SCRIPT, key, message);
         }
         if machine.has_served() {
-            let sleepers =
-                machine.take_served().filter_map(|it| self.sleepers.borrow_mut().remove(&it));
-            sleepers.for_each(|(arrival, _)| arrival.fill(()));
+            let awaiting =
+                machine.take_served().filter_map(|it| self.awaiting.borrow_mut().remove(&it));
+            awaiting.for_each(|(arrival, _)| arrival.fill(()));
         }
         Ok(())
     }
@@ -124,7 +124,7 @@ impl<S: 'static> AnySdag for Sdag<S> {
             let when = match place {
                 Some((entry, declared)) => (record.site_of(entry), Some(declared)),
                 None => {
-                    (self.sleepers.borrow().get(&branch).map_or(record.site(), |it| it.1), None)
+                    (self.awaiting.borrow().get(&branch).map_or(record.site(), |it| it.1), None)
                 }
             };
             visit(SdagWait { trigger: script.trigger(trigger), refnum, when: Some(when) });
@@ -153,7 +153,7 @@ struct Running<'a, C> {
     driver: &'a SdagDriver,
 }
 
-impl<C: HasSdag> Host<C::Scope> for Running<'_, C> {
+impl<C: HasSdag> Fragments<C::Scope> for Running<'_, C> {
     #[inline]
     fn set_entry(&mut self, entry: u32) {
         self.cx.record.method.set(C::SCRIPT.entries[entry as usize].0);
@@ -165,7 +165,11 @@ impl<C: HasSdag> Host<C::Scope> for Running<'_, C> {
     }
 
     #[inline]
-    fn evaluate(&mut self, fragment: u32, scopes: &mut Scopes<'_, C::Scope>) -> Result<Value> {
+    fn evaluate(
+        &mut self,
+        fragment: u32,
+        scopes: &mut Scopes<'_, C::Scope>,
+    ) -> Result<FragmentValue> {
         self.chare.run_fragment(self.cx, fragment, scopes)
     }
 
@@ -220,11 +224,9 @@ pub(super) fn give_later<C: HasSdag>(driver: &SdagDriver, cx: &Cx<C>, key: Key, 
     let (chare, first_pe) = (cx.record.id, driver.scheduler.world.first_local_pe());
     if C::KIND == Kind::NodeGroup && driver.scheduler.me() != first_pe {
         let give = SdagDriver::task(move |driver| {
-            _ = driver
-                .directory
-                .get(chare)
-                .and_then(Cx::<C>::of)
-                .map(|cx| give_later(driver, &cx, key, message))
+            if let Some(cx) = driver.directory.get(chare).and_then(Cx::<C>::of) {
+                give_later(driver, &cx, key, message);
+            }
         });
         return driver.scheduler.run_on(first_pe, || give.run());
     }
@@ -243,16 +245,11 @@ pub(super) fn hear_signals<C: HasSdag>(driver: &SdagDriver, chare: ChareId, trig
     let Some(cx) = driver.directory.get(chare).and_then(Cx::<C>::of) else { return };
     let method = C::SCRIPT.trigger(trigger);
     let Some(mut taken) = cx.cell.take(Access::Exclusive) else {
-        return driver.runner.put_off(
-            &cx.record,
-            C::KIND,
-            method,
-            SdagDriver::task(move |driver| hear_signals::<C>(driver, chare, trigger)),
-        );
+        let retry = SdagDriver::task(move |driver| hear_signals::<C>(driver, chare, trigger));
+        return driver.runner.put_off(&cx.record, C::KIND, method, retry);
     };
-    driver
-        .runner
-        .run(&cx.record, method, || Sdag::advance(taken.this().exclusive(), &cx, driver, |_| {}));
+    let advance = || Sdag::advance(taken.this().exclusive(), &cx, driver, |_| {});
+    driver.runner.run(&cx.record, method, advance);
     cx.release(taken);
 }
 

@@ -1,8 +1,8 @@
 //! The state of a chare's SDAG: plain data, which can be serialised between any two messages.
 
-use super::branch::{Position, Scope, Scopes, SdagBranch, SdagBranchId};
+use super::branch::{Scope, Scopes, ScriptPosition, SdagBranch, SdagBranchId};
 use super::mailboxes::{Mailboxes, Put};
-use super::script::{Arm, Script, Step, Value, Wanted};
+use super::script::{Arm, FragmentValue, Script, Step, Wanted};
 use super::trigger::Key;
 use crate::chare::object::outcome::Result;
 use crate::message::Refnum;
@@ -27,12 +27,12 @@ enum Stop {
     Branches,
 }
 
-/// Has the user's code.
-pub(super) trait Host<S> {
+/// What a [`Machine`] needs of its chare: to run the fragments of the user's code.
+pub(super) trait Fragments<S> {
     /// These two say whose the next fragments are, and which reference number they see.
     fn set_entry(&mut self, entry: u32);
     fn set_refnum(&mut self, refnum: Option<Refnum>);
-    fn evaluate(&mut self, fragment: u32, scopes: &mut Scopes<'_, S>) -> Result<Value>;
+    fn evaluate(&mut self, fragment: u32, scopes: &mut Scopes<'_, S>) -> Result<FragmentValue>;
     fn forall_scope(index: i64) -> S;
     /// Whether the last fragment has ended the chare or the job.
     fn must_stop(&self) -> bool;
@@ -42,7 +42,7 @@ pub(super) trait Host<S> {
 pub(super) struct Machine<S> {
     branches: Slab<SdagBranch<S>>,
     mail: Mailboxes<Scope<S>, Waiter>,
-    /// The last runs first.
+    /// The branches that can go on. The last runs first.
     ready: Vec<SdagBranchId>,
     /// Async entries' branches that have had their message.
     served: Vec<SdagBranchId>,
@@ -50,17 +50,13 @@ pub(super) struct Machine<S> {
 
 impl<S> Default for Machine<S> {
     fn default() -> Self {
-        Self {
-            branches: Slab::new(),
-            mail: Mailboxes::default(),
-            ready: Vec::new(),
-            served: Vec::new(),
-        }
+        let (branches, mail, ready, served) = Default::default();
+        Self { branches, mail, ready, served }
     }
 }
 
 #[inline]
-fn arms(script: &Script, position: Position) -> &'static [Arm] {
+fn arms(script: &Script, position: ScriptPosition) -> &'static [Arm] {
     let Step::Case(arms) = script.steps[position.step as usize] else {
         unreachable!("a branch waits at a `case`")
     };
@@ -68,7 +64,7 @@ fn arms(script: &Script, position: Position) -> &'static [Arm] {
 }
 
 #[inline(always)]
-fn key_of(wanted: &Wanted, evaluate: impl FnOnce(u32) -> Result<Value>) -> Result<Key> {
+fn key_of(wanted: &Wanted, evaluate: impl FnOnce(u32) -> Result<FragmentValue>) -> Result<Key> {
     let number = wanted.refnum.map(evaluate).transpose()?;
     Ok(Key { trigger: wanted.trigger, refnum: number.map(|it| Refnum::new(it.into_number())) })
 }
@@ -85,7 +81,7 @@ impl<S> Machine<S> {
 
     pub(super) fn start(&mut self, script: &Script, entry: u32, parameters: Scope<S>) {
         let mut branch =
-            SdagBranch::new(Some(Position { entry, step: script.entries[entry as usize].1 }));
+            SdagBranch::new(Some(ScriptPosition { entry, step: script.entries[entry as usize].1 }));
         branch.scopes.push(parameters);
         self.ready.push(SdagBranchId(self.branches.insert(branch)));
     }
@@ -118,48 +114,48 @@ impl<S> Machine<S> {
 
     /// Runs until every branch waits.
     #[inline(always)]
-    pub(super) fn run(&mut self, script: &Script, host: &mut impl Host<S>) -> Result<()> {
+    pub(super) fn run(&mut self, script: &Script, code: &mut impl Fragments<S>) -> Result<()> {
         while let Some(branch) = self.ready.pop() {
-            self.run_strand(script, host, branch)?;
+            self.run_branch(script, code, branch)?;
         }
         Ok(())
     }
 
     /// Runs a branch until it waits, forks or ends.
     #[inline(always)]
-    fn run_strand(
+    fn run_branch(
         &mut self,
         script: &Script,
-        host: &mut impl Host<S>,
+        code: &mut impl Fragments<S>,
         id: SdagBranchId,
     ) -> Result<()> {
-        let Position { entry, mut step } =
+        let ScriptPosition { entry, mut step } =
             self.branches[id.0].position.expect("it is the script's");
         let mut scopes = Scopes::of(&mut self.branches, id);
-        host.set_entry(entry);
-        host.set_refnum(scopes.refnum());
+        code.set_entry(entry);
+        code.set_refnum(scopes.refnum());
         let stop = loop {
-            if host.must_stop() {
+            if code.must_stop() {
                 break Stop::Halted;
             }
-            let mut evaluate = |fragment| host.evaluate(fragment, &mut scopes);
+            let mut evaluate = |fragment| code.evaluate(fragment, &mut scopes);
             step = match script.steps[step as usize] {
                 Step::Run(block) => evaluate(block).map(|_| step + 1)?,
                 Step::Unless(condition, label) => match evaluate(condition)? {
-                    Value::Truth(true) => step + 1,
+                    FragmentValue::Truth(true) => step + 1,
                     _ => label,
                 },
                 Step::Jump(label) => label,
                 Step::Leave(count) => {
                     scopes.own.truncate(scopes.own.len() - count as usize);
-                    host.set_refnum(scopes.refnum());
+                    code.set_refnum(scopes.refnum());
                     step + 1
                 }
                 // The usual `when`, which needs no lists.
                 Step::Case(&[Arm { wanted: [wanted], body, .. }]) => {
                     let key = key_of(wanted, evaluate)?;
                     let Some(message) = self.mail.take_one(key) else { break Stop::Lacks(key) };
-                    host.set_refnum(message.refnum);
+                    code.set_refnum(message.refnum);
                     scopes.own.push(message);
                     body
                 }
@@ -167,27 +163,27 @@ impl<S> Machine<S> {
             };
         };
         drop(scopes);
-        let position = Position { entry, step };
+        let position = ScriptPosition { entry, step };
         self.branches[id.0].position = Some(position);
         match stop {
             Stop::Halted => {}
             Stop::Lacks(key) => self.wait(id, 0, &[key]),
-            Stop::Branches => self.branch(script, host, id, position)?,
+            Stop::Branches => self.branch(script, code, id, position)?,
         }
         Ok(())
     }
 
     /// Takes a step that chooses, forks or ends.
     #[inline(never)]
-    fn branch<H: Host<S>>(
+    fn branch<H: Fragments<S>>(
         &mut self,
         script: &Script,
-        host: &mut H,
+        code: &mut H,
         id: SdagBranchId,
-        Position { entry, step }: Position,
+        ScriptPosition { entry, step }: ScriptPosition,
     ) -> Result<()> {
         let mut evaluate =
-            |fragment| host.evaluate(fragment, &mut Scopes::of(&mut self.branches, id));
+            |fragment| code.evaluate(fragment, &mut Scopes::of(&mut self.branches, id));
         let step = match script.steps[step as usize] {
             Step::Case(arms) => {
                 let mut keys = SmallVec::<[Key; 2]>::new();
@@ -219,7 +215,7 @@ impl<S> Machine<S> {
                 unreachable!("a branch takes those steps by itself")
             }
         };
-        self.branches[id.0].position = Some(Position { entry, step });
+        self.branches[id.0].position = Some(ScriptPosition { entry, step });
         Ok(())
     }
 
@@ -260,7 +256,7 @@ impl<S> Machine<S> {
     ) {
         let others = self.ready.len();
         for (step, variables) in branches {
-            let mut child = self.branches[parent.0].branch(parent, Position { entry, step });
+            let mut child = self.branches[parent.0].branch(parent, ScriptPosition { entry, step });
             variables.into_iter().for_each(|variables| child.enter(variables));
             self.ready.push(SdagBranchId(self.branches.insert(child)));
         }
@@ -289,7 +285,7 @@ impl<S> Machine<S> {
     }
 
     /// Ends a listener, and returns its message if it had one. A retired machine has none left.
-    pub(super) fn hang_up(&mut self, listener: SdagBranchId) -> Option<Scope<S>> {
+    pub(super) fn stop_listening(&mut self, listener: SdagBranchId) -> Option<Scope<S>> {
         let mut branch = self.branches.try_remove(listener.0)?;
         branch.waits.into_iter().for_each(|waiter_id| self.mail.cancel(waiter_id));
         branch.scopes.pop()

@@ -43,7 +43,7 @@ pub trait HasSdag: Chare {
         cx: &Cx<Self>,
         fragment: Fragment,
         scopes: &mut Scopes<'_, Self::Scope>,
-    ) -> Result<Value>;
+    ) -> Result<FragmentValue>;
 }
 
 /// The control flow of all of a chare's SDAG entries.
@@ -103,7 +103,7 @@ pub struct Wanted {
 
 /// What a fragment comes to.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Value {
+pub enum FragmentValue {
     /// Of a block.
     Done,
     /// Of a condition.
@@ -112,7 +112,7 @@ pub enum Value {
     Number(i128),
 }
 
-impl Value {
+impl FragmentValue {
     /// Any integer.
     #[inline]
     pub fn number(value: impl Integer) -> Self {

@@ -61,14 +61,14 @@ impl<C: HasSdag, T> When<'_, C, T> {
             return (listener, Oneshot::ready(()));
         }
         let (arrival, slot) = Oneshot::pending();
-        sdag.sleepers.borrow_mut().insert(listener, (slot, site));
+        sdag.awaiting.borrow_mut().insert(listener, (slot, site));
         (listener, arrival)
     }
 
-    fn hang_up(&mut self, driver: &SdagDriver) -> Option<(Key, C::Scope)> {
+    fn stop_listening(&mut self, driver: &SdagDriver) -> Option<(Key, C::Scope)> {
         let (sdag, (listener, _)) = (Sdag::of(self.cx), self.listener.take()?);
-        sdag.sleepers.borrow_mut().remove(&listener);
-        let message = sdag.change(driver, |machine| machine.hang_up(listener))?;
+        sdag.awaiting.borrow_mut().remove(&listener);
+        let message = sdag.change(driver, |machine| machine.stop_listening(listener))?;
         Some((Key { refnum: message.refnum, ..self.key }, message.variables))
     }
 }
@@ -81,7 +81,7 @@ impl<C: HasSdag, T> Future for When<'_, C, T> {
             let (cx, key) = (self.cx, self.key);
             let (_, arrival) = self.listener.get_or_insert_with(|| Self::listen(cx, key, driver));
             ready!(arrival.poll(context));
-            let (_, message) = self.hang_up(driver).expect("the message has arrived");
+            let (_, message) = self.stop_listening(driver).expect("the message has arrived");
             Poll::Ready((self.unpack)(message))
         })
     }
@@ -90,7 +90,7 @@ impl<C: HasSdag, T> Future for When<'_, C, T> {
 impl<C: HasSdag, T> Drop for When<'_, C, T> {
     fn drop(&mut self) {
         SdagDriver::with(|driver| {
-            if let Some((key, message)) = self.hang_up(driver) {
+            if let Some((key, message)) = self.stop_listening(driver) {
                 give_later(driver, self.cx, key, message);
             }
         });

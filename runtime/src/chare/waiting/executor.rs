@@ -19,6 +19,7 @@ use crate::chare::object::outcome::Result;
 use crate::chare::object::record::AsyncEntryId;
 use crate::chare::object::runner::Runner;
 use crate::chare::object::traits::Chare;
+use crate::integer::next_serial;
 use crate::message::{Options, Refnum, Wire};
 use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site, part};
 
@@ -159,12 +160,8 @@ impl<C: Chare> AnyAsyncEntry for AsyncEntry<C> {
     fn poll(self: Rc<Self>, executor: &Executor) {
         let (id, cx) = (self.shared.task, &*self.cx.cx);
         let Some(chare) = cx.cell.take(Access::Exclusive) else {
-            return executor.runner.put_off(
-                &cx.record,
-                C::KIND,
-                self.method,
-                Executor::task(move |executor| executor.poll(id)),
-            );
+            let retry = Executor::task(move |executor| executor.poll(id));
+            return executor.runner.put_off(&cx.record, C::KIND, self.method, retry);
         };
         self.cx.chare.replace(Some(chare));
         // If this misses a wake-up, that has queued a poll of its own.
@@ -183,11 +180,8 @@ impl<C: Chare> AnyAsyncEntry for AsyncEntry<C> {
             Poll::Ready(outcome) => outcome.map(Poll::Ready),
         };
         let options = Options { refnum: self.refnum, ..executor.wire.options.get() };
-        if executor
-            .wire
-            .with_options(options, || executor.runner.run(&cx.record, self.method, poll))
-            != Some(Poll::Pending)
-        {
+        let run = || executor.runner.run(&cx.record, self.method, poll);
+        if executor.wire.with_options(options, run) != Some(Poll::Pending) {
             cx.record.extras().async_entries.borrow_mut().remove(&id);
             executor.cancel(id);
         }
@@ -266,10 +260,8 @@ impl Executor {
     /// Visits the entries that await some future of the user's own.
     pub(crate) fn visit_unexplained(&self, visit: impl FnMut(Site)) {
         let live = self.live.borrow();
-        live.values()
-            .filter(|task| !task.is_explained().get())
-            .map(|task| task.site())
-            .for_each(visit);
+        let unexplained = live.values().filter(|task| !task.is_explained().get());
+        unexplained.map(|task| task.site()).for_each(visit);
     }
 
     /// Takes all entries out, at the end of the job.
@@ -281,7 +273,7 @@ impl Executor {
 /// Starts the `[threaded]` entry that is being delivered.
 pub fn spawn<C: Chare>(cx: &Cx<C>, entry: impl AsyncFnOnce(&AsyncCx<C>) -> Result<()> + 'static) {
     Executor::with(|executor| {
-        let id = AsyncEntryId(executor.started.replace(executor.started.get() + 1));
+        let id = AsyncEntryId(next_serial(&executor.started));
         let context =
             Rc::new(AsyncCx { cx: executor.directory.share(cx), chare: RefCell::new(None) });
         let mailbox = executor.scheduler.mailbox().clone();

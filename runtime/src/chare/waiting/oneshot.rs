@@ -15,10 +15,10 @@ use crate::scheduler::PeLocal;
 const DEEPEST: u32 = 32;
 
 /// A value that comes once, on this PE.
-pub(crate) struct Oneshot<T>(State<T>);
+pub(crate) struct Oneshot<T>(OneshotState<T>);
 
 /// How far a [`Oneshot`] has come.
-enum State<T> {
+enum OneshotState<T> {
     Ready(T),
     Pending(Rc<OneshotSlot<T>>),
     Spent,
@@ -53,28 +53,28 @@ impl<T> Unpin for Oneshot<T> {}
 impl<T: 'static> Oneshot<T> {
     #[inline]
     pub(crate) fn ready(value: T) -> Self {
-        Self(State::Ready(value))
+        Self(OneshotState::Ready(value))
     }
 
     /// A oneshot that is not ready, and the slot that gives it its value.
     #[inline(always)]
     pub(crate) fn pending() -> (Self, Rc<OneshotSlot<T>>) {
         let slot = Rc::new(OneshotSlot { value: RefCell::new(None), watcher: Cell::new(None) });
-        (Self(State::Pending(slot.clone())), slot)
+        (Self(OneshotState::Pending(slot.clone())), slot)
     }
 
     #[inline]
     pub(crate) fn is_ready(&self) -> bool {
         match &self.0 {
-            State::Ready(_) => true,
-            State::Pending(slot) => slot.value.borrow().is_some(),
-            State::Spent => false,
+            OneshotState::Ready(_) => true,
+            OneshotState::Pending(slot) => slot.value.borrow().is_some(),
+            OneshotState::Spent => false,
         }
     }
 
     /// Whether the value has been taken.
     pub(crate) fn is_spent(&self) -> bool {
-        matches!(self.0, State::Spent)
+        matches!(self.0, OneshotState::Spent)
     }
 
     /// Takes the value, or has the async entry that is being polled woken when that comes.
@@ -90,20 +90,20 @@ impl<T: 'static> Oneshot<T> {
     #[inline(always)]
     pub(crate) fn take(&mut self) -> Option<T> {
         let taken = match &self.0 {
-            State::Ready(_) => match std::mem::replace(&mut self.0, State::Spent) {
-                State::Ready(value) => return Some(value),
+            OneshotState::Ready(_) => match std::mem::replace(&mut self.0, OneshotState::Spent) {
+                OneshotState::Ready(value) => return Some(value),
                 _ => None,
             },
-            State::Pending(slot) => slot.value.take(),
-            State::Spent => None,
+            OneshotState::Pending(slot) => slot.value.take(),
+            OneshotState::Spent => None,
         };
-        taken.inspect(|_| self.0 = State::Spent)
+        taken.inspect(|_| self.0 = OneshotState::Spent)
     }
 
     /// Leaves the waker. Whoever has the slot explains this wait in a stall report.
     #[inline(never)]
     fn await_with(&self, context: &Context<'_>) {
-        let State::Pending(slot) = &self.0 else { panic!("{SPENT}") };
+        let OneshotState::Pending(slot) = &self.0 else { panic!("{SPENT}") };
         slot.watcher.set(Some(Watcher::Entry(Executor::with(|it| LocalWaker::new(it, context)))));
     }
 
@@ -112,7 +112,7 @@ impl<T: 'static> Oneshot<T> {
     pub(crate) fn listen(mut self, next: impl FnOnce(T) + 'static) {
         match (self.take(), &self.0) {
             (Some(value), _) => next(value),
-            (None, State::Pending(slot)) => {
+            (None, OneshotState::Pending(slot)) => {
                 let continuation = Continuation(Some(Box::new(next)), |next| {
                     without_deep_recursion(move || drop(next))
                 });

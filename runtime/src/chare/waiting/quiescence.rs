@@ -1,4 +1,4 @@
-//! Waiting for quiescence. `job/monitor.rs` detects it, on the main PE.
+//! Waiting for quiescence. `job/monitor` detects it, on the main PE.
 
 use std::cell::{Cell, RefCell};
 

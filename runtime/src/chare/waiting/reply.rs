@@ -19,6 +19,7 @@ use crate::chare::entry::content::Content;
 use crate::chare::object::record::ChareRecord;
 use crate::chare::ordering::outbox::Outbox;
 use crate::encoding::Param;
+use crate::integer::next_serial;
 use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Messenger, Options};
 use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site, part};
 
@@ -66,17 +67,12 @@ impl<T> Reply<T> {
     #[track_caller]
     pub(crate) fn new(source: Option<&'static MethodInfo>) -> (ReplyAddress, Self) {
         Replies::with(|replies| {
-            let serial = replies.made.replace(replies.made.get() + 1);
+            let serial = next_serial(&replies.made);
             let (content, slot) = Oneshot::pending();
-            replies.pending.borrow_mut().insert(
-                serial,
-                PendingReply { slot: Rc::downgrade(&slot), awaited_at: None, source },
-            );
-            let address = ReplyAddress {
-                job: JobId::of(&replies.scheduler.world),
-                pe: replies.scheduler.me(),
-                serial,
-            };
+            let pending = PendingReply { slot: Rc::downgrade(&slot), awaited_at: None, source };
+            replies.pending.borrow_mut().insert(serial, pending);
+            let world = &replies.scheduler.world;
+            let address = ReplyAddress { job: JobId::of(world), pe: world.me(), serial };
             (address, Self { serial, content, value: PhantomData })
         })
     }
@@ -90,11 +86,9 @@ impl<T: Param> Future for Reply<T> {
         if polled.is_pending() {
             Replies::with(|replies| {
                 let site = replies.executor.explain_wait();
-                replies
-                    .pending
-                    .borrow_mut()
-                    .entry(self.serial)
-                    .and_modify(|it| it.awaited_at = Some(site));
+                if let Some(pending) = replies.pending.borrow_mut().get_mut(&self.serial) {
+                    pending.awaited_at = Some(site);
+                }
             });
         }
         polled.map(|content| content.take("a reply"))
@@ -135,9 +129,8 @@ impl ReplyAddress {
             // In a simulation the value is serialised already. Moving the rest keeps `sender`, which reports name.
             let options =
                 Options { must_move: replies.scheduler.process().is_simulated(), ..options };
-            replies
-                .outbox
-                .message(&*replies.messenger, move |it| it.send_with(self.pe, answer, options));
+            let send = move |messenger: &Messenger| messenger.send_with(self.pe, answer, options);
+            replies.outbox.message(&*replies.messenger, send);
         });
     }
 }

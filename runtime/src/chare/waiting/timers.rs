@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::callback::Callback;
 use super::reply::Reply;
-use crate::chare::address::ids::{ChareId, CollectionId};
+use crate::chare::address::ids::ChareId;
 use crate::chare::address::target::JobId;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::directory::Directory;
@@ -22,7 +22,8 @@ use crate::chare::object::external::ExternalWork;
 use crate::chare::object::traits::{Chare, Kind};
 use crate::encoding::PackError;
 use crate::encoding::packer::{Packer, Unpacker};
-use crate::scheduler::{PackedIndex, PeLocal, Scheduler, TimerId, part};
+use crate::integer::next_serial;
+use crate::scheduler::{PeLocal, Scheduler, TimerId, part};
 use crate::world::MAIN_PE;
 
 /// Longer delays are cut to this, which an `Instant` can always hold.
@@ -89,7 +90,7 @@ part! {
     pub(crate) struct Timers {
         uses(scheduler: Scheduler, directory: Directory);
         all: RefCell<FxHashMap<ProgramTimerId, PendingTimer>>,
-        by_owner: RefCell<BTreeSet<(CollectionId, PackedIndex, ProgramTimerId)>>,
+        by_owner: RefCell<BTreeSet<(ChareId, ProgramTimerId)>>,
         /// How many timers this PE has set. A restart goes on from that.
         pub(crate) made: Cell<u64>,
     }
@@ -102,7 +103,7 @@ impl Timers {
         delay: Duration,
         callback: Callback<()>,
     ) -> ProgramTimerId {
-        let id = ProgramTimerId(self.scheduler.me(), self.made.replace(self.made.get() + 1));
+        let id = ProgramTimerId(self.scheduler.me(), next_serial(&self.made));
         self.start(id, owner, Deadline::after(&self.scheduler, delay), callback);
         id
     }
@@ -120,19 +121,17 @@ impl Timers {
                 callback.send(());
             }
         };
-        let task = self.scheduler.set_timer(
-            deadline.on_pe,
-            ExternalWork::task(move |it| it.admit(move || Self::with(fire))),
-        );
+        let admit = ExternalWork::task(move |it| it.admit(move || Self::with(fire)));
+        let task = self.scheduler.set_timer(deadline.on_pe, admit);
         self.all.borrow_mut().insert(id, PendingTimer { deadline, callback, owner, task });
-        self.by_owner.borrow_mut().extend(owner.map(|key| (key.collection, key.index, id)));
+        self.by_owner.borrow_mut().extend(owner.map(|owner| (owner, id)));
     }
 
     fn remove(&self, id: ProgramTimerId) -> Option<PendingTimer> {
         let timer = self.all.borrow_mut().remove(&id)?;
-        timer
-            .owner
-            .inspect(|key| _ = self.by_owner.borrow_mut().remove(&(key.collection, key.index, id)));
+        if let Some(owner) = timer.owner {
+            self.by_owner.borrow_mut().remove(&(owner, id));
+        }
         Some(timer)
     }
 
@@ -141,11 +140,10 @@ impl Timers {
         self.remove(id).map(|timer| self.scheduler.cancel_timer(timer.task)).is_some()
     }
 
-    fn owned_by(&self, ChareId { collection, index }: ChareId) -> Vec<ProgramTimerId> {
-        let (by_owner, first) =
-            (self.by_owner.borrow(), (collection, index, ProgramTimerId(MAIN_PE, 0)));
-        let owned = by_owner.range(first..).take_while(|it| (it.0, it.1) == (collection, index));
-        owned.map(|&(.., id)| id).collect()
+    fn owned_by(&self, owner: ChareId) -> Vec<ProgramTimerId> {
+        let by_owner = self.by_owner.borrow();
+        let later = by_owner.range((owner, ProgramTimerId(MAIN_PE, 0))..);
+        later.take_while(|it| it.0 == owner).map(|it| it.1).collect()
     }
 
     /// The timers with these ids, in the order that they fire.

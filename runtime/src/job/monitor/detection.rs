@@ -59,10 +59,9 @@ impl Monitor {
 
     pub(crate) fn start(&self) {
         self.runner.exit_requested.subscribe(Self::task(|this| {
-            this.runner
-                .unchecked_exit()
-                .into_iter()
-                .for_each(|it| this.request_report(ReportCause::Exit(it)));
+            if let Some(status) = this.runner.unchecked_exit() {
+                this.request_report(ReportCause::Exit(status));
+            }
         }));
         if self.scheduler.me() == MAIN_PE {
             self.follow_waiters();

@@ -39,10 +39,7 @@ pub(super) enum Label {
         bits: u64,
         text: String,
     },
-    Trigger {
-        name: String,
-        refnum: Option<Refnum>,
-    },
+    Trigger(String, Option<Refnum>),
 }
 
 impl From<Tag> for Label {
@@ -70,10 +67,10 @@ impl fmt::Display for Example {
             Label::OnUnknownPe => write!(f, "{chare}"),
             Label::Text(text) => write!(f, "{chare} on {pe} {text}"),
             Label::Tag { text, .. } => write!(f, "{chare} on {pe} with {text}"),
-            Label::Trigger { refnum: Some(Refnum(number)), .. } => {
+            Label::Trigger(_, Some(Refnum(number))) => {
                 write!(f, "{chare} on {pe} with reference number {number}")
             }
-            Label::Trigger { refnum: None, .. } | Label::None => write!(f, "{chare} on {pe}"),
+            Label::Trigger(_, None) | Label::None => write!(f, "{chare} on {pe}"),
         }
     }
 }
@@ -92,7 +89,7 @@ impl Example {
 
     /// Notes `other`, a post or a `when`, if this message nearly meets it.
     fn compare(&mut self, other: &Self) {
-        let is_own = (&self.chare, self.pe) == (&other.chare, other.pe);
+        let (chare, is_own) = (&other.chare, (&self.chare, self.pe) == (&other.chare, other.pe));
         let miss = match (&self.label, &other.label) {
             (Label::Tag { bits, .. }, Label::Tag { bits: theirs, .. }) if bits == theirs => {
                 let (distance, advice) = if is_own {
@@ -104,24 +101,18 @@ impl Example {
                 } else {
                     (4, "no tag reaches another process, and on this PE it would need `Tag::pe`")
                 };
-                (
-                    distance,
-                    format!("the same number is posted in another scope, by {other}; {advice}"),
-                )
+                let hint =
+                    format!("the same number is posted in another scope, by {other}; {advice}");
+                (distance, hint)
             }
             (Label::Tag { .. }, Label::Tag { text, .. }) if is_own => {
-                (1, format!("{} has posted {text} instead", other.chare))
+                (1, format!("{chare} has posted {text} instead"))
             }
-            (
-                Label::Trigger { name, .. },
-                Label::Trigger { name: theirs, refnum: Some(Refnum(number)) },
-            ) if is_own && name == theirs => (
-                1,
-                format!(
-                    "{} waits for `{name}` with reference number {number} instead",
-                    other.chare
-                ),
-            ),
+            (Label::Trigger(name, _), Label::Trigger(theirs, Some(Refnum(number))))
+                if is_own && name == theirs =>
+            {
+                (1, format!("{chare} waits for `{name}` with reference number {number} instead"))
+            }
             _ => return,
         };
         if self.hint.as_ref().is_none_or(|nearest| miss < *nearest) {
@@ -220,10 +211,9 @@ impl StallReport {
         for (headline, line) in other.lines {
             self.lines.entry(headline).or_default().merge(line.count, line.examples);
         }
-        other
-            .begun
-            .into_iter()
-            .for_each(|(collection, (count, by))| self.note_begun(collection, count, by));
+        for (collection, (count, by)) in other.begun {
+            self.note_begun(collection, count, by);
+        }
     }
 
     /// Completes the report of all PEs.

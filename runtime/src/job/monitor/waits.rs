@@ -54,11 +54,8 @@ impl Waits {
         }
         for collection in self.directory.collections() {
             let state = self.reductions.state(&collection);
-            report.note_begun(
-                collection.id,
-                state.manager.begun(),
-                state.latest.map(|site| site.to_string()),
-            );
+            let latest = state.latest.map(|site| site.to_string());
+            report.note_begun(collection.id, state.manager.begun(), latest);
         }
         if !self.outbox.is_clear() {
             report.note_blocked(world.me());
@@ -73,12 +70,8 @@ impl Waits {
         self.matcher.visit_posts(|post| note_post(post, note));
         self.locations.visit_held(|_, site, was_destroyed| {
             let fate = if was_destroyed { "destroyed" } else { "destroyed or never inserted" };
-            note(
-                site,
-                Kind::MissingElement,
-                &format!("a message came for an element that was {fate}"),
-                Label::None,
-            )
+            let predicate = format!("a message came for an element that was {fate}");
+            note(site, Kind::MissingElement, &predicate, Label::None)
         });
         self.replies.visit(|site, source| {
             let source =
@@ -107,33 +100,21 @@ impl Waits {
         record.tags.visit_posts(|post| note_post(post, note));
         if let Some(number) = self.reductions.next_of(record) {
             let kind = Kind::Contribution(record.id.collection, number);
-            note(
-                record.site(),
-                kind,
-                &format!("reduction {number} waits for its contribution"),
-                Label::None,
-            );
+            let predicate = format!("reduction {number} waits for its contribution");
+            note(record.site(), kind, &predicate, Label::None);
         }
         let Some(sdag) = record.extras_if_any().and_then(|extras| extras.sdag.get()) else {
             return;
         };
         sdag.visit(record, &mut |SdagWait { trigger, refnum, when }| {
-            let label = Label::Trigger { name: trigger.name.into(), refnum };
+            let label = Label::Trigger(trigger.name.into(), refnum);
             let Some((site, declared)) = when else {
-                return note(
-                    record.site_of(trigger),
-                    Kind::Unclaimed,
-                    "a message waits for a `when`",
-                    label,
-                );
+                let site = record.site_of(trigger);
+                return note(site, Kind::Unclaimed, "a message waits for a `when`", label);
             };
             let line = declared.map(|line| format!(" ({line})")).unwrap_or_default();
-            note(
-                site,
-                Kind::When,
-                &format!("`when {}`{line} waits for a message", trigger.name),
-                label,
-            );
+            let predicate = format!("`when {}`{line} waits for a message", trigger.name);
+            note(site, Kind::When, &predicate, label);
         });
     }
 }

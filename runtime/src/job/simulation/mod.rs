@@ -31,7 +31,7 @@ use super::supervisor::thread_for_entries;
 use super::{Job, JobError, info, signal};
 use crate::chare::program::registry::{AnyMainChare, MainChare};
 use crate::scheduler::recorder::Recording;
-use crate::scheduler::{Process, SimulatedClock, Step, Threading};
+use crate::scheduler::{Process, SimulatedClock, SimulatedTurn, Threading};
 
 /// The default is not the number of cores, so that a seed means the same on every machine.
 const DEFAULT_PES: usize = 4;
@@ -229,8 +229,8 @@ impl Simulation {
         let Some(step) = running.step(1 << self.rng.below(LONGEST_TURN + 1)) else { return };
         self.schedule.occupy(pe, now + self.rng.delay(*usual_turn));
         match step {
-            Step::Again => self.schedule.wake(pe, now, Reason::Work),
-            Step::Sleep(timer_time) => {
+            SimulatedTurn::Again => self.schedule.wake(pe, now, Reason::Work),
+            SimulatedTurn::Sleep(timer_time) => {
                 let event = self.network.lock().next_event(pe);
                 event.inspect(|&time| self.schedule.wake(pe, time, Reason::Work));
                 timer_time

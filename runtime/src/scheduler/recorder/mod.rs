@@ -77,7 +77,8 @@ pub(crate) enum EntryPhase {
 }
 
 /// What a [`Recorder`] has recorded so far.
-struct State {
+#[derive(Default)]
+struct RecorderState {
     timeline: Option<Timeline>,
     /// The last time that was given out.
     latest: Duration,
@@ -90,7 +91,7 @@ struct State {
     methods: Methods,
 }
 
-impl State {
+impl RecorderState {
     fn slice(&mut self, category: Category, name: &str, span: [Duration; 2], details: &Details) {
         self.timeline.iter_mut().for_each(|it| it.slice(category, name, span, details));
     }
@@ -100,7 +101,7 @@ impl State {
 pub(crate) struct Recorder {
     me: PeId,
     recording: Recording,
-    state: RefCell<State>,
+    state: RefCell<RecorderState>,
 }
 
 /// The name and usage of each method, by the address of its info.
@@ -119,12 +120,9 @@ fn method<'a>(
 
 impl Recorder {
     pub(super) fn new(world: World, recording: Recording) -> Box<Self> {
-        let (timeline, latest) =
-            (recording.wanted.timeline.then(|| Timeline::new(world)), Duration::ZERO);
+        let timeline = recording.wanted.timeline.then(|| Timeline::new(world));
         timeline.iter().for_each(|it| recording.pending.0.lock().push(it.text.clone()));
-        let (open, charged, idleness, totals, methods) = Default::default();
-        let state =
-            RefCell::new(State { timeline, latest, open, charged, idleness, totals, methods });
+        let state = RefCell::new(RecorderState { timeline, ..RecorderState::default() });
         Box::new(Self { me: world.me(), recording, state })
     }
 
@@ -138,7 +136,7 @@ impl Recorder {
     }
 
     /// Calls `work` with the time, which is later than any before, and at which the PE is not idle.
-    fn record<R>(&self, work: impl FnOnce(&mut State, Duration) -> R) -> R {
+    fn record<R>(&self, work: impl FnOnce(&mut RecorderState, Duration) -> R) -> R {
         let mut state = self.state.borrow_mut();
         if let Some(Idleness { span, .. }) = state.idleness.take() {
             state.totals.idle += span[1] - span[0];
@@ -203,16 +201,16 @@ impl Recorder {
     /// Ends the innermost slice, which was a method's.
     pub(crate) fn end_method(&self, site: Site, phase: EntryPhase) {
         let details = self.details(|| Details::of_chare(site));
-        self.record(|State { timeline, open, charged, totals, methods, .. }, now| {
+        self.record(|RecorderState { timeline, open, charged, totals, methods, .. }, now| {
             let (began, charged_before) = open.pop().expect("a slice has begun");
             let time = (now - began).saturating_sub(*charged - charged_before);
             let (name, usage) = method(methods, site.method, phase);
             totals.in_entries += time;
             *charged += time;
             *usage += Usage { runs: 1, time, longest: time, bytes: 0 };
-            timeline
-                .iter_mut()
-                .for_each(|it| it.slice(Category::Entry, name, [began, now], &details));
+            if let Some(timeline) = timeline {
+                timeline.slice(Category::Entry, name, [began, now], &details);
+            }
         });
     }
 
@@ -240,10 +238,9 @@ impl Recorder {
     ) {
         let details = &self.details(details);
         self.record(|state, now| {
-            state
-                .timeline
-                .iter_mut()
-                .for_each(|it| it.aside(category, name, [began, now], details));
+            if let Some(timeline) = &mut state.timeline {
+                timeline.aside(category, name, [began, now], details);
+            }
         });
     }
 
@@ -270,13 +267,13 @@ impl Recorder {
         }
     }
 
-    fn flush(&self, state: &State) {
+    fn flush(&self, state: &RecorderState) {
         state.timeline.iter().filter_map(|it| take(&it.text)).for_each(&*self.recording.hand_over);
     }
 
     /// Hands over all, when the PE has stopped.
     pub(crate) fn finish(&self) {
-        let statistics = self.record(|State { totals, methods, .. }, now| {
+        let statistics = self.record(|RecorderState { totals, methods, .. }, now| {
             totals.life = now - self.recording.epoch.1;
             Record::Statistics(self.me, *totals, methods.values().cloned().collect())
         });

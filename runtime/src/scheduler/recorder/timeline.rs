@@ -153,11 +153,8 @@ impl Timeline {
 
     pub(super) fn slice(&mut self, cat: Category, name: &str, span: [Duration; 2], args: &Details) {
         let length = Micros(span[1] - span[0]);
-        self.push(
-            name,
-            self.here(span[0]),
-            format_args!(r#""ph":"X","dur":{length},{cat},{args}"#),
-        );
+        let rest = format_args!(r#""ph":"X","dur":{length},{cat},{args}"#);
+        self.push(name, self.here(span[0]), rest);
     }
 
     /// A slice that others may overlap, on a track of its own.

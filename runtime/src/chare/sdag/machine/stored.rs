@@ -4,13 +4,13 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::super::branch::{Position, Scope, SdagBranch, SdagBranchId};
+use super::super::branch::{Scope, ScriptPosition, SdagBranch, SdagBranchId};
 use super::super::trigger::Key;
 use super::{Machine, Waiter};
 
 /// Parents come before their children, and a branch is named by its place.
 type Stored<S> = (
-    Vec<(Position, Option<usize>, Vec<Scope<S>>)>,
+    Vec<(ScriptPosition, Option<usize>, Vec<Scope<S>>)>,
     Vec<(Key, Scope<S>)>,
     Vec<(usize, usize, Vec<Key>)>,
 );
@@ -61,9 +61,9 @@ impl<S> Machine<S> {
         let wait = |(branch, arm, demand): (usize, usize, Vec<Key>)| {
             (branch, arm, machine.mail.wait(&demand, Waiter { branch: SdagBranchId(branch), arm }))
         };
-        let mut tickets = Vec::from_iter(waits.into_iter().map(wait));
-        tickets.sort_unstable_by_key(|&(_, arm, _)| arm);
-        for (branch, _, waiter_id) in tickets {
+        let mut waiter_ids = Vec::from_iter(waits.into_iter().map(wait));
+        waiter_ids.sort_unstable_by_key(|&(_, arm, _)| arm);
+        for (branch, _, waiter_id) in waiter_ids {
             machine.branches.get_mut(branch)?.waits.push(waiter_id);
         }
         Some(machine)

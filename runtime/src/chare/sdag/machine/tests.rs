@@ -62,21 +62,21 @@ const SCRIPT: &Script = &Script {
 #[derive(Default)]
 struct Log(Vec<Vec<i64>>);
 
-impl Host<i64> for Log {
+impl Fragments<i64> for Log {
     fn set_entry(&mut self, _: u32) {}
 
     fn set_refnum(&mut self, _: Option<Refnum>) {}
 
-    fn evaluate(&mut self, fragment: u32, scopes: &mut Scopes<'_, i64>) -> Result<Value> {
+    fn evaluate(&mut self, fragment: u32, scopes: &mut Scopes<'_, i64>) -> Result<FragmentValue> {
         match fragment {
-            BELOW_LIMIT => return Ok(Value::Truth(*scopes.at(0) < 3)),
-            INDEX => return Ok(Value::number(*scopes.at(1))),
+            BELOW_LIMIT => return Ok(FragmentValue::Truth(*scopes.at(0) < 3)),
+            INDEX => return Ok(FragmentValue::number(*scopes.at(1))),
             LOG_PAIR => self.0.push((0..4).map(|depth| *scopes.at(depth)).collect()),
             LOG_ONE => self.0.push((0..2).map(|depth| *scopes.at(depth)).collect()),
             COUNT => *scopes.at(0) += 1,
-            _ => return Ok(Value::number(fragment - ZERO)),
+            _ => return Ok(FragmentValue::number(fragment - ZERO)),
         }
-        Ok(Value::Done)
+        Ok(FragmentValue::Done)
     }
 
     fn forall_scope(index: i64) -> i64 {

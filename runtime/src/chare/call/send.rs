@@ -1,7 +1,7 @@
-//! The usual way of a call to one chare, which is compiled for each entry and allocates nothing.
+//! [`Calls`]: sending a call to one chare.
 //!
-//! `[inline]` and `[aggregate]` are variations of it. A call that meets anything unusual takes the
-//! [general way](super::router) from there on.
+//! The usual way is compiled for each entry, and allocates nothing. `[inline]` and `[aggregate]` are variations of
+//! it. A call that has to wait, or to be observed, loses its type and goes on as an [`AnyCall`].
 
 use std::any::{Any, TypeId};
 use std::cell::{Cell, RefCell};
@@ -10,32 +10,41 @@ use std::rc::Rc;
 use charmeuse_net::PeId;
 use rustc_hash::FxHashMap;
 
-use super::router::{AnyCall, Router};
+use super::receive::{AnyCall, Batch, Call};
 use crate::chare::address::ids::{ChareId, CollectionId};
 use crate::chare::address::index::Bits;
-use crate::chare::address::target::{JobId, One};
+use crate::chare::address::target::{JobId, One, UNKNOWN_PE};
 use crate::chare::entry::any_message::{AnyEntry, AnyMessage};
+use crate::chare::entry::attributes::EntryAttributes;
 use crate::chare::entry::delivery::Delivery;
-use crate::chare::entry::method::{Entry, Message, Payloads};
-use crate::chare::entry::table::{Entries, unregistered};
+use crate::chare::entry::method::{Entry, Message};
+use crate::chare::entry::table::Entries;
+use crate::chare::location::Locations;
 use crate::chare::object::cell::Access;
 use crate::chare::object::cx::{AnyChare, Cx};
 use crate::chare::object::directory::Directory;
+use crate::chare::object::meter::Measure;
 use crate::chare::object::record::ChareRecord;
+use crate::chare::object::runner::Runner;
 use crate::chare::object::traits::{Chare, Kind};
-use crate::matching::Body;
-use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Handlers, Messenger, Options};
+use crate::chare::ordering::outbox::Outbox;
+use crate::message::{Handlers, Messenger, Options};
 use crate::scheduler::{PackedIndex, PeLocal, Scheduler, part};
 
 /// Deeper `[inline]` calls are queued, so that a chain of any length fits the stack.
 const DEEPEST_INLINE: u32 = 32;
 
 part! {
-    /// The part of a PE that sends and receives typed calls.
+    /// The part of a PE that sends calls to single chares.
     pub(crate) struct Calls {
-        uses(scheduler: Scheduler, messenger: Messenger, directory: Directory, entries: Entries, delivery: Delivery, router: Router);
+        uses(
+            scheduler: Scheduler, messenger: Messenger, runner: Runner, directory: Directory, entries: Entries,
+            outbox: Outbox, locations: Locations, delivery: Delivery,
+        );
+        /// Spreads the calls to nodegroups over the PEs of their processes.
+        branch_calls: Cell<u32>,
         /// A recorder or the meter has to see each call.
-        is_observed: bool = router.is_observed(),
+        is_observed: bool = scheduler.recorder().is_some() || runner.measure == Measure::TimeAndCalls,
         inline_depth: Cell<u32>,
         /// The `[aggregate]` calls that have yet to be sent, by entry and destination.
         batches: RefCell<FxHashMap<(TypeId, PeId), Box<dyn AnyBatch>>>,
@@ -79,7 +88,7 @@ impl Calls {
         if !options.is_plain() {
             return match self.usual_host::<E>(address, self.is_observed) {
                 Some(host) => {
-                    let runner = self.router.runner_of(&E::ATTRIBUTES, host);
+                    let runner = self.runner_of(&E::ATTRIBUTES, host);
                     self.messenger.send_with(runner, Call::new(address.chare, message), options)
                 }
                 None => self.send_unusual(*address, options, AnyMessage::new(message)),
@@ -90,25 +99,52 @@ impl Calls {
         match self.usual_host::<E>(address, !is_batched && self.is_observed) {
             Some(host) if is_batched => add_to_batch(self, host, Call::new(address.chare, message)),
             Some(host) => {
-                let runner = self.router.runner_of(&E::ATTRIBUTES, host);
+                let runner = self.runner_of(&E::ATTRIBUTES, host);
                 self.messenger.send(runner, Call::new(address.chare, message))
             }
-            None => self.send_unusual_plain(
-                address.chare.collection,
-                address.chare.index,
-                address.hint,
-                message,
-            ),
+            None => {
+                let ChareId { collection, index } = address.chare;
+                self.send_unusual_plain(collection, index, address.hint, message)
+            }
         }
     }
 
     /// The PE that has the chare of a call, unless the call has to wait or to be observed.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn usual_host<E: Entry>(&self, address: &One, is_observed: bool) -> Option<PeId> {
-        if is_observed || self.router.must_wait(&E::ATTRIBUTES) {
+        if is_observed || self.must_wait(&E::ATTRIBUTES) {
             return None;
         }
-        self.router.host_of(E::Chare::KIND, address)
+        self.host_of(E::Chare::KIND, address)
+    }
+
+    /// Whether a call has to wait for this PE's insertions.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn must_wait(&self, attributes: &EntryAttributes) -> bool {
+        // A call that can create its element must not create one that this PE is inserting.
+        self.outbox.holds_messages() || (attributes.on_demand.is_some() && !self.outbox.is_clear())
+    }
+
+    /// Where to send a call for a chare of this kind: where it was last heard to be, or else its home.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn host_of(&self, kind: Kind, address: &One) -> Option<PeId> {
+        match (kind == Kind::Array).then(|| self.locations.cached(address.chare)).flatten() {
+            None if kind.is_collection() && address.hint == UNKNOWN_PE => {
+                self.directory.first_stop(address.chare.collection, address.chare.index)
+            }
+            cached => Some(cached.unwrap_or(address.hint)),
+        }
+    }
+
+    /// The PE that is to run a call for a chare on `host`. A branch's shared entries go round its PEs.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn runner_of(&self, attributes: &EntryAttributes, host: PeId) -> PeId {
+        if let Access::Exclusive = attributes.access {
+            return host;
+        }
+        let world = &self.scheduler.world;
+        let turn = self.branch_calls.replace(self.branch_calls.get().wrapping_add(1));
+        PeId(host.0 + turn.wrapping_add(world.me().0) % world.pes_per_process())
     }
 
     /// Takes the address in parts, which keeps the caller's in registers.
@@ -121,18 +157,39 @@ impl Calls {
         hint: PeId,
         message: Message<E>,
     ) {
-        let address = One {
-            job: JobId::of(&self.scheduler.world),
-            hint,
-            chare: ChareId { collection, index },
-        };
-        self.send_unusual(address, Options::default(), AnyMessage::new(message));
+        let (job, chare) = (JobId::of(&self.scheduler.world), ChareId { collection, index });
+        self.send_unusual(One { job, hint, chare }, Options::default(), AnyMessage::new(message));
     }
 
     #[cold]
     fn send_unusual(&self, address: One, options: Options, mut message: AnyMessage) {
-        let options = self.router.observe(address.chare, &mut message, options);
-        self.router.send(address, options, message);
+        let options = self.observe(address.chare, &mut message, options);
+        self.send_any(address, options, message);
+    }
+
+    /// Shows a call to the recorder and the meter, and adds its stamp to `options`.
+    fn observe(&self, to: ChareId, message: &mut AnyMessage, options: Options) -> Options {
+        if message.entry.kind == Kind::Array && self.runner.measure == Measure::TimeAndCalls {
+            self.runner.meter.count_call(to);
+        }
+        message.record(&self.scheduler, options)
+    }
+
+    /// Sends a call, whose `options` have all that its entry's attributes imply.
+    fn send_any(&self, address: One, options: Options, message: AnyMessage) {
+        let (AnyEntry { kind, attributes, .. }, chare) = (message.entry, address.chare);
+        let Some(host) = self.host_of(*kind, &address) else {
+            let retry = Self::task(move |this| this.send_any(address, options, message));
+            return self.directory.when_created(chare.collection, retry);
+        };
+        let (to, call) =
+            (self.runner_of(attributes, host), AnyCall { chare, message, collective: None });
+        let send = move |messenger: &Messenger| messenger.send_with(to, call, options);
+        if self.must_wait(attributes) {
+            self.outbox.after_insertions(&*self.messenger, send)
+        } else {
+            send(&self.messenger)
+        }
     }
 
     /// Runs an entry within its call if its chare is here and idle. Otherwise returns the message.
@@ -188,21 +245,16 @@ impl Calls {
     #[inline]
     fn add_to_batch<E: Entry>(&self, host: PeId, call: Call<E>) {
         if self.is_observed {
-            self.router.observe(
-                call.chare(),
-                &mut AnyMessage::new(call.message.clone()),
-                Options::default(),
-            );
+            let mut message = AnyMessage::new(call.message.clone());
+            self.observe(call.chare(), &mut message, Options::default());
         }
         let mut batches = self.batches.borrow_mut();
         if batches.is_empty() {
-            let flush_all = |this: &Self| {
-                this.batches
-                    .take()
-                    .into_iter()
-                    .for_each(|((_, host), batch)| batch.flush(this, host))
-            };
-            self.scheduler.postpone(Self::task(flush_all));
+            self.scheduler.postpone(Self::task(|this| {
+                for ((_, host), batch) in this.batches.take() {
+                    batch.flush(this, host);
+                }
+            }));
         }
         let batch = batches.entry((TypeId::of::<E>(), host));
         let batch: &mut dyn Any = &mut **batch.or_insert_with(|| Box::new(Batch::<E>(Vec::new())));
@@ -211,109 +263,8 @@ impl Calls {
         if Some(calls.len()) == E::ATTRIBUTES.batch {
             let full = Batch(std::mem::replace(calls, Vec::with_capacity(calls.len())));
             drop(batches);
-            self.messenger.send(self.router.runner_of(&E::ATTRIBUTES, host), full);
+            self.messenger.send(self.runner_of(&E::ATTRIBUTES, host), full);
         }
-    }
-}
-
-/// A call of entry `E`, for one chare.
-struct Call<E: Entry> {
-    collection: CollectionId,
-    index: <E::Chare as Chare>::Bits,
-    message: Message<E>,
-}
-
-impl<E: Entry> Call<E> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn new(ChareId { collection, index }: ChareId, message: Message<E>) -> Self {
-        Self { collection, index: Bits::of(index), message }
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn chare(&self) -> ChareId {
-        ChareId { collection: self.collection, index: self.index.into() }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn erased(self) -> AnyCall {
-        AnyCall::new(self.chare(), AnyMessage::new(self.message), None)
-    }
-}
-
-impl<E: Entry> ActiveMessage for Call<E> {
-    type Handler = Calls;
-
-    #[inline]
-    fn handle(self, calls: &Calls) {
-        let Self { collection, index, message } = self;
-        if message.views.are_here()
-            && let Some(chare) =
-                calls.directory.find_as::<E::Chare>(ChareId { collection, index: index.into() })
-            && let Some(cx) = Cx::of(chare)
-        {
-            calls.delivery.deliver(&cx, message);
-        } else {
-            Self { collection, index, message }.erased().handle(&calls.router);
-        }
-    }
-
-    #[inline]
-    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
-        frame.plain(&self.collection);
-        frame.plain(&self.index);
-        self.message.encode(frame);
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
-        Ok(Self {
-            collection: frame.plain()?,
-            index: frame.plain()?,
-            message: Message::decode(frame)?,
-        })
-    }
-
-    fn why_unregistered() -> String {
-        unregistered::<E>().to_string()
-    }
-
-    fn describe() -> String {
-        E::INFO.to_string()
-    }
-}
-
-/// Many calls of an `[aggregate]` entry for one PE, as one message.
-struct Batch<E: Entry>(Vec<Call<E>>);
-
-impl<E: Entry> ActiveMessage for Batch<E> {
-    type Handler = Calls;
-
-    fn handle(self, calls: &Calls) {
-        self.0
-            .into_iter()
-            .take_while(|_| !calls.scheduler.has_ended())
-            .for_each(|call| call.handle(calls));
-    }
-
-    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
-        frame.value(&self.0.len());
-        self.0.iter().for_each(|call| call.encode(frame));
-    }
-
-    fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
-        (0..frame.value::<usize>()?)
-            .map(|_| Call::decode(frame))
-            .collect::<DecodeResult<_>>()
-            .map(Self)
-    }
-
-    fn why_unregistered() -> String {
-        unregistered::<E>().to_string()
-    }
-
-    fn describe() -> String {
-        E::INFO.to_string()
     }
 }
 
@@ -325,7 +276,7 @@ trait AnyBatch: Any {
 impl<E: Entry> AnyBatch for Batch<E> {
     fn flush(self: Box<Self>, calls: &Calls, host: PeId) {
         if !self.0.is_empty() {
-            calls.messenger.send(calls.router.runner_of(&E::ATTRIBUTES, host), *self);
+            calls.messenger.send(calls.runner_of(&E::ATTRIBUTES, host), *self);
         }
     }
 }
