@@ -18,7 +18,6 @@ use serde_bytes::ByteBuf;
 use crate::chare::entry::table::UNREGISTERED;
 use crate::encoding::document::Document;
 use crate::encoding::{PackError, Param, codec};
-use crate::message::DecodeResult;
 use crate::scheduler::{PeLocal, part};
 
 type AnyReadonly = Arc<dyn Any + Send + Sync>;
@@ -36,7 +35,16 @@ pub(crate) struct ReadonlyCodec {
     describe: fn(&AnyReadonly) -> Result<Document, PackError>,
     restore: fn(&Document) -> Result<AnyReadonly, PackError>,
     encode: fn(&AnyReadonly) -> codec::Result<Vec<u8>>,
-    decode: fn(&[u8]) -> DecodeResult<AnyReadonly>,
+    decode: fn(&[u8]) -> codec::Result<AnyReadonly>,
+}
+
+/// Why a readonly cannot get to another process.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ReadonlyError {
+    #[error("the readonly `{0}` cannot be sent: it cannot be serialised: {1}")]
+    Unwritable(&'static str, #[source] codec::Error),
+    #[error("cannot read the readonly `{0}`: {1}")]
+    Unreadable(&'static str, #[source] codec::Error),
 }
 
 /// A value, if it is set, for each readonly in the registry.
@@ -68,19 +76,6 @@ impl ReadonlyStore {
     pub(crate) fn restore(&self, codec: &ReadonlyCodec, saved: &Document) -> Result<(), PackError> {
         (codec.restore)(saved).map(|value| _ = self.values.lock().insert(codec.id, value))
     }
-
-    /// The bytes of one value, if it is set.
-    fn save(&self, codec: &ReadonlyCodec) -> Result<Option<ByteBuf>, String> {
-        let bytes = self.get(codec.id).map(|value| (codec.encode)(&value).map(Into::into));
-        bytes.transpose().map_err(|error| format!("it cannot be serialised: {error}"))
-    }
-
-    fn load(&self, codec: &ReadonlyCodec, bytes: &[u8]) -> Result<(), String> {
-        let value = (codec.decode)(bytes)
-            .map_err(|error| format!("cannot read the readonly `{}`: {error}", codec.name))?;
-        self.values.lock().insert(codec.id, value);
-        Ok(())
-    }
 }
 
 part! {
@@ -95,20 +90,23 @@ part! {
 }
 
 impl Readonlies {
-    pub(crate) fn encode(&self) -> Result<EncodedReadonlies, String> {
+    pub(crate) fn encode(&self) -> Result<EncodedReadonlies, ReadonlyError> {
         let encode = |codec: &ReadonlyCodec| {
-            self.store
-                .save(codec)
-                .map_err(|cause| format!("the readonly `{}` cannot be sent: {cause}", codec.name))
+            let bytes =
+                self.store.get(codec.id).map(|value| (codec.encode)(&value).map(Into::into));
+            bytes.transpose().map_err(|error| ReadonlyError::Unwritable(codec.name, error))
         };
         self.declared.iter().map(encode).collect::<Result<_, _>>().map(EncodedReadonlies)
     }
 
-    pub(crate) fn decode(&self, values: &EncodedReadonlies) -> Result<(), String> {
-        let mut all = self.declared.iter().zip(&values.0);
-        all.try_for_each(|(codec, bytes)| {
-            bytes.as_ref().map_or(Ok(()), |it| self.store.load(codec, it))
-        })
+    pub(crate) fn decode(&self, values: &EncodedReadonlies) -> Result<(), ReadonlyError> {
+        for (codec, bytes) in self.declared.iter().zip(&values.0) {
+            let Some(bytes) = bytes else { continue };
+            let value = (codec.decode)(bytes)
+                .map_err(|error| ReadonlyError::Unreadable(codec.name, error))?;
+            self.store.values.lock().insert(codec.id, value);
+        }
+        Ok(())
     }
 
     pub(crate) fn clear_cache(&self) {

@@ -37,12 +37,12 @@ pub trait ArrayIndex: Sized + 'static {
     fn unpack(code: PackedIndex) -> Self;
     /// Describes a user's index in a checkpoint, where its code alone would hide a change of type.
     #[doc(hidden)]
-    fn save(_code: PackedIndex, _tape: &mut Packer<'_>) -> Result<(), PackError> {
+    fn save(_code: PackedIndex, _packer: &mut Packer<'_>) -> Result<(), PackError> {
         Ok(())
     }
     /// Reads that description, and fails unless the index still has this code.
     #[doc(hidden)]
-    fn check_saved(_code: PackedIndex, _reader: &mut Unpacker<'_>) -> Result<(), PackError> {
+    fn check_saved(_code: PackedIndex, _unpacker: &mut Unpacker<'_>) -> Result<(), PackError> {
         Ok(())
     }
     /// As reports write it, in brackets.
@@ -120,6 +120,15 @@ pub(super) fn coordinate(code: PackedIndex, rank: u8, axis: u8) -> u64 {
     (code.bits() >> (width * u32::from(rank - 1 - axis))) as u64 & u64::MAX >> (64 - width)
 }
 
+/// Why a value is no index. Its text begins with the value as it was written.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum IndexError {
+    #[error("{0:?}: a coordinate is from 0 to 2^{1} - 1")]
+    OutOfRange(Vec<i128>, u32),
+    #[error("{0}: an index must serialise to 16 bytes at most")]
+    TooLong(String),
+}
+
 /// What names an element of an array that is indexed by `I`.
 ///
 /// | array | takes | each coordinate is below |
@@ -129,9 +138,8 @@ pub(super) fn coordinate(code: PackedIndex, rank: u8, axis: u8) -> u64 {
 /// | `[Foo]` | a `Foo`, which is a [`UserIndex`] | |
 #[diagnostic::on_unimplemented(message = "`{Self}` is not an index of type `{I}`")]
 pub trait IntoIndex<I> {
-    /// Fails with the index as it was written, and what is wrong with it.
     #[doc(hidden)]
-    fn into_code(self) -> Result<PackedIndex, String>;
+    fn into_code(self) -> Result<PackedIndex, IndexError>;
 }
 
 /// The extents of an array: an integer, or a tuple or array of two to six.
@@ -142,7 +150,7 @@ pub trait Shape: IntoIndex<Self::Index> {
 }
 
 #[inline]
-fn pack<const N: usize>(coordinates: [i128; N]) -> Result<PackedIndex, String> {
+fn pack<const N: usize>(coordinates: [i128; N]) -> Result<PackedIndex, IndexError> {
     let width = width(N as u8);
     if !coordinates.iter().all(|coordinate| (0..1 << width).contains(coordinate)) {
         return Err(out_of_range(&coordinates, width));
@@ -152,14 +160,14 @@ fn pack<const N: usize>(coordinates: [i128; N]) -> Result<PackedIndex, String> {
 }
 
 #[cold]
-fn out_of_range(coordinates: &[i128], width: u32) -> String {
-    format!("{coordinates:?}: a coordinate is from 0 to 2^{width} - 1")
+fn out_of_range(coordinates: &[i128], width: u32) -> IndexError {
+    IndexError::OutOfRange(coordinates.into(), width)
 }
 
 #[diagnostic::do_not_recommend]
 impl<N: Integer> IntoIndex<usize> for N {
     #[inline]
-    fn into_code(self) -> Result<PackedIndex, String> {
+    fn into_code(self) -> Result<PackedIndex, IndexError> {
         pack([self.widen()])
     }
 }
@@ -174,7 +182,7 @@ macro_rules! grids {
         #[diagnostic::do_not_recommend]
         impl<$($axis: Integer),*> IntoIndex<[usize; $rank]> for ($($axis,)*) {
             #[inline]
-            fn into_code(self) -> Result<PackedIndex, String> {
+            fn into_code(self) -> Result<PackedIndex, IndexError> {
                 pack([$(self.$at.widen()),*])
             }
         }
@@ -182,7 +190,7 @@ macro_rules! grids {
         #[diagnostic::do_not_recommend]
         impl<N: Integer> IntoIndex<[usize; $rank]> for [N; $rank] {
             #[inline]
-            fn into_code(self) -> Result<PackedIndex, String> {
+            fn into_code(self) -> Result<PackedIndex, IndexError> {
                 pack(self.map(|coordinate| coordinate.widen()))
             }
         }
@@ -209,11 +217,11 @@ grids! {
 
 #[diagnostic::do_not_recommend]
 impl<I: UserIndex> IntoIndex<I> for I {
-    fn into_code(self) -> Result<PackedIndex, String> {
+    fn into_code(self) -> Result<PackedIndex, IndexError> {
         let mut bytes = [0; 16];
         match postcard::to_slice(&self, &mut bytes) {
             Ok(_) => Ok(PackedIndex::from_bits(u128::from_be_bytes(bytes))),
-            Err(_) => Err(format!("[{self:?}]: an index must serialise to 16 bytes at most")),
+            Err(_) => Err(IndexError::TooLong(self.show())),
         }
     }
 }
@@ -244,7 +252,7 @@ mod tests {
 
     use super::*;
 
-    fn round_trip<I: ArrayIndex>(index: impl IntoIndex<I>) -> Result<I, String> {
+    fn round_trip<I: ArrayIndex>(index: impl IntoIndex<I>) -> Result<I, IndexError> {
         index.into_code().map(I::unpack)
     }
 
@@ -277,6 +285,6 @@ mod tests {
         impl UserIndex for Name {}
 
         assert_eq!(round_trip(Name("x".repeat(15))), Ok(Name("x".repeat(15))));
-        assert!(round_trip(Name("x".repeat(16))).unwrap_err().contains("16 bytes"));
+        assert!(round_trip(Name("x".repeat(16))).unwrap_err().to_string().contains("16 bytes"));
     }
 }

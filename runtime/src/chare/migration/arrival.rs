@@ -19,6 +19,7 @@ use crate::chare::object::record::{ChareRecord, Life};
 use crate::chare::ordering::creations::Creations;
 use crate::chare::ordering::outbox::{Gate, Outbox};
 use crate::chare::reduction::collection::Reductions;
+use crate::encoding::PackError;
 use crate::encoding::packer::Unpacker;
 use crate::matching::{Header, WithBody};
 use crate::message::{ActiveMessage, Handlers, Messenger, Payload, encoded_by_serde};
@@ -46,7 +47,7 @@ part! {
             reductions: Reductions,
             broadcasts: Broadcasts,
             types: MigratableTypes,
-            packing: ChareCodec,
+            codec: ChareCodec,
         );
         joins: RefCell<FxHashMap<MigrationId, JoinHalf>>,
     }
@@ -96,7 +97,7 @@ impl Arrivals {
         arrival: Arrival,
         arrays: &[Rc<Collection>],
         packed: PackedChares,
-    ) -> Result<(), String> {
+    ) -> Result<(), PackError> {
         if !arrival.is_drained {
             self.outbox.wait_at(Gate::Migration(arrival.id));
         }
@@ -111,12 +112,12 @@ impl Arrivals {
             let record = element.contributor.apply(record);
             let (site, bytes) = (record.site(), sources.next().expect("each has its bytes"));
             let unpack = || {
-                Unpacker::all(bytes.bytes(), |unpacker| {
-                    self.packing.unpack(vtable, record, unpacker)
-                })
+                Unpacker::all(bytes.bytes(), |unpacker| self.codec.unpack(vtable, record, unpacker))
             };
             let chare = UnpackContext::run(sources.by_ref().take(element.buffers), unpack);
-            chares.push(chare.map_err(|cause| format!("{} cannot arrive: {cause}", site.chare()))?);
+            chares.push(
+                chare.map_err(|error| error.within(format!("{} cannot arrive", site.chare())))?,
+            );
         }
         if let Some((recorder, first)) = self.scheduler.recorder().zip(chares.first()) {
             recorder

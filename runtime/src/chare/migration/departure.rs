@@ -90,7 +90,7 @@ part! {
             reductions: Reductions,
             broadcasts: Broadcasts,
             types: MigratableTypes,
-            packing: ChareCodec,
+            codec: ChareCodec,
             arrivals: Arrivals,
         );
         under_way: RefCell<FxHashMap<MigrationId, Departure>>,
@@ -125,7 +125,7 @@ impl Departures {
         elements.iter().try_for_each(|element| {
             let record = element.record();
             let cause = match self.types.get(element.type_hash()) {
-                Some(_) => self.packing.pin_reason(record, &self.parking.of(record.id)),
+                Some(_) => self.codec.pin_reason(record, &self.parking.of(record.id)),
                 None => Some(NOT_MIGRATABLE),
             };
             cause.map_or(Ok(()), |cause| {
@@ -274,7 +274,7 @@ impl Departures {
         for (place, ((element, messages), (context, bytes))) in
             elements.iter().zip(packed).enumerate()
         {
-            self.packing.discard(self.types.of(&**element), &**element, messages);
+            self.codec.discard(self.types.of(&**element), &**element, messages);
             let Some(buffers) = context.into_bulk() else {
                 let cause = "the chare has moved, but a buffer or region of its lives on here";
                 return self.scheduler.fail_at(element.record().site(), cause);
@@ -292,9 +292,9 @@ impl Departures {
     fn pack(&self, (element, messages): &Leaving) -> Result<(PackContext, Vec<u8>), String> {
         let (context, mut packer) = (PackContext::new(PackMode::Move), Packer::default());
         // Its hook may have pinned it.
-        let mut pack = || match self.packing.pin_reason(element.record(), messages) {
+        let mut pack = || match self.codec.pin_reason(element.record(), messages) {
             Some(cause) => Err(cause.into()),
-            None => self.packing.pack(self.types.of(&**element), &**element, messages, &mut packer),
+            None => self.codec.pack(self.types.of(&**element), &**element, messages, &mut packer),
         };
         let named = |cause| format!("{} cannot move: {cause}", element.record().site().chare());
         context.pack(|| pack().map_err(|error| error.to_string())).map_err(named)?;

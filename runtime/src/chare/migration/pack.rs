@@ -15,7 +15,9 @@ use crate::chare::object::record::ChareRecord;
 use crate::chare::waiting::timers::Timers;
 use crate::encoding::PackError;
 use crate::encoding::packer::{Encoding, Packer, Unpacker};
-use crate::matching::{Matcher, MessageId, PendingMessages, Post, PostSlot, PostedBuffer, Tag};
+use crate::matching::{
+    ListedPost, Matcher, MessageId, PendingMessages, Post, PostSlot, PostedBuffer, Tag,
+};
 use crate::message::{Options, Payload, Wire};
 use crate::scheduler::{BufferInfo, MethodInfo, part};
 
@@ -60,29 +62,15 @@ impl ChareCodec {
         (vtable.save)(chare, packer)?;
         let record = chare.record();
         packer.put_fixed(&record.balancing())?;
-        let sdag = vtable
-            .sdag
-            .filter(|_| record.extras_if_any().is_some_and(|it| it.sdag.get().is_some()));
+        let has_sdag = record.extras_if_any().is_some_and(|it| it.sdag.get().is_some());
+        let sdag = vtable.sdag.filter(|_| has_sdag);
         packer.put_fixed(&sdag.is_some())?;
         sdag.map_or(Ok(()), |sdag| (sdag.save)(chare, packer))?;
 
         let mut posts = Ok(());
         record.tags.visit_posts(|post| {
-            let PostedBuffer { sink, excess } = &post.posted;
-            let name = short_name(sink.element().name());
-            let place = self.elements(vtable, &name).position(|it| it == sink.element());
             if posts.is_ok() {
-                posts = match place
-                    .map(|place| Some((post.tag, post.site.method.name, &name, place)))
-                {
-                    Some(head) => packer
-                        .put_fixed(&(head, *excess == OverflowPolicy::Truncate, post.id))
-                        .and_then(|()| packer.put(&Labelled(sink.element(), sink))),
-                    None => Err(format!(
-                        "it has posted a buffer of {name}, which no entry of its takes"
-                    )
-                    .into()),
-                };
+                posts = self.pack_post(vtable, post, packer);
             }
         });
         posts.and_then(|()| packer.put_fixed(&None::<()>))?;
@@ -90,12 +78,26 @@ impl ChareCodec {
         packer.put_fixed(&messages.len())?;
         messages.iter().try_for_each(|&id| self.pack_message(id, packer))?;
         let place = |id| messages.binary_search(&id).expect("a match is a message's");
-        packer.put_fixed(&Vec::from_iter(
-            record.tags.matches().into_iter().map(|(id, buffer)| (place(id), buffer)),
-        ))?;
+        let matches = record.tags.matches().into_iter().map(|(id, buffer)| (place(id), buffer));
+        packer.put_fixed(&Vec::from_iter(matches))?;
         self.timers.pack(record.id, packer)?;
         let sections = record.extras_if_any().map(|it| it.sections.borrow());
         packer.put_fixed(&sections.as_deref().filter(|it| !it.is_empty()))
+    }
+
+    fn pack_post(
+        &self,
+        vtable: &MigratableVTable,
+        post: &ListedPost,
+        packer: &mut Packer<'_>,
+    ) -> Result {
+        let PostedBuffer { sink, excess } = &post.posted;
+        let name = short_name(sink.element().name());
+        let place = self.elements(vtable, &name).position(|it| it == sink.element());
+        let unknown = || format!("it has posted a buffer of {name}, which no entry of its takes");
+        let head = Some((post.tag, post.site.method.name, &name, place.ok_or_else(unknown)?));
+        packer.put_fixed(&(head, *excess == OverflowPolicy::Truncate, post.id))?;
+        packer.put(&Labelled(sink.element(), sink))
     }
 
     fn pack_message(&self, id: MessageId, packer: &mut Packer<'_>) -> Result {
@@ -154,10 +156,8 @@ impl ChareCodec {
         vtable: &MigratableVTable,
         name: &str,
     ) -> impl Iterator<Item = &'static ElementType> {
-        let buffers = self.entries(vtable).flat_map(|entry| entry.posts);
-        buffers
-            .map(|buffer| buffer.element)
-            .filter(move |element| short_name(element.name()) == name)
+        let elements = self.entries(vtable).flat_map(|entry| entry.posts).map(|it| it.element);
+        elements.filter(move |element| short_name(element.name()) == name)
     }
 
     /// Reads a chare into `record`. It is not in the directory yet.
@@ -183,26 +183,17 @@ impl ChareCodec {
             let element = self.elements(vtable, name).nth(place).ok_or_else(|| {
                 format!("it has posted a buffer of {name}, which no entry of its takes now")
             })?;
-            let excess = if unpacker.take_fixed()? {
-                OverflowPolicy::Truncate
-            } else {
-                OverflowPolicy::Refuse
-            };
-            let id = if unpacker.is_version_1() {
-                self.matcher.new_post_id()
-            } else {
-                unpacker.take_fixed()?
+            let truncates = unpacker.take_fixed()?;
+            let excess = if truncates { OverflowPolicy::Truncate } else { OverflowPolicy::Refuse };
+            let id = match unpacker.is_version_1() {
+                true => self.matcher.new_post_id(),
+                false => unpacker.take_fixed()?,
             };
             let sink = unpacker.take_seed(Labelled(element, SinkSeed(element)));
             let sink = sink.map_err(|error| error.within(format_args!("its post on {tag}")))?;
             let method = self.entries(vtable).find(|it| it.name == method).unwrap_or(vtable.info);
-            self.matcher.post_as(
-                id,
-                &record.tags,
-                record.site_of(method),
-                tag,
-                PostedBuffer { sink, excess },
-            );
+            let posted = PostedBuffer { sink, excess };
+            self.matcher.post_as(id, &record.tags, record.site_of(method), tag, posted);
         }
 
         let mut messages = Vec::new();
@@ -212,16 +203,16 @@ impl ChareCodec {
             let entry = entry.ok_or("a message that waits in it is for another chare's entry")?;
             let options = Options { priority, refnum, ..Options::default() };
             let message = self.unpack_message(entry, options, record, unpacker);
-            messages.push(message.map_err(|error| {
-                error.within(format_args!("a message for `{}`", entry.info.name))
-            })?);
+            let name = entry.info.name;
+            messages
+                .push(message.map_err(|error| error.within(format!("a message for `{name}`")))?);
         }
         for (message, buffer) in unpacker.take_fixed::<Vec<(usize, u32)>>()? {
-            let found = messages
-                .get(message)
-                .and_then(|(id, order)| Some((*id, *order.get(buffer as usize)?)));
-            let is_matched = found
-                .is_some_and(|(id, buffer)| self.matcher.match_again(&record.tags, id, buffer));
+            let is_matched = messages.get(message).is_some_and(|(id, order)| {
+                order
+                    .get(buffer as usize)
+                    .is_some_and(|&at| self.matcher.match_again(&record.tags, *id, at))
+            });
             is_matched.then_some(()).ok_or("a match is no message's")?;
         }
         if !unpacker.is_version_1() {

@@ -13,7 +13,7 @@ use super::registry::AnyMainChare;
 use crate::chare::lifecycle::singletons::Singletons;
 use crate::chare::object::traits::Args;
 use crate::chare::ordering::creations::Creations;
-use crate::chare::readonly::{EncodedReadonlies, Readonlies};
+use crate::chare::readonly::{EncodedReadonlies, Readonlies, ReadonlyError};
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::creation::Frontier;
 use crate::scheduler::{PeLocal, Scheduler, part};
@@ -58,7 +58,7 @@ impl Startup {
     }
 
     /// Runs `methods` on the main PE, where they may set readonlies.
-    pub(crate) fn run_as_main(&self, methods: impl FnOnce()) -> Result<MainOutcome, String> {
+    pub(crate) fn run_as_main(&self, methods: impl FnOnce()) -> Result<MainOutcome, ReadonlyError> {
         let set_running = |is_running| {
             self.readonlies.may_be_set.set(is_running);
             self.creations.is_main_running.set(is_running);
@@ -86,7 +86,7 @@ impl Startup {
 
     /// Takes over what the main chares have settled. No PE may run the program's code until the first PE of
     /// its process has done so.
-    pub(crate) fn adopt(&self, outcome: &MainOutcome) -> Result<(), String> {
+    pub(crate) fn adopt(&self, outcome: &MainOutcome) -> Result<(), ReadonlyError> {
         let (me, first_pe) = (self.scheduler.me(), self.scheduler.world.first_local_pe());
         self.readonlies.clear_cache();
         if me != MAIN_PE && me == first_pe {

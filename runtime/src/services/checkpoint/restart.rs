@@ -247,7 +247,7 @@ impl Restarting {
         let hooks = || self.departures.run_hooks(&mains, Hook::Restarted(&plan.restart));
         self.startup
             .run_as_main(hooks)
-            .map_err(|cause| Error::Value(cause.into()))
+            .map_err(|cause| Error::Value(cause.to_string().into()))
             .map(|outcome| self.queries.ask_all(RestartStage::Readonlies(outcome)))
     }
 
@@ -348,7 +348,9 @@ impl Query for RestartStage {
                 Self::Readonlies(outcome) => {
                     // Whatever the other hooks create must be constructed after the restart's own creation.
                     it.creations.follow(&outcome.first_creations);
-                    it.startup.adopt(&outcome).map_err(|cause| Error::Value(cause.into()))
+                    it.startup
+                        .adopt(&outcome)
+                        .map_err(|cause| Error::Value(cause.to_string().into()))
                 }
                 Self::BranchHooks => it.start_branches(),
                 Self::Hooks(creation) => it.resume(&creation),
