@@ -48,8 +48,9 @@ impl Worker {
         let partner =
             if self.habit == Habit::Chatty { index / 4 * 4 + (index + 1) % 4 } else { index };
         match self.habit {
-            Habit::Given => cx.set_load(if is_heavy { 5.0 } else { 1.0 }),
-            Habit::Chatty => cx.set_load(1.0),
+            // Loads of years hide the main chare's measured time, however slow the machine is.
+            Habit::Given => cx.set_load(if is_heavy { 5e8 } else { 1e8 }),
+            Habit::Chatty => cx.set_load(1e8),
             Habit::Fixed => cx.set_migratable(index % 2 == 1),
             Habit::Restless => self.wander(cx),
             Habit::Measured | Habit::Lazy | Habit::Twice => {}
