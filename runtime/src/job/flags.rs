@@ -6,7 +6,6 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::config::Job;
-
 use super::size::JobSize;
 use crate::services::balance::UnknownBalancer;
 

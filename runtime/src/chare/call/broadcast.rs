@@ -25,7 +25,6 @@ use crate::chare::address::ids::{ChareId, CollectionId};
 use crate::chare::address::target::JobId;
 use crate::chare::entry::any_message::AnyMessage;
 use crate::chare::object::collection::{Collection, PerCollection};
-use crate::chare::object::cx::AnyChare;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::traits::Kind;
 use crate::chare::ordering::creations::Creations;

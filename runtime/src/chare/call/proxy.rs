@@ -6,7 +6,7 @@ use super::broadcast::Broadcasts;
 use super::multicast::{Multicasts, Section};
 use super::send::Calls;
 use crate::chare::address::ids::ChareId;
-use crate::chare::address::index::{ArrayIndex, IntoIndex};
+use crate::chare::address::index::IntoIndex;
 use crate::chare::address::layout::IndexSpace;
 use crate::chare::address::target::{All, One, Target, UNKNOWN_PE};
 use crate::chare::entry::any_message::AnyMessage;

@@ -12,7 +12,6 @@ use rustc_hash::FxHashMap;
 
 use super::receive::{AnyCall, Batch, Call};
 use crate::chare::address::ids::{ChareId, CollectionId};
-use crate::chare::address::index::Bits;
 use crate::chare::address::target::{JobId, One, UNKNOWN_PE};
 use crate::chare::entry::any_message::{AnyEntry, AnyMessage};
 use crate::chare::entry::attributes::EntryAttributes;
