@@ -38,14 +38,14 @@ impl HandlerId {
 #[derive(Serialize, Deserialize)]
 pub(super) enum PayloadData<'a> {
     Inline(#[serde(with = "serde_bytes")] &'a [u8]),
-    /// The provider has them, as an offer with this number.
+    /// The provider has the bytes, as an offer with this number.
     Offered {
         serial: u64,
         bytes: usize,
     },
     /// The payload is the next of the receiver's shared ones, in a simulation.
     Shared,
-    /// The sender holds them until the receipt, and sends the chunks that it is asked for.
+    /// The sender holds the bytes until the receipt, and sends the chunks that it is asked for.
     Pulled {
         bytes: usize,
         is_direct: bool,

@@ -43,11 +43,11 @@ pub struct Options {
     pub(crate) refnum: Option<Refnum>,
     /// Where a `[createhere]` entry wants its element.
     pub(crate) caller: Option<PeId>,
-    /// It is the callback of a quiescence at which some message was unmatched.
+    /// The message is the callback of a quiescence at which some message was unmatched.
     pub(crate) is_suspect: bool,
-    /// It is a member's part of a broadcast, and so no loss if that is destroyed.
+    /// The message is a member's part of a broadcast, and so no loss if that is destroyed.
     pub(crate) is_broadcast: bool,
-    /// Even a simulation must not serialise it within a process: it returns a buffer, say.
+    /// Even a simulation must not serialise the message within a process: it returns a buffer, say.
     #[serde(skip)]
     pub(crate) must_move: bool,
     /// The start of its arrow in a trace. A checkpoint must not have that, so messages carry it apart.

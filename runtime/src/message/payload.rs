@@ -62,7 +62,7 @@ pub(crate) struct Offer {
 pub(crate) enum OfferKind {
     /// The provider moves all of it.
     Rendezvous(OfferId),
-    /// It is asked for in chunks, as it may be on a device or bound for one. `is_direct` says that the network
+    /// The data is asked for in chunks, as it may be on a device or bound for one. `is_direct` says that the network
     /// reaches it where it is.
     Chunked { held: Receipt, is_direct: bool },
 }

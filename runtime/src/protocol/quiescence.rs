@@ -19,7 +19,7 @@ pub(crate) struct IdleCounts {
     /// The messages that they have sent to, and received from, other processes.
     pub(crate) sent: u64,
     pub(crate) received: u64,
-    /// One of them has worked since the detection round before.
+    /// One of the PEs has worked since the detection round before.
     pub(crate) has_worked: bool,
     /// A timer has fired on one of them since the detection round before.
     pub(crate) has_timer_fired: bool,

@@ -26,7 +26,7 @@ pub(super) struct Burst {
 pub(super) enum Bundled {
     /// The caller sends the frame.
     No,
-    /// It begins a bundle.
+    /// The frame begins a bundle.
     First,
     More,
     /// The caller sends the bundle.

@@ -58,7 +58,7 @@ struct ArrayBroadcasts {
     /// How many broadcasts this PE has sent, and how many of those it has delivered.
     sent: u64,
     own_delivered: EventCount,
-    /// One more than the number of the last of those.
+    /// How many broadcasts of any sender had been delivered here with this PE's latest own one.
     after_own: u64,
 }
 

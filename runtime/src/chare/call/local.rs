@@ -20,13 +20,13 @@ use crate::scheduler::{MethodInfo, PeLocal, Scheduler};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum LocalError {
-    /// It is on another PE, has yet to be constructed, or was destroyed.
+    /// The chare is on another PE, has yet to be constructed, or was destroyed.
     #[error("chare {0} is not on this PE")]
     NotHere(String),
-    /// One of its methods is running further up the stack, or it is borrowed already.
+    /// One of the chare's methods is running further up the stack, or it is borrowed already.
     #[error("chare {0} cannot be re-entered: it is running or borrowed already")]
     Reentered(String),
-    /// It is here, but the proxy was converted to that of its base. Only a proxy of the chare's own
+    /// The chare is here, but the proxy was converted to that of its base. Only a proxy of the chare's own
     /// type can borrow it.
     #[error("chare {0} cannot be borrowed through this proxy: it is of another type")]
     OtherType(String),

@@ -40,7 +40,7 @@ pub struct AnyValue {
 
 /// An [`AnyValue`]'s value, as it is or serialised.
 enum ValueForm {
-    /// It has not left its process.
+    /// The value has not left its process.
     Moved(Box<dyn AnyParam>),
     Described(Arc<Described>),
 }
@@ -51,7 +51,7 @@ struct Described {
     document: Document,
     /// What maps its addresses to this job's, once it has been through a restart.
     rebase: Option<Arc<Rebase>>,
-    /// Why it cannot be saved.
+    /// Why the value cannot be in a checkpoint.
     obstacle: Option<String>,
 }
 

@@ -10,9 +10,9 @@ use crate::encoding::{PackError, Param, codec};
 
 /// A value that only its receiver knows the type of.
 pub(crate) enum Content {
-    /// It has not left its process.
+    /// The value has not left its process.
     Moved(Box<dyn AnyParam>),
-    /// It is decoded by whoever knows its type.
+    /// The value's bytes, which whoever knows its type can decode.
     Encoded(Vec<u8>),
 }
 

@@ -19,7 +19,7 @@ pub trait Payloads:
     /// How many payloads there are.
     const LEN: usize;
 
-    /// All of them empty.
+    /// An array whose payloads are all empty.
     fn empty() -> Self;
 
     /// Whether none of them is still in another process.
@@ -64,7 +64,7 @@ impl<const N: usize> Payloads for [Payload; N] {
 
 /// A marker type for one constructor or entry.
 pub trait Method: Sized + 'static {
-    /// Whose method it is.
+    /// The chare that has the method.
     type Chare: Chare;
     /// The method's marshalled parameters.
     type Params: Param;
@@ -76,9 +76,9 @@ pub trait Method: Sized + 'static {
     const INFO: &'static MethodInfo;
 }
 
-/// The way to a user's constructor.
+/// A [`Method`] that is a constructor.
 pub trait Constructor: Method {
-    /// Calls it.
+    /// Calls the user's constructor.
     fn construct(
         cx: &Cx<Self::Chare>,
         params: Self::Params,
@@ -86,7 +86,7 @@ pub trait Constructor: Method {
     ) -> Result<Self::Chare>;
 }
 
-/// The way to a user's entry.
+/// A [`Method`] that is an entry.
 pub trait Entry: Method {
     /// What its attributes ask for.
     const ATTRIBUTES: EntryAttributes = EntryAttributes::PLAIN;

@@ -37,12 +37,12 @@ pub struct ChareOptions {
 }
 
 impl ChareOptions {
-    /// On a PE that needs work, with priority 0.
+    /// The default options: on a PE that needs work, with priority 0.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// On this PE.
+    /// Has the singleton constructed on PE `pe`.
     ///
     /// # Panics
     ///
@@ -53,7 +53,7 @@ impl ChareOptions {
         Self { pe: Some(named_pe(pe)), ..self }
     }
 
-    /// With a priority, as [`Proxy::with_priority`](crate::Proxy::with_priority) gives a call.
+    /// Gives the construction a priority, as [`Proxy::with_priority`](crate::Proxy::with_priority) gives a call.
     #[must_use]
     #[track_caller]
     pub fn with_priority(self, value: impl Integer) -> Self {

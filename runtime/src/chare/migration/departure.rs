@@ -256,7 +256,7 @@ impl Departures {
         MigratingElement { id: record.id, contributor, broadcasts, buffers: 0 }
     }
 
-    /// One more of the things is done that packing waits for.
+    /// Counts one of a departure's messages as settled, and packs its elements after the last.
     fn settle(&self, id: MigrationId) {
         let stage = std::mem::replace(&mut self.departure(id).stage, Stage::Packed);
         let Stage::Settling { elements, unsettled, waiting } = stage else {

@@ -23,7 +23,7 @@ pub(crate) enum Measure {
 #[derive(Default)]
 pub(crate) struct Meter {
     is_simulated: bool,
-    /// All that has been charged, so that a method is not charged for those within it.
+    /// The seconds that have been charged to any method, so that a method is not charged for those within it.
     charged: Cell<f64>,
     /// For each method that is running, when it began and what had been charged by then.
     running: RefCell<Vec<(Instant, f64)>>,

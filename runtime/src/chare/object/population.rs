@@ -29,7 +29,7 @@ pub(crate) enum AtSync {
     #[default]
     Working,
     Waiting,
-    /// It waits, and the balancing step under way has counted it. One that was inserted later waits for the next step.
+    /// The element waits, and the step under way has counted it. A later one waits for the next step.
     Counted,
 }
 

@@ -19,13 +19,13 @@ use crate::scheduler::{MethodInfo, Site};
 /// Where a chare is in its life. The functions run once the method that has asked for the change has returned.
 pub(crate) enum Life {
     Active,
-    /// It has asked to move.
+    /// The chare has asked to move.
     Migrating(fn(&ChareRecord)),
     /// A hook of its migration is running.
     InHook,
-    /// It has asked to be destroyed.
+    /// The chare has asked to be destroyed.
     Destroying(fn(&ChareRecord)),
-    /// It has been destroyed, or has left this PE.
+    /// The chare has been destroyed, or has left this PE.
     Gone,
 }
 

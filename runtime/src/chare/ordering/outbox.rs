@@ -33,7 +33,7 @@ struct QueuedInsertion {
 /// Names something that all later items of an outbox wait for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Gate {
-    /// The outbox has numbered it.
+    /// A gate that the outbox has numbered, for [`Outbox::add_gate`].
     Local(u64),
     /// The PE that some elements have left has finished what was in its outbox then.
     Migration(MigrationId),
@@ -43,7 +43,7 @@ pub(crate) enum Gate {
 enum Item {
     Insertion(QueuedInsertion),
     Gate(Gate),
-    /// It waits until all earlier insertions are acknowledged.
+    /// Work that waits until all earlier insertions are acknowledged.
     Other(Work),
 }
 

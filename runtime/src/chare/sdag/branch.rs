@@ -31,7 +31,7 @@ pub(super) struct Scope<S> {
 
 /// One thread of control in a chare's SDAG.
 pub(super) struct SdagBranch<S> {
-    /// None for one that stands for an async entry's `when`, and only receives its message.
+    /// The branch's next step. One that only receives the message of an async entry's `when` has none.
     pub(super) position: Option<ScriptPosition>,
     pub(super) parent: Option<SdagBranchId>,
     /// How many scopes its ancestors have, and the innermost one's reference number.
@@ -39,7 +39,7 @@ pub(super) struct SdagBranch<S> {
     outer_refnum: Option<Refnum>,
     pub(super) scopes: Vec<Scope<S>>,
     pub(super) live_children: usize,
-    /// One for each arm of the `case` that it waits in.
+    /// The branch has a waiter for each arm of the `case` that it waits in.
     pub(super) waits: SmallVec<[WaiterId; 1]>,
 }
 
@@ -49,7 +49,7 @@ impl<S> SdagBranch<S> {
         Self { position, parent, outer_scopes, outer_refnum, scopes, live_children, waits }
     }
 
-    /// A branch of this branch, which is `id`.
+    /// Makes a child of this branch, whose own id is `id`.
     pub(super) fn branch(&mut self, id: SdagBranchId, position: ScriptPosition) -> Self {
         self.live_children += 1;
         let (outer_scopes, outer_refnum) = (self.outer_scopes + self.scopes.len(), self.refnum());
@@ -70,7 +70,7 @@ impl<S> SdagBranch<S> {
 pub struct Scopes<'a, S> {
     branches: &'a mut Slab<SdagBranch<S>>,
     branch: SdagBranchId,
-    /// The branch's, taken out of it until this is dropped so that they are found in one step.
+    /// The branch's own scopes, taken out of it until this is dropped so that they are found in one step.
     pub(super) own: Vec<Scope<S>>,
     outer_scopes: usize,
     outer_refnum: Option<Refnum>,

@@ -5,14 +5,14 @@ use slab::Slab;
 use super::lists::{Link, Lists};
 use super::trigger::Key;
 
-/// So many are found by a search and not by their lists. A stencil's chare has no more.
+/// So many messages are found by a search and not through lists. A stencil's chare has no more.
 const FEW: usize = if cfg!(test) { 3 } else { 12 };
 
 /// A buffered message that is found through the lists.
 struct Listed<M> {
     key: Key,
     message: M,
-    /// Under its trigger alone, and with its reference number.
+    /// The message is listed under its trigger alone, and with its reference number if it has one.
     links: (Link, Option<Link>),
 }
 
@@ -36,13 +36,13 @@ impl<M> BufferedMessages<M> {
         self.few.len() + self.listed.len()
     }
 
-    /// How many would do for `wanted`.
+    /// How many messages would do for `wanted`.
     pub(super) fn count(&self, wanted: Key) -> usize {
         self.few.iter().filter(|(key, _)| key.is_wanted_as(wanted)).count()
             + self.lists.len(&wanted)
     }
 
-    /// Those of each trigger in the order that they came.
+    /// All messages, with those of each trigger in the order that they came.
     pub(super) fn iter(&self) -> impl Iterator<Item = (Key, &M)> {
         let places = self.lists.iter().filter(|(key, _)| key.refnum.is_none());
         let listed = places.map(|(_, place)| (self.listed[place].key, &self.listed[place].message));
@@ -66,7 +66,7 @@ impl<M> BufferedMessages<M> {
         self.listed.insert(Listed { key, message, links });
     }
 
-    /// The oldest that will do for `wanted`.
+    /// Takes the oldest message that will do for `wanted`.
     #[inline(always)]
     pub(super) fn take(&mut self, wanted: Key) -> Option<M> {
         match self.few.iter().position(|(key, _)| key.is_wanted_as(wanted)) {

@@ -29,8 +29,9 @@ enum Stop {
 
 /// What a [`Machine`] needs of its chare: to run the fragments of the user's code.
 pub(super) trait Fragments<S> {
-    /// These two say whose the next fragments are, and which reference number they see.
+    /// Says which SDAG entry the next fragments are part of.
     fn set_entry(&mut self, entry: u32);
+    /// Says which reference number the next fragments see.
     fn set_refnum(&mut self, refnum: Option<Refnum>);
     fn evaluate(&mut self, fragment: u32, scopes: &mut Scopes<'_, S>) -> Result<FragmentValue>;
     fn forall_scope(index: i64) -> S;

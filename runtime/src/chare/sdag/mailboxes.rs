@@ -17,20 +17,20 @@ type Demand = Box<[Key]>;
 /// Names a waiter until it is [cancelled](Mailboxes::cancel).
 #[derive(Clone, Copy, Debug)]
 pub(super) enum WaiterId {
-    /// It waits for one message, in the place that is kept for the first such waiter.
+    /// The waiter wants one message, and has the place that is kept for the first such waiter.
     Lone,
-    /// It waits for one message, in a list.
+    /// The waiter wants one message, and is in a list.
     Single(Link),
-    /// It waits for several messages at once.
+    /// The waiter wants several messages at once.
     Compound(Link),
 }
 
 /// What became of a message.
 pub(super) enum Put<M, W> {
     Kept,
-    /// It is all that this waiter wants.
+    /// The message is all that this waiter wants.
     Wanted(W, M),
-    /// It was kept, and now this waiter can [take](Mailboxes::take) these.
+    /// The message was kept, and now this waiter can [take](Mailboxes::take) all of its demand.
     Completes(W, Demand),
 }
 
@@ -63,12 +63,12 @@ impl<M, W: Copy> Mailboxes<M, W> {
         self.messages.iter().map(|(key, _)| key)
     }
 
-    /// Those of each trigger in the order that they came.
+    /// All messages, with those of each trigger in the order that they came.
     pub(super) fn messages(&self) -> impl Iterator<Item = (Key, &M)> {
         self.messages.iter()
     }
 
-    /// Those that want the same message in the order that they would get it.
+    /// All waiters, with those that want the same message in the order that they would get it.
     pub(super) fn waiters(&self) -> impl Iterator<Item = (&[Key], W)> {
         let singles =
             self.lone.iter().map(|(key, waiter)| (key, *waiter)).chain(self.singles.iter());
@@ -156,7 +156,7 @@ impl<M, W: Copy> Mailboxes<M, W> {
         }
     }
 
-    /// If this names a waiter, the caller gives it its messages and then cancels it.
+    /// Takes a message in. If the result names a waiter, the caller gives it its messages and then cancels it.
     #[inline(always)]
     pub(super) fn put(&mut self, key: Key, message: M) -> Put<M, W> {
         let numbered = key.refnum.map(|_| key);
@@ -196,7 +196,8 @@ impl<M, W: Copy> Mailboxes<M, W> {
     }
 }
 
-/// With their places. A key that takes any message must not take one that another key names.
+/// A demand's keys with their places, in the order that they take messages. A key that takes any message comes
+/// last, lest it take one that another key names.
 fn numbered_first(demand: &[Key]) -> impl Iterator<Item = (usize, Key)> {
     let keys = |numbered| {
         (0..).zip(demand.iter().copied()).filter(move |(_, key)| key.refnum.is_some() == numbered)

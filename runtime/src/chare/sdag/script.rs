@@ -48,7 +48,7 @@ pub trait HasSdag: Chare {
 
 /// The control flow of all of a chare's SDAG entries.
 pub struct Script {
-    /// Each with its first step.
+    /// The SDAG entries, each with its first step.
     pub entries: &'static [(&'static MethodInfo, Label)],
     /// The entries that a `when` can wait for.
     pub triggers: &'static [&'static MethodInfo],
@@ -62,7 +62,7 @@ impl Script {
     }
 }
 
-/// One instruction.
+/// One instruction of a [`Script`].
 #[expect(missing_docs, reason = "the fields are explained with their variants")]
 pub enum Step {
     /// Runs a block.
@@ -83,7 +83,7 @@ pub enum Step {
     End,
 }
 
-/// A `when`.
+/// A `when`, by itself or as one of the choices of a `case`.
 pub struct Arm {
     /// The triggers that the arm waits for.
     pub wanted: &'static [Wanted],
@@ -101,19 +101,19 @@ pub struct Wanted {
     pub refnum: Option<Fragment>,
 }
 
-/// What a fragment comes to.
+/// What a block or an expression of the user's SDAG code gives.
 #[derive(Clone, Copy, PartialEq)]
 pub enum FragmentValue {
-    /// Of a block.
+    /// A block has run.
     Done,
-    /// Of a condition.
+    /// The value of a condition.
     Truth(bool),
-    /// Of a reference number or a bound.
+    /// The value of a reference number, or of a bound of a `forall`.
     Number(i128),
 }
 
 impl FragmentValue {
-    /// Any integer.
+    /// The value of an expression of any integer type.
     #[inline]
     pub fn number(value: impl Integer) -> Self {
         Self::Number(value.widen())

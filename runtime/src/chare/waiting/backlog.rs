@@ -39,7 +39,7 @@ impl<C: Chare> Cx<C> {
     }
 }
 
-/// Queues behind this PE's messages at each of `behind` in turn.
+/// Sends `callback` after a task has been through the queue of each PE in `behind`, and so has all before it.
 fn queue_behind(scheduler: &Scheduler, mut behind: Vec<PeId>, callback: Callback<()>) {
     let (me, Some(next)) = (scheduler.me(), behind.pop()) else { return callback.send(()) };
     let go_on = Scheduler::task(move |it| queue_behind(it, behind, callback));

@@ -87,18 +87,18 @@ impl<T: Param> Callback<T> {
         AnyCallback { action, refnum: None }.typed()
     }
 
-    /// One that ends the job as [`Cx::exit`](crate::Cx::exit) does.
+    /// A callback that ends the job as [`Cx::exit`](crate::Cx::exit) does.
     #[doc(alias = "ckExit")]
     pub fn exit(code: u8) -> Self {
         Self::new(Action::Exit(code))
     }
 
-    /// One that drops its value.
+    /// A callback that drops its value.
     pub fn ignore() -> Self {
         Self::new(Action::Ignore)
     }
 
-    /// One that can be sent once, from anywhere, and the future of its value on this PE.
+    /// A callback that can be sent once, from anywhere, and the future of its value on this PE.
     #[doc(alias = "CkCallbackResumeThread", alias = "CkCreateFuture")]
     #[track_caller]
     pub fn future() -> (Self, Reply<T>) {

@@ -213,7 +213,7 @@ part! {
         live: RefCell<FxHashMap<AsyncEntryId, Rc<dyn AnyAsyncEntry>>>,
         started: Cell<u64>,
         polled: RefCell<Option<Rc<dyn AnyAsyncEntry>>>,
-        /// These are set within [`promptly`](Self::promptly): until an entry has been woken, and then to that entry.
+        /// Within [`promptly`](Self::promptly), `wants_next` is set until an entry is woken, and then `next` has that.
         wants_next: Cell<bool>,
         next: Cell<Option<Rc<dyn AnyAsyncEntry>>>,
     }

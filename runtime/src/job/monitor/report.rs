@@ -241,7 +241,7 @@ impl StallReport {
     }
 }
 
-/// Each line begins with a line break.
+/// Each line of a report begins with a line break.
 impl fmt::Display for StallReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for ((from, to), (sent, received)) in self.traffic.iter().take(PAIRS_SHOWN) {

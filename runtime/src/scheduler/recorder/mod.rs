@@ -173,7 +173,7 @@ impl Recorder {
         self.record(|state, now| state.idleness = Some(Idleness { span: [now; 2], tasks }));
     }
 
-    /// Says that it has done work that is no task.
+    /// Says that the PE has done work that is no task.
     #[cold]
     pub(super) fn busy(&self) {
         self.record(|_, _| {});
@@ -271,7 +271,7 @@ impl Recorder {
         state.timeline.iter().filter_map(|it| take(&it.text)).for_each(&*self.recording.hand_over);
     }
 
-    /// Hands over all, when the PE has stopped.
+    /// Hands over all that is recorded, when the PE has stopped.
     pub(crate) fn finish(&self) {
         let statistics = self.record(|RecorderState { totals, methods, .. }, now| {
             totals.life = now - self.recording.epoch.1;

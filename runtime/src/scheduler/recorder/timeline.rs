@@ -117,7 +117,7 @@ impl Display for Micros {
 pub(super) struct Timeline {
     world: World,
     ids: u64,
-    /// Each event follows a comma.
+    /// The events in JSON, each after a comma.
     pub(super) text: Arc<Mutex<String>>,
 }
 
