@@ -13,7 +13,9 @@ use crate::protocol::quiescence::IdleCounts;
 use crate::scheduler::{PeLocal, part};
 use crate::services::balance::{self, Balancing, LoadDatabase};
 use crate::services::channel::{self, Channels, Connections, TaggedRoute};
-use crate::services::checkpoint::{self, Restarting, Restorer, Saving, SerialCounters, Snapshot};
+use crate::services::checkpoint::{
+    self, Batches, Restarting, Restorer, Saving, SerialCounters, Snapshot,
+};
 use crate::services::completion::{Completions, SourceWatches};
 use crate::services::device::{Devices, PeDevice};
 use crate::services::ranks::{self, Ranks};
@@ -83,6 +85,7 @@ impl Services {
         pe.make(Snapshot::new);
         pe.make(Saving::new);
         pe.make(Restorer::new);
+        pe.make(Batches::new);
         pe.make(Restarting::new);
         pe.make(Self::new);
         Balancing::follow(&pe.part());

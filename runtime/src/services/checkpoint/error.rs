@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::failures::Failures;
 use crate::chare::lifecycle::collections::CreateError;
 use crate::chare::object::directory::HomeError;
+use crate::chare::readonly::ReadonlyError;
 use crate::encoding::PackError;
 
 /// The outcome of a step in writing or reading a checkpoint.
@@ -29,8 +30,8 @@ pub(super) enum Error {
     Overtaken,
     #[error("it is in the way, and is not a checkpoint's manifest")]
     InTheWay,
-    #[error("{subject} cannot be saved: {source}")]
-    Unsaveable { subject: String, source: PackError },
+    #[error("{0} cannot be saved: {1}")]
+    Unsaveable(String, #[source] PackError),
     #[error(transparent)]
     OnPes(Failures),
 
@@ -55,16 +56,18 @@ pub(super) enum Error {
 
     #[error(transparent)]
     Name(#[from] NameError),
-    #[error("{subject} cannot be read: {source}")]
-    Unreadable { subject: String, source: PackError },
+    #[error("{0} cannot be read: {1}")]
+    Unreadable(String, #[source] PackError),
     #[error("messages wait in a branch of {0}, so it cannot be copied or absorbed")]
     BranchHasMessages(&'static str),
-    #[error("{chare} has no place: {source}")]
-    NoHome { chare: String, source: HomeError },
+    #[error("{0} has no place: {1}")]
+    NoHome(String, #[source] HomeError),
     #[error(transparent)]
     Collection(#[from] CreateError),
     #[error(transparent)]
     Value(#[from] PackError),
+    #[error(transparent)]
+    Readonly(#[from] ReadonlyError),
 }
 
 /// Why a name in a checkpoint stands for nothing that this program can read.

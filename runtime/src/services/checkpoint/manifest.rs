@@ -1,19 +1,18 @@
 //! The manifest's file: a magic number, the version, the body's length and checksum, and the body. Replacing
 //! this file is what replaces a checkpoint.
 
-use super::contents::{ByteOrder, Contents, Manifest};
+use super::contents::{ByteOrder, Manifest};
 use super::error::{Error, Result};
-use super::format::{Version, check_len, check_sum};
+use super::format::{Extent, Version};
 use super::version1;
 use crate::encoding::codec;
 
-pub(super) const MAGIC: &[u8; 8] = b"CHMSCKPT";
+const MAGIC: &[u8; 8] = b"CHMSCKPT";
 
 impl Manifest {
     pub(super) fn encode(&self) -> Vec<u8> {
         let body = codec::encode(self);
-        let (len, checksum) = (body.len() as u64, crc32fast::hash(&body));
-        let version = Version::Two as u32;
+        let (Extent { len, checksum }, version) = (Extent::of(&body), Version::Two as u32);
         [MAGIC, &version.to_le_bytes()[..], &len.to_le_bytes(), &checksum.to_le_bytes(), &body]
             .concat()
     }
@@ -30,19 +29,18 @@ impl Manifest {
         let (_, version) = (field::<8>(&mut file)?, u32::from_le_bytes(field(&mut file)?));
         let known = [Version::One, Version::Two].into_iter().find(|&it| it as u32 == version);
         let version = known.ok_or(Error::UnknownVersion(version))?;
-        let (len, checksum) =
-            (u64::from_le_bytes(field(&mut file)?), u32::from_le_bytes(field(&mut file)?));
-        check_len(file.len() as u64, len)?;
-        check_sum(file, checksum)?;
-        let manifest = match version {
-            Version::One => postcard::from_bytes::<version1::Manifest>(file).map(Self::from),
-            Version::Two => postcard::from_bytes(file),
-        }?;
-        let Contents { processes, ref pe_files, .. } = manifest.contents;
-        (1..=pe_files.len())
-            .contains(&(processes as usize))
-            .then_some((manifest, version))
-            .ok_or(Error::NoPes)
+        let len = u64::from_le_bytes(field(&mut file)?);
+        Extent { len, checksum: u32::from_le_bytes(field(&mut file)?) }.check(file)?;
+        let manifest: Self = match version {
+            Version::One => postcard::from_bytes::<version1::Manifest>(file)?.into(),
+            Version::Two => postcard::from_bytes(file)?,
+        };
+        let (processes, pes) = (manifest.contents.processes, manifest.contents.pe_files.len());
+        if (1..=pes).contains(&(processes as usize)) {
+            Ok((manifest, version))
+        } else {
+            Err(Error::NoPes)
+        }
     }
 
     pub(super) fn check_byte_order(&self) -> Result {
@@ -54,6 +52,7 @@ impl Manifest {
     /// The manifest of a job that has one PE and nothing on it.
     #[cfg(test)]
     pub(super) fn empty(generation: u64) -> Self {
+        use super::contents::Contents;
         use super::names::Names;
         use super::pe_file::PeFile;
         use crate::encoding::document::Document;

@@ -17,14 +17,16 @@ mod outcome;
 mod pe_file;
 mod plan;
 mod restart;
+mod restore;
 mod save;
 mod serials;
 mod snapshot;
 mod version1;
 
+pub(crate) use batch::Batches;
 pub use outcome::Checkpointed;
-pub(crate) use plan::Restorer;
 pub(crate) use restart::Restarting;
+pub(crate) use restore::Restorer;
 pub(crate) use save::Saving;
 pub(crate) use serials::SerialCounters;
 pub(crate) use snapshot::Snapshot;
@@ -33,5 +35,6 @@ use crate::message::Handlers;
 
 pub(crate) fn register(handlers: &mut Handlers) {
     save::register(handlers);
+    batch::register(handlers);
     restart::register(handlers);
 }

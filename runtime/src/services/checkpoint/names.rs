@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::error::NameError;
 use crate::chare::entry::any_message::AnyEntry;
 use crate::chare::program::registry::{DeclaredChare, Registry};
+use crate::chare::readonly::ReadonlyCodec;
 use crate::encoding::type_hash::TypeHash;
 
 /// What a saved name stands for in this program.
@@ -57,38 +58,37 @@ pub(super) struct ResolvedNames {
     pub(super) readonlies: Vec<Resolved<Option<usize>>>,
 }
 
-/// Where a saved name is among the program's.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Found {
-    At(usize),
-    Gone,
-    Ambiguous,
-}
-
-/// Where each of `old` is in `new`. A name is found by as few of its pieces as single it out in both.
-fn find<'a>(old: &[&'a DeclarationName], new: &[&'a DeclarationName]) -> Vec<Found> {
-    let group = |names: &[&'a DeclarationName]| {
+/// Where each of the `old` declarations is among the `new`, or `None` if it is gone. A name is found by as few of
+/// its pieces as single it out in both. `what` says what they declare.
+fn find<'a>(
+    what: &'static str,
+    [old, new]: [impl Iterator<Item = &'a DeclarationName> + Clone; 2],
+) -> impl Iterator<Item = Resolved<Option<usize>>> {
+    let [olds, news] = [old.clone(), new].map(|names| {
         let mut groups = FxHashMap::<&[String], Vec<usize>>::default();
-        for (place, DeclarationName(pieces)) in names.iter().enumerate() {
+        for (place, DeclarationName(pieces)) in names.enumerate() {
             (1..=pieces.len())
                 .for_each(|len| groups.entry(&pieces[..len]).or_default().push(place));
         }
         groups
-    };
-    let (olds, news) = (group(old), group(new));
-    let settle = |pieces| match (&olds[pieces][..], news.get(pieces).map(Vec::as_slice)) {
-        ([_], Some(&[place])) => Some(Found::At(place)),
-        (_, None) => Some(Found::Gone),
-        _ => None,
-    };
-    let one = |DeclarationName(pieces): &'a DeclarationName| {
-        (1..=pieces.len()).find_map(|len| settle(&pieces[..len]))
-    };
-    old.iter().map(|name| one(name).unwrap_or(Found::Ambiguous)).collect()
+    });
+    old.map(move |name @ DeclarationName(pieces)| {
+        let settle = |pieces| match (&olds[pieces][..], news.get(pieces).map(Vec::as_slice)) {
+            ([_], Some(&[place])) => Some(Some(place)),
+            (_, None) => Some(None),
+            _ => None,
+        };
+        let found = (1..=pieces.len()).find_map(|len| settle(&pieces[..len]));
+        found.ok_or_else(|| NameError::Ambiguous {
+            what,
+            path: name.path(),
+            is_bare: pieces.len() == 1,
+        })
+    })
 }
 
 /// The path of a declaration that has been generated in the Rust module `module`, from its `.ci` module on.
-pub(super) fn path(registry: &Registry, module: &str, name: &str) -> String {
+fn path(registry: &Registry, module: &str, name: &str) -> String {
     let is_within = |root: &&&str| {
         module.strip_prefix(**root).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
     };
@@ -106,13 +106,18 @@ pub(super) fn chare_path(registry: &Registry, chare: &DeclaredChare) -> String {
     path(registry, chare.module, chare.name) + &arguments(chare.type_name)
 }
 
+/// How an error names a readonly.
+pub(super) fn readonly(registry: &Registry, codec: &ReadonlyCodec) -> String {
+    format!("the readonly `{}`", path(registry, codec.module, codec.name))
+}
+
 pub(super) fn kind_of(chare: &DeclaredChare) -> String {
     format!("{} {}", chare.kind.keyword(), chare.rank)
 }
 
 impl DeclarationName {
-    pub(super) fn path(&self) -> &str {
-        self.0.first().map_or("", String::as_str)
+    fn path(&self) -> String {
+        self.0.first().cloned().unwrap_or_default()
     }
 }
 
@@ -139,47 +144,33 @@ impl Names {
             // An overload's suffix is left out. Only the first overload lacks one, and which is first may
             // change.
             let name = info.name.split_once('(').map_or(info.name, |(name, _)| name);
-            DeclarationName(vec![
-                format!("{owner}::{name}{}", arguments(marker)),
-                signature,
-                marker.into(),
-            ])
+            let path = format!("{owner}::{name}{}", arguments(marker));
+            DeclarationName(vec![path, signature, marker.into()])
         };
-        let readonlies = registry.readonlies.iter();
+        let readonly = |it: &ReadonlyCodec| {
+            DeclarationName(vec![path(registry, it.module, it.name), it.module.into()])
+        };
         Self {
             module: registry.main_module.into(),
             chares: registry.chares.iter().map(chare).collect(),
             entries: registry.entries.iter().map(entry).collect(),
-            readonlies: readonlies
-                .map(|it| {
-                    DeclarationName(vec![path(registry, it.module, it.name), it.module.into()])
-                })
-                .collect(),
+            readonlies: registry.readonlies.iter().map(readonly).collect(),
         }
     }
 
     /// Finds these saved names in `new`, which has this program's names in the same version of the format.
     pub(super) fn resolve(&self, new: &Self, registry: &Registry) -> Resolved<ResolvedNames> {
         if self.module != new.module {
-            return Err(NameError::OtherProgram {
-                saved: self.module.clone(),
-                this: new.module.clone(),
-            });
+            let (saved, this) = (self.module.clone(), new.module.clone());
+            return Err(NameError::OtherProgram { saved, this });
         }
-        let ambiguous = |what, name: &DeclarationName| NameError::Ambiguous {
-            what,
-            path: name.path().into(),
-            is_bare: name.0.len() == 1,
-        };
-        let chare = |(found, old): (Found, &ChareName)| {
-            let missing = || NameError::NoChare(old.name.path().into());
-            let changed = || NameError::ChareChanged(old.name.path().into());
-            let declared = match found {
-                Found::At(place) if new.chares[place].kind == old.kind => place,
-                Found::At(_) => return Err(changed()),
-                Found::Gone => return Err(missing()),
-                Found::Ambiguous => return Err(ambiguous("chare", &old.name)),
-            };
+        let chare = |(found, old): (Resolved<Option<usize>>, &ChareName)| {
+            let missing = || NameError::NoChare(old.name.path());
+            let changed = || NameError::ChareChanged(old.name.path());
+            let declared = found?.ok_or_else(missing)?;
+            if new.chares[declared].kind != old.kind {
+                return Err(changed());
+            }
             let chare = registry.chares[declared].chare;
             let vtable = match registry.migratable.iter().position(|it| it.chare == chare) {
                 Some(place) if new.chares[declared].outline == old.outline => Ok(place),
@@ -188,49 +179,42 @@ impl Names {
             };
             Ok(ResolvedChare { declared, vtable })
         };
-        let entry = |(found, old): (Found, &DeclarationName)| match found {
-            Found::At(place) => Ok(place as u32),
-            Found::Gone => Err(NameError::NoEntry(old.path().into())),
-            Found::Ambiguous => Err(ambiguous("entry", old)),
+        let entry = |(found, old): (Resolved<Option<usize>>, &DeclarationName)| {
+            found?.map(|place| place as u32).ok_or_else(|| NameError::NoEntry(old.path()))
         };
-        let readonly = |(found, old): (Found, &DeclarationName)| match found {
-            Found::At(place) => Ok(Some(place)),
-            Found::Gone => Ok(None),
-            Found::Ambiguous => Err(ambiguous("readonly", old)),
-        };
-        let [chares, entries, readonlies] = [
-            [self, new].map(|it| Vec::from_iter(it.chares.iter().map(|chare| &chare.name))),
-            [self, new].map(|it| Vec::from_iter(&it.entries)),
-            [self, new].map(|it| Vec::from_iter(&it.readonlies)),
-        ]
-        .map(|[old, new]| find(&old, &new).into_iter());
+        let chares = find("chare", [self, new].map(|it| it.chares.iter().map(|chare| &chare.name)));
+        let entries = find("entry", [self, new].map(|it| it.entries.iter()));
         Ok(ResolvedNames {
             chares: chares.zip(&self.chares).map(chare).collect(),
             entries: entries.zip(&self.entries).map(entry).collect(),
-            readonlies: readonlies.zip(&self.readonlies).map(readonly).collect(),
+            readonlies: find("readonly", [self, new].map(|it| it.readonlies.iter())).collect(),
         })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Found::*;
+
     use super::*;
 
-    fn found(old: &str, new: &str) -> Vec<Found> {
+    fn found(old: &str, new: &str) -> String {
         let name = |text: &str| DeclarationName(text.split('/').map(String::from).collect());
         let [old, new] = [old, new].map(|text| Vec::from_iter(text.split(' ').map(name)));
-        find(&Vec::from_iter(&old), &Vec::from_iter(&new))
+        let show = |found: Resolved<Option<usize>>| match found {
+            Ok(place) => place.map_or("gone".into(), |it| it.to_string()),
+            Err(_) => "ambiguous".into(),
+        };
+        Vec::from_iter(find("entry", [old.iter(), new.iter()]).map(show)).join(" ")
     }
 
     #[test]
     fn a_name_is_found_by_as_little_as_singles_it_out() {
         let places = found("a/1 b/1 gone/1 b/2 b/3 c/1", "b/2 c/2 a/9 b/1 c/1");
-        assert_eq!(places, [At(2), At(3), Gone, At(0), Gone, At(4)]);
+        assert_eq!(places, "2 3 gone 0 gone 4");
     }
 
     #[test]
     fn equal_names_are_never_paired_by_their_order() {
-        assert_eq!(found("a a b c", "a b b c"), [Ambiguous, Ambiguous, Ambiguous, At(3)]);
+        assert_eq!(found("a a b c", "a b b c"), "ambiguous ambiguous ambiguous 3");
     }
 }

@@ -1,30 +1,23 @@
 //! The file of one PE: its chares one after another, and then an index of them.
 
-use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result, in_file};
-use super::format::{Version, check_len, check_sum};
+use super::format::{Extent, Version, check_len};
 use crate::chare::address::ids::ChareId;
 use crate::encoding::codec;
 use crate::encoding::document::Document;
 use crate::encoding::packer::Packer;
 use crate::encoding::schema::{Schema, SchemaBuilder};
+use crate::message::{BYTES, Payload};
 
 /// How many bytes are written at a time. So few are still in the cache from computing their checksum.
 const CHUNK: usize = 256 << 10;
-
-/// The length and the checksum of some bytes of a file.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Extent {
-    pub(super) len: u64,
-    checksum: u32,
-}
 
 /// What the manifest says of one PE's file: the length of its chares, and the extent of its index.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -56,12 +49,12 @@ pub(super) struct PeFileIndex {
 
 /// The bytes of a chare that has been read from its file, and not yet unpacked.
 #[derive(Clone)]
-pub(super) struct LoadedChare<'a> {
+pub(super) struct LoadedChare {
     pub(super) saved: SavedChare,
     /// The PE that saved the chare.
     pub(super) from: u32,
     pub(super) schema: Option<Arc<Schema>>,
-    pub(super) bytes: Cow<'a, [u8]>,
+    pub(super) bytes: Payload,
 }
 
 /// Writes one PE's file, a chare at a time.
@@ -106,17 +99,13 @@ impl PeFileWriter {
             }
         };
         let spare = std::mem::take(&mut self.spare);
-        let mut packer =
-            Packer::described(&mut self.schema, spare, Some(&mut spill)).map_err(Error::Value)?;
+        let mut packer = Packer::described(&mut self.schema, spare, Some(&mut spill))?;
         pack(&mut packer)?;
         self.spare = packer.bytes;
         spill(&self.spare);
         self.spare.clear();
-        self.chares.push(SavedChare {
-            chare,
-            chare_id,
-            bytes: Extent { len, checksum: sum.finalize() },
-        });
+        let bytes = Extent { len, checksum: sum.finalize() };
+        self.chares.push(SavedChare { chare, chare_id, bytes });
         Ok(())
     }
 
@@ -131,10 +120,7 @@ impl PeFileWriter {
             file.get_ref().sync_all()
         };
         file.and_then(write).map_err(in_file(&path))?;
-        Ok(PeFile {
-            chares_len,
-            index: Extent { len: index.len() as u64, checksum: crc32fast::hash(&index) },
-        })
+        Ok(PeFile { chares_len, index: Extent::of(&index) })
     }
 }
 
@@ -154,14 +140,13 @@ impl PeFile {
             file.seek(SeekFrom::Start(self.chares_len))?;
             let bytes = self.index.read(&mut file)?;
             let index = match version {
-                Version::One => postcard::from_bytes(&bytes).map(|(chares, timers)| PeFileIndex {
-                    chares,
-                    schema: None,
-                    timers: Document::from_version_1(timers),
-                    dropouts: None,
-                }),
-                Version::Two => postcard::from_bytes(&bytes),
-            }?;
+                Version::One => {
+                    let (chares, timers) = postcard::from_bytes(&bytes)?;
+                    let timers = Document::from_version_1(timers);
+                    PeFileIndex { chares, schema: None, timers, dropouts: None }
+                }
+                Version::Two => postcard::from_bytes(&bytes)?,
+            };
             let len = index.chares.iter().fold(0, |all, it| it.bytes.len.saturating_add(all));
             check_len(self.chares_len, len)?;
             file.rewind()?;
@@ -177,38 +162,26 @@ pub(super) struct PeFileReader {
     path: PathBuf,
     from: u32,
     file: BufReader<File>,
-    index: PeFileIndex,
+    pub(super) index: PeFileIndex,
 }
 
 impl PeFileReader {
-    pub(super) fn into_index(self) -> PeFileIndex {
-        self.index
-    }
-
     /// Gives `take` each chare that is `wanted`.
     pub(super) fn read(
         self,
         wanted: impl Fn(&SavedChare) -> Result<bool>,
-        mut take: impl FnMut(LoadedChare<'static>) -> Result,
+        take: impl Fn(LoadedChare) -> Result,
     ) -> Result {
         let Self { path, from, mut file, index: PeFileIndex { chares, schema, .. } } = self;
         for saved in chares {
             if wanted(&saved).map_err(in_file(&path))? {
-                let bytes = saved.bytes.read(&mut file).map_err(in_file(&path))?.into();
+                let bytes =
+                    Payload::adopt(BYTES, saved.bytes.read(&mut file).map_err(in_file(&path))?);
                 take(LoadedChare { saved, from, schema: schema.clone(), bytes })?;
             } else {
                 file.seek_relative(saved.bytes.len as i64).map_err(in_file(&path))?;
             }
         }
         Ok(())
-    }
-}
-
-impl Extent {
-    /// Reads the bytes, and checks their sum. The caller has checked the length against the file's.
-    fn read(self, file: &mut impl Read) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; self.len as usize];
-        file.read_exact(&mut bytes)?;
-        check_sum(&bytes, self.checksum).map(|()| bytes)
     }
 }

@@ -1,7 +1,7 @@
 //! [`Saving`]: the protocol of taking a checkpoint. The main PE runs it at a quiescence.
 //!
 //! ```text
-//! any PE --CheckpointRequest--> main PE   which answers `RequestRefused` while it has another
+//! any PE --Request--> main PE             which answers `Refused` while it has another
 //! main PE <--PauseAll--> every PE         if one has woken since the detection round, the next quiescence is tried
 //! main PE <--WriteFiles--> every PE       and then the main PE writes the manifest
 //! main PE <--ResumeAll--> every PE        and then the callback is sent
@@ -41,8 +41,7 @@ use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::world::MAIN_PE;
 
 pub(super) fn register(handlers: &mut Handlers) {
-    handlers.add::<CheckpointRequest>();
-    handlers.add::<RequestRefused>();
+    handlers.add::<RequestMessage>();
     handlers.add::<QueryMessage<PauseAll>>();
     handlers.add::<QueryMessage<WriteFiles>>();
     handlers.add::<QueryMessage<ResumeAll>>();
@@ -69,13 +68,22 @@ part! {
 }
 
 impl Saving {
-    /// Asks for a checkpoint, from any PE.
-    pub(super) fn request(&self, folder: &Path, callback: Callback<Checkpointed>) {
-        self.unconfirmed.borrow_mut().push(folder.into());
-        self.messenger.send(
-            MAIN_PE,
-            CheckpointRequest { folder: folder.into(), callback, from: self.scheduler.me() },
-        );
+    fn current(&self) -> CheckpointRequest {
+        self.request.borrow().clone().expect("a checkpoint is under way")
+    }
+
+    fn await_quiescence(&self) {
+        self.quiescence.reserve_next(TreeQueries::task(|it| it.ask_all(PauseAll)));
+    }
+
+    fn answer(&self, CheckpointRequest { folder, callback }: CheckpointRequest, outcome: Result) {
+        let Err(cause) = outcome else { return callback.send(Checkpointed::Written) };
+        let report = format!("no checkpoint was written in {}: {cause}", folder.display());
+        if callback.drops_value() {
+            return self.scheduler.process().end(Ending::failure(report));
+        }
+        warn(&report);
+        callback.send(Checkpointed::Failed(cause.to_string()));
     }
 
     fn resume_all(&self, outcome: Option<Result>) {
@@ -106,65 +114,43 @@ fn warn(report: &str) {
     _ = std::io::stderr().write_all(format!("charmeuse: warning: {report}\n").as_bytes());
 }
 
-/// Asks the main PE for a checkpoint.
+/// The arguments of [`Cx::checkpoint`].
 #[derive(Clone, Serialize, Deserialize)]
 struct CheckpointRequest {
     folder: OsString,
     callback: Callback<Checkpointed>,
-    from: PeId,
 }
 
-impl CheckpointRequest {
-    fn current(saving: &Saving) -> Self {
-        saving.request.borrow().clone().expect("a checkpoint is under way")
-    }
-
-    fn answer(self, saving: &Saving, outcome: Result) {
-        let Err(cause) = outcome else { return self.callback.send(Checkpointed::Written) };
-        let report = format!("no checkpoint was written in {}: {cause}", self.folder.display());
-        if self.callback.drops_value() {
-            return saving.scheduler.process().end(Ending::failure(report));
-        }
-        warn(&report);
-        self.callback.send(Checkpointed::Failed(cause.to_string()));
-    }
-}
-
-impl ActiveMessage for CheckpointRequest {
-    type Handler = Saving;
-
-    fn handle(self, saving: &Saving) {
-        if saving.request.borrow().is_some() {
-            let from = self.from;
-            return saving.messenger.send(from, RequestRefused(self));
-        }
-        saving.request.replace(Some(self));
-        saving.is_written.set(false);
-        await_quiescence(saving);
-    }
-
-    encoded_by_serde!();
-}
-
-/// Gives a request back to its PE, because another is under way.
+/// A PE's request to the main PE, which gives it back if another is under way.
 #[derive(Serialize, Deserialize)]
-struct RequestRefused(CheckpointRequest);
+enum RequestMessage {
+    Request(PeId, CheckpointRequest),
+    Refused(CheckpointRequest),
+}
 
-impl ActiveMessage for RequestRefused {
+impl ActiveMessage for RequestMessage {
     type Handler = Saving;
 
     fn handle(self, saving: &Saving) {
-        let mut folders = saving.unconfirmed.borrow_mut();
-        folders.iter().rposition(|it| *it == self.0.folder).map(|place| folders.remove(place));
-        drop(folders);
-        self.0.answer(saving, Err(Error::UnderWay));
+        match self {
+            Self::Request(from, request) if saving.request.borrow().is_some() => {
+                saving.messenger.send(from, Self::Refused(request))
+            }
+            Self::Request(_, request) => {
+                saving.request.replace(Some(request));
+                saving.is_written.set(false);
+                saving.await_quiescence();
+            }
+            Self::Refused(request) => {
+                let mut folders = saving.unconfirmed.borrow_mut();
+                folders.iter().rposition(|it| *it == request.folder).map(|at| folders.remove(at));
+                drop(folders);
+                saving.answer(request, Err(Error::UnderWay));
+            }
+        }
     }
 
     encoded_by_serde!();
-}
-
-fn await_quiescence(saving: &Saving) {
-    saving.quiescence.reserve_next(TreeQueries::task(|it| it.ask_all(PauseAll)));
 }
 
 /// Has each PE hold back its timers and the work of other threads.
@@ -211,7 +197,7 @@ struct WriteFiles {
 
 impl WriteFiles {
     fn prepare(saving: &Saving) -> Result<Self> {
-        let attempt = Attempt::begin(Path::new(&CheckpointRequest::current(saving).folder))?;
+        let attempt = Attempt::begin(Path::new(&saving.current().folder))?;
         let save = Self { folder: attempt.folder.clone().into(), generation: attempt.generation };
         saving.attempt.replace(Some(attempt));
         Ok(save)
@@ -241,10 +227,8 @@ impl WriteFiles {
             pe_files.extend(pe_file.map_err(|more| failures.extend(more)));
         }
         let readonlies = saving.snapshot.readonlies(&mut failures);
-        let (name, callbacks) = (
-            "its own callback, or one that waits for quiescence,",
-            (CheckpointRequest::current(saving).callback, &*saving.quiescence.callbacks.borrow()),
-        );
+        let name = "its own callback, or one that waits for quiescence,";
+        let callbacks = (saving.current().callback, &*saving.quiescence.callbacks.borrow());
         let callbacks = snapshot::document(name, &callbacks, &mut failures);
         let Some(callbacks) = callbacks.filter(|_| failures.is_empty()) else {
             return Err(attempt.explain(Error::OnPes(failures)));
@@ -304,9 +288,9 @@ impl Query for ResumeAll {
 
         saving.scheduler.enqueue(Saving::task(|saving| match saving.outcome.take() {
             Some(outcome) => {
-                saving.request.take().expect("a checkpoint is under way").answer(saving, outcome)
+                saving.answer(saving.request.take().expect("it is under way"), outcome)
             }
-            None => await_quiescence(saving),
+            None => saving.await_quiescence(),
         }));
     }
 }
@@ -320,6 +304,10 @@ impl<C: Migratable> Cx<C> {
     /// [ignores](Callback::ignore) it. A job that exits before the checkpoint is taken fails.
     #[doc(alias = "CkStartCheckpoint")]
     pub fn checkpoint(&self, folder: impl AsRef<Path>, callback: Callback<Checkpointed>) {
-        Saving::with(|it| it.request(folder.as_ref(), callback));
+        let request = CheckpointRequest { folder: folder.as_ref().into(), callback };
+        Saving::with(|it| {
+            it.unconfirmed.borrow_mut().push(request.folder.clone());
+            it.messenger.send(MAIN_PE, RequestMessage::Request(it.scheduler.me(), request));
+        });
     }
 }

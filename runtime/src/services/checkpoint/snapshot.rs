@@ -18,8 +18,8 @@ use crate::chare::location::Locations;
 use crate::chare::migration::pack::ChareCodec;
 use crate::chare::migration::vtable::{MigratableVTable, NOT_MIGRATABLE};
 use crate::chare::object::collection::Collection;
-use crate::chare::object::cx::AnyChare;
 use crate::chare::object::directory::Directory;
+use crate::chare::object::record::ChareRecord;
 use crate::chare::object::traits::Kind;
 use crate::chare::program::registry::Registry;
 use crate::chare::readonly::Readonlies;
@@ -33,9 +33,6 @@ use crate::encoding::type_hash::TypeHash;
 use crate::matching::Matcher;
 use crate::scheduler::{Scheduler, Site, part};
 
-/// The subject under which an error in writing a file is reported.
-const FILES: &str = "the files";
-
 /// Has `work` serialise something for a checkpoint. `name` is for its error.
 fn saving<T>(
     name: impl FnOnce() -> String,
@@ -44,10 +41,11 @@ fn saving<T>(
     let mut value = None;
     let work = || work().map(|it| value = Some(it)).map_err(|error| error.to_string());
     let packed = PackContext::new(PackMode::Checkpoint).pack(work);
-    packed.map_err(|cause| Error::Unsaveable { subject: name(), source: cause.into() })?;
+    packed.map_err(|cause| Error::Unsaveable(name(), cause.into()))?;
     Ok(value.expect("it has been made"))
 }
 
+/// A value as a checkpoint holds it, unless that fails.
 pub(super) fn document(
     name: &str,
     value: &impl Serialize,
@@ -67,58 +65,39 @@ part! {
     }
 }
 
-/// A type of chare, as a snapshot needs it.
-struct ChareType<'a> {
-    /// The type's place among the [names](names::Names).
-    place: usize,
-    type_name: &'static str,
-    vtable: Option<&'a MigratableVTable>,
-}
-
 impl Snapshot {
     pub(super) fn readonlies(&self, failures: &mut Failures) -> Vec<Option<Document>> {
-        let registry = &self.registry;
-        let documents = registry.readonlies.iter().map(|codec| {
-            let name =
-                format!("the readonly `{}`", names::path(registry, codec.module, codec.name));
-            failures
-                .note(&name, saving(|| name.clone(), || self.readonlies.store.describe(codec)))?
+        let documents = self.registry.readonlies.iter().map(|codec| {
+            let name = names::readonly(&self.registry, codec);
+            let saved = saving(|| name.clone(), || self.readonlies.store.describe(codec));
+            failures.note(&name, saved)?
         });
         documents.collect()
     }
 
-    fn chare_types(&self) -> FxHashMap<TypeHash, ChareType<'_>> {
-        let registry = &self.registry;
-        let types = registry.chares.iter().enumerate().map(|(place, it)| {
-            (
-                it.chare,
-                ChareType { place, type_name: it.type_name, vtable: registry.vtable(it.chare) },
-            )
-        });
-        types.collect()
+    /// The place of each type of chare among the [names](names::Names), and its table if it is migratable.
+    fn chare_types(&self) -> FxHashMap<TypeHash, (usize, Option<&MigratableVTable>)> {
+        let all = self.registry.chares.iter().enumerate();
+        all.map(|(place, it)| (it.chare, (place, self.registry.vtable(it.chare)))).collect()
     }
 
     /// The job's collections. An array that has no elements is saved whatever its type, as its proxies may
     /// still be used.
     pub(super) fn collections(&self) -> Vec<SavedCollection> {
-        let (types, all) = (self.chare_types(), self.directory.collections());
-        let mut all = Vec::from_iter(all.into_iter().filter(|it| it.is_created()));
+        let (types, mut all) = (self.chare_types(), self.directory.collections());
+        all.retain(|it| it.is_created());
         all.sort_by_key(|it| {
             (it.descriptor().bound_arrays.borrow().iter().position(|&id| id == it.id), it.id)
         });
         let save = |collection: &Rc<Collection>| {
             let (id, descriptor) = (collection.id, collection.descriptor());
+            let first = descriptor.bound_arrays.borrow().first().copied();
             SavedCollection {
                 id,
-                chare: types[&descriptor.chare].place,
+                chare: types[&descriptor.chare].0,
                 layout: descriptor.layout,
                 map: descriptor.map,
-                anchor: descriptor
-                    .bound_arrays
-                    .borrow()
-                    .first()
-                    .copied()
-                    .filter(|&first| first != id),
+                anchor: first.filter(|&first| first != id),
                 began_full: descriptor.began_full,
                 is_done_inserting: self.reductions.state(collection).manager.is_allowed(),
             }
@@ -154,36 +133,32 @@ impl Snapshot {
     /// Writes this PE's chares and timers. No message may have a transfer under way. After a failure the
     /// other types of chare are still serialised, though not written, so that all failures are found.
     pub(super) fn write(&self, path: PathBuf) -> Result<PeFile, Failures> {
-        let (mut chare_ids, is_first) =
-            (Vec::new(), self.scheduler.me() == self.scheduler.world.first_local_pe());
-        self.directory.visit(|chare| chare_ids.push(chare.record().id));
-        chare_ids.sort_unstable_by_key(|chare_id| (chare_id.collection, chare_id.index));
-        let (types, mut failures) = (self.chare_types(), Failures::default());
-        let chares = || {
-            chare_ids
-                .iter()
-                .filter_map(|&chare_id| self.directory.get(chare_id))
-                .map(|it| (&types[&it.type_hash()], it))
-        };
+        let (types, mut failures, mut ids) = (self.chare_types(), Failures::default(), Vec::new());
+        self.directory.visit(|chare| ids.push(chare.record().id));
+        ids.sort_unstable_by_key(|id| (id.collection, id.index));
+        let chares = ids.iter().filter_map(|&id| self.directory.get(id)).map(|chare| {
+            let (place, vtable) = types[&chare.type_hash()];
+            (chare, place, self.registry.chares[place].type_name, vtable)
+        });
         // The cheap checks come first, so that nothing is written in vain.
-        for (chare_type, chare) in chares() {
+        for (chare, _, subject, vtable) in chares.clone() {
             if let Some(cause) =
-                self.obstacle(chare_type, &*chare).filter(|_| !failures.has(chare_type.type_name))
+                self.obstacle(vtable, chare.record()).filter(|_| !failures.has(subject))
             {
-                let report = format!("{} cannot be saved: {cause}", chare.record().site().chare());
-                failures.add(chare_type.type_name, report);
+                let error = Error::Unsaveable(chare.record().site().chare(), cause.into());
+                failures.add(subject, error.to_string());
             }
         }
         self.check_unowned(&mut failures);
         let timers = document("a timer", &self.timers.unowned(), &mut failures);
         let dropouts = document("a section", &self.sections.destroyed_members(), &mut failures);
 
+        // A process's first PE writes its nodegroups' branches.
+        let is_first = self.scheduler.me() == self.scheduler.world.first_local_pe();
+        let is_written = |vtable: &&MigratableVTable| is_first || vtable.kind != Kind::NodeGroup;
         let mut writer = PeFileWriter::new(path);
-        for (chare_type, chare) in chares()
-            .filter(|(it, _)| is_first || it.vtable.is_none_or(|it| it.kind != Kind::NodeGroup))
-        {
-            let Some(vtable) = chare_type.vtable.filter(|_| !failures.has(chare_type.type_name))
-            else {
+        for (chare, place, subject, vtable) in chares {
+            let Some(vtable) = vtable.filter(|it| is_written(it) && !failures.has(subject)) else {
                 continue;
             };
             if !failures.is_empty() {
@@ -194,26 +169,26 @@ impl Snapshot {
                 (vtable.save_index)(record.id.index, packer)?;
                 self.codec.pack(vtable, &*chare, &messages, packer)
             };
-            let added = writer.add(chare_type.place, record.id, |packer| {
-                saving(|| record.site().chare(), || pack(packer))
-            });
-            failures.note(chare_type.type_name, added);
+            let save = |packer: &mut Packer<'_>| saving(|| record.site().chare(), || pack(packer));
+            failures.note(subject, writer.add(place, record.id, save));
         }
-        match timers.zip(dropouts).filter(|_| failures.is_empty()) {
-            Some((timers, dropouts)) => {
-                failures.note(FILES, writer.finish(timers, dropouts)).ok_or(failures)
-            }
-            None => Err(failures),
-        }
+        let Some((timers, dropouts)) = timers.zip(dropouts).filter(|_| failures.is_empty()) else {
+            return Err(failures);
+        };
+        failures.note("the files", writer.finish(timers, dropouts)).ok_or(failures)
     }
 
     /// What ties a chare to this job, as far as shows without packing it.
-    fn obstacle(&self, chare_type: &ChareType<'_>, chare: &dyn AnyChare) -> Option<&'static str> {
-        let Some(vtable) = chare_type.vtable else { return Some(NOT_MIGRATABLE) };
-        let messages = self.parking.of(chare.record().id);
+    fn obstacle(
+        &self,
+        vtable: Option<&MigratableVTable>,
+        record: &ChareRecord,
+    ) -> Option<&'static str> {
+        let Some(vtable) = vtable else { return Some(NOT_MIGRATABLE) };
+        let messages = self.parking.of(record.id);
         if vtable.kind == Kind::NodeGroup && !messages.is_empty() {
             return Some("it is a nodegroup, and a message of its waits for a post");
         }
-        self.codec.pin_reason(chare.record(), &messages)
+        self.codec.pin_reason(record, &messages)
     }
 }

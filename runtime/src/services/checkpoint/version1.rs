@@ -58,15 +58,13 @@ impl From<Manifest> for contents::Manifest {
             serials: Serials { collections, singletons, multicasts, posts: 0, timers: 0 },
             collections: old.collections,
         };
+        let callbacks = Document::from_version_1(old.callbacks);
+        let readonlies = old.readonlies.into_iter().map(|it| it.map(Document::from_version_1));
         Self {
             byte_order: ByteOrder::NATIVE,
             contents,
-            callbacks: Document::from_version_1(old.callbacks),
-            readonlies: old
-                .readonlies
-                .into_iter()
-                .map(|it| it.map(Document::from_version_1))
-                .collect(),
+            callbacks,
+            readonlies: readonlies.collect(),
         }
     }
 }
