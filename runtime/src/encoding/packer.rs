@@ -118,7 +118,7 @@ impl postcard::ser_flavors::Flavor for &mut Packer<'_> {
     }
 }
 
-/// How the bytes that a [`Unpacker`] has were written.
+/// How the bytes that an [`Unpacker`] has were written.
 #[derive(Clone, Copy)]
 pub(crate) enum Encoding<'a> {
     /// By this executable, for a move.
@@ -137,10 +137,8 @@ impl<'a> Encoding<'a> {
 
 /// The values of a chare that have yet to be read.
 pub struct Unpacker<'a> {
-    bytes: Deserializer<'a>,
+    input: Input<'a>,
     encoding: Encoding<'a>,
-    /// How many described values came before the next.
-    count: u64,
 }
 
 impl<'a> Unpacker<'a> {
@@ -155,12 +153,13 @@ impl<'a> Unpacker<'a> {
         bytes: &'a [u8],
         read: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let mut unpacker = Self { bytes: Deserializer::from_bytes(bytes), encoding, count: 0 };
-        if let Encoding::Described(_) = encoding {
-            unpacker.count = unpacker.take_fixed()?;
+        let (bytes, schema) = (Deserializer::from_bytes(bytes), Schema::EMPTY);
+        let mut unpacker = Self { input: Input { bytes, schema, count: 0 }, encoding };
+        if let Encoding::Described(schema) = encoding {
+            (unpacker.input.schema, unpacker.input.count) = (schema, unpacker.take_fixed()?);
         }
         let value = read(&mut unpacker)?;
-        match unpacker.bytes.finalize() {
+        match unpacker.input.bytes.finalize() {
             Ok([]) => Ok(value),
             _ => Err(PackError::LeftOver),
         }
@@ -180,20 +179,15 @@ impl<'a> Unpacker<'a> {
     }
 
     pub(crate) fn take_seed<S: DeserializeSeed<'a>>(&mut self, seed: S) -> Result<S::Value> {
-        match self.encoding {
-            Encoding::Described(schema) => {
-                let input = Input::new(&mut self.bytes, schema, &mut self.count);
-                input.read(seed).map_err(PackError::Changed)
-            }
-            Encoding::Plain | Encoding::Version1 => {
-                seed.deserialize(&mut self.bytes).map_err(PackError::Unreadable)
-            }
+        match self.is_described() {
+            true => self.input.read(seed).map_err(PackError::Changed),
+            false => seed.deserialize(&mut self.input.bytes).map_err(PackError::Unreadable),
         }
     }
 
     /// Reads what [`Packer::put_fixed`] has written.
     pub(crate) fn take_fixed<T: Deserialize<'a>>(&mut self) -> Result<T> {
-        T::deserialize(&mut self.bytes).map_err(PackError::Unreadable)
+        T::deserialize(&mut self.input.bytes).map_err(PackError::Unreadable)
     }
 
     /// Has `take` read what [`Packer::put_named`] has written for the parameters with these `names`, in the
@@ -203,13 +197,12 @@ impl<'a> Unpacker<'a> {
         names: &[&str],
         mut take: impl FnMut(&mut Self, usize) -> Result,
     ) -> Result {
-        let Encoding::Described(schema) = self.encoding else {
+        if !self.is_described() {
             return (0..names.len()).try_for_each(|place| take(self, place));
-        };
+        }
         let mut missing = Vec::from_iter(0..names.len());
         for _ in 0..self.take_fixed::<usize>()? {
-            let name = Input::new(&mut self.bytes, schema, &mut self.count).label();
-            let name = name.map_err(PackError::Unreadable)?;
+            let name = self.input.label().map_err(PackError::Unreadable)?;
             let found = missing.iter().position(|&place| names[place] == name);
             let place = missing.remove(found.ok_or_else(|| PackError::ParameterGone(name.into()))?);
             take(self, place)

@@ -17,12 +17,12 @@ pub(crate) use serializer::Serializer;
 /// Writes a value to `output`, which is not finalised.
 #[inline(always)]
 pub(crate) fn write(value: &(impl Serialize + ?Sized), output: impl Flavor) -> Result<()> {
-    value.serialize(&mut Serializer::new(output))
+    value.serialize(&mut Serializer::<_, false>::new(output))
 }
 
 /// Writes a value of a chare that is being packed, and tells the `PackContext` what owns each part.
 pub(crate) fn write_packed<T: Serialize + ?Sized>(value: &T, output: impl Flavor) -> Result<()> {
-    Serializer::<_, true>::for_packing(output).part(value)
+    Serializer::<_, true>::new(output).part(value)
 }
 
 /// Reads a value from the start of `bytes`, and returns the rest with it.
@@ -45,7 +45,7 @@ pub(crate) fn from_bytes<'de, T: Deserialize<'de>>(bytes: &'de [u8]) -> Result<T
 /// Lets postcard append to a vector in place.
 struct Appender<'a>(&'a mut Vec<u8>);
 
-impl postcard::ser_flavors::Flavor for Appender<'_> {
+impl Flavor for Appender<'_> {
     type Output = ();
 
     #[inline]
@@ -69,14 +69,9 @@ impl postcard::ser_flavors::Flavor for Appender<'_> {
     }
 }
 
-#[inline(always)]
-fn try_append(bytes: &mut Vec<u8>, value: &impl Serialize) -> Result<()> {
-    write(value, Appender(bytes))
-}
-
 #[inline]
 pub(crate) fn append<T: Serialize>(bytes: &mut Vec<u8>, value: &T) {
-    if let Err(error) = try_append(bytes, value) {
+    if let Err(error) = write(value, Appender(bytes)) {
         refuse(std::any::type_name::<T>(), error);
     }
 }
@@ -96,7 +91,7 @@ pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
 /// As [`encode`], for a value whose failure the caller reports.
 pub(crate) fn try_encode(value: &impl Serialize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    try_append(&mut bytes, value).map(|()| bytes)
+    write(value, Appender(&mut bytes)).map(|()| bytes)
 }
 
 #[cfg(test)]

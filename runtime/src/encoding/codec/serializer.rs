@@ -9,23 +9,15 @@ use serde::{Serialize, ser};
 
 use super::{Error, Result};
 
-/// Postcard's serializer, but for its error type.
+/// Postcard's serializer, but for its error type. One that `IS_PACKING` tells the `PackContext` what owns each part.
 pub(crate) struct Serializer<F: Flavor, const IS_PACKING: bool = false>(postcard::Serializer<F>);
 
-impl<F: Flavor> Serializer<F> {
+impl<F: Flavor, const IS_PACKING: bool> Serializer<F, IS_PACKING> {
     #[inline(always)]
     pub(crate) fn new(output: F) -> Self {
         Self(postcard::Serializer { output })
     }
-}
 
-impl<F: Flavor> Serializer<F, true> {
-    pub(super) fn for_packing(output: F) -> Self {
-        Self(postcard::Serializer { output })
-    }
-}
-
-impl<F: Flavor, const IS_PACKING: bool> Serializer<F, IS_PACKING> {
     /// Writes a value, or a part of one. A type with no destructor owns no buffer.
     #[inline(always)]
     pub(super) fn part<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {

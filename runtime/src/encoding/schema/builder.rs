@@ -22,9 +22,9 @@ impl Head {
     }
 }
 
-/// The place of a [`Slot`].
+/// The place of a [`RecordedPart`].
 #[derive(Clone, Copy)]
-pub(super) struct SlotId(u32);
+pub(super) struct PartId(u32);
 
 /// The place of a type in the schema.
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ pub(super) struct TypeNumber(u32);
 /// A [`Part`], with what the next value there is compared with. Names are compared by their addresses,
 /// so that a value like the one before it costs a few instructions.
 #[derive(Clone, Copy)]
-struct Slot {
+struct RecordedPart {
     /// `None` until the first value, and again once the part varies.
     form: Option<Form>,
     name: &'static str,
@@ -43,7 +43,7 @@ struct Slot {
     part: Part,
 }
 
-const EMPTY: Slot = Slot {
+const EMPTY: RecordedPart = RecordedPart {
     form: None,
     name: "",
     len: 0,
@@ -56,7 +56,7 @@ const EMPTY: Slot = Slot {
 struct RecordedType {
     head: Head,
     rust_name: &'static str,
-    slots: Vec<SlotId>,
+    parts: Vec<PartId>,
     variants: Vec<u32>,
     /// How many fields the values of a struct or a tuple really have.
     field_count: Option<usize>,
@@ -64,8 +64,8 @@ struct RecordedType {
 
 /// Where a value is written, and what its parent knows of it.
 #[derive(Clone, Copy)]
-pub(super) struct Position {
-    pub(super) slot: SlotId,
+pub(super) struct ValueOrigin {
+    pub(super) part: PartId,
     pub(super) label: Option<&'static str>,
     pub(super) rust_name: &'static str,
 }
@@ -75,7 +75,7 @@ type Address = (usize, usize);
 
 /// Learns the types of a checkpoint's values as they are written.
 pub(crate) struct SchemaBuilder {
-    slots: Vec<Slot>,
+    parts: Vec<RecordedPart>,
     types: Vec<RecordedType>,
     usages: Vec<(&'static str, u32)>,
     type_numbers: FxHashMap<(&'static str, Head), u32>,
@@ -89,14 +89,14 @@ pub(crate) struct SchemaBuilder {
 impl Default for SchemaBuilder {
     fn default() -> Self {
         let (types, usages, type_numbers, usage_numbers, recent) = Default::default();
-        let root = Slot { part: Part { varies_from: Some(0), ..EMPTY.part }, ..EMPTY };
-        Self { slots: vec![root], types, usages, type_numbers, usage_numbers, recent, count: 0 }
+        let root = RecordedPart { part: Part { varies_from: Some(0), ..EMPTY.part }, ..EMPTY };
+        Self { parts: vec![root], types, usages, type_numbers, usage_numbers, recent, count: 0 }
     }
 }
 
 impl SchemaBuilder {
     /// The position of every outermost value.
-    pub(super) const ROOT: SlotId = SlotId(0);
+    pub(super) const ROOT: PartId = PartId(0);
 
     /// How many values have been written. A reader that begins here must be given this.
     pub(crate) fn count(&self) -> u64 {
@@ -105,46 +105,40 @@ impl SchemaBuilder {
 
     /// The type of a value that is like the one before it in its position, which is now counted.
     #[inline(always)]
-    pub(super) fn enter_usual(&mut self, at: Position, head: Head) -> Option<TypeNumber> {
-        let slot = &self.slots[at.slot.0 as usize];
-        let has_name_or_len = matches!(
-            head.form,
-            Form::UnitStruct
-                | Form::Newtype
-                | Form::Tuple
-                | Form::TupleStruct
-                | Form::Struct
-                | Form::Enum
-        );
-        let is_usual = slot.form == Some(head.form)
-            && at.label.is_none_or(|label| ptr::eq(label, slot.label))
-            && (!has_name_or_len || (ptr::eq(head.name, slot.name) && head.len == slot.len));
+    pub(super) fn enter_usual(&mut self, at: ValueOrigin, head: Head) -> Option<TypeNumber> {
+        let recorded = &self.parts[at.part.0 as usize];
+        let has_name_or_len = head.form.has_name_or_len();
+        let is_usual = recorded.form == Some(head.form)
+            && at.label.is_none_or(|label| ptr::eq(label, recorded.label))
+            && (!has_name_or_len
+                || (ptr::eq(head.name, recorded.name) && head.len == recorded.len));
         self.count += u64::from(is_usual);
-        is_usual.then_some(TypeNumber(slot.type_number))
+        is_usual.then_some(TypeNumber(recorded.type_number))
     }
 
     /// The type of any value, and the usage that must be written before it if its position varies.
-    pub(super) fn enter(&mut self, at: Position, head: Head) -> (TypeNumber, Option<u32>) {
+    pub(super) fn enter(&mut self, at: ValueOrigin, head: Head) -> (TypeNumber, Option<u32>) {
         let (label, before) = (at.label.unwrap_or(""), self.count);
         self.count += 1;
-        let slot = &mut self.slots[at.slot.0 as usize];
-        if (slot.form, slot.name, slot.len, slot.label)
+        let recorded = &mut self.parts[at.part.0 as usize];
+        if (recorded.form, recorded.name, recorded.len, recorded.label)
             == (Some(head.form), head.name, head.len, label)
         {
-            (slot.name, slot.label) = (head.name, label);
-            return (TypeNumber(slot.type_number), None);
+            (recorded.name, recorded.label) = (head.name, label);
+            return (TypeNumber(recorded.type_number), None);
         }
         let usage = self.usage(label, at.rust_name, head);
-        let (slot, (_, type_number)) =
-            (&mut self.slots[at.slot.0 as usize], self.usages[usage as usize]);
-        if slot.form.is_none() && slot.part.varies_from.is_none() {
-            let (Head { form, name, len }, part) = (head, Part { usage: Some(usage), ..slot.part });
-            *slot = Slot { form: Some(form), name, len, label, type_number, part };
+        let (recorded, (_, type_number)) =
+            (&mut self.parts[at.part.0 as usize], self.usages[usage as usize]);
+        if recorded.form.is_none() && recorded.part.varies_from.is_none() {
+            let (Head { form, name, len }, part) =
+                (head, Part { usage: Some(usage), ..recorded.part });
+            *recorded = RecordedPart { form: Some(form), name, len, label, type_number, part };
             return (TypeNumber(type_number), None);
         }
-        slot.form = None;
-        slot.part.varies_from.get_or_insert(before);
-        slot.part.has_other_labels |= slot.label != label;
+        recorded.form = None;
+        recorded.part.varies_from.get_or_insert(before);
+        recorded.part.has_other_labels |= recorded.label != label;
         (TypeNumber(type_number), Some(usage))
     }
 
@@ -152,14 +146,8 @@ impl SchemaBuilder {
         let addresses = [label, rust_name, head.name].map(|it| (it.as_ptr().addr(), it.len()));
         *self.recent.entry((addresses, head.form, head.len)).or_insert_with(|| {
             let type_number = *self.type_numbers.entry((rust_name, head)).or_insert_with(|| {
-                let (slots, variants) = Default::default();
-                self.types.push(RecordedType {
-                    head,
-                    rust_name,
-                    slots,
-                    variants,
-                    field_count: None,
-                });
+                let (parts, variants, field_count) = Default::default();
+                self.types.push(RecordedType { head, rust_name, parts, variants, field_count });
                 self.types.len() as u32 - 1
             });
             *self.usage_numbers.entry((label, type_number)).or_insert_with(|| {
@@ -171,17 +159,17 @@ impl SchemaBuilder {
 
     /// A part of a type that is not an enum. Those before it have been asked for.
     #[inline]
-    pub(super) fn part(&mut self, of: TypeNumber, place: usize) -> SlotId {
-        match self.types[of.0 as usize].slots.get(place) {
-            Some(&slot) => slot,
+    pub(super) fn part(&mut self, of: TypeNumber, place: usize) -> PartId {
+        match self.types[of.0 as usize].parts.get(place) {
+            Some(&part) => part,
             None => self.add_part(of, place),
         }
     }
 
-    pub(super) fn variant(&mut self, of: TypeNumber, index: u32) -> SlotId {
+    pub(super) fn variant(&mut self, of: TypeNumber, index: u32) -> PartId {
         let recorded = &mut self.types[of.0 as usize];
         match recorded.variants.binary_search(&index) {
-            Ok(place) => recorded.slots[place],
+            Ok(place) => recorded.parts[place],
             Err(place) => {
                 recorded.variants.insert(place, index);
                 self.add_part(of, place)
@@ -190,11 +178,11 @@ impl SchemaBuilder {
     }
 
     #[cold]
-    fn add_part(&mut self, of: TypeNumber, place: usize) -> SlotId {
-        let slot = SlotId(self.slots.len() as u32);
-        self.slots.push(EMPTY);
-        self.types[of.0 as usize].slots.insert(place, slot);
-        slot
+    fn add_part(&mut self, of: TypeNumber, place: usize) -> PartId {
+        let part = PartId(self.parts.len() as u32);
+        self.parts.push(EMPTY);
+        self.types[of.0 as usize].parts.insert(place, part);
+        part
     }
 
     /// Whether a struct or a tuple has had as many fields as all others of its type.
@@ -204,11 +192,11 @@ impl SchemaBuilder {
     }
 
     pub(crate) fn finish(self) -> Schema {
-        let describe = |RecordedType { head, rust_name, slots, variants, .. }| Type {
+        let describe = |RecordedType { head, rust_name, parts, variants, .. }| Type {
             form: head.form,
             name: head.name.into(),
             rust_name: rust_name.into(),
-            parts: Vec::from_iter(slots.iter().map(|slot| self.slots[slot.0 as usize].part)),
+            parts: Vec::from_iter(parts.iter().map(|id| self.parts[id.0 as usize].part)),
             variants,
         };
         let usage = |(label, type_number): (&'static str, _)| LabelledType {

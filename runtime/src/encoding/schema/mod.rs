@@ -13,7 +13,6 @@
 
 mod builder;
 mod deserializer;
-
 mod serializer;
 #[cfg(test)]
 mod tests;

@@ -8,7 +8,7 @@ use serde::ser::{self, Error as _};
 use serde::{Serialize, Serializer as _};
 
 use super::Form;
-use super::builder::{Head, Position, SchemaBuilder, SlotId, TypeNumber};
+use super::builder::{Head, PartId, SchemaBuilder, TypeNumber, ValueOrigin};
 use crate::encoding::codec::{Error, Result, Serializer};
 
 type Name = &'static str;
@@ -34,45 +34,45 @@ impl<F: Flavor> Writer<'_, F> {
     #[inline(always)]
     fn write<T: Serialize + ?Sized>(
         &mut self,
-        slot: SlotId,
+        part: PartId,
         label: Option<Name>,
         value: &T,
     ) -> Result<()> {
-        let at = Position { slot, label, rust_name: type_name::<T>() };
-        value.serialize(Value { writer: self, at })
+        let at = ValueOrigin { part, label, rust_name: type_name::<T>() };
+        value.serialize(ValueWriter { writer: self, at })
     }
 
-    /// Takes a [`Position`] and a [`Head`] in pieces, so that the usual path never builds them.
+    /// Takes a [`ValueOrigin`] and a [`Head`] in pieces, so that the usual path never builds them.
     #[cold]
     #[inline(never)]
     fn enter_unusual(
         &mut self,
-        (slot, label): (SlotId, Option<Name>),
+        (part, label): (PartId, Option<Name>),
         rust_name: Name,
         form: Form,
         (name, len): (Name, usize),
     ) -> Result<TypeNumber> {
         let (number, usage) =
-            self.schema.enter(Position { slot, label, rust_name }, Head { form, name, len });
+            self.schema.enter(ValueOrigin { part, label, rust_name }, Head { form, name, len });
         usage.map_or(Ok(()), |usage| self.output.serialize_u32(usage))?;
         Ok(number)
     }
 }
 
 /// The serializer of one value.
-struct Value<'a, 's, F: Flavor> {
+struct ValueWriter<'a, 's, F: Flavor> {
     writer: &'a mut Writer<'s, F>,
-    at: Position,
+    at: ValueOrigin,
 }
 
-impl<'a, 's, F: Flavor> Value<'a, 's, F> {
+impl<'a, 's, F: Flavor> ValueWriter<'a, 's, F> {
     #[inline(always)]
     fn enter(&mut self, head: Head) -> Result<TypeNumber> {
         if let Some(number) = self.writer.schema.enter_usual(self.at, head) {
             return Ok(number);
         }
-        let (Position { slot, label, rust_name }, Head { form, name, len }) = (self.at, head);
-        self.writer.enter_unusual((slot, label), rust_name, form, (name, len))
+        let (ValueOrigin { part, label, rust_name }, Head { form, name, len }) = (self.at, head);
+        self.writer.enter_unusual((part, label), rust_name, form, (name, len))
     }
 
     #[inline]
@@ -85,8 +85,8 @@ impl<'a, 's, F: Flavor> Value<'a, 's, F> {
     fn variant(mut self, name: Name, index: u32, variant: Name) -> Result<Self> {
         let of = self.enter(Head { form: Form::Enum, name, len: 0 })?;
         self.writer.output.serialize_u32(index)?;
-        let slot = self.writer.schema.variant(of, index);
-        Ok(Self { at: Position { slot, label: Some(variant), ..self.at }, ..self })
+        let part = self.writer.schema.variant(of, index);
+        Ok(Self { at: ValueOrigin { part, label: Some(variant), ..self.at }, ..self })
     }
 }
 
@@ -100,7 +100,7 @@ macro_rules! primitives {
     )*};
 }
 
-impl<'a, 's, F: Flavor> ser::Serializer for Value<'a, 's, F> {
+impl<'a, 's, F: Flavor> ser::Serializer for ValueWriter<'a, 's, F> {
     type Ok = ();
     type Error = Error;
     type SerializeSeq = Items<'a, 's, F>;
@@ -140,8 +140,8 @@ impl<'a, 's, F: Flavor> ser::Serializer for Value<'a, 's, F> {
     fn serialize_some<T: Serialize + ?Sized>(mut self, value: &T) -> Result<()> {
         let of = self.enter(Head::of(Form::Option))?;
         self.writer.output.serialize_some(&())?;
-        let slot = self.writer.schema.part(of, 0);
-        self.writer.write(slot, None, value)
+        let part = self.writer.schema.part(of, 0);
+        self.writer.write(part, None, value)
     }
 
     #[inline]
@@ -163,14 +163,14 @@ impl<'a, 's, F: Flavor> ser::Serializer for Value<'a, 's, F> {
     fn serialize_seq(mut self, len: Option<usize>) -> Result<Items<'a, 's, F>> {
         let of = self.enter(Head::of(Form::Seq))?;
         self.writer.output.serialize_seq(len)?;
-        Ok(Items { slots: [self.writer.schema.part(of, 0); 2], writer: self.writer })
+        Ok(Items { parts: [self.writer.schema.part(of, 0); 2], writer: self.writer })
     }
 
     #[inline]
     fn serialize_map(mut self, len: Option<usize>) -> Result<Items<'a, 's, F>> {
         let of = self.enter(Head::of(Form::Map))?;
         self.writer.output.serialize_map(len)?;
-        Ok(Items { slots: [0, 1].map(|it| self.writer.schema.part(of, it)), writer: self.writer })
+        Ok(Items { parts: [0, 1].map(|it| self.writer.schema.part(of, it)), writer: self.writer })
     }
 
     #[inline]
@@ -201,8 +201,8 @@ impl<'a, 's, F: Flavor> ser::Serializer for Value<'a, 's, F> {
         variant: Name,
         value: &T,
     ) -> Result<()> {
-        let Value { writer, at } = self.variant(name, index, variant)?;
-        writer.write(at.slot, at.label, value)
+        let ValueWriter { writer, at } = self.variant(name, index, variant)?;
+        writer.write(at.part, at.label, value)
     }
 
     #[inline]
@@ -236,7 +236,7 @@ impl<'a, 's, F: Flavor> ser::Serializer for Value<'a, 's, F> {
 /// The elements of a sequence, or the keys and the values of a map.
 struct Items<'a, 's, F: Flavor> {
     writer: &'a mut Writer<'s, F>,
-    slots: [SlotId; 2],
+    parts: [PartId; 2],
 }
 
 impl<F: Flavor> ser::SerializeSeq for Items<'_, '_, F> {
@@ -245,7 +245,7 @@ impl<F: Flavor> ser::SerializeSeq for Items<'_, '_, F> {
 
     #[inline]
     fn serialize_element<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
-        self.writer.write(self.slots[0], None, value)
+        self.writer.write(self.parts[0], None, value)
     }
 
     #[inline]
@@ -260,12 +260,12 @@ impl<F: Flavor> ser::SerializeMap for Items<'_, '_, F> {
 
     #[inline]
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<()> {
-        self.writer.write(self.slots[0], None, key)
+        self.writer.write(self.parts[0], None, key)
     }
 
     #[inline]
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
-        self.writer.write(self.slots[1], None, value)
+        self.writer.write(self.parts[1], None, value)
     }
 
     #[inline]
@@ -284,9 +284,9 @@ struct Fields<'a, 's, F: Flavor> {
 impl<F: Flavor> Fields<'_, '_, F> {
     #[inline]
     fn next<T: Serialize + ?Sized>(&mut self, label: Option<Name>, value: &T) -> Result<()> {
-        let slot = self.writer.schema.part(self.of, self.count);
+        let part = self.writer.schema.part(self.of, self.count);
         self.count += 1;
-        self.writer.write(slot, label, value)
+        self.writer.write(part, label, value)
     }
 }
 

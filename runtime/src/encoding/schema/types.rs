@@ -16,6 +16,16 @@ pub(crate) struct Schema {
 }
 
 impl Schema {
+    /// The schema of no values.
+    pub(crate) const EMPTY: &Self = &Self { types: Vec::new(), usages: Vec::new() };
+
+    /// A usage's label and type, if there is such a usage.
+    #[inline]
+    pub(super) fn usage(&self, usage: u32) -> Option<(&str, &Type)> {
+        let usage = self.usages.get(usage as usize)?;
+        Some((&usage.label, self.types.get(usage.type_number as usize)?))
+    }
+
     /// Whether some value is of a struct or an enum that serde knows by this name.
     pub(crate) fn mentions(&self, name: &str) -> bool {
         self.types.iter().any(|it| it.name == name)
@@ -23,7 +33,7 @@ impl Schema {
 }
 
 /// The kinds of value in serde's data model. The contents of a variant are a value of one of these.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) enum Form {
     Bool,
     I8,
@@ -51,6 +61,15 @@ pub(super) enum Form {
     Map,
     Struct,
     Enum,
+}
+
+impl Form {
+    /// Whether two types of this form can differ in their name or their number of fields.
+    #[inline(always)]
+    pub(super) fn has_name_or_len(self) -> bool {
+        use Form::{Enum, Newtype, Struct, Tuple, TupleStruct, UnitStruct};
+        matches!(self, UnitStruct | Newtype | Tuple | TupleStruct | Struct | Enum)
+    }
 }
 
 /// The description of one type in a checkpoint's schema.

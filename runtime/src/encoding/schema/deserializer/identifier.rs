@@ -4,7 +4,8 @@ use serde::de::{self, Visitor};
 
 use crate::encoding::codec::{Error, Result};
 
-/// A variant's name, or its index for a hand-written `Deserialize` that asks for a number.
+/// A variant's name, and its index in this program for a hand-written `Deserialize` that asks for a number.
+#[derive(Clone, Copy)]
 pub(super) struct Identifier(pub(super) &'static str, pub(super) u32);
 
 macro_rules! numbers {

@@ -52,35 +52,24 @@ impl Type {
 
 fn describe(form: Form, name: &str, rust_name: &str) -> String {
     let rust_name = plain(rust_name);
-    let primitive = match form {
-        Form::Newtype if is_element_label(name) => return format!("a buffer {name}"),
-        Form::UnitStruct => return format!("the unit struct `{name}`"),
-        Form::Newtype => return format!("the newtype `{name}`"),
-        Form::TupleStruct => return format!("the tuple struct `{name}`"),
-        Form::Struct => return format!("the struct `{name}`"),
-        Form::Enum => return format!("the enum `{name}`"),
-        Form::Option => return format!("the option `{rust_name}`"),
-        Form::Seq => return format!("the sequence `{rust_name}`"),
-        Form::Tuple => return format!("the tuple `{rust_name}`"),
-        Form::Map => return format!("the map `{rust_name}`"),
-        Form::Bytes => return "a string of bytes".into(),
-        Form::I64 | Form::U64 if matches!(&*rust_name, "isize" | "usize") => &rust_name,
-        Form::Bool => "bool",
-        Form::I8 => "i8",
-        Form::I16 => "i16",
-        Form::I32 => "i32",
-        Form::I64 => "i64",
-        Form::I128 => "i128",
-        Form::U8 => "u8",
-        Form::U16 => "u16",
-        Form::U32 => "u32",
-        Form::U64 => "u64",
-        Form::U128 => "u128",
-        Form::F32 => "f32",
-        Form::F64 => "f64",
-        Form::Char => "char",
-        Form::Str => "String",
-        Form::Unit => "()",
-    };
-    format!("`{primitive}`")
+    match form {
+        Form::Newtype if is_element_label(name) => format!("a buffer {name}"),
+        Form::UnitStruct => format!("the unit struct `{name}`"),
+        Form::Newtype => format!("the newtype `{name}`"),
+        Form::TupleStruct => format!("the tuple struct `{name}`"),
+        Form::Struct => format!("the struct `{name}`"),
+        Form::Enum => format!("the enum `{name}`"),
+        Form::Option => format!("the option `{rust_name}`"),
+        Form::Seq => format!("the sequence `{rust_name}`"),
+        Form::Tuple => format!("the tuple `{rust_name}`"),
+        Form::Map => format!("the map `{rust_name}`"),
+        Form::Bytes => "a string of bytes".into(),
+        Form::Str => "`String`".into(),
+        Form::Unit => "`()`".into(),
+        Form::I64 | Form::U64 if matches!(&*rust_name, "isize" | "usize") => {
+            format!("`{rust_name}`")
+        }
+        // The other forms are named after Rust's primitive types.
+        _ => format!("`{form:?}`").to_lowercase(),
+    }
 }
