@@ -2,8 +2,6 @@
 //!
 //! Elements that are bound together move together, so the balancer sees them as one *object*.
 
-use std::collections::BTreeMap;
-
 use charmeuse_net::PeId;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -29,7 +27,7 @@ pub(super) enum StepTrigger {
 /// What one PE has measured since the last step.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct PeLoads {
-    pub(super) pe: PeId,
+    pe: PeId,
     background: f64,
     /// Each object's load, under the id of its [first element](LoadDatabase::first_bound).
     objects: Vec<(ChareId, f64)>,
@@ -56,10 +54,8 @@ impl LoadDatabase {
     fn first_bound(&self, element: ChareId) -> ChareId {
         let collection = self.directory.collection(element.collection);
         let first = || collection.descriptor().bound_arrays.borrow().first().copied();
-        ChareId {
-            collection: collection.is_created().then(first).flatten().unwrap_or(element.collection),
-            ..element
-        }
+        let first = collection.is_created().then(first).flatten();
+        ChareId { collection: first.unwrap_or(element.collection), ..element }
     }
 
     fn may_move(&self, record: &ChareRecord, trigger: StepTrigger) -> bool {
@@ -79,21 +75,15 @@ impl LoadDatabase {
             && self.departures.check_pins(&members).is_ok()
     }
 
-    /// This PE's answer when the job has no balancer: no loads at all.
-    pub(super) fn blank(&self) -> PeLoads {
-        let (objects, traffic) = (Vec::new(), Vec::new());
-        PeLoads { pe: self.scheduler.me(), background: 0.0, objects, traffic }
-    }
-
+    /// This PE's loads since the last step.
     pub(super) fn take(&self, trigger: StepTrigger) -> PeLoads {
-        let mut pe_loads =
-            PeLoads { background: self.runner.meter.background.get(), ..self.blank() };
+        let mut background = self.runner.meter.background.get();
         let (mut places, mut objects) = (FxHashMap::default(), Vec::<(ChareId, f64)>::new());
         self.directory.visit(|chare| {
             let (record, balancing) = (chare.record(), chare.record().balancing());
             let load = balancing.given.unwrap_or(balancing.measured);
             if !self.may_move(record, trigger) {
-                return pe_loads.background += load;
+                return background += load;
             }
             let element = self.first_bound(record.id);
             let place = *places.entry(element).or_insert(objects.len());
@@ -102,18 +92,11 @@ impl LoadDatabase {
             }
             objects[place].1 += load;
         });
-        for (element, load) in objects {
-            if self.is_movable(element, trigger) {
-                pe_loads.objects.push((element, load))
-            } else {
-                pe_loads.background += load
-            }
-        }
-        let calls = self.runner.meter.calls.borrow();
-        let traffic = calls
-            .iter()
-            .map(|(&(from, to), &calls)| (self.first_bound(from), self.first_bound(to), calls));
-        PeLoads { traffic: traffic.collect(), ..pe_loads }
+        let fixed = objects.extract_if(.., |&mut (element, _)| !self.is_movable(element, trigger));
+        fixed.for_each(|(_, load)| background += load);
+        let between = |(&(from, to), &calls)| (self.first_bound(from), self.first_bound(to), calls);
+        let traffic = self.runner.meter.calls.borrow().iter().map(between).collect();
+        PeLoads { pe: self.scheduler.me(), background, objects, traffic }
     }
 }
 
@@ -124,16 +107,16 @@ impl PeLoads {
     }
 
     /// The loads of the whole job, and the element that stands for each of its objects.
-    pub(super) fn combine(all_loads: Vec<Self>) -> (Loads, Vec<ChareId>) {
-        let all_loads = BTreeMap::from_iter(all_loads.into_iter().map(|it| (it.pe, it)));
-        let mut loads = Loads::new(all_loads.values().map(|it| it.background));
+    pub(super) fn combine(mut all_loads: Vec<Self>) -> (Loads, Vec<ChareId>) {
+        all_loads.sort_by_key(|it| it.pe);
+        let mut loads = Loads::new(all_loads.iter().map(|it| it.background));
         let mut elements = Vec::new();
-        for (pe, pe_loads) in all_loads.values().enumerate() {
+        for (pe, pe_loads) in all_loads.iter().enumerate() {
             pe_loads.objects.iter().for_each(|&(_, load)| _ = loads.add_object(pe, load));
             elements.extend(pe_loads.objects.iter().map(|&(element, _)| element));
         }
         let mut places = None;
-        for (from, to, calls) in all_loads.values().flat_map(|it| &it.traffic) {
+        for (from, to, calls) in all_loads.iter().flat_map(|it| &it.traffic) {
             let places =
                 places.get_or_insert_with(|| FxHashMap::from_iter(elements.iter().zip(0..)));
             if let (Some(&from), Some(&to)) = (places.get(from), places.get(to))

@@ -8,6 +8,7 @@ mod at_sync;
 mod balancer;
 mod database;
 mod loads;
+mod plan;
 mod settings;
 mod step;
 mod strategies;

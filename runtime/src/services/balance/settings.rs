@@ -19,7 +19,7 @@ pub(crate) struct BalancerSettings {
 #[error("`+balancer` needs {} or none, not `{name}`", known.join(", "))]
 pub(crate) struct UnknownBalancer {
     name: String,
-    known: Vec<String>,
+    known: Vec<&'static str>,
 }
 
 impl BalancerSettings {
@@ -27,18 +27,14 @@ impl BalancerSettings {
     /// works too.
     pub(crate) fn choose(&mut self, name: &str) -> Result<(), UnknownBalancer> {
         let built_in: [&'static dyn Balancer; 4] = [&Greedy, &Refine, &Rotate, &Comm];
-        let is_hidden =
-            |it: &&dyn Balancer| self.balancer.is_some_and(|own| own.name() == it.name());
-        let known = Vec::from_iter(
-            self.balancer.into_iter().chain(built_in.into_iter().filter(|it| !is_hidden(it))),
-        );
+        let mut known = Vec::from_iter(self.balancer);
+        let own = self.balancer.map(Balancer::name);
+        known.extend(built_in.into_iter().filter(|it| Some(it.name()) != own));
         let bare = name.strip_suffix("LB").map(str::to_lowercase);
         let found = known.iter().find(|it| it.name() == name || Some(it.name()) == bare.as_deref());
         if found.is_none() && name != "none" {
-            return Err(UnknownBalancer {
-                name: name.into(),
-                known: known.iter().map(|it| it.name().into()).collect(),
-            });
+            let known = known.iter().map(|it| it.name()).collect();
+            return Err(UnknownBalancer { name: name.into(), known });
         }
         self.balancer = found.copied();
         Ok(())

@@ -11,15 +11,15 @@
 //! until no element has come to a PE, left one or been inserted since the query before.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::Instant;
 
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
+use super::BalancerSettings;
 use super::database::{LoadDatabase, PeLoads, StepTrigger};
-use super::{Balancer, BalancerSettings};
+use super::plan::MigrationPlan;
 use crate::chare::address::ids::ChareId;
 use crate::chare::migration::departure::{Departures, Requester};
 use crate::chare::migration::vtable::Hook;
@@ -34,7 +34,7 @@ use crate::chare::reduction::collection::Reductions;
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::creation::Frontier;
 use crate::scheduler::{PeLocal, Scheduler, part};
-use crate::services::wait::{ServiceWait, Waiter};
+use crate::services::wait::ServiceWait;
 use crate::world::MAIN_PE;
 
 pub(crate) fn register(handlers: &mut Handlers) {
@@ -73,27 +73,20 @@ struct Coordinator {
     /// What the last [`SyncGather`] has found.
     turnover: Turnover,
     has_period_passed: bool,
-    state: CoordinatorState,
-    step: Option<RunningStep>,
+    phase: Phase,
 }
 
 /// What the main PE is doing for the balancer.
-#[derive(Clone, Copy, Default, PartialEq)]
-enum CoordinatorState {
+#[derive(Default)]
+enum Phase {
     #[default]
-    None,
+    Idle,
     /// A [`PeriodicGather`] is out. Quiescence does not wait for that, so neither may a step for `at_sync`.
     Polling,
+    /// A step is gathering its loads, or is ending.
     Stepping,
-}
-
-/// A step whose migrations are under way.
-struct RunningStep {
-    trigger: StepTrigger,
-    began: Instant,
-    /// How many PEs have migrations under way.
-    moving: usize,
-    report: Option<String>,
+    /// A step's migrations are under way, on so many `pes`.
+    Moving { trigger: StepTrigger, began: Instant, pes: usize, report: Option<String> },
 }
 
 impl Balancing {
@@ -164,9 +157,7 @@ impl Balancing {
     }
 
     fn pe_loads(&self, trigger: StepTrigger) -> Vec<PeLoads> {
-        vec![
-            self.settings.balancer.map_or_else(|| self.loads.blank(), |_| self.loads.take(trigger)),
-        ]
+        self.settings.balancer.iter().map(|_| self.loads.take(trigger)).collect()
     }
 
     /// Begins a step on the main PE, if one is due and none is under way.
@@ -174,41 +165,34 @@ impl Balancing {
         let mut coordinator = self.coordinator.borrow_mut();
         let (is_asked, creations) =
             (coordinator.syncs > self.syncs.get(), coordinator.creations.clone());
-        let state = coordinator.state;
-        coordinator.state = match state {
-            CoordinatorState::None | CoordinatorState::Polling if is_asked => {
-                CoordinatorState::Stepping
+        match coordinator.phase {
+            Phase::Idle | Phase::Polling if is_asked => {
+                coordinator.phase = Phase::Stepping;
+                drop(coordinator);
+                self.queries.ask_all(SyncGather { creations, is_repeat: false });
             }
-            CoordinatorState::None if std::mem::take(&mut coordinator.has_period_passed) => {
-                CoordinatorState::Polling
+            Phase::Idle if coordinator.has_period_passed => {
+                (coordinator.phase, coordinator.has_period_passed) = (Phase::Polling, false);
+                drop(coordinator);
+                self.queries.ask_all(PeriodicGather);
             }
-            _ => return,
-        };
-        drop(coordinator);
-        if is_asked {
-            self.queries.ask_all(SyncGather { creations, is_repeat: false })
-        } else {
-            self.queries.ask_all(PeriodicGather)
+            _ => {}
         }
     }
 
     /// Runs the balancer, and tells each PE which of its elements are to leave.
     fn decide(&self, trigger: StepTrigger, all_loads: Vec<PeLoads>) {
         let began = self.scheduler.now();
-        let plan = self
-            .settings
-            .balancer
-            .map(|balancer| MigrationPlan::new(balancer, all_loads))
-            .transpose();
-        let MigrationPlan { moves, report } = match plan {
+        let plan = self.settings.balancer.map(|balancer| MigrationPlan::new(balancer, all_loads));
+        let MigrationPlan { moves, report } = match plan.transpose() {
             Ok(plan) => plan.unwrap_or_default(),
             Err(cause) => return self.scheduler.fail(cause),
         };
-        self.coordinator.borrow_mut().step =
-            Some(RunningStep { trigger, began, moving: moves.len() + 1, report });
-        moves
-            .into_iter()
-            .for_each(|(from, moves)| self.messenger.send(from, StepMessage::Move(trigger, moves)));
+        let pes = moves.len() + 1;
+        self.coordinator.borrow_mut().phase = Phase::Moving { trigger, began, pes, report };
+        for (from, moves) in moves {
+            self.messenger.send(from, StepMessage::Move(trigger, moves));
+        }
         self.on_pe_moved();
     }
 
@@ -223,21 +207,22 @@ impl Balancing {
     /// On the main PE, counts one PE's migrations as over. The last ends the step.
     fn on_pe_moved(&self) {
         let mut coordinator = self.coordinator.borrow_mut();
-        coordinator.step.as_mut().expect("moves are a step's").moving -= 1;
-        let Some(RunningStep { trigger, began, report, .. }) =
-            coordinator.step.take_if(|it| it.moving == 0)
-        else {
-            return;
+        let Phase::Moving { trigger, began, ref mut pes, ref report } = coordinator.phase else {
+            unreachable!("moves are a step's")
         };
-        drop(coordinator);
+        *pes -= 1;
+        if *pes > 0 {
+            return;
+        }
         // The report comes before the elements are resumed, as they may end the job.
-        if let Some(report) = report.filter(|_| !self.settings.is_quiet) {
-            let (number, cost) =
-                (self.population.steps.get() + 1, (self.scheduler.now() - began).as_secs_f64());
-            let line =
-                format!("charmeuse: balancing step {number}: {report} in {:.3} ms\n", cost * 1e3);
+        if let Some(report) = report.as_ref().filter(|_| !self.settings.is_quiet) {
+            let number = self.population.steps.get() + 1;
+            let cost = (self.scheduler.now() - began).as_secs_f64() * 1e3;
+            let line = format!("charmeuse: balancing step {number}: {report} in {cost:.3} ms\n");
             _ = std::io::stderr().write_all(line.as_bytes());
         }
+        coordinator.phase = Phase::Stepping;
+        drop(coordinator);
         self.queries.ask_all(EndStep(trigger));
     }
 
@@ -247,13 +232,8 @@ impl Balancing {
         self.directory.visit(|chare| {
             let record = chare.record();
             // An element that waits for a step for `at_sync` keeps its load for that step.
-            let keeps_load = match record.balancing().sync {
-                AtSync::Waiting => true,
-                _ => {
-                    !is_sync
-                        && record.collection.as_ref().is_some_and(|it| self.loads.uses_at_sync(it))
-                }
-            };
+            let syncs = || record.collection.as_ref().is_some_and(|it| self.loads.uses_at_sync(it));
+            let keeps_load = record.balancing().sync == AtSync::Waiting || (!is_sync && syncs());
             if record.extras_if_any().is_some() && !keeps_load {
                 waiting.extend(record.balancing().is_at_sync().then_some(record.id));
                 record.update_balancing(|it| {
@@ -273,7 +253,7 @@ impl Balancing {
     }
 
     fn finish_step(&self, trigger: StepTrigger) {
-        self.coordinator.borrow_mut().state = CoordinatorState::None;
+        self.coordinator.borrow_mut().phase = Phase::Idle;
         if trigger == StepTrigger::Period {
             self.start_period();
         }
@@ -283,62 +263,12 @@ impl Balancing {
     pub(crate) fn waits(&self) -> Vec<ServiceWait> {
         let mut waits = Vec::new();
         self.directory.visit(|chare| {
-            let (record, predicate) =
-                (chare.record(), "`at_sync` waits for the other elements to call it");
-            let wait = || ServiceWait {
-                site: record.site(),
-                waiter: Waiter::Receiver,
-                predicate,
-                detail: String::new(),
-            };
-            waits.extend(record.balancing().is_at_sync().then(wait));
+            let predicate = "`at_sync` waits for the other elements to call it";
+            if chare.record().balancing().is_at_sync() {
+                waits.push(ServiceWait::receiver(chare.record().site(), predicate, String::new()));
+            }
         });
         waits
-    }
-}
-
-/// The migrations that a balancer has chosen, and the line that reports them.
-#[derive(Default)]
-struct MigrationPlan {
-    /// Each element with its destination, by the PE that it leaves.
-    moves: BTreeMap<PeId, Vec<(ChareId, PeId)>>,
-    report: Option<String>,
-}
-
-/// What is wrong with the places that a balancer has returned.
-#[derive(Debug, thiserror::Error)]
-enum PlacementError {
-    #[error("the balancer `{name}` has placed {placed} objects of {count}")]
-    WrongCount { name: String, placed: usize, count: usize },
-    #[error("the balancer `{name}` has chosen PE {pe}, but the job has {count}")]
-    NoSuchPe { name: String, pe: usize, count: usize },
-}
-
-impl MigrationPlan {
-    fn new(balancer: &dyn Balancer, all_loads: Vec<PeLoads>) -> Result<Self, PlacementError> {
-        let (loads, elements) = PeLoads::combine(all_loads);
-        let (name, old, new) = (balancer.name(), loads.places(), balancer.place(&loads));
-        if new.len() != old.len() {
-            return Err(PlacementError::WrongCount {
-                name: name.into(),
-                placed: new.len(),
-                count: old.len(),
-            });
-        }
-        let count = loads.background().len();
-        if let Some(&pe) = new.iter().find(|&&pe| pe >= count) {
-            return Err(PlacementError::NoSuchPe { name: name.into(), pe, count });
-        }
-        let (mut moves, mut moved) = (BTreeMap::<_, Vec<_>>::new(), 0);
-        for ((&from, &to), element) in
-            old.iter().zip(&new).zip(elements).filter(|((from, to), _)| from != to)
-        {
-            moves.entry(PeId(from as u32)).or_default().push((element, PeId(to as u32)));
-            moved += 1;
-        }
-        let (before, after, all) = (loads.imbalance(&old), loads.imbalance(&new), old.len());
-        let report = format!("imbalance {before:.3} -> {after:.3}, {name} moved {moved} of {all}");
-        Ok(Self { moves, report: Some(report) })
     }
 }
 
@@ -366,11 +296,8 @@ impl ActiveMessage for StepMessage {
                 it.moving.set(moves.len());
                 for (element, to) in moves {
                     if it.loads.is_movable(element, trigger) {
-                        it.departures.begin(
-                            element,
-                            to,
-                            Requester::Balancer(Balancing::task(Balancing::on_moved)),
-                        )
+                        let requester = Requester::Balancer(Balancing::task(Balancing::on_moved));
+                        it.departures.begin(element, to, requester)
                     } else {
                         it.on_moved()
                     }
@@ -463,13 +390,13 @@ impl Query for PeriodicGather {
     }
 
     fn conclude(self, it: &Balancing, all: Vec<PeLoads>) {
-        if it.coordinator.borrow().state != CoordinatorState::Polling {
+        if !matches!(it.coordinator.borrow().phase, Phase::Polling) {
             return it.start_period();
         }
         if all.iter().all(PeLoads::is_idle) {
             return it.finish_step(StepTrigger::Period);
         }
-        it.coordinator.borrow_mut().state = CoordinatorState::Stepping;
+        it.coordinator.borrow_mut().phase = Phase::Stepping;
         // The decision runs as work, so that no quiescence is found in the middle of the step.
         let decide = Balancing::bind(|it| it.decide(StepTrigger::Period, all));
         it.scheduler.enqueue(Balancing::task(|it| it.external.admit(decide)));

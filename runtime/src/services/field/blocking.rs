@@ -23,12 +23,8 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         let (began, whole) = (Instant::now(), self.block_range(blocks.clone()));
         if !self.host.is_row_major() {
             for piece in self.pieces(blocks) {
-                let block_range = self.block_range(piece);
-                self.copy_strided(
-                    to,
-                    at + (block_range.bytes.start - whole.bytes.start),
-                    block_range,
-                )?;
+                let piece = self.block_range(piece);
+                self.copy_strided(to, at + (piece.bytes.start - whole.bytes.start), piece)?;
             }
         } else {
             let (host, device) = (&mut self.host, self.device.as_mut().expect(PROVIDED));
@@ -49,11 +45,7 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     }
 
     fn copy_strided(&mut self, to: Side, at: usize, block_range: BlockRange<D>) -> Result<()> {
-        let mut staging = FieldStore::pinned::<T>(
-            self.home.device(),
-            block_range.bytes.len(),
-            PinnedReuse::Pooled,
-        )?;
+        let mut staging = self.staging(&block_range)?;
         let (mut host, all) = (self.host.elements_mut(block_range.clone())?, staging.whole());
         let device = self.device.as_mut().expect(PROVIDED);
         match to {
@@ -67,6 +59,11 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
             }
         }
         Ok(())
+    }
+
+    /// Pinned memory for one piece on its way.
+    pub(super) fn staging(&self, piece: &BlockRange<D>) -> Result<FieldStore> {
+        Ok(FieldStore::pinned::<T>(self.home.device(), piece.bytes.len(), PinnedReuse::Pooled)?)
     }
 
     /// Divides `blocks` into pieces for staging. There is one piece even if there are no blocks.

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use charmeuse_memory::device::{PinnedReuse, Queue, QueueExt};
+use charmeuse_memory::device::{Queue, QueueExt};
 use charmeuse_memory::{AccessMode, FieldStore, Plain};
 use ndarray::Dimension;
 
@@ -59,18 +59,14 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
     }
 
     /// Waits for one copy, times it, and unpacks what it has brought.
-    fn finish_copy(
-        &mut self,
-        QueuedCopy { to, events: [began, ended], staged }: QueuedCopy,
-    ) -> Result<()> {
+    fn finish_copy(&mut self, copy: QueuedCopy) -> Result<()> {
+        let QueuedCopy { to, events: [began, ended], staged } = copy;
         if staged.is_some() { ended.finish() } else { ended.wait() }?;
         if let Some((blocks, mut staging)) = staged {
             staging.release(ended.queue())?;
             if to == Side::Host {
-                let block_range = self.block_range(blocks);
-                self.host
-                    .elements_mut(block_range.clone())?
-                    .assign(&block_range.packed(&mut staging)?);
+                let piece = self.block_range(blocks);
+                self.host.elements_mut(piece.clone())?.assign(&piece.packed(&mut staging)?);
             }
         }
         self.statistics.towards(to).time += ended.since(&began)?;
@@ -109,24 +105,13 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
             }
             for piece in self.pieces(blocks) {
                 self.finish_copies_while(queue, |copies| Ok(copies.len() >= MOST_STAGED))?;
-                let block_range = self.block_range(piece.clone());
-                let mut staging = FieldStore::pinned::<T>(
-                    queue.device(),
-                    block_range.bytes.len(),
-                    PinnedReuse::Pooled,
-                )?;
+                let piece = self.block_range(piece);
+                let mut staging = self.staging(&piece)?;
                 if to == Side::Device {
-                    block_range
-                        .packed(&mut staging)?
-                        .assign(&self.host.elements(block_range.clone())?);
+                    piece.packed(&mut staging)?.assign(&self.host.elements(piece.clone())?);
                 }
-                self.launch(
-                    queue,
-                    to,
-                    piece,
-                    at + (block_range.bytes.start - bytes.start),
-                    Some(staging),
-                )?;
+                let at = at + (piece.bytes.start - bytes.start);
+                self.launch(queue, to, piece.blocks, at, Some(staging))?;
             }
         } else {
             self.finish_copies_while(queue, |copies| Ok(copies[0].events[1].is_complete()?))?;
@@ -162,11 +147,8 @@ impl<T: Plain, D: Dimension, H: HostData<T, D>> Field<T, D, H> {
         }
         let on_queue = self.queued.extend(queue, copy);
         let staged = staging.map(|staging| (blocks, staging));
-        on_queue.copies.push_back(QueuedCopy {
-            to,
-            events: [began, queue.record_event()?],
-            staged,
-        });
+        let events = [began, queue.record_event()?];
+        on_queue.copies.push_back(QueuedCopy { to, events, staged });
         Ok(())
     }
 }

@@ -6,9 +6,9 @@ use charmeuse_memory::{
     Buffer, BufferExt, Plain, SendBuffer, SendBufferExt, Sink, Source, WordAccess,
 };
 
-use super::key_cache::SegmentName;
-use super::remote::{RemoteAccesses, SegmentOffset};
-use super::table::{Locality, RemoteRoute, try_locally};
+use super::key_cache::SegmentOffset;
+use super::remote::RemoteAccesses;
+use super::table::try_locally;
 use super::{GlobalPtr, PutCompletion};
 use crate::message::BYTES;
 use crate::scheduler::PeLocal;
@@ -46,13 +46,11 @@ pub fn rput_slice<T: Plain, C: PutCompletion<()>>(
     to: GlobalPtr<T>,
     completion: C,
 ) -> Result<C::Output, TransferError> {
-    Ok(match write(values, to)? {
-        None => completion.done(()),
-        Some(target) => {
-            let copy = Source::copy_of(BYTES, bytemuck::cast_slice(values));
-            put_remote(target, copy, drop, completion)
-        }
-    })
+    if write(values, to)? {
+        return Ok(completion.done(()));
+    }
+    let copy = Source::copy_of(BYTES, bytemuck::cast_slice(values));
+    Ok(put_remote(to.offset(), copy, drop, completion))
 }
 
 /// Writes `source`, from which a network reads with no copy.
@@ -69,9 +67,9 @@ pub fn rput_buffer<T: Plain, C: PutCompletion<SendBuffer<T>>>(
 ) -> Result<C::Output, TransferError<SendBuffer<T>>> {
     let source = source.into();
     match write(&source, to) {
-        Ok(None) => Ok(completion.done(source)),
-        Ok(Some(target)) => {
-            Ok(put_remote(target, source.into_source(), SendBuffer::from_source, completion))
+        Ok(true) => Ok(completion.done(source)),
+        Ok(false) => {
+            Ok(put_remote(to.offset(), source.into_source(), SendBuffer::from_source, completion))
         }
         Err(error) => Err(error.with(source)),
     }
@@ -89,13 +87,11 @@ pub fn rget<T: Plain, N: Notify<T>>(
     notify: N,
 ) -> Result<N::Output, TransferError> {
     let mut value = T::zeroed();
-    Ok(match read(from, slice::from_mut(&mut value))? {
-        None => notify.done(value),
-        Some(target) => {
-            let unpack = |sink: Sink| bytemuck::pod_read_unaligned(sink.bytes());
-            get_remote(target, Sink::scratch(BYTES, size_of::<T>()), unpack, notify)
-        }
-    })
+    if read(from, slice::from_mut(&mut value))? {
+        return Ok(notify.done(value));
+    }
+    let unpack = |sink: Sink| bytemuck::pod_read_unaligned(sink.bytes());
+    Ok(get_remote(from.offset(), Sink::scratch(BYTES, size_of::<T>()), unpack, notify))
 }
 
 /// Reads as many elements as `buffer` has in use, and gives it back on completion.
@@ -113,76 +109,52 @@ pub fn rget_buffer<T: Plain, N: Notify<Buffer<T>>>(
 ) -> Result<N::Output, TransferError<Buffer<T>>> {
     let mut buffer = buffer.into();
     match read(from, &mut buffer) {
-        Ok(None) => Ok(notify.done(buffer)),
-        Ok(Some(target)) => Ok(get_remote(target, buffer.into_sink(), Buffer::from_sink, notify)),
+        Ok(true) => Ok(notify.done(buffer)),
+        Ok(false) => Ok(get_remote(from.offset(), buffer.into_sink(), Buffer::from_sink, notify)),
         Err(error) => Err(error.with(buffer)),
     }
 }
 
-#[inline(always)]
-fn unless_local(
-    locality: Locality<u64>,
-    segment: SegmentName,
-    at: usize,
-) -> Option<(SegmentOffset, RemoteRoute)> {
-    if let Locality::Remote(route) = locality {
-        Some((SegmentOffset { segment, at }, route))
-    } else {
-        None
-    }
-}
-
-/// Writes at once if the segment is mapped here, or else returns where and how to write.
+/// Writes at once if the segment is mapped here, and tells whether it has.
 #[inline(always)]
 #[track_caller]
-fn write<T: Plain>(
-    values: &[T],
-    to: GlobalPtr<T>,
-) -> Result<Option<(SegmentOffset, RemoteRoute)>, TransferError> {
+fn write<T: Plain>(values: &[T], to: GlobalPtr<T>) -> Result<bool, TransferError> {
     let at = to.check(values.len(), align_of::<T>())?;
-    let locality = try_locally(to.segment, WordAccess::Write(at, bytemuck::cast_slice(values)))?;
-    Ok(unless_local(locality, to.segment, at))
+    Ok(try_locally(to.segment, WordAccess::Write(at, bytemuck::cast_slice(values)))?.is_some())
 }
 
+/// Reads at once if the segment is mapped here, and tells whether it has.
 #[inline(always)]
 #[track_caller]
-fn read<T: Plain>(
-    from: GlobalPtr<T>,
-    values: &mut [T],
-) -> Result<Option<(SegmentOffset, RemoteRoute)>, TransferError> {
+fn read<T: Plain>(from: GlobalPtr<T>, values: &mut [T]) -> Result<bool, TransferError> {
     let at = from.check(values.len(), align_of::<T>())?;
-    let locality =
-        try_locally(from.segment, WordAccess::Read(at, bytemuck::cast_slice_mut(values)))?;
-    Ok(unless_local(locality, from.segment, at))
+    Ok(try_locally(from.segment, WordAccess::Read(at, bytemuck::cast_slice_mut(values)))?.is_some())
 }
 
 #[inline(never)]
 fn put_remote<B: 'static, C: PutCompletion<B>>(
-    (target, route): (SegmentOffset, RemoteRoute),
+    target: SegmentOffset,
     mut source: Source,
     typed: fn(Source) -> B,
     completion: C,
 ) -> C::Output {
     let (output, on_source, on_operation) = completion.arm();
-    RemoteAccesses::with(|accesses| {
-        if let Some(signal) = on_source {
-            source =
-                SourceWatches::with(|it| it.watch(source, move |source| signal(typed(source))));
-        }
-        accesses.put(target, route, source, Box::new(on_operation));
-    });
+    if let Some(signal) = on_source {
+        source = SourceWatches::with(|it| it.watch(source, move |source| signal(typed(source))));
+    }
+    RemoteAccesses::with(|accesses| accesses.put(target, source, Box::new(on_operation)));
     output
 }
 
 #[inline(never)]
 fn get_remote<T: 'static, N: Notify<T>>(
-    (target, route): (SegmentOffset, RemoteRoute),
+    target: SegmentOffset,
     sink: Sink,
     typed: fn(Sink) -> T,
     notify: N,
 ) -> N::Output {
     let (output, signal) = notify.arm();
     let then = Box::new(move |sink| signal(typed(sink)));
-    RemoteAccesses::with(|accesses| accesses.get(target, route, sink, then));
+    RemoteAccesses::with(|accesses| accesses.get(target, sink, then));
     output
 }

@@ -11,8 +11,8 @@
 use charmeuse_memory::{AtomicOp, Plain, WordAccess};
 
 use super::GlobalPtr;
-use super::remote::{RemoteAccesses, SegmentOffset};
-use super::table::{Locality, try_locally};
+use super::remote::RemoteAccesses;
+use super::table::try_locally;
 use crate::scheduler::PeLocal;
 use crate::services::completion::Notify;
 use crate::services::error::TransferError;
@@ -120,15 +120,13 @@ fn apply<T: Atomic, V: 'static, N: Notify<V>>(
     notify: N,
 ) -> Started<N, V> {
     use charmeuse_memory::AtomicWidth::{Bits32, Bits64};
-    let (at, width) =
-        (pointer.check(1, size_of::<T>())?, if size_of::<T>() == 4 { Bits32 } else { Bits64 });
-    if let Locality::Local(before) =
-        try_locally(pointer.segment, WordAccess::Atomic(at, width, update))?
-    {
+    let at = pointer.check(1, size_of::<T>())?;
+    let width = if size_of::<T>() == 4 { Bits32 } else { Bits64 };
+    if let Some(before) = try_locally(pointer.segment, WordAccess::Atomic(at, width, update))? {
         return Ok(notify.done(typed(before)));
     }
-    let ((output, signal), target) = (notify.arm(), SegmentOffset { segment: pointer.segment, at });
+    let (output, signal) = notify.arm();
     let then = Box::new(move |before| signal(typed(before)));
-    RemoteAccesses::with(|it| it.update(target, width, update, then));
+    RemoteAccesses::with(|it| it.update(pointer.offset(), width, update, then));
     Ok(output)
 }

@@ -3,7 +3,7 @@
 use charmeuse_memory::{Buffer, BufferExt, ElementType, Plain, SharedWords, Sink};
 use serde::{Deserialize, Serialize};
 
-use super::table::{Locality, beyond_segment, locality_of};
+use super::table::{beyond_segment, mapped};
 use super::{GlobalPtr, rget_buffer, rput_buffer};
 use crate::chare::waiting::callback::Callback;
 use crate::services::completion::{AsCall, Eager, defer};
@@ -20,12 +20,6 @@ use crate::services::error::TransferError;
 pub struct Descriptor<T> {
     ptr: GlobalPtr<T>,
     callback: Callback<()>,
-}
-
-/// A checked run of bytes, with its memory if that is mapped here.
-struct CheckedRange {
-    words: Option<SharedWords>,
-    at: usize,
 }
 
 impl<T: Plain> Descriptor<T> {
@@ -48,18 +42,18 @@ impl<T: Plain> Descriptor<T> {
     #[track_caller]
     pub fn get(&self, source: &Self) -> Result<(), TransferError> {
         let (len, destination) = (source.ptr.len(), self.ptr);
-        let (to, from) = (self.place(len)?, source.place(len)?);
+        let (to, from) = (self.memory(len)?, source.memory(len)?);
         let callbacks = [source.callback, self.callback];
         let done = move || callbacks.iter().for_each(|callback| callback.send(()));
         let store = move |copy| rput_buffer(copy, destination, Eager(AsCall(move |()| done())));
-        match (from.words, to.words) {
-            (Some(source_words), Some(words)) => {
-                words.copy(to.at, &source_words, from.at, len * size_of::<T>());
+        match (from, to) {
+            (Some((source_words, from)), Some((words, to))) => {
+                words.copy(to, &source_words, from, len * size_of::<T>());
                 defer(done);
             }
-            (Some(source_words), None) => {
+            (Some((source_words, from)), None) => {
                 let mut copy = scratch(len);
-                source_words.read(from.at, copy.sink_mut().bytes_mut());
+                source_words.read(from, copy.sink_mut().bytes_mut());
                 store(copy)?;
             }
             (None, _) => {
@@ -81,17 +75,14 @@ impl<T: Plain> Descriptor<T> {
         destination.get(self)
     }
 
+    /// Checks an access of `len` elements. If the segment is mapped here, returns that and the access's first byte.
     #[track_caller]
-    fn place(&self, len: usize) -> Result<CheckedRange, TransferError> {
-        let at = self.ptr.check(len, align_of::<T>())?;
-        let bytes = len * size_of::<T>();
-        Ok(match locality_of(self.ptr.segment)? {
-            Locality::Local(words) if !words.holds(at, bytes) => {
-                return Err(beyond_segment(&words, (at, bytes)));
-            }
-            Locality::Local(words) => CheckedRange { words: Some(words), at },
-            Locality::Remote(_) => CheckedRange { words: None, at },
-        })
+    fn memory(&self, len: usize) -> Result<Option<(SharedWords, usize)>, TransferError> {
+        let (at, bytes) = (self.ptr.check(len, align_of::<T>())?, len * size_of::<T>());
+        match mapped(self.ptr.segment)? {
+            Some(words) if !words.holds(at, bytes) => Err(beyond_segment(&words, (at, bytes))),
+            words => Ok(words.map(|words| (words, at))),
+        }
     }
 }
 

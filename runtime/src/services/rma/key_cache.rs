@@ -35,10 +35,8 @@ impl SegmentName {
 
     #[inline]
     pub(super) fn id(self) -> SegmentId {
-        SegmentId {
-            owner: self.owner,
-            serial: u64::from(self.generation) << 32 | u64::from(self.slot),
-        }
+        let serial = u64::from(self.generation) << 32 | u64::from(self.slot);
+        SegmentId { owner: self.owner, serial }
     }
 }
 
@@ -47,6 +45,13 @@ impl std::hash::Hash for SegmentName {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
         state.write_u64(u64::from(self.owner.0) << 32 | u64::from(self.slot));
     }
+}
+
+/// The byte of a segment at which an access begins.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct SegmentOffset {
+    pub(super) segment: SegmentName,
+    pub(super) at: usize,
 }
 
 /// What a process needs to access one segment.
@@ -78,12 +83,9 @@ impl KeyCache {
 
     /// Adds a segment, unless it is known already or has been freed.
     pub(super) fn add(&self, name: SegmentName, cached: CachedKey) {
-        let mut slots = self.slots.lock();
-        if slots
-            .get(&(name.owner, name.slot))
-            .is_none_or(|known| known.0.generation < name.generation)
-        {
-            slots.insert((name.owner, name.slot), (name, Some(cached)));
+        let (mut slots, slot) = (self.slots.lock(), (name.owner, name.slot));
+        if slots.get(&slot).is_none_or(|known| known.0.generation < name.generation) {
+            slots.insert(slot, (name, Some(cached)));
         }
     }
 

@@ -7,8 +7,8 @@ use charmeuse_memory::{ElementType, Plain};
 use charmeuse_net::SignedKey;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::key_cache::SegmentName;
-use super::table::{Locality, SegmentTable, locality_of};
+use super::key_cache::{SegmentName, SegmentOffset};
+use super::table::{SegmentTable, mapped};
 use crate::chare::address::target::JobId;
 use crate::scheduler::{PeLocal, Scheduler};
 use crate::services::error::{TransferError, TransferErrorKind};
@@ -81,7 +81,12 @@ impl<T: Plain> GlobalPtr<T> {
     /// process, and for those of its host if the provider can share memory.
     #[track_caller]
     pub fn is_local(self) -> bool {
-        matches!(locality_of(self.segment), Ok(Locality::Local(_)))
+        matches!(mapped(self.segment), Ok(Some(_)))
+    }
+
+    #[inline]
+    pub(super) fn offset(self) -> SegmentOffset {
+        SegmentOffset { segment: self.segment, at: self.start }
     }
 
     /// Checks an access of `len` elements, and returns the offset in the segment at which it begins.

@@ -17,13 +17,13 @@ use charmeuse_memory::{
     AtomicOp, AtomicWidth, Buffer, BufferExt, SendBuffer, SendBufferExt, SharedWords, Sink, Source,
     Task,
 };
-use charmeuse_net::{Activity, OperationId, PeId, Transport};
+use charmeuse_net::{Activity, OperationId, PeId};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use slab::Slab;
 
-use super::key_cache::SegmentName;
-use super::table::{RemoteRoute, SegmentTable};
+use super::key_cache::{SegmentName, SegmentOffset};
+use super::table::SegmentTable;
 use crate::matching::Transfers;
 use crate::message::{
     ActiveMessage, BYTES, DecodeResult, Decoder, Encoder, Messenger, Payload, encoded_by_serde,
@@ -35,13 +35,6 @@ use crate::services::completion::defer;
 const MOST_IN_FLIGHT: usize = 256;
 /// The most atomic operations in one message.
 const LONGEST_BATCH: usize = 512;
-
-/// The byte of a segment at which an access begins.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct SegmentOffset {
-    pub(super) segment: SegmentName,
-    pub(super) at: usize,
-}
 
 /// What is called when an access has completed.
 enum Continuation {
@@ -62,8 +55,8 @@ enum AccessResult {
 
 /// A put or a get for the provider, with its buffer.
 enum NetworkAccess {
-    Put(Source),
-    Get(Sink),
+    Put(SendBuffer<u8>),
+    Get(Buffer<u8>),
 }
 
 /// The accesses that this PE has under way to one segment.
@@ -96,52 +89,32 @@ impl RemoteAccesses {
         OperationId(self.under_way.borrow_mut().insert((segment, continuation)) as u64)
     }
 
-    pub(super) fn put(
-        &self,
-        target: SegmentOffset,
-        route: RemoteRoute,
-        source: Source,
-        then: Box<dyn FnOnce()>,
-    ) {
+    pub(super) fn put(&self, target: SegmentOffset, source: Source, then: Box<dyn FnOnce()>) {
         if source.byte_len() == 0 {
             return defer(then);
         }
         let id = self.begin(target.segment, Continuation::Put(then));
-        match route {
-            RemoteRoute::Network => self.launch(id, target, NetworkAccess::Put(source)),
-            // The data is copied, since the source must be free by the time that the owner answers.
-            RemoteRoute::Owner => self.messenger.send(
-                target.segment.owner,
-                DataMessage {
-                    id,
-                    put: Some((self.scheduler.me(), target)),
-                    data: Payload::copy_of(BYTES, source.bytes()),
-                },
-            ),
+        if self.segments.is_on_network(target.segment) {
+            let source = SendBuffer::from_source(source.in_own_memory());
+            return self.launch(id, target, NetworkAccess::Put(source));
         }
+        // The data is copied, since the source must be free by the time that the owner answers.
+        let data = Payload::copy_of(BYTES, source.bytes());
+        let put = Some((self.scheduler.me(), target));
+        self.messenger.send(target.segment.owner, DataMessage { id, put, data });
     }
 
-    pub(super) fn get(
-        &self,
-        target: SegmentOffset,
-        route: RemoteRoute,
-        sink: Sink,
-        then: Box<dyn FnOnce(Sink)>,
-    ) {
-        match (route, sink.byte_len()) {
-            (_, 0) => defer(move || then(sink)),
-            (RemoteRoute::Network, _) => {
-                let id = self.begin(target.segment, Continuation::Get(None, then));
-                self.launch(id, target, NetworkAccess::Get(sink));
-            }
-            (RemoteRoute::Owner, bytes) => {
-                let id = self.begin(target.segment, Continuation::Get(Some(sink), then));
-                self.messenger.send(
-                    target.segment.owner,
-                    AccessMessage::Get { from: self.scheduler.me(), id, target, bytes },
-                );
-            }
+    pub(super) fn get(&self, target: SegmentOffset, sink: Sink, then: Box<dyn FnOnce(Sink)>) {
+        let (from, bytes) = (self.scheduler.me(), sink.byte_len());
+        if bytes == 0 {
+            return defer(move || then(sink));
         }
+        if self.segments.is_on_network(target.segment) {
+            let id = self.begin(target.segment, Continuation::Get(None, then));
+            return self.launch(id, target, NetworkAccess::Get(Buffer::from_sink(sink)));
+        }
+        let id = self.begin(target.segment, Continuation::Get(Some(sink), then));
+        self.messenger.send(target.segment.owner, AccessMessage::Get { from, id, target, bytes });
     }
 
     pub(super) fn update(
@@ -151,22 +124,22 @@ impl RemoteAccesses {
         update: AtomicOp,
         then: Box<dyn FnOnce(u64)>,
     ) {
-        let (id, owner) =
-            (self.begin(target.segment, Continuation::Update(then)), target.segment.owner);
-        let mut batches = self.batches.borrow_mut();
+        let id = self.begin(target.segment, Continuation::Update(then));
+        let (mut batches, owner) = (self.batches.borrow_mut(), target.segment.owner);
         if batches.is_empty() {
-            self.scheduler.enqueue(Self::task(Self::send_batches));
+            self.scheduler.enqueue(Self::task(|it| {
+                it.batches.take().into_iter().for_each(|batch| it.send_batch(batch))
+            }));
         }
         let batch = batches.entry(owner).or_default();
         batch.push(AtomicRequest { id, target, width, update });
         if batch.len() == LONGEST_BATCH {
-            self.messenger
-                .send(owner, AccessMessage::Update(self.scheduler.me(), std::mem::take(batch)));
+            self.send_batch((owner, std::mem::take(batch)));
         }
     }
 
-    fn send_batches(&self) {
-        for (owner, batch) in self.batches.take().into_iter().filter(|it| !it.1.is_empty()) {
+    fn send_batch(&self, (owner, batch): (PeId, Vec<AtomicRequest>)) {
+        if !batch.is_empty() {
             self.messenger.send(owner, AccessMessage::Update(self.scheduler.me(), batch));
         }
     }
@@ -177,41 +150,26 @@ impl RemoteAccesses {
         }
         self.in_flight.update(|count| count + 1);
         let (segment, at) = (target.segment.id(), target.at);
-        self.scheduler.with_transport(|Transport { endpoint, tables }| {
-            let (table, endpoint) =
-                (tables.segments.expect("a key comes from it"), &mut **endpoint);
-            match data {
-                NetworkAccess::Put(source) => table.put(
-                    endpoint,
-                    segment,
-                    at,
-                    SendBuffer::from_source(source.in_own_memory()),
-                    id,
-                ),
-                NetworkAccess::Get(sink) => {
-                    table.get(endpoint, segment, at, Buffer::from_sink(sink), id)
-                }
-            }
+        self.segments.with_provider(|table, endpoint| match data {
+            NetworkAccess::Put(source) => table.put(endpoint, segment, at, source, id),
+            NetworkAccess::Get(sink) => table.get(endpoint, segment, at, sink, id),
         });
     }
 
+    /// Completes the accesses that the provider has finished.
     #[inline]
     pub(crate) fn on_progress(&self) -> Activity {
-        let finished = |transport: &mut Transport| {
-            Ok(transport.tables.segments.and_then(|it| it.finished(&mut *transport.endpoint)))
-        };
+        let finished =
+            || self.segments.with_provider(|table, endpoint| Ok(table.finished(endpoint)));
         let mut activity = Activity::Idle;
         while self.in_flight.get() > 0
-            && let Some((id, sink)) = self.scheduler.with_transport(finished).flatten()
+            && let Some((id, got)) = finished().flatten()
         {
             activity = Activity::Busy;
             self.in_flight.update(|count| count - 1);
             let next = self.queued.borrow_mut().pop_front();
             next.into_iter().for_each(|(id, target, data)| self.launch(id, target, data));
-            self.finish(
-                id,
-                sink.map_or(AccessResult::Put, |buffer| AccessResult::Got(buffer.into_sink())),
-            );
+            self.finish(id, got.map_or(AccessResult::Put, |it| AccessResult::Got(it.into_sink())));
         }
         activity
     }
@@ -250,11 +208,20 @@ impl RemoteAccesses {
             in_use.on_idle = Some(then);
             return;
         }
-        self.scheduler.with_transport(|Transport { endpoint, tables }| {
-            tables.segments.inspect(|table| table.detach(&mut **endpoint, segment.id()));
+        self.segments.with_provider(|table, endpoint| {
+            table.detach(endpoint, segment.id());
             Ok(())
         });
         then.run();
+    }
+
+    /// The memory that another PE's access names. That PE has checked the bounds, so only a forged pointer fails here.
+    fn memory(&self, target: SegmentOffset, bytes: usize) -> Option<SharedWords> {
+        let words = self.segments.own(target.segment).filter(|it| it.holds(target.at, bytes));
+        if words.is_none() {
+            self.scheduler.fail("an access came that is outside this PE's segments");
+        }
+        words
     }
 
     /// Whether the provider has no access under way. A detection round counts the other accesses by their messages.
@@ -281,19 +248,6 @@ pub(super) enum AccessMessage {
     PutDone(OperationId),
 }
 
-/// The memory that an access names. The requester has checked the bounds, so only a forged pointer fails here.
-fn memory(
-    accesses: &RemoteAccesses,
-    SegmentOffset { segment, at }: SegmentOffset,
-    bytes: usize,
-) -> Option<SharedWords> {
-    let words = accesses.segments.own(segment).filter(|it| it.holds(at, bytes));
-    if words.is_none() {
-        accesses.scheduler.fail("an access came that is outside this PE's segments");
-    }
-    words
-}
-
 impl ActiveMessage for AccessMessage {
     type Handler = RemoteAccesses;
 
@@ -301,27 +255,23 @@ impl ActiveMessage for AccessMessage {
         match self {
             Self::Update(from, batch) => {
                 let apply = |AtomicRequest { id, target, width, update }| {
-                    Some((
-                        id,
-                        memory(accesses, target, width as usize)?.update(target.at, width, update),
-                    ))
+                    let words = accesses.memory(target, width as usize)?;
+                    Some((id, words.update(target.at, width, update)))
                 };
-                accesses
-                    .messenger
-                    .send(from, Self::Updated(batch.into_iter().map_while(apply).collect()));
+                let values = batch.into_iter().map_while(apply).collect();
+                accesses.messenger.send(from, Self::Updated(values));
             }
             Self::Updated(values) => {
-                values
-                    .into_iter()
-                    .for_each(|(id, before)| accesses.finish(id, AccessResult::Updated(before)));
+                for (id, before) in values {
+                    accesses.finish(id, AccessResult::Updated(before));
+                }
             }
             Self::Get { from, id, target, bytes } => {
-                let Some(words) = memory(accesses, target, bytes) else { return };
+                let Some(words) = accesses.memory(target, bytes) else { return };
                 let mut copy = Sink::scratch(BYTES, bytes);
                 words.read(target.at, copy.bytes_mut());
-                accesses
-                    .messenger
-                    .send(from, DataMessage { id, put: None, data: Source::from(copy).into() });
+                let data = Source::from(copy).into();
+                accesses.messenger.send(from, DataMessage { id, put: None, data });
             }
             Self::PutDone(id) => accesses.finish(id, AccessResult::Put),
         }
@@ -346,12 +296,10 @@ impl ActiveMessage for DataMessage {
         let Some((from, target)) = put else {
             return accesses.finish(id, AccessResult::Data(data));
         };
-        let Some(words) = memory(accesses, target, data.byte_len()) else { return };
+        let Some(words) = accesses.memory(target, data.byte_len()) else { return };
         accesses.transfers.stage(data, BYTES, move |data| {
             words.write(target.at, data.bytes());
-            RemoteAccesses::with(|accesses| {
-                accesses.messenger.send(from, AccessMessage::PutDone(id))
-            });
+            Messenger::with(|it| it.send(from, AccessMessage::PutDone(id)));
         });
     }
 

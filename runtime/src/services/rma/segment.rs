@@ -48,14 +48,10 @@ impl<T: Plain> Segment<T> {
         assert!(trial.try_reserve_exact(bytes).is_ok(), "no memory for a segment of {bytes} bytes");
         drop(std::hint::black_box(trial));
         SegmentTable::with(|segments| {
-            let ((name, words), owner) =
-                (segments.allocate(bytes), segments.scheduler.mailbox().clone());
-            Self {
-                whole: GlobalPtr::new(name, 0, bytes),
-                words,
-                owner,
-                when_freed: Callback::ignore(),
-            }
+            let (name, words) = segments.allocate(bytes);
+            let (whole, owner) =
+                (GlobalPtr::new(name, 0, bytes), segments.scheduler.mailbox().clone());
+            Self { whole, words, owner, when_freed: Callback::ignore() }
         })
     }
 

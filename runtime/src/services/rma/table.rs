@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use charmeuse_memory::{SharedWords, WordAccess, WordsCache};
-use charmeuse_net::Transport;
+use charmeuse_net::{Endpoint, Segments, Transport};
 use rustc_hash::FxHashMap;
 
 use super::key_cache::{CachedKey, KeyCache, SegmentName};
@@ -12,20 +12,15 @@ use crate::chare::address::target::JobId;
 use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::services::error::{TransferError, TransferErrorKind};
 
-/// How to reach a segment that this PE cannot map.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum RemoteRoute {
+/// How a PE reaches a segment.
+#[derive(Clone)]
+enum SegmentRoute {
+    /// The memory is mapped here.
+    Mapped(SharedWords),
     /// The provider puts and gets.
     Network,
     /// The segment's owner is asked to.
     Owner,
-}
-
-/// Whether a segment is mapped on this PE, with its memory or an access's result if so.
-#[derive(Clone)]
-pub(super) enum Locality<R> {
-    Local(R),
-    Remote(RemoteRoute),
 }
 
 /// One of a PE's slots for its own segments.
@@ -42,25 +37,25 @@ part! {
         uses(pub(super) scheduler: Scheduler) given(pub(super) key_cache: Arc<KeyCache>);
         /// The mapped segments that were used last.
         recent: WordsCache<SegmentName>,
-        routes: RefCell<FxHashMap<SegmentName, Locality<SharedWords>>>,
+        routes: RefCell<FxHashMap<SegmentName, SegmentRoute>>,
         slots: RefCell<Vec<OwnedSlot>>,
         vacant: RefCell<Vec<u32>>,
     }
 }
 
-/// Makes an access if the segment is mapped here.
+/// Makes an access if the segment is mapped here, and returns the value that an atomic one has found.
 #[inline(always)]
 #[track_caller]
 pub(super) fn try_locally(
     name: SegmentName,
     mut access: WordAccess<'_>,
-) -> Result<Locality<u64>, TransferError> {
+) -> Result<Option<u64>, TransferError> {
     let recent = SegmentTable::try_with(
         #[inline(always)]
         |segments| segments?.recent.access(name.cache_index(), &name, &mut access),
     );
     match recent {
-        Some(value) => Ok(Locality::Local(value)),
+        Some(value) => Ok(Some(value)),
         None => look_up_and_access(name, access),
     }
 }
@@ -70,16 +65,11 @@ pub(super) fn try_locally(
 fn look_up_and_access(
     name: SegmentName,
     mut access: WordAccess<'_>,
-) -> Result<Locality<u64>, TransferError> {
-    Ok(match locality_of(name)? {
-        Locality::Local(words) => {
-            let value =
-                words.access(&mut access).ok_or_else(|| beyond_segment(&words, access.span()))?;
-            SegmentTable::with(|it| it.recent.insert(name.cache_index(), name, words));
-            Locality::Local(value)
-        }
-        Locality::Remote(route) => Locality::Remote(route),
-    })
+) -> Result<Option<u64>, TransferError> {
+    let Some(words) = mapped(name)? else { return Ok(None) };
+    let value = words.access(&mut access).ok_or_else(|| beyond_segment(&words, access.span()))?;
+    SegmentTable::with(|it| it.recent.insert(name.cache_index(), name, words));
+    Ok(Some(value))
 }
 
 /// The error, counted in bytes, for an access through a pointer that was deserialised from changed
@@ -90,28 +80,46 @@ pub(super) fn beyond_segment(words: &SharedWords, (at, len): (usize, usize)) -> 
     TransferErrorKind::OutOfBounds { len, available }.into()
 }
 
+/// The memory of a segment, if this PE can map it.
 #[track_caller]
-pub(super) fn locality_of(name: SegmentName) -> Result<Locality<SharedWords>, TransferError> {
+pub(super) fn mapped(name: SegmentName) -> Result<Option<SharedWords>, TransferError> {
     SegmentTable::with(|segments| {
-        if !segments.routes.borrow().contains_key(&name) {
-            segments.attach(name)?;
+        let known = segments.routes.borrow().get(&name).cloned();
+        match known.map_or_else(|| segments.attach(name), Ok)? {
+            SegmentRoute::Mapped(words) => Ok(Some(words)),
+            SegmentRoute::Network | SegmentRoute::Owner => Ok(None),
         }
-        Ok(segments.routes.borrow()[&name].clone())
     })
 }
 
 impl SegmentTable {
     #[cold]
-    fn attach(&self, name: SegmentName) -> Result<(), TransferError> {
+    fn attach(&self, name: SegmentName) -> Result<SegmentRoute, TransferError> {
         let dangling = TransferErrorKind::Dangling { pe: name.owner.0 as usize };
         let CachedKey { key, words } = self.key_cache.find(name).ok_or(dangling)?;
         let attach = || self.scheduler.with_transport(|transport| key.attach(transport));
-        let route = if key.has_provider_key() { RemoteRoute::Network } else { RemoteRoute::Owner };
-        let words = words.or_else(|| attach().flatten().map(SharedWords::from));
-        self.routes
-            .borrow_mut()
-            .insert(name, words.map_or(Locality::Remote(route), Locality::Local));
-        Ok(())
+        let route = match words.or_else(|| attach().flatten().map(SharedWords::from)) {
+            Some(words) => SegmentRoute::Mapped(words),
+            None if key.has_provider_key() => SegmentRoute::Network,
+            None => SegmentRoute::Owner,
+        };
+        self.routes.borrow_mut().insert(name, route.clone());
+        Ok(route)
+    }
+
+    /// Whether the provider makes the puts and gets of a segment that this PE has found not to be [`mapped`].
+    pub(super) fn is_on_network(&self, name: SegmentName) -> bool {
+        matches!(self.routes.borrow().get(&name), Some(SegmentRoute::Network))
+    }
+
+    /// Uses the provider's table of segments, if there is one. A failure ends the job.
+    pub(super) fn with_provider<T>(
+        &self,
+        work: impl FnOnce(&dyn Segments, &mut dyn Endpoint) -> charmeuse_net::Result<T>,
+    ) -> Option<T> {
+        self.scheduler.with_transport(|it| {
+            it.tables.segments.map(|table| work(table, &mut *it.endpoint)).transpose()
+        })?
     }
 
     /// Refuses further accesses from this PE to a segment that is being freed.
@@ -128,20 +136,12 @@ impl SegmentTable {
             (slots.len() - 1).try_into().expect("under 2^32 segments")
         });
         let OwnedSlot { generation, words: kept } = &mut slots[slot as usize];
-        let name = SegmentName {
-            job: JobId::of(&self.scheduler.world),
-            owner: self.scheduler.me(),
-            slot,
-            generation: *generation,
-        };
-        let count = SharedWords::count_for(bytes);
-        let issue = |transport: Option<&mut Transport>| {
-            self.key_cache.signer.issue(transport, name.id(), count)
-        };
-        let (key, memory) = self
-            .scheduler
-            .with_transport(|transport| Ok(issue(Some(transport))))
-            .unwrap_or_else(|| issue(None));
+        let (job, owner) = (JobId::of(&self.scheduler.world), self.scheduler.me());
+        let name = SegmentName { job, owner, slot, generation: *generation };
+        let (count, signer) = (SharedWords::count_for(bytes), &self.key_cache.signer);
+        let issue = |transport: Option<&mut Transport>| signer.issue(transport, name.id(), count);
+        let issued = self.scheduler.with_transport(|transport| Ok(issue(Some(transport))));
+        let (key, memory) = issued.unwrap_or_else(|| issue(None));
         let words = SharedWords::from(memory.unwrap_or_else(|| SharedWords::on_heap(count)));
         self.key_cache.add(name, CachedKey { key: Arc::new(key), words: Some(words.clone()) });
         (name, kept.insert(words).clone())
@@ -150,11 +150,8 @@ impl SegmentTable {
     /// The memory of one of this PE's own segments, unless it has been released.
     pub(super) fn own(&self, name: SegmentName) -> Option<SharedWords> {
         let slots = self.slots.borrow();
-        slots
-            .get(name.slot as usize)
-            .filter(|slot| slot.generation == name.generation)?
-            .words
-            .clone()
+        let slot = slots.get(name.slot as usize).filter(|it| it.generation == name.generation)?;
+        slot.words.clone()
     }
 
     pub(super) fn release(&self, name: SegmentName) {
@@ -164,8 +161,8 @@ impl SegmentTable {
             slot.generation = next;
             self.vacant.borrow_mut().push(name.slot);
         }
-        self.scheduler.with_transport(|Transport { endpoint, tables }| {
-            tables.segments.inspect(|table| table.release(&mut **endpoint, name.id().serial));
+        self.with_provider(|table, endpoint| {
+            table.release(endpoint, name.id().serial);
             Ok(())
         });
     }
