@@ -17,7 +17,7 @@ use super::table::Table;
 use crate::message::Payload;
 
 /// One send of a channel or a rank, at its receiver.
-pub(crate) struct Message {
+pub(crate) struct Incoming {
     pub(crate) envelope: Envelope,
     /// Stands for the type of the payload, unless sender and receiver have agreed on that beforehand.
     pub(crate) element: u32,
@@ -25,7 +25,7 @@ pub(crate) struct Message {
 }
 
 /// The messages that have met their receives `R` on one arrival, in order.
-type Pairs<R> = SmallVec<[(R, Message); 1]>;
+type Pairs<R> = SmallVec<[(R, Incoming); 1]>;
 
 /// The place of a receive or a message in the order of arrival. Of two that fit, the lower is matched.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,13 +34,13 @@ struct Age(u64);
 /// The receives `R` and the messages of one rank, or of one end of a channel, that have not met.
 pub(crate) struct Inbox<R> {
     /// For each sender, its messages that have overtaken earlier ones.
-    senders: FxHashMap<u32, ReorderBuffer<Message>>,
+    senders: FxHashMap<u32, ReorderBuffer<Incoming>>,
     waiting: Waiting<R>,
 }
 
 /// The table of an inbox, and what chooses its keys where there are wildcards.
 struct Waiting<R> {
-    table: Table<Pattern, (Age, R), (Age, Message)>,
+    table: Table<Pattern, (Age, R), (Age, Incoming)>,
     /// How many of the table's receives have a wildcard.
     wildcards: usize,
     /// The envelopes of the table's messages.
@@ -58,7 +58,7 @@ impl<R> Default for Inbox<R> {
 impl<R> Inbox<R> {
     /// Enters a receive, and returns it with its message if that is waiting.
     #[inline(always)]
-    pub(crate) fn post(&mut self, pattern: Pattern, receive: R) -> Option<(R, Message)> {
+    pub(crate) fn post(&mut self, pattern: Pattern, receive: R) -> Option<(R, Incoming)> {
         let waiting = &mut self.waiting;
         let (key, age) = (waiting.key_of_receive(pattern), waiting.stamp());
         waiting.wildcards += usize::from(key.has_wildcard());
@@ -68,7 +68,7 @@ impl<R> Inbox<R> {
     }
 
     /// The message that a receive would meet.
-    pub(crate) fn probe(&self, pattern: Pattern) -> Option<&Message> {
+    pub(crate) fn probe(&self, pattern: Pattern) -> Option<&Incoming> {
         let key = self.waiting.key_of_receive(pattern);
         self.waiting.table.first_match(key).map(|(_, message)| message)
     }
@@ -83,9 +83,9 @@ impl<R> Inbox<R> {
     pub(crate) fn arrive(
         &mut self,
         (sender, number): (u32, SequenceNumber),
-        message: Message,
-        mut on_kept: impl FnMut(&Message),
-    ) -> Result<Pairs<R>, Message> {
+        message: Incoming,
+        mut on_kept: impl FnMut(&Incoming),
+    ) -> Result<Pairs<R>, Incoming> {
         let (sender, mut pairs) = (self.senders.entry(sender).or_default(), Pairs::new());
         if sender.is_past(number) {
             return Err(message);
@@ -119,12 +119,12 @@ impl<R> Inbox<R> {
     }
 
     /// The messages that wait for a receive.
-    pub(crate) fn messages(&self) -> impl Iterator<Item = &Message> {
+    pub(crate) fn messages(&self) -> impl Iterator<Item = &Incoming> {
         self.waiting.table.matches().map(|(_, message)| message)
     }
 
     /// The messages that wait for earlier ones of their senders.
-    pub(crate) fn early(&self) -> impl Iterator<Item = &Message> {
+    pub(crate) fn early(&self) -> impl Iterator<Item = &Incoming> {
         self.senders.values().flat_map(ReorderBuffer::early)
     }
 
@@ -166,7 +166,7 @@ impl<R> Waiting<R> {
     }
 
     /// Enters a message that no receive fits.
-    fn keep(&mut self, message: Message) {
+    fn keep(&mut self, message: Incoming) {
         let age = self.stamp();
         self.arrivals.insert(age, message.envelope);
         self.table.add_match(message.envelope.into(), (age, message));
@@ -212,8 +212,8 @@ mod tests {
     }
 
     /// A message that is known by its `element`.
-    fn message(envelope: Envelope, element: u32) -> Message {
-        Message { envelope, element, payload: Payload::EMPTY }
+    fn message(envelope: Envelope, element: u32) -> Incoming {
+        Incoming { envelope, element, payload: Payload::EMPTY }
     }
 
     proptest! {

@@ -28,7 +28,7 @@ mod transfers;
 pub(crate) use body::{Body, Header, WithBody};
 pub(crate) use device_copy::after_work_of;
 pub(crate) use envelope::{Context, Envelope, Pattern};
-pub(crate) use inbox::{Inbox, Message};
+pub(crate) use inbox::{Inbox, Incoming};
 pub(crate) use matcher::{BranchId, ListedPost, Matcher, PostId, PrivateTags, SharedTags};
 pub(crate) use misfit::Misfit;
 pub(crate) use pending::{MessageId, PendingMessages};

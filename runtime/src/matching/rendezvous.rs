@@ -17,22 +17,22 @@ const MOST_IN_FLIGHT: usize = 32;
 const MOST_STAGED_BYTES: usize = 16 << 20;
 
 /// Where an offer goes.
-pub(super) enum Destination {
+pub(super) enum FetchTarget {
     Posted(Sink),
     /// The runtime's own memory, which is taken only when the fetch starts.
     Staging(&'static ElementType),
 }
 
 /// A rendezvous receive that has yet to start.
-pub(super) struct Receive {
+pub(super) struct QueuedFetch {
     pub(super) offer: OfferId,
     pub(super) bytes: usize,
-    pub(super) destination: Destination,
+    pub(super) target: FetchTarget,
     pub(super) then: AfterTransfer,
 }
 
 /// A rendezvous receive that the provider has been given.
-struct Started {
+struct StartedFetch {
     /// The sink's address and length, by which it is known again.
     sink: (usize, usize),
     staged_bytes: usize,
@@ -42,8 +42,8 @@ struct Started {
 /// One PE's rendezvous receives.
 #[derive(Default)]
 pub(super) struct RendezvousReceives {
-    queued: VecDeque<Receive>,
-    started: FxHashMap<OfferId, Started>,
+    queued: VecDeque<QueuedFetch>,
+    started: FxHashMap<OfferId, StartedFetch>,
     staged_bytes: usize,
 }
 
@@ -53,7 +53,7 @@ impl RendezvousReceives {
         self.started.len()
     }
 
-    pub(super) fn add(&mut self, receive: Receive, network: &mut Network) -> Result<()> {
+    pub(super) fn add(&mut self, receive: QueuedFetch, network: &mut Network) -> Result<()> {
         self.queued.push_back(receive);
         self.start_more(network)
     }
@@ -75,15 +75,15 @@ impl RendezvousReceives {
     fn start_more(&mut self, network: &mut Network) -> Result<()> {
         while self.started.len() < MOST_IN_FLIGHT
             && self.staged_bytes < MOST_STAGED_BYTES
-            && let Some(Receive { offer, bytes, destination, then }) = self.queued.pop_front()
+            && let Some(QueuedFetch { offer, bytes, target, then }) = self.queued.pop_front()
         {
-            let (mut sink, staged_bytes) = match destination {
-                Destination::Posted(sink) => (sink, 0),
-                Destination::Staging(element) => (staging_buffer(element, bytes)?, bytes),
+            let (mut sink, staged_bytes) = match target {
+                FetchTarget::Posted(sink) => (sink, 0),
+                FetchTarget::Staging(element) => (staging_buffer(element, bytes)?, bytes),
             };
             sink.set_byte_len(bytes);
             self.staged_bytes += staged_bytes;
-            let started = Started { sink: (sink.address(), bytes), staged_bytes, then };
+            let started = StartedFetch { sink: (sink.address(), bytes), staged_bytes, then };
             if self.started.insert(offer, started).is_some() {
                 return Err(Error::new(format!("{} made one offer twice", offer.from)));
             }

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use slab::Slab;
 
 use super::device_copy::{AfterTransfer, after_work_of, copy_whole, expose, is_one_copy};
-use super::rendezvous::{self, Destination, Receive, RendezvousReceives};
+use super::rendezvous::{self, FetchTarget, QueuedFetch, RendezvousReceives};
 use crate::message::{
     ActiveMessage, BYTES, DecodeResult, Decoder, Encoder, Handlers, Messenger, Offer, OfferKind,
     Payload, Receipt, Wire, encoded_by_serde,
@@ -106,12 +106,12 @@ impl Transfers {
             // The network moves all of an offer or nothing.
             _ if bytes > sink.byte_capacity() => {
                 let then = |all: Sink| Self::with(|this| this.copy(all.into(), sink, then));
-                self.fetch(id, bytes, Destination::Staging(BYTES), Box::new(then));
+                self.fetch(id, bytes, FetchTarget::Staging(BYTES), Box::new(then));
             }
-            None => self.fetch(id, bytes, Destination::Posted(sink), then),
+            None => self.fetch(id, bytes, FetchTarget::Posted(sink), then),
             Some(queue) if self.scheduler.network_reaches(sink.backend()) => {
                 let fetch =
-                    Self::bind(move |this| this.fetch(id, bytes, Destination::Posted(sink), then));
+                    Self::bind(move |this| this.fetch(id, bytes, FetchTarget::Posted(sink), then));
                 after_work_of(&self.scheduler, &queue, fetch);
             }
             Some(queue) => {
@@ -120,7 +120,7 @@ impl Transfers {
                 if let Some(pinned) =
                     self.scheduler.unless_failed(Sink::pinned(queue.device(), bytes))
                 {
-                    self.fetch(id, bytes, Destination::Posted(pinned), Box::new(then));
+                    self.fetch(id, bytes, FetchTarget::Posted(pinned), Box::new(then));
                 }
             }
         }
@@ -141,7 +141,7 @@ impl Transfers {
             then(Wire::with(|wire| wire.with_receipt(sink.into(), receipt)).into())
         });
         match kind {
-            OfferKind::Rendezvous(id) => self.fetch(id, bytes, Destination::Staging(element), then),
+            OfferKind::Rendezvous(id) => self.fetch(id, bytes, FetchTarget::Staging(element), then),
             OfferKind::Chunked { held, is_direct } => {
                 match rendezvous::staging_buffer(element, bytes) {
                     Ok(sink) => self.pull(ChunkSource::Remote(held, is_direct), sink, then),
@@ -151,8 +151,8 @@ impl Transfers {
         }
     }
 
-    fn fetch(&self, offer: OfferId, bytes: usize, destination: Destination, then: AfterTransfer) {
-        let receive = Receive { offer, bytes, destination, then };
+    fn fetch(&self, offer: OfferId, bytes: usize, target: FetchTarget, then: AfterTransfer) {
+        let receive = QueuedFetch { offer, bytes, target, then };
         // To quiescence this is a message, which arrives when the sender lets go of its source.
         self.scheduler.count_sent();
         self.scheduler.with_network(|network| self.receives.borrow_mut().add(receive, network));

@@ -50,7 +50,7 @@ macro_rules! primitives {
 }
 
 type Name = &'static str;
-type Names = &'static [&'static str];
+type NameList = &'static [&'static str];
 
 impl<'de> de::Deserializer<'de> for &mut Deserializer<'de> {
     type Error = Error;
@@ -139,14 +139,19 @@ impl<'de> de::Deserializer<'de> for &mut Deserializer<'de> {
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: Name,
-        fields: Names,
+        fields: NameList,
         visitor: V,
     ) -> Result<V::Value> {
         self.deserialize_tuple(fields.len(), visitor)
     }
 
     #[inline]
-    fn deserialize_enum<V: Visitor<'de>>(self, _: Name, _: Names, visitor: V) -> Result<V::Value> {
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: Name,
+        _: NameList,
+        visitor: V,
+    ) -> Result<V::Value> {
         visitor.visit_enum(self)
     }
 
@@ -228,7 +233,7 @@ impl<'de> de::VariantAccess<'de> for &mut Deserializer<'de> {
     }
 
     #[inline]
-    fn struct_variant<V: Visitor<'de>>(self, fields: Names, visitor: V) -> Result<V::Value> {
+    fn struct_variant<V: Visitor<'de>>(self, fields: NameList, visitor: V) -> Result<V::Value> {
         de::Deserializer::deserialize_tuple(self, fields.len(), visitor)
     }
 }

@@ -5,11 +5,11 @@ use std::fmt::Display;
 /// Why a value could not be written or read. It is boxed, so that a `Result` stays in registers.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct Error(Box<Cause>);
+pub struct Error(Box<CodecFailure>);
 
 /// Why a value could not be encoded or decoded.
 #[derive(Debug, thiserror::Error)]
-enum Cause {
+enum CodecFailure {
     #[error(transparent)]
     Format(postcard::Error),
     #[error("{0}")]
@@ -27,7 +27,7 @@ impl Error {
     /// The error for a value that was read from more or fewer bytes than were written for it.
     #[cold]
     pub(crate) fn asymmetric() -> Self {
-        Self(Box::new(Cause::Asymmetric))
+        Self(Box::new(CodecFailure::Asymmetric))
     }
 
     /// Adds that the value is part of the field or variant with this name, unless that is empty.
@@ -35,8 +35,8 @@ impl Error {
     pub(crate) fn within(mut self, name: &str) -> Self {
         match &mut *self.0 {
             _ if name.is_empty() => {}
-            Cause::Within(path, _) => path.push(name.into()),
-            _ => return Self(Box::new(Cause::Within(vec![name.into()], self))),
+            CodecFailure::Within(path, _) => path.push(name.into()),
+            _ => return Self(Box::new(CodecFailure::Within(vec![name.into()], self))),
         }
         self
     }
@@ -45,14 +45,14 @@ impl Error {
 impl From<postcard::Error> for Error {
     #[cold]
     fn from(error: postcard::Error) -> Self {
-        Self(Box::new(Cause::Format(error)))
+        Self(Box::new(CodecFailure::Format(error)))
     }
 }
 
 impl serde::ser::Error for Error {
     #[cold]
     fn custom<T: Display>(text: T) -> Self {
-        Self(Box::new(Cause::Custom(text.to_string())))
+        Self(Box::new(CodecFailure::Custom(text.to_string())))
     }
 }
 

@@ -71,7 +71,7 @@ pub(super) struct ValueOrigin {
 }
 
 /// Where a static string is, and its length.
-type Address = (usize, usize);
+type StrAddress = (usize, usize);
 
 /// Learns the types of a checkpoint's values as they are written.
 pub(crate) struct SchemaBuilder {
@@ -81,7 +81,7 @@ pub(crate) struct SchemaBuilder {
     type_numbers: FxHashMap<(&'static str, Head), u32>,
     usage_numbers: FxHashMap<(&'static str, u32), u32>,
     /// Usages by the addresses and lengths of their names, which are much quicker to hash.
-    recent: FxHashMap<([Address; 3], Form, usize), u32>,
+    recent: FxHashMap<([StrAddress; 3], Form, usize), u32>,
     /// How many values have been written, at all depths.
     count: u64,
 }

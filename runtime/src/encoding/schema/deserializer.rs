@@ -20,7 +20,7 @@ use super::{Form, Part, SDAG_SCOPE, Schema, Type};
 use crate::encoding::codec::{Deserializer, Error, Result};
 
 type Name = &'static str;
-type Names = &'static [&'static str];
+type NameList = &'static [&'static str];
 
 /// Bytes that are being read, with their schema.
 pub(crate) struct Input<'de> {
@@ -123,11 +123,11 @@ impl<'v, 'de> ValueReader<'v, 'de> {
 
     /// The value's elements, entries or fields.
     #[inline]
-    fn items(self, may_differ_in_name: bool) -> Result<Items<'v, 'de>> {
+    fn items(self, may_differ_in_name: bool) -> Result<SavedItems<'v, 'de>> {
         let Self { input, saved: of, .. } = self;
         let has_len = matches!(of.form, Form::Seq | Form::Map);
         let len = if has_len { input.bytes.primitive()? } else { of.parts.len() };
-        Ok(Items { input, of, len, taken: 0, has_run_out: false, may_differ_in_name })
+        Ok(SavedItems { input, of, len, taken: 0, has_run_out: false, may_differ_in_name })
     }
 
     /// Gives `visitor` the elements of a sequence, or the fields of a struct or a tuple, in their saved order.
@@ -142,11 +142,11 @@ impl<'v, 'de> ValueReader<'v, 'de> {
     /// the visitor lists its own.
     fn by_key<V: Visitor<'de>>(
         self,
-        known: Option<Names>,
+        known: Option<NameList>,
         may_differ_in_name: bool,
         visitor: V,
     ) -> Result<V::Value> {
-        let mut entries = Entries { items: self.items(may_differ_in_name)?, known, field: None };
+        let mut entries = KeyedItems { items: self.items(may_differ_in_name)?, known, field: None };
         let value = visitor.visit_map(&mut entries);
         entries.items.finish(value)
     }
@@ -156,7 +156,7 @@ impl<'v, 'de> ValueReader<'v, 'de> {
     fn named_fields<V: Visitor<'de>>(
         self,
         name: Name,
-        fields: Names,
+        fields: NameList,
         visitor: V,
     ) -> Result<V::Value> {
         let may_differ_in_name = self.saved.name != name;
@@ -191,7 +191,7 @@ impl<'v, 'de> ValueReader<'v, 'de> {
         self.saved.form == Form::Seq && self.saved.parts.first().is_some_and(has_bytes)
     }
 
-    /// Gives `visitor` a value that has parts, in the form that it was saved in.
+    /// Gives `visitor` a value that is not one of the `primitives!`, in the form that it was saved in.
     fn any_compound<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         use de::Deserializer as _;
         match self.saved.form {
@@ -265,7 +265,6 @@ impl<'de> de::Deserializer<'de> for ValueReader<'_, 'de> {
         deserialize_f64 => F64,
         deserialize_char => Char,
         deserialize_str => Str,
-
         deserialize_unit => Unit,
     }
 
@@ -369,7 +368,7 @@ impl<'de> de::Deserializer<'de> for ValueReader<'_, 'de> {
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         name: Name,
-        fields: Names,
+        fields: NameList,
         visitor: V,
     ) -> Result<V::Value> {
         self.expect::<V>(Form::Struct, name)?.named_fields(name, fields, visitor)
@@ -379,7 +378,7 @@ impl<'de> de::Deserializer<'de> for ValueReader<'_, 'de> {
     fn deserialize_enum<V: Visitor<'de>>(
         self,
         name: Name,
-        variants: Names,
+        variants: NameList,
         visitor: V,
     ) -> Result<V::Value> {
         let value = self.expect::<V>(Form::Enum, name)?;
@@ -405,7 +404,7 @@ impl<'de> de::Deserializer<'de> for ValueReader<'_, 'de> {
 }
 
 /// The elements of a sequence, or the fields of a struct or a tuple, in their saved order.
-struct Items<'v, 'de> {
+struct SavedItems<'v, 'de> {
     input: &'v mut Input<'de>,
     of: &'de Type,
     len: usize,
@@ -415,7 +414,7 @@ struct Items<'v, 'de> {
     may_differ_in_name: bool,
 }
 
-impl Items<'_, '_> {
+impl SavedItems<'_, '_> {
     /// The visitor's result, if it has taken all of the items.
     #[inline]
     fn finish<T>(self, result: Result<T>) -> Result<T> {
@@ -431,7 +430,7 @@ impl Items<'_, '_> {
     }
 }
 
-impl<'de> de::SeqAccess<'de> for Items<'_, 'de> {
+impl<'de> de::SeqAccess<'de> for SavedItems<'_, 'de> {
     type Error = Error;
 
     #[inline]
@@ -459,19 +458,19 @@ impl<'de> de::SeqAccess<'de> for Items<'_, 'de> {
 }
 
 /// The entries of a map, or the fields of a struct under their names.
-struct Entries<'v, 'de> {
-    items: Items<'v, 'de>,
+struct KeyedItems<'v, 'de> {
+    items: SavedItems<'v, 'de>,
     /// The fields that the struct has in this program, if the visitor lists them.
-    known: Option<Names>,
+    known: Option<NameList>,
     /// The field whose name has been given, and whose value is next.
     field: Option<(&'de str, &'de Type)>,
 }
 
-impl<'de> de::MapAccess<'de> for Entries<'_, 'de> {
+impl<'de> de::MapAccess<'de> for KeyedItems<'_, 'de> {
     type Error = Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        let Items { input, of, len, taken, may_differ_in_name, .. } = &mut self.items;
+        let SavedItems { input, of, len, taken, may_differ_in_name, .. } = &mut self.items;
         if taken == len {
             return Ok(None);
         }
@@ -490,7 +489,7 @@ impl<'de> de::MapAccess<'de> for Entries<'_, 'de> {
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
-        let Items { ref mut input, of, may_differ_in_name, .. } = self.items;
+        let SavedItems { ref mut input, of, may_differ_in_name, .. } = self.items;
         let (label, value) = match self.field.take() {
             Some((label, saved)) => {
                 (label, ValueReader { input, saved, rust_name: "", may_differ_in_name })
@@ -539,7 +538,7 @@ impl<'de> de::VariantAccess<'de> for Variant<'_, 'de> {
         contents.in_order(may_differ_in_name, visitor)
     }
 
-    fn struct_variant<V: Visitor<'de>>(self, fields: Names, visitor: V) -> Result<V::Value> {
+    fn struct_variant<V: Visitor<'de>>(self, fields: NameList, visitor: V) -> Result<V::Value> {
         let contents = self.contents.expect_as(Form::Struct, self.identifier.0, "")?;
         let is_new = |&&field: &&Name| !contents.labels().any(|it| it == Some(field));
         if self.needs_all_fields

@@ -76,9 +76,9 @@ impl<'a, 's, F: Flavor> ValueWriter<'a, 's, F> {
     }
 
     #[inline]
-    fn fields(mut self, form: Form, name: Name, len: usize) -> Result<Fields<'a, 's, F>> {
+    fn fields(mut self, form: Form, name: Name, len: usize) -> Result<FieldsWriter<'a, 's, F>> {
         let of = self.enter(Head { form, name, len })?;
-        Ok(Fields { writer: self.writer, of, count: 0 })
+        Ok(FieldsWriter { writer: self.writer, of, count: 0 })
     }
 
     /// Writes which variant an enum has, and returns the serializer of that variant's contents.
@@ -103,13 +103,13 @@ macro_rules! primitives {
 impl<'a, 's, F: Flavor> ser::Serializer for ValueWriter<'a, 's, F> {
     type Ok = ();
     type Error = Error;
-    type SerializeSeq = Items<'a, 's, F>;
-    type SerializeMap = Items<'a, 's, F>;
-    type SerializeTuple = Fields<'a, 's, F>;
-    type SerializeTupleStruct = Fields<'a, 's, F>;
-    type SerializeTupleVariant = Fields<'a, 's, F>;
-    type SerializeStruct = Fields<'a, 's, F>;
-    type SerializeStructVariant = Fields<'a, 's, F>;
+    type SerializeSeq = ItemsWriter<'a, 's, F>;
+    type SerializeMap = ItemsWriter<'a, 's, F>;
+    type SerializeTuple = FieldsWriter<'a, 's, F>;
+    type SerializeTupleStruct = FieldsWriter<'a, 's, F>;
+    type SerializeTupleVariant = FieldsWriter<'a, 's, F>;
+    type SerializeStruct = FieldsWriter<'a, 's, F>;
+    type SerializeStructVariant = FieldsWriter<'a, 's, F>;
 
     primitives! {
         serialize_bool(bool) => Bool,
@@ -160,31 +160,34 @@ impl<'a, 's, F: Flavor> ser::Serializer for ValueWriter<'a, 's, F> {
     }
 
     #[inline]
-    fn serialize_seq(mut self, len: Option<usize>) -> Result<Items<'a, 's, F>> {
+    fn serialize_seq(mut self, len: Option<usize>) -> Result<ItemsWriter<'a, 's, F>> {
         let of = self.enter(Head::of(Form::Seq))?;
         self.writer.output.serialize_seq(len)?;
-        Ok(Items { parts: [self.writer.schema.part(of, 0); 2], writer: self.writer })
+        Ok(ItemsWriter { parts: [self.writer.schema.part(of, 0); 2], writer: self.writer })
     }
 
     #[inline]
-    fn serialize_map(mut self, len: Option<usize>) -> Result<Items<'a, 's, F>> {
+    fn serialize_map(mut self, len: Option<usize>) -> Result<ItemsWriter<'a, 's, F>> {
         let of = self.enter(Head::of(Form::Map))?;
         self.writer.output.serialize_map(len)?;
-        Ok(Items { parts: [0, 1].map(|it| self.writer.schema.part(of, it)), writer: self.writer })
+        Ok(ItemsWriter {
+            parts: [0, 1].map(|it| self.writer.schema.part(of, it)),
+            writer: self.writer,
+        })
     }
 
     #[inline]
-    fn serialize_tuple(self, len: usize) -> Result<Fields<'a, 's, F>> {
+    fn serialize_tuple(self, len: usize) -> Result<FieldsWriter<'a, 's, F>> {
         self.fields(Form::Tuple, "", len)
     }
 
     #[inline]
-    fn serialize_tuple_struct(self, name: Name, len: usize) -> Result<Fields<'a, 's, F>> {
+    fn serialize_tuple_struct(self, name: Name, len: usize) -> Result<FieldsWriter<'a, 's, F>> {
         self.fields(Form::TupleStruct, name, len)
     }
 
     #[inline]
-    fn serialize_struct(self, name: Name, len: usize) -> Result<Fields<'a, 's, F>> {
+    fn serialize_struct(self, name: Name, len: usize) -> Result<FieldsWriter<'a, 's, F>> {
         self.fields(Form::Struct, name, len)
     }
 
@@ -212,7 +215,7 @@ impl<'a, 's, F: Flavor> ser::Serializer for ValueWriter<'a, 's, F> {
         index: u32,
         variant: Name,
         len: usize,
-    ) -> Result<Fields<'a, 's, F>> {
+    ) -> Result<FieldsWriter<'a, 's, F>> {
         self.variant(name, index, variant)?.fields(Form::TupleStruct, variant, len)
     }
 
@@ -223,7 +226,7 @@ impl<'a, 's, F: Flavor> ser::Serializer for ValueWriter<'a, 's, F> {
         index: u32,
         variant: Name,
         len: usize,
-    ) -> Result<Fields<'a, 's, F>> {
+    ) -> Result<FieldsWriter<'a, 's, F>> {
         self.variant(name, index, variant)?.fields(Form::Struct, variant, len)
     }
 
@@ -234,12 +237,12 @@ impl<'a, 's, F: Flavor> ser::Serializer for ValueWriter<'a, 's, F> {
 }
 
 /// The elements of a sequence, or the keys and the values of a map.
-struct Items<'a, 's, F: Flavor> {
+struct ItemsWriter<'a, 's, F: Flavor> {
     writer: &'a mut Writer<'s, F>,
     parts: [PartId; 2],
 }
 
-impl<F: Flavor> ser::SerializeSeq for Items<'_, '_, F> {
+impl<F: Flavor> ser::SerializeSeq for ItemsWriter<'_, '_, F> {
     type Ok = ();
     type Error = Error;
 
@@ -254,7 +257,7 @@ impl<F: Flavor> ser::SerializeSeq for Items<'_, '_, F> {
     }
 }
 
-impl<F: Flavor> ser::SerializeMap for Items<'_, '_, F> {
+impl<F: Flavor> ser::SerializeMap for ItemsWriter<'_, '_, F> {
     type Ok = ();
     type Error = Error;
 
@@ -275,13 +278,13 @@ impl<F: Flavor> ser::SerializeMap for Items<'_, '_, F> {
 }
 
 /// The fields of a struct, a tuple or a variant.
-struct Fields<'a, 's, F: Flavor> {
+struct FieldsWriter<'a, 's, F: Flavor> {
     writer: &'a mut Writer<'s, F>,
     of: TypeNumber,
     count: usize,
 }
 
-impl<F: Flavor> Fields<'_, '_, F> {
+impl<F: Flavor> FieldsWriter<'_, '_, F> {
     #[inline]
     fn next<T: Serialize + ?Sized>(&mut self, label: Option<Name>, value: &T) -> Result<()> {
         let part = self.writer.schema.part(self.of, self.count);
@@ -292,7 +295,7 @@ impl<F: Flavor> Fields<'_, '_, F> {
 
 macro_rules! fields {
     ($($trait:ident: $method:ident($($label:ident)?);)*) => {$(
-        impl<F: Flavor> ser::$trait for Fields<'_, '_, F> {
+        impl<F: Flavor> ser::$trait for FieldsWriter<'_, '_, F> {
             type Ok = ();
             type Error = Error;
 

@@ -1,6 +1,6 @@
 //! [`ChannelEnd`]: the state of one end of a channel.
 //!
-//! An end carries out its [operations](Operation) in the order of their calls. The first of all is its connection, so
+//! An end carries out its [operations](EndOperation) in the order of their calls. The first of all is its connection, so
 //! the others wait for that. On a device channel, each also waits until no kernel uses its buffer.
 
 use std::cell::{Cell, RefCell};
@@ -17,14 +17,14 @@ use crate::message::Payload;
 
 /// How an end's data reaches the other end, which is at this address.
 #[derive(Clone, Copy)]
-pub(super) enum Route {
+pub(super) enum EndRoute {
     Messages(EndAddress),
     Tags(EndAddress),
 }
 
 /// Something that an end has been asked to do.
-pub(super) enum Operation {
-    Connect(Route),
+pub(super) enum EndOperation {
+    Connect(EndRoute),
     Send(u32, Payload),
     Receive(u32, ReceiveId),
 }
@@ -50,7 +50,7 @@ pub(super) struct ChannelEnd {
     /// Keeps the chare on this PE while the end has its handle or a receive.
     pub(super) pin: Cell<Option<PinGuard>>,
     /// An end that is connected has one route for good.
-    pub(super) route: Cell<Option<Route>>,
+    pub(super) route: Cell<Option<EndRoute>>,
     pub(super) state: RefCell<EndState>,
 }
 
@@ -60,7 +60,7 @@ pub(super) struct EndState {
     /// The number of the last operation that has had to wait. The connection has number 0.
     pub(super) last_operation: SequenceNumber,
     /// The operations that wait for earlier ones.
-    pub(super) operations: ReorderBuffer<Operation>,
+    pub(super) operations: ReorderBuffer<EndOperation>,
     pub(super) receives: Receives,
     // Only the route of active messages uses the rest.
     pub(super) sent: SequenceNumber,
@@ -81,7 +81,7 @@ impl ChannelEnd {
 
     /// Whether a send waits for the other end to be opened.
     pub(super) fn holds_sends(&self) -> bool {
-        let is_send = |operation: &Operation| matches!(operation, Operation::Send(..));
+        let is_send = |operation: &EndOperation| matches!(operation, EndOperation::Send(..));
         self.route.get().is_none() && self.state.borrow().operations.early().any(is_send)
     }
 }

@@ -10,8 +10,8 @@ use charmeuse_memory::{Anywhere, Buffer, BufferExt, Memory, OnHost, Plain, SendB
 
 use super::address::ChannelName;
 use super::connect::{ChannelKey, Connections, EndDescription};
-use super::end::{ChannelEnd, Operation, OwnerState};
-use super::receives::Receive;
+use super::end::{ChannelEnd, EndOperation, OwnerState};
+use super::receives::EndReceive;
 use super::traffic::Channels;
 use crate::chare::address::target::One;
 use crate::chare::call::proxy::Proxy;
@@ -142,7 +142,7 @@ impl<T: Plain, M: Memory> Channel<T, M> {
             let start = |payload: Payload| {
                 let home =
                     payload.source().filter(|_| M::MAY_BE_DEVICE).and_then(Source::home_queue);
-                channels.start(&self.end, home.cloned(), Operation::Send(tag, payload));
+                channels.start(&self.end, home.cloned(), EndOperation::Send(tag, payload));
             };
             match M::MAY_BE_DEVICE {
                 true => two_sided::send_uncopied(buffer, notify, start),
@@ -176,9 +176,9 @@ impl<T: Plain, M: Memory> Channel<T, M> {
                 let cause = format!("{} is used after its chare was destroyed", end.name);
                 return channels.scheduler.fail_at(site, cause);
             }
-            let receive = Receive { tag, site, sink: Some(sink), sent: None, then };
+            let receive = EndReceive { tag, site, sink: Some(sink), sent: None, then };
             let id = end.state.borrow_mut().receives.add(receive);
-            channels.start(end, home, Operation::Receive(tag, id));
+            channels.start(end, home, EndOperation::Receive(tag, id));
         });
         output
     }

@@ -13,12 +13,12 @@ use charmeuse_net::Activity;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::address::{ChannelName, EndAddress, EndId};
-use super::end::{ChannelEnd, Operation, OwnerState, Route};
-use super::receives::{Receive, ReceiveId};
+use super::end::{ChannelEnd, EndOperation, EndRoute, OwnerState};
+use super::receives::{EndReceive, ReceiveId};
 use super::tagged::{FinishedReceive, TaggedRoute};
 use crate::chare::address::ids::ChareId;
 use crate::chare::object::record::{ChareRecord, PinningResource};
-use crate::matching::{Context, Envelope, Message, SequenceNumber, Transfers, after_work_of};
+use crate::matching::{Context, Envelope, Incoming, SequenceNumber, Transfers, after_work_of};
 use crate::message::{
     ActiveMessage, BYTES, DecodeResult, Decoder, Encoder, LONGEST_BUFFERED, Messenger, Payload,
 };
@@ -48,7 +48,7 @@ part! {
         by_chare: RefCell<FxHashMap<ChareId, FxHashSet<EndId>>>,
         closed: RefCell<VecDeque<(EndId, ChannelName)>>,
         /// The messages that have come for closed ends.
-        pub(super) late_messages: RefCell<Vec<(EndId, Message)>>,
+        pub(super) late_messages: RefCell<Vec<(EndId, Incoming)>>,
     }
 }
 
@@ -64,8 +64,8 @@ impl Channels {
     #[inline]
     pub(super) fn longest_copied(&self, end: &ChannelEnd) -> usize {
         match end.route.get() {
-            Some(Route::Messages(to)) => two_sided::longest_copied(&self.messenger, to.pe),
-            Some(Route::Tags(_)) => LONGEST_BUFFERED,
+            Some(EndRoute::Messages(to)) => two_sided::longest_copied(&self.messenger, to.pe),
+            Some(EndRoute::Tags(_)) => LONGEST_BUFFERED,
             None => 0,
         }
     }
@@ -74,7 +74,7 @@ impl Channels {
     /// `home` queue. The provider starts on a buffer as soon as it has it.
     #[inline]
     #[track_caller]
-    pub(super) fn start(&self, end: &Rc<ChannelEnd>, home: Option<Queue>, operation: Operation) {
+    pub(super) fn start(&self, end: &Rc<ChannelEnd>, home: Option<Queue>, operation: EndOperation) {
         let route = end.route.get();
         if route.is_some() && end.device.is_none() {
             return self.carry_out(end, operation);
@@ -87,7 +87,7 @@ impl Channels {
         let (number, end) = (end.state.borrow_mut().last_operation.advance(), end.clone());
         let admit = Self::bind(move |this| this.admit(&end, number, operation));
         // The transfer of an active message's payload waits for the queues by itself.
-        match home.filter(|_| !matches!(route, Some(Route::Messages(_)))) {
+        match home.filter(|_| !matches!(route, Some(EndRoute::Messages(_)))) {
             Some(home) => after_work_of(&self.scheduler, &home, admit),
             None => admit(),
         }
@@ -97,13 +97,13 @@ impl Channels {
     pub(super) fn connect(&self, end: &Rc<ChannelEnd>, other: EndAddress, prefers_tags: bool) {
         let by_tags =
             prefers_tags && !self.scheduler.world.is_local(other.pe) && self.tagged.is_available();
-        let route = if by_tags { Route::Tags(other) } else { Route::Messages(other) };
-        self.admit(end, SequenceNumber::default(), Operation::Connect(route));
+        let route = if by_tags { EndRoute::Tags(other) } else { EndRoute::Messages(other) };
+        self.admit(end, SequenceNumber::default(), EndOperation::Connect(route));
         self.close_if_done(end);
     }
 
     /// Carries out an operation once it is due, and then the later ones that have waited for it.
-    fn admit(&self, end: &Rc<ChannelEnd>, number: SequenceNumber, operation: Operation) {
+    fn admit(&self, end: &Rc<ChannelEnd>, number: SequenceNumber, operation: EndOperation) {
         let mut due = end.state.borrow_mut().operations.admit(number, operation);
         while let Some(operation) = due {
             self.carry_out(end, operation);
@@ -112,28 +112,28 @@ impl Channels {
     }
 
     #[inline(always)]
-    fn carry_out(&self, end: &Rc<ChannelEnd>, operation: Operation) {
+    fn carry_out(&self, end: &Rc<ChannelEnd>, operation: EndOperation) {
         let is_device = end.device.is_some();
         match (operation, end.route.get()) {
-            (Operation::Connect(route), _) => end.route.set(Some(route)),
+            (EndOperation::Connect(route), _) => end.route.set(Some(route)),
             (_, None) => unreachable!("an end's first operation is its connection"),
-            (Operation::Send(tag, payload), Some(Route::Messages(to))) => {
+            (EndOperation::Send(tag, payload), Some(EndRoute::Messages(to))) => {
                 let number = end.state.borrow_mut().sent.take();
                 let header = DataHeader { end: to.end, number, tag };
                 self.messenger.send(to.pe, ChannelData { header, payload, is_device });
             }
-            (Operation::Send(tag, payload), Some(Route::Tags(to))) => {
+            (EndOperation::Send(tag, payload), Some(EndRoute::Tags(to))) => {
                 self.tagged.send(to, tag, &payload, is_device)
             }
-            (Operation::Receive(..), _) if end.owner.get() == OwnerState::Destroyed => {}
-            (Operation::Receive(tag, id), Some(Route::Messages(_))) => {
+            (EndOperation::Receive(..), _) if end.owner.get() == OwnerState::Destroyed => {}
+            (EndOperation::Receive(tag, id), Some(EndRoute::Messages(_))) => {
                 let met = end.state.borrow_mut().inbox.post(envelope(tag).into(), id);
                 if let Some((_, message)) = met {
                     let end = end.clone();
                     defer(Self::bind(move |this| this.fill(&end, id, message.payload)));
                 }
             }
-            (Operation::Receive(tag, id), Some(Route::Tags(_))) => {
+            (EndOperation::Receive(tag, id), Some(EndRoute::Tags(_))) => {
                 let sink = end.take_sink(id).expect("only a destruction cancels a receive");
                 self.tagged.post(end.address.end, tag, id, sink);
             }
@@ -160,7 +160,7 @@ impl Channels {
         let tag = receive.tag;
         drop(state);
         let next = || end.state.borrow_mut().receives.take_filled(tag);
-        while let Some(Receive { site, sink: Some(sink), sent: Some(sent), then, .. }) = next() {
+        while let Some(EndReceive { site, sink: Some(sink), sent: Some(sent), then, .. }) = next() {
             on_behalf_of(Some(site), || then(sink, sent));
         }
         self.close_if_done(end);
@@ -262,7 +262,7 @@ impl Channels {
             end.owner.set(OwnerState::Destroyed);
             end.state.borrow_mut().inbox.clear_receives();
             let receives = std::mem::take(&mut end.state.borrow_mut().receives);
-            if let Some(Route::Tags(_)) = end.route.get() {
+            if let Some(EndRoute::Tags(_)) = end.route.get() {
                 receives.iter().for_each(|(id, _)| self.tagged.cancel(end.address.end, id));
             }
             self.close_if_done(&end);
@@ -299,14 +299,14 @@ impl ActiveMessage for ChannelData {
 
     fn handle(self, channels: &Channels) {
         let DataHeader { end, number, tag } = self.header;
-        let message = Message { envelope: envelope(tag), element: 0, payload: self.payload };
+        let message = Incoming { envelope: envelope(tag), element: 0, payload: self.payload };
         let Some(end) = channels.get(end) else {
             return channels.late_messages.borrow_mut().push((end, message));
         };
         let Ok(pairs) = end.state.borrow_mut().inbox.arrive((0, number), message, |_| {}) else {
             return channels.scheduler.fail(format!("a message came twice on {}", end.name));
         };
-        let fill = |(id, message): (_, Message)| channels.fill(&end, id, message.payload);
+        let fill = |(id, message): (_, Incoming)| channels.fill(&end, id, message.payload);
         channels.completions.promptly(|| pairs.into_iter().for_each(fill));
     }
 

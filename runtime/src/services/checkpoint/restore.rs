@@ -114,7 +114,7 @@ impl Restorer {
 
     fn restore_timers(&self, saved: &Document) -> Result<(), PackError> {
         if self.plan().info.version == Version::One {
-            let all: version1::Timers = self.plan().value(saved)?;
+            let all: version1::PeTimers = self.plan().value(saved)?;
             all.into_iter().for_each(|(delay, to)| _ = self.timers.set(None, delay, to));
         } else {
             let all: Vec<SavedTimer> = self.plan().value(saved)?;

@@ -41,7 +41,7 @@ struct Names {
 }
 
 /// The timers of a PE in version 1, each with the time that it has left.
-pub(super) type Timers = Vec<(Duration, Callback<()>)>;
+pub(super) type PeTimers = Vec<(Duration, Callback<()>)>;
 
 fn bare(name: impl Into<String>) -> DeclarationName {
     DeclarationName(vec![name.into()])

@@ -14,13 +14,13 @@ use crate::scheduler::{PeLocal, Scheduler, Site, part};
 const SPARE: usize = 4096;
 
 /// A completion that has yet to run.
-type Work = Box<dyn FnOnce()>;
+type DeferredWork = Box<dyn FnOnce()>;
 
 part! {
     /// The part of a PE that runs completions between its entries.
     pub(crate) struct Completions {
         uses(scheduler: Scheduler, executor: Executor);
-        deferred: RefCell<VecDeque<Work>>,
+        deferred: RefCell<VecDeque<DeferredWork>>,
         /// What is deferred from here on will be run, without a further task.
         is_due: Cell<bool>,
         /// The entry whose completion is running.

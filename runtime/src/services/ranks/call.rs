@@ -20,7 +20,7 @@ use super::message::{COLLECTIVE, CollectiveKind, CollectiveLabel};
 use super::receive::{PostedReceive, wrong_type};
 use super::traffic::Ranks;
 use crate::encoding::{Param, codec};
-use crate::matching::{Context, Envelope, Message, Pattern};
+use crate::matching::{Context, Envelope, Incoming, Pattern};
 use crate::message::{BYTES, Payload};
 use crate::scheduler::PeLocal;
 use crate::services::completion::Eventual;
@@ -78,6 +78,11 @@ impl<'a> CollectiveCall<'a> {
         }
     }
 
+    /// Reads a value that another rank has [encoded](encode).
+    pub(super) fn decode<V: Param>(&self, payload: &Payload) -> Result<V, TransferError> {
+        decode(payload).map_err(|failure| self.error(failure))
+    }
+
     pub(super) fn send(&self, to: u32, payload: Payload) {
         self.send_labelled(to, self.label, payload);
     }
@@ -97,7 +102,7 @@ impl<'a> CollectiveCall<'a> {
     }
 
     /// Posts a receive for this collective's next message from a rank.
-    pub(super) fn post(&self, from: u32) -> Eventual<Message> {
+    pub(super) fn post(&self, from: u32) -> Eventual<Incoming> {
         let pattern = Pattern { context: self.context(), source: Some(from), tag: Some(self.tag) };
         let (eventual, signal) = Eventual::pending();
         let receive = PostedReceive::ForCollective(self.label, Box::new(signal));
@@ -107,7 +112,7 @@ impl<'a> CollectiveCall<'a> {
 
     /// Receives a payload from a rank, unless that rank knows of a failure or has made another call.
     async fn receive_outcome(&self, from: u32) -> Result<Payload, CollectiveFailure> {
-        let Message { element, payload, .. } = self.post(from).await;
+        let Incoming { element, payload, .. } = self.post(from).await;
         let (me, mine, theirs) = (self.communicator.rank, self.label, CollectiveLabel(element));
         if theirs == mine {
             Ok(payload)
@@ -172,9 +177,7 @@ impl<'a> CollectiveCall<'a> {
     }
 }
 
-pub(super) fn decode<V: serde::de::DeserializeOwned>(
-    payload: &Payload,
-) -> Result<V, CollectiveFailure> {
+fn decode<V: serde::de::DeserializeOwned>(payload: &Payload) -> Result<V, CollectiveFailure> {
     let refuse = |error| format!("a value cannot be read as {}: {error}", type_name::<V>()).into();
     codec::from_bytes(payload.bytes()).map_err(refuse)
 }

@@ -10,7 +10,7 @@ use charmeuse_memory::Plain;
 use serde::{Deserialize, Serialize};
 
 use super::Communicator;
-use super::call::{CollectiveCall, CollectiveFailure, decode, encode};
+use super::call::{CollectiveCall, CollectiveFailure, encode};
 use super::message::{CollectiveKind, WorldRank};
 use crate::chare::reduction::reduce::{Barrier, Set};
 use crate::chare::reduction::reducer::{Conflict, Reducer};
@@ -24,13 +24,13 @@ type Result<T, E = TransferError> = std::result::Result<T, E>;
 
 /// The arguments of a collective that must be the same on all ranks. An argument that it does not have is 0.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Arguments {
+struct SharedArguments {
     /// The root as it was given, so that the others learn of a rank whose root is out of range.
     root: i128,
     len: usize,
 }
 
-impl Arguments {
+impl SharedArguments {
     fn new(root: impl Integer, len: usize) -> Self {
         Self { root: root.widen(), len }
     }
@@ -75,18 +75,34 @@ fn unpack<T: Plain>(call: &CollectiveCall<'_>, payload: &Payload, values: &mut [
 
 /// The steps that the collectives share.
 impl Communicator {
+    /// Makes the pass up the tree, which checks that all ranks have the same arguments, and combines their values in
+    /// their order. Only rank 0 gets an outcome.
+    async fn fold<T, R: Reducer<T>>(
+        &self,
+        call: &CollectiveCall<'_>,
+        arguments: Result<SharedArguments, CollectiveFailure>,
+        (value, reducer): (T, R),
+    ) -> Option<Result<R::Output, CollectiveFailure>> {
+        let own =
+            arguments.map(|it| (it, reducer.start::<usize>(value, u64::from(self.rank).into())));
+        let total = call.fold_up(own, |(own, total), (theirs, more), child| {
+            own.check(self.rank, theirs, child)?;
+            Ok(reducer.merge(total, more)?)
+        });
+        total.await.map(|total| Ok(reducer.finish(total?.1)?))
+    }
+
     /// Checks that all ranks have the same arguments, unless this one already knows of a `fault` in its own. Gives
     /// each the root, and what `first` returns on rank 0.
     async fn agree(
         &self,
         call: &CollectiveCall<'_>,
-        own: Arguments,
+        own: SharedArguments,
         fault: Option<CollectiveFailure>,
         first: impl FnOnce() -> Payload,
     ) -> Result<(u32, Payload)> {
-        let check = |own: &mut Arguments, theirs, child| own.check(self.rank, theirs, child);
-        let agreement = call.fold_up(fault.map_or(Ok(own), Err), check).await;
-        let agreed = call.broadcast_from(0, agreement.map(|it| it.map(|_| first()))).await;
+        let agreement = self.fold(call, fault.map_or(Ok(own), Err), ((), Barrier)).await;
+        let agreed = call.broadcast_from(0, agreement.map(|it| it.map(|()| first()))).await;
         Ok((self.checked(own.root)?, agreed?))
     }
 
@@ -97,13 +113,11 @@ impl Communicator {
         value: T,
         reducer: R,
     ) -> Result<R::Output> {
-        let call = CollectiveCall::new::<(T, R)>(self, kind);
-        let own = reducer.start::<usize>(value, u64::from(self.rank).into());
-        let total = call.fold_up(Ok(own), |total, more, _| Ok(reducer.merge(total, more)?)).await;
-        let mut result = None;
-        let outcome = total.map(|total| Ok(encode(result.insert(reducer.finish(total?)?))));
+        let (call, mut result) = (CollectiveCall::new::<(T, R)>(self, kind), None);
+        let total = self.fold(&call, Ok(SharedArguments::new(0, 0)), (value, reducer)).await;
+        let outcome = total.map(|total| Ok(encode(result.insert(total?))));
         let payload = call.broadcast_from(0, outcome).await?;
-        result.map_or_else(|| decode(&payload).map_err(|failure| call.error(failure)), Ok)
+        result.map_or_else(|| call.decode(&payload), Ok)
     }
 
     /// The failure for `len` elements that the ranks cannot share equally.
@@ -154,7 +168,7 @@ impl Communicator {
     #[doc(alias = "MPI_Bcast")]
     pub async fn bcast<T: Plain>(&self, values: &mut [T], root: impl Integer) -> Result<()> {
         let call = CollectiveCall::new::<T>(self, CollectiveKind::Bcast);
-        let own = Arguments::new(root, values.len());
+        let own = SharedArguments::new(root, values.len());
         // The data of rank 0 can go down the tree with the outcome of the check.
         let first = || if own.root == 0 { pack(values) } else { nothing() };
         let (root, mut payload) = self.agree(&call, own, None, first).await?;
@@ -175,28 +189,18 @@ impl Communicator {
         root: impl Integer,
     ) -> Result<Option<R::Output>> {
         let call = CollectiveCall::new::<(T, R)>(self, CollectiveKind::Reduce);
-        let own =
-            (Arguments::new(root, 0), reducer.start::<usize>(value, u64::from(self.rank).into()));
-        let total = call.fold_up(Ok(own), |(own, total), (theirs, more), child| {
-            own.check(self.rank, theirs, child)?;
-            Ok(reducer.merge(total, more)?)
-        });
+        let total = self.fold(&call, Ok(SharedArguments::new(root, 0)), (value, reducer)).await;
         let mut result = None;
-        let outcome = total.await.map(|total| {
-            result = Some(reducer.finish(total?.1)?);
-            Ok(nothing())
-        });
+        let outcome = total.map(|total| total.map(|it| result = Some(it)).map(|()| nothing()));
         let agreed = call.broadcast_from(0, outcome).await;
         match (self.checked(root)?, agreed.map(|_| result)?) {
-            (0, result) => return Ok(result),
-            (root, Some(result)) => call.send(root, encode(&result)),
-            (root, None) if root == self.rank => {
-                let result = decode(&call.post(0).await.payload);
-                return result.map(Some).map_err(|failure| call.error(failure));
+            (0, result) => Ok(result),
+            (root, None) if root == self.rank => call.decode(&call.post(0).await.payload).map(Some),
+            (root, result) => {
+                result.inspect(|it| call.send(root, encode(it)));
+                Ok(None)
             }
-            (_, None) => {}
         }
-        Ok(None)
     }
 
     /// As [`reduce`](Self::reduce), for every rank. With [`Concat`](crate::reduce::Concat) or [`Set`] it
@@ -214,7 +218,8 @@ impl Communicator {
     #[doc(alias = "MPI_Gather")]
     pub async fn gather<T: Plain>(&self, part: &[T], root: impl Integer) -> Result<Option<Vec<T>>> {
         let call = CollectiveCall::new::<T>(self, CollectiveKind::Gather);
-        let (root, _) = self.agree(&call, Arguments::new(root, part.len()), None, nothing).await?;
+        let (root, _) =
+            self.agree(&call, SharedArguments::new(root, part.len()), None, nothing).await?;
         if root == self.rank {
             return self.collect(&call, part).await.map(Some);
         }
@@ -227,7 +232,7 @@ impl Communicator {
     pub async fn scatter<T: Plain>(&self, values: &[T], root: impl Integer) -> Result<Vec<T>> {
         let call = CollectiveCall::new::<T>(self, CollectiveKind::Scatter);
         let fault = self.uneven(values.len()).filter(|_| root.widen() == self.rank.into());
-        let (root, _) = self.agree(&call, Arguments::new(root, 0), fault, nothing).await?;
+        let (root, _) = self.agree(&call, SharedArguments::new(root, 0), fault, nothing).await?;
         if root == self.rank {
             return Ok(self.send_parts(&call, values).into());
         }
@@ -240,7 +245,7 @@ impl Communicator {
     #[doc(alias = "MPI_Alltoall")]
     pub async fn alltoall<T: Plain>(&self, values: &[T]) -> Result<Vec<T>> {
         let (call, len) = (CollectiveCall::new::<T>(self, CollectiveKind::Alltoall), values.len());
-        self.agree(&call, Arguments::new(0, len), self.uneven(len), nothing).await?;
+        self.agree(&call, SharedArguments::new(0, len), self.uneven(len), nothing).await?;
         self.collect(&call, self.send_parts(&call, values)).await
     }
 

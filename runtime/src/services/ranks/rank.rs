@@ -14,7 +14,7 @@ use super::message::{CollectiveLabel, Status, WorldRank, is_world};
 use super::receive::PostedReceive;
 use crate::chare::address::ids::CollectionId;
 use crate::chare::object::record::PinGuard;
-use crate::matching::{Inbox, Message, Pattern, SequenceNumber};
+use crate::matching::{Inbox, Incoming, Pattern, SequenceNumber};
 use crate::protocol::quiescence::Unmatched;
 use crate::scheduler::{MethodInfo, Site};
 use crate::services::completion::running_site;
@@ -44,11 +44,11 @@ pub(super) struct RankState {
     pub(super) outgoing: FxHashMap<WorldRank, (PeId, SequenceNumber)>,
     /// Each receive is there with the entry that has made it.
     pub(super) inbox: Inbox<(&'static MethodInfo, PostedReceive)>,
-    pub(super) probes: Vec<(Pattern, Site, Probe)>,
+    pub(super) probes: Vec<(Pattern, Site, OnProbed)>,
 }
 
 /// Completes a probe.
-pub(super) type Probe = Box<dyn FnOnce(Status)>;
+pub(super) type OnProbed = Box<dyn FnOnce(Status)>;
 
 impl Rank {
     /// The entry that is making a call.
@@ -63,7 +63,7 @@ impl Rank {
     }
 
     /// Calls `probe` once a message that fits is waiting.
-    pub(super) fn probe(&self, pattern: Pattern, probe: Probe) {
+    pub(super) fn probe(&self, pattern: Pattern, probe: OnProbed) {
         match self.peek(pattern) {
             Some(status) => probe(status),
             None => self.state.borrow_mut().probes.push((pattern, self.caller(), probe)),
@@ -105,7 +105,7 @@ impl Rank {
     }
 }
 
-pub(super) fn describe_message(message: &Message) -> String {
+pub(super) fn describe_message(message: &Incoming) -> String {
     describe(message.envelope.into(), CollectiveLabel::of(message))
 }
 

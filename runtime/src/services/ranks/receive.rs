@@ -8,7 +8,7 @@ use charmeuse_memory::{Buffer, BufferExt, Plain, Sink};
 use super::message::{CollectiveLabel, Status};
 use crate::chare::waiting::oneshot::OneshotSlot;
 use crate::encoding::type_hash::TypeHash;
-use crate::matching::{Envelope, Message, Transfers};
+use crate::matching::{Envelope, Incoming, Transfers};
 use crate::message::{BYTES, Payload};
 use crate::services::error::{TransferError, TransferErrorKind};
 use crate::services::two_sided;
@@ -18,7 +18,7 @@ pub(super) type Received<T> = Result<(Buffer<T>, Status), TransferError<Buffer<T
 
 /// The pending future of a receive, whose type tells what its buffer holds.
 pub(super) trait ReceiveCompletion {
-    /// Completes the receive. A message of this [type](Message::element) has met it, and is in the sink as
+    /// Completes the receive. A message of this [type](Incoming::element) has met it, and is in the sink as
     /// far as it fits.
     fn complete(&self, sink: Sink, status: Status, element: u32);
 }
@@ -41,10 +41,10 @@ pub(super) fn wrong_type(sender: usize, expected: &'static str) -> TransferError
 /// A receive that waits for its message.
 pub(super) enum PostedReceive {
     /// A receive of the program's. It leaves the sink alone unless the message has this
-    /// [type](Message::element).
+    /// [type](Incoming::element).
     IntoBuffer(Sink, u32, Rc<dyn ReceiveCompletion>),
     /// A receive of a collective's, which takes the payload itself.
-    ForCollective(CollectiveLabel, Box<dyn FnOnce(Message)>),
+    ForCollective(CollectiveLabel, Box<dyn FnOnce(Incoming)>),
 }
 
 impl PostedReceive {
@@ -69,15 +69,15 @@ impl PostedReceive {
             }
             _ => {
                 let payload = Payload::copy_of(BYTES, bytes);
-                self.take(transfers, Message { envelope, element, payload });
+                self.take(transfers, Incoming { envelope, element, payload });
             }
         }
     }
 
     /// Transfers the data of the message that this receive has met, and then completes.
     #[inline(never)]
-    pub(super) fn take(self, transfers: &Transfers, message: Message) {
-        let (status, Message { envelope, element, payload }) = (Status::of(&message), message);
+    pub(super) fn take(self, transfers: &Transfers, message: Incoming) {
+        let (status, Incoming { envelope, element, payload }) = (Status::of(&message), message);
         match self {
             Self::IntoBuffer(sink, expected, receiver) if expected == element => {
                 transfers.fill(payload, sink, move |sink| receiver.complete(sink, status, element));
@@ -86,7 +86,7 @@ impl PostedReceive {
                 transfers.stage(payload, BYTES, move |_| receiver.complete(sink, status, element));
             }
             Self::ForCollective(_, then) => {
-                let then = move |payload| then(Message { envelope, element, payload });
+                let then = move |payload| then(Incoming { envelope, element, payload });
                 transfers.stage(payload, BYTES, then);
             }
         }

@@ -16,7 +16,7 @@ use crate::chare::object::directory::Directory;
 use crate::chare::object::record::{ChareRecord, PinningResource};
 use crate::chare::ordering::creations::Creations;
 use crate::chare::waiting::executor::Executor;
-use crate::matching::{Envelope, Message, Pattern, SequenceNumber, Transfers};
+use crate::matching::{Envelope, Incoming, Pattern, SequenceNumber, Transfers};
 use crate::message::{
     ActiveMessage, BYTES, DecodeResult, Decoder, Encoder, Messenger, Payload, decode_and_handle,
 };
@@ -112,7 +112,7 @@ impl Ranks {
         let (mut state, mut found) = (rank.state.borrow_mut(), Vec::new());
         let RankState { inbox, probes, .. } = &mut *state;
         let pairs =
-            inbox.arrive((from.0, number), Message { envelope, element, payload }, |kept| {
+            inbox.arrive((from.0, number), Incoming { envelope, element, payload }, |kept| {
                 let fitting = probes.extract_if(.., |(pattern, ..)| pattern.fits(kept.envelope));
                 found.extend(fitting.map(|(.., probe)| (probe, Status::of(kept))));
             });
@@ -198,7 +198,7 @@ pub(super) struct RankHeader {
     to: WorldRank,
     from: WorldRank,
     number: SequenceNumber,
-    /// As [`Message::element`].
+    /// As [`Incoming::element`].
     element: u32,
 }
 

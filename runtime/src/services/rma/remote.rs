@@ -37,7 +37,7 @@ const MOST_IN_FLIGHT: usize = 256;
 const LONGEST_BATCH: usize = 512;
 
 /// What is called when an access has completed.
-enum Continuation {
+enum OnAccessed {
     Put(Box<dyn FnOnce()>),
     /// A get's sink is kept here while the owner is being asked for the data.
     Get(Option<Sink>, Box<dyn FnOnce(Sink)>),
@@ -74,7 +74,7 @@ part! {
             pub(super) scheduler: Scheduler, messenger: Messenger, transfers: Transfers,
             pub(super) segments: SegmentTable,
         );
-        under_way: RefCell<Slab<(SegmentName, Continuation)>>,
+        under_way: RefCell<Slab<(SegmentName, OnAccessed)>>,
         in_use: RefCell<FxHashMap<SegmentName, InUse>>,
         in_flight: Cell<usize>,
         queued: RefCell<VecDeque<(OperationId, SegmentOffset, NetworkAccess)>>,
@@ -84,16 +84,16 @@ part! {
 }
 
 impl RemoteAccesses {
-    fn begin(&self, segment: SegmentName, continuation: Continuation) -> OperationId {
+    fn begin(&self, segment: SegmentName, then: OnAccessed) -> OperationId {
         self.in_use.borrow_mut().entry(segment).or_default().accesses += 1;
-        OperationId(self.under_way.borrow_mut().insert((segment, continuation)) as u64)
+        OperationId(self.under_way.borrow_mut().insert((segment, then)) as u64)
     }
 
     pub(super) fn put(&self, target: SegmentOffset, source: Source, then: Box<dyn FnOnce()>) {
         if source.byte_len() == 0 {
             return defer(then);
         }
-        let id = self.begin(target.segment, Continuation::Put(then));
+        let id = self.begin(target.segment, OnAccessed::Put(then));
         if self.segments.is_on_network(target.segment) {
             let source = SendBuffer::from_source(source.in_own_memory());
             return self.launch(id, target, NetworkAccess::Put(source));
@@ -110,10 +110,10 @@ impl RemoteAccesses {
             return defer(move || then(sink));
         }
         if self.segments.is_on_network(target.segment) {
-            let id = self.begin(target.segment, Continuation::Get(None, then));
+            let id = self.begin(target.segment, OnAccessed::Get(None, then));
             return self.launch(id, target, NetworkAccess::Get(Buffer::from_sink(sink)));
         }
-        let id = self.begin(target.segment, Continuation::Get(Some(sink), then));
+        let id = self.begin(target.segment, OnAccessed::Get(Some(sink), then));
         self.messenger.send(target.segment.owner, AccessMessage::Get { from, id, target, bytes });
     }
 
@@ -124,7 +124,7 @@ impl RemoteAccesses {
         update: AtomicOp,
         then: Box<dyn FnOnce(u64)>,
     ) {
-        let id = self.begin(target.segment, Continuation::Update(then));
+        let id = self.begin(target.segment, OnAccessed::Update(then));
         let (mut batches, owner) = (self.batches.borrow_mut(), target.segment.owner);
         if batches.is_empty() {
             self.scheduler.enqueue(Self::task(|it| {
@@ -176,20 +176,19 @@ impl RemoteAccesses {
 
     fn finish(&self, id: OperationId, answer: AccessResult) {
         let refuse_answer = || self.scheduler.fail("an answer came for no access that was made");
-        let Some((segment, continuation)) = self.under_way.borrow_mut().try_remove(id.0 as usize)
-        else {
+        let Some((segment, then)) = self.under_way.borrow_mut().try_remove(id.0 as usize) else {
             return refuse_answer();
         };
         self.count_off(segment);
-        match (continuation, answer) {
-            (Continuation::Put(then), AccessResult::Put) => then(),
-            (Continuation::Get(None, then), AccessResult::Got(sink)) => then(sink),
-            (Continuation::Get(Some(sink), then), AccessResult::Data(data))
+        match (then, answer) {
+            (OnAccessed::Put(then), AccessResult::Put) => then(),
+            (OnAccessed::Get(None, then), AccessResult::Got(sink)) => then(sink),
+            (OnAccessed::Get(Some(sink), then), AccessResult::Data(data))
                 if data.byte_len() == sink.byte_len() =>
             {
                 self.transfers.fill(data, sink, then);
             }
-            (Continuation::Update(then), AccessResult::Updated(before)) => then(before),
+            (OnAccessed::Update(then), AccessResult::Updated(before)) => then(before),
             _ => refuse_answer(),
         }
     }
