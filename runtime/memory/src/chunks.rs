@@ -10,9 +10,9 @@ impl Source {
     pub fn part(&self, range: Range<usize>) -> Option<Self> {
         let is_inside = range.start <= range.end && range.end <= self.byte_len();
         (is_inside && range.start.is_multiple_of(self.storage.element.align)).then(|| {
-            let token = LoanToken::new(&self.storage, AccessMode::Read);
+            let token = LoanToken::new(&self.storage, AccessMode::Read, None);
             // SAFETY: the token is one more handle to the storage, so it can have no `Sink` meanwhile.
-            Self::new(unsafe { Storage::part(token, range) })
+            Self::new(unsafe { Storage::loan(token, range, None) })
         })
     }
 }
@@ -36,9 +36,9 @@ impl SinkChunks {
         let (start, len) = (self.next?, self.whole.byte_len());
         let end = len.min(start.saturating_add(most));
         self.next = (end < len).then_some(end);
-        let token = LoanToken::new(&self.whole.storage, AccessMode::Write);
+        let token = LoanToken::new(&self.whole.storage, AccessMode::Write, None);
         // SAFETY: each byte is handed out once, and the whole is unused until all chunks are gone.
-        Some((start..end, Sink::new(unsafe { Storage::part(token, start..end) })))
+        Some((start..end, Sink::new(unsafe { Storage::loan(token, start..end, None) })))
     }
 
     /// The whole sink, or `None` if a chunk is still alive.

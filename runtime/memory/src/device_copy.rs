@@ -1,5 +1,6 @@
 //! Copies to, from and within a device. A queued copy's memory stays allocated until the copy is done.
 
+use std::ops::Range;
 use std::ptr::NonNull;
 
 use crate::device::{
@@ -17,18 +18,43 @@ impl Storage {
         self.location.home_queue().expect("it is on a device")
     }
 
-    /// Copies from a device's storage, and blocks until that is done.
+    /// Copies from a storage on the host or on a device, and blocks until that is done.
     ///
     /// # Safety
     ///
     /// No other thread may write those bytes.
     pub(crate) unsafe fn read(&self, at: usize, into: &mut [u8]) -> Result<()> {
-        let bytes = into.len();
+        let (bytes, into) = (into.len(), NonNull::from(into).cast());
         self.check_bounds(&(at..at + bytes));
-        let ends = [self.copy_address(at), CopyAddress::Host(NonNull::from(into).cast())];
-        // SAFETY: both ends are in bounds, and stay borrowed until the queue has finished.
-        unsafe { self.home_queue().copy(ends, bytes) }?;
-        self.home_queue().synchronize()
+        // SAFETY: both ends are in bounds and stay borrowed, and the caller keeps writers off the first.
+        unsafe {
+            match self.copy_address(at) {
+                CopyAddress::Host(from) => from.copy_to_nonoverlapping(into, bytes),
+                from => _ = self.home_queue().copy([from, CopyAddress::Host(into)], bytes)?,
+            }
+        }
+        self.location.home_queue().map_or(Ok(()), Queue::synchronize)
+    }
+
+    /// Copies the beginning of the storage, and leaves out the ranges in `lent`.
+    ///
+    /// # Safety
+    ///
+    /// No other thread may write the bytes outside those ranges, which must not overlap each other.
+    pub(crate) unsafe fn read_around(
+        &self,
+        mut lent: Vec<Range<usize>>,
+        into: &mut [u8],
+    ) -> Result<()> {
+        lent.retain(|range| !range.is_empty());
+        lent.sort_unstable_by_key(|range| range.start);
+        lent.push(into.len()..into.len());
+        lent.into_iter()
+            .try_fold(0, |start, skipped| {
+                // SAFETY: these bytes lie between two lent ranges, so the caller keeps writers off them.
+                unsafe { self.read(start, &mut into[start..skipped.start]) }.map(|()| skipped.end)
+            })
+            .map(drop)
     }
 
     /// Copies to a device's storage, and blocks until that is done.
@@ -37,11 +63,10 @@ impl Storage {
     ///
     /// Nothing else on the host may use those bytes.
     pub(crate) unsafe fn write(&self, at: usize, from: &[u8]) -> Result<()> {
-        let bytes = from.len();
-        self.check_bounds(&(at..at + bytes));
+        self.check_bounds(&(at..at + from.len()));
         let ends = [CopyAddress::Host(NonNull::from(from).cast()), self.copy_address(at)];
-        // SAFETY: both ends are in bounds, and stay borrowed until the queue has finished.
-        unsafe { self.home_queue().copy(ends, bytes) }?;
+        // SAFETY: both ends are in bounds and stay borrowed, and the caller keeps others off the second.
+        unsafe { self.home_queue().copy(ends, from.len()) }?;
         self.home_queue().synchronize()
     }
 

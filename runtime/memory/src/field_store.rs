@@ -2,8 +2,6 @@
 //!
 //! Every access is checked against that record, since loans and copies hold no Rust borrow.
 
-mod packed;
-
 use std::ops::Range;
 use std::slice;
 use std::sync::Arc;
@@ -14,6 +12,7 @@ use crate::device::{CopyNumber, Device, DeviceError, PinnedReuse, Queue, QueueEx
 use crate::device_copy::DeviceCopy;
 use crate::element::{ElementType, Plain};
 use crate::handles::{Sink, Source};
+use crate::packing::{PackContext, UnpackContext};
 use crate::pending_copies::PendingCopies;
 use crate::storage::{AccessMode, LoanToken, Storage};
 use crate::view::{DeviceView, DeviceViewMut};
@@ -101,8 +100,7 @@ impl FieldStore {
     pub fn check_loans(&mut self, range: &Range<usize>, mode: AccessMode) -> Result<()> {
         self.loans.retain(|(_, token)| !token.is_returned());
         let meets = |(lent, token): &(Range<usize>, Arc<LoanToken>)| {
-            lent.start.max(range.start) < lent.end.min(range.end)
-                && (mode == AccessMode::Write || token.mode == AccessMode::Write)
+            lent.start.max(range.start) < lent.end.min(range.end) && token.excludes(mode)
         };
         if self.loans.iter().any(meets) { Err(FieldStoreError::Lent) } else { Ok(()) }
     }
@@ -246,10 +244,10 @@ impl FieldStore {
 
     fn loan(&mut self, range: Range<usize>, mode: AccessMode) -> Result<Storage> {
         self.check(&range, mode, None)?;
-        let token = LoanToken::new(&self.storage, mode);
+        let token = LoanToken::new(&self.storage, mode, None);
         self.loans.push((range.clone(), token.clone()));
         // SAFETY: nothing conflicts with the range, and from here on `check` sees the loan.
-        Ok(unsafe { Storage::part(token, range) })
+        Ok(unsafe { Storage::loan(token, range, None) })
     }
 
     /// Lends a range for reading.
@@ -260,5 +258,32 @@ impl FieldStore {
     /// Lends a range for writing.
     pub fn lend(&mut self, range: Range<usize>) -> Result<Sink> {
         self.loan(range, AccessMode::Write).map(Sink::new)
+    }
+
+    /// A copy of the first `len` elements, and the ranges that are lent, which the copy has zeros for.
+    /// Only a store on the host can have any, and only within a [`PackContext`], which then expects their
+    /// buffers. On a device, this blocks until the home queue's work is done.
+    pub fn pack<T: Plain>(&self, len: usize) -> Result<(Vec<T>, Vec<Range<usize>>)> {
+        if !self.pending.is_empty() {
+            return Err(FieldStoreError::Queued);
+        }
+        let mut loans = Vec::from_iter(self.loans.iter().filter(|(_, token)| token.is_writing()));
+        loans.sort_by_key(|(range, _)| (range.start, range.end));
+        let (lent, tokens): (Vec<_>, Vec<_>) = loans.into_iter().cloned().unzip();
+        let is_on_host = self.storage.location.home_queue().is_none();
+        let loans_can_follow =
+            tokens.is_empty() || (is_on_host && PackContext::expect_loans(tokens));
+        if !loans_can_follow {
+            return Err(FieldStoreError::Lent);
+        }
+        let mut values = bytemuck::zeroed_vec(len);
+        // SAFETY: no copy is pending, only the loans in `lent` write, and `self` is borrowed.
+        unsafe { self.storage.read_around(lent.clone(), bytemuck::cast_slice_mut(&mut values)) }?;
+        Ok((values, lent))
+    }
+
+    /// Lends the ranges that [`pack`](Self::pack) gave again, for the buffers that are unpacked next.
+    pub fn restore_loans(&mut self, lent: Vec<Range<usize>>) -> Result<()> {
+        lent.into_iter().try_for_each(|range| self.lend(range).map(UnpackContext::offer_loan))
     }
 }

@@ -11,8 +11,8 @@ use crate::device::{Backend, Queue};
 use crate::element::{ElementType, Plain};
 use crate::heap::{HeapBorrower, LoanId};
 use crate::parallel_copy::copy_with_help;
-use crate::pool::Contents;
-use crate::storage::{LoanToken, Location, Owner, Storage};
+use crate::pool::InitialBytes;
+use crate::storage::{LoanToken, MemoryKind, Owner, Storage};
 use crate::strides::{Cursor, copy_strided};
 
 /// A shared, read-only handle to the first `bytes` bytes of a storage.
@@ -23,12 +23,9 @@ pub struct Source {
 }
 
 impl Source {
-    pub(crate) fn new(storage: Storage) -> Self {
-        Self { bytes: storage.bytes, storage: Arc::new(storage) }
-    }
-
-    /// A source of all of a storage that nothing writes any more.
-    pub(crate) fn all_of(storage: Arc<Storage>) -> Self {
+    /// A source of all of a storage, which nothing writes any more.
+    pub(crate) fn new(storage: impl Into<Arc<Storage>>) -> Self {
+        let storage = storage.into();
         Self { bytes: storage.bytes, storage }
     }
 
@@ -47,7 +44,7 @@ impl Source {
 
     /// A copy of `bytes`, as elements of the given type.
     pub fn copy_of(element: &'static ElementType, bytes: &[u8]) -> Self {
-        Self::new(Storage::allocate(element, bytes.len(), Contents::Copy(bytes)))
+        Self::new(Storage::allocate(element, bytes.len(), InitialBytes::Copy(bytes)))
     }
 
     /// The number of bytes in use.
@@ -152,7 +149,7 @@ impl Source {
 
     /// Whether the memory is pinned for a device.
     pub fn is_pinned(&self) -> bool {
-        matches!(self.storage.location, Location::Pinned)
+        matches!(self.storage.location, MemoryKind::Pinned)
     }
 
     /// The back end of the device that the memory is on, or the host's.
@@ -190,7 +187,7 @@ impl HeapBorrower {
         // The mapping starts on a page, so the offset's alignment is the address's.
         let loan = self.loan(id, offset, bytes)?;
         let (start, owner) = (loan.start, Owner::PeerLoan(loan));
-        Some(Source::new(Storage { start, bytes, element, location: Location::Host, owner }))
+        Some(Source::new(Storage { start, bytes, element, location: MemoryKind::Host, owner }))
     }
 }
 
@@ -205,7 +202,7 @@ impl Sink {
 
     /// A sink with any contents, for the caller to overwrite.
     pub fn scratch(element: &'static ElementType, bytes: usize) -> Self {
-        Self::new(Storage::allocate(element, bytes, Contents::Any))
+        Self::new(Storage::allocate(element, bytes, InitialBytes::Any))
     }
 
     pub(crate) fn copy_of(element: &'static ElementType, source: &Source) -> Self {

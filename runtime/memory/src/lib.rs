@@ -78,5 +78,6 @@ pub use words_cache::WordsCache;
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
+    let cases = if cfg!(miri) { 10 } else { cases };
     Config { cases, rng_seed: RngSeed::Fixed(23), failure_persistence: None, ..Config::default() }
 }

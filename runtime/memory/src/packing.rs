@@ -21,6 +21,11 @@ use crate::storage::{LoanToken, Storage};
 
 const SHORTEST_BULK: usize = 8 << 10;
 
+const ON_DEVICE: &str = "a buffer that is posted or on its way to it is on a device";
+const FOREIGN_LOAN: &str = "it has a buffer from a region that is not its own, or is a later field";
+const LOAN_LEFT_OUT: &str =
+    "one of its regions or fields has lent a buffer that does not go with it";
+
 /// What a chare is serialised for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum PackMode {
@@ -81,17 +86,13 @@ impl PackContext {
         Self { mode, owners, loans, bulk, refusal }
     }
 
-    /// Has `work` serialise a chare. Fails too if that leaves out a buffer that a region has lent.
-    pub fn pack(&self, work: impl FnOnce() -> Result<(), String>) -> Result<(), String> {
+    /// Has `work` serialise a chare. If the runtime refuses one of its values, or a buffer that a region has
+    /// lent is left out, the error is made from the reason for that.
+    pub fn pack<T, E: From<String>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         let packed = Scoped::lend(&PACKING, self, work);
-        packed.map_err(|cause| self.refusal.take().unwrap_or(cause))?;
-        match self.loans.borrow().iter().all(|&(_, is_seen)| is_seen) {
-            true => Ok(()),
-            false => {
-                Err("one of its regions or fields has lent a buffer that does not go with it"
-                    .into())
-            }
-        }
+        let packed = packed.map_err(|error| self.refusal.take().map_or(error, E::from))?;
+        let is_whole = self.loans.borrow().iter().all(|&(_, is_seen)| is_seen);
+        if is_whole { Ok(packed) } else { Err(LOAN_LEFT_OUT.to_owned().into()) }
     }
 
     /// The bulk of a chare that has been dropped. `None` if something still may write it.
@@ -103,7 +104,7 @@ impl PackContext {
             Bulk::Region(storage, writers) => {
                 let is_alone = writers.strong_count() == 0;
                 fence(Ordering::Acquire);
-                is_alone.then(|| Source::all_of(storage))
+                is_alone.then(|| Source::new(storage))
             }
         };
         self.bulk.take().into_iter().map(source).collect()
@@ -149,18 +150,13 @@ impl PackContext {
         })
     }
 
-    /// Whether read-only memory of this length travels as bulk.
-    fn is_bulk(&self, bytes: usize) -> bool {
-        self.mode == PackMode::Move && bytes >= SHORTEST_BULK
-    }
-
     /// Whether writable memory can travel as bulk, for which its handle must be dropped with the
     /// chare. That is not certain behind a counted pointer, or behind a hand-written `Serialize` that
     /// may hide one.
     pub(crate) fn can_take_over(&self, bytes: usize) -> bool {
         let owners = self.owners.borrow();
         let mentions = |owner: &str, types: &[&str]| types.iter().any(|it| owner.contains(it));
-        self.is_bulk(bytes)
+        (self.mode == PackMode::Move && bytes >= SHORTEST_BULK)
             && !owners.iter().any(|it| mentions(it, &["Arc<", "Rc<", "Weak<"]))
             && owners.last().is_none_or(|it| mentions(it, &["Buffer<", "Region<"]))
     }
@@ -170,8 +166,10 @@ impl PackContext {
         PackedBytes::Bulk
     }
 
-    pub(crate) fn expect_loan(&self, loan: &Arc<LoanToken>) {
-        self.loans.borrow_mut().push((loan.clone(), false));
+    /// Notes writable loans whose buffers must follow, and tells whether a chare is being serialised.
+    pub(crate) fn expect_loans(loans: Vec<Arc<LoanToken>>) -> bool {
+        let unseen = loans.into_iter().map(|loan| (loan, false));
+        Self::with(|packing| packing.map(|it| it.loans.borrow_mut().extend(unseen)).is_some())
     }
 
     fn claim(&self, loan: &Arc<LoanToken>) -> Option<usize> {
@@ -204,8 +202,9 @@ impl UnpackContext {
         Scoped::with(&UNPACKING, work)
     }
 
-    pub(crate) fn offer_loan(&self, loan: Sink) {
-        self.loans.borrow_mut().push(Some(loan));
+    /// Keeps a loan for its buffer, which is deserialised later.
+    pub(crate) fn offer_loan(loan: Sink) {
+        Self::with(|unpacking| unpacking.map(|it| it.loans.borrow_mut().push(Some(loan))));
     }
 }
 
@@ -230,28 +229,22 @@ impl PackedBytes<'_> {
     }
 }
 
-const ON_DEVICE: &str = "a buffer that is posted or on its way to it is on a device";
-
 /// Outside a [`PackContext`], a source is serialised as just its bytes.
 impl Serialize for Source {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        PackContext::with(|packing| match packing {
-            None => serializer.serialize_bytes(self.bytes()),
-            Some(packing) if self.home_queue().is_some() => Err(packing.refuse(ON_DEVICE)),
-            Some(packing) if self.has_release_hook() && packing.mode == PackMode::Checkpoint => {
+        PackContext::with(|packing| {
+            let Some(packing) = packing else { return serializer.serialize_bytes(self.bytes()) };
+            let is_moving = packing.mode == PackMode::Move;
+            if self.home_queue().is_some() {
+                Err(packing.refuse(ON_DEVICE))
+            } else if self.has_release_hook() && !is_moving {
                 Err(packing.refuse("it has a buffer whose sender waits for a source callback"))
-            }
-            // A release hook must run when the chare is done with the memory, on whichever PE that is.
-            Some(packing)
-                if packing.is_bulk(if self.has_release_hook() {
-                    usize::MAX
-                } else {
-                    self.byte_len()
-                }) =>
-            {
+            } else if self.has_release_hook() || (is_moving && self.byte_len() >= SHORTEST_BULK) {
+                // A release hook must run when the chare is done with the memory, on whichever PE that is.
                 packing.add_bulk(Bulk::Shared(self.clone())).serialize(serializer)
+            } else {
+                PackedBytes::Inline(self.bytes().into()).serialize(serializer)
             }
-            Some(_) => PackedBytes::Inline(self.bytes().into()).serialize(serializer),
         })
     }
 }
@@ -264,11 +257,7 @@ impl Serialize for Sink {
             if self.home_queue().is_some() {
                 return Err(packing.refuse(ON_DEVICE));
             }
-            let foreign = || {
-                packing.refuse(
-                    "it has a buffer from a region that is not its own, or is a later field",
-                )
-            };
+            let foreign = || packing.refuse(FOREIGN_LOAN);
             let loan = self.token().map(|it| packing.claim(it).ok_or_else(foreign)).transpose()?;
             let packed_bytes = match loan.is_none() && packing.can_take_over(self.byte_capacity()) {
                 true => packing.add_bulk(Bulk::Sink(self.0.storage.clone())),

@@ -74,7 +74,7 @@ mod tests {
         let copier = ParallelCopier::default();
         let owner = |first: u8| {
             let mut to = vec![0; 2 * SHORTEST_SHARED + 13];
-            for value in first..first + 100 {
+            for value in first..first + if cfg!(miri) { 3 } else { 100 } {
                 let from = vec![value; to.len()];
                 copier.scope(|| copy_with_help(&mut to, &from, || None));
                 assert!(to == from);

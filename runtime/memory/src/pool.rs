@@ -2,14 +2,14 @@
 
 use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
 use std::ptr::NonNull;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustix::mm::{Advice, madvise};
 
 use crate::element::PAGE;
-use crate::heap::{Extent, SharedHeap};
-use crate::idle_blocks::{IdleBlocks, size_class};
+use crate::heap::{HeapExtent, SharedHeap};
+use crate::idle_blocks::{IdleBlocks, Reusable, size_class};
 use crate::scoped::Scoped;
 
 const HUGE_PAGE: usize = 2 << 20;
@@ -42,30 +42,27 @@ struct Registered {
     bytes: usize,
 }
 
-/// One block's registration with the network, which dropping ends.
+/// One block's registration with the network, and its share of the limits on those. Dropping it ends both.
 struct Registration {
-    _handle: Box<dyn Send + Sync>,
-    _quota: Quota,
-}
-
-/// A block's share of the limits on registration. It holds no lock, as a registrar may use the pool.
-struct Quota {
+    /// What the registrar has returned. No lock is held while it runs, as it may use the pool.
+    handle: Option<Box<dyn Send + Sync>>,
     bytes: usize,
     total: Arc<Mutex<Registered>>,
 }
 
-impl Quota {
-    fn take(from: &Arc<Mutex<Registered>>, bytes: usize) -> Option<Self> {
+impl Registration {
+    /// Takes a share of the limits, if there is room.
+    fn reserve(from: &Arc<Mutex<Registered>>, bytes: usize) -> Option<Self> {
         let mut total = from.lock();
         (total.blocks < REGISTERED_BLOCKS && bytes <= REGISTERED_BYTES - total.bytes).then(|| {
             total.blocks += 1;
             total.bytes += bytes;
-            Self { bytes, total: from.clone() }
+            Self { handle: None, bytes, total: from.clone() }
         })
     }
 }
 
-impl Drop for Quota {
+impl Drop for Registration {
     fn drop(&mut self) {
         let mut total = self.total.lock();
         total.blocks -= 1;
@@ -73,60 +70,82 @@ impl Drop for Quota {
     }
 }
 
-/// Initialised memory from the heap, or else from the global allocator, whose calls UCX watches to
-/// keep its own caches right.
-struct HostAllocation {
-    start: NonNull<u8>,
-    layout: Layout,
-    registration: Option<Registration>,
-    extent: Option<Extent>,
-}
+/// Memory from the global allocator, whose calls UCX watches to keep its own caches right.
+struct GlobalAllocation(NonNull<u8>, Layout);
 
-// SAFETY: an allocation owns its memory as a `Box<[u8]>` does, and only hands out a raw pointer.
-unsafe impl Send for HostAllocation {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for HostAllocation {}
-
-impl HostAllocation {
-    fn new(bytes: usize, align: usize, contents: Contents<'_>) -> Self {
+impl GlobalAllocation {
+    fn new(bytes: usize, align: usize) -> Self {
         let layout = Layout::from_size_align(bytes.max(1), align)
             .expect("the buffer is larger than the address space");
         // SAFETY: the layout is not empty.
         let start =
             NonNull::new(unsafe { alloc(layout) }).unwrap_or_else(|| handle_alloc_error(layout));
-        // SAFETY: all of this stays within the new block, and initialises it. The advice may be
-        // ignored, and has to come before the pages are touched.
-        unsafe {
-            if align == HUGE_PAGE {
-                _ = madvise(start.as_ptr().cast(), bytes, Advice::LinuxHugepage);
-            }
-            contents.initialise(start, bytes);
+        if align == HUGE_PAGE && !cfg!(miri) {
+            // SAFETY: the range is the new allocation, and this advice changes no contents. It may be ignored,
+            // and has to come before the pages are touched.
+            _ = unsafe { madvise(start.as_ptr().cast(), bytes, Advice::LinuxHugepage) };
         }
-        Self { start, layout, registration: None, extent: None }
-    }
-
-    fn in_heap(heap: &Arc<SharedHeap>, bytes: usize, contents: Contents<'_>) -> Option<Self> {
-        let (layout, extent) = (Layout::from_size_align(bytes, PAGE).ok()?, heap.allocate(bytes)?);
-        // SAFETY: the extent is new, and has room. Writing it all takes the page faults now, and not in
-        // the first transfer.
-        unsafe { contents.initialise(extent.start(), bytes) };
-        Some(Self { start: extent.start(), layout, registration: None, extent: Some(extent) })
+        Self(start, layout)
     }
 }
 
-impl Drop for HostAllocation {
+impl Drop for GlobalAllocation {
     fn drop(&mut self) {
-        self.registration = None;
-        if self.extent.is_none() {
-            // SAFETY: `new` has allocated the memory with this layout.
-            unsafe { dealloc(self.start.as_ptr(), self.layout) }
+        // SAFETY: `new` has allocated the memory with this layout.
+        unsafe { dealloc(self.0.as_ptr(), self.1) }
+    }
+}
+
+/// Where a block's memory has come from.
+enum Backing {
+    Heap(HeapExtent),
+    Global(GlobalAllocation),
+}
+
+/// Initialised memory on the host.
+pub(crate) struct HostBlock {
+    // Fields drop in this order, even on a panic, so the registration ends before the memory is freed.
+    registration: Option<Registration>,
+    backing: Backing,
+}
+
+// SAFETY: a block owns its memory as a `Box<[u8]>` does, and only hands out a raw pointer.
+unsafe impl Send for HostBlock {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for HostBlock {}
+
+impl HostBlock {
+    /// Allocates from `heap` if that has room. Writing all of the block takes its page faults now, and not in
+    /// the first transfer.
+    fn new(
+        bytes: usize,
+        align: usize,
+        contents: InitialBytes<'_>,
+        heap: Option<&Arc<SharedHeap>>,
+    ) -> Self {
+        let in_heap = heap.and_then(|heap| heap.allocate(bytes)).map(Backing::Heap);
+        let backing =
+            in_heap.unwrap_or_else(|| Backing::Global(GlobalAllocation::new(bytes, align)));
+        let block = Self { registration: None, backing };
+        // SAFETY: the block is new and has `bytes` bytes, of which the copied ones are a prefix.
+        unsafe {
+            let copied = contents.copy_to(block.start());
+            block.start().add(copied).write_bytes(0, bytes - copied);
+        }
+        block
+    }
+
+    pub(crate) fn start(&self) -> NonNull<u8> {
+        match &self.backing {
+            Backing::Heap(extent) => extent.start(),
+            Backing::Global(allocation) => allocation.0,
         }
     }
 }
 
 /// What a new block must hold.
 #[derive(Clone, Copy)]
-pub(crate) enum Contents<'a> {
+pub(crate) enum InitialBytes<'a> {
     Zeros,
     /// Zeros that are computed on, and of which only parts are sent.
     Grid,
@@ -136,7 +155,7 @@ pub(crate) enum Contents<'a> {
     Any,
 }
 
-impl Contents<'_> {
+impl InitialBytes<'_> {
     /// Whether a block belongs in the shared heap. That has no huge pages, so of the blocks that could
     /// have them it takes only those that are likely to be sent whole.
     fn suit_heap(self, size: usize) -> bool {
@@ -146,66 +165,36 @@ impl Contents<'_> {
         }
     }
 
+    /// Writes what `Copy` holds, and returns its length.
+    ///
     /// # Safety
     ///
-    /// The caller must own `bytes` bytes from `start`, which must be enough for what `Copy` holds.
-    unsafe fn initialise(self, start: NonNull<u8>, bytes: usize) {
-        let copied = if let Self::Copy(source) = self { source.len() } else { 0 };
-        // SAFETY: the caller owns the `bytes` bytes, of which the copied ones are a prefix.
-        unsafe {
-            start.add(copied).write_bytes(0, bytes - copied);
-            self.copy_to(start);
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The caller must own the memory at `start`, which must have room for what `Copy` holds.
-    unsafe fn copy_to(self, start: NonNull<u8>) {
-        if let Self::Copy(source) = self {
-            // SAFETY: the caller owns the target, so it is apart from the borrowed source.
-            unsafe { start.as_ptr().copy_from_nonoverlapping(source.as_ptr(), source.len()) }
-        }
+    /// The caller must own the memory at `start`, which must have room for that.
+    unsafe fn copy_to(self, start: NonNull<u8>) -> usize {
+        let Self::Copy(source) = self else { return 0 };
+        // SAFETY: the caller owns the target, so it is apart from the borrowed source.
+        unsafe { start.as_ptr().copy_from_nonoverlapping(source.as_ptr(), source.len()) };
+        source.len()
     }
 }
 
 /// Memory that goes back to its pool when dropped, or is freed if the pool is gone.
-pub(crate) struct PoolBlock {
-    allocation: Option<HostAllocation>,
-    home: Weak<BufferPool>,
+pub(crate) type PoolBlock = Reusable<HostBlock>;
+
+/// Allocates at least `bytes` bytes, from this thread's pool if it has one. `align` is at most a page.
+pub(crate) fn allocate(bytes: usize, align: usize, contents: InitialBytes<'_>) -> PoolBlock {
+    assert!(!matches!(contents, InitialBytes::Copy(source) if source.len() > bytes));
+    Scoped::with(&CURRENT, |pool| match pool {
+        Some(pool) if bytes >= SMALLEST_POOLED => pool.take(bytes, contents),
+        _ => Reusable::new(HostBlock::new(bytes, align, contents, None), bytes, None),
+    })
 }
 
-impl PoolBlock {
-    /// Allocates at least `bytes` bytes, from this thread's pool if it has one. `align` is at most a page.
-    pub(crate) fn new(bytes: usize, align: usize, contents: Contents<'_>) -> Self {
-        assert!(!matches!(contents, Contents::Copy(source) if source.len() > bytes));
-        Scoped::with(&CURRENT, |pool| match pool {
-            Some(pool) if bytes >= SMALLEST_POOLED => pool.take(bytes, contents),
-            _ => Self {
-                allocation: Some(HostAllocation::new(bytes, align, contents)),
-                home: Weak::new(),
-            },
-        })
-    }
-
-    pub(crate) fn start(&self) -> NonNull<u8> {
-        self.allocation.as_ref().expect("taken only by `drop`").start
-    }
-}
-
-impl Drop for PoolBlock {
-    fn drop(&mut self) {
-        if let (Some(pool), Some(allocation)) = (self.home.upgrade(), self.allocation.take()) {
-            pool.idle.add(allocation.layout.size(), allocation, [IDLE_BYTES, IDLE_BLOCKS], drop);
-        }
-    }
-}
-
-thread_local!(static CURRENT: Scoped<Arc<BufferPool>> = const { Scoped::new() });
+thread_local!(static CURRENT: Scoped<BufferPool> = const { Scoped::new() });
 
 /// One PE's pool of blocks. A block returns to it from whichever thread drops the block.
 pub struct BufferPool {
-    idle: IdleBlocks<HostAllocation>,
+    idle: Arc<IdleBlocks<HostBlock>>,
     registrar: Option<Box<dyn Registrar>>,
     registered: Arc<Mutex<Registered>>,
     heap: Option<Arc<SharedHeap>>,
@@ -214,49 +203,43 @@ pub struct BufferPool {
 impl BufferPool {
     /// An empty pool, whose blocks `registrar` registers and, where they suit it, `heap` provides.
     pub fn new(registrar: Option<Box<dyn Registrar>>, heap: Option<Arc<SharedHeap>>) -> Arc<Self> {
-        Arc::new(Self { idle: IdleBlocks::default(), registrar, registered: Arc::default(), heap })
+        let idle = IdleBlocks::new(IDLE_BYTES, IDLE_BLOCKS);
+        Arc::new(Self { idle, registrar, registered: Arc::default(), heap })
     }
 
     /// Runs `work` with this as the thread's source of buffers.
-    pub fn scope<R>(self: &Arc<Self>, work: impl FnOnce() -> R) -> R {
+    pub fn scope<R>(&self, work: impl FnOnce() -> R) -> R {
         Scoped::lend(&CURRENT, self, work)
     }
 
-    fn take(self: &Arc<Self>, bytes: usize, contents: Contents<'_>) -> PoolBlock {
+    fn take(&self, bytes: usize, contents: InitialBytes<'_>) -> PoolBlock {
         let size = size_class(bytes).expect("the buffer is larger than the address space");
         let heap = self.heap.as_ref().filter(|_| contents.suit_heap(size));
-        let allocation = match self.idle.take(size, |it| heap.is_some() || it.extent.is_none()) {
-            Some(allocation) => {
-                // SAFETY: an idle block has no other user, and has room for `bytes`.
-                unsafe {
-                    if let Contents::Zeros | Contents::Grid = contents {
-                        allocation.start.write_bytes(0, bytes);
-                    }
-                    contents.copy_to(allocation.start);
-                }
-                allocation
-            }
-            None => self.allocate(heap, size, contents),
+        let suits = |it: &HostBlock| heap.is_some() || matches!(it.backing, Backing::Global(_));
+        let Some(idle) = self.idle.take(size, suits) else {
+            let align = if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE };
+            let mut block = HostBlock::new(size, align, contents, heap);
+            self.register(&mut block, size);
+            return Reusable::new(block, size, Some(&self.idle));
         };
-        PoolBlock { allocation: Some(allocation), home: Arc::downgrade(self) }
+        // SAFETY: an idle block has no other user, and has room for `bytes`.
+        unsafe {
+            if let InitialBytes::Zeros | InitialBytes::Grid = contents {
+                idle.start().write_bytes(0, bytes);
+            }
+            contents.copy_to(idle.start());
+        }
+        Reusable::new(idle, size, Some(&self.idle))
     }
 
-    fn allocate(
-        &self,
-        heap: Option<&Arc<SharedHeap>>,
-        size: usize,
-        contents: Contents<'_>,
-    ) -> HostAllocation {
-        let align = if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE };
-        let mut block = (heap.and_then(|heap| HostAllocation::in_heap(heap, size, contents)))
-            .unwrap_or_else(|| HostAllocation::new(size, align, contents));
-        let Some(registrar) = &self.registrar else { return block };
-        block.registration = Quota::take(&self.registered, size).and_then(|_quota| {
-            // SAFETY: a `HostAllocation` drops its registration before it frees its memory.
-            let _handle = unsafe { registrar.register(block.start, size) }?;
-            Some(Registration { _handle, _quota })
-        });
-        block
+    /// Registers a new block, if the network and the limits allow that.
+    fn register(&self, block: &mut HostBlock, bytes: usize) -> Option<()> {
+        let registrar = self.registrar.as_ref()?;
+        let mut registration = Registration::reserve(&self.registered, bytes)?;
+        // SAFETY: a `HostBlock` drops its registration before it frees its memory.
+        registration.handle = Some(unsafe { registrar.register(block.start(), bytes) }?);
+        block.registration = Some(registration);
+        Some(())
     }
 }
 
@@ -293,7 +276,7 @@ mod tests {
     #[test]
     fn fresh_buffers_reuse_one_registration_and_are_zeroed() {
         let ((), made, live) = counted(|| {
-            for _ in 0..100_000 {
+            for _ in 0..if cfg!(miri) { 100 } else { 100_000 } {
                 let mut buffer = Buffer::<u8>::zeroed(SMALLEST_POOLED);
                 assert_eq!((buffer[0], buffer[SMALLEST_POOLED - 1]), (0, 0));
                 (buffer[0], buffer[SMALLEST_POOLED - 1]) = (1, 1);

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use crate::buffer::{Buffer, BufferExt, SendBuffer, SendBufferExt};
 use crate::element::Plain;
 use crate::handles::{Sink, Source};
-use crate::pool::Contents;
+use crate::pool::InitialBytes;
 use crate::selection::{IndexBox, RegionError, Selection};
 use crate::storage::{AccessMode, LoanToken, Storage};
 
@@ -58,7 +58,7 @@ impl<T: Plain> Region<T> {
     #[track_caller]
     pub fn zeroed<const RANK: usize>(shape: [usize; RANK]) -> Self {
         let len = count_of(shape).expect("the region is larger than the address space");
-        Self::new(Storage::of_len::<T>(len, Contents::Grid), &shape)
+        Self::new(Storage::of_len::<T>(len, InitialBytes::Grid), &shape)
     }
 
     /// The length of each axis, outermost first.
@@ -160,7 +160,9 @@ impl<T: Plain> Region<T> {
         if !strides.repeats.is_empty() {
             return Err(RegionError::Strided(index_box.to_vec()));
         }
-        Ok(NonNull::slice_from_raw_parts(self.element(first), index_box.len()))
+        // SAFETY: the box has been checked against the shape, so its first element is within the region.
+        let first = unsafe { self.whole.start.cast().add(first) };
+        Ok(NonNull::slice_from_raw_parts(first, index_box.len()))
     }
 
     fn loan(&mut self, index_box: IndexBox, mode: AccessMode) -> Result<Storage, RegionError> {
@@ -168,27 +170,20 @@ impl<T: Plain> Region<T> {
         self.check(&index_box, mode)?;
         let (first, strides) = index_box.locate(&self.shape, size_of::<T>());
         let writer = (mode == AccessMode::Write).then(|| self.writers.clone());
-        let (token, bytes) =
-            (LoanToken::counted(&self.whole, mode, writer), index_box.len() * size_of::<T>());
+        let token = LoanToken::new(&self.whole, mode, writer);
+        let bytes = first * size_of::<T>()..(first + index_box.len()) * size_of::<T>();
         self.loans.push((index_box, token.clone()));
         // SAFETY: the box is in bounds and conflicts with no loan, and from here on `check` keeps
         // others off it.
-        Ok(unsafe { Storage::loan(token, self.element(first), strides, bytes) })
-    }
-
-    #[inline]
-    fn element(&self, index: usize) -> NonNull<T> {
-        let start = self.whole.start.cast::<T>().as_ptr();
-        NonNull::new(start.wrapping_add(index)).expect("the index is within the region")
+        Ok(unsafe {
+            Storage::loan(token, bytes, Some(strides).filter(|it| !it.repeats.is_empty()))
+        })
     }
 
     #[inline]
     fn check(&self, wanted: &IndexBox, mode: AccessMode) -> Result<(), RegionError> {
-        let conflict = self.loans.iter().find(|(lent, token)| {
-            (mode == AccessMode::Write || token.mode == AccessMode::Write)
-                && lent.overlaps(wanted)
-                && !token.is_returned()
-        });
+        let conflict =
+            self.loans.iter().find(|(lent, token)| token.excludes(mode) && lent.overlaps(wanted));
         conflict.map_or(Ok(()), |(lent, _)| {
             Err(RegionError::Lent { wanted: wanted.to_vec(), lent: lent.to_vec() })
         })
@@ -221,7 +216,7 @@ impl<T: Plain> From<Vec<T>> for Region<T> {
 impl<T> fmt::Debug for Region<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let out = self.loans.iter().filter(|(_, token)| !token.is_returned());
-        let out: Vec<_> = out.map(|(index_box, _)| index_box).collect();
+        let out: Vec<_> = out.map(|(index_box, _)| index_box.to_vec()).collect();
         f.debug_struct("Region").field("shape", &self.shape).field("out", &out).finish()
     }
 }

@@ -1,6 +1,5 @@
 //! Boxes within a region: how a program writes them, and where they lie in memory.
 
-use std::fmt;
 use std::ops::{
     Bound, Range, RangeBounds, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive,
 };
@@ -110,47 +109,44 @@ impl<A: Axis> Axes for A {
 }
 
 macro_rules! tuples {
-    ($($rank:literal: ($($axis:ident $at:tt),*))*) => {$(
+    ($(($($axis:ident $at:tt),*))*) => {$(
         impl<$($axis: Axis),*> Axes for ($($axis,)*) {
             #[inline]
             fn index_box(self, shape: &[usize]) -> Result<IndexBox, RegionError> {
-                if shape.len() != $rank {
-                    return Err(RegionError::Rank { selected: $rank, rank: shape.len() });
-                }
-                IndexBox::within(smallvec::smallvec![$(self.$at.range(shape[$at])),*], shape)
+                let len = |axis: usize| shape.get(axis).copied().unwrap_or(0);
+                IndexBox::checked(smallvec::smallvec![$(self.$at.range(len($at))),*], shape)
             }
         }
     )*};
 }
 
 tuples! {
-    1: (A 0)
-    2: (A 0, B 1)
-    3: (A 0, B 1, C 2)
-    4: (A 0, B 1, C 2, D 3)
-    5: (A 0, B 1, C 2, D 3, E 4)
-    6: (A 0, B 1, C 2, D 3, E 4, F 5)
+    (A 0)
+    (A 0, B 1)
+    (A 0, B 1, C 2)
+    (A 0, B 1, C 2, D 3)
+    (A 0, B 1, C 2, D 3, E 4)
+    (A 0, B 1, C 2, D 3, E 4, F 5)
 }
 
 /// A range for each axis of a region, checked against the region's shape.
-pub struct IndexBox(SmallVec<[Range<usize>; 3]>);
+pub struct IndexBox(Ranges);
+
+/// A range for each axis.
+type Ranges = SmallVec<[Range<usize>; 3]>;
 
 impl IndexBox {
     #[inline]
-    fn within(ranges: SmallVec<[Range<usize>; 3]>, shape: &[usize]) -> Result<Self, RegionError> {
+    pub(crate) fn checked(ranges: Ranges, shape: &[usize]) -> Result<Self, RegionError> {
+        if ranges.len() != shape.len() {
+            return Err(RegionError::Rank { selected: ranges.len(), rank: shape.len() });
+        }
         for (axis, (range, &len)) in ranges.iter().zip(shape).enumerate() {
             if range.start > range.end || range.end > len {
                 return Err(RegionError::OutOfBounds { axis, range: range.clone(), len });
             }
         }
         Ok(Self(ranges))
-    }
-
-    pub(crate) fn checked(ranges: Vec<Range<usize>>, shape: &[usize]) -> Result<Self, RegionError> {
-        if ranges.len() != shape.len() {
-            return Err(RegionError::Rank { selected: ranges.len(), rank: shape.len() });
-        }
-        Self::within(ranges.into(), shape)
     }
 
     /// The selected elements in row-major order, as a range for each run along the last axis.
@@ -203,11 +199,5 @@ impl IndexBox {
             step *= len;
         }
         (first, strides)
-    }
-}
-
-impl fmt::Debug for IndexBox {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }

@@ -10,19 +10,22 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use crate::device::{CopyAddress, Device, DeviceAllocation, Pinned, PinnedReuse, Queue, Result};
+use crate::device::{
+    CopyAddress, Device, DeviceAllocation, PinnedBlock, PinnedReuse, Queue, Result,
+};
 use crate::element::{ElementType, Plain};
 use crate::heap::{HeapBorrower, HeapLoan};
-use crate::pool::{Contents, PoolBlock};
+use crate::idle_blocks::Reusable;
+use crate::pool::{self, InitialBytes, PoolBlock};
 use crate::strides::{Cursor, Strides, copy_strided};
 
 /// Initialised elements, aligned for their type, that stay put until this is dropped.
 pub(crate) struct Storage {
-    /// The first byte. For memory on a device the host must not follow this, and it may be dangling.
+    /// The first byte. For memory on a device the host must not follow this.
     pub(crate) start: NonNull<u8>,
     pub(crate) bytes: usize,
     pub(crate) element: &'static ElementType,
-    pub(crate) location: Location,
+    pub(crate) location: MemoryKind,
     pub(crate) owner: Owner,
 }
 
@@ -33,25 +36,18 @@ unsafe impl Sync for Storage {}
 
 /// Which kind of memory a storage is in.
 #[derive(Clone)]
-pub(crate) enum Location {
+pub(crate) enum MemoryKind {
     Host,
     Pinned,
     /// An allocation, and an offset into it in bytes.
     Device(Arc<DeviceAllocation>, usize),
 }
 
-impl Location {
+impl MemoryKind {
     /// The allocation's queue, if it is on a device.
     #[inline]
     pub(crate) fn home_queue(&self) -> Option<&Queue> {
         if let Self::Device(allocation, _) = self { Some(allocation.home_queue()) } else { None }
-    }
-
-    pub(crate) fn advanced(&self, bytes: usize) -> Self {
-        match self {
-            Self::Device(allocation, at) => Self::Device(allocation.clone(), at + bytes),
-            location => location.clone(),
-        }
     }
 }
 
@@ -59,17 +55,17 @@ impl Location {
 pub(crate) enum Owner {
     Vec(Box<dyn Any + Send + Sync>),
     Block(#[expect(dead_code, reason = "held for its destructor")] PoolBlock),
-    Pinned(#[expect(dead_code, reason = "held for its destructor")] Box<Pinned>),
+    Pinned(#[expect(dead_code, reason = "held for its destructor")] Box<Reusable<PinnedBlock>>),
     /// The allocation in the storage's location.
     Device,
-    Loan(Loan),
+    Loan(LentPart),
     PeerLoan(HeapLoan),
     /// Another storage, and the hook that gets it back once this one has no users.
-    Hooked(Option<(Arc<Storage>, Hook)>),
+    Hooked(Option<(Arc<Storage>, ReleaseHook)>),
 }
 
 /// Gets a storage back, with the number of its bytes that were in use.
-type Hook = Box<dyn FnOnce(Arc<Storage>, usize) + Send + Sync>;
+type ReleaseHook = Box<dyn FnOnce(Arc<Storage>, usize) + Send + Sync>;
 
 /// Whether some memory is only read, or written too.
 #[derive(Clone, Copy, PartialEq)]
@@ -91,16 +87,23 @@ pub(crate) struct LoanToken {
 }
 
 impl LoanToken {
-    pub(crate) fn new(whole: &Arc<Storage>, mode: AccessMode) -> Arc<Self> {
-        Self::counted(whole, mode, None)
-    }
-
-    pub(crate) fn counted(
+    pub(crate) fn new(
         whole: &Arc<Storage>,
         mode: AccessMode,
         _writer: Option<Arc<()>>,
     ) -> Arc<Self> {
         Arc::new(Self { whole: whole.clone(), mode, _writer, returned: AtomicBool::new(false) })
+    }
+
+    /// Whether the loan is still out, and can write.
+    pub(crate) fn is_writing(&self) -> bool {
+        self.mode == AccessMode::Write && !self.is_returned()
+    }
+
+    /// Whether the loan is still out, and rules out another use of its memory.
+    #[inline]
+    pub(crate) fn excludes(&self, mode: AccessMode) -> bool {
+        (mode == AccessMode::Write || self.mode == AccessMode::Write) && !self.is_returned()
     }
 
     /// Whether the loan has ended. If so, all of the borrower's accesses happened before this call.
@@ -110,7 +113,7 @@ impl LoanToken {
 }
 
 /// A lent part of another storage.
-pub(crate) struct Loan {
+pub(crate) struct LentPart {
     pub(crate) token: Arc<LoanToken>,
     scattered: Option<Box<Scattered>>,
 }
@@ -129,10 +132,10 @@ impl Storage {
     pub(crate) fn allocate(
         element: &'static ElementType,
         bytes: usize,
-        contents: Contents<'_>,
+        contents: InitialBytes<'_>,
     ) -> Self {
-        let block = PoolBlock::new(bytes, element.align, contents);
-        let (start, location) = (block.start(), Location::Host);
+        let block = pool::allocate(bytes, element.align, contents);
+        let (start, location) = (block.block().start(), MemoryKind::Host);
         Self { start, bytes, element, location, owner: Owner::Block(block) }
     }
 
@@ -143,8 +146,8 @@ impl Storage {
         bytes: usize,
         reuse: PinnedReuse,
     ) -> Result<Self> {
-        let pinned = Box::new(Pinned::new(device, bytes, reuse)?);
-        let (start, location) = (pinned.start(), Location::Pinned);
+        let pinned = Box::new(device.pin(bytes, reuse)?);
+        let (start, location) = (pinned.block().aligned_start(), MemoryKind::Pinned);
         Ok(Self { start, bytes, element, location, owner: Owner::Pinned(pinned) })
     }
 
@@ -155,12 +158,12 @@ impl Storage {
         bytes: usize,
     ) -> Result<Self> {
         let allocation = Arc::new(DeviceAllocation::new(home, bytes)?);
-        let start = allocation.address().unwrap_or(NonNull::dangling());
-        let (location, owner) = (Location::Device(allocation, 0), Owner::Device);
+        let start = allocation.address();
+        let (location, owner) = (MemoryKind::Device(allocation, 0), Owner::Device);
         Ok(Self { start, bytes, element, location, owner })
     }
 
-    pub(crate) fn of_len<T: Plain>(len: usize, contents: Contents<'_>) -> Self {
+    pub(crate) fn of_len<T: Plain>(len: usize, contents: InitialBytes<'_>) -> Self {
         let element = ElementType::of::<T>();
         Self::allocate(element, element.bytes(len), contents)
     }
@@ -170,42 +173,41 @@ impl Storage {
             bytes: size_of_val(values.as_slice()),
             start: NonNull::new(values.as_mut_ptr().cast()).expect("a `Vec` is never null"),
             element: ElementType::of::<T>(),
-            location: Location::Host,
+            location: MemoryKind::Host,
             owner: Owner::Vec(Box::new(values)),
         }
     }
 
-    /// A loan of runs of the storage that `token` was made for.
+    /// A loan of some bytes of the storage that `token` was made for. With `strides` it has that many bytes
+    /// in runs, of which the first begins the range.
     ///
     /// # Safety
     ///
-    /// `strides`, from `start`, must be whole elements of that storage, `bytes` bytes in all. Until
-    /// the token is returned nothing else may write them, nor read them if the token's mode is `Write`.
-    pub(crate) unsafe fn loan<T: Plain>(
+    /// The runs must be whole elements of that storage. Until the token is returned nothing else may write
+    /// the lent bytes, nor read them if the token's mode is `Write`.
+    pub(crate) unsafe fn loan(
         token: Arc<LoanToken>,
-        start: NonNull<T>,
-        strides: Strides,
-        bytes: usize,
+        range: Range<usize>,
+        strides: Option<Strides>,
     ) -> Self {
-        let scattered = (!strides.repeats.is_empty())
-            .then(|| Box::new(Scattered { strides, bytes, packed: OnceLock::new() }));
-        let owner = Owner::Loan(Loan { token, scattered });
-        let element = ElementType::of::<T>();
-        Self { start: start.cast(), bytes, element, location: Location::Host, owner }
-    }
-
-    /// A loan of contiguous bytes of the storage that `token` was made for.
-    ///
-    /// # Safety
-    ///
-    /// As for [`loan`](Self::loan), but the bounds are checked.
-    pub(crate) unsafe fn part(token: Arc<LoanToken>, range: Range<usize>) -> Self {
-        let whole = &token.whole;
+        let (whole, bytes) = (&token.whole, range.len());
         whole.check_bounds(&range);
         let start = whole.raw_start().map_addr(|address| address.saturating_add(range.start));
-        let (element, location) = (whole.element, whole.location.advanced(range.start));
-        let owner = Owner::Loan(Loan { token, scattered: None });
-        Self { start, bytes: range.len(), element, location, owner }
+        let location = match &whole.location {
+            MemoryKind::Device(allocation, at) => {
+                MemoryKind::Device(allocation.clone(), at + range.start)
+            }
+            location => location.clone(),
+        };
+        let scattered =
+            strides.map(|strides| Box::new(Scattered { strides, bytes, packed: OnceLock::new() }));
+        Self {
+            start,
+            bytes,
+            element: whole.element,
+            location,
+            owner: Owner::Loan(LentPart { token, scattered }),
+        }
     }
 
     /// Panics unless the bytes are within it, and the first is aligned.
@@ -261,19 +263,21 @@ impl Storage {
 
     fn pack(&self, scattered: &Scattered) -> NonNull<u8> {
         let gather = || {
-            let block = PoolBlock::new(scattered.bytes, self.element.align, Contents::Any);
+            let block = pool::allocate(scattered.bytes, self.element.align, InitialBytes::Any);
             let runs = Cursor::strided(self.start, &scattered.strides);
             // SAFETY: the runs are this loan's, and the new block is as large.
-            unsafe { copy_strided(runs, Cursor::contiguous(block.start()), scattered.bytes) };
+            unsafe {
+                copy_strided(runs, Cursor::contiguous(block.block().start()), scattered.bytes)
+            };
             block
         };
-        scattered.packed.get_or_init(gather).start()
+        scattered.packed.get_or_init(gather).block().start()
     }
 
     /// The address of byte `at`, as one end of a device's copy.
     pub(crate) fn copy_address(&self, at: usize) -> CopyAddress {
         match &self.location {
-            Location::Device(allocation, first) => allocation.copy_address(first + at),
+            MemoryKind::Device(allocation, first) => allocation.copy_address(first + at),
             _ => {
                 CopyAddress::Host(self.contiguous().map_addr(|address| address.saturating_add(at)))
             }
@@ -294,13 +298,15 @@ impl Storage {
 impl Drop for Storage {
     fn drop(&mut self) {
         match &mut self.owner {
-            Owner::Loan(Loan { token, scattered }) => {
+            Owner::Loan(LentPart { token, scattered }) => {
                 if let Some(Scattered { strides, bytes, packed }) = scattered.as_deref()
                     && let (Some(packed), AccessMode::Write) = (packed.get(), token.mode)
                 {
                     let runs = Cursor::strided(self.start, strides);
                     // SAFETY: the runs are this loan's to write until the store below.
-                    unsafe { copy_strided(Cursor::contiguous(packed.start()), runs, *bytes) };
+                    unsafe {
+                        copy_strided(Cursor::contiguous(packed.block().start()), runs, *bytes)
+                    };
                 }
                 token.returned.store(true, Ordering::Release);
             }

@@ -25,13 +25,13 @@ impl std::fmt::Debug for Task {
 
 /// What a task knows of its closure's type.
 struct Vtable {
-    finish: unsafe fn(*mut Captures, Action),
+    finish: unsafe fn(*mut Captures, TaskAction),
     /// Whether only the first [`SHORT`] bytes of the task matter.
     short: bool,
 }
 
 /// What to do with a closure that has been moved out of its task.
-enum Action {
+enum TaskAction {
     Run,
     Drop,
 }
@@ -74,9 +74,8 @@ impl Task {
     /// Calls the closure.
     #[inline]
     pub fn run(self) {
-        let this = &mut *ManuallyDrop::new(self);
-        // SAFETY: `finish` was made for these captures, and `ManuallyDrop` keeps `drop` from calling it.
-        unsafe { (this.vtable.finish)(&mut this.captures, Action::Run) }
+        // SAFETY: `ManuallyDrop` keeps anything else from running or dropping the closure.
+        unsafe { run_in_place(&mut *ManuallyDrop::new(self)) }
     }
 }
 
@@ -114,13 +113,13 @@ pub unsafe fn read_task(from: *const Task) -> Task {
 #[inline(always)]
 pub(crate) unsafe fn run_in_place(slot: *mut Task) {
     // SAFETY: `finish` moves the closure out before it calls it, so the slot may be used meanwhile.
-    unsafe { ((*slot).vtable.finish)(&raw mut (*slot).captures, Action::Run) }
+    unsafe { ((*slot).vtable.finish)(&raw mut (*slot).captures, TaskAction::Run) }
 }
 
 impl Drop for Task {
     fn drop(&mut self) {
         // SAFETY: `finish` was made for these captures, and `run` has not called it.
-        let mut finish = || unsafe { (self.vtable.finish)(&mut self.captures, Action::Drop) };
+        let mut finish = || unsafe { (self.vtable.finish)(&mut self.captures, TaskAction::Drop) };
         // Whole queues of tasks are dropped at once, and a second panic while one unwinds would abort.
         if std::thread::panicking() { _ = catch_unwind(AssertUnwindSafe(finish)) } else { finish() }
     }
@@ -133,10 +132,10 @@ const fn fits<F>() -> bool {
 /// # Safety
 ///
 /// `captures` must hold an `F`, which this moves out before it runs or drops it.
-unsafe fn finish<F: FnOnce()>(captures: *mut Captures, action: Action) {
+unsafe fn finish<F: FnOnce()>(captures: *mut Captures, action: TaskAction) {
     // SAFETY: the caller guarantees that an `F` is there, and that nothing uses it again.
     let work = unsafe { captures.cast::<F>().read() };
-    if let Action::Run = action {
+    if let TaskAction::Run = action {
         work();
     }
 }

@@ -137,7 +137,7 @@ mod tests {
 
     #[test]
     fn it_keeps_order_while_running_tasks_make_it_grow() {
-        for mut rng in (0..100).map(fastrand::Rng::with_seed) {
+        for mut rng in (0..if cfg!(miri) { 2 } else { 100 }).map(fastrand::Rng::with_seed) {
             let ((log, logged), mut model) = (mpsc::channel(), VecDeque::new());
             for number in 0..300 {
                 let (log, children) = (log.clone(), rng.usize(..3) * rng.usize(..20));

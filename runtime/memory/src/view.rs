@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 
 use crate::device::{Backend, NativeMemory, Queue};
 use crate::element::Plain;
-use crate::storage::{Location, Storage};
+use crate::storage::{MemoryKind, Storage};
 
 /// Elements on a device, side by side, that a kernel may read.
 ///
@@ -51,7 +51,7 @@ impl<'a, T: Plain> DeviceView<'a, T> {
 
     /// The driver's handle.
     pub fn native(&self) -> NativeMemory {
-        let Location::Device(allocation, at) = &self.storage.location else {
+        let MemoryKind::Device(allocation, at) = &self.storage.location else {
             unreachable!("see `new`")
         };
         allocation.native(at + self.bytes.start, size_of::<T>())

@@ -8,10 +8,11 @@ use crate::lockfree::words::{SharedWords, WordAccess};
 
 const SLOTS: usize = 64;
 
-type Slot<K> = UnsafeCell<Option<(K, SharedWords)>>;
+/// One place in the cache, with the key that has it.
+type CacheEntry<K> = UnsafeCell<Option<(K, SharedWords)>>;
 
 /// A direct-mapped cache. The caller works out each key's slot, which other keys may share.
-pub struct WordsCache<K>(Box<[Slot<K>; SLOTS]>);
+pub struct WordsCache<K>(Box<[CacheEntry<K>; SLOTS]>);
 
 impl<K> Default for WordsCache<K> {
     fn default() -> Self {

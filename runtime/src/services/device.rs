@@ -16,7 +16,7 @@ use std::sync::{Arc, OnceLock};
 
 #[doc(inline)]
 pub use charmeuse_memory::device::{
-    Backend, Device, DeviceError, NativeMemory, NativeQueue, Queue,
+    Backend, Device, DeviceError, NativeMemory, NativeQueue, Queue, UnknownBackend,
 };
 use charmeuse_memory::device::{QueueCompletion, QueueExt};
 #[doc(inline)]

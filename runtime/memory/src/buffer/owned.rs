@@ -12,7 +12,7 @@ use crate::element::{ElementType, Plain};
 use crate::handles::{Sink, Source};
 use crate::labelled::Labelled;
 use crate::packing::{PackContext, SinkSeed, UnpackContext};
-use crate::pool::Contents;
+use crate::pool::InitialBytes;
 use crate::storage::Storage;
 
 /// What a post does with a message that is too long for it.
@@ -125,7 +125,7 @@ impl<T: Plain> Buffer<T> {
     /// that is registered with the network, and goes back there when dropped.
     #[track_caller]
     pub fn zeroed(len: usize) -> Self {
-        Self::from_sink(Sink::new(Storage::of_len::<T>(len, Contents::Zeros)))
+        Self::from_sink(Sink::new(Storage::of_len::<T>(len, InitialBytes::Zeros)))
     }
 
     /// Where the first element lives. For a strided part of a region that is in the region, whereas

@@ -37,10 +37,9 @@ impl DeviceAllocation {
         CopyAddress::Device(self.raw, at)
     }
 
-    /// The address, if the device shares an address space with the host. Only the host device's memory
-    /// can be read there.
-    pub(crate) fn address(&self) -> Option<NonNull<u8>> {
-        self.home.device().driver().address(self.raw)
+    /// The address, or for OpenCL just the handle. Only the host device's memory can be read there.
+    pub(crate) fn address(&self) -> NonNull<u8> {
+        NonNull::new(self.raw.0.cast()).unwrap_or(NonNull::dangling())
     }
 
     /// The driver's name for the element of `size` bytes that begins at byte `at`.

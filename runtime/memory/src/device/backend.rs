@@ -32,10 +32,15 @@ impl fmt::Display for Backend {
 }
 
 impl FromStr for Backend {
-    type Err = String;
+    type Err = UnknownBackend;
 
-    fn from_str(name: &str) -> Result<Self, String> {
+    fn from_str(name: &str) -> Result<Self, UnknownBackend> {
         let found = Self::ALL.into_iter().find(|it| it.to_string() == name);
-        found.ok_or(format!("there is no back end `{name}`; there are cuda, opencl and host"))
+        found.ok_or_else(|| UnknownBackend(name.into()))
     }
 }
+
+/// The error of parsing a name that is no [`Backend`]'s.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("there is no back end `{0}`; there are cuda, opencl and host")]
+pub struct UnknownBackend(String);

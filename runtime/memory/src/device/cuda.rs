@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 use std::time::Duration;
 
 use cudarc::driver::result::{self, DriverError, ctx, device, event, primary_ctx, stream};
@@ -54,19 +55,18 @@ fn count() -> BackendResult<usize> {
     Ok(device::get_count()? as usize)
 }
 
-fn open(number: usize) -> BackendResult<Box<dyn Driver>> {
+fn open(number: usize) -> BackendResult<OpenDriver> {
     let device = device::get(number as i32)?;
     let name = device::get_name(device)?;
     // SAFETY: the device exists. CUDA's runtime and libraries use this context too.
     let context = unsafe { primary_ctx::retain(device) }?;
-    Ok(Box::new(Cuda { device, context, name }))
+    Ok((Arc::new(Cuda { device, context }), name))
 }
 
 /// An open CUDA device, with its primary context.
 struct Cuda {
     device: sys::CUdevice,
     context: sys::CUcontext,
-    name: String,
 }
 
 // SAFETY: CUDA lets any number of threads use one context at once.
@@ -88,10 +88,6 @@ fn address(memory: RawMemory, at: usize) -> sys::CUdeviceptr {
 }
 
 impl Driver for Cuda {
-    fn name(&self) -> String {
-        self.name.clone()
-    }
-
     fn allocate(&self, bytes: usize) -> BackendResult<RawMemory> {
         // SAFETY: the host never reads this memory in place, so it need not be initialised.
         // The call is the synchronous one because UCX cannot share memory from a stream's pool.
@@ -104,16 +100,12 @@ impl Driver for Cuda {
         _ = self.with(|| unsafe { result::free_sync(address(memory, 0)) });
     }
 
-    fn address(&self, memory: RawMemory) -> Option<NonNull<u8>> {
-        NonNull::new(memory.0.cast())
-    }
-
     fn native_memory(&self, memory: RawMemory, index: usize, size: usize) -> NativeMemory {
         NativeMemory::Cuda { address: address(memory, index * size) }
     }
 
     fn pin(&self, bytes: usize) -> BackendResult<(RawMemory, NonNull<u8>)> {
-        // SAFETY: `Pinned::new` initialises the memory. It is not write-combined, which is slow to read.
+        // SAFETY: `PinnedBlock::take` initialises the memory. It is not write-combined, which is slow to read.
         let pin = || unsafe { result::malloc_host(bytes, sys::CU_MEMHOSTALLOC_PORTABLE) };
         let start = self.with(pin)?;
         Ok((RawMemory(start), NonNull::new(start.cast()).ok_or(BackendError::OutOfMemory)?))
@@ -159,9 +151,7 @@ impl Driver for Cuda {
                     let (to, from) = (address(to, at), address(from, from_at));
                     sys::cuMemcpyDtoDAsync_v2(to, from, bytes, stream)
                 }
-                [Host(_), Host(_)] => {
-                    unreachable!("one end is on the device")
-                }
+                [Host(_), Host(_)] => unreachable!("one end is on the device"),
             }
         };
         self.with(|| copy().result())

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// Why an operation of a back end has failed.
@@ -38,25 +39,6 @@ macro_rules! handles {
 
 handles!(RawMemory, RawQueue, RawEvent);
 
-/// Host memory that a driver has pinned.
-pub(super) struct PinnedBlock {
-    pub(super) raw: RawMemory,
-    pub(super) start: NonNull<u8>,
-    pub(super) bytes: usize,
-}
-
-// SAFETY: a block owns its memory as a `Box<[u8]>` does, and only hands out a raw pointer.
-unsafe impl Send for PinnedBlock {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for PinnedBlock {}
-
-impl PinnedBlock {
-    pub(super) fn free(self, driver: &dyn Driver) {
-        // SAFETY: a block never leaves its device, and each queued copy holds the block that it uses.
-        unsafe { driver.unpin(self.raw, self.start, self.bytes) }
-    }
-}
-
 /// One end of a copy.
 #[derive(Clone, Copy)]
 pub(crate) enum CopyAddress {
@@ -92,11 +74,14 @@ pub enum NativeMemory {
     Host,
 }
 
+/// An open device, and its name.
+pub(super) type OpenDriver = (Arc<dyn Driver>, String);
+
 /// A back end's library, which counts and opens devices.
 pub(super) struct Loader {
     pub(super) count: fn() -> BackendResult<usize>,
     /// Opens the device with this number, which is less than the count.
-    pub(super) open: fn(usize) -> BackendResult<Box<dyn Driver>>,
+    pub(super) open: fn(usize) -> BackendResult<OpenDriver>,
 }
 
 /// An open device. A queue does its work in order. When [`finish`](Self::finish) or
@@ -106,14 +91,10 @@ pub(super) struct Loader {
 ///
 /// The callers of the `unsafe` methods must pass handles that this device has made and not released.
 pub(super) trait Driver: Send + Sync {
-    fn name(&self) -> String;
-
-    /// Allocates device memory. `bytes` is not zero.
+    /// Allocates device memory. `bytes` is not zero. If the memory has an address, that is its handle.
     fn allocate(&self, bytes: usize) -> BackendResult<RawMemory>;
     /// Frees device memory, which no work may still use.
     unsafe fn free(&self, memory: RawMemory, bytes: usize);
-    /// The memory's address, if the device shares an address space with the host.
-    fn address(&self, memory: RawMemory) -> Option<NonNull<u8>>;
     /// The driver's name for the memory's `index`-th element of `size` bytes.
     fn native_memory(&self, memory: RawMemory, index: usize, size: usize) -> NativeMemory;
 

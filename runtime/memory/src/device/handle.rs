@@ -5,25 +5,27 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::backend::Backend;
-use super::driver::{BackendError, BackendResult, Driver, Loader, PinnedBlock};
+use super::driver::{BackendError, BackendResult, Driver, Loader};
 use super::error::{DeviceError, Result};
-use crate::idle_blocks::IdleBlocks;
+use super::pinned::{PinnedBlock, PinnedReuse};
+use crate::idle_blocks::{IdleBlocks, Reusable};
 
 /// An open device. Clones share it, and so does all that is made on it.
 ///
 /// In a job, `Cx::device` gives each PE one. Memory and work belong to a
 /// [`Queue`](super::Queue), so the next step is [`new_queue`](Self::new_queue).
 #[derive(Clone)]
-pub struct Device(Arc<DeviceInner>);
+pub struct Device(pub(super) Arc<DeviceInner>);
 
 /// What the clones of a [`Device`] share.
-struct DeviceInner {
+pub(super) struct DeviceInner {
     backend: Backend,
     number: usize,
-    driver: Box<dyn Driver>,
+    name: String,
+    driver: Arc<dyn Driver>,
     in_use: AtomicUsize,
     limit: AtomicUsize,
-    idle_pinned: IdleBlocks<PinnedBlock>,
+    pub(super) idle_pinned: Arc<IdleBlocks<PinnedBlock>>,
 }
 
 impl Backend {
@@ -83,13 +85,16 @@ impl Device {
             let cause = format!("there is no device {number}: it has {count}, numbered from 0");
             return Err(backend.unavailable(cause));
         }
+        let (driver, name) = backend.load(|loader| (loader.open)(number))?;
+        let (in_use, limit, idle_pinned) = (0.into(), usize::MAX.into(), PinnedBlock::cache());
         Ok(Self(Arc::new(DeviceInner {
             backend,
             number,
-            driver: backend.load(|loader| (loader.open)(number))?,
-            in_use: AtomicUsize::new(0),
-            limit: AtomicUsize::new(usize::MAX),
-            idle_pinned: IdleBlocks::default(),
+            name,
+            driver,
+            in_use,
+            limit,
+            idle_pinned,
         })))
     }
 
@@ -118,8 +123,14 @@ impl Device {
         &*self.0.driver
     }
 
-    pub(super) fn idle_pinned(&self) -> &IdleBlocks<PinnedBlock> {
-        &self.0.idle_pinned
+    /// Allocates at least `bytes` bytes of pinned memory, with any contents.
+    pub(crate) fn pin(&self, bytes: usize, reuse: PinnedReuse) -> Result<Reusable<PinnedBlock>> {
+        PinnedBlock::take(&self.0.driver, &self.0.idle_pinned, bytes, reuse).map_err(|error| {
+            match error {
+                BackendError::OutOfMemory => DeviceError::OutOfHostMemory { bytes },
+                error => self.failed("pin memory", error),
+            }
+        })
     }
 
     pub(super) fn charge(&self, bytes: usize) -> Result<()> {
@@ -144,12 +155,6 @@ impl Device {
     }
 }
 
-impl Drop for DeviceInner {
-    fn drop(&mut self) {
-        self.idle_pinned.clear(|block| block.free(&*self.driver));
-    }
-}
-
 /// Whether one is a clone of the other.
 impl PartialEq for Device {
     fn eq(&self, other: &Self) -> bool {
@@ -162,7 +167,7 @@ impl Eq for Device {}
 /// As in `cuda device 0 (NVIDIA H100)`.
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} device {} ({})", self.backend(), self.number(), self.driver().name())
+        write!(f, "{} device {} ({})", self.backend(), self.number(), self.0.name)
     }
 }
 

@@ -2,13 +2,16 @@
 
 use std::alloc::{Layout, alloc_zeroed, dealloc};
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::driver::*;
 
 /// The loader of the host device, which has nothing to load.
-pub(super) const LOADER: Loader =
-    Loader { count: || Ok(1), open: |_| Ok(Box::new(HostDriver { opened: Instant::now() })) };
+pub(super) const LOADER: Loader = Loader {
+    count: || Ok(1),
+    open: |_| Ok((Arc::new(HostDriver { opened: Instant::now() }), "the CPU".into())),
+};
 
 /// The host as an open device. Work is done as it is queued, so a queue has no state, and an event is
 /// just the nanoseconds since `opened`.
@@ -24,10 +27,6 @@ fn start(address: CopyAddress) -> *mut u8 {
 }
 
 impl Driver for HostDriver {
-    fn name(&self) -> String {
-        "the CPU".into()
-    }
-
     fn allocate(&self, bytes: usize) -> BackendResult<RawMemory> {
         self.pin(bytes).map(|(memory, _)| memory)
     }
@@ -35,10 +34,6 @@ impl Driver for HostDriver {
     unsafe fn free(&self, memory: RawMemory, bytes: usize) {
         // SAFETY: `pin` has allocated the memory with this layout.
         unsafe { dealloc(memory.0.cast(), Layout::from_size_align_unchecked(bytes, ALIGN)) }
-    }
-
-    fn address(&self, memory: RawMemory) -> Option<NonNull<u8>> {
-        NonNull::new(memory.0.cast())
     }
 
     fn native_memory(&self, _: RawMemory, _: usize, _: usize) -> NativeMemory {

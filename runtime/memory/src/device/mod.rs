@@ -19,12 +19,12 @@ mod queue;
 mod signals;
 
 pub(crate) use allocation::DeviceAllocation;
-pub use backend::Backend;
+pub use backend::{Backend, UnknownBackend};
 pub(crate) use driver::CopyAddress;
 pub use driver::{NativeMemory, NativeQueue};
 pub use error::{DeviceError, Result};
 pub use handle::Device;
-pub(crate) use pinned::Pinned;
+pub(crate) use pinned::PinnedBlock;
 pub use pinned::PinnedReuse;
 pub use queue::{CopyNumber, Queue, QueueCompletion, QueueEvent, QueueExt};
 pub use signals::keeping_handlers;

@@ -1,15 +1,13 @@
 //! Host memory that a device copies to and from by itself. Pinning is slow, so blocks can be reused.
 
 use std::ptr::NonNull;
+use std::sync::Arc;
 
-use super::driver::{ALIGN, BackendError, PinnedBlock};
-use super::error::{DeviceError, Result};
-use super::handle::Device;
-use crate::idle_blocks::size_class;
+use super::driver::{ALIGN, BackendError, Driver, RawMemory};
+use crate::idle_blocks::{IdleBlocks, Reusable, size_class};
 
 /// The most pinned memory that one device keeps idle.
 const IDLE_BYTES: usize = 256 << 20;
-const IDLE_LIMITS: [usize; 2] = [IDLE_BYTES, usize::MAX];
 
 /// What becomes of pinned memory when it is dropped.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,72 +18,74 @@ pub enum PinnedReuse {
     Pooled,
 }
 
-/// Initialised pinned memory, aligned for any element.
-pub(crate) struct Pinned {
-    block: Option<PinnedBlock>,
-    device: Device,
-    reuse: PinnedReuse,
+/// Initialised host memory that a driver has pinned, until this is dropped.
+pub(crate) struct PinnedBlock {
+    driver: Arc<dyn Driver>,
+    raw: RawMemory,
+    start: NonNull<u8>,
+    bytes: usize,
 }
 
-impl Pinned {
-    /// Allocates at least `bytes` bytes, with any contents.
-    pub(crate) fn new(device: &Device, bytes: usize, reuse: PinnedReuse) -> Result<Self> {
-        let too_much = || DeviceError::OutOfHostMemory { bytes };
-        let rounded = if reuse == PinnedReuse::Pooled { size_class(bytes) } else { Some(bytes) };
+// SAFETY: a block owns its memory as a `Box<[u8]>` does, and only hands out a raw pointer.
+unsafe impl Send for PinnedBlock {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for PinnedBlock {}
+
+impl PinnedBlock {
+    pub(super) fn cache() -> Arc<IdleBlocks<Self>> {
+        IdleBlocks::new(IDLE_BYTES, usize::MAX)
+    }
+
+    /// Takes at least `bytes` bytes from the driver's `idle` blocks, or pins them. They have any contents.
+    pub(super) fn take(
+        driver: &Arc<dyn Driver>,
+        idle: &Arc<IdleBlocks<Self>>,
+        bytes: usize,
+        reuse: PinnedReuse,
+    ) -> Result<Reusable<Self>, BackendError> {
+        let home = (reuse == PinnedReuse::Pooled).then_some(idle);
+        let rounded = if home.is_some() { size_class(bytes) } else { Some(bytes) };
         // The extra bytes leave room to align the start.
-        let size = rounded.and_then(|it| it.checked_add(ALIGN)).ok_or_else(too_much)?;
-        let (driver, idle) = (device.driver(), device.idle_pinned());
-        let mut block = (reuse == PinnedReuse::Pooled).then(|| idle.take(size, |_| true)).flatten();
-        if block.is_none() {
-            let retry = |_| {
-                idle.clear(|block| block.free(driver));
-                driver.pin(size)
-            };
-            let (raw, start) = driver.pin(size).or_else(retry).map_err(|error| match error {
-                BackendError::OutOfMemory => too_much(),
-                error => device.failed("pin memory", error),
-            })?;
-            // SAFETY: the driver has just allocated `size` bytes there.
-            unsafe { start.write_bytes(0, size) };
-            block = Some(PinnedBlock { raw, start, bytes: size });
+        let bytes =
+            rounded.and_then(|it| it.checked_add(ALIGN)).ok_or(BackendError::OutOfMemory)?;
+        if let Some(block) = home.and_then(|idle| idle.take(bytes, |_| true)) {
+            return Ok(Reusable::new(block, bytes, home));
         }
-        Ok(Self { block, device: device.clone(), reuse })
+        let (raw, start) =
+            driver.pin(bytes).inspect_err(|_| idle.clear()).or_else(|_| driver.pin(bytes))?;
+        // SAFETY: the driver has just allocated `bytes` bytes there.
+        unsafe { start.write_bytes(0, bytes) };
+        Ok(Reusable::new(Self { driver: driver.clone(), raw, start, bytes }, bytes, home))
     }
 
-    pub(crate) fn start(&self) -> NonNull<u8> {
-        let start = self.block.as_ref().expect("taken only by `drop`").start;
-        // SAFETY: `new` has allocated `ALIGN` bytes more than it was asked for.
-        unsafe { start.add(start.addr().get().wrapping_neg() % ALIGN) }
+    /// The first byte that is aligned for any element.
+    pub(crate) fn aligned_start(&self) -> NonNull<u8> {
+        // SAFETY: `take` has allocated `ALIGN` bytes more than it was asked for.
+        unsafe { self.start.add(self.start.addr().get().wrapping_neg() % ALIGN) }
     }
 }
 
-impl Drop for Pinned {
+impl Drop for PinnedBlock {
     fn drop(&mut self) {
-        let Some(block) = self.block.take() else { return };
-        let free = |block: PinnedBlock| block.free(self.device.driver());
-        match self.reuse {
-            PinnedReuse::Never => free(block),
-            PinnedReuse::Pooled => {
-                self.device.idle_pinned().add(block.bytes, block, IDLE_LIMITS, free)
-            }
-        }
+        // SAFETY: this driver has pinned the memory, and each queued copy holds the block that it uses.
+        unsafe { self.driver.unpin(self.raw, self.start, self.bytes) }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::device::backend::Backend;
+    use crate::device::{Backend, Device};
 
     #[test]
     fn only_pooled_blocks_are_kept_and_only_so_many() {
         let device = Device::open(Backend::Host, 0).unwrap();
-        let pin = |bytes, reuse| Pinned::new(&device, bytes, reuse).unwrap();
-        let idle = || device.idle_pinned().sizes().len();
+        let pin = |bytes, reuse| device.pin(bytes, reuse).unwrap();
+        let idle = || device.0.idle_pinned.sizes().len();
         drop(pin(5000, PinnedReuse::Never));
         assert_eq!(idle(), 0);
-        let start = pin(5000, PinnedReuse::Pooled).start();
-        assert_eq!((idle(), pin(6000, PinnedReuse::Pooled).start()), (1, start));
+        let start = pin(5000, PinnedReuse::Pooled).block().start;
+        assert_eq!((idle(), pin(6000, PinnedReuse::Pooled).block().start), (1, start));
         drop([(); 3].map(|()| pin(IDLE_BYTES / 8 * 3, PinnedReuse::Pooled)));
         assert_eq!(idle(), 2);
     }

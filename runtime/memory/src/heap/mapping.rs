@@ -18,14 +18,14 @@ pub(super) const RESERVED: usize = 64 << 10;
 const _: () = assert!(size_of::<SharedCopy>() <= RESERVED);
 
 /// A mapping of a heap's whole file. It is made through libc, whose calls UCX watches for its caches.
-pub(super) struct Mapping(pub(super) NonNull<u8>);
+pub(super) struct HeapMapping(pub(super) NonNull<u8>);
 
 // SAFETY: a mapping only hands out raw pointers, whose users synchronise themselves.
-unsafe impl Send for Mapping {}
+unsafe impl Send for HeapMapping {}
 // SAFETY: as for `Send`.
-unsafe impl Sync for Mapping {}
+unsafe impl Sync for HeapMapping {}
 
-impl Mapping {
+impl HeapMapping {
     pub(super) fn new(file: &File, protection: i32) -> Option<Self> {
         // Under a limit on address space, the program may need all that there is.
         getrlimit(Resource::As).current.is_none().then_some(())?;
@@ -63,7 +63,7 @@ impl Mapping {
     }
 }
 
-impl Drop for Mapping {
+impl Drop for HeapMapping {
     fn drop(&mut self) {
         // SAFETY: whatever points into the mapping keeps it alive, so nothing does any more.
         unsafe { libc::munmap(self.0.as_ptr().cast(), BYTES) };
@@ -80,13 +80,13 @@ pub struct HeapKey {
 }
 
 impl HeapKey {
-    pub(super) fn map(self, protection: i32) -> Option<Mapping> {
+    pub(super) fn map(self, protection: i32) -> Option<HeapMapping> {
         let path = format!("/proc/{}/fd/{}", self.process, self.descriptor);
         let is_it = |it: Metadata| inode(&it) == self.inode && it.len() >= BYTES as u64;
         // The file is checked before it is opened too, since opening some other file could block.
         is_it(std::fs::metadata(&path).ok()?).then_some(())?;
         let file = File::options().read(true).write(protection & libc::PROT_WRITE != 0).open(path);
-        Mapping::new(&file.ok().filter(|file| file.metadata().is_ok_and(is_it))?, protection)
+        HeapMapping::new(&file.ok().filter(|file| file.metadata().is_ok_and(is_it))?, protection)
     }
 }
 

@@ -18,7 +18,7 @@ mod own;
 mod peer;
 
 pub use mapping::HeapKey;
-pub(crate) use own::Extent;
+pub(crate) use own::HeapExtent;
 pub use own::SharedHeap;
 pub(crate) use peer::HeapLoan;
 pub use peer::{HeapBorrower, LoanId, PeerHeap};

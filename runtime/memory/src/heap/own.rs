@@ -11,11 +11,11 @@ use rangemap::RangeSet;
 use rustix::fs::{MemfdFlags, Mode, SealFlags, fchmod, fcntl_add_seals, memfd_create};
 use rustix::process::{Resource, getrlimit};
 
-use super::mapping::{BYTES, HeapKey, Mapping, RESERVED, inode};
+use super::mapping::{BYTES, HeapKey, HeapMapping, RESERVED, inode};
 
 /// This process's heap: memory for buffers that the host's other processes can map.
 pub struct SharedHeap {
-    pub(super) mapping: Mapping,
+    pub(super) mapping: HeapMapping,
     free: Mutex<RangeSet<usize>>,
     pub(super) key: HeapKey,
     _file: File,
@@ -33,7 +33,7 @@ impl SharedHeap {
         fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL).ok()?;
         let (process, descriptor) = (std::process::id(), file.as_raw_fd());
         Some(Arc::new(Self {
-            mapping: Mapping::new(&file, libc::PROT_READ | libc::PROT_WRITE)?,
+            mapping: HeapMapping::new(&file, libc::PROT_READ | libc::PROT_WRITE)?,
             free: Mutex::new(RangeSet::from_iter(std::iter::once(RESERVED..BYTES))),
             key: HeapKey { process, descriptor, inode: inode(&file.metadata().ok()?) },
             _file: file,
@@ -41,14 +41,14 @@ impl SharedHeap {
     }
 
     /// Allocates zeroed pages, if the heap has room.
-    pub(crate) fn allocate(self: &Arc<Self>, bytes: usize) -> Option<Extent> {
+    pub(crate) fn allocate(self: &Arc<Self>, bytes: usize) -> Option<HeapExtent> {
         let mut free = self.free.lock();
         // SAFETY: `sysconf` has no preconditions. rustix's own way to ask crashes under valgrind.
         let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
         let bytes = bytes.checked_next_multiple_of(page.try_into().ok()?)?;
         let start = free.iter().find(|gap| gap.len() >= bytes)?.start;
         free.remove(start..start + bytes);
-        Some(Extent { heap: self.clone(), range: start..start + bytes })
+        Some(HeapExtent { heap: self.clone(), range: start..start + bytes })
     }
 
     /// The key with which another process of the host opens this heap.
@@ -64,19 +64,19 @@ impl SharedHeap {
 }
 
 /// An allocated range of a heap's pages, which dropping frees.
-pub(crate) struct Extent {
+pub(crate) struct HeapExtent {
     heap: Arc<SharedHeap>,
     range: Range<usize>,
 }
 
-impl Extent {
+impl HeapExtent {
     pub(crate) fn start(&self) -> NonNull<u8> {
         // SAFETY: the range is within the mapping.
         unsafe { self.heap.mapping.0.add(self.range.start) }
     }
 }
 
-impl Drop for Extent {
+impl Drop for HeapExtent {
     fn drop(&mut self) {
         let (start, bytes) = (self.start().as_ptr().cast(), self.range.len());
         // SAFETY: the pages are this extent's. Unless they read as zeros again, they stay out of use.
@@ -91,6 +91,7 @@ mod tests {
     use super::*;
 
     #[test]
+    #[cfg_attr(miri, ignore = "Miri has no shared mappings")]
     fn freed_pages_join_up_and_are_zeros_again() {
         let heap = SharedHeap::new().unwrap();
         let halves = [(); 2].map(|()| heap.allocate(BYTES / 2 - RESERVED).unwrap());

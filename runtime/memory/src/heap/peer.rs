@@ -7,16 +7,16 @@ use std::sync::{Arc, OnceLock};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use super::mapping::{HeapKey, Mapping};
+use super::mapping::{HeapKey, HeapMapping};
 use super::own::SharedHeap;
 use crate::lockfree::shared_copy::{CopyJob, SHORTEST_SHARED, copy_alone, copy_units};
 
 /// Another process's heap, mapped into this one. It stays readable when that process has ended.
 pub struct PeerHeap {
     key: HeapKey,
-    readable: Mapping,
+    readable: HeapMapping,
     /// The second mapping, made when this process first helps the owner with a copy.
-    writable: OnceLock<Option<Mapping>>,
+    writable: OnceLock<Option<HeapMapping>>,
     /// A pidfd of the owner, opened when this process first asks the owner for help.
     process: OnceLock<Option<OwnedFd>>,
 }
@@ -128,6 +128,7 @@ mod tests {
     const WORDS: &ElementType = ElementType::of::<u64>();
 
     #[test]
+    #[cfg_attr(miri, ignore = "Miri has no shared mappings")]
     fn a_loan_is_read_in_place_is_never_writable_and_is_given_back_once() {
         let (heap, (returns, returned)) = (SharedHeap::new().unwrap(), mpsc::channel());
         let borrower = HeapBorrower::new(PeerHeap::open(heap.key).unwrap(), None, move |it| {
@@ -164,6 +165,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg_attr(miri, ignore = "Miri has no shared mappings")]
     fn a_lender_helps_with_the_copy_of_its_loan_and_a_third_party_does_not() {
         const LEN: usize = 3 * SHORTEST_SHARED / 8 + 1;
         let [lending, borrowing, mut third] = [(); 3].map(|()| SharedHeap::new().unwrap());
@@ -192,6 +194,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg_attr(miri, ignore = "Miri has no shared mappings")]
     fn a_key_opens_no_other_file() {
         let (heap, other) = (SharedHeap::new().unwrap(), SharedHeap::new().unwrap());
         assert!(PeerHeap::open(HeapKey { descriptor: other.key.descriptor, ..heap.key }).is_none());

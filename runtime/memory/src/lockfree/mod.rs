@@ -1,7 +1,8 @@
 //! The crate's lock-free structures. Each takes its primitives from `sync`, so that the loom tests can
 //! build the same files again on loom's.
 
-#[cfg(test)]
+// Loom switches stacks, which Miri cannot follow.
+#[cfg(all(test, not(miri)))]
 mod loom_tests;
 pub(crate) mod shared_copy;
 #[cfg(test)]

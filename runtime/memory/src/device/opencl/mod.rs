@@ -2,6 +2,7 @@
 
 mod commands;
 
+use std::collections::BTreeMap;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,8 +15,7 @@ use opencl3::error_codes::{self as codes, ClError};
 use opencl3::event;
 use opencl3::memory::{self, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE};
 use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_device_id, cl_event, cl_int, cl_mem_flags};
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use parking_lot::{ArcMutexGuard, Mutex, RawMutex};
 
 use super::driver::CopyAddress::{Device, Host};
 use super::driver::*;
@@ -68,23 +68,23 @@ fn count() -> BackendResult<usize> {
     devices().map(|devices| devices.len())
 }
 
-fn open(number: usize) -> BackendResult<Box<dyn Driver>> {
+fn open(number: usize) -> BackendResult<OpenDriver> {
     let device = *devices()?.get(number).ok_or(codes::CL_DEVICE_NOT_FOUND)?;
     let device = device::Device::new(device);
     let context = Context::from_device(&device).map_err(|error| error.0)?;
     let name = device.name().map_err(|error| error.0)?;
     let mapper = new_queue(&context)?;
-    Ok(Box::new(OpenCl { context, name, mapper, commands: Mutex::default() }))
+    Ok((Arc::new(OpenCl { context, mapper, commands: Mutex::default() }), name))
 }
 
 /// An open OpenCL device, with a context of its own.
 struct OpenCl {
     context: Context,
-    name: String,
+
     /// The queue that maps pinned memory, so that mapping never waits behind a kernel.
     mapper: RawQueue,
     /// The unfinished commands of each queue, by the queue's address.
-    commands: Mutex<FxHashMap<usize, Arc<Mutex<Commands>>>>,
+    commands: Mutex<BTreeMap<usize, Arc<Mutex<Commands>>>>,
 }
 
 fn new_queue(context: &Context) -> BackendResult<RawQueue> {
@@ -107,8 +107,10 @@ impl OpenCl {
         Ok(RawMemory(unsafe { memory::create_buffer(context, flags, bytes, ptr::null_mut()) }?))
     }
 
-    fn commands_on(&self, queue: RawQueue) -> Arc<Mutex<Commands>> {
-        self.commands.lock().entry(queue.0.addr()).or_default().clone()
+    /// Locks the list of a queue's commands.
+    fn commands_on(&self, queue: RawQueue) -> ArcMutexGuard<RawMutex, Commands> {
+        let commands = self.commands.lock().entry(queue.0.addr()).or_default().clone();
+        commands.lock_arc()
     }
 
     /// Queues a marker, which fails if a kernel before it fails from now on. The queue's list and the
@@ -118,8 +120,7 @@ impl OpenCl {
     ///
     /// The queue must be alive.
     unsafe fn enqueue_marker(&self, queue: RawQueue) -> BackendResult<RawEvent> {
-        let commands = self.commands_on(queue);
-        let mut commands = commands.lock();
+        let mut commands = self.commands_on(queue);
         // SAFETY: the caller keeps the queue alive, and the event is new.
         unsafe {
             let event = RawEvent(queues::enqueue_marker_with_wait_list(queue.0, 0, NO_EVENTS)?);
@@ -131,10 +132,6 @@ impl OpenCl {
 }
 
 impl Driver for OpenCl {
-    fn name(&self) -> String {
-        self.name.clone()
-    }
-
     fn allocate(&self, bytes: usize) -> BackendResult<RawMemory> {
         self.buffer(CL_MEM_READ_WRITE, bytes)
     }
@@ -142,10 +139,6 @@ impl Driver for OpenCl {
     unsafe fn free(&self, memory: RawMemory, _: usize) {
         // SAFETY: by `Driver`'s contract the memory is live, and no work uses it.
         _ = unsafe { memory::release_mem_object(memory.0) };
-    }
-
-    fn address(&self, _: RawMemory) -> Option<NonNull<u8>> {
-        None
     }
 
     fn native_memory(&self, memory: RawMemory, index: usize, _: usize) -> NativeMemory {
@@ -197,9 +190,8 @@ impl Driver for OpenCl {
         ends: [CopyAddress; 2],
         bytes: usize,
     ) -> BackendResult<()> {
-        let commands = self.commands_on(queue);
         // The lock is held from here, so that the list has the queue's order.
-        let mut commands = commands.lock();
+        let mut commands = self.commands_on(queue);
         commands.check()?;
         let (queue, later) = (queue.0, CL_NON_BLOCKING);
         // SAFETY: by `Driver`'s contract the handles are live, and the ends in bounds and apart.
@@ -216,9 +208,7 @@ impl Driver for OpenCl {
                 [Device(from, from_at), Device(to, at)] => queues::enqueue_copy_buffer(
                     queue, from.0, to.0, from_at, at, bytes, 0, NO_EVENTS,
                 ),
-                [Host(_), Host(_)] => {
-                    unreachable!("one end is on the device")
-                }
+                [Host(_), Host(_)] => unreachable!("one end is on the device"),
             }
         }?;
         // SAFETY: the call above has made the event, so this is the only reference to it, and `commands` releases it.
@@ -229,15 +219,13 @@ impl Driver for OpenCl {
     unsafe fn finish(&self, queue: RawQueue) -> BackendResult<()> {
         // SAFETY: by `Driver`'s contract the queue is live. This call owns the marker's second reference.
         let marked = unsafe { self.enqueue_marker(queue).map(|marker| self.drop_event(marker)) };
-        let (finished, commands) = (queues::finish(queue.0), self.commands_on(queue));
-        let mut commands = commands.lock();
+        let (finished, mut commands) = (queues::finish(queue.0), self.commands_on(queue));
         finished.inspect_err(|_| commands.wait_for_each())?;
         commands.check().and(marked)
     }
 
     unsafe fn track(&self, queue: RawQueue, event: RawEvent) -> BackendResult<()> {
-        let commands = self.commands_on(queue);
-        let mut commands = commands.lock();
+        let mut commands = self.commands_on(queue);
         // SAFETY: by `Driver`'s contract the event is live, and the list gets a reference of its own.
         unsafe {
             event::retain_event(event.0)?;
@@ -248,7 +236,7 @@ impl Driver for OpenCl {
 
     unsafe fn record(&self, queue: RawQueue) -> BackendResult<RawEvent> {
         // A new marker may succeed, and would let other queues use what a failed kernel has left.
-        self.commands_on(queue).lock().check()?;
+        self.commands_on(queue).check()?;
         // SAFETY: by `Driver`'s contract the queue is live. This call owns the marker's second reference.
         unsafe {
             let event = self.enqueue_marker(queue)?;
@@ -264,8 +252,7 @@ impl Driver for OpenCl {
     }
 
     unsafe fn follow(&self, queue: RawQueue, event: RawEvent) -> BackendResult<()> {
-        let commands = self.commands_on(queue);
-        let mut commands = commands.lock();
+        let mut commands = self.commands_on(queue);
         // SAFETY: by `Driver`'s contract both handles are live, and the wait list has one event. The
         // list keeps that event too, as a barrier need not fail for an event that has failed before.
         unsafe {
@@ -278,13 +265,13 @@ impl Driver for OpenCl {
     }
 
     unsafe fn has_happened(&self, queue: RawQueue, event: RawEvent) -> BackendResult<bool> {
-        Ok(is_complete(event)? && self.commands_on(queue).lock().check().map(|()| true)?)
+        Ok(is_complete(event)? && self.commands_on(queue).check().map(|()| true)?)
     }
 
     unsafe fn wait(&self, queue: RawQueue, event: RawEvent) -> BackendResult<()> {
         // SAFETY: the queue is live. It is finished, as an event can fail while earlier work still runs.
         event::wait_for_events(&[event.0]).inspect_err(|_| _ = unsafe { self.finish(queue) })?;
-        self.commands_on(queue).lock().check()
+        self.commands_on(queue).check()
     }
 
     unsafe fn between(&self, first: RawEvent, second: RawEvent) -> BackendResult<Duration> {
