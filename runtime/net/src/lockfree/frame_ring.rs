@@ -179,7 +179,6 @@ impl<const SLOTS: usize, const BULK: usize> FrameRing<SLOTS, BULK> {
 
     /// An empty ring and its writer's position, just before both counts wrap.
     #[cfg(test)]
-    #[allow(dead_code, reason = "only the loom tests' copy of this module uses it")]
     pub(crate) fn about_to_wrap() -> (Self, WritePosition) {
         let Counts { frames, bulk } = Counts { frames: u32::MAX, bulk: 0_u32.wrapping_sub(64) };
         let slot = |_| FrameSlot { stamp: frames.into(), lens: 0.into(), bytes: Bytes::default() };

@@ -2,8 +2,11 @@
 //! build the same files again on loom's.
 
 pub(crate) mod frame_ring;
-#[cfg(test)]
+// Loom switches stacks, which Miri cannot follow.
+#[cfg(all(test, not(miri)))]
 mod loom_tests;
 pub(crate) mod sleep;
 mod sync;
 pub(crate) mod task_ring;
+#[cfg(test)]
+mod tests;

@@ -16,8 +16,9 @@ use crate::lockfree::sleep::{DeferredWakeUps, SleepFlag};
 use crate::lockfree::task_ring::{Consumer, Producer, task_ring};
 use crate::topology::PeId;
 
-const FIRST_RING: usize = 128;
-const LARGEST_RING: usize = 4096;
+/// The slots of a pair's first ring and of its largest. Miri is slow, so it gets rings that fill sooner.
+const FIRST_RING: usize = if cfg!(miri) { 4 } else { 128 };
+const LARGEST_RING: usize = if cfg!(miri) { 32 } else { 4096 };
 
 /// What a mailbox holds.
 enum Mail {

@@ -1,0 +1,55 @@
+//! Tests of the rings on real threads and atomics, which Miri can run and loom's models cannot stand in for.
+
+use std::sync::mpsc;
+use std::thread;
+
+use charmeuse_memory::Task;
+
+use super::frame_ring::FrameRing;
+use super::task_ring::task_ring;
+
+const COUNT: usize = if cfg!(miri) { 40 } else { 2000 };
+
+fn until(mut is_done: impl FnMut() -> bool) {
+    while !is_done() {
+        thread::yield_now();
+    }
+}
+
+#[test]
+fn short_long_and_boxed_tasks_cross_between_threads_in_order() {
+    fn task<const PADDING: usize>(log: mpsc::Sender<usize>, number: usize) -> Task {
+        let captures = (Box::new(number), [number; PADDING]);
+        Task::new(move || log.send(captures.1.into_iter().fold(*captures.0, usize::min)).unwrap())
+    }
+    let ((mut producer, mut consumer), (log, logged)) = (task_ring(4), mpsc::channel());
+    let sender = thread::spawn(move || {
+        for (number, task) in (0..COUNT).zip([task::<0>, task::<9>, task::<40>].iter().cycle()) {
+            until(|| producer.vacancy().map(|slot| slot.fill(task(log.clone(), number))).is_some());
+        }
+    });
+    (0..COUNT).for_each(|_| until(|| consumer.pop().map(Task::run).is_some()));
+    sender.join().unwrap();
+    assert!(logged.into_iter().eq(0..COUNT));
+}
+
+#[test]
+fn frames_of_any_length_cross_between_threads_whole_and_in_order() {
+    let bytes = |number: usize, len| Vec::from_iter((number..number + len).map(|it| it as u8));
+    let frame = |number| (bytes(number, number * 7 % 120), bytes(number + 1, number * 29 % 128));
+    let (ring, mut position) = FrameRing::<4, 256>::about_to_wrap();
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            for (head, tail) in (0..COUNT).map(frame) {
+                // SAFETY: this is the ring's only position.
+                until(|| unsafe { ring.write(&mut position, &head, &tail) });
+            }
+        });
+        let mut read = vec![(Vec::new(), Vec::new()); COUNT];
+        for (head, tail) in &mut read {
+            // SAFETY: only this thread reads.
+            until(|| unsafe { ring.read(head, tail) });
+        }
+        assert!(read.into_iter().eq((0..COUNT).map(frame)));
+    });
+}
