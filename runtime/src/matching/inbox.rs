@@ -9,7 +9,6 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::envelope::{Envelope, Pattern};
 use super::sequence::{ReorderBuffer, SequenceNumber};
@@ -23,9 +22,6 @@ pub(crate) struct Incoming {
     pub(crate) element: u32,
     pub(crate) payload: Payload,
 }
-
-/// The messages that have met their receives `R` on one arrival, in order.
-type Pairs<R> = SmallVec<[(R, Incoming); 1]>;
 
 /// The place of a receive or a message in the order of arrival. Of two that fit, the lower is matched.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,20 +69,19 @@ impl<R> Inbox<R> {
         self.waiting.table.first_match(key).map(|(_, message)| message)
     }
 
-    /// Enters a sender's message once it is due, and after it those that have overtaken it. `on_kept` sees each one
-    /// that has to wait for a receive.
+    /// Enters a sender's message once it is due, and after it those that have overtaken it. Returns those that meet
+    /// a receive, in order, and shows `on_kept` the others.
     ///
     /// # Errors
     ///
     /// If the sender has used this number before, the message is returned.
-    #[inline]
     pub(crate) fn arrive(
         &mut self,
         (sender, number): (u32, SequenceNumber),
         message: Incoming,
         mut on_kept: impl FnMut(&Incoming),
-    ) -> Result<Pairs<R>, Incoming> {
-        let (sender, mut pairs) = (self.senders.entry(sender).or_default(), Pairs::new());
+    ) -> Result<Vec<(R, Incoming)>, Incoming> {
+        let (sender, mut pairs) = (self.senders.entry(sender).or_default(), Vec::new());
         if sender.is_past(number) {
             return Err(message);
         }

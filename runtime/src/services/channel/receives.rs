@@ -7,19 +7,21 @@ use crate::matching::Queues;
 use crate::scheduler::Site;
 
 /// Names a receive among those of its end.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct ReceiveId(pub(super) u32);
+
+/// Completes a receive. It is given the buffer, and the length in bytes of the message that was sent.
+type OnReceived = Box<dyn FnOnce(Sink, usize)>;
 
 /// A receive that has not completed.
 pub(super) struct EndReceive {
     pub(super) tag: u32,
     pub(super) site: Site,
-    /// The buffer, except while it is being filled.
+    /// The buffer, until it is to be filled, and again if it is filled before an earlier one of its tag.
     pub(super) sink: Option<Sink>,
-    /// The length in bytes of the message that was sent, once the buffer is filled.
+    /// The length of the message, if it is filled so.
     pub(super) sent: Option<usize>,
-    /// Completes the receive, given those two.
-    pub(super) then: Box<dyn FnOnce(Sink, usize)>,
+    pub(super) then: OnReceived,
 }
 
 /// The unfinished receives of one end.
@@ -44,11 +46,28 @@ impl Receives {
         self.all.get_mut(id.0 as usize)
     }
 
-    /// Removes the oldest receive of a tag, if it is filled.
+    /// Removes a receive, if it is the oldest of its tag.
     #[inline]
-    pub(super) fn take_filled(&mut self, tag: u32) -> Option<EndReceive> {
-        self.by_tag.first(tag).filter(|first| self.all[first.0 as usize].sent.is_some())?;
-        self.by_tag.take(tag, |_| true).map(|first| self.all.remove(first.0 as usize))
+    pub(super) fn take_if_oldest(&mut self, tag: u32, id: ReceiveId) -> Option<(Site, OnReceived)> {
+        self.by_tag.first(tag).filter(|&&oldest| oldest == id)?;
+        self.by_tag.take(tag, |_| true);
+        let EndReceive { site, then, .. } = self.all.remove(id.0 as usize);
+        Some((site, then))
+    }
+
+    /// Keeps the outcome of a receive that is not the oldest of its tag.
+    pub(super) fn hold(&mut self, id: ReceiveId, sink: Sink, sent: usize) {
+        let receive = &mut self.all[id.0 as usize];
+        (receive.sink, receive.sent) = (Some(sink), Some(sent));
+    }
+
+    /// The oldest receive of a tag with its buffer and its message's length, if it has been filled.
+    #[inline]
+    pub(super) fn next_filled(&mut self, tag: u32) -> Option<(ReceiveId, Sink, usize)> {
+        let id = *self.by_tag.first(tag)?;
+        let EndReceive { sink, sent, .. } = &mut self.all[id.0 as usize];
+        let sent = (*sent)?;
+        Some((id, sink.take()?, sent))
     }
 
     pub(super) fn is_empty(&self) -> bool {

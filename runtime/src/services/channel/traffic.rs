@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::address::{ChannelName, EndAddress, EndId};
 use super::end::{ChannelEnd, EndOperation, EndRoute, OwnerState};
-use super::receives::{EndReceive, ReceiveId};
+use super::receives::ReceiveId;
 use super::tagged::{FinishedReceive, TaggedRoute};
 use crate::chare::address::ids::ChareId;
 use crate::chare::object::record::{ChareRecord, PinningResource};
@@ -72,22 +72,28 @@ impl Channels {
 
     /// Carries out a send or a receive after the end's earlier operations, and after the work so far of its buffer's
     /// `home` queue. The provider starts on a buffer as soon as it has it.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(super) fn start(&self, end: &Rc<ChannelEnd>, home: Option<Queue>, operation: EndOperation) {
-        let route = end.route.get();
-        if route.is_some() && end.device.is_none() {
-            return self.carry_out(end, operation);
+        match (end.route.get(), &end.device) {
+            (Some(_), None) => self.carry_out(end, operation),
+            _ => self.start_in_turn(end, home, operation),
         }
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn start_in_turn(&self, end: &Rc<ChannelEnd>, home: Option<Queue>, operation: EndOperation) {
         assert!(
             home.as_ref().is_none_or(|home| Some(home.device()) == end.device.as_ref()),
             "{} was opened for another device than this buffer's",
             end.name
         );
+        // The transfer of an active message's payload waits for the queues by itself.
+        let home = home.filter(|_| !matches!(end.route.get(), Some(EndRoute::Messages(_))));
         let (number, end) = (end.state.borrow_mut().last_operation.advance(), end.clone());
         let admit = Self::bind(move |this| this.admit(&end, number, operation));
-        // The transfer of an active message's payload waits for the queues by itself.
-        match home.filter(|_| !matches!(route, Some(EndRoute::Messages(_)))) {
+        match home {
             Some(home) => after_work_of(&self.scheduler, &home, admit),
             None => admit(),
         }
@@ -152,18 +158,29 @@ impl Channels {
     /// have waited for it.
     #[inline]
     fn finish(&self, end: &ChannelEnd, id: ReceiveId, sink: Sink, sent: usize) {
-        let mut state = end.state.borrow_mut();
-        let Some(receive) = state.receives.get_mut(id) else {
-            return self.refuse_late(end.address.end);
-        };
-        (receive.sink, receive.sent) = (Some(sink), Some(sent));
-        let tag = receive.tag;
-        drop(state);
-        let next = || end.state.borrow_mut().receives.take_filled(tag);
-        while let Some(EndReceive { site, sink: Some(sink), sent: Some(sent), then, .. }) = next() {
+        let mut filled = Some((id, sink, sent));
+        while let Some((id, sink, sent)) = filled {
+            let mut state = end.state.borrow_mut();
+            let Some(tag) = state.receives.get_mut(id).map(|receive| receive.tag) else {
+                return self.refuse_late(end.address.end);
+            };
+            let Some((site, then)) = state.receives.take_if_oldest(tag, id) else {
+                return state.receives.hold(id, sink, sent);
+            };
+            filled = state.receives.next_filled(tag);
+            drop(state);
             on_behalf_of(Some(site), || then(sink, sent));
         }
         self.close_if_done(end);
+    }
+
+    /// Enters a message that is out of order or has no receive, and fills the receives that later ones then meet.
+    #[inline(never)]
+    fn arrive(&self, end: &Rc<ChannelEnd>, number: SequenceNumber, message: Incoming) {
+        let Ok(pairs) = end.state.borrow_mut().inbox.arrive((0, number), message, |_| {}) else {
+            return self.scheduler.fail(format!("a message came twice on {}", end.name));
+        };
+        pairs.into_iter().for_each(|(id, message)| self.fill(end, id, message.payload));
     }
 
     /// Whether the provider has any receive, so that [`on_progress`](Self::on_progress) may find work.
@@ -298,16 +315,16 @@ impl ActiveMessage for ChannelData {
     type Handler = Channels;
 
     fn handle(self, channels: &Channels) {
-        let DataHeader { end, number, tag } = self.header;
-        let message = Incoming { envelope: envelope(tag), element: 0, payload: self.payload };
+        let Self { header: DataHeader { end, number, tag }, payload, .. } = self;
+        let message = |payload| Incoming { envelope: envelope(tag), element: 0, payload };
         let Some(end) = channels.get(end) else {
-            return channels.late_messages.borrow_mut().push((end, message));
+            return channels.late_messages.borrow_mut().push((end, message(payload)));
         };
-        let Ok(pairs) = end.state.borrow_mut().inbox.arrive((0, number), message, |_| {}) else {
-            return channels.scheduler.fail(format!("a message came twice on {}", end.name));
-        };
-        let fill = |(id, message): (_, Incoming)| channels.fill(&end, id, message.payload);
-        channels.completions.promptly(|| pairs.into_iter().for_each(fill));
+        let receive = end.state.borrow_mut().inbox.take_due((0, number), envelope(tag));
+        channels.completions.promptly(|| match receive {
+            Some(id) => channels.fill(&end, id, payload),
+            None => channels.arrive(&end, number, message(payload)),
+        });
     }
 
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {

@@ -100,13 +100,31 @@ impl Ranks {
         }
     }
 
+    /// Takes the receive of the usual message, whose rank is here, and which is in order and has one.
     #[inline(always)]
-    fn receiver(&self, header: &RankHeader) -> Option<Rc<Rank>> {
-        self.all.borrow().get(&(header.collection, header.to)).cloned()
+    fn take_due(&self, header: &RankHeader) -> Option<PostedReceive> {
+        let RankHeader { envelope, collection, to, from, number, .. } = *header;
+        let all = self.all.borrow();
+        let due = all
+            .get(&(collection, to))?
+            .state
+            .borrow_mut()
+            .inbox
+            .take_due((from.0, number), envelope);
+        due.map(|(_, receive)| receive)
+    }
+
+    /// Delivers any other message.
+    #[inline(never)]
+    fn deliver(&self, message: RankMessage) {
+        let rank = self.all.borrow().get(&(message.header.collection, message.header.to)).cloned();
+        match rank {
+            Some(rank) => self.executor.promptly(|| self.arrive(&rank, message)),
+            None => self.route(message),
+        }
     }
 
     /// Gives a rank its message, and completes the receives and the probes that this satisfies.
-    #[inline(never)]
     fn arrive(&self, rank: &Rank, RankMessage { header, payload }: RankMessage) {
         let RankHeader { envelope, from, number, element, .. } = header;
         let (mut state, mut found) = (rank.state.borrow_mut(), Vec::new());
@@ -207,13 +225,11 @@ impl RankHeader {
     /// is made.
     #[inline(never)]
     fn handle_borrowed(&self, bytes: &[u8]) {
-        let Self { envelope, from, number, element, .. } = *self;
+        let Self { envelope, element, .. } = *self;
         Ranks::with(|ranks| {
-            let take =
-                |it: Rc<Rank>| it.state.borrow_mut().inbox.take_due((from.0, number), envelope);
-            let Some((_, receive)) = ranks.receiver(self).and_then(take) else {
+            let Some(receive) = ranks.take_due(self) else {
                 let payload = Payload::copy_of(BYTES, bytes);
-                return RankMessage { header: *self, payload }.handle(ranks);
+                return ranks.deliver(RankMessage { header: *self, payload });
             };
             ranks.executor.promptly(|| receive.copy(&ranks.transfers, envelope, element, bytes));
         });
@@ -230,10 +246,10 @@ impl ActiveMessage for RankMessage {
     type Handler = Ranks;
 
     fn handle(self, ranks: &Ranks) {
-        match ranks.receiver(&self.header) {
-            Some(rank) => ranks.executor.promptly(|| ranks.arrive(&rank, self)),
-            None => ranks.route(self),
-        }
+        let Some(receive) = ranks.take_due(&self.header) else { return ranks.deliver(self) };
+        let Self { header: RankHeader { envelope, element, .. }, payload } = self;
+        let message = Incoming { envelope, element, payload };
+        ranks.executor.promptly(|| receive.take(&ranks.transfers, message));
     }
 
     fn receive(frame: Decoder<'_>) -> DecodeResult<()> {
