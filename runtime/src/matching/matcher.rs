@@ -77,6 +77,7 @@ part! {
     /// The part of a PE that pairs posts with payloads, by their tags.
     pub(crate) struct Matcher {
         uses(scheduler: Scheduler, pending: PendingMessages) given(shared: SharedTags);
+        pe: PeId = scheduler.me(),
         pe_tags: RefCell<Tags<u64>>,
         pub(crate) posts_made: Cell<u64>,
     }
@@ -111,9 +112,7 @@ impl Matcher {
     ) -> PostId {
         let id = self.new_post_id();
         match self.post_as(id, private, site, tag, buffer) {
-            Some((waiter, buffer)) if waiter.pe == self.scheduler.me() => {
-                self.pending.meet(waiter, buffer)
-            }
+            Some((waiter, buffer)) if waiter.pe == self.pe => self.pending.meet(waiter, buffer),
             Some((waiter, buffer)) => {
                 let meet = PendingMessages::bind(move |it| it.meet(waiter, buffer));
                 self.scheduler.run_on(waiter.pe, meet);
@@ -125,7 +124,7 @@ impl Matcher {
 
     #[inline(always)]
     pub(crate) fn new_post_id(&self) -> PostId {
-        PostId(self.scheduler.me(), self.posts_made.replace(self.posts_made.get() + 1))
+        PostId(self.pe, self.posts_made.replace(self.posts_made.get() + 1))
     }
 
     /// Enters a post under an id that it has already, and returns the match that it meets with its buffer.
@@ -167,8 +166,8 @@ impl Matcher {
     /// Visits the posts that this PE has made on its own tags and on the process's.
     pub(crate) fn visit_posts(&self, mut visit: impl FnMut(&ListedPost)) {
         self.pe_tags.borrow().posts().for_each(|(_, post)| visit(post));
-        let (shared, me) = (self.shared.0.lock(), self.scheduler.me());
-        shared.posts().filter(|(_, post)| post.id.0 == me).for_each(|(_, post)| visit(post));
+        let shared = self.shared.0.lock();
+        shared.posts().filter(|(_, post)| post.id.0 == self.pe).for_each(|(_, post)| visit(post));
     }
 
     /// Enters the matches of a message whose post entry has run, and fills what buffers it can.
@@ -180,8 +179,7 @@ impl Matcher {
             && self.scheduler.recorder().is_none()
             && let TableOf::Local(mut tags) = self.table_of(private, tag)
         {
-            let waiter =
-                Match { pe: self.scheduler.me(), message: self.pending.next_id(), buffer: 0 };
+            let waiter = Match { pe: self.pe, message: self.pending.next_id(), buffer: 0 };
             if let Some((listed, _)) = tags.add_match(tag.bits(), waiter) {
                 drop(tags);
                 self.pending.fill(&post.site, slot, listed.posted, waiter);
@@ -201,7 +199,7 @@ impl Matcher {
             return self.pending.fail(&post.site, index, None, advice);
         }
         let message = self.pending.next_id();
-        let waiter = |buffer| Match { pe: self.scheduler.me(), message, buffer };
+        let waiter = |buffer| Match { pe: self.pe, message, buffer };
         let mut shared = None;
         for (buffer, slot) in (0..).zip(&mut post.slots) {
             let Some(tag) = slot.tag else { continue };
@@ -235,7 +233,7 @@ impl Matcher {
         buffer: u32,
     ) -> bool {
         let tag = self.pending.with_slots(message, |slots| slots.get(buffer as usize)?.tag);
-        let waiter = Match { pe: self.scheduler.me(), message, buffer };
+        let waiter = Match { pe: self.pe, message, buffer };
         tag.is_some_and(|tag| match self.table_of(private, tag) {
             TableOf::Local(mut tags) => tags.add_match(tag.bits(), waiter).is_none(),
             TableOf::Shared(_) => false,

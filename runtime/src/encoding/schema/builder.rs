@@ -27,30 +27,19 @@ impl Head {
 pub(super) struct PartId(u32);
 
 /// The place of a type in the schema.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct TypeNumber(u32);
 
 /// A [`Part`], with what the next value there is compared with. Names are compared by their addresses,
 /// so that a value like the one before it costs a few instructions.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct RecordedPart {
     /// `None` until the first value, and again once the part varies.
-    form: Option<Form>,
-    name: &'static str,
-    len: usize,
+    head: Option<Head>,
     label: &'static str,
-    type_number: u32,
+    type_number: TypeNumber,
     part: Part,
 }
-
-const EMPTY: RecordedPart = RecordedPart {
-    form: None,
-    name: "",
-    len: 0,
-    label: "",
-    type_number: 0,
-    part: Part { usage: None, varies_from: None, has_other_labels: false },
-};
 
 /// What has been learnt of one type from the values written so far.
 struct RecordedType {
@@ -77,7 +66,7 @@ type StrAddress = (usize, usize);
 pub(crate) struct SchemaBuilder {
     parts: Vec<RecordedPart>,
     types: Vec<RecordedType>,
-    usages: Vec<(&'static str, u32)>,
+    usages: Vec<LabelledType>,
     type_numbers: FxHashMap<(&'static str, Head), u32>,
     usage_numbers: FxHashMap<(&'static str, u32), u32>,
     /// Usages by the addresses and lengths of their names, which are much quicker to hash.
@@ -89,7 +78,8 @@ pub(crate) struct SchemaBuilder {
 impl Default for SchemaBuilder {
     fn default() -> Self {
         let (types, usages, type_numbers, usage_numbers, recent) = Default::default();
-        let root = RecordedPart { part: Part { varies_from: Some(0), ..EMPTY.part }, ..EMPTY };
+        let part = Part { varies_from: Some(0), ..Part::default() };
+        let root = RecordedPart { part, ..RecordedPart::default() };
         Self { parts: vec![root], types, usages, type_numbers, usage_numbers, recent, count: 0 }
     }
 }
@@ -107,13 +97,15 @@ impl SchemaBuilder {
     #[inline(always)]
     pub(super) fn enter_usual(&mut self, at: ValueOrigin, head: Head) -> Option<TypeNumber> {
         let recorded = &self.parts[at.part.0 as usize];
-        let has_name_or_len = head.form.has_name_or_len();
-        let is_usual = recorded.form == Some(head.form)
-            && at.label.is_none_or(|label| ptr::eq(label, recorded.label))
-            && (!has_name_or_len
-                || (ptr::eq(head.name, recorded.name) && head.len == recorded.len));
+        let is_alike = |last: Head| {
+            last.form == head.form
+                && (!head.form.has_name_or_len()
+                    || (ptr::eq(head.name, last.name) && head.len == last.len))
+        };
+        let is_usual = recorded.head.is_some_and(is_alike)
+            && at.label.is_none_or(|label| ptr::eq(label, recorded.label));
         self.count += u64::from(is_usual);
-        is_usual.then_some(TypeNumber(recorded.type_number))
+        is_usual.then_some(recorded.type_number)
     }
 
     /// The type of any value, and the usage that must be written before it if its position varies.
@@ -121,25 +113,23 @@ impl SchemaBuilder {
         let (label, before) = (at.label.unwrap_or(""), self.count);
         self.count += 1;
         let recorded = &mut self.parts[at.part.0 as usize];
-        if (recorded.form, recorded.name, recorded.len, recorded.label)
-            == (Some(head.form), head.name, head.len, label)
-        {
-            (recorded.name, recorded.label) = (head.name, label);
-            return (TypeNumber(recorded.type_number), None);
+        if (recorded.head, recorded.label) == (Some(head), label) {
+            // The names are equal and at other addresses, which the next value is compared with.
+            (recorded.head, recorded.label) = (Some(head), label);
+            return (recorded.type_number, None);
         }
         let usage = self.usage(label, at.rust_name, head);
-        let (recorded, (_, type_number)) =
-            (&mut self.parts[at.part.0 as usize], self.usages[usage as usize]);
-        if recorded.form.is_none() && recorded.part.varies_from.is_none() {
-            let (Head { form, name, len }, part) =
-                (head, Part { usage: Some(usage), ..recorded.part });
-            *recorded = RecordedPart { form: Some(form), name, len, label, type_number, part };
-            return (TypeNumber(type_number), None);
+        let type_number = TypeNumber(self.usages[usage as usize].type_number);
+        let recorded = &mut self.parts[at.part.0 as usize];
+        if recorded.head.is_none() && recorded.part.varies_from.is_none() {
+            let part = Part { usage: Some(usage), ..recorded.part };
+            *recorded = RecordedPart { head: Some(head), label, type_number, part };
+            return (type_number, None);
         }
-        recorded.form = None;
+        recorded.head = None;
         recorded.part.varies_from.get_or_insert(before);
         recorded.part.has_other_labels |= recorded.label != label;
-        (TypeNumber(type_number), Some(usage))
+        (type_number, Some(usage))
     }
 
     fn usage(&mut self, label: &'static str, rust_name: &'static str, head: Head) -> u32 {
@@ -151,7 +141,7 @@ impl SchemaBuilder {
                 self.types.len() as u32 - 1
             });
             *self.usage_numbers.entry((label, type_number)).or_insert_with(|| {
-                self.usages.push((label, type_number));
+                self.usages.push(LabelledType { label: label.into(), type_number });
                 self.usages.len() as u32 - 1
             })
         })
@@ -180,7 +170,7 @@ impl SchemaBuilder {
     #[cold]
     fn add_part(&mut self, of: TypeNumber, place: usize) -> PartId {
         let part = PartId(self.parts.len() as u32);
-        self.parts.push(EMPTY);
+        self.parts.push(RecordedPart::default());
         self.types[of.0 as usize].parts.insert(place, part);
         part
     }
@@ -199,13 +189,6 @@ impl SchemaBuilder {
             parts: Vec::from_iter(parts.iter().map(|id| self.parts[id.0 as usize].part)),
             variants,
         };
-        let usage = |(label, type_number): (&'static str, _)| LabelledType {
-            label: label.into(),
-            type_number,
-        };
-        Schema {
-            types: self.types.into_iter().map(describe).collect(),
-            usages: self.usages.into_iter().map(usage).collect(),
-        }
+        Schema { types: self.types.into_iter().map(describe).collect(), usages: self.usages }
     }
 }

@@ -38,11 +38,8 @@ fn saving<T>(
     name: impl FnOnce() -> String,
     work: impl FnOnce() -> Result<T, PackError>,
 ) -> Result<T> {
-    let mut value = None;
-    let work = || work().map(|it| value = Some(it)).map_err(|error| error.to_string());
     let packed = PackContext::new(PackMode::Checkpoint).pack(work);
-    packed.map_err(|cause| Error::Unsaveable(name(), cause.into()))?;
-    Ok(value.expect("it has been made"))
+    packed.map_err(|source| Error::Unsaveable(name(), source))
 }
 
 /// A value as a checkpoint holds it, unless that fails.
