@@ -48,9 +48,4 @@ impl<K: Copy + PartialEq> WordsCache<K> {
     pub fn remove(&self, slot: usize) {
         self.replace(slot, None);
     }
-
-    /// Empties all slots.
-    pub fn clear(&self) {
-        (0..SLOTS).for_each(|slot| self.remove(slot));
-    }
 }

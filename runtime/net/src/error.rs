@@ -20,7 +20,7 @@ pub enum Error {
     #[error("cannot {action}: {source}")]
     System { action: String, source: io::Error },
     /// A library that is loaded at run time is missing or too old.
-    #[error("{problem}: {source}\n{advice}")]
+    #[error("{problem}: {}\n{advice}", source.source().unwrap_or(&**source))]
     Library { problem: Box<str>, source: AnyError, advice: &'static str },
     /// A call to UCX has returned a failing status.
     #[error("UCX cannot {action}: {status}")]

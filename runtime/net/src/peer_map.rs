@@ -23,7 +23,7 @@ impl<T> Default for PeerMap<T> {
 impl<T> PeerMap<T> {
     /// The index of a PE's value, if it has one.
     #[inline(always)]
-    pub fn index_of(&mut self, pe: PeId) -> Option<usize> {
+    pub(crate) fn index_of(&mut self, pe: PeId) -> Option<usize> {
         match self.recent[pe.0 as usize % RECENT] {
             Some((recent, index)) if recent == pe => Some(index as usize),
             _ => self.look_up(pe),
@@ -39,7 +39,7 @@ impl<T> PeerMap<T> {
 
     /// Adds the value of a PE that has none, and returns its index.
     #[cold]
-    pub fn add(&mut self, pe: PeId, value: T) -> usize {
+    pub(crate) fn add(&mut self, pe: PeId, value: T) -> usize {
         self.indices.insert(pe, self.values.len() as u32);
         self.values.push(value);
         self.values.len() - 1
@@ -61,7 +61,7 @@ impl<T> PeerMap<T> {
     }
 
     /// The values, by their indices.
-    pub fn into_values(self) -> Vec<T> {
+    pub(crate) fn into_values(self) -> Vec<T> {
         self.values
     }
 }

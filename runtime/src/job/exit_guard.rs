@@ -13,7 +13,7 @@
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use charmeuse_net::launch::{Ending, ExitHook};
+use charmeuse_net::launch::{Ending, exit_hook};
 
 use super::error::{JobError, report};
 use crate::scheduler::Process;
@@ -21,16 +21,13 @@ use crate::scheduler::Process;
 /// The longest wait for the thread in `run`, which may be the very thread that has called `exit`.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Intercepts `exit` until it is released.
-pub(super) struct ExitGuard {
-    hook: ExitHook,
-    result: mpsc::Sender<Option<JobError>>,
-}
+/// Intercepts `exit` until it is released, and hands the job's failure to a thread that has called it.
+pub(super) struct ExitGuard(mpsc::Sender<Option<JobError>>);
 
 impl ExitGuard {
     pub(super) fn new(process: Arc<Process>) -> Self {
         let (result, awaited) = mpsc::channel();
-        let hook = ExitHook::install(move || {
+        exit_hook::install(move || {
             let cause = format!(
                 "{} ended before the job did, by a call of `exit`; end a job with `cx.exit`",
                 process.id
@@ -40,13 +37,13 @@ impl ExitGuard {
             // This thread prints the report, because it may be holding the lock on standard error.
             failure.map_or(0, |failure| report(&failure))
         });
-        Self { hook, result }
+        Self(result)
     }
 
     /// Ends the interception. If a thread is in `exit` already, this never returns.
     pub(super) fn release(self, result: &Result<u8, JobError>) {
-        if !self.hook.remove() {
-            _ = self.result.send(result.clone().err());
+        if !exit_hook::remove() {
+            _ = self.0.send(result.clone().err());
             loop {
                 std::thread::park();
             }

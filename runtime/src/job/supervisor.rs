@@ -12,7 +12,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use charmeuse_net::launch::{ControlEvent, Ending, ExitHook, ProcessTree};
+use charmeuse_net::launch::{ControlEvent, Ending, ProcessTree, exit_hook};
 use charmeuse_net::threads::EventFd;
 use charmeuse_net::{CloseStep, Endpoint, PeId};
 
@@ -144,7 +144,7 @@ impl<'a> Supervisor<'a> {
         if self.broken {
             return Err(Abandoned);
         }
-        step.progress(endpoints).map_err(|error: charmeuse_net::Error| {
+        step.progress(endpoints).map_err(|error| {
             self.give_up(Ending::network_failure(format!("{}: {error}", self.process.id)));
             Abandoned
         })
@@ -178,7 +178,7 @@ impl<'a> Supervisor<'a> {
         if let Some(new) = ending.as_ref().filter(|_| ending != self.announced) {
             self.peers.announce(new);
             // An entry that has called `exit` never returns, so waiting for it is in vain.
-            let grace = if ExitHook::is_exiting() { Duration::ZERO } else { GRACE };
+            let grace = if exit_hook::is_exiting() { Duration::ZERO } else { GRACE };
             self.deadline = (!new.is_exit()).then(|| Instant::now() + grace);
             self.announced = ending;
         }

@@ -77,7 +77,7 @@ unsafe impl Sync for Cuda {}
 impl Cuda {
     /// Calls `work` with the context current. It stays so, for UCX and for the program's kernels.
     fn with<T>(&self, work: impl FnOnce() -> Result<T, DriverError>) -> BackendResult<T> {
-        // SAFETY: `self` retains the context.
+        // SAFETY: `open` has retained the context, and only dropping `self` releases it.
         unsafe { ctx::set_current(self.context) }?;
         Ok(work()?)
     }

@@ -71,7 +71,7 @@ pub(crate) struct HeapExtent {
 
 impl HeapExtent {
     pub(crate) fn start(&self) -> NonNull<u8> {
-        // SAFETY: the range is within the mapping.
+        // SAFETY: the range comes from the heap's free list, which holds only offsets within the mapping.
         unsafe { self.heap.mapping.0.add(self.range.start) }
     }
 }

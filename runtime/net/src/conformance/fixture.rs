@@ -31,10 +31,10 @@ pub(super) fn pattern(len: usize, seed: usize) -> Vec<u8> {
 
 /// The fresh endpoints of one check, for the PEs `A`, `B` and `C`.
 pub(super) struct Fixture {
-    pub(super) endpoints: Vec<Box<dyn Endpoint>>,
+    endpoints: Vec<Box<dyn Endpoint>>,
     /// The provider's table of transfers, which the check of registrations needs.
     pub(super) transfers: Option<&'static dyn Transfers>,
-    pub(super) deadline: Instant,
+    deadline: Instant,
 }
 
 impl Fixture {
@@ -106,9 +106,18 @@ impl Fixture {
         sleeper.poll(Activity::Idle).map(drop)
     }
 
-    pub(super) fn close(mut self) -> Result<()> {
+    /// Checks that an operation has failed, and not by the time-out.
+    pub(super) fn has_failed<T>(&mut self, outcome: Result<T>) -> Result<()> {
+        // After an error, endpoints are only dropped.
+        self.endpoints.clear();
+        ensure(outcome.is_err() && Instant::now() < self.deadline, "it was no error")
+    }
+
+    /// Closes the endpoints, and drops them.
+    pub(super) fn close(&mut self) -> Result<()> {
+        let mut endpoints = std::mem::take(&mut self.endpoints);
         for step in CloseStep::ALL {
-            while !step.progress(&mut self.endpoints)? {
+            while !step.progress(&mut endpoints)? {
                 ensure(Instant::now() < self.deadline, "the endpoints never closed")?;
             }
         }

@@ -95,9 +95,7 @@ fn out_of_bounds(fixture: &mut Fixture, table: &dyn Segments, _: Flags) -> Resul
     let outcome = table
         .put(fixture.at(A), SEGMENT, BYTES - 1, vec![1, 2].into(), OperationId(0))
         .and_then(|()| fixture.until(|fixture| table.finished(fixture.at(A))));
-    // After an error, endpoints are only dropped.
-    fixture.endpoints.clear();
-    ensure(outcome.is_err() && std::time::Instant::now() < fixture.deadline, "it was no error")
+    fixture.has_failed(outcome)
 }
 
 fn unfinished(fixture: &mut Fixture, table: &dyn Segments, _: Flags) -> Result<()> {

@@ -43,6 +43,6 @@ fn undelivered(fixture: &mut Fixture, table: &dyn Tasks, _: Flags) -> Result<()>
     let token = Arc::new(());
     let held = token.clone();
     table.send(fixture.at(A), B, Task::new(move || drop(held)));
-    Fixture { endpoints: std::mem::take(&mut fixture.endpoints), ..*fixture }.close()?;
+    fixture.close()?;
     ensure(Arc::strong_count(&token) == 1, "a task was never dropped")
 }

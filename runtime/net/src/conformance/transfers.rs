@@ -71,9 +71,7 @@ fn misfit(fixture: &mut Fixture, table: &dyn Transfers, _: Flags) -> Result<()> 
     let outcome = table
         .fetch(fixture.at(B), id, Buffer::zeroed(9_999))
         .and_then(|()| fixture.until(|fixture| table.fetched(fixture.at(B))));
-    // After an error, endpoints are only dropped.
-    fixture.endpoints.clear();
-    ensure(outcome.is_err() && std::time::Instant::now() < fixture.deadline, "it was no error")
+    fixture.has_failed(outcome)
 }
 
 fn unmatched(fixture: &mut Fixture, table: &dyn Transfers, _: Flags) -> Result<()> {
@@ -94,5 +92,5 @@ fn registered(fixture: &mut Fixture, table: &dyn Registrations, _: Flags) -> Res
         expect(fixture, transfers, id, LEN)?;
     }
     // The pools' registrations end after the endpoints.
-    Fixture { endpoints: std::mem::take(&mut fixture.endpoints), ..*fixture }.close()
+    fixture.close()
 }

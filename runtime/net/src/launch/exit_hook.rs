@@ -12,27 +12,21 @@ type Closure = Box<dyn FnOnce() -> u8 + Send>;
 static INSTALLED: Mutex<Option<(u32, Closure)>> = Mutex::new(None);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
-/// A guard for the closure that runs if the process calls `exit`. A process has at most one.
-pub struct ExitHook(());
+/// Has a thread that calls `exit` run `closure`, of which a process has at most one. If that call's status is
+/// 0, the process exits with the closure's result instead.
+pub fn install(closure: impl FnOnce() -> u8 + Send + 'static) {
+    *INSTALLED.lock() = Some((std::process::id(), Box::new(closure)));
+    register();
+}
 
-impl ExitHook {
-    /// Has a thread that calls `exit` run `closure`. If that call's status is 0, the process exits with
-    /// the closure's result instead.
-    pub fn install(closure: impl FnOnce() -> u8 + Send + 'static) -> Self {
-        *INSTALLED.lock() = Some((std::process::id(), Box::new(closure)));
-        register();
-        Self(())
-    }
+/// Removes the closure, and tells whether that came before any thread had started it.
+pub fn remove() -> bool {
+    INSTALLED.lock().take().is_some()
+}
 
-    /// Removes the closure, and tells whether that came before any thread had started it.
-    pub fn remove(self) -> bool {
-        INSTALLED.lock().take().is_some()
-    }
-
-    /// Whether a thread has started the closure. That thread will never return to its caller.
-    pub fn is_exiting() -> bool {
-        IS_EXITING.load(SeqCst)
-    }
+/// Whether a thread has started the closure. That thread will never return to its caller.
+pub fn is_exiting() -> bool {
+    IS_EXITING.load(SeqCst)
 }
 
 fn run_closure(status: c_int) {

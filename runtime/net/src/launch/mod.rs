@@ -14,7 +14,7 @@ mod bootstrap;
 mod control_socket;
 mod detect;
 mod ending;
-mod exit_hook;
+pub mod exit_hook;
 mod host;
 mod inherited;
 mod launcher;
@@ -28,7 +28,6 @@ mod undelivered;
 
 pub use detect::{Protocol, copies, protocol};
 pub use ending::{Ending, FailureReport};
-pub use exit_hook::ExitHook;
 pub use host::HostIdentity;
 pub use process_tree::{ControlEvent, ProcessTree};
 pub use spawn::args;

@@ -1,7 +1,6 @@
 //! A client of PMIx, as Open MPI's `mpirun` and `srun --mpi=pmix` serve it, through a `libpmix`
 //! that is loaded at run time.
 
-use std::error::Error as _;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::io;
 use std::mem::ManuallyDrop;
@@ -104,7 +103,7 @@ impl Functions {
         };
         load().map_err(|error: libloading::Error| Error::Library {
             problem: format!("the launcher speaks PMIx, and {} is unusable", path.display()).into(),
-            source: error.source().unwrap_or(&error).to_string().into(),
+            source: error.into(),
             advice: "Install the package libpmix2, or set CHARMEUSE_LIBPMIX to the launcher's libpmix.so.",
         })
     }

@@ -321,7 +321,7 @@ impl UcxEndpoint {
     fn flush_puts(&mut self) -> Result<()> {
         std::mem::take(&mut self.attachments.unflushed).into_iter().try_for_each(|(to, puts)| {
             let endpoint = self.connection(to)?;
-            // SAFETY: the endpoint is open.
+            // SAFETY: a connection stays open until `disconnect`, after which `connection` fails.
             self.worker.start(UcpWork::Flush(puts), |ucp, _, params| unsafe {
                 (ucp.ucp_ep_flush_nbx)(endpoint, &params)
             });

@@ -1,6 +1,5 @@
 //! Finding and loading `libucp`.
 
-use std::error::Error as _;
 use std::ffi::{CStr, c_int};
 use std::fmt::Display;
 use std::ops::Deref;
@@ -46,7 +45,7 @@ impl Library {
         let unusable = |source| Error::Library { problem: problem.as_str().into(), source, advice };
         // SAFETY: the system or the user says that this is UCP.
         let ucp = keeping_handlers(TAKEN, || unsafe { Ucp::load(&path) })
-            .map_err(|error| unusable(error.source().unwrap_or(&error).to_string().into()))?;
+            .map_err(|error| unusable(error.into()))?;
 
         let mut version = [0; 3];
         let [major, minor, patch] = &mut version;

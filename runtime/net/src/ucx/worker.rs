@@ -255,7 +255,7 @@ impl Worker {
 
     pub(super) fn flush(&mut self) {
         let worker = self.handle.raw;
-        // SAFETY: the worker is alive.
+        // SAFETY: `handle` keeps the worker alive, and only this thread uses it.
         self.start(UcpWork::Close, |ucp, _, params| unsafe {
             (ucp.ucp_worker_flush_nbx)(worker, &params)
         });
@@ -319,13 +319,13 @@ impl Worker {
 
     /// Returns the descriptor that signals the worker's next event, or `None` if there may be one already.
     pub(super) fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
-        // SAFETY: the worker is alive.
+        // SAFETY: `handle` keeps the worker alive, and only this thread uses it.
         let status = unsafe { (self.context.ucp.ucp_worker_arm)(self.handle.raw) };
         if status == UCS_ERR_BUSY || self.has_events() {
             return Ok(None);
         }
         self.context.ucp.check("wait for events", status)?;
-        // SAFETY: the worker keeps this descriptor open.
+        // SAFETY: the worker keeps this descriptor open, and stays borrowed for as long as the result lives.
         Ok(Some(unsafe { BorrowedFd::borrow_raw(self.wakeup) }))
     }
 }
