@@ -16,9 +16,9 @@ use crate::chare::object::cell::{Access, ChareGuard};
 use crate::chare::object::cx::Cx;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::outcome::Result;
-use crate::chare::object::record::AsyncEntryId;
+use crate::chare::object::record::{AsyncEntryId, ChareRecord};
 use crate::chare::object::runner::Runner;
-use crate::chare::object::traits::Chare;
+use crate::chare::object::traits::{Chare, Kind};
 use crate::integer::next_serial;
 use crate::message::{Options, Refnum, Wire};
 use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site, part};
@@ -77,16 +77,20 @@ struct EntryWaker {
     is_queued: AtomicBool,
 }
 
+impl EntryWaker {
+    fn is_on(&self, executor: &Executor) -> bool {
+        Arc::ptr_eq(executor.scheduler.mailbox(), &self.mailbox)
+    }
+}
+
 impl Wake for EntryWaker {
     fn wake(self: Arc<Self>) {
         if self.is_queued.swap(true, Ordering::AcqRel) {
             return;
         }
-        let (id, is_home) = (self.task, |executor: &&Executor| {
-            Arc::ptr_eq(executor.scheduler.mailbox(), &self.mailbox)
-        });
+        let id = self.task;
         let poll = Executor::task(move |executor| executor.poll(id));
-        Executor::try_with(|executor| match executor.filter(is_home) {
+        Executor::try_with(|executor| match executor.filter(|it| self.is_on(it)) {
             Some(executor) => executor.wire.queue(executor.wire.options.get().inherited(), poll),
             None => _ = self.mailbox.submit(poll),
         });
@@ -98,7 +102,7 @@ pub(crate) struct LocalWaker(WakeTarget);
 
 /// What a [`LocalWaker`] wakes.
 enum WakeTarget {
-    Task(Weak<dyn AnyAsyncEntry>),
+    Task(Weak<AsyncEntry>),
     /// A combinator's waker.
     Other(Waker),
 }
@@ -108,7 +112,7 @@ impl LocalWaker {
     #[inline]
     pub(crate) fn new(executor: &Executor, context: &Context<'_>) -> Self {
         let polled = executor.explain();
-        Self(match polled.waker().will_wake(context.waker()) {
+        Self(match polled.waker.will_wake(context.waker()) {
             true => WakeTarget::Task(Rc::downgrade(&polled)),
             false => WakeTarget::Other(context.waker().clone()),
         })
@@ -124,46 +128,62 @@ impl LocalWaker {
 }
 
 #[inline]
-fn wake(task: Rc<dyn AnyAsyncEntry>) {
+fn wake(task: Rc<AsyncEntry>) {
     Executor::try_with(|executor| {
-        match executor.filter(|executor| task.is_on(executor) && executor.wants_next.replace(false))
+        match executor
+            .filter(|executor| task.shared.is_on(executor) && executor.wants_next.replace(false))
         {
             Some(executor) => executor.next.set(Some(task)),
-            None => task.waker().wake_by_ref(),
+            None => task.waker.wake_by_ref(),
         }
     });
 }
 
+/// An [`AsyncCx`] of any chare.
+trait AnyAsyncCx {
+    fn record(&self) -> &ChareRecord;
+
+    /// Takes the chare out of its cell, for one poll. If it is in use, the error is its kind.
+    fn acquire(&self) -> std::result::Result<(), Kind>;
+
+    fn release(&self);
+}
+
+impl<C: Chare> AnyAsyncCx for AsyncCx<C> {
+    fn record(&self) -> &ChareRecord {
+        &self.cx.record
+    }
+
+    fn acquire(&self) -> std::result::Result<(), Kind> {
+        self.chare.replace(Some(self.cx.cell.take(Access::Exclusive).ok_or(C::KIND)?));
+        Ok(())
+    }
+
+    fn release(&self) {
+        self.cx.release(self.chare.take().expect("it has been acquired"));
+    }
+}
+
 /// A `[threaded]` entry that has started and not finished.
-struct AsyncEntry<C> {
-    cx: Rc<AsyncCx<C>>,
+struct AsyncEntry {
+    cx: Rc<dyn AnyAsyncCx>,
     method: &'static MethodInfo,
     /// The reference number of the message that started it.
     refnum: Option<Refnum>,
     future: RefCell<Pin<Box<dyn Future<Output = Result<()>>>>>,
     shared: Arc<EntryWaker>,
     waker: Waker,
+    /// The entry waits for something that a stall report lists by itself.
     is_explained: Cell<bool>,
 }
 
-/// An [`AsyncEntry`] of any chare.
-trait AnyAsyncEntry {
-    fn poll(self: Rc<Self>, executor: &Executor);
-    fn waker(&self) -> &Waker;
-    fn is_on(&self, executor: &Executor) -> bool;
-    fn site(&self) -> Site;
-    /// Whether it waits for something that a stall report lists by itself.
-    fn is_explained(&self) -> &Cell<bool>;
-}
-
-impl<C: Chare> AnyAsyncEntry for AsyncEntry<C> {
+impl AsyncEntry {
     fn poll(self: Rc<Self>, executor: &Executor) {
-        let (id, cx) = (self.shared.task, &*self.cx.cx);
-        let Some(chare) = cx.cell.take(Access::Exclusive) else {
+        let (id, record) = (self.shared.task, self.cx.record());
+        if let Err(kind) = self.cx.acquire() {
             let retry = Executor::task(move |executor| executor.poll(id));
-            return executor.runner.put_off(&cx.record, C::KIND, self.method, retry);
-        };
-        self.cx.chare.replace(Some(chare));
+            return executor.runner.put_off(record, kind, self.method, retry);
+        }
         // If this misses a wake-up, that has queued a poll of its own.
         if self.shared.is_queued.load(Ordering::Relaxed) {
             self.shared.is_queued.swap(false, Ordering::AcqRel);
@@ -180,29 +200,17 @@ impl<C: Chare> AnyAsyncEntry for AsyncEntry<C> {
             Poll::Ready(outcome) => outcome.map(Poll::Ready),
         };
         let options = Options { refnum: self.refnum, ..executor.wire.options.get() };
-        let run = || executor.runner.run(&cx.record, self.method, poll);
+        let run = || executor.runner.run(record, self.method, poll);
         if executor.wire.with_options(options, run) != Some(Poll::Pending) {
-            cx.record.extras().async_entries.borrow_mut().remove(&id);
+            record.extras().async_entries.borrow_mut().remove(&id);
             executor.cancel(id);
         }
         executor.polled.take();
-        cx.release(self.cx.chare.take().expect("lent above"));
-    }
-
-    fn waker(&self) -> &Waker {
-        &self.waker
-    }
-
-    fn is_on(&self, executor: &Executor) -> bool {
-        Arc::ptr_eq(executor.scheduler.mailbox(), &self.shared.mailbox)
+        self.cx.release();
     }
 
     fn site(&self) -> Site {
-        self.cx.record.site_of(self.method)
-    }
-
-    fn is_explained(&self) -> &Cell<bool> {
-        &self.is_explained
+        self.cx.record().site_of(self.method)
     }
 }
 
@@ -210,12 +218,12 @@ part! {
     /// The part of a PE that polls its live async entries.
     pub(crate) struct Executor {
         uses(scheduler: Scheduler, wire: Wire, runner: Runner, directory: Directory);
-        live: RefCell<FxHashMap<AsyncEntryId, Rc<dyn AnyAsyncEntry>>>,
+        live: RefCell<FxHashMap<AsyncEntryId, Rc<AsyncEntry>>>,
         started: Cell<u64>,
-        polled: RefCell<Option<Rc<dyn AnyAsyncEntry>>>,
+        polled: RefCell<Option<Rc<AsyncEntry>>>,
         /// Within [`promptly`](Self::promptly), `wants_next` is set until an entry is woken, and then `next` has that.
         wants_next: Cell<bool>,
-        next: Cell<Option<Rc<dyn AnyAsyncEntry>>>,
+        next: Cell<Option<Rc<AsyncEntry>>>,
     }
 }
 
@@ -240,11 +248,11 @@ impl Executor {
     }
 
     #[inline]
-    fn explain(&self) -> Rc<dyn AnyAsyncEntry> {
+    fn explain(&self) -> Rc<AsyncEntry> {
         let Some(polled) = self.polled.borrow().clone() else {
             panic!("only a `[threaded]` entry can wait, and only by `.await`")
         };
-        polled.is_explained().set(true);
+        polled.is_explained.set(true);
         polled
     }
 
@@ -260,7 +268,7 @@ impl Executor {
     /// Visits the entries that await some future of the user's own.
     pub(crate) fn visit_unexplained(&self, visit: impl FnMut(Site)) {
         let live = self.live.borrow();
-        let unexplained = live.values().filter(|task| !task.is_explained().get());
+        let unexplained = live.values().filter(|task| !task.is_explained.get());
         unexplained.map(|task| task.site()).for_each(visit);
     }
 
