@@ -163,4 +163,14 @@ pub enum ProtocolError {
     ForeignKey(PeId),
     #[error("a message came that no PE sends")]
     Malformed,
+    #[error("{0} sent an unreadable bundle")]
+    BadBundle(PeId),
+    #[error("{0} sent unreadable credit")]
+    BadCredit(PeId),
+    #[error("a message came from {0}, of no job")]
+    UnknownSender(PeId),
+    #[error("{0} made one offer twice")]
+    RepeatedOffer(PeId),
+    #[error("the provider returned a buffer that it was not given")]
+    ForeignBuffer,
 }

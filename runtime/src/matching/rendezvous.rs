@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use charmeuse_memory::{ElementType, Sink};
-use charmeuse_net::{Error, OfferId, Result};
+use charmeuse_net::{Error, OfferId, ProtocolError, Result};
 use rustc_hash::FxHashMap;
 
 use super::device_copy::AfterTransfer;
@@ -67,7 +67,7 @@ impl RendezvousReceives {
     ) -> Result<AfterTransfer> {
         let started = self.started.remove(&offer);
         let started = (started.filter(|started| started.sink == (sink.address(), sink.byte_len())))
-            .ok_or_else(|| Error::new("the provider returned a buffer that it was not given"))?;
+            .ok_or(ProtocolError::ForeignBuffer)?;
         self.staged_bytes -= started.staged_bytes;
         self.start_more(network).map(|()| started.then)
     }
@@ -85,7 +85,7 @@ impl RendezvousReceives {
             self.staged_bytes += staged_bytes;
             let started = StartedFetch { sink: (sink.address(), bytes), staged_bytes, then };
             if self.started.insert(offer, started).is_some() {
-                return Err(Error::new(format!("{} made one offer twice", offer.from)));
+                return Err(ProtocolError::RepeatedOffer(offer.from).into());
             }
             network.fetch(offer, sink)?;
         }

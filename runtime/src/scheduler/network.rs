@@ -7,7 +7,9 @@ use std::mem::take;
 use std::os::fd::BorrowedFd;
 
 use charmeuse_memory::{Buffer, BufferExt, SendBuffer, SendBufferExt, Sink, Source, Task};
-use charmeuse_net::{Activity, Endpoint, Error, Frame, OfferId, PeId, PeerMap, Result, Transport};
+use charmeuse_net::{
+    Activity, Endpoint, Frame, OfferId, PeId, PeerMap, ProtocolError, Result, Transport,
+};
 
 use super::bundles::{BUNDLE, BundleReader, Bundled, Burst};
 use crate::protocol::flow_control::{ReceiveWindow, SendWindow};
@@ -247,15 +249,15 @@ impl Network {
         if self.has_bundles() {
             self.send_bundles()?;
         }
-        let unreadable = |from| Error::new(format!("{from} sent an unreadable bundle"));
-        if self.bundle_reader.next(frame).map_err(unreadable)? {
+
+        if self.bundle_reader.next(frame).map_err(ProtocolError::BadBundle)? {
             return Ok(Some(Received::Message));
         }
         if !self.transport.receive(frame) {
             return Ok(None);
         }
         if frame.from.0 >= self.world.pe_count() {
-            return Err(Error::new(format!("a message came from {}, of no job", frame.from)));
+            return Err(ProtocolError::UnknownSender(frame.from).into());
         }
         if frame.head.starts_with(&BUNDLE) {
             self.bundle_reader.begin(frame);
@@ -279,8 +281,7 @@ impl Network {
             window.on_credit(amount).ok()?;
             Some(window)
         });
-        let window =
-            credited.ok_or_else(|| Error::new(format!("{from} sent unreadable credit")))?;
+        let window = credited.ok_or(ProtocolError::BadCredit(from))?;
         while let Some((mut frame, offers)) = window.release(self.window) {
             traffic.sent += 1;
             self.released += 1;

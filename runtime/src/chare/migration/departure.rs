@@ -28,6 +28,7 @@ use crate::chare::object::traits::Array;
 use crate::chare::ordering::creations::Creations;
 use crate::chare::ordering::outbox::Outbox;
 use crate::chare::reduction::collection::Reductions;
+use crate::encoding::PackError;
 use crate::encoding::packer::Packer;
 use crate::integer::{Integer, next_serial};
 use crate::matching::{MessageId, WithBody};
@@ -289,15 +290,15 @@ impl Departures {
         self.outbox.after_insertions(self, move |this| this.on_drained(id, to));
     }
 
-    fn pack(&self, (element, messages): &Leaving) -> Result<(PackContext, Vec<u8>), String> {
+    fn pack(&self, (element, messages): &Leaving) -> Result<(PackContext, Vec<u8>), PackError> {
         let (context, mut packer) = (PackContext::new(PackMode::Move), Packer::default());
         // Its hook may have pinned it.
-        let mut pack = || match self.codec.pin_reason(element.record(), messages) {
+        let pack = || match self.codec.pin_reason(element.record(), messages) {
             Some(cause) => Err(cause.into()),
             None => self.codec.pack(self.types.of(&**element), &**element, messages, &mut packer),
         };
-        let named = |cause| format!("{} cannot move: {cause}", element.record().site().chare());
-        context.pack(|| pack().map_err(|error| error.to_string())).map_err(named)?;
+        let name = || format!("{} cannot move", element.record().site().chare());
+        context.pack(pack).map_err(|error| error.within(name()))?;
         Ok((context, packer.bytes))
     }
 
@@ -332,7 +333,7 @@ impl Departures {
     }
 
     /// Puts back elements that cannot be packed. Their home has not heard of the migration.
-    fn stay(&self, id: MigrationId, elements: &[Leaving], cause: &str) {
+    fn stay(&self, id: MigrationId, elements: &[Leaving], cause: &PackError) {
         let Departure { requester, arrival, .. } =
             self.under_way.borrow_mut().remove(&id).expect(UNDER_WAY);
         if let Requester::Balancer(_) = requester {

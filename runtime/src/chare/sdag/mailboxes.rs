@@ -219,7 +219,7 @@ mod tests {
         Cancel(usize),
     }
 
-    fn event() -> impl Strategy<FragmentValue = Event> {
+    fn event() -> impl Strategy<Value = Event> {
         let key = || {
             (0..2_u32, prop::option::of(0..3_i64))
                 .prop_map(|(trigger, number)| Key { trigger, refnum: number.map(Refnum) })

@@ -92,7 +92,7 @@ impl Waits {
         self.directory.visit(|chare| self.visit_chare(chare.record(), note));
         for ServiceWait { site, waiter, predicate, detail } in self.services.waits() {
             let kind = if waiter == Waiter::Message { Kind::Unclaimed } else { Kind::Other };
-            note(site, kind, &predicate, Label::Text(detail));
+            note(site, kind, predicate, Label::Text(detail));
         }
     }
 
