@@ -44,25 +44,32 @@ struct Registered {
 
 /// One block's registration with the network, and its share of the limits on those. Dropping it ends both.
 struct Registration {
-    /// What the registrar has returned. No lock is held while it runs, as it may use the pool.
-    handle: Option<Box<dyn Send + Sync>>,
+    /// What the registrar has returned, whose destructor deregisters the memory. That destructor may use the
+    /// pool, so it must not run under one of the pool's locks.
+    _handle: Box<dyn Send + Sync>,
+    // Fields drop in this order, even on a panic, so the share is free only once the memory is deregistered.
+    _quota: Quota,
+}
+
+/// One block's share of the limits on registered memory. Dropping it frees the share.
+struct Quota {
     bytes: usize,
     total: Arc<Mutex<Registered>>,
 }
 
-impl Registration {
+impl Quota {
     /// Takes a share of the limits, if there is room.
     fn reserve(from: &Arc<Mutex<Registered>>, bytes: usize) -> Option<Self> {
         let mut total = from.lock();
         (total.blocks < REGISTERED_BLOCKS && bytes <= REGISTERED_BYTES - total.bytes).then(|| {
             total.blocks += 1;
             total.bytes += bytes;
-            Self { handle: None, bytes, total: from.clone() }
+            Self { bytes, total: from.clone() }
         })
     }
 }
 
-impl Drop for Registration {
+impl Drop for Quota {
     fn drop(&mut self) {
         let mut total = self.total.lock();
         total.blocks -= 1;
@@ -123,11 +130,12 @@ impl HostBlock {
         contents: InitialBytes<'_>,
         heap: Option<&Arc<SharedHeap>>,
     ) -> Self {
+        assert!(contents.fit_in(bytes));
         let in_heap = heap.and_then(|heap| heap.allocate(bytes)).map(Backing::Heap);
         let backing =
             in_heap.unwrap_or_else(|| Backing::Global(GlobalAllocation::new(bytes, align)));
         let block = Self { registration: None, backing };
-        // SAFETY: the block is new and has `bytes` bytes, of which the copied ones are a prefix.
+        // SAFETY: the block is new and has `bytes` bytes, in which the contents fit, as asserted above.
         unsafe {
             let copied = contents.copy_to(block.start());
             block.start().add(copied).write_bytes(0, bytes - copied);
@@ -147,7 +155,8 @@ impl HostBlock {
 #[derive(Clone, Copy)]
 pub(crate) enum InitialBytes<'a> {
     Zeros,
-    /// Zeros that are computed on, and of which only parts are sent.
+    /// Zeros for a region. A program computes in a region and sends only parts of it, so huge pages serve a
+    /// large one better than the shared heap does.
     Grid,
     /// These bytes, at the start of the block.
     Copy(&'a [u8]),
@@ -163,6 +172,10 @@ impl InitialBytes<'_> {
             Self::Zeros | Self::Copy(_) => size <= LARGEST_IN_HEAP,
             Self::Grid | Self::Any => size < HUGE_PAGE,
         }
+    }
+
+    fn fit_in(self, bytes: usize) -> bool {
+        !matches!(self, Self::Copy(source) if source.len() > bytes)
     }
 
     /// Writes what `Copy` holds, and returns its length.
@@ -183,7 +196,6 @@ pub(crate) type PoolBlock = Reusable<HostBlock>;
 
 /// Allocates at least `bytes` bytes, from this thread's pool if it has one. `align` is at most a page.
 pub(crate) fn allocate(bytes: usize, align: usize, contents: InitialBytes<'_>) -> PoolBlock {
-    assert!(!matches!(contents, InitialBytes::Copy(source) if source.len() > bytes));
     Scoped::with(&CURRENT, |pool| match pool {
         Some(pool) if bytes >= SMALLEST_POOLED => pool.take(bytes, contents),
         _ => Reusable::new(HostBlock::new(bytes, align, contents, None), bytes, None),
@@ -222,7 +234,8 @@ impl BufferPool {
             self.register(&mut block, size);
             return Reusable::new(block, size, Some(&self.idle));
         };
-        // SAFETY: an idle block has no other user, and has room for `bytes`.
+        assert!(contents.fit_in(bytes));
+        // SAFETY: an idle block has no other user, and has room for `bytes`, in which the contents fit.
         unsafe {
             if let InitialBytes::Zeros | InitialBytes::Grid = contents {
                 idle.start().write_bytes(0, bytes);
@@ -235,10 +248,10 @@ impl BufferPool {
     /// Registers a new block, if the network and the limits allow that.
     fn register(&self, block: &mut HostBlock, bytes: usize) -> Option<()> {
         let registrar = self.registrar.as_ref()?;
-        let mut registration = Registration::reserve(&self.registered, bytes)?;
+        let _quota = Quota::reserve(&self.registered, bytes)?;
         // SAFETY: a `HostBlock` drops its registration before it frees its memory.
-        registration.handle = Some(unsafe { registrar.register(block.start(), bytes) }?);
-        block.registration = Some(registration);
+        let _handle = unsafe { registrar.register(block.start(), bytes) }?;
+        block.registration = Some(Registration { _handle, _quota });
         Some(())
     }
 }
@@ -328,6 +341,20 @@ mod tests {
         drop(pool);
         assert!(catch_unwind(AssertUnwindSafe(|| drop(buffer))).is_err());
         assert_eq!(registered.lock().blocks, 0);
+    }
+
+    #[test]
+    fn a_block_counts_as_registered_until_it_is_deregistered() {
+        struct Witness(Arc<Mutex<Registered>>);
+        impl Drop for Witness {
+            fn drop(&mut self) {
+                assert_eq!(self.0.lock().blocks, 1);
+            }
+        }
+        let total = Arc::default();
+        let _quota = Quota::reserve(&total, PAGE).unwrap();
+        drop(Registration { _handle: Box::new(Witness(total.clone())), _quota });
+        assert_eq!(total.lock().blocks, 0);
     }
 
     #[test]

@@ -160,8 +160,8 @@ impl<T: Plain> Region<T> {
         if !strides.repeats.is_empty() {
             return Err(RegionError::Strided(index_box.to_vec()));
         }
-        // SAFETY: the box has been checked against the shape, so its first element is within the region.
-        let first = unsafe { self.whole.start.cast().add(first) };
+        let first =
+            self.whole.start.map_addr(|start| start.saturating_add(first * size_of::<T>())).cast();
         Ok(NonNull::slice_from_raw_parts(first, index_box.len()))
     }
 
@@ -173,8 +173,8 @@ impl<T: Plain> Region<T> {
         let token = LoanToken::new(&self.whole, mode, writer);
         let bytes = first * size_of::<T>()..(first + index_box.len()) * size_of::<T>();
         self.loans.push((index_box, token.clone()));
-        // SAFETY: the box is in bounds and conflicts with no loan, and from here on `check` keeps
-        // others off it.
+        // SAFETY: the box has been checked against the shape, so each of its runs is within the storage. It
+        // conflicts with no loan, and from here on `check` keeps others off it.
         Ok(unsafe {
             Storage::loan(token, bytes, Some(strides).filter(|it| !it.repeats.is_empty()))
         })

@@ -14,7 +14,7 @@ use crate::device::{
     CopyAddress, Device, DeviceAllocation, PinnedBlock, PinnedReuse, Queue, Result,
 };
 use crate::element::{ElementType, Plain};
-use crate::heap::{HeapBorrower, HeapLoan};
+use crate::heap::{HeapBorrower, PeerLoan};
 use crate::idle_blocks::Reusable;
 use crate::pool::{self, InitialBytes, PoolBlock};
 use crate::strides::{Cursor, Strides, copy_strided};
@@ -59,7 +59,7 @@ pub(crate) enum Owner {
     /// The allocation in the storage's location.
     Device,
     Loan(LentPart),
-    PeerLoan(HeapLoan),
+    PeerLoan(PeerLoan),
     /// Another storage, and the hook that gets it back once this one has no users.
     Hooked(Option<(Arc<Storage>, ReleaseHook)>),
 }
@@ -183,8 +183,11 @@ impl Storage {
     ///
     /// # Safety
     ///
-    /// The runs must be whole elements of that storage. Until the token is returned nothing else may write
-    /// the lent bytes, nor read them if the token's mode is `Write`.
+    /// With `strides`, every run must be whole elements within that storage, and the runs must add up to the
+    /// range's length. Only the range is checked here, and the later runs lie beyond its end.
+    ///
+    /// Until the token is returned nothing else may write the lent bytes, nor read them if the token's mode is
+    /// `Write`.
     pub(crate) unsafe fn loan(
         token: Arc<LoanToken>,
         range: Range<usize>,

@@ -20,5 +20,5 @@ mod peer;
 pub use mapping::HeapKey;
 pub(crate) use own::HeapExtent;
 pub use own::SharedHeap;
-pub(crate) use peer::HeapLoan;
+pub(crate) use peer::PeerLoan;
 pub use peer::{HeapBorrower, LoanId, PeerHeap};

@@ -74,8 +74,8 @@ impl HeapBorrower {
 
     /// Takes up a loan of `len` bytes at the offset `at`, unless they are out of bounds.
     #[inline]
-    pub(crate) fn loan(self: &Arc<Self>, id: LoanId, at: usize, len: usize) -> Option<HeapLoan> {
-        Some(HeapLoan { start: self.heap.readable.at(at, len)?, borrower: self.clone(), id })
+    pub(crate) fn loan(self: &Arc<Self>, id: LoanId, at: usize, len: usize) -> Option<PeerLoan> {
+        Some(PeerLoan { start: self.heap.readable.at(at, len)?, borrower: self.clone(), id })
     }
 
     /// Copies a slice. The lender may help, if the copy is from its heap into this process's.
@@ -102,14 +102,14 @@ impl HeapBorrower {
 }
 
 /// Bytes that another process has lent to this one. Dropping this gives them back.
-pub(crate) struct HeapLoan {
+pub(crate) struct PeerLoan {
     pub(crate) borrower: Arc<HeapBorrower>,
     /// The first lent byte, in the borrower's read-only mapping.
     pub(crate) start: NonNull<u8>,
     id: LoanId,
 }
 
-impl Drop for HeapLoan {
+impl Drop for PeerLoan {
     fn drop(&mut self) {
         (self.borrower.give_back)(self.id);
     }
