@@ -25,6 +25,18 @@ pub enum Error {
     /// A call to UCX has returned a failing status.
     #[error("UCX cannot {action}: {status}")]
     Ucx { action: String, status: String },
+    /// The UCX library was built for one thread only.
+    #[error("this UCX lacks threads; build it with --enable-mt")]
+    UcxLacksThreads,
+    /// UCX may use only shared memory, which cannot join the job's processes.
+    #[error(
+        "UCX_TLS allows only shared memory, which does not work between processes in different \
+         network namespaces; add `tcp` to it, or give the containers one network"
+    )]
+    UcxOnlySharedMemory,
+    /// A tagged receive was posted to an endpoint that has begun to close.
+    #[error("a buffer was posted while the endpoint closes")]
+    PostWhileClosing,
     /// The job's processes could not be started, or could not find each other.
     #[error(transparent)]
     Launch(#[from] LaunchError),

@@ -239,7 +239,7 @@ impl Launcher for Pmix {
             let string = self.find(from.0, key, STRING)?.string;
             let text = (!string.is_null()).then(|| CStr::from_ptr(string).to_string_lossy().into());
             libc::free(string.cast());
-            Ok(text.unwrap_or_default())
+            text.ok_or_else(|| failure("Get", &format!("`{key}` of {from} has no text")))
         }
     }
 

@@ -90,7 +90,7 @@ impl Mailbox {
 }
 
 /// The rings from one sender.
-struct Incoming {
+struct SenderRings {
     from: PeId,
     ring: Consumer,
     /// Rings that the sender started when the one before was full, oldest first.
@@ -105,7 +105,7 @@ struct Outgoing {
     in_full_rings: Arc<AtomicUsize>,
 }
 
-impl Incoming {
+impl SenderRings {
     #[inline]
     fn pop(&mut self) -> Option<Task> {
         loop {
@@ -132,7 +132,7 @@ pub struct TaskEndpoint {
     mine: Arc<Mailbox>,
     outgoing: Box<[Option<Outgoing>]>,
     wake_ups: DeferredWakeUps,
-    incoming: Vec<Incoming>,
+    incoming: Vec<SenderRings>,
     /// The sender that was read last. Taking turns keeps one sender's flood from starving the others.
     turn: usize,
     /// Mail for PEs that have stopped, which they do only when the job is over.
@@ -255,7 +255,9 @@ impl TaskEndpoint {
                     let later = VecDeque::new();
                     match self.incoming.iter_mut().find(|old| old.from == from) {
                         Some(old) => old.later.push_back(ring),
-                        None => self.incoming.push(Incoming { from, ring, later, in_full_rings }),
+                        None => {
+                            self.incoming.push(SenderRings { from, ring, later, in_full_rings })
+                        }
                     }
                 }
             }
@@ -268,7 +270,7 @@ impl TaskEndpoint {
     pub fn arm(&mut self) -> Option<&PeWaker> {
         self.armed = true;
         self.mine.sleep.begin();
-        let empty = !self.mine.has_mail() && self.incoming.iter().all(Incoming::is_empty);
+        let empty = !self.mine.has_mail() && self.incoming.iter().all(SenderRings::is_empty);
         empty.then_some(&self.mine.waker)
     }
 }

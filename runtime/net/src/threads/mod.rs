@@ -28,7 +28,9 @@ pub use waker::PeWaker;
 
 pub use crate::wait::EventFd;
 
-/// The provider `threads`, which is its own table of [`Tasks`].
+/// The network provider named `threads`, which carries tasks between the PEs of one process.
+///
+/// It also serves as its own table of [`Tasks`].
 pub(crate) struct Threads;
 
 impl Provider for Threads {

@@ -65,7 +65,7 @@ impl UcxPeer {
     /// Tells the peer to poll its ring from `me`. Being an active message, this also wakes the peer.
     #[cold]
     fn notify(&self, worker: &mut Worker, me: PeId) {
-        let header = AmHeader::new(MessageKind::Notify, me, 0);
+        let header = AmHeader::new(MessageKind::PollRing, me, 0);
         worker.send(&self.connection, UcpWork::Send(header, Vec::new()));
     }
 }
@@ -111,8 +111,9 @@ impl UcxEndpoint {
         host: &Arc<HostState>,
     ) -> Result<(Self, PeAddress)> {
         let (shm, segment) = ShmReceiver::allocate(context, &host.pes).unzip();
-        let worker = Worker::new(context, shm.as_ref().map(|shm| shm.memory.clone()))?;
-        host.workers.lock().push(worker.handle.clone());
+        let worker =
+            Worker::new(context, &host.workers, shm.as_ref().map(|shm| shm.memory.clone()))?;
+
         let heap = host.heap.as_ref().map(|heap| heap.key());
         let address =
             PeAddress { endpoint: EndpointId(random()?), worker: worker.address()?, segment, heap };
@@ -145,7 +146,7 @@ impl UcxEndpoint {
 
     /// Gives the endpoint the addresses of all PEs, which by now know its own.
     pub(super) fn with_addresses(mut self, addresses: Arc<[PeAddress]>) -> Self {
-        self.worker.phase = WorkerPhase::Open;
+        self.worker.open();
         Self { addresses, ..self }
     }
 
@@ -233,7 +234,7 @@ impl UcxEndpoint {
     }
 
     pub(super) fn is_closing(&self) -> bool {
-        self.worker.phase >= WorkerPhase::Draining
+        self.worker.phase() >= WorkerPhase::Draining
     }
 
     pub(super) fn start(&mut self, to: PeId, work: UcpWork) -> Result<()> {
@@ -350,7 +351,7 @@ impl UcxEndpoint {
                     Some(sink) => self.worker.receive(data, UcpWork::Fetch(header, sink))?,
                     None => _ = self.offers.insert(header.offer(), (header, data)),
                 },
-                MessageKind::Notify => return Err(ProtocolError::Malformed.into()),
+                MessageKind::PollRing => return Err(ProtocolError::Malformed.into()),
             },
         }
         Ok(())
@@ -382,7 +383,7 @@ impl UcxEndpoint {
         match self.kind_of(header)? {
             MessageKind::Frame => self.frames.push_back((frame, long_bytes)),
             MessageKind::OrderedFrame => self.reorderer.arrived(header.serial, frame),
-            MessageKind::Notify => self.accept_notification(header.from),
+            MessageKind::PollRing => self.accept_notification(header.from),
             MessageKind::Offer => return Err(ProtocolError::Malformed.into()),
         }
         Ok(())
@@ -395,7 +396,7 @@ impl UcxEndpoint {
 
     fn finish_step(&mut self) -> Result<bool> {
         loop {
-            if self.worker.phase == WorkerPhase::Draining {
+            if self.worker.phase() == WorkerPhase::Draining {
                 self.tags.discard(&mut self.worker);
             }
             if self.progress()? == Activity::Idle {
@@ -447,18 +448,16 @@ impl Endpoint for UcxEndpoint {
 
     fn drain(&mut self) -> Result<bool> {
         if !self.is_closing() {
-            self.worker.phase = WorkerPhase::Draining;
             let offers = self.offers.drain().map(|(_, offer)| offer);
             let announced = offers.chain(self.long_frames.drain(..));
             announced.for_each(|(_, data)| self.worker.decline(data));
-            self.worker.cancel(None);
-            self.worker.flush();
+            self.worker.drain();
         }
         self.finish_step()
     }
 
     fn disconnect(&mut self) -> Result<bool> {
-        if self.worker.phase != WorkerPhase::Disconnecting {
+        if self.worker.phase() != WorkerPhase::Disconnecting {
             // The caller may have skipped the first step.
             self.drain()?;
 

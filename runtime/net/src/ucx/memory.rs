@@ -114,11 +114,23 @@ impl MappedMemory {
     }
 }
 
-impl SharedMemory for MappedMemory {
+/// [`MappedMemory`] of which every word is initialised, as a one-sided segment is and a segment of rings is not.
+pub(super) struct SegmentMemory(Arc<MappedMemory>);
+
+impl SegmentMemory {
+    /// # Safety
+    ///
+    /// All of the memory must be initialised.
+    pub(super) unsafe fn shared(memory: Arc<MappedMemory>) -> Arc<dyn SharedMemory> {
+        Arc::new(Self(memory))
+    }
+}
+
+impl SharedMemory for SegmentMemory {
     fn words(&self) -> &[AtomicU64] {
-        // SAFETY: the memory is aligned and stays mapped while `self` lives. Only a segment's is used as
-        // words, and its owner has zeroed that.
-        unsafe { self.words.as_ref() }
+        // SAFETY: the memory is aligned, and by the contract of `shared` it is initialised. This PE's own is kept
+        // by its handle. A peer's stays mapped because an `UnpackedKey` leaks its key while this shares the memory.
+        unsafe { self.0.words.as_ref() }
     }
 }
 
@@ -165,8 +177,10 @@ impl UnpackedKey {
 
 impl Drop for UnpackedKey {
     fn drop(&mut self) {
+        // Destroying the key unmaps the memory. So while anything else has that memory, the key is leaked, on which
+        // `SegmentMemory::words` relies.
         if self.mapped.as_mut().is_none_or(|memory| Arc::get_mut(memory).is_some()) {
-            // SAFETY: by `new`'s contract the worker is alive, and nothing uses the key or its mapping.
+            // SAFETY: by `new`'s contract the worker is alive, and nothing else has the key's mapping.
             unsafe { (self.context.ucp.ucp_rkey_destroy)(self.raw) }
         }
     }

@@ -1,7 +1,7 @@
 //! UCX's callbacks, and the operations that they complete.
 //!
 //! A callback can run inside any UCP call and must not unwind, so these only append to the
-//! worker's [`Inbox`], and the worker holds no borrow of it across a UCP call.
+//! worker's [`CallbackQueue`], and the worker holds no borrow of it across a UCP call.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -25,7 +25,7 @@ pub(super) enum MessageKind {
     Frame,
     OrderedFrame,
     /// Tells the receiver to poll the sender's ring.
-    Notify,
+    PollRing,
     Offer,
 }
 
@@ -50,7 +50,7 @@ impl AmHeader {
 
     pub(super) fn kind(self) -> Option<MessageKind> {
         use MessageKind::*;
-        [Frame, OrderedFrame, Notify, Offer].into_iter().find(|&kind| kind as u32 == self.kind)
+        [Frame, OrderedFrame, PollRing, Offer].into_iter().find(|&kind| kind as u32 == self.kind)
     }
 }
 
@@ -106,7 +106,7 @@ impl UcpWork {
 
 /// An operation in flight. It stays at one address from before the UCP call until its callback is seen.
 pub(super) struct Operation {
-    pub(super) inbox: *const Inbox,
+    pub(super) callbacks: *const CallbackQueue,
     pub(super) work: UcpWork,
 }
 
@@ -126,8 +126,8 @@ pub(super) enum WorkerEvent {
     Finished(UcpWork, Option<usize>),
 }
 
-/// What a callback leaves in the inbox.
-pub(super) enum InboxEntry {
+/// What a callback leaves in the callback queue.
+pub(super) enum CallbackEvent {
     Arrived(WorkerEvent),
     Malformed,
     /// An operation has finished. For a post, `sent` is the length of the message that it has met.
@@ -139,30 +139,31 @@ pub(super) enum InboxEntry {
     },
 }
 
-pub(super) type Inbox = RefCell<VecDeque<InboxEntry>>;
+/// What UCX's callbacks have reported to one worker, oldest first.
+pub(super) type CallbackQueue = RefCell<VecDeque<CallbackEvent>>;
 
 pub(super) unsafe extern "C" fn on_message(
-    inbox: *mut c_void,
+    callbacks: *mut c_void,
     header: *const c_void,
     header_length: usize,
     data: *mut c_void,
     bytes: usize,
     param: *const ucp_am_recv_param_t,
 ) -> ucs_status_t {
-    // SAFETY: UCX passes the worker's inbox and valid parameters. The header, and data that is not
+    // SAFETY: UCX passes the worker's callback queue and valid parameters. The header, and data that is not
     // a descriptor, are readable for their lengths during this call, with no alignment.
     unsafe {
         let waits = (*param).recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV != 0;
         let header = (header_length == size_of::<AmHeader>())
             .then(|| header.cast::<AmHeader>().read_unaligned());
-        let event = header.map_or(InboxEntry::Malformed, |header| {
-            InboxEntry::Arrived(match (waits, bytes) {
+        let event = header.map_or(CallbackEvent::Malformed, |header| {
+            CallbackEvent::Arrived(match (waits, bytes) {
                 (true, _) => WorkerEvent::Announced(header, Rendezvous { descriptor: data, bytes }),
                 (false, 0) => WorkerEvent::Whole(header, Vec::new()),
                 _ => WorkerEvent::Whole(header, slice::from_raw_parts(data.cast(), bytes).to_vec()),
             })
         });
-        (*inbox.cast::<Inbox>()).borrow_mut().push_back(event);
+        (*callbacks.cast::<CallbackQueue>()).borrow_mut().push_back(event);
         // Returning "in progress" has UCX keep the descriptor for a later receive.
         if waits { UCS_INPROGRESS } else { UCS_OK }
     }
@@ -170,12 +171,12 @@ pub(super) unsafe extern "C" fn on_message(
 
 /// # Safety
 ///
-/// `data` must be the operation that was passed with the callback, and its inbox must be alive.
+/// `data` must be the operation that was passed with the callback, and its callback queue must be alive.
 unsafe fn report(request: *mut c_void, status: ucs_status_t, data: *mut c_void, sent: usize) {
     let operation = data.cast::<Operation>();
-    // SAFETY: the caller passes a live operation, whose inbox outlives it.
-    let inbox = unsafe { &*(*operation).inbox };
-    inbox.borrow_mut().push_back(InboxEntry::Done { operation, request, status, sent });
+    // SAFETY: the caller passes a live operation, whose callback queue outlives it.
+    let callbacks = unsafe { &*(*operation).callbacks };
+    callbacks.borrow_mut().push_back(CallbackEvent::Done { operation, request, status, sent });
 }
 
 pub(super) unsafe extern "C" fn on_done(
@@ -183,7 +184,7 @@ pub(super) unsafe extern "C" fn on_done(
     status: ucs_status_t,
     data: *mut c_void,
 ) {
-    // SAFETY: `Worker::start` passes its operation, and the inbox outlives that.
+    // SAFETY: `Worker::start` passes its operation, and the callback queue outlives that.
     unsafe { report(request, status, data, 0) }
 }
 
@@ -204,6 +205,6 @@ pub(super) unsafe extern "C" fn on_received(
     _length: usize,
     data: *mut c_void,
 ) {
-    // SAFETY: `Worker::start` passes its operation, and the inbox outlives that.
+    // SAFETY: `Worker::start` passes its operation, and the callback queue outlives that.
     unsafe { report(request, status, data, 0) }
 }

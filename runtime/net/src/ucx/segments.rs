@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use charmeuse_memory::{Buffer, SendBuffer, SharedMemory};
 
 use super::endpoint::{EndpointId, UcxEndpoint};
-use super::memory::{MappedMemory, PackedKey, UnpackedKey};
+use super::memory::{MappedMemory, PackedKey, SegmentMemory, UnpackedKey};
 use super::operation::UcpWork;
 
 use crate::endpoint::Endpoint;
@@ -83,7 +83,8 @@ impl Segments for OneSided {
         unsafe { memory.words.cast::<u8>().write_bytes(0, bytes) };
         let key = SegmentKey { owner: this.endpoint_of(this.me)?, serial, packed };
         this.worker.segments.insert(serial, memory.clone());
-        Some((memory, postcard::to_stdvec(&key).ok()?))
+        // SAFETY: the memory has been zeroed above.
+        Some((unsafe { SegmentMemory::shared(memory) }, postcard::to_stdvec(&key).ok()?))
     }
 
     fn release(&self, at: &mut dyn Endpoint, serial: u64) {
@@ -107,7 +108,8 @@ impl Segments for OneSided {
         // drops its keys before its worker.
         let key =
             unsafe { UnpackedKey::new(&this.worker.context, endpoint, segment.owner, &packed) }?;
-        let mapped = key.mapped.clone().map(|memory| memory as _);
+        // SAFETY: the owner's `allocate` has zeroed the memory before it made the key.
+        let mapped = key.mapped.clone().map(|memory| unsafe { SegmentMemory::shared(memory) });
         this.attachments.keys.insert(segment, Rc::new(key));
         Ok(mapped)
     }

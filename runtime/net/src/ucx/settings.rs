@@ -123,10 +123,7 @@ fn without_shared_memory(transports: &str) -> Result<String> {
     }
     let rest = Vec::from_iter(transports.split(',').filter(|name| !SHARED_MEMORY.contains(name)));
     if rest.iter().all(|&name| name == "self") {
-        return Err(Error::new(
-            "UCX_TLS allows only shared memory, which does not work between processes in different \
-             network namespaces; add `tcp` to it, or give the containers one network",
-        ));
+        return Err(Error::UcxOnlySharedMemory);
     }
     Ok(rest.join(","))
 }

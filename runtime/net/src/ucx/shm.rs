@@ -3,7 +3,7 @@
 //! Each PE has UCX allocate a segment with a [`FrameRing`] for every PE of its host; a ring takes 48
 //! KiB once it is used. A sender that can map the segment (`ucp_rkey_ptr`) writes frames straight into
 //! its ring, in a third of an active message's time. Where it cannot, or the ring is full, frames are
-//! active messages. The owner reads a ring only after its sender has zeroed it and sent a `Notify`.
+//! active messages. The owner reads a ring only after its sender has zeroed it and sent a `PollRing`.
 
 use std::ptr::NonNull;
 use std::sync::Arc;

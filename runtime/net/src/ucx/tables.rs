@@ -8,7 +8,6 @@ use super::memory::ContextRegistrar;
 use super::operation::{AmHeader, MessageKind, UcpWork};
 use super::segments::OneSided;
 use super::settings::has_rdma;
-use super::tags::post_tagged;
 use crate::endpoint::Endpoint;
 use crate::error::{Error, Result};
 use crate::interfaces::*;
@@ -143,9 +142,9 @@ impl Tagged for UcxTables {
     ) -> Result<()> {
         let this = at.state::<UcxEndpoint>();
         if this.is_closing() {
-            return Err(Error::new("a buffer was posted while the endpoint closes"));
+            return Err(Error::PostWhileClosing);
         }
-        post_tagged(&mut this.worker, tag, this.tags.take_probed(tag), UcpWork::Post(id, sink));
+        this.worker.post_tagged(tag, this.tags.take_probed(tag), UcpWork::Post(id, sink));
         Ok(())
     }
 

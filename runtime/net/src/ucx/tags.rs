@@ -4,19 +4,12 @@ use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
-use ucx_sys::*;
 
 use charmeuse_memory::Buffer;
 
 use super::operation::UcpWork;
-use super::worker::Worker;
+use super::worker::{Probed, Worker};
 use crate::interfaces::{OperationId, Reception};
-
-/// A message that a probe has taken out of UCX's queue, and that has yet to be received.
-pub(super) struct Probed {
-    handle: *mut ucp_recv_desc,
-    pub(super) bytes: usize,
-}
 
 /// The unexpected tagged messages that have been listed, and the table's completions.
 #[derive(Default)]
@@ -30,17 +23,8 @@ pub(super) struct TagState {
 impl TagState {
     /// UCX shows only the first of its unexpected messages, so listing them means taking them.
     pub(super) fn probe(&mut self, worker: &mut Worker) {
-        loop {
-            let mut info = ucp_tag_recv_info_t::default();
-            // SAFETY: the worker is alive. An empty mask matches every tag.
-            let handle = unsafe {
-                (worker.context.ucp.ucp_tag_probe_nb)(worker.handle.raw, 0, 0, 1, &mut info)
-            };
-            if handle.is_null() {
-                return;
-            }
-            let probed = Probed { handle, bytes: info.length };
-            self.probed.entry(info.sender_tag).or_default().push_back(probed);
+        while let Some((tag, probed)) = worker.probe_tagged() {
+            self.probed.entry(tag).or_default().push_back(probed);
         }
     }
 
@@ -58,25 +42,7 @@ impl TagState {
         self.probe(worker);
         for probed in self.probed.drain().flat_map(|(_, queue)| queue) {
             let empty = UcpWork::Post(OperationId(u64::MAX), Buffer::default());
-            post_tagged(worker, 0, Some(probed), empty);
+            worker.post_tagged(0, Some(probed), empty);
         }
     }
-}
-
-/// Posts a buffer, for the oldest message with `tag` or for one that was probed.
-pub(super) fn post_tagged(worker: &mut Worker, tag: u64, probed: Option<Probed>, work: UcpWork) {
-    let raw = worker.handle.raw;
-    worker.start(work, |ucp, work, mut params| {
-        // Without a callback, UCX 1.13 does not tell the length.
-        params.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
-        let target = work.target();
-        let (start, len) = (target.cast(), target.len());
-        // SAFETY: the worker is alive, `start` keeps the room, and a handle is used once.
-        unsafe {
-            match probed {
-                Some(it) => (ucp.ucp_tag_msg_recv_nbx)(raw, start, len, it.handle, &params),
-                None => (ucp.ucp_tag_recv_nbx)(raw, start, len, tag, u64::MAX, &params),
-            }
-        }
-    });
 }

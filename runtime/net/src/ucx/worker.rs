@@ -5,12 +5,15 @@ use std::os::fd::{BorrowedFd, RawFd};
 use std::ptr;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use ucx_sys::*;
 
 use super::context::{UcpContext, memory_type};
 use super::memory::MappedMemory;
-use super::operation::{self, Inbox, InboxEntry, Operation, Rendezvous, UcpWork, WorkerEvent};
+use super::operation::{
+    self, CallbackEvent, CallbackQueue, Operation, Rendezvous, UcpWork, WorkerEvent,
+};
 use crate::endpoint::Activity;
 use crate::error::{Error, ProtocolError, Result};
 use crate::interfaces::OperationId;
@@ -33,23 +36,32 @@ pub(super) enum WorkerPhase {
 /// An open connection of the worker that made it. Only that worker may be given it.
 pub(super) struct Connection(pub(super) *mut ucp_ep);
 
+/// A message that a probe has taken out of UCX's queue, and that has yet to be received.
+pub(super) struct Probed {
+    handle: *mut ucp_recv_desc,
+    pub(super) bytes: usize,
+}
+
 /// A UCP worker, with all that its address and its callbacks refer to. Dropping this destroys the worker.
 pub(super) struct WorkerHandle {
     context: Arc<UcpContext>,
-    pub(super) raw: *mut ucp_worker,
-    inbox: Inbox,
+    raw: *mut ucp_worker,
+    callbacks: CallbackQueue,
     /// Memory whose key goes out with the address.
     _published: Option<Arc<MappedMemory>>,
 }
 
-// SAFETY: the thread mode is "serialized". Only the one `Worker` uses a handle, and others just keep it alive.
+// SAFETY: the thread mode is "serialized", so any one thread at a time may use the worker and its callback queue.
 unsafe impl Send for WorkerHandle {}
-// SAFETY: as for `Send`.
+// SAFETY: the fields are private and a handle has no methods, so a shared one can only be kept and dropped. The
+// pointer and the `RefCell` are used by the one `Worker`, which is not `Sync`, and by callbacks within its calls.
 unsafe impl Sync for WorkerHandle {}
 
 impl Drop for WorkerHandle {
     fn drop(&mut self) {
-        // SAFETY: a `Worker` leaks its handle unless nothing is in flight. The inbox is freed after this.
+        // SAFETY: nothing is in flight, or the `Worker` would have leaked its handle. No peer can still connect:
+        // `Worker::new` leaves a handle with the `HostState`, which outlives the process's endpoints, and leaks its
+        // handles while another process can reach them. The callback queue is freed after this.
         unsafe { (self.context.ucp.ucp_worker_destroy)(self.raw) }
     }
 }
@@ -57,20 +69,22 @@ impl Drop for WorkerHandle {
 /// One PE's UCP worker, and the operations that it has in flight.
 pub(super) struct Worker {
     pub(super) context: Arc<UcpContext>,
-    pub(super) handle: Arc<WorkerHandle>,
-    pub(super) phase: WorkerPhase,
+    handle: Arc<WorkerHandle>,
+    phase: WorkerPhase,
     /// This PE's segments by their serials. Peers may write to them until the worker has disconnected.
     pub(super) segments: FxHashMap<u64, Arc<MappedMemory>>,
     wakeup: RawFd,
-    /// Operations that have been started and not yet taken from the inbox.
+    /// Operations that have been started and not yet taken from the callback queue.
     outstanding: usize,
     /// UCX's requests for the outstanding posts, by which those are cancelled.
     posts: FxHashMap<OperationId, ucs_status_ptr_t>,
 }
 
 impl Worker {
+    /// Makes a worker, and adds its handle to `kept`, which must keep it for as long as a peer could connect.
     pub(super) fn new(
         context: &Arc<UcpContext>,
+        kept: &Mutex<Vec<Arc<WorkerHandle>>>,
         _published: Option<Arc<MappedMemory>>,
     ) -> Result<Self> {
         let (ucp, mut raw) = (&context.ucp, ptr::null_mut());
@@ -82,8 +96,9 @@ impl Worker {
         // SAFETY: the context is alive, and the other arguments are live locals.
         let status = unsafe { (ucp.ucp_worker_create)(context.raw, &params, &mut raw) };
         ucp.check("make a worker", status)?;
-        let (inbox, segments, outstanding, posts) = Default::default();
-        let handle = Arc::new(WorkerHandle { context: context.clone(), raw, inbox, _published });
+        let (callbacks, segments, outstanding, posts) = Default::default();
+        let handle =
+            Arc::new(WorkerHandle { context: context.clone(), raw, callbacks, _published });
         let handler = ucp_am_handler_param_t {
             field_mask: UCP_AM_HANDLER_PARAM_FIELD_ID
                 | UCP_AM_HANDLER_PARAM_FIELD_FLAGS
@@ -92,16 +107,33 @@ impl Worker {
             id: MESSAGE_ID,
             flags: UCP_AM_FLAG_WHOLE_MSG,
             cb: Some(operation::on_message),
-            arg: ptr::from_ref(&handle.inbox).cast_mut().cast(),
+            arg: ptr::from_ref(&handle.callbacks).cast_mut().cast(),
         };
         let mut wakeup = -1;
-        // SAFETY: the worker is alive, and the inbox is freed only after it.
+        // SAFETY: the worker is alive, and the callback queue is freed only after it.
         unsafe {
             ucp.check("set a handler", (ucp.ucp_worker_set_am_recv_handler)(raw, &handler))?;
             ucp.check("wait for events", (ucp.ucp_worker_get_efd)(raw, &mut wakeup))?;
         }
+        kept.lock().push(handle.clone());
         let (context, phase) = (context.clone(), WorkerPhase::Private);
         Ok(Self { context, handle, phase, segments, wakeup, outstanding, posts })
+    }
+
+    pub(super) fn phase(&self) -> WorkerPhase {
+        self.phase
+    }
+
+    /// Notes that peers know the worker's address.
+    pub(super) fn open(&mut self) {
+        self.phase = WorkerPhase::Open;
+    }
+
+    /// Cancels all posts, and starts to flush what has been sent.
+    pub(super) fn drain(&mut self) {
+        self.phase = WorkerPhase::Draining;
+        self.cancel(None);
+        self.flush();
     }
 
     pub(super) fn address(&self) -> Result<Vec<u8>> {
@@ -119,7 +151,7 @@ impl Worker {
             bytes
         };
         if found.thread_mode == UCS_THREAD_MODE_SINGLE {
-            return Err(Error::new("this UCX lacks threads; build it with --enable-mt"));
+            return Err(Error::UcxLacksThreads);
         }
         Ok(address)
     }
@@ -164,7 +196,7 @@ impl Worker {
         transports
     }
 
-    /// Starts an operation by `call`, a UCP call on `work`'s memory. Its end always comes through the inbox.
+    /// Starts an operation by `call`, a UCP call on `work`'s memory. Its end always comes through the callback queue.
     pub(super) fn start(
         &mut self,
         work: UcpWork,
@@ -178,7 +210,8 @@ impl Worker {
         let post = if let UcpWork::Post(id, _) = work { Some(id) } else { None };
         // If UCX is not told the type of memory, it asks a GPU's driver about each buffer.
         let memory_type = memory_type(work.backend()).expect("the runtime asks what UCX reaches");
-        let operation = Box::into_raw(Box::new(Operation { inbox: &self.handle.inbox, work }));
+        let operation =
+            Box::into_raw(Box::new(Operation { callbacks: &self.handle.callbacks, work }));
         let params = ucp_request_param_t {
             op_attr_mask: UCP_OP_ATTR_FIELD_CALLBACK
                 | UCP_OP_ATTR_FIELD_USER_DATA
@@ -193,11 +226,38 @@ impl Worker {
         let request = call(&self.context.ucp, unsafe { &mut (*operation).work }, params);
         // A status in place of a request means that UCX has finished, and calls nothing back.
         if let Ok(status @ UCS_ERR_LAST..=UCS_OK) = (request.addr() as isize).try_into() {
-            let done = InboxEntry::Done { operation, request: ptr::null_mut(), status, sent: 0 };
-            self.handle.inbox.borrow_mut().push_back(done);
+            let done = CallbackEvent::Done { operation, request: ptr::null_mut(), status, sent: 0 };
+            self.handle.callbacks.borrow_mut().push_back(done);
         } else if let Some(id) = post {
             self.posts.insert(id, request);
         }
+    }
+
+    /// Posts a buffer, for the oldest message with `tag` or for one that was probed.
+    pub(super) fn post_tagged(&mut self, tag: u64, probed: Option<Probed>, work: UcpWork) {
+        let raw = self.handle.raw;
+        self.start(work, |ucp, work, mut params| {
+            // Without a callback, UCX 1.13 does not tell the length.
+            params.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+            let target = work.target();
+            let (start, len) = (target.cast(), target.len());
+            // SAFETY: the worker is alive, `start` keeps the room, and a handle is used once.
+            unsafe {
+                match probed {
+                    Some(it) => (ucp.ucp_tag_msg_recv_nbx)(raw, start, len, it.handle, &params),
+                    None => (ucp.ucp_tag_recv_nbx)(raw, start, len, tag, u64::MAX, &params),
+                }
+            }
+        });
+    }
+
+    /// Takes the oldest unexpected tagged message out of UCX's queue, and returns it with its tag.
+    pub(super) fn probe_tagged(&mut self) -> Option<(u64, Probed)> {
+        let mut info = ucp_tag_recv_info_t::default();
+        // SAFETY: the worker is alive. An empty mask matches every tag.
+        let handle =
+            unsafe { (self.context.ucp.ucp_tag_probe_nb)(self.handle.raw, 0, 0, 1, &mut info) };
+        (!handle.is_null()).then_some((info.sender_tag, Probed { handle, bytes: info.length }))
     }
 
     /// Cancels one post, or all, unless a message has met it.
@@ -253,7 +313,7 @@ impl Worker {
         unsafe { (self.context.ucp.ucp_am_data_release)(self.handle.raw, rendezvous.descriptor) }
     }
 
-    pub(super) fn flush(&mut self) {
+    fn flush(&mut self) {
         let worker = self.handle.raw;
         // SAFETY: `handle` keeps the worker alive, and only this thread uses it.
         self.start(UcpWork::Close, |ucp, _, params| unsafe {
@@ -284,18 +344,18 @@ impl Worker {
 
     #[inline]
     pub(super) fn has_events(&self) -> bool {
-        !self.handle.inbox.borrow().is_empty()
+        !self.handle.callbacks.borrow().is_empty()
     }
 
     /// Takes the next event, of which there must be one.
     pub(super) fn next_arrival(&mut self) -> Result<WorkerEvent> {
-        let event = self.handle.inbox.borrow_mut().pop_front().expect("there is an event");
+        let event = self.handle.callbacks.borrow_mut().pop_front().expect("there is an event");
         let (operation, request, status, sent) = match event {
-            InboxEntry::Done { operation, request, status, sent } => {
+            CallbackEvent::Done { operation, request, status, sent } => {
                 (operation, request, status, sent)
             }
-            InboxEntry::Arrived(arrival) => return Ok(arrival),
-            InboxEntry::Malformed => return Err(ProtocolError::Malformed.into()),
+            CallbackEvent::Arrived(arrival) => return Ok(arrival),
+            CallbackEvent::Malformed => return Err(ProtocolError::Malformed.into()),
         };
         self.outstanding -= 1;
         // SAFETY: each operation of `start` is reported once, when UCX is done with it.
