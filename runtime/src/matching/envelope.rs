@@ -3,7 +3,8 @@
 use std::hash::{Hash, Hasher};
 
 /// Keeps one group's messages from another's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(crate) struct Context(pub(crate) u64);
 
@@ -17,7 +18,7 @@ pub(crate) struct Envelope {
 }
 
 /// What a receive takes. `None` fits any.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Pattern {
     pub(crate) context: Context,
     pub(crate) source: Option<u32>,
@@ -39,9 +40,31 @@ impl Pattern {
             && self.tag.is_none_or(|tag| tag == envelope.tag)
     }
 
+    pub(super) fn wildcards(self) -> Wildcards {
+        Wildcards { source: self.source.is_none(), tag: self.tag.is_none() }
+    }
+
     #[inline]
     pub(super) fn has_wildcard(self) -> bool {
         self.source.is_none() || self.tag.is_none()
+    }
+}
+
+/// Which parts of a pattern fit anything.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Wildcards {
+    source: bool,
+    tag: bool,
+}
+
+impl Wildcards {
+    /// The one pattern with these wildcards that fits `envelope`.
+    pub(super) fn applied_to(self, Envelope { context, source, tag }: Envelope) -> Pattern {
+        Pattern {
+            context,
+            source: (!self.source).then_some(source),
+            tag: (!self.tag).then_some(tag),
+        }
     }
 }
 

@@ -1,25 +1,27 @@
-//! [`Inbox`]: the order in which the messages of a channel or a rank enter their [`Table`], and under which key.
+//! [`Inbox`]: the order in which the messages of a channel or a rank enter their [`MatchTable`], and under which key.
 //!
 //! Active messages overtake each other, so each sender numbers its own, and they enter in that order. From there
 //! MPI's rules hold: a message meets the oldest receive that fits it, and a receive the oldest message.
 //!
-//! The table pairs equal keys only. So a message enters under the pattern of the oldest receive that fits it, which
-//! is one of four, and a receive under the envelope of the oldest message. Only a receive with a wildcard searches.
+//! The table pairs equal keys only. Four patterns can fit a message: with or without its source, and with or without
+//! its tag. So a message looks for the oldest receive under those four keys. A receive with a wildcard finds the
+//! envelope of its oldest message in an index, and enters under that.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::envelope::{Envelope, Pattern};
+use super::envelope::{Envelope, Pattern, Wildcards};
 use super::sequence::{ReorderBuffer, SequenceNumber};
-use super::table::Table;
+use super::table::MatchTable;
 use crate::message::Payload;
 
 /// One send of a channel or a rank, at its receiver.
-pub(crate) struct Incoming {
+pub(crate) struct InboxMessage {
     pub(crate) envelope: Envelope,
-    /// Stands for the type of the payload, unless sender and receiver have agreed on that beforehand.
-    pub(crate) element: u32,
+    /// What a rank checks the payload's type by: the short hash of the element type, or for a collective's message
+    /// its label, which includes such a hash. A channel's ends agree on their type when they connect, and send 0.
+    pub(crate) type_code: u32,
     pub(crate) payload: Payload,
 }
 
@@ -30,41 +32,45 @@ struct Age(u64);
 /// The receives `R` and the messages of one rank, or of one end of a channel, that have not met.
 pub(crate) struct Inbox<R> {
     /// For each sender, its messages that have overtaken earlier ones.
-    senders: FxHashMap<u32, ReorderBuffer<Incoming>>,
+    senders: FxHashMap<u32, ReorderBuffer<InboxMessage>>,
     waiting: Waiting<R>,
 }
 
 /// The table of an inbox, and what chooses its keys where there are wildcards.
 struct Waiting<R> {
-    table: Table<Pattern, (Age, R), (Age, Incoming)>,
+    table: MatchTable<Pattern, (Age, R), (Age, InboxMessage)>,
     /// How many of the table's receives have a wildcard.
     wildcards: usize,
-    /// The envelopes of the table's messages.
-    arrivals: BTreeMap<Age, Envelope>,
+    /// The kinds of wildcard that the inbox has been asked for. A channel has none, and so pays for no index.
+    indexed: Vec<Wildcards>,
+    /// The envelope of each of the table's messages, under its pattern of each of those kinds.
+    index: BTreeMap<(Pattern, Age), Envelope>,
     clock: u64,
 }
 
 impl<R> Default for Inbox<R> {
     fn default() -> Self {
-        let (senders, table, arrivals) = Default::default();
-        Self { senders, waiting: Waiting { table, wildcards: 0, arrivals, clock: 0 } }
+        let (senders, table, indexed, index) = Default::default();
+        Self { senders, waiting: Waiting { table, wildcards: 0, indexed, index, clock: 0 } }
     }
 }
 
 impl<R> Inbox<R> {
     /// Enters a receive, and returns it with its message if that is waiting.
     #[inline(always)]
-    pub(crate) fn post(&mut self, pattern: Pattern, receive: R) -> Option<(R, Incoming)> {
+    pub(crate) fn post(&mut self, pattern: Pattern, receive: R) -> Option<(R, InboxMessage)> {
         let waiting = &mut self.waiting;
         let (key, age) = (waiting.key_of_receive(pattern), waiting.stamp());
         waiting.wildcards += usize::from(key.has_wildcard());
         let ((_, receive), (age, message)) = waiting.table.add_post(key, (age, receive))?;
-        waiting.arrivals.remove(&age);
+        for kind in &waiting.indexed {
+            waiting.index.remove(&(kind.applied_to(message.envelope), age));
+        }
         Some((receive, message))
     }
 
     /// The message that a receive would meet.
-    pub(crate) fn probe(&self, pattern: Pattern) -> Option<&Incoming> {
+    pub(crate) fn probe(&mut self, pattern: Pattern) -> Option<&InboxMessage> {
         let key = self.waiting.key_of_receive(pattern);
         self.waiting.table.first_match(key).map(|(_, message)| message)
     }
@@ -78,14 +84,12 @@ impl<R> Inbox<R> {
     pub(crate) fn arrive(
         &mut self,
         (sender, number): (u32, SequenceNumber),
-        message: Incoming,
-        mut on_kept: impl FnMut(&Incoming),
-    ) -> Result<Vec<(R, Incoming)>, Incoming> {
+        message: InboxMessage,
+        mut on_kept: impl FnMut(&InboxMessage),
+    ) -> Result<Vec<(R, InboxMessage)>, InboxMessage> {
         let (sender, mut pairs) = (self.senders.entry(sender).or_default(), Vec::new());
-        if sender.is_past(number) {
-            return Err(message);
-        }
-        let mut due = sender.admit(number, message);
+
+        let mut due = sender.admit(number, message)?;
         while let Some(message) = due {
             if let Some(receive) = self.waiting.take_receive(message.envelope) {
                 pairs.push((receive, message));
@@ -98,9 +102,10 @@ impl<R> Inbox<R> {
         Ok(pairs)
     }
 
-    /// Takes the receive of the usual message, which is due and has one. Any other must [`arrive`](Self::arrive).
+    /// The fast path: takes a message's receive, if the message is its sender's next, none has overtaken it, and a
+    /// receive fits it. Otherwise nothing changes, and the message must [`arrive`](Self::arrive).
     #[inline(always)]
-    pub(crate) fn take_due(
+    pub(crate) fn take_receive_in_order(
         &mut self,
         (sender, number): (u32, SequenceNumber),
         envelope: Envelope,
@@ -114,12 +119,12 @@ impl<R> Inbox<R> {
     }
 
     /// The messages that wait for a receive.
-    pub(crate) fn messages(&self) -> impl Iterator<Item = &Incoming> {
+    pub(crate) fn messages(&self) -> impl Iterator<Item = &InboxMessage> {
         self.waiting.table.matches().map(|(_, message)| message)
     }
 
     /// The messages that wait for earlier ones of their senders.
-    pub(crate) fn early(&self) -> impl Iterator<Item = &Incoming> {
+    pub(crate) fn early(&self) -> impl Iterator<Item = &InboxMessage> {
         self.senders.values().flat_map(ReorderBuffer::early)
     }
 
@@ -138,9 +143,25 @@ impl<R> Waiting<R> {
 
     /// The envelope of the oldest message that fits `pattern`, or else the pattern itself.
     #[inline]
-    fn key_of_receive(&self, pattern: Pattern) -> Pattern {
-        let search = || self.arrivals.values().copied().find(|&envelope| pattern.fits(envelope));
-        pattern.has_wildcard().then(search).flatten().map_or(pattern, Pattern::from)
+    fn key_of_receive(&mut self, pattern: Pattern) -> Pattern {
+        pattern
+            .has_wildcard()
+            .then(|| self.search(pattern))
+            .flatten()
+            .map_or(pattern, Pattern::from)
+    }
+
+    /// The envelope of the oldest message that fits a pattern with a wildcard.
+    fn search(&mut self, pattern: Pattern) -> Option<Envelope> {
+        let kind = pattern.wildcards();
+        if !self.indexed.contains(&kind) {
+            self.indexed.push(kind);
+            for &(age, InboxMessage { envelope, .. }) in self.table.matches() {
+                self.index.insert((kind.applied_to(envelope), age), envelope);
+            }
+        }
+        let mut fitting = self.index.range((pattern, Age(0))..=(pattern, Age(self.clock)));
+        fitting.next().map(|(_, &envelope)| envelope)
     }
 
     /// The pattern of the oldest receive that fits the same message as `exact`, or else that itself.
@@ -161,9 +182,11 @@ impl<R> Waiting<R> {
     }
 
     /// Enters a message that no receive fits.
-    fn keep(&mut self, message: Incoming) {
+    fn keep(&mut self, message: InboxMessage) {
         let age = self.stamp();
-        self.arrivals.insert(age, message.envelope);
+        for kind in &self.indexed {
+            self.index.insert((kind.applied_to(message.envelope), age), message.envelope);
+        }
         self.table.add_match(message.envelope.into(), (age, message));
     }
 }
@@ -180,7 +203,7 @@ mod tests {
     enum Event {
         Receive(Pattern),
         Probe(Pattern),
-        /// The flag says whether the message tries [`Inbox::take_due`] first.
+        /// The flag says whether the message tries [`Inbox::take_receive_in_order`] first.
         Arrive(Envelope, bool),
     }
 
@@ -206,9 +229,9 @@ mod tests {
         Envelope { context: receive.context, source, tag } == message
     }
 
-    /// A message that is known by its `element`.
-    fn message(envelope: Envelope, element: u32) -> Incoming {
-        Incoming { envelope, element, payload: Payload::EMPTY }
+    /// A message that is known by its `type_code`.
+    fn message(envelope: Envelope, type_code: u32) -> InboxMessage {
+        InboxMessage { envelope, type_code, payload: Payload::EMPTY }
     }
 
     proptest! {
@@ -223,21 +246,21 @@ mod tests {
             for (now, event) in (0..).zip(events) {
                 match event {
                     Event::Probe(pattern) => prop_assert_eq!(
-                        inbox.probe(pattern).map(|it| (it.envelope, it.element)),
+                        inbox.probe(pattern).map(|it| (it.envelope, it.type_code)),
                         messages.iter().copied().find(|it| agree(pattern, it.0))
                     ),
                     Event::Receive(pattern) => {
                         let met = messages.iter().position(|it| agree(pattern, it.0));
                         let met = met.map(|at| (now, messages.remove(at).1));
                         receives.extend(met.is_none().then_some((pattern, now)));
-                        prop_assert_eq!(inbox.post(pattern, now).map(|it| (it.0, it.1.element)), met);
+                        prop_assert_eq!(inbox.post(pattern, now).map(|it| (it.0, it.1.type_code)), met);
                     }
                     Event::Arrive(envelope, is_hasty) => {
                         let met = receives.iter().position(|it| agree(it.0, envelope));
                         let met = met.map(|at| receives.remove(at).1);
                         messages.extend(met.is_none().then_some((envelope, now)));
                         let (turn, mut kept) = ((envelope.source, sent[envelope.source as usize].take()), 0);
-                        let found = is_hasty.then(|| inbox.take_due(turn, envelope)).flatten().or_else(|| {
+                        let found = is_hasty.then(|| inbox.take_receive_in_order(turn, envelope)).flatten().or_else(|| {
                             let pairs = inbox.arrive(turn, message(envelope, now), |_| kept += 1);
                             pairs.ok().unwrap().pop().map(|it| it.0)
                         });
@@ -245,7 +268,8 @@ mod tests {
                     }
                 }
                 prop_assert_eq!(inbox.receives().count(), receives.len());
-                prop_assert_eq!([inbox.messages().count(), inbox.waiting.arrivals.len()], [messages.len(); 2]);
+                prop_assert_eq!(inbox.messages().count(), messages.len());
+                prop_assert_eq!(inbox.waiting.index.len(), inbox.waiting.indexed.len() * messages.len());
             }
         }
     }
@@ -260,9 +284,9 @@ mod tests {
         }
         let mut arrive = |place: usize| {
             let pairs = inbox.arrive(turns[place], message(envelope, place as u32), |_| {});
-            pairs.ok().map(|all| Vec::from_iter(all.iter().map(|it| (it.0, it.1.element))))
+            pairs.ok().map(|all| Vec::from_iter(all.iter().map(|it| (it.0, it.1.type_code))))
         };
-        let expected = [Some(vec![]), Some(vec![(0, 0)]), Some(vec![(1, 1), (2, 2)]), None];
-        assert_eq!([2, 0, 1, 1].map(&mut arrive), expected);
+        let expected = [Some(vec![]), None, Some(vec![(0, 0)]), Some(vec![(1, 1), (2, 2)]), None];
+        assert_eq!([2, 2, 0, 1, 1].map(&mut arrive), expected);
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::pending::{Match, MessageId, PendingMessages};
 use super::post::{Post, PostedBuffer};
 use super::recording;
-use super::table::Table;
+use super::table::MatchTable;
 use super::tag::{Scope, Tag};
 use crate::scheduler::recorder::Timing;
 use crate::scheduler::{PeLocal, Scheduler, Site, part};
@@ -27,7 +27,7 @@ pub(crate) struct ListedPost {
 }
 
 /// A table of posts and matches, by `K`.
-type Tags<K> = Table<K, ListedPost, Match>;
+type Tags<K> = MatchTable<K, ListedPost, Match>;
 
 /// Names a nodegroup, whose branch's private tags all PEs of the process use.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -173,7 +173,7 @@ impl Matcher {
     /// Enters the matches of a message whose post entry has run, and fills what buffers it can.
     /// Unless that leaves it [full](Post::is_full), it must [wait](PendingMessages::insert).
     pub(crate) fn admit(&self, private: &PrivateTags, post: &mut Post) {
-        // The usual message, which needs no loops and no lock.
+        // The fast path: one buffer, on a tag of the chare or of the PE, needs no loop and no lock.
         if let [slot] = &mut *post.slots
             && let Some(tag) = slot.tag
             && self.scheduler.recorder().is_none()

@@ -1,7 +1,7 @@
 //! Where posted buffers and incoming payloads meet, and the transfer that follows.
 //!
 //! A post entry gives each payload of a message a [`Tag`], which makes it a *match*. Posts and matches wait
-//! for each other in a [`Table`](table::Table), which the [`Matcher`] chooses by the tag's scope. When two meet, the
+//! for each other in a [`MatchTable`](table::MatchTable), which the [`Matcher`] chooses by the tag's scope. When two meet, the
 //! PE that has the message copies the data, or has [`Transfers`] fetch it. Until its last buffer is full, the message
 //! is among the [`PendingMessages`].
 //!
@@ -28,7 +28,7 @@ mod transfers;
 pub(crate) use body::{Body, Header, WithBody};
 pub(crate) use device_copy::after_work_of;
 pub(crate) use envelope::{Context, Envelope, Pattern};
-pub(crate) use inbox::{Inbox, Incoming};
+pub(crate) use inbox::{Inbox, InboxMessage};
 pub(crate) use matcher::{BranchId, ListedPost, Matcher, PostId, PrivateTags, SharedTags};
 pub(crate) use misfit::Misfit;
 pub(crate) use pending::{MessageId, PendingMessages};

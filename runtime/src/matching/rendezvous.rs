@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use charmeuse_memory::{ElementType, Sink};
-use charmeuse_net::{Error, OfferId, ProtocolError, Result};
+use charmeuse_net::{Error, OfferId, PeId, ProtocolError, Result};
 use rustc_hash::FxHashMap;
 
 use super::device_copy::AfterTransfer;
@@ -79,7 +79,9 @@ impl RendezvousReceives {
         {
             let (mut sink, staged_bytes) = match target {
                 FetchTarget::Posted(sink) => (sink, 0),
-                FetchTarget::Staging(element) => (staging_buffer(element, bytes)?, bytes),
+                FetchTarget::Staging(element) => {
+                    (staging_buffer(element, bytes, offer.from)?, bytes)
+                }
             };
             sink.set_byte_len(bytes);
             self.staged_bytes += staged_bytes;
@@ -96,9 +98,13 @@ impl RendezvousReceives {
 
 /// The runtime's own memory for an offer. The length is the sender's word, so a failure to allocate it is an error
 /// and not an abort.
-pub(super) fn staging_buffer(element: &'static ElementType, bytes: usize) -> Result<Sink> {
+pub(super) fn staging_buffer(
+    element: &'static ElementType,
+    bytes: usize,
+    from: PeId,
+) -> Result<Sink> {
     if bytes > MOST_STAGED_BYTES && Vec::<u8>::new().try_reserve_exact(bytes).is_err() {
-        return Err(Error::new(format!("no memory for a message of {bytes} bytes")));
+        return Err(Error::OutOfMemory { bytes, from });
     }
     Ok(Sink::scratch(element, bytes))
 }

@@ -1,5 +1,7 @@
 //! [`ReorderBuffer`]: puts numbered messages, which may overtake each other, back in order.
 
+use std::collections::hash_map::Entry;
+
 use rustc_hash::FxHashMap;
 
 /// The number of a message in its sequence. It wraps, long after any earlier message of that number has been
@@ -37,14 +39,22 @@ impl<T> Default for ReorderBuffer<T> {
 impl<T> ReorderBuffer<T> {
     /// Keeps a value that is early. One that is due is returned, and the caller then takes the
     /// [`next`](Self::next) ones.
+    ///
+    /// # Errors
+    ///
+    /// If the number has been admitted before, the value is returned.
     #[inline]
-    pub(crate) fn admit(&mut self, sequence_number: SequenceNumber, value: T) -> Option<T> {
-        if sequence_number != self.due {
-            self.early.insert(sequence_number, value);
-            return None;
+    pub(crate) fn admit(&mut self, number: SequenceNumber, value: T) -> Result<Option<T>, T> {
+        if number == self.due {
+            self.due.take();
+            return Ok(Some(value));
         }
-        self.due.take();
-        Some(value)
+        let is_past = number.0.wrapping_sub(self.due.0).cast_signed() < 0;
+        match self.early.entry(number) {
+            Entry::Vacant(room) if !is_past => _ = room.insert(value),
+            _ => return Err(value),
+        }
+        Ok(None)
     }
 
     /// Takes an early value that has become due.
@@ -58,12 +68,6 @@ impl<T> ReorderBuffer<T> {
 
     pub(crate) fn early(&self) -> impl Iterator<Item = &T> {
         self.early.values()
-    }
-
-    /// Whether a value of this number has been taken already.
-    #[inline]
-    pub(crate) fn is_past(&self, sequence_number: SequenceNumber) -> bool {
-        sequence_number.0.wrapping_sub(self.due.0).cast_signed() < 0
     }
 
     /// Whether `sequence_number` is due and no later value has come, so that it may be [skipped](Self::skip).
@@ -88,10 +92,11 @@ mod tests {
         let mut reorder =
             ReorderBuffer { due: SequenceNumber(u32::MAX), ..ReorderBuffer::default() };
         let admitted = [1, 0, u32::MAX].map(|number| reorder.admit(SequenceNumber(number), number));
-        assert_eq!(admitted, [None, None, Some(u32::MAX)]);
+        assert_eq!(admitted, [Ok(None), Ok(None), Ok(Some(u32::MAX))]);
+        assert_eq!(reorder.admit(SequenceNumber(1), 7), Err(7));
         assert_eq!([reorder.next(), reorder.next(), reorder.next()], [Some(0), Some(1), None]);
         assert_eq!(
-            [u32::MAX, 1, 2, 3].map(|it| reorder.is_past(SequenceNumber(it))),
+            [u32::MAX, 1, 2, 3].map(|it| reorder.admit(SequenceNumber(it), it).is_err()),
             [true, true, false, false]
         );
     }

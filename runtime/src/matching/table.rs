@@ -1,4 +1,4 @@
-//! [`Table`]: posts and matches, queued by key until they pair off. Posted parameters, channels and ranks all meet
+//! [`MatchTable`]: posts and matches, queued by key until they pair off. Posted parameters, channels and ranks all meet
 //! their buffers in one.
 
 use std::collections::VecDeque;
@@ -8,19 +8,19 @@ use std::hash::Hash;
 use super::numbered::{self, NumberedMap};
 
 /// The n-th post on a key meets the n-th match on it. Only keys on which something waits take room.
-pub(crate) struct Table<K, P, M> {
+pub(crate) struct MatchTable<K, P, M> {
     /// No key is in both.
     posts: Queues<K, P>,
     matches: Queues<K, M>,
 }
 
-impl<K, P, M> Default for Table<K, P, M> {
+impl<K, P, M> Default for MatchTable<K, P, M> {
     fn default() -> Self {
         Self { posts: Queues::default(), matches: Queues::default() }
     }
 }
 
-impl<K: Copy + Eq + Hash, P, M> Table<K, P, M> {
+impl<K: Copy + Eq + Hash, P, M> MatchTable<K, P, M> {
     #[inline]
     pub(super) fn add_post(&mut self, key: K, post: P) -> Option<(P, M)> {
         if let Some(waiting) = self.matches.take(key, |_| true) {
@@ -188,7 +188,7 @@ mod tests {
         fn behaves_as_one_list_searched_from_the_front(
             steps in prop::collection::vec((event(), 0..3_u8), 0..200),
         ) {
-            let (mut table, mut model) = (Table::default(), Model::default());
+            let (mut table, mut model) = (MatchTable::default(), Model::default());
             for (now, (step, key)) in steps.into_iter().enumerate() {
                 match step {
                     Event::Add(Side::Post) => prop_assert_eq!(

@@ -143,7 +143,7 @@ impl Transfers {
         match kind {
             OfferKind::Rendezvous(id) => self.fetch(id, bytes, FetchTarget::Staging(element), then),
             OfferKind::Chunked { held, is_direct } => {
-                match rendezvous::staging_buffer(element, bytes) {
+                match rendezvous::staging_buffer(element, bytes, held.sender) {
                     Ok(sink) => self.pull(ChunkSource::Remote(held, is_direct), sink, then),
                     Err(error) => self.scheduler.fail(error),
                 }

@@ -81,8 +81,8 @@ impl Connections {
                 return;
             }
         }
-        // The request is queued, since the opener may be a map, which cannot be asked for a home within its own
-        // entry.
+        // Finding the other chare's home calls its array's map. The chare that opens the channel may be that very map,
+        // which is borrowed while its entry runs, so the request waits until the entry has returned.
         self.scheduler.enqueue(Self::task(move |this| this.request(end)));
     }
 

@@ -121,7 +121,7 @@ fn checked(tag: impl Integer) -> u32 {
 }
 
 /// What a receive completes with.
-type Received<T, M> = Result<Buffer<T, M>, TransferError<Buffer<T, M>>>;
+type ChannelOutcome<T, M> = Result<Buffer<T, M>, TransferError<Buffer<T, M>>>;
 
 impl<T: Plain, M: Memory> Channel<T, M> {
     /// Sends `buffer`, and completes when it can be used again. That is at once for up to 8 KiB, except
@@ -161,7 +161,7 @@ impl<T: Plain, M: Memory> Channel<T, M> {
     ///
     /// As [`send`](Self::send) does.
     #[track_caller]
-    pub fn recv<N: Notify<Received<T, M>>>(
+    pub fn recv<N: Notify<ChannelOutcome<T, M>>>(
         &self,
         buffer: impl Into<Buffer<T, M>>,
         tag: impl Integer,

@@ -18,7 +18,7 @@ use super::receives::ReceiveId;
 use super::tagged::{FinishedReceive, TaggedRoute};
 use crate::chare::address::ids::ChareId;
 use crate::chare::object::record::{ChareRecord, PinningResource};
-use crate::matching::{Context, Envelope, Incoming, SequenceNumber, Transfers, after_work_of};
+use crate::matching::{Context, Envelope, InboxMessage, SequenceNumber, Transfers, after_work_of};
 use crate::message::{
     ActiveMessage, BYTES, DecodeResult, Decoder, Encoder, LONGEST_BUFFERED, Messenger, Payload,
 };
@@ -48,7 +48,7 @@ part! {
         by_chare: RefCell<FxHashMap<ChareId, FxHashSet<EndId>>>,
         closed: RefCell<VecDeque<(EndId, ChannelName)>>,
         /// The messages that have come for closed ends.
-        pub(super) late_messages: RefCell<Vec<(EndId, Incoming)>>,
+        pub(super) late_messages: RefCell<Vec<(EndId, InboxMessage)>>,
     }
 }
 
@@ -110,7 +110,10 @@ impl Channels {
 
     /// Carries out an operation once it is due, and then the later ones that have waited for it.
     fn admit(&self, end: &Rc<ChannelEnd>, number: SequenceNumber, operation: EndOperation) {
-        let mut due = end.state.borrow_mut().operations.admit(number, operation);
+        let admitted = end.state.borrow_mut().operations.admit(number, operation);
+        let Ok(mut due) = admitted else {
+            unreachable!("an end numbers each of its operations once")
+        };
         while let Some(operation) = due {
             self.carry_out(end, operation);
             due = end.state.borrow_mut().operations.next();
@@ -176,7 +179,7 @@ impl Channels {
 
     /// Enters a message that is out of order or has no receive, and fills the receives that later ones then meet.
     #[inline(never)]
-    fn arrive(&self, end: &Rc<ChannelEnd>, number: SequenceNumber, message: Incoming) {
+    fn arrive(&self, end: &Rc<ChannelEnd>, number: SequenceNumber, message: InboxMessage) {
         let Ok(pairs) = end.state.borrow_mut().inbox.arrive((0, number), message, |_| {}) else {
             return self.scheduler.fail(format!("a message came twice on {}", end.name));
         };
@@ -316,11 +319,12 @@ impl ActiveMessage for ChannelData {
 
     fn handle(self, channels: &Channels) {
         let Self { header: DataHeader { end, number, tag }, payload, .. } = self;
-        let message = |payload| Incoming { envelope: envelope(tag), element: 0, payload };
+        let message = |payload| InboxMessage { envelope: envelope(tag), type_code: 0, payload };
         let Some(end) = channels.get(end) else {
             return channels.late_messages.borrow_mut().push((end, message(payload)));
         };
-        let receive = end.state.borrow_mut().inbox.take_due((0, number), envelope(tag));
+        let receive =
+            end.state.borrow_mut().inbox.take_receive_in_order((0, number), envelope(tag));
         channels.completions.promptly(|| match receive {
             Some(id) => channels.fill(&end, id, payload),
             None => channels.arrive(&end, number, message(payload)),

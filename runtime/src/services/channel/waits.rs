@@ -3,7 +3,7 @@
 use super::end::ChannelEnd;
 use super::tagged::UnexpectedMessage;
 use super::traffic::{Channels, DROPPED};
-use crate::matching::Incoming;
+use crate::matching::InboxMessage;
 use crate::protocol::quiescence::{IdleCounts, Unmatched};
 use crate::services::two_sided;
 use crate::services::wait::ServiceWait;
@@ -11,7 +11,7 @@ use crate::services::wait::ServiceWait;
 impl Channels {
     /// The active messages that have come and have no receive.
     fn unexpected(&self) -> Vec<UnexpectedMessage> {
-        let list = |end, it: &Incoming| UnexpectedMessage {
+        let list = |end, it: &InboxMessage| UnexpectedMessage {
             end,
             tag: it.envelope.tag,
             bytes: it.payload.byte_len(),

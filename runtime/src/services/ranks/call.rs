@@ -20,7 +20,7 @@ use super::message::{COLLECTIVE, CollectiveKind, CollectiveLabel};
 use super::receive::{PostedReceive, wrong_type};
 use super::traffic::Ranks;
 use crate::encoding::{Param, codec};
-use crate::matching::{Context, Envelope, Incoming, Pattern};
+use crate::matching::{Context, Envelope, InboxMessage, Pattern};
 use crate::message::{BYTES, Payload};
 use crate::scheduler::PeLocal;
 use crate::services::completion::Eventual;
@@ -28,17 +28,27 @@ use crate::services::error::{TransferError, TransferErrorKind};
 use crate::world::tree;
 
 /// Why a collective fails on all ranks.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
 pub(super) enum CollectiveFailure {
     /// Two ranks, given with their labels, have called it with different types.
+    #[error("ranks {} and {} give different types", .0[0].0, .0[1].0)]
     Types([(u32, CollectiveLabel); 2]),
-    Other(String),
-}
-
-impl From<String> for CollectiveFailure {
-    fn from(cause: String) -> Self {
-        Self::Other(cause)
-    }
+    #[error("rank {me} has called {}, and rank {other} {}", mine.name(), theirs.name())]
+    Calls { me: u32, mine: CollectiveLabel, other: u32, theirs: CollectiveLabel },
+    #[error("rank {me} gives the root {mine}, and rank {other} the root {theirs}")]
+    Roots { me: u32, mine: i128, other: u32, theirs: i128 },
+    #[error("rank {me} has {mine} elements, and rank {other} has {theirs}")]
+    Lengths { me: u32, mine: usize, other: u32, theirs: usize },
+    #[error("{len} elements cannot be shared equally by {size} ranks")]
+    Uneven { len: usize, size: usize },
+    #[error("{sent} bytes came where {expected} were agreed")]
+    Bytes { sent: usize, expected: usize },
+    /// The cause is text, since the failure is sent to the other ranks.
+    #[error("a value cannot be read as {type_name}: {cause}")]
+    Unreadable { type_name: String, cause: String },
+    /// A reducer has failed with this message, which may be the program's own.
+    #[error("{0}")]
+    Reducer(String),
 }
 
 /// The state of one collective on one rank.
@@ -72,7 +82,8 @@ impl<'a> CollectiveCall<'a> {
                 let (sender, _) = if first.1 == self.label { second } else { first };
                 wrong_type(sender as usize, self.type_name)
             }
-            CollectiveFailure::Other(cause) => {
+            failure => {
+                let cause = failure.to_string();
                 TransferErrorKind::Mismatch { operation: self.label.name(), cause }.into()
             }
         }
@@ -94,15 +105,20 @@ impl<'a> CollectiveCall<'a> {
         }
     }
 
-    fn send_labelled(&self, to: u32, CollectiveLabel(element): CollectiveLabel, payload: Payload) {
+    fn send_labelled(
+        &self,
+        to: u32,
+        CollectiveLabel(type_code): CollectiveLabel,
+        payload: Payload,
+    ) {
         let Communicator { me, rank, .. } = self.communicator;
         let to = self.communicator.in_world(to);
         let envelope = Envelope { context: self.context(), source: *rank, tag: self.tag };
-        Ranks::with(|ranks| ranks.send(ranks.address(me, to, envelope, element), payload));
+        Ranks::with(|ranks| ranks.send(ranks.address(me, to, envelope, type_code), payload));
     }
 
     /// Posts a receive for this collective's next message from a rank.
-    pub(super) fn post(&self, from: u32) -> Eventual<Incoming> {
+    pub(super) fn post(&self, from: u32) -> Eventual<InboxMessage> {
         let pattern = Pattern { context: self.context(), source: Some(from), tag: Some(self.tag) };
         let (eventual, signal) = Eventual::pending();
         let receive = PostedReceive::ForCollective(self.label, Box::new(signal));
@@ -112,8 +128,8 @@ impl<'a> CollectiveCall<'a> {
 
     /// Receives a payload from a rank, unless that rank knows of a failure or has made another call.
     async fn receive_outcome(&self, from: u32) -> Result<Payload, CollectiveFailure> {
-        let Incoming { element, payload, .. } = self.post(from).await;
-        let (me, mine, theirs) = (self.communicator.rank, self.label, CollectiveLabel(element));
+        let InboxMessage { type_code, payload, .. } = self.post(from).await;
+        let (me, mine, theirs) = (self.communicator.rank, self.label, CollectiveLabel(type_code));
         if theirs == mine {
             Ok(payload)
         } else if theirs.is_failure() {
@@ -121,8 +137,7 @@ impl<'a> CollectiveCall<'a> {
         } else if theirs.name() == mine.name() {
             Err(CollectiveFailure::Types([(me, mine), (from, theirs)]))
         } else {
-            let (mine, theirs) = (mine.name(), theirs.name());
-            Err(format!("rank {me} has called {mine}, and rank {from} {theirs}").into())
+            Err(CollectiveFailure::Calls { me, mine, other: from, theirs })
         }
     }
 
@@ -178,6 +193,9 @@ impl<'a> CollectiveCall<'a> {
 }
 
 fn decode<V: serde::de::DeserializeOwned>(payload: &Payload) -> Result<V, CollectiveFailure> {
-    let refuse = |error| format!("a value cannot be read as {}: {error}", type_name::<V>()).into();
-    codec::from_bytes(payload.bytes()).map_err(refuse)
+    let type_name = type_name::<V>();
+    codec::from_bytes(payload.bytes()).map_err(|error| CollectiveFailure::Unreadable {
+        type_name: type_name.into(),
+        cause: error.to_string(),
+    })
 }

@@ -37,21 +37,19 @@ impl SharedArguments {
 
     /// Fails if these arguments, of rank `me`, differ from `theirs`, of rank `other`.
     fn check(self, me: u32, theirs: Self, other: u32) -> Result<(), CollectiveFailure> {
-        let (Self { root, len }, Self { root: their_root, len: their_len }) = (self, theirs);
-        let difference = if root != their_root {
-            format!("rank {me} gives the root {root}, and rank {other} the root {their_root}")
-        } else if len != their_len {
-            format!("rank {me} has {len} elements, and rank {other} has {their_len}")
+        if self.root != theirs.root {
+            Err(CollectiveFailure::Roots { me, mine: self.root, other, theirs: theirs.root })
+        } else if self.len != theirs.len {
+            Err(CollectiveFailure::Lengths { me, mine: self.len, other, theirs: theirs.len })
         } else {
-            return Ok(());
-        };
-        Err(difference.into())
+            Ok(())
+        }
     }
 }
 
 impl From<Conflict> for CollectiveFailure {
     fn from(Conflict(cause): Conflict) -> Self {
-        Self::Other(cause)
+        Self::Reducer(cause)
     }
 }
 
@@ -67,7 +65,7 @@ fn nothing() -> Payload {
 fn unpack<T: Plain>(call: &CollectiveCall<'_>, payload: &Payload, values: &mut [T]) -> Result<()> {
     let (sent, expected) = (payload.byte_len(), size_of_val(values));
     if sent != expected {
-        return Err(call.error(format!("{sent} bytes came where {expected} were agreed").into()));
+        return Err(call.error(CollectiveFailure::Bytes { sent, expected }));
     }
     bytemuck::cast_slice_mut(values).copy_from_slice(payload.bytes());
     Ok(())
@@ -123,8 +121,7 @@ impl Communicator {
     /// The failure for `len` elements that the ranks cannot share equally.
     fn uneven(&self, len: usize) -> Option<CollectiveFailure> {
         let size = self.size();
-        let cause = || format!("{len} elements cannot be shared equally by {size} ranks").into();
-        (!len.is_multiple_of(size)).then(cause)
+        (!len.is_multiple_of(size)).then_some(CollectiveFailure::Uneven { len, size })
     }
 
     /// Sends each other rank its equal part of `values`, and returns this rank's own.

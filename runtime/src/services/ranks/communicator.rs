@@ -8,7 +8,7 @@ use charmeuse_memory::{Buffer, BufferExt, Plain, SendBuffer};
 
 use super::message::{Status, WORLD, WorldRank};
 use super::rank::Rank;
-use super::receive::{PostedReceive, Received};
+use super::receive::{PostedReceive, ReceiveOutcome};
 use super::traffic::Ranks;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::traits::{Member, Unshared};
@@ -178,7 +178,7 @@ impl Communicator {
         buffer: impl Into<Buffer<T>>,
         from: impl Selector,
         tag: impl Selector,
-    ) -> Eventual<Received<T>> {
+    ) -> Eventual<ReceiveOutcome<T>> {
         match self.pattern(from, tag) {
             Ok(pattern) => self.post(buffer.into(), pattern),
             Err(kind) => Eventual::ready(Err(TransferError::new(kind, buffer.into()))),
@@ -186,8 +186,8 @@ impl Communicator {
     }
 
     #[inline]
-    fn post<T: Plain>(&self, buffer: Buffer<T>, pattern: Pattern) -> Eventual<Received<T>> {
-        let (eventual, slot) = Eventual::<Received<T>>::with_slot();
+    fn post<T: Plain>(&self, buffer: Buffer<T>, pattern: Pattern) -> Eventual<ReceiveOutcome<T>> {
+        let (eventual, slot) = Eventual::<ReceiveOutcome<T>>::with_slot();
         let receive =
             PostedReceive::IntoBuffer(buffer.into_sink(), TypeHash::of::<T>().short(), slot);
         Ranks::with(|ranks| ranks.receive(&self.me, pattern, receive));
@@ -207,7 +207,7 @@ impl Communicator {
         buffer: impl Into<Buffer<T>>,
         from: impl Selector,
         tag: impl Selector,
-    ) -> Received<T> {
+    ) -> ReceiveOutcome<T> {
         self.irecv(buffer, from, tag).await
     }
 
@@ -223,7 +223,7 @@ impl Communicator {
         &self,
         send: (impl Into<SendBuffer<S>>, impl Integer, impl Integer),
         recv: (impl Into<Buffer<T>>, impl Selector, impl Selector),
-    ) -> Received<T> {
+    ) -> ReceiveOutcome<T> {
         self.exchange(send, recv).await.map(|(_, buffer, status)| (buffer, status))
     }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::chare::address::ids::{ChareId, CollectionId};
 use crate::encoding::type_hash::TypeHash;
-use crate::matching::{Context, Envelope, Incoming};
+use crate::matching::{Context, Envelope, InboxMessage};
 
 /// A rank's index in its collection, whatever its number in a communicator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
@@ -36,7 +36,7 @@ impl Status {
     }
 
     #[inline]
-    pub(super) fn of(message: &Incoming) -> Self {
+    pub(super) fn of(message: &InboxMessage) -> Self {
         Self::new(message.envelope, message.payload.byte_len())
     }
 
@@ -83,11 +83,11 @@ pub(super) enum CollectiveKind {
 const NAMES: [&str; 8] =
     ["barrier", "bcast", "reduce", "allreduce", "gather", "scatter", "alltoall", "split"];
 
-/// What a collective's message has as its [`Incoming::element`], where any other has the [short hash](TypeHash::short)
+/// What a collective's message has as its [`InboxMessage::type_code`], where any other has the [short hash](TypeHash::short)
 /// of its type: three bits for the
 /// [`CollectiveKind`], one that says whether the payload reports a failure, and the rest of the short hash of
 /// the caller's type.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct CollectiveLabel(pub(super) u32);
 
 impl CollectiveLabel {
@@ -99,8 +99,8 @@ impl CollectiveLabel {
     }
 
     /// The label of a message, if it is a collective's.
-    pub(super) fn of(message: &Incoming) -> Option<Self> {
-        (message.envelope.context.0 & COLLECTIVE != 0).then_some(Self(message.element))
+    pub(super) fn of(message: &InboxMessage) -> Option<Self> {
+        (message.envelope.context.0 & COLLECTIVE != 0).then_some(Self(message.type_code))
     }
 
     /// The name of the collective.

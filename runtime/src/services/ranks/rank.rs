@@ -14,7 +14,7 @@ use super::message::{CollectiveLabel, Status, WorldRank, is_world};
 use super::receive::PostedReceive;
 use crate::chare::address::ids::CollectionId;
 use crate::chare::object::record::PinGuard;
-use crate::matching::{Inbox, Incoming, Pattern, SequenceNumber};
+use crate::matching::{Inbox, InboxMessage, Pattern, SequenceNumber};
 use crate::protocol::quiescence::Unmatched;
 use crate::scheduler::{MethodInfo, Site};
 use crate::services::completion::running_site;
@@ -59,7 +59,7 @@ impl Rank {
 
     /// The status of the message that a receive would take, if there is one.
     pub(super) fn peek(&self, pattern: Pattern) -> Option<Status> {
-        self.state.borrow().inbox.probe(pattern).map(Status::of)
+        self.state.borrow_mut().inbox.probe(pattern).map(Status::of)
     }
 
     /// Calls `probe` once a message that fits is waiting.
@@ -105,7 +105,7 @@ impl Rank {
     }
 }
 
-pub(super) fn describe_message(message: &Incoming) -> String {
+pub(super) fn describe_message(message: &InboxMessage) -> String {
     describe(message.envelope.into(), CollectiveLabel::of(message))
 }
 

@@ -16,7 +16,7 @@ use crate::chare::object::directory::Directory;
 use crate::chare::object::record::{ChareRecord, PinningResource};
 use crate::chare::ordering::creations::Creations;
 use crate::chare::waiting::executor::Executor;
-use crate::matching::{Envelope, Incoming, Pattern, SequenceNumber, Transfers};
+use crate::matching::{Envelope, InboxMessage, Pattern, SequenceNumber, Transfers};
 use crate::message::{
     ActiveMessage, BYTES, DecodeResult, Decoder, Encoder, Messenger, Payload, decode_and_handle,
 };
@@ -67,7 +67,7 @@ impl Ranks {
         rank: &Rank,
         to: WorldRank,
         envelope: Envelope,
-        element: u32,
+        type_code: u32,
     ) -> (PeId, RankHeader) {
         let (mut state, collection) = (rank.state.borrow_mut(), rank.collection);
         let (host, next) = state.outgoing.entry(to).or_insert_with(|| {
@@ -76,7 +76,7 @@ impl Ranks {
             (home.unwrap_or_else(refuse), SequenceNumber::default())
         });
         let (from, number) = (rank.me, next.take());
-        (*host, RankHeader { envelope, collection, to, from, number, element })
+        (*host, RankHeader { envelope, collection, to, from, number, type_code })
     }
 
     #[inline(always)]
@@ -100,9 +100,9 @@ impl Ranks {
         }
     }
 
-    /// Takes the receive of the usual message, whose rank is here, and which is in order and has one.
+    /// The fast path: takes a message's receive, if its rank is here, it is its sender's next, and one is posted.
     #[inline(always)]
-    fn take_due(&self, header: &RankHeader) -> Option<PostedReceive> {
+    fn take_receive_in_order(&self, header: &RankHeader) -> Option<PostedReceive> {
         let RankHeader { envelope, collection, to, from, number, .. } = *header;
         let all = self.all.borrow();
         let due = all
@@ -110,11 +110,11 @@ impl Ranks {
             .state
             .borrow_mut()
             .inbox
-            .take_due((from.0, number), envelope);
+            .take_receive_in_order((from.0, number), envelope);
         due.map(|(_, receive)| receive)
     }
 
-    /// Delivers any other message.
+    /// Delivers a message that cannot take the fast path.
     #[inline(never)]
     fn deliver(&self, message: RankMessage) {
         let rank = self.all.borrow().get(&(message.header.collection, message.header.to)).cloned();
@@ -126,11 +126,11 @@ impl Ranks {
 
     /// Gives a rank its message, and completes the receives and the probes that this satisfies.
     fn arrive(&self, rank: &Rank, RankMessage { header, payload }: RankMessage) {
-        let RankHeader { envelope, from, number, element, .. } = header;
+        let RankHeader { envelope, from, number, type_code, .. } = header;
         let (mut state, mut found) = (rank.state.borrow_mut(), Vec::new());
         let RankState { inbox, probes, .. } = &mut *state;
         let pairs =
-            inbox.arrive((from.0, number), Incoming { envelope, element, payload }, |kept| {
+            inbox.arrive((from.0, number), InboxMessage { envelope, type_code, payload }, |kept| {
                 let fitting = probes.extract_if(.., |(pattern, ..)| pattern.fits(kept.envelope));
                 found.extend(fitting.map(|(.., probe)| (probe, Status::of(kept))));
             });
@@ -216,8 +216,8 @@ pub(super) struct RankHeader {
     to: WorldRank,
     from: WorldRank,
     number: SequenceNumber,
-    /// As [`Incoming::element`].
-    element: u32,
+    /// As [`InboxMessage::type_code`].
+    type_code: u32,
 }
 
 impl RankHeader {
@@ -225,13 +225,13 @@ impl RankHeader {
     /// is made.
     #[inline(never)]
     fn handle_borrowed(&self, bytes: &[u8]) {
-        let Self { envelope, element, .. } = *self;
+        let Self { envelope, type_code, .. } = *self;
         Ranks::with(|ranks| {
-            let Some(receive) = ranks.take_due(self) else {
+            let Some(receive) = ranks.take_receive_in_order(self) else {
                 let payload = Payload::copy_of(BYTES, bytes);
                 return ranks.deliver(RankMessage { header: *self, payload });
             };
-            ranks.executor.promptly(|| receive.copy(&ranks.transfers, envelope, element, bytes));
+            ranks.executor.promptly(|| receive.copy(&ranks.transfers, envelope, type_code, bytes));
         });
     }
 }
@@ -246,9 +246,11 @@ impl ActiveMessage for RankMessage {
     type Handler = Ranks;
 
     fn handle(self, ranks: &Ranks) {
-        let Some(receive) = ranks.take_due(&self.header) else { return ranks.deliver(self) };
-        let Self { header: RankHeader { envelope, element, .. }, payload } = self;
-        let message = Incoming { envelope, element, payload };
+        let Some(receive) = ranks.take_receive_in_order(&self.header) else {
+            return ranks.deliver(self);
+        };
+        let Self { header: RankHeader { envelope, type_code, .. }, payload } = self;
+        let message = InboxMessage { envelope, type_code, payload };
         ranks.executor.promptly(|| receive.take(&ranks.transfers, message));
     }
 

@@ -55,7 +55,7 @@ enum AccessResult {
 
 /// A put or a get for the provider, with its buffer.
 enum NetworkAccess {
-    Put(SendBuffer<u8>),
+    Put(Source),
     Get(Buffer<u8>),
 }
 
@@ -95,7 +95,6 @@ impl RemoteAccesses {
         }
         let id = self.begin(target.segment, OnAccessed::Put(then));
         if self.segments.is_on_network(target.segment) {
-            let source = SendBuffer::from_source(source.in_own_memory());
             return self.launch(id, target, NetworkAccess::Put(source));
         }
         // The data is copied, since the source must be free by the time that the owner answers.
@@ -151,7 +150,16 @@ impl RemoteAccesses {
         self.in_flight.update(|count| count + 1);
         let (segment, at) = (target.segment.id(), target.at);
         self.segments.with_provider(|table, endpoint| match data {
-            NetworkAccess::Put(source) => table.put(endpoint, segment, at, source, id),
+            NetworkAccess::Put(source) => {
+                // A source in another process's heap is copied only here, so that queued puts take no memory.
+                table.put(
+                    endpoint,
+                    segment,
+                    at,
+                    SendBuffer::from_source(source.in_own_memory()),
+                    id,
+                )
+            }
             NetworkAccess::Get(sink) => table.get(endpoint, segment, at, sink, id),
         });
     }
