@@ -3,6 +3,7 @@
 const EXAMPLES: &[&str] = &[
     "checkpoints",
     "fib",
+    "growth",
     "gups",
     "histogram",
     "imbalance",

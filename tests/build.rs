@@ -37,6 +37,7 @@ fn main() -> Result<(), Error> {
         "sdag",
         "tasks",
         "stalls",
+        "starvation",
         "misuse",
         "templates",
         "declarations",

@@ -35,6 +35,7 @@ pub mod provider;
 mod scheduler;
 
 mod services;
+mod trim;
 mod world;
 
 pub use chare::address::index::{IntoIndex, Shape, UserIndex};

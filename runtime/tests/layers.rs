@@ -13,8 +13,9 @@ use quote::ToTokens;
 use syn::{Item, UseTree, Visibility};
 
 /// The top crate's layers, from the bottom up.
-const LAYERS: [&str; 10] = [
+const LAYERS: [&str; 11] = [
     "integer",
+    "trim",
     "encoding",
     "world",
     "protocol",

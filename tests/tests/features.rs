@@ -47,6 +47,12 @@ scenarios! {
     destructions_and_demands_may_overtake: "ordering overtaken";
     a_batch_does_not_wait_for_low_priorities: "ordering low_priority";
 
+    urgent_work_holds_off_no_move: "starvation small_move" seeds 6;
+    urgent_work_holds_off_no_move_of_a_large_element: "starvation large_move" seeds 2;
+    urgent_work_holds_off_no_insertion: "starvation insertion" seeds 6;
+    urgent_work_holds_off_no_reduction: "starvation reduction" seeds 6 and MANY;
+    urgent_work_holds_off_no_balancing: "starvation balancing +balancer rotate ++quiet" seeds 6;
+
     several_local_chares_can_be_borrowed_at_once: "locals borrowing";
     re_entry_is_a_named_error: "locals reentry";
     an_inline_entry_runs_before_the_call_returns: "locals inline" seeds 6;

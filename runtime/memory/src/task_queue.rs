@@ -28,6 +28,11 @@ impl TaskQueue {
         self.len.get()
     }
 
+    /// How many tasks fit before the queue grows.
+    pub fn capacity(&self) -> usize {
+        self.slots().len()
+    }
+
     #[inline(always)]
     fn slots(&self) -> *mut [MaybeUninit<Task>] {
         // SAFETY: the queue is not `Sync`, and no method keeps a reference to the box.
@@ -44,13 +49,15 @@ impl TaskQueue {
     #[inline(always)]
     fn make_room(&self) {
         if self.len() == self.slots().len() {
-            self.grow();
+            self.refit();
         }
     }
 
+    /// Moves the tasks to the fewest slots that leave room for one more.
     #[cold]
-    fn grow(&self) {
-        let mut slots = Box::new_uninit_slice((2 * self.len()).max(FIRST_SLOTS));
+    pub fn refit(&self) {
+        let mut slots =
+            Box::new_uninit_slice((self.len() + 1).next_power_of_two().max(FIRST_SLOTS));
         for (slot, later) in slots.iter_mut().zip(0..self.len()) {
             // SAFETY: the old slot is full, and is freed below without being dropped.
             slot.write(unsafe { self.slot(self.front.get().wrapping_add(later)).read() });

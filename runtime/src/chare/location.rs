@@ -101,7 +101,7 @@ impl Locations {
     #[inline(never)]
     fn release(&self, chare: ChareId) {
         let released = self.manager.borrow_mut().release(chare);
-        self.scheduler.enqueue_all(released.into_iter().map(|held| held.retry));
+        self.scheduler.wake_all(released.into_iter().map(|held| held.retry));
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -203,6 +203,10 @@ impl Locations {
             None => self.scheduler.world.local_pes().map(PeId).for_each(tell),
         }
     }
+
+    pub(crate) fn trim(&self) {
+        self.manager.borrow_mut().trim();
+    }
 }
 
 /// Tells a home what has become of one of its chares.
@@ -215,6 +219,7 @@ struct LocationUpdate {
 
 impl ActiveMessage for LocationUpdate {
     type Handler = Locations;
+    const IS_OWN: bool = true;
 
     fn handle(self, locations: &Locations) {
         locations.manager.borrow_mut().on_update(self.chare, self.host, self.event);
@@ -233,6 +238,7 @@ struct LocationHint {
 
 impl ActiveMessage for LocationHint {
     type Handler = Locations;
+    const IS_OWN: bool = true;
 
     fn handle(self, locations: &Locations) {
         locations.cache.borrow_mut().insert(self.chare, self.host);

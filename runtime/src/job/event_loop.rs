@@ -5,6 +5,7 @@ use charmeuse_net as provider;
 use charmeuse_net::{Activity, Frame};
 
 use super::services::Services;
+use super::trimming::Trimming;
 use crate::matching::Transfers;
 use crate::message::Messenger;
 use crate::scheduler::{
@@ -19,7 +20,7 @@ const TASKS_PER_NETWORK_POLL: u64 = 16;
 part! {
     /// The part of a PE that runs its loop.
     pub(super) struct EventLoop {
-        uses(scheduler: Scheduler, messenger: Messenger, services: Services);
+        uses(scheduler: Scheduler, messenger: Messenger, services: Services, trimming: Trimming);
     }
 }
 
@@ -63,6 +64,7 @@ impl EventLoop {
             // Watching the job does not keep a PE awake.
             if std::mem::replace(&mut work_seen, scheduler.work_done()) != work_seen {
                 backoff.reset();
+                self.trimming.trim_if_overdue();
             }
         }
     }
@@ -117,7 +119,12 @@ impl EventLoop {
             return Ok(activity);
         }
         while let Some((offer, sink)) = network.fetched() {
-            scheduler.enqueue(Transfers::task(move |transfers| transfers.on_fetched(offer, sink)));
+            let task = Transfers::task(move |transfers| transfers.on_fetched(offer, sink));
+            if scheduler.has_priorities() {
+                scheduler.enqueue_own(task)
+            } else {
+                scheduler.enqueue(task)
+            }
         }
         drop(network);
         if !scheduler.has_ended() && self.services.on_progress() == Activity::Busy {

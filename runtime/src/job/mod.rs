@@ -32,6 +32,7 @@ mod simulation;
 mod size;
 mod statistics;
 mod supervisor;
+mod trimming;
 
 pub use config::Job;
 pub use error::{JobError, UsageError};

@@ -17,6 +17,7 @@ use super::event_loop::EventLoop;
 use super::monitor::{Monitor, StallReport, Waits};
 use super::parts::{self, ProcessShared};
 use super::services::{Services, SharedServices};
+use super::trimming::Trimming;
 use crate::chare::address::ids::ChareId;
 use crate::chare::location::Locations;
 use crate::chare::object::directory::Directory;
@@ -48,6 +49,7 @@ fn assemble(base: &Assembly, services: &SharedServices) -> Assembly {
     let mut pe = base.clone();
     parts::make(&mut pe);
     Services::make(&mut pe, services);
+    pe.make(Trimming::new);
     pe.make(Waits::new);
     pe.make(Monitor::new);
     pe.make(EventLoop::new);

@@ -3,10 +3,13 @@
 use super::transfers::Transfers;
 use crate::encoding::Param;
 use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Payload, Wire};
-use crate::scheduler::{BufferInfo, PeLocal};
+use crate::scheduler::{BufferInfo, PeLocal, Scheduler};
 
 /// The part of a message that has payloads: a method's arguments, a packed element, or nothing.
 pub(crate) trait Body: Clone + Send + 'static {
+    /// Whether it is an entry's arguments, which must wait for their turn again after their payloads.
+    const IS_CALL: bool = false;
+
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>);
 
     fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self>;
@@ -19,22 +22,31 @@ pub(crate) trait Body: Clone + Send + 'static {
 
     /// Calls `then` once its first `count` payloads are in this process: at once, if they are.
     #[inline]
-    fn staged<P: PeLocal>(mut self, part: &P, count: usize, then: impl FnOnce(&P, Self) + 'static) {
+    fn staged<P: PeLocal>(
+        mut self,
+        part: &P,
+        count: usize,
+        then: impl FnOnce(&P, Self) + Send + 'static,
+    ) {
         let offered = self.payloads().take(count).enumerate().find(|(_, it)| it.0.is_offered());
         let Some((at, (payload, declared))) = offered else { return then(part, self) };
         let payload = std::mem::replace(payload, Payload::EMPTY);
         let options = Wire::with(|wire| wire.options.get());
         let go_on = move |staged| {
             *self.payloads().nth(at).expect("found above").0 = staged;
-            let go_on = P::bind(|part| self.staged(part, count, then));
-            Wire::with(|wire| wire.with_options(options, go_on));
+            let go_on = P::task(move |part| self.staged(part, count, then));
+            let must_queue = Self::IS_CALL && Scheduler::with(Scheduler::has_priorities);
+            Wire::with(|wire| match must_queue {
+                true => wire.queue(options, go_on),
+                false => wire.with_options(options, || go_on.run()),
+            });
         };
         Transfers::with(|transfers| transfers.stage(payload, declared.element, go_on));
     }
 
     /// Calls `then` once all of its payloads are in this process, so that it can be cloned or passed on.
     #[inline]
-    fn fetched<P: PeLocal>(self, part: &P, then: impl FnOnce(&P, Self) + 'static) {
+    fn fetched<P: PeLocal>(self, part: &P, then: impl FnOnce(&P, Self) + Send + 'static) {
         self.staged(part, usize::MAX, then);
     }
 }
@@ -60,6 +72,9 @@ pub(crate) trait Header<B>: Param {
     /// The part of the receiving PE that does it.
     type Handler: PeLocal;
 
+    /// As [`ActiveMessage::IS_OWN`].
+    const IS_OWN: bool = false;
+
     fn handle(self, handler: &Self::Handler, body: B);
 
     /// Whether it should overtake what is queued.
@@ -73,6 +88,7 @@ pub(crate) struct WithBody<H, B>(pub(crate) H, pub(crate) B);
 
 impl<H: Header<B>, B: Body> ActiveMessage for WithBody<H, B> {
     type Handler = H::Handler;
+    const IS_OWN: bool = H::IS_OWN;
 
     fn handle(self, handler: &H::Handler) {
         let Self(header, body) = self;

@@ -206,6 +206,11 @@ impl PendingMessages {
         self.transfers.receive(payload, sink, then);
     }
 
+    /// Frees the room for messages, of which there are none, and numbers the next from 0.
+    pub(crate) fn clear(&self) {
+        self.waiting.take();
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.waiting.borrow().is_empty()
     }

@@ -15,7 +15,7 @@ use super::handlers::{Handlers, MessageType};
 use super::memo::Memo;
 use super::options::Options;
 use super::wire::Wire;
-use crate::scheduler::{PeLocal, Scheduler, part};
+use crate::scheduler::{PeLocal, Scheduler, TrafficClass, part};
 
 /// Something that one PE tells another, with the code that acts on it there.
 pub(crate) trait ActiveMessage: Sized + Send + 'static {
@@ -27,6 +27,9 @@ pub(crate) trait ActiveMessage: Sized + Send + 'static {
     const IS_WORK: bool = true;
     /// Whether flow control may hold it back. If not, it has no payloads.
     const IS_PACED: bool = Self::IS_WORK;
+    /// Whether it is the runtime's own work, which no priority of the program's holds off. It then calls no entry.
+    const IS_OWN: bool = false;
+
     /// Whether it is handled while the PE [holds frames](Messenger::hold_frames) back.
     const IS_START: bool = false;
 
@@ -62,6 +65,7 @@ pub(crate) trait ActiveMessage: Sized + Send + 'static {
 pub(crate) fn decode_and_handle<M: ActiveMessage>(mut frame: Decoder<'_>) -> DecodeResult<()> {
     let message = M::decode(&mut frame)?;
     frame.end()?;
+    frame.is_own = M::IS_OWN;
     if frame.count_arrival(M::IS_WORK, M::IS_PACED) {
         M::Handler::with(|handler| message.handle(handler));
     } else {
@@ -122,8 +126,11 @@ impl Messenger {
     /// Has any PE handle `message`, later.
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
-    pub(crate) fn send(&self, to: PeId, message: impl ActiveMessage) {
+    pub(crate) fn send<M: ActiveMessage>(&self, to: PeId, message: M) {
         if self.scheduler.moves_to(to) {
+            if M::IS_OWN {
+                return self.scheduler.run_own_on(to, Task::new(message.into_work()));
+            }
             self.scheduler.run_on(to, message.into_work());
         } else {
             // A move, so that the other branch can keep the message in registers.
@@ -180,28 +187,28 @@ impl Messenger {
         let Some(id) = id else { panic!("{}", M::why_unregistered()) };
         frame.plain(&id);
         message.encode(&mut frame);
-        self.send_frame(&mut frame, options.unwrap_or(&Options::default()), M::IS_PACED);
-    }
-
-    #[inline]
-    fn send_frame(&self, frame: &mut Encoder<'_>, options: &Options, is_paced: bool) {
-        if self.scheduler.world.is_local(frame.to) {
-            self.send_frame_locally(frame, *options);
+        let options = options.copied().unwrap_or_default();
+        let class = if M::IS_OWN { TrafficClass::Own } else { options.traffic_class() };
+        if self.scheduler.world.is_local(to) {
+            self.send_frame_locally(&frame, options, class);
         } else {
-            frame.transmit(is_paced.then(|| options.traffic_class()));
+            frame.transmit(M::IS_PACED.then_some(class));
         }
     }
 
     /// In a simulation, queues a frame where the message itself would have been. Its payloads are shared.
     #[cold]
-    fn send_frame_locally(&self, encoder: &Encoder<'_>, options: Options) {
+    fn send_frame_locally(&self, encoder: &Encoder<'_>, options: Options, class: TrafficClass) {
         let (mut frame, shared) =
             (Frame::new(self.scheduler.me(), encoder.to_vec()), self.shared_payloads.take());
         let receive = Self::task(move |this| {
             this.shared_payloads.replace(shared);
             this.on_frame(&mut frame);
         });
-        self.queue_on(encoder.to, options, receive);
+        match class {
+            TrafficClass::Own => self.scheduler.run_own_on(encoder.to, receive),
+            _ => self.queue_on(encoder.to, options, receive),
+        }
     }
 
     /// Handles a frame that has arrived, or queues it. One that cannot be read ends the job.

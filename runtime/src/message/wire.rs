@@ -65,15 +65,16 @@ impl Wire {
         }
     }
 
-    /// A task that goes on with the current message later, under the same options.
+    /// A task that goes on with the current message later, under the same options. It must be enqueued as a normal one.
     #[inline(always)]
     pub(crate) fn keeping_options(&self, task: Task) -> Task {
         let options = self.options.get();
         if options.is_plain() { task } else { Self::queued_with(options, task) }
     }
 
+    /// A task that [queues](Self::queue) `task`.
     #[cold]
-    fn queued_with(options: Options, task: Task) -> Task {
+    pub(crate) fn queued_with(options: Options, task: Task) -> Task {
         Self::task(move |this| this.queue(options, task))
     }
 

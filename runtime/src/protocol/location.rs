@@ -18,6 +18,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::serial_set::SerialSet;
+use crate::trim::Trim;
 
 /// A home remembers at least this many of its destroyed elements, and at most twice as many.
 const REMEMBERED: usize = 1 << 16;
@@ -191,6 +192,11 @@ impl<K: ChareKey, T> LocationManager<K, T> {
     #[inline]
     pub(crate) fn holds_any(&self) -> bool {
         !self.held.is_empty()
+    }
+
+    pub(crate) fn trim(&mut self) {
+        self.records.trim();
+        self.held.trim();
     }
 
     pub(crate) fn held(&self) -> impl Iterator<Item = (K, &[T])> {

@@ -10,6 +10,7 @@ mod clock;
 
 mod device_events;
 mod network;
+mod own_work;
 mod pe_local;
 mod priority;
 mod process;

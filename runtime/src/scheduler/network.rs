@@ -33,6 +33,8 @@ pub(crate) enum TrafficClass {
     Prompt,
     /// Frames of a low priority. A busy receiver may put these off for ever, which must hold up no others.
     Unhurried,
+    /// The runtime's own frames, which must not wait behind those that urgent work puts off.
+    Own,
 }
 
 /// What one frame has taken of its sender's window, which dequeuing it gives back.
@@ -60,8 +62,8 @@ pub(crate) struct Traffic {
 struct Peer {
     traffic: Traffic,
     /// The windows in each direction, by [`TrafficClass`].
-    sending: [SendWindow<(Vec<u8>, Offers)>; 2],
-    receiving: [ReceiveWindow; 2],
+    sending: [SendWindow<(Vec<u8>, Offers)>; 3],
+    receiving: [ReceiveWindow; 3],
     burst: Burst,
 }
 

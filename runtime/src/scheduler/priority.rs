@@ -7,6 +7,8 @@ use charmeuse_memory::Task;
 use serde::{Deserialize, Serialize};
 use slab::Slab;
 
+use crate::trim::Trim;
+
 /// The priority of a task. As in Charm++, the smaller runs first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(Serialize, Deserialize)]
@@ -41,8 +43,16 @@ impl PriorityQueue {
     }
 
     pub(super) fn pop_urgent(&mut self) -> Option<Task> {
-        self.order.peek().filter(|Reverse((priority, ..))| priority.is_urgent())?;
-        self.pop()
+        self.has_urgent().then(|| self.pop())?
+    }
+
+    pub(super) fn has_urgent(&self) -> bool {
+        self.order.peek().is_some_and(|Reverse((priority, ..))| priority.is_urgent())
+    }
+
+    pub(super) fn trim(&mut self) {
+        self.order.trim();
+        self.tasks.trim();
     }
 
     pub(super) fn len(&self) -> usize {

@@ -12,6 +12,7 @@ use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashSet;
 
 use super::clock::{Clock, SimulatedClock};
+use super::own_work::OwnWork;
 use super::recorder::Recording;
 
 /// What runs a process's PEs.
@@ -36,6 +37,7 @@ pub(crate) struct Process {
     copier: Option<ParallelCopier>,
     pub(super) recording: Option<Recording>,
     mailboxes: Arc<[Arc<Mailbox>]>,
+    own_work: Box<[OwnWork]>,
     state: Mutex<ProcessState>,
     state_changed: Condvar,
     /// Whether `state` has an ending, for the schedulers to read between tasks.
@@ -100,6 +102,7 @@ impl Process {
                 .then(ParallelCopier::default),
             recording,
             mailboxes: topology.pes_of(id).map(mailbox).collect::<Result<_>>()?,
+            own_work: topology.pes_of(id).map(|_| OwnWork::new()).collect(),
             state: Mutex::default(),
             state_changed: Condvar::new(),
             ended: AtomicBool::new(false),
@@ -135,6 +138,10 @@ impl Process {
 
     pub(crate) fn mailbox(&self, pe: PeId) -> &Arc<Mailbox> {
         &self.mailboxes[(pe.0 - self.first_pe().0) as usize]
+    }
+
+    pub(super) fn own_work(&self, pe: PeId) -> &OwnWork {
+        &self.own_work[(pe.0 - self.first_pe().0) as usize]
     }
 
     pub(super) fn task_endpoint(&self, pe: PeId) -> TaskEndpoint {

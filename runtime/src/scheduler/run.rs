@@ -1,6 +1,7 @@
 //! The order in which a PE runs its tasks, and its sleep.
 //!
-//! First come tasks from the mailbox, what has waited for a device, timers and urgent tasks. Then normal tasks
+//! First come tasks from the mailbox, what has waited for a device, timers and urgent tasks, with the runtime's
+//! own work between those. Then normal tasks
 //! from other PEs, from this one and from the network take turns. With none of those left, a task of low
 //! priority runs, or else what was postponed, or else the idle tasks.
 
@@ -16,7 +17,7 @@ use super::backoff::Backoff;
 use super::network::Network;
 use super::tasks::{IdleTurn, Scheduler};
 
-/// The most urgent tasks between two polls.
+/// The most urgent tasks between two polls, and the most of the runtime's own between two urgent ones.
 const MOST_URGENT: usize = 16;
 const FIRST_SLEEP: Duration = Duration::from_millis(1);
 /// Not every UCX transport signals every event, so a PE with a network looks again this often.
@@ -82,6 +83,7 @@ impl Scheduler {
                 let submitted = self.threads.borrow_mut().take_mail();
                 submitted.into_iter().for_each(|task| self.run_task(task));
             }
+            self.run_own_work_if_starved();
             let Some(task) =
                 self.due_timer().or_else(|| self.prioritised.borrow_mut().pop_urgent())
             else {
@@ -91,6 +93,14 @@ impl Scheduler {
             self.run_task(task);
         }
         false
+    }
+
+    /// Runs some of the runtime's own tasks, if an urgent one is about to keep the PE from its normal ones.
+    fn run_own_work_if_starved(&self) {
+        if self.prioritised.borrow().has_urgent() {
+            let own = std::iter::from_fn(|| self.process.own_work(self.me()).pop());
+            own.take(MOST_URGENT).for_each(|task| self.run_task(task));
+        }
     }
 
     fn poll_devices(&self) {

@@ -1,6 +1,7 @@
 //! [`Scheduler`], and the ways to give it a task or a frame. `run.rs` has the order in which it runs them.
 
 use std::cell::{Cell, RefCell, RefMut};
+use std::collections::VecDeque;
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use super::recorder::Recorder;
 use super::site::Site;
 use super::timers::{TimerId, TimerQueue};
 use crate::protocol::quiescence::{IdleCounts, Unmatched};
+use crate::trim::{Trim, is_roomy};
 use crate::world::World;
 
 /// How many tasks a PE that is never idle runs before those that it has postponed.
@@ -140,8 +142,40 @@ impl Scheduler {
         self.ready.push_back(task);
     }
 
-    pub(crate) fn enqueue_all(&self, tasks: impl IntoIterator<Item = Task>) {
-        tasks.into_iter().for_each(|task| self.enqueue(task));
+    /// Runs a task of the [runtime's own](super::own_work) later, on a PE of this process.
+    pub(crate) fn run_own_on(&self, to: PeId, task: Task) {
+        match self.process.own_work(to).add(task, VecDeque::push_back) {
+            Ok(()) => self.run_on(to, Self::bind(Self::run_oldest_own)),
+            Err(task) => self.run_on(to, || task.run()),
+        }
+    }
+
+    /// As [`run_own_on`](Self::run_own_on), on this PE.
+    pub(crate) fn enqueue_own(&self, task: Task) {
+        self.run_own_on(self.me(), task);
+    }
+
+    /// Runs a task of the runtime's own before the others that were enqueued.
+    pub(crate) fn enqueue_own_first(&self, task: Task) {
+        let added = self.process.own_work(self.me()).add(task, VecDeque::push_front);
+        self.enqueue_first(added.err().unwrap_or_else(|| Self::task(Self::run_oldest_own)));
+    }
+
+    fn run_oldest_own(&self) {
+        if let Some(task) = self.process.own_work(self.me()).pop() {
+            task.run();
+        }
+    }
+
+    /// Runs tasks that have waited for something, as the runtime's own. One that calls an entry must have been
+    /// made to wait [for its turn](Self::in_turn).
+    pub(crate) fn wake_all(&self, tasks: impl IntoIterator<Item = Task>) {
+        tasks.into_iter().for_each(|task| self.enqueue_own(task));
+    }
+
+    /// A task that enqueues `task`, which then does not run ahead of more urgent ones.
+    pub(crate) fn in_turn(task: Task) -> Task {
+        Self::task(|this| this.enqueue(task))
     }
 
     /// Runs `task` before the others that were enqueued.
@@ -379,6 +413,16 @@ impl Scheduler {
         })
     }
 
+    /// Gives back the memory of the queues that have drained.
+    pub(crate) fn trim(&self) {
+        if is_roomy(self.ready.len(), self.ready.capacity()) {
+            self.ready.refit();
+        }
+        self.prioritised.borrow_mut().trim();
+        self.postponed.borrow_mut().trim();
+        self.process.own_work(self.me()).trim();
+    }
+
     /// Ends the job for a cause that belongs to no entry.
     #[cold]
     pub(crate) fn fail(&self, cause: impl Display) {
@@ -415,6 +459,7 @@ impl Scheduler {
         let waiting = (self.timers.take(), self.device_events.take());
         let idle = (self.idle_tasks.take(), self.idle_timer.take());
         let unsent = self.network.borrow_mut().as_mut().map(Network::take_unsent);
-        (queued, waiting, idle, unsent, self.threads.borrow_mut().close())
+        let own = self.process.own_work(self.me()).close();
+        (queued, waiting, idle, own, unsent, self.threads.borrow_mut().close())
     }
 }

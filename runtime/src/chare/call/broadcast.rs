@@ -204,7 +204,7 @@ impl Broadcasts {
         } else if !self.creations.admits_broadcast(&collection, &header.after) {
             let after = header.after.clone();
             let retry = Self::task(|this| this.on_arrival(header, message));
-            self.creations.hold_broadcast(&collection, &after, retry);
+            self.creations.hold_broadcast(&collection, &after, Scheduler::in_turn(retry));
         } else if let Some(message) = message {
             self.members.call_all(&collection, DueBroadcast { options: header.options(), message });
         }
@@ -225,7 +225,7 @@ impl Broadcasts {
             return;
         };
         if !self.creations.admits_broadcast(array, after) {
-            self.creations.hold_broadcast(array, after, go_on());
+            self.creations.hold_broadcast(array, after, Scheduler::in_turn(go_on()));
             return state.is_due = true;
         }
         let Some((number, BroadcastId { sender, .. }, (header, message))) = state.queue.pop()
@@ -346,6 +346,7 @@ struct NumberRequest(CollectionId, BroadcastId);
 
 impl ActiveMessage for NumberRequest {
     type Handler = Broadcasts;
+    const IS_OWN: bool = true;
 
     fn handle(self, broadcasts: &Broadcasts) {
         broadcasts.assign_numbers(&broadcasts.directory.collection(self.0), self.1, false);
@@ -405,6 +406,7 @@ impl Query for Fence {
 
 impl Header<()> for Fence {
     type Handler = Broadcasts;
+    const IS_OWN: bool = true;
 
     fn handle(self, broadcasts: &Broadcasts, (): ()) {
         let array = broadcasts.directory.collection(self.array);

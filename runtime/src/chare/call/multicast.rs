@@ -149,6 +149,7 @@ impl Multicast {
 
 impl Header<AnyMessage> for Multicast {
     type Handler = Multicasts;
+    const IS_OWN: bool = true;
 
     fn handle(mut self, Multicasts { scheduler, messenger, .. }: &Multicasts, message: AnyMessage) {
         let children = self.divide(&scheduler.world);

@@ -23,7 +23,7 @@ use crate::chare::object::section_handle::TreePosition;
 use crate::chare::object::traits::{Chare, Kind};
 use crate::chare::ordering::creations::Creations;
 use crate::matching::Body;
-use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Messenger};
+use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Messenger, Wire};
 use crate::protocol::location::Route;
 use crate::protocol::reduction::Checksum;
 use crate::scheduler::{Scheduler, part};
@@ -185,7 +185,7 @@ impl Router {
     fn miss(&self, call: AnyCall) {
         let (chare, entry, options) =
             (call.chare, call.message.entry, self.messenger.options.get());
-        let retry = |call: AnyCall| self.messenger.keeping_options(Task::new(call.into_work()));
+        let retry = |call: AnyCall| Wire::queued_with(options, Task::new(call.into_work()));
         if !self.creations.is_open_for(chare.collection) {
             return self.creations.wait_until_open(chare.collection, retry(call));
         }

@@ -1,15 +1,16 @@
 //! The other arguments of the messages whose buffers are not full yet.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 use charmeuse_memory::Task;
-use rustc_hash::FxHashMap;
 
 use super::any_message::AnyMessage;
 use crate::chare::address::ids::ChareId;
 use crate::matching::{MessageId, PendingMessages, Post};
 use crate::message::{Options, Wire};
 use crate::scheduler::{PeLocal, part};
+use crate::trim::is_roomy;
 
 /// A message that waits for its buffers.
 pub(crate) struct ParkedMessage {
@@ -27,9 +28,9 @@ part! {
         uses(wire: Wire, pending: PendingMessages);
         /// The messages, at their places among the PE's pending ones.
         messages: RefCell<Vec<Option<ParkedMessage>>>,
-        /// This is made when it is wanted, and is out of date once a message has come or gone.
-        by_chare: RefCell<FxHashMap<ChareId, Vec<MessageId>>>,
-        is_indexed: Cell<bool>,
+        /// The messages of each chare. This is made when a chare first moves or is saved, and then kept up to date
+        /// until a [trim](Self::trim) finds no message.
+        by_chare: RefCell<Option<BTreeSet<(ChareId, MessageId)>>>,
     }
 }
 
@@ -40,7 +41,9 @@ impl Parking {
     #[inline(never)]
     pub(crate) fn park(&self, chare: ChareId, message: AnyMessage, post: Post) -> MessageId {
         let id = self.pending.insert(post, |id| self.resumption(id));
-        self.is_indexed.set(false);
+        if let Some(index) = &mut *self.by_chare.borrow_mut() {
+            index.insert((chare, id));
+        }
         let mut messages = self.messages.borrow_mut();
         let parked = Some(ParkedMessage {
             chare,
@@ -48,9 +51,6 @@ impl Parking {
             message,
             on_settled: None,
         });
-        while messages.len() < id.place() {
-            messages.push(None);
-        }
         match messages.get_mut(id.place()) {
             Some(place) => *place = parked,
             None => messages.push(parked),
@@ -87,14 +87,21 @@ impl Parking {
 
     #[inline(always)]
     fn take(&self, id: MessageId) -> ParkedMessage {
-        self.is_indexed.set(false);
-        let mut messages = self.messages.borrow_mut();
-        let parked = messages[id.place()].take().expect(THERE);
-        while let Some(None) = messages.last() {
-            // The compiler does not see that there is nothing to drop.
-            std::mem::forget(messages.pop());
+        let parked = self.messages.borrow_mut()[id.place()].take().expect(THERE);
+        if let Some(index) = &mut *self.by_chare.borrow_mut() {
+            index.remove(&(parked.chare, id));
         }
         parked
+    }
+
+    /// Gives back the room of a burst, once no message waits.
+    pub(crate) fn trim(&self) {
+        let mut messages = self.messages.borrow_mut();
+        if self.pending.is_empty() && is_roomy(0, messages.capacity()) {
+            *messages = Vec::new();
+            self.pending.clear();
+        }
+        self.by_chare.borrow_mut().take_if(|index| index.is_empty());
     }
 
     /// Drops a message that has been packed with its chare.
@@ -110,12 +117,20 @@ impl Parking {
 
     /// The messages for one chare, in the order of their ids.
     pub(crate) fn of(&self, chare: ChareId) -> Vec<MessageId> {
-        let mut by_chare = self.by_chare.borrow_mut();
-        if !self.is_indexed.replace(true) {
-            *by_chare = FxHashMap::default();
-            self.visit(|chare, id| by_chare.entry(chare).or_default().push(id));
+        if self.pending.is_empty() {
+            return Vec::new();
         }
-        by_chare.get(&chare).cloned().unwrap_or_default()
+        let mut by_chare = self.by_chare.borrow_mut();
+        let index = by_chare.get_or_insert_with(|| {
+            let mut index = BTreeSet::new();
+            self.visit(|chare, id| _ = index.insert((chare, id)));
+            index
+        });
+        index
+            .range((chare, MessageId::at(0))..)
+            .take_while(|it| it.0 == chare)
+            .map(|it| it.1)
+            .collect()
     }
 
     /// Keeps a chare's messages from running. Each instead queues a task of `on_settled` once it has no

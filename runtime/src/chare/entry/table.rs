@@ -221,6 +221,8 @@ pub fn check_registered<E: Entry>() {
 }
 
 impl Body for AnyMessage {
+    const IS_CALL: bool = true;
+
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
         frame.value(&Entries::with(|entries| entries.id_of(self.entry)));
         self.arguments.encode(frame, self.entry.info);

@@ -13,6 +13,7 @@ use crate::integer::next_serial;
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::work_stealing::{StealRequest, StolenBatch, WorkStealing};
 use crate::scheduler::{PeLocal, Priority, Scheduler, part};
+use crate::trim::is_roomy;
 
 /// One seed in this many is the oldest instead, so that none waits for ever.
 const FAIRNESS: u64 = 1 << 16;
@@ -158,6 +159,12 @@ impl Seeds {
                     this.messenger.send_urgent(to, request);
                 }
             }));
+        }
+    }
+
+    pub(crate) fn trim(&self) {
+        if is_roomy(self.plain.len(), self.plain.capacity()) {
+            self.plain.refit();
         }
     }
 }

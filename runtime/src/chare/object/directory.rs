@@ -22,6 +22,7 @@ use crate::chare::address::layout::{Grid, Layout, Share};
 use crate::chare::address::target::JobId;
 use crate::protocol::location::ChareKey;
 use crate::scheduler::{PackedIndex, Scheduler, part};
+use crate::trim::{Trim, is_roomy};
 
 /// Why an element has no home.
 #[derive(Debug, thiserror::Error)]
@@ -278,6 +279,10 @@ impl Directory {
             members.into_iter().flat_map(|it| it.dense.into_iter().flatten().chain(it.sparse));
         self.singletons.take().into_values().chain(members)
     }
+
+    pub(crate) fn trim(&self) {
+        self.singletons.borrow_mut().trim();
+    }
 }
 
 /// The error for an array whose share on one PE cannot be allocated.
@@ -346,6 +351,10 @@ impl Members {
             return self.dense[slot].take();
         }
         let found = self.sparse.find_entry(hash(index), |member| index_of(member) == index);
-        Some(found.ok()?.remove().0)
+        let member = found.ok()?.remove().0;
+        if is_roomy(self.sparse.len(), self.sparse.capacity()) {
+            self.sparse.shrink_to_fit(|it| hash(index_of(it)));
+        }
+        Some(member)
     }
 }

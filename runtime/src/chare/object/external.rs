@@ -68,7 +68,7 @@ impl ExternalWork {
     }
 
     pub(crate) fn resume(&self) {
-        self.scheduler.enqueue_all(self.held.take().unwrap_or_default());
+        self.held.take().into_iter().flatten().for_each(|task| self.scheduler.enqueue(task));
     }
 
     /// Does `work` now, or when the pause ends.

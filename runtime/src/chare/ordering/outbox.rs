@@ -20,6 +20,7 @@ use crate::integer::next_serial;
 use crate::message::{ActiveMessage, Handlers, encoded_by_serde};
 use crate::protocol::location::MigrationId;
 use crate::scheduler::{PackedIndex, PeLocal, part};
+use crate::trim::Trim;
 
 type Work = Box<dyn FnOnce()>;
 
@@ -204,6 +205,12 @@ impl Outbox {
         }
         next
     }
+
+    pub(crate) fn trim(&self) {
+        self.queue.borrow_mut().trim();
+        self.open_gates.borrow_mut().trim();
+        self.unacknowledged.borrow_mut().trim();
+    }
 }
 
 /// Tells a PE that the element which it is inserting at this index has been constructed.
@@ -212,6 +219,7 @@ pub(crate) struct InsertionDone(pub(crate) PackedIndex);
 
 impl ActiveMessage for InsertionDone {
     type Handler = Outbox;
+    const IS_OWN: bool = true;
 
     fn handle(self, outbox: &Outbox) {
         outbox.acknowledge(self.0).into_iter().for_each(|next| (next.send)());

@@ -37,6 +37,8 @@ pub(crate) fn broadcast<H: Header<B>, B: Body>(
 
 impl<H: Header<B>, B: Body> Header<B> for TreeBroadcast<H> {
     type Handler = Messenger;
+    // Passing a message on is the runtime's work, whatever its header then does.
+    const IS_OWN: bool = true;
 
     fn handle(self, messenger: &Messenger, body: B) {
         let scheduler = messenger.scheduler();
@@ -54,6 +56,8 @@ impl<H: Header<B>, B: Body> Header<B> for TreeBroadcast<H> {
             let work = move || H::Handler::with(|handler| header.handle(handler, body));
             if is_urgent {
                 scheduler.run_next_on(to, Task::new(work))
+            } else if H::IS_OWN {
+                scheduler.run_own_on(to, Task::new(work))
             } else {
                 scheduler.run_on(to, work)
             }

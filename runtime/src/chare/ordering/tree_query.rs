@@ -16,6 +16,7 @@ use crate::encoding::Param;
 use crate::integer::next_serial;
 use crate::message::{ActiveMessage, Messenger, encoded_by_serde};
 use crate::scheduler::{PeLocal, Scheduler, part};
+use crate::trim::Trim;
 use crate::world::{Reach, SpanningTree};
 
 /// Something to ask of every PE of a tree.
@@ -96,10 +97,15 @@ impl TreeQueries {
             }
         }
     }
+
+    pub(crate) fn trim(&self) {
+        self.unanswered.borrow_mut().trim();
+    }
 }
 
 impl<Q: Query> ActiveMessage for QueryMessage<Q> {
     type Handler = TreeQueries;
+    const IS_OWN: bool = true;
     const IS_WORK: bool = Q::IS_WORK;
 
     fn handle(self, queries: &TreeQueries) {

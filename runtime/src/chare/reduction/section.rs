@@ -98,6 +98,7 @@ impl Sections {
 
 impl ActiveMessage for SectionUpdate {
     type Handler = Sections;
+    const IS_OWN: bool = true;
 
     fn handle(self, sections: &Sections) {
         let mut site = None;

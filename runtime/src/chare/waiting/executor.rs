@@ -22,6 +22,7 @@ use crate::chare::object::traits::{Chare, Kind};
 use crate::integer::next_serial;
 use crate::message::{Options, Refnum, Wire};
 use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site, part};
+use crate::trim::Trim;
 
 /// The context of a `[threaded]` entry. It derefs to a [`Cx`].
 ///
@@ -275,6 +276,10 @@ impl Executor {
     /// Takes all entries out, at the end of the job.
     pub(crate) fn take_all(&self) -> impl Iterator<Item = impl Sized + use<>> + use<> {
         self.live.take().into_values()
+    }
+
+    pub(crate) fn trim(&self) {
+        self.live.borrow_mut().trim();
     }
 }
 

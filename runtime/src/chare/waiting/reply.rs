@@ -22,6 +22,7 @@ use crate::encoding::Param;
 use crate::integer::next_serial;
 use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Messenger, Options};
 use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site, part};
+use crate::trim::Trim;
 
 /// A value that will come in a message: from a `[sync]` entry, or through [`Callback::future`](crate::Callback::future).
 ///
@@ -60,6 +61,10 @@ impl Replies {
         for reply in self.pending.borrow().values().filter(|it| it.slot.strong_count() > 0) {
             reply.awaited_at.into_iter().for_each(|site| visit(site, reply.source));
         }
+    }
+
+    pub(crate) fn trim(&self) {
+        self.pending.borrow_mut().trim();
     }
 }
 

@@ -24,6 +24,7 @@ use crate::encoding::PackError;
 use crate::encoding::packer::{Packer, Unpacker};
 use crate::integer::next_serial;
 use crate::scheduler::{PeLocal, Scheduler, TimerId, part};
+use crate::trim::Trim;
 use crate::world::MAIN_PE;
 
 /// Longer delays are cut to this, which an `Instant` can always hold.
@@ -214,6 +215,10 @@ impl Timers {
 
     pub(crate) fn change_callbacks(&self, change: impl Fn(&mut Callback<()>)) {
         self.all.borrow_mut().values_mut().for_each(|timer| change(&mut timer.callback));
+    }
+
+    pub(crate) fn trim(&self) {
+        self.all.borrow_mut().trim();
     }
 }
 

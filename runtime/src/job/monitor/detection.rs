@@ -20,6 +20,7 @@ use crate::chare::ordering::tree_query::{Query, QueryId, QueryMessage, TreeQueri
 use crate::chare::waiting::quiescence::QuiescenceWaiters;
 use crate::job::parts::ProcessShared;
 use crate::job::services::Services;
+use crate::job::trimming::Trimming;
 use crate::matching::Transfers;
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::quiescence::{IdleCounts, JobActivity, QuiescenceDetector, Unmatched};
@@ -39,6 +40,7 @@ part! {
         uses(
             scheduler: Scheduler, messenger: Messenger, transfers: Transfers, runner: Runner, external: ExternalWork,
             queries: TreeQueries, quiescence: QuiescenceWaiters, services: Services, waits: Waits,
+            trimming: Trimming,
         ) given(shared: Arc<ProcessShared>);
         // Only the main PE uses the rest.
         detector: RefCell<QuiescenceDetector> = QuiescenceDetector::new(shared.message_timeout).into(),
@@ -110,7 +112,10 @@ impl Monitor {
 
     fn answer_when_idle(&self, id: QueryId) {
         self.scheduler.when_idle(Self::task(move |this| match this.idle_counts() {
-            Some(counts) => this.queries.answer::<IdleQuery>(id, counts),
+            Some(counts) => {
+                this.trimming.trim();
+                this.queries.answer::<IdleQuery>(id, counts);
+            }
             None => this.answer_when_idle(id),
         }));
     }

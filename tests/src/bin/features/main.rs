@@ -27,6 +27,7 @@ mod scheduling;
 mod sdag;
 mod sections;
 mod stalls;
+mod starvation;
 mod tasks;
 mod templates;
 mod traced;
@@ -108,6 +109,7 @@ fn main() -> ExitCode {
             "sdag" => charmeuse::run::<sdag::Main>,
             "sections" => charmeuse::run::<sections::Main>,
             "stalls" => charmeuse::run::<stalls::Main>,
+            "starvation" => charmeuse::run::<starvation::Main>,
             "tasks" => charmeuse::run::<tasks::Main>,
             "templates" => charmeuse::run::<templates::Main>,
             "traced" => charmeuse::run::<traced::Main>,

@@ -1,0 +1,81 @@
+//! Shows that a job's cost grows no faster than the job: `growth [SIZE [CASE...]]`.
+//!
+//! Each case runs at a size and at ten times it, and checks its own result. A row has its time, and the memory
+//! that this process has at the most and keeps afterwards. `growth --once SIZE CASE` runs just one size.
+
+mod counter;
+mod elements;
+mod messages;
+
+use std::pin::Pin;
+use std::time::Instant;
+
+use charmeuse::prelude::*;
+use counter::Counter;
+use peak_alloc::PeakAlloc;
+
+charmeuse::include_ci!("growth");
+
+#[global_allocator]
+static HEAP: PeakAlloc = PeakAlloc;
+
+/// Does some work of the given size.
+type Case = for<'a> fn(&'a AsyncCx<Main>, usize) -> Pin<Box<dyn Future<Output = ()> + 'a>>;
+
+const CASES: &[(&str, Case)] = &[
+    ("queued-calls", |cx, size| Box::pin(messages::queued_calls(cx, size))),
+    ("prioritised-calls", |cx, size| Box::pin(messages::prioritised_calls(cx, size))),
+    ("replies", |cx, size| Box::pin(messages::replies(cx, size))),
+    ("timers", |cx, size| Box::pin(messages::timers(cx, size))),
+    ("late-posts", |cx, size| Box::pin(messages::late_posts(cx, size))),
+    ("late-posts-after-burst", |cx, size| Box::pin(messages::late_posts_after_burst(cx, size))),
+    ("insertions", |cx, size| Box::pin(elements::insertions(cx, size))),
+    ("moves", |cx, size| Box::pin(elements::moves(cx, size))),
+    ("moves-with-waiting-messages", |cx, size| Box::pin(elements::moves_with_messages(cx, size))),
+];
+
+struct Main;
+
+impl growth::MainEntries for Main {
+    #[entry]
+    fn new(cx: &Cx<Self>, args: Args) -> Result<Self, &'static str> {
+        let (factors, args): (&[usize], _) = match args.split_first() {
+            Some((flag, rest)) if flag == "--once" => (&[1], rest),
+            _ => (&[1, 10], &args[..]),
+        };
+        let size = args.first().map_or(Ok(30_000), |text| text.parse::<usize>());
+        let size = size.map_err(|_| "usage: growth [--once] [SIZE [CASE...]]")?;
+        let mut cases = Vec::from_iter(args.iter().skip(1).cloned());
+        if cases.is_empty() {
+            cases.extend(CASES.iter().map(|(name, _)| name.to_string()));
+        }
+        cx.proxy().run(cases, Vec::from_iter(factors.iter().map(|factor| factor * size)));
+        Ok(Main)
+    }
+
+    #[entry]
+    async fn run(cx: &AsyncCx<Self>, cases: Vec<String>, sizes: Vec<usize>) {
+        println!("| case | size | ms | peak KiB | kept KiB |\n|---|--:|--:|--:|--:|");
+        for name in cases {
+            let Some((_, case)) = CASES.iter().find(|(known, _)| *known == name) else {
+                cx.abort(format!("there is no case `{name}`"))
+            };
+            for &size in &sizes {
+                cx.quiescence().await;
+                HEAP.reset_peak_usage();
+                let (before, began) = (HEAP.current_usage(), Instant::now());
+                case(cx, size).await;
+                cx.quiescence().await;
+                let time = began.elapsed().as_secs_f64() * 1e3;
+                let [peak, kept] = [HEAP.peak_usage(), HEAP.current_usage()]
+                    .map(|it| it.saturating_sub(before) / 1024);
+                println!("| {name} | {size} | {time:.1} | {peak} | {kept} |");
+            }
+        }
+        cx.exit(0);
+    }
+}
+
+fn main() -> std::process::ExitCode {
+    charmeuse::run::<Main>()
+}

@@ -1,0 +1,64 @@
+//! Each case of `growth` takes at most n log n instructions, and gives back what its burst took.
+//!
+//! The runs are simulations under cachegrind, so their counts do not depend on the machine's speed or load.
+
+use charmeuse_tests::{Layout, MIXED, command, run};
+
+const GROWTH: &str = env!("CARGO_BIN_EXE_growth");
+const SIMULATED: Layout = Layout("+p2 +sim 1", None);
+
+/// How many instructions one run of a case takes.
+fn instructions(case: &str, size: usize) -> f64 {
+    let folder = tempfile::tempdir().unwrap();
+    let counts = folder.path().join("counts");
+    let mut valgrind = std::process::Command::new("valgrind");
+    valgrind.args(["-q", "--tool=cachegrind", "--cache-sim=no", "--log-file=/dev/null"]);
+    valgrind.arg(format!("--cachegrind-out-file={}", counts.display())).arg(GROWTH);
+    valgrind.args(["--once", &size.to_string(), case]).args(SIMULATED.0.split(' '));
+    run(valgrind).succeeded();
+    let counts = std::fs::read_to_string(counts).unwrap();
+    counts.lines().find_map(|line| line.strip_prefix("summary: ")).unwrap().parse().unwrap()
+}
+
+/// Checks that ten times the `size` costs at most 15 times the instructions, beyond those of the job's start.
+fn check_cost(case: &str, size: usize) {
+    let [start, small, large] = [1, size, 10 * size].map(|size| instructions(case, size));
+    let growth = (large - start) / (small - start);
+    assert!(growth < 15.0, "{case}: ten times the size takes {growth:.1} times the instructions");
+}
+
+/// Checks that at most a tenth of a case's memory stays.
+fn check_memory(case: &str, size: usize) {
+    let table = run(command(GROWTH, &format!("--once {size} {case}"), SIMULATED)).succeeded();
+    let mut cells = table.rsplit('|').filter_map(|cell| cell.trim().parse::<usize>().ok());
+    let (kept, peak) = (cells.next().unwrap(), cells.next().unwrap());
+    assert!(kept <= peak / 10, "{table}");
+}
+
+/// Declares a test for each case, with the smaller of its two sizes.
+macro_rules! cases {
+    ($($test:ident: $case:literal $size:literal;)*) => {$(
+        #[test]
+        fn $test() {
+            check_cost($case, $size);
+            check_memory($case, 10 * $size);
+        }
+    )*};
+}
+
+cases! {
+    queued_calls: "queued-calls" 2000;
+    prioritised_calls: "prioritised-calls" 1000;
+    replies: "replies" 1000;
+    timers: "timers" 1000;
+    late_posts: "late-posts" 1000;
+    late_posts_after_a_burst: "late-posts-after-burst" 300;
+    insertions: "insertions" 300;
+    moves: "moves" 300;
+    moves_with_waiting_messages: "moves-with-waiting-messages" 300;
+}
+
+#[test]
+fn every_case_runs_across_threads_and_processes() {
+    assert!(run(command(GROWTH, "20", MIXED)).succeeded().contains("| moves | 200 |"));
+}

@@ -1,0 +1,52 @@
+//! [`Trim`]: giving back the memory that a burst has left in a queue or a table.
+//!
+//! A PE trims its parts now and then, when it is idle, so that no operation on a queue has to look at its capacity.
+
+use std::collections::{BinaryHeap, HashMap, HashSet, VecDeque};
+use std::hash::{BuildHasher, Hash};
+
+use slab::Slab;
+
+/// Room for so many values is always kept.
+const SMALL: usize = 256;
+
+/// Whether a container has so much spare room that it should shrink. Most of what it held has gone by then, which
+/// keeps the cost for each value constant.
+pub(crate) fn is_roomy(len: usize, capacity: usize) -> bool {
+    capacity > SMALL.max(8 * len)
+}
+
+/// A container that can give back room.
+pub(crate) trait Trim {
+    /// Shrinks if it [is roomy](is_roomy).
+    fn trim(&mut self);
+}
+
+macro_rules! trimmed {
+    ($([$($parameters:tt)*] $container:ty,)*) => {$(
+        impl<$($parameters)*> Trim for $container {
+            fn trim(&mut self) {
+                if is_roomy(self.len(), self.capacity()) {
+                    self.shrink_to_fit();
+                }
+            }
+        }
+    )*};
+}
+
+trimmed! {
+    [T] Vec<T>,
+    [T] VecDeque<T>,
+    [T: Ord] BinaryHeap<T>,
+    [K: Eq + Hash, V, S: BuildHasher] HashMap<K, V, S>,
+    [K: Eq + Hash, S: BuildHasher] HashSet<K, S>,
+}
+
+/// The keys of a slab must not change, so it shrinks only when it is empty.
+impl<T> Trim for Slab<T> {
+    fn trim(&mut self) {
+        if self.is_empty() && is_roomy(0, self.capacity()) {
+            *self = Self::new();
+        }
+    }
+}

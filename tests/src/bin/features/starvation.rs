@@ -1,0 +1,132 @@
+//! The runtime's own work under a flood of urgent messages, which ends only once that work is done.
+
+use charmeuse::prelude::*;
+use serde::{Deserialize, Serialize};
+
+charmeuse::include_ci!("starvation_ci");
+use starvation_ci::*;
+
+crate::scenarios!(starvation_ci: small_move, large_move, insertion, reduction, balancing);
+
+/// Floods every PE, and has `start` call some swimmers then. No plain message may overtake the flood.
+async fn under_flood(cx: &AsyncCx<Main>, start: impl FnOnce(SwimmerProxy)) {
+    let flood = FloodProxy::create();
+    let swimmers = SwimmerProxy::create(ArrayOptions::new(cx.pe_count()).growing(), flood);
+    cx.quiescence().await;
+    flood.with_priority(-1).spin();
+    start(swimmers);
+    cx.quiescence().await;
+    for pe in 0..cx.pe_count() {
+        assert!(flood.at(pe).has_run_plain().await);
+    }
+}
+
+async fn small_move(cx: &AsyncCx<Main>) {
+    under_flood(cx, |swimmers| swimmers.at(0).move_and_stop(0)).await;
+}
+
+async fn large_move(cx: &AsyncCx<Main>) {
+    under_flood(cx, |swimmers| swimmers.at(0).move_and_stop(1 << 21)).await;
+}
+
+async fn insertion(cx: &AsyncCx<Main>) {
+    under_flood(cx, |swimmers| swimmers.at(0).insert_and_stop()).await;
+}
+
+async fn reduction(cx: &AsyncCx<Main>) {
+    under_flood(cx, |swimmers| swimmers.reduce_and_stop()).await;
+}
+
+async fn balancing(cx: &AsyncCx<Main>) {
+    under_flood(cx, |swimmers| swimmers.balance_and_stop()).await;
+}
+
+#[derive(Default)]
+pub struct Flood {
+    has_begun: bool,
+    is_stopped: bool,
+    has_run_plain: bool,
+}
+
+impl FloodEntries for Flood {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Self::default()
+    }
+
+    #[entry]
+    fn spin(&mut self, cx: &Cx<Self>) {
+        if !std::mem::replace(&mut self.has_begun, true) {
+            cx.proxy().plain();
+        }
+        if !self.is_stopped {
+            cx.proxy().with_priority(-1).spin();
+        }
+    }
+
+    #[entry]
+    fn stop(&mut self, _cx: &Cx<Self>) {
+        self.is_stopped = true;
+    }
+
+    #[entry]
+    fn plain(&mut self, _cx: &Cx<Self>) {
+        assert!(self.is_stopped, "a plain message has overtaken urgent ones");
+        self.has_run_plain = true;
+    }
+
+    #[entry]
+    fn has_run_plain(&mut self, _cx: &Cx<Self>) -> bool {
+        self.has_run_plain
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Swimmer {
+    flood: FloodProxy,
+    ballast: Buffer<u8>,
+}
+
+impl Migratable for Swimmer {
+    const USES_AT_SYNC: bool = true;
+
+    fn resume_from_sync(&mut self, _cx: &Cx<Self>) {
+        self.flood.stop();
+    }
+}
+
+impl SwimmerEntries for Swimmer {
+    #[entry]
+    fn new(_cx: &Cx<Self>, flood: FloodProxy) -> Self {
+        Self { flood, ballast: Buffer::default() }
+    }
+
+    #[entry]
+    fn stop_flood(&mut self, _cx: &Cx<Self>) {
+        self.flood.stop();
+    }
+
+    #[entry]
+    fn move_and_stop(&mut self, cx: &Cx<Self>, ballast: usize) {
+        self.ballast = Buffer::zeroed(ballast);
+        cx.migrate_to(cx.pe_count() - 1).unwrap();
+        cx.proxy().stop_flood();
+    }
+
+    #[entry]
+    fn insert_and_stop(&mut self, cx: &Cx<Self>) {
+        let newcomer = cx.collection().at(cx.pe_count());
+        newcomer.insert_on(cx.pe_count() - 1, self.flood);
+        newcomer.stop_flood();
+    }
+
+    #[entry]
+    fn reduce_and_stop(&mut self, cx: &Cx<Self>) {
+        cx.barrier(self.flood.callbacks().stop());
+    }
+
+    #[entry]
+    fn balance_and_stop(&mut self, cx: &Cx<Self>) {
+        cx.at_sync();
+    }
+}
