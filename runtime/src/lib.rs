@@ -42,14 +42,16 @@ pub use chare::address::index::{IntoIndex, Shape, UserIndex};
 pub use chare::address::target::{All, One};
 pub use chare::call::local::{Local, LocalError};
 pub use chare::call::multicast::Section;
-pub use chare::call::proxy::{Destination, Proxy, WithOptions};
+pub use chare::call::proxy::Proxy;
+pub use chare::call::send::{Destination, WithOptions};
 pub use chare::ck;
 pub use chare::entry::any_value::{AnyValue, WrongType};
 pub use chare::entry::marshal::Arg;
+pub use chare::entry::parking::Posted;
 pub use chare::lifecycle::array_options::{ArrayMap, ArrayOptions};
 pub use chare::lifecycle::singletons::ChareOptions;
 pub use chare::migration::migratable::{Migratable, MigrateError, Restart};
-pub use chare::object::cx::{Cx, Posted};
+pub use chare::object::cx::Cx;
 pub use chare::object::external::{External, JobEnded};
 pub use chare::object::outcome::{Constructed, Outcome, Returned};
 pub use chare::object::section_handle::SectionHandle;
@@ -95,10 +97,11 @@ pub mod __private {
 
     pub use crate::chare::address::target::Target;
     pub use crate::chare::call::local::{Near, call_local};
-    pub use crate::chare::call::proxy::{Addressable, Sectional, Single, at, send, target};
+    pub use crate::chare::call::proxy::{Addressable, Sectional, Single, at, target};
     pub use crate::chare::call::proxy_type::deserialize_address;
+    pub use crate::chare::call::send::send;
     pub use crate::chare::entry::attributes::EntryAttributes;
-    pub use crate::chare::entry::marshal::{Length, array, count, device_payload, payload};
+    pub use crate::chare::entry::marshal::{array, count};
     pub use crate::chare::entry::method::{CallbackEntry, Constructor, Entry, Message, Method};
     pub use crate::chare::entry::table::check_registered;
     pub use crate::chare::lifecycle::array_options::{MapGroup, place};
@@ -127,7 +130,7 @@ pub mod __private {
     pub use crate::encoding::packer::{Packer, Unpacker};
     pub use crate::job::run_tapped;
     pub use crate::matching::Filled;
-    pub use crate::message::{Payload, refnum};
+    pub use crate::message::{Length, Payload, device_payload, payload, refnum};
     pub use crate::scheduler::{BufferInfo, MethodInfo, PackedIndex};
     pub use crate::{__probe as probe, __proxy as proxy};
 }

@@ -7,7 +7,7 @@
 
 use charmeuse_memory::{Buffer, Memory, Plain};
 
-use super::object::cx::Posted;
+use super::entry::parking::Posted;
 use super::object::record::ChareRecord;
 use crate::matching::{Post, Tag, TagValue};
 

@@ -17,6 +17,7 @@ pub(super) struct Assembly {
 
 impl Assembly {
     pub(super) fn give<T: Clone + 'static>(&mut self, value: T) {
+        assert!(!self.values.iter().any(|it| it.is::<T>()), "{} is given twice", type_name::<T>());
         self.values.push(Rc::new(value));
     }
 

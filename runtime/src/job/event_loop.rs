@@ -9,7 +9,7 @@ use super::trimming::Trimming;
 use crate::matching::Transfers;
 use crate::message::Messenger;
 use crate::scheduler::{
-    Backoff, IdleWork, PeLocal, Received, Scheduler, SimulatedTurn, part, recycle,
+    Backoff, FrameKind, IdleWork, PeLocal, Scheduler, SimulatedTurn, part, recycle,
 };
 
 /// The most tasks of one kind, or frames, between two polls.
@@ -107,7 +107,7 @@ impl EventLoop {
                 break;
             };
             activity = Activity::Busy;
-            if let Received::Message = received {
+            if let FrameKind::Message = received {
                 scheduler.count_task();
                 self.messenger.on_frame(frame);
                 recycle(&mut frame.head);

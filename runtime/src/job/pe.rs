@@ -185,7 +185,8 @@ impl Pe {
         while self.enter(|| values.by_ref().for_each(drop)).is_none() {}
     }
 
-    /// Drops the program's parts and the queued tasks, beside new parts. Tells whether a destructor has used those.
+    /// Drops the program's parts and the queued tasks. Empty parts take their place first, so that a destructor can
+    /// still send. Tells whether one has.
     fn drop_parts(&mut self) -> bool {
         let old = std::mem::replace(&mut self.parts, assemble(&self.base, &self.services));
         self.enter(|| drop((old, self.scheduler.take_tasks())));

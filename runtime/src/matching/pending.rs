@@ -50,7 +50,7 @@ struct PendingMessage {
     post: Post,
     /// The task that is queued when the last buffer is full.
     resume: Option<Task>,
-    /// That task is queued once no transfer is under way instead.
+    /// The message's chare is leaving, so `resume` is queued as soon as no transfer is under way, full or not.
     is_settling: bool,
 }
 

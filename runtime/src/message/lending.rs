@@ -40,19 +40,19 @@ pub(super) struct LoanHeader {
 struct Loan {
     source: Source,
     borrower: PeId,
-    in_heap: Option<HeapLoan>,
+    in_heap: Option<InHeap>,
 }
 
 /// How a borrower reads a payload in this process's heap.
-struct HeapLoan {
+struct InHeap {
     /// What it reads, if the payload itself is outside the heap.
     copy: Option<Source>,
     /// Whether this PE helps the borrower with its copy.
     is_helped: bool,
 }
 
-/// Gives a payload back to its sender. There is at most one receipt for each payload, and those are under flow
-/// control, so these need not be.
+/// Gives a payload back to its sender. Receipts bypass flow control: there is at most one for each payload, and
+/// payloads are under it.
 pub(super) fn send_receipt(scheduler: &Scheduler, Receipt { sender, slot }: Receipt) {
     scheduler.count_sent();
     let mut frame = [&HandlerId::RECEIPT.0.to_ne_bytes()[..], &slot.to_ne_bytes()].concat();
@@ -109,7 +109,7 @@ impl Lending {
         let lent = LoanHeader { loan: loan?, at: at?, bytes: len?, is_watched };
         self.copied_bytes.update(|all| all + copy.as_ref().map_or(0, Source::byte_len));
         let is_helped = bytes >= PeerHeap::SHORTEST_HELPED && self.offer_help(to).is_some();
-        let in_heap = Some(HeapLoan { copy, is_helped });
+        let in_heap = Some(InHeap { copy, is_helped });
         loans.insert(Loan { source: source.clone(), borrower: to, in_heap });
         Some(lent)
     }
@@ -142,7 +142,8 @@ impl Lending {
             None => lenders.entry(from).or_insert(self.borrower_from(from)?),
         };
         let source = lender.borrow(LoanId(loan), element, (at as usize, bytes as usize))?;
-        // Dropping it is its receipt. The hook is for those who ask whether a sender waits.
+        // The borrower sends the receipt when the source is dropped. The empty hook only marks the source as one whose
+        // sender waits, so that a PE which passes it on asks for a receipt too.
         Some(if is_watched == 1 { source.with_release_hook(drop) } else { source })
     }
 
@@ -176,7 +177,7 @@ impl Lending {
         }
         let loan = loans.remove(slot);
         drop(loans);
-        let Some(HeapLoan { copy, is_helped }) = &loan.in_heap else { return };
+        let Some(InHeap { copy, is_helped }) = &loan.in_heap else { return };
         self.copied_bytes.update(|all| all - copy.as_ref().map_or(0, Source::byte_len));
         if *is_helped {
             let mut helped = self.helped.borrow_mut();

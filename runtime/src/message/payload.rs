@@ -1,20 +1,25 @@
 //! The data of a `nocopy` or `nocopypost` parameter, on its way.
 
-use charmeuse_memory::{ElementType, Plain, SendBuffer, SendBufferExt, Sink, Source};
+use charmeuse_memory::{
+    DeviceSendBuffer, ElementType, Plain, SendBuffer, SendBufferExt, Sink, Source,
+};
 use charmeuse_net::{OfferId, PeId};
 use serde::{Deserialize, Serialize};
+
+use super::length::Length;
+use crate::scheduler::{PeLocal, Scheduler};
 
 /// The element type of a payload that has none, or whose type is checked apart from it.
 pub(crate) const BYTES: &ElementType = ElementType::of::<u8>();
 
 /// One buffer of a message.
-pub struct Payload(Storage);
+pub struct Payload(PayloadBytes);
 
 /// Where a payload's bytes are.
 // Here and in what else a post moves about, every field is a whole word. With smaller ones the
 // compiler copies at odd offsets, and each such copy stalls on the stores before it.
 #[repr(usize)]
-enum Storage {
+enum PayloadBytes {
     /// A word at most, for which a copy in the message is cheaper than sharing.
     Tiny(Tiny),
     /// In this process: the sender's own memory, or a copy that came with the message.
@@ -74,24 +79,44 @@ pub(crate) struct Receipt {
     pub(super) slot: usize,
 }
 
+/// Takes over a `nocopy` or `nocopypost` parameter. A tiny one is copied.
+#[inline]
+#[track_caller]
+pub fn payload<T: Plain>(name: &str, buffer: SendBuffer<T>, declared: Option<Length>) -> Payload {
+    let len = Length::within(declared, name, buffer.len());
+    let mut source = buffer.into_source();
+    source.truncate(len * size_of::<T>());
+    // A simulation holds every buffer until it is received.
+    let may_copy = || Scheduler::try_with(|it| it.is_none_or(|it| !it.process().is_simulated()));
+    let is_tiny = Tiny::holds(ElementType::of::<T>(), source.byte_len());
+    if is_tiny && !source.has_release_hook() && may_copy() {
+        return Payload(PayloadBytes::Tiny(Tiny::new(source.bytes())));
+    }
+    source.into()
+}
+
+/// Takes over a `nocopydevice` parameter.
+#[track_caller]
+pub fn device_payload<T: Plain>(
+    name: &str,
+    buffer: DeviceSendBuffer<T>,
+    declared: Option<Length>,
+) -> Payload {
+    let len = Length::within(declared, name, buffer.len());
+    let mut source = buffer.into_source();
+    source.truncate(len * size_of::<T>());
+    source.into()
+}
+
 const STAGED: &str = "a payload is staged before it is read or passed on";
 
 impl Payload {
-    pub(crate) const EMPTY: Self = Self(Storage::Tiny(Tiny { len: 0, word: 0 }));
-
-    /// A sender's buffer. A tiny one is copied, if `may_copy` says so.
-    #[inline]
-    pub(crate) fn new(element: &ElementType, source: Source, may_copy: impl Fn() -> bool) -> Self {
-        if Tiny::holds(element, source.byte_len()) && !source.has_release_hook() && may_copy() {
-            return Self(Storage::Tiny(Tiny::new(source.bytes())));
-        }
-        source.into()
-    }
+    pub(crate) const EMPTY: Self = Self(PayloadBytes::Tiny(Tiny { len: 0, word: 0 }));
 
     #[inline]
     pub(crate) fn copy_of(element: &'static ElementType, bytes: &[u8]) -> Self {
         if Tiny::holds(element, bytes.len()) {
-            return Self(Storage::Tiny(Tiny::new(bytes)));
+            return Self(PayloadBytes::Tiny(Tiny::new(bytes)));
         }
         Source::copy_of(element, bytes).into()
     }
@@ -113,7 +138,7 @@ impl Payload {
     /// The elements of a `nocopy` parameter that has to wait.
     pub fn into_buffer<T: Plain>(self) -> SendBuffer<T> {
         match self.0 {
-            Storage::Here(source) => SendBuffer::from_source(source),
+            PayloadBytes::Here(source) => SendBuffer::from_source(source),
             _ => self.view().into(),
         }
     }
@@ -121,18 +146,18 @@ impl Payload {
     #[inline]
     pub(crate) fn bytes(&self) -> &[u8] {
         match &self.0 {
-            Storage::Tiny(tiny) => tiny.bytes(),
-            Storage::Here(source) => source.bytes(),
-            Storage::Offered(_) => unreachable!("{STAGED}"),
+            PayloadBytes::Tiny(tiny) => tiny.bytes(),
+            PayloadBytes::Here(source) => source.bytes(),
+            PayloadBytes::Offered(_) => unreachable!("{STAGED}"),
         }
     }
 
     #[inline]
     pub(crate) fn byte_len(&self) -> usize {
         match &self.0 {
-            Storage::Tiny(tiny) => tiny.len,
-            Storage::Here(source) => source.byte_len(),
-            Storage::Offered(offer) => offer.bytes,
+            PayloadBytes::Tiny(tiny) => tiny.len,
+            PayloadBytes::Here(source) => source.byte_len(),
+            PayloadBytes::Offered(offer) => offer.bytes,
         }
     }
 
@@ -148,7 +173,7 @@ impl Payload {
     /// The memory that it shares, if it does.
     #[inline]
     pub(crate) fn source(&self) -> Option<&Source> {
-        if let Storage::Here(source) = &self.0 { Some(source) } else { None }
+        if let PayloadBytes::Here(source) = &self.0 { Some(source) } else { None }
     }
 
     pub(crate) fn into_source(self) -> Source {
@@ -164,14 +189,14 @@ impl Payload {
 
     #[inline]
     pub(crate) fn is_offered(&self) -> bool {
-        matches!(self.0, Storage::Offered(_))
+        matches!(self.0, PayloadBytes::Offered(_))
     }
 
     /// Takes the offer, if this is one. The caller replaces the payload with the staged data.
     #[inline]
     pub(crate) fn take_offer(&mut self) -> Option<Offer> {
         match self.is_offered().then(|| std::mem::replace(self, Self::EMPTY).0) {
-            Some(Storage::Offered(offer)) => Some(*offer),
+            Some(PayloadBytes::Offered(offer)) => Some(*offer),
             _ => None,
         }
     }
@@ -179,23 +204,23 @@ impl Payload {
 
 impl From<Offer> for Payload {
     fn from(offer: Offer) -> Self {
-        Self(Storage::Offered(Box::new(offer)))
+        Self(PayloadBytes::Offered(Box::new(offer)))
     }
 }
 
 impl From<Source> for Payload {
     #[inline]
     fn from(source: Source) -> Self {
-        Self(Storage::Here(source))
+        Self(PayloadBytes::Here(source))
     }
 }
 
 impl Clone for Payload {
     fn clone(&self) -> Self {
         Self(match &self.0 {
-            Storage::Tiny(tiny) => Storage::Tiny(*tiny),
-            Storage::Here(source) => Storage::Here(source.clone()),
-            Storage::Offered(_) => unreachable!("{STAGED}"),
+            PayloadBytes::Tiny(tiny) => PayloadBytes::Tiny(*tiny),
+            PayloadBytes::Here(source) => PayloadBytes::Here(source.clone()),
+            PayloadBytes::Offered(_) => unreachable!("{STAGED}"),
         })
     }
 }

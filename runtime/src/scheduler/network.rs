@@ -52,7 +52,7 @@ fn cost(bytes: usize, offers: usize) -> usize {
 
 /// How many frames under flow control have gone to a peer, and have been dequeued from it.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Traffic {
+pub(crate) struct FrameCounts {
     pub(crate) sent: u64,
     pub(crate) received: u64,
 }
@@ -60,7 +60,7 @@ pub(crate) struct Traffic {
 /// What a PE keeps for one PE of another process.
 #[derive(Default)]
 struct Peer {
-    traffic: Traffic,
+    traffic: FrameCounts,
     /// The windows in each direction, by [`TrafficClass`].
     sending: [SendWindow<(Vec<u8>, Offers)>; 3],
     receiving: [ReceiveWindow; 3],
@@ -78,7 +78,7 @@ pub(crate) fn recycle(frame: &mut Vec<u8>) {
 }
 
 /// What kind of frame has arrived.
-pub(crate) enum Received {
+pub(crate) enum FrameKind {
     Message,
     /// Credit, or a bundle, whose frames come next.
     Control,
@@ -247,13 +247,13 @@ impl Network {
         &mut self,
         frame: &mut Frame,
         wake: impl Fn(Task),
-    ) -> Result<Option<Received>> {
+    ) -> Result<Option<FrameKind>> {
         if self.has_bundles() {
             self.send_bundles()?;
         }
 
         if self.bundle_reader.next(frame).map_err(ProtocolError::BadBundle)? {
-            return Ok(Some(Received::Message));
+            return Ok(Some(FrameKind::Message));
         }
         if !self.transport.receive(frame) {
             return Ok(None);
@@ -263,15 +263,15 @@ impl Network {
         }
         if frame.head.starts_with(&BUNDLE) {
             self.bundle_reader.begin(frame);
-            return Ok(Some(Received::Control));
+            return Ok(Some(FrameKind::Control));
         }
         let Some(credit) = frame.head.strip_prefix(&CREDIT) else {
-            return Ok(Some(Received::Message));
+            return Ok(Some(FrameKind::Message));
         };
         self.take_credit(frame.from, credit)?;
         let due = self.waiters.partition_point(|(count, _)| *count <= self.released);
         self.waiters.drain(..due).for_each(|(_, task)| wake(task));
-        Ok(Some(Received::Control))
+        Ok(Some(FrameKind::Control))
     }
 
     #[cold]
@@ -304,7 +304,7 @@ impl Network {
         self.waiters.push_back((self.held, task));
     }
 
-    pub(crate) fn traffic(&self) -> impl Iterator<Item = (PeId, Traffic)> {
+    pub(crate) fn traffic(&self) -> impl Iterator<Item = (PeId, FrameCounts)> {
         self.peers.iter().map(|(id, peer)| (id, peer.traffic))
     }
 

@@ -1,6 +1,12 @@
-//! [`Scheduler`], and the ways to give it a task or a frame. `run.rs` has the order in which it runs them.
+//! [`Scheduler`]: how a PE's tasks are queued, and the order in which they run.
+//!
+//! A task for this PE goes into its `ready` queue. One for another PE of the process goes into a lock-free ring,
+//! of which each sender has one for each receiver, and comes out of that PE's `threads.receive()` in order.
+//!
+//! First run the tasks from the mailbox, what has waited for a device, timers and urgent tasks, with the runtime's
+//! own work between those. Then normal tasks from other PEs, from this one and from the network take turns.
 
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::ops::Range;
@@ -8,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
-use charmeuse_memory::device::{Backend, QueueEvent};
+use charmeuse_memory::device::QueueEvent;
 use charmeuse_memory::{Task, TaskQueue, device};
 use charmeuse_net as provider;
 use charmeuse_net::launch::Ending;
@@ -16,7 +22,7 @@ use charmeuse_net::threads::{Mailbox, TaskEndpoint};
 use charmeuse_net::{Endpoint, PeId, Transport};
 
 use super::device_events::DeviceEvents;
-use super::network::{Network, TrafficClass};
+use super::network::Network;
 use super::pe_local::{PeLocal, part};
 use super::priority::{Priority, PriorityQueue};
 use super::process::Process;
@@ -27,6 +33,8 @@ use crate::protocol::quiescence::{IdleCounts, Unmatched};
 use crate::trim::{Trim, is_roomy};
 use crate::world::World;
 
+/// The most urgent tasks between two polls, and the most of the runtime's own between two urgent ones.
+const MOST_URGENT: usize = 16;
 /// How many tasks a PE that is never idle runs before those that it has postponed.
 const LONGEST_POSTPONEMENT: u64 = 4096;
 /// So many tasks may wait for a PE of the same process before more count as their sender's backlog.
@@ -209,6 +217,99 @@ impl Scheduler {
         _ = self.process.mailbox(to).submit(task);
     }
 
+    /// Runs at most `most` tasks from the other PEs of the process, and as many from this one.
+    #[inline(always)]
+    pub(crate) fn run_tasks(&self, most: usize) {
+        self.threads.borrow_mut().poll();
+        self.run_round(most, || {
+            let task = self.threads.borrow_mut().receive();
+            task.map(Task::run).is_some()
+        });
+        self.run_round(most, || self.ready.run_first());
+    }
+
+    #[inline(always)]
+    fn run_round(&self, most: usize, run_next: impl Fn() -> bool) {
+        for _ in 0..most {
+            if (self.is_alert.get() || self.mailbox.has_mail()) && !self.run_urgent() {
+                return;
+            }
+            if self.has_ended() || !run_next() {
+                return;
+            }
+            self.count_task();
+        }
+    }
+
+    #[inline]
+    pub(super) fn run_task(&self, task: Task) {
+        if !self.has_ended() {
+            self.count_task();
+            task.run();
+            self.send_bundles();
+        }
+    }
+
+    /// Runs some of what goes before normal tasks, and tells whether that was all.
+    #[inline(never)]
+    fn run_urgent(&self) -> bool {
+        self.poll_devices();
+        self.send_bundles();
+        for _ in 0..MOST_URGENT {
+            if self.mailbox.has_mail() {
+                let submitted = self.threads.borrow_mut().take_mail();
+                submitted.into_iter().for_each(|task| self.run_task(task));
+            }
+            self.run_own_work_if_starved();
+            let Some(task) =
+                self.due_timer().or_else(|| self.prioritised.borrow_mut().pop_urgent())
+            else {
+                self.is_alert.set(self.next_timer_or_poll().is_some());
+                return true;
+            };
+            self.run_task(task);
+        }
+        false
+    }
+
+    /// Runs some of the runtime's own tasks, if an urgent one is about to keep the PE from its normal ones.
+    fn run_own_work_if_starved(&self) {
+        if self.prioritised.borrow().has_urgent() {
+            let own = std::iter::from_fn(|| self.process.own_work(self.me()).pop());
+            own.take(MOST_URGENT).for_each(|task| self.run_task(task));
+        }
+    }
+
+    fn poll_devices(&self) {
+        if self.device_events.borrow().next_poll().is_none() {
+            return;
+        }
+        // A simulation must not depend on the device's speed.
+        let is_complete = |event: &QueueEvent| match self.process.is_simulated() {
+            true => event.wait().map(|()| true),
+            false => event.is_complete(),
+        };
+        let due = self.device_events.borrow_mut().take_complete(self.now(), is_complete);
+        for then in self.unless_failed(due).into_iter().flatten().take_while(|_| !self.has_ended())
+        {
+            self.count_task();
+            then();
+        }
+    }
+
+    fn due_timer(&self) -> Option<Task> {
+        match self.idle_turn.get() {
+            IdleTurn::IdleTasks if self.queued() == 0 && !self.idle_tasks.borrow().is_empty() => {
+                self.idle_turn.set(IdleTurn::IdleTasksSince(self.tasks_run()));
+                return None;
+            }
+            IdleTurn::IdleTasksSince(since) if since == self.tasks_run() => return None,
+            _ => {}
+        }
+        let due = self.timers.borrow_mut().pop_due(&self.process.clock);
+        due.inspect(|_| self.idle_turn.set(IdleTurn::IdleTasks))
+    }
+
     /// Whether what arrives has to queue, so that priorities can order it.
     #[inline]
     pub(crate) fn has_priorities(&self) -> bool {
@@ -226,20 +327,6 @@ impl Scheduler {
         let behind =
             threads.backlog_by_receiver().chain([own]).filter(|&(_, tasks)| tasks > LOCAL_WINDOW);
         behind.map(|(pe, tasks)| (pe, tasks - LOCAL_WINDOW)).collect()
-    }
-
-    /// How many frames wait here for their receivers' credit.
-    pub(crate) fn remote_backlog(&self) -> usize {
-        self.network.borrow().as_ref().map_or(0, Network::backlog)
-    }
-
-    /// Runs `task` once as many frames have left the remote backlog as it has now.
-    pub(crate) fn after_remote_backlog(&self, task: Task) {
-        if self.remote_backlog() > 0 {
-            self.network().after_backlog(task)
-        } else {
-            self.enqueue(task)
-        }
     }
 
     /// Runs `task` when there is nothing else to do, or after some thousand others.
@@ -290,67 +377,6 @@ impl Scheduler {
     pub(crate) fn after_event(&self, event: QueueEvent, then: impl FnOnce() + 'static) {
         self.device_events.borrow_mut().add(self.now(), event, Box::new(then));
         self.is_alert.set(true);
-    }
-
-    /// Sends a frame to another process, or holds it for credit. A failure ends the job.
-    #[inline]
-    pub(crate) fn transmit(
-        &self,
-        to: PeId,
-        class: Option<TrafficClass>,
-        head: &mut Vec<u8>,
-        tail: &[u8],
-    ) {
-        let mut network = self.network();
-        if let Err(error) = network.send(to, class, self.tasks_run(), head, tail) {
-            self.fail_network(error);
-        } else if network.has_bundles() {
-            self.is_alert.set(true);
-        }
-    }
-
-    /// Whether a destructor, which may run in the middle of anything, can [transmit](Self::transmit) now.
-    #[inline]
-    pub(crate) fn can_transmit(&self) -> bool {
-        let network = self.network.try_borrow_mut();
-        network.is_ok_and(|it| it.as_ref().is_some_and(Network::is_between_frames))
-            && !self.has_ended()
-    }
-
-    #[inline]
-    pub(crate) fn network(&self) -> RefMut<'_, Network> {
-        RefMut::map(self.network.borrow_mut(), |network| {
-            network.as_mut().expect("another process means a network")
-        })
-    }
-
-    /// Uses the network. A failure ends the job.
-    #[inline]
-    pub(crate) fn with_network<T>(
-        &self,
-        work: impl FnOnce(&mut Network) -> provider::Result<T>,
-    ) -> Option<T> {
-        work(&mut self.network()).map_err(|error| self.fail_network(error)).ok()
-    }
-
-    /// Uses the provider directly, if the job has one. A failure ends the job.
-    #[inline]
-    pub(crate) fn with_transport<T>(
-        &self,
-        work: impl FnOnce(&mut Transport) -> provider::Result<T>,
-    ) -> Option<T> {
-        let outcome = work(&mut self.network.borrow_mut().as_mut()?.transport);
-        outcome.map_err(|error| self.fail_network(error)).ok()
-    }
-
-    /// Whether the network moves the memory of this back end's devices itself.
-    pub(crate) fn network_reaches(&self, backend: Backend) -> bool {
-        self.with_transport(|transport| Ok(transport.moves_memory_of(backend))) == Some(true)
-    }
-
-    /// Hands the endpoint over for closing.
-    pub(crate) fn take_endpoint(&self) -> Option<Box<dyn Endpoint>> {
-        self.network.take().map(Network::into_endpoint)
     }
 
     #[inline]

@@ -38,9 +38,9 @@ impl EventCount {
 
 /// Lets a part wake a higher one that it knows nothing of, as a `Waker` does.
 #[derive(Default)]
-pub(crate) struct Notify(Cell<Option<Task>>);
+pub(crate) struct Subscription(Cell<Option<Task>>);
 
-impl Notify {
+impl Subscription {
     /// Has the next [`notify`](Self::notify) queue `task`, in place of any earlier one.
     pub(crate) fn subscribe(&self, task: Task) {
         self.0.set(Some(task));

@@ -19,11 +19,11 @@ pub(crate) type Comparer = fn(PackedIndex, PackedIndex) -> Ordering;
 
 /// An index, in a form that any PE can sort without knowing its array.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct SortKey(Form);
+pub struct SortKey(KeyForm);
 
 /// What a [`SortKey`] is compared by.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-enum Form {
+enum KeyForm {
     /// An integer, or a point of a grid.
     Grid(PackedIndex),
     /// A value of this user's type, which implements `Ord`.
@@ -44,7 +44,7 @@ fn comparer(index_type: TypeHash) -> Option<Comparer> {
 impl SortKey {
     #[inline]
     pub(super) fn of_grid(code: PackedIndex) -> Self {
-        Self(Form::Grid(code))
+        Self(KeyForm::Grid(code))
     }
 
     pub(super) fn of_user<I: Serialize + 'static>(
@@ -52,28 +52,30 @@ impl SortKey {
         unpack: impl FnOnce() -> I,
     ) -> Self {
         Self(match comparer(TypeHash::of::<I>()) {
-            Some(_) => Form::Comparable(TypeHash::of::<I>(), code),
-            None => Form::Bytes(key_bytes(&unpack())),
+            Some(_) => KeyForm::Comparable(TypeHash::of::<I>(), code),
+            None => KeyForm::Bytes(key_bytes(&unpack())),
         })
     }
 
     /// The index, unless it is of a user's type.
     #[inline]
     pub(crate) fn in_grid(&self) -> Option<PackedIndex> {
-        let Form::Grid(code) = self.0 else { return None };
+        let KeyForm::Grid(code) = self.0 else { return None };
         Some(code)
     }
 
     /// Sorts values by their indices, which are all of one array.
     pub(crate) fn sort<T>(values: &mut [(Self, T)]) {
         let compare = values.first().and_then(|(Self(form), _)| match form {
-            Form::Comparable(index_type, _) => comparer(*index_type),
-            Form::Grid(_) | Form::Bytes(_) => None,
+            KeyForm::Comparable(index_type, _) => comparer(*index_type),
+            KeyForm::Grid(_) | KeyForm::Bytes(_) => None,
         });
         values.sort_by(|(Self(a), _), (Self(b), _)| match (a, b, compare) {
-            (Form::Grid(a), Form::Grid(b), _) => a.cmp(b),
-            (Form::Comparable(_, a), Form::Comparable(_, b), Some(compare)) => compare(*a, *b),
-            (Form::Bytes(a), Form::Bytes(b), _) => a.cmp(b),
+            (KeyForm::Grid(a), KeyForm::Grid(b), _) => a.cmp(b),
+            (KeyForm::Comparable(_, a), KeyForm::Comparable(_, b), Some(compare)) => {
+                compare(*a, *b)
+            }
+            (KeyForm::Bytes(a), KeyForm::Bytes(b), _) => a.cmp(b),
             _ => Ordering::Equal,
         });
     }

@@ -1,105 +1,19 @@
-//! What all proxies have in common, and the kinds of destination that they address.
+//! What all proxies have in common, and what their methods can ask of a destination.
 
 use charmeuse_net::PeId;
 
 use super::broadcast::Broadcasts;
-use super::multicast::{Multicasts, Section};
-use super::send::Calls;
+use super::multicast::Section;
+use super::send::{Destination, WithOptions};
 use crate::chare::address::ids::ChareId;
 use crate::chare::address::index::IntoIndex;
 use crate::chare::address::layout::IndexSpace;
 use crate::chare::address::target::{All, One, Target, UNKNOWN_PE};
-use crate::chare::entry::any_message::AnyMessage;
-use crate::chare::entry::method::{Entry, Message};
 use crate::chare::object::directory::Directory;
 use crate::chare::object::traits::{Array, Chare, Kind, show_index};
 use crate::integer::Integer;
 use crate::message::{Options, Refnum, priority};
 use crate::scheduler::{PackedIndex, PeLocal, Scheduler};
-
-/// What a proxy addresses: [`One`], [`All`], a [`Section`], or one of those [`WithOptions`].
-pub trait Destination: Sized {
-    /// This destination without its options.
-    type Plain: Plain;
-
-    #[doc(hidden)]
-    fn split(&self) -> (&Self::Plain, Options);
-}
-
-/// A destination without options.
-pub trait Plain: Clone {
-    /// Calls entry `E` there.
-    #[track_caller]
-    fn call<E: Entry>(&self, options: Options, message: Message<E>);
-}
-
-impl Plain for One {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn call<E: Entry>(&self, options: Options, message: Message<E>) {
-        Calls::with(
-            #[inline(always)]
-            |calls| calls.send(self, options, message),
-        );
-    }
-}
-
-impl Plain for All {
-    fn call<E: Entry>(&self, options: Options, message: Message<E>) {
-        broadcast(self, options, AnyMessage::new(message));
-    }
-}
-
-#[track_caller]
-fn broadcast(to: &All, options: Options, message: AnyMessage) {
-    Broadcasts::with(|it| it.send(to.job, to.id, options, message));
-}
-
-impl Plain for Section {
-    fn call<E: Entry>(&self, options: Options, message: Message<E>) {
-        let message = AnyMessage::new(message);
-        Multicasts::with(|it| it.send(self, options, message));
-    }
-}
-
-macro_rules! plain_destinations {
-    ($($destination:ty)*) => {$(
-        impl Destination for $destination {
-            type Plain = Self;
-
-            #[inline(always)]
-            fn split(&self) -> (&Self, Options) {
-                (self, Options::default())
-            }
-        }
-    )*};
-}
-
-plain_destinations!(One All Section);
-
-/// Marks a proxy whose calls have a [priority](Proxy::with_priority) or a
-/// [reference number](Proxy::with_refnum).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
-pub struct WithOptions<To> {
-    to: To,
-    options: Options,
-}
-
-impl<To: Plain> Destination for WithOptions<To> {
-    type Plain = To;
-
-    #[inline]
-    fn split(&self) -> (&To, Options) {
-        (&self.to, self.options)
-    }
-}
-
-/// Calls entry `E` of one chare, of a section, or of a whole collection.
-#[cfg_attr(not(debug_assertions), inline(always))]
-#[track_caller]
-pub fn send<E: Entry>(to: &impl Destination, message: Message<E>) {
-    let (to, options) = to.split();
-    to.call(options, message);
-}
 
 /// The address of one member of a collection of `C`. On a PE that knows the collection, it says where the
 /// member's home is.

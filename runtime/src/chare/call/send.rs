@@ -1,6 +1,6 @@
-//! [`Calls`]: sending a call to one chare.
+//! Sending a call: [`send`], which every generated proxy calls, and [`Calls`], which takes it to one chare.
 //!
-//! The usual way is compiled for each entry, and allocates nothing. `[inline]` and `[aggregate]` are variations of
+//! The fast path is compiled for each entry, and allocates nothing. `[inline]` and `[aggregate]` are variations of
 //! it. A call that has to wait, or to be observed, loses its type and goes on as an [`AnyCall`].
 
 use std::any::{Any, TypeId};
@@ -10,9 +10,11 @@ use std::rc::Rc;
 use charmeuse_net::PeId;
 use rustc_hash::FxHashMap;
 
+use super::broadcast::Broadcasts;
+use super::multicast::{Multicasts, Section};
 use super::receive::{AnyCall, Batch, Call};
 use crate::chare::address::ids::{ChareId, CollectionId};
-use crate::chare::address::target::{JobId, One, UNKNOWN_PE};
+use crate::chare::address::target::{All, JobId, One, UNKNOWN_PE};
 use crate::chare::entry::any_message::{AnyEntry, AnyMessage};
 use crate::chare::entry::attributes::EntryAttributes;
 use crate::chare::entry::delivery::Delivery;
@@ -29,6 +31,91 @@ use crate::chare::object::traits::{Chare, Kind};
 use crate::chare::ordering::outbox::Outbox;
 use crate::message::{Handlers, Messenger, Options};
 use crate::scheduler::{PackedIndex, PeLocal, Scheduler, part};
+
+/// What a proxy addresses: [`One`], [`All`], a [`Section`], or one of those [`WithOptions`].
+pub trait Destination: Sized {
+    /// This destination without its options.
+    type Plain: Plain;
+
+    #[doc(hidden)]
+    fn split(&self) -> (&Self::Plain, Options);
+}
+
+/// A destination without options.
+pub trait Plain: Clone {
+    /// Calls entry `E` there.
+    #[track_caller]
+    fn call<E: Entry>(&self, options: Options, message: Message<E>);
+}
+
+impl Plain for One {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn call<E: Entry>(&self, options: Options, message: Message<E>) {
+        // `with` lends the `Calls` of the PE that this thread is.
+        Calls::with(
+            #[inline(always)]
+            |calls| calls.send(self, options, message),
+        );
+    }
+}
+
+impl Plain for All {
+    fn call<E: Entry>(&self, options: Options, message: Message<E>) {
+        broadcast(self, options, AnyMessage::new(message));
+    }
+}
+
+#[track_caller]
+fn broadcast(to: &All, options: Options, message: AnyMessage) {
+    Broadcasts::with(|it| it.send(to.job, to.id, options, message));
+}
+
+impl Plain for Section {
+    fn call<E: Entry>(&self, options: Options, message: Message<E>) {
+        let message = AnyMessage::new(message);
+        Multicasts::with(|it| it.send(self, options, message));
+    }
+}
+
+macro_rules! plain_destinations {
+    ($($destination:ty)*) => {$(
+        impl Destination for $destination {
+            type Plain = Self;
+
+            #[inline(always)]
+            fn split(&self) -> (&Self, Options) {
+                (self, Options::default())
+            }
+        }
+    )*};
+}
+
+plain_destinations!(One All Section);
+
+/// Marks a proxy whose calls have a [priority](Proxy::with_priority) or a
+/// [reference number](Proxy::with_refnum).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct WithOptions<To> {
+    pub(super) to: To,
+    pub(super) options: Options,
+}
+
+impl<To: Plain> Destination for WithOptions<To> {
+    type Plain = To;
+
+    #[inline]
+    fn split(&self) -> (&To, Options) {
+        (&self.to, self.options)
+    }
+}
+
+/// Calls entry `E` of one chare, of a section, or of a whole collection.
+#[cfg_attr(not(debug_assertions), inline(always))]
+#[track_caller]
+pub fn send<E: Entry>(to: &impl Destination, message: Message<E>) {
+    let (to, options) = to.split();
+    to.call(options, message);
+}
 
 /// Deeper `[inline]` calls are queued, so that a chain of any length fits the stack.
 const DEEPEST_INLINE: u32 = 32;
@@ -87,7 +174,7 @@ impl Calls {
         if !options.is_plain() {
             return match self.usual_host::<E>(address, self.is_observed) {
                 Some(host) => {
-                    let runner = self.runner_of(&E::ATTRIBUTES, host);
+                    let runner = self.pe_to_run(&E::ATTRIBUTES, host);
                     self.messenger.send_with(runner, Call::new(address.chare, message), options)
                 }
                 None => self.send_unusual(*address, options, AnyMessage::new(message)),
@@ -98,7 +185,7 @@ impl Calls {
         match self.usual_host::<E>(address, !is_batched && self.is_observed) {
             Some(host) if is_batched => add_to_batch(self, host, Call::new(address.chare, message)),
             Some(host) => {
-                let runner = self.runner_of(&E::ATTRIBUTES, host);
+                let runner = self.pe_to_run(&E::ATTRIBUTES, host);
                 self.messenger.send(runner, Call::new(address.chare, message))
             }
             None => {
@@ -137,7 +224,7 @@ impl Calls {
 
     /// The PE that is to run a call for a chare on `host`. A branch's shared entries go round its PEs.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn runner_of(&self, attributes: &EntryAttributes, host: PeId) -> PeId {
+    fn pe_to_run(&self, attributes: &EntryAttributes, host: PeId) -> PeId {
         if let Access::Exclusive = attributes.access {
             return host;
         }
@@ -182,7 +269,7 @@ impl Calls {
             return self.directory.when_created(chare.collection, retry);
         };
         let (to, call) =
-            (self.runner_of(attributes, host), AnyCall { chare, message, collective: None });
+            (self.pe_to_run(attributes, host), AnyCall { chare, message, collective: None });
         let send = move |messenger: &Messenger| messenger.send_with(to, call, options);
         if self.must_wait(attributes) {
             self.outbox.after_insertions(&*self.messenger, send)
@@ -262,7 +349,7 @@ impl Calls {
         if Some(calls.len()) == E::ATTRIBUTES.batch {
             let full = Batch(std::mem::replace(calls, Vec::with_capacity(calls.len())));
             drop(batches);
-            self.messenger.send(self.runner_of(&E::ATTRIBUTES, host), full);
+            self.messenger.send(self.pe_to_run(&E::ATTRIBUTES, host), full);
         }
     }
 }
@@ -275,7 +362,7 @@ trait AnyBatch: Any {
 impl<E: Entry> AnyBatch for Batch<E> {
     fn flush(self: Box<Self>, calls: &Calls, host: PeId) {
         if !self.0.is_empty() {
-            calls.messenger.send(calls.runner_of(&E::ATTRIBUTES, host), *self);
+            calls.messenger.send(calls.pe_to_run(&E::ATTRIBUTES, host), *self);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! An entry's message without its type.
 //!
-//! Broadcasts, multicasts and the general way of a call take an [`AnyMessage`], and so are compiled once and
+//! Broadcasts, multicasts and calls that leave the fast path take an [`AnyMessage`], and so are compiled once and
 //! not for each entry. Its arguments' type does not mention the entry, which lets a derived chare's entry
 //! take them over.
 

@@ -45,7 +45,7 @@ impl Content {
     }
 }
 
-/// A [`Param`] of any type.
+/// An entry's argument of any type, which can be cloned and serialised without knowing that type.
 pub(crate) trait AnyParam: Any + Send {
     fn duplicate(&self) -> Box<dyn AnyParam>;
     fn encode(&self) -> Vec<u8>;

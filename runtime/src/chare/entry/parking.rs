@@ -1,16 +1,73 @@
-//! The other arguments of the messages whose buffers are not full yet.
+//! A chare's side of posting: the buffers that it posts, and its messages that wait for those.
+//!
+//! A message that waits is in two parts, under one [`MessageId`]. [`PendingMessages`] has its payloads and fills
+//! them, knowing nothing of chares. [`Parking`] has its chare, its entry and its other arguments.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::marker::PhantomData;
 
-use charmeuse_memory::Task;
+use charmeuse_memory::{Buffer, BufferExt, ElementType, Memory, OnHost, Plain, Task};
 
 use super::any_message::AnyMessage;
 use crate::chare::address::ids::ChareId;
-use crate::matching::{MessageId, PendingMessages, Post};
+use crate::chare::address::target::JobId;
+use crate::chare::object::cx::{Cx, world};
+use crate::chare::object::record::ChareRecord;
+use crate::chare::object::traits::Chare;
+use crate::matching::{Matcher, MessageId, PendingMessages, Post, PostId, Tag};
 use crate::message::{Options, Wire};
 use crate::scheduler::{PeLocal, part};
 use crate::trim::is_roomy;
+
+/// A post, for [`Cx::cancel_post`]. Dropping it leaves the post in place. A chare can keep this in its
+/// state, and use it after a move or a restart.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+#[serde(bound = "")]
+pub struct Posted<T, M = OnHost> {
+    tag: Tag,
+    id: (JobId, PostId),
+    #[serde(skip)]
+    element: PhantomData<(T, M)>,
+}
+
+impl<T: Plain, M: Memory> Posted<T, M> {
+    #[inline]
+    pub(crate) fn new(record: &ChareRecord, buffer: Buffer<T, M>, tag: Tag) -> Self {
+        let id =
+            Matcher::with(|matcher| matcher.post(&record.tags, record.site(), tag, buffer.into()));
+        Self { tag, id: (JobId::of(&world()), id), element: PhantomData }
+    }
+}
+
+impl<C: Chare> Cx<C> {
+    /// Offers `buffer` to the next message that is matched with `tag`, whether it has arrived or
+    /// not. Posts on one tag are used in order.
+    ///
+    /// The message may be shorter than the buffer's capacity. One that is longer, unless the buffer
+    /// is [truncating](Buffer::truncating), or that has another element type, ends the job. So does
+    /// memory on a device, unless the parameter is `nocopydevice`.
+    #[doc(alias = "CkPostBuffer")]
+    #[track_caller]
+    pub fn post_buffer<T: Plain, M: Memory>(
+        &self,
+        buffer: Buffer<T, M>,
+        tag: impl Into<Tag>,
+    ) -> Posted<T, M> {
+        Posted::new(&self.record, buffer, tag.into())
+    }
+
+    /// Takes a posted buffer back. `None` if it has met a message or was cancelled before, or if
+    /// its tag is not in this chare's scope.
+    pub fn cancel_post<T: Plain, M: Memory>(&self, post: Posted<T, M>) -> Option<Buffer<T, M>> {
+        let Posted { tag, id: (job, id), .. } = post;
+        let cancel = |matcher: &Matcher| matcher.cancel(&self.record.tags, tag, id);
+        let posted = (job == JobId::of(&world())).then(|| Matcher::with(cancel))??;
+        let (actual, wanted) = (posted.sink.element(), ElementType::of::<T>());
+        assert!(actual == wanted, "this post is of {}, not of {}", actual.name(), wanted.name());
+        Some(Buffer::from_sink(posted.sink))
+    }
+}
 
 /// A message that waits for its buffers.
 pub(crate) struct ParkedMessage {
@@ -68,6 +125,7 @@ impl Parking {
             return on_settled.run();
         }
         let ParkedMessage { chare, message, .. } = self.take(id);
+        // This calls `Delivery::resume` for the message's entry.
         message.resume(chare, &mut self.pending.remove(id));
     }
 

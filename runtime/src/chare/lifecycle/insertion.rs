@@ -123,7 +123,7 @@ impl<K: Constructor> Header<Message<K>> for Insertion {
     }
 }
 
-/// A constructor's arguments without their type, so that the way of an insertion is compiled once.
+/// A constructor's arguments without their type, so that the code of an insertion is compiled once.
 trait AnyConstruction: Send {
     /// The constructor, and the type of its chare.
     fn declared(&self) -> (&'static MethodInfo, TypeHash);

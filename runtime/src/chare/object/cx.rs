@@ -1,12 +1,9 @@
 //! [`Cx`]: what a chare can ask of the runtime.
 
 use std::fmt::{self, Display};
-use std::marker::PhantomData;
 use std::rc::Rc;
 
-use charmeuse_memory::{
-    Buffer, BufferExt, ElementType, FastAny, Memory, OnHost, Plain, downcast_rc, downcast_ref,
-};
+use charmeuse_memory::{BufferExt, FastAny, Memory, Plain, downcast_rc, downcast_ref};
 
 use super::cell::{ChareCell, ChareGuard};
 use super::external::{External, ExternalWork};
@@ -16,7 +13,6 @@ use super::traits::{Chare, Kind, Member};
 use crate::chare::address::index::ArrayIndex;
 use crate::chare::address::target::{All, JobId, One};
 use crate::encoding::type_hash::TypeHash;
-use crate::matching::{Matcher, PostId, Tag};
 use crate::message::Wire;
 use crate::scheduler::{PackedIndex, PeLocal, Scheduler};
 use crate::world::World;
@@ -37,28 +33,8 @@ pub struct Cx<C> {
     pub(crate) cell: ChareCell<C>,
 }
 
-/// A post, for [`Cx::cancel_post`]. Dropping it leaves the post in place. A chare can keep this in its
-/// state, and use it after a move or a restart.
-#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
-#[serde(bound = "")]
-pub struct Posted<T, M = OnHost> {
-    tag: Tag,
-    id: (JobId, PostId),
-    #[serde(skip)]
-    element: PhantomData<(T, M)>,
-}
-
-impl<T: Plain, M: Memory> Posted<T, M> {
-    #[inline]
-    pub(crate) fn new(record: &ChareRecord, buffer: Buffer<T, M>, tag: Tag) -> Self {
-        let id =
-            Matcher::with(|matcher| matcher.post(&record.tags, record.site(), tag, buffer.into()));
-        Self { tag, id: (JobId::of(&world()), id), element: PhantomData }
-    }
-}
-
 #[inline(always)]
-fn world() -> World {
+pub(crate) fn world() -> World {
     Scheduler::with(|scheduler| scheduler.world)
 }
 
@@ -77,33 +53,6 @@ impl<C: Chare> Cx<C> {
     #[doc(alias = "CkGetRefNum")]
     pub fn refnum(&self) -> Option<i64> {
         Wire::with(|wire| wire.options.get().refnum).map(|refnum| refnum.0)
-    }
-
-    /// Offers `buffer` to the next message that is matched with `tag`, whether it has arrived or
-    /// not. Posts on one tag are used in order.
-    ///
-    /// The message may be shorter than the buffer's capacity. One that is longer, unless the buffer
-    /// is [truncating](Buffer::truncating), or that has another element type, ends the job. So does
-    /// memory on a device, unless the parameter is `nocopydevice`.
-    #[doc(alias = "CkPostBuffer")]
-    #[track_caller]
-    pub fn post_buffer<T: Plain, M: Memory>(
-        &self,
-        buffer: Buffer<T, M>,
-        tag: impl Into<Tag>,
-    ) -> Posted<T, M> {
-        Posted::new(&self.record, buffer, tag.into())
-    }
-
-    /// Takes a posted buffer back. `None` if it has met a message or was cancelled before, or if
-    /// its tag is not in this chare's scope.
-    pub fn cancel_post<T: Plain, M: Memory>(&self, post: Posted<T, M>) -> Option<Buffer<T, M>> {
-        let Posted { tag, id: (job, id), .. } = post;
-        let cancel = |matcher: &Matcher| matcher.cancel(&self.record.tags, tag, id);
-        let posted = (job == JobId::of(&world())).then(|| Matcher::with(cancel))??;
-        let (actual, wanted) = (posted.sink.element(), ElementType::of::<T>());
-        assert!(actual == wanted, "this post is of {}, not of {}", actual.name(), wanted.name());
-        Some(Buffer::from_sink(posted.sink))
     }
 
     /// Ends the job with exit status `code` when this entry returns. Other PEs finish their running

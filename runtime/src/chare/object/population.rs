@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use serde::{Deserialize, Serialize};
 
-use crate::scheduler::{EventCount, Notify, Scheduler, part};
+use crate::scheduler::{EventCount, Scheduler, Subscription, part};
 
 /// What an element takes along for the load balancer. Checkpoints hold it, so it must stay as it is.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -52,7 +52,7 @@ part! {
         /// The balancer waits for the other elements, though none here has called `at_sync`.
         pub(crate) is_watched: Cell<bool>,
         /// Wakes the balancer, while it waits, when an element has come or gone.
-        pub(crate) changed: Notify,
+        pub(crate) changed: Subscription,
     }
 }
 

@@ -13,7 +13,7 @@ use super::record::ChareRecord;
 use super::traits::Kind;
 use crate::message::{Options, Wire};
 use crate::scheduler::recorder::EntryPhase;
-use crate::scheduler::{MethodInfo, Notify, Priority, Scheduler, part};
+use crate::scheduler::{MethodInfo, Priority, Scheduler, Subscription, part};
 
 /// How far a PE is with a request to exit.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -35,7 +35,7 @@ part! {
         is_timed: bool = scheduler.recorder().is_some() || measure != Measure::Nothing,
         exit: Cell<Exit>,
         /// Wakes the monitor when an exit [needs that check](Self::unchecked_exit).
-        pub(crate) exit_requested: Notify,
+        pub(crate) exit_requested: Subscription,
         /// How many chares `Cx::local` has lent.
         pub(crate) borrowed: Cell<usize>,
     }

@@ -10,7 +10,7 @@ use super::reply::Reply;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::traits::Chare;
 use crate::message::{ActiveMessage, Handlers, Messenger, Options, encoded_by_serde};
-use crate::scheduler::{Notify, PeLocal, Scheduler, part};
+use crate::scheduler::{PeLocal, Scheduler, Subscription, part};
 use crate::world::MAIN_PE;
 
 part! {
@@ -23,7 +23,7 @@ part! {
         /// That task has run, and no detection round starts until it calls [`resume`](Self::resume).
         is_suspended: Cell<bool>,
         /// Wakes the detector when a detection round is wanted.
-        pub(crate) changed: Notify,
+        pub(crate) changed: Subscription,
     }
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::chare::address::ids::CollectionId;
 use crate::matching::Tag;
 use crate::message::Refnum;
-use crate::scheduler::{PackedIndex, Site, Traffic};
+use crate::scheduler::{FrameCounts, PackedIndex, Site};
 use crate::world::World;
 
 const EXAMPLES: usize = 3;
@@ -185,8 +185,12 @@ impl StallReport {
         self.blocked = Some(self.blocked.map_or(pe, |other| other.min(pe)));
     }
 
-    pub(super) fn note_traffic(&mut self, pe: PeId, peers: impl Iterator<Item = (PeId, Traffic)>) {
-        for (peer, Traffic { sent, received }) in peers {
+    pub(super) fn note_traffic(
+        &mut self,
+        pe: PeId,
+        peers: impl Iterator<Item = (PeId, FrameCounts)>,
+    ) {
+        for (peer, FrameCounts { sent, received }) in peers {
             self.count((pe, peer), (sent, 0));
             self.count((peer, pe), (0, received));
         }

@@ -1,15 +1,11 @@
-//! The order in which a PE runs its tasks, and its sleep.
+//! What a PE does when it has no normal tasks.
 //!
-//! First come tasks from the mailbox, what has waited for a device, timers and urgent tasks, with the runtime's
-//! own work between those. Then normal tasks
-//! from other PEs, from this one and from the network take turns. With none of those left, a task of low
-//! priority runs, or else what was postponed, or else the idle tasks.
+//! A task of low priority runs, or else what was postponed, or else the idle tasks. With none of those the PE
+//! spins, yields and then sleeps.
 
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use charmeuse_memory::Task;
-use charmeuse_memory::device::QueueEvent;
 use charmeuse_net::threads::PeWaker;
 use charmeuse_net::{self as provider, wait_for};
 
@@ -17,8 +13,6 @@ use super::backoff::Backoff;
 use super::network::Network;
 use super::tasks::{IdleTurn, Scheduler};
 
-/// The most urgent tasks between two polls, and the most of the runtime's own between two urgent ones.
-const MOST_URGENT: usize = 16;
 const FIRST_SLEEP: Duration = Duration::from_millis(1);
 /// Not every UCX transport signals every event, so a PE with a network looks again this often.
 const LONGEST_NETWORK_SLEEP: Duration = Duration::from_millis(50);
@@ -40,108 +34,6 @@ pub(crate) enum IdleWork {
 }
 
 impl Scheduler {
-    /// Runs at most `most` tasks from the other PEs of the process, and as many from this one.
-    #[inline(always)]
-    pub(crate) fn run_tasks(&self, most: usize) {
-        self.threads.borrow_mut().poll();
-        self.run_round(most, || {
-            let task = self.threads.borrow_mut().receive();
-            task.map(Task::run).is_some()
-        });
-        self.run_round(most, || self.ready.run_first());
-    }
-
-    #[inline(always)]
-    fn run_round(&self, most: usize, run_next: impl Fn() -> bool) {
-        for _ in 0..most {
-            if (self.is_alert.get() || self.mailbox.has_mail()) && !self.run_urgent() {
-                return;
-            }
-            if self.has_ended() || !run_next() {
-                return;
-            }
-            self.count_task();
-        }
-    }
-
-    #[inline]
-    fn run_task(&self, task: Task) {
-        if !self.has_ended() {
-            self.count_task();
-            task.run();
-            self.send_bundles();
-        }
-    }
-
-    /// Runs some of what goes before normal tasks, and tells whether that was all.
-    #[inline(never)]
-    fn run_urgent(&self) -> bool {
-        self.poll_devices();
-        self.send_bundles();
-        for _ in 0..MOST_URGENT {
-            if self.mailbox.has_mail() {
-                let submitted = self.threads.borrow_mut().take_mail();
-                submitted.into_iter().for_each(|task| self.run_task(task));
-            }
-            self.run_own_work_if_starved();
-            let Some(task) =
-                self.due_timer().or_else(|| self.prioritised.borrow_mut().pop_urgent())
-            else {
-                self.is_alert.set(self.next_timer_or_poll().is_some());
-                return true;
-            };
-            self.run_task(task);
-        }
-        false
-    }
-
-    /// Runs some of the runtime's own tasks, if an urgent one is about to keep the PE from its normal ones.
-    fn run_own_work_if_starved(&self) {
-        if self.prioritised.borrow().has_urgent() {
-            let own = std::iter::from_fn(|| self.process.own_work(self.me()).pop());
-            own.take(MOST_URGENT).for_each(|task| self.run_task(task));
-        }
-    }
-
-    fn poll_devices(&self) {
-        if self.device_events.borrow().next_poll().is_none() {
-            return;
-        }
-        // A simulation must not depend on the device's speed.
-        let is_complete = |event: &QueueEvent| match self.process.is_simulated() {
-            true => event.wait().map(|()| true),
-            false => event.is_complete(),
-        };
-        let due = self.device_events.borrow_mut().take_complete(self.now(), is_complete);
-        for then in self.unless_failed(due).into_iter().flatten().take_while(|_| !self.has_ended())
-        {
-            self.count_task();
-            then();
-        }
-    }
-
-    fn due_timer(&self) -> Option<Task> {
-        match self.idle_turn.get() {
-            IdleTurn::IdleTasks if self.queued() == 0 && !self.idle_tasks.borrow().is_empty() => {
-                self.idle_turn.set(IdleTurn::IdleTasksSince(self.tasks_run()));
-                return None;
-            }
-            IdleTurn::IdleTasksSince(since) if since == self.tasks_run() => return None,
-            _ => {}
-        }
-        let due = self.timers.borrow_mut().pop_due(&self.process.clock);
-        due.inspect(|_| self.idle_turn.set(IdleTurn::IdleTasks))
-    }
-
-    fn send_bundles(&self) {
-        let sent = self.network.borrow_mut().as_mut().map_or(Ok(()), Network::send_bundles);
-        sent.unwrap_or_else(|error| self.fail_network(error));
-    }
-
-    pub(crate) fn has_network(&self) -> bool {
-        self.network.borrow().is_some()
-    }
-
     #[inline(always)]
     pub(crate) fn run_postponed_if_due(&self) {
         if self.tasks_run() >= self.postponed_until.get() {
@@ -235,7 +127,7 @@ impl Scheduler {
         self.recorder().inspect(|recorder| recorder.idle(self.tasks_run()));
     }
 
-    fn next_timer_or_poll(&self) -> Option<Instant> {
+    pub(super) fn next_timer_or_poll(&self) -> Option<Instant> {
         let (timer, poll) =
             (self.timers.borrow().next_time(), self.device_events.borrow().next_poll());
         timer.into_iter().chain(poll).min()
