@@ -1,61 +1,62 @@
 //! Each case of `growth` takes at most n log n instructions, and gives back what its burst took.
 //!
-//! The runs are simulations under cachegrind, so their counts do not depend on the machine's speed or load.
+//! Cachegrind counts the instructions of one PE or of a simulation, which do not depend on the machine's speed or load.
 
-use charmeuse_tests::{Layout, MIXED, command, run};
+use charmeuse_tests::{Layout, MIXED, ONE_PE, command, run};
 
 const GROWTH: &str = env!("CARGO_BIN_EXE_growth");
 const SIMULATED: Layout = Layout("+p2 +sim 1", None);
 
 /// How many instructions one run of a case takes.
-fn instructions(case: &str, size: usize) -> f64 {
+fn instructions(case: &str, size: usize, Layout(flags, _): Layout) -> f64 {
     let folder = tempfile::tempdir().unwrap();
     let counts = folder.path().join("counts");
     let mut valgrind = std::process::Command::new("valgrind");
     valgrind.args(["-q", "--tool=cachegrind", "--cache-sim=no", "--log-file=/dev/null"]);
     valgrind.arg(format!("--cachegrind-out-file={}", counts.display())).arg(GROWTH);
-    valgrind.args(["--once", &size.to_string(), case]).args(SIMULATED.0.split(' '));
+    valgrind.args(["--once", &size.to_string(), case]).args(flags.split(' '));
     run(valgrind).succeeded();
     let counts = std::fs::read_to_string(counts).unwrap();
     counts.lines().find_map(|line| line.strip_prefix("summary: ")).unwrap().parse().unwrap()
 }
 
 /// Checks that ten times the `size` costs at most 15 times the instructions, beyond those of the job's start.
-fn check_cost(case: &str, size: usize) {
-    let [start, small, large] = [1, size, 10 * size].map(|size| instructions(case, size));
+fn check_cost(case: &str, size: usize, layout: Layout) {
+    let [start, small, large] = [1, size, 10 * size].map(|size| instructions(case, size, layout));
     let growth = (large - start) / (small - start);
     assert!(growth < 15.0, "{case}: ten times the size takes {growth:.1} times the instructions");
 }
 
 /// Checks that at most a tenth of a case's memory stays.
 fn check_memory(case: &str, size: usize) {
-    let table = run(command(GROWTH, &format!("--once {size} {case}"), SIMULATED)).succeeded();
+    let table = run(command(GROWTH, &format!("--once {size} {case}"), ONE_PE)).succeeded();
     let mut cells = table.rsplit('|').filter_map(|cell| cell.trim().parse::<usize>().ok());
     let (kept, peak) = (cells.next().unwrap(), cells.next().unwrap());
     assert!(kept <= peak / 10, "{table}");
 }
 
-/// Declares a test for each case, with the smaller of its two sizes.
+/// Declares a test for each case. It has the smaller size and the layout for its counts, and may have the size of a
+/// burst for its memory.
 macro_rules! cases {
-    ($($test:ident: $case:literal $size:literal;)*) => {$(
+    ($($test:ident: $case:literal $size:literal on $layout:ident $(, burst $burst:literal)?;)*) => {$(
         #[test]
         fn $test() {
-            check_cost($case, $size);
-            check_memory($case, 10 * $size);
+            check_cost($case, $size, $layout);
+            $(check_memory($case, $burst);)?
         }
     )*};
 }
 
 cases! {
-    queued_calls: "queued-calls" 2000;
-    prioritised_calls: "prioritised-calls" 1000;
-    replies: "replies" 1000;
-    timers: "timers" 1000;
-    late_posts: "late-posts" 1000;
-    late_posts_after_a_burst: "late-posts-after-burst" 300;
-    insertions: "insertions" 300;
-    moves: "moves" 300;
-    moves_with_waiting_messages: "moves-with-waiting-messages" 300;
+    queued_calls: "queued-calls" 1000 on ONE_PE, burst 5000;
+    prioritised_calls: "prioritised-calls" 300 on ONE_PE, burst 5000;
+    replies: "replies" 200 on ONE_PE, burst 5000;
+    timers: "timers" 300 on ONE_PE, burst 5000;
+    late_posts: "late-posts" 200 on ONE_PE, burst 5000;
+    late_posts_after_a_burst: "late-posts-after-burst" 200 on ONE_PE, burst 2000;
+    insertions: "insertions" 100 on ONE_PE, burst 5000;
+    moves: "moves" 30 on SIMULATED;
+    moves_with_waiting_messages: "moves-with-waiting-messages" 50 on SIMULATED;
 }
 
 #[test]

@@ -15,10 +15,11 @@ use crate::chare::waiting::timers::Timers;
 use crate::scheduler::{Scheduler, part};
 
 /// A PE that is never idle trims after so many tasks.
-const LONGEST_INTERVAL: u64 = 1 << 24;
+const LONGEST_INTERVAL: u64 = 1 << 20;
 
 part! {
-    /// The part of a PE that [trims](crate::trim) the others: in each detection round, and now and then if it is busy.
+    /// The part of a PE that [trims](crate::trim) the others: when it has been idle for a whole detection round, and
+    /// now and then if it is busy.
     pub(super) struct Trimming {
         uses(
             scheduler: Scheduler, directory: Directory, queries: TreeQueries, outbox: Outbox, locations: Locations,

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::device_copy::AfterTransfer;
 use crate::scheduler::Network;
+use crate::trim::Trim;
 
 const MOST_IN_FLIGHT: usize = 32;
 /// No more fetches start while this much of the runtime's own memory is being filled.
@@ -91,6 +92,7 @@ impl RendezvousReceives {
             }
             network.fetch(offer, sink)?;
         }
+        self.queued.trim();
         // So that senders wait, and the queue stays short.
         network.withhold_credit(!self.queued.is_empty())
     }

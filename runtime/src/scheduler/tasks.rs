@@ -19,7 +19,7 @@ use charmeuse_memory::{Task, TaskQueue, device};
 use charmeuse_net as provider;
 use charmeuse_net::launch::Ending;
 use charmeuse_net::threads::{Mailbox, TaskEndpoint};
-use charmeuse_net::{Endpoint, PeId, Transport};
+use charmeuse_net::{PeId, Transport};
 
 use super::device_events::DeviceEvents;
 use super::network::Network;
@@ -444,6 +444,7 @@ impl Scheduler {
         if is_roomy(self.ready.len(), self.ready.capacity()) {
             self.ready.refit();
         }
+        self.threads.borrow_mut().trim();
         self.prioritised.borrow_mut().trim();
         self.postponed.borrow_mut().trim();
         self.process.own_work(self.me()).trim();

@@ -157,15 +157,26 @@ impl TaskEndpoint {
         }
     }
 
+    /// Replaces the rings that have grown in a burst and are empty now with small ones.
+    pub fn trim(&mut self) {
+        for index in 0..self.outgoing.len() {
+            let ring = self.outgoing[index].as_ref().map(|it| &it.ring);
+            if ring.is_some_and(|ring| ring.capacity() > FIRST_RING && ring.len() == 0) {
+                self.start_ring(index, 0);
+            }
+        }
+    }
+
+    /// Starts the next ring to a receiver, `growth` times as large as the last.
     #[cold]
-    fn start_ring(&mut self, index: usize) {
+    fn start_ring(&mut self, index: usize, growth: usize) {
         let (full, in_full_rings) = match self.outgoing[index].take() {
             Some(Outgoing { ring, in_full_rings }) => (Some(ring), in_full_rings),
             None => (None, Arc::default()),
         };
         let held = full.as_ref().map_or(0, Producer::capacity);
         in_full_rings.fetch_add(held, Relaxed);
-        let (producer, ring) = task_ring((2 * held).clamp(FIRST_RING, LARGEST_RING));
+        let (producer, ring) = task_ring((growth * held).clamp(FIRST_RING, LARGEST_RING));
         self.outgoing[index] =
             Some(Outgoing { ring: producer, in_full_rings: in_full_rings.clone() });
         let mail = Mail::Ring { from: self.me, ring, in_full_rings, _full: full };
@@ -203,7 +214,7 @@ impl TaskEndpoint {
         loop {
             match self.outgoing[index].as_mut().and_then(|it| it.ring.vacancy()) {
                 Some(slot) => break slot.fill(task()),
-                None => self.start_ring(index),
+                None => self.start_ring(index, 2),
             }
         }
         let mailbox = &self.mailboxes[index];

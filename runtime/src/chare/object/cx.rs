@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::rc::Rc;
 
-use charmeuse_memory::{BufferExt, FastAny, Memory, Plain, downcast_rc, downcast_ref};
+use charmeuse_memory::{FastAny, downcast_rc, downcast_ref};
 
 use super::cell::{ChareCell, ChareGuard};
 use super::external::{External, ExternalWork};

@@ -113,7 +113,9 @@ impl Monitor {
     fn answer_when_idle(&self, id: QueryId) {
         self.scheduler.when_idle(Self::task(move |this| match this.idle_counts() {
             Some(counts) => {
-                this.trimming.trim();
+                if !counts.has_worked {
+                    this.trimming.trim();
+                }
                 this.queries.answer::<IdleQuery>(id, counts);
             }
             None => this.answer_when_idle(id),

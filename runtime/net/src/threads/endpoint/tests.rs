@@ -68,3 +68,18 @@ fn undelivered_tasks_are_dropped_with_the_endpoints() {
     assert!(mailbox.submit(Task::new(task())).is_err());
     assert_eq!(Arc::strong_count(&token), 1);
 }
+
+#[test]
+fn a_ring_that_a_burst_has_grown_is_replaced_once_it_is_empty() {
+    let ([mut sender, mut receiver], (log, logged)) = (pair(), mpsc::channel());
+    (0..3 * LARGEST_RING).for_each(|_| sender.send(PeId(5), || ()));
+    sender.trim();
+    assert_eq!(sender.outgoing[1].as_ref().unwrap().ring.capacity(), LARGEST_RING);
+
+    run_all(&mut receiver);
+    sender.trim();
+    sender.send(PeId(5), move || log.send(()).unwrap());
+    run_all(&mut receiver);
+    assert_eq!((receiver.incoming[0].ring.capacity(), logged.try_recv()), (FIRST_RING, Ok(())));
+    assert_eq!(Vec::from_iter(sender.backlog_by_receiver()), [(PeId(5), 0)]);
+}
