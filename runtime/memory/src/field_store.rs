@@ -12,6 +12,7 @@ use crate::device::{CopyNumber, Device, DeviceError, PinnedReuse, Queue, QueueEx
 use crate::device_copy::DeviceCopy;
 use crate::element::{ElementType, Plain};
 use crate::handles::{Sink, Source};
+use crate::loans::Loans;
 use crate::packing::{PackContext, UnpackContext};
 use crate::pending_copies::PendingCopies;
 use crate::storage::{AccessMode, LoanToken, Storage};
@@ -46,13 +47,17 @@ fn check_shape(shape: &impl Dimension, len: usize) {
 pub struct FieldStore {
     // This field is dropped before the storage, which waits for the queued copies.
     pending: PendingCopies,
-    loans: Vec<(Range<usize>, Arc<LoanToken>)>,
+    loans: Loans,
     storage: Arc<Storage>,
 }
 
 impl FieldStore {
     fn new(storage: Storage) -> Self {
-        Self { pending: PendingCopies::default(), loans: Vec::new(), storage: Arc::new(storage) }
+        Self {
+            pending: PendingCopies::default(),
+            loans: Loans::default(),
+            storage: Arc::new(storage),
+        }
     }
 
     /// Takes over a vector's elements.
@@ -98,11 +103,10 @@ impl FieldStore {
 
     /// Fails if a loan conflicts with this use of `range`.
     pub fn check_loans(&mut self, range: &Range<usize>, mode: AccessMode) -> Result<()> {
-        self.loans.retain(|(_, token)| !token.is_returned());
-        let meets = |(lent, token): &(Range<usize>, Arc<LoanToken>)| {
-            lent.start.max(range.start) < lent.end.min(range.end) && token.excludes(mode)
-        };
-        if self.loans.iter().any(meets) { Err(FieldStoreError::Lent) } else { Ok(()) }
+        self.loans.forget_returned();
+        self.loans
+            .conflict(&range.clone().into(), mode)
+            .map_or(Ok(()), |_| Err(FieldStoreError::Lent))
     }
 
     /// Whether some part may still be lent.
@@ -245,7 +249,7 @@ impl FieldStore {
     fn loan(&mut self, range: Range<usize>, mode: AccessMode) -> Result<Storage> {
         self.check(&range, mode, None)?;
         let token = LoanToken::new(&self.storage, mode, None);
-        self.loans.push((range.clone(), token.clone()));
+        self.loans.add(&[self.storage.bytes], (range.clone().into(), token.clone()));
         // SAFETY: nothing conflicts with the range, and from here on `check` sees the loan.
         Ok(unsafe { Storage::loan(token, range, None) })
     }
@@ -267,9 +271,11 @@ impl FieldStore {
         if !self.pending.is_empty() {
             return Err(FieldStoreError::Queued);
         }
-        let mut loans = Vec::from_iter(self.loans.iter().filter(|(_, token)| token.is_writing()));
+        let loans = self.loans.live(AccessMode::Write).into_iter();
+        let mut loans =
+            Vec::from_iter(loans.map(|(lent, token)| (lent.to_vec().remove(0), token.clone())));
         loans.sort_by_key(|(range, _)| (range.start, range.end));
-        let (lent, tokens): (Vec<_>, Vec<_>) = loans.into_iter().cloned().unzip();
+        let (lent, tokens): (Vec<_>, Vec<_>) = loans.into_iter().unzip();
         let is_on_host = self.storage.location.home_queue().is_none();
         let loans_can_follow =
             tokens.is_empty() || (is_on_host && PackContext::expect_loans(tokens));

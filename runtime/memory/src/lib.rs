@@ -33,6 +33,7 @@ mod handles;
 mod heap;
 mod idle_blocks;
 mod labelled;
+mod loans;
 mod lockfree;
 mod packing;
 mod parallel_copy;

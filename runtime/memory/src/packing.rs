@@ -7,7 +7,7 @@
 
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, Weak};
 
@@ -59,8 +59,9 @@ pub struct PackContext {
     mode: PackMode,
     /// The types of the values that enclose the one being serialised, the outermost first.
     owners: RefCell<Vec<&'static str>>,
-    /// The writable loans of the regions so far, and whether their buffers have been seen.
-    loans: RefCell<Vec<(Arc<LoanToken>, bool)>>,
+    /// The regions' writable loans whose buffers have yet to be seen, by their addresses and their numbers.
+    loans: RefCell<BTreeMap<(usize, usize), Arc<LoanToken>>>,
+    loans_expected: Cell<usize>,
     bulk: RefCell<Vec<Bulk>>,
     /// Why the runtime has refused a value. It is reported in place of serde's error.
     refusal: Cell<Option<String>>,
@@ -82,8 +83,8 @@ thread_local! {
 impl PackContext {
     /// An empty context.
     pub fn new(mode: PackMode) -> Self {
-        let (owners, loans, bulk, refusal) = Default::default();
-        Self { mode, owners, loans, bulk, refusal }
+        let (owners, loans, loans_expected, bulk, refusal) = Default::default();
+        Self { mode, owners, loans, loans_expected, bulk, refusal }
     }
 
     /// Has `work` serialise a chare. If the runtime refuses one of its values, or a buffer that a region has
@@ -91,7 +92,7 @@ impl PackContext {
     pub fn pack<T, E: From<String>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         let packed = Scoped::lend(&PACKING, self, work);
         let packed = packed.map_err(|error| self.refusal.take().map_or(error, E::from))?;
-        let is_whole = self.loans.borrow().iter().all(|&(_, is_seen)| is_seen);
+        let is_whole = self.loans.borrow().is_empty();
         if is_whole { Ok(packed) } else { Err(LOAN_LEFT_OUT.to_owned().into()) }
     }
 
@@ -168,14 +169,19 @@ impl PackContext {
 
     /// Notes writable loans whose buffers must follow, and tells whether a chare is being serialised.
     pub(crate) fn expect_loans(loans: Vec<Arc<LoanToken>>) -> bool {
-        let unseen = loans.into_iter().map(|loan| (loan, false));
-        Self::with(|packing| packing.map(|it| it.loans.borrow_mut().extend(unseen)).is_some())
+        let expect = |packing: &Self| {
+            for loan in loans {
+                let number = packing.loans_expected.replace(packing.loans_expected.get() + 1);
+                packing.loans.borrow_mut().insert((Arc::as_ptr(&loan).addr(), number), loan);
+            }
+        };
+        Self::with(|packing| packing.map(expect).is_some())
     }
 
     fn claim(&self, loan: &Arc<LoanToken>) -> Option<usize> {
-        let mut loans = self.loans.borrow_mut();
-        let number = loans.iter().position(|(it, is_seen)| Arc::ptr_eq(it, loan) && !is_seen)?;
-        loans[number].1 = true;
+        let (mut loans, address) = (self.loans.borrow_mut(), Arc::as_ptr(loan).addr());
+        let ((_, number), _) =
+            loans.extract_if((address, 0)..=(address, usize::MAX), |_, _| true).next()?;
         Some(number)
     }
 }

@@ -1,4 +1,4 @@
-//! [`Region`]: a grid that lends parts of itself. Every access is checked against the list of loans.
+//! [`Region`]: a grid that lends parts of itself. Every access is checked against its [`Loans`].
 
 mod serial;
 
@@ -10,6 +10,7 @@ use std::sync::Arc;
 use crate::buffer::{Buffer, BufferExt, SendBuffer, SendBufferExt};
 use crate::element::Plain;
 use crate::handles::{Sink, Source};
+use crate::loans::Loans;
 use crate::pool::InitialBytes;
 use crate::selection::{IndexBox, RegionError, Selection};
 use crate::storage::{AccessMode, LoanToken, Storage};
@@ -36,8 +37,7 @@ use crate::storage::{AccessMode, LoanToken, Storage};
 pub struct Region<T> {
     whole: Arc<Storage>,
     shape: Box<[usize]>,
-    /// Every loan that is alive, and some that have been returned since the list was last pruned.
-    loans: Vec<(IndexBox, Arc<LoanToken>)>,
+    loans: Loans,
     /// The region and its writable loans share this, so it is gone when nothing can write the memory.
     writers: Arc<()>,
     element: PhantomData<T>,
@@ -48,7 +48,7 @@ impl<T: Plain> Region<T> {
         Self {
             whole: Arc::new(whole),
             shape: shape.into(),
-            loans: Vec::new(),
+            loans: Loans::default(),
             writers: Arc::default(),
             element: PhantomData,
         }
@@ -77,7 +77,7 @@ impl<T: Plain> Region<T> {
             return Err(RegionError::Shape { len, shape: shape.into() });
         }
         // Only returned and empty loans are left, and their boxes mean nothing in the new shape.
-        self.loans.clear();
+        self.loans = Loans::default();
         self.shape = shape.into();
         Ok(())
     }
@@ -148,7 +148,7 @@ impl<T: Plain> Region<T> {
 
     #[inline]
     fn write(&mut self, index_box: &IndexBox) -> Result<&mut [T], RegionError> {
-        self.forget_returned();
+        self.loans.forget_returned();
         // SAFETY: no loan has these elements, and `self` stays exclusively borrowed.
         self.slice(index_box, AccessMode::Write).map(|mut slice| unsafe { slice.as_mut() })
     }
@@ -166,13 +166,13 @@ impl<T: Plain> Region<T> {
     }
 
     fn loan(&mut self, index_box: IndexBox, mode: AccessMode) -> Result<Storage, RegionError> {
-        self.forget_returned();
+        self.loans.forget_returned();
         self.check(&index_box, mode)?;
         let (first, strides) = index_box.locate(&self.shape, size_of::<T>());
         let writer = (mode == AccessMode::Write).then(|| self.writers.clone());
         let token = LoanToken::new(&self.whole, mode, writer);
         let bytes = first * size_of::<T>()..(first + index_box.len()) * size_of::<T>();
-        self.loans.push((index_box, token.clone()));
+        self.loans.add(&self.shape, (index_box, token.clone()));
         // SAFETY: the box has been checked against the shape, so each of its runs is within the storage. It
         // conflicts with no loan, and from here on `check` keeps others off it.
         Ok(unsafe {
@@ -182,15 +182,9 @@ impl<T: Plain> Region<T> {
 
     #[inline]
     fn check(&self, wanted: &IndexBox, mode: AccessMode) -> Result<(), RegionError> {
-        let conflict =
-            self.loans.iter().find(|(lent, token)| token.excludes(mode) && lent.overlaps(wanted));
-        conflict.map_or(Ok(()), |(lent, _)| {
+        self.loans.conflict(wanted, mode).map_or(Ok(()), |lent| {
             Err(RegionError::Lent { wanted: wanted.to_vec(), lent: lent.to_vec() })
         })
-    }
-
-    fn forget_returned(&mut self) {
-        self.loans.retain(|(_, token)| !token.is_returned());
     }
 }
 
@@ -215,7 +209,9 @@ impl<T: Plain> From<Vec<T>> for Region<T> {
 
 impl<T> fmt::Debug for Region<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let out = self.loans.iter().filter(|(_, token)| !token.is_returned());
+        let out = [AccessMode::Write, AccessMode::Read]
+            .into_iter()
+            .flat_map(|mode| self.loans.live(mode));
         let out: Vec<_> = out.map(|(index_box, _)| index_box.to_vec()).collect();
         f.debug_struct("Region").field("shape", &self.shape).field("out", &out).finish()
     }

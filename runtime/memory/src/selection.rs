@@ -130,10 +130,18 @@ tuples! {
 }
 
 /// A range for each axis of a region, checked against the region's shape.
+#[derive(Clone)]
 pub struct IndexBox(Ranges);
 
 /// A range for each axis.
 type Ranges = SmallVec<[Range<usize>; 3]>;
+
+/// A box of one axis.
+impl From<Range<usize>> for IndexBox {
+    fn from(range: Range<usize>) -> Self {
+        Self(std::iter::once(range).collect())
+    }
+}
 
 impl IndexBox {
     #[inline]
@@ -166,6 +174,32 @@ impl IndexBox {
 
     pub(crate) fn to_vec(&self) -> Vec<Range<usize>> {
         self.0.to_vec()
+    }
+
+    pub(crate) fn rank(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The first index on one axis.
+    pub(crate) fn start(&self, axis: usize) -> usize {
+        self.0[axis].start
+    }
+
+    /// Grows `bounds` until it holds this box.
+    pub(crate) fn extend(&self, bounds: &mut Option<Self>) {
+        let bounds = bounds.get_or_insert_with(|| self.clone());
+        for (bound, range) in bounds.0.iter_mut().zip(&self.0) {
+            *bound = bound.start.min(range.start)..bound.end.max(range.end);
+        }
+    }
+
+    /// Shrinks to the half of an axis that has `index`, and tells whether that is the upper one. The end of the
+    /// range counts as within it, since an empty box can begin there.
+    pub(crate) fn keep_half(&mut self, axis: usize, index: usize) -> bool {
+        let range = &mut self.0[axis];
+        let middle = range.start.midpoint(range.end);
+        *range = if index > middle { middle + 1..range.end } else { range.start..middle };
+        index > middle
     }
 
     /// The number of elements.

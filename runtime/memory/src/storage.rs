@@ -95,17 +95,6 @@ impl LoanToken {
         Arc::new(Self { whole: whole.clone(), mode, _writer, returned: AtomicBool::new(false) })
     }
 
-    /// Whether the loan is still out, and can write.
-    pub(crate) fn is_writing(&self) -> bool {
-        self.mode == AccessMode::Write && !self.is_returned()
-    }
-
-    /// Whether the loan is still out, and rules out another use of its memory.
-    #[inline]
-    pub(crate) fn excludes(&self, mode: AccessMode) -> bool {
-        (mode == AccessMode::Write || self.mode == AccessMode::Write) && !self.is_returned()
-    }
-
     /// Whether the loan has ended. If so, all of the borrower's accesses happened before this call.
     pub(crate) fn is_returned(&self) -> bool {
         self.returned.load(Ordering::Acquire)

@@ -34,7 +34,7 @@ impl<T: Plain> Region<T> {
 /// Fails while a part is [lent](Region::lend), unless that moves or is saved with the same chare.
 impl<T: Plain> Serialize for Region<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let loans = self.loans.iter().filter(|(_, token)| token.is_writing());
+        let loans = self.loans.live(AccessMode::Write).into_iter();
         let (lent, tokens): (Vec<_>, Vec<_>) =
             loans.map(|(lent, token)| (lent, token.clone())).unzip();
         if !tokens.is_empty() && !PackContext::expect_loans(tokens) {

@@ -142,3 +142,41 @@ fn a_forged_region_cannot_lend_one_element_twice() {
     let halves = |middle| [[Range { start: 0, end: middle }], [Range { start: 2, end: 4 }]];
     assert!(is_accepted(halves(2)) && !is_accepted(halves(3)));
 }
+
+/// Hundreds of loans at once, so that their trees are divided and swept.
+#[test]
+fn many_loans_conflict_as_a_list_of_them_does() {
+    const SIDE: usize = 40;
+    let (mut random, mut region) = (fastrand::Rng::with_seed(1), Region::<u8>::zeroed([SIDE; 2]));
+    let (mut out, mut most) = (Vec::<([Range<usize>; 2], bool, Box<dyn std::any::Any>)>::new(), 0);
+    for step in 1..=if cfg!(miri) { 400 } else { 20_000 } {
+        let [rows, columns] = [(); 2].map(|()| {
+            let (start, len) = (
+                random.usize(..=SIDE),
+                if random.u8(..16) == 0 { SIDE } else { random.usize(..3) },
+            );
+            start..SIDE.min(start + len)
+        });
+        let (part, writes) = ((rows.clone(), columns.clone()), random.bool());
+        let meets = |a: &Range<usize>, b: &Range<usize>| a.clone().any(|at| b.contains(&at));
+        let is_free = !out.iter().any(|([a, b], is_written, _)| {
+            (writes || *is_written) && meets(a, &rows) && meets(b, &columns)
+        });
+        let loan = match writes {
+            true => region.lend(part).map(|it| Box::new(it) as _),
+            false => region.share(part).map(|it| Box::new(it) as _),
+        };
+        assert_eq!(loan.is_ok(), is_free);
+        out.extend(loan.map(|loan| ([rows, columns], writes, loan)));
+        most = most.max(out.len());
+        if step % 400 == 0 {
+            let kept = random.u8(..4);
+            out.retain(|_| random.u8(..3) < kept);
+            assert_eq!(
+                region.as_slice().is_ok(),
+                !out.iter().any(|([a, b], writes, _)| *writes && a.len() * b.len() > 0)
+            );
+        }
+    }
+    assert!(most > 100);
+}
