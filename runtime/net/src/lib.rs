@@ -34,6 +34,7 @@ mod table;
 pub mod threads;
 mod topology;
 mod transport;
+mod trim;
 mod ucx;
 mod wait;
 

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::interfaces::Frame;
 use crate::topology::PeId;
+use crate::trim::trim;
 
 /// One endpoint's sequence numbers for each peer, and the frames that have come early.
 #[derive(Default)]
@@ -17,6 +18,11 @@ pub(crate) struct Reorderer {
 }
 
 impl Reorderer {
+    /// Gives back the room that a burst has left.
+    pub(crate) fn trim(&mut self) {
+        trim!(self.early, self.ready);
+    }
+
     /// The number of the next frame for `to`.
     pub(crate) fn number(&mut self, to: PeId) -> u64 {
         let sent = self.sent.entry(to).or_default();

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use charmeuse_memory::{Buffer, SendBuffer, SharedWords};
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 use super::rng::{SimRng, SimTime};
 use crate::endpoint::{Activity, Endpoint};
@@ -52,6 +53,8 @@ pub(super) struct PeState {
     /// The unmatched messages and posts, by their tags and then in the order that they came.
     pub(super) messages: BTreeMap<(u64, u64), TaggedMessage>,
     pub(super) posts: BTreeMap<(u64, u64), (OperationId, Buffer<u8>)>,
+    /// The key of each of `posts`, by which it is cancelled.
+    pub(super) post_keys: FxHashMap<OperationId, (u64, u64)>,
     pub(super) received: VecDeque<Reception>,
     pub(super) tagged_taken: u64,
 

@@ -126,6 +126,7 @@ impl SimNetwork {
         let earliest = arrivals.get(&(to, tag)).copied().unwrap_or_default();
         let arrive = move |network: &mut Self| {
             if let Some(post) = take_oldest(&mut network.pe(to).posts, tag) {
+                network.pe(to).post_keys.remove(&post.0);
                 return network.finish_post(to, post, Some(message));
             }
             let serial = network.next_serial();
@@ -225,14 +226,16 @@ impl Tagged for SimTables {
             return network.finish_post(me, (id, sink), Some(message));
         }
         let serial = network.next_serial();
+        network.pe(me).post_keys.insert(id, (tag, serial));
         network.pe(me).posts.insert((tag, serial), (id, sink));
         Ok(())
     }
 
     fn cancel(&self, at: &mut dyn Endpoint, id: OperationId) -> Result<()> {
         let (mut network, me) = lock(at);
-        let post = network.pe(me).posts.extract_if(.., |_, post| post.0 == id).next();
-        post.map_or(Ok(()), |(_, post)| network.finish_post(me, post, None))
+        let pe = network.pe(me);
+        let post = pe.post_keys.remove(&id).and_then(|key| pe.posts.remove(&key));
+        post.map_or(Ok(()), |post| network.finish_post(me, post, None))
     }
 
     fn received(&self, at: &mut dyn Endpoint) -> Option<Reception> {

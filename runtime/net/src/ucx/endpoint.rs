@@ -26,6 +26,7 @@ use crate::peer_map::PeerMap;
 use crate::random::random;
 use crate::reorder::Reorderer;
 use crate::topology::PeId;
+use crate::trim::trim;
 
 /// While frames come by rings and UCX has nothing to do, this many idle polls in a row skip UCX, whose
 /// progress call takes as long as a frame's whole trip.
@@ -394,6 +395,19 @@ impl UcxEndpoint {
         Ok(header.kind().filter(|_| has_sender).ok_or(ProtocolError::Malformed)?)
     }
 
+    /// Gives back the room that a burst has left, as the PE is about to sleep.
+    fn trim(&mut self) {
+        trim!(self.frames, self.long_frames, self.offers, self.fetches, self.fetched);
+        trim!(
+            self.attachments.keys,
+            self.attachments.finished,
+            self.tags.probed,
+            self.tags.received
+        );
+        self.reorderer.trim();
+        self.worker.trim();
+    }
+
     fn finish_step(&mut self) -> Result<bool> {
         loop {
             if self.worker.phase() == WorkerPhase::Draining {
@@ -436,6 +450,7 @@ impl Endpoint for UcxEndpoint {
         if self.shm.as_ref().is_some_and(ShmReceiver::has_frame) || self.has_room_for_long_frame() {
             return Ok(None);
         }
+        self.trim();
         self.worker.arm()
     }
 

@@ -18,6 +18,7 @@ use crate::endpoint::Activity;
 use crate::error::{Error, ProtocolError, Result};
 use crate::interfaces::OperationId;
 use crate::topology::PeId;
+use crate::trim::trim;
 
 const MESSAGE_ID: u32 = 0;
 /// The longest frame that is sent eagerly. Rendezvous copies less, and counts in 64 bits.
@@ -375,6 +376,12 @@ impl Worker {
             self.context.ucp.check("move a message", status)?;
         }
         Ok(WorkerEvent::Finished(work, (status != UCS_ERR_CANCELED).then_some(sent)))
+    }
+
+    /// Gives back the room that a burst has left.
+    pub(super) fn trim(&mut self) {
+        let mut callbacks = self.handle.callbacks.borrow_mut();
+        trim!(callbacks, self.posts, self.segments);
     }
 
     /// Returns the descriptor that signals the worker's next event, or `None` if there may be one already.
