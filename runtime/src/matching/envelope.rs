@@ -34,10 +34,10 @@ impl From<Envelope> for Pattern {
 }
 
 impl Pattern {
-    pub(crate) fn fits(self, envelope: Envelope) -> bool {
-        self.context == envelope.context
-            && self.source.is_none_or(|source| source == envelope.source)
-            && self.tag.is_none_or(|tag| tag == envelope.tag)
+    /// For a pattern with no wildcard, the four that fit the same envelope.
+    pub(crate) fn generalised(self) -> impl Iterator<Item = Self> {
+        let with_tags = move |source| [self.tag, None].map(|tag| Self { source, tag, ..self });
+        [self.source, None].into_iter().flat_map(with_tags)
     }
 
     pub(super) fn wildcards(self) -> Wildcards {

@@ -166,9 +166,7 @@ impl<R> Waiting<R> {
 
     /// The pattern of the oldest receive that fits the same message as `exact`, or else that itself.
     fn key_of_message(&self, exact: Pattern) -> Pattern {
-        let with_tags = |source| [exact.tag, None].map(|tag| Pattern { source, tag, ..exact });
-        let patterns = [exact.source, None].into_iter().flat_map(with_tags);
-        let posted = patterns.filter_map(|it| Some((self.table.first_post(it)?.0, it)));
+        let posted = exact.generalised().filter_map(|it| Some((self.table.first_post(it)?.0, it)));
         posted.min_by_key(|&(age, _)| age).map_or(exact, |(_, pattern)| pattern)
     }
 
@@ -176,7 +174,7 @@ impl<R> Waiting<R> {
     fn take_receive(&mut self, envelope: Envelope) -> Option<R> {
         let exact = Pattern::from(envelope);
         let key = if self.wildcards > 0 { self.key_of_message(exact) } else { exact };
-        let (_, receive) = self.table.take_post(key, |_| true)?;
+        let (_, receive) = self.table.take_post(key)?;
         self.wildcards -= usize::from(key.has_wildcard());
         Some(receive)
     }
@@ -222,7 +220,7 @@ mod tests {
         ]
     }
 
-    /// The standard's own rule, written apart from [`Pattern::fits`].
+    /// The standard's own rule.
     fn agree(receive: Pattern, message: Envelope) -> bool {
         let [source, tag] =
             [receive.source.unwrap_or(message.source), receive.tag.unwrap_or(message.tag)];

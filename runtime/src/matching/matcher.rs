@@ -15,7 +15,7 @@ use crate::scheduler::recorder::Timing;
 use crate::scheduler::{PeLocal, Scheduler, Site, part};
 
 /// Names a post, for cancelling it. It is unique in the job, and a post that moves keeps it.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub(crate) struct PostId(PeId, u64);
 
 /// A post in a table, with what a stall report says of it.
@@ -27,7 +27,7 @@ pub(crate) struct ListedPost {
 }
 
 /// A table of posts and matches, by `K`.
-type Tags<K> = MatchTable<K, ListedPost, Match>;
+type Tags<K> = MatchTable<K, ListedPost, Match, PostId>;
 
 /// Names a nodegroup, whose branch's private tags all PEs of the process use.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -155,10 +155,12 @@ impl Matcher {
         tag: Tag,
         id: PostId,
     ) -> Option<PostedBuffer> {
-        let wanted = |listed: &ListedPost| listed.id == id;
+        let id_of = |listed: &ListedPost| listed.id;
         let cancelled = match self.table_of(private, tag) {
-            TableOf::Local(mut tags) => tags.take_post(tag.bits(), wanted),
-            TableOf::Shared(owner) => self.shared.0.lock().take_post((owner, tag.bits()), wanted),
+            TableOf::Local(mut tags) => tags.cancel_post(tag.bits(), id, id_of),
+            TableOf::Shared(owner) => {
+                self.shared.0.lock().cancel_post((owner, tag.bits()), id, id_of)
+            }
         };
         cancelled.map(|listed| listed.posted)
     }

@@ -8,6 +8,7 @@
 //! Channels and ranks use the same table and the same transfers. Their messages run no entry, and keep their order,
 //! so they reach the table through an [`Inbox`] in place of the matcher.
 
+mod backlog;
 mod body;
 mod device_copy;
 mod envelope;

@@ -4,6 +4,8 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
+use crate::trim::Trim;
+
 /// The number of a message in its sequence. It wraps, long after any earlier message of that number has been
 /// taken.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
@@ -63,6 +65,7 @@ impl<T> ReorderBuffer<T> {
         if self.early.is_empty() {
             return None;
         }
+        self.early.trim();
         self.early.remove(&self.due).inspect(|_| _ = self.due.take())
     }
 

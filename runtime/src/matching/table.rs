@@ -1,29 +1,31 @@
 //! [`MatchTable`]: posts and matches, queued by key until they pair off. Posted parameters, channels and ranks all meet
 //! their buffers in one.
 
-use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
+use super::backlog::Backlog;
 use super::numbered::{self, NumberedMap};
 
 /// The n-th post on a key meets the n-th match on it. Only keys on which something waits take room.
-pub(crate) struct MatchTable<K, P, M> {
+///
+/// `I` names a post that is cancelled.
+pub(crate) struct MatchTable<K, P, M, I = ()> {
     /// No key is in both.
-    posts: Queues<K, P>,
+    posts: Queues<K, P, I>,
     matches: Queues<K, M>,
 }
 
-impl<K, P, M> Default for MatchTable<K, P, M> {
+impl<K, P, M, I> Default for MatchTable<K, P, M, I> {
     fn default() -> Self {
         Self { posts: Queues::default(), matches: Queues::default() }
     }
 }
 
-impl<K: Copy + Eq + Hash, P, M> MatchTable<K, P, M> {
+impl<K: Copy + Eq + Hash, P, M, I: Copy + Ord> MatchTable<K, P, M, I> {
     #[inline]
     pub(super) fn add_post(&mut self, key: K, post: P) -> Option<(P, M)> {
-        if let Some(waiting) = self.matches.take(key, |_| true) {
+        if let Some(waiting) = self.matches.take(key) {
             return Some((post, waiting));
         }
         self.posts.push(key, post);
@@ -32,17 +34,26 @@ impl<K: Copy + Eq + Hash, P, M> MatchTable<K, P, M> {
 
     #[inline]
     pub(super) fn add_match(&mut self, key: K, waiter: M) -> Option<(P, M)> {
-        if let Some(waiting) = self.posts.take(key, |_| true) {
+        if let Some(waiting) = self.posts.take(key) {
             return Some((waiting, waiter));
         }
         self.matches.push(key, waiter);
         None
     }
 
-    /// Removes the oldest post on `key` that is wanted.
+    /// Removes the oldest post on `key`.
     #[inline]
-    pub(super) fn take_post(&mut self, key: K, wanted: impl Fn(&P) -> bool) -> Option<P> {
-        self.posts.take(key, wanted)
+    pub(super) fn take_post(&mut self, key: K) -> Option<P> {
+        self.posts.take(key)
+    }
+
+    /// Removes the post on `key` to which `id_of` gives this id.
+    pub(super) fn cancel_post(&mut self, key: K, id: I, id_of: impl Fn(&P) -> I) -> Option<P> {
+        if id_of(self.posts.first(key)?) == id {
+            return self.posts.take(key);
+        }
+        let (first, rest) = self.posts.others.get_mut(&key)?;
+        if id_of(first) == id { self.posts.take_other(key) } else { rest.remove(id, id_of) }
     }
 
     /// The post that a match on `key` would meet.
@@ -70,29 +81,29 @@ impl<K: Copy + Eq + Hash, P, M> MatchTable<K, P, M> {
 }
 
 /// A first-in, first-out queue of `T` for each key `K` that has values.
-pub(crate) struct Queues<K, T> {
+pub(crate) struct Queues<K, T, I = ()> {
     /// A value that came when there was no other. A chare with one post at a time never hashes.
     lone: Option<(K, T)>,
     /// For each key its first value and the rest, so that a key used once allocates nothing.
-    others: NumberedMap<K, (T, VecDeque<T>)>,
+    others: NumberedMap<K, (T, Backlog<T, I>)>,
 }
 
-impl<K, T> Default for Queues<K, T> {
+impl<K, T, I> Default for Queues<K, T, I> {
     fn default() -> Self {
         Self { lone: None, others: NumberedMap::default() }
     }
 }
 
-impl<K, T> Queues<K, T> {
-    fn iter(&self) -> impl Iterator<Item = (&K, &T)> {
+impl<K, T, I> Queues<K, T, I> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&K, &T)> {
         let others = self.others.iter().flat_map(|(key, (first, rest))| {
-            std::iter::once(first).chain(rest).map(move |value| (key, value))
+            std::iter::once(first).chain(rest.iter()).map(move |value| (key, value))
         });
         self.lone.iter().map(|(key, value)| (key, value)).chain(others)
     }
 }
 
-impl<K: Copy + Eq + Hash, T> Queues<K, T> {
+impl<K: Copy + Eq + Hash, T, I: Copy + Ord> Queues<K, T, I> {
     #[inline]
     pub(crate) fn push(&mut self, key: K, value: T) {
         if self.lone.is_none() && self.others.is_empty() {
@@ -104,8 +115,8 @@ impl<K: Copy + Eq + Hash, T> Queues<K, T> {
 
     fn push_other(&mut self, key: K, value: T) {
         match self.others.entry(key) {
-            Entry::Occupied(queue) => queue.into_mut().1.push_back(value),
-            Entry::Vacant(room) => _ = room.insert((value, VecDeque::new())),
+            Entry::Occupied(queue) => queue.into_mut().1.push(value),
+            Entry::Vacant(room) => _ = room.insert((value, Backlog::default())),
         }
     }
 
@@ -119,22 +130,19 @@ impl<K: Copy + Eq + Hash, T> Queues<K, T> {
         }
     }
 
-    /// The oldest value on `key` that is wanted.
+    /// Removes the oldest value on `key`.
     #[inline]
-    pub(crate) fn take(&mut self, key: K, wanted: impl Fn(&T) -> bool) -> Option<T> {
-        match self.lone.take_if(|lone| lone.0 == key && wanted(&lone.1)) {
+    pub(crate) fn take(&mut self, key: K) -> Option<T> {
+        match self.lone.take_if(|lone| lone.0 == key) {
             Some((_, value)) => Some(value),
             None if self.others.is_empty() => None,
-            None => self.take_other(key, wanted),
+            None => self.take_other(key),
         }
     }
 
-    fn take_other(&mut self, key: K, wanted: impl Fn(&T) -> bool) -> Option<T> {
+    fn take_other(&mut self, key: K) -> Option<T> {
         let (first, rest) = self.others.get_mut(&key)?;
-        if !wanted(first) {
-            return rest.remove(rest.iter().position(wanted)?);
-        }
-        match rest.pop_front() {
+        match rest.pop() {
             Some(second) => Some(std::mem::replace(first, second)),
             None => numbered::remove(&mut self.others, &key).map(|(first, _)| first),
         }
@@ -202,7 +210,7 @@ mod tests {
                     Event::Cancel(ago) => {
                         let then = now.wrapping_sub(ago);
                         prop_assert_eq!(
-                            table.take_post(key, |&post| post == then),
+                            table.cancel_post(key, then, |&post| post),
                             model.take(|&waiting| waiting == (Side::Post, key, then))
                         );
                     }
@@ -212,6 +220,8 @@ mod tests {
                 let has_match = model.0.iter().any(|waiting| waiting.0 == Side::Match);
                 prop_assert_eq!(table.matches().next().is_some(), has_match);
                 let posts = model.0.iter().filter(|waiting| waiting.0 == Side::Post);
+                let on_key = table.posts().filter(|it| *it.0 == key).map(|it| *it.1);
+                prop_assert!(on_key.eq(posts.clone().filter(|it| it.1 == key).map(|it| it.2)));
                 prop_assert_eq!(table.posts().count(), posts.count());
             }
         }

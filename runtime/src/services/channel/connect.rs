@@ -104,7 +104,7 @@ impl Connections {
     }
 
     fn pair(&self, end: EndDescription) {
-        let other = self.unpaired.borrow_mut().take(end.key.mirrored(), |_| true);
+        let other = self.unpaired.borrow_mut().take(end.key.mirrored());
         let Some(other) = other else { return self.unpaired.borrow_mut().push(end.key, end) };
         for (mine, other) in [(end, other), (other, end)] {
             self.messenger.send(mine.address.pe, ConnectMessage::Paired { mine, other });
@@ -112,7 +112,7 @@ impl Connections {
     }
 
     fn on_paired(&self, mine: EndDescription, other: EndDescription) {
-        self.mine.borrow_mut().take(mine.key, |_| true);
+        self.mine.borrow_mut().take(mine.key);
         let next = self.mine.borrow().first(mine.key).copied();
         next.into_iter().for_each(|next| self.request(next));
         let Some(end) = self.channels.get(mine.address.end) else {

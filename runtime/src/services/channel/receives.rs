@@ -5,6 +5,7 @@ use slab::Slab;
 
 use crate::matching::Queues;
 use crate::scheduler::Site;
+use crate::trim::Trim;
 
 /// Names a receive among those of its end.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,8 +51,9 @@ impl Receives {
     #[inline]
     pub(super) fn take_if_oldest(&mut self, tag: u32, id: ReceiveId) -> Option<(Site, OnReceived)> {
         self.by_tag.first(tag).filter(|&&oldest| oldest == id)?;
-        self.by_tag.take(tag, |_| true);
+        self.by_tag.take(tag);
         let EndReceive { site, then, .. } = self.all.remove(id.0 as usize);
+        self.all.trim();
         Some((site, then))
     }
 

@@ -25,6 +25,7 @@ use crate::message::{
 use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::services::completion::{Completions, defer, on_behalf_of};
 use crate::services::two_sided;
+use crate::trim::Trim;
 
 /// This many closed ends are remembered, so that the report of a message that comes too late can name its
 /// channel.
@@ -267,8 +268,17 @@ impl Channels {
         // The handle may have been taken to another PE of a simulation, or out of its job.
         let is_here = self.get(id).is_some_and(|own| std::ptr::eq(&*own, end));
         if is_here && end.route.get().is_some() && !has_messages {
-            self.ends.borrow_mut().remove(&id);
-            self.by_chare.borrow_mut().get_mut(&end.chare).map(|ends| ends.remove(&id));
+            let (mut ends, mut by_chare) = (self.ends.borrow_mut(), self.by_chare.borrow_mut());
+            ends.remove(&id);
+            ends.trim();
+            if let Some(own) = by_chare.get_mut(&end.chare) {
+                own.remove(&id);
+                own.trim();
+                if own.is_empty() {
+                    by_chare.remove(&end.chare);
+                }
+            }
+            by_chare.trim();
             let mut closed = self.closed.borrow_mut();
             closed.truncate(REMEMBERED - 1);
             closed.push_front((id, end.name));

@@ -1,6 +1,6 @@
 //! [`Eventual`]: a future that can be ready from the start, and chained without an async entry.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -134,6 +134,9 @@ pub fn wait_all<T: 'static>(eventuals: impl IntoIterator<Item = Eventual<T>>) ->
 
 /// Waits for one of `eventuals`, and gives its position and value. Later calls pass over that one, and give
 /// `None` once every value has been given.
+///
+/// Each call looks at all of `eventuals`, since the caller may have replaced any. To take many in turn, use
+/// [`in_completion_order`].
 #[doc(alias = "MPI_Waitany", alias = "waitany")]
 pub async fn wait_any<T: 'static>(eventuals: &mut [Eventual<T>]) -> Option<(usize, T)> {
     std::future::poll_fn(|context| {
@@ -148,4 +151,35 @@ pub async fn wait_any<T: 'static>(eventuals: &mut [Eventual<T>]) -> Option<(usiz
         outcome
     })
     .await
+}
+
+/// As many eventuals as are given, of which the n-th has the position and the value of the n-th to become ready.
+/// It passes over any that [`wait_any`] has given already.
+///
+/// Awaiting them in turn does what a loop of `wait_any` does, at a constant cost for each.
+///
+/// ```
+/// # use charmeuse::completion::*;
+/// async fn report(requests: Vec<Eventual<u64>>) {
+///     for next in in_completion_order(requests) {
+///         let (position, value) = next.await;
+///         println!("request {position} has given {value}");
+///     }
+/// }
+/// ```
+#[doc(alias = "MPI_Waitsome", alias = "as_completed")]
+pub fn in_completion_order<T: 'static>(
+    eventuals: impl IntoIterator<Item = Eventual<T>>,
+) -> Vec<Eventual<(usize, T)>> {
+    let given = Vec::from_iter(eventuals.into_iter().enumerate().filter(|it| !it.1.0.is_spent()));
+    let (ordered, slots): (Vec<_>, Vec<_>) = given.iter().map(|_| Eventual::with_slot()).unzip();
+    let slots = Rc::new(RefCell::new(slots.into_iter()));
+    for (position, eventual) in given {
+        let slots = slots.clone();
+        eventual.0.listen(move |value| {
+            let slot = slots.borrow_mut().next().expect("there is a slot for each eventual");
+            slot.fill((position, value));
+        });
+    }
+    ordered
 }

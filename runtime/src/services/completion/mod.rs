@@ -20,7 +20,7 @@ mod sources;
 
 pub(crate) use deferred::Completions;
 pub(super) use deferred::{defer, on_behalf_of, running_site};
-pub use eventual::{Eventual, wait_all, wait_any};
+pub use eventual::{Eventual, in_completion_order, wait_all, wait_any};
 pub use notify::{AsCall, AsFuture, Eager, Notify};
 pub use promise::Promise;
 pub(crate) use sources::SourceWatches;

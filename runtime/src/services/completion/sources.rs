@@ -6,6 +6,7 @@ use charmeuse_memory::Source;
 use slab::Slab;
 
 use crate::scheduler::{PeLocal, Scheduler, part};
+use crate::trim::Trim;
 
 part! {
     /// The part of a PE that waits for the last handle to a sent buffer to be dropped, which another thread may
@@ -27,6 +28,7 @@ impl SourceWatches {
         source.with_release_hook(move |source| {
             _ = mailbox.submit(Self::task(move |this| {
                 let then = this.waiting.borrow_mut().remove(place);
+                this.waiting.borrow_mut().trim();
                 then(source);
             }));
         })

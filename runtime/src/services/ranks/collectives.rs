@@ -4,18 +4,16 @@
 
 #![allow(clippy::missing_errors_doc, reason = "the `impl` says it once")]
 
-use std::rc::Rc;
-
 use charmeuse_memory::Plain;
 use serde::{Deserialize, Serialize};
 
 use super::Communicator;
 use super::call::{CollectiveCall, CollectiveFailure, encode};
-use super::message::{CollectiveKind, WorldRank};
-use crate::chare::reduction::reduce::{Barrier, Set};
+use super::message::CollectiveKind;
+use crate::chare::reduction::reduce::Barrier;
 use crate::chare::reduction::reducer::{Conflict, Reducer};
 use crate::integer::Integer;
-use crate::matching::Context;
+
 use crate::message::{BYTES, Payload};
 use crate::services::error::TransferError;
 
@@ -24,14 +22,14 @@ type Result<T, E = TransferError> = std::result::Result<T, E>;
 
 /// The arguments of a collective that must be the same on all ranks. An argument that it does not have is 0.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct SharedArguments {
+pub(super) struct SharedArguments {
     /// The root as it was given, so that the others learn of a rank whose root is out of range.
     root: i128,
     len: usize,
 }
 
 impl SharedArguments {
-    fn new(root: impl Integer, len: usize) -> Self {
+    pub(super) fn new(root: impl Integer, len: usize) -> Self {
         Self { root: root.widen(), len }
     }
 
@@ -57,7 +55,7 @@ fn pack<T: Plain>(values: &[T]) -> Payload {
     Payload::copy_of(BYTES, bytemuck::cast_slice(values))
 }
 
-fn nothing() -> Payload {
+pub(super) fn nothing() -> Payload {
     pack::<u8>(&[])
 }
 
@@ -75,7 +73,7 @@ fn unpack<T: Plain>(call: &CollectiveCall<'_>, payload: &Payload, values: &mut [
 impl Communicator {
     /// Makes the pass up the tree, which checks that all ranks have the same arguments, and combines their values in
     /// their order. Only rank 0 gets an outcome.
-    async fn fold<T, R: Reducer<T>>(
+    pub(super) async fn fold<T, R: Reducer<T>>(
         &self,
         call: &CollectiveCall<'_>,
         arguments: Result<SharedArguments, CollectiveFailure>,
@@ -200,7 +198,8 @@ impl Communicator {
         }
     }
 
-    /// As [`reduce`](Self::reduce), for every rank. With [`Concat`](crate::reduce::Concat) or [`Set`] it
+    /// As [`reduce`](Self::reduce), for every rank. With [`Concat`](crate::reduce::Concat) or
+    /// [`Set`](crate::reduce::Set) it
     /// gathers for all, and the parts may differ in length.
     #[doc(alias = "MPI_Allreduce", alias = "MPI_Allgather")]
     pub async fn allreduce<T: 'static, R: Reducer<T>>(
@@ -244,32 +243,5 @@ impl Communicator {
         let (call, len) = (CollectiveCall::new::<T>(self, CollectiveKind::Alltoall), values.len());
         self.agree(&call, SharedArguments::new(0, len), self.uneven(len), nothing).await?;
         self.collect(&call, self.send_parts(&call, values)).await
-    }
-
-    /// A new communicator of the ranks that give this colour, numbered in the order of their keys and
-    /// then of their ranks here.
-    ///
-    /// # Panics
-    ///
-    /// At a rank's 2<sup>31</sup>-th split.
-    #[doc(alias = "MPI_Comm_split", alias = "MPI_Comm_dup")]
-    pub async fn split(&self, colour: impl Integer, key: impl Integer) -> Result<Self> {
-        let (colour, splits) = (colour.widen(), self.me.splits.get() + 1);
-        assert!(splits < 1 << 31, "a rank can split under 2^31 times");
-        self.me.splits.set(splits);
-        let own = (colour, key.widen(), self.me.me, splits);
-        let all = self.fold_for_all(CollectiveKind::Split, own, Set).await?;
-        let mut chosen = Vec::from_iter(all.into_iter().filter(|member| member.0 == colour));
-        chosen.sort_by_key(|member| member.1);
-        let members: Rc<[WorldRank]> = chosen.iter().map(|member| member.2).collect();
-        let (_, _, WorldRank(first), splits) = chosen[0];
-        Ok(Self {
-            me: self.me.clone(),
-            context: Context(u64::from(first) << 32 | u64::from(splits) << 1),
-            rank: members.iter().position(|&member| member == self.me.me).expect("it chose") as u32,
-            size: members.len() as u32,
-            members: Some(members),
-            collectives: Rc::default(),
-        })
     }
 }

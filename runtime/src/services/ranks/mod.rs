@@ -24,9 +24,11 @@ use crate::message::Handlers;
 mod call;
 mod collectives;
 mod communicator;
+mod membership;
 mod message;
 mod rank;
 mod receive;
+mod split;
 mod traffic;
 
 pub use communicator::{Any, Communicator, Selector};

@@ -14,7 +14,7 @@ use super::message::{CollectiveLabel, Status, WorldRank, is_world};
 use super::receive::PostedReceive;
 use crate::chare::address::ids::CollectionId;
 use crate::chare::object::record::PinGuard;
-use crate::matching::{Inbox, InboxMessage, Pattern, SequenceNumber};
+use crate::matching::{Inbox, InboxMessage, Pattern, Queues, SequenceNumber};
 use crate::protocol::quiescence::Unmatched;
 use crate::scheduler::{MethodInfo, Site};
 use crate::services::completion::running_site;
@@ -44,7 +44,7 @@ pub(super) struct RankState {
     pub(super) outgoing: FxHashMap<WorldRank, (PeId, SequenceNumber)>,
     /// Each receive is there with the entry that has made it.
     pub(super) inbox: Inbox<(&'static MethodInfo, PostedReceive)>,
-    pub(super) probes: Vec<(Pattern, Site, OnProbed)>,
+    pub(super) probes: Queues<Pattern, (Site, OnProbed)>,
 }
 
 /// Completes a probe.
@@ -66,7 +66,7 @@ impl Rank {
     pub(super) fn probe(&self, pattern: Pattern, probe: OnProbed) {
         match self.peek(pattern) {
             Some(status) => probe(status),
-            None => self.state.borrow_mut().probes.push((pattern, self.caller(), probe)),
+            None => self.state.borrow_mut().probes.push(pattern, (self.caller(), probe)),
         }
     }
 
@@ -80,7 +80,7 @@ impl Rank {
             let detail = describe(pattern, receive.label());
             ServiceWait::receiver(Site { method, ..site }, predicate, detail)
         });
-        let probes = probes.iter().map(|&(pattern, site, _)| {
+        let probes = probes.iter().map(|(&pattern, &(site, _))| {
             ServiceWait::receiver(site, "a probe waits for a message", describe(pattern, None))
         });
         let wait = |predicate, it| ServiceWait::message(site, predicate, describe_message(it));

@@ -7,6 +7,7 @@ use charmeuse_memory::Task;
 use charmeuse_net::PeId;
 use rustc_hash::FxHashMap;
 
+use super::membership::SplitWaiters;
 use super::message::{Status, WorldRank};
 use super::rank::{OUT_OF_TURN, Rank, RankState, describe_message};
 use super::receive::PostedReceive;
@@ -24,6 +25,7 @@ use crate::protocol::location::Route;
 use crate::protocol::quiescence::Unmatched;
 use crate::scheduler::{MethodInfo, PeLocal, Scheduler, part};
 use crate::services::wait::ServiceWait;
+use crate::trim::Trim;
 
 static BEING_A_RANK: PinningResource = PinningResource {
     reason: "it is a rank",
@@ -38,6 +40,7 @@ part! {
             directory: Directory, creations: Creations, locations: Locations, executor: Executor,
         );
         all: RefCell<FxHashMap<(CollectionId, WorldRank), Rc<Rank>>>,
+        pub(super) splitting: RefCell<SplitWaiters>,
     }
 }
 
@@ -131,8 +134,10 @@ impl Ranks {
         let RankState { inbox, probes, .. } = &mut *state;
         let pairs =
             inbox.arrive((from.0, number), InboxMessage { envelope, type_code, payload }, |kept| {
-                let fitting = probes.extract_if(.., |(pattern, ..)| pattern.fits(kept.envelope));
-                found.extend(fitting.map(|(.., probe)| (probe, Status::of(kept))));
+                for pattern in Pattern::from(kept.envelope).generalised() {
+                    let fitting = std::iter::from_fn(|| probes.take(pattern));
+                    found.extend(fitting.map(|(_, probe)| (probe, Status::of(kept))));
+                }
             });
         drop(state);
         match pairs {
@@ -175,6 +180,7 @@ impl Ranks {
         let Ok(index) = record.id.index.bits().try_into() else { return };
         let key = (record.id.collection, WorldRank(index));
         let Some(rank) = self.all.borrow_mut().remove(&key) else { return };
+        self.all.borrow_mut().trim();
         if rank.unmatched() != Unmatched::None {
             let cause = "the rank was destroyed with a message that it has not received";
             self.scheduler.fail_at(record.site(), cause);

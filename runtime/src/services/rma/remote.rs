@@ -30,6 +30,7 @@ use crate::message::{
 };
 use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::services::completion::defer;
+use crate::trim::Trim;
 
 /// The most puts and gets that the provider is given at once.
 const MOST_IN_FLIGHT: usize = 256;
@@ -206,6 +207,9 @@ impl RemoteAccesses {
             Entry::Occupied(last) if last.get().accesses == 1 => last.remove().on_idle,
             others => return others.or_default().accesses -= 1,
         };
+        self.under_way.borrow_mut().trim();
+        self.queued.borrow_mut().trim();
+        self.in_use.borrow_mut().trim();
         on_idle.into_iter().for_each(|then| self.detach_when_done(segment, then));
     }
 

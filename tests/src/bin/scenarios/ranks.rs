@@ -1,7 +1,7 @@
 //! MPI-style ranks.
 
 use charmeuse::TransferErrorKind as Kind;
-use charmeuse::completion::{wait_all, wait_any};
+use charmeuse::completion::{in_completion_order, wait_all, wait_any};
 use charmeuse::prelude::*;
 use charmeuse::ranks::{Any, Communicator};
 
@@ -133,6 +133,14 @@ async fn probes(world: &Communicator) -> Outcome {
         world.barrier().await?;
     }
     assert!(wait_any(&mut receives).await.is_none());
+    let receives = [0, 1, 2].map(|tag| world.irecv(vec![0_u8], left, tag));
+    let ordered = in_completion_order(receives);
+    world.barrier().await?;
+    for (tag, next) in [2, 0, 1].into_iter().zip(ordered) {
+        world.send(&[tag as u8], right, tag).await?;
+        let (position, outcome) = next.await;
+        assert_eq!((position, outcome?.0[0]), (tag, tag as u8));
+    }
     let mut sends = [world.isend(&[0_u8], right, 8)?, world.isend(&[1_u8], right, 9)?];
     assert_eq!(wait_any(&mut sends).await.unwrap().0, 0);
     assert!(matches!(&wait_all(sends).await[..], [rest] if **rest == [1]));
