@@ -57,6 +57,13 @@ cases! {
     insertions: "insertions" 100 on ONE_PE, burst 5000;
     moves: "moves" 30 on SIMULATED;
     moves_with_waiting_messages: "moves-with-waiting-messages" 50 on SIMULATED;
+    lent_parts: "lent-parts" 300 on ONE_PE, burst 5000;
+    cancelled_posts: "cancelled-posts" 300 on ONE_PE, burst 5000;
+    ranks_any_source: "ranks-any-source" 200 on ONE_PE, burst 5000;
+    ranks_any_tag: "ranks-any-tag" 100 on ONE_PE, burst 2000;
+    ranks_split: "ranks-split" 50 on ONE_PE, burst 2000;
+    ranks_completion_order: "ranks-completion-order" 200 on ONE_PE, burst 5000;
+    channel_messages: "channel-messages" 200 on ONE_PE, burst 5000;
 }
 
 #[test]

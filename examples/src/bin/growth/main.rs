@@ -3,9 +3,11 @@
 //! Each case runs at a size and at ten times it, and checks its own result. A row has its time, and the memory
 //! that this process has at the most and keeps afterwards. `growth --once SIZE CASE` runs just one size.
 
+mod buffers;
 mod counter;
 mod elements;
 mod messages;
+mod peers;
 
 use std::pin::Pin;
 use std::time::Instant;
@@ -13,6 +15,7 @@ use std::time::Instant;
 use charmeuse::prelude::*;
 use counter::Counter;
 use peak_alloc::PeakAlloc;
+use peers::{Exchange, Peer};
 
 charmeuse::include_ci!("growth");
 
@@ -32,6 +35,13 @@ const CASES: &[(&str, Case)] = &[
     ("insertions", |cx, size| Box::pin(elements::insertions(cx, size))),
     ("moves", |cx, size| Box::pin(elements::moves(cx, size))),
     ("moves-with-waiting-messages", |cx, size| Box::pin(elements::moves_with_messages(cx, size))),
+    ("lent-parts", |_, size| Box::pin(async move { buffers::lent_parts(size).unwrap() })),
+    ("cancelled-posts", |cx, size| Box::pin(buffers::cancelled_posts(cx, size))),
+    ("ranks-any-source", |_, size| Box::pin(peers::run(Exchange::AnySource, size))),
+    ("ranks-any-tag", |_, size| Box::pin(peers::run(Exchange::AnyTag, size))),
+    ("ranks-split", |_, size| Box::pin(peers::run(Exchange::Split, size))),
+    ("ranks-completion-order", |_, size| Box::pin(peers::run(Exchange::CompletionOrder, size))),
+    ("channel-messages", |_, size| Box::pin(peers::run(Exchange::Channel, size))),
 ];
 
 struct Main;
