@@ -154,7 +154,8 @@ pub async fn wait_any<T: 'static>(eventuals: &mut [Eventual<T>]) -> Option<(usiz
 }
 
 /// As many eventuals as are given, of which the n-th has the position and the value of the n-th to become ready.
-/// It passes over any that [`wait_any`] has given already.
+/// Those that are ready at the call come first, in the order given. It passes over any that [`wait_any`] has given
+/// already.
 ///
 /// Awaiting them in turn does what a loop of `wait_any` does, at a constant cost for each.
 ///
