@@ -13,6 +13,7 @@
 //! through which the lender helps with a long copy. Only that help writes to another process's heap,
 //! and it does so through a second mapping that no buffer points into.
 
+mod gaps;
 mod mapping;
 mod own;
 mod peer;

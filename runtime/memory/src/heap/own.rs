@@ -7,16 +7,16 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rangemap::RangeSet;
 use rustix::fs::{MemfdFlags, Mode, SealFlags, fchmod, fcntl_add_seals, memfd_create};
 use rustix::process::{Resource, getrlimit};
 
+use super::gaps::Gaps;
 use super::mapping::{BYTES, HeapKey, HeapMapping, RESERVED, inode};
 
 /// This process's heap: memory for buffers that the host's other processes can map.
 pub struct SharedHeap {
     pub(super) mapping: HeapMapping,
-    free: Mutex<RangeSet<usize>>,
+    free: Mutex<Gaps>,
     pub(super) key: HeapKey,
     _file: File,
 }
@@ -31,10 +31,12 @@ impl SharedHeap {
         fchmod(&file, Mode::RUSR | Mode::WUSR).ok()?;
         file.set_len(BYTES as u64).ok()?;
         fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL).ok()?;
+        let mut free = Gaps::default();
+        free.add(RESERVED..BYTES);
         let (process, descriptor) = (std::process::id(), file.as_raw_fd());
         Some(Arc::new(Self {
             mapping: HeapMapping::new(&file, libc::PROT_READ | libc::PROT_WRITE)?,
-            free: Mutex::new(RangeSet::from_iter(std::iter::once(RESERVED..BYTES))),
+            free: Mutex::new(free),
             key: HeapKey { process, descriptor, inode: inode(&file.metadata().ok()?) },
             _file: file,
         }))
@@ -42,13 +44,11 @@ impl SharedHeap {
 
     /// Allocates zeroed pages, if the heap has room.
     pub(crate) fn allocate(self: &Arc<Self>, bytes: usize) -> Option<HeapExtent> {
-        let mut free = self.free.lock();
         // SAFETY: `sysconf` has no preconditions. rustix's own way to ask crashes under valgrind.
         let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
         let bytes = bytes.checked_next_multiple_of(page.try_into().ok()?)?;
-        let start = free.iter().find(|gap| gap.len() >= bytes)?.start;
-        free.remove(start..start + bytes);
-        Some(HeapExtent { heap: self.clone(), range: start..start + bytes })
+        let range = self.free.lock().take(bytes)?;
+        Some(HeapExtent { heap: self.clone(), range })
     }
 
     /// The key with which another process of the host opens this heap.
@@ -81,7 +81,7 @@ impl Drop for HeapExtent {
         let (start, bytes) = (self.start().as_ptr().cast(), self.range.len());
         // SAFETY: the pages are this extent's. Unless they read as zeros again, they stay out of use.
         if unsafe { libc::madvise(start, bytes, libc::MADV_REMOVE) } == 0 {
-            self.heap.free.lock().insert(self.range.clone());
+            self.heap.free.lock().add(self.range.clone());
         }
     }
 }

@@ -50,6 +50,8 @@ pub(super) struct PeState {
 
     /// When the last tagged message for each PE and tag arrives, as far as that is still to come.
     pub(super) arrivals: BTreeMap<(PeId, u64), SimTime>,
+    /// How many more tagged messages go before past times are dropped from `arrivals`.
+    pub(super) sends_until_sweep: usize,
     /// The unmatched messages and posts, by their tags and then in the order that they came.
     pub(super) messages: BTreeMap<(u64, u64), TaggedMessage>,
     pub(super) posts: BTreeMap<(u64, u64), (OperationId, Buffer<u8>)>,

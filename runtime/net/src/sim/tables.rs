@@ -119,11 +119,12 @@ impl SimNetwork {
     }
 
     fn send_tagged(&mut self, me: PeId, to: PeId, tag: u64, message: TaggedMessage) -> Result<()> {
-        let (now, arrivals) = (self.now, &mut self.pe(me).arrivals);
-        if arrivals.len().is_power_of_two() {
-            arrivals.retain(|_, time| *time > now);
-        }
-        let earliest = arrivals.get(&(to, tag)).copied().unwrap_or_default();
+        let (now, pe) = (self.now, self.pe(me));
+        pe.sends_until_sweep = pe.sends_until_sweep.checked_sub(1).unwrap_or_else(|| {
+            pe.arrivals.retain(|_, time| *time > now);
+            pe.arrivals.len()
+        });
+        let earliest = pe.arrivals.get(&(to, tag)).copied().unwrap_or_default();
         let arrive = move |network: &mut Self| {
             if let Some(post) = take_oldest(&mut network.pe(to).posts, tag) {
                 network.pe(to).post_keys.remove(&post.0);
