@@ -38,6 +38,7 @@ fn main() -> Result<(), Error> {
         "tasks",
         "stalls",
         "starvation",
+        "culprits",
         "misuse",
         "templates",
         "declarations",

@@ -112,6 +112,7 @@ pub mod __private {
     pub use crate::chare::lifecycle::singletons::create_chare;
     pub use crate::chare::object::cell::This;
     pub use crate::chare::object::outcome::{Failure, Result};
+    pub use crate::chare::object::record::LoopVariable;
     pub use crate::chare::object::section_handle::no_section;
     pub use crate::chare::object::traits::{
         Array, Branch, Destructible, Kind, Member, Unshared, show_index,

@@ -36,14 +36,23 @@ reports! {
         "near miss: Stuck[1] waits for `edge` with reference number 2",
         "entry iterate (src/bin/features/stalls.ci:12): `when edge` (src/bin/features/stalls.ci:13)",
     ];
+    a_message_for_a_post_after_the_sdag_has_ended: "stalls ended"
+        => ["likely cause: Stuck[1] on PE", "`values` waits for a post with tag 3", "none of its SDAG entries is running"];
     a_reply_that_never_comes: "stalls reply" => [
         "waits for a reply from chare Stuck, entry ask",
         "entry ask (src/bin/features/stalls.ci:15): `when edge` waits for a message: Stuck[1]",
     ];
     a_missing_contribution: "stalls reduction"
-        => ["1 x chare Stuck: reduction 0 waits for its contribution: Stuck[1]", "Stuck[0], entry contribute"];
-    a_missing_contribution_to_a_section: "stalls section" => ["entry meet", "other than these: Stuck[1]"];
-    a_forgotten_done_inserting: "stalls inserting" => ["entry contribute", "waits for `done_inserting`"];
+        => [
+        "has not called `contribute` for reduction 0 of Stuck: it has had no call since its constructor",
+        "1 x chare Stuck: reduction 0 waits for its contribution: Stuck[1]",
+        "Stuck[0], entry contribute",
+    ];
+    a_missing_contribution_to_a_section: "stalls section" => [
+        "likely cause: Stuck[0] on PE",
+        "1 x chare Stuck: a reduction over a section of Stuck after `meet` waits for a contribution that it has left out: Stuck[0]",
+    ];
+    a_forgotten_done_inserting: "stalls inserting" => ["entry contribute", "waits for `done_inserting`", "`done_inserting` was never called"];
     a_message_for_an_element_that_never_comes: "stalls never_inserted" => ["entry leave", "never inserted: Stuck[1]"];
     a_message_for_a_destroyed_element: "stalls destroyed"
         => ["cannot be delivered", "entry contribute", "that was destroyed: Stuck[1]"];
@@ -55,6 +64,51 @@ reports! {
     an_exit_from_a_when_on_quiescence: "stalls exit_sdag" => EXITED;
     an_exit_after_awaiting_quiescence: "stalls exit_future" => EXITED;
     a_forgotten_exit: "misuse nothing" => [STALLED, "no chare has called `cx.exit`"];
+}
+
+reports! {
+    one_omitted_contribution_to_a_section: "culprits contribute_to" => [
+        "wake it\n  likely cause: Bond[7] on PE",
+        "has taken a multicast to `pull` (src/bin/features/culprits.ci:32), but has not called `contribute_to`",
+        "so a reduction over a section of Bond after `pull` cannot finish, which holds up 5 x Node: in entry run, `when pushed`",
+        "1 x chare Bond: a reduction over a section of Bond after `pull` waits for a contribution that it has left out",
+    ];
+    one_omitted_halo: "culprits halo" => [
+        "likely cause: Node[8] on PE",
+        "is stuck: in entry run, `when halo` (src/bin/features/culprits.ci:17)",
+        "it is furthest behind at step = 2, and others have reached step = ",
+        "waits in all): Node[8] on PE",
+    ];
+    one_omitted_multicast: "culprits multicast" => [
+        "likely cause: Node[7] on PE",
+        "is stuck: in entry run, `when pushed`",
+        "none has begun for this chare",
+        "x chare Bond: a reduction over a section of Bond after `pull` waits for its contribution: Bond[7] on PE",
+        "\n      in entry run, `when pull` (src/bin/features/culprits.ci:36) waits for a message\n",
+    ];
+    one_omitted_contribution: "culprits contribute" => [
+        "likely cause: Node[7] on PE",
+        "waits for the result of reduction 0 of Node, but has not called `contribute` for it",
+        "which holds up 11 x Node: in entry run, `when done`",
+    ];
+    one_omitted_at_sync: "culprits at_sync" => [
+        "likely cause: Bond[7] on PE",
+        "has not called `at_sync`, though it waits in the same `when` as the elements that have",
+        "1 x chare Bond: `at_sync` waits for its call: Bond[7]",
+    ];
+    an_at_sync_that_no_element_calls: "culprits every_at_sync"
+        => ["likely cause: Bond[0] on PE 0, like 11 more,", "no element has called `at_sync`"];
+    a_resumption_that_is_not_passed_on: "culprits signal"
+        => ["likely cause: Bond[7] on PE", "`when balanced`", "have had their `resume_from_sync`"];
+    an_sdag_entry_that_one_element_never_starts: "culprits run" => [
+        "likely cause: Node[7] on PE",
+        "has a message for `halo`, but its entry run (src/bin/features/culprits.ci:14), which has the `when` for that, is not running",
+        "5 x chare Node, entry halo (src/bin/features/culprits.ci:11): a message waits for a `when` (6 messages in all)",
+    ];
+    an_array_that_is_never_called: "culprits every_run"
+        => ["likely cause: Node[0] on PE 0, like 11 more, has had no call since its constructor"];
+    a_laggard_in_a_loop_that_counts_down: "culprits countdown"
+        => ["likely cause: Node[7] on PE", "behind at round = 0, left = 8, and others have reached round = 0, left = 5"];
 }
 
 const GO: &str = "PE 0, chare Main, entry go";
@@ -98,7 +152,7 @@ fn ten_thousand_alike_are_one_line() {
     for layout in everywhere() {
         let run = run(command(FEATURES, "stalls many", layout));
         run.failed_with(&["10000 x chare Stuck, entry data", "10000 x chare Stuck, entry iterate"]);
-        assert_eq!(run.stderr.lines().count(), 4, "{run:#?}");
+        assert_eq!(run.stderr.lines().count(), 8, "{run:#?}");
     }
 }
 

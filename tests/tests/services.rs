@@ -106,7 +106,7 @@ reports! {
     ranks_that_all_wait_to_send: "ranks all-send" => [STALLED, "7 x", "and so does its send: Ranker[0] on PE 0 from rank 6"];
     ranks_in_different_collectives: "ranks astray" => ["rank 1 has called allreduce, and rank 2 barrier"];
     a_rank_that_leaves_a_collective_out: "ranks absent"
-        => [STALLED, "a collective that this one is not: Ranker[0] on PE 0 in bcast with rank", "a collective waits for another rank"];
+        => [STALLED, "a collective that this one is not", "Ranker[0] on PE 0 in bcast with rank", "a collective waits for another rank"];
     a_reduction_that_overflows: "ranks overflow" => ["allreduce: the sum overflows"];
     a_rank_that_is_destroyed_with_a_message: "ranks destroyed" => ["Ranker[6]", "has not received"];
     a_message_for_a_rank_that_was_inserted_again: "ranks to-reinserted"

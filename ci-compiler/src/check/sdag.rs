@@ -98,7 +98,9 @@ impl<'a> Resolver<'a, '_> {
                     true => (self.stubs.numbered("for"), "_test"),
                     false => (self.stubs.numbered("while"), ""),
                 };
-                return self.loop_with_init(start.as_ref(), &prefix, |this| {
+                let step_text = step.map_or("", |step| self.checker.sources.text(step));
+                let descends = ["--", "-="].iter().any(|operator| step_text.contains(operator));
+                return self.loop_with_init(start.as_ref(), descends, &prefix, |this| {
                     let condition =
                         condition.map(|condition| this.expression(condition, &prefix, test));
                     let mut body = this.statements(body);
@@ -127,6 +129,7 @@ impl<'a> Resolver<'a, '_> {
     fn loop_with_init(
         &mut self,
         start: Option<&'a ForInit>,
+        descends: bool,
         prefix: &StubPrefix,
         build_loop: impl FnOnce(&mut Self) -> Statement,
     ) -> Vec<Statement> {
@@ -145,7 +148,12 @@ impl<'a> Resolver<'a, '_> {
                 let variable = self.loop_variables.len();
                 let ty = self.checker.diagnostics.report(resolved);
                 let (ci_name, origin) = (name.text.clone(), self.checker.origin(name.span));
-                self.loop_variables.extend(ty.map(|ty| LoopVariable { ci_name, ty, origin }));
+                self.loop_variables.extend(ty.map(|ty| LoopVariable {
+                    ci_name,
+                    ty,
+                    origin,
+                    descends,
+                }));
                 let value = self.expression(*value, prefix, "_start");
                 self.open(Scope::For(variable), [Some(name)]);
                 let body = vec![build_loop(self)];

@@ -10,6 +10,8 @@ mod liveness;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+
 use self::initialised::MaybeInitialised;
 use self::liveness::LiveVariables;
 use crate::model::sdag::{
@@ -27,6 +29,8 @@ pub type FragmentId = usize;
 pub struct StateMachine<'a> {
     /// The first step of each SDAG entry.
     pub starts: Vec<Label>,
+    /// The step that declares each loop variable, by the variable's number.
+    pub loop_starts: BTreeMap<usize, Label>,
     pub steps: Vec<Step<'a>>,
     pub fragments: Vec<Fragment<'a>>,
 }
@@ -147,6 +151,7 @@ impl<'a> Lowering<'a> {
             Statement::Let { variable, value, body } => {
                 let result_kind = ResultKind::Variable(*variable);
                 let value = self.fragment(value, result_kind, &later.with(body, depth));
+                self.machine.loop_starts.insert(*variable, self.next());
                 self.push(Step::Run(value));
                 self.initialised.enter(Scope::For(*variable), depth);
                 self.sequence(body, depth + 1, later);

@@ -19,6 +19,8 @@ pub struct LoopVariable {
     pub ci_name: String,
     pub ty: Type,
     pub origin: SourceLine,
+    /// Whether the step of the `for` subtracts, so that a greater value is an earlier turn.
+    pub descends: bool,
 }
 
 /// A checked SDAG statement.

@@ -14,7 +14,7 @@ use charmeuse_net::{Endpoint, PeId, Transport};
 
 use super::assembly::Assembly;
 use super::event_loop::EventLoop;
-use super::monitor::{Monitor, StallReport, Waits};
+use super::monitor::{Monitor, OpenCollectives, StallReport, Waits};
 use super::parts::{self, ProcessShared};
 use super::services::{Services, SharedServices};
 use super::trimming::Trimming;
@@ -141,9 +141,14 @@ impl Pe {
         })
     }
 
+    /// The collectives that have begun here.
+    pub(super) fn open_collectives(&self) -> OpenCollectives {
+        self.enter(|| Waits::with(Waits::open_collectives)).unwrap_or_default()
+    }
+
     /// What waits here.
-    pub(super) fn report(&self) -> StallReport {
-        self.enter(|| Waits::with(Waits::report)).unwrap_or_default()
+    pub(super) fn report(&self, open: &OpenCollectives) -> StallReport {
+        self.enter(|| Waits::with(|it| it.report(open))).unwrap_or_default()
     }
 
     /// Drops the PE once the job has ended, and returns its endpoint for closing.

@@ -188,6 +188,13 @@ impl<P: Merge> ReductionManager<P> {
         all.any(|it| it.contributors != Checksum::default())
     }
 
+    /// The contributions that wait here, by the number of their reduction.
+    pub(crate) fn partial_results(&self) -> impl Iterator<Item = (u64, &P)> {
+        let open = self.open.iter().zip(0..).map(|(it, place)| (self.closed + place, &it.subtotal));
+        let others = self.late.iter().chain(&self.unfinished).map(|(&number, it)| (number, it));
+        open.chain(others).map(|(number, it)| (number, &it.value))
+    }
+
     /// How many reductions are open before `number`, unless that is closed.
     #[inline]
     fn position(&self, number: u64) -> Option<usize> {

@@ -139,9 +139,9 @@ impl<I: Copy + Ord + Hash, K: Copy + Eq + Hash, P: Merge> SectionReductions<I, K
         }
     }
 
-    /// The reductions that wait here, each by its multicast and a member that has contributed.
-    pub(crate) fn pending(&self) -> impl Iterator<Item = (I, K)> {
-        self.pending.iter().map(|(&(multicast, _), pending)| (multicast, pending.witness))
+    /// The reductions that wait here, each with a member that has contributed and the result so far.
+    pub(crate) fn pending(&self) -> impl Iterator<Item = ((I, u64), K, &P)> {
+        self.pending.iter().map(|(&reduction, it)| (reduction, it.witness, &it.value))
     }
 
     /// The destroyed members that this PE remembers, each as its [`SectionMessage::MemberGone`] said.

@@ -11,6 +11,7 @@ use super::collection::Collection;
 use super::population::BalancingState;
 use super::section_handle::Memberships;
 use crate::chare::address::ids::ChareId;
+use crate::integer::Integer;
 use crate::matching::{BranchId, PrivateTags};
 use crate::message::Refnum;
 use crate::protocol::reduction::Checksum;
@@ -37,8 +38,42 @@ pub(crate) struct AsyncEntryId(pub(crate) u64);
 pub(crate) struct SdagWait {
     pub(crate) trigger: &'static MethodInfo,
     pub(crate) refnum: Option<Refnum>,
-    /// A `when` has its entry here, and its line unless that entry is async.
-    pub(crate) when: Option<(Site, Option<&'static str>)>,
+    pub(crate) waiter: SdagWaiter,
+}
+
+/// What waits in an [`SdagWait`].
+pub(crate) enum SdagWaiter {
+    /// A message, with the first SDAG entry that has a `when` for it.
+    Message { taker: Option<&'static MethodInfo> },
+    /// A `when` that an async entry awaits.
+    Async(Site),
+    /// A `when` of an SDAG entry.
+    Script(SdagPosition),
+}
+
+/// Where an SDAG entry waits.
+pub(crate) struct SdagPosition {
+    pub(crate) entry: &'static MethodInfo,
+    /// The file and line of the `when`, and its step in the script.
+    pub(crate) declared: &'static str,
+    pub(crate) step: u32,
+    /// The loops around the `when` that count in integers, outermost first.
+    pub(crate) loops: Vec<LoopVariable>,
+}
+
+/// The variable of a `for` in SDAG, as a stall report shows it.
+pub struct LoopVariable {
+    pub(crate) name: &'static str,
+    pub(crate) step: u32,
+    pub(crate) descends: bool,
+    pub(crate) value: i64,
+}
+
+impl LoopVariable {
+    /// The variable `name` of the loop that begins at `step` of its script, and that counts down if it `descends`.
+    pub fn new(name: &'static str, step: u32, descends: bool, value: impl Integer) -> Self {
+        Self { name, step, descends, value: value.widen().try_into().unwrap_or(i64::MAX) }
+    }
 }
 
 /// The SDAG state of a chare of any type. The record only stores it.

@@ -108,6 +108,13 @@ impl Memberships {
         self.unused.is_empty() && self.used.is_empty()
     }
 
+    /// The multicasts, each with the reduction that the element would contribute to next. Those that it has not
+    /// contributed to come first, the newest of them first.
+    pub(crate) fn newest_first(&self) -> impl Iterator<Item = (MulticastId, u64)> {
+        let used = self.used.iter().map(|it| (it.position.multicast, it.contributions));
+        self.unused.iter().rev().map(|it| (it.multicast, 0)).chain(used)
+    }
+
     /// Notes a multicast that is about to be delivered.
     pub(crate) fn add(&mut self, position: TreePosition) {
         if self.unused.len() == REMEMBERED {

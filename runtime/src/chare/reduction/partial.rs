@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::reducer::{Conflict, Reducer};
+use crate::chare::address::target::{EntryId, Target};
 use crate::chare::waiting::callback::{AnyCallback, Callback};
 use crate::encoding::codec;
 use crate::encoding::type_hash::TypeHash;
@@ -52,6 +53,7 @@ trait AnyContribution: FastAny + Send {
     fn encode(&self, results: &PartialResults) -> EncodedContribution;
     fn finish(self: Box<Self>);
     fn site(&self) -> Site;
+    fn callback(&self) -> AnyCallback;
 }
 
 #[cold]
@@ -128,6 +130,10 @@ impl<T: 'static, R: Reducer<T>> AnyContribution for Padded<T, R> {
     fn site(&self) -> Site {
         self.site
     }
+
+    fn callback(&self) -> AnyCallback {
+        self.callback.untyped
+    }
 }
 
 /// Any number of contributions to one reduction, of any types. Those that disagree end the job.
@@ -139,6 +145,12 @@ pub(crate) struct PartialResult {
 }
 
 impl PartialResult {
+    /// The entry that the result is for, if its callback calls one.
+    pub(crate) fn recipient(&self) -> Option<(Target, EntryId)> {
+        let combined = self.combined.as_ref().map(|it| it.callback());
+        combined.or(self.encoded.first().map(|it| it.callback))?.recipient()
+    }
+
     /// Adds a contribution from `site`. It is made last, as it needs dropping and slows what holds it.
     #[inline(always)]
     pub(super) fn add<T: 'static, R: Reducer<T>>(

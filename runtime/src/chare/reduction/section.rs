@@ -52,10 +52,11 @@ impl Sections {
         Some(Site { method: self.entries.get(multicast.entry)?.info, index: member.index })
     }
 
-    /// Visits the reductions that wait here, each by its multicast's entry and a contributor.
-    pub(crate) fn visit(&self, visit: impl FnMut(Site)) {
-        let reductions = self.reductions.borrow();
-        reductions.pending().filter_map(|(id, member)| self.site(id, member)).for_each(visit);
+    /// Visits the reductions that wait here: the multicast, the reduction's number, a contributor and the result so far.
+    pub(crate) fn visit(&self, mut visit: impl FnMut(MulticastId, u64, Site, &PartialResult)) {
+        for ((id, number), member, partial) in self.reductions.borrow().pending() {
+            self.site(id, member).into_iter().for_each(|site| visit(id, number, site, partial));
+        }
     }
 
     pub(crate) fn destroyed_members(&self) -> DestroyedMembers {

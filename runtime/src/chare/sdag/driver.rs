@@ -16,7 +16,7 @@ use crate::chare::object::cell::Access;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::outcome::Result;
-use crate::chare::object::record::{AnySdag, ChareRecord, SdagWait};
+use crate::chare::object::record::{AnySdag, ChareRecord, LoopVariable, SdagWait, SdagWaiter};
 use crate::chare::object::runner::Runner;
 use crate::chare::object::traits::{Chare, Kind};
 use crate::chare::waiting::executor::Executor;
@@ -45,6 +45,7 @@ impl SdagDriver {
 /// The SDAG state of one chare, whose variables are `S`.
 pub(super) struct Sdag<S> {
     script: &'static Script,
+    loop_variable: fn(&S) -> Option<LoopVariable>,
     pub(super) machine: RefCell<Machine<S>>,
     /// What the chare has signalled to itself, perhaps while the machine was running.
     pub(super) signals: RefCell<VecDeque<(Key, S)>>,
@@ -57,7 +58,13 @@ impl<S: 'static> Sdag<S> {
     pub(super) fn of<C: HasSdag<Scope = S>>(cx: &Cx<C>) -> &Self {
         let sdag = &**cx.record.extras().sdag.get_or_init(|| {
             let (machine, signals, awaiting) = Default::default();
-            Box::new(Self { script: C::SCRIPT, machine, signals, awaiting })
+            Box::new(Self {
+                script: C::SCRIPT,
+                loop_variable: C::loop_variable,
+                machine,
+                signals,
+                awaiting,
+            })
         });
         downcast_ref(sdag).expect("a chare has one type of SDAG state")
     }
@@ -120,17 +127,20 @@ impl<S: 'static> Sdag<S> {
 impl<S: 'static> AnySdag for Sdag<S> {
     fn visit(&self, record: &ChareRecord, visit: &mut dyn FnMut(SdagWait)) {
         let (machine, script) = (self.machine.borrow(), self.script);
-        machine.visit_whens(script, |branch, place, Key { trigger, refnum }| {
-            let when = match place {
-                Some((entry, declared)) => (record.site_of(entry), Some(declared)),
-                None => {
-                    (self.awaiting.borrow().get(&branch).map_or(record.site(), |it| it.1), None)
-                }
-            };
-            visit(SdagWait { trigger: script.trigger(trigger), refnum, when: Some(when) });
-        });
+        machine.visit_whens(
+            script,
+            self.loop_variable,
+            |branch, position, Key { trigger, refnum }| {
+                let awaiting =
+                    || self.awaiting.borrow().get(&branch).map_or(record.site(), |it| it.1);
+                let waiter =
+                    position.map_or_else(|| SdagWaiter::Async(awaiting()), SdagWaiter::Script);
+                visit(SdagWait { trigger: script.trigger(trigger), refnum, waiter });
+            },
+        );
         for Key { trigger, refnum } in machine.unclaimed_keys() {
-            visit(SdagWait { trigger: script.trigger(trigger), refnum, when: None });
+            let waiter = SdagWaiter::Message { taker: script.taker(trigger) };
+            visit(SdagWait { trigger: script.trigger(trigger), refnum, waiter });
         }
     }
 

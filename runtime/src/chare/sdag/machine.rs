@@ -5,8 +5,8 @@ use super::mailboxes::{Mailboxes, Put};
 use super::script::{Arm, FragmentValue, Script, Step, Wanted};
 use super::trigger::Key;
 use crate::chare::object::outcome::Result;
+use crate::chare::object::record::{LoopVariable, SdagPosition};
 use crate::message::Refnum;
-use crate::scheduler::MethodInfo;
 mod stored;
 
 use slab::Slab;
@@ -306,18 +306,34 @@ impl<S> Machine<S> {
         self.served.drain(..)
     }
 
-    /// Visits each message that a branch lacks, with its entry and the line of its `when`.
+    /// Visits each message that a branch lacks, with where the branch is unless it is an async entry's.
     pub(super) fn visit_whens(
         &self,
         script: &Script,
-        mut visit: impl FnMut(SdagBranchId, Option<(&'static MethodInfo, &'static str)>, Key),
+        loop_variable: fn(&S) -> Option<LoopVariable>,
+        mut visit: impl FnMut(SdagBranchId, Option<SdagPosition>, Key),
     ) {
         for (id, branch) in &self.branches {
-            for (arm, &waiter_id) in branch.waits.iter().enumerate() {
-                let place = branch.position.map(|at| {
-                    (script.entries[at.entry as usize].0, arms(script, at)[arm].declared)
+            let loops = || {
+                let outwards = std::iter::successors(Some(branch), |it| {
+                    it.parent.map(|id| &self.branches[id.0])
                 });
-                self.mail.lacked_by(waiter_id).for_each(|key| visit(SdagBranchId(id), place, key));
+                let scopes = outwards.flat_map(|it| it.scopes.iter().rev());
+                let mut loops =
+                    Vec::from_iter(scopes.filter_map(|it| loop_variable(&it.variables)));
+                loops.reverse();
+                loops
+            };
+            for (arm, &waiter_id) in branch.waits.iter().enumerate() {
+                let position = |at: ScriptPosition| SdagPosition {
+                    entry: script.entries[at.entry as usize].0,
+                    declared: arms(script, at)[arm].declared,
+                    step: at.step,
+                    loops: loops(),
+                };
+                for key in self.mail.lacked_by(waiter_id) {
+                    visit(SdagBranchId(id), branch.position.map(position), key);
+                }
             }
         }
     }

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use super::branch::Scopes;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::outcome::Result;
+use crate::chare::object::record::LoopVariable;
 use crate::chare::object::traits::Chare;
 use crate::chare::waiting::executor::AsyncCx;
 use crate::integer::Integer;
@@ -37,6 +38,10 @@ pub trait HasSdag: Chare {
     fn signals(cx: &Cx<Self>) -> Self::Signals<'_>;
     /// The scope of one turn of a `forall`.
     fn forall_scope(index: i64) -> Self::Scope;
+    /// The variable in `scope`, if that is the scope of a `for` that counts in integers.
+    fn loop_variable(_scope: &Self::Scope) -> Option<LoopVariable> {
+        None
+    }
     /// Runs some of the user's code.
     fn run_fragment(
         &mut self,
@@ -59,6 +64,16 @@ pub struct Script {
 impl Script {
     pub(super) fn trigger(&self, number: u32) -> &'static MethodInfo {
         self.triggers[number as usize]
+    }
+
+    /// The first entry that has a `when` for a trigger.
+    pub(super) fn taker(&self, trigger: u32) -> Option<&'static MethodInfo> {
+        let wants = |arm: &Arm| arm.wanted.iter().any(|it| it.trigger == trigger);
+        let step = self
+            .steps
+            .iter()
+            .position(|it| matches!(it, Step::Case(arms) if arms.iter().any(wants)))?;
+        self.entries.iter().rfind(|&&(_, first)| first as usize <= step).map(|&(entry, _)| entry)
     }
 }
 

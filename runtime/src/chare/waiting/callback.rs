@@ -37,6 +37,11 @@ pub(crate) struct AnyCallback {
 }
 
 impl AnyCallback {
+    /// The entry that it calls, if it calls one.
+    pub(crate) fn recipient(self) -> Option<(Target, EntryId)> {
+        if let Action::Invoke(target, entry) = self.action { Some((target, entry)) } else { None }
+    }
+
     /// The callback, for a caller that knows its type.
     pub(crate) fn typed<T>(self) -> Callback<T> {
         Callback { untyped: self, value: PhantomData }

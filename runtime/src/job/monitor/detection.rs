@@ -12,6 +12,7 @@ use std::time::Duration;
 use charmeuse_net::launch::Ending;
 use serde::{Deserialize, Serialize};
 
+use super::collectives::OpenCollectives;
 use super::report::StallReport;
 use super::waits::Waits;
 use crate::chare::object::external::ExternalWork;
@@ -57,6 +58,7 @@ impl Monitor {
         handlers.add::<QueryMessage<IdleQuery>>();
         handlers.add::<ReportCause>();
         handlers.add::<QueryMessage<ReportCause>>();
+        handlers.add::<QueryMessage<ReportQuery>>();
     }
 
     pub(crate) fn start(&self) {
@@ -219,14 +221,37 @@ impl ActiveMessage for ReportCause {
     encoded_by_serde!();
 }
 
+/// The first round of a report.
 impl Query for ReportCause {
+    type Handler = Monitor;
+    type Answer = OpenCollectives;
+    const IS_WORK: bool = false;
+
+    fn ask(self, monitor: &Monitor, id: QueryId) {
+        monitor.queries.answer::<Self>(id, monitor.waits.open_collectives());
+    }
+
+    fn merge(all: &mut OpenCollectives, more: OpenCollectives) {
+        all.merge(more);
+    }
+
+    fn conclude(self, monitor: &Monitor, open: OpenCollectives) {
+        monitor.queries.ask_all(ReportQuery(self, open));
+    }
+}
+
+/// The second round of a report, which asks each PE for all that waits on it.
+#[derive(Clone, Serialize, Deserialize)]
+struct ReportQuery(ReportCause, OpenCollectives);
+
+impl Query for ReportQuery {
     type Handler = Monitor;
     type Answer = StallReport;
     const IS_WORK: bool = false;
 
     fn ask(self, monitor: &Monitor, id: QueryId) {
-        let (mut report, scheduler) = (monitor.waits.report(), &monitor.scheduler);
-        if let Self::Loss { .. } = self {
+        let (mut report, scheduler) = (monitor.waits.report(&self.1), &monitor.scheduler);
+        if let ReportCause::Loss { .. } = self.0 {
             report.note_traffic(scheduler.me(), scheduler.network().traffic());
         }
         monitor.queries.answer::<Self>(id, report);
@@ -238,26 +263,26 @@ impl Query for ReportCause {
 
     fn conclude(self, monitor: &Monitor, report: StallReport) {
         let (report, process) = (report.finish(), monitor.scheduler.process());
-        let cause = match self {
-            Self::Stall if report.is_empty() => {
+        let cause = match self.0 {
+            ReportCause::Stall if report.is_empty() => {
                 "the job is stalled: nothing runs and nothing waits, but no chare has called `cx.exit`".into()
             }
-            Self::Stall => format!("the job is stalled: nothing runs, and nothing can wake it{report}"),
-            Self::Undeliverable => format!("a message cannot be delivered{report}"),
-            Self::Loss { sent, received } => format!(
+            ReportCause::Stall => format!("the job is stalled: nothing runs, and nothing can wake it{}{report}", report.suspects),
+            ReportCause::Undeliverable => format!("a message cannot be delivered{report}"),
+            ReportCause::Loss { sent, received } => format!(
                 "messages between processes are lost: {sent} were sent and {received} received \
                  over {}, and all PEs have been idle for {:?} (see `+timeout`){report}",
                 monitor.shared.network,
                 monitor.detector.borrow().timeout
             ),
-            Self::Exit(_) if report.has_unmatched() => format!("the job exited at quiescence with a message unmatched{report}"),
-            Self::Exit(status) => return process.end(Ending::Exit(status)),
-            Self::Signal => {
+            ReportCause::Exit(_) if report.has_unmatched() => format!("the job exited at quiescence with a message unmatched{report}"),
+            ReportCause::Exit(status) => return process.end(Ending::Exit(status)),
+            ReportCause::Signal => {
                 monitor.is_reporting.set(false);
                 let what = if report.is_empty() { "nothing waits" } else { "these wait" };
                 let text = format!("charmeuse: in the running job, {what}{report}\n");
                 _ = std::io::stderr().write_all(text.as_bytes());
-return;
+                return;
             }
         };
         process.end(Ending::failure(cause));

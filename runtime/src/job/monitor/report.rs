@@ -6,51 +6,21 @@ use std::fmt;
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
-use crate::chare::address::ids::CollectionId;
-use crate::matching::Tag;
+use super::cause::Suspects;
+use super::collectives::Collective;
+use super::wait::{Kind, Label, Progress, Wait};
 use crate::message::Refnum;
-use crate::scheduler::{FrameCounts, PackedIndex, Site};
+use crate::scheduler::{FrameCounts, PackedIndex};
 use crate::world::World;
 
 const EXAMPLES: usize = 3;
 const PAIRS_SHOWN: usize = 20;
-
-/// The kinds of line, in the order that they are shown.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) enum Kind {
-    MissingElement,
-    Match,
-    Unclaimed,
-    Post,
-    When,
-    Other,
-    /// A member's next contribution, which is missing only if that reduction has begun anywhere.
-    Contribution(CollectionId, u64),
-}
-
-/// What a report shows beside a chare that waits, and what two waits must agree on to meet.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) enum Label {
-    None,
-    /// The chare is seen only by its contribution.
-    OnUnknownPe,
-    Text(String),
-    Tag {
-        bits: u64,
-        text: String,
-    },
-    Trigger(String, Option<Refnum>),
-}
-
-impl From<Tag> for Label {
-    fn from(tag: Tag) -> Self {
-        Self::Tag { bits: tag.bits(), text: tag.to_string() }
-    }
-}
+const LINES_SHOWN: usize = 40;
 
 /// One of the chares that a line of a report is about.
 #[derive(Clone, Serialize, Deserialize)]
 struct Example {
+    progress: Progress,
     index: PackedIndex,
     chare: String,
     pe: PeId,
@@ -62,27 +32,23 @@ struct Example {
 
 impl fmt::Display for Example {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { chare, pe, .. } = self;
-        match &self.label {
+        let Self { chare, pe, label, progress, .. } = self;
+        match label {
             Label::OnUnknownPe => write!(f, "{chare}"),
-            Label::Text(text) => write!(f, "{chare} on {pe} {text}"),
-            Label::Tag { text, .. } => write!(f, "{chare} on {pe} with {text}"),
-            Label::Trigger(_, Some(Refnum(number))) => {
-                write!(f, "{chare} on {pe} with reference number {number}")
-            }
-            Label::Trigger(_, None) | Label::None => write!(f, "{chare} on {pe}"),
+            _ => write!(f, "{chare} on {pe}{label}{progress}"),
         }
     }
 }
 
 impl Example {
-    fn new(site: Site, label: Label, world: &World) -> Self {
+    fn new(Wait { site, label, progress, .. }: &Wait, world: &World) -> Self {
         Self {
+            progress: progress.clone(),
             index: site.index,
             chare: site.chare(),
             pe: world.me(),
             process: world.process().0,
-            label,
+            label: label.clone(),
             hint: None,
         }
     }
@@ -121,19 +87,31 @@ impl Example {
     }
 }
 
-/// The waits of one kind in one entry.
+/// What is common to the waits on one line of a report.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Heading {
+    pub(super) kind: Kind,
+    pub(super) headline: String,
+    /// The lines that follow the examples.
+    pub(super) remarks: Vec<String>,
+}
+
+/// The waits that have one [`Heading`].
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Line {
-    count: u64,
-    /// The examples are the chares of the lowest indices.
+    chares: u64,
+    waits: u64,
+    /// The examples are the chares that are furthest behind, and of those the ones with the lowest indices.
     examples: Vec<Example>,
 }
 
 impl Line {
-    fn merge(&mut self, count: u64, examples: impl IntoIterator<Item = Example>) {
-        self.count += count;
+    fn merge(&mut self, chares: u64, waits: u64, examples: impl IntoIterator<Item = Example>) {
+        self.chares += chares;
+        self.waits += waits;
         self.examples.extend(examples);
-        self.examples.sort_by_key(|example| (example.index, example.pe));
+        self.examples
+            .sort_by(|a, b| (&a.progress, a.index, a.pe).cmp(&(&b.progress, b.index, b.pe)));
         self.examples.truncate(EXAMPLES);
     }
 }
@@ -141,9 +119,8 @@ impl Line {
 /// All that waits on some PEs.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct StallReport {
-    lines: BTreeMap<(Kind, String), Line>,
-    /// For each collection, how many of its reductions have begun, and who began the last.
-    begun: BTreeMap<CollectionId, (u64, Option<String>)>,
+    lines: BTreeMap<Heading, Line>,
+    pub(super) suspects: Suspects,
     /// The first PE whose collectives wait for insertions.
     blocked: Option<PeId>,
     /// For each sender and receiver whose counts do not agree so far, what each has counted.
@@ -151,34 +128,32 @@ pub(crate) struct StallReport {
 }
 
 impl StallReport {
-    /// Adds one wait on this PE. `predicate` says what it waits for.
-    pub(super) fn note(
-        &mut self,
-        site: Site,
-        kind: Kind,
-        predicate: &str,
-        label: Label,
-        world: &World,
-    ) {
-        let headline = match kind {
-            Kind::Contribution(..) => format!("chare {}: {predicate}", site.method.chare),
-            _ => format!("{}: {predicate}", site.method),
-        };
-        let line = self.lines.entry((kind, headline)).or_default();
-        let is_shown = line.examples.get(EXAMPLES - 1).is_none_or(|last| site.index < last.index);
-        line.merge(1, is_shown.then(|| Example::new(site, label, world)));
-    }
-
-    /// Compares a post or a `when` on this PE with the messages that have been noted.
-    pub(super) fn note_near_miss(&mut self, site: Site, kind: Kind, label: Label, world: &World) {
-        if matches!(kind, Kind::Post | Kind::When) {
-            self.compare(&Example::new(site, label, world));
+    /// Adds all the waits of one chare on this PE.
+    pub(super) fn note(&mut self, waits: &[Wait], world: &World) {
+        let mut alike = BTreeMap::new();
+        for wait in waits {
+            let headline = format!("{}: {}", wait.site.method, wait.predicate);
+            alike.entry((wait.kind, headline)).or_insert((wait, 0)).1 += 1;
+        }
+        for ((kind, headline), (first, count)) in alike {
+            self.note_under(Heading { kind, headline, remarks: Vec::new() }, first, count, world);
         }
     }
 
-    pub(super) fn note_begun(&mut self, collection: CollectionId, count: u64, by: Option<String>) {
-        let known = self.begun.entry(collection).or_default();
-        *known = std::mem::take(known).max((count, by));
+    /// Adds one chare on this PE to a line. It has `count` waits like `first`.
+    pub(super) fn note_under(&mut self, heading: Heading, first: &Wait, count: u64, world: &World) {
+        let line = self.lines.entry(heading).or_default();
+        let is_before =
+            |last: &Example| (&first.progress, first.site.index) < (&last.progress, last.index);
+        let is_shown = line.examples.get(EXAMPLES - 1).is_none_or(is_before);
+        line.merge(1, count, is_shown.then(|| Example::new(first, world)));
+    }
+
+    /// Compares a post or a `when` on this PE with the messages that have been noted.
+    pub(super) fn note_near_miss(&mut self, wait: &Wait, world: &World) {
+        if matches!(wait.kind, Kind::Post | Kind::When) {
+            self.compare(&Example::new(wait, world));
+        }
     }
 
     pub(super) fn note_blocked(&mut self, pe: PeId) {
@@ -203,7 +178,7 @@ impl StallReport {
     }
 
     fn compare(&mut self, offer: &Example) {
-        let messages = self.lines.iter_mut().filter(|((kind, _), _)| *kind <= Kind::Unclaimed);
+        let messages = self.lines.iter_mut().take_while(|(it, _)| it.kind.is_message());
         messages
             .flat_map(|(_, line)| &mut line.examples)
             .for_each(|example| example.compare(offer));
@@ -212,24 +187,22 @@ impl StallReport {
     pub(crate) fn merge(&mut self, other: Self) {
         other.traffic.into_iter().for_each(|(pair, counts)| self.count(pair, counts));
         other.blocked.into_iter().for_each(|pe| self.note_blocked(pe));
-        for (headline, line) in other.lines {
-            self.lines.entry(headline).or_default().merge(line.count, line.examples);
+        for (heading, line) in other.lines {
+            self.lines.entry(heading).or_default().merge(line.chares, line.waits, line.examples);
         }
-        for (collection, (count, by)) in other.begun {
-            self.note_begun(collection, count, by);
-        }
+        self.suspects.merge(other.suspects);
     }
 
     /// Completes the report of all PEs.
     pub(crate) fn finish(mut self) -> Self {
-        self.lines.retain(|(kind, _), _| match kind {
-            Kind::Contribution(id, number) => {
-                self.begun.get(id).is_some_and(|(count, _)| number < count)
+        let explained = Vec::from_iter(self.lines.keys().filter_map(|it| match it.kind {
+            Kind::Missing { from: Collective::Section(entry), .. } => {
+                Some(Kind::SectionContributor(entry))
             }
-            _ => true,
-        });
-        let offers =
-            self.lines.iter().filter(|((kind, _), _)| matches!(kind, Kind::Post | Kind::When));
+            _ => None,
+        }));
+        self.lines.retain(|it, _| !explained.contains(&it.kind));
+        let offers = self.lines.iter().filter(|(it, _)| matches!(it.kind, Kind::Post | Kind::When));
         let offers: Vec<_> = offers.flat_map(|(_, line)| line.examples.clone()).collect();
         offers.iter().for_each(|offer| self.compare(offer));
         self
@@ -237,7 +210,7 @@ impl StallReport {
 
     /// Whether a message waits.
     pub(super) fn has_unmatched(&self) -> bool {
-        self.lines.keys().next().is_some_and(|(kind, _)| *kind <= Kind::Unclaimed)
+        self.lines.keys().next().is_some_and(|it| it.kind.is_message())
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -254,22 +227,30 @@ impl fmt::Display for StallReport {
         if self.traffic.len() > PAIRS_SHOWN {
             write!(f, "\n  and so for {} more pairs", self.traffic.len() - PAIRS_SHOWN)?;
         }
-        for ((kind, headline), Line { count, examples }) in &self.lines {
-            let mut shown: Vec<_> = examples.iter().map(Example::to_string).collect();
-            // The turns of a `forall` can all wait alike.
-            shown.dedup();
-            let more = if *count > shown.len() as u64 { ", ..." } else { "" };
-            write!(f, "\n  {count} x {headline}: {}{more}", shown.join(", "))?;
+        for (Heading { kind, headline, remarks }, Line { chares, waits, examples }) in
+            self.lines.iter().take(LINES_SHOWN)
+        {
+            write!(f, "\n  {chares} x {headline}")?;
+            if waits != chares {
+                let things = match kind {
+                    _ if kind.is_message() => "messages",
+                    Kind::Post => "buffers",
+                    _ => "waits",
+                };
+                write!(f, " ({waits} {things} in all)")?;
+            }
+            let shown = Vec::from_iter(examples.iter().map(Example::to_string));
+            let more = if *chares > shown.len() as u64 { ", ..." } else { "" };
+            write!(f, ": {}{more}", shown.join(", "))?;
             if let Some((_, hint)) =
                 examples.iter().filter_map(|example| example.hint.as_ref()).min()
             {
                 write!(f, "\n      near miss: {hint}")?;
             }
-            if let Kind::Contribution(id, _) = kind
-                && let Some((_, Some(by))) = self.begun.get(id)
-            {
-                write!(f, "\n      one that has contributed: {by}")?;
-            }
+            remarks.iter().try_for_each(|remark| write!(f, "\n      {remark}"))?;
+        }
+        if self.lines.len() > LINES_SHOWN {
+            write!(f, "\n  and {} more such lines", self.lines.len() - LINES_SHOWN)?;
         }
         self.blocked.map_or(Ok(()), |pe| {
             write!(f, "\n  {pe} has insertions or collectives that have not finished")

@@ -22,7 +22,7 @@ use signal_hook::iterator::Signals;
 
 use super::collector::Collector;
 use super::error::UsageError;
-use super::monitor::StallReport;
+use super::monitor::{OpenCollectives, StallReport};
 use super::parts::ProcessShared;
 use super::pe::Pe;
 use super::services::SharedServices;
@@ -245,8 +245,9 @@ impl Simulation {
     /// The ending of a job that cannot go on. The PEs cannot report that themselves, since the network may have
     /// lost their own detection round.
     fn stall_report(&self) -> Ending {
-        let mut report = StallReport::default();
-        self.pes.iter().for_each(|(pe, _)| report.merge(pe.report()));
+        let (mut open, mut report) = (OpenCollectives::default(), StallReport::default());
+        self.pes.iter().for_each(|(pe, _)| open.merge(pe.open_collectives()));
+        self.pes.iter().for_each(|(pe, _)| report.merge(pe.report(&open)));
         let lost = &self.network.lock().lost;
         let mut cause = format!(
             "the job is stalled, and the simulated network has lost {} of its messages",

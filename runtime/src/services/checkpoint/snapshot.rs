@@ -116,7 +116,8 @@ impl Snapshot {
         self.locations.visit_held(|_, site, _| {
             note(Some(site), "a message for an element that does not exist")
         });
-        self.sections.visit(|site| note(Some(site), "a reduction of a section that is under way"));
+        self.sections
+            .visit(|_, _, site, _| note(Some(site), "a reduction of a section that is under way"));
         for collection in self.directory.collections() {
             let state = self.reductions.state(&collection);
             if state.manager.is_under_way() {

@@ -1,7 +1,7 @@
 //! Whole programs that check the programming model: `features TOPIC SCENARIO +p...`.
 //!
 //! Each topic has a main chare of its own, which runs one scenario. One that ends well prints `passed`.
-//! Those in [`stalls`] and [`misuse`] must not.
+//! Those in [`stalls`], [`culprits`] and [`misuse`] must not.
 
 mod archive;
 mod arrays;
@@ -12,6 +12,7 @@ mod changes;
 mod churn;
 mod collectives;
 mod crates;
+mod culprits;
 mod declarations;
 mod dynamic;
 mod fragments;
@@ -95,6 +96,7 @@ fn main() -> ExitCode {
             "roots" => charmeuse::run::<roots::Main>,
             "collectives" => charmeuse::run::<collectives::Main>,
             "crates" => charmeuse::run::<crates::Main>,
+            "culprits" => charmeuse::run::<culprits::Main>,
             "declarations" => charmeuse::run::<declarations::Main>,
             "dynamic" => charmeuse::run::<dynamic::Main>,
             "fragments" => charmeuse::run::<fragments::Main>,

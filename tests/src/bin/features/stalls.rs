@@ -11,6 +11,7 @@ use stalls_ci::*;
 crate::scenarios!(stalls_ci:
     wrong_tag, wrong_scope, other_chare, many, wrong_refnum, reply, reduction, section, inserting,
     never_inserted, destroyed, exit_callback, exit_entry, exit_sdag, exit_future, running, stuck,
+    ended,
 );
 
 pub struct Stuck;
@@ -112,6 +113,14 @@ async fn wrong_refnum(cx: &AsyncCx<Main>) {
     let stuck = pair(cx).at(1);
     stuck.iterate();
     stuck.edge(1);
+    pending().await
+}
+
+async fn ended(cx: &AsyncCx<Main>) {
+    let stuck = pair(cx).at(1);
+    stuck.iterate();
+    stuck.edge(2);
+    stuck.data(vec![1], 3);
     pending().await
 }
 

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::scheduler::MethodInfo;
 
 const INFO: &MethodInfo = &MethodInfo {
     chare: "",

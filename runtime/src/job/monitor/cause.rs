@@ -1,0 +1,275 @@
+//! [`Suspects`]: finds the chare that a stall has most likely spread from, and the chain of its effects.
+//!
+//! A chare that waits for a collective is no suspect, since that collective's missing members come before it.
+//! The others are grouped by what can be said of them, and each group keeps one example. So the size of this
+//! depends on the program's text, and not on its number of chares.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Write};
+
+use charmeuse_net::PeId;
+use serde::{Deserialize, Serialize};
+
+use super::collectives::Collective;
+use super::wait::{ChareState, Kind, Progress, Wait};
+use crate::scheduler::{PackedIndex, Site};
+
+/// How many of a suspect's waits are shown: of those that differ only in their labels, and in all.
+const ALIKE_SHOWN: usize = 3;
+const WAITS_SHOWN: usize = 9;
+const LONGEST_CHAIN: usize = 6;
+
+/// Why a chare is suspected, the strongest reason first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Reason {
+    /// An element was not inserted, or `done_inserting` was not called.
+    Insertion,
+    /// The chare has gone past the place for a call that a collective needs.
+    Omission,
+    /// The chare has a message for a `when`, and runs no entry that could take it.
+    NotRunning,
+    /// The chare is further behind than any other suspect in its SDAG entry. Only all groups together show this.
+    Behind,
+    /// The chare waits for one thing while it holds a message for another.
+    Holding,
+    /// No element of the chare's type has had a call.
+    Uncalled,
+    /// The chare waits for a message, and a collective waits for it.
+    Missing,
+    WaitingMember,
+    WaitingSingleton,
+}
+
+/// The suspects of which the same can be said, by the one that has come least far.
+#[derive(Clone, Serialize, Deserialize)]
+struct Group {
+    rank: Rank,
+    /// How many have come just as far as the example.
+    count: u64,
+    chare: String,
+    /// The SDAG entry that the example waits in.
+    entry: Option<String>,
+    details: Vec<String>,
+    /// A collective that lacks the example, and its name.
+    blocks: Option<(Collective, String)>,
+}
+
+/// Orders the suspects of a group.
+type Rank = (Progress, Reason, PackedIndex, PeId);
+
+/// Some chares that wait alike for one collective.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Link {
+    awaited: Collective,
+    /// Another collective that lacks them, and its name.
+    blocks: Option<(Collective, String)>,
+    chare: String,
+    summary: String,
+}
+
+/// What some PEs know about the cause of a stall.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Suspects {
+    /// The groups, by the type of their chares and by what can be said of them.
+    groups: BTreeMap<(String, String), Group>,
+    /// For each SDAG entry, the furthest that a chare has come in it.
+    furthest: BTreeMap<String, Progress>,
+    /// The types of which an element has had a call.
+    called: BTreeSet<String>,
+    links: BTreeMap<Link, u64>,
+}
+
+impl Suspects {
+    /// Adds a suspect that need not be a chare of this PE.
+    pub(super) fn note_insertion(&mut self, site: Site, finding: String, pe: PeId) {
+        let rank = (Progress::default(), Reason::Insertion, site.index, pe);
+        let (entry, details, blocks) = Default::default();
+        let group = Group { rank, count: 1, chare: site.chare(), entry, details, blocks };
+        self.add((site.method.chare.into(), finding), group);
+    }
+
+    pub(super) fn note(&mut self, chare: &ChareState, pe: PeId) {
+        let ChareState { site, waits, absences, awaited, .. } = chare;
+        let name = site.method.chare;
+        if chare.is_element && !chare.is_uncalled() && !self.called.contains(name) {
+            self.called.insert(name.into());
+        }
+        let when = waits.first().filter(|it| it.declared.is_some());
+        let entry = when.map(|it| it.site.method.to_string());
+        let progress = when.map(|it| it.progress.clone()).unwrap_or_default();
+        entry.iter().for_each(|entry| self.note_progress(entry.clone(), &progress));
+
+        let omitted = absences.iter().find(|it| it.omission.is_some());
+        let blocks = omitted.or(absences.first()).map(|it| (it.from, it.name.clone()));
+        let (reason, finding) = match (omitted.and_then(|it| it.omission.clone()), awaited) {
+            (Some(omission), _) => (Reason::Omission, omission),
+            (None, &Some(awaited)) => {
+                let link = Link { awaited, blocks, chare: name.into(), summary: chare.summary() };
+                return *self.links.entry(link).or_default() += 1;
+            }
+            (None, None) => match suspicion(chare) {
+                Some(found) => found,
+                None => return,
+            },
+        };
+        let (key, rank) = ((name.into(), finding), (progress, reason, site.index, pe));
+        let is_example = self.groups.get(&key).is_none_or(|known| rank < known.rank);
+        let details = if is_example { details(chare, reason) } else { Vec::new() };
+        self.add(key, Group { rank, count: 1, chare: site.chare(), entry, details, blocks });
+    }
+
+    fn note_progress(&mut self, entry: String, progress: &Progress) {
+        let furthest = self.furthest.entry(entry).or_default();
+        if *furthest < *progress {
+            furthest.clone_from(progress);
+        }
+    }
+
+    fn add(&mut self, key: (String, String), mut group: Group) {
+        if let Some(mut other) = self.groups.remove(&key) {
+            if other.rank <= group.rank {
+                std::mem::swap(&mut group, &mut other);
+            }
+            group.count += if group.rank.0 == other.rank.0 { other.count } else { 0 };
+        }
+        self.groups.insert(key, group);
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        other.groups.into_iter().for_each(|(key, group)| self.add(key, group));
+        other.furthest.into_iter().for_each(|(entry, it)| self.note_progress(entry, &it));
+        self.called.extend(other.called);
+        other
+            .links
+            .into_iter()
+            .for_each(|(link, count)| *self.links.entry(link).or_default() += count);
+    }
+
+    /// If others have come further in a group's entry, and no suspect there is behind it, how far they are.
+    fn lead_over(&self, Group { rank: (progress, ..), entry, .. }: &Group) -> Option<&Progress> {
+        let furthest = self.furthest.get(entry.as_ref()?)?;
+        let is_last = self.groups.values().all(|it| it.entry != *entry || it.rank.0 >= *progress);
+        (is_last && progress < furthest).then_some(furthest)
+    }
+
+    fn reason(&self, group: &Group) -> Reason {
+        self.lead_over(group).map_or(group.rank.1, |_| group.rank.1.min(Reason::Behind))
+    }
+
+    /// Writes the chares that wait for `first`, then those that wait for a collective which lacks these, and so on.
+    fn write_chain(&self, f: &mut impl Write, first: &(Collective, String)) -> fmt::Result {
+        let (mut next, mut seen) = (Some(first), Vec::new());
+        while let Some((collective, name)) = next.filter(|_| seen.len() < LONGEST_CHAIN) {
+            seen.push(*collective);
+            write!(f, "\n      so {name} cannot finish")?;
+            let is_new = |link: &Link| link.blocks.as_ref().is_some_and(|it| !seen.contains(&it.0));
+            let links = self.links.iter().filter(|(link, _)| link.awaited == *collective);
+            let Some((link, count)) = links.max_by_key(|&(link, count)| (is_new(link), count))
+            else {
+                break;
+            };
+            write!(f, ", which holds up {count} x {}: {}", link.chare, link.summary)?;
+            next = link.blocks.as_ref().filter(|_| is_new(link));
+        }
+        Ok(())
+    }
+}
+
+/// Shows the likely cause between line breaks and a heading for the rest of the report, or nothing if there is none.
+impl fmt::Display for Suspects {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let groups = self.groups.iter().filter(|((chare, _), group)| {
+            group.rank.1 != Reason::Uncalled || !self.called.contains(chare)
+        });
+        // A stall spreads, so of two groups the smaller is nearer to where it began.
+        let Some(((kind, finding), group)) =
+            groups.min_by_key(|(_, it)| (self.reason(it), it.count))
+        else {
+            return Ok(());
+        };
+        let Group { rank: (progress, reason, _, pe), count, chare, details, blocks, .. } = group;
+        write!(f, "\n  likely cause: {chare}")?;
+        if *reason != Reason::Insertion {
+            write!(f, " on {pe}")?;
+        }
+        if *count > 1 {
+            write!(f, ", like {} more,", count - 1)?;
+        }
+        write!(f, " {finding}")?;
+        let lead = self
+            .lead_over(group)
+            .filter(|it| *reason > Reason::Behind && it.variables != progress.variables);
+        if let Some(furthest) = lead {
+            write!(f, "\n      it is furthest behind{progress}")?;
+            if !furthest.variables.is_empty() {
+                write!(f, ", and others have reached {}", furthest.variables)?;
+            }
+        }
+        details.iter().try_for_each(|detail| write!(f, "\n      {detail}"))?;
+        let waits_alike = |it: &Link| {
+            it.awaited != Collective::AtSync && it.chare == *kind && finding.ends_with(&it.summary)
+        };
+        if *reason > Reason::Behind && self.links.keys().any(waits_alike) {
+            write!(
+                f,
+                "\n      others wait there for a reduction that has begun, but none has begun for this chare"
+            )?;
+        }
+        blocks.iter().try_for_each(|first| self.write_chain(f, first))?;
+        write!(f, "\n  all that waits:")
+    }
+}
+
+/// Why a chare that waits for no collective may be the cause, and what can be said of it.
+fn suspicion(chare: &ChareState) -> Option<(Reason, String)> {
+    let Some(first) = chare.waits.first() else {
+        let finding = "has had no call since its constructor";
+        return (chare.is_element && chare.is_uncalled())
+            .then(|| (Reason::Uncalled, finding.into()));
+    };
+    let unclaimed = || chare.waits.iter().find_map(|it| Some((it.site.method.name, it.taker?)));
+    if let Some((name, taker)) = unclaimed().filter(|_| first.kind != Kind::When) {
+        let finding = format!(
+            "has a message for `{name}`, but its entry {} ({}), which has the `when` for that, is not running",
+            taker.name, taker.declared
+        );
+        return Some((Reason::NotRunning, finding));
+    }
+    let is_holding = chare.waits.iter().any(|it| it.kind == Kind::Match || it.taker.is_some());
+    let reason = match first.kind {
+        _ if is_holding => Reason::Holding,
+        _ if !chare.absences.is_empty() => Reason::Missing,
+        Kind::When if chare.is_member => Reason::WaitingMember,
+        Kind::When => Reason::WaitingSingleton,
+        _ => return None,
+    };
+    Some((reason, format!("is stuck: {}", chare.summary())))
+}
+
+/// Lists a suspect's own waits, and what else may explain them.
+fn details(chare: &ChareState, reason: Reason) -> Vec<String> {
+    let mut lines = Vec::new();
+    for alike in chare
+        .waits
+        .chunk_by(|a, b| a.predicate == b.predicate && a.site.method.name == b.site.method.name)
+    {
+        let Wait { site, predicate, progress, .. } = &alike[0];
+        let labels = BTreeSet::from_iter(alike.iter().map(|it| it.label.to_string()));
+        let more = if labels.len() > ALIKE_SHOWN { ", ..." } else { "" };
+        let labels = Vec::from_iter(labels.into_iter().take(ALIKE_SHOWN)).join(",");
+        lines.push(format!(
+            "{} x in entry {}{progress}, {predicate}{labels}{more}",
+            alike.len(),
+            site.method.name
+        ));
+    }
+    lines.truncate(WAITS_SHOWN);
+    if reason == Reason::Holding && chare.has_left_sdag {
+        lines.push("none of its SDAG entries is running".into());
+    }
+    // Within a counted loop, an element is more likely on its way to `at_sync` than waiting to be resumed.
+    let is_outside_loops = chare.waits.first().is_some_and(|it| it.progress.variables.is_empty());
+    let may_lack_sync = reason > Reason::Behind && is_outside_loops;
+    lines.extend(chare.unused_sync.filter(|_| may_lack_sync).map(String::from));
+    lines
+}
