@@ -181,11 +181,12 @@ fn another_format_or_program_is_refused() {
         "manifest",
         "it has a `Shades`, and the program has no `Migratable` chare",
     );
+    refuses("array 2 run", "array 2 end", "generation-1/pe-1", "the SDAG of `Cell` has changed");
     refuses(
         "array 2 run",
-        "array 2 end",
-        "generation-1/pe-1",
-        "the kind, index or SDAG of `Cell` has changed",
+        "array 3 run",
+        "manifest",
+        "saved as `array 3`, and are `array 2` in this program",
     );
     refuses(
         "Main::saved",

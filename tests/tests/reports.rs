@@ -113,7 +113,6 @@ reports! {
 
 const GO: &str = "PE 0, chare Main, entry go";
 const ACT: &str = "], entry act (src/bin/features/misuse.ci:11): ";
-const DISAGREE: [&str; 3] = ["chare Culprit[0, ", ACT, "differ in type, reducer or callback"];
 
 reports! {
     a_template_that_is_not_instantiated: "templates unknown_chare" => ["Folder<u8", "instantiate"];
@@ -135,9 +134,13 @@ reports! {
     a_borrow_kept_across_an_await: "misuse borrow_across_await" => ["entry actLater", "across an await"];
     an_async_entry_that_reenters_its_chare: "misuse nested_with" => ["entry actLater", "cannot be re-entered"];
     contributions_of_different_lengths: "misuse lengths" => [ACT, "differ in length"];
-    contributions_with_different_reducers: "misuse reducers" => DISAGREE;
-    contributions_with_different_callbacks: "misuse callbacks" => DISAGREE;
-    contributions_of_different_types: "misuse types" => DISAGREE;
+    contributions_with_different_reducers: "misuse reducers" => [ACT, "it contributes with the reducer `", "`Max`", "`Sum`"];
+    contributions_with_different_callbacks: "misuse callbacks"
+        => [ACT, "its callback is `Callback::ignore()`", "reference number 0", "reference number 1"];
+    contributions_of_different_types: "misuse types" => [ACT, "it contributes with the type `", "`u32`", "`i32`"];
+    a_panic_in_a_destructor: "misuse drop" => ["chare Fragile[2], as it was dropped: panicked: on purpose"];
+    a_panic_in_the_destructor_of_an_sdag_variable: "misuse sdag_drop" => ["Fragile[2], as it was dropped with its SDAG"];
+    a_panic_in_a_map: "misuse panicking_map" => ["chare Wild, as it placed the element [0, 0]: panicked: on purpose"];
     a_re_entry_passed_on: "misuse reentry" => [ACT, "Culprit[0, 1] cannot be re-entered"];
     an_err_from_a_local_entry: "misuse local_error" => ["Culprit[0, 0], entry refuse", "not today"];
     a_forgotten_borrow: "misuse forgotten_borrow" => ["Culprit[0, 0], entry edge", "never given back"];
@@ -145,6 +148,22 @@ reports! {
     a_future_answered_twice: "misuse future_twice" => [ACT, "sent twice"];
     destroying_a_chare_with_a_message_for_a_when: "misuse destroyed_with_message" => ["entry edge", "destroyed while"];
     destroying_a_chare_with_a_signal_unheard: "misuse destroyed_with_signal" => ["entry edge", "destroyed while"];
+}
+
+#[test]
+fn a_panic_in_a_move_names_the_element() {
+    for (mistake, doing) in [
+        ("serialize", "serialised"),
+        ("deserialize", "deserialised"),
+        ("sdag_serialize", "serialised with its SDAG"),
+        ("sdag_deserialize", "deserialised with its SDAG"),
+    ] {
+        for layout in [THREADS, MIXED] {
+            run(command(FEATURES, &format!("misuse {mistake}"), layout)).failed_with(&[&format!(
+                "chare Fragile[2], as it was {doing}: panicked: on purpose"
+            )]);
+        }
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::chare::object::cell::{Access, ChareCell, SharedBranch};
 use crate::chare::object::cx::{AnyChare, Cx};
 use crate::chare::object::population::{Population, Transits};
 use crate::chare::object::record::ChareRecord;
-use crate::chare::object::runner::{NEVER_GIVEN_BACK, Runner};
+use crate::chare::object::runner::{NEVER_GIVEN_BACK, Runner, blame_chare};
 use crate::chare::object::traits::{Kind, show_index};
 use crate::chare::sdag::codec::SdagCodec;
 use crate::encoding::PackError;
@@ -68,15 +68,16 @@ const fn info<C: Migratable>() -> &'static MethodInfo {
 }
 
 fn save<C: Migratable>(chare: &dyn AnyChare, packer: &mut Packer<'_>) -> Result<(), PackError> {
-    let cell = &Cx::<C>::known(chare).cell;
+    let (site, cell) = (chare.record().site(), &Cx::<C>::known(chare).cell);
     let chare = cell.borrow().ok_or("it was borrowed by `cx.local`, and never given back")?;
-    let saved = packer.put(chare.get());
+    let saved = blame_chare(site, "serialised", || packer.put(chare.get()));
     cell.put_back(chare);
     saved
 }
 
 fn load<C: Migratable>(record: ChareRecord, unpacker: &mut Unpacker<'_>) -> Loaded {
-    let cell = match (&record.tags, unpacker.take::<C>()?) {
+    let value = blame_chare(record.site(), "deserialised", || unpacker.take::<C>())?;
+    let cell = match (&record.tags, value) {
         (PrivateTags::Branch(_), branch) => ChareCell::Branch(Box::new(SharedBranch::new(branch))),
         (_, chare) => ChareCell::Own(Some(Box::new(chare)).into()),
     };

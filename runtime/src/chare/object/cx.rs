@@ -8,7 +8,7 @@ use charmeuse_memory::{FastAny, downcast_rc, downcast_ref};
 use super::cell::{ChareCell, ChareGuard};
 use super::external::{External, ExternalWork};
 use super::record::{ChareRecord, Life};
-use super::runner::Runner;
+use super::runner::{Runner, blame_chare};
 use super::traits::{Chare, Kind, Member};
 use crate::chare::address::index::ArrayIndex;
 use crate::chare::address::target::{All, JobId, One};
@@ -171,7 +171,7 @@ impl<C: Chare> AnyChare for Cx<C> {
 
     fn drop_value(&self) {
         if let ChareCell::Own(chare) = &self.cell {
-            drop(chare.take());
+            blame_chare(self.record.site(), "dropped", || drop(chare.take()));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use charmeuse_memory::Task;
 use charmeuse_net::launch::Ending;
@@ -13,7 +13,7 @@ use super::record::ChareRecord;
 use super::traits::Kind;
 use crate::message::{Options, Wire};
 use crate::scheduler::recorder::EntryPhase;
-use crate::scheduler::{MethodInfo, Priority, Scheduler, Subscription, part};
+use crate::scheduler::{MethodInfo, PeLocal, Priority, Scheduler, Site, Subscription, part};
 
 /// How far a PE is with a request to exit.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -164,6 +164,31 @@ impl Runner {
 /// Why an ordinary chare is not in its cell between two entries.
 pub(crate) const NEVER_GIVEN_BACK: &str =
     "the chare was borrowed by `cx.local`, and never given back";
+
+/// Runs user's code that is no entry, such as a destructor. A panic in it ends the job with a report that names
+/// the `culprit`, and then goes on unwinding.
+#[inline]
+pub(crate) fn blame<R>(culprit: impl FnOnce() -> String, work: impl FnOnce() -> R) -> R {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| fail_and_unwind(&culprit(), panic))
+}
+
+/// As [`blame`], for code that is `doing` something to a chare, as in "dropped".
+#[inline]
+pub(crate) fn blame_chare<R>(chare: Site, doing: &str, work: impl FnOnce() -> R) -> R {
+    blame(|| format!("chare {}, as it was {doing}", chare.chare()), work)
+}
+
+#[cold]
+fn fail_and_unwind(culprit: &str, panic: Box<dyn Any + Send>) -> ! {
+    Scheduler::with(|it| {
+        it.process().end(Ending::failure(format!(
+            "{}, {culprit}: {}",
+            it.me(),
+            panic_cause(&*panic)
+        )))
+    });
+    resume_unwind(panic)
+}
 
 /// The text with which a report names a panic.
 pub(crate) fn panic_cause(panic: &(dyn Any + Send)) -> String {

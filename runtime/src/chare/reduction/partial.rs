@@ -3,11 +3,12 @@
 //! No `.ci` file declares a reduction's types, so only a PE that has seen a contribution can decode
 //! one from another process. Any other passes it on as it is.
 
-use std::any::Any;
+use std::any::{Any, type_name};
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use charmeuse_memory::{FastAny, downcast_mut};
+use charmeuse_memory::{FastAny, downcast_mut, downcast_ref, short_name};
 use charmeuse_net::PeId;
 use crossbeam_utils::CachePadded;
 use rustc_hash::FxHashMap;
@@ -23,8 +24,12 @@ use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::Merge;
 use crate::scheduler::{PeLocal, Scheduler, Site, part};
 
-const DISAGREEMENT: &str =
-    "contributions differ in type, reducer or callback, or in its reference number";
+/// The names of the types of a contribution's value and of its reducer.
+type TypeNames = [Cow<'static, str>; 2];
+
+fn type_names<T, R>() -> TypeNames {
+    [type_name::<T>().into(), type_name::<R>().into()]
+}
 
 /// One contribution, or several that have been combined.
 pub(super) struct Contribution<T, R: Reducer<T>> {
@@ -40,6 +45,7 @@ pub(super) struct Contribution<T, R: Reducer<T>> {
 struct EncodedContribution {
     /// The type of the contribution, and so of its value and reducer.
     types: TypeHash,
+    names: TypeNames,
     callback: AnyCallback,
     /// A PE that can decode it.
     encoder: PeId,
@@ -53,6 +59,7 @@ trait AnyContribution: FastAny + Send {
     fn encode(&self, results: &PartialResults) -> EncodedContribution;
     fn finish(self: Box<Self>);
     fn site(&self) -> Site;
+    fn type_names(&self) -> TypeNames;
     fn callback(&self) -> AnyCallback;
 }
 
@@ -61,11 +68,52 @@ fn fail(site: Site, cause: &str) {
     Scheduler::with(|scheduler| scheduler.fail_at(site, format!("in a reduction, {cause}")));
 }
 
+/// Names the other party to a disagreement. A contribution from another process has no site of its own.
+fn other_member(site: Site, other: Site) -> String {
+    if site.index == other.index {
+        "another member".into()
+    } else {
+        format!("{} in entry {}", other.chare(), other.method.name)
+    }
+}
+
+#[cold]
+fn fail_for_types(site: Site, [value, reducer]: TypeNames, other: Site, theirs: &TypeNames) {
+    let (what, own, theirs) = if value == theirs[0] {
+        ("reducer", reducer, &theirs[1])
+    } else {
+        ("type", value, &theirs[0])
+    };
+    let [own, theirs] = [&own, theirs].map(|name| short_name(name));
+    fail(
+        site,
+        &format!(
+            "it contributes with the {what} `{own}`, but {} with `{theirs}`",
+            other_member(site, other)
+        ),
+    );
+}
+
+#[cold]
+fn fail_for_callbacks(site: Site, own: AnyCallback, other: Site, theirs: AnyCallback) {
+    let [own, theirs] = [own, theirs].map(|callback| callback.describe(true));
+    let theirs = if own == theirs { "another one of that name" } else { &theirs };
+    fail(
+        site,
+        &format!("its callback is {own}, but that of {} is {theirs}", other_member(site, other)),
+    );
+}
+
 impl<T: 'static, R: Reducer<T>> Contribution<T, R> {
     #[inline(always)]
     fn add(&mut self, other: Self) {
         if other.callback != self.callback {
-            return fail(other.site, DISAGREEMENT);
+            return fail_for_callbacks(
+                other.site,
+                other.callback.untyped,
+                self.site,
+                self.callback.untyped,
+            );
         }
         if let Err(Conflict(cause)) = self.reducer.merge(&mut self.value, other.value) {
             fail(other.site, &cause);
@@ -83,7 +131,7 @@ impl<T: 'static, R: Reducer<T>> Contribution<T, R> {
                 return Some(Self { value, reducer, callback: encoded.callback.typed(), site });
             }
             Some(Err(error)) => fail(site, &format!("a value cannot be read: {error}")),
-            None => fail(site, DISAGREEMENT),
+            None => fail_for_types(site, type_names::<T, R>(), site, &encoded.names),
         }
         None
     }
@@ -94,16 +142,24 @@ type Padded<T, R> = CachePadded<Contribution<T, R>>;
 
 impl<T: 'static, R: Reducer<T>> AnyContribution for Padded<T, R> {
     fn absorb(&mut self, other: Box<dyn AnyContribution>) {
-        let site = other.site();
-        match (other as Box<dyn Any>).downcast::<Self>() {
-            Ok(other) => self.add(other.into_inner()),
-            Err(_) => fail(site, DISAGREEMENT),
+        if downcast_ref::<Self>(&*other).is_none() {
+            return fail_for_types(other.site(), other.type_names(), self.site, &self.type_names());
         }
+        let other = (other as Box<dyn Any>).downcast::<Self>().expect("its type has been checked");
+        self.add(other.into_inner());
     }
 
     fn absorb_encoded(&mut self, other: &EncodedContribution) {
-        if let Some(other) = Contribution::decode(other, self.reducer, self.site) {
-            self.add(other);
+        match Contribution::decode(other, self.reducer, self.site) {
+            // The decoded contribution has borrowed this one's site, so the report must give this one's callback as its own.
+            Some(other) if other.callback != self.callback => fail_for_callbacks(
+                self.site,
+                self.callback.untyped,
+                self.site,
+                other.callback.untyped,
+            ),
+            Some(other) => self.add(other),
+            None => {}
         }
     }
 
@@ -116,7 +172,13 @@ impl<T: 'static, R: Reducer<T>> AnyContribution for Padded<T, R> {
             })
         });
         let (callback, value) = (self.callback.untyped, codec::encode(&self.value).into());
-        EncodedContribution { types, callback, encoder: results.scheduler.me(), value }
+        EncodedContribution {
+            types,
+            names: self.type_names(),
+            callback,
+            encoder: results.scheduler.me(),
+            value,
+        }
     }
 
     fn finish(self: Box<Self>) {
@@ -129,6 +191,10 @@ impl<T: 'static, R: Reducer<T>> AnyContribution for Padded<T, R> {
 
     fn site(&self) -> Site {
         self.site
+    }
+
+    fn type_names(&self) -> TypeNames {
+        type_names::<T, R>()
     }
 
     fn callback(&self) -> AnyCallback {
@@ -161,7 +227,9 @@ impl PartialResult {
         let Some(combined) = &mut self.combined else { return self.combined = Some(new().boxed()) };
         match downcast_mut::<Padded<T, R>>(&mut **combined) {
             Some(combined) => combined.add(new()),
-            None => fail(site, DISAGREEMENT),
+            None => {
+                fail_for_types(site, type_names::<T, R>(), combined.site(), &combined.type_names())
+            }
         }
     }
 }

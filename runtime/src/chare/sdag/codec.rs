@@ -5,6 +5,7 @@ use std::fmt::Write;
 use super::driver::{Sdag, SdagDriver, hear_signals};
 use super::script::{HasSdag, Script, Step};
 use crate::chare::object::cx::{AnyChare, Cx};
+use crate::chare::object::runner::blame_chare;
 use crate::encoding::PackError;
 use crate::encoding::packer::{Packer, Unpacker};
 use crate::scheduler::{PeLocal, Scheduler};
@@ -26,19 +27,26 @@ impl SdagCodec {
             script: C::SCRIPT,
             save: |chare, packer| {
                 let Sdag { machine, signals, .. } = Sdag::of(Cx::<C>::known(chare));
-                packer.put(&(&*machine.borrow(), &*signals.borrow()))
+                let save = || packer.put(&(&*machine.borrow(), &*signals.borrow()));
+                blame_chare(chare.record().site(), "serialised with its SDAG", save)
             },
             load: |chare, unpacker| {
-                let ((machine, signals), sdag) =
-                    (unpacker.take()?, Sdag::of(Cx::<C>::known(chare)));
+                let (machine, signals) =
+                    blame_chare(chare.record().site(), "deserialised with its SDAG", || {
+                        unpacker.take()
+                    })?;
+                let sdag = Sdag::of(Cx::<C>::known(chare));
                 SdagDriver::with(|driver| sdag.change(driver, |empty| *empty = machine));
                 sdag.signals.replace(signals);
                 Ok(())
             },
             clear: |chare| {
                 let sdag = Sdag::of(Cx::<C>::known(chare));
-                SdagDriver::with(|driver| sdag.change(driver, std::mem::take));
-                sdag.signals.take();
+                let state = (
+                    SdagDriver::with(|driver| sdag.change(driver, std::mem::take)),
+                    sdag.signals.take(),
+                );
+                blame_chare(chare.record().site(), "dropped with its SDAG", || drop(state));
             },
             wake: |chare| {
                 let key = chare.record().id;

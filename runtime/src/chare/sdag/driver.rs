@@ -17,7 +17,7 @@ use crate::chare::object::cx::Cx;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::outcome::Result;
 use crate::chare::object::record::{AnySdag, ChareRecord, LoopVariable, SdagWait, SdagWaiter};
-use crate::chare::object::runner::Runner;
+use crate::chare::object::runner::{Runner, blame_chare};
 use crate::chare::object::traits::{Chare, Kind};
 use crate::chare::waiting::executor::Executor;
 use crate::chare::waiting::oneshot::OneshotSlot;
@@ -153,6 +153,7 @@ impl<S: 'static> AnySdag for Sdag<S> {
                 it.fail_at(record.site_of(self.script.trigger(key.trigger)), cause)
             });
         }
+        blame_chare(record.site(), "dropped with its SDAG", || drop(machine));
     }
 }
 

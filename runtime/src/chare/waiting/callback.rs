@@ -18,7 +18,7 @@ use crate::chare::object::runner::Runner;
 use crate::encoding::Param;
 use crate::integer::Integer;
 use crate::message::{Options, Refnum, Wire};
-use crate::scheduler::{MethodInfo, PeLocal, Scheduler};
+use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site};
 
 /// What a callback does with its value.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +37,28 @@ pub(crate) struct AnyCallback {
 }
 
 impl AnyCallback {
+    /// Says what the callback does, for a report. `is_exact` adds which chare it is for.
+    pub(crate) fn describe(self, is_exact: bool) -> String {
+        let action = match self.action {
+            Action::Invoke(target, entry) => match (Entries::with(|it| it.get(entry)), target) {
+                (Some(entry), Target::One(one)) if is_exact => format!(
+                    "{}::{}",
+                    Site { method: entry.info, index: one.chare.index }.chare(),
+                    entry.info.name
+                ),
+                (Some(entry), _) => format!("{}::{}", entry.info.chare, entry.info.name),
+                (None, _) => "an unknown entry".into(),
+            },
+            Action::Reply(_) => "a future".into(),
+            Action::Exit(code) => format!("`Callback::exit({code})`"),
+            Action::Ignore => "`Callback::ignore()`".into(),
+        };
+        match self.refnum.filter(|_| is_exact) {
+            Some(Refnum(number)) => format!("{action} with reference number {number}"),
+            None => action,
+        }
+    }
+
     /// The entry that it calls, if it calls one.
     pub(crate) fn recipient(self) -> Option<(Target, EntryId)> {
         if let Action::Invoke(target, entry) = self.action { Some((target, entry)) } else { None }

@@ -77,8 +77,12 @@ pub(super) enum NameError {
     OtherProgram { saved: String, this: String },
     #[error("it has a `{0}`, and the program has no `Migratable` chare of that name")]
     NoChare(String),
-    #[error("the kind, index or SDAG of `{0}` has changed since it was saved")]
-    ChareChanged(String),
+    #[error(
+        "the kind and number of indices of `{chare}` were saved as `{saved}`, and are `{this}` in this program"
+    )]
+    KindChanged { chare: String, saved: String, this: String },
+    #[error("the SDAG of `{0}` has changed since it was saved")]
+    SdagChanged(String),
     #[error("it refers to the entry `{0}`, which the program does not have")]
     NoEntry(String),
     #[error(

@@ -166,15 +166,15 @@ impl Names {
         }
         let chare = |(found, old): (Resolved<Option<usize>>, &ChareName)| {
             let missing = || NameError::NoChare(old.name.path());
-            let changed = || NameError::ChareChanged(old.name.path());
             let declared = found?.ok_or_else(missing)?;
             if new.chares[declared].kind != old.kind {
-                return Err(changed());
+                let (saved, this) = (old.kind.clone(), new.chares[declared].kind.clone());
+                return Err(NameError::KindChanged { chare: old.name.path(), saved, this });
             }
             let chare = registry.chares[declared].chare;
             let vtable = match registry.migratable.iter().position(|it| it.chare == chare) {
                 Some(place) if new.chares[declared].outline == old.outline => Ok(place),
-                Some(_) => Err(changed()),
+                Some(_) => Err(NameError::SdagChanged(old.name.path())),
                 None => Err(missing()),
             };
             Ok(ResolvedChare { declared, vtable })

@@ -4,13 +4,18 @@ use std::pin::pin;
 use std::task::{Context, Waker};
 
 use charmeuse::prelude::*;
-use charmeuse::{ArrayMap, Init, LocalError, SectionHandle};
+use charmeuse::{ArrayMap, Init, LocalError, MigrateError, SectionHandle};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 charmeuse::include_ci!("misuse_ci");
 use misuse_ci::*;
 
+fn is_asked(mistake: &str) -> bool {
+    std::env::args().any(|arg| arg == mistake)
+}
+
 fn check(init: &Init) -> Result<(), &'static str> {
-    let fails = init.pe() == init.pe_count() - 1 && std::env::args().any(|arg| arg == "init");
+    let fails = init.pe() == init.pe_count() - 1 && is_asked("init");
     if fails { Err("no licence") } else { Ok(()) }
 }
 
@@ -28,6 +33,7 @@ impl MainEntries for Main {
         let last = cx.pe_count() - 1;
         let together = CulpritProxy::create(ArrayOptions::new((1, 2)).on_pes(last..last + 1));
         let (one, empty) = (together.at((0, 1)), CulpritProxy::create_empty((2, 2)));
+        let fragile = || FragileProxy::create(ArrayOptions::new(3).on_pes(last..last + 1)).at(2);
         match &*mistake {
             "nothing" | "init" => {}
             "out_of_range" => _ = together.at((1, 0)),
@@ -35,7 +41,7 @@ impl MainEntries for Main {
             "insert_twice" => [0, last].into_iter().for_each(|pe| empty.at((1, 1)).insert_on(pe)),
             "insert_nowhere" => empty.at((1, 1)).insert_on(last + 1),
             "section_twice" => _ = together.section([(0, 1), (0, 0), (0, 1)]),
-            "wild_map" => {
+            "wild_map" | "panicking_map" => {
                 _ = CulpritProxy::create(ArrayOptions::new((1, 1)).map(WildProxy::create()))
             }
             "huge" => _ = CulpritProxy::create((1_u64 << 31, 1_u64 << 31)),
@@ -46,6 +52,9 @@ impl MainEntries for Main {
             "lengths" | "reducers" | "callbacks" | "types" => {
                 CulpritProxy::create((1, 2)).act(mistake)
             }
+            "drop" | "serialize" | "deserialize" => fragile().act(mistake),
+            "sdag_drop" => fragile().hold(Bomb(false), false),
+            "sdag_serialize" | "sdag_deserialize" => fragile().hold(Bomb(false), true),
             _ => one.act(mistake),
         }
     }
@@ -128,6 +137,59 @@ impl ArrayMap for Wild {
     type Key = [usize; 2];
 
     fn pe_of(&self, _index: [usize; 2]) -> usize {
+        assert!(!is_asked("panicking_map"), "on purpose");
         99
+    }
+}
+
+/// A value that, if it is armed, panics in the trait that the command line names.
+#[derive(Clone)]
+pub struct Bomb(bool);
+
+impl Bomb {
+    fn trip(&self, place: &str) {
+        assert!(!self.0 || !(is_asked(place) || is_asked(&format!("sdag_{place}"))), "on purpose");
+    }
+}
+
+impl Drop for Bomb {
+    fn drop(&mut self) {
+        self.trip("drop");
+    }
+}
+
+impl Serialize for Bomb {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.trip("serialize");
+        self.0.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Bomb {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        bool::deserialize(deserializer).map(Bomb).inspect(|it| it.trip("deserialize"))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Fragile(Bomb);
+
+impl Migratable for Fragile {}
+
+impl FragileEntries for Fragile {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Fragile(Bomb(false))
+    }
+
+    #[entry]
+    fn act(&mut self, cx: &Cx<Self>, mistake: String) -> Result<(), MigrateError> {
+        self.0.0 = true;
+        if mistake == "drop" {
+            cx.destroy()
+        } else {
+            cx.migrate_to(0)?
+        }
+        Ok(())
     }
 }
