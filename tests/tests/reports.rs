@@ -201,6 +201,11 @@ fn a_signal_lists_what_waits_and_the_job_goes_on() {
 }
 
 #[test]
-fn a_signal_names_a_pe_that_is_stuck_in_an_entry() {
-    assert!(signalled("stalls stuck", THREADS, "waits for entries", 1).contains("on PEs [0"));
+fn a_signal_names_the_chare_and_entry_that_a_pe_is_stuck_in() {
+    for (layout, place) in [(THREADS, "PE 3"), (Layout("+p2 +sim 1", None), "the simulation")] {
+        let errors = signalled("stalls stuck", layout, "waits for entries", 1);
+        let line =
+            format!("\n  {place}: chare Stuck[1], entry spin (src/bin/features/stalls.ci:24)\n");
+        assert!(errors.contains(&line), "{errors}");
+    }
 }

@@ -23,6 +23,7 @@ mod info;
 mod monitor;
 mod parts;
 mod pe;
+mod probe;
 mod processes;
 mod records;
 mod run;

@@ -1,12 +1,15 @@
 //! The parts of a PE, in the order that they are made.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use charmeuse_net::Topology;
+use charmeuse_net::{PeId, Topology};
+use parking_lot::Mutex;
 
 use super::Job;
 use super::assembly::Assembly;
+use super::probe::Probe;
 use crate::chare::address::order::IndexOrders;
 use crate::chare::call::broadcast::Broadcasts;
 use crate::chare::call::members::MemberCalls;
@@ -86,6 +89,8 @@ pub(super) struct ProcessShared {
     measure: Measure,
     /// The process's `initnode` functions have run.
     pub(super) initialised: Once,
+    /// A probe for the thread of each PE that has begun.
+    pub(super) probes: Mutex<BTreeMap<PeId, Probe>>,
 }
 
 impl ProcessShared {
@@ -105,6 +110,7 @@ impl ProcessShared {
             tags: SharedTags::default(),
             measure: job.balancing.measure(),
             initialised: Once::new(),
+            probes: Mutex::default(),
         })
     }
 }

@@ -16,6 +16,7 @@ use super::assembly::Assembly;
 use super::event_loop::EventLoop;
 use super::monitor::{Monitor, OpenCollectives, StallReport, Waits};
 use super::parts::{self, ProcessShared};
+use super::probe::Probe;
 use super::services::{Services, SharedServices};
 use super::trimming::Trimming;
 use crate::chare::address::ids::ChareId;
@@ -85,6 +86,10 @@ impl Pe {
         self.scheduler.process()
     }
 
+    pub(super) fn shared(&self) -> Arc<ProcessShared> {
+        self.base.get()
+    }
+
     /// Runs `work` as this PE. Users' code also runs outside entries, in `Drop`, `Clone` and
     /// serde's traits, and a panic there ends the job too.
     fn enter<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
@@ -102,6 +107,7 @@ impl Pe {
     pub(super) fn begin(&self, main: AnyMainChare, args: &Args) {
         self.enter(|| {
             let (scheduler, shared) = (&self.scheduler, self.base.get::<Arc<ProcessShared>>());
+            shared.probes.lock().insert(scheduler.me(), Probe::of_this_thread());
             shared.registry.initialisers.run(scheduler, &shared.initialised);
             Monitor::with(Monitor::start);
             if scheduler.me() != MAIN_PE {

@@ -130,7 +130,7 @@ fn work(
             pe.end()
         });
     }
-    let _listener = signals.map(|signals| signal::SignalListener::start(signals, process));
+    let _listener = signals.map(|signals| signal::SignalListener::start(signals, process, shared));
     Ok(supervisor.run_to_end())
 }
 

@@ -10,9 +10,10 @@ use signal_hook::consts::SIGUSR1;
 use signal_hook::iterator::{Handle, Signals};
 
 use super::monitor::{Monitor, ReportCause};
+use super::parts::ProcessShared;
 use crate::scheduler::{PeLocal, Process};
 
-/// If a PE takes longer than this to come out of its entry, a line names it while the report waits.
+/// If a PE takes longer than this to come out of its entry, a line names that entry while the report waits.
 const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Catches the signal from here on. If that fails, the job runs without this report.
@@ -24,9 +25,13 @@ pub(super) fn catch() -> Option<Signals> {
 pub(super) struct SignalListener(Handle, Option<JoinHandle<()>>);
 
 impl SignalListener {
-    pub(super) fn start(mut signals: Signals, process: Arc<Process>) -> Self {
+    pub(super) fn start(
+        mut signals: Signals,
+        process: Arc<Process>,
+        shared: Arc<ProcessShared>,
+    ) -> Self {
         let handle = signals.handle();
-        let listen = move || signals.forever().for_each(|_| ask_for_report(&process));
+        let listen = move || signals.forever().for_each(|_| ask_for_report(&process, &shared));
         Self(handle, thread::Builder::new().name("signals".into()).spawn(listen).ok())
     }
 }
@@ -38,7 +43,7 @@ impl Drop for SignalListener {
     }
 }
 
-fn ask_for_report(process: &Process) {
+fn ask_for_report(process: &Process, shared: &ProcessShared) {
     let (acknowledge, acknowledged) = mpsc::channel();
     for id in process.pes().map(PeId) {
         let acknowledge = acknowledge.clone();
@@ -59,8 +64,17 @@ fn ask_for_report(process: &Process) {
         absent.retain(|&other| other != id);
     }
     if !absent.is_empty() && !process.has_ended() {
-        let text =
-            format!("charmeuse: the report waits for entries that are running on PEs {absent:?}\n");
+        // All PEs of a simulation share one thread.
+        absent.truncate(if process.is_simulated() { 1 } else { usize::MAX });
+        let mut text = String::from("charmeuse: the report waits for entries that are running\n");
+        for pe in absent.into_iter().map(PeId) {
+            let probe = shared.probes.lock().get(&pe).copied();
+            let running = probe.and_then(|it| it.running(&shared.registry.entries));
+            let place =
+                if process.is_simulated() { "the simulation".into() } else { pe.to_string() };
+            text +=
+                &format!("  {place}: {}\n", running.as_deref().unwrap_or("no entry can be seen"));
+        }
         _ = std::io::stderr().write_all(text.as_bytes());
     }
 }

@@ -230,6 +230,12 @@ impl ChareRecord {
         Scoped::with(&RUNNING, work)
     }
 
+    /// The address of the word in which this thread has the running chare's record, or null.
+    pub(crate) fn address_of_running() -> usize {
+        const { assert!(size_of::<Scoped<Self>>() == size_of::<usize>()) };
+        RUNNING.with(|running| std::ptr::from_ref(running).expose_provenance())
+    }
+
     /// Whether any chare's method is running.
     #[inline]
     pub(crate) fn is_any_running() -> bool {

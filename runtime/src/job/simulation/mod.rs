@@ -88,8 +88,9 @@ pub(super) fn run(
             }
         });
         let simulation = Simulation::new(&job, topology, seed, main, tap, recording)?;
-        let first = simulation.processes[0].clone();
-        let _listener = signals.map(|signals| signal::SignalListener::start(signals, first));
+        let (first, shared) = (simulation.processes[0].clone(), simulation.pes[0].0.shared());
+        let _listener =
+            signals.map(|signals| signal::SignalListener::start(signals, first, shared));
         let ending = simulation.run_to_end(&job, main);
         // The collector is dropped by hand, since a leaked PE may keep its `Arc` for ever.
         drop(collector.lock().take());

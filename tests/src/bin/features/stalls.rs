@@ -195,6 +195,6 @@ async fn running(cx: &AsyncCx<Main>) {
 async fn stuck(cx: &AsyncCx<Main>) {
     mismatched(cx);
     cx.quiescence().await;
-    StuckProxy::create(1).spin(true);
+    pair(cx).at(1).spin(true);
     pending().await
 }
