@@ -193,6 +193,45 @@ fn statistics_count_runs_bytes_and_early_and_late_posts() {
     }
 }
 
+const WORK: &str = r#"Subject::phases "work""#;
+const UNLABELLED: &str = "Subject::phases (traced.ci:23)";
+const REDUCTION: &str = "reduction to Subject::met";
+
+#[test]
+fn a_trace_has_serial_blocks_and_reductions_but_no_notrace_entry() {
+    for layout in [ONE_PE, MIXED] {
+        let (run, trace) = Trace::of("blocks", |args| command(FEATURES, args, layout));
+        assert_eq!(run.succeeded(), "passed\n");
+        trace.check_nesting();
+        assert_eq!(
+            [WORK, UNLABELLED, REDUCTION, "Subject::hush"].map(|name| trace.count(name)),
+            [6, 3, 1, 0]
+        );
+        let inside = trace.0.iter().filter(|it| it.name == "inside");
+        let work = Vec::from_iter(trace.0.iter().filter(|it| it.name == WORK));
+        let is_in_work = |it: &&Event| {
+            work.iter().any(|work| {
+                work.tid == it.tid && (work.nanos().0..work.nanos().1).contains(&it.nanos().0)
+            })
+        };
+        assert_eq!(inside.filter(is_in_work).count(), 6);
+        let arrows = trace.arrows();
+        assert_eq!(arrows[&(REDUCTION, "Subject::met")], 3);
+        assert!(arrows.keys().all(|&(_, to)| to != "the runtime"), "{arrows:?}");
+    }
+}
+
+#[test]
+fn statistics_have_serial_blocks_reductions_and_the_element_of_the_longest_run() {
+    let run = run(command(FEATURES, "traced blocks +stats", MIXED));
+    let row = |name: &str| {
+        let row = run.stderr.lines().find_map(|line| line.strip_prefix(&format!("{name}  ")));
+        Vec::from_iter(row.unwrap_or_else(|| panic!("no {name}: {run:#?}")).split_whitespace())
+    };
+    assert_eq!([WORK, UNLABELLED, REDUCTION].map(|name| row(name)[0]), ["6", "3", "1"]);
+    assert!(row("Subject::hush").ends_with(&["Subject[2]", "0"]), "{run:#?}");
+}
+
 #[test]
 fn programs_do_the_same_under_a_trace() {
     for scenario in [

@@ -4,7 +4,6 @@ use self::Attribute::{
     Aggregate, CreateHere, CreateHome, Exclusive, Expedited, Ignored, Immediate, Inline, Local,
     NoKeep, NoTrace, Python, ReductionTarget, Sync, Threaded, Trigger, WhenIdle,
 };
-
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::model::{self, ChareKind, DeliveryMode};
 use crate::source::Span;
@@ -72,7 +71,7 @@ impl Attribute {
         }
     }
 
-    /// Whether the attribute is accepted, and ignored, on a constructor or a `[local]` entry.
+    /// Whether the attribute is accepted on a constructor or a `[local]` entry.
     fn is_hint(self) -> bool {
         matches!(self, Expedited | Ignored | Inline | NoKeep | NoTrace)
     }
@@ -154,6 +153,11 @@ impl<'a> Attributes<'a> {
                 _ => Diagnostic::error(name.span, format!("a constructor cannot be `[{text}]`")),
             });
         }
+    }
+
+    /// Whether a constructor lacks `[notrace]`.
+    pub fn is_traced(constructor: &Entry) -> bool {
+        !constructor.attributes.iter().any(|it| matches!(Attribute::named(&it.name), Ok(NoTrace)))
     }
 
     /// Parses an entry's attributes and their settings. A repeated attribute counts once.

@@ -2,11 +2,10 @@
 
 use quote::format_ident;
 
-use super::Checker;
 use super::attributes::Attributes;
 use super::name_allocator::NameAllocator;
 use super::parameter::is_section_info;
-use super::signature;
+use super::{Checker, signature};
 use crate::diagnostic::Diagnostic;
 use crate::model::{ChareKind, Constructor, Generics, Memory, Method, Transfer};
 use crate::names;
@@ -65,7 +64,13 @@ impl<'a> Checker<'a> {
         let (suffix, parameters) = (suffix(&declared.name), self.parameters(entry));
         let defaulted =
             super::defaults::name(&format_ident!("create{suffix}"), &parameters, allocator);
-        let method = Method { declared, generics: Generics::default(), parameters, defaulted };
+        let method = Method {
+            declared,
+            generics: Generics::default(),
+            parameters,
+            defaulted,
+            is_traced: Attributes::is_traced(entry),
+        };
         Constructor { method, suffix }
     }
 
@@ -84,6 +89,7 @@ impl<'a> Checker<'a> {
             generics: Generics::default(),
             parameters: parsed.first().map(|it| self.main_parameters(it)).unwrap_or_default(),
             defaulted: None,
+            is_traced: parsed.first().is_none_or(|it| Attributes::is_traced(it)),
         };
         Constructor { method, suffix: String::new() }
     }

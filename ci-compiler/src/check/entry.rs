@@ -1,12 +1,11 @@
 //! Checks an entry's signature against its attributes.
 
-use super::Checker;
 use super::attributes::{Attribute, Attributes};
-use super::defaults;
 use super::encoding::Encoding;
 use super::members::Member;
 use super::name_allocator::NameAllocator;
 use super::parameter::is_section_info;
+use super::{Checker, defaults};
 use crate::diagnostic::Diagnostic;
 use crate::model::{
     ChareKind, DeclarationInfo, DeliveryMode, Entry, EntryKind, Generic, Generics, LocalEntry,
@@ -33,6 +32,7 @@ impl Checker<'_> {
             generics: Generics { parameters: generics, ..Generics::default() },
             defaulted: defaults::name(name, &parameters, allocator),
             parameters,
+            is_traced: !attributes.has(Attribute::NoTrace),
         }
     }
 

@@ -77,8 +77,13 @@ impl<'a> Resolver<'a, '_> {
     fn statement(&mut self, statement: &'a ast::Statement) -> Vec<Statement> {
         vec![match statement {
             ast::Statement::Serial { label, block } => {
-                let prefix = self.stubs.serial(label.map(|label| self.checker.sources.text(label)));
-                Statement::Run(self.code(*block, FragmentSyntax::Block, &prefix, ""))
+                let label = label.map(|label| self.checker.sources.text(label));
+                let name = label.map_or_else(
+                    || format!("({})", self.checker.origin(*block).short()),
+                    String::from,
+                );
+                let prefix = self.stubs.serial(label);
+                Statement::Serial(self.code(*block, FragmentSyntax::Block, &prefix, ""), name)
             }
             ast::Statement::List(statements) => return self.statements(statements),
             ast::Statement::Case(arms) => {

@@ -60,7 +60,7 @@ pub fn info(chare: &Chare, method: &Method) -> TokenStream {
     let (views, posts) = (buffers(Transfer::NoCopy), buffers(Transfer::Posted));
     let ty = generics::ty(chare);
     let (chare, name) = (&chare.declared.ci_name, &method.declared.ci_name);
-    let declared = method.declared.origin.to_string();
+    let (declared, is_traced) = (method.declared.origin.to_string(), method.is_traced);
     quote! {
         &__rt::MethodInfo {
             chare: #chare,
@@ -68,6 +68,7 @@ pub fn info(chare: &Chare, method: &Method) -> TokenStream {
             declared: #declared,
             views: #views,
             posts: #posts,
+            is_traced: #is_traced,
             index: __rt::show_index::<#ty>,
         }
     }

@@ -76,7 +76,7 @@ impl<'a> LiveVariables<'a> {
 
 fn each_code<'a>(statement: &'a Statement, visit: &mut impl FnMut(&'a Code)) {
     let (own, bodies): (Vec<&Code>, Vec<&Vec<Statement>>) = match statement {
-        Statement::Run(code) => (vec![code], vec![]),
+        Statement::Run(code) | Statement::Serial(code, _) => (vec![code], vec![]),
         Statement::Case(arms) => (
             arms.iter().flat_map(|when| &when.awaited).flat_map(|it| &it.refnum).collect(),
             arms.iter().map(|when| &when.body).collect(),

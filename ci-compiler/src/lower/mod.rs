@@ -39,6 +39,7 @@ pub struct StateMachine<'a> {
 /// each.
 pub enum Step<'a> {
     Run(FragmentId),
+    Serial(FragmentId, &'a str),
     Unless(FragmentId, Label),
     Jump(Label),
     Case(Vec<Arm<'a>>),
@@ -123,6 +124,10 @@ impl<'a> Lowering<'a> {
             Statement::Run(code) => {
                 let fragment = self.fragment(code, ResultKind::Nothing, later);
                 self.push(Step::Run(fragment));
+            }
+            Statement::Serial(code, name) => {
+                let fragment = self.fragment(code, ResultKind::Nothing, later);
+                self.push(Step::Serial(fragment, name));
             }
             Statement::Case(arms) => self.case(arms, depth, later),
             Statement::If { condition, then, otherwise } => {

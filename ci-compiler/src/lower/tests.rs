@@ -4,11 +4,10 @@
 use std::path::Path;
 
 use super::{CodeFragment, Fragment, StateMachine, Step, machine};
-use crate::check;
 use crate::diagnostic::Diagnostics;
 use crate::model::sdag::{CodeSource, RustCode};
 use crate::source::SourceMap;
-use crate::syntax;
+use crate::{check, syntax};
 
 /// Lowers the body of `run(int a, int b)`. Its chare has the triggers `t(int)`, `u(int)` and
 /// `v(int, int [])`.
@@ -52,7 +51,7 @@ fn steps(body: &str) -> Vec<String> {
             }
         };
         let show = |step: &Step| match step {
-            Step::Run(fragment) => text(*fragment),
+            Step::Run(fragment) | Step::Serial(fragment, _) => text(*fragment),
             Step::Unless(fragment, label) => format!("unless {} to {label}", text(*fragment)),
             Step::Jump(label) => format!("to {label}"),
             Step::Case(arms) => {

@@ -115,6 +115,8 @@ pub struct Method {
     pub parameters: Vec<Parameter>,
     /// The name of the proxy method that fills in default arguments, if any parameter has one.
     pub defaulted: Option<Ident>,
+    /// False of a `[notrace]` method.
+    pub is_traced: bool,
 }
 
 impl Method {

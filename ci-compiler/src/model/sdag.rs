@@ -25,8 +25,10 @@ pub struct LoopVariable {
 
 /// A checked SDAG statement.
 pub enum Statement {
-    /// Runs a block of the user's code.
+    /// Runs the initialiser or the step of a `for`.
     Run(Code),
+    /// Runs a block of the user's code. The text is its label in quotes, or else its line in parentheses.
+    Serial(Code, String),
     Case(Vec<When>),
     If {
         condition: Code,

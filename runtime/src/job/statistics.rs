@@ -76,10 +76,11 @@ impl fmt::Display for StatisticsTables {
                 share(usage.time, all),
                 time(usage.time.div_f64(usage.runs.max(1) as f64)),
                 time(usage.longest),
+                usage.longest_in.clone(),
                 usage.bytes.to_string(),
             ]
         });
-        table(f, ["entry", "runs", "time", "share", "mean", "longest", "bytes"], methods)?;
+        table(f, ["entry", "runs", "time", "share", "mean", "longest", "in", "bytes"], methods)?;
         writeln!(f)?;
         let pes = self.pes.iter().map(|(pe, totals)| {
             let Totals { life, in_entries, idle, early_posts, late_posts } = *totals;
@@ -108,6 +109,7 @@ mod tests {
             runs,
             time: micros(all),
             longest: micros(longest),
+            longest_in: format!("T[{runs}]"),
             bytes: 8,
         };
         let totals = |in_entries, idle| Totals {
@@ -125,9 +127,9 @@ mod tests {
             vec![("A::a".into(), usage(2000, 1000, 7)), (b(), usage(2, 2000, 1500))],
         );
         let expected = "\
-entry    runs     time  share    mean  longest  bytes
-Tile::b     6  3.00 ms  75.0%  500 us  1.50 ms     16
-A::a     2000  1.00 ms  25.0%  500 ns  7.00 us      8
+entry    runs     time  share    mean  longest       in  bytes
+Tile::b     6  3.00 ms  75.0%  500 us  1.50 ms     T[2]     16
+A::a     2000  1.00 ms  25.0%  500 ns  7.00 us  T[2000]      8
 
 PE     time  entries  runtime   idle  early posts  late posts
 0   4.00 ms    75.0%    25.0%   0.0%            3           1

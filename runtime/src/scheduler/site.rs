@@ -20,6 +20,8 @@ pub struct MethodInfo {
     pub views: &'static [BufferInfo],
     /// The method's `nocopypost` and `nocopydevice` parameters.
     pub posts: &'static [BufferInfo],
+    /// False of a `[notrace]` method.
+    pub is_traced: bool,
 }
 
 impl MethodInfo {

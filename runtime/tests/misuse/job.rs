@@ -1,7 +1,6 @@
 //! A job for the attempts that need one.
 
-use charmeuse::__private as rt;
-use charmeuse::{Args, Chare, Cx, Job, MainChare, One};
+use charmeuse::{__private as rt, Args, Chare, Cx, Job, MainChare, One};
 use parking_lot::Mutex;
 
 /// What `mainchare Main { entry Main(CkArgMsg *); }` would generate, as this package has no `.ci` compiler.
@@ -27,6 +26,7 @@ impl MainChare for Main {
         declared: file!(),
         views: &[],
         posts: &[],
+        is_traced: true,
         index: rt::show_index::<Self>,
     };
 

@@ -31,6 +31,10 @@ fn step(step: &Step) -> TokenStream {
             let fragment = literal(fragment);
             quote!(Run(#fragment))
         }
+        Step::Serial(fragment, name) => {
+            let fragment = literal(fragment);
+            quote!(Serial(#fragment, #name))
+        }
         Step::Unless(fragment, label) => {
             let [fragment, label] = [fragment, label].map(literal);
             quote!(Unless(#fragment, #label))

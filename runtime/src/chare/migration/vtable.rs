@@ -63,6 +63,7 @@ const fn info<C: Migratable>() -> &'static MethodInfo {
             index: show_index::<C>,
             views: &[],
             posts: &[],
+            is_traced: true,
         }
     }
 }

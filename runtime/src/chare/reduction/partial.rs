@@ -289,7 +289,15 @@ impl PartialResults {
             return;
         }
         match (whole.combined.take(), whole.encoded.last().map(|last| last.encoder)) {
-            (Some(combined), _) => combined.finish(),
+            (Some(combined), _) => match self.scheduler.recorder() {
+                None => combined.finish(),
+                Some(recorder) => {
+                    let name = format!("reduction to {}", combined.callback().describe(false));
+                    recorder.begin(None);
+                    combined.finish();
+                    recorder.end_reduction(name);
+                }
+            },
             (None, Some(encoder)) if encoder == self.scheduler.me() => {
                 self.scheduler.fail("a reduction came whose type no contribution here has had");
             }

@@ -22,6 +22,7 @@ use crate::chare::object::traits::{Chare, Kind};
 use crate::chare::waiting::executor::Executor;
 use crate::chare::waiting::oneshot::OneshotSlot;
 use crate::message::{Options, Refnum, Wire};
+use crate::scheduler::recorder::{EntryPhase, Recorder};
 use crate::scheduler::{PeLocal, Scheduler, Site, part};
 
 /// An async entry that awaits a `when`: the slot that wakes it, and its name for a stall report.
@@ -157,6 +158,24 @@ impl<S: 'static> AnySdag for Sdag<S> {
     }
 }
 
+/// A `serial` block that is being recorded. Dropping this ends its slice, so a block that panics has one too.
+struct SerialSlice<'a>(&'a Recorder, Site, &'static str);
+
+impl<'a> SerialSlice<'a> {
+    #[cold]
+    fn begin(recorder: &'a Recorder, site: Site, name: &'static str) -> Self {
+        recorder.begin(None);
+        Self(recorder, site, name)
+    }
+}
+
+impl Drop for SerialSlice<'_> {
+    #[cold]
+    fn drop(&mut self) {
+        self.0.end_method(self.1, EntryPhase::Serial(self.2));
+    }
+}
+
 /// A chare whose SDAG is running, as its machine sees it.
 struct Running<'a, C> {
     chare: &'a mut C,
@@ -182,6 +201,21 @@ impl<C: HasSdag> Fragments<C::Scope> for Running<'_, C> {
         scopes: &mut Scopes<'_, C::Scope>,
     ) -> Result<FragmentValue> {
         self.chare.run_fragment(self.cx, fragment, scopes)
+    }
+
+    #[inline]
+    fn run_serial(
+        &mut self,
+        block: u32,
+        name: &'static str,
+        scopes: &mut Scopes<'_, C::Scope>,
+    ) -> Result<FragmentValue> {
+        let _slice = self
+            .driver
+            .scheduler
+            .recorder()
+            .map(|it| SerialSlice::begin(it, self.cx.record.site(), name));
+        self.evaluate(block, scopes)
     }
 
     fn forall_scope(index: i64) -> C::Scope {

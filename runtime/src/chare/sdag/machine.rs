@@ -34,6 +34,15 @@ pub(super) trait Fragments<S> {
     /// Says which reference number the next fragments see.
     fn set_refnum(&mut self, refnum: Option<Refnum>);
     fn evaluate(&mut self, fragment: u32, scopes: &mut Scopes<'_, S>) -> Result<FragmentValue>;
+    /// Evaluates the `serial` block that has this label or line.
+    fn run_serial(
+        &mut self,
+        block: u32,
+        _name: &'static str,
+        scopes: &mut Scopes<'_, S>,
+    ) -> Result<FragmentValue> {
+        self.evaluate(block, scopes)
+    }
     fn forall_scope(index: i64) -> S;
     /// Whether the last fragment has ended the chare or the job.
     fn must_stop(&self) -> bool;
@@ -142,6 +151,9 @@ impl<S> Machine<S> {
             let mut evaluate = |fragment| code.evaluate(fragment, &mut scopes);
             step = match script.steps[step as usize] {
                 Step::Run(block) => evaluate(block).map(|_| step + 1)?,
+                Step::Serial(block, name) => {
+                    code.run_serial(block, name, &mut scopes).map(|_| step + 1)?
+                }
                 Step::Unless(condition, label) => match evaluate(condition)? {
                     FragmentValue::Truth(true) => step + 1,
                     _ => label,
@@ -212,7 +224,7 @@ impl<S> Machine<S> {
                 self.end(id);
                 return Ok(());
             }
-            Step::Run(_) | Step::Unless(..) | Step::Jump(_) | Step::Leave(_) => {
+            Step::Run(_) | Step::Serial(..) | Step::Unless(..) | Step::Jump(_) | Step::Leave(_) => {
                 unreachable!("a branch takes those steps by itself")
             }
         };

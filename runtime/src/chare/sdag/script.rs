@@ -80,8 +80,10 @@ impl Script {
 /// One instruction of a [`Script`].
 #[expect(missing_docs, reason = "the fields are explained with their variants")]
 pub enum Step {
-    /// Runs a block.
+    /// Runs code that is no block of the user's, such as the step of a `for`.
     Run(Fragment),
+    /// Runs a `serial` block, which a trace shows under this label or line.
+    Serial(Fragment, &'static str),
     /// Jumps if a condition is false.
     Unless(Fragment, Label),
     /// Jumps.

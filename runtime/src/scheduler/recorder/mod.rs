@@ -69,11 +69,13 @@ struct Idleness {
     tasks: u64,
 }
 
-/// Which of an entry's two methods runs.
+/// Which part of an entry runs.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum EntryPhase {
     Regular,
     Post,
+    /// A `serial` block of its SDAG, with that block's label or line.
+    Serial(&'static str),
 }
 
 /// What a [`Recorder`] has recorded so far.
@@ -89,6 +91,8 @@ struct RecorderState {
     idleness: Option<Idleness>,
     totals: Totals,
     methods: Methods,
+    /// The reductions that have finished here, by their names.
+    reductions: FxHashMap<String, Usage>,
 }
 
 impl RecorderState {
@@ -104,17 +108,30 @@ pub(crate) struct Recorder {
     state: RefCell<RecorderState>,
 }
 
-/// The name and usage of each method, by the address of its info.
-type Methods = FxHashMap<(usize, EntryPhase), (String, Usage)>;
+/// What a PE has recorded of one part of one method.
+struct MethodRecord {
+    name: String,
+    usage: Usage,
+    /// The chare that had the longest run. Its name is made only at the end, as that can call the user's code.
+    longest_in: Option<Site>,
+}
+
+/// The record of each method, by the address of its info.
+type Methods = FxHashMap<(usize, EntryPhase), MethodRecord>;
 
 fn method<'a>(
     all: &'a mut Methods,
     info: &'static MethodInfo,
     phase: EntryPhase,
-) -> &'a mut (String, Usage) {
+) -> &'a mut MethodRecord {
     all.entry((std::ptr::from_ref(info).addr(), phase)).or_insert_with(|| {
-        let suffix = if phase == EntryPhase::Post { " (post)" } else { "" };
-        (format!("{}::{}{suffix}", info.chare, info.name), Usage::default())
+        let MethodInfo { chare, name, .. } = info;
+        let name = match phase {
+            EntryPhase::Regular => format!("{chare}::{name}"),
+            EntryPhase::Post => format!("{chare}::{name} (post)"),
+            EntryPhase::Serial(block) => format!("{chare}::{name} {block}"),
+        };
+        MethodRecord { name, usage: Usage::default(), longest_in: None }
     })
 }
 
@@ -204,13 +221,27 @@ impl Recorder {
         self.record(|RecorderState { timeline, open, charged, totals, methods, .. }, now| {
             let (began, charged_before) = open.pop().expect("a slice has begun");
             let time = (now - began).saturating_sub(*charged - charged_before);
-            let (name, usage) = method(methods, site.method, phase);
+            let MethodRecord { name, usage, longest_in } = method(methods, site.method, phase);
             totals.in_entries += time;
             *charged += time;
-            *usage += Usage { runs: 1, time, longest: time, bytes: 0 };
-            if let Some(timeline) = timeline {
+            if time >= usage.longest {
+                *longest_in = Some(site);
+            }
+            *usage += Usage { runs: 1, time, longest: time, ..Usage::default() };
+            if let Some(timeline) = timeline.as_mut().filter(|_| site.method.is_traced) {
                 timeline.slice(Category::Entry, name, [began, now], &details);
             }
+        });
+    }
+
+    /// Ends the innermost slice, in which a reduction has finished and its result has been sent.
+    pub(crate) fn end_reduction(&self, name: String) {
+        self.record(|state, now| {
+            let (began, charged_before) = state.open.pop().expect("a slice has begun");
+            let time = (now - began).saturating_sub(state.charged - charged_before);
+            state.slice(Category::Reduction, &name, [began, now], &Details::default());
+            *state.reductions.entry(name).or_default() +=
+                Usage { runs: 1, time, longest: time, ..Usage::default() };
         });
     }
 
@@ -251,11 +282,11 @@ impl Recorder {
         bytes: impl FnOnce() -> usize,
     ) -> Option<Stamp> {
         if let Some(bytes) = self.wanted().statistics.then(bytes) {
-            method(&mut self.state.borrow_mut().methods, to, EntryPhase::Regular).1.bytes +=
+            method(&mut self.state.borrow_mut().methods, to, EntryPhase::Regular).usage.bytes +=
                 bytes as u64;
         }
         // Always from a slice of its own, as Perfetto takes the one that began last, even if it has ended.
-        self.mark(Category::Message, "send", Details::default)
+        to.is_traced.then(|| self.mark(Category::Message, "send", Details::default))?
     }
 
     #[cold]
@@ -273,13 +304,27 @@ impl Recorder {
 
     /// Hands over all that is recorded, when the PE has stopped.
     pub(crate) fn finish(&self) {
-        let statistics = self.record(|RecorderState { totals, methods, .. }, now| {
-            totals.life = now - self.recording.epoch.1;
-            Record::Statistics(self.me, *totals, methods.values().cloned().collect())
-        });
+        let (totals, methods, reductions) =
+            self.record(|RecorderState { totals, methods, reductions, .. }, now| {
+                totals.life = now - self.recording.epoch.1;
+                (*totals, std::mem::take(methods), std::mem::take(reductions))
+            });
         self.flush(&self.state.borrow());
         if self.wanted().statistics {
-            (self.recording.hand_over)(statistics);
+            let methods = methods.into_values().map(|MethodRecord { name, usage, longest_in }| {
+                (
+                    name,
+                    Usage {
+                        longest_in: longest_in.map(|it| it.chare()).unwrap_or_default(),
+                        ..usage
+                    },
+                )
+            });
+            (self.recording.hand_over)(Record::Statistics(
+                self.me,
+                totals,
+                methods.chain(reductions).collect(),
+            ));
         }
     }
 }

@@ -6,12 +6,14 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 /// How much one method has been used.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Usage {
     pub(crate) runs: u64,
     /// The method's time, without that of the methods that it has called directly.
     pub(crate) time: Duration,
     pub(crate) longest: Duration,
+    /// The chare that had the longest run.
+    pub(crate) longest_in: String,
     /// The size of the arguments that were sent to it.
     pub(crate) bytes: u64,
 }
@@ -20,7 +22,9 @@ impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.runs += other.runs;
         self.time += other.time;
-        self.longest = self.longest.max(other.longest);
+        if other.longest > self.longest {
+            (self.longest, self.longest_in) = (other.longest, other.longest_in);
+        }
         self.bytes += other.bytes;
     }
 }

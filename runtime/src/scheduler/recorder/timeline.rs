@@ -44,6 +44,7 @@ pub(crate) enum Category {
     Posting,
     Transfer,
     Migration,
+    Reduction,
     User,
 }
 
@@ -56,6 +57,7 @@ impl Display for Category {
             Self::Posting => r#""cat":"posting""#,
             Self::Transfer => r#""cat":"transfer""#,
             Self::Migration => r#""cat":"migration""#,
+            Self::Reduction => r#""cat":"reduction""#,
             Self::User => r#""cat":"user""#,
         })
     }

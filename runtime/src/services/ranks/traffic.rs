@@ -211,6 +211,7 @@ static RANK: MethodInfo = MethodInfo {
     index: |index| format!(" {}", index.low),
     views: &[],
     posts: &[],
+    is_traced: true,
 };
 
 /// The header of a [`RankMessage`]. With one word of data, it fills the one cache line of a queue's slot.

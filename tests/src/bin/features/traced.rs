@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use self::traced_ci::SubjectProxy;
 
 charmeuse::include_ci!("traced_ci");
-crate::scenarios!(traced_ci: sample, failure, flood, wide, stuck);
+crate::scenarios!(traced_ci: sample, failure, flood, wide, stuck, blocks);
 
 const LEN: usize = 20_000;
 const EARLY: i32 = 1;
@@ -43,6 +43,9 @@ impl traced_ci::SubjectEntries for Subject {
 
     #[entry]
     fn greet(&mut self, _cx: &Cx<Self>) {}
+
+    #[entry]
+    fn hush(&mut self, _cx: &Cx<Self>) {}
 
     #[entry]
     fn greet_some(&mut self, _cx: &Cx<Self>) {}
@@ -87,6 +90,16 @@ async fn sample(cx: &AsyncCx<Main>) {
     last.post_late();
     cx.quiescence().await;
     last.come_home();
+    cx.quiescence().await;
+}
+
+/// Runs SDAG with a reduction in three elements, and calls a `[notrace]` entry of the last.
+async fn blocks(cx: &AsyncCx<Main>) {
+    let subjects = SubjectProxy::create(3);
+    subjects.phases();
+    cx.quiescence().await;
+    (0..2).for_each(|_| subjects.go());
+    subjects.at(2).hush();
     cx.quiescence().await;
 }
 

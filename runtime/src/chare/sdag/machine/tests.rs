@@ -10,6 +10,7 @@ const INFO: &MethodInfo = &MethodInfo {
     index: |_| String::new(),
     views: &[],
     posts: &[],
+    is_traced: true,
 };
 
 const fn when(wanted: &'static [Wanted], body: u32) -> Arm {
