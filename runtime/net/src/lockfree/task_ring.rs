@@ -123,10 +123,6 @@ pub(crate) struct Consumer {
 }
 
 impl Consumer {
-    pub(crate) fn capacity(&self) -> usize {
-        self.ring.slots.len()
-    }
-
     pub(crate) fn is_empty(&self) -> bool {
         self.ring.front().is_none()
     }

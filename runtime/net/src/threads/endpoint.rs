@@ -30,7 +30,9 @@ enum Mail {
         /// The sender's end of the full ring. The receiver drops it, so that a sender never drops
         /// tasks, whose destructors could send.
         _full: Option<Producer>,
-    },
+/// How much of `in_full_rings` stands for the ring before.
+held: usize,
+},
     Task(Task),
 }
 
@@ -93,8 +95,9 @@ impl Mailbox {
 struct SenderRings {
     from: PeId,
     ring: Consumer,
-    /// Rings that the sender started when the one before was full, oldest first.
-    later: VecDeque<Consumer>,
+    /// Rings that the sender started when the one before was full, oldest first. With each is how much of
+/// `in_full_rings` stands for the one before.
+later: VecDeque<(Consumer, usize)>,
     in_full_rings: Arc<AtomicUsize>,
 }
 
@@ -112,8 +115,8 @@ impl SenderRings {
             if let Some(task) = self.ring.pop() {
                 return Some(task);
             }
-            let next = self.later.pop_front()?;
-            self.in_full_rings.fetch_sub(self.ring.capacity(), Relaxed);
+            let (next, held) = self.later.pop_front()?;
+            self.in_full_rings.fetch_sub(held, Relaxed);
             self.ring = next;
         }
     }
@@ -162,24 +165,24 @@ impl TaskEndpoint {
         for index in 0..self.outgoing.len() {
             let ring = self.outgoing[index].as_ref().map(|it| &it.ring);
             if ring.is_some_and(|ring| ring.capacity() > FIRST_RING && ring.len() == 0) {
-                self.start_ring(index, 0);
+                self.start_ring(index);
             }
         }
     }
 
-    /// Starts the next ring to a receiver, `growth` times as large as the last.
+    /// Starts the next ring to a receiver, with room for twice what the last one holds.
     #[cold]
-    fn start_ring(&mut self, index: usize, growth: usize) {
+    fn start_ring(&mut self, index: usize) {
         let (full, in_full_rings) = match self.outgoing[index].take() {
             Some(Outgoing { ring, in_full_rings }) => (Some(ring), in_full_rings),
             None => (None, Arc::default()),
         };
-        let held = full.as_ref().map_or(0, Producer::capacity);
+        let held = full.as_ref().map_or(0, Producer::len);
         in_full_rings.fetch_add(held, Relaxed);
-        let (producer, ring) = task_ring((growth * held).clamp(FIRST_RING, LARGEST_RING));
+        let (producer, ring) = task_ring((2 * held).next_power_of_two().clamp(FIRST_RING, LARGEST_RING));
         self.outgoing[index] =
             Some(Outgoing { ring: producer, in_full_rings: in_full_rings.clone() });
-        let mail = Mail::Ring { from: self.me, ring, in_full_rings, _full: full };
+        let mail = Mail::Ring { from: self.me, ring, in_full_rings, _full: full, held };
         self.refused.extend(self.mailboxes[index].put(mail).err());
     }
 
@@ -214,7 +217,7 @@ impl TaskEndpoint {
         loop {
             match self.outgoing[index].as_mut().and_then(|it| it.ring.vacancy()) {
                 Some(slot) => break slot.fill(task()),
-                None => self.start_ring(index, 2),
+                None => self.start_ring(index),
             }
         }
         let mailbox = &self.mailboxes[index];
@@ -262,10 +265,10 @@ impl TaskEndpoint {
         for mail in mail {
             match mail {
                 Mail::Task(task) => tasks.push(task),
-                Mail::Ring { from, ring, in_full_rings, .. } => {
+                Mail::Ring { from, ring, in_full_rings, held, .. } => {
                     let later = VecDeque::new();
                     match self.incoming.iter_mut().find(|old| old.from == from) {
-                        Some(old) => old.later.push_back(ring),
+                        Some(old) => old.later.push_back((ring, held)),
                         None => {
                             self.incoming.push(SenderRings { from, ring, later, in_full_rings })
                         }
