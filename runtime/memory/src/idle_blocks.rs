@@ -11,7 +11,8 @@ pub(crate) fn size_class(bytes: usize) -> Option<usize> {
     bytes.checked_next_multiple_of((4 << 10).max((1 << bytes.max(1).ilog2()) / 8))
 }
 
-/// The blocks that wait to be reused. A block is freed outside the lock, since that may use the cache.
+/// A cache of large allocations that were given back and wait to be reused.
+/// A block is freed outside the lock, since that may use the cache.
 pub(crate) struct IdleBlocks<T> {
     /// The blocks, oldest first and each with its size, and the sum of those sizes.
     idle: Mutex<(VecDeque<(usize, T)>, usize)>,

@@ -13,7 +13,7 @@ use crate::selection::IndexBox;
 use crate::storage::{AccessMode, LoanToken};
 
 /// A leaf is divided when it has this many loans. It must be a power of two.
-const FULL: usize = 16;
+const LEAF_CAPACITY: usize = 16;
 
 /// A lent box, with the token that tells whether it has been returned.
 pub(crate) type Loan = (IndexBox, Arc<LoanToken>);
@@ -70,11 +70,11 @@ impl Loans {
     /// Sweeps the returned loans out, if enough calls of this have passed to pay for that.
     #[inline]
     pub(crate) fn forget_returned(&mut self) {
-        let is_over = self.writable.is_over() && self.shared.is_over();
-        if self.calls_until_sweep > 0 && !is_over {
+        let is_all_returned = self.writable.is_all_returned() && self.shared.is_all_returned();
+        if self.calls_until_sweep > 0 && !is_all_returned {
             self.calls_until_sweep -= 1;
         } else if !self.is_empty() {
-            self.calls_until_sweep = FULL + (self.writable.sweep() + self.shared.sweep()) / 2;
+            self.calls_until_sweep = LEAF_CAPACITY + (self.writable.sweep() + self.shared.sweep()) / 2;
         }
     }
 
@@ -102,14 +102,14 @@ impl Loans {
 impl Node {
     /// Whether it is known to have no live loan.
     #[inline]
-    fn is_over(&self) -> bool {
+    fn is_all_returned(&self) -> bool {
         self.bounds.is_none() || self.is_returned.load(Ordering::Acquire)
     }
 
     /// Adds a loan. `cell` is the node's share of the grid, and is used up on the way down.
     fn add(&mut self, cell: &mut IndexBox, loan: Loan) {
         *self.is_returned.get_mut() = false;
-        loan.0.extend(&mut self.bounds);
+        loan.0.add_to(&mut self.bounds);
         match &mut self.contents {
             Contents::Halves(axis, halves) => {
                 let is_upper = cell.keep_half(*axis, loan.0.start(*axis));
@@ -118,7 +118,7 @@ impl Node {
             Contents::Leaf(loans) => {
                 loans.push(loan);
                 // Loans that all begin at one element cannot be divided, so that is tried only as they double.
-                if loans.len() >= FULL
+                if loans.len() >= LEAF_CAPACITY
                     && loans.len().is_power_of_two()
                     && let Some(axis) = widest_axis(loans)
                 {
@@ -133,7 +133,7 @@ impl Node {
     /// The box of a live loan that overlaps `wanted`.
     #[inline]
     fn find(&self, wanted: &IndexBox) -> Option<&IndexBox> {
-        (self.bounds.as_ref()?.overlaps(wanted) && !self.is_over()).then(|| self.search(wanted))?
+        (self.bounds.as_ref()?.overlaps(wanted) && !self.is_all_returned()).then(|| self.search(wanted))?
     }
 
     fn search(&self, wanted: &IndexBox) -> Option<&IndexBox> {
@@ -144,7 +144,7 @@ impl Node {
                 (live.map(|(lent, _)| lent).find(|lent| lent.overlaps(wanted)), is_returned)
             }
             Contents::Halves(_, halves) => {
-                (halves.iter().find_map(|it| it.find(wanted)), halves.iter().all(Self::is_over))
+                (halves.iter().find_map(|it| it.find(wanted)), halves.iter().all(Self::is_all_returned))
             }
         };
         if is_returned {
@@ -160,13 +160,13 @@ impl Node {
         let live = match &mut self.contents {
             Contents::Leaf(loans) => {
                 loans.retain(|(_, token)| !token.is_returned());
-                loans.shrink_to(FULL.max(2 * loans.len()));
-                loans.iter().for_each(|(lent, _)| lent.extend(&mut self.bounds));
+                loans.shrink_to(LEAF_CAPACITY.max(2 * loans.len()));
+                loans.iter().for_each(|(lent, _)| lent.add_to(&mut self.bounds));
                 return loans.len();
             }
             Contents::Halves(_, halves) => {
                 let live = halves.iter_mut().map(Self::sweep).sum();
-                halves.iter().flat_map(|it| &it.bounds).for_each(|it| it.extend(&mut self.bounds));
+                halves.iter().flat_map(|it| &it.bounds).for_each(|it| it.add_to(&mut self.bounds));
                 live
             }
         };

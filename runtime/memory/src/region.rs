@@ -37,7 +37,7 @@ use crate::storage::{AccessMode, LoanToken, Storage};
 pub struct Region<T> {
     whole: Arc<Storage>,
     shape: Box<[usize]>,
-    loans: Loans,
+    loans: Box<Loans>,
     /// The region and its writable loans share this, so it is gone when nothing can write the memory.
     writers: Arc<()>,
     element: PhantomData<T>,
@@ -48,7 +48,7 @@ impl<T: Plain> Region<T> {
         Self {
             whole: Arc::new(whole),
             shape: shape.into(),
-            loans: Loans::default(),
+            loans: Box::default(),
             writers: Arc::default(),
             element: PhantomData,
         }
@@ -77,7 +77,7 @@ impl<T: Plain> Region<T> {
             return Err(RegionError::Shape { len, shape: shape.into() });
         }
         // Only returned and empty loans are left, and their boxes mean nothing in the new shape.
-        self.loans = Loans::default();
+        *self.loans = Loans::default();
         self.shape = shape.into();
         Ok(())
     }

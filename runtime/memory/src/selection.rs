@@ -186,7 +186,7 @@ impl IndexBox {
     }
 
     /// Grows `bounds` until it holds this box.
-    pub(crate) fn extend(&self, bounds: &mut Option<Self>) {
+    pub(crate) fn add_to(&self, bounds: &mut Option<Self>) {
         let bounds = bounds.get_or_insert_with(|| self.clone());
         for (bound, range) in bounds.0.iter_mut().zip(&self.0) {
             *bound = bound.start.min(range.start)..bound.end.max(range.end);
