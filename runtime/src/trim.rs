@@ -1,6 +1,6 @@
 //! [`Trim`]: giving back the memory that a burst has left in a queue or a table.
 //!
-//! A PE trims its parts now and then, when it is idle, so that no operation on a queue has to look at its capacity.
+//! A PE trims its parts now and then, when it is idle, which keeps that work off the paths of messages.
 
 use std::collections::{BinaryHeap, HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, Hash};

@@ -101,7 +101,7 @@ impl Locations {
     #[inline(never)]
     fn release(&self, chare: ChareId) {
         let released = self.manager.borrow_mut().release(chare);
-        self.scheduler.wake_all(released.into_iter().map(|held| held.retry));
+        self.scheduler.enqueue_all_system(released.into_iter().map(|held| held.retry));
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -219,7 +219,7 @@ struct LocationUpdate {
 
 impl ActiveMessage for LocationUpdate {
     type Handler = Locations;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, locations: &Locations) {
         locations.manager.borrow_mut().on_update(self.chare, self.host, self.event);
@@ -238,7 +238,7 @@ struct LocationHint {
 
 impl ActiveMessage for LocationHint {
     type Handler = Locations;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, locations: &Locations) {
         locations.cache.borrow_mut().insert(self.chare, self.host);

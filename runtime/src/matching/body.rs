@@ -3,7 +3,7 @@
 use super::transfers::Transfers;
 use crate::encoding::Param;
 use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Payload, Wire};
-use crate::scheduler::{BufferInfo, PeLocal, Scheduler};
+use crate::scheduler::{BufferInfo, PeLocal, Priority, Scheduler};
 
 /// The part of a message that has payloads: a method's arguments, a packed element, or nothing.
 pub(crate) trait Body: Clone + Send + 'static {
@@ -72,14 +72,14 @@ pub(crate) trait Header<B>: Param {
     /// The part of the receiving PE that does it.
     type Handler: PeLocal;
 
-    /// As [`ActiveMessage::IS_OWN`].
-    const IS_OWN: bool = false;
+    /// As [`ActiveMessage::IS_SYSTEM`].
+    const IS_SYSTEM: bool = false;
 
     fn handle(self, handler: &Self::Handler, body: B);
 
-    /// Whether it should overtake what is queued.
-    fn is_urgent(&self) -> bool {
-        false
+    /// An urgent one overtakes what is queued.
+    fn priority(&self) -> Priority {
+        Priority::NORMAL
     }
 }
 
@@ -88,7 +88,7 @@ pub(crate) struct WithBody<H, B>(pub(crate) H, pub(crate) B);
 
 impl<H: Header<B>, B: Body> ActiveMessage for WithBody<H, B> {
     type Handler = H::Handler;
-    const IS_OWN: bool = H::IS_OWN;
+    const IS_SYSTEM: bool = H::IS_SYSTEM;
 
     fn handle(self, handler: &H::Handler) {
         let Self(header, body) = self;

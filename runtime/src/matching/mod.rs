@@ -32,7 +32,7 @@ pub(crate) use envelope::{Context, Envelope, Pattern};
 pub(crate) use inbox::{Inbox, InboxMessage};
 pub(crate) use matcher::{BranchId, ListedPost, Matcher, PostId, PrivateTags, SharedTags};
 pub(crate) use misfit::Misfit;
-pub(crate) use pending::{MessageId, PendingMessages};
+pub(crate) use pending::{MessageId, PendingMessages, Resumption};
 pub use post::{Filled, Post};
 pub(crate) use post::{PostSlot, PostedBuffer};
 pub(crate) use sequence::{ReorderBuffer, SequenceNumber};

@@ -48,10 +48,20 @@ impl Match {
 /// A message that waits for its buffers.
 struct PendingMessage {
     post: Post,
-    /// The task that is queued when the last buffer is full.
+    /// The task that is queued at `when`.
     resume: Option<Task>,
-    /// The message's chare is leaving, so `resume` is queued as soon as no transfer is under way, full or not.
-    is_settling: bool,
+    when: Resumption,
+}
+
+/// When and how the task of a waiting message is queued.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Resumption {
+    /// As a normal task, once the last buffer is full.
+    Full,
+    /// As a system task, once the last buffer is full. The task then queues the entry with its priority.
+    FullAndUrgent,
+    /// As a system task, once no transfer is under way, full or not. This is for a chare that is leaving.
+    Settled,
 }
 
 part! {
@@ -72,25 +82,26 @@ impl PendingMessages {
     /// Keeps the message that was admitted last. Once it is full, the task that `resume` makes is
     /// queued, and must [remove](Self::remove) it.
     #[inline]
-    pub(crate) fn insert(&self, post: Post, resume: impl FnOnce(MessageId) -> Task) -> MessageId {
+    pub(crate) fn insert(
+        &self,
+        post: Post,
+        when: Resumption,
+        resume: impl FnOnce(MessageId) -> Task,
+    ) -> MessageId {
         let resume = Some(resume(self.next_id()));
-        let message = PendingMessage { post, resume, is_settling: false };
+        let message = PendingMessage { post, resume, when };
         MessageId::at(self.waiting.borrow_mut().insert(message))
     }
 
-    /// Gives a message that has no transfer under way another task for when it is full, as it may be.
-    pub(crate) fn wait_again(&self, message: MessageId, resume: Task) {
+    /// Gives a message another task, which is queued at once if it is due.
+    pub(crate) fn wait_again(&self, message: MessageId, when: Resumption, resume: Task) {
         let mut waiting = self.waiting.borrow_mut();
-        (waiting[message.place()].resume, waiting[message.place()].is_settling) =
-            (Some(resume), false);
+        (waiting[message.place()].resume, waiting[message.place()].when) = (Some(resume), when);
         drop(waiting);
-        self.change(message, |_| {});
-    }
-
-    /// Brings a message's offers here, and queues its task once it has no transfer under way.
-    pub(crate) fn settle(&self, message: MessageId) {
-        self.waiting.borrow_mut()[message.place()].is_settling = true;
-        self.stage_offers(message);
+        match when {
+            Resumption::Settled => self.stage_offers(message),
+            _ => self.change(message, |_| {}),
+        }
     }
 
     /// Brings a message's offers here. No post may meet it until it [has settled](Self::are_settled).
@@ -136,13 +147,13 @@ impl PendingMessages {
 
     /// Changes a waiting message, and resumes it if that fills it.
     fn change(&self, message: MessageId, change: impl FnOnce(&mut Post)) {
-        let PendingMessage { post, resume, is_settling } =
-            &mut self.waiting.borrow_mut()[message.place()];
+        let PendingMessage { post, resume, when } = &mut self.waiting.borrow_mut()[message.place()];
         change(post);
-        if let Some(resume) =
-            resume.take_if(|_| post.is_full() || (*is_settling && is_settled(post)))
-        {
-            self.scheduler.enqueue(resume);
+        let is_due = post.is_full() || (*when == Resumption::Settled && is_settled(post));
+        match resume.take_if(|_| is_due) {
+            Some(resume) if *when == Resumption::Full => self.scheduler.enqueue(resume),
+            Some(resume) => self.scheduler.enqueue_system(resume),
+            None => {}
         }
     }
 

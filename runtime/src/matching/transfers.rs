@@ -91,7 +91,7 @@ impl Transfers {
             None => then,
             Some(receipt) => Box::new(move |sink| {
                 let send = Wire::task(move |wire| wire.send_receipt(receipt));
-                Scheduler::with(|it| it.enqueue(send));
+                Scheduler::with(|it| it.enqueue_system_if_prioritised(send));
                 then(sink);
             }),
         };

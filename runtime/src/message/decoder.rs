@@ -19,8 +19,8 @@ pub struct Decoder<'a> {
     tail: &'a mut Vec<u8>,
     options: Option<Options>,
     from: PeId,
-    /// The message is the runtime's [own work](super::ActiveMessage::IS_OWN).
-    pub(super) is_own: bool,
+    /// The message is a [system message](super::ActiveMessage::IS_SYSTEM).
+    pub(super) is_system: bool,
     /// The frame's whole length, and the offers and loans read from it so far.
     len: usize,
     offers: usize,
@@ -30,7 +30,7 @@ impl<'a> Decoder<'a> {
     pub(super) fn new(wire: &'a Wire, frame: &'a mut Frame) -> Self {
         let Frame { from, head: bytes, tail, .. } = frame;
         let len = bytes.len() + tail.len();
-        Self { wire, bytes, tail, options: None, from: *from, is_own: false, len, offers: 0 }
+        Self { wire, bytes, tail, options: None, from: *from, is_system: false, len, offers: 0 }
     }
 
     /// Reads up to the message's values, and returns the number of its handler.
@@ -172,7 +172,7 @@ impl<'a> Decoder<'a> {
             // It has had its turn in the queue.
             return true;
         }
-        let has_to_queue = is_work && !self.is_own && scheduler.has_priorities();
+        let has_to_queue = is_work && !self.is_system && scheduler.has_priorities();
         let is_due = self.options.is_none() && !has_to_queue;
         if is_due && is_paced {
             self.count_dequeued();
@@ -181,7 +181,8 @@ impl<'a> Decoder<'a> {
     }
 
     fn count_dequeued(&self) {
-        let cost = self.cost(if self.is_own { TrafficClass::Own } else { TrafficClass::Prompt });
+        let cost =
+            self.cost(if self.is_system { TrafficClass::System } else { TrafficClass::Prompt });
         self.wire.scheduler.with_network(|network| network.dequeued(cost));
     }
 

@@ -27,8 +27,9 @@ pub(crate) trait ActiveMessage: Sized + Send + 'static {
     const IS_WORK: bool = true;
     /// Whether flow control may hold it back. If not, it has no payloads.
     const IS_PACED: bool = Self::IS_WORK;
-    /// Whether it is the runtime's own work, which no priority of the program's holds off. It then calls no entry.
-    const IS_OWN: bool = false;
+    /// Whether its handling is a system task, which no priority of the program's holds off. It may then run
+    /// constructors and hooks, but must queue any other entry.
+    const IS_SYSTEM: bool = false;
 
     /// Whether it is handled while the PE [holds frames](Messenger::hold_frames) back.
     const IS_START: bool = false;
@@ -65,7 +66,7 @@ pub(crate) trait ActiveMessage: Sized + Send + 'static {
 pub(crate) fn decode_and_handle<M: ActiveMessage>(mut frame: Decoder<'_>) -> DecodeResult<()> {
     let message = M::decode(&mut frame)?;
     frame.end()?;
-    frame.is_own = M::IS_OWN;
+    frame.is_system = M::IS_SYSTEM;
     if frame.count_arrival(M::IS_WORK, M::IS_PACED) {
         M::Handler::with(|handler| message.handle(handler));
     } else {
@@ -128,8 +129,8 @@ impl Messenger {
     #[track_caller]
     pub(crate) fn send<M: ActiveMessage>(&self, to: PeId, message: M) {
         if self.scheduler.moves_to(to) {
-            if M::IS_OWN {
-                return self.scheduler.run_own_on(to, Task::new(message.into_work()));
+            if M::IS_SYSTEM {
+                return self.scheduler.run_system_on(to, Task::new(message.into_work()));
             }
             self.scheduler.run_on(to, message.into_work());
         } else {
@@ -142,7 +143,8 @@ impl Messenger {
     /// As [`send`](Self::send), with `options` in force while the message is handled.
     #[inline(never)]
     #[track_caller]
-    pub(crate) fn send_with(&self, to: PeId, message: impl ActiveMessage, options: Options) {
+    pub(crate) fn send_with<M: ActiveMessage>(&self, to: PeId, message: M, options: Options) {
+        const { assert!(!M::IS_SYSTEM, "a system message has no priority") };
         if self.moves_to(to, &options) {
             self.queue_on(to, options, Task::new(message.into_work()));
         } else {
@@ -188,7 +190,7 @@ impl Messenger {
         frame.plain(&id);
         message.encode(&mut frame);
         let options = options.copied().unwrap_or_default();
-        let class = if M::IS_OWN { TrafficClass::Own } else { options.traffic_class() };
+        let class = if M::IS_SYSTEM { TrafficClass::System } else { options.traffic_class() };
         if self.scheduler.world.is_local(to) {
             self.send_frame_locally(&frame, options, class);
         } else {
@@ -206,7 +208,7 @@ impl Messenger {
             this.on_frame(&mut frame);
         });
         match class {
-            TrafficClass::Own => self.scheduler.run_own_on(encoder.to, receive),
+            TrafficClass::System => self.scheduler.run_system_on(encoder.to, receive),
             _ => self.queue_on(encoder.to, options, receive),
         }
     }

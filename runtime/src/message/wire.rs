@@ -65,7 +65,8 @@ impl Wire {
         }
     }
 
-    /// A task that goes on with the current message later, under the same options. It must be enqueued as a normal one.
+    /// A task that goes on with the current message later, under the same options. If they have a priority, it only
+    /// queues `task` with that.
     #[inline(always)]
     pub(crate) fn keeping_options(&self, task: Task) -> Task {
         let options = self.options.get();

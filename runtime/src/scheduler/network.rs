@@ -33,8 +33,8 @@ pub(crate) enum TrafficClass {
     Prompt,
     /// Frames of a low priority. A busy receiver may put these off for ever, which must hold up no others.
     Unhurried,
-    /// The runtime's own frames, which must not wait behind those that urgent work puts off.
-    Own,
+    /// System messages, which must not wait behind those that urgent work puts off.
+    System,
 }
 
 /// What one frame has taken of its sender's window, which dequeuing it gives back.

@@ -12,8 +12,8 @@ use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashSet;
 
 use super::clock::{Clock, SimulatedClock};
-use super::own_work::OwnWork;
 use super::recorder::Recording;
+use super::system_tasks::SystemTasks;
 
 /// What runs a process's PEs.
 pub(crate) enum Threading {
@@ -37,7 +37,7 @@ pub(crate) struct Process {
     copier: Option<ParallelCopier>,
     pub(super) recording: Option<Recording>,
     mailboxes: Arc<[Arc<Mailbox>]>,
-    own_work: Box<[OwnWork]>,
+    system_tasks: Box<[SystemTasks]>,
     state: Mutex<ProcessState>,
     state_changed: Condvar,
     /// Whether `state` has an ending, for the schedulers to read between tasks.
@@ -102,7 +102,7 @@ impl Process {
                 .then(ParallelCopier::default),
             recording,
             mailboxes: topology.pes_of(id).map(mailbox).collect::<Result<_>>()?,
-            own_work: topology.pes_of(id).map(|_| OwnWork::new()).collect(),
+            system_tasks: topology.pes_of(id).map(|_| SystemTasks::new()).collect(),
             state: Mutex::default(),
             state_changed: Condvar::new(),
             ended: AtomicBool::new(false),
@@ -140,8 +140,8 @@ impl Process {
         &self.mailboxes[(pe.0 - self.first_pe().0) as usize]
     }
 
-    pub(super) fn own_work(&self, pe: PeId) -> &OwnWork {
-        &self.own_work[(pe.0 - self.first_pe().0) as usize]
+    pub(super) fn system_tasks(&self, pe: PeId) -> &SystemTasks {
+        &self.system_tasks[(pe.0 - self.first_pe().0) as usize]
     }
 
     pub(super) fn task_endpoint(&self, pe: PeId) -> TaskEndpoint {

@@ -7,7 +7,6 @@
 //! own work between those. Then normal tasks from other PEs, from this one and from the network take turns.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
@@ -28,6 +27,7 @@ use super::priority::{Priority, PriorityQueue};
 use super::process::Process;
 use super::recorder::Recorder;
 use super::site::Site;
+use super::system_tasks::Added;
 use super::timers::{TimerId, TimerQueue};
 use crate::protocol::quiescence::{IdleCounts, Unmatched};
 use crate::trim::{Trim, is_roomy};
@@ -150,39 +150,46 @@ impl Scheduler {
         self.ready.push_back(task);
     }
 
-    /// Runs a task of the [runtime's own](super::own_work) later, on a PE of this process.
-    pub(crate) fn run_own_on(&self, to: PeId, task: Task) {
-        match self.process.own_work(to).add(task, VecDeque::push_back) {
-            Ok(()) => self.run_on(to, Self::bind(Self::run_oldest_own)),
-            Err(task) => self.run_on(to, || task.run()),
+    /// Runs a [system task](super::system_tasks) later, on a PE of this process.
+    pub(crate) fn run_system_on(&self, to: PeId, task: Task) {
+        match self.process.system_tasks(to).push_back(task) {
+            Added::NeedsToken => self.run_on(to, Self::bind(Self::redeem_token)),
+            Added::HasSpareToken => {}
+            Added::Refused(task) => self.run_on(to, || task.run()),
         }
     }
 
-    /// As [`run_own_on`](Self::run_own_on), on this PE.
-    pub(crate) fn enqueue_own(&self, task: Task) {
-        self.run_own_on(self.me(), task);
+    /// As [`run_system_on`](Self::run_system_on), on this PE.
+    pub(crate) fn enqueue_system(&self, task: Task) {
+        self.run_system_on(self.me(), task);
     }
 
-    /// Runs a task of the runtime's own before the others that were enqueued.
-    pub(crate) fn enqueue_own_first(&self, task: Task) {
-        let added = self.process.own_work(self.me()).add(task, VecDeque::push_front);
-        self.enqueue_first(added.err().unwrap_or_else(|| Self::task(Self::run_oldest_own)));
+    /// As [`enqueue_system`](Self::enqueue_system), but without its lock on a PE that has never seen a priority.
+    #[inline]
+    pub(crate) fn enqueue_system_if_prioritised(&self, task: Task) {
+        if self.has_priorities() { self.enqueue_system(task) } else { self.enqueue(task) }
     }
 
-    fn run_oldest_own(&self) {
-        if let Some(task) = self.process.own_work(self.me()).pop() {
+    /// Runs a system task before the others that were enqueued.
+    pub(crate) fn enqueue_system_first(&self, task: Task) {
+        let added = self.process.system_tasks(self.me()).push_front(task);
+        self.enqueue_first(added.err().unwrap_or_else(|| Self::task(Self::redeem_token)));
+    }
+
+    fn redeem_token(&self) {
+        if let Some(task) = self.process.system_tasks(self.me()).redeem_token() {
             task.run();
         }
     }
 
-    /// Runs tasks that have waited for something, as the runtime's own. One that calls an entry must have been
-    /// made to wait [for its turn](Self::in_turn).
-    pub(crate) fn wake_all(&self, tasks: impl IntoIterator<Item = Task>) {
-        tasks.into_iter().for_each(|task| self.enqueue_own(task));
+    /// Runs tasks that have waited for something, as system tasks. One that calls an entry other than a constructor
+    /// must be [`requeued`](Self::requeued).
+    pub(crate) fn enqueue_all_system(&self, tasks: impl IntoIterator<Item = Task>) {
+        tasks.into_iter().for_each(|task| self.enqueue_system(task));
     }
 
     /// A task that enqueues `task`, which then does not run ahead of more urgent ones.
-    pub(crate) fn in_turn(task: Task) -> Task {
+    pub(crate) fn requeued(task: Task) -> Task {
         Self::task(|this| this.enqueue(task))
     }
 
@@ -260,7 +267,7 @@ impl Scheduler {
                 let submitted = self.threads.borrow_mut().take_mail();
                 submitted.into_iter().for_each(|task| self.run_task(task));
             }
-            self.run_own_work_if_starved();
+            self.run_system_tasks_if_starved();
             let Some(task) =
                 self.due_timer().or_else(|| self.prioritised.borrow_mut().pop_urgent())
             else {
@@ -272,11 +279,11 @@ impl Scheduler {
         false
     }
 
-    /// Runs some of the runtime's own tasks, if an urgent one is about to keep the PE from its normal ones.
-    fn run_own_work_if_starved(&self) {
+    /// Runs some system tasks, if an urgent one is about to keep the PE from its normal ones.
+    fn run_system_tasks_if_starved(&self) {
         if self.prioritised.borrow().has_urgent() {
-            let own = std::iter::from_fn(|| self.process.own_work(self.me()).pop());
-            own.take(MOST_URGENT).for_each(|task| self.run_task(task));
+            let tasks = std::iter::from_fn(|| self.process.system_tasks(self.me()).pop());
+            tasks.take(MOST_URGENT).for_each(|task| self.run_task(task));
         }
     }
 
@@ -447,7 +454,7 @@ impl Scheduler {
         self.threads.borrow_mut().trim();
         self.prioritised.borrow_mut().trim();
         self.postponed.borrow_mut().trim();
-        self.process.own_work(self.me()).trim();
+        self.process.system_tasks(self.me()).trim();
     }
 
     /// Ends the job for a cause that belongs to no entry.
@@ -486,7 +493,7 @@ impl Scheduler {
         let waiting = (self.timers.take(), self.device_events.take());
         let idle = (self.idle_tasks.take(), self.idle_timer.take());
         let unsent = self.network.borrow_mut().as_mut().map(Network::take_unsent);
-        let own = self.process.own_work(self.me()).close();
+        let own = self.process.system_tasks(self.me()).close();
         (queued, waiting, idle, own, unsent, self.threads.borrow_mut().close())
     }
 }

@@ -24,7 +24,7 @@ impl EventCount {
     /// Queues `task` once `count` events have happened.
     pub(crate) fn after(&self, scheduler: &Scheduler, count: u64, task: Task) {
         if self.get() >= count {
-            return scheduler.enqueue_own(task);
+            return scheduler.enqueue_system(task);
         }
         self.waiting.borrow_mut().entry(count).or_default().push(task);
     }
@@ -32,7 +32,7 @@ impl EventCount {
     pub(crate) fn advance(&self, scheduler: &Scheduler) {
         self.count.update(|count| count + 1);
         let released = self.waiting.borrow_mut().remove(&self.get());
-        scheduler.wake_all(released.unwrap_or_default());
+        scheduler.enqueue_all_system(released.unwrap_or_default());
     }
 }
 
@@ -49,7 +49,7 @@ impl Subscription {
     #[inline]
     pub(crate) fn notify(&self, scheduler: &Scheduler) {
         if let Some(task) = self.0.take() {
-            scheduler.enqueue_own(task);
+            scheduler.enqueue_system(task);
         }
     }
 }

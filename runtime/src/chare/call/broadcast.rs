@@ -38,7 +38,7 @@ use crate::protocol::broadcast::{BroadcastId, DeliveryQueue, Sequencer};
 use crate::protocol::creation::Frontier;
 use crate::protocol::reduction::Checksum;
 use crate::protocol::replay::ReplayLog;
-use crate::scheduler::{EventCount, PeLocal, Scheduler, part};
+use crate::scheduler::{EventCount, PeLocal, Priority, Scheduler, part};
 use crate::world::Reach;
 
 /// A broadcast that has come to a PE. One without a message is a fence.
@@ -204,7 +204,7 @@ impl Broadcasts {
         } else if !self.creations.admits_broadcast(&collection, &header.after) {
             let after = header.after.clone();
             let retry = Self::task(|this| this.on_arrival(header, message));
-            self.creations.hold_broadcast(&collection, &after, Scheduler::in_turn(retry));
+            self.creations.hold_broadcast(&collection, &after, Scheduler::requeued(retry));
         } else if let Some(message) = message {
             self.members.call_all(&collection, DueBroadcast { options: header.options(), message });
         }
@@ -225,7 +225,7 @@ impl Broadcasts {
             return;
         };
         if !self.creations.admits_broadcast(array, after) {
-            self.creations.hold_broadcast(array, after, Scheduler::in_turn(go_on()));
+            self.creations.hold_broadcast(array, after, Scheduler::requeued(go_on()));
             return state.is_due = true;
         }
         let Some((number, BroadcastId { sender, .. }, (header, message))) = state.queue.pop()
@@ -323,8 +323,8 @@ impl CallMembers {
 impl Header<AnyMessage> for CallMembers {
     type Handler = Broadcasts;
 
-    fn is_urgent(&self) -> bool {
-        self.options().priority.is_urgent()
+    fn priority(&self) -> Priority {
+        self.options().priority
     }
 
     fn handle(self, broadcasts: &Broadcasts, message: AnyMessage) {
@@ -346,7 +346,7 @@ struct NumberRequest(CollectionId, BroadcastId);
 
 impl ActiveMessage for NumberRequest {
     type Handler = Broadcasts;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, broadcasts: &Broadcasts) {
         broadcasts.assign_numbers(&broadcasts.directory.collection(self.0), self.1, false);
@@ -366,8 +366,10 @@ struct BroadcastNumber {
 impl Header<()> for BroadcastNumber {
     type Handler = Broadcasts;
 
-    fn is_urgent(&self) -> bool {
-        true
+    const IS_SYSTEM: bool = true;
+
+    fn priority(&self) -> Priority {
+        Priority::EXPEDITED
     }
 
     fn handle(self, broadcasts: &Broadcasts, (): ()) {
@@ -406,7 +408,7 @@ impl Query for Fence {
 
 impl Header<()> for Fence {
     type Handler = Broadcasts;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, broadcasts: &Broadcasts, (): ()) {
         let array = broadcasts.directory.collection(self.array);

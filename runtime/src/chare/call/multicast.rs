@@ -23,7 +23,7 @@ use crate::integer::next_serial;
 use crate::matching::{Header, WithBody};
 use crate::message::{Handlers, Messenger, Options, Stamped};
 use crate::protocol::section::MulticastNode;
-use crate::scheduler::{PackedIndex, PeLocal, Scheduler, part};
+use crate::scheduler::{PackedIndex, PeLocal, Priority, Scheduler, part};
 use crate::world::World;
 use crate::world::tree::subtrees;
 
@@ -126,9 +126,10 @@ struct Multicast {
 
 impl Multicast {
     fn send(self, messenger: &Messenger, message: AnyMessage) {
-        let (to, is_urgent) = (self.members[0].0, self.options.0.priority.is_urgent());
-        let message = WithBody(self, message);
-        if is_urgent { messenger.send_urgent(to, message) } else { messenger.send(to, message) }
+        let (to, priority) = (self.members[0].0, self.options.0.priority);
+        // Passing the call on is never less urgent than normal, since other PEs wait for it.
+        let options = Options { priority: priority.min(Priority::NORMAL), ..Options::default() };
+        messenger.send_with(to, WithBody(self, message), options);
     }
 
     /// Keeps this PE's own members, and returns the parts of its children.
@@ -149,7 +150,6 @@ impl Multicast {
 
 impl Header<AnyMessage> for Multicast {
     type Handler = Multicasts;
-    const IS_OWN: bool = true;
 
     fn handle(mut self, Multicasts { scheduler, messenger, .. }: &Multicasts, message: AnyMessage) {
         let children = self.divide(&scheduler.world);

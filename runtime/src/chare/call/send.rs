@@ -92,8 +92,8 @@ macro_rules! plain_destinations {
 
 plain_destinations!(One All Section);
 
-/// Marks a proxy whose calls have a [priority](Proxy::with_priority) or a
-/// [reference number](Proxy::with_refnum).
+/// Marks a proxy whose calls have a [priority](crate::Proxy::with_priority) or a
+/// [reference number](crate::Proxy::with_refnum).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct WithOptions<To> {
     pub(super) to: To,

@@ -1,4 +1,4 @@
-//! What a proxy does to its arguments before it sends them.
+//! What a proxy does to its arguments before it sends them: it takes them by value, and checks their lengths.
 
 use crate::message::Length;
 

@@ -3,9 +3,10 @@
 //! A message that waits is in two parts, under one [`MessageId`]. [`PendingMessages`] has its payloads and fills
 //! them, knowing nothing of chares. [`Parking`] has its chare, its entry and its other arguments.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::marker::PhantomData;
+use std::num::NonZeroU64;
 
 use charmeuse_memory::{Buffer, BufferExt, ElementType, Memory, OnHost, Plain, Task};
 
@@ -15,7 +16,7 @@ use crate::chare::address::target::JobId;
 use crate::chare::object::cx::{Cx, world};
 use crate::chare::object::record::ChareRecord;
 use crate::chare::object::traits::Chare;
-use crate::matching::{Matcher, MessageId, PendingMessages, Post, PostId, Tag};
+use crate::matching::{Matcher, MessageId, PendingMessages, Post, PostId, Resumption, Tag};
 use crate::message::{Options, Wire};
 use crate::scheduler::{PeLocal, part};
 use crate::trim::is_roomy;
@@ -74,10 +75,13 @@ pub(crate) struct ParkedMessage {
     chare: ChareId,
     pub(crate) options: Options,
     pub(crate) message: AnyMessage,
-    /// While its chare is leaving, what runs in the regular entry's place once no transfer is under way.
-    /// The box keeps this struct cheap to move.
-    on_settled: Option<Box<Task>>,
+    /// What the task that is to run its entry holds. It is `None` while its chare is leaving.
+    ticket: Option<Ticket>,
 }
+
+/// Tells a message's task from one that was queued before its chare began to leave, and must do nothing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Ticket(NonZeroU64);
 
 part! {
     /// The part of a PE that keeps a message from its post entry until its regular entry.
@@ -85,9 +89,11 @@ part! {
         uses(wire: Wire, pending: PendingMessages);
         /// The messages, at their places among the PE's pending ones.
         messages: RefCell<Vec<Option<ParkedMessage>>>,
-        /// The messages of each chare. This is made when a chare first moves or is saved, and then kept up to date
-        /// until a [trim](Self::trim) finds no message.
+        /// An index of the messages by chare. It is built when a chare first moves or is saved, and then kept up
+/// to date until a [trim](Self::trim) finds no message.
         by_chare: RefCell<Option<BTreeSet<(ChareId, MessageId)>>>,
+        /// How often a message has been detained.
+        detentions: Cell<u64>,
     }
 }
 
@@ -97,17 +103,13 @@ impl Parking {
     /// Keeps a message under the current options, and runs its regular entry once `post` is full.
     #[inline(never)]
     pub(crate) fn park(&self, chare: ChareId, message: AnyMessage, post: Post) -> MessageId {
-        let id = self.pending.insert(post, |id| self.resumption(id));
+        let options = self.wire.options.get();
+        let id = self.pending.insert(post, when_full(options), |id| self.resumption(id));
         if let Some(index) = &mut *self.by_chare.borrow_mut() {
             index.insert((chare, id));
         }
         let mut messages = self.messages.borrow_mut();
-        let parked = Some(ParkedMessage {
-            chare,
-            options: self.wire.options.get(),
-            message,
-            on_settled: None,
-        });
+        let parked = Some(ParkedMessage { chare, options, message, ticket: Some(self.ticket()) });
         match messages.get_mut(id.place()) {
             Some(place) => *place = parked,
             None => messages.push(parked),
@@ -116,13 +118,20 @@ impl Parking {
     }
 
     #[inline(always)]
-    fn resumption(&self, id: MessageId) -> Task {
-        self.wire.keeping_options(Self::task(move |this| this.resume(id)))
+    fn ticket(&self) -> Ticket {
+        Ticket(NonZeroU64::MIN.saturating_add(self.detentions.get()))
     }
 
-    fn resume(&self, id: MessageId) {
-        if let Some(on_settled) = self.with_message(id, |parked| parked.on_settled.take()) {
-            return on_settled.run();
+    #[inline(always)]
+    fn resumption(&self, id: MessageId) -> Task {
+        let ticket = self.ticket();
+        self.wire.keeping_options(Self::task(move |this| this.resume(id, ticket)))
+    }
+
+    fn resume(&self, id: MessageId, ticket: Ticket) {
+        if self.messages.borrow().get(id.place()).and_then(|it| it.as_ref()?.ticket) != Some(ticket)
+        {
+            return;
         }
         let ParkedMessage { chare, message, .. } = self.take(id);
         // This calls `Delivery::resume` for the message's entry.
@@ -131,8 +140,12 @@ impl Parking {
 
     /// Has a message that has no transfer under way run once it is full, as it may be already.
     pub(crate) fn rearm(&self, id: MessageId) {
-        let options = self.with_message(id, |parked| parked.options);
-        self.pending.wait_again(id, self.wire.with_options(options, || self.resumption(id)));
+        let options = self.with_message(id, |parked| {
+            parked.ticket = Some(self.ticket());
+            parked.options
+        });
+        let resume = self.wire.with_options(options, || self.resumption(id));
+        self.pending.wait_again(id, when_full(options), resume);
     }
 
     pub(crate) fn with_message<R>(
@@ -191,14 +204,20 @@ impl Parking {
             .collect()
     }
 
-    /// Keeps a chare's messages from running. Each instead queues a task of `on_settled` once it has no
+    /// Keeps a chare's messages from running. Each instead queues a system task of `on_settled` once it has no
     /// transfer under way.
     pub(crate) fn detain(&self, chare: ChareId, on_settled: impl Fn() -> Task) -> Vec<MessageId> {
         let messages = self.of(chare);
         for &id in &messages {
-            self.with_message(id, |parked| parked.on_settled = Some(Box::new(on_settled())));
-            self.pending.settle(id);
+            self.with_message(id, |parked| parked.ticket = None);
+            self.detentions.update(|count| count + 1);
+            self.pending.wait_again(id, Resumption::Settled, on_settled());
         }
         messages
     }
+}
+
+#[inline(always)]
+fn when_full(options: Options) -> Resumption {
+    if options.priority.is_urgent() { Resumption::FullAndUrgent } else { Resumption::Full }
 }

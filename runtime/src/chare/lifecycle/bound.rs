@@ -80,7 +80,7 @@ pub(super) struct ConstructedAway(pub(super) CollectionId);
 
 impl ActiveMessage for ConstructedAway {
     type Handler = BoundArrays;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, arrays: &BoundArrays) {
         arrays.update(self.0, |it| it.unconstructed = it.unconstructed.saturating_sub(1));
@@ -112,7 +112,7 @@ impl Query for Completion {
 
 impl Header<()> for Completion {
     type Handler = BoundArrays;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, arrays: &BoundArrays, (): ()) {
         // A PE that is no home has not been asked, and so may not have created the array yet.

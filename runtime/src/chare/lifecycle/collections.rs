@@ -308,7 +308,7 @@ impl Collections {
                 this.directory
                     .insert(Rc::new(Cx::<K::Chare> { record, cell: ChareCell::Branch(branch) }));
             };
-            self.scheduler.run_own_on(neighbour, Self::task(|this| this.in_turn(create, share)));
+            self.scheduler.run_system_on(neighbour, Self::task(|this| this.in_turn(create, share)));
         }
         cx.cell = ChareCell::Branch(Box::new(branch));
         self.directory.insert(Rc::new(cx));
@@ -317,7 +317,7 @@ impl Collections {
 
 impl<K: Constructor> Header<Message<K>> for CreateCollection {
     type Handler = Collections;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, collections: &Collections, message: Message<K>) {
         collections.in_turn(self, move |this, create| {
@@ -330,7 +330,7 @@ impl<K: Constructor> Header<Message<K>> for CreateCollection {
 
 impl Header<()> for CreateCollection {
     type Handler = Collections;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, collections: &Collections, (): ()) {
         collections.in_turn(self, |this, Self { collection: (id, spec), .. }| {
@@ -344,7 +344,7 @@ impl Header<()> for CreateCollection {
 
 impl<K: Constructor<Chare: Send + Sync>> Header<Message<K>> for CreateNodeGroup {
     type Handler = Collections;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, collections: &Collections, message: Message<K>) {
         collections.in_turn(self.0, move |this, create| this.construct_branch(create, message));

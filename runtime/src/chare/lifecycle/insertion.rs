@@ -116,7 +116,7 @@ impl Insertion {
 
 impl<K: Constructor> Header<Message<K>> for Insertion {
     type Handler = Insertions;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, insertions: &Insertions, message: Message<K>) {
         insertions.advance(NewElement(self, Box::new(message)));
@@ -410,7 +410,7 @@ impl Insertions {
         } else if self.departures.any_deferred() {
             // The bound elements may be about to leave, and an element that is constructed now might not be able to
             // follow.
-            self.scheduler.enqueue_own(new.retry());
+            self.scheduler.enqueue_system(new.retry());
         } else if array.find_bound(element.index, |other| self.directory.get(other)).is_some() {
             new.0.check_named([me, me])?;
             self.construct(new, array);

@@ -131,7 +131,7 @@ impl Singletons {
     #[cold]
     fn construct_later<K: Constructor>(&self, new: NewSingleton, message: Message<K>) {
         let (collection, after) = (new.id.collection, new.after.clone());
-        let retry = Scheduler::in_turn(Self::task(move |this| this.construct(new, message)));
+        let retry = Scheduler::requeued(Self::task(move |this| this.construct(new, message)));
         match self.directory.is_open.get() {
             true => self.creations.wait_for(&after, retry),
             false => self.creations.wait_until_open(collection, retry),

@@ -64,7 +64,7 @@ impl Arrivals {
         if let Some(JoinHalf::Arrival(retry)) =
             self.joins.borrow_mut().insert(id, JoinHalf::Insertion(insertion))
         {
-            self.scheduler.enqueue_own(retry);
+            self.scheduler.enqueue_system(retry);
         }
     }
 
@@ -163,7 +163,7 @@ impl Arrivals {
 
 impl Header<PackedChares> for Arrival {
     type Handler = Arrivals;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, arrivals: &Arrivals, packed: PackedChares) {
         arrivals.on_arrival(self, packed);
@@ -172,7 +172,7 @@ impl Header<PackedChares> for Arrival {
 
 impl ActiveMessage for OutboxDrained {
     type Handler = Arrivals;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, arrivals: &Arrivals) {
         arrivals.creations.follow(&self.1);

@@ -183,7 +183,7 @@ impl Departures {
     pub(crate) fn after_packing(&self, id: MigrationId, task: Task) {
         match &mut self.departure(id).stage {
             Stage::Settling { waiting, .. } => waiting.push(task),
-            _ => self.scheduler.enqueue_own(task),
+            _ => self.scheduler.enqueue_system(task),
         }
     }
 
@@ -225,7 +225,7 @@ impl Departures {
         let departure =
             Departure { to, requester, stage, arrival, packed: PackedChares::default() };
         self.under_way.borrow_mut().insert(id, departure);
-        self.scheduler.enqueue_own(settle());
+        self.scheduler.enqueue_system(settle());
     }
 
     /// Runs a hook of each chare. None takes a bound element away before that has had its own.
@@ -268,7 +268,7 @@ impl Departures {
             return self.departure(id).stage =
                 Stage::Settling { elements, unsettled: unsettled - 1, waiting };
         }
-        self.scheduler.wake_all(waiting);
+        self.scheduler.enqueue_all_system(waiting);
         let packed = match elements.iter().map(|it| self.pack(it)).collect::<Result<Vec<_>, _>>() {
             Ok(packed) => packed,
             Err(cause) => return self.stay(id, &elements, &cause),
@@ -379,7 +379,7 @@ fn on_method_end(element: &ChareRecord) {
             return departures.begin(id, to, Requester::Element);
         }
         departures.deferred.update(|count| count + 1);
-        departures.scheduler.enqueue_own_first(Departures::task(move |departures| {
+        departures.scheduler.enqueue_system_first(Departures::task(move |departures| {
             departures.deferred.update(|count| count - 1);
             departures.begin(id, to, Requester::Element);
         }));
@@ -388,7 +388,7 @@ fn on_method_end(element: &ChareRecord) {
 
 impl ActiveMessage for MigrationRequest {
     type Handler = Departures;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, Departures { messenger, directory, locations, .. }: &Departures) {
         match self {
@@ -417,7 +417,7 @@ impl ActiveMessage for MigrationRequest {
 
 impl ActiveMessage for MigrationReply {
     type Handler = Departures;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, departures: &Departures) {
         match self {

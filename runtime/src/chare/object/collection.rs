@@ -68,13 +68,13 @@ impl Collection {
         if self.descriptor.set(descriptor).is_err() {
             return scheduler.fail("a collection's creation came twice");
         }
-        scheduler.wake_all(self.awaiting_creation.take());
+        scheduler.enqueue_all_system(self.awaiting_creation.take());
     }
 
     /// Queues `task` once the collection is created here.
     pub(crate) fn when_created(&self, scheduler: &Scheduler, task: Task) {
         if self.is_created() {
-            scheduler.enqueue_own(task)
+            scheduler.enqueue_system(task)
         } else {
             self.awaiting_creation.borrow_mut().push(task)
         }

@@ -70,7 +70,7 @@ impl Creations {
         let mut order = self.order.borrow_mut();
         match order.missing(frontier) {
             Some(missing) => order.wait_for(missing, retry),
-            None => self.scheduler.enqueue_own(retry),
+            None => self.scheduler.enqueue_system(retry),
         }
     }
 
@@ -100,7 +100,7 @@ impl Creations {
     /// Counts a creation as constructed. This comes before the constructors, so that what they create follows it.
     pub(crate) fn construct(&self, creation: &Creation) {
         let released = self.order.borrow_mut().construct(creation);
-        self.scheduler.wake_all(released);
+        self.scheduler.enqueue_all_system(released);
 
         self.open_if_due();
         if self.order.borrow().should_join() {
@@ -123,7 +123,7 @@ impl Creations {
     fn open_if_due(&self) {
         if self.opening.borrow_mut().take_if(|frontier| self.has_constructed(frontier)).is_some() {
             self.directory.is_open.set(true);
-            self.scheduler.wake_all(self.awaiting_open.take());
+            self.scheduler.enqueue_all_system(self.awaiting_open.take());
         }
     }
 
@@ -152,7 +152,7 @@ impl Creations {
     pub(crate) fn set_complete(&self, array: CollectionId) {
         if let Some((creation, held)) = self.incomplete.borrow_mut().remove(&array) {
             self.order.borrow_mut().set_complete(creation);
-            self.scheduler.wake_all(held);
+            self.scheduler.enqueue_all_system(held);
         }
     }
 
@@ -197,7 +197,7 @@ struct JoinCreations(Creation);
 
 impl Header<()> for JoinCreations {
     type Handler = Creations;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, creations: &Creations, (): ()) {
         creations

@@ -219,7 +219,7 @@ pub(crate) struct InsertionDone(pub(crate) PackedIndex);
 
 impl ActiveMessage for InsertionDone {
     type Handler = Outbox;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, outbox: &Outbox) {
         outbox.acknowledge(self.0).into_iter().for_each(|next| (next.send)());

@@ -9,7 +9,7 @@ use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
 use crate::matching::{Body, Header, WithBody};
-use crate::message::Messenger;
+use crate::message::{Messenger, Options};
 use crate::scheduler::PeLocal;
 use crate::world::tree::Neighbours;
 use crate::world::{Reach, SpanningTree};
@@ -37,8 +37,7 @@ pub(crate) fn broadcast<H: Header<B>, B: Body>(
 
 impl<H: Header<B>, B: Body> Header<B> for TreeBroadcast<H> {
     type Handler = Messenger;
-    // Passing a message on is the runtime's work, whatever its header then does.
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = H::IS_SYSTEM;
 
     fn handle(self, messenger: &Messenger, body: B) {
         let scheduler = messenger.scheduler();
@@ -46,18 +45,22 @@ impl<H: Header<B>, B: Body> Header<B> for TreeBroadcast<H> {
         else {
             return scheduler.fail("a broadcast came for a tree that this PE is not in");
         };
+        let priority = self.header.priority();
+        let options = (priority.is_urgent() && !H::IS_SYSTEM)
+            .then(|| Options { priority, ..Options::default() });
         let message = WithBody(self, body);
-        remote_children.into_iter().for_each(|child| messenger.transmit(child, &message, None));
+        remote_children
+            .into_iter()
+            .for_each(|child| messenger.transmit(child, &message, options.as_ref()));
 
         let (WithBody(Self { tree, header }, body), pes) = (message, scheduler.world.local_pes());
         let count = if tree.reach == Reach::Pes { pes.len() } else { 1 };
         for ((header, body), to) in std::iter::repeat_n((header, body), count).zip(pes.map(PeId)) {
-            let is_urgent = header.is_urgent();
             let work = move || H::Handler::with(|handler| header.handle(handler, body));
-            if is_urgent {
+            if priority.is_urgent() {
                 scheduler.run_next_on(to, Task::new(work))
-            } else if H::IS_OWN {
-                scheduler.run_own_on(to, Task::new(work))
+            } else if H::IS_SYSTEM {
+                scheduler.run_system_on(to, Task::new(work))
             } else {
                 scheduler.run_on(to, work)
             }

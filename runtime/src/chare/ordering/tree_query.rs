@@ -105,7 +105,7 @@ impl TreeQueries {
 
 impl<Q: Query> ActiveMessage for QueryMessage<Q> {
     type Handler = TreeQueries;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
     const IS_WORK: bool = Q::IS_WORK;
 
     fn handle(self, queries: &TreeQueries) {

@@ -199,7 +199,7 @@ impl Reductions {
         self.outbox.hold_messages();
         self.state(array).unenrolled = Some((checksum, first.clone()));
         self.enrolling.borrow_mut().insert(gate, first.clone());
-        self.scheduler.enqueue_own_first(Self::task(move |this| {
+        self.scheduler.enqueue_system_first(Self::task(move |this| {
             let array = this.directory.collection(id);
             let (newcomers, _) =
                 this.state(&array).unenrolled.take().expect("this task was queued with it");
@@ -280,7 +280,7 @@ impl Reductions {
     pub(crate) fn advance_soon(&self, collection: &Collection) {
         if !std::mem::replace(&mut self.state(collection).is_due, true) {
             let id = collection.id;
-            self.scheduler.enqueue_own_first(Self::task(move |this| {
+            self.scheduler.enqueue_system_first(Self::task(move |this| {
                 let collection = this.directory.collection(id);
                 this.state(&collection).is_due = false;
                 this.advance(&collection);
@@ -324,7 +324,7 @@ struct ReductionUpdate(CollectionId, ReductionMessage<PartialResult>);
 
 impl ActiveMessage for ReductionUpdate {
     type Handler = Reductions;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, reductions: &Reductions) {
         let collection = reductions.directory.collection(self.0);
@@ -347,7 +347,7 @@ enum NewContributors {
 
 impl ActiveMessage for NewContributors {
     type Handler = Reductions;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, reductions: &Reductions) {
         match self {

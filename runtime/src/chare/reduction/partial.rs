@@ -313,7 +313,7 @@ struct WholeResult(PartialResult);
 
 impl ActiveMessage for WholeResult {
     type Handler = PartialResults;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, results: &PartialResults) {
         results.finish(self.0);

@@ -99,7 +99,7 @@ impl Sections {
 
 impl ActiveMessage for SectionUpdate {
     type Handler = Sections;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, sections: &Sections) {
         let mut site = None;

@@ -27,7 +27,7 @@ pub(super) enum Collective {
 /// The entry that a reduction's result is for, unless its callback is of another kind.
 pub(super) type Recipient = Option<(Target, EntryId)>;
 
-/// The collectives that have begun on some PEs.
+/// For a stall's report: the reductions and the balancing step that have begun and not finished.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct OpenCollectives {
     /// For each collection, how many of its reductions have begun, and who began the last.

@@ -115,7 +115,7 @@ impl Balancing {
     fn check_soon(&self) {
         if !self.is_check_due.replace(true) {
             self.scheduler
-                .enqueue_own(Self::task(|this| this.outbox.after_insertions(this, Self::check)));
+                .enqueue_system(Self::task(|this| this.outbox.after_insertions(this, Self::check)));
         }
     }
 
@@ -282,7 +282,7 @@ enum StepMessage {
 
 impl ActiveMessage for StepMessage {
     type Handler = Balancing;
-    const IS_OWN: bool = true;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, it: &Balancing) {
         match self {
@@ -400,7 +400,7 @@ impl Query for PeriodicGather {
         it.coordinator.borrow_mut().phase = Phase::Stepping;
         // The decision runs as work, so that no quiescence is found in the middle of the step.
         let decide = Balancing::bind(|it| it.decide(StepTrigger::Period, all));
-        it.scheduler.enqueue_own(Balancing::task(|it| it.external.admit(decide)));
+        it.scheduler.enqueue_system(Balancing::task(|it| it.external.admit(decide)));
     }
 }
 
@@ -414,7 +414,7 @@ impl Query for EndStep {
     type Answer = ();
 
     fn ask(self, it: &Balancing, query: QueryId) {
-        it.scheduler.enqueue_own(Balancing::task(move |it| {
+        it.scheduler.enqueue_system(Balancing::task(move |it| {
             it.end_here(self.0);
             it.queries.answer::<Self>(query, ());
         }));

@@ -13,7 +13,6 @@ use super::message::CollectiveKind;
 use crate::chare::reduction::reduce::Barrier;
 use crate::chare::reduction::reducer::{Conflict, Reducer};
 use crate::integer::Integer;
-
 use crate::message::{BYTES, Payload};
 use crate::services::error::TransferError;
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 charmeuse::include_ci!("starvation_ci");
 use starvation_ci::*;
 
-crate::scenarios!(starvation_ci: small_move, large_move, insertion, reduction, balancing);
+crate::scenarios!(starvation_ci: small_move, large_move, move_with_message, late_post, insertion, reduction, balancing);
 
 /// Floods every PE, and has `start` call some swimmers then. No plain message may overtake the flood.
 async fn under_flood(cx: &AsyncCx<Main>, start: impl FnOnce(SwimmerProxy)) {
@@ -27,6 +27,23 @@ async fn small_move(cx: &AsyncCx<Main>) {
 
 async fn large_move(cx: &AsyncCx<Main>) {
     under_flood(cx, |swimmers| swimmers.at(0).move_and_stop(1 << 21)).await;
+}
+
+async fn move_with_message(cx: &AsyncCx<Main>) {
+    under_flood(cx, |swimmers| {
+        swimmers.at(0).land_and_stop(Buffer::from(vec![7]));
+        swimmers.at(0).move_with_message();
+    })
+    .await;
+}
+
+async fn late_post(cx: &AsyncCx<Main>) {
+    under_flood(cx, |swimmers| {
+        let last = swimmers.at(cx.pe_count() - 1);
+        last.land_and_stop(Buffer::from(vec![7]));
+        last.post();
+    })
+    .await;
 }
 
 async fn insertion(cx: &AsyncCx<Main>) {
@@ -111,6 +128,23 @@ impl SwimmerEntries for Swimmer {
         self.ballast = Buffer::zeroed(ballast);
         cx.migrate_to(cx.pe_count() - 1).unwrap();
         cx.proxy().stop_flood();
+    }
+
+    #[entry(tag(data = 1))]
+    fn land_and_stop(&mut self, _cx: &Cx<Self>, data: Buffer<i32>) {
+        assert_eq!(*data, [7]);
+        self.flood.stop();
+    }
+
+    #[entry]
+    fn move_with_message(&mut self, cx: &Cx<Self>) {
+        cx.migrate_to(cx.pe_count() - 1).unwrap();
+        cx.proxy().post();
+    }
+
+    #[entry]
+    fn post(&mut self, cx: &Cx<Self>) {
+        cx.post_buffer(Buffer::<i32>::zeroed(1), 1);
     }
 
     #[entry]
