@@ -34,13 +34,17 @@ impl Probe {
         let method: usize = memory.read(record + offset_of!(ChareRecord, method))?;
         // The record is alive, and so what was read is right, only while the thread still points to it.
         memory.read::<usize>(self.0).filter(|&again| again == record)?;
+        memory
+            .read::<usize>(record + offset_of!(ChareRecord, method))
+            .filter(|&again| again == method)?;
         let text = |offset| memory.text(method.checked_add(offset)?);
         let chare = text(offset_of!(MethodInfo, chare))?;
         let (name, declared) =
             (text(offset_of!(MethodInfo, name))?, text(offset_of!(MethodInfo, declared))?);
-        // Any entry of the chare can show its index. Two chares may share a name, so the running one is preferred.
-        let of_chare = entries.iter().map(|it| it.info).filter(|it| it.chare == chare);
-        let index = of_chare.max_by_key(|it| it.declared == declared).map(|it| (it.index)(index));
+        // Only a function that is in the table is called. Two chares may share a name, so that is not what counts.
+        let show: usize = memory.read(method.checked_add(offset_of!(MethodInfo, index))?)?;
+        let mut known = entries.iter().map(|it| it.info.index);
+        let index = known.find(|&known| known as usize == show).map(|show| show(index));
         Some(format!("chare {chare}{}, entry {name} ({declared})", index.unwrap_or_default()))
     }
 }
