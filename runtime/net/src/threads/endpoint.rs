@@ -26,13 +26,13 @@ enum Mail {
     Ring {
         from: PeId,
         ring: Consumer,
-        in_full_rings: Arc<AtomicUsize>,
-        /// The sender's end of the full ring. The receiver drops it, so that a sender never drops
+        in_earlier_rings: Arc<AtomicUsize>,
+        /// The sender's end of the ring before. The receiver drops it, so that a sender never drops
         /// tasks, whose destructors could send.
-        _full: Option<Producer>,
-/// How much of `in_full_rings` stands for the ring before.
-held: usize,
-},
+        _earlier: Option<Producer>,
+        /// How many tasks were left in that one.
+        held: usize,
+    },
     Task(Task),
 }
 
@@ -95,17 +95,16 @@ impl Mailbox {
 struct SenderRings {
     from: PeId,
     ring: Consumer,
-    /// Rings that the sender started when the one before was full, oldest first. With each is how much of
-/// `in_full_rings` stands for the one before.
-later: VecDeque<(Consumer, usize)>,
-    in_full_rings: Arc<AtomicUsize>,
+    /// Rings that the sender has started since, oldest first, each with how many tasks were left in the one before.
+    later: VecDeque<(Consumer, usize)>,
+    in_earlier_rings: Arc<AtomicUsize>,
 }
 
 /// The current ring to one receiver.
 struct Outgoing {
     ring: Producer,
     /// How many tasks its earlier rings hold that the receiver has not finished with.
-    in_full_rings: Arc<AtomicUsize>,
+    in_earlier_rings: Arc<AtomicUsize>,
 }
 
 impl SenderRings {
@@ -116,7 +115,7 @@ impl SenderRings {
                 return Some(task);
             }
             let (next, held) = self.later.pop_front()?;
-            self.in_full_rings.fetch_sub(held, Relaxed);
+            self.in_earlier_rings.fetch_sub(held, Relaxed);
             self.ring = next;
         }
     }
@@ -173,16 +172,16 @@ impl TaskEndpoint {
     /// Starts the next ring to a receiver, with room for twice what the last one holds.
     #[cold]
     fn start_ring(&mut self, index: usize) {
-        let (full, in_full_rings) = match self.outgoing[index].take() {
-            Some(Outgoing { ring, in_full_rings }) => (Some(ring), in_full_rings),
+        let (earlier, in_earlier_rings) = match self.outgoing[index].take() {
+            Some(Outgoing { ring, in_earlier_rings }) => (Some(ring), in_earlier_rings),
             None => (None, Arc::default()),
         };
-        let held = full.as_ref().map_or(0, Producer::len);
-        in_full_rings.fetch_add(held, Relaxed);
+        let held = earlier.as_ref().map_or(0, Producer::len);
+        in_earlier_rings.fetch_add(held, Relaxed);
         let (producer, ring) = task_ring((2 * held).next_power_of_two().clamp(FIRST_RING, LARGEST_RING));
         self.outgoing[index] =
-            Some(Outgoing { ring: producer, in_full_rings: in_full_rings.clone() });
-        let mail = Mail::Ring { from: self.me, ring, in_full_rings, _full: full, held };
+            Some(Outgoing { ring: producer, in_earlier_rings: in_earlier_rings.clone() });
+        let mail = Mail::Ring { from: self.me, ring, in_earlier_rings, _earlier: earlier, held };
         self.refused.extend(self.mailboxes[index].put(mail).err());
     }
 
@@ -195,8 +194,8 @@ impl TaskEndpoint {
     /// For each PE that was sent to, how many tasks it has yet to take. That can be a ring's worth too many.
     pub fn backlog_by_receiver(&self) -> impl Iterator<Item = (PeId, usize)> {
         (self.first.0..).map(PeId).zip(&self.outgoing).filter_map(|(to, it)| {
-            let Outgoing { ring, in_full_rings } = it.as_ref()?;
-            Some((to, ring.len() + in_full_rings.load(Relaxed)))
+            let Outgoing { ring, in_earlier_rings } = it.as_ref()?;
+            Some((to, ring.len() + in_earlier_rings.load(Relaxed)))
         })
     }
 
@@ -265,12 +264,12 @@ impl TaskEndpoint {
         for mail in mail {
             match mail {
                 Mail::Task(task) => tasks.push(task),
-                Mail::Ring { from, ring, in_full_rings, held, .. } => {
+                Mail::Ring { from, ring, in_earlier_rings, held, .. } => {
                     let later = VecDeque::new();
                     match self.incoming.iter_mut().find(|old| old.from == from) {
                         Some(old) => old.later.push_back((ring, held)),
                         None => {
-                            self.incoming.push(SenderRings { from, ring, later, in_full_rings })
+                            self.incoming.push(SenderRings { from, ring, later, in_earlier_rings })
                         }
                     }
                 }
