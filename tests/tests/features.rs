@@ -51,6 +51,9 @@ scenarios! {
     urgent_work_holds_off_no_move_of_a_large_element: "starvation large_move" seeds 2;
     urgent_work_holds_off_no_move_with_a_waiting_message: "starvation move_with_message" seeds 6;
     urgent_work_holds_off_no_urgent_message_whose_post_is_late: "starvation late_post" seeds 6;
+    a_full_window_of_plain_messages_holds_off_no_urgent_one: "starvation full_window" seeds 2;
+    urgent_work_holds_off_no_run_of_urgent_broadcasts: "starvation broadcasts" seeds 6;
+    urgent_work_holds_off_no_broadcast_to_other_pes: "starvation relay" seeds 6 and MANY;
     urgent_work_holds_off_no_insertion: "starvation insertion" seeds 6;
     urgent_work_holds_off_no_reduction: "starvation reduction" seeds 6 and MANY;
     urgent_work_holds_off_no_balancing: "starvation balancing +balancer rotate ++quiet" seeds 6;

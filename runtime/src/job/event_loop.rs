@@ -120,7 +120,7 @@ impl EventLoop {
         }
         while let Some((offer, sink)) = network.fetched() {
             let task = Transfers::task(move |transfers| transfers.on_fetched(offer, sink));
-            scheduler.enqueue_system_if_prioritised(task);
+            scheduler.enqueue_system(task);
         }
         drop(network);
         if !scheduler.has_ended() && self.services.on_progress() == Activity::Busy {

@@ -74,6 +74,8 @@ pub(crate) trait Header<B>: Param {
 
     /// As [`ActiveMessage::IS_SYSTEM`].
     const IS_SYSTEM: bool = false;
+    /// As [`ActiveMessage::IS_RELAY`].
+    const IS_RELAY: bool = false;
 
     fn handle(self, handler: &Self::Handler, body: B);
 
@@ -89,6 +91,7 @@ pub(crate) struct WithBody<H, B>(pub(crate) H, pub(crate) B);
 impl<H: Header<B>, B: Body> ActiveMessage for WithBody<H, B> {
     type Handler = H::Handler;
     const IS_SYSTEM: bool = H::IS_SYSTEM;
+    const IS_RELAY: bool = H::IS_RELAY;
 
     fn handle(self, handler: &H::Handler) {
         let Self(header, body) = self;

@@ -48,7 +48,7 @@ impl Match {
 /// A message that waits for its buffers.
 struct PendingMessage {
     post: Post,
-    /// The task that is queued at `when`.
+    /// The task that goes on with the message, until it is queued.
     resume: Option<Task>,
     when: Resumption,
 }
@@ -93,7 +93,7 @@ impl PendingMessages {
         MessageId::at(self.waiting.borrow_mut().insert(message))
     }
 
-    /// Gives a message another task, which is queued at once if it is due.
+    /// Gives a message another task, which is queued at once if it is due. To settle, it fetches its offers.
     pub(crate) fn wait_again(&self, message: MessageId, when: Resumption, resume: Task) {
         let mut waiting = self.waiting.borrow_mut();
         (waiting[message.place()].resume, waiting[message.place()].when) = (Some(resume), when);

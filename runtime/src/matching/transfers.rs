@@ -91,7 +91,7 @@ impl Transfers {
             None => then,
             Some(receipt) => Box::new(move |sink| {
                 let send = Wire::task(move |wire| wire.send_receipt(receipt));
-                Scheduler::with(|it| it.enqueue_system_if_prioritised(send));
+                Scheduler::with(|it| it.enqueue_system(send));
                 then(sink);
             }),
         };
@@ -259,6 +259,7 @@ struct ChunkRequest {
 
 impl ActiveMessage for ChunkRequest {
     type Handler = Transfers;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, transfers: &Transfers) {
         let Self { held, range, from, request } = self;
@@ -283,6 +284,7 @@ struct Chunk {
 
 impl ActiveMessage for Chunk {
     type Handler = Transfers;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, transfers: &Transfers) {
         let Some((part, then)) = transfers.requested.borrow_mut().try_remove(self.request) else {

@@ -186,6 +186,11 @@ impl<'a> Decoder<'a> {
         self.wire.scheduler.with_network(|network| network.dequeued(cost));
     }
 
+    /// Runs `work` now, under the frame's options.
+    pub(super) fn with_options(&self, work: impl FnOnce()) {
+        self.wire.with_options(self.options.unwrap_or_default(), work);
+    }
+
     /// Has `handle` run in its turn, under the frame's options. Only then does its sender get credit.
     pub(super) fn queue(&self, handle: Task, is_paced: bool) {
         let options = self.options.unwrap_or_default();

@@ -30,6 +30,9 @@ pub(crate) trait ActiveMessage: Sized + Send + 'static {
     /// Whether its handling is a system task, which no priority of the program's holds off. It may then run
     /// constructors and hooks, but must queue any other entry.
     const IS_SYSTEM: bool = false;
+    /// Whether its handling only passes calls on. No priority holds that off either, since other PEs wait for the
+    /// calls. But flow control treats it as one of them.
+    const IS_RELAY: bool = false;
 
     /// Whether it is handled while the PE [holds frames](Messenger::hold_frames) back.
     const IS_START: bool = false;
@@ -69,6 +72,9 @@ pub(crate) fn decode_and_handle<M: ActiveMessage>(mut frame: Decoder<'_>) -> Dec
     frame.is_system = M::IS_SYSTEM;
     if frame.count_arrival(M::IS_WORK, M::IS_PACED) {
         M::Handler::with(|handler| message.handle(handler));
+    } else if M::IS_RELAY {
+        frame.queue(Task::new(|| {}), M::IS_PACED);
+        frame.with_options(message.into_work());
     } else {
         frame.queue(Task::new(message.into_work()), M::IS_PACED);
     }
@@ -129,7 +135,7 @@ impl Messenger {
     #[track_caller]
     pub(crate) fn send<M: ActiveMessage>(&self, to: PeId, message: M) {
         if self.scheduler.moves_to(to) {
-            if M::IS_SYSTEM {
+            if M::IS_SYSTEM || M::IS_RELAY {
                 return self.scheduler.run_system_on(to, Task::new(message.into_work()));
             }
             self.scheduler.run_on(to, message.into_work());
@@ -192,7 +198,7 @@ impl Messenger {
         let options = options.copied().unwrap_or_default();
         let class = if M::IS_SYSTEM { TrafficClass::System } else { options.traffic_class() };
         if self.scheduler.world.is_local(to) {
-            self.send_frame_locally(&frame, options, class);
+            self.send_frame_locally(&frame, options, M::IS_SYSTEM || M::IS_RELAY);
         } else {
             frame.transmit(M::IS_PACED.then_some(class));
         }
@@ -200,16 +206,17 @@ impl Messenger {
 
     /// In a simulation, queues a frame where the message itself would have been. Its payloads are shared.
     #[cold]
-    fn send_frame_locally(&self, encoder: &Encoder<'_>, options: Options, class: TrafficClass) {
+    fn send_frame_locally(&self, encoder: &Encoder<'_>, options: Options, is_system: bool) {
         let (mut frame, shared) =
             (Frame::new(self.scheduler.me(), encoder.to_vec()), self.shared_payloads.take());
         let receive = Self::task(move |this| {
             this.shared_payloads.replace(shared);
             this.on_frame(&mut frame);
         });
-        match class {
-            TrafficClass::System => self.scheduler.run_system_on(encoder.to, receive),
-            _ => self.queue_on(encoder.to, options, receive),
+        if is_system {
+            self.scheduler.run_system_on(encoder.to, receive)
+        } else {
+            self.queue_on(encoder.to, options, receive)
         }
     }
 

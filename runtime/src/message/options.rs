@@ -3,6 +3,8 @@
 //! Most messages have no options and no room for them. One that has is wrapped in a task that
 //! makes them the PE's current ones, and whatever puts the message off takes them along.
 
+use std::cmp::Ordering;
+
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
@@ -85,10 +87,10 @@ impl Options {
 
     #[inline]
     pub(super) fn traffic_class(&self) -> TrafficClass {
-        if self.priority > Priority::NORMAL {
-            TrafficClass::Unhurried
-        } else {
-            TrafficClass::Prompt
+        match self.priority.cmp(&Priority::NORMAL) {
+            Ordering::Less => TrafficClass::Urgent,
+            Ordering::Greater => TrafficClass::Unhurried,
+            Ordering::Equal => TrafficClass::Prompt,
         }
     }
 }

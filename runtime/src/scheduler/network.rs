@@ -31,6 +31,8 @@ const CREDIT: [u8; 4] = (u32::MAX - 1).to_le_bytes();
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum TrafficClass {
     Prompt,
+    /// Frames of a high priority, which must not wait behind normal ones that the receiver puts off.
+    Urgent,
     /// Frames of a low priority. A busy receiver may put these off for ever, which must hold up no others.
     Unhurried,
     /// System messages, which must not wait behind those that urgent work puts off.
@@ -62,8 +64,8 @@ pub(crate) struct FrameCounts {
 struct Peer {
     traffic: FrameCounts,
     /// The windows in each direction, by [`TrafficClass`].
-    sending: [SendWindow<(Vec<u8>, Offers)>; 3],
-    receiving: [ReceiveWindow; 3],
+    sending: [SendWindow<(Vec<u8>, Offers)>; 4],
+    receiving: [ReceiveWindow; 4],
     burst: Burst,
 }
 

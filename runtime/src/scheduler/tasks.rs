@@ -4,7 +4,7 @@
 //! of which each sender has one for each receiver, and comes out of that PE's `threads.receive()` in order.
 //!
 //! First run the tasks from the mailbox, what has waited for a device, timers and urgent tasks, with the runtime's
-//! own work between those. Then normal tasks from other PEs, from this one and from the network take turns.
+//! system tasks between those. Then normal tasks from other PEs, from this one and from the network take turns.
 
 use std::cell::{Cell, RefCell};
 use std::fmt::Display;
@@ -33,7 +33,7 @@ use crate::protocol::quiescence::{IdleCounts, Unmatched};
 use crate::trim::{Trim, is_roomy};
 use crate::world::World;
 
-/// The most urgent tasks between two polls, and the most of the runtime's own between two urgent ones.
+/// The most urgent tasks between two polls, and the most system tasks between two urgent ones.
 const MOST_URGENT: usize = 16;
 /// How many tasks a PE that is never idle runs before those that it has postponed.
 const LONGEST_POSTPONEMENT: u64 = 4096;
@@ -162,12 +162,6 @@ impl Scheduler {
     /// As [`run_system_on`](Self::run_system_on), on this PE.
     pub(crate) fn enqueue_system(&self, task: Task) {
         self.run_system_on(self.me(), task);
-    }
-
-    /// As [`enqueue_system`](Self::enqueue_system), but without its lock on a PE that has never seen a priority.
-    #[inline]
-    pub(crate) fn enqueue_system_if_prioritised(&self, task: Task) {
-        if self.has_priorities() { self.enqueue_system(task) } else { self.enqueue(task) }
     }
 
     /// Runs a system task before the others that were enqueued.
@@ -493,7 +487,7 @@ impl Scheduler {
         let waiting = (self.timers.take(), self.device_events.take());
         let idle = (self.idle_tasks.take(), self.idle_timer.take());
         let unsent = self.network.borrow_mut().as_mut().map(Network::take_unsent);
-        let own = self.process.system_tasks(self.me()).close();
-        (queued, waiting, idle, own, unsent, self.threads.borrow_mut().close())
+        let system = self.process.system_tasks(self.me()).close();
+        (queued, waiting, idle, system, unsent, self.threads.borrow_mut().close())
     }
 }

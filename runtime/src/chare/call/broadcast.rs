@@ -202,9 +202,9 @@ impl Broadcasts {
             self.arrays.of(&collection).queue.on_data(id, number, (header, message));
             self.deliver_next(&collection);
         } else if !self.creations.admits_broadcast(&collection, &header.after) {
-            let after = header.after.clone();
+            let (after, is_urgent) = (header.after.clone(), header.is_urgent());
             let retry = Self::task(|this| this.on_arrival(header, message));
-            self.creations.hold_broadcast(&collection, &after, Scheduler::requeued(retry));
+            self.creations.hold_broadcast(&collection, &after, once_released(is_urgent, retry));
         } else if let Some(message) = message {
             self.members.call_all(&collection, DueBroadcast { options: header.options(), message });
         }
@@ -220,12 +220,15 @@ impl Broadcasts {
                 this.deliver_next(&array);
             })
         };
-        let Some((CallMembers { after, .. }, _)) = state.queue.peek().filter(|_| !state.is_due)
-        else {
+        let Some((next, _)) = state.queue.peek().filter(|_| !state.is_due) else {
             return;
         };
-        if !self.creations.admits_broadcast(array, after) {
-            self.creations.hold_broadcast(array, after, Scheduler::requeued(go_on()));
+        if !self.creations.admits_broadcast(array, &next.after) {
+            self.creations.hold_broadcast(
+                array,
+                &next.after,
+                once_released(next.is_urgent(), go_on()),
+            );
             return state.is_due = true;
         }
         let Some((number, BroadcastId { sender, .. }, (header, message))) = state.queue.pop()
@@ -237,9 +240,13 @@ impl Broadcasts {
             state.after_own = number + 1;
             state.own_delivered.advance(&self.scheduler);
         }
-        if state.queue.peek().is_some() {
+        if let Some(is_urgent) = state.queue.peek().map(|(next, _)| next.is_urgent()) {
             state.is_due = true;
-            self.scheduler.enqueue(go_on());
+            if is_urgent {
+                self.scheduler.enqueue_system(go_on())
+            } else {
+                self.scheduler.enqueue(go_on())
+            }
         }
         let (is_kept, options) = (state.log.is_recording(), header.options());
         drop(state);
@@ -314,7 +321,17 @@ struct CallMembers {
     options: Option<Box<Stamped>>,
 }
 
+/// The system task that goes on with a held broadcast. Delivering an urgent one only queues its calls, whereas a
+/// normal one runs them, and so must wait for its turn.
+fn once_released(is_urgent: bool, deliver: Task) -> Task {
+    if is_urgent { deliver } else { Scheduler::requeued(deliver) }
+}
+
 impl CallMembers {
+    fn is_urgent(&self) -> bool {
+        self.options().priority.is_urgent()
+    }
+
     fn options(&self) -> Options {
         self.options.as_ref().map(|it| it.0).unwrap_or_default()
     }

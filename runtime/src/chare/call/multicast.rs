@@ -23,7 +23,7 @@ use crate::integer::next_serial;
 use crate::matching::{Header, WithBody};
 use crate::message::{Handlers, Messenger, Options, Stamped};
 use crate::protocol::section::MulticastNode;
-use crate::scheduler::{PackedIndex, PeLocal, Priority, Scheduler, part};
+use crate::scheduler::{PackedIndex, PeLocal, Scheduler, part};
 use crate::world::World;
 use crate::world::tree::subtrees;
 
@@ -127,9 +127,14 @@ struct Multicast {
 impl Multicast {
     fn send(self, messenger: &Messenger, message: AnyMessage) {
         let (to, priority) = (self.members[0].0, self.options.0.priority);
-        // Passing the call on is never less urgent than normal, since other PEs wait for it.
-        let options = Options { priority: priority.min(Priority::NORMAL), ..Options::default() };
-        messenger.send_with(to, WithBody(self, message), options);
+        let message = WithBody(self, message);
+        if !priority.is_urgent() {
+            messenger.send(to, message);
+        } else if messenger.scheduler().world.is_local(to) {
+            messenger.send_urgent(to, message);
+        } else {
+            messenger.transmit(to, &message, Some(&Options { priority, ..Options::default() }));
+        }
     }
 
     /// Keeps this PE's own members, and returns the parts of its children.
@@ -150,6 +155,7 @@ impl Multicast {
 
 impl Header<AnyMessage> for Multicast {
     type Handler = Multicasts;
+    const IS_RELAY: bool = true;
 
     fn handle(mut self, Multicasts { scheduler, messenger, .. }: &Multicasts, message: AnyMessage) {
         let children = self.divide(&scheduler.world);

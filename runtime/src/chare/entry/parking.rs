@@ -75,11 +75,11 @@ pub(crate) struct ParkedMessage {
     chare: ChareId,
     pub(crate) options: Options,
     pub(crate) message: AnyMessage,
-    /// What the task that is to run its entry holds. It is `None` while its chare is leaving.
+    /// Only a task with this ticket may run its entry. It is `None` while its chare is leaving.
     ticket: Option<Ticket>,
 }
 
-/// Tells a message's task from one that was queued before its chare began to leave, and must do nothing.
+/// A generation number. A task that was queued before its message was detained has an old one, and does nothing.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Ticket(NonZeroU64);
 
@@ -90,7 +90,7 @@ part! {
         /// The messages, at their places among the PE's pending ones.
         messages: RefCell<Vec<Option<ParkedMessage>>>,
         /// An index of the messages by chare. It is built when a chare first moves or is saved, and then kept up
-/// to date until a [trim](Self::trim) finds no message.
+        /// to date until a [trim](Self::trim) finds no message.
         by_chare: RefCell<Option<BTreeSet<(ChareId, MessageId)>>>,
         /// How often a message has been detained.
         detentions: Cell<u64>,

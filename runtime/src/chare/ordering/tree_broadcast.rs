@@ -38,6 +38,7 @@ pub(crate) fn broadcast<H: Header<B>, B: Body>(
 impl<H: Header<B>, B: Body> Header<B> for TreeBroadcast<H> {
     type Handler = Messenger;
     const IS_SYSTEM: bool = H::IS_SYSTEM;
+    const IS_RELAY: bool = true;
 
     fn handle(self, messenger: &Messenger, body: B) {
         let scheduler = messenger.scheduler();

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 charmeuse::include_ci!("starvation_ci");
 use starvation_ci::*;
 
-crate::scenarios!(starvation_ci: small_move, large_move, move_with_message, late_post, insertion, reduction, balancing);
+crate::scenarios!(starvation_ci: small_move, large_move, move_with_message, late_post, full_window, broadcasts, relay, insertion, reduction, balancing);
 
 /// Floods every PE, and has `start` call some swimmers then. No plain message may overtake the flood.
 async fn under_flood(cx: &AsyncCx<Main>, start: impl FnOnce(SwimmerProxy)) {
@@ -44,6 +44,39 @@ async fn late_post(cx: &AsyncCx<Main>) {
         last.post();
     })
     .await;
+}
+
+/// The plain messages use up what flow control allows, and are not taken until the flood has ended.
+async fn full_window(cx: &AsyncCx<Main>) {
+    let flood = FloodProxy::create();
+    let last = flood.at(cx.pe_count() - 1);
+    cx.quiescence().await;
+    last.with_priority(-1).spin();
+    
+    (0..3000).for_each(|_| last.ignore(&[0; 1000]));
+    last.stop();
+cx.quiescence().await;
+    assert!(last.has_run_plain().await);
+}
+
+async fn broadcasts(cx: &AsyncCx<Main>) {
+    under_flood(cx, |swimmers| {
+        (0..8).for_each(|_| swimmers.post());
+        swimmers.stop_flood();
+    })
+    .await;
+}
+
+/// A plain broadcast comes to the last PE through flooded ones.
+async fn relay(cx: &AsyncCx<Main>) {
+    let flood = FloodProxy::create();
+    cx.quiescence().await;
+    (1..cx.pe_count() - 1).for_each(|pe| flood.at(pe).with_priority(-1).spin());
+    flood.stop_all();
+    cx.quiescence().await;
+    for pe in 1..cx.pe_count() - 1 {
+        assert!(flood.at(pe).has_run_plain().await);
+    }
 }
 
 async fn insertion(cx: &AsyncCx<Main>) {
@@ -90,6 +123,16 @@ impl FloodEntries for Flood {
     fn plain(&mut self, _cx: &Cx<Self>) {
         assert!(self.is_stopped, "a plain message has overtaken urgent ones");
         self.has_run_plain = true;
+    }
+
+    #[entry]
+    fn ignore(&mut self, _cx: &Cx<Self>, _ballast: &[u8]) {}
+
+    #[entry]
+    fn stop_all(&mut self, cx: &Cx<Self>) {
+        if cx.pe() == cx.pe_count() - 1 {
+            cx.collection().stop();
+        }
     }
 
     #[entry]
