@@ -52,7 +52,7 @@ failures! {
     a_readonly_set_late: "set-late" => [ACT, "`late` can be set only in the main chare's constructor"];
     a_readonly_read_unset: "read-unset" => [ACT, "`late` has not been set"];
     a_sum_that_overflows: "overflow" => ["chare Faulty[", "in a reduction, the sum overflows"];
-    contributions_that_disagree: "disagree" => ["chare Faulty[", "contributions differ"];
+    contributions_that_disagree: "disagree" => ["chare Faulty[", "its callback is Faulty[", "]::total, but that of "];
     a_proxy_on_another_thread: "other-thread" => [ACT, "cx.external()"];
 }
 
