@@ -74,7 +74,8 @@ impl Loans {
         if self.calls_until_sweep > 0 && !is_all_returned {
             self.calls_until_sweep -= 1;
         } else if !self.is_empty() {
-            self.calls_until_sweep = LEAF_CAPACITY + (self.writable.sweep() + self.shared.sweep()) / 2;
+            self.calls_until_sweep =
+                LEAF_CAPACITY + (self.writable.sweep() + self.shared.sweep()) / 2;
         }
     }
 
@@ -133,7 +134,8 @@ impl Node {
     /// The box of a live loan that overlaps `wanted`.
     #[inline]
     fn find(&self, wanted: &IndexBox) -> Option<&IndexBox> {
-        (self.bounds.as_ref()?.overlaps(wanted) && !self.is_all_returned()).then(|| self.search(wanted))?
+        (self.bounds.as_ref()?.overlaps(wanted) && !self.is_all_returned())
+            .then(|| self.search(wanted))?
     }
 
     fn search(&self, wanted: &IndexBox) -> Option<&IndexBox> {
@@ -143,9 +145,10 @@ impl Node {
                 let is_returned = live.peek().is_none();
                 (live.map(|(lent, _)| lent).find(|lent| lent.overlaps(wanted)), is_returned)
             }
-            Contents::Halves(_, halves) => {
-                (halves.iter().find_map(|it| it.find(wanted)), halves.iter().all(Self::is_all_returned))
-            }
+            Contents::Halves(_, halves) => (
+                halves.iter().find_map(|it| it.find(wanted)),
+                halves.iter().all(Self::is_all_returned),
+            ),
         };
         if is_returned {
             // Another thread that sees this must see the borrowers' accesses too.

@@ -123,9 +123,10 @@ pub(crate) struct Consumer {
 }
 
 impl Consumer {
-#[cfg(test)]
-pub(crate) fn capacity(&self) -> usize { self.ring.slots.len() }
-
+    #[cfg(test)]
+    pub(crate) fn capacity(&self) -> usize {
+        self.ring.slots.len()
+    }
 
     pub(crate) fn is_empty(&self) -> bool {
         self.ring.front().is_none()

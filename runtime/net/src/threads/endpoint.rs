@@ -178,7 +178,8 @@ impl TaskEndpoint {
         };
         let held = earlier.as_ref().map_or(0, Producer::len);
         in_earlier_rings.fetch_add(held, Relaxed);
-        let (producer, ring) = task_ring((2 * held).next_power_of_two().clamp(FIRST_RING, LARGEST_RING));
+        let (producer, ring) =
+            task_ring((2 * held).next_power_of_two().clamp(FIRST_RING, LARGEST_RING));
         self.outgoing[index] =
             Some(Outgoing { ring: producer, in_earlier_rings: in_earlier_rings.clone() });
         let mail = Mail::Ring { from: self.me, ring, in_earlier_rings, _earlier: earlier, held };

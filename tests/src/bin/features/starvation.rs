@@ -52,19 +52,22 @@ async fn full_window(cx: &AsyncCx<Main>) {
     let last = flood.at(cx.pe_count() - 1);
     cx.quiescence().await;
     last.with_priority(-1).spin();
-    
     (0..3000).for_each(|_| last.ignore(&[0; 1000]));
     last.stop();
-cx.quiescence().await;
+    cx.quiescence().await;
     assert!(last.has_run_plain().await);
 }
 
+/// The broadcasts wait together for their array's creation.
 async fn broadcasts(cx: &AsyncCx<Main>) {
-    under_flood(cx, |swimmers| {
-        (0..8).for_each(|_| swimmers.post());
-        swimmers.stop_flood();
-    })
-    .await;
+    let flood = FloodProxy::create();
+    cx.quiescence().await;
+    flood.with_priority(-1).spin();
+    let swimmers = SwimmerProxy::create(ArrayOptions::new(cx.pe_count()), flood);
+    (0..8).for_each(|_| swimmers.post());
+    swimmers.stop_flood();
+    cx.quiescence().await;
+    assert!(flood.at(0).has_run_plain().await);
 }
 
 /// A plain broadcast comes to the last PE through flooded ones.
