@@ -104,16 +104,23 @@ fn fail_for_callbacks(site: Site, own: AnyCallback, other: Site, theirs: AnyCall
     );
 }
 
+#[cold]
+#[inline(never)]
+fn refuse_type(site: Site, names: fn() -> TypeNames, combined: &dyn AnyContribution) {
+    fail_for_types(site, names(), combined.site(), &combined.type_names());
+}
+
 impl<T: 'static, R: Reducer<T>> Contribution<T, R> {
+    #[cold]
+    #[inline(never)]
+    fn refuse_callback(&self, site: Site, callback: AnyCallback) {
+        fail_for_callbacks(site, callback, self.site, self.callback.untyped);
+    }
+
     #[inline(always)]
     fn add(&mut self, other: Self) {
         if other.callback != self.callback {
-            return fail_for_callbacks(
-                other.site,
-                other.callback.untyped,
-                self.site,
-                self.callback.untyped,
-            );
+            return self.refuse_callback(other.site, other.callback.untyped);
         }
         if let Err(Conflict(cause)) = self.reducer.merge(&mut self.value, other.value) {
             fail(other.site, &cause);
@@ -227,9 +234,7 @@ impl PartialResult {
         let Some(combined) = &mut self.combined else { return self.combined = Some(new().boxed()) };
         match downcast_mut::<Padded<T, R>>(&mut **combined) {
             Some(combined) => combined.add(new()),
-            None => {
-                fail_for_types(site, type_names::<T, R>(), combined.site(), &combined.type_names())
-            }
+            None => refuse_type(site, type_names::<T, R>, &**combined),
         }
     }
 }
