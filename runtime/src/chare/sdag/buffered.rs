@@ -5,7 +5,7 @@ use slab::Slab;
 use super::lists::{Link, Lists};
 use super::trigger::Key;
 
-/// So many messages are found by a search and not through lists. A stencil's chare has no more.
+/// The most messages that are found by a search and not through lists. A stencil's chare has no more.
 const FEW: usize = if cfg!(test) { 3 } else { 12 };
 
 /// A buffered message that is found through the lists.

@@ -140,7 +140,7 @@ pub(super) struct ChareState {
     pub(super) is_element: bool,
     /// The chare has used SDAG, and no `when` waits in it.
     pub(super) has_left_sdag: bool,
-    /// Its waits. The first is the one that holds it up, as far as that can be told.
+    /// The chare's waits. The first is the one that holds it up, as far as that can be told.
     pub(super) waits: Vec<Wait>,
     pub(super) absences: Vec<Absence>,
     /// The collective whose end it waits for.

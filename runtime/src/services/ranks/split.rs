@@ -33,7 +33,7 @@ use crate::services::error::TransferError;
 struct SplitRequest {
     colour: i128,
     key: i128,
-    /// Its rank in the communicator that is being split.
+    /// The sender's rank in the communicator that is being split.
     rank: u32,
     member: WorldRank,
     /// How many splits it has made, with this one. That makes the context new if it comes first in its colour.
