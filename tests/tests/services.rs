@@ -63,7 +63,8 @@ fn layouts() -> impl Iterator<Item = Layout> {
 
 #[test]
 fn an_exit_with_transfers_pending_is_orderly() {
-    for (scenario, layout) in layouts().flat_map(|on| [("rma exit", on), ("channel exit", on)]) {
+    let scenarios = ["rma exit", "channel exit", "ranks dropped-at-exit"];
+    for (scenario, layout) in layouts().flat_map(|on| scenarios.map(|it| (it, on))) {
         let run = run(command(SCENARIOS, scenario, layout));
         assert_eq!((run.status, &*run.stdout, &*run.stderr), (Some(7), "", ""), "{run:#?}");
     }
@@ -107,6 +108,12 @@ reports! {
     ranks_in_different_collectives: "ranks astray" => ["rank 1 has called allreduce, and rank 2 barrier"];
     a_rank_that_leaves_a_collective_out: "ranks absent"
         => [STALLED, "a collective that this one is not", "Ranker[0] on PE 0 in bcast with rank", "a collective waits for another rank"];
+    a_split_that_is_dropped: "ranks dropped-split"
+        => ["Ranker[2], entry run", "`split` was dropped before it had finished"];
+    a_gather_that_is_dropped_after_its_check: "ranks dropped-gather"
+        => ["Ranker[0], entry run", "`gather` was dropped before it had finished"];
+    a_collective_that_is_kept_and_not_awaited: "ranks neglected"
+        => [STALLED, "a collective has had its message, but its future is not being awaited: Ranker[6]"];
     a_reduction_that_overflows: "ranks overflow" => ["allreduce: the sum overflows"];
     a_rank_that_is_destroyed_with_a_message: "ranks destroyed" => ["Ranker[6]", "has not received"];
     a_message_for_a_rank_that_was_inserted_again: "ranks to-reinserted"

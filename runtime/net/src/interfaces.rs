@@ -184,6 +184,12 @@ pub trait Tagged: Sync {
 
     /// The tag and length of each message that has arrived and has met no post.
     fn unexpected(&self, endpoint: &mut dyn Endpoint) -> Vec<(u64, usize)>;
+
+    /// How many messages [`unexpected`](Self::unexpected) would list. Each round of quiescence detection asks, so a
+    /// provider should keep a count.
+    fn unexpected_count(&self, endpoint: &mut dyn Endpoint) -> usize {
+        self.unexpected(endpoint).len()
+    }
 }
 
 impl Interface for dyn Tagged {

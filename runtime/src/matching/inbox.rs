@@ -33,6 +33,8 @@ struct Age(u64);
 pub(crate) struct Inbox<R> {
     /// For each sender, its messages that have overtaken earlier ones.
     senders: FxHashMap<u32, ReorderBuffer<InboxMessage>>,
+    /// How many such messages there are in all.
+    early: usize,
     waiting: Waiting<R>,
 }
 
@@ -51,7 +53,11 @@ struct Waiting<R> {
 impl<R> Default for Inbox<R> {
     fn default() -> Self {
         let (senders, table, indexed, index) = Default::default();
-        Self { senders, waiting: Waiting { table, wildcards: 0, indexed, index, clock: 0 } }
+        Self {
+            senders,
+            early: 0,
+            waiting: Waiting { table, wildcards: 0, indexed, index, clock: 0 },
+        }
     }
 }
 
@@ -90,6 +96,7 @@ impl<R> Inbox<R> {
         let (sender, mut pairs) = (self.senders.entry(sender).or_default(), Vec::new());
 
         let mut due = sender.admit(number, message)?;
+        self.early += usize::from(due.is_none());
         while let Some(message) = due {
             if let Some(receive) = self.waiting.take_receive(message.envelope) {
                 pairs.push((receive, message));
@@ -97,7 +104,7 @@ impl<R> Inbox<R> {
                 on_kept(&message);
                 self.waiting.keep(message);
             }
-            due = sender.next();
+            due = sender.next().inspect(|_| self.early -= 1);
         }
         Ok(pairs)
     }
@@ -121,6 +128,14 @@ impl<R> Inbox<R> {
     /// The messages that wait for a receive.
     pub(crate) fn messages(&self) -> impl Iterator<Item = &InboxMessage> {
         self.waiting.table.matches().map(|(_, message)| message)
+    }
+
+    pub(crate) fn has_messages(&self) -> bool {
+        self.waiting.table.has_matches()
+    }
+
+    pub(crate) fn has_early(&self) -> bool {
+        self.early > 0
     }
 
     /// The messages that wait for earlier ones of their senders.
@@ -267,6 +282,7 @@ mod tests {
                 }
                 prop_assert_eq!(inbox.receives().count(), receives.len());
                 prop_assert_eq!(inbox.messages().count(), messages.len());
+                prop_assert_eq!(inbox.has_messages(), !messages.is_empty());
                 prop_assert_eq!(inbox.waiting.index.len(), inbox.waiting.indexed.len() * messages.len());
             }
         }
@@ -282,6 +298,7 @@ mod tests {
         }
         let mut arrive = |place: usize| {
             let pairs = inbox.arrive(turns[place], message(envelope, place as u32), |_| {});
+            assert_eq!(inbox.has_early(), inbox.early().next().is_some());
             pairs.ok().map(|all| Vec::from_iter(all.iter().map(|it| (it.0, it.1.type_code))))
         };
         let expected = [Some(vec![]), None, Some(vec![(0, 0)]), Some(vec![(1, 1), (2, 2)]), None];

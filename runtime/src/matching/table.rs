@@ -49,11 +49,7 @@ impl<K: Copy + Eq + Hash, P, M, I: Copy + Ord> MatchTable<K, P, M, I> {
 
     /// Removes the post on `key` to which `id_of` gives this id.
     pub(super) fn cancel_post(&mut self, key: K, id: I, id_of: impl Fn(&P) -> I) -> Option<P> {
-        if id_of(self.posts.first(key)?) == id {
-            return self.posts.take(key);
-        }
-        let (first, rest) = self.posts.others.get_mut(&key)?;
-        if id_of(first) == id { self.posts.take_other(key) } else { rest.remove(id, id_of) }
+        self.posts.remove(key, id, id_of)
     }
 
     /// The post that a match on `key` would meet.
@@ -72,6 +68,10 @@ impl<K: Copy + Eq + Hash, P, M, I: Copy + Ord> MatchTable<K, P, M, I> {
 
     pub(super) fn matches(&self) -> impl Iterator<Item = &M> {
         self.matches.iter().map(|(_, waiter)| waiter)
+    }
+
+    pub(super) fn has_matches(&self) -> bool {
+        !self.matches.is_empty()
     }
 
     /// Drops all posts.
@@ -105,8 +105,13 @@ impl<K, T, I> Queues<K, T, I> {
 
 impl<K: Copy + Eq + Hash, T, I: Copy + Ord> Queues<K, T, I> {
     #[inline]
+    fn is_empty(&self) -> bool {
+        self.lone.is_none() && self.others.is_empty()
+    }
+
+    #[inline]
     pub(crate) fn push(&mut self, key: K, value: T) {
-        if self.lone.is_none() && self.others.is_empty() {
+        if self.is_empty() {
             self.lone = Some((key, value));
         } else {
             self.push_other(key, value);
@@ -138,6 +143,15 @@ impl<K: Copy + Eq + Hash, T, I: Copy + Ord> Queues<K, T, I> {
             None if self.others.is_empty() => None,
             None => self.take_other(key),
         }
+    }
+
+    /// Removes the value on `key` to which `id_of` gives this id.
+    pub(crate) fn remove(&mut self, key: K, id: I, id_of: impl Fn(&T) -> I) -> Option<T> {
+        if id_of(self.first(key)?) == id {
+            return self.take(key);
+        }
+        let (first, rest) = self.others.get_mut(&key)?;
+        if id_of(first) == id { self.take_other(key) } else { rest.remove(id, id_of) }
     }
 
     fn take_other(&mut self, key: K) -> Option<T> {
@@ -218,7 +232,7 @@ mod tests {
                 let keys = (0..3).filter(|&key| model.0.iter().any(|waiting| waiting.1 == key));
                 prop_assert!(table.posts.others.len() + table.matches.others.len() <= keys.count());
                 let has_match = model.0.iter().any(|waiting| waiting.0 == Side::Match);
-                prop_assert_eq!(table.matches().next().is_some(), has_match);
+                prop_assert_eq!(table.has_matches(), has_match);
                 let posts = model.0.iter().filter(|waiting| waiting.0 == Side::Post);
                 let on_key = table.posts().filter(|it| *it.0 == key).map(|it| *it.1);
                 prop_assert!(on_key.eq(posts.clone().filter(|it| it.1 == key).map(|it| it.2)));

@@ -14,4 +14,5 @@ pub mod rma;
 
 pub(crate) mod trace;
 mod two_sided;
+mod unmatched;
 pub(crate) mod wait;

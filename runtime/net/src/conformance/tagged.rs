@@ -67,6 +67,7 @@ fn one(
         if posted == PostTime::Listed {
             fixture
                 .until(|fixture| (table.unexpected(fixture.at(B)) == [(TAG, len)]).then_some(()))?;
+            ensure(table.unexpected_count(fixture.at(B)) == 1, "a listed message is not counted")?;
         }
         post(fixture)?;
     }
@@ -74,6 +75,7 @@ fn one(
     ensure((id, sent, sink.len()) == (OperationId(3), Some(len), room), "a reception is mistold")?;
     ensure(sink.get(..len).is_none_or(|data| *data == *source), "the data changed")?;
     ensure(table.unexpected(fixture.at(B)).is_empty(), "a received message is still listed")?;
+    ensure(table.unexpected_count(fixture.at(B)) == 0, "a received message is still counted")?;
     fixture.until(|fixture| {
         (table.taken(fixture.at(A)) == taken + u64::from(is_held)).then_some(())
     })?;

@@ -246,6 +246,10 @@ impl Tagged for SimTables {
     fn unexpected(&self, at: &mut dyn Endpoint) -> Vec<(u64, usize)> {
         own(at).messages.iter().map(|(&(tag, _), (data, _))| (tag, data.len())).collect()
     }
+
+    fn unexpected_count(&self, at: &mut dyn Endpoint) -> usize {
+        own(at).messages.len()
+    }
 }
 
 impl Segments for SimTables {

@@ -163,6 +163,12 @@ impl Tagged for UcxTables {
         let probed = tags.probed.iter();
         probed.flat_map(|(&tag, queue)| queue.iter().map(move |it| (tag, it.bytes))).collect()
     }
+
+    fn unexpected_count(&self, at: &mut dyn Endpoint) -> usize {
+        let UcxEndpoint { tags, worker, .. } = at.state();
+        tags.probe(worker);
+        tags.probed_count
+    }
 }
 
 impl Registrations for UcxTables {

@@ -16,6 +16,8 @@ use crate::interfaces::{OperationId, Reception};
 pub(super) struct TagState {
     /// These messages are older than any that UCX has for their tag, and that tag has no post.
     pub(super) probed: FxHashMap<u64, VecDeque<Probed>>,
+    /// How many messages `probed` has under all its tags.
+    pub(super) probed_count: usize,
     pub(super) received: VecDeque<Reception>,
     pub(super) taken: u64,
 }
@@ -25,11 +27,13 @@ impl TagState {
     pub(super) fn probe(&mut self, worker: &mut Worker) {
         while let Some((tag, probed)) = worker.probe_tagged() {
             self.probed.entry(tag).or_default().push_back(probed);
+            self.probed_count += 1;
         }
     }
 
     pub(super) fn take_probed(&mut self, tag: u64) -> Option<Probed> {
         let Entry::Occupied(mut queue) = self.probed.entry(tag) else { return None };
+        self.probed_count -= 1;
         if queue.get().len() == 1 {
             queue.remove().pop_front()
         } else {
@@ -40,6 +44,7 @@ impl TagState {
     /// Receives every unexpected message into an empty buffer, which lets its sender finish.
     pub(super) fn discard(&mut self, worker: &mut Worker) {
         self.probe(worker);
+        self.probed_count = 0;
         for probed in self.probed.drain().flat_map(|(_, queue)| queue) {
             let empty = UcpWork::Post(OperationId(u64::MAX), Buffer::default());
             worker.post_tagged(0, Some(probed), empty);

@@ -14,6 +14,7 @@ use crate::chare::address::ids::ChareId;
 use crate::chare::object::record::PinGuard;
 use crate::matching::{Inbox, ReorderBuffer, SequenceNumber};
 use crate::message::Payload;
+use crate::protocol::quiescence::Unmatched;
 
 /// How an end's data reaches the other end, which is at this address.
 #[derive(Clone, Copy)]
@@ -51,6 +52,10 @@ pub(super) struct ChannelEnd {
     pub(super) pin: Cell<Option<PinGuard>>,
     /// An end that is connected has one route for good.
     pub(super) route: Cell<Option<EndRoute>>,
+    /// A send waits for the other end to be opened.
+    pub(super) holds_sends: Cell<bool>,
+    /// What its PE's [counts](crate::services::unmatched::UnmatchedCounts) have it as.
+    pub(super) counted_as: Cell<Unmatched>,
     pub(super) state: RefCell<EndState>,
 }
 
@@ -79,9 +84,12 @@ impl ChannelEnd {
         self.state.borrow_mut().receives.get_mut(id)?.sink.take()
     }
 
-    /// Whether a send waits for the other end to be opened.
-    pub(super) fn holds_sends(&self) -> bool {
-        let is_send = |operation: &EndOperation| matches!(operation, EndOperation::Send(..));
-        self.route.get().is_none() && self.state.borrow().operations.early().any(is_send)
+    /// What the sends and the active messages that wait here mean for quiescence.
+    pub(super) fn unmatched(&self) -> Unmatched {
+        match self.state.borrow().inbox.has_messages() {
+            true if !self.has_owner() => Unmatched::Undeliverable,
+            has_messages if has_messages || self.holds_sends.get() => Unmatched::Waiting,
+            _ => Unmatched::None,
+        }
     }
 }

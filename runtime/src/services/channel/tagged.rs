@@ -100,6 +100,10 @@ impl TaggedRoute {
         Some(FinishedReceive { end, id: ReceiveId(id), sink: sink.into_sink(), sent })
     }
 
+    pub(super) fn unexpected_count(&self) -> usize {
+        self.with_table(|table, endpoint| Ok(table.unexpected_count(endpoint))).unwrap_or(0)
+    }
+
     pub(super) fn unexpected(&self) -> Vec<UnexpectedMessage> {
         let all = self.with_table(|table, endpoint| Ok(table.unexpected(endpoint)));
         let message = |(packed, bytes)| {

@@ -25,6 +25,7 @@ use crate::message::{
 use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::services::completion::{Completions, defer, on_behalf_of};
 use crate::services::two_sided;
+use crate::services::unmatched::UnmatchedCounts;
 use crate::trim::Trim;
 
 /// This many closed ends are remembered, so that the report of a message that comes too late can name its
@@ -48,6 +49,10 @@ part! {
         pub(super) made: Cell<u32>,
         by_chare: RefCell<FxHashMap<ChareId, FxHashSet<EndId>>>,
         closed: RefCell<VecDeque<(EndId, ChannelName)>>,
+        pub(super) unmatched: UnmatchedCounts,
+        /// An end on the route of tags has lost its handle or its chare, so the provider may have a message that
+        /// nothing can receive.
+        pub(super) has_lost_tagged_end: Cell<bool>,
         /// The messages that have come for closed ends.
         pub(super) late_messages: RefCell<Vec<(EndId, InboxMessage)>>,
     }
@@ -90,6 +95,10 @@ impl Channels {
             "{} was opened for another device than this buffer's",
             end.name
         );
+        if let (EndOperation::Send(..), None) = (&operation, end.route.get()) {
+            end.holds_sends.set(true);
+            self.recount(end);
+        }
         // The transfer of an active message's payload waits for the queues by itself.
         let home = home.filter(|_| !matches!(end.route.get(), Some(EndRoute::Messages(_))));
         let (number, end) = (end.state.borrow_mut().last_operation.advance(), end.clone());
@@ -105,6 +114,8 @@ impl Channels {
         let by_tags =
             prefers_tags && !self.scheduler.world.is_local(other.pe) && self.tagged.is_available();
         let route = if by_tags { EndRoute::Tags(other) } else { EndRoute::Messages(other) };
+        end.holds_sends.set(false);
+        self.recount(end);
         self.admit(end, SequenceNumber::default(), EndOperation::Connect(route));
         self.close_if_done(end);
     }
@@ -139,6 +150,7 @@ impl Channels {
             (EndOperation::Receive(tag, id), Some(EndRoute::Messages(_))) => {
                 let met = end.state.borrow_mut().inbox.post(envelope(tag).into(), id);
                 if let Some((_, message)) = met {
+                    self.recount(end);
                     let end = end.clone();
                     defer(Self::bind(move |this| this.fill(&end, id, message.payload)));
                 }
@@ -184,7 +196,12 @@ impl Channels {
         let Ok(pairs) = end.state.borrow_mut().inbox.arrive((0, number), message, |_| {}) else {
             return self.scheduler.fail(format!("a message came twice on {}", end.name));
         };
+        self.recount(end);
         pairs.into_iter().for_each(|(id, message)| self.fill(end, id, message.payload));
+    }
+
+    fn recount(&self, end: &ChannelEnd) {
+        self.unmatched.recount(&end.counted_as, end.unmatched());
     }
 
     /// Whether the provider has any receive, so that [`on_progress`](Self::on_progress) may find work.
@@ -239,6 +256,8 @@ impl Channels {
             owner: Cell::new(OwnerState::Present),
             pin: Cell::new(Some(chare.pin(&OPEN_CHANNEL))),
             route: Cell::new(None),
+            holds_sends: Cell::new(false),
+            counted_as: Cell::default(),
             state: RefCell::default(),
         });
         self.ends.borrow_mut().insert(address.end, end.clone());
@@ -257,17 +276,29 @@ impl Channels {
         self.get(id).map(|end| end.name).or_else(remembered)
     }
 
+    /// Closes an end if it has lost its handle or its chare, and nothing waits in it.
     #[inline]
     pub(super) fn close_if_done(&self, end: &ChannelEnd) {
+        if !end.has_owner() {
+            self.close_unowned(end);
+        }
+    }
+
+    fn close_unowned(&self, end: &ChannelEnd) {
         let (id, state) = (end.address.end, end.state.borrow());
-        if end.has_owner() || !state.receives.is_empty() {
+        if state.receives.is_empty() {
+            end.pin.take();
+        }
+        // The handle may have been taken to another PE of a simulation, or out of its job.
+        if !self.get(id).is_some_and(|own| std::ptr::eq(&*own, end)) {
             return;
         }
-        end.pin.take();
-        let has_messages = state.inbox.messages().chain(state.inbox.early()).next().is_some();
-        // The handle may have been taken to another PE of a simulation, or out of its job.
-        let is_here = self.get(id).is_some_and(|own| std::ptr::eq(&*own, end));
-        if is_here && end.route.get().is_some() && !has_messages {
+        self.recount(end);
+        if let Some(EndRoute::Tags(_)) = end.route.get() {
+            self.has_lost_tagged_end.set(true);
+        }
+        let has_messages = state.inbox.has_messages() || state.inbox.has_early();
+        if end.route.get().is_some() && state.receives.is_empty() && !has_messages {
             let (mut ends, mut by_chare) = (self.ends.borrow_mut(), self.by_chare.borrow_mut());
             ends.remove(&id);
             ends.trim();

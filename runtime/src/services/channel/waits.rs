@@ -28,17 +28,19 @@ impl Channels {
         if self.made.get() == 0 {
             return IdleCounts::default();
         }
-        let (tagged, others) = (self.tagged.unexpected(), self.unexpected());
-        let state = |message: &UnexpectedMessage| match self.get(message.end) {
-            Some(end) if end.has_owner() => Unmatched::Waiting,
-            _ => Unmatched::Undeliverable,
+        let tagged = self.tagged.unexpected_count();
+        let is_unowned =
+            |it: &UnexpectedMessage| self.get(it.end).is_none_or(|end| !end.has_owner());
+        let is_undeliverable = !self.late_messages.borrow().is_empty()
+            || (self.has_lost_tagged_end.get() && self.tagged.unexpected().iter().any(is_unowned));
+        let outside_ends = match (is_undeliverable, tagged) {
+            (true, _) => Unmatched::Undeliverable,
+            (false, 1..) => Unmatched::Waiting,
+            (false, 0) => Unmatched::None,
         };
-        let unsent = self.ends.borrow().values().any(|end| end.holds_sends());
-        let states =
-            tagged.iter().chain(&others).map(state).chain(unsent.then_some(Unmatched::Waiting));
         IdleCounts {
-            received: tagged.len() as u64 + self.tagged.sends_taken(),
-            unmatched: states.max().unwrap_or_default(),
+            received: tagged as u64 + self.tagged.sends_taken(),
+            unmatched: outside_ends.max(self.unmatched.worst()),
             ..IdleCounts::default()
         }
     }
@@ -69,7 +71,7 @@ impl Channels {
 fn waits_of(end: &ChannelEnd) -> Vec<ServiceWait> {
     let (name, receives) = (end.name, &end.state.borrow().receives);
     if end.route.get().is_none() {
-        let wait = if end.holds_sends() { ServiceWait::message } else { ServiceWait::receiver };
+        let wait = if end.holds_sends.get() { ServiceWait::message } else { ServiceWait::receiver };
         let predicate = "a channel waits for its other end to be opened";
         return vec![wait(name.site, predicate, format!("with {name}"))];
     }

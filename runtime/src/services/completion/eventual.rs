@@ -135,8 +135,8 @@ pub fn wait_all<T: 'static>(eventuals: impl IntoIterator<Item = Eventual<T>>) ->
 /// Waits for one of `eventuals`, and gives its position and value. Later calls pass over that one, and give
 /// `None` once every value has been given.
 ///
-/// Each call looks at all of `eventuals`, since the caller may have replaced any. To take many in turn, use
-/// [`in_completion_order`].
+/// Each call looks at all of `eventuals`, since the caller may have replaced any. So a loop of it over n takes n²
+/// steps, where [`in_completion_order`] takes n.
 #[doc(alias = "MPI_Waitany", alias = "waitany")]
 pub async fn wait_any<T: 'static>(eventuals: &mut [Eventual<T>]) -> Option<(usize, T)> {
     std::future::poll_fn(|context| {

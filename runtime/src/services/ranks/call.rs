@@ -10,8 +10,11 @@
 //! The tree depends only on the communicator's size, and the tag only on how many collectives have
 //! come before. So ranks meet even if their calls differ, and all of them learn the same outcome. A
 //! barrier and a reduction carry their data in this pass. The others send theirs after it.
+//!
+//! The other ranks depend on each step that a rank takes, so a future that is dropped half-way ends the job.
 
 use std::any::type_name;
+use std::cell::Cell;
 
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +25,7 @@ use super::traffic::Ranks;
 use crate::encoding::{Param, codec};
 use crate::matching::{Context, Envelope, InboxMessage, Pattern};
 use crate::message::{BYTES, Payload};
-use crate::scheduler::PeLocal;
+use crate::scheduler::{PeLocal, Scheduler};
 use crate::services::completion::Eventual;
 use crate::services::error::{TransferError, TransferErrorKind};
 use crate::world::tree;
@@ -126,9 +129,34 @@ impl<'a> CollectiveCall<'a> {
         eventual
     }
 
+    /// Waits for a receive that has been [posted](Self::post).
+    pub(super) async fn wait(&self, receive: Eventual<InboxMessage>) -> InboxMessage {
+        self.wait_among(&self.communicator.me.awaiting_messages, receive).await
+    }
+
+    /// Waits for `value`, and counts itself among its rank's `waiters` meanwhile. Every wait of a collective goes
+    /// through here, which is thus the one place where its future can be dropped.
+    pub(super) async fn wait_among<V: 'static>(
+        &self,
+        waiters: &Cell<u32>,
+        value: Eventual<V>,
+    ) -> V {
+        waiters.update(|count| count + 1);
+        let guard = DropGuard(self);
+        let value = value.await;
+        std::mem::forget(guard);
+        waiters.update(|count| count - 1);
+        value
+    }
+
+    /// Receives this collective's next message from a rank.
+    pub(super) async fn receive(&self, from: u32) -> InboxMessage {
+        self.wait(self.post(from)).await
+    }
+
     /// Receives a payload from a rank, unless that rank knows of a failure or has made another call.
     async fn receive_outcome(&self, from: u32) -> Result<Payload, CollectiveFailure> {
-        let InboxMessage { type_code, payload, .. } = self.post(from).await;
+        let InboxMessage { type_code, payload, .. } = self.receive(from).await;
         let (me, mine, theirs) = (self.communicator.rank, self.label, CollectiveLabel(type_code));
         if theirs == mine {
             Ok(payload)
@@ -189,6 +217,22 @@ impl<'a> CollectiveCall<'a> {
             self.send_outcome(child, outcome.as_ref().cloned());
         }
         outcome.map_err(|failure| self.error(failure))
+    }
+}
+
+/// Ends the job if a collective's future is dropped while it waits.
+struct DropGuard<'a>(&'a CollectiveCall<'a>);
+
+impl Drop for DropGuard<'_> {
+    fn drop(&mut self) {
+        let (site, name) = (self.0.communicator.me.caller(), self.0.label.name());
+        // The failure is queued, so that the entry's own exit, error or panic comes first.
+        let fail = Scheduler::task(move |scheduler| {
+            let advice = "every rank must await a collective that it has begun";
+            scheduler
+                .fail_at(site, format!("`{name}` was dropped before it had finished: {advice}"));
+        });
+        Scheduler::try_with(|it| it.filter(|it| !it.has_ended()).map(|it| it.enqueue(fail)));
     }
 }
 

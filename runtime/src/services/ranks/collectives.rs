@@ -138,7 +138,7 @@ impl Communicator {
         for (from, part) in parts.into_iter().enumerate() {
             let room = &mut all[from * own.len()..][..own.len()];
             match part {
-                Some(part) => unpack(call, &part.await.payload, room)?,
+                Some(part) => unpack(call, &call.wait(part).await.payload, room)?,
                 None => room.copy_from_slice(own),
             }
         }
@@ -150,7 +150,7 @@ impl Communicator {
 ///
 /// A collective fails on every rank if the ranks differ in the collective, its root, its types or its
 /// lengths, if the root is no rank, or if a reducer fails. No rank's data is then changed, and the
-/// communicator can be used again.
+/// communicator can be used again. A collective cannot be cancelled: dropping its future half-way ends the job.
 impl Communicator {
     /// Waits until every rank has called this.
     #[doc(alias = "MPI_Barrier")]
@@ -189,7 +189,9 @@ impl Communicator {
         let agreed = call.broadcast_from(0, outcome).await;
         match (self.checked(root)?, agreed.map(|_| result)?) {
             (0, result) => Ok(result),
-            (root, None) if root == self.rank => call.decode(&call.post(0).await.payload).map(Some),
+            (root, None) if root == self.rank => {
+                call.decode(&call.receive(0).await.payload).map(Some)
+            }
             (root, result) => {
                 result.inspect(|it| call.send(root, encode(it)));
                 Ok(None)
@@ -231,7 +233,7 @@ impl Communicator {
         if root == self.rank {
             return Ok(self.send_parts(&call, values).into());
         }
-        let payload = call.post(root).await.payload;
+        let payload = call.receive(root).await.payload;
         let mut part = bytemuck::zeroed_vec(payload.byte_len() / size_of::<T>());
         unpack(&call, &payload, &mut part).map(|()| part)
     }

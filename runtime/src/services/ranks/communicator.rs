@@ -270,8 +270,12 @@ impl Communicator {
         from: impl Selector,
         tag: impl Selector,
     ) -> Result<Status, TransferError> {
-        let (pattern, (status, signal)) = (self.pattern(from, tag)?, Eventual::pending());
-        self.me.probe(pattern, Box::new(signal));
+        let pattern = self.pattern(from, tag)?;
+        if let Some(status) = self.me.peek(pattern) {
+            return Ok(status);
+        }
+        let (status, signal) = Eventual::pending();
+        let _probe = self.me.add_probe(pattern, Box::new(signal));
         Ok(status.await)
     }
 

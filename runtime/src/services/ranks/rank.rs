@@ -24,6 +24,8 @@ use crate::services::wait::ServiceWait;
 pub(super) const OUT_OF_TURN: &str =
     "a message is out of turn, as when a rank is destroyed and inserted again";
 
+const IN_COLLECTIVE: &str = "a collective waits for another rank";
+
 /// The state of one chare as a rank, which all its communicators share.
 pub(super) struct Rank {
     pub(super) me: WorldRank,
@@ -34,6 +36,11 @@ pub(super) struct Rank {
     /// How many collectives this rank has begun on its world.
     pub(super) collectives: Rc<Cell<u32>>,
     pub(super) splits: Cell<u32>,
+    /// How many of its collectives wait for a message, and how many of its splits for their leaders.
+    pub(super) awaiting_messages: Cell<u32>,
+    pub(super) awaiting_leaders: Cell<u32>,
+    /// What its PE's [counts](crate::services::unmatched::UnmatchedCounts) have it as.
+    pub(super) counted_as: Cell<Unmatched>,
     pub(super) state: RefCell<RankState>,
 }
 
@@ -44,8 +51,13 @@ pub(super) struct RankState {
     pub(super) outgoing: FxHashMap<WorldRank, (PeId, SequenceNumber)>,
     /// Each receive is there with the entry that has made it.
     pub(super) inbox: Inbox<(&'static MethodInfo, PostedReceive)>,
-    pub(super) probes: Queues<Pattern, (Site, OnProbed)>,
+    pub(super) probes: Queues<Pattern, (ProbeId, Site, OnProbed), ProbeId>,
+    probes_made: u64,
 }
+
+/// Names a probe among those of its rank.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ProbeId(u64);
 
 /// Completes a probe.
 pub(super) type OnProbed = Box<dyn FnOnce(Status)>;
@@ -62,25 +74,26 @@ impl Rank {
         self.state.borrow_mut().inbox.probe(pattern).map(Status::of)
     }
 
-    /// Calls `probe` once a message that fits is waiting.
-    pub(super) fn probe(&self, pattern: Pattern, probe: OnProbed) {
-        match self.peek(pattern) {
-            Some(status) => probe(status),
-            None => self.state.borrow_mut().probes.push(pattern, (self.caller(), probe)),
-        }
+    /// Calls `probe` once a message that fits begins to wait, unless the result has been dropped.
+    pub(super) fn add_probe(&self, pattern: Pattern, probe: OnProbed) -> ProbeGuard<'_> {
+        let mut state = self.state.borrow_mut();
+        state.probes_made += 1;
+        let id = ProbeId(state.probes_made);
+        state.probes.push(pattern, (id, self.caller(), probe));
+        ProbeGuard(self, pattern, id)
     }
 
     pub(super) fn waits(&self) -> Vec<ServiceWait> {
         let (RankState { inbox, probes, .. }, site) = (&*self.state.borrow(), self.site.get());
         let receives = inbox.receives().map(|(pattern, (method, receive))| {
             let predicate = match receive.label() {
-                Some(_) => "a collective waits for another rank",
+                Some(_) => IN_COLLECTIVE,
                 None => two_sided::WAITING_RECEIVE,
             };
             let detail = describe(pattern, receive.label());
             ServiceWait::receiver(Site { method, ..site }, predicate, detail)
         });
-        let probes = probes.iter().map(|(&pattern, &(site, _))| {
+        let probes = probes.iter().map(|(&pattern, &(_, site, _))| {
             ServiceWait::receiver(site, "a probe waits for a message", describe(pattern, None))
         });
         let wait = |predicate, it| ServiceWait::message(site, predicate, describe_message(it));
@@ -91,17 +104,43 @@ impl Rank {
             None => Some(wait(two_sided::waiting_message(it.payload.byte_len()), it)),
         });
         let early = inbox.early().map(|it| wait(OUT_OF_TURN, it));
-        receives.chain(probes).chain(messages).chain(early).collect()
+        let is_neglected = self.awaiting_messages.get() > 0
+            && inbox.receives().all(|(_, it)| it.1.label().is_none());
+        let neglected = is_neglected.then(|| {
+            let predicate = "a collective has had its message, but its future is not being awaited";
+            ServiceWait::receiver(site, predicate, format!("as rank {}", self.me.0))
+        });
+        let follower = (self.awaiting_leaders.get() > 0).then(|| {
+            ServiceWait::receiver(site, IN_COLLECTIVE, "in split with a rank of its own PE".into())
+        });
+        receives
+            .chain(probes)
+            .chain(messages)
+            .chain(early)
+            .chain(neglected)
+            .chain(follower)
+            .collect()
     }
 
     /// What this rank's waiting messages mean for quiescence, if nothing more is on its way.
     pub(super) fn unmatched(&self) -> Unmatched {
         let inbox = &self.state.borrow().inbox;
-        match (inbox.early().next(), inbox.messages().next()) {
-            (Some(_), _) => Unmatched::Undeliverable,
-            (None, Some(_)) => Unmatched::Waiting,
-            (None, None) => Unmatched::None,
+        match (inbox.has_early(), inbox.has_messages()) {
+            (true, _) => Unmatched::Undeliverable,
+            (false, true) => Unmatched::Waiting,
+            (false, false) => Unmatched::None,
         }
+    }
+}
+
+/// A probe that waits in its rank, until a message fits it or this is dropped.
+pub(super) struct ProbeGuard<'a>(&'a Rank, Pattern, ProbeId);
+
+impl Drop for ProbeGuard<'_> {
+    fn drop(&mut self) {
+        let Self(rank, pattern, id) = *self;
+        let _dropped_outside_the_borrow =
+            rank.state.borrow_mut().probes.remove(pattern, id, |it| it.0);
     }
 }
 

@@ -85,7 +85,7 @@ impl Communicator {
 
         if let Some(mut waiters) = waiters {
             let (context, members): (u64, Vec<WorldRank>) =
-                call.decode(&call.post(0).await.payload)?;
+                call.decode(&call.receive(0).await.payload)?;
             let (context, members) = (Context(context), Rc::<[_]>::from(members));
             for (rank, member) in (0..).zip(&*members) {
                 if let Some(signal) = waiters.remove(member) {
@@ -93,7 +93,8 @@ impl Communicator {
                 }
             }
         }
-        let Membership { context, rank, members } = membership.await;
+        let Membership { context, rank, members } =
+            call.wait_among(&self.me.awaiting_leaders, membership).await;
         let (me, size) = (self.me.clone(), members.len() as u32);
         Ok(Self { me, context, rank, size, members: Some(members), collectives: Rc::default() })
     }

@@ -24,6 +24,7 @@ use crate::message::{
 use crate::protocol::location::Route;
 use crate::protocol::quiescence::Unmatched;
 use crate::scheduler::{MethodInfo, PeLocal, Scheduler, part};
+use crate::services::unmatched::UnmatchedCounts;
 use crate::services::wait::ServiceWait;
 use crate::trim::Trim;
 
@@ -40,6 +41,7 @@ part! {
             directory: Directory, creations: Creations, locations: Locations, executor: Executor,
         );
         all: RefCell<FxHashMap<(CollectionId, WorldRank), Rc<Rank>>>,
+        unmatched: UnmatchedCounts,
         pub(super) splitting: RefCell<SplitWaiters>,
     }
 }
@@ -54,6 +56,9 @@ impl Ranks {
             site: Cell::new(record.site()),
             collectives: Rc::default(),
             splits: Cell::new(0),
+            awaiting_messages: Cell::new(0),
+            awaiting_leaders: Cell::new(0),
+            counted_as: Cell::default(),
             state: RefCell::default(),
         };
         let mut all = self.all.borrow_mut();
@@ -99,8 +104,13 @@ impl Ranks {
     pub(super) fn receive(&self, rank: &Rank, pattern: Pattern, receive: PostedReceive) {
         let met = rank.state.borrow_mut().inbox.post(pattern, (rank.caller().method, receive));
         if let Some(((_, receive), message)) = met {
+            self.recount(rank);
             receive.take(&self.transfers, message);
         }
+    }
+
+    fn recount(&self, rank: &Rank) {
+        self.unmatched.recount(&rank.counted_as, rank.unmatched());
     }
 
     /// The fast path: takes a message's receive, if its rank is here, it is its sender's next, and one is posted.
@@ -136,10 +146,11 @@ impl Ranks {
             inbox.arrive((from.0, number), InboxMessage { envelope, type_code, payload }, |kept| {
                 for pattern in Pattern::from(kept.envelope).generalised() {
                     let fitting = std::iter::from_fn(|| probes.take(pattern));
-                    found.extend(fitting.map(|(_, probe)| (probe, Status::of(kept))));
+                    found.extend(fitting.map(|(.., probe)| (probe, Status::of(kept))));
                 }
             });
         drop(state);
+        self.recount(rank);
         match pairs {
             Ok(pairs) => pairs.into_iter().for_each(|((_, to), it)| to.take(&self.transfers, it)),
             Err(message) => {
@@ -186,10 +197,11 @@ impl Ranks {
             self.scheduler.fail_at(record.site(), cause);
         }
         rank.state.take();
+        self.recount(&rank);
     }
 
     pub(crate) fn unmatched(&self) -> Unmatched {
-        self.all.borrow().values().map(|rank| rank.unmatched()).max().unwrap_or_default()
+        self.unmatched.worst()
     }
 
     pub(crate) fn waits(&self) -> Vec<ServiceWait> {

@@ -1,5 +1,9 @@
 //! MPI-style ranks.
 
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::Poll;
+
 use charmeuse::TransferErrorKind as Kind;
 use charmeuse::completion::{in_completion_order, wait_all, wait_any};
 use charmeuse::prelude::*;
@@ -116,9 +120,13 @@ async fn order(world: &Communicator) -> Outcome {
 async fn probes(world: &Communicator) -> Outcome {
     let [left, right] = neighbours(world);
     assert_eq!(world.iprobe(Any, Any).await?, None);
+    let [first, second, kept] = [(); 3].map(|()| world.probe(Any, 5));
+    let (first, second, kept) = (begin(first).await, begin(second).await, begin(kept).await);
+    drop((second, first));
     world.barrier().await?;
     let sent = world.isend(pattern(1000 * world.rank(), 0), right, 5)?;
     let status = world.probe(Any, 5).await?;
+    assert_eq!(kept.await?, status);
     assert_eq!((status.source(), world.iprobe(left, Any).await?), (left, Some(status)));
     let (values, received) =
         world.recv(Buffer::<i32>::zeroed(status.count::<i32>()), left, 5).await?;
@@ -312,6 +320,13 @@ async fn disagreements(world: &Communicator) -> Outcome {
     Ok(())
 }
 
+/// Starts a call that must wait, and returns its future.
+async fn begin<F: Future>(call: F) -> Pin<Box<F>> {
+    let mut call = Box::pin(call);
+    assert!(poll_fn(|context| Poll::Ready(call.as_mut().poll(context))).await.is_pending());
+    call
+}
+
 async fn fail(cx: &AsyncCx<Ranker>, fault: &str) -> Outcome {
     let world = cx.world();
     let [left, right] = neighbours(&world);
@@ -322,6 +337,31 @@ async fn fail(cx: &AsyncCx<Ranker>, fault: &str) -> Outcome {
         ("astray", _) => world.barrier().await?,
         ("absent", 0) => {}
         ("absent", _) => world.bcast(&mut [0], 1).await?,
+        ("dropped-split", 2) => {
+            drop(begin(world.split(0, 0)).await);
+            // A timer keeps the job from counting as stalled.
+            cx.sleep(std::time::Duration::MAX).await;
+        }
+        ("dropped-split", _) => _ = world.split(0, 0).await?,
+        ("dropped-gather", 0) => {
+            // The others have called, so one poll takes the root past the check, to where it waits for the data.
+            cx.quiescence().await;
+            drop(begin(world.gather(&[0], 0)).await);
+        }
+        ("dropped-gather", _) => _ = world.gather(&[1], 0).await?,
+        ("dropped-at-exit", 2) => {
+            drop(begin(world.barrier()).await);
+            cx.exit(7);
+        }
+        ("neglected", 6) => {
+            let _split = begin(world.split(0, 0)).await;
+            world.recv(vec![0], 0, 1).await?;
+        }
+        ("neglected", _) => {
+            // Rank 6 calls first, and so leads the ranks of its PE.
+            cx.quiescence().await;
+            world.split(0, 0).await?;
+        }
         ("overflow", _) => _ = world.allreduce(100_u8, reduce::Sum).await?,
         ("destroyed", 0) => _ = world.send(&[1], 6, 0).await?,
         ("destroyed", 6) => {
