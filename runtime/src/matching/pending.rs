@@ -104,7 +104,7 @@ impl PendingMessages {
         }
     }
 
-    /// Brings a message's offers here. No post may meet it until it [has settled](Self::are_settled).
+    /// Brings a message's offers here. No post may meet it until it [has settled](Self::has_settled).
     pub(crate) fn stage_offers(&self, message: MessageId) {
         let mut offers = Vec::new();
         self.change(message, |post| {
@@ -120,9 +120,9 @@ impl PendingMessages {
         }
     }
 
-    /// Whether no waiting message has a transfer under way.
-    pub(crate) fn are_settled(&self) -> bool {
-        self.waiting.borrow().iter().all(|(_, waiting)| is_settled(&waiting.post))
+    /// Whether a message has no transfer under way.
+    pub(crate) fn has_settled(&self, message: MessageId) -> bool {
+        self.waiting.borrow().get(message.place()).is_none_or(|it| is_settled(&it.post))
     }
 
     pub(crate) fn with_slots<R>(

@@ -35,7 +35,7 @@ use crate::chare::object::external::ExternalWork;
 use crate::chare::ordering::tree_query::{Query, QueryId, QueryMessage, TreeQueries};
 use crate::chare::waiting::callback::Callback;
 use crate::chare::waiting::quiescence::QuiescenceWaiters;
-use crate::matching::PendingMessages;
+use crate::matching::{MessageId, PendingMessages};
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::world::MAIN_PE;
@@ -203,12 +203,13 @@ impl WriteFiles {
         Ok(save)
     }
 
-    /// Writes this PE's file once no transfer is under way. That is done from an idle task, so that the query
+    /// Writes this PE's file once these messages have settled. That is done from an idle task, so that the query
     /// has gone on to the other PEs first.
-    fn write_when_settled(self, saving: &Saving, query: QueryId) {
+    fn write_when_settled(self, saving: &Saving, query: QueryId, mut messages: Vec<MessageId>) {
         saving.scheduler.when_idle(Saving::task(move |saving| {
-            if !saving.pending.are_settled() {
-                return self.write_when_settled(saving, query);
+            while messages.pop_if(|it| saving.pending.has_settled(*it)).is_some() {}
+            if !messages.is_empty() {
+                return self.write_when_settled(saving, query, messages);
             }
             let id = saving.scheduler.me();
             let pe_file =
@@ -253,8 +254,10 @@ impl Query for WriteFiles {
     const IS_WORK: bool = false;
 
     fn ask(self, saving: &Saving, query: QueryId) {
-        saving.parking.visit(|_, message| saving.pending.stage_offers(message));
-        self.write_when_settled(saving, query);
+        let mut messages = Vec::new();
+        saving.parking.visit(|_, message| messages.push(message));
+        messages.iter().for_each(|&message| saving.pending.stage_offers(message));
+        self.write_when_settled(saving, query, messages);
     }
 
     fn merge(all: &mut Self::Answer, more: Self::Answer) {

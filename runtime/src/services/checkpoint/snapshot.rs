@@ -83,9 +83,14 @@ impl Snapshot {
     pub(super) fn collections(&self) -> Vec<SavedCollection> {
         let (types, mut all) = (self.chare_types(), self.directory.collections());
         all.retain(|it| it.is_created());
-        all.sort_by_key(|it| {
-            (it.descriptor().bound_arrays.borrow().iter().position(|&id| id == it.id), it.id)
-        });
+        let mut places = FxHashMap::default();
+        for collection in &all {
+            if !places.contains_key(&collection.id) {
+                let bound = collection.descriptor().bound_arrays.borrow();
+                places.extend(bound.iter().copied().zip(0_usize..));
+            }
+        }
+        all.sort_by_key(|it| (places.get(&it.id).copied(), it.id));
         let save = |collection: &Rc<Collection>| {
             let (id, descriptor) = (collection.id, collection.descriptor());
             let first = descriptor.bound_arrays.borrow().first().copied();
