@@ -9,6 +9,8 @@ use slab::Slab;
 
 /// Room for so many values is always kept.
 const SMALL: usize = 256;
+/// A slab shrinks only while it has no more values than this.
+const FEW: usize = 16;
 
 /// Whether a container has so much spare room that it should shrink. Most of what it held has gone by then, which
 /// keeps the cost for each value constant.
@@ -42,11 +44,13 @@ trimmed! {
     [K: Eq + Hash, S: BuildHasher] HashSet<K, S>,
 }
 
-/// The keys of a slab must not change, so it shrinks only when it is empty.
+/// The keys of a slab must not change, so it keeps the room below its last value. Shrinking visits that room, and
+/// so waits until few values are left.
 impl<T> Trim for Slab<T> {
+    #[inline]
     fn trim(&mut self) {
-        if self.is_empty() && is_roomy(0, self.capacity()) {
-            *self = Self::new();
+        if self.capacity() > SMALL && self.len() <= FEW {
+            self.shrink_to_fit();
         }
     }
 }

@@ -8,6 +8,8 @@ use crate::idle_blocks::{IdleBlocks, Reusable, size_class};
 
 /// The most pinned memory that one device keeps idle.
 const IDLE_BYTES: usize = 256 << 20;
+/// The most blocks that it keeps idle, which an allocation may have to look through.
+const IDLE_BLOCKS: usize = 1024;
 
 /// What becomes of pinned memory when it is dropped.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,7 +35,7 @@ unsafe impl Sync for PinnedBlock {}
 
 impl PinnedBlock {
     pub(super) fn cache() -> Arc<IdleBlocks<Self>> {
-        IdleBlocks::new(IDLE_BYTES, usize::MAX)
+        IdleBlocks::new(IDLE_BYTES, IDLE_BLOCKS)
     }
 
     /// Takes at least `bytes` bytes from the driver's `idle` blocks, or pins them. They have any contents.
@@ -88,5 +90,7 @@ mod tests {
         assert_eq!((idle(), pin(6000, PinnedReuse::Pooled).block().start), (1, start));
         drop([(); 3].map(|()| pin(IDLE_BYTES / 8 * 3, PinnedReuse::Pooled)));
         assert_eq!(idle(), 2);
+        drop(Vec::from_iter((0..=IDLE_BLOCKS).map(|_| pin(1, PinnedReuse::Pooled))));
+        assert_eq!(idle(), IDLE_BLOCKS);
     }
 }

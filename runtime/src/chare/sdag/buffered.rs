@@ -4,6 +4,7 @@ use slab::Slab;
 
 use super::lists::{Link, Lists};
 use super::trigger::Key;
+use crate::trim::Trim;
 
 /// The most messages that are found by a search and not through lists. A stencil's chare has no more.
 const FEW: usize = if cfg!(test) { 3 } else { 12 };
@@ -81,6 +82,7 @@ impl<M> BufferedMessages<M> {
         let Listed { message, links: (any, numbered), .. } =
             self.listed.remove(self.lists.first(&wanted)?.1);
         numbered.into_iter().chain([any]).for_each(|link| _ = self.lists.remove(link));
+        self.listed.trim();
         Some(message)
     }
 }

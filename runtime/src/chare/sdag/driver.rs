@@ -24,6 +24,7 @@ use crate::chare::waiting::oneshot::OneshotSlot;
 use crate::message::{Options, Refnum, Wire};
 use crate::scheduler::recorder::{EntryPhase, Recorder};
 use crate::scheduler::{PeLocal, Scheduler, Site, part};
+use crate::trim::Trim;
 
 /// An async entry that awaits a `when`: the slot that wakes it, and its name for a stall report.
 type AwaitingEntry = (Rc<OneshotSlot<()>>, Site);
@@ -114,6 +115,7 @@ impl<S: 'static> Sdag<S> {
             code.set_refnum(outer);
             outcome?;
             let Some((key, message)) = self.signals.borrow_mut().pop_front() else { break };
+            self.signals.borrow_mut().trim();
             machine.deliver(C::SCRIPT, key, message);
         }
         if machine.has_served() {

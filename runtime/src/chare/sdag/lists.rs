@@ -6,6 +6,7 @@ use slab::Slab;
 
 use crate::matching::numbered;
 use crate::matching::numbered::NumberedMap;
+use crate::trim::Trim;
 
 /// Names a value while it is listed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,6 +89,7 @@ impl<K: Clone + Eq + Hash, V: Copy> Lists<K, V> {
                 Some(place) => _ = self.few.swap_remove(place),
                 None => _ = numbered::remove(&mut self.many, &key),
             }
+            self.nodes.trim();
             return key;
         }
         if let Some(before) = before {

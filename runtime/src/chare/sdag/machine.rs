@@ -7,6 +7,7 @@ use super::trigger::Key;
 use crate::chare::object::outcome::Result;
 use crate::chare::object::record::{LoopVariable, SdagPosition};
 use crate::message::Refnum;
+use crate::trim::Trim;
 mod stored;
 
 use slab::Slab;
@@ -282,6 +283,14 @@ impl<S> Machine<S> {
             self.branches[parent.0].live_children -= 1;
             self.ready.extend((self.branches[parent.0].live_children == 0).then_some(parent));
         }
+        self.trim();
+    }
+
+    /// Gives back the room of a burst of branches.
+    #[inline]
+    fn trim(&mut self) {
+        self.branches.trim();
+        self.ready.trim();
     }
 
     /// Makes a branch that receives one message for an async entry.
@@ -301,6 +310,7 @@ impl<S> Machine<S> {
     pub(super) fn stop_listening(&mut self, listener: SdagBranchId) -> Option<Scope<S>> {
         let mut branch = self.branches.try_remove(listener.0)?;
         branch.waits.into_iter().for_each(|waiter_id| self.mail.cancel(waiter_id));
+        self.trim();
         branch.scopes.pop()
     }
 

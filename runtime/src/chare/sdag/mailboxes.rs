@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::buffered::BufferedMessages;
 use super::lists::{Link, Lists};
 use super::trigger::Key;
+use crate::trim::Trim;
 
 /// The messages that a `when` with several triggers wants, all or none.
 type Demand = Box<[Key]>;
@@ -141,6 +142,7 @@ impl<M, W: Copy> Mailboxes<M, W> {
             WaiterId::Compound(link) => {
                 let demand = self.compounds.remove(link);
                 self.watch(demand);
+                self.watches.trim();
             }
         }
     }

@@ -15,6 +15,7 @@ use crate::chare::waiting::oneshot::Oneshot;
 use crate::integer::Integer;
 use crate::message::Refnum;
 use crate::scheduler::PeLocal;
+use crate::trim::Trim;
 
 impl<C: Chare> AsyncCx<C> {
     /// The chare's `when` triggers, to await, as in `cx.when().edge().with_refnum(step).await`.
@@ -68,6 +69,7 @@ impl<C: HasSdag, T> When<'_, C, T> {
     fn stop_listening(&mut self, driver: &SdagDriver) -> Option<(Key, C::Scope)> {
         let (sdag, (listener, _)) = (Sdag::of(self.cx), self.listener.take()?);
         sdag.awaiting.borrow_mut().remove(&listener);
+        sdag.awaiting.borrow_mut().trim();
         let message = sdag.change(driver, |machine| machine.stop_listening(listener))?;
         Some((Key { refnum: message.refnum, ..self.key }, message.variables))
     }

@@ -203,7 +203,9 @@ impl AsyncEntry {
         let options = Options { refnum: self.refnum, ..executor.wire.options.get() };
         let run = || executor.runner.run(record, self.method, poll);
         if executor.wire.with_options(options, run) != Some(Poll::Pending) {
-            record.extras().async_entries.borrow_mut().remove(&id);
+            let own = &record.extras().async_entries;
+            own.borrow_mut().remove(&id);
+            own.borrow_mut().trim();
             executor.cancel(id);
         }
         executor.polled.take();

@@ -77,6 +77,11 @@ impl<T: 'static> Oneshot<T> {
         matches!(self.0, OneshotState::Spent)
     }
 
+    /// Lets go of the value, whether or not that has come.
+    pub(crate) fn discard(&mut self) {
+        self.0 = OneshotState::Spent;
+    }
+
     /// Takes the value, or has the async entry that is being polled woken when that comes.
     #[inline(always)]
     pub(crate) fn poll(&mut self, context: &Context<'_>) -> Poll<T> {

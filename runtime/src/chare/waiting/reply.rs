@@ -1,6 +1,7 @@
 //! [`Reply`]: the future of a callback's value.
 
 use std::cell::{Cell, RefCell};
+use std::collections::hash_map::Entry;
 use std::fmt;
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -38,7 +39,6 @@ pub struct Reply<T> {
 
 /// What a PE keeps for a [`Reply`] until its value comes.
 struct PendingReply {
-    /// The slot is gone if the reply has been dropped.
     slot: Weak<OneshotSlot<Content>>,
     /// The async entry that awaits the reply.
     awaited_at: Option<Site>,
@@ -51,6 +51,9 @@ part! {
     pub(crate) struct Replies {
         uses(scheduler: Scheduler, messenger: Messenger, outbox: Outbox, executor: Executor);
         pending: RefCell<FxHashMap<u64, PendingReply>>,
+        /// A bit for each reply that was dropped unanswered, in words of 64 serials. That is all it takes to tell
+        /// such a reply's answer, which may never come, from a second one.
+        abandoned: RefCell<FxHashMap<u64, u64>>,
         made: Cell<u64>,
     }
 }
@@ -58,13 +61,33 @@ part! {
 impl Replies {
     /// Visits the entries that await a reply, with the entry that should give it.
     pub(crate) fn visit(&self, mut visit: impl FnMut(Site, Option<&'static MethodInfo>)) {
-        for reply in self.pending.borrow().values().filter(|it| it.slot.strong_count() > 0) {
+        for reply in self.pending.borrow().values() {
             reply.awaited_at.into_iter().for_each(|site| visit(site, reply.source));
         }
     }
 
     pub(crate) fn trim(&self) {
         self.pending.borrow_mut().trim();
+        self.abandoned.borrow_mut().trim();
+    }
+
+    /// Forgets a reply that has been dropped, if it is this PE's and has not been answered.
+    #[cold]
+    fn abandon(&self, serial: u64) {
+        if let Entry::Occupied(reply) = self.pending.borrow_mut().entry(serial)
+            && reply.get().slot.strong_count() == 0
+        {
+            reply.remove();
+            *self.abandoned.borrow_mut().entry(serial / 64).or_default() |= 1 << (serial % 64);
+        }
+    }
+
+    /// Counts a reply that was abandoned as answered, and tells whether there was one.
+    fn answer_abandoned(&self, serial: u64) -> bool {
+        let (mut abandoned, bit) = (self.abandoned.borrow_mut(), 1 << (serial % 64));
+        let word = abandoned.remove(&(serial / 64)).unwrap_or(0);
+        abandoned.extend((word & !bit != 0).then_some((serial / 64, word & !bit)));
+        word & bit != 0
     }
 }
 
@@ -97,6 +120,16 @@ impl<T: Param> Future for Reply<T> {
             });
         }
         polled.map(|content| content.take("a reply"))
+    }
+}
+
+impl<T> Drop for Reply<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.content.is_spent() {
+            self.content.discard();
+            Replies::try_with(|replies| replies.map(|it| it.abandon(self.serial)));
+        }
     }
 }
 
@@ -156,6 +189,7 @@ impl ActiveMessage for ReplyValue {
         let pending = replies.pending.borrow_mut().remove(&self.serial);
         match (pending, self.sender) {
             (Some(reply), _) => _ = reply.slot.upgrade().map(|slot| slot.fill(self.value)),
+            (None, _) if replies.answer_abandoned(self.serial) => {}
             (None, Some(sender)) => replies.scheduler.fail_at(sender, TWICE),
             (None, None) => replies.scheduler.fail(TWICE),
         }

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::chare::address::target::JobId;
+use crate::trim::Trim;
 
 /// Names a segment by its owner, a slot of that PE's, and the slot's generation.
 ///
@@ -62,30 +63,34 @@ pub(super) struct CachedKey {
     pub(super) words: Option<SharedWords>,
 }
 
-/// The latest segment that a process has heard of in each slot of each PE.
+/// What a process knows of the segments that it has heard of.
 pub(crate) struct KeyCache {
     pub(super) signer: KeySigner,
-    slots: Mutex<FxHashMap<(PeId, u32), LatestSegment>>,
+    known: Mutex<KnownSegments>,
 }
 
-/// The last segment heard of in a slot, and its key unless it has been freed.
-type LatestSegment = (SegmentName, Option<CachedKey>);
+/// The contents of a [`KeyCache`].
+#[derive(Default)]
+struct KnownSegments {
+    live: FxHashMap<SegmentName, CachedKey>,
+    /// For each slot of each PE, the last generation that has been freed.
+    freed: FxHashMap<(PeId, u32), u32>,
+}
 
 impl KeyCache {
     pub(crate) fn new(signer: KeySigner) -> Arc<Self> {
-        Arc::new(Self { signer, slots: Mutex::default() })
+        Arc::new(Self { signer, known: Mutex::default() })
     }
 
     pub(super) fn find(&self, name: SegmentName) -> Option<CachedKey> {
-        let slots = self.slots.lock();
-        slots.get(&(name.owner, name.slot)).filter(|known| known.0 == name)?.1.clone()
+        self.known.lock().live.get(&name).cloned()
     }
 
     /// Adds a segment, unless it is known already or has been freed.
     pub(super) fn add(&self, name: SegmentName, cached: CachedKey) {
-        let (mut slots, slot) = (self.slots.lock(), (name.owner, name.slot));
-        if slots.get(&slot).is_none_or(|known| known.0.generation < name.generation) {
-            slots.insert(slot, (name, Some(cached)));
+        let KnownSegments { live, freed } = &mut *self.known.lock();
+        if freed.get(&(name.owner, name.slot)).is_none_or(|&last| last < name.generation) {
+            live.entry(name).or_insert(cached);
         }
     }
 
@@ -99,6 +104,9 @@ impl KeyCache {
     }
 
     pub(super) fn mark_freed(&self, name: SegmentName) {
-        self.slots.lock().insert((name.owner, name.slot), (name, None));
+        let KnownSegments { live, freed } = &mut *self.known.lock();
+        freed.insert((name.owner, name.slot), name.generation);
+        live.remove(&name);
+        live.trim();
     }
 }

@@ -1,6 +1,6 @@
 //! [`SegmentTable`]: the segments that one PE owns, and its route to each segment that it has used.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use charmeuse_memory::{SharedWords, WordAccess, WordsCache};
@@ -11,6 +11,7 @@ use super::key_cache::{CachedKey, KeyCache, SegmentName};
 use crate::chare::address::target::JobId;
 use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::services::error::{TransferError, TransferErrorKind};
+use crate::trim::Trim;
 
 /// How a PE reaches a segment.
 #[derive(Clone)]
@@ -23,14 +24,6 @@ enum SegmentRoute {
     Owner,
 }
 
-/// One of a PE's slots for its own segments.
-#[derive(Default)]
-struct OwnedSlot {
-    generation: u32,
-    /// The memory of the slot's segment, which is kept until every PE has agreed that it is freed.
-    words: Option<SharedWords>,
-}
-
 part! {
     /// The part of a PE that has its own segments, and its route to each segment that it has used.
     pub(crate) struct SegmentTable {
@@ -38,8 +31,11 @@ part! {
         /// The mapped segments that were used last.
         recent: WordsCache<SegmentName>,
         routes: RefCell<FxHashMap<SegmentName, SegmentRoute>>,
-        slots: RefCell<Vec<OwnedSlot>>,
-        vacant: RefCell<Vec<u32>>,
+        /// The memory of this PE's segments, each of which is kept until every PE has agreed that it is freed.
+        own: RefCell<FxHashMap<SegmentName, SharedWords>>,
+        slots_made: Cell<u32>,
+        /// The slots that have no segment, each with the generation of its next.
+        vacant: RefCell<Vec<(u32, u32)>>,
     }
 }
 
@@ -127,40 +123,37 @@ impl SegmentTable {
         self.key_cache.mark_freed(name);
         self.recent.remove(name.cache_index());
         self.routes.borrow_mut().remove(&name);
+        self.routes.borrow_mut().trim();
     }
 
     pub(super) fn allocate(&self, bytes: usize) -> (SegmentName, SharedWords) {
-        let slots = &mut *self.slots.borrow_mut();
-        let slot = self.vacant.borrow_mut().pop().unwrap_or_else(|| {
-            slots.push(OwnedSlot::default());
-            (slots.len() - 1).try_into().expect("under 2^32 segments")
+        let (slot, generation) = self.vacant.borrow_mut().pop().unwrap_or_else(|| {
+            let next = self.slots_made.get().checked_add(1).expect("under 2^32 segments");
+            (self.slots_made.replace(next), 0)
         });
-        let OwnedSlot { generation, words: kept } = &mut slots[slot as usize];
         let (job, owner) = (JobId::of(&self.scheduler.world), self.scheduler.me());
-        let name = SegmentName { job, owner, slot, generation: *generation };
+        let name = SegmentName { job, owner, slot, generation };
         let (count, signer) = (SharedWords::count_for(bytes), &self.key_cache.signer);
         let issue = |transport: Option<&mut Transport>| signer.issue(transport, name.id(), count);
         let issued = self.scheduler.with_transport(|transport| Ok(issue(Some(transport))));
         let (key, memory) = issued.unwrap_or_else(|| issue(None));
         let words = SharedWords::from(memory.unwrap_or_else(|| SharedWords::on_heap(count)));
         self.key_cache.add(name, CachedKey { key: Arc::new(key), words: Some(words.clone()) });
-        (name, kept.insert(words).clone())
+        self.own.borrow_mut().insert(name, words.clone());
+        (name, words)
     }
 
     /// The memory of one of this PE's own segments, unless it has been released.
     pub(super) fn own(&self, name: SegmentName) -> Option<SharedWords> {
-        let slots = self.slots.borrow();
-        let slot = slots.get(name.slot as usize).filter(|it| it.generation == name.generation)?;
-        slot.words.clone()
+        self.own.borrow().get(&name).cloned()
     }
 
     pub(super) fn release(&self, name: SegmentName) {
-        let slot = &mut self.slots.borrow_mut()[name.slot as usize];
-        slot.words = None;
-        if let Some(next) = slot.generation.checked_add(1) {
-            slot.generation = next;
-            self.vacant.borrow_mut().push(name.slot);
-        }
+        self.own.borrow_mut().remove(&name);
+        self.own.borrow_mut().trim();
+        self.vacant
+            .borrow_mut()
+            .extend(name.generation.checked_add(1).map(|next| (name.slot, next)));
         self.with_provider(|table, endpoint| {
             table.release(endpoint, name.id().serial);
             Ok(())
