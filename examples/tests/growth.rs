@@ -52,6 +52,10 @@ cases! {
     prioritised_calls: "prioritised-calls" 300 on ONE_PE, burst 5000;
     replies: "replies" 200 on ONE_PE, burst 5000;
     timers: "timers" 300 on ONE_PE, burst 5000;
+    abandoned_replies: "abandoned-replies" 300 on ONE_PE, burst 5000;
+    late_whens: "late-whens" 200 on ONE_PE, burst 5000;
+    early_whens: "early-whens" 200 on ONE_PE, burst 5000;
+    awaited_whens: "awaited-whens" 100 on ONE_PE, burst 5000;
     late_posts: "late-posts" 200 on ONE_PE, burst 5000;
     late_posts_after_a_burst: "late-posts-after-burst" 200 on ONE_PE, burst 2000;
     insertions: "insertions" 100 on ONE_PE, burst 5000;
@@ -59,11 +63,15 @@ cases! {
     moves_with_waiting_messages: "moves-with-waiting-messages" 50 on SIMULATED;
     lent_parts: "lent-parts" 300 on ONE_PE, burst 5000;
     cancelled_posts: "cancelled-posts" 300 on ONE_PE, burst 5000;
+    segments: "segments" 100 on ONE_PE, burst 5000;
     ranks_any_source: "ranks-any-source" 200 on ONE_PE, burst 5000;
     ranks_any_tag: "ranks-any-tag" 100 on ONE_PE, burst 2000;
     ranks_split: "ranks-split" 50 on ONE_PE, burst 2000;
     ranks_completion_order: "ranks-completion-order" 200 on ONE_PE, burst 5000;
+    ranks_abandoned_probes: "ranks-abandoned-probes" 200 on ONE_PE, burst 5000;
     channel_messages: "channel-messages" 200 on ONE_PE, burst 5000;
+    quiescences: "quiescences" 30 on ONE_PE;
+    quiescences_with_the_providers_tags: "quiescences" 30 on SIMULATED;
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Cases in which one chare has many buffers out at once.
 
 use charmeuse::prelude::*;
+use charmeuse::rma::Segment;
 
 use crate::Main;
 
@@ -32,4 +33,9 @@ pub async fn cancelled_posts(cx: &Cx<Main>, size: usize) {
         assert_eq!(cx.cancel_post(posts[number]).as_deref(), Some(&[number][..]));
         assert!(cx.cancel_post(posts[number]).is_none());
     }
+}
+
+pub fn segments(size: usize) {
+    let all = Vec::from_iter((0..size).map(|number| Segment::from_slice(&[number])));
+    assert!(all.into_iter().enumerate().all(|(number, segment)| segment.to_vec() == [number]));
 }

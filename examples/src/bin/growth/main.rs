@@ -8,6 +8,7 @@ mod counter;
 mod elements;
 mod messages;
 mod peers;
+mod whens;
 
 use std::pin::Pin;
 use std::time::Instant;
@@ -30,6 +31,10 @@ const CASES: &[(&str, Case)] = &[
     ("prioritised-calls", |cx, size| Box::pin(messages::prioritised_calls(cx, size))),
     ("replies", |cx, size| Box::pin(messages::replies(cx, size))),
     ("timers", |cx, size| Box::pin(messages::timers(cx, size))),
+    ("abandoned-replies", |cx, size| Box::pin(messages::abandoned_replies(cx, size))),
+    ("late-whens", |cx, size| Box::pin(whens::late_whens(cx, size))),
+    ("early-whens", |cx, size| Box::pin(whens::early_whens(cx, size))),
+    ("awaited-whens", |cx, size| Box::pin(whens::awaited_whens(cx, size))),
     ("late-posts", |cx, size| Box::pin(messages::late_posts(cx, size))),
     ("late-posts-after-burst", |cx, size| Box::pin(messages::late_posts_after_burst(cx, size))),
     ("insertions", |cx, size| Box::pin(elements::insertions(cx, size))),
@@ -37,14 +42,20 @@ const CASES: &[(&str, Case)] = &[
     ("moves-with-waiting-messages", |cx, size| Box::pin(elements::moves_with_messages(cx, size))),
     ("lent-parts", |_, size| Box::pin(async move { buffers::lent_parts(size).unwrap() })),
     ("cancelled-posts", |cx, size| Box::pin(buffers::cancelled_posts(cx, size))),
+    ("segments", |_, size| Box::pin(async move { buffers::segments(size) })),
     ("ranks-any-source", |_, size| Box::pin(peers::run(Exchange::AnySource, size))),
     ("ranks-any-tag", |_, size| Box::pin(peers::run(Exchange::AnyTag, size))),
     ("ranks-split", |_, size| Box::pin(peers::run(Exchange::Split, size))),
     ("ranks-completion-order", |_, size| Box::pin(peers::run(Exchange::CompletionOrder, size))),
+    ("ranks-abandoned-probes", |_, size| Box::pin(peers::run(Exchange::AbandonedProbes, size))),
     ("channel-messages", |_, size| Box::pin(peers::run(Exchange::Channel, size))),
+    ("quiescences", |_, size| Box::pin(peers::run(Exchange::Quiescences, size))),
 ];
 
-struct Main;
+struct Main {
+    /// How many messages its `when`s have taken in the running case.
+    heard: usize,
+}
 
 impl growth::MainEntries for Main {
     #[entry]
@@ -60,7 +71,8 @@ impl growth::MainEntries for Main {
             cases.extend(CASES.iter().map(|(name, _)| name.to_string()));
         }
         cx.proxy().run(cases, Vec::from_iter(factors.iter().map(|factor| factor * size)));
-        Ok(Main)
+        cx.proxy().listen();
+        Ok(Main { heard: 0 })
     }
 
     #[entry]
@@ -83,6 +95,12 @@ impl growth::MainEntries for Main {
             }
         }
         cx.exit(0);
+    }
+
+    #[entry]
+    async fn await_number(cx: &AsyncCx<Self>, number: usize) {
+        assert_eq!(cx.when().numbered().with_refnum(number).await, number);
+        cx.with(|main| main.heard += 1);
     }
 }
 

@@ -33,6 +33,20 @@ pub async fn timers(cx: &Cx<Main>, size: usize) {
     assert!(Vec::from_iter((0..size).map(set)).into_iter().all(|timer| cx.cancel_timer(timer)));
 }
 
+/// Sets time-outs, and drops their futures. Most are never answered.
+pub async fn abandoned_replies(cx: &Cx<Main>, size: usize) {
+    let set = |number| {
+        let (callback, reply) = Callback::future();
+        (number, cx.after(Duration::MAX, callback), callback, reply)
+    };
+    for (number, timer, callback, _reply) in Vec::from_iter((0..size).map(set)) {
+        assert!(cx.cancel_timer(timer));
+        if number % 3 == 0 {
+            callback.send(());
+        }
+    }
+}
+
 pub async fn late_posts(cx: &Cx<Main>, size: usize) {
     let counters = CounterProxy::create(2);
     burst(cx, counters, size).await;

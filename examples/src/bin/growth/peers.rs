@@ -1,5 +1,8 @@
 //! Cases in which there are many ranks, or many messages between two ranks or on a channel.
 
+use std::future::poll_fn;
+use std::task::Poll;
+
 use charmeuse::TransferError;
 use charmeuse::completion::{AsFuture, in_completion_order, wait_all};
 use charmeuse::prelude::*;
@@ -16,16 +19,25 @@ pub enum Exchange {
     AnyTag,
     Split,
     CompletionOrder,
+    AbandonedProbes,
     Channel,
+    Quiescences,
 }
 
-/// Runs an exchange of `size` messages, and destroys its elements.
+/// Runs an exchange of `size` messages.
 pub async fn run(exchange: Exchange, size: usize) {
-    let count = if let Exchange::AnyTag | Exchange::Split = exchange { size } else { 2 };
+    let count = match exchange {
+        Exchange::AnyTag | Exchange::Split => size,
+        Exchange::Quiescences => 2 * size,
+        _ => 2,
+    };
     let (peers, (callback, finished)) = (PeerProxy::create(count), Callback::future());
     peers.run(exchange, size, callback);
     assert_eq!(finished.await, count);
-    peers.retire();
+    // A rank that has abandoned its probes stays, to show that it keeps nothing of them.
+    if !matches!(exchange, Exchange::AbandonedProbes) {
+        peers.retire();
+    }
 }
 
 impl growth::PeerEntries for Peer {
@@ -47,7 +59,9 @@ impl growth::PeerEntries for Peer {
             Exchange::AnyTag => any_tag(&world).await?,
             Exchange::Split => split(&world).await?,
             Exchange::CompletionOrder => completion_order(&world, size).await?,
+            Exchange::AbandonedProbes => abandoned_probes(&world, size).await,
             Exchange::Channel => channel(cx, size).await?,
+            Exchange::Quiescences => quiescences(cx, size).await?,
         }
         cx.contribute(1_usize, reduce::Sum, done);
         Ok(())
@@ -104,6 +118,17 @@ async fn completion_order(world: &Communicator, size: usize) -> Result<(), Trans
     Ok(())
 }
 
+/// Begins many probes that no message fits, and drops the newest first.
+async fn abandoned_probes(world: &Communicator, size: usize) {
+    let mut probes = Vec::from_iter((0..size).map(|_| Box::pin(world.probe(Any, 0))));
+    poll_fn(|context| {
+        assert!(probes.iter_mut().all(|probe| probe.as_mut().poll(context).is_pending()));
+        Poll::Ready(())
+    })
+    .await;
+    probes.into_iter().rev().for_each(drop);
+}
+
 /// Each end makes all of its sends and then all of its receives, with the tags in the opposite order.
 async fn channel(cx: &Cx<Peer>, size: usize) -> Result<(), TransferError> {
     let channel = cx.channel::<usize, _>(cx.collection().at(1 - cx.index()), 0);
@@ -112,5 +137,21 @@ async fn channel(cx: &Cx<Peer>, size: usize) -> Result<(), TransferError> {
     for (tag, outcome) in (0..size).rev().zip(wait_all(receives).await) {
         assert_eq!(*outcome?, [tag]);
     }
+    Ok(())
+}
+
+/// Rank 0 waits for quiescence `size` times, while a message waits in every rank and in its end of a channel.
+async fn quiescences(cx: &Cx<Peer>, size: usize) -> Result<(), TransferError> {
+    let world = cx.world();
+    let (me, partner) = (world.rank(), world.size() - 1 - world.rank());
+    let channel = cx.channel::<usize, _>(cx.collection().at(partner), 0);
+    channel.send(&[me], 0, ());
+    world.send(&[me], partner, 0).await?;
+    for _ in (0..size).filter(|_| me == 0) {
+        cx.quiescence().await;
+    }
+    world.barrier().await?;
+    assert_eq!(*channel.recv(vec![0], 0, AsFuture).await?, [partner]);
+    assert_eq!(*world.recv(vec![0_usize], partner, 0).await?.0, [partner]);
     Ok(())
 }
