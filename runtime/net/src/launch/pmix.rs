@@ -235,12 +235,8 @@ impl Launcher for Pmix {
 
     fn get(&mut self, from: ProcessId, key: &str) -> Result<String> {
         // SAFETY: `find` has checked that the value is a string, which is null or the caller's from `malloc`.
-        unsafe {
-            let string = self.find(from.0, key, STRING)?.string;
-            let text = (!string.is_null()).then(|| CStr::from_ptr(string).to_string_lossy().into());
-            libc::free(string.cast());
-            text.ok_or_else(|| failure("Get", &format!("`{key}` of {from} has no text")))
-        }
+        let text = unsafe { take_string(self.find(from.0, key, STRING)?.string) };
+        text.ok_or_else(|| failure("Get", &format!("`{key}` of {from} has no text")))
     }
 
     fn death_signal(&self) -> BorrowedFd<'_> {
@@ -256,5 +252,33 @@ impl Launcher for Pmix {
         // SAFETY: PMIx is initialised while `self` lives, and the text is a C string. The null list of length 0
         // means all of the job's processes.
         unsafe { (self.pmix.abort)(1, c"the job has failed".as_ptr(), ptr::null(), 0) };
+    }
+}
+
+/// Copies and frees a string of PMIx's, which gives a null pointer for one that is missing.
+///
+/// # Safety
+///
+/// `string` must be null, or a C string from `malloc` that the caller gives up.
+unsafe fn take_string(string: *mut c_char) -> Option<String> {
+    // SAFETY: the caller vouches for the string, which is read before it is freed.
+    unsafe {
+        let text = (!string.is_null()).then(|| CStr::from_ptr(string).to_string_lossy().into());
+        libc::free(string.cast());
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[cfg_attr(miri, ignore = "Miri has no `strdup`")]
+    fn a_null_string_is_no_text() {
+        // SAFETY: one pointer is null, and the other is a new copy from `malloc`.
+        let texts =
+            unsafe { [ptr::null_mut(), libc::strdup(c"a".as_ptr())].map(|it| take_string(it)) };
+        assert_eq!(texts, [None, Some("a".into())]);
     }
 }
