@@ -112,7 +112,6 @@ pub mod __private {
     pub use crate::chare::lifecycle::singletons::create_chare;
     pub use crate::chare::object::cell::This;
     pub use crate::chare::object::outcome::{Failure, Result};
-    pub use crate::chare::object::record::LoopVariable;
     pub use crate::chare::object::section_handle::no_section;
     pub use crate::chare::object::traits::{
         Array, Branch, Destructible, Kind, Member, Unshared, show_index,
@@ -121,6 +120,7 @@ pub mod __private {
     pub use crate::chare::readonly::{readonly, shared_readonly};
     pub use crate::chare::reduction::reducer::{Combine, by_fields};
     pub use crate::chare::sdag::branch::Scopes;
+    pub use crate::chare::sdag::counter::{Counter, CounterKind, Peek, PeekFallback};
     pub use crate::chare::sdag::driver::{signal, start, trigger};
     pub use crate::chare::sdag::script::{Arm, FragmentValue, HasSdag, Script, Step, Wanted};
     pub use crate::chare::sdag::when::when;

@@ -27,17 +27,23 @@ const EXITED: [&str; 5] =
 
 reports! {
     a_match_and_a_post_with_different_tags: "stalls wrong_tag"
-        => [STALLED, MATCH, POST, "near miss: Stuck[1] has posted tag 99 instead"];
+        => [STALLED, MATCH, POST, "near miss: its messages and its posts have different tags"];
     one_number_in_two_scopes: "stalls wrong_scope" => [STALLED, "near miss", "with PE tag 3", "`Tag::pe`"];
     one_number_private_to_two_chares: "stalls other_chare" => [STALLED, "another scope, by Stuck[0]", "`Tag::pe`"];
     a_when_and_a_message_with_different_numbers: "stalls wrong_refnum" => [
         "entry edge (src/bin/features/stalls.ci:11): a message waits for a `when`: Stuck[1]",
         "with reference number 1",
-        "near miss: Stuck[1] waits for `edge` with reference number 2",
+        "near miss: its messages and its `when`s for `edge` have different reference numbers",
         "entry iterate (src/bin/features/stalls.ci:12): `when edge` (src/bin/features/stalls.ci:13)",
     ];
     a_message_for_a_post_after_the_sdag_has_ended: "stalls ended"
-        => ["likely cause: Stuck[1] on PE", "`values` waits for a post with tag 3", "none of its SDAG entries is running"];
+        => ["likely cause: Stuck[1] on PE", "`values` waits for a post with tag 3\n      it has no buffer posted", "its SDAG entry iterate (src/bin/features/stalls.ci:12) has run to its end"];
+    a_message_for_a_when_after_its_entry_has_ended: "stalls ended_with_message"
+        => ["its SDAG entry iterate (src/bin/features/stalls.ci:12), which has the `when` for that, has run to its end"];
+    one_turn_of_a_forall: "stalls forall" => [
+        "with reference number 13, in a `forall` with 26 of 27 turns done, missing i = 13\n  all that waits",
+        "with reference number 13 (26 of 27 turns done)",
+    ];
     a_reply_that_never_comes: "stalls reply" => [
         "waits for a reply from chare Stuck, entry ask",
         "entry ask (src/bin/features/stalls.ci:15): `when edge` waits for a message: Stuck[1]",
@@ -50,10 +56,10 @@ reports! {
     ];
     a_missing_contribution_to_a_section: "stalls section" => [
         "likely cause: Stuck[0] on PE",
-        "1 x chare Stuck: a reduction over a section of Stuck after `meet` waits for a contribution that it has left out: Stuck[0]",
+        "1 x chare Stuck: a reduction over a section of Stuck after `meet` waits for its contribution, though it has taken the multicast: Stuck[0]",
     ];
     a_forgotten_done_inserting: "stalls inserting" => ["entry contribute", "waits for `done_inserting`", "`done_inserting` was never called"];
-    a_message_for_an_element_that_never_comes: "stalls never_inserted" => ["entry leave", "never inserted: Stuck[1]"];
+    a_message_for_an_element_that_never_comes: "stalls never_inserted" => ["entry leave", "has not been inserted: Stuck[1]"];
     a_message_for_a_destroyed_element: "stalls destroyed"
         => ["cannot be delivered", "entry contribute", "that was destroyed: Stuck[1]"];
     the_same_at_an_exit_before_quiescence: "churn exit_with_message"
@@ -70,8 +76,9 @@ reports! {
     one_omitted_contribution_to_a_section: "culprits contribute_to" => [
         "wake it\n  likely cause: Bond[7] on PE",
         "has taken a multicast to `pull` (src/bin/features/culprits.ci:32), but has not called `contribute_to`",
-        "so a reduction over a section of Bond after `pull` cannot finish, which holds up 5 x Node: in entry run, `when pushed`",
-        "1 x chare Bond: a reduction over a section of Bond after `pull` waits for a contribution that it has left out",
+        "so a reduction over a section of Bond after `pull` cannot finish and call `Node::pushed`, which holds up 5 x Node: in entry run, `when pushed`",
+        "1 x chare Bond: a reduction over a section of Bond after `pull`, for `Node::pushed`, waits for its contribution, though",
+        "it has taken 6 multicasts to `pull`, and contributed for 5\n      the result that it holds up is for Node[",
     ];
     one_omitted_halo: "culprits halo" => [
         "likely cause: Node[8] on PE",
@@ -83,18 +90,19 @@ reports! {
         "likely cause: Node[7] on PE",
         "is stuck: in entry run, `when pushed`",
         "none has begun for this chare",
-        "x chare Bond: a reduction over a section of Bond after `pull` waits for its contribution: Bond[7] on PE",
+        "x chare Bond: a reduction over a section of Bond after `pull`, for `Node::pushed`, waits for its contribution: Bond[7] on PE",
         "\n      in entry run, `when pull` (src/bin/features/culprits.ci:36) waits for a message\n",
     ];
     one_omitted_contribution: "culprits contribute" => [
         "likely cause: Node[7] on PE",
         "waits for the result of reduction 0 of Node, but has not called `contribute` for it",
-        "which holds up 11 x Node: in entry run, `when done`",
+        "all other members have made that call\n      so reduction 0 of Node cannot finish and call `Node::done`, which holds up 11 x Node: in entry run, `when done`",
     ];
     one_omitted_at_sync: "culprits at_sync" => [
         "likely cause: Bond[7] on PE",
         "has not called `at_sync`, though it waits in the same `when` as the elements that have",
         "1 x chare Bond: `at_sync` waits for its call: Bond[7]",
+        "11 x chare Bond: `at_sync` waits for the other elements",
     ];
     an_at_sync_that_no_element_calls: "culprits every_at_sync"
         => ["likely cause: Bond[0] on PE 0, like 11 more,", "no element has called `at_sync`"];
@@ -102,13 +110,17 @@ reports! {
         => ["likely cause: Bond[7] on PE", "`when balanced`", "have had their `resume_from_sync`"];
     an_sdag_entry_that_one_element_never_starts: "culprits run" => [
         "likely cause: Node[7] on PE",
-        "has a message for `halo`, but its entry run (src/bin/features/culprits.ci:14), which has the `when` for that, is not running",
+        "has a message for `halo`, but its SDAG entry run (src/bin/features/culprits.ci:14), which has the `when` for that, was never called",
         "5 x chare Node, entry halo (src/bin/features/culprits.ci:11): a message waits for a `when` (6 messages in all)",
     ];
     an_array_that_is_never_called: "culprits every_run"
         => ["likely cause: Node[0] on PE 0, like 11 more, has had no call since its constructor"];
     a_laggard_in_a_loop_that_counts_down: "culprits countdown"
         => ["likely cause: Node[7] on PE", "behind at round = 0, left = 8, and others have reached round = 0, left = 5"];
+    a_laggard_in_a_while: "culprits while" => [
+        "likely cause: Clock[7] on PE",
+        "behind at self.ticks = 1, left = 8, and others have reached self.ticks = 4, left = 5",
+    ];
 }
 
 const GO: &str = "PE 0, chare Main, entry go";
@@ -164,6 +176,43 @@ fn a_panic_in_a_move_names_the_element() {
             )]);
         }
     }
+}
+
+#[test]
+fn a_section_of_branches_names_the_missing_one() {
+    for layout in [MIXED, Layout("+p4 +n2 +sim 1", None)] {
+        let report = |scenario| run(command(FEATURES, scenario, layout));
+        report("stalls group").failed_with(&[
+            "likely cause: Branch[1] on PE 1 has taken a multicast to `meet`",
+            "all other members have made that call",
+        ]);
+        report("stalls group_held_up").failed_with(&[
+"likely cause: Branch[1] on PE 1",
+"\n  1 x chare Branch: a reduction over a section of Branch after `meetLater` waits for its contribution: \
+             Branch[1] on PE 1\n      in entry meetLater, `when permit`",
+]);
+        report("stalls nodegroup").failed_with(&[
+            "likely cause: Shared[1] on PE 2 has taken a multicast to `meet`",
+            "all other members have made that call",
+        ]);
+    }
+}
+
+#[test]
+fn an_early_message_and_a_peers_own_post_are_no_near_miss() {
+    for (scenario, layout) in
+        everywhere().flat_map(|it| [("stalls early", it), ("stalls peers", it)])
+    {
+        let run = run(command(FEATURES, scenario, layout));
+        run.failed_with(&["`values` waits for a post with tag 3", "a posted buffer waits"]);
+        assert!(!run.stderr.contains("near miss"), "{run:#?}");
+    }
+}
+
+#[test]
+fn a_forall_that_has_moved_shows_the_turns_that_are_left() {
+    run(command(FEATURES, "culprits moved", THREADS))
+        .failed_with(&["Bond[0] on PE 1", "2 of its turns left, missing i = 1, 2"]);
 }
 
 #[test]

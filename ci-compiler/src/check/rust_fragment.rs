@@ -3,11 +3,12 @@
 
 use std::ops::Range;
 
-use proc_macro2::{Spacing, TokenStream, TokenTree};
+use proc_macro2::{Ident, Spacing, TokenStream, TokenTree};
 use syn::parse::{ParseStream, Parser};
-use syn::{Block, Expr, Lit};
+use syn::{BinOp, Block, Expr, ExprBinary, ExprField, Lit, Member};
 
 use crate::diagnostic::Diagnostic;
+use crate::model::sdag::CounterKind;
 use crate::names;
 use crate::source::Span;
 use crate::syntax::ast::Name;
@@ -85,6 +86,55 @@ impl FragmentInfo {
             operator.clear();
         }
     }
+}
+
+/// An operand that can be read without running any of the user's code.
+pub enum Operand {
+    /// As in `self.step`.
+    Field(Member),
+    Word(Ident),
+}
+
+/// Finds what a loop's `condition` compares with a bound, and the way that each of those must be counting.
+pub fn counted_operands(condition: &str) -> Vec<(Operand, CounterKind)> {
+    let is_shallow =
+        |tokens: &TokenStream| depth(tokens.clone(), MAX_NESTING).is_some_and(|it| it <= MAX_DEPTH);
+    let tokens = condition.parse().ok().filter(is_shallow);
+    tokens.and_then(|it| syn::parse2(it).ok()).map_or(Vec::new(), |it| comparisons(&it))
+}
+
+fn comparisons(condition: &Expr) -> Vec<(Operand, CounterKind)> {
+    let (left, operator, right) = match condition {
+        Expr::Paren(inner) => return comparisons(&inner.expr),
+        Expr::Binary(ExprBinary { left, op, right, .. }) => (&**left, op, &**right),
+        _ => return Vec::new(),
+    };
+    let is_mirrored = matches!(left, Expr::Lit(_));
+    let (counter, bound) = if is_mirrored { (right, left) } else { (left, right) };
+    let ascends = match operator {
+        BinOp::And(_) | BinOp::Or(_) => {
+            return [left, right].into_iter().flat_map(comparisons).collect();
+        }
+        BinOp::Lt(_) | BinOp::Le(_) => !is_mirrored,
+        BinOp::Gt(_) | BinOp::Ge(_) => is_mirrored,
+        BinOp::Ne(_) => {
+            !matches!(bound, Expr::Lit(it) if matches!(&it.lit, Lit::Int(it) if it.base10_digits() == "0"))
+        }
+        _ => return Vec::new(),
+    };
+    let word = |expression: &Expr| match expression {
+        Expr::Path(it) => it.path.get_ident().cloned(),
+        _ => None,
+    };
+    let operand = match counter {
+        Expr::Field(ExprField { base, member, .. }) => {
+            word(base).filter(|base| base == "self").map(|_| Operand::Field(member.clone()))
+        }
+        _ => word(counter).map(Operand::Word),
+    };
+    Vec::from_iter(
+        operand.map(|it| (it, if ascends { CounterKind::Up } else { CounterKind::Down })),
+    )
 }
 
 /// Checks and analyses the fragment `text`, which is the source text of `span`.

@@ -3,19 +3,20 @@
 use std::collections::HashSet;
 
 use proc_macro2::Ident;
+use quote::ToTokens;
 
 use super::cpp_fragment::{self, StubNames, StubPrefix};
 use super::duplicates::DuplicateChecker;
 use super::hierarchy::Hierarchy;
 use super::members::Member;
 use super::name_allocator::NameAllocator;
-use super::rust_fragment::{self, FragmentSyntax};
+use super::rust_fragment::{self, FragmentSyntax, Operand};
 use super::triggers::Triggers;
 use super::{Checker, FragmentLanguage};
 use crate::diagnostic::Diagnostic;
 use crate::model::sdag::{
-    AwaitedTrigger, Code, CodeLine, CodeSource, LoopVariable, RustCode, Scope, SdagProgram,
-    StackSlot, Statement, Stub, Variable, VariableUse, When,
+    AwaitedTrigger, Code, CodeLine, CodeSource, Counter, CounterKind, CounterPlace, LoopVariable,
+    RustCode, Scope, SdagProgram, StackSlot, Statement, Stub, Variable, VariableUse, When,
 };
 use crate::names;
 use crate::source::Span;
@@ -105,12 +106,20 @@ impl<'a> Resolver<'a, '_> {
                 };
                 let step_text = step.map_or("", |step| self.checker.sources.text(step));
                 let descends = ["--", "-="].iter().any(|operator| step_text.contains(operator));
-                return self.loop_with_init(start.as_ref(), descends, &prefix, |this| {
+                return self.loop_with_init(start.as_ref(), &prefix, |this| {
+                    let counters = match start {
+                        Some(ForInit::Variable { .. }) => vec![this.newest_variable(if descends {
+                            CounterKind::Down
+                        } else {
+                            CounterKind::Up
+                        })],
+                        _ => condition.map_or(Vec::new(), |it| this.counters_in(it)),
+                    };
                     let condition =
                         condition.map(|condition| this.expression(condition, &prefix, test));
                     let mut body = this.statements(body);
                     body.extend(step.and_then(|step| this.for_part(step, &prefix, "_step")));
-                    Statement::Loop { condition, body }
+                    Statement::Loop { condition, counters, body }
                 });
             }
             ast::Statement::Forall { index, low, high, stride, body } => {
@@ -119,9 +128,10 @@ impl<'a> Resolver<'a, '_> {
                 let [low, high, stride] =
                     parts.map(|(code, part)| self.expression(*code, &prefix, part));
                 self.open(Scope::Index, [Some(index)]);
+                let index = self.newest_variable(CounterKind::Forall);
                 let body = self.statements(body);
                 self.scopes.pop();
-                Statement::Forall { low, high, stride, body }
+                Statement::Forall { index, low, high, stride, body }
             }
             ast::Statement::Overlap(branches) => {
                 Statement::Overlap(branches.iter().map(|it| self.statement(it)).collect())
@@ -129,12 +139,40 @@ impl<'a> Resolver<'a, '_> {
         }]
     }
 
+    /// The variable of the scope that a `for` or a `forall` has just opened, as its counter.
+    fn newest_variable(&self, kind: CounterKind) -> Counter {
+        let (name, variable) =
+            self.scopes.last().and_then(|it| it.first()).expect("the loop has declared it");
+        Counter { name: name.text.clone(), place: CounterPlace::Variable(variable.clone()), kind }
+    }
+
+    /// The counters of a loop that declares no variable: the fields and variables that its condition compares.
+    fn counters_in(&self, condition: Span) -> Vec<Counter> {
+        if self.checker.options.fragments == FragmentLanguage::Cpp {
+            return Vec::new();
+        }
+        let counter = |(operand, kind)| {
+            let (name, place) = match operand {
+                Operand::Field(field) => {
+                    (format!("self.{}", field.to_token_stream()), CounterPlace::Field(field))
+                }
+                Operand::Word(word) => {
+                    let (name, variable) =
+                        self.scopes.iter().rev().flatten().find(|(_, it)| it.name == word)?;
+                    (name.text.clone(), CounterPlace::Variable(variable.clone()))
+                }
+            };
+            Some(Counter { name, place, kind })
+        };
+        let operands = rust_fragment::counted_operands(self.checker.sources.text(condition));
+        operands.into_iter().filter_map(counter).collect()
+    }
+
     /// Resolves a loop together with the initialiser of its `for`. A plain initialiser goes before
     /// the loop, and a variable's scope goes around it.
     fn loop_with_init(
         &mut self,
         start: Option<&'a ForInit>,
-        descends: bool,
         prefix: &StubPrefix,
         build_loop: impl FnOnce(&mut Self) -> Statement,
     ) -> Vec<Statement> {
@@ -153,12 +191,7 @@ impl<'a> Resolver<'a, '_> {
                 let variable = self.loop_variables.len();
                 let ty = self.checker.diagnostics.report(resolved);
                 let (ci_name, origin) = (name.text.clone(), self.checker.origin(name.span));
-                self.loop_variables.extend(ty.map(|ty| LoopVariable {
-                    ci_name,
-                    ty,
-                    origin,
-                    descends,
-                }));
+                self.loop_variables.extend(ty.map(|ty| LoopVariable { ci_name, ty, origin }));
                 let value = self.expression(*value, prefix, "_start");
                 self.open(Scope::For(variable), [Some(name)]);
                 let body = vec![build_loop(self)];

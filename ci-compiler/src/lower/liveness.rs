@@ -82,9 +82,9 @@ fn each_code<'a>(statement: &'a Statement, visit: &mut impl FnMut(&'a Code)) {
             arms.iter().map(|when| &when.body).collect(),
         ),
         Statement::If { condition, then, otherwise } => (vec![condition], vec![then, otherwise]),
-        Statement::Loop { condition, body } => (condition.iter().collect(), vec![body]),
+        Statement::Loop { condition, body, .. } => (condition.iter().collect(), vec![body]),
         Statement::Let { value, body, .. } => (vec![value], vec![body]),
-        Statement::Forall { low, high, stride, body } => (vec![low, high, stride], vec![body]),
+        Statement::Forall { low, high, stride, body, .. } => (vec![low, high, stride], vec![body]),
         Statement::Overlap(branches) => (vec![], branches.iter().collect()),
     };
     own.into_iter().for_each(&mut *visit);

@@ -10,12 +10,12 @@ mod liveness;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 
 use self::initialised::MaybeInitialised;
 use self::liveness::LiveVariables;
 use crate::model::sdag::{
-    Code, Scope, SdagProgram, StackSlot, Statement, Variable, VariableUse, When,
+    Code, Counter, Scope, SdagProgram, StackSlot, Statement, Variable, VariableUse, When,
 };
 use crate::model::{Chare, SourceLine};
 
@@ -29,8 +29,8 @@ pub type FragmentId = usize;
 pub struct StateMachine<'a> {
     /// The first step of each SDAG entry.
     pub starts: Vec<Label>,
-    /// The step that declares each loop variable, by the variable's number.
-    pub loop_starts: BTreeMap<usize, Label>,
+    /// The counters, each with the steps of its loop. Those of an inner loop come first.
+    pub counters: Vec<(&'a Counter, Range<Label>)>,
     pub steps: Vec<Step<'a>>,
     pub fragments: Vec<Fragment<'a>>,
 }
@@ -142,13 +142,15 @@ impl<'a> Lowering<'a> {
                 self.jump_here(skip);
                 self.initialised.or(after_then);
             }
-            Statement::Loop { condition, body } => {
+            Statement::Loop { condition, counters, body } => {
                 let top = self.next();
                 let test = condition.as_ref().map(|code| {
                     (self.fragment(code, ResultKind::Bool, &from_here), self.reserve())
                 });
                 self.sequence(body, depth, &from_here);
                 self.push(Step::Jump(top));
+                let steps = top..self.next();
+                self.machine.counters.extend(counters.iter().rev().map(|it| (it, steps.clone())));
                 if let Some((condition, test)) = test {
                     self.machine.steps[test] = Step::Unless(condition, self.next());
                 }
@@ -156,19 +158,20 @@ impl<'a> Lowering<'a> {
             Statement::Let { variable, value, body } => {
                 let result_kind = ResultKind::Variable(*variable);
                 let value = self.fragment(value, result_kind, &later.with(body, depth));
-                self.machine.loop_starts.insert(*variable, self.next());
+
                 self.push(Step::Run(value));
                 self.initialised.enter(Scope::For(*variable), depth);
                 self.sequence(body, depth + 1, later);
                 self.initialised.leave(depth);
                 self.push(Step::Leave(1));
             }
-            Statement::Forall { low, high, stride, body } => {
+            Statement::Forall { index, low, high, stride, body } => {
                 let [low, high, stride] = [low, high, stride].map(|code| self.number(code));
                 let (fork, without_iterations) = (self.reserve(), self.initialised.clone());
                 self.sequence(body, depth + 1, &later.with(body, depth));
                 self.push(Step::End);
                 self.machine.steps[fork] = Step::Forall { low, high, stride, join: self.next() };
+                self.machine.counters.push((index, fork..self.next()));
                 self.initialised = without_iterations;
             }
             Statement::Overlap(branches) => self.overlap(branches, depth, later),
@@ -232,8 +235,12 @@ impl<'a> Lowering<'a> {
         later: &LiveVariables<'a>,
     ) -> FragmentId {
         let mut kept = Vec::new();
-        for VariableUse { variable, .. } in &code.variable_uses {
-            match later.next_use(variable.slot) {
+        for VariableUse { variable, origin } in &code.variable_uses {
+            // A stall report reads the index of a `forall` at any step of its turn.
+            match later
+                .next_use(variable.slot)
+                .or((variable.scope == Scope::Index).then_some(origin))
+            {
                 Some(origin) => kept.push((variable, origin)),
                 None => self.initialised.remove(variable.slot),
             }

@@ -160,7 +160,7 @@ fn a_loop_keeps_only_what_is_declared_outside_it() {
 #[test]
 fn siblings_keep_what_they_share() {
     assert_eq!(uses("overlap { {a} {b} {a} }"), ["a", "b!", "a"]);
-    assert_eq!(uses("forall [i] (0 : 1, 1) serial {a; i}"), ["a i!"]);
+    assert_eq!(uses("forall [i] (0 : 1, 1) serial {a; i}"), ["a i"]);
 }
 
 #[test]

@@ -19,8 +19,27 @@ pub struct LoopVariable {
     pub ci_name: String,
     pub ty: Type,
     pub origin: SourceLine,
-    /// Whether the step of the `for` subtracts, so that a greater value is an earlier turn.
-    pub descends: bool,
+}
+
+/// A value that tells the turns of a loop apart, which a stall report shows if it is an integer.
+pub struct Counter {
+    pub name: String,
+    pub place: CounterPlace,
+    pub kind: CounterKind,
+}
+
+/// Where a [`Counter`] is kept.
+pub enum CounterPlace {
+    Field(syn::Member),
+    Variable(Variable),
+}
+
+/// How a [`Counter`] changes. The runtime's type of this name has the same variants.
+#[derive(Clone, Copy)]
+pub enum CounterKind {
+    Up,
+    Down,
+    Forall,
 }
 
 /// A checked SDAG statement.
@@ -37,6 +56,7 @@ pub enum Statement {
     },
     Loop {
         condition: Option<Code>,
+        counters: Vec<Counter>,
         body: Vec<Statement>,
     },
     /// Declares one of the `loop_variables`, in a scope around `body`.
@@ -47,6 +67,7 @@ pub enum Statement {
     },
     /// Runs `body` concurrently for each index, in a scope that holds the index.
     Forall {
+        index: Counter,
         low: Code,
         high: Code,
         stride: Code,

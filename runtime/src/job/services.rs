@@ -119,7 +119,7 @@ impl Services {
 
     /// What waits in the services, for a stall report.
     pub(super) fn waits(&self) -> impl Iterator<Item = ServiceWait> {
-        [self.channels.waits(), self.ranks.waits(), self.balancing.waits()].into_iter().flatten()
+        [self.channels.waits(), self.ranks.waits()].into_iter().flatten()
     }
 
     /// Turns an exit into a failure if a checkpoint has been asked for and not taken.

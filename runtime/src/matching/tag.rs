@@ -130,6 +130,15 @@ impl Tag {
         self.bits
     }
 
+    /// The first number of a tuple, or the only one.
+    pub(crate) fn first_field(self) -> u64 {
+        self.bits >> (64 - WIDTHS[self.fields as usize][0])
+    }
+
+    pub(crate) fn is_private(self) -> bool {
+        self.scope == Scope::Chare
+    }
+
     pub(super) fn scope(self) -> Scope {
         self.scope
     }

@@ -1,5 +1,6 @@
 //! Emits the SDAG support of a chare that has SDAG entries or triggers.
 
+mod counters;
 mod fragment;
 mod scope;
 mod stub;
@@ -26,7 +27,7 @@ pub fn emit(chare: &Chare, sdag: &SdagProgram, printer: &Printer) -> [String; 3]
     let machine = lower::machine(chare, sdag);
     let table = table::emit(chare, &machine);
     let run_fragment = fragment::function(chare, sdag, &machine.fragments);
-    let loop_variable = scope::loop_variable(chare, sdag, &machine);
+    let read_counter = counters::function(&machine);
     let sdag_impl = quote! {
         impl<#declared> __rt::HasSdag for #ty where #bounds {
             type Scope = #scope<#used>;
@@ -42,7 +43,7 @@ pub fn emit(chare: &Chare, sdag: &SdagProgram, printer: &Printer) -> [String; 3]
             fn forall_scope(index: i64) -> Self::Scope {
                 #scope::Index { field0: ::core::option::Option::Some(index) }
             }
-            #loop_variable
+            #read_counter
             #run_fragment
         }
     };

@@ -11,9 +11,9 @@ use quote::{ToTokens, format_ident, quote};
 use super::literal;
 use crate::emit::generics::{self, SplitGenerics};
 use crate::emit::types;
-use crate::lower::StateMachine;
-use crate::model::sdag::{LoopVariable, Scope, SdagProgram, StackSlot, Variable};
-use crate::model::{Chare, Method, Parameter, Type};
+
+use crate::model::sdag::{Scope, SdagProgram, StackSlot, Variable};
+use crate::model::{Chare, Method, Parameter};
 use crate::names;
 
 /// The Rust types of the variables in each of a chare's SDAG scopes.
@@ -75,32 +75,6 @@ pub fn emit(chare: &Chare, sdag: &SdagProgram) -> TokenStream {
             #(#accessors)*
         }
     }
-}
-
-/// Emits the function through which a stall report reads the loop variables, if any of them is an integer.
-pub fn loop_variable(
-    chare: &Chare,
-    sdag: &SdagProgram,
-    machine: &StateMachine,
-) -> Option<TokenStream> {
-    let arm = |(&number, &step): (&usize, &usize)| {
-        let LoopVariable { ci_name, ty, descends, .. } = &sdag.loop_variables[number];
-        let (scope, step) = (value(chare, Scope::For(number), [quote!(__value)]), literal(step));
-        let variable = quote!(__rt::LoopVariable::new(#ci_name, #step, #descends, *__value));
-        matches!(ty, Type::Primitive(it) if it.is_integer())
-            .then(|| quote!(#scope => ::core::option::Option::Some(#variable),))
-    };
-    let arms = Vec::from_iter(machine.loop_starts.iter().filter_map(arm));
-    (!arms.is_empty()).then(|| {
-        quote! {
-            fn loop_variable(__scope: &Self::Scope) -> ::core::option::Option<__rt::LoopVariable> {
-                match __scope {
-                    #(#arms)*
-                    _ => ::core::option::Option::None,
-                }
-            }
-        }
-    })
 }
 
 /// Returns the names under which a checkpoint stores a scope and each of its variables.

@@ -3,7 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::literal;
+use super::{counters, literal};
 use crate::emit::marker;
 use crate::lower::{Arm, StateMachine, Step};
 use crate::model::Chare;
@@ -15,12 +15,13 @@ pub fn emit(chare: &Chare, machine: &StateMachine) -> TokenStream {
     };
     let (entries, triggers) = (chare.sdag_entries().map(info), chare.triggers().map(info));
     let starts = machine.starts.iter().copied().map(literal);
-    let steps = machine.steps.iter().map(step);
+    let (steps, counters) = (machine.steps.iter().map(step), counters::table(machine));
     quote! {
         __rt::Script {
             entries: &[#((#entries, #starts)),*],
             triggers: &[#(#triggers),*],
             steps: &[#(__rt::Step::#steps),*],
+            counters: #counters,
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::chare::entry::any_message::AnyMessage;
 use crate::chare::entry::table::Entries;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::section_handle::{MulticastId, SectionHandle, TreePosition};
-use crate::chare::object::traits::Kind;
+
 use crate::chare::ordering::outbox::Outbox;
 use crate::integer::next_serial;
 use crate::matching::{Header, WithBody};
@@ -170,9 +170,7 @@ impl Header<AnyMessage> for Multicast {
                 TreePosition { job: JobId::of(&scheduler.world), multicast: self.id, home, member };
             let has_handle = message
                 .set_handle(SectionHandle { position: Some(position.clone()), contributions: 0 });
-            // Only an array's element can be destroyed.
-            let collective = (has_handle && message.entry.kind == Kind::Array)
-                .then(|| Box::new(CollectivePart::Multicast(position)));
+            let collective = has_handle.then(|| Box::new(CollectivePart::Multicast(position)));
             messenger.send_with(
                 home.pe,
                 AnyCall { chare: member, message, collective },

@@ -11,7 +11,7 @@ use super::collection::Collection;
 use super::population::BalancingState;
 use super::section_handle::Memberships;
 use crate::chare::address::ids::ChareId;
-use crate::integer::Integer;
+
 use crate::matching::{BranchId, PrivateTags};
 use crate::message::Refnum;
 use crate::protocol::reduction::Checksum;
@@ -52,6 +52,7 @@ pub(crate) enum SdagWaiter {
 }
 
 /// Where an SDAG entry waits.
+#[derive(Clone)]
 pub(crate) struct SdagPosition {
     pub(crate) entry: &'static MethodInfo,
     /// The file and line of the `when`, and its step in the script.
@@ -59,26 +60,44 @@ pub(crate) struct SdagPosition {
     pub(crate) step: u32,
     /// The loops around the `when` that count in integers, outermost first.
     pub(crate) loops: Vec<LoopVariable>,
+    /// The turn of the innermost `forall` around the `when`.
+    pub(crate) turn: Option<ForallTurn>,
 }
 
-/// The variable of a `for` in SDAG, as a stall report shows it.
-pub struct LoopVariable {
+/// The counter of a `for` or a `while` in SDAG, as a stall report shows it.
+#[derive(Clone)]
+pub(crate) struct LoopVariable {
     pub(crate) name: &'static str,
+    /// The first step of its loop.
     pub(crate) step: u32,
     pub(crate) descends: bool,
     pub(crate) value: i64,
 }
 
-impl LoopVariable {
-    /// The variable `name` of the loop that begins at `step` of its script, and that counts down if it `descends`.
-    pub fn new(name: &'static str, step: u32, descends: bool, value: impl Integer) -> Self {
-        Self { name, step, descends, value: value.widen().try_into().unwrap_or(i64::MAX) }
-    }
+/// One turn of a `forall` that has not ended.
+#[derive(Clone, Copy)]
+pub(crate) struct ForallTurn {
+    /// The name and the value of the index.
+    pub(crate) name: &'static str,
+    pub(crate) index: Option<i64>,
+    /// How many turns have not ended, and how many there were. A move loses the latter.
+    pub(crate) left: usize,
+    pub(crate) all: Option<usize>,
+}
+
+/// The SDAG entries that have started in one chare.
+#[derive(Default)]
+pub(crate) struct SdagHistory {
+    pub(crate) started: Vec<&'static MethodInfo>,
+    /// Others may have run too, such as before the chare moved.
+    pub(crate) has_gaps: bool,
 }
 
 /// The SDAG state of a chare of any type. The record only stores it.
 pub(crate) trait AnySdag: FastAny {
     fn visit(&self, record: &ChareRecord, visit: &mut dyn FnMut(SdagWait));
+
+    fn history(&self) -> SdagHistory;
 
     /// Drops the state of a destroyed chare. A message in it would be lost, so that ends the job.
     fn retire(&self, record: &ChareRecord);

@@ -1,4 +1,5 @@
-//! A member's side of a section's reductions: its handles, and what it remembers of them for its destruction.
+//! A member's side of a section's reductions: its handles, and what it remembers of them for its destruction and for
+//! stall reports.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -91,7 +92,7 @@ pub(crate) struct Membership {
     pub(crate) contributions: u64,
 }
 
-/// The latest multicasts that have given an element a handle. The runtime cannot know when the last
+/// The latest multicasts that have given a member a handle. The runtime cannot know when the last
 /// copy of a handle is gone, so it bounds their number.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Memberships {
@@ -108,11 +109,17 @@ impl Memberships {
         self.unused.is_empty() && self.used.is_empty()
     }
 
-    /// The multicasts, each with the reduction that the element would contribute to next. Those that it has not
-    /// contributed to come first, the newest of them first.
-    pub(crate) fn newest_first(&self) -> impl Iterator<Item = (MulticastId, u64)> {
-        let used = self.used.iter().map(|it| (it.position.multicast, it.contributions));
-        self.unused.iter().rev().map(|it| (it.multicast, 0)).chain(used)
+    /// The multicasts to `member`, each with the reduction that it would contribute to next. Those that it has not
+    /// contributed to come first, the newest of them first. A branch that a restart has copied has another's too.
+    pub(crate) fn newest_first(&self, member: ChareId) -> impl Iterator<Item = (MulticastId, u64)> {
+        let used = self.used.iter().map(|it| (&it.position, it.contributions));
+        let all = self.unused.iter().rev().map(|it| (it, 0)).chain(used);
+        all.filter(move |(it, _)| it.member == member).map(|(it, number)| (it.multicast, number))
+    }
+
+    /// Whether it has had more multicasts than it remembers.
+    pub(crate) fn has_forgotten(&self) -> bool {
+        self.has_forgotten
     }
 
     /// Notes a multicast that is about to be delivered.

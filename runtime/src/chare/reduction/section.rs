@@ -14,6 +14,7 @@ use crate::chare::address::rebase::without_obsolete;
 use crate::chare::address::target::JobId;
 use crate::chare::entry::table::Entries;
 use crate::chare::object::cx::Cx;
+use crate::chare::object::directory::Directory;
 use crate::chare::object::section_handle::{Membership, MulticastId, SectionHandle, TreePosition};
 use crate::chare::object::traits::{Kind, Member};
 use crate::chare::ordering::outbox::Outbox;
@@ -84,6 +85,17 @@ impl Sections {
         }
     }
 
+    /// Notes a contribution of a nodegroup's branch on its first PE, whose record has had the multicast.
+    fn note_for_branch(&self, position: TreePosition, contributions: u64) {
+        let note = Directory::bind(move |directory| {
+            let branch = directory.get(position.member);
+            branch.inspect(|it| {
+                _ = it.record().extras().sections.borrow_mut().note(&position, contributions)
+            });
+        });
+        self.scheduler.run_on(self.scheduler.world.first_local_pe(), note);
+    }
+
     /// A result that follows must not overtake what the member has inserted.
     fn send_after_insertions(&self, to: PeId, message: Message) {
         self.outbox.after_insertions(self, move |this| this.send(to, message));
@@ -122,6 +134,19 @@ impl ActiveMessage for SectionUpdate {
     encoded_by_serde!();
 }
 
+#[cold]
+#[track_caller]
+fn refuse_handle(user: ChareId, handle: &SectionHandle) -> ! {
+    let owner = handle.position.as_ref().and_then(|&TreePosition { multicast, member, .. }| {
+        let name = Sections::with(|it| it.site(multicast, member))?.chare();
+        Some(if member == user { format!("an earlier {name}, which was destroyed") } else { name })
+    });
+    panic!(
+        "this section handle was given to another chare{}",
+        owner.map_or(String::new(), |it| format!(": {it}"))
+    )
+}
+
 impl<C: Member> Cx<C> {
     /// As [`contribute`](Self::contribute), for a reduction over a section.
     ///
@@ -140,19 +165,24 @@ impl<C: Member> Cx<C> {
         let is_own = |position: &&TreePosition| {
             // An element that was not inserted has had no predecessor in this job.
             position.member == record.id
-                && (C::KIND != Kind::Array
+                && (C::KIND == Kind::NodeGroup
                     || record.extras().sections.borrow_mut().note(position, number + 1)
+                    || C::KIND == Kind::Group
                     || record.checksum == checksum_of_original(site.index))
         };
         let position = section.position.as_ref().filter(is_own);
-        let &TreePosition { job, multicast, home, member } =
-            position.expect("this section handle was given to another chare");
+        let Some(position @ &TreePosition { job, multicast, home, member }) = position else {
+            refuse_handle(record.id, section)
+        };
         section.contributions += 1;
         let (mut partial, value) =
             (PartialResult::default(), reducer.start::<C::Index>(value, site.index));
         partial.add(site, || Contribution { value, reducer, callback, site });
         Sections::with(|sections| {
             job.check(&sections.scheduler.world, C::NAME);
+            if C::KIND == Kind::NodeGroup {
+                sections.note_for_branch(position.clone(), number + 1);
+            }
             let (reduction, from) = ((multicast, number), SectionInput::Member(member));
             let (witness, node, value) = (member, Some(home), partial);
             let message = SectionMessage::Contribution { reduction, from, witness, node, value };

@@ -39,6 +39,8 @@ pub(super) struct SdagBranch<S> {
     outer_refnum: Option<Refnum>,
     pub(super) scopes: Vec<Scope<S>>,
     pub(super) live_children: usize,
+    /// How many children it had when it last forked, for reports. This is not saved, and is then 0.
+    pub(super) forked: usize,
     /// The branch has a waiter for each arm of the `case` that it waits in.
     pub(super) waits: SmallVec<[WaiterId; 1]>,
 }
@@ -46,7 +48,16 @@ pub(super) struct SdagBranch<S> {
 impl<S> SdagBranch<S> {
     pub(super) fn new(position: Option<ScriptPosition>) -> Self {
         let (parent, outer_scopes, outer_refnum, scopes, live_children, waits) = Default::default();
-        Self { position, parent, outer_scopes, outer_refnum, scopes, live_children, waits }
+        Self {
+            position,
+            parent,
+            outer_scopes,
+            outer_refnum,
+            scopes,
+            live_children,
+            forked: 0,
+            waits,
+        }
     }
 
     /// Makes a child of this branch, whose own id is `id`.

@@ -16,7 +16,7 @@ use crate::chare::object::cell::Access;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::outcome::Result;
-use crate::chare::object::record::{AnySdag, ChareRecord, LoopVariable, SdagWait, SdagWaiter};
+use crate::chare::object::record::{AnySdag, ChareRecord, SdagHistory, SdagWait, SdagWaiter};
 use crate::chare::object::runner::{Runner, blame_chare};
 use crate::chare::object::traits::{Chare, Kind};
 use crate::chare::waiting::executor::Executor;
@@ -47,7 +47,7 @@ impl SdagDriver {
 /// The SDAG state of one chare, whose variables are `S`.
 pub(super) struct Sdag<S> {
     script: &'static Script,
-    loop_variable: fn(&S) -> Option<LoopVariable>,
+    read_counter: fn(ChareId, usize, &mut Scopes<'_, S>) -> Option<i64>,
     pub(super) machine: RefCell<Machine<S>>,
     /// What the chare has signalled to itself, perhaps while the machine was running.
     pub(super) signals: RefCell<VecDeque<(Key, S)>>,
@@ -62,7 +62,7 @@ impl<S: 'static> Sdag<S> {
             let (machine, signals, awaiting) = Default::default();
             Box::new(Self {
                 script: C::SCRIPT,
-                loop_variable: C::loop_variable,
+                read_counter: read_counter::<C>,
                 machine,
                 signals,
                 awaiting,
@@ -127,12 +127,24 @@ impl<S: 'static> Sdag<S> {
     }
 }
 
+fn read_counter<C: HasSdag>(
+    chare: ChareId,
+    counter: usize,
+    scopes: &mut Scopes<'_, C::Scope>,
+) -> Option<i64> {
+    let cx = Directory::with(|directory| directory.get(chare)).and_then(Cx::<C>::of)?;
+    let chare = cx.cell.borrow();
+    let value = C::read_counter(chare.as_ref().map(|it| it.get()), counter, scopes);
+    chare.into_iter().for_each(|chare| cx.cell.put_back(chare));
+    value
+}
+
 impl<S: 'static> AnySdag for Sdag<S> {
     fn visit(&self, record: &ChareRecord, visit: &mut dyn FnMut(SdagWait)) {
-        let (machine, script) = (self.machine.borrow(), self.script);
+        let (machine, script) = (&mut *self.machine.borrow_mut(), self.script);
         machine.visit_whens(
             script,
-            self.loop_variable,
+            &|counter, scopes| (self.read_counter)(record.id, counter, scopes),
             |branch, position, Key { trigger, refnum }| {
                 let awaiting =
                     || self.awaiting.borrow().get(&branch).map_or(record.site(), |it| it.1);
@@ -145,6 +157,10 @@ impl<S: 'static> AnySdag for Sdag<S> {
             let waiter = SdagWaiter::Message { taker: script.taker(trigger) };
             visit(SdagWait { trigger: script.trigger(trigger), refnum, waiter });
         }
+    }
+
+    fn history(&self) -> SdagHistory {
+        self.machine.borrow().history(self.script)
     }
 
     fn retire(&self, record: &ChareRecord) {

@@ -1,17 +1,18 @@
 //! The state of a chare's SDAG: plain data, which can be serialised between any two messages.
 
+mod inspection;
+mod stored;
+
+use slab::Slab;
+use smallvec::SmallVec;
+
 use super::branch::{Scope, Scopes, ScriptPosition, SdagBranch, SdagBranchId};
 use super::mailboxes::{Mailboxes, Put};
 use super::script::{Arm, FragmentValue, Script, Step, Wanted};
 use super::trigger::Key;
 use crate::chare::object::outcome::Result;
-use crate::chare::object::record::{LoopVariable, SdagPosition};
 use crate::message::Refnum;
 use crate::trim::Trim;
-mod stored;
-
-use slab::Slab;
-use smallvec::SmallVec;
 
 /// One arm of a `when` that a branch waits in.
 #[derive(Clone, Copy)]
@@ -57,12 +58,16 @@ pub(super) struct Machine<S> {
     ready: Vec<SdagBranchId>,
     /// Async entries' branches that have had their message.
     served: Vec<SdagBranchId>,
+    /// For reports, a bit for each of the first 64 entries that is set once the entry has started.
+    started: u64,
+    /// The machine has been deserialised, and knows nothing of the entries that had ended by then.
+    is_restored: bool,
 }
 
 impl<S> Default for Machine<S> {
     fn default() -> Self {
         let (branches, mail, ready, served) = Default::default();
-        Self { branches, mail, ready, served }
+        Self { branches, mail, ready, served, started: 0, is_restored: false }
     }
 }
 
@@ -94,6 +99,7 @@ impl<S> Machine<S> {
         let mut branch =
             SdagBranch::new(Some(ScriptPosition { entry, step: script.entries[entry as usize].1 }));
         branch.scopes.push(parameters);
+        self.started |= 1_u64.unbounded_shl(entry);
         self.ready.push(SdagBranchId(self.branches.insert(branch)));
     }
 
@@ -274,6 +280,7 @@ impl<S> Machine<S> {
             variables.into_iter().for_each(|variables| child.enter(variables));
             self.ready.push(SdagBranchId(self.branches.insert(child)));
         }
+        self.branches[parent.0].forked = self.ready.len() - others;
         self.ready[others..].reverse();
         self.ready.extend((self.ready.len() == others).then_some(parent));
     }
@@ -326,38 +333,6 @@ impl<S> Machine<S> {
 
     pub(super) fn take_served(&mut self) -> impl Iterator<Item = SdagBranchId> {
         self.served.drain(..)
-    }
-
-    /// Visits each message that a branch lacks, with where the branch is unless it is an async entry's.
-    pub(super) fn visit_whens(
-        &self,
-        script: &Script,
-        loop_variable: fn(&S) -> Option<LoopVariable>,
-        mut visit: impl FnMut(SdagBranchId, Option<SdagPosition>, Key),
-    ) {
-        for (id, branch) in &self.branches {
-            let loops = || {
-                let outwards = std::iter::successors(Some(branch), |it| {
-                    it.parent.map(|id| &self.branches[id.0])
-                });
-                let scopes = outwards.flat_map(|it| it.scopes.iter().rev());
-                let mut loops =
-                    Vec::from_iter(scopes.filter_map(|it| loop_variable(&it.variables)));
-                loops.reverse();
-                loops
-            };
-            for (arm, &waiter_id) in branch.waits.iter().enumerate() {
-                let position = |at: ScriptPosition| SdagPosition {
-                    entry: script.entries[at.entry as usize].0,
-                    declared: arms(script, at)[arm].declared,
-                    step: at.step,
-                    loops: loops(),
-                };
-                for key in self.mail.lacked_by(waiter_id) {
-                    visit(SdagBranchId(id), branch.position.map(position), key);
-                }
-            }
-        }
     }
 }
 

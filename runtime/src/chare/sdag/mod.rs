@@ -6,6 +6,7 @@
 pub(crate) mod branch;
 mod buffered;
 pub(crate) mod codec;
+pub(crate) mod counter;
 pub(crate) mod driver;
 mod lists;
 mod machine;

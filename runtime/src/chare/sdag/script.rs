@@ -4,9 +4,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::branch::Scopes;
+use super::counter::Counter;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::outcome::Result;
-use crate::chare::object::record::LoopVariable;
+
 use crate::chare::object::traits::Chare;
 use crate::chare::waiting::executor::AsyncCx;
 use crate::integer::Integer;
@@ -38,8 +39,12 @@ pub trait HasSdag: Chare {
     fn signals(cx: &Cx<Self>) -> Self::Signals<'_>;
     /// The scope of one turn of a `forall`.
     fn forall_scope(index: i64) -> Self::Scope;
-    /// The variable in `scope`, if that is the scope of a `for` that counts in integers.
-    fn loop_variable(_scope: &Self::Scope) -> Option<LoopVariable> {
+    /// The value of one of the [`Script::counters`], if it is an integer. A field cannot be read without the chare.
+    fn read_counter(
+        _chare: Option<&Self>,
+        _counter: usize,
+        _scopes: &mut Scopes<'_, Self::Scope>,
+    ) -> Option<i64> {
         None
     }
     /// Runs some of the user's code.
@@ -59,6 +64,8 @@ pub struct Script {
     pub triggers: &'static [&'static MethodInfo],
     /// The instructions.
     pub steps: &'static [Step],
+    /// The loops' counters. Those of an outer loop come first.
+    pub counters: &'static [Counter],
 }
 
 impl Script {

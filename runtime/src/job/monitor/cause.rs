@@ -11,13 +11,15 @@ use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
 use super::collectives::Collective;
-use super::wait::{ChareState, Kind, Progress, Wait};
+use super::wait::{ChareState, Kind, Progress, Wait, turns_done};
 use crate::scheduler::{PackedIndex, Site};
 
 /// How many of a suspect's waits are shown: of those that differ only in their labels, and in all.
-const ALIKE_SHOWN: usize = 3;
+const ALIKE_SHOWN: usize = 6;
 const WAITS_SHOWN: usize = 9;
 const LONGEST_CHAIN: usize = 6;
+/// Begins the finding for a chare of which only its first wait can be said.
+const STUCK: &str = "is stuck: ";
 
 /// Why a chare is suspected, the strongest reason first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -49,8 +51,10 @@ struct Group {
     chare: String,
     /// The SDAG entry that the example waits in.
     entry: Option<String>,
+    /// What is said of the example first, and the lines that follow.
+    headline: String,
     details: Vec<String>,
-    /// A collective that lacks the example, and its name.
+    /// A collective that lacks the example, and what that prevents.
     blocks: Option<(Collective, String)>,
 }
 
@@ -61,7 +65,7 @@ type Rank = (Progress, Reason, PackedIndex, PeId);
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Link {
     awaited: Collective,
-    /// Another collective that lacks them, and its name.
+    /// Another collective that lacks them, and what that prevents.
     blocks: Option<(Collective, String)>,
     chare: String,
     summary: String,
@@ -77,6 +81,8 @@ pub(super) struct Suspects {
     /// The types of which an element has had a call.
     called: BTreeSet<String>,
     links: BTreeMap<Link, u64>,
+    /// How many members each collective lacks.
+    missing: BTreeMap<Collective, u64>,
 }
 
 impl Suspects {
@@ -84,7 +90,15 @@ impl Suspects {
     pub(super) fn note_insertion(&mut self, site: Site, finding: String, pe: PeId) {
         let rank = (Progress::default(), Reason::Insertion, site.index, pe);
         let (entry, details, blocks) = Default::default();
-        let group = Group { rank, count: 1, chare: site.chare(), entry, details, blocks };
+        let group = Group {
+            rank,
+            count: 1,
+            chare: site.chare(),
+            entry,
+            headline: finding.clone(),
+            details,
+            blocks,
+        };
         self.add((site.method.chare.into(), finding), group);
     }
 
@@ -99,8 +113,9 @@ impl Suspects {
         let progress = when.map(|it| it.progress.clone()).unwrap_or_default();
         entry.iter().for_each(|entry| self.note_progress(entry.clone(), &progress));
 
+        absences.iter().for_each(|it| *self.missing.entry(it.from).or_default() += 1);
         let omitted = absences.iter().find(|it| it.omission.is_some());
-        let blocks = omitted.or(absences.first()).map(|it| (it.from, it.name.clone()));
+        let blocks = omitted.or(absences.first()).map(|it| (it.from, it.effect()));
         let (reason, finding) = match (omitted.and_then(|it| it.omission.clone()), awaited) {
             (Some(omission), _) => (Reason::Omission, omission),
             (None, &Some(awaited)) => {
@@ -113,9 +128,19 @@ impl Suspects {
             },
         };
         let (key, rank) = ((name.into(), finding), (progress, reason, site.index, pe));
-        let is_example = self.groups.get(&key).is_none_or(|known| rank < known.rank);
-        let details = if is_example { details(chare, reason) } else { Vec::new() };
-        self.add(key, Group { rank, count: 1, chare: site.chare(), entry, details, blocks });
+        let (mut headline, mut details) = (key.1.clone(), Vec::new());
+        if self.groups.get(&key).is_none_or(|known| rank < known.rank) {
+            details.extend(omitted.into_iter().flat_map(|it| it.remarks.clone()));
+            details.extend(describe_waits(chare));
+            if headline.starts_with(STUCK) {
+                headline = format!("{STUCK}{}", details.remove(0));
+            }
+            details.extend(explanations(chare, reason));
+        }
+        self.add(
+            key,
+            Group { rank, count: 1, chare: site.chare(), entry, headline, details, blocks },
+        );
     }
 
     fn note_progress(&mut self, entry: String, progress: &Progress) {
@@ -140,6 +165,10 @@ impl Suspects {
         other.furthest.into_iter().for_each(|(entry, it)| self.note_progress(entry, &it));
         self.called.extend(other.called);
         other
+            .missing
+            .into_iter()
+            .for_each(|(it, count)| *self.missing.entry(it).or_default() += count);
+        other
             .links
             .into_iter()
             .for_each(|(link, count)| *self.links.entry(link).or_default() += count);
@@ -159,9 +188,9 @@ impl Suspects {
     /// Writes the chares that wait for `first`, then those that wait for a collective which lacks these, and so on.
     fn write_chain(&self, f: &mut impl Write, first: &(Collective, String)) -> fmt::Result {
         let (mut next, mut seen) = (Some(first), Vec::new());
-        while let Some((collective, name)) = next.filter(|_| seen.len() < LONGEST_CHAIN) {
+        while let Some((collective, effect)) = next.filter(|_| seen.len() < LONGEST_CHAIN) {
             seen.push(*collective);
-            write!(f, "\n      so {name} cannot finish")?;
+            write!(f, "\n      so {effect}")?;
             let is_new = |link: &Link| link.blocks.as_ref().is_some_and(|it| !seen.contains(&it.0));
             let links = self.links.iter().filter(|(link, _)| link.awaited == *collective);
             let Some((link, count)) = links.max_by_key(|&(link, count)| (is_new(link), count))
@@ -187,7 +216,9 @@ impl fmt::Display for Suspects {
         else {
             return Ok(());
         };
-        let Group { rank: (progress, reason, _, pe), count, chare, details, blocks, .. } = group;
+        let Group {
+            rank: (progress, reason, _, pe), count, chare, headline, details, blocks, ..
+        } = group;
         write!(f, "\n  likely cause: {chare}")?;
         if *reason != Reason::Insertion {
             write!(f, " on {pe}")?;
@@ -195,7 +226,7 @@ impl fmt::Display for Suspects {
         if *count > 1 {
             write!(f, ", like {} more,", count - 1)?;
         }
-        write!(f, " {finding}")?;
+        write!(f, " {headline}")?;
         let lead = self
             .lead_over(group)
             .filter(|it| *reason > Reason::Behind && it.variables != progress.variables);
@@ -206,6 +237,11 @@ impl fmt::Display for Suspects {
             }
         }
         details.iter().try_for_each(|detail| write!(f, "\n      {detail}"))?;
+        if *reason == Reason::Omission
+            && blocks.as_ref().is_some_and(|it| self.missing.get(&it.0) == Some(&1))
+        {
+            write!(f, "\n      all other members have made that call")?;
+        }
         let waits_alike = |it: &Link| {
             it.awaited != Collective::AtSync && it.chare == *kind && finding.ends_with(&it.summary)
         };
@@ -229,8 +265,13 @@ fn suspicion(chare: &ChareState) -> Option<(Reason, String)> {
     };
     let unclaimed = || chare.waits.iter().find_map(|it| Some((it.site.method.name, it.taker?)));
     if let Some((name, taker)) = unclaimed().filter(|_| first.kind != Kind::When) {
+        let fate = match chare.has_ended(taker) {
+            true => "has run to its end",
+            false if chare.ended.has_gaps => "is not running",
+            false => "was never called",
+        };
         let finding = format!(
-            "has a message for `{name}`, but its entry {} ({}), which has the `when` for that, is not running",
+            "has a message for `{name}`, but its SDAG entry {} ({}), which has the `when` for that, {fate}",
             taker.name, taker.declared
         );
         return Some((Reason::NotRunning, finding));
@@ -243,29 +284,73 @@ fn suspicion(chare: &ChareState) -> Option<(Reason, String)> {
         Kind::When => Reason::WaitingSingleton,
         _ => return None,
     };
-    Some((reason, format!("is stuck: {}", chare.summary())))
+    Some((reason, format!("{STUCK}{}", chare.summary())))
 }
 
-/// Lists a suspect's own waits, and what else may explain them.
-fn details(chare: &ChareState, reason: Reason) -> Vec<String> {
-    let mut lines = Vec::new();
-    for alike in chare
-        .waits
-        .chunk_by(|a, b| a.predicate == b.predicate && a.site.method.name == b.site.method.name)
-    {
-        let Wait { site, predicate, progress, .. } = &alike[0];
+/// Lists a suspect's own waits, with a line for those that are alike.
+fn describe_waits(chare: &ChareState) -> impl Iterator<Item = String> {
+    let are_alike =
+        |a: &Wait, b: &Wait| a.predicate == b.predicate && a.site.method.name == b.site.method.name;
+    chare.waits.chunk_by(are_alike).take(WAITS_SHOWN).map(|alike| {
+        let first @ Wait { kind, progress, turn, .. } = &alike[0];
         let labels = BTreeSet::from_iter(alike.iter().map(|it| it.label.to_string()));
-        let more = if labels.len() > ALIKE_SHOWN { ", ..." } else { "" };
-        let labels = Vec::from_iter(labels.into_iter().take(ALIKE_SHOWN)).join(",");
-        lines.push(format!(
-            "{} x in entry {}{progress}, {predicate}{labels}{more}",
-            alike.len(),
-            site.method.name
-        ));
+        let mut line = format!("{}{}{progress}", first.summary(), some_of(labels, ","));
+        if let Some(turn) = turn {
+            line += &format!(", in a `forall` with {}", turns_done(*turn));
+            let indices = BTreeSet::from_iter(alike.iter().filter_map(|it| it.turn?.index));
+            if !indices.is_empty() {
+                line += &format!(", missing {} = {}", turn.name, some_of(indices, ", "));
+            }
+        } else if alike.len() > 1 {
+            line += &format!(" ({} {})", alike.len(), kind.plural());
+        }
+        line
+    })
+}
+
+fn some_of(all: BTreeSet<impl ToString>, separator: &str) -> String {
+    let more = if all.len() > ALIKE_SHOWN { ", ..." } else { "" };
+    Vec::from_iter(all.iter().take(ALIKE_SHOWN).map(ToString::to_string)).join(separator) + more
+}
+
+/// Says where a chare has both messages and posts or `when`s for them, which only their numbers keep apart.
+fn near_misses(chare: &ChareState) -> Vec<String> {
+    let mut families = BTreeMap::<_, [BTreeSet<_>; 2]>::new();
+    for wait in &chare.waits {
+        if let Some((family, step)) = wait.label.family_and_step() {
+            families.entry(family).or_default()[usize::from(wait.kind.is_message())].insert(step);
+        }
     }
-    lines.truncate(WAITS_SHOWN);
-    if reason == Reason::Holding && chare.has_left_sdag {
-        lines.push("none of its SDAG entries is running".into());
+    let near_miss = |(family, [wanted, held]): (Option<&str>, [BTreeSet<Option<i64>>; 2])| {
+        let (latest, earliest) = ((*wanted.last()?)?, *held.first()?);
+        match family {
+            // A message for the next step has only come early.
+            _ if earliest == Some(latest.wrapping_add(1)) => None,
+            None => Some("near miss: its messages and its posts have different tags".into()),
+            // A `when` may need several messages of one number.
+            Some(_) if wanted.contains(&earliest) => None,
+            Some(name) => Some(format!(
+                "near miss: its messages and its `when`s for `{name}` have different reference numbers"
+            )),
+        }
+    };
+    families.into_iter().filter_map(near_miss).collect()
+}
+
+/// Lists what else may explain a suspect's waits.
+fn explanations(chare: &ChareState, reason: Reason) -> Vec<String> {
+    let mut lines = near_misses(chare);
+    if reason == Reason::Holding {
+        let has = |kind| chare.waits.iter().any(|it| it.kind == kind);
+        lines.extend(
+            (has(Kind::Match) && !has(Kind::Post)).then(|| "it has no buffer posted".into()),
+        );
+        let ended = chare.ended.started.iter();
+        lines.extend(
+            ended.map(|it| {
+                format!("its SDAG entry {} ({}) has run to its end", it.name, it.declared)
+            }),
+        );
     }
     // Within a counted loop, an element is more likely on its way to `at_sync` than waiting to be resumed.
     let is_outside_loops = chare.waits.first().is_some_and(|it| it.progress.variables.is_empty());

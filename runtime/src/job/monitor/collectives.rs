@@ -84,8 +84,13 @@ impl OpenCollectives {
         self.begun.get(&collection)?.1.as_deref()
     }
 
-    pub(super) fn has_section(&self, id: MulticastId, number: u64) -> bool {
-        self.sections.contains_key(&(id.serial, id.sender, number))
+    pub(super) fn recipient(&self, reduction: Collective) -> Recipient {
+        *self.reductions.get(&reduction)?
+    }
+
+    /// The recipient of a reduction over a section, if that has begun.
+    pub(super) fn section(&self, id: MulticastId, number: u64) -> Option<Recipient> {
+        self.sections.get(&(id.serial, id.sender, number)).map(|it| it.1)
     }
 
     /// Each reduction that will call an entry, with that entry. A collection's come in their order.

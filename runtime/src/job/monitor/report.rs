@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::cause::Suspects;
 use super::collectives::Collective;
-use super::wait::{Kind, Label, Progress, Wait};
-use crate::message::Refnum;
+use super::wait::{Kind, Label, Progress, Wait, turns_done};
+
 use crate::scheduler::{FrameCounts, PackedIndex};
 use crate::world::World;
 
@@ -26,22 +26,33 @@ struct Example {
     pe: PeId,
     process: u32,
     label: Label,
-    /// The nearest miss, after how far it is from meeting.
-    hint: Option<(u8, String)>,
+    /// How far the `forall` has come that the chare waits in.
+    turns: Option<String>,
+    near_miss: Option<NearMiss>,
+}
+
+/// A post that has the number of a message's tag, in another scope. The nearest is the least.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct NearMiss {
+    /// The two tags are private to two chares of one type, which may well use the same numbers.
+    is_between_peers: bool,
+    distance: u8,
+    text: String,
 }
 
 impl fmt::Display for Example {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { chare, pe, label, progress, .. } = self;
+        let Self { chare, pe, label, progress, turns, .. } = self;
         match label {
             Label::OnUnknownPe => write!(f, "{chare}"),
             _ => write!(f, "{chare} on {pe}{label}{progress}"),
-        }
+        }?;
+        turns.iter().try_for_each(|turns| write!(f, " ({turns})"))
     }
 }
 
 impl Example {
-    fn new(Wait { site, label, progress, .. }: &Wait, world: &World) -> Self {
+    fn new(Wait { site, label, progress, turn, .. }: &Wait, world: &World) -> Self {
         Self {
             progress: progress.clone(),
             index: site.index,
@@ -49,40 +60,39 @@ impl Example {
             pe: world.me(),
             process: world.process().0,
             label: label.clone(),
-            hint: None,
+            turns: turn.map(turns_done),
+            near_miss: None,
         }
     }
 
-    /// Notes `other`, a post or a `when`, if this message nearly meets it.
-    fn compare(&mut self, other: &Self) {
-        let (chare, is_own) = (&other.chare, (&self.chare, self.pe) == (&other.chare, other.pe));
-        let miss = match (&self.label, &other.label) {
-            (Label::Tag { bits, .. }, Label::Tag { bits: theirs, .. }) if bits == theirs => {
-                let (distance, advice) = if is_own {
-                    (0, "give both the same scope, such as `Tag::pe`")
-                } else if self.pe == other.pe {
-                    (2, "chares of one PE share a tag made by `Tag::pe`")
-                } else if self.process == other.process {
-                    (3, "a post on another PE needs `Tag::node`, and on this one `Tag::pe`")
-                } else {
-                    (4, "no tag reaches another process, and on this PE it would need `Tag::pe`")
-                };
-                let hint =
-                    format!("the same number is posted in another scope, by {other}; {advice}");
-                (distance, hint)
-            }
-            (Label::Tag { .. }, Label::Tag { text, .. }) if is_own => {
-                (1, format!("{chare} has posted {text} instead"))
-            }
-            (Label::Trigger(name, _), Label::Trigger(theirs, Some(Refnum(number))))
-                if is_own && name == theirs =>
-            {
-                (1, format!("{chare} waits for `{name}` with reference number {number} instead"))
-            }
-            _ => return,
+    fn chare_type(&self) -> Option<&str> {
+        self.chare.split('[').next()
+    }
+
+    /// Notes `post` if this message's tag differs from it only in its scope.
+    fn compare(&mut self, post: &Self) {
+        let (Label::Tag(own), Label::Tag(theirs)) = (&self.label, &post.label) else { return };
+        if own.bits() != theirs.bits() {
+            return;
+        }
+        let (distance, advice) = if (&self.chare, self.pe) == (&post.chare, post.pe) {
+            (0, "give both the same scope, such as `Tag::pe`")
+        } else if self.pe == post.pe {
+            (1, "chares of one PE share a tag made by `Tag::pe`")
+        } else if self.process == post.process {
+            (2, "a post on another PE needs `Tag::node`, and on this one `Tag::pe`")
+        } else {
+            (3, "no tag reaches another process, and on this PE it would need `Tag::pe`")
         };
-        if self.hint.as_ref().is_none_or(|nearest| miss < *nearest) {
-            self.hint = Some(miss);
+        let miss = NearMiss {
+            is_between_peers: own.is_private()
+                && theirs.is_private()
+                && self.chare_type() == post.chare_type(),
+            distance,
+            text: format!("the same number is posted in another scope, by {post}; {advice}"),
+        };
+        if self.near_miss.as_ref().is_none_or(|nearest| miss < *nearest) {
+            self.near_miss = Some(miss);
         }
     }
 }
@@ -132,7 +142,10 @@ impl StallReport {
     pub(super) fn note(&mut self, waits: &[Wait], world: &World) {
         let mut alike = BTreeMap::new();
         for wait in waits {
-            let headline = format!("{}: {}", wait.site.method, wait.predicate);
+            let headline = match wait.kind {
+                Kind::AtSync => format!("chare {}: {}", wait.site.method.chare, wait.predicate),
+                _ => format!("{}: {}", wait.site.method, wait.predicate),
+            };
             alike.entry((wait.kind, headline)).or_insert((wait, 0)).1 += 1;
         }
         for ((kind, headline), (first, count)) in alike {
@@ -149,9 +162,9 @@ impl StallReport {
         line.merge(1, count, is_shown.then(|| Example::new(first, world)));
     }
 
-    /// Compares a post or a `when` on this PE with the messages that have been noted.
+    /// Compares a post on this PE with the messages that have been noted.
     pub(super) fn note_near_miss(&mut self, wait: &Wait, world: &World) {
-        if matches!(wait.kind, Kind::Post | Kind::When) {
+        if wait.kind == Kind::Post {
             self.compare(&Example::new(wait, world));
         }
     }
@@ -177,11 +190,9 @@ impl StallReport {
         self.traffic.extend((counts.0 != counts.1).then_some((pair, counts)));
     }
 
-    fn compare(&mut self, offer: &Example) {
+    fn compare(&mut self, post: &Example) {
         let messages = self.lines.iter_mut().take_while(|(it, _)| it.kind.is_message());
-        messages
-            .flat_map(|(_, line)| &mut line.examples)
-            .for_each(|example| example.compare(offer));
+        messages.flat_map(|(_, line)| &mut line.examples).for_each(|example| example.compare(post));
     }
 
     pub(crate) fn merge(&mut self, other: Self) {
@@ -202,9 +213,17 @@ impl StallReport {
             _ => None,
         }));
         self.lines.retain(|it, _| !explained.contains(&it.kind));
-        let offers = self.lines.iter().filter(|(it, _)| matches!(it.kind, Kind::Post | Kind::When));
-        let offers: Vec<_> = offers.flat_map(|(_, line)| line.examples.clone()).collect();
-        offers.iter().for_each(|offer| self.compare(offer));
+        let posts = self.lines.iter().filter(|(it, _)| it.kind == Kind::Post);
+        let posts = Vec::from_iter(posts.map(|(_, line)| line.clone()));
+        posts.iter().flat_map(|line| &line.examples).for_each(|post| self.compare(post));
+        // Where several chares of a type have posts, each is taken to wait for a message of its own.
+        for example in self.lines.values_mut().flat_map(|line| &mut line.examples) {
+            let of_peers =
+                posts.iter().filter(|line| line.examples[0].chare_type() == example.chare_type());
+            if of_peers.map(|line| line.chares).sum::<u64>() > 1 {
+                example.near_miss.take_if(|it| it.is_between_peers);
+            }
+        }
         self
     }
 
@@ -232,20 +251,15 @@ impl fmt::Display for StallReport {
         {
             write!(f, "\n  {chares} x {headline}")?;
             if waits != chares {
-                let things = match kind {
-                    _ if kind.is_message() => "messages",
-                    Kind::Post => "buffers",
-                    _ => "waits",
-                };
-                write!(f, " ({waits} {things} in all)")?;
+                write!(f, " ({waits} {} in all)", kind.plural())?;
             }
             let shown = Vec::from_iter(examples.iter().map(Example::to_string));
             let more = if *chares > shown.len() as u64 { ", ..." } else { "" };
             write!(f, ": {}{more}", shown.join(", "))?;
-            if let Some((_, hint)) =
-                examples.iter().filter_map(|example| example.hint.as_ref()).min()
+            if let Some(NearMiss { text, .. }) =
+                examples.iter().filter_map(|example| example.near_miss.as_ref()).min()
             {
-                write!(f, "\n      near miss: {hint}")?;
+                write!(f, "\n      near miss: {text}")?;
             }
             remarks.iter().try_for_each(|remark| write!(f, "\n      {remark}"))?;
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::collectives::Collective;
 use crate::chare::address::target::EntryId;
-use crate::chare::object::record::SdagPosition;
+use crate::chare::object::record::{ForallTurn, SdagHistory, SdagPosition};
 use crate::matching::Tag;
 use crate::message::Refnum;
 use crate::scheduler::{MethodInfo, Site};
@@ -19,6 +19,8 @@ pub(super) enum Kind {
     Unclaimed,
     Post,
     When,
+    /// The chare has called `at_sync`, in an entry that is not known.
+    AtSync,
     Other,
     /// A member that a collective lacks. Those that wait for another collective come last.
     Missing {
@@ -33,6 +35,15 @@ impl Kind {
     pub(super) fn is_message(self) -> bool {
         self <= Self::Unclaimed
     }
+
+    /// The word for several waits of this kind.
+    pub(super) fn plural(self) -> &'static str {
+        match self {
+            _ if self.is_message() => "messages",
+            Self::Post => "buffers",
+            _ => "waits",
+        }
+    }
 }
 
 /// What a report shows beside a chare that waits, and what two waits must agree on to meet.
@@ -42,16 +53,18 @@ pub(super) enum Label {
     /// The chare is seen only by its contribution.
     OnUnknownPe,
     Text(String),
-    Tag {
-        bits: u64,
-        text: String,
-    },
+    Tag(Tag),
     Trigger(String, Option<Refnum>),
 }
 
-impl From<Tag> for Label {
-    fn from(tag: Tag) -> Self {
-        Self::Tag { bits: tag.bits(), text: tag.to_string() }
+impl Label {
+    /// What a message and the post or `when` for it have in common, and the number in which programs count steps.
+    pub(super) fn family_and_step(&self) -> Option<(Option<&str>, Option<i64>)> {
+        match self {
+            Self::Tag(tag) => Some((None, Some(tag.first_field() as i64))),
+            Self::Trigger(name, number) => Some((Some(name), number.map(|it| it.0))),
+            _ => None,
+        }
     }
 }
 
@@ -60,7 +73,7 @@ impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Text(text) if !text.is_empty() => write!(f, " {text}"),
-            Self::Tag { text, .. } => write!(f, " with {text}"),
+            Self::Tag(tag) => write!(f, " with {tag}"),
             Self::Trigger(_, Some(Refnum(number))) => write!(f, " with reference number {number}"),
             _ => Ok(()),
         }
@@ -93,6 +106,14 @@ impl fmt::Display for Progress {
     }
 }
 
+/// Says how far the `forall` of a turn has come.
+pub(super) fn turns_done(ForallTurn { left, all, .. }: ForallTurn) -> String {
+    match all {
+        Some(all) => format!("{} of {all} turns done", all - left),
+        None => format!("{left} of its turns left"),
+    }
+}
+
 /// One thing that waits.
 #[derive(Clone)]
 pub(super) struct Wait {
@@ -102,6 +123,7 @@ pub(super) struct Wait {
     pub(super) predicate: String,
     pub(super) label: Label,
     pub(super) progress: Progress,
+    pub(super) turn: Option<ForallTurn>,
     /// For a `when` of SDAG, its file and line.
     pub(super) declared: Option<&'static str>,
     /// For a message, an SDAG entry that has a `when` for it.
@@ -110,8 +132,16 @@ pub(super) struct Wait {
 
 impl Wait {
     pub(super) fn new(site: Site, kind: Kind, predicate: impl Into<String>, label: Label) -> Self {
-        let (progress, declared, taker) = Default::default();
-        Self { site, kind, predicate: predicate.into(), label, progress, declared, taker }
+        let (progress, turn, declared, taker) = Default::default();
+        Self { site, kind, predicate: predicate.into(), label, progress, turn, declared, taker }
+    }
+
+    /// Says what waits for what, and in which entry.
+    pub(super) fn summary(&self) -> String {
+        match self.kind {
+            Kind::AtSync => self.predicate.clone(),
+            _ => format!("in entry {}, {}", self.site.method.name, self.predicate),
+        }
     }
 
     /// The name of the entry whose message a `when` wants.
@@ -130,6 +160,22 @@ pub(super) struct Absence {
     pub(super) name: String,
     /// If the chare has gone past the place for that call, says what shows this.
     pub(super) omission: Option<String>,
+    /// The entry that the result is for, as in `Main::total`.
+    pub(super) callback: Option<String>,
+    /// What else is known of the call that is missing.
+    pub(super) remarks: Vec<String>,
+}
+
+impl Absence {
+    pub(super) fn new(from: Collective, name: String, omission: Option<String>) -> Self {
+        Self { from, name, omission, callback: None, remarks: Vec::new() }
+    }
+
+    /// Says what the absence prevents.
+    pub(super) fn effect(&self) -> String {
+        let call = self.callback.as_ref().map(|it| format!(" and call `{it}`"));
+        format!("{} cannot finish{}", self.name, call.unwrap_or_default())
+    }
 }
 
 /// All that a report knows of one chare.
@@ -138,8 +184,8 @@ pub(super) struct ChareState {
     pub(super) site: Site,
     pub(super) is_member: bool,
     pub(super) is_element: bool,
-    /// The chare has used SDAG, and no `when` waits in it.
-    pub(super) has_left_sdag: bool,
+    /// If no `when` waits in the chare, the SDAG entries that it has run. They have all ended.
+    pub(super) ended: SdagHistory,
     /// The chare's waits. The first is the one that holds it up, as far as that can be told.
     pub(super) waits: Vec<Wait>,
     pub(super) absences: Vec<Absence>,
@@ -156,13 +202,20 @@ impl ChareState {
         self.waits.is_empty() && name.split('(').next() == Some(chare)
     }
 
+    pub(super) fn has_ended(&self, entry: &MethodInfo) -> bool {
+        self.ended.started.iter().any(|it| (it.name, it.declared) == (entry.name, entry.declared))
+    }
+
     /// Says what the chare waits for, in words that are the same for all that wait alike.
     pub(super) fn summary(&self) -> String {
         let MethodInfo { name, declared, .. } = self.site.method;
         match self.waits.first() {
-            Some(wait) => format!("in entry {}, {}", wait.site.method.name, wait.predicate),
+            Some(wait) => wait.summary(),
             None if self.is_uncalled() => "it has had no call since its constructor".into(),
-            None => format!("nothing waits in it, and its last entry was {name} ({declared})"),
+            None if self.has_ended(self.site.method) => {
+                format!("it has run its SDAG entry {name} ({declared}) to the end, and is idle")
+            }
+            None => format!("it is idle, and the last entry that it ran was {name} ({declared})"),
         }
     }
 }

@@ -1,10 +1,10 @@
 //! [`Waits`]: finds everything that waits on a PE, and says what each thing waits for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::collectives::{Collective, OpenCollectives};
+use super::collectives::{Collective, OpenCollectives, Recipient};
 use super::report::{Heading, StallReport};
 use super::wait::{Absence, ChareState, Kind, Label, Wait};
 use crate::chare::address::ids::CollectionId;
@@ -26,7 +26,7 @@ use crate::chare::waiting::reply::Replies;
 use crate::job::services::Services;
 use crate::matching::{ListedPost, Matcher, PendingMessages};
 use crate::protocol::quiescence::Unmatched;
-use crate::scheduler::{MethodInfo, PackedIndex, Scheduler, Site, part};
+use crate::scheduler::{PackedIndex, Scheduler, Site, part};
 use crate::services::wait::{ServiceWait, Waiter};
 
 /// Waits by their chare's type and index, which is all that the parts of a PE know of it.
@@ -130,14 +130,14 @@ impl Waits {
     fn note_insertions(&self, report: &mut StallReport) {
         let (world, mut held) = (&self.scheduler.world, FxHashMap::<_, (_, Vec<_>)>::default());
         self.locations.visit_held(|element, site, was_destroyed| {
-            let fate = if was_destroyed { "destroyed" } else { "destroyed or never inserted" };
-            let predicate = format!("a message came for an element that was {fate}");
+            let fate = if was_destroyed { "was destroyed" } else { "has not been inserted" };
+            let predicate = format!("a message came for an element that {fate}");
             let wait = Wait::new(site, Kind::MissingElement, predicate, Label::None);
             held.entry(element).or_insert((fate, Vec::new())).1.push(wait);
         });
         for (fate, waits) in held.values() {
             report.note(waits, world);
-            let finding = format!("is sent a message, but was {fate}");
+            let finding = format!("is sent a message, but {fate}");
             report.suspects.note_insertion(waits[0].site, finding, world.me());
         }
         for collection in self.directory.collections() {
@@ -159,7 +159,12 @@ impl Waits {
             all.entry((wait.site.method.chare, wait.site.index)).or_insert_with(one).push(wait)
         };
         self.pending.visit_matches(|site, buffer, tag| {
-            add(Wait::new(site, Kind::Match, format!("`{buffer}` waits for a post"), tag.into()))
+            add(Wait::new(
+                site,
+                Kind::Match,
+                format!("`{buffer}` waits for a post"),
+                Label::Tag(tag),
+            ))
         });
         self.matcher.visit_posts(|post| add(wait_of_post(post)));
         self.replies.visit(|site, source| {
@@ -234,14 +239,14 @@ impl Waits {
             0 => "its type sets `USES_AT_SYNC`, but no element has called `at_sync`",
             _ => "no element waits in `at_sync`: all that have called it have had their `resume_from_sync`",
         });
-        let has_left_sdag =
-            !has_when && record.extras_if_any().is_some_and(|it| it.sdag.get().is_some());
+        let sdag = record.extras_if_any().and_then(|it| it.sdag.get()).filter(|_| !has_when);
+        let ended = sdag.map(|it| it.history()).unwrap_or_default();
         let (is_member, absences) = (record.collection.is_some(), Vec::new());
         let mut state = ChareState {
             site,
             is_member,
             is_element,
-            has_left_sdag,
+            ended,
             waits,
             absences,
             awaited,
@@ -258,11 +263,9 @@ impl Waits {
             } else {
                 omission_if_idle(&state, format_args!("`contribute` for {name}"))
             };
-            state.absences.push(Absence {
-                from: Collective::Reduction(id.collection, number),
-                name,
-                omission,
-            });
+            let from = Collective::Reduction(id.collection, number);
+            let callback = self.callback(open.recipient(from)).map(|(entry, _)| entry);
+            state.absences.push(Absence { callback, ..Absence::new(from, name, omission) });
         }
         if let Some(whens) = open.at_sync.as_ref().filter(|_| uses_at_sync && !is_at_sync) {
             let is_past = |it: &Wait| it.declared.is_some_and(|line| whens.contains(line));
@@ -271,60 +274,89 @@ impl Waits {
             } else {
                 omission_if_idle(&state, format_args!("`at_sync`"))
             };
-            state.absences.push(Absence {
-                from: Collective::AtSync,
-                name: "`at_sync`".into(),
-                omission,
-            });
+            state.absences.push(Absence::new(Collective::AtSync, "`at_sync`".into(), omission));
         }
         state
     }
 
-    /// The reductions over sections that lack an element, with one for each entry at most.
+    /// Names the entry that a reduction will call, and its chare if that is a single one.
+    fn callback(&self, recipient: Recipient) -> Option<(String, Option<String>)> {
+        let (target, entry) = recipient?;
+        let method = self.entries.get(entry)?.info;
+        let chare = match target {
+            Target::One(one) => Some(Site { method, index: one.chare.index }.chare()),
+            Target::All(..) => None,
+        };
+        Some((format!("{}::{}", method.chare, method.name), chare))
+    }
+
+    /// The reductions over sections that lack a member, with one for each entry at most.
     fn absences_from_sections(
         &self,
         record: &ChareRecord,
         state: &ChareState,
         open: &OpenCollectives,
     ) -> Vec<Absence> {
-        let Some(extras) = record.extras_if_any() else { return Vec::new() };
-        let mut found = BTreeMap::new();
-        for (id, number) in extras.sections.borrow().newest_first() {
-            let Some(entry) = self.entries.get(id.entry).map(|it| it.info) else { continue };
-            let is_its_message =
-                |it: &&Wait| it.kind.is_message() && it.site.method.name == entry.name;
-            let (_, unread, is_taken) = found.entry(id.entry).or_insert_with(|| {
-                (entry, state.waits.iter().filter(is_its_message).count(), None)
-            });
+        let Some(memberships) = record.extras_if_any().map(|it| it.sections.borrow()) else {
+            return Vec::new();
+        };
+        let absence = |entry_id| {
+            let entry = self.entries.get(entry_id)?.info;
+            let multicasts =
+                || memberships.newest_first(record.id).filter(|(id, _)| id.entry == entry_id);
             // The messages that still wait for a `when` or a post are taken to be those of the newest multicasts.
-            let is_read = number > 0 || *unread == 0;
-            *unread -= usize::from(!is_read);
-            if open.has_section(id, number) {
-                *is_taken = Some(is_read || *is_taken == Some(true));
-            }
-        }
-        let absence = |(id, (entry, _, is_taken)): (_, (&MethodInfo, _, Option<bool>))| {
-            // An element may keep a handle for later, but hardly while it waits for the next one.
+            let unread = state
+                .waits
+                .iter()
+                .filter(|it| it.kind.is_message() && it.site.method.name == entry.name)
+                .count();
+            let lacking = multicasts().enumerate().filter_map(|(age, (id, number))| {
+                Some((number > 0 || age >= unread, number, open.section(id, number)?))
+            });
+            let (is_taken, number, recipient) = lacking.max_by_key(|&(is_taken, ..)| is_taken)?;
+            // A member may keep a handle for later, but hardly while it waits for the next one.
             let has_moved_on = state
                 .waits
                 .first()
                 .map_or(state.awaited.is_none(), |it| it.trigger() == Some(entry.name));
-            let omission = (is_taken? && has_moved_on).then(|| {
-                format!(
-                    "has taken a multicast to `{}` ({}), but has not called `contribute_to` for it",
-                    entry.name, entry.declared
-                )
-            });
+            let omission = (is_taken && has_moved_on).then(|| {
+            format!("has taken a multicast to `{}` ({}), but has not called `contribute_to` with its handle", entry.name, entry.declared)
+        });
+
+            let (callback, chare) = self.callback(recipient).unzip();
+            let used = multicasts().filter(|&(_, number)| number > 0).count();
+            let history = match (number, used) {
+                (0, 0) => None,
+                (0, _) if memberships.has_forgotten() => {
+                    Some(format!("it has contributed for other multicasts to `{}`", entry.name))
+                }
+                (0, _) => {
+                    let taken = multicasts().count().saturating_sub(unread).max(used);
+                    Some(format!(
+                        "it has taken {taken} multicasts to `{}`, and contributed for {used}",
+                        entry.name
+                    ))
+                }
+                _ => Some(format!(
+                    "another member has contributed {} times for that multicast, and this one {number}",
+                    number + 1
+                )),
+            };
+            let recipient =
+                chare.flatten().map(|chare| format!("the result that it holds up is for {chare}"));
             let name =
                 format!("a reduction over a section of {} after `{}`", entry.chare, entry.name);
-            Some(Absence { from: Collective::Section(id), name, omission })
+            let remarks = history.into_iter().chain(recipient).collect();
+            Some(Absence { from: Collective::Section(entry_id), name, omission, callback, remarks })
         };
-        found.into_iter().filter_map(absence).collect()
+        let entries =
+            BTreeSet::from_iter(memberships.newest_first(record.id).map(|(id, _)| id.entry));
+        entries.into_iter().filter_map(absence).collect()
     }
 
     /// Adds a line for each collective that lacks a chare, with what the chare itself waits for.
     fn note_absences(&self, state: &ChareState, open: &OpenCollectives, report: &mut StallReport) {
-        for Absence { from, name, omission } in &state.absences {
+        for Absence { from, name, omission, callback, .. } in &state.absences {
             let (Site { method, .. }, mut remarks) = (state.site, vec![state.summary()]);
             let is_held_up = state.awaited.is_some() && omission.is_none();
             if is_held_up {
@@ -333,17 +365,20 @@ impl Waits {
                     _ => "; a reduction that has begun will call it",
                 };
             }
+            let purpose = callback.as_ref().map(|it| format!(", for `{it}`,")).unwrap_or_default();
             let predicate = match *from {
                 Collective::Reduction(id, number) => {
                     remarks.extend(
                         open.contributor(id).map(|by| format!("one that has contributed: {by}")),
                     );
-                    format!("reduction {number} waits for its contribution")
+                    format!("reduction {number}{purpose} waits for its contribution")
                 }
                 Collective::Section(_) if omission.is_some() => {
-                    format!("{name} waits for a contribution that it has left out")
+                    format!(
+                        "{name}{purpose} waits for its contribution, though it has taken the multicast"
+                    )
                 }
-                Collective::Section(_) => format!("{name} waits for its contribution"),
+                Collective::Section(_) => format!("{name}{purpose} waits for its contribution"),
                 Collective::AtSync => "`at_sync` waits for its call".into(),
             };
             let kind = Kind::Missing { is_held_up, from: *from };
@@ -361,10 +396,14 @@ fn omission_if_idle(state: &ChareState, call: std::fmt::Arguments<'_>) -> Option
         .then(|| format!("has not called {call}: {}", state.summary()))
 }
 
-/// The waits in a chare's record: its private posts, its `when`s and the messages for those.
+/// The waits in a chare's record: its private posts, its `at_sync`, its `when`s and the messages for those.
 fn own_waits(record: &ChareRecord) -> Vec<Wait> {
     let mut waits = Vec::new();
     record.tags.visit_posts(|post| waits.push(wait_of_post(post)));
+    if record.balancing().is_at_sync() {
+        let predicate = "`at_sync` waits for the other elements to call it";
+        waits.push(Wait::new(record.site(), Kind::AtSync, predicate, Label::None));
+    }
     let Some(sdag) = record.extras_if_any().and_then(|extras| extras.sdag.get()) else {
         return waits;
     };
@@ -382,6 +421,7 @@ fn own_waits(record: &ChareRecord) -> Vec<Wait> {
             SdagWaiter::Async(site) => Wait::new(site, Kind::When, when(String::new()), label),
             SdagWaiter::Script(at) => Wait {
                 progress: (&at).into(),
+                turn: at.turn,
                 declared: Some(at.declared),
                 ..Wait::new(
                     record.site_of(at.entry),
@@ -396,5 +436,5 @@ fn own_waits(record: &ChareRecord) -> Vec<Wait> {
 }
 
 fn wait_of_post(post: &ListedPost) -> Wait {
-    Wait::new(post.site, Kind::Post, "a posted buffer waits for a message", post.tag.into())
+    Wait::new(post.site, Kind::Post, "a posted buffer waits for a message", Label::Tag(post.tag))
 }

@@ -34,7 +34,7 @@ use crate::chare::reduction::collection::Reductions;
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::creation::Frontier;
 use crate::scheduler::{PeLocal, Scheduler, part};
-use crate::services::wait::ServiceWait;
+
 use crate::world::MAIN_PE;
 
 pub(crate) fn register(handlers: &mut Handlers) {
@@ -258,17 +258,6 @@ impl Balancing {
             self.start_period();
         }
         self.begin_step();
-    }
-
-    pub(crate) fn waits(&self) -> Vec<ServiceWait> {
-        let mut waits = Vec::new();
-        self.directory.visit(|chare| {
-            let predicate = "`at_sync` waits for the other elements to call it";
-            if chare.record().balancing().is_at_sync() {
-                waits.push(ServiceWait::receiver(chare.record().site(), predicate, String::new()));
-            }
-        });
-        waits
     }
 }
 

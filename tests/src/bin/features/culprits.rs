@@ -25,7 +25,19 @@ impl MainEntries for Main {
     #[entry]
     fn new(_cx: &Cx<Self>, args: Args) -> Self {
         MISTAKE.set(args[1].clone());
+        if args[1] == "while" {
+            let clocks = ClockProxy::create(COUNT);
+            clocks.run(9, 1.0);
+            clocks.tick();
+            let others = clocks.section((0..COUNT).filter(|&index| index != CULPRIT));
+            (0..3).for_each(|_| others.tick());
+            return Main;
+        }
         let bonds = BondProxy::create(COUNT);
+        if args[1] == "moved" {
+            bonds.at(0).gather_away();
+            return Main;
+        }
         let nodes = NodeProxy::create(COUNT, bonds);
         if args[1] == "countdown" {
             nodes.count_down();
@@ -107,5 +119,16 @@ impl Bond {
         if !omits("at_sync", cx.index()) {
             cx.at_sync();
         }
+    }
+}
+
+pub struct Clock {
+    ticks: u8,
+}
+
+impl ClockEntries for Clock {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Clock { ticks: 0 }
     }
 }

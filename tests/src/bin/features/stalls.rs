@@ -1,9 +1,10 @@
 //! Jobs that can never go on, or that exit at quiescence with a message lost. All must fail.
 
 use std::future::pending;
+use std::sync::Mutex;
 
-use charmeuse::SectionHandle;
 use charmeuse::prelude::*;
+use charmeuse::{Local, SectionHandle};
 
 charmeuse::include_ci!("stalls_ci");
 use stalls_ci::*;
@@ -11,7 +12,7 @@ use stalls_ci::*;
 crate::scenarios!(stalls_ci:
     wrong_tag, wrong_scope, other_chare, many, wrong_refnum, reply, reduction, section, inserting,
     never_inserted, destroyed, exit_callback, exit_entry, exit_sdag, exit_future, running, stuck,
-    ended,
+    ended, ended_with_message, early, peers, forall, group, group_held_up, nodegroup,
 );
 
 pub struct Stuck;
@@ -73,6 +74,44 @@ impl StuckEntries for Stuck {
     }
 }
 
+pub struct Branch;
+
+impl BranchEntries for Branch {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Branch
+    }
+
+    #[entry]
+    fn meet(&mut self, cx: &Cx<Self>, mut section: SectionHandle) {
+        if cx.index() != 1 {
+            cx.barrier_in(&mut section, Callback::exit(0));
+        }
+    }
+
+    /// Contributes for the nodegroup's branch, on this PE.
+    #[entry]
+    fn lend(&mut self, cx: &Cx<Self>, shared: SharedProxy) {
+        let shared = cx.local(shared).unwrap();
+        Local::cx(&shared)
+            .barrier_in(shared.0.lock().unwrap().as_mut().unwrap(), Callback::exit(0));
+    }
+}
+
+pub struct Shared(Mutex<Option<SectionHandle>>);
+
+impl SharedEntries for Shared {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Shared(Mutex::default())
+    }
+
+    #[entry]
+    fn meet(&self, _cx: &Cx<Self>, section: SectionHandle) {
+        *self.0.lock().unwrap() = Some(section);
+    }
+}
+
 /// Two elements, of which the second is on the last PE.
 fn pair(cx: &Cx<Main>) -> StuckProxy {
     StuckProxy::create(ArrayOptions::new(2).on_pes(cx.pe_count().saturating_sub(2)..cx.pe_count()))
@@ -121,6 +160,57 @@ async fn ended(cx: &AsyncCx<Main>) {
     stuck.iterate();
     stuck.edge(2);
     stuck.data(vec![1], 3);
+    pending().await
+}
+
+async fn ended_with_message(cx: &AsyncCx<Main>) {
+    let stuck = pair(cx).at(1);
+    stuck.iterate();
+    (0..2).for_each(|_| stuck.edge(2));
+    pending().await
+}
+
+/// The messages are for the step after the one that the chare is in.
+async fn early(cx: &AsyncCx<Main>) {
+    let stuck = pair(cx).at(1);
+    stuck.iterate();
+    stuck.edge(3);
+    stuck.post(2, false);
+    stuck.data(vec![1], 3);
+    pending().await
+}
+
+/// All elements use the same private tag, and one has not posted it.
+async fn peers(_cx: &AsyncCx<Main>) {
+    let stuck = StuckProxy::create(3);
+    stuck.at(0).data(vec![1], 3);
+    stuck.section([1, 2]).post(3, false);
+    pending().await
+}
+
+async fn forall(cx: &AsyncCx<Main>) {
+    let stuck = pair(cx).at(1);
+    stuck.gather();
+    (0..27).filter(|&i| i != 13).for_each(|i| stuck.edge(i));
+    pending().await
+}
+
+async fn group(cx: &AsyncCx<Main>) {
+    BranchProxy::create().section(0..cx.pe_count()).meet();
+    pending().await
+}
+
+async fn group_held_up(cx: &AsyncCx<Main>) {
+    BranchProxy::create().section(0..cx.pe_count()).meet_later();
+    pending().await
+}
+
+/// Of two processes only the first contributes, and not on the PE that has had the multicast.
+async fn nodegroup(cx: &AsyncCx<Main>) {
+    let shared = SharedProxy::create();
+    shared.section([0, 1]).meet();
+    cx.quiescence().await;
+    BranchProxy::create().at(1).lend(shared);
     pending().await
 }
 

@@ -46,7 +46,7 @@ impl<'de, S: Deserialize<'de>> Deserialize<'de> for Machine<S> {
 
 impl<S> Machine<S> {
     fn restore((branches, messages, waits): Stored<S>) -> Option<Self> {
-        let mut machine = Self::default();
+        let mut machine = Self { is_restored: true, ..Self::default() };
         for (position, parent, scopes) in branches {
             let mut branch = match parent {
                 Some(parent) => {
@@ -55,6 +55,7 @@ impl<S> Machine<S> {
                 None => SdagBranch::new(Some(position)),
             };
             branch.scopes = scopes;
+            machine.started |= 1_u64.unbounded_shl(position.entry);
             machine.branches.insert(branch);
         }
         messages.into_iter().for_each(|(key, message)| _ = machine.mail.put(key, message));

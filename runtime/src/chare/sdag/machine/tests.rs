@@ -38,6 +38,7 @@ const ZERO: u32 = 5;
 const SCRIPT: &Script = &Script {
     entries: &[(INFO, 0)],
     triggers: &[INFO; 3],
+    counters: &[],
     steps: &[
         Step::Unless(BELOW_LIMIT, 12),
         Step::Overlap { branches: &[2, 7], join: 10 },
