@@ -152,7 +152,10 @@ reports! {
     contributions_of_different_types: "misuse types" => [ACT, "it contributes with the type `", "`u32`", "`i32`"];
     a_panic_in_a_destructor: "misuse drop" => ["chare Fragile[2], as it was dropped: panicked: on purpose"];
     a_panic_in_the_destructor_of_an_sdag_variable: "misuse sdag_drop" => ["Fragile[2], as it was dropped with its SDAG"];
-    a_panic_in_a_map: "misuse panicking_map" => ["chare Wild, as it placed the element [0, 0]: panicked: on purpose"];
+    a_panic_in_a_map: "misuse panicking_map" => ["chare Wild[", "], as it placed Culprit[0, 0]: panicked: on purpose"];
+    a_panic_in_an_sdag_variable_at_the_exit: "misuse exit_drop" => ["Fragile[2], as it was dropped with its SDAG"];
+    a_panic_in_the_variables_of_an_async_entry: "misuse async_drop"
+        => ["chare Fragile[2], entry keep (", "), as its variables were dropped: panicked: on purpose"];
     a_re_entry_passed_on: "misuse reentry" => [ACT, "Culprit[0, 1] cannot be re-entered"];
     an_err_from_a_local_entry: "misuse local_error" => ["Culprit[0, 0], entry refuse", "not today"];
     a_forgotten_borrow: "misuse forgotten_borrow" => ["Culprit[0, 0], entry edge", "never given back"];
@@ -174,6 +177,31 @@ fn a_panic_in_a_move_names_the_element() {
             run(command(FEATURES, &format!("misuse {mistake}"), layout)).failed_with(&[&format!(
                 "chare Fragile[2], as it was {doing}: panicked: on purpose"
             )]);
+        }
+    }
+}
+
+#[test]
+fn a_panic_in_a_messages_serde_names_its_entry() {
+    for (mistake, entry, doing) in [
+        ("message_deserialize", "chare Fragile[2], entry take (", "deserialised"),
+        ("broadcast_deserialize", "chare Fragile, entry take (", "deserialised"),
+        ("batch_serialize", "chare Fragile, entry heap (", "serialised"),
+    ] {
+        let cause = format!("), as a message for it was {doing}: panicked: on purpose");
+        run(command(FEATURES, &format!("misuse {mistake}"), MIXED)).failed_with(&[entry, &cause]);
+    }
+}
+
+/// A simulation is left out, since there the sender's entry drops the parameters that it has serialised.
+#[test]
+fn a_panic_in_dropping_a_message_that_waits_names_its_chare_and_entry() {
+    for (mistake, entry) in [("queued_drop", "take"), ("parked_drop", "park")] {
+        for layout in [ONE_PE, MIXED] {
+            run(command(FEATURES, &format!("misuse {mistake}"), layout)).failed_with(&[
+                &format!("chare Fragile[2], entry {entry} ("),
+                "), as a message for it was dropped: panicked: on purpose",
+            ]);
         }
     }
 }

@@ -122,6 +122,7 @@ pub(super) fn make_base(scheduler: Scheduler, shared: &Arc<ProcessShared>) -> As
     pe.give(shared.measure);
     pe.give(shared.tags.clone());
     pe.give(registry.clone());
+    pe.give(registry.chare_names.clone());
     pe.add(scheduler);
     pe.make(Wire::new);
     pe.add(Messenger::new(pe.part(), pe.part(), registry.handlers.clone()));

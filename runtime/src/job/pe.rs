@@ -22,7 +22,6 @@ use super::trimming::Trimming;
 use crate::chare::address::ids::ChareId;
 use crate::chare::location::Locations;
 use crate::chare::object::directory::Directory;
-use crate::chare::object::runner::panic_cause;
 use crate::chare::object::traits::Args;
 use crate::chare::ordering::outbox::Outbox;
 use crate::chare::program::registry::{AnyMainChare, Registry};
@@ -30,6 +29,7 @@ use crate::chare::program::start::Startup;
 use crate::chare::readonly::Readonlies;
 use crate::chare::waiting::executor::Executor;
 use crate::message::Messenger;
+use crate::scheduler::blame::{blame_chare, panic_cause};
 use crate::scheduler::{PackedIndex, PeLocal, Process, Scheduler, SimulatedTurn};
 use crate::world::{MAIN_PE, World};
 
@@ -210,7 +210,10 @@ impl Drop for Pe {
         self.base.part::<Messenger>().close();
         self.drop_each(self.parts.part::<Executor>().take_all());
         let chares = self.parts.part::<Directory>().take_all();
-        self.drop_each(chares.inspect(|chare| chare.drop_value()));
+        self.drop_each(chares.map(|chare| {
+            chare.drop_value();
+            blame_chare(chare.record().site(), "dropped with its SDAG", || drop(chare));
+        }));
         let is_endless = (0..LONGEST_DROP_CHAIN).all(|_| self.drop_parts());
         self.drop_each(self.base.part::<Readonlies>().leave());
         if is_endless || (self.scheduler.has_tasks() && self.drop_parts()) {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use charmeuse_memory::Task;
 use charmeuse_net::{Frame, PeId};
+use scopeguard::{ScopeGuard, guard};
 
 use super::decoder::Decoder;
 use super::encoder::Encoder;
@@ -15,6 +16,7 @@ use super::handlers::{Handlers, MessageType};
 use super::memo::Memo;
 use super::options::Options;
 use super::wire::Wire;
+use crate::scheduler::blame::drop_blaming;
 use crate::scheduler::{PeLocal, Scheduler, TrafficClass, part};
 
 /// Something that one PE tells another, with the code that acts on it there.
@@ -58,10 +60,16 @@ pub(crate) trait ActiveMessage: Sized + Send + 'static {
         format!("{} has no handler in this job", Self::describe())
     }
 
+    /// Drops a message that was queued and will not be handled.
+    fn discard(self) {
+        drop_blaming(self, || format!("{}, as a message for it was dropped", Self::describe()));
+    }
+
     /// One closure type for all the ways that a message is queued, so that it is compiled once.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn into_work(self) -> impl FnOnce() + Send + 'static {
-        move || Self::Handler::with(|handler| self.handle(handler))
+        let queued = guard(self, Self::discard);
+        move || Self::Handler::with(|handler| ScopeGuard::into_inner(queued).handle(handler))
     }
 }
 

@@ -5,6 +5,7 @@
 //! it needs as a [`PeLocal`] part.
 
 mod backoff;
+pub(crate) mod blame;
 mod bundles;
 mod clock;
 

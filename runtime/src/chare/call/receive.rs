@@ -26,6 +26,7 @@ use crate::matching::Body;
 use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Messenger, Wire};
 use crate::protocol::location::Route;
 use crate::protocol::reduction::Checksum;
+use crate::scheduler::blame::{drop_blaming, message_for};
 use crate::scheduler::{Scheduler, part};
 
 part! {
@@ -89,8 +90,13 @@ impl<E: Entry> ActiveMessage for Call<E> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
-        let (collection, index) = (frame.plain()?, frame.plain()?);
-        Ok(Self { collection, index, message: Message::decode(frame)? })
+        let (collection, index): (_, <E::Chare as Chare>::Bits) = (frame.plain()?, frame.plain()?);
+        Ok(Self { collection, index, message: Message::decode_for(frame, Some(index.into()))? })
+    }
+
+    fn discard(self) {
+        let index = self.index.into();
+        drop_blaming(self, || message_for(E::INFO, Some(index), "dropped"));
     }
 
     fn why_unregistered() -> String {
@@ -241,8 +247,12 @@ impl ActiveMessage for AnyCall {
     }
 
     fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
-        let (chare, collective) = frame.value()?;
-        Ok(Self { chare, collective, message: AnyMessage::decode(frame)? })
+        let (chare, collective): (ChareId, _) = frame.value()?;
+        Ok(Self { chare, collective, message: AnyMessage::decode_for(frame, Some(chare.index))? })
+    }
+
+    fn discard(self) {
+        self.message.discard_for(self.chare.index);
     }
 
     fn describe() -> String {

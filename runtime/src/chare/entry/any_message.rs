@@ -20,7 +20,8 @@ use crate::encoding::type_hash::TypeHash;
 use crate::encoding::{PackError, Param, codec};
 use crate::matching::Post;
 use crate::message::{DecodeResult, Decoder, Encoder, Options, Payload};
-use crate::scheduler::{BufferInfo, MethodInfo, Scheduler};
+use crate::scheduler::blame::{drop_blaming, message_for};
+use crate::scheduler::{BufferInfo, MethodInfo, PackedIndex, Scheduler};
 
 /// An [`Entry`](super::method::Entry) as a value: its declaration, and the functions that are compiled for it.
 pub(crate) struct AnyEntry {
@@ -111,7 +112,7 @@ impl AnyMessage {
 
     /// Runs the regular entry, with the buffers of `post`.
     pub(super) fn resume(self, chare: ChareId, post: &mut Post) {
-        (self.parking().resume)(chare, self.arguments, post);
+        (self.parking().resume)(chare, self.into_arguments(), post);
     }
 
     /// As [`Entry::set_handle`](super::method::Entry::set_handle).
@@ -121,12 +122,36 @@ impl AnyMessage {
 
     /// Runs the entry, which is one of `chare`'s.
     pub(crate) fn deliver(self, chare: &dyn AnyChare) {
-        (self.entry.deliver)(chare, self.arguments);
+        (self.entry.deliver)(chare, self.into_arguments());
     }
 
     /// As [`deliver`](Self::deliver) on a clone, without a box for that.
     pub(crate) fn deliver_copy(&self, chare: &dyn AnyChare) {
         (self.entry.deliver_copy)(chare, &*self.arguments);
+    }
+
+    /// Drops a message for the chare with this `index`, which a report then names.
+    pub(crate) fn discard_for(self, index: PackedIndex) {
+        let method = self.entry.info;
+        drop_blaming(self.into_arguments(), || message_for(method, Some(index), "dropped"));
+    }
+
+    /// Leaves arguments that have no size, and so no allocation.
+    #[inline(always)]
+    fn take_arguments(&mut self) -> Box<dyn AnyArguments> {
+        let none = Arguments::<(), [Payload; 0], [Payload; 0]> { params: (), views: [], posts: [] };
+        std::mem::replace(&mut self.arguments, Box::new(none))
+    }
+
+    #[inline(always)]
+    fn into_arguments(self) -> Box<dyn AnyArguments> {
+        std::mem::ManuallyDrop::new(self).take_arguments()
+    }
+}
+
+impl Drop for AnyMessage {
+    fn drop(&mut self) {
+        drop_blaming(self.take_arguments(), || message_for(self.entry.info, None, "dropped"));
     }
 }
 

@@ -4,13 +4,15 @@ use super::attributes::EntryAttributes;
 use crate::chare::object::cell::This;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::outcome::Result;
+use crate::chare::object::runner::serialise_arguments;
 use crate::chare::object::section_handle::SectionHandle;
 use crate::chare::object::traits::Chare;
 use crate::encoding::packer::{Packer, Unpacker};
 use crate::encoding::{PackError, Param};
 use crate::matching::{Body, Filled, Post};
 use crate::message::{DecodeResult, Decoder, Encoder, Payload};
-use crate::scheduler::{BufferInfo, MethodInfo};
+use crate::scheduler::blame::{blame, message_for};
+use crate::scheduler::{BufferInfo, MethodInfo, PackedIndex};
 
 /// An array of payloads.
 pub trait Payloads:
@@ -151,6 +153,20 @@ impl<M: Method> Message<M> {
     pub(crate) fn of_params(params: M::Params) -> Self {
         Self { params, views: Payloads::empty(), posts: Payloads::empty() }
     }
+
+    /// Reads a message. A report names the `index` of its chare, where that is known.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn decode_for(
+        frame: &mut Decoder<'_>,
+        index: Option<PackedIndex>,
+    ) -> DecodeResult<Self> {
+        let params = || frame.value_before(M::Views::LEN + M::Posts::LEN);
+        Ok(Self {
+            params: blame(move || message_for(M::INFO, index, "deserialised"), params)?,
+            views: Payloads::decode(frame, M::INFO.views)?,
+            posts: Payloads::decode(frame, M::INFO.posts)?,
+        })
+    }
 }
 
 impl<K: Constructor> Message<K> {
@@ -163,18 +179,16 @@ impl<K: Constructor> Message<K> {
 impl<M: Method> Body for Message<M> {
     #[inline]
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
-        frame.value_before(&self.params, M::Views::LEN + M::Posts::LEN);
+        serialise_arguments(M::INFO, || {
+            frame.value_before(&self.params, M::Views::LEN + M::Posts::LEN)
+        });
         self.views.encode(frame, M::INFO.views);
         self.posts.encode(frame, M::INFO.posts);
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
-        Ok(Self {
-            params: frame.value_before(M::Views::LEN + M::Posts::LEN)?,
-            views: Payloads::decode(frame, M::INFO.views)?,
-            posts: Payloads::decode(frame, M::INFO.posts)?,
-        })
+        Self::decode_for(frame, None)
     }
 
     fn describe() -> String {

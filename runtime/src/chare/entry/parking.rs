@@ -217,6 +217,16 @@ impl Parking {
     }
 }
 
+impl Drop for Parking {
+    fn drop(&mut self) {
+        self.messages
+            .take()
+            .into_iter()
+            .flatten()
+            .for_each(|it| it.message.discard_for(it.chare.index));
+    }
+}
+
 #[inline(always)]
 fn when_full(options: Options) -> Resumption {
     if options.priority.is_urgent() { Resumption::FullAndUrgent } else { Resumption::Full }

@@ -15,11 +15,13 @@ use smallvec::SmallVec;
 use super::any_message::{AnyEntry, AnyMessage, Signature};
 use super::method::{Constructor, Entry};
 use crate::chare::address::target::{EntryId, Target};
+use crate::chare::object::runner::serialise_arguments;
 use crate::chare::object::traits::Chare;
 use crate::encoding::type_hash::TypeHash;
 use crate::matching::Body;
 use crate::message::{DecodeResult, Decoder, Encoder, Memo, Options, Payload};
-use crate::scheduler::{BufferInfo, MethodInfo, PeLocal, part};
+use crate::scheduler::blame::{blame, message_for};
+use crate::scheduler::{BufferInfo, MethodInfo, PackedIndex, PeLocal, part};
 
 /// The advice for a chare or a readonly that is not part of the job.
 pub(crate) const UNREGISTERED: &str =
@@ -220,20 +222,32 @@ pub fn check_registered<E: Entry>() {
     checked_id::<E>();
 }
 
+impl AnyMessage {
+    /// Reads a message. A report names the `index` of its chare, where that is known.
+    pub(crate) fn decode_for(
+        frame: &mut Decoder<'_>,
+        index: Option<PackedIndex>,
+    ) -> DecodeResult<Self> {
+        let id = frame.value()?;
+        let entry = Entries::with(|entries| entries.get(id))
+            .ok_or(postcard::Error::DeserializeBadEncoding)?;
+        let culprit = || message_for(entry.info, index, "deserialised");
+        let arguments = blame(culprit, || (entry.decode)(frame, entry.info))
+            .and_then(|it| frame.end().map(|()| it));
+        Ok(Self { entry, arguments: arguments.map_err(|error| error.within(entry.info))? })
+    }
+}
+
 impl Body for AnyMessage {
     const IS_CALL: bool = true;
 
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
         frame.value(&Entries::with(|entries| entries.id_of(self.entry)));
-        self.arguments.encode(frame, self.entry.info);
+        serialise_arguments(self.entry.info, || self.arguments.encode(frame, self.entry.info));
     }
 
     fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
-        let id = frame.value()?;
-        let entry = Entries::with(|entries| entries.get(id))
-            .ok_or(postcard::Error::DeserializeBadEncoding)?;
-        let arguments = (entry.decode)(frame, entry.info).and_then(|it| frame.end().map(|()| it));
-        Ok(Self { entry, arguments: arguments.map_err(|error| error.within(entry.info))? })
+        Self::decode_for(frame, None)
     }
 
     fn describe() -> String {

@@ -12,7 +12,7 @@ use crate::chare::address::index::{ArrayIndex, Shape};
 use crate::chare::address::layout::{Grid, IndexSpace, Layout, Map};
 use crate::chare::address::target::All;
 use crate::chare::call::proxy::Proxy;
-use crate::chare::object::runner::blame;
+
 use crate::chare::object::traits::{Array, Chare, Kind};
 use crate::encoding::type_hash::TypeHash;
 use crate::integer::Integer;
@@ -222,7 +222,5 @@ pub trait ArrayMap: MapGroup {
 
 /// Asks a map.
 pub fn place<M: ArrayMap>(map: &M, index: PackedIndex) -> usize {
-    let culprit =
-        || format!("chare {}, as it placed the element {}", M::NAME, M::Key::unpack(index).show());
-    blame(culprit, || map.pe_of(M::Key::unpack(index)))
+    map.pe_of(M::Key::unpack(index))
 }

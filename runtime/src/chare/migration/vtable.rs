@@ -9,13 +9,14 @@ use crate::chare::object::cell::{Access, ChareCell, SharedBranch};
 use crate::chare::object::cx::{AnyChare, Cx};
 use crate::chare::object::population::{Population, Transits};
 use crate::chare::object::record::ChareRecord;
-use crate::chare::object::runner::{NEVER_GIVEN_BACK, Runner, blame_chare};
+use crate::chare::object::runner::{NEVER_GIVEN_BACK, Runner};
 use crate::chare::object::traits::{Kind, show_index};
 use crate::chare::sdag::codec::SdagCodec;
 use crate::encoding::PackError;
 use crate::encoding::packer::{Packer, Unpacker};
 use crate::encoding::type_hash::TypeHash;
 use crate::matching::PrivateTags;
+use crate::scheduler::blame::blame_chare;
 use crate::scheduler::{MethodInfo, PackedIndex, PeLocal, Scheduler, pe_local};
 
 pub(crate) const NOT_MIGRATABLE: &str = "its type does not implement `Migratable`, or as a template not for all that its `.ci` file allows";

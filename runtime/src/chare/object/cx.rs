@@ -8,12 +8,13 @@ use charmeuse_memory::{FastAny, downcast_rc, downcast_ref};
 use super::cell::{ChareCell, ChareGuard};
 use super::external::{External, ExternalWork};
 use super::record::{ChareRecord, Life};
-use super::runner::{Runner, blame_chare};
+use super::runner::Runner;
 use super::traits::{Chare, Kind, Member};
 use crate::chare::address::index::ArrayIndex;
 use crate::chare::address::target::{All, JobId, One};
 use crate::encoding::type_hash::TypeHash;
 use crate::message::Wire;
+use crate::scheduler::blame::blame_chare;
 use crate::scheduler::{PackedIndex, PeLocal, Scheduler};
 use crate::world::World;
 

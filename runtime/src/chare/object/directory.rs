@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell, RefMut};
 use std::hash::BuildHasher;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use charmeuse_memory::Task;
 use charmeuse_net::PeId;
@@ -20,7 +21,9 @@ use crate::chare::address::ids::{ChareId, CollectionId};
 use crate::chare::address::index::ArrayIndex;
 use crate::chare::address::layout::{Grid, Layout, Share};
 use crate::chare::address::target::JobId;
+use crate::encoding::type_hash::TypeHash;
 use crate::protocol::location::ChareKey;
+use crate::scheduler::blame::blame;
 use crate::scheduler::{PackedIndex, Scheduler, part};
 use crate::trim::{Trim, is_roomy};
 
@@ -35,6 +38,9 @@ pub(crate) enum HomeError {
     NoSuchPe { home: usize, pes: u32 },
 }
 
+/// For each type of chare, its name and the function that shows its indices.
+pub(crate) type ChareNames = FxHashMap<TypeHash, (&'static str, fn(PackedIndex) -> String)>;
+
 /// A collection's id and its slot. At first no collection has that slot.
 #[derive(Clone, Copy)]
 struct Recent(CollectionId, usize);
@@ -48,7 +54,7 @@ impl Default for Recent {
 part! {
     /// The part of a PE that owns its chares, and finds them by their ids.
     pub(crate) struct Directory {
-        uses(scheduler: Scheduler, runner: Runner);
+        uses(scheduler: Scheduler, runner: Runner) given(names: Arc<ChareNames>);
         /// The singletons, by their creators and serial numbers.
         singletons: RefCell<FxHashMap<(PeId, u64), Rc<dyn AnyChare>>>,
         collections: RefCell<FxHashMap<CollectionId, Rc<Collection>>>,
@@ -137,8 +143,16 @@ impl Directory {
         let Descriptor { layout, map, .. } = collection.descriptor();
         let Some(map) = *map else { return layout.home(chare.index).ok_or(HomeError::OutOfRange) };
         let branch = self.get(ChareId { collection: map, index: u64::from(me.0).into() });
-        let home =
-            branch.and_then(|branch| branch.place(chare.index)).ok_or(HomeError::MapInUse)?;
+        let branch = branch.ok_or(HomeError::MapInUse)?;
+        let culprit = || {
+            let (name, show_index) = self.names[&collection.descriptor().chare];
+            format!(
+                "chare {}, as it placed {name}{}",
+                branch.record().site().chare(),
+                show_index(chare.index)
+            )
+        };
+        let home = blame(culprit, || branch.place(chare.index)).ok_or(HomeError::MapInUse)?;
         (home < pes as usize).then_some(PeId(home as u32)).ok_or(HomeError::NoSuchPe { home, pes })
     }
 

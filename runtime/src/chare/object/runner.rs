@@ -12,8 +12,9 @@ use super::outcome::{Failure, Result};
 use super::record::ChareRecord;
 use super::traits::Kind;
 use crate::message::{Options, Wire};
+use crate::scheduler::blame::{fail_and_unwind, message_for, panic_cause};
 use crate::scheduler::recorder::EntryPhase;
-use crate::scheduler::{MethodInfo, PeLocal, Priority, Scheduler, Site, Subscription, part};
+use crate::scheduler::{MethodInfo, Priority, Scheduler, Subscription, part};
 
 /// How far a PE is with a request to exit.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -165,36 +166,17 @@ impl Runner {
 pub(crate) const NEVER_GIVEN_BACK: &str =
     "the chare was borrowed by `cx.local`, and never given back";
 
-/// Runs user's code that is no entry, such as a destructor. A panic in it ends the job with a report that names
-/// the `culprit`, and then goes on unwinding.
-#[inline]
-pub(crate) fn blame<R>(culprit: impl FnOnce() -> String, work: impl FnOnce() -> R) -> R {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| fail_and_unwind(&culprit(), panic))
-}
-
-/// As [`blame`], for code that is `doing` something to a chare, as in "dropped".
-#[inline]
-pub(crate) fn blame_chare<R>(chare: Site, doing: &str, work: impl FnOnce() -> R) -> R {
-    blame(|| format!("chare {}, as it was {doing}", chare.chare()), work)
-}
-
-#[cold]
-fn fail_and_unwind(culprit: &str, panic: Box<dyn Any + Send>) -> ! {
-    Scheduler::with(|it| {
-        it.process().end(Ending::failure(format!(
-            "{}, {culprit}: {}",
-            it.me(),
-            panic_cause(&*panic)
-        )))
-    });
-    resume_unwind(panic)
-}
-
-/// The text with which a report names a panic.
-pub(crate) fn panic_cause(panic: &(dyn Any + Send)) -> String {
-    let text = panic.downcast_ref::<String>().map(String::as_str);
-    match text.or_else(|| panic.downcast_ref::<&str>().copied()) {
-        Some(text) => format!("panicked: {text}"),
-        None => "panicked".into(),
+/// Serialises the arguments of a message for `method`. A panic there is its sender's if a method is running, and is
+/// otherwise [blamed](crate::scheduler::blame) on the message.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(crate) fn serialise_arguments(method: &'static MethodInfo, work: impl FnOnce()) {
+    #[cold]
+    #[inline(never)]
+    fn fail(method: &'static MethodInfo, panic: Box<dyn Any + Send>) -> ! {
+        if ChareRecord::is_any_running() {
+            resume_unwind(panic)
+        }
+        fail_and_unwind(&message_for(method, None, "serialised"), panic)
     }
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| fail(method, panic));
 }

@@ -4,8 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
 
 use crate::chare::object::outcome::{Failure, Result};
-use crate::chare::object::runner::panic_cause;
 use crate::scheduler::Scheduler;
+use crate::scheduler::blame::panic_cause;
 use crate::world::World;
 
 /// Where an `initnode` or `initproc` function is running.

@@ -24,8 +24,9 @@ use crate::chare::lifecycle::singletons::Singletons;
 use crate::chare::migration::migratable::Migratable;
 use crate::chare::migration::vtable::MigratableVTable;
 use crate::chare::object::cx::Cx;
+use crate::chare::object::directory::ChareNames;
 use crate::chare::object::outcome::Result;
-use crate::chare::object::traits::{Args, Chare, Kind};
+use crate::chare::object::traits::{Args, Chare, Kind, show_index};
 use crate::chare::readonly::{ReadonlyCodec, ReadonlyVariable};
 use crate::chare::sdag::codec::SdagCodec;
 use crate::chare::sdag::script::HasSdag;
@@ -90,6 +91,7 @@ pub struct Registry {
     pub(crate) main_module: &'static str,
     template_instances: FxHashSet<TypeId>,
     pub(crate) chares: Vec<DeclaredChare>,
+    pub(crate) chare_names: Arc<ChareNames>,
     pub(crate) handlers: Arc<Handlers>,
     pub(crate) entries: Arc<EntryTable>,
     pub(crate) migratable: Arc<Vec<MigratableVTable>>,
@@ -135,6 +137,7 @@ impl Registry {
         let (chare, type_name) = (TypeHash::of::<C>(), type_name::<C>());
         if self.chares.iter().all(|it| it.chare != chare) {
             let (name, kind, rank) = (C::NAME, C::KIND, C::Index::RANK);
+            unshared(&mut self.chare_names).insert(chare, (name, show_index::<C>));
             self.chares.push(DeclaredChare { chare, module, name, type_name, kind, rank });
         }
     }

@@ -5,9 +5,9 @@ use std::fmt::Write;
 use super::driver::{Sdag, SdagDriver, hear_signals};
 use super::script::{HasSdag, Script, Step};
 use crate::chare::object::cx::{AnyChare, Cx};
-use crate::chare::object::runner::blame_chare;
 use crate::encoding::PackError;
 use crate::encoding::packer::{Packer, Unpacker};
+use crate::scheduler::blame::blame_chare;
 use crate::scheduler::{PeLocal, Scheduler};
 
 /// The functions that pack and unpack the SDAG state of one type of chare.

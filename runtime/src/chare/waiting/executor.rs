@@ -21,6 +21,7 @@ use crate::chare::object::runner::Runner;
 use crate::chare::object::traits::{Chare, Kind};
 use crate::integer::next_serial;
 use crate::message::{Options, Refnum, Wire};
+use crate::scheduler::blame::drop_blaming;
 use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site, part};
 use crate::trim::Trim;
 
@@ -214,6 +215,13 @@ impl AsyncEntry {
 
     fn site(&self) -> Site {
         self.cx.record().site_of(self.method)
+    }
+}
+
+impl Drop for AsyncEntry {
+    fn drop(&mut self) {
+        let future = std::mem::replace(self.future.get_mut(), Box::pin(std::future::pending()));
+        drop_blaming(future, || format!("{}, as its variables were dropped", self.site()));
     }
 }
 

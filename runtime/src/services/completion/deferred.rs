@@ -6,8 +6,8 @@ use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::chare::object::record::ChareRecord;
-use crate::chare::object::runner::panic_cause;
 use crate::chare::waiting::executor::Executor;
+use crate::scheduler::blame::panic_cause;
 use crate::scheduler::{PeLocal, Scheduler, Site, part};
 
 /// How much capacity the empty queue of deferred work keeps.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 charmeuse::include_ci!("misuse_ci");
 use misuse_ci::*;
 
-fn is_asked(mistake: &str) -> bool {
+pub fn is_asked(mistake: &str) -> bool {
     std::env::args().any(|arg| arg == mistake)
 }
 
@@ -55,6 +55,19 @@ impl MainEntries for Main {
             "drop" | "serialize" | "deserialize" => fragile().act(mistake),
             "sdag_drop" => fragile().hold(Bomb(false), false),
             "sdag_serialize" | "sdag_deserialize" => fragile().hold(Bomb(false), true),
+            "exit_drop" => fragile().exit_with(Bomb(false)),
+            "message_deserialize" => fragile().take(Bomb(true)),
+            "broadcast_deserialize" => FragileProxy::create(cx.pe_count()).take(Bomb(true)),
+            "batch_serialize" => fragile().heap(Bomb(true)),
+            "queued_drop" => {
+                let here = FragileProxy::create(ArrayOptions::new(3).on_pes(0..1)).at(2);
+                (0..2).for_each(|_| here.take(Bomb(true)));
+                cx.exit(0);
+            }
+            "parked_drop" => FragileProxy::create(ArrayOptions::new(3).on_pes(0..1))
+                .at(2)
+                .park(vec![1], Bomb(true)),
+            "async_drop" => fragile().keep(),
             _ => one.act(mistake),
         }
     }
@@ -148,7 +161,8 @@ pub struct Bomb(bool);
 
 impl Bomb {
     fn trip(&self, place: &str) {
-        assert!(!self.0 || !(is_asked(place) || is_asked(&format!("sdag_{place}"))), "on purpose");
+        let is_here = |arg: String| arg.rsplit('_').next() == Some(place);
+        assert!(!self.0 || !std::env::args().any(is_here), "on purpose");
     }
 }
 
@@ -180,6 +194,22 @@ impl FragileEntries for Fragile {
     #[entry]
     fn new(_cx: &Cx<Self>) -> Self {
         Fragile(Bomb(false))
+    }
+
+    #[entry]
+    fn take(&mut self, _cx: &Cx<Self>, _bomb: Bomb) {}
+
+    #[entry]
+    fn heap(&mut self, _cx: &Cx<Self>, _bomb: Bomb) {}
+
+    #[entry(tag(_values = { _cx.proxy().exit_with(Bomb(false)); 0 }))]
+    fn park(&mut self, _cx: &Cx<Self>, _values: Buffer<i32>, _bomb: Bomb) {}
+
+    #[entry]
+    async fn keep(cx: &AsyncCx<Self>) {
+        let _bomb = Bomb(true);
+        cx.destroy();
+        std::future::pending().await
     }
 
     #[entry]
