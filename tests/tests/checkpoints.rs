@@ -253,7 +253,7 @@ fn any_other_change_is_named_before_a_hook_runs() {
             "a message for `data`: the parameter `values`: it was saved as a buffer [f32]",
         ),
         ("post", probe, "it has posted a buffer of f32, which no entry of its takes now"),
-        ("index", marker, "its index: the fields or variants of Spot"),
+        ("index", marker, "its index: the type of the index Spot"),
         ("mapped", "changes_ci::Tenant[0] cannot be read", "saved as `i64`, and is now `u64`"),
         ("readonly", "the readonly `changes_ci::limit`", "it was saved as `i32`, and is now `u32`"),
     ];

@@ -94,8 +94,12 @@ fn processes_that_disagree_are_named() {
     for launcher in LAUNCHERS {
         under(launcher, "-n 2 {} tree +p3 : -n 1 {} tree +p6")
             .failed_with(&["process 2 on ", "has `+p6 +provider ucx`, and process 0 has `+p3 "]);
-        under(launcher, &format!("-n 1 {{}} tree : -n 1 {FEATURES} arrays ranks"))
-            .failed_with(&["process 1 on ", "runs another program"]);
+        under(launcher, &format!("-n 1 {{}} tree : -n 1 {FEATURES} arrays ranks")).failed_with(&[
+            "process 1 on ",
+            "runs the program `arrays_ci` (",
+            "/features), and process 0 runs `",
+            "/scenarios)",
+        ]);
         under(launcher, "-n 2 {} tree +n3")
             .failed_with(&["`+n3` was given, but the launcher started 2"]);
         under(launcher, "-n 2 {} tree +p3").failed_with(&["3 PEs cannot be shared equally by 2"]);

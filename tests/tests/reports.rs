@@ -64,7 +64,7 @@ reports! {
         => ["cannot be delivered", "entry contribute", "that was destroyed: Stuck[1]"];
     the_same_at_an_exit_before_quiescence: "churn exit_with_message"
         => ["Item[11], entry touch", "the element was destroyed"];
-    a_handle_of_a_destroyed_namesake: "churn inherited_handle" => ["entry inherit", "given to another chare"];
+    a_handle_of_a_destroyed_namesake: "churn inherited_handle" => ["entry inherit", "given to another chare: an earlier Item["];
     an_exit_callback_at_quiescence: "stalls exit_callback" => EXITED;
     an_exit_from_the_quiescence_entry: "stalls exit_entry" => EXITED;
     an_exit_from_a_when_on_quiescence: "stalls exit_sdag" => EXITED;
@@ -129,7 +129,7 @@ const ACT: &str = "], entry act (src/bin/features/misuse.ci:11): ";
 reports! {
     a_template_that_is_not_instantiated: "templates unknown_chare" => ["Folder<u8", "instantiate"];
     an_entry_that_is_not_instantiated: "templates unknown_entry" => ["got", "<f64>", "instantiate"];
-    an_insertion_through_a_bases_proxy: "inheritance insertion" => ["Shape", "another type"];
+    an_insertion_through_a_bases_proxy: "inheritance insertion" => ["Shape", "elements are of type `"];
     an_entry_that_only_the_base_instantiates: "bases unknown_entry" => ["describe", "<bool>", "instantiate"];
     a_base_that_is_not_instantiated: "bases unknown_base" => ["swap", "<i32>", "instantiate"];
     a_failed_initproc: "misuse init" => ["initproc check (misuse.ci:2): no licence"];

@@ -22,7 +22,7 @@ use crate::storage::{LoanToken, Storage};
 const SHORTEST_BULK: usize = 8 << 10;
 
 const ON_DEVICE: &str = "a buffer that is posted or on its way to it is on a device";
-const FOREIGN_LOAN: &str = "it has a buffer from a region that is not its own, or is a later field";
+const FOREIGN_LOAN: &str = "it has a buffer from a region that is not among its earlier fields";
 const LOAN_LEFT_OUT: &str =
     "one of its regions or fields has lent a buffer that does not go with it";
 

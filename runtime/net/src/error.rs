@@ -130,8 +130,8 @@ pub enum LaunchError {
     #[error("{me} cannot reach {parent}: {source}")]
     Connect { me: ProcessId, parent: ProcessId, source: io::Error },
     #[error(
-        "{me} cannot reach {parent} over TCP: {source}\nThey are on different hosts or in different \
-         network namespaces. UCX_NET_DEVICES can name the interfaces to use."
+        "{me} cannot reach {parent} over TCP: {source}\nThey share no loopback \
+         interface. UCX_NET_DEVICES can name the interfaces to use."
     )]
     ConnectByTcp { me: ProcessId, parent: ProcessId, source: io::Error },
     #[error("{child} has not reached {me} (see `+timeout`)")]
@@ -161,8 +161,8 @@ pub enum ProtocolError {
     OtherRelease { me: ProcessId, mine: u32, other: ProcessId, theirs: u32 },
     #[error("{other} is out of step with {me}")]
     OutOfStep { me: ProcessId, other: ProcessId },
-    #[error("the processes disagree on how many they are")]
-    ProcessCount,
+    #[error("{me} counts {expected} processes, but {answered} have answered")]
+    ProcessCount { me: ProcessId, expected: u32, answered: usize },
     #[error("`{provider}` opened {endpoints} endpoints for {pes} PEs")]
     EndpointCount { provider: &'static str, endpoints: usize, pes: usize },
     #[error("{addresses} addresses came for {pes} PEs")]

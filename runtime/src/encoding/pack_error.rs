@@ -21,7 +21,7 @@ pub enum PackError {
     #[error("it reads fewer bytes than it has written")]
     LeftOver,
     /// A saved message has a parameter that its entry does not.
-    #[error("the parameter `{0}` is gone, or travels in another way")]
+    #[error("it was saved with the marshalled parameter `{0}`, which its entry does not have")]
     ParameterGone(String),
     /// An entry has a parameter that its saved message does not.
     #[error("the parameter `{0}` was not saved")]

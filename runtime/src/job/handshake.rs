@@ -24,7 +24,7 @@ use crate::scheduler::Threading;
 /// What one process tells the others of itself.
 #[derive(Serialize, Deserialize)]
 struct Hello {
-    fingerprint: u64,
+    program: Program,
     /// A random number for the job. For this, `secret` and `began`, the job takes the values of process 0.
     job: u32,
     secret: u128,
@@ -34,6 +34,31 @@ struct Hello {
     mask: Vec<Core>,
     /// How many cores the process can use. Under a quota that is fewer than its mask has.
     cores: u32,
+}
+
+/// What one process runs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Program {
+    main_module: String,
+    executable: String,
+    /// Equal for the builds that can run one job.
+    fingerprint: u64,
+}
+
+impl Program {
+    fn this(registry: &Registry) -> Self {
+        Self {
+            main_module: registry.main_module.into(),
+            executable: std::env::args_os().next().unwrap_or_default().to_string_lossy().into(),
+            fingerprint: BuildHasherDefault::<DefaultHasher>::new().hash_one(registry),
+        }
+    }
+}
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` ({})", self.main_module, self.executable)
+    }
 }
 
 /// The settings on which all processes must agree.
@@ -63,10 +88,26 @@ impl fmt::Display for AgreedFlags {
 /// How one process differs from process 0.
 #[derive(Debug, thiserror::Error)]
 enum Disagreement {
-    #[error("{process} runs another program than process 0, or another build of it")]
-    Program { process: String },
+    #[error("{process} runs the program {theirs}, and process 0 runs {first}")]
+    Program { process: String, theirs: Program, first: Program },
+    #[error(
+        "{process} runs build {:016x} of {theirs}, and process 0 runs build {:016x} of {first}",
+        theirs.fingerprint,
+        first.fingerprint
+    )]
+    Build { process: String, theirs: Program, first: Program },
     #[error("{process} has {theirs}, and process 0 has {first}")]
     Flags { process: String, theirs: AgreedFlags, first: AgreedFlags },
+}
+
+impl Disagreement {
+    fn of_programs(process: String, theirs: Program, first: Program) -> Self {
+        if theirs.main_module == first.main_module {
+            Self::Build { process, theirs, first }
+        } else {
+            Self::Program { process, theirs, first }
+        }
+    }
 }
 
 impl Hello {
@@ -100,7 +141,7 @@ impl Handshake {
             statistics: job.shows_statistics,
         };
         let hellos = peers.all_gather(&Hello {
-            fingerprint: BuildHasherDefault::<DefaultHasher>::new().hash_one(registry),
+            program: Program::this(registry),
             job: random()?,
             secret: random()?,
             began: SystemTime::now(),
@@ -117,18 +158,20 @@ impl Handshake {
 
     fn check_agreement(&self) -> Result<()> {
         let first = &self.hellos[0];
-        let differs = |it: &Hello| it.fingerprint != first.fingerprint || it.flags != first.flags;
+        let differs = |it: &Hello| {
+            it.program.fingerprint != first.program.fingerprint || it.flags != first.flags
+        };
         let Some(odd) = self.those(differs).next() else { return Ok(()) };
         let (process, theirs) = (self.name_of(odd), &self.hellos[odd.0 as usize]);
-        Err(Error::other(if theirs.fingerprint == first.fingerprint {
-            Disagreement::Flags {
-                process,
-                theirs: theirs.flags.clone(),
-                first: first.flags.clone(),
-            }
-        } else {
-            Disagreement::Program { process }
-        }))
+        if theirs.program.fingerprint == first.program.fingerprint {
+            let (theirs, first) = (theirs.flags.clone(), first.flags.clone());
+            return Err(Error::other(Disagreement::Flags { process, theirs, first }));
+        }
+        Err(Error::other(Disagreement::of_programs(
+            process,
+            theirs.program.clone(),
+            first.program.clone(),
+        )))
     }
 
     /// Works out the topology. By default, each process has as many PEs as the smallest share of cores allows.
@@ -205,5 +248,31 @@ impl Handshake {
         let each = self.topology.per_process as usize;
         let order = cores::in_pinning_order(&self.mine().mask);
         order.into_iter().cycle().skip(earlier * each).take(each).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_builds_of_one_program_are_told_from_two_programs() {
+        let program = |name: &str, fingerprint| Program {
+            main_module: name.into(),
+            executable: format!("bin/{fingerprint}"),
+            fingerprint,
+        };
+        let report = |name| {
+            Disagreement::of_programs("process 1".into(), program(name, 2), program("md", 1))
+                .to_string()
+        };
+        assert_eq!(
+            report("fib"),
+            "process 1 runs the program `fib` (bin/2), and process 0 runs `md` (bin/1)"
+        );
+        assert_eq!(
+            report("md"),
+            "process 1 runs build 0000000000000002 of `md` (bin/2), and process 0 runs build 0000000000000001 of `md` (bin/1)"
+        );
     }
 }

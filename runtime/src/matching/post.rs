@@ -112,7 +112,11 @@ impl Post {
     #[track_caller]
     fn undecided(&mut self, index: usize) -> &mut PostSlot {
         let (name, slot) = (self.declared(index).name, &mut self.slots[index]);
-        assert!(!slot.is_decided(), "buffer {index}, `{name}`, already has a tag or a buffer");
+        assert!(
+            !slot.is_decided(),
+            "buffer {index}, `{name}`, already has {}",
+            if slot.tag.is_some() { "a tag" } else { "a buffer" }
+        );
         slot
     }
 

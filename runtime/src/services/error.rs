@@ -19,9 +19,17 @@ pub enum TransferErrorKind {
     /// A pointer was cast to a type that cannot be at its place.
     #[error("misaligned: byte {offset} of a segment is no multiple of {align}")]
     Misaligned { offset: usize, align: usize },
-    /// The pointer's segment has been freed, or is not this job's.
-    #[error("dangling: the pointer's segment on PE {pe} has been freed, or is another job's")]
+    /// The pointer's segment has been freed.
+    #[error("dangling: the pointer's segment on PE {pe} has been freed")]
     Dangling { pe: usize },
+    /// The pointer was made in another job.
+    #[error("dangling: the pointer is to a segment of another job, on its PE {pe}")]
+    OtherJob { pe: usize },
+    /// The pointer has come without a valid key, as one does that is serialised on a thread that is no PE.
+    #[error(
+        "dangling: the pointer has reached this process without the key to its segment on PE {pe}"
+    )]
+    NoKey { pe: usize },
     /// The message is longer than the buffer's capacity. It is used up, and the buffer may hold anything.
     #[error("{}", Misfit::TooLong { sent: *sent, capacity: *capacity })]
     Truncated { sent: usize, capacity: usize },

@@ -29,7 +29,8 @@ fn a_pointer_reaches_nothing_in_the_next_job() {
     in_a_job(2, move |_| {
         let new = Segment::<u64>::zeroed(1);
         rput(1, new.ptr(), ()).unwrap();
-        assert!(is_dangling(rput(9, ptr, ())) && new.to_vec() == [1]);
+        assert_eq!(*rput(9, ptr, ()).unwrap_err().kind(), TransferErrorKind::OtherJob { pe: 0 });
+        assert_eq!(new.to_vec(), [1]);
     });
     assert_eq!(old.to_vec(), [0; 100]);
 }

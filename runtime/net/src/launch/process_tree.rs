@@ -133,7 +133,8 @@ impl ProcessTree {
         values.sort_by_key(|(process, _)| process.0);
         self.children().for_each(|child| child.write(&ControlMessage::Values(values.clone())));
         if !values.iter().map(|(process, _)| process.0).eq(0..=self.others) {
-            return Err(ProtocolError::ProcessCount.into());
+            let (me, expected, answered) = (self.me(), self.others + 1, values.len());
+            return Err(ProtocolError::ProcessCount { me, expected, answered }.into());
         }
         let read = |(process, bytes): &(ProcessId, ByteBuf)| {
             postcard::from_bytes(bytes).map_err(|_| self.out_of_step(*process))

@@ -91,7 +91,9 @@ impl<I: UserIndex> ArrayIndex for I {
 
     fn check_saved(code: PackedIndex, unpacker: &mut Unpacker<'_>) -> Result<(), PackError> {
         let index = unpacker.take::<Self>()?;
-        let changed = format!("the fields or variants of {index:?} have changed, or their order");
+        let changed = format!(
+            "the type of the index {index:?} has changed, so that it is encoded in another way"
+        );
         if index.into_code() == Ok(code) { Ok(()) } else { Err(changed.into()) }
     }
 

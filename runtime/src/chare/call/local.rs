@@ -24,11 +24,11 @@ pub enum LocalError {
     #[error("chare {0} is not on this PE")]
     NotHere(String),
     /// One of the chare's methods is running further up the stack, or it is borrowed already.
-    #[error("chare {0} cannot be re-entered: it is running or borrowed already")]
+    #[error("chare {0} cannot be re-entered: it is in use on this PE")]
     Reentered(String),
     /// The chare is here, but the proxy was converted to that of its base. Only a proxy of the chare's own
     /// type can borrow it.
-    #[error("chare {0} cannot be borrowed through this proxy: it is of another type")]
+    #[error("chare {0} cannot be borrowed through a proxy of its base")]
     OtherType(String),
 }
 
@@ -76,7 +76,11 @@ impl<C: Chare> Local<'_, C> {
         Scheduler::with(|scheduler| address.job.check(&scheduler.world, C::NAME));
         let chare = Directory::with(|directory| directory.get(address.chare))
             .ok_or_else(|| LocalError::NotHere(name()))?;
-        let cx = Cx::<C>::of(chare).ok_or_else(|| LocalError::OtherType(name()))?;
+        let derived = || {
+            Directory::with(|it| it.get(address.chare))
+                .map_or_else(name, |it| it.record().site().chare())
+        };
+        let cx = Cx::<C>::of(chare).ok_or_else(|| LocalError::OtherType(derived()))?;
         let chare = cx.cell.borrow().ok_or_else(|| LocalError::Reentered(name()))?;
         Runner::with(|runner| runner.borrowed.update(|count| count + 1));
         Ok(Self { cx, chare: Some(chare), borrower: PhantomData })

@@ -15,6 +15,7 @@ use smallvec::SmallVec;
 use super::any_message::{AnyEntry, AnyMessage, Signature};
 use super::method::{Constructor, Entry};
 use crate::chare::address::target::{EntryId, Target};
+use crate::chare::object::directory::Directory;
 use crate::chare::object::runner::serialise_arguments;
 use crate::chare::object::traits::Chare;
 use crate::encoding::type_hash::TypeHash;
@@ -26,6 +27,9 @@ use crate::scheduler::{BufferInfo, MethodInfo, PackedIndex, PeLocal, part};
 /// The advice for a chare or a readonly that is not part of the job.
 pub(crate) const UNREGISTERED: &str =
     "name its module with `extern module` in the main chare's module";
+
+/// The advice for an instance of a template that is not part of the job.
+const INSTANTIATE: &str = "instantiate it in a `.ci` file";
 
 /// Sends a callback's value to its entry.
 pub(crate) type Invoker<T> = fn(Target, Options, T);
@@ -62,15 +66,17 @@ impl BaseEntry {
 /// Why a chare has no entry for a call.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum NoEntry {
-    #[error(
-        "{0} is not part of this job: {UNREGISTERED} or, if it is a template, instantiate it in a `.ci` file"
-    )]
+    #[error("{0} is not part of this job: {advice}", advice = if is_template(.0) { INSTANTIATE } else { UNREGISTERED })]
     Unregistered(String),
     #[error(
-        "the chare is of another type than the proxy, and has no entry for `{0}`; if that is a template, \
-         instantiate it for the derived chare too"
+        "the chare is a `{chare}`, which has no entry for `{entry}`{}",
+        if is_template(entry) { "; instantiate that template for the derived chare too" } else { "" }
     )]
-    NotInherited(&'static str),
+    NotInherited { chare: &'static str, entry: &'static str },
+}
+
+fn is_template(type_name: &str) -> bool {
+    type_name.contains('<')
 }
 
 #[cold]
@@ -136,7 +142,10 @@ impl EntryTable {
         // Nothing creates a base, so nothing has yet checked that it is registered.
         self.ids.get(&base.marker).ok_or_else(|| NoEntry::Unregistered(base.to_string()))?;
         let inherited = self.inherited.get(&(BaseEntry::of(base), chare));
-        inherited.copied().ok_or_else(|| NoEntry::NotInherited((base.marker_name)()))
+        inherited.copied().ok_or_else(|| NoEntry::NotInherited {
+            chare: Directory::with(|it| it.name_of(chare)),
+            entry: (base.marker_name)(),
+        })
     }
 
     pub(crate) fn invoker<T: 'static>(&self, EntryId(id): EntryId) -> Option<Invoker<T>> {

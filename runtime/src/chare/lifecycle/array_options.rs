@@ -150,10 +150,13 @@ impl<I: ArrayIndex> ArrayOptions<I> {
 
     #[track_caller]
     fn spread(&mut self) -> (&mut Map, &mut Option<Range<usize>>) {
-        let Placement::Spread(map, pes) = &mut self.placement else {
-            panic!("an array that is bound, or has a custom map, cannot be placed otherwise")
-        };
-        (map, pes)
+        match &mut self.placement {
+            Placement::Spread(map, pes) => (map, pes),
+            Placement::Bound(_) => panic!("an array that is bound cannot be placed otherwise"),
+            Placement::Custom(_) => {
+                panic!("an array that has a custom map cannot be placed otherwise")
+            }
+        }
     }
 
     #[track_caller]

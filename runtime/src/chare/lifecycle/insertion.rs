@@ -55,8 +55,8 @@ enum InsertError {
     BoundElsewhere { named: PeId, host: PeId },
     #[error("its address is a singleton's")]
     Singleton,
-    #[error("the array's elements are of another type; insert through a proxy of that type")]
-    OtherType,
+    #[error("the array's elements are of type `{0}`; insert through a proxy of that type")]
+    OtherType(&'static str),
 }
 
 type Result = std::result::Result<(), InsertError>;
@@ -343,7 +343,9 @@ impl Insertions {
                 self.locations.retry_held(element);
             }
             _ if array.descriptor().chare != new.1.declared().1 => {
-                return Err(InsertError::OtherType);
+                return Err(InsertError::OtherType(
+                    self.directory.name_of(array.descriptor().chare),
+                ));
             }
             _ if self.is_early(&new.0, &array) => self.wait(new, &array),
             Stage::Alone => self.construct(new, &array),

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::messages::{Arrival, MigrationReply, OutboxDrained, PackedChares};
 use super::pack::ChareCodec;
-use super::vtable::{Hook, MigratableTypes, NOT_MIGRATABLE, Transit};
+use super::vtable::{Hook, MigratableTypes, Transit};
 use crate::chare::call::broadcast::Broadcasts;
 use crate::chare::location::Locations;
 use crate::chare::object::collection::Collection;
@@ -106,8 +106,7 @@ impl Arrivals {
             (packed.0.into_iter().map(Payload::into_source), Vec::new());
         for (element, array) in arrival.elements.iter().zip(arrays) {
             let vtable = self.types.get(array.descriptor().chare);
-            let vtable =
-                vtable.ok_or_else(|| format!("an element cannot arrive: {NOT_MIGRATABLE}"))?;
+            let vtable = vtable.ok_or("an element has arrived whose type cannot move")?;
             let record = ChareRecord::new(element.id, Some(array.clone()), vtable.info);
             let record = element.contributor.apply(record);
             let (site, bytes) = (record.site(), sources.next().expect("each has its bytes"));

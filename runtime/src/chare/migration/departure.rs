@@ -14,7 +14,7 @@ use super::messages::{
 };
 use super::migratable::{Migratable, MigrateError};
 use super::pack::ChareCodec;
-use super::vtable::{Hook, MigratableTypes, NOT_MIGRATABLE, Transit};
+use super::vtable::{Hook, MigratableTypes, Transit, not_migratable};
 use crate::chare::address::ids::ChareId;
 use crate::chare::call::broadcast::Broadcasts;
 use crate::chare::entry::parking::Parking;
@@ -128,7 +128,7 @@ impl Departures {
             let record = element.record();
             let cause = match self.types.get(element.type_hash()) {
                 Some(_) => self.codec.pin_reason(record, &self.parking.of(record.id)),
-                None => Some(NOT_MIGRATABLE),
+                None => Some(not_migratable(element.type_name())),
             };
             cause.map_or(Ok(()), |cause| {
                 Err(MigrateError::Pinned { chare: record.site().chare(), cause })

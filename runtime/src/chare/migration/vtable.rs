@@ -19,7 +19,14 @@ use crate::matching::PrivateTags;
 use crate::scheduler::blame::blame_chare;
 use crate::scheduler::{MethodInfo, PackedIndex, PeLocal, Scheduler, pe_local};
 
-pub(crate) const NOT_MIGRATABLE: &str = "its type does not implement `Migratable`, or as a template not for all that its `.ci` file allows";
+/// Says why the type of this name has no [`MigratableVTable`].
+pub(crate) fn not_migratable(type_name: &str) -> &'static str {
+    if type_name.contains('<') {
+        "its type is generic, and does not implement `Migratable` for every argument that its `.ci` file allows"
+    } else {
+        "its type does not implement `Migratable`"
+    }
+}
 
 /// One of the methods of [`Migratable`].
 #[derive(Clone, Copy)]
@@ -169,5 +176,21 @@ impl MigratableTypes {
                 Transit::Ended => Transits { begun, ended: ended + 1 },
             });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::any::type_name;
+
+    use super::not_migratable;
+
+    #[test]
+    fn only_a_generic_type_is_told_of_its_arguments() {
+        assert_eq!(
+            not_migratable(type_name::<String>()),
+            "its type does not implement `Migratable`"
+        );
+        assert!(not_migratable(type_name::<Vec<u8>>()).contains("for every argument"));
     }
 }

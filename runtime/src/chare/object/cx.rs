@@ -138,6 +138,8 @@ pub(crate) trait AnyChare: FastAny {
     /// The chare's type.
     fn type_hash(&self) -> TypeHash;
 
+    fn type_name(&self) -> &'static str;
+
     /// As [`ChareCell::is_idle`].
     fn is_idle(&self) -> bool;
 
@@ -156,6 +158,10 @@ impl<C: Chare> AnyChare for Cx<C> {
 
     fn type_hash(&self) -> TypeHash {
         TypeHash::of::<C>()
+    }
+
+    fn type_name(&self) -> &'static str {
+        std::any::type_name::<C>()
     }
 
     #[inline]

@@ -84,6 +84,11 @@ impl Directory {
         RefMut::map(self.members.borrow_mut(), |members| &mut members[slot])
     }
 
+    /// The name of a type of chare.
+    pub(crate) fn name_of(&self, chare: TypeHash) -> &'static str {
+        self.names[&chare].0
+    }
+
     pub(crate) fn collections(&self) -> Vec<Rc<Collection>> {
         self.collections.borrow().values().cloned().collect()
     }

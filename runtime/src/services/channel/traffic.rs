@@ -92,8 +92,10 @@ impl Channels {
     fn start_in_turn(&self, end: &Rc<ChannelEnd>, home: Option<Queue>, operation: EndOperation) {
         assert!(
             home.as_ref().is_none_or(|home| Some(home.device()) == end.device.as_ref()),
-            "{} was opened for another device than this buffer's",
-            end.name
+            "{} was opened for {}, but this buffer is on {}",
+            end.name,
+            end.device.as_ref().map_or("the host".into(), ToString::to_string),
+            home.as_ref().map_or("the host".into(), |home| home.device().to_string())
         );
         if let (EndOperation::Send(..), None) = (&operation, end.route.get()) {
             end.holds_sends.set(true);

@@ -16,10 +16,10 @@ use super::pe_file::{PeFile, PeFileWriter};
 use crate::chare::entry::parking::Parking;
 use crate::chare::location::Locations;
 use crate::chare::migration::pack::ChareCodec;
-use crate::chare::migration::vtable::{MigratableVTable, NOT_MIGRATABLE};
+use crate::chare::migration::vtable::{MigratableVTable, not_migratable};
 use crate::chare::object::collection::Collection;
+use crate::chare::object::cx::AnyChare;
 use crate::chare::object::directory::Directory;
-use crate::chare::object::record::ChareRecord;
 use crate::chare::object::traits::Kind;
 use crate::chare::program::registry::Registry;
 use crate::chare::readonly::Readonlies;
@@ -145,9 +145,7 @@ impl Snapshot {
         });
         // The cheap checks come first, so that nothing is written in vain.
         for (chare, _, subject, vtable) in chares.clone() {
-            if let Some(cause) =
-                self.obstacle(vtable, chare.record()).filter(|_| !failures.has(subject))
-            {
+            if let Some(cause) = self.obstacle(vtable, &*chare).filter(|_| !failures.has(subject)) {
                 let error = Error::Unsaveable(chare.record().site().chare(), cause.into());
                 failures.add(subject, error.to_string());
             }
@@ -185,9 +183,10 @@ impl Snapshot {
     fn obstacle(
         &self,
         vtable: Option<&MigratableVTable>,
-        record: &ChareRecord,
+        chare: &dyn AnyChare,
     ) -> Option<&'static str> {
-        let Some(vtable) = vtable else { return Some(NOT_MIGRATABLE) };
+        let Some(vtable) = vtable else { return Some(not_migratable(chare.type_name())) };
+        let record = chare.record();
         let messages = self.parking.of(record.id);
         if vtable.kind == Kind::NodeGroup && !messages.is_empty() {
             return Some("it is a nodegroup, and a message of its waits for a post");

@@ -41,7 +41,7 @@ pub enum FieldError {
     #[error("{count} blocks at offset {offset} do not fit the device's memory, which has {room}")]
     BadOffset { offset: usize, count: usize, room: usize },
     /// A forced copy was given another device's queue.
-    #[error("the queue belongs to another device than the field, or to another opening of it")]
+    #[error("the queue was not made by the `Device` that the field is on")]
     WrongDevice,
     /// The device or the host is out of memory, or the driver has failed.
     #[error(transparent)]

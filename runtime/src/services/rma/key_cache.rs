@@ -86,6 +86,15 @@ impl KeyCache {
         self.known.lock().live.get(&name).cloned()
     }
 
+    /// Whether a segment that is not [found](Self::find) has been freed. If not, this process has never had its key.
+    pub(super) fn was_freed(&self, name: SegmentName) -> bool {
+        self.known
+            .lock()
+            .freed
+            .get(&(name.owner, name.slot))
+            .is_some_and(|&last| last >= name.generation)
+    }
+
     /// Adds a segment, unless it is known already or has been freed.
     pub(super) fn add(&self, name: SegmentName, cached: CachedKey) {
         let KnownSegments { live, freed } = &mut *self.known.lock();

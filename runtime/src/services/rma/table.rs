@@ -91,8 +91,8 @@ pub(super) fn mapped(name: SegmentName) -> Result<Option<SharedWords>, TransferE
 impl SegmentTable {
     #[cold]
     fn attach(&self, name: SegmentName) -> Result<SegmentRoute, TransferError> {
-        let dangling = TransferErrorKind::Dangling { pe: name.owner.0 as usize };
-        let CachedKey { key, words } = self.key_cache.find(name).ok_or(dangling)?;
+        let CachedKey { key, words } =
+            self.key_cache.find(name).ok_or_else(|| self.why_unknown(name))?;
         let attach = || self.scheduler.with_transport(|transport| key.attach(transport));
         let route = match words.or_else(|| attach().flatten().map(SharedWords::from)) {
             Some(words) => SegmentRoute::Mapped(words),
@@ -101,6 +101,18 @@ impl SegmentTable {
         };
         self.routes.borrow_mut().insert(name, route.clone());
         Ok(route)
+    }
+
+    /// Says why this process has no key for a segment.
+    fn why_unknown(&self, name: SegmentName) -> TransferErrorKind {
+        let pe = name.owner.0 as usize;
+        if name.job != JobId::of(&self.scheduler.world) {
+            TransferErrorKind::OtherJob { pe }
+        } else if self.key_cache.was_freed(name) {
+            TransferErrorKind::Dangling { pe }
+        } else {
+            TransferErrorKind::NoKey { pe }
+        }
     }
 
     /// Whether the provider makes the puts and gets of a segment that this PE has found not to be [`mapped`].

@@ -229,7 +229,7 @@ async fn refusals(cx: &Own) -> Outcome {
         let mut bytes = postcard::to_stdvec(&segment.ptr()).unwrap();
         bytes[5] += 50;
         let forged: GlobalPtr<u8> = postcard::from_bytes(&bytes).unwrap();
-        assert_eq!(*rget(forged, AsFuture).unwrap_err().kind(), Kind::Dangling { pe: 0 });
+        assert_eq!(*rget(forged, AsFuture).unwrap_err().kind(), Kind::NoKey { pe: 0 });
     }
     Ok(())
 }
