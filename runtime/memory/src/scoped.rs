@@ -47,7 +47,14 @@ struct Restore<T: 'static> {
 impl<T> Restore<T> {
     #[inline]
     fn begin(key: &'static LocalKey<Scoped<T>>, value: &T) -> Self {
-        Self { key, outer: key.with(|scoped| scoped.0.replace(value)) }
+        let replace = |scoped: &Scoped<T>| {
+            let outer = scoped.0.get();
+            // A probe reads the word from another thread, and a plain store would be removed around work that calls nothing.
+            // SAFETY: the pointer is a live `Cell`'s, to whose contents there is never a reference.
+            unsafe { scoped.0.as_ptr().write_volatile(value) };
+            outer
+        };
+        Self { key, outer: key.with(replace) }
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
-use std::sync::atomic::{Ordering, compiler_fence};
 
 use charmeuse_memory::{FastAny, Scoped};
 use charmeuse_net::PeId;
@@ -241,17 +240,7 @@ impl ChareRecord {
     /// Makes this the running chare during `work`.
     #[inline(always)]
     pub(super) fn as_running<R>(&self, work: impl FnOnce() -> R) -> R {
-        Scoped::lend(
-            &RUNNING,
-            self,
-            #[inline(always)]
-            || {
-                // A probe reads the pointer and the method from another thread. Without this, the compiler drops
-                // both stores around an entry that calls nothing.
-                compiler_fence(Ordering::SeqCst);
-                work()
-            },
-        )
+        Scoped::lend(&RUNNING, self, work)
     }
 
     /// Calls `work` with the record of the chare whose method is running, if one is.
