@@ -146,6 +146,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// Handles a frame that is no active message's.
+    #[inline(never)]
     pub(super) fn receive_control(mut self, id: HandlerId) {
         let (scheduler, from) = (&self.wire.scheduler, self.from);
         scheduler.count_received();
