@@ -1,5 +1,7 @@
 //! A job that cannot go on, or is misused, says so in one report, on every layout.
 
+use std::process::Command;
+
 use charmeuse_tests::{Layout, MIXED, ONE_PE, THREADS, command, everywhere, run, run_watched};
 use rustix::process::{Signal, kill_process, kill_process_group};
 
@@ -285,4 +287,14 @@ fn a_signal_names_the_chare_and_entry_that_a_pe_is_stuck_in() {
             format!("\n  {place}: chare Stuck[1], entry spin (src/bin/features/stalls.ci:24)\n");
         assert!(errors.contains(&line), "{errors}");
     }
+}
+
+/// The jobs above are not optimised. This compiles the one store that an optimiser could take from them.
+#[test]
+fn the_running_chare_can_be_seen_in_optimised_code() {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let (program, mut rustc) = (folder.path().join("spin"), Command::new("rustc"));
+    rustc.args(["-O", "--edition=2024", "tests/optimised/spin.rs", "-o"]).arg(&program);
+    assert!(rustc.status().unwrap().success());
+    assert_eq!(run(Command::new(program)).succeeded(), "seen\n");
 }
