@@ -128,7 +128,7 @@ impl<'a> Resolver<'a, '_> {
                 let [low, high, stride] =
                     parts.map(|(code, part)| self.expression(*code, &prefix, part));
                 self.open(Scope::Index, [Some(index)]);
-                let index = self.newest_variable(CounterKind::Forall);
+                let index = Box::new(self.newest_variable(CounterKind::Forall));
                 let body = self.statements(body);
                 self.scopes.pop();
                 Statement::Forall { index, low, high, stride, body }

@@ -171,7 +171,7 @@ impl<'a> Lowering<'a> {
                 self.sequence(body, depth + 1, &later.with(body, depth));
                 self.push(Step::End);
                 self.machine.steps[fork] = Step::Forall { low, high, stride, join: self.next() };
-                self.machine.counters.push((index, fork..self.next()));
+                self.machine.counters.push((&**index, fork..self.next()));
                 self.initialised = without_iterations;
             }
             Statement::Overlap(branches) => self.overlap(branches, depth, later),

@@ -67,7 +67,7 @@ pub enum Statement {
     },
     /// Runs `body` concurrently for each index, in a scope that holds the index.
     Forall {
-        index: Counter,
+        index: Box<Counter>,
         low: Code,
         high: Code,
         stride: Code,
