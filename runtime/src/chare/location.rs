@@ -7,7 +7,7 @@ use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
 use super::address::ids::{ChareId, CollectionId};
-use super::object::collection::Collection;
+use super::object::collection::Descriptor;
 use super::object::directory::{Directory, HomeError};
 use super::object::record::ChareRecord;
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
@@ -18,6 +18,8 @@ use crate::scheduler::{MethodInfo, PackedIndex, Scheduler, Site, part};
 struct HeldTask {
     /// The entry or constructor that it calls, unless it is the runtime's own.
     method: Option<&'static MethodInfo>,
+    /// Its element is known to have been destroyed.
+    is_for_destroyed: bool,
     retry: Task,
 }
 
@@ -39,11 +41,12 @@ part! {
     pub(crate) struct Locations {
         uses(scheduler: Scheduler, messenger: Messenger, directory: Directory);
         manager: RefCell<LocationManager<ChareId, HeldTask>> = LocationManager::new(scheduler.me()).into(),
-        cache: RefCell<LocationCache<ChareId>>,
+        held_for_destroyed: Cell<usize>,
+        cache: RefCell<LocationCache<CollectionId, PackedIndex>>,
         /// Every call to an element looks at this, and at the cache only if it is set.
         has_cached: Cell<bool>,
         /// What this PE has last told the others of its process.
-        told: RefCell<LocationCache<ChareId>>,
+        told: RefCell<LocationCache<CollectionId, PackedIndex>>,
     }
 }
 
@@ -81,13 +84,27 @@ impl Locations {
     /// Lets the messages go that this PE has kept for a departing element, unless it is its home.
     pub(crate) fn end_departure(&self, element: ChareId) {
         if self.manager.borrow_mut().end_departure(element) {
+            self.directory.note_vacancy(element.collection);
             self.retry_held(element);
         }
     }
 
     /// Queues `retry` when there is news of `chare`. `method` is what it calls, if a stall report should list it.
     pub(crate) fn hold(&self, chare: ChareId, method: Option<&'static MethodInfo>, retry: Task) {
-        self.manager.borrow_mut().hold(chare, HeldTask { method, retry });
+        let is_for_destroyed = self.get(chare).is_none()
+            && (self.is_original(chare) || self.manager.borrow().was_destroyed(chare));
+        self.held_for_destroyed.update(|count| count + usize::from(is_for_destroyed));
+        self.manager.borrow_mut().hold(chare, HeldTask { method, is_for_destroyed, retry });
+    }
+
+    /// Whether an array began with an element of this index. If none exists it has been destroyed, which thus needs no record.
+    fn is_original(&self, element: ChareId) -> bool {
+        if element.collection.is_singletons() {
+            return false;
+        }
+        let array = self.directory.collection(element.collection);
+        let Descriptor { began_full, layout, .. } = array.descriptor();
+        *began_full && layout.indices.grid.position(element.index).is_some()
     }
 
     /// Queues what waits for news of a chare.
@@ -101,6 +118,8 @@ impl Locations {
     #[inline(never)]
     fn release(&self, chare: ChareId) {
         let released = self.manager.borrow_mut().release(chare);
+        let for_destroyed = released.iter().filter(|held| held.is_for_destroyed).count();
+        self.held_for_destroyed.update(|count| count - for_destroyed);
         self.scheduler.enqueue_all_system(released.into_iter().map(|held| held.retry));
     }
 
@@ -112,19 +131,20 @@ impl Locations {
     /// Visits the messages that wait here, each with whether its element is known to have been destroyed.
     /// That is no mistake until quiescence, as the message may have overtaken a new insertion.
     pub(crate) fn visit_held(&self, mut visit: impl FnMut(ChareId, Site, bool)) {
-        let manager = self.manager.borrow();
-        for (chare, held) in manager.held() {
-            let (methods, was_destroyed) =
-                (held.iter().filter_map(|it| it.method), manager.was_destroyed(chare));
-            methods.for_each(|method| {
-                visit(chare, Site { method, index: chare.index }, was_destroyed)
-            });
+        for (chare, all) in self.manager.borrow().held() {
+            for (method, held) in all.iter().filter_map(|held| Some((held.method?, held))) {
+                visit(chare, Site { method, index: chare.index }, held.is_for_destroyed);
+            }
         }
     }
 
     pub(crate) fn holds_any_for_destroyed(&self) -> bool {
-        let manager = self.manager.borrow();
-        manager.held().any(|(chare, _)| manager.was_destroyed(chare))
+        self.held_for_destroyed.get() > 0
+    }
+
+    /// Whether an element of `array` is leaving this PE, or has its home here and is elsewhere.
+    pub(crate) fn tracks_any(&self, array: CollectionId) -> bool {
+        self.manager.borrow().has_any(array.members())
     }
 
     /// Tells a chare's home that it has been constructed here, or destroyed.
@@ -146,21 +166,24 @@ impl Locations {
         }
     }
 
-    /// The elements that the one at `index` of `array`, whose home this PE is, would be bound to.
-    pub(crate) fn bound_elements(&self, array: &Collection, index: PackedIndex) -> BoundElements {
-        let (mut found, mut is_older) = (BoundElements::Absent, true);
-        for &collection in array.descriptor().bound_arrays.borrow().iter() {
-            if collection == array.id {
-                is_older = false;
-                continue;
-            }
-            let other = ChareId { collection, index };
+    /// Whether the elements bound to one whose home this PE is are elsewhere, or on their way. They are all in one
+    /// place, so the first that exists decides.
+    pub(crate) fn are_bound_away(&self, element: ChareId) -> bool {
+        let is_away = |other| {
+            self.get(other).map(|_| true).or_else(|| self.directory.get(other).map(|_| false))
+        };
+        self.directory.find_bound(element, is_away) == Some(true)
+    }
+
+    /// The elements that a new one, whose home this PE is, would be bound to.
+    pub(crate) fn bound_elements(&self, element: ChareId) -> BoundElements {
+        let mut found = BoundElements::Absent;
+        let being_placed = self.directory.find_bound(element, |other| {
             found = match (self.get(other), found) {
-                (Some(Location::Joining(_)), _) => return BoundElements::BeingPlaced(other),
+                _ if other == element => found,
+                (Some(Location::Joining(_)), _) => return Some(other),
                 // Two elements that have no host must not wait for each other.
-                (Some(Location::Unplaced), _) if is_older => {
-                    return BoundElements::BeingPlaced(other);
-                }
+                (Some(Location::Unplaced), _) if other < element => return Some(other),
                 (Some(Location::Constructing(host) | Location::Migrating(host)), _) => {
                     BoundElements::Approaching(other, host)
                 }
@@ -172,8 +195,9 @@ impl Locations {
                 }
                 _ => found,
             };
-        }
-        found
+            None
+        });
+        being_placed.map_or(found, BoundElements::BeingPlaced)
     }
 
     /// Where an element was last heard to be.
@@ -189,7 +213,14 @@ impl Locations {
     /// Takes the id in parts, which keeps the caller's in registers.
     #[inline(never)]
     fn look_up_cached(&self, collection: CollectionId, index: PackedIndex) -> Option<PeId> {
-        self.cache.borrow().get(ChareId { collection, index })
+        self.cache.borrow().get(collection, index)
+    }
+
+    /// Forgets where an array's elements were heard to be.
+    pub(crate) fn forget_cached(&self, array: CollectionId) {
+        self.told.borrow_mut().forget(array);
+        self.cache.borrow_mut().forget(array);
+        self.has_cached.set(!self.cache.borrow().is_empty());
     }
 
     /// Tells the sender of a call that it has been passed on to `host`. Within a process a call does not
@@ -199,13 +230,10 @@ impl Locations {
         match self.messenger.frame_sender() {
             _ if chare.collection.is_singletons() => {}
             Some(sender) => tell(sender),
-            None if self.told.borrow_mut().insert(chare, host) == Some(host) => {}
+            None if self.told.borrow_mut().insert(chare.collection, chare.index, host)
+                == Some(host) => {}
             None => self.scheduler.world.local_pes().map(PeId).for_each(tell),
         }
-    }
-
-    pub(crate) fn trim(&self) {
-        self.manager.borrow_mut().trim();
     }
 }
 
@@ -222,8 +250,17 @@ impl ActiveMessage for LocationUpdate {
     const IS_SYSTEM: bool = true;
 
     fn handle(self, locations: &Locations) {
-        locations.manager.borrow_mut().on_update(self.chare, self.host, self.event);
-        locations.retry_held(self.chare);
+        let Self { chare, host, event } = self;
+        let is_gone = locations.manager.borrow_mut().on_update(chare, host, event);
+        if is_gone && !chare.collection.is_singletons() {
+            if !locations.is_original(chare) {
+                locations.manager.borrow_mut().remember_destroyed(chare);
+            }
+            if host != locations.scheduler.me() && !locations.tracks_any(chare.collection) {
+                locations.directory.note_vacancy(chare.collection);
+            }
+        }
+        locations.retry_held(chare);
     }
 
     encoded_by_serde!();
@@ -241,7 +278,7 @@ impl ActiveMessage for LocationHint {
     const IS_SYSTEM: bool = true;
 
     fn handle(self, locations: &Locations) {
-        locations.cache.borrow_mut().insert(self.chare, self.host);
+        locations.cache.borrow_mut().insert(self.chare.collection, self.chare.index, self.host);
         locations.has_cached.set(true);
     }
 

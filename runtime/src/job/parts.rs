@@ -22,6 +22,7 @@ use crate::chare::entry::table::Entries;
 use crate::chare::lifecycle::bound::BoundArrays;
 use crate::chare::lifecycle::collections::Collections;
 use crate::chare::lifecycle::destruction::Destructions;
+use crate::chare::lifecycle::dormancy::Dormancy;
 use crate::chare::lifecycle::insertion::Insertions;
 use crate::chare::lifecycle::seeds::Seeds;
 use crate::chare::lifecycle::singletons::Singletons;
@@ -170,5 +171,7 @@ pub(super) fn make(pe: &mut Assembly) {
     pe.make(Insertions::new);
     pe.make(Collections::new);
     pe.make(Destructions::new);
+    pe.make(Dormancy::new);
     pe.make(Startup::new);
+    Dormancy::follow(&pe.part());
 }

@@ -3,8 +3,8 @@
 use std::cell::Cell;
 
 use crate::chare::entry::parking::Parking;
+use crate::chare::lifecycle::dormancy::Dormancy;
 use crate::chare::lifecycle::seeds::Seeds;
-use crate::chare::location::Locations;
 use crate::chare::migration::departure::Departures;
 use crate::chare::object::directory::Directory;
 use crate::chare::ordering::outbox::Outbox;
@@ -22,7 +22,7 @@ part! {
     /// now and then if it is busy.
     pub(super) struct Trimming {
         uses(
-            scheduler: Scheduler, directory: Directory, queries: TreeQueries, outbox: Outbox, locations: Locations,
+            scheduler: Scheduler, directory: Directory, queries: TreeQueries, outbox: Outbox, dormancy: Dormancy,
             parking: Parking, executor: Executor, replies: Replies, timers: Timers, departures: Departures, seeds: Seeds,
         );
         tasks_at_last_trim: Cell<u64>,
@@ -44,7 +44,7 @@ impl Trimming {
         self.directory.trim();
         self.queries.trim();
         self.outbox.trim();
-        self.locations.trim();
+        self.dormancy.sweep();
         self.parking.trim();
         self.executor.trim();
         self.replies.trim();

@@ -16,6 +16,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use crate::trim::Trim;
+
 /// Names a broadcast of an array, by its sender and how many that had sent to the array before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct BroadcastId {
@@ -24,7 +26,7 @@ pub(crate) struct BroadcastId {
 }
 
 /// Numbers the broadcasts of one array, on one PE.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Sequencer {
     next_number: u64,
     /// For each sender, how many of its broadcasts have a number.
@@ -72,6 +74,15 @@ impl<M> Default for DeliveryQueue<M> {
 }
 
 impl<M> DeliveryQueue<M> {
+    /// An empty queue, whose next broadcast has the number `delivered`.
+    pub(crate) fn after(delivered: u64) -> Self {
+        Self { delivered, ..Self::default() }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.whole.is_empty() && self.without_number.is_empty() && self.without_data.is_empty()
+    }
+
     /// Takes a broadcast. One that the sequencer has sent may bring its `number` along.
     pub(crate) fn on_data(&mut self, id: BroadcastId, number: Option<u64>, data: M) {
         match number.or_else(|| self.without_data.remove(&id)) {
@@ -96,6 +107,9 @@ impl<M> DeliveryQueue<M> {
     pub(crate) fn pop(&mut self) -> Option<(u64, BroadcastId, M)> {
         let (id, data) = self.whole.remove(&self.delivered)?;
         self.delivered += 1;
+        self.whole.trim();
+        self.without_number.trim();
+        self.without_data.trim();
         Some((self.delivered - 1, id, data))
     }
 }

@@ -12,18 +12,20 @@
 //! insertions and migrations carry one too. If many PEs create at once it grows wide. The last of those PEs
 //! then sends a creation of nothing, which follows them all and takes their place.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use charmeuse_net::PeId;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::trim::Trim;
+
 /// A frontier that names more creations than this is joined into one.
 const WIDEST: usize = 8;
 
 /// Names a creation, by its creator and how many that has sent with this one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct CreationId {
     pub(crate) creator: PeId,
     pub(crate) number: u64,
@@ -70,19 +72,22 @@ pub(crate) struct Creation {
     pub(crate) after: Frontier,
 }
 
-/// A creation whose elements are not known to exist on every PE.
-#[derive(Clone)]
+/// One creator's creations whose elements are not known to exist on every PE.
+#[derive(Clone, Default)]
 struct Incomplete {
-    id: CreationId,
-    /// For each creator, the number of its first creation that is this one or comes after it.
-    followers: FxHashMap<PeId, u64>,
+    numbers: BTreeSet<u64>,
+    /// For a creation of another PE's, the number of the last of this creator's that it comes after.
+    followers: BTreeMap<CreationId, u64>,
 }
 
 impl Incomplete {
-    fn precedes(&self, frontier: &Frontier) -> bool {
-        let follows =
-            |id: &CreationId| self.followers.get(&id.creator).is_some_and(|&it| it <= id.number);
-        frontier.ids().iter().any(follows)
+    /// The number of the last creation of `creator`, whose record this is, that `frontier` is known to come after.
+    fn reach(&self, creator: PeId, frontier: &Frontier) -> Option<u64> {
+        let of = |&id: &CreationId| match id.creator == creator {
+            true => Some(id.number),
+            false => self.followers.get(&id).copied(),
+        };
+        frontier.ids().iter().filter_map(of).max()
     }
 }
 
@@ -99,7 +104,7 @@ pub(crate) struct CreationOrder<T> {
     /// Some of the latest have yet to be constructed here.
     is_behind: bool,
     waiting: FxHashMap<CreationId, Vec<T>>,
-    incomplete: Vec<Incomplete>,
+    incomplete: BTreeMap<PeId, Incomplete>,
 }
 
 impl<T> CreationOrder<T> {
@@ -174,10 +179,12 @@ impl<T> CreationOrder<T> {
             }
             self.note(*id);
         }
-        for incomplete in self.incomplete.iter_mut().filter(|it| it.precedes(after)) {
-            incomplete.followers.entry(id.creator).or_insert(id.number);
+        for (&creator, incomplete) in self.incomplete.iter_mut().filter(|it| *it.0 != id.creator) {
+            let reach = incomplete.reach(creator, after);
+            incomplete.followers.extend(reach.map(|number| (*id, number)));
         }
         self.check_if_behind();
+        self.waiting.trim();
         self.waiting.remove(id).unwrap_or_default()
     }
 
@@ -188,19 +195,27 @@ impl<T> CreationOrder<T> {
 
     /// Says that the creation which was constructed last still lacks elements on other PEs.
     pub(crate) fn set_incomplete(&mut self, id: CreationId) {
-        self.incomplete
-            .push(Incomplete { id, followers: FxHashMap::from_iter([(id.creator, id.number)]) });
+        self.incomplete.entry(id.creator).or_default().numbers.insert(id.number);
     }
 
     pub(crate) fn set_complete(&mut self, id: CreationId) {
-        self.incomplete.retain(|it| it.id != id);
+        if let Some(incomplete) = self.incomplete.get_mut(&id.creator) {
+            incomplete.numbers.remove(&id.number);
+            if incomplete.numbers.is_empty() {
+                self.incomplete.remove(&id.creator);
+            }
+        }
     }
 
-    /// An incomplete creation that `frontier`, which has none missing, comes after. Every PE gives the
-    /// same answer for as long as it knows that creation to be incomplete.
+    /// An incomplete creation that `frontier`, which has none missing, comes after. It is the last such of its
+    /// creator's, as those mostly become complete in order.
     #[inline]
     pub(crate) fn incomplete_before(&self, frontier: &Frontier) -> Option<CreationId> {
-        self.incomplete.iter().find(|it| it.precedes(frontier)).map(|it| it.id)
+        self.incomplete.iter().find_map(|(&creator, incomplete)| {
+            let &number =
+                incomplete.numbers.range(..=incomplete.reach(creator, frontier)?).next_back()?;
+            Some(CreationId { creator, number })
+        })
     }
 }
 

@@ -11,10 +11,12 @@
 //! host --Destroyed--> home
 //! ```
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
+use std::ops::RangeInclusive;
 
 use charmeuse_net::PeId;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::serial_set::SerialSet;
@@ -69,18 +71,18 @@ pub(crate) enum Route {
 #[derive(Clone)]
 pub(crate) struct LocationManager<K, T> {
     me: PeId,
-    records: FxHashMap<K, Location>,
+    records: BTreeMap<K, Location>,
     /// The singletons that this PE has created and has not heard of since, by their serial numbers.
     pending_singletons: SerialSet,
     /// The elements whose destruction has overtaken the news of their construction.
-    destroyed_early: FxHashSet<K>,
+    destroyed_early: BTreeSet<K>,
     /// The newer and the older of the elements that were destroyed and not inserted again.
-    destroyed: [FxHashSet<K>; 2],
-    held: FxHashMap<K, Vec<T>>,
+    destroyed: [BTreeSet<K>; 2],
+    held: BTreeMap<K, Vec<T>>,
 }
 
 /// The name of a chare, as far as a [`LocationManager`] looks into it.
-pub(crate) trait ChareKey: Copy + Eq + Hash {
+pub(crate) trait ChareKey: Copy + Ord {
     /// For a singleton, its creator and its serial number there.
     fn as_singleton(self) -> Option<(PeId, u64)>;
 }
@@ -98,6 +100,11 @@ impl<K: ChareKey, T> LocationManager<K, T> {
 
     pub(crate) fn get(&self, chare: K) -> Option<Location> {
         self.records.get(&chare).copied()
+    }
+
+    /// Whether this PE has a record of any of these chares.
+    pub(crate) fn has_any(&self, chares: RangeInclusive<K>) -> bool {
+        self.records.range(chares).next().is_some()
     }
 
     pub(crate) fn route(&self, chare: K, home: PeId) -> Route {
@@ -145,34 +152,36 @@ impl<K: ChareKey, T> LocationManager<K, T> {
     }
 
     /// Takes news from a chare's `host`, at its home. The caller then [releases](Self::release) what is held.
-    pub(crate) fn on_update(&mut self, chare: K, host: PeId, event: LocationEvent) {
+    /// Tells whether the chare is gone.
+    pub(crate) fn on_update(&mut self, chare: K, host: PeId, event: LocationEvent) -> bool {
         if self.own_serial(chare).is_some_and(|serial| self.pending_singletons.remove(serial)) {
             self.records.insert(chare, Location::On(host));
         }
-        match event {
+        let is_gone = match event {
             // An element's updates are taken in order, so none is mistaken for a later element's.
             LocationEvent::Destroyed if self.is_bound_for(chare, host) => {
-                _ = self.destroyed_early.insert(chare)
+                self.destroyed_early.insert(chare);
+                return false;
             }
-            LocationEvent::Destroyed => self.forget(chare),
-            LocationEvent::Constructed if self.destroyed_early.remove(&chare) => self.forget(chare),
-            LocationEvent::Constructed if host == self.me => _ = self.records.remove(&chare),
+            LocationEvent::Destroyed => true,
+            LocationEvent::Constructed => self.destroyed_early.remove(&chare),
+        };
+        if is_gone || host == self.me {
+            self.records.remove(&chare);
+        } else if let Some(location) = self.records.get_mut(&chare) {
             // A singleton has no record if its destruction has overtaken this.
-            LocationEvent::Constructed => {
-                _ = self.records.get_mut(&chare).map(|it| *it = Location::On(host))
-            }
+            *location = Location::On(host);
         }
+        is_gone
     }
 
-    fn forget(&mut self, chare: K) {
-        self.records.remove(&chare);
-        if chare.as_singleton().is_none() {
-            let [newer, older] = &mut self.destroyed;
-            if newer.len() == REMEMBERED {
-                *older = std::mem::take(newer);
-            }
-            newer.insert(chare);
+    /// Remembers an element that is gone, until it is inserted again or many others have gone.
+    pub(crate) fn remember_destroyed(&mut self, element: K) {
+        let [newer, older] = &mut self.destroyed;
+        if newer.len() == REMEMBERED {
+            *older = std::mem::take(newer);
         }
+        newer.insert(element);
     }
 
     pub(crate) fn was_destroyed(&self, chare: K) -> bool {
@@ -194,37 +203,41 @@ impl<K: ChareKey, T> LocationManager<K, T> {
         !self.held.is_empty()
     }
 
-    pub(crate) fn trim(&mut self) {
-        self.records.trim();
-        self.held.trim();
-    }
-
     pub(crate) fn held(&self) -> impl Iterator<Item = (K, &[T])> {
         self.held.iter().map(|(&chare, waiters)| (chare, &waiters[..]))
     }
 }
 
-/// Where elements were last heard to be, so that calls need not go by way of their homes. A wrong entry
-/// only costs hops.
-pub(crate) struct LocationCache<K>(FxHashMap<K, PeId>);
-
-impl<K> Default for LocationCache<K> {
-    fn default() -> Self {
-        Self(FxHashMap::default())
-    }
+/// Where elements were last heard to be, by their arrays `A` and indices `I`, so that calls need not go by way of their
+/// homes. A wrong entry only costs hops.
+#[derive(Default)]
+pub(crate) struct LocationCache<A, I> {
+    arrays: FxHashMap<A, FxHashMap<I, PeId>>,
+    len: usize,
 }
 
-impl<K: ChareKey> LocationCache<K> {
-    pub(crate) fn get(&self, chare: K) -> Option<PeId> {
-        self.0.get(&chare).copied()
+impl<A: Eq + Hash, I: Eq + Hash> LocationCache<A, I> {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub(crate) fn get(&self, array: A, index: I) -> Option<PeId> {
+        self.arrays.get(&array)?.get(&index).copied()
     }
 
     /// Returns the entry that this one replaces.
-    pub(crate) fn insert(&mut self, chare: K, host: PeId) -> Option<PeId> {
-        if self.0.len() == MOST_CACHED {
-            self.0.clear();
+    pub(crate) fn insert(&mut self, array: A, index: I, host: PeId) -> Option<PeId> {
+        if self.len == MOST_CACHED {
+            (self.arrays, self.len) = Default::default();
         }
-        self.0.insert(chare, host)
+        let replaced = self.arrays.entry(array).or_default().insert(index, host);
+        self.len += usize::from(replaced.is_none());
+        replaced
+    }
+
+    pub(crate) fn forget(&mut self, array: A) {
+        self.len -= self.arrays.remove(&array).map_or(0, |elements| elements.len());
+        self.arrays.trim();
     }
 }
 
@@ -233,7 +246,7 @@ mod tests {
     use super::super::orderings::{Model, explore};
     use super::*;
 
-    #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+    #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
     struct Element;
 
     impl ChareKey for Element {
@@ -279,7 +292,9 @@ mod tests {
                     pending.extend([Event::Update(host, LocationEvent::Destroyed), Event::Insert]);
                 }
                 (Event::Update(host, event), _) => {
-                    self.home.on_update(Element, host, event);
+                    if self.home.on_update(Element, host, event) {
+                        self.home.remember_destroyed(Element);
+                    }
                     pending.extend(
                         self.home.release(Element).into_iter().chain(self.bounced.drain(..)),
                     );
@@ -320,7 +335,7 @@ mod tests {
     #[test]
     fn a_singleton_is_vacant_after_its_two_updates_in_either_order() {
         use LocationEvent::{Constructed, Destroyed};
-        #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
         struct Singleton;
         impl ChareKey for Singleton {
             fn as_singleton(self) -> Option<(PeId, u64)> {
@@ -331,7 +346,7 @@ mod tests {
             let mut home = LocationManager::<_, ()>::new(HOME);
             home.expect_singleton(7);
             assert!(home.route(Singleton, HOME) == Route::Expected);
-            events.into_iter().for_each(|event| home.on_update(Singleton, PeId(1), event));
+            events.into_iter().for_each(|event| _ = home.on_update(Singleton, PeId(1), event));
             assert!(home.route(Singleton, HOME) == Route::Vacant);
         }
     }

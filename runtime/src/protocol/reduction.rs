@@ -21,6 +21,7 @@ use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
 use super::merge::Merge;
+use crate::trim::Trim;
 
 /// Each open reduction takes memory, so a number from a damaged frame must not open billions.
 const MOST_OPEN: u64 = 1 << 24;
@@ -108,7 +109,7 @@ pub(crate) enum ReductionAction<P> {
 pub(crate) struct AlreadyClosed;
 
 /// A PE's place in the tree of a collection's reductions.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum ReductionRole {
     /// The PE has no parent if it is the root.
     InTree { parent: Option<PeId>, children: usize },
@@ -117,21 +118,22 @@ pub(crate) enum ReductionRole {
 }
 
 /// A reduction that this PE has yet to close.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct OpenReduction<P> {
     subtotal: Subtotal<P>,
-    /// The members here that have contributed to it, or begin with a later one.
-    members_past: usize,
+    /// How many members here contribute next to the reduction after this one.
+    members_just_past: usize,
     children_heard: usize,
 }
 
 /// One PE's state for the reductions of one collection. `P` is a partial result.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct ReductionManager<P> {
     /// This PE, the root, and this PE's role. They are unknown until the collection is created here.
     place: Option<(PeId, PeId, ReductionRole)>,
-    /// The members that are on this PE.
+    /// How many members are on this PE, and how many of those are past the first open reduction.
     members: usize,
+    members_past: usize,
     /// How many reductions are known to have begun, and how many have been closed here.
     begun: u64,
     closed: u64,
@@ -176,9 +178,9 @@ impl<P: Merge> ReductionManager<P> {
         self.is_allowed
     }
 
-    /// Lets reductions be closed, as the collection's first members are known.
-    pub(crate) fn allow(&mut self) {
-        self.is_allowed = true;
+    /// Lets reductions be closed, as the collection's first members are known. Tells whether that is news.
+    pub(crate) fn allow(&mut self) -> bool {
+        !std::mem::replace(&mut self.is_allowed, true)
     }
 
     /// Whether some contributions here wait for others.
@@ -233,8 +235,8 @@ impl<P: Merge> ReductionManager<P> {
             self.next_reductions.extend((count > 0).then_some((next, count)));
         } else if let Some(passed @ 1..) = self.position(next) {
             self.open.resize_with(self.open.len().max(passed), OpenReduction::default);
-            for open in self.open.iter_mut().take(passed) {
-                open.members_past = open.members_past.wrapping_add_signed(change);
+            for count in [&mut self.open[passed - 1].members_just_past, &mut self.members_past] {
+                *count = count.wrapping_add_signed(change);
             }
         }
     }
@@ -263,10 +265,7 @@ impl<P: Merge> ReductionManager<P> {
     /// Takes a destroyed member out of the reductions from its next one on. Its offspring begin with that one.
     pub(crate) fn remove(&mut self, member: ContributorState) {
         self.withdraw(member.next_reduction);
-        let subtotal = match self.open(member.next_reduction) {
-            Some(open) => &mut open.subtotal,
-            None => self.late.entry(member.next_reduction).or_default(),
-        };
+        let subtotal = self.subtotal(member.next_reduction);
         subtotal.newcomers += member.offspring;
         subtotal.newcomers -= member.checksum;
     }
@@ -276,29 +275,37 @@ impl<P: Merge> ReductionManager<P> {
     #[inline(always)]
     pub(crate) fn contribute(&mut self, member: ContributorState) -> (&mut P, bool) {
         let ContributorState { next_reduction: number, checksum, offspring } = member;
-        let (members, is_new) = (self.members, number >= self.begun);
+        let (closed, is_new) = (self.closed, number >= self.begun);
         if is_new {
             self.begun = number + 1;
         }
-        let (subtotal, is_due) = if number >= self.closed {
+        let (subtotal, is_due) = if number == closed {
+            self.members_past += 1;
+            let is_due = is_new || self.members_past == self.members;
             let open = self.open(number).expect("it is not closed");
-            open.members_past += 1;
-            (&mut open.subtotal, is_new || open.members_past == members)
+            open.members_just_past += 1;
+            (&mut open.subtotal, is_due)
         } else {
-            (self.contribute_late(number), true)
+            (self.contribute_out_of_turn(number), is_new || number < closed)
         };
         subtotal.contributors += checksum;
         subtotal.newcomers += offspring;
         (&mut subtotal.value, is_due)
     }
 
-    #[cold]
-    fn contribute_late(&mut self, number: u64) -> &mut Subtotal<P> {
-        if self.is_outside() {
-            self.count_member(number, -1);
-            self.count_member(number + 1, 1);
+    /// Counts a contribution to a reduction other than the first open one.
+    #[inline(never)]
+    fn contribute_out_of_turn(&mut self, number: u64) -> &mut Subtotal<P> {
+        self.count_member(number, -1);
+        self.count_member(number + 1, 1);
+        self.subtotal(number)
+    }
+
+    fn subtotal(&mut self, number: u64) -> &mut Subtotal<P> {
+        if number < self.closed {
+            return self.late.entry(number).or_default();
         }
-        self.late.entry(number).or_default()
+        &mut self.open(number).expect("it is not closed").subtotal
     }
 
     pub(crate) fn on_message(&mut self, message: ReductionMessage<P>) -> Result<(), AlreadyClosed> {
@@ -353,11 +360,13 @@ impl<P: Merge> ReductionManager<P> {
     }
 
     fn close(&mut self, children: usize) -> Option<(u64, Subtotal<P>)> {
-        let (number, members) = (self.closed, self.members);
+        let (number, are_past) = (self.closed, self.members_past == self.members);
         let open = (self.is_allowed && number < self.begun).then(|| self.open(number))??;
-        (open.members_past == members && open.children_heard == children).then_some(())?;
-        self.closed += 1;
-        Some((number, self.open.pop_front()?.subtotal))
+        (are_past && open.children_heard == children).then_some(())?;
+        let OpenReduction { subtotal, members_just_past, .. } = self.open.pop_front()?;
+        self.open.trim();
+        (self.closed, self.members_past) = (number + 1, self.members_past - members_just_past);
+        Some((number, subtotal))
     }
 
     fn finish(&mut self) -> Option<P> {

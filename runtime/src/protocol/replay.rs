@@ -15,6 +15,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
+use crate::trim::Trim;
+
 /// The delivered broadcasts of one array that one PE may have to deliver again.
 #[derive(Clone)]
 pub(crate) struct ReplayLog<M> {
@@ -54,7 +56,9 @@ impl<M> ReplayLog<M> {
         }
         let oldest = self.readers.keys().next().copied().unwrap_or(u64::MAX);
         let unwanted = self.kept.partition_point(|(number, _)| *number < oldest);
-        self.kept.drain(..unwanted).collect()
+        let unwanted = self.kept.drain(..unwanted).collect();
+        self.kept.trim();
+        unwanted
     }
 
     pub(crate) fn begin_fence(&mut self, number: u64) {

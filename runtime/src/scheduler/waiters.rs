@@ -14,7 +14,18 @@ pub(crate) struct EventCount {
     waiting: RefCell<BTreeMap<u64, Vec<Task>>>,
 }
 
+impl From<u64> for EventCount {
+    fn from(count: u64) -> Self {
+        Self { count: count.into(), ..Self::default() }
+    }
+}
+
 impl EventCount {
+    /// The count, unless a task waits for a higher one.
+    pub(crate) fn unawaited(&self) -> Option<u64> {
+        self.waiting.borrow().is_empty().then(|| self.get())
+    }
+
     /// How many of the events have happened.
     #[inline]
     pub(crate) fn get(&self) -> u64 {

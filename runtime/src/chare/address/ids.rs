@@ -1,5 +1,7 @@
 //! The names of collections and chares within a job. A creator makes them up without communication.
 
+use std::ops::RangeInclusive;
+
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +33,12 @@ impl CollectionId {
     #[inline]
     pub(crate) fn is_singletons(self) -> bool {
         self.serial == 0
+    }
+
+    /// The ids of all members that the collection can have.
+    pub(crate) fn members(self) -> RangeInclusive<ChareId> {
+        let member = |bits| ChareId { collection: self, index: PackedIndex::from_bits(bits) };
+        member(0)..=member(u128::MAX)
     }
 }
 

@@ -13,7 +13,7 @@
 //! caller --Fence, as a header--> each PE: let the kept broadcasts go
 //! ```
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::ops::Range;
 
 use charmeuse_memory::Task;
@@ -24,8 +24,9 @@ use super::members::{DueBroadcast, MemberCalls};
 use crate::chare::address::ids::{ChareId, CollectionId};
 use crate::chare::address::target::JobId;
 use crate::chare::entry::any_message::AnyMessage;
-use crate::chare::object::collection::{Collection, PerCollection};
+use crate::chare::object::collection::{Collection, CollectionState, PerCollection, StatefulPart};
 use crate::chare::object::directory::Directory;
+use crate::chare::object::dormant;
 use crate::chare::object::traits::Kind;
 use crate::chare::ordering::creations::Creations;
 use crate::chare::ordering::outbox::Outbox;
@@ -46,7 +47,7 @@ type Arrived = (CallMembers, Option<AnyMessage>);
 
 /// One PE's state for the broadcasts of one array.
 #[derive(Default)]
-struct ArrayBroadcasts {
+pub(crate) struct ArrayBroadcasts {
     sequencer: Sequencer,
     queue: DeliveryQueue<Arrived>,
     /// A task that goes on with the queue is waiting.
@@ -62,6 +63,36 @@ struct ArrayBroadcasts {
     after_own: u64,
 }
 
+impl CollectionState for ArrayBroadcasts {
+    const PART: StatefulPart = StatefulPart::Broadcasts;
+
+    fn pack(&self) -> Option<Vec<u8>> {
+        let counts = [
+            self.delivered.unawaited()?,
+            self.fences.unawaited()?,
+            self.own_delivered.unawaited()?,
+        ];
+        let is_at_rest = self.queue.is_empty() && !self.log.is_recording();
+        is_at_rest.then(|| dormant::pack(&(&self.sequencer, counts, self.sent, self.after_own)))
+    }
+
+    fn unpack(bytes: &[u8]) -> Self {
+        let (sequencer, counts, sent, after_own): (_, [u64; 3], _, _) = dormant::unpack(bytes);
+        let [delivered, fences, own_delivered] = counts.map(EventCount::from);
+        let queue = DeliveryQueue::after(delivered.get());
+        Self {
+            sequencer,
+            queue,
+            delivered,
+            fences,
+            sent,
+            own_delivered,
+            after_own,
+            ..Self::default()
+        }
+    }
+}
+
 part! {
     /// The part of a PE that sends broadcasts, and decides when each is delivered.
     pub(crate) struct Broadcasts {
@@ -69,9 +100,9 @@ part! {
             scheduler: Scheduler, messenger: Messenger, directory: Directory, queries: TreeQueries,
             creations: Creations, outbox: Outbox, reductions: Reductions, members: MemberCalls,
         );
-        arrays: PerCollection<ArrayBroadcasts>,
-        /// The arrays for which this PE has called `done_inserting`, and not yet delivered the fence.
-        pub(crate) pending_fences: RefCell<Vec<CollectionId>>,
+        pub(crate) arrays: PerCollection<ArrayBroadcasts>,
+        /// How many of this PE's own fences it has yet to deliver, and the array of the last one.
+        pending_fences: Cell<(usize, CollectionId)>,
     }
 }
 
@@ -164,6 +195,13 @@ impl Broadcasts {
         }
     }
 
+    /// The array of this PE's last fence, if that has yet to be delivered here. A fence is sent only once the earlier
+    /// ones have their places.
+    pub(crate) fn pending_fence(&self) -> Option<CollectionId> {
+        let (count, last) = self.pending_fences.get();
+        (count > 0).then_some(last)
+    }
+
     /// Makes all that follows in the outbox wait until this PE has delivered a fence of `array`.
     pub(crate) fn wait_for_fence(&self, array: &Collection) {
         let open = self.outbox.wait_for_task();
@@ -187,7 +225,7 @@ impl Broadcasts {
 
     /// Puts up a fence. This PE's messages wait until it has its place, lest their receivers broadcast ahead of it.
     pub(crate) fn done_inserting(&self, array: CollectionId) {
-        self.pending_fences.borrow_mut().push(array);
+        self.pending_fences.update(|(count, _)| (count + 1, array));
         self.send_ordered(array, None, ());
         self.wait_for_own(&self.directory.collection(array));
         self.outbox.hold_messages();
@@ -303,9 +341,7 @@ impl Broadcasts {
             self.reductions.allow(array);
         }
         if sender == self.scheduler.me() {
-            let mut pending = self.pending_fences.borrow_mut();
-            pending.iter().position(|&it| it == array.id).map(|at| pending.remove(at));
-            drop(pending);
+            self.pending_fences.update(|(count, last)| (count - 1, last));
             self.queries.ask_all(Fence { array: array.id, number });
         }
     }

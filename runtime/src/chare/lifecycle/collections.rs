@@ -20,10 +20,12 @@ use crate::chare::call::broadcast::Broadcasts;
 use crate::chare::entry::method::{Constructor, Message};
 use crate::chare::entry::table::{check_chare, check_constructor};
 use crate::chare::location::Locations;
+use crate::chare::migration::vtable::MigratableTypes;
 use crate::chare::object::cell::{ChareCell, SharedBranch};
 use crate::chare::object::collection::{Collection, Descriptor};
 use crate::chare::object::cx::Cx;
-use crate::chare::object::directory::{Directory, HomeError, TooLarge};
+use crate::chare::object::directory::{Directory, HomeError};
+use crate::chare::object::members::TooLarge;
 use crate::chare::object::record::ChareRecord;
 use crate::chare::object::runner::Runner;
 use crate::chare::object::traits::Chare;
@@ -86,8 +88,8 @@ struct CreateCollection {
     #[serde(with = "crate::encoding::checked")]
     collection: (CollectionId, CollectionSpec),
     creation: Creation,
-    /// The arrays for which the creator had called `done_inserting`, with a fence that has yet to be delivered.
-    after_fences: Vec<CollectionId>,
+    /// The last array for which the creator had called `done_inserting`, if that fence has yet to be delivered.
+    after_fence: Option<CollectionId>,
 }
 
 /// The header of the broadcast that creates a nodegroup, whose branch the PEs of each process then share.
@@ -119,6 +121,7 @@ part! {
             locations: Locations,
             reductions: Reductions,
             broadcasts: Broadcasts,
+            types: MigratableTypes,
             bound_arrays: BoundArrays,
             insertions: Insertions,
         );
@@ -160,16 +163,16 @@ impl Collections {
         if let Some(foreign) = foreign {
             self.directory.when_created(foreign, self.outbox.wait_for_task());
         }
-        let send = move |this: &Self, after_fences| {
+        let send = move |this: &Self, after_fence| {
             let (collection, creation) = ((id, spec), this.creations.create());
-            send(&this.messenger, CreateCollection { collection, creation, after_fences });
+            send(&this.messenger, CreateCollection { collection, creation, after_fence });
         };
         // What the main chares create has to be sent by the time that their constructors return.
         let may_go = self.outbox.is_clear_for_creations() || self.creations.is_main_running.get();
         if may_go && spec.anchor.or(foreign).is_none() {
-            send(self, self.broadcasts.pending_fences.borrow().clone());
+            send(self, self.broadcasts.pending_fence());
         } else {
-            self.outbox.creation(move |this| send(this, Vec::new()));
+            self.outbox.creation(move |this| send(this, None));
         }
         All { job: JobId::of(&self.scheduler.world), id, indices: spec.layout.indices }
     }
@@ -189,13 +192,21 @@ impl Collections {
         branch_contributions: Option<Arc<AtomicU64>>,
     ) -> Result<Rc<Collection>, CreateError> {
         let CollectionSpec { layout, kind, chare, map, anchor } = spec;
-        let bound_arrays = Rc::default();
-        let mut descriptor =
-            Descriptor { layout, kind, chare, began_full, map, bound_arrays, branch_contributions };
+        let uses_at_sync = self.types.get(chare).is_some_and(|it| it.uses_at_sync);
+        let mut descriptor = Descriptor {
+            layout,
+            kind,
+            chare,
+            began_full,
+            map,
+            family: id,
+            uses_at_sync,
+            branch_contributions,
+        };
         if let Some(anchor) = anchor.map(|anchor| self.directory.collection(anchor)) {
-            let Descriptor { layout: anchors, map, bound_arrays, .. } = anchor.descriptor();
-            descriptor.layout = Layout { indices: layout.indices, ..*anchors };
-            (descriptor.map, descriptor.bound_arrays) = (*map, bound_arrays.clone());
+            let &Descriptor { layout: anchors, map, family, .. } = anchor.descriptor();
+            descriptor.layout = Layout { indices: layout.indices, ..anchors };
+            (descriptor.map, descriptor.family) = (map, family);
         }
         let collection = self.directory.create(id, descriptor)?;
         self.reductions.join(&collection);
@@ -226,7 +237,7 @@ impl Collections {
         self.creations.after(&create.creation.after.clone(), self, move |this| {
             this.creations.construct(&create.creation);
             // The constructors' broadcasts must not overtake the creator's `done_inserting`.
-            for &array in &create.after_fences {
+            if let Some(array) = create.after_fence {
                 this.broadcasts.wait_for_fence(&this.directory.collection(array));
             }
             construct(this, create);
@@ -266,9 +277,7 @@ impl Collections {
         {
             let contributor =
                 self.reductions.enrol_at_home(&collection, checksum_of_original(index));
-            // A home has no record of the elements that are with it.
-            if is_bound && collection.find_bound(index, |other| self.locations.get(other)).is_some()
-            {
+            if is_bound && self.locations.are_bound_away(collection.member(index)) {
                 self.bound_arrays.count_sent_away(id);
                 self.insertions.send_to_bound(collection.member(index), contributor, message);
             } else {

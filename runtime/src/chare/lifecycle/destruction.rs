@@ -40,6 +40,10 @@ impl Destructions {
         self.reductions.remove(record);
         self.population.count(record.balancing(), -1);
         self.locations.announce(record, LocationEvent::Destroyed);
+        // The last element here to go is mostly one of the array's last.
+        if !self.directory.has_members(record.member_of()) {
+            self.locations.forget_cached(record.id.collection);
+        }
         let drop_state = || {
             self.drop_state(&*chare);
             record.extras_if_any().map(|extras| extras.sections.take()).unwrap_or_default()

@@ -335,11 +335,11 @@ impl Insertions {
             _ if array.id.is_singletons() => return Err(InsertError::Singleton),
             Stage::ToHome => self.go_home(new, &array)?,
             _ if !array.is_created() => array.when_created(&self.scheduler, new.retry()),
-            Stage::AtHome => self.choose_host(new, &array),
+            Stage::AtHome => self.choose_host(new),
             Stage::Returned => {
                 self.locations.set(element, Location::Unplaced);
                 // This element goes first, as the insertions that have waited for it may expect to find it.
-                self.choose_host(new.at(Stage::AtHome), &array);
+                self.choose_host(new.at(Stage::AtHome));
                 self.locations.retry_held(element);
             }
             _ if array.descriptor().chare != new.1.declared().1 => {
@@ -370,14 +370,14 @@ impl Insertions {
             Route::Expected => self.locations.hold(element, Some(new.constructor()), new.retry()),
             // The wait comes before the home holds up the bound elements for this one.
             Route::Vacant if self.is_early(&new.0, array) => self.wait(new, array),
-            Route::Vacant => self.choose_host(new, array),
+            Route::Vacant => self.choose_host(new),
         }
         Ok(())
     }
 
-    fn choose_host(&self, new: NewElement, array: &Collection) {
+    fn choose_host(&self, new: NewElement) {
         let (element, constructor) = (new.0.element, Some(new.constructor()));
-        match self.locations.bound_elements(array, element.index) {
+        match self.locations.bound_elements(element) {
             BoundElements::BeingPlaced(other) => {
                 self.locations.hold(other, constructor, new.retry())
             }
@@ -400,7 +400,7 @@ impl Insertions {
 
     fn join_bound(&self, mut new: NewElement, array: &Rc<Collection>) -> Result {
         let (me, element) = (self.scheduler.me(), new.0.element);
-        if let Some(id) = self.departures.of(array, element.index) {
+        if let Some(id) = self.departures.of(element) {
             let Some(to) = self.departures.destination(id) else {
                 self.departures.after_packing(id, new.retry());
                 return Ok(());
@@ -413,7 +413,7 @@ impl Insertions {
             // The bound elements may be about to leave, and an element that is constructed now might not be able to
             // follow.
             self.scheduler.enqueue_system(new.retry());
-        } else if array.find_bound(element.index, |other| self.directory.get(other)).is_some() {
+        } else if self.directory.find_bound(element, |other| self.directory.get(other)).is_some() {
             new.0.check_named([me, me])?;
             self.construct(new, array);
         } else {

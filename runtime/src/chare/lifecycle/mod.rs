@@ -4,6 +4,7 @@ pub(crate) mod array_options;
 pub(crate) mod bound;
 pub(crate) mod collections;
 pub(crate) mod destruction;
+pub(crate) mod dormancy;
 pub(crate) mod insertion;
 pub(crate) mod seeds;
 pub(crate) mod singletons;

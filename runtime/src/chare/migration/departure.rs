@@ -19,7 +19,6 @@ use crate::chare::address::ids::ChareId;
 use crate::chare::call::broadcast::Broadcasts;
 use crate::chare::entry::parking::Parking;
 use crate::chare::location::Locations;
-use crate::chare::object::collection::Collection;
 use crate::chare::object::cx::{AnyChare, Cx};
 use crate::chare::object::directory::Directory;
 use crate::chare::object::population::Population;
@@ -35,7 +34,7 @@ use crate::matching::{MessageId, WithBody};
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::location::{Location, MigrationId};
 use crate::scheduler::recorder::{Category, Details};
-use crate::scheduler::{PackedIndex, PeLocal, Scheduler, part};
+use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::trim::Trim;
 
 const UNDER_WAY: &str = "a departure lasts until its elements have landed";
@@ -116,10 +115,12 @@ impl Departures {
 
     /// The element and those bound to it that are here.
     pub(crate) fn with_bound(&self, element: ChareId) -> Vec<Rc<dyn AnyChare>> {
-        let array = self.directory.collection(element.collection);
-        let arrays = array.descriptor().bound_arrays.borrow();
-        let bound = arrays.iter().map(|&collection| ChareId { collection, ..element });
-        bound.filter_map(|id| self.directory.get(id)).collect()
+        let mut all = Vec::new();
+        self.directory.find_bound(element, |id| {
+            all.extend(self.directory.get(id));
+            None::<()>
+        });
+        all
     }
 
     /// Fails if something ties one of the elements to this PE.
@@ -165,9 +166,9 @@ impl Departures {
         self.deferred.get() > 0
     }
 
-    /// The migration in which the elements at `index`, of `array` and those bound to it, are leaving this PE.
-    pub(crate) fn of(&self, array: &Collection, index: PackedIndex) -> Option<MigrationId> {
-        array.find_bound(index, |element| match self.locations.get(element)? {
+    /// The migration in which an element, or those bound to it, are leaving this PE.
+    pub(crate) fn of(&self, element: ChareId) -> Option<MigrationId> {
+        self.directory.find_bound(element, |other| match self.locations.get(other)? {
             Location::Departing(id) => Some(id),
             _ => None,
         })
@@ -396,8 +397,8 @@ impl ActiveMessage for MigrationRequest {
                 // All that is on its way to the old PE has to be there, to be taken along.
                 let is_awaited =
                     |element| locations.is_bound_for(element, id.from).then_some(element);
-                let array = directory.collection(elements[0].collection);
-                if let Some(awaited) = array.find_bound(elements[0].index, is_awaited) {
+
+                if let Some(awaited) = directory.find_bound(elements[0], is_awaited) {
                     return locations.hold(awaited, None, Task::new(self.into_work()));
                 }
                 for &element in elements {

@@ -1,11 +1,11 @@
 //! What one PE knows of an array, a group or a nodegroup, apart from its members.
 
-use std::cell::{OnceCell, RefCell, RefMut};
-use std::rc::Rc;
+use std::cell::{Cell, OnceCell, RefCell, RefMut};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use charmeuse_memory::Task;
+use serde::{Deserialize, Serialize};
 
 use super::traits::Kind;
 use crate::chare::address::ids::{ChareId, CollectionId};
@@ -13,8 +13,10 @@ use crate::chare::address::layout::Layout;
 use crate::chare::address::target::JobId;
 use crate::encoding::type_hash::TypeHash;
 use crate::scheduler::{PackedIndex, Scheduler};
+use crate::trim::Trim;
 
 /// What a collection's creation says of it.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Descriptor {
     pub(crate) layout: Layout,
     pub(crate) kind: Kind,
@@ -24,9 +26,11 @@ pub(crate) struct Descriptor {
     pub(crate) began_full: bool,
     /// The group that is its map, if it has a custom one.
     pub(crate) map: Option<CollectionId>,
-    /// This array and all that are bound together with it, the oldest first.
-    pub(crate) bound_arrays: Rc<RefCell<Vec<CollectionId>>>,
+    /// Stands for all the arrays that are bound together with this one. It is the id of the first of them.
+    pub(crate) family: CollectionId,
+    pub(crate) uses_at_sync: bool,
     /// For a nodegroup, how many contributions the branch has made on all its PEs.
+    #[serde(skip)]
     pub(crate) branch_contributions: Option<Arc<AtomicU64>>,
 }
 
@@ -36,17 +40,19 @@ pub(crate) struct Collection {
     pub(super) job: JobId,
     pub(crate) id: CollectionId,
     /// The place of its state in each [`PerCollection`] of this PE.
-    pub(super) slot: usize,
+    pub(super) slot: Cell<usize>,
     /// The creating PE knows the layout at once, and each other PE when the creation reaches it.
     pub(crate) layout: OnceCell<Layout>,
     descriptor: OnceCell<Descriptor>,
     awaiting_creation: RefCell<Vec<Task>>,
+    /// The states of an array that was dormant, until their parts ask for them.
+    pub(super) packed: RefCell<PackedStates>,
 }
 
 impl Collection {
     pub(super) fn new(job: JobId, id: CollectionId, slot: usize) -> Self {
-        let (layout, descriptor, awaiting_creation) = Default::default();
-        Self { job, id, slot, layout, descriptor, awaiting_creation }
+        let (layout, descriptor, awaiting_creation, packed) = Default::default();
+        Self { job, id, slot: slot.into(), layout, descriptor, awaiting_creation, packed }
     }
 
     #[inline]
@@ -63,12 +69,10 @@ impl Collection {
         self.descriptor.get().expect("the collection has been created here")
     }
 
-    pub(super) fn create(&self, scheduler: &Scheduler, descriptor: Descriptor) {
+    /// Sets the descriptor, and returns the tasks that have waited for it. `None` if it is set already.
+    pub(super) fn create(&self, descriptor: Descriptor) -> Option<Vec<Task>> {
         _ = self.layout.set(descriptor.layout);
-        if self.descriptor.set(descriptor).is_err() {
-            return scheduler.fail("a collection's creation came twice");
-        }
-        scheduler.enqueue_all_system(self.awaiting_creation.take());
+        self.descriptor.set(descriptor).ok().map(|()| self.awaiting_creation.take())
     }
 
     /// Queues `task` once the collection is created here.
@@ -80,37 +84,69 @@ impl Collection {
         }
     }
 
-    /// The first answer that `find` has for the element at `index` of this array, or of one bound to it.
-    pub(crate) fn find_bound<T>(
-        &self,
-        index: PackedIndex,
-        find: impl FnMut(ChareId) -> Option<T>,
-    ) -> Option<T> {
-        let arrays = self.descriptor().bound_arrays.borrow();
-        arrays.iter().map(|&collection| ChareId { collection, index }).find_map(find)
+    /// Takes one part's state out of an array that was dormant.
+    pub(crate) fn unpack<T: CollectionState>(&self) -> Option<T> {
+        let bytes = std::mem::take(&mut self.packed.borrow_mut()[T::PART as usize]);
+        (!bytes.is_empty()).then(|| T::unpack(&bytes))
     }
+}
+
+/// The parts that keep some state for each collection.
+pub(crate) enum StatefulPart {
+    Reductions,
+    Broadcasts,
+}
+
+/// The state of each [`StatefulPart`] for one array, as a few bytes.
+pub(crate) type PackedStates = [Vec<u8>; 2];
+
+/// What one part of a PE keeps for one collection.
+pub(crate) trait CollectionState: Default {
+    const PART: StatefulPart;
+
+    /// This state as a few bytes, unless something waits in it.
+    fn pack(&self) -> Option<Vec<u8>>;
+
+    fn unpack(bytes: &[u8]) -> Self;
+}
+
+/// A slot that is free, and that the collection in the last slot moves to.
+#[derive(Clone, Copy)]
+pub(crate) struct FreedSlot {
+    pub(super) slot: usize,
+    pub(super) last: usize,
 }
 
 /// The state that one part of a PE keeps for each collection.
 #[derive(Default)]
-pub(crate) struct PerCollection<T>(RefCell<Vec<T>>);
+pub(crate) struct PerCollection<T>(RefCell<Vec<Option<T>>>);
 
-impl<T: Default> PerCollection<T> {
+impl<T: CollectionState> PerCollection<T> {
     /// Borrows the state of all collections, and gives that of one.
     #[inline(always)]
     pub(crate) fn of(&self, collection: &Collection) -> RefMut<'_, T> {
-        RefMut::map(self.0.borrow_mut(), |all| {
-            if collection.slot < all.len() {
-                &mut all[collection.slot]
-            } else {
-                grow(all, collection.slot)
-            }
+        let slot = collection.slot.get();
+        RefMut::filter_map(self.0.borrow_mut(), |all| all.get_mut(slot)?.as_mut())
+            .unwrap_or_else(|all| Self::add(all, collection))
+    }
+
+    #[cold]
+    fn add<'a>(all: RefMut<'a, Vec<Option<T>>>, collection: &Collection) -> RefMut<'a, T> {
+        RefMut::map(all, |all| {
+            let slot = collection.slot.get();
+            all.resize_with(all.len().max(slot + 1), || None);
+            all[slot].insert(collection.unpack().unwrap_or_default())
         })
     }
-}
 
-#[cold]
-fn grow<T: Default>(all: &mut Vec<T>, slot: usize) -> &mut T {
-    all.resize_with(slot + 1, T::default);
-    &mut all[slot]
+    /// Takes out the state of a collection whose record has been removed.
+    pub(crate) fn remove(&self, FreedSlot { slot, last }: FreedSlot) -> Option<T> {
+        let mut all = self.0.borrow_mut();
+        let moved = (last < all.len()).then(|| all.pop()).flatten().flatten();
+        all.trim();
+        match all.get_mut(slot) {
+            Some(place) => std::mem::replace(place, moved),
+            None => moved,
+        }
+    }
 }

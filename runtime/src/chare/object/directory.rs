@@ -1,19 +1,21 @@
 //! [`Directory`]: the chares and collections on one PE.
 
-use std::cell::{Cell, RefCell, RefMut};
-use std::hash::BuildHasher;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use charmeuse_memory::Task;
 use charmeuse_net::PeId;
-use hashbrown::HashTable;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::cell::{ChareCell, ChareGuard};
-use super::collection::{Collection, Descriptor};
+use super::collection::{Collection, Descriptor, FreedSlot, PackedStates};
 use super::cx::{AnyChare, Cx};
+use super::dormant::{DormantArray, DormantArrays};
+use super::members::{Members, TooLarge};
 use super::outcome;
+use super::population::Population;
 use super::record::ChareRecord;
 use super::runner::Runner;
 use super::traits::{Chare, Kind};
@@ -24,8 +26,8 @@ use crate::chare::address::target::JobId;
 use crate::encoding::type_hash::TypeHash;
 use crate::protocol::location::ChareKey;
 use crate::scheduler::blame::blame;
-use crate::scheduler::{PackedIndex, Scheduler, part};
-use crate::trim::{Trim, is_roomy};
+use crate::scheduler::{PackedIndex, Scheduler, Subscription, part};
+use crate::trim::Trim;
 
 /// Why an element has no home.
 #[derive(Debug, thiserror::Error)]
@@ -54,10 +56,17 @@ impl Default for Recent {
 part! {
     /// The part of a PE that owns its chares, and finds them by their ids.
     pub(crate) struct Directory {
-        uses(scheduler: Scheduler, runner: Runner) given(names: Arc<ChareNames>);
+        uses(scheduler: Scheduler, runner: Runner, population: Population) given(names: Arc<ChareNames>);
         /// The singletons, by their creators and serial numbers.
         singletons: RefCell<FxHashMap<(PeId, u64), Rc<dyn AnyChare>>>,
         collections: RefCell<FxHashMap<CollectionId, Rc<Collection>>>,
+        dormant: RefCell<DormantArrays>,
+        /// Each collection that has a record, after its [family](Descriptor::family).
+        families: RefCell<BTreeSet<(CollectionId, CollectionId)>>,
+        /// The collections that may have nothing here, and how many of those make the directory `crowded`.
+        pub(crate) vacant: RefCell<BTreeSet<CollectionId>>,
+        pub(crate) most_vacant: Cell<usize>,
+        pub(crate) crowded: Subscription,
         /// The members of each collection, by its slot.
         members: RefCell<Vec<Members>>,
         /// The collection that a message was last for, as most are.
@@ -70,18 +79,21 @@ part! {
 }
 
 impl Directory {
+    /// This PE's record of a collection, which is made if there is none.
     pub(crate) fn collection(&self, id: CollectionId) -> Rc<Collection> {
-        let new = || {
-            let mut members = self.members.borrow_mut();
-            members.push(Members::default());
-            Rc::new(Collection::new(JobId::of(&self.scheduler.world), id, members.len() - 1))
-        };
-        self.collections.borrow_mut().entry(id).or_insert_with(new).clone()
+        let known = self.collections.borrow().get(&id).cloned();
+        known.unwrap_or_else(|| self.add_collection(id))
     }
 
-    fn members_mut(&self, id: CollectionId) -> RefMut<'_, Members> {
-        let slot = self.collection(id).slot;
-        RefMut::map(self.members.borrow_mut(), |members| &mut members[slot])
+    #[cold]
+    fn add_collection(&self, id: CollectionId) -> Rc<Collection> {
+        let (slot, dormant) = (self.members.borrow().len(), self.dormant.borrow_mut().remove(id));
+        self.families.borrow_mut().extend(dormant.as_ref().map(|it| (it.descriptor.family, id)));
+        let collection = Rc::new(self.new_record(id, slot, dormant));
+        self.members.borrow_mut().push(Members::of(id));
+        self.collections.borrow_mut().insert(id, collection.clone());
+        self.note_vacancy(id);
+        collection
     }
 
     /// The name of a type of chare.
@@ -89,8 +101,89 @@ impl Directory {
         self.names[&chare].0
     }
 
+    fn new_record(
+        &self,
+        id: CollectionId,
+        slot: usize,
+        dormant: Option<DormantArray>,
+    ) -> Collection {
+        let collection = Collection::new(JobId::of(&self.scheduler.world), id, slot);
+        if let Some(DormantArray { descriptor, states }) = dormant {
+            collection.create(descriptor);
+            collection.packed.replace(states);
+        }
+        collection
+    }
+
+    /// The collections that have a record here, which the dormant arrays do not.
     pub(crate) fn collections(&self) -> Vec<Rc<Collection>> {
         self.collections.borrow().values().cloned().collect()
+    }
+
+    /// Shows each dormant array as a record that has no slot, and leaves it dormant.
+    pub(crate) fn visit_dormant(&self, mut visit: impl FnMut(&Collection)) {
+        for (id, array) in self.dormant.borrow().iter() {
+            visit(&self.new_record(id, usize::MAX, Some(array)));
+        }
+    }
+
+    /// Notes that a collection may have nothing left on this PE.
+    pub(crate) fn note_vacancy(&self, id: CollectionId) {
+        let mut vacant = self.vacant.borrow_mut();
+        if vacant.insert(id) && vacant.len() > self.most_vacant.get() {
+            self.crowded.notify(&self.scheduler);
+        }
+    }
+
+    pub(crate) fn has_members(&self, collection: &Collection) -> bool {
+        !self.members.borrow()[collection.slot.get()].is_empty()
+    }
+
+    /// Makes an array without members dormant, unless its record is in use.
+    pub(crate) fn make_dormant(
+        &self,
+        array: Rc<Collection>,
+        states: PackedStates,
+    ) -> Option<FreedSlot> {
+        let (id, descriptor) = (array.id, array.descriptor().clone());
+        let freed = self.remove_collection(array)?;
+        self.dormant.borrow_mut().insert(id, &DormantArray { descriptor, states });
+        Some(freed)
+    }
+
+    /// Drops the record of a collection without members, unless a third party has it and so may use its slot.
+    pub(crate) fn remove_collection(&self, collection: Rc<Collection>) -> Option<FreedSlot> {
+        if Rc::strong_count(&collection) > 2 {
+            return None;
+        }
+        let (mut all, mut members) = (self.collections.borrow_mut(), self.members.borrow_mut());
+        let (slot, last) = (collection.slot.get(), members.len() - 1);
+        all[&members[last].collection].slot.set(slot);
+        members.swap_remove(slot);
+        all.remove(&collection.id);
+        members.trim();
+        all.trim();
+        if collection.is_created() {
+            self.families.borrow_mut().remove(&(collection.descriptor().family, collection.id));
+        }
+        self.recent.take();
+        Some(FreedSlot { slot, last })
+    }
+
+    /// The first answer that `find` has for an element of the same index as `element`, in its array or one bound to
+    /// that. Only arrays that have a member or a location record here are sure to be asked. In place of its
+    /// array, `element` may name the [family](Descriptor::family).
+    pub(crate) fn find_bound<T>(
+        &self,
+        ChareId { collection, index }: ChareId,
+        find: impl FnMut(ChareId) -> Option<T>,
+    ) -> Option<T> {
+        let array =
+            self.collections.borrow().get(&collection).filter(|it| it.is_created()).cloned();
+        let (family, all) =
+            (array.map_or(collection, |it| it.descriptor().family), self.families.borrow());
+        let arrays = all.range((family, CollectionId::default())..).take_while(|it| it.0 == family);
+        arrays.map(|&(_, collection)| ChareId { collection, index }).find_map(find)
     }
 
     /// Queues `task` once a collection is created here.
@@ -111,9 +204,12 @@ impl Directory {
         } else {
             Share::default()
         };
-        *self.members_mut(id) = Members::with_room(layout.indices.grid, share)?;
-        descriptor.bound_arrays.borrow_mut().push(id);
-        collection.create(&self.scheduler, descriptor);
+        self.members.borrow_mut()[collection.slot.get()].reserve(layout.indices.grid, share)?;
+        self.families.borrow_mut().insert((descriptor.family, id));
+        match collection.create(descriptor) {
+            Some(waiting) => self.scheduler.enqueue_all_system(waiting),
+            None => self.scheduler.fail("a collection's creation came twice"),
+        }
         Ok(collection)
     }
 
@@ -132,7 +228,7 @@ impl Directory {
 
     #[inline(never)]
     fn load_layout(&self, id: CollectionId) -> Option<Layout> {
-        let layout = *self.collections.borrow().get(&id)?.layout.get()?;
+        let layout = *self.collection(id).layout.get()?;
         self.recent_layout.set(Some((id, layout)));
         Some(layout)
     }
@@ -174,7 +270,7 @@ impl Directory {
         match chare.as_singleton() {
             Some(singleton) => self.singletons.borrow().get(&singleton).cloned(),
             None => {
-                let slot = self.collections.borrow().get(&chare.collection)?.slot;
+                let slot = self.collections.borrow().get(&chare.collection)?.slot.get();
                 self.members.borrow()[slot].get(chare.index).cloned()
             }
         }
@@ -216,7 +312,7 @@ impl Directory {
         if collection.is_singletons() {
             return self.singletons.borrow().get(&(collection.creator, index.low)).cloned();
         }
-        let slot = self.collection(collection).slot;
+        let slot = self.collection(collection).slot.get();
         self.recent.set(Recent(collection, slot));
         self.members.borrow()[slot].get(index).cloned()
     }
@@ -250,22 +346,41 @@ impl Directory {
         let id = chare.record().id;
         match id.as_singleton() {
             Some(singleton) => _ = self.singletons.borrow_mut().insert(singleton, chare),
-            None => self.members_mut(id.collection).insert(id.index, chare),
+            None => self.insert_member(chare),
         }
+    }
+
+    fn insert_member(&self, member: Rc<dyn AnyChare>) {
+        let (collection, index) = (member.record().member_of(), member.record().id.index);
+        self.population.count_participant(collection.descriptor(), 1);
+        let slot = collection.slot.get();
+        self.members.borrow_mut()[slot].insert(index, member);
     }
 
     #[inline]
     pub(crate) fn remove(&self, chare: ChareId) -> Option<Rc<dyn AnyChare>> {
         match chare.as_singleton() {
             Some(singleton) => self.singletons.borrow_mut().remove(&singleton),
-            None => self.members_mut(chare.collection).remove(chare.index),
+            None => self.remove_member(chare),
         }
     }
 
-    /// The members that a collection has here now, and still has at their turn. Nothing is kept borrowed.
+    fn remove_member(&self, id: ChareId) -> Option<Rc<dyn AnyChare>> {
+        let collection = self.collection(id.collection);
+        let member = self.members.borrow_mut()[collection.slot.get()].remove(id.index)?;
+        self.population.count_participant(collection.descriptor(), -1);
+        if !self.has_members(&collection) {
+            self.note_vacancy(collection.id);
+        }
+        Some(member)
+    }
+
+    /// The members that a collection has here now, and still has at their turn. Nothing is kept borrowed, but the
+    /// iterator must be done with before this is called again for the same collection.
     #[inline]
     pub(crate) fn members(&self, id: CollectionId) -> impl Iterator<Item = Rc<dyn AnyChare>> {
-        let slot = self.collection(id).slot;
+        let slot = self.collection(id).slot.get();
+        self.members.borrow_mut()[slot].trim();
         let mut dense = 0..self.members.borrow()[slot].dense.len();
         let mut sparse =
             Vec::from_iter(self.members.borrow()[slot].sparse.iter().cloned()).into_iter();
@@ -293,7 +408,12 @@ impl Directory {
 
     /// Takes all chares out, at the end of the job.
     pub(crate) fn take_all(&self) -> impl Iterator<Item = Rc<dyn AnyChare>> + use<> {
-        let members = Vec::from_iter(self.members.borrow_mut().iter_mut().map(std::mem::take));
+        let members = Vec::from_iter(
+            self.members
+                .borrow_mut()
+                .iter_mut()
+                .map(|it| std::mem::replace(it, Members::of(it.collection))),
+        );
         let members =
             members.into_iter().flat_map(|it| it.dense.into_iter().flatten().chain(it.sparse));
         self.singletons.take().into_values().chain(members)
@@ -301,79 +421,5 @@ impl Directory {
 
     pub(crate) fn trim(&self) {
         self.singletons.borrow_mut().trim();
-    }
-}
-
-/// The error for an array whose share on one PE cannot be allocated.
-#[derive(Debug, thiserror::Error)]
-#[error("{0} elements do not fit one PE's memory")]
-pub(crate) struct TooLarge(u64);
-
-/// A collection's members on one PE.
-#[derive(Default)]
-struct Members {
-    grid: Grid,
-    /// The positions that have a place in `dense`.
-    share: Share,
-    dense: Vec<Option<Rc<dyn AnyChare>>>,
-    /// The other members. Each knows its own index, which a map would store again.
-    sparse: HashTable<Rc<dyn AnyChare>>,
-}
-
-fn hash(index: PackedIndex) -> u64 {
-    FxBuildHasher.hash_one(index)
-}
-
-fn index_of(member: &Rc<dyn AnyChare>) -> PackedIndex {
-    member.record().id.index
-}
-
-impl Members {
-    fn with_room(grid: Grid, share: Share) -> Result<Self, TooLarge> {
-        let mut members = Self { grid, share, ..Self::default() };
-        members.dense.try_reserve_exact(share.len as usize).map_err(|_| TooLarge(share.len))?;
-        members.dense.resize(share.len as usize, None);
-        Ok(members)
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn slot(&self, index: PackedIndex) -> Option<usize> {
-        self.share.slot(self.grid.position(index)?)
-    }
-
-    fn get(&self, index: PackedIndex) -> Option<&Rc<dyn AnyChare>> {
-        self.get_at(index, self.grid.position(index))
-    }
-
-    /// The member with `index`, which has this `position` in the grid.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn get_at(&self, index: PackedIndex, position: Option<u64>) -> Option<&Rc<dyn AnyChare>> {
-        match position.and_then(|position| self.share.slot(position)) {
-            Some(slot) => self.dense[slot].as_ref(),
-            None => self.get_sparse(index),
-        }
-    }
-
-    fn get_sparse(&self, index: PackedIndex) -> Option<&Rc<dyn AnyChare>> {
-        self.sparse.find(hash(index), |member| index_of(member) == index)
-    }
-
-    fn insert(&mut self, index: PackedIndex, member: Rc<dyn AnyChare>) {
-        match self.slot(index) {
-            Some(slot) => self.dense[slot] = Some(member),
-            None => _ = self.sparse.insert_unique(hash(index), member, |it| hash(index_of(it))),
-        }
-    }
-
-    fn remove(&mut self, index: PackedIndex) -> Option<Rc<dyn AnyChare>> {
-        if let Some(slot) = self.slot(index) {
-            return self.dense[slot].take();
-        }
-        let found = self.sparse.find_entry(hash(index), |member| index_of(member) == index);
-        let member = found.ok()?.remove().0;
-        if is_roomy(self.sparse.len(), self.sparse.capacity()) {
-            self.sparse.shrink_to_fit(|it| hash(index_of(it)));
-        }
-        Some(member)
     }
 }

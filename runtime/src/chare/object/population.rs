@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use serde::{Deserialize, Serialize};
 
+use super::collection::Descriptor;
 use crate::scheduler::{EventCount, Scheduler, Subscription, part};
 
 /// What an element takes along for the load balancer. Checkpoints hold it, so it must stay as it is.
@@ -44,8 +45,12 @@ part! {
     /// The part of a PE that counts its elements for the load balancer.
     pub(crate) struct Population {
         uses(scheduler: Scheduler);
-        /// How many elements here have called `at_sync`.
+        /// How many elements here use `at_sync`, and how many of those have called it.
+        participants: Cell<usize>,
         pub(crate) at_sync: Cell<usize>,
+        /// How many arrays of such elements this PE has opened, and how many of those have their first elements.
+        pub(crate) arrays_opened: Cell<u64>,
+        pub(crate) arrays_filled: Cell<u64>,
         pub(crate) transits: Cell<Transits>,
         /// The balancer's steps that have ended here. An element never arrives from a later one.
         pub(crate) steps: EventCount,
@@ -62,6 +67,19 @@ impl Population {
         self.at_sync
             .update(|count| count.wrapping_add_signed(change * isize::from(element.is_at_sync())));
         self.note_change();
+    }
+
+    /// Counts a member that has entered the directory, or with -1 one that has left it.
+    #[inline]
+    pub(super) fn count_participant(&self, of: &Descriptor, change: isize) {
+        if of.uses_at_sync {
+            self.participants.update(|count| count.wrapping_add_signed(change));
+        }
+    }
+
+    /// Whether every element here that uses `at_sync` has called it, and no array waits for `done_inserting`.
+    pub(crate) fn is_at_sync(&self) -> bool {
+        self.at_sync.get() >= self.participants.get() && self.arrays_filled == self.arrays_opened
     }
 
     /// Has the balancer look at the elements again, if it waits for them.

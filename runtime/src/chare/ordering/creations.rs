@@ -1,10 +1,10 @@
 //! [`Creations`]: drives the [order of creations](crate::protocol::creation), and opens the PE for messages
 //! once the main chares' collections are constructed.
 
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
 use charmeuse_memory::Task;
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::tree_broadcast::{Broadcast, broadcast};
@@ -27,8 +27,9 @@ part! {
         /// The creations that open this PE for messages, from when it hears of them until they are constructed.
         opening: RefCell<Option<Frontier>>,
         awaiting_open: RefCell<Vec<Task>>,
-        /// The bound arrays that still lack elements somewhere, each with the broadcasts that wait for that.
-        incomplete: RefCell<FxHashMap<CollectionId, (CreationId, Vec<Task>)>>,
+        /// The bound arrays that still lack elements somewhere, and the broadcasts that wait for each of their creations.
+        incomplete: RefCell<BTreeMap<CollectionId, CreationId>>,
+        awaiting_completion: RefCell<BTreeMap<CreationId, Vec<Task>>>,
     }
 }
 
@@ -146,13 +147,14 @@ impl Creations {
     /// follow its creation, until it [is complete](Self::set_complete).
     pub(crate) fn set_incomplete(&self, array: CollectionId, creation: CreationId) {
         self.order.borrow_mut().set_incomplete(creation);
-        self.incomplete.borrow_mut().insert(array, (creation, Vec::new()));
+        self.incomplete.borrow_mut().insert(array, creation);
     }
 
     pub(crate) fn set_complete(&self, array: CollectionId) {
-        if let Some((creation, held)) = self.incomplete.borrow_mut().remove(&array) {
+        if let Some(creation) = self.incomplete.borrow_mut().remove(&array) {
             self.order.borrow_mut().set_complete(creation);
-            self.scheduler.enqueue_all_system(held);
+            let held = self.awaiting_completion.borrow_mut().remove(&creation);
+            self.scheduler.enqueue_all_system(held.unwrap_or_default());
         }
     }
 
@@ -161,7 +163,7 @@ impl Creations {
         self.directory.is_open.get()
             && target.is_created()
             && self.has_constructed(frontier)
-            && self.held_by_incomplete(target.id, frontier).is_none()
+            && self.incomplete_before(target.id, frontier).is_none()
     }
 
     /// Queues `retry` when a broadcast that is not [admitted](Self::admits_broadcast) may be.
@@ -169,25 +171,18 @@ impl Creations {
         if !self.is_open_for(target.id) {
             return self.wait_until_open(target.id, retry);
         }
-        match self.held_by_incomplete(target.id, frontier) {
-            Some(mut held) => held.push(retry),
+        match self.incomplete_before(target.id, frontier) {
+            Some(creation) => {
+                self.awaiting_completion.borrow_mut().entry(creation).or_default().push(retry)
+            }
             None => self.wait_for(frontier, retry),
         }
     }
 
-    /// What waits for an incomplete array that is `target`, or that `after` follows. `None` if there is no such array.
-    fn held_by_incomplete(
-        &self,
-        target: CollectionId,
-        after: &Frontier,
-    ) -> Option<RefMut<'_, Vec<Task>>> {
-        let before = self.order.borrow().incomplete_before(after);
-        let held = RefMut::filter_map(self.incomplete.borrow_mut(), |all| {
-            all.iter_mut()
-                .find(|(array, it)| **array == target || Some(it.0) == before)
-                .map(|(_, it)| &mut it.1)
-        });
-        held.ok()
+    /// The creation of an incomplete array that is `target`, or that `after` follows.
+    fn incomplete_before(&self, target: CollectionId, after: &Frontier) -> Option<CreationId> {
+        let own = self.incomplete.borrow().get(&target).copied();
+        own.or_else(|| self.order.borrow().incomplete_before(after))
     }
 }
 

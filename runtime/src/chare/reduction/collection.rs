@@ -13,9 +13,10 @@ use super::reduce::Barrier;
 use super::reducer::Reducer;
 use crate::chare::address::ids::CollectionId;
 use crate::chare::address::layout::Layout;
-use crate::chare::object::collection::{Collection, PerCollection};
+use crate::chare::object::collection::{Collection, CollectionState, PerCollection, StatefulPart};
 use crate::chare::object::cx::Cx;
 use crate::chare::object::directory::Directory;
+use crate::chare::object::dormant;
 use crate::chare::object::population::Population;
 use crate::chare::object::record::ChareRecord;
 use crate::chare::object::traits::{Kind, Member};
@@ -86,6 +87,20 @@ pub(crate) struct CollectionReductions {
     awaiting_layout: Vec<(Gate, Checksum)>,
 }
 
+impl CollectionState for CollectionReductions {
+    const PART: StatefulPart = StatefulPart::Reductions;
+
+    fn pack(&self) -> Option<Vec<u8>> {
+        let is_enrolling = self.unenrolled.is_some() || !self.awaiting_layout.is_empty();
+        let is_busy = self.is_due || is_enrolling || self.manager.is_under_way();
+        (!is_busy).then(|| dormant::pack(&self.manager))
+    }
+
+    fn unpack(bytes: &[u8]) -> Self {
+        Self { manager: dormant::unpack(bytes), ..Self::default() }
+    }
+}
+
 part! {
     /// The part of a PE that takes its members' contributions up the tree of their collection.
     pub(crate) struct Reductions {
@@ -97,7 +112,7 @@ part! {
             outbox: Outbox,
             results: PartialResults,
         );
-        states: PerCollection<CollectionReductions>,
+        pub(crate) states: PerCollection<CollectionReductions>,
         elements_inserted: Cell<u64>,
         /// The room for each answer to an [`NewContributors::Ask`], by the gate that waits for it.
         enrolling: RefCell<FxHashMap<Gate, Rc<Cell<u64>>>>,
@@ -138,13 +153,18 @@ impl Reductions {
                 }
             });
         self.state(collection).manager.join(me, tree.root, role);
+        if collection.descriptor().uses_at_sync {
+            self.population.arrays_opened.update(|count| count + 1);
+        }
         let early = std::mem::take(&mut self.state(collection).awaiting_layout);
         early.into_iter().for_each(|(gate, newcomers)| self.ask_root(collection, gate, newcomers));
     }
 
     /// Lets a collection's reductions finish, as its first members are known.
     pub(crate) fn allow(&self, collection: &Collection) {
-        self.state(collection).manager.allow();
+        if self.state(collection).manager.allow() && collection.descriptor().uses_at_sync {
+            self.population.arrays_filled.update(|count| count + 1);
+        }
         self.population.note_change();
         self.advance_soon(collection);
     }

@@ -10,7 +10,6 @@ use super::Loads;
 use crate::chare::address::ids::ChareId;
 use crate::chare::migration::departure::Departures;
 use crate::chare::migration::vtable::MigratableTypes;
-use crate::chare::object::collection::Collection;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::record::ChareRecord;
 use crate::chare::object::runner::Runner;
@@ -45,17 +44,11 @@ part! {
 }
 
 impl LoadDatabase {
-    pub(super) fn uses_at_sync(&self, collection: &Collection) -> bool {
-        let vtable = || self.types.get(collection.descriptor().chare);
-        collection.is_created() && vtable().is_some_and(|it| it.uses_at_sync)
-    }
-
-    /// The id that stands for all elements bound to this one: that of its index in the oldest of their arrays.
+    /// The id that stands for all elements bound to this one: that of its index in their family.
     fn first_bound(&self, element: ChareId) -> ChareId {
-        let collection = self.directory.collection(element.collection);
-        let first = || collection.descriptor().bound_arrays.borrow().first().copied();
-        let first = collection.is_created().then(first).flatten();
-        ChareId { collection: first.unwrap_or(element.collection), ..element }
+        let array = self.directory.collection(element.collection);
+        let family = if array.is_created() { array.descriptor().family } else { array.id };
+        ChareId { collection: family, ..element }
     }
 
     fn may_move(&self, record: &ChareRecord, trigger: StepTrigger) -> bool {

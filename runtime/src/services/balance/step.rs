@@ -30,7 +30,6 @@ use crate::chare::object::runner::Runner;
 use crate::chare::ordering::creations::Creations;
 use crate::chare::ordering::outbox::Outbox;
 use crate::chare::ordering::tree_query::{Query, QueryId, QueryMessage, TreeQueries};
-use crate::chare::reduction::collection::Reductions;
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::creation::Frontier;
 use crate::scheduler::{PeLocal, Scheduler, part};
@@ -50,7 +49,7 @@ part! {
         uses(
             scheduler: Scheduler, messenger: Messenger, runner: Runner, external: ExternalWork,
             population: Population, directory: Directory, queries: TreeQueries,
-            creations: Creations, outbox: Outbox, reductions: Reductions, departures: Departures,
+            creations: Creations, outbox: Outbox, departures: Departures,
             loads: LoadDatabase,
         ) given(settings: BalancerSettings);
         /// How many steps for `at_sync` have ended here, and whether the main PE has been asked for the next.
@@ -125,16 +124,9 @@ impl Balancing {
         if self.outbox.has_queued_creations() {
             return self.check_soon();
         }
-        let (mut expected, waiting) = (0, self.population.at_sync.get());
-        let (mut is_inserted, mut arrays) = (true, 0);
-        for array in self.directory.collections().iter().filter(|it| self.loads.uses_at_sync(it)) {
-            let manager = &self.reductions.state(array).manager;
-            expected += manager.members();
-            is_inserted &= manager.is_allowed();
-            arrays += 1;
-        }
+        let waiting = self.population.at_sync.get();
         self.population.is_watched.set(waiting > 0 || self.unanswered.get().is_some());
-        if waiting < expected || !is_inserted {
+        if !self.population.is_at_sync() {
             return;
         }
         if let Some(query) = self.unanswered.take() {
@@ -145,7 +137,10 @@ impl Balancing {
                 }
             });
             let answer = SyncAnswer {
-                turnover: Turnover { transits: self.population.transits.get(), arrays },
+                turnover: Turnover {
+                    transits: self.population.transits.get(),
+                    arrays: self.population.arrays_opened.get(),
+                },
                 creations: self.creations.frontier(),
                 loads: self.pe_loads(StepTrigger::AtSync),
             };
@@ -232,7 +227,8 @@ impl Balancing {
         self.directory.visit(|chare| {
             let record = chare.record();
             // An element that waits for a step for `at_sync` keeps its load for that step.
-            let syncs = || record.collection.as_ref().is_some_and(|it| self.loads.uses_at_sync(it));
+            let syncs =
+                || record.collection.as_ref().is_some_and(|it| it.descriptor().uses_at_sync);
             let keeps_load = record.balancing().sync == AtSync::Waiting || (!is_sync && syncs());
             if record.extras_if_any().is_some() && !keeps_load {
                 waiting.extend(record.balancing().is_at_sync().then_some(record.id));

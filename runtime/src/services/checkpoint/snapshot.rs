@@ -1,7 +1,6 @@
 //! What one paused PE adds to a checkpoint.
 
 use std::path::PathBuf;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use charmeuse_memory::{PackContext, PackMode};
@@ -17,13 +16,13 @@ use crate::chare::entry::parking::Parking;
 use crate::chare::location::Locations;
 use crate::chare::migration::pack::ChareCodec;
 use crate::chare::migration::vtable::{MigratableVTable, not_migratable};
-use crate::chare::object::collection::Collection;
+use crate::chare::object::collection::{Collection, Descriptor};
 use crate::chare::object::cx::AnyChare;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::traits::Kind;
 use crate::chare::program::registry::Registry;
 use crate::chare::readonly::Readonlies;
-use crate::chare::reduction::collection::Reductions;
+use crate::chare::reduction::collection::{CollectionReductions, Reductions};
 use crate::chare::reduction::section::Sections;
 use crate::chare::waiting::timers::Timers;
 use crate::encoding::PackError;
@@ -81,30 +80,35 @@ impl Snapshot {
     /// The job's collections. An array that has no elements is saved whatever its type, as its proxies may
     /// still be used.
     pub(super) fn collections(&self) -> Vec<SavedCollection> {
-        let (types, mut all) = (self.chare_types(), self.directory.collections());
-        all.retain(|it| it.is_created());
-        let mut places = FxHashMap::default();
-        for collection in &all {
-            if !places.contains_key(&collection.id) {
-                let bound = collection.descriptor().bound_arrays.borrow();
-                places.extend(bound.iter().copied().zip(0_usize..));
-            }
-        }
-        all.sort_by_key(|it| (places.get(&it.id).copied(), it.id));
-        let save = |collection: &Rc<Collection>| {
-            let (id, descriptor) = (collection.id, collection.descriptor());
-            let first = descriptor.bound_arrays.borrow().first().copied();
-            SavedCollection {
-                id,
-                chare: types[&descriptor.chare].0,
-                layout: descriptor.layout,
-                map: descriptor.map,
-                anchor: first.filter(|&first| first != id),
-                began_full: descriptor.began_full,
-                is_done_inserting: self.reductions.state(collection).manager.is_allowed(),
-            }
+        let (types, mut all) = (self.chare_types(), Vec::new());
+        let mut add = |collection: &Collection, reductions: &CollectionReductions| {
+            let &Descriptor { chare, layout, map, began_full, family, .. } =
+                collection.descriptor();
+            let (id, chare, is_done_inserting) =
+                (collection.id, types[&chare].0, reductions.manager.is_allowed());
+            all.push((
+                family,
+                SavedCollection {
+                    id,
+                    chare,
+                    layout,
+                    map,
+                    anchor: None,
+                    began_full,
+                    is_done_inserting,
+                },
+            ));
         };
-        all.iter().map(save).collect()
+        for collection in self.directory.collections().iter().filter(|it| it.is_created()) {
+            add(collection, &self.reductions.state(collection));
+        }
+        self.directory.visit_dormant(|array| add(array, &array.unpack().unwrap_or_default()));
+        all.sort_unstable_by_key(|(family, saved)| (*family, saved.id));
+        for family in all.chunk_by_mut(|a, b| a.0 == b.0) {
+            let first = family[0].1.id;
+            family[1..].iter_mut().for_each(|(_, saved)| saved.anchor = Some(first));
+        }
+        all.into_iter().map(|(_, saved)| saved).collect()
     }
 
     /// Reports what waits on this PE outside any chare, which a checkpoint cannot hold.
