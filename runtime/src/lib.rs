@@ -49,6 +49,7 @@ pub use chare::entry::any_value::{AnyValue, WrongType};
 pub use chare::entry::marshal::Arg;
 pub use chare::entry::parking::Posted;
 pub use chare::lifecycle::array_options::{ArrayMap, ArrayOptions};
+pub use chare::lifecycle::destroy::Destroy;
 pub use chare::lifecycle::singletons::ChareOptions;
 pub use chare::migration::migratable::{Migratable, MigrateError, Restart};
 pub use chare::object::cx::Cx;
@@ -85,8 +86,8 @@ pub mod prelude {
     pub use crate::completion::AsFuture;
     pub use crate::{
         AnyValue, Args, ArrayOptions, AsyncCx, Buffer, Callback, Channel, ChareOptions,
-        Checkpointed, Cx, Migratable, Post, Proxy, Region, RegionError, SendBuffer, Tag, entry,
-        reduce,
+        Checkpointed, Cx, Destroy, Migratable, Post, Proxy, Region, RegionError, SendBuffer, Tag,
+        entry, reduce,
     };
 }
 
@@ -108,6 +109,7 @@ pub mod __private {
     pub use crate::chare::lifecycle::collections::{
         create_array, create_empty, create_group, create_node_group,
     };
+    pub use crate::chare::lifecycle::destroy::Destroyable;
     pub use crate::chare::lifecycle::insertion::{insert, insert_on};
     pub use crate::chare::lifecycle::singletons::create_chare;
     pub use crate::chare::object::cell::This;

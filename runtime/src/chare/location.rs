@@ -84,8 +84,16 @@ impl Locations {
     /// Lets the messages go that this PE has kept for a departing element, unless it is its home.
     pub(crate) fn end_departure(&self, element: ChareId) {
         if self.manager.borrow_mut().end_departure(element) {
-            self.directory.note_vacancy(element.collection);
+            self.note_untracked(element.collection);
             self.retry_held(element);
+        }
+    }
+
+    /// Follows the removal of the record of one of an array's elements.
+    fn note_untracked(&self, array: CollectionId) {
+        if !self.tracks_any(array) {
+            self.directory.collection(array).note_change(&self.scheduler);
+            self.directory.note_vacancy(array);
         }
     }
 
@@ -216,6 +224,13 @@ impl Locations {
         self.cache.borrow().get(collection, index)
     }
 
+    /// Forgets a destroyed collection. The messages that have waited for its elements are then reported.
+    pub(crate) fn forget(&self, collection: CollectionId) {
+        let awaited = self.manager.borrow_mut().forget(collection.members());
+        awaited.into_iter().for_each(|element| self.release(element));
+        self.forget_cached(collection);
+    }
+
     /// Forgets where an array's elements were heard to be.
     pub(crate) fn forget_cached(&self, array: CollectionId) {
         self.told.borrow_mut().forget(array);
@@ -256,8 +271,8 @@ impl ActiveMessage for LocationUpdate {
             if !locations.is_original(chare) {
                 locations.manager.borrow_mut().remember_destroyed(chare);
             }
-            if host != locations.scheduler.me() && !locations.tracks_any(chare.collection) {
-                locations.directory.note_vacancy(chare.collection);
+            if host != locations.scheduler.me() {
+                locations.note_untracked(chare.collection);
             }
         }
         locations.retry_held(chare);
@@ -278,8 +293,11 @@ impl ActiveMessage for LocationHint {
     const IS_SYSTEM: bool = true;
 
     fn handle(self, locations: &Locations) {
-        locations.cache.borrow_mut().insert(self.chare.collection, self.chare.index, self.host);
-        locations.has_cached.set(true);
+        let ChareId { collection, index } = self.chare;
+        if locations.directory.collection(collection).is_alive() {
+            locations.cache.borrow_mut().insert(collection, index, self.host);
+            locations.has_cached.set(true);
+        }
     }
 
     encoded_by_serde!();

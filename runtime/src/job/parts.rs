@@ -21,11 +21,13 @@ use crate::chare::entry::parking::Parking;
 use crate::chare::entry::table::Entries;
 use crate::chare::lifecycle::bound::BoundArrays;
 use crate::chare::lifecycle::collections::Collections;
+use crate::chare::lifecycle::destroy::DestroyRequests;
 use crate::chare::lifecycle::destruction::Destructions;
 use crate::chare::lifecycle::dormancy::Dormancy;
 use crate::chare::lifecycle::insertion::Insertions;
 use crate::chare::lifecycle::seeds::Seeds;
 use crate::chare::lifecycle::singletons::Singletons;
+use crate::chare::lifecycle::teardown::Teardowns;
 use crate::chare::location::Locations;
 use crate::chare::migration::arrival::Arrivals;
 use crate::chare::migration::departure::Departures;
@@ -72,6 +74,8 @@ pub(super) fn register(handlers: &mut Handlers) {
     Seeds::register(handlers);
     BoundArrays::register(handlers);
     Collections::register(handlers);
+    Teardowns::register(handlers);
+    DestroyRequests::register(handlers);
     handlers.add::<ReplyValue>();
     handlers.add::<AnyCall>();
 }
@@ -171,6 +175,8 @@ pub(super) fn make(pe: &mut Assembly) {
     pe.make(Insertions::new);
     pe.make(Collections::new);
     pe.make(Destructions::new);
+    pe.make(Teardowns::new);
+    pe.make(DestroyRequests::new);
     pe.make(Dormancy::new);
     pe.make(Startup::new);
     Dormancy::follow(&pe.part());

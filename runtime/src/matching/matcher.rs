@@ -242,6 +242,16 @@ impl Matcher {
         })
     }
 
+    /// Frees the posts on the private tags of a nodegroup's branch that is being destroyed.
+    pub(crate) fn retire_branch(&self, private: &PrivateTags) {
+        let &PrivateTags::Branch(branch) = private else { return };
+        let shared = self.shared.0.lock();
+        let own = shared.posts().filter(|(key, _)| key.0 == Some(branch));
+        let posts = Vec::from_iter(own.map(|(_, post)| (post.tag, post.id)));
+        drop(shared);
+        posts.into_iter().for_each(|(tag, id)| drop(self.cancel(private, tag, id)));
+    }
+
     /// Frees the private posts of a chare that is being destroyed. A message that waits on one of
     /// its tags would be lost, so that ends the job.
     pub(crate) fn retire(&self, private: &PrivateTags) {

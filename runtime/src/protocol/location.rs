@@ -184,6 +184,16 @@ impl<K: ChareKey, T> LocationManager<K, T> {
         newer.insert(element);
     }
 
+    /// Forgets which of these elements were destroyed, and returns those that something waits for.
+    pub(crate) fn forget(&mut self, elements: RangeInclusive<K>) -> Vec<K> {
+        for destroyed in &mut self.destroyed {
+            Vec::from_iter(destroyed.range(elements.clone()).copied())
+                .iter()
+                .for_each(|it| _ = destroyed.remove(it));
+        }
+        self.held.range(elements).map(|(&element, _)| element).collect()
+    }
+
     pub(crate) fn was_destroyed(&self, chare: K) -> bool {
         self.destroyed.iter().any(|chares| chares.contains(&chare))
     }

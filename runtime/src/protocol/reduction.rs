@@ -174,6 +174,11 @@ impl<P: Merge> ReductionManager<P> {
         self.begun
     }
 
+    /// How many reductions have had their results, if this PE is the root.
+    pub(crate) fn finished(&self) -> u64 {
+        self.finished
+    }
+
     pub(crate) fn is_allowed(&self) -> bool {
         self.is_allowed
     }

@@ -44,6 +44,11 @@ impl<M> ReplayLog<M> {
         !self.readers.is_empty()
     }
 
+    /// Whether a migration or a fence may still need one of the first `count` broadcasts.
+    pub(crate) fn is_read_before(&self, count: u64) -> bool {
+        self.readers.range(..count).next().is_some()
+    }
+
     pub(crate) fn record(&mut self, number: u64, broadcast: M) {
         self.kept.push_back((number, broadcast));
     }

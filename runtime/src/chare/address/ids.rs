@@ -35,6 +35,11 @@ impl CollectionId {
         self.serial == 0
     }
 
+    /// A number that is one more for its creator's next collection.
+    pub(crate) fn ordinal(self) -> u64 {
+        u64::from(self.creator.0) << 32 | u64::from(self.serial)
+    }
+
     /// The ids of all members that the collection can have.
     pub(crate) fn members(self) -> RangeInclusive<ChareId> {
         let member = |bits| ChareId { collection: self, index: PackedIndex::from_bits(bits) };

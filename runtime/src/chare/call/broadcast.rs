@@ -15,6 +15,7 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::rc::Rc;
 
 use charmeuse_memory::Task;
 use charmeuse_net::PeId;
@@ -45,9 +46,9 @@ use crate::world::Reach;
 /// A broadcast that has come to a PE. One without a message is a fence.
 type Arrived = (CallMembers, Option<AnyMessage>);
 
-/// One PE's state for the broadcasts of one array.
+/// One PE's state for the broadcasts of one collection. A group only counts those that are sent and delivered.
 #[derive(Default)]
-pub(crate) struct ArrayBroadcasts {
+pub(crate) struct CollectionBroadcasts {
     sequencer: Sequencer,
     queue: DeliveryQueue<Arrived>,
     /// A task that goes on with the queue is waiting.
@@ -63,7 +64,7 @@ pub(crate) struct ArrayBroadcasts {
     after_own: u64,
 }
 
-impl CollectionState for ArrayBroadcasts {
+impl CollectionState for CollectionBroadcasts {
     const PART: StatefulPart = StatefulPart::Broadcasts;
 
     fn pack(&self) -> Option<Vec<u8>> {
@@ -100,7 +101,7 @@ part! {
             scheduler: Scheduler, messenger: Messenger, directory: Directory, queries: TreeQueries,
             creations: Creations, outbox: Outbox, reductions: Reductions, members: MemberCalls,
         );
-        pub(crate) arrays: PerCollection<ArrayBroadcasts>,
+        pub(crate) states: PerCollection<CollectionBroadcasts>,
         /// How many of this PE's own fences it has yet to deliver, and the array of the last one.
         pending_fences: Cell<(usize, CollectionId)>,
     }
@@ -126,11 +127,16 @@ impl Broadcasts {
     ) {
         let entry = message.entry;
         job.check(&self.scheduler.world, entry.info.chare);
+        let target = self.directory.collection(collection);
+        if !entry.may_be_called(&self.directory, &target) {
+            return;
+        }
         let options = message.options_for_send(&self.scheduler, options);
         let options = (!options.is_plain()).then(|| Box::new(Stamped(options)));
         if entry.kind == Kind::Array {
-            return self.send_ordered(collection, options, message);
+            return self.send_ordered(target, options, message);
         }
+        self.states.of(&target).sent += 1;
 
         self.outbox.after_insertions(self, move |this| {
             let header =
@@ -139,21 +145,20 @@ impl Broadcasts {
         });
     }
 
-    fn send_ordered<B: Body>(
-        &self,
-        collection: CollectionId,
-        options: Option<Box<Stamped>>,
-        body: B,
-    ) where
+    fn send_ordered<B: Body>(&self, array: Rc<Collection>, options: Option<Box<Stamped>>, body: B)
+    where
         CallMembers: Header<B>,
     {
-        let array = self.directory.collection(collection);
-        let id = BroadcastId { sender: self.scheduler.me(), serial: self.arrays.of(&array).sent };
-        self.arrays.of(&array).sent += 1;
+        let id = BroadcastId { sender: self.scheduler.me(), serial: self.states.of(&array).sent };
+        self.states.of(&array).sent += 1;
         self.outbox.after_insertions(self, move |this| {
             let order = Some((id, this.request_number(&array, id, true)));
-            let header =
-                CallMembers { collection, order, after: this.creations.frontier(), options };
+            let header = CallMembers {
+                collection: array.id,
+                order,
+                after: this.creations.frontier(),
+                options,
+            };
             broadcast(&this.messenger, Reach::Pes, header, body);
         });
     }
@@ -166,6 +171,7 @@ impl Broadcasts {
                 return self.assign_numbers(array, id, can_attach);
             }
             Some(sequencer) => self.messenger.send_urgent(sequencer, request),
+            None if array.is_destroyed() => {}
             None => {
                 let retry = Self::task(move |this| {
                     _ = this.request_number(&this.directory.collection(request.0), id, false)
@@ -177,7 +183,7 @@ impl Broadcasts {
     }
 
     fn assign_numbers(&self, array: &Collection, id: BroadcastId, can_attach: bool) -> Option<u64> {
-        let mut assigned = self.arrays.of(array).sequencer.on_request(id).into_iter();
+        let mut assigned = self.states.of(array).sequencer.on_request(id).into_iter();
         let attached = can_attach.then(|| assigned.next()).flatten();
         for (id, number) in assigned {
             let assigned = BroadcastNumber { array: array.id, id, number };
@@ -188,10 +194,10 @@ impl Broadcasts {
 
     /// Makes all that follows in the outbox wait until this PE has delivered its own broadcasts to `array`.
     pub(crate) fn wait_for_own(&self, array: &Collection) {
-        let sent = self.arrays.of(array).sent;
-        if self.arrays.of(array).own_delivered.get() < sent {
+        let sent = self.states.of(array).sent;
+        if self.states.of(array).own_delivered.get() < sent {
             let open = self.outbox.wait_for_task();
-            self.arrays.of(array).own_delivered.after(&self.scheduler, sent, open);
+            self.states.of(array).own_delivered.after(&self.scheduler, sent, open);
         }
     }
 
@@ -204,30 +210,48 @@ impl Broadcasts {
 
     /// Makes all that follows in the outbox wait until this PE has delivered a fence of `array`.
     pub(crate) fn wait_for_fence(&self, array: &Collection) {
-        let open = self.outbox.wait_for_task();
-        self.arrays.of(array).fences.after(&self.scheduler, 1, open);
+        if !array.is_destroyed() {
+            let open = self.outbox.wait_for_task();
+            self.states.of(array).fences.after(&self.scheduler, 1, open);
+        }
+    }
+
+    /// How many broadcasts this PE has sent to a collection.
+    pub(crate) fn sent(&self, collection: &Collection) -> u64 {
+        self.states.of(collection).sent
+    }
+
+    /// Whether this PE may yet have to replay one of an array's first `count` broadcasts.
+    pub(crate) fn may_replay(&self, array: &Collection, count: u64) -> bool {
+        self.states.of(array).log.is_read_before(count)
     }
 
     /// How many of an array's broadcasts this PE has delivered.
     pub(crate) fn delivered(&self, array: &Collection) -> u64 {
-        self.arrays.of(array).delivered.get()
+        self.states.of(array).delivered.get()
     }
 
     /// How many of an array's broadcasts had been delivered here with the last one that this PE has sent.
     pub(crate) fn delivered_with_own(&self, array: &Collection) -> u64 {
-        self.arrays.of(array).after_own
+        self.states.of(array).after_own
     }
 
     /// Queues `task` once this PE has delivered `count` of an array's broadcasts.
     pub(crate) fn after(&self, array: &Collection, count: u64, task: Task) {
-        self.arrays.of(array).delivered.after(&self.scheduler, count, task);
+        self.states.of(array).delivered.after(&self.scheduler, count, task);
     }
 
     /// Puts up a fence. This PE's messages wait until it has its place, lest their receivers broadcast ahead of it.
-    pub(crate) fn done_inserting(&self, array: CollectionId) {
-        self.pending_fences.update(|(count, _)| (count + 1, array));
-        self.send_ordered(array, None, ());
-        self.wait_for_own(&self.directory.collection(array));
+    pub(crate) fn done_inserting(&self, array: CollectionId, chare: &str) {
+        let array = self.directory.collection(array);
+        if !self.directory.check_alive(&array, || {
+            format!("`done_inserting` cannot be called: the array of {chare}")
+        }) {
+            return;
+        }
+        self.pending_fences.update(|(count, _)| (count + 1, array.id));
+        self.send_ordered(array.clone(), None, ());
+        self.wait_for_own(&array);
         self.outbox.hold_messages();
     }
 
@@ -236,25 +260,29 @@ impl Broadcasts {
             return self.scheduler.fail("a broadcast came for no collection");
         }
         let collection = self.directory.collection(header.collection);
-        if let Some((id, number)) = header.order {
-            self.arrays.of(&collection).queue.on_data(id, number, (header, message));
+        if collection.is_destroyed() {
+            // Only a restart's hook can send one, before its PE knows which collections the checkpoint lacks.
+            message.inspect(|it| _ = it.entry.may_be_called(&self.directory, &collection));
+        } else if let Some((id, number)) = header.order {
+            self.states.of(&collection).queue.on_data(id, number, (header, message));
             self.deliver_next(&collection);
         } else if !self.creations.admits_broadcast(&collection, &header.after) {
             let (after, is_urgent) = (header.after.clone(), header.is_urgent());
             let retry = Self::task(|this| this.on_arrival(header, message));
             self.creations.hold_broadcast(&collection, &after, once_released(is_urgent, retry));
         } else if let Some(message) = message {
+            self.states.of(&collection).delivered.advance(&self.scheduler);
             self.members.call_all(&collection, DueBroadcast { options: header.options(), message });
         }
     }
 
     /// Delivers an array's next broadcast if it is here and may be, and sees to it that the others follow.
     fn deliver_next(&self, array: &Collection) {
-        let (mut state, id) = (self.arrays.of(array), array.id);
+        let (mut state, id) = (self.states.of(array), array.id);
         let go_on = || {
             Self::task(move |this| {
                 let array = this.directory.collection(id);
-                this.arrays.of(&array).is_due = false;
+                this.states.of(&array).is_due = false;
                 this.deliver_next(&array);
             })
         };
@@ -292,14 +320,14 @@ impl Broadcasts {
         let due = DueBroadcast { options, message };
         if is_kept {
             let kept = (sender, due.clone());
-            self.arrays.of(array).log.record(number, kept);
+            self.states.of(array).log.record(number, kept);
         }
         self.members.call_all(array, due);
     }
 
     /// Keeps an array's broadcasts for an element that leaves this PE now. Returns how many the element has had.
     pub(crate) fn keep_for_departure(&self, array: &Collection) -> u64 {
-        let mut state = self.arrays.of(array);
+        let mut state = self.states.of(array);
         let had = state.delivered.get();
         state.log.keep_from(had);
         had
@@ -308,14 +336,18 @@ impl Broadcasts {
     /// Sends an element that has left the broadcasts with these numbers, once this PE has had them.
     pub(crate) fn replay(&self, element: ChareId, checksum: Checksum, missed: Range<u64>) {
         let array = self.directory.collection(element.collection);
+        if array.is_destroyed() {
+            return;
+        }
         if self.delivered(&array) < missed.end {
             let (count, retry) =
                 (missed.end, Self::task(move |this| this.replay(element, checksum, missed)));
             return self.after(&array, count, retry);
         }
-        let kept = Vec::from_iter(self.arrays.of(&array).log.between(missed.clone()).cloned());
+        let kept = Vec::from_iter(self.states.of(&array).log.between(missed.clone()).cloned());
         kept.into_iter().for_each(|(_, (_, due))| self.members.pass_on(element, checksum, due));
-        let _dropped_outside_the_borrow = self.arrays.of(&array).log.release(missed.start);
+        let _dropped_outside_the_borrow = self.states.of(&array).log.release(missed.start);
+        array.note_change(&self.scheduler);
     }
 
     /// The broadcasts that this PE has delivered, and that are due to an element whose insertion was on its way.
@@ -327,15 +359,15 @@ impl Broadcasts {
         received: u64,
         first_own: u64,
     ) -> Vec<DueBroadcast> {
-        let state = self.arrays.of(array);
+        let state = self.states.of(array);
         let kept = state.log.behind_fence(received);
         let due = kept.filter(|(number, (sender, _))| *sender != inserter || *number >= first_own);
         due.map(|(_, (_, due))| due.clone()).collect()
     }
 
     fn begin_fence(&self, array: &Collection, number: u64, sender: PeId) {
-        self.arrays.of(array).log.begin_fence(number);
-        self.arrays.of(array).fences.advance(&self.scheduler);
+        self.states.of(array).log.begin_fence(number);
+        self.states.of(array).fences.advance(&self.scheduler);
         // A PE outside the array's tree may still be enrolling its elements, until the fence ends.
         if array.descriptor().layout.hosts.is_every_pe(&self.scheduler.world) {
             self.reductions.allow(array);
@@ -427,7 +459,7 @@ impl Header<()> for BroadcastNumber {
 
     fn handle(self, broadcasts: &Broadcasts, (): ()) {
         let array = broadcasts.directory.collection(self.array);
-        broadcasts.arrays.of(&array).queue.on_number(self.id, self.number);
+        broadcasts.states.of(&array).queue.on_number(self.id, self.number);
         broadcasts.deliver_next(&array);
     }
 }
@@ -465,7 +497,8 @@ impl Header<()> for Fence {
 
     fn handle(self, broadcasts: &Broadcasts, (): ()) {
         let array = broadcasts.directory.collection(self.array);
-        let _dropped_outside_the_borrow = broadcasts.arrays.of(&array).log.end_fence(self.number);
+        let _dropped_outside_the_borrow = broadcasts.states.of(&array).log.end_fence(self.number);
         broadcasts.reductions.allow(&array);
+        array.note_change(&broadcasts.scheduler);
     }
 }

@@ -90,16 +90,27 @@ impl MemberCalls {
     /// Has one member's call wait for its turn, by which the member may be gone, replaced or elsewhere.
     fn queue_call(&self, member: &ChareRecord, due: DueBroadcast) {
         let (id, checksum, options) = (member.id, member.checksum, due.options);
-        let deliver = Self::task(move |this| match this.directory.get(id) {
-            Some(member) if member.record().checksum == checksum => due.message.deliver(&*member),
-            Some(_) => {}
-            None => this.pass_on(id, checksum, due),
+        member.member_of().count_detached(&self.scheduler, 1);
+        let deliver = Self::task(move |this| {
+            let Some(member) = this.directory.get(id) else {
+                return this.send_on(id, checksum, due);
+            };
+            member.record().member_of().count_detached(&this.scheduler, -1);
+            if member.record().checksum == checksum {
+                due.message.deliver(&*member);
+            }
         });
         self.messenger.queue(options, deliver);
     }
 
     /// Has a broadcast find one element, wherever that is.
     pub(super) fn pass_on(&self, element: ChareId, checksum: Checksum, due: DueBroadcast) {
+        self.directory.collection(element.collection).count_detached(&self.scheduler, 1);
+        self.send_on(element, checksum, due);
+    }
+
+    /// As [`pass_on`](Self::pass_on), for a call that has been counted as detached.
+    fn send_on(&self, element: ChareId, checksum: Checksum, due: DueBroadcast) {
         let (call, options) = due.into_call(element, checksum);
         self.messenger.send_with(self.scheduler.me(), call, options);
     }
@@ -109,6 +120,7 @@ impl MemberCalls {
         if due.options.priority != Priority::NORMAL {
             self.pass_on(element, checksum, due);
         } else if !self.scheduler.has_ended() {
+            self.directory.collection(element.collection).count_detached(&self.scheduler, 1);
             let (call, options) = due.into_call(element, checksum);
             self.messenger.with_options(options, || call.handle(&self.router));
         }

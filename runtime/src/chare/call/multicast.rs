@@ -32,10 +32,10 @@ use crate::world::tree::subtrees;
 #[doc(alias = "CkMulticastMgr")]
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Section {
-    job: JobId,
-    collection: CollectionId,
+    pub(crate) job: JobId,
+    pub(crate) collection: CollectionId,
     /// The members' indices, sorted.
-    members: Arc<[PackedIndex]>,
+    pub(crate) members: Arc<[PackedIndex]>,
 }
 
 impl<'de> Deserialize<'de> for Section {
@@ -91,6 +91,9 @@ impl Multicasts {
 
     fn start(&self, section: &Section, options: Options, message: AnyMessage) {
         let collection = section.collection;
+        if !message.entry.may_be_called(&self.directory, &self.directory.collection(collection)) {
+            return;
+        }
         let with_home = |&index| Some((self.directory.first_stop(collection, index)?, index));
         let Some(mut members) = section.members.iter().map(with_home).collect::<Option<Vec<_>>>()
         else {

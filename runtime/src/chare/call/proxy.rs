@@ -220,6 +220,6 @@ pub trait Proxy<C: Chare>: Sized {
     {
         let &All { job, id, .. } = self.address().all();
         Scheduler::with(|scheduler| job.check(&scheduler.world, C::NAME));
-        Broadcasts::with(|broadcasts| broadcasts.done_inserting(id));
+        Broadcasts::with(|broadcasts| broadcasts.done_inserting(id, C::NAME));
     }
 }

@@ -18,7 +18,7 @@ use crate::chare::entry::table::{Entries, unregistered};
 use crate::chare::location::Locations;
 use crate::chare::object::cell::Access;
 use crate::chare::object::cx::{AnyChare, Cx};
-use crate::chare::object::directory::Directory;
+use crate::chare::object::directory::{Directory, HomeError};
 use crate::chare::object::section_handle::TreePosition;
 use crate::chare::object::traits::{Chare, Kind};
 use crate::chare::ordering::creations::Creations;
@@ -158,11 +158,16 @@ pub(crate) enum CollectivePart {
 impl Router {
     fn arrive(&self, mut call: AnyCall, chare: &dyn AnyChare) {
         match call.collective.take().map(|it| *it) {
-            Some(CollectivePart::Replay(checksum)) if checksum != chare.record().checksum => return,
+            Some(CollectivePart::Replay(checksum)) => {
+                chare.record().member_of().count_detached(&self.scheduler, -1);
+                if checksum != chare.record().checksum {
+                    return;
+                }
+            }
             Some(CollectivePart::Multicast(position)) => {
                 chare.record().extras().sections.borrow_mut().add(position)
             }
-            Some(CollectivePart::Replay(_)) | None => {}
+            None => {}
         }
         let entry = match self.entries.run_by(chare.type_hash(), call.message.entry) {
             Ok(entry) => entry,
@@ -201,9 +206,14 @@ impl Router {
                 self.locations.tell_sender(chare, to);
                 self.forward(call, to);
             }
-            Ok(Route::Vacant) if options.is_broadcast => {}
+            Ok(Route::Vacant) if options.is_broadcast => {
+                self.directory.collection(chare.collection).count_detached(&self.scheduler, -1)
+            }
             Ok(Route::Vacant) if chare.collection.is_singletons() => {
                 self.refuse(&call, &"the chare was destroyed")
+            }
+            Ok(Route::Vacant) if !self.directory.collection(chare.collection).is_alive() => {
+                self.refuse(&call, &HomeError::Destroyed)
             }
             Ok(route) => {
                 self.locations.hold(chare, Some(entry.info), retry(call));

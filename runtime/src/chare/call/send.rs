@@ -129,8 +129,9 @@ part! {
         );
         /// Spreads the calls to nodegroups over the PEs of their processes.
         branch_calls: Cell<u32>,
-        /// A recorder or the meter has to see each call.
-        is_observed: bool = scheduler.recorder().is_some() || runner.measure == Measure::TimeAndCalls,
+        /// How many have to see each call: a recorder, the meter, and each destruction that this PE has begun.
+        pub(crate) observers: Cell<u32> =
+            u32::from(scheduler.recorder().is_some() || runner.measure == Measure::TimeAndCalls).into(),
         inline_depth: Cell<u32>,
         /// The `[aggregate]` calls that have yet to be sent, by entry and destination.
         batches: RefCell<FxHashMap<(TypeId, PeId), Box<dyn AnyBatch>>>,
@@ -172,7 +173,7 @@ impl Calls {
         }
         let options = E::ATTRIBUTES.adjust(self.scheduler.me(), options);
         if !options.is_plain() {
-            return match self.usual_host::<E>(address, self.is_observed) {
+            return match self.usual_host::<E>(address, self.is_observed()) {
                 Some(host) => {
                     let runner = self.pe_to_run(&E::ATTRIBUTES, host);
                     self.messenger.send_with(runner, Call::new(address.chare, message), options)
@@ -182,7 +183,7 @@ impl Calls {
         }
         // A recorder must not take a batch apart.
         let is_batched = const { E::ATTRIBUTES.batch.is_some() };
-        match self.usual_host::<E>(address, !is_batched && self.is_observed) {
+        match self.usual_host::<E>(address, !is_batched && self.is_observed()) {
             Some(host) if is_batched => add_to_batch(self, host, Call::new(address.chare, message)),
             Some(host) => {
                 let runner = self.pe_to_run(&E::ATTRIBUTES, host);
@@ -193,6 +194,11 @@ impl Calls {
                 self.send_unusual_plain(collection, index, address.hint, message)
             }
         }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn is_observed(&self) -> bool {
+        self.observers.get() > 0
     }
 
     /// The PE that has the chare of a call, unless the call has to wait or to be observed.
@@ -264,6 +270,13 @@ impl Calls {
     /// Sends a call, whose `options` have all that its entry's attributes imply.
     fn send_any(&self, address: One, options: Options, message: AnyMessage) {
         let (AnyEntry { kind, attributes, .. }, chare) = (message.entry, address.chare);
+        if kind.is_collection()
+            && !message
+                .entry
+                .may_be_called(&self.directory, &self.directory.collection(chare.collection))
+        {
+            return;
+        }
         let Some(host) = self.host_of(*kind, &address) else {
             let retry = Self::task(move |this| this.send_any(address, options, message));
             return self.directory.when_created(chare.collection, retry);
@@ -330,7 +343,7 @@ impl Calls {
 
     #[inline]
     fn add_to_batch<E: Entry>(&self, host: PeId, call: Call<E>) {
-        if self.is_observed {
+        if self.is_observed() {
             let mut message = AnyMessage::new(call.message.clone());
             self.observe(call.chare(), &mut message, Options::default());
         }

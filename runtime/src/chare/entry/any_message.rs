@@ -12,7 +12,9 @@ use charmeuse_memory::FastAny;
 use super::attributes::EntryAttributes;
 use super::method::{Method, Payloads};
 use crate::chare::address::ids::ChareId;
+use crate::chare::object::collection::Collection;
 use crate::chare::object::cx::AnyChare;
+use crate::chare::object::directory::Directory;
 use crate::chare::object::section_handle::SectionHandle;
 use crate::chare::object::traits::Kind;
 use crate::encoding::packer::{Packer, Unpacker};
@@ -212,5 +214,20 @@ impl<P: Param, V: Payloads, S: Payloads> AnyArguments for Arguments<P, V, S> {
 
     fn payloads(&mut self) -> [&mut [Payload]; 2] {
         [self.views.as_mut(), self.posts.as_mut()]
+    }
+}
+
+impl AnyEntry {
+    /// Tells whether this entry may be called in `collection`. If that has been destroyed, the job ends.
+    pub(crate) fn may_be_called(&self, directory: &Directory, collection: &Collection) -> bool {
+        let refusal = || {
+            format!(
+                "{}::{} cannot be called: its {}",
+                self.info.chare,
+                self.info.name,
+                self.kind.keyword()
+            )
+        };
+        directory.check_alive(collection, refusal)
     }
 }

@@ -104,12 +104,17 @@ impl Delivery {
     }
 
     /// Deals with a message whose chare is in use. Only a nodegroup's branch gets it later, and a branch never
-    /// moves or dies.
+    /// moves, nor is it destroyed meanwhile.
     #[cold]
     fn put_off(&self, chare: &ChareRecord, message: AnyMessage) {
         let (id, entry) = (chare.id, message.entry);
-        let retry = Directory::task(move |directory| {
-            _ = directory.get(id).map(|branch| message.deliver(&*branch))
+        chare.collection.iter().for_each(|it| it.put_off_calls.update(|count| count + 1));
+        let retry = Self::task(move |this| {
+            let Some(branch) = this.directory.get(id) else { return };
+            let nodegroup = branch.record().member_of();
+            nodegroup.put_off_calls.update(|count| count - 1);
+            nodegroup.note_change(&this.scheduler);
+            message.deliver(&*branch);
         });
         self.runner.put_off(chare, entry.kind, entry.info, retry);
     }

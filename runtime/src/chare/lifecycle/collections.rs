@@ -154,6 +154,19 @@ impl Collections {
             self.created.get().checked_add(1).expect("a PE creates under 2^32 collections");
         self.created.set(serial);
         let id = CollectionId { creator: self.scheduler.me(), serial };
+        let all = All { job: JobId::of(&self.scheduler.world), id, indices: spec.layout.indices };
+        let may_use = |(needed, role): (Option<_>, &str)| {
+            let refusal = || format!("an array cannot be created: {role}");
+            needed.is_none_or(|it| {
+                self.directory.check_alive(&self.directory.collection(it), refusal)
+            })
+        };
+        if ![(spec.anchor, "the array that it is bound to"), (spec.map, "its map")]
+            .into_iter()
+            .all(may_use)
+        {
+            return all;
+        }
         if let Some(layout) = self.layout_of(&spec) {
             _ = self.directory.collection(id).layout.set(layout);
         }
@@ -174,7 +187,7 @@ impl Collections {
         } else {
             self.outbox.creation(move |this| send(this, None));
         }
-        All { job: JobId::of(&self.scheduler.world), id, indices: spec.layout.indices }
+        all
     }
 
     /// The layout of a new collection. That of a bound array needs the array that it is bound to.
@@ -207,6 +220,9 @@ impl Collections {
             let &Descriptor { layout: anchors, map, family, .. } = anchor.descriptor();
             descriptor.layout = Layout { indices: layout.indices, ..anchors };
             (descriptor.map, descriptor.family) = (map, family);
+        }
+        if let Some(map) = descriptor.map {
+            self.directory.collection(map).mapped_arrays.update(|count| count + 1);
         }
         let collection = self.directory.create(id, descriptor)?;
         self.reductions.join(&collection);

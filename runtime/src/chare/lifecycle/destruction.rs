@@ -1,27 +1,33 @@
-//! Destroying a singleton or an element.
+//! Destroying one chare on its PE.
 
+use std::rc::Rc;
+
+use crate::chare::entry::parking::Parking;
 use crate::chare::location::Locations;
 use crate::chare::object::cx::{AnyChare, Cx};
 use crate::chare::object::directory::Directory;
 use crate::chare::object::population::Population;
 use crate::chare::object::record::{ChareRecord, Life};
+use crate::chare::object::runner::blame_chare;
 use crate::chare::object::section_handle::Memberships;
-use crate::chare::object::traits::Destructible;
+use crate::chare::object::traits::{Destructible, Kind};
 use crate::chare::reduction::collection::Reductions;
 use crate::chare::reduction::section::Sections;
 use crate::chare::waiting::executor::Executor;
 use crate::matching::Matcher;
 use crate::protocol::location::LocationEvent;
-use crate::scheduler::{PeLocal, part};
+use crate::scheduler::{PeLocal, Scheduler, part};
 
 part! {
     /// The part of a PE that takes a destroyed chare out of all that knows of it.
     pub(crate) struct Destructions {
         uses(
+            scheduler: Scheduler,
             directory: Directory,
             population: Population,
             matcher: Matcher,
             locations: Locations,
+            parking: Parking,
             executor: Executor,
             reductions: Reductions,
             sections: Sections,
@@ -30,7 +36,7 @@ part! {
 }
 
 impl Destructions {
-    fn destroy(&self, record: &ChareRecord) {
+    pub(super) fn destroy(&self, record: &ChareRecord) {
         record.life.set(&Life::Gone);
         let Some(chare) = self.directory.remove(record.id) else { return };
         if record.collection.is_none() {
@@ -51,6 +57,26 @@ impl Destructions {
         for membership in Memberships::at_destruction(record.id, drop_state) {
             self.sections.drop_out(membership);
         }
+    }
+
+    /// Destroys a member along with its whole collection. It drops out of no reduction, as all of those are to be whole.
+    pub(super) fn destroy_member(&self, member: Rc<dyn AnyChare>) {
+        let (record, site) = (member.record(), member.record().site());
+        record.life.set(&Life::Gone);
+        self.directory.remove(record.id);
+        self.population.count(record.balancing(), -1);
+        if record.member_of().descriptor().kind == Kind::Array {
+            self.locations.announce(record, LocationEvent::Destroyed);
+        }
+        self.drop_state(&*member);
+        self.matcher.retire_branch(&record.tags);
+        if let Some(&waiting) = self.parking.of(record.id).first() {
+            let entry = self.parking.with_message(waiting, |parked| parked.message.entry.info);
+            let cause = "a message waits for its buffers, but its collection has been destroyed";
+            self.scheduler.fail_at(record.site_of(entry), cause);
+        }
+        // The last PE to let go of a nodegroup's branch drops it.
+        blame_chare(site, "dropped", || drop(member));
     }
 
     /// Drops a destroyed chare, and all that waits in it.

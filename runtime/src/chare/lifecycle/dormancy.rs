@@ -1,4 +1,5 @@
-//! [`Dormancy`]: makes the arrays [dormant](crate::chare::object::dormant) that have nothing on a PE.
+//! [`Dormancy`]: makes the arrays [dormant](crate::chare::object::dormant) that have nothing on a PE, and drops the
+//! records of destroyed collections.
 //!
 //! It looks only at those that the directory has noted as vacant. It does so when the PE is trimmed, and whenever their
 //! number has doubled, which keeps the cost for each constant.
@@ -41,15 +42,18 @@ impl Dormancy {
     /// Drops a collection's record if it can. Continues if something is under way, so that a later sweep should try again.
     fn put_away(&self, id: CollectionId) -> ControlFlow<()> {
         let collection = self.directory.collection(id);
+        if collection.is_destroyed() {
+            return self.drop_states(self.directory.remove_collection(collection));
+        }
         if !collection.is_created() {
             return ControlFlow::Continue(());
         }
         let is_in_use = self.directory.has_members(&collection) || self.locations.tracks_any(id);
-        if is_in_use || collection.descriptor().kind != Kind::Array {
+        if is_in_use || !collection.is_alive() || collection.descriptor().kind != Kind::Array {
             return ControlFlow::Break(());
         }
         let reductions = self.reductions.states.of(&collection).pack();
-        let states = reductions.zip(self.broadcasts.arrays.of(&collection).pack());
+        let states = reductions.zip(self.broadcasts.states.of(&collection).pack());
         self.drop_states(
             states.and_then(|states| self.directory.make_dormant(collection, states.into())),
         )
@@ -57,7 +61,7 @@ impl Dormancy {
 
     fn drop_states(&self, freed: Option<FreedSlot>) -> ControlFlow<()> {
         let Some(freed) = freed else { return ControlFlow::Continue(()) };
-        drop((self.reductions.states.remove(freed), self.broadcasts.arrays.remove(freed)));
+        drop((self.reductions.states.remove(freed), self.broadcasts.states.remove(freed)));
         ControlFlow::Break(())
     }
 }

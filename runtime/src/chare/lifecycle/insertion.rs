@@ -246,8 +246,15 @@ impl Insertions {
     fn insert(&self, address: &One, on: Option<PeId>, arguments: Box<dyn AnyConstruction>) {
         let &One { job, hint, chare: element } = address;
         job.check(&self.scheduler.world, arguments.declared().0.chare);
-        self.count_transit(&*arguments, Transit::Begun);
         let array = self.directory.collection(element.collection);
+        let site = Site { method: arguments.declared().0, index: element.index };
+        if !self
+            .directory
+            .check_alive(&array, || format!("{} cannot be inserted: its array", site.chare()))
+        {
+            return;
+        }
+        self.count_transit(&*arguments, Transit::Begun);
         let (enrolment, received) =
             (self.reductions.enrol(&array), self.broadcasts.delivered(&array));
         // The element must not get this PE's earlier broadcasts, whose numbers show when they are delivered here.

@@ -3,8 +3,11 @@
 pub(crate) mod array_options;
 pub(crate) mod bound;
 pub(crate) mod collections;
+pub(crate) mod destroy;
 pub(crate) mod destruction;
 pub(crate) mod dormancy;
 pub(crate) mod insertion;
 pub(crate) mod seeds;
 pub(crate) mod singletons;
+
+pub(crate) mod teardown;

@@ -12,7 +12,7 @@ use crate::chare::address::ids::{ChareId, CollectionId};
 use crate::chare::address::layout::Layout;
 use crate::chare::address::target::JobId;
 use crate::encoding::type_hash::TypeHash;
-use crate::scheduler::{PackedIndex, Scheduler};
+use crate::scheduler::{PackedIndex, Scheduler, Subscription};
 use crate::trim::Trim;
 
 /// What a collection's creation says of it.
@@ -34,6 +34,17 @@ pub(crate) struct Descriptor {
     pub(crate) branch_contributions: Option<Arc<AtomicU64>>,
 }
 
+/// How far a PE has come with the destruction of a whole collection.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum CollectionLife {
+    #[default]
+    Alive,
+    /// The PE starts nothing new for the collection, but finishes what is under way.
+    Sealed,
+    /// The collection has no member anywhere, and this record may have no descriptor.
+    Destroyed,
+}
+
 /// One PE's record of a collection. It exists from the first message that mentions the collection, which may
 /// overtake the creation.
 pub(crate) struct Collection {
@@ -47,12 +58,63 @@ pub(crate) struct Collection {
     awaiting_creation: RefCell<Vec<Task>>,
     /// The states of an array that was dormant, until their parts ask for them.
     pub(super) packed: RefCell<PackedStates>,
+    pub(crate) life: Cell<CollectionLife>,
+    /// Wakes the destruction of a sealed collection when something has happened that it may wait for.
+    pub(crate) changed: Subscription,
+    /// The members' parts of broadcasts that this PE has queued or sent on, less those that it has delivered. Only the sum
+    /// over all PEs means anything.
+    pub(crate) detached_calls: Cell<i64>,
+    /// How many calls wait here because a nodegroup's branch was in use.
+    pub(crate) put_off_calls: Cell<usize>,
+    /// How many arrays have this group as their map.
+    pub(crate) mapped_arrays: Cell<usize>,
 }
 
 impl Collection {
     pub(super) fn new(job: JobId, id: CollectionId, slot: usize) -> Self {
         let (layout, descriptor, awaiting_creation, packed) = Default::default();
-        Self { job, id, slot: slot.into(), layout, descriptor, awaiting_creation, packed }
+        let (life, changed, detached_calls, put_off_calls, mapped_arrays) = Default::default();
+        Self {
+            job,
+            id,
+            slot: slot.into(),
+            layout,
+            descriptor,
+            awaiting_creation,
+            packed,
+            life,
+            changed,
+            detached_calls,
+            put_off_calls,
+            mapped_arrays,
+        }
+    }
+
+    pub(crate) fn is_alive(&self) -> bool {
+        self.life.get() == CollectionLife::Alive
+    }
+
+    pub(crate) fn is_destroyed(&self) -> bool {
+        self.life.get() == CollectionLife::Destroyed
+    }
+
+    /// Whether its creation has yet to reach this PE.
+    pub(crate) fn is_awaited(&self) -> bool {
+        !self.is_created() && !self.is_destroyed()
+    }
+
+    /// Has the collection's destruction look at it again, if one is under way.
+    #[inline]
+    pub(crate) fn note_change(&self, scheduler: &Scheduler) {
+        if self.life.get() == CollectionLife::Sealed {
+            self.changed.notify(scheduler);
+        }
+    }
+
+    /// Counts a member's part of a broadcast that is not delivered at once, or with -1 one that has been.
+    pub(crate) fn count_detached(&self, scheduler: &Scheduler, change: i64) {
+        self.detached_calls.update(|count| count + change);
+        self.note_change(scheduler);
     }
 
     #[inline]
@@ -75,12 +137,18 @@ impl Collection {
         self.descriptor.set(descriptor).ok().map(|()| self.awaiting_creation.take())
     }
 
-    /// Queues `task` once the collection is created here.
+    /// Marks the collection as destroyed, and returns the tasks that have waited for its creation.
+    pub(super) fn set_destroyed(&self) -> Vec<Task> {
+        self.life.set(CollectionLife::Destroyed);
+        self.awaiting_creation.take()
+    }
+
+    /// Queues `task` once the collection is created here, or is known to be destroyed.
     pub(crate) fn when_created(&self, scheduler: &Scheduler, task: Task) {
-        if self.is_created() {
-            scheduler.enqueue_system(task)
-        } else {
+        if self.is_awaited() {
             self.awaiting_creation.borrow_mut().push(task)
+        } else {
+            scheduler.enqueue_system(task)
         }
     }
 

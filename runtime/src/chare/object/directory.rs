@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use charmeuse_memory::Task;
 use charmeuse_net::PeId;
+use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 
 use super::cell::{ChareCell, ChareGuard};
@@ -36,6 +37,8 @@ pub(crate) enum HomeError {
     OutOfRange,
     #[error("its array's map is not at hand")]
     MapInUse,
+    #[error("its collection has been destroyed")]
+    Destroyed,
     #[error("its array's map puts it on PE {home}, but the job has {pes}")]
     NoSuchPe { home: usize, pes: u32 },
 }
@@ -61,6 +64,10 @@ part! {
         singletons: RefCell<FxHashMap<(PeId, u64), Rc<dyn AnyChare>>>,
         collections: RefCell<FxHashMap<CollectionId, Rc<Collection>>>,
         dormant: RefCell<DormantArrays>,
+        /// The [ordinals](CollectionId::ordinal) of the destroyed collections, which mostly form a few runs.
+        destroyed: RefCell<RangeSet<u64>>,
+        /// A collection with at most this serial number was created before the job's checkpoint. Unless that has it, it is destroyed.
+        last_saved: Cell<u32>,
         /// Each collection that has a record, after its [family](Descriptor::family).
         families: RefCell<BTreeSet<(CollectionId, CollectionId)>>,
         /// The collections that may have nothing here, and how many of those make the directory `crowded`.
@@ -108,11 +115,55 @@ impl Directory {
         dormant: Option<DormantArray>,
     ) -> Collection {
         let collection = Collection::new(JobId::of(&self.scheduler.world), id, slot);
-        if let Some(DormantArray { descriptor, states }) = dormant {
+        if let Some(DormantArray { descriptor, detached_calls, states }) = dormant {
             collection.create(descriptor);
+            collection.detached_calls.set(detached_calls);
             collection.packed.replace(states);
+        } else if self.is_from_before_restart(id) || self.destroyed.borrow().contains(&id.ordinal())
+        {
+            collection.set_destroyed();
         }
         collection
+    }
+
+    fn is_from_before_restart(&self, id: CollectionId) -> bool {
+        (1..=self.last_saved.get()).contains(&id.serial)
+    }
+
+    /// Says that a restart has opened all the saved collections, whose serial numbers are at most `last_saved`.
+    pub(crate) fn set_restored(&self, last_saved: u32) {
+        self.last_saved.set(last_saved);
+        let unsaved = |it: &Rc<Collection>| it.is_awaited() && self.is_from_before_restart(it.id);
+        self.collections().into_iter().filter(unsaved).for_each(|it| self.set_destroyed(&it));
+    }
+
+    /// Remembers a collection as destroyed. Its record goes with the next sweep.
+    pub(crate) fn set_destroyed(&self, collection: &Collection) {
+        self.scheduler.enqueue_all_system(collection.set_destroyed());
+        self.destroyed.borrow_mut().insert(collection.id.ordinal()..collection.id.ordinal() + 1);
+        self.recent_layout.take();
+        self.note_vacancy(collection.id);
+    }
+
+    /// Tells whether this PE may start something new for a collection. If not, the job ends with the `refusal`, which
+    /// is to be followed by "has been destroyed".
+    pub(crate) fn check_alive(
+        &self,
+        collection: &Collection,
+        refusal: impl FnOnce() -> String,
+    ) -> bool {
+        if !collection.is_alive() {
+            self.refuse(&format!("{} has been destroyed", refusal()));
+        }
+        collection.is_alive()
+    }
+
+    #[cold]
+    fn refuse(&self, cause: &str) {
+        ChareRecord::with_running(|running| match running {
+            Some(caller) => self.scheduler.fail_at(caller.site(), cause),
+            None => self.scheduler.fail(cause),
+        });
     }
 
     /// The collections that have a record here, which the dormant arrays do not.
@@ -145,9 +196,10 @@ impl Directory {
         array: Rc<Collection>,
         states: PackedStates,
     ) -> Option<FreedSlot> {
-        let (id, descriptor) = (array.id, array.descriptor().clone());
+        let (id, descriptor, detached_calls) =
+            (array.id, array.descriptor().clone(), array.detached_calls.get());
         let freed = self.remove_collection(array)?;
-        self.dormant.borrow_mut().insert(id, &DormantArray { descriptor, states });
+        self.dormant.borrow_mut().insert(id, &DormantArray { descriptor, detached_calls, states });
         Some(freed)
     }
 
@@ -228,7 +280,8 @@ impl Directory {
 
     #[inline(never)]
     fn load_layout(&self, id: CollectionId) -> Option<Layout> {
-        let layout = *self.collection(id).layout.get()?;
+        let array = self.collection(id);
+        let layout = *array.layout.get().filter(|_| !array.is_destroyed())?;
         self.recent_layout.set(Some((id, layout)));
         Some(layout)
     }
@@ -241,6 +294,9 @@ impl Directory {
             return Ok(PeId(chare.collection.creator.0 % pes));
         }
         let collection = self.collection(chare.collection);
+        if collection.is_destroyed() {
+            return Err(HomeError::Destroyed);
+        }
         let Descriptor { layout, map, .. } = collection.descriptor();
         let Some(map) = *map else { return layout.home(chare.index).ok_or(HomeError::OutOfRange) };
         let branch = self.get(ChareId { collection: map, index: u64::from(me.0).into() });
@@ -257,13 +313,14 @@ impl Directory {
         (home < pes as usize).then_some(PeId(home as u32)).ok_or(HomeError::NoSuchPe { home, pes })
     }
 
-    /// Where to send for a member whose address has no hint. `None` if its collection is not known here yet.
+    /// Where to send for a member whose address has no hint. `None` if its collection is not known here yet, or is destroyed.
     /// If a custom map cannot say now, this PE gets the message and asks again.
     #[inline(never)]
     pub(crate) fn first_stop(&self, collection: CollectionId, index: PackedIndex) -> Option<PeId> {
         let by_map = || self.home(ChareId { collection, index }).unwrap_or(self.scheduler.me());
         let home = self.with_layout(collection, |layout| layout.home(index)).flatten();
-        home.or_else(|| self.collection(collection).is_created().then(by_map))
+        let is_known = |it: Rc<Collection>| it.is_created() && !it.is_destroyed();
+        home.or_else(|| is_known(self.collection(collection)).then(by_map))
     }
 
     pub(crate) fn get(&self, chare: ChareId) -> Option<Rc<dyn AnyChare>> {
@@ -353,6 +410,7 @@ impl Directory {
     fn insert_member(&self, member: Rc<dyn AnyChare>) {
         let (collection, index) = (member.record().member_of(), member.record().id.index);
         self.population.count_participant(collection.descriptor(), 1);
+        collection.note_change(&self.scheduler);
         let slot = collection.slot.get();
         self.members.borrow_mut()[slot].insert(index, member);
     }

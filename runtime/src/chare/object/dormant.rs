@@ -20,6 +20,7 @@ const PACKED_HERE: &str = "this PE has packed it";
 #[derive(Serialize, Deserialize)]
 pub(super) struct DormantArray {
     pub(super) descriptor: Descriptor,
+    pub(super) detached_calls: i64,
     pub(super) states: PackedStates,
 }
 

@@ -83,8 +83,8 @@ pub trait Member: Chare {
 
 /// A singleton or an array element.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be destroyed",
-    note = "the main chare, groups and nodegroups live until the job ends"
+    message = "`{Self}` cannot be destroyed by itself",
+    note = "the main chare lives until the job ends, and a group or a nodegroup is destroyed as a whole, through its proxy"
 )]
 pub trait Destructible: Chare {}
 

@@ -131,7 +131,7 @@ impl Creations {
     /// Whether this PE may deliver messages to the chares of `collection` yet.
     pub(crate) fn is_open_for(&self, collection: CollectionId) -> bool {
         self.directory.is_open.get()
-            && (collection.is_singletons() || self.directory.collection(collection).is_created())
+            && (collection.is_singletons() || !self.directory.collection(collection).is_awaited())
     }
 
     /// Queues `retry` when this PE, which is not [open for](Self::is_open_for) `collection`, may be.

@@ -318,6 +318,7 @@ impl Reductions {
                     self.send(to, ReductionUpdate(collection.id, message))
                 }
                 ReductionAction::Finish(whole) => {
+                    collection.note_change(&self.scheduler);
                     self.outbox.after_insertions(self, |this| this.results.finish(whole))
                 }
             }

@@ -93,7 +93,7 @@ impl Connections {
         let lower = end.key.lower();
         if !lower.collection.is_singletons()
             && let collection = self.directory.collection(lower.collection)
-            && !collection.is_created()
+            && collection.is_awaited()
         {
             return collection.when_created(&self.scheduler, Self::task(move |it| it.request(end)));
         }

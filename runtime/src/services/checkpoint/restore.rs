@@ -275,6 +275,7 @@ impl Restorer {
                 false => self.reductions.advance(&collection),
             }
         }
+        self.directory.set_restored(self.plan().info.contents.serials.collections);
         self.timers.change_callbacks(|callback| self.plan().redirect(callback));
         Ok(())
     }

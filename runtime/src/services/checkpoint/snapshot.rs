@@ -99,7 +99,9 @@ impl Snapshot {
                 },
             ));
         };
-        for collection in self.directory.collections().iter().filter(|it| it.is_created()) {
+        for collection in
+            self.directory.collections().iter().filter(|it| it.is_created() && it.is_alive())
+        {
             add(collection, &self.reductions.state(collection));
         }
         self.directory.visit_dormant(|array| add(array, &array.unpack().unwrap_or_default()));
