@@ -27,6 +27,8 @@ fn main() -> Result<(), Error> {
         "arrays",
         "dynamic",
         "churn",
+        "endings",
+        "remains",
         "roots",
         "ordering",
         "locals",

@@ -27,12 +27,17 @@ fn check_cost(case: &str, size: usize, layout: Layout) {
     assert!(growth < 15.0, "{case}: ten times the size takes {growth:.1} times the instructions");
 }
 
+/// The KiB that a case keeps, and that it takes at the most.
+fn memory(case: &str, size: usize, layout: Layout) -> (usize, usize) {
+    let table = run(command(GROWTH, &format!("--once {size} {case}"), layout)).succeeded();
+    let mut cells = table.rsplit('|').filter_map(|cell| cell.trim().parse::<usize>().ok());
+    (cells.next().unwrap(), cells.next().unwrap())
+}
+
 /// Checks that at most a tenth of a case's memory stays.
 fn check_memory(case: &str, size: usize) {
-    let table = run(command(GROWTH, &format!("--once {size} {case}"), ONE_PE)).succeeded();
-    let mut cells = table.rsplit('|').filter_map(|cell| cell.trim().parse::<usize>().ok());
-    let (kept, peak) = (cells.next().unwrap(), cells.next().unwrap());
-    assert!(kept <= peak / 10, "{table}");
+    let (kept, peak) = memory(case, size, ONE_PE);
+    assert!(kept <= peak / 10, "{case} keeps {kept} of {peak} KiB");
 }
 
 /// Declares a test for each case. It has the smaller size and the layout for its counts, and may have the size of a
@@ -61,6 +66,15 @@ cases! {
     insertions: "insertions" 100 on ONE_PE, burst 5000;
     moves: "moves" 30 on SIMULATED;
     moves_with_waiting_messages: "moves-with-waiting-messages" 50 on SIMULATED;
+    calls_to_a_mover: "calls-to-a-mover" 100 on SIMULATED;
+    broadcasts_to_movers: "broadcasts-to-movers" 30 on SIMULATED;
+    moves_ahead_of_reductions: "moves-ahead-of-reductions" 200 on SIMULATED, burst 5000;
+    broadcasts_to_a_survivor: "broadcasts-to-a-survivor" 200 on ONE_PE, burst 5000;
+    early_messages: "early-messages" 200 on ONE_PE, burst 5000;
+    emptied_bound_arrays: "emptied-bound-arrays" 70 on ONE_PE;
+    destroyed_collections: "destroyed-collections" 40 on ONE_PE, burst 2000;
+    steps_after_emptied_arrays: "steps-after-emptied-arrays" 70 on ONE_PE;
+    step_of_many_arrays: "step-of-many-arrays" 50 on ONE_PE, burst 1000;
     lent_parts: "lent-parts" 300 on ONE_PE, burst 5000;
     cancelled_posts: "cancelled-posts" 300 on ONE_PE, burst 5000;
     segments: "segments" 100 on ONE_PE, burst 5000;
@@ -77,4 +91,15 @@ cases! {
 #[test]
 fn every_case_runs_across_threads_and_processes() {
     assert!(run(command(GROWTH, "20", MIXED)).succeeded().contains("| moves | 200 |"));
+}
+
+#[test]
+fn an_emptied_array_keeps_under_100_bytes_and_a_destroyed_collection_none() {
+    for (case, most) in
+        [("emptied-arrays", 100), ("emptied-bound-arrays", 100), ("destroyed-collections", 10)]
+    {
+        let [few, many] = [1024, 3072].map(|size| memory(case, size, ONE_PE).0);
+        let bytes = many.saturating_sub(few) / 2;
+        assert!(bytes < most, "{case}: each keeps {bytes} bytes");
+    }
 }

@@ -334,6 +334,19 @@ fn an_array_with_no_elements_is_saved_whatever_their_type() {
 }
 
 #[test]
+fn destroyed_collections_stay_destroyed_and_emptied_ones_stay_bound() {
+    for (before, after) in [(ONE_PE, MIXED), (MIXED, MIXED), (THREADS, ONE_PE)] {
+        let folder = tempdir().unwrap();
+        assert_eq!(save("remains", &folder, before).succeeded(), "Written\npassed\n");
+        assert_eq!(restart("remains", &folder, after).succeeded(), "Restarted\npassed\n");
+        for args in ["remains early", "remains late"] {
+            restart(args, &folder, after)
+                .failed_with(&["Relic::moveOn cannot be called: its array has been destroyed"]);
+        }
+    }
+}
+
+#[test]
 fn a_job_that_exits_before_its_checkpoint_fails() {
     for layout in [ONE_PE, THREADS, PROCESSES, SIMULATED] {
         for trouble in ["unsaved busy", "unsaved hasty"] {

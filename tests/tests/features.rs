@@ -54,6 +54,9 @@ scenarios! {
     a_full_window_of_plain_messages_holds_off_no_urgent_one: "starvation full_window" seeds 2;
     urgent_work_holds_off_no_run_of_urgent_broadcasts: "starvation broadcasts" seeds 6;
     urgent_work_holds_off_no_broadcast_to_other_pes: "starvation relay" seeds 6 and MANY;
+    urgent_work_holds_off_no_large_broadcast_to_other_pes: "starvation large_relay" seeds 2 and MANY;
+    an_urgent_broadcast_does_not_wait_for_plain_ones_to_run: "starvation behind_plain" seeds 6;
+    urgent_work_holds_off_no_done_inserting: "starvation fence" seeds 6;
     urgent_work_holds_off_no_insertion: "starvation insertion" seeds 6;
     urgent_work_holds_off_no_reduction: "starvation reduction" seeds 6 and MANY;
     urgent_work_holds_off_no_balancing: "starvation balancing +balancer rotate ++quiet" seeds 6;

@@ -12,6 +12,7 @@ use super::assembly::Assembly;
 use super::probe::Probe;
 use crate::chare::address::order::IndexOrders;
 use crate::chare::call::broadcast::Broadcasts;
+use crate::chare::call::forwarding::Forwarding;
 use crate::chare::call::members::MemberCalls;
 use crate::chare::call::multicast::Multicasts;
 use crate::chare::call::receive::{AnyCall, Router};
@@ -67,6 +68,7 @@ pub(super) fn register(handlers: &mut Handlers) {
     PartialResults::register(handlers);
     Reductions::register(handlers);
     Sections::register(handlers);
+    Forwarding::register(handlers);
     Broadcasts::register(handlers);
     Multicasts::register(handlers);
     Arrivals::register(handlers);
@@ -160,6 +162,7 @@ pub(super) fn make(pe: &mut Assembly) {
     pe.make(PartialResults::new);
     pe.make(Reductions::new);
     pe.make(Sections::new);
+    pe.make(Forwarding::new);
     pe.make(Router::new);
     pe.make(Calls::new);
     pe.make(MemberCalls::new);

@@ -5,11 +5,17 @@ use crate::encoding::Param;
 use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Payload, Wire};
 use crate::scheduler::{BufferInfo, PeLocal, Priority, Scheduler};
 
+/// When a message goes on that has had to wait for a payload.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Resume {
+    /// It is only passed on, or is the runtime's own.
+    AtOnce,
+    /// It runs an entry, and so must not overtake more urgent messages.
+    InTurn,
+}
+
 /// The part of a message that has payloads: a method's arguments, a packed element, or nothing.
 pub(crate) trait Body: Clone + Send + 'static {
-    /// Whether it is an entry's arguments, which must wait for their turn again after their payloads.
-    const IS_CALL: bool = false;
-
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>);
 
     fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self>;
@@ -26,6 +32,7 @@ pub(crate) trait Body: Clone + Send + 'static {
         mut self,
         part: &P,
         count: usize,
+        resume: Resume,
         then: impl FnOnce(&P, Self) + Send + 'static,
     ) {
         let offered = self.payloads().take(count).enumerate().find(|(_, it)| it.0.is_offered());
@@ -34,8 +41,8 @@ pub(crate) trait Body: Clone + Send + 'static {
         let options = Wire::with(|wire| wire.options.get());
         let go_on = move |staged| {
             *self.payloads().nth(at).expect("found above").0 = staged;
-            let go_on = P::task(move |part| self.staged(part, count, then));
-            let must_queue = Self::IS_CALL && Scheduler::with(Scheduler::has_priorities);
+            let go_on = P::task(move |part| self.staged(part, count, resume, then));
+            let must_queue = resume == Resume::InTurn && Scheduler::with(Scheduler::has_priorities);
             Wire::with(|wire| match must_queue {
                 true => wire.queue(options, go_on),
                 false => wire.with_options(options, || go_on.run()),
@@ -47,7 +54,7 @@ pub(crate) trait Body: Clone + Send + 'static {
     /// Calls `then` once all of its payloads are in this process, so that it can be cloned or passed on.
     #[inline]
     fn fetched<P: PeLocal>(self, part: &P, then: impl FnOnce(&P, Self) + Send + 'static) {
-        self.staged(part, usize::MAX, then);
+        self.staged(part, usize::MAX, Resume::AtOnce, then);
     }
 }
 
@@ -78,6 +85,11 @@ pub(crate) trait Header<B>: Param {
     const IS_RELAY: bool = false;
 
     fn handle(self, handler: &Self::Handler, body: B);
+
+    /// Whether each PE that a broadcast brings this to handles it in a system task, though its frames may count as calls.
+    fn is_system_task(&self) -> bool {
+        Self::IS_SYSTEM
+    }
 
     /// An urgent one overtakes what is queued.
     fn priority(&self) -> Priority {

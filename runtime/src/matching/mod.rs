@@ -26,7 +26,7 @@ mod table;
 mod tag;
 mod transfers;
 
-pub(crate) use body::{Body, Header, WithBody};
+pub(crate) use body::{Body, Header, Resume, WithBody};
 pub(crate) use device_copy::after_work_of;
 pub(crate) use envelope::{Context, Envelope, Pattern};
 pub(crate) use inbox::{Inbox, InboxMessage};

@@ -10,6 +10,7 @@
 pub(crate) mod broadcast;
 pub(crate) mod creation;
 pub(crate) mod flow_control;
+pub(crate) mod forwarding;
 pub(crate) mod location;
 mod merge;
 #[cfg(test)]

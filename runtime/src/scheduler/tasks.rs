@@ -275,7 +275,7 @@ impl Scheduler {
 
     /// Runs some system tasks, if an urgent one is about to keep the PE from its normal ones.
     fn run_system_tasks_if_starved(&self) {
-        if self.prioritised.borrow().has_urgent() {
+        if self.has_urgent() {
             let tasks = std::iter::from_fn(|| self.process.system_tasks(self.me()).pop());
             tasks.take(MOST_URGENT).for_each(|task| self.run_task(task));
         }
@@ -315,6 +315,12 @@ impl Scheduler {
     #[inline]
     pub(crate) fn has_priorities(&self) -> bool {
         self.has_priorities.get()
+    }
+
+    /// Whether an urgent task waits, which the running system task has then overtaken.
+    #[inline]
+    pub(crate) fn has_urgent(&self) -> bool {
+        self.prioritised.borrow().has_urgent()
     }
 
     /// How many tasks have been enqueued and not run.

@@ -10,13 +10,13 @@ pub struct Counter(usize);
 
 impl Migratable for Counter {}
 
-/// Checks how many messages an array has had, once all have come, and destroys its elements.
+/// Checks how many messages an array has had, once all have come, and destroys it.
 pub async fn finish(cx: &Cx<crate::Main>, counters: growth::CounterProxy, expected: usize) {
     cx.quiescence().await;
     let (callback, total) = Callback::future();
     counters.total(callback);
     assert_eq!(total.await, expected);
-    counters.retire();
+    counters.destroy();
 }
 
 impl growth::CounterEntries for Counter {
@@ -43,6 +43,13 @@ impl growth::CounterEntries for Counter {
     #[entry]
     fn move_on(&mut self, cx: &Cx<Self>) -> Result<(), charmeuse::MigrateError> {
         cx.migrate_to((cx.pe() + 1) % cx.pe_count())
+    }
+
+    /// Moves after every tenth message.
+    #[entry]
+    fn add_and_roam(&mut self, cx: &Cx<Self>) -> Result<(), charmeuse::MigrateError> {
+        self.0 += 1;
+        if self.0.is_multiple_of(10) { self.move_on(cx) } else { Ok(()) }
     }
 
     #[entry]

@@ -4,6 +4,7 @@
 //! that this process has at the most and keeps afterwards. `growth --once SIZE CASE` runs just one size.
 
 mod buffers;
+mod collections;
 mod counter;
 mod elements;
 mod messages;
@@ -14,6 +15,7 @@ use std::pin::Pin;
 use std::time::Instant;
 
 use charmeuse::prelude::*;
+use collections::{Branch, Stepper};
 use counter::Counter;
 use peak_alloc::PeakAlloc;
 use peers::{Exchange, Peer};
@@ -40,6 +42,18 @@ const CASES: &[(&str, Case)] = &[
     ("insertions", |cx, size| Box::pin(elements::insertions(cx, size))),
     ("moves", |cx, size| Box::pin(elements::moves(cx, size))),
     ("moves-with-waiting-messages", |cx, size| Box::pin(elements::moves_with_messages(cx, size))),
+    ("calls-to-a-mover", |cx, size| Box::pin(elements::calls_to_a_mover(cx, size))),
+    ("broadcasts-to-movers", |cx, size| Box::pin(elements::broadcasts_to_movers(cx, size))),
+    ("moves-ahead-of-reductions", |cx, size| {
+        Box::pin(elements::moves_ahead_of_reductions(cx, size))
+    }),
+    ("broadcasts-to-a-survivor", |cx, size| Box::pin(elements::broadcasts_to_a_survivor(cx, size))),
+    ("early-messages", |cx, size| Box::pin(elements::early_messages(cx, size))),
+    ("emptied-arrays", |_, size| Box::pin(collections::emptied(size, ArrayOptions::new(2)))),
+    ("emptied-bound-arrays", |_, size| Box::pin(collections::emptied_bound(size))),
+    ("destroyed-collections", |_, size| Box::pin(collections::destroyed(size))),
+    ("steps-after-emptied-arrays", |_, size| Box::pin(collections::steps_after_emptied(size))),
+    ("step-of-many-arrays", |cx, size| Box::pin(collections::step_of_many(cx, size))),
     ("lent-parts", |_, size| Box::pin(async move { buffers::lent_parts(size).unwrap() })),
     ("cancelled-posts", |cx, size| Box::pin(buffers::cancelled_posts(cx, size))),
     ("segments", |_, size| Box::pin(async move { buffers::segments(size) })),

@@ -46,13 +46,21 @@ use crate::world::Reach;
 /// A broadcast that has come to a PE. One without a message is a fence.
 type Arrived = (CallMembers, Option<AnyMessage>);
 
+fn is_pressing((header, message): &Arrived) -> bool {
+    message.is_none() || header.is_urgent()
+}
+
 /// One PE's state for the broadcasts of one collection. A group only counts those that are sent and delivered.
 #[derive(Default)]
 pub(crate) struct CollectionBroadcasts {
     sequencer: Sequencer,
     queue: DeliveryQueue<Arrived>,
-    /// A task that goes on with the queue is waiting.
+    /// A system task that goes on with the queue is waiting.
     is_due: bool,
+    /// How many normal tasks that go on with it are waiting. No plain broadcast may run before the last of them.
+    turns_awaited: usize,
+    /// How many in the queue are fences or urgent, and so must not wait for the plain ones before them to run.
+    pressing: usize,
     /// The broadcasts that are kept, each with its sender.
     log: ReplayLog<(PeId, DueBroadcast)>,
     delivered: EventCount,
@@ -73,7 +81,8 @@ impl CollectionState for CollectionBroadcasts {
             self.fences.unawaited()?,
             self.own_delivered.unawaited()?,
         ];
-        let is_at_rest = self.queue.is_empty() && !self.log.is_recording();
+        let is_at_rest =
+            self.queue.is_empty() && self.turns_awaited == 0 && !self.log.is_recording();
         is_at_rest.then(|| dormant::pack(&(&self.sequencer, counts, self.sent, self.after_own)))
     }
 
@@ -171,7 +180,7 @@ impl Broadcasts {
                 return self.assign_numbers(array, id, can_attach);
             }
             Some(sequencer) => self.messenger.send_urgent(sequencer, request),
-            None if array.is_destroyed() => {}
+
             None => {
                 let retry = Self::task(move |this| {
                     _ = this.request_number(&this.directory.collection(request.0), id, false)
@@ -260,11 +269,11 @@ impl Broadcasts {
             return self.scheduler.fail("a broadcast came for no collection");
         }
         let collection = self.directory.collection(header.collection);
-        if collection.is_destroyed() {
-            // Only a restart's hook can send one, before its PE knows which collections the checkpoint lacks.
-            message.inspect(|it| _ = it.entry.may_be_called(&self.directory, &collection));
-        } else if let Some((id, number)) = header.order {
-            self.states.of(&collection).queue.on_data(id, number, (header, message));
+        if let Some((id, number)) = header.order {
+            let (mut state, arrived) = (self.states.of(&collection), (header, message));
+            state.pressing += usize::from(is_pressing(&arrived));
+            state.queue.on_data(id, number, arrived);
+            drop(state);
             self.deliver_next(&collection);
         } else if !self.creations.admits_broadcast(&collection, &header.after) {
             let (after, is_urgent) = (header.after.clone(), header.is_urgent());
@@ -272,47 +281,67 @@ impl Broadcasts {
             self.creations.hold_broadcast(&collection, &after, once_released(is_urgent, retry));
         } else if let Some(message) = message {
             self.states.of(&collection).delivered.advance(&self.scheduler);
-            self.members.call_all(&collection, DueBroadcast { options: header.options(), message });
+            self.members.call_all(
+                &collection,
+                DueBroadcast { options: header.options(), message },
+                false,
+            );
         }
     }
 
-    /// Delivers an array's next broadcast if it is here and may be, and sees to it that the others follow.
+    /// A task that makes a `change` to an array's state, and then goes on with its queue.
+    fn go_on(array: CollectionId, change: fn(&mut CollectionBroadcasts)) -> Task {
+        Self::task(move |this| {
+            let array = this.directory.collection(array);
+            change(&mut this.states.of(&array));
+            this.deliver_next(&array);
+        })
+    }
+
+    /// Goes on with an array's queue after the normal tasks that are waiting.
+    fn await_turn(&self, array: &Collection) {
+        self.states.of(array).turns_awaited += 1;
+        // The array may have been destroyed, and its state dropped, by then.
+        self.scheduler.enqueue(Self::go_on(array.id, |it| {
+            it.turns_awaited = it.turns_awaited.saturating_sub(1)
+        }));
+    }
+
+    /// Delivers an array's next broadcast if it is here and may be, and sees to it that the others follow. This may be a
+    /// system task that has overtaken urgent ones. A plain broadcast then stays in the queue, unless a pressing one
+    /// is behind it, in which case its calls are queued.
     fn deliver_next(&self, array: &Collection) {
-        let (mut state, id) = (self.states.of(array), array.id);
-        let go_on = || {
-            Self::task(move |this| {
-                let array = this.directory.collection(id);
-                this.states.of(&array).is_due = false;
-                this.deliver_next(&array);
-            })
-        };
-        let Some((next, _)) = state.queue.peek().filter(|_| !state.is_due) else {
+        let mut state = self.states.of(array);
+        let go_on = || Self::go_on(array.id, |it| it.is_due = false);
+        let Some(arrived @ (next, _)) = state.queue.peek().filter(|_| !state.is_due) else {
             return;
         };
         if !self.creations.admits_broadcast(array, &next.after) {
-            self.creations.hold_broadcast(
-                array,
-                &next.after,
-                once_released(next.is_urgent(), go_on()),
-            );
+            self.creations.hold_broadcast(array, &next.after, go_on());
             return state.is_due = true;
+        }
+        let is_pressing = is_pressing(arrived);
+        let must_wait = !is_pressing && (state.turns_awaited > 0 || self.scheduler.has_urgent());
+        if must_wait && state.pressing == 0 {
+            if state.turns_awaited == 0 {
+                drop(state);
+                self.await_turn(array);
+            }
+            return;
         }
         let Some((number, BroadcastId { sender, .. }, (header, message))) = state.queue.pop()
         else {
             return;
         };
+        state.pressing -= usize::from(is_pressing);
         state.delivered.advance(&self.scheduler);
         if sender == self.scheduler.me() {
             state.after_own = number + 1;
             state.own_delivered.advance(&self.scheduler);
         }
-        if let Some(is_urgent) = state.queue.peek().map(|(next, _)| next.is_urgent()) {
+        if state.queue.peek().is_some() {
             state.is_due = true;
-            if is_urgent {
-                self.scheduler.enqueue_system(go_on())
-            } else {
-                self.scheduler.enqueue(go_on())
-            }
+            self.scheduler.enqueue_system(go_on());
         }
         let (is_kept, options) = (state.log.is_recording(), header.options());
         drop(state);
@@ -322,7 +351,10 @@ impl Broadcasts {
             let kept = (sender, due.clone());
             self.states.of(array).log.record(number, kept);
         }
-        self.members.call_all(array, due);
+        self.members.call_all(array, due, must_wait);
+        if must_wait {
+            self.await_turn(array);
+        }
     }
 
     /// Keeps an array's broadcasts for an element that leaves this PE now. Returns how many the element has had.
@@ -389,7 +421,7 @@ struct CallMembers {
     options: Option<Box<Stamped>>,
 }
 
-/// The system task that goes on with a held broadcast. Delivering an urgent one only queues its calls, whereas a
+/// The system task that goes on with a group's held broadcast. Delivering an urgent one only queues its calls, whereas a
 /// normal one runs them, and so must wait for its turn.
 fn once_released(is_urgent: bool, deliver: Task) -> Task {
     if is_urgent { deliver } else { Scheduler::requeued(deliver) }
@@ -408,6 +440,11 @@ impl CallMembers {
 impl Header<AnyMessage> for CallMembers {
     type Handler = Broadcasts;
 
+    /// An array's later broadcasts wait for this one.
+    fn is_system_task(&self) -> bool {
+        self.order.is_some()
+    }
+
     fn priority(&self) -> Priority {
         self.options().priority
     }
@@ -419,6 +456,7 @@ impl Header<AnyMessage> for CallMembers {
 
 impl Header<()> for CallMembers {
     type Handler = Broadcasts;
+    const IS_SYSTEM: bool = true;
 
     fn handle(self, broadcasts: &Broadcasts, (): ()) {
         broadcasts.on_arrival(self, None);

@@ -26,9 +26,8 @@ pub(crate) struct DueBroadcast {
 impl DueBroadcast {
     /// The broadcast as a call that finds one element, unless that has been destroyed.
     fn into_call(self, chare: ChareId, checksum: Checksum) -> (AnyCall, Options) {
-        let collective = Some(Box::new(CollectivePart::Replay(checksum)));
         (
-            AnyCall { chare, message: self.message, collective },
+            AnyCall::new(chare, self.message, Some(CollectivePart::Replay(checksum))),
             Options { is_broadcast: true, ..self.options },
         )
     }
@@ -45,7 +44,8 @@ part! {
 }
 
 impl MemberCalls {
-    pub(super) fn call_all(&self, collection: &Collection, mut due: DueBroadcast) {
+    /// Calls every member here. The calls are queued if they have options, or if they `must_wait`.
+    pub(super) fn call_all(&self, collection: &Collection, mut due: DueBroadcast, must_wait: bool) {
         let count = self.reductions.state(collection).manager.members();
         let (members, called, options) =
             (self.directory.members(collection.id), due.message.entry, due.options);
@@ -56,7 +56,7 @@ impl MemberCalls {
                 return first.for_each(|id| self.delivery.undeliverable(called.info, id, &cause));
             }
         }
-        if !(Options { sent: None, ..options }).is_plain() {
+        if must_wait || !(Options { sent: None, ..options }).is_plain() {
             for (member, due) in members.zip(std::iter::repeat_n(due, count)) {
                 self.queue_call(member.record(), due);
             }

@@ -1,6 +1,7 @@
 //! Proxies, and the ways from them to a chare: a call to one, a broadcast, and a multicast.
 
 pub(crate) mod broadcast;
+pub(crate) mod forwarding;
 pub(crate) mod local;
 pub(crate) mod members;
 pub(crate) mod multicast;

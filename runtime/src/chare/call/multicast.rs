@@ -173,12 +173,8 @@ impl Header<AnyMessage> for Multicast {
                 TreePosition { job: JobId::of(&scheduler.world), multicast: self.id, home, member };
             let has_handle = message
                 .set_handle(SectionHandle { position: Some(position.clone()), contributions: 0 });
-            let collective = has_handle.then(|| Box::new(CollectivePart::Multicast(position)));
-            messenger.send_with(
-                home.pe,
-                AnyCall { chare: member, message, collective },
-                self.options.0,
-            );
+            let collective = has_handle.then_some(CollectivePart::Multicast(position));
+            messenger.send_with(home.pe, AnyCall::new(member, message, collective), self.options.0);
         }
     }
 }

@@ -9,6 +9,7 @@ use charmeuse_memory::Task;
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
+use super::forwarding::{Forwarding, Misses};
 use crate::chare::address::ids::{ChareId, CollectionId};
 use crate::chare::address::index::Bits;
 use crate::chare::entry::any_message::{AnyEntry, AnyMessage};
@@ -22,19 +23,19 @@ use crate::chare::object::directory::{Directory, HomeError};
 use crate::chare::object::section_handle::TreePosition;
 use crate::chare::object::traits::{Chare, Kind};
 use crate::chare::ordering::creations::Creations;
-use crate::matching::Body;
+use crate::matching::{Body, Resume};
 use crate::message::{ActiveMessage, DecodeResult, Decoder, Encoder, Messenger, Wire};
 use crate::protocol::location::Route;
 use crate::protocol::reduction::Checksum;
 use crate::scheduler::blame::{drop_blaming, message_for};
-use crate::scheduler::{Scheduler, part};
+use crate::scheduler::{PeLocal, Scheduler, part};
 
 part! {
     /// The part of a PE that takes a call to its chare, and passes on or keeps one that does not find it.
     pub(crate) struct Router {
         uses(
             scheduler: Scheduler, messenger: Messenger, directory: Directory, entries: Entries, creations: Creations,
-            locations: Locations, delivery: Delivery,
+            locations: Locations, delivery: Delivery, forwarding: Forwarding,
         );
     }
 }
@@ -60,7 +61,7 @@ impl<E: Entry> Call<E> {
     #[cold]
     #[inline(never)]
     fn erased(self) -> AnyCall {
-        AnyCall { chare: self.chare(), message: AnyMessage::new(self.message), collective: None }
+        AnyCall::new(self.chare(), AnyMessage::new(self.message), None)
     }
 }
 
@@ -141,9 +142,20 @@ impl<E: Entry> ActiveMessage for Batch<E> {
 
 /// A call of any entry, for one chare.
 pub(crate) struct AnyCall {
-    pub(super) chare: ChareId,
-    pub(super) message: AnyMessage,
-    pub(super) collective: Option<Box<CollectivePart>>,
+    chare: ChareId,
+    message: AnyMessage,
+    collective: Option<Box<CollectivePart>>,
+    misses: Misses,
+}
+
+impl AnyCall {
+    pub(super) fn new(
+        chare: ChareId,
+        message: AnyMessage,
+        collective: Option<CollectivePart>,
+    ) -> Self {
+        Self { chare, message, collective: collective.map(Box::new), misses: Misses::default() }
+    }
 }
 
 /// The collective that a call to one element is a part of.
@@ -185,15 +197,16 @@ impl Router {
         }
     }
 
-    fn forward(&self, AnyCall { chare, message, collective }: AnyCall, to: PeId) {
+    fn forward(&self, AnyCall { chare, message, collective, misses }: AnyCall, to: PeId) {
         message.fetched(&*self.messenger, move |messenger, message| {
-            let call = AnyCall { chare, message, collective };
+            let call = AnyCall { chare, message, collective, misses };
             messenger.send_with(to, call, messenger.options.get());
         });
     }
 
     /// Passes a call on, or keeps it, as its chare is not here.
-    fn miss(&self, call: AnyCall) {
+    fn miss(&self, mut call: AnyCall) {
+        call.misses.add_one();
         let (chare, entry, options) =
             (call.chare, call.message.entry, self.messenger.options.get());
         let retry = |call: AnyCall| Wire::queued_with(options, Task::new(call.into_work()));
@@ -202,6 +215,17 @@ impl Router {
         }
         match self.locations.route(chare) {
             Err(cause) => self.refuse(&call, &cause),
+            Ok(Route::Forward(_) | Route::Expected)
+                if call.misses.are_many() && self.is_home_of(chare) =>
+            {
+                let misses = std::mem::replace(&mut call.misses, Misses::IN_WINDOW);
+                let forward = move |to| {
+                    Self::with(|this| {
+                        this.messenger.with_options(options, || this.forward(call, to))
+                    })
+                };
+                self.forwarding.add(chare, options.priority, misses, Box::new(forward));
+            }
             Ok(Route::Forward(to)) => {
                 self.locations.tell_sender(chare, to);
                 self.forward(call, to);
@@ -224,6 +248,10 @@ impl Router {
         }
     }
 
+    fn is_home_of(&self, chare: ChareId) -> bool {
+        self.directory.home(chare).is_ok_and(|home| home == self.scheduler.me())
+    }
+
     /// Makes a call's missing element as one of the array's own type, if that type's entry does so too.
     fn create_on_demand(&self, called: &'static AnyEntry, element: ChareId, caller: Option<PeId>) {
         let own_type = self.directory.collection(element.collection).descriptor().chare;
@@ -242,23 +270,25 @@ impl ActiveMessage for AnyCall {
     type Handler = Router;
 
     fn handle(self, router: &Router) {
-        let Self { chare, message, collective } = self;
+        let Self { chare, message, collective, misses } = self;
         // The chare reads its views in place. The others can wait with their sender for a post.
         let views = message.entry.info.views.len();
-        message.staged(router, views, move |router, message| match router.directory.find(chare) {
-            Some(found) => router.arrive(Self { chare, message, collective }, &*found),
-            None => router.miss(Self { chare, message, collective }),
+        message.staged(router, views, Resume::InTurn, move |router, message| {
+            match router.directory.find(chare) {
+                Some(found) => router.arrive(Self { chare, message, collective, misses }, &*found),
+                None => router.miss(Self { chare, message, collective, misses }),
+            }
         });
     }
 
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
-        frame.value(&(self.chare, &self.collective));
+        frame.value(&(self.chare, &self.collective, self.misses));
         self.message.encode(frame);
     }
 
     fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
-        let (chare, collective): (ChareId, _) = frame.value()?;
-        Ok(Self { chare, collective, message: AnyMessage::decode_for(frame, Some(chare.index))? })
+        let (chare, collective, misses): (ChareId, _, _) = frame.value()?;
+        Ok(Self { chare, collective, misses, message: AnyMessage::decode_for(frame, Some(chare.index))? })
     }
 
     fn discard(self) {

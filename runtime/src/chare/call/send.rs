@@ -281,8 +281,7 @@ impl Calls {
             let retry = Self::task(move |this| this.send_any(address, options, message));
             return self.directory.when_created(chare.collection, retry);
         };
-        let (to, call) =
-            (self.pe_to_run(attributes, host), AnyCall { chare, message, collective: None });
+        let (to, call) = (self.pe_to_run(attributes, host), AnyCall::new(chare, message, None));
         let send = move |messenger: &Messenger| messenger.send_with(to, call, options);
         if self.must_wait(attributes) {
             self.outbox.after_insertions(&*self.messenger, send)

@@ -248,8 +248,6 @@ impl AnyMessage {
 }
 
 impl Body for AnyMessage {
-    const IS_CALL: bool = true;
-
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
         frame.value(&Entries::with(|entries| entries.id_of(self.entry)));
         serialise_arguments(self.entry.info, || self.arguments.encode(frame, self.entry.info));

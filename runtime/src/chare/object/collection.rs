@@ -137,13 +137,7 @@ impl Collection {
         self.descriptor.set(descriptor).ok().map(|()| self.awaiting_creation.take())
     }
 
-    /// Marks the collection as destroyed, and returns the tasks that have waited for its creation.
-    pub(super) fn set_destroyed(&self) -> Vec<Task> {
-        self.life.set(CollectionLife::Destroyed);
-        self.awaiting_creation.take()
-    }
-
-    /// Queues `task` once the collection is created here, or is known to be destroyed.
+    /// Queues `task` once the collection is created here, or at once if it has been destroyed.
     pub(crate) fn when_created(&self, scheduler: &Scheduler, task: Task) {
         if self.is_awaited() {
             self.awaiting_creation.borrow_mut().push(task)

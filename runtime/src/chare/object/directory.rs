@@ -11,7 +11,7 @@ use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 
 use super::cell::{ChareCell, ChareGuard};
-use super::collection::{Collection, Descriptor, FreedSlot, PackedStates};
+use super::collection::{Collection, CollectionLife, Descriptor, FreedSlot, PackedStates};
 use super::cx::{AnyChare, Cx};
 use super::dormant::{DormantArray, DormantArrays};
 use super::members::{Members, TooLarge};
@@ -66,8 +66,8 @@ part! {
         dormant: RefCell<DormantArrays>,
         /// The [ordinals](CollectionId::ordinal) of the destroyed collections, which mostly form a few runs.
         destroyed: RefCell<RangeSet<u64>>,
-        /// A collection with at most this serial number was created before the job's checkpoint. Unless that has it, it is destroyed.
-        last_saved: Cell<u32>,
+        /// The last serial number from before a restart. A collection up to that which has not been restored is destroyed.
+        pub(crate) last_saved: Cell<u32>,
         /// Each collection that has a record, after its [family](Descriptor::family).
         families: RefCell<BTreeSet<(CollectionId, CollectionId)>>,
         /// The collections that may have nothing here, and how many of those make the directory `crowded`.
@@ -119,27 +119,17 @@ impl Directory {
             collection.create(descriptor);
             collection.detached_calls.set(detached_calls);
             collection.packed.replace(states);
-        } else if self.is_from_before_restart(id) || self.destroyed.borrow().contains(&id.ordinal())
+        } else if (1..=self.last_saved.get()).contains(&id.serial)
+            || self.destroyed.borrow().contains(&id.ordinal())
         {
-            collection.set_destroyed();
+            collection.life.set(CollectionLife::Destroyed);
         }
         collection
     }
 
-    fn is_from_before_restart(&self, id: CollectionId) -> bool {
-        (1..=self.last_saved.get()).contains(&id.serial)
-    }
-
-    /// Says that a restart has opened all the saved collections, whose serial numbers are at most `last_saved`.
-    pub(crate) fn set_restored(&self, last_saved: u32) {
-        self.last_saved.set(last_saved);
-        let unsaved = |it: &Rc<Collection>| it.is_awaited() && self.is_from_before_restart(it.id);
-        self.collections().into_iter().filter(unsaved).for_each(|it| self.set_destroyed(&it));
-    }
-
     /// Remembers a collection as destroyed. Its record goes with the next sweep.
     pub(crate) fn set_destroyed(&self, collection: &Collection) {
-        self.scheduler.enqueue_all_system(collection.set_destroyed());
+        collection.life.set(CollectionLife::Destroyed);
         self.destroyed.borrow_mut().insert(collection.id.ordinal()..collection.id.ordinal() + 1);
         self.recent_layout.take();
         self.note_vacancy(collection.id);

@@ -46,7 +46,7 @@ impl<H: Header<B>, B: Body> Header<B> for TreeBroadcast<H> {
         else {
             return scheduler.fail("a broadcast came for a tree that this PE is not in");
         };
-        let priority = self.header.priority();
+        let (priority, is_system_task) = (self.header.priority(), self.header.is_system_task());
         let options = (priority.is_urgent() && !H::IS_SYSTEM)
             .then(|| Options { priority, ..Options::default() });
         let message = WithBody(self, body);
@@ -60,7 +60,7 @@ impl<H: Header<B>, B: Body> Header<B> for TreeBroadcast<H> {
             let work = move || H::Handler::with(|handler| header.handle(handler, body));
             if priority.is_urgent() {
                 scheduler.run_next_on(to, Task::new(work))
-            } else if H::IS_SYSTEM {
+            } else if is_system_task {
                 scheduler.run_system_on(to, Task::new(work))
             } else {
                 scheduler.run_on(to, work)

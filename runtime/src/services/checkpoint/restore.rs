@@ -72,10 +72,14 @@ impl Restorer {
         self.serials.set(plan.info.contents.serials);
         for saved in &plan.info.contents.collections {
             let spec = plan.spec(saved)?;
-            if spec.kind != Kind::NodeGroup {
+            if spec.kind == Kind::NodeGroup {
+                // It is opened with its branch, and needs a record until then so as not to count as destroyed.
+                self.directory.collection(saved.id);
+            } else {
                 self.collections.open(saved.id, spec, saved.began_full, None)?;
             }
         }
+        self.directory.last_saved.set(plan.info.contents.serials.collections);
         Ok(())
     }
 
@@ -275,7 +279,7 @@ impl Restorer {
                 false => self.reductions.advance(&collection),
             }
         }
-        self.directory.set_restored(self.plan().info.contents.serials.collections);
+
         self.timers.change_callbacks(|callback| self.plan().redirect(callback));
         Ok(())
     }

@@ -15,6 +15,7 @@ mod crates;
 mod culprits;
 mod declarations;
 mod dynamic;
+mod endings;
 mod fragments;
 mod inheritance;
 mod locals;
@@ -23,6 +24,7 @@ mod misuse;
 mod moving;
 mod ordering;
 mod quiescence;
+mod remains;
 mod roots;
 mod scheduling;
 mod sdag;
@@ -93,12 +95,14 @@ fn main() -> ExitCode {
             "changes-after" => charmeuse::run::<changes::after::Main>,
             "changes-before" => charmeuse::run::<changes::before::Main>,
             "churn" => charmeuse::run::<churn::Main>,
+            "remains" => charmeuse::run::<remains::Main>,
             "roots" => charmeuse::run::<roots::Main>,
             "collectives" => charmeuse::run::<collectives::Main>,
             "crates" => charmeuse::run::<crates::Main>,
             "culprits" => charmeuse::run::<culprits::Main>,
             "declarations" => charmeuse::run::<declarations::Main>,
             "dynamic" => charmeuse::run::<dynamic::Main>,
+            "endings" => charmeuse::run::<endings::Main>,
             "fragments" => charmeuse::run::<fragments::Main>,
             "inheritance" => charmeuse::run::<inheritance::Main>,
             "locals" => charmeuse::run::<locals::Main>,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 charmeuse::include_ci!("starvation_ci");
 use starvation_ci::*;
 
-crate::scenarios!(starvation_ci: small_move, large_move, move_with_message, late_post, full_window, broadcasts, relay, insertion, reduction, balancing);
+crate::scenarios!(starvation_ci: small_move, large_move, move_with_message, late_post, full_window, broadcasts, behind_plain, fence, relay, large_relay, insertion, reduction, balancing);
 
 /// Floods every PE, and has `start` call some swimmers then. No plain message may overtake the flood.
 async fn under_flood(cx: &AsyncCx<Main>, start: impl FnOnce(SwimmerProxy)) {
@@ -70,12 +70,33 @@ async fn broadcasts(cx: &AsyncCx<Main>) {
     assert!(flood.at(0).has_run_plain().await);
 }
 
-/// A plain broadcast comes to the last PE through flooded ones.
+/// An urgent broadcast has its place behind plain ones, which must wait for the flood all the same.
+async fn behind_plain(cx: &AsyncCx<Main>) {
+    under_flood(cx, |swimmers| {
+        swimmers.send_plain_and_stop();
+    })
+    .await;
+}
+
+/// A new array's reduction needs its `done_inserting`.
+async fn fence(cx: &AsyncCx<Main>) {
+    under_flood(cx, |swimmers| swimmers.at(0).fill_and_stop()).await;
+}
+
 async fn relay(cx: &AsyncCx<Main>) {
+    relay_with(cx, 0).await;
+}
+
+async fn large_relay(cx: &AsyncCx<Main>) {
+    relay_with(cx, 1 << 21).await;
+}
+
+/// A plain broadcast comes to the last PE through flooded ones.
+async fn relay_with(cx: &AsyncCx<Main>, ballast: usize) {
     let flood = FloodProxy::create();
     cx.quiescence().await;
     (1..cx.pe_count() - 1).for_each(|pe| flood.at(pe).with_priority(-1).spin());
-    flood.stop_all();
+    flood.stop_all(Buffer::<u8>::zeroed(ballast));
     cx.quiescence().await;
     for pe in 1..cx.pe_count() - 1 {
         assert!(flood.at(pe).has_run_plain().await);
@@ -132,7 +153,7 @@ impl FloodEntries for Flood {
     fn ignore(&mut self, _cx: &Cx<Self>, _ballast: &[u8]) {}
 
     #[entry]
-    fn stop_all(&mut self, cx: &Cx<Self>) {
+    fn stop_all(&mut self, cx: &Cx<Self>, _ballast: &[u8]) {
         if cx.pe() == cx.pe_count() - 1 {
             cx.collection().stop();
         }
@@ -162,6 +183,29 @@ impl SwimmerEntries for Swimmer {
     #[entry]
     fn new(_cx: &Cx<Self>, flood: FloodProxy) -> Self {
         Self { flood, ballast: Buffer::default() }
+    }
+
+    #[entry]
+    fn plain(&mut self, cx: &Cx<Self>) {
+        let flood = cx.local(self.flood).unwrap();
+        assert!(
+            flood.is_stopped || !flood.has_begun,
+            "a plain broadcast has overtaken urgent messages"
+        );
+    }
+
+    #[entry]
+    fn send_plain_and_stop(&mut self, cx: &Cx<Self>) {
+        (0..3).for_each(|_| cx.collection().plain());
+        cx.collection().stop_flood();
+    }
+
+    #[entry]
+    fn fill_and_stop(&mut self, cx: &Cx<Self>) {
+        let others = SwimmerProxy::create_empty(ArrayOptions::sparse());
+        (0..cx.pe_count()).for_each(|index| others.at(index).insert(self.flood));
+        others.done_inserting();
+        others.reduce_and_stop();
     }
 
     #[entry]
