@@ -66,8 +66,8 @@ cases! {
     insertions: "insertions" 100 on ONE_PE, burst 5000;
     moves: "moves" 30 on SIMULATED;
     moves_with_waiting_messages: "moves-with-waiting-messages" 50 on SIMULATED;
-    calls_to_a_mover: "calls-to-a-mover" 100 on SIMULATED;
-    broadcasts_to_movers: "broadcasts-to-movers" 30 on SIMULATED;
+    calls_to_a_mover: "calls-to-a-mover" 300 on SIMULATED;
+    broadcasts_to_movers: "broadcasts-to-movers" 120 on SIMULATED;
     moves_ahead_of_reductions: "moves-ahead-of-reductions" 200 on SIMULATED, burst 5000;
     broadcasts_to_a_survivor: "broadcasts-to-a-survivor" 200 on ONE_PE, burst 5000;
     early_messages: "early-messages" 200 on ONE_PE, burst 5000;
@@ -96,7 +96,7 @@ fn every_case_runs_across_threads_and_processes() {
 #[test]
 fn an_emptied_array_keeps_under_100_bytes_and_a_destroyed_collection_none() {
     for (case, most) in
-        [("emptied-arrays", 100), ("emptied-bound-arrays", 100), ("destroyed-collections", 10)]
+        [("emptied-arrays", 100), ("emptied-bound-arrays", 100), ("destroyed-arrays", 4)]
     {
         let [few, many] = [1024, 3072].map(|size| memory(case, size, ONE_PE).0);
         let bytes = many.saturating_sub(few) / 2;

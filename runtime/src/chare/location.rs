@@ -165,6 +165,7 @@ impl Locations {
         }
     }
 
+    #[inline(never)]
     fn tell_home(&self, chare: &ChareRecord, event: LocationEvent) {
         let update = LocationUpdate { chare: chare.id, host: self.scheduler.me(), event };
         match self.directory.home(update.chare) {

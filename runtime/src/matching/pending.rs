@@ -15,6 +15,7 @@ use super::transfers::Transfers;
 use crate::message::Payload;
 use crate::scheduler::recorder::Timing;
 use crate::scheduler::{BufferInfo, PeLocal, Scheduler, Site, part};
+use crate::trim::Trim;
 
 /// Names a message among the [`PendingMessages`] of its PE.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -217,9 +218,13 @@ impl PendingMessages {
         self.transfers.receive(payload, sink, then);
     }
 
-    /// Frees the room for messages, of which there are none, and numbers the next from 0.
-    pub(crate) fn clear(&self) {
-        self.waiting.take();
+    /// Gives back the room of a burst, and returns how many places are left if there was such room.
+    pub(crate) fn trim(&self) -> Option<usize> {
+        let mut waiting = self.waiting.borrow_mut();
+        let before = waiting.capacity();
+        waiting.trim();
+        (waiting.capacity() < before)
+            .then(|| waiting.iter().next_back().map_or(0, |(last, _)| last + 1))
     }
 
     pub(crate) fn is_empty(&self) -> bool {

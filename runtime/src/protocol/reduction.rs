@@ -121,7 +121,7 @@ pub(crate) enum ReductionRole {
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct OpenReduction<P> {
     subtotal: Subtotal<P>,
-    /// How many members here contribute next to the reduction after this one.
+    /// How many members here contribute next to the reduction after this one. The first open reduction does not count them.
     members_just_past: usize,
     children_heard: usize,
 }
@@ -131,13 +131,16 @@ struct OpenReduction<P> {
 pub(crate) struct ReductionManager<P> {
     /// This PE, the root, and this PE's role. They are unknown until the collection is created here.
     place: Option<(PeId, PeId, ReductionRole)>,
-    /// How many members are on this PE, and how many of those are past the first open reduction.
+    /// How many members are on this PE, how many of those are past the first open reduction, and how many past the second.
     members: usize,
     members_past: usize,
+    members_further: usize,
     /// How many reductions are known to have begun, and how many have been closed here.
     begun: u64,
     closed: u64,
-    open: VecDeque<OpenReduction<P>>,
+    /// The open reductions. Most contributions are to the first.
+    first: OpenReduction<P>,
+    later: VecDeque<OpenReduction<P>>,
     /// False of an array that was created empty, until `done_inserting`.
     is_allowed: bool,
     has_said_empty: bool,
@@ -190,16 +193,18 @@ impl<P: Merge> ReductionManager<P> {
 
     /// Whether some contributions here wait for others.
     pub(crate) fn is_under_way(&self) -> bool {
-        let open = self.open.iter().map(|it| &it.subtotal);
-        let mut all = open.chain(self.late.values()).chain(self.unfinished.values());
-        all.any(|it| it.contributors != Checksum::default())
+        self.subtotals().any(|(_, it)| it.contributors != Checksum::default())
     }
 
     /// The contributions that wait here, by the number of their reduction.
     pub(crate) fn partial_results(&self) -> impl Iterator<Item = (u64, &P)> {
-        let open = self.open.iter().zip(0..).map(|(it, place)| (self.closed + place, &it.subtotal));
+        self.subtotals().map(|(number, it)| (number, &it.value))
+    }
+
+    fn subtotals(&self) -> impl Iterator<Item = (u64, &Subtotal<P>)> {
+        let open = (self.closed..u64::MAX).zip(std::iter::once(&self.first).chain(&self.later));
         let others = self.late.iter().chain(&self.unfinished).map(|(&number, it)| (number, it));
-        open.chain(others).map(|(number, it)| (number, &it.value))
+        open.map(|(number, it)| (number, &it.subtotal)).chain(others)
     }
 
     /// How many reductions are open before `number`, unless that is closed.
@@ -216,19 +221,13 @@ impl<P: Merge> ReductionManager<P> {
         }
     }
 
-    #[inline]
+    /// The reduction with this number, unless it is closed.
     fn open(&mut self, number: u64) -> Option<&mut OpenReduction<P>> {
-        let position = number.checked_sub(self.closed)?;
-        if position >= self.open.len() as u64 {
-            return self.open_new(number);
-        }
-        self.open.get_mut(position as usize)
-    }
-
-    #[cold]
-    fn open_new(&mut self, number: u64) -> Option<&mut OpenReduction<P>> {
-        self.open.resize_with(self.position(number)? + 1, OpenReduction::default);
-        self.open.back_mut()
+        let Some(place) = self.position(number)?.checked_sub(1) else {
+            return Some(&mut self.first);
+        };
+        self.later.resize_with(self.later.len().max(place + 1), OpenReduction::default);
+        self.later.get_mut(place)
     }
 
     /// Counts a member whose next reduction is `next` as come, or with -1 as gone.
@@ -238,10 +237,12 @@ impl<P: Merge> ReductionManager<P> {
         if self.is_outside() {
             let count = self.next_reductions.remove(&next).unwrap_or(0).wrapping_add_signed(change);
             self.next_reductions.extend((count > 0).then_some((next, count)));
-        } else if let Some(passed @ 1..) = self.position(next) {
-            self.open.resize_with(self.open.len().max(passed), OpenReduction::default);
-            for count in [&mut self.open[passed - 1].members_just_past, &mut self.members_past] {
-                *count = count.wrapping_add_signed(change);
+        } else if next > self.closed {
+            let add = |count: &mut usize| *count = count.wrapping_add_signed(change);
+            add(&mut self.members_past);
+            if next - 1 > self.closed {
+                add(&mut self.members_further);
+                add(&mut self.open(next - 1).expect("it is not closed").members_just_past);
             }
         }
     }
@@ -250,9 +251,8 @@ impl<P: Merge> ReductionManager<P> {
     /// in the tree.
     #[inline]
     pub(crate) fn enrol(&mut self, newcomers: Checksum) -> u64 {
-        let first = self.closed;
-        self.open(first).expect("the first open reduction is open").subtotal.newcomers += newcomers;
-        first
+        self.first.subtotal.newcomers += newcomers;
+        self.closed
     }
 
     /// Has this PE wait for a member that is constructed here or has moved here.
@@ -286,10 +286,7 @@ impl<P: Merge> ReductionManager<P> {
         }
         let (subtotal, is_due) = if number == closed {
             self.members_past += 1;
-            let is_due = is_new || self.members_past == self.members;
-            let open = self.open(number).expect("it is not closed");
-            open.members_just_past += 1;
-            (&mut open.subtotal, is_due)
+            (&mut self.first.subtotal, is_new || self.members_past == self.members)
         } else {
             (self.contribute_out_of_turn(number), is_new || number < closed)
         };
@@ -365,13 +362,14 @@ impl<P: Merge> ReductionManager<P> {
     }
 
     fn close(&mut self, children: usize) -> Option<(u64, Subtotal<P>)> {
-        let (number, are_past) = (self.closed, self.members_past == self.members);
-        let open = (self.is_allowed && number < self.begun).then(|| self.open(number))??;
-        (are_past && open.children_heard == children).then_some(())?;
-        let OpenReduction { subtotal, members_just_past, .. } = self.open.pop_front()?;
-        self.open.trim();
-        (self.closed, self.members_past) = (number + 1, self.members_past - members_just_past);
-        Some((number, subtotal))
+        let number = self.closed;
+        let is_whole = self.members_past == self.members && self.first.children_heard == children;
+        (self.is_allowed && number < self.begun && is_whole).then_some(())?;
+        let whole = std::mem::replace(&mut self.first, self.later.pop_front().unwrap_or_default());
+        self.later.trim();
+        (self.closed, self.members_past) = (number + 1, self.members_further);
+        self.members_further -= self.first.members_just_past;
+        Some((number, whole.subtotal))
     }
 
     fn finish(&mut self) -> Option<P> {
@@ -385,177 +383,4 @@ impl<P: Merge> ReductionManager<P> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::super::orderings::{Model, explore};
-    use super::*;
-
-    /// PE 0 is the root, PE 1 is its child, and PE 2 is outside the tree.
-    #[derive(Clone)]
-    struct Array {
-        managers: [ReductionManager<Vec<char>>; 3],
-        results: Vec<String>,
-        expected: &'static [&'static str],
-    }
-
-    /// What a member does. A newcomer is its first letter in upper case.
-    #[derive(Clone, Copy)]
-    enum Step {
-        Contribute,
-        MoveTo(usize),
-        Insert(usize, &'static [Step]),
-        Destroy,
-    }
-
-    #[derive(Clone)]
-    struct Member {
-        name: char,
-        pe: usize,
-        is_arriving: bool,
-        next: u64,
-        offspring: Checksum,
-        steps: &'static [Step],
-    }
-
-    #[derive(Clone)]
-    enum Event {
-        Step(Member),
-        Message(usize, ReductionMessage<Vec<char>>),
-    }
-
-    fn checksum(name: char) -> Checksum {
-        Checksum(u64::from(name).pow(7))
-    }
-
-    impl Array {
-        fn step(&mut self, mut member: Member, pending: &mut Vec<Event>) {
-            let (manager, Member { name, next, .. }) = (&mut self.managers[member.pe], &member);
-            let (name, next) = (*name, *next);
-            let state = ContributorState::new(next, checksum(name));
-            if std::mem::take(&mut member.is_arriving) {
-                manager.admit(next);
-            }
-            let Some((step, rest)) = member.steps.split_first() else { return };
-            member.steps = rest;
-            match *step {
-                Step::Contribute => {
-                    let offspring = std::mem::take(&mut member.offspring);
-                    manager.contribute(ContributorState { offspring, ..state }).0.merge(vec![name]);
-                    member.next += 1;
-                }
-                Step::MoveTo(pe) => {
-                    manager.withdraw(next);
-                    (member.pe, member.is_arriving) = (pe, true);
-                }
-                Step::Insert(pe, steps) => {
-                    let (name, offspring) = (name.to_ascii_uppercase(), Checksum::default());
-                    member.offspring += checksum(name);
-                    pending.push(Event::Step(Member {
-                        name,
-                        pe,
-                        is_arriving: true,
-                        next,
-                        offspring,
-                        steps,
-                    }));
-                }
-                Step::Destroy => {
-                    manager.remove(ContributorState { offspring: member.offspring, ..state })
-                }
-            }
-            pending.extend((!rest.is_empty()).then_some(Event::Step(member)));
-        }
-
-        fn poll(&mut self, pe: usize, pending: &mut Vec<Event>) {
-            while let Some(action) = self.managers[pe].poll() {
-                match action {
-                    ReductionAction::Send(to, message) => {
-                        pending.push(Event::Message(to.0 as usize, message))
-                    }
-                    ReductionAction::Finish(names) => self.results.push(String::from_iter(names)),
-                }
-            }
-        }
-    }
-
-    impl Model for Array {
-        type Event = Event;
-
-        fn apply(&mut self, event: Event, pending: &mut Vec<Event>) {
-            let (Event::Step(Member { pe, .. }) | Event::Message(pe, _)) = event;
-            match event {
-                Event::Step(member) => self.step(member, pending),
-                Event::Message(_, message) => self.managers[pe].on_message(message).unwrap(),
-            }
-            self.poll(pe, pending);
-        }
-
-        fn check(&self) {
-            assert_eq!(self.results, self.expected);
-            assert!(!self.managers.iter().any(ReductionManager::is_under_way));
-        }
-    }
-
-    /// Runs `a` on PE 0 and `b` on PE 1.
-    fn orderings(steps: [&'static [Step]; 2], expected: &'static [&'static str]) -> usize {
-        let mut array = Array { managers: Default::default(), results: Vec::new(), expected };
-        let roles = [
-            ReductionRole::InTree { parent: None, children: 1 },
-            ReductionRole::InTree { parent: Some(PeId(0)), children: 0 },
-            ReductionRole::Outside,
-        ];
-        for (pe, role) in roles.into_iter().enumerate() {
-            array.managers[pe].join(PeId(pe as u32), PeId(0), role);
-            array.managers[pe].allow();
-        }
-        let members = [(0, 'a'), (1, 'b')].map(|(pe, name)| {
-            let next = array.managers[pe].enrol(checksum(name));
-            array.managers[pe].admit(next);
-            let (offspring, steps) = (Checksum::default(), steps[pe]);
-            Event::Step(Member { name, pe, is_arriving: false, next, offspring, steps })
-        });
-        explore(&array, &members)
-    }
-
-    use Step::{Contribute, Destroy, Insert, MoveTo};
-
-    #[test]
-    fn a_member_that_moves_counts_once_in_each_reduction() {
-        assert!(
-            orderings(
-                [&[Contribute, MoveTo(1), Contribute], &[Contribute, Contribute]],
-                &["ab", "ab"]
-            ) > 10
-        );
-        assert!(orderings([&[MoveTo(1), Contribute], &[MoveTo(0), Contribute]], &["ab"]) > 10);
-    }
-
-    #[test]
-    fn a_reduction_finishes_with_all_members_outside_the_tree() {
-        assert!(orderings([&[MoveTo(2), Contribute], &[MoveTo(2), Contribute]], &["ab"]) > 10);
-    }
-
-    #[test]
-    fn a_newcomer_takes_its_destroyed_parents_place() {
-        for steps in [
-            &[Contribute, Insert(1, &[Contribute]), Destroy],
-            &[Contribute, Insert(2, &[Contribute]), Destroy],
-        ] {
-            assert!(orderings([steps, &[Contribute, Contribute]], &["ab", "Ab"]) > 100);
-        }
-    }
-
-    #[test]
-    fn a_wild_number_is_refused_before_it_takes_memory() {
-        type Manager = ReductionManager<Vec<char>>;
-        let uses: [fn(&mut Manager, u64); 3] =
-            [ReductionManager::admit, ReductionManager::note_begun, |it, number| {
-                _ = it.open(number)
-            }];
-        for (apply, number) in uses.into_iter().flat_map(|it| [(it, 1 << 29), (it, u64::MAX)]) {
-            let panic =
-                std::panic::catch_unwind(|| apply(&mut ReductionManager::default(), number));
-            let cause = panic.unwrap_err().downcast::<String>().unwrap();
-            assert_eq!(*cause, "a collection has over 16777216 reductions under way");
-        }
-    }
-}
+mod tests;

@@ -25,6 +25,15 @@ pub async fn emptied_bound(size: usize) {
     emptied(size, ArrayOptions::bound_to(CounterProxy::create(2))).await;
 }
 
+/// Each array is destroyed before the next is created.
+pub async fn destroyed_in_turn(size: usize) {
+    for _ in 0..size {
+        let counters = CounterProxy::create(2);
+        check(counters, 0).await;
+        counters.destroy();
+    }
+}
+
 /// Arrays, all bound together, and groups are created at once, and then destroyed at once.
 pub async fn destroyed(size: usize) {
     let anchor = CounterProxy::create(2);

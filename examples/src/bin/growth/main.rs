@@ -51,6 +51,7 @@ const CASES: &[(&str, Case)] = &[
     ("early-messages", |cx, size| Box::pin(elements::early_messages(cx, size))),
     ("emptied-arrays", |_, size| Box::pin(collections::emptied(size, ArrayOptions::new(2)))),
     ("emptied-bound-arrays", |_, size| Box::pin(collections::emptied_bound(size))),
+    ("destroyed-arrays", |_, size| Box::pin(collections::destroyed_in_turn(size))),
     ("destroyed-collections", |_, size| Box::pin(collections::destroyed(size))),
     ("steps-after-emptied-arrays", |_, size| Box::pin(collections::steps_after_emptied(size))),
     ("step-of-many-arrays", |cx, size| Box::pin(collections::step_of_many(cx, size))),

@@ -19,7 +19,6 @@ use crate::chare::object::traits::Chare;
 use crate::matching::{Matcher, MessageId, PendingMessages, Post, PostId, Resumption, Tag};
 use crate::message::{Options, Wire};
 use crate::scheduler::{PeLocal, part};
-use crate::trim::is_roomy;
 
 /// A post, for [`Cx::cancel_post`]. Dropping it leaves the post in place. A chare can keep this in its
 /// state, and use it after a move or a restart.
@@ -165,12 +164,12 @@ impl Parking {
         parked
     }
 
-    /// Gives back the room of a burst, once no message waits.
+    /// Gives back the room of a burst, once few messages wait.
     pub(crate) fn trim(&self) {
-        let mut messages = self.messages.borrow_mut();
-        if self.pending.is_empty() && is_roomy(0, messages.capacity()) {
-            *messages = Vec::new();
-            self.pending.clear();
+        if let Some(places) = self.pending.trim() {
+            let mut messages = self.messages.borrow_mut();
+            messages.truncate(places);
+            messages.shrink_to_fit();
         }
         self.by_chare.borrow_mut().take_if(|index| index.is_empty());
     }

@@ -43,6 +43,13 @@ impl Destructions {
             self.locations.announce(record, LocationEvent::Destroyed);
             return self.drop_state(&*chare);
         }
+        self.destroy_element(&*chare);
+    }
+
+    /// Has an element that has left the directory drop out of its reductions, and drops it.
+    #[inline(never)]
+    fn destroy_element(&self, chare: &dyn AnyChare) {
+        let record = chare.record();
         self.reductions.remove(record);
         self.population.count(record.balancing(), -1);
         self.locations.announce(record, LocationEvent::Destroyed);
@@ -51,7 +58,7 @@ impl Destructions {
             self.locations.forget_cached(record.id.collection);
         }
         let drop_state = || {
-            self.drop_state(&*chare);
+            self.drop_state(chare);
             record.extras_if_any().map(|extras| extras.sections.take()).unwrap_or_default()
         };
         for membership in Memberships::at_destruction(record.id, drop_state) {

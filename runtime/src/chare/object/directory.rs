@@ -397,6 +397,7 @@ impl Directory {
         }
     }
 
+    #[inline(never)]
     fn insert_member(&self, member: Rc<dyn AnyChare>) {
         let (collection, index) = (member.record().member_of(), member.record().id.index);
         self.population.count_participant(collection.descriptor(), 1);
@@ -413,6 +414,7 @@ impl Directory {
         }
     }
 
+    #[inline(never)]
     fn remove_member(&self, id: ChareId) -> Option<Rc<dyn AnyChare>> {
         let collection = self.collection(id.collection);
         let member = self.members.borrow_mut()[collection.slot.get()].remove(id.index)?;
@@ -429,15 +431,16 @@ impl Directory {
     pub(crate) fn members(&self, id: CollectionId) -> impl Iterator<Item = Rc<dyn AnyChare>> {
         let slot = self.collection(id).slot.get();
         self.members.borrow_mut()[slot].trim();
-        let mut dense = 0..self.members.borrow()[slot].dense.len();
+        let mut place = 0;
         let mut sparse =
             Vec::from_iter(self.members.borrow()[slot].sparse.iter().cloned()).into_iter();
         std::iter::from_fn(
             #[inline(always)]
             move || {
                 let all = self.members.borrow();
-                for place in &mut dense {
-                    if let Some(member) = &all[slot].dense[place] {
+                while let Some(member) = all[slot].dense.get(place) {
+                    place += 1;
+                    if let Some(member) = member {
                         return Some(member.clone());
                     }
                 }
