@@ -17,7 +17,6 @@ use crate::chare::entry::any_message::AnyMessage;
 use crate::chare::entry::table::Entries;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::section_handle::{MulticastId, SectionHandle, TreePosition};
-
 use crate::chare::ordering::outbox::Outbox;
 use crate::integer::next_serial;
 use crate::matching::{Header, WithBody};

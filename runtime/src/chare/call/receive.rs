@@ -288,7 +288,12 @@ impl ActiveMessage for AnyCall {
 
     fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
         let (chare, collective, misses): (ChareId, _, _) = frame.value()?;
-        Ok(Self { chare, collective, misses, message: AnyMessage::decode_for(frame, Some(chare.index))? })
+        Ok(Self {
+            chare,
+            collective,
+            misses,
+            message: AnyMessage::decode_for(frame, Some(chare.index))?,
+        })
     }
 
     fn discard(self) {

@@ -12,7 +12,6 @@ use crate::chare::address::index::{ArrayIndex, Shape};
 use crate::chare::address::layout::{Grid, IndexSpace, Layout, Map};
 use crate::chare::address::target::All;
 use crate::chare::call::proxy::Proxy;
-
 use crate::chare::object::traits::{Array, Chare, Kind};
 use crate::encoding::type_hash::TypeHash;
 use crate::integer::Integer;

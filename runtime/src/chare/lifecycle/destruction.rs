@@ -8,7 +8,6 @@ use crate::chare::object::cx::{AnyChare, Cx};
 use crate::chare::object::directory::Directory;
 use crate::chare::object::population::Population;
 use crate::chare::object::record::{ChareRecord, Life};
-use crate::chare::object::runner::blame_chare;
 use crate::chare::object::section_handle::Memberships;
 use crate::chare::object::traits::{Destructible, Kind};
 use crate::chare::reduction::collection::Reductions;
@@ -16,6 +15,7 @@ use crate::chare::reduction::section::Sections;
 use crate::chare::waiting::executor::Executor;
 use crate::matching::Matcher;
 use crate::protocol::location::LocationEvent;
+use crate::scheduler::blame::blame_chare;
 use crate::scheduler::{PeLocal, Scheduler, part};
 
 part! {

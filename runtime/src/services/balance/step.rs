@@ -33,7 +33,6 @@ use crate::chare::ordering::tree_query::{Query, QueryId, QueryMessage, TreeQueri
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::creation::Frontier;
 use crate::scheduler::{PeLocal, Scheduler, part};
-
 use crate::world::MAIN_PE;
 
 pub(crate) fn register(handlers: &mut Handlers) {
