@@ -164,6 +164,16 @@ impl Source {
         assert!(self.backend() != Backend::OpenCl, "OpenCL's memory has no address");
         std::ptr::slice_from_raw_parts(self.storage.raw_start().as_ptr(), self.byte_len())
     }
+
+    /// Tells the memory's pool that a network is about to use it. If the bytes that [`raw`](Self::raw) gives
+    /// are in a pool's block, the first call from any thread registers the whole block, as far as the
+    /// process's budget allows. Other calls only read a few words. A strided loan is packed, as `raw` does.
+    #[inline]
+    pub fn register(&self) {
+        if let Some(block) = self.storage.host_block() {
+            block.register();
+        }
+    }
 }
 
 /// The source's bytes, which must be in the host's memory.
@@ -328,6 +338,12 @@ impl Sink {
     #[inline]
     pub fn raw(&mut self) -> *mut [u8] {
         self.0.raw().cast_mut()
+    }
+
+    /// As [`Source::register`].
+    #[inline]
+    pub fn register(&self) {
+        self.0.register();
     }
 }
 

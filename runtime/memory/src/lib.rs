@@ -41,6 +41,7 @@ mod parallel_copy;
 mod pending_copies;
 mod pool;
 mod region;
+mod registration;
 mod scoped;
 mod selection;
 mod storage;
@@ -65,8 +66,9 @@ pub use packing::{PackContext, PackMode, SinkSeed, SourceSeed, UnpackContext};
 pub use parallel_copy::ParallelCopier;
 #[cfg(feature = "fields")]
 pub use pending_copies::PendingCopies;
-pub use pool::{BufferPool, Registrar};
+pub use pool::BufferPool;
 pub use region::Region;
+pub use registration::Registrar;
 pub use scoped::Scoped;
 pub use selection::{RegionError, Selection};
 pub use storage::AccessMode;

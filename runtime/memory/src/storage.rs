@@ -16,7 +16,7 @@ use crate::device::{
 use crate::element::{ElementType, Plain};
 use crate::heap::{HeapBorrower, PeerLoan};
 use crate::idle_blocks::Reusable;
-use crate::pool::{self, InitialBytes, PoolBlock};
+use crate::pool::{self, HostBlock, InitialBytes, PoolBlock};
 use crate::strides::{Cursor, Strides, copy_strided};
 
 /// Initialised elements, aligned for their type, that stay put until this is dropped.
@@ -54,7 +54,7 @@ impl MemoryKind {
 /// What keeps a storage's memory alive.
 pub(crate) enum Owner {
     Vec(Box<dyn Any + Send + Sync>),
-    Block(#[expect(dead_code, reason = "held for its destructor")] PoolBlock),
+    Block(PoolBlock),
     Pinned(#[expect(dead_code, reason = "held for its destructor")] Box<Reusable<PinnedBlock>>),
     /// The allocation in the storage's location.
     Device,
@@ -250,10 +250,27 @@ impl Storage {
     /// As [`contiguous`](Self::contiguous), but the address may be on a device.
     #[inline]
     pub(crate) fn raw_start(&self) -> NonNull<u8> {
-        self.scattered().map_or(self.start, |scattered| self.pack(scattered))
+        self.scattered().map_or(self.start, |scattered| self.packed(scattered).start())
     }
 
-    fn pack(&self, scattered: &Scattered) -> NonNull<u8> {
+    /// The block that [`raw_start`](Self::raw_start) points into, if there is one. This too packs a strided loan.
+    #[inline]
+    pub(crate) fn host_block(&self) -> Option<&HostBlock> {
+        let mut storage = self;
+        loop {
+            match &storage.owner {
+                Owner::Block(block) => return Some(block.block()),
+                Owner::Loan(LentPart { scattered: Some(scattered), .. }) => {
+                    return Some(storage.packed(scattered));
+                }
+                Owner::Loan(loan) => storage = &loan.token.whole,
+                Owner::Hooked(Some((inner, _))) => storage = inner,
+                _ => return None,
+            }
+        }
+    }
+
+    fn packed<'a>(&self, scattered: &'a Scattered) -> &'a HostBlock {
         let gather = || {
             let block = pool::allocate(scattered.bytes, self.element.align, InitialBytes::Any);
             let runs = Cursor::strided(self.start, &scattered.strides);
@@ -263,7 +280,7 @@ impl Storage {
             };
             block
         };
-        scattered.packed.get_or_init(gather).block().start()
+        scattered.packed.get_or_init(gather).block()
     }
 
     /// The address of byte `at`, as one end of a device's copy.

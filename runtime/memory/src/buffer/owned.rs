@@ -121,8 +121,8 @@ impl<T: Plain, M: Memory> Buffer<T, M> {
 }
 
 impl<T: Plain> Buffer<T> {
-    /// `len` zeros. On a PE, a buffer of 4 KiB or more comes from a pool of page-aligned memory
-    /// that is registered with the network, and goes back there when dropped.
+    /// `len` zeros. On a PE, a buffer of 4 KiB or more comes from a pool, and goes back there when
+    /// dropped. The pool's memory is registered with the network once, when that first uses it.
     #[track_caller]
     pub fn zeroed(len: usize) -> Self {
         Self::from_sink(Sink::new(Storage::of_len::<T>(len, InitialBytes::Zeros)))
