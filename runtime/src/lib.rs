@@ -138,7 +138,7 @@ pub mod __private {
     pub use crate::{__probe as probe, __proxy as proxy};
 }
 
-/// No buffer holds elements of no size, or aligned beyond a page. The first of these shows that the
+/// No buffer holds elements of no size, or aligned beyond 4,096. The first of these shows that the
 /// others fail for no other reason.
 ///
 /// ```

@@ -2,8 +2,8 @@
 
 use std::any::{TypeId, type_name};
 
-/// The size of a page, which is the largest alignment that an element may have.
-pub(crate) const PAGE: usize = 4 << 10;
+/// The largest alignment that an element may have. No system has a smaller page, so every mapping has it.
+pub(crate) const LARGEST_ALIGNMENT: usize = 4 << 10;
 
 /// Data that can be moved as bytes: no pointers, no padding, and any bits are a value.
 ///
@@ -28,7 +28,7 @@ pub struct ElementType {
     name: fn() -> &'static str,
     /// The size of one element, which is not zero.
     pub size: usize,
-    /// The alignment of an element, which is at most a page.
+    /// The alignment of an element, which is at most 4,096.
     pub align: usize,
 }
 
@@ -37,7 +37,10 @@ impl ElementType {
     pub const fn of<T: Plain>() -> &'static Self {
         &const {
             assert!(size_of::<T>() > 0, "a buffer cannot hold a zero-sized type");
-            assert!(align_of::<T>() <= PAGE, "a buffer's elements may be aligned to 4096 at most");
+            assert!(
+                align_of::<T>() <= LARGEST_ALIGNMENT,
+                "a buffer's elements may be aligned to 4096 at most"
+            );
             Self {
                 id: TypeId::of::<T>(),
                 name: type_name::<T>,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
 
-/// Rounds a size up to one of eight per doubling, and to whole pages, so that blocks can be reused.
+/// Rounds a size up to one of eight per doubling, and to a multiple of 4 KiB, so that blocks can be reused.
 #[inline]
 pub(crate) fn size_class(bytes: usize) -> Option<usize> {
     bytes.checked_next_multiple_of((4 << 10).max((1 << bytes.max(1).ilog2()) / 8))

@@ -36,6 +36,7 @@ mod labelled;
 mod loans;
 mod lockfree;
 mod packing;
+mod pages;
 mod parallel_copy;
 #[cfg(feature = "fields")]
 mod pending_copies;

@@ -6,15 +6,14 @@ use std::sync::Arc;
 
 use rustix::mm::{Advice, madvise};
 
-use crate::element::PAGE;
 use crate::heap::{HeapExtent, SharedHeap};
 use crate::idle_blocks::{IdleBlocks, Reusable, size_class};
+use crate::pages::PageSizes;
 use crate::registration::{Budget, LazyRegistration, LimitedRegistrar, Registrar};
 use crate::scoped::Scoped;
 
-const HUGE_PAGE: usize = 2 << 20;
 /// The smallest pooled block. Smaller ones come from the global allocator, as networks copy them anyway.
-const SMALLEST_POOLED: usize = PAGE;
+const SMALLEST_POOLED: usize = 4 << 10;
 /// The largest block in the shared heap. Larger ones are seldom kept, and mapping costs more than a copy.
 const LARGEST_IN_HEAP: usize = 32 << 20;
 /// The most that one pool keeps idle. The blocks that have been idle longest are freed first.
@@ -31,12 +30,18 @@ impl GlobalAllocation {
         // SAFETY: the layout is not empty.
         let start =
             NonNull::new(unsafe { alloc(layout) }).unwrap_or_else(|| handle_alloc_error(layout));
-        if align == HUGE_PAGE && !cfg!(miri) {
+        Self(start, layout)
+    }
+
+    /// Allocates a pool's block, in huge pages if it fills one.
+    fn in_pages(bytes: usize, pages: PageSizes) -> Self {
+        let allocation = Self::new(bytes, pages.alignment(bytes));
+        if bytes >= pages.huge && !cfg!(miri) {
             // SAFETY: the range is the new allocation, and this advice changes no contents. It may be ignored,
             // and has to come before the pages are touched.
-            _ = unsafe { madvise(start.as_ptr().cast(), bytes, Advice::LinuxHugepage) };
+            _ = unsafe { madvise(allocation.0.as_ptr().cast(), bytes, Advice::LinuxHugepage) };
         }
-        Self(start, layout)
+        allocation
     }
 }
 
@@ -66,18 +71,13 @@ unsafe impl Send for HostBlock {}
 unsafe impl Sync for HostBlock {}
 
 impl HostBlock {
-    /// Allocates from `heap` if that has room. Writing all of the block takes its page faults now, and not in
-    /// the first transfer.
-    fn new(
-        bytes: usize,
-        align: usize,
-        contents: InitialBytes<'_>,
-        heap: Option<&Arc<SharedHeap>>,
-    ) -> Self {
+    /// Initialises new memory. Writing all of the block takes its page faults now, and not in the first transfer.
+    ///
+    /// # Safety
+    ///
+    /// `backing` must have `bytes` bytes.
+    unsafe fn new(backing: Backing, bytes: usize, contents: InitialBytes<'_>) -> Self {
         assert!(contents.fit_in(bytes));
-        let in_heap = heap.and_then(|heap| heap.allocate(bytes)).map(Backing::Heap);
-        let backing =
-            in_heap.unwrap_or_else(|| Backing::Global(GlobalAllocation::new(bytes, align)));
         let block = Self { registration: None, backing };
         // SAFETY: the block is new and has `bytes` bytes, in which the contents fit, as asserted above.
         unsafe {
@@ -85,6 +85,27 @@ impl HostBlock {
             block.start().add(copied).write_bytes(0, bytes - copied);
         }
         block
+    }
+
+    /// Allocates a block that belongs to no pool.
+    fn unpooled(bytes: usize, align: usize, contents: InitialBytes<'_>) -> Self {
+        // SAFETY: the allocation has that size.
+        unsafe { Self::new(Backing::Global(GlobalAllocation::new(bytes, align)), bytes, contents) }
+    }
+
+    /// Allocates a block for a pool, from `heap` if that has room.
+    fn pooled(
+        bytes: usize,
+        pages: PageSizes,
+        contents: InitialBytes<'_>,
+        heap: Option<&Arc<SharedHeap>>,
+    ) -> Self {
+        let backing = match heap.and_then(|heap| heap.allocate(bytes)) {
+            Some(extent) => Backing::Heap(extent),
+            None => Backing::Global(GlobalAllocation::in_pages(bytes, pages)),
+        };
+        // SAFETY: either allocation has that size.
+        unsafe { Self::new(backing, bytes, contents) }
     }
 
     pub(crate) fn start(&self) -> NonNull<u8> {
@@ -120,11 +141,9 @@ pub(crate) enum InitialBytes<'a> {
 impl InitialBytes<'_> {
     /// Whether a block belongs in the shared heap. That has no huge pages, so of the blocks that could
     /// have them it takes only those that are likely to be sent whole.
-    fn suit_heap(self, size: usize) -> bool {
-        match self {
-            Self::Zeros | Self::Copy(_) => size <= LARGEST_IN_HEAP,
-            Self::Grid | Self::Any => size < HUGE_PAGE,
-        }
+    fn suit_heap(self, size: usize, pages: PageSizes) -> bool {
+        let is_sent_whole = matches!(self, Self::Zeros | Self::Copy(_));
+        size <= LARGEST_IN_HEAP && (is_sent_whole || size < pages.huge)
     }
 
     fn fit_in(self, bytes: usize) -> bool {
@@ -147,11 +166,11 @@ impl InitialBytes<'_> {
 /// Memory that goes back to its pool when dropped, or is freed if the pool is gone.
 pub(crate) type PoolBlock = Reusable<HostBlock>;
 
-/// Allocates at least `bytes` bytes, from this thread's pool if it has one. `align` is at most a page.
+/// Allocates at least `bytes` bytes, from this thread's pool if it has one. `align` is at most 4,096.
 pub(crate) fn allocate(bytes: usize, align: usize, contents: InitialBytes<'_>) -> PoolBlock {
     Scoped::with(&CURRENT, |pool| match pool {
         Some(pool) if bytes >= SMALLEST_POOLED => pool.take(bytes, contents),
-        _ => Reusable::new(HostBlock::new(bytes, align, contents, None), bytes, None),
+        _ => Reusable::new(HostBlock::unpooled(bytes, align, contents), bytes, None),
     })
 }
 
@@ -162,6 +181,7 @@ pub struct BufferPool {
     idle: Arc<IdleBlocks<HostBlock>>,
     registrar: Option<Arc<LimitedRegistrar>>,
     heap: Option<Arc<SharedHeap>>,
+    pages: PageSizes,
 }
 
 impl BufferPool {
@@ -178,7 +198,8 @@ impl BufferPool {
         heap: Option<Arc<SharedHeap>>,
     ) -> Arc<Self> {
         let registrar = registrar.map(|registrar| Arc::new(LimitedRegistrar { registrar, budget }));
-        Arc::new(Self { idle: IdleBlocks::new(IDLE_BYTES, IDLE_BLOCKS), registrar, heap })
+        let idle = IdleBlocks::new(IDLE_BYTES, IDLE_BLOCKS);
+        Arc::new(Self { idle, registrar, heap, pages: PageSizes::of_system() })
     }
 
     /// Runs `work` with this as the thread's source of buffers.
@@ -188,11 +209,10 @@ impl BufferPool {
 
     fn take(&self, bytes: usize, contents: InitialBytes<'_>) -> PoolBlock {
         let size = size_class(bytes).expect("the buffer is larger than the address space");
-        let heap = self.heap.as_ref().filter(|_| contents.suit_heap(size));
+        let heap = self.heap.as_ref().filter(|_| contents.suit_heap(size, self.pages));
         let suits = |it: &HostBlock| heap.is_some() || matches!(it.backing, Backing::Global(_));
         let Some(idle) = self.idle.take(size, suits) else {
-            let align = if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE };
-            let mut block = HostBlock::new(size, align, contents, heap);
+            let mut block = HostBlock::pooled(size, self.pages, contents, heap);
             block.registration =
                 self.registrar.as_ref().map(|it| Box::new(LazyRegistration::new(it, size)));
             return Reusable::new(block, size, Some(&self.idle));

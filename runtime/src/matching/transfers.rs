@@ -235,7 +235,8 @@ impl Transfers {
         });
         match transfer.source {
             ChunkSource::Local(ref source) => {
-                let chunk = source.part(range).expect("chunks are whole pages");
+                let chunk =
+                    source.part(range).expect("a chunk's size is a multiple of any alignment");
                 copy_whole(&self.scheduler, chunk, part, then);
             }
             ChunkSource::Remote(held, _) => {

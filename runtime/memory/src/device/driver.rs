@@ -21,7 +21,7 @@ pub(super) enum BackendError {
 pub(super) type BackendResult<T> = Result<T, BackendError>;
 
 /// The alignment of pinned memory and of the host device's, which suits any element of a buffer.
-pub(super) const ALIGN: usize = 4 << 10;
+pub(super) const ALIGN: usize = crate::element::LARGEST_ALIGNMENT;
 
 macro_rules! handles {
     ($($name:ident),*) => {$(

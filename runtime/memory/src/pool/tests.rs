@@ -257,3 +257,23 @@ fn over_aligned_elements_are_aligned_at_every_size() {
         }
     });
 }
+
+#[test]
+fn with_large_pages_a_small_buffer_stays_small_and_a_large_one_begins_a_page() {
+    let (mut pool, recorder) = recorded();
+    Arc::get_mut(&mut pool).unwrap().pages = PageSizes::new(64 << 10, None);
+    let _buffers = [4 << 10, 64 << 10].map(|bytes| used(&pool, bytes));
+    let [(small, small_bytes), (large, large_bytes)] = recorder.made().try_into().unwrap();
+    assert_eq!((small % (4 << 10), small_bytes), (0, 4 << 10));
+    assert_eq!((large % (64 << 10), large_bytes), (0, 64 << 10));
+}
+
+#[test]
+fn a_region_stays_out_of_the_heap_only_for_huge_pages_or_for_its_size() {
+    let in_heap = |contents: InitialBytes<'_>, page| {
+        [1, 2, 32, 36].map(|size| contents.suit_heap(size << 20, PageSizes::new(page, None)))
+    };
+    assert_eq!(in_heap(InitialBytes::Grid, 4 << 10), [true, false, false, false]);
+    assert_eq!(in_heap(InitialBytes::Grid, 64 << 10), [true, true, true, false]);
+    assert_eq!(in_heap(InitialBytes::Zeros, 4 << 10), [true, true, true, false]);
+}
