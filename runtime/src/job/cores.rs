@@ -1,9 +1,14 @@
-//! The cores that this process may use, and pinning a thread to one.
+//! The cores that this process may use, which of them each PE gets, and pinning a thread to one.
+
+mod shares;
+mod sysfs;
 
 use charmeuse_net::{Error, Result};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
+use self::shares::Share;
+use self::sysfs::Sysfs;
 use super::size::MOST_PES_ON_HOST;
 
 /// A logical CPU, by the kernel's number.
@@ -23,19 +28,61 @@ pub(super) fn mask() -> Vec<Core> {
 
 /// Sorts a mask so that one hardware thread of every physical core comes before the second thread of any.
 pub(super) fn in_pinning_order(mask: &[Core]) -> Vec<Core> {
-    spread(mask, |Core(cpu)| {
-        let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
-        std::fs::read_to_string(path).unwrap_or_else(|_| cpu.to_string())
-    })
+    ranked(Sysfs::of_host(), &Vec::from_iter(mask.iter().map(|core| core.0))).1
 }
 
-fn spread<P: PartialEq>(mask: &[Core], physical: impl Fn(Core) -> P) -> Vec<Core> {
-    let physical = Vec::from_iter(mask.iter().copied().map(physical));
-    let earlier_siblings =
-        |at: usize| physical[..at].iter().filter(|it| **it == physical[at]).count();
-    let mut ranked = Vec::from_iter((0..mask.len()).map(|at| (earlier_siblings(at), mask[at])));
+/// Sorts CPUs by their *rank*, which is how many of them come earlier on the same physical core. Returns the
+/// ranks, and the CPUs in the same order.
+fn ranked(host: Sysfs<'_>, cpus: &[usize]) -> (Vec<usize>, Vec<Core>) {
+    let physical = Vec::from_iter(cpus.iter().map(|&cpu| host.physical_core(cpu)));
+    let rank = |at: usize| physical[..at].iter().filter(|it| **it == physical[at]).count();
+    let mut ranked = Vec::from_iter((0..cpus.len()).map(|at| (rank(at), Core(cpus[at]))));
     ranked.sort_unstable();
-    ranked.into_iter().map(|(_, core)| core).collect()
+    ranked.into_iter().unzip()
+}
+
+/// The cores for the `each` PEs of the process at `position` among the `sharers` processes that have this mask.
+/// An empty mask gives none.
+///
+/// Every physical core gets a PE before any gets a second, and more PEs than CPUs wrap round. Within that rule,
+/// a process is in as few NUMA domains as it can be, and its PEs in each domain are consecutive.
+#[allow(dead_code)]
+pub(super) fn place(mask: &[Core], sharers: usize, position: usize, each: usize) -> Vec<Core> {
+    place_on(Sysfs::of_host(), mask, sharers, position, each)
+}
+
+fn place_on(
+    host: Sysfs<'_>,
+    mask: &[Core],
+    sharers: usize,
+    position: usize,
+    each: usize,
+) -> Vec<Core> {
+    if mask.is_empty() {
+        return Vec::new();
+    }
+    let domains = host.domains(mask.iter().map(|core| core.0));
+    let (ranks, cores): (Vec<_>, Vec<_>) = domains.iter().map(|cpus| ranked(host, cpus)).unzip();
+    let shares = shares::divide(&ranks, sharers, each);
+    let cores_of = |&Share { domain, pes }: &Share| {
+        let earlier = shares[..position].iter().flatten().filter(|it| it.domain == domain);
+        cores[domain].iter().copied().cycle().skip(earlier.map(|it| it.pes).sum()).take(pes)
+    };
+    shares[position].iter().flat_map(cores_of).collect()
+}
+
+/// The mask's CPUs in the NUMA domain of `core`, which is one of them. `None` if the mask has only one domain.
+#[allow(dead_code)]
+pub(super) fn domain_of(core: Core, mask: &[Core]) -> Option<CpuSet> {
+    domain_on(Sysfs::of_host(), core, mask)
+}
+
+fn domain_on(host: Sysfs<'_>, Core(cpu): Core, mask: &[Core]) -> Option<CpuSet> {
+    let domains = host.domains(mask.iter().map(|core| core.0));
+    let domain = domains.iter().find(|it| it.contains(&cpu)).filter(|_| domains.len() > 1)?;
+    let mut set = CpuSet::new();
+    domain.iter().for_each(|&cpu| set.set(cpu));
+    Some(set)
 }
 
 /// Keeps this thread on `core`.
@@ -46,12 +93,4 @@ pub(super) fn pin(Core(cpu): Core) -> Result<()> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn physical_cores_are_filled_before_their_second_threads() {
-        let adjacent = spread(&[1, 2, 3, 4, 5].map(Core), |Core(cpu)| cpu / 2);
-        assert_eq!(adjacent, [1, 2, 4, 3, 5].map(Core));
-    }
-}
+mod tests;
