@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 
 use crate::device::{
-    CopyAddress, CopyNumber, Device, PinnedReuse, Queue, QueueEvent, QueueExt, Result,
+    self, CopyEnd, CopyNumber, Device, PinnedReuse, Queue, QueueEvent, QueueExt, Result,
 };
 use crate::element::ElementType;
 use crate::handles::{Sink, Source};
@@ -28,9 +28,9 @@ impl Storage {
         self.check_bounds(&(at..at + bytes));
         // SAFETY: both ends are in bounds and stay borrowed, and the caller keeps writers off the first.
         unsafe {
-            match self.copy_address(at) {
-                CopyAddress::Host(from) => from.copy_to_nonoverlapping(into, bytes),
-                from => _ = self.home_queue().copy([from, CopyAddress::Host(into)], bytes)?,
+            match self.copy_end(at) {
+                CopyEnd::Host(from) => from.copy_to_nonoverlapping(into, bytes),
+                from => _ = device::copy(self.home_queue(), [from, CopyEnd::Host(into)], bytes)?,
             }
         }
         self.location.home_queue().map_or(Ok(()), Queue::synchronize)
@@ -64,9 +64,9 @@ impl Storage {
     /// Nothing else on the host may use those bytes.
     pub(crate) unsafe fn write(&self, at: usize, from: &[u8]) -> Result<()> {
         self.check_bounds(&(at..at + from.len()));
-        let ends = [CopyAddress::Host(NonNull::from(from).cast()), self.copy_address(at)];
+        let ends = [CopyEnd::Host(NonNull::from(from).cast()), self.copy_end(at)];
         // SAFETY: both ends are in bounds and stay borrowed, and the caller keeps others off the second.
-        unsafe { self.home_queue().copy(ends, from.len()) }?;
+        unsafe { device::copy(self.home_queue(), ends, from.len()) }?;
         self.home_queue().synchronize()
     }
 
@@ -83,7 +83,9 @@ impl Storage {
         while done < self.bytes {
             let more = done.min(self.bytes - done);
             // SAFETY: both ends are in bounds and apart, and an allocation outlives its queue's work.
-            unsafe { self.home_queue().copy([0, done].map(|at| self.copy_address(at)), more) }?;
+            unsafe {
+                device::copy(self.home_queue(), [0, done].map(|at| self.copy_end(at)), more)
+            }?;
             done += more;
         }
         Ok(())
@@ -107,7 +109,7 @@ impl Storage {
         assert!(homes.iter().any(Option::is_some));
         assert!(homes.into_iter().flatten().all(|home| home.device() == queue.device()));
         // SAFETY: the bounds and devices are checked, and the caller keeps and guards both ranges.
-        unsafe { queue.copy([from.copy_address(start), to.copy_address(at)], bytes) }
+        unsafe { device::copy(queue, [from.copy_end(start), to.copy_end(at)], bytes) }
     }
 }
 

@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use ndarray::{ArrayView, ArrayViewMut, Dimension};
 
-use crate::device::{CopyNumber, Device, DeviceError, PinnedReuse, Queue, QueueExt};
+use crate::device::{CopyNumber, Device, DeviceError, PinnedReuse, Queue, SubBuffer};
 use crate::device_copy::DeviceCopy;
 use crate::element::{ElementType, Plain};
 use crate::handles::{Sink, Source};
 use crate::loans::Loans;
 use crate::packing::{PackContext, UnpackContext};
 use crate::pending_copies::PendingCopies;
-use crate::storage::{AccessMode, LoanToken, Storage};
+use crate::storage::{AccessMode, LoanToken, MemoryKind, Storage};
 use crate::view::{DeviceView, DeviceViewMut};
 
 /// Why a [`FieldStore`] refuses an access.
@@ -48,6 +48,8 @@ pub struct FieldStore {
     // This field is dropped before the storage, which waits for the queued copies.
     pending: PendingCopies,
     loans: Loans,
+    /// The sub-buffer of the latest view, which borrows it from here.
+    viewed: Option<SubBuffer>,
     storage: Arc<Storage>,
 }
 
@@ -56,6 +58,7 @@ impl FieldStore {
         Self {
             pending: PendingCopies::default(),
             loans: Loans::default(),
+            viewed: None,
             storage: Arc::new(storage),
         }
     }
@@ -170,8 +173,9 @@ impl FieldStore {
         queue: &'a Queue,
     ) -> Result<DeviceView<'a, T>> {
         self.check(&range, AccessMode::Read, Some(queue))?;
+        self.prepare_view(&range, queue)?;
         // SAFETY: `check` has found the range in bounds with no writer, and `self` stays borrowed.
-        Ok(unsafe { DeviceView::new(&self.storage, range, queue) })
+        Ok(unsafe { DeviceView::new(&self.storage, range, queue) }.through(self.viewed.as_ref()))
     }
 
     /// The elements in a range of a store on a device, for kernels on `queue` to write.
@@ -182,8 +186,21 @@ impl FieldStore {
         queue: &'a Queue,
     ) -> Result<DeviceViewMut<'a, T>> {
         self.check(&range, AccessMode::Write, Some(queue))?;
+        self.prepare_view(&range, queue)?;
         // SAFETY: `check` has found the range in bounds with no other user, and `self` stays borrowed.
-        Ok(unsafe { DeviceViewMut::new(&self.storage, range, queue) })
+        Ok(unsafe { DeviceViewMut::new(&self.storage, range, queue) }.through(self.viewed.as_ref()))
+    }
+
+    /// Makes the sub-buffer for a view, if that needs one.
+    #[inline]
+    fn prepare_view(&mut self, range: &Range<usize>, queue: &Queue) -> Result<(), DeviceError> {
+        self.viewed = match &self.storage.location {
+            MemoryKind::Device(allocation, _) if allocation.home_queue() != queue => {
+                allocation.sub_buffer(queue, range.clone(), self.storage.element.size)?
+            }
+            _ => None,
+        };
+        Ok(())
     }
 
     /// Copies from a store on a device, and blocks until that is done.
@@ -240,8 +257,10 @@ impl FieldStore {
     /// Forgets a queue's pending copies, if the program has waited for them.
     pub fn release(&mut self, queue: &Queue) -> Result<(), DeviceError> {
         // The home queue must still wait, as the program may have launched a kernel after its own wait.
-        let followed =
-            self.storage.location.home_queue().map_or(Ok(()), |home| home.wait_for_queue(queue));
+        let followed = match &self.storage.location {
+            MemoryKind::Device(allocation, _) => allocation.wait_for_queue(queue),
+            _ => Ok(()),
+        };
         self.pending.release(queue);
         followed
     }

@@ -10,9 +10,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use crate::device::{
-    CopyAddress, Device, DeviceAllocation, PinnedBlock, PinnedReuse, Queue, Result,
-};
+use crate::device::{CopyEnd, Device, DeviceAllocation, PinnedBlock, PinnedReuse, Queue, Result};
 use crate::element::{ElementType, Plain};
 use crate::heap::{HeapBorrower, PeerLoan};
 use crate::idle_blocks::Reusable;
@@ -283,13 +281,11 @@ impl Storage {
         scattered.packed.get_or_init(gather).block()
     }
 
-    /// The address of byte `at`, as one end of a device's copy.
-    pub(crate) fn copy_address(&self, at: usize) -> CopyAddress {
+    /// Byte `at`, as one end of a device's copy.
+    pub(crate) fn copy_end(&self, at: usize) -> CopyEnd<'_> {
         match &self.location {
-            MemoryKind::Device(allocation, first) => allocation.copy_address(first + at),
-            _ => {
-                CopyAddress::Host(self.contiguous().map_addr(|address| address.saturating_add(at)))
-            }
+            MemoryKind::Device(allocation, first) => CopyEnd::Device(allocation, first + at),
+            _ => CopyEnd::Host(self.contiguous().map_addr(|address| address.saturating_add(at))),
         }
     }
 

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 
-use crate::device::{Backend, NativeMemory, Queue};
+use crate::device::{Backend, NativeMemory, Queue, SubBuffer};
 use crate::element::Plain;
 use crate::storage::{MemoryKind, Storage};
 
@@ -18,6 +18,9 @@ pub struct DeviceView<'a, T> {
     storage: &'a Storage,
     bytes: Range<usize>,
     queue: &'a Queue,
+    /// What kernels name in place of the whole allocation, on another queue than its home.
+    sub_buffer: Option<&'a SubBuffer>,
+    writes: bool,
     element: PhantomData<&'a [T]>,
 }
 
@@ -31,7 +34,14 @@ impl<'a, T: Plain> DeviceView<'a, T> {
     /// them during `'a`.
     #[inline]
     pub(crate) unsafe fn new(storage: &'a Storage, bytes: Range<usize>, queue: &'a Queue) -> Self {
-        Self { storage, bytes, queue, element: PhantomData }
+        Self { storage, bytes, queue, sub_buffer: None, writes: false, element: PhantomData }
+    }
+
+    /// Has kernels use a sub-buffer, which must be the one for these bytes.
+    #[cfg(feature = "fields")]
+    #[inline]
+    pub(crate) fn through(self, sub_buffer: Option<&'a SubBuffer>) -> Self {
+        Self { sub_buffer, ..self }
     }
 
     /// The number of elements.
@@ -49,12 +59,14 @@ impl<'a, T: Plain> DeviceView<'a, T> {
         self.queue
     }
 
-    /// The driver's handle.
+    /// The driver's handle. Ask for it right before each launch: with OpenCL, this call is what puts the
+    /// kernel after other queues' work on neighbouring elements.
     pub fn native(&self) -> NativeMemory {
         let MemoryKind::Device(allocation, at) = &self.storage.location else {
             unreachable!("see `new`")
         };
-        allocation.native(at + self.bytes.start, size_of::<T>())
+        let elements = (at + self.bytes.start..at + self.bytes.end, size_of::<T>());
+        allocation.for_kernel(self.queue, self.sub_buffer, elements, self.writes)
     }
 
     /// The elements, if the device is the [host](Backend::Host).
@@ -79,7 +91,15 @@ impl<'a, T: Plain> DeviceViewMut<'a, T> {
     #[inline]
     pub(crate) unsafe fn new(storage: &'a Storage, bytes: Range<usize>, queue: &'a Queue) -> Self {
         // SAFETY: this function's contract includes that of `DeviceView::new`.
-        Self(unsafe { DeviceView::new(storage, bytes, queue) }, PhantomData)
+        let view = unsafe { DeviceView::new(storage, bytes, queue) };
+        Self(DeviceView { writes: true, ..view }, PhantomData)
+    }
+
+    /// As [`DeviceView::through`].
+    #[cfg(feature = "fields")]
+    #[inline]
+    pub(crate) fn through(self, sub_buffer: Option<&'a SubBuffer>) -> Self {
+        Self(self.0.through(sub_buffer), PhantomData)
     }
 
     /// The elements, if the device is the [host](Backend::Host).

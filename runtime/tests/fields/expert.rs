@@ -6,6 +6,7 @@ use charmeuse::device::{Backend, DeviceError};
 use charmeuse::field::ndarray::{Array2, s};
 use charmeuse::field::{Field, FieldError, FieldOptions, ReadOnly, Status};
 
+use crate::barrier::Barrier;
 use crate::{all, another, grid, kernel, on_host, open, queues, write_on_device};
 
 #[test]
@@ -87,61 +88,6 @@ fn the_queue_must_be_the_devices() {
         assert_eq!(field.sync_device_force(all().queue(&queue)), Err(FieldError::WrongDevice));
     }
     assert_eq!(field.status(), Status::Blank);
-}
-
-/// Holds an OpenCL queue up until it is dropped.
-struct Barrier {
-    gate: opencl3::event::Event,
-    /// PoCL 3.1 crashes on a failed command whose event has been released.
-    command: opencl3::event::Event,
-}
-
-impl Barrier {
-    #[allow(unsafe_code)]
-    fn on(queue: &charmeuse::device::Queue) -> Self {
-        let charmeuse::device::NativeQueue::OpenCl { context, queue, .. } = queue.native() else {
-            panic!("{queue:?} is not OpenCL's");
-        };
-        let event = opencl3::event::create_user_event(context).unwrap();
-        // SAFETY: the handles are alive, and the list has one event.
-        let barrier =
-            unsafe { opencl3::command_queue::enqueue_barrier_with_wait_list(queue, 1, &event) };
-        let [gate, command] = [event, barrier.unwrap()].map(opencl3::event::Event::new);
-        Self { gate, command }
-    }
-
-    /// Fails the work that it holds up.
-    fn fail(self) {
-        opencl3::event::set_user_event_status(self.gate.get(), -1).unwrap();
-        // Its status can be set only once.
-        std::mem::forget(self);
-    }
-
-    /// Has `queue` track it, as a program does with a kernel.
-    #[allow(unsafe_code)]
-    fn tracked_by(self, queue: &charmeuse::device::Queue) -> Self {
-        // SAFETY: the event is alive, and of the queue's context.
-        unsafe { queue.track(self.command.get()) }.unwrap();
-        self
-    }
-
-    /// Lets `work` go on once it has had time to go wrong.
-    fn lifted_during<R>(self, work: impl FnOnce() -> R) -> R {
-        std::thread::scope(|scope| {
-            scope.spawn(move || {
-                std::thread::sleep(Duration::from_millis(30));
-                drop(self);
-            });
-            work()
-        })
-    }
-}
-
-impl Drop for Barrier {
-    fn drop(&mut self) {
-        opencl3::event::set_user_event_status(self.gate.get(), opencl3::event::CL_COMPLETE)
-            .unwrap();
-    }
 }
 
 #[test]

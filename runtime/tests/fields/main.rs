@@ -1,7 +1,9 @@
 //! Fields, on the host device, on OpenCL, and on CUDA where there is a GPU.
 
+mod barrier;
 mod expert;
 mod model;
+mod opencl_queues;
 mod table;
 mod tracked;
 
@@ -66,6 +68,7 @@ mod kernel {
                     let event = opencl3::command_queue::enqueue_fill_buffer(
                         queue, buffer, pattern, 4, at, bytes, 0, none,
                     );
+                    view.queue().track(event.unwrap()).unwrap();
                     opencl3::event::release_event(event.unwrap()).unwrap();
                 }
             }

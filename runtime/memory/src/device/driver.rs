@@ -1,6 +1,7 @@
 //! The operations that a back end implements, and the raw handles that they work on.
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
@@ -41,7 +42,7 @@ handles!(RawMemory, RawQueue, RawEvent);
 
 /// One end of a copy.
 #[derive(Clone, Copy)]
-pub(crate) enum CopyAddress {
+pub(super) enum CopyAddress {
     Host(NonNull<u8>),
     /// An allocation, and an offset into it in bytes.
     Device(RawMemory, usize),
@@ -68,7 +69,8 @@ pub enum NativeQueue {
 pub enum NativeMemory {
     /// The `CUdeviceptr` of the first element.
     Cuda { address: u64 },
-    /// A `cl_mem`, and how many elements of it come before the first.
+    /// A `cl_mem`, and how many elements of it come before the first. It may be a sub-buffer, which is valid
+    /// only while the view lives.
     OpenCl { buffer: *mut c_void, offset: usize },
     /// The host's, which a view gives as a slice.
     Host,
@@ -97,6 +99,10 @@ pub(super) trait Driver: Send + Sync {
     unsafe fn free(&self, memory: RawMemory, bytes: usize);
     /// The driver's name for the memory's `index`-th element of `size` bytes.
     fn native_memory(&self, memory: RawMemory, index: usize, size: usize) -> NativeMemory;
+    /// `None` if queues may use different bytes of one allocation at the same time, with no more ado.
+    fn sub_buffers(&self) -> Option<&dyn SubBuffers> {
+        None
+    }
 
     /// Allocates uninitialised host memory that the device's copies reach without the CPU.
     fn pin(&self, bytes: usize) -> BackendResult<(RawMemory, NonNull<u8>)>;
@@ -130,4 +136,16 @@ pub(super) trait Driver: Send + Sync {
     unsafe fn wait(&self, queue: RawQueue, event: RawEvent) -> BackendResult<()>;
     /// The time between two events that have happened.
     unsafe fn between(&self, first: RawEvent, second: RawEvent) -> BackendResult<Duration>;
+}
+
+/// The further operations of a device on which concurrent queues must use separate memory objects. A
+/// sub-buffer's handle serves in copies and kernels as an allocation's does.
+pub(super) trait SubBuffers {
+    /// The power of two of which a sub-buffer's first byte must be a multiple.
+    fn alignment(&self) -> usize;
+    /// Makes a sub-buffer of a live allocation. `bytes` must be within that, aligned and not empty.
+    unsafe fn sub_buffer(&self, memory: RawMemory, bytes: Range<usize>)
+    -> BackendResult<RawMemory>;
+    /// Gives up a live sub-buffer, which queued work may still use.
+    unsafe fn release(&self, sub_buffer: RawMemory);
 }

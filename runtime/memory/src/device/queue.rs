@@ -122,7 +122,7 @@ impl Queue {
     /// One end at least must be on this queue's device, and neither on another. Both must be in
     /// bounds and apart, and stay allocated until the copy is done. Until then the host may write
     /// neither, and may not read the second.
-    pub(crate) unsafe fn copy(&self, ends: [CopyAddress; 2], bytes: usize) -> Result<CopyNumber> {
+    pub(super) unsafe fn copy(&self, ends: [CopyAddress; 2], bytes: usize) -> Result<CopyNumber> {
         if bytes > 0 {
             // SAFETY: `self` keeps the queue alive, and this function's contract is that of `Driver::copy`.
             match unsafe { self.device().driver().copy(self.0.raw, ends, bytes) } {
@@ -133,6 +133,13 @@ impl Queue {
         }
         // The copy is numbered after it is queued, so that any wait which sees the number covers it.
         Ok(CopyNumber(self.0.queued.fetch_add(1, AcqRel) + 1))
+    }
+
+    /// Has later work here wait for an event of the same device.
+    pub(super) fn wait_for_event(&self, event: &QueueEvent) -> Result<()> {
+        assert_eq!(self.device(), event.queue().device());
+        // SAFETY: the queue and the event are alive, and their devices were just compared.
+        self.call("order two queues", |driver| unsafe { driver.follow(self.0.raw, event.0.raw) })
     }
 
     fn last(&self) -> CopyNumber {
@@ -183,13 +190,7 @@ impl QueueExt for Queue {
     }
 
     fn wait_for_queue(&self, other: &Self) -> Result<()> {
-        assert_eq!(self.device(), other.device());
-        if self == other {
-            return Ok(());
-        }
-        let event = other.record_event()?;
-        // SAFETY: the queue and the event are alive, and their devices were just compared.
-        self.call("order two queues", |driver| unsafe { driver.follow(self.0.raw, event.0.raw) })
+        if self == other { Ok(()) } else { self.wait_for_event(&other.record_event()?) }
     }
 }
 

@@ -3,6 +3,7 @@
 mod commands;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::time::Duration;
@@ -73,14 +74,17 @@ fn open(number: usize) -> BackendResult<OpenDriver> {
     let device = device::Device::new(device);
     let context = Context::from_device(&device).map_err(|error| error.0)?;
     let name = device.name().map_err(|error| error.0)?;
+    let bits = device.mem_base_addr_align().map_err(|error| error.0)?;
+    let alignment = (bits as usize / 8).next_power_of_two();
     let mapper = new_queue(&context)?;
-    Ok((Arc::new(OpenCl { context, mapper, commands: Mutex::default() }), name))
+    Ok((Arc::new(OpenCl { context, alignment, mapper, commands: Mutex::default() }), name))
 }
 
 /// An open OpenCL device, with a context of its own.
 struct OpenCl {
     context: Context,
-
+    /// The alignment of a sub-buffer's origin, in bytes.
+    alignment: usize,
     /// The queue that maps pinned memory, so that mapping never waits behind a kernel.
     mapper: RawQueue,
     /// The unfinished commands of each queue, by the queue's address.
@@ -143,6 +147,10 @@ impl Driver for OpenCl {
 
     fn native_memory(&self, memory: RawMemory, index: usize, _: usize) -> NativeMemory {
         NativeMemory::OpenCl { buffer: memory.0, offset: index }
+    }
+
+    fn sub_buffers(&self) -> Option<&dyn SubBuffers> {
+        Some(self)
     }
 
     /// OpenCL has no call that pins memory, but drivers pin a buffer that they allocate for the host.
@@ -279,6 +287,30 @@ impl Driver for OpenCl {
             event::get_event_profiling_info(it.0, event::CL_PROFILING_COMMAND_END).map(u64::from)
         };
         Ok(Duration::from_nanos(nanos(second)?.saturating_sub(nanos(first)?)))
+    }
+}
+
+impl SubBuffers for OpenCl {
+    fn alignment(&self) -> usize {
+        self.alignment
+    }
+
+    unsafe fn sub_buffer(
+        &self,
+        memory: RawMemory,
+        bytes: Range<usize>,
+    ) -> BackendResult<RawMemory> {
+        let region = memory::cl_buffer_region { origin: bytes.start, size: bytes.len() };
+        let (kind, region) = (memory::CL_BUFFER_CREATE_TYPE_REGION, (&raw const region).cast());
+        // SAFETY: by the trait's contract the memory is live, and `region` is what `kind` calls for.
+        Ok(RawMemory(unsafe {
+            memory::create_sub_buffer(memory.0, CL_MEM_READ_WRITE, kind, region)
+        }?))
+    }
+
+    unsafe fn release(&self, sub_buffer: RawMemory) {
+        // SAFETY: by the trait's contract it is live. OpenCL deletes it once its commands are done.
+        _ = unsafe { memory::release_mem_object(sub_buffer.0) };
     }
 }
 
