@@ -13,7 +13,10 @@ const FEATURES: &str = env!("CARGO_BIN_EXE_features");
 const VERSION_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-1");
 /// The same in version 2, and `features belongings save FOLDER +p4 +n2`.
 const VERSION_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-2/archive");
-const BELONGINGS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-2/belongings");
+const BELONGINGS_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-2/belongings");
+/// The same two in version 3.
+const VERSION_3: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-3/archive");
+const BELONGINGS_3: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-3/belongings");
 const SIMULATED: Layout = Layout("+p2 +sim 1", None);
 
 fn save(args: &str, folder: impl AsRef<Path>, layout: Layout) -> Run {
@@ -96,8 +99,28 @@ fn a_restarted_job_can_be_saved_in_the_same_folder() {
     for layout in [ONE_PE, Layout("+p7 +sim 3", None), PROCESSES] {
         assert_passed(restart(&args, &folder, layout), "Restarted\nWritten\n");
     }
-    assert_eq!(names(folder.path()), ["generation-N/pe-0", "generation-N/pe-1", "manifest"]);
+    assert_eq!(
+        names(folder.path()),
+        ["generation-N/process-0", "generation-N/process-1", "manifest"]
+    );
     assert_passed(restart("archive", &folder, MIXED), "Restarted\n");
+}
+
+#[test]
+fn each_process_writes_one_file_and_old_ones_go_whoever_wrote_them() {
+    let folder = copy_of(VERSION_2);
+    // A killed job has left these, with no manifest.
+    fs::create_dir(folder.path().join("generation-7")).unwrap();
+    for name in ["manifest-7", "generation-7/process-1", "generation-7/process-6"] {
+        fs::write(folder.path().join(name), "").unwrap();
+    }
+    for (layout, processes) in [(Layout("+p6 +n3", None), 3), (MIXED, 2), (MIXED, 2), (THREADS, 1)]
+    {
+        assert_passed(save("archive 1500", &folder, layout), "Written\n");
+        let files = (0..processes).map(|process| format!("generation-N/process-{process}"));
+        assert_eq!(names(folder.path()), Vec::from_iter(files.chain(["manifest".into()])));
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 2, "something is left over");
+    }
 }
 
 #[test]
@@ -109,11 +132,13 @@ fn each_version_opens_and_elements_stay_only_on_as_many_pes() {
         (Layout("+p6", None), "012345"),
     ];
     for (layout, places) in places {
-        for sample in [VERSION_1, VERSION_2] {
+        for sample in [VERSION_1, VERSION_2, VERSION_3] {
             let output = restart("archive", sample, layout).succeeded();
             assert_eq!(output, format!("Restarted\ncells on {places}\npassed\n"));
         }
-        assert_eq!(restart("belongings", BELONGINGS, layout).succeeded(), "passed\n");
+        for sample in [BELONGINGS_2, BELONGINGS_3] {
+            assert_eq!(restart("belongings", sample, layout).succeeded(), "passed\n");
+        }
     }
 }
 
@@ -125,8 +150,17 @@ fn assert_refused(folder: &TempDir, layout: Layout, file: &Path, cause: &str) {
 }
 
 #[test]
-fn a_damaged_file_is_named() {
-    let folder = copy_of(VERSION_2);
+fn a_damaged_file_of_a_process_is_named() {
+    assert_damage_is_named(VERSION_3);
+}
+
+#[test]
+fn a_damaged_file_of_a_pe_is_named() {
+    assert_damage_is_named(VERSION_2);
+}
+
+fn assert_damage_is_named(sample: &str) {
+    let folder = copy_of(sample);
     for (file, layout) in
         files(folder.path()).into_iter().zip([THREADS, SIMULATED, MIXED, ONE_PE, PROCESSES])
     {
@@ -171,9 +205,9 @@ fn another_format_or_program_is_refused() {
     refuses("CHMS", "JUNK", "manifest", "it is not a checkpoint's manifest");
     refuses(
         "CKPT\x01",
-        "CKPT\x03",
+        "CKPT\x04",
         "manifest",
-        "it has format 3, and this release of Charmeuse reads only 1 and 2",
+        "it has format 4, and this release of Charmeuse reads only 1 to 3",
     );
     refuses(
         "Shadow",
@@ -206,14 +240,14 @@ fn another_format_or_program_is_refused() {
 #[test]
 fn no_hook_runs_before_the_last_file_has_been_read() {
     let folder = tempdir().unwrap();
-    save("changes-before compatible", &folder, THREADS).succeeded();
-    let last = files(folder.path()).into_iter().rfind(|it| it.ends_with("pe-3")).unwrap();
+    save("changes-before compatible", &folder, Layout("+p4 +n4", None)).succeeded();
+    let last = files(folder.path()).into_iter().rfind(|it| it.ends_with("process-3")).unwrap();
     let whole = fs::read(&last).unwrap();
     // The file begins with an element.
     fs::write(&last, [&[!whole[0]], &whole[1..]].concat()).unwrap();
     for layout in [THREADS, PROCESSES, SIMULATED] {
         let run = restart("changes-before", &folder, layout);
-        run.failed_with(&["pe-3: it is corrupt"]);
+        run.failed_with(&["process-3: it is corrupt"]);
         assert_eq!(run.stdout, "", "a hook has run");
     }
 }
@@ -414,14 +448,18 @@ fn a_kill_leaves_the_last_checkpoint_and_the_next_one_tidies_up() {
             run.failed_with(&["process 1 ended", "SIGKILL"]);
         }
         // A first process that outlives the kill may tidy up itself.
-        let is_left = names(folder.path()).iter().filter(|it| it.ends_with("pe-1")).count() == 2;
+        let is_left =
+            names(folder.path()).iter().filter(|it| it.ends_with("process-0")).count() == 2;
         assert!(is_left || layout.0 != THREADS.0);
         assert_eq!(restart("unsaved", &folder, MIXED).succeeded(), "1 Restarted\n");
 
         fs::create_dir_all(folder.path().join("generation-2")).unwrap();
         fs::write(folder.path().join("generation-2/notes"), "mine").unwrap();
         save("unsaved none", &folder, ONE_PE).succeeded();
-        assert_eq!(names(folder.path()), ["generation-N/notes", "generation-N/pe-0", "manifest"]);
+        assert_eq!(
+            names(folder.path()),
+            ["generation-N/notes", "generation-N/process-0", "manifest"]
+        );
     }
 }
 
@@ -436,7 +474,7 @@ fn a_full_disk_leaves_the_last_checkpoint() {
     let output = run.stdout.replace(&folder.path().display().to_string(), "FOLDER");
     assert_eq!(
         String::from_iter(output.chars().filter(|it| !it.is_ascii_digit())),
-        " Written\n Failed(\"FOLDER/generation-/pe-: No space left on device (os error )\")\n \
+        " Written\n Failed(\"FOLDER/generation-/process-: No space left on device (os error )\")\n \
          Restarted\ngeneration-\nmanifest\n",
         "{run:#?}"
     );

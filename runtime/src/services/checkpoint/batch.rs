@@ -12,7 +12,7 @@ use charmeuse_memory::Task;
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
-use super::pe_file::{LoadedChare, SavedChare};
+use super::pe_image::{LoadedChare, SavedChare};
 use super::restore::Restorer;
 use crate::chare::address::ids::ChareId;
 use crate::chare::location::Locations;

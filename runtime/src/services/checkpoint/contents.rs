@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::names::Names;
-use super::pe_file::PeFile;
+use super::pe_image::PeImage;
 use super::serials::Serials;
 use crate::chare::address::ids::CollectionId;
 use crate::chare::address::layout::Layout;
@@ -37,8 +37,8 @@ pub(super) struct Manifest {
 pub(super) struct Contents {
     pub(super) generation: u64,
     pub(super) processes: u32,
-    /// The file of each PE that was saved.
-    pub(super) pe_files: Vec<PeFile>,
+    /// The image of each PE that was saved.
+    pub(super) pe_images: Vec<PeImage>,
     pub(super) names: Names,
     pub(super) serials: Serials,
     /// The arrays, groups and nodegroups. An array comes after the one that it is bound to.

@@ -37,7 +37,7 @@ pub(super) enum Error {
 
     #[error("it is not a checkpoint's manifest")]
     NotAManifest,
-    #[error("it has format {0}, and this release of Charmeuse reads only 1 and 2")]
+    #[error("it has format {0}, and this release of Charmeuse reads only 1 to 3")]
     UnknownVersion(u32),
     #[error("it was saved on a {saved}-endian host, and this is {native}-endian")]
     ByteOrder { saved: &'static str, native: &'static str },
@@ -51,8 +51,8 @@ pub(super) enum Error {
     Corrupt(#[from] postcard::Error),
     #[error("it is corrupt: a chare has no type")]
     UntypedChare,
-    #[error("it lists no PEs")]
-    NoPes,
+    #[error("it is corrupt: its PEs do not divide among its processes")]
+    UnevenPes,
 
     #[error(transparent)]
     Name(#[from] NameError),

@@ -8,6 +8,8 @@
 //! 2. Its draft is created before any of its other files, and only then.
 //! 3. Whoever removes a generation removes its draft first, so that it can no longer be committed. If the
 //!    draft was gone already, the generation stays unless the manifest, read after that, names another.
+//!
+//! After rule 3 nothing can make the generation the checkpoint, so any process may delete its files at any time.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -21,38 +23,8 @@ use rustix::rand::{GetRandomFlags, getrandom};
 use super::contents::Manifest;
 use super::error::{Error, Result, in_file};
 use super::manifest::is_manifest;
-
-const GENERATION: &str = "generation-";
-const DRAFT: &str = "manifest-";
-const PE_FILE: &str = "pe-";
-const MANIFEST: &str = "manifest";
-
-pub(super) fn manifest_path(folder: &Path) -> PathBuf {
-    folder.join(MANIFEST)
-}
-
-fn draft_path(folder: &Path, generation: u64) -> PathBuf {
-    folder.join(format!("{DRAFT}{generation}"))
-}
-
-fn generation_path(folder: &Path, generation: u64) -> PathBuf {
-    folder.join(format!("{GENERATION}{generation}"))
-}
-
-pub(super) fn pe_file_path(folder: &Path, generation: u64, pe: u32) -> PathBuf {
-    generation_path(folder, generation).join(format!("{PE_FILE}{pe}"))
-}
-
-/// The numbers of the files in `folder` whose names are one of `prefixes` and a number.
-fn numbered(folder: &Path, prefixes: &[&str]) -> io::Result<BTreeSet<u64>> {
-    let mut found = BTreeSet::new();
-    for entry in fs::read_dir(folder)? {
-        let name = entry?.file_name();
-        let number = |prefix| name.to_str()?.strip_prefix(prefix)?.parse::<u64>().ok();
-        found.extend(prefixes.iter().filter_map(number));
-    }
-    Ok(found)
-}
+use super::paths::{draft_path, generation_path, generations, manifest_path};
+use super::removal::Removal;
 
 /// Whether the manifest names another generation than this, or there is no manifest. False if it cannot be
 /// read.
@@ -65,21 +37,13 @@ fn is_superseded(folder: &Path, generation: u64) -> bool {
     }
 }
 
-/// Removes a generation unless it is the checkpoint. It leaves files that are not a checkpoint's, and
-/// what cannot be removed is tried again by the next attempt.
-fn discard(folder: &Path, generation: u64) {
-    let is_unused = match fs::remove_file(draft_path(folder, generation)) {
+/// Applies rule 3 to some generations, and returns the removal of those that are not the checkpoint.
+fn discard(folder: &Path, generations: impl IntoIterator<Item = u64>) -> Removal {
+    let is_unused = |&generation: &u64| match fs::remove_file(draft_path(folder, generation)) {
         Ok(()) => true,
         Err(error) => error.kind() == ErrorKind::NotFound && is_superseded(folder, generation),
     };
-    if is_unused {
-        let path = generation_path(folder, generation);
-        for pe in numbered(&path, &[PE_FILE]).into_iter().flatten() {
-            _ = fs::remove_file(path.join(format!("{PE_FILE}{pe}")));
-        }
-        // The release that wrote version 1 kept its draft in the generation.
-        _ = (fs::remove_file(manifest_path(&path)), fs::remove_dir(path));
-    }
+    Removal::list(folder, generations.into_iter().filter(is_unused).collect())
 }
 
 fn sync_folder(path: &Path) -> Result {
@@ -90,17 +54,17 @@ fn sync_folder(path: &Path) -> Result {
     }
 }
 
-/// A generation that is being written. Dropping it removes it, unless it is the checkpoint.
-pub(super) struct Attempt {
-    pub(super) folder: PathBuf,
-    pub(super) generation: u64,
-    /// The generations that were there before this one. Those that came later are other jobs'.
+/// A folder that this job is about to write a checkpoint in.
+pub(super) struct Folder {
+    pub(super) path: PathBuf,
+    /// The generations that were there before this job's. Those that came later are other jobs'.
     earlier: BTreeSet<u64>,
-    lock: Option<File>,
+    _lock: Option<File>,
 }
 
-impl Attempt {
-    pub(super) fn begin(folder: &Path) -> Result<Self> {
+impl Folder {
+    /// Creates the folder if it has to, and locks it.
+    pub(super) fn open(folder: &Path) -> Result<Self> {
         let folder = std::path::absolute(folder).map_err(in_file(folder))?;
         let new = folder.ancestors().take_while(|it| !it.exists()).count();
         fs::create_dir_all(&folder).map_err(in_file(&folder))?;
@@ -110,12 +74,10 @@ impl Attempt {
         if flock(&lock, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK) {
             return Err(in_file(&folder)(Error::Locked));
         }
-        let mut attempt = Self::begin_unlocked(folder)?;
-        attempt.lock = Some(lock);
-        Ok(attempt)
+        Self::with_lock(folder, Some(lock))
     }
 
-    fn begin_unlocked(folder: PathBuf) -> Result<Self> {
+    fn with_lock(folder: PathBuf, _lock: Option<File>) -> Result<Self> {
         let path = manifest_path(&folder);
         match fs::read(&path) {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(in_file(&path)(error)),
@@ -124,88 +86,138 @@ impl Attempt {
             }
             _ => {}
         }
-        // Earlier generations are removed first, since what killed jobs have left may fill the disk.
-        let earlier = numbered(&folder, &[GENERATION, DRAFT]).map_err(in_file(&folder))?;
-        earlier.iter().for_each(|&generation| discard(&folder, generation));
+        let earlier = generations(&folder).map_err(in_file(&folder))?;
+        Ok(Self { path: folder, earlier, _lock })
+    }
 
+    /// The removal of what killed jobs have left. It is run before an attempt begins, as that may fill the disk.
+    pub(super) fn discard_leftovers(&self) -> Removal {
+        discard(&self.path, self.earlier.iter().copied())
+    }
+}
+
+/// A generation that is being written. Dropping it removes it, unless it is the checkpoint.
+pub(super) struct Attempt {
+    pub(super) folder: Folder,
+    pub(super) generation: u64,
+    is_committed: bool,
+}
+
+impl Attempt {
+    pub(super) fn begin(folder: Folder) -> Result<Self> {
         let mut random = [0; 8];
         getrandom(&mut random, GetRandomFlags::empty())
             .map_err(io::Error::from)
-            .map_err(in_file(&folder))?;
+            .map_err(in_file(&folder.path))?;
         let generation = u64::from_ne_bytes(random);
-        let (draft, path) = (draft_path(&folder, generation), generation_path(&folder, generation));
+        let (draft, path) =
+            (draft_path(&folder.path, generation), generation_path(&folder.path, generation));
         File::create_new(&draft).map_err(in_file(&draft))?;
-        let attempt = Self { folder, generation, earlier, lock: None };
+        let attempt = Self { folder, generation, is_committed: false };
         fs::create_dir(&path).map_err(in_file(&path)).map(|()| attempt)
     }
 
     /// Replaces `cause` with the real one, if the attempt has failed because another job has removed its files.
     pub(super) fn explain(&self, cause: Error) -> Error {
         let is_overtaken =
-            matches!(fs::exists(draft_path(&self.folder, self.generation)), Ok(false));
-        if is_overtaken { in_file(&self.folder)(Error::Overtaken) } else { cause }
+            matches!(fs::exists(draft_path(&self.folder.path, self.generation)), Ok(false));
+        if is_overtaken { in_file(&self.folder.path)(Error::Overtaken) } else { cause }
     }
 
-    /// Makes this generation the checkpoint, once all its files are on disk, and removes the one before.
-    pub(super) fn commit(self, manifest: &Manifest) -> Result {
+    /// Makes this generation the checkpoint, once all its files are on disk.
+    pub(super) fn commit(&mut self, manifest: &Manifest) -> Result {
         self.rename_draft(manifest).map_err(|cause| self.explain(cause))?;
-        sync_folder(&self.folder)?;
-        self.earlier.iter().for_each(|&generation| discard(&self.folder, generation));
-        Ok(())
+        sync_folder(&self.folder.path).map(|()| self.is_committed = true)
+    }
+
+    /// The removal of what the attempt leaves unused: the checkpoint before, or after a failure its own files.
+    pub(super) fn discard_unused(&self) -> Removal {
+        let earlier = self.folder.earlier.iter().copied().filter(|_| self.is_committed);
+        discard(&self.folder.path, earlier.chain([self.generation]))
     }
 
     fn rename_draft(&self, manifest: &Manifest) -> Result {
         let (draft, path) =
-            (draft_path(&self.folder, self.generation), manifest_path(&self.folder));
+            (draft_path(&self.folder.path, self.generation), manifest_path(&self.folder.path));
         let write =
             |mut file: File| file.write_all(&manifest.encode()).and_then(|()| file.sync_all());
         File::options().write(true).open(&draft).and_then(write).map_err(in_file(&draft))?;
-        sync_folder(&generation_path(&self.folder, self.generation))?;
-        sync_folder(&self.folder)?;
+        sync_folder(&generation_path(&self.folder.path, self.generation))?;
+        sync_folder(&self.folder.path)?;
         fs::rename(draft, &path).map_err(in_file(&path))
     }
 }
 
 impl Drop for Attempt {
     fn drop(&mut self) {
-        discard(&self.folder, self.generation);
+        discard(&self.folder.path, [self.generation]).run_alone();
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::paths::FileKind;
     use super::*;
 
-    const PE_FILES: u32 = 2;
+    /// How far one job's attempt has got on a folder that has no lock. It writes two files.
+    #[derive(Default)]
+    enum Stage {
+        #[default]
+        New,
+        Opened(Folder, Removal),
+        Written(Attempt, u32),
+        Ended(Attempt, Removal),
+        Done,
+    }
 
-    /// One job's attempt on a folder that has no lock, a step at a time.
     #[derive(Default)]
     struct Job {
-        attempt: Option<Attempt>,
-        steps: u32,
+        stage: Stage,
         outcome: Option<Result>,
     }
 
     impl Job {
-        const STEPS: u32 = PE_FILES + 2;
+        const STEPS: u32 = 5;
 
-        fn step(&mut self, folder: &Path) {
-            self.steps += 1;
-            let Some(attempt) = self.attempt.take() else {
-                if self.steps == 1 {
-                    self.attempt = Some(Attempt::begin_unlocked(folder.into()).unwrap());
+        fn step(&mut self, path: &Path) {
+            self.stage = match std::mem::take(&mut self.stage) {
+                Stage::New => {
+                    let folder = Folder::with_lock(path.into(), None).unwrap();
+                    let leftovers = folder.discard_leftovers();
+                    Stage::Opened(folder, leftovers)
                 }
-                return;
+                Stage::Opened(folder, leftovers) => {
+                    leftovers.run_alone();
+                    self.write(Attempt::begin(folder).unwrap(), 0)
+                }
+                Stage::Written(attempt, 0) => self.write(attempt, 1),
+                Stage::Written(mut attempt, _) => {
+                    let outcome = attempt.commit(&Manifest::empty(attempt.generation));
+                    self.end(attempt, outcome)
+                }
+                Stage::Ended(_attempt, unused) => {
+                    unused.run_alone();
+                    Stage::Done
+                }
+                Stage::Done => Stage::Done,
             };
-            if self.steps == Self::STEPS {
-                let manifest = Manifest::empty(attempt.generation);
-                self.outcome = Some(attempt.commit(&manifest));
-                return;
+        }
+
+        fn write(&mut self, attempt: Attempt, process: u32) -> Stage {
+            let path = FileKind::Process.path(&attempt.folder.path, attempt.generation, process);
+            match fs::write(path, "images") {
+                Ok(()) => Stage::Written(attempt, process),
+                Err(error) => {
+                    let cause = attempt.explain(error.into());
+                    self.end(attempt, Err(cause))
+                }
             }
-            match fs::write(pe_file_path(folder, attempt.generation, self.steps - 2), "part") {
-                Ok(()) => self.attempt = Some(attempt),
-                Err(error) => self.outcome = Some(Err(attempt.explain(error.into()))),
-            }
+        }
+
+        fn end(&mut self, attempt: Attempt, outcome: Result) -> Stage {
+            self.outcome = Some(outcome);
+            let unused = attempt.discard_unused();
+            Stage::Ended(attempt, unused)
         }
 
         fn run(folder: &Path) -> Result {
@@ -218,9 +230,8 @@ mod tests {
     #[track_caller]
     fn assert_whole(folder: &Path) {
         let (manifest, _) = Manifest::decode(&fs::read(manifest_path(folder)).unwrap()).unwrap();
-        assert!(
-            (0..PE_FILES).all(|pe| pe_file_path(folder, manifest.contents.generation, pe).exists())
-        );
+        let files = FileKind::Process.list(folder, manifest.contents.generation).unwrap();
+        assert_eq!(files, [0, 1].into());
     }
 
     #[test]
@@ -239,6 +250,10 @@ mod tests {
             let failures =
                 Vec::from_iter(jobs.into_iter().filter_map(|it| it.outcome.unwrap().err()));
             assert!(failures.len() < 2 && failures.iter().all(is_overtaken));
+            // If both have listed the folder before either had a draft, only the next attempt finds both.
+            if order & 1 != order >> 1 & 1 {
+                Job::run(folder.path()).unwrap();
+            }
             assert_eq!(fs::read_dir(&folder).unwrap().count(), 2, "something is left over");
         }
     }

@@ -11,6 +11,7 @@ use super::error::{Error, Result};
 pub(super) enum Version {
     One = 1,
     Two = 2,
+    Three = 3,
 }
 
 pub(super) fn check_len(len: u64, expected: u64) -> Result {

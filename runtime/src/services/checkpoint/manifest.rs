@@ -4,7 +4,7 @@
 use super::contents::{ByteOrder, Manifest};
 use super::error::{Error, Result};
 use super::format::{Extent, Version};
-use super::version1;
+use super::{version1, version2};
 use crate::encoding::codec;
 
 const MAGIC: &[u8; 8] = b"CHMSCKPT";
@@ -12,7 +12,7 @@ const MAGIC: &[u8; 8] = b"CHMSCKPT";
 impl Manifest {
     pub(super) fn encode(&self) -> Vec<u8> {
         let body = codec::encode(self);
-        let (Extent { len, checksum }, version) = (Extent::of(&body), Version::Two as u32);
+        let (Extent { len, checksum }, version) = (Extent::of(&body), Version::Three as u32);
         [MAGIC, &version.to_le_bytes()[..], &len.to_le_bytes(), &checksum.to_le_bytes(), &body]
             .concat()
     }
@@ -27,19 +27,21 @@ impl Manifest {
             return Err(Error::NotAManifest);
         }
         let (_, version) = (field::<8>(&mut file)?, u32::from_le_bytes(field(&mut file)?));
-        let known = [Version::One, Version::Two].into_iter().find(|&it| it as u32 == version);
+        let known = [Version::One, Version::Two, Version::Three];
+        let known = known.into_iter().find(|&it| it as u32 == version);
         let version = known.ok_or(Error::UnknownVersion(version))?;
         let len = u64::from_le_bytes(field(&mut file)?);
         Extent { len, checksum: u32::from_le_bytes(field(&mut file)?) }.check(file)?;
         let manifest: Self = match version {
             Version::One => postcard::from_bytes::<version1::Manifest>(file)?.into(),
-            Version::Two => postcard::from_bytes(file)?,
+            Version::Two => postcard::from_bytes::<version2::Manifest>(file)?.into(),
+            Version::Three => postcard::from_bytes(file)?,
         };
-        let (processes, pes) = (manifest.contents.processes, manifest.contents.pe_files.len());
-        if (1..=pes).contains(&(processes as usize)) {
+        let (processes, pes) = (manifest.contents.processes, manifest.contents.pe_images.len());
+        if pes > 0 && pes.is_multiple_of(processes as usize) {
             Ok((manifest, version))
         } else {
-            Err(Error::NoPes)
+            Err(Error::UnevenPes)
         }
     }
 
@@ -54,13 +56,14 @@ impl Manifest {
     pub(super) fn empty(generation: u64) -> Self {
         use super::contents::Contents;
         use super::names::Names;
-        use super::pe_file::PeFile;
+        use super::pe_image::PeImage;
         use crate::encoding::document::Document;
 
         let (module, chares, entries, readonlies, serials, collections) = Default::default();
-        let (names, pe_files) =
-            (Names { module, chares, entries, readonlies }, vec![PeFile::default()]);
-        let contents = Contents { generation, processes: 1, pe_files, names, serials, collections };
+        let (names, pe_images) =
+            (Names { module, chares, entries, readonlies }, vec![PeImage::default()]);
+        let contents =
+            Contents { generation, processes: 1, pe_images, names, serials, collections };
         let callbacks = Document::of(&()).unwrap();
         Self { byte_order: ByteOrder::NATIVE, contents, callbacks, readonlies: Vec::new() }
     }

@@ -1,9 +1,9 @@
 //! [Saving](save) a job to a folder, and [restarting](restart) it from there. `docs/checkpoints.md` has the
 //! format.
 //!
-//! A checkpoint is a [manifest] and a [file for each PE](pe_file). It is replaced [atomically](folder), and is
-//! read whole before any of the program's hooks runs. It refers to the program by [names], so another build can
-//! read it.
+//! A checkpoint is a [manifest] and a [file for each process](process_file), which holds an
+//! [image of each of its PEs](pe_image). It is replaced [atomically](folder), and is read whole before any of the
+//! program's hooks runs. It refers to the program by [names], so another build can read it.
 
 mod batch;
 mod contents;
@@ -14,14 +14,18 @@ mod format;
 mod manifest;
 mod names;
 mod outcome;
-mod pe_file;
+mod paths;
+mod pe_image;
 mod plan;
+mod process_file;
+mod removal;
 mod restart;
 mod restore;
 mod save;
 mod serials;
 mod snapshot;
 mod version1;
+mod version2;
 
 pub(crate) use batch::Batches;
 pub use outcome::Checkpointed;

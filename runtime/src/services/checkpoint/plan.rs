@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use super::contents::{Contents, SavedCollection};
 use super::error::{Error, Result};
-use super::folder::pe_file_path;
 use super::format::Version;
 use super::names::{Names, Resolved, ResolvedChare, ResolvedNames};
-use super::pe_file::PeFileReader;
+use super::paths::FileKind;
+use super::pe_image::{PeImageReader, check_file};
 use super::version1;
 use crate::chare::address::layout::Layout;
 use crate::chare::address::rebase::Rebase;
@@ -54,7 +54,7 @@ impl RestartPlan {
         let new = if is_version_1 { version1::names_of(&registry) } else { Names::of(&registry) };
         let ResolvedNames { chares, entries, readonlies } =
             contents.names.resolve(&new, &registry)?;
-        let (job, pes, old_pe_count) = (world.job(), world.pe_count(), contents.pe_files.len());
+        let (job, pes, old_pe_count) = (world.job(), world.pe_count(), contents.pe_images.len());
         let layout = |saved: &SavedCollection| {
             let layout = match registry.chares[resolved(&chares, saved.chare)?.declared].kind {
                 Kind::Group => Layout::of_group(world),
@@ -86,17 +86,41 @@ impl RestartPlan {
         Ok(CollectionSpec { layout, kind, chare, map, anchor })
     }
 
-    /// The path of an old PE's file.
+    /// The kind of the checkpoint's files, and how many PEs' images each has.
+    fn files(&self) -> (FileKind, u32) {
+        let Restart { old_pe_count, old_process_count, .. } = self.restart;
+        match self.info.version {
+            Version::One | Version::Two => (FileKind::Pe, 1),
+            Version::Three => (FileKind::Process, (old_pe_count / old_process_count) as u32),
+        }
+    }
+
+    /// The path of the file that has an old PE's image.
     pub(super) fn path(&self, from: u32) -> PathBuf {
-        pe_file_path(Path::new(&self.info.folder), self.info.contents.generation, from)
+        let (kind, each) = self.files();
+        kind.path(Path::new(&self.info.folder), self.info.contents.generation, from / each)
     }
 
-    pub(super) fn open(&self, from: u32) -> Result<PeFileReader> {
-        self.info.contents.pe_files[from as usize].open(self.path(from), from, self.info.version)
+    /// Checks the length of the file that has an old PE's image.
+    fn check_file_of(&self, from: u32) -> Result {
+        let each = self.files().1;
+        let images = &self.info.contents.pe_images[(from - from % each) as usize..];
+        check_file(&self.path(from), &images[..each as usize])
     }
 
-    /// The old PEs whose files a PE reads.
-    pub(super) fn pe_files(&self, reader: PeId) -> impl Iterator<Item = u32> {
+    /// Checks that every file is there, and as long as it was.
+    pub(super) fn check_files(&self) -> Result {
+        let mut firsts = (0..self.restart.old_pe_count as u32).step_by(self.files().1 as usize);
+        firsts.try_for_each(|from| self.check_file_of(from))
+    }
+
+    pub(super) fn open(&self, from: u32) -> Result<PeImageReader> {
+        self.check_file_of(from)?;
+        self.info.contents.pe_images[from as usize].open(self.path(from), from, self.info.version)
+    }
+
+    /// The old PEs whose images a PE reads.
+    pub(super) fn pe_images(&self, reader: PeId) -> impl Iterator<Item = u32> {
         let (old, new) = (self.restart.old_pe_count as u64, u64::from(self.rebase.pes));
         (0..old as u32).filter(move |&it| u64::from(it) * new / old == reader.0.into())
     }
@@ -123,7 +147,7 @@ impl RestartPlan {
     ) -> Result<T, PackError> {
         self.rebase.apply(|| match self.info.version {
             Version::One => UnpackContext::run_version_1(work),
-            Version::Two => UnpackContext::run([], work),
+            Version::Two | Version::Three => UnpackContext::run([], work),
         })
     }
 

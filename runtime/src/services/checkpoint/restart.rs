@@ -24,8 +24,8 @@ use super::Checkpointed;
 use super::batch::{Batches, Role};
 use super::contents::Manifest;
 use super::error::{Error, Result, in_file};
-use super::folder::manifest_path;
-use super::pe_file::{LoadedChare, SavedChare};
+use super::paths::manifest_path;
+use super::pe_image::{LoadedChare, SavedChare};
 use super::plan::RestartInfo;
 use super::restore::Restorer;
 use crate::chare::address::ids::ChareId;
@@ -66,7 +66,7 @@ part! {
         on_resumed: Cell<Option<Task>>,
         /// The elements that stay here, and whose homes cannot be told until a user's map has been restarted.
         unannounced: RefCell<Vec<SavedChare>>,
-        /// The old PEs whose files have elements that have been checked, and wait for a user's map to place
+        /// The old PEs whose images have elements that have been checked, and wait for a user's map to place
         /// them.
         unplaced: RefCell<BTreeSet<u32>>,
     }
@@ -91,7 +91,7 @@ impl Restarting {
         let info = RestartInfo { folder: folder.into(), version, contents, args };
         self.begin(info.clone()).map_err(in_file(&path))?;
         let plan = self.restorer.plan();
-        (0..).zip(&info.contents.pe_files).try_for_each(|(pe, file)| file.check(&plan.path(pe)))?;
+        plan.check_files()?;
 
         self.restorer.restore_readonlies(&readonlies).map_err(in_file(&path))?;
         let (callback, subscribers): Callbacks = plan.value(&callbacks).map_err(in_file(&path))?;
@@ -114,17 +114,17 @@ impl Restarting {
         self.restorer.begin(info)
     }
 
-    /// Gives `take` each chare in the files of these old PEs that is `wanted`, by its kind and its id.
+    /// Gives `take` each chare in the images of these old PEs that is `wanted`, by its kind and its id.
     fn read(
         &self,
-        pe_files: impl IntoIterator<Item = u32>,
+        pe_images: impl IntoIterator<Item = u32>,
         wanted: impl Fn(Kind, ChareId) -> bool,
         take: impl Fn(LoadedChare) -> Result,
     ) -> Result {
         let plan = self.restorer.plan();
         let wanted =
             |saved: &SavedChare| Ok(wanted(plan.vtable(saved.chare)?.kind, saved.chare_id));
-        pe_files.into_iter().try_for_each(|from| plan.open(from)?.read(wanted, &take))
+        pe_images.into_iter().try_for_each(|from| plan.open(from)?.read(wanted, &take))
     }
 
     fn send_branches(&self, info: RestartInfo) -> Result {
@@ -134,7 +134,7 @@ impl Restarting {
         }
         let plan = self.restorer.plan();
         let is_branch = |kind, _| matches!(kind, Kind::Group | Kind::NodeGroup);
-        self.read(plan.pe_files(world.me()), is_branch, |loaded| {
+        self.read(plan.pe_images(world.me()), is_branch, |loaded| {
             let SavedChare { chare, chare_id, .. } = loaded.saved;
             let all = plan.destinations(plan.vtable(chare)?.kind, chare_id.index.low as u32, world);
             all.into_iter().for_each(|to| self.batches.add(to, Role::Branch, loaded.clone()));
@@ -147,7 +147,7 @@ impl Restarting {
         self.restorer.restore_branches()?;
         let plan = self.restorer.plan();
         let is_other = |kind, _| matches!(kind, Kind::Array | Kind::Singleton);
-        self.read(plan.pe_files(self.scheduler.me()), is_other, |loaded| {
+        self.read(plan.pe_images(self.scheduler.me()), is_other, |loaded| {
             if !self.is_mapped(loaded.saved.chare_id) {
                 self.place(loaded)
             } else if plan.has_same_pes() {
@@ -241,7 +241,7 @@ impl Restarting {
 /// The stages of a restart, in their order.
 #[derive(Clone, Serialize, Deserialize)]
 enum RestartStage {
-    /// Each PE reads the branches in its share of the files, and sends each to the PEs that take it over.
+    /// Each PE reads the branches in its share of the images, and sends each to the PEs that take it over.
     Branches(Box<RestartInfo>),
     /// Each PE unpacks its branches, and reads the other chares. On as many PEs as before those stay, and otherwise
     /// each element goes to its home. If only a user's map knows that, the element is just checked.

@@ -12,7 +12,7 @@ use charmeuse_net::launch::Ending;
 use super::contents::SavedCollection;
 use super::error::{Error, Result, in_file};
 use super::format::Version;
-use super::pe_file::{LoadedChare, PeFileIndex};
+use super::pe_image::{LoadedChare, PeImageIndex};
 use super::plan::{RestartInfo, RestartPlan};
 use super::serials::SerialCounters;
 use super::{names, version1};
@@ -105,7 +105,7 @@ impl Restorer {
         let (plan, world) = (self.plan(), &self.scheduler.world);
         let olds = world.me().0..plan.restart.old_pe_count as u32;
         for from in olds.step_by(world.pe_count() as usize) {
-            let (PeFileIndex { timers, dropouts, .. }, path) =
+            let (PeImageIndex { timers, dropouts, .. }, path) =
                 (plan.open(from)?.index, plan.path(from));
             let refuse = |source| in_file(&path)(Error::Unreadable("a timer".into(), source));
             self.restore_timers(&timers).map_err(refuse)?;

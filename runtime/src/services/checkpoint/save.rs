@@ -3,7 +3,9 @@
 //! ```text
 //! any PE --Request--> main PE             which answers `Refused` while it has another
 //! main PE <--PauseAll--> every PE         if one has woken since the detection round, the next quiescence is tried
+//! main PE <--RemoveFiles--> every process if killed jobs have left any
 //! main PE <--WriteFiles--> every PE       and then the main PE writes the manifest
+//! main PE <--RemoveFiles--> every process the checkpoint before, or after a failure the new files
 //! main PE <--ResumeAll--> every PE        and then the callback is sent
 //! ```
 //!
@@ -22,9 +24,11 @@ use serde::{Deserialize, Serialize};
 use super::contents::{ByteOrder, Contents, Manifest};
 use super::error::{Error, Result};
 use super::failures::Failures;
-use super::folder::{Attempt, pe_file_path};
+use super::folder::{Attempt, Folder};
 use super::names::Names;
-use super::pe_file::PeFile;
+use super::paths::FileKind;
+use super::pe_image::PeImage;
+use super::removal::Removal;
 use super::serials::{SerialCounters, Serials};
 use super::snapshot::Snapshot;
 use super::{Checkpointed, snapshot};
@@ -38,11 +42,12 @@ use crate::chare::waiting::quiescence::QuiescenceWaiters;
 use crate::matching::{MessageId, PendingMessages};
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::scheduler::{PeLocal, Scheduler, part};
-use crate::world::MAIN_PE;
+use crate::world::{MAIN_PE, Reach, SpanningTree};
 
 pub(super) fn register(handlers: &mut Handlers) {
     handlers.add::<RequestMessage>();
     handlers.add::<QueryMessage<PauseAll>>();
+    handlers.add::<QueryMessage<RemoveFiles>>();
     handlers.add::<QueryMessage<WriteFiles>>();
     handlers.add::<QueryMessage<ResumeAll>>();
 }
@@ -62,9 +67,17 @@ part! {
         /// That request's checkpoint is on disk, though its callback has yet to be sent.
         is_written: Cell<bool>,
         attempt: RefCell<Option<Attempt>>,
+        /// What the main PE does when the removal that is under way has ended.
+        after_removal: Cell<Option<AfterRemoval>>,
         /// The outcome of that request while the PEs resume. There is none if it is to be tried again.
         outcome: Cell<Option<Result>>,
     }
+}
+
+/// The step that follows a removal. Its folder stays locked until then.
+enum AfterRemoval {
+    Write(Folder),
+    Resume(Attempt, Result),
 }
 
 impl Saving {
@@ -84,6 +97,28 @@ impl Saving {
         }
         warn(&report);
         callback.send(Checkpointed::Failed(cause.to_string()));
+    }
+
+    /// Has the processes share out a removal, and then takes the next step.
+    fn remove(&self, removal: Removal, next: AfterRemoval) {
+        self.after_removal.set(Some(next));
+        if removal.has_files() {
+            let tree = SpanningTree::from_here(&self.scheduler.world, Reach::Processes);
+            self.queries.ask(tree, RemoveFiles(removal));
+        } else {
+            RemoveFiles(removal).conclude(self, ());
+        }
+    }
+
+    fn write_files(&self, folder: Folder) {
+        match Attempt::begin(folder) {
+            Ok(attempt) => {
+                let (folder, generation) = (attempt.folder.path.clone().into(), attempt.generation);
+                self.attempt.replace(Some(attempt));
+                self.queries.ask_all(WriteFiles { folder, generation });
+            }
+            Err(cause) => self.resume_all(Some(Err(cause))),
+        }
     }
 
     fn resume_all(&self, outcome: Option<Result>) {
@@ -181,14 +216,49 @@ impl Query for PauseAll {
     }
 
     fn conclude(self, saving: &Saving, have_rested: bool) {
-        match have_rested.then(|| WriteFiles::prepare(saving)) {
-            Some(Ok(save)) => saving.queries.ask_all(save),
+        match have_rested.then(|| Folder::open(Path::new(&saving.current().folder))) {
+            Some(Ok(folder)) => {
+                saving.remove(folder.discard_leftovers(), AfterRemoval::Write(folder))
+            }
             refusal => saving.resume_all(refusal.map(|it| it.map(drop))),
         }
     }
 }
 
-/// Has each PE write its file of one generation.
+/// Has one PE of each process delete that process's share of some files.
+#[derive(Clone, Serialize, Deserialize)]
+struct RemoveFiles(Removal);
+
+impl Query for RemoveFiles {
+    type Handler = Saving;
+
+    type Answer = ();
+    const IS_WORK: bool = false;
+
+    fn ask(self, saving: &Saving, query: QueryId) {
+        // The files go in an idle task, so that the query has gone on to the other processes first.
+        saving.scheduler.when_idle(Saving::task(move |saving| {
+            let world = &saving.scheduler.world;
+            self.0.remove_share(world.process().0, world.process_count());
+            saving.queries.answer::<Self>(query, ());
+        }));
+    }
+
+    fn merge((): &mut (), (): ()) {}
+
+    fn conclude(self, saving: &Saving, (): ()) {
+        self.0.finish();
+        match saving.after_removal.take().expect("a removal is under way") {
+            AfterRemoval::Write(folder) => saving.write_files(folder),
+            AfterRemoval::Resume(attempt, outcome) => {
+                drop(attempt);
+                saving.resume_all(Some(outcome));
+            }
+        }
+    }
+}
+
+/// Has each PE write its image, in its process's file of one generation.
 #[derive(Clone, Serialize, Deserialize)]
 struct WriteFiles {
     folder: OsString,
@@ -196,14 +266,7 @@ struct WriteFiles {
 }
 
 impl WriteFiles {
-    fn prepare(saving: &Saving) -> Result<Self> {
-        let attempt = Attempt::begin(Path::new(&saving.current().folder))?;
-        let save = Self { folder: attempt.folder.clone().into(), generation: attempt.generation };
-        saving.attempt.replace(Some(attempt));
-        Ok(save)
-    }
-
-    /// Writes this PE's file once these messages have settled. That is done from an idle task, so that the query
+    /// Writes this PE's image once these messages have settled. That is done from an idle task, so that the query
     /// has gone on to the other PEs first.
     fn write_when_settled(self, saving: &Saving, query: QueryId, mut messages: Vec<MessageId>) {
         saving.scheduler.when_idle(Saving::task(move |saving| {
@@ -211,21 +274,25 @@ impl WriteFiles {
             if !messages.is_empty() {
                 return self.write_when_settled(saving, query, messages);
             }
-            let id = saving.scheduler.me();
-            let pe_file =
-                saving.snapshot.write(pe_file_path(Path::new(&self.folder), self.generation, id.0));
-            saving.queries.answer::<Self>(query, vec![(id, saving.serials.get(), pe_file)]);
+            let (id, process) = (saving.scheduler.me(), saving.scheduler.world.process());
+            let path = FileKind::Process.path(Path::new(&self.folder), self.generation, process.0);
+            let pe_image = saving.snapshot.write(path);
+            saving.queries.answer::<Self>(query, vec![(id, saving.serials.get(), pe_image)]);
         }));
     }
 
-    fn commit(self, saving: &Saving, mut answers: <Self as Query>::Answer) -> Result {
-        let attempt = saving.attempt.take().expect("it has been prepared");
+    fn commit(
+        self,
+        saving: &Saving,
+        attempt: &mut Attempt,
+        mut answers: <Self as Query>::Answer,
+    ) -> Result {
         answers.sort_by_key(|(id, ..)| *id);
-        let (mut pe_files, mut serials, mut failures) =
+        let (mut pe_images, mut serials, mut failures) =
             (Vec::new(), Serials::default(), Failures::default());
-        for (_, more, pe_file) in answers {
+        for (_, more, pe_image) in answers {
             serials = serials.max(more);
-            pe_files.extend(pe_file.map_err(|more| failures.extend(more)));
+            pe_images.extend(pe_image.map_err(|more| failures.extend(more)));
         }
         let readonlies = saving.snapshot.readonlies(&mut failures);
         let name = "its own callback, or one that waits for quiescence,";
@@ -237,7 +304,7 @@ impl WriteFiles {
         let contents = Contents {
             generation: self.generation,
             processes: saving.scheduler.world.process_count(),
-            pe_files,
+            pe_images,
             names: Names::of(&saving.snapshot.registry),
             serials,
             collections: saving.snapshot.collections(),
@@ -250,7 +317,7 @@ impl WriteFiles {
 impl Query for WriteFiles {
     type Handler = Saving;
 
-    type Answer = Vec<(PeId, Serials, Result<PeFile, Failures>)>;
+    type Answer = Vec<(PeId, Serials, Result<PeImage, Failures>)>;
     const IS_WORK: bool = false;
 
     fn ask(self, saving: &Saving, query: QueryId) {
@@ -265,7 +332,9 @@ impl Query for WriteFiles {
     }
 
     fn conclude(self, saving: &Saving, all: Self::Answer) {
-        saving.resume_all(Some(self.commit(saving, all)));
+        let mut attempt = saving.attempt.take().expect("it has begun");
+        let outcome = self.commit(saving, &mut attempt, all);
+        saving.remove(attempt.discard_unused(), AfterRemoval::Resume(attempt, outcome));
     }
 }
 

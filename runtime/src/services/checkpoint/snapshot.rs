@@ -11,7 +11,7 @@ use super::contents::SavedCollection;
 use super::error::{Error, Result};
 use super::failures::Failures;
 use super::names;
-use super::pe_file::{PeFile, PeFileWriter};
+use super::pe_image::{PeImage, PeImageWriter};
 use crate::chare::entry::parking::Parking;
 use crate::chare::location::Locations;
 use crate::chare::migration::pack::ChareCodec;
@@ -139,9 +139,9 @@ impl Snapshot {
         found.into_iter().for_each(|(report, subject)| failures.add(&subject, report));
     }
 
-    /// Writes this PE's chares and timers. No message may have a transfer under way. After a failure the
-    /// other types of chare are still serialised, though not written, so that all failures are found.
-    pub(super) fn write(&self, path: PathBuf) -> Result<PeFile, Failures> {
+    /// Writes this PE's chares and timers to its process's file. No message may have a transfer under way. After
+    /// a failure the other types of chare are still serialised, though not written, so that all failures are found.
+    pub(super) fn write(&self, path: PathBuf) -> Result<PeImage, Failures> {
         let (types, mut failures, mut ids) = (self.chare_types(), Failures::default(), Vec::new());
         self.directory.visit(|chare| ids.push(chare.record().id));
         ids.sort_unstable_by_key(|id| (id.collection, id.index));
@@ -163,7 +163,7 @@ impl Snapshot {
         // A process's first PE writes its nodegroups' branches.
         let is_first = self.scheduler.me() == self.scheduler.world.first_local_pe();
         let is_written = |vtable: &&MigratableVTable| is_first || vtable.kind != Kind::NodeGroup;
-        let mut writer = PeFileWriter::new(path);
+        let mut writer = PeImageWriter::new(path);
         for (chare, place, subject, vtable) in chares {
             let Some(vtable) = vtable.filter(|it| is_written(it) && !failures.has(subject)) else {
                 continue;

@@ -1,5 +1,5 @@
-//! Reading version 1 of the format, where it is laid out differently from the current one. It has no
-//! schemas, names its declarations without their paths, and keeps all timers with their PEs.
+//! Reading version 1 of the format, where it is laid out differently from [version 2](super::version2). It has
+//! no schemas, names its declarations without their paths, and keeps all timers with their PEs.
 
 use std::time::Duration;
 
@@ -9,8 +9,9 @@ use serde_bytes::ByteBuf;
 
 use super::contents::{self, ByteOrder, Contents, SavedCollection};
 use super::names::{self, ChareName, DeclarationName, kind_of};
-use super::pe_file::PeFile;
+use super::pe_image::PeImage;
 use super::serials::Serials;
+use super::version2::PeFile;
 use crate::chare::program::registry::Registry;
 use crate::chare::waiting::callback::Callback;
 use crate::encoding::document::Document;
@@ -53,7 +54,7 @@ impl From<Manifest> for contents::Manifest {
         let contents = Contents {
             generation: old.generation,
             processes: old.processes,
-            pe_files: old.pe_files,
+            pe_images: old.pe_files.into_iter().map(PeImage::from).collect(),
             names: old.names.into(),
             serials: Serials { collections, singletons, multicasts, posts: 0, timers: 0 },
             collections: old.collections,

@@ -1,7 +1,9 @@
-//! The file of one PE: its chares one after another, and then an index of them.
+//! The *image* of one PE: its chares one after another, and an index of them. Both are in its
+//! [process's file](super::process_file), the chares in any number of pieces and the index in one.
 
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result, in_file};
 use super::format::{Extent, Version, check_len};
+use super::process_file::{CHUNK, PieceReader, PieceWriter};
 use crate::chare::address::ids::ChareId;
 use crate::encoding::codec;
 use crate::encoding::document::Document;
@@ -16,17 +19,15 @@ use crate::encoding::packer::Packer;
 use crate::encoding::schema::{Schema, SchemaBuilder};
 use crate::message::{BYTES, Payload};
 
-/// How many bytes are written at a time. So few are still in the cache from computing their checksum.
-const CHUNK: usize = 256 << 10;
-
-/// What the manifest says of one PE's file: the length of its chares, and the extent of its index.
+/// What the manifest says of one PE's image: the length of its chares, and the offset and extent of its index.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct PeFile {
-    chares_len: u64,
-    index: Extent,
+pub(super) struct PeImage {
+    pub(super) chares_len: u64,
+    pub(super) index_at: u64,
+    pub(super) index: Extent,
 }
 
-/// One chare in the index of a file.
+/// One chare in the index of an image.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct SavedChare {
     /// The place of its type among the [names](super::names::Names).
@@ -35,9 +36,10 @@ pub(super) struct SavedChare {
     pub(super) bytes: Extent,
 }
 
-/// The end of a PE's file: the list of its chares, and what belongs to none of them.
+/// The list of an image's chares, and what belongs to none of them. In the file it follows the list of the
+/// chares' pieces.
 #[derive(Serialize, Deserialize)]
-pub(super) struct PeFileIndex {
+pub(super) struct PeImageIndex {
     pub(super) chares: Vec<SavedChare>,
     /// The types of all that the chares hold. Version 1 of the format has no schema.
     pub(super) schema: Option<Arc<Schema>>,
@@ -57,21 +59,21 @@ pub(super) struct LoadedChare {
     pub(super) bytes: Payload,
 }
 
-/// Writes one PE's file, a chare at a time.
-pub(super) struct PeFileWriter {
+/// Writes one PE's image, a chare at a time.
+pub(super) struct PeImageWriter {
     path: PathBuf,
     /// The first error stays here, and nothing more is written after it.
-    file: io::Result<BufWriter<File>>,
+    file: io::Result<PieceWriter>,
     chares: Vec<SavedChare>,
     schema: SchemaBuilder,
     /// The packer's memory, which is kept from one chare to the next.
     spare: Vec<u8>,
 }
 
-impl PeFileWriter {
-    /// Creates the file. An error in that, or in a later write, is returned by [`finish`](Self::finish).
+impl PeImageWriter {
+    /// Opens the process's file. An error in that, or in a later write, is returned by [`finish`](Self::finish).
     pub(super) fn new(path: PathBuf) -> Self {
-        let file = File::create_new(&path).map(|file| BufWriter::with_capacity(CHUNK, file));
+        let file = PieceWriter::open(&path);
         let (chares, schema, spare) = Default::default();
         Self { path, file, chares, schema, spare }
     }
@@ -91,11 +93,10 @@ impl PeFileWriter {
         let (mut len, mut sum) = (0, crc32fast::Hasher::new());
         let mut spill = |bytes: &[u8]| {
             len += bytes.len() as u64;
-            if let Ok(file) = &mut self.file {
-                let mut chunks = bytes.chunks(CHUNK).inspect(|it| sum.update(it));
-                if let Err(error) = chunks.try_for_each(|it| file.write_all(it)) {
-                    self.file = Err(error);
-                }
+            if let Ok(file) = &mut self.file
+                && let Err(error) = file.write(bytes, &mut sum)
+            {
+                self.file = Err(error);
             }
         };
         let spare = std::mem::take(&mut self.spare);
@@ -109,77 +110,84 @@ impl PeFileWriter {
         Ok(())
     }
 
-    /// Writes the index, and returns when the whole file is on disk.
-    pub(super) fn finish(self, timers: Document, dropouts: Document) -> Result<PeFile> {
+    /// Writes the index, and returns when the whole image is on disk.
+    pub(super) fn finish(self, timers: Document, dropouts: Document) -> Result<PeImage> {
         let Self { path, file, chares, schema, .. } = self;
         let chares_len = chares.iter().map(|saved| saved.bytes.len).sum();
         let (schema, dropouts) = (Some(schema.finish().into()), Some(dropouts));
-        let index = codec::encode(&PeFileIndex { chares, schema, timers, dropouts });
-        let write = |mut file: BufWriter<File>| {
-            file.write_all(&index).and_then(|()| file.flush())?;
-            file.get_ref().sync_all()
-        };
-        file.and_then(write).map_err(in_file(&path))?;
-        Ok(PeFile { chares_len, index: Extent::of(&index) })
+        let index = PeImageIndex { chares, schema, timers, dropouts };
+        let write = |file: PieceWriter| file.finish(|pieces| codec::encode(&(pieces, &index)));
+        let (index, index_at) = file.and_then(write).map_err(in_file(&path))?;
+        Ok(PeImage { chares_len, index_at, index: Extent::of(&index) })
     }
 }
 
-impl PeFile {
-    /// Checks that the file is there, and as long as it was.
-    pub(super) fn check(&self, path: &Path) -> Result {
-        let len = std::fs::metadata(path).map_err(in_file(path))?.len();
-        check_len(len, self.chares_len.saturating_add(self.index.len)).map_err(in_file(path))
-    }
+/// Checks that the file which has these images is there, and as long as it was.
+pub(super) fn check_file(path: &Path, images: &[PeImage]) -> Result {
+    let lens = images.iter().flat_map(|image| [image.chares_len, image.index.len]);
+    let len = std::fs::metadata(path).map_err(in_file(path))?.len();
+    check_len(len, lens.fold(0, u64::saturating_add)).map_err(in_file(path))
+}
 
-    /// Reads the index of the file, which the PE `from` has saved.
-    pub(super) fn open(&self, path: PathBuf, from: u32, version: Version) -> Result<PeFileReader> {
-        self.check(&path)?;
-
+impl PeImage {
+    /// Reads the index of the image, which the PE `from` has saved. The caller has [checked](check_file) the file.
+    pub(super) fn open(&self, path: PathBuf, from: u32, version: Version) -> Result<PeImageReader> {
         let read = || {
-            let mut file = BufReader::with_capacity(CHUNK, File::open(&path)?);
-            file.seek(SeekFrom::Start(self.chares_len))?;
-            let bytes = self.index.read(&mut file)?;
-            let index = match version {
-                Version::One => {
-                    let (chares, timers) = postcard::from_bytes(&bytes)?;
-                    let timers = Document::from_version_1(timers);
-                    PeFileIndex { chares, schema: None, timers, dropouts: None }
-                }
-                Version::Two => postcard::from_bytes(&bytes)?,
-            };
+            let mut file = File::open(&path)?;
+            file.seek(SeekFrom::Start(self.index_at))?;
+            let (pieces, index) = self.decode_index(&self.index.read(&mut file)?, version)?;
             let len = index.chares.iter().fold(0, |all, it| it.bytes.len.saturating_add(all));
             check_len(self.chares_len, len)?;
-            file.rewind()?;
-            Result::Ok((file, index))
+            Result::Ok((BufReader::with_capacity(CHUNK, PieceReader::new(file, pieces)), index))
         };
         let (file, index) = read().map_err(in_file::<Error>(&path))?;
-        Ok(PeFileReader { path, from, file, index })
+        Ok(PeImageReader { path, from, file, index })
+    }
+
+    /// The pieces of the file that have the chares, and the index.
+    fn decode_index(
+        &self,
+        bytes: &[u8],
+        version: Version,
+    ) -> Result<(Vec<Range<u64>>, PeImageIndex)> {
+        let one_piece = Vec::from_iter(std::iter::once(0..self.chares_len));
+        Ok(match version {
+            Version::One => {
+                let (chares, timers) = postcard::from_bytes(bytes)?;
+                let timers = Document::from_version_1(timers);
+                (one_piece, PeImageIndex { chares, schema: None, timers, dropouts: None })
+            }
+            Version::Two => (one_piece, postcard::from_bytes(bytes)?),
+            Version::Three => postcard::from_bytes(bytes)?,
+        })
     }
 }
 
-/// An open file, whose index has been read.
-pub(super) struct PeFileReader {
+/// An open image, whose index has been read.
+pub(super) struct PeImageReader {
     path: PathBuf,
     from: u32,
-    file: BufReader<File>,
-    pub(super) index: PeFileIndex,
+    file: BufReader<PieceReader>,
+    pub(super) index: PeImageIndex,
 }
 
-impl PeFileReader {
+impl PeImageReader {
     /// Gives `take` each chare that is `wanted`.
     pub(super) fn read(
         self,
         wanted: impl Fn(&SavedChare) -> Result<bool>,
         take: impl Fn(LoadedChare) -> Result,
     ) -> Result {
-        let Self { path, from, mut file, index: PeFileIndex { chares, schema, .. } } = self;
+        let Self { path, from, mut file, index: PeImageIndex { chares, schema, .. } } = self;
         for saved in chares {
             if wanted(&saved).map_err(in_file(&path))? {
                 let bytes =
                     Payload::adopt(BYTES, saved.bytes.read(&mut file).map_err(in_file(&path))?);
                 take(LoadedChare { saved, from, schema: schema.clone(), bytes })?;
             } else {
-                file.seek_relative(saved.bytes.len as i64).map_err(in_file(&path))?;
+                let buffered = saved.bytes.len.min(file.buffer().len() as u64);
+                file.consume(buffered as usize);
+                file.get_mut().skip(saved.bytes.len - buffered);
             }
         }
         Ok(())
