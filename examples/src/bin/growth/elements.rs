@@ -42,9 +42,9 @@ pub async fn calls_to_a_mover(cx: &Cx<Main>, size: usize) {
 }
 
 pub async fn broadcasts_to_movers(cx: &Cx<Main>, size: usize) {
-    let counters = CounterProxy::create(4);
+    let counters = CounterProxy::create(2);
     (0..size).for_each(|_| counters.add_and_roam());
-    finish(cx, counters, 4 * size).await;
+    finish(cx, counters, 2 * size).await;
 }
 
 /// One element keeps moving while it is many reductions ahead of the other.
