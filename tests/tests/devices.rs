@@ -99,7 +99,14 @@ fn mistakes_are_reported() {
         ),
         ("unposted", &["stalled", "entry load", "tag 4"]),
         ("unreceived", &["stalled", "a message waits for a receive, and so does its send"]),
-        ("foreign", &["channel 0 to Haulier[", "was opened for another device"]),
+        (
+            "foreign",
+            &[
+                "channel 0 to Haulier[",
+                "was opened for host device 0",
+                "is on another opening of that device",
+            ],
+        ),
         ("plain", &["channel 0 to Haulier[", "] has another type"]),
     ];
     for (fault, phrases) in reports {

@@ -90,13 +90,16 @@ impl Channels {
     #[inline(never)]
     #[track_caller]
     fn start_in_turn(&self, end: &Rc<ChannelEnd>, home: Option<Queue>, operation: EndOperation) {
-        assert!(
-            home.as_ref().is_none_or(|home| Some(home.device()) == end.device.as_ref()),
-            "{} was opened for {}, but this buffer is on {}",
-            end.name,
-            end.device.as_ref().map_or("the host".into(), ToString::to_string),
-            home.as_ref().map_or("the host".into(), |home| home.device().to_string())
-        );
+        if let Some(other) =
+            home.as_ref().map(Queue::device).filter(|&it| Some(it) != end.device.as_ref())
+        {
+            let (own, other) = (
+                end.device.as_ref().map_or("the host".into(), ToString::to_string),
+                other.to_string(),
+            );
+            let other = if other == own { "another opening of that device" } else { &other };
+            panic!("{} was opened for {own}, but this buffer is on {other}", end.name);
+        }
         if let (EndOperation::Send(..), None) = (&operation, end.route.get()) {
             end.holds_sends.set(true);
             self.recount(end);
