@@ -85,6 +85,7 @@ impl DeviceAllocation {
     }
 
     /// Has the home queue wait for the work so far of another, which then holds up no further use.
+    #[cfg(feature = "fields")]
     pub(crate) fn wait_for_queue(&self, queue: &Queue) -> Result<()> {
         let mut uses = self.uses.as_ref().map(Mutex::lock);
         self.home.wait_for_queue(queue)?;

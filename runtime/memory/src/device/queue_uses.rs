@@ -94,6 +94,7 @@ impl QueueUses {
     }
 
     /// Forgets the uses on a queue that the home queue has waited for.
+    #[cfg(feature = "fields")]
     pub(super) fn forget(&mut self, queue: &Queue) {
         self.0.retain(|uses| uses.queue != *queue);
     }
