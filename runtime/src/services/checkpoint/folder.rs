@@ -236,7 +236,10 @@ mod tests {
 
     #[test]
     fn two_jobs_with_no_lock_leave_a_whole_checkpoint_in_any_order_of_their_steps() {
-        for order in (0..1_u32 << (2 * Job::STEPS)).filter(|it| it.count_ones() == Job::STEPS) {
+        // The jobs are alike, so it is enough that job 0 takes the first step.
+        for order in
+            (0..1_u32 << (2 * Job::STEPS)).step_by(2).filter(|it| it.count_ones() == Job::STEPS)
+        {
             let (folder, mut jobs) = (tempfile::tempdir().unwrap(), <[Job; 2]>::default());
             Job::run(folder.path()).unwrap();
             for step in 0..2 * Job::STEPS {
@@ -251,7 +254,7 @@ mod tests {
                 Vec::from_iter(jobs.into_iter().filter_map(|it| it.outcome.unwrap().err()));
             assert!(failures.len() < 2 && failures.iter().all(is_overtaken));
             // If both have listed the folder before either had a draft, only the next attempt finds both.
-            if order & 1 != order >> 1 & 1 {
+            if order >> 1 & 1 == 1 {
                 Job::run(folder.path()).unwrap();
             }
             assert_eq!(fs::read_dir(&folder).unwrap().count(), 2, "something is left over");
