@@ -58,6 +58,8 @@ scenarios! {
     an_urgent_broadcast_does_not_wait_for_plain_ones_to_run: "starvation behind_plain" seeds 6;
     urgent_work_holds_off_no_done_inserting: "starvation fence" seeds 6;
     urgent_work_holds_off_no_insertion: "starvation insertion" seeds 6;
+    nor_an_insertion_that_follows_a_plain_broadcast: "starvation insertion_after_plain" seeds 6;
+    nor_a_move_that_follows_a_plain_broadcast: "starvation move_after_plain" seeds 6;
     urgent_work_holds_off_no_reduction: "starvation reduction" seeds 6 and MANY;
     urgent_work_holds_off_no_balancing: "starvation balancing +balancer rotate ++quiet" seeds 6;
 

@@ -46,6 +46,7 @@ use crate::world::Reach;
 /// A broadcast that has come to a PE. One without a message is a fence.
 type Arrived = (CallMembers, Option<AnyMessage>);
 
+/// Whether a broadcast is a fence or urgent, and so must not wait for the plain ones before it to run.
 fn is_pressing((header, message): &Arrived) -> bool {
     message.is_none() || header.is_urgent()
 }
@@ -55,11 +56,11 @@ fn is_pressing((header, message): &Arrived) -> bool {
 pub(crate) struct CollectionBroadcasts {
     sequencer: Sequencer,
     queue: DeliveryQueue<Arrived>,
-    /// A system task that goes on with the queue is waiting.
+    /// A system task that will deliver the queue's next broadcast has been queued, or waits for a creation.
     is_due: bool,
-    /// How many normal tasks that go on with it are waiting. No plain broadcast may run before the last of them.
+    /// How many tasks of [`Broadcasts::await_turn`] are queued. No plain broadcast may run before the last of them.
     turns_awaited: usize,
-    /// How many in the queue are fences or urgent, and so must not wait for the plain ones before them to run.
+    /// How many in the queue are [pressing](is_pressing).
     pressing: usize,
     /// The broadcasts that are kept, each with its sender.
     log: ReplayLog<(PeId, DueBroadcast)>,
@@ -70,6 +71,16 @@ pub(crate) struct CollectionBroadcasts {
     own_delivered: EventCount,
     /// How many broadcasts of any sender had been delivered here with this PE's latest own one.
     after_own: u64,
+}
+
+impl CollectionBroadcasts {
+    /// Whether something waits for the queue to go on that urgent calls must not hold off: a fence or an urgent
+    /// broadcast in it, or a task of the runtime's, such as an insertion or an element that has moved here.
+    fn holds_others_up(&self) -> bool {
+        self.pressing > 0
+            || self.delivered.unawaited().is_none()
+            || self.own_delivered.unawaited().is_none()
+    }
 }
 
 impl CollectionState for CollectionBroadcasts {
@@ -207,6 +218,7 @@ impl Broadcasts {
         if self.states.of(array).own_delivered.get() < sent {
             let open = self.outbox.wait_for_task();
             self.states.of(array).own_delivered.after(&self.scheduler, sent, open);
+            self.reconsider(array);
         }
     }
 
@@ -248,6 +260,15 @@ impl Broadcasts {
     /// Queues `task` once this PE has delivered `count` of an array's broadcasts.
     pub(crate) fn after(&self, array: &Collection, count: u64, task: Task) {
         self.states.of(array).delivered.after(&self.scheduler, count, task);
+        self.reconsider(array);
+    }
+
+    /// Looks again at a queue that waits behind urgent tasks, as it may now
+    /// [hold others up](CollectionBroadcasts::holds_others_up).
+    fn reconsider(&self, array: &Collection) {
+        if self.states.of(array).turns_awaited > 0 {
+            self.scheduler.enqueue_system(Self::go_on(array.id, |_| {}));
+        }
     }
 
     /// Puts up a fence. This PE's messages wait until it has its place, lest their receivers broadcast ahead of it.
@@ -308,8 +329,8 @@ impl Broadcasts {
     }
 
     /// Delivers an array's next broadcast if it is here and may be, and sees to it that the others follow. This may be a
-    /// system task that has overtaken urgent ones. A plain broadcast then stays in the queue, unless a pressing one
-    /// is behind it, in which case its calls are queued.
+    /// system task that has overtaken urgent ones. A plain broadcast then stays in the queue, unless the queue
+    /// holds others up, in which case it counts as delivered and its calls are queued as normal tasks.
     fn deliver_next(&self, array: &Collection) {
         let mut state = self.states.of(array);
         let go_on = || Self::go_on(array.id, |it| it.is_due = false);
@@ -322,7 +343,7 @@ impl Broadcasts {
         }
         let is_pressing = is_pressing(arrived);
         let must_wait = !is_pressing && (state.turns_awaited > 0 || self.scheduler.has_urgent());
-        if must_wait && state.pressing == 0 {
+        if must_wait && !state.holds_others_up() {
             if state.turns_awaited == 0 {
                 drop(state);
                 self.await_turn(array);

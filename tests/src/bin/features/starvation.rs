@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 charmeuse::include_ci!("starvation_ci");
 use starvation_ci::*;
 
-crate::scenarios!(starvation_ci: small_move, large_move, move_with_message, late_post, full_window, broadcasts, behind_plain, fence, relay, large_relay, insertion, reduction, balancing);
+crate::scenarios!(starvation_ci: small_move, large_move, move_with_message, late_post, full_window, broadcasts, behind_plain, fence, relay, large_relay, insertion, insertion_after_plain, move_after_plain, reduction, balancing);
 
 /// Floods every PE, and has `start` call some swimmers then. No plain message may overtake the flood.
 async fn under_flood(cx: &AsyncCx<Main>, start: impl FnOnce(SwimmerProxy)) {
@@ -107,6 +107,22 @@ async fn insertion(cx: &AsyncCx<Main>) {
     under_flood(cx, |swimmers| swimmers.at(0).insert_and_stop()).await;
 }
 
+/// An insertion waits until its PE's earlier broadcasts have their places.
+async fn insertion_after_plain(cx: &AsyncCx<Main>) {
+    under_flood(cx, |swimmers| swimmers.at(0).send_plain_and_insert()).await;
+}
+
+/// An element that has had a plain broadcast moves to the one flooded PE, where that broadcast has yet to run.
+async fn move_after_plain(cx: &AsyncCx<Main>) {
+    if cx.pe_count() > 1 {
+        let flood = FloodProxy::create();
+        let swimmers = SwimmerProxy::create(cx.pe_count(), flood);
+        cx.quiescence().await;
+        flood.at(cx.pe_count() - 1).spin_and_call(swimmers);
+        cx.quiescence().await;
+    }
+}
+
 async fn reduction(cx: &AsyncCx<Main>) {
     under_flood(cx, |swimmers| swimmers.reduce_and_stop()).await;
 }
@@ -147,6 +163,12 @@ impl FloodEntries for Flood {
     fn plain(&mut self, _cx: &Cx<Self>) {
         assert!(self.is_stopped, "a plain message has overtaken urgent ones");
         self.has_run_plain = true;
+    }
+
+    #[entry]
+    fn spin_and_call(&mut self, cx: &Cx<Self>, swimmers: SwimmerProxy) {
+        self.spin(cx);
+        swimmers.leave_and_stop();
     }
 
     #[entry]
@@ -242,6 +264,20 @@ impl SwimmerEntries for Swimmer {
         let newcomer = cx.collection().at(cx.pe_count());
         newcomer.insert_on(cx.pe_count() - 1, self.flood);
         newcomer.stop_flood();
+    }
+
+    #[entry]
+    fn send_plain_and_insert(&mut self, cx: &Cx<Self>) {
+        cx.collection().plain();
+        self.insert_and_stop(cx);
+    }
+
+    #[entry]
+    fn leave_and_stop(&mut self, cx: &Cx<Self>) {
+        self.plain(cx);
+        if cx.index() == 0 {
+            self.move_and_stop(cx, 0);
+        }
     }
 
     #[entry]
