@@ -9,6 +9,8 @@ scenarios! {
 
     an_array_first_finishes_its_insertions_broadcasts_and_reductions: "endings unfinished_work" and MANY;
     so_it_does_while_the_balancer_moves_its_elements: "endings unfinished_work +balancer rotate +LBPeriod 0.0002 ++quiet" seeds 6;
+    a_broadcast_whose_buffer_is_posted_last_still_runs: "endings late_posts" seeds 6;
+    so_does_one_that_meets_its_post_during_a_move: "endings moving_posts";
     groups_and_nodegroups_end_after_their_broadcasts_and_earlier_arrays: "endings branches" seeds 6;
     bound_arrays_outlive_the_first: "endings bound" seeds 6;
     a_map_can_follow_its_array: "endings mapped" seeds 6;
@@ -42,6 +44,7 @@ mistakes! {
     an_insertion: "insert_later" => [CALLER, "Cell[7] cannot be inserted: its array has been destroyed"];
     a_bound_array: "bind_later" => [CALLER, "the array that it is bound to has been destroyed"];
     a_message_that_waits_for_an_element: "waiting_message" => ["chare Cell[7], entry hit", UNDELIVERABLE];
+    a_message_that_waits_for_a_post: "unposted" => ["chare Cell[0], entry land", "waits for its buffers, but its collection has been destroyed"];
     a_second_destruction: "twice" => [CALLER, "`destroy` cannot be called: the array of Cell has been destroyed"];
     an_unfinished_reduction: "mid_reduction" => ["the array of Cell was destroyed in the middle of a reduction", "Cell[2] had not"];
     a_map_that_is_in_use: "map_in_use" => ["the group of Backwards cannot be destroyed: it is the map of an array"];

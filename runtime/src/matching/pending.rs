@@ -126,6 +126,11 @@ impl PendingMessages {
         self.waiting.borrow().get(message.place()).is_none_or(|it| is_settled(&it.post))
     }
 
+    /// Whether all of a message's payloads have met their posts, so that it will run with no more help from the program.
+    pub(crate) fn has_met_all_posts(&self, message: MessageId) -> bool {
+        self.with_slots(message, |slots| slots.iter().all(|it| it.payload.is_none()))
+    }
+
     pub(crate) fn with_slots<R>(
         &self,
         message: MessageId,

@@ -3,10 +3,11 @@
 //! A message that waits is in two parts, under one [`MessageId`]. [`PendingMessages`] has its payloads and fills
 //! them, knowing nothing of chares. [`Parking`] has its chare, its entry and its other arguments.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::num::NonZeroU64;
+use std::ops::RangeInclusive;
 
 use charmeuse_memory::{Buffer, BufferExt, ElementType, Memory, OnHost, Plain, Task};
 
@@ -18,7 +19,7 @@ use crate::chare::object::record::ChareRecord;
 use crate::chare::object::traits::Chare;
 use crate::matching::{Matcher, MessageId, PendingMessages, Post, PostId, Resumption, Tag};
 use crate::message::{Options, Wire};
-use crate::scheduler::{PeLocal, part};
+use crate::scheduler::{PeLocal, Scheduler, Subscription, part};
 
 /// A post, for [`Cx::cancel_post`]. Dropping it leaves the post in place. A chare can keep this in its
 /// state, and use it after a move or a restart.
@@ -85,14 +86,16 @@ struct Ticket(NonZeroU64);
 part! {
     /// The part of a PE that keeps a message from its post entry until its regular entry.
     pub(crate) struct Parking {
-        uses(wire: Wire, pending: PendingMessages);
+        uses(scheduler: Scheduler, wire: Wire, pending: PendingMessages);
         /// The messages, at their places among the PE's pending ones.
         messages: RefCell<Vec<Option<ParkedMessage>>>,
-        /// An index of the messages by chare. It is built when a chare first moves or is saved, and then kept up
+        /// An index of the messages by chare. It is built when it is first needed, as for a move, and then kept up
         /// to date until a [trim](Self::trim) finds no message.
         by_chare: RefCell<Option<BTreeSet<(ChareId, MessageId)>>>,
         /// How often a message has been detained.
         detentions: Cell<u64>,
+        /// Wakes the destruction of a collection when a message is about to run, or has left with its chare.
+        pub(crate) unparked: Subscription,
     }
 }
 
@@ -160,6 +163,7 @@ impl Parking {
         let parked = self.messages.borrow_mut()[id.place()].take().expect(THERE);
         if let Some(index) = &mut *self.by_chare.borrow_mut() {
             index.remove(&(parked.chare, id));
+            self.unparked.notify(&self.scheduler);
         }
         parked
     }
@@ -190,17 +194,32 @@ impl Parking {
         if self.pending.is_empty() {
             return Vec::new();
         }
-        let mut by_chare = self.by_chare.borrow_mut();
-        let index = by_chare.get_or_insert_with(|| {
-            let mut index = BTreeSet::new();
-            self.visit(|chare, id| _ = index.insert((chare, id)));
-            index
-        });
-        index
+        self.index()
             .range((chare, MessageId::at(0))..)
             .take_while(|it| it.0 == chare)
             .map(|it| it.1)
             .collect()
+    }
+
+    /// Whether a message for one of `chares` has met all its posts, and has yet to run. If so,
+    /// [`unparked`](Self::unparked) will be notified.
+    pub(crate) fn will_run_any(&self, chares: RangeInclusive<ChareId>) -> bool {
+        !self.pending.is_empty()
+            && self
+                .index()
+                .range((*chares.start(), MessageId::at(0))..)
+                .take_while(|(chare, _)| chares.contains(chare))
+                .any(|&(_, message)| self.pending.has_met_all_posts(message))
+    }
+
+    fn index(&self) -> RefMut<'_, BTreeSet<(ChareId, MessageId)>> {
+        RefMut::map(self.by_chare.borrow_mut(), |index| {
+            index.get_or_insert_with(|| {
+                let mut index = BTreeSet::new();
+                self.visit(|chare, id| _ = index.insert((chare, id)));
+                index
+            })
+        })
     }
 
     /// Keeps a chare's messages from running. Each instead queues a system task of `on_settled` once it has no

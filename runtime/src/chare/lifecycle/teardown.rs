@@ -13,6 +13,9 @@
 //! coordinator <--Free---> every PE
 //! ```
 //!
+//! A *detached* call is one member's part of a broadcast that did not run at the broadcast's turn: it has been queued
+//! with a priority, or sent after a member that has moved.
+//!
 //! So no broadcast and no reduction that was under way is lost. Calls to single members and multicasts are not counted, as
 //! that would slow every call. One that comes too late is reported.
 
@@ -28,6 +31,7 @@ use super::destruction::Destructions;
 use crate::chare::address::ids::CollectionId;
 use crate::chare::call::broadcast::Broadcasts;
 use crate::chare::call::send::Calls;
+use crate::chare::entry::parking::Parking;
 use crate::chare::location::Locations;
 use crate::chare::object::collection::{Collection, CollectionLife};
 use crate::chare::object::directory::Directory;
@@ -55,12 +59,15 @@ enum Step {
         broadcasts: u64,
         creations: Frontier,
     },
-    /// The PE destroys its members, and those that come later.
+    /// The PE destroys its members, and those that come later, once they have run the calls that have reached them.
     Clear,
+    /// The PE says how many reductions its members had contributed to, at the most and at the least.
     Count,
+    /// The root answers once so many reductions have had their results.
     Finish {
         reductions: u64,
     },
+    /// The PE forgets the collection, but for the fact that it is destroyed.
     Free,
 }
 
@@ -90,6 +97,7 @@ struct Participant {
     unanswered: Option<(QueryId, Teardown)>,
     /// The count of detached calls that the coordinator was last told.
     told: Option<i64>,
+    /// [`Step::Clear`] has come.
     is_clearing: bool,
     /// The most reductions that a destroyed member has contributed to, and the one with the fewest.
     reductions: u64,
@@ -98,10 +106,11 @@ struct Participant {
 
 /// The coordinator's state for one teardown.
 struct Coordinator {
+    /// The teardown's place among those that this PE has been asked for.
     serial: u64,
     /// The sum of the detached calls that the PEs have told of. Once all have answered `Drain` it only falls.
     detached_calls: i64,
-    /// The next step, from then on.
+    /// The `Clear` step, from when all have answered `Drain` until no call is detached.
     clear: Option<Teardown>,
 }
 
@@ -111,7 +120,7 @@ part! {
         uses(
             scheduler: Scheduler, messenger: Messenger, directory: Directory, queries: TreeQueries,
             creations: Creations, outbox: Outbox, locations: Locations, reductions: Reductions, calls: Calls,
-            broadcasts: Broadcasts, destructions: Destructions,
+            parking: Parking, broadcasts: Broadcasts, destructions: Destructions,
         );
         participants: RefCell<BTreeMap<CollectionId, Participant>>,
         coordinators: RefCell<BTreeMap<CollectionId, Coordinator>>,
@@ -119,7 +128,10 @@ part! {
         /// The serial numbers of this PE's teardowns of arrays that are under way. A group's waits for those before it,
         /// as their elements may use its branches to the last.
         arrays: RefCell<BTreeSet<u64>>,
+        /// The teardowns of groups and nodegroups that wait so, with their serial numbers.
         groups: RefCell<VecDeque<(u64, Teardown)>>,
+        /// The collections that cannot be cleared here until a message whose buffers are posted has run.
+        awaiting_parked: RefCell<BTreeSet<CollectionId>>,
     }
 }
 
@@ -246,7 +258,7 @@ impl Teardowns {
             return;
         }
         self.tell_delivered(&collection);
-        if self.participant(id).is_clearing && collection.put_off_calls.get() == 0 {
+        if self.participant(id).is_clearing && !self.has_calls_to_run(&collection) {
             self.clear(&collection);
         }
         collection.changed.subscribe(Self::task(move |this| this.advance(id)));
@@ -257,6 +269,23 @@ impl Teardowns {
         }
     }
 
+    /// Whether a call that has reached a member here has yet to run its entry, as its branch was in use or its posted
+    /// buffers were being filled. If so, [`advance`](Self::advance) is called again later.
+    fn has_calls_to_run(&self, collection: &Collection) -> bool {
+        let mut awaiting = self.awaiting_parked.borrow_mut();
+        if !awaiting.contains(&collection.id) && self.parking.will_run_any(collection.id.members()) {
+            awaiting.insert(collection.id);
+            // A search of the parked messages after each one that runs would take quadratic time.
+            self.parking.unparked.subscribe(Self::task(|this| {
+                this.scheduler.postpone(Self::task(|this| {
+                    this.awaiting_parked.take().into_iter().for_each(|id| this.advance(id))
+                }))
+            }));
+        }
+        awaiting.contains(&collection.id) || collection.put_off_calls.get() > 0
+    }
+
+    /// After `Drain`, tells the coordinator of the detached calls that have been delivered here since it was last told.
     fn tell_delivered(&self, collection: &Collection) {
         let (Participant { coordinator, told, .. }, now) =
             (&mut *self.participant(collection.id), collection.detached_calls.get());
@@ -330,7 +359,8 @@ impl Teardowns {
         }
     }
 
-    /// On the coordinator, adds to the count of detached calls. Once it has the `clear` step and none is left, it takes that.
+    /// On the coordinator, adds to the count of detached calls. It begins the `clear` step once it has been
+    /// given that and the count is 0.
     fn count_detached(&self, id: CollectionId, change: i64, clear: Option<Teardown>) {
         let mut all = self.coordinators.borrow_mut();
         let Some(coordinator) = all.get_mut(&id) else { return };

@@ -11,9 +11,9 @@ use crate::result;
 charmeuse::include_ci!("endings_ci");
 use endings_ci::*;
 
-crate::scenarios!(endings_ci: unfinished_work, branches, bound, mapped, members, revived, balanced,
+crate::scenarios!(endings_ci: unfinished_work, late_posts, moving_posts, branches, bound, mapped, members, revived, balanced,
     call_at_once, call_later, kept_proxy, broadcast_later, multicast_later, branch_later, insert_later, bind_later,
-    waiting_message, twice, from_two_pes, mid_reduction, map_in_use, absent_member);
+    waiting_message, unposted, twice, from_two_pes, mid_reduction, map_in_use, absent_member);
 
 thread_local!(static LIVING: Count<i64> = const { Count::new(0) });
 
@@ -68,6 +68,31 @@ async fn unfinished_work(cx: &AsyncCx<Main>) {
     }
     cells.destroy();
     assert_eq!(hits.await, 9 * 30);
+    assert_eq!(living(cx).await, 0);
+}
+
+/// The last broadcast posts a buffer for the first, whose entry posts one for the second, and so on.
+async fn late_posts(cx: &AsyncCx<Main>) {
+    let (cells, (callback, hits)) = (CellProxy::create(6), Callback::future());
+    cells.report(4, callback);
+    (0..4).for_each(|_| cells.with_priority(1).land_and_repost(Buffer::<u8>::zeroed(8)));
+    cells.with_priority(2).post();
+    cells.destroy();
+    assert_eq!(hits.await, 6 * 4);
+    assert_eq!(living(cx).await, 0);
+}
+
+/// The broadcasts meet their posts while the elements move.
+async fn moving_posts(cx: &AsyncCx<Main>) {
+    let (cells, (callback, hits)) = (CellProxy::create(6), Callback::future());
+    cells.report(6, callback);
+    cells.post();
+    for _ in 0..3 {
+        cells.hit_and_hop();
+        cells.land_and_repost(Buffer::<u8>::zeroed(8));
+    }
+    cells.destroy();
+    assert_eq!(hits.await, 6 * 6);
     assert_eq!(living(cx).await, 0);
 }
 
@@ -237,6 +262,13 @@ async fn waiting_message(cx: &AsyncCx<Main>) {
     cx.quiescence().await;
 }
 
+async fn unposted(cx: &AsyncCx<Main>) {
+    let cells = CellProxy::create(1);
+    cells.land(Buffer::<u8>::zeroed(8));
+    cells.destroy();
+    cx.quiescence().await;
+}
+
 async fn twice(cx: &AsyncCx<Main>) {
     destroyed(cx).await.destroy();
 }
@@ -360,6 +392,12 @@ impl CellEntries for Cell {
 
     #[entry(tag(_data = 1))]
     fn land(&mut self, _cx: &Cx<Self>, _data: Buffer<u8>) {}
+
+    #[entry(tag(data = 1))]
+    fn land_and_repost(&mut self, cx: &Cx<Self>, data: Buffer<u8>) {
+        cx.post_buffer(data, 1);
+        self.hit(cx);
+    }
 
     #[entry]
     fn retire(&mut self, cx: &Cx<Self>) {
