@@ -11,6 +11,7 @@ scenarios! {
     so_it_does_while_the_balancer_moves_its_elements: "endings unfinished_work +balancer rotate +LBPeriod 0.0002 ++quiet" seeds 6;
     a_broadcast_whose_buffer_is_posted_last_still_runs: "endings late_posts" seeds 6;
     so_does_one_that_meets_its_post_during_a_move: "endings moving_posts";
+    a_whole_reduction_over_a_section_gets_its_result: "endings section_reduction";
     groups_and_nodegroups_end_after_their_broadcasts_and_earlier_arrays: "endings branches" seeds 6;
     bound_arrays_outlive_the_first: "endings bound" seeds 6;
     a_map_can_follow_its_array: "endings mapped" seeds 6;
@@ -47,6 +48,7 @@ mistakes! {
     a_message_that_waits_for_a_post: "unposted" => ["chare Cell[0], entry land", "waits for its buffers, but its collection has been destroyed"];
     a_second_destruction: "twice" => [CALLER, "`destroy` cannot be called: the array of Cell has been destroyed"];
     an_unfinished_reduction: "mid_reduction" => ["the array of Cell was destroyed in the middle of a reduction", "Cell[2] had not"];
+    an_unfinished_reduction_over_a_section: "mid_section_reduction" => ["the collection of Cell[3] was destroyed in the middle of a reduction over a section", "`meet`"];
     a_map_that_is_in_use: "map_in_use" => ["the group of Backwards cannot be destroyed: it is the map of an array"];
     an_element_that_does_not_exist: "absent_member" => ["Cell[7] cannot be destroyed: it does not exist"];
 }

@@ -144,6 +144,11 @@ impl<I: Copy + Ord + Hash, K: Copy + Eq + Hash, P: Merge> SectionReductions<I, K
         self.pending.iter().map(|(&reduction, it)| (reduction, it.witness, &it.value))
     }
 
+    /// The first of the [pending](Self::pending) reductions whose multicast is `from` or a later one, with its contributor.
+    pub(crate) fn first_pending(&self, from: I) -> Option<(I, K)> {
+        self.pending.range((from, 0)..).next().map(|(&(multicast, _), it)| (multicast, it.witness))
+    }
+
     /// The destroyed members that this PE remembers, each as its [`SectionMessage::MemberGone`] said.
     pub(crate) fn destroyed_members(&self) -> impl Iterator<Item = ((I, u64), K, MulticastNode)> {
         self.dropouts.iter().flatten().flat_map(|(&multicast, Dropouts { node, first_missed })| {

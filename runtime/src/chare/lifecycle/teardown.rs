@@ -17,7 +17,8 @@
 //! with a priority, or sent after a member that has moved.
 //!
 //! So no broadcast and no reduction that was under way is lost. Calls to single members and multicasts are not counted, as
-//! that would slow every call. One that comes too late is reported.
+//! that would slow every call. One that comes too late is reported. Nor are the contributions to a section's reductions
+//! counted: one that lacks some is reported at the next quiescence.
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -40,6 +41,7 @@ use crate::chare::ordering::creations::Creations;
 use crate::chare::ordering::outbox::Outbox;
 use crate::chare::ordering::tree_query::{Query, QueryId, QueryMessage, TreeQueries};
 use crate::chare::reduction::collection::Reductions;
+use crate::chare::reduction::section::Sections;
 use crate::integer::next_serial;
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::creation::Frontier;
@@ -120,7 +122,7 @@ part! {
         uses(
             scheduler: Scheduler, messenger: Messenger, directory: Directory, queries: TreeQueries,
             creations: Creations, outbox: Outbox, locations: Locations, reductions: Reductions, calls: Calls,
-            parking: Parking, broadcasts: Broadcasts, destructions: Destructions,
+            parking: Parking, sections: Sections, broadcasts: Broadcasts, destructions: Destructions,
         );
         participants: RefCell<BTreeMap<CollectionId, Participant>>,
         coordinators: RefCell<BTreeMap<CollectionId, Coordinator>>,
@@ -354,6 +356,7 @@ impl Teardowns {
         self.participants.borrow_mut().remove(&collection.id);
         self.directory.set_destroyed(collection);
         self.locations.forget(collection.id);
+        self.sections.on_destroyed(collection.id);
         if let Some(map) = collection.descriptor().map {
             self.directory.collection(map).mapped_arrays.update(|count| count - 1);
         }

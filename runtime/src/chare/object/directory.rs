@@ -119,8 +119,7 @@ impl Directory {
             collection.create(descriptor);
             collection.detached_calls.set(detached_calls);
             collection.packed.replace(states);
-        } else if (1..=self.last_saved.get()).contains(&id.serial)
-            || self.destroyed.borrow().contains(&id.ordinal())
+        } else if (1..=self.last_saved.get()).contains(&id.serial) || self.has_destroyed(id)
         {
             collection.life.set(CollectionLife::Destroyed);
         }
@@ -133,6 +132,11 @@ impl Directory {
         self.destroyed.borrow_mut().insert(collection.id.ordinal()..collection.id.ordinal() + 1);
         self.recent_layout.take();
         self.note_vacancy(collection.id);
+    }
+
+    /// Whether this PE has seen a collection's destruction end. This makes no record of the collection.
+    pub(crate) fn has_destroyed(&self, id: CollectionId) -> bool {
+        self.destroyed.borrow().contains(&id.ordinal())
     }
 
     /// Tells whether this PE may start something new for a collection. If not, the job ends with the `refusal`, which

@@ -28,6 +28,11 @@ pub(crate) struct MulticastId {
     pub(crate) members: usize,
 }
 
+impl MulticastId {
+    /// No id is less than this.
+    pub(crate) const MIN: Self = Self { sender: PeId(0), serial: 0, entry: EntryId(0), members: 0 };
+}
+
 /// One member's place in the tree of one multicast.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(remote = "Self")]

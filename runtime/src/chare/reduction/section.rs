@@ -1,6 +1,7 @@
 //! [`Sections`]: drives the [protocol](crate::protocol::section) of reductions over a section.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use super::collection::checksum_of_original;
 use super::partial::{Contribution, PartialResult, PartialResults};
 use super::reduce::Barrier;
 use super::reducer::Reducer;
-use crate::chare::address::ids::ChareId;
+use crate::chare::address::ids::{ChareId, CollectionId};
 use crate::chare::address::rebase::without_obsolete;
 use crate::chare::address::target::JobId;
 use crate::chare::entry::table::Entries;
@@ -23,7 +24,10 @@ use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::section::{SectionAction, SectionInput, SectionMessage, SectionReductions};
 use crate::scheduler::{PeLocal, Scheduler, Site, part};
 
-type Message = SectionMessage<MulticastId, ChareId, PartialResult>;
+/// Names a multicast so that those to one collection are next to each other in order.
+type MulticastKey = (CollectionId, MulticastId);
+
+type Message = SectionMessage<MulticastKey, ChareId, PartialResult>;
 
 /// A message of the protocol of sections' reductions.
 #[derive(Serialize, Deserialize)]
@@ -39,8 +43,13 @@ pub(crate) struct DestroyedMembers {
 part! {
     /// The part of a PE that takes contributions up the trees of their multicasts.
     pub(crate) struct Sections {
-        uses(scheduler: Scheduler, messenger: Messenger, entries: Entries, outbox: Outbox, results: PartialResults);
-        reductions: RefCell<SectionReductions<MulticastId, ChareId, PartialResult>>,
+        uses(
+            scheduler: Scheduler, messenger: Messenger, directory: Directory, entries: Entries, outbox: Outbox,
+            results: PartialResults,
+        );
+        reductions: RefCell<SectionReductions<MulticastKey, ChareId, PartialResult>>,
+        /// The destroyed collections for which a reduction may wait here. Its other contributions can still be on their way.
+        destroyed: RefCell<BTreeSet<CollectionId>>,
     }
 }
 
@@ -55,14 +64,43 @@ impl Sections {
 
     /// Visits the reductions that wait here: the multicast, the reduction's number, a contributor and the result so far.
     pub(crate) fn visit(&self, mut visit: impl FnMut(MulticastId, u64, Site, &PartialResult)) {
-        for ((id, number), member, partial) in self.reductions.borrow().pending() {
+        for (((_, id), number), member, partial) in self.reductions.borrow().pending() {
             self.site(id, member).into_iter().for_each(|site| visit(id, number, site, partial));
+        }
+    }
+
+    /// Notes that a collection has been destroyed, so that none of its members can contribute any more.
+    pub(crate) fn on_destroyed(&self, collection: CollectionId) {
+        self.destroyed.borrow_mut().extend(self.waiting_contributor(collection).map(|_| collection));
+    }
+
+    /// A member of `collection` whose contribution waits here for others, with the entry of its multicast.
+    fn waiting_contributor(&self, collection: CollectionId) -> Option<Site> {
+        let ((of, multicast), member) =
+            self.reductions.borrow().first_pending((collection, MulticastId::MIN))?;
+        self.site(multicast, member).filter(|_| of == collection)
+    }
+
+    /// Describes a reduction that waits here although its collection has been destroyed. At quiescence that is a mistake.
+    pub(crate) fn abandoned_reduction(&self) -> Option<String> {
+        let mut destroyed = self.destroyed.borrow_mut();
+        loop {
+            if let Some(site) = self.waiting_contributor(*destroyed.first()?) {
+                return Some(format!(
+                    "the collection of {} was destroyed in the middle of a reduction over a section, after a multicast to \
+                     `{}` ({}); that member had contributed, and another had not",
+                    site.chare(),
+                    site.method.name,
+                    site.method.declared
+                ));
+            }
+            destroyed.pop_first();
         }
     }
 
     pub(crate) fn destroyed_members(&self) -> DestroyedMembers {
         let job = JobId::of(&self.scheduler.world);
-        let membership = |((multicast, contributions), member, home)| Membership {
+        let membership = |(((_, multicast), contributions), member, home)| Membership {
             position: TreePosition { job, multicast, home, member },
             contributions,
         };
@@ -80,7 +118,8 @@ impl Sections {
     pub(crate) fn drop_out(&self, Membership { position, contributions }: Membership) {
         let TreePosition { job, multicast, home, member } = position;
         if job == JobId::of(&self.scheduler.world) {
-            let gone = SectionMessage::MemberGone((multicast, contributions), member, home);
+            let first_missed = ((member.collection, multicast), contributions);
+            let gone = SectionMessage::MemberGone(first_missed, member, home);
             self.send_after_insertions(home.pe, gone);
         }
     }
@@ -115,10 +154,13 @@ impl ActiveMessage for SectionUpdate {
 
     fn handle(self, sections: &Sections) {
         let mut site = None;
-        if let SectionMessage::Contribution { reduction: (multicast, _), witness, .. } = self.0 {
+        if let SectionMessage::Contribution { reduction: ((_, multicast), _), witness, .. } = self.0 {
             site = sections.site(multicast, witness);
             if site.is_none() {
                 return sections.scheduler.fail("a contribution came for a multicast of no entry");
+            }
+            if sections.directory.has_destroyed(witness.collection) {
+                sections.destroyed.borrow_mut().insert(witness.collection);
             }
         }
         let outcome = sections.reductions.borrow_mut().on_message(self.0);
@@ -183,7 +225,7 @@ impl<C: Member> Cx<C> {
             if C::KIND == Kind::NodeGroup {
                 sections.note_for_branch(position.clone(), number + 1);
             }
-            let (reduction, from) = ((multicast, number), SectionInput::Member(member));
+            let (reduction, from) = (((member.collection, multicast), number), SectionInput::Member(member));
             let (witness, node, value) = (member, Some(home), partial);
             let message = SectionMessage::Contribution { reduction, from, witness, node, value };
             sections.send_after_insertions(home.pe, message);

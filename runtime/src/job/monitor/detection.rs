@@ -228,7 +228,10 @@ impl Query for ReportCause {
     const IS_WORK: bool = false;
 
     fn ask(self, monitor: &Monitor, id: QueryId) {
-        monitor.queries.answer::<Self>(id, monitor.waits.open_collectives());
+        match monitor.waits.mistake().filter(|_| self == Self::Undeliverable) {
+            Some(mistake) => monitor.scheduler.fail(mistake),
+            None => monitor.queries.answer::<Self>(id, monitor.waits.open_collectives()),
+        }
     }
 
     fn merge(all: &mut OpenCollectives, more: OpenCollectives) {

@@ -49,7 +49,7 @@ part! {
 
 impl Waits {
     pub(super) fn unmatched(&self) -> Unmatched {
-        if self.locations.holds_any_for_destroyed() || !self.outbox.is_clear() {
+        if self.locations.holds_any_for_destroyed() || !self.outbox.is_clear() || self.mistake().is_some() {
             Unmatched::Undeliverable
         } else if !self.pending.is_empty()
             || self.sdag.unclaimed() > 0
@@ -59,6 +59,11 @@ impl Waits {
         } else {
             Unmatched::None
         }
+    }
+
+    /// Describes something that waits on this PE, and that is a mistake if the job is quiescent.
+    pub(super) fn mistake(&self) -> Option<String> {
+        self.sections.abandoned_reduction()
     }
 
     /// This PE's part of a report's first round.

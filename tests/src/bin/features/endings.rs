@@ -2,8 +2,8 @@
 
 use std::cell::Cell as Count;
 
-use charmeuse::ArrayMap;
 use charmeuse::prelude::*;
+use charmeuse::{ArrayMap, SectionHandle};
 use serde::{Deserialize, Serialize};
 
 use crate::result;
@@ -11,9 +11,9 @@ use crate::result;
 charmeuse::include_ci!("endings_ci");
 use endings_ci::*;
 
-crate::scenarios!(endings_ci: unfinished_work, late_posts, moving_posts, branches, bound, mapped, members, revived, balanced,
+crate::scenarios!(endings_ci: unfinished_work, late_posts, moving_posts, section_reduction, branches, bound, mapped, members, revived, balanced,
     call_at_once, call_later, kept_proxy, broadcast_later, multicast_later, branch_later, insert_later, bind_later,
-    waiting_message, unposted, twice, from_two_pes, mid_reduction, map_in_use, absent_member);
+    waiting_message, unposted, twice, from_two_pes, mid_reduction, mid_section_reduction, map_in_use, absent_member);
 
 thread_local!(static LIVING: Count<i64> = const { Count::new(0) });
 
@@ -93,6 +93,17 @@ async fn moving_posts(cx: &AsyncCx<Main>) {
     }
     cells.destroy();
     assert_eq!(hits.await, 6 * 6);
+    assert_eq!(living(cx).await, 0);
+}
+
+/// The contributions may still be on their way when the array is gone.
+async fn section_reduction(cx: &AsyncCx<Main>) {
+    let (cells, (callback, count)) = (CellProxy::create(9), Callback::future());
+    cells.section([0, 3, 4, 8]).meet(9, callback);
+    cx.quiescence().await;
+    cells.report_to_section();
+    cells.destroy();
+    assert_eq!(count.await, 4);
     assert_eq!(living(cx).await, 0);
 }
 
@@ -286,6 +297,15 @@ async fn mid_reduction(cx: &AsyncCx<Main>) {
     cx.quiescence().await;
 }
 
+async fn mid_section_reduction(cx: &AsyncCx<Main>) {
+    let cells = CellProxy::create(4);
+    cells.section([1, 3]).meet(1, Callback::ignore());
+    cx.quiescence().await;
+    cells.report_to_section();
+    cells.destroy();
+    cx.quiescence().await;
+}
+
 async fn map_in_use(cx: &AsyncCx<Main>) {
     let map = BackwardsProxy::create();
     CellProxy::create(ArrayOptions::new(9).map(map));
@@ -344,6 +364,7 @@ pub struct Cell {
     hits: usize,
     /// The hits to report, and where.
     wanted: Option<(usize, Callback<usize>)>,
+    section: Option<(SectionHandle, Callback<usize>)>,
 }
 
 impl Migratable for Cell {}
@@ -359,7 +380,7 @@ impl Cell {
 impl CellEntries for Cell {
     #[entry]
     fn new(_cx: &Cx<Self>) -> Self {
-        Cell { life: ().into(), hits: 0, wanted: None }
+        Cell { life: ().into(), hits: 0, wanted: None, section: None }
     }
 
     #[entry]
@@ -397,6 +418,18 @@ impl CellEntries for Cell {
     fn land_and_repost(&mut self, cx: &Cx<Self>, data: Buffer<u8>) {
         cx.post_buffer(data, 1);
         self.hit(cx);
+    }
+
+    #[entry]
+    fn meet(&mut self, cx: &Cx<Self>, section: SectionHandle, absent: usize, to: Callback<usize>) {
+        self.section = (cx.index() != absent).then_some((section, to));
+    }
+
+    #[entry]
+    fn report_to_section(&mut self, cx: &Cx<Self>) {
+        if let Some((mut section, to)) = self.section.take() {
+            cx.contribute_to(&mut section, 1, reduce::Sum, to);
+        }
     }
 
     #[entry]
