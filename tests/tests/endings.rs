@@ -16,6 +16,7 @@ scenarios! {
     bound_arrays_outlive_the_first: "endings bound" seeds 6;
     a_map_can_follow_its_array: "endings mapped" seeds 6;
     a_section_an_element_and_a_singleton_can_be_destroyed: "endings members" seeds 6;
+    an_elements_destruction_may_overtake_its_insertion: "endings ahead_of_insertion" seeds 6;
     an_emptied_array_takes_new_elements: "endings revived" seeds 3;
     at_sync_does_not_wait_for_a_destroyed_array: "endings balanced +balancer rotate ++quiet" seeds 6;
 }

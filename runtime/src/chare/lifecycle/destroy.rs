@@ -1,5 +1,8 @@
 //! [`Destroy`]: destroying chares through a proxy.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
@@ -80,7 +83,7 @@ impl<C: Destructible> Destroyable<C> for Section {
     }
 }
 
-/// Sends a request, after this PE's insertions, so that a chare which it does not find is a mistake.
+/// Sends a request after this PE's insertions, so that it does not meet an earlier element of the same index.
 fn request<C: Chare>(job: JobId, chare: ChareId) {
     job.check(&world(), C::NAME);
     let request =
@@ -104,6 +107,8 @@ part! {
             scheduler: Scheduler, messenger: Messenger, directory: Directory, creations: Creations, outbox: Outbox,
             locations: Locations, destructions: Destructions,
         );
+        /// The names of the elements for which a request waits at this PE, their home, as it may have overtaken their insertion.
+        awaiting_insertion: RefCell<BTreeMap<ChareId, String>>,
     }
 }
 
@@ -115,6 +120,15 @@ impl DestroyRequests {
     fn send(&self, to: PeId, request: DestroyRequest) {
         self.messenger.send(to, request);
     }
+
+    /// Describes a request that waits here for an element that does not exist. At quiescence that is a mistake.
+    pub(crate) fn unmet_request(&self) -> Option<String> {
+        self.awaiting_insertion.borrow().values().next().map(|name| does_not_exist(name))
+    }
+}
+
+fn does_not_exist(name: &str) -> String {
+    format!("{name} cannot be destroyed: it does not exist")
 }
 
 impl ActiveMessage for DestroyRequest {
@@ -122,7 +136,12 @@ impl ActiveMessage for DestroyRequest {
 
     fn handle(self, it: &DestroyRequests) {
         let chare = self.chare;
-        let retry = |request| DestroyRequests::task(|it| it.send(it.scheduler.me(), request));
+        let retry = |request| {
+            DestroyRequests::task(move |it| {
+                it.awaiting_insertion.borrow_mut().remove(&chare);
+                it.send(it.scheduler.me(), request)
+            })
+        };
         if let Some(found) = it.directory.find(chare) {
             return it.destructions.destroy(found.record());
         }
@@ -132,8 +151,12 @@ impl ActiveMessage for DestroyRequest {
         match it.locations.route(chare) {
             Ok(Route::Forward(to)) => it.send(to, self),
             Ok(Route::Expected) => it.locations.hold(chare, None, retry(self)),
+            Ok(Route::Vacant) if chare.collection.is_singletons() => {
+                it.scheduler.fail(does_not_exist(&self.name))
+            }
             Ok(Route::Vacant) => {
-                it.scheduler.fail(format!("{} cannot be destroyed: it does not exist", self.name))
+                it.awaiting_insertion.borrow_mut().insert(chare, self.name.clone());
+                it.locations.hold(chare, None, retry(self))
             }
             Err(cause) => it.scheduler.fail(format!("{} cannot be destroyed: {cause}", self.name)),
         }

@@ -10,6 +10,7 @@ use super::wait::{Absence, ChareState, Kind, Label, Wait};
 use crate::chare::address::ids::CollectionId;
 use crate::chare::address::target::Target;
 use crate::chare::entry::table::Entries;
+use crate::chare::lifecycle::destroy::DestroyRequests;
 use crate::chare::location::Locations;
 use crate::chare::migration::vtable::MigratableTypes;
 use crate::chare::object::cx::AnyChare;
@@ -43,6 +44,7 @@ part! {
             scheduler: Scheduler, pending: PendingMessages, matcher: Matcher, directory: Directory, outbox: Outbox,
             locations: Locations, executor: Executor, replies: Replies, reductions: Reductions, sections: Sections,
             sdag: SdagDriver, services: Services, entries: Entries, types: MigratableTypes, population: Population,
+            destroy_requests: DestroyRequests,
         );
     }
 }
@@ -63,7 +65,7 @@ impl Waits {
 
     /// Describes something that waits on this PE, and that is a mistake if the job is quiescent.
     pub(super) fn mistake(&self) -> Option<String> {
-        self.sections.abandoned_reduction()
+        self.sections.abandoned_reduction().or_else(|| self.destroy_requests.unmet_request())
     }
 
     /// This PE's part of a report's first round.

@@ -11,7 +11,7 @@ use crate::result;
 charmeuse::include_ci!("endings_ci");
 use endings_ci::*;
 
-crate::scenarios!(endings_ci: unfinished_work, late_posts, moving_posts, section_reduction, branches, bound, mapped, members, revived, balanced,
+crate::scenarios!(endings_ci: unfinished_work, late_posts, moving_posts, section_reduction, branches, bound, mapped, members, ahead_of_insertion, revived, balanced,
     call_at_once, call_later, kept_proxy, broadcast_later, multicast_later, branch_later, insert_later, bind_later,
     waiting_message, unposted, twice, from_two_pes, mid_reduction, mid_section_reduction, map_in_use, absent_member);
 
@@ -167,6 +167,17 @@ async fn members(cx: &AsyncCx<Main>) {
     SingleProxy::create().destroy();
     assert_eq!(living(cx).await, 5);
     assert_eq!(result(|to| cells.report(1, to)).await, 5);
+}
+
+/// A request for an element's destruction waits for the element, as any message does.
+async fn ahead_of_insertion(cx: &AsyncCx<Main>) {
+    let cells = CellProxy::create(ArrayOptions::new(4).growing());
+    cells.at(7).destroy();
+    for index in 0..4 {
+        cells.at(index).pe().await;
+    }
+    cells.at(7).insert();
+    assert_eq!(living(cx).await, 4);
 }
 
 /// Arrays are emptied, lie dormant, and then get new elements, twice over.
