@@ -35,6 +35,8 @@ macro_rules! mistakes {
 const CALLER: &str = "chare Main, entry run";
 const HIT: &str = "Cell::hit cannot be called: its array has been destroyed";
 const UNDELIVERABLE: &str = "a message cannot be delivered: its collection has been destroyed";
+const UNFILLED: &str =
+    "likely cause: an array of Syncer was created empty, and `at_sync` waits for its `done_inserting`";
 
 mistakes! {
     a_call_right_after_the_destruction: "call_at_once" => [CALLER, HIT];
@@ -52,6 +54,8 @@ mistakes! {
     an_unfinished_reduction_over_a_section: "mid_section_reduction" => ["the collection of Cell[3] was destroyed in the middle of a reduction over a section", "`meet`"];
     a_map_that_is_in_use: "map_in_use" => ["the group of Backwards cannot be destroyed: it is the map of an array"];
     an_element_that_does_not_exist: "absent_member" => ["Cell[7] cannot be destroyed: it does not exist"];
+    at_sync_without_done_inserting: "unfilled_array" => [UNFILLED];
+    at_sync_beside_an_empty_array_without_done_inserting: "empty_unfilled_array" => [UNFILLED];
 }
 
 #[test]

@@ -88,18 +88,20 @@ pub(super) struct Suspects {
 impl Suspects {
     /// Adds a suspect that need not be a chare of this PE.
     pub(super) fn note_insertion(&mut self, site: Site, finding: String, pe: PeId) {
-        let rank = (Progress::default(), Reason::Insertion, site.index, pe);
+        self.add_uninserted((site.method.chare.into(), finding), site.chare(), site.index, pe);
+    }
+
+    /// Adds an array of `chare`s that holds up `at_sync`, since it may still get its first elements.
+    pub(super) fn note_unfilled_array(&mut self, chare: &str, pe: PeId) {
+        let finding = "was created empty, and `at_sync` waits for its `done_inserting`, which was never called";
+        let name = format!("an array of {chare}");
+        self.add_uninserted((chare.into(), finding.into()), name, PackedIndex::from(0), pe);
+    }
+
+    fn add_uninserted(&mut self, key: (String, String), chare: String, index: PackedIndex, pe: PeId) {
+        let (rank, headline) = ((Progress::default(), Reason::Insertion, index, pe), key.1.clone());
         let (entry, details, blocks) = Default::default();
-        let group = Group {
-            rank,
-            count: 1,
-            chare: site.chare(),
-            entry,
-            headline: finding.clone(),
-            details,
-            blocks,
-        };
-        self.add((site.method.chare.into(), finding), group);
+        self.add(key, Group { rank, count: 1, chare, entry, headline, details, blocks });
     }
 
     pub(super) fn note(&mut self, chare: &ChareState, pe: PeId) {

@@ -13,13 +13,14 @@ use crate::chare::entry::table::Entries;
 use crate::chare::lifecycle::destroy::DestroyRequests;
 use crate::chare::location::Locations;
 use crate::chare::migration::vtable::MigratableTypes;
+use crate::chare::object::collection::Collection;
 use crate::chare::object::cx::AnyChare;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::population::Population;
 use crate::chare::object::record::{ChareRecord, SdagWait, SdagWaiter};
 use crate::chare::object::traits;
 use crate::chare::ordering::outbox::Outbox;
-use crate::chare::reduction::collection::Reductions;
+use crate::chare::reduction::collection::{CollectionReductions, Reductions};
 use crate::chare::reduction::section::Sections;
 use crate::chare::sdag::driver::SdagDriver;
 use crate::chare::waiting::executor::Executor;
@@ -29,6 +30,7 @@ use crate::matching::{ListedPost, Matcher, PendingMessages};
 use crate::protocol::quiescence::Unmatched;
 use crate::scheduler::{PackedIndex, Scheduler, Site, part};
 use crate::services::wait::{ServiceWait, Waiter};
+use crate::world::MAIN_PE;
 
 /// Waits by their chare's type and index, which is all that the parts of a PE know of it.
 type WaitsByChare = FxHashMap<(&'static str, PackedIndex), Vec<Wait>>;
@@ -100,6 +102,10 @@ impl Waits {
     pub(crate) fn report(&self, open: &OpenCollectives) -> StallReport {
         let (world, mut report) = (&self.scheduler.world, StallReport::default());
         self.note_insertions(&mut report);
+        // Every PE knows of every array, so one speaks for all.
+        if open.at_sync.is_some() && world.me() == MAIN_PE {
+            self.note_unfilled_arrays(&mut report);
+        }
         let mut contributors = FxHashMap::<_, Vec<_>>::default();
         self.sections.visit(|id, _, site, _| {
             let predicate = "a reduction over its section waits for members other than these";
@@ -156,6 +162,20 @@ impl Waits {
                 report.suspects.note_insertion(site, finding.into(), world.me());
             }
         }
+    }
+
+    /// Notes the arrays that hold up `at_sync` because they have had no `done_inserting`, even if they have no element.
+    fn note_unfilled_arrays(&self, report: &mut StallReport) {
+        let mut note = |array: &Collection, state: &CollectionReductions| {
+            if array.descriptor().uses_at_sync && !state.manager.is_allowed() {
+                let chare = self.directory.name_of(array.descriptor().chare);
+                report.suspects.note_unfilled_array(chare, self.scheduler.me());
+            }
+        };
+        for array in self.directory.collections().iter().filter(|it| it.is_created() && it.is_alive()) {
+            note(array, &self.reductions.state(array));
+        }
+        self.directory.visit_dormant(|array| note(array, &array.unpack().unwrap_or_default()));
     }
 
     /// The waits that are not in their chares' records.

@@ -13,7 +13,7 @@ use endings_ci::*;
 
 crate::scenarios!(endings_ci: unfinished_work, late_posts, moving_posts, section_reduction, branches, bound, mapped, members, ahead_of_insertion, revived, balanced,
     call_at_once, call_later, kept_proxy, broadcast_later, multicast_later, branch_later, insert_later, bind_later,
-    waiting_message, unposted, twice, from_two_pes, mid_reduction, mid_section_reduction, map_in_use, absent_member);
+    waiting_message, unposted, twice, from_two_pes, mid_reduction, mid_section_reduction, map_in_use, absent_member, unfilled_array, empty_unfilled_array);
 
 thread_local!(static LIVING: Count<i64> = const { Count::new(0) });
 
@@ -327,6 +327,18 @@ async fn map_in_use(cx: &AsyncCx<Main>) {
 async fn absent_member(cx: &AsyncCx<Main>) {
     CellProxy::create(ArrayOptions::new(4).growing()).at(7).destroy();
     cx.quiescence().await;
+}
+
+async fn unfilled_array(_cx: &AsyncCx<Main>) {
+    let syncers = SyncerProxy::create_empty(ArrayOptions::sparse());
+    (0..4).for_each(|index| syncers.at(index).insert());
+    result(|done| syncers.step(done)).await;
+}
+
+/// The array that holds the step up is dormant on every PE.
+async fn empty_unfilled_array(_cx: &AsyncCx<Main>) {
+    SyncerProxy::create_empty(ArrayOptions::sparse());
+    result(|done| SyncerProxy::create(4).step(done)).await;
 }
 
 pub struct Census;
