@@ -35,8 +35,7 @@ macro_rules! mistakes {
 const CALLER: &str = "chare Main, entry run";
 const HIT: &str = "Cell::hit cannot be called: its array has been destroyed";
 const UNDELIVERABLE: &str = "a message cannot be delivered: its collection has been destroyed";
-const UNFILLED: &str =
-    "likely cause: an array of Syncer was created empty, and `at_sync` waits for its `done_inserting`";
+const UNFILLED: &str = "likely cause: an array of Syncer was created empty, and `at_sync` waits for its `done_inserting`";
 
 mistakes! {
     a_call_right_after_the_destruction: "call_at_once" => [CALLER, HIT];

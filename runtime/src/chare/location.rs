@@ -45,7 +45,7 @@ part! {
         cache: RefCell<LocationCache<CollectionId, PackedIndex>>,
         /// Every call to an element looks at this, and at the cache only if it is set.
         has_cached: Cell<bool>,
-        /// What this PE has last told the others of its process.
+        /// The hints that this PE has last sent to all PEs of its process, so that it does not repeat one for each call.
         told: RefCell<LocationCache<CollectionId, PackedIndex>>,
     }
 }
@@ -93,7 +93,7 @@ impl Locations {
     fn note_untracked(&self, array: CollectionId) {
         if !self.tracks_any(array) {
             self.directory.collection(array).note_change(&self.scheduler);
-            self.directory.note_vacancy(array);
+            self.directory.add_sweep_candidate(array);
         }
     }
 

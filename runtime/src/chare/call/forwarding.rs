@@ -29,6 +29,7 @@ impl Misses {
         self.0 = self.0.saturating_add(1);
     }
 
+    /// Whether the call has missed more often than one move explains, and so is to wait at the home for a window.
     pub(super) fn are_many(self) -> bool {
         self.0 > Self::OF_ONE_MOVE
     }
@@ -38,6 +39,7 @@ impl Misses {
 type Forward = Box<dyn FnOnce(PeId)>;
 
 /// Names a queue. Expedited, urgent, normal and unhurried calls have one each, so that none waits for a lesser one's echo.
+/// The two orderings compare a call's priority with the expedited and with the normal one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct QueueId(ChareId, Ordering, Ordering);
 

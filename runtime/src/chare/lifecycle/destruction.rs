@@ -53,7 +53,7 @@ impl Destructions {
         self.reductions.remove(record);
         self.population.count(record.balancing(), -1);
         self.locations.announce(record, LocationEvent::Destroyed);
-        // The last element here to go is mostly one of the array's last.
+        // When a PE's last element is destroyed, the whole array is usually ending, and its cached locations are useless.
         if !self.directory.has_members(record.member_of()) {
             self.locations.forget_cached(record.id.collection);
         }

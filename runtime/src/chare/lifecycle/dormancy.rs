@@ -1,8 +1,8 @@
 //! [`Dormancy`]: makes the arrays [dormant](crate::chare::object::dormant) that have nothing on a PE, and drops the
 //! records of destroyed collections.
 //!
-//! It looks only at those that the directory has noted as vacant. It does so when the PE is trimmed, and whenever their
-//! number has doubled, which keeps the cost for each constant.
+//! A *sweep* looks only at the candidates that the directory has noted. There is one when the PE is trimmed, and whenever
+//! the candidates have doubled in number, which keeps the cost for each constant.
 
 use std::ops::ControlFlow;
 
@@ -15,7 +15,7 @@ use crate::chare::object::traits::Kind;
 use crate::chare::reduction::collection::Reductions;
 use crate::scheduler::{PeLocal, part};
 
-/// So many vacant arrays are no reason for a sweep.
+/// So many candidates are no reason for a sweep.
 const FEW: usize = 32;
 
 part! {
@@ -26,16 +26,16 @@ part! {
 }
 
 impl Dormancy {
-    /// Has the next sweep come when the directory is crowded.
+    /// Has the next sweep come once the candidates have doubled in number.
     pub(crate) fn follow(directory: &Directory) {
-        directory.most_vacant.set(FEW + 2 * directory.vacant.borrow().len());
-        directory.crowded.subscribe(Self::task(Self::sweep));
+        directory.sweep_threshold.set(FEW + 2 * directory.sweep_candidates.borrow().len());
+        directory.sweep_due.subscribe(Self::task(Self::sweep));
     }
 
     pub(crate) fn sweep(&self) {
-        let mut vacant = self.directory.vacant.take();
-        vacant.retain(|&id| self.put_away(id).is_continue());
-        self.directory.vacant.borrow_mut().extend(vacant);
+        let mut candidates = self.directory.sweep_candidates.take();
+        candidates.retain(|&id| self.put_away(id).is_continue());
+        self.directory.sweep_candidates.borrow_mut().extend(candidates);
         Self::follow(&self.directory);
     }
 

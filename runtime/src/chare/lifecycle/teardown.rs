@@ -52,23 +52,16 @@ use crate::trim::Trim;
 #[derive(Clone, Serialize, Deserialize)]
 enum Step {
     /// The PE sends the collection no more broadcasts and insertions, and answers once its earlier insertions are done.
-    Seal {
-        coordinator: PeId,
-    },
+    Seal { coordinator: PeId },
     /// The PE answers once it has constructed these creations, which may need the collection as their anchor or map,
     /// and has delivered and replayed all the broadcasts. From then on it can detach no more calls.
-    Drain {
-        broadcasts: u64,
-        creations: Frontier,
-    },
+    Drain { broadcasts: u64, creations: Frontier },
     /// The PE destroys its members, and those that come later, once they have run the calls that have reached them.
     Clear,
     /// The PE says how many reductions its members had contributed to, at the most and at the least.
     Count,
     /// The root answers once so many reductions have had their results.
-    Finish {
-        reductions: u64,
-    },
+    Finish { reductions: u64 },
     /// The PE forgets the collection, but for the fact that it is destroyed.
     Free,
 }
@@ -89,7 +82,7 @@ struct Findings {
     creations: Frontier,
     detached_calls: i64,
     reductions: u64,
-    /// The member that has contributed to the fewest reductions, after that number.
+    /// The fewest reductions that a member has contributed to, and that member's name.
     laggard: Option<(u64, String)>,
 }
 
@@ -101,8 +94,9 @@ struct Participant {
     told: Option<i64>,
     /// [`Step::Clear`] has come.
     is_clearing: bool,
-    /// The most reductions that a destroyed member has contributed to, and the one with the fewest.
+    /// The most reductions that a member which this PE has cleared had contributed to.
     reductions: u64,
+    /// The fewest such reductions, and the member that had contributed to just those.
     laggard: Option<(u64, Site)>,
 }
 
@@ -275,7 +269,8 @@ impl Teardowns {
     /// buffers were being filled. If so, [`advance`](Self::advance) is called again later.
     fn has_calls_to_run(&self, collection: &Collection) -> bool {
         let mut awaiting = self.awaiting_parked.borrow_mut();
-        if !awaiting.contains(&collection.id) && self.parking.will_run_any(collection.id.members()) {
+        if !awaiting.contains(&collection.id) && self.parking.will_run_any(collection.id.members())
+        {
             awaiting.insert(collection.id);
             // A search of the parked messages after each one that runs would take quadratic time.
             self.parking.unparked.subscribe(Self::task(|this| {

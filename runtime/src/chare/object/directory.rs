@@ -68,12 +68,13 @@ part! {
         destroyed: RefCell<RangeSet<u64>>,
         /// The last serial number from before a restart. A collection up to that which has not been restored is destroyed.
         pub(crate) last_saved: Cell<u32>,
-        /// Each collection that has a record, after its [family](Descriptor::family).
+        /// A pair of a [family](Descriptor::family) and an id for each created collection that has a record here.
         families: RefCell<BTreeSet<(CollectionId, CollectionId)>>,
-        /// The collections that may have nothing here, and how many of those make the directory `crowded`.
-        pub(crate) vacant: RefCell<BTreeSet<CollectionId>>,
-        pub(crate) most_vacant: Cell<usize>,
-        pub(crate) crowded: Subscription,
+        /// The collections that may have nothing here, whose records the next sweep tries to drop.
+        pub(crate) sweep_candidates: RefCell<BTreeSet<CollectionId>>,
+        /// `sweep_due` is notified when there are more candidates than this.
+        pub(crate) sweep_threshold: Cell<usize>,
+        pub(crate) sweep_due: Subscription,
         /// The members of each collection, by its slot.
         members: RefCell<Vec<Members>>,
         /// The collection that a message was last for, as most are.
@@ -99,7 +100,7 @@ impl Directory {
         let collection = Rc::new(self.new_record(id, slot, dormant));
         self.members.borrow_mut().push(Members::of(id));
         self.collections.borrow_mut().insert(id, collection.clone());
-        self.note_vacancy(id);
+        self.add_sweep_candidate(id);
         collection
     }
 
@@ -119,8 +120,7 @@ impl Directory {
             collection.create(descriptor);
             collection.detached_calls.set(detached_calls);
             collection.packed.replace(states);
-        } else if (1..=self.last_saved.get()).contains(&id.serial) || self.has_destroyed(id)
-        {
+        } else if (1..=self.last_saved.get()).contains(&id.serial) || self.has_destroyed(id) {
             collection.life.set(CollectionLife::Destroyed);
         }
         collection
@@ -131,7 +131,7 @@ impl Directory {
         collection.life.set(CollectionLife::Destroyed);
         self.destroyed.borrow_mut().insert(collection.id.ordinal()..collection.id.ordinal() + 1);
         self.recent_layout.take();
-        self.note_vacancy(collection.id);
+        self.add_sweep_candidate(collection.id);
     }
 
     /// Whether this PE has seen a collection's destruction end. This makes no record of the collection.
@@ -173,10 +173,10 @@ impl Directory {
     }
 
     /// Notes that a collection may have nothing left on this PE.
-    pub(crate) fn note_vacancy(&self, id: CollectionId) {
-        let mut vacant = self.vacant.borrow_mut();
-        if vacant.insert(id) && vacant.len() > self.most_vacant.get() {
-            self.crowded.notify(&self.scheduler);
+    pub(crate) fn add_sweep_candidate(&self, id: CollectionId) {
+        let mut candidates = self.sweep_candidates.borrow_mut();
+        if candidates.insert(id) && candidates.len() > self.sweep_threshold.get() {
+            self.sweep_due.notify(&self.scheduler);
         }
     }
 
@@ -197,7 +197,8 @@ impl Directory {
         Some(freed)
     }
 
-    /// Drops the record of a collection without members, unless a third party has it and so may use its slot.
+    /// Drops the record of a collection without members, unless someone but the directory and the caller still
+    /// holds it, and so may use its slot.
     pub(crate) fn remove_collection(&self, collection: Rc<Collection>) -> Option<FreedSlot> {
         if Rc::strong_count(&collection) > 2 {
             return None;
@@ -216,9 +217,9 @@ impl Directory {
         Some(FreedSlot { slot, last })
     }
 
-    /// The first answer that `find` has for an element of the same index as `element`, in its array or one bound to
-    /// that. Only arrays that have a member or a location record here are sure to be asked. In place of its
-    /// array, `element` may name the [family](Descriptor::family).
+    /// Calls `find` with `element`'s index in its own array and in each one bound to that, until it returns `Some`.
+    /// Dormant arrays are skipped. `element` must name an array that is not dormant, or else the
+    /// [family](Descriptor::family).
     pub(crate) fn find_bound<T>(
         &self,
         ChareId { collection, index }: ChareId,
@@ -424,7 +425,7 @@ impl Directory {
         let member = self.members.borrow_mut()[collection.slot.get()].remove(id.index)?;
         self.population.count_participant(collection.descriptor(), -1);
         if !self.has_members(&collection) {
-            self.note_vacancy(collection.id);
+            self.add_sweep_candidate(collection.id);
         }
         Some(member)
     }

@@ -71,7 +71,9 @@ impl Sections {
 
     /// Notes that a collection has been destroyed, so that none of its members can contribute any more.
     pub(crate) fn on_destroyed(&self, collection: CollectionId) {
-        self.destroyed.borrow_mut().extend(self.waiting_contributor(collection).map(|_| collection));
+        self.destroyed
+            .borrow_mut()
+            .extend(self.waiting_contributor(collection).map(|_| collection));
     }
 
     /// A member of `collection` whose contribution waits here for others, with the entry of its multicast.
@@ -154,7 +156,8 @@ impl ActiveMessage for SectionUpdate {
 
     fn handle(self, sections: &Sections) {
         let mut site = None;
-        if let SectionMessage::Contribution { reduction: ((_, multicast), _), witness, .. } = self.0 {
+        if let SectionMessage::Contribution { reduction: ((_, multicast), _), witness, .. } = self.0
+        {
             site = sections.site(multicast, witness);
             if site.is_none() {
                 return sections.scheduler.fail("a contribution came for a multicast of no entry");
@@ -225,7 +228,8 @@ impl<C: Member> Cx<C> {
             if C::KIND == Kind::NodeGroup {
                 sections.note_for_branch(position.clone(), number + 1);
             }
-            let (reduction, from) = (((member.collection, multicast), number), SectionInput::Member(member));
+            let (reduction, from) =
+                (((member.collection, multicast), number), SectionInput::Member(member));
             let (witness, node, value) = (member, Some(home), partial);
             let message = SectionMessage::Contribution { reduction, from, witness, node, value };
             sections.send_after_insertions(home.pe, message);

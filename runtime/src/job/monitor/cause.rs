@@ -30,7 +30,8 @@ pub(super) enum Reason {
     Omission,
     /// The chare has a message for a `when`, and runs no entry that could take it.
     NotRunning,
-    /// The chare is further behind than any other suspect in its SDAG entry. Only all groups together show this.
+    /// The chare is further behind than any other suspect in its SDAG entry. No group is given this reason: it is
+    /// worked out from the groups of all PEs, when the report is shown.
     Behind,
     /// The chare waits for one thing while it holds a message for another.
     Holding,
@@ -98,7 +99,13 @@ impl Suspects {
         self.add_uninserted((chare.into(), finding.into()), name, PackedIndex::from(0), pe);
     }
 
-    fn add_uninserted(&mut self, key: (String, String), chare: String, index: PackedIndex, pe: PeId) {
+    fn add_uninserted(
+        &mut self,
+        key: (String, String),
+        chare: String,
+        index: PackedIndex,
+        pe: PeId,
+    ) {
         let (rank, headline) = ((Progress::default(), Reason::Insertion, index, pe), key.1.clone());
         let (entry, details, blocks) = Default::default();
         self.add(key, Group { rank, count: 1, chare, entry, headline, details, blocks });

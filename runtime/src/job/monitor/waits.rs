@@ -53,7 +53,10 @@ part! {
 
 impl Waits {
     pub(super) fn unmatched(&self) -> Unmatched {
-        if self.locations.holds_any_for_destroyed() || !self.outbox.is_clear() || self.mistake().is_some() {
+        if self.locations.holds_any_for_destroyed()
+            || !self.outbox.is_clear()
+            || self.mistake().is_some()
+        {
             Unmatched::Undeliverable
         } else if !self.pending.is_empty()
             || self.sdag.unclaimed() > 0
@@ -172,7 +175,9 @@ impl Waits {
                 report.suspects.note_unfilled_array(chare, self.scheduler.me());
             }
         };
-        for array in self.directory.collections().iter().filter(|it| it.is_created() && it.is_alive()) {
+        for array in
+            self.directory.collections().iter().filter(|it| it.is_created() && it.is_alive())
+        {
             note(array, &self.reductions.state(array));
         }
         self.directory.visit_dormant(|array| note(array, &array.unpack().unwrap_or_default()));
