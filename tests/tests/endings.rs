@@ -47,7 +47,7 @@ mistakes! {
     an_insertion: "insert_later" => [CALLER, "Cell[7] cannot be inserted: its array has been destroyed"];
     a_bound_array: "bind_later" => [CALLER, "the array that it is bound to has been destroyed"];
     a_message_that_waits_for_an_element: "waiting_message" => ["chare Cell[7], entry hit", UNDELIVERABLE];
-    a_message_that_waits_for_a_post: "unposted" => ["chare Cell[0], entry land", "waits for its buffers, but its collection has been destroyed"];
+    a_message_that_waits_for_a_post: "unposted" => ["chare Cell[0], entry land", "has no post, and its chare was destroyed"];
     a_second_destruction: "twice" => [CALLER, "`destroy` cannot be called: the array of Cell has been destroyed"];
     an_unfinished_reduction: "mid_reduction" => ["the array of Cell was destroyed in the middle of a reduction", "Cell[2] had not"];
     an_unfinished_reduction_over_a_section: "mid_section_reduction" => ["the collection of Cell[3] was destroyed in the middle of a reduction over a section", "`meet`"];
