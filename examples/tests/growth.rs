@@ -95,9 +95,12 @@ fn every_case_runs_across_threads_and_processes() {
 
 #[test]
 fn an_emptied_array_keeps_under_100_bytes_and_a_destroyed_collection_none() {
-    for (case, most) in
-        [("emptied-arrays", 100), ("emptied-bound-arrays", 100), ("destroyed-arrays", 4)]
-    {
+    for (case, most) in [
+        ("emptied-arrays", 100),
+        ("emptied-bound-arrays", 100),
+        ("destroyed-arrays", 4),
+        ("destroyed-arrays-with-sections", 4),
+    ] {
         let [few, many] = [1024, 3072].map(|size| memory(case, size, ONE_PE).0);
         let bytes = many.saturating_sub(few) / 2;
         assert!(bytes < most, "{case}: each keeps {bytes} bytes");

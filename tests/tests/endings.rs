@@ -50,7 +50,7 @@ mistakes! {
     a_message_that_waits_for_a_post: "unposted" => ["chare Cell[0], entry land", "has no post, and its chare was destroyed"];
     a_second_destruction: "twice" => [CALLER, "`destroy` cannot be called: the array of Cell has been destroyed"];
     an_unfinished_reduction: "mid_reduction" => ["the array of Cell was destroyed in the middle of a reduction", "Cell[2] had not"];
-    an_unfinished_reduction_over_a_section: "mid_section_reduction" => ["the collection of Cell[3] was destroyed in the middle of a reduction over a section", "`meet`"];
+    an_unfinished_reduction_over_a_section: "mid_section_reduction" => ["the array of Cell was destroyed in the middle of a reduction over a section", "`meet`", "Cell[3] had contributed"];
     a_map_that_is_in_use: "map_in_use" => ["the group of Backwards cannot be destroyed: it is the map of an array"];
     an_element_that_does_not_exist: "absent_member" => ["Cell[7] cannot be destroyed: it does not exist"];
     at_sync_without_done_inserting: "unfilled_array" => [UNFILLED];

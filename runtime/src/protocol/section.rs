@@ -12,6 +12,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
+use std::ops::RangeInclusive;
 
 use charmeuse_net::PeId;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -59,6 +60,15 @@ pub(crate) enum SectionMessage<I, K, P> {
     SubtreeGone((I, u64), PeId),
 }
 
+impl<I: Copy, K, P> SectionMessage<I, K, P> {
+    pub(crate) fn multicast(&self) -> I {
+        let (Self::Contribution { reduction, .. }
+        | Self::MemberGone(reduction, ..)
+        | Self::SubtreeGone(reduction, _)) = self;
+        reduction.0
+    }
+}
+
 /// What [`SectionReductions`] asks its PE to do.
 pub(crate) enum SectionAction<I, K, P> {
     Send(PeId, SectionMessage<I, K, P>),
@@ -100,7 +110,7 @@ struct Dropouts<K> {
 pub(crate) struct SectionReductions<I, K, P> {
     pending: BTreeMap<(I, u64), OpenSectionReduction<K, P>>,
     /// The dropouts of the multicasts that were used lately, and of those that were used before.
-    dropouts: [FxHashMap<I, Dropouts<K>>; 2],
+    dropouts: [BTreeMap<I, Dropouts<K>>; 2],
     dropouts_heard: u64,
 }
 
@@ -112,7 +122,7 @@ impl<I, K, P> Default for SectionReductions<I, K, P> {
 
 type Actions<I, K, P> = SmallVec<[SectionAction<I, K, P>; 1]>;
 
-impl<I: Copy + Ord + Hash, K: Copy + Eq + Hash, P: Merge> SectionReductions<I, K, P> {
+impl<I: Copy + Ord, K: Copy + Eq + Hash, P: Merge> SectionReductions<I, K, P> {
     pub(crate) fn on_message(
         &mut self,
         message: SectionMessage<I, K, P>,
@@ -144,9 +154,16 @@ impl<I: Copy + Ord + Hash, K: Copy + Eq + Hash, P: Merge> SectionReductions<I, K
         self.pending.iter().map(|(&reduction, it)| (reduction, it.witness, &it.value))
     }
 
-    /// The first of the [pending](Self::pending) reductions whose multicast is `from` or a later one, with its contributor.
-    pub(crate) fn first_pending(&self, from: I) -> Option<(I, K)> {
-        self.pending.range((from, 0)..).next().map(|(&(multicast, _), it)| (multicast, it.witness))
+    /// Forgets the dropouts of these multicasts, for which no message is to come any more. If one of their reductions
+    /// still waits here, it returns that one's multicast and a member that has contributed.
+    pub(crate) fn forget(&mut self, multicasts: RangeInclusive<I>) -> Option<(I, K)> {
+        for dropouts in &mut self.dropouts {
+            let known = Vec::from_iter(dropouts.range(multicasts.clone()).map(|(&it, _)| it));
+            known.iter().for_each(|it| _ = dropouts.remove(it));
+        }
+        let mut waiting =
+            self.pending.range((*multicasts.start(), 0)..=(*multicasts.end(), u64::MAX));
+        waiting.next().map(|(&(multicast, _), it)| (multicast, it.witness))
     }
 
     /// The destroyed members that this PE remembers, each as its [`SectionMessage::MemberGone`] said.

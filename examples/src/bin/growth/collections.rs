@@ -34,6 +34,16 @@ pub async fn destroyed_in_turn(size: usize) {
     }
 }
 
+/// As [`destroyed_in_turn`], after an element has dropped out of a section.
+pub async fn destroyed_with_sections(size: usize) {
+    for _ in 0..size {
+        let (counters, (callback, count)) = (CounterProxy::create(2), Callback::future());
+        counters.section(0..2).leave_section(callback);
+        assert_eq!(count.await, 1);
+        counters.destroy();
+    }
+}
+
 /// Arrays, all bound together, and groups are created at once, and then destroyed at once.
 pub async fn destroyed(size: usize) {
     let anchor = CounterProxy::create(2);

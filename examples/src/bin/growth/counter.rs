@@ -1,5 +1,6 @@
 //! The elements that the cases send to.
 
+use charmeuse::SectionHandle;
 use charmeuse::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +51,16 @@ impl growth::CounterEntries for Counter {
     fn add_and_roam(&mut self, cx: &Cx<Self>) -> Result<(), charmeuse::MigrateError> {
         self.0 += 1;
         if self.0.is_multiple_of(10) { self.move_on(cx) } else { Ok(()) }
+    }
+
+    /// The first element contributes, and the others are destroyed.
+    #[entry]
+    fn leave_section(&mut self, cx: &Cx<Self>, mut section: SectionHandle, to: Callback<usize>) {
+        if cx.index() == 0 {
+            cx.contribute_to(&mut section, 1, reduce::Sum, to)
+        } else {
+            cx.destroy()
+        }
     }
 
     #[entry]

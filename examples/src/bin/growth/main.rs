@@ -52,6 +52,9 @@ const CASES: &[(&str, Case)] = &[
     ("emptied-arrays", |_, size| Box::pin(collections::emptied(size, ArrayOptions::new(2)))),
     ("emptied-bound-arrays", |_, size| Box::pin(collections::emptied_bound(size))),
     ("destroyed-arrays", |_, size| Box::pin(collections::destroyed_in_turn(size))),
+    ("destroyed-arrays-with-sections", |_, size| {
+        Box::pin(collections::destroyed_with_sections(size))
+    }),
     ("destroyed-collections", |_, size| Box::pin(collections::destroyed(size))),
     ("steps-after-emptied-arrays", |_, size| Box::pin(collections::steps_after_emptied(size))),
     ("step-of-many-arrays", |cx, size| Box::pin(collections::step_of_many(cx, size))),

@@ -8,7 +8,8 @@
 //! coordinator <--Drain--> every PE    how many of the members' calls are still detached
 //! coordinator <--Delivered-- any PE   until none is
 //! coordinator <--Clear--> every PE    no element whose home it is exists
-//! coordinator <--Count--> every PE    how many reductions its members had contributed to
+//! coordinator <--Count--> every PE    how many reductions its members had contributed to; repeated while a
+//!                                     message of a section's reduction may be on its way
 //! coordinator <--Finish-> every PE    the root has sent their results
 //! coordinator <--Free---> every PE
 //! ```
@@ -17,8 +18,7 @@
 //! with a priority, or sent after a member that has moved.
 //!
 //! So no broadcast and no reduction that was under way is lost. Calls to single members and multicasts are not counted, as
-//! that would slow every call. One that comes too late is reported. Nor are the contributions to a section's reductions
-//! counted: one that lacks some is reported at the next quiescence.
+//! that would slow every call. One that comes too late is reported.
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -34,7 +34,7 @@ use crate::chare::call::broadcast::Broadcasts;
 use crate::chare::call::send::Calls;
 use crate::chare::entry::parking::Parking;
 use crate::chare::location::Locations;
-use crate::chare::object::collection::{Collection, CollectionLife};
+use crate::chare::object::collection::{Collection, CollectionLife, MessageCounts};
 use crate::chare::object::directory::Directory;
 use crate::chare::object::traits::Kind;
 use crate::chare::ordering::creations::Creations;
@@ -58,8 +58,10 @@ enum Step {
     Drain { broadcasts: u64, creations: Frontier },
     /// The PE destroys its members, and those that come later, once they have run the calls that have reached them.
     Clear,
-    /// The PE says how many reductions its members had contributed to, at the most and at the least.
-    Count,
+    /// The PE says how many reductions its members had contributed to, at the most and at the least. It also
+    /// gives its counts of the sections' messages. None is on its way once as many have been sent as the step before
+    /// found `received`, since then only a message can cause another.
+    Count { received: u64 },
     /// The root answers once so many reductions have had their results.
     Finish { reductions: u64 },
     /// The PE forgets the collection, but for the fact that it is destroyed.
@@ -81,6 +83,7 @@ struct Findings {
     broadcasts: u64,
     creations: Frontier,
     detached_calls: i64,
+    section_messages: MessageCounts,
     reductions: u64,
     /// The fewest reductions that a member has contributed to, and that member's name.
     laggard: Option<(u64, String)>,
@@ -199,9 +202,9 @@ impl Teardowns {
                 self.reductions.allow(&collection);
                 self.wait(query, teardown);
             }
-            Step::Count | Step::Finish { .. } => self.wait(query, teardown),
+            Step::Count { .. } | Step::Finish { .. } => self.wait(query, teardown),
             Step::Free => {
-                self.free(&collection);
+                self.free(&collection, &teardown.name);
                 self.queries.answer::<Teardown>(query, Findings::default());
             }
         }
@@ -324,7 +327,8 @@ impl Teardowns {
             Step::Clear => {
                 !self.directory.has_members(collection) && !self.locations.tracks_any(collection.id)
             }
-            Step::Count => {
+            Step::Count { .. } => {
+                findings.section_messages = collection.section_messages.get();
                 // Other PEs may have contributed for a nodegroup's branch since this one let go of it.
                 let of_branch = collection
                     .descriptor()
@@ -347,11 +351,19 @@ impl Teardowns {
         is_ready.then_some(findings)
     }
 
-    fn free(&self, collection: &Collection) {
+    fn free(&self, collection: &Collection, name: &str) {
         self.participants.borrow_mut().remove(&collection.id);
         self.directory.set_destroyed(collection);
         self.locations.forget(collection.id);
-        self.sections.on_destroyed(collection.id);
+        if let Some(site) = self.sections.forget(collection.id) {
+            self.scheduler.fail(format!(
+                "{name} was destroyed in the middle of a reduction over a section: after a multicast to `{}` ({}), \
+                 {} had contributed and another member had not",
+                site.method.name,
+                site.method.declared,
+                site.chare()
+            ));
+        }
         if let Some(map) = collection.descriptor().map {
             self.directory.collection(map).mapped_arrays.update(|count| count - 1);
         }
@@ -389,12 +401,20 @@ impl Query for Teardown {
         all.broadcasts += more.broadcasts;
         all.creations.merge(&more.creations);
         all.detached_calls += more.detached_calls;
+        all.section_messages = all.section_messages + more.section_messages;
         all.reductions = all.reductions.max(more.reductions);
         all.laggard = all.laggard.take().into_iter().chain(more.laggard).min();
     }
 
     fn conclude(self, teardowns: &Teardowns, findings: Findings) {
-        let Findings { broadcasts, creations, detached_calls, reductions, laggard } = findings;
+        let Findings {
+            broadcasts,
+            creations,
+            detached_calls,
+            section_messages,
+            reductions,
+            laggard,
+        } = findings;
         let step = match (&self.step, laggard) {
             (Step::Seal { .. }, _) => Step::Drain { broadcasts, creations },
             (Step::Drain { .. }, _) => {
@@ -404,14 +424,17 @@ impl Query for Teardown {
                     Some(Self { step: Step::Clear, ..self }),
                 );
             }
-            (Step::Clear, _) => Step::Count,
-            (Step::Count, Some((next, member))) if next < reductions => {
+            (Step::Clear, _) => Step::Count { received: 0 },
+            (Step::Count { .. }, Some((next, member))) if next < reductions => {
                 return teardowns.scheduler.fail(format!(
                     "{} was destroyed in the middle of a reduction, which {member} had not contributed to",
                     self.name
                 ));
             }
-            (Step::Count, _) => Step::Finish { reductions },
+            (&Step::Count { received }, _) if received < section_messages.sent => {
+                Step::Count { received: section_messages.received }
+            }
+            (Step::Count { .. }, _) => Step::Finish { reductions },
             (Step::Finish { .. }, _) => Step::Free,
             (Step::Free, _) => return teardowns.finish(self.collection),
         };

@@ -1,6 +1,7 @@
 //! What one PE knows of an array, a group or a nodegroup, apart from its members.
 
 use std::cell::{Cell, OnceCell, RefCell, RefMut};
+use std::ops::Add;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -45,6 +46,26 @@ pub(crate) enum CollectionLife {
     Destroyed,
 }
 
+/// How many messages of some kind one PE, or several, have sent and received.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct MessageCounts {
+    pub(crate) sent: u64,
+    pub(crate) received: u64,
+}
+
+impl MessageCounts {
+    pub(crate) const ONE_SENT: Self = Self { sent: 1, received: 0 };
+    pub(crate) const ONE_RECEIVED: Self = Self { sent: 0, received: 1 };
+}
+
+impl Add for MessageCounts {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { sent: self.sent + other.sent, received: self.received + other.received }
+    }
+}
+
 /// One PE's record of a collection. It exists from the first message that mentions the collection, which may
 /// overtake the creation.
 pub(crate) struct Collection {
@@ -64,6 +85,8 @@ pub(crate) struct Collection {
     /// The members' parts of broadcasts that this PE has queued or sent on, less those that it has delivered. Only the sum
     /// over all PEs means anything.
     pub(crate) detached_calls: Cell<i64>,
+    /// The messages of its sections' reductions.
+    pub(crate) section_messages: Cell<MessageCounts>,
     /// How many calls wait here because a nodegroup's branch was in use.
     pub(crate) put_off_calls: Cell<usize>,
     /// How many arrays have this group as their map.
@@ -85,6 +108,7 @@ impl Collection {
             life,
             changed,
             detached_calls,
+            section_messages: Cell::default(),
             put_off_calls,
             mapped_arrays,
         }

@@ -116,11 +116,15 @@ impl Directory {
         dormant: Option<DormantArray>,
     ) -> Collection {
         let collection = Collection::new(JobId::of(&self.scheduler.world), id, slot);
-        if let Some(DormantArray { descriptor, detached_calls, states }) = dormant {
+        if let Some(DormantArray { descriptor, detached_calls, section_messages, states }) = dormant
+        {
             collection.create(descriptor);
             collection.detached_calls.set(detached_calls);
+            collection.section_messages.set(section_messages);
             collection.packed.replace(states);
-        } else if (1..=self.last_saved.get()).contains(&id.serial) || self.has_destroyed(id) {
+        } else if (1..=self.last_saved.get()).contains(&id.serial)
+            || self.destroyed.borrow().contains(&id.ordinal())
+        {
             collection.life.set(CollectionLife::Destroyed);
         }
         collection
@@ -132,11 +136,6 @@ impl Directory {
         self.destroyed.borrow_mut().insert(collection.id.ordinal()..collection.id.ordinal() + 1);
         self.recent_layout.take();
         self.add_sweep_candidate(collection.id);
-    }
-
-    /// Whether this PE has seen a collection's destruction end. This makes no record of the collection.
-    pub(crate) fn has_destroyed(&self, id: CollectionId) -> bool {
-        self.destroyed.borrow().contains(&id.ordinal())
     }
 
     /// Tells whether this PE may start something new for a collection. If not, the job ends with the `refusal`, which
@@ -192,8 +191,14 @@ impl Directory {
     ) -> Option<FreedSlot> {
         let (id, descriptor, detached_calls) =
             (array.id, array.descriptor().clone(), array.detached_calls.get());
+        let dormant = DormantArray {
+            descriptor,
+            detached_calls,
+            section_messages: array.section_messages.get(),
+            states,
+        };
         let freed = self.remove_collection(array)?;
-        self.dormant.borrow_mut().insert(id, &DormantArray { descriptor, detached_calls, states });
+        self.dormant.borrow_mut().insert(id, &dormant);
         Some(freed)
     }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::collection::{Descriptor, PackedStates};
+use super::collection::{Descriptor, MessageCounts, PackedStates};
 use crate::chare::address::ids::CollectionId;
 
 /// So many arrays of one creator share an allocation, as one of its own would be larger than an array's bytes.
@@ -21,6 +21,7 @@ const PACKED_HERE: &str = "this PE has packed it";
 pub(super) struct DormantArray {
     pub(super) descriptor: Descriptor,
     pub(super) detached_calls: i64,
+    pub(super) section_messages: MessageCounts,
     pub(super) states: PackedStates,
 }
 

@@ -29,8 +29,14 @@ pub(crate) struct MulticastId {
 }
 
 impl MulticastId {
-    /// No id is less than this.
+    /// The least and the greatest id.
     pub(crate) const MIN: Self = Self { sender: PeId(0), serial: 0, entry: EntryId(0), members: 0 };
+    pub(crate) const MAX: Self = Self {
+        sender: PeId(u32::MAX),
+        serial: u64::MAX,
+        entry: EntryId(u32::MAX),
+        members: usize::MAX,
+    };
 }
 
 /// One member's place in the tree of one multicast.

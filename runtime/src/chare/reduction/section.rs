@@ -1,7 +1,6 @@
 //! [`Sections`]: drives the [protocol](crate::protocol::section) of reductions over a section.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
@@ -14,6 +13,7 @@ use crate::chare::address::ids::{ChareId, CollectionId};
 use crate::chare::address::rebase::without_obsolete;
 use crate::chare::address::target::JobId;
 use crate::chare::entry::table::Entries;
+use crate::chare::object::collection::MessageCounts;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::section_handle::{Membership, MulticastId, SectionHandle, TreePosition};
@@ -48,8 +48,6 @@ part! {
             results: PartialResults,
         );
         reductions: RefCell<SectionReductions<MulticastKey, ChareId, PartialResult>>,
-        /// The destroyed collections for which a reduction may wait here. Its other contributions can still be on their way.
-        destroyed: RefCell<BTreeSet<CollectionId>>,
     }
 }
 
@@ -69,35 +67,18 @@ impl Sections {
         }
     }
 
-    /// Notes that a collection has been destroyed, so that none of its members can contribute any more.
-    pub(crate) fn on_destroyed(&self, collection: CollectionId) {
-        self.destroyed
-            .borrow_mut()
-            .extend(self.waiting_contributor(collection).map(|_| collection));
+    /// Forgets a collection that has no members, and none of whose messages are on their way. If a reduction is left
+    /// unfinished here, this returns a member that has contributed, with the entry of the multicast.
+    pub(crate) fn forget(&self, collection: CollectionId) -> Option<Site> {
+        let multicasts = (collection, MulticastId::MIN)..=(collection, MulticastId::MAX);
+        let ((_, multicast), member) = self.reductions.borrow_mut().forget(multicasts)?;
+        self.site(multicast, member)
     }
 
-    /// A member of `collection` whose contribution waits here for others, with the entry of its multicast.
-    fn waiting_contributor(&self, collection: CollectionId) -> Option<Site> {
-        let ((of, multicast), member) =
-            self.reductions.borrow().first_pending((collection, MulticastId::MIN))?;
-        self.site(multicast, member).filter(|_| of == collection)
-    }
-
-    /// Describes a reduction that waits here although its collection has been destroyed. At quiescence that is a mistake.
-    pub(crate) fn abandoned_reduction(&self) -> Option<String> {
-        let mut destroyed = self.destroyed.borrow_mut();
-        loop {
-            if let Some(site) = self.waiting_contributor(*destroyed.first()?) {
-                return Some(format!(
-                    "the collection of {} was destroyed in the middle of a reduction over a section, after a multicast to \
-                     `{}` ({}); that member had contributed, and another had not",
-                    site.chare(),
-                    site.method.name,
-                    site.method.declared
-                ));
-            }
-            destroyed.pop_first();
-        }
+    /// Adds to the counts that tell a collection's destruction whether a message of its sections is on its way.
+    fn count(&self, message: &Message, more: MessageCounts) {
+        let collection = self.directory.collection(message.multicast().0);
+        collection.section_messages.update(|counts| counts + more);
     }
 
     pub(crate) fn destroyed_members(&self) -> DestroyedMembers {
@@ -139,6 +120,7 @@ impl Sections {
 
     /// A result that follows must not overtake what the member has inserted.
     fn send_after_insertions(&self, to: PeId, message: Message) {
+        self.count(&message, MessageCounts::ONE_SENT);
         self.outbox.after_insertions(self, move |this| this.send(to, message));
     }
 
@@ -162,15 +144,16 @@ impl ActiveMessage for SectionUpdate {
             if site.is_none() {
                 return sections.scheduler.fail("a contribution came for a multicast of no entry");
             }
-            if sections.directory.has_destroyed(witness.collection) {
-                sections.destroyed.borrow_mut().insert(witness.collection);
-            }
         }
+        sections.count(&self.0, MessageCounts::ONE_RECEIVED);
         let outcome = sections.reductions.borrow_mut().on_message(self.0);
         let fail = |error| _ = site.map(|site| sections.scheduler.fail_at(site, error));
         for action in outcome.map_err(fail).into_iter().flatten() {
             match action {
-                SectionAction::Send(to, message) => sections.send(to, message),
+                SectionAction::Send(to, message) => {
+                    sections.count(&message, MessageCounts::ONE_SENT);
+                    sections.send(to, message)
+                }
                 SectionAction::Finish(whole) => sections.results.finish(whole),
             }
         }

@@ -70,7 +70,7 @@ impl Waits {
 
     /// Describes something that waits on this PE, and that is a mistake if the job is quiescent.
     pub(super) fn mistake(&self) -> Option<String> {
-        self.sections.abandoned_reduction().or_else(|| self.destroy_requests.unmet_request())
+        self.destroy_requests.unmet_request()
     }
 
     /// This PE's part of a report's first round.
