@@ -124,6 +124,13 @@ fn each_process_writes_one_file_and_old_ones_go_whoever_wrote_them() {
 }
 
 #[test]
+fn pes_that_write_megabytes_to_one_file_are_restored() {
+    let folder = tempdir().unwrap();
+    assert_passed(save("archive 60000", &folder, THREADS), "Written\n");
+    assert_passed(restart("archive", &folder, PROCESSES), "Restarted\n");
+}
+
+#[test]
 fn each_version_opens_and_elements_stay_only_on_as_many_pes() {
     let places = [
         (THREADS, "111113"),
