@@ -131,7 +131,7 @@ impl<'a> Resolver<'a, '_> {
                 let index = Box::new(self.newest_variable(CounterKind::Forall));
                 let body = self.statements(body);
                 self.scopes.pop();
-                Statement::Forall { index, low, high, stride, body }
+                Statement::Forall { index, low, high, stride: stride.into(), body }
             }
             ast::Statement::Overlap(branches) => {
                 Statement::Overlap(branches.iter().map(|it| self.statement(it)).collect())

@@ -166,7 +166,7 @@ impl<'a> Lowering<'a> {
                 self.push(Step::Leave(1));
             }
             Statement::Forall { index, low, high, stride, body } => {
-                let [low, high, stride] = [low, high, stride].map(|code| self.number(code));
+                let [low, high, stride] = [low, high, &**stride].map(|code| self.number(code));
                 let (fork, without_iterations) = (self.reserve(), self.initialised.clone());
                 self.sequence(body, depth + 1, &later.with(body, depth));
                 self.push(Step::End);

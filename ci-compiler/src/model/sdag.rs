@@ -70,7 +70,7 @@ pub enum Statement {
         index: Box<Counter>,
         low: Code,
         high: Code,
-        stride: Code,
+        stride: Box<Code>,
         body: Vec<Statement>,
     },
     Overlap(Vec<Vec<Statement>>),
