@@ -60,7 +60,10 @@ pub use fast_any::{FastAny, downcast_mut, downcast_rc, downcast_ref};
 #[cfg(feature = "fields")]
 pub use field_store::{FieldStore, FieldStoreError};
 pub use handles::{Sink, Source};
-pub use heap::{HeapBorrower, HeapKey, LoanId, PeerHeap, SharedHeap};
+pub use heap::{
+    FileKey, HeapBorrower, HeapKey, LoanId, PeerHeap, SegmentKey, SharedHeap, SharedSegment,
+    SharedSegments,
+};
 pub use labelled::{Labelled, is_element_label, with_element_labels};
 pub use lockfree::words::{AtomicOp, AtomicWidth, SharedMemory, SharedWords, WordAccess};
 pub use packing::{PackContext, PackMode, SinkSeed, SourceSeed, UnpackContext};

@@ -22,14 +22,16 @@ impl Gaps {
         Some(start..start + len)
     }
 
-    /// Frees a range that is in no gap, and joins it to the gaps beside it.
-    pub(super) fn add(&mut self, range: Range<usize>) {
+    /// Frees a range that is in no gap, and joins it to the gaps beside it. Returns the gap that it is in now.
+    pub(super) fn add(&mut self, range: Range<usize>) -> Range<usize> {
         let beside = range.start.saturating_sub(1)..range.end + 1;
         for gap in self.ranges.overlapping(&beside) {
             self.by_length.remove(&(gap.len(), gap.start));
         }
         self.ranges.insert(range.clone());
-        self.by_length.extend(self.ranges.get(&range.start).map(|gap| (gap.len(), gap.start)));
+        let gap = self.ranges.get(&range.start).expect("it has just been inserted").clone();
+        self.by_length.insert((gap.len(), gap.start));
+        gap
     }
 }
 
@@ -40,9 +42,9 @@ mod tests {
     #[test]
     fn the_best_fit_is_taken_and_freed_ranges_join_up() {
         let mut gaps = Gaps::default();
-        [0..5, 6..8, 9..12].into_iter().for_each(|range| gaps.add(range));
+        [0..5, 6..8, 9..12].into_iter().for_each(|range| _ = gaps.add(range));
         assert_eq!([3, 6, 1].map(|len| gaps.take(len)), [Some(9..12), None, Some(6..7)]);
-        [9..12, 5..6, 8..9, 6..7].into_iter().for_each(|range| gaps.add(range));
+        [9..12, 5..6, 8..9, 6..7].into_iter().for_each(|range| _ = gaps.add(range));
         assert_eq!([13, 12, 1].map(|len| gaps.take(len)), [None, Some(0..12), None]);
     }
 }

@@ -13,13 +13,17 @@
 //! through which the lender helps with a long copy. Only that help writes to another process's heap,
 //! and it does so through a second mapping that no buffer points into.
 
+mod file_key;
 mod gaps;
 mod mapping;
 mod own;
 mod peer;
+mod segments;
 
+pub use file_key::FileKey;
 pub use mapping::HeapKey;
 pub(crate) use own::HeapExtent;
 pub use own::SharedHeap;
 pub(crate) use peer::PeerLoan;
 pub use peer::{HeapBorrower, LoanId, PeerHeap};
+pub use segments::{SegmentKey, SharedSegment, SharedSegments};

@@ -1,8 +1,9 @@
 //! This process's heap, and the allocation of pages from it.
 
 use std::fs::File;
+use std::io;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
+
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -10,13 +11,18 @@ use parking_lot::Mutex;
 use rustix::fs::{MemfdFlags, Mode, SealFlags, fchmod, fcntl_add_seals, memfd_create};
 use rustix::process::{Resource, getrlimit};
 
+use super::file_key::FileKey;
 use super::gaps::Gaps;
-use super::mapping::{BYTES, HeapKey, HeapMapping, RESERVED, inode};
+use super::mapping::{BYTES, HeapKey, HeapMapping, RESERVED, has_spare_addresses};
+use crate::element::LARGEST_ALIGNMENT;
+use crate::pages::PageSizes;
 
 /// This process's heap: memory for buffers that the host's other processes can map.
 pub struct SharedHeap {
     pub(super) mapping: HeapMapping,
     free: Mutex<Gaps>,
+    /// The size of the kernel's pages, which several extents may share.
+    page: usize,
     pub(super) key: HeapKey,
     _file: File,
 }
@@ -24,31 +30,61 @@ pub struct SharedHeap {
 impl SharedHeap {
     /// Makes an empty heap, unless the system or the process's limits forbid it.
     pub fn new() -> Option<Arc<Self>> {
+        has_spare_addresses().then(|| Self::with_room(BYTES - RESERVED).ok())?
+    }
+
+    /// Makes an empty heap from which at least `room` bytes can be allocated.
+    pub(super) fn with_room(room: usize) -> io::Result<Arc<Self>> {
+        let bytes = room.checked_next_multiple_of(RESERVED).and_then(|it| it.checked_add(RESERVED));
+        let bytes = bytes.ok_or(io::ErrorKind::OutOfMemory)?;
         // Beyond this limit, setting the length is a fatal signal and not an error.
-        getrlimit(Resource::Fsize).current.is_none_or(|most| most >= BYTES as u64).then_some(())?;
+        if getrlimit(Resource::Fsize).current.is_some_and(|most| most < bytes as u64) {
+            let cause = format!("its {bytes} bytes are more than `ulimit -f` allows");
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, cause));
+        }
         let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        let file = File::from(memfd_create("charmeuse", flags).ok()?);
-        fchmod(&file, Mode::RUSR | Mode::WUSR).ok()?;
-        file.set_len(BYTES as u64).ok()?;
-        fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL).ok()?;
+        let file = File::from(memfd_create("charmeuse", flags)?);
+        fchmod(&file, Mode::RUSR | Mode::WUSR)?;
+        file.set_len(bytes as u64)?;
+        fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL)?;
         let mut free = Gaps::default();
-        free.add(RESERVED..BYTES);
-        let (process, descriptor) = (std::process::id(), file.as_raw_fd());
-        Some(Arc::new(Self {
+        free.add(RESERVED..bytes);
+        Ok(Arc::new(Self {
             mapping: HeapMapping::new(&file, libc::PROT_READ | libc::PROT_WRITE)?,
             free: Mutex::new(free),
-            key: HeapKey { process, descriptor, inode: inode(&file.metadata().ok()?) },
+            page: PageSizes::of_system().page,
+            key: HeapKey(FileKey::of(&file)?),
             _file: file,
         }))
     }
 
-    /// Allocates zeroed pages, if the heap has room.
+    /// Allocates zeros at the largest alignment of an element, if the heap has room.
     pub(crate) fn allocate(self: &Arc<Self>, bytes: usize) -> Option<HeapExtent> {
-        // SAFETY: `sysconf` has no preconditions. rustix's own way to ask crashes under valgrind.
-        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
-        let bytes = bytes.checked_next_multiple_of(page.try_into().ok()?)?;
-        let range = self.free.lock().take(bytes)?;
+        let range = self.free.lock().take(bytes.checked_next_multiple_of(LARGEST_ALIGNMENT)?)?;
         Some(HeapExtent { heap: self.clone(), range })
+    }
+
+    /// The whole pages in a range, which may be none.
+    fn pages_in(&self, range: Range<usize>) -> Range<usize> {
+        let start = range.start.next_multiple_of(self.page).min(range.end);
+        start..(range.end / self.page * self.page).max(start)
+    }
+
+    /// Gives whole pages back to the kernel, and tells whether they are zeros again.
+    ///
+    /// # Safety
+    ///
+    /// The pages must be in the heap, and in use by no one.
+    unsafe fn remove(&self, pages: Range<usize>) -> bool {
+        // SAFETY: the caller vouches for the range.
+        pages.is_empty()
+            || unsafe {
+                libc::madvise(
+                    self.mapping.start.add(pages.start).as_ptr().cast(),
+                    pages.len(),
+                    libc::MADV_REMOVE,
+                ) == 0
+            }
     }
 
     /// The key with which another process of the host opens this heap.
@@ -63,25 +99,40 @@ impl SharedHeap {
     }
 }
 
-/// An allocated range of a heap's pages, which dropping frees.
+/// An allocated range of a heap, which dropping frees.
 pub(crate) struct HeapExtent {
-    heap: Arc<SharedHeap>,
-    range: Range<usize>,
+    pub(super) heap: Arc<SharedHeap>,
+    pub(super) range: Range<usize>,
 }
 
 impl HeapExtent {
     pub(crate) fn start(&self) -> NonNull<u8> {
         // SAFETY: the range comes from the heap's free list, which holds only offsets within the mapping.
-        unsafe { self.heap.mapping.0.add(self.range.start) }
+        unsafe { self.heap.mapping.start.add(self.range.start) }
     }
 }
 
 impl Drop for HeapExtent {
     fn drop(&mut self) {
-        let (start, bytes) = (self.start().as_ptr().cast(), self.range.len());
-        // SAFETY: the pages are this extent's. Unless they read as zeros again, they stay out of use.
-        if unsafe { libc::madvise(start, bytes, libc::MADV_REMOVE) } == 0 {
-            self.heap.free.lock().add(self.range.clone());
+        let (heap, Range { start, end }) = (&self.heap, self.range.clone());
+        let own = heap.pages_in(start..end);
+        // SAFETY: all of these bytes are this extent's. Unless they read as zeros again, they stay out of use.
+        unsafe {
+            if !heap.remove(own.clone()) {
+                return;
+            }
+            self.start().write_bytes(0, own.start - start);
+            heap.mapping.start.add(own.end).write_bytes(0, end - own.end);
+        }
+        let mut free = heap.free.lock();
+        let gap = free.add(start..end);
+        if own != (start..end) {
+            // A page that it has shared goes with the last extent in it.
+            let touched = start / heap.page * heap.page..end.next_multiple_of(heap.page);
+            // SAFETY: these pages are in a gap, which the lock keeps free.
+            unsafe {
+                heap.remove(heap.pages_in(touched.start.max(gap.start)..touched.end.min(gap.end)))
+            };
         }
     }
 }
@@ -102,5 +153,28 @@ mod tests {
         let whole = heap.allocate(BYTES - RESERVED).unwrap();
         // SAFETY: the extent is alive and not empty, so its first byte is mapped, and nothing else uses it.
         assert_eq!(unsafe { whole.start().read() }, 0);
+    }
+
+    #[test]
+    #[cfg_attr(miri, ignore = "Miri has no shared mappings")]
+    fn extents_share_a_page_of_64_kib_which_goes_with_the_last() {
+        const BLOCK: usize = 12 << 10;
+        let mut heap = SharedHeap::new().unwrap();
+        Arc::get_mut(&mut heap).unwrap().page = 64 << 10;
+        let used = || 512 * std::os::unix::fs::MetadataExt::blocks(&heap._file.metadata().unwrap());
+        let mut extents = Vec::from_iter((0..16).map(|_| heap.allocate(BLOCK).unwrap()));
+        // SAFETY: each extent has this many bytes, and nothing else uses them.
+        let bytes =
+            |it: &HeapExtent| unsafe { std::slice::from_raw_parts_mut(it.start().as_ptr(), BLOCK) };
+        extents.iter().for_each(|extent| bytes(extent).fill(7));
+        assert_eq!(used(), 192 << 10);
+
+        // This one straddles the first two pages.
+        let kept = extents.swap_remove(5);
+        drop(extents);
+        assert_eq!((used(), &*bytes(&kept)), (128 << 10, &[7; BLOCK][..]));
+        assert_eq!(bytes(&heap.allocate(BLOCK).unwrap()), [0; BLOCK]);
+        drop(kept);
+        assert_eq!(used(), 0);
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use super::mapping::{HeapKey, HeapMapping};
+use super::mapping::{HeapKey, HeapMapping, has_spare_addresses};
 use super::own::SharedHeap;
 use crate::lockfree::shared_copy::{CopyJob, SHORTEST_SHARED, copy_alone, copy_units};
 
@@ -27,13 +27,14 @@ impl PeerHeap {
 
     /// Maps the heap that `key` names, if this process can see its file.
     pub fn open(key: HeapKey) -> Option<Arc<Self>> {
-        let (readable, (writable, process)) = (key.map(libc::PROT_READ)?, Default::default());
+        let readable = has_spare_addresses().then(|| key.map(libc::PROT_READ).ok())??;
+        let (writable, process) = Default::default();
         Some(Arc::new(Self { key, readable, writable, process }))
     }
 
     /// Does a piece of a copy that this heap's process makes from `own`. Tells whether there was one.
     pub fn help(&self, own: &SharedHeap) -> bool {
-        let map = || self.key.map(libc::PROT_READ | libc::PROT_WRITE);
+        let map = || self.key.map(libc::PROT_READ | libc::PROT_WRITE).ok();
         let Some(theirs) = self.writable.get_or_init(map) else { return false };
         let locate = |job: CopyJob| {
             let ends = [own.mapping.at(job.from, job.bytes)?, theirs.at(job.to, job.bytes)?];
@@ -41,11 +42,11 @@ impl PeerHeap {
             Some(move |units| unsafe { copy_units(ends, job.bytes, units) })
         };
         // SAFETY: `theirs` is the writable mapping.
-        unsafe { theirs.shared_copy() }.help(own.key.process, locate)
+        unsafe { theirs.shared_copy() }.help(own.key.0.process, locate)
     }
 
     fn process(&self) -> Option<&OwnedFd> {
-        let pid = Pid::from_raw(self.key.process.try_into().ok()?)?;
+        let pid = Pid::from_raw(self.key.0.process.try_into().ok()?)?;
         self.process.get_or_init(|| pidfd_open(pid, PidfdFlags::empty()).ok()).as_ref()
     }
 }
@@ -82,7 +83,7 @@ impl HeapBorrower {
     pub(crate) fn copy(&self, to: &mut [u8], from: &[u8]) {
         assert_eq!(to.len(), from.len());
         let shared = self.own.as_ref().and_then(|own| {
-            let (helper, bytes) = (self.heap.key.process, from.len());
+            let (helper, bytes) = (self.heap.key.0.process, from.len());
             let (from, to) = (self.heap.readable.offset_of(from)?, own.mapping.offset_of(to)?);
             Some((own, CopyJob { helper, from, to, bytes }, self.heap.process()?))
         });
@@ -169,7 +170,7 @@ mod tests {
     fn a_lender_helps_with_the_copy_of_its_loan_and_a_third_party_does_not() {
         const LEN: usize = 3 * SHORTEST_SHARED / 8 + 1;
         let [lending, borrowing, mut third] = [(); 3].map(|()| SharedHeap::new().unwrap());
-        Arc::get_mut(&mut third).unwrap().key.process += 1;
+        Arc::get_mut(&mut third).unwrap().key.0.process += 1;
         let [mut source, mut target] = [&lending, &borrowing]
             .map(|heap| BufferPool::new(None, Some(heap.clone())).scope(|| Buffer::zeroed(LEN)));
         source.iter_mut().zip(1_u64..).for_each(|(word, number)| *word = number);
@@ -197,6 +198,8 @@ mod tests {
     #[cfg_attr(miri, ignore = "Miri has no shared mappings")]
     fn a_key_opens_no_other_file() {
         let (heap, other) = (SharedHeap::new().unwrap(), SharedHeap::new().unwrap());
-        assert!(PeerHeap::open(HeapKey { descriptor: other.key.descriptor, ..heap.key }).is_none());
+        let mut key = heap.key;
+        key.0.descriptor = other.key.0.descriptor;
+        assert!(PeerHeap::open(key).is_none());
     }
 }
