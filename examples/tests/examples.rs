@@ -98,6 +98,31 @@ fn one_jacobi_binary_runs_under_each_launcher_and_on_three_hosts() {
 }
 
 #[test]
+fn jacobi3d_md_and_gups_pass_on_each_network_across_three_hosts_under_each_launcher() {
+    let programs = [
+        (JACOBI3D, "14 3 6"),
+        (env!("CARGO_BIN_EXE_md"), "3 1"),
+        (GUPS, "--remote 100 --updates 1000 --words 100"),
+    ];
+    for (program, args) in programs {
+        // Only jacobi3d's output has no times and no count of PEs, and it has the checksum's bits.
+        let alone = run(command(program, args, ONE_PE)).succeeded();
+        let expected = if program == JACOBI3D { &alone } else { alone.lines().last().unwrap() };
+        for launcher in ["", "--mpirun"] {
+            for provider in ["ucx", "ofi"] {
+                let words = format!("hosts {launcher} {{}} {args} +p3 +provider {provider}");
+                // Open MPI may warn of a race of its own as it starts a daemon.
+                let run = run(launched(program, &words));
+                assert!(
+                    run.status == Some(0) && run.stdout.contains(expected) && !run.ucx_logged(),
+                    "{run:#?}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
 fn gups_matches_the_serial_run() {
     for options in ["--eager --remote 30", "--deferred --remote 100"] {
         for layout in layouts() {
@@ -170,7 +195,7 @@ fn workloads_prints_a_row_for_each_case() {
 
 #[test]
 fn tables_prints_a_row_for_each_variant() {
-    for provider in ["ucx 10", "sim 10"] {
+    for provider in ["shm 10", "ucx 10", "ofi 10", "sim 10"] {
         let output =
             run(command(env!("CARGO_BIN_EXE_tables"), provider, Layout("", None))).succeeded();
         let cases = Vec::from_iter(output.lines().map(|row| row.split_once(',').unwrap().0));

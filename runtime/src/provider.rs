@@ -11,12 +11,12 @@
 //!   another table for the same endpoints.
 //! - A later version of an interface is a subtrait, and its table serves the older callers too.
 //!
-//! | interface | `threads`, in this process | `ucx`, to other processes and hosts | `sim` |
-//! |---|---|---|---|
-//! | [`Tasks`] | yes | | |
-//! | [`Messages`] | | ordered or not | ordered or not |
-//! | [`Transfers`], [`Tagged`], [`Segments`] | | yes | yes |
-//! | [`Registrations`] | | yes | |
+//! | interface | `threads`, in this process | `shm`, on this host | `ucx` and `ofi`, to any host | `sim` |
+//! |---|---|---|---|---|
+//! | [`Tasks`] | yes | | | |
+//! | [`Messages`], ordered or not | | yes | yes | yes |
+//! | [`Transfers`], [`Tagged`], [`Segments`] | | yes | yes | yes |
+//! | [`Registrations`] | | | yes | |
 //!
 //! ```
 //! use charmeuse::provider::{self, Activity, Flags, Frame, Messages, PeId, Providers};
@@ -42,8 +42,8 @@
 pub use charmeuse_net::conformance;
 #[doc(inline)]
 pub use charmeuse_net::{
-    Activity, Endpoint, Error, Flags, Frame, Interface, LaunchError, Messages, OfferId, Opening,
-    OperationId, PeId, ProcessId, ProtocolError, Provider, Providers, Reception, Registrar,
-    Registrations, Result, SegmentId, Segments, SharedMemory, Table, Tagged, Task, Tasks,
-    Transfers, close_here, open_here,
+    Activity, AddressBook, Endpoint, Error, Flags, Frame, Interface, LaunchError, Limit, Messages,
+    OfferId, Opening, OperationId, PeId, ProcessId, ProtocolError, Provider, Providers, Reception,
+    Registrar, Registrations, Result, SegmentId, Segments, SharedMemory, Table, Tagged, Task,
+    Tasks, Transfers, close_here, open_here,
 };

@@ -14,6 +14,8 @@ pub const ONE_PE: Layout = Layout("+p1", None);
 pub const THREADS: Layout = Layout("+p4", None);
 /// Two processes that share memory.
 pub const PROCESSES: Layout = Layout("+p2 +n2", None);
+/// The same, for a test of what only `shm` does.
+pub const SHM: Layout = Layout("+p2 +n2 +provider shm", None);
 /// Two processes of two PEs.
 pub const MIXED: Layout = Layout("+p4 +n2", None);
 /// Two processes with only TCP between them.

@@ -1,5 +1,6 @@
 //! Running a program under a time-out, and checking how it ended.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -39,6 +40,25 @@ pub fn command(program: &str, args: &str, Layout(flags, transports): Layout) -> 
     command.args(args.split_whitespace().chain(flags.split_whitespace()));
     command.env("UCX_NET_DEVICES", "lo").env("UCX_TLS", transports.unwrap_or("all"));
     command.env("RUST_BACKTRACE", "0");
+    on_chosen_provider(command)
+}
+
+/// Has a job of several processes use the provider that `CHARMEUSE_TEST_PROVIDER` names, unless it has its own.
+fn on_chosen_provider(mut command: Command) -> Command {
+    let has = |words: &[&str]| {
+        command
+            .get_args()
+            .flat_map(OsStr::to_str)
+            .any(|arg| words.iter().any(|it| arg.starts_with(it)))
+    };
+    let own =
+        ["+provider", "+sim", "with-sockets", "with-lossy", "with-watchful", "with-namesake", ":"];
+    if let Ok(provider) = std::env::var("CHARMEUSE_TEST_PROVIDER")
+        && has(&["+n", "hydra", "mpirun", "lenient", "hosts"])
+        && !has(&own)
+    {
+        command.args(["+provider", &provider]).env("UCX_TLS", "all");
+    }
     command
 }
 
@@ -47,7 +67,7 @@ pub fn launched(program: &str, words: &str) -> Command {
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/launch"));
     command.args(words.split_whitespace().map(|word| if word == "{}" { program } else { word }));
     command.env("UCX_NET_DEVICES", "lo").env("UCX_TLS", "all").env("RUST_BACKTRACE", "0");
-    command
+    on_chosen_provider(command)
 }
 
 /// Runs a job to its end.

@@ -1,6 +1,6 @@
 //! Device memory in entries and on channels.
 //!
-//! UCX reaches the host device's memory, so between processes that goes direct. OpenCL's is staged,
+//! The built-in providers reach the host device's memory, so between processes that goes direct. OpenCL's is staged,
 //! and so is any on the other providers.
 
 use std::io::Write;

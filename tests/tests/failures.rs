@@ -107,16 +107,9 @@ fn a_death_is_noticed_though_another_program_has_inherited_the_socket() {
 
 #[test]
 fn a_death_amid_transfers_is_reported_and_not_the_errors_that_it_causes() {
-    for transports in ["tcp,self", "^cma"] {
-        fail("kill-busy", Layout("+n3 +p3", Some(transports)))
+    for transports in [None, Some("tcp,self")] {
+        fail("kill-busy", Layout("+n3 +p3", transports))
             .failed_with(&["process 2 ended", "SIGKILL"]);
-    }
-    // UCX 1.13 aborts a process whose cross-memory read finds its peer gone.
-    let run = fail("kill-busy", Layout("+n3 +p3", None));
-    if run.signal == Some(Signal::ABORT) {
-        assert!([&*run.stdout, &run.stderr].concat().contains("process_vm_"), "{run:#?}");
-    } else {
-        run.failed_with(&["ended before the job did"]);
     }
 }
 

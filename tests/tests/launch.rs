@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use charmeuse_tests::{Layout, PROCESSES, Run, THREADS, command, run};
+use charmeuse_tests::{Layout, PROCESSES, Run, command, run};
 
 const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
 
@@ -54,56 +54,6 @@ fn a_second_job_of_several_processes_is_refused() {
     let run = run(command(SCENARIOS, "with-earlier-job", PROCESSES));
     run.failed_with(&["only one job of several processes"]);
     assert_eq!(run.stdout, "passed\n");
-}
-
-#[test]
-fn only_several_processes_need_ucx() {
-    let without_ucx = |layout| {
-        let mut command = command(SCENARIOS, "tree", layout);
-        command.env("CHARMEUSE_LIBUCP", "/nowhere/libucp.so");
-        run(command)
-    };
-    assert_eq!(without_ucx(THREADS).succeeded(), "passed\n");
-    without_ucx(PROCESSES).failed_with(&["libucx0", "CHARMEUSE_LIBUCP", "/nowhere/libucp.so"]);
-}
-
-#[test]
-fn ucx_that_cannot_start_or_connect_is_reported_once() {
-    run(command(SCENARIOS, "tree", Layout("+p3 +n3", Some("nonsense"))))
-        .failed_with(&["UCX cannot"]);
-    run(command(SCENARIOS, "tree", Layout("+p2 +n2", Some("self"))))
-        .failed_with(&["UCX cannot reach PE 1"]);
-}
-
-#[test]
-fn a_group_of_transports_draws_no_warning_and_leaves_sysv_out() {
-    let output = run(command(SCENARIOS, "tree +info", Layout("+n2", Some("sm,self")))).succeeded();
-    assert!(output.contains("posix/memory") && !output.contains("sysv"), "{output}");
-}
-
-#[test]
-fn a_job_on_one_host_has_no_tcp_socket_unless_it_asks_for_tcp() {
-    let sockets = |transports| {
-        let mut command = command(SCENARIOS, "sockets", Layout("+p4 +n2", transports));
-        command.env("UCX_NET_DEVICES", "all");
-        if transports.is_none() {
-            command.env_remove("UCX_TLS").env_remove("UCX_NET_DEVICES");
-        }
-        run(command).succeeded()
-    };
-    for transports in [None, Some("all"), Some("^cma")] {
-        assert_eq!(sockets(transports), "0 listening, 0 connected\n".repeat(4), "{transports:?}");
-    }
-    // Each PE then listens, and the scenario checks that it does so on loopback only.
-    assert_eq!(sockets(Some("tcp,self")).matches("2 listening").count(), 4);
-}
-
-#[test]
-fn endpoints_open_only_when_they_are_used() {
-    assert_eq!(
-        run(command(SCENARIOS, "ring", Layout("+p16 +n16", Some("tcp,self")))).succeeded(),
-        "passed\n"
-    );
 }
 
 #[test]

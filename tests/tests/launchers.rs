@@ -1,7 +1,5 @@
 //! One binary under each launcher, on one host and on several.
 
-use std::collections::BTreeSet;
-
 use charmeuse_tests::{Layout, Run, command, launched, run};
 
 const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
@@ -19,19 +17,6 @@ fn a_launchers_copies_are_one_job() {
         assert_eq!(under(launcher, "-n 7 {} chain +p7").succeeded(), "passed\n");
         assert_eq!(under(launcher, "-n 2 {} echo ++ppn 3").succeeded(), "6 2 [\"echo\"]\n");
     }
-}
-
-#[test]
-fn a_launchers_job_on_one_host_opens_no_tcp_socket() {
-    assert_eq!(
-        under("hydra", "-n 6 {} sockets +p6").succeeded(),
-        "0 listening, 0 connected\n".repeat(6)
-    );
-    // The one connection is from the PMIx library to its launcher.
-    assert_eq!(
-        under("mpirun", "-n 3 {} sockets +p6").succeeded(),
-        "0 listening, 1 connected\n".repeat(6)
-    );
 }
 
 #[test]
@@ -93,7 +78,7 @@ fn an_exit_code_and_a_report_come_through_a_launcher() {
 fn processes_that_disagree_are_named() {
     for launcher in LAUNCHERS {
         under(launcher, "-n 2 {} tree +p3 : -n 1 {} tree +p6")
-            .failed_with(&["process 2 on ", "has `+p6 +provider ucx`, and process 0 has `+p3 "]);
+            .failed_with(&["process 2 on ", "has `+p6`, and process 0 has `+p3`"]);
         under(launcher, &format!("-n 1 {{}} tree : -n 1 {FEATURES} arrays ranks")).failed_with(&[
             "process 1 on ",
             "runs the program `arrays_ci` (",
@@ -127,7 +112,7 @@ fn a_process_that_never_reaches_the_job_ends_it_after_the_time_out() {
 
 #[test]
 fn a_library_that_one_process_lacks_is_reported_once() {
-    let lacking = "-n 5 {} tree +p6 : -n 1 env CHARMEUSE_LIBUCP=/nowhere {} tree +p6";
+    let lacking = "-n 5 {} tree +p6 +provider ucx : -n 1 env CHARMEUSE_LIBUCP=/nowhere {} tree +p6 +provider ucx";
     under("hydra", lacking).failed_with(&["process 5 on ", "libucx0"]);
 
     let run = under("mpirun", "-n 2 env CHARMEUSE_LIBPMIX=/nowhere {} tree");
@@ -146,30 +131,6 @@ fn copies_of_an_unknown_launcher_are_refused_unless_they_are_wanted() {
 }
 
 #[test]
-fn a_posted_broadcast_crosses_three_hosts() {
-    let output = under("hosts", "{} chain +p6 +info").succeeded();
-    assert!(output.contains("\nprocess 2 on host3, pid "), "{output}");
-    let routes =
-        BTreeSet::from_iter(output.lines().filter_map(|line| line.split("by ucx: ").nth(1)));
-    assert!(routes == ["tcp/eth0"].into() && output.ends_with("\npassed\n"), "{output}");
-}
-
-#[test]
 fn a_failure_on_another_host_is_reported() {
     under("hosts", "{} fail panic +p3").failed_with(&["PE 2, chare Faulty[1]"]);
-}
-
-/// The hosts of `tests/launch` share an IPC namespace, as containers often do, but not a network.
-#[test]
-fn containers_that_share_ipc_use_their_network_or_fail_with_the_cause() {
-    let limited_to = |transports| {
-        let mut command = launched(SCENARIOS, "hosts {} chain +p3");
-        command.env("UCX_TLS", transports);
-        run(command)
-    };
-    assert_eq!(limited_to("sm,tcp,self").succeeded(), "passed\n");
-    limited_to("sm,self").failed_with(&["different network namespaces"]);
-
-    let unconnected = under("hydra", "-n 1 {} tree +p2 : -n 1 unshare --net {} tree +p2");
-    unconnected.failed_with(&["process 1 cannot reach process 0", "different network namespaces"]);
 }

@@ -1,8 +1,8 @@
 //! The scenarios that must pass, on one PE, on threads and across processes.
 
 use charmeuse_tests::{
-    EVERYWHERE, Layout, MANY, MIXED, ONE_PE, PROCESSES, TCP, THREADS, command, everywhere, passes,
-    run, run_alone, scenarios, simulated,
+    EVERYWHERE, Layout, MANY, MIXED, ONE_PE, PROCESSES, SHM, TCP, THREADS, command, everywhere,
+    passes, run, run_alone, scenarios, simulated,
 };
 
 const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
@@ -52,11 +52,16 @@ fn a_million_racing_posts_and_matches_each_meet_once() {
 }
 
 #[test]
-fn a_process_reads_a_neighbours_buffer_in_place_where_ucx_may_share_memory() {
+fn a_process_reads_a_neighbours_buffer_in_place_through_shared_memory() {
     let output = |scenario, layout| run(command(SCENARIOS, scenario, layout)).succeeded();
-    assert_eq!(output("lending", PROCESSES), "true\npassed\n");
-    assert_eq!(output("lending", TCP), "false\npassed\n");
-    // No other provider may, and and this one offers what UCX itself would put in the message.
+    assert_eq!(output("lending", SHM), "true\npassed\n");
+}
+
+/// This provider offers what UCX itself would put in the message.
+#[test]
+fn a_wrapped_provider_is_lent_nothing_and_has_few_fetches_in_flight() {
+    let output = |scenario, layout| run(command(SCENARIOS, scenario, layout)).succeeded();
+    assert_eq!(output("lending +provider ucx", TCP), "false\npassed\n");
     assert_eq!(output("lending with-watchful", PROCESSES), "false\npassed\n");
     passes(SCENARIOS, "paths with-watchful", [PROCESSES, Layout("+p2 +n2", Some("^cma")), TCP]);
     passes(SCENARIOS, "late-posts with-watchful", [PROCESSES, TCP]);
@@ -64,7 +69,7 @@ fn a_process_reads_a_neighbours_buffer_in_place_where_ucx_may_share_memory() {
 
 #[test]
 fn a_loan_counts_against_its_senders_window() {
-    passes(SCENARIOS, "loan-flood", [PROCESSES]);
+    passes(SCENARIOS, "loan-flood", [SHM]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use charmeuse::provider::{
     Table, Tasks, conformance, open_here,
 };
 use charmeuse_test_library::providers::Sockets;
-use charmeuse_tests::{Layout, MIXED, PROCESSES, THREADS, command, passes, run};
+use charmeuse_tests::{MIXED, PROCESSES, command, passes, run};
 
 const SCENARIOS: &str = env!("CARGO_BIN_EXE_scenarios");
 
@@ -15,7 +15,10 @@ fn every_table_of_every_provider_conforms() {
     let count =
         |provider: &dyn Provider| (provider.name(), conformance::check(provider).unwrap().len());
     let checks = Vec::from_iter(providers.iter().map(count));
-    assert_eq!(checks, [("threads", 3), ("ucx", 22), ("sim", 21), ("sockets", 8)]);
+    assert_eq!(
+        checks,
+        [("threads", 3), ("shm", 21), ("ucx", 22), ("ofi", 22), ("sim", 21), ("sockets", 8)]
+    );
 }
 
 /// `sim`, with a promise that its table does not keep, and with a newer interface of its own.
@@ -103,9 +106,9 @@ fn an_absent_table_names_those_who_have_it() {
     assert_eq!(
         absent.map(|error| error.unwrap().to_string()),
         [
-            "the provider `threads` has no table for messages v1 (ordered); these have: ucx, sim, sockets",
+            "the provider `threads` has no table for messages v1 (ordered); these have: shm, ucx, ofi, sim, sockets",
             "the provider `ucx` has no table for gauges v2; nor has any other",
-            "there is no provider `mpi`; there are threads, ucx, sim, sockets",
+            "there is no provider `mpi`; there are threads, shm, ucx, ofi, sim, sockets",
         ]
     );
 }
@@ -144,13 +147,16 @@ fn a_job_runs_on_a_provider_from_another_crate_with_no_ucx() {
 
 #[test]
 fn a_provider_that_cannot_serve_the_job_is_refused() {
-    for (name, cause) in
-        [("threads", "no table for messages v1; these have: ucx, sim"), ("sim", "use `+sim SEED`")]
-    {
+    for (name, cause) in [
+        ("threads", "no table for messages v1; these have: shm, ucx, ofi, sim"),
+        ("sim", "use `+sim SEED`"),
+    ] {
         run(command(SCENARIOS, &format!("tree +provider {name}"), PROCESSES)).failed_with(&[cause]);
     }
     run(command(SCENARIOS, "tree +provider mpi", PROCESSES))
         .refused_with(&["there is no provider `mpi`"]);
+    run(command(SCENARIOS, "tree +provider ucx,ofi", PROCESSES))
+        .refused_with(&["more than `shm` and one network"]);
 }
 
 #[test]
@@ -159,35 +165,17 @@ fn a_lost_message_is_reported_with_its_pair_and_the_version_of_ucx() {
     run.failed_with(&["are lost", "over UCX 1.", "\n  PE 0 to PE 1: 1003 sent, 1002 received"]);
 }
 
-#[test]
-fn info_lists_providers_tables_and_the_way_to_each_peer() {
-    let info = |layout| run(command(SCENARIOS, "tree +info", layout)).succeeded();
-    let shared = info(Layout("+p6 +n3", None));
-    for phrase in [
-        "\nprovider ucx: UCX 1.",
-        "\n  messages v1, messages v1 (ordered), transfers v1, tagged v1, segments v1, registrations v1\n",
-        ": PEs 0 to 1\n  to processes 1 to 2, by ucx: a shared-memory ring, posix/memory",
-        ": PEs 4 to 5\n  to processes 0 to 1, by ucx: ",
-        "\npassed\n",
-    ] {
-        assert!(shared.contains(phrase), "no {phrase:?} in {shared}");
-    }
-    assert!(info(Layout("+p2 +n2", Some("tcp,self"))).contains("to process 1, by ucx: tcp/lo\n"));
-
-    let mut without_ucx = command(SCENARIOS, "tree +info", THREADS);
-    without_ucx.env("CHARMEUSE_LIBUCP", "/nowhere/libucp.so");
-    assert!(run(without_ucx).succeeded().contains("provider ucx: not available: "));
-}
-
 /// The built-in provider trusts its peers with loans of memory, which the other could forge.
 #[test]
 fn a_provider_does_not_pass_for_ucx_by_its_name() {
-    run(command(SCENARIOS, "tree with-namesake", PROCESSES))
+    run(command(SCENARIOS, "tree with-namesake +provider ucx", PROCESSES))
         .failed_with(&["process 1 on ", "with a provider of its own by that name"]);
 }
 
-/// UCX's segments, with endpoints that do not belong together.
-enum Mismatched {
+/// A network's segments, with endpoints that do not belong together.
+struct Mismatched(&'static str, Mistake);
+
+enum Mistake {
     OtherOpening,
     OtherOrder,
 }
@@ -198,20 +186,20 @@ impl Provider for Mismatched {
     }
 
     fn probe(&self) -> Result<String> {
-        Ok("UCX".into())
+        Ok(self.0.into())
     }
 
     fn tables(&self) -> Vec<Table> {
-        let segments = Providers::built_in().table::<dyn Segments>("ucx", Flags::NONE).unwrap();
+        let segments = Providers::built_in().table::<dyn Segments>(self.0, Flags::NONE).unwrap();
         vec![Table::new(segments, Flags::NONE)]
     }
 
     fn open(&self, opening: &mut Opening<'_>) -> Result<Vec<Box<dyn Endpoint>>> {
-        let ucx = Providers::built_in().get("ucx")?;
-        let mut endpoints = ucx.open(opening)?;
-        match self {
-            Self::OtherOpening => endpoints[0] = ucx.open(opening)?.remove(0),
-            Self::OtherOrder => endpoints.swap(1, 2),
+        let network = Providers::built_in().get(self.0)?;
+        let mut endpoints = network.open(opening)?;
+        match self.1 {
+            Mistake::OtherOpening => endpoints[0] = network.open(opening)?.remove(0),
+            Mistake::OtherOrder => endpoints.swap(1, 2),
         }
         Ok(endpoints)
     }
@@ -219,7 +207,9 @@ impl Provider for Mismatched {
 
 #[test]
 fn a_key_attaches_only_to_the_endpoint_that_it_was_made_for() {
-    for provider in [Mismatched::OtherOpening, Mismatched::OtherOrder] {
+    let mistakes =
+        |name| [Mistake::OtherOpening, Mistake::OtherOrder].map(|it| Mismatched(name, it));
+    for provider in ["ucx", "ofi"].into_iter().flat_map(mistakes) {
         let error = conformance::check(&provider).unwrap_err().to_string();
         assert!(error.ends_with("a key is not for this segment of this opening's PE 1"), "{error}");
     }

@@ -34,13 +34,13 @@ fn is_alive(id: Pid) -> bool {
         .is_ok_and(|it| !it.contains(") Z "))
 }
 
-/// The files in `/dev/shm` that a process has open, each checked to be the user's alone.
+/// The files of shared memory that a process has open, each checked to be the user's alone.
 fn shared_files(id: Pid) -> Vec<String> {
     let descriptors = fs::read_dir(format!("/proc/{}/fd", id.as_raw_pid())).unwrap().flatten();
     let shared = |descriptor: fs::DirEntry| {
         let target = fs::read_link(descriptor.path()).ok()?.to_str()?.to_owned();
         let mode = fs::metadata(descriptor.path()).ok()?.permissions().mode();
-        target.starts_with("/dev/shm/").then(|| {
+        (target.starts_with("/dev/shm/") || target.starts_with("/memfd:charmeuse ")).then(|| {
             assert_eq!(mode & 0o077, 0, "{target}");
             target.trim_end_matches(" (deleted)").to_owned()
         })
@@ -63,6 +63,7 @@ fn killed(command: Command, processes: usize, victim: Victim, signal: Signal) ->
     restored.arg("--default-signal").arg(command.get_program()).args(command.get_args());
     restored.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
 
+    let shares_memory = command.get_args().all(|arg| arg != "ofi");
     let (mut all, mut files) = (Vec::new(), Vec::new());
     let run = run_watched(restored, |parent, output, _| {
         if !all.is_empty() || !output.ends_with('\n') || ids(output).len() < processes {
@@ -87,7 +88,7 @@ fn killed(command: Command, processes: usize, victim: Victim, signal: Signal) ->
     orphans.iter().for_each(|&&id| _ = kill_process(id, Signal::KILL));
     let context = format!("{signal:?} to {victim:?}: {run:#?}");
     assert!(all.len() == processes && orphans.is_empty(), "{context}");
-    assert!(processes == 1 || !files.is_empty(), "{context}");
+    assert!(processes == 1 || !files.is_empty() || !shares_memory, "{context}");
     assert!(files.iter().all(|file| !fs::exists(file).unwrap()), "{files:?} after {context}");
     assert_eq!(sysv_segments(&all), [""; 0], "{context}");
     run

@@ -75,7 +75,7 @@ fn a_launchers_copies_do_not_each_simulate() {
 
 #[test]
 fn memory_and_messages_scale_to_4096_pes() {
-    let table = run(command(SCENARIOS, "with-scaling", Layout("", None))).succeeded();
+    let table = run(command(SCENARIOS, "with-scaling 16 256 4096", Layout("", None))).succeeded();
     assert!(table.contains("\n4096, "), "{table}");
 }
 

@@ -59,7 +59,7 @@ fn compare(name: &str, windows: u64) -> Result<()> {
 
 fn main() -> ExitCode {
     let mut args = std::env::args().skip(1);
-    let name = args.next().unwrap_or_else(|| "ucx".into());
+    let name = args.next().unwrap_or_else(|| "shm".into());
     let outcome = match (args.next().map_or(Ok(100_000), |text| text.parse()), args.next()) {
         (Ok(windows @ 1..=100_000_000), None) => compare(&name, windows),
         _ => Err(Error::new(USAGE)),

@@ -27,7 +27,8 @@ impl Activity {
 
 /// One PE's state in a provider, which the operations of that provider's tables are given.
 ///
-/// No operation may block. After an error the endpoint is only dropped, and one that is dropped
+/// No operation may block, but for [looking up](crate::AddressBook::look_up) a peer's address as it first sends to that.
+/// After an error the endpoint is only dropped, and one that is dropped
 /// before it has [disconnected](Self::disconnect) must leak any memory that a peer can still reach.
 #[allow(clippy::missing_errors_doc, reason = "any error means that the network has failed")]
 pub trait Endpoint: Any + Send + FastAny {
@@ -36,7 +37,7 @@ pub trait Endpoint: Any + Send + FastAny {
     fn poll(&mut self, caller: Activity) -> Result<Activity>;
 
     /// A descriptor that becomes readable when there is something to poll, or `None` if there may
-    /// be already. It is called between two polls, once everything has been received.
+    /// be already. It is called once everything has been received, and may be called again before the next poll.
     fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>>;
 
     /// How `to` is reached, for `+info`. This may connect to it.

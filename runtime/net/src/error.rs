@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::process::ExitStatus;
 
+use crate::limits::Limit;
 use crate::topology::{PeId, ProcessId};
 
 /// An error of any type.
@@ -25,13 +26,41 @@ pub enum Error {
     /// A call to UCX has returned a failing status.
     #[error("UCX cannot {action}: {status}")]
     Ucx { action: String, status: String },
+    /// A call to libfabric has failed.
+    #[error("libfabric cannot {action}: {cause}")]
+    Fabric { action: String, cause: String },
+    /// No provider of libfabric's has what `ofi` needs.
+    #[error(
+        "libfabric has no provider here with reliable messages, tags and RMA that reaches the other \
+         processes; check FI_PROVIDER, and see what `fi_info -t FI_EP_RDM` lists"
+    )]
+    NoFabric,
+    /// Two processes have opened different providers of libfabric's.
+    #[error(
+        "{pe} has libfabric's `{theirs}`, and this one has `{mine}`; choose one with FI_PROVIDER"
+    )]
+    OtherFabric { pe: PeId, theirs: String, mine: String },
+    /// The job has more endpoints than libfabric's provider has made room for.
+    #[error(
+        "libfabric's verbs is sized for {most} peers, and would lose completions; set FI_UNIVERSE_SIZE={endpoints}"
+    )]
+    UniverseTooSmall { endpoints: usize, most: usize },
+    /// No provider can join all of the job's processes. The text says what is wrong with each.
+    #[error("the processes cannot all share memory, and no network joins them:{0}")]
+    NoNetwork(String),
+    /// Something was not begun, as it would pass a limit of the system's.
+    #[error("cannot {action}: {limit}")]
+    Exhausted { action: String, limit: Limit },
+    /// Something has failed while the process was at a limit of the system's, which is the likely cause.
+    #[error("{source}\nA limit is reached: {limit}.")]
+    AtLimit { source: Box<Self>, limit: Limit },
     /// The UCX library was built for one thread only.
     #[error("this UCX lacks threads; build it with --enable-mt")]
     UcxLacksThreads,
     /// UCX may use only shared memory, which cannot join the job's processes.
     #[error(
-        "UCX_TLS allows only shared memory, which does not work between processes in different \
-         network namespaces; add `tcp` to it, or give the containers one network"
+        "UCX_TLS allows only shared memory, which does not work between hosts, or between processes in \
+         different network namespaces; add `tcp` to it, or give the containers one network"
     )]
     UcxOnlySharedMemory,
     /// A tagged receive was posted to an endpoint that has begun to close.
@@ -88,12 +117,37 @@ impl Error {
 
     /// The failure of a system call, which shows as "cannot `action`: `source`".
     pub fn system(action: impl Into<String>, source: impl Into<io::Error>) -> Self {
-        Self::System { action: action.into(), source: source.into() }
+        let source: io::Error = source.into();
+        let limit = match source.raw_os_error() {
+            Some(libc::EMFILE) => Limit::descriptors(),
+            Some(libc::ENOMEM | libc::EAGAIN) => Limit::near_maps(),
+            _ => None,
+        };
+        Self::System { action: action.into(), source }.at(limit)
+    }
+
+    /// Adds any limit that the process is at, to the error of a library that does not say.
+    pub(crate) fn naming_limit(self) -> Self {
+        self.at(Limit::near_descriptors().or_else(Limit::near_maps).or_else(Limit::near_dev_shm))
+    }
+
+    fn at(self, limit: Option<Limit>) -> Self {
+        match limit {
+            Some(limit) => Self::AtLimit { source: self.into(), limit },
+            None => self,
+        }
     }
 }
 
 /// The outcome of a provider's operation.
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// Fails unless this process has room for `more` memory maps, which it needs to do `action`. Running out of them
+/// would abort it, in the allocator or in a library, with no report.
+pub fn require_maps(more: usize, action: impl Into<String>) -> Result<()> {
+    let refuse = |limit| Error::Exhausted { action: action.into(), limit };
+    Limit::short_of_maps(more).map(refuse).map_or(Ok(()), Err)
+}
 
 /// Why a job's processes could not be started, could not find each other, or did not stay until the end.
 #[derive(Debug, thiserror::Error)]
@@ -127,6 +181,8 @@ pub enum LaunchError {
     BadRank { me: ProcessId, processes: u32 },
     #[error("{0} gives no address")]
     NoAddress(ProcessId),
+    #[error("the address of {0} can be looked up only while the PEs run")]
+    LookUpOutsidePe(ProcessId),
     #[error("{me} cannot reach {parent}: {source}")]
     Connect { me: ProcessId, parent: ProcessId, source: io::Error },
     #[error(
@@ -167,9 +223,8 @@ pub enum ProtocolError {
     EndpointCount { provider: &'static str, endpoints: usize, pes: usize },
     #[error("{addresses} addresses came for {pes} PEs")]
     AddressCount { addresses: usize, pes: usize },
-    #[error("the processes are in different exchanges of addresses")]
-    OtherExchange,
-    #[error("a process sent an address that is not UCX's")]
+
+    #[error("a process sent an address of another provider's")]
     ForeignAddress,
     #[error("a key is not for this segment of this opening's {0}")]
     ForeignKey(PeId),
@@ -181,6 +236,8 @@ pub enum ProtocolError {
     BadCredit(PeId),
     #[error("a message came from {0}, of no job")]
     UnknownSender(PeId),
+    #[error("the network brought a message from {0}, which sends through shared memory")]
+    FalseSender(PeId),
     #[error("{0} made one offer twice")]
     RepeatedOffer(PeId),
     #[error("the provider returned a buffer that it was not given")]

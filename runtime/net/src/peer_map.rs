@@ -30,6 +30,12 @@ impl<T> PeerMap<T> {
         }
     }
 
+    /// Whether `pe` is one of the few that were looked up last, which is quick to tell.
+    #[inline(always)]
+    pub(crate) fn is_recent(&self, pe: PeId) -> bool {
+        self.recent[pe.0 as usize % RECENT].is_some_and(|(recent, _)| recent == pe)
+    }
+
     #[inline(never)]
     fn look_up(&mut self, pe: PeId) -> Option<usize> {
         let index = *self.indices.get(&pe)?;

@@ -6,9 +6,10 @@ use charmeuse_memory::FastAny;
 
 use crate::endpoint::{CloseStep, Endpoint};
 use crate::error::{Error, ProtocolError, Result};
-use crate::opening::{OpenRequest, Opening, SharedMemoryUse};
+use crate::launch::ProcessTree;
+use crate::opening::{Caller, Locality, Opening};
 use crate::table::{Flags, Interface, Table};
-use crate::topology::PeId;
+use crate::topology::Topology;
 
 /// A way to carry messages. `Job::provider` runs a job on one that has
 /// [`Messages`](crate::Messages) and [`Transfers`](crate::Transfers), and `conformance::check` tests one.
@@ -52,11 +53,10 @@ pub(crate) fn find_table<I: Interface + ?Sized>(
     tables.iter().find_map(Table::get)
 }
 
-impl OpenRequest<'_> {
+impl Opening<'_> {
     /// Has `provider` open an endpoint for each PE of this process.
-    pub fn open(self, provider: &dyn Provider) -> Result<Vec<Box<dyn Endpoint>>> {
-        let pes = self.pes.len();
-        let endpoints = provider.open(&mut Opening(self))?;
+    pub(crate) fn open(mut self, provider: &dyn Provider) -> Result<Vec<Box<dyn Endpoint>>> {
+        let (pes, endpoints) = (self.pes().len(), provider.open(&mut self)?);
         if endpoints.len() != pes {
             let (provider, endpoints) = (provider.name(), endpoints.len());
             return Err(ProtocolError::EndpointCount { provider, endpoints, pes }.into());
@@ -72,15 +72,8 @@ impl OpenRequest<'_> {
 /// As [`Provider::open`].
 pub fn open_here(provider: &dyn Provider, count: usize) -> Result<Vec<Box<dyn Endpoint>>> {
     let count = count.try_into().map_err(|_| Error::new(format!("{count} PEs are too many")))?;
-    let opening = OpenRequest {
-        pes: 0..count,
-        pe_count: count,
-        on_this_host: (0..count).map(PeId).collect(),
-        loopback_suffices: true,
-        shared_memory: SharedMemoryUse::Suffices,
-        exchange: &mut Ok,
-    };
-    opening.open(provider)
+    let locality = Locality::on_one_host(Topology { processes: 1, per_process: count });
+    Opening::new(locality, Caller::Program, &mut ProcessTree::default()).open(provider)
 }
 
 /// Closes all the endpoints that [`open_here`] gave.

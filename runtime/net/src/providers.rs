@@ -1,7 +1,11 @@
 //! The list of providers, in which a caller looks up a provider or a table.
 
+use charmeuse_memory::downcast_ref;
+
 use crate::error::{Error, Result};
+use crate::ofi::Ofi;
 use crate::provider::{Provider, find_table};
+use crate::shm::Shm;
 use crate::sim::Sim;
 use crate::table::{Flags, Interface, TableLabel};
 use crate::threads::Threads;
@@ -12,9 +16,18 @@ use crate::ucx::Ucx;
 pub struct Providers(Vec<&'static dyn Provider>);
 
 impl Providers {
-    /// `threads`, `ucx` and `sim`. Listing them loads no library.
+    /// `threads`, `shm`, `ucx`, `ofi` and `sim`. Listing them loads no library.
     pub fn built_in() -> Self {
-        Self(vec![&Threads, &Ucx, &Sim])
+        Self(vec![&Threads, &Shm, &Ucx, &Ofi, &Sim])
+    }
+
+    /// Whether `provider` is one of this crate's that join processes. Those are trusted with memory that no other may
+    /// see. The type decides, as any provider can take a name.
+    #[doc(hidden)]
+    pub fn is_built_in(provider: &dyn Provider) -> bool {
+        downcast_ref::<Shm>(provider).is_some()
+            || downcast_ref::<Ucx>(provider).is_some()
+            || downcast_ref::<Ofi>(provider).is_some()
     }
 
     /// Adds a provider, in place of any of its name.

@@ -13,7 +13,7 @@ use siphasher::sip::SipHasher24;
 
 use crate::error::Result;
 use crate::interfaces::SegmentId;
-use crate::transport::Transport;
+use crate::transport::{Attachment, Transport};
 
 /// A remote key as it is sent, whose signature has yet to be verified.
 #[derive(Clone, Serialize, Deserialize)]
@@ -48,9 +48,7 @@ impl KeySigner {
         segment: SegmentId,
         words: usize,
     ) -> (RemoteKey, Option<Arc<dyn SharedMemory>>) {
-        let allocate = |transport: &mut Transport| {
-            transport.tables.segments?.allocate(&mut *transport.endpoint, segment.serial, words)
-        };
+        let allocate = |transport: &mut Transport| transport.allocate(segment.serial, words);
         let (memory, key) = transport.and_then(allocate).map(|(it, key)| (it, key.into())).unzip();
         (
             RemoteKey {
@@ -74,20 +72,12 @@ impl RemoteKey {
         &self.signed
     }
 
-    /// Whether the provider's puts and gets reach the segment.
-    pub fn has_provider_key(&self) -> bool {
-        self.signed.key.is_some()
-    }
-
-    /// Calls [`Segments::attach`](crate::Segments::attach), if the segment has a provider's key. This
-    /// process must not have heard yet that the segment is being freed.
-    pub fn attach(&self, transport: &mut Transport) -> Result<Option<Arc<dyn SharedMemory>>> {
-        let Some((table, key)) = transport.tables.segments.zip(self.signed.key.as_ref()) else {
-            return Ok(None);
-        };
+    /// Attaches to the segment, if a provider has it. This process must not have heard yet that it is being freed.
+    pub fn attach(&self, transport: &mut Transport) -> Result<Attachment> {
+        let Some(key) = &self.signed.key else { return Ok(Attachment::Owner) };
         // SAFETY: the signature shows that the key is the owner's. The owner releases a segment only
         // when every PE has acknowledged its end, which a PE does after it has finished and detached.
-        unsafe { table.attach(&mut *transport.endpoint, self.segment, key) }
+        unsafe { transport.attach(self.segment, key) }
     }
 }
 

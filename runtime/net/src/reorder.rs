@@ -1,4 +1,4 @@
-//! Ordered delivery on a network that keeps no order: senders number frames, and early ones wait.
+//! Ordered delivery on a network that keeps no order: senders number their messages, and early ones wait.
 
 use std::collections::VecDeque;
 
@@ -8,43 +8,54 @@ use crate::interfaces::Frame;
 use crate::topology::PeId;
 use crate::trim::trim;
 
-/// One endpoint's sequence numbers for each peer, and the frames that have come early.
-#[derive(Default)]
-pub(crate) struct Reorderer {
+/// One endpoint's sequence numbers for each peer, and the messages that have come early.
+pub(crate) struct Reorderer<T = Frame> {
     sent: FxHashMap<PeId, u64>,
     expected: FxHashMap<PeId, u64>,
-    early: FxHashMap<(PeId, u64), Frame>,
-    ready: VecDeque<Frame>,
+    early: FxHashMap<(PeId, u64), T>,
+    ready: VecDeque<T>,
 }
 
-impl Reorderer {
+impl<T> Default for Reorderer<T> {
+    fn default() -> Self {
+        let (sent, expected, early, ready) = Default::default();
+        Self { sent, expected, early, ready }
+    }
+}
+
+impl<T> Reorderer<T> {
     /// Gives back the room that a burst has left.
     pub(crate) fn trim(&mut self) {
         trim!(self.early, self.ready);
     }
 
-    /// The number of the next frame for `to`.
+    /// The number of the next message for `to`.
     pub(crate) fn number(&mut self, to: PeId) -> u64 {
         let sent = self.sent.entry(to).or_default();
         std::mem::replace(sent, *sent + 1)
     }
 
-    pub(crate) fn arrived(&mut self, number: u64, frame: Frame) {
-        let (from, expected) = (frame.from, self.expected.entry(frame.from).or_default());
+    pub(crate) fn arrived(&mut self, from: PeId, number: u64, message: T) {
+        let expected = self.expected.entry(from).or_default();
         if number != *expected {
-            self.early.insert((from, number), frame);
+            self.early.insert((from, number), message);
             return;
         }
-        let mut next = Some(frame);
-        while let Some(frame) = next {
-            self.ready.push_back(frame);
+        let mut next = Some(message);
+        while let Some(message) = next {
+            self.ready.push_back(message);
             *expected += 1;
             next = self.early.remove(&(from, *expected));
         }
     }
 
-    /// Replaces `frame` with the next one that is in order, and tells whether there was one.
-    pub(crate) fn receive(&mut self, frame: &mut Frame) -> bool {
-        self.ready.pop_front().map(|next| *frame = next).is_some()
+    /// The next message that is in order.
+    pub(crate) fn pop(&mut self) -> Option<T> {
+        self.ready.pop_front()
+    }
+
+    /// Replaces `message` with the next one that is in order, and tells whether there was one.
+    pub(crate) fn receive(&mut self, message: &mut T) -> bool {
+        self.pop().map(|next| *message = next).is_some()
     }
 }

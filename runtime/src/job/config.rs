@@ -13,7 +13,6 @@ use crate::scheduler::recorder::RecordingOptions;
 use crate::services::balance;
 use crate::services::balance::Balancer;
 
-pub(super) const DEFAULT_PROVIDER: &str = "ucx";
 const DEFAULT_MESSAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A job described in code. Jobs share no state, so a `#[test]` can run one with
@@ -31,8 +30,9 @@ pub struct Job {
     pub(super) args: Args,
     pub(super) message_timeout: Option<Duration>,
     pub(super) providers: Providers,
-    /// The name of the provider that connects the processes, unless it is the default.
+    /// The names of the providers that connect the processes, as `+provider` takes them, unless the job is to choose.
     pub(super) provider: Option<String>,
+    pub(super) endpoints: Option<NonZeroU32>,
     pub(super) balancing: balance::BalancerSettings,
     pub(super) restart: Option<PathBuf>,
     pub(super) backend: Option<Backend>,
@@ -89,11 +89,20 @@ impl Job {
         self
     }
 
-    /// Connects the processes with `provider` instead of UCX, unless `+provider` names another.
+    /// Connects all processes with `provider`, unless `+provider` says otherwise. That flag can also add `shm` to it,
+    /// for the processes of one host.
     #[must_use]
     pub fn provider(mut self, provider: &'static dyn Provider) -> Self {
         self.providers = self.providers.with(provider);
         self.provider = Some(provider.name().into());
+        self
+    }
+
+    /// Has the PEs of each process share this many endpoints of the network, as `+endpoints`. By default each has its
+    /// own, unless libfabric says that the host's adapters have too few.
+    #[must_use]
+    pub fn endpoints(mut self, count: NonZeroU32) -> Self {
+        self.endpoints = Some(count);
         self
     }
 
@@ -153,10 +162,6 @@ impl Job {
     pub fn stats(mut self) -> Self {
         self.shows_statistics = true;
         self
-    }
-
-    pub(super) fn provider_name(&self) -> &str {
-        self.provider.as_deref().unwrap_or(DEFAULT_PROVIDER)
     }
 
     pub(super) fn message_timeout_or_default(&self) -> Duration {

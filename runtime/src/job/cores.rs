@@ -26,11 +26,6 @@ pub(super) fn mask() -> Vec<Core> {
     (0..CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).map(Core).collect()
 }
 
-/// Sorts a mask so that one hardware thread of every physical core comes before the second thread of any.
-pub(super) fn in_pinning_order(mask: &[Core]) -> Vec<Core> {
-    ranked(Sysfs::of_host(), &Vec::from_iter(mask.iter().map(|core| core.0))).1
-}
-
 /// Sorts CPUs by their *rank*, which is how many of them come earlier on the same physical core. Returns the
 /// ranks, and the CPUs in the same order.
 fn ranked(host: Sysfs<'_>, cpus: &[usize]) -> (Vec<usize>, Vec<Core>) {
@@ -46,7 +41,6 @@ fn ranked(host: Sysfs<'_>, cpus: &[usize]) -> (Vec<usize>, Vec<Core>) {
 ///
 /// Every physical core gets a PE before any gets a second, and more PEs than CPUs wrap round. Within that rule,
 /// a process is in as few NUMA domains as it can be, and its PEs in each domain are consecutive.
-#[allow(dead_code)]
 pub(super) fn place(mask: &[Core], sharers: usize, position: usize, each: usize) -> Vec<Core> {
     place_on(Sysfs::of_host(), mask, sharers, position, each)
 }
@@ -72,7 +66,6 @@ fn place_on(
 }
 
 /// The mask's CPUs in the NUMA domain of `core`, which is one of them. `None` if the mask has only one domain.
-#[allow(dead_code)]
 pub(super) fn domain_of(core: Core, mask: &[Core]) -> Option<CpuSet> {
     domain_on(Sysfs::of_host(), core, mask)
 }

@@ -19,7 +19,8 @@ Runtime flags, anywhere on the command line before `--`:
   +nN             run N processes on this host (default: 1, or those that mpirun or srun starts)
   ++ppn N         run N PEs in each process
   +pin            keep each PE on one core; +setcpuaffinity is the same
-  +provider NAME  connect the processes with this provider (default: ucx)
+  +provider NAMES connect the processes with shm, ucx, ofi, or shm and a network, as in shm,ofi (default: the fastest)
+  +endpoints N    have the PEs of each process share N endpoints of the network
   +device NAME    give the PEs devices of cuda, opencl or host (default: the first that has one)
   +balancer NAME  balance the load with greedy, refine, rotate, comm or none (default: none)
   +LBPeriod S     also do so every S seconds, for the elements that do not use at_sync

@@ -2,20 +2,15 @@
 
 use charmeuse_memory::ParallelCopier;
 use charmeuse_net as provider;
-use charmeuse_net::{Activity, Frame};
+use charmeuse_net::{Activity, Frame, clock_tick};
 
 use super::services::Services;
 use super::trimming::Trimming;
 use crate::matching::Transfers;
 use crate::message::Messenger;
 use crate::scheduler::{
-    Backoff, FrameKind, IdleWork, PeLocal, Scheduler, SimulatedTurn, part, recycle,
+    Backoff, FrameKind, IdleWork, Pacer, PeLocal, ROUND, Scheduler, SimulatedTurn, part, recycle,
 };
-
-/// The most tasks of one kind, or frames, between two polls.
-const ROUND: usize = 16;
-/// A busy PE polls the network once per this many tasks, since over TCP that is a system call.
-const TASKS_PER_NETWORK_POLL: u64 = 16;
 
 part! {
     /// The part of a PE that runs its loop.
@@ -38,18 +33,23 @@ impl EventLoop {
         let scheduler = &*self.scheduler;
         let (mut backoff, has_network) =
             (Backoff::new(scheduler.process().is_oversubscribed()), scheduler.has_network());
-        let (mut frame, mut polled_at, mut work_seen) = (Frame::default(), 0, 0);
+        let (mut frame, mut pacer, mut work_seen) = (Frame::default(), Pacer::default(), 0);
         loop {
             let before = scheduler.tasks_run();
-            scheduler.run_tasks(ROUND);
+            let round = if has_network { pacer.round(before) } else { ROUND };
+            scheduler.run_tasks(round);
             let ran = scheduler.tasks_run();
             let mut activity = Activity::busy_if(ran > before);
-            if has_network && (ran == before || ran - polled_at >= TASKS_PER_NETWORK_POLL) {
-                polled_at = ran;
-                if self.serve_network(scheduler, ROUND, &mut frame, activity)? == Activity::Busy {
+            if has_network && (ran == before || pacer.is_due(ran, clock_tick)) {
+                if self.serve_network(scheduler, round, &mut frame, activity)? == Activity::Busy {
                     activity = Activity::Busy;
                     backoff.reset();
                 }
+                pacer.on_poll(
+                    scheduler.tasks_run(),
+                    clock_tick(),
+                    scheduler.network().is_moving_data(),
+                );
             }
             // This comes after the poll, which clears the wake-up that the end of the job sends.
             if scheduler.has_ended() {

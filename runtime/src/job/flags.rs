@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::config::Job;
+use super::routing::Requested;
 use super::size::JobSize;
 use crate::services::balance::UnknownBalancer;
 
@@ -48,7 +49,7 @@ pub(super) fn parse(
     let (mut size, mut provider) = (JobSize::default(), None::<String>);
     let (mut seconds, mut loss) = (None::<NonZeroU64>, None::<NonZeroU32>);
     let (mut balancer, mut period, mut restart) = (None::<String>, None::<f64>, None);
-    let (mut trace, mut backend, mut seed) = (None, None, None);
+    let (mut trace, mut backend, mut seed, mut endpoints) = (None, None, None, None);
     job.args.0.clear();
     while let Some(arg) = args.next() {
         let bare = arg.trim_start_matches('+');
@@ -74,6 +75,7 @@ pub(super) fn parse(
             "+sim" => value("a number as its seed").store(&mut seed)?,
             "+simloss" => value("a number above 0").store(&mut loss)?,
             "+provider" => value("a name").store(&mut provider)?,
+            "+endpoints" => value("a number above 0").store(&mut endpoints)?,
             "+device" => value("cuda, opencl or host").store(&mut backend)?,
             "+balancer" => value("a name").store(&mut balancer)?,
             "+LBPeriod" => value("a number of seconds").store(&mut period)?,
@@ -96,7 +98,7 @@ pub(super) fn parse(
     if provider.is_some() && seed.is_some() {
         return Err(FlagError::ProviderInSimulation);
     }
-    provider.as_deref().map(|name| job.providers.get(name)).transpose()?;
+    provider.as_deref().map(|list| Requested::parse(list, &job.providers)).transpose()?;
     balancer.map_or(Ok(()), |name| job.balancing.choose(&name))?;
     if let Some(seconds) = period {
         let period = Duration::try_from_secs_f64(seconds).ok().filter(|it| !it.is_zero());
@@ -112,7 +114,7 @@ pub(super) fn parse(
     }
     job.restart = restart.or(job.restart);
     job.trace = trace.or(job.trace);
-    job.backend = backend.or(job.backend);
+    (job.backend, job.endpoints) = (backend.or(job.backend), endpoints.or(job.endpoints));
     job.message_timeout = seconds.map(|it| Duration::from_secs(it.get())).or(job.message_timeout);
     (job.provider, job.seed, job.loss) = (provider.or(job.provider), seed.or(job.seed), loss);
     if job.loss.is_some() && job.seed.is_none() {

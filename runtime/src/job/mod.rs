@@ -4,7 +4,8 @@
 //! |---|---|
 //! | `config`, `flags`, `size` | describe the job |
 //! | `run`, `error` | are the program's way in and out |
-//! | `processes`, `handshake`, `supervisor` | run one process of a real job, with a thread for each PE |
+//! | `handshake`, `hello`, `placement`, `routing`, `connection` | find out where each process is, and what joins them |
+//! | `processes`, `supervisor`, `cores` | run one process of a real job, with a thread for each PE |
 //! | `simulation` | runs all processes on one thread |
 //! | `pe`, `parts`, `services`, `event_loop` | assemble one PE and run it |
 //! | `monitor`, `signal` | detect quiescence, and report what waits |
@@ -13,19 +14,23 @@
 mod assembly;
 mod collector;
 mod config;
+mod connection;
 mod cores;
 mod error;
 mod event_loop;
 mod exit_guard;
 mod flags;
 mod handshake;
+mod hello;
 mod info;
 mod monitor;
 mod parts;
 mod pe;
+mod placement;
 mod probe;
 mod processes;
 mod records;
+mod routing;
 mod run;
 mod services;
 mod signal;

@@ -88,7 +88,7 @@ pub(super) struct ProcessShared {
     pub(super) job: u32,
     pub(super) registry: Arc<Registry>,
     pub(super) message_timeout: Duration,
-    /// What connects the processes, as in `UCX 1.13.1`, for reports.
+    /// What connects the processes, as in `shared memory and UCX 1.13.1`, for reports.
     pub(super) network: Arc<str>,
     pub(super) readonlies: Arc<ReadonlyStore>,
     pub(super) tags: SharedTags,

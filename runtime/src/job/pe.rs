@@ -76,7 +76,7 @@ impl Pe {
         mut transport: Option<Transport>,
     ) -> Self {
         let registrar = transport.as_mut().and_then(Transport::registrar);
-        let pool = BufferPool::new(registrar, transport.as_mut().and_then(Transport::own_heap));
+        let pool = BufferPool::new(registrar, transport.as_ref().and_then(Transport::own_heap));
         let world = World::new(shared.job, process.topology, id);
         let base = parts::make_base(Scheduler::over(transport, world, process), &shared);
         Self { scheduler: base.part(), parts: assemble(&base, &services), base, services, pool }
@@ -157,8 +157,8 @@ impl Pe {
         self.enter(|| Waits::with(|it| it.report(open))).unwrap_or_default()
     }
 
-    /// Drops the PE once the job has ended, and returns its endpoint for closing.
-    pub(super) fn end(self) -> Option<Box<dyn Endpoint>> {
+    /// Drops the PE once the job has ended, and returns its endpoints for closing.
+    pub(super) fn end(self) -> Vec<Box<dyn Endpoint>> {
         self.enter(|| {
             self.check_exit();
             Services::with(Services::check_exit);
@@ -166,7 +166,7 @@ impl Pe {
         let scheduler = self.scheduler.clone();
         drop(self);
         scheduler.recorder().inspect(|recorder| recorder.finish());
-        scheduler.take_endpoint()
+        scheduler.take_endpoints()
     }
 
     /// Turns an exit into a failure if a message waits here for a destroyed element. The job's other PEs

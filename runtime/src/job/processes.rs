@@ -7,16 +7,18 @@ use std::time::Duration;
 
 use charmeuse_net::launch::{self, Ending, ProcessTree};
 use charmeuse_net::threads::EventFd;
-use charmeuse_net::{Error, PeId, ProcessId, Provider, Result, Transport, TransportTables};
+use charmeuse_net::{Error, PeId, ProcessId, Result, require_maps};
 use signal_hook::iterator::Signals;
 
 use super::collector::Collector;
+use super::connection::Connection;
 use super::error::report;
 use super::exit_guard::ExitGuard;
 use super::handshake::Handshake;
 use super::parts::ProcessShared;
 use super::pe::Pe;
 use super::records::RecordForwarder;
+use super::routing::Requested;
 use super::services::SharedServices;
 use super::size::MOST_PES_ON_HOST;
 use super::supervisor::{GRACE, Supervisor};
@@ -29,26 +31,30 @@ const START_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long a process with bad flags waits for the launcher's others, before it reports the mistake itself.
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The most memory maps that a PE takes: its stack, its stack for signals and its share of the allocator's arenas,
+/// each with a guard. A neighbour takes its inboxes, its heap twice, and its segments.
+const MAPS_PER_PE: usize = 6;
+const MAPS_PER_NEIGHBOUR: usize = 4;
+
 pub(super) fn run(
     job: &Job,
     main: AnyMainChare,
     signals: Option<Signals>,
 ) -> std::result::Result<u8, JobError> {
-    // The provider is looked up only once, since a provider's name need not stay the same.
-    let provider = job.providers.get(job.provider_name())?;
+    let requested =
+        job.provider.as_ref().map(|list| Requested::parse(list, &job.providers)).transpose()?;
     let (mut peers, mut exit_guard) = (ProcessTree::default(), None);
     let found = match launch::protocol()? {
         Some(protocol) => peers.join(protocol, job.message_timeout.unwrap_or(START_TIMEOUT)),
         None => match job.size.resolve(cores::available(), MOST_PES_ON_HOST)?.processes {
             1 => Ok(()),
-            // The provider is checked first, so that no process is started in vain.
-            processes => TransportTables::of(provider, &job.providers)
-                .and_then(|_| provider.probe())
-                .and_then(|_| peers.spawn(processes)),
+            processes => requested
+                .map_or(Ok(()), |it| it.check(&job.providers))
+                .and_then(|()| peers.spawn(processes)),
         },
     };
     let result = found
-        .and_then(|()| work(job, provider, main, &mut peers, signals, &mut exit_guard))
+        .and_then(|()| work(job, requested, main, &mut peers, signals, &mut exit_guard))
         .inspect_err(|error| peers.announce(&Ending::failure(error)))
         .map_err(JobError::from)
         .and_then(|ending| Ok(ending.into_result()?));
@@ -90,7 +96,7 @@ fn leave(mut peers: ProcessTree, failure: Option<JobError>) -> ! {
 
 fn work(
     job: &Job,
-    provider: &dyn Provider,
+    requested: Option<Requested>,
     main: AnyMainChare,
     peers: &mut ProcessTree,
     signals: Option<Signals>,
@@ -98,24 +104,35 @@ fn work(
 ) -> Result<Ending> {
     let registry = Arc::new(super::pe::registry(main));
     let collector = (peers.me() == ProcessId::FIRST).then(|| Collector::new(job)).transpose()?;
-    let handshake = Handshake::exchange(job, provider, &registry, peers)?;
-    let (network, mut transports) = connect(job, provider, &handshake, peers)?;
+    let handshake = Handshake::exchange(job, requested, &registry, peers)?;
+    let (topology, pes) = (handshake.topology(), handshake.topology().per_process as usize);
+    let maps = pes * MAPS_PER_PE + handshake.neighbours() as usize * MAPS_PER_NEIGHBOUR;
+    require_maps(maps, format!("run {pes} PEs in {}", handshake.name()))?;
+    let mut connection = connect(job, requested, &handshake, peers)?;
     if job.shows_info {
-        info::show(job, &handshake, transports.first_mut(), peers)?;
+        info::show(job, &handshake, connection.as_mut(), peers)?;
     }
+    let (network, transports) =
+        connection.map(|it| (it.description, it.transports)).unwrap_or_default();
 
     let wakeup = Arc::new(EventFd::new()?);
     let (records, recording) =
         RecordForwarder::new(job.recording(), handshake.epoch(), collector, wakeup.clone());
-    let process =
-        Process::new(peers.me(), handshake.topology, &handshake.threading(), &wakeup, recording)?;
+    let process = Process::new(
+        peers.me(),
+        topology,
+        handshake.gpu_share(),
+        &handshake.threading(),
+        &wakeup,
+        recording,
+    )?;
     if peers.me() == ProcessId::FIRST && peers.processes() > 1 {
         *exit_guard = Some(ExitGuard::new(process.clone()));
     }
-    let shared = ProcessShared::new(job, handshake.job(), registry, &network, handshake.topology);
+    let shared = ProcessShared::new(job, handshake.job(), registry, &network, topology);
     let services = Arc::new(SharedServices::new(job, handshake.key_signer()));
     let mut transports = transports.into_iter();
-    let mut pins = job.is_pinned.then(|| handshake.pins()).into_iter().flatten();
+    let mut pins = handshake.pins.iter().copied();
     let mut supervisor = Supervisor::new(process.clone(), wakeup, peers, records);
     for id in process.pes().map(PeId) {
         let (process, shared, services) = (process.clone(), shared.clone(), services.clone());
@@ -134,27 +151,22 @@ fn work(
     Ok(supervisor.run_to_end())
 }
 
-/// Opens the provider. Returns its description for reports, and a transport for each PE of this process. A
-/// process that is alone gets neither.
+/// Chooses and opens the providers, unless this process is alone.
 fn connect(
     job: &Job,
-    provider: &dyn Provider,
+    requested: Option<Requested>,
     handshake: &Handshake,
     peers: &mut ProcessTree,
-) -> Result<(String, Vec<Transport>)> {
-    if handshake.topology.processes == 1 {
-        return Ok(Default::default());
+) -> Result<Option<Connection>> {
+    if peers.processes() == 1 {
+        return Ok(None);
     }
-    let tables = TransportTables::of(provider, &job.providers)?;
-    let mut others_failed = false;
-    let mut exchange = |mine: Vec<_>| {
-        peers.all_gather(&mine).map(|all| all.concat()).inspect_err(|_| others_failed = true)
-    };
-    let opening = handshake.open_request(&mut exchange);
-    let opened = provider.probe().and_then(|network| Ok((network, opening.open(provider)?)));
-    let (network, endpoints) = opened.map_err(|error| match others_failed {
-        true => error,
-        false => Error::Opening { process: handshake.name_of(peers.me()), source: error.into() },
+    let choice = handshake.choose_providers(job, requested, peers)?;
+    let connection = Connection::open(choice, handshake, &job.providers, peers);
+    let connection = connection.map_err(|error| match error {
+        // Another process has failed, and the error names it.
+        Error::Launch(_) => error,
+        _ => Error::Opening { process: handshake.name(), source: error.into() },
     })?;
-    Ok((network, endpoints.into_iter().map(|endpoint| Transport::new(endpoint, tables)).collect()))
+    peers.finish_publishing().map(|()| Some(connection))
 }

@@ -47,7 +47,7 @@ impl RecordForwarder {
         self.next_sweep.map(|time| time.saturating_duration_since(Instant::now()))
     }
 
-    pub(super) fn pass_on(&mut self, record: Record, peers: &ProcessTree) {
+    pub(super) fn pass_on(&mut self, record: Record, peers: &mut ProcessTree) {
         match &mut self.collector {
             Some(collector) => collector.take(record),
             None => peers.send_to_parent(&record),
@@ -56,11 +56,11 @@ impl RecordForwarder {
 
     /// Forwards what is left when a job is abandoned, as its PEs may never hand that over. If the file is slow,
     /// only the older events reach it.
-    pub(super) fn sweep_now(&mut self, peers: &ProcessTree) {
+    pub(super) fn sweep_now(&mut self, peers: &mut ProcessTree) {
         self.sweep_until(Instant::now() + SWEEP, peers);
     }
 
-    fn sweep_until(&mut self, deadline: Instant, peers: &ProcessTree) {
+    fn sweep_until(&mut self, deadline: Instant, peers: &mut ProcessTree) {
         let mut last = std::mem::take(&mut self.swept);
         last.extend(self.queued.try_iter().take(QUEUED).chain(self.pending.take()));
         for record in last {
@@ -71,7 +71,7 @@ impl RecordForwarder {
     }
 
     /// Forwards one record of this process, and tells whether there was one.
-    pub(super) fn pass_on_next(&mut self, peers: &ProcessTree) -> bool {
+    pub(super) fn pass_on_next(&mut self, peers: &mut ProcessTree) -> bool {
         if self.swept.is_empty() && self.until_sweep() == Some(Duration::ZERO) {
             (self.swept, self.next_sweep) = (self.pending.take(), Some(Instant::now() + SWEEP));
         }
@@ -100,7 +100,7 @@ mod tests {
                 RecordForwarder::new(job.recording(), epoch, collector, wakeup);
             records.swept.push(Record::Events("swept, ".into()));
             (recording.unwrap().hand_over)(Record::Events("queued".into()));
-            records.sweep_until(Instant::now() + time_left, &ProcessTree::default());
+            records.sweep_until(Instant::now() + time_left, &mut ProcessTree::default());
             std::fs::read_to_string(path).unwrap()
         };
         assert!(written(Duration::from_secs(3600)).ends_with("}swept, queued"));

@@ -22,7 +22,8 @@ use crate::chare::program::registry::{AnyMainChare, MainChare};
 /// | `++ppn N` | PEs in each process | |
 /// | `+timeout N` | the [seconds before a message counts as lost](Job::message_timeout) | 60 |
 /// | `+pin` | [pins](Job::pin) each PE to a core | |
-/// | `+provider NAME` | what [connects the processes](Job::provider) | `ucx` |
+/// | `+provider NAMES` | what [connects the processes](Job::provider): `shm`, `ucx`, `ofi`, or a pair such as `shm,ofi` | the fastest |
+/// | `+endpoints N` | the network's [endpoints](Job::endpoints) in each process | one for each PE |
 /// | `+device NAME` | the [back end](Job::device) of the PEs' devices | the best |
 /// | `+balancer NAME` | the [balancer](Job::balancer): `greedy`, `refine`, `rotate`, `comm` or `none` | `none` |
 /// | `+LBPeriod SECONDS` | [balances periodically](Job::balance_every) | |

@@ -9,7 +9,7 @@ use super::error::UsageError;
 
 /// The limit without a launcher. Every PE is a thread with a few descriptors.
 pub(super) const MOST_PES_ON_HOST: usize = 4096;
-/// The limit under a launcher. Every process keeps the address of every PE.
+/// The limit under a launcher.
 pub(super) const MOST_PES: usize = 1 << 20;
 
 /// The numbers of PEs and processes that were asked for. Any two give the third.

@@ -1,7 +1,7 @@
 //! [`Supervisor`]: the thread that called `run`. It sleeps while the PEs work, and then ends the job.
 //!
 //! ```text
-//! any process --Ending--> all others    every PE stops after its current task, and returns its endpoint
+//! any process --Ending--> all others    every PE stops after its current task, and returns its endpoints
 //! for each step of closing:             each process does its part, and then waits at a barrier
 //! ```
 //!
@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use charmeuse_net::launch::{ControlEvent, Ending, ProcessTree, exit_hook};
 use charmeuse_net::threads::EventFd;
-use charmeuse_net::{CloseStep, Endpoint, PeId};
+use charmeuse_net::{CloseStep, Endpoint, Error, PeId};
 
 use super::records::RecordForwarder;
 use crate::scheduler::Process;
@@ -26,8 +26,8 @@ const CLOSING_PAUSE: Duration = Duration::from_micros(200);
 /// A PE's stack is as large as a main thread's usually is, unless `RUST_MIN_STACK` chooses.
 const STACK_BYTES: usize = 8 << 20;
 
-/// What the thread of a PE leaves when it stops: its endpoint, if it has one.
-type StoppedPe = Option<Box<dyn Endpoint>>;
+/// What the thread of a PE leaves when it stops: its endpoints.
+type StoppedPe = Vec<Box<dyn Endpoint>>;
 
 /// A thread with the stack that entries are promised.
 pub(super) fn thread_for_entries(name: String) -> thread::Builder {
@@ -81,17 +81,19 @@ impl<'a> Supervisor<'a> {
         let (process, stopped) = (self.process.clone(), self.stopped.0.clone());
         let wakeup = self.wakeup.clone();
         let thread = thread_for_entries(id.to_string()).spawn(move || {
-            let endpoint = std::panic::catch_unwind(std::panic::AssertUnwindSafe(pe));
-            let endpoint = endpoint.unwrap_or_else(|_| {
+            let endpoints = std::panic::catch_unwind(std::panic::AssertUnwindSafe(pe));
+            let endpoints = endpoints.unwrap_or_else(|_| {
                 process.end(Ending::failure(format!("{id}: panicked while it stopped")));
-                None
+                Vec::new()
             });
-            _ = stopped.send(endpoint);
+            _ = stopped.send(endpoints);
             wakeup.signal();
         });
         match thread {
             Ok(thread) => self.threads.push(thread),
-            Err(cause) => self.give_up(Ending::failure(format!("cannot start {id}: {cause}"))),
+            Err(cause) => {
+                self.give_up(Ending::failure(Error::system(format!("start {id}"), cause)))
+            }
         }
     }
 

@@ -86,11 +86,17 @@ impl Scheduler {
 
     /// Whether the network moves the memory of this back end's devices itself.
     pub(crate) fn network_reaches(&self, backend: Backend) -> bool {
-        self.with_transport(|transport| Ok(transport.moves_memory_of(backend))) == Some(true)
+        match self.with_transport(|transport| Ok(transport.most_devices(backend))) {
+            None | Some(0) => false,
+            Some(usize::MAX) => true,
+            Some(most) => {
+                backend.device_count().is_ok_and(|it| self.process().devices_used(it) <= most)
+            }
+        }
     }
 
-    /// Hands the endpoint over for closing.
-    pub(crate) fn take_endpoint(&self) -> Option<Box<dyn Endpoint>> {
-        self.network.take().map(Network::into_endpoint)
+    /// Hands the endpoints over for closing.
+    pub(crate) fn take_endpoints(&self) -> Vec<Box<dyn Endpoint>> {
+        self.network.take().map(|it| it.transport.into_endpoints()).unwrap_or_default()
     }
 }

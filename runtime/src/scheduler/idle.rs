@@ -14,7 +14,7 @@ use super::network::Network;
 use super::tasks::{IdleTurn, Scheduler};
 
 const FIRST_SLEEP: Duration = Duration::from_millis(1);
-/// Not every UCX transport signals every event, so a PE with a network looks again this often.
+/// Not every network signals every event, so a PE with a network looks again this often.
 const LONGEST_NETWORK_SLEEP: Duration = Duration::from_millis(50);
 
 /// What a simulated PE needs after a turn of its loop.
@@ -147,12 +147,12 @@ impl Scheduler {
         // second look finds what was written just as this PE went to sleep.
         for longest in [Some(FIRST_SLEEP), network.is_some().then_some(LONGEST_NETWORK_SLEEP)] {
             let network = match network.as_mut().map(Network::arm).transpose()? {
-                // UCX may have sends queued for a receiver that needs a core more than this PE does.
+                // The provider may have sends queued for a receiver that needs a core more than this PE does.
                 Some(None) => {
                     std::thread::yield_now();
                     break;
                 }
-                armed => armed.flatten(),
+                armed => armed.flatten().unwrap_or_default().into_iter().flatten(),
             };
             let Some(threads) = threads.arm().and_then(PeWaker::event_fd) else { break };
             let time_left = wake_time.map(|time| time.saturating_duration_since(Instant::now()));

@@ -7,9 +7,7 @@ use std::mem::take;
 use std::os::fd::BorrowedFd;
 
 use charmeuse_memory::{Buffer, BufferExt, SendBuffer, SendBufferExt, Sink, Source, Task};
-use charmeuse_net::{
-    Activity, Endpoint, Frame, OfferId, PeId, PeerMap, ProtocolError, Result, Transport,
-};
+use charmeuse_net::{Activity, Frame, OfferId, PeId, PeerMap, ProtocolError, Result, Transport};
 
 use super::bundles::{BUNDLE, BundleReader, Bundled, Burst};
 use crate::protocol::flow_control::{ReceiveWindow, SendWindow};
@@ -134,7 +132,7 @@ impl Network {
     }
 
     pub(super) fn longest_inline(&self) -> usize {
-        self.transport.tables.transfers.longest_inline()
+        self.transport.longest_inline()
     }
 
     /// Numbers an offer, which is made when the next frame goes.
@@ -257,7 +255,7 @@ impl Network {
         if self.bundle_reader.next(frame).map_err(ProtocolError::BadBundle)? {
             return Ok(Some(FrameKind::Message));
         }
-        if !self.transport.receive(frame) {
+        if !self.transport.receive(frame)? {
             return Ok(None);
         }
         if frame.from.0 >= self.world.pe_count() {
@@ -311,18 +309,21 @@ impl Network {
     }
 
     pub(crate) fn fetch(&mut self, offer: OfferId, sink: Sink) -> Result<()> {
-        let Transport { tables, endpoint, .. } = &mut self.transport;
-        tables.transfers.fetch(&mut **endpoint, offer, Buffer::from_sink(sink))
+        self.transport.fetch(offer, Buffer::from_sink(sink))
     }
 
     pub(crate) fn fetched(&mut self) -> Option<(OfferId, Sink)> {
-        let (offer, buffer) =
-            self.transport.tables.transfers.fetched(&mut *self.transport.endpoint)?;
+        let (offer, buffer) = self.transport.fetched()?;
         Some((offer, buffer.into_sink()))
     }
 
     pub(super) fn offers_taken(&mut self) -> u64 {
-        self.transport.tables.transfers.taken(&mut *self.transport.endpoint)
+        self.transport.offers_taken()
+    }
+
+    #[inline]
+    pub(crate) fn is_moving_data(&mut self) -> bool {
+        self.transport.is_moving_data()
     }
 
     #[inline(always)]
@@ -330,17 +331,13 @@ impl Network {
         self.transport.poll(caller)
     }
 
-    pub(super) fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
-        self.transport.endpoint.arm()
+    pub(super) fn arm(&mut self) -> Result<Option<[Option<BorrowedFd<'_>>; 2]>> {
+        self.transport.arm()
     }
 
     /// What will never be sent, for dropping.
     pub(super) fn take_unsent(&mut self) -> impl Sized + use<> {
         (take(&mut self.peers), take(&mut self.offers), take(&mut self.waiters))
-    }
-
-    pub(super) fn into_endpoint(self) -> Box<dyn Endpoint> {
-        self.transport.into_endpoint()
     }
 }
 
@@ -357,7 +354,7 @@ fn send_bundle(transport: &mut Transport, to: PeId, bundle: &mut Vec<u8>) -> Res
 fn offer_all(transport: &mut Transport, to: PeId, offers: Offers) -> Result<()> {
     for (serial, source) in offers {
         let buffer = SendBuffer::from_source(source.in_own_memory());
-        transport.tables.transfers.offer(&mut *transport.endpoint, to, serial, buffer)?;
+        transport.offer(to, serial, buffer)?;
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use charmeuse_memory::ParallelCopier;
 use charmeuse_net::launch::{ElementHash, Ending};
 use charmeuse_net::threads::{EventFd, Mailbox, PeWaker, TaskEndpoint};
-use charmeuse_net::{PeId, ProcessId, Result, Topology};
+use charmeuse_net::{HostShare, PeId, ProcessId, Result, Topology};
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashSet;
 
@@ -29,6 +29,8 @@ pub(crate) enum Threading {
 pub(crate) struct Process {
     pub(crate) id: ProcessId,
     pub(crate) topology: Topology,
+    /// This process's place among those of its host that see the same GPUs.
+    gpus: HostShare,
     pub(super) clock: Clock,
     /// Wakes the thread that supervises the PEs.
     supervisor: Arc<EventFd>,
@@ -77,6 +79,7 @@ impl Process {
     pub(crate) fn new(
         id: ProcessId,
         topology: Topology,
+        gpus: HostShare,
         threading: &Threading,
         supervisor: &Arc<EventFd>,
         recording: Option<Recording>,
@@ -92,6 +95,7 @@ impl Process {
         Ok(Arc::new(Self {
             id,
             topology,
+            gpus,
             clock: match threading {
                 Threading::Simulated(clock, _) => Clock::Simulated(clock.clone()),
                 Threading::Dedicated | Threading::Oversubscribed => Clock::Real,
@@ -107,6 +111,18 @@ impl Process {
             state_changed: Condvar::new(),
             ended: AtomicBool::new(false),
         }))
+    }
+
+    /// Which of `count` devices one of this process's PEs has.
+    pub(crate) fn device_of(&self, pe: PeId, count: usize) -> usize {
+        self.gpus.of_pe(pe.0 - self.first_pe().0, self.topology.per_process).pick(count)
+    }
+
+    /// How many of `count` devices this process's PEs have, at most.
+    pub(super) fn devices_used(&self, count: usize) -> usize {
+        let [first, last] =
+            [self.first_pe(), PeId(self.pes().end - 1)].map(|it| self.device_of(it, count));
+        (last - first + 1).min(self.topology.per_process as usize)
     }
 
     pub(crate) fn pes(&self) -> Range<u32> {

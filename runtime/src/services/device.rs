@@ -43,9 +43,10 @@ impl Devices {
         Self { backend: backend.map(OnceLock::from).unwrap_or_default(), opened: Mutex::default() }
     }
 
-    fn of(&self, pe: usize) -> Result<Device, DeviceError> {
+    fn of(&self, scheduler: &Scheduler) -> Result<Device, DeviceError> {
         let backend = *self.backend.get_or_init(Backend::best);
-        let (number, mut opened) = (pe % backend.device_count()?, self.opened.lock());
+        let number = scheduler.process().device_of(scheduler.me(), backend.device_count()?);
+        let mut opened = self.opened.lock();
         let device =
             opened.get(&number).cloned().map_or_else(|| Device::open(backend, number), Ok)?;
         Ok(opened.entry(number).or_insert(device).clone())
@@ -53,8 +54,8 @@ impl Devices {
 }
 
 impl<C: Chare> Cx<C> {
-    /// This PE's device. The PEs take a host's devices in turn, and those of a process that have the
-    /// same one share it. The back end is that of [`+device`](crate::Job::device), or the
+    /// This PE's device. Each of a host's devices serves a run of that host's PEs, and those of a process that
+    /// have the same one share it. The back end is that of [`+device`](crate::Job::device), or the
     /// [best](Backend::best).
     ///
     /// # Errors
@@ -84,7 +85,7 @@ impl PeDevice {
         if let Some(device) = self.device.get() {
             return Ok(device.clone());
         }
-        let device = self.devices.of(self.scheduler.me().0 as usize)?;
+        let device = self.devices.of(&self.scheduler)?;
         Ok(self.device.get_or_init(|| device).clone())
     }
 }

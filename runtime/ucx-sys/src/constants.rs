@@ -27,6 +27,8 @@ constants! {
     u64 {
         UCP_PARAM_FIELD_FEATURES = 1 << 0,
         UCP_PARAM_FIELD_MT_WORKERS_SHARED = 1 << 5,
+        UCP_PARAM_FIELD_ESTIMATED_NUM_EPS = 1 << 6,
+        UCP_PARAM_FIELD_ESTIMATED_NUM_PPN = 1 << 7,
         UCP_FEATURE_TAG = 1 << 0,
         UCP_FEATURE_RMA = 1 << 1,
         UCP_FEATURE_WAKEUP = 1 << 4,
@@ -36,6 +38,7 @@ constants! {
         UCP_WORKER_ATTR_FIELD_THREAD_MODE = 1 << 0,
         UCP_WORKER_ATTR_FIELD_ADDRESS = 1 << 1,
         UCP_EP_PARAM_FIELD_REMOTE_ADDRESS = 1 << 0,
+        UCP_EP_PARAM_FIELD_ERR_HANDLER = 1 << 2,
         UCP_MEM_MAP_PARAM_FIELD_ADDRESS = 1 << 0,
         UCP_MEM_MAP_PARAM_FIELD_LENGTH = 1 << 1,
         UCP_MEM_MAP_PARAM_FIELD_FLAGS = 1 << 2,
@@ -47,6 +50,7 @@ constants! {
         UCP_AM_RECV_ATTR_FLAG_RNDV = 1 << 17,
     }
     u32 {
+        UCS_CONFIG_PRINT_CONFIG = 1 << 0,
         UCS_THREAD_MODE_SINGLE = 0,
         UCS_THREAD_MODE_SERIALIZED = 1,
         UCS_MEMORY_TYPE_HOST = 0,

@@ -51,6 +51,7 @@ functions! {
         config: *mut *mut ucp_config,
     ) -> ucs_status_t;
     fn ucp_config_modify(config: *mut ucp_config, name: *const c_char, value: *const c_char) -> ucs_status_t;
+    fn ucp_config_print(config: *const ucp_config, stream: *mut c_void, title: *const c_char, flags: c_uint);
     fn ucp_config_release(config: *mut ucp_config);
     fn ucp_init_version(
         major: c_uint,
@@ -60,6 +61,7 @@ functions! {
         context: *mut *mut ucp_context,
     ) -> ucs_status_t;
     fn ucp_context_query(context: *mut ucp_context, attributes: *mut ucp_context_attr_t) -> ucs_status_t;
+    fn ucp_context_print_info(context: *mut ucp_context, stream: *mut c_void);
     fn ucp_cleanup(context: *mut ucp_context);
 
     fn ucp_mem_map(

@@ -98,7 +98,9 @@ pub fn package_name(dir: &Path) -> String {
     let is_usable = match words[..] {
         [] => false,
         [only] if RESERVED.contains(&only) => false,
-        ["charmeuse", "ci" | "macros"] | ["charmeuse", "ucx", "sys"] => false,
+        ["charmeuse", "ci" | "macros" | "memory" | "net"] | ["charmeuse", "ofi" | "ucx", "sys"] => {
+            false
+        }
         [first, ..] => first.starts_with(char::is_alphabetic),
     };
     if !is_usable {

@@ -1,6 +1,6 @@
 //! The checks of [`Transfers`] and [`Registrations`].
 
-use charmeuse_memory::{Buffer, BufferPool, SendBuffer};
+use charmeuse_memory::{Buffer, BufferExt, BufferPool, SendBuffer, SendBufferExt};
 
 use super::fixture::{A, B, C, Check, Fixture, ensure, pattern};
 use crate::error::{Error, Result};
@@ -87,8 +87,12 @@ fn registered(fixture: &mut Fixture, table: &dyn Registrations, _: Flags) -> Res
     let [sources, sinks] =
         [A, B].map(|pe| BufferPool::new(Some(table.registrar(fixture.at(pe))), None));
     for id in (0..3).map(|serial| OfferId { from: A, serial }) {
-        sources.scope(|| offer(fixture, transfers, id, LEN))?;
-        transfers.fetch(fixture.at(B), id, sinks.scope(|| Buffer::zeroed(LEN)))?;
+        let (source, sink) =
+            (sources.scope(|| contents(id, LEN)), sinks.scope(|| Buffer::zeroed(LEN)));
+        source.source().register();
+        sink.sink().register();
+        transfers.offer(fixture.at(A), B, id.serial, source)?;
+        transfers.fetch(fixture.at(B), id, sink)?;
         expect(fixture, transfers, id, LEN)?;
     }
     // The pools' registrations end after the endpoints.

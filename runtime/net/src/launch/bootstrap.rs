@@ -26,12 +26,12 @@ use rustix::net::{SocketFlags, accept_with};
 use super::control_socket::{ControlSocket, send_all};
 use super::host::HostIdentity;
 use super::launcher::Launcher;
+use super::shape::{BRANCHING, Shape};
 use crate::error::{Error, LaunchError, Result};
 use crate::random::random;
 use crate::topology::ProcessId;
 use crate::wait::wait_for;
 
-const BRANCHING: u32 = 4;
 /// The most addresses that a parent publishes, so that they fit in one of the launcher's values.
 const MOST_ADDRESSES: usize = 12;
 /// The most connections that are kept open while they have yet to give the password.
@@ -71,7 +71,7 @@ pub(super) fn connect(
     if let Some(child) = info.accept_children(listeners, children, launcher, timeout, sockets)? {
         return Err(LaunchError::Timeout { me, child }.into());
     }
-    if let Some(parent) = me.0.checked_sub(1).map(|before| ProcessId(before / BRANCHING)) {
+    if let Some(parent) = Shape::Levels.parent(me) {
         let info = ListenerInfo::from_text(&launcher.get(parent, CONTACT_KEY)?);
         let info = info.ok_or(LaunchError::NoAddress(parent))?;
         let stream = if is_near(launcher, parent)? {

@@ -1,15 +1,17 @@
 //! A socket between two processes of a job, carrying whole values.
 //!
-//! Each value is framed by the wire version (4 bytes) and its length (8 bytes).
+//! Each value is framed by the wire version (4 bytes) and its length (8 bytes). Both ends may write at once, so
+//! neither a read nor a [`post`](ControlSocket::post) waits for the other end.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::collections::VecDeque;
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::process::Child;
 use std::time::Duration;
 
 use rustix::io::Errno;
-use rustix::net::SendFlags;
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
+use rustix::net::{RecvFlags, SendFlags};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -19,7 +21,13 @@ use crate::wait::wait_for;
 
 /// The version of all that processes send each other, here and through providers. Every release must
 /// put it first in each frame, so that any two releases can tell that they differ.
-const WIRE_VERSION: u32 = 3;
+const WIRE_VERSION: u32 = 4;
+/// The bytes of the version and the length.
+const PREFIX: usize = 12;
+/// The most that one call reads, so that a garbled length takes no memory.
+const LONGEST_READ: usize = 64 << 10;
+/// How long a socket that is closed waits for room for what was posted to it.
+const LAST_WRITE: Duration = Duration::from_millis(500);
 
 /// As `write_all`, but with no `SIGPIPE`, which the program may not be ignoring.
 pub(super) fn send_all(socket: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
@@ -45,7 +53,11 @@ pub(super) enum ReadError {
 /// A connection to this process's parent or to one of its children.
 pub(super) struct ControlSocket {
     pub(super) peer: ProcessId,
-    socket: File,
+    socket: OwnedFd,
+    /// What has been posted, and the socket has had no room for.
+    unsent: VecDeque<u8>,
+    /// The part of the next value's frame that has been read.
+    partial: Vec<u8>,
     /// A pidfd that is readable once the peer is gone. The socket alone may not show that, as a
     /// program that the peer started early can have inherited its end.
     peer_process: Option<OwnedFd>,
@@ -53,7 +65,8 @@ pub(super) struct ControlSocket {
 
 impl ControlSocket {
     pub(super) fn new(peer: ProcessId, socket: impl Into<OwnedFd>) -> Self {
-        Self { peer, socket: socket.into().into(), peer_process: None }
+        let (unsent, partial, peer_process) = Default::default();
+        Self { peer, socket: socket.into(), unsent, partial, peer_process }
     }
 
     /// Has the socket count as closed when `child` ends, where the kernel can tell (Linux 5.3 and later).
@@ -61,41 +74,85 @@ impl ControlSocket {
         self.peer_process = pidfd_open(Pid::from_child(child), PidfdFlags::empty()).ok();
     }
 
-    /// The descriptors to poll. If either is readable, [`read`](Self::read) does not wait.
+    /// The descriptors to poll. If either is readable, [`read`](Self::read) makes progress.
     pub(super) fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
         [self.socket.as_fd(), self.peer_process.as_ref().map_or(self.socket.as_fd(), AsFd::as_fd)]
     }
 
-    /// Sends a value. A failure is ignored, since it shows at the next read.
-    pub(super) fn write(&self, value: &impl Serialize) {
-        let body = postcard::to_stdvec(value).expect("the runtime's own values serialise");
-        let length = (body.len() as u64).to_le_bytes();
-        _ = send_all(&self.socket, &[&WIRE_VERSION.to_le_bytes()[..], &length, &body].concat());
+    /// Sends a value, and waits until the socket has taken all of it. A failure is ignored, since it shows at the
+    /// next read.
+    pub(super) fn write(&mut self, value: &impl Serialize) {
+        self.post(value);
+        _ = send_all(&self.socket, &Vec::from(std::mem::take(&mut self.unsent)));
     }
 
-    pub(super) fn read<T: DeserializeOwned>(&mut self) -> Result<T, ReadError> {
-        if !matches!(wait_for([self.socket.as_fd()], Some(Duration::ZERO)), Ok(Some(_))) {
-            return Err(ReadError::Closed);
-        }
-        let (mut version, mut length, mut body) = ([0; 4], [0; 8], Vec::new());
-        self.socket.read_exact(&mut version).map_err(|_| ReadError::Closed)?;
-        if version != WIRE_VERSION.to_le_bytes() {
-            return Err(ReadError::OtherVersion(u32::from_le_bytes(version), WIRE_VERSION));
-        }
-        self.socket.read_exact(&mut length).map_err(|_| ReadError::Closed)?;
-        let length = u64::from_le_bytes(length);
-        match (&self.socket).take(length).read_to_end(&mut body) {
-            Ok(read) if read as u64 == length => {
-                postcard::from_bytes(&body).map_err(|_| ReadError::Garbled)
+    /// Sends a value without waiting. What the socket has no room for goes with a later [`flush`](Self::flush).
+    pub(super) fn post(&mut self, value: &impl Serialize) {
+        let body = postcard::to_stdvec(value).expect("the runtime's own values serialise");
+        let length = (body.len() as u64).to_le_bytes();
+        self.unsent.extend([&WIRE_VERSION.to_le_bytes()[..], &length, &body].concat());
+        self.flush();
+    }
+
+    /// Sends as much of what was posted as the socket takes, and tells whether some is left.
+    pub(super) fn flush(&mut self) -> bool {
+        while !self.unsent.is_empty() {
+            let flags = SendFlags::NOSIGNAL | SendFlags::DONTWAIT;
+            match rustix::net::send(&self.socket, self.unsent.as_slices().0, flags) {
+                Ok(sent) => drop(self.unsent.drain(..sent)),
+                Err(Errno::INTR | Errno::AGAIN) => return true,
+                Err(_) => self.unsent.clear(),
             }
-            _ => Err(ReadError::Closed),
         }
+        false
+    }
+
+    /// Reads what has come of the next value, and returns that if it is whole.
+    pub(super) fn read<T: DeserializeOwned>(&mut self) -> Result<Option<T>, ReadError> {
+        while let missing @ 1.. = self.missing()? {
+            let had = self.partial.len();
+            self.partial.resize(had + missing.min(LONGEST_READ as u64) as usize, 0);
+            // The peer's death is looked for first, since it may write just before it dies.
+            let is_gone = self.peer_process.as_ref().is_some_and(is_readable);
+            let read =
+                rustix::net::recv(&self.socket, &mut self.partial[had..], RecvFlags::DONTWAIT);
+            self.partial.truncate(had + read.map_or(0, |(bytes, _)| bytes));
+            match read {
+                Ok((1.., _)) | Err(Errno::INTR) => {}
+                Err(Errno::AGAIN) if !is_gone => return Ok(None),
+                _ => return Err(ReadError::Closed),
+            }
+        }
+        let frame = std::mem::take(&mut self.partial);
+        postcard::from_bytes(&frame[PREFIX..]).map(Some).map_err(|_| ReadError::Garbled)
+    }
+
+    /// How many more bytes the next value's frame is known to have.
+    fn missing(&self) -> Result<u64, ReadError> {
+        let Some((version, rest)) = self.partial.split_first_chunk() else {
+            return Ok((PREFIX - self.partial.len()) as u64);
+        };
+        if *version != WIRE_VERSION.to_le_bytes() {
+            return Err(ReadError::OtherVersion(u32::from_le_bytes(*version), WIRE_VERSION));
+        }
+        Ok(match rest.split_first_chunk() {
+            Some((length, body)) => u64::from_le_bytes(*length) - body.len() as u64,
+            None => (PREFIX - self.partial.len()) as u64,
+        })
     }
 }
 
-/// Shuts the socket down. Closing is not enough for the peer to notice, as it may be a duplicate.
+fn is_readable(descriptor: &OwnedFd) -> bool {
+    matches!(wait_for([descriptor.as_fd()], Some(Duration::ZERO)), Ok(Some(_)))
+}
+
+/// Sends what is left, and shuts the socket down. Closing is not enough for the peer to notice, as it may be a duplicate.
 impl Drop for ControlSocket {
     fn drop(&mut self) {
+        if self.flush() && set_socket_timeout(&self.socket, Timeout::Send, Some(LAST_WRITE)).is_ok()
+        {
+            _ = send_all(&self.socket, self.unsent.make_contiguous());
+        }
         _ = rustix::net::shutdown(&self.socket, rustix::net::Shutdown::Write);
     }
 }
@@ -106,7 +163,7 @@ mod tests {
 
     use super::*;
 
-    fn read(version: u32, length: u64, body: &[u8]) -> Result<bool, ReadError> {
+    fn read(version: u32, length: u64, body: &[u8]) -> Result<Option<bool>, ReadError> {
         let (near, far) = UnixStream::pair().unwrap();
         send_all(far, &[&version.to_le_bytes()[..], &length.to_le_bytes(), body].concat()).unwrap();
         ControlSocket::new(ProcessId(1), near).read()
@@ -114,9 +171,25 @@ mod tests {
 
     #[test]
     fn version_length_and_contents_are_checked() {
-        assert_eq!(read(WIRE_VERSION, 1, &[1]), Ok(true));
+        assert_eq!(read(WIRE_VERSION, 1, &[1]), Ok(Some(true)));
         assert_eq!(read(99, 1, &[1]), Err(ReadError::OtherVersion(99, WIRE_VERSION)));
         assert_eq!(read(WIRE_VERSION, u64::MAX, &[1]), Err(ReadError::Closed));
         assert_eq!(read(WIRE_VERSION, 1, &[7]), Err(ReadError::Garbled));
+    }
+
+    #[test]
+    fn both_ends_can_post_more_than_the_socket_holds() {
+        let (near, far) = UnixStream::pair().unwrap();
+        let mut ends = [near, far].map(|end| ControlSocket::new(ProcessId(1), end));
+        let (long, mut received) = ("x".repeat(2 << 20), Vec::<String>::new());
+        ends.iter_mut().for_each(|end| end.post(&long));
+        assert!(ends.iter_mut().all(ControlSocket::flush));
+        while received.len() < 2 {
+            for end in &mut ends {
+                end.flush();
+                received.extend(end.read().unwrap());
+            }
+        }
+        assert!(received.iter().all(|it| *it == long));
     }
 }

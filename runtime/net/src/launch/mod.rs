@@ -1,6 +1,6 @@
 //! Starting a job's processes, or finding those that a launcher has started, and ending them together.
 //!
-//! With `+n`, process 0 starts the others before UCX opens any socket, and keeps a Unix socket to each
+//! With `+n`, process 0 starts the others before a provider opens any socket, and keeps a Unix socket to each
 //! (`spawn`). Under a launcher, the processes use that only to find each other, and connect in a tree
 //! of sockets (`bootstrap`). Either way the result is a [`ProcessTree`] under process 0.
 //!
@@ -13,6 +13,7 @@
 mod bootstrap;
 mod control_socket;
 mod detect;
+mod directory;
 mod ending;
 pub mod exit_hook;
 mod host;
@@ -23,12 +24,14 @@ mod pmix;
 mod process_tree;
 mod rank_marker;
 mod relay;
+mod shape;
 mod spawn;
 mod undelivered;
 
 pub use detect::{Protocol, copies, protocol};
+pub(crate) use directory::{Directory, ListingId, Round, Topic};
 pub use ending::{Ending, FailureReport};
-pub use host::HostIdentity;
+pub use host::{HostIdentity, SharedMemoryUse};
 pub use process_tree::{ControlEvent, ProcessTree};
 pub use spawn::args;
 pub use undelivered::{ElementHash, Undelivered};

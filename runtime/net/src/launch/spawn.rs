@@ -71,7 +71,7 @@ pub(super) struct Children {
 }
 
 impl Children {
-    /// Starts all processes but the first, and adds a socket to each. This must come before UCX opens
+    /// Starts all processes but the first, and adds a socket to each. This must come before a provider opens
     /// sockets, which they would inherit.
     pub(super) fn start(&mut self, processes: u32, sockets: &mut Vec<ControlSocket>) -> Result<()> {
         let mut pipes = Vec::new();

@@ -16,7 +16,7 @@ const SHORT: usize = 56;
 struct FrameSlot {
     /// How many frames had been written, this one included.
     stamp: AtomicU32,
-    /// The head's length, and in the upper half the tail's.
+    /// The head's length, and in the upper bits the tail's.
     lens: AtomicU32,
     bytes: Bytes<SHORT>,
 }
@@ -41,8 +41,9 @@ struct Counts<T> {
     bulk: T,
 }
 
-/// The writer's private record of how far it is in a ring.
+/// The writer's record of how far it is in a ring. Zeros are the position in a new one.
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct WritePosition {
     written: Counts<u32>,
     /// The reader's counts, as the writer last loaded them.
@@ -56,13 +57,20 @@ fn padded(len: usize) -> usize {
 }
 
 impl<const SLOTS: usize, const BULK: usize> FrameRing<SLOTS, BULK> {
+    /// How many bits of a slot's `lens` are the head's. The others can count all of the bulk ring.
+    const HEAD_BITS: u32 = u32::BITS - (BULK.ilog2() + 1);
+
     #[inline]
     fn slot(&self, position: u32) -> &FrameSlot {
-        const { assert!(SLOTS.is_power_of_two() && BULK.is_power_of_two() && BULK < 1 << 16) };
+        const {
+            assert!(
+                SLOTS.is_power_of_two() && BULK.is_power_of_two() && SHORT < 1 << Self::HEAD_BITS
+            )
+        };
         &self.slots[position as usize % SLOTS]
     }
 
-    /// Writes a frame if there is room, and tells whether there was.
+    /// Writes a frame if there is room, and tells whether there was. A large ring never has room for a long head.
     ///
     /// # Safety
     ///
@@ -75,6 +83,9 @@ impl<const SLOTS: usize, const BULK: usize> FrameRing<SLOTS, BULK> {
         tail: &[u8],
     ) -> bool {
         let bulk = padded(tail.len()) + if head.len() > SHORT { padded(head.len()) } else { 0 };
+        if BULK >> Self::HEAD_BITS > 0 && head.len() >> Self::HEAD_BITS > 0 {
+            return false;
+        }
         let fits = |read: &Counts<u32>| {
             (written.frames.wrapping_sub(read.frames) as usize) < SLOTS
                 && written.bulk.wrapping_sub(read.bulk) as usize + bulk <= BULK
@@ -99,7 +110,7 @@ impl<const SLOTS: usize, const BULK: usize> FrameRing<SLOTS, BULK> {
             }
         }
         written.frames = written.frames.wrapping_add(1);
-        slot.lens.store((tail.len() << 16 | head.len()) as u32, Ordering::Relaxed);
+        slot.lens.store((tail.len() << Self::HEAD_BITS | head.len()) as u32, Ordering::Relaxed);
         slot.stamp.store(written.frames, Ordering::Release);
         true
     }
@@ -139,7 +150,7 @@ impl<const SLOTS: usize, const BULK: usize> FrameRing<SLOTS, BULK> {
         let position = self.read.frames.load(Ordering::Relaxed);
         let slot = self.slot(position);
         let lens = slot.lens.load(Ordering::Relaxed) as usize;
-        let (head_len, tail_len) = (lens & 0xffff, lens >> 16);
+        let (head_len, tail_len) = (lens % (1 << Self::HEAD_BITS), lens >> Self::HEAD_BITS);
         head.clear();
         tail.clear();
         // SAFETY: the stamp has handed the slot and its bulk to the reader. The lengths come from another process,

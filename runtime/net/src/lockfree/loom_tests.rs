@@ -13,6 +13,8 @@ use charmeuse_memory::Task;
 mod frame_ring;
 #[path = "task_ring.rs"]
 mod ring;
+#[path = "shared_queue.rs"]
+mod shared_queue;
 #[path = "sleep.rs"]
 mod sleep;
 
@@ -108,6 +110,33 @@ fn frames_cross_a_ring_whole_while_it_and_its_counts_wrap() {
         received.extend(std::iter::from_fn(read));
         assert!((2..5).contains(&accepted.len()));
         assert_eq!(received, accepted);
+    });
+}
+
+#[test]
+fn the_frames_of_two_writers_cross_a_shared_queue_whole_and_once() {
+    loom::model(|| {
+        let queue = Arc::new(shared_queue::SharedQueue::<2, 128>::about_to_wrap());
+        let writers = [1_u8, 2].map(|number| {
+            let queue = queue.clone();
+            thread::spawn(move || {
+                let attempt = queue.try_write(&[number], &[number; 9]);
+                (attempt == shared_queue::Attempt::Written).then_some(number)
+            })
+        });
+        let read = || {
+            let (mut head, mut tail) = (Vec::new(), Vec::new());
+            // SAFETY: only this thread reads.
+            unsafe { queue.read(&mut head, &mut tail) }.then(|| {
+                assert_eq!(tail, [head[0]; 9]);
+                head[0]
+            })
+        };
+        let mut received = Vec::from_iter(read());
+        let written = Vec::from_iter(writers.into_iter().filter_map(|it| it.join().unwrap()));
+        received.extend(std::iter::from_fn(read));
+        received.sort_unstable();
+        assert!(!written.is_empty() && received == written);
     });
 }
 

@@ -5,6 +5,7 @@ pub(crate) mod frame_ring;
 // Loom switches stacks, which Miri cannot follow.
 #[cfg(all(test, not(miri)))]
 mod loom_tests;
+pub(crate) mod shared_queue;
 pub(crate) mod sleep;
 mod sync;
 pub(crate) mod task_ring;

@@ -17,7 +17,7 @@ use crate::opening::Opening;
 use crate::provider::Provider;
 use crate::table::Table;
 use crate::topology::PeId;
-pub(crate) use network::SimEndpoint;
+use network::SimEndpoint;
 pub use network::{DESCRIPTION, SimNetwork, Tap};
 pub use rng::{SimRng, SimTime};
 
@@ -46,7 +46,8 @@ impl Provider for Sim {
     fn open(&self, opening: &mut Opening<'_>) -> Result<Vec<Box<dyn Endpoint>>> {
         opening
             .require_one_process("the provider `sim` simulates its processes; use `+sim SEED`")?;
-        let network = Arc::new(Mutex::new(SimNetwork::new(opening.0.pe_count, SimRng::new(0))));
+        let network =
+            Arc::new(Mutex::new(SimNetwork::new(opening.locality.topology.pes(), SimRng::new(0))));
         let open = |me| Box::new(SimEndpoint { network: network.clone(), me, tick: TICK }) as _;
         Ok(opening.pes().map(open).collect())
     }

@@ -19,6 +19,7 @@ use super::network::{PeState, SimEndpoint, SimNetwork, TaggedMessage};
 use crate::endpoint::Endpoint;
 use crate::error::{Error, Result};
 use crate::interfaces::*;
+use crate::private_interfaces::Diagnostics;
 use crate::table::{Flags, Table};
 use crate::topology::PeId;
 
@@ -29,6 +30,7 @@ pub(super) fn all() -> Vec<Table> {
         Table::new::<dyn Transfers>(&SimTables, Flags::NONE),
         Table::new::<dyn Tagged>(&SimTables, Flags::NONE),
         Table::new::<dyn Segments>(&SimTables, Flags::NONE),
+        Table::new::<dyn Diagnostics>(&SimTables, Flags::NONE),
     ]
 }
 
@@ -76,7 +78,7 @@ impl Messages for SimOrdered {
         let frame = Frame::new(me, [head, tail].concat());
         let number = network.pe(me).reorderer.number(to);
         network.later(to, move |network| {
-            network.pe(to).reorderer.arrived(number, frame);
+            network.pe(to).reorderer.arrived(me, number, frame);
             Ok(())
         })
     }
@@ -197,6 +199,17 @@ impl Transfers for SimTables {
 
     fn taken(&self, at: &mut dyn Endpoint) -> u64 {
         own(at).offers_taken
+    }
+}
+
+impl Diagnostics for SimTables {
+    fn awaited_offers(&self, at: &mut dyn Endpoint) -> usize {
+        at.state::<SimEndpoint>().awaited_offers()
+    }
+
+    /// The simulated network moves data by itself.
+    fn is_moving_data(&self, _: &mut dyn Endpoint) -> bool {
+        false
     }
 }
 

@@ -1,50 +1,44 @@
-//! One PE's endpoint: its UCP worker, its shared-memory rings, and what has arrived through them.
+//! One PE's endpoint: its UCP worker, and what has arrived through that.
 
 use std::collections::VecDeque;
 use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use charmeuse_memory::device::Backend;
-use charmeuse_memory::{Buffer, HeapKey, PeerHeap, SharedHeap};
+use charmeuse_memory::Buffer;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::context::UcpContext;
-use super::host::HostState;
-use super::memory::{PackedKey, UnpackedKey};
+use super::memory::UnpackedKey;
 use super::operation::{AmHeader, MessageKind, Rendezvous, UcpWork, WorkerEvent};
-use super::shm::{HostRank, ShmReceiver, ShmSender};
+use super::process::ProcessState;
 use super::tags::TagState;
 use super::worker::{Connection, Worker, WorkerPhase};
+use crate::bound_key::EndpointId;
 use crate::endpoint::{Activity, Endpoint};
 use crate::error::{Error, ProtocolError, Result};
 use crate::interfaces::{Frame, OfferId, OperationId, Reception, SegmentId};
-use crate::lockfree::sleep::DeferredWakeUps;
+use crate::opening::AddressBook;
 use crate::peer_map::PeerMap;
-use crate::random::random;
 use crate::reorder::Reorderer;
 use crate::topology::PeId;
 use crate::trim::trim;
 
-/// While frames come by rings and UCX has nothing to do, this many idle polls in a row skip UCX, whose
-/// progress call takes as long as a frame's whole trip.
-const SKIPPED_POLLS: u32 = 15;
 /// Long frames stay with their senders while this many bytes of others are here and not yet received.
 const LONG_FRAME_BYTES: usize = 16 << 20;
 
-/// A random number that tells an endpoint from all others, in any opening and any process.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) struct EndpointId(pub(super) u128);
-
-/// All that another PE needs to reach one PE: its UCP worker, its frame rings and its process's heap.
+/// All that another PE needs to reach one PE.
 #[derive(Serialize, Deserialize)]
 pub(super) struct PeAddress {
-    pub(super) endpoint: EndpointId,
-    pub(super) worker: Vec<u8>,
-    pub(super) segment: Option<PackedKey>,
-    pub(super) heap: Option<HeapKey>,
+    endpoint: EndpointId,
+    #[serde(with = "serde_bytes")]
+    worker: Vec<u8>,
+}
+
+impl PeAddress {
+    pub(super) fn of(worker: &Worker) -> Result<Self> {
+        Ok(Self { endpoint: EndpointId::new()?, worker: worker.address()? })
+    }
 }
 
 /// An endpoint's state for other PEs' segments.
@@ -56,38 +50,19 @@ pub(super) struct Attachments {
     pub(super) finished: VecDeque<(OperationId, Option<Buffer<u8>>)>,
 }
 
-/// The connection to another PE. It is made at the first send, since P PEs could need P² of them.
-struct UcxPeer {
-    shm: Option<ShmSender>,
-    connection: Connection,
-}
-
-impl UcxPeer {
-    /// Tells the peer to poll its ring from `me`. Being an active message, this also wakes the peer.
-    #[cold]
-    fn notify(&self, worker: &mut Worker, me: PeId) {
-        let header = AmHeader::new(MessageKind::PollRing, me, 0);
-        worker.send(&self.connection, UcpWork::Send(header, Vec::new()));
-    }
-}
-
 /// One PE's state in the provider `ucx`.
-pub(crate) struct UcxEndpoint {
+pub(super) struct UcxEndpoint {
     pub(super) me: PeId,
-    addresses: Arc<[PeAddress]>,
-    // Fields drop in this order, and the peers' rings and the remote keys must go before the worker.
-    peers: PeerMap<UcxPeer>,
+    addresses: AddressBook,
+    /// A connection is made at the first send, since P PEs could need P² of them.
+    peers: PeerMap<Connection>,
+    // Fields drop in this order, and the remote keys must go before the worker.
     pub(super) attachments: Attachments,
     pub(super) worker: Worker,
-    host: Arc<HostState>,
-    shm: Option<ShmReceiver>,
+    pub(super) process: Arc<ProcessState>,
     pub(super) tags: TagState,
-    waker: DeferredWakeUps,
-    armed: bool,
-    skips_left: u32,
-    rings_first: bool,
 
-    /// The frames that came as active messages, each with its share of `long_bytes`.
+    /// The frames that have come, each with its share of `long_bytes`.
     frames: VecDeque<(Frame, usize)>,
     long_frames: VecDeque<(AmHeader, Rendezvous)>,
     long_bytes: usize,
@@ -95,7 +70,7 @@ pub(crate) struct UcxEndpoint {
 
     /// Offers that wait for their fetch, and fetches that wait for their offer.
     offers: FxHashMap<OfferId, (AmHeader, Rendezvous)>,
-    fetches: FxHashMap<OfferId, Buffer<u8>>,
+    pub(super) fetches: FxHashMap<OfferId, Buffer<u8>>,
     pub(super) fetched: VecDeque<(OfferId, Buffer<u8>)>,
     pub(super) offers_taken: u64,
 }
@@ -105,34 +80,22 @@ pub(crate) struct UcxEndpoint {
 unsafe impl Send for UcxEndpoint {}
 
 impl UcxEndpoint {
-    /// An endpoint for `me`, which is on `host`, and its address.
+    /// An endpoint on a worker whose address has been published.
     pub(super) fn new(
-        context: &Arc<UcpContext>,
         me: PeId,
-        host: &Arc<HostState>,
-    ) -> Result<(Self, PeAddress)> {
-        let (shm, segment) = ShmReceiver::allocate(context, &host.pes).unzip();
-        let worker =
-            Worker::new(context, &host.workers, shm.as_ref().map(|shm| shm.memory.clone()))?;
-
-        let heap = host.heap.as_ref().map(|heap| heap.key());
-        let address =
-            PeAddress { endpoint: EndpointId(random()?), worker: worker.address()?, segment, heap };
-        let endpoint = Self {
+        mut worker: Worker,
+        process: &Arc<ProcessState>,
+        addresses: AddressBook,
+    ) -> Self {
+        worker.open();
+        Self {
             me,
-            host: host.clone(),
-            addresses: Arc::default(),
+            addresses,
             peers: PeerMap::default(),
             attachments: Attachments::default(),
             worker,
-
-            shm,
+            process: process.clone(),
             tags: TagState::default(),
-            waker: DeferredWakeUps::default(),
-            armed: false,
-            skips_left: 0,
-            rings_first: true,
-
             frames: VecDeque::new(),
             long_frames: VecDeque::new(),
             long_bytes: 0,
@@ -141,14 +104,7 @@ impl UcxEndpoint {
             fetches: FxHashMap::default(),
             fetched: VecDeque::new(),
             offers_taken: 0,
-        };
-        Ok((endpoint, address))
-    }
-
-    /// Gives the endpoint the addresses of all PEs, which by now know its own.
-    pub(super) fn with_addresses(mut self, addresses: Arc<[PeAddress]>) -> Self {
-        self.worker.open();
-        Self { addresses, ..self }
+        }
     }
 
     #[inline(always)]
@@ -161,77 +117,29 @@ impl UcxEndpoint {
 
     #[cold]
     fn connect(&mut self, id: PeId) -> Result<usize> {
-        let address = self.addresses.get(id.0 as usize).filter(|_| !self.is_closing());
-        let address = address.ok_or(Error::Unreachable(id))?;
-        let connection = self.worker.connect(id, &address.worker)?;
-        let rank = HostRank::of(id, &self.host.pes).and(HostRank::of(self.me, &self.host.pes));
-        // SAFETY: the key is from the peer's own address. A peer is connected once, and its
-        // `ShmSender` is dropped before its connection closes.
-        let shm = address.segment.as_ref().zip(rank).and_then(|(segment, rank)| unsafe {
-            let key = UnpackedKey::new(&self.worker.context, connection.0, id, segment);
-            ShmSender::attach(key.ok()?, rank)
-        });
-        let peer = UcxPeer { shm, connection };
-        if peer.shm.is_some() {
-            peer.notify(&mut self.worker, self.me);
+        if self.is_closing() {
+            return Err(Error::Unreachable(id));
         }
-        Ok(self.peers.add(id, peer))
+        if self.worker.context.maps_memory() {
+            self.process.check_room_for(id)?;
+        }
+        let connection = self.worker.connect(id, &self.address_of(id)?.worker)?;
+        Ok(self.peers.add(id, connection))
+    }
+
+    fn address_of(&self, pe: PeId) -> Result<PeAddress> {
+        Ok(postcard::from_bytes(&self.addresses.look_up(pe)?)
+            .map_err(|_| ProtocolError::ForeignAddress)?)
     }
 
     /// Identifies the endpoint that `pe` has in this endpoint's opening.
-    pub(super) fn endpoint_of(&self, pe: PeId) -> Option<EndpointId> {
-        self.addresses.get(pe.0 as usize).map(|address| address.endpoint)
+    pub(super) fn endpoint_of(&self, pe: PeId) -> Result<EndpointId> {
+        self.address_of(pe).map(|address| address.endpoint)
     }
 
     /// The UCP endpoint that leads to `to`. It stays open until this endpoint disconnects.
     pub(super) fn connection(&mut self, to: PeId) -> Result<*mut ucx_sys::ucp_ep> {
-        self.index_of(to).map(|index| self.peers[index].connection.0)
-    }
-
-    /// Whether `pe` has mapped this process's heap. It does so some time after the first message to it.
-    #[inline]
-    pub(crate) fn heap_is_read_by(&mut self, pe: PeId) -> bool {
-        let shm = self.peers.index_of(pe).and_then(|index| self.peers[index].shm.as_ref());
-        shm.is_some_and(ShmSender::has_mapped_heap)
-    }
-
-    pub(crate) fn heap_of(&self, pe: PeId) -> Option<Arc<PeerHeap>> {
-        HostRank::of(pe, &self.host.pes)?;
-        let key = self.addresses.get(pe.0 as usize)?.heap?;
-        self.host.peer_heaps.lock().entry(key).or_insert_with(|| PeerHeap::open(key)).clone()
-    }
-
-    /// This process's heap, if another process of the job is on its host.
-    pub(crate) fn own_heap(&self) -> Option<Arc<SharedHeap>> {
-        self.host.heap.clone()
-    }
-
-    /// An id of this host, which is its first PE, if the host has rings and heaps.
-    pub(crate) fn shared_memory_host(&self) -> Option<PeId> {
-        self.host.pes.first().copied().filter(|_| self.shm.is_some() && self.host.heap.is_some())
-    }
-
-    /// Whether UCX moves the memory of this back end's devices.
-    pub(crate) fn moves_memory_of(&self, backend: Backend) -> bool {
-        self.worker.context.moves_memory_of(backend)
-    }
-
-    /// Starts to poll a sender's ring, and maps its heap. So no heap is used where UCX shares no memory.
-    fn accept_notification(&mut self, sender: PeId) {
-        if self.shm.as_ref().is_some_and(|shm| !shm.is_open(sender)) {
-            let has_mapped_heap = self.heap_of(sender).is_some();
-            self.shm.iter_mut().for_each(|shm| shm.open(sender, has_mapped_heap));
-        }
-    }
-
-    /// Notes that a job has all endpoints, and passes a barrier after each step of closing.
-    pub(crate) fn promise_orderly_close(&self) {
-        self.host.is_reachable.store(false, Relaxed);
-    }
-
-    /// How many fetches wait for an offer that has not arrived.
-    pub(crate) fn awaited_offers(&self) -> usize {
-        self.fetches.len()
+        self.index_of(to).map(|index| self.peers[index].0)
     }
 
     pub(super) fn is_closing(&self) -> bool {
@@ -240,28 +148,11 @@ impl UcxEndpoint {
 
     pub(super) fn start(&mut self, to: PeId, work: UcpWork) -> Result<()> {
         let index = self.index_of(to)?;
-        self.worker.send(&self.peers[index].connection, work);
+        self.worker.send(&self.peers[index], work);
         Ok(())
     }
 
-    #[inline(always)]
-    pub(crate) fn send(&mut self, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
-        let index = self.index_of(to)?;
-        let peer = &mut self.peers[index];
-        if let Some(shm) = &mut peer.shm
-            && shm.write(head, tail)
-        {
-            if self.waker.sent(index, shm.sleep()) {
-                peer.notify(&mut self.worker, self.me);
-            }
-        } else {
-            self.send_active(index, head, tail);
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn send_active(&mut self, index: usize, head: &mut Vec<u8>, tail: &[u8]) {
+    pub(super) fn send(&mut self, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
         // A copy of the right size is sent if the head's own memory is far larger.
         let frame = if head.capacity() > 2 * (head.len() + tail.len()) {
             [head, tail].concat()
@@ -269,17 +160,10 @@ impl UcxEndpoint {
             head.extend_from_slice(tail);
             std::mem::take(head)
         };
-        let header = AmHeader::new(MessageKind::Frame, self.me, 0);
-        self.worker.send(&self.peers[index].connection, UcpWork::Send(header, frame));
+        self.start(to, UcpWork::Send(AmHeader::new(MessageKind::Frame, self.me, 0), frame))
     }
 
-    #[inline(always)]
-    pub(crate) fn receive(&mut self, frame: &mut Frame) -> bool {
-        // Rings and active messages take turns, so that a flood on one cannot starve the other.
-        self.rings_first = !self.rings_first || self.frames.is_empty();
-        if self.rings_first && self.shm.as_mut().is_some_and(|shm| shm.read(frame)) {
-            return true;
-        }
+    pub(super) fn receive(&mut self, frame: &mut Frame) -> bool {
         let Some((next, long_bytes)) = self.frames.pop_front() else { return false };
         self.long_bytes -= long_bytes;
         *frame = next;
@@ -294,7 +178,6 @@ impl UcxEndpoint {
         Ok(())
     }
 
-    #[inline(never)]
     fn progress(&mut self) -> Result<Activity> {
         let mut activity = self.worker.progress();
         loop {
@@ -352,8 +235,12 @@ impl UcxEndpoint {
                     Some(sink) => self.worker.receive(data, UcpWork::Fetch(header, sink))?,
                     None => _ = self.offers.insert(header.offer(), (header, data)),
                 },
-                MessageKind::PollRing => return Err(ProtocolError::Malformed.into()),
             },
+            WorkerEvent::Broken(endpoint, status) => {
+                let peer = self.peers.iter().find(|(_, connection)| connection.0 == endpoint);
+                let peer = peer.map_or("a peer".into(), |(pe, _)| pe.to_string());
+                self.worker.context.ucp.check(format_args!("stay connected to {peer}"), status)?;
+            }
         }
         Ok(())
     }
@@ -383,15 +270,15 @@ impl UcxEndpoint {
         let frame = Frame::new(header.from, bytes);
         match self.kind_of(header)? {
             MessageKind::Frame => self.frames.push_back((frame, long_bytes)),
-            MessageKind::OrderedFrame => self.reorderer.arrived(header.serial, frame),
-            MessageKind::PollRing => self.accept_notification(header.from),
+            MessageKind::OrderedFrame => self.reorderer.arrived(header.from, header.serial, frame),
+
             MessageKind::Offer => return Err(ProtocolError::Malformed.into()),
         }
         Ok(())
     }
 
     fn kind_of(&self, header: AmHeader) -> Result<MessageKind> {
-        let has_sender = (header.from.0 as usize) < self.addresses.len();
+        let has_sender = self.addresses.has(header.from);
         Ok(header.kind().filter(|_| has_sender).ok_or(ProtocolError::Malformed)?)
     }
 
@@ -422,32 +309,12 @@ impl UcxEndpoint {
 }
 
 impl Endpoint for UcxEndpoint {
-    #[inline(always)]
-    fn poll(&mut self, caller: Activity) -> Result<Activity> {
-        self.waker.recheck(
-            |index| self.peers[index].shm.as_ref().expect("it was written to").sleep(),
-            |index| self.peers[index].notify(&mut self.worker, self.me),
-        );
-        if let (true, Some(shm)) = (std::mem::take(&mut self.armed), &self.shm) {
-            shm.sleep().end();
-            self.skips_left = 0;
-        }
-        let rings_suffice = self.shm.as_ref().is_some_and(ShmReceiver::any_open)
-            && self.worker.is_idle()
-            && self.fetches.is_empty();
-        if caller == Activity::Idle && rings_suffice && self.skips_left > 0 {
-            self.skips_left -= 1;
-            return Ok(Activity::Idle);
-        }
-        let activity = self.progress()?;
-        self.skips_left = if activity == Activity::Idle { SKIPPED_POLLS } else { 0 };
-        Ok(activity)
+    fn poll(&mut self, _: Activity) -> Result<Activity> {
+        self.progress()
     }
 
     fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
-        self.armed = true;
-        self.shm.iter().for_each(|shm| shm.sleep().begin());
-        if self.shm.as_ref().is_some_and(ShmReceiver::has_frame) || self.has_room_for_long_frame() {
+        if self.has_room_for_long_frame() {
             return Ok(None);
         }
         self.trim();
@@ -456,9 +323,7 @@ impl Endpoint for UcxEndpoint {
 
     fn route(&mut self, to: PeId) -> Result<String> {
         let index = self.index_of(to)?;
-        let UcxPeer { shm, connection } = &self.peers[index];
-        let ring = shm.as_ref().map(|_| "a shared-memory ring".to_owned());
-        Ok(Vec::from_iter(ring.into_iter().chain(self.worker.transports(connection))).join(", "))
+        Ok(self.worker.transports(&self.peers[index]).join(", "))
     }
 
     fn drain(&mut self) -> Result<bool> {
@@ -476,11 +341,8 @@ impl Endpoint for UcxEndpoint {
             // The caller may have skipped the first step.
             self.drain()?;
 
-            (self.waker, self.attachments) = Default::default();
-
-            let peers = std::mem::take(&mut self.peers).into_values();
-            let connections = Vec::from_iter(peers.into_iter().map(|peer| peer.connection));
-            self.worker.disconnect(connections);
+            self.attachments = Attachments::default();
+            self.worker.disconnect(std::mem::take(&mut self.peers).into_values());
         }
         self.finish_step()
     }

@@ -26,6 +26,7 @@ pub(super) fn dotted([major, minor, patch]: UcxVersion) -> String {
 }
 
 /// The functions of a `libucp` that is new enough.
+#[derive(Clone, Copy)]
 pub(super) struct Library {
     functions: Ucp,
     pub(super) version: UcxVersion,
@@ -37,9 +38,7 @@ impl Library {
             .filter(|path| !path.is_empty())
             .unwrap_or_else(|| ucx_sys::LIBRARY_NAME.into());
         let ([major, minor, _], shown) = (OLDEST, path.display());
-        let problem = format!(
-            "more than one process needs UCX {major}.{minor} or later, and {shown} is unusable"
-        );
+        let problem = format!("`ucx` needs UCX {major}.{minor} or later, and {shown} is unusable");
         let advice =
             "Install the package libucx0, or set CHARMEUSE_LIBUCP to the path of a libucp.so.";
         let unusable = |source| Error::Library { problem: problem.as_str().into(), source, advice };
@@ -65,7 +64,8 @@ impl Library {
         }
         // SAFETY: UCX has a static string for any status.
         let cause = unsafe { CStr::from_ptr((self.ucs_status_string)(status)) };
-        Err(Error::Ucx { action: doing.to_string(), status: cause.to_string_lossy().into() })
+        Err(Error::Ucx { action: doing.to_string(), status: cause.to_string_lossy().into() }
+            .naming_limit())
     }
 }
 

@@ -48,6 +48,20 @@ impl MemoryHandle {
         let status = unsafe { (context.ucp.ucp_mem_map)(context.raw, &params, &mut raw) };
         (status == UCS_OK).then(|| Self { context: context.clone(), raw })
     }
+
+    /// UCX's remote key to the memory.
+    fn pack(&self) -> Option<Vec<u8>> {
+        let (ucp, mut buffer, mut size) = (&self.context.ucp, ptr::null_mut(), 0);
+        // SAFETY: the handle is alive. UCX's buffer has `size` bytes, and is read before it is released.
+        unsafe {
+            ((ucp.ucp_rkey_pack)(self.context.raw, self.raw, &mut buffer, &mut size) == UCS_OK)
+                .then(|| {
+                    let packed = std::slice::from_raw_parts(buffer.cast(), size).to_vec();
+                    (ucp.ucp_rkey_buffer_release)(buffer);
+                    packed
+                })
+        }
+    }
 }
 
 impl Drop for MemoryHandle {
@@ -67,11 +81,13 @@ impl Registrar for ContextRegistrar {
     }
 }
 
-/// Memory that UCX has allocated for some PE, as it is mapped in this process.
+/// The memory of some PE's segment, as it is mapped in this process.
 pub(super) struct MappedMemory {
     pub(super) words: NonNull<[AtomicU64]>,
-    /// The allocation, if it is this PE's own. An [`UnpackedKey`] keeps another PE's mapped.
+    /// UCX's handle, if the memory is this PE's own. An [`UnpackedKey`] keeps another PE's mapped.
     _handle: Option<MemoryHandle>,
+    /// What keeps memory that UCX has only registered. Fields drop in this order.
+    _owner: Option<Arc<dyn SharedMemory>>,
 }
 
 // SAFETY: the value is in effect a shared slice of atomics, and a handle, which is `Send` and `Sync`.
@@ -80,14 +96,10 @@ unsafe impl Send for MappedMemory {}
 unsafe impl Sync for MappedMemory {}
 
 impl MappedMemory {
-    fn new(
-        start: *mut AtomicU64,
-        bytes: usize,
-        _handle: Option<MemoryHandle>,
-    ) -> Option<Arc<Self>> {
+    fn new(start: *mut AtomicU64, bytes: usize, _handle: Option<MemoryHandle>) -> Option<Self> {
         let start = NonNull::new(start).filter(|start| start.is_aligned())?;
         let words = NonNull::slice_from_raw_parts(start, bytes / size_of::<u64>());
-        Some(Arc::new(Self { words, _handle }))
+        Some(Self { words, _handle, _owner: None })
     }
 
     /// Has UCX allocate memory with any contents, which is shareable if it has a transport for that.
@@ -97,24 +109,30 @@ impl MappedMemory {
     ) -> Option<(Arc<Self>, PackedKey)> {
         let mut found =
             ucp_mem_attr_t { field_mask: UCP_MEM_ATTR_FIELD_ADDRESS, ..Default::default() };
-        let (ucp, mut buffer, mut size) = (&context.ucp, ptr::null_mut(), 0);
-        // SAFETY: the memory is the handle's own, and a failed query leaves the address null. UCX's buffer
-        // has `size` bytes, and is read before it is released.
-        unsafe {
+        // SAFETY: the memory is the handle's own, and a failed query leaves the address null.
+        let handle = unsafe {
             let handle = MemoryHandle::new(context, None, bytes)?;
-            (ucp.ucp_mem_query)(handle.raw, &mut found);
-            if (ucp.ucp_rkey_pack)(context.raw, handle.raw, &mut buffer, &mut size) != UCS_OK {
-                return None;
-            }
-            let packed = std::slice::from_raw_parts(buffer.cast(), size).to_vec();
-            (ucp.ucp_rkey_buffer_release)(buffer);
-            let key = PackedKey { base: found.address.addr() as u64, bytes, packed };
-            Some((Self::new(found.address.cast(), bytes, Some(handle))?, key))
-        }
+            (context.ucp.ucp_mem_query)(handle.raw, &mut found);
+            handle
+        };
+        let key = PackedKey { base: found.address.addr() as u64, bytes, packed: handle.pack()? };
+        Some((Arc::new(Self::new(found.address.cast(), bytes, Some(handle))?), key))
+    }
+
+    /// Registers memory that something else has allocated, and keeps that.
+    pub(super) fn register(
+        context: &Arc<UcpContext>,
+        owner: Arc<dyn SharedMemory>,
+    ) -> Option<(Arc<Self>, PackedKey)> {
+        let (words, bytes) = (NonNull::from(owner.words()), size_of_val(owner.words()));
+        // SAFETY: the owner is dropped after the handle, here and in the result.
+        let handle = unsafe { MemoryHandle::new(context, Some(words.cast()), bytes) }?;
+        let key = PackedKey { base: words.addr().get() as u64, bytes, packed: handle.pack()? };
+        Some((Arc::new(Self { words, _handle: Some(handle), _owner: Some(owner) }), key))
     }
 }
 
-/// [`MappedMemory`] of which every word is initialised, as a one-sided segment is and a segment of rings is not.
+/// [`MappedMemory`] of which every word is initialised.
 pub(super) struct SegmentMemory(Arc<MappedMemory>);
 
 impl SegmentMemory {
@@ -170,7 +188,8 @@ impl UnpackedKey {
             ucp.check(format_args!("reach a segment of {owner}"), status)?;
             (ucp.ucp_rkey_ptr)(raw, base, &mut start) == UCS_OK
         };
-        let mapped = MappedMemory::new(start.cast(), bytes, None).filter(|_| is_mapped);
+        let mapped =
+            MappedMemory::new(start.cast(), bytes, None).filter(|_| is_mapped).map(Arc::new);
         Ok(Self { context: context.clone(), raw, owner, base, bytes, mapped })
     }
 }

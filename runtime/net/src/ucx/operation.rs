@@ -24,8 +24,7 @@ use crate::topology::PeId;
 pub(super) enum MessageKind {
     Frame,
     OrderedFrame,
-    /// Tells the receiver to poll the sender's ring.
-    PollRing,
+
     Offer,
 }
 
@@ -50,7 +49,7 @@ impl AmHeader {
 
     pub(super) fn kind(self) -> Option<MessageKind> {
         use MessageKind::*;
-        [Frame, OrderedFrame, PollRing, Offer].into_iter().find(|&kind| kind as u32 == self.kind)
+        [Frame, OrderedFrame, Offer].into_iter().find(|&kind| kind as u32 == self.kind)
     }
 }
 
@@ -124,6 +123,8 @@ pub(super) enum WorkerEvent {
     Announced(AmHeader, Rendezvous),
     /// An operation that has finished. For a post that has met a message, this has the message's length.
     Finished(UcpWork, Option<usize>),
+    /// A connection has failed.
+    Broken(*mut ucp_ep, ucs_status_t),
 }
 
 /// What a callback leaves in the callback queue.
@@ -207,4 +208,14 @@ pub(super) unsafe extern "C" fn on_received(
 ) {
     // SAFETY: `Worker::start` passes its operation, and the callback queue outlives that.
     unsafe { report(request, status, data, 0) }
+}
+
+pub(super) unsafe extern "C" fn on_broken(
+    callbacks: *mut c_void,
+    endpoint: *mut ucp_ep,
+    status: ucs_status_t,
+) {
+    let event = CallbackEvent::Arrived(WorkerEvent::Broken(endpoint, status));
+    // SAFETY: `Worker::connect` passes its callback queue, which outlives the worker.
+    unsafe { &*callbacks.cast::<CallbackQueue>() }.borrow_mut().push_back(event);
 }

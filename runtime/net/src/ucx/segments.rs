@@ -1,6 +1,6 @@
-//! The table [`Segments`], on memory that UCX allocates.
+//! The tables [`Segments`] and [`SegmentRegistrations`].
 //!
-//! Only such memory can be mapped by the other processes of a host. For the rest there are UCP's put
+//! Through UCX, a host's other processes can map only memory that it has allocated. For the rest there are UCP's put
 //! and get, which over TCP the owner's worker carries out.
 
 use std::os::fd::AsRawFd;
@@ -10,28 +10,39 @@ use std::sync::Arc;
 
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::process::{Resource, getrlimit};
-use serde::{Deserialize, Serialize};
 
 use charmeuse_memory::{Buffer, SendBuffer, SharedMemory};
 
-use super::endpoint::{EndpointId, UcxEndpoint};
+use super::endpoint::UcxEndpoint;
 use super::memory::{MappedMemory, PackedKey, SegmentMemory, UnpackedKey};
 use super::operation::UcpWork;
 
+use crate::bound_key;
 use crate::endpoint::Endpoint;
-use crate::error::{Error, ProtocolError, Result};
+use crate::error::{Error, Result};
 use crate::interfaces::{OperationId, SegmentId, Segments};
-
-/// What a peer needs to attach to a segment. UCX trusts that `packed` comes from the worker at the
-/// far end of the connection, so the key says which endpoint and segment it was made for.
-#[derive(Serialize, Deserialize)]
-struct SegmentKey {
-    owner: EndpointId,
-    serial: u64,
-    packed: PackedKey,
-}
+use crate::opening::Caller;
+use crate::private_interfaces::SegmentRegistrations;
 
 impl UcxEndpoint {
+    fn may_add_segment(&self, serial: u64) -> bool {
+        self.process.caller != Caller::OtherProvider
+            && !self.is_closing()
+            && !self.worker.segments.contains_key(&serial)
+    }
+
+    /// Keeps a segment, and returns the key by which others attach to it.
+    fn add_segment(
+        &mut self,
+        serial: u64,
+        memory: Arc<MappedMemory>,
+        packed: PackedKey,
+    ) -> Option<Vec<u8>> {
+        let owner = self.endpoint_of(self.me).ok()?;
+        self.worker.segments.insert(serial, memory);
+        Some(bound_key::bind(owner, serial, packed))
+    }
+
     /// Starts a put or a get of `bytes` bytes.
     fn access(
         &mut self,
@@ -64,8 +75,21 @@ fn can_spare_a_file() -> bool {
     eventfd(0, EventfdFlags::CLOEXEC).is_ok_and(|next| (next.as_raw_fd() as u64) < limit / 4 * 3)
 }
 
-/// The table of [`Segments`].
+/// The tables of this module.
 pub(super) struct OneSided;
+
+impl SegmentRegistrations for OneSided {
+    fn register(
+        &self,
+        at: &mut dyn Endpoint,
+        serial: u64,
+        memory: Arc<dyn SharedMemory>,
+    ) -> Option<Vec<u8>> {
+        let this = Some(at.state::<UcxEndpoint>()).filter(|this| this.may_add_segment(serial))?;
+        let (registered, packed) = MappedMemory::register(&this.worker.context, memory)?;
+        this.add_segment(serial, registered, packed)
+    }
+}
 
 impl Segments for OneSided {
     fn allocate(
@@ -75,16 +99,15 @@ impl Segments for OneSided {
         words: usize,
     ) -> Option<(Arc<dyn SharedMemory>, Vec<u8>)> {
         let (this, bytes) = (at.state::<UcxEndpoint>(), words.checked_mul(size_of::<u64>())?);
-        if !can_spare_a_file() || this.is_closing() || this.worker.segments.contains_key(&serial) {
+        if !can_spare_a_file() || !this.may_add_segment(serial) {
             return None;
         }
         let (memory, packed) = MappedMemory::allocate(&this.worker.context, bytes)?;
         // SAFETY: UCX has just allocated `bytes` bytes there, and no peer has the key yet.
         unsafe { memory.words.cast::<u8>().write_bytes(0, bytes) };
-        let key = SegmentKey { owner: this.endpoint_of(this.me)?, serial, packed };
-        this.worker.segments.insert(serial, memory.clone());
+        let key = this.add_segment(serial, memory.clone(), packed)?;
         // SAFETY: the memory has been zeroed above.
-        Some((unsafe { SegmentMemory::shared(memory) }, postcard::to_stdvec(&key).ok()?))
+        Some((unsafe { SegmentMemory::shared(memory) }, key))
     }
 
     fn release(&self, at: &mut dyn Endpoint, serial: u64) {
@@ -98,17 +121,13 @@ impl Segments for OneSided {
         key: &[u8],
     ) -> Result<Option<Arc<dyn SharedMemory>>> {
         let this = at.state::<UcxEndpoint>();
-        let SegmentKey { owner, serial, packed } =
-            postcard::from_bytes(key).map_err(Error::other)?;
-        if this.endpoint_of(segment.owner) != Some(owner) || serial != segment.serial {
-            return Err(ProtocolError::ForeignKey(segment.owner).into());
-        }
+        let packed = bound_key::check(key, this.endpoint_of(segment.owner)?, segment)?;
         let endpoint = this.connection(segment.owner)?;
         // SAFETY: the connection is open, and by `attach`'s contract the key is the owner's. The endpoint
         // drops its keys before its worker.
         let key =
             unsafe { UnpackedKey::new(&this.worker.context, endpoint, segment.owner, &packed) }?;
-        // SAFETY: the owner's `allocate` has zeroed the memory before it made the key.
+        // SAFETY: the owner has initialised the memory before it made the key.
         let mapped = key.mapped.clone().map(|memory| unsafe { SegmentMemory::shared(memory) });
         this.attachments.keys.insert(segment, Rc::new(key));
         Ok(mapped)

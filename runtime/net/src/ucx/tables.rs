@@ -1,5 +1,6 @@
 //! The provider's tables.
 
+use charmeuse_memory::device::Backend;
 use charmeuse_memory::{Buffer, Registrar, SendBuffer};
 use ucx_sys::{UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL, ucp_request_param_t};
 
@@ -7,10 +8,11 @@ use super::endpoint::UcxEndpoint;
 use super::memory::ContextRegistrar;
 use super::operation::{AmHeader, MessageKind, UcpWork};
 use super::segments::OneSided;
-use super::settings::has_rdma;
 use crate::endpoint::Endpoint;
 use crate::error::{Error, Result};
+use crate::fast_device::longest_inline;
 use crate::interfaces::*;
+use crate::private_interfaces::{DeviceMemory, Diagnostics, SegmentRegistrations};
 use crate::table::{Flags, Table};
 use crate::topology::PeId;
 
@@ -22,13 +24,16 @@ pub(super) fn all() -> Vec<Table> {
         Table::new::<dyn Tagged>(&UcxTables, Flags::NONE),
         Table::new::<dyn Segments>(&OneSided, Flags::NONE),
         Table::new::<dyn Registrations>(&UcxTables, Flags::NONE),
+        Table::new::<dyn SegmentRegistrations>(&OneSided, Flags::NONE),
+        Table::new::<dyn DeviceMemory>(&UcxTables, Flags::NONE),
+        Table::new::<dyn Diagnostics>(&UcxTables, Flags::NONE),
     ]
 }
 
-/// The tables of unordered messages, transfers, tagged messages and registrations.
+/// All tables but those of ordered messages and of segments.
 struct UcxTables;
 
-/// A frame takes a ring if that has room, and else an active message.
+/// A frame is an active message.
 impl Messages for UcxTables {
     fn send(&self, at: &mut dyn Endpoint, to: PeId, head: &mut Vec<u8>, tail: &[u8]) -> Result<()> {
         at.state::<UcxEndpoint>().send(to, head, tail)
@@ -58,8 +63,7 @@ impl Messages for UcxOrdered {
 /// Transfers use UCP's rendezvous protocol for active messages.
 impl Transfers for UcxTables {
     fn longest_inline(&self) -> usize {
-        // Over TCP the round trip that a fetch begins with costs more than copies of this much.
-        if has_rdma() { 8 << 10 } else { 64 << 10 }
+        longest_inline()
     }
 
     fn offer(
@@ -174,5 +178,22 @@ impl Tagged for UcxTables {
 impl Registrations for UcxTables {
     fn registrar(&self, at: &mut dyn Endpoint) -> Box<dyn Registrar> {
         Box::new(ContextRegistrar(at.state::<UcxEndpoint>().worker.context.clone()))
+    }
+}
+
+impl DeviceMemory for UcxTables {
+    fn most_devices(&self, at: &mut dyn Endpoint, backend: Backend) -> usize {
+        at.state::<UcxEndpoint>().worker.context.most_devices(backend)
+    }
+}
+
+impl Diagnostics for UcxTables {
+    fn awaited_offers(&self, at: &mut dyn Endpoint) -> usize {
+        at.state::<UcxEndpoint>().fetches.len()
+    }
+
+    fn is_moving_data(&self, at: &mut dyn Endpoint) -> bool {
+        let this = at.state::<UcxEndpoint>();
+        this.worker.is_moving_data() || !this.fetches.is_empty()
     }
 }

@@ -14,11 +14,13 @@ use super::memory::MappedMemory;
 use super::operation::{
     self, CallbackEvent, CallbackQueue, Operation, Rendezvous, UcpWork, WorkerEvent,
 };
+use super::printed::printed;
 use crate::endpoint::Activity;
 use crate::error::{Error, ProtocolError, Result};
 use crate::interfaces::OperationId;
 use crate::topology::PeId;
 use crate::trim::trim;
+use crate::wait::PollTimer;
 
 const MESSAGE_ID: u32 = 0;
 /// The longest frame that is sent eagerly. Rendezvous copies less, and counts in 64 bits.
@@ -48,8 +50,6 @@ pub(super) struct WorkerHandle {
     context: Arc<UcpContext>,
     raw: *mut ucp_worker,
     callbacks: CallbackQueue,
-    /// Memory whose key goes out with the address.
-    _published: Option<Arc<MappedMemory>>,
 }
 
 // SAFETY: the thread mode is "serialized", so any one thread at a time may use the worker and its callback queue.
@@ -61,7 +61,7 @@ unsafe impl Sync for WorkerHandle {}
 impl Drop for WorkerHandle {
     fn drop(&mut self) {
         // SAFETY: nothing is in flight, or the `Worker` would have leaked its handle. No peer can still connect:
-        // `Worker::new` leaves a handle with the `HostState`, which outlives the process's endpoints, and leaks its
+        // `Worker::new` leaves a handle with the `ProcessState`, which outlives the process's endpoints, and leaks its
         // handles while another process can reach them. The callback queue is freed after this.
         unsafe { (self.context.ucp.ucp_worker_destroy)(self.raw) }
     }
@@ -74,7 +74,9 @@ pub(super) struct Worker {
     phase: WorkerPhase,
     /// This PE's segments by their serials. Peers may write to them until the worker has disconnected.
     pub(super) segments: FxHashMap<u64, Arc<MappedMemory>>,
-    wakeup: RawFd,
+    /// The descriptor that signals events, unless the context has done without that feature.
+    wakeup: Option<RawFd>,
+    timer: PollTimer,
     /// Operations that have been started and not yet taken from the callback queue.
     outstanding: usize,
     /// UCX's requests for the outstanding posts, by which those are cancelled.
@@ -86,7 +88,6 @@ impl Worker {
     pub(super) fn new(
         context: &Arc<UcpContext>,
         kept: &Mutex<Vec<Arc<WorkerHandle>>>,
-        _published: Option<Arc<MappedMemory>>,
     ) -> Result<Self> {
         let (ucp, mut raw) = (&context.ucp, ptr::null_mut());
         let params = ucp_worker_params_t {
@@ -98,8 +99,7 @@ impl Worker {
         let status = unsafe { (ucp.ucp_worker_create)(context.raw, &params, &mut raw) };
         ucp.check("make a worker", status)?;
         let (callbacks, segments, outstanding, posts) = Default::default();
-        let handle =
-            Arc::new(WorkerHandle { context: context.clone(), raw, callbacks, _published });
+        let handle = Arc::new(WorkerHandle { context: context.clone(), raw, callbacks });
         let handler = ucp_am_handler_param_t {
             field_mask: UCP_AM_HANDLER_PARAM_FIELD_ID
                 | UCP_AM_HANDLER_PARAM_FIELD_FLAGS
@@ -114,11 +114,14 @@ impl Worker {
         // SAFETY: the worker is alive, and the callback queue is freed only after it.
         unsafe {
             ucp.check("set a handler", (ucp.ucp_worker_set_am_recv_handler)(raw, &handler))?;
-            ucp.check("wait for events", (ucp.ucp_worker_get_efd)(raw, &mut wakeup))?;
+            if context.has_wakeup {
+                ucp.check("wait for events", (ucp.ucp_worker_get_efd)(raw, &mut wakeup))?;
+            }
         }
         kept.lock().push(handle.clone());
+        let (wakeup, timer) = (context.has_wakeup.then_some(wakeup), PollTimer::default());
         let (context, phase) = (context.clone(), WorkerPhase::Private);
-        Ok(Self { context, handle, phase, segments, wakeup, outstanding, posts })
+        Ok(Self { context, handle, phase, segments, wakeup, timer, outstanding, posts })
     }
 
     pub(super) fn phase(&self) -> WorkerPhase {
@@ -157,37 +160,28 @@ impl Worker {
         Ok(address)
     }
 
+    /// Connects to a PE. A failure of the connection is an error of a later poll, where with no handler UCX may abort.
+    /// That needs no `UCP_ERR_HANDLING_MODE_PEER`, which rules out shared memory and makes 1 MiB over TCP a third slower.
     pub(super) fn connect(&mut self, to: PeId, address: &[u8]) -> Result<Connection> {
+        let arg = ptr::from_ref(&self.handle.callbacks).cast_mut().cast();
         let params = ucp_ep_params_t {
-            field_mask: UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+            field_mask: UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLER,
             address: address.as_ptr().cast(),
+            err_handler: ucp_err_handler_t { cb: operation::on_broken as *const c_void, arg },
             ..Default::default()
         };
         let (ucp, mut endpoint) = (&self.context.ucp, ptr::null_mut());
-        // SAFETY: the worker is alive, and the address is what a peer's UCX packed.
+        // SAFETY: the worker is alive, and the address is what a peer's UCX packed. The callback queue outlives the worker.
         let status = unsafe { (ucp.ucp_ep_create)(self.handle.raw, &params, &mut endpoint) };
         ucp.check(format_args!("reach {to}"), status).map(|()| Connection(endpoint))
     }
 
     /// The transports and devices of a connection, as in `posix/memory`.
     pub(super) fn transports(&self, connection: &Connection) -> Vec<String> {
-        let (mut start, mut len) = (ptr::null_mut(), 0);
-        // SAFETY: the endpoint is open. Closing the stream leaves `len` bytes from `malloc` at `start`.
-        let text = unsafe {
-            let stream = libc::open_memstream(&mut start, &mut len);
-            if stream.is_null() {
-                return Vec::new();
-            }
-            (self.context.ucp.ucp_ep_print_info)(connection.0, stream.cast());
-            if libc::fclose(stream) != 0 || start.is_null() {
-                return Vec::new();
-            }
-            let text = String::from_utf8_lossy(std::slice::from_raw_parts(start.cast(), len));
-            let text = text.into_owned();
-            libc::free(start.cast());
-            text
-        };
-        // UCX 1.13 has no query for these. It prints lines like `# ring[0]:  2:posix/memory.0 md[2]`.
+        // SAFETY: the endpoint and the stream are open.
+        let text =
+            printed(|stream| unsafe { (self.context.ucp.ucp_ep_print_info)(connection.0, stream) });
+        // Its lines are like `# lane[0]:  2:posix/memory.0 md[2]`.
         let transport = |line: &str| {
             let resource = line.split_once("lane[")?.1.split_whitespace().nth(1)?;
             Some(resource.split_once(':')?.1.rsplit_once('.')?.0.to_owned())
@@ -333,6 +327,11 @@ impl Worker {
         }
     }
 
+    /// Whether an operation other than a post is in flight.
+    pub(super) fn is_moving_data(&self) -> bool {
+        self.outstanding > self.posts.len()
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.outstanding == 0
     }
@@ -340,7 +339,11 @@ impl Worker {
     #[inline]
     pub(super) fn progress(&mut self) -> Activity {
         // SAFETY: the worker is alive, and no callback calls this.
-        Activity::busy_if(unsafe { (self.context.ucp.ucp_worker_progress)(self.handle.raw) } != 0)
+        let activity = Activity::busy_if(
+            unsafe { (self.context.ucp.ucp_worker_progress)(self.handle.raw) } != 0,
+        );
+        self.timer.note(activity);
+        activity
     }
 
     #[inline]
@@ -356,6 +359,7 @@ impl Worker {
                 (operation, request, status, sent)
             }
             CallbackEvent::Arrived(arrival) => return Ok(arrival),
+
             CallbackEvent::Malformed => return Err(ProtocolError::Malformed.into()),
         };
         self.outstanding -= 1;
@@ -386,6 +390,9 @@ impl Worker {
 
     /// Returns the descriptor that signals the worker's next event, or `None` if there may be one already.
     pub(super) fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
+        let Some(wakeup) = self.wakeup else {
+            return if self.has_events() { Ok(None) } else { self.timer.arm().map(Some) };
+        };
         // SAFETY: `handle` keeps the worker alive, and only this thread uses it.
         let status = unsafe { (self.context.ucp.ucp_worker_arm)(self.handle.raw) };
         if status == UCS_ERR_BUSY || self.has_events() {
@@ -393,7 +400,7 @@ impl Worker {
         }
         self.context.ucp.check("wait for events", status)?;
         // SAFETY: the worker keeps this descriptor open, and stays borrowed for as long as the result lives.
-        Ok(Some(unsafe { BorrowedFd::borrow_raw(self.wakeup) }))
+        Ok(Some(unsafe { BorrowedFd::borrow_raw(wakeup) }))
     }
 }
 

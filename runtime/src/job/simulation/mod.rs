@@ -13,8 +13,8 @@ use charmeuse_net::launch::{self, Ending};
 use charmeuse_net::sim::{self, SimNetwork, SimRng, SimTime, Tap};
 use charmeuse_net::threads::EventFd;
 use charmeuse_net::{
-    Error, Frame, KeySigner, PeId, ProcessId, Providers, Topology, Transport, TransportTables,
-    close_here,
+    Error, Frame, HostShare, KeySigner, NetworkTables, PeId, ProcessId, Providers, Topology,
+    Transport, close_here,
 };
 use parking_lot::Mutex;
 use schedule::{Reason, TurnSchedule};
@@ -140,7 +140,7 @@ impl Simulation {
         (network.loss, network.tap, network.with_new_events) = (job.loss, tap, Some(Vec::new()));
         let network = Arc::new(Mutex::new(network));
         let providers = Providers::built_in();
-        let tables = TransportTables::of(providers.get(sim::NAME)?, &providers)?;
+        let tables = NetworkTables::of(providers.get(sim::NAME)?, &providers)?;
 
         let (clock, (wake_queue, woken)) = (SimulatedClock::new(), mpsc::channel());
         let threading = Threading::Simulated(clock.clone(), wake_queue);
@@ -148,13 +148,14 @@ impl Simulation {
         let (mut processes, mut pes, no_supervisor) =
             (Vec::new(), Vec::new(), Arc::new(EventFd::new()?));
         for id in (0..topology.processes).map(ProcessId) {
+            let gpus = HostShare { position: id.0, count: topology.processes };
             let process =
-                Process::new(id, topology, &threading, &no_supervisor, recording.clone())?;
+                Process::new(id, topology, gpus, &threading, &no_supervisor, recording.clone())?;
             let shared =
                 ProcessShared::new(job, number, registry.clone(), sim::DESCRIPTION, topology);
             let services = Arc::new(SharedServices::new(job, KeySigner(seed.into())));
             for pe in process.pes().map(PeId) {
-                let transport = Some(Transport::new(sim::endpoint(&network, pe), tables));
+                let transport = Some(Transport::on_network(sim::endpoint(&network, pe), tables));
                 let pe = Pe::new(pe, process.clone(), shared.clone(), services.clone(), transport);
                 pes.push((pe, rng.typical_delay()));
             }
@@ -171,7 +172,7 @@ impl Simulation {
         });
         let ending = early.unwrap_or_else(|| self.work());
         self.processes.iter().for_each(|process| process.end(ending.clone()));
-        close_here(self.pes.into_iter().filter_map(|(pe, _)| pe.end()).collect())?;
+        close_here(self.pes.into_iter().flat_map(|(pe, _)| pe.end()).collect())?;
         let combine = |ending: Ending, process: &Arc<Process>| {
             process.end(ending);
             process.ending().expect("it has just ended")

@@ -47,7 +47,7 @@ pub(super) struct EndDescription {
     pub(super) element: TypeHash,
     /// Whether the provider can take this end's buffers.
     pub(super) is_direct: bool,
-    /// For an end in the host's memory, its [sharing host](charmeuse_net::Transport::shared_memory_host).
+    /// The end's [sharing host](charmeuse_net::Transport::shared_memory_host).
     pub(super) host: Option<PeId>,
 }
 

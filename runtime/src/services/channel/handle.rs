@@ -94,13 +94,15 @@ impl<C: Unshared> Cx<C> {
             let name = ChannelName { site, peer: peer.index, name_peer: chare_name::<D>, number };
             let element_name = if device.is_some() { "a device buffer" } else { type_name::<T>() };
             let end = channels.open(name, &self.record, element_name, device.cloned());
-            let host = scheduler.with_transport(|it| Ok(it.shared_memory_host())).flatten();
+            let host = scheduler
+                .with_transport(|it| Ok(it.shared_memory_host(device.is_some())))
+                .flatten();
             let description = EndDescription {
                 key: ChannelKey { me: self.record.id, peer, number },
                 address: end.address,
                 element: TypeHash::of::<(T, M)>(),
                 is_direct: device.is_none_or(|device| scheduler.network_reaches(device.backend())),
-                host: host.filter(|_| device.is_none()),
+                host,
             };
             Connections::with(|it| it.open(description));
             Channel { end, element: PhantomData }

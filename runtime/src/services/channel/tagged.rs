@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 
-use charmeuse_memory::{Buffer, BufferExt, SendBuffer, SendBufferExt, Sink};
+use charmeuse_memory::{Buffer, BufferExt, SendBuffer, SendBufferExt, Sink, Source};
 use charmeuse_net::{Endpoint, OperationId, Reception, Tagged};
 
 use super::address::{EndAddress, EndId};
@@ -55,7 +55,7 @@ impl TaggedRoute {
         work: impl FnOnce(&dyn Tagged, &mut dyn Endpoint) -> charmeuse_net::Result<T>,
     ) -> Option<T> {
         self.scheduler.with_transport(|it| {
-            it.tables.tagged.map(|table| work(table, &mut *it.endpoint)).transpose()
+            it.tagged().map(|(table, endpoint)| work(table, endpoint)).transpose()
         })?
     }
 
@@ -68,9 +68,9 @@ impl TaggedRoute {
         self.scheduler.count_sent();
         let tag = pack(to.end, tag);
         let uncopied = payload.source().filter(|it| is_device || it.byte_len() > LONGEST_BUFFERED);
-        let uncopied = uncopied.map(|it| SendBuffer::from_source(it.clone().in_own_memory()));
+        let uncopied = uncopied.map(|it| it.clone().in_own_memory()).inspect(Source::register);
         self.with_table(|table, endpoint| match uncopied {
-            Some(buffer) => table.send(endpoint, to.pe, tag, buffer),
+            Some(source) => table.send(endpoint, to.pe, tag, SendBuffer::from_source(source)),
             None => table.send_copy(endpoint, to.pe, tag, payload.bytes()),
         });
     }
@@ -79,6 +79,7 @@ impl TaggedRoute {
     pub(super) fn post(&self, end: EndId, tag: u32, id: ReceiveId, mut sink: Sink) {
         self.posted.update(|count| count + 1);
         sink.set_byte_len(sink.byte_capacity());
+        sink.register();
         let (tag, id) = (pack(end, tag), OperationId(pack(end, id.0)));
         self.with_table(|table, endpoint| table.post(endpoint, tag, Buffer::from_sink(sink), id));
     }

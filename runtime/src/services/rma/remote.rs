@@ -153,15 +153,14 @@ impl RemoteAccesses {
         self.segments.with_provider(|table, endpoint| match data {
             NetworkAccess::Put(source) => {
                 // A source in another process's heap is copied only here, so that queued puts take no memory.
-                table.put(
-                    endpoint,
-                    segment,
-                    at,
-                    SendBuffer::from_source(source.in_own_memory()),
-                    id,
-                )
+                let source = source.in_own_memory();
+                source.register();
+                table.put(endpoint, segment, at, SendBuffer::from_source(source), id)
             }
-            NetworkAccess::Get(sink) => table.get(endpoint, segment, at, sink, id),
+            NetworkAccess::Get(sink) => {
+                sink.sink().register();
+                table.get(endpoint, segment, at, sink, id)
+            }
         });
     }
 
@@ -219,8 +218,8 @@ impl RemoteAccesses {
             in_use.on_idle = Some(then);
             return;
         }
-        self.segments.with_provider(|table, endpoint| {
-            table.detach(endpoint, segment.id());
+        self.segments.scheduler.with_transport(|transport| {
+            transport.detach(segment.id());
             Ok(())
         });
         then.run();

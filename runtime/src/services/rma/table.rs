@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use charmeuse_memory::{SharedWords, WordAccess, WordsCache};
-use charmeuse_net::{Endpoint, Segments, Transport};
+use charmeuse_net::{Attachment, Endpoint, Segments, Transport};
 use rustc_hash::FxHashMap;
 
 use super::key_cache::{CachedKey, KeyCache, SegmentName};
@@ -94,10 +94,12 @@ impl SegmentTable {
         let CachedKey { key, words } =
             self.key_cache.find(name).ok_or_else(|| self.why_unknown(name))?;
         let attach = || self.scheduler.with_transport(|transport| key.attach(transport));
-        let route = match words.or_else(|| attach().flatten().map(SharedWords::from)) {
-            Some(words) => SegmentRoute::Mapped(words),
-            None if key.has_provider_key() => SegmentRoute::Network,
-            None => SegmentRoute::Owner,
+        let route = match words.is_none().then(attach).flatten() {
+            Some(Attachment::Mapped(memory)) => SegmentRoute::Mapped(memory.into()),
+            Some(Attachment::Network) => SegmentRoute::Network,
+            Some(Attachment::Owner) | None => {
+                words.map_or(SegmentRoute::Owner, SegmentRoute::Mapped)
+            }
         };
         self.routes.borrow_mut().insert(name, route.clone());
         Ok(route)
@@ -120,13 +122,13 @@ impl SegmentTable {
         matches!(self.routes.borrow().get(&name), Some(SegmentRoute::Network))
     }
 
-    /// Uses the provider's table of segments, if there is one. A failure ends the job.
+    /// Uses the network's table of segments, if there is one. A failure ends the job.
     pub(super) fn with_provider<T>(
         &self,
         work: impl FnOnce(&dyn Segments, &mut dyn Endpoint) -> charmeuse_net::Result<T>,
     ) -> Option<T> {
         self.scheduler.with_transport(|it| {
-            it.tables.segments.map(|table| work(table, &mut *it.endpoint)).transpose()
+            it.segments().map(|(table, endpoint)| work(table, endpoint)).transpose()
         })?
     }
 
@@ -166,8 +168,8 @@ impl SegmentTable {
         self.vacant
             .borrow_mut()
             .extend(name.generation.checked_add(1).map(|next| (name.slot, next)));
-        self.with_provider(|table, endpoint| {
-            table.release(endpoint, name.id().serial);
+        self.scheduler.with_transport(|transport| {
+            transport.release(name.id().serial);
             Ok(())
         });
     }

@@ -41,15 +41,10 @@ impl Provider for Wrapper {
     }
 
     fn tables(&self) -> Vec<Table> {
-        let own = [
+        vec![
             Table::new(self.messages.unwrap_or(*MESSAGES), Flags::NONE),
             Table::new(self.transfers.unwrap_or(*TRANSFERS), Flags::NONE),
-        ];
-        // The runtime must not use these, since a wrapper could then forge a loan.
-        let private = Providers::built_in().get("ucx").unwrap().tables().into_iter();
-        own.into_iter()
-            .chain(private.filter(|it| it.to_string().contains("shared pools")))
-            .collect()
+        ]
     }
 
     fn open(&self, opening: &mut Opening<'_>) -> Result<Vec<Box<dyn Endpoint>>> {

@@ -15,19 +15,25 @@ impl fmt::Display for Pieces {
     }
 }
 
-pub struct Resident(String);
+/// How often each PE of a crowd greets each other, which is enough to claim a ring and go round it.
+const GREETINGS: usize = 50;
+
+pub struct Resident {
+    scenario: String,
+    greetings: usize,
+}
 
 impl cluster_ci::ResidentEntries for Resident {
     #[entry]
     fn new(cx: &Cx<Self>, scenario: String) -> Self {
         cx.barrier(cx.collection().callbacks().act());
-        Self(scenario)
+        Self { scenario, greetings: 0 }
     }
 
     #[entry]
     fn act(&mut self, cx: &Cx<Self>) {
         let next = cx.collection().at((cx.pe() + 1) % cx.pe_count());
-        match self.0.as_str() {
+        match self.scenario.as_str() {
             "lines" => {
                 for _ in 0..100 {
                     println!("{}", Pieces(cx.pe()));
@@ -48,6 +54,11 @@ impl cluster_ci::ResidentEntries for Resident {
                 cx.barrier(Callback::exit(0));
             }
             "ring" => next.pass(&[0], 0),
+            "crowd" => {
+                for pe in (0..cx.pe_count()).cycle().take(GREETINGS * cx.pe_count()) {
+                    cx.collection().at(pe).greet(vec![7; 1500]);
+                }
+            }
             "overflow" if cx.pe() + 1 == cx.pe_count() => println!("{}", descend(0)),
             "overflow" => {}
             // These go on until they are killed.
@@ -69,6 +80,22 @@ impl cluster_ci::ResidentEntries for Resident {
             Some(laps) => cx.collection().at((cx.pe() + 1) % cx.pe_count()).pass(bytes, laps),
             None => cx.barrier(cx.collection().callbacks().count_connections()),
         }
+    }
+
+    #[entry]
+    fn greet(&mut self, cx: &Cx<Self>, bytes: Vec<u8>) {
+        assert_eq!(bytes, [7; 1500]);
+        self.greetings += 1;
+        if self.greetings == GREETINGS * cx.pe_count() {
+            cx.barrier(cx.collection().at(0).callbacks().show_shared_memory());
+        }
+    }
+
+    #[entry]
+    fn show_shared_memory(&mut self, cx: &Cx<Self>) {
+        let each = inspect::shared_bytes() * cx.process_count() / cx.pe_count();
+        println!("{} KiB for each PE, {} maps", each >> 10, inspect::shared_maps());
+        cx.exit(0);
     }
 
     /// The last PE has talked to its neighbours in the ring and its parents in two trees.

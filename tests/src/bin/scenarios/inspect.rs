@@ -1,6 +1,7 @@
 //! What the operating system sees of this process.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::sync::OnceLock;
 
 /// A field of this thread's status.
@@ -17,6 +18,23 @@ pub fn status(field: &str) -> String {
 /// Without shared memory and code, which are touched as it happens.
 pub fn resident_bytes() -> usize {
     status("RssAnon").trim_end_matches(" kB").parse::<usize>().unwrap() << 10
+}
+
+fn is_shared_memory(name: &str) -> bool {
+    name.contains("/memfd:charmeuse") || name.contains("/dev/shm/")
+}
+
+/// How much memory the files of shared memory take that this process has open.
+pub fn shared_bytes() -> usize {
+    let descriptors = fs::read_dir("/proc/self/fd").unwrap().flatten().map(|fd| fd.path());
+    let shared = descriptors
+        .filter(|fd| fs::read_link(fd).is_ok_and(|it| is_shared_memory(&it.to_string_lossy())));
+    shared.flat_map(fs::metadata).map(|file| 512 * file.blocks() as usize).sum()
+}
+
+/// How many of this process's memory maps are of shared memory.
+pub fn shared_maps() -> usize {
+    fs::read_to_string("/proc/self/maps").unwrap().lines().filter(|it| is_shared_memory(it)).count()
 }
 
 /// The inodes of this process's sockets.

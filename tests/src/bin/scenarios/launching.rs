@@ -98,3 +98,17 @@ pub fn run_beside_own_sockets() -> ExitCode {
     pairs.iter().for_each(|(near, _)| (&*near).write_all(b"still open").unwrap());
     status
 }
+
+/// Leaves this process about 200 memory maps.
+#[expect(unsafe_code)]
+pub fn use_up_memory_maps() {
+    use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
+    let read = |path| std::fs::read_to_string(path).unwrap();
+    let most: usize = read("/proc/sys/vm/max_map_count").trim().parse().unwrap();
+    // The kernel joins neighbouring maps unless their protections differ.
+    let protections = [ProtFlags::READ, ProtFlags::empty()].into_iter().cycle();
+    for protection in protections.take(most - read("/proc/self/maps").lines().count() - 200) {
+        // SAFETY: the map is new, and is never used.
+        unsafe { mmap_anonymous(std::ptr::null_mut(), 1, protection, MapFlags::PRIVATE) }.unwrap();
+    }
+}

@@ -116,7 +116,10 @@ impl scenarios::MainEntries for Main {
                 flow_ci::BundlerProxy::create(2).at(0).start(by == "timers");
             }
             [name @ ("throttle" | "late-posts" | "low-flood")] => flow::start(name, pes - 1),
-            [name @ ("lines" | "cores" | "sockets" | "ring" | "overflow" | "busy" | "stuck")] => {
+            [
+                name @ ("lines" | "cores" | "sockets" | "ring" | "crowd" | "overflow" | "busy"
+                | "stuck"),
+            ] => {
                 cluster_ci::ResidentProxy::create(name);
             }
             ["rma", name] => rma_ci::AccessorProxy::create(rma::ACCESSORS).run(name),
@@ -154,6 +157,7 @@ fn main() -> std::process::ExitCode {
         }
         Some("with-twin") => _ = charmeuse::run::<Main>(),
         Some("with-opencl") => _ = charmeuse::device::Backend::OpenCl.device_count().unwrap(),
+        Some("with-few-maps") => launching::use_up_memory_maps(),
         Some("with-input") => _ = std::io::read_to_string(std::io::stdin()).unwrap(),
         Some("with-helper") if std::env::args().any(|arg| arg == "++process") => {
             // It ends with process 0, and is in a group of its own as no part of the job.

@@ -56,7 +56,8 @@ async fn share<T: Plain>(cx: &Own, len: usize) -> Result<Vec<GlobalPtr<T>>, Tran
 }
 
 fn should_be_local(cx: &Own, pe: usize) -> bool {
-    let is_apart = |word: String| ["+sim", "with-sockets", "tcp,self"].contains(&&*word);
+    let is_apart =
+        |word: String| ["+sim", "with-sockets", "tcp,self", "ofi", "+endpoints"].contains(&&*word);
     let is_neighbour = pe / (cx.pe_count() / cx.process_count()) == cx.process();
     is_neighbour || !std::env::args().chain(std::env::var("UCX_TLS")).any(is_apart)
 }

@@ -1,4 +1,4 @@
-//! Simulations of up to 4,096 PEs, each a process, with their memory and their messages counted.
+//! Simulations of many PEs, each a process, with their memory and their messages counted: `with-scaling PES...`.
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -15,13 +15,17 @@ use crate::heap;
 charmeuse::include_ci!("scaling_ci");
 
 /// Each with a word that the type of its messages has.
-const PATTERNS: [(&str, &str); 3] =
-    [("broadcast", "CallMembers"), ("reduction", "ReductionUpdate"), ("detection", "IdleQuery")];
+const PATTERNS: [(&str, &str); 4] = [
+    ("start-up", "Start"),
+    ("broadcast", "CallMembers"),
+    ("reduction", "ReductionUpdate"),
+    ("detection", "IdleQuery"),
+];
 
 static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
 /// For each pattern, how many frames have gone from one PE to another.
-static FRAMES: Mutex<[BTreeMap<(PeId, PeId), usize>; 3]> =
-    Mutex::new([const { BTreeMap::new() }; 3]);
+static FRAMES: Mutex<[BTreeMap<(PeId, PeId), usize>; 4]> =
+    Mutex::new([const { BTreeMap::new() }; 4]);
 
 pub struct Surveyor;
 
@@ -70,7 +74,7 @@ pub fn main() -> ExitCode {
         PATTERNS.map(|it| it.0)
     );
     let mut smallest = usize::MAX;
-    for pes in [16, 256, 4096] {
+    for pes in std::env::args().skip(2).map(|word| word.parse::<usize>().unwrap()) {
         let before = heap::live_bytes();
         assert_eq!(run_tapped::<Surveyor>(Job::new().pes(pes), 1, |_, _, _| ()), Ok(0));
         let each = (LIVE_BYTES.load(Relaxed) - before) / pes;
@@ -87,7 +91,7 @@ pub fn main() -> ExitCode {
                 .for_each(|(from, to)| [from, to].iter().for_each(|pe| load[pe.0 as usize] += 1));
             (frames.len(), load.into_iter().max().unwrap())
         });
-        let most = [(pes - 1, 5), (pes - 1, 5), (2 * (pes - 1), 10)];
+        let most = [(pes - 1, 5), (pes - 1, 5), (pes - 1, 5), (2 * (pes - 1), 10)];
         assert!(
             counts.iter().zip(most).all(|(is, most)| is.0 == most.0 && is.1 <= most.1),
             "{counts:?}"

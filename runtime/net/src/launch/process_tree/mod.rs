@@ -1,15 +1,22 @@
-//! The tree of control sockets between a job's processes, and the collectives that run on it.
+//! The tree of control sockets between a job's processes, and the messages that travel on it.
 //!
 //! ```text
-//! all_gather:    Values go up, each with a subtree's; then all Values go down
 //! test_barrier:  Barrier goes up when a subtree has entered; then Barrier goes down
 //! announce:      End goes to every neighbour, which passes it on
 //! ```
+//!
+//! `collectives` has the steps of a job's start. Whatever a process waits for, it serves the [`Directory`] meanwhile.
 
-use std::os::fd::{BorrowedFd, OwnedFd};
+mod collectives;
+mod queries;
+
+use std::collections::VecDeque;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use rustc_hash::FxHashMap;
 use rustix::fs::{FileType, fstat};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::de::DeserializeOwned;
@@ -18,10 +25,12 @@ use serde_bytes::ByteBuf;
 
 use super::control_socket::{ControlSocket, ReadError};
 use super::detect::Protocol;
+use super::directory::{Directory, ListingId, Topic};
 use super::ending::Ending;
 use super::launcher::Launcher;
 use super::pmi::Pmi;
 use super::pmix::Pmix;
+use super::shape::Shape;
 use super::spawn::Children;
 use super::{bootstrap, rank_marker, spawn};
 use crate::error::{Error, LaunchError, ProtocolError, Result};
@@ -33,16 +42,21 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 /// down, and reports no cause, if it has to answer a process that it has just killed.
 const KILL_DELAY: Duration = Duration::from_secs(1);
 
+/// How soon a socket that was full is written to again.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(1);
+
 /// What one process sends a neighbour in the tree.
 #[derive(Serialize, Deserialize)]
 enum ControlMessage {
-    /// On the way up, the values of a subtree's processes; on the way down, those of all.
+    /// The values of a subtree's processes, or for them.
     Values(Vec<(ProcessId, ByteBuf)>),
     End(Ending),
     /// On the way up, a subtree has entered the barrier; on the way down, all have.
     Barrier,
     /// A value of the runtime's, such as part of a trace, on its way up to process 0.
     Report(ByteBuf),
+    Query(ListingId),
+    Answer(ListingId, Vec<ByteBuf>),
 }
 
 /// A message that [`ProcessTree::listen`] has received for its caller.
@@ -61,7 +75,17 @@ pub struct ProcessTree {
     me: ProcessId,
     /// How many other processes the job has.
     others: u32,
+    shape: Shape,
     sockets: Vec<ControlSocket>,
+    /// The published addresses, once there are any.
+    directory: Option<Arc<Directory>>,
+    /// The topic of each call by which this process has published.
+    published: Vec<Topic>,
+    has_published_all: bool,
+    /// For each listing that this process has asked for, the neighbours that wait for it too.
+    askers: FxHashMap<ListingId, Vec<ProcessId>>,
+    /// The messages that came while this process waited for something else.
+    deferred: VecDeque<(ProcessId, ControlMessage)>,
     /// The launcher, unless there is none or it has died.
     launcher: Option<Box<dyn Launcher>>,
     /// Whether it has all its sockets. Until then, only the launcher can end some of the other processes.
@@ -110,7 +134,7 @@ impl ProcessTree {
             Protocol::Pmix => Pmix::connect(timeout)?,
         };
         let launcher = self.launcher.insert(launcher);
-        (self.me, self.others) = (me, processes.saturating_sub(1));
+        (self.me, self.others, self.shape) = (me, processes.saturating_sub(1), Shape::Levels);
         if me.0 >= processes {
             return Err(LaunchError::BadRank { me, processes }.into());
         }
@@ -119,55 +143,20 @@ impl ProcessTree {
         Ok(())
     }
 
-    /// Gives this process's value, and waits for those of all, in order.
-    pub fn all_gather<T: Serialize + DeserializeOwned>(&mut self, mine: &T) -> Result<Vec<T>> {
-        let mine = postcard::to_stdvec(mine).expect("the runtime's own values serialise");
-        let mut values = vec![(self.me, mine.into())];
-        for _ in 0..self.children().count() {
-            values.extend(self.next_values()?);
-        }
-        if let Some(parent) = self.parent() {
-            parent.write(&ControlMessage::Values(values));
-            values = self.next_values()?;
-        }
-        values.sort_by_key(|(process, _)| process.0);
-        self.children().for_each(|child| child.write(&ControlMessage::Values(values.clone())));
-        if !values.iter().map(|(process, _)| process.0).eq(0..=self.others) {
-            let (me, expected, answered) = (self.me(), self.others + 1, values.len());
-            return Err(ProtocolError::ProcessCount { me, expected, answered }.into());
-        }
-        let read = |(process, bytes): &(ProcessId, ByteBuf)| {
-            postcard::from_bytes(bytes).map_err(|_| self.out_of_step(*process))
-        };
-        values.iter().map(read).collect()
-    }
-
-    fn next_values(&mut self) -> Result<Vec<(ProcessId, ByteBuf)>> {
-        loop {
-            let error = match self.next_message(None, None) {
-                Ok(None) => continue,
-                Ok(Some((_, ControlMessage::Values(values)))) => return Ok(values),
-                Ok(Some((from, ControlMessage::End(ending)))) => match ending.into_result() {
-                    Ok(_) => self.out_of_step(from),
-                    Err(report) => LaunchError::Reported(report.0).into(),
-                },
-                Ok(Some((from, _))) => self.out_of_step(from),
-                Err(cause) if self.lost.is_some() => LaunchError::LostAtStart(cause.into()).into(),
-                Err(error) => error,
-            };
-            return Err(error);
-        }
-    }
-
     /// Passes an ending on, up and down the tree.
     pub fn announce(&mut self, ending: &Ending) {
-        self.sockets.iter().for_each(|socket| socket.write(&ControlMessage::End(ending.clone())));
+        self.sockets.iter_mut().for_each(|it| it.post(&ControlMessage::End(ending.clone())));
+        if !ending.is_exit() {
+            self.close_directory();
+        }
     }
 
     /// Sends the parent a report, ahead of this process's next barrier. It blocks while the parent is behind.
-    pub fn send_to_parent(&self, report: &impl Serialize) {
+    pub fn send_to_parent(&mut self, report: &impl Serialize) {
         let report = postcard::to_stdvec(report).expect("the runtime's own values serialise");
-        self.parent().inspect(|parent| parent.write(&ControlMessage::Report(report.into())));
+        if let Some(parent) = self.parent() {
+            parent.write(&ControlMessage::Report(report.into()));
+        }
     }
 
     /// Waits for a message, for `wake` to be readable, or for the time-out. Fails if a process or the
@@ -187,7 +176,7 @@ impl ProcessTree {
             }
             Some((from, ControlMessage::Barrier)) if from.0 < self.me.0 => self.is_released = true,
             Some((_, ControlMessage::Barrier)) => self.arrivals += 1,
-            Some((from, ControlMessage::Values(_))) => return Err(self.out_of_step(from)),
+            Some((from, _)) => return Err(self.out_of_step(from)),
             None => {}
         }
         Ok(None)
@@ -201,14 +190,14 @@ impl ProcessTree {
             self.arrivals -= children;
             self.has_arrived = true;
             match self.parent() {
-                Some(parent) => parent.write(&ControlMessage::Barrier),
+                Some(parent) => parent.post(&ControlMessage::Barrier),
                 None => self.is_released = true,
             }
         }
         let passes = std::mem::take(&mut self.is_released);
         if passes {
             self.has_arrived = false;
-            self.children().for_each(|child| child.write(&ControlMessage::Barrier));
+            self.children().for_each(|child| child.post(&ControlMessage::Barrier));
         }
         passes
     }
@@ -217,7 +206,7 @@ impl ProcessTree {
     /// parent, or if it is process 1 and process 0 has died without knowing of the failure.
     pub fn must_report(&self) -> bool {
         let first_is_lost = self.lost == Some(ProcessId::FIRST) && !self.parent_knows_failure;
-        self.parent().is_none() || (first_is_lost && self.me.0 == 1)
+        self.sockets.iter().all(|it| it.peer.0 > self.me.0) || (first_is_lost && self.me.0 == 1)
     }
 
     /// Has the launcher, if there is one, end all processes.
@@ -231,6 +220,7 @@ impl ProcessTree {
     /// Closes the sockets and waits for the processes that this one started. Kills those that outlast
     /// `grace`, and fails if a signal has ended any.
     pub fn finish(&mut self, grace: Option<Duration>) -> Result<()> {
+        self.close_directory();
         self.sockets.clear();
         match self.launcher.take() {
             Some(mut launcher) if self.has_joined && self.lost.is_none() => launcher.finalize(),
@@ -245,28 +235,52 @@ impl ProcessTree {
         self.spawned.finish(grace)
     }
 
-    fn parent(&self) -> Option<&ControlSocket> {
-        self.sockets.iter().find(|socket| socket.peer.0 < self.me.0)
+    fn parent(&mut self) -> Option<&mut ControlSocket> {
+        self.sockets.iter_mut().find(|socket| socket.peer.0 < self.me.0)
     }
 
-    fn children(&self) -> impl Iterator<Item = &ControlSocket> {
-        self.sockets.iter().filter(|socket| socket.peer.0 > self.me.0)
+    fn children(&mut self) -> impl Iterator<Item = &mut ControlSocket> {
+        self.sockets.iter_mut().filter(|socket| socket.peer.0 > self.me.0)
     }
 
+    /// Waits for a message that is not the directory's. It may return `None` before the time-out.
     fn next_message(
         &mut self,
         wake: Option<BorrowedFd<'_>>,
         timeout: Option<Duration>,
     ) -> Result<Option<(ProcessId, ControlMessage)>> {
+        match self.deferred.pop_front() {
+            Some(message) => Ok(Some(message)),
+            None => self.receive(wake, timeout),
+        }
+    }
+
+    /// As [`next_message`](Self::next_message), but from the sockets alone.
+    fn receive(
+        &mut self,
+        wake: Option<BorrowedFd<'_>>,
+        timeout: Option<Duration>,
+    ) -> Result<Option<(ProcessId, ControlMessage)>> {
+        self.forward_requests();
+        let is_behind = self.sockets.iter_mut().map(ControlSocket::flush).max() == Some(true);
+        let timeout = timeout.into_iter().chain(is_behind.then_some(FLUSH_INTERVAL)).min();
+
         let sockets = if self.lost.is_none() { &self.sockets[..] } else { &[] };
         let death_signal = self.launcher.as_ref().map(|launcher| launcher.death_signal());
-        let all =
-            sockets.iter().flat_map(ControlSocket::descriptors).chain(death_signal).chain(wake);
-        match wait_for(all, timeout)? {
+        let requests = self.directory.as_ref().map(|directory| directory.has_requests.as_fd());
+        let all = sockets.iter().flat_map(ControlSocket::descriptors).chain(death_signal);
+        match wait_for(all.chain(wake).chain(requests), timeout)? {
             Some(ready) if ready / 2 < sockets.len() => {
                 // The ready socket moves to the back, so that one that is never quiet hides no other.
                 self.sockets.rotate_left(ready / 2 + 1);
-                self.read(self.sockets.len() - 1).map(Some)
+                match self.read(self.sockets.len() - 1)? {
+                    Some((from, ControlMessage::Query(id))) => self.on_query(Some(from), id),
+                    Some((_, ControlMessage::Answer(id, listing))) => {
+                        self.learn(id, listing.into())
+                    }
+                    other => return Ok(other),
+                }
+                Ok(None)
             }
             Some(ready) if ready == 2 * sockets.len() && death_signal.is_some() => {
                 self.launcher = None;
@@ -276,13 +290,13 @@ impl ProcessTree {
         }
     }
 
-    fn read(&mut self, socket: usize) -> Result<(ProcessId, ControlMessage)> {
+    fn read(&mut self, socket: usize) -> Result<Option<(ProcessId, ControlMessage)>> {
         let from = self.sockets[socket].peer;
         let error = match self.sockets[socket].read() {
             Ok(message) => {
-                let is_failure = matches!(&message, ControlMessage::End(it) if !it.is_exit());
+                let is_failure = matches!(&message, Some(ControlMessage::End(it)) if !it.is_exit());
                 self.parent_knows_failure |= is_failure && from.0 < self.me.0;
-                return Ok((from, message));
+                return Ok(message.map(|message| (from, message)));
             }
             Err(error) => error,
         };
@@ -323,41 +337,11 @@ fn claim_process() -> Result<()> {
     if CLAIMED.swap(true, Ordering::Relaxed) {
         return Err(LaunchError::SecondJob.into());
     }
-    // The limit on descriptors is raised, as each PE takes a dozen, and over TCP one more for each peer.
+    // The limit on descriptors is raised, as a PE's network endpoint takes about ten, and over TCP one more for each peer.
     let limit = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     Ok(())
 }
 
 #[cfg(test)]
-mod tests {
-    use std::os::fd::AsFd;
-    use std::os::unix::net::UnixStream;
-
-    use super::*;
-
-    #[test]
-    fn a_socket_full_of_reports_does_not_hide_the_ending_on_another() {
-        let (mut first, (quiet, _open)) = (ProcessTree::default(), UnixStream::pair().unwrap());
-        let [talker, mut failer] = [1, 2].map(ProcessId).map(|me| {
-            let (near, far) = UnixStream::pair().unwrap();
-            first.sockets.push(ControlSocket::new(me, near));
-            ProcessTree {
-                me,
-                sockets: vec![ControlSocket::new(ProcessId::FIRST, far)],
-                ..ProcessTree::default()
-            }
-        });
-        (0..10_u8).for_each(|report| talker.send_to_parent(&report));
-        failer.announce(&Ending::Exit(3));
-        let heard = [(); 3].map(|()| first.listen::<u8>(quiet.as_fd(), None).unwrap().unwrap());
-        assert!(matches!(
-            heard,
-            [
-                ControlEvent::Report(0),
-                ControlEvent::Ending(Ending::Exit(3)),
-                ControlEvent::Report(1)
-            ]
-        ));
-    }
-}
+mod tests;
