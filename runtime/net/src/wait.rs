@@ -120,11 +120,23 @@ pub fn wait_for<'a>(
     descriptors: impl IntoIterator<Item = BorrowedFd<'a>>,
     timeout: Option<Duration>,
 ) -> Result<Option<usize>> {
+    Ok(wait_for_all(descriptors, timeout)?.next())
+}
+
+/// As [`wait_for`], but returns the positions of all that are readable or closed by then.
+pub(crate) fn wait_for_all<'a>(
+    descriptors: impl IntoIterator<Item = BorrowedFd<'a>>,
+    timeout: Option<Duration>,
+) -> Result<impl Iterator<Item = usize>> {
     let readable = |fd| PollFd::from_borrowed_fd(fd, PollFlags::IN);
     let mut polled: SmallVec<[_; 4]> = descriptors.into_iter().map(readable).collect();
     let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
     match poll(&mut polled, timeout.as_ref()) {
-        Ok(_) | Err(Errno::INTR) => Ok(polled.iter().position(|fd| !fd.revents().is_empty())),
+        Ok(_) | Err(Errno::INTR) => Ok(polled
+            .into_iter()
+            .enumerate()
+            .filter(|(_, fd)| !fd.revents().is_empty())
+            .map(|it| it.0)),
         Err(cause) => Err(Error::system("wait for events", cause)),
     }
 }

@@ -21,8 +21,10 @@ use crate::scheduler::Process;
 
 /// How long a failed job waits for running entries and an orderly close.
 pub(super) const GRACE: Duration = Duration::from_secs(2);
-/// The pause between two rounds of progress while the endpoints close.
-const CLOSING_PAUSE: Duration = Duration::from_micros(200);
+/// The limits of the pause between two rounds of progress while the endpoints close. It grows with the wait, so that
+/// the processes which are done leave the cores to the others.
+const SHORTEST_PAUSE: Duration = Duration::from_micros(200);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 /// A PE's stack is as large as a main thread's usually is, unless `RUST_MIN_STACK` chooses.
 const STACK_BYTES: usize = 8 << 20;
 
@@ -123,15 +125,17 @@ impl<'a> Supervisor<'a> {
 
         let mut endpoints: Vec<_> = stopped.into_iter().flatten().collect();
         for step in CloseStep::ALL {
+            let began = Instant::now();
+            let pause = || Some((began.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
             while !self.close(&mut endpoints, step)? {
-                self.listen(Some(CLOSING_PAUSE))?;
+                self.listen(pause())?;
             }
             // The barrier follows this process's ending on its control connection, so process 0 has every
             // failure by the time that it leaves.
             self.announce();
             while !self.peers.test_barrier() {
                 self.close(&mut endpoints, step)?;
-                self.listen(Some(CLOSING_PAUSE))?;
+                self.listen(pause())?;
             }
         }
         Ok(())

@@ -15,8 +15,10 @@ impl fmt::Display for Pieces {
     }
 }
 
-/// How often each PE of a crowd greets each other, which is enough to claim a ring and go round it.
-const GREETINGS: usize = 50;
+/// How often each PE of a crowd greets each other. In a small one that is enough to claim a ring and go round it.
+fn greetings(pes: usize) -> usize {
+    (3200 / pes).clamp(1, 50)
+}
 
 pub struct Resident {
     scenario: String,
@@ -55,7 +57,8 @@ impl cluster_ci::ResidentEntries for Resident {
             }
             "ring" => next.pass(&[0], 0),
             "crowd" => {
-                for pe in (0..cx.pe_count()).cycle().take(GREETINGS * cx.pe_count()) {
+                for pe in (0..cx.pe_count()).cycle().take(greetings(cx.pe_count()) * cx.pe_count())
+                {
                     cx.collection().at(pe).greet(vec![7; 1500]);
                 }
             }
@@ -86,7 +89,7 @@ impl cluster_ci::ResidentEntries for Resident {
     fn greet(&mut self, cx: &Cx<Self>, bytes: Vec<u8>) {
         assert_eq!(bytes, [7; 1500]);
         self.greetings += 1;
-        if self.greetings == GREETINGS * cx.pe_count() {
+        if self.greetings == greetings(cx.pe_count()) * cx.pe_count() {
             cx.barrier(cx.collection().at(0).callbacks().show_shared_memory());
         }
     }

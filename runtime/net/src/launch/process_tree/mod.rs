@@ -35,7 +35,7 @@ use super::spawn::Children;
 use super::{bootstrap, rank_marker, spawn};
 use crate::error::{Error, LaunchError, ProtocolError, Result};
 use crate::topology::ProcessId;
-use crate::wait::wait_for;
+use crate::wait::wait_for_all;
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a process waits after another's death, for the launcher to kill the rest. MPICH's breaks
@@ -77,6 +77,8 @@ pub struct ProcessTree {
     others: u32,
     shape: Shape,
     sockets: Vec<ControlSocket>,
+    /// The positions of the sockets that the last poll has found readable, and that have not been read since.
+    readable: VecDeque<usize>,
     /// The published addresses, once there are any.
     directory: Option<Arc<Directory>>,
     /// The topic of each call by which this process has published.
@@ -221,7 +223,7 @@ impl ProcessTree {
     /// `grace`, and fails if a signal has ended any.
     pub fn finish(&mut self, grace: Option<Duration>) -> Result<()> {
         self.close_directory();
-        self.sockets.clear();
+        (self.sockets, self.readable) = Default::default();
         match self.launcher.take() {
             Some(mut launcher) if self.has_joined && self.lost.is_none() => launcher.finalize(),
             Some(mut launcher) if self.has_joined && self.me != ProcessId::FIRST => {
@@ -262,6 +264,21 @@ impl ProcessTree {
         timeout: Option<Duration>,
     ) -> Result<Option<(ProcessId, ControlMessage)>> {
         self.forward_requests();
+        if self.readable.is_empty() {
+            self.poll(wake, timeout)?;
+        }
+        let Some(socket) = self.readable.pop_front() else { return Ok(None) };
+        match self.read(socket)? {
+            Some((from, ControlMessage::Query(id))) => self.on_query(Some(from), id),
+            Some((_, ControlMessage::Answer(id, listing))) => self.learn(id, listing.into()),
+            other => return Ok(other),
+        }
+        Ok(None)
+    }
+
+    /// Waits, and notes all sockets that are readable. Each is then read once, so one that is never quiet hides no
+    /// other, and process 0 does not poll all its children for each message.
+    fn poll(&mut self, wake: Option<BorrowedFd<'_>>, timeout: Option<Duration>) -> Result<()> {
         let is_behind = self.sockets.iter_mut().map(ControlSocket::flush).max() == Some(true);
         let timeout = timeout.into_iter().chain(is_behind.then_some(FLUSH_INTERVAL)).min();
 
@@ -269,25 +286,15 @@ impl ProcessTree {
         let death_signal = self.launcher.as_ref().map(|launcher| launcher.death_signal());
         let requests = self.directory.as_ref().map(|directory| directory.has_requests.as_fd());
         let all = sockets.iter().flat_map(ControlSocket::descriptors).chain(death_signal);
-        match wait_for(all.chain(wake).chain(requests), timeout)? {
-            Some(ready) if ready / 2 < sockets.len() => {
-                // The ready socket moves to the back, so that one that is never quiet hides no other.
-                self.sockets.rotate_left(ready / 2 + 1);
-                match self.read(self.sockets.len() - 1)? {
-                    Some((from, ControlMessage::Query(id))) => self.on_query(Some(from), id),
-                    Some((_, ControlMessage::Answer(id, listing))) => {
-                        self.learn(id, listing.into())
-                    }
-                    other => return Ok(other),
-                }
-                Ok(None)
-            }
-            Some(ready) if ready == 2 * sockets.len() && death_signal.is_some() => {
-                self.launcher = None;
-                Err(LaunchError::LauncherLost.into())
-            }
-            _ => Ok(None),
+        // Each socket has two descriptors.
+        let mut ready = Vec::from_iter(wait_for_all(all.chain(wake).chain(requests), timeout)?);
+        if death_signal.is_some() && ready.first() == Some(&(2 * sockets.len())) {
+            self.launcher = None;
+            return Err(LaunchError::LauncherLost.into());
         }
+        ready.dedup_by_key(|position| *position / 2);
+        self.readable.extend(ready.into_iter().map(|it| it / 2).filter(|&it| it < sockets.len()));
+        Ok(())
     }
 
     fn read(&mut self, socket: usize) -> Result<Option<(ProcessId, ControlMessage)>> {
@@ -301,6 +308,7 @@ impl ProcessTree {
             Err(error) => error,
         };
         self.lost = Some(from);
+        self.readable.clear();
         if let Some(errors) = &self.errors {
             _ = rustix::stdio::dup2_stderr(errors);
         }
