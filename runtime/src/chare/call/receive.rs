@@ -226,6 +226,12 @@ impl Router {
                 };
                 self.forwarding.add(chare, options.priority, misses, Box::new(forward));
             }
+            // If the element keeps leaving this PE and coming back, each return would let a few of the calls that are
+            // kept here through, and have all the others kept again.
+            Ok(Route::Expected) if call.misses.are_many() => match self.directory.home(chare) {
+                Ok(home) => self.forward(call, home),
+                Err(cause) => self.refuse(&call, &cause),
+            },
             Ok(Route::Forward(to)) => {
                 self.locations.tell_sender(chare, to);
                 self.forward(call, to);
