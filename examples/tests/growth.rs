@@ -106,3 +106,10 @@ fn an_emptied_array_keeps_under_100_bytes_and_a_destroyed_collection_none() {
         assert!(bytes < most, "{case}: each keeps {bytes} bytes");
     }
 }
+
+#[test]
+fn a_move_gives_no_sdag_state_to_an_element_that_had_none() {
+    let [few, many] = [1024, 3072].map(|size| memory("moves-of-survivors", size, SIMULATED).0);
+    let bytes = many.saturating_sub(few) / 2;
+    assert!(bytes < 500, "each element keeps {bytes} bytes");
+}

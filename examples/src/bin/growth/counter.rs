@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::growth;
 
 #[derive(Serialize, Deserialize)]
-pub struct Counter(usize);
+pub struct Counter(pub usize);
 
 impl Migratable for Counter {}
 

@@ -21,6 +21,16 @@ pub async fn moves(cx: &Cx<Main>, size: usize) {
     finish(cx, counters, size).await;
 }
 
+/// The elements outlive their move, so what this case keeps is theirs. Only the first uses its SDAG.
+pub async fn moves_of_survivors(cx: &Cx<Main>, size: usize) {
+    let counters = CounterProxy::create(size);
+    counters.at(0).await_nudge();
+    counters.move_on();
+    counters.at(0).nudge();
+    cx.quiescence().await;
+    assert_eq!(counters.at(0).count().await, 1);
+}
+
 /// Each element moves just after a message has begun to wait in it.
 pub async fn moves_with_messages(cx: &Cx<Main>, size: usize) {
     let counters = CounterProxy::create(size);

@@ -41,6 +41,7 @@ const CASES: &[(&str, Case)] = &[
     ("late-posts-after-burst", |cx, size| Box::pin(messages::late_posts_after_burst(cx, size))),
     ("insertions", |cx, size| Box::pin(elements::insertions(cx, size))),
     ("moves", |cx, size| Box::pin(elements::moves(cx, size))),
+    ("moves-of-survivors", |cx, size| Box::pin(elements::moves_of_survivors(cx, size))),
     ("moves-with-waiting-messages", |cx, size| Box::pin(elements::moves_with_messages(cx, size))),
     ("calls-to-a-mover", |cx, size| Box::pin(elements::calls_to_a_mover(cx, size))),
     ("broadcasts-to-movers", |cx, size| Box::pin(elements::broadcasts_to_movers(cx, size))),

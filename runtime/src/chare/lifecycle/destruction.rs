@@ -93,7 +93,7 @@ impl Destructions {
         self.matcher.retire(&record.tags);
         if let Some(extras) = record.extras_if_any() {
             extras.async_entries.take().into_iter().for_each(|entry| self.executor.cancel(entry));
-            extras.sdag.get().inspect(|sdag| sdag.retire(record));
+            record.sdag().inspect(|sdag| sdag.retire(record));
             record.release_resources();
         }
         chare.drop_value();

@@ -136,7 +136,7 @@ impl Arrivals {
             self.reductions.admit(record);
         }
         self.population.count(record.balancing(), 1);
-        self.types.of(&**chare).sdag.inspect(|sdag| (sdag.wake)(&**chare));
+        self.types.of(&**chare).sdag_in(record).inspect(|sdag| (sdag.wake)(&**chare));
     }
 
     /// Installs elements that were on their way, calls `announce` for each, and runs their hooks.

@@ -62,8 +62,7 @@ impl ChareCodec {
         (vtable.save)(chare, packer)?;
         let record = chare.record();
         packer.put_fixed(&record.balancing())?;
-        let has_sdag = record.extras_if_any().is_some_and(|it| it.sdag.get().is_some());
-        let sdag = vtable.sdag.filter(|_| has_sdag);
+        let sdag = vtable.sdag_in(record);
         packer.put_fixed(&sdag.is_some())?;
         sdag.map_or(Ok(()), |sdag| (sdag.save)(chare, packer))?;
 
@@ -138,10 +137,8 @@ impl ChareCodec {
         messages.iter().for_each(|&id| self.parking.discard(id));
         record.tags.clear();
         self.timers.discard(record.id);
-        if record.extras_if_any().is_some() {
-            vtable.sdag.inspect(|sdag| (sdag.clear)(chare));
-            record.release_resources();
-        }
+        vtable.sdag_in(record).inspect(|sdag| (sdag.clear)(chare));
+        record.release_resources();
         chare.drop_value();
     }
 

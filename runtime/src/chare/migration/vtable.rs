@@ -128,6 +128,11 @@ pub(crate) fn share<C: Migratable + Send + Sync>(chare: &dyn AnyChare) -> Sharer
 }
 
 impl MigratableVTable {
+    /// The codec of a chare's SDAG state, if it has any. Using the codec on another chare would allocate that state.
+    pub(crate) fn sdag_in(&self, record: &ChareRecord) -> Option<SdagCodec> {
+        self.sdag.filter(|_| record.sdag().is_some())
+    }
+
     pub(crate) fn of<C: Migratable>() -> Self {
         Self {
             chare: TypeHash::of::<C>(),

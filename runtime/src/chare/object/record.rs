@@ -187,6 +187,11 @@ impl ChareRecord {
         self.extras.get().map(|extras| &**extras)
     }
 
+    /// Its SDAG state, which it has only from its first use of SDAG on.
+    pub(crate) fn sdag(&self) -> Option<&dyn AnySdag> {
+        self.extras_if_any()?.sdag.get().map(|sdag| &**sdag)
+    }
+
     /// The collection of a chare that is known to be a member of one.
     #[inline]
     pub(crate) fn member_of(&self) -> &Rc<Collection> {

@@ -271,7 +271,7 @@ impl Waits {
             0 => "its type sets `USES_AT_SYNC`, but no element has called `at_sync`",
             _ => "no element waits in `at_sync`: all that have called it have had their `resume_from_sync`",
         });
-        let sdag = record.extras_if_any().and_then(|it| it.sdag.get()).filter(|_| !has_when);
+        let sdag = record.sdag().filter(|_| !has_when);
         let ended = sdag.map(|it| it.history()).unwrap_or_default();
         let (is_member, absences) = (record.collection.is_some(), Vec::new());
         let mut state = ChareState {
@@ -436,7 +436,7 @@ fn own_waits(record: &ChareRecord) -> Vec<Wait> {
         let predicate = "`at_sync` waits for the other elements to call it";
         waits.push(Wait::new(record.site(), Kind::AtSync, predicate, Label::None));
     }
-    let Some(sdag) = record.extras_if_any().and_then(|extras| extras.sdag.get()) else {
+    let Some(sdag) = record.sdag() else {
         return waits;
     };
     sdag.visit(record, &mut |SdagWait { trigger, refnum, waiter }| {
