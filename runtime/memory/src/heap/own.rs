@@ -8,7 +8,9 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use rustix::fs::{MemfdFlags, Mode, SealFlags, fchmod, fcntl_add_seals, memfd_create};
+use rustix::fs::{
+    FallocateFlags, MemfdFlags, Mode, SealFlags, fallocate, fchmod, fcntl_add_seals, memfd_create,
+};
 use rustix::process::{Resource, getrlimit};
 
 use super::file_key::FileKey;
@@ -24,7 +26,7 @@ pub struct SharedHeap {
     /// The size of the kernel's pages, which several extents may share.
     page: usize,
     pub(super) key: HeapKey,
-    _file: File,
+    file: File,
 }
 
 impl SharedHeap {
@@ -54,7 +56,7 @@ impl SharedHeap {
             free: Mutex::new(free),
             page: PageSizes::of_system().page,
             key: HeapKey(FileKey::of(&file)?),
-            _file: file,
+            file,
         }))
     }
 
@@ -76,15 +78,10 @@ impl SharedHeap {
     ///
     /// The pages must be in the heap, and in use by no one.
     unsafe fn remove(&self, pages: Range<usize>) -> bool {
-        // SAFETY: the caller vouches for the range.
+        // `MADV_REMOVE` does the same, but qemu-user ignores it and reports success.
+        let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
         pages.is_empty()
-            || unsafe {
-                libc::madvise(
-                    self.mapping.start.add(pages.start).as_ptr().cast(),
-                    pages.len(),
-                    libc::MADV_REMOVE,
-                ) == 0
-            }
+            || fallocate(&self.file, flags, pages.start as u64, pages.len() as u64).is_ok()
     }
 
     /// The key with which another process of the host opens this heap.
@@ -161,7 +158,7 @@ mod tests {
         const BLOCK: usize = 12 << 10;
         let mut heap = SharedHeap::new().unwrap();
         Arc::get_mut(&mut heap).unwrap().page = 64 << 10;
-        let used = || 512 * std::os::unix::fs::MetadataExt::blocks(&heap._file.metadata().unwrap());
+        let used = || 512 * std::os::unix::fs::MetadataExt::blocks(&heap.file.metadata().unwrap());
         let mut extents = Vec::from_iter((0..16).map(|_| heap.allocate(BLOCK).unwrap()));
         // SAFETY: each extent has this many bytes, and nothing else uses them.
         let bytes =

@@ -260,10 +260,12 @@ impl Link for ShmLink {
     fn pull(&mut self, announced: Header, mut target: Target) -> Result<()> {
         let index = self.index_of(announced.from)?;
         let pid = self.peers[index].inbox.process.pid();
-        let reply = if try_read(pid, announced, &mut target, &self.host.must_stream)? {
-            if self.peers[index].inbox.was_closed() {
-                return Err(Error::Unreachable(announced.from));
-            }
+        let was_read = try_read(pid, announced, &mut target, &self.host.must_stream)?;
+        // A closed peer may have freed what was just read, and would never answer a request.
+        if self.peers[index].inbox.was_closed() {
+            return Err(Error::Unreachable(announced.from));
+        }
+        let reply = if was_read {
             self.events.push_back(LinkEvent::Pulled(announced, target));
             self.has_work = true;
             Header::new(Kind::Return, self.me)

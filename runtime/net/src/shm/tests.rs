@@ -90,11 +90,14 @@ fn a_sender_sleeps_while_the_queue_is_full_and_is_woken_when_it_has_room() {
 
 #[test]
 fn an_offer_cannot_be_fetched_once_its_endpoint_has_closed() {
-    let mut endpoints = open_here(&Shm, 2).unwrap();
-    let (mut receiver, offer) = (endpoints.pop().unwrap(), OfferId { from: PeId(0), serial: 1 });
-    TABLES.offer(&mut *endpoints[0], PeId(1), offer.serial, vec![7; 1000].into()).unwrap();
-    receiver.poll(Activity::Idle).unwrap();
-    close_here(endpoints).unwrap();
-    let error = TABLES.fetch(&mut *receiver, offer, vec![0; 1000].into()).unwrap_err();
-    assert_eq!(error.to_string(), "there is no PE 0 to reach");
+    for provider in [&Shm as &dyn Provider, &Streaming] {
+        let mut endpoints = open_here(provider, 2).unwrap();
+        let (mut receiver, offer) =
+            (endpoints.pop().unwrap(), OfferId { from: PeId(0), serial: 1 });
+        TABLES.offer(&mut *endpoints[0], PeId(1), offer.serial, vec![7; 1000].into()).unwrap();
+        receiver.poll(Activity::Idle).unwrap();
+        close_here(endpoints).unwrap();
+        let error = TABLES.fetch(&mut *receiver, offer, vec![0; 1000].into()).unwrap_err();
+        assert_eq!(error.to_string(), "there is no PE 0 to reach");
+    }
 }
