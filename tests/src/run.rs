@@ -56,6 +56,8 @@ fn on_chosen_provider(mut command: Command) -> Command {
     if let Ok(provider) = std::env::var("CHARMEUSE_TEST_PROVIDER")
         && has(&["+n", "hydra", "mpirun", "lenient", "hosts"])
         && !has(&own)
+        // What follows `--` would reach the program.
+        && command.get_args().all(|arg| arg != "--")
     {
         command.args(["+provider", &provider]).env("UCX_TLS", "all");
     }
