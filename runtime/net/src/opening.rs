@@ -18,7 +18,7 @@ pub struct Locality {
     pub topology: Topology,
     /// The processes on this host, in order, with this one.
     pub on_this_host: Arc<[ProcessId]>,
-    /// Those of them whose memory this one can map, in order, with this one.
+    /// The processes whose memory this one can map, in order, with this one.
     pub neighbours: Arc<[ProcessId]>,
     /// Whether all processes share a loopback interface.
     pub loopback_suffices: bool,
@@ -32,7 +32,7 @@ pub struct Locality {
 }
 
 impl Locality {
-    /// Those of a job whose processes are all on one host, and can share memory.
+    /// The locality of a job whose processes are all on one host, and can share memory.
     pub(crate) fn on_one_host(topology: Topology) -> Self {
         let all = Arc::<[_]>::from_iter((0..topology.processes).map(ProcessId));
         Self {

@@ -11,7 +11,7 @@ use super::handle::Device;
 pub(crate) struct SubBuffer {
     device: Device,
     pub(super) raw: RawMemory,
-    /// Its bytes, within the buffer.
+    /// The bytes of the whole buffer that this one covers.
     pub(super) bytes: Range<usize>,
 }
 

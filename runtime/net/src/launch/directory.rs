@@ -24,7 +24,7 @@ use crate::wait::EventFd;
 /// Whose addresses are published. A network trusts an address blindly, so it must get none that another provider gave.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Topic {
-    /// Those of providers from other crates.
+    /// The addresses of providers from other crates.
     Public,
     Shm,
     Ucx,

@@ -26,7 +26,7 @@ const DEFAULT_UNIVERSE: usize = 1024;
 pub(super) enum Peers {
     /// Processes that all share this one's loopback interface.
     OnThisHost,
-    /// Those that `shm` does not. Saying so keeps EFA's provider from opening shared memory of its own.
+    /// Processes that `shm` does not reach. Saying so keeps EFA's provider from opening shared memory of its own.
     OnOtherHosts,
     Anywhere,
 }
@@ -96,7 +96,7 @@ impl Drop for Infos {
 
 /// One provider on one device, with what it allows and what it demands. It shows as in `tcp;ofi_rxm/eth0`.
 pub(super) struct Adapter {
-    /// Its one entry.
+    /// The one `fi_info` that describes the adapter.
     pub(super) info: Infos,
     pub(super) provider: String,
     fabric: String,

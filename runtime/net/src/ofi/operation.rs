@@ -63,7 +63,7 @@ pub(super) struct Scratch {
 #[repr(C)]
 pub(super) struct Operation {
     pub(super) scratch: Scratch,
-    /// Its key among its worker's operations while it is in flight.
+    /// The operation's key in its worker's table while it is in flight.
     pub(super) slot: usize,
     /// The peer, or `FI_ADDR_UNSPEC` for a receive.
     pub(super) peer: fi_addr_t,

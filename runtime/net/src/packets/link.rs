@@ -47,7 +47,7 @@ pub(crate) struct Header {
 pub(crate) struct Rendezvous {
     /// The sender's number for it.
     pub(crate) id: u64,
-    /// Its address in the sender's process, for a link that can read that.
+    /// The data's address in the sender's process, for a link that can read that.
     pub(crate) address: u64,
     pub(crate) bytes: usize,
 }

@@ -67,7 +67,7 @@ impl Neighbour {
         self.inboxes.key().process()
     }
 
-    /// Its heap, if it has one that this process can map.
+    /// The process's heap, if it has one that this process can map.
     pub(super) fn heap(&self) -> Option<&Arc<PeerHeap>> {
         self.heap.get_or_init(|| PeerHeap::open(self.heap_key?)).as_ref()
     }

@@ -35,7 +35,7 @@ pub(super) struct UcpContext {
     pub(super) raw: *mut ucp_context,
     /// A bit for each type of memory that its transports move.
     memory_types: u64,
-    /// Its transports, each with its device, as in `tcp/eth0`.
+    /// The context's transports, each with its device, as in `tcp/eth0`.
     resources: Vec<String>,
     /// Whether its workers have a descriptor to sleep on.
     pub(super) has_wakeup: bool,
