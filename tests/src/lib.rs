@@ -14,7 +14,7 @@ pub const ONE_PE: Layout = Layout("+p1", None);
 pub const THREADS: Layout = Layout("+p4", None);
 /// Two processes that share memory.
 pub const PROCESSES: Layout = Layout("+p2 +n2", None);
-/// The same, for a test of what only `shm` does.
+/// Two processes on `shm` alone, for a test of what only that provider does.
 pub const SHM: Layout = Layout("+p2 +n2 +provider shm", None);
 /// Two processes of two PEs.
 pub const MIXED: Layout = Layout("+p4 +n2", None);

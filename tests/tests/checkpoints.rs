@@ -14,7 +14,7 @@ const VERSION_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/versio
 /// The same in version 2, and `features belongings save FOLDER +p4 +n2`.
 const VERSION_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-2/archive");
 const BELONGINGS_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-2/belongings");
-/// The same two in version 3.
+/// The checkpoints of `VERSION_2` and `BELONGINGS_2`, saved in version 3.
 const VERSION_3: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-3/archive");
 const BELONGINGS_3: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-3/belongings");
 const SIMULATED: Layout = Layout("+p2 +sim 1", None);

@@ -18,7 +18,7 @@ use crate::scheduler::{MethodInfo, PackedIndex, Scheduler, Site, part};
 struct HeldTask {
     /// The entry or constructor that it calls, unless it is the runtime's own.
     method: Option<&'static MethodInfo>,
-    /// Its element is known to have been destroyed.
+    /// The element that the task waits for is known to have been destroyed.
     is_for_destroyed: bool,
     retry: Task,
 }

@@ -51,9 +51,9 @@ pub(super) struct Placement {
     pub(super) neighbours: ProcessSet,
     pub(super) loopback_suffices: bool,
     pub(super) shared_memory: SharedMemoryUse,
-    /// Those of its addresses that another host has too.
+    /// The addresses of this host that another host has too.
     pub(super) ambiguous_addresses: Vec<IpAddr>,
-    /// Its place among the processes that have the same cores, and among those that see the same GPUs.
+    /// This process's place among the processes that have the same cores, and among those that see the same GPUs.
     pub(super) cores: HostShare,
     pub(super) gpus: HostShare,
 }

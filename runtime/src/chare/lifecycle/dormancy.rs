@@ -15,7 +15,7 @@ use crate::chare::object::traits::Kind;
 use crate::chare::reduction::collection::Reductions;
 use crate::scheduler::{PeLocal, part};
 
-/// So many candidates are no reason for a sweep.
+/// A number of candidates that is too small to be worth a sweep.
 const FEW: usize = 32;
 
 part! {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::collection::{Descriptor, MessageCounts, PackedStates};
 use crate::chare::address::ids::CollectionId;
 
-/// So many arrays of one creator share an allocation, as one of its own would be larger than an array's bytes.
+/// How many arrays of one creator share an allocation. An allocation for each would cost more than an array's bytes.
 const PER_PAGE: u32 = 32;
 
 const PACKED_HERE: &str = "this PE has packed it";

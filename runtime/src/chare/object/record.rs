@@ -187,7 +187,7 @@ impl ChareRecord {
         self.extras.get().map(|extras| &**extras)
     }
 
-    /// Its SDAG state, which it has only from its first use of SDAG on.
+    /// The chare's SDAG state, which is allocated at its first use.
     pub(crate) fn sdag(&self) -> Option<&dyn AnySdag> {
         self.extras_if_any()?.sdag.get().map(|sdag| &**sdag)
     }
