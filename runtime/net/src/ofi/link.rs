@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::attachments::Attachments;
 use super::memory::Region;
 use super::operation::{Operation, Work};
+use super::packet;
 use super::worker::{Posted, Worker};
 use crate::bound_key::EndpointId;
 use crate::endpoint::Activity;
@@ -84,6 +85,8 @@ pub(crate) struct OfiLink {
     rendezvous_made: u64,
     completed: Vec<(Box<Operation>, usize)>,
     events: VecDeque<LinkEvent>,
+    /// The frames that came whole in a packet.
+    frames: VecDeque<Frame>,
     pub(super) attachments: Attachments,
     // Fields drop in this order, and regions may have to go before the endpoint.
     pub(super) worker: Worker,
@@ -95,8 +98,12 @@ impl OfiLink {
             if worker.uses_sockets { PACKETS_OVER_SOCKETS } else { PACKETS_OTHERWISE };
         let (longest_packet, half) =
             (longest.min(worker.limits.message), (worker.limits.receives / 2).max(1));
-        let receive =
-            |_| Operation::whole(FI_ADDR_UNSPEC, Work::ReceivePacket(vec![0; longest_packet]));
+        let receive = |_| {
+            Operation::whole(
+                FI_ADDR_UNSPEC,
+                Work::ReceivePacket(Vec::with_capacity(longest_packet)),
+            )
+        };
         let receives = (0..buffers.min(half)).map(receive).collect();
         let (is_closing, packet, peers, behind, spare) = Default::default();
         let (held, rendezvous_made, completed, events, attachments) = Default::default();
@@ -118,6 +125,7 @@ impl OfiLink {
             rendezvous_made,
             completed,
             events,
+            frames: VecDeque::new(),
             attachments,
             worker,
         };
@@ -150,6 +158,20 @@ impl OfiLink {
         }
         let address = self.worker.insert(pe, &name)?;
         Ok(self.peers.add(pe, OfiPeer { address, backlog: VecDeque::new() }))
+    }
+
+    /// Sends the packet that has been put together.
+    fn send_packet(&mut self, to: PeId) -> Result<()> {
+        let index = self.index_of(to)?;
+        let OfiPeer { address, ref backlog } = self.peers[index];
+        if backlog.is_empty() && self.worker.inject(address, &self.packet)? {
+            return Ok(());
+        }
+        // A short packet that has to wait must not keep the memory of a long one.
+        let is_wasteful = self.packet.capacity() > 4 * self.packet.len();
+        let packet =
+            if is_wasteful { self.packet.clone() } else { std::mem::take(&mut self.packet) };
+        self.transmit(index, Operation::whole(address, Work::SendPacket(packet)))
     }
 
     /// Posts a transmission to the peer at `index`, or leaves it for later.
@@ -225,16 +247,17 @@ impl OfiLink {
     /// Acts on a completion, in which `received` bytes have come if it is a receive's.
     fn complete(&mut self, mut operation: Box<Operation>, received: usize) -> Result<()> {
         let piece = self.worker.piece_of(&operation);
-        match &operation.work {
-            Work::ReceivePacket(buffer) => {
-                let outcome = if self.is_closing {
-                    Ok(())
-                } else {
-                    self.accept(buffer.get(..received).unwrap_or_default())
-                };
+        let is_registered = operation.region.is_some();
+        match &mut operation.work {
+            Work::ReceivePacket(buffer) if received <= buffer.capacity() => {
+                // SAFETY: the provider has written this many bytes, and they are within the capacity.
+                unsafe { buffer.set_len(received) };
+                let outcome =
+                    if self.is_closing { Ok(()) } else { self.accept(buffer, !is_registered) };
                 self.receives.push_front(operation);
                 return outcome;
             }
+            Work::ReceivePacket(_) => return Err(ProtocolError::Malformed.into()),
             Work::Pull(..) if received != piece => return Err(ProtocolError::Malformed.into()),
             Work::Pull(..) => self.pulls_posted -= 1,
             _ => {}
@@ -248,7 +271,10 @@ impl OfiLink {
         let region =
             region.filter(|_| matches!(work, Work::SendPacket(_)) && self.spare.len() < MOST_SPARE);
         match work {
-            Work::SendPacket(buffer) => self.spare.extend(region.map(|region| (region, buffer))),
+            Work::SendPacket(buffer) => match region {
+                Some(region) => self.spare.push((region, buffer)),
+                None => self.packet = buffer,
+            },
             Work::Push(data, _) => {
                 self.events.extend(Arc::into_inner(data).map(LinkEvent::Returned))
             }
@@ -277,12 +303,21 @@ impl OfiLink {
         Ok(())
     }
 
-    fn accept(&mut self, packet: &[u8]) -> Result<()> {
-        let (header, body) = Header::split(packet)?;
+    /// Acts on the packet in a receive buffer, which is replaced only if it `may_move`.
+    fn accept(&mut self, buffer: &mut Vec<u8>, may_move: bool) -> Result<()> {
+        let (header, body, tail_len) = packet::read(buffer)?;
         if !self.book.has(header.from) {
             return Err(ProtocolError::UnknownSender(header.from).into());
         }
         match header.kind()? {
+            Kind::Frame if !header.is_held() => {
+                let (from, head) = (header.from, body.into());
+                self.frames.push_back(Frame {
+                    from,
+                    head,
+                    tail: packet::take_tail(buffer, tail_len, may_move),
+                });
+            }
             Kind::Request => return self.on_request(header),
             Kind::Return => {
                 let data =
@@ -311,21 +346,12 @@ impl OfiLink {
 
 impl Link for OfiLink {
     fn longest_body(&self) -> usize {
-        self.longest_packet - size_of::<Header>()
+        self.longest_packet - packet::OVERHEAD
     }
 
     fn send(&mut self, to: PeId, header: Header, body: &[&[u8]]) -> Result<()> {
-        let index = self.index_of(to)?;
-        let OfiPeer { address, ref backlog } = self.peers[index];
-        self.packet.clear();
-        let pieces = || std::iter::once(header.as_bytes()).chain(body.iter().copied());
-        self.packet.reserve_exact(pieces().map(<[u8]>::len).sum());
-        pieces().for_each(|piece| self.packet.extend_from_slice(piece));
-        if backlog.is_empty() && self.worker.inject(address, &self.packet)? {
-            return Ok(());
-        }
-        let packet = std::mem::take(&mut self.packet);
-        self.transmit(index, Operation::whole(address, Work::SendPacket(packet)))
+        packet::write(&mut self.packet, header, body, &[]);
+        self.send_packet(to)
     }
 
     fn announce(&mut self, to: PeId, header: Header, data: Held) -> Result<()> {
@@ -343,19 +369,27 @@ impl Link for OfiLink {
         self.post_receives()
     }
 
-    fn send_directly(&mut self, _: PeId, _: &[u8], _: &[u8]) -> Result<bool> {
-        Ok(false)
+    fn send_directly(&mut self, to: PeId, head: &[u8], tail: &[u8]) -> Result<bool> {
+        if head.len() + tail.len() > self.longest_body() {
+            return Ok(false);
+        }
+        packet::write(&mut self.packet, Header::new(Kind::Frame, self.me), &[head], tail);
+        self.send_packet(to).map(|()| true)
     }
 
-    fn receive_directly(&mut self, _: &mut Frame) -> bool {
-        false
+    fn receive_directly(&mut self, frame: &mut Frame) -> bool {
+        self.frames.pop_front().map(|next| *frame = next).is_some()
     }
 
     fn poll(&mut self) -> Result<Activity> {
         // Buffers are posted again here and not as they complete, so that this does not delay a reply.
         self.post_receives()?;
+        self.worker.read(&mut self.completed)?;
+        if self.completed.is_empty() && self.behind.is_empty() {
+            self.timer.note(Activity::Idle);
+            return Ok(Activity::Idle);
+        }
         let mut completed = std::mem::take(&mut self.completed);
-        self.worker.read(&mut completed)?;
         let mut activity = Activity::busy_if(!completed.is_empty());
         completed
             .drain(..)
@@ -386,7 +420,7 @@ impl Link for OfiLink {
     }
 
     fn arm(&mut self) -> Result<Option<BorrowedFd<'_>>> {
-        trim!(self.events, self.held, self.receives);
+        trim!(self.events, self.frames, self.held, self.receives);
         self.attachments.trim();
         self.post_receives()?;
         // Nothing signals that the provider has room again.

@@ -21,6 +21,7 @@ mod library;
 mod link;
 mod memory;
 mod operation;
+mod packet;
 mod segments;
 #[cfg(all(test, not(miri)))]
 mod tests;

@@ -22,6 +22,7 @@ pub(super) struct RemotePlace {
 /// What an operation does, and its buffer.
 pub(super) enum Work {
     SendPacket(Vec<u8>),
+    /// Receives a packet into the capacity of a buffer.
     ReceivePacket(Vec<u8>),
     /// Sends a piece of a rendezvous, under the tag that the receiver has posted.
     Push(Arc<Held>, u64),
@@ -35,7 +36,10 @@ impl Work {
     /// All of the buffer. It may be written only if the work receives.
     pub(super) fn memory(&mut self) -> *mut [u8] {
         match self {
-            Self::SendPacket(bytes) | Self::ReceivePacket(bytes) => &mut bytes[..],
+            Self::SendPacket(bytes) => &mut bytes[..],
+            Self::ReceivePacket(room) => {
+                std::ptr::slice_from_raw_parts_mut(room.as_mut_ptr(), room.capacity())
+            }
             Self::Push(data, _) => data.data().cast_mut(),
             Self::Pull(_, target) => target.room(),
             Self::Put(_, source, _) => source.source().raw().cast_mut(),

@@ -75,6 +75,11 @@ impl Header {
         Self { is_held: 1, rendezvous, ..self }
     }
 
+    /// Whether the packet announces a rendezvous or is about one.
+    pub(crate) fn is_held(self) -> bool {
+        self.is_held != 0
+    }
+
     pub(crate) fn kind(self) -> Result<Kind> {
         use Kind::*;
         let all = [Frame, OrderedFrame, Offer, Tagged, Request, Return, Chunk, HeapMapped];
@@ -87,7 +92,7 @@ impl Header {
     }
 
     fn sent_len(&self) -> usize {
-        let is_short_frame = self.kind == Kind::Frame as u16 && self.is_held == 0;
+        let is_short_frame = self.kind == Kind::Frame as u16 && !self.is_held();
         if is_short_frame { std::mem::offset_of!(Self, key) } else { size_of::<Self>() }
     }
 
@@ -102,7 +107,7 @@ impl Header {
 
     /// What a packet with this header and these bytes carries.
     pub(crate) fn body(self, bytes: Vec<u8>) -> Body {
-        if self.is_held == 0 { Body::Here(bytes) } else { Body::Held(self.rendezvous) }
+        if self.is_held() { Body::Held(self.rendezvous) } else { Body::Here(bytes) }
     }
 }
 
