@@ -277,3 +277,13 @@ fn a_limit_of_the_system_is_named() {
         small(flags).failed_with(&["/dev/shm has only ", " of its 1024 KiB free"]);
     }
 }
+
+#[test]
+fn a_file_that_libfabric_has_left_for_a_killed_process_is_no_obstacle() {
+    // The shell has a `/dev/shm` of its own, and its process id becomes the job's.
+    let script = r#"mount -t tmpfs tmpfs /dev/shm && head -c 4096 /dev/zero >"/dev/shm/$$:0:0" && exec "$0" "$@""#;
+    let mut job = command("unshare", "--user --map-root-user --mount sh -c", Layout("", None));
+    job.args([script, SCENARIOS, "chain", "+p2", "+n2", "+provider", "ofi"])
+        .env("FI_PROVIDER", "shm");
+    assert_eq!(run(job).succeeded(), "passed\n");
+}

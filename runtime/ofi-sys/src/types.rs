@@ -208,7 +208,7 @@ declare! {
     }
     fi_ops_cm {
         size: usize,
-        setname: Unused,
+        setname: unsafe extern "C" fn(*mut fid, name: Pointer, len: usize) -> c_int,
         getname: unsafe extern "C" fn(*mut fid, name: Pointer, len: *mut usize) -> c_int,
     }
     fi_ops_msg {

@@ -15,6 +15,7 @@ use super::domain::{Domain, Object};
 use super::memory::{Region, Registry};
 use super::operation::{Operation, RemotePlace, Work};
 use crate::error::Result;
+use crate::random::random;
 use crate::topology::PeId;
 
 /// The most completions that one call reads.
@@ -93,6 +94,13 @@ impl Worker {
             let doing = &format!("open an endpoint on {adapter} (see `+endpoints`)");
             let endpoint =
                 Object::open(library, doing, |out| (operations.endpoint)(raw, info, out, none))?;
+            if adapter.provider == "shm" {
+                // Its own choice is the process id, and it refuses the file that a killed process with that id has left.
+                let mut name = format!("charmeuse-{:032x}\0", random::<u128>()?).into_bytes();
+                let set_name = (*(*endpoint.raw()).cm).setname;
+                library
+                    .check(doing, set_name(endpoint.fid(), name.as_mut_ptr().cast(), name.len()))?;
+            }
             library.check(doing, endpoint.bind(addresses.fid(), 0))?;
             library.check(doing, endpoint.bind(queue.fid(), FI_TRANSMIT | FI_RECV))?;
             library.check(doing, endpoint.enable())?;
