@@ -58,7 +58,7 @@ fn main() -> Result<(), Error> {
     Builder::new()
         .files(scenarios.map(|name| format!("src/bin/scenarios/{name}.ci")))
         .files(features.map(feature))
-        .files(["tests/embedded.ci", "tests/ui/mistakes.ci"])
+        .files(["tests/embedded.ci", "tests/library/mixed.ci", "tests/ui/mistakes.ci"])
         .file("src/bin/random/random.ci")
         .define("WIDE", "2")
         .bound("Folder", "Op: Operation<T>")

@@ -23,7 +23,8 @@
 //   lower       turns the model's SDAG bodies into state machines
 //   emit        prints Rust
 //
-// `compilation` drives the phases up to `check`, for `builder` and for `cli`.
+// `compilation` drives the phases up to `check`, for `builder` and for `cli`. For `#[chare]`,
+// `rust_syntax` takes the place of the first three.
 mod builder;
 mod check;
 #[cfg(feature = "cli")]
@@ -40,6 +41,8 @@ mod lower;
 mod model;
 mod names;
 mod preprocess;
+#[doc(hidden)]
+pub mod rust_syntax;
 mod source;
 mod syntax;
 

@@ -41,6 +41,14 @@ fn post_prints_its_sum() {
 }
 
 #[test]
+fn wavefront_counts_the_paths_through_its_grid() {
+    assert_eq!(
+        output_everywhere(env!("CARGO_BIN_EXE_wavefront"), ""),
+        "114449595062769120 paths\n"
+    );
+}
+
+#[test]
 fn fib_computes_its_number() {
     assert_eq!(output_everywhere(FIB, "17 1"), "fib(17) = 1597\n");
     assert_eq!(output_everywhere(FIB, "10 10"), "fib(10) = 55\n");

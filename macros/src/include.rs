@@ -1,9 +1,12 @@
 //! Expands `include_ci!` into a module that includes the generated file from `OUT_DIR`.
 
+use charmeuse_ci::rust_syntax::Uses;
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::parse::{ParseStream, Parser};
-use syn::{Error, LitStr, Result, Visibility};
+use syn::{Error, LitStr, Result, Token, Visibility};
+
+use crate::lints;
 
 const NO_BUILD_SCRIPT: &str = "`include_ci!` needs a build script: create build.rs, \
     and call `charmeuse_ci::compile(\"src/<file>.ci\")` in its `main`";
@@ -11,59 +14,40 @@ const NO_BUILD_SCRIPT: &str = "`include_ci!` needs a build script: create build.
 const USAGE: &str = "expected the name of a `.ci` module, as in `include_ci!(\"hello\")`";
 
 pub fn expand(input: TokenStream) -> Result<TokenStream> {
-    let (visibility, name) = arguments.parse2(input)?;
+    let (visibility, name, uses) = arguments.parse2(input)?;
     let module = module_name(&name)?;
     let doc = format!(" Generated from the `.ci` module `{}`.", name.value());
     let file = format!("/charmeuse/{}.rs", name.value());
     let body = quote_spanned! {name.span()=>
         ::core::include!(::core::concat!(::core::env!("OUT_DIR", #NO_BUILD_SCRIPT), #file));
     };
-    // An included file cannot have inner attributes. These lints concern what the `.ci` file
-    // dictates: its names, its signatures, and which of them the program uses.
+    // An included file cannot have inner attributes.
+    let lints = lints::allowed_in_generated_code();
     Ok(quote! {
         #[doc = #doc]
-        #[allow(
-            ambiguous_glob_reexports,
-            dead_code,
-            hidden_glob_reexports,
-            non_camel_case_types,
-            non_snake_case,
-            non_upper_case_globals,
-            private_bounds,
-            private_interfaces,
-            unreachable_pub,
-            unused_imports,
-            clippy::borrowed_box,
-            clippy::disallowed_names,
-            clippy::doc_lazy_continuation,
-            clippy::doc_overindented_list_items,
-            clippy::duplicate_underscore_argument,
-            clippy::extra_unused_type_parameters,
-            clippy::just_underscores_and_digits,
-            clippy::len_without_is_empty,
-            clippy::module_inception,
-            clippy::multiple_bound_locations,
-            clippy::new_ret_no_self,
-            clippy::ptr_arg,
-            clippy::should_implement_trait,
-            clippy::tabs_in_doc_comments,
-            clippy::too_many_arguments,
-            clippy::type_complexity,
-            clippy::unit_arg,
-            clippy::unnecessary_cast,
-            clippy::wrong_self_convention,
-            rustdoc::all
-        )]
+        #lints
         #visibility mod #module {
             #body
+            #uses
         }
     })
 }
 
-fn arguments(input: ParseStream) -> Result<(Visibility, LitStr)> {
+fn arguments(input: ParseStream) -> Result<(Visibility, LitStr, Uses)> {
     let visibility = input.parse()?;
     let name = input.parse().map_err(|error| Error::new(error.span(), USAGE))?;
-    Ok((visibility, name))
+    let mut uses = Uses::default();
+    if input.parse::<Option<Token![,]>>()?.is_some() && !input.is_empty() {
+        let word: Ident = input.parse()?;
+        if word != "uses" {
+            return Err(Error::new(
+                word.span(),
+                "expected `uses(...)`, with chares that `#[chare]` declares",
+            ));
+        }
+        uses.parse_list(input)?;
+    }
+    Ok((visibility, name, uses))
 }
 
 /// Escapes keywords as `charmeuse-ci` does when one module refers to another.

@@ -58,26 +58,32 @@ pub use chare::object::outcome::{Constructed, Outcome, Returned};
 pub use chare::object::section_handle::SectionHandle;
 pub use chare::object::traits::{Args, Chare, Member};
 pub use chare::program::init::Init;
-pub use chare::program::registry::MainChare;
+pub use chare::program::registry::{MainChare, Program};
 pub use chare::readonly::{Readonly, Shared, SharedReadonly};
 pub use chare::reduction::reduce;
 pub use chare::sdag::when::When;
 pub use chare::waiting::callback::{Callback, WhenSent};
+pub use chare::waiting::caller::Caller;
 pub use chare::waiting::executor::AsyncCx;
 pub use chare::waiting::reply::Reply;
 pub use chare::waiting::timers::Timer;
-pub use charmeuse_macros::{entry, include_ci};
+pub use charmeuse_macros::{chare, entry, include_ci, test};
 #[doc(inline)]
 pub use charmeuse_memory::{Buffer, Plain, Region, RegionError, Selection, SendBuffer};
+#[doc(inline)]
+pub use charmeuse_net::launch::{Bootstrap, Launched};
 pub use encoding::Param;
 pub use integer::Integer;
-pub use job::{Job, JobError, UsageError, run};
+#[cfg(feature = "c")]
+pub use job::c;
+pub use job::{Job, JobError, Runtime, UsageError, run};
 pub use matching::{Post, Tag, TagValue};
 pub use services::channel::Channel;
 pub use services::checkpoint::Checkpointed;
 pub use services::error::{TransferError, TransferErrorKind};
 #[cfg(feature = "fields")]
 pub use services::field;
+pub use services::rpc::rpc;
 pub use services::trace::span;
 pub use services::{balance, completion, device, ranks, rma};
 
@@ -85,15 +91,17 @@ pub use services::{balance, completion, device, ranks, rma};
 pub mod prelude {
     pub use crate::completion::AsFuture;
     pub use crate::{
-        AnyValue, Args, ArrayOptions, AsyncCx, Buffer, Callback, Channel, ChareOptions,
+        AnyValue, Args, ArrayOptions, AsyncCx, Buffer, Callback, Caller, Channel, ChareOptions,
         Checkpointed, Cx, Destroy, Migratable, Post, Proxy, Region, RegionError, SendBuffer, Tag,
-        entry, reduce,
+        chare, entry, reduce,
     };
 }
 
 /// For generated code, and the project's own tests. It can change in any release.
 #[doc(hidden)]
 pub mod __private {
+    #[cfg(feature = "c")]
+    pub use charmeuse_c::Descriptor;
     pub use serde;
 
     pub use crate::chare::address::target::Target;
@@ -118,6 +126,7 @@ pub mod __private {
     pub use crate::chare::object::traits::{
         Array, Branch, Destructible, Kind, Member, Unshared, show_index,
     };
+    pub use crate::chare::program::assumptions::{Sends, SendsPlain, UnmetAssumption};
     pub use crate::chare::program::registry::{MainChare, Probe, ProbeFallback, Registry};
     pub use crate::chare::readonly::{readonly, shared_readonly};
     pub use crate::chare::reduction::reducer::{Combine, by_fields};
@@ -131,7 +140,7 @@ pub mod __private {
     pub use crate::chare::waiting::idle::when_idle;
     pub use crate::encoding::PackError;
     pub use crate::encoding::packer::{Packer, Unpacker};
-    pub use crate::job::run_tapped;
+    pub use crate::job::{TestArguments, run_tapped};
     pub use crate::matching::Filled;
     pub use crate::message::{Length, Payload, device_payload, payload, refnum};
     pub use crate::scheduler::{BufferInfo, MethodInfo, PackedIndex};

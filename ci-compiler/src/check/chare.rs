@@ -11,7 +11,7 @@ use super::symbols::SymbolId;
 use super::templates;
 use super::triggers::Triggers;
 use crate::diagnostic::Diagnostic;
-use crate::model::{Argument, Chare, Entry, EntryKind, Generic, Generics, Type};
+use crate::model::{Argument, Chare, Entry, EntryKind, Generic, Generics, Syntax, Type};
 use crate::source::Span;
 use crate::syntax::ast::{self, Index};
 
@@ -28,6 +28,7 @@ impl<'a> Checker<'a> {
             path: self.struct_path(symbol),
             generics: Generics::default(),
             kind: parsed.kind,
+            syntax: Syntax::Ci,
             index: self.diagnostics.report(index).unwrap_or(Type::USIZE),
             is_array_map: hierarchy.is_array_map,
             bases,

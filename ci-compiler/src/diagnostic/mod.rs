@@ -71,6 +71,12 @@ impl Diagnostic {
         }
     }
 
+    /// The primary span, and the message with its help, for a caller that cannot show more.
+    pub fn summary(&self) -> (Span, String) {
+        let help = self.help.as_ref().map(|help| format!("; {help}"));
+        (self.span, format!("{}{}", self.message, help.unwrap_or_default()))
+    }
+
     fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }

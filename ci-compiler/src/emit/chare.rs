@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::generics::{self, SplitGenerics};
-use super::marker;
+use super::{assumptions, entries, marker};
 use crate::model::{Chare, ChareKind, DeclarationInfo, Type};
 use crate::names;
 
@@ -39,6 +39,8 @@ pub fn emit(chare: &Chare) -> TokenStream {
             }
         }
     });
+    // `__register` must be the module's, not that of an enclosing namespace.
+    let outwards = chare.path.segments.iter().skip(1).map(|_| quote!(super::));
     let main = (chare.kind == ChareKind::Main).then(|| main_chare(chare));
     quote! {
         impl<#declared> ::charmeuse::Chare for #ty where #bounds {
@@ -49,6 +51,11 @@ pub fn emit(chare: &Chare) -> TokenStream {
             type Bits = #bits;
             #place
         }
+        impl<#declared> ::charmeuse::Program for #ty where #bounds {
+            fn register(registry: &mut __rt::Registry) {
+                #(#outwards)* __register(registry);
+            }
+        }
         #(impl<#declared> __rt::#markers for #ty where #bounds {})*
         #map_group
         #member
@@ -57,27 +64,22 @@ pub fn emit(chare: &Chare) -> TokenStream {
 }
 
 fn main_chare(chare: &Chare) -> TokenStream {
-    let (ty, entries) = (generics::ty(chare), generics::entries_trait(chare));
-    let constructor = &chare.constructors[0].method;
-    // `__register` must be the module's, not that of an enclosing namespace.
-    let outwards = chare.path.segments.iter().skip(1).map(|_| quote!(super::));
-    let info = marker::info(chare, constructor);
+    let (ty, constructor) = (generics::ty(chare), &chare.constructors[0].method);
+    let new = entries::path(chare, constructor, &constructor.declared.name);
+    let (info, assumed) = (marker::info(chare, constructor), assumptions::predicates(chare));
     let (pattern, args) = if constructor.parameters.is_empty() {
         (quote!(_), quote!())
     } else {
         (quote!(args), quote!(args))
     };
     quote! {
-        impl __rt::MainChare for #ty {
+        impl __rt::MainChare for #ty where #assumed {
             const CONSTRUCTOR: &'static __rt::MethodInfo = #info;
-            fn register(registry: &mut __rt::Registry) {
-                #(#outwards)* __register(registry);
-            }
             fn construct(
                 cx: &::charmeuse::Cx<Self>,
                 #pattern: ::charmeuse::Args,
             ) -> __rt::Result<Self> {
-                ::charmeuse::Constructed::into_result(<Self as #entries>::new(cx, #args))
+                ::charmeuse::Constructed::into_result(#new(cx, #args))
             }
         }
     }

@@ -4,12 +4,12 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
-use super::docs;
 use super::generics;
 use super::printer::Printer;
 use super::signature::{Output, Signature};
 use super::trait_methods;
-use crate::model::{Chare, Method};
+use super::{assumptions, docs};
+use crate::model::{Chare, Method, Syntax};
 use crate::names;
 
 pub fn emit(chare: &Chare, printer: &Printer) -> Vec<String> {
@@ -21,7 +21,8 @@ pub fn emit(chare: &Chare, printer: &Printer) -> Vec<String> {
         false => quote!(::core::marker::Sized + 'static),
     };
     let (own_docs, name) = (docs(declared, &summary), names::entries_trait(&declared.name));
-    let head = quote!(#own_docs pub trait #name<#(#parameters),*>: #supertraits);
+    let assumed = assumptions::supertraits(chare);
+    let head = quote!(#own_docs pub trait #name<#(#parameters),*>: #supertraits #assumed);
     let mut traits = vec![print(&head, &trait_methods::of_chare(chare), printer)];
 
     for (method, signatures) in trait_methods::of_templates(chare) {
@@ -36,11 +37,14 @@ pub fn emit(chare: &Chare, printer: &Printer) -> Vec<String> {
     traits
 }
 
-/// Emits the fully qualified path of a trait method, so that an inherent method of the same name is
-/// not called instead.
+/// Emits the path of a user's method. A trait method's is fully qualified, so that an inherent method of
+/// the same name is not called instead.
 pub fn path(chare: &Chare, method: &Method, name: &Ident) -> TokenStream {
     let (ty, entries) = (generics::ty(chare), generics::trait_of(chare, method));
-    quote!(<#ty as #entries>::#name)
+    match chare.syntax {
+        Syntax::Ci => quote!(<#ty as #entries>::#name),
+        Syntax::Rust { .. } => quote!(#ty::#name),
+    }
 }
 
 /// Formats a trait, with each method's `.ci` line in a trailing comment. rustc quotes that line

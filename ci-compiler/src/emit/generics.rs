@@ -3,6 +3,7 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
 
+use super::assumptions;
 use crate::model::{Bound, Chare, Generic, Generics, Method, Type};
 use crate::names;
 
@@ -39,7 +40,14 @@ impl SplitGenerics {
     /// the user's methods need this, since the user's `impl` may have bounds that the compiler does
     /// not know.
     pub fn with_entries_bound(chare: &Chare) -> Self {
-        Self::new(&chare.generics).requiring(chare, &entries_trait(chare))
+        Self::assuming(chare).requiring(chare, &entries_trait(chare))
+    }
+
+    /// The chare's generics, plus its [`assumptions`] of the user's types.
+    pub fn assuming(chare: &Chare) -> Self {
+        let mut all = Self::new(&chare.generics);
+        all.bounds.extend(assumptions::predicates(chare));
+        all
     }
 
     /// The generics that an entry template adds to those of its chare.

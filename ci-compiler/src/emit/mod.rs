@@ -4,6 +4,7 @@
 //! The output is the body of a module that begins with `use super::*`, so it spells out the path
 //! of everything that is not the user's. `include_ci!` allows the lints that it cannot avoid.
 
+mod assumptions;
 mod callbacks;
 mod chare;
 mod creation;
@@ -26,7 +27,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use self::printer::Printer;
-use crate::model::{Chare, ChareKind, DeclarationInfo, Module, Namespace, TypeUse};
+use crate::model::{Chare, ChareKind, DeclarationInfo, Module, Namespace, Syntax, TypeUse};
 
 /// Emits the Rust source of one `.ci` module.
 pub fn module(module: &Module) -> String {
@@ -70,11 +71,14 @@ fn namespace(contents: &Namespace, imports: TokenStream, depth: usize, sections:
     });
     let (printer, glob_imports) = (Printer::new(depth, uses), glob_imports.iter());
     sections.push(printer.print(quote!(use super::*; #(use #glob_imports::*;)* #imports)));
-    sections.extend(readonlies.iter().map(|it| printer.print(readonly::emit(it))));
+    sections.extend(readonlies.iter().map(|it| printer.print(readonly::emit(it, &quote!(pub)))));
     let with_fields = messages.iter().filter(|message| !message.fields.is_empty());
     sections.extend(with_fields.map(|message| fields::emit(message, &printer)));
     for it in chares {
-        chare(it, &Printer::new(depth, it.uses().map(|(_, it)| it)), sections);
+        let printer = Printer::new(depth, it.uses().map(|(_, it)| it));
+        sections.extend(entries::emit(it, &printer));
+        sections.push(printer.print(proxy::definition(it, &quote!(pub))));
+        chare(it, &printer, sections);
     }
     let indentation = printer.indentation();
     for (name, child) in children {
@@ -88,14 +92,53 @@ fn namespace(contents: &Namespace, imports: TokenStream, depth: usize, sections:
     }
 }
 
+/// What a chare that is declared in Rust expands to.
+pub struct Expansion {
+    /// The proxy's type and the readonlies, which the user names.
+    pub named: TokenStream,
+    /// All other items. They call a function `__uses`, which registers the chares that this one brings along.
+    pub anonymous: TokenStream,
+}
+
+/// Emits a namespace of one chare and its readonlies, to stand beside the user's `impl`.
+pub fn expansion(namespace: &Namespace) -> Expansion {
+    let it = &namespace.chares[0];
+    let visibility = if it.syntax == (Syntax::Rust { is_public: true }) {
+        quote!(pub)
+    } else {
+        quote!(pub(crate))
+    };
+    let readonlies = namespace.readonlies.iter().map(|it| readonly::emit(it, &visibility));
+    let (proxy, ty, contents) =
+        (proxy::definition(it, &visibility), generics::ty(it), register::contents(namespace));
+    let mut sections = Vec::new();
+    chare(it, &Printer::unformatted(), &mut sections);
+    let items: TokenStream = sections.concat().parse().expect("emitters produce valid Rust");
+    let anonymous = quote! {
+        #items
+        fn __register(registry: &mut __rt::Registry) {
+            if registry.is_new::<#ty>() {
+                registry.module(::core::module_path!());
+                __uses(registry);
+                #contents
+            }
+        }
+    };
+    Expansion { named: quote!(#proxy #(#readonlies)*), anonymous }
+}
+
 fn chare(chare: &Chare, printer: &Printer, sections: &mut Vec<String>) {
-    sections.extend(entries::emit(chare, printer));
     let constructors = chare.constructors.iter().filter(|_| chare.kind != ChareKind::Main);
-    let items = [proxy::emit(chare), callbacks::emit(chare), chare::emit(chare)]
-        .into_iter()
-        .chain(constructors.map(|constructor| dispatch::constructor(chare, &constructor.method)))
-        .chain(chare.entries.iter().map(|entry| dispatch::entry(chare, entry)))
-        .chain([register::templates(chare)]);
+    let items = [
+        assumptions::aliases(chare),
+        proxy::emit(chare),
+        callbacks::emit(chare),
+        chare::emit(chare),
+    ]
+    .into_iter()
+    .chain(constructors.map(|constructor| dispatch::constructor(chare, &constructor.method)))
+    .chain(chare.entries.iter().map(|entry| dispatch::entry(chare, entry)))
+    .chain([register::templates(chare)]);
     sections.extend(items.map(|items| printer.print(items)));
     sections.extend(chare.sdag.iter().flat_map(|sdag| sdag::emit(chare, sdag, printer)));
 }

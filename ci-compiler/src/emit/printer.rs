@@ -16,6 +16,8 @@ pub struct Printer<'a> {
     /// The first use of each user type, by the last segment of its path. Only rustc can tell that
     /// such a type is misspelt or lacks a trait, so the lines that name it say where it comes from.
     user_types: HashMap<String, &'a SourceLine>,
+    /// Whether anyone may read the text. Formatting takes most of the time of emitting.
+    is_formatted: bool,
 }
 
 impl<'a> Printer<'a> {
@@ -28,10 +30,18 @@ impl<'a> Printer<'a> {
                 }
             });
         }
-        Self { depth, user_types }
+        Self { depth, user_types, is_formatted: true }
+    }
+
+    /// A printer for a macro's expansion, which has no lines.
+    pub fn unformatted() -> Self {
+        Self { is_formatted: false, ..Self::new(0, []) }
     }
 
     pub fn print(&self, items: TokenStream) -> String {
+        if !self.is_formatted {
+            return items.to_string();
+        }
         let lines = self.lines(items);
         let (mut printed, mut declared) = (String::new(), None);
         for line in &lines {

@@ -9,11 +9,12 @@ use super::{creation, docs, entries, marker, types};
 use crate::model::{Chare, Entry, LocalEntry, Method, Parameter, Proxy};
 use crate::names;
 
+/// Emits the methods and conversions of the type that [`definition`] declares.
 pub fn emit(chare: &Chare) -> TokenStream {
     let name = &chare.declared.name;
     let (proxy, callbacks) = (names::proxy(name), names::callbacks(name));
     let SplitGenerics { declared, used, bounds } = SplitGenerics::with_entries_bound(chare);
-    let (definition, creation) = (definition(chare), creation::emit(chare));
+    let creation = creation::emit(chare);
     let send_methods = chare.entries.iter().map(|entry| send_method(chare, entry));
     let local_methods = chare.local_entries.iter().map(|entry| local_method(chare, entry));
     let phantom = (!chare.generics.is_empty()).then(|| quote!(::core::marker::PhantomData));
@@ -30,7 +31,6 @@ pub fn emit(chare: &Chare) -> TokenStream {
         }
     });
     quote! {
-        #definition
         #creation
         impl<#declared __To: ::charmeuse::Destination> #proxy<#used __To> where #bounds {
             #(#send_methods)*
@@ -46,19 +46,19 @@ pub fn emit(chare: &Chare) -> TokenStream {
     }
 }
 
-fn definition(chare: &Chare) -> TokenStream {
+pub fn definition(chare: &Chare, visibility: &TokenStream) -> TokenStream {
     let (name, ty) = (&chare.declared.name, generics::ty(chare));
     let (proxy, docs) =
         (names::proxy(name), docs(&chare.declared, &format!("Sends messages to `{name}`.")));
     let whole = if chare.kind.is_collection() { quote!(All) } else { quote!(One) };
     if chare.generics.is_empty() {
-        return quote!(__rt::proxy! { #docs #proxy for #ty = ::charmeuse::#whole });
+        return quote!(__rt::proxy! { #docs #visibility #proxy for #ty = ::charmeuse::#whole });
     }
     let SplitGenerics { declared, used, bounds } = SplitGenerics::new(&chare.generics);
     let types = generics::types(&chare.generics.parameters);
     quote! {
         __rt::proxy! {
-            #docs #proxy [#declared] [#used] [#(#types,)*] for #ty = ::charmeuse::#whole where #bounds
+            #docs #visibility #proxy [#declared] [#used] [#(#types,)*] for #ty = ::charmeuse::#whole where #bounds
         }
     }
 }

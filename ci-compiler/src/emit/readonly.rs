@@ -6,7 +6,7 @@ use quote::quote;
 use super::docs;
 use crate::model::{DeclarationInfo, Readonly};
 
-pub fn emit(Readonly { declared, ty }: &Readonly) -> TokenStream {
+pub fn emit(Readonly { declared, ty }: &Readonly, visibility: &TokenStream) -> TokenStream {
     let DeclarationInfo { ci_name, name, .. } = declared;
     let docs = docs(declared, &format!("The readonly `{ci_name}`."));
     let (holder, new) = if ty.is_copy() {
@@ -16,6 +16,6 @@ pub fn emit(Readonly { declared, ty }: &Readonly) -> TokenStream {
     };
     quote! {
         #docs
-        pub static #name: ::charmeuse::#holder<#ty> = __rt::#new(::core::module_path!(), #ci_name);
+        #visibility static #name: ::charmeuse::#holder<#ty> = __rt::#new(::core::module_path!(), #ci_name);
     }
 }

@@ -5,8 +5,8 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::generics::{self, SplitGenerics};
-use super::marker;
 use super::printer::Printer;
+use super::{assumptions, marker};
 use crate::model::{
     Chare, ChareKind, Destination, Entry, Import, Init, InitScope, Instance, Module, Namespace,
     Proxy,
@@ -17,11 +17,17 @@ pub fn module(module: &Module, printer: &Printer) -> String {
     let imports = module.imports.iter().map(|import| &import.name);
     let inits = module.inits.iter().map(init);
     let contents = contents(&module.root);
+    // For `uses(...)`, `include_ci!` adds a `__uses` of its own, which hides this one.
     let function = quote! {
+        mod __by_default {
+            pub(super) fn __uses(_: &mut super::__rt::Registry) {}
+        }
+        use self::__by_default::*;
         #[doc(hidden)]
         pub fn __register(registry: &mut __rt::Registry) {
             if registry.module(::core::module_path!()) {
                 #(super::#imports::__register(registry);)*
+                __uses(registry);
                 #(#inits)*
                 #contents
             }
@@ -44,7 +50,9 @@ pub fn namespace(namespace: &Namespace, printer: &Printer) -> String {
     printer.commented(function, needs_source_comment, source_comments(namespace))
 }
 
-fn contents(Namespace { readonlies, chares, instances, children, .. }: &Namespace) -> TokenStream {
+pub fn contents(
+    Namespace { readonlies, chares, instances, children, .. }: &Namespace,
+) -> TokenStream {
     let readonlies = readonlies.iter().map(|readonly| &readonly.declared.name);
     let chares = chares.iter().filter(|chare| chare.generics.is_empty()).map(chare);
     let instances = instances.iter().map(
@@ -52,7 +60,7 @@ fn contents(Namespace { readonlies, chares, instances, children, .. }: &Namespac
     );
     let children = children.keys();
     quote! {
-        #(registry.readonly(&#readonlies);)*
+        #(__rt::probe!(registry, readonly #readonlies);)*
         #(#chares)*
         #(#instances)*
         #(self::#children::__register(registry);)*
@@ -119,7 +127,7 @@ fn chare(chare: &Chare) -> TokenStream {
     let entries = chare.entries.iter().filter(|it| it.method.generics.is_empty());
     let entries = entries.map(|it| entry(chare, it));
     let ty = generics::ty(chare);
-    quote!(#(#constructors)* #(#entries)* __rt::probe!(registry, #ty);)
+    assumptions::guarded(chare, quote!(#(#constructors)* #(#entries)* __rt::probe!(registry, #ty);))
 }
 
 fn entry(chare: &Chare, entry: &Entry) -> TokenStream {

@@ -13,6 +13,7 @@ pub struct Chare {
     pub path: Path,
     pub generics: Generics,
     pub kind: ChareKind,
+    pub syntax: Syntax,
     /// The type of an array's index, or `usize` for any other kind of chare.
     pub index: Type,
     /// Whether this is a group that places the elements of arrays.
@@ -28,6 +29,15 @@ pub struct Chare {
     /// A template's `initnode` and `initproc` functions, which run for each instance. Other chares'
     /// are in their module.
     pub inits: Vec<Init>,
+}
+
+/// The language that a chare is declared in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Syntax {
+    /// A `.ci` file. The user implements a generated trait.
+    Ci,
+    /// An `impl` block under `#[chare]`, whose methods are called as they are. Its proxy is `pub` only if `is_public`.
+    Rust { is_public: bool },
 }
 
 impl Chare {

@@ -14,7 +14,7 @@ use std::fmt;
 
 use proc_macro2::Ident;
 
-pub use self::chare::Chare;
+pub use self::chare::{Chare, Syntax};
 pub use self::generics::{Bound, Generic, Generics, TypeUse};
 pub use self::method::{
     CallbackValue, Constructor, DefaultValue, DeliveryMode, Entry, EntryKind, Length, LocalEntry,

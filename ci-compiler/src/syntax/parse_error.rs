@@ -80,6 +80,9 @@ pub fn explain(file: &SourceFile, code: &str, skipped: Range<usize>, expected: R
         at..at + found.len()
     };
     let error = error(file.span(range), message);
+    if let Some(swapped) = parameter_in_rusts_order(text, offset) {
+        return error.help(format!("a parameter's type comes before its name: write `{swapped}`"));
+    }
     // A misspelt `nocopy` reads as the parameter's type, and the real type as its name.
     let first_word =
         code[start..at].rsplit_once(['(', ',']).map(|(_, rest)| token(rest.trim_start()));
@@ -87,6 +90,26 @@ pub fn explain(file: &SourceFile, code: &str, skipped: Range<usize>, expected: R
         Some(word) => error.suggest(word, TRANSFERS),
         None => error,
     }
+}
+
+/// If the parse of `text` has failed at the colon of a parameter such as `path: PathBuf`, returns `PathBuf path`.
+fn parameter_in_rusts_order(text: &str, offset: usize) -> Option<String> {
+    let (_, name) = text.get(..offset)?.rsplit_once(['(', ','])?;
+    let (name, rest) = (name.trim(), text[offset..].strip_prefix(':')?.trim_start());
+    let mut depth = 0;
+    let end = rest.find(|c: char| {
+        depth += i32::from("(<[".contains(c)) - i32::from(")>]".contains(c));
+        depth < 0 || (depth == 0 && (c == ',' || c.is_whitespace()))
+    })?;
+    let ty = Vec::from_iter(rest[..end].split_whitespace()).join(" ");
+    // In `std:string text`, more follows the supposed type.
+    let is_whole = rest[end..].trim_start().starts_with([',', ')']);
+    let is_parameter = is_whole
+        && !name.is_empty()
+        && token(name) == name
+        && !ty.is_empty()
+        && !ty.starts_with(':');
+    is_parameter.then(|| format!("{ty} {name}"))
 }
 
 /// Returns advice for a common mistake, given the `first` token of the text that failed to parse.

@@ -20,6 +20,8 @@ use quote::{ToTokens, format_ident, quote};
 use syn::{Error, ImplItemFn, parse_quote};
 
 use self::form::EntryForm;
+pub use self::form::is_constructor;
+pub use self::parameter::has_buffer;
 
 pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let Ok((mut method, body)) = fragments::split_off_body(item.clone()) else {

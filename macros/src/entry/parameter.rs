@@ -1,5 +1,6 @@
 //! Classifies a method's parameters by their tokens alone, since a macro cannot resolve types.
 
+use charmeuse_ci::rust_syntax::bare;
 use proc_macro2::Ident;
 use syn::{FnArg, GenericArgument, Pat, PatType, PathArguments, Signature, Type};
 
@@ -40,6 +41,10 @@ pub fn all(signature: &Signature) -> impl Iterator<Item = Parameter<'_>> {
         FnArg::Typed(typed) => Some(Parameter(typed)),
         FnArg::Receiver(_) => None,
     })
+}
+
+pub fn has_buffer(signature: &Signature) -> bool {
+    all(signature).any(|it| it.is_buffer())
 }
 
 /// Whether a parameter is taken by value, by `&` or by `&mut`.
@@ -109,14 +114,5 @@ impl<'a> Parameter<'a> {
 
     pub fn is_impl_trait(&self) -> bool {
         matches!(bare(&self.0.ty), Type::ImplTrait(_))
-    }
-}
-
-/// Looks through parentheses, and through the invisible ones that `macro_rules!` adds.
-fn bare(ty: &Type) -> &Type {
-    match ty {
-        Type::Group(group) => bare(&group.elem),
-        Type::Paren(paren) => bare(&paren.elem),
-        _ => ty,
     }
 }

@@ -29,6 +29,7 @@ mod element;
 mod fast_any;
 #[cfg(feature = "fields")]
 mod field_store;
+mod foreign;
 mod handles;
 mod heap;
 mod idle_blocks;
@@ -59,6 +60,7 @@ pub use element::{ElementType, Plain, short_name};
 pub use fast_any::{FastAny, downcast_mut, downcast_rc, downcast_ref};
 #[cfg(feature = "fields")]
 pub use field_store::{FieldStore, FieldStoreError};
+pub use foreign::ForeignArray;
 pub use handles::{Sink, Source};
 pub use heap::{
     FileKey, HeapBorrower, HeapKey, LoanId, PeerHeap, SegmentKey, SharedHeap, SharedSegment,

@@ -44,7 +44,7 @@ pub struct Region<T> {
 }
 
 impl<T: Plain> Region<T> {
-    fn new(whole: Storage, shape: &[usize]) -> Self {
+    pub(crate) fn new(whole: Storage, shape: &[usize]) -> Self {
         Self {
             whole: Arc::new(whole),
             shape: shape.into(),

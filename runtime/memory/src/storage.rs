@@ -58,6 +58,11 @@ pub(crate) enum Owner {
     Device,
     Loan(LentPart),
     PeerLoan(PeerLoan),
+    /// Another language's array, with a value whose drop tells its owner that the array is free.
+    Foreign(
+        AccessMode,
+        #[expect(dead_code, reason = "held for its destructor")] Box<dyn Send + Sync>,
+    ),
     /// Another storage, and the hook that gets it back once this one has no users.
     Hooked(Option<(Arc<Storage>, ReleaseHook)>),
 }
@@ -212,6 +217,7 @@ impl Storage {
         match &self.owner {
             Owner::Vec(_) | Owner::Block(_) | Owner::Pinned(_) | Owner::Device => true,
             Owner::Loan(loan) => loan.token.mode == AccessMode::Write,
+            Owner::Foreign(mode, _) => *mode == AccessMode::Write,
             Owner::PeerLoan(_) | Owner::Hooked(_) => false,
         }
     }

@@ -163,10 +163,20 @@ pub enum LaunchError {
     )]
     NoProtocol { setting: String },
     #[error(
-        "a program can run only one job of several processes: the others start from `main` and would \
-         join the first such job"
+        "a program can `run` only one job of several processes: the others start from `main` and would \
+         join the first such job. `Job::start` and `Job::join` make any number."
     )]
     SecondJob,
+    #[error("these processes have a runtime together already; drop it before they join another")]
+    SecondRuntime,
+    #[error("the bootstrap calls this process rank {rank} of {size}")]
+    NotInGroup { rank: usize, size: usize },
+    #[error("the bootstrap's all-gather has failed: {0}")]
+    AllGather(#[source] AnyError),
+    #[error("the bootstrap's all-gather has not put this process's bytes at its rank")]
+    BadAllGather,
+    #[error("Charmeuse is in a shared library here, so it cannot start processes; use `Job::join`")]
+    NoWorkers,
     #[error("PMI-1 needs a number in {0}")]
     MissingVariable(&'static str),
     #[error("PMI_FD is not an inherited socket")]

@@ -19,6 +19,7 @@
 
 mod bound_key;
 mod choice;
+mod code;
 #[cfg(any(test, feature = "conformance"))]
 pub mod conformance;
 mod endpoint;
@@ -52,6 +53,7 @@ mod wait;
 
 pub use charmeuse_memory::{Registrar, SharedMemory, Task};
 pub use choice::{HostSurvey, NetworkChoice};
+pub use code::{CodeSigner, SignedFunction};
 pub use endpoint::{Activity, CloseStep, Endpoint};
 pub use error::{Error, LaunchError, ProtocolError, Result, require_maps};
 pub use interfaces::*;

@@ -8,6 +8,7 @@ use charmeuse_memory::device::Backend;
 use charmeuse_net::{Provider, Providers};
 
 use super::size::JobSize;
+use super::testing::TestLayout;
 use crate::chare::object::traits::Args;
 use crate::scheduler::recorder::RecordingOptions;
 use crate::services::balance;
@@ -24,7 +25,7 @@ const DEFAULT_MESSAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// assert_eq!(Job::new().pes(4).args(["100"]).run::<Main>(), Ok(0));
 /// assert_eq!(Job::new().pes(64).simulate(7).run::<Main>(), Ok(0));
 /// ```
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Job {
     pub(super) size: JobSize,
     pub(super) args: Args,
@@ -42,12 +43,40 @@ pub struct Job {
     pub(super) shows_info: bool,
     pub(super) trace: Option<PathBuf>,
     pub(super) shows_statistics: bool,
+    /// Whether it was made within a `#[charmeuse::test]`, whose other processes cannot start from `main`.
+    pub(super) is_in_test: bool,
+}
+
+impl Default for Job {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl Job {
-    /// One process with a PE for each available core, and no arguments.
+    /// One process with a PE for each available core, and no arguments. Within a [`test`](crate::test), it has that
+    /// one's layout.
     pub fn new() -> Self {
-        Self::default()
+        let layout = TestLayout::take_up();
+        let TestLayout { size, seed } = layout.unwrap_or_default();
+        Self {
+            size,
+            args: Args::default(),
+            message_timeout: None,
+            providers: Providers::default(),
+            provider: None,
+            endpoints: None,
+            balancing: Default::default(),
+            restart: None,
+            backend: None,
+            seed,
+            loss: None,
+            is_pinned: false,
+            shows_info: false,
+            trace: None,
+            shows_statistics: false,
+            is_in_test: layout.is_some(),
+        }
     }
 
     /// The number of PEs in all, as `+p`.
@@ -73,7 +102,7 @@ impl Job {
 
     /// How long all PEs may be idle, with a message between processes sent and not received,
     /// before the job fails. As `+timeout`, which takes seconds. It also replaces the ten minutes
-    /// that a launcher's processes wait for each other at the start.
+    /// that a launcher's processes wait for each other at the start, and [joined](Self::join) ones at each call.
     #[must_use]
     pub fn message_timeout(mut self, timeout: Duration) -> Self {
         self.message_timeout = Some(timeout);
@@ -116,7 +145,7 @@ impl Job {
     /// [Balances](crate::balance) the load with `balancer`, unless `+balancer` names another.
     #[must_use]
     pub fn balancer(mut self, balancer: &'static dyn Balancer) -> Self {
-        self.balancing.balancer = Some(balancer);
+        self.balancing.set(Some(balancer));
         self
     }
 

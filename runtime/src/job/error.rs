@@ -51,7 +51,7 @@ pub(super) fn report_usage(mistake: &dyn Display) -> u8 {
     BAD_USAGE
 }
 
-/// Why a job did not reach [`Cx::exit`](crate::Cx::exit).
+/// Why a job did not reach [`Cx::exit`](crate::Cx::exit), or a call did not return.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum JobError {
@@ -64,6 +64,9 @@ pub enum JobError {
     /// The job has run and failed. The report names the PE, chare and entry, if there is one.
     #[error("{0}")]
     Failed(String),
+    /// A chare has ended the job with this status, before a [call](crate::Runtime::call) could return.
+    #[error("the job has exited with status {0}")]
+    Exited(u8),
 }
 
 /// Errors are equal if they are of one variant and read the same.
@@ -87,7 +90,7 @@ impl From<FailureReport> for JobError {
     }
 }
 
-/// Why a job's numbers of PEs and processes describe no job.
+/// Why a job's settings describe no job.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the messages explain the variants")]
@@ -104,4 +107,12 @@ pub enum UsageError {
     NotAsLaunched { asked: usize, started: usize },
     #[error("a simulation is one process, but a launcher started more ({setting})")]
     LaunchedSimulation { setting: String },
+    #[error("a simulation is one process, so it cannot join others")]
+    JoinedSimulation,
+    #[error(
+        "the processes that `Job::start` makes cannot have a provider of the program's own; use `run` or `Job::join`"
+    )]
+    OwnProviderInWorkers,
+    #[error("{mistake}")]
+    Flags { mistake: String },
 }

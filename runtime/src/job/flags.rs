@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::config::Job;
+use super::error::{USAGE, UsageError};
 use super::routing::Requested;
 use super::size::JobSize;
 use crate::services::balance::UnknownBalancer;
@@ -37,6 +38,22 @@ pub(super) enum FlagError {
     Provider(#[from] charmeuse_net::Error),
     #[error(transparent)]
     Balancer(#[from] UnknownBalancer),
+}
+
+impl Job {
+    /// Applies the runtime's [flags](crate::run) among `words`, as in `["+p4", "+n2"]`. The other words become the
+    /// [arguments](Self::args). This is for a program that reads its command line itself.
+    ///
+    /// # Errors
+    ///
+    /// If a flag is wrong. The error for `+help` has the list of flags.
+    pub fn flags(self, words: impl IntoIterator<Item: Into<OsString>>) -> Result<Self, UsageError> {
+        match parse(self, words.into_iter().map(Into::into)) {
+            Ok(CommandLine::Run(job)) => Ok(job),
+            Ok(CommandLine::Help) => Err(UsageError::Flags { mistake: USAGE.into() }),
+            Err(mistake) => Err(UsageError::Flags { mistake: mistake.to_string() }),
+        }
+    }
 }
 
 /// Changes `job` as the command line says.

@@ -7,7 +7,9 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use charmeuse_net::launch::ProcessTree;
-use charmeuse_net::{Error, HostShare, KeySigner, Locality, ProcessId, Result, Topology, random};
+use charmeuse_net::{
+    CodeSigner, Error, HostShare, KeySigner, Locality, ProcessId, Result, Topology, random,
+};
 use serde::{Deserialize, Serialize};
 
 use super::Job;
@@ -23,7 +25,8 @@ use crate::scheduler::Threading;
 struct Welcome {
     /// A random number that tells this job from any other.
     job: u32,
-    secret: u128,
+    /// The secrets for remote keys and for functions.
+    secrets: [u128; 2],
     began: SystemTime,
     hosts: HostSummary,
     placement: Placement,
@@ -51,9 +54,9 @@ impl Handshake {
         let welcome: Welcome = peers.decide(&hello, |all| {
             Hello::check_agreement(&all)?;
             let placements = Placement::of_all(&all, job.size).map_err(Error::other)?;
-            let (hosts, job, secret) = (HostSummary::of(&all, &placements), random()?, random()?);
+            let (hosts, job, secrets) = (HostSummary::of(&all, &placements), random()?, random()?);
             let welcome =
-                |placement| Welcome { job, secret, began, hosts: hosts.clone(), placement };
+                |placement| Welcome { job, secrets, began, hosts: hosts.clone(), placement };
             Ok(placements.into_iter().map(welcome).collect())
         })?;
         let Placement { cores: HostShare { position, count }, topology, .. } = welcome.placement;
@@ -92,7 +95,11 @@ impl Handshake {
     }
 
     pub(super) fn key_signer(&self) -> KeySigner {
-        KeySigner(self.welcome.secret)
+        KeySigner(self.welcome.secrets[0])
+    }
+
+    pub(super) fn code_signer(&self) -> CodeSigner {
+        CodeSigner(self.welcome.secrets[1])
     }
 
     /// How reports name this process, as in `process 3 on node17`.

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::Job;
 use super::assembly::Assembly;
+use super::link::ProgramLink;
 use super::probe::Probe;
 use crate::chare::address::order::IndexOrders;
 use crate::chare::call::broadcast::Broadcasts;
@@ -49,6 +50,7 @@ use crate::chare::reduction::collection::Reductions;
 use crate::chare::reduction::partial::PartialResults;
 use crate::chare::reduction::section::Sections;
 use crate::chare::sdag::driver::SdagDriver;
+use crate::chare::waiting::caller::Callers;
 use crate::chare::waiting::executor::Executor;
 use crate::chare::waiting::quiescence::QuiescenceWaiters;
 use crate::chare::waiting::reply::{Replies, ReplyValue};
@@ -98,6 +100,8 @@ pub(super) struct ProcessShared {
     pub(super) initialised: Once,
     /// A probe for the thread of each PE that has begun.
     pub(super) probes: Mutex<BTreeMap<PeId, Probe>>,
+    /// The way to a program that makes calls, until the process's first PE takes it.
+    pub(super) link: Mutex<Option<ProgramLink>>,
 }
 
 impl ProcessShared {
@@ -115,9 +119,10 @@ impl ProcessShared {
             network: network.into(),
             readonlies: Arc::new(ReadonlyStore::new(topology.per_process)),
             tags: SharedTags::default(),
-            measure: job.balancing.measure(),
+            measure: job.balancing.measure,
             initialised: Once::new(),
             probes: Mutex::default(),
+            link: Mutex::default(),
         })
     }
 }
@@ -156,6 +161,7 @@ pub(super) fn make(pe: &mut Assembly) {
     pe.make(Parking::new);
     pe.make(Delivery::new);
     pe.make(Executor::new);
+    pe.make(Callers::new);
     pe.make(Replies::new);
     pe.make(Timers::new);
     pe.make(QuiescenceWaiters::new);

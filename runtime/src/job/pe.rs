@@ -13,6 +13,8 @@ use charmeuse_net::launch::{ElementHash, Ending, Undelivered};
 use charmeuse_net::{Endpoint, PeId, Transport};
 
 use super::assembly::Assembly;
+use super::call_server::CallServer;
+use super::collective_calls::CollectiveCalls;
 use super::event_loop::EventLoop;
 use super::monitor::{Monitor, OpenCollectives, StallReport, Waits};
 use super::parts::{self, ProcessShared};
@@ -24,7 +26,7 @@ use crate::chare::location::Locations;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::traits::Args;
 use crate::chare::ordering::outbox::Outbox;
-use crate::chare::program::registry::{AnyMainChare, Registry};
+use crate::chare::program::registry::{AnyProgram, Registry};
 use crate::chare::program::start::Startup;
 use crate::chare::readonly::Readonlies;
 use crate::chare::waiting::executor::Executor;
@@ -36,12 +38,13 @@ use crate::world::{MAIN_PE, World};
 /// A destructor can send a value whose destructor sends, and so on. A longer chain than this is leaked.
 const LONGEST_DROP_CHAIN: usize = 16;
 
-/// The registry of the program that `main` starts.
-pub(super) fn registry(main: AnyMainChare) -> Registry {
-    Registry::new(main, |handlers| {
+/// The registry of a program, with the runtime's own messages.
+pub(super) fn registry(program: AnyProgram) -> Registry {
+    Registry::new(program, |handlers| {
         parts::register(handlers);
         Services::register(handlers);
         Monitor::register(handlers);
+        CollectiveCalls::register(handlers);
     })
 }
 
@@ -50,6 +53,8 @@ fn assemble(base: &Assembly, services: &SharedServices) -> Assembly {
     let mut pe = base.clone();
     parts::make(&mut pe);
     Services::make(&mut pe, services);
+    pe.make(CollectiveCalls::new);
+    pe.make(CallServer::new);
     pe.make(Trimming::new);
     pe.make(Waits::new);
     pe.make(Monitor::new);
@@ -104,20 +109,21 @@ impl Pe {
     }
 
     /// Runs the initialisers, and on the main PE the main chares' constructors or the start of a restart.
-    pub(super) fn begin(&self, main: AnyMainChare, args: &Args) {
+    pub(super) fn begin(&self, args: &Args) {
         self.enter(|| {
             let (scheduler, shared) = (&self.scheduler, self.base.get::<Arc<ProcessShared>>());
             shared.probes.lock().insert(scheduler.me(), Probe::of_this_thread());
             shared.registry.initialisers.run(scheduler, &shared.initialised);
             Monitor::with(Monitor::start);
+            if let Some(link) = shared.link.lock().take_if(|_| self.is_first()) {
+                CallServer::with(|server| server.attach(link));
+            }
             if scheduler.me() != MAIN_PE {
                 if self.is_first() {
                     Messenger::with(Messenger::hold_frames);
                 }
             } else if !scheduler.has_ended() && !Services::with(|it| it.start(args)) {
-                Startup::with(|it| {
-                    it.construct_main_chares(&shared.registry.main_chares, main, args)
-                });
+                Startup::with(|it| it.construct_main_chares(&shared.registry.main_chares, args));
             }
         });
     }

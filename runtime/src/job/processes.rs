@@ -1,11 +1,11 @@
 //! One process of a real job. It starts or joins the others, shakes hands, connects the network, runs its PEs
-//! under a [`Supervisor`], and exits. Only the first process returns to the program.
+//! under a [`Supervisor`], and exits. In [`run`], only the first process returns to the program.
 
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use charmeuse_net::launch::{self, Ending, ProcessTree};
+use charmeuse_net::launch::{self, Ending, ProcessTree, START_TIMEOUT};
 use charmeuse_net::threads::EventFd;
 use charmeuse_net::{Error, PeId, ProcessId, Result, require_maps};
 use signal_hook::iterator::Signals;
@@ -23,11 +23,9 @@ use super::services::SharedServices;
 use super::size::MOST_PES_ON_HOST;
 use super::supervisor::{GRACE, Supervisor};
 use super::{Job, JobError, cores, info, signal};
-use crate::chare::program::registry::AnyMainChare;
+use crate::chare::program::registry::AnyProgram;
 use crate::scheduler::Process;
 
-/// How long a launcher's processes wait for each other, which lets a large job load from a shared file system.
-const START_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long a process with bad flags waits for the launcher's others, before it reports the mistake itself.
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -38,11 +36,10 @@ const MAPS_PER_NEIGHBOUR: usize = 4;
 
 pub(super) fn run(
     job: &Job,
-    main: AnyMainChare,
+    program: AnyProgram,
     signals: Option<Signals>,
 ) -> std::result::Result<u8, JobError> {
-    let requested =
-        job.provider.as_ref().map(|list| Requested::parse(list, &job.providers)).transpose()?;
+    let requested = Requested::of(job)?;
     let (mut peers, mut exit_guard) = (ProcessTree::default(), None);
     let found = match launch::protocol()? {
         Some(protocol) => peers.join(protocol, job.message_timeout.unwrap_or(START_TIMEOUT)),
@@ -53,20 +50,39 @@ pub(super) fn run(
                 .and_then(|()| peers.spawn(processes)),
         },
     };
-    let result = found
-        .and_then(|()| work(job, requested, main, &mut peers, signals, &mut exit_guard))
-        .inspect_err(|error| peers.announce(&Ending::failure(error)))
-        .map_err(JobError::from)
-        .and_then(|ending| Ok(ending.into_result()?));
+    let guard_exit = peers.me() == ProcessId::FIRST && peers.processes() > 1;
+    let attach = |process: &Arc<Process>, shared: &Arc<ProcessShared>| {
+        exit_guard = guard_exit.then(|| ExitGuard::new(process.clone()));
+        signals
+            .map(|signals| signal::SignalListener::start(signals, process.clone(), shared.clone()))
+    };
+    let ending = found.and_then(|()| work(job, program, &mut peers, attach));
+    let result = result_of(ending, &mut peers);
     if peers.me() != ProcessId::FIRST {
         leave(peers, result.err());
     }
-    let finished = peers.finish(result.is_err().then_some(GRACE));
-    let result = result.and_then(|code| Ok(finished.map(|()| code)?));
+    let result = finish(peers, result);
     if let Some(guard) = exit_guard {
         guard.release(&result);
     }
     result
+}
+
+/// What a job has come to. If this process could not start it, the others are told.
+pub(super) fn result_of(
+    ending: Result<Ending>,
+    peers: &mut ProcessTree,
+) -> std::result::Result<u8, JobError> {
+    Ok(ending.inspect_err(|error| peers.announce(&Ending::failure(error)))?.into_result()?)
+}
+
+/// Leaves the other processes, and waits for any that this one has started.
+pub(super) fn finish(
+    mut peers: ProcessTree,
+    result: std::result::Result<u8, JobError>,
+) -> std::result::Result<u8, JobError> {
+    let finished = peers.finish(result.is_err().then_some(GRACE));
+    result.and_then(|code| Ok(finished.map(|()| code)?))
 }
 
 /// Tells a launcher's other processes of a mistake in the flags, as they may have other flags and would wait
@@ -94,15 +110,14 @@ fn leave(mut peers: ProcessTree, failure: Option<JobError>) -> ! {
     std::process::exit(status.unwrap_or(0).into())
 }
 
-fn work(
+/// Runs this process's PEs until the job ends. `attach` is called before they begin, and its value is kept until then.
+pub(super) fn work<T>(
     job: &Job,
-    requested: Option<Requested>,
-    main: AnyMainChare,
+    program: AnyProgram,
     peers: &mut ProcessTree,
-    signals: Option<Signals>,
-    exit_guard: &mut Option<ExitGuard>,
+    attach: impl FnOnce(&Arc<Process>, &Arc<ProcessShared>) -> T,
 ) -> Result<Ending> {
-    let registry = Arc::new(super::pe::registry(main));
+    let (requested, registry) = (Requested::of(job)?, Arc::new(super::pe::registry(program)));
     let collector = (peers.me() == ProcessId::FIRST).then(|| Collector::new(job)).transpose()?;
     let handshake = Handshake::exchange(job, requested, &registry, peers)?;
     let (topology, pes) = (handshake.topology(), handshake.topology().per_process as usize);
@@ -126,11 +141,10 @@ fn work(
         &wakeup,
         recording,
     )?;
-    if peers.me() == ProcessId::FIRST && peers.processes() > 1 {
-        *exit_guard = Some(ExitGuard::new(process.clone()));
-    }
     let shared = ProcessShared::new(job, handshake.job(), registry, &network, topology);
-    let services = Arc::new(SharedServices::new(job, handshake.key_signer()));
+    let services =
+        Arc::new(SharedServices::new(job, handshake.key_signer(), handshake.code_signer()));
+    let _attached = attach(&process, &shared);
     let mut transports = transports.into_iter();
     let mut pins = handshake.pins.iter().copied();
     let mut supervisor = Supervisor::new(process.clone(), wakeup, peers, records);
@@ -142,12 +156,11 @@ fn work(
                 process.end(Ending::failure(format!("{id}: {error}")));
             }
             let pe = Pe::new(id, process, shared, services, transport);
-            pe.begin(main, &args);
+            pe.begin(&args);
             pe.run();
             pe.end()
         });
     }
-    let _listener = signals.map(|signals| signal::SignalListener::start(signals, process, shared));
     Ok(supervisor.run_to_end())
 }
 

@@ -46,6 +46,11 @@ impl Requested {
         Ok(requested)
     }
 
+    /// What a job asks for, unless it leaves the choice to the runtime.
+    pub(super) fn of(job: &Job) -> Result<Option<Self>> {
+        job.provider.as_ref().map(|list| Self::parse(list, &job.providers)).transpose()
+    }
+
     pub(super) fn has_own_provider(self) -> bool {
         self.network.is_some_and(|provider| !Providers::is_built_in(provider))
     }

@@ -9,8 +9,9 @@ use signal_hook::iterator::Signals;
 use super::config::Job;
 use super::error::{JobError, USAGE, report, report_usage};
 use super::flags::CommandLine;
+use super::simulation::Driver;
 use super::{flags, processes, signal, simulation};
-use crate::chare::program::registry::{AnyMainChare, MainChare};
+use crate::chare::program::registry::{AnyProgram, MainChare};
 
 /// Runs the job that the command line describes, starting with the main chare `M`, and returns the
 /// exit status for `main` to return.
@@ -54,7 +55,7 @@ impl Job {
     pub fn run_main<M: MainChare>(self) -> ExitCode {
         ExitCode::from(match flags::parse(self, launch::args()) {
             Ok(CommandLine::Run(job)) => {
-                let outcome = job.run_with(AnyMainChare::of::<M>(), signal::catch());
+                let outcome = job.run_with(AnyProgram::of::<M>(), signal::catch());
                 outcome.unwrap_or_else(|error| report(&error))
             }
             Ok(CommandLine::Help) => {
@@ -72,22 +73,25 @@ impl Job {
     ///
     /// With several processes, the executable is started again for each further one, unless a
     /// launcher has started them all. So the code before this call runs in all of them, and must
-    /// lead each to this same call. It returns only in the first. A program can run one such job,
-    /// and a `#[test]` none. In a process that the first has started, `std::env::args` has
-    /// `++process` and a value before the arguments.
+    /// lead each to this same call. It returns only in the first. A program can run one such job.
+    /// In a process that the first has started, `std::env::args` has `++process` and a value before
+    /// the arguments. None of that holds for [`start`](Self::start), or within a [`test`](crate::test).
     ///
     /// # Errors
     ///
     /// If the job cannot start, or fails. A PE that is still in an entry two seconds after a
     /// failure is left running.
     pub fn run<M: MainChare>(self) -> Result<u8, JobError> {
-        self.run_with(AnyMainChare::of::<M>(), None)
+        if self.is_in_test && self.seed.is_none() {
+            return self.start::<M>()?.wait();
+        }
+        self.run_with(AnyProgram::of::<M>(), None)
     }
 
-    fn run_with(self, main: AnyMainChare, signals: Option<Signals>) -> Result<u8, JobError> {
+    fn run_with(self, program: AnyProgram, signals: Option<Signals>) -> Result<u8, JobError> {
         match self.seed {
-            Some(seed) => simulation::run(self, seed, main, signals, None),
-            None => processes::run(&self, main, signals),
+            Some(seed) => simulation::run(self, seed, program, Driver::Command(signals), None),
+            None => processes::run(&self, program, signals),
         }
     }
 }

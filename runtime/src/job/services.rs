@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use charmeuse_net::{Activity, KeySigner};
+use charmeuse_net::{Activity, CodeSigner, KeySigner};
 
 use super::Job;
 use super::assembly::Assembly;
@@ -20,6 +20,7 @@ use crate::services::completion::{Completions, SourceWatches};
 use crate::services::device::{Devices, PeDevice};
 use crate::services::ranks::{self, Ranks};
 use crate::services::rma::{self, KeyCache, RemoteAccesses, SegmentTable};
+use crate::services::rpc::Rpcs;
 use crate::services::wait::ServiceWait;
 
 /// What the services of a process's PEs share.
@@ -28,16 +29,18 @@ pub(super) struct SharedServices {
     restart: Option<PathBuf>,
     key_cache: Arc<KeyCache>,
     devices: Arc<Devices>,
+    code_signer: CodeSigner,
 }
 
 impl SharedServices {
-    pub(super) fn new(job: &Job, signer: KeySigner) -> Self {
+    pub(super) fn new(job: &Job, signer: KeySigner, code_signer: CodeSigner) -> Self {
         let devices = Arc::new(Devices::new(job.backend));
         Self {
             balancing: job.balancing,
             restart: job.restart.clone(),
             key_cache: KeyCache::new(signer),
             devices,
+            code_signer,
         }
     }
 }
@@ -56,6 +59,7 @@ impl Services {
     /// Adds the active messages of the services.
     pub(super) fn register(handlers: &mut Handlers) {
         rma::register(handlers);
+        Rpcs::register(handlers);
         channel::register(handlers);
         ranks::register(handlers);
         balance::register(handlers);
@@ -68,6 +72,8 @@ impl Services {
         pe.give(shared.restart.clone());
         pe.give(shared.key_cache.clone());
         pe.give(shared.devices.clone());
+        pe.give(shared.code_signer);
+        pe.make(Rpcs::new);
         pe.make(Completions::new);
         pe.make(SourceWatches::new);
         pe.make(SegmentTable::new);

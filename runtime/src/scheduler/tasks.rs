@@ -112,6 +112,10 @@ impl Scheduler {
         &self.process
     }
 
+    pub(crate) fn shared_process(&self) -> Arc<Process> {
+        self.process.clone()
+    }
+
     /// Whether the job is over, after which the PE runs no more of the program.
     #[inline]
     pub(crate) fn has_ended(&self) -> bool {

@@ -1,4 +1,4 @@
-//! What is built on chares: one-sided access, channels, ranks, devices, fields, balancing, checkpoints and
+//! What is built on chares: one-sided access, remote closures, channels, ranks, devices, fields, balancing, checkpoints and
 //! users' spans. Each is one or more parts of a PE, which `job/services.rs` assembles.
 
 pub mod balance;
@@ -11,6 +11,7 @@ pub(crate) mod error;
 pub mod field;
 pub mod ranks;
 pub mod rma;
+pub(crate) mod rpc;
 
 pub(crate) mod trace;
 mod two_sided;

@@ -1,44 +1,18 @@
 //! A job for the attempts that need one.
 
-use charmeuse::{__private as rt, Args, Chare, Cx, Job, MainChare, One};
+use charmeuse::{Cx, Job, chare};
 use parking_lot::Mutex;
 
-/// What `mainchare Main { entry Main(CkArgMsg *); }` would generate, as this package has no `.ci` compiler.
-pub struct Main;
+pub(crate) struct Main;
 
-rt::proxy! {
-    #[doc = "It has no entries."]
-    MainProxy for Main = One
-}
-
-impl Chare for Main {
-    const NAME: &str = "Main";
-    const KIND: rt::Kind = rt::Kind::Main;
-    type Proxy = MainProxy<One>;
-    type Index = usize;
-    type Bits = u64;
-}
-
-impl MainChare for Main {
-    const CONSTRUCTOR: &rt::MethodInfo = &rt::MethodInfo {
-        chare: "Main",
-        name: "Main",
-        declared: file!(),
-        views: &[],
-        posts: &[],
-        is_traced: true,
-        index: rt::show_index::<Self>,
-    };
-
-    fn register(registry: &mut rt::Registry) {
-        registry.main_chare::<Self>();
-    }
-
-    fn construct(cx: &Cx<Self>, _: Args) -> rt::Result<Self> {
+#[chare(main)]
+impl Main {
+    #[entry]
+    fn new(cx: &Cx<Self>) -> Self {
         let work = WORK.lock().take();
         work.unwrap()(cx);
         cx.exit(0);
-        Ok(Self)
+        Self
     }
 }
 

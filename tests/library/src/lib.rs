@@ -92,3 +92,20 @@ impl<T: Param> library::ShelfEntries<T> for Shelf<T> {
         std::mem::replace(&mut self.0, item)
     }
 }
+
+/// A chare that this crate publishes without a `.ci` file.
+pub struct Doubler;
+
+#[charmeuse::chare(pub)]
+impl Doubler {
+    #[entry]
+    fn new(_cx: &charmeuse::Cx<Self>) -> Self {
+        Self
+    }
+
+    /// Returns twice the number.
+    #[entry]
+    fn double(&self, _cx: &charmeuse::Cx<Self>, number: u32) -> u32 {
+        2 * number
+    }
+}

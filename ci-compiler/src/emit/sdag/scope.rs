@@ -57,7 +57,7 @@ pub fn emit(chare: &Chare, sdag: &SdagProgram) -> TokenStream {
         }
     });
     let name = names::scope(&chare.declared.name);
-    let SplitGenerics { declared, used, bounds } = SplitGenerics::new(&chare.generics);
+    let SplitGenerics { declared, used, bounds } = SplitGenerics::assuming(chare);
     let unused = (!chare.generics.is_empty()).then(|| {
         let phantom = generics::phantom(&chare.generics.parameters);
         quote!(Unused(#phantom))

@@ -58,6 +58,7 @@ impl AstBuilder<'_> {
                 (Rule::builtin, None) => ty.path.segments.push(child.as_str().to_owned()),
                 (Rule::path, _) => ty.path = self.path(&child),
                 (Rule::arguments, _) => ty.arguments = self.arguments(pair),
+                (Rule::tuple, _) => ty = Type { mutability: ty.mutability, ..self.tuple(&child) },
                 (Rule::star, _) => ty.pointers += 1,
                 // `&&` is an rvalue reference, which is treated as a value.
                 (Rule::reference, _) => ty.is_reference = !ty.is_reference,
@@ -70,6 +71,17 @@ impl AstBuilder<'_> {
             }
         }
         ty
+    }
+
+    /// Builds a tuple in Rust's syntax as a `std::tuple`. As in Rust, one type without a comma is just that type.
+    fn tuple(&mut self, pair: &Pair) -> Type {
+        let mut members = Vec::from_iter(children(pair, Rule::ty).map(|it| self.ty(&it)));
+        if members.len() == 1 && optional(pair, Rule::comma).is_none() {
+            return members.remove(0);
+        }
+        let segments = vec!["std".to_owned(), "tuple".to_owned()];
+        let path = Path { span: self.span(pair), is_global: false, segments };
+        Type::named(path, members.into_iter().map(Argument::Type).collect())
     }
 
     /// Builds the template arguments among the children of `parent`.

@@ -1,245 +1,128 @@
-//! Connecting the processes that a launcher has started, on any hosts, in a tree of control sockets.
-//!
-//! Processes that share a network namespace use an abstract Unix socket, so a job on one host opens no
-//! TCP port. The others use TCP. Each parent listens only until its children have connected.
-//!
-//! ```text
-//! parent ── through the launcher: addresses, password, answer ──► child
-//! parent ◄─ on the new socket: password, the child's number ───── child
-//! parent ── answer ─────────────────────────────────────────────► child
-//! ```
-//!
-//! The password and the answer are random, so neither side takes another program for its peer.
+//! [`Bootstrap`]: how processes that are running already, as an MPI program's are, find each other.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{self as unix, UnixListener, UnixStream};
-use std::sync::mpsc;
-use std::time::{Duration, Instant};
+use std::os::fd::BorrowedFd;
+use std::sync::OnceLock;
+use std::time::Duration;
 
-use rustix::net::sockopt::{self, Timeout};
-use rustix::net::{SocketFlags, accept_with};
+use parking_lot::Mutex;
 
-use super::control_socket::{ControlSocket, send_all};
-use super::host::HostIdentity;
-use super::launcher::Launcher;
-use super::shape::{BRANCHING, Shape};
-use crate::error::{Error, LaunchError, Result};
+use super::connect::connect;
+use super::control_socket::ControlSocket;
+use super::host::shared_hash;
+use super::launcher::Exchange;
+use crate::error::{LaunchError, Result};
 use crate::random::random;
 use crate::topology::ProcessId;
-use crate::wait::wait_for;
 
-/// The most addresses that a parent publishes, so that they fit in one of the launcher's values.
-const MOST_ADDRESSES: usize = 12;
-/// The most connections that are kept open while they have yet to give the password.
-const MOST_UNVERIFIED: usize = 64;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
-/// The interval of TCP's keep-alive probes. A host that is silent for four of them is taken to be gone.
-const KEEPALIVE: Duration = Duration::from_secs(10);
+/// A group of processes that can exchange a few bytes, such as an MPI communicator.
+///
+/// A job uses it only while it starts, on the thread that starts it.
+pub trait Bootstrap {
+    /// This process's number, from 0.
+    fn rank(&self) -> usize;
 
-const NETWORK_KEY: &str = "charmeuse-network";
-const CONTACT_KEY: &str = "charmeuse-contact";
+    /// How many processes the group has.
+    fn size(&self) -> usize;
 
-/// Adds a socket to this process's parent, unless it is the first, and to each of its children.
-pub(super) fn connect(
-    launcher: &mut dyn Launcher,
-    (me, processes): (ProcessId, u32),
-    timeout: Duration,
-    sockets: &mut Vec<ControlSocket>,
-) -> Result<()> {
-    let network = format!("{:x}", HostIdentity::this().network);
-    let first_child = me.0.saturating_mul(BRANCHING).saturating_add(1);
-    let children = Vec::from_iter((first_child..processes).take(BRANCHING as usize).map(ProcessId));
-    launcher.put(NETWORK_KEY, &network)?;
-    launcher.fence()?;
+    /// Waits for all processes, and fills `all` with the `mine` of each, in the order of their ranks. That has the
+    /// same length in all of them.
+    ///
+    /// # Errors
+    ///
+    /// Any error keeps the job from starting.
+    fn all_gather(
+        &mut self,
+        mine: &[u8],
+        all: &mut [u8],
+    ) -> std::result::Result<(), Box<dyn std::error::Error + Send + Sync>>;
+}
 
-    let is_near = |launcher: &mut dyn Launcher, other| {
-        launcher.get(other, NETWORK_KEY).map(|theirs| theirs == network)
+/// The groups in which this process has a job, each by a hash of its members.
+static CLAIMED: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+
+/// Keeps a second job out of a group until it is dropped.
+pub(super) struct GroupClaim(u64);
+
+impl Drop for GroupClaim {
+    fn drop(&mut self) {
+        CLAIMED.lock().retain(|&group| group != self.0);
+    }
+}
+
+/// One process's sockets to its neighbours in a group's tree. Another thread can make a
+/// [`ProcessTree`](super::ProcessTree) of them.
+pub struct Joined {
+    pub(super) me: ProcessId,
+    pub(super) processes: u32,
+    pub(super) sockets: Vec<ControlSocket>,
+    pub(super) claim: GroupClaim,
+}
+
+impl Joined {
+    /// Connects the processes of `group`, all of which must call this. A socket is waited for until `timeout`.
+    pub fn new(group: &mut dyn Bootstrap, timeout: Duration) -> Result<Self> {
+        let (rank, size) = (group.rank(), group.size());
+        let processes = u32::try_from(size).ok().filter(|_| rank < size);
+        let processes = processes.ok_or(LaunchError::NotInGroup { rank, size })?;
+        let (me, mut sockets) = (ProcessId(rank as u32), Vec::new());
+        let claim = claim(group)?;
+        let mut exchange = Gathered { group, mine: String::new(), all: Vec::new() };
+        connect(&mut exchange, (me, processes), timeout, &mut sockets)?;
+        Ok(Self { me, processes, sockets, claim })
+    }
+}
+
+fn gather(group: &mut dyn Bootstrap, mine: &[u8]) -> Result<Vec<u8>> {
+    let mut all = vec![0; mine.len() * group.size()];
+    group.all_gather(mine, &mut all).map_err(LaunchError::AllGather)?;
+    let is_in_place = all.chunks(mine.len()).nth(group.rank()) == Some(mine);
+    if is_in_place { Ok(all) } else { Err(LaunchError::BadAllGather.into()) }
+}
+
+/// Claims the group. This fails in all its processes if any of them has a job in it.
+fn claim(group: &mut dyn Bootstrap) -> Result<GroupClaim> {
+    static PROCESS: OnceLock<[u8; 16]> = OnceLock::new();
+    let fresh = random()?;
+    let members = shared_hash(gather(group, PROCESS.get_or_init(|| fresh))?);
+    let claim = {
+        let mut claimed = CLAIMED.lock();
+        (!claimed.contains(&members)).then(|| {
+            claimed.push(members);
+            GroupClaim(members)
+        })
     };
-    let near =
-        children.iter().map(|&child| is_near(launcher, child)).collect::<Result<Vec<_>>>()?;
-    let addresses = if near.contains(&false) { outward_addresses() } else { Vec::new() };
-    let (info, listeners) = listen(random()?, near.contains(&true), &addresses)
-        .map_err(|cause| Error::system("listen for peers", cause))?;
-    launcher.put(CONTACT_KEY, &info.to_text())?;
-    launcher.fence()?;
-
-    // Children are accepted first, so that a parent is always listening when its child connects.
-    if let Some(child) = info.accept_children(listeners, children, launcher, timeout, sockets)? {
-        return Err(LaunchError::Timeout { me, child }.into());
-    }
-    if let Some(parent) = Shape::Levels.parent(me) {
-        let info = ListenerInfo::from_text(&launcher.get(parent, CONTACT_KEY)?);
-        let info = info.ok_or(LaunchError::NoAddress(parent))?;
-        let stream = if is_near(launcher, parent)? {
-            info.connect_unix(me).map_err(|source| LaunchError::Connect { me, parent, source })
-        } else {
-            info.connect_tcp(me).map_err(|source| LaunchError::ConnectByTcp { me, parent, source })
-        };
-        sockets.push(control_socket(parent, stream?));
-    }
-    Ok(())
+    let is_free_everywhere = !gather(group, &[claim.is_some().into()])?.contains(&0);
+    Ok(claim.filter(|_| is_free_everywhere).ok_or(LaunchError::SecondRuntime)?)
 }
 
-/// The addresses of the interfaces that `UCX_NET_DEVICES` names, or else of all that reach other hosts.
-fn outward_addresses() -> Vec<IpAddr> {
-    let mut interfaces = if_addrs::get_if_addrs().unwrap_or_default();
-    let named = std::env::var("UCX_NET_DEVICES").unwrap_or_default();
-    let is_named = |it: &if_addrs::Interface| named.split(',').any(|name| name == it.name);
-    if interfaces.iter().any(is_named) {
-        interfaces.retain(is_named);
-    }
-    interfaces.retain(|it| !it.is_loopback() && (it.ip().is_ipv4() || !it.is_link_local()));
-    interfaces.sort_by_key(|it| it.ip().is_ipv6());
-    interfaces.iter().map(|it| it.ip()).take(MOST_ADDRESSES).collect()
+/// An [`Exchange`] in which each process puts one value between two fences.
+struct Gathered<'a> {
+    group: &'a mut dyn Bootstrap,
+    mine: String,
+    /// The values of the last fence, each padded with spaces to the length of the longest.
+    all: Vec<u8>,
 }
 
-fn control_socket(peer: ProcessId, stream: File) -> ControlSocket {
-    // Without these a TCP socket is only slower, or blind to a host's death. They fail for a Unix one.
-    _ = sockopt::set_tcp_nodelay(&stream, true);
-    _ = sockopt::set_socket_keepalive(&stream, true);
-    _ = sockopt::set_tcp_keepidle(&stream, KEEPALIVE);
-    _ = sockopt::set_tcp_keepintvl(&stream, KEEPALIVE);
-    _ = sockopt::set_tcp_keepcnt(&stream, 3);
-    ControlSocket::new(peer, stream)
-}
-
-/// What a parent publishes through the launcher, so that its children can connect.
-struct ListenerInfo {
-    password: u128,
-    answer: u128,
-    /// The name of the Unix socket. Other users can list such names, so it is no secret.
-    socket_name: u128,
-    addresses: Vec<SocketAddr>,
-}
-
-/// A child's first message: the password, and its own number.
-type Greeting = [u8; 20];
-
-impl ListenerInfo {
-    fn to_text(&self) -> String {
-        let words = [self.password, self.answer, self.socket_name].map(|word| format!("{word:x}"));
-        let addresses = self.addresses.iter().map(SocketAddr::to_string);
-        Vec::from_iter(words.into_iter().chain(addresses)).join(",")
+impl Exchange for Gathered<'_> {
+    fn put(&mut self, _: &str, value: &str) -> Result<()> {
+        self.mine = value.into();
+        Ok(())
     }
 
-    fn from_text(text: &str) -> Option<Self> {
-        let mut parts = text.split(',');
-        let mut word = || u128::from_str_radix(parts.next()?, 16).ok();
-        let (password, answer, socket_name) = (word()?, word()?, word()?);
-        let addresses = parts.map(|it| it.parse().ok()).collect::<Option<_>>()?;
-        Some(Self { password, answer, socket_name, addresses })
+    fn fence(&mut self) -> Result<()> {
+        let lengths = gather(self.group, &(self.mine.len() as u16).to_le_bytes())?;
+        let longest = lengths.as_chunks().0.iter().map(|&it| u16::from_le_bytes(it)).max();
+        let padded = format!("{:1$}", self.mine, usize::from(longest.unwrap_or(0)));
+        self.all = gather(self.group, padded.as_bytes())?;
+        Ok(())
     }
 
-    fn greeting(&self, from: ProcessId) -> Greeting {
-        let bytes = [&self.password.to_le_bytes()[..], &from.0.to_le_bytes()].concat();
-        bytes.try_into().expect("16 bytes and 4")
+    fn get(&mut self, from: ProcessId, _: &str) -> Result<String> {
+        let value = self.all.chunks(self.all.len() / self.group.size()).nth(from.0 as usize);
+        Ok(String::from_utf8_lossy(value.unwrap_or_default()).trim_end().into())
     }
 
-    fn unix_address(&self) -> io::Result<unix::SocketAddr> {
-        unix::SocketAddr::from_abstract_name(format!("charmeuse-{:x}", self.socket_name))
+    fn death_signal(&self) -> Option<BorrowedFd<'_>> {
+        None
     }
-
-    fn connect_unix(&self, me: ProcessId) -> io::Result<File> {
-        self.handshake(me, UnixStream::connect_addr(&self.unix_address()?)?.into())
-    }
-
-    /// Connects by TCP, to all addresses at once, since those behind a firewall answer nothing.
-    fn connect_tcp(&self, me: ProcessId) -> io::Result<File> {
-        let own = if_addrs::get_if_addrs().unwrap_or_default();
-        // Every host may have the same address on a bridge for containers.
-        let leads_there =
-            |ip: IpAddr| own.iter().all(|interface| interface.ip() != ip) && !ip.is_loopback();
-        let (report, reports) = mpsc::channel();
-        for &address in self.addresses.iter().filter(|address| leads_there(address.ip())) {
-            let report = report.clone();
-            std::thread::Builder::new().spawn(move || {
-                _ = report.send((address, TcpStream::connect_timeout(&address, CONNECT_TIMEOUT)));
-            })?;
-        }
-        drop(report);
-        let mut failures = Vec::new();
-        for (address, stream) in reports {
-            match stream.and_then(|stream| self.handshake(me, stream.into())) {
-                Ok(stream) => return Ok(stream),
-                Err(cause) => failures.push(format!("{address}: {cause}")),
-            }
-        }
-        failures
-            .extend(failures.is_empty().then(|| "it listens on no interface for others".into()));
-        Err(io::Error::other(failures.join("; ")))
-    }
-
-    fn handshake(&self, me: ProcessId, stream: OwnedFd) -> io::Result<File> {
-        let (mut stream, mut answer) = (File::from(stream), [0; 16]);
-        send_all(&stream, &self.greeting(me))?;
-        sockopt::set_socket_timeout(&stream, Timeout::Recv, Some(CONNECT_TIMEOUT))?;
-        stream.read_exact(&mut answer)?;
-        sockopt::set_socket_timeout(&stream, Timeout::Recv, None)?;
-        let is_parent = answer == self.answer.to_le_bytes();
-        is_parent.then_some(stream).ok_or_else(|| io::Error::other("another program answered"))
-    }
-
-    /// Accepts the `awaited` children. Returns one that is still missing after `timeout`, if there is one.
-    fn accept_children(
-        &self,
-        listeners: Vec<OwnedFd>,
-        mut awaited: Vec<ProcessId>,
-        launcher: &dyn Launcher,
-        timeout: Duration,
-        sockets: &mut Vec<ControlSocket>,
-    ) -> Result<Option<ProcessId>> {
-        let (start, mut unverified) = (Instant::now(), Vec::<(File, Vec<u8>)>::new());
-        while !awaited.is_empty()
-            && let Some(left) = timeout.checked_sub(start.elapsed())
-        {
-            let callers = unverified.iter().map(|(stream, _)| stream.as_fd());
-            let all = callers.chain(listeners.iter().map(AsFd::as_fd));
-            let Some(ready) = wait_for(all.chain([launcher.death_signal()]), Some(left))? else {
-                continue;
-            };
-            if let Some(listener) = ready.checked_sub(unverified.len()) {
-                let listener = listeners.get(listener).ok_or(LaunchError::LauncherLost)?;
-                let stream = accept_with(listener, SocketFlags::CLOEXEC);
-                unverified.extend(stream.map(|stream| (stream.into(), Vec::new())));
-                unverified.drain(..unverified.len().saturating_sub(MOST_UNVERIFIED));
-                continue;
-            }
-            let ((mut stream, mut said), mut more) =
-                (unverified.remove(ready), Greeting::default());
-            let more = &mut more[said.len()..];
-            let Ok(len @ 1..) = stream.read(more) else { continue };
-            said.extend_from_slice(&more[..len]);
-            if len < more.len() {
-                unverified.push((stream, said));
-            } else if let Some(place) =
-                awaited.iter().position(|&child| said == self.greeting(child))
-                && send_all(&stream, &self.answer.to_le_bytes()).is_ok()
-            {
-                sockets.push(control_socket(awaited.remove(place), stream));
-            }
-        }
-        Ok(awaited.first().copied())
-    }
-}
-
-/// Listens by TCP at `addresses`, and on a Unix socket if some child is in this network namespace.
-fn listen(
-    [password, answer, socket_name]: [u128; 3],
-    is_near: bool,
-    addresses: &[IpAddr],
-) -> io::Result<(ListenerInfo, Vec<OwnedFd>)> {
-    // An interface that is down or still being set up is no reason to give up.
-    let tcp = Vec::from_iter(addresses.iter().flat_map(|&ip| TcpListener::bind((ip, 0))));
-    let addresses = tcp.iter().map(TcpListener::local_addr).collect::<io::Result<_>>()?;
-    let info = ListenerInfo { password, answer, socket_name, addresses };
-    let mut listeners = Vec::from_iter(tcp.into_iter().map(OwnedFd::from));
-    if is_near {
-        listeners.push(UnixListener::bind_addr(&info.unix_address()?)?.into());
-    }
-    listeners.iter().try_for_each(|listener| rustix::io::ioctl_fionbio(listener, true))?;
-    Ok((info, listeners))
 }

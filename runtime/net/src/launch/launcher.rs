@@ -12,16 +12,20 @@ pub(super) fn no_answer() -> io::Error {
     io::Error::new(io::ErrorKind::TimedOut, advice)
 }
 
-/// A program such as `mpirun` or `srun` that has started this process, and keeps a few strings for the job.
-pub(super) trait Launcher {
+/// A few strings that a job's processes publish to each other before they are connected.
+pub(super) trait Exchange {
     /// Publishes a value of at most 800 letters, digits and punctuation other than `=` and `;`.
     fn put(&mut self, key: &str, value: &str) -> Result<()>;
-    /// Waits for all processes, after which each can get what the others have put.
+    /// Waits for all processes, after which each can get what the others have put since the last fence.
     fn fence(&mut self) -> Result<()>;
     fn get(&mut self, from: ProcessId, key: &str) -> Result<String>;
 
-    /// A descriptor that becomes readable if the launcher is gone.
-    fn death_signal(&self) -> BorrowedFd<'_>;
+    /// A descriptor that becomes readable if whatever keeps the strings is gone.
+    fn death_signal(&self) -> Option<BorrowedFd<'_>>;
+}
+
+/// A program such as `mpirun` or `srun` that has started this process, and keeps the strings for the job.
+pub(super) trait Launcher: Exchange {
     /// Says that this process is about to end as it should.
     fn finalize(&mut self);
     /// Asks for all processes to be ended.

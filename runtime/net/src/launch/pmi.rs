@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::control_socket::send_all;
 use super::inherited;
-use super::launcher::{Launcher, no_answer};
+use super::launcher::{Exchange, Launcher, no_answer};
 use crate::error::{Error, LaunchError, Result};
 use crate::topology::ProcessId;
 
@@ -66,7 +66,7 @@ impl Pmi {
     }
 }
 
-impl Launcher for Pmi {
+impl Exchange for Pmi {
     fn put(&mut self, key: &str, value: &str) -> Result<()> {
         let command = format!("put kvsname={} key={key}-{} value={value}", self.store, self.me.0);
         self.ask(&command, "rc").map(drop)
@@ -81,10 +81,12 @@ impl Launcher for Pmi {
     }
 
     /// A launcher speaks only when it is asked, so a readable socket means that it has closed.
-    fn death_signal(&self) -> BorrowedFd<'_> {
-        self.socket.get_ref().as_fd()
+    fn death_signal(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.socket.get_ref().as_fd())
     }
+}
 
+impl Launcher for Pmi {
     fn finalize(&mut self) {
         _ = self.socket.get_ref().set_read_timeout(Some(FINALIZE_TIMEOUT));
         _ = self.ask("finalize", "cmd");

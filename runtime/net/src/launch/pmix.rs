@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use libloading::Library;
 
-use super::launcher::{Launcher, no_answer};
+use super::launcher::{Exchange, Launcher, no_answer};
 use crate::error::{Error, LaunchError, Result};
 use crate::topology::ProcessId;
 use crate::wait::EventFd;
@@ -204,7 +204,7 @@ fn c_string(text: &str) -> CString {
     CString::new(text).expect("the runtime's keys and values have no NUL")
 }
 
-impl Launcher for Pmix {
+impl Exchange for Pmix {
     fn put(&mut self, key: &str, value: &str) -> Result<()> {
         let (key, text) = (c_string(key), c_string(value));
         let mut value =
@@ -239,10 +239,12 @@ impl Launcher for Pmix {
         text.ok_or_else(|| failure("Get", &format!("`{key}` of {from} has no text")))
     }
 
-    fn death_signal(&self) -> BorrowedFd<'_> {
-        self.lost.as_fd()
+    fn death_signal(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.lost.as_fd())
     }
+}
 
+impl Launcher for Pmix {
     fn finalize(&mut self) {
         // SAFETY: PMIx was initialised, and is not used again.
         unsafe { (self.pmix.finalize)(ptr::null(), 0) };

@@ -1,13 +1,13 @@
 //! The runtime's own launcher: process 0 runs its executable again for each of the others.
 
 use std::ffi::OsString;
-use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Signal, set_parent_process_death_signal};
@@ -24,7 +24,7 @@ const PROCESS_FLAG: &str = "++process";
 
 /// What process 0 tells a process that it starts: its number, and two inherited descriptors.
 #[derive(Clone, Copy)]
-struct SpawnArgs {
+pub struct SpawnArgs {
     me: ProcessId,
     socket: RawFd,
     /// The user's standard error, as this process's own leads through process 0.
@@ -37,12 +37,38 @@ static SPAWN_ARGS: LazyLock<Option<SpawnArgs>> = LazyLock::new(parse_spawn_args)
 fn parse_spawn_args() -> Option<SpawnArgs> {
     let mut args = std::env::args_os().skip(1);
     let value = args.next().filter(|flag| flag == PROCESS_FLAG).and(args.next())?;
-    let numbers: Option<Vec<RawFd>> =
-        value.to_str()?.split(':').map(|it| it.parse().ok()).collect();
-    let [me, socket, errors] = numbers?.try_into().ok()?;
-    let are_inherited = is_inherited_socket(socket) && is_inherited(errors);
-    let is_genuine = me > 0 && socket.min(errors) > 2 && socket != errors && are_inherited;
-    is_genuine.then_some(SpawnArgs { me: ProcessId(me as u32), socket, errors })
+    SpawnArgs::parse(value.to_str()?)
+}
+
+impl SpawnArgs {
+    /// Reads the text that these show as, unless this process has not inherited the descriptors.
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let numbers: Option<Vec<RawFd>> = text.split(':').map(|it| it.parse().ok()).collect();
+        let [me, socket, errors] = numbers?.try_into().ok()?;
+        let are_inherited = is_inherited_socket(socket) && is_inherited(errors);
+        let is_genuine = me > 0 && socket.min(errors) > 2 && socket != errors && are_inherited;
+        is_genuine.then_some(Self { me: ProcessId(me as u32), socket, errors })
+    }
+
+    /// This process's own, if process 0 has started it from `main`.
+    pub(super) fn of_command_line() -> Option<Self> {
+        *SPAWN_ARGS
+    }
+
+    /// Returns this process's number, its socket to process 0 and the user's standard error.
+    pub(super) fn take(self) -> Result<(ProcessId, ControlSocket, OwnedFd)> {
+        // From here on the socket shows the death of process 0, which this process may have to report.
+        _ = set_parent_process_death_signal(None);
+        let take =
+            |it| inherited::take(it).map_err(|cause| Error::system("reach process 0", cause));
+        Ok((self.me, ControlSocket::new(ProcessId::FIRST, take(self.socket)?), take(self.errors)?))
+    }
+}
+
+impl fmt::Display for SpawnArgs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.me.0, self.socket, self.errors)
+    }
 }
 
 pub(super) fn is_spawned() -> bool {
@@ -54,13 +80,15 @@ pub fn args() -> impl Iterator<Item = OsString> {
     std::env::args_os().skip(if is_spawned() { 3 } else { 1 })
 }
 
-/// This process's number, its socket to process 0 and the user's standard error, if it was spawned.
-pub(super) fn inherit() -> Result<Option<(ProcessId, ControlSocket, OwnedFd)>> {
-    let Some(SpawnArgs { me, socket, errors }) = *SPAWN_ARGS else { return Ok(None) };
-    // From here on the socket shows the death of process 0, which this process may have to report.
-    _ = set_parent_process_death_signal(None);
-    let take = |it| inherited::take(it).map_err(|cause| Error::system("reach process 0", cause));
-    Ok(Some((me, ControlSocket::new(ProcessId::FIRST, take(socket)?), take(errors)?)))
+/// Returns what makes the command of each process that starts from `main`, with this one's arguments.
+pub(super) fn command() -> Result<impl Fn(SpawnArgs) -> Command> {
+    let program =
+        std::env::current_exe().map_err(|cause| Error::system("start process 1", cause))?;
+    Ok(move |spawn_args: SpawnArgs| {
+        let mut command = Command::new(&program);
+        command.arg(PROCESS_FLAG).arg(spawn_args.to_string()).args(args());
+        command
+    })
 }
 
 /// The processes that process 0 has started, in order.
@@ -73,11 +101,16 @@ pub(super) struct Children {
 impl Children {
     /// Starts all processes but the first, and adds a socket to each. This must come before a provider opens
     /// sockets, which they would inherit.
-    pub(super) fn start(&mut self, processes: u32, sockets: &mut Vec<ControlSocket>) -> Result<()> {
+    pub(super) fn start(
+        &mut self,
+        processes: u32,
+        command: impl Fn(SpawnArgs) -> Command,
+        sockets: &mut Vec<ControlSocket>,
+    ) -> Result<()> {
         let mut pipes = Vec::new();
         for process in (1..processes).map(ProcessId) {
-            let (socket, mut child) =
-                start(process).map_err(|cause| Error::system(format!("start {process}"), cause))?;
+            let (socket, mut child) = start(process, &command)
+                .map_err(|cause| Error::system(format!("start {process}"), cause))?;
             pipes.extend(child.stdout.take().map(|pipe| (pipe.into(), Stream::Output)));
             pipes.extend(child.stderr.take().map(|pipe| (pipe.into(), Stream::Errors)));
             sockets.push(socket);
@@ -111,12 +144,14 @@ impl Children {
     }
 }
 
-fn start(process: ProcessId) -> io::Result<(ControlSocket, Child)> {
+fn start(
+    process: ProcessId,
+    command: impl Fn(SpawnArgs) -> Command,
+) -> io::Result<(ControlSocket, Child)> {
     let (near, far) = UnixStream::pair()?;
     let errors = io::stderr().as_fd().try_clone_to_owned()?;
-    let mut command = Command::new(std::env::current_exe()?);
-    command.arg(PROCESS_FLAG);
-    command.arg(format!("{}:{}:{}", process.0, far.as_raw_fd(), errors.as_raw_fd())).args(args());
+    let mut command =
+        command(SpawnArgs { me: process, socket: far.as_raw_fd(), errors: errors.as_raw_fd() });
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let prepare = move || {
         fcntl_setfd(&far, FdFlags::empty())?;

@@ -38,16 +38,16 @@ pub fn deserialize_address<'de, To: Deserialize<'de>, D: Deserializer<'de>>(
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __proxy {
-    ($(#[$attribute:meta])* $name:ident for $chare:ty = $default:ty) => {
-        $crate::__proxy! { $(#[$attribute])* $name [] [] [] for $chare = $default where }
+    ($(#[$attribute:meta])* $visibility:vis $name:ident for $chare:ty = $default:ty) => {
+        $crate::__proxy! { $(#[$attribute])* $visibility $name [] [] [] for $chare = $default where }
     };
     (
         $(#[$attribute:meta])*
-        $name:ident [$($declared:tt)*] [$($used:tt)*] [$($types:tt)*] for $chare:ty = $default:ty
-        where $($bounds:tt)*
+        $visibility:vis $name:ident [$($declared:tt)*] [$($used:tt)*] [$($types:tt)*]
+        for $chare:ty = $default:ty where $($bounds:tt)*
     ) => {
         $(#[$attribute])*
-        pub struct $name<$($declared)* __To = $default>(
+        $visibility struct $name<$($declared)* __To = $default>(
             __To,
             ::core::marker::PhantomData<fn() -> ($($types)*)>,
         );

@@ -26,7 +26,7 @@ use crate::scheduler::{BufferInfo, MethodInfo, PackedIndex, PeLocal, part};
 
 /// The advice for a chare or a readonly that is not part of the job.
 pub(crate) const UNREGISTERED: &str =
-    "name its module with `extern module` in the main chare's module";
+    "name its module with `extern module` in the main chare's module, or its chare in `uses`";
 
 /// The advice for an instance of a template that is not part of the job.
 const INSTANTIATE: &str = "instantiate it in a `.ci` file";

@@ -70,7 +70,7 @@ impl CollectionSpec {
 
 /// The PE that a user has named.
 #[track_caller]
-pub(super) fn named_pe(number: impl Integer) -> PeId {
+pub(crate) fn named_pe(number: impl Integer) -> PeId {
     let (number, pes) = (number.widen(), Scheduler::with(|scheduler| scheduler.world.pe_count()));
     assert!((0..pes.into()).contains(&number), "there is no PE {number}: the job has {pes}");
     PeId(number as u32)

@@ -12,8 +12,9 @@ use crate::chare::address::ids::ChareId;
 const SIMULATED_SECONDS: f64 = 1e-6;
 
 /// What the load balancer needs to have measured.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Measure {
+    #[default]
     Nothing,
     Time,
     TimeAndCalls,

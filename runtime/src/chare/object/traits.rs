@@ -8,11 +8,10 @@ use crate::chare::address::target::{All, One};
 use crate::scheduler::PackedIndex;
 use crate::world::{Reach, World};
 
-/// A type that a `.ci` file declares as a chare of any kind. [`include_ci!`](crate::include_ci)
-/// implements it.
+/// A chare of any kind. [`include_ci!`](crate::include_ci) and [`#[chare]`](macro@crate::chare) implement it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a chare",
-    note = "a chare is declared in a `.ci` file, and its type has the same name in the module that calls `include_ci!`"
+    note = "a chare is declared by `#[chare]` or in a `.ci` file, whose chares have types of the same names in the module that calls `include_ci!`"
 )]
 pub trait Chare: Sized + 'static {
     /// The chare's name in the `.ci` file.

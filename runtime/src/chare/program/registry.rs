@@ -35,37 +35,71 @@ use crate::encoding::type_hash::TypeHash;
 use crate::message::{Handlers, Options};
 use crate::scheduler::{MethodInfo, PeLocal};
 
-/// A chare declared with the keyword `mainchare`: where a job starts.
+/// The chares that a job can have. Any chare's type stands for itself and for all that it brings along: the rest of its
+/// `.ci` module with that one's imports, or what its `#[chare]` names in `uses`. A tuple stands for all of its members.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a chare, or a tuple of chares",
+    note = "a chare is declared by `#[chare]`, or in a `.ci` file"
+)]
+pub trait Program: 'static {
+    #[doc(hidden)]
+    fn register(registry: &mut Registry);
+}
+
+/// Implements [`Program`] for the tuples of each length, up to as many members as are named.
+macro_rules! tuples {
+    ($($member:ident)*) => {
+        impl<$($member: Program),*> Program for ($($member,)*) {
+            fn register(_registry: &mut Registry) {
+                $($member::register(_registry);)*
+            }
+        }
+        tuples!(@fewer $($member)*);
+    };
+    (@fewer $($first:ident $($others:ident)*)?) => { $(tuples!($($others)*);)? };
+}
+tuples!(A B C D E F G H);
+
+/// A [`Program`] as a value. Behind this pointer, the rest of the runtime is compiled once, and not again in each program.
+#[derive(Clone, Copy)]
+pub(crate) struct AnyProgram(fn(&mut Registry));
+
+impl AnyProgram {
+    /// The program `P`. If that is a main chare, it is constructed after any others.
+    pub(crate) fn of<P: Program>() -> Self {
+        Self(|registry| {
+            P::register(registry);
+            registry.construct_last(TypeId::of::<P>());
+        })
+    }
+}
+
+/// A chare declared with the keyword `mainchare`, or by `#[chare(main)]`: where a job starts.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a main chare",
     note = "a job starts from the type that its `.ci` file declares with `mainchare`"
 )]
-pub trait MainChare: Chare {
+pub trait MainChare: Chare + Program {
     #[doc(hidden)]
     const CONSTRUCTOR: &'static MethodInfo;
-
-    #[doc(hidden)]
-    fn register(registry: &mut Registry);
 
     #[doc(hidden)]
     fn construct(cx: &Cx<Self>, args: Args) -> Result<Self>;
 }
 
-/// A [`MainChare`] type as a value. Behind these pointers, the rest of the runtime is compiled once, and not
-/// again in each program.
+/// A [`MainChare`] type as a value.
 #[derive(Clone, Copy)]
 pub(crate) struct AnyMainChare {
-    pub(crate) chare: TypeId,
-    register: fn(&mut Registry),
+    chare: TypeId,
     pub(super) construct: fn(&Singletons, Args),
 }
 
 impl AnyMainChare {
-    pub(crate) fn of<M: MainChare>() -> Self {
+    fn of<M: MainChare>() -> Self {
         let construct = |singletons: &Singletons, args| {
             singletons.construct_main(M::CONSTRUCTOR, |cx| M::construct(cx, args))
         };
-        Self { chare: TypeId::of::<M>(), register: M::register, construct }
+        Self { chare: TypeId::of::<M>(), construct }
     }
 }
 
@@ -106,12 +140,16 @@ fn unshared<T>(table: &mut Arc<T>) -> &mut T {
 }
 
 impl Registry {
-    /// The registry of the program that `main` starts, with the runtime's own messages that `register` adds.
-    pub(crate) fn new(main: AnyMainChare, register: fn(&mut Handlers)) -> Self {
+    /// The registry of `program`, with the runtime's own messages that `register` adds.
+    pub(crate) fn new(program: AnyProgram, register: fn(&mut Handlers)) -> Self {
         let mut registry = Self::default();
         register(unshared(&mut registry.handlers));
-        (main.register)(&mut registry);
+        program.0(&mut registry);
         registry
+    }
+
+    fn construct_last(&mut self, main: TypeId) {
+        self.main_chares.sort_by_key(|it| it.chare == main);
     }
 
     /// The table of a type of chare, if that is [`Migratable`].
@@ -140,14 +178,6 @@ impl Registry {
             unshared(&mut self.chare_names).insert(chare, (name, show_index::<C>));
             self.chares.push(DeclaredChare { chare, module, name, type_name, kind, rank });
         }
-    }
-
-    /// Adds a readonly.
-    pub fn readonly<T: Param + Sync>(
-        &mut self,
-        readonly: &'static impl AsRef<ReadonlyVariable<T>>,
-    ) {
-        unshared(&mut self.readonlies).push(readonly.as_ref().codec());
     }
 
     /// Adds an `initnode` function.
@@ -276,6 +306,25 @@ impl<C: Chare<Index: Ord>> Probe<C> {
     }
 }
 
+#[expect(missing_docs, reason = "see the type")]
+impl<T> Probe<T> {
+    pub fn of_readonly(_: &impl AsRef<ReadonlyVariable<T>>) -> Self {
+        Self(PhantomData)
+    }
+}
+
+/// A readonly that cannot be sent is left out here, so that rustc reports it where the program sets it.
+#[expect(missing_docs, reason = "see the type")]
+impl<T: Param + Sync> Probe<T> {
+    pub fn add_readonly(
+        &self,
+        registry: &mut Registry,
+        readonly: &'static impl AsRef<ReadonlyVariable<T>>,
+    ) {
+        unshared(&mut registry.readonlies).push(readonly.as_ref().codec());
+    }
+}
+
 /// What a [`Probe`] does for a type that lacks the traits: nothing.
 #[expect(missing_docs, reason = "see `Probe`")]
 pub trait ProbeFallback {
@@ -283,14 +332,20 @@ pub trait ProbeFallback {
     fn add_sdag(&self, _: &mut Registry) {}
     fn add_sharing(&self, _: &mut Registry) {}
     fn add_order(&self, _: &mut Registry) {}
+    fn add_readonly<R>(&self, _: &mut Registry, _: &R) {}
 }
 
 impl<C> ProbeFallback for Probe<C> {}
 
-/// Registers a chare, and that it is [`Migratable`] if it is.
+/// Registers a readonly, or a chare and that it is [`Migratable`] if it is.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __probe {
+    ($registry:ident, readonly $readonly:ident) => {{
+        #[allow(unused_imports)]
+        use $crate::__private::ProbeFallback as _;
+        $crate::__private::Probe::of_readonly(&$readonly).add_readonly($registry, &$readonly);
+    }};
     ($registry:ident, $chare:ty) => {{
         #[allow(unused_imports)]
         use $crate::__private::ProbeFallback as _;

@@ -39,17 +39,11 @@ impl Startup {
         handlers.add::<Start>();
     }
 
-    /// Runs the main chares' constructors, with that of `main` last, and starts the other PEs.
-    pub(crate) fn construct_main_chares(
-        &self,
-        all: &[AnyMainChare],
-        main: AnyMainChare,
-        args: &Args,
-    ) {
+    /// Runs the main chares' constructors, and starts the other PEs.
+    pub(crate) fn construct_main_chares(&self, all: &[AnyMainChare], args: &Args) {
         let construct = || {
-            let all = all.iter().filter(|other| other.chare != main.chare).chain([&main]);
-            all.take_while(|_| !self.scheduler.has_ended())
-                .for_each(|main| (main.construct)(&self.singletons, args.clone()));
+            let all = all.iter().take_while(|_| !self.scheduler.has_ended());
+            all.for_each(|main| (main.construct)(&self.singletons, args.clone()));
         };
         match self.run_as_main(construct) {
             Ok(outcome) => self.start(Some(outcome)),

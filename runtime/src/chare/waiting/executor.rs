@@ -239,6 +239,36 @@ part! {
 }
 
 impl Executor {
+    /// Starts an async entry of the chare of `cx`, as the method that its record names.
+    pub(super) fn spawn<C: Chare>(
+        &self,
+        cx: Rc<Cx<C>>,
+        entry: impl AsyncFnOnce(&AsyncCx<C>) -> Result<()> + 'static,
+    ) {
+        let cx = Rc::new(AsyncCx { cx, chare: RefCell::new(None) });
+        self.start(cx.clone(), Box::pin(async move { entry(&cx).await }));
+    }
+
+    fn start(&self, cx: Rc<dyn AnyAsyncCx>, future: Pin<Box<dyn Future<Output = Result<()>>>>) {
+        let (id, options) = (AsyncEntryId(next_serial(&self.started)), self.wire.options.get());
+        let mailbox = self.scheduler.mailbox().clone();
+        let shared = Arc::new(EntryWaker { task: id, mailbox, is_queued: AtomicBool::new(true) });
+        cx.record().extras().async_entries.borrow_mut().insert(id);
+        let task = AsyncEntry {
+            method: cx.record().method.get(),
+            cx,
+            refnum: options.refnum,
+            future: RefCell::new(future),
+            waker: shared.clone().into(),
+            shared,
+            is_explained: Cell::new(false),
+        };
+        self.live.borrow_mut().insert(id, Rc::new(task));
+        // The message has waited its turn already.
+        let poll = Self::task(move |this| this.wire.with_options(options, || this.poll(id)));
+        self.scheduler.run_next_on(self.scheduler.me(), poll);
+    }
+
     fn poll(&self, id: AsyncEntryId) {
         let task = self.live.borrow().get(&id).cloned();
         task.into_iter().for_each(|task| task.poll(self));
@@ -295,28 +325,5 @@ impl Executor {
 
 /// Starts the `[threaded]` entry that is being delivered.
 pub fn spawn<C: Chare>(cx: &Cx<C>, entry: impl AsyncFnOnce(&AsyncCx<C>) -> Result<()> + 'static) {
-    Executor::with(|executor| {
-        let id = AsyncEntryId(next_serial(&executor.started));
-        let context =
-            Rc::new(AsyncCx { cx: executor.directory.share(cx), chare: RefCell::new(None) });
-        let mailbox = executor.scheduler.mailbox().clone();
-        let shared = Arc::new(EntryWaker { task: id, mailbox, is_queued: AtomicBool::new(true) });
-        let task = AsyncEntry {
-            cx: context.clone(),
-            method: cx.record.method.get(),
-            refnum: executor.wire.options.get().refnum,
-            future: RefCell::new(Box::pin(async move { entry(&context).await })),
-            waker: shared.clone().into(),
-            shared,
-            is_explained: Cell::new(false),
-        };
-        executor.live.borrow_mut().insert(id, Rc::new(task));
-        cx.record.extras().async_entries.borrow_mut().insert(id);
-        // The message has waited its turn already.
-        let options = executor.wire.options.get();
-        let poll = Executor::task(move |executor| {
-            executor.wire.with_options(options, || executor.poll(id))
-        });
-        executor.scheduler.run_next_on(executor.scheduler.me(), poll);
-    });
+    Executor::with(|executor| executor.spawn(executor.directory.share(cx), entry));
 }

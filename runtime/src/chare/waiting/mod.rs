@@ -2,6 +2,7 @@
 
 mod backlog;
 pub(crate) mod callback;
+pub(crate) mod caller;
 pub(crate) mod executor;
 pub(crate) mod idle;
 pub(crate) mod oneshot;

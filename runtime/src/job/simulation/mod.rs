@@ -13,8 +13,8 @@ use charmeuse_net::launch::{self, Ending};
 use charmeuse_net::sim::{self, SimNetwork, SimRng, SimTime, Tap};
 use charmeuse_net::threads::EventFd;
 use charmeuse_net::{
-    Error, Frame, HostShare, KeySigner, NetworkTables, PeId, ProcessId, Providers, Topology,
-    Transport, close_here,
+    CodeSigner, Error, Frame, HostShare, KeySigner, NetworkTables, PeId, ProcessId, Providers,
+    Topology, Transport, close_here, random,
 };
 use parking_lot::Mutex;
 use schedule::{Reason, TurnSchedule};
@@ -22,6 +22,7 @@ use signal_hook::iterator::Signals;
 
 use super::collector::Collector;
 use super::error::UsageError;
+use super::link::ProgramLink;
 use super::monitor::{OpenCollectives, StallReport};
 use super::parts::ProcessShared;
 use super::pe::Pe;
@@ -29,7 +30,7 @@ use super::services::SharedServices;
 use super::size::JobSize;
 use super::supervisor::thread_for_entries;
 use super::{Job, JobError, info, signal};
-use crate::chare::program::registry::{AnyMainChare, MainChare};
+use crate::chare::program::registry::{AnyProgram, MainChare};
 use crate::scheduler::recorder::Recording;
 use crate::scheduler::{Process, SimulatedClock, SimulatedTurn, Threading};
 
@@ -51,22 +52,34 @@ pub fn run_tapped<M: MainChare>(
     seed: u64,
     mut tap: impl FnMut(&mut Frame, PeId, &str) + Send + 'static,
 ) -> Result<u8, JobError> {
-    let registry = super::pe::registry(AnyMainChare::of::<M>());
+    let registry = super::pe::registry(AnyProgram::of::<M>());
     let tap = move |frame: &mut Frame, to| {
         let message = registry.handlers.name_in(&frame.head).unwrap_or_default();
         tap(frame, to, message);
     };
-    run(job, seed, AnyMainChare::of::<M>(), None, Some(Box::new(tap)))
+    run(job, seed, AnyProgram::of::<M>(), Driver::Command(None), Some(Box::new(tap)))
+}
+
+/// What has started a simulation.
+pub(super) enum Driver {
+    /// A call of `run`, with the signals that it has caught.
+    Command(Option<Signals>),
+    /// A program that will make calls.
+    Calls(ProgramLink),
 }
 
 pub(super) fn run(
     job: Job,
     seed: u64,
-    main: AnyMainChare,
-    signals: Option<Signals>,
+    program: AnyProgram,
+    driver: Driver,
     tap: Option<Tap>,
 ) -> Result<u8, JobError> {
-    if let Some(setting) = launch::copies() {
+    let (signals, link) = match driver {
+        Driver::Command(signals) => (signals, None),
+        Driver::Calls(link) => (None, Some(link)),
+    };
+    if let Some(setting) = launch::copies().filter(|_| link.is_none()) {
         return Err(UsageError::LaunchedSimulation { setting }.into());
     }
     let topology = topology_of(job.size)?;
@@ -87,11 +100,12 @@ pub(super) fn run(
                 pending: Default::default(),
             }
         });
-        let simulation = Simulation::new(&job, topology, seed, main, tap, recording)?;
+        let simulation = Simulation::new(&job, topology, seed, program, tap, recording)?;
         let (first, shared) = (simulation.processes[0].clone(), simulation.pes[0].0.shared());
+        *shared.link.lock() = link;
         let _listener =
             signals.map(|signals| signal::SignalListener::start(signals, first, shared));
-        let ending = simulation.run_to_end(&job, main);
+        let ending = simulation.run_to_end(&job);
         // The collector is dropped by hand, since a leaked PE may keep its `Arc` for ever.
         drop(collector.lock().take());
         ending
@@ -131,7 +145,7 @@ impl Simulation {
         job: &Job,
         topology: Topology,
         seed: u64,
-        main: AnyMainChare,
+        program: AnyProgram,
         tap: Option<Tap>,
         recording: Option<Recording>,
     ) -> charmeuse_net::Result<Self> {
@@ -144,7 +158,9 @@ impl Simulation {
 
         let (clock, (wake_queue, woken)) = (SimulatedClock::new(), mpsc::channel());
         let threading = Threading::Simulated(clock.clone(), wake_queue);
-        let (number, registry) = (rng.below(u32::MAX), Arc::new(super::pe::registry(main)));
+        let (number, registry) = (rng.below(u32::MAX), Arc::new(super::pe::registry(program)));
+        // A tap knows the seed, and must not be able to name a function.
+        let code_signer = CodeSigner(random()?);
         let (mut processes, mut pes, no_supervisor) =
             (Vec::new(), Vec::new(), Arc::new(EventFd::new()?));
         for id in (0..topology.processes).map(ProcessId) {
@@ -153,7 +169,7 @@ impl Simulation {
                 Process::new(id, topology, gpus, &threading, &no_supervisor, recording.clone())?;
             let shared =
                 ProcessShared::new(job, number, registry.clone(), sim::DESCRIPTION, topology);
-            let services = Arc::new(SharedServices::new(job, KeySigner(seed.into())));
+            let services = Arc::new(SharedServices::new(job, KeySigner(seed.into()), code_signer));
             for pe in process.pes().map(PeId) {
                 let transport = Some(Transport::on_network(sim::endpoint(&network, pe), tables));
                 let pe = Pe::new(pe, process.clone(), shared.clone(), services.clone(), transport);
@@ -165,9 +181,9 @@ impl Simulation {
         Ok(Self { processes, pes, schedule, clock, network, woken, rng, waits_in_real_time })
     }
 
-    fn run_to_end(mut self, job: &Job, main: AnyMainChare) -> charmeuse_net::Result<Ending> {
+    fn run_to_end(mut self, job: &Job) -> charmeuse_net::Result<Ending> {
         let early = self.pes.iter().find_map(|(pe, _)| {
-            pe.begin(main, &job.args);
+            pe.begin(&job.args);
             pe.process().ending()
         });
         let ending = early.unwrap_or_else(|| self.work());

@@ -9,7 +9,10 @@ use crate::chare::object::meter::Measure;
 /// A job's balancer, its period, and whether its steps are reported.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct BalancerSettings {
+    /// The balancer, which only the main PE runs.
     pub(crate) balancer: Option<&'static dyn Balancer>,
+    /// What each PE has to measure for it.
+    pub(crate) measure: Measure,
     pub(crate) period: Option<Duration>,
     pub(crate) is_quiet: bool,
 }
@@ -36,17 +39,17 @@ impl BalancerSettings {
             let known = known.iter().map(|it| it.name()).collect();
             return Err(UnknownBalancer { name: name.into(), known });
         }
-        self.balancer = found.copied();
+        self.set(found.copied());
         Ok(())
     }
 
-    /// What each PE has to measure for the balancer.
-    pub(crate) fn measure(&self) -> Measure {
-        match self.balancer {
+    pub(crate) fn set(&mut self, balancer: Option<&'static dyn Balancer>) {
+        self.balancer = balancer;
+        self.measure = match balancer {
             None => Measure::Nothing,
             Some(balancer) if balancer.uses_traffic() => Measure::TimeAndCalls,
             Some(_) => Measure::Time,
-        }
+        };
     }
 
     fn by_name(&self) -> (Option<&str>, Option<Duration>, bool) {

@@ -25,6 +25,7 @@ use crate::chare::migration::departure::{Departures, Requester};
 use crate::chare::migration::vtable::Hook;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::external::ExternalWork;
+use crate::chare::object::meter::Measure;
 use crate::chare::object::population::{AtSync, Population, Transits};
 use crate::chare::object::runner::Runner;
 use crate::chare::ordering::creations::Creations;
@@ -151,7 +152,9 @@ impl Balancing {
     }
 
     fn pe_loads(&self, trigger: StepTrigger) -> Vec<PeLoads> {
-        self.settings.balancer.iter().map(|_| self.loads.take(trigger)).collect()
+        Vec::from_iter(
+            (self.settings.measure != Measure::Nothing).then(|| self.loads.take(trigger)),
+        )
     }
 
     /// Begins a step on the main PE, if one is due and none is under way.

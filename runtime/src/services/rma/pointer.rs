@@ -10,8 +10,13 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::key_cache::{SegmentName, SegmentOffset};
 use super::table::{SegmentTable, mapped};
 use crate::chare::address::target::JobId;
+use crate::chare::object::cx::Cx;
+use crate::chare::waiting::caller::Caller;
+use crate::chare::waiting::reply::Reply;
+use crate::encoding::Param;
 use crate::scheduler::{PeLocal, Scheduler};
 use crate::services::error::{TransferError, TransferErrorKind};
+use crate::services::rpc::rpc;
 
 /// Points to a run of `T`s in a [`Segment`](super::Segment) on any PE. It can be copied, and sent in
 /// messages. Moving it never fails; each access is checked instead.
@@ -82,6 +87,16 @@ impl<T: Plain> GlobalPtr<T> {
     #[track_caller]
     pub fn is_local(self) -> bool {
         matches!(mapped(self.segment), Ok(Some(_)))
+    }
+
+    /// As [`rpc`], on the PE that owns the memory. The closure is given this pointer, which is local there.
+    #[track_caller]
+    pub fn rpc<A: Param, R: Param>(
+        self,
+        arguments: A,
+        closure: fn(&Cx<Caller>, (Self, A)) -> R,
+    ) -> Reply<R> {
+        rpc(self.pe(), (self, arguments), closure)
     }
 
     #[inline]

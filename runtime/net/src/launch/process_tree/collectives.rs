@@ -110,7 +110,9 @@ impl ProcessTree {
                 Err(report) => LaunchError::Reported(report.0).into(),
             },
             Ok(Some((from, _))) => self.out_of_step(from),
-            Err(cause) if self.lost.is_some() => LaunchError::LostAtStart(cause.into()).into(),
+            Err(cause) if self.lost.is_some() && self.starts_from_main => {
+                LaunchError::LostAtStart(cause.into()).into()
+            }
             Err(error) => error,
         };
         Err(error)

@@ -8,31 +8,27 @@
 //! `collectives` has the steps of a job's start. Whatever a process waits for, it serves the [`Directory`] meanwhile.
 
 mod collectives;
+mod forming;
 mod queries;
 
 use std::collections::VecDeque;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 use rustix::fs::{FileType, fstat};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::bootstrap::GroupClaim;
 use super::control_socket::{ControlSocket, ReadError};
-use super::detect::Protocol;
 use super::directory::{Directory, ListingId, Topic};
 use super::ending::Ending;
 use super::launcher::Launcher;
-use super::pmi::Pmi;
-use super::pmix::Pmix;
 use super::shape::Shape;
 use super::spawn::Children;
-use super::{bootstrap, rank_marker, spawn};
 use crate::error::{Error, LaunchError, ProtocolError, Result};
 use crate::topology::ProcessId;
 use crate::wait::wait_for_all;
@@ -92,6 +88,9 @@ pub struct ProcessTree {
     launcher: Option<Box<dyn Launcher>>,
     /// Whether it has all its sockets. Until then, only the launcher can end some of the other processes.
     has_joined: bool,
+    /// Whether the other processes come to this job from `main`, and so may fail to reach it.
+    starts_from_main: bool,
+    _claim: Option<GroupClaim>,
     spawned: Children,
     /// The user's standard error, if this process's own leads through process 0.
     errors: Option<OwnedFd>,
@@ -101,7 +100,6 @@ pub struct ProcessTree {
     is_released: bool,
     /// The neighbour that has died or fallen out of step. From then on no socket is read.
     lost: Option<ProcessId>,
-
     parent_knows_failure: bool,
 }
 
@@ -114,35 +112,6 @@ impl ProcessTree {
     /// The number of processes in the job.
     pub fn processes(&self) -> u32 {
         self.others + 1
-    }
-
-    /// Starts the others on this host, or finds the process that has started this one.
-    pub fn spawn(&mut self, processes: u32) -> Result<()> {
-        claim_process()?;
-        self.others = processes - 1;
-        let Some((me, socket, errors)) = spawn::inherit()? else {
-            return self.spawned.start(processes, &mut self.sockets);
-        };
-        (self.me, self.sockets, self.errors) = (me, vec![socket], Some(errors));
-        Ok(())
-    }
-
-    /// Finds the others that a launcher has started, waiting at most `timeout` for each step.
-    pub fn join(&mut self, protocol: Protocol, timeout: Duration) -> Result<()> {
-        claim_process()?;
-        rank_marker::create()?;
-        let (launcher, me, processes) = match protocol {
-            Protocol::Pmi => Pmi::connect(timeout)?,
-            Protocol::Pmix => Pmix::connect(timeout)?,
-        };
-        let launcher = self.launcher.insert(launcher);
-        (self.me, self.others, self.shape) = (me, processes.saturating_sub(1), Shape::Levels);
-        if me.0 >= processes {
-            return Err(LaunchError::BadRank { me, processes }.into());
-        }
-        bootstrap::connect(&mut **launcher, (me, processes), timeout, &mut self.sockets)?;
-        self.has_joined = true;
-        Ok(())
     }
 
     /// Passes an ending on, up and down the tree.
@@ -283,7 +252,7 @@ impl ProcessTree {
         let timeout = timeout.into_iter().chain(is_behind.then_some(FLUSH_INTERVAL)).min();
 
         let sockets = if self.lost.is_none() { &self.sockets[..] } else { &[] };
-        let death_signal = self.launcher.as_ref().map(|launcher| launcher.death_signal());
+        let death_signal = self.launcher.as_ref().and_then(|launcher| launcher.death_signal());
         let requests = self.directory.as_ref().map(|directory| directory.has_requests.as_fd());
         let all = sockets.iter().flat_map(ControlSocket::descriptors).chain(death_signal);
         // Each socket has two descriptors.
@@ -337,18 +306,6 @@ fn let_launcher_read_errors() {
     while is_pipe && is_unread() && start.elapsed() < DRAIN_TIMEOUT {
         std::thread::sleep(Duration::from_millis(1));
     }
-}
-
-/// Makes this process part of a job of several, which can happen once.
-fn claim_process() -> Result<()> {
-    static CLAIMED: AtomicBool = AtomicBool::new(false);
-    if CLAIMED.swap(true, Ordering::Relaxed) {
-        return Err(LaunchError::SecondJob.into());
-    }
-    // The limit on descriptors is raised, as a PE's network endpoint takes about ten, and over TCP one more for each peer.
-    let limit = getrlimit(Resource::Nofile);
-    _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    Ok(())
 }
 
 #[cfg(test)]

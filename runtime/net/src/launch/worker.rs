@@ -1,0 +1,65 @@
+//! Workers: processes of this executable that serve one job and never reach `main`.
+//!
+//! A library cannot have its other processes start from `main`, which would run the rest of the program again. So the C
+//! library calls [`hook`] as any process starts. In a worker, which has [`VARIABLE`], that runs the function which
+//! process 0 has named, and exits.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use super::spawn::SpawnArgs;
+use crate::code::Image;
+use crate::error::{LaunchError, Result};
+
+/// Has the offsets of [`hook`] and of the [`WorkerMain`], and the [`SpawnArgs`], with commas between them.
+const VARIABLE: &str = "CHARMEUSE_WORKER";
+
+/// What a worker runs in place of `main`.
+pub type WorkerMain = fn(SpawnArgs);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static HOOK: extern "C" fn() = hook;
+
+/// Returns what makes the command of each worker.
+pub(super) fn command(main: WorkerMain) -> Result<impl Fn(SpawnArgs) -> Command> {
+    // Reading the static keeps a C linker from leaving it out of a static library.
+    let (image, hook) = (Image::this(), *std::hint::black_box(&HOOK));
+    let offsets = image.offset_of(hook as _).zip(image.offset_of(main as _));
+    let (hook, main) = offsets.filter(|_| image.is_executable).ok_or(LaunchError::NoWorkers)?;
+    let name = std::env::current_exe().unwrap_or_default();
+    Ok(move |args| {
+        // This path leads to the running code even if the file has been replaced, and the offsets are of that code.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0(&name).env(VARIABLE, format!("{hook},{main},{args}"));
+        command
+    })
+}
+
+extern "C" fn hook() {
+    let Ok(value) = std::env::var(VARIABLE) else { return };
+    let (image, mut parts) = (Image::this(), value.split(','));
+    let mut offset = || parts.next()?.parse::<usize>().ok();
+    // An executable may have two versions of this crate, each with a hook. One that runs with more privileges than its
+    // caller must not let that choose a function.
+    // SAFETY: the call has no conditions.
+    let is_privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    if offset() != image.offset_of(hook as _) || is_privileged {
+        return;
+    }
+    let Some((main, args)) = offset().zip(parts.next().and_then(SpawnArgs::parse)) else {
+        eprintln!("charmeuse: error: {VARIABLE} is set, but no job has started this process");
+        std::process::exit(1);
+    };
+    // SAFETY: no thread of the program runs yet to read the environment. Process 0 runs the same code, and has a
+    // `WorkerMain` at that offset. `SIGPIPE` is ignored, as it would be in Rust's `main`.
+    let main = unsafe {
+        std::env::remove_var(VARIABLE);
+        libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+        std::mem::transmute::<*const (), WorkerMain>(image.at(main))
+    };
+    // The kernel has named the process after its path, which is `exe`.
+    _ = rustix::thread::set_name(c"charmeuse");
+    main(args);
+    std::process::exit(0);
+}

@@ -1,0 +1,332 @@
+//! [`Runtime`]: a job that stays up, and that the program calls.
+
+use std::any::Any;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, Location, catch_unwind};
+use std::sync::{Arc, LazyLock, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use charmeuse_memory::Task;
+use charmeuse_net::launch::{Bootstrap, Ending, Joined, ProcessTree, START_TIMEOUT, WorkerMain};
+use charmeuse_net::{Error, ProcessId};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::call_server::{Call, CallServer};
+use super::collective_calls::CollectiveCalls;
+use super::config::Job;
+use super::error::{JobError, UsageError, report};
+use super::link::{JobEvent, ProgramLink};
+use super::simulation::{self, Driver};
+use super::{processes, workers};
+use crate::chare::program::registry::{AnyProgram, Program};
+use crate::chare::waiting::caller::Caller;
+use crate::chare::waiting::executor::AsyncCx;
+use crate::scheduler::{MethodInfo, PeLocal, Process};
+
+const START: &MethodInfo = &Caller::method("start", "the runtime's own");
+const SHUT_DOWN: &MethodInfo = &Caller::method("shut_down", "the runtime's own");
+
+impl Job {
+    /// Starts a job of the chares `P`, runs `closure` in it, and shuts it down. See [`start`](Self::start) and
+    /// [`Runtime::call`].
+    ///
+    /// ```
+    /// # use charmeuse::{Job, rpc};
+    /// let words = vec!["moved,", "not", "copied"];
+    /// let text = Job::new().pes(2).call::<(), _>(async move |_| words.join(" "))?;
+    /// assert_eq!(text, "moved, not copied");
+    /// # Ok::<(), charmeuse::JobError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the job cannot start, fails, or exits before the closure has returned.
+    #[track_caller]
+    pub fn call<P: Program, R: Send + 'static>(
+        self,
+        closure: impl AsyncFnOnce(&AsyncCx<Caller>) -> R + Send + 'static,
+    ) -> Result<R, JobError> {
+        let mut runtime = self.start::<P>()?;
+        let value = runtime.call(closure)?;
+        runtime.shut_down().map(|()| value)
+    }
+
+    /// Starts a job of the chares `P`, which stays up for [calls](Runtime::call). Any main chares among them are constructed.
+    ///
+    /// This reads no command line, takes no signal and heeds no launcher. The job's other [processes](Self::processes)
+    /// run this executable, but none of `main`, so they see no static that it has set. A program can have any number
+    /// of such jobs.
+    ///
+    /// # Errors
+    ///
+    /// If the job cannot start, or a main chare's constructor fails.
+    pub fn start<P: Program>(self) -> Result<Runtime, JobError> {
+        self.start_with(AnyProgram::of::<P>(), workers::main::<P>)
+    }
+
+    fn start_with(self, program: AnyProgram, worker: WorkerMain) -> Result<Runtime, JobError> {
+        Runtime::spawn(None, move |link| match self.seed {
+            Some(seed) => simulation::run(self, seed, program, Driver::Calls(link), None),
+            None => self.serve(program, workers::spawn(&self, worker)?, link),
+        })
+    }
+
+    /// As [`start`](Self::start), with the processes of `group` as the job's. All of them call this, then make the same
+    /// [calls](Runtime::call), and then drop their runtimes. In between they can use MPI as they like.
+    ///
+    /// Each process has an equal share of its host's cores, unless [`pes`](Self::pes) gives the number for all.
+    ///
+    /// # Errors
+    ///
+    /// As `start`. It also fails if these processes have a runtime together already, or differ in their chares or settings.
+    pub fn join<P: Program>(self, group: &mut dyn Bootstrap) -> Result<Runtime, JobError> {
+        Runtime::join(Ok(self), AnyProgram::of::<P>(), group)
+    }
+
+    fn serve(
+        &self,
+        program: AnyProgram,
+        mut peers: ProcessTree,
+        link: ProgramLink,
+    ) -> Result<u8, JobError> {
+        let ending = processes::work(self, program, &mut peers, |_, shared| {
+            *shared.link.lock() = Some(link)
+        });
+        let result = processes::result_of(ending, &mut peers);
+        processes::finish(peers, result)
+    }
+}
+
+/// A job that stays up between calls. Its chares live on, and its PEs sleep when they have nothing to do.
+///
+/// Dropping it ends the job as [`Cx::exit`](crate::Cx::exit) does, and waits for that. A failure that no call has
+/// returned is then printed; [`shut_down`](Self::shut_down) returns it instead.
+///
+/// ```
+/// # use charmeuse::{Job, rpc};
+/// let mut runtime = Job::new().pes(2).start::<()>()?;
+/// for number in 0..100 {
+///     let square = runtime.call(async move |_| rpc(1, number, |_, it| it * it).await)?;
+///     assert_eq!(square, number * number);
+/// }
+/// # Ok::<(), charmeuse::JobError>(())
+/// ```
+pub struct Runtime {
+    state: State,
+    events: mpsc::Receiver<JobEvent>,
+    resume: mpsc::Sender<()>,
+    supervisor: Option<JoinHandle<()>>,
+    /// In a joined job, how long a call waits for the other processes to make it too.
+    patience: Option<Duration>,
+}
+
+/// How far a [`Runtime`] knows its job to be.
+enum State {
+    Starting,
+    Running(Arc<Process>),
+    Ended(Result<u8, JobError>),
+}
+
+impl Runtime {
+    /// Joins `group`, even with a mistake in this process's settings, since the others have to be told of that.
+    pub(super) fn join(
+        job: Result<Job, UsageError>,
+        program: AnyProgram,
+        group: &mut dyn Bootstrap,
+    ) -> Result<Self, JobError> {
+        let job = job.and_then(|job| {
+            if job.seed.is_none() { Ok(job) } else { Err(UsageError::JoinedSimulation) }
+        });
+        let patience =
+            job.as_ref().ok().and_then(|job| job.message_timeout).unwrap_or(START_TIMEOUT);
+        let joined = Joined::new(group, patience)?;
+        Self::spawn(Some(patience), move |link| {
+            let mut peers = ProcessTree::from(joined);
+            match job {
+                Ok(job) => job.serve(program, peers, link),
+                Err(mistake) => {
+                    peers.announce(&Ending::failure(format!("{}: {mistake}", peers.me())));
+                    processes::finish(peers, Err(mistake.into()))
+                }
+            }
+        })
+    }
+
+    /// Has a new thread supervise the job that `run` runs, and waits until that takes calls.
+    fn spawn(
+        patience: Option<Duration>,
+        run: impl FnOnce(ProgramLink) -> Result<u8, JobError> + Send + 'static,
+    ) -> Result<Self, JobError> {
+        let ((sender, events), (resume, resumed)) = (mpsc::channel(), mpsc::channel());
+        let link =
+            ProgramLink { events: sender.clone(), resumed, is_collective: patience.is_some() };
+        let supervisor = thread::Builder::new().name("supervisor".into()).spawn(move || {
+            let result = catch_unwind(AssertUnwindSafe(|| run(link)));
+            let panicked = |_| Err(JobError::Failed("the job's supervisor has panicked".into()));
+            _ = sender.send(JobEvent::Ended(result.unwrap_or_else(panicked)));
+        });
+        let supervisor = Some(supervisor.map_err(|cause| Error::system("start a thread", cause))?);
+        let mut runtime = Self { state: State::Starting, events, resume, supervisor, patience };
+        runtime.next_event(None);
+        // This call returns once all processes have started, and a restart has put its chares back.
+        match runtime.call_as(START, async |_| ()) {
+            Ok(()) | Err(JobError::Exited(_)) => Ok(runtime),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Runs `closure` as an async entry on this process's first PE, and waits for its value. Both are moved, not copied.
+    ///
+    /// The closure can create chares, call them and await their replies. To use the same chares again, return their
+    /// proxies and move those into a later call. In a [joined](Job::join) job every process makes the same call, with a
+    /// closure of its own, and all return together.
+    ///
+    /// # Errors
+    ///
+    /// If the job has ended or ends meanwhile, with a panic or a stall for one. Every later call gives the same error.
+    #[track_caller]
+    pub fn call<R: Send + 'static>(
+        &mut self,
+        closure: impl AsyncFnOnce(&AsyncCx<Caller>) -> R + Send + 'static,
+    ) -> Result<R, JobError> {
+        self.call_as(method_at("call", Location::caller()), closure)
+    }
+
+    pub(super) fn call_as<R: Send + 'static>(
+        &mut self,
+        method: &'static MethodInfo,
+        closure: impl AsyncFnOnce(&AsyncCx<Caller>) -> R + Send + 'static,
+    ) -> Result<R, JobError> {
+        let value = self.make(Call::new(method, closure))?;
+        Ok(*value.downcast().expect("a value comes from the one call that is under way"))
+    }
+
+    pub(super) fn make(&mut self, call: Call) -> Result<Box<dyn Any + Send>, JobError> {
+        self.submit(CallServer::task(|server| server.begin(call)));
+        let mut patience = self.patience;
+        loop {
+            if let State::Ended(result) = &self.state {
+                return Err(result.clone().map_or_else(|error| error, JobError::Exited));
+            }
+            if let Some(value) = self.next_event(patience.take()) {
+                return Ok(value);
+            }
+        }
+    }
+
+    /// Waits until a chare [exits](crate::Cx::exit), and returns the status that it gave.
+    ///
+    /// # Errors
+    ///
+    /// If the job fails or stalls.
+    pub fn wait(mut self) -> Result<u8, JobError> {
+        self.submit(CallServer::task(CallServer::expect_no_more_calls));
+        self.await_end()
+    }
+
+    /// Ends the job, as dropping does. Messages that are still on their way are dropped.
+    ///
+    /// # Errors
+    ///
+    /// If the job has failed, fails as it ends, or has exited with a status other than 0.
+    pub fn shut_down(mut self) -> Result<(), JobError> {
+        self.end()
+    }
+
+    fn end(&mut self) -> Result<(), JobError> {
+        if self.patience.is_some() {
+            // If this fails, the job has ended, and that is returned below.
+            _ = self.call_as(SHUT_DOWN, async |_| ());
+        }
+        self.end_with(|_| Ending::Exit(0))
+    }
+
+    fn end_with(&mut self, ending: impl FnOnce(ProcessId) -> Ending) -> Result<(), JobError> {
+        if let State::Running(process) = &self.state {
+            process.end(ending(process.id));
+            _ = self.resume.send(());
+        }
+        match self.await_end()? {
+            0 => Ok(()),
+            status => Err(JobError::Exited(status)),
+        }
+    }
+
+    fn await_end(&mut self) -> Result<u8, JobError> {
+        loop {
+            if let State::Ended(result) = &self.state {
+                return result.clone();
+            }
+            self.next_event(None);
+        }
+    }
+
+    /// Has the first PE run `task`, unless the job has ended.
+    fn submit(&self, task: Task) {
+        if let State::Running(process) = &self.state {
+            _ = process.mailbox(process.first_pe()).submit(task);
+            if process.is_simulated() {
+                _ = self.resume.send(());
+            }
+        }
+    }
+
+    /// Waits for an event, and returns its value if it is a call's. After `patience`, it has the job look for
+    /// processes that have not made the call.
+    fn next_event(&mut self, patience: Option<Duration>) -> Option<Box<dyn Any + Send>> {
+        let event = match patience {
+            Some(patience) => self.events.recv_timeout(patience).ok(),
+            None => Some(self.events.recv().expect("the supervisor's last event is the job's end")),
+        };
+        match event {
+            Some(JobEvent::Started(process)) => self.state = State::Running(process),
+            Some(JobEvent::Returned(value)) => return Some(value),
+            Some(JobEvent::Ended(result)) => {
+                self.state = State::Ended(result);
+                _ = self.supervisor.take().map(JoinHandle::join);
+            }
+            None => self.submit(CollectiveCalls::task(CollectiveCalls::on_overdue)),
+        }
+        None
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        match self.state {
+            State::Ended(_) => {}
+            // The other processes would wait for this one's calls in vain.
+            _ if self.patience.is_some() && thread::panicking() => {
+                _ = self.end_with(|process| {
+                    Ending::failure(format!(
+                        "{process}: the thread that makes its calls has panicked"
+                    ))
+                });
+            }
+            _ => _ = self.end().map_err(|error| report(&error)),
+        }
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime").finish_non_exhaustive()
+    }
+}
+
+/// Describes the call `name` that a program makes at `place`. Each is made once, and kept for ever.
+pub(super) fn method_at(
+    name: &'static str,
+    place: &'static Location<'static>,
+) -> &'static MethodInfo {
+    type Methods = FxHashMap<(&'static str, &'static Location<'static>), &'static MethodInfo>;
+    static METHODS: LazyLock<Mutex<Methods>> = LazyLock::new(Mutex::default);
+    let describe = || {
+        &*Box::leak(
+            Caller::method(name, format!("{}:{}", place.file(), place.line()).leak()).into(),
+        )
+    };
+    METHODS.lock().entry((name, place)).or_insert_with(describe)
+}
