@@ -75,8 +75,11 @@ fn every_block_compiles_via_cargo() {
         project
             .save(&format!("{folder}/{name}"), Vec::from_iter(frame.lines().map(fill)).join("\n"));
     }
-    cargo(project.0.path().join("manual"), &["check", "--tests", "--features", "charmeuse/fields"])
-        .exits(0);
+    cargo(
+        project.0.path().join("manual"),
+        &["check", "--tests", "--features", "charmeuse/c,charmeuse/fields"],
+    )
+    .exits(0);
 }
 
 #[test]
