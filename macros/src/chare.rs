@@ -22,17 +22,17 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
         Ok(block) => block,
         Err(error) => return [error.into_compile_error(), item].into_iter().collect(),
     };
-    let mut expansion = Expansion::default();
+    let mut collected = Collected::default();
     for item in items {
         match item {
             Item::Method(method) => {
-                expansion.add(*method).unwrap_or_else(|error| expansion.errors.push(error))
+                collected.add(*method).unwrap_or_else(|error| collected.errors.push(error))
             }
-            Item::Other(tokens) => expansion.methods.extend(tokens),
+            Item::Other(tokens) => collected.methods.extend(tokens),
         }
     }
-    expansion.check_post_entries();
-    let Expansion { methods, entries, mut errors, .. } = expansion;
+    collected.check_post_entries();
+    let Collected { methods, entries, mut errors, .. } = collected;
     let generated = syn::parse2(arguments)
         .and_then(|arguments| ChareDeclaration { arguments, name: name.clone(), entries }.expand());
     let generated = generated.map_err(|error| errors.push(error)).ok().map(
@@ -110,7 +110,7 @@ impl ToTokens for Method {
 
 /// What has been made of a block's items so far.
 #[derive(Default)]
-struct Expansion {
+struct Collected {
     methods: TokenStream,
     entries: Vec<EntryDeclaration>,
     /// The entries that have a post entry, written out or by `tag`.
@@ -118,7 +118,7 @@ struct Expansion {
     errors: Vec<Error>,
 }
 
-impl Expansion {
+impl Collected {
     fn add(&mut self, mut method: Method) -> Result<()> {
         let is_entry =
             |it: &Attribute| it.path().segments.last().is_some_and(|it| it.ident == "entry");
@@ -138,12 +138,9 @@ impl Expansion {
         }
         let (signature, docs) =
             (method.signature.clone(), method.attributes.iter().filter_map(doc_line).collect());
-        let entry = EntryDeclaration {
-            docs,
-            attributes,
-            is_constructor: entry::is_constructor(&signature),
-            signature,
-        };
+        let is_constructor =
+            entry::is_constructor(&signature) && attributes.iter().all(|it| it.0 != "trigger");
+        let entry = EntryDeclaration { docs, attributes, is_constructor, signature };
         self.posted.extend(form.as_ref().map(|_| entry.signature.ident.clone()));
 
         let has_body = matches!(method.end, TokenTree::Group(_));
@@ -158,15 +155,27 @@ impl Expansion {
             };
             return Err(Error::new(entry.signature.ident.span(), message));
         }
-        if has_body {
-            for input in &mut method.signature.inputs {
-                let FnArg::Typed(parameter) = input else { continue };
-                parameter
-                    .attrs
-                    .retain(|it| !it.path().is_ident("nocopy") && !it.path().is_ident("section"));
-            }
-            self.methods.extend(entry::expand(form.to_token_stream(), method.into_token_stream()));
+        if !method.signature.generics.params.is_empty() {
+            let message = "an entry cannot be generic here; a template is declared in a `.ci` file";
+            return Err(Error::new_spanned(&method.signature.generics, message));
         }
+        if entry.has("threaded") && method.signature.asyncness.is_none() {
+            return Err(Error::new(
+                entry.signature.ident.span(),
+                "a threaded entry is an `async fn`",
+            ));
+        }
+        for input in &mut method.signature.inputs {
+            let FnArg::Typed(parameter) = input else { continue };
+            parameter
+                .attrs
+                .retain(|it| !it.path().is_ident("nocopy") && !it.path().is_ident("section"));
+        }
+        self.methods.extend(match &form {
+            _ if has_body => entry::expand(form.to_token_stream(), method.into_token_stream()),
+            Some(tag) => entry::trigger_post_entry(tag.to_token_stream(), method.signature),
+            None => TokenStream::new(),
+        });
         if form.is_none_or(|form| !form.path().is_ident("post")) {
             self.entries.push(entry);
         }

@@ -142,7 +142,9 @@ pub mod __private {
     pub use crate::encoding::packer::{Packer, Unpacker};
     pub use crate::job::{TestArguments, run_tapped};
     pub use crate::matching::Filled;
-    pub use crate::message::{Length, Payload, device_payload, payload, refnum};
+    pub use crate::message::{
+        FirstArgument, Length, NoInteger, Payload, device_payload, payload, refnum,
+    };
     pub use crate::scheduler::{BufferInfo, MethodInfo, PackedIndex};
     pub use crate::{__probe as probe, __proxy as proxy};
 }

@@ -24,6 +24,7 @@ fn a_mistake_of_one_process_is_an_error_in_all() {
         ("other-chares", "process 2 on"),
         ("simulated", "a simulation is one process"),
         ("other-call", "disagree on a call: process 2 is in `call` (tests/src/bin/joined.rs:"),
+        ("other-once", "the value of `once` is a `u32` here, but not in process 0"),
         ("no-call", "process 2 is in `shut_down`"),
         ("absent", "process 2 has not made a call that others wait in"),
         ("unwinding", "has panicked"),

@@ -108,7 +108,7 @@ impl<'a> Checker<'a> {
             entries.inspect(|it| *counts.entry(&it.name.text).or_default() += 1).collect();
         let mut firsts = HashMap::new();
         entries.retain(|&entry @ Entry { name, .. }| {
-            if counts[&name.text] == 1 {
+            if counts[&name.text] == 1 || entry.is_named_in_rust {
                 return true;
             }
             let key = (&name.text, signature::spelling(&entry.parameters));

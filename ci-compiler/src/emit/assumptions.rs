@@ -78,7 +78,8 @@ pub fn supertraits(chare: &Chare) -> TokenStream {
     assumed(chare).into_iter().enumerate().map(supertrait).collect()
 }
 
-/// Emits `statements`, which use `registry`, so that they are left out if an assumption is false.
+/// Emits `statements`, which use `registry`, so that they are left out if an assumption is false. They are the body of
+/// an inherent method that exists only under the assumptions. Without it, the call goes to `UnmetAssumption`'s empty one.
 pub fn guarded(chare: &Chare, statements: TokenStream) -> TokenStream {
     let predicates = predicates(chare);
     if predicates.is_empty() {

@@ -43,6 +43,12 @@ impl SplitGenerics {
         Self::assuming(chare).requiring(chare, &entries_trait(chare))
     }
 
+    /// As [`with_entries_bound`](Self::with_entries_bound), but with no assumptions. Under a clause `f32: Param`, rustc
+    /// would take the `0.1` in a user's `AnyValue::new(0.1)` for an `f32`.
+    pub fn around_users_code(chare: &Chare) -> Self {
+        Self::new(&chare.generics).requiring(chare, &entries_trait(chare))
+    }
+
     /// The chare's generics, plus its [`assumptions`] of the user's types.
     pub fn assuming(chare: &Chare) -> Self {
         let mut all = Self::new(&chare.generics);

@@ -5,7 +5,7 @@ use syn::spanned::Spanned;
 use syn::{Error, FnArg, Pat, PatType, Result, ReturnType, Signature, Type};
 
 use super::combine;
-use super::tokens::{UserTokens, bare, last_segment};
+use super::tokens::{UserTokens, last_segment, ungrouped};
 use crate::syntax::ast::{self, Attribute, ChareKind, Dimension, Memory, Setting, Transfer};
 
 /// A method under `#[entry]` in a `#[chare]` block.
@@ -79,6 +79,7 @@ impl EntryDeclaration {
             name,
             parameters,
             stack_size: None,
+            is_named_in_rust: true,
             body: None,
         })
     }
@@ -90,7 +91,7 @@ impl EntryDeclaration {
             Some((name, value)) if name == "Result" => value?,
             _ => ty,
         };
-        Some(ty).filter(|ty| !matches!(bare(ty), Type::Tuple(unit) if unit.elems.is_empty()))
+        Some(ty).filter(|ty| !matches!(ungrouped(ty), Type::Tuple(unit) if unit.elems.is_empty()))
     }
 
     fn parameter(
@@ -105,9 +106,9 @@ impl EntryDeclaration {
         let value = |ty| (ty, None, Transfer::Marshalled, Memory::Host);
         let array =
             |ty, transfer, memory| (ty, Some(Dimension { span, length: None }), transfer, memory);
-        let (ty, dimension, transfer, memory) = match (bare(ty), last_segment(ty)) {
+        let (ty, dimension, transfer, memory) = match (ungrouped(ty), last_segment(ty)) {
             _ if self.has("local") => value(tokens.ty(ty)),
-            (Type::Reference(to), _) => match bare(&to.elem) {
+            (Type::Reference(to), _) => match ungrouped(&to.elem) {
                 Type::Slice(slice) if to.mutability.is_none() => {
                     let transfer =
                         if is_marked("nocopy") { Transfer::NoCopy } else { Transfer::Marshalled };

@@ -15,8 +15,8 @@ use syn::{Error, Result};
 
 pub use self::arguments::{ChareArguments, Uses};
 pub use self::entries::EntryDeclaration;
-use self::tokens::UserTokens;
-pub use self::tokens::bare;
+pub use self::tokens::ungrouped;
+use self::tokens::{UserTokens, last_segment};
 use crate::diagnostic::Diagnostics;
 use crate::emit::{self, Expansion};
 use crate::model::{self, PathRoot, Syntax};
@@ -70,7 +70,7 @@ impl ChareDeclaration {
         // A macro cannot warn, and every warning is of something that would not do what it says.
         combine(diagnostics.into_iter().map(|it| Err::<(), _>(tokens.error(&it))))?;
         let mut namespace = checked.remove(0).root;
-        self.adopt(&mut namespace)?;
+        self.restore_names(&mut namespace)?;
 
         let Expansion { named, anonymous } = emit::expansion(&namespace);
         let (checks, uses) = (tokens.bound_checks(&namespace), &self.arguments.uses);
@@ -82,11 +82,24 @@ impl ChareDeclaration {
         let ChareArguments { kind, index, is_map, readonlies, .. } = &self.arguments;
         let entries =
             combine(self.entries.iter().map(|entry| entry.to_ast(&self.name, *kind, tokens)))?;
+        let index = match index.as_ref().map(|ty| (ty, last_segment(ty))) {
+            None => Index::Rank(1),
+            Some((_, Some((name, None)))) if name == "usize" => Index::Rank(1),
+            Some((ty, Some((name, None))))
+                if model::Primitive::named(&name.to_string()).is_some() =>
+            {
+                return Err(Error::new_spanned(
+                    ty,
+                    "an array's index is `usize`, `[usize; N]` or a `UserIndex`",
+                ));
+            }
+            Some((ty, _)) => Index::Type(tokens.ty(ty)),
+        };
         let chare = ast::Chare {
             docs: Vec::new(),
             generics: Vec::new(),
             kind: *kind,
-            index: index.as_ref().map_or(Index::Rank(1), |ty| Index::Type(tokens.ty(ty))),
+            index,
             is_python: false,
             name: tokens.name(&self.name),
             bases: Vec::from_iter(is_map.then(|| tokens.built_in("CkArrayMap", self.name.span()))),
@@ -111,7 +124,7 @@ impl ChareDeclaration {
     }
 
     /// Has the model use the user's own names, which the checker may have chosen otherwise.
-    fn adopt(&self, namespace: &mut model::Namespace) -> Result<()> {
+    fn restore_names(&self, namespace: &mut model::Namespace) -> Result<()> {
         for (readonly, (name, _)) in namespace.readonlies.iter_mut().zip(&self.arguments.readonlies)
         {
             readonly.declared.name = name.clone();
@@ -123,6 +136,12 @@ impl ChareDeclaration {
             self.entries.iter().partition(|it| it.is_constructor);
         for (constructor, declared) in chare.constructors.iter_mut().zip(constructors).skip(1) {
             let name = &declared.signature.ident;
+            if name == "new_empty" && self.arguments.kind == ast::ChareKind::Array {
+                return Err(Error::new(
+                    name.span(),
+                    "`create_empty` makes an array with no elements, so choose another name",
+                ));
+            }
             constructor.suffix = name.to_string().split_off("new".len());
             (constructor.method.declared.name, constructor.method.declared.ci_name) =
                 (name.clone(), name.to_string());

@@ -90,8 +90,8 @@ impl UserTokens {
             // An index may also be one of the built-in types, which the `Chare` impl knows of.
             let bound = bound.filter(|&bound| bound != Bound::UserIndex)?;
             let ty = self.types.get(&ty.to_token_stream().to_string())?;
-            let check = quote_spanned!(ty.span()=> struct Checked(Check<#ty>););
-            Some(quote!(const _: () = { struct Check<T: #bound>(T); #check };))
+            let check = quote_spanned!(ty.span()=> struct __Checked(__Check<#ty>););
+            Some(quote!(const _: () = { struct __Check<T: #bound>(T); #check };))
         };
         uses.filter_map(check).collect()
     }
@@ -111,17 +111,17 @@ fn replace(code: TokenStream, replacement: &impl Fn(&Ident) -> Option<TokenStrea
 }
 
 /// Looks through parentheses, and through the invisible ones that `macro_rules!` adds.
-pub fn bare(ty: &Type) -> &Type {
+pub fn ungrouped(ty: &Type) -> &Type {
     match ty {
-        Type::Group(group) => bare(&group.elem),
-        Type::Paren(paren) => bare(&paren.elem),
+        Type::Group(group) => ungrouped(&group.elem),
+        Type::Paren(paren) => ungrouped(&paren.elem),
         _ => ty,
     }
 }
 
 /// The last name in a type that is a path, with its first type argument if it has one.
 pub(super) fn last_segment(ty: &Type) -> Option<(&Ident, Option<&Type>)> {
-    let Type::Path(path) = bare(ty) else { return None };
+    let Type::Path(path) = ungrouped(ty) else { return None };
     let last = path.path.segments.last()?;
     let PathArguments::AngleBracketed(list) = &last.arguments else {
         return Some((&last.ident, None));

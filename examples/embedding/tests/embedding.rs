@@ -47,6 +47,17 @@ fn a_fortran_program_hands_over_a_phase() {
 }
 
 #[test]
+fn a_fortran_array_is_lent_in_place_or_refused() {
+    let sources = [&*format!("{INCLUDE}/charmeuse.f90"), &format!("{HERE}/tests/lending.F90")];
+    assert_eq!(under_mpi("mpif90", MPIS[0], &sources).succeeded(), "");
+    for lent in ["grid(2,:)", "values(1:10:2)", "particles%y", "2*values", "untargeted"] {
+        let (folder, mut check) = (tempfile::tempdir().unwrap(), Command::new("mpif90.mpich"));
+        check.current_dir(&folder).args(["-fsyntax-only", &format!("-DLENT={lent}")]).args(sources);
+        assert!(run(check).stderr.contains("no specific function for the generic"), "{lent}");
+    }
+}
+
+#[test]
 fn each_mistake_in_c_is_a_status() {
     for mpi in MPIS {
         let run = under_mpi("mpicc", mpi, &[&format!("{HERE}/tests/mistakes.c")]);

@@ -57,6 +57,7 @@ static void in_a_pair(MPI_Comm pair, int is_second) {
   EXPECT(charmeuse_stop(runtime), CHARMEUSE_FAILED, "process 1 is in `shut_down`");
 
   EXPECT(charmeuse_start_mpi(divisors_library(), pair, is_second ? "+q" : "", &other), CHARMEUSE_FAILED, "flag `+q`");
+  EXPECT(charmeuse_start_mpi(divisors_library(), pair, "ppn 4", &other), CHARMEUSE_FAILED, "`ppn` is not a flag");
 }
 
 int main(int argc, char **argv) {

@@ -36,11 +36,12 @@ impl Strip {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let paths = charmeuse::Job::new().flags(std::env::args_os())?.call::<Strip, _>(async |_| {
-        let (done, corner) = Callback::future();
-        StripProxy::create(STRIPS).sweep(done);
-        corner.await
-    })?;
+    let paths =
+        charmeuse::Job::new().flags(std::env::args_os().skip(1))?.call::<Strip, _>(async |_| {
+            let (done, corner) = Callback::future();
+            StripProxy::create(STRIPS).sweep(done);
+            corner.await
+        })?;
     let binomial = (1..ROWS as u128).fold(1, |it, k| it * (k + (STRIPS * WIDTH) as u128 - 1) / k);
     assert_eq!(u128::from(paths), binomial);
     println!("{paths} paths");

@@ -17,7 +17,7 @@ use std::fmt::Display;
 
 use proc_macro2::{Group, Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
-use syn::{Error, ImplItemFn, parse_quote};
+use syn::{Error, ImplItemFn, Signature, parse_quote};
 
 use self::form::EntryForm;
 pub use self::form::is_constructor;
@@ -48,6 +48,23 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let errors = errors.0.iter().map(Error::to_compile_error);
     let method = with_body(method, &body);
     quote!(#(#errors)* #post_entry #method)
+}
+
+/// Emits the post entry of a trigger, which has `tag(...)` as its `arguments` and only its parameters in its `signature`.
+pub fn trigger_post_entry(arguments: TokenStream, mut signature: Signature) -> TokenStream {
+    signature.inputs.insert(0, parse_quote!(cx: &::charmeuse::Cx<Self>));
+    signature.inputs.insert(0, parse_quote!(&self));
+    let (mut method, mut errors): (ImplItemFn, _) =
+        (parse_quote!(#signature {}), Errors::default());
+    let post_entry =
+        match EntryForm::choose(fragments::parenthesise(arguments), &signature, &mut errors) {
+            EntryForm::Tagged(tags) => {
+                Some(tagged::post_entry(&mut method, tags.as_deref(), &mut errors))
+            }
+            EntryForm::Regular | EntryForm::Post => None,
+        };
+    let errors = errors.0.iter().map(Error::to_compile_error);
+    quote!(#(#errors)* #post_entry)
 }
 
 /// Emits the method with its original body, after any statements that the macro has put in its

@@ -1,6 +1,6 @@
 //! Classifies a method's parameters by their tokens alone, since a macro cannot resolve types.
 
-use charmeuse_ci::rust_syntax::bare;
+use charmeuse_ci::rust_syntax::ungrouped;
 use proc_macro2::Ident;
 use syn::{FnArg, GenericArgument, Pat, PatType, PathArguments, Signature, Type};
 
@@ -65,9 +65,11 @@ impl<'a> Parameter<'a> {
 
     /// The last segment of a type that is a path, or a reference to one.
     pub fn named_type(self) -> Option<(Access, &'a Ident)> {
-        let (access, ty) = match bare(&self.0.ty) {
-            Type::Reference(to) if to.mutability.is_some() => (Access::Mutable, bare(&to.elem)),
-            Type::Reference(to) => (Access::Shared, bare(&to.elem)),
+        let (access, ty) = match ungrouped(&self.0.ty) {
+            Type::Reference(to) if to.mutability.is_some() => {
+                (Access::Mutable, ungrouped(&to.elem))
+            }
+            Type::Reference(to) => (Access::Shared, ungrouped(&to.elem)),
             ty => (Access::Owned, ty),
         };
         let Type::Path(ty) = ty else { return None };
@@ -92,7 +94,7 @@ impl<'a> Parameter<'a> {
 
     /// Whether the type is `Buffer` or could be an alias for it.
     pub fn may_be_buffer(&self) -> bool {
-        matches!(bare(&self.0.ty), Type::Macro(_))
+        matches!(ungrouped(&self.0.ty), Type::Macro(_))
             || matches!(self.named_type(), Some((Access::Owned, name))
                 if !NOT_BUFFERS.iter().any(|other| name == other))
     }
@@ -103,7 +105,7 @@ impl<'a> Parameter<'a> {
             GenericArgument::Lifetime(lifetime) => lifetime.ident != "static",
             _ => false,
         };
-        match bare(&self.0.ty) {
+        match ungrouped(&self.0.ty) {
             Type::Path(ty) => ty.path.segments.iter().any(|segment| match &segment.arguments {
                 PathArguments::AngleBracketed(list) => list.args.iter().any(borrows),
                 _ => false,
@@ -113,6 +115,6 @@ impl<'a> Parameter<'a> {
     }
 
     pub fn is_impl_trait(&self) -> bool {
-        matches!(bare(&self.0.ty), Type::ImplTrait(_))
+        matches!(ungrouped(&self.0.ty), Type::ImplTrait(_))
     }
 }

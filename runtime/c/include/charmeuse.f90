@@ -55,7 +55,8 @@ module charmeuse
     end function
   end interface
 
-  ! An argument is a number or a contiguous array of any rank, with the attribute `target`. Any other array is refused.
+  ! An argument is a simply contiguous array of any rank, with the attribute `target`; a number goes in an array of one.
+  ! Anything else does not compile, since the library would get a temporary copy of it.
   interface charmeuse_in
     module procedure in_int32, in_int64, in_float, in_double
   end interface
@@ -73,14 +74,14 @@ contains
     integer(charmeuse_runtime), intent(out) :: runtime
     integer, target :: context
     type(bootstrap) :: group
-    logical :: is_between_groups
+    logical :: is_intercommunicator
     integer :: error
 
     context = communicator
     group = bootstrap(0, 0, c_funloc(all_gather), c_loc(context))
-    is_between_groups = .true.
-    if (communicator /= MPI_COMM_NULL) call MPI_Comm_test_inter(communicator, is_between_groups, error)
-    if (.not. is_between_groups) then
+    is_intercommunicator = .true.
+    if (communicator /= MPI_COMM_NULL) call MPI_Comm_test_inter(communicator, is_intercommunicator, error)
+    if (.not. is_intercommunicator) then
       call MPI_Comm_rank(communicator, group%rank, error)
       call MPI_Comm_size(communicator, group%size, error)
     end if
@@ -115,52 +116,51 @@ contains
     text = transfer(letters, text)
   end function
 
-  ! An array that is not contiguous gets a null pointer, which the call refuses.
   type(charmeuse_array) function described(values, type, is_writable)
     type(*), target :: values(..)
     integer(c_int), intent(in) :: type, is_writable
 
     described = charmeuse_array(c_null_ptr, size(values, kind=c_size_t), type, is_writable)
-    if (size(values) > 0 .and. is_contiguous(values)) described%data = c_loc(values)
+    if (size(values) > 0) described%data = c_loc(values)
   end function
 
   type(charmeuse_array) function in_int32(values)
-    integer(c_int32_t), intent(in), target :: values(..)
+    integer(c_int32_t), intent(in), pointer, contiguous :: values(..)
     in_int32 = described(values, 2, 0)
   end function
 
   type(charmeuse_array) function in_int64(values)
-    integer(c_int64_t), intent(in), target :: values(..)
+    integer(c_int64_t), intent(in), pointer, contiguous :: values(..)
     in_int64 = described(values, 3, 0)
   end function
 
   type(charmeuse_array) function in_float(values)
-    real(c_float), intent(in), target :: values(..)
+    real(c_float), intent(in), pointer, contiguous :: values(..)
     in_float = described(values, 6, 0)
   end function
 
   type(charmeuse_array) function in_double(values)
-    real(c_double), intent(in), target :: values(..)
+    real(c_double), intent(in), pointer, contiguous :: values(..)
     in_double = described(values, 7, 0)
   end function
 
   type(charmeuse_array) function inout_int32(values)
-    integer(c_int32_t), intent(inout), target :: values(..)
+    integer(c_int32_t), intent(in), pointer, contiguous :: values(..)
     inout_int32 = described(values, 2, 1)
   end function
 
   type(charmeuse_array) function inout_int64(values)
-    integer(c_int64_t), intent(inout), target :: values(..)
+    integer(c_int64_t), intent(in), pointer, contiguous :: values(..)
     inout_int64 = described(values, 3, 1)
   end function
 
   type(charmeuse_array) function inout_float(values)
-    real(c_float), intent(inout), target :: values(..)
+    real(c_float), intent(in), pointer, contiguous :: values(..)
     inout_float = described(values, 6, 1)
   end function
 
   type(charmeuse_array) function inout_double(values)
-    real(c_double), intent(inout), target :: values(..)
+    real(c_double), intent(in), pointer, contiguous :: values(..)
     inout_double = described(values, 7, 1)
   end function
 end module

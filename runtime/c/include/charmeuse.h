@@ -17,7 +17,7 @@ enum {
   CHARMEUSE_OK = 0,
   /* The job could not start, or has failed, in all its processes. A runtime still has to be stopped. */
   CHARMEUSE_FAILED = 1,
-  /* The handle is of no runtime: that has been stopped, or was never started. */
+  /* The runtime with this handle has been stopped, or was never started. */
   CHARMEUSE_NO_RUNTIME = 2,
   /* An argument was null, or another thread is in a call on this runtime. No other process has been told. */
   CHARMEUSE_MISUSE = 3,
@@ -76,7 +76,7 @@ int charmeuse_start(const charmeuse_library *library, const charmeuse_bootstrap 
 /* Calls one of the library's functions, and returns once that has returned in all processes. */
 int charmeuse_call(charmeuse_runtime runtime, const char *function, const charmeuse_array *arrays, size_t count);
 
-/* Ends the job. The handle is of no runtime afterwards, whatever this returns. */
+/* Ends the job. The handle is invalid afterwards, whatever this returns. */
 int charmeuse_stop(charmeuse_runtime runtime);
 
 /* Why this thread's last call has failed, or "". The text lasts until its next call. */
@@ -91,10 +91,10 @@ static inline int charmeuse_mpi_all_gather(void *communicator, const void *mine,
 static inline int charmeuse_start_mpi(const charmeuse_library *library, MPI_Comm communicator, const char *flags,
                                       charmeuse_runtime *runtime) {
   charmeuse_bootstrap group = {0, 0, charmeuse_mpi_all_gather, &communicator};
-  int is_between_groups = 1;
-  if (communicator != MPI_COMM_NULL) MPI_Comm_test_inter(communicator, &is_between_groups);
-  /* Any other communicator stays a group of none, which is refused. */
-  if (!is_between_groups) {
+  int is_intercommunicator = 1;
+  if (communicator != MPI_COMM_NULL) MPI_Comm_test_inter(communicator, &is_intercommunicator);
+  /* For a null communicator or an intercommunicator the size stays 0, which is refused. */
+  if (!is_intercommunicator) {
     MPI_Comm_rank(communicator, &group.rank);
     MPI_Comm_size(communicator, &group.size);
   }

@@ -1,142 +1,59 @@
-//! The functions of `charmeuse.h`, which says what their callers must do.
+//! The symbols of `charmeuse.h`.
 //!
-//! A runtime's handle is a number and not a pointer, so that one which has been stopped is refused.
+//! Every library exports them, and a program with several libraries gets those of the first. That one may have another
+//! allocator or compiler than the others. So these functions only pass each call on, to the library that it is for.
 
-use std::borrow::Cow;
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ffi::{c_char, c_int};
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use charmeuse_net::launch::Bootstrap;
 use parking_lot::Mutex;
 
-use crate::arrays::{Loans, RawArray};
-use crate::library::{AnyError, Descriptor, Session};
+use crate::arrays::RawArray;
+use crate::descriptor::{Calls, Descriptor, OWN};
+use crate::sessions::{self, RawBootstrap};
 
-/// The running jobs by their handles. One is `None` while a thread is calling it.
-static SESSIONS: Mutex<BTreeMap<i64, Option<Box<dyn Session>>>> = Mutex::new(BTreeMap::new());
+/// The status of a call that was refused, and has changed nothing.
+const MISUSE: c_int = 3;
+
+/// The library of each runtime.
+static OWNERS: Mutex<BTreeMap<i64, &'static Calls>> = Mutex::new(BTreeMap::new());
 static HANDLES_GIVEN: AtomicI64 = AtomicI64::new(0);
 
-thread_local!(static LAST_ERROR: RefCell<CString> = RefCell::default());
+thread_local!(static LAST_CALLED: Cell<&'static Calls> = const { Cell::new(&OWN) });
 
-/// Why a call has not returned `CHARMEUSE_OK`.
-#[derive(Debug, thiserror::Error)]
-enum CallError {
-    #[error("{0}")]
-    Failed(AnyError),
-    #[error("there is no runtime {0}: it has been stopped, or was never started")]
-    NoRuntime(i64),
-    #[error("`{0}` is null")]
-    Null(&'static str),
-    #[error("another thread is in a call on this runtime")]
-    Busy,
-    #[error("{0}\nThe job could not be stopped, and may still use the arrays of this call.")]
-    ArraysInUse(AnyError),
+/// Notes that a library is about to be called, and so will have the error. With none, this one refuses the call.
+fn calling(calls: Option<&'static Calls>) -> &'static Calls {
+    LAST_CALLED.set(calls.unwrap_or(&OWN));
+    LAST_CALLED.get()
 }
 
-impl CallError {
-    fn status(&self) -> c_int {
-        match self {
-            Self::Failed(_) => 1,
-            Self::NoRuntime(_) => 2,
-            Self::Null(_) | Self::Busy => 3,
-            Self::ArraysInUse(_) => 4,
-        }
-    }
-}
-
-/// Keeps the text of a call's outcome, and returns its status.
-fn status_of(call: impl FnOnce() -> Result<(), CallError>) -> c_int {
-    let error = call().err();
-    let text = error.as_ref().map(ToString::to_string).unwrap_or_default().replace('\0', "\\0");
-    // A call from a destructor or an exit handler may come after the thread's variables have gone.
-    _ = LAST_ERROR.try_with(|last| last.replace(CString::new(text).unwrap_or_default()));
-    error.map_or(0, |error| error.status())
-}
-
-/// Runs the library's code, and turns a panic into an error.
-fn caught<T>(work: impl FnOnce() -> Result<T, AnyError>) -> Result<T, AnyError> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text =
-            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-        Err(format!("the library has panicked: {}", text.unwrap_or_default()).into())
-    })
-}
-
-/// # Safety
-///
-/// `text` must be null, or a C string that lasts for `'a`.
-unsafe fn text<'a>(text: *const c_char) -> Option<Cow<'a, str>> {
-    // SAFETY: the caller vouches for it, and it is not null.
-    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy())
-}
-
-fn take_session(handle: i64) -> Result<Box<dyn Session>, CallError> {
-    SESSIONS
-        .lock()
-        .get_mut(&handle)
-        .ok_or(CallError::NoRuntime(handle))?
-        .take()
-        .ok_or(CallError::Busy)
-}
-
-/// C's `charmeuse_bootstrap`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct RawBootstrap {
-    rank: c_int,
-    size: c_int,
-    all_gather:
-        Option<unsafe extern "C" fn(*mut c_void, *const c_void, *mut c_void, c_int) -> c_int>,
-    context: *mut c_void,
-}
-
-impl Bootstrap for RawBootstrap {
-    fn rank(&self) -> usize {
-        self.rank.try_into().unwrap_or(usize::MAX)
-    }
-
-    fn size(&self) -> usize {
-        self.size.try_into().unwrap_or(0)
-    }
-
-    fn all_gather(&mut self, mine: &[u8], all: &mut [u8]) -> Result<(), AnyError> {
-        assert_eq!(all.len(), mine.len() * self.size());
-        let (gather, bytes) = (self.all_gather.ok_or("it is null")?, mine.len().try_into()?);
-        // SAFETY: the caller of `charmeuse_start` vouches for the function, and `all` has room for every process.
-        match unsafe { gather(self.context, mine.as_ptr().cast(), all.as_mut_ptr().cast(), bytes) }
-        {
-            0 => Ok(()),
-            code => Err(format!("it has returned {code}").into()),
-        }
-    }
+fn owner(handle: i64) -> &'static Calls {
+    calling(OWNERS.lock().get(&handle).copied())
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn charmeuse_start(
-    library: Option<&Descriptor>,
+    library: Option<&'static Descriptor>,
     group: Option<&RawBootstrap>,
     flags: *const c_char,
     runtime: *mut i64,
 ) -> c_int {
-    status_of(|| {
-        let runtime = std::ptr::NonNull::new(runtime).ok_or(CallError::Null("runtime"))?;
-        // SAFETY: the caller gives room for a handle, and flags that are null or a C string.
-        let flags = unsafe {
-            runtime.write(0);
-            text(flags).unwrap_or_default()
-        };
-        let (Descriptor(make), mut group) =
-            (library.ok_or(CallError::Null("library"))?, *group.ok_or(CallError::Null("group"))?);
-        let session = caught(|| make().start(&mut group, &flags)).map_err(CallError::Failed)?;
-        let handle = HANDLES_GIVEN.fetch_add(1, Ordering::Relaxed) + 1;
-        SESSIONS.lock().insert(handle, Some(session));
-        // SAFETY: as above.
-        unsafe { runtime.write(handle) };
-        Ok(())
-    })
+    if runtime.is_null() {
+        calling(None);
+        return sessions::refuse_null_runtime();
+    }
+    let (calls, handle) =
+        (calling(library.map(|it| &it.calls)), HANDLES_GIVEN.fetch_add(1, Ordering::Relaxed) + 1);
+    // SAFETY: the caller gives flags that are null or a C string, and room for a handle.
+    let status = unsafe {
+        let status = (calls.start)(library, group, flags, handle);
+        runtime.write(if status == 0 { handle } else { 0 });
+        status
+    };
+    OWNERS.lock().extend((status == 0).then_some((handle, calls)));
+    status
 }
 
 #[unsafe(no_mangle)]
@@ -146,40 +63,20 @@ unsafe extern "C" fn charmeuse_call(
     arrays: *const RawArray,
     count: usize,
 ) -> c_int {
-    status_of(|| {
-        // SAFETY: the caller gives a C string, and `count` descriptions.
-        let (function, arrays) = unsafe {
-            let arrays = match (count, arrays.is_null()) {
-                (0, _) => &[],
-                (_, true) => return Err(CallError::Null("arrays")),
-                (_, false) => std::slice::from_raw_parts(arrays, count),
-            };
-            (text(function).ok_or(CallError::Null("function"))?, arrays)
-        };
-        let (mut session, loans) = (take_session(handle)?, Loans::default());
-        // SAFETY: the caller leaves its arrays alone until this returns, and for ever if that says they are in use.
-        let outcome =
-            caught(|| session.call(&function, unsafe { loans.lend(arrays) }, loans.clone()));
-        SESSIONS.lock().insert(handle, Some(session));
-        match (outcome, loans.first_lent()) {
-            (outcome, None) => outcome.map_err(CallError::Failed),
-            (outcome, Some(_)) => Err(CallError::ArraysInUse(
-                outcome.err().unwrap_or_else(|| "an array was kept".into()),
-            )),
-        }
-    })
+    // SAFETY: the two functions have the same conditions.
+    unsafe { (owner(handle).call)(handle, function, arrays, count) }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn charmeuse_stop(handle: i64) -> c_int {
-    status_of(|| {
-        let session = take_session(handle)?;
-        SESSIONS.lock().remove(&handle);
-        caught(|| session.stop()).map_err(CallError::Failed)
-    })
+    let status = (owner(handle).stop)(handle);
+    if status != MISUSE {
+        OWNERS.lock().remove(&handle);
+    }
+    status
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn charmeuse_error() -> *const c_char {
-    LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+    (LAST_CALLED.get().error)()
 }

@@ -7,9 +7,6 @@ use crate::arrays::{ArrayError, LentArray, Loans};
 /// Any error, which the caller gets as text.
 pub type AnyError = Box<dyn std::error::Error + Send + Sync>;
 
-/// What a `charmeuse_library` pointer leads to: the function that makes the library.
-pub struct Descriptor(pub fn() -> Box<dyn Library>);
-
 /// A library that has yet to be started.
 pub trait Library {
     /// Starts a job of the processes of `group`, with the runtime's `flags`.

@@ -5,7 +5,7 @@
 //! comes with a SipHash-2-4 of itself, the function's type and the image, under a secret that the program never sees.
 
 use std::any::TypeId;
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -16,6 +16,14 @@ use siphasher::sip::SipHasher24;
 /// The header of the ELF note that has a build id, after the sizes of its name and of the id.
 const BUILD_ID: [[u8; 4]; 2] = [3_u32.to_ne_bytes(), *b"GNU\0"];
 
+/// The tags of a dynamic section's entries for the address and the size of `.init_array`.
+const DT_INIT_ARRAY: usize = 25;
+const DT_INIT_ARRAYSZ: usize = 27;
+
+/// An entry of `.init_array`, which is called with the arguments of C's `main` and the environment.
+pub(crate) type Constructor =
+    unsafe extern "C" fn(c_int, *const *const c_char, *const *const c_char);
+
 static IMAGE: LazyLock<Image> = LazyLock::new(Image::find);
 
 /// The loaded object that has this crate's code.
@@ -23,6 +31,8 @@ static IMAGE: LazyLock<Image> = LazyLock::new(Image::find);
 pub(crate) struct Image {
     /// The addresses of its code.
     code: Range<usize>,
+    /// The addresses of its `.init_array`, if it has a dynamic section to tell them.
+    constructors: Range<usize>,
     /// A hash of its build id or, if it has none, of its code.
     build: u64,
     /// Whether it is the program itself, and not a shared library.
@@ -58,7 +68,7 @@ impl Image {
                 image.is_executable = false;
                 return 0;
             };
-            // SAFETY: notes and code are mapped, readable and constant for as long as this function is loaded.
+            // SAFETY: notes, code and the dynamic section are mapped, readable and constant for as long as this function is loaded.
             let bytes = |at: Range<usize>| unsafe {
                 std::slice::from_raw_parts(
                     std::ptr::with_exposed_provenance::<u8>(at.start),
@@ -69,6 +79,16 @@ impl Image {
                 |notes: &&[u8]| notes.windows(8).any(|it| it == BUILD_ID.as_flattened());
             let notes = segments(libc::PT_NOTE).map(bytes).find(has_build_id);
             image.build = SipHasher24::new().hash(notes.unwrap_or_else(|| bytes(code.clone())));
+            let dynamic = segments(libc::PT_DYNAMIC).next().map(bytes).unwrap_or_default();
+            let words =
+                Vec::from_iter(dynamic.as_chunks().0.iter().copied().map(usize::from_ne_bytes));
+            let value = |tag| {
+                words.as_chunks().0.iter().find_map(|&[it, value]| (it == tag).then_some(value))
+            };
+            if let Some((start, size)) = value(DT_INIT_ARRAY).zip(value(DT_INIT_ARRAYSZ)) {
+                let start = object.dlpi_addr as usize + start;
+                image.constructors = start..start + size;
+            }
             image.code = code;
             1
         }
@@ -81,6 +101,24 @@ impl Image {
     /// The offset of a function, unless that is in another object.
     pub(crate) fn offset_of(&self, function: *const ()) -> Option<usize> {
         self.code.contains(&function.addr()).then(|| function.addr() - self.code.start)
+    }
+
+    pub(crate) fn has_constructor(&self, entry: &'static Constructor) -> bool {
+        self.constructors.contains(&std::ptr::from_ref(entry).addr())
+    }
+
+    /// The entries of `.init_array` that come after `entry`. There are none unless it [has](Self::has_constructor) that.
+    pub(crate) fn constructors_after(
+        &self,
+        entry: &'static Constructor,
+    ) -> impl Iterator<Item = Constructor> {
+        let end = if self.has_constructor(entry) { self.constructors.end } else { 0 };
+        let addresses =
+            (std::ptr::from_ref(entry).addr()..end).step_by(size_of::<Constructor>()).skip(1);
+        // SAFETY: each address is that of an entry, which the loader has relocated.
+        addresses.filter_map(|at| unsafe {
+            *std::ptr::with_exposed_provenance::<Option<Constructor>>(at)
+        })
     }
 
     pub(crate) fn at(&self, offset: usize) -> *const () {

@@ -175,8 +175,14 @@ pub enum LaunchError {
     AllGather(#[source] AnyError),
     #[error("the bootstrap's all-gather has not put this process's bytes at its rank")]
     BadAllGather,
-    #[error("Charmeuse is in a shared library here, so it cannot start processes; use `Job::join`")]
+    #[error(
+        "Charmeuse is in a shared library here, or in a static executable that is not position-independent, so it cannot start processes; use `Job::join`"
+    )]
     NoWorkers,
+    #[error(
+        "a program with set-user-ID, set-group-ID or file capabilities cannot start processes; use `Job::join`"
+    )]
+    PrivilegedWorkers,
     #[error("PMI-1 needs a number in {0}")]
     MissingVariable(&'static str),
     #[error("PMI_FD is not an inherited socket")]

@@ -15,8 +15,8 @@ use charmeuse_net::launch::Bootstrap;
 
 use super::call_server::Call;
 use super::config::Job;
-use super::error::JobError;
-use super::runtime::{Runtime, method_at};
+use super::error::{JobError, UsageError};
+use super::runtime::{Runtime, call_site};
 use crate::chare::object::outcome::{Failure, Outcome};
 use crate::chare::program::registry::{AnyProgram, Program};
 use crate::chare::waiting::caller::Caller;
@@ -60,9 +60,9 @@ impl Library {
         function: impl AsyncFn(&AsyncCx<Caller>, A) -> O + Copy + Send + 'static,
     ) -> Self {
         assert!(self.functions.iter().all(|it| it.0 != name), "there are two functions `{name}`");
-        let method = method_at(name, Location::caller());
+        let method = call_site(name, Location::caller());
         let call = move |runtime: &mut Runtime, arrays: Arrays, loans: Loans| {
-            runtime.call_as(method, async move |cx| {
+            runtime.call_described_as(method, async move |cx| {
                 let arguments =
                     arrays.and_then(A::from_arrays).unwrap_or_else(|mistake| cx.abort(mistake));
                 function(cx, arguments)
@@ -99,7 +99,13 @@ impl charmeuse_c::Library for Library {
         flags: &str,
     ) -> Result<Box<dyn Session>, AnyError> {
         let Self { job, program, functions } = *self;
-        let runtime = Runtime::join(job.flags(flags.split_whitespace()), program, group)?;
+        let job = job.flags(flags.split_whitespace()).and_then(|job| match job.args.first() {
+            Some(word) => Err(UsageError::Flags {
+                mistake: format!("`{word}` is not a flag; those begin with `+`"),
+            }),
+            None => Ok(job),
+        });
+        let runtime = Runtime::join(job, program, group)?;
         Ok(Box::new(Started { runtime, functions }))
     }
 }
@@ -125,7 +131,7 @@ impl Session for Started {
         let mistake = format!("the library has no function `{name}`; it has {known}");
         // It is a call all the same, since the other processes are in one.
         let fail = async move |cx: &AsyncCx<Caller>| -> () { cx.abort(mistake) };
-        Ok(self.runtime.make(Call::new(UNKNOWN, fail).named(name)).map(drop)?)
+        Ok(self.runtime.run_call(Call::new(UNKNOWN, fail).named(name)).map(drop)?)
     }
 
     fn stop(self: Box<Self>) -> Result<(), AnyError> {
@@ -151,9 +157,11 @@ macro_rules! c_library {
         #[doc(hidden)]
         #[unsafe(no_mangle)]
         pub extern "C" fn $name() -> &'static $crate::__private::Descriptor {
-            &$crate::__private::Descriptor(|| {
-                ::std::boxed::Box::<$crate::c::Library>::new($library)
-            })
+            &const {
+                $crate::__private::Descriptor::new(|| {
+                    ::std::boxed::Box::<$crate::c::Library>::new($library)
+                })
+            }
         }
     };
 }

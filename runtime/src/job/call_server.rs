@@ -56,7 +56,7 @@ part! {
         uses(scheduler: Scheduler, external: ExternalWork, collective: CollectiveCalls);
         link: RefCell<Option<ProgramLink>>,
         /// Between calls this keeps an idle job from counting as stalled.
-        may_be_called: Cell<Option<External>>,
+        stall_guard: Cell<Option<External>>,
     }
 }
 
@@ -64,7 +64,7 @@ impl CallServer {
     pub(super) fn attach(&self, link: ProgramLink) {
         self.collective.is_enabled.set(link.is_collective);
         self.link.replace(Some(link));
-        self.may_be_called.set(Some(self.external.handle()));
+        self.stall_guard.set(Some(self.external.handle()));
         self.scheduler.enqueue(Self::task(|this| {
             this.hand_back(JobEvent::Started(this.scheduler.shared_process()))
         }));
@@ -94,17 +94,17 @@ impl CallServer {
 
     /// Lets the job count as stalled when it is idle.
     pub(super) fn expect_no_more_calls(&self) {
-        self.may_be_called.take();
+        self.stall_guard.take();
     }
 
-    /// Returns a closure's value to the program, in a task of its own, which an exit in that closure forestalls.
+    /// Returns a closure's value to the program, in a task of its own. If the closure has exited, that task never runs.
     fn finish(&self, value: Box<dyn Any + Send>) {
         let hand_back = Self::task(|this| this.hand_back(JobEvent::Returned(value)));
         self.scheduler.enqueue_first(CollectiveCalls::task(|it| it.leave(hand_back)));
     }
 
     fn hand_back(&self, event: JobEvent) {
-        self.may_be_called.set(Some(self.external.handle()));
+        self.stall_guard.set(Some(self.external.handle()));
         let link = self.link.borrow();
         let link = link.as_ref().expect("only a PE with a link is called");
         _ = link.events.send(event);

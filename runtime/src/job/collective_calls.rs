@@ -59,18 +59,20 @@ part! {
         uses(scheduler: Scheduler, messenger: Messenger, queries: TreeQueries, callers: Callers);
         /// Unless this is set, only this process is called, and no step waits.
         pub(super) is_enabled: Cell<bool>,
+        /// How many calls this process has entered.
         entered: Cell<u64>,
         /// The call that this process has entered, and the one that process 0 has, until they are compared.
-        own: Cell<Option<CallName>>,
-        wanted: Cell<Option<(CallName, QueryId)>>,
+        own_call: Cell<Option<CallName>>,
+        first_call: Cell<Option<(CallName, QueryId)>>,
         /// What the next step is to run.
-        next: Cell<Option<Task>>,
+        next_task: Cell<Option<Task>>,
+        /// The step [`Step::Run`], which this process answers when its closure has returned.
         running: Cell<Option<QueryId>>,
         /// How many values of `once` the current call has asked for.
-        onces: Cell<u64>,
+        once_count: Cell<u64>,
         unpaired: RefCell<FxHashMap<OnceId, Unpaired>>,
         /// On the main PE, the last call for which it has looked for absent processes.
-        checked: Cell<u64>,
+        last_checked_call: Cell<u64>,
     }
 }
 
@@ -93,20 +95,20 @@ impl CollectiveCalls {
     /// Runs `start` once all processes have entered the call.
     pub(super) fn enter(&self, name: impl FnOnce() -> CallName, start: Task) {
         self.entered.update(|count| count + 1);
-        self.onces.set(0);
+        self.once_count.set(0);
         if !self.is_enabled.get() {
             return start.run();
         }
-        // What is left is for a `once` that this process has skipped.
+        // Any value still here is of a `once` that the last call's closure did not ask for.
         self.unpaired.borrow_mut().clear();
         let name = name();
-        self.next.set(Some(start));
-        self.own.set(Some(name.clone()));
+        self.next_task.set(Some(start));
+        self.own_call.set(Some(name.clone()));
         if self.is_root() { self.ask_all(Step::Enter(name)) } else { self.compare() }
     }
 
     fn compare(&self) {
-        match (self.own.take(), self.wanted.take()) {
+        match (self.own_call.take(), self.first_call.take()) {
             (Some(own), Some((wanted, id)))
                 if (own.closure, &own.name) == (wanted.closure, &wanted.name) =>
             {
@@ -117,8 +119,8 @@ impl CollectiveCalls {
                 self.scheduler.world.process()
             )),
             (own, wanted) => {
-                self.own.set(own);
-                self.wanted.set(wanted);
+                self.own_call.set(own);
+                self.first_call.set(wanted);
             }
         }
     }
@@ -126,12 +128,14 @@ impl CollectiveCalls {
     /// Runs `hand_back` once the closures of all processes have returned, as this one's has.
     pub(super) fn leave(&self, hand_back: Task) {
         let Some(id) = self.running.take() else { return hand_back.run() };
-        self.next.set(Some(hand_back));
+        self.next_task.set(Some(hand_back));
         self.queries.answer::<Step>(id, ());
     }
 
     fn run_next(&self) {
-        self.next.take().map_or_else(|| self.scheduler.fail("a step came for no call"), Task::run);
+        self.next_task
+            .take()
+            .map_or_else(|| self.scheduler.fail("a step came for no call"), Task::run);
     }
 
     /// Fails the job if some process has yet to enter the call that this one has waited in for too long.
@@ -164,7 +168,7 @@ impl Query for Step {
     fn ask(self, calls: &CollectiveCalls, id: QueryId) {
         match self {
             Self::Enter(name) => {
-                calls.wanted.set(Some((name, id)));
+                calls.first_call.set(Some((name, id)));
                 calls.compare();
             }
             Self::Run => {
@@ -199,8 +203,8 @@ impl ActiveMessage for Overdue {
     type Handler = CollectiveCalls;
 
     fn handle(self, calls: &CollectiveCalls) {
-        if self.0 > calls.checked.get() {
-            calls.checked.set(self.0);
+        if self.0 > calls.last_checked_call.get() {
+            calls.last_checked_call.set(self.0);
             calls.ask_all(self);
         }
     }
@@ -236,7 +240,7 @@ impl Query for Overdue {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct OnceId(u64, u64);
 
-/// Brings every process the value of a `once`, which it gets after the creations that came before that.
+/// Brings every process the value of a `once`, with the collections that must be constructed there before it is used.
 #[derive(Clone, Serialize, Deserialize)]
 struct OnceValue(OnceId, ByteBuf, Frontier);
 
@@ -270,12 +274,12 @@ impl AsyncCx<Caller> {
     pub async fn once<T: Param>(&self, make: impl FnOnce() -> T) -> T {
         let (asker, reply) = Callback::future();
         let (id, is_root) = CollectiveCalls::with(|calls| {
-            let id = OnceId(calls.entered.get(), next_serial(&calls.onces));
+            let id = OnceId(calls.entered.get(), next_serial(&calls.once_count));
             calls.pair(id, Unpaired::Asker(asker));
             (id, calls.is_root())
         });
         if is_root {
-            let value = codec::encode(&make()).into();
+            let value = codec::encode(&(TypeHash::of::<T>(), make())).into();
             let send = move |after| {
                 CollectiveCalls::with(|calls| match OnceValue(id, value, after) {
                     value if calls.is_enabled.get() => calls.ask_all(value),
@@ -284,6 +288,16 @@ impl AsyncCx<Caller> {
             };
             Callers::with(|callers| callers.with_frontier(send));
         }
-        Content::Encoded(reply.await.into_vec()).take("the value of `once`")
+        let bytes = reply.await;
+        let (_, value) = codec::take_from_bytes::<TypeHash>(&bytes)
+            .ok()
+            .filter(|it| it.0 == TypeHash::of::<T>())
+            .unwrap_or_else(|| {
+                self.abort(format_args!(
+                    "the value of `once` is a `{}` here, but not in process 0",
+                    std::any::type_name::<T>()
+                ))
+            });
+        Content::Encoded(value.into()).take("the value of `once`")
     }
 }

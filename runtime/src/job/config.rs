@@ -54,10 +54,10 @@ impl Default for Job {
 }
 
 impl Job {
-    /// One process with a PE for each available core, and no arguments. Within a [`test`](crate::test), it has that
-    /// one's layout.
+    /// One process with a PE for each available core, and no arguments. Within a [`test`](crate::test), it has the
+    /// test's layout.
     pub fn new() -> Self {
-        let layout = TestLayout::take_up();
+        let layout = TestLayout::for_new_job();
         let TestLayout { size, seed } = layout.unwrap_or_default();
         Self {
             size,

@@ -16,10 +16,10 @@ pub(super) enum JobEvent {
     Ended(Result<u8, JobError>),
 }
 
-/// The end of that connection which the first PE of a process has.
+/// How the first PE of a process talks to the thread that has the [`Runtime`](super::Runtime).
 pub(super) struct ProgramLink {
     pub(super) events: mpsc::Sender<JobEvent>,
-    /// After each event a simulation stands still until this gives it word. So the run does not depend on when the
+    /// After each event a simulation stands still until a message comes here. So the run does not depend on when the
     /// program makes its next call.
     pub(super) resumed: mpsc::Receiver<()>,
     /// Whether the program of every process makes each call.

@@ -68,7 +68,7 @@ pub(super) fn run(
     result
 }
 
-/// What a job has come to. If this process could not start it, the others are told.
+/// The exit status or the error of a job that has ended. If this process could not start it, the others are told.
 pub(super) fn result_of(
     ending: Result<Ending>,
     peers: &mut ProcessTree,
@@ -110,7 +110,7 @@ fn leave(mut peers: ProcessTree, failure: Option<JobError>) -> ! {
     std::process::exit(status.unwrap_or(0).into())
 }
 
-/// Runs this process's PEs until the job ends. `attach` is called before they begin, and its value is kept until then.
+/// Runs this process's PEs until the job ends. `attach` is called before they begin, and its value is kept until the end.
 pub(super) fn work<T>(
     job: &Job,
     program: AnyProgram,

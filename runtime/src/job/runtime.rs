@@ -19,6 +19,7 @@ use super::config::Job;
 use super::error::{JobError, UsageError, report};
 use super::link::{JobEvent, ProgramLink};
 use super::simulation::{self, Driver};
+use super::testing::TestLayout;
 use super::{processes, workers};
 use crate::chare::program::registry::{AnyProgram, Program};
 use crate::chare::waiting::caller::Caller;
@@ -67,7 +68,7 @@ impl Job {
     }
 
     fn start_with(self, program: AnyProgram, worker: WorkerMain) -> Result<Runtime, JobError> {
-        Runtime::spawn(None, move |link| match self.seed {
+        Runtime::spawn(Role::OnlyCaller, move |link| match self.seed {
             Some(seed) => simulation::run(self, seed, program, Driver::Calls(link), None),
             None => self.serve(program, workers::spawn(&self, worker)?, link),
         })
@@ -102,7 +103,7 @@ impl Job {
 /// A job that stays up between calls. Its chares live on, and its PEs sleep when they have nothing to do.
 ///
 /// Dropping it ends the job as [`Cx::exit`](crate::Cx::exit) does, and waits for that. A failure that no call has
-/// returned is then printed; [`shut_down`](Self::shut_down) returns it instead.
+/// returned is then printed, or fails a [test](crate::test); [`shut_down`](Self::shut_down) returns it instead.
 ///
 /// ```
 /// # use charmeuse::{Job, rpc};
@@ -118,8 +119,17 @@ pub struct Runtime {
     events: mpsc::Receiver<JobEvent>,
     resume: mpsc::Sender<()>,
     supervisor: Option<JoinHandle<()>>,
-    /// In a joined job, how long a call waits for the other processes to make it too.
-    patience: Option<Duration>,
+    role: Role,
+}
+
+/// Which processes make the calls of a [`Runtime`].
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    OnlyCaller,
+    /// All do, and each call waits this long for the others to make it too.
+    Joined {
+        timeout: Duration,
+    },
 }
 
 /// How far a [`Runtime`] knows its job to be.
@@ -139,10 +149,10 @@ impl Runtime {
         let job = job.and_then(|job| {
             if job.seed.is_none() { Ok(job) } else { Err(UsageError::JoinedSimulation) }
         });
-        let patience =
+        let timeout =
             job.as_ref().ok().and_then(|job| job.message_timeout).unwrap_or(START_TIMEOUT);
-        let joined = Joined::new(group, patience)?;
-        Self::spawn(Some(patience), move |link| {
+        let joined = Joined::new(group, timeout)?;
+        Self::spawn(Role::Joined { timeout }, move |link| {
             let mut peers = ProcessTree::from(joined);
             match job {
                 Ok(job) => job.serve(program, peers, link),
@@ -156,22 +166,25 @@ impl Runtime {
 
     /// Has a new thread supervise the job that `run` runs, and waits until that takes calls.
     fn spawn(
-        patience: Option<Duration>,
+        role: Role,
         run: impl FnOnce(ProgramLink) -> Result<u8, JobError> + Send + 'static,
     ) -> Result<Self, JobError> {
         let ((sender, events), (resume, resumed)) = (mpsc::channel(), mpsc::channel());
-        let link =
-            ProgramLink { events: sender.clone(), resumed, is_collective: patience.is_some() };
+        let link = ProgramLink {
+            events: sender.clone(),
+            resumed,
+            is_collective: role != Role::OnlyCaller,
+        };
         let supervisor = thread::Builder::new().name("supervisor".into()).spawn(move || {
             let result = catch_unwind(AssertUnwindSafe(|| run(link)));
             let panicked = |_| Err(JobError::Failed("the job's supervisor has panicked".into()));
             _ = sender.send(JobEvent::Ended(result.unwrap_or_else(panicked)));
         });
         let supervisor = Some(supervisor.map_err(|cause| Error::system("start a thread", cause))?);
-        let mut runtime = Self { state: State::Starting, events, resume, supervisor, patience };
+        let mut runtime = Self { state: State::Starting, events, resume, supervisor, role };
         runtime.next_event(None);
         // This call returns once all processes have started, and a restart has put its chares back.
-        match runtime.call_as(START, async |_| ()) {
+        match runtime.call_described_as(START, async |_| ()) {
             Ok(()) | Err(JobError::Exited(_)) => Ok(runtime),
             Err(error) => Err(error),
         }
@@ -191,26 +204,29 @@ impl Runtime {
         &mut self,
         closure: impl AsyncFnOnce(&AsyncCx<Caller>) -> R + Send + 'static,
     ) -> Result<R, JobError> {
-        self.call_as(method_at("call", Location::caller()), closure)
+        self.call_described_as(call_site("call", Location::caller()), closure)
     }
 
-    pub(super) fn call_as<R: Send + 'static>(
+    /// As [`call`](Self::call), for a call that reports name as `method`.
+    pub(super) fn call_described_as<R: Send + 'static>(
         &mut self,
         method: &'static MethodInfo,
         closure: impl AsyncFnOnce(&AsyncCx<Caller>) -> R + Send + 'static,
     ) -> Result<R, JobError> {
-        let value = self.make(Call::new(method, closure))?;
+        let value = self.run_call(Call::new(method, closure))?;
         Ok(*value.downcast().expect("a value comes from the one call that is under way"))
     }
 
-    pub(super) fn make(&mut self, call: Call) -> Result<Box<dyn Any + Send>, JobError> {
+    /// Has the first PE run a call, and waits for its value or for the job's end.
+    pub(super) fn run_call(&mut self, call: Call) -> Result<Box<dyn Any + Send>, JobError> {
         self.submit(CallServer::task(|server| server.begin(call)));
-        let mut patience = self.patience;
+        let mut timeout =
+            if let Role::Joined { timeout } = self.role { Some(timeout) } else { None };
         loop {
             if let State::Ended(result) = &self.state {
                 return Err(result.clone().map_or_else(|error| error, JobError::Exited));
             }
-            if let Some(value) = self.next_event(patience.take()) {
+            if let Some(value) = self.next_event(timeout.take()) {
                 return Ok(value);
             }
         }
@@ -236,9 +252,9 @@ impl Runtime {
     }
 
     fn end(&mut self) -> Result<(), JobError> {
-        if self.patience.is_some() {
+        if self.role != Role::OnlyCaller {
             // If this fails, the job has ended, and that is returned below.
-            _ = self.call_as(SHUT_DOWN, async |_| ());
+            _ = self.call_described_as(SHUT_DOWN, async |_| ());
         }
         self.end_with(|_| Ending::Exit(0))
     }
@@ -273,11 +289,11 @@ impl Runtime {
         }
     }
 
-    /// Waits for an event, and returns its value if it is a call's. After `patience`, it has the job look for
+    /// Waits for an event, and returns its value if it is a call's. After `timeout`, it has the job look for
     /// processes that have not made the call.
-    fn next_event(&mut self, patience: Option<Duration>) -> Option<Box<dyn Any + Send>> {
-        let event = match patience {
-            Some(patience) => self.events.recv_timeout(patience).ok(),
+    fn next_event(&mut self, timeout: Option<Duration>) -> Option<Box<dyn Any + Send>> {
+        let event = match timeout {
+            Some(timeout) => self.events.recv_timeout(timeout).ok(),
             None => Some(self.events.recv().expect("the supervisor's last event is the job's end")),
         };
         match event {
@@ -298,14 +314,17 @@ impl Drop for Runtime {
         match self.state {
             State::Ended(_) => {}
             // The other processes would wait for this one's calls in vain.
-            _ if self.patience.is_some() && thread::panicking() => {
+            _ if self.role != Role::OnlyCaller && thread::panicking() => {
                 _ = self.end_with(|process| {
                     Ending::failure(format!(
                         "{process}: the thread that makes its calls has panicked"
                     ))
                 });
             }
-            _ => _ = self.end().map_err(|error| report(&error)),
+            _ => match self.end() {
+                Err(error) if TestLayout::is_in_test() && !thread::panicking() => panic!("{error}"),
+                ended => _ = ended.map_err(|error| report(&error)),
+            },
         }
     }
 }
@@ -317,7 +336,7 @@ impl fmt::Debug for Runtime {
 }
 
 /// Describes the call `name` that a program makes at `place`. Each is made once, and kept for ever.
-pub(super) fn method_at(
+pub(super) fn call_site(
     name: &'static str,
     place: &'static Location<'static>,
 ) -> &'static MethodInfo {

@@ -1,6 +1,6 @@
-//! What `#[charmeuse::test]` calls: it runs a test's body with a layout that [`Job::new`](super::Job::new) takes up.
+//! What `#[charmeuse::test]` calls: it runs a test's body with a layout that [`Job::new`](super::Job::new) starts from.
 //!
-//! The layout is the thread's, and no parameter, so that it reaches a job deep inside the library under test.
+//! The layout is in a thread-local, so that it reaches a job deep inside the library under test.
 
 use std::cell::Cell;
 use std::panic::{catch_unwind, resume_unwind};
@@ -22,24 +22,28 @@ pub(super) struct TestLayout {
 
 thread_local! {
     static LAYOUT: Cell<Option<TestLayout>> = const { Cell::new(None) };
-    static IS_TAKEN_UP: Cell<bool> = const { Cell::new(false) };
+    static HAS_MADE_A_JOB: Cell<bool> = const { Cell::new(false) };
 }
 
 impl TestLayout {
     /// The layout of the test that this thread is running, if it is running one.
-    pub(super) fn take_up() -> Option<Self> {
-        LAYOUT.get().inspect(|_| IS_TAKEN_UP.set(true))
+    pub(super) fn for_new_job() -> Option<Self> {
+        LAYOUT.get().inspect(|_| HAS_MADE_A_JOB.set(true))
+    }
+
+    pub(super) fn is_in_test() -> bool {
+        LAYOUT.get().is_some()
     }
 
     fn apply(self, body: fn() -> Result<()>) {
         LAYOUT.set(Some(self));
-        IS_TAKEN_UP.set(false);
+        HAS_MADE_A_JOB.set(false);
         defer!(LAYOUT.set(None));
         if let Err(Failure(report)) = body() {
             panic!("{report}");
         }
         assert!(
-            IS_TAKEN_UP.get(),
+            HAS_MADE_A_JOB.get(),
             "the test's layout was not used: its own thread has not called `Job::new`"
         );
     }
@@ -59,7 +63,7 @@ impl TestArguments {
     pub fn run(self, body: fn() -> Result<()>) {
         let size = JobSize { pes: self.pes, processes: self.processes, per_process: None };
         let run = |seed| {
-            within(self.timeout.map(Duration::from_secs), move || {
+            with_timeout(self.timeout.map(Duration::from_secs), move || {
                 TestLayout { size, seed }.apply(body)
             })
         };
@@ -77,7 +81,7 @@ impl TestArguments {
 }
 
 /// Runs `work`, and panics if that outlasts `timeout`. Its thread is then left running.
-fn within(timeout: Option<Duration>, work: impl FnOnce() + Send + 'static) {
+fn with_timeout(timeout: Option<Duration>, work: impl FnOnce() + Send + 'static) {
     let Some(timeout) = timeout else { return work() };
     let (working, done) = mpsc::channel::<()>();
     let name = thread::current().name().unwrap_or("test").into();

@@ -24,6 +24,7 @@ pub use length::Length;
 pub(crate) use memo::Memo;
 pub(crate) use messenger::{ActiveMessage, Messenger, decode_and_handle, encoded_by_serde};
 pub use options::refnum;
+pub use options::{FirstArgument, NoInteger};
 pub(crate) use options::{Options, Refnum, Stamped, priority};
 pub(crate) use payload::{BYTES, Offer, OfferKind, Receipt};
 pub use payload::{Payload, device_payload, payload};

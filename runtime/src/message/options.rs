@@ -30,6 +30,26 @@ pub fn refnum(value: impl Integer) -> Option<Refnum> {
     Some(Refnum::new(value))
 }
 
+/// An entry's first argument, of a type that may be an integer under another name.
+pub struct FirstArgument<'a, T>(pub &'a T);
+
+impl<T: Integer + Copy> FirstArgument<'_, T> {
+    /// As [`refnum`]. For any other type, the call goes to [`NoInteger`].
+    pub fn refnum(&self) -> Option<Refnum> {
+        refnum(*self.0)
+    }
+}
+
+/// What a [`FirstArgument`] of any other type gives.
+pub trait NoInteger {
+    /// No reference number.
+    fn refnum(&self) -> Option<Refnum> {
+        None
+    }
+}
+
+impl<T> NoInteger for FirstArgument<'_, T> {}
+
 #[track_caller]
 pub(crate) fn priority(value: impl Integer) -> Priority {
     match i64::try_from(value.widen()).map(Priority) {

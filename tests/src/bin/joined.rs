@@ -58,6 +58,10 @@ fn run(scenario: &str, group: &mut Launched) -> Result<(), Box<dyn Error>> {
     let mut runtime = job.join::<Pile>(group)?;
     match scenario {
         "second" => _ = Job::new().join::<Pile>(group)?,
+        "other-once" => runtime.call(async move |cx| match is_last {
+            true => _ = cx.once(|| 1_u32).await,
+            false => _ = cx.once(|| -1_i32).await,
+        })?,
         "other-call" if is_last => runtime.call(async |_| ())?,
         "no-call" if is_last => return Ok(runtime.shut_down()?),
         "absent" => {

@@ -118,3 +118,38 @@ fn a_functions_error_is_the_calls() {
     assert_eq!(status, FAILED);
     assert_has(&error, &["entry refuse (", "c_api.rs:", "the input is odd"]);
 }
+
+#[test]
+fn each_call_goes_to_the_library_that_has_the_runtime() {
+    extern "C" fn start(_: usize, _: usize, _: usize, _: i64) -> c_int {
+        0
+    }
+    extern "C" fn call(_: i64, _: usize, _: usize, count: usize) -> c_int {
+        count as c_int
+    }
+    extern "C" fn stop(_: i64) -> c_int {
+        FAILED
+    }
+    extern "C" fn error() -> *const c_char {
+        c"the other library's".as_ptr()
+    }
+    let calls = [
+        start as *const (),
+        call as *const (),
+        stop as *const (),
+        error as *const (),
+        error as *const (),
+    ];
+    let (library, mut runtime) = (Box::leak(Box::new(calls)).as_ptr().cast(), 0);
+    let (group, array) = (
+        Group(0, 1, gather_alone, std::ptr::null_mut()),
+        Array(std::ptr::null_mut(), 0, UINT64, 0),
+    );
+    // SAFETY: the library begins with its four functions, as one of any release does. They read no pointer.
+    unsafe {
+        assert_eq!(charmeuse_start(library, &group, std::ptr::null(), &mut runtime), 0);
+        assert_eq!(charmeuse_call(runtime, c"any".as_ptr(), &array, 17), 17);
+        assert_eq!(CStr::from_ptr(charmeuse_error()), c"the other library's");
+    }
+    assert_eq!([charmeuse_stop(runtime), charmeuse_stop(runtime)], [FAILED, 2]);
+}

@@ -212,3 +212,13 @@ fn a_runtime_restarts_from_a_checkpoint() -> Result<(), Box<dyn std::error::Erro
     assert_eq!(balance, 42);
     Ok(())
 }
+
+#[test]
+fn a_simulation_refuses_the_proxy_of_another_with_its_seed() {
+    let start = || Job::new().simulate(1).start::<Account>().unwrap();
+    let (mut first, mut second) = (start(), start());
+    let accounts = first.call(async |_| AccountProxy::create(2)).unwrap();
+    second.call(async |_| AccountProxy::create(2)).unwrap();
+    let outcome = second.call(async move |_| accounts.at(1).add(1).await);
+    assert_has(&report(outcome), &["belongs to another job"]);
+}

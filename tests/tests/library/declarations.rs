@@ -256,3 +256,49 @@ fn a_chare_can_be_declared_within_a_function() {
         "Local"
     );
 }
+
+type Step = u32;
+
+/// A type with a name that generated code might want for itself.
+#[derive(Clone, Serialize, Deserialize)]
+struct Check;
+
+struct Disc(f64);
+
+#[chare(array(usize))]
+impl Disc {
+    #[entry]
+    fn new(_cx: &Cx<Self>, radius: f64) -> Self {
+        Self(radius)
+    }
+
+    #[entry]
+    fn new_of_diameter(_cx: &Cx<Self>, diameter: f64) -> Self {
+        Self(diameter / 2.0)
+    }
+
+    #[entry(trigger, tag(cells = step))]
+    fn new_halo(step: Step, cells: Buffer<f64>);
+
+    #[entry(trigger)]
+    fn check(check: Check);
+
+    #[entry]
+    async fn scaled(cx: &AsyncCx<Self>, step: Step) -> f64 {
+        cx.post_buffer(Buffer::<f64>::zeroed(1), step);
+        let (_, cells) = cx.when().new_halo().with_refnum(step).await;
+        cx.when().check().await;
+        cx.with(|disc| disc.0 * cells[0])
+    }
+}
+
+#[charmeuse::test(pes = 2, uses(Disc))]
+async fn a_trigger_has_a_tag_and_an_aliased_reference_number(_: &AsyncCx<Caller>) {
+    for (discs, radius) in
+        [(DiscProxy::create(2, 4.0), 4.0), (DiscProxy::create_of_diameter(2, 4.0), 2.0)]
+    {
+        discs.at(1).new_halo(3, vec![10.0]);
+        discs.at(1).check(Check);
+        assert_eq!(discs.at(1).scaled(3).await, 10.0 * radius);
+    }
+}

@@ -6,6 +6,7 @@ mod declarations;
 mod mixed;
 mod rpcs;
 mod testing;
+mod workers;
 
 /// Declares tests that run an async function as a call: on threads, across processes and in simulations.
 macro_rules! everywhere {

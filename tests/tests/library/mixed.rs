@@ -7,6 +7,8 @@ use crate::everywhere;
 
 charmeuse::include_ci!("mixed", uses(Doubler));
 
+type Weight = f32;
+
 struct Middle;
 
 impl mixed::MiddleEntries for Middle {
@@ -48,4 +50,11 @@ everywhere! {
 
 async fn both_kinds_mix(_: &AsyncCx<Caller>) {
     assert_eq!(TopProxy::create_on(1).ask(21).await, (42, vec![(21, 0.5)]));
+}
+
+#[charmeuse::test(uses(Top))]
+async fn an_alias_among_the_parameters_changes_the_type_of_no_literal(_: &AsyncCx<Caller>) {
+    let (done, is_double) = Callback::future();
+    mixed::MiddleProxy::create().weigh(2.0, done);
+    assert!(is_double.await);
 }

@@ -1,7 +1,7 @@
 //! What `#[charmeuse::test]` does, and what it prints for a test that fails.
 
 use std::process::Command;
-use std::sync::Mutex;
+use std::sync::{Mutex, mpsc};
 
 use charmeuse::prelude::*;
 use charmeuse::{Job, rpc};
@@ -41,6 +41,20 @@ async fn fails_by_its_result(_: &AsyncCx<Caller>) -> Result<(), String> {
 #[ignore = "it fails, for the test below"]
 fn fails_without_a_job() {}
 
+#[charmeuse::test(pes = 2)]
+#[ignore = "it fails, for the test below"]
+fn fails_between_its_calls() {
+    let (mut runtime, (running, has_stopped)) =
+        (Job::new().start::<()>().unwrap(), mpsc::channel::<()>());
+    let external = runtime.call(async |cx| cx.external()).unwrap();
+    let fail = move || {
+        let _running = running;
+        panic!("nobody has asked")
+    };
+    external.run(fail).unwrap();
+    _ = has_stopped.recv();
+}
+
 #[charmeuse::test(timeout = 1)]
 #[ignore = "it fails, for the test below"]
 fn fails_by_its_timeout() {
@@ -59,7 +73,8 @@ fn a_failure_prints_its_seed_or_its_report() {
         "the answer is wrong",
         "the test's layout was not used",
         "the test has not ended in 1s",
-        "0 passed; 5 failed",
+        "panicked: nobody has asked",
+        "0 passed; 6 failed",
     ];
     assert_has(&run(tests).stdout, &causes);
 }

@@ -14,7 +14,7 @@ pub use self::stub::{cpp_docs, signatures as stubs};
 use super::generics::{self, SplitGenerics};
 use super::printer::Printer;
 use crate::model::sdag::{Scope, SdagProgram};
-use crate::model::{Chare, Method, Parameter, Transfer};
+use crate::model::{Chare, Method, Parameter, Shape, Syntax, Transfer, Type};
 use crate::{lower, names};
 
 /// Returns three formatted sections: the scope enum, the impl that the runtime drives, and the
@@ -22,9 +22,11 @@ use crate::{lower, names};
 pub fn emit(chare: &Chare, sdag: &SdagProgram, printer: &Printer) -> [String; 3] {
     let name = &chare.declared.name;
     let (scope, whens, signals) = (names::scope(name), names::whens(name), names::signals(name));
-    let (ty, SplitGenerics { declared, used, bounds }) =
-        (generics::ty(chare), SplitGenerics::with_entries_bound(chare));
-    let machine = lower::machine(chare, sdag);
+    let (ty, machine) = (generics::ty(chare), lower::machine(chare, sdag));
+    let SplitGenerics { declared, used, bounds } = match machine.fragments.is_empty() {
+        true => SplitGenerics::with_entries_bound(chare),
+        false => SplitGenerics::around_users_code(chare),
+    };
     let table = table::emit(chare, &machine);
     let run_fragment = fragment::function(chare, sdag, &machine.fragments);
     let read_counter = counters::function(&machine);
@@ -63,7 +65,7 @@ pub fn trigger(
     number: usize,
     receiver: &TokenStream,
 ) -> TokenStream {
-    let (cx, refnum) = (method.fresh_local("cx"), refnum(method));
+    let (cx, refnum) = (method.fresh_local("cx"), refnum(chare, method));
     let scope =
         scope::value(chare, Scope::Trigger(number), method.parameters.iter().map(received_value));
     let number = literal(number);
@@ -83,10 +85,19 @@ fn received_value(Parameter { name, transfer, .. }: &Parameter) -> TokenStream {
     if *transfer == Transfer::NoCopy { quote!(#name.into_buffer()) } else { quote!(#name) }
 }
 
-fn refnum(method: &Method) -> TokenStream {
-    match method.refnum() {
-        Some(Parameter { name, .. }) => quote!(__rt::refnum(#name)),
-        None => quote!(::core::option::Option::None),
+fn refnum(chare: &Chare, method: &Method) -> TokenStream {
+    match (method.refnum(), chare.syntax, method.parameters.first()) {
+        (Some(Parameter { name, .. }), ..) => quote!(__rt::refnum(#name)),
+        // Only rustc knows whether a name in Rust is an alias of an integer.
+        (
+            None,
+            Syntax::Rust { .. },
+            Some(Parameter { name, ty: Type::User(..), shape: Shape::Value, .. }),
+        ) => quote!({
+            use __rt::NoInteger as _;
+            __rt::FirstArgument(&#name).refnum()
+        }),
+        _ => quote!(::core::option::Option::None),
     }
 }
 

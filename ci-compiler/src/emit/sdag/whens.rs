@@ -61,7 +61,7 @@ fn signal(chare: &Chare, method: &Method, number: usize) -> TokenStream {
     let (parameters, arrays) = (message::parameters(method), message::truncate_arrays(method));
     let scope =
         scope::value(chare, Scope::Trigger(number), method.parameters.iter().map(message::owned));
-    let (number, refnum) = (literal(number), refnum(method));
+    let (number, refnum) = (literal(number), refnum(chare, method));
     quote! {
         #docs
         #[inline]

@@ -168,6 +168,8 @@ pub struct Entry {
     pub name: Name,
     pub parameters: Vec<Parameter>,
     pub stack_size: Option<Span>,
+    /// Whether it has a name of its own in Rust, which tells it from a constructor with the same parameters.
+    pub is_named_in_rust: bool,
     /// The SDAG body, if the entry has one.
     pub body: Option<Vec<Statement>>,
 }

@@ -172,6 +172,7 @@ impl AstBuilder<'_> {
             returns: optional(pair, Rule::ty).map(|ty| self.ty(&ty)),
             name: self.name(&required(pair, Rule::name)),
             parameters: self.parameters(pair),
+            is_named_in_rust: false,
             stack_size: optional(pair, Rule::stack_size).map(|size| self.span(&size)),
             body: optional(pair, Rule::sdag).map(|body| self.sdag(&body)),
         }

@@ -95,8 +95,10 @@ impl Worker {
             let endpoint =
                 Object::open(library, doing, |out| (operations.endpoint)(raw, info, out, none))?;
             if adapter.provider == "shm" {
-                // Its own choice is the process id, and it refuses the file that a killed process with that id has left.
-                let mut name = format!("charmeuse-{:032x}\0", random::<u128>()?).into_bytes();
+                // By default the provider names its file by the process id alone, and fails if a killed process with that id has left one.
+                let mut name =
+                    format!("charmeuse-{}-{:016x}\0", std::process::id(), random::<u64>()?)
+                        .into_bytes();
                 let set_name = (*(*endpoint.raw()).cm).setname;
                 library
                     .check(doing, set_name(endpoint.fid(), name.as_mut_ptr().cast(), name.len()))?;

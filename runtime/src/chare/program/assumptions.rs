@@ -5,7 +5,7 @@ use charmeuse_memory::Plain;
 use super::registry::Registry;
 use crate::encoding::Param;
 
-/// Holds of any chare if `T` can be a parameter. An `…Entries` trait has it as a supertrait.
+/// Every type implements this, provided that `T` can be a parameter. An `…Entries` trait has it as a supertrait.
 #[diagnostic::on_unimplemented(
     message = "`{T}` cannot travel in a message",
     label = "an entry of `{Self}` takes it",

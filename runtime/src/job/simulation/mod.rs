@@ -6,6 +6,8 @@
 mod schedule;
 
 use std::fmt::Write;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -88,6 +90,9 @@ pub(super) fn run(
         let routes = format!("{pes} PEs in {processes} simulated processes, with seed {seed}\n");
         info::print(&job.providers, &routes);
     }
+    // A program may have several runtimes with one seed, and each must refuse the others' proxies.
+    static RUNTIMES: AtomicU32 = AtomicU32::new(0);
+    let serial = if link.is_some() { RUNTIMES.fetch_add(1, Relaxed) } else { 0 };
     let simulate = move || {
         let collector = Arc::new(Mutex::new(Some(Collector::new(&job)?)));
         let recording = job.recording().map(|wanted| {
@@ -100,7 +105,7 @@ pub(super) fn run(
                 pending: Default::default(),
             }
         });
-        let simulation = Simulation::new(&job, topology, seed, program, tap, recording)?;
+        let simulation = Simulation::new(&job, topology, (seed, serial), program, tap, recording)?;
         let (first, shared) = (simulation.processes[0].clone(), simulation.pes[0].0.shared());
         *shared.link.lock() = link;
         let _listener =
@@ -144,7 +149,7 @@ impl Simulation {
     fn new(
         job: &Job,
         topology: Topology,
-        seed: u64,
+        (seed, serial): (u64, u32),
         program: AnyProgram,
         tap: Option<Tap>,
         recording: Option<Recording>,
@@ -158,7 +163,8 @@ impl Simulation {
 
         let (clock, (wake_queue, woken)) = (SimulatedClock::new(), mpsc::channel());
         let threading = Threading::Simulated(clock.clone(), wake_queue);
-        let (number, registry) = (rng.below(u32::MAX), Arc::new(super::pe::registry(program)));
+        let (number, registry) =
+            (rng.below(u32::MAX) ^ serial, Arc::new(super::pe::registry(program)));
         // A tap knows the seed, and must not be able to name a function.
         let code_signer = CodeSigner(random()?);
         let (mut processes, mut pes, no_supervisor) =
