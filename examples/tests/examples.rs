@@ -253,12 +253,49 @@ fn fields_prints_a_row_for_each_case() {
 
 #[test]
 fn imbalance_is_exact_under_each_balancer() {
-    let names = ["greedy", "refine", "rotate", "comm", "none"].into_iter().cycle();
+    let names = ["greedy", "refine", "rotate", "comm", "none", "curve", "bisect", "tree", "auto"]
+        .into_iter()
+        .cycle();
     for (name, layout) in names.zip(layouts()) {
         let args = format!("13 3 20 +balancer {name} ++quiet");
         let output = run(command(env!("CARGO_BIN_EXE_imbalance"), &args, layout)).succeeded();
         assert!(output.ends_with(MATCHES), "{output}");
     }
+}
+
+/// What follows the first line of a program's output, which must be the same under each balancer.
+fn ending_under_balancers(program: &str, args: &str) -> String {
+    let flags = [
+        "+p1",
+        "+p3 +balancer curve",
+        "+p4 +n2 +balancer bisect",
+        "+p3 +sim 1 +balancer tree",
+        "+p2 +balancer auto",
+    ];
+    let endings = flags.map(|flags| {
+        let output =
+            run(command(program, &format!("{args} ++quiet"), Layout(flags, None))).succeeded();
+        output.split_once('\n').unwrap().1.to_owned()
+    });
+    assert!(endings.iter().all(|it| *it == endings[0]), "{endings:#?}");
+    endings[0].clone()
+}
+
+#[test]
+fn barnes_hut_matches_direct_summation_and_leaves_its_snapshots() {
+    let folder = tempfile::tempdir().unwrap();
+    let args = format!("1000 2 --save {}", folder.path().display());
+    assert!(
+        ending_under_balancers(env!("CARGO_BIN_EXE_barnes-hut"), &args)
+            .ends_with("matches direct summation\n")
+    );
+    assert_eq!(folder.path().join("step-2.npy").metadata().unwrap().len(), 128 + 1000 * 6 * 8);
+}
+
+#[test]
+fn amr_conserves_its_mass_as_blocks_split_and_merge() {
+    let ending = ending_under_balancers(env!("CARGO_BIN_EXE_amr"), "4 12");
+    assert!(ending.ends_with("mass is conserved\n") && !ending.contains(" 0 "), "{ending}");
 }
 
 #[test]

@@ -78,6 +78,7 @@ pub use integer::Integer;
 pub use job::c;
 pub use job::{Job, JobError, Runtime, UsageError, run};
 pub use matching::{Post, Tag, TagValue};
+pub use services::cache::Cache;
 pub use services::channel::Channel;
 pub use services::checkpoint::Checkpointed;
 pub use services::error::{TransferError, TransferErrorKind};
@@ -85,15 +86,16 @@ pub use services::error::{TransferError, TransferErrorKind};
 pub use services::field;
 pub use services::rpc::rpc;
 pub use services::trace::span;
-pub use services::{balance, completion, device, ranks, rma};
+pub use services::wall_time::WallTime;
+pub use services::{balance, completion, device, files, parallel, ranks, rma, topology};
 
 /// What nearly every program uses.
 pub mod prelude {
     pub use crate::completion::AsFuture;
     pub use crate::{
-        AnyValue, Args, ArrayOptions, AsyncCx, Buffer, Callback, Caller, Channel, ChareOptions,
-        Checkpointed, Cx, Destroy, Migratable, Post, Proxy, Region, RegionError, SendBuffer, Tag,
-        chare, entry, reduce,
+        AnyValue, Args, ArrayMap, ArrayOptions, AsyncCx, Buffer, Callback, Caller, Channel,
+        ChareOptions, Checkpointed, Cx, Destroy, Migratable, Post, Proxy, Region, RegionError,
+        Restart, SectionHandle, SendBuffer, Tag, chare, entry, reduce,
     };
 }
 

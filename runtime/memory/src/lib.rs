@@ -17,7 +17,7 @@
 //! - The job's other processes are trusted to keep what they have lent unchanged until it returns.
 //!
 //! The crate also has the other `unsafe` building blocks of the runtime: [`Task`], [`TaskQueue`],
-//! [`SharedWords`], [`Scoped`] and `FastAny`.
+//! [`SharedWords`], [`Scoped`], [`WorkOffer`] and `FastAny`.
 
 #![allow(unsafe_code)]
 
@@ -52,6 +52,7 @@ mod task;
 mod task_queue;
 mod view;
 mod words_cache;
+mod work_offer;
 
 pub use buffer::*;
 pub use chunks::SinkChunks;
@@ -82,6 +83,7 @@ pub use task::{Task, read_task, write_task};
 pub use task_queue::TaskQueue;
 pub use view::{DeviceView, DeviceViewMut};
 pub use words_cache::WordsCache;
+pub use work_offer::WorkOffer;
 
 /// The settings of a property test that does the same on every run.
 #[cfg(test)]

@@ -39,6 +39,11 @@ impl<'a> Packer<'a> {
         packer.put_fixed(&count).map(|()| packer)
     }
 
+    /// A packer that passes its bytes on, but for the last few.
+    pub(crate) fn spilling(spill: Spill<'a>) -> Self {
+        Self { bytes: Vec::with_capacity(SPILL), spill: Some(spill), schema: None }
+    }
+
     pub(crate) fn is_described(&self) -> bool {
         self.schema.is_some()
     }

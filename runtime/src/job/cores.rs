@@ -78,6 +78,11 @@ fn domain_on(host: Sysfs<'_>, Core(cpu): Core, mask: &[Core]) -> Option<CpuSet> 
     Some(set)
 }
 
+/// The number of the NUMA domain that all of `cores` are in, if there is one.
+pub(super) fn common_domain(cores: &[Core]) -> Option<u32> {
+    Sysfs::of_host().common_domain(&Vec::from_iter(cores.iter().map(|core| core.0)))
+}
+
 /// Keeps this thread on `core`.
 pub(super) fn pin(Core(cpu): Core) -> Result<()> {
     let mut set = CpuSet::new();

@@ -57,7 +57,8 @@ impl EventLoop {
             }
             if activity == Activity::Idle {
                 let done = scheduler.run_idle_work();
-                let has_helped = done == IdleWork::Nothing && self.help_with_a_copy();
+                let has_helped = done == IdleWork::Nothing
+                    && (self.help_with_a_copy() || scheduler.help_with_a_loop());
                 scheduler.rest(done, has_helped, &mut backoff)?;
             }
             scheduler.run_postponed_if_due();

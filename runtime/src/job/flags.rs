@@ -192,7 +192,7 @@ mod tests {
         for (line, cause) in [
             (
                 "+balancer best",
-                "`+balancer` needs greedy, refine, rotate, comm or none, not `best`",
+                "`+balancer` needs greedy, refine, rotate, comm, curve, bisect, tree, auto or none, not `best`",
             ),
             ("+balancer comm +LBPeriod -1", "`+LBPeriod` needs a time above 0, not `-1`"),
             ("+balancer none +LBPeriod 1", "`+LBPeriod` needs a `+balancer`"),

@@ -19,6 +19,7 @@ use super::placement::Placement;
 use super::routing::{self, Choice, HostSummary, Requested};
 use crate::chare::program::registry::Registry;
 use crate::scheduler::Threading;
+use crate::world::Hardware;
 
 /// What process 0 tells one process.
 #[derive(Serialize, Deserialize)]
@@ -105,6 +106,20 @@ impl Handshake {
     /// How reports name this process, as in `process 3 on node17`.
     pub(super) fn name(&self) -> String {
         self.hello.name(self.me)
+    }
+
+    /// Finds out what the job runs on, in all processes at once.
+    pub(super) fn survey(&self, peers: &mut ProcessTree) -> Result<Hardware> {
+        let domains: Vec<_> = match &self.pins[..] {
+            [] => {
+                vec![cores::common_domain(&self.hello.mask); self.topology().per_process as usize]
+            }
+            pins => pins.chunks(1).map(cores::common_domain).collect(),
+        };
+        peers.decide(&(self.hello.host.machine, domains), |all| {
+            let domains = all.iter().flat_map(|(_, domains)| domains).copied();
+            Ok(vec![Hardware::new(all.iter().map(|(host, _)| host), domains); all.len()])
+        })
     }
 
     /// Chooses the job's providers, in all processes at once.

@@ -119,7 +119,7 @@ impl ProcessShared {
             network: network.into(),
             readonlies: Arc::new(ReadonlyStore::new(topology.per_process)),
             tags: SharedTags::default(),
-            measure: job.balancing.measure,
+            measure: job.balancing.needs.measure,
             initialised: Once::new(),
             probes: Mutex::default(),
             link: Mutex::default(),

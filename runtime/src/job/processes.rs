@@ -123,6 +123,7 @@ pub(super) fn work<T>(
     let (topology, pes) = (handshake.topology(), handshake.topology().per_process as usize);
     let maps = pes * MAPS_PER_PE + handshake.neighbours() as usize * MAPS_PER_NEIGHBOUR;
     require_maps(maps, format!("run {pes} PEs in {}", handshake.name()))?;
+    let hardware = Arc::new(handshake.survey(peers)?);
     let mut connection = connect(job, requested, &handshake, peers)?;
     if job.shows_info {
         info::show(job, &handshake, connection.as_mut(), peers)?;
@@ -142,8 +143,12 @@ pub(super) fn work<T>(
         recording,
     )?;
     let shared = ProcessShared::new(job, handshake.job(), registry, &network, topology);
-    let services =
-        Arc::new(SharedServices::new(job, handshake.key_signer(), handshake.code_signer()));
+    let services = Arc::new(SharedServices::new(
+        job,
+        hardware,
+        handshake.key_signer(),
+        handshake.code_signer(),
+    ));
     let _attached = attach(&process, &shared);
     let mut transports = transports.into_iter();
     let mut pins = handshake.pins.iter().copied();

@@ -12,16 +12,20 @@ use crate::message::Handlers;
 use crate::protocol::quiescence::IdleCounts;
 use crate::scheduler::{PeLocal, part};
 use crate::services::balance::{self, Balancing, LoadDatabase};
+use crate::services::cache::{CacheTables, Caches};
 use crate::services::channel::{self, Channels, Connections, TaggedRoute};
 use crate::services::checkpoint::{
     self, Batches, Restarting, Restorer, Saving, SerialCounters, Snapshot,
 };
 use crate::services::completion::{Completions, SourceWatches};
 use crate::services::device::{Devices, PeDevice};
+use crate::services::files::{self, Aggregator, Disk, Outputs, Reads};
 use crate::services::ranks::{self, Ranks};
 use crate::services::rma::{self, KeyCache, RemoteAccesses, SegmentTable};
 use crate::services::rpc::Rpcs;
+use crate::services::topology::Whereabouts;
 use crate::services::wait::ServiceWait;
+use crate::world::Hardware;
 
 /// What the services of a process's PEs share.
 pub(super) struct SharedServices {
@@ -30,10 +34,17 @@ pub(super) struct SharedServices {
     key_cache: Arc<KeyCache>,
     devices: Arc<Devices>,
     code_signer: CodeSigner,
+    hardware: Arc<Hardware>,
+    caches: Arc<CacheTables>,
 }
 
 impl SharedServices {
-    pub(super) fn new(job: &Job, signer: KeySigner, code_signer: CodeSigner) -> Self {
+    pub(super) fn new(
+        job: &Job,
+        hardware: Arc<Hardware>,
+        signer: KeySigner,
+        code_signer: CodeSigner,
+    ) -> Self {
         let devices = Arc::new(Devices::new(job.backend));
         Self {
             balancing: job.balancing,
@@ -41,6 +52,8 @@ impl SharedServices {
             key_cache: KeyCache::new(signer),
             devices,
             code_signer,
+            hardware,
+            caches: Arc::default(),
         }
     }
 }
@@ -50,7 +63,7 @@ part! {
     pub(super) struct Services {
         uses(
             completions: Completions, accesses: RemoteAccesses, channels: Channels, ranks: Ranks,
-            balancing: Balancing, saving: Saving, restarting: Restarting,
+            balancing: Balancing, saving: Saving, restarting: Restarting, disk: Disk, outputs: Outputs,
         );
     }
 }
@@ -63,6 +76,7 @@ impl Services {
         channel::register(handlers);
         ranks::register(handlers);
         balance::register(handlers);
+        files::register(handlers);
         checkpoint::register(handlers);
     }
 
@@ -73,6 +87,14 @@ impl Services {
         pe.give(shared.key_cache.clone());
         pe.give(shared.devices.clone());
         pe.give(shared.code_signer);
+        pe.give(shared.hardware.clone());
+        pe.give(shared.caches.clone());
+        pe.make(Whereabouts::new);
+        pe.make(Caches::new);
+        pe.make(Disk::new);
+        pe.make(Aggregator::new);
+        pe.make(Outputs::new);
+        pe.make(Reads::new);
         pe.make(Rpcs::new);
         pe.make(Completions::new);
         pe.make(SourceWatches::new);
@@ -115,9 +137,9 @@ impl Services {
         Activity::busy_if(self.completions.promptly(activities).contains(&Activity::Busy))
     }
 
-    /// The services' part of a detection round, or `None` while the network works for them.
+    /// The services' part of a detection round, or `None` while the network or the disk works for them.
     pub(super) fn idle_counts(&self) -> Option<IdleCounts> {
-        self.accesses.are_settled().then(|| {
+        (self.accesses.are_settled() && self.disk.is_idle()).then(|| {
             let counts = self.channels.idle_counts();
             IdleCounts { unmatched: counts.unmatched.max(self.ranks.unmatched()), ..counts }
         })
@@ -125,11 +147,12 @@ impl Services {
 
     /// What waits in the services, for a stall report.
     pub(super) fn waits(&self) -> impl Iterator<Item = ServiceWait> {
-        [self.channels.waits(), self.ranks.waits()].into_iter().flatten()
+        [self.channels.waits(), self.ranks.waits(), self.outputs.waits()].into_iter().flatten()
     }
 
-    /// Turns an exit into a failure if a checkpoint has been asked for and not taken.
+    /// Turns an exit into a failure if a checkpoint has been asked for and not taken, or a file is not whole.
     pub(super) fn check_exit(&self) {
         self.saving.on_end();
+        self.outputs.on_end();
     }
 }

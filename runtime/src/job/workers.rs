@@ -13,9 +13,9 @@ use super::error::{JobError, UsageError};
 use super::processes::{finish, result_of, work};
 use super::routing::Requested;
 use super::size::{JobSize, MOST_PES_ON_HOST};
-use crate::chare::object::meter::Measure;
+
 use crate::chare::program::registry::{AnyProgram, Program};
-use crate::services::balance::BalancerSettings;
+use crate::services::balance::{BalancerSettings, Needs};
 
 /// The settings of a [`Job`] that a process other than the first acts on.
 #[derive(Clone, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ struct WorkerSettings {
     message_timeout: Option<Duration>,
     provider: Option<String>,
     endpoints: Option<NonZeroU32>,
-    measure: Measure,
+    balancer_needs: Needs,
     backend: Option<String>,
     is_pinned: bool,
     shows_info: bool,
@@ -42,7 +42,7 @@ impl WorkerSettings {
             message_timeout,
             provider: job.provider.clone(),
             endpoints,
-            measure: job.balancing.measure,
+            balancer_needs: job.balancing.needs,
             backend: job.backend.map(|it| it.to_string()),
             is_pinned,
             shows_info,
@@ -67,7 +67,7 @@ impl WorkerSettings {
             message_timeout,
             provider,
             endpoints,
-            balancing: BalancerSettings { measure: self.measure, ..Default::default() },
+            balancing: BalancerSettings { needs: self.balancer_needs, ..Default::default() },
             backend: self.backend.and_then(|name| name.parse().ok()),
             is_pinned,
             shows_info,

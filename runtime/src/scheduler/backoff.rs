@@ -1,5 +1,6 @@
 //! What a PE does between having no work and going to sleep.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 /// Polls between two readings of the clock.
@@ -15,30 +16,38 @@ const YIELDING: Duration = Duration::from_micros(500);
 pub(crate) struct Backoff {
     is_oversubscribed: bool,
     polls_left: u32,
-    since: Option<Instant>,
+    /// When this wait began, and the latest reading of the clock in it.
+    wait: Option<(Instant, Instant)>,
 }
 
 impl Backoff {
     /// With more PEs than cores, the PE that a spin waits for may need this very core.
     pub(crate) fn new(is_oversubscribed: bool) -> Self {
-        Self { is_oversubscribed, polls_left: 0, since: None }
+        Self { is_oversubscribed, polls_left: 0, wait: None }
     }
 
     #[inline]
     pub(crate) fn reset(&mut self) {
-        (self.polls_left, self.since) = (if self.is_oversubscribed { 0 } else { BURST }, None);
+        (self.polls_left, self.wait) = (if self.is_oversubscribed { 0 } else { BURST }, None);
     }
 
-    /// Follows each poll that has found nothing, and tells whether the PE should sleep.
+    /// Reads the clock, adds the time since this wait's last reading to `total`, and returns the length of the wait.
+    pub(super) fn count_idle_time(&mut self, total: &Cell<Duration>) -> Duration {
+        let now = Instant::now();
+        let (began, latest) = self.wait.get_or_insert((now, now));
+        total.update(|total| total + (now - std::mem::replace(latest, now)));
+        now - *began
+    }
+
+    /// Follows each poll that has found nothing, and tells whether the PE should sleep. The wait counts as `idle_time`.
     #[inline]
-    pub(crate) fn should_sleep(&mut self) -> bool {
+    pub(crate) fn should_sleep(&mut self, idle_time: &Cell<Duration>) -> bool {
         // No `spin_loop`: a poll is a pause already, and the hint adds a tenth to a ping.
         if self.polls_left > 0 {
             self.polls_left -= 1;
             return false;
         }
-        let now = Instant::now();
-        let idle = now - *self.since.get_or_insert(now);
+        let idle = self.count_idle_time(idle_time);
         if idle < SPINNING && !self.is_oversubscribed {
             self.polls_left = BURST;
         } else if idle < YIELDING {

@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use charmeuse_net::threads::PeWaker;
-use charmeuse_net::{self as provider, wait_for};
+use charmeuse_net::{self as provider, PeId, wait_for};
 
 use super::backoff::Backoff;
 use super::network::Network;
@@ -74,6 +74,34 @@ impl Scheduler {
         }
     }
 
+    /// Calls `piece` until it returns false, here and on the idle PEs of this process.
+    pub(crate) fn share_loop(&self, piece: &(dyn Fn() -> bool + Sync)) {
+        if self.process.is_simulated() || self.world.pes_per_process() == 1 {
+            return while piece() {};
+        }
+        let wake = |pe| self.process.mailbox(PeId(pe)).wake_if_asleep();
+        self.process
+            .loops
+            .run(self.place_in_process(), piece, || self.world.local_pes().for_each(wake));
+    }
+
+    /// Does a piece of another PE's loop, and tells whether there was one.
+    #[inline]
+    pub(crate) fn help_with_a_loop(&self) -> bool {
+        let loops = &self.process.loops;
+        let has_helped = loops.are_open() && loops.help(self.place_in_process());
+        if has_helped {
+            // The piece may have sent messages.
+            self.count_task();
+            self.send_bundles();
+        }
+        has_helped
+    }
+
+    fn place_in_process(&self) -> usize {
+        (self.me().0 - self.world.first_local_pe().0) as usize
+    }
+
     /// Runs the idle timer if it is due, and tells whether it was.
     fn run_idle_timer(&self) -> bool {
         let due = self.idle_timer.borrow_mut().take_if(|(time, _)| *time <= self.now());
@@ -95,15 +123,18 @@ impl Scheduler {
         }
         match done {
             IdleWork::Nothing if has_helped => backoff.reset(),
-            IdleWork::Nothing if backoff.should_sleep() && !self.run_idle_timer() => {
+            IdleWork::Nothing
+                if backoff.should_sleep(&self.idle_time) && !self.run_idle_timer() =>
+            {
                 self.sleep()?;
+                backoff.count_idle_time(&self.idle_time);
                 self.record_idleness();
             }
             // An idle task that comes back keeps the PE from sleeping, but not others from the core.
             IdleWork::IdleTasks
                 if !self.run_idle_timer()
                     && !self.idle_tasks.borrow().is_empty()
-                    && backoff.should_sleep() =>
+                    && backoff.should_sleep(&self.idle_time) =>
             {
                 std::thread::yield_now();
             }
@@ -155,6 +186,9 @@ impl Scheduler {
                 armed => armed.flatten().unwrap_or_default().into_iter().flatten(),
             };
             let Some(threads) = threads.arm().and_then(PeWaker::event_fd) else { break };
+            if self.process.loops.are_open() {
+                break;
+            }
             let time_left = wake_time.map(|time| time.saturating_duration_since(Instant::now()));
             let timeout = longest.into_iter().chain(time_left).min();
             if wait_for([threads.as_fd()].into_iter().chain(network), timeout)?.is_some() {

@@ -12,6 +12,7 @@ mod clock;
 mod device_events;
 mod frames;
 mod idle;
+mod loops;
 mod network;
 mod pacer;
 mod pe_local;

@@ -12,6 +12,7 @@ use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashSet;
 
 use super::clock::{Clock, SimulatedClock};
+use super::loops::Loops;
 use super::recorder::Recording;
 use super::system_tasks::SystemTasks;
 
@@ -37,6 +38,7 @@ pub(crate) struct Process {
     is_oversubscribed: bool,
     /// Lets idle PEs help with long copies, where each has a core of its own.
     copier: Option<ParallelCopier>,
+    pub(super) loops: Loops,
     pub(super) recording: Option<Recording>,
     mailboxes: Arc<[Arc<Mailbox>]>,
     system_tasks: Box<[SystemTasks]>,
@@ -104,6 +106,7 @@ impl Process {
             is_oversubscribed: matches!(threading, Threading::Oversubscribed),
             copier: (matches!(threading, Threading::Dedicated) && topology.per_process > 1)
                 .then(ParallelCopier::default),
+            loops: Loops::new(topology.per_process),
             recording,
             mailboxes: topology.pes_of(id).map(mailbox).collect::<Result<_>>()?,
             system_tasks: topology.pes_of(id).map(|_| SystemTasks::new()).collect(),

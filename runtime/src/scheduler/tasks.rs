@@ -11,7 +11,7 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use charmeuse_memory::device::QueueEvent;
 use charmeuse_memory::{Task, TaskQueue, device};
@@ -87,6 +87,8 @@ part! {
         pub(super) idle_tasks: RefCell<Vec<Task>>,
         /// An idle task, and the time before which it is not to run.
         pub(super) idle_timer: RefCell<Option<(Instant, Task)>>,
+        /// How long this PE has waited for work, but for the first few polls of each wait.
+        pub(crate) idle_time: Cell<Duration>,
         counters: Counters,
         recorder: Option<Box<Recorder>> = process.recording.clone().map(|it| Recorder::new(world, it)),
         pub(super) mailbox: Arc<Mailbox> = process.mailbox(world.me()).clone(),

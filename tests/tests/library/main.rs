@@ -1,11 +1,17 @@
-//! Charmeuse as a library: calls on a runtime, chares that are declared in Rust, and remote closures.
+//! Charmeuse as a library: calls on a runtime, chares that are declared in Rust, and the services that are tested by those.
 
+mod balancing;
 mod c_api;
+mod caches;
 mod calls;
 mod declarations;
+mod files;
+mod loops;
 mod mixed;
 mod rpcs;
 mod testing;
+mod topology;
+mod values;
 mod workers;
 
 /// Declares tests that run an async function as a call: on threads, across processes and in simulations.

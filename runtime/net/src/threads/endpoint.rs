@@ -84,10 +84,15 @@ impl Mailbox {
             open.push(mail);
             self.has_mail.store(true, Relaxed);
         }
+        self.wake_if_asleep();
+        Ok(())
+    }
+
+    /// Wakes the PE if it sleeps. Otherwise it sees what the caller has stored, at the latest once it is armed.
+    pub fn wake_if_asleep(&self) {
         if self.sleep.must_wake() {
             self.wake();
         }
-        Ok(())
     }
 }
 

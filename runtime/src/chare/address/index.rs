@@ -35,6 +35,12 @@ pub trait ArrayIndex: Sized + 'static {
 
     /// The index that was packed into `code`.
     fn unpack(code: PackedIndex) -> Self;
+    /// The first three coordinates of a grid's index.
+    #[doc(hidden)]
+    fn point(code: PackedIndex) -> Option<[f64; 3]> {
+        let along = |axis| if axis < Self::RANK { coordinate(code, Self::RANK, axis) } else { 0 };
+        (Self::RANK > 0).then(|| [0, 1, 2].map(|axis| along(axis) as f64))
+    }
     /// Describes a user's index in a checkpoint, where its code alone would hide a change of type.
     #[doc(hidden)]
     fn save(_code: PackedIndex, _packer: &mut Packer<'_>) -> Result<(), PackError> {

@@ -217,7 +217,10 @@ pub trait ArrayMap: MapGroup {
     /// The index type of the arrays that it places.
     type Key: ArrayIndex;
 
-    /// The PE of an element. All branches must give the same answer, always.
+    /// The PE of an element. All branches must give the same answer, for as long as the job runs.
+    ///
+    /// A restart may have another number of PEs, so do not store that, but ask
+    /// [`Topology::current`](crate::topology::Topology::current).
     #[doc(alias = "procNum")]
     fn pe_of(&self, index: Self::Key) -> usize;
 }

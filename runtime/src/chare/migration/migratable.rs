@@ -26,6 +26,12 @@ pub trait Migratable: Chare + Serialize + DeserializeOwned {
     #[doc(alias = "usesAtSync")]
     const USES_AT_SYNC: bool = false;
 
+    /// Where the element is in the space that is simulated, for balancers such as [`Curve`](crate::balance::Curve).
+    /// By default the first three numbers of its index serve, if that is a grid's.
+    fn coordinates(&self) -> Option<[f64; 3]> {
+        None
+    }
+
     /// Runs before it moves.
     #[doc(alias = "ckAboutToMigrate")]
     fn leaving(&mut self, cx: &Cx<Self>) {}

@@ -3,6 +3,8 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use charmeuse_memory::{PackContext, PackMode};
+
 use super::migratable::{Migratable, Restart};
 use crate::chare::address::index::ArrayIndex;
 use crate::chare::object::cell::{Access, ChareCell, SharedBranch};
@@ -53,6 +55,11 @@ pub(crate) struct MigratableVTable {
     pub(crate) check_index: fn(PackedIndex, &mut Unpacker<'_>) -> Result<(), PackError>,
     pub(super) save: fn(&dyn AnyChare, &mut Packer<'_>) -> Result<(), PackError>,
     pub(super) load: fn(ChareRecord, &mut Unpacker<'_>) -> Loaded,
+    /// What the chare says of its coordinates, and those of an index.
+    pub(crate) coordinates: fn(&dyn AnyChare) -> Option<[f64; 3]>,
+    pub(crate) point: fn(PackedIndex) -> Option<[f64; 3]>,
+    /// How many bytes the chare serialises to, or as many as it gets to before that fails.
+    pub(crate) size: fn(&dyn AnyChare) -> usize,
     /// Has the first chare absorb the second.
     pub(crate) absorb: fn(&dyn AnyChare, &dyn AnyChare),
     pub(crate) run_hook: fn(&dyn AnyChare, Hook<'_>),
@@ -77,11 +84,39 @@ const fn info<C: Migratable>() -> &'static MethodInfo {
 }
 
 fn save<C: Migratable>(chare: &dyn AnyChare, packer: &mut Packer<'_>) -> Result<(), PackError> {
+    inspect(chare, "serialised", |chare: &C| packer.put(chare))
+        .ok_or("it was borrowed by `cx.local`, and never given back")?
+}
+
+fn coordinates<C: Migratable>(chare: &dyn AnyChare) -> Option<[f64; 3]> {
+    inspect(chare, "asked for its coordinates", |chare: &C| {
+        let point = Migratable::coordinates(chare)?;
+        assert!(point.iter().all(|it| it.is_finite()), "{point:?} is not finite");
+        Some(point)
+    })?
+}
+
+fn size<C: Migratable>(chare: &dyn AnyChare) -> usize {
+    let mut bytes = 0;
+    let mut count = |more: &[u8]| bytes += more.len();
+    let mut packer = Packer::spilling(&mut count);
+    // In this mode, buffers are written out and stay where they are.
+    _ = PackContext::new(PackMode::Checkpoint).pack(|| save::<C>(chare, &mut packer));
+    let unspilled = packer.bytes.len();
+    bytes + unspilled
+}
+
+/// Lends `work` a chare outside its methods, unless it is in use.
+fn inspect<C: Migratable, T>(
+    chare: &dyn AnyChare,
+    doing: &str,
+    work: impl FnOnce(&C) -> T,
+) -> Option<T> {
     let (site, cell) = (chare.record().site(), &Cx::<C>::known(chare).cell);
-    let chare = cell.borrow().ok_or("it was borrowed by `cx.local`, and never given back")?;
-    let saved = blame_chare(site, "serialised", || packer.put(chare.get()));
+    let chare = cell.borrow()?;
+    let value = blame_chare(site, doing, || work(chare.get()));
     cell.put_back(chare);
-    saved
+    Some(value)
 }
 
 fn load<C: Migratable>(record: ChareRecord, unpacker: &mut Unpacker<'_>) -> Loaded {
@@ -143,6 +178,9 @@ impl MigratableVTable {
             check_index: C::Index::check_saved,
             save: save::<C>,
             load: load::<C>,
+            coordinates: coordinates::<C>,
+            point: C::Index::point,
+            size: size::<C>,
             absorb: absorb::<C>,
             run_hook: run_hook::<C>,
             sdag: None,

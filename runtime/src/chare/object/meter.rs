@@ -24,6 +24,9 @@ pub(crate) enum Measure {
 #[derive(Default)]
 pub(crate) struct Meter {
     is_simulated: bool,
+    /// The program has turned measuring off, or else the balancer needs no times until its next step.
+    pub(super) is_off: Cell<bool>,
+    pub(super) is_resting: Cell<bool>,
     /// The seconds that have been charged to any method, so that a method is not charged for those within it.
     charged: Cell<f64>,
     /// For each method that is running, when it began and what had been charged by then.
@@ -36,6 +39,10 @@ pub(crate) struct Meter {
 impl Meter {
     pub(crate) fn new(is_simulated: bool) -> Self {
         Self { is_simulated, ..Self::default() }
+    }
+
+    pub(crate) fn is_on(&self) -> bool {
+        !self.is_off.get() && !self.is_resting.get()
     }
 
     pub(crate) fn start(&self) {
@@ -59,9 +66,11 @@ impl Meter {
     }
 
     pub(crate) fn count_call(&self, to: ChareId) {
-        if let Some(from) = ChareRecord::with_running(|record| {
-            Some(record.filter(|it| it.collection.is_some())?.id)
-        }) {
+        if self.is_on()
+            && let Some(from) = ChareRecord::with_running(|record| {
+                Some(record.filter(|it| it.collection.is_some())?.id)
+            })
+        {
             *self.calls.borrow_mut().entry((from, to)).or_default() += 1;
         }
     }

@@ -33,7 +33,9 @@ part! {
         uses(scheduler: Scheduler, wire: Wire) given(pub(crate) measure: Measure);
         pub(crate) meter: Meter = Meter::new(scheduler.process().is_simulated()),
         /// The meter or a recorder times each method.
-        is_timed: bool = scheduler.recorder().is_some() || measure != Measure::Nothing,
+        is_timed: Cell<bool> = (scheduler.recorder().is_some() || measure != Measure::Nothing).into(),
+        /// A method has run since the balancer last cleared this.
+        pub(crate) has_run: Cell<bool>,
         exit: Cell<Exit>,
         /// Wakes the monitor when an exit [needs that check](Self::unchecked_exit).
         pub(crate) exit_requested: Subscription,
@@ -63,31 +65,52 @@ impl Runner {
         work: impl FnOnce() -> Result<T>,
     ) -> Option<T> {
         chare.method.set(method);
-        if self.is_timed {
-            self.start_timing();
-        }
+        self.has_run.set(true);
+        // The method may turn the meter on or off.
+        let is_metered = self.is_timed.get().then(|| self.start_timing());
         let outcome = catch_unwind(AssertUnwindSafe(|| chare.as_running(work)));
-        if self.is_timed {
-            self.stop_timing(chare, method, phase);
+        if let Some(is_metered) = is_metered {
+            self.stop_timing(chare, method, phase, is_metered);
         }
         self.conclude(chare, outcome)
     }
 
+    /// Turns the meter on or off for the program.
+    pub(crate) fn allow_metering(&self, is_allowed: bool) {
+        self.meter.is_off.set(!is_allowed);
+        self.is_timed.set(self.scheduler.recorder().is_some() || self.is_metered());
+    }
+
+    /// Turns the meter on or off for the balancer.
+    pub(crate) fn want_metering(&self, is_wanted: bool) {
+        self.meter.is_resting.set(!is_wanted);
+        self.allow_metering(!self.meter.is_off.get());
+    }
+
+    fn is_metered(&self) -> bool {
+        self.measure != Measure::Nothing && self.meter.is_on()
+    }
+
+    /// Tells whether the meter has been started.
     #[cold]
-    fn start_timing(&self) {
+    fn start_timing(&self) -> bool {
         if let Some(recorder) = self.scheduler.recorder() {
             // In a trace, the arrow from the send ends at the first method that the message runs.
             let options = &self.wire.options;
             recorder.begin(options.replace(Options { sent: None, ..options.get() }).sent);
         }
-        if self.measure != Measure::Nothing {
-            self.meter.start();
-        }
+        self.is_metered().then(|| self.meter.start()).is_some()
     }
 
     #[cold]
-    fn stop_timing(&self, chare: &ChareRecord, method: &'static MethodInfo, phase: EntryPhase) {
-        if self.measure != Measure::Nothing {
+    fn stop_timing(
+        &self,
+        chare: &ChareRecord,
+        method: &'static MethodInfo,
+        phase: EntryPhase,
+        is_metered: bool,
+    ) {
+        if is_metered {
             self.meter.stop(chare);
         }
         if let Some(recorder) = self.scheduler.recorder() {

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | [`Sum`], [`Product`], [`Min`], [`Max`] | integers and floats | the same |
 //! | [`And`], [`Or`], [`Xor`] | `bool`, and integers bit by bit | the same |
+//! | [`Sum`] | a type of your own that is [`Summable`] | the same |
 //! | any of those | a `Vec`, array or tuple of what it takes | the same, element by element |
 //! | a tuple of reducers | a tuple of what they take | the same |
 //! | [`fields!`] | a struct | the same, field by field |
@@ -17,6 +18,7 @@
 //! that does not fit its type ends the job.
 
 use std::fmt::Display;
+use std::ops::Add;
 
 pub use super::ordered::Ordered;
 use super::overflow::{OverflowCursor, Overflows};
@@ -38,6 +40,19 @@ fn conflict(cause: impl Display) -> Conflict {
 /// Adds. An integer sum that does not fit its type ends the job.
 #[derive(Clone, Copy, Debug)]
 pub struct Sum;
+
+/// Lets [`Sum`] add a type of your own by its `+`, alone or in a `Vec`, an array or a tuple. Write
+/// `impl reduce::Summable for Force {}`.
+pub trait Summable: Add<Output = Self> + Clone {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Summable> Combine<T> for Sum {
+    #[inline]
+    fn combine(self, total: &mut T, value: T, _: &mut OverflowCursor<'_>) -> Combined {
+        *total = total.clone() + value;
+        Ok(())
+    }
+}
 
 /// Multiplies. An integer product that does not fit its type ends the job.
 #[derive(Clone, Copy, Debug)]

@@ -8,7 +8,8 @@ use crate::scheduler::PackedIndex;
 /// A way to reduce values of type `T`. [`With`](super::reduce::With) makes one of your own.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot reduce values of type `{T}`",
-    note = "the documentation of `charmeuse::reduce` lists what each reducer takes"
+    note = "the documentation of `charmeuse::reduce` lists what each reducer takes",
+    note = "`Sum` adds a type of your own that has `Add`, given `impl reduce::Summable for` that type"
 )]
 pub trait Reducer<T>: Copy + Send + 'static {
     /// What the callback gets.
@@ -32,7 +33,8 @@ pub(crate) type Combined = Result<(), Conflict>;
 /// A reducer that makes one `T` of two.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot combine values of type `{T}`",
-    note = "the documentation of `charmeuse::reduce` lists what each reducer takes"
+    note = "the documentation of `charmeuse::reduce` lists what each reducer takes",
+    note = "`Sum` adds a type of your own that has `Add`, given `impl reduce::Summable for` that type"
 )]
 pub trait Combine<T>: Copy + Send + 'static {
     /// Adds `value` to `total`.

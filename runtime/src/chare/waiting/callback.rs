@@ -132,6 +132,15 @@ impl<T: Param> Callback<T> {
         Self::future_of(None)
     }
 
+    /// Gives `call` a [future's](Self::future) callback, and returns that future, as in
+    /// `Callback::ask(|done| cells.weigh(done)).await`.
+    #[track_caller]
+    pub fn ask(call: impl FnOnce(Self)) -> Reply<T> {
+        let (callback, reply) = Self::future();
+        call(callback);
+        reply
+    }
+
     /// As [`future`](Self::future), for the value that `source` returns.
     #[track_caller]
     pub(crate) fn future_of(source: Option<&'static MethodInfo>) -> (Self, Reply<T>) {

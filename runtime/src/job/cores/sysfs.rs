@@ -30,6 +30,16 @@ impl Sysfs<'_> {
         domains
     }
 
+    /// The kernel's number for the NUMA domain that all of `cpus` are in, if there is one.
+    pub(super) fn common_domain(self, cpus: &[usize]) -> Option<u32> {
+        fs::read_dir(self.0.join("node")).ok()?.flatten().find_map(|node| {
+            let number = node.file_name().to_str()?.strip_prefix("node")?.parse().ok()?;
+            let list = read_cpu_list(&node.path().join("cpulist"));
+            let is_listed = |cpu| list.iter().any(|range| range.contains(cpu));
+            (!cpus.is_empty() && cpus.iter().all(is_listed)).then_some(number)
+        })
+    }
+
     /// The lowest CPU on the same physical core as `cpu`, which identifies that core.
     pub(super) fn physical_core(self, cpu: usize) -> usize {
         let path = self.0.join(format!("cpu/cpu{cpu}/topology/thread_siblings_list"));

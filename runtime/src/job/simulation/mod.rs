@@ -35,6 +35,7 @@ use super::{Job, JobError, info, signal};
 use crate::chare::program::registry::{AnyProgram, MainChare};
 use crate::scheduler::recorder::Recording;
 use crate::scheduler::{Process, SimulatedClock, SimulatedTurn, Threading};
+use crate::world::Hardware;
 
 /// The default is not the number of cores, so that a seed means the same on every machine.
 const DEFAULT_PES: usize = 4;
@@ -167,6 +168,7 @@ impl Simulation {
             (rng.below(u32::MAX) ^ serial, Arc::new(super::pe::registry(program)));
         // A tap knows the seed, and must not be able to name a function.
         let code_signer = CodeSigner(random()?);
+        let hardware = Arc::new(Hardware::simulated(topology.processes));
         let (mut processes, mut pes, no_supervisor) =
             (Vec::new(), Vec::new(), Arc::new(EventFd::new()?));
         for id in (0..topology.processes).map(ProcessId) {
@@ -175,7 +177,12 @@ impl Simulation {
                 Process::new(id, topology, gpus, &threading, &no_supervisor, recording.clone())?;
             let shared =
                 ProcessShared::new(job, number, registry.clone(), sim::DESCRIPTION, topology);
-            let services = Arc::new(SharedServices::new(job, KeySigner(seed.into()), code_signer));
+            let services = Arc::new(SharedServices::new(
+                job,
+                hardware.clone(),
+                KeySigner(seed.into()),
+                code_signer,
+            ));
             for pe in process.pes().map(PeId) {
                 let transport = Some(Transport::on_network(sim::endpoint(&network, pe), tables));
                 let pe = Pe::new(pe, process.clone(), shared.clone(), services.clone(), transport);

@@ -34,4 +34,26 @@ pub trait Balancer: Sync {
     fn uses_traffic(&self) -> bool {
         false
     }
+
+    /// Whether [`Object::bytes`](super::Object::bytes) is to be known, for which each step serialises every element.
+    fn uses_sizes(&self) -> bool {
+        false
+    }
+
+    #[doc(hidden)]
+    fn procedure(&self) -> Procedure {
+        Procedure::Central
+    }
+}
+
+/// How the runtime takes the steps of a balancer.
+#[derive(Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Procedure {
+    /// The main PE gathers all objects, and calls `place`.
+    #[default]
+    Central,
+    /// The main PE gathers each PE's total, and the PEs choose their own objects.
+    ByQuotas,
+    /// As `Central`, but only when that pays.
+    WhenWorthwhile,
 }

@@ -3,7 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{Balancer, Comm, Greedy, Refine, Rotate};
+use serde::{Deserialize, Serialize};
+
+use super::balancer::Procedure;
+use super::{Auto, Balancer, Bisect, Comm, Curve, Greedy, Refine, Rotate, Tree};
 use crate::chare::object::meter::Measure;
 
 /// A job's balancer, its period, and whether its steps are reported.
@@ -11,10 +14,17 @@ use crate::chare::object::meter::Measure;
 pub(crate) struct BalancerSettings {
     /// The balancer, which only the main PE runs.
     pub(crate) balancer: Option<&'static dyn Balancer>,
-    /// What each PE has to measure for it.
-    pub(crate) measure: Measure,
+    pub(crate) needs: Needs,
     pub(crate) period: Option<Duration>,
     pub(crate) is_quiet: bool,
+}
+
+/// What each PE has to do for the balancer.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Needs {
+    pub(crate) measure: Measure,
+    pub(super) sizes: bool,
+    pub(super) procedure: Procedure,
 }
 
 /// The error for a `+balancer` that names none.
@@ -29,11 +39,14 @@ impl BalancerSettings {
     /// Chooses the program's own balancer or a built-in one by name. Charm++'s spelling, as in `GreedyLB`,
     /// works too.
     pub(crate) fn choose(&mut self, name: &str) -> Result<(), UnknownBalancer> {
-        let built_in: [&'static dyn Balancer; 4] = [&Greedy, &Refine, &Rotate, &Comm];
+        let built_in: [&'static dyn Balancer; 8] =
+            [&Greedy, &Refine, &Rotate, &Comm, &Curve, &Bisect, &Tree, &Auto];
         let mut known = Vec::from_iter(self.balancer);
         let own = self.balancer.map(Balancer::name);
         known.extend(built_in.into_iter().filter(|it| Some(it.name()) != own));
-        let bare = name.strip_suffix("LB").map(str::to_lowercase);
+        let bare = name
+            .strip_suffix("LB")
+            .map(|it| if it == "Orb" { "bisect".into() } else { it.to_lowercase() });
         let found = known.iter().find(|it| it.name() == name || Some(it.name()) == bare.as_deref());
         if found.is_none() && name != "none" {
             let known = known.iter().map(|it| it.name()).collect();
@@ -45,11 +58,11 @@ impl BalancerSettings {
 
     pub(crate) fn set(&mut self, balancer: Option<&'static dyn Balancer>) {
         self.balancer = balancer;
-        self.measure = match balancer {
-            None => Measure::Nothing,
-            Some(balancer) if balancer.uses_traffic() => Measure::TimeAndCalls,
-            Some(_) => Measure::Time,
-        };
+        self.needs = balancer.map_or_else(Needs::default, |it| Needs {
+            measure: if it.uses_traffic() { Measure::TimeAndCalls } else { Measure::Time },
+            sizes: it.uses_sizes(),
+            procedure: it.procedure(),
+        });
     }
 
     fn by_name(&self) -> (Option<&str>, Option<Duration>, bool) {

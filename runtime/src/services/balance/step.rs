@@ -1,8 +1,9 @@
 //! [`Balancing`]: the protocol of a step of the balancer. The main PE coordinates one step at a time.
 //!
 //! ```text
-//! any PE --Ready--> main PE                   all its elements have called `at_sync`; or else the period passes
-//! main PE <--SyncGather or PeriodicGather--> every PE    the loads
+//! any PE --Ready--> main PE                   all its elements have called `at_sync`; or else a request
+//!                                             comes, or the period passes
+//! main PE <--a Gather--> every PE             the loads
 //! main PE --Move--> old PEs --Moved--> main PE           once their elements have landed
 //! main PE <--EndStep--> every PE                         clears the loads, and resumes the elements
 //! ```
@@ -17,10 +18,11 @@ use std::time::Instant;
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
-use super::BalancerSettings;
-use super::database::{LoadDatabase, PeLoads, StepTrigger};
-use super::plan::MigrationPlan;
-use crate::chare::address::ids::ChareId;
+use super::auto::{Judge, Verdict};
+use super::balancer::Procedure;
+use super::database::{Detail, LoadDatabase, PeLoads, StepTrigger};
+use super::plan::{MigrationPlan, Orders, PlacementError, Summary};
+use super::{BalancerSettings, tree};
 use crate::chare::migration::departure::{Departures, Requester};
 use crate::chare::migration::vtable::Hook;
 use crate::chare::object::directory::Directory;
@@ -31,6 +33,7 @@ use crate::chare::object::runner::Runner;
 use crate::chare::ordering::creations::Creations;
 use crate::chare::ordering::outbox::Outbox;
 use crate::chare::ordering::tree_query::{Query, QueryId, QueryMessage, TreeQueries};
+use crate::chare::waiting::callback::Callback;
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::protocol::creation::Frontier;
 use crate::scheduler::{PeLocal, Scheduler, part};
@@ -40,6 +43,7 @@ pub(crate) fn register(handlers: &mut Handlers) {
     handlers.add::<StepMessage>();
     handlers.add::<QueryMessage<SyncGather>>();
     handlers.add::<QueryMessage<PeriodicGather>>();
+    handlers.add::<QueryMessage<RequestedGather>>();
     handlers.add::<QueryMessage<EndStep>>();
 }
 
@@ -59,6 +63,14 @@ part! {
         unanswered: Cell<Option<QueryId>>,
         /// How many of the migrations that the balancer has asked of this PE are not over.
         moving: Cell<usize>,
+        /// The destination and the load of each object that this PE has chosen by its quotas.
+        chosen: RefCell<Vec<(usize, f64)>>,
+        /// Entries are being timed. A simulation has no idle times to go by instead.
+        is_timing: Cell<bool> = {
+            let is_timing = settings.needs.procedure != Procedure::WhenWorthwhile || scheduler.process().is_simulated();
+            runner.want_metering(is_timing);
+            is_timing.into()
+        },
         coordinator: RefCell<Coordinator>,
     }
 }
@@ -72,6 +84,10 @@ struct Coordinator {
     /// What the last [`SyncGather`] has found.
     turnover: Turnover,
     has_period_passed: bool,
+    /// The callbacks of the requests for a step that has not begun, and of those for the step under way.
+    requests: Vec<Callback<()>>,
+    served: Vec<Callback<()>>,
+    judge: Judge,
     phase: Phase,
 }
 
@@ -85,7 +101,7 @@ enum Phase {
     /// A step is gathering its loads, or is ending.
     Stepping,
     /// A step's migrations are under way, on so many `pes`.
-    Moving { trigger: StepTrigger, began: Instant, pes: usize, report: Option<String> },
+    Moving { end: EndStep, began: Instant, pes: usize, summary: Option<Summary> },
 }
 
 impl Balancing {
@@ -152,9 +168,24 @@ impl Balancing {
     }
 
     fn pe_loads(&self, trigger: StepTrigger) -> Vec<PeLoads> {
+        let needs = self.settings.needs;
+        let detail = match needs.procedure {
+            _ if !self.is_timing.get() => Detail::Nothing,
+            Procedure::ByQuotas => Detail::Total,
+            Procedure::Central | Procedure::WhenWorthwhile => {
+                Detail::Objects { with_sizes: needs.sizes }
+            }
+        };
         Vec::from_iter(
-            (self.settings.measure != Measure::Nothing).then(|| self.loads.take(trigger)),
+            (needs.measure != Measure::Nothing).then(|| self.loads.take(trigger, detail)),
         )
+    }
+
+    /// Asks the main PE for a step, and for `done` when that is over.
+    pub(super) fn request(&self, done: Callback<()>) {
+        self.outbox.after_insertions(self, move |this| {
+            this.messenger.send(MAIN_PE, StepMessage::Request(done))
+        });
     }
 
     /// Begins a step on the main PE, if one is due and none is under way.
@@ -168,6 +199,12 @@ impl Balancing {
                 drop(coordinator);
                 self.queries.ask_all(SyncGather { creations, is_repeat: false });
             }
+            Phase::Idle | Phase::Polling if !coordinator.requests.is_empty() => {
+                coordinator.phase = Phase::Stepping;
+                coordinator.served = std::mem::take(&mut coordinator.requests);
+                drop(coordinator);
+                self.queries.ask_all(RequestedGather);
+            }
             Phase::Idle if coordinator.has_period_passed => {
                 (coordinator.phase, coordinator.has_period_passed) = (Phase::Polling, false);
                 drop(coordinator);
@@ -177,54 +214,112 @@ impl Balancing {
         }
     }
 
-    /// Runs the balancer, and tells each PE which of its elements are to leave.
+    /// Runs the balancer, unless it is [`Auto`](super::Auto) and sees no need. Also tells whether entries are to be timed
+    /// after this step.
+    fn plan(&self, mut all: Vec<PeLoads>) -> Result<(MigrationPlan, bool), PlacementError> {
+        let Some(balancer) = self.settings.balancer else { return Ok(Default::default()) };
+        if !self.is_timing.get() {
+            let busy = Vec::from_iter(all.iter().map(|it| it.busy));
+            return Ok((
+                MigrationPlan::default(),
+                self.coordinator.borrow_mut().judge.is_suspicious(&busy),
+            ));
+        }
+        let plan = MigrationPlan::new(balancer, &mut all)?;
+        let (Some(summary), Procedure::WhenWorthwhile) = (&plan.summary, balancer.procedure())
+        else {
+            return Ok((plan, true));
+        };
+        let ((part, load), is_simulated) =
+            (summary.gain(), self.scheduler.process().is_simulated());
+        // A load that an element has set need not be in seconds.
+        let time =
+            if is_simulated { load } else { all.iter().map(|it| it.busy).fold(0.0, f64::max) };
+        let verdict = self.coordinator.borrow_mut().judge.judge(summary.moved, part, time);
+        let plan = if verdict == Verdict::Move { plan } else { MigrationPlan::default() };
+        Ok((plan, is_simulated || verdict != Verdict::Drop))
+    }
+
+    /// Tells each PE what is to leave it.
     fn decide(&self, trigger: StepTrigger, all_loads: Vec<PeLoads>) {
         let began = self.scheduler.now();
-        let plan = self.settings.balancer.map(|balancer| MigrationPlan::new(balancer, all_loads));
-        let MigrationPlan { moves, report } = match plan.transpose() {
-            Ok(plan) => plan.unwrap_or_default(),
+        let (MigrationPlan { orders, summary }, is_timing) = match self.plan(all_loads) {
+            Ok(plan) => plan,
             Err(cause) => return self.scheduler.fail(cause),
         };
-        let pes = moves.len() + 1;
-        self.coordinator.borrow_mut().phase = Phase::Moving { trigger, began, pes, report };
-        for (from, moves) in moves {
-            self.messenger.send(from, StepMessage::Move(trigger, moves));
+        let (end, pes) = (EndStep { trigger, is_timing }, orders.len() + 1);
+        self.coordinator.borrow_mut().phase = Phase::Moving { end, began, pes, summary };
+        for (from, orders) in orders {
+            self.messenger.send(from, StepMessage::Move(trigger, orders));
         }
-        self.on_pe_moved();
+        self.on_pe_moved(MAIN_PE, Vec::new());
+    }
+
+    fn obey(&self, trigger: StepTrigger, orders: Orders) {
+        let moves = match orders {
+            Orders::Moves(moves) => moves,
+            Orders::Quotas(quotas) => {
+                let (objects, _) = self.loads.objects(trigger);
+                let chosen = tree::choose(objects.iter().map(|it| it.load), quotas);
+                self.chosen
+                    .replace(chosen.iter().map(|&(at, to)| (to, objects[at].load)).collect());
+                chosen.into_iter().map(|(at, to)| (objects[at].id(), PeId(to as u32))).collect()
+            }
+        };
+        // One more is for the call below.
+        self.moving.set(moves.len() + 1);
+        for (element, to) in moves {
+            if self.loads.is_movable(element, trigger) {
+                self.departures.begin(element, to, Requester::Balancer(Self::task(Self::on_moved)));
+            } else {
+                self.on_moved();
+            }
+        }
+        self.on_moved();
     }
 
     /// Counts one migration from this PE as over, whether or not it was made.
     fn on_moved(&self) {
         self.moving.update(|count| count - 1);
         if self.moving.get() == 0 {
-            self.messenger.send(MAIN_PE, StepMessage::Moved);
+            self.messenger
+                .send(MAIN_PE, StepMessage::Moved(self.scheduler.me(), self.chosen.take()));
         }
     }
 
-    /// On the main PE, counts one PE's migrations as over. The last ends the step.
-    fn on_pe_moved(&self) {
+    /// On the main PE, counts one PE's migrations as over, with those that it has `chosen`. The last ends the step.
+    fn on_pe_moved(&self, from: PeId, chosen: Vec<(usize, f64)>) {
         let mut coordinator = self.coordinator.borrow_mut();
-        let Phase::Moving { trigger, began, ref mut pes, ref report } = coordinator.phase else {
+        let Coordinator { phase: Phase::Moving { end, began, pes, summary }, judge, .. } =
+            &mut *coordinator
+        else {
             unreachable!("moves are a step's")
         };
+        if let Some(summary) = summary {
+            chosen.into_iter().for_each(|(to, load)| summary.add_move(from.0 as usize, to, load));
+        }
         *pes -= 1;
         if *pes > 0 {
             return;
         }
+        let (end, cost) = (*end, (self.scheduler.now() - *began).as_secs_f64());
+        summary.as_ref().inspect(|it| judge.note_cost(it.moved, cost));
         // The report comes before the elements are resumed, as they may end the job.
-        if let Some(report) = report.as_ref().filter(|_| !self.settings.is_quiet) {
+        if let Some(summary) = summary.as_ref().filter(|_| !self.settings.is_quiet) {
             let number = self.population.steps.get() + 1;
-            let cost = (self.scheduler.now() - began).as_secs_f64() * 1e3;
-            let line = format!("charmeuse: balancing step {number}: {report} in {cost:.3} ms\n");
+            let line =
+                format!("charmeuse: balancing step {number}: {summary} in {:.3} ms\n", cost * 1e3);
             _ = std::io::stderr().write_all(line.as_bytes());
         }
         coordinator.phase = Phase::Stepping;
         drop(coordinator);
-        self.queries.ask_all(EndStep(trigger));
+        self.queries.ask_all(end);
     }
 
-    fn end_here(&self, trigger: StepTrigger) {
-        self.runner.meter.clear();
+    fn end_here(&self, EndStep { trigger, is_timing }: EndStep) {
+        self.loads.clear();
+        self.is_timing.set(is_timing);
+        self.runner.want_metering(is_timing);
         let (is_sync, mut waiting) = (trigger == StepTrigger::AtSync, Vec::new());
         self.directory.visit(|chare| {
             let record = chare.record();
@@ -255,6 +350,8 @@ impl Balancing {
         if trigger == StepTrigger::Period {
             self.start_period();
         }
+        let served = std::mem::take(&mut self.coordinator.borrow_mut().served);
+        served.into_iter().for_each(|done| done.send(()));
         self.begin_step();
     }
 }
@@ -263,8 +360,9 @@ impl Balancing {
 #[derive(Serialize, Deserialize)]
 enum StepMessage {
     Ready { syncs: u64, creations: Frontier },
-    Move(StepTrigger, Vec<(ChareId, PeId)>),
-    Moved,
+    Request(Callback<()>),
+    Move(StepTrigger, Orders),
+    Moved(PeId, Vec<(usize, f64)>),
 }
 
 impl ActiveMessage for StepMessage {
@@ -280,18 +378,12 @@ impl ActiveMessage for StepMessage {
                 drop(coordinator);
                 it.begin_step();
             }
-            Self::Move(trigger, moves) => {
-                it.moving.set(moves.len());
-                for (element, to) in moves {
-                    if it.loads.is_movable(element, trigger) {
-                        let requester = Requester::Balancer(Balancing::task(Balancing::on_moved));
-                        it.departures.begin(element, to, requester)
-                    } else {
-                        it.on_moved()
-                    }
-                }
+            Self::Request(done) => {
+                it.coordinator.borrow_mut().requests.push(done);
+                it.begin_step();
             }
-            Self::Moved => it.on_pe_moved(),
+            Self::Move(trigger, orders) => it.obey(trigger, orders),
+            Self::Moved(from, chosen) => it.on_pe_moved(from, chosen),
         }
     }
 
@@ -381,7 +473,11 @@ impl Query for PeriodicGather {
         if !matches!(it.coordinator.borrow().phase, Phase::Polling) {
             return it.start_period();
         }
-        if all.iter().all(PeLoads::is_idle) {
+        // A step is work, so one in a job that does nothing would keep its stall from being found.
+        let is_idle = |loads: &PeLoads| {
+            if it.is_timing.get() { loads.movable == 0.0 } else { !loads.has_run_entries }
+        };
+        if all.iter().all(is_idle) {
             return it.finish_step(StepTrigger::Period);
         }
         it.coordinator.borrow_mut().phase = Phase::Stepping;
@@ -391,9 +487,35 @@ impl Query for PeriodicGather {
     }
 }
 
-/// Has each PE clear its loads, and resume the elements that have waited for the step.
+/// Asks each PE for its loads at once, for a step that the program has asked for.
 #[derive(Clone, Serialize, Deserialize)]
-struct EndStep(StepTrigger);
+struct RequestedGather;
+
+impl Query for RequestedGather {
+    type Handler = Balancing;
+
+    type Answer = Vec<PeLoads>;
+
+    fn ask(self, it: &Balancing, query: QueryId) {
+        it.queries.answer::<Self>(query, it.pe_loads(StepTrigger::Request));
+    }
+
+    fn merge(all: &mut Vec<PeLoads>, more: Vec<PeLoads>) {
+        all.extend(more);
+    }
+
+    fn conclude(self, it: &Balancing, all: Vec<PeLoads>) {
+        it.decide(StepTrigger::Request, all);
+    }
+}
+
+/// Has each PE clear its loads, and resume the elements that have waited for the step.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct EndStep {
+    trigger: StepTrigger,
+    /// Whether entries are timed until the next step.
+    is_timing: bool,
+}
 
 impl Query for EndStep {
     type Handler = Balancing;
@@ -402,7 +524,7 @@ impl Query for EndStep {
 
     fn ask(self, it: &Balancing, query: QueryId) {
         it.scheduler.enqueue_system(Balancing::task(move |it| {
-            it.end_here(self.0);
+            it.end_here(self);
             it.queries.answer::<Self>(query, ());
         }));
     }
@@ -410,6 +532,6 @@ impl Query for EndStep {
     fn merge((): &mut (), (): ()) {}
 
     fn conclude(self, it: &Balancing, (): ()) {
-        it.finish_step(self.0);
+        it.finish_step(self.trigger);
     }
 }

@@ -1,4 +1,4 @@
-//! The balancers that come with the runtime.
+//! The balancers that go by loads and calls alone.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
@@ -6,21 +6,21 @@ use std::collections::{BTreeSet, BinaryHeap};
 use super::{Balancer, Loads};
 
 /// How far above the mean [`Refine`] leaves a PE alone.
-const TOLERANCE: f64 = 1.003;
+pub(super) const TOLERANCE: f64 = 1.003;
 
 /// The number of a PE or an object with its load, by which it sorts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct ByLoad {
+pub(super) struct ByLoad {
     bits: u64,
-    number: usize,
+    pub(super) number: usize,
 }
 
 impl ByLoad {
-    fn new(load: f64, number: usize) -> Self {
+    pub(super) fn new(load: f64, number: usize) -> Self {
         Self { bits: if load > 0.0 { load.to_bits() } else { 0 }, number }
     }
 
-    fn load(self) -> f64 {
+    pub(super) fn load(self) -> f64 {
         f64::from_bits(self.bits)
     }
 }

@@ -31,6 +31,7 @@ use crate::encoding::packer::Packer;
 use crate::encoding::type_hash::TypeHash;
 use crate::matching::Matcher;
 use crate::scheduler::{Scheduler, Site, part};
+use crate::services::files::Outputs;
 
 /// Has `work` serialise something for a checkpoint. `name` is for its error.
 fn saving<T>(
@@ -56,7 +57,7 @@ part! {
         uses(
             scheduler: Scheduler, readonlies: Readonlies, matcher: Matcher, directory: Directory,
             locations: Locations, parking: Parking, timers: Timers, reductions: Reductions,
-            sections: Sections, codec: ChareCodec,
+            sections: Sections, codec: ChareCodec, outputs: Outputs,
         ) given(pub(super) registry: Arc<Registry>);
     }
 }
@@ -157,6 +158,12 @@ impl Snapshot {
             }
         }
         self.check_unowned(&mut failures);
+        if let Some(path) = self.outputs.any_open() {
+            failures.add(
+                "a file",
+                format!("{} is being written; wait for the callback of `close`", path.display()),
+            );
+        }
         let timers = document("a timer", &self.timers.unowned(), &mut failures);
         let dropouts = document("a section", &self.sections.destroyed_members(), &mut failures);
 

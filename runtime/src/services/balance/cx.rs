@@ -1,10 +1,12 @@
-//! What an element tells the balancer.
+//! What a chare tells the balancer.
 
-use super::loads;
+use super::{Balancing, loads};
 use crate::chare::migration::migratable::Migratable;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::population::{AtSync, Population};
-use crate::chare::object::traits::Array;
+use crate::chare::object::runner::Runner;
+use crate::chare::object::traits::{Array, Chare};
+use crate::chare::waiting::callback::Callback;
 use crate::scheduler::PeLocal;
 
 impl<C: Array + Migratable> Cx<C> {
@@ -39,5 +41,23 @@ impl<C: Array + Migratable> Cx<C> {
     pub fn set_load(&self, load: f64) {
         let load = loads::checked(load);
         self.record.update_balancing(|it| it.given = Some(load));
+    }
+}
+
+impl<C: Chare> Cx<C> {
+    /// Has the balancer take a step, and sends `done` when all elements have arrived. Like a step by the clock, that moves
+    /// the elements which do not [use `at_sync`](Migratable::USES_AT_SYNC), in the middle of whatever they do.
+    ///
+    /// With no balancer, nothing moves.
+    #[doc(alias = "CkStartLB")]
+    pub fn balance_now(&self, done: Callback<()>) {
+        Balancing::with(|balancing| balancing.request(done));
+    }
+
+    /// Turns the measuring of loads and calls on or off, on this PE and from its next entry on. It is on when a job starts
+    /// or restarts. To do so on all PEs, broadcast to a group.
+    #[doc(alias = "LBTurnInstrumentOn", alias = "LBTurnInstrumentOff")]
+    pub fn measure_loads(&self, is_on: bool) {
+        Runner::with(|runner| runner.allow_metering(is_on));
     }
 }
