@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::any_message::{AnyEntry, AnyMessage, Signature};
 use super::method::{Constructor, Entry};
-use crate::chare::address::target::{EntryId, Target};
+use crate::chare::address::target::{EntryId, One, Target};
 use crate::chare::object::directory::Directory;
 use crate::chare::object::runner::serialise_arguments;
 use crate::chare::object::traits::Chare;
@@ -95,6 +95,8 @@ pub(crate) struct EntryTable {
     inherited: FxHashMap<(BaseEntry, TypeHash), &'static AnyEntry>,
     /// The chares that can be created, and the markers of their constructors.
     pub(crate) creatable: FxHashSet<TypeHash>,
+    /// For each type of array that has an entry `ResumeFromSync`, what sends that to an element.
+    pub(crate) resume_senders: FxHashMap<TypeHash, fn(One)>,
 }
 
 impl EntryTable {

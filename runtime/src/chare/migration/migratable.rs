@@ -3,8 +3,11 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::chare::entry::table::Entries;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::traits::{Args, Chare};
+use crate::encoding::type_hash::TypeHash;
+use crate::scheduler::PeLocal;
 
 /// A chare that can be serialised. An array's element can then [move](Cx::migrate_to) or be
 /// [balanced](crate::balance), and any chare can be in a [checkpoint](Cx::checkpoint).
@@ -42,8 +45,14 @@ pub trait Migratable: Chare + Serialize + DeserializeOwned {
     fn arrived(&mut self, cx: &Cx<Self>) {}
 
     /// Runs when the step that it has [asked for](Cx::at_sync) is over.
+    ///
+    /// By default it sends the element its own entry `ResumeFromSync()`, if the `.ci` file declares one. A hook of
+    /// your own replaces that, and so has to send or signal the entry itself.
     #[doc(alias = "ResumeFromSync")]
-    fn resume_from_sync(&mut self, cx: &Cx<Self>) {}
+    fn resume_from_sync(&mut self, cx: &Cx<Self>) {
+        let send = Entries::with(|it| it.resume_senders.get(&TypeHash::of::<Self>()).copied());
+        send.inspect(|send| send(cx.address()));
+    }
 
     /// Runs when it has been read from a checkpoint, before its entries. No hook runs until all of the
     /// checkpoint has been read. Then a main chare's runs first and may set readonlies, and a branch's

@@ -44,9 +44,14 @@ impl<C: Chare> Cx<C> {
     /// `thisProxy` is [`collection`](Self::collection).
     #[doc(alias = "thisProxy")]
     pub fn proxy(&self) -> C::Proxy {
+        self.address().into()
+    }
+
+    #[inline]
+    pub(crate) fn address(&self) -> One {
         let world = world();
         let hint = if C::KIND == Kind::NodeGroup { world.first_local_pe() } else { world.me() };
-        One { job: JobId::of(&world), hint, chare: self.record.id }.into()
+        One { job: JobId::of(&world), hint, chare: self.record.id }
     }
 
     /// The reference number that the running entry's message was

@@ -239,6 +239,12 @@ impl Registry {
         unshared(&mut self.entries).add_invoker(AnyEntry::of::<E>(), Box::new(invoker));
     }
 
+    /// Makes `E` the entry that its chare's default [`Migratable::resume_from_sync`] sends.
+    pub fn resume_entry<E: CallbackEntry<Value = ()>>(&mut self) {
+        let send = |element| invoke_callback::<E>(Target::One(element), Options::default(), ());
+        unshared(&mut self.entries).resume_senders.insert(TypeHash::of::<E::Chare>(), send);
+    }
+
     /// Has a call of entry `name` through the base's proxy `P` run as `D`, when it finds a chare of
     /// the derived type.
     pub fn inherit<P: 'static, D: Entry>(&mut self, name: &'static str) {
@@ -279,6 +285,8 @@ pub struct Probe<C>(pub PhantomData<C>);
 
 #[expect(missing_docs, reason = "see the type")]
 impl<C: Migratable> Probe<C> {
+    pub const USES_AT_SYNC: bool = C::USES_AT_SYNC;
+
     pub fn add(&self, registry: &mut Registry) {
         registry.migratable::<C>();
     }
@@ -328,6 +336,8 @@ impl<T: Param + Sync> Probe<T> {
 /// What a [`Probe`] does for a type that lacks the traits: nothing.
 #[expect(missing_docs, reason = "see `Probe`")]
 pub trait ProbeFallback {
+    const USES_AT_SYNC: bool = false;
+
     fn add(&self, _: &mut Registry) {}
     fn add_sdag(&self, _: &mut Registry) {}
     fn add_sharing(&self, _: &mut Registry) {}

@@ -88,7 +88,7 @@ impl<S: 'static> Sdag<S> {
 
     /// Makes a change, and runs all that it allows, and the signals that follow.
     #[inline]
-    fn advance<C: HasSdag<Scope = S>>(
+    pub(super) fn advance<C: HasSdag<Scope = S>>(
         chare: &mut C,
         cx: &Cx<C>,
         driver: &SdagDriver,
@@ -117,7 +117,14 @@ impl<S: 'static> Sdag<S> {
             outcome?;
             let Some((key, message)) = self.signals.borrow_mut().pop_front() else { break };
             self.signals.borrow_mut().trim();
-            machine.deliver(C::SCRIPT, key, message);
+            match C::SCRIPT.started_by(key.trigger) {
+                Some(entry) => machine.start(
+                    C::SCRIPT,
+                    entry,
+                    Scope { variables: message, refnum: key.refnum },
+                ),
+                None => machine.deliver(C::SCRIPT, key, message),
+            }
         }
         if machine.has_served() {
             let awaiting =

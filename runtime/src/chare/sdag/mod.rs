@@ -9,6 +9,7 @@ pub(crate) mod codec;
 pub(crate) mod counter;
 pub(crate) mod driver;
 mod lists;
+pub(crate) mod local;
 mod machine;
 mod mailboxes;
 pub(crate) mod script;

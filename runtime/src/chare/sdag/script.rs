@@ -69,8 +69,18 @@ pub struct Script {
 }
 
 impl Script {
+    /// The entry that a message or a signal of this number is for.
     pub(super) fn trigger(&self, number: u32) -> &'static MethodInfo {
-        self.triggers[number as usize]
+        match self.started_by(number) {
+            Some(entry) => self.entries[entry as usize].0,
+            None => self.triggers[number as usize],
+        }
+    }
+
+    /// The SDAG entry that a signal starts, if it is not for a trigger. Signals number the entries after the triggers.
+    #[inline]
+    pub(super) fn started_by(&self, signal: u32) -> Option<u32> {
+        signal.checked_sub(self.triggers.len() as u32)
     }
 
     /// The first entry that has a `when` for a trigger.
