@@ -67,6 +67,13 @@ impl Builder {
         self
     }
 
+    /// Has the method for a block of C++ take each `CkSectionInfo` and `Checkpointed` that is the first parameter of an
+    /// enclosing `when` or entry. Charm++ has no such parameters, so the C++ does not mention them.
+    pub fn pass_implicit_parameters(mut self) -> Self {
+        self.settings.passes_implicit_parameters = true;
+        self
+    }
+
     /// Translates the type `ci_name` as `rust_type`, in preference to any built-in translation.
     ///
     /// Mapping a template's name (`std::complex`) keeps its arguments. Mapping an instance

@@ -123,6 +123,11 @@ pub fn joined(segments: &[String]) -> Ident {
     chare(&segments.join("_").replace(' ', "_"))
 }
 
+/// Whether an entry's `.ci` name is Charm++'s `ResumeFromSync`, in any spelling that is the same in Rust.
+pub fn is_resume_entry(name: &str) -> bool {
+    function(name) == "resume_from_sync"
+}
+
 pub fn post_entry(entry: &Ident) -> Ident {
     format_ident!("{}_post_entry", entry)
 }

@@ -79,7 +79,7 @@ impl Attribute {
     /// Whether the attribute describes a call to the user's method, which an SDAG entry or a
     /// trigger does not have.
     fn needs_method(self) -> bool {
-        matches!(self, Local | Sync | Threaded | WhenIdle)
+        matches!(self, Sync | Threaded | WhenIdle)
     }
 
     /// Whether the two attributes conflict. Each pair is listed in one order only, so callers try

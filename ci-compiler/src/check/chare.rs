@@ -8,8 +8,8 @@ use super::hierarchy::Hierarchy;
 use super::members::Member;
 use super::scope::Scope;
 use super::symbols::SymbolId;
-use super::templates;
 use super::triggers::Triggers;
+use super::{resume, templates};
 use crate::diagnostic::Diagnostic;
 use crate::model::{Argument, Chare, Entry, EntryKind, Generic, Generics, Syntax, Type};
 use crate::source::Span;
@@ -50,8 +50,10 @@ impl<'a> Checker<'a> {
             self.diagnostics.extend(attributes.reject_demand_creation(&chare));
             let (scope, generics) = self.entry_scope(member, &hierarchy);
             self.with_scope(&scope, |this| {
-                let method = this.method(member, generics, &attributes, &mut allocator);
-                if attributes.has(Attribute::Local) {
+                let is_local_method = attributes.has(Attribute::Local) && kind.is_none();
+                let method =
+                    this.method(member, generics, &attributes, is_local_method, &mut allocator);
+                if is_local_method {
                     chare.local_entries.extend(this.local_entry(member.entry, parsed, method));
                 } else {
                     let entry = this.entry(member.entry, parsed, &attributes, method, kind);
@@ -61,6 +63,7 @@ impl<'a> Checker<'a> {
                 }
             });
         }
+        self.diagnostics.extend(resume::unmet_whens(&chare, &members.entries));
         chare.sdag = self.sdag(&members.entries, &hierarchy, &triggers, &mut allocator);
 
         if !hierarchy.generics.is_empty() {
@@ -135,7 +138,7 @@ fn inherits(entry: &Entry, member: &Member, ancestors: &[SymbolId]) -> Vec<(usiz
         entry.method.uses(entry.returns()).any(|it| it.ty.has_generic(|other| other == name))
     };
     // The runtime tells the instances of an entry template apart by the types that they take.
-    if !entry.method.generics.parameters.iter().all(is_in_signature) {
+    if entry.is_local || !entry.method.generics.parameters.iter().all(is_in_signature) {
         return Vec::new();
     }
     let position = |base| ancestors.iter().position(|it| it == base);

@@ -77,9 +77,6 @@ impl<'a> Checker<'a> {
     /// Checks a main chare's constructor. The runtime calls it, so the model has exactly one, even
     /// if the file declares none or several.
     fn main_constructor(&mut self, chare: &Chare, parsed: &[&Entry]) -> Constructor {
-        self.diagnostics.extend(chare.generics.first().map(|generic| {
-            Diagnostic::unsupported(generic.name.span, "main chares that are templates")
-        }));
         self.diagnostics.extend(parsed.iter().skip(1).map(|other| {
             Diagnostic::warning(other.name.span, "only a mainchare's first constructor is used")
         }));

@@ -19,11 +19,13 @@ impl Checker<'_> {
         member: &Member,
         generics: Vec<Generic>,
         attributes: &Attributes,
+        is_local_method: bool,
         allocator: &mut NameAllocator,
     ) -> Method {
         let Member { entry, name, label, .. } = member;
         let parameters = match attributes.has(Attribute::Local) {
-            true => self.local_parameters(entry),
+            true if is_local_method => self.local_parameters(entry),
+            true => self.local_sdag_parameters(entry),
             false => self.parameters(entry),
         };
         let declared = self.declared(&entry.name, name.clone(), &entry.docs);
@@ -68,6 +70,7 @@ impl Checker<'_> {
         let entry = Entry {
             method,
             kind,
+            is_local: attributes.has(Attribute::Local),
             inherits: Vec::new(),
             delivery_modes: delivery_modes.collect(),
             reply: self.diagnostics.report(reply).flatten(),
@@ -123,6 +126,10 @@ impl Checker<'_> {
                     .help("it runs again for as long as it returns `true`"))
             }
             ReturnType::Nothing => Ok(None),
+            ReturnType::Value(_) if attributes.has(Attribute::Local) => {
+                Err(Diagnostic::error(ty.span, "an SDAG entry or a trigger returns nothing")
+                    .help("return `void` and take a `CkCallback<T>`"))
+            }
             ReturnType::Value(_) => Err(Diagnostic::error(
                 ty.span,
                 "only a `[sync]` or `[local]` entry can return this",

@@ -15,7 +15,7 @@ use crate::syntax::ast::{self, Chare, Index};
 const MAX_ANCESTORS: usize = 64;
 
 /// Charm++'s groups that place the elements of arrays.
-const ARRAY_MAPS: [&str; 4] = ["CkArrayMap", "DefaultArrayMap", "RRMap", "BlockMap"];
+pub const ARRAY_MAPS: [&str; 4] = ["CkArrayMap", "DefaultArrayMap", "RRMap", "BlockMap"];
 /// Charm++'s implicit base classes. Naming one as a base has no effect.
 const IMPLICIT_BASES: [&str; 14] = [
     "Chare",

@@ -22,6 +22,7 @@ mod module;
 mod name_allocator;
 mod parameter;
 mod readonly;
+mod resume;
 mod rust_fragment;
 mod scope;
 mod sdag;
@@ -45,6 +46,8 @@ use self::scope::Scope;
 use self::symbols::{DeclContext, SymbolTable};
 pub use self::type_map::TypeMap;
 use self::types::SizeBudget;
+#[cfg(feature = "cli")]
+pub use self::{hierarchy::ARRAY_MAPS, parameter::is_section_info};
 use crate::diagnostic::Diagnostics;
 use crate::model::{DeclarationInfo, Module, Path, SourceLine};
 use crate::source::{SourceMap, Span};
@@ -60,6 +63,8 @@ pub struct Options {
     /// The user's `where` predicates, by the qualified name of the template that they apply to.
     pub bounds: HashMap<String, Vec<syn::WherePredicate>>,
     pub fragments: FragmentLanguage,
+    /// Whether the stub of a C++ block takes the section handles and checkpoints' outcomes in scope, mentioned or not.
+    pub passes_implicit_parameters: bool,
 }
 
 /// The language of the code inside SDAG.

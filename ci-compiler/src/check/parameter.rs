@@ -17,11 +17,30 @@ impl Checker<'_> {
     pub(super) fn parameters(&mut self, entry: &Entry) -> Vec<Parameter> {
         self.parameters_typed(entry, |checker, index, parameter| match index {
             0 if is_section_info(parameter) => Ok(Type::SectionInfo),
-            0 if entry.parameters.len() == 1 && is_simple(parameter) => {
-                checker.resolve_marshalled_or_message(&parameter.ty)
-            }
-            _ => checker.sent_type(parameter),
+            _ => checker.owned_type(entry, parameter),
         })
+    }
+
+    /// Checks the parameters of a `[local]` SDAG entry or trigger. They become SDAG variables, which outlive the call,
+    /// so they are owned as if they were sent.
+    pub(super) fn local_sdag_parameters(&mut self, entry: &Entry) -> Vec<Parameter> {
+        self.parameters_typed(entry, |checker, _, parameter| {
+            reject_buffer_in_local(parameter)?;
+            checker.owned_type(entry, parameter)
+        })
+    }
+
+    /// Resolves the type of a parameter that its receiver owns. It may be a message if it is all that the sender passes.
+    fn owned_type(
+        &mut self,
+        entry: &Entry,
+        parameter: &ast::Parameter,
+    ) -> Result<Type, Diagnostic> {
+        let handles = usize::from(entry.parameters.first().is_some_and(is_section_info));
+        match entry.parameters.len() == handles + 1 && is_simple(parameter) {
+            true => self.resolve_marshalled_or_message(&parameter.ty),
+            false => self.sent_type(parameter),
+        }
     }
 
     /// Checks the parameters of a `[local]` entry. They are not marshalled, so an array is a single
@@ -124,14 +143,8 @@ impl Checker<'_> {
     }
 
     fn local_type(&mut self, parameter: &ast::Parameter) -> Result<Type, Diagnostic> {
-        let ast::Parameter { span, ty, dimension, .. } = parameter;
-        if parameter.transfer != Transfer::Marshalled {
-            return Err(Diagnostic::error(
-                *span,
-                "a `[local]` entry sends nothing, so it copies nothing",
-            )
-            .help("leave out `nocopy` or `nocopypost`"));
-        }
+        reject_buffer_in_local(parameter)?;
+        let ast::Parameter { ty, dimension, .. } = parameter;
         let value = match ty.path.as_ident() {
             Some("void") if ty.pointers > 0 => dyn_any(),
             _ => self.resolve_pointee(ty, Encoding::Raw)?,
@@ -151,6 +164,17 @@ impl Checker<'_> {
             (0, true, None) if is_constant_number => value,
             _ => borrowed(value),
         })
+    }
+}
+
+fn reject_buffer_in_local(parameter: &ast::Parameter) -> Result<(), Diagnostic> {
+    match parameter.transfer {
+        Transfer::Marshalled => Ok(()),
+        _ => Err(Diagnostic::error(
+            parameter.span,
+            "a `[local]` entry sends nothing, so it copies nothing",
+        )
+        .help("leave out `nocopy` or `nocopypost`")),
     }
 }
 

@@ -10,6 +10,7 @@ use super::duplicates::DuplicateChecker;
 use super::hierarchy::Hierarchy;
 use super::members::Member;
 use super::name_allocator::NameAllocator;
+use super::parameter::is_section_info;
 use super::rust_fragment::{self, FragmentSyntax, Operand};
 use super::triggers::Triggers;
 use super::{Checker, FragmentLanguage};
@@ -48,10 +49,12 @@ impl<'a> Checker<'a> {
                     allocator,
                     stubs: StubNames::new(&member.name),
                     scopes: Vec::new(),
+                    implicit_parameters: HashSet::new(),
                     loop_variables: &mut sdag.loop_variables,
                 };
                 let parameters = entry.parameters.iter().map(|it| it.name.as_ref());
                 resolver.open(Scope::Entry(sdag.bodies.len()), parameters);
+                resolver.note_implicit_parameter(&entry.parameters);
                 sdag.bodies.push(resolver.statements(body));
             });
         }
@@ -67,6 +70,8 @@ struct Resolver<'a, 'm> {
     stubs: StubNames,
     /// The variables of each open scope, with their names in the `.ci` file.
     scopes: Vec<Vec<(&'a Name, Variable)>>,
+    /// The names of the parameters that every C++ block in their scope gets.
+    implicit_parameters: HashSet<Span>,
     loop_variables: &'a mut Vec<LoopVariable>,
 }
 
@@ -204,7 +209,7 @@ impl<'a> Resolver<'a, '_> {
     /// Resolves the initialiser or the step of a `for`, where C's `++` and `--` are allowed.
     fn for_part(&mut self, span: Span, prefix: &StubPrefix, part: &str) -> Option<Statement> {
         if self.checker.options.fragments == FragmentLanguage::Cpp {
-            return Some(Statement::Run(self.stub(span, prefix, part)));
+            return Some(Statement::Run(self.stub(span, FragmentSyntax::Expression, prefix, part)));
         }
         let text = self.checker.sources.text(span);
         let (before, after) =
@@ -235,7 +240,14 @@ impl<'a> Resolver<'a, '_> {
         let mut awaited = Vec::new();
         for (parsed, refnum) in when.triggers.iter().zip(refnums) {
             let trigger = self.triggers.awaited(parsed).unwrap_or_default();
-            self.open(Scope::Trigger(trigger), parsed.parameters.iter().map(|it| it.name.as_ref()));
+            // As in Charm++, a name that several messages of one `when` have is that of the first.
+            let earlier: HashSet<_> =
+                self.scopes[outer..].iter().flatten().map(|it| &it.0.text).collect();
+            let is_new = |name: &&Name| !earlier.contains(&name.text);
+            let names: Vec<_> =
+                parsed.parameters.iter().map(|it| it.name.as_ref().filter(is_new)).collect();
+            self.open(Scope::Trigger(trigger), names);
+            self.note_implicit_parameter(&parsed.parameters);
             awaited.push(AwaitedTrigger { trigger, refnum });
         }
         let mut unique = DuplicateChecker::new("parameter");
@@ -246,6 +258,14 @@ impl<'a> Resolver<'a, '_> {
         let body = self.statements(&when.body);
         self.scopes.truncate(outer);
         When { origin: self.checker.origin(when.keyword), awaited, body }
+    }
+
+    /// Notes a first parameter that Charm++ does not declare: a section's handle, or a checkpoint's outcome.
+    fn note_implicit_parameter(&mut self, parameters: &[ast::Parameter]) {
+        let is_implicit = |it: &&ast::Parameter| is_section_info(it) || it.ty.is("Checkpointed");
+        let first = parameters.first().filter(|_| self.checker.options.passes_implicit_parameters);
+        self.implicit_parameters
+            .extend(first.filter(is_implicit).and_then(|it| Some(it.name.as_ref()?.span)));
     }
 
     /// Opens a scope with a variable for each of `fields` that has a name.
@@ -288,15 +308,27 @@ impl<'a> Resolver<'a, '_> {
         part: &str,
     ) -> Code {
         if self.checker.options.fragments == FragmentLanguage::Cpp {
-            return self.stub(span, prefix, part);
+            return self.stub(span, syntax, prefix, part);
         }
         let (rust, variable_uses) = self.rust_fragment(span, syntax);
         Code { source: CodeSource::Rust(rust), variable_uses }
     }
 
-    fn stub(&mut self, span: Span, prefix: &StubPrefix, part: &str) -> Code {
+    fn stub(
+        &mut self,
+        span: Span,
+        syntax: FragmentSyntax,
+        prefix: &StubPrefix,
+        part: &str,
+    ) -> Code {
         let text = self.checker.sources.text(span);
         let mut words: HashSet<_> = cpp_fragment::free_words(text).collect();
+        if let FragmentSyntax::Block = syntax {
+            let names = self.scopes.iter().flatten().map(|(name, _)| name);
+            words.extend(
+                names.filter(|it| self.implicit_parameters.contains(&it.span)).map(|it| &*it.text),
+            );
+        }
         // The innermost variable of a name removes the word, so outer ones do not match it.
         let used = self.scopes.iter().flatten().rev().filter(|(name, _)| words.remove(&*name.text));
         let variable_use = |(_, variable): &(_, Variable)| VariableUse {

@@ -39,14 +39,14 @@ impl Triggers {
             let candidates =
                 candidates.get_or_insert_with(|| Candidates::new(checker, members, hierarchy));
             let (scope, _) = checker.entry_scope(member, hierarchy);
-            each_trigger(body, &mut |trigger| {
+            for trigger in Statement::all(body).into_iter().flat_map(Statement::triggers) {
                 let found =
                     checker.with_scope(&scope, |checker| candidates.resolve(checker, trigger));
                 if let Some(position) = checker.diagnostics.report(found) {
                     triggers.awaited.insert(trigger, position);
                     triggers.causes.entry(position).or_insert(trigger.entry.span);
                 }
-            });
+            }
         }
         triggers.numbers = triggers.causes.keys().copied().zip(0..).collect();
         triggers
@@ -151,26 +151,4 @@ fn compare(
         }
     }
     Ok(())
-}
-
-fn each_trigger(statements: &[Statement], visit: &mut impl FnMut(&Trigger)) {
-    for statement in statements {
-        match statement {
-            Statement::Serial { .. } => {}
-            Statement::Case(arms) => {
-                for when in arms {
-                    when.triggers.iter().for_each(&mut *visit);
-                    each_trigger(&when.body, visit);
-                }
-            }
-            Statement::If { then, otherwise, .. } => {
-                each_trigger(then, visit);
-                each_trigger(otherwise, visit);
-            }
-            Statement::Loop { body, .. }
-            | Statement::Forall { body, .. }
-            | Statement::List(body)
-            | Statement::Overlap(body) => each_trigger(body, visit),
-        }
-    }
 }

@@ -19,6 +19,9 @@ pub struct Generate {
     /// Take the code inside SDAG for C++, and make a trait method of each piece
     #[arg(long)]
     cpp_fragments: bool,
+    /// Pass section handles and the outcomes of checkpoints to the method for a block of C++
+    #[arg(long, requires = "cpp_fragments")]
+    pass_implicit_parameters: bool,
     /// Translate the type CI as the type RUST
     #[arg(long = "map-type", value_name = "CI=RUST", value_parser = mapping)]
     mappings: Vec<(String, String)>,
@@ -29,6 +32,7 @@ impl Generate {
         let settings = Settings {
             preprocessor: self.preprocessor.into(),
             mappings: self.mappings,
+            passes_implicit_parameters: self.pass_implicit_parameters,
             fragments: if self.cpp_fragments {
                 FragmentLanguage::Cpp
             } else {

@@ -7,7 +7,9 @@ use std::io::{self, IsTerminal, Write};
 use annotate_snippets::{Group, Level, Renderer};
 
 use crate::compilation::Compilation;
+use crate::diagnostic::{self, Diagnostic};
 use crate::error::Cause;
+use crate::source::SourceMap;
 
 /// Writes to standard output. A closed pipe is not an error, since a reader such as `head` may stop
 /// early.
@@ -26,10 +28,15 @@ pub fn eprint(text: &str) {
 
 /// Renders a compilation's diagnostics for [`eprint()`].
 pub fn report(compilation: &Compilation) -> String {
-    if compilation.diagnostics.is_empty() {
+    diagnostics(&compilation.diagnostics, &compilation.sources)
+}
+
+/// Renders diagnostics for [`eprint()`].
+pub fn diagnostics(all: &[Diagnostic], sources: &SourceMap) -> String {
+    if all.is_empty() {
         return String::new();
     }
-    compilation.report(&renderer()) + "\n\n"
+    diagnostic::report(all, sources, &renderer()) + "\n\n"
 }
 
 /// Renders an error that has no source location for [`eprint()`].

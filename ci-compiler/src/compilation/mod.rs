@@ -31,6 +31,7 @@ pub struct Settings {
     /// Templates, and the contents of a `where` clause for each.
     pub bounds: Vec<(String, String)>,
     pub fragments: FragmentLanguage,
+    pub passes_implicit_parameters: bool,
 }
 
 impl Settings {
@@ -49,7 +50,8 @@ impl Settings {
                 .map_err(|_| Cause::Bounds(text.clone()))?;
             bounds.entry(template.clone()).or_default().extend(clause.predicates);
         }
-        Ok(check::Options { type_map, bounds, fragments: self.fragments })
+        let Self { fragments, passes_implicit_parameters, .. } = *self;
+        Ok(check::Options { type_map, bounds, fragments, passes_implicit_parameters })
     }
 }
 
@@ -76,6 +78,9 @@ pub struct Compilation {
     pub diagnostics: Vec<Diagnostic>,
     /// The modules of the given files, or `None` if there is an error.
     pub modules: Option<Vec<model::Module>>,
+    /// The syntax trees of the given modules, and then of those found for imports.
+    #[cfg(feature = "cli")]
+    pub asts: Vec<crate::syntax::ast::Module>,
     /// Every file that was read.
     pub files: Vec<Input>,
 }
@@ -92,9 +97,9 @@ impl Compilation {
             given.extend(asts.map_err(|error| Cause::Read(path.clone(), error))?);
         }
 
-        let mut modules = None;
+        let (mut modules, mut found) = (None, Vec::new());
         if !diagnostics.has_error() {
-            let found = imports::find(&given, &mut loader, &mut diagnostics);
+            found = imports::find(&given, &mut loader, &mut diagnostics);
             let checked =
                 check::modules(&given, &found, &loader.sources, &options, &mut diagnostics);
             modules = (!diagnostics.has_error()).then_some(checked);
@@ -106,7 +111,15 @@ impl Compilation {
             return Err(Cause::NoTemplate(name.clone()));
         }
         let Loader { sources, files, .. } = loader;
-        Ok(Self { diagnostics: diagnostics.finish(&sources), sources, modules, files })
+        given.append(&mut found);
+        Ok(Self {
+            diagnostics: diagnostics.finish(&sources),
+            sources,
+            modules,
+            #[cfg(feature = "cli")]
+            asts: given,
+            files,
+        })
     }
 
     /// Renders the diagnostics for the user. The result is empty if there are none.

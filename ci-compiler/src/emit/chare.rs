@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 use super::generics::{self, SplitGenerics};
-use super::{assumptions, entries, marker};
+use super::{entries, marker};
 use crate::model::{Chare, ChareKind, DeclarationInfo, Type};
 use crate::names;
 
@@ -42,6 +42,14 @@ pub fn emit(chare: &Chare) -> TokenStream {
     // `__register` must be the module's, not that of an enclosing namespace.
     let outwards = chare.path.segments.iter().skip(1).map(|_| quote!(super::));
     let main = (chare.kind == ChareKind::Main).then(|| main_chare(chare));
+    // The instance of a template that a job is run with needs no line in a `.ci` file.
+    let (program_bounds, instance) = match chare.kind {
+        ChareKind::Main if !chare.generics.is_empty() => {
+            let register = names::register_chare(name);
+            (SplitGenerics::with_entries_bound(chare).bounds, quote!(#register::<#used>(registry);))
+        }
+        _ => (bounds.clone(), quote!()),
+    };
     quote! {
         impl<#declared> ::charmeuse::Chare for #ty where #bounds {
             const NAME: &'static str = #ci_name;
@@ -51,9 +59,10 @@ pub fn emit(chare: &Chare) -> TokenStream {
             type Bits = #bits;
             #place
         }
-        impl<#declared> ::charmeuse::Program for #ty where #bounds {
+        impl<#declared> ::charmeuse::Program for #ty where #program_bounds {
             fn register(registry: &mut __rt::Registry) {
                 #(#outwards)* __register(registry);
+                #instance
             }
         }
         #(impl<#declared> __rt::#markers for #ty where #bounds {})*
@@ -66,14 +75,15 @@ pub fn emit(chare: &Chare) -> TokenStream {
 fn main_chare(chare: &Chare) -> TokenStream {
     let (ty, constructor) = (generics::ty(chare), &chare.constructors[0].method);
     let new = entries::path(chare, constructor, &constructor.declared.name);
-    let (info, assumed) = (marker::info(chare, constructor), assumptions::predicates(chare));
+    let info = marker::info(chare, constructor);
+    let SplitGenerics { declared, bounds, .. } = SplitGenerics::with_entries_bound(chare);
     let (pattern, args) = if constructor.parameters.is_empty() {
         (quote!(_), quote!())
     } else {
         (quote!(args), quote!(args))
     };
     quote! {
-        impl __rt::MainChare for #ty where #assumed {
+        impl<#declared> __rt::MainChare for #ty where #bounds {
             const CONSTRUCTOR: &'static __rt::MethodInfo = #info;
             fn construct(
                 cx: &::charmeuse::Cx<Self>,

@@ -18,6 +18,7 @@ mod printer;
 mod proxy;
 mod readonly;
 mod register;
+mod resume;
 pub mod sdag;
 pub mod signature;
 pub mod trait_methods;
@@ -138,7 +139,7 @@ fn chare(chare: &Chare, printer: &Printer, sections: &mut Vec<String>) {
     .into_iter()
     .chain(constructors.map(|constructor| dispatch::constructor(chare, &constructor.method)))
     .chain(chare.entries.iter().map(|entry| dispatch::entry(chare, entry)))
-    .chain([register::templates(chare)]);
+    .chain([register::templates(chare), resume::check(chare)]);
     sections.extend(items.map(|items| printer.print(items)));
     sections.extend(chare.sdag.iter().flat_map(|sdag| sdag::emit(chare, sdag, printer)));
 }

@@ -5,7 +5,7 @@ use quote::quote;
 
 use super::generics::{self, SplitGenerics};
 use super::message::{self, SenderParts};
-use super::{creation, docs, entries, marker, types};
+use super::{creation, docs, entries, marker, sdag, types};
 use crate::model::{Chare, Entry, LocalEntry, Method, Parameter, Proxy};
 use crate::names;
 
@@ -15,7 +15,10 @@ pub fn emit(chare: &Chare) -> TokenStream {
     let (proxy, callbacks) = (names::proxy(name), names::callbacks(name));
     let SplitGenerics { declared, used, bounds } = SplitGenerics::with_entries_bound(chare);
     let creation = creation::emit(chare);
-    let send_methods = chare.entries.iter().map(|entry| send_method(chare, entry));
+    let send_methods = chare.entries.iter().map(|entry| match entry.is_local {
+        true => local_sdag_method(chare, entry),
+        false => send_method(chare, entry),
+    });
     let local_methods = chare.local_entries.iter().map(|entry| local_method(chare, entry));
     let phantom = (!chare.generics.is_empty()).then(|| quote!(::core::marker::PhantomData));
     let conversions = chare.bases.iter().map(|Proxy { path, arguments, .. }| {
@@ -134,6 +137,19 @@ fn send_method(chare: &Chare, Entry { method, reply, .. }: &Entry) -> TokenStrea
     };
     let summary = format!("Sends `{}`.", method.declared.ci_name);
     ProxyMethod { method, summary, parameter: message::parameter, output, bound, body }.emit(chare)
+}
+
+fn local_sdag_method(chare: &Chare, entry @ Entry { method, .. }: &Entry) -> TokenStream {
+    let ty = generics::ty(chare);
+    ProxyMethod {
+        method,
+        summary: format!("Calls `{}` without a message, on this PE.", method.declared.ci_name),
+        parameter: message::parameter,
+        output: quote!(-> ::core::result::Result<(), ::charmeuse::LocalError>),
+        bound: Some(quote!(__rt::Near<#ty>)),
+        body: sdag::call_local(chare, entry),
+    }
+    .emit(chare)
 }
 
 fn local_method(chare: &Chare, LocalEntry { method, returns }: &LocalEntry) -> TokenStream {

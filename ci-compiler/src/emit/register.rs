@@ -6,7 +6,7 @@ use quote::quote;
 
 use super::generics::{self, SplitGenerics};
 use super::printer::Printer;
-use super::{assumptions, marker};
+use super::{assumptions, marker, resume};
 use crate::model::{
     Chare, ChareKind, Destination, Entry, Import, Init, InitScope, Instance, Module, Namespace,
     Proxy,
@@ -127,7 +127,11 @@ fn chare(chare: &Chare) -> TokenStream {
     let entries = chare.entries.iter().filter(|it| it.method.generics.is_empty());
     let entries = entries.map(|it| entry(chare, it));
     let ty = generics::ty(chare);
-    assumptions::guarded(chare, quote!(#(#constructors)* #(#entries)* __rt::probe!(registry, #ty);))
+    let resume = resume::register(chare);
+    assumptions::guarded(
+        chare,
+        quote!(#(#constructors)* #(#entries)* #resume __rt::probe!(registry, #ty);),
+    )
 }
 
 fn entry(chare: &Chare, entry: &Entry) -> TokenStream {

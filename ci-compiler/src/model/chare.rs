@@ -5,6 +5,7 @@ use super::{
     Bound, ChareKind, Constructor, DeclarationInfo, Entry, EntryKind, Generics, Init, LocalEntry,
     Method, Path, Proxy, ReturnType, Type, TypeUse,
 };
+use crate::names;
 
 /// A checked chare declaration, with all the entries that it inherits.
 pub struct Chare {
@@ -55,6 +56,20 @@ impl Chare {
             EntryKind::Sdag(number) => Some((number, &entry.method)),
             _ => None,
         })
+    }
+
+    /// Returns an array's entry `ResumeFromSync()`, which the runtime sends at the end of a step of the balancer.
+    pub fn resume_entry(&self) -> Option<&Entry> {
+        let is_resume = |entry: &&Entry| {
+            let Method { declared, generics, parameters, .. } = &entry.method;
+            let name = declared.ci_name.split('(').next().unwrap_or_default();
+            names::is_resume_entry(name)
+                && parameters.is_empty()
+                && generics.is_empty()
+                && entry.callback().is_some()
+        };
+        let is_sent = self.kind == ChareKind::Array && self.syntax == Syntax::Ci;
+        self.entries.iter().filter(|_| is_sent).find(is_resume)
     }
 
     /// Returns the constructor without parameters, which creates an element on demand.

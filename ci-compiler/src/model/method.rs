@@ -15,11 +15,13 @@ pub struct Constructor {
     pub suffix: String,
 }
 
-/// An entry that a message invokes.
+/// An entry that a message invokes, or any SDAG entry or trigger.
 pub struct Entry {
     pub method: Method,
     pub kind: EntryKind,
     pub delivery_modes: Vec<DeliveryMode>,
+    /// Whether this is a `[local]` SDAG entry or trigger, which its proxy calls without a message.
+    pub is_local: bool,
     /// What a `[sync]` entry sends back.
     pub reply: Option<ReturnType>,
     /// The ancestors' entries that this one serves, each as a position in `Chare::bases` and the
@@ -43,7 +45,7 @@ impl Entry {
     /// Returns what a callback to this entry carries, or `None` if the entry cannot be a callback's
     /// target.
     pub fn callback(&self) -> Option<CallbackValue<'_>> {
-        if self.reply.is_some() || !self.method.is_all_marshalled() {
+        if self.reply.is_some() || self.is_local || !self.method.is_all_marshalled() {
             return None;
         }
         let is_value = |parameter: &Parameter| matches!(parameter.shape, Shape::Value);
@@ -94,7 +96,7 @@ pub enum DeliveryMode {
     CreateHome,
 }
 
-/// An entry that is called directly, without a message. All its parameters are single values.
+/// A method that is called directly, without a message. All its parameters are single values.
 pub struct LocalEntry {
     pub method: Method,
     pub returns: ReturnType,

@@ -58,7 +58,7 @@ impl<'a> Definitions<'a> {
     pub fn message(&mut self, Message { path, generics, fields, origin }: &Message) {
         let (crate_path, origin) = (&path.segments, origin.short());
         let docs = format!(" The message at {origin}. Add the other fields of its C++ class.");
-        let derives = self.derives(crate_path).filter(|_| fields.is_empty());
+        let derives = self.derives(crate_path, &[]).filter(|_| fields.is_empty());
         let derives =
             derives.unwrap_or(quote!(#[derive(Clone, ::serde::Serialize, ::serde::Deserialize)]));
         let fields = fields.iter().map(|Field { name, ty, is_array, .. }| match is_array {
@@ -71,8 +71,12 @@ impl<'a> Definitions<'a> {
 
     pub fn chare(&mut self, Chare { declared, path, generics, .. }: &Chare) {
         let docs = format!(" The chare at {}. Its state goes here.", declared.origin.short());
-        let (crate_path, derives) = (&path.segments, self.derives(&path.segments));
-        self.define(Struct::new(crate_path, quote!(#[doc = #docs] #derives), &generics.parameters));
+        let (crate_path, generics) = (&path.segments, &generics.parameters);
+        let derives = self
+            .derives(crate_path, &[])
+            .unwrap_or(quote!(#[derive(::serde::Serialize, ::serde::Deserialize)]));
+        let unbounded = serde_for_any(generics);
+        self.define(Struct::new(crate_path, quote!(#[doc = #docs] #derives #unbounded), generics));
     }
 
     /// Defines a placeholder for each missing type and constant, and the re-exports.
@@ -83,7 +87,8 @@ impl<'a> Definitions<'a> {
             self.module_tree.module(module).imports.extend(quote!(pub use crate::#name;));
         }
         for (crate_path, needed) in &missing.types {
-            if !self.structs.contains_key(crate_path) {
+            let is_in_prelude = matches!(&crate_path[..], [name] if name == "Checkpointed");
+            if !self.structs.contains_key(crate_path) && !is_in_prelude {
                 self.placeholder(crate_path, &needed.generics(), needed.origin);
             }
         }
@@ -98,7 +103,7 @@ impl<'a> Definitions<'a> {
     }
 
     fn placeholder(&mut self, crate_path: &CratePath, generics: &[Generic], origin: &SourceLine) {
-        let (mark, derives) = (self.mark("type", origin), self.derives(crate_path));
+        let (mark, derives) = (self.mark("type", origin), self.derives(crate_path, generics));
         let mut placeholder = Struct::new(crate_path, quote!(#mark #derives), generics);
         // Defaults let the type be named with fewer arguments.
         placeholder.default = |generic| {
@@ -114,6 +119,15 @@ impl<'a> Definitions<'a> {
             });
         }
         self.define(placeholder);
+        if generics::types(generics).next().is_some() {
+            let (name, module) = crate_path.split_last().expect("a path has a name");
+            let (ty, module_tree) =
+                (generics::applied(name, generics), self.module_tree.module(module));
+            module_tree.add(
+                quote!(impl<#(#generics),*> Clone for #ty { fn clone(&self) -> Self { *self } }),
+            );
+            module_tree.add(quote!(impl<#(#generics),*> Copy for #ty {}));
+        }
     }
 
     pub fn init(&mut self, Init { owner, path, arguments, origin, .. }: &Init) {
@@ -132,8 +146,13 @@ impl<'a> Definitions<'a> {
     }
 
     fn mark(&mut self, what: &str, origin: &SourceLine) -> TokenStream {
+        self.mark_as(&format!("the C++ {what} that {} names", origin.short()))
+    }
+
+    /// Counts a placeholder, and returns the doc comment that marks it.
+    pub fn mark_as(&mut self, what: &str) -> TokenStream {
         self.placeholders += 1;
-        let docs = format!(" PLACEHOLDER for the C++ {what} that {} names.", origin.short());
+        let docs = format!(" PLACEHOLDER for {what}.");
         quote!(#[doc = #docs])
     }
 
@@ -143,11 +162,17 @@ impl<'a> Definitions<'a> {
 
     /// Returns every derive that a use of a fieldless struct could need, or `None` if no
     /// declaration uses the struct.
-    fn derives(&self, crate_path: &CratePath) -> Option<TokenStream> {
+    ///
+    /// A struct with type parameters among its `generics` can be sent whatever its arguments are, and so has `Clone` and
+    /// `Copy` written out: a derive would ask them of each argument.
+    fn derives(&self, crate_path: &CratePath, generics: &[Generic]) -> Option<TokenStream> {
+        let unbounded = serde_for_any(generics);
+        let copy = unbounded.is_none().then(|| quote!(Clone, Copy,));
         self.missing.types.contains_key(crate_path).then(|| {
             quote! {
-                #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+                #[derive(#copy Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
                 #[derive(::serde::Serialize, ::serde::Deserialize)]
+                #unbounded
             }
         })
     }
@@ -193,6 +218,11 @@ impl<'a> Definitions<'a> {
             None => self.module_tree.module(parent).add(item),
         }
     }
+}
+
+/// Returns the attribute that keeps serde's derives from putting bounds on a struct's type parameters, if it has any.
+fn serde_for_any(generics: &[Generic]) -> Option<TokenStream> {
+    generics::types(generics).next().map(|_| quote!(#[serde(bound = "")]))
 }
 
 fn zero(ty: &Type) -> TokenStream {

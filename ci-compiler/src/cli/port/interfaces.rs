@@ -7,8 +7,11 @@ use std::path::{self, Component, Path, PathBuf};
 
 use annotate_snippets::Renderer;
 
+use super::amendments::Amendment;
+use super::edit::{self, Edit};
 use super::missing;
 use crate::compilation::{Compilation, Input, InputKind, Settings};
+use crate::diagnostic::Diagnostics;
 use crate::error::Cause;
 use crate::model::Module;
 use crate::preprocess::Define;
@@ -20,13 +23,14 @@ pub struct Interfaces {
     pub placeholders: usize,
     /// The files to compile. The first is the one being ported.
     given: Vec<PathBuf>,
+    /// The path of each file's copy, by that of the original.
+    copies: BTreeMap<PathBuf, PathBuf>,
     settings: Settings,
 }
 
 impl Interfaces {
-    /// Collects the files that `inputs` lists. Also returns the modules as the project's build
-    /// script will see them.
-    pub fn gather(inputs: &[Input], settings: Settings) -> Result<(Self, Vec<Module>), Cause> {
+    /// Collects the files that `inputs` lists.
+    pub fn gather(inputs: &[Input], settings: Settings) -> Result<Self, Cause> {
         let mut interfaces = Self::copy(inputs, settings)?;
         // A file that was only read for an import may have errors. An empty module then replaces
         // it.
@@ -60,7 +64,38 @@ impl Interfaces {
             interfaces.settings.mappings.extend(renamings);
             modules = interfaces.compile()?;
         }
-        Ok((interfaces, modules))
+        Ok(interfaces)
+    }
+
+    /// Makes the amendments that can be made and that leave the project free of errors. Returns a warning for each, made or
+    /// not.
+    pub fn amend(&mut self, amendments: &[Amendment]) -> Diagnostics {
+        let (originals, mut made) = (self.files.clone(), Vec::new());
+        let mut warnings = Diagnostics::default();
+        for amendment in amendments {
+            let is_made = amendment.edits.as_ref().is_some_and(|edits| {
+                let (before, all) = (self.files.clone(), [&made[..], edits].concat());
+                let is_made = self.edit(&originals, &all).is_some() && self.compile().is_ok();
+                match is_made {
+                    true => made = all,
+                    false => self.files = before,
+                }
+                is_made
+            });
+            warnings.push(amendment.warning(is_made));
+        }
+        warnings
+    }
+
+    /// Replaces files by their edited texts. Returns `None` if one of them is not in the project.
+    fn edit(&mut self, originals: &BTreeMap<PathBuf, Vec<u8>>, edits: &[Edit]) -> Option<()> {
+        for Edit { file, .. } in edits {
+            let path = self.copies.get(&file.location)?;
+            let line_end = if originals.get(path)?.contains(&b'\r') { "\r\n" } else { "\n" };
+            self.files
+                .insert(path.clone(), edit::apply(file, edits).replace('\n', line_end).into());
+        }
+        Some(())
     }
 
     /// Reads the files. The copies keep their relative paths, so that each `#include` finds its
@@ -87,7 +122,8 @@ impl Interfaces {
                 given.push(moved(path));
             }
         }
-        Ok(Self { files, placeholders: 0, given, settings })
+        let copies = inputs.iter().map(|input| (input.path.clone(), moved(&input.path))).collect();
+        Ok(Self { files, placeholders: 0, given, copies, settings })
     }
 
     /// Adds a file to compile, and removes it again if the project then has errors.
@@ -100,8 +136,9 @@ impl Interfaces {
         }
     }
 
-    /// Compiles the project's files in a scratch directory, where no other file can be found.
-    fn compile(&self) -> Result<Vec<Module>, Cause> {
+    /// Compiles the project's files in a scratch directory, where no other file can be found. Returns the modules as the
+    /// project's build script will see them.
+    pub fn compile(&self) -> Result<Vec<Module>, Cause> {
         let scratch =
             tempfile::tempdir().map_err(|error| Cause::Write(std::env::temp_dir(), error))?;
         let inside = |path: &PathBuf| scratch.path().join(path);
@@ -135,7 +172,8 @@ impl Interfaces {
         let calls: String = calls.map(|call| format!("        {call}\n")).collect();
         format!(
             "fn main() -> Result<(), charmeuse_ci::Error> {{\n    charmeuse_ci::Builder::new()\n{calls}        \
-             // Remove this once the code inside SDAG is Rust.\n        .cpp_fragments()\n        .compile()\n}}\n"
+             // Remove these two once the code inside SDAG is Rust.\n        .cpp_fragments()\n        \
+             .pass_implicit_parameters()\n        .compile()\n}}\n"
         )
     }
 }

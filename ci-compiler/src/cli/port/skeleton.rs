@@ -3,11 +3,13 @@
 
 use quote::quote;
 
+use super::cpp::CppCode;
 use super::definitions::Definitions;
-use super::impls;
+use super::impls::{self, Program};
+use super::main_function;
 use super::missing::MissingItems;
 use super::shorten::PathShortener;
-use crate::model::{Chare, ChareKind, Module, Namespace};
+use crate::model::{ChareKind, Module, Namespace};
 use crate::names;
 
 const HEAD: &str = "\
@@ -25,15 +27,19 @@ pub struct Skeleton {
 
 impl Skeleton {
     /// Builds the source file. The modules of the file being ported must come first in `modules`.
-    pub fn new(modules: &[Module]) -> Self {
+    pub fn new(modules: &[Module], code: &CppCode) -> Self {
         let missing = MissingItems::of(modules);
         let mut definitions = Definitions::new(&missing);
-        let (mut main, mut inits) = (None, Vec::new());
+        let (mut main, mut inits, mut chares) = (None, Vec::new(), Vec::new());
+        modules
+            .iter()
+            .for_each(|it| it.root.visit(&mut |namespace| chares.extend(&namespace.chares)));
+        let program = Program { chares, code };
         for module in modules {
             let is_ported = module.origin.path == modules[0].origin.path;
             inits.extend(&module.inits);
             module.root.visit(&mut |namespace| {
-                write(module, namespace, &mut definitions);
+                write(module, namespace, &program, &mut definitions);
                 inits.extend(namespace.chares.iter().flat_map(|chare| &chare.inits));
                 // `run` takes the last main chare, since the runtime constructs that one last.
                 let last = namespace.chares.iter().rfind(|it| it.kind == ChareKind::Main);
@@ -42,19 +48,15 @@ impl Skeleton {
         }
         definitions.placeholders();
         inits.into_iter().for_each(|init| definitions.init(init));
+        main.inspect(|main| main_function::write(main, modules, &mut definitions));
 
-        let Definitions { mut module_tree, names, placeholders, needs_bytemuck, .. } = definitions;
-        if let Some(Chare { path, .. }) = main {
-            module_tree.add(quote! {
-                fn main() -> ::std::process::ExitCode { charmeuse::run::<#path>() }
-            });
-        }
+        let Definitions { module_tree, names, placeholders, needs_bytemuck, .. } = definitions;
         let mut shortener = PathShortener::new(names);
         let items = module_tree.print(&[], &mut shortener);
         let include = |module: &Module| format!("charmeuse::include_ci!(pub {:?});\n", module.name);
         let mut parts = vec![
             HEAD.to_owned(),
-            shortener.imports(),
+            "use charmeuse::prelude::*;\n".to_owned() + &shortener.imports(),
             modules.iter().map(include).collect(),
             items,
         ];
@@ -64,7 +66,7 @@ impl Skeleton {
     }
 }
 
-fn write(module: &Module, namespace: &Namespace, definitions: &mut Definitions) {
+fn write(module: &Module, namespace: &Namespace, program: &Program, definitions: &mut Definitions) {
     for glob in &namespace.glob_imports {
         definitions.names.extend(glob.segments.iter().cloned());
         definitions.module_tree.module(&glob.segments);
@@ -79,7 +81,7 @@ fn write(module: &Module, namespace: &Namespace, definitions: &mut Definitions) 
         definitions.chare(chare);
         let path = &chare.path.segments[..chare.path.segments.len() - 1];
         let module_tree = definitions.module_tree.module(path);
-        let generated = impls::write(chare, module_tree);
+        let generated = impls::write(chare, program, module_tree);
         module_tree.imports.extend(quote!(use crate::#module #(::#path)*::{#(#generated),*};));
         let generics = chare.methods().flat_map(|method| &method.generics.parameters);
         definitions.names.extend(generics.map(|it| it.name.clone()).chain(generated));

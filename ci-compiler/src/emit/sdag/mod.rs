@@ -12,9 +12,10 @@ use quote::quote;
 
 pub use self::stub::{cpp_docs, signatures as stubs};
 use super::generics::{self, SplitGenerics};
+use super::message;
 use super::printer::Printer;
 use crate::model::sdag::{Scope, SdagProgram};
-use crate::model::{Chare, Method, Parameter, Shape, Syntax, Transfer, Type};
+use crate::model::{Chare, Entry, EntryKind, Method, Parameter, Shape, Syntax, Transfer, Type};
 use crate::{lower, names};
 
 /// Returns three formatted sections: the scope enum, the impl that the runtime drives, and the
@@ -79,6 +80,23 @@ pub fn start(chare: &Chare, method: &Method, number: usize, receiver: &TokenStre
         scope::value(chare, Scope::Entry(number), method.parameters.iter().map(received_value));
     let number = literal(number);
     quote!(__rt::start(#receiver, #cx, #number, #scope))
+}
+
+/// Emits the body of the proxy's method for a `[local]` SDAG entry or trigger.
+pub fn call_local(chare: &Chare, Entry { method, kind, .. }: &Entry) -> TokenStream {
+    // The runtime numbers the SDAG entries after the triggers.
+    let (scope, number, refnum) = match *kind {
+        EntryKind::Trigger(number) => (Scope::Trigger(number), number, refnum(method)),
+        EntryKind::Sdag(number) => {
+            let none = quote!(::core::option::Option::None);
+            (Scope::Entry(number), chare.triggers().count() + number, none)
+        }
+        _ => unreachable!("any other `[local]` entry is a `LocalEntry`"),
+    };
+    let variables = scope::value(chare, scope, method.parameters.iter().map(message::owned));
+    let (ty, arrays, number) =
+        (generics::ty(chare), message::truncate_arrays(method), literal(number));
+    quote!(#arrays __rt::call_local_sdag::<#ty>(&self.0, #number, #refnum, #variables))
 }
 
 fn received_value(Parameter { name, transfer, .. }: &Parameter) -> TokenStream {

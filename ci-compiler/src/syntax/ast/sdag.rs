@@ -37,6 +37,34 @@ pub enum Statement {
     Overlap(Vec<Statement>),
 }
 
+impl Statement {
+    /// Lists the statements of `body` and all that are nested in them, in source order.
+    pub fn all(body: &[Self]) -> Vec<&Self> {
+        let mut all = Vec::new();
+        for statement in body {
+            all.push(statement);
+            match statement {
+                Self::Serial { .. } => {}
+                Self::Case(arms) => all.extend(arms.iter().flat_map(|arm| Self::all(&arm.body))),
+                Self::If { then, otherwise, .. } => {
+                    all.extend([then, otherwise].into_iter().flat_map(|it| Self::all(it)))
+                }
+                Self::Loop { body, .. }
+                | Self::Forall { body, .. }
+                | Self::List(body)
+                | Self::Overlap(body) => all.extend(Self::all(body)),
+            }
+        }
+        all
+    }
+
+    /// Lists what the statement itself waits for.
+    pub fn triggers(&self) -> impl Iterator<Item = &Trigger> {
+        let arms = if let Self::Case(arms) = self { &arms[..] } else { &[] };
+        arms.iter().flat_map(|arm| &arm.triggers)
+    }
+}
+
 /// The initialiser of a `for`: an expression, or the declaration of a variable.
 pub enum ForInit {
     Code(Span),
