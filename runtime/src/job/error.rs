@@ -22,7 +22,7 @@ Runtime flags, anywhere on the command line before `--`:
   +provider NAMES connect the processes with shm, ucx, ofi, or shm and a network, as in shm,ofi (default: the fastest)
   +endpoints N    have the PEs of each process share N endpoints of the network
   +device NAME    give the PEs devices of cuda, opencl or host (default: the first that has one)
-  +balancer NAME  balance the load with greedy, refine, rotate, comm or none (default: none)
+  +balancer NAME  balance the load with greedy, refine, rotate, comm, curve, bisect, tree, auto or none (default: none)
   +LBPeriod S     also do so every S seconds, for the elements that do not use at_sync
   +restart FOLDER go on from the checkpoint in FOLDER
   +sim SEED       simulate the job on one thread, with delays and orders that SEED decides

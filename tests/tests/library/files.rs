@@ -138,7 +138,7 @@ fn a_mistake_in_writing_ends_the_job_and_leaves_no_file() {
     assert_has(&twice, &["closed twice"]);
 }
 
-#[charmeuse::test(pes = 2)]
+#[charmeuse::test(pes = 2, uses(Tile))]
 async fn a_file_that_does_not_suit_is_an_error_in_the_callback(_: &AsyncCx<Caller>) {
     let folder = tempfile::tempdir().unwrap();
     let [empty, small, missing] =

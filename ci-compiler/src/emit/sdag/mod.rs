@@ -86,7 +86,7 @@ pub fn start(chare: &Chare, method: &Method, number: usize, receiver: &TokenStre
 pub fn call_local(chare: &Chare, Entry { method, kind, .. }: &Entry) -> TokenStream {
     // The runtime numbers the SDAG entries after the triggers.
     let (scope, number, refnum) = match *kind {
-        EntryKind::Trigger(number) => (Scope::Trigger(number), number, refnum(method)),
+        EntryKind::Trigger(number) => (Scope::Trigger(number), number, refnum(chare, method)),
         EntryKind::Sdag(number) => {
             let none = quote!(::core::option::Option::None);
             (Scope::Entry(number), chare.triggers().count() + number, none)
