@@ -29,6 +29,12 @@ fn calling(calls: Option<&'static Calls>) -> &'static Calls {
     LAST_CALLED.get()
 }
 
+/// A handle that no other library gives either, in a program that calls the symbols of several.
+fn new_handle() -> i64 {
+    let this_library = (&raw const HANDLES_GIVEN).addr() as i64;
+    (this_library << 14).wrapping_add(HANDLES_GIVEN.fetch_add(1, Ordering::Relaxed))
+}
+
 fn owner(handle: i64) -> &'static Calls {
     calling(OWNERS.lock().get(&handle).copied())
 }
@@ -44,8 +50,7 @@ unsafe extern "C" fn charmeuse_start(
         calling(None);
         return sessions::refuse_null_runtime();
     }
-    let (calls, handle) =
-        (calling(library.map(|it| &it.calls)), HANDLES_GIVEN.fetch_add(1, Ordering::Relaxed) + 1);
+    let (calls, handle) = (calling(library.map(|it| &it.calls)), new_handle());
     // SAFETY: the caller gives flags that are null or a C string, and room for a handle.
     let status = unsafe {
         let status = (calls.start)(library, group, flags, handle);

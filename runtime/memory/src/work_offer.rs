@@ -29,24 +29,25 @@ impl Drop for Withdraw<'_> {
 }
 
 impl WorkOffer {
-    /// Lets other threads call `piece` while `own` runs, unless something is on offer already. When this returns or
+    /// Lets other threads call `piece` while `own` runs, unless something is on offer already, which `own` is told by
+    /// `false`. When this returns or
     /// unwinds, none is calling it.
-    pub fn during<R>(&self, piece: &Piece<'_>, own: impl FnOnce() -> R) -> R {
+    pub fn offer_while<R>(&self, piece: &Piece<'_>, own: impl FnOnce(bool) -> R) -> R {
         // SAFETY: only the lifetime changes. The pointer is used only under the lock, and `Withdraw` removes it before
         // the borrow ends. No caller can forget that guard.
         let erased = unsafe {
             std::mem::transmute::<NonNull<Piece<'_>>, NonNull<Piece<'static>>>(piece.into())
         };
         if self.0.read_recursive().is_some() {
-            return own();
+            return own(false);
         }
         let mut place = self.0.write();
-        let _withdraw = place.is_none().then(|| {
+        let withdraw = place.is_none().then(|| {
             *place = Some(Erased(erased));
             Withdraw(self)
         });
         drop(place);
-        own()
+        own(withdraw.is_some())
     }
 
     /// Does a piece of what is on offer, and tells whether there was one.
@@ -80,8 +81,12 @@ mod tests {
                     std::thread::yield_now();
                     ended.fetch_add(1, SeqCst) > 0
                 };
-                offer.during(&piece, || {
-                    offer.during(&|| unreachable!("the place is taken"), || {});
+                offer.offer_while(&piece, |_| {
+                    assert!(
+                        !offer.offer_while(&|| unreachable!("the place is taken"), |is_offered| {
+                            is_offered
+                        })
+                    );
                     while begun.load(SeqCst) == 0 {
                         std::thread::yield_now();
                     }

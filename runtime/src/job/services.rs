@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use charmeuse_memory::Task;
 use charmeuse_net::{Activity, CodeSigner, KeySigner};
 
 use super::Job;
@@ -23,7 +24,7 @@ use crate::services::files::{self, Aggregator, Disk, Outputs, Reads};
 use crate::services::ranks::{self, Ranks};
 use crate::services::rma::{self, KeyCache, RemoteAccesses, SegmentTable};
 use crate::services::rpc::Rpcs;
-use crate::services::topology::Whereabouts;
+use crate::services::topology::PeTopology;
 use crate::services::wait::ServiceWait;
 use crate::world::Hardware;
 
@@ -89,7 +90,7 @@ impl Services {
         pe.give(shared.code_signer);
         pe.give(shared.hardware.clone());
         pe.give(shared.caches.clone());
-        pe.make(Whereabouts::new);
+        pe.make(PeTopology::new);
         pe.make(Caches::new);
         pe.make(Disk::new);
         pe.make(Aggregator::new);
@@ -143,6 +144,11 @@ impl Services {
             let counts = self.channels.idle_counts();
             IdleCounts { unmatched: counts.unmatched.max(self.ranks.unmatched()), ..counts }
         })
+    }
+
+    /// Runs `task` when [`idle_counts`](Self::idle_counts) may have an answer, without keeping the PE awake for the disk.
+    pub(super) fn retry_idle_counts(&self, task: Task) {
+        if self.disk.is_idle() { task.run() } else { self.disk.became_idle.subscribe(task) }
     }
 
     /// What waits in the services, for a stall report.

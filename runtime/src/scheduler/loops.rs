@@ -1,7 +1,7 @@
 //! How the idle PEs of a process help with a loop that a busy one runs.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use charmeuse_memory::WorkOffer;
 use crossbeam_utils::CachePadded;
@@ -34,10 +34,27 @@ impl Loops {
         piece: &(dyn Fn() -> bool + Sync),
         call_helpers: impl FnOnce(),
     ) {
-        self.offers[place].during(piece, || {
-            self.open.fetch_add(1, Relaxed);
-            scopeguard::defer!(_ = self.open.fetch_sub(1, Relaxed));
-            call_helpers();
+        let is_open = AtomicBool::new(false);
+        let close = || {
+            if is_open.swap(false, AcqRel) {
+                self.open.fetch_sub(1, Relaxed);
+            }
+        };
+        // Whoever first finds no piece left closes the loop, so that idle PEs can sleep while the last ones run.
+        let piece_or_close = || {
+            let was_piece = piece();
+            if !was_piece {
+                close();
+            }
+            was_piece
+        };
+        self.offers[place].offer_while(&piece_or_close, |is_offered| {
+            scopeguard::defer!(close());
+            if is_offered {
+                self.open.fetch_add(1, Relaxed);
+                is_open.store(true, Release);
+                call_helpers();
+            }
             while piece() {}
         });
     }

@@ -31,7 +31,7 @@ pub struct Topology {
 
 part! {
     /// The part of a PE that knows what the job runs on.
-    pub(crate) struct Whereabouts {
+    pub(crate) struct PeTopology {
         uses(scheduler: Scheduler) given(hardware: Arc<Hardware>);
     }
 }
@@ -50,7 +50,12 @@ impl Topology {
     /// If this thread is not a PE.
     #[track_caller]
     pub fn current() -> Self {
-        Whereabouts::with(|it| Self { world: it.scheduler.world, hardware: it.hardware.clone() })
+        PeTopology::with(|it| Self { world: it.scheduler.world, hardware: it.hardware.clone() })
+    }
+
+    /// A few processes on as many hosts as there are.
+    pub(super) fn spread(&self) -> &[ProcessId] {
+        self.hardware.spread(self.world.process_count())
     }
 
     /// How many PEs the job has.

@@ -24,9 +24,9 @@ impl Stairs {
     }
 }
 
-/// The length of the shortest beginning of `list` that repeats to its end, by the method of Knuth, Morris and Pratt.
+/// The length of the shortest prefix of `list` that repeats to its end, by the method of Knuth, Morris and Pratt.
 fn period(list: &[u32]) -> usize {
-    // For each beginning, how long its longest shorter end is that is a beginning too.
+    // For each prefix, the length of its longest proper suffix that is also a prefix.
     let mut borders = vec![0; list.len()];
     for place in 1..list.len() {
         let mut border = borders[place - 1];

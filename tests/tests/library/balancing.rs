@@ -200,3 +200,45 @@ fn a_stall_is_found_while_auto_watches() {
     });
     assert_has(&report(outcome), &["the job is stalled"]);
 }
+
+#[derive(Serialize, Deserialize)]
+struct Syncer(Callback<()>);
+
+impl Migratable for Syncer {
+    const USES_AT_SYNC: bool = true;
+
+    fn resume_from_sync(&mut self, cx: &Cx<Self>) {
+        cx.barrier(self.0);
+    }
+}
+
+#[chare(array)]
+impl Syncer {
+    #[entry]
+    fn new(_cx: &Cx<Self>, resumed: Callback<()>) -> Self {
+        Self(resumed)
+    }
+
+    #[entry]
+    fn sync(&self, cx: &Cx<Self>) {
+        cx.at_sync();
+    }
+}
+
+#[test]
+fn a_request_is_served_while_a_step_for_at_sync_waits() {
+    for job in layouts() {
+        let run = job.balancer(&charmeuse::balance::Rotate).call::<(Cell, Syncer), _>(async |cx| {
+            let (cells, (resumed, are_resumed)) = (CellProxy::create([4, 1]), Callback::future());
+            let syncers = SyncerProxy::create(4, resumed);
+            syncers.section(1..4).sync();
+            cx.quiescence().await;
+            step(cx, cells, 1.0).await;
+            // The next request races with the step for `at_sync`.
+            syncers.at(0).sync();
+            assert_eq!(step(cx, cells, 1.0).await[0].0, 1);
+            are_resumed.await;
+        });
+        run.unwrap();
+    }
+}

@@ -144,6 +144,7 @@ async fn a_file_that_does_not_suit_is_an_error_in_the_callback(_: &AsyncCx<Calle
     let [empty, small, missing] =
         ["empty.npy", "small.npy", "no/such.npy"].map(|it| folder.path().join(it));
     assert_eq!(save(&missing).await.unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(save(folder.path()).await.unwrap_err().kind(), ErrorKind::IsADirectory);
     let huge =
         Callback::ask(|it| Output::<u8, 2>::create(&small, Format::Raw, [usize::MAX, 2], it)).await;
     assert_has(&huge.unwrap_err().to_string(), &["too large"]);
@@ -178,6 +179,8 @@ async fn a_file_that_does_not_suit_is_an_error_in_the_callback(_: &AsyncCx<Calle
         .set_len(fs::metadata(&small).unwrap().len() - 1)
         .unwrap();
     assert!(Callback::ask(|all| file.read([0], [3], all)).await.is_err());
+    let first = Callback::ask(|first| file.read([0], [1], first)).await;
+    assert_has(&first.unwrap_err().to_string(), &["it has changed since it was opened"]);
     assert_has(
         &open().await.unwrap_err().to_string(),
         &["it has 139 bytes, and its array needs 140"],

@@ -76,7 +76,8 @@ extern "C" fn hook(
         eprintln!("charmeuse: error: {VARIABLE} is set, but no job has started this process");
         std::process::exit(1);
     };
-    // SAFETY: no thread of the program runs yet to read the environment. Process 0 runs the same code, and has a
+    // SAFETY: `main` has not begun, so only a thread that a library has started as it loaded could be reading the
+    // environment, and the C library frees nothing here. Process 0 runs the same code, and has a
     // `WorkerMain` at that offset. `SIGPIPE` is ignored, as it would be in Rust's `main`.
     let main = unsafe {
         std::env::remove_var(VARIABLE);

@@ -25,8 +25,8 @@ pub(crate) enum Measure {
 pub(crate) struct Meter {
     is_simulated: bool,
     /// The program has turned measuring off, or else the balancer needs no times until its next step.
-    pub(super) is_off: Cell<bool>,
-    pub(super) is_resting: Cell<bool>,
+    pub(super) is_forbidden: Cell<bool>,
+    pub(super) is_unwanted: Cell<bool>,
     /// The seconds that have been charged to any method, so that a method is not charged for those within it.
     charged: Cell<f64>,
     /// For each method that is running, when it began and what had been charged by then.
@@ -42,7 +42,7 @@ impl Meter {
     }
 
     pub(crate) fn is_on(&self) -> bool {
-        !self.is_off.get() && !self.is_resting.get()
+        !self.is_forbidden.get() && !self.is_unwanted.get()
     }
 
     pub(crate) fn start(&self) {

@@ -77,14 +77,14 @@ impl Runner {
 
     /// Turns the meter on or off for the program.
     pub(crate) fn allow_metering(&self, is_allowed: bool) {
-        self.meter.is_off.set(!is_allowed);
+        self.meter.is_forbidden.set(!is_allowed);
         self.is_timed.set(self.scheduler.recorder().is_some() || self.is_metered());
     }
 
     /// Turns the meter on or off for the balancer.
     pub(crate) fn want_metering(&self, is_wanted: bool) {
-        self.meter.is_resting.set(!is_wanted);
-        self.allow_metering(!self.meter.is_off.get());
+        self.meter.is_unwanted.set(!is_wanted);
+        self.allow_metering(!self.meter.is_forbidden.get());
     }
 
     fn is_metered(&self) -> bool {

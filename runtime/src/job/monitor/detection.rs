@@ -120,7 +120,7 @@ impl Monitor {
                 }
                 this.queries.answer::<IdleQuery>(id, counts);
             }
-            None => this.answer_when_idle(id),
+            None => this.services.retry_idle_counts(Self::task(move |it| it.answer_when_idle(id))),
         }));
     }
 

@@ -35,7 +35,7 @@ impl Balancer for Auto {
 
 /// Decides when entries are timed, and when a plan is carried out. Times are in seconds.
 #[derive(Default)]
-pub(super) struct Judge {
+pub(super) struct CostModel {
     /// How many more steps are to pass before entries are timed, and how many that was last time.
     pause_left: u32,
     pause: u32,
@@ -45,7 +45,7 @@ pub(super) struct Judge {
     cost_per_move: f64,
 }
 
-/// What a [`Judge`] makes of a plan.
+/// What a [`CostModel`] makes of a plan.
 #[derive(Debug, PartialEq)]
 pub(super) enum Verdict {
     Move,
@@ -54,24 +54,24 @@ pub(super) enum Verdict {
     Drop,
 }
 
-impl Judge {
+impl CostModel {
     /// Given how long each PE has been `busy` with no entry timed, tells whether to time them now.
-    pub(super) fn is_suspicious(&mut self, busy: &[f64]) -> bool {
+    pub(super) fn calls_for_timing(&mut self, busy: &[f64]) -> bool {
         self.pause_left = self.pause_left.saturating_sub(1);
         self.pause_left == 0 && 1.0 - 1.0 / super::loads::imbalance(busy) > LEAST_GAIN
     }
 
-    /// Judges a plan of so many `moves`, which would have saved this `part` of the busiest PE's `time`.
+    /// Assesses a plan of so many `moves`, which would have saved this `fraction` of the busiest PE's `time`.
     ///
-    /// Nobody knows how long the run goes on. So a plan waits until doing without it has cost as much as it would, which
-    /// is at most twice the cost of the best choice.
-    pub(super) fn judge(&mut self, moves: usize, part: f64, time: f64) -> Verdict {
-        if part <= LEAST_GAIN {
+    /// Nobody knows how long the run goes on. So this follows the ski-rental rule: the moves are made once the time lost
+    /// without them equals their cost. That costs at most twice what the best choice would.
+    pub(super) fn assess(&mut self, moves: usize, fraction: f64, time: f64) -> Verdict {
+        if fraction <= LEAST_GAIN {
             self.pause = (2 * self.pause).clamp(2, LONGEST_PAUSE);
             (self.pause_left, self.forgone) = (self.pause, 0.0);
             return Verdict::Drop;
         }
-        self.forgone += part * time;
+        self.forgone += fraction * time;
         if self.forgone < moves as f64 * self.cost_per_move {
             return Verdict::Wait;
         }
@@ -92,18 +92,19 @@ mod tests {
 
     #[test]
     fn a_plan_waits_until_its_gain_has_reached_its_cost() {
-        let mut judge = Judge::default();
-        assert!(!judge.is_suspicious(&[1.0, 1.05]) && judge.is_suspicious(&[1.0, 1.1]));
-        judge.note_cost(10, 1.0);
-        let verdicts = [(); 4].map(|()| judge.judge(7, 0.25, 1.0));
+        let mut model = CostModel::default();
+        assert!(!model.calls_for_timing(&[1.0, 1.05]) && model.calls_for_timing(&[1.0, 1.1]));
+        model.note_cost(10, 1.0);
+        let verdicts = [(); 4].map(|()| model.assess(7, 0.25, 1.0));
         assert_eq!(verdicts, [Verdict::Wait, Verdict::Wait, Verdict::Move, Verdict::Wait]);
     }
 
     #[test]
     fn an_imbalance_that_cannot_be_mended_is_seldom_measured() {
-        let mut judge = Judge::default();
-        let measure =
-            |_: &u32| judge.is_suspicious(&[1.0, 9.0]) && judge.judge(0, 0.0, 9.0) == Verdict::Drop;
+        let mut model = CostModel::default();
+        let measure = |_: &u32| {
+            model.calls_for_timing(&[1.0, 9.0]) && model.assess(0, 0.0, 9.0) == Verdict::Drop
+        };
         assert_eq!(
             Vec::from_iter((0..1000).filter(measure)),
             [0, 2, 6, 14, 30, 62, 126, 254, 510, 766]

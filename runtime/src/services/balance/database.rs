@@ -48,6 +48,8 @@ pub(super) struct PeLoads {
     pub(super) busy: f64,
     /// Whether a method of the program's has run.
     pub(super) has_run_entries: bool,
+    /// If not, its entries have not been timed, and the loads below are empty.
+    pub(super) is_timed: bool,
     background: f64,
     /// The sum of its objects' loads, and how many they are.
     pub(super) movable: f64,
@@ -159,6 +161,7 @@ impl LoadDatabase {
             pe: self.scheduler.me(),
             busy: busy.as_secs_f64(),
             has_run_entries: self.runner.has_run.get(),
+            is_timed: detail != Detail::Nothing,
             background,
             movable,
             count,

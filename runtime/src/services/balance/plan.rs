@@ -28,21 +28,30 @@ pub(super) struct MigrationPlan {
     pub(super) summary: Option<Summary>,
 }
 
+/// Some objects that go from one PE to another, with their total load.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Shipment {
+    pub(super) to: usize,
+    pub(super) count: usize,
+    pub(super) load: f64,
+}
+
 /// What a step achieves. It is shown as the step's report.
 pub(super) struct Summary {
     name: &'static str,
     before: f64,
-    /// The load of each PE after the moves that are known so far, and how many of all objects those are.
+    /// The load of each PE after the moves that are known so far.
     totals: Vec<f64>,
+    /// How many objects those moves are for, and how many the job has.
     pub(super) moved: usize,
     count: usize,
 }
 
 impl Summary {
-    pub(super) fn add_move(&mut self, from: usize, to: usize, load: f64) {
+    pub(super) fn add(&mut self, from: usize, Shipment { to, count, load }: Shipment) {
         self.totals[from] -= load;
         self.totals[to] += load;
-        self.moved += 1;
+        self.moved += count;
     }
 
     /// The part of the heaviest PE's load that the moves save, and that load.
@@ -95,7 +104,7 @@ impl MigrationPlan {
         for (object, to) in loads.objects().iter().zip(new).filter(|(object, to)| object.pe != *to)
         {
             moves.entry(PeId(object.pe as u32)).or_default().push((object.id(), PeId(to as u32)));
-            summary.add_move(object.pe, to, object.load);
+            summary.add(object.pe, Shipment { to, count: 1, load: object.load });
         }
         let orders = moves.into_iter().map(|(pe, moves)| (pe, Orders::Moves(moves))).collect();
         Ok(Self { orders, summary: Some(summary) })

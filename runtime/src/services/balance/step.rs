@@ -18,10 +18,10 @@ use std::time::Instant;
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
-use super::auto::{Judge, Verdict};
+use super::auto::{CostModel, Verdict};
 use super::balancer::Procedure;
 use super::database::{Detail, LoadDatabase, PeLoads, StepTrigger};
-use super::plan::{MigrationPlan, Orders, PlacementError, Summary};
+use super::plan::{MigrationPlan, Orders, PlacementError, Shipment, Summary};
 use super::{BalancerSettings, tree};
 use crate::chare::migration::departure::{Departures, Requester};
 use crate::chare::migration::vtable::Hook;
@@ -63,8 +63,8 @@ part! {
         unanswered: Cell<Option<QueryId>>,
         /// How many of the migrations that the balancer has asked of this PE are not over.
         moving: Cell<usize>,
-        /// The destination and the load of each object that this PE has chosen by its quotas.
-        chosen: RefCell<Vec<(usize, f64)>>,
+        /// What this PE has chosen to give away by its quotas.
+        chosen: RefCell<Vec<Shipment>>,
         /// Entries are being timed. A simulation has no idle times to go by instead.
         is_timing: Cell<bool> = {
             let is_timing = settings.needs.procedure != Procedure::WhenWorthwhile || scheduler.process().is_simulated();
@@ -83,12 +83,23 @@ struct Coordinator {
     creations: Frontier,
     /// What the last [`SyncGather`] has found.
     turnover: Turnover,
+    sync: SyncProgress,
     has_period_passed: bool,
     /// The callbacks of the requests for a step that has not begun, and of those for the step under way.
     requests: Vec<Callback<()>>,
     served: Vec<Callback<()>>,
-    judge: Judge,
+    costs: CostModel,
     phase: Phase,
+}
+
+/// How far the loads for the next step for `at_sync` are. Steps on request go on meanwhile, since an element may wait for one
+/// before it calls `at_sync`.
+#[derive(Default)]
+enum SyncProgress {
+    #[default]
+    NotAsked,
+    Gathering,
+    Gathered(Vec<PeLoads>),
 }
 
 /// What the main PE is doing for the balancer.
@@ -193,19 +204,31 @@ impl Balancing {
         let mut coordinator = self.coordinator.borrow_mut();
         let (is_asked, creations) =
             (coordinator.syncs > self.syncs.get(), coordinator.creations.clone());
-        match coordinator.phase {
-            Phase::Idle | Phase::Polling if is_asked => {
+        if matches!(coordinator.phase, Phase::Stepping | Phase::Moving { .. }) {
+            return;
+        }
+        match std::mem::take(&mut coordinator.sync) {
+            SyncProgress::Gathered(loads) => {
                 coordinator.phase = Phase::Stepping;
                 drop(coordinator);
-                self.queries.ask_all(SyncGather { creations, is_repeat: false });
+                return self.decide(StepTrigger::AtSync, loads);
             }
-            Phase::Idle | Phase::Polling if !coordinator.requests.is_empty() => {
+            SyncProgress::NotAsked if is_asked => {
+                (coordinator.phase, coordinator.sync) = (Phase::Idle, SyncProgress::Gathering);
+                drop(coordinator);
+                self.queries.ask_all(SyncGather { creations, is_repeat: false });
+                return self.begin_step();
+            }
+            unchanged => coordinator.sync = unchanged,
+        }
+        match coordinator.phase {
+            _ if !coordinator.requests.is_empty() => {
                 coordinator.phase = Phase::Stepping;
                 coordinator.served = std::mem::take(&mut coordinator.requests);
                 drop(coordinator);
                 self.queries.ask_all(RequestedGather);
             }
-            Phase::Idle if coordinator.has_period_passed => {
+            Phase::Idle if coordinator.has_period_passed && !is_asked => {
                 (coordinator.phase, coordinator.has_period_passed) = (Phase::Polling, false);
                 drop(coordinator);
                 self.queries.ask_all(PeriodicGather);
@@ -218,11 +241,11 @@ impl Balancing {
     /// after this step.
     fn plan(&self, mut all: Vec<PeLoads>) -> Result<(MigrationPlan, bool), PlacementError> {
         let Some(balancer) = self.settings.balancer else { return Ok(Default::default()) };
-        if !self.is_timing.get() {
+        if !all.iter().all(|it| it.is_timed) {
             let busy = Vec::from_iter(all.iter().map(|it| it.busy));
             return Ok((
                 MigrationPlan::default(),
-                self.coordinator.borrow_mut().judge.is_suspicious(&busy),
+                self.coordinator.borrow_mut().costs.calls_for_timing(&busy),
             ));
         }
         let plan = MigrationPlan::new(balancer, &mut all)?;
@@ -235,7 +258,7 @@ impl Balancing {
         // A load that an element has set need not be in seconds.
         let time =
             if is_simulated { load } else { all.iter().map(|it| it.busy).fold(0.0, f64::max) };
-        let verdict = self.coordinator.borrow_mut().judge.judge(summary.moved, part, time);
+        let verdict = self.coordinator.borrow_mut().costs.assess(summary.moved, part, time);
         let plan = if verdict == Verdict::Move { plan } else { MigrationPlan::default() };
         Ok((plan, is_simulated || verdict != Verdict::Drop))
     }
@@ -255,18 +278,23 @@ impl Balancing {
         self.on_pe_moved(MAIN_PE, Vec::new());
     }
 
-    fn obey(&self, trigger: StepTrigger, orders: Orders) {
+    fn carry_out(&self, trigger: StepTrigger, orders: Orders) {
         let moves = match orders {
             Orders::Moves(moves) => moves,
             Orders::Quotas(quotas) => {
                 let (objects, _) = self.loads.objects(trigger);
-                let chosen = tree::choose(objects.iter().map(|it| it.load), quotas);
-                self.chosen
-                    .replace(chosen.iter().map(|&(at, to)| (to, objects[at].load)).collect());
+                let mut chosen = tree::choose(objects.iter().map(|it| it.load), quotas);
+                chosen.sort_by_key(|&(_, to)| to);
+                let shipment = |same: &[(usize, usize)]| Shipment {
+                    to: same[0].1,
+                    count: same.len(),
+                    load: same.iter().map(|it| objects[it.0].load).sum(),
+                };
+                self.chosen.replace(chosen.chunk_by(|a, b| a.1 == b.1).map(shipment).collect());
                 chosen.into_iter().map(|(at, to)| (objects[at].id(), PeId(to as u32))).collect()
             }
         };
-        // One more is for the call below.
+        // The extra count, which the last line takes back, has the main PE told even if nothing moves.
         self.moving.set(moves.len() + 1);
         for (element, to) in moves {
             if self.loads.is_movable(element, trigger) {
@@ -288,22 +316,22 @@ impl Balancing {
     }
 
     /// On the main PE, counts one PE's migrations as over, with those that it has `chosen`. The last ends the step.
-    fn on_pe_moved(&self, from: PeId, chosen: Vec<(usize, f64)>) {
+    fn on_pe_moved(&self, from: PeId, chosen: Vec<Shipment>) {
         let mut coordinator = self.coordinator.borrow_mut();
-        let Coordinator { phase: Phase::Moving { end, began, pes, summary }, judge, .. } =
+        let Coordinator { phase: Phase::Moving { end, began, pes, summary }, costs, .. } =
             &mut *coordinator
         else {
             unreachable!("moves are a step's")
         };
         if let Some(summary) = summary {
-            chosen.into_iter().for_each(|(to, load)| summary.add_move(from.0 as usize, to, load));
+            chosen.into_iter().for_each(|shipment| summary.add(from.0 as usize, shipment));
         }
         *pes -= 1;
         if *pes > 0 {
             return;
         }
         let (end, cost) = (*end, (self.scheduler.now() - *began).as_secs_f64());
-        summary.as_ref().inspect(|it| judge.note_cost(it.moved, cost));
+        summary.as_ref().inspect(|it| costs.note_cost(it.moved, cost));
         // The report comes before the elements are resumed, as they may end the job.
         if let Some(summary) = summary.as_ref().filter(|_| !self.settings.is_quiet) {
             let number = self.population.steps.get() + 1;
@@ -362,7 +390,7 @@ enum StepMessage {
     Ready { syncs: u64, creations: Frontier },
     Request(Callback<()>),
     Move(StepTrigger, Orders),
-    Moved(PeId, Vec<(usize, f64)>),
+    Moved(PeId, Vec<Shipment>),
 }
 
 impl ActiveMessage for StepMessage {
@@ -382,7 +410,7 @@ impl ActiveMessage for StepMessage {
                 it.coordinator.borrow_mut().requests.push(done);
                 it.begin_step();
             }
-            Self::Move(trigger, orders) => it.obey(trigger, orders),
+            Self::Move(trigger, orders) => it.carry_out(trigger, orders),
             Self::Moved(from, chosen) => it.on_pe_moved(from, chosen),
         }
     }
@@ -444,7 +472,8 @@ impl Query for SyncGather {
             // A repeated query has waited for all that elements created before they called `at_sync`.
             && (self.is_repeat || self.creations.includes(&creations));
         if is_settled {
-            it.decide(StepTrigger::AtSync, loads);
+            it.coordinator.borrow_mut().sync = SyncProgress::Gathered(loads);
+            it.begin_step();
         } else {
             it.queries.ask_all(Self { creations, is_repeat: true });
         }
@@ -474,8 +503,9 @@ impl Query for PeriodicGather {
             return it.start_period();
         }
         // A step is work, so one in a job that does nothing would keep its stall from being found.
-        let is_idle = |loads: &PeLoads| {
-            if it.is_timing.get() { loads.movable == 0.0 } else { !loads.has_run_entries }
+        let is_idle = |loads: &PeLoads| match it.settings.needs.procedure {
+            Procedure::WhenWorthwhile => !loads.has_run_entries,
+            Procedure::Central | Procedure::ByQuotas => loads.movable == 0.0,
         };
         if all.iter().all(is_idle) {
             return it.finish_step(StepTrigger::Period);

@@ -73,3 +73,12 @@ fn tree_crosses_hosts_only_with_what_a_host_has_too_much() {
         loads.objects().iter().zip(&places).filter(|(it, pe)| it.pe % 2 != *pe % 2).count();
     assert_eq!((loads.totals(&places), crossed), (vec![10.0; 6], 3));
 }
+
+#[test]
+fn tree_moves_an_object_that_is_larger_than_its_quota() {
+    let mut loads = Loads::new([0.0; 3]);
+    [(0, 1.0), (0, 1.0), (2, 1.3)]
+        .into_iter()
+        .for_each(|(pe, load)| _ = loads.add_object(pe, load));
+    assert_eq!(loads.totals(&Tree.place(&loads)), [1.0, 1.0, 1.3]);
+}

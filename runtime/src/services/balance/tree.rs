@@ -22,11 +22,12 @@ pub struct Tree;
 pub(super) struct Quota {
     to: usize,
     load: f64,
-    /// One giver to each PE may exceed its quota by part of an object.
+    /// This is the taker's largest quota. Only that one may be exceeded, so a taker gets at most one object too many.
     may_exceed: bool,
 }
 
-/// Has the `givers` fill the `takers`, each of which is a PE with its distance from the even load. Leaves what is over.
+/// Has the `givers` fill the `takers`, each of which is a PE with its distance from the even load. Those that are not even
+/// afterwards stay in the lists.
 fn settle(
     givers: &mut Vec<(usize, f64)>,
     takers: &mut Vec<(usize, f64)>,
@@ -35,7 +36,7 @@ fn settle(
     while let (Some((from, surplus)), Some((to, room))) = (givers.last_mut(), takers.last_mut()) {
         let load = surplus.min(*room);
         (*surplus, *room) = (*surplus - load, *room - load);
-        quotas[*from].push(Quota { to: *to, load, may_exceed: *room == 0.0 });
+        quotas[*from].push(Quota { to: *to, load, may_exceed: false });
         givers.pop_if(|it| it.1 == 0.0);
         takers.pop_if(|it| it.1 == 0.0);
     }
@@ -67,6 +68,9 @@ pub(super) fn quotas(loads: &Loads, movable: &[f64]) -> Vec<Vec<Quota>> {
         pes.sort_by(|a, b| a.1.total_cmp(&b.1));
     }
     settle(&mut givers, &mut takers, &mut quotas);
+    let mut by_taker = Vec::from_iter(quotas.iter_mut().flatten());
+    by_taker.sort_by(|a, b| a.to.cmp(&b.to).then(b.load.total_cmp(&a.load)));
+    by_taker.chunk_by_mut(|a, b| a.to == b.to).for_each(|same| same[0].may_exceed = true);
     quotas
 }
 

@@ -5,8 +5,10 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IoSlice, Seek, SeekFrom, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use charmeuse_net::PeId;
+use parking_lot::Mutex;
 use rangemap::RangeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
@@ -35,7 +37,7 @@ pub(super) struct Destination {
     pub(super) bytes: Run,
 }
 
-/// Says where the bytes of its message go.
+/// The header of a message with some bytes of one stripe. It says where in the file those go.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Part {
     pub(super) file: Destination,
@@ -60,6 +62,8 @@ struct Share {
     stripes: FxHashMap<u64, (u64, Parts)>,
     held: u64,
     error: Option<FileError>,
+    /// All writes and the final sync use one descriptor, since another need not hear of their errors.
+    file: Arc<Mutex<Option<File>>>,
 }
 
 part! {
@@ -162,9 +166,13 @@ impl Header<Bytes> for Part {
             return;
         }
         let Destination { id, path, partial, .. } = self.file;
+        let file = aggregator.shares.borrow()[&id].file.clone();
         let operation = move || {
-            let written = File::options().write(true).open(partial).and_then(|file| {
+            let mut open = file.lock();
+            let file = open.take().map_or_else(|| File::options().write(true).open(partial), Ok);
+            let written = file.and_then(|file| {
                 write(&file, &parts)?;
+                let file = open.insert(file);
                 if is_last { file.sync_data() } else { Ok(()) }
             });
             written.map_err(|cause| FileError::new("write", path, &cause))

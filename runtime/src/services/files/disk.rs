@@ -6,9 +6,10 @@ use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
 use charmeuse_memory::Task;
+use rustix::thread::{Pid, sched_getaffinity, sched_setaffinity};
 
 use crate::scheduler::blame::panic_cause;
-use crate::scheduler::{PeLocal, Scheduler, part};
+use crate::scheduler::{PeLocal, Scheduler, Subscription, part};
 
 type Operation = Box<dyn FnOnce() + Send>;
 
@@ -19,7 +20,15 @@ part! {
         thread: RefCell<Option<(mpsc::Sender<Operation>, JoinHandle<()>)>>,
         /// How many operations have not had their results handled.
         pending: Cell<usize>,
+        pub(crate) became_idle: Subscription,
     }
+}
+
+fn serve(operations: mpsc::Receiver<Operation>) {
+    // A thread starts on the cores of its creator, and that PE may be pinned to one.
+    _ = sched_getaffinity(Pid::from_raw(std::process::id() as i32))
+        .and_then(|cores| sched_setaffinity(None, &cores));
+    operations.into_iter().for_each(|operation| operation());
 }
 
 impl Disk {
@@ -44,15 +53,15 @@ impl Disk {
             _ = mailbox.submit(Self::task(|disk| {
                 disk.pending.update(|count| count - 1);
                 result.map_or_else(|panic| disk.scheduler.fail(panic_cause(&*panic)), then);
+                if disk.is_idle() {
+                    disk.became_idle.notify(&disk.scheduler);
+                }
             }));
         };
         let mut thread = self.thread.borrow_mut();
         if thread.is_none() {
             let (sender, operations) = mpsc::channel::<Operation>();
-            match thread::Builder::new()
-                .name("disk".into())
-                .spawn(|| operations.into_iter().for_each(|it| it()))
-            {
+            match thread::Builder::new().name("disk".into()).spawn(|| serve(operations)) {
                 Ok(handle) => *thread = Some((sender, handle)),
                 Err(cause) => {
                     return self
@@ -62,7 +71,9 @@ impl Disk {
             }
         }
         self.pending.update(|count| count + 1);
-        thread.iter().zip([operation]).for_each(|((sender, _), it)| _ = sender.send(Box::new(it)));
+        if let Some((sender, _)) = &*thread {
+            _ = sender.send(Box::new(operation));
+        }
     }
 
     /// Whether no operation is under way. Quiescence waits for that.

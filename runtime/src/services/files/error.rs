@@ -22,7 +22,8 @@ impl FileError {
     }
 
     /// What the system has said, such as [`StorageFull`](io::ErrorKind::StorageFull). It is
-    /// [`InvalidData`](io::ErrorKind::InvalidData) for a file that does not hold what was asked for.
+    /// [`InvalidData`](io::ErrorKind::InvalidData) for a file that does not hold what was asked for, and for any
+    /// error of HDF5's library.
     pub fn kind(&self) -> io::ErrorKind {
         self.code
             .map_or(io::ErrorKind::InvalidData, |code| io::Error::from_raw_os_error(code).kind())

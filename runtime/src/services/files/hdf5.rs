@@ -1,4 +1,5 @@
-//! HDF5's library lays a file out and says where a dataset is. The elements then go past it, so it need not be parallel.
+//! HDF5's library lays a file out and says where a dataset is. The aggregators then write and read the elements
+//! themselves, so a serial build of the library will do.
 
 use std::io;
 use std::path::Path;
@@ -6,7 +7,7 @@ use std::path::Path;
 use hdf5_metno::dataset::{AllocTime, FillTime};
 use hdf5_metno::{Dataset, Datatype, File, H5Type};
 
-/// Where a dataset's elements are. One that has none is nowhere.
+/// Where a dataset's elements are. HDF5 gives an empty dataset no offset.
 fn offset(dataset: &Dataset) -> io::Result<u64> {
     let offset = dataset.offset().or((dataset.size() == 0).then_some(0));
     offset.ok_or_else(|| {

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::marker::PhantomData;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use charmeuse_net::PeId;
@@ -24,12 +24,23 @@ use crate::scheduler::{PeLocal, Scheduler, part};
 /// Runs with no more bytes than this between them are read in one call.
 const WIDEST_GAP: u64 = 4096;
 
+/// What tells one version of a file from another: its length, and when it was last written.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Stamp(u64, i64, i64);
+
+impl Stamp {
+    fn of(file: &File) -> io::Result<Self> {
+        file.metadata().map(|it| Self(it.len(), it.mtime(), it.mtime_nsec()))
+    }
+}
+
 /// A file that holds an array of `T` with `N` dimensions. It can be cloned, sent in messages and saved in a checkpoint,
-/// and needs no closing. The file must not change while it is in use.
+/// and needs no closing. A read fails if the file has changed since it was opened.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct Input<T, const N: usize = 1> {
     path: OsString,
+    stamp: Stamp,
     extent: Extent,
     element: PhantomData<fn() -> T>,
 }
@@ -39,6 +50,7 @@ impl<T: Element, const N: usize> Input<T, N> {
     pub fn open(path: impl AsRef<Path>, format: Format, opened: Callback<Result<Self, FileError>>) {
         let path = path.as_ref().to_owned();
         let inspect = move |path: &Path| {
+            let stamp = Stamp::of(&File::open(path)?)?;
             let (start, shape) = format.inspect::<T>(path)?;
             if shape.len() != N {
                 return Err(io::Error::other(format!(
@@ -46,7 +58,12 @@ impl<T: Element, const N: usize> Input<T, N> {
                 )));
             }
             let extent = Extent { bytes: start..start + byte_count::<T>(&shape)?, shape };
-            Ok(Self { path: std::path::absolute(path)?.into(), extent, element: PhantomData })
+            Ok(Self {
+                path: std::path::absolute(path)?.into(),
+                stamp,
+                extent,
+                element: PhantomData,
+            })
         };
         let open = move || inspect(&path).map_err(|cause| FileError::new("read", &path, &cause));
         Disk::with(|disk| disk.run(open, move |input| opened.send(input)));
@@ -97,7 +114,7 @@ impl<T: Element, const N: usize> Input<T, N> {
                 let reply = ReadReply { slot, at: within_block.start, error: None };
                 reads.messenger.send(
                     aggregators.of(stripe),
-                    ReadRequest { path: self.path.clone(), runs, reader, reply },
+                    ReadRequest { path: self.path.clone(), stamp: self.stamp, runs, reader, reply },
                 );
             }
         });
@@ -119,6 +136,7 @@ part! {
 #[derive(Serialize, Deserialize)]
 pub(super) struct ReadRequest {
     path: OsString,
+    stamp: Stamp,
     runs: Vec<Run>,
     reader: PeId,
     reply: ReadReply,
@@ -132,7 +150,7 @@ pub(super) struct ReadReply {
     error: Option<FileError>,
 }
 
-fn read(path: &Path, runs: &[Run]) -> io::Result<Vec<u8>> {
+fn read(path: &Path, stamp: Stamp, runs: &[Run]) -> io::Result<Vec<u8>> {
     let (file, mut wanted, mut span) = (File::open(path)?, Vec::new(), Vec::new());
     for near in runs.chunk_by(|a, b| b.start - a.end <= WIDEST_GAP) {
         let start = near[0].start;
@@ -142,7 +160,11 @@ fn read(path: &Path, runs: &[Run]) -> io::Result<Vec<u8>> {
             wanted.extend(&span[(run.start - start) as usize..(run.end - start) as usize])
         });
     }
-    Ok(wanted)
+    if Stamp::of(&file)? == stamp {
+        Ok(wanted)
+    } else {
+        Err(io::Error::other("it has changed since it was opened"))
+    }
 }
 
 impl ActiveMessage for ReadRequest {
@@ -150,9 +172,9 @@ impl ActiveMessage for ReadRequest {
     const IS_SYSTEM: bool = true;
 
     fn handle(self, reads: &Reads) {
-        let Self { path, runs, reader, reply } = self;
+        let Self { path, stamp, runs, reader, reply } = self;
         let operation = move || {
-            read(path.as_ref(), &runs).map_err(|cause| FileError::new("read", path, &cause))
+            read(path.as_ref(), stamp, &runs).map_err(|cause| FileError::new("read", path, &cause))
         };
         reads.disk.run(operation, move |bytes| {
             let body = Bytes::copy_of(bytes.as_deref().unwrap_or_default());

@@ -37,7 +37,7 @@ type Done = Callback<Result<(), FileError>>;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct Output<T, const N: usize = 1> {
-    /// Unlike a proxy's, this is not renumbered by a restart.
+    /// The job that has created it. A restart counts as another job.
     job: u32,
     file: Destination,
     shape: Vec<u64>,
@@ -73,7 +73,12 @@ impl<T: Element, const N: usize> Output<T, N> {
             outputs.open.borrow_mut().insert(id.1, open);
             let create = move || {
                 let bytes = byte_count::<T>(&shape)?;
-                let start = format.create::<T>(partial.as_ref(), &shape)?;
+                if absolute.is_dir() {
+                    return Err(rustix::io::Errno::ISDIR.into());
+                }
+                let start = format
+                    .create::<T>(partial.as_ref(), &shape)
+                    .inspect_err(|_| _ = fs::remove_file(&partial))?;
                 let file =
                     Destination { id, path: absolute.into(), partial, bytes: start..start + bytes };
                 io::Result::Ok(Self { job, file, shape, element: PhantomData })
@@ -144,8 +149,8 @@ impl<T: Element, const N: usize> Output<T, N> {
         );
     }
 
-    /// Sends `done` once every element has been written, and the file is on the disk under its name. After an error there
-    /// is no new file.
+    /// Sends `done` once every element has been written, and the file is on the disk under its name. No error leaves
+    /// part of a file under that name.
     ///
     /// One chare calls this, before the blocks are written or after.
     #[track_caller]
@@ -189,14 +194,11 @@ impl Outputs {
         let mut open = self.open.borrow_mut();
         match shares {
             Some(_) => open.get_mut(&serial).expect("it is being made").shares_left = shares,
-            None => open
-                .remove(&serial)
-                .into_iter()
-                .for_each(|it| self.disk.run(|| fs::remove_file(it.partial), drop)),
+            None => _ = open.remove(&serial),
         }
     }
 
-    /// Changes a file's state, and names or removes the file if nothing more is awaited. `change` tells whether it was in turn.
+    /// Changes a file's state, and names or removes the file if nothing more is awaited. `change` returns false for a second `close`.
     fn update(&self, OutputId(_, serial): OutputId, change: impl FnOnce(&mut OpenFile) -> bool) {
         let mut open = self.open.borrow_mut();
         let Some(file) = open.get_mut(&serial).and_then(|it| change(it).then_some(it)) else {

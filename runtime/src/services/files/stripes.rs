@@ -13,8 +13,6 @@ use crate::services::topology::Topology;
 
 /// Stripes start at multiples of this. So no two aggregators write to one block of a file system.
 const STRIPE: u64 = 1 << 20;
-/// There is an aggregator for each host, but at least this many if the job has the processes.
-const FEWEST_AGGREGATORS: usize = 4;
 
 /// Some consecutive bytes of a file.
 pub(super) type Run = Range<u64>;
@@ -45,13 +43,13 @@ impl Aggregators {
     }
 
     fn count(&self) -> usize {
-        self.0.host_count().max(FEWEST_AGGREGATORS).min(self.0.process_count())
+        self.0.spread().len()
     }
 
     /// The PE that has a stripe. It is the last of its process, since programs give the first more to do.
     pub(super) fn of(&self, stripe: u64) -> PeId {
         let turn = (stripe % self.count() as u64) as usize;
-        PeId(self.0.pes_of_process(turn * self.0.process_count() / self.count()).end as u32 - 1)
+        PeId(self.0.pes_of_process(self.0.spread()[turn].0 as usize).end as u32 - 1)
     }
 
     /// How many have a part of these bytes.
