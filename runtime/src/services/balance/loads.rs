@@ -27,7 +27,7 @@ pub struct Object {
     pub pe: usize,
     /// The object's load, which is finite and not negative.
     pub load: f64,
-    /// Its [coordinates](crate::Migratable::coordinates), which are finite.
+    /// The object's [coordinates](crate::Migratable::coordinates), which are finite.
     pub coordinates: Option<[f64; 3]>,
     /// How many bytes its state serialises to. This is 0 unless the balancer [uses it](super::Balancer::uses_sizes).
     pub bytes: usize,
@@ -53,7 +53,7 @@ impl Object {
         self.element.map(|(id, _)| ArrayId(id.collection))
     }
 
-    /// Its index, if its [array](Self::array) is one of `C`s.
+    /// The object's index, if its [array](Self::array) is one of `C`s.
     pub fn index<C: Array>(&self) -> Option<C::Index> {
         let (id, chare) = self.element?;
         (chare == TypeHash::of::<C>()).then(|| C::Index::unpack(id.index))
