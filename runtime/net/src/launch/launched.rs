@@ -25,9 +25,10 @@ impl Launched {
     ///
     /// If the launcher or one of the copies cannot be reached.
     pub fn connect() -> Result<Self> {
-        let mut tree = ProcessTree::default();
-        protocol()?.map_or(Ok(()), |protocol| tree.join(protocol, START_TIMEOUT))?;
-        Ok(Self(tree))
+        // If joining fails, the drop keeps the launcher from ending this process before it has reported that.
+        let mut launched = Self(ProcessTree::default());
+        protocol()?.map_or(Ok(()), |protocol| launched.0.join(protocol, START_TIMEOUT))?;
+        Ok(launched)
     }
 }
 

@@ -7,8 +7,8 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use super::control_socket::send_all;
-use super::inherited;
-use super::launcher::{Exchange, Launcher, no_answer};
+use super::launcher::{Exchange, Launcher, let_launcher_read_errors, no_answer};
+use super::{exit_hook, inherited};
 use crate::error::{Error, LaunchError, Result};
 use crate::topology::ProcessId;
 
@@ -94,5 +94,14 @@ impl Launcher for Pmi {
 
     fn abort(&mut self) {
         _ = send_all(self.socket.get_ref(), b"cmd=abort exitcode=1\n");
+    }
+
+    /// If the connection merely closed, Hydra would now and then exit with the status of a process that it has killed.
+    fn abort_at_exit(mut self: Box<Self>) {
+        exit_hook::install(move || {
+            let_launcher_read_errors();
+            self.abort();
+            1
+        });
     }
 }

@@ -17,7 +17,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
-use rustix::fs::{FileType, fstat};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -26,14 +25,13 @@ use super::bootstrap::GroupClaim;
 use super::control_socket::{ControlSocket, ReadError};
 use super::directory::{Directory, ListingId, Topic};
 use super::ending::Ending;
-use super::launcher::Launcher;
+use super::launcher::{Launcher, let_launcher_read_errors};
 use super::shape::Shape;
 use super::spawn::Children;
 use crate::error::{Error, LaunchError, ProtocolError, Result};
 use crate::topology::ProcessId;
 use crate::wait::wait_for_all;
 
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a process waits after another's death, for the launcher to kill the rest. MPICH's breaks
 /// down, and reports no cause, if it has to answer a process that it has just killed.
 const KILL_DELAY: Duration = Duration::from_secs(1);
@@ -199,6 +197,7 @@ impl ProcessTree {
                 std::thread::sleep(KILL_DELAY);
                 launcher.finalize();
             }
+            Some(launcher) if !self.has_joined => launcher.abort_at_exit(),
             // A launcher ends the job when its connection closes unfinalised. That must follow the
             // report, so the connection stays open until the process exits.
             abandoned => std::mem::forget(abandoned),
@@ -295,16 +294,6 @@ impl ProcessTree {
 
     fn out_of_step(&self, other: ProcessId) -> Error {
         ProtocolError::OutOfStep { me: self.me, other }.into()
-    }
-}
-
-/// Waits for the launcher to read standard error, as an abort drops what is still in the pipe.
-fn let_launcher_read_errors() {
-    let (errors, start) = (std::io::stderr(), Instant::now());
-    let is_pipe = fstat(&errors).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_fifo());
-    let is_unread = || rustix::io::ioctl_fionread(&errors).is_ok_and(|bytes| bytes > 0);
-    while is_pipe && is_unread() && start.elapsed() < DRAIN_TIMEOUT {
-        std::thread::sleep(Duration::from_millis(1));
     }
 }
 
