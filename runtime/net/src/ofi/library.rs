@@ -25,6 +25,10 @@ pub(super) struct Library {
 }
 
 impl Library {
+    pub(super) fn major_version(&self) -> u32 {
+        self.version >> 16
+    }
+
     pub(super) fn load() -> Result<Self> {
         let named = std::env::var_os(OVERRIDE).filter(|path| !path.is_empty());
         let path = named.unwrap_or_else(|| ofi_sys::LIBRARY_NAME.into());
@@ -72,6 +76,6 @@ impl Deref for Library {
 
 impl Display for Library {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "libfabric {}.{}", self.version >> 16, self.version & 0xffff)
+        write!(f, "libfabric {}.{}", self.major_version(), self.version & 0xffff)
     }
 }

@@ -23,6 +23,11 @@ const BATCH: usize = 16;
 /// No provider's address is longer than this.
 const LONGEST_NAME: usize = 256;
 
+/// How the names of this process's endpoints on the provider `shm` begin.
+fn shm_name_prefix() -> String {
+    format!("charmeuse-{}-", std::process::id())
+}
+
 /// What came of a call.
 pub(super) enum Posted {
     /// The operation is in flight, with this slot.
@@ -97,8 +102,7 @@ impl Worker {
             if adapter.provider == "shm" {
                 // By default the provider names its file by the process id alone, and fails if a killed process with that id has left one.
                 let mut name =
-                    format!("charmeuse-{}-{:016x}\0", std::process::id(), random::<u64>()?)
-                        .into_bytes();
+                    format!("{}{:016x}\0", shm_name_prefix(), random::<u64>()?).into_bytes();
                 let set_name = (*(*endpoint.raw()).cm).setname;
                 library
                     .check(doing, set_name(endpoint.fid(), name.as_mut_ptr().cast(), name.len()))?;
@@ -146,6 +150,13 @@ impl Worker {
     pub(super) fn insert(&mut self, pe: PeId, name: &[u8]) -> Result<fi_addr_t> {
         // The provider takes the length from its own format, or reads up to a NUL.
         let (mut padded, mut peer, vector) = (name.to_vec(), FI_ADDR_UNSPEC, self.addresses.raw());
+        // In libfabric 2, `shm` leaves a peer half set up if it finds the name among this process's endpoints, and crashes
+        // at that peer's reply. With a slash in front, the name is of the same file, and is not found there.
+        if self.domain.library.major_version() >= 2
+            && name.starts_with(shm_name_prefix().as_bytes())
+        {
+            padded.insert(0, b'/');
+        }
         padded.resize(name.len() + LONGEST_NAME, 0);
         // SAFETY: the vector is open, and one address fits in `padded`. Providers take a string itself here, and not
         // the pointer to one that the man page asks for.
