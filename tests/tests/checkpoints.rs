@@ -17,6 +17,8 @@ const BELONGINGS_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/ver
 /// The checkpoints of `VERSION_2` and `BELONGINGS_2`, saved in version 3.
 const VERSION_3: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-3/archive");
 const BELONGINGS_3: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-3/belongings");
+/// `features legs 4 FOLDER +p4 +n2`, in version 4.
+const LEGS_4: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-4/legs");
 const SIMULATED: Layout = Layout("+p2 +sim 1", None);
 
 fn save(args: &str, folder: impl AsRef<Path>, layout: Layout) -> Run {
@@ -146,7 +148,27 @@ fn each_version_opens_and_elements_stay_only_on_as_many_pes() {
         for sample in [BELONGINGS_2, BELONGINGS_3] {
             assert_eq!(restart("belongings", sample, layout).succeeded(), "passed\n");
         }
+        assert_eq!(restart("legs", LEGS_4, layout).succeeded(), "0 moves\n");
     }
+}
+
+#[test]
+fn ranks_and_channels_are_saved_with_messages_in_flight() {
+    let layouts = Vec::from_iter(EVERYWHERE.into_iter().chain(simulated(6)));
+    for (&before, &after) in layouts.iter().zip(layouts.iter().cycle().skip(1)) {
+        let folder = tempdir().unwrap();
+        assert_eq!(save("legs 4", &folder, before).succeeded(), "0 moves\n");
+        assert_eq!(restart("legs", &folder, after).succeeded(), "0 moves\n");
+    }
+}
+
+#[test]
+fn ranks_and_channels_that_have_moved_are_saved_and_move_again() {
+    let folder = tempdir().unwrap();
+    let layout = Layout("+p4 +n2 +balancer rotate ++quiet", None);
+    assert_eq!(save("legs 4", &folder, layout).succeeded(), "18 moves\n");
+    let fewer = Layout("+p3 +n3 +balancer rotate ++quiet", None);
+    assert_eq!(restart("legs", &folder, fewer).succeeded(), "18 moves\n");
 }
 
 #[track_caller]

@@ -136,3 +136,12 @@ fn mistakes_are_reported() {
         &["the balancer `third` has chosen PE 2, but the job has 2"],
     );
 }
+
+#[test]
+fn ranks_and_channels_are_balanced_with_messages_in_flight() {
+    for layout in EVERYWHERE.into_iter().chain(simulated(18)) {
+        let moves = if layout.0.starts_with("+p1") { 0 } else { 30 };
+        let run = run(command(FEATURES, "legs 5 +balancer rotate ++quiet", layout));
+        assert_eq!(run.succeeded(), format!("{moves} moves\n"));
+    }
+}

@@ -76,6 +76,11 @@ impl Locations {
         self.manager.borrow_mut().expect_singleton(chare.index.low);
     }
 
+    /// Whether an element has left this PE's directory, and has yet to be sent.
+    pub(crate) fn is_departing(&self, element: ChareId) -> bool {
+        matches!(self.get(element), Some(Location::Departing(_)))
+    }
+
     /// Whether the home has yet to hear that an element has come to PE `to`.
     pub(crate) fn is_bound_for(&self, element: ChareId, to: PeId) -> bool {
         self.manager.borrow().is_bound_for(element, to)

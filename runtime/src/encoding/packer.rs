@@ -170,6 +170,14 @@ impl<'a> Unpacker<'a> {
         }
     }
 
+    /// Whether all has been read.
+    pub(crate) fn is_at_end(&mut self) -> bool {
+        let all = std::mem::replace(&mut self.input.bytes, Deserializer::from_bytes(&[]));
+        let rest = all.finalize().unwrap_or_default();
+        self.input.bytes = Deserializer::from_bytes(rest);
+        rest.is_empty()
+    }
+
     pub(crate) fn is_version_1(&self) -> bool {
         matches!(self.encoding, Encoding::Version1)
     }

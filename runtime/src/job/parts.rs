@@ -17,6 +17,7 @@ use crate::chare::call::forwarding::Forwarding;
 use crate::chare::call::members::MemberCalls;
 use crate::chare::call::multicast::Multicasts;
 use crate::chare::call::receive::{AnyCall, Router};
+use crate::chare::call::section_callbacks::SectionCallbacks;
 use crate::chare::call::send::Calls;
 use crate::chare::entry::delivery::Delivery;
 use crate::chare::entry::parking::Parking;
@@ -73,6 +74,7 @@ pub(super) fn register(handlers: &mut Handlers) {
     Forwarding::register(handlers);
     Broadcasts::register(handlers);
     Multicasts::register(handlers);
+    SectionCallbacks::register(handlers);
     Arrivals::register(handlers);
     Departures::register(handlers);
     Seeds::register(handlers);
@@ -174,6 +176,7 @@ pub(super) fn make(pe: &mut Assembly) {
     pe.make(MemberCalls::new);
     pe.make(Broadcasts::new);
     pe.make(Multicasts::new);
+    pe.make(SectionCallbacks::new);
     pe.make(SdagDriver::new);
     pe.make(ChareCodec::new);
     pe.make(Arrivals::new);

@@ -51,6 +51,7 @@ pub(super) fn registry(program: AnyProgram) -> Registry {
 /// Makes the parts that hold the program, on top of the `base` ones.
 fn assemble(base: &Assembly, services: &SharedServices) -> Assembly {
     let mut pe = base.clone();
+    pe.give(Services::ATTACHMENTS);
     parts::make(&mut pe);
     Services::make(&mut pe, services);
     pe.make(CollectiveCalls::new);

@@ -8,6 +8,7 @@ use charmeuse_net::{Activity, CodeSigner, KeySigner};
 
 use super::Job;
 use super::assembly::Assembly;
+use crate::chare::migration::pack::AttachmentKinds;
 use crate::chare::object::traits::Args;
 use crate::message::Handlers;
 use crate::protocol::quiescence::IdleCounts;
@@ -21,6 +22,7 @@ use crate::services::checkpoint::{
 use crate::services::completion::{Completions, SourceWatches};
 use crate::services::device::{Devices, PeDevice};
 use crate::services::files::{self, Aggregator, Disk, Outputs, Reads};
+use crate::services::forwarder::Forwarder;
 use crate::services::ranks::{self, Ranks};
 use crate::services::rma::{self, KeyCache, RemoteAccesses, SegmentTable};
 use crate::services::rpc::Rpcs;
@@ -70,6 +72,10 @@ part! {
 }
 
 impl Services {
+    /// What the services keep for chares.
+    pub(super) const ATTACHMENTS: AttachmentKinds =
+        AttachmentKinds(&[&channel::ENDS, &ranks::RANK]);
+
     /// Adds the active messages of the services.
     pub(super) fn register(handlers: &mut Handlers) {
         rma::register(handlers);
@@ -101,6 +107,7 @@ impl Services {
         pe.make(SourceWatches::new);
         pe.make(SegmentTable::new);
         pe.make(RemoteAccesses::new);
+        pe.make(Forwarder::new);
         pe.make(TaggedRoute::new);
         pe.make(Channels::new);
         pe.make(Connections::new);

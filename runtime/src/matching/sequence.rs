@@ -9,6 +9,7 @@ use crate::trim::Trim;
 /// The number of a message in its sequence. It wraps, long after any earlier message of that number has been
 /// taken.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(serde::Serialize, serde::Deserialize)]
 #[repr(C)]
 pub(crate) struct SequenceNumber(u32);
 
@@ -34,11 +35,19 @@ pub(crate) struct ReorderBuffer<T> {
 
 impl<T> Default for ReorderBuffer<T> {
     fn default() -> Self {
-        Self { due: SequenceNumber::default(), early: FxHashMap::default() }
+        Self::starting_at(SequenceNumber::default())
     }
 }
 
 impl<T> ReorderBuffer<T> {
+    pub(super) fn starting_at(due: SequenceNumber) -> Self {
+        Self { due, early: FxHashMap::default() }
+    }
+
+    pub(super) fn due(&self) -> SequenceNumber {
+        self.due
+    }
+
     /// Keeps a value that is early. One that is due is returned, and the caller then takes the
     /// [`next`](Self::next) ones.
     ///
@@ -69,8 +78,12 @@ impl<T> ReorderBuffer<T> {
         self.early.remove(&self.due).inspect(|_| _ = self.due.take())
     }
 
-    pub(crate) fn early(&self) -> impl Iterator<Item = &T> {
-        self.early.values()
+    pub(super) fn early(&self) -> impl Iterator<Item = (SequenceNumber, &T)> {
+        self.early.iter().map(|(&number, value)| (number, value))
+    }
+
+    pub(super) fn early_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.early.values_mut()
     }
 
     /// Whether `sequence_number` is due and no later value has come, so that it may be [skipped](Self::skip).

@@ -47,6 +47,11 @@ impl<K: Copy + Eq + Hash, P, M, I: Copy + Ord> MatchTable<K, P, M, I> {
         self.posts.take(key)
     }
 
+    /// Removes the oldest match on `key`.
+    pub(super) fn take_match(&mut self, key: K) -> Option<M> {
+        self.matches.take(key)
+    }
+
     /// Removes the post on `key` to which `id_of` gives this id.
     pub(super) fn cancel_post(&mut self, key: K, id: I, id_of: impl Fn(&P) -> I) -> Option<P> {
         self.posts.remove(key, id, id_of)

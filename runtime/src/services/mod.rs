@@ -11,6 +11,7 @@ pub(crate) mod error;
 #[cfg(feature = "fields")]
 pub mod field;
 pub mod files;
+pub(crate) mod forwarder;
 pub mod parallel;
 pub mod ranks;
 pub mod rma;

@@ -8,6 +8,7 @@ mod declarations;
 mod files;
 mod loops;
 mod mixed;
+mod moving;
 mod rpcs;
 mod testing;
 mod topology;

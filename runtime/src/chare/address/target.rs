@@ -132,8 +132,29 @@ impl Hash for All {
 
 /// What a callback can invoke an entry of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "see `One` and `All`")]
+#[expect(missing_docs, reason = "see `One`, `All` and `KeptSection`")]
 pub enum Target {
     One(One),
     All(JobId, CollectionId),
+    Section(KeptSection),
 }
+
+/// Names a section whose list of members a PE keeps, since a callback has no room for that.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct KeptSection {
+    pub(crate) job: JobId,
+    pub(crate) collection: CollectionId,
+    /// A hash of the members.
+    pub(crate) members: u64,
+    /// The PE that has the list. After a restart on fewer PEs, that is this one modulo their number.
+    pub(crate) keeper: PeId,
+}
+
+/// Two names of one section are equal, wherever its list is kept.
+impl PartialEq for KeptSection {
+    fn eq(&self, other: &Self) -> bool {
+        (self.job, self.collection, self.members) == (other.job, other.collection, other.members)
+    }
+}
+
+impl Eq for KeptSection {}

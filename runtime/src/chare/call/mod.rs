@@ -8,4 +8,5 @@ pub(crate) mod multicast;
 pub(crate) mod proxy;
 pub(crate) mod proxy_type;
 pub(crate) mod receive;
+pub(crate) mod section_callbacks;
 pub(crate) mod send;

@@ -88,7 +88,7 @@ impl Multicasts {
         self.start(section, message.options_for_send(&self.scheduler, options), message);
     }
 
-    fn start(&self, section: &Section, options: Options, message: AnyMessage) {
+    pub(super) fn start(&self, section: &Section, options: Options, message: AnyMessage) {
         let collection = section.collection;
         if !message.entry.may_be_called(&self.directory, &self.directory.collection(collection)) {
             return;

@@ -4,6 +4,7 @@ use charmeuse_net::PeId;
 
 use super::broadcast::Broadcasts;
 use super::multicast::Section;
+use super::section_callbacks::SectionCallbacks;
 use super::send::{Destination, WithOptions};
 use crate::chare::address::ids::ChareId;
 use crate::chare::address::index::IntoIndex;
@@ -104,11 +105,11 @@ impl Whole for All {
 
 /// A destination that a callback can have.
 #[diagnostic::on_unimplemented(
-    message = "a callback goes to one chare or to a whole collection",
+    message = "a callback goes to one chare, a section or a whole collection",
     note = "a reference number is given to the callback itself, by its `with_refnum`"
 )]
 pub trait Addressable {
-    /// Forgets which of the two it is.
+    /// Forgets which of these it is.
     fn target(&self) -> Target;
 }
 
@@ -123,6 +124,13 @@ impl Addressable for All {
     #[inline]
     fn target(&self) -> Target {
         Target::All(self.job, self.id)
+    }
+}
+
+impl Addressable for Section {
+    #[track_caller]
+    fn target(&self) -> Target {
+        Target::Section(SectionCallbacks::with(|it| it.keep(self)))
     }
 }
 

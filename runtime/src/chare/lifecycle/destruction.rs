@@ -7,7 +7,7 @@ use crate::chare::location::Locations;
 use crate::chare::object::cx::{AnyChare, Cx};
 use crate::chare::object::directory::Directory;
 use crate::chare::object::population::Population;
-use crate::chare::object::record::{ChareRecord, Life};
+use crate::chare::object::record::{ChareRecord, Gone, Life};
 use crate::chare::object::section_handle::Memberships;
 use crate::chare::object::traits::{Destructible, Kind};
 use crate::chare::reduction::collection::Reductions;
@@ -94,7 +94,7 @@ impl Destructions {
         if let Some(extras) = record.extras_if_any() {
             extras.async_entries.take().into_iter().for_each(|entry| self.executor.cancel(entry));
             record.sdag().inspect(|sdag| sdag.retire(record));
-            record.release_resources();
+            record.release_attachments(Gone::Destroyed);
         }
         chare.drop_value();
     }

@@ -31,6 +31,7 @@ use serde::{Deserialize, Serialize};
 use super::destruction::Destructions;
 use crate::chare::address::ids::CollectionId;
 use crate::chare::call::broadcast::Broadcasts;
+use crate::chare::call::section_callbacks::SectionCallbacks;
 use crate::chare::call::send::Calls;
 use crate::chare::entry::parking::Parking;
 use crate::chare::location::Locations;
@@ -120,6 +121,7 @@ part! {
             scheduler: Scheduler, messenger: Messenger, directory: Directory, queries: TreeQueries,
             creations: Creations, outbox: Outbox, locations: Locations, reductions: Reductions, calls: Calls,
             parking: Parking, sections: Sections, broadcasts: Broadcasts, destructions: Destructions,
+            section_callbacks: SectionCallbacks,
         );
         participants: RefCell<BTreeMap<CollectionId, Participant>>,
         coordinators: RefCell<BTreeMap<CollectionId, Coordinator>>,
@@ -355,6 +357,7 @@ impl Teardowns {
         self.participants.borrow_mut().remove(&collection.id);
         self.directory.set_destroyed(collection);
         self.locations.forget(collection.id);
+        self.section_callbacks.forget(collection.id);
         if let Some(site) = self.sections.forget(collection.id) {
             self.scheduler.fail(format!(
                 "{name} was destroyed in the middle of a reduction over a section: after a multicast to `{}` ({}), \

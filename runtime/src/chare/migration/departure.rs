@@ -55,7 +55,7 @@ enum Stage {
     /// Packing waits for transfers that have met a post.
     Settling {
         elements: Vec<Leaving>,
-        /// How many of their messages have a transfer under way.
+        /// How many of their messages and attachments have a transfer under way.
         unsettled: usize,
         /// The insertions that wait to learn whether the elements can be packed.
         waiting: Vec<Task>,
@@ -220,8 +220,11 @@ impl Departures {
             let messages = self.parking.detain(element.record().id, settle);
             (element, messages)
         }));
+        let tasks = elements
+            .iter()
+            .map(|(it, messages)| messages.len() + self.codec.stage(it.record(), settle));
         // One more is for the task below.
-        let unsettled = 1 + elements.iter().map(|(_, messages)| messages.len()).sum::<usize>();
+        let unsettled = 1 + tasks.sum::<usize>();
         let stage = Stage::Settling { elements, unsettled, waiting: Vec::new() };
         let departure =
             Departure { to, requester, stage, arrival, packed: PackedChares::default() };
@@ -453,13 +456,13 @@ impl<C: Array + Migratable> Cx<C> {
     /// Moves this element, and those bound to it, to `pe` when the running entry ends. What waits in it
     /// goes along, and its messages follow.
     ///
-    /// If packing it shows that it has lent a buffer which does not go along, the job ends.
+    /// If packing it shows that a buffer which it has lent, or a channel or communicator of its, does not go along, the job ends.
     ///
     /// # Errors
     ///
-    /// If there is no such PE, or the element is pinned: by a live async or `[whenidle]` entry, an
-    /// open channel, being a rank, a message that waits on a shared tag, `at_sync`, or a bound
-    /// element that cannot move.
+    /// If there is no such PE, or the element is pinned: by a live async or `[whenidle]` entry, a
+    /// receive of a rank or a channel, a channel that is not connected or is for a device, a message that
+    /// waits on a shared tag, `at_sync`, or a bound element that cannot move.
     #[doc(alias = "migrateMe", alias = "ckMigrate")]
     pub fn migrate_to(&self, pe: impl Integer) -> Result<(), MigrateError> {
         let (number, count) = (pe.widen(), self.pe_count());

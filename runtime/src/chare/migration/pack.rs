@@ -3,7 +3,9 @@
 
 use std::rc::Rc;
 
-use charmeuse_memory::{ElementType, Labelled, OverflowPolicy, SinkSeed, SourceSeed, short_name};
+use charmeuse_memory::{
+    ElementType, Labelled, OverflowPolicy, SinkSeed, SourceSeed, Task, short_name,
+};
 
 use super::vtable::MigratableVTable;
 use crate::chare::entry::any_message::{AnyEntry, AnyMessage};
@@ -11,7 +13,7 @@ use crate::chare::entry::parking::{ParkedMessage, Parking};
 use crate::chare::entry::table::Entries;
 use crate::chare::object::cx::AnyChare;
 use crate::chare::object::population::BalancingState;
-use crate::chare::object::record::ChareRecord;
+use crate::chare::object::record::{Attachment, ChareRecord, Gone};
 use crate::chare::waiting::timers::Timers;
 use crate::encoding::PackError;
 use crate::encoding::packer::{Encoding, Packer, Unpacker};
@@ -23,10 +25,15 @@ use crate::scheduler::{BufferInfo, MethodInfo, part};
 
 type Result<T = ()> = std::result::Result<T, PackError>;
 
+/// Every kind of [`Attachment`] that a packed chare can have.
+#[derive(Clone, Copy)]
+pub(crate) struct AttachmentKinds(pub(crate) &'static [&'static Attachment]);
+
 part! {
     /// The part of a PE that packs and unpacks chares, for a migration or a checkpoint.
     pub(crate) struct ChareCodec {
-        uses(wire: Wire, entries: Entries, pending: PendingMessages, matcher: Matcher, parking: Parking, timers: Timers);
+        uses(wire: Wire, entries: Entries, pending: PendingMessages, matcher: Matcher, parking: Parking, timers: Timers)
+        given(attachments: AttachmentKinds);
     }
 }
 
@@ -47,10 +54,16 @@ impl ChareCodec {
         if extras.idle_entries.get() > 0 {
             return Some("a `[whenidle]` entry of its is live");
         }
-        record.pin_reason()
+        record.attachments().iter().find_map(|kind| (kind.pin_reason)(record))
     }
 
-    /// Writes a chare. Its `messages` are in order, and none has a transfer under way.
+    /// Prepares a chare's attachments for packing. Returns how many system tasks of `on_staged` will be queued by the
+    /// time that is done.
+    pub(crate) fn stage(&self, record: &ChareRecord, on_staged: impl Fn() -> Task) -> usize {
+        record.attachments().iter().map(|kind| (kind.stage)(record, &on_staged)).sum()
+    }
+
+    /// Writes a chare. Its `messages` are in order, and none has a transfer under way. It has been [staged](Self::stage).
     pub(crate) fn pack(
         &self,
         vtable: &MigratableVTable,
@@ -81,7 +94,11 @@ impl ChareCodec {
         packer.put_fixed(&Vec::from_iter(matches))?;
         self.timers.pack(record.id, packer)?;
         let sections = record.extras_if_any().map(|it| it.sections.borrow());
-        packer.put_fixed(&sections.as_deref().filter(|it| !it.is_empty()))
+        packer.put_fixed(&sections.as_deref().filter(|it| !it.is_empty()))?;
+        record.attachments().iter().try_for_each(|kind| {
+            packer.put_fixed(&kind.name)?;
+            (kind.pack)(record, packer)
+        })
     }
 
     fn pack_post(
@@ -138,7 +155,7 @@ impl ChareCodec {
         record.tags.clear();
         self.timers.discard(record.id);
         vtable.sdag_in(record).inspect(|sdag| (sdag.clear)(chare));
-        record.release_resources();
+        record.release_attachments(Gone::Moved);
         chare.drop_value();
     }
 
@@ -216,6 +233,11 @@ impl ChareCodec {
             self.timers.unpack(record.id, unpacker)?;
             if let Some(sections) = unpacker.take_fixed()? {
                 record.extras().sections.replace(sections);
+            }
+            while !unpacker.is_at_end() {
+                let name = unpacker.take_fixed::<&str>()?;
+                let kind = self.attachments.0.iter().find(|it| it.name == name);
+                (kind.ok_or(PackError::LeftOver)?.unpack)(record, unpacker)?;
             }
         }
         Ok(chare)

@@ -3,7 +3,7 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
-use charmeuse_memory::{FastAny, Scoped};
+use charmeuse_memory::{FastAny, Scoped, Task};
 use charmeuse_net::PeId;
 use rustc_hash::FxHashSet;
 
@@ -11,7 +11,8 @@ use super::collection::Collection;
 use super::population::BalancingState;
 use super::section_handle::Memberships;
 use crate::chare::address::ids::ChareId;
-
+use crate::encoding::PackError;
+use crate::encoding::packer::{Packer, Unpacker};
 use crate::matching::{BranchId, PrivateTags};
 use crate::message::Refnum;
 use crate::protocol::reduction::Checksum;
@@ -103,19 +104,30 @@ pub(crate) trait AnySdag: FastAny {
     fn retire(&self, record: &ChareRecord);
 }
 
-/// A kind of thing that a chare can hold and that cannot leave its PE, such as an open channel.
-pub(crate) struct PinningResource {
-    /// Why the chare cannot move, as in "it has a channel open".
-    pub(crate) reason: &'static str,
-    /// Frees what the chare still has of this kind when it is destroyed or has moved.
-    pub(crate) release: fn(&ChareRecord),
+/// A kind of state that a service keeps for a chare, such as the ends of its channels, and that moves or is saved with it.
+///
+/// The chare's own value may have handles to that state. They are serialised before [`pack`](Self::pack) is called, and
+/// deserialised before [`unpack`](Self::unpack) is, and they [can ask](ChareRecord::with_packed) whose value that is.
+pub(crate) struct Attachment {
+    /// Names the kind in a checkpoint.
+    pub(crate) name: &'static str,
+    /// Why the chare cannot move or be saved now, as in "it has a channel open".
+    pub(crate) pin_reason: fn(&ChareRecord) -> Option<&'static str>,
+    /// Begins to bring into this process all that is to be packed. Returns how many of the given tasks it will queue
+    /// by the time that is done.
+    pub(crate) stage: fn(&ChareRecord, &dyn Fn() -> Task) -> usize,
+    pub(crate) pack: fn(&ChareRecord, &mut Packer<'_>) -> Result<(), PackError>,
+    pub(crate) unpack: fn(&ChareRecord, &mut Unpacker<'_>) -> Result<(), PackError>,
+    /// Frees the state when the chare is gone from this PE.
+    pub(crate) release: fn(&ChareRecord, Gone),
 }
 
-/// Counts the guards that one chare has of one kind of resource, by its own clones.
-type PinCount = Rc<&'static PinningResource>;
-
-/// Keeps a chare from moving or being saved, until it is dropped.
-pub(crate) struct PinGuard(#[expect(dead_code, reason = "only its count matters")] PinCount);
+/// Why a chare is no longer on its PE.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Gone {
+    Destroyed,
+    Moved,
+}
 
 /// The state that most chares never need.
 #[derive(Default)]
@@ -131,7 +143,7 @@ pub(crate) struct Extras {
     /// The PE that it has asked to move to.
     pub(crate) destination: Cell<PeId>,
     balancing: Cell<BalancingState>,
-    resources: RefCell<Vec<PinCount>>,
+    attachments: RefCell<Vec<&'static Attachment>>,
 }
 
 /// The runtime's record of one chare. A nodegroup's branch has one on each PE of its process.
@@ -151,7 +163,10 @@ pub(crate) struct ChareRecord {
     extras: OnceCell<Box<Extras>>,
 }
 
-thread_local!(static RUNNING: Scoped<ChareRecord> = const { Scoped::new() });
+thread_local! {
+    static RUNNING: Scoped<ChareRecord> = const { Scoped::new() };
+    static PACKED: Scoped<ChareRecord> = const { Scoped::new() };
+}
 
 impl ChareRecord {
     #[inline]
@@ -208,27 +223,32 @@ impl ChareRecord {
         self.extras().balancing.set(state);
     }
 
-    /// Ties the chare to its PE for as long as the guard lives.
-    pub(crate) fn pin(&self, resource: &'static PinningResource) -> PinGuard {
-        let mut resources = self.extras().resources.borrow_mut();
-        let known = resources.iter().find(|it| it.reason == resource.reason).cloned();
-        PinGuard(known.unwrap_or_else(|| {
-            let new = Rc::new(resource);
-            resources.push(new.clone());
-            new
-        }))
+    /// Notes that a service has state of this kind for the chare.
+    pub(crate) fn attach(&self, kind: &'static Attachment) {
+        let mut all = self.extras().attachments.borrow_mut();
+        if !all.iter().any(|&it| std::ptr::eq(it, kind)) {
+            all.push(kind);
+        }
     }
 
-    /// Why a [`PinGuard`] ties the chare to its PE, if one does.
-    pub(crate) fn pin_reason(&self) -> Option<&'static str> {
-        let resources = self.extras_if_any()?.resources.borrow();
-        resources.iter().find(|it| Rc::strong_count(it) > 1).map(|it| it.reason)
+    pub(crate) fn attachments(&self) -> Vec<&'static Attachment> {
+        self.extras_if_any().map(|extras| extras.attachments.borrow().clone()).unwrap_or_default()
     }
 
-    /// Frees the resources of a chare that is destroyed or has moved.
-    pub(crate) fn release_resources(&self) {
-        let resources = self.extras_if_any().map(|extras| extras.resources.take());
-        resources.into_iter().flatten().for_each(|resource| (resource.release)(self));
+    /// Frees what services have kept for a chare that is destroyed or has moved.
+    pub(crate) fn release_attachments(&self, gone: Gone) {
+        let all = self.extras_if_any().map(|extras| extras.attachments.take());
+        all.into_iter().flatten().for_each(|kind| (kind.release)(self, gone));
+    }
+
+    /// Makes this the chare whose value is being serialised or deserialised, during `work`.
+    pub(crate) fn as_packed<R>(&self, work: impl FnOnce() -> R) -> R {
+        Scoped::lend(&PACKED, self, work)
+    }
+
+    /// Calls `work` with the record of the chare whose value is being serialised or deserialised, if one's is.
+    pub(crate) fn with_packed<R>(work: impl FnOnce(Option<&Self>) -> R) -> R {
+        Scoped::with(&PACKED, work)
     }
 
     /// Whether it goes on, here or elsewhere.

@@ -14,6 +14,7 @@ use crate::chare::address::index::ArrayIndex;
 use crate::chare::address::order::Comparer;
 use crate::chare::address::target::Target;
 use crate::chare::call::broadcast::Broadcasts;
+use crate::chare::call::section_callbacks::SectionCallbacks;
 use crate::chare::call::send::Calls;
 use crate::chare::entry::any_message::{AnyEntry, AnyMessage};
 use crate::chare::entry::method::{CallbackEntry, Constructor, Entry, Message};
@@ -265,6 +266,9 @@ fn invoke_callback<E: CallbackEntry>(target: Target, options: Options, value: E:
     let message = Message::<E>::of_params(E::params(value));
     match target {
         Target::One(one) => Calls::with(|calls| calls.send(&one, options, message)),
+        Target::Section(section) => {
+            SectionCallbacks::with(|it| it.send(section, options, AnyMessage::new(message)))
+        }
         Target::All(job, id) => {
             Broadcasts::with(|it| it.send(job, id, options, AnyMessage::new(message)))
         }

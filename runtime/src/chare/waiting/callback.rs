@@ -70,7 +70,7 @@ impl AnyCallback {
     }
 }
 
-/// Where to send a `T`: to an entry of a chare or of a whole collection, to a future, or nowhere.
+/// Where to send a `T`: to an entry of a chare, a section or a whole collection, to a future, or nowhere.
 /// It can be copied, and sent in messages.
 ///
 /// `proxy.callbacks().entry_name()` makes one for an entry. `T` is the entry's parameter, `()` if it

@@ -5,7 +5,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::{Context, Poll};
 
 use super::executor::{Executor, LocalWaker};
@@ -70,6 +70,12 @@ impl<T: 'static> Oneshot<T> {
             OneshotState::Pending(slot) => slot.value.borrow().is_some(),
             OneshotState::Spent => false,
         }
+    }
+
+    /// A way to ask later whether anything still waits for the value. There is none if that is ready.
+    pub(crate) fn demand(&self) -> Option<Weak<dyn Demand>> {
+        let OneshotState::Pending(slot) = &self.0 else { return None };
+        Some(Rc::downgrade(slot) as Weak<dyn Demand>)
     }
 
     /// Whether the value has been taken.
@@ -144,6 +150,22 @@ impl<T: 'static> OneshotSlot<T> {
                 }
             }
         }
+    }
+}
+
+/// The slot of a [`Oneshot`] of any type, whose giver has one handle to it.
+pub(crate) trait Demand {
+    /// Whether the value has yet to come, and would be seen: the oneshot is alive, or a closure is chained to it.
+    fn is_unmet(self: Rc<Self>) -> bool;
+}
+
+impl<T> Demand for OneshotSlot<T> {
+    fn is_unmet(self: Rc<Self>) -> bool {
+        let watcher = self.watcher.take();
+        let is_chained = matches!(watcher, Some(Watcher::Chain(_)));
+        self.watcher.set(watcher);
+        // The handles are this one, the giver's until it has given, and the oneshot's.
+        is_chained || Rc::strong_count(&self) > 2
     }
 }
 

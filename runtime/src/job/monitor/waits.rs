@@ -225,6 +225,7 @@ impl Waits {
             let chares = match target {
                 Target::One(one) => (one.chare.collection, Some(one.chare.index)),
                 Target::All(_, collection) => (collection, None),
+                Target::Section(section) => (section.collection, None),
             };
             if let Some(entry) = self.entries.get(entry) {
                 expected.entry(chares).or_default().entry(entry.info.name).or_insert(collective);
@@ -317,7 +318,7 @@ impl Waits {
         let method = self.entries.get(entry)?.info;
         let chare = match target {
             Target::One(one) => Some(Site { method, index: one.chare.index }.chare()),
-            Target::All(..) => None,
+            Target::All(..) | Target::Section(_) => None,
         };
         Some((format!("{}::{}", method.chare, method.name), chare))
     }

@@ -12,7 +12,8 @@ use std::cell::RefCell;
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
-use super::address::EndAddress;
+use super::address::{EndAddress, EndKey};
+use super::end::EndRoute;
 use super::traffic::Channels;
 use crate::chare::address::ids::ChareId;
 use crate::chare::object::directory::Directory;
@@ -44,6 +45,7 @@ impl ChannelKey {
 pub(super) struct EndDescription {
     pub(super) key: ChannelKey,
     pub(super) address: EndAddress,
+    pub(super) can_move: bool,
     pub(super) element: TypeHash,
     /// Whether the provider can take this end's buffers.
     pub(super) is_direct: bool,
@@ -123,7 +125,22 @@ impl Connections {
             let misfit = Misfit::WrongType { expected, sender, sent: None };
             return self.scheduler.fail_at(end.name.site, misfit);
         }
-        self.channels.connect(&end, other.address, mine.prefers_tags(other));
+        let (EndAddress { pe, .. }, world) = (other.address, &self.scheduler.world);
+        let route = if mine.can_move || other.can_move {
+            // A provider cannot pass a tagged message on.
+            EndRoute::Following(
+                EndKey { chare: other.key.me, job: world.job(), origin: other.address },
+                pe,
+            )
+        } else if mine.prefers_tags(other)
+            && !world.is_local(pe)
+            && self.channels.tagged.is_available()
+        {
+            EndRoute::Tags(other.address)
+        } else {
+            EndRoute::Messages(other.address)
+        };
+        self.channels.connect(&end, route);
     }
 }
 

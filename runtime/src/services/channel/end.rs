@@ -7,20 +7,21 @@ use std::cell::{Cell, RefCell};
 
 use charmeuse_memory::Sink;
 use charmeuse_memory::device::Device;
+use charmeuse_net::PeId;
 
-use super::address::{ChannelName, EndAddress};
+use super::address::{ChannelName, EndAddress, EndKey};
 use super::receives::{ReceiveId, Receives};
-use crate::chare::address::ids::ChareId;
-use crate::chare::object::record::PinGuard;
 use crate::matching::{Inbox, ReorderBuffer, SequenceNumber};
 use crate::message::Payload;
 use crate::protocol::quiescence::Unmatched;
 
-/// How an end's data reaches the other end, which is at this address.
+/// How an end's data reaches the other end.
 #[derive(Clone, Copy)]
 pub(super) enum EndRoute {
     Messages(EndAddress),
     Tags(EndAddress),
+    /// Messages that follow the other end's chare, since one of the two can move. They go to this PE, unless a later host is known.
+    Following(EndKey, PeId),
 }
 
 /// Something that an end has been asked to do.
@@ -36,20 +37,24 @@ pub(super) enum OwnerState {
     Present,
     HandleDropped,
     Destroyed,
+    /// The chare has moved, and the end with it.
+    Moved,
 }
 
 /// One end of a channel.
 pub(super) struct ChannelEnd {
     pub(super) address: EndAddress,
     pub(super) name: ChannelName,
-    pub(super) chare: ChareId,
+    pub(super) key: EndKey,
     /// What the channel carries, for the report that the other end differs.
     pub(super) element_name: &'static str,
     /// Only a device channel has this. None of its sends is copied at the call.
     pub(super) device: Option<Device>,
     pub(super) owner: Cell<OwnerState>,
-    /// Keeps the chare on this PE while the end has its handle or a receive.
-    pub(super) pin: Cell<Option<PinGuard>>,
+    /// Whether the end can move or be saved with its chare.
+    pub(super) can_move: bool,
+    /// Whether its handle has been serialised since its chare was staged.
+    pub(super) is_handle_packed: Cell<bool>,
     /// An end that is connected has one route for good.
     pub(super) route: Cell<Option<EndRoute>>,
     /// A send waits for the other end to be opened.
@@ -67,7 +72,7 @@ pub(super) struct EndState {
     /// The operations that wait for earlier ones.
     pub(super) operations: ReorderBuffer<EndOperation>,
     pub(super) receives: Receives,
-    // Only the route of active messages uses the rest.
+    // Only the routes of active messages use the rest.
     pub(super) sent: SequenceNumber,
     pub(super) inbox: Inbox<ReceiveId>,
 }
@@ -76,6 +81,22 @@ impl ChannelEnd {
     /// Whether the program has the end's handle, so that a message could yet get a receive.
     pub(super) fn has_owner(&self) -> bool {
         self.owner.get() == OwnerState::Present
+    }
+
+    /// Why the end keeps its chare from moving or being saved, as far as shows without packing that.
+    pub(super) fn pin_reason(&self) -> Option<&'static str> {
+        if !self.state.borrow().receives.is_empty() {
+            Some("a receive on a channel of its has yet to complete")
+        } else if !self.has_owner() {
+            None
+        } else if !self.can_move {
+            Some("it has a channel open that is for a device, or is a group's")
+        } else {
+            self.route
+                .get()
+                .is_none()
+                .then_some("it has a channel open that has yet to be connected")
+        }
     }
 
     /// Takes out the buffer of a receive for it to be filled, unless the receive has been cancelled.

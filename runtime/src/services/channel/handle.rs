@@ -12,15 +12,16 @@ use super::address::ChannelName;
 use super::connect::{ChannelKey, Connections, EndDescription};
 use super::end::{ChannelEnd, EndOperation, OwnerState};
 use super::receives::EndReceive;
-use super::traffic::Channels;
+use super::traffic::{Channels, NewEnd};
 use crate::chare::address::target::One;
 use crate::chare::call::proxy::Proxy;
+use crate::chare::migration::vtable::MigratableTypes;
 use crate::chare::object::cx::Cx;
-use crate::chare::object::traits::{Chare, Unshared, show_index};
+use crate::chare::object::traits::{Kind, Unshared, show_index};
 use crate::encoding::type_hash::TypeHash;
 use crate::integer::{Integer, in_64_bits};
 use crate::message::Payload;
-use crate::scheduler::{PackedIndex, PeLocal};
+use crate::scheduler::PeLocal;
 use crate::services::completion::{Notify, running_site};
 use crate::services::error::TransferError;
 use crate::services::two_sided;
@@ -42,12 +43,15 @@ use crate::services::two_sided;
 /// # Ok(()) });
 /// ```
 ///
+/// A [`Migratable`](crate::Migratable) chare can keep it in its state. It then moves and is saved with the chare, at any
+/// time when it is connected and has no receive, and the messages that wait in it go along.
+///
 /// What is under way when it is dropped still completes. Destroying its chare frees the receives. A
 /// message that is then left with no receive fails the job at the next quiescence.
 #[doc(alias = "CkChannel")]
 pub struct Channel<T, M = OnHost> {
-    end: Rc<ChannelEnd>,
-    element: PhantomData<(T, M)>,
+    pub(super) end: Rc<ChannelEnd>,
+    pub(super) element: PhantomData<(T, M)>,
 }
 
 impl<C: Unshared> Cx<C> {
@@ -91,15 +95,25 @@ impl<C: Unshared> Cx<C> {
             let scheduler = &channels.scheduler;
             peer.job.check(&scheduler.world, D::NAME);
             let (site, peer) = (self.record.site(), peer.chare);
-            let name = ChannelName { site, peer: peer.index, name_peer: chare_name::<D>, number };
+            let name = ChannelName {
+                site,
+                peer: format!("{}{}", D::NAME, show_index::<D>(peer.index)).into(),
+                number,
+            };
             let element_name = if device.is_some() { "a device buffer" } else { type_name::<T>() };
-            let end = channels.open(name, &self.record, element_name, device.cloned());
+            let is_migratable = MigratableTypes::with(|it| it.get(TypeHash::of::<C>()).is_some());
+            let can_move = is_migratable && C::KIND != Kind::Group && device.is_none();
+            let end = channels.open(
+                &self.record,
+                NewEnd { name, element_name, device: device.cloned(), can_move, key: None },
+            );
             let host = scheduler
                 .with_transport(|it| Ok(it.shared_memory_host(device.is_some())))
                 .flatten();
             let description = EndDescription {
                 key: ChannelKey { me: self.record.id, peer, number },
                 address: end.address,
+                can_move,
                 element: TypeHash::of::<(T, M)>(),
                 is_direct: device.is_none_or(|device| scheduler.network_reaches(device.backend())),
                 host,
@@ -108,10 +122,6 @@ impl<C: Unshared> Cx<C> {
             Channel { end, element: PhantomData }
         })
     }
-}
-
-fn chare_name<C: Chare>(index: PackedIndex) -> String {
-    format!("{}{}", C::NAME, show_index::<C>(index))
 }
 
 #[track_caller]
@@ -174,9 +184,8 @@ impl<T: Plain, M: Memory> Channel<T, M> {
         let (site, home) = (running_site().unwrap_or(end.name.site), sink.home_queue().cloned());
         let then = Box::new(move |sink, sent| signal(two_sided::outcome(sink, sent)));
         Channels::with(|channels| {
-            if end.owner.get() == OwnerState::Destroyed {
-                let cause = format!("{} is used after its chare was destroyed", end.name);
-                return channels.scheduler.fail_at(site, cause);
+            if !end.has_owner() {
+                return channels.refuse_use(end, site);
             }
             let receive = EndReceive { tag, site, sink: Some(sink), sent: None, then };
             let id = end.state.borrow_mut().receives.add(receive);

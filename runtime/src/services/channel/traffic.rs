@@ -7,23 +7,31 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use charmeuse_memory::Sink;
 use charmeuse_memory::device::{Device, Queue};
-use charmeuse_net::Activity;
-use rustc_hash::{FxHashMap, FxHashSet};
+use charmeuse_memory::{Sink, Task};
+use charmeuse_net::{Activity, PeId};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
-use super::address::{ChannelName, EndAddress, EndId};
+use super::address::{ChannelName, EndAddress, EndId, EndKey};
 use super::end::{ChannelEnd, EndOperation, EndRoute, OwnerState};
 use super::receives::ReceiveId;
 use super::tagged::{FinishedReceive, TaggedRoute};
 use crate::chare::address::ids::ChareId;
-use crate::chare::object::record::{ChareRecord, PinningResource};
-use crate::matching::{Context, Envelope, InboxMessage, SequenceNumber, Transfers, after_work_of};
+use crate::chare::location::Locations;
+use crate::chare::object::directory::Directory;
+use crate::chare::object::record::{Attachment, ChareRecord, Gone};
+use crate::encoding::PackError;
+use crate::encoding::packer::{Packer, Unpacker};
+use crate::matching::{
+    Context, Envelope, Inbox, InboxMessage, SequenceNumber, Transfers, after_work_of,
+};
 use crate::message::{
     ActiveMessage, BYTES, DecodeResult, Decoder, Encoder, LONGEST_BUFFERED, Messenger, Payload,
 };
-use crate::scheduler::{PeLocal, Scheduler, part};
-use crate::services::completion::{Completions, defer, on_behalf_of};
+use crate::scheduler::{PeLocal, Scheduler, Site, part};
+use crate::services::completion::{Completions, defer, on_behalf_of, running_site};
+use crate::services::forwarder::Forwarder;
 use crate::services::two_sided;
 use crate::services::unmatched::UnmatchedCounts;
 use crate::trim::Trim;
@@ -33,10 +41,25 @@ use crate::trim::Trim;
 const REMEMBERED: usize = 1024;
 pub(super) const DROPPED: &str = "a message came on a channel that its receiver has dropped";
 
-static OPEN_CHANNEL: PinningResource = PinningResource {
-    reason: "it has a channel open",
-    release: |chare| Channels::with(|it| it.on_leave(chare)),
+/// The ends of a chare's channels go along with it.
+pub(crate) static ENDS: Attachment = Attachment {
+    name: "channels",
+    pin_reason: |chare| Channels::with(|it| it.of(chare).iter().find_map(|end| end.pin_reason())),
+    stage: |chare, on_staged| Channels::with(|it| it.stage(chare, on_staged)),
+    pack: |chare, packer| Channels::with(|it| it.pack(chare, packer)),
+    unpack: |_, unpacker| Channels::with(|it| it.unpack(unpacker)),
+    release: |chare, gone| Channels::with(|it| it.on_leave(chare, gone)),
 };
+
+/// What an end is opened with.
+pub(super) struct NewEnd {
+    pub(super) name: ChannelName,
+    pub(super) element_name: &'static str,
+    pub(super) device: Option<Device>,
+    pub(super) can_move: bool,
+    /// An end that comes with its chare has a key already.
+    pub(super) key: Option<EndKey>,
+}
 
 part! {
     /// The part of a PE that has the ends of its chares' channels, and carries their data.
@@ -44,11 +67,12 @@ part! {
         uses(
             pub(super) scheduler: Scheduler, messenger: Messenger, transfers: Transfers,
             completions: Completions, pub(super) tagged: TaggedRoute,
+            directory: Directory, locations: Locations, forwarder: Forwarder,
         );
         pub(super) ends: RefCell<FxHashMap<EndId, Rc<ChannelEnd>>>,
         pub(super) made: Cell<u32>,
-        by_chare: RefCell<FxHashMap<ChareId, FxHashSet<EndId>>>,
-        closed: RefCell<VecDeque<(EndId, ChannelName)>>,
+        by_chare: RefCell<FxHashMap<ChareId, FxHashMap<EndKey, EndId>>>,
+        closed: RefCell<VecDeque<(EndId, EndKey, ChannelName)>>,
         pub(super) unmatched: UnmatchedCounts,
         /// An end on the route of tags has lost its handle or its chare, so the provider may have a message that
         /// nothing can receive.
@@ -64,6 +88,11 @@ fn envelope(tag: u32) -> Envelope {
     Envelope { context: Context(0), source: 0, tag }
 }
 
+#[inline]
+fn message(tag: u32, payload: Payload) -> InboxMessage {
+    InboxMessage { envelope: envelope(tag), type_code: 0, payload }
+}
+
 /// The way of a send or a receive.
 impl Channels {
     /// The longest payload that a send is done with when [`start`](Self::start) returns.
@@ -71,9 +100,18 @@ impl Channels {
     pub(super) fn longest_copied(&self, end: &ChannelEnd) -> usize {
         match end.route.get() {
             Some(EndRoute::Messages(to)) => two_sided::longest_copied(&self.messenger, to.pe),
+            Some(EndRoute::Following(to, pe)) => {
+                two_sided::longest_copied(&self.messenger, self.host(to, pe))
+            }
             Some(EndRoute::Tags(_)) => LONGEST_BUFFERED,
             None => 0,
         }
+    }
+
+    /// Where an end that has been on `pe` is most likely to be.
+    #[inline]
+    fn host(&self, end: EndKey, pe: PeId) -> PeId {
+        self.locations.cached(end.chare).unwrap_or(pe)
     }
 
     /// Carries out a send or a receive after the end's earlier operations, and after the work so far of its buffer's
@@ -90,6 +128,9 @@ impl Channels {
     #[inline(never)]
     #[track_caller]
     fn start_in_turn(&self, end: &Rc<ChannelEnd>, home: Option<Queue>, operation: EndOperation) {
+        if end.owner.get() == OwnerState::Moved {
+            return self.refuse_use(end, running_site().unwrap_or(end.name.site));
+        }
         if let Some(other) =
             home.as_ref().map(Queue::device).filter(|&it| Some(it) != end.device.as_ref())
         {
@@ -115,10 +156,7 @@ impl Channels {
     }
 
     /// Gives an end its route, and carries out what has waited for that.
-    pub(super) fn connect(&self, end: &Rc<ChannelEnd>, other: EndAddress, prefers_tags: bool) {
-        let by_tags =
-            prefers_tags && !self.scheduler.world.is_local(other.pe) && self.tagged.is_available();
-        let route = if by_tags { EndRoute::Tags(other) } else { EndRoute::Messages(other) };
+    pub(super) fn connect(&self, end: &Rc<ChannelEnd>, route: EndRoute) {
         end.holds_sends.set(false);
         self.recount(end);
         self.admit(end, SequenceNumber::default(), EndOperation::Connect(route));
@@ -148,11 +186,19 @@ impl Channels {
                 let header = DataHeader { end: to.end, number, tag };
                 self.messenger.send(to.pe, ChannelData { header, payload, is_device });
             }
+            (EndOperation::Send(tag, payload), Some(EndRoute::Following(to, pe))) => {
+                let number = end.state.borrow_mut().sent.take();
+                let header = FollowingHeader { to, number, tag };
+                self.messenger.send(self.host(to, pe), FollowingData { header, payload });
+            }
             (EndOperation::Send(tag, payload), Some(EndRoute::Tags(to))) => {
                 self.tagged.send(to, tag, &payload, is_device)
             }
             (EndOperation::Receive(..), _) if end.owner.get() == OwnerState::Destroyed => {}
-            (EndOperation::Receive(tag, id), Some(EndRoute::Messages(_))) => {
+            (
+                EndOperation::Receive(tag, id),
+                Some(EndRoute::Messages(_) | EndRoute::Following(..)),
+            ) => {
                 let met = end.state.borrow_mut().inbox.post(envelope(tag).into(), id);
                 if let Some((_, message)) = met {
                     self.recount(end);
@@ -195,6 +241,32 @@ impl Channels {
         self.close_if_done(end);
     }
 
+    /// Gives an end a message of the other end's.
+    #[inline(always)]
+    fn deliver(&self, end: &Rc<ChannelEnd>, number: SequenceNumber, tag: u32, payload: Payload) {
+        let receive =
+            end.state.borrow_mut().inbox.take_receive_in_order((0, number), envelope(tag));
+        self.completions.promptly(|| match receive {
+            Some(id) => self.fill(end, id, payload),
+            None => self.arrive(end, number, message(tag, payload)),
+        });
+    }
+
+    /// Deals with a message whose end is not here: that has moved or is moving, or else it is closed.
+    #[cold]
+    fn follow(&self, data: FollowingData) {
+        let to = data.header.to;
+        let closed = self.closed.borrow().iter().find(|it| it.1 == to).map(|it| it.0);
+        let late = match closed.is_some() || self.directory.find(to.chare).is_some() {
+            true => Some(data),
+            false => self.forwarder.pass_on(to.chare, data).err().map(|(data, _)| data),
+        };
+        let id = closed.unwrap_or(EndId::FORGOTTEN);
+        self.late_messages
+            .borrow_mut()
+            .extend(late.map(|it| (id, message(it.header.tag, it.payload))));
+    }
+
     /// Enters a message that is out of order or has no receive, and fills the receives that later ones then meet.
     #[inline(never)]
     fn arrive(&self, end: &Rc<ChannelEnd>, number: SequenceNumber, message: InboxMessage) {
@@ -232,6 +304,14 @@ impl Channels {
         activity
     }
 
+    /// Ends the job for a call on an end whose chare is no longer here.
+    #[cold]
+    pub(super) fn refuse_use(&self, end: &ChannelEnd, site: Site) {
+        let event =
+            if end.owner.get() == OwnerState::Moved { "has moved" } else { "was destroyed" };
+        self.scheduler.fail_at(site, format!("{} is used after its chare {event}", end.name));
+    }
+
     /// Ends the job for a message that has met a receive too late for that to be cancelled.
     #[cold]
     fn refuse_late(&self, end: EndId) {
@@ -243,31 +323,46 @@ impl Channels {
 
 /// The life of an end.
 impl Channels {
-    pub(super) fn open(
-        &self,
-        name: ChannelName,
-        chare: &ChareRecord,
-        element_name: &'static str,
-        device: Option<Device>,
-    ) -> Rc<ChannelEnd> {
-        let next = self.made.get().checked_add(1).expect("a PE can open 2^32 - 1 channels in all");
-        let address = EndAddress { pe: self.scheduler.me(), end: EndId(self.made.replace(next)) };
+    pub(super) fn open(&self, chare: &ChareRecord, new: NewEnd) -> Rc<ChannelEnd> {
+        let NewEnd { name, element_name, device, can_move, key } = new;
+        // A simulation can restart under its old number, and must not then give a chare one key twice.
+        let serial = key.map_or(0, |it| it.origin.end.0).max(self.made.get());
+        self.made.set(serial.checked_add(1).expect("a PE can open 2^32 - 1 channels in all"));
+        let address = EndAddress { pe: self.scheduler.me(), end: EndId(serial) };
+        let key = key.unwrap_or(EndKey {
+            chare: chare.id,
+            job: self.scheduler.world.job(),
+            origin: address,
+        });
         let end = Rc::new(ChannelEnd {
             address,
             name,
-            chare: chare.id,
+            key,
+            can_move,
             element_name,
             device,
             owner: Cell::new(OwnerState::Present),
-            pin: Cell::new(Some(chare.pin(&OPEN_CHANNEL))),
+            is_handle_packed: Cell::new(false),
             route: Cell::new(None),
             holds_sends: Cell::new(false),
             counted_as: Cell::default(),
             state: RefCell::default(),
         });
         self.ends.borrow_mut().insert(address.end, end.clone());
-        self.by_chare.borrow_mut().entry(chare.id).or_default().insert(address.end);
+        self.by_chare.borrow_mut().entry(chare.id).or_default().insert(key, address.end);
+        chare.attach(&ENDS);
         end
+    }
+
+    /// The ends of a chare that are open.
+    fn of(&self, chare: &ChareRecord) -> Vec<Rc<ChannelEnd>> {
+        let by_chare = self.by_chare.borrow();
+        by_chare.get(&chare.id).into_iter().flatten().filter_map(|(_, &id)| self.get(id)).collect()
+    }
+
+    #[inline]
+    pub(super) fn find(&self, key: EndKey) -> Option<Rc<ChannelEnd>> {
+        self.get(*self.by_chare.borrow().get(&key.chare)?.get(&key)?)
     }
 
     #[inline]
@@ -277,8 +372,9 @@ impl Channels {
 
     /// The name of an end that is open, or was closed lately.
     pub(super) fn name(&self, id: EndId) -> Option<ChannelName> {
-        let remembered = || self.closed.borrow().iter().find(|it| it.0 == id).map(|it| it.1);
-        self.get(id).map(|end| end.name).or_else(remembered)
+        let remembered =
+            || self.closed.borrow().iter().find(|it| it.0 == id).map(|it| it.2.clone());
+        self.get(id).map(|end| end.name.clone()).or_else(remembered)
     }
 
     /// Closes an end if it has lost its handle or its chare, and nothing waits in it.
@@ -291,9 +387,7 @@ impl Channels {
 
     fn close_unowned(&self, end: &ChannelEnd) {
         let (id, state) = (end.address.end, end.state.borrow());
-        if state.receives.is_empty() {
-            end.pin.take();
-        }
+
         // The handle may have been taken to another PE of a simulation, or out of its job.
         if !self.get(id).is_some_and(|own| std::ptr::eq(&*own, end)) {
             return;
@@ -304,27 +398,37 @@ impl Channels {
         }
         let has_messages = state.inbox.has_messages() || state.inbox.has_early();
         if end.route.get().is_some() && state.receives.is_empty() && !has_messages {
-            let (mut ends, mut by_chare) = (self.ends.borrow_mut(), self.by_chare.borrow_mut());
-            ends.remove(&id);
-            ends.trim();
-            if let Some(own) = by_chare.get_mut(&end.chare) {
-                own.remove(&id);
-                own.trim();
-                if own.is_empty() {
-                    by_chare.remove(&end.chare);
-                }
-            }
-            by_chare.trim();
+            self.remove(end);
             let mut closed = self.closed.borrow_mut();
             closed.truncate(REMEMBERED - 1);
-            closed.push_front((id, end.name));
+            closed.push_front((id, end.key, end.name.clone()));
         }
     }
 
-    /// Cancels the receives of a chare that is destroyed. Its sends still go.
-    fn on_leave(&self, record: &ChareRecord) {
-        let ends = self.by_chare.borrow_mut().remove(&record.id);
-        for end in ends.into_iter().flatten().filter_map(|id| self.get(id)) {
+    fn remove(&self, end: &ChannelEnd) {
+        let (mut ends, mut by_chare) = (self.ends.borrow_mut(), self.by_chare.borrow_mut());
+        ends.remove(&end.address.end);
+        ends.trim();
+        if let Some(own) = by_chare.get_mut(&end.key.chare) {
+            own.remove(&end.key);
+            own.trim();
+            if own.is_empty() {
+                by_chare.remove(&end.key.chare);
+            }
+        }
+        by_chare.trim();
+    }
+
+    /// Forgets the ends that have gone along with a chare. Its others lose their receives, and their sends still go.
+    fn on_leave(&self, record: &ChareRecord, gone: Gone) {
+        for end in self.of(record) {
+            if gone == Gone::Moved && end.has_owner() {
+                end.owner.set(OwnerState::Moved);
+                drop((end.route.take(), end.state.take()));
+                self.recount(&end);
+                self.remove(&end);
+                continue;
+            }
             end.owner.set(OwnerState::Destroyed);
             end.state.borrow_mut().inbox.clear_receives();
             let receives = std::mem::take(&mut end.state.borrow_mut().receives);
@@ -333,6 +437,63 @@ impl Channels {
             }
             self.close_if_done(&end);
         }
+    }
+}
+
+/// Packing the ends of a chare, after [their handles](super::serial). A checkpoint stores these bytes, so a change here
+/// needs a new version of its format.
+impl Channels {
+    fn owned_by(&self, chare: &ChareRecord) -> impl Iterator<Item = Rc<ChannelEnd>> {
+        self.of(chare).into_iter().filter(|end| end.has_owner())
+    }
+
+    fn stage(&self, chare: &ChareRecord, on_staged: &dyn Fn() -> Task) -> usize {
+        let stage = |end: Rc<ChannelEnd>| {
+            end.is_handle_packed.set(false);
+            Inbox::stage(
+                move |work| work(&mut end.state.borrow_mut().inbox),
+                &self.transfers,
+                on_staged,
+            )
+        };
+        self.owned_by(chare).filter(|end| end.can_move).map(stage).sum()
+    }
+
+    fn pack(&self, chare: &ChareRecord, packer: &mut Packer<'_>) -> Result<(), PackError> {
+        for end in self.owned_by(chare) {
+            if !end.is_handle_packed.get() {
+                return Err(
+                    format!("its {} is open, and is not serialised with it", end.name).into()
+                );
+            }
+            let state = end.state.borrow();
+            packer.put_fixed(&Some((end.key, state.sent)))?;
+            state
+                .inbox
+                .pack(packer, |packer, payload| packer.put(&payload.clone().into_source()))?;
+        }
+        packer.put_fixed(&None::<()>)
+    }
+
+    fn unpack(&self, unpacker: &mut Unpacker<'_>) -> Result<(), PackError> {
+        while let Some((key, sent)) = unpacker.take_fixed()? {
+            let end =
+                self.find(key).ok_or("it had a channel open, which its state no longer has")?;
+            let mut state = end.state.borrow_mut();
+            (state.sent, state.inbox) = (sent, Inbox::unpack(unpacker)?);
+            drop(state);
+            self.recount(&end);
+        }
+        Ok(())
+    }
+
+    /// Where the ends were opened that have lost their handles, and whose sends wait for the other end to be opened.
+    pub(crate) fn abandoned_sends(&self) -> Vec<Site> {
+        let ends = self.ends.borrow();
+        ends.values()
+            .filter(|it| !it.has_owner() && it.holds_sends.get())
+            .map(|it| it.name.site)
+            .collect()
     }
 }
 
@@ -365,16 +526,10 @@ impl ActiveMessage for ChannelData {
 
     fn handle(self, channels: &Channels) {
         let Self { header: DataHeader { end, number, tag }, payload, .. } = self;
-        let message = |payload| InboxMessage { envelope: envelope(tag), type_code: 0, payload };
-        let Some(end) = channels.get(end) else {
-            return channels.late_messages.borrow_mut().push((end, message(payload)));
-        };
-        let receive =
-            end.state.borrow_mut().inbox.take_receive_in_order((0, number), envelope(tag));
-        channels.completions.promptly(|| match receive {
-            Some(id) => channels.fill(&end, id, payload),
-            None => channels.arrive(&end, number, message(payload)),
-        });
+        match channels.get(end) {
+            Some(end) => channels.deliver(&end, number, tag, payload),
+            None => channels.late_messages.borrow_mut().push((end, message(tag, payload))),
+        }
     }
 
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
@@ -388,5 +543,46 @@ impl ActiveMessage for ChannelData {
 
     fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
         Ok(Self { header: frame.plain()?, payload: frame.payload(BYTES)?, is_device: false })
+    }
+}
+
+/// As a [`DataHeader`], on a channel that [follows](EndRoute::Following) its chares.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct FollowingHeader {
+    to: EndKey,
+    number: SequenceNumber,
+    tag: u32,
+}
+
+/// As [`ChannelData`], on a channel that [follows](EndRoute::Following) its chares.
+pub(super) struct FollowingData {
+    header: FollowingHeader,
+    payload: Payload,
+}
+
+impl AsMut<Payload> for FollowingData {
+    fn as_mut(&mut self) -> &mut Payload {
+        &mut self.payload
+    }
+}
+
+impl ActiveMessage for FollowingData {
+    type Handler = Channels;
+
+    fn handle(self, channels: &Channels) {
+        let FollowingHeader { to, number, tag } = self.header;
+        match channels.find(to).filter(|_| !channels.locations.is_departing(to.chare)) {
+            Some(end) => channels.deliver(&end, number, tag, self.payload),
+            None => channels.follow(self),
+        }
+    }
+
+    fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
+        frame.value(&self.header);
+        frame.buffered_payload(&self.payload);
+    }
+
+    fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
+        Ok(Self { header: frame.value()?, payload: frame.payload(BYTES)? })
     }
 }

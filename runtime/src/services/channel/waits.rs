@@ -25,7 +25,7 @@ impl Channels {
     }
 
     pub(crate) fn idle_counts(&self) -> IdleCounts {
-        if self.made.get() == 0 {
+        if self.made.get() == 0 && self.late_messages.borrow().is_empty() {
             return IdleCounts::default();
         }
         let tagged = self.tagged.unexpected_count();
@@ -69,7 +69,7 @@ impl Channels {
 
 /// What waits in an end, apart from its messages.
 fn waits_of(end: &ChannelEnd) -> Vec<ServiceWait> {
-    let (name, receives) = (end.name, &end.state.borrow().receives);
+    let (name, receives) = (&end.name, &end.state.borrow().receives);
     if end.route.get().is_none() {
         let wait = if end.holds_sends.get() { ServiceWait::message } else { ServiceWait::receiver };
         let predicate = "a channel waits for its other end to be opened";

@@ -12,6 +12,8 @@ pub(super) enum Version {
     One = 1,
     Two = 2,
     Three = 3,
+    /// A chare may end with its attachments, and an index ends with the sections of callbacks.
+    Four = 4,
 }
 
 pub(super) fn check_len(len: u64, expected: u64) -> Result {

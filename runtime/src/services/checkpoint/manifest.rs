@@ -12,7 +12,7 @@ const MAGIC: &[u8; 8] = b"CHMSCKPT";
 impl Manifest {
     pub(super) fn encode(&self) -> Vec<u8> {
         let body = codec::encode(self);
-        let (Extent { len, checksum }, version) = (Extent::of(&body), Version::Three as u32);
+        let (Extent { len, checksum }, version) = (Extent::of(&body), Version::Four as u32);
         [MAGIC, &version.to_le_bytes()[..], &len.to_le_bytes(), &checksum.to_le_bytes(), &body]
             .concat()
     }
@@ -27,7 +27,7 @@ impl Manifest {
             return Err(Error::NotAManifest);
         }
         let (_, version) = (field::<8>(&mut file)?, u32::from_le_bytes(field(&mut file)?));
-        let known = [Version::One, Version::Two, Version::Three];
+        let known = [Version::One, Version::Two, Version::Three, Version::Four];
         let known = known.into_iter().find(|&it| it as u32 == version);
         let version = known.ok_or(Error::UnknownVersion(version))?;
         let len = u64::from_le_bytes(field(&mut file)?);
@@ -35,7 +35,7 @@ impl Manifest {
         let manifest: Self = match version {
             Version::One => postcard::from_bytes::<version1::Manifest>(file)?.into(),
             Version::Two => postcard::from_bytes::<version2::Manifest>(file)?.into(),
-            Version::Three => postcard::from_bytes(file)?,
+            Version::Three | Version::Four => postcard::from_bytes(file)?,
         };
         let (processes, pes) = (manifest.contents.processes, manifest.contents.pe_images.len());
         if pes > 0 && pes.is_multiple_of(processes as usize) {

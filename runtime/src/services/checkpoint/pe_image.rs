@@ -13,6 +13,7 @@ use super::error::{Error, Result, in_file};
 use super::format::{Extent, Version, check_len};
 use super::process_file::{CHUNK, PieceReader, PieceWriter};
 use crate::chare::address::ids::ChareId;
+use crate::chare::call::section_callbacks::MemberLists;
 use crate::encoding::codec;
 use crate::encoding::document::Document;
 use crate::encoding::packer::Packer;
@@ -47,6 +48,9 @@ pub(super) struct PeImageIndex {
     pub(super) timers: Document,
     /// The destroyed members of sections. Version 1 of the format does not have them.
     pub(super) dropouts: Option<Document>,
+    /// The sections to which the PE has made callbacks. They follow the rest, from version 4 on.
+    #[serde(skip)]
+    pub(super) sections: MemberLists,
 }
 
 /// The bytes of a chare that has been read from its file, and not yet unpacked.
@@ -111,12 +115,19 @@ impl PeImageWriter {
     }
 
     /// Writes the index, and returns when the whole image is on disk.
-    pub(super) fn finish(self, timers: Document, dropouts: Document) -> Result<PeImage> {
+    pub(super) fn finish(
+        self,
+        timers: Document,
+        dropouts: Document,
+        sections: &MemberLists,
+    ) -> Result<PeImage> {
         let Self { path, file, chares, schema, .. } = self;
         let chares_len = chares.iter().map(|saved| saved.bytes.len).sum();
         let (schema, dropouts) = (Some(schema.finish().into()), Some(dropouts));
-        let index = PeImageIndex { chares, schema, timers, dropouts };
-        let write = |file: PieceWriter| file.finish(|pieces| codec::encode(&(pieces, &index)));
+        let index =
+            PeImageIndex { chares, schema, timers, dropouts, sections: MemberLists::default() };
+        let write =
+            |file: PieceWriter| file.finish(|pieces| codec::encode(&(pieces, &index, sections)));
         let (index, index_at) = file.and_then(write).map_err(in_file(&path))?;
         Ok(PeImage { chares_len, index_at, index: Extent::of(&index) })
     }
@@ -155,10 +166,23 @@ impl PeImage {
             Version::One => {
                 let (chares, timers) = postcard::from_bytes(bytes)?;
                 let timers = Document::from_version_1(timers);
-                (one_piece, PeImageIndex { chares, schema: None, timers, dropouts: None })
+                (
+                    one_piece,
+                    PeImageIndex {
+                        chares,
+                        schema: None,
+                        timers,
+                        dropouts: None,
+                        sections: MemberLists::default(),
+                    },
+                )
             }
             Version::Two => (one_piece, postcard::from_bytes(bytes)?),
             Version::Three => postcard::from_bytes(bytes)?,
+            Version::Four => {
+                let (pieces, index, sections) = postcard::from_bytes(bytes)?;
+                (pieces, PeImageIndex { sections, ..index })
+            }
         })
     }
 }

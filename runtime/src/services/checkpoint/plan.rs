@@ -91,7 +91,9 @@ impl RestartPlan {
         let Restart { old_pe_count, old_process_count, .. } = self.restart;
         match self.info.version {
             Version::One | Version::Two => (FileKind::Pe, 1),
-            Version::Three => (FileKind::Process, (old_pe_count / old_process_count) as u32),
+            Version::Three | Version::Four => {
+                (FileKind::Process, (old_pe_count / old_process_count) as u32)
+            }
         }
     }
 
@@ -147,7 +149,7 @@ impl RestartPlan {
     ) -> Result<T, PackError> {
         self.rebase.apply(|| match self.info.version {
             Version::One => UnpackContext::run_version_1(work),
-            Version::Two | Version::Three => UnpackContext::run([], work),
+            Version::Two | Version::Three | Version::Four => UnpackContext::run([], work),
         })
     }
 

@@ -17,6 +17,7 @@ use super::plan::{RestartInfo, RestartPlan};
 use super::serials::SerialCounters;
 use super::{names, version1};
 use crate::chare::address::ids::{ChareId, CollectionId};
+use crate::chare::call::section_callbacks::SectionCallbacks;
 use crate::chare::entry::parking::Parking;
 use crate::chare::lifecycle::collections::Collections;
 use crate::chare::migration::arrival::Arrivals;
@@ -53,7 +54,7 @@ part! {
             scheduler: Scheduler, readonlies: Readonlies, directory: Directory, parking: Parking,
             timers: Timers, reductions: Reductions, sections: Sections, sdag: SdagDriver,
             codec: ChareCodec, arrivals: Arrivals, collections: Collections,
-            serials: SerialCounters,
+            serials: SerialCounters, section_callbacks: SectionCallbacks,
         ) given(registry: Arc<Registry>);
         plan: OnceCell<RestartPlan>,
         /// The saved branches that have come to this PE, first as bytes and then unpacked.
@@ -99,16 +100,17 @@ impl Restorer {
         Ok(())
     }
 
-    /// Restores what no chare owned on the old PEs whose branches come to this one: their timers, and
-    /// the destroyed members of sections.
+    /// Restores what no chare owned on the old PEs whose branches come to this one: their timers, the
+    /// destroyed members of sections, and the sections of callbacks.
     pub(super) fn restore_unowned(&self) -> Result {
         let (plan, world) = (self.plan(), &self.scheduler.world);
         let olds = world.me().0..plan.restart.old_pe_count as u32;
         for from in olds.step_by(world.pe_count() as usize) {
-            let (PeImageIndex { timers, dropouts, .. }, path) =
+            let (PeImageIndex { timers, dropouts, sections, .. }, path) =
                 (plan.open(from)?.index, plan.path(from));
             let refuse = |source| in_file(&path)(Error::Unreadable("a timer".into(), source));
             self.restore_timers(&timers).map_err(refuse)?;
+            self.section_callbacks.restore(sections);
             if let Some(dropouts) = dropouts {
                 self.sections.restore(plan.value(&dropouts).map_err(in_file(&path))?);
             }

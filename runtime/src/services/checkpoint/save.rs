@@ -67,6 +67,8 @@ part! {
         /// That request's checkpoint is on disk, though its callback has yet to be sent.
         is_written: Cell<bool>,
         attempt: RefCell<Option<Attempt>>,
+        /// How many attachments of this PE's chares have yet to be staged.
+        unstaged: Cell<usize>,
         /// What the main PE does when the removal that is under way has ended.
         after_removal: Cell<Option<AfterRemoval>>,
         /// The outcome of that request while the PEs resume. There is none if it is to be tried again.
@@ -271,7 +273,7 @@ impl WriteFiles {
     fn write_when_settled(self, saving: &Saving, query: QueryId, mut messages: Vec<MessageId>) {
         saving.scheduler.when_idle(Saving::task(move |saving| {
             while messages.pop_if(|it| saving.pending.has_settled(*it)).is_some() {}
-            if !messages.is_empty() {
+            if !messages.is_empty() || saving.unstaged.get() > 0 {
                 return self.write_when_settled(saving, query, messages);
             }
             let (id, process) = (saving.scheduler.me(), saving.scheduler.world.process());
@@ -324,6 +326,8 @@ impl Query for WriteFiles {
         let mut messages = Vec::new();
         saving.parking.visit(|_, message| messages.push(message));
         messages.iter().for_each(|&message| saving.pending.stage_offers(message));
+        let on_staged = || Saving::task(|it| it.unstaged.update(|count| count - 1));
+        saving.unstaged.set(saving.snapshot.stage(on_staged));
         self.write_when_settled(saving, query, messages);
     }
 

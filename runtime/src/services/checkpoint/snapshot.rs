@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use charmeuse_memory::{PackContext, PackMode};
+use charmeuse_memory::{PackContext, PackMode, Task};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -12,6 +12,7 @@ use super::error::{Error, Result};
 use super::failures::Failures;
 use super::names;
 use super::pe_image::{PeImage, PeImageWriter};
+use crate::chare::call::section_callbacks::SectionCallbacks;
 use crate::chare::entry::parking::Parking;
 use crate::chare::location::Locations;
 use crate::chare::migration::pack::ChareCodec;
@@ -31,6 +32,7 @@ use crate::encoding::packer::Packer;
 use crate::encoding::type_hash::TypeHash;
 use crate::matching::Matcher;
 use crate::scheduler::{Scheduler, Site, part};
+use crate::services::channel::Channels;
 use crate::services::files::Outputs;
 
 /// Has `work` serialise something for a checkpoint. `name` is for its error.
@@ -57,7 +59,8 @@ part! {
         uses(
             scheduler: Scheduler, readonlies: Readonlies, matcher: Matcher, directory: Directory,
             locations: Locations, parking: Parking, timers: Timers, reductions: Reductions,
-            sections: Sections, codec: ChareCodec, outputs: Outputs,
+            sections: Sections, codec: ChareCodec, outputs: Outputs, channels: Channels,
+            section_callbacks: SectionCallbacks,
         ) given(pub(super) registry: Arc<Registry>);
     }
 }
@@ -130,6 +133,9 @@ impl Snapshot {
         });
         self.sections
             .visit(|_, _, site, _| note(Some(site), "a reduction of a section that is under way"));
+        for site in self.channels.abandoned_sends() {
+            note(Some(site), "a send on a channel whose other end is not open");
+        }
         for collection in self.directory.collections() {
             let state = self.reductions.state(&collection);
             if state.manager.is_under_way() {
@@ -138,6 +144,14 @@ impl Snapshot {
         }
         found.sort_unstable();
         found.into_iter().for_each(|(report, subject)| failures.add(&subject, report));
+    }
+
+    /// Brings into this process the messages that wait in ranks and channels. Returns how many system tasks of
+    /// `on_staged` will be queued by the time that is done.
+    pub(super) fn stage(&self, on_staged: impl Fn() -> Task) -> usize {
+        let mut tasks = 0;
+        self.directory.visit(|chare| tasks += self.codec.stage(chare.record(), &on_staged));
+        tasks
     }
 
     /// Writes this PE's chares and timers to its process's file. No message may have a transfer under way. After
@@ -189,7 +203,12 @@ impl Snapshot {
         let Some((timers, dropouts)) = timers.zip(dropouts).filter(|_| failures.is_empty()) else {
             return Err(failures);
         };
-        failures.note("the files", writer.finish(timers, dropouts)).ok_or(failures)
+        failures
+            .note(
+                "the files",
+                writer.finish(timers, dropouts, &self.section_callbacks.lists.borrow()),
+            )
+            .ok_or(failures)
     }
 
     /// What ties a chare to this job, as far as shows without packing it.

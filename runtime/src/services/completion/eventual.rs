@@ -3,11 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::pin::Pin;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::{Context, Poll};
 
 use super::deferred::{on_behalf_of, running_site};
-use crate::chare::waiting::oneshot::{Oneshot, OneshotSlot};
+use crate::chare::waiting::oneshot::{Demand, Oneshot, OneshotSlot};
 
 /// The value of an operation that may not have completed. It stays on its PE.
 ///
@@ -35,6 +35,12 @@ impl<T: 'static> Eventual<T> {
     pub(crate) fn with_slot() -> (Self, Rc<OneshotSlot<T>>) {
         let (oneshot, slot) = Oneshot::pending();
         (Self(oneshot), slot)
+    }
+
+    /// As [`Oneshot::demand`].
+    #[inline]
+    pub(crate) fn demand(&self) -> Option<Weak<dyn Demand>> {
+        self.0.demand()
     }
 
     /// Whether the value is there. That changes only when the running entry returns or awaits.

@@ -12,7 +12,7 @@ use super::receive::{PostedReceive, ReceiveOutcome};
 use super::traffic::Ranks;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::traits::{Member, Unshared};
-use crate::encoding::type_hash::TypeHash;
+use crate::encoding::type_hash::type_code;
 use crate::integer::Integer;
 use crate::matching::{Context, Envelope, Pattern};
 use crate::scheduler::PeLocal;
@@ -21,6 +21,8 @@ use crate::services::error::{TransferError, TransferErrorKind};
 use crate::services::two_sided;
 
 /// A group of ranks, as one of them sees it. Clones are the same communicator.
+///
+/// A chare can keep its own communicators in its state, and they [move and are saved](super#ranks-that-move) with it.
 ///
 /// A rank is any integer below its [`size`](Self::size), and a tag is from 0 to 2<sup>32</sup> - 1.
 #[derive(Clone)]
@@ -146,11 +148,13 @@ impl Communicator {
             Err(kind) => return Err(TransferError::new(kind, buffer)),
         };
         let envelope = Envelope { context: self.context, source: self.rank, tag };
-        Ok(Ranks::with(|ranks| {
-            let address = ranks.address(&self.me, to, envelope, TypeHash::of::<T>().short());
+        let sent = Ranks::with(|ranks| {
+            let address = ranks.address(&self.me, to, envelope, type_code::<T>());
             let copied = two_sided::longest_copied(&ranks.messenger, address.0);
             two_sided::send(buffer, Eager(AsFuture), copied, |it| ranks.send(address, it))
-        }))
+        });
+        sent.demand().into_iter().for_each(|it| self.me.note_send(it));
+        Ok(sent)
     }
 
     /// As [`isend`](Self::isend), and waits for it.
@@ -188,8 +192,7 @@ impl Communicator {
     #[inline]
     fn post<T: Plain>(&self, buffer: Buffer<T>, pattern: Pattern) -> Eventual<ReceiveOutcome<T>> {
         let (eventual, slot) = Eventual::<ReceiveOutcome<T>>::with_slot();
-        let receive =
-            PostedReceive::IntoBuffer(buffer.into_sink(), TypeHash::of::<T>().short(), slot);
+        let receive = PostedReceive::IntoBuffer(buffer.into_sink(), type_code::<T>(), slot);
         Ranks::with(|ranks| ranks.receive(&self.me, pattern, receive));
         eventual
     }

@@ -4,7 +4,7 @@ use charmeuse_memory::Plain;
 use serde::{Deserialize, Serialize};
 
 use crate::chare::address::ids::{ChareId, CollectionId};
-use crate::encoding::type_hash::TypeHash;
+use crate::encoding::type_hash::type_code;
 use crate::matching::{Context, Envelope, InboxMessage};
 
 /// A rank's index in its collection, whatever its number in a communicator.
@@ -83,9 +83,9 @@ pub(super) enum CollectiveKind {
 const NAMES: [&str; 8] =
     ["barrier", "bcast", "reduce", "allreduce", "gather", "scatter", "alltoall", "split"];
 
-/// What a collective's message has as its [`InboxMessage::type_code`], where any other has the [short hash](TypeHash::short)
+/// What a collective's message has as its [`InboxMessage::type_code`], where any other has the [code](type_code)
 /// of its type: three bits for the
-/// [`CollectiveKind`], one that says whether the payload reports a failure, and the rest of the short hash of
+/// [`CollectiveKind`], one that says whether the payload reports a failure, and the rest of the code of
 /// the caller's type.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct CollectiveLabel(pub(super) u32);
@@ -95,7 +95,7 @@ impl CollectiveLabel {
     const FAILURE: u32 = 0b1000;
 
     pub(super) fn new<T: 'static>(kind: CollectiveKind) -> Self {
-        Self(TypeHash::of::<T>().short() & !(Self::KIND | Self::FAILURE) | kind as u32)
+        Self(type_code::<T>() & !(Self::KIND | Self::FAILURE) | kind as u32)
     }
 
     /// The label of a message, if it is a collective's.

@@ -18,6 +18,12 @@
 //! Matching follows MPI. Of two messages from one sender that fit a receive, it takes the first, and
 //! of two receives that fit a message, the first takes it. A request is an
 //! [`Eventual`](crate::completion::Eventual), and [`completion`](crate::completion) waits for several.
+//!
+//! # Ranks that move
+//!
+//! An async entry cannot be serialised, so a rank of a [`Migratable`](crate::Migratable) array names the point where it
+//! can be balanced or saved by returning from that entry. Its messages may be in flight then: those that wait for it go
+//! along, and the others follow. `docs/ranks.md` has a whole program.
 
 use crate::message::Handlers;
 
@@ -28,12 +34,13 @@ mod membership;
 mod message;
 mod rank;
 mod receive;
+mod serial;
 mod split;
 mod traffic;
 
 pub use communicator::{Any, Communicator, Selector};
 pub use message::Status;
-pub(crate) use traffic::Ranks;
+pub(crate) use traffic::{RANK, Ranks};
 
 pub(crate) fn register(handlers: &mut Handlers) {
     handlers.add::<traffic::RankMessage>();

@@ -5,16 +5,22 @@
 //! the job.
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
+use charmeuse_memory::{Source, Task};
 use charmeuse_net::PeId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::message::{CollectiveLabel, Status, WorldRank, is_world};
 use super::receive::PostedReceive;
 use crate::chare::address::ids::CollectionId;
-use crate::chare::object::record::PinGuard;
-use crate::matching::{Inbox, InboxMessage, Pattern, Queues, SequenceNumber};
+use crate::chare::object::record::ChareRecord;
+use crate::chare::object::traits::Kind;
+use crate::chare::waiting::oneshot::Demand;
+use crate::encoding::PackError;
+use crate::encoding::packer::{Packer, Unpacker};
+use crate::matching::{Context, Inbox, InboxMessage, Pattern, Queues, SequenceNumber, Transfers};
+use crate::message::BYTES;
 use crate::protocol::quiescence::Unmatched;
 use crate::scheduler::{MethodInfo, Site};
 use crate::services::completion::running_site;
@@ -30,7 +36,10 @@ const IN_COLLECTIVE: &str = "a collective waits for another rank";
 pub(super) struct Rank {
     pub(super) me: WorldRank,
     pub(super) collection: CollectionId,
-    pub(super) _pin: PinGuard,
+    /// The chare has moved on, so this is only what a communicator that it has left behind still has.
+    pub(super) has_moved: Cell<bool>,
+    /// How many of its communicators have been serialised since it was staged.
+    pub(super) packed_handles: Cell<usize>,
     /// The entry that last asked for this rank's world, for reports.
     pub(super) site: Cell<Site>,
     /// How many collectives this rank has begun on its world.
@@ -49,6 +58,12 @@ pub(super) struct Rank {
 pub(super) struct RankState {
     /// For each rank that this one has sent to, its home and the sequence number of the next message.
     pub(super) outgoing: FxHashMap<WorldRank, (PeId, SequenceNumber)>,
+    /// The same numbers for the ranks that it has not sent to since it moved or restarted, whose homes are yet to be found.
+    pub(super) inherited: FxHashMap<WorldRank, SequenceNumber>,
+    /// The completions of its long sends, some of which may have come.
+    pub(super) sends: Vec<Weak<dyn Demand>>,
+    /// While its chare is unpacked, each split's count of collectives, which all clones of its communicator share.
+    pub(super) unpacked_splits: FxHashMap<Context, Rc<Cell<u32>>>,
     /// Each receive is there with the entry that has made it.
     pub(super) inbox: Inbox<(&'static MethodInfo, PostedReceive)>,
     pub(super) probes: Queues<Pattern, (ProbeId, Site, OnProbed), ProbeId>,
@@ -69,8 +84,25 @@ impl Rank {
         running_site().unwrap_or(self.site.get())
     }
 
+    /// Panics if a communicator has stayed behind.
+    #[inline]
+    pub(super) fn check_present(&self) {
+        assert!(!self.has_moved.get(), "this communicator's rank has moved to another PE");
+    }
+
+    /// Keeps the completion of a long send.
+    pub(super) fn note_send(&self, completion: Weak<dyn Demand>) {
+        let sends = &mut self.state.borrow_mut().sends;
+        if sends.len() == sends.capacity() {
+            sends.retain(|it| it.strong_count() > 0);
+            sends.reserve(sends.len());
+        }
+        sends.push(completion);
+    }
+
     /// The status of the message that a receive would take, if there is one.
     pub(super) fn peek(&self, pattern: Pattern) -> Option<Status> {
+        self.check_present();
         self.state.borrow_mut().inbox.probe(pattern).map(Status::of)
     }
 
@@ -130,6 +162,56 @@ impl Rank {
             (false, true) => Unmatched::Waiting,
             (false, false) => Unmatched::None,
         }
+    }
+}
+
+/// Packing a rank with its chare. A checkpoint stores these bytes, so a change here needs a new version of its format.
+impl Rank {
+    pub(super) fn pin_reason(&self, chare: &ChareRecord) -> Option<&'static str> {
+        let RankState { inbox, sends, .. } = &*self.state.borrow();
+        if chare.member_of().descriptor().kind != Kind::Array {
+            Some("it is a rank of a group, whose size a restart could change")
+        } else if inbox.receives().next().is_some() {
+            Some("it is a rank, and a receive of its waits for a message")
+        } else if sends.iter().filter_map(Weak::upgrade).any(Demand::is_unmet) {
+            Some("it is a rank, and something waits for a send of its to complete")
+        } else {
+            None
+        }
+    }
+
+    pub(super) fn stage(
+        self: Rc<Self>,
+        transfers: &Transfers,
+        on_staged: &dyn Fn() -> Task,
+    ) -> usize {
+        self.packed_handles.set(0);
+        Inbox::stage(move |work| work(&mut self.state.borrow_mut().inbox), transfers, on_staged)
+    }
+
+    pub(super) fn pack(self: Rc<Self>, packer: &mut Packer<'_>) -> Result<(), PackError> {
+        // Apart from the communicators, the PE's table has a handle, and so has this call.
+        if self.packed_handles.get() < Rc::strong_count(&self) - 2 {
+            return Err("it has a communicator that is not serialised with it".into());
+        }
+        let RankState { outgoing, inherited, inbox, .. } = &*self.state.borrow();
+        let numbers = outgoing.iter().map(|(to, (_, next))| (to, next)).chain(inherited);
+        packer.put_fixed(&(self.collectives.get(), self.splits.get(), Vec::from_iter(numbers)))?;
+        inbox.pack(packer, |packer, payload| match packer.is_described() {
+            // The release hook of a long message is left out. If its sender waited for that, it would be pinned.
+            true => packer.put(&Source::copy_of(BYTES, payload.bytes())),
+            false => packer.put(&payload.clone().into_source()),
+        })
+    }
+
+    pub(super) fn unpack(&self, unpacker: &mut Unpacker<'_>) -> Result<(), PackError> {
+        let (collectives, splits, numbers): (_, _, Vec<_>) = unpacker.take_fixed()?;
+        self.collectives.set(collectives);
+        self.splits.set(splits);
+        let mut state = self.state.borrow_mut();
+        (state.inherited, state.inbox) = (numbers.into_iter().collect(), Inbox::unpack(unpacker)?);
+        state.unpacked_splits = FxHashMap::default();
+        Ok(())
     }
 }
 

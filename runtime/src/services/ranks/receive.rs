@@ -7,7 +7,7 @@ use charmeuse_memory::{Buffer, BufferExt, Plain, Sink};
 
 use super::message::{CollectiveLabel, Status};
 use crate::chare::waiting::oneshot::OneshotSlot;
-use crate::encoding::type_hash::TypeHash;
+use crate::encoding::type_hash::type_code;
 use crate::matching::{Envelope, InboxMessage, Transfers};
 use crate::message::{BYTES, Payload};
 use crate::services::error::{TransferError, TransferErrorKind};
@@ -24,8 +24,8 @@ pub(super) trait ReceiveCompletion {
 }
 
 impl<T: Plain> ReceiveCompletion for OneshotSlot<ReceiveOutcome<T>> {
-    fn complete(&self, sink: Sink, status: Status, type_code: u32) {
-        self.fill(if type_code == TypeHash::of::<T>().short() {
+    fn complete(&self, sink: Sink, status: Status, sent_type: u32) {
+        self.fill(if sent_type == type_code::<T>() {
             two_sided::outcome(sink, status.count::<u8>()).map(|buffer| (buffer, status))
         } else {
             Err(wrong_type(status.source(), type_name::<T>()).with(Buffer::from_sink(sink)))

@@ -7,30 +7,41 @@ use charmeuse_memory::Task;
 use charmeuse_net::PeId;
 use rustc_hash::FxHashMap;
 
-use super::membership::SplitWaiters;
+use super::membership::{SharedMembers, SplitWaiters};
 use super::message::{Status, WorldRank};
 use super::rank::{OUT_OF_TURN, Rank, RankState, describe_message};
 use super::receive::PostedReceive;
 use crate::chare::address::ids::CollectionId;
 use crate::chare::location::Locations;
 use crate::chare::object::directory::Directory;
-use crate::chare::object::record::{ChareRecord, PinningResource};
-use crate::chare::ordering::creations::Creations;
+use crate::chare::object::record::{Attachment, ChareRecord, Gone};
 use crate::chare::waiting::executor::Executor;
 use crate::matching::{Envelope, InboxMessage, Pattern, SequenceNumber, Transfers};
 use crate::message::{
     ActiveMessage, BYTES, DecodeResult, Decoder, Encoder, Messenger, Payload, decode_and_handle,
 };
-use crate::protocol::location::Route;
 use crate::protocol::quiescence::Unmatched;
 use crate::scheduler::{MethodInfo, PeLocal, Scheduler, part};
+use crate::services::forwarder::{Absence, Forwarder};
 use crate::services::unmatched::UnmatchedCounts;
 use crate::services::wait::ServiceWait;
 use crate::trim::Trim;
 
-static BEING_A_RANK: PinningResource = PinningResource {
-    reason: "it is a rank",
-    release: |chare| Ranks::with(|it| it.on_leave(chare)),
+/// The state of a rank goes along with its chare.
+pub(crate) static RANK: Attachment = Attachment {
+    name: "rank",
+    pin_reason: |chare| Ranks::with(|it| it.get(chare)?.pin_reason(chare)),
+    stage: |chare, on_staged| {
+        Ranks::with(|it| it.get(chare).map_or(0, |rank| rank.stage(&it.transfers, on_staged)))
+    },
+    pack: |chare, packer| Ranks::with(|it| it.get(chare).ok_or("its rank is gone")?.pack(packer)),
+    unpack: |chare, unpacker| {
+        Ranks::with(|ranks| {
+            let rank = ranks.of(chare);
+            rank.unpack(unpacker).map(|()| ranks.recount(&rank))
+        })
+    },
+    release: |chare, gone| Ranks::with(|it| it.on_leave(chare, gone)),
 };
 
 part! {
@@ -38,11 +49,12 @@ part! {
     pub(crate) struct Ranks {
         uses(
             scheduler: Scheduler, pub(super) messenger: Messenger, transfers: Transfers,
-            directory: Directory, creations: Creations, locations: Locations, executor: Executor,
+            directory: Directory, locations: Locations, executor: Executor, forwarder: Forwarder,
         );
         all: RefCell<FxHashMap<(CollectionId, WorldRank), Rc<Rank>>>,
         unmatched: UnmatchedCounts,
         pub(super) splitting: RefCell<SplitWaiters>,
+        pub(super) shared_members: RefCell<SharedMembers>,
     }
 }
 
@@ -52,7 +64,8 @@ impl Ranks {
         let new = || Rank {
             me,
             collection,
-            _pin: record.pin(&BEING_A_RANK),
+            has_moved: Cell::new(false),
+            packed_handles: Cell::new(0),
             site: Cell::new(record.site()),
             collectives: Rc::default(),
             splits: Cell::new(0),
@@ -62,9 +75,19 @@ impl Ranks {
             state: RefCell::default(),
         };
         let mut all = self.all.borrow_mut();
-        let rank = all.entry((collection, me)).or_insert_with(|| new().into());
+        let rank = all.entry((collection, me)).or_insert_with(|| {
+            record.attach(&RANK);
+            new().into()
+        });
         rank.site.set(record.site());
         rank.clone()
+    }
+
+    fn get(&self, record: &ChareRecord) -> Option<Rc<Rank>> {
+        self.all
+            .borrow()
+            .get(&(record.id.collection, WorldRank(record.id.index.low as u32)))
+            .cloned()
     }
 
     /// The PE that a rank's next message to rank `to` goes to, and its header. Every header must be
@@ -77,14 +100,17 @@ impl Ranks {
         envelope: Envelope,
         type_code: u32,
     ) -> (PeId, RankHeader) {
-        let (mut state, collection) = (rank.state.borrow_mut(), rank.collection);
-        let (host, next) = state.outgoing.entry(to).or_insert_with(|| {
+        let (RankState { outgoing, inherited, .. }, collection) =
+            (&mut *rank.state.borrow_mut(), rank.collection);
+        let (home, next) = outgoing.entry(to).or_insert_with(|| {
+            rank.check_present();
             let home = self.directory.home(to.element_id(collection));
             let refuse = |cause| panic!("rank {} cannot be reached: {cause}", to.0);
-            (home.unwrap_or_else(refuse), SequenceNumber::default())
+            (home.unwrap_or_else(refuse), inherited.remove(&to).unwrap_or_default())
         });
         let (from, number) = (rank.me, next.take());
-        (*host, RankHeader { envelope, collection, to, from, number, type_code })
+        let host = self.locations.cached(to.element_id(collection)).unwrap_or(*home);
+        (host, RankHeader { envelope, collection, to, from, number, type_code })
     }
 
     #[inline(always)]
@@ -102,6 +128,7 @@ impl Ranks {
     /// Posts a rank's receive, which may meet its message at once.
     #[inline(always)]
     pub(super) fn receive(&self, rank: &Rank, pattern: Pattern, receive: PostedReceive) {
+        rank.check_present();
         let met = rank.state.borrow_mut().inbox.post(pattern, (rank.caller().method, receive));
         if let Some(((_, receive), message)) = met {
             self.recount(rank);
@@ -130,8 +157,9 @@ impl Ranks {
     /// Delivers a message that cannot take the fast path.
     #[inline(never)]
     fn deliver(&self, message: RankMessage) {
-        let rank = self.all.borrow().get(&(message.header.collection, message.header.to)).cloned();
-        match rank {
+        let RankHeader { collection, to, .. } = message.header;
+        let rank = self.all.borrow().get(&(collection, to)).cloned();
+        match rank.filter(|_| !self.locations.is_departing(to.element_id(collection))) {
             Some(rank) => self.executor.promptly(|| self.arrive(&rank, message)),
             None => self.route(message),
         }
@@ -164,22 +192,17 @@ impl Ranks {
     /// Deals with the first message for a rank, and with one whose rank is not here.
     #[cold]
     fn route(&self, message: RankMessage) {
-        let header @ RankHeader { collection, to, from, .. } = message.header;
+        let RankHeader { collection, to, from, .. } = message.header;
         let id = to.element_id(collection);
         if let Some(chare) = self.directory.find(id) {
             return self.arrive(&self.of(chare.record()), message);
         }
-        if !self.creations.is_open_for(collection) {
-            return self.creations.wait_until_open(collection, Task::new(message.into_work()));
-        }
-        match self.locations.route(id) {
-            Ok(Route::Forward(host)) => self.transfers.stage(message.payload, BYTES, move |it| {
-                Self::with(|ranks| ranks.send((host, header), it))
-            }),
-            Ok(Route::Expected | Route::Vacant) => {
-                self.locations.hold(id, Some(&RANK), Task::new(message.into_work()))
+        match self.forwarder.pass_on(id, message) {
+            Ok(()) => {}
+            Err((message, Absence::Vacant)) => {
+                self.locations.hold(id, Some(&ABSENT_RANK), Task::new(message.into_work()))
             }
-            Err(cause) => {
+            Err((_, Absence::NoHome(cause))) => {
                 let (WorldRank(from), WorldRank(to)) = (from, to);
                 let cause = format!("a message from rank {from} cannot reach rank {to}: {cause}");
                 self.scheduler.fail(cause);
@@ -187,12 +210,12 @@ impl Ranks {
         }
     }
 
-    fn on_leave(&self, record: &ChareRecord) {
-        let Ok(index) = record.id.index.bits().try_into() else { return };
-        let key = (record.id.collection, WorldRank(index));
+    fn on_leave(&self, record: &ChareRecord, gone: Gone) {
+        let key = (record.id.collection, WorldRank(record.id.index.low as u32));
         let Some(rank) = self.all.borrow_mut().remove(&key) else { return };
         self.all.borrow_mut().trim();
-        if rank.unmatched() != Unmatched::None {
+        rank.has_moved.set(gone == Gone::Moved);
+        if gone == Gone::Destroyed && rank.unmatched() != Unmatched::None {
             let cause = "the rank was destroyed with a message that it has not received";
             self.scheduler.fail_at(record.site(), cause);
         }
@@ -216,7 +239,7 @@ impl Drop for Ranks {
 }
 
 /// How a stall report names a rank that does not exist.
-static RANK: MethodInfo = MethodInfo {
+static ABSENT_RANK: MethodInfo = MethodInfo {
     chare: "rank",
     name: "recv",
     declared: "charmeuse::ranks",
@@ -259,6 +282,12 @@ impl RankHeader {
 pub(super) struct RankMessage {
     header: RankHeader,
     payload: Payload,
+}
+
+impl AsMut<Payload> for RankMessage {
+    fn as_mut(&mut self) -> &mut Payload {
+        &mut self.payload
+    }
 }
 
 impl ActiveMessage for RankMessage {

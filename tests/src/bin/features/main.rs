@@ -18,6 +18,7 @@ mod dynamic;
 mod endings;
 mod fragments;
 mod inheritance;
+mod legs;
 mod locals;
 mod mains;
 mod misuse;
@@ -92,6 +93,7 @@ fn main() -> ExitCode {
             "balancing" => balancing::run,
             "bases" => charmeuse::run::<bases::Main>,
             "belongings" => charmeuse::run::<belongings::Main>,
+            "legs" => charmeuse::run::<legs::Main>,
             "changes-after" => charmeuse::run::<changes::after::Main>,
             "changes-before" => charmeuse::run::<changes::before::Main>,
             "churn" => charmeuse::run::<churn::Main>,

@@ -329,7 +329,9 @@ async fn refusals(cx: &AsyncCx<Main>) {
     for index in 0..2 {
         assert_eq!(
             movers.at(index).go_with_channel().await,
-            format!("Mover[{index}] cannot move: it has a channel open")
+            format!(
+                "Mover[{index}] cannot move: it has a channel open that has yet to be connected"
+            )
         );
     }
     assert_eq!(movers.at(0).go(count as i64 - 1).await, "ok");

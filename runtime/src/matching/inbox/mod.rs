@@ -7,6 +7,8 @@
 //! its tag. So a message looks for the oldest receive under those four keys. A receive with a wildcard finds the
 //! envelope of its oldest message in an index, and enters under that.
 
+mod moving;
+
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
@@ -19,8 +21,8 @@ use crate::message::Payload;
 /// One send of a channel or a rank, at its receiver.
 pub(crate) struct InboxMessage {
     pub(crate) envelope: Envelope,
-    /// What a rank checks the payload's type by: the short hash of the element type, or for a collective's message
-    /// its label, which includes such a hash. A channel's ends agree on their type when they connect, and send 0.
+    /// What a rank checks the payload's type by: the code of the element type, or for a collective's message
+    /// its label, which includes such a code. A channel's ends agree on their type when they connect, and send 0.
     pub(crate) type_code: u32,
     pub(crate) payload: Payload,
 }
@@ -35,6 +37,8 @@ pub(crate) struct Inbox<R> {
     senders: FxHashMap<u32, ReorderBuffer<InboxMessage>>,
     /// How many such messages there are in all.
     early: usize,
+    /// The payloads have been taken out to be [staged](Self::stage).
+    is_staging: bool,
     waiting: Waiting<R>,
 }
 
@@ -56,6 +60,7 @@ impl<R> Default for Inbox<R> {
         Self {
             senders,
             early: 0,
+            is_staging: false,
             waiting: Waiting { table, wildcards: 0, indexed, index, clock: 0 },
         }
     }
@@ -69,6 +74,7 @@ impl<R> Inbox<R> {
         let (key, age) = (waiting.key_of_receive(pattern), waiting.stamp());
         waiting.wildcards += usize::from(key.has_wildcard());
         let ((_, receive), (age, message)) = waiting.table.add_post(key, (age, receive))?;
+        assert!(!self.is_staging, "a receive was made for a chare that is leaving its PE");
         for kind in &waiting.indexed {
             waiting.index.remove(&(kind.applied_to(message.envelope), age));
         }
@@ -140,7 +146,7 @@ impl<R> Inbox<R> {
 
     /// The messages that wait for earlier ones of their senders.
     pub(crate) fn early(&self) -> impl Iterator<Item = &InboxMessage> {
-        self.senders.values().flat_map(ReorderBuffer::early)
+        self.senders.values().flat_map(ReorderBuffer::early).map(|(_, message)| message)
     }
 
     pub(crate) fn clear_receives(&mut self) {
