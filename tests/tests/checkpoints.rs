@@ -234,9 +234,9 @@ fn another_format_or_program_is_refused() {
     refuses("CHMS", "JUNK", "manifest", "it is not a checkpoint's manifest");
     refuses(
         "CKPT\x01",
-        "CKPT\x04",
+        "CKPT\x05",
         "manifest",
-        "it has format 4, and this release of Charmeuse reads only 1 to 3",
+        "it has format 5, and this release of Charmeuse reads only 1 to 4",
     );
     refuses(
         "Shadow",

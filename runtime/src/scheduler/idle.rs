@@ -76,13 +76,15 @@ impl Scheduler {
 
     /// Calls `piece` until it returns false, here and on the idle PEs of this process.
     pub(crate) fn share_loop(&self, piece: &(dyn Fn() -> bool + Sync)) {
-        if self.process.is_simulated() || self.world.pes_per_process() == 1 {
-            return while piece() {};
-        }
         let wake = |pe| self.process.mailbox(PeId(pe)).wake_if_asleep();
         self.process
             .loops
             .run(self.place_in_process(), piece, || self.world.local_pes().for_each(wake));
+    }
+
+    /// How many PEs could work on a loop of this one's.
+    pub(crate) fn loop_workers(&self) -> usize {
+        if self.process.is_simulated() { 1 } else { self.world.pes_per_process() as usize }
     }
 
     /// Does a piece of another PE's loop, and tells whether there was one.

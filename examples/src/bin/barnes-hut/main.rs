@@ -16,6 +16,7 @@ use charmeuse::files::{Format, Output};
 use charmeuse::prelude::*;
 use charmeuse::{Cache, WallTime};
 use charmeuse_examples::{numbers, save_folder};
+use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use self::bodies::{Body, Field, Vector, distance};
@@ -109,11 +110,15 @@ impl Piece {
             let buckets = this.tree.as_ref().map(Node::buckets).unwrap_or_default();
             roots.iter().for_each(|root| root.pull(&buckets, &mut this.bodies, &mut deferred));
         });
-        while let Some(((piece, bodies), buckets)) = deferred.pop() {
-            let node = cache
-                .get((piece, bodies.clone()), || cx.collection().at(piece).fetch(bodies))
-                .await;
-            cx.with(|this| node.pull(&buckets, &mut this.bodies, &mut deferred));
+        // All nodes of one round are asked for at once, so a piece waits a few times in all, and not once for each.
+        while !deferred.is_empty() {
+            let (ids, near): (Vec<NodeId>, Vec<_>) = deferred.drain(..).unzip();
+            let get = |(piece, bodies): NodeId| {
+                cache.get((piece, bodies.clone()), move || cx.collection().at(piece).fetch(bodies))
+            };
+            for (node, buckets) in join_all(ids.into_iter().map(get)).await.iter().zip(near) {
+                cx.with(|this| node.pull(&buckets, &mut this.bodies, &mut deferred));
+            }
         }
         let own = cx.with(|this| {
             this.bodies.iter_mut().for_each(|body| body.kick(time / 2.0));

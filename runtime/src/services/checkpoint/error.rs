@@ -37,7 +37,7 @@ pub(super) enum Error {
 
     #[error("it is not a checkpoint's manifest")]
     NotAManifest,
-    #[error("it has format {0}, and this release of Charmeuse reads only 1 to 3")]
+    #[error("it has format {0}, and this release of Charmeuse reads only 1 to 4")]
     UnknownVersion(u32),
     #[error("it was saved on a {saved}-endian host, and this is {native}-endian")]
     ByteOrder { saved: &'static str, native: &'static str },

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IoSlice, Seek, SeekFrom, Write};
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use charmeuse_net::PeId;
 use parking_lot::Mutex;
 use rangemap::RangeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::fs::{Advice, fadvise};
 use serde::{Deserialize, Serialize};
 
 use super::disk::Disk;
@@ -20,8 +22,11 @@ use crate::matching::Header;
 use crate::message::{Messenger, Payload};
 use crate::scheduler::{PeLocal, Scheduler, part};
 
-/// An aggregator that holds more bytes of a file than this writes them, though their stripes have gaps.
-const MOST_HELD: u64 = 64 << 20;
+/// An aggregator that holds more bytes of a file than this writes them, though their stripes have gaps, unless its disk
+/// has whole stripes to write.
+const MOST_HELD: u64 = 256 << 20;
+/// A shorter write waits in the page cache, since its neighbours will fill the same blocks.
+const SHORTEST_WRITTEN_BACK: u64 = 512 << 10;
 
 /// Names a file that is being written, by the PE that has created it and a count of that PE's files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -99,6 +104,11 @@ fn write(mut file: &File, parts: &Parts) -> io::Result<()> {
                 Err(error) => return Err(error),
             }
         }
+        // This starts the disk on these bytes, which would otherwise all wait for the last sync.
+        let len = adjacent.iter().map(|it| it.1.len() as u64).sum();
+        if len >= SHORTEST_WRITTEN_BACK {
+            _ = fadvise(file, adjacent[0].0, NonZero::new(len), Advice::DontNeed);
+        }
     }
     Ok(())
 }
@@ -126,7 +136,7 @@ impl Aggregator {
         parts.push((runs.clone(), payload));
         let mut due = match *count == length_within(&file.bytes, *stripe) {
             true => share.stripes.remove(stripe)?.1,
-            false if share.held > MOST_HELD => {
+            false if share.held > MOST_HELD && self.disk.is_idle() => {
                 share.stripes.values_mut().flat_map(|it| it.1.drain(..)).collect()
             }
             false => Parts::new(),

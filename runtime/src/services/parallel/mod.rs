@@ -28,10 +28,11 @@ const PIECES: usize = 64;
 
 /// How far a loop has come.
 struct Progress<S, T> {
-    /// The items that nobody has taken, unless the loop has failed.
+    /// The items that nobody has taken, unless the loop has failed, and the number of their first piece.
     rest: Option<S>,
-    /// A place for the result of each piece that has been taken.
-    results: Vec<Option<T>>,
+    next: usize,
+    /// The results of each batch of pieces that is done, after the number of its first piece.
+    results: Vec<(usize, Vec<T>)>,
     panic: Option<Box<dyn std::any::Any + Send>>,
 }
 
@@ -51,23 +52,29 @@ pub fn map_reduce<S: Split, T: Send>(
 ) -> Option<T> {
     let count = items.item_count();
     let pieces = count.min(PIECES);
-    let progress = Mutex::new(Progress {
-        rest: Some(items),
-        results: Vec::with_capacity(pieces),
-        panic: None,
-    });
+    let start_of = |piece: usize| piece * (count / pieces) + piece.min(count % pieces);
+    let workers = Scheduler::try_with(|it| it.map_or(1, Scheduler::loop_workers));
+    let results = Vec::with_capacity(if workers == 1 { 1 } else { pieces });
+    let progress = Mutex::new(Progress { rest: Some(items), next: 0, results, panic: None });
+    // Batches get smaller towards the end, as in OpenMP's guided schedule. So the lock is taken seldom, and the PEs
+    // still finish together.
     let take = || {
-        let Progress { rest, results, .. } = &mut *progress.lock();
-        let (number, untaken) = (results.len(), rest.take_if(|_| results.len() < pieces)?);
-        let (piece, untaken) = untaken.cut(count / pieces + usize::from(number < count % pieces));
+        let Progress { rest, next, .. } = &mut *progress.lock();
+        let (first, untaken) = (*next, rest.take_if(|_| *next < pieces)?);
+        *next += (pieces - first).div_ceil(if workers == 1 { 1 } else { 2 * workers });
+        let (batch, untaken) = untaken.cut(start_of(*next) - start_of(first));
         *rest = Some(untaken);
-        results.push(None);
-        Some((number, piece))
+        Some((first..*next, batch))
     };
     let work = || {
-        let Some((number, piece)) = take() else { return false };
-        let result = piece.items().map(&map).reduce(&combine);
-        progress.lock().results[number] = result;
+        let Some((numbers, mut batch)) = take() else { return false };
+        let (first, mut results) = (numbers.start, Vec::with_capacity(numbers.len()));
+        for number in numbers {
+            let piece;
+            (piece, batch) = batch.cut(start_of(number + 1) - start_of(number));
+            results.extend(piece.items().map(&map).reduce(&combine));
+        }
+        progress.lock().results.push((first, results));
         true
     };
     let guarded = || {
@@ -77,13 +84,14 @@ pub fn map_reduce<S: Split, T: Send>(
             false
         })
     };
-    Scheduler::try_with(|scheduler| match scheduler.filter(|_| pieces > 1) {
+    Scheduler::try_with(|scheduler| match scheduler.filter(|_| pieces > 1 && workers > 1) {
         Some(scheduler) => scheduler.share_loop(&guarded),
         None => while guarded() {},
     });
-    let Progress { results, panic, .. } = progress.into_inner();
+    let Progress { mut results, panic, .. } = progress.into_inner();
     if let Some(panic) = panic {
         resume_unwind(panic);
     }
-    results.into_iter().flatten().reduce(combine)
+    results.sort_unstable_by_key(|(first, _)| *first);
+    results.into_iter().flat_map(|(_, batch)| batch).reduce(combine)
 }

@@ -23,7 +23,7 @@
 //!
 //! An async entry cannot be serialised, so a rank of a [`Migratable`](crate::Migratable) array names the point where it
 //! can be balanced or saved by returning from that entry. Its messages may be in flight then: those that wait for it go
-//! along, and the others follow. `docs/ranks.md` has a whole program.
+//! along, and the others follow. `docs/ranks.md` has an example.
 
 use crate::message::Handlers;
 
