@@ -1,7 +1,7 @@
 //! [`Bisect`]: orthogonal recursive bisection.
 
 use super::curve::bounds;
-use super::loads::level;
+use super::loads::even_load;
 use super::{Balancer, Loads, Object};
 
 /// `+balancer bisect`: cuts the objects' [coordinates](crate::Migratable::coordinates) across their longest axis, and
@@ -35,7 +35,7 @@ fn divide(loads: &Loads, pes: &[usize], objects: &mut [usize], places: &mut [usi
     }
     let (all, middle) = (loads.objects(), middle(loads, pes));
     let backgrounds = Vec::from_iter(pes.iter().map(|&pe| loads.background()[pe]));
-    let even = level(&backgrounds, objects.iter().map(|&it| all[it].load).sum());
+    let even = even_load(&backgrounds, objects.iter().map(|&it| all[it].load).sum());
     let mut room: f64 = backgrounds[..middle].iter().map(|it| (even - it).max(0.0)).sum();
     sort(all, objects);
     let half_fits = |&&object: &&usize| {

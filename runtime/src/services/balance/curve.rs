@@ -1,6 +1,6 @@
 //! [`Curve`]: cuts a Hilbert curve through the objects into one stretch for each PE.
 
-use super::loads::level;
+use super::loads::even_load;
 use super::{Balancer, Loads};
 
 /// The bits of each coordinate. Three such fit a `u128`.
@@ -71,7 +71,7 @@ fn cuts(backgrounds: &[f64], sums: &[f64]) -> Vec<usize> {
     };
     let suffices =
         |limit| backgrounds.iter().fold(0, |start, &it| reach(start, it, limit)) == count;
-    let even = level(backgrounds, total);
+    let even = even_load(backgrounds, total);
     let (mut too_low, mut limit) = (even, 2.0 * (even + total));
     for _ in 0..f64::MANTISSA_DIGITS {
         let middle = too_low.midpoint(limit);

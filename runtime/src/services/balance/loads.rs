@@ -89,7 +89,7 @@ pub(super) fn imbalance(totals: &[f64]) -> f64 {
 }
 
 /// The load that PEs with these `backgrounds` all reach if `movable` is shared out evenly. Those above it get nothing.
-pub(super) fn level(backgrounds: &[f64], movable: f64) -> f64 {
+pub(super) fn even_load(backgrounds: &[f64], movable: f64) -> f64 {
     let mut sorted = backgrounds.to_vec();
     sorted.sort_unstable_by(f64::total_cmp);
     let levels = sorted.iter().zip(1..).scan(movable, |sum, (background, count)| {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::balancer::Procedure;
-use super::loads::level;
+use super::loads::even_load;
 use super::strategies::{ByLoad, TOLERANCE};
 use super::{Balancer, Loads};
 
@@ -45,7 +45,7 @@ fn settle(
 /// The quotas of each PE. `loads` gives the PEs, and `movable` the sum of each one's objects.
 pub(super) fn quotas(loads: &Loads, movable: &[f64]) -> Vec<Vec<Quota>> {
     let (backgrounds, hosts) = (loads.background(), loads.hosts());
-    let even = level(backgrounds, movable.iter().sum());
+    let even = even_load(backgrounds, movable.iter().sum());
     let (mut quotas, mut givers, mut takers) =
         (vec![Vec::new(); movable.len()], Vec::new(), Vec::new());
     for host in loads.pes_by_host().chunk_by(|&a, &b| hosts[a] == hosts[b]) {

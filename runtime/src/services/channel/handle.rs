@@ -9,10 +9,11 @@ use charmeuse_memory::device::Device;
 use charmeuse_memory::{Anywhere, Buffer, BufferExt, Memory, OnHost, Plain, SendBuffer, Source};
 
 use super::address::ChannelName;
+use super::attachment::NewEnd;
 use super::connect::{ChannelKey, Connections, EndDescription};
 use super::end::{ChannelEnd, EndOperation, OwnerState};
 use super::receives::EndReceive;
-use super::traffic::{Channels, NewEnd};
+use super::traffic::Channels;
 use crate::chare::address::target::One;
 use crate::chare::call::proxy::Proxy;
 use crate::chare::migration::vtable::MigratableTypes;

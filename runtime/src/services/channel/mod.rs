@@ -10,6 +10,7 @@
 use crate::message::Handlers;
 
 mod address;
+mod attachment;
 mod connect;
 mod end;
 mod handle;
@@ -19,10 +20,11 @@ mod tagged;
 mod traffic;
 mod waits;
 
+pub(crate) use attachment::ENDS;
 pub(crate) use connect::Connections;
 pub use handle::Channel;
 pub(crate) use tagged::TaggedRoute;
-pub(crate) use traffic::{Channels, ENDS};
+pub(crate) use traffic::Channels;
 
 pub(crate) fn register(handlers: &mut Handlers) {
     handlers.add::<connect::ConnectMessage>();

@@ -1,6 +1,6 @@
 //! A [`Channel`] as part of its chare's state. A checkpoint stores this, so a change here needs a new version of its format.
 //!
-//! The handle has what names the channel. What waits in its end is packed [after the state](super::traffic::ENDS).
+//! The handle has what names the channel. What waits in its end is packed [after the state](super::ENDS).
 
 use std::any::type_name;
 use std::marker::PhantomData;
@@ -11,8 +11,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::Channel;
 use super::address::{ChannelName, EndKey};
+use super::attachment::NewEnd;
 use super::end::EndRoute;
-use super::traffic::{Channels, NewEnd};
+use super::traffic::Channels;
 use crate::chare::address::rebase::Rebase;
 use crate::chare::object::record::ChareRecord;
 use crate::scheduler::PeLocal;

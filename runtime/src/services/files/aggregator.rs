@@ -1,4 +1,4 @@
-//! [`Aggregator`]: collects the parts of a stripe, so that it is written in one call.
+//! [`Aggregator`]: collects the fragments of a stripe, so that it is written in one call.
 
 use std::cell::RefCell;
 use std::ffi::OsString;
@@ -44,7 +44,7 @@ pub(super) struct Destination {
 
 /// The header of a message with some bytes of one stripe. It says where in the file those go.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Part {
+pub(super) struct Fragment {
     pub(super) file: Destination,
     pub(super) stripe: u64,
     pub(super) runs: Vec<Run>,
@@ -52,19 +52,19 @@ pub(super) struct Part {
 
 /// Tells a file's creator that one aggregator's stripes are on the disk, or why not.
 #[derive(Serialize, Deserialize)]
-pub(super) struct ShareWritten(pub(super) OutputId, pub(super) Result<(), FileError>);
+pub(super) struct StripesWritten(pub(super) OutputId, pub(super) Result<(), FileError>);
 
-/// Some parts, each with its runs.
-type Parts = Vec<(Vec<Run>, Payload)>;
+/// Some fragments, each with its runs.
+type Fragments = Vec<(Vec<Run>, Payload)>;
 
 /// One aggregator's stripes of one file.
 #[derive(Default)]
-struct Share {
+struct AssignedStripes {
     /// How many bytes have yet to come, and which have.
     missing: u64,
     received: RangeSet<u64>,
-    /// For each stripe that has begun, how many of its bytes have come, and the parts that are not with the disk yet.
-    stripes: FxHashMap<u64, (u64, Parts)>,
+    /// For each stripe that has begun, how many of its bytes have come, and the fragments that are not with the disk yet.
+    stripes: FxHashMap<u64, (u64, Fragments)>,
     held: u64,
     error: Option<FileError>,
     /// All writes and the final sync use one descriptor, since another need not hear of their errors.
@@ -75,15 +75,15 @@ part! {
     /// The part of a PE that writes stripes.
     pub(crate) struct Aggregator {
         uses(scheduler: Scheduler, messenger: Messenger, disk: Disk);
-        shares: RefCell<FxHashMap<OutputId, Share>>,
+        shares: RefCell<FxHashMap<OutputId, AssignedStripes>>,
         finished: RefCell<FxHashSet<OutputId>>,
     }
 }
 
-/// Writes parts with as few calls as their gaps allow.
-fn write(mut file: &File, parts: &Parts) -> io::Result<()> {
+/// Writes fragments with as few calls as their gaps allow.
+fn write(mut file: &File, fragments: &Fragments) -> io::Result<()> {
     let mut slices = Vec::new();
-    for (runs, payload) in parts {
+    for (runs, payload) in fragments {
         let mut rest = payload.bytes();
         for run in runs {
             let bytes = rest
@@ -114,32 +114,36 @@ fn write(mut file: &File, parts: &Parts) -> io::Result<()> {
 }
 
 impl Aggregator {
-    /// Takes a part in. Returns those that are due to be written, and whether they are the last. `None` if a byte has
+    /// Takes a fragment in. Returns those that are due to be written, and whether they are the last. `None` if a byte has
     /// come before.
-    fn admit(&self, Part { file, stripe, runs }: &Part, payload: Payload) -> Option<(Parts, bool)> {
+    fn admit(
+        &self,
+        Fragment { file, stripe, runs }: &Fragment,
+        payload: Payload,
+    ) -> Option<(Fragments, bool)> {
         if self.finished.borrow().contains(&file.id) {
             return None;
         }
         let mut shares = self.shares.borrow_mut();
-        let share = shares.entry(file.id).or_insert_with(|| Share {
+        let share = shares.entry(file.id).or_insert_with(|| AssignedStripes {
             missing: Aggregators::current().share(&file.bytes, *stripe),
-            ..Share::default()
+            ..AssignedStripes::default()
         });
         if runs.iter().any(|run| share.received.overlaps(run)) {
             return None;
         }
         share.received.extend(runs.iter().cloned());
-        let (length, (count, parts)) =
+        let (length, (count, fragments)) =
             (payload.byte_len() as u64, share.stripes.entry(*stripe).or_default());
         (share.missing, share.held, *count) =
             (share.missing - length, share.held + length, *count + length);
-        parts.push((runs.clone(), payload));
+        fragments.push((runs.clone(), payload));
         let mut due = match *count == length_within(&file.bytes, *stripe) {
             true => share.stripes.remove(stripe)?.1,
             false if share.held > MOST_HELD && self.disk.is_idle() => {
                 share.stripes.values_mut().flat_map(|it| it.1.drain(..)).collect()
             }
-            false => Parts::new(),
+            false => Fragments::new(),
         };
         share.held -= due.iter().map(|it| it.1.byte_len() as u64).sum::<u64>();
         if share.error.is_some() {
@@ -155,24 +159,24 @@ impl Aggregator {
         if is_last {
             let error = shares.remove(&id).and_then(|it| it.error);
             self.finished.borrow_mut().insert(id);
-            self.messenger.send(id.0, ShareWritten(id, error.map_or(Ok(()), Err)));
+            self.messenger.send(id.0, StripesWritten(id, error.map_or(Ok(()), Err)));
         }
     }
 }
 
-impl Header<Bytes> for Part {
+impl Header<Bytes> for Fragment {
     type Handler = Aggregator;
     const IS_RELAY: bool = true;
 
     fn handle(self, aggregator: &Aggregator, Bytes(payload): Bytes) {
-        let Some((parts, is_last)) = aggregator.admit(&self, payload) else {
+        let Some((fragments, is_last)) = aggregator.admit(&self, payload) else {
             let path = PathBuf::from(self.file.path);
             return aggregator.scheduler.fail(format!(
                 "two blocks of {} overlap, but each element is written once",
                 path.display()
             ));
         };
-        if parts.is_empty() && !is_last {
+        if fragments.is_empty() && !is_last {
             return;
         }
         let Destination { id, path, partial, .. } = self.file;
@@ -181,7 +185,7 @@ impl Header<Bytes> for Part {
             let mut open = file.lock();
             let file = open.take().map_or_else(|| File::options().write(true).open(partial), Ok);
             let written = file.and_then(|file| {
-                write(&file, &parts)?;
+                write(&file, &fragments)?;
                 let file = open.insert(file);
                 if is_last { file.sync_data() } else { Ok(()) }
             });

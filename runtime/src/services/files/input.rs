@@ -15,7 +15,7 @@ use slab::Slab;
 use super::disk::Disk;
 use super::error::FileError;
 use super::format::{Element, Format, byte_count};
-use super::stripes::{Aggregators, Bytes, Extent, Piece, Run};
+use super::stripes::{Aggregators, Bytes, Extent, Run, StripeSlice};
 use crate::chare::waiting::callback::Callback;
 use crate::matching::{Header, WithBody};
 use crate::message::{ActiveMessage, Messenger, encoded_by_serde};
@@ -110,7 +110,7 @@ impl<T: Element, const N: usize> Input<T, N> {
         Reads::with(|reads| {
             let (reader, slot) =
                 (reads.scheduler.me(), reads.blocks.borrow_mut().insert(Box::new(receive)));
-            for Piece { stripe, within_block, runs } in pieces {
+            for StripeSlice { stripe, within_block, runs } in pieces {
                 let reply = ReadReply { slot, at: within_block.start, error: None };
                 reads.messenger.send(
                     aggregators.of(stripe),

@@ -46,8 +46,8 @@ use crate::matching::WithBody;
 use crate::message::Handlers;
 
 pub(crate) fn register(handlers: &mut Handlers) {
-    handlers.add::<WithBody<aggregator::Part, stripes::Bytes>>();
-    handlers.add::<aggregator::ShareWritten>();
+    handlers.add::<WithBody<aggregator::Fragment, stripes::Bytes>>();
+    handlers.add::<aggregator::StripesWritten>();
     handlers.add::<output::CloseRequest>();
     handlers.add::<input::ReadRequest>();
     handlers.add::<WithBody<input::ReadReply, stripes::Bytes>>();

@@ -1,7 +1,7 @@
 //! [`Output`]: a file that is being written, and what its creator knows of it.
 //!
 //! ```text
-//! any PE --Part--> aggregators --ShareWritten--> creator, which gives the file its name
+//! any PE --Fragment--> aggregators --StripesWritten--> creator, which gives the file its name
 //! any PE --CloseRequest-----------------------> creator
 //! ```
 
@@ -15,11 +15,11 @@ use std::path::{Path, PathBuf};
 use charmeuse_net::launch::Ending;
 use serde::{Deserialize, Serialize};
 
-use super::aggregator::{Destination, OutputId, Part, ShareWritten};
+use super::aggregator::{Destination, Fragment, OutputId, StripesWritten};
 use super::disk::Disk;
 use super::error::FileError;
 use super::format::{Element, Format, byte_count};
-use super::stripes::{Aggregators, Bytes, Extent, Piece};
+use super::stripes::{Aggregators, Bytes, Extent, StripeSlice};
 use crate::chare::waiting::callback::Callback;
 use crate::integer::next_serial;
 use crate::matching::WithBody;
@@ -122,9 +122,11 @@ impl<T: Element, const N: usize> Output<T, N> {
             values.len()
         );
         let (aggregators, bytes) = (Aggregators::current(), bytemuck::cast_slice(values));
-        for Piece { stripe, within_block, runs } in extent.pieces(&start, &size, size_of::<T>()) {
+        for StripeSlice { stripe, within_block, runs } in
+            extent.pieces(&start, &size, size_of::<T>())
+        {
             let part = WithBody(
-                Part { file: self.file.clone(), stripe, runs },
+                Fragment { file: self.file.clone(), stripe, runs },
                 Bytes::copy_of(&bytes[within_block]),
             );
             Messenger::with(|it| it.send(aggregators.of(stripe), part));
@@ -267,7 +269,7 @@ impl ActiveMessage for CloseRequest {
     encoded_by_serde!();
 }
 
-impl ActiveMessage for ShareWritten {
+impl ActiveMessage for StripesWritten {
     type Handler = Outputs;
     const IS_SYSTEM: bool = true;
 

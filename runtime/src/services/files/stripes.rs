@@ -26,7 +26,7 @@ pub(super) struct Extent {
 
 /// The bytes of a block that are in one stripe.
 #[derive(Debug, PartialEq)]
-pub(super) struct Piece {
+pub(super) struct StripeSlice {
     pub(super) stripe: u64,
     /// Where they are among the block's own bytes, and where in the file.
     pub(super) within_block: Range<usize>,
@@ -81,7 +81,7 @@ impl Extent {
     ///
     /// If the block is not within the array.
     #[track_caller]
-    pub(super) fn pieces(&self, start: &[usize], size: &[usize], width: usize) -> Vec<Piece> {
+    pub(super) fn pieces(&self, start: &[usize], size: &[usize], width: usize) -> Vec<StripeSlice> {
         let axes = || {
             (0..self.shape.len())
                 .map(|axis| (start[axis] as u64, size[axis] as u64, self.shape[axis]))
@@ -96,7 +96,7 @@ impl Extent {
         let outer = axes().rposition(|(_, size, extent)| size < extent).unwrap_or(0);
         let row_length = size[outer..].iter().product::<usize>() * width;
         let rows = if row_length == 0 { 0 } else { size[..outer].iter().product::<usize>() as u64 };
-        let (mut pieces, mut done) = (Vec::<Piece>::new(), 0);
+        let (mut pieces, mut done) = (Vec::<StripeSlice>::new(), 0);
         for row in 0..rows {
             let (mut at, mut stride, mut rest) = (self.bytes.start, width as u64, row);
             for (axis, (start, size, extent)) in axes().enumerate().rev() {
@@ -107,7 +107,7 @@ impl Extent {
             let row = at..at + row_length as u64;
             for stripe in stripes(&row) {
                 if pieces.last().is_none_or(|it| it.stripe != stripe) {
-                    pieces.push(Piece { stripe, within_block: done..done, runs: Vec::new() });
+                    pieces.push(StripeSlice { stripe, within_block: done..done, runs: Vec::new() });
                 }
                 let (piece, length) =
                     (pieces.last_mut().expect("pushed above"), length_within(&row, stripe));
@@ -120,7 +120,7 @@ impl Extent {
     }
 }
 
-/// The bytes of a [`Piece`], in a message.
+/// The bytes of a [`StripeSlice`], in a message.
 #[derive(Clone)]
 pub(crate) struct Bytes(pub(super) Payload);
 
@@ -169,7 +169,7 @@ mod tests {
             let elements =
                 (0..shape.iter().product()).filter(is_inside).map(|it| offset + 3 * it as u64);
             let mut bytes = Vec::new();
-            for Piece { stripe, within_block, runs } in extent.pieces(&start, &size, 3) {
+            for StripeSlice { stripe, within_block, runs } in extent.pieces(&start, &size, 3) {
                 assert_eq!(within_block.start, bytes.len());
                 bytes.extend(
                     runs.into_iter().flatten().inspect(|it| assert_eq!(it / STRIPE, stripe)),
