@@ -43,3 +43,16 @@ async fn memory_use_follows_what_is_touched(_: &AsyncCx<Caller>) {
     let (grown, is_within_peak) = rpc(1, 64 << 20, measure).await;
     assert!((60 << 20..80 << 20).contains(&grown) && is_within_peak, "{grown}");
 }
+
+#[test]
+fn a_pinned_pe_is_in_the_numa_domain_of_its_core() {
+    let job = charmeuse::Job::new().pes(1).flags(["+pin"]).unwrap();
+    let ask = async |_: &AsyncCx<Caller>| {
+        (rustix::thread::sched_getcpu(), Topology::current().numa_domain_of(0))
+    };
+    let (core, domain) = job.call::<(), _>(ask).unwrap();
+    let has_core = |node: &usize| {
+        std::fs::exists(format!("/sys/devices/system/node/node{node}/cpu{core}")).unwrap()
+    };
+    assert_eq!(domain, (0..1024).find(has_core));
+}
