@@ -338,6 +338,28 @@ fn md_conserves_its_energy_through_balancing_and_a_restart() {
 }
 
 #[test]
+fn jacobi3d_and_md_go_on_from_cuts_that_they_know_nothing_of() {
+    for (program, args) in
+        [(JACOBI3D, "14 3 12"), (env!("CARGO_BIN_EXE_md"), "3 1 +balancer rotate ++quiet")]
+    {
+        let (unbroken, folder) =
+            (run(command(program, args, ONE_PE)).succeeded(), tempfile::tempdir().unwrap());
+        let args = format!("{args} +checkpoint {}", folder.path().display());
+        // A simulation's clock makes sure that there is a cut.
+        assert_eq!(
+            run(command(program, &args, Layout("+p4 +every 5ms +sim 1", None))).succeeded(),
+            unbroken
+        );
+        let rest = run(command(program, &args, Layout("+p3 +n3", None)));
+        assert!(
+            rest.stderr.starts_with("charmeuse: going on from") && rest.status == Some(0),
+            "{rest:#?}"
+        );
+        assert!(!rest.stdout.is_empty() && unbroken.ends_with(&rest.stdout), "{rest:#?}");
+    }
+}
+
+#[test]
 fn jacobi_on_plain_threads_matches_the_serial_run() {
     let output = run(command(env!("CARGO_BIN_EXE_jacobi-threads"), "37 1 9", Layout("", None)));
     assert!(output.succeeded().ends_with(MATCHES));

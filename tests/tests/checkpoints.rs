@@ -171,6 +171,21 @@ fn ranks_and_channels_that_have_moved_are_saved_and_move_again() {
     assert_eq!(restart("legs", &folder, fewer).succeeded(), "18 moves\n");
 }
 
+#[test]
+fn callbacks_to_sections_outlast_two_restarts() {
+    let folder = tempdir().unwrap();
+    // Each job saves the same state again, and its PEs take over the sections of those before.
+    for (args, layout) in [("legs 4", "+p4"), ("legs again", "+p3"), ("legs again", "+p2 +n2")] {
+        let mut job = command(FEATURES, args, Layout(layout, None));
+        job.arg(folder.path());
+        if args == "legs again" {
+            job.arg("+restart").arg(folder.path());
+        }
+        assert_eq!(run(job).succeeded(), "0 moves\n");
+    }
+    assert_eq!(restart("legs", &folder, THREADS).succeeded(), "0 moves\n");
+}
+
 #[track_caller]
 fn assert_refused(folder: &TempDir, layout: Layout, file: &Path, cause: &str) {
     let run = restart("archive", folder, layout);

@@ -43,7 +43,7 @@ pub fn entry(chare: &Chare, entry: &Entry) -> TokenStream {
     let delivery_mode = delivery_mode(chare, &entry.delivery_modes);
     let call = call(chare, entry);
     let post = method.has_post_entry().then(|| post(chare, entry));
-    let save_and_load = method.has_post_entry().then(|| save_and_load(entry));
+    let save_and_load = save_and_load(entry);
     let join = method.is_section_entry().then(|| join(method));
     let callback = callbacks::entry(chare, entry);
     quote! {
@@ -166,7 +166,7 @@ fn post(chare: &Chare, entry: &Entry) -> TokenStream {
     }
 }
 
-/// Emits `save` and `load`, which migrate or checkpoint a message that is waiting for its buffers.
+/// Emits `save` and `load`, which migrate or checkpoint a message that has come to its chare and has yet to run.
 /// Each parameter is stored under its `.ci` name.
 fn save_and_load(entry: &Entry) -> TokenStream {
     let method = &entry.method;

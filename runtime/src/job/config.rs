@@ -8,11 +8,13 @@ use charmeuse_memory::device::Backend;
 use charmeuse_net::{Provider, Providers};
 
 use super::size::JobSize;
+use super::stop_signal::StopSignal;
 use super::testing::TestLayout;
 use crate::chare::object::traits::Args;
 use crate::scheduler::recorder::RecordingOptions;
 use crate::services::balance;
 use crate::services::balance::Balancer;
+use crate::services::checkpoint::{self, CheckpointSettings};
 
 const DEFAULT_MESSAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -35,7 +37,9 @@ pub struct Job {
     pub(super) provider: Option<String>,
     pub(super) endpoints: Option<NonZeroU32>,
     pub(super) balancing: balance::BalancerSettings,
-    pub(super) restart: Option<PathBuf>,
+    pub(super) checkpoints: CheckpointSettings,
+    /// The signal that saves and stops the job, beside `SIGTERM`.
+    pub(super) stop_signal: Option<StopSignal>,
     pub(super) backend: Option<Backend>,
     pub(super) seed: Option<u64>,
     pub(super) loss: Option<NonZeroU32>,
@@ -67,7 +71,8 @@ impl Job {
             provider: None,
             endpoints: None,
             balancing: Default::default(),
-            restart: None,
+            checkpoints: CheckpointSettings::default(),
+            stop_signal: None,
             backend: None,
             seed,
             loss: None,
@@ -162,9 +167,29 @@ impl Job {
     /// PEs and processes. No constructor runs; the chares are [told](crate::Migratable::restarted).
     #[must_use]
     pub fn restart(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.restart = Some(folder.into());
+        self.checkpoints.restart = Some(folder.into());
         self
     }
+
+    /// Goes on from the checkpoint in `folder` if that has one, as `+checkpoint`. The job is saved there
+    /// [periodically](Self::checkpoint_every). Under [`run`](crate::run) it is also saved on `SIGTERM`, and then exits
+    /// with [`Job::STOPPED`]. Every chare must be [`Migratable`](crate::Migratable).
+    #[must_use]
+    pub fn checkpoint(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.checkpoints.folder = Some(folder.into());
+        self
+    }
+
+    /// Saves the running job in its [folder](Self::checkpoint), if it has one, as `+every`. The period counts from the end of
+    /// one checkpoint to the beginning of the next.
+    #[must_use]
+    pub fn checkpoint_every(mut self, period: Duration) -> Self {
+        self.checkpoints.period = Some(period);
+        self
+    }
+
+    /// The exit status of a job that a signal has [saved](Self::checkpoint) and stopped. It is 75, or `EX_TEMPFAIL`.
+    pub const STOPPED: u8 = checkpoint::STOPPED;
 
     /// Runs the job on one thread, as `+sim`. Its PEs take turns, and its messages are serialised,
     /// delayed and reordered, all as `seed` decides. The same seed gives the same run.

@@ -25,6 +25,9 @@ Runtime flags, anywhere on the command line before `--`:
   +balancer NAME  balance the load with greedy, refine, rotate, comm, curve, bisect, tree, auto or none (default: none)
   +LBPeriod S     also do so every S seconds, for the elements that do not use at_sync
   +restart FOLDER go on from the checkpoint in FOLDER
+  +checkpoint DIR go on from DIR if it has a checkpoint; on SIGTERM, save the job there and exit with 75
+  +every TIME     also save it there every so often, as in 30m
+  +signal NAME    also save it and exit on this signal, as in USR2
   +sim SEED       simulate the job on one thread, with delays and orders that SEED decides
   +simloss N      have the simulation lose one message in N
   +timeout N      fail once a message has been missing for N seconds of idleness (default: 60)

@@ -9,6 +9,7 @@ use super::config::Job;
 use super::error::{USAGE, UsageError};
 use super::routing::Requested;
 use super::size::JobSize;
+use super::stop_signal::StopSignal;
 use crate::services::balance::UnknownBalancer;
 
 /// What a command line asks for.
@@ -67,6 +68,7 @@ pub(super) fn parse(
     let (mut seconds, mut loss) = (None::<NonZeroU64>, None::<NonZeroU32>);
     let (mut balancer, mut period, mut restart) = (None::<String>, None::<f64>, None);
     let (mut trace, mut backend, mut seed, mut endpoints) = (None, None, None, None);
+    let (mut folder, mut every, mut signal) = (None, None::<humantime::Duration>, None);
     job.args.0.clear();
     while let Some(arg) = args.next() {
         let bare = arg.trim_start_matches('+');
@@ -97,6 +99,9 @@ pub(super) fn parse(
             "+balancer" => value("a name").store(&mut balancer)?,
             "+LBPeriod" => value("a number of seconds").store(&mut period)?,
             "+restart" => value("a folder").store(&mut restart)?,
+            "+checkpoint" => value("a folder").store(&mut folder)?,
+            "+every" => value("a time with its unit, such as 90s or 30m").store(&mut every)?,
+            "+signal" => value(StopSignal::NAMES).store(&mut signal)?,
             "+trace" => value("a file").store(&mut trace)?,
             _ if !attached.is_empty() => return Err(FlagError::UnknownFlag(arg)),
             "+pin" | "+setcpuaffinity" => job.is_pinned = true,
@@ -129,7 +134,14 @@ pub(super) fn parse(
             .balancer
             .ok_or(FlagError::Missing { flag: "+LBPeriod".into(), needs: "a `+balancer`" })?;
     }
-    job.restart = restart.or(job.restart);
+    job.checkpoints.restart = restart.or(job.checkpoints.restart);
+    job.checkpoints.folder = folder.or(job.checkpoints.folder);
+    job.checkpoints.period = every.map(Into::into).or(job.checkpoints.period);
+    job.stop_signal = signal;
+    let needs_folder = every.map(|_| "+every").or(signal.map(|_| "+signal"));
+    if let Some(flag) = needs_folder.filter(|_| job.checkpoints.folder.is_none()) {
+        return Err(FlagError::Missing { flag: flag.into(), needs: "`+checkpoint FOLDER`" });
+    }
     job.trace = trace.or(job.trace);
     (job.backend, job.endpoints) = (backend.or(job.backend), endpoints.or(job.endpoints));
     job.message_timeout = seconds.map(|it| Duration::from_secs(it.get())).or(job.message_timeout);
@@ -180,6 +192,31 @@ mod tests {
         let line = "+p4 +timeout 9 a ++local +n 2 +5 -x ++ppn 2 ++quiet + -- +p9";
         assert_eq!(parse_line(line), Ok(CommandLine::Run(job)));
         assert_eq!(parse_line("a +help"), Ok(CommandLine::Help));
+    }
+
+    #[test]
+    fn checkpoints_have_a_folder_a_period_and_a_signal() {
+        let mut job = Job::new().checkpoint("state").checkpoint_every(Duration::from_secs(5400));
+        job.stop_signal = Some(StopSignal(signal_hook::consts::SIGUSR2));
+        for line in [
+            "+checkpoint state +every 90m +signal USR2",
+            "+signal SIGUSR2 +every1h30m +checkpoint state",
+        ] {
+            assert_eq!(parse_line(line), Ok(CommandLine::Run(job.clone())));
+        }
+        for (line, cause) in [
+            ("+every 1h", "`+every` needs `+checkpoint FOLDER`"),
+            (
+                "+checkpoint a +every 60",
+                "`+every` needs a time with its unit, such as 90s or 30m, not `60`",
+            ),
+            (
+                "+checkpoint a +signal KILL",
+                "`+signal` needs TERM, INT, HUP, USR1, USR2, URG or XCPU, not `KILL`",
+            ),
+        ] {
+            assert_eq!(parse_line(line), Err(cause.into()));
+        }
     }
 
     #[test]

@@ -44,6 +44,7 @@ mod signal;
 mod simulation;
 mod size;
 mod statistics;
+mod stop_signal;
 mod supervisor;
 mod testing;
 mod trimming;

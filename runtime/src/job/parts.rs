@@ -14,12 +14,14 @@ use super::probe::Probe;
 use crate::chare::address::order::IndexOrders;
 use crate::chare::call::broadcast::Broadcasts;
 use crate::chare::call::forwarding::Forwarding;
+use crate::chare::call::held::HeldCalls;
 use crate::chare::call::members::MemberCalls;
 use crate::chare::call::multicast::Multicasts;
 use crate::chare::call::receive::{AnyCall, Router};
 use crate::chare::call::section_callbacks::SectionCallbacks;
 use crate::chare::call::send::Calls;
 use crate::chare::entry::delivery::Delivery;
+use crate::chare::entry::holds::Holds;
 use crate::chare::entry::parking::Parking;
 use crate::chare::entry::table::Entries;
 use crate::chare::lifecycle::bound::BoundArrays;
@@ -50,6 +52,7 @@ use crate::chare::readonly::{Readonlies, ReadonlyStore};
 use crate::chare::reduction::collection::Reductions;
 use crate::chare::reduction::partial::PartialResults;
 use crate::chare::reduction::section::Sections;
+use crate::chare::reduction::unfinished::UnfinishedReductions;
 use crate::chare::sdag::driver::SdagDriver;
 use crate::chare::waiting::caller::Callers;
 use crate::chare::waiting::executor::Executor;
@@ -71,6 +74,7 @@ pub(super) fn register(handlers: &mut Handlers) {
     PartialResults::register(handlers);
     Reductions::register(handlers);
     Sections::register(handlers);
+    UnfinishedReductions::register(handlers);
     Forwarding::register(handlers);
     Broadcasts::register(handlers);
     Multicasts::register(handlers);
@@ -161,7 +165,9 @@ pub(super) fn make(pe: &mut Assembly) {
     pe.make(Outbox::new);
     pe.make(Locations::new);
     pe.make(Parking::new);
+    pe.make(Holds::new);
     pe.make(Delivery::new);
+    pe.make(HeldCalls::new);
     pe.make(Executor::new);
     pe.make(Callers::new);
     pe.make(Replies::new);
@@ -170,6 +176,7 @@ pub(super) fn make(pe: &mut Assembly) {
     pe.make(PartialResults::new);
     pe.make(Reductions::new);
     pe.make(Sections::new);
+    pe.make(UnfinishedReductions::new);
     pe.make(Forwarding::new);
     pe.make(Router::new);
     pe.make(Calls::new);
@@ -192,4 +199,5 @@ pub(super) fn make(pe: &mut Assembly) {
     pe.make(Dormancy::new);
     pe.make(Startup::new);
     Dormancy::follow(&pe.part());
+    HeldCalls::follow(&pe.part());
 }

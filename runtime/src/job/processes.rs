@@ -5,10 +5,10 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::job::signal::Signals;
 use charmeuse_net::launch::{self, Ending, ProcessTree, START_TIMEOUT};
 use charmeuse_net::threads::EventFd;
 use charmeuse_net::{Error, PeId, ProcessId, Result, require_maps};
-use signal_hook::iterator::Signals;
 
 use super::collector::Collector;
 use super::connection::Connection;

@@ -4,11 +4,11 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use charmeuse_net::launch;
-use signal_hook::iterator::Signals;
 
 use super::config::Job;
 use super::error::{JobError, USAGE, report, report_usage};
 use super::flags::CommandLine;
+use super::signal::Signals;
 use super::simulation::Driver;
 use super::{flags, processes, signal, simulation};
 use crate::chare::program::registry::{AnyProgram, MainChare};
@@ -30,6 +30,9 @@ use crate::chare::program::registry::{AnyProgram, MainChare};
 /// | `+LBPeriod SECONDS` | [balances periodically](Job::balance_every) | |
 /// | `++quiet` | leaves out the line for each step of the balancer | |
 /// | `+restart FOLDER` | [restarts](Job::restart) from a checkpoint | |
+/// | `+checkpoint FOLDER` | [goes on from there, and is saved there](Job::checkpoint) on `SIGTERM` | |
+/// | `+every TIME` | is also saved [periodically](Job::checkpoint_every) | |
+/// | `+signal NAME` | is also saved and stopped by this signal, such as `USR2` | |
 /// | `+sim SEED` | [simulates](Job::simulate) the job on one thread | |
 /// | `+simloss N` | has the simulation lose one message in N | |
 /// | `+trace FILE` | writes a [timeline](Job::trace) of all PEs | |
@@ -55,7 +58,8 @@ impl Job {
     pub fn run_main<M: MainChare>(self) -> ExitCode {
         ExitCode::from(match flags::parse(self, launch::args()) {
             Ok(CommandLine::Run(job)) => {
-                let outcome = job.run_with(AnyProgram::of::<M>(), signal::catch());
+                let signals = signal::catch(&job);
+                let outcome = job.run_with(AnyProgram::of::<M>(), signals);
                 outcome.unwrap_or_else(|error| report(&error))
             }
             Ok(CommandLine::Help) => {

@@ -1,6 +1,5 @@
 //! Assembling the services of a PE from the parts below them, and what the job asks of all of them.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use charmeuse_memory::Task;
@@ -8,6 +7,7 @@ use charmeuse_net::{Activity, CodeSigner, KeySigner};
 
 use super::Job;
 use super::assembly::Assembly;
+use crate::chare::entry::holds::HELD_CALLS;
 use crate::chare::migration::pack::AttachmentKinds;
 use crate::chare::object::traits::Args;
 use crate::message::Handlers;
@@ -17,7 +17,8 @@ use crate::services::balance::{self, Balancing, LoadDatabase};
 use crate::services::cache::{CacheTables, Caches};
 use crate::services::channel::{self, Channels, Connections, TaggedRoute};
 use crate::services::checkpoint::{
-    self, Batches, Restarting, Restorer, Saving, SerialCounters, Snapshot,
+    self, Batches, CheckpointSettings, Cuts, Obstacles, Restarting, Restorer, Saving,
+    SerialCounters, Snapshot,
 };
 use crate::services::completion::{Completions, SourceWatches};
 use crate::services::device::{Devices, PeDevice};
@@ -33,7 +34,7 @@ use crate::world::Hardware;
 /// What the services of a process's PEs share.
 pub(super) struct SharedServices {
     balancing: balance::BalancerSettings,
-    restart: Option<PathBuf>,
+    checkpoints: CheckpointSettings,
     key_cache: Arc<KeyCache>,
     devices: Arc<Devices>,
     code_signer: CodeSigner,
@@ -51,7 +52,7 @@ impl SharedServices {
         let devices = Arc::new(Devices::new(job.backend));
         Self {
             balancing: job.balancing,
-            restart: job.restart.clone(),
+            checkpoints: job.checkpoints.clone(),
             key_cache: KeyCache::new(signer),
             devices,
             code_signer,
@@ -66,15 +67,15 @@ part! {
     pub(super) struct Services {
         uses(
             completions: Completions, accesses: RemoteAccesses, channels: Channels, ranks: Ranks,
-            balancing: Balancing, saving: Saving, restarting: Restarting, disk: Disk, outputs: Outputs,
+            balancing: Balancing, saving: Saving, cuts: Cuts, restarting: Restarting, disk: Disk, outputs: Outputs,
         );
     }
 }
 
 impl Services {
-    /// What the services keep for chares.
+    /// What is kept for chares apart from their own state.
     pub(super) const ATTACHMENTS: AttachmentKinds =
-        AttachmentKinds(&[&channel::ENDS, &ranks::RANK]);
+        AttachmentKinds(&[&channel::ENDS, &ranks::RANK, &HELD_CALLS]);
 
     /// Adds the active messages of the services.
     pub(super) fn register(handlers: &mut Handlers) {
@@ -90,7 +91,7 @@ impl Services {
     /// Makes the services, and last this part.
     pub(super) fn make(pe: &mut Assembly, shared: &SharedServices) {
         pe.give(shared.balancing);
-        pe.give(shared.restart.clone());
+        pe.give(shared.checkpoints.clone());
         pe.give(shared.key_cache.clone());
         pe.give(shared.devices.clone());
         pe.give(shared.code_signer);
@@ -118,8 +119,10 @@ impl Services {
         pe.make(LoadDatabase::new);
         pe.make(Balancing::new);
         pe.make(SerialCounters::new);
+        pe.make(Obstacles::new);
         pe.make(Snapshot::new);
         pe.make(Saving::new);
+        pe.make(Cuts::new);
         pe.make(Restorer::new);
         pe.make(Batches::new);
         pe.make(Restarting::new);
@@ -129,11 +132,16 @@ impl Services {
 
     /// Runs on the main PE before any chare is made. Tells whether a restart takes the place of the constructors.
     pub(super) fn start(&self, args: &Args) -> bool {
-        let is_restart = self.restarting.start(args, Balancing::task(Balancing::start_period));
+        let is_restart = self.restarting.start(args, Self::task(Self::start_periods));
         if !is_restart {
-            self.balancing.start_period();
+            self.start_periods();
         }
         is_restart
+    }
+
+    fn start_periods(&self) {
+        self.balancing.start_period();
+        self.cuts.start_period();
     }
 
     /// Takes the operations that the provider has completed for the services.
@@ -166,6 +174,7 @@ impl Services {
     /// Turns an exit into a failure if a checkpoint has been asked for and not taken, or a file is not whole.
     pub(super) fn check_exit(&self) {
         self.saving.on_end();
+        self.cuts.on_end();
         self.outputs.on_end();
     }
 }

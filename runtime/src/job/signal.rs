@@ -1,24 +1,41 @@
-//! The report that `SIGUSR1` asks for.
+//! The report that `SIGUSR1` asks for, and the signals that save and stop a job.
 
+use std::ffi::c_int;
 use std::io::Write;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use charmeuse_net::PeId;
-use signal_hook::consts::SIGUSR1;
-use signal_hook::iterator::{Handle, Signals};
+use signal_hook::consts::{SIGTERM, SIGUSR1};
+use signal_hook::iterator::Handle;
 
+use super::config::Job;
 use super::monitor::{Monitor, ReportCause};
 use super::parts::ProcessShared;
 use crate::scheduler::{PeLocal, Process};
+use crate::services::checkpoint::Cuts;
 
 /// If a PE takes longer than this to come out of its entry, a line names that entry while the report waits.
 const TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Catches the signal from here on. If that fails, the job runs without this report.
-pub(super) fn catch() -> Option<Signals> {
-    Signals::new([SIGUSR1]).ok()
+/// A stopping signal within this time of the first is the same request, passed on by a launcher. A later one has its usual
+/// effect, so that a job which cannot be saved can still be ended.
+const ECHOES: Duration = Duration::from_secs(5);
+
+/// The signals that a job catches.
+pub(super) struct Signals {
+    caught: signal_hook::iterator::Signals,
+    /// Those of them that save and stop the job.
+    stopping: Vec<c_int>,
+}
+
+/// Catches the job's signals from here on. If that fails, they keep their usual effects.
+pub(super) fn catch(job: &Job) -> Option<Signals> {
+    let stopping = job.stop_signal.iter().map(|it| it.0).chain([SIGTERM]);
+    let stopping = Vec::from_iter(stopping.filter(|_| job.checkpoints.folder.is_some()));
+    let caught = signal_hook::iterator::Signals::new(stopping.iter().chain([&SIGUSR1])).ok()?;
+    Some(Signals { caught, stopping })
 }
 
 /// The thread that answers the signals, until this is dropped.
@@ -26,12 +43,23 @@ pub(super) struct SignalListener(Handle, Option<JoinHandle<()>>);
 
 impl SignalListener {
     pub(super) fn start(
-        mut signals: Signals,
+        Signals { mut caught, stopping }: Signals,
         process: Arc<Process>,
         shared: Arc<ProcessShared>,
     ) -> Self {
-        let handle = signals.handle();
-        let listen = move || signals.forever().for_each(|_| ask_for_report(&process, &shared));
+        let handle = caught.handle();
+        let listen = move || {
+            let mut first_stop = None::<Instant>;
+            for signal in caught.forever() {
+                if !stopping.contains(&signal) {
+                    ask_for_report(&process, &shared);
+                } else if first_stop.get_or_insert_with(Instant::now).elapsed() < ECHOES {
+                    _ = process.mailbox(process.first_pe()).submit(Cuts::task(Cuts::stop));
+                } else {
+                    _ = signal_hook::low_level::emulate_default_handler(signal);
+                }
+            }
+        };
         Self(handle, thread::Builder::new().name("signals".into()).spawn(listen).ok())
     }
 }

@@ -121,6 +121,15 @@ impl PendingMessages {
         }
     }
 
+    /// Has each payload of a message [detached](Payload::detach) from its sender.
+    pub(crate) fn detach(&self, message: MessageId) {
+        let mut waiting = self.waiting.borrow_mut();
+        let Some(PendingMessage { post, .. }) = waiting.get_mut(message.place()) else { return };
+        for (slot, declared) in post.slots.iter_mut().zip(post.site.method.posts) {
+            slot.payload.iter_mut().for_each(|payload| payload.detach(declared.element));
+        }
+    }
+
     /// Whether a message has no transfer under way.
     pub(crate) fn has_settled(&self, message: MessageId) -> bool {
         self.waiting.borrow().get(message.place()).is_none_or(|it| is_settled(&it.post))

@@ -192,6 +192,18 @@ impl Payload {
         matches!(self.0, PayloadBytes::Offered(_))
     }
 
+    /// Whether its sender waits to hear that its memory, which is the host's, is free again.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.source().is_some_and(|it| it.has_release_hook() && it.home_queue().is_none())
+    }
+
+    /// Replaces a payload that [is awaited](Self::is_awaited) with a copy, which completes its send.
+    pub(crate) fn detach(&mut self, element: &'static ElementType) {
+        if self.is_awaited() {
+            *self = Self::copy_of(element, self.bytes());
+        }
+    }
+
     /// Takes the offer, if this is one. The caller replaces the payload with the staged data.
     #[inline]
     pub(crate) fn take_offer(&mut self) -> Option<Offer> {

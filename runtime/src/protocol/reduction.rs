@@ -207,6 +207,16 @@ impl<P: Merge> ReductionManager<P> {
         open.map(|(number, it)| (number, &it.subtotal)).chain(others)
     }
 
+    /// On the root, adds to a reduction what was contributed before a restart. No reduction may have been allowed yet.
+    pub(crate) fn restore(&mut self, number: u64, value: P) {
+        let (contributors, newcomers) = Default::default();
+        self.unfinished.entry(number).or_default().merge(Subtotal {
+            value,
+            contributors,
+            newcomers,
+        });
+    }
+
     /// How many reductions are open before `number`, unless that is closed.
     #[inline]
     fn position(&self, number: u64) -> Option<usize> {

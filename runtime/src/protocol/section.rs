@@ -94,6 +94,8 @@ struct OpenSectionReduction<K, P> {
     heard: FxHashSet<SectionInput<K>>,
     /// The inputs that are gone without having contributed.
     absent: FxHashSet<SectionInput<K>>,
+    /// How many members had contributed before a restart.
+    restored: usize,
     witness: K,
     value: P,
 }
@@ -149,6 +151,13 @@ impl<I: Copy + Ord, K: Copy + Eq + Hash, P: Merge> SectionReductions<I, K, P> {
         }
     }
 
+    /// Adds what so many `members` had contributed before a restart. Another has yet to, which brings the place in the tree.
+    pub(crate) fn restore(&mut self, reduction: (I, u64), witness: K, members: usize, value: P) {
+        let pending = self.begin(reduction, witness);
+        pending.restored += members;
+        pending.value.merge(value);
+    }
+
     /// The reductions that wait here, each with a member that has contributed and the result so far.
     pub(crate) fn pending(&self) -> impl Iterator<Item = ((I, u64), K, &P)> {
         self.pending.iter().map(|(&reduction, it)| (reduction, it.witness, &it.value))
@@ -195,16 +204,18 @@ impl<I: Copy + Ord, K: Copy + Eq + Hash, P: Merge> SectionReductions<I, K, P> {
             let (absent, node) =
                 (gone.map(|(&input, _)| input).collect(), dropouts.and_then(|it| it.node));
             let (heard, value) = Default::default();
-            self.pending
-                .insert(reduction, OpenSectionReduction { node, heard, absent, witness, value });
+            self.pending.insert(
+                reduction,
+                OpenSectionReduction { node, heard, absent, restored: 0, witness, value },
+            );
         }
         self.pending.get_mut(&reduction).expect("it has just been inserted")
     }
 
     /// Passes a reduction on if nothing is missing from it here.
     fn pass_on(&mut self, reduction: (I, u64)) -> Option<SectionAction<I, K, P>> {
-        let OpenSectionReduction { node, heard, absent, .. } = &self.pending[&reduction];
-        let node = node.filter(|node| node.inputs == heard.len() + absent.len())?;
+        let OpenSectionReduction { node, heard, absent, restored, .. } = &self.pending[&reduction];
+        let node = node.filter(|node| node.inputs == heard.len() + absent.len() + restored)?;
         let OpenSectionReduction { witness, value, .. } = self.pending.remove(&reduction)?;
         let Some(parent) = node.parent else { return Some(SectionAction::Finish(value)) };
         let from = SectionInput::Child(node.pe);

@@ -27,7 +27,7 @@ part! {
 }
 
 impl Forwarder {
-    /// Sends a message towards `chare`, which is not in the directory, or has it handled again when there is news.
+    /// Sends a message towards `chare`, which is not in the directory, or keeps it until the chare has arrived somewhere.
     /// Its sender is told where it has gone.
     #[cold]
     pub(super) fn pass_on<M: ActiveMessage + AsMut<Payload>>(

@@ -17,9 +17,16 @@ struct Nomad {
     received: u64,
     #[serde(skip)]
     unsaved: (Option<Channel<u8>>, Option<Communicator>),
+
+    #[serde(serialize_with = "each_twice")]
+    doubled: Vec<Channel<u8>>,
 }
 
 impl Migratable for Nomad {}
+
+fn each_twice<S: serde::Serializer>(all: &[Channel<u8>], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(all.iter().chain(all))
+}
 
 /// Every third message is long enough for its send to wait.
 fn message(number: u64) -> Vec<u64> {
@@ -31,7 +38,7 @@ impl Nomad {
     #[entry]
     fn new(cx: &Cx<Self>) -> Self {
         let channel = cx.channel(cx.collection().at(cx.index() ^ 1), 0);
-        Self { channel, sent: 0, received: 0, unsaved: (None, None) }
+        Self { channel, sent: 0, received: 0, unsaved: (None, None), doubled: Vec::new() }
     }
 
     /// Sends some messages, and then moves by so many PEs. Returns the reason if it cannot.
@@ -76,6 +83,10 @@ impl Nomad {
             "unsaved channel" => {
                 self.unsaved.0 = Some(cx.channel(cx.collection().at(cx.index() ^ 1), 1))
             }
+            "doubled channel" => {
+                self.doubled.push(cx.channel(cx.collection().at(cx.index() ^ 1), 1))
+            }
+            "dropped channel" => drop(cx.channel::<u8, _>(cx.collection().at(cx.index() ^ 1), 1)),
             "unsaved communicator" => self.unsaved.1 = Some(cx.world()),
             _ => {
                 let errors = [postcard::to_stdvec(&self.channel), postcard::to_stdvec(&cx.world())];
@@ -188,17 +199,19 @@ async fn a_receive_or_an_awaited_send_pins(cx: &AsyncCx<Caller>) {
     nomads.at(0).prepare("rank's receive").await;
     assert_has(
         &nomads.at(0).hop(0, 1).await.unwrap(),
-        &["Nomad[0] cannot move", "a receive of its waits"],
+        &["Nomad[0] cannot move", "a receive that waits"],
     );
     nomads.at(2).prepare("channel's receive").await;
     assert_has(&nomads.at(2).hop(0, 1).await.unwrap(), &["a receive on a channel"]);
     nomads.at(4).hop(2, 0).await;
     nomads.at(4).send_long(Callback::ignore()).await;
-    assert_has(&nomads.at(4).hop(0, 1).await.unwrap(), &["something waits for a send"]);
+    assert_has(&nomads.at(4).hop(0, 1).await.unwrap(), &["a send whose completion is awaited"]);
     nomads.at(5).take(3).await;
     cx.quiescence().await;
     assert_eq!(nomads.at(4).hop(0, 1).await, None);
     nomads.at(4).prepare("serialising by hand").await;
+    nomads.at(3).prepare("dropped channel").await;
+    assert_has(&nomads.at(3).hop(0, 1).await.unwrap(), &["yet to be connected"]);
 }
 
 fn simulated() -> Job {
@@ -209,6 +222,7 @@ fn simulated() -> Job {
 fn a_handle_that_would_stay_behind_fails_a_move_and_keeps_the_balancer_away() {
     for (what, cause) in [
         ("unsaved channel", "its channel 1 to Nomad[1] is open, and is not serialised with it"),
+        ("doubled channel", "its channel 1 to Nomad[1] is serialised more than once"),
         ("unsaved communicator", "it has a communicator that is not serialised with it"),
     ] {
         let prepared = async move |cx: &AsyncCx<Caller>| {

@@ -31,7 +31,7 @@ pub(super) trait Exchange {
 }
 
 /// Waits until the launcher has read standard error, since it drops the rest when it ends a job.
-pub(super) fn let_launcher_read_errors() {
+pub(super) fn await_stderr_drained() {
     let (errors, start) = (std::io::stderr(), Instant::now());
     let is_pipe = fstat(&errors).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_fifo());
     let is_unread = || rustix::io::ioctl_fionread(&errors).is_ok_and(|bytes| bytes > 0);

@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use super::control_socket::send_all;
-use super::launcher::{Exchange, Launcher, let_launcher_read_errors, no_answer};
+use super::launcher::{Exchange, Launcher, await_stderr_drained, no_answer};
 use super::{exit_hook, inherited};
 use crate::error::{Error, LaunchError, Result};
 use crate::topology::ProcessId;
@@ -99,7 +99,7 @@ impl Launcher for Pmi {
     /// If the connection merely closed, Hydra would now and then exit with the status of a process that it has killed.
     fn abort_at_exit(mut self: Box<Self>) {
         exit_hook::install(move || {
-            let_launcher_read_errors();
+            await_stderr_drained();
             self.abort();
             1
         });

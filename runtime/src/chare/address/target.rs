@@ -132,29 +132,29 @@ impl Hash for All {
 
 /// What a callback can invoke an entry of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "see `One`, `All` and `KeptSection`")]
+#[expect(missing_docs, reason = "see `One`, `All` and `SectionId`")]
 pub enum Target {
     One(One),
     All(JobId, CollectionId),
-    Section(KeptSection),
+    Section(SectionId),
 }
 
 /// Names a section whose list of members a PE keeps, since a callback has no room for that.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct KeptSection {
+pub struct SectionId {
     pub(crate) job: JobId,
     pub(crate) collection: CollectionId,
-    /// A hash of the members.
-    pub(crate) members: u64,
-    /// The PE that has the list. After a restart on fewer PEs, that is this one modulo their number.
-    pub(crate) keeper: PeId,
+    pub(crate) members_hash: u64,
+    /// The PE that has made the callback. The list is on that PE, modulo the number that the job has now.
+    pub(crate) origin: PeId,
 }
 
 /// Two names of one section are equal, wherever its list is kept.
-impl PartialEq for KeptSection {
+impl PartialEq for SectionId {
     fn eq(&self, other: &Self) -> bool {
-        (self.job, self.collection, self.members) == (other.job, other.collection, other.members)
+        (self.job, self.collection, self.members_hash)
+            == (other.job, other.collection, other.members_hash)
     }
 }
 
-impl Eq for KeptSection {}
+impl Eq for SectionId {}

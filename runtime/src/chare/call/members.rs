@@ -6,6 +6,7 @@ use super::receive::{AnyCall, CollectivePart, Router};
 use crate::chare::address::ids::ChareId;
 use crate::chare::entry::any_message::AnyMessage;
 use crate::chare::entry::delivery::Delivery;
+use crate::chare::entry::holds::Holds;
 use crate::chare::entry::table::Entries;
 use crate::chare::object::collection::Collection;
 use crate::chare::object::cx::AnyChare;
@@ -38,7 +39,7 @@ part! {
     pub(crate) struct MemberCalls {
         uses(
             scheduler: Scheduler, messenger: Messenger, directory: Directory, entries: Entries, delivery: Delivery,
-            reductions: Reductions, router: Router,
+            reductions: Reductions, router: Router, holds: Holds,
         );
     }
 }
@@ -60,10 +61,11 @@ impl MemberCalls {
             for (member, due) in members.zip(std::iter::repeat_n(due, count)) {
                 self.queue_call(member.record(), due);
             }
-        } else if options.sent.is_none() {
+        } else if options.sent.is_none() && !self.holds.is_on() {
             self.deliver_each(members, count, due.message);
         } else {
-            // In a trace, each member has an arrow.
+            // In a trace, each member has an arrow. A held call must be known as a broadcast's.
+            let options = Options { is_broadcast: true, ..options };
             let members = members.inspect(|_| self.messenger.options.set(options));
             self.messenger.with_options(options, || self.deliver_each(members, count, due.message));
         }
@@ -97,7 +99,8 @@ impl MemberCalls {
             };
             member.record().member_of().count_detached(&this.scheduler, -1);
             if member.record().checksum == checksum {
-                due.message.deliver(&*member);
+                let options = Options { is_broadcast: true, ..this.messenger.options.get() };
+                this.messenger.with_options(options, || due.message.deliver(&*member));
             }
         });
         self.messenger.queue(options, deliver);

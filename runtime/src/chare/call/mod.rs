@@ -2,6 +2,7 @@
 
 pub(crate) mod broadcast;
 pub(crate) mod forwarding;
+pub(crate) mod held;
 pub(crate) mod local;
 pub(crate) mod members;
 pub(crate) mod multicast;

@@ -109,7 +109,7 @@ impl Whole for All {
     note = "a reference number is given to the callback itself, by its `with_refnum`"
 )]
 pub trait Addressable {
-    /// Forgets which of these it is.
+    /// The destination, without its type.
     fn target(&self) -> Target;
 }
 
@@ -130,7 +130,7 @@ impl Addressable for All {
 impl Addressable for Section {
     #[track_caller]
     fn target(&self) -> Target {
-        Target::Section(SectionCallbacks::with(|it| it.keep(self)))
+        Target::Section(SectionCallbacks::with(|it| it.register_section(self)))
     }
 }
 

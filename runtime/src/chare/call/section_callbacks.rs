@@ -1,7 +1,7 @@
 //! [`SectionCallbacks`]: callbacks whose value is multicast to a section.
 //!
 //! ```text
-//! any PE --ToKeeper--> the PE that made the callback --multicast--> the members
+//! any PE --SectionCall--> the PE that made the callback --multicast--> the members
 //! ```
 //!
 //! A callback is `Copy`, so nothing can tell when its last copy is gone. The PE keeps each distinct list of members once,
@@ -16,57 +16,94 @@ use serde::{Deserialize, Serialize};
 
 use super::multicast::{Multicasts, Section};
 use crate::chare::address::ids::CollectionId;
-use crate::chare::address::target::KeptSection;
+use crate::chare::address::target::SectionId;
 use crate::chare::entry::any_message::AnyMessage;
 use crate::chare::ordering::outbox::Outbox;
 use crate::matching::{Header, WithBody};
 use crate::message::{Handlers, Messenger, Options, Stamped};
 use crate::scheduler::{PackedIndex, Scheduler, part};
 
-/// The lists of members that a PE keeps, by their collections and their hashes. A checkpoint stores this.
-pub(crate) type MemberLists = FxHashMap<CollectionId, FxHashMap<u64, Arc<[PackedIndex]>>>;
+/// The lists of members of one collection's sections, by their hashes and the PEs that have made callbacks to them.
+type MemberLists = FxHashMap<(u64, PeId), Arc<[PackedIndex]>>;
+
+/// The members of one section, as a checkpoint stores them.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct SavedSection {
+    collection: CollectionId,
+    members_hash: u64,
+    origin: PeId,
+    members: Arc<[PackedIndex]>,
+}
 
 part! {
     /// The part of a PE that keeps the sections to which it has made callbacks, and multicasts their values.
     pub(crate) struct SectionCallbacks {
         uses(scheduler: Scheduler, messenger: Messenger, outbox: Outbox, multicasts: Multicasts);
-        pub(crate) lists: RefCell<MemberLists>,
+        lists: RefCell<FxHashMap<CollectionId, MemberLists>>,
     }
 }
 
 impl SectionCallbacks {
     pub(crate) fn register(handlers: &mut Handlers) {
-        handlers.add::<WithBody<ToKeeper, AnyMessage>>();
+        handlers.add::<WithBody<SectionCall, AnyMessage>>();
     }
 
-    pub(super) fn keep(&self, Section { job, collection, members }: &Section) -> KeptSection {
+    pub(super) fn register_section(
+        &self,
+        Section { job, collection, members }: &Section,
+    ) -> SectionId {
         let hash = members.iter().fold(0, |hash, it| PackedIndex::hash_pair(hash, it.scrambled()));
-        let mut lists = self.lists.borrow_mut();
-        let kept =
-            lists.entry(*collection).or_default().entry(hash).or_insert_with(|| members.clone());
+        let (mut lists, origin) = (self.lists.borrow_mut(), self.scheduler.me());
+        let kept = lists
+            .entry(*collection)
+            .or_default()
+            .entry((hash, origin))
+            .or_insert_with(|| members.clone());
         assert!(kept == members, "two sections have the same hash of 64 bits");
-        KeptSection {
-            job: *job,
-            collection: *collection,
-            members: hash,
-            keeper: self.scheduler.me(),
-        }
+        SectionId { job: *job, collection: *collection, members_hash: hash, origin }
     }
 
     /// Calls an entry of every member of a section.
-    pub(crate) fn send(&self, section: KeptSection, options: Options, mut message: AnyMessage) {
-        let world = &self.scheduler.world;
-        section.job.check(world, message.entry.info.chare);
-        let keeper = PeId(section.keeper.0 % world.pe_count());
-        let header = ToKeeper(section, Stamped(message.options_for_send(&self.scheduler, options)));
-        self.outbox.message(&*self.messenger, move |it| it.send(keeper, WithBody(header, message)));
+    pub(crate) fn send(&self, section: SectionId, options: Options, mut message: AnyMessage) {
+        section.job.check(&self.scheduler.world, message.entry.info.chare);
+        let host = self.host(section.origin);
+        let header =
+            SectionCall(section, Stamped(message.options_for_send(&self.scheduler, options)));
+        self.outbox.message(&*self.messenger, move |it| it.send(host, WithBody(header, message)));
     }
 
-    /// Adds the lists that a PE has saved in a checkpoint.
-    pub(crate) fn restore(&self, saved: MemberLists) {
-        for (collection, lists) in saved {
-            self.lists.borrow_mut().entry(collection).or_default().extend(lists);
+    /// The PE that has the lists of the callbacks that `origin` has made, in this job or before a restart.
+    fn host(&self, origin: PeId) -> PeId {
+        PeId(origin.0 % self.scheduler.world.pe_count())
+    }
+
+    pub(crate) fn saved(&self) -> Vec<SavedSection> {
+        let mut all = Vec::new();
+        for (&collection, lists) in &*self.lists.borrow() {
+            all.extend(lists.iter().map(|(&(members_hash, origin), members)| SavedSection {
+                collection,
+                members_hash,
+                origin,
+                members: members.clone(),
+            }));
         }
+        all
+    }
+
+    /// The PE on which a saved section is to be [restored](Self::restore).
+    pub(crate) fn host_of(&self, saved: &SavedSection) -> PeId {
+        self.host(saved.origin)
+    }
+
+    pub(crate) fn restore(
+        &self,
+        SavedSection { collection, members_hash, origin, members }: SavedSection,
+    ) {
+        self.lists
+            .borrow_mut()
+            .entry(collection)
+            .or_default()
+            .insert((members_hash, origin), members);
     }
 
     pub(crate) fn forget(&self, destroyed: CollectionId) {
@@ -76,16 +113,19 @@ impl SectionCallbacks {
 
 /// The header of a callback's value, on its way to the PE that has the section's members.
 #[derive(Clone, Serialize, Deserialize)]
-struct ToKeeper(KeptSection, Stamped);
+struct SectionCall(SectionId, Stamped);
 
-impl Header<AnyMessage> for ToKeeper {
+impl Header<AnyMessage> for SectionCall {
     type Handler = SectionCallbacks;
     const IS_RELAY: bool = true;
 
     fn handle(self, callbacks: &SectionCallbacks, message: AnyMessage) {
-        let Self(KeptSection { job, collection, members, .. }, Stamped(options)) = self;
-        let members =
-            callbacks.lists.borrow().get(&collection).and_then(|it| it.get(&members).cloned());
+        let Self(SectionId { job, collection, members_hash, origin }, Stamped(options)) = self;
+        let members = callbacks
+            .lists
+            .borrow()
+            .get(&collection)
+            .and_then(|it| it.get(&(members_hash, origin)).cloned());
         let Some(members) = members else {
             let (chare, entry) = (message.entry.info.chare, message.entry.info.name);
             let cause = format!(

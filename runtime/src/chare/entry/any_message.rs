@@ -41,16 +41,14 @@ pub(crate) struct AnyEntry {
     pub(super) set_handle: fn(&mut dyn AnyArguments, SectionHandle) -> bool,
     pub(super) deliver: fn(&dyn AnyChare, Box<dyn AnyArguments>),
     pub(super) deliver_copy: fn(&dyn AnyChare, &dyn AnyArguments),
-    /// This is present for an entry that has a post entry.
-    pub(super) parking: Option<ParkingFunctions>,
-}
-
-/// What is compiled for an entry whose messages can wait for their buffers.
-pub(super) struct ParkingFunctions {
-    pub(super) resume: fn(ChareId, Box<dyn AnyArguments>, &mut Post),
     pub(super) save: fn(&dyn AnyArguments, &mut Packer<'_>) -> Result<(), PackError>,
     pub(super) load: fn(&mut Unpacker<'_>) -> Result<Box<dyn AnyArguments>, PackError>,
+    /// This is present for an entry that has a post entry.
+    pub(super) resume: Option<Resume>,
 }
+
+/// Runs the regular entry of a message that has waited for its buffers.
+type Resume = fn(ChareId, Box<dyn AnyArguments>, &mut Post);
 
 impl fmt::Display for AnyEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -70,23 +68,16 @@ pub(crate) struct AnyMessage {
 }
 
 impl AnyMessage {
-    /// A message that waited for its buffers, with the parameters that were [saved](Self::save_params)
-    /// and no buffers.
+    /// A message with the parameters that were [saved](Self::save_params), and empty buffers.
     pub(crate) fn load_params(
         entry: &'static AnyEntry,
         unpacker: &mut Unpacker<'_>,
     ) -> Result<Self, PackError> {
-        let parking =
-            entry.parking.as_ref().ok_or("the entry has no `nocopypost` parameter now")?;
-        Ok(Self { entry, arguments: (parking.load)(unpacker)? })
-    }
-
-    fn parking(&self) -> &'static ParkingFunctions {
-        self.entry.parking.as_ref().expect("only a message that has a post entry waits for buffers")
+        Ok(Self { entry, arguments: (entry.load)(unpacker)? })
     }
 
     pub(crate) fn save_params(&self, packer: &mut Packer<'_>) -> Result<(), PackError> {
-        (self.parking().save)(&*self.arguments, packer)
+        (self.entry.save)(&*self.arguments, packer)
     }
 
     /// Shows a send of it to the recorder, if there is one, and adds its stamp to `options`.
@@ -114,7 +105,9 @@ impl AnyMessage {
 
     /// Runs the regular entry, with the buffers of `post`.
     pub(super) fn resume(self, chare: ChareId, post: &mut Post) {
-        (self.parking().resume)(chare, self.into_arguments(), post);
+        let resume =
+            self.entry.resume.expect("only a message that has a post entry waits for buffers");
+        resume(chare, self.into_arguments(), post);
     }
 
     /// As [`Entry::set_handle`](super::method::Entry::set_handle).

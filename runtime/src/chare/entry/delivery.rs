@@ -9,9 +9,8 @@ use std::fmt::Display;
 
 use charmeuse_memory::downcast_ref;
 
-use super::any_message::{
-    AnyArguments, AnyEntry, AnyMessage, Arguments, ITS_OWN, ParkingFunctions, Signature,
-};
+use super::any_message::{AnyArguments, AnyEntry, AnyMessage, Arguments, ITS_OWN, Signature};
+use super::holds::Holds;
 use super::method::{Entry, Message, Method, Payloads};
 use super::parking::Parking;
 use crate::chare::address::ids::ChareId;
@@ -31,15 +30,17 @@ const DESTROYED_MEANWHILE: &str = "the chare was destroyed after its post entry"
 part! {
     /// The part of a PE that gives messages to the chares that are here.
     pub(crate) struct Delivery {
-        uses(scheduler: Scheduler, runner: Runner, directory: Directory, matcher: Matcher, parking: Parking);
+        uses(scheduler: Scheduler, runner: Runner, directory: Directory, matcher: Matcher, parking: Parking, holds: Holds);
     }
 }
 
 impl Delivery {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn deliver<E: Entry>(&self, cx: &Cx<E::Chare>, message: Message<E>) {
-        let Some(mut chare) = cx.cell.take(E::ATTRIBUTES.access) else {
-            return self.put_off(&cx.record, AnyMessage::new(message));
+        let is_held = self.holds.is_on() && self.holds.applies_to(cx);
+        let taken = if is_held { None } else { cx.cell.take(E::ATTRIBUTES.access) };
+        let Some(mut chare) = taken else {
+            return self.put_off(&cx.record, AnyMessage::new(message), is_held);
         };
         let run = const { if E::Posts::LEN == 0 { Self::call::<E> } else { Self::post::<E> } };
         run(self, cx, &mut chare, message);
@@ -103,10 +104,13 @@ impl Delivery {
         cx.release(chare);
     }
 
-    /// Deals with a message whose chare is in use. Only a nodegroup's branch gets it later, and a branch never
+    /// Deals with a message that is to be held, or whose chare is in use. Only a nodegroup's branch gets the latter later, and a branch never
     /// moves, nor is it destroyed meanwhile.
     #[cold]
-    fn put_off(&self, chare: &ChareRecord, message: AnyMessage) {
+    fn put_off(&self, chare: &ChareRecord, message: AnyMessage, is_held: bool) {
+        if is_held {
+            return self.holds.keep(chare, message);
+        }
         let (id, entry) = (chare.id, message.entry);
         chare.collection.iter().for_each(|it| it.put_off_calls.update(|count| count + 1));
         let retry = Self::task(move |this| {
@@ -163,7 +167,17 @@ impl AnyEntry {
                         downcast_ref::<ArgumentsOf<E>>(arguments).expect(ITS_OWN).clone(),
                     )
                 },
-                parking: if E::Posts::LEN > 0 { Some(ParkingFunctions::of::<E>()) } else { None },
+                save: |arguments, packer| {
+                    E::save(
+                        &downcast_ref::<ArgumentsOf<E>>(arguments).expect(ITS_OWN).params,
+                        packer,
+                    )
+                },
+                load: |unpacker| {
+                    let (views, posts) = (E::Views::empty(), E::Posts::empty());
+                    Ok(Box::new(Arguments { params: E::load(unpacker)?, views, posts }))
+                },
+                resume: if E::Posts::LEN > 0 { Some(resume::<E>) } else { None },
             }
         }
     }
@@ -193,20 +207,7 @@ fn deliver_apart<E: Entry>(delivery: &Delivery, cx: &Cx<E::Chare>, message: Mess
     delivery.deliver(cx, message);
 }
 
-impl ParkingFunctions {
-    const fn of<E: Entry>() -> Self {
-        Self {
-            resume: |chare, arguments, post| {
-                let ArgumentsOf::<E> { params, views, .. } = unbox(arguments);
-                Delivery::with(|delivery| delivery.resume::<E>(chare, params, views, post));
-            },
-            save: |arguments, packer| {
-                E::save(&downcast_ref::<ArgumentsOf<E>>(arguments).expect(ITS_OWN).params, packer)
-            },
-            load: |unpacker| {
-                let (views, posts) = (E::Views::empty(), E::Posts::empty());
-                Ok(Box::new(Arguments { params: E::load(unpacker)?, views, posts }))
-            },
-        }
-    }
+fn resume<E: Entry>(chare: ChareId, arguments: Box<dyn AnyArguments>, post: &mut Post) {
+    let ArgumentsOf::<E> { params, views, .. } = unbox(arguments);
+    Delivery::with(|delivery| delivery.resume::<E>(chare, params, views, post));
 }

@@ -5,6 +5,7 @@ pub(crate) mod any_value;
 pub(crate) mod attributes;
 pub(crate) mod content;
 pub(crate) mod delivery;
+pub(crate) mod holds;
 pub(crate) mod marshal;
 pub(crate) mod method;
 pub(crate) mod parking;

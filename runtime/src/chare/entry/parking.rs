@@ -17,8 +17,10 @@ use crate::chare::address::target::JobId;
 use crate::chare::object::cx::{Cx, world};
 use crate::chare::object::record::ChareRecord;
 use crate::chare::object::traits::Chare;
-use crate::matching::{Matcher, MessageId, PendingMessages, Post, PostId, Resumption, Tag};
-use crate::message::{Options, Wire};
+use crate::matching::{
+    Matcher, MessageId, PendingMessages, Post, PostId, PostSlot, Resumption, Tag,
+};
+use crate::message::{Options, Payload, Wire};
 use crate::scheduler::{PeLocal, Scheduler, Subscription, part};
 
 /// A post, for [`Cx::cancel_post`]. Dropping it leaves the post in place. A chare can keep this in its
@@ -176,6 +178,29 @@ impl Parking {
             messages.shrink_to_fit();
         }
         self.by_chare.borrow_mut().take_if(|index| index.is_empty());
+    }
+
+    /// Whether the sender of any message here [waits for](Payload::is_awaited) a buffer of it.
+    pub(crate) fn has_awaited_payloads(&self) -> bool {
+        let mut messages = self.messages.borrow_mut();
+        messages.iter_mut().enumerate().any(|(place, parked)| {
+            let in_slots = |slots: &[PostSlot]| {
+                slots.iter().flat_map(|it| &it.payload).any(Payload::is_awaited)
+            };
+            parked.as_mut().is_some_and(|it| {
+                it.message.payloads().any(|(view, _)| view.is_awaited())
+                    || self.pending.with_slots(MessageId::at(place), in_slots)
+            })
+        })
+    }
+
+    /// [Detaches](Payload::detach) all messages here from their senders.
+    pub(crate) fn detach_payloads(&self) {
+        for (place, parked) in self.messages.borrow_mut().iter_mut().enumerate() {
+            let Some(ParkedMessage { message, .. }) = parked else { continue };
+            message.payloads().for_each(|(view, declared)| view.detach(declared.element));
+            self.pending.detach(MessageId::at(place));
+        }
     }
 
     /// Drops a message that has been packed with its chare.

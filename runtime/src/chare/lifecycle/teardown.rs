@@ -31,6 +31,7 @@ use serde::{Deserialize, Serialize};
 use super::destruction::Destructions;
 use crate::chare::address::ids::CollectionId;
 use crate::chare::call::broadcast::Broadcasts;
+use crate::chare::call::held::HeldCalls;
 use crate::chare::call::section_callbacks::SectionCallbacks;
 use crate::chare::call::send::Calls;
 use crate::chare::entry::parking::Parking;
@@ -121,7 +122,7 @@ part! {
             scheduler: Scheduler, messenger: Messenger, directory: Directory, queries: TreeQueries,
             creations: Creations, outbox: Outbox, locations: Locations, reductions: Reductions, calls: Calls,
             parking: Parking, sections: Sections, broadcasts: Broadcasts, destructions: Destructions,
-            section_callbacks: SectionCallbacks,
+            section_callbacks: SectionCallbacks, held: HeldCalls,
         );
         participants: RefCell<BTreeMap<CollectionId, Participant>>,
         coordinators: RefCell<BTreeMap<CollectionId, Coordinator>>,
@@ -298,6 +299,8 @@ impl Teardowns {
     }
 
     fn clear(&self, collection: &Collection) {
+        // The calls that have come before the destruction run before it.
+        self.held.release_all();
         for member in
             self.directory.members(collection.id).take_while(|_| !self.scheduler.has_ended())
         {

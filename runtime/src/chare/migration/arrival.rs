@@ -10,6 +10,7 @@ use super::messages::{Arrival, MigrationReply, OutboxDrained, PackedChares};
 use super::pack::ChareCodec;
 use super::vtable::{Hook, MigratableTypes, Transit};
 use crate::chare::call::broadcast::Broadcasts;
+use crate::chare::call::held::HeldCalls;
 use crate::chare::location::Locations;
 use crate::chare::object::collection::Collection;
 use crate::chare::object::cx::AnyChare;
@@ -48,6 +49,7 @@ part! {
             broadcasts: Broadcasts,
             types: MigratableTypes,
             codec: ChareCodec,
+            held: HeldCalls,
         );
         joins: RefCell<FxHashMap<MigrationId, JoinHalf>>,
     }
@@ -139,7 +141,7 @@ impl Arrivals {
         self.types.of(&**chare).sdag_in(record).inspect(|sdag| (sdag.wake)(&**chare));
     }
 
-    /// Installs elements that were on their way, calls `announce` for each, and runs their hooks.
+    /// Installs elements that were on their way, calls `announce` for each, and runs their hooks and their held calls.
     pub(super) fn welcome(&self, elements: &[Rc<dyn AnyChare>], announce: impl Fn(&ChareRecord)) {
         for element in elements {
             self.types.count_transit(&self.population, element.type_hash(), Transit::Ended);
@@ -157,6 +159,7 @@ impl Arrivals {
             }
             self.reductions.advance(record.member_of());
         }
+        elements.iter().for_each(|element| self.held.release(element.record().id));
     }
 }
 

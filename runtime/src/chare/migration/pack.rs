@@ -252,6 +252,9 @@ impl ChareCodec {
         record: &ChareRecord,
         unpacker: &mut Unpacker<'_>,
     ) -> Result<(MessageId, Vec<u32>)> {
+        if entry.info.posts.is_empty() {
+            return Err("the entry has no `nocopypost` parameter now".into());
+        }
         let load = |unpacker: &mut Unpacker<'_>| AnyMessage::load_params(entry, unpacker);
         let mut message = match unpacker.is_version_1() {
             true => Unpacker::all_in(Encoding::Version1, unpacker.take_fixed()?, load),

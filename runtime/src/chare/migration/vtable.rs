@@ -84,7 +84,7 @@ const fn info<C: Migratable>() -> &'static MethodInfo {
 }
 
 fn save<C: Migratable>(chare: &dyn AnyChare, packer: &mut Packer<'_>) -> Result<(), PackError> {
-    inspect(chare, "serialised", |value: &C| chare.record().as_packed(|| packer.put(value)))
+    inspect(chare, "serialised", |value: &C| chare.record().as_in_serde(|| packer.put(value)))
         .ok_or("it was borrowed by `cx.local`, and never given back")?
 }
 
@@ -121,7 +121,7 @@ fn inspect<C: Migratable, T>(
 
 fn load<C: Migratable>(record: ChareRecord, unpacker: &mut Unpacker<'_>) -> Loaded {
     let value =
-        blame_chare(record.site(), "deserialised", || record.as_packed(|| unpacker.take::<C>()))?;
+        blame_chare(record.site(), "deserialised", || record.as_in_serde(|| unpacker.take::<C>()))?;
     let cell = match (&record.tags, value) {
         (PrivateTags::Branch(_), branch) => ChareCell::Branch(Box::new(SharedBranch::new(branch))),
         (_, chare) => ChareCell::Own(Some(Box::new(chare)).into()),

@@ -107,14 +107,14 @@ pub(crate) trait AnySdag: FastAny {
 /// A kind of state that a service keeps for a chare, such as the ends of its channels, and that moves or is saved with it.
 ///
 /// The chare's own value may have handles to that state. They are serialised before [`pack`](Self::pack) is called, and
-/// deserialised before [`unpack`](Self::unpack) is, and they [can ask](ChareRecord::with_packed) whose value that is.
+/// deserialised before [`unpack`](Self::unpack) is, and they [can ask](ChareRecord::with_in_serde) whose value that is.
 pub(crate) struct Attachment {
     /// Names the kind in a checkpoint.
     pub(crate) name: &'static str,
     /// Why the chare cannot move or be saved now, as in "it has a channel open".
     pub(crate) pin_reason: fn(&ChareRecord) -> Option<&'static str>,
-    /// Begins to bring into this process all that is to be packed. Returns how many of the given tasks it will queue
-    /// by the time that is done.
+    /// Begins to fetch the payloads that are still in other processes. For each batch of them it makes a task with the given
+    /// function, and queues that when the batch is here. It returns the number of batches.
     pub(crate) stage: fn(&ChareRecord, &dyn Fn() -> Task) -> usize,
     pub(crate) pack: fn(&ChareRecord, &mut Packer<'_>) -> Result<(), PackError>,
     pub(crate) unpack: fn(&ChareRecord, &mut Unpacker<'_>) -> Result<(), PackError>,
@@ -165,7 +165,7 @@ pub(crate) struct ChareRecord {
 
 thread_local! {
     static RUNNING: Scoped<ChareRecord> = const { Scoped::new() };
-    static PACKED: Scoped<ChareRecord> = const { Scoped::new() };
+    static IN_SERDE: Scoped<ChareRecord> = const { Scoped::new() };
 }
 
 impl ChareRecord {
@@ -242,13 +242,13 @@ impl ChareRecord {
     }
 
     /// Makes this the chare whose value is being serialised or deserialised, during `work`.
-    pub(crate) fn as_packed<R>(&self, work: impl FnOnce() -> R) -> R {
-        Scoped::lend(&PACKED, self, work)
+    pub(crate) fn as_in_serde<R>(&self, work: impl FnOnce() -> R) -> R {
+        Scoped::lend(&IN_SERDE, self, work)
     }
 
     /// Calls `work` with the record of the chare whose value is being serialised or deserialised, if one's is.
-    pub(crate) fn with_packed<R>(work: impl FnOnce(Option<&Self>) -> R) -> R {
-        Scoped::with(&PACKED, work)
+    pub(crate) fn with_in_serde<R>(work: impl FnOnce(Option<&Self>) -> R) -> R {
+        Scoped::with(&IN_SERDE, work)
     }
 
     /// Whether it goes on, here or elsewhere.

@@ -245,6 +245,15 @@ impl Reductions {
         self.state(member.member_of()).manager.admit(member.next_reduction.get());
     }
 
+    /// Has a member that has been admitted after a restart contribute nothing to its first `count` reductions, whose
+    /// saved results have its values.
+    pub(crate) fn skip(&self, member: &ChareRecord, count: u64) {
+        for _ in 0..count {
+            self.state(member.member_of()).manager.contribute(ContributorState::take(member));
+            member.next_reduction.update(|next| next + 1);
+        }
+    }
+
     /// The record of a member that `constructor` is about to construct here, and that this PE then waits for.
     #[inline]
     pub(crate) fn new_member(

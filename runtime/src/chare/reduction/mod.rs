@@ -9,3 +9,4 @@ pub(crate) mod partial;
 pub mod reduce;
 pub(crate) mod reducer;
 pub(crate) mod section;
+pub(crate) mod unfinished;

@@ -17,6 +17,7 @@ use serde_bytes::ByteBuf;
 
 use super::reducer::{Conflict, Reducer};
 use crate::chare::address::target::{EntryId, Target};
+use crate::chare::entry::any_value::AnyValue;
 use crate::chare::waiting::callback::{AnyCallback, Callback};
 use crate::encoding::codec;
 use crate::encoding::type_hash::TypeHash;
@@ -41,15 +42,23 @@ pub(super) struct Contribution<T, R: Reducer<T>> {
 }
 
 /// A [`Contribution`] that has left its process.
-#[derive(Serialize, Deserialize)]
-struct EncodedContribution {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct EncodedContribution {
     /// The type of the contribution, and so of its value and reducer.
     types: TypeHash,
     names: TypeNames,
     callback: AnyCallback,
     /// A PE that can decode it.
-    encoder: PeId,
+    pub(crate) encoder: PeId,
     value: ByteBuf,
+}
+
+/// A [`Contribution`] as a checkpoint holds it. After a restart it is read by the next one to its reduction, which has the types.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct SavedContribution {
+    reducer: String,
+    callback: AnyCallback,
+    value: AnyValue,
 }
 
 /// A [`Contribution`] of any types.
@@ -57,6 +66,8 @@ trait AnyContribution: FastAny + Send {
     fn absorb(&mut self, other: Box<dyn AnyContribution>);
     fn absorb_encoded(&mut self, other: &EncodedContribution);
     fn encode(&self, results: &PartialResults) -> EncodedContribution;
+    fn absorb_saved(&mut self, other: SavedContribution);
+    fn save(&self) -> SavedContribution;
     fn finish(self: Box<Self>);
     fn site(&self) -> Site;
     fn type_names(&self) -> TypeNames;
@@ -188,6 +199,26 @@ impl<T: 'static, R: Reducer<T>> AnyContribution for Padded<T, R> {
         }
     }
 
+    fn absorb_saved(&mut self, SavedContribution { reducer, callback, value }: SavedContribution) {
+        let (site, own) = (self.site, short_name(type_name::<R>()));
+        match value.downcast() {
+            Ok(_) if reducer != own => fail(
+                site,
+                &format!("it contributes with `{own}`, but the checkpoint has `{reducer}`"),
+            ),
+            Ok(value) => {
+                let reducer = self.reducer;
+                self.add(Contribution { value, reducer, callback: callback.typed(), site })
+            }
+            Err(error) => fail(site, &format!("it does not fit what the checkpoint has: {error}")),
+        }
+    }
+
+    fn save(&self) -> SavedContribution {
+        let (reducer, value) = (short_name(type_name::<R>()), AnyValue::new(self.value.clone()));
+        SavedContribution { reducer, callback: self.callback.untyped, value }
+    }
+
     fn finish(self: Box<Self>) {
         let Contribution { value, reducer, callback, site } = self.into_inner();
         match reducer.finish(value) {
@@ -215,13 +246,32 @@ pub(crate) struct PartialResult {
     #[serde(skip)]
     combined: Option<Box<dyn AnyContribution>>,
     encoded: Vec<EncodedContribution>,
+    restored: Vec<SavedContribution>,
+    /// In a section's reduction, how many members have contributed.
+    pub(super) members: usize,
 }
 
 impl PartialResult {
     /// The entry that the result is for, if its callback calls one.
     pub(crate) fn recipient(&self) -> Option<(Target, EntryId)> {
         let combined = self.combined.as_ref().map(|it| it.callback());
-        combined.or(self.encoded.first().map(|it| it.callback))?.recipient()
+        let others = self
+            .encoded
+            .iter()
+            .map(|it| it.callback)
+            .chain(self.restored.iter().map(|it| it.callback));
+        combined.into_iter().chain(others).next()?.recipient()
+    }
+
+    /// The result that a checkpoint's contributions make up.
+    pub(super) fn restored(restored: Vec<SavedContribution>, members: usize) -> Self {
+        Self { restored, members, ..Self::default() }
+    }
+
+    /// Copies the contributions for a checkpoint: those that this PE can describe, and those that only their encoders can.
+    pub(super) fn save(&self) -> (Vec<SavedContribution>, Vec<EncodedContribution>) {
+        let combined = self.combined.iter().map(|it| it.save());
+        (combined.chain(self.restored.iter().cloned()).collect(), self.encoded.clone())
     }
 
     /// Adds a contribution from `site`. It is made last, as it needs dropping and slows what holds it.
@@ -242,6 +292,8 @@ impl PartialResult {
 impl Merge for PartialResult {
     fn merge(&mut self, other: Self) {
         self.encoded.extend(other.encoded);
+        self.restored.extend(other.restored);
+        self.members += other.members;
         match (&mut self.combined, other.combined) {
             (Some(combined), Some(more)) => combined.absorb(more),
             (none @ None, more) => *none = more,
@@ -267,7 +319,7 @@ impl PartialResults {
     }
 
     /// Combines all the contributions that this PE can decode.
-    fn decode(&self, PartialResult { combined, encoded }: &mut PartialResult) {
+    fn decode(&self, PartialResult { combined, encoded, restored, .. }: &mut PartialResult) {
         if let (None, Some(last)) = (&combined, encoded.last())
             && let Some(decode) = { self.decoders.borrow().get(&last.types).cloned() }
         {
@@ -275,7 +327,14 @@ impl PartialResults {
         }
         if let Some(combined) = combined {
             encoded.drain(..).for_each(|other| combined.absorb_encoded(&other));
+            restored.drain(..).for_each(|other| combined.absorb_saved(other));
         }
+    }
+
+    /// Describes a contribution that this PE has encoded. `None` if the job has failed, as that cannot be read.
+    pub(crate) fn save(&self, encoded: &EncodedContribution) -> Option<SavedContribution> {
+        let decode = self.decoders.borrow()[&encoded.types].clone();
+        Some(decode(encoded)?.save())
     }
 
     /// Makes `partial` ready to be sent to `to`.
@@ -307,7 +366,8 @@ impl PartialResults {
                 self.scheduler.fail("a reduction came whose type no contribution here has had");
             }
             (None, Some(encoder)) => self.messenger.send(encoder, WholeResult(whole)),
-            (None, None) => {}
+            (None, None) if whole.restored.is_empty() => {}
+            (None, None) => self.scheduler.fail("a reduction that was under way in the checkpoint cannot finish: all members that it lacked have been destroyed, and only a contribution tells the runtime its type"),
         }
     }
 }

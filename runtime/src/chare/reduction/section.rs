@@ -25,7 +25,7 @@ use crate::protocol::section::{SectionAction, SectionInput, SectionMessage, Sect
 use crate::scheduler::{PeLocal, Scheduler, Site, part};
 
 /// Names a multicast so that those to one collection are next to each other in order.
-type MulticastKey = (CollectionId, MulticastId);
+pub(super) type MulticastKey = (CollectionId, MulticastId);
 
 type Message = SectionMessage<MulticastKey, ChareId, PartialResult>;
 
@@ -47,7 +47,7 @@ part! {
             scheduler: Scheduler, messenger: Messenger, directory: Directory, entries: Entries, outbox: Outbox,
             results: PartialResults,
         );
-        reductions: RefCell<SectionReductions<MulticastKey, ChareId, PartialResult>>,
+        pub(super) reductions: RefCell<SectionReductions<MulticastKey, ChareId, PartialResult>>,
     }
 }
 
@@ -206,6 +206,7 @@ impl<C: Member> Cx<C> {
         let (mut partial, value) =
             (PartialResult::default(), reducer.start::<C::Index>(value, site.index));
         partial.add(site, || Contribution { value, reducer, callback, site });
+        partial.members = 1;
         Sections::with(|sections| {
             job.check(&sections.scheduler.world, C::NAME);
             if C::KIND == Kind::NodeGroup {

@@ -313,6 +313,11 @@ impl Executor {
         unexplained.map(|task| task.site()).for_each(visit);
     }
 
+    /// One of the live entries.
+    pub(crate) fn any_live(&self) -> Option<Site> {
+        self.live.borrow().values().next().map(|task| task.site())
+    }
+
     /// Takes all entries out, at the end of the job.
     pub(crate) fn take_all(&self) -> impl Iterator<Item = impl Sized + use<>> + use<> {
         self.live.take().into_values()

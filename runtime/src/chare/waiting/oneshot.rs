@@ -72,10 +72,10 @@ impl<T: 'static> Oneshot<T> {
         }
     }
 
-    /// A way to ask later whether anything still waits for the value. There is none if that is ready.
-    pub(crate) fn demand(&self) -> Option<Weak<dyn Demand>> {
+    /// A weak handle to the slot, by which to ask later whether anything still waits for the value. `None` if that is ready.
+    pub(crate) fn weak_slot(&self) -> Option<Weak<dyn AnySlot>> {
         let OneshotState::Pending(slot) = &self.0 else { return None };
-        Some(Rc::downgrade(slot) as Weak<dyn Demand>)
+        Some(Rc::downgrade(slot) as Weak<dyn AnySlot>)
     }
 
     /// Whether the value has been taken.
@@ -153,18 +153,18 @@ impl<T: 'static> OneshotSlot<T> {
     }
 }
 
-/// The slot of a [`Oneshot`] of any type, whose giver has one handle to it.
-pub(crate) trait Demand {
+/// A [`OneshotSlot`] of any type.
+pub(crate) trait AnySlot {
     /// Whether the value has yet to come, and would be seen: the oneshot is alive, or a closure is chained to it.
-    fn is_unmet(self: Rc<Self>) -> bool;
+    fn is_awaited(self: Rc<Self>) -> bool;
 }
 
-impl<T> Demand for OneshotSlot<T> {
-    fn is_unmet(self: Rc<Self>) -> bool {
+impl<T> AnySlot for OneshotSlot<T> {
+    fn is_awaited(self: Rc<Self>) -> bool {
         let watcher = self.watcher.take();
         let is_chained = matches!(watcher, Some(Watcher::Chain(_)));
         self.watcher.set(watcher);
-        // The handles are this one, the giver's until it has given, and the oneshot's.
+        // The operation that will fill the slot has a handle, and so has this call. A third is the oneshot's.
         is_chained || Rc::strong_count(&self) > 2
     }
 }

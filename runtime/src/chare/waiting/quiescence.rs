@@ -20,7 +20,9 @@ part! {
         pub(crate) callbacks: RefCell<Vec<Callback<()>>>,
         /// The runtime's own task, which has a quiescence to itself before the callbacks do.
         exclusive: RefCell<Option<Task>>,
-        /// That task has run, and no detection round starts until it calls [`resume`](Self::resume).
+        /// Calls are held, so a quiescence is no sign that the program is done. Only this task, if any, waits for one.
+        provisional: RefCell<Option<Option<Task>>>,
+        /// One of the runtime's tasks has run, and no detection round starts until it calls [`resume`](Self::resume).
         is_suspended: Cell<bool>,
         /// Wakes the detector when a detection round is wanted.
         pub(crate) changed: Subscription,
@@ -39,6 +41,22 @@ impl QuiescenceWaiters {
         self.changed.notify(&self.scheduler);
     }
 
+    /// Keeps quiescence from all who wait for it, until [`end_provisional`](Self::end_provisional). If there is a `task`,
+    /// it runs as one that is [reserved](Self::reserve_next) does. This replaces any earlier one.
+    pub(crate) fn set_provisional(&self, task: Option<Task>) {
+        self.provisional.replace(Some(task));
+        self.resume();
+    }
+
+    pub(crate) fn end_provisional(&self) {
+        self.provisional.take();
+        self.resume();
+    }
+
+    pub(crate) fn is_provisional(&self) -> bool {
+        self.provisional.borrow().is_some()
+    }
+
     pub(crate) fn resume(&self) {
         self.is_suspended.set(false);
         self.changed.notify(&self.scheduler);
@@ -49,14 +67,17 @@ impl QuiescenceWaiters {
     }
 
     pub(crate) fn any(&self) -> bool {
-        !self.callbacks.borrow().is_empty() || self.exclusive.borrow().is_some()
+        !self.callbacks.borrow().is_empty()
+            || self.exclusive.borrow().is_some()
+            || self.is_provisional()
     }
 
     /// Tells the waiters of a quiescence. `is_suspect` says that some message is unmatched.
     pub(crate) fn on_quiescence(&self, is_suspect: bool) {
-        if let Some(task) = self.exclusive.take() {
+        let provisional = self.provisional.borrow_mut().as_mut().map(Option::take);
+        if let Some(reserved) = provisional.or_else(|| self.exclusive.take().map(Some)) {
             self.is_suspended.set(true);
-            return task.run();
+            return reserved.into_iter().for_each(Task::run);
         }
         let options = Options { is_suspect, ..Options::default() };
         self.callbacks.take().iter().for_each(|callback| callback.send_with(options, ()));

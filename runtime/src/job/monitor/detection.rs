@@ -141,8 +141,12 @@ impl Monitor {
             JobActivity::InTransit if is_awaited => {
                 scheduler.when_idle_after(now + TRANSIT_PAUSE, Self::task(Self::count))
             }
-            JobActivity::Quiescent if round.unmatched == Unmatched::Undeliverable => {
-                self.request_report(ReportCause::Undeliverable);
+            JobActivity::Quiescent if is_found && round.unmatched == Unmatched::Undeliverable => {
+                // A call that is held may yet insert the element that a message waits for.
+                match waiters.is_provisional() {
+                    true => self.count_after_pause(),
+                    false => self.request_report(ReportCause::Undeliverable),
+                }
             }
             JobActivity::Quiescent if is_awaited && is_found => {
                 let are_timers_held = self.timer_holds.borrow_mut().on_quiescence(now);
@@ -150,7 +154,9 @@ impl Monitor {
                 if are_timers_held { self.count() } else { self.count_after_pause() }
             }
             JobActivity::Quiescent if is_awaited => self.count_when_idle(),
-            JobActivity::Quiescent if !round.can_wake => self.request_report(ReportCause::Stall),
+            JobActivity::Quiescent if is_found && !round.can_wake => {
+                self.request_report(ReportCause::Stall)
+            }
             JobActivity::Lost => self
                 .request_report(ReportCause::Loss { sent: round.sent, received: round.received }),
             JobActivity::Active | JobActivity::InTransit | JobActivity::Quiescent => {

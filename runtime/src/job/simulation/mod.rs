@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use crate::job::signal::Signals;
 use charmeuse_net::launch::{self, Ending};
 use charmeuse_net::sim::{self, SimNetwork, SimRng, SimTime, Tap};
 use charmeuse_net::threads::EventFd;
@@ -20,7 +21,6 @@ use charmeuse_net::{
 };
 use parking_lot::Mutex;
 use schedule::{Reason, TurnSchedule};
-use signal_hook::iterator::Signals;
 
 use super::collector::Collector;
 use super::error::UsageError;

@@ -17,19 +17,19 @@ use crate::scheduler::{PeLocal, Scheduler};
 
 type Result<T = ()> = std::result::Result<T, PackError>;
 
-/// Lends a closure the inbox, wherever that is kept.
-type Lender<R> = dyn Fn(&mut dyn FnMut(&mut Inbox<R>));
+/// Calls a closure with the inbox, which its rank or end keeps in a `RefCell`.
+type WithInbox<R> = dyn Fn(&mut dyn FnMut(&mut Inbox<R>));
 
 impl<R: 'static> Inbox<R> {
     /// Brings in the payloads that are still in their senders' processes, and then queues a system task of `on_staged`.
     /// Returns how many such tasks will come. Until then no message may arrive.
     pub(crate) fn stage(
-        lend: impl Fn(&mut dyn FnMut(&mut Self)) + 'static,
+        with_inbox: impl Fn(&mut dyn FnMut(&mut Self)) + 'static,
         transfers: &Transfers,
         on_staged: &dyn Fn() -> Task,
     ) -> usize {
         let mut payloads = Vec::new();
-        lend(&mut |inbox| {
+        with_inbox(&mut |inbox| {
             if inbox.messages().chain(inbox.early()).any(|it| it.payload.is_offered()) {
                 inbox.is_staging = true;
                 inbox.visit_payloads(|it| payloads.push(std::mem::replace(it, Payload::EMPTY)));
@@ -39,15 +39,15 @@ impl<R: 'static> Inbox<R> {
             return 0;
         }
         let staged = RefCell::new(vec![Payload::EMPTY; payloads.len()]);
-        let shared = Rc::new((staged, Box::new(lend) as Box<Lender<R>>, on_staged()));
-        // Each payload has a share, and whichever is staged last puts all back.
+        let shared = Rc::new((staged, Box::new(with_inbox) as Box<WithInbox<R>>, on_staged()));
+        // Each transfer has a clone of the `Rc`. The one that ends last gets its content, and puts all payloads back.
         let shares = std::iter::repeat_n(shared, payloads.len());
         for ((place, payload), share) in payloads.into_iter().enumerate().zip(shares) {
             transfers.stage(payload, BYTES, move |payload| {
                 share.0.borrow_mut()[place] = payload;
-                let Some((staged, lend, task)) = Rc::into_inner(share) else { return };
+                let Some((staged, with_inbox, task)) = Rc::into_inner(share) else { return };
                 let mut staged = staged.into_inner().into_iter();
-                lend(&mut |inbox| {
+                with_inbox(&mut |inbox| {
                     inbox.visit_payloads(|it| *it = staged.next().expect("no message has come"));
                     inbox.is_staging = false;
                 });
@@ -61,7 +61,7 @@ impl<R: 'static> Inbox<R> {
     fn visit_payloads(&mut self, mut visit: impl FnMut(&mut Payload)) {
         let keys = Vec::from_iter(self.oldest_first().iter().map(|it| it.envelope.into()));
         for key in keys {
-            // Each queue goes round once.
+            // Every message of a key is taken from the front and put at the back, which leaves their order as it was.
             let mut aged = self.waiting.table.take_match(key).expect("the message is there");
             visit(&mut aged.1.payload);
             self.waiting.table.add_match(key, aged);

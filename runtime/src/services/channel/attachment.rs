@@ -38,8 +38,8 @@ pub(super) struct NewEnd {
 impl Channels {
     pub(super) fn open(&self, chare: &ChareRecord, new: NewEnd) -> Rc<ChannelEnd> {
         let NewEnd { name, element_name, device, can_move, key } = new;
-        // A restarted simulation can have the number of the job that it continues. Counting on from the serial of each end that
-        // arrives keeps a new end of the same chare from getting that end's key.
+        // A simulation's job number comes from its seed, and so can be the same after a restart. Counting on from the serial of each
+        // end that arrives keeps a new end of the same chare from getting that end's key.
         let serial = key.map_or(0, |it| it.origin.end.0).max(self.made.get());
         self.made.set(serial.checked_add(1).expect("a PE can open 2^32 - 1 channels in all"));
         let address = EndAddress { pe: self.scheduler.me(), end: EndId(serial) };
@@ -56,7 +56,7 @@ impl Channels {
             element_name,
             device,
             owner: Cell::new(OwnerState::Present),
-            is_handle_packed: Cell::new(false),
+            times_packed: Cell::new(0),
             route: Cell::new(None),
             holds_sends: Cell::new(false),
             counted_as: Cell::default(),
@@ -104,7 +104,7 @@ impl Channels {
 
     fn stage(&self, chare: &ChareRecord, on_staged: &dyn Fn() -> Task) -> usize {
         let stage = |end: Rc<ChannelEnd>| {
-            end.is_handle_packed.set(false);
+            end.times_packed.set(0);
             Inbox::stage(
                 move |work| work(&mut end.state.borrow_mut().inbox),
                 &self.transfers,
@@ -116,16 +116,21 @@ impl Channels {
 
     fn pack(&self, chare: &ChareRecord, packer: &mut Packer<'_>) -> Result<(), PackError> {
         for end in self.owned_by(chare) {
-            if !end.is_handle_packed.get() {
-                return Err(
-                    format!("its {} is open, and is not serialised with it", end.name).into()
-                );
+            match end.times_packed.get() {
+                0 => {
+                    return Err(
+                        format!("its {} is open, and is not serialised with it", end.name).into()
+                    );
+                }
+                1 => {}
+                _ => return Err(format!("its {} is serialised more than once", end.name).into()),
             }
             let state = end.state.borrow();
             packer.put_fixed(&Some((end.key, state.sent)))?;
-            state
-                .inbox
-                .pack(packer, |packer, payload| packer.put(&payload.clone().into_source()))?;
+            state.inbox.pack(packer, |packer, payload| match packer.is_described() && payload.is_awaited() {
+                true => Err(format!("a message waits in its {} whose send has a future or a callback; receive it first, or send it with `()`", end.name).into()),
+                false => packer.put(&payload.clone().into_source()),
+            })?;
         }
         packer.put_fixed(&None::<()>)
     }
@@ -142,11 +147,11 @@ impl Channels {
         Ok(())
     }
 
-    /// Where the ends were opened that have lost their handles, and whose sends wait for the other end to be opened.
-    pub(crate) fn abandoned_sends(&self) -> Vec<Site> {
+    /// Where the ends were opened that have lost their handles, and still wait for the other end to be opened.
+    pub(crate) fn unconnected(&self) -> Vec<Site> {
         let ends = self.ends.borrow();
         ends.values()
-            .filter(|it| !it.has_owner() && it.holds_sends.get())
+            .filter(|it| !it.has_owner() && it.route.get().is_none())
             .map(|it| it.name.site)
             .collect()
     }

@@ -128,7 +128,7 @@ impl Connections {
         let (EndAddress { pe, .. }, world) = (other.address, &self.scheduler.world);
         let route = if mine.can_move || other.can_move {
             // A provider cannot pass a tagged message on.
-            EndRoute::Following(
+            EndRoute::Forwarded(
                 EndKey { chare: other.key.me, job: world.job(), origin: other.address },
                 pe,
             )

@@ -20,8 +20,8 @@ use crate::protocol::quiescence::Unmatched;
 pub(super) enum EndRoute {
     Messages(EndAddress),
     Tags(EndAddress),
-    /// Messages that follow the other end's chare, since one of the two can move. They go to this PE, unless a later host is known.
-    Following(EndKey, PeId),
+    /// Messages that are forwarded to the other end's chare, since one of the two can move. They go to this PE, unless a later host is known.
+    Forwarded(EndKey, PeId),
 }
 
 /// Something that an end has been asked to do.
@@ -53,8 +53,8 @@ pub(super) struct ChannelEnd {
     pub(super) owner: Cell<OwnerState>,
     /// Whether the end can move or be saved with its chare.
     pub(super) can_move: bool,
-    /// Whether its handle has been serialised since its chare was staged.
-    pub(super) is_handle_packed: Cell<bool>,
+    /// How often its handle has been serialised since its chare was staged.
+    pub(super) times_packed: Cell<usize>,
     /// An end that is connected has one route for good.
     pub(super) route: Cell<Option<EndRoute>>,
     /// A send waits for the other end to be opened.
@@ -86,16 +86,13 @@ impl ChannelEnd {
     /// Why the end keeps its chare from moving or being saved, as far as shows without packing that.
     pub(super) fn pin_reason(&self) -> Option<&'static str> {
         if !self.state.borrow().receives.is_empty() {
-            Some("a receive on a channel of its has yet to complete")
-        } else if !self.has_owner() {
-            None
-        } else if !self.can_move {
-            Some("it has a channel open that is for a device, or is a group's")
+            Some("it has a receive on a channel that has yet to complete")
+        } else if self.route.get().is_none() && self.owner.get() != OwnerState::Destroyed {
+            // Ends of one number pair in the order of their requests, which only one PE can keep.
+            Some("it has opened a channel that has yet to be connected")
         } else {
-            self.route
-                .get()
-                .is_none()
-                .then_some("it has a channel open that has yet to be connected")
+            (self.has_owner() && !self.can_move)
+                .then_some("it has a channel open that is for a device, or is a group's")
         }
     }
 

@@ -5,7 +5,7 @@
 //! in [active messages](traffic), and is matched and transferred as that of a `nocopypost` parameter is.
 //!
 //! If either chare is `Migratable`, the route is active messages between hosts too. They name the end by its chare, and are
-//! passed on as calls are, so a move needs no word with the other end.
+//! passed on as calls are, so the other end need not be told of a move.
 
 use crate::message::Handlers;
 
@@ -29,5 +29,5 @@ pub(crate) use traffic::Channels;
 pub(crate) fn register(handlers: &mut Handlers) {
     handlers.add::<connect::ConnectMessage>();
     handlers.add::<traffic::ChannelData>();
-    handlers.add::<traffic::FollowingData>();
+    handlers.add::<traffic::ForwardedData>();
 }

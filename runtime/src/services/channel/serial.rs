@@ -19,7 +19,7 @@ use crate::chare::object::record::ChareRecord;
 use crate::scheduler::PeLocal;
 
 const ONLY_IN_STATE: &str =
-    "a channel can only be serialised once, in the state of the chare that has opened it";
+    "a channel can only be serialised in the state of the chare that has opened it";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Channel", bound = "")]
@@ -29,7 +29,7 @@ struct PackedChannel<T: Plain> {
     other: EndKey,
     other_pe: PeId,
     other_name: String,
-    /// This is empty. It has a restart refused if the channel's type has changed.
+    /// An empty buffer, which puts the element type in a checkpoint's schema. So a restart is refused if that type has changed.
     elements: SendBuffer<T>,
 }
 
@@ -37,13 +37,13 @@ struct PackedChannel<T: Plain> {
 impl<T: Plain> Serialize for Channel<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (key, ChannelName { peer, number, .. }) = (self.end.key, &self.end.name);
-        if !ChareRecord::with_packed(|chare| chare.is_some_and(|it| it.id == key.chare)) {
+        if !ChareRecord::with_in_serde(|chare| chare.is_some_and(|it| it.id == key.chare)) {
             return Err(ser::Error::custom(ONLY_IN_STATE));
         }
-        let Some(EndRoute::Following(other, other_pe)) = self.end.route.get() else {
+        let Some(EndRoute::Forwarded(other, other_pe)) = self.end.route.get() else {
             return Err(ser::Error::custom(format!("{} is not connected", self.end.name)));
         };
-        self.end.is_handle_packed.set(true);
+        self.end.times_packed.update(|count| count + 1);
         let (other_name, elements) = (peer.to_string(), SendBuffer::<T>::from(Vec::new()));
         PackedChannel { key, number: *number, other, other_pe, other_name, elements }
             .serialize(serializer)
@@ -68,10 +68,10 @@ impl<'de, T: Plain> Deserialize<'de> for Channel<T> {
             let pe = Rebase::adjust(other_pe, |rebase, pe| {
                 *pe = rebase.home(other.chare).unwrap_or(end.address.pe)
             });
-            channels.connect(&end, EndRoute::Following(other, pe));
+            channels.connect(&end, EndRoute::Forwarded(other, pe));
             Some(end)
         };
-        let end = ChareRecord::with_packed(|chare| {
+        let end = ChareRecord::with_in_serde(|chare| {
             chare
                 .filter(|it| it.id == key.chare)
                 .and_then(|chare| Channels::with(|it| open(chare, it)))

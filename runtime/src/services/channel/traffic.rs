@@ -1,6 +1,6 @@
 //! [`Channels`]: the sends and receives of a PE's channels, from their calls to their completions.
 //!
-//! On the route of active messages, a send is one [`ChannelData`] or [`FollowingData`], which meets its receive in the
+//! On the route of active messages, a send is one [`ChannelData`] or [`ForwardedData`], which meets its receive in the
 //! [inbox](crate::matching::Inbox) of the other end. An end is closed once its handle is gone and nothing waits in it.
 
 use std::cell::{Cell, RefCell};
@@ -75,7 +75,7 @@ impl Channels {
     pub(super) fn longest_copied(&self, end: &ChannelEnd) -> usize {
         match end.route.get() {
             Some(EndRoute::Messages(to)) => two_sided::longest_copied(&self.messenger, to.pe),
-            Some(EndRoute::Following(to, pe)) => {
+            Some(EndRoute::Forwarded(to, pe)) => {
                 two_sided::longest_copied(&self.messenger, self.host(to, pe))
             }
             Some(EndRoute::Tags(_)) => LONGEST_BUFFERED,
@@ -161,10 +161,10 @@ impl Channels {
                 let header = DataHeader { end: to.end, number, tag };
                 self.messenger.send(to.pe, ChannelData { header, payload, is_device });
             }
-            (EndOperation::Send(tag, payload), Some(EndRoute::Following(to, pe))) => {
+            (EndOperation::Send(tag, payload), Some(EndRoute::Forwarded(to, pe))) => {
                 let number = end.state.borrow_mut().sent.take();
-                let header = FollowingHeader { to, number, tag };
-                self.messenger.send(self.host(to, pe), FollowingData { header, payload });
+                let header = ForwardedHeader { to, number, tag };
+                self.messenger.send(self.host(to, pe), ForwardedData { header, payload });
             }
             (EndOperation::Send(tag, payload), Some(EndRoute::Tags(to))) => {
                 self.tagged.send(to, tag, &payload, is_device)
@@ -172,7 +172,7 @@ impl Channels {
             (EndOperation::Receive(..), _) if end.owner.get() == OwnerState::Destroyed => {}
             (
                 EndOperation::Receive(tag, id),
-                Some(EndRoute::Messages(_) | EndRoute::Following(..)),
+                Some(EndRoute::Messages(_) | EndRoute::Forwarded(..)),
             ) => {
                 let met = end.state.borrow_mut().inbox.post(envelope(tag).into(), id);
                 if let Some((_, message)) = met {
@@ -229,7 +229,7 @@ impl Channels {
 
     /// Deals with a message whose end is not here: that has moved or is moving, or else it is closed.
     #[cold]
-    fn follow(&self, data: FollowingData) {
+    fn forward(&self, data: ForwardedData) {
         let to = data.header.to;
         let closed = self.closed.borrow().iter().find(|it| it.1 == to).map(|it| it.0);
         let late = match closed.is_some() || self.directory.find(to.chare).is_some() {
@@ -406,34 +406,34 @@ impl ActiveMessage for ChannelData {
     }
 }
 
-/// As a [`DataHeader`], on a channel that [follows](EndRoute::Following) its chares.
+/// As a [`DataHeader`], on a channel that is [forwarded](EndRoute::Forwarded).
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct FollowingHeader {
+struct ForwardedHeader {
     to: EndKey,
     number: SequenceNumber,
     tag: u32,
 }
 
-/// As [`ChannelData`], on a channel that [follows](EndRoute::Following) its chares.
-pub(super) struct FollowingData {
-    header: FollowingHeader,
+/// As [`ChannelData`], on a channel that is [forwarded](EndRoute::Forwarded).
+pub(super) struct ForwardedData {
+    header: ForwardedHeader,
     payload: Payload,
 }
 
-impl AsMut<Payload> for FollowingData {
+impl AsMut<Payload> for ForwardedData {
     fn as_mut(&mut self) -> &mut Payload {
         &mut self.payload
     }
 }
 
-impl ActiveMessage for FollowingData {
+impl ActiveMessage for ForwardedData {
     type Handler = Channels;
 
     fn handle(self, channels: &Channels) {
-        let FollowingHeader { to, number, tag } = self.header;
+        let ForwardedHeader { to, number, tag } = self.header;
         match channels.find(to).filter(|_| !channels.locations.is_departing(to.chare)) {
             Some(end) => channels.deliver(&end, number, tag, self.payload),
-            None => channels.follow(self),
+            None => channels.forward(self),
         }
     }
 

@@ -15,8 +15,10 @@ use serde::{Deserialize, Serialize};
 use super::pe_image::{LoadedChare, SavedChare};
 use super::restore::Restorer;
 use crate::chare::address::ids::ChareId;
+use crate::chare::call::section_callbacks::{SavedSection, SectionCallbacks};
 use crate::chare::location::Locations;
 use crate::chare::migration::messages::PackedChares;
+use crate::chare::reduction::unfinished::{SavedSubtotal, UnfinishedReductions};
 use crate::encoding::schema::Schema;
 use crate::matching::{Header, WithBody};
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
@@ -48,6 +50,10 @@ struct RestartBatch {
     len: u64,
     /// The schemas of those PEs' files.
     schemas: BTreeMap<u32, Arc<Schema>>,
+    /// The subtotals of the reductions whose root is the receiver.
+    subtotals: Vec<SavedSubtotal>,
+    /// The sections of callbacks that the receiver is to have.
+    sections: Vec<SavedSection>,
     /// The chares whose home is the receiver, and that stay with the reader.
     elsewhere: Vec<ChareId>,
 }
@@ -55,7 +61,7 @@ struct RestartBatch {
 part! {
     /// The part of a PE that sends and receives the chares of a restart.
     pub(crate) struct Batches {
-        uses(scheduler: Scheduler, messenger: Messenger, locations: Locations, restorer: Restorer);
+        uses(scheduler: Scheduler, messenger: Messenger, locations: Locations, restorer: Restorer, unfinished: UnfinishedReductions, section_callbacks: SectionCallbacks);
         /// The batches that are being put together, by their receivers.
         open: RefCell<BTreeMap<PeId, WithBody<RestartBatch, PackedChares>>>,
         unreceived: Cell<usize>,
@@ -74,6 +80,18 @@ impl Batches {
         });
     }
 
+    pub(super) fn add_section(&self, section: SavedSection) {
+        self.change(self.section_callbacks.host_of(&section), |WithBody(batch, _)| {
+            batch.sections.push(section)
+        });
+    }
+
+    pub(super) fn add_subtotal(&self, subtotal: SavedSubtotal) {
+        self.change(self.unfinished.root_of(&subtotal), |WithBody(batch, _)| {
+            batch.subtotals.push(subtotal)
+        });
+    }
+
     /// Tells a chare's home, which may be this PE, that the chare is here.
     pub(super) fn announce(&self, home: PeId, id: ChareId) {
         if home == self.scheduler.me() {
@@ -85,9 +103,12 @@ impl Batches {
     fn change(&self, to: PeId, change: impl FnOnce(&mut WithBody<RestartBatch, PackedChares>)) {
         let mut open = self.open.borrow_mut();
         let message = open.entry(to).or_insert_with(|| {
-            let (reader, (chares, len, schemas, elsewhere, body)) =
+            let (reader, (chares, len, schemas, subtotals, sections, elsewhere, body)) =
                 (self.scheduler.me(), Default::default());
-            WithBody(RestartBatch { reader, chares, len, schemas, elsewhere }, body)
+            WithBody(
+                RestartBatch { reader, chares, len, schemas, subtotals, sections, elsewhere },
+                body,
+            )
         });
         change(message);
         let RestartBatch { chares, len, elsewhere, .. } = &message.0;
@@ -123,6 +144,11 @@ impl Header<PackedChares> for RestartBatch {
             if !it.restorer.check(it.restorer.restore(&loaded)) {
                 return;
             }
+        }
+        self.sections.into_iter().for_each(|section| it.section_callbacks.restore(section));
+        for subtotal in self.subtotals {
+            let finished = it.restorer.plan().info.finished_reductions.get(&subtotal.collection());
+            it.unfinished.restore(subtotal, finished.copied().unwrap_or(0));
         }
         for id in self.elsewhere {
             it.locations.set(id, Location::On(self.reader));

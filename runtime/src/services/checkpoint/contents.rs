@@ -1,5 +1,7 @@
 //! What a manifest says: where the rest of the checkpoint is, and what it holds.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::names::Names;
@@ -30,7 +32,13 @@ pub(super) struct Manifest {
     /// known.
     pub(super) callbacks: Document,
     pub(super) readonlies: Vec<Option<Document>>,
+    /// This follows the rest, from version 4 of the format on.
+    #[serde(skip)]
+    pub(super) finished_reductions: FinishedReductions,
 }
+
+/// How many reductions each collection had finished, in a cut of a running job. Its members may be ahead of that.
+pub(super) type FinishedReductions = BTreeMap<CollectionId, u64>;
 
 /// The part of a manifest that every PE of a restart needs.
 #[derive(Clone, Serialize, Deserialize)]

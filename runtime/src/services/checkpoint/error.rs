@@ -60,6 +60,10 @@ pub(super) enum Error {
     Unreadable(String, #[source] PackError),
     #[error("messages wait in a branch of {0}, so it cannot be copied or absorbed")]
     BranchHasMessages(&'static str),
+    #[error(
+        "a reduction over the branches of a group was under way, so it needs as many PEs as it had"
+    )]
+    BranchesInReduction,
     #[error("{0} has no place: {1}")]
     NoHome(String, #[source] HomeError),
     #[error(transparent)]

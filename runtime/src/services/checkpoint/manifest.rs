@@ -11,7 +11,7 @@ const MAGIC: &[u8; 8] = b"CHMSCKPT";
 
 impl Manifest {
     pub(super) fn encode(&self) -> Vec<u8> {
-        let body = codec::encode(self);
+        let body = codec::encode(&(self, &self.finished_reductions));
         let (Extent { len, checksum }, version) = (Extent::of(&body), Version::Four as u32);
         [MAGIC, &version.to_le_bytes()[..], &len.to_le_bytes(), &checksum.to_le_bytes(), &body]
             .concat()
@@ -35,7 +35,11 @@ impl Manifest {
         let manifest: Self = match version {
             Version::One => postcard::from_bytes::<version1::Manifest>(file)?.into(),
             Version::Two => postcard::from_bytes::<version2::Manifest>(file)?.into(),
-            Version::Three | Version::Four => postcard::from_bytes(file)?,
+            Version::Three => postcard::from_bytes(file)?,
+            Version::Four => {
+                let (manifest, finished_reductions) = postcard::from_bytes(file)?;
+                Self { finished_reductions, ..manifest }
+            }
         };
         let (processes, pes) = (manifest.contents.processes, manifest.contents.pe_images.len());
         if pes > 0 && pes.is_multiple_of(processes as usize) {
@@ -65,7 +69,13 @@ impl Manifest {
         let contents =
             Contents { generation, processes: 1, pe_images, names, serials, collections };
         let callbacks = Document::of(&()).unwrap();
-        Self { byte_order: ByteOrder::NATIVE, contents, callbacks, readonlies: Vec::new() }
+        Self {
+            byte_order: ByteOrder::NATIVE,
+            contents,
+            callbacks,
+            readonlies: Vec::new(),
+            finished_reductions: Default::default(),
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! [Saving](save) a job to a folder, and [restarting](restart) it from there. `docs/checkpoints.md` has the
+//! Saving a job to a folder, [at a quiescence](save) or [while it runs](cut), and [restarting](restart) it from there. `docs/checkpoints.md` has the
 //! format.
 //!
 //! A checkpoint is a [manifest] and a [file for each process](process_file), which holds an
@@ -7,12 +7,14 @@
 
 mod batch;
 mod contents;
+mod cut;
 mod error;
 mod failures;
 mod folder;
 mod format;
 mod manifest;
 mod names;
+mod obstacles;
 mod outcome;
 mod paths;
 mod pe_image;
@@ -23,22 +25,27 @@ mod restart;
 mod restore;
 mod save;
 mod serials;
+mod settings;
 mod snapshot;
 mod version1;
 mod version2;
 
 pub(crate) use batch::Batches;
+pub(crate) use cut::Cuts;
+pub(crate) use obstacles::Obstacles;
 pub use outcome::Checkpointed;
 pub(crate) use restart::Restarting;
 pub(crate) use restore::Restorer;
 pub(crate) use save::Saving;
 pub(crate) use serials::SerialCounters;
+pub(crate) use settings::{CheckpointSettings, STOPPED};
 pub(crate) use snapshot::Snapshot;
 
 use crate::message::Handlers;
 
 pub(crate) fn register(handlers: &mut Handlers) {
     save::register(handlers);
+    cut::register(handlers);
     batch::register(handlers);
     restart::register(handlers);
 }

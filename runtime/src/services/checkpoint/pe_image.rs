@@ -13,7 +13,7 @@ use super::error::{Error, Result, in_file};
 use super::format::{Extent, Version, check_len};
 use super::process_file::{CHUNK, PieceReader, PieceWriter};
 use crate::chare::address::ids::ChareId;
-use crate::chare::call::section_callbacks::MemberLists;
+use crate::chare::call::section_callbacks::SavedSection;
 use crate::encoding::codec;
 use crate::encoding::document::Document;
 use crate::encoding::packer::Packer;
@@ -48,9 +48,18 @@ pub(super) struct PeImageIndex {
     pub(super) timers: Document,
     /// The destroyed members of sections. Version 1 of the format does not have them.
     pub(super) dropouts: Option<Document>,
-    /// The sections to which the PE has made callbacks. They follow the rest, from version 4 on.
+
     #[serde(skip)]
-    pub(super) sections: MemberLists,
+    pub(super) appendix: Appendix,
+}
+
+/// What an index ends with, from version 4 of the format on.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Appendix {
+    /// The sections to which the PE has made callbacks.
+    pub(super) sections: Vec<SavedSection>,
+    /// The PE's subtotals of the reductions that were under way, if it had any.
+    pub(super) subtotals: Option<Document>,
 }
 
 /// The bytes of a chare that has been read from its file, and not yet unpacked.
@@ -63,11 +72,16 @@ pub(super) struct LoadedChare {
     pub(super) bytes: Payload,
 }
 
-/// Writes one PE's image, a chare at a time.
-pub(super) struct PeImageWriter {
-    path: PathBuf,
+/// Where the bytes of a PE's chares go as they are packed.
+enum ChareBytes {
     /// The first error stays here, and nothing more is written after it.
-    file: io::Result<PieceWriter>,
+    File(io::Result<PieceWriter>),
+    Memory(Vec<u8>),
+}
+
+/// Packs one PE's image, a chare at a time.
+pub(super) struct PeImageWriter {
+    bytes: ChareBytes,
     chares: Vec<SavedChare>,
     schema: SchemaBuilder,
     /// The packer's memory, which is kept from one chare to the next.
@@ -75,16 +89,18 @@ pub(super) struct PeImageWriter {
 }
 
 impl PeImageWriter {
-    /// Opens the process's file. An error in that, or in a later write, is returned by [`finish`](Self::finish).
-    pub(super) fn new(path: PathBuf) -> Self {
-        let file = PieceWriter::open(&path);
+    /// Opens the process's file, or with no `path` keeps the chares in memory. An error with the file is returned by
+    /// [`PackedImage::write`].
+    pub(super) fn new(path: Option<&Path>) -> Self {
+        let bytes = path
+            .map_or(ChareBytes::Memory(Vec::new()), |it| ChareBytes::File(PieceWriter::open(it)));
         let (chares, schema, spare) = Default::default();
-        Self { path, file, chares, schema, spare }
+        Self { bytes, chares, schema, spare }
     }
 
-    /// Writes nothing from now on.
+    /// Keeps nothing from now on.
     pub(super) fn abandon(&mut self) {
-        self.file = Err(io::ErrorKind::Interrupted.into());
+        self.bytes = ChareBytes::File(Err(io::ErrorKind::Interrupted.into()));
     }
 
     /// Adds a chare, whose bytes `pack` writes. Only an error of `pack` is returned.
@@ -97,10 +113,14 @@ impl PeImageWriter {
         let (mut len, mut sum) = (0, crc32fast::Hasher::new());
         let mut spill = |bytes: &[u8]| {
             len += bytes.len() as u64;
-            if let Ok(file) = &mut self.file
-                && let Err(error) = file.write(bytes, &mut sum)
-            {
-                self.file = Err(error);
+            match &mut self.bytes {
+                ChareBytes::File(Ok(file)) => {
+                    if let Err(error) = file.write(bytes, &mut sum) {
+                        self.bytes = ChareBytes::File(Err(error));
+                    }
+                }
+                ChareBytes::File(Err(_)) => {}
+                ChareBytes::Memory(all) => all.extend_from_slice(bytes),
             }
         };
         let spare = std::mem::take(&mut self.spare);
@@ -114,21 +134,46 @@ impl PeImageWriter {
         Ok(())
     }
 
-    /// Writes the index, and returns when the whole image is on disk.
     pub(super) fn finish(
         self,
         timers: Document,
         dropouts: Document,
-        sections: &MemberLists,
-    ) -> Result<PeImage> {
-        let Self { path, file, chares, schema, .. } = self;
-        let chares_len = chares.iter().map(|saved| saved.bytes.len).sum();
-        let (schema, dropouts) = (Some(schema.finish().into()), Some(dropouts));
-        let index =
-            PeImageIndex { chares, schema, timers, dropouts, sections: MemberLists::default() };
-        let write =
-            |file: PieceWriter| file.finish(|pieces| codec::encode(&(pieces, &index, sections)));
-        let (index, index_at) = file.and_then(write).map_err(in_file(&path))?;
+        appendix: Appendix,
+    ) -> PackedImage {
+        let (schema, dropouts) = (Some(self.schema.finish().into()), Some(dropouts));
+        let index = PeImageIndex { chares: self.chares, schema, timers, dropouts, appendix };
+        PackedImage { bytes: self.bytes, index }
+    }
+}
+
+/// An image that no longer depends on its PE, and that any thread can finish writing.
+pub(super) struct PackedImage {
+    bytes: ChareBytes,
+    index: PeImageIndex,
+}
+
+impl PackedImage {
+    /// Writes what the process's file still lacks, and returns when the whole image is on disk.
+    pub(super) fn write(self, path: &Path) -> Result<PeImage> {
+        let Self { bytes, mut index } = self;
+        let chares_len = index.chares.iter().map(|saved| saved.bytes.len).sum();
+        let file = match bytes {
+            ChareBytes::File(file) => file,
+            ChareBytes::Memory(all) => PieceWriter::open(path).and_then(|mut file| {
+                let mut rest = &all[..];
+                for SavedChare { bytes: Extent { len, checksum }, .. } in &mut index.chares {
+                    let (own, mut sum) = (
+                        rest.split_off(..*len as usize).expect("the lengths add up"),
+                        crc32fast::Hasher::new(),
+                    );
+                    file.write(own, &mut sum)?;
+                    *checksum = sum.finalize();
+                }
+                Ok(file)
+            }),
+        };
+        let encode = |pieces: &[Range<u64>]| codec::encode(&(pieces, &index, &index.appendix));
+        let (index, index_at) = file.and_then(|it| it.finish(encode)).map_err(in_file(path))?;
         Ok(PeImage { chares_len, index_at, index: Extent::of(&index) })
     }
 }
@@ -173,15 +218,15 @@ impl PeImage {
                         schema: None,
                         timers,
                         dropouts: None,
-                        sections: MemberLists::default(),
+                        appendix: Appendix::default(),
                     },
                 )
             }
             Version::Two => (one_piece, postcard::from_bytes(bytes)?),
             Version::Three => postcard::from_bytes(bytes)?,
             Version::Four => {
-                let (pieces, index, sections) = postcard::from_bytes(bytes)?;
-                (pieces, PeImageIndex { sections, ..index })
+                let (pieces, index, appendix) = postcard::from_bytes(bytes)?;
+                (pieces, PeImageIndex { appendix, ..index })
             }
         })
     }

@@ -9,7 +9,7 @@ use charmeuse_net::PeId;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::contents::{Contents, SavedCollection};
+use super::contents::{Contents, FinishedReductions, SavedCollection};
 use super::error::{Error, Result};
 use super::format::Version;
 use super::names::{Names, Resolved, ResolvedChare, ResolvedNames};
@@ -35,6 +35,7 @@ pub(super) struct RestartInfo {
     pub(super) folder: OsString,
     pub(super) version: Version,
     pub(super) contents: Contents,
+    pub(super) finished_reductions: FinishedReductions,
     pub(super) args: Args,
 }
 

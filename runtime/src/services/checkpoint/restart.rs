@@ -14,7 +14,8 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::Path;
 
 use charmeuse_memory::Task;
 use charmeuse_net::PeId;
@@ -28,7 +29,9 @@ use super::paths::manifest_path;
 use super::pe_image::{LoadedChare, SavedChare};
 use super::plan::RestartInfo;
 use super::restore::Restorer;
+use super::settings::CheckpointSettings;
 use crate::chare::address::ids::ChareId;
+use crate::chare::call::held::HeldCalls;
 use crate::chare::migration::departure::Departures;
 use crate::chare::migration::vtable::Hook;
 use crate::chare::object::directory::Directory;
@@ -57,8 +60,8 @@ part! {
         uses(
             scheduler: Scheduler, external: ExternalWork, directory: Directory, queries: TreeQueries,
             creations: Creations, quiescence: QuiescenceWaiters, departures: Departures,
-            startup: Startup, restorer: Restorer, batches: Batches,
-        ) given(folder: Option<PathBuf>);
+            startup: Startup, restorer: Restorer, batches: Batches, held: HeldCalls,
+        ) given(settings: CheckpointSettings);
         /// On the main PE: the main chares, the creation that stands for the restart, and what runs when the job
         /// goes on.
         mains: Cell<Vec<ChareId>>,
@@ -75,7 +78,18 @@ part! {
 impl Restarting {
     /// Begins the restart on the main PE, and tells whether there is one. `on_resumed` runs when the job goes on.
     pub(crate) fn start(&self, args: &Args, on_resumed: Task) -> bool {
-        let Some(folder) = &self.folder else { return false };
+        let CheckpointSettings { restart, folder, .. } = &self.settings;
+        // A manifest that cannot even be looked for is reported, as starting afresh would overwrite it.
+        let resumed =
+            folder.as_ref().filter(|it| !matches!(std::fs::exists(manifest_path(it)), Ok(false)));
+        let Some(folder) = restart.as_ref().or(resumed) else { return false };
+        if restart.is_none() {
+            _ = writeln!(
+                std::io::stderr(),
+                "charmeuse: going on from the checkpoint in {}",
+                folder.display()
+            );
+        }
         self.restorer.check(self.restore_main(folder, args.clone(), on_resumed));
         self.startup.start(None);
         true
@@ -87,8 +101,9 @@ impl Restarting {
         let file = std::fs::read(&path).map_err(in_file(&path))?;
         let (manifest, version) = Manifest::decode(&file).map_err(in_file(&path))?;
         manifest.check_byte_order().map_err(in_file(&path))?;
-        let Manifest { contents, callbacks, readonlies, .. } = manifest;
-        let info = RestartInfo { folder: folder.into(), version, contents, args };
+        let Manifest { contents, callbacks, readonlies, finished_reductions, .. } = manifest;
+        let info =
+            RestartInfo { folder: folder.into(), version, contents, finished_reductions, args };
         self.begin(info.clone()).map_err(in_file(&path))?;
         let plan = self.restorer.plan();
         plan.check_files()?;
@@ -146,6 +161,14 @@ impl Restarting {
     fn read_others(&self) -> Result {
         self.restorer.restore_branches()?;
         let plan = self.restorer.plan();
+        self.restorer.sections_read.take().into_iter().for_each(|it| self.batches.add_section(it));
+        for subtotal in self.restorer.subtotals.take() {
+            let kind = self.directory.collection(subtotal.collection()).descriptor().kind;
+            if kind != Kind::Array && !plan.has_same_pes() {
+                return Err(Error::BranchesInReduction);
+            }
+            self.batches.add_subtotal(subtotal);
+        }
         let is_other = |kind, _| matches!(kind, Kind::Array | Kind::Singleton);
         self.read(plan.pe_images(self.scheduler.me()), is_other, |loaded| {
             if !self.is_mapped(loaded.saved.chare_id) {
@@ -211,6 +234,7 @@ impl Restarting {
                 self.creations.construct(&creation);
                 self.restorer.finish()?;
                 self.run_hooks(&self.restorer.restored.take());
+                self.held.release_all();
                 self.external.resume();
             }
         }

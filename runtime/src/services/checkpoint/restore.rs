@@ -17,7 +17,8 @@ use super::plan::{RestartInfo, RestartPlan};
 use super::serials::SerialCounters;
 use super::{names, version1};
 use crate::chare::address::ids::{ChareId, CollectionId};
-use crate::chare::call::section_callbacks::SectionCallbacks;
+use crate::chare::call::section_callbacks::SavedSection;
+use crate::chare::entry::holds::Holds;
 use crate::chare::entry::parking::Parking;
 use crate::chare::lifecycle::collections::Collections;
 use crate::chare::migration::arrival::Arrivals;
@@ -31,6 +32,7 @@ use crate::chare::program::registry::Registry;
 use crate::chare::readonly::Readonlies;
 use crate::chare::reduction::collection::{ContributorState, Reductions, checksum_of_original};
 use crate::chare::reduction::section::Sections;
+use crate::chare::reduction::unfinished::SavedSubtotal;
 use crate::chare::sdag::driver::SdagDriver;
 use crate::chare::waiting::timers::{SavedTimer, Timers};
 use crate::encoding::PackError;
@@ -54,7 +56,7 @@ part! {
             scheduler: Scheduler, readonlies: Readonlies, directory: Directory, parking: Parking,
             timers: Timers, reductions: Reductions, sections: Sections, sdag: SdagDriver,
             codec: ChareCodec, arrivals: Arrivals, collections: Collections,
-            serials: SerialCounters, section_callbacks: SectionCallbacks,
+            serials: SerialCounters,  holds: Holds,
         ) given(registry: Arc<Registry>);
         plan: OnceCell<RestartPlan>,
         /// The saved branches that have come to this PE, first as bytes and then unpacked.
@@ -62,6 +64,9 @@ part! {
         branches: RefCell<Vec<RestoredBranch>>,
         /// The main chares, singletons and elements here that have yet to have their hooks.
         pub(super) restored: RefCell<Vec<ChareId>>,
+        /// The sections of callbacks and the subtotals of reductions that this PE has read, until they are sent to their PEs.
+        pub(super) sections_read: RefCell<Vec<SavedSection>>,
+        pub(super) subtotals: RefCell<Vec<SavedSubtotal>>,
     }
 }
 
@@ -100,17 +105,24 @@ impl Restorer {
         Ok(())
     }
 
-    /// Restores what no chare owned on the old PEs whose branches come to this one: their timers, the
-    /// destroyed members of sections, and the sections of callbacks.
+    /// Restores what no chare owned on the old PEs whose branches come to this one: their timers, and the
+    /// destroyed members of sections. It also reads the appendices of their images.
     pub(super) fn restore_unowned(&self) -> Result {
         let (plan, world) = (self.plan(), &self.scheduler.world);
         let olds = world.me().0..plan.restart.old_pe_count as u32;
         for from in olds.step_by(world.pe_count() as usize) {
-            let (PeImageIndex { timers, dropouts, sections, .. }, path) =
+            let (PeImageIndex { timers, dropouts, appendix, .. }, path) =
                 (plan.open(from)?.index, plan.path(from));
             let refuse = |source| in_file(&path)(Error::Unreadable("a timer".into(), source));
             self.restore_timers(&timers).map_err(refuse)?;
-            self.section_callbacks.restore(sections);
+            self.sections_read.borrow_mut().extend(appendix.sections);
+            if let Some(subtotals) = appendix.subtotals {
+                let refuse =
+                    |source| in_file(&path)(Error::Unreadable("a reduction".into(), source));
+                self.subtotals
+                    .borrow_mut()
+                    .extend(plan.value::<Vec<_>>(&subtotals).map_err(refuse)?);
+            }
             if let Some(dropouts) = dropouts {
                 self.sections.restore(plan.value(&dropouts).map_err(in_file(&path))?);
             }
@@ -140,6 +152,9 @@ impl Restorer {
                 shows_index = checked.is_ok();
                 checked.map_err(|error| error.within("its index"))?;
             }
+            if plan.info.version == Version::Four {
+                record.next_reduction.set(unpacker.take_fixed()?);
+            }
             self.codec.unpack(vtable, record, unpacker)
         };
         let encoding = Encoding::saved(schema.as_deref());
@@ -164,7 +179,7 @@ impl Restorer {
         Ok(())
     }
 
-    /// Unpacks a chare as `id`, and puts it in the directory. Its reductions begin anew, from number 0.
+    /// Unpacks a chare as `id`, and puts it in the directory. Its collection's reductions begin anew, from number 0.
     fn install(&self, id: ChareId, loaded: &LoadedChare) -> Result<Rc<dyn AnyChare>> {
         let vtable = self.plan().vtable(loaded.saved.chare)?;
         let is_member = vtable.kind.is_collection();
@@ -176,7 +191,13 @@ impl Restorer {
         if vtable.kind == Kind::NodeGroup {
             record = record.of_branch();
         }
-        self.unpack(record, loaded).inspect(|chare| self.arrivals.install(chare))
+        let chare = self.unpack(record, loaded)?;
+        let next_reduction = chare.record().next_reduction.replace(0);
+        self.arrivals.install(&chare);
+        let finished = self.plan().info.finished_reductions.get(&id.collection);
+        self.reductions
+            .skip(chare.record(), finished.map_or(0, |it| next_reduction.saturating_sub(*it)));
+        Ok(chare)
     }
 
     /// Restores a chare that is not a branch.
@@ -228,7 +249,12 @@ impl Restorer {
         let mut chares = Vec::new();
         for loaded in all {
             let ids = [id, loaded.saved.chare_id];
-            let waiting = || (self.sdag.unclaimed(), ids.map(|id| self.parking.of(id).len()));
+            let waiting = || {
+                (
+                    self.sdag.unclaimed(),
+                    ids.map(|id| (self.parking.of(id).len(), self.holds.has_calls_for(id))),
+                )
+            };
             let before = waiting();
             let chare = if chares.is_empty() {
                 self.install(id, loaded)

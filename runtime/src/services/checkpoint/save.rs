@@ -21,25 +21,22 @@ use charmeuse_net::PeId;
 use charmeuse_net::launch::Ending;
 use serde::{Deserialize, Serialize};
 
-use super::contents::{ByteOrder, Contents, Manifest};
+use super::Checkpointed;
 use super::error::{Error, Result};
 use super::failures::Failures;
 use super::folder::{Attempt, Folder};
-use super::names::Names;
+use super::obstacles::Moment;
 use super::paths::FileKind;
 use super::pe_image::PeImage;
 use super::removal::Removal;
 use super::serials::{SerialCounters, Serials};
 use super::snapshot::Snapshot;
-use super::{Checkpointed, snapshot};
-use crate::chare::entry::parking::Parking;
 use crate::chare::migration::migratable::Migratable;
 use crate::chare::object::cx::Cx;
 use crate::chare::object::external::ExternalWork;
 use crate::chare::ordering::tree_query::{Query, QueryId, QueryMessage, TreeQueries};
 use crate::chare::waiting::callback::Callback;
 use crate::chare::waiting::quiescence::QuiescenceWaiters;
-use crate::matching::{MessageId, PendingMessages};
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::world::{MAIN_PE, Reach, SpanningTree};
@@ -56,8 +53,8 @@ part! {
     /// The part of a PE that asks for checkpoints, and follows the protocol that takes them.
     pub(crate) struct Saving {
         uses(
-            scheduler: Scheduler, messenger: Messenger, pending: PendingMessages,
-            external: ExternalWork, queries: TreeQueries, parking: Parking,
+            scheduler: Scheduler, messenger: Messenger,
+            external: ExternalWork, queries: TreeQueries,
             quiescence: QuiescenceWaiters, serials: SerialCounters, snapshot: Snapshot,
         );
         /// The folders of this PE's requests that may still be on their way to the main PE.
@@ -67,8 +64,7 @@ part! {
         /// That request's checkpoint is on disk, though its callback has yet to be sent.
         is_written: Cell<bool>,
         attempt: RefCell<Option<Attempt>>,
-        /// How many attachments of this PE's chares have yet to be staged.
-        unstaged: Cell<usize>,
+
         /// What the main PE does when the removal that is under way has ended.
         after_removal: Cell<Option<AfterRemoval>>,
         /// The outcome of that request while the PEs resume. There is none if it is to be tried again.
@@ -87,6 +83,11 @@ impl Saving {
         self.request.borrow().clone().expect("a checkpoint is under way")
     }
 
+    /// Whether the program waits for a checkpoint at a quiescence. Only the main PE knows.
+    pub(super) fn is_requested(&self) -> bool {
+        self.request.borrow().is_some()
+    }
+
     fn await_quiescence(&self) {
         self.quiescence.reserve_next(TreeQueries::task(|it| it.ask_all(PauseAll)));
     }
@@ -94,11 +95,21 @@ impl Saving {
     fn answer(&self, CheckpointRequest { folder, callback }: CheckpointRequest, outcome: Result) {
         let Err(cause) = outcome else { return callback.send(Checkpointed::Written) };
         let report = format!("no checkpoint was written in {}: {cause}", folder.display());
+        self.report_failure(callback, &report, cause.to_string());
+    }
+
+    /// Tells the program that its checkpoint has failed, or ends the job if no code of its would hear.
+    pub(super) fn report_failure(
+        &self,
+        callback: Callback<Checkpointed>,
+        report: &str,
+        cause: String,
+    ) {
         if callback.drops_value() {
             return self.scheduler.process().end(Ending::failure(report));
         }
-        warn(&report);
-        callback.send(Checkpointed::Failed(cause.to_string()));
+        warn(report);
+        callback.send(Checkpointed::Failed(cause));
     }
 
     /// Has the processes share out a removal, and then takes the next step.
@@ -132,9 +143,14 @@ impl Saving {
     pub(crate) fn on_end(&self) {
         let pending = self.request.take().filter(|_| !self.is_written.get()).map(|it| it.folder);
         let Some(folder) = pending.or(self.unconfirmed.take().pop()) else { return };
+        let advice = "a checkpoint is taken at the next quiescence, so stop computing until its callback comes";
+        self.report_exit(Path::new(&folder), advice);
+    }
+
+    /// Reports that the job has ended before a checkpoint that the program has asked for was written.
+    pub(super) fn report_exit(&self, folder: &Path, advice: &str) {
         let report = format!(
-            "no checkpoint was written in {}: the job exited first; a checkpoint is taken at the next \
-             quiescence, so stop computing until its callback comes",
+            "no checkpoint was written in {}: the job exited first; {advice}",
             folder.display()
         );
         match self.scheduler.process().ending() {
@@ -147,7 +163,7 @@ impl Saving {
     }
 }
 
-fn warn(report: &str) {
+pub(super) fn warn(report: &str) {
     _ = std::io::stderr().write_all(format!("charmeuse: warning: {report}\n").as_bytes());
 }
 
@@ -268,19 +284,14 @@ struct WriteFiles {
 }
 
 impl WriteFiles {
-    /// Writes this PE's image once these messages have settled. That is done from an idle task, so that the query
-    /// has gone on to the other PEs first.
-    fn write_when_settled(self, saving: &Saving, query: QueryId, mut messages: Vec<MessageId>) {
-        saving.scheduler.when_idle(Saving::task(move |saving| {
-            while messages.pop_if(|it| saving.pending.has_settled(*it)).is_some() {}
-            if !messages.is_empty() || saving.unstaged.get() > 0 {
-                return self.write_when_settled(saving, query, messages);
-            }
-            let (id, process) = (saving.scheduler.me(), saving.scheduler.world.process());
-            let path = FileKind::Process.path(Path::new(&self.folder), self.generation, process.0);
-            let pe_image = saving.snapshot.write(path);
-            saving.queries.answer::<Self>(query, vec![(id, saving.serials.get(), pe_image)]);
-        }));
+    fn write(self, saving: &Saving, query: QueryId) {
+        let (id, process) = (saving.scheduler.me(), saving.scheduler.world.process());
+        let path = FileKind::Process.path(Path::new(&self.folder), self.generation, process.0);
+        let pe_image = saving.snapshot.pack(Moment::Quiescence, Some(&path)).and_then(|packed| {
+            let mut failures = Failures::default();
+            failures.note("the files", packed.write(&path)).ok_or(failures)
+        });
+        saving.queries.answer::<Self>(query, vec![(id, saving.serials.get(), pe_image)]);
     }
 
     fn commit(
@@ -296,22 +307,9 @@ impl WriteFiles {
             serials = serials.max(more);
             pe_images.extend(pe_image.map_err(|more| failures.extend(more)));
         }
-        let readonlies = saving.snapshot.readonlies(&mut failures);
-        let name = "its own callback, or one that waits for quiescence,";
-        let callbacks = (saving.current().callback, &*saving.quiescence.callbacks.borrow());
-        let callbacks = snapshot::document(name, &callbacks, &mut failures);
-        let Some(callbacks) = callbacks.filter(|_| failures.is_empty()) else {
-            return Err(attempt.explain(Error::OnPes(failures)));
-        };
-        let contents = Contents {
-            generation: self.generation,
-            processes: saving.scheduler.world.process_count(),
-            pe_images,
-            names: Names::of(&saving.snapshot.registry),
-            serials,
-            collections: saving.snapshot.collections(),
-        };
-        let manifest = Manifest { byte_order: ByteOrder::NATIVE, contents, callbacks, readonlies };
+        let manifest = saving.snapshot.manifest(saving.current().callback, serials, failures);
+        let mut manifest = manifest.map_err(|failures| attempt.explain(Error::OnPes(failures)))?;
+        (manifest.contents.generation, manifest.contents.pe_images) = (self.generation, pe_images);
         attempt.commit(&manifest).map(|()| saving.is_written.set(true))
     }
 }
@@ -323,12 +321,8 @@ impl Query for WriteFiles {
     const IS_WORK: bool = false;
 
     fn ask(self, saving: &Saving, query: QueryId) {
-        let mut messages = Vec::new();
-        saving.parking.visit(|_, message| messages.push(message));
-        messages.iter().for_each(|&message| saving.pending.stage_offers(message));
-        let on_staged = || Saving::task(|it| it.unstaged.update(|count| count - 1));
-        saving.unstaged.set(saving.snapshot.stage(on_staged));
-        self.write_when_settled(saving, query, messages);
+        // The image is written from an idle task, so that the query has gone on to the other PEs first.
+        saving.snapshot.settle(Saving::task(move |saving| self.write(saving, query)));
     }
 
     fn merge(all: &mut Self::Answer, more: Self::Answer) {

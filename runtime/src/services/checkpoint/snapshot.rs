@@ -1,22 +1,26 @@
 //! What one paused PE adds to a checkpoint.
 
-use std::path::PathBuf;
+use std::cell::Cell;
+use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use charmeuse_memory::{PackContext, PackMode, Task};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::contents::SavedCollection;
+use super::Checkpointed;
+use super::contents::{ByteOrder, Contents, FinishedReductions, Manifest, SavedCollection};
 use super::error::{Error, Result};
 use super::failures::Failures;
-use super::names;
-use super::pe_image::{PeImage, PeImageWriter};
+use super::names::{self, Names};
+use super::obstacles::{Moment, Obstacles};
+use super::pe_image::{Appendix, PackedImage, PeImageWriter};
+use super::serials::Serials;
 use crate::chare::call::section_callbacks::SectionCallbacks;
 use crate::chare::entry::parking::Parking;
-use crate::chare::location::Locations;
 use crate::chare::migration::pack::ChareCodec;
-use crate::chare::migration::vtable::{MigratableVTable, not_migratable};
+use crate::chare::migration::vtable::MigratableVTable;
 use crate::chare::object::collection::{Collection, Descriptor};
 use crate::chare::object::cx::AnyChare;
 use crate::chare::object::directory::Directory;
@@ -25,15 +29,16 @@ use crate::chare::program::registry::Registry;
 use crate::chare::readonly::Readonlies;
 use crate::chare::reduction::collection::{CollectionReductions, Reductions};
 use crate::chare::reduction::section::Sections;
+use crate::chare::reduction::unfinished::UnfinishedReductions;
+use crate::chare::waiting::callback::Callback;
+use crate::chare::waiting::quiescence::QuiescenceWaiters;
 use crate::chare::waiting::timers::Timers;
 use crate::encoding::PackError;
 use crate::encoding::document::Document;
 use crate::encoding::packer::Packer;
 use crate::encoding::type_hash::TypeHash;
-use crate::matching::Matcher;
-use crate::scheduler::{Scheduler, Site, part};
-use crate::services::channel::Channels;
-use crate::services::files::Outputs;
+use crate::matching::{MessageId, PendingMessages};
+use crate::scheduler::{PeLocal, Scheduler, part};
 
 /// Has `work` serialise something for a checkpoint. `name` is for its error.
 fn saving<T>(
@@ -45,28 +50,28 @@ fn saving<T>(
 }
 
 /// A value as a checkpoint holds it, unless that fails.
-pub(super) fn document(
-    name: &str,
-    value: &impl Serialize,
-    failures: &mut Failures,
-) -> Option<Document> {
+fn document(name: &str, value: &impl Serialize, failures: &mut Failures) -> Option<Document> {
     failures.note(name, saving(|| name.into(), || Document::of(value)))
 }
+
+type ListedChare<'a> = (Rc<dyn AnyChare>, usize, &'static str, Option<&'a MigratableVTable>);
 
 part! {
     /// The part of a PE that writes what the PE holds into a checkpoint.
     pub(crate) struct Snapshot {
         uses(
-            scheduler: Scheduler, readonlies: Readonlies, matcher: Matcher, directory: Directory,
-            locations: Locations, parking: Parking, timers: Timers, reductions: Reductions,
-            sections: Sections, codec: ChareCodec, outputs: Outputs, channels: Channels,
-            section_callbacks: SectionCallbacks,
+            scheduler: Scheduler, readonlies: Readonlies, directory: Directory, parking: Parking,
+            pending: PendingMessages, timers: Timers, reductions: Reductions, sections: Sections,
+            unfinished: UnfinishedReductions, section_callbacks: SectionCallbacks,
+            quiescence: QuiescenceWaiters, codec: ChareCodec, obstacles: Obstacles,
         ) given(pub(super) registry: Arc<Registry>);
+        /// How many attachments of this PE's chares have yet to be staged.
+        unstaged: Cell<usize>,
     }
 }
 
 impl Snapshot {
-    pub(super) fn readonlies(&self, failures: &mut Failures) -> Vec<Option<Document>> {
+    fn readonlies(&self, failures: &mut Failures) -> Vec<Option<Document>> {
         let documents = self.registry.readonlies.iter().map(|codec| {
             let name = names::readonly(&self.registry, codec);
             let saved = saving(|| name.clone(), || self.readonlies.store.describe(codec));
@@ -83,7 +88,7 @@ impl Snapshot {
 
     /// The job's collections. An array that has no elements is saved whatever its type, as its proxies may
     /// still be used.
-    pub(super) fn collections(&self) -> Vec<SavedCollection> {
+    fn collections(&self) -> Vec<SavedCollection> {
         let (types, mut all) = (self.chare_types(), Vec::new());
         let mut add = |collection: &Collection, reductions: &CollectionReductions| {
             let &Descriptor { chare, layout, map, began_full, family, .. } =
@@ -117,67 +122,54 @@ impl Snapshot {
         all.into_iter().map(|(_, saved)| saved).collect()
     }
 
-    /// Reports what waits on this PE outside any chare, which a checkpoint cannot hold.
-    fn check_unowned(&self, failures: &mut Failures) {
-        let mut found = Vec::new();
-        let mut note = |site: Option<Site>, what| {
-            let place = site.map(|site| format!(": {site}")).unwrap_or_default();
-            let subject = format!("{what} {}", site.map_or("", |it| it.method.chare));
-            found.push((format!("{what} cannot be saved{place}"), subject));
-        };
-        self.matcher.visit_posts(|post| {
-            note(Some(post.site), "a post on a tag of the PE, the process or a nodegroup")
+    /// Brings into this process the data of all messages that wait here, and then runs `then` as an idle task. The job
+    /// must be paused.
+    pub(super) fn settle(&self, then: Task) {
+        let mut messages = Vec::new();
+        self.parking.visit(|_, message| messages.push(message));
+        messages.iter().for_each(|&message| self.pending.stage_offers(message));
+        let on_staged = || Self::task(|it| it.unstaged.update(|count| count - 1));
+        self.directory.visit(|chare| {
+            let tasks = self.codec.stage(chare.record(), on_staged);
+            self.unstaged.update(|count| count + tasks);
         });
-        self.locations.visit_held(|_, site, _| {
-            note(Some(site), "a message for an element that does not exist")
-        });
-        self.sections
-            .visit(|_, _, site, _| note(Some(site), "a reduction of a section that is under way"));
-        for site in self.channels.abandoned_sends() {
-            note(Some(site), "a send on a channel whose other end is not open");
-        }
-        for collection in self.directory.collections() {
-            let state = self.reductions.state(&collection);
-            if state.manager.is_under_way() {
-                note(state.latest, "a reduction that is under way");
+        self.when_settled(messages, then);
+    }
+
+    fn when_settled(&self, mut messages: Vec<MessageId>, then: Task) {
+        self.scheduler.when_idle(Self::task(move |this| {
+            while messages.pop_if(|it| this.pending.has_settled(*it)).is_some() {}
+            match messages.is_empty() && this.unstaged.get() == 0 && this.unfinished.has_copied() {
+                true => then.run(),
+                false => this.when_settled(messages, then),
             }
-        }
-        found.sort_unstable();
-        found.into_iter().for_each(|(report, subject)| failures.add(&subject, report));
+        }));
     }
 
-    /// Brings into this process the messages that wait in ranks and channels. Returns how many system tasks of
-    /// `on_staged` will be queued by the time that is done.
-    pub(super) fn stage(&self, on_staged: impl Fn() -> Task) -> usize {
-        let mut tasks = 0;
-        self.directory.visit(|chare| tasks += self.codec.stage(chare.record(), &on_staged));
-        tasks
-    }
-
-    /// Writes this PE's chares and timers to its process's file. No message may have a transfer under way. After
-    /// a failure the other types of chare are still serialised, though not written, so that all failures are found.
-    pub(super) fn write(&self, path: PathBuf) -> Result<PeImage, Failures> {
-        let (types, mut failures, mut ids) = (self.chare_types(), Failures::default(), Vec::new());
+    /// This PE's chares in the order of their ids, each with the place and the name of its type, and its table.
+    fn chares(&self) -> Vec<ListedChare<'_>> {
+        let (types, mut ids) = (self.chare_types(), Vec::new());
         self.directory.visit(|chare| ids.push(chare.record().id));
         ids.sort_unstable_by_key(|id| (id.collection, id.index));
         let chares = ids.iter().filter_map(|&id| self.directory.get(id)).map(|chare| {
             let (place, vtable) = types[&chare.type_hash()];
             (chare, place, self.registry.chares[place].type_name, vtable)
         });
+        chares.collect()
+    }
+
+    /// Packs this PE's chares and timers, into its process's file if there is a `path`. No message may have a transfer under way.
+    /// After a failure the other types of chare are still serialised, though not kept, so that all failures are found.
+    pub(super) fn pack(
+        &self,
+        moment: Moment,
+        path: Option<&Path>,
+    ) -> Result<PackedImage, Failures> {
         // The cheap checks come first, so that nothing is written in vain.
-        for (chare, _, subject, vtable) in chares.clone() {
-            if let Some(cause) = self.obstacle(vtable, &*chare).filter(|_| !failures.has(subject)) {
-                let error = Error::Unsaveable(chare.record().site().chare(), cause.into());
-                failures.add(subject, error.to_string());
-            }
-        }
-        self.check_unowned(&mut failures);
-        if let Some(path) = self.outputs.any_open() {
-            failures.add(
-                "a file",
-                format!("{} is being written; wait for the callback of `close`", path.display()),
-            );
-        }
+        let mut failures = self.obstacles.all(moment);
+        let subtotals = Some(self.unfinished.take_copies()).filter(|it| !it.is_empty());
+        let subtotals =
+            subtotals.and_then(|it| document("a reduction that is under way", &it, &mut failures));
         let timers = document("a timer", &self.timers.unowned(), &mut failures);
         let dropouts = document("a section", &self.sections.destroyed_members(), &mut failures);
 
@@ -185,7 +177,7 @@ impl Snapshot {
         let is_first = self.scheduler.me() == self.scheduler.world.first_local_pe();
         let is_written = |vtable: &&MigratableVTable| is_first || vtable.kind != Kind::NodeGroup;
         let mut writer = PeImageWriter::new(path);
-        for (chare, place, subject, vtable) in chares {
+        for (chare, place, subject, vtable) in self.chares() {
             let Some(vtable) = vtable.filter(|it| is_written(it) && !failures.has(subject)) else {
                 continue;
             };
@@ -195,6 +187,7 @@ impl Snapshot {
             let (record, messages) = (chare.record(), self.parking.of(chare.record().id));
             let pack = |packer: &mut Packer<'_>| {
                 (vtable.save_index)(record.id.index, packer)?;
+                packer.put_fixed(&record.next_reduction.get())?;
                 self.codec.pack(vtable, &*chare, &messages, packer)
             };
             let save = |packer: &mut Packer<'_>| saving(|| record.site().chare(), || pack(packer));
@@ -203,26 +196,39 @@ impl Snapshot {
         let Some((timers, dropouts)) = timers.zip(dropouts).filter(|_| failures.is_empty()) else {
             return Err(failures);
         };
-        failures
-            .note(
-                "the files",
-                writer.finish(timers, dropouts, &self.section_callbacks.lists.borrow()),
-            )
-            .ok_or(failures)
+        let sections = self.section_callbacks.saved();
+        Ok(writer.finish(timers, dropouts, Appendix { sections, subtotals }))
     }
 
-    /// What ties a chare to this job, as far as shows without packing it.
-    fn obstacle(
+    /// The manifest of the job as it is now, on the main PE. It has yet to be given its generation and its images.
+    pub(super) fn manifest(
         &self,
-        vtable: Option<&MigratableVTable>,
-        chare: &dyn AnyChare,
-    ) -> Option<&'static str> {
-        let Some(vtable) = vtable else { return Some(not_migratable(chare.type_name())) };
-        let record = chare.record();
-        let messages = self.parking.of(record.id);
-        if vtable.kind == Kind::NodeGroup && !messages.is_empty() {
-            return Some("it is a nodegroup, and a message of its waits for a post");
-        }
-        self.codec.pin_reason(record, &messages)
+        callback: Callback<Checkpointed>,
+        serials: Serials,
+        mut failures: Failures,
+    ) -> Result<Manifest, Failures> {
+        let readonlies = self.readonlies(&mut failures);
+        let name = "its own callback, or one that waits for quiescence,";
+        let callbacks =
+            document(name, &(callback, &*self.quiescence.callbacks.borrow()), &mut failures);
+        let Some(callbacks) = callbacks.filter(|_| failures.is_empty()) else {
+            return Err(failures);
+        };
+        let contents = Contents {
+            generation: 0,
+            processes: self.scheduler.world.process_count(),
+            pe_images: Vec::new(),
+            names: Names::of(&self.registry),
+            serials,
+            collections: self.collections(),
+        };
+        let finished_reductions = FinishedReductions::default();
+        Ok(Manifest {
+            byte_order: ByteOrder::NATIVE,
+            contents,
+            callbacks,
+            readonlies,
+            finished_reductions,
+        })
     }
 }

@@ -66,6 +66,7 @@ impl From<Manifest> for contents::Manifest {
             contents,
             callbacks,
             readonlies: readonlies.collect(),
+            finished_reductions: Default::default(),
         }
     }
 }

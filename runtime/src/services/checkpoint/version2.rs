@@ -42,6 +42,12 @@ impl From<Manifest> for contents::Manifest {
         let Manifest { byte_order, generation, processes, names, serials, collections, .. } = old;
         let pe_images = old.pe_files.into_iter().map(PeImage::from).collect();
         let contents = Contents { generation, processes, pe_images, names, serials, collections };
-        Self { byte_order, contents, callbacks: old.callbacks, readonlies: old.readonlies }
+        Self {
+            byte_order,
+            contents,
+            callbacks: old.callbacks,
+            readonlies: old.readonlies,
+            finished_reductions: Default::default(),
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::rc::{Rc, Weak};
 use std::task::{Context, Poll};
 
 use super::deferred::{on_behalf_of, running_site};
-use crate::chare::waiting::oneshot::{Demand, Oneshot, OneshotSlot};
+use crate::chare::waiting::oneshot::{AnySlot, Oneshot, OneshotSlot};
 
 /// The value of an operation that may not have completed. It stays on its PE.
 ///
@@ -37,10 +37,10 @@ impl<T: 'static> Eventual<T> {
         (Self(oneshot), slot)
     }
 
-    /// As [`Oneshot::demand`].
+    /// As [`Oneshot::weak_slot`].
     #[inline]
-    pub(crate) fn demand(&self) -> Option<Weak<dyn Demand>> {
-        self.0.demand()
+    pub(crate) fn weak_slot(&self) -> Option<Weak<dyn AnySlot>> {
+        self.0.weak_slot()
     }
 
     /// Whether the value is there. That changes only when the running entry returns or awaits.

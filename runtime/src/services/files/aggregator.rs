@@ -23,9 +23,10 @@ use crate::message::{Messenger, Payload};
 use crate::scheduler::{PeLocal, Scheduler, part};
 
 /// An aggregator that holds more bytes of a file than this writes them, though their stripes have gaps, unless its disk
-/// has whole stripes to write.
+/// is busy.
 const MOST_HELD: u64 = 256 << 20;
-/// A shorter write waits in the page cache, since its neighbours will fill the same blocks.
+/// The length from which a write is sent on to the disk at once. A shorter one waits in the page cache, since its neighbours
+/// will fill the same blocks.
 const SHORTEST_WRITTEN_BACK: u64 = 512 << 10;
 
 /// Names a file that is being written, by the PE that has created it and a count of that PE's files.

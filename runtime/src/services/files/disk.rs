@@ -33,7 +33,7 @@ fn serve(operations: mpsc::Receiver<Operation>) {
 
 impl Disk {
     /// Has the thread run `operation`, and then this PE give its result to `then`. A simulation has no such thread.
-    pub(super) fn run<T: Send + 'static>(
+    pub(crate) fn run<T: Send + 'static>(
         &self,
         operation: impl FnOnce() -> T + Send + 'static,
         then: impl FnOnce(T) + Send + 'static,

@@ -28,8 +28,9 @@ const PIECES: usize = 64;
 
 /// How far a loop has come.
 struct Progress<S, T> {
-    /// The items that nobody has taken, unless the loop has failed, and the number of their first piece.
+    /// The items that nobody has taken, unless the loop has failed.
     rest: Option<S>,
+    /// The number of the first piece among those.
     next: usize,
     /// The results of each batch of pieces that is done, after the number of its first piece.
     results: Vec<(usize, Vec<T>)>,

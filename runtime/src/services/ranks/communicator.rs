@@ -153,7 +153,7 @@ impl Communicator {
             let copied = two_sided::longest_copied(&ranks.messenger, address.0);
             two_sided::send(buffer, Eager(AsFuture), copied, |it| ranks.send(address, it))
         });
-        sent.demand().into_iter().for_each(|it| self.me.note_send(it));
+        sent.weak_slot().into_iter().for_each(|it| self.me.note_send(it));
         Ok(sent)
     }
 

@@ -16,7 +16,7 @@ use super::receive::PostedReceive;
 use crate::chare::address::ids::CollectionId;
 use crate::chare::object::record::ChareRecord;
 use crate::chare::object::traits::Kind;
-use crate::chare::waiting::oneshot::Demand;
+use crate::chare::waiting::oneshot::AnySlot;
 use crate::encoding::PackError;
 use crate::encoding::packer::{Packer, Unpacker};
 use crate::matching::{Context, Inbox, InboxMessage, Pattern, Queues, SequenceNumber, Transfers};
@@ -36,7 +36,7 @@ const IN_COLLECTIVE: &str = "a collective waits for another rank";
 pub(super) struct Rank {
     pub(super) me: WorldRank,
     pub(super) collection: CollectionId,
-    /// The chare has moved on, so this is only what a communicator that it has left behind still has.
+    /// The chare has moved. A communicator that has stayed behind can no longer be used.
     pub(super) has_moved: Cell<bool>,
     /// How many of its communicators have been serialised since it was staged.
     pub(super) packed_handles: Cell<usize>,
@@ -58,10 +58,10 @@ pub(super) struct Rank {
 pub(super) struct RankState {
     /// For each rank that this one has sent to, its home and the sequence number of the next message.
     pub(super) outgoing: FxHashMap<WorldRank, (PeId, SequenceNumber)>,
-    /// The same numbers for the ranks that it has not sent to since it moved or restarted, whose homes are yet to be found.
-    pub(super) inherited: FxHashMap<WorldRank, SequenceNumber>,
+    /// The sequence number of the next message to each rank that this one has not sent to since it moved or restarted.
+    pub(super) earlier_numbers: FxHashMap<WorldRank, SequenceNumber>,
     /// The completions of its long sends, some of which may have come.
-    pub(super) sends: Vec<Weak<dyn Demand>>,
+    pub(super) sends: Vec<Weak<dyn AnySlot>>,
     /// While its chare is unpacked, each split's count of collectives, which all clones of its communicator share.
     pub(super) unpacked_splits: FxHashMap<Context, Rc<Cell<u32>>>,
     /// Each receive is there with the entry that has made it.
@@ -91,7 +91,7 @@ impl Rank {
     }
 
     /// Keeps the completion of a long send.
-    pub(super) fn note_send(&self, completion: Weak<dyn Demand>) {
+    pub(super) fn note_send(&self, completion: Weak<dyn AnySlot>) {
         let sends = &mut self.state.borrow_mut().sends;
         if sends.len() == sends.capacity() {
             sends.retain(|it| it.strong_count() > 0);
@@ -172,9 +172,9 @@ impl Rank {
         if chare.member_of().descriptor().kind != Kind::Array {
             Some("it is a rank of a group, whose size a restart could change")
         } else if inbox.receives().next().is_some() {
-            Some("it is a rank, and a receive of its waits for a message")
-        } else if sends.iter().filter_map(Weak::upgrade).any(Demand::is_unmet) {
-            Some("it is a rank, and something waits for a send of its to complete")
+            Some("it is a rank, and has a receive that waits for a message")
+        } else if sends.iter().filter_map(Weak::upgrade).any(AnySlot::is_awaited) {
+            Some("it is a rank, and has a send whose completion is awaited")
         } else {
             None
         }
@@ -194,8 +194,8 @@ impl Rank {
         if self.packed_handles.get() < Rc::strong_count(&self) - 2 {
             return Err("it has a communicator that is not serialised with it".into());
         }
-        let RankState { outgoing, inherited, inbox, .. } = &*self.state.borrow();
-        let numbers = outgoing.iter().map(|(to, (_, next))| (to, next)).chain(inherited);
+        let RankState { outgoing, earlier_numbers, inbox, .. } = &*self.state.borrow();
+        let numbers = outgoing.iter().map(|(to, (_, next))| (to, next)).chain(earlier_numbers);
         packer.put_fixed(&(self.collectives.get(), self.splits.get(), Vec::from_iter(numbers)))?;
         inbox.pack(packer, |packer, payload| match packer.is_described() {
             // The release hook of a long message is left out. If its sender waited for that, it would be pinned.
@@ -209,7 +209,8 @@ impl Rank {
         self.collectives.set(collectives);
         self.splits.set(splits);
         let mut state = self.state.borrow_mut();
-        (state.inherited, state.inbox) = (numbers.into_iter().collect(), Inbox::unpack(unpacker)?);
+        (state.earlier_numbers, state.inbox) =
+            (numbers.into_iter().collect(), Inbox::unpack(unpacker)?);
         state.unpacked_splits = FxHashMap::default();
         Ok(())
     }

@@ -29,7 +29,7 @@ impl Serialize for Communicator {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Self { ref me, context, rank, size, ref members, ref collectives } = *self;
         let owner = me.me.element_id(me.collection);
-        if !ChareRecord::with_packed(|chare| chare.is_some_and(|it| it.id == owner)) {
+        if !ChareRecord::with_in_serde(|chare| chare.is_some_and(|it| it.id == owner)) {
             return Err(ser::Error::custom(ONLY_IN_STATE));
         }
         me.packed_handles.update(|count| count + 1);
@@ -43,7 +43,7 @@ impl<'de> Deserialize<'de> for Communicator {
         let PackedCommunicator { context, rank, size, split } =
             Deserialize::deserialize(deserializer)?;
         let me =
-            ChareRecord::with_packed(|chare| chare.map(|it| Ranks::with(|ranks| ranks.of(it))));
+            ChareRecord::with_in_serde(|chare| chare.map(|it| Ranks::with(|ranks| ranks.of(it))));
         let me = me.ok_or_else(|| de::Error::custom(ONLY_IN_STATE))?;
         let Some((runs, count)) = split else {
             let collectives = me.collectives.clone();

@@ -100,13 +100,13 @@ impl Ranks {
         envelope: Envelope,
         type_code: u32,
     ) -> (PeId, RankHeader) {
-        let (RankState { outgoing, inherited, .. }, collection) =
+        let (RankState { outgoing, earlier_numbers, .. }, collection) =
             (&mut *rank.state.borrow_mut(), rank.collection);
         let (home, next) = outgoing.entry(to).or_insert_with(|| {
             rank.check_present();
             let home = self.directory.home(to.element_id(collection));
             let refuse = |cause| panic!("rank {} cannot be reached: {cause}", to.0);
-            (home.unwrap_or_else(refuse), inherited.remove(&to).unwrap_or_default())
+            (home.unwrap_or_else(refuse), earlier_numbers.remove(&to).unwrap_or_default())
         });
         let (from, number) = (rank.me, next.take());
         let host = self.locations.cached(to.element_id(collection)).unwrap_or(*home);

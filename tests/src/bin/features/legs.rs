@@ -1,6 +1,6 @@
 //! Ranks with channels, whose run has several legs. What each sends in one leg is received in the next, so messages are
 //! in flight at every point between two. There they wait for the balancer (`legs LEGS`), or are saved after the
-//! second leg (`legs LEGS FOLDER`).
+//! second leg (`legs LEGS FOLDER`). After a restart, `legs again FOLDER` saves them again before they go on.
 //!
 //! A checkpoint in `tests/checkpoints` is this program's, so what it saves must not change.
 
@@ -16,12 +16,16 @@ const LENGTHS: [usize; 3] = [1, 1100, 0];
 
 #[derive(Serialize, Deserialize)]
 pub struct Main {
-    /// Each resumes a section of the ranks.
-    resume: [Callback<()>; 2],
+    /// Each resumes a section of the ranks. The last rank has made them.
+    resume: Vec<Callback<()>>,
     folder: Option<String>,
 }
 
-impl Migratable for Main {}
+impl Migratable for Main {
+    fn restarted(&mut self, _cx: &Cx<Self>, restart: &Restart) {
+        self.folder = restart.args.get(2).cloned();
+    }
+}
 
 #[chare(main, pub, uses(Runner))]
 impl Main {
@@ -35,8 +39,13 @@ impl Main {
             folder.is_some(),
         );
         runners.run();
-        let resume = [runners.section([0, 1, 4]), runners.section([2, 3, 5])];
-        Self { resume: resume.map(|section| section.callbacks().run()), folder }
+        runners.at(RANKS - 1).make_callbacks();
+        Self { resume: Vec::new(), folder }
+    }
+
+    #[entry]
+    fn keep(&mut self, _cx: &Cx<Self>, resume: Vec<Callback<()>>) {
+        self.resume = resume;
     }
 
     #[entry]
@@ -45,9 +54,12 @@ impl Main {
     }
 
     #[entry]
-    fn saved(&self, _cx: &Cx<Self>, outcome: Checkpointed) {
+    fn saved(&mut self, cx: &Cx<Self>, outcome: Checkpointed) {
         assert!(matches!(outcome, Checkpointed::Written | Checkpointed::Restarted));
-        self.resume.iter().for_each(|it| it.send(()));
+        match self.folder {
+            Some(_) => self.save(cx),
+            None => self.resume.iter().for_each(|it| it.send(())),
+        }
     }
 
     #[entry]
@@ -94,6 +106,12 @@ impl Runner {
         let [left, right] =
             [RANKS - 1, 1].map(|by| cx.channel(cx.collection().at((cx.index() + by) % RANKS), 0));
         Self { main, leg: 0, legs, saves, halves: None, left, right, moves: 0 }
+    }
+
+    #[entry]
+    fn make_callbacks(&self, cx: &Cx<Self>) {
+        let sections = [[0, 1, 4], [2, 3, 5]].map(|it| cx.collection().section(it));
+        self.main.keep(Vec::from(sections.map(|section| section.callbacks().run())));
     }
 
     #[entry]

@@ -27,6 +27,7 @@ mod ordering;
 mod quiescence;
 mod remains;
 mod roots;
+mod running;
 mod scheduling;
 mod sdag;
 mod sections;
@@ -93,6 +94,7 @@ fn main() -> ExitCode {
             "balancing" => balancing::run,
             "bases" => charmeuse::run::<bases::Main>,
             "belongings" => charmeuse::run::<belongings::Main>,
+            "running" => charmeuse::run::<running::Main>,
             "legs" => charmeuse::run::<legs::Main>,
             "changes-after" => charmeuse::run::<changes::after::Main>,
             "changes-before" => charmeuse::run::<changes::before::Main>,

@@ -330,10 +330,11 @@ async fn refusals(cx: &AsyncCx<Main>) {
         assert_eq!(
             movers.at(index).go_with_channel().await,
             format!(
-                "Mover[{index}] cannot move: it has a channel open that has yet to be connected"
+                "Mover[{index}] cannot move: it has opened a channel that has yet to be connected"
             )
         );
     }
+    cx.quiescence().await;
     assert_eq!(movers.at(0).go(count as i64 - 1).await, "ok");
     assert_eq!(movers.at(0).place().await, count - 1);
 

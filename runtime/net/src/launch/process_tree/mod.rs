@@ -25,7 +25,7 @@ use super::bootstrap::GroupClaim;
 use super::control_socket::{ControlSocket, ReadError};
 use super::directory::{Directory, ListingId, Topic};
 use super::ending::Ending;
-use super::launcher::{Launcher, let_launcher_read_errors};
+use super::launcher::{Launcher, await_stderr_drained};
 use super::shape::Shape;
 use super::spawn::Children;
 use crate::error::{Error, LaunchError, ProtocolError, Result};
@@ -181,7 +181,7 @@ impl ProcessTree {
     /// Has the launcher, if there is one, end all processes.
     pub fn abort(&mut self) {
         if let Some(mut launcher) = self.launcher.take() {
-            let_launcher_read_errors();
+            await_stderr_drained();
             launcher.abort();
         }
     }

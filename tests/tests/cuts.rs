@@ -1,0 +1,164 @@
+//! Checkpoints of a job that is running.
+
+use std::path::Path;
+
+use charmeuse_tests::{
+    EVERYWHERE, Layout, MIXED, ONE_PE, Run, THREADS, command, everywhere, launched, run,
+    run_watched, simulated,
+};
+use rustix::process::{Signal, kill_process, kill_process_group};
+use tempfile::tempdir;
+
+const FEATURES: &str = env!("CARGO_BIN_EXE_features");
+/// `features running 40 FOLDER 4 +p4 +n2 +sim 2`, which has held calls and unfinished reductions of both kinds.
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-4/running");
+const ENDLESS: u64 = u64::MAX;
+
+fn features(args: String, layout: Layout) -> Run {
+    run(command(FEATURES, &args, layout))
+}
+
+fn restart(folder: &Path, layout: Layout) -> String {
+    features(format!("running +restart {}", folder.display()), layout).succeeded()
+}
+
+#[test]
+fn nothing_is_lost_or_repeated_on_any_layout() {
+    let layouts = Vec::from_iter(EVERYWHERE.into_iter().chain(simulated(60)));
+    for (step, (&before, &after)) in layouts.iter().zip(layouts.iter().cycle().skip(3)).enumerate()
+    {
+        let folder = tempdir().unwrap();
+        let saving = format!("running 40 {} {}", folder.path().display(), step % 12);
+        assert_eq!(features(saving, before).succeeded(), "Written\npassed\n");
+        assert_eq!(
+            restart(folder.path(), after),
+            "Restarted\npassed\n",
+            "{before:?}, then {after:?}"
+        );
+    }
+}
+
+#[test]
+fn the_sample_opens() {
+    for layout in [ONE_PE, MIXED, Layout("+p7", None), Layout("+p3 +sim 1", None)] {
+        assert_eq!(restart(Path::new(SAMPLE), layout), "Restarted\npassed\n");
+    }
+}
+
+#[test]
+fn a_job_that_has_gone_on_is_saved_again() {
+    for seed in 0..8 {
+        let folder = tempdir().unwrap();
+        let flags = format!("+checkpoint {} +every 1ms +sim {seed}", folder.path().display());
+        for (round, layout) in ["+p4", "+p3", "+p6 +n2", "+p2"].into_iter().enumerate() {
+            let run = features(format!("running 40 {flags}"), Layout(layout, None));
+            let has_gone_on = run.stderr.starts_with("charmeuse: going on from the checkpoint in ");
+            assert_eq!(
+                (run.status, &*run.stdout, has_gone_on),
+                (Some(0), "passed\n", round > 0),
+                "{run:#?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_pinned_chare_puts_the_cut_off() {
+    for layout in everywhere() {
+        let folder = tempdir().unwrap();
+        let run = features(format!("running 30 {} 5 pinned", folder.path().display()), layout);
+        assert_eq!(
+            (run.status, &*run.stdout),
+            (Some(0), "unpinned\nWritten\npassed\n"),
+            "{run:#?}"
+        );
+        assert_eq!(restart(folder.path(), THREADS), "Restarted\npassed\n");
+    }
+}
+
+#[test]
+fn a_chare_that_can_never_be_saved_is_named_at_the_first_attempt() {
+    let cause = "Rock cannot be saved: its type does not implement `Migratable`";
+    for layout in [THREADS, MIXED, Layout("+p3 +sim 1", None)] {
+        let folder = tempdir().unwrap();
+        let run = features(format!("running 30 {} 5 rock", folder.path().display()), layout);
+        assert_eq!(run.stdout, format!("Failed({cause:?})\npassed\n"), "{run:#?}");
+        assert!(
+            run.stderr.contains(cause) && folder.path().read_dir().unwrap().count() == 0,
+            "{run:#?}"
+        );
+    }
+}
+
+#[test]
+fn a_folder_that_cannot_be_written_fails_the_cut_and_not_the_job() {
+    let run = features("running 30 /dev/null/folder 5".into(), MIXED);
+    assert!(
+        run.stdout.starts_with("Failed(\"/dev/null/folder: ") && run.stdout.ends_with("passed\n"),
+        "{run:#?}"
+    );
+}
+
+#[test]
+fn a_signal_saves_the_job_and_the_same_command_goes_on() {
+    let [to_first, to_all]: [fn(_, _) -> rustix::io::Result<()>; 2] =
+        [kill_process, kill_process_group];
+    for (layout, kill, signal) in [
+        (THREADS, to_first, Signal::TERM),
+        (MIXED, to_first, Signal::USR2),
+        (MIXED, to_all, Signal::TERM),
+    ] {
+        let folder = tempdir().unwrap();
+        let flags = format!("+checkpoint {} +signal USR2", folder.path().display());
+        for cue in ["it runs", "going on"] {
+            let mut unsent = Some(signal);
+            let endless = command(FEATURES, &format!("running {ENDLESS} {flags}"), layout);
+            let run = run_watched(endless, |first, output, errors| {
+                if let Some(signal) =
+                    unsent.take_if(|_| output.contains(cue) || errors.contains(cue))
+                {
+                    kill(first, signal).unwrap();
+                }
+            });
+            assert!(run.status == Some(75) && run.stderr.ends_with(", and stops\n"), "{run:#?}");
+        }
+        let run = features(format!("running 10 {flags}"), Layout("+p3", None));
+        assert_eq!((run.status, &*run.stdout), (Some(0), "passed\n"), "{run:#?}");
+    }
+}
+
+#[test]
+fn a_launchers_signal_saves_the_job() {
+    for launcher in ["hydra", "mpirun"] {
+        let (folder, mut unsent) = (tempdir().unwrap(), Some(Signal::USR1));
+        let flags = format!("+checkpoint {} +signal USR1", folder.path().display());
+        let job =
+            launched(FEATURES, &format!("{launcher} -n 3 {{}} running {ENDLESS} {flags} +p3"));
+        let run = run_watched(job, |launcher, output, _| {
+            unsent
+                .take_if(|_| output.contains("it runs"))
+                .inspect(|&it| kill_process(launcher, it).unwrap());
+        });
+        assert_eq!(run.status, Some(75), "{run:#?}");
+        assert_eq!(features(format!("running 10 {flags}"), THREADS).stdout, "passed\n");
+    }
+}
+
+/// These programs cannot be saved, but each attempt holds their elements' calls for a while.
+#[test]
+fn holding_calls_changes_no_result() {
+    for scenario in [
+        "moving at_random",
+        "moving growing_families",
+        "balancing budding +balancer rotate ++quiet",
+    ] {
+        for layout in simulated(8).chain([THREADS, MIXED]) {
+            let folder = tempdir().unwrap();
+            let run = features(
+                format!("{scenario} +checkpoint {} +every 100us", folder.path().display()),
+                layout,
+            );
+            assert_eq!((run.status, &*run.stdout), (Some(0), "passed\n"), "{run:#?}");
+        }
+    }
+}
