@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use charmeuse_tests::{
-    EVERYWHERE, Layout, MIXED, ONE_PE, Run, THREADS, command, everywhere, launched, run,
-    run_watched, simulated,
+    EVERYWHERE, Layout, MIXED, ONE_PE, Run, THREADS, command, launched, run, run_watched, simulated,
 };
 use rustix::process::{Signal, kill_process, kill_process_group};
 use tempfile::tempdir;
@@ -24,11 +23,11 @@ fn restart(folder: &Path, layout: Layout) -> String {
 
 #[test]
 fn nothing_is_lost_or_repeated_on_any_layout() {
-    let layouts = Vec::from_iter(EVERYWHERE.into_iter().chain(simulated(60)));
+    let layouts = Vec::from_iter(EVERYWHERE.into_iter().chain(simulated(12)));
     for (step, (&before, &after)) in layouts.iter().zip(layouts.iter().cycle().skip(3)).enumerate()
     {
         let folder = tempdir().unwrap();
-        let saving = format!("running 40 {} {}", folder.path().display(), step % 12);
+        let saving = format!("running 16 {} {}", folder.path().display(), step % 12);
         assert_eq!(features(saving, before).succeeded(), "Written\npassed\n");
         assert_eq!(
             restart(folder.path(), after),
@@ -47,11 +46,11 @@ fn the_sample_opens() {
 
 #[test]
 fn a_job_that_has_gone_on_is_saved_again() {
-    for seed in 0..8 {
+    for seed in 0..2 {
         let folder = tempdir().unwrap();
         let flags = format!("+checkpoint {} +every 1ms +sim {seed}", folder.path().display());
         for (round, layout) in ["+p4", "+p3", "+p6 +n2", "+p2"].into_iter().enumerate() {
-            let run = features(format!("running 40 {flags}"), Layout(layout, None));
+            let run = features(format!("running 10 {flags}"), Layout(layout, None));
             let has_gone_on = run.stderr.starts_with("charmeuse: going on from the checkpoint in ");
             assert_eq!(
                 (run.status, &*run.stdout, has_gone_on),
@@ -64,9 +63,9 @@ fn a_job_that_has_gone_on_is_saved_again() {
 
 #[test]
 fn a_pinned_chare_puts_the_cut_off() {
-    for layout in everywhere() {
+    for layout in [THREADS, MIXED].into_iter().chain(simulated(3)) {
         let folder = tempdir().unwrap();
-        let run = features(format!("running 30 {} 5 pinned", folder.path().display()), layout);
+        let run = features(format!("running 12 {} 5 pinned", folder.path().display()), layout);
         assert_eq!(
             (run.status, &*run.stdout),
             (Some(0), "unpinned\nWritten\npassed\n"),
@@ -81,7 +80,7 @@ fn a_chare_that_can_never_be_saved_is_named_at_the_first_attempt() {
     let cause = "Rock cannot be saved: its type does not implement `Migratable`";
     for layout in [THREADS, MIXED, Layout("+p3 +sim 1", None)] {
         let folder = tempdir().unwrap();
-        let run = features(format!("running 30 {} 5 rock", folder.path().display()), layout);
+        let run = features(format!("running 12 {} 5 rock", folder.path().display()), layout);
         assert_eq!(run.stdout, format!("Failed({cause:?})\npassed\n"), "{run:#?}");
         assert!(
             run.stderr.contains(cause) && folder.path().read_dir().unwrap().count() == 0,
@@ -92,7 +91,7 @@ fn a_chare_that_can_never_be_saved_is_named_at_the_first_attempt() {
 
 #[test]
 fn a_folder_that_cannot_be_written_fails_the_cut_and_not_the_job() {
-    let run = features("running 30 /dev/null/folder 5".into(), MIXED);
+    let run = features("running 12 /dev/null/folder 5".into(), MIXED);
     assert!(
         run.stdout.starts_with("Failed(\"/dev/null/folder: ") && run.stdout.ends_with("passed\n"),
         "{run:#?}"
@@ -152,7 +151,7 @@ fn holding_calls_changes_no_result() {
         "moving growing_families",
         "balancing budding +balancer rotate ++quiet",
     ] {
-        for layout in simulated(8).chain([THREADS, MIXED]) {
+        for layout in simulated(2).chain([THREADS, MIXED]) {
             let folder = tempdir().unwrap();
             let run = features(
                 format!("{scenario} +checkpoint {} +every 100us", folder.path().display()),

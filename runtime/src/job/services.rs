@@ -17,7 +17,7 @@ use crate::services::balance::{self, Balancing, LoadDatabase};
 use crate::services::cache::{CacheTables, Caches};
 use crate::services::channel::{self, Channels, Connections, TaggedRoute};
 use crate::services::checkpoint::{
-    self, Batches, CheckpointSettings, Cuts, Obstacles, Restarting, Restorer, Saving,
+    self, Batches, CheckpointSettings, CutSteps, Cuts, Obstacles, Restarting, Restorer, Saving,
     SerialCounters, Snapshot,
 };
 use crate::services::completion::{Completions, SourceWatches};
@@ -122,6 +122,7 @@ impl Services {
         pe.make(Obstacles::new);
         pe.make(Snapshot::new);
         pe.make(Saving::new);
+        pe.make(CutSteps::new);
         pe.make(Cuts::new);
         pe.make(Restorer::new);
         pe.make(Batches::new);

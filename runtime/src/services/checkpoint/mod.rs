@@ -8,6 +8,7 @@
 mod batch;
 mod contents;
 mod cut;
+mod cut_steps;
 mod error;
 mod failures;
 mod folder;
@@ -32,6 +33,7 @@ mod version2;
 
 pub(crate) use batch::Batches;
 pub(crate) use cut::Cuts;
+pub(crate) use cut_steps::CutSteps;
 pub(crate) use obstacles::Obstacles;
 pub use outcome::Checkpointed;
 pub(crate) use restart::Restarting;

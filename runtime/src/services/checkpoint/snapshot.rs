@@ -64,7 +64,7 @@ part! {
             pending: PendingMessages, timers: Timers, reductions: Reductions, sections: Sections,
             unfinished: UnfinishedReductions, section_callbacks: SectionCallbacks,
             quiescence: QuiescenceWaiters, codec: ChareCodec, obstacles: Obstacles,
-        ) given(pub(super) registry: Arc<Registry>);
+        ) given(registry: Arc<Registry>);
         /// How many attachments of this PE's chares have yet to be staged.
         unstaged: Cell<usize>,
     }
