@@ -138,7 +138,9 @@ fn a_launchers_signal_saves_the_job() {
                 .take_if(|_| output.contains("it runs"))
                 .inspect(|&it| kill_process(launcher, it).unwrap());
         });
-        assert_eq!(run.status, Some(75), "{run:#?}");
+        // Hydra has a status of its own once it has passed a signal on.
+        assert!(run.stderr.ends_with(", and stops\n") || launcher == "mpirun", "{run:#?}");
+        assert!(run.status == Some(75) || launcher == "hydra", "{run:#?}");
         assert_eq!(features(format!("running 10 {flags}"), THREADS).stdout, "passed\n");
     }
 }
@@ -160,4 +162,42 @@ fn holding_calls_changes_no_result() {
             assert_eq!((run.status, &*run.stdout), (Some(0), "passed\n"), "{run:#?}");
         }
     }
+}
+
+/// Runs a scenario of `leaving` that takes cuts, and then restarts from the first. Both must print the same results.
+fn leaving(scenario: &str, before: &str, after: &str) {
+    for layout in [ONE_PE, MIXED, Layout("+p3 +sim 1", None)] {
+        let folder = tempdir().unwrap();
+        let path = folder.path().display();
+        assert_eq!(features(format!("leaving {scenario} {path}"), layout).succeeded(), before);
+        assert_eq!(features(format!("leaving +restart {path}/first"), THREADS).succeeded(), after);
+    }
+}
+
+#[test]
+fn a_saved_reduction_finishes_though_no_member_contributes_again() {
+    leaving("last", "sum 3\nsum 100\n", "sum 3\nsum 100\n");
+}
+
+#[test]
+fn a_request_that_waits_behind_another_is_saved() {
+    leaving("twice", "both\n", "both\n");
+}
+
+#[test]
+fn a_job_that_keeps_destroying_arrays_is_saved() {
+    leaving("churn", "saved\n", "saved\n");
+}
+
+#[test]
+fn a_cut_keeps_priorities() {
+    leaving("urgent", "low after 300\n", "low after 300\n");
+}
+
+#[test]
+fn a_job_that_waits_for_its_cut_is_not_stalled() {
+    let folder = tempdir().unwrap();
+    let run =
+        features(format!("leaving sleep {}", folder.path().display()), Layout("+p2 +sim 1", None));
+    assert_eq!(run.succeeded(), "saved\n");
 }

@@ -199,5 +199,5 @@ pub(super) fn make(pe: &mut Assembly) {
     pe.make(Dormancy::new);
     pe.make(Startup::new);
     Dormancy::follow(&pe.part());
-    HeldCalls::follow(&pe.part());
+    HeldCalls::subscribe_to(&pe.part());
 }

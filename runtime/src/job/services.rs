@@ -167,6 +167,11 @@ impl Services {
         if self.disk.is_idle() { task.run() } else { self.disk.became_idle.subscribe(task) }
     }
 
+    /// On the main PE of a job that seems stalled: has a service that waits for its next attempt make that now, and tells whether one has.
+    pub(super) fn retry_at_stall(&self) -> bool {
+        self.cuts.retry_at_stall()
+    }
+
     /// What waits in the services, for a stall report.
     pub(super) fn waits(&self) -> impl Iterator<Item = ServiceWait> {
         [self.channels.waits(), self.ranks.waits(), self.outputs.waits()].into_iter().flatten()

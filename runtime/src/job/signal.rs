@@ -21,7 +21,7 @@ const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A stopping signal within this time of the first is the same request, passed on by a launcher. A later one has its usual
 /// effect, so that a job which cannot be saved can still be ended.
-const ECHOES: Duration = Duration::from_secs(5);
+const REPEAT_WINDOW: Duration = Duration::from_secs(5);
 
 /// The signals that a job catches.
 pub(super) struct Signals {
@@ -53,7 +53,7 @@ impl SignalListener {
             for signal in caught.forever() {
                 if !stopping.contains(&signal) {
                     ask_for_report(&process, &shared);
-                } else if first_stop.get_or_insert_with(Instant::now).elapsed() < ECHOES {
+                } else if first_stop.get_or_insert_with(Instant::now).elapsed() < REPEAT_WINDOW {
                     _ = process.mailbox(process.first_pe()).submit(Cuts::task(Cuts::stop));
                 } else {
                     _ = signal_hook::low_level::emulate_default_handler(signal);

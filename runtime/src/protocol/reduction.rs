@@ -209,6 +209,7 @@ impl<P: Merge> ReductionManager<P> {
 
     /// On the root, adds to a reduction what was contributed before a restart. No reduction may have been allowed yet.
     pub(crate) fn restore(&mut self, number: u64, value: P) {
+        self.note_begun(number + 1);
         let (contributors, newcomers) = Default::default();
         self.unfinished.entry(number).or_default().merge(Subtotal {
             value,

@@ -151,7 +151,7 @@ impl<I: Copy + Ord, K: Copy + Eq + Hash, P: Merge> SectionReductions<I, K, P> {
         }
     }
 
-    /// Adds what so many `members` had contributed before a restart. Another has yet to, which brings the place in the tree.
+    /// Adds what so many `members` had contributed before a restart. This PE's place in the tree comes with the next member's message.
     pub(crate) fn restore(&mut self, reduction: (I, u64), witness: K, members: usize, value: P) {
         let pending = self.begin(reduction, witness);
         pending.restored += members;

@@ -64,7 +64,7 @@ impl MemberCalls {
         } else if options.sent.is_none() && !self.holds.is_on() {
             self.deliver_each(members, count, due.message);
         } else {
-            // In a trace, each member has an arrow. A held call must be known as a broadcast's.
+            // In a trace, each member has an arrow. A call that is held keeps its options, which say that it is a broadcast.
             let options = Options { is_broadcast: true, ..options };
             let members = members.inspect(|_| self.messenger.options.set(options));
             self.messenger.with_options(options, || self.deliver_each(members, count, due.message));

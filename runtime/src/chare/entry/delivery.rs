@@ -104,7 +104,7 @@ impl Delivery {
         cx.release(chare);
     }
 
-    /// Deals with a message that is to be held, or whose chare is in use. Only a nodegroup's branch gets the latter later, and a branch never
+    /// Deals with a message that is to be held, or whose chare is in use. If that is a nodegroup's branch, the message is tried again. A branch never
     /// moves, nor is it destroyed meanwhile.
     #[cold]
     fn put_off(&self, chare: &ChareRecord, message: AnyMessage, is_held: bool) {

@@ -1,10 +1,11 @@
 //! [`Holds`]: keeps calls in the chares that they have come to, so that a running job comes to rest and can be saved.
 //!
 //! A held call belongs to its chare. It moves and is saved with that, and [runs](crate::chare::call::held) in the order
-//! of arrival once the hold is over. Letting a call run is always right, so a PE may end its hold at any time.
+//! of arrival once the hold is over. No call has to be held for a cut to be consistent, so any may be run early.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeBounds;
 
 use charmeuse_memory::{Labelled, SourceSeed};
 use rustc_hash::FxHashSet;
@@ -18,7 +19,7 @@ use crate::encoding::PackError;
 use crate::encoding::packer::{Packer, Unpacker};
 use crate::encoding::type_hash::TypeHash;
 use crate::message::{Options, Payload, Wire};
-use crate::scheduler::{PeLocal, Scheduler, Subscription, part};
+use crate::scheduler::{PeLocal, Priority, Scheduler, Subscription, part};
 
 /// A PE ends its hold when it has been given this many calls, since a chare that is not held may never stop sending.
 const MOST_HELD: usize = 1 << 22;
@@ -49,8 +50,8 @@ part! {
         pub(crate) count: Cell<usize>,
         queues: RefCell<BTreeMap<ChareId, VecDeque<HeldCall>>>,
         /// The calls that have to find their chares again: some data of theirs is in another process, or the chare is gone.
-        pub(crate) strays: RefCell<Vec<(ChareId, HeldCall)>>,
-        /// Wakes whatever sends the strays on, and runs the held calls if the hold has ended by itself.
+        pub(crate) to_reroute: RefCell<Vec<(ChareId, HeldCall)>>,
+        /// Wakes whatever routes those calls again, and runs the held calls if the hold has ended by itself.
         pub(crate) changed: Subscription,
     }
 }
@@ -86,9 +87,9 @@ impl Holds {
     /// Holds a call, with the options that are in force.
     pub(super) fn keep(&self, chare: &ChareRecord, mut message: AnyMessage) {
         let options = self.wire.options.get();
-        // Only a call to one chare can have an offer, and those have no order that this could disturb.
+        // Its data is fetched first, which lets later calls overtake it. Only broadcasts keep an order, and theirs is always here.
         if message.payloads().any(|(payload, _)| payload.is_offered()) {
-            return self.add_strays(chare.id, [HeldCall { options, message }]);
+            return self.reroute(chare.id, [HeldCall { options, message }]);
         }
         message.payloads().for_each(|(payload, declared)| payload.detach(declared.element));
         self.push(chare, HeldCall { options, message });
@@ -108,14 +109,27 @@ impl Holds {
         self.queues.borrow_mut().entry(chare.id).or_default().push_back(call);
     }
 
-    fn add_strays(&self, chare: ChareId, calls: impl IntoIterator<Item = HeldCall>) {
-        self.strays.borrow_mut().extend(calls.into_iter().map(|call| (chare, call)));
+    fn reroute(&self, chare: ChareId, calls: impl IntoIterator<Item = HeldCall>) {
+        self.to_reroute.borrow_mut().extend(calls.into_iter().map(|call| (chare, call)));
         self.changed.notify(&self.scheduler);
     }
 
-    /// The chares that have held calls.
-    pub(crate) fn chares(&self) -> Vec<ChareId> {
-        self.queues.borrow().keys().copied().collect()
+    /// Whether any of a chare's held calls has a priority.
+    pub(crate) fn has_priorities(&self, chare: ChareId) -> bool {
+        let queues = self.queues.borrow();
+        queues.get(&chare).into_iter().flatten().any(|it| it.options.priority != Priority::NORMAL)
+    }
+
+    /// Those of some chares that have held calls.
+    pub(crate) fn chares(&self, among: impl RangeBounds<ChareId>) -> Vec<ChareId> {
+        self.queues.borrow().range(among).map(|(&id, _)| id).collect()
+    }
+
+    /// Holds no call during `work`.
+    pub(crate) fn suspend(&self, work: impl FnOnce()) {
+        let was_on = self.is_on.replace(false);
+        work();
+        self.is_on.set(was_on);
     }
 
     pub(crate) fn has_calls_for(&self, chare: ChareId) -> bool {
@@ -136,7 +150,7 @@ impl Holds {
     fn on_leave(&self, chare: &ChareRecord, gone: Gone) {
         let calls = self.queues.borrow_mut().remove(&chare.id);
         if let (Some(calls), Gone::Destroyed) = (calls, gone) {
-            self.add_strays(chare.id, calls.into_iter().filter(|it| !it.options.is_broadcast));
+            self.reroute(chare.id, calls.into_iter().filter(|it| !it.options.is_broadcast));
         }
     }
 }

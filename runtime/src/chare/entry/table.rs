@@ -13,6 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::any_message::{AnyEntry, AnyMessage, Signature};
+use super::any_value::AnyValue;
 use super::method::{Constructor, Entry};
 use crate::chare::address::target::{EntryId, One, Target};
 use crate::chare::object::directory::Directory;
@@ -33,6 +34,13 @@ const INSTANTIATE: &str = "instantiate it in a `.ci` file";
 
 /// Sends a callback's value to its entry.
 pub(crate) type Invoker<T> = fn(Target, Options, T);
+
+/// The two ways to call an entry as a callback.
+pub(crate) struct Invokers {
+    /// An [`Invoker`] of the type that the entry takes.
+    pub(crate) typed: Box<dyn Any + Send + Sync>,
+    pub(crate) downcasting: Invoker<AnyValue>,
+}
 
 /// Names a base's entry for a derived chare, which cannot name its marker: a public marker could
 /// have no private type among its parameters.
@@ -88,8 +96,8 @@ fn refuse(what: impl Display) -> ! {
 /// The entries of a program, numbered alike in all its processes.
 #[derive(Default)]
 pub(crate) struct EntryTable {
-    /// Each entry, with an [`Invoker`] if it can be a callback.
-    list: Vec<(&'static AnyEntry, Option<Box<dyn Any + Send + Sync>>)>,
+    /// Each entry, with its invokers if it can be a callback.
+    list: Vec<(&'static AnyEntry, Option<Invokers>)>,
     ids: FxHashMap<TypeId, EntryId>,
     /// By a base's entry and a derived chare, the entry that runs.
     inherited: FxHashMap<(BaseEntry, TypeHash), &'static AnyEntry>,
@@ -109,9 +117,9 @@ impl EntryTable {
         });
     }
 
-    pub(crate) fn add_invoker(&mut self, entry: &AnyEntry, invoker: Box<dyn Any + Send + Sync>) {
+    pub(crate) fn add_invoker(&mut self, entry: &AnyEntry, invokers: Invokers) {
         let EntryId(id) = self.id_of(entry);
-        self.list[id as usize].1 = Some(invoker);
+        self.list[id as usize].1 = Some(invokers);
     }
 
     pub(crate) fn add_inherited(&mut self, base: BaseEntry, derived: &'static AnyEntry) {
@@ -151,7 +159,12 @@ impl EntryTable {
     }
 
     pub(crate) fn invoker<T: 'static>(&self, EntryId(id): EntryId) -> Option<Invoker<T>> {
-        self.list.get(id as usize)?.1.as_ref()?.downcast_ref().copied()
+        self.list.get(id as usize)?.1.as_ref()?.typed.downcast_ref().copied()
+    }
+
+    /// What calls a callback's entry with an [`AnyValue`] that holds what the entry takes.
+    pub(crate) fn downcasting_invoker(&self, EntryId(id): EntryId) -> Invoker<AnyValue> {
+        self.list[id as usize].1.as_ref().expect("the entry can still be a callback").downcasting
     }
 }
 

@@ -13,7 +13,6 @@ use crate::chare::address::target::{All, JobId, One};
 use crate::chare::call::held::HeldCalls;
 use crate::chare::call::multicast::Section;
 use crate::chare::call::proxy::Proxy;
-use crate::chare::entry::holds::Holds;
 use crate::chare::location::Locations;
 use crate::chare::object::cx::world;
 use crate::chare::object::directory::Directory;
@@ -107,7 +106,7 @@ part! {
     pub(crate) struct DestroyRequests {
         uses(
             scheduler: Scheduler, messenger: Messenger, directory: Directory, creations: Creations, outbox: Outbox,
-            locations: Locations, destructions: Destructions, holds: Holds, held: HeldCalls,
+            locations: Locations, destructions: Destructions, held: HeldCalls,
         );
         /// The names of the elements for which a request waits at this PE, their home, as it may have overtaken their insertion.
         awaiting_insertion: RefCell<BTreeMap<ChareId, String>>,
@@ -144,10 +143,7 @@ impl ActiveMessage for DestroyRequest {
                 it.send(it.scheduler.me(), request)
             })
         };
-        // The calls that have come before the request run before it.
-        if it.holds.has_calls_for(chare) {
-            it.held.release_all();
-        }
+        it.held.run_before_destruction(chare..=chare);
         if let Some(found) = it.directory.find(chare) {
             return it.destructions.destroy(found.record());
         }

@@ -83,7 +83,7 @@ enum Cause {
     /// `insert` or `insert_on`, on a PE that had received so many of the array's broadcasts.
     Proxy { inserter: PeId, received: u64 },
     /// A `[createhome]` or `[createhere]` entry.
-    AnySlot,
+    Demand,
     /// The creation of a bound array.
     Creation { home: PeId },
 }
@@ -226,7 +226,7 @@ fn insert_on_demand<K: Constructor<Params = ()>>(element: ChareId, on: Option<Pe
         let contributor = this.reductions.enrol_at_home(&array, this.reductions.new_checksum());
         this.insert_from_home(
             element,
-            (on, Cause::AnySlot),
+            (on, Cause::Demand),
             contributor,
             Box::new(Message::<K>::of_params(())),
         );
@@ -436,7 +436,7 @@ impl Insertions {
             Cause::Proxy { inserter, received } => {
                 self.broadcasts.missed_by_newcomer(array, inserter, received, broadcasts)
             }
-            Cause::AnySlot | Cause::Creation { .. } => Vec::new(),
+            Cause::Demand | Cause::Creation { .. } => Vec::new(),
         };
         self.count_transit(&*new.1, Transit::Ended);
         let record =
@@ -450,7 +450,7 @@ impl Insertions {
                 self.messenger.send(inserter, InsertionDone(element.index))
             }
             Cause::Creation { home } => self.messenger.send(home, ConstructedAway(array.id)),
-            Cause::AnySlot => {}
+            Cause::Demand => {}
         }
         self.reductions.advance(array);
     }

@@ -299,8 +299,7 @@ impl Teardowns {
     }
 
     fn clear(&self, collection: &Collection) {
-        // The calls that have come before the destruction run before it.
-        self.held.release_all();
+        self.held.run_before_destruction(collection.id.members());
         for member in
             self.directory.members(collection.id).take_while(|_| !self.scheduler.has_ended())
         {

@@ -159,7 +159,7 @@ impl Arrivals {
             }
             self.reductions.advance(record.member_of());
         }
-        elements.iter().for_each(|element| self.held.release(element.record().id));
+        self.held.release(&Vec::from_iter(elements.iter().map(|element| element.record().id)));
     }
 }
 

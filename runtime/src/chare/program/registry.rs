@@ -17,8 +17,9 @@ use crate::chare::call::broadcast::Broadcasts;
 use crate::chare::call::section_callbacks::SectionCallbacks;
 use crate::chare::call::send::Calls;
 use crate::chare::entry::any_message::{AnyEntry, AnyMessage};
+use crate::chare::entry::any_value::AnyValue;
 use crate::chare::entry::method::{CallbackEntry, Constructor, Entry, Message};
-use crate::chare::entry::table::{BaseEntry, EntryTable, Invoker};
+use crate::chare::entry::table::{BaseEntry, EntryTable, Invoker, Invokers};
 use crate::chare::lifecycle::collections::Collections;
 use crate::chare::lifecycle::insertion::Insertions;
 use crate::chare::lifecycle::singletons::Singletons;
@@ -237,7 +238,12 @@ impl Registry {
     pub fn callback_entry<E: CallbackEntry>(&mut self) {
         self.entry::<E>();
         let invoker: Invoker<E::Value> = invoke_callback::<E>;
-        unshared(&mut self.entries).add_invoker(AnyEntry::of::<E>(), Box::new(invoker));
+        let downcasting: Invoker<AnyValue> = |target, options, value| match value.downcast() {
+            Ok(value) => invoke_callback::<E>(target, options, value),
+            Err(error) => panic!("a saved result does not fit {}: {error}", E::INFO),
+        };
+        unshared(&mut self.entries)
+            .add_invoker(AnyEntry::of::<E>(), Invokers { typed: Box::new(invoker), downcasting });
     }
 
     /// Makes `E` the entry that its chare's default [`Migratable::resume_from_sync`] sends.

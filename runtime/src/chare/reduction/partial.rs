@@ -43,22 +43,24 @@ pub(super) struct Contribution<T, R: Reducer<T>> {
 
 /// A [`Contribution`] that has left its process.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct EncodedContribution {
+struct EncodedContribution {
     /// The type of the contribution, and so of its value and reducer.
     types: TypeHash,
     names: TypeNames,
     callback: AnyCallback,
     /// A PE that can decode it.
-    pub(crate) encoder: PeId,
+    encoder: PeId,
     value: ByteBuf,
 }
 
-/// A [`Contribution`] as a checkpoint holds it. After a restart it is read by the next one to its reduction, which has the types.
+/// All that has been contributed to one reduction, as a checkpoint holds it. After a restart it is read by the next one to its reduction, which has the types.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SavedContribution {
     reducer: String,
     callback: AnyCallback,
     value: AnyValue,
+    /// What the callback gets if all other members are destroyed without contributing, or why it cannot get anything.
+    result: Result<AnyValue, String>,
 }
 
 /// A [`Contribution`] of any types.
@@ -199,7 +201,10 @@ impl<T: 'static, R: Reducer<T>> AnyContribution for Padded<T, R> {
         }
     }
 
-    fn absorb_saved(&mut self, SavedContribution { reducer, callback, value }: SavedContribution) {
+    fn absorb_saved(
+        &mut self,
+        SavedContribution { reducer, callback, value, .. }: SavedContribution,
+    ) {
         let (site, own) = (self.site, short_name(type_name::<R>()));
         match value.downcast() {
             Ok(_) if reducer != own => fail(
@@ -216,7 +221,12 @@ impl<T: 'static, R: Reducer<T>> AnyContribution for Padded<T, R> {
 
     fn save(&self) -> SavedContribution {
         let (reducer, value) = (short_name(type_name::<R>()), AnyValue::new(self.value.clone()));
-        SavedContribution { reducer, callback: self.callback.untyped, value }
+        let result = self
+            .reducer
+            .finish(self.value.clone())
+            .map(AnyValue::new)
+            .map_err(|Conflict(cause)| cause);
+        SavedContribution { reducer, callback: self.callback.untyped, value, result }
     }
 
     fn finish(self: Box<Self>) {
@@ -246,7 +256,7 @@ pub(crate) struct PartialResult {
     #[serde(skip)]
     combined: Option<Box<dyn AnyContribution>>,
     encoded: Vec<EncodedContribution>,
-    restored: Vec<SavedContribution>,
+    restored: Option<Box<SavedContribution>>,
     /// In a section's reduction, how many members have contributed.
     pub(super) members: usize,
 }
@@ -263,15 +273,9 @@ impl PartialResult {
         combined.into_iter().chain(others).next()?.recipient()
     }
 
-    /// The result that a checkpoint's contributions make up.
-    pub(super) fn restored(restored: Vec<SavedContribution>, members: usize) -> Self {
-        Self { restored, members, ..Self::default() }
-    }
-
-    /// Copies the contributions for a checkpoint: those that this PE can describe, and those that only their encoders can.
-    pub(super) fn save(&self) -> (Vec<SavedContribution>, Vec<EncodedContribution>) {
-        let combined = self.combined.iter().map(|it| it.save());
-        (combined.chain(self.restored.iter().cloned()).collect(), self.encoded.clone())
+    /// The partial result that a checkpoint had.
+    pub(super) fn restored(saved: SavedContribution, members: usize) -> Self {
+        Self { restored: Some(Box::new(saved)), members, ..Self::default() }
     }
 
     /// Adds a contribution from `site`. It is made last, as it needs dropping and slows what holds it.
@@ -292,13 +296,36 @@ impl PartialResult {
 impl Merge for PartialResult {
     fn merge(&mut self, other: Self) {
         self.encoded.extend(other.encoded);
-        self.restored.extend(other.restored);
+        self.restored = self.restored.take().or(other.restored);
         self.members += other.members;
         match (&mut self.combined, other.combined) {
             (Some(combined), Some(more)) => combined.absorb(more),
             (none @ None, more) => *none = more,
             (Some(_), None) => {}
         }
+    }
+}
+
+/// A copy of a [`PartialResult`], on its way into a checkpoint.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct PartialCopy {
+    encoded: Vec<EncodedContribution>,
+    restored: Option<Box<SavedContribution>>,
+    pub(super) members: usize,
+}
+
+impl PartialCopy {
+    /// A PE that knows the reduction's types, if that takes one.
+    pub(super) fn decoder(&self) -> Option<PeId> {
+        self.encoded.last().map(|it| it.encoder)
+    }
+}
+
+impl Merge for PartialCopy {
+    fn merge(&mut self, other: Self) {
+        self.encoded.extend(other.encoded);
+        self.restored = self.restored.take().or(other.restored);
+        self.members += other.members;
     }
 }
 
@@ -327,14 +354,31 @@ impl PartialResults {
         }
         if let Some(combined) = combined {
             encoded.drain(..).for_each(|other| combined.absorb_encoded(&other));
-            restored.drain(..).for_each(|other| combined.absorb_saved(other));
+            restored.take().into_iter().for_each(|saved| combined.absorb_saved(*saved));
         }
     }
 
-    /// Describes a contribution that this PE has encoded. `None` if the job has failed, as that cannot be read.
-    pub(crate) fn save(&self, encoded: &EncodedContribution) -> Option<SavedContribution> {
-        let decode = self.decoders.borrow()[&encoded.types].clone();
-        Some(decode(encoded)?.save())
+    /// A copy of a partial result that can go to any PE, unless it has no contribution.
+    pub(super) fn copy(&self, partial: &PartialResult) -> Option<PartialCopy> {
+        let combined = partial.combined.iter().map(|it| it.encode(self));
+        let encoded = Vec::from_iter(partial.encoded.iter().cloned().chain(combined));
+        let (restored, members) = (partial.restored.clone(), partial.members);
+        (!encoded.is_empty() || restored.is_some()).then_some(PartialCopy {
+            encoded,
+            restored,
+            members,
+        })
+    }
+
+    /// Combines all of one reduction for a checkpoint, on the copy's [decoder](PartialCopy::decoder). `None` if that has
+    /// failed the job.
+    pub(super) fn save(
+        &self,
+        PartialCopy { encoded, restored, members }: PartialCopy,
+    ) -> Option<SavedContribution> {
+        let mut all = PartialResult { combined: None, encoded, restored, members };
+        self.decode(&mut all);
+        all.combined.map(|it| it.save()).or(all.restored.map(|it| *it))
     }
 
     /// Makes `partial` ready to be sent to `to`.
@@ -366,8 +410,11 @@ impl PartialResults {
                 self.scheduler.fail("a reduction came whose type no contribution here has had");
             }
             (None, Some(encoder)) => self.messenger.send(encoder, WholeResult(whole)),
-            (None, None) if whole.restored.is_empty() => {}
-            (None, None) => self.scheduler.fail("a reduction that was under way in the checkpoint cannot finish: all members that it lacked have been destroyed, and only a contribution tells the runtime its type"),
+            (None, None) => match whole.restored.map(|it| (it.callback, it.result)) {
+                Some((callback, Ok(result))) => callback.send_any(result),
+                Some((_, Err(cause))) => self.scheduler.fail(format!("in a reduction, {cause}")),
+                None => {}
+            },
         }
     }
 }

@@ -1,44 +1,72 @@
 //! [`UnfinishedReductions`]: copies the reductions that are under way for a checkpoint, and puts them back.
 //!
-//! A restart has other trees, so all that was contributed goes to where each reduction finishes. A collection's members
-//! then [skip](Reductions::skip) the reductions that they had contributed to. A section's are known by their count.
+//! A restart has other trees, so the subtotals of each reduction are gathered and combined into one, which then goes to where
+//! that reduction finishes. A collection's members [skip](Reductions::skip) the reductions that they had contributed to. A section's
+//! reduction goes by the count of the members that had.
 //!
 //! ```text
-//! any PE --Describe--> the PE that has encoded a contribution --Described--> that PE
+//! main PE --Combine--> a PE that knows the reduction's types --Combined--> main PE
 //! ```
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
 use super::collection::Reductions;
-use super::partial::{EncodedContribution, PartialResult, PartialResults, SavedContribution};
+use super::partial::{PartialCopy, PartialResult, PartialResults, SavedContribution};
 use super::section::{MulticastKey, Sections};
 use crate::chare::address::ids::{ChareId, CollectionId};
 use crate::chare::object::directory::Directory;
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
+use crate::protocol::Merge;
 use crate::scheduler::{Scheduler, part};
+use crate::world::MAIN_PE;
 
 /// Names a reduction in a checkpoint.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum ReductionName {
     Collection { id: CollectionId, number: u64 },
-    Section { multicast: MulticastKey, number: u64, witness: ChareId, members: usize },
+    Section { multicast: MulticastKey, number: u64 },
 }
 
-/// What one PE had of one reduction. A checkpoint stores this.
+/// A copy of what one PE has of one reduction.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct SubtotalCopy {
+    reduction: ReductionName,
+    /// A member that has contributed, if this is a section's.
+    witness: Option<ChareId>,
+    value: PartialCopy,
+}
+
+/// All that had been contributed to one reduction. A checkpoint stores this.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SavedSubtotal {
     reduction: ReductionName,
-    contributions: Vec<SavedContribution>,
+    /// For a section, a member that had contributed, and how many had.
+    witness: Option<ChareId>,
+    members: usize,
+    value: SavedContribution,
 }
 
 impl SavedSubtotal {
     pub(crate) fn collection(&self) -> CollectionId {
-        match self.reduction {
-            ReductionName::Collection { id, .. }
-            | ReductionName::Section { multicast: (id, _), .. } => id,
+        self.reduction.collection()
+    }
+}
+
+impl SubtotalCopy {
+    pub(crate) fn collection(&self) -> CollectionId {
+        self.reduction.collection()
+    }
+}
+
+impl ReductionName {
+    fn collection(self) -> CollectionId {
+        match self {
+            Self::Collection { id, .. } | Self::Section { multicast: (id, _), .. } => id,
         }
     }
 }
@@ -50,54 +78,60 @@ part! {
             scheduler: Scheduler, messenger: Messenger, directory: Directory, results: PartialResults,
             reductions: Reductions, sections: Sections,
         );
-        copies: RefCell<Vec<SavedSubtotal>>,
-        /// How many contributions other PEs have yet to describe.
-        undescribed: Cell<usize>,
+        /// On the main PE, the subtotals that have been combined, and how many have yet to be.
+        saved: RefCell<Vec<SavedSubtotal>>,
+        outstanding: Cell<usize>,
     }
 }
 
 impl UnfinishedReductions {
     pub(crate) fn register(handlers: &mut Handlers) {
-        handlers.add::<Description>();
+        handlers.add::<CombineMessage>();
     }
 
-    /// Begins to copy all that waits here. No PE may contribute until the copies have been [taken](Self::take_copies).
-    pub(crate) fn begin_copying(&self) {
-        self.copies.take();
+    /// Copies all that waits on this PE.
+    pub(crate) fn copy(&self) -> Vec<SubtotalCopy> {
+        let mut all = Vec::new();
+        let mut add = |reduction, witness, partial: &PartialResult| {
+            all.extend(self.results.copy(partial).map(|value| SubtotalCopy {
+                reduction,
+                witness,
+                value,
+            }));
+        };
         for collection in self.directory.collections() {
             for (number, partial) in self.reductions.state(&collection).manager.partial_results() {
-                self.copy(ReductionName::Collection { id: collection.id, number }, partial);
+                add(ReductionName::Collection { id: collection.id, number }, None, partial);
             }
         }
         for ((multicast, number), witness, partial) in self.sections.reductions.borrow().pending() {
-            self.copy(
-                ReductionName::Section { multicast, number, witness, members: partial.members },
-                partial,
-            );
+            add(ReductionName::Section { multicast, number }, Some(witness), partial);
+        }
+        all
+    }
+
+    /// On the main PE, begins to combine the copies of all PEs into one subtotal for each reduction.
+    pub(crate) fn combine(&self, copies: Vec<SubtotalCopy>) {
+        let mut all = BTreeMap::new();
+        for copy in copies {
+            match all.entry(copy.reduction) {
+                Entry::Vacant(room) => _ = room.insert(copy),
+                Entry::Occupied(earlier) => earlier.into_mut().value.merge(copy.value),
+            }
+        }
+        self.outstanding.set(all.len());
+        for copy in all.into_values() {
+            self.messenger
+                .send(copy.value.decoder().unwrap_or(MAIN_PE), CombineMessage::Combine(copy));
         }
     }
 
-    fn copy(&self, reduction: ReductionName, partial: &PartialResult) {
-        let ((contributions, encoded), place) = (partial.save(), self.copies.borrow().len());
-        if contributions.is_empty() && encoded.is_empty() {
-            return;
-        }
-        self.copies.borrow_mut().push(SavedSubtotal { reduction, contributions });
-        self.undescribed.update(|count| count + encoded.len());
-        for encoded in encoded {
-            self.messenger.send(
-                encoded.encoder,
-                Description::Describe { from: self.scheduler.me(), place, encoded },
-            );
-        }
+    pub(crate) fn has_combined(&self) -> bool {
+        self.outstanding.get() == 0
     }
 
-    pub(crate) fn has_copied(&self) -> bool {
-        self.undescribed.get() == 0
-    }
-
-    pub(crate) fn take_copies(&self) -> Vec<SavedSubtotal> {
-        self.copies.take()
+    pub(crate) fn take_saved(&self) -> Vec<SavedSubtotal> {
+        self.saved.take()
     }
 
     /// How many reductions each collection has finished whose root is this PE.
@@ -120,21 +154,23 @@ impl UnfinishedReductions {
         }
     }
 
-    /// Puts a subtotal back on its [root](Self::root_of). Its collection had `finished` so many reductions, and begins
-    /// again from number 0.
+    /// Puts a subtotal back on its [root](Self::root_of). `finished` is how many reductions its collection had
+    /// finished. Their numbers now begin again at 0.
     pub(crate) fn restore(
         &self,
-        SavedSubtotal { reduction, contributions }: SavedSubtotal,
+        SavedSubtotal { reduction, witness, members, value }: SavedSubtotal,
         finished: u64,
     ) {
+        let value = PartialResult::restored(value, members);
         match reduction {
             ReductionName::Collection { id, number } => {
-                let (collection, value) =
-                    (self.directory.collection(id), PartialResult::restored(contributions, 0));
-                self.reductions.state(&collection).manager.restore(number - finished, value);
+                self.reductions
+                    .state(&self.directory.collection(id))
+                    .manager
+                    .restore(number - finished, value);
             }
-            ReductionName::Section { multicast, number, witness, members } => {
-                let value = PartialResult::restored(contributions, members);
+            ReductionName::Section { multicast, number } => {
+                let witness = witness.expect("a section's subtotal has one");
                 self.sections.reductions.borrow_mut().restore(
                     (multicast, number),
                     witness,
@@ -146,25 +182,27 @@ impl UnfinishedReductions {
     }
 }
 
-/// The messages of the module's diagram. Each has the place of its subtotal among the asker's copies.
+/// The messages of the module's diagram.
 #[derive(Serialize, Deserialize)]
-enum Description {
-    Describe { from: PeId, place: usize, encoded: EncodedContribution },
-    Described(usize, Option<SavedContribution>),
+enum CombineMessage {
+    Combine(SubtotalCopy),
+    Combined(Option<SavedSubtotal>),
 }
 
-impl ActiveMessage for Description {
+impl ActiveMessage for CombineMessage {
     type Handler = UnfinishedReductions;
     const IS_SYSTEM: bool = true;
 
     fn handle(self, it: &UnfinishedReductions) {
         match self {
-            Self::Describe { from, place, encoded } => {
-                it.messenger.send(from, Self::Described(place, it.results.save(&encoded)))
+            Self::Combine(SubtotalCopy { reduction, witness, value }) => {
+                let (members, value) = (value.members, it.results.save(value));
+                let saved = value.map(|value| SavedSubtotal { reduction, witness, members, value });
+                it.messenger.send(MAIN_PE, Self::Combined(saved));
             }
-            Self::Described(place, saved) => {
-                it.copies.borrow_mut()[place].contributions.extend(saved);
-                it.undescribed.update(|count| count - 1);
+            Self::Combined(saved) => {
+                it.saved.borrow_mut().extend(saved);
+                it.outstanding.update(|count| count - 1);
             }
         }
     }

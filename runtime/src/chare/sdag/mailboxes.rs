@@ -13,7 +13,7 @@ use super::trigger::Key;
 use crate::trim::Trim;
 
 /// The messages that a `when` with several triggers wants, all or none.
-type AnySlot = Box<[Key]>;
+type Demand = Box<[Key]>;
 
 /// Names a waiter until it is [cancelled](Mailboxes::cancel).
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +32,7 @@ pub(super) enum Put<M, W> {
     /// The message is all that this waiter wants.
     Wanted(W, M),
     /// The message was kept, and now this waiter can [take](Mailboxes::take) all of its demand.
-    Completes(W, AnySlot),
+    Completes(W, Demand),
 }
 
 /// One chare's messages `M` that wait for a `when`, and its waiters `W` that wait for a message.
@@ -41,10 +41,10 @@ pub(super) struct Mailboxes<M, W> {
     /// A waiter for one message, which came when there was no other such.
     lone: Option<(Key, W)>,
     singles: Lists<Key, W>,
-    compounds: Lists<AnySlot, W>,
+    compounds: Lists<Demand, W>,
     /// For each compound demand, one of its waiters, under a key that it lacks.
     watchers: Lists<Key, Link>,
-    watches: FxHashMap<AnySlot, Link>,
+    watches: FxHashMap<Demand, Link>,
 }
 
 impl<M, W> Default for Mailboxes<M, W> {
@@ -148,7 +148,7 @@ impl<M, W: Copy> Mailboxes<M, W> {
     }
 
     /// Brings a demand's watch up to date.
-    fn watch(&mut self, demand: AnySlot) {
+    fn watch(&mut self, demand: Demand) {
         if let Some(watch) = self.watches.remove(&demand) {
             self.watchers.remove(watch);
         }
@@ -186,7 +186,7 @@ impl<M, W: Copy> Mailboxes<M, W> {
     }
 
     /// The first demand that watches `key` and lacks nothing now.
-    fn look_again(&mut self, key: Key) -> Option<(W, AnySlot)> {
+    fn look_again(&mut self, key: Key) -> Option<(W, Demand)> {
         for _ in 0..self.watchers.len(&key) {
             let demand = self.compounds.key(self.watchers.first(&key)?.1).clone();
             if self.lacking(&demand).next().is_none() {

@@ -64,6 +64,17 @@ impl AnyCallback {
         if let Action::Invoke(target, entry) = self.action { Some((target, entry)) } else { None }
     }
 
+    /// Sends a value that is of the callback's type, for a caller that does not know that type.
+    pub(crate) fn send_any(self, value: AnyValue) {
+        match self.action {
+            Action::Invoke(target, entry) if invoker::<AnyValue>(entry).is_none() => {
+                let options = Options { refnum: self.refnum, ..Options::default() };
+                Entries::with(|it| it.downcasting_invoker(entry))(target, options, value);
+            }
+            _ => self.typed().send(value),
+        }
+    }
+
     /// The callback, for a caller that knows its type.
     pub(crate) fn typed<T>(self) -> Callback<T> {
         Callback { untyped: self, value: PhantomData }

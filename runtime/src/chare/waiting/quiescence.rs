@@ -13,6 +13,16 @@ use crate::message::{ActiveMessage, Handlers, Messenger, Options, encoded_by_ser
 use crate::scheduler::{PeLocal, Scheduler, Subscription, part};
 use crate::world::MAIN_PE;
 
+/// Whether calls are held for a cut. If so, a quiescence is no sign that the program is done, and its waiters are not told.
+#[derive(Default)]
+pub(crate) enum Hold {
+    #[default]
+    Off,
+    On,
+    /// This is called when the job has come to rest, and is told whether some message has no receiver then.
+    AwaitingRest(Box<dyn FnOnce(bool)>),
+}
+
 part! {
     /// The part of the main PE that has all who wait for the next quiescence.
     pub(crate) struct QuiescenceWaiters {
@@ -20,9 +30,8 @@ part! {
         pub(crate) callbacks: RefCell<Vec<Callback<()>>>,
         /// The runtime's own task, which has a quiescence to itself before the callbacks do.
         exclusive: RefCell<Option<Task>>,
-        /// Calls are held, so a quiescence is no sign that the program is done. Only this task, if any, waits for one.
-        provisional: RefCell<Option<Option<Task>>>,
-        /// One of the runtime's tasks has run, and no detection round starts until it calls [`resume`](Self::resume).
+        hold: RefCell<Hold>,
+/// One of the runtime's tasks has run, and no detection round starts until it calls [`resume`](Self::resume).
         is_suspended: Cell<bool>,
         /// Wakes the detector when a detection round is wanted.
         pub(crate) changed: Subscription,
@@ -41,20 +50,21 @@ impl QuiescenceWaiters {
         self.changed.notify(&self.scheduler);
     }
 
-    /// Keeps quiescence from all who wait for it, until [`end_provisional`](Self::end_provisional). If there is a `task`,
-    /// it runs as one that is [reserved](Self::reserve_next) does. This replaces any earlier one.
-    pub(crate) fn set_provisional(&self, task: Option<Task>) {
-        self.provisional.replace(Some(task));
+    pub(crate) fn set_hold(&self, hold: Hold) {
+        self.hold.replace(hold);
         self.resume();
     }
 
-    pub(crate) fn end_provisional(&self) {
-        self.provisional.take();
-        self.resume();
+    pub(crate) fn are_calls_held(&self) -> bool {
+        !matches!(*self.hold.borrow(), Hold::Off)
     }
 
-    pub(crate) fn is_provisional(&self) -> bool {
-        self.provisional.borrow().is_some()
+    /// Tells the cut of a quiescence while calls are held. No detection round then starts until the hold is set again.
+    pub(crate) fn on_rest(&self, has_undeliverable: bool) {
+        self.is_suspended.set(true);
+        if let Hold::AwaitingRest(then) = self.hold.replace(Hold::On) {
+            then(has_undeliverable);
+        }
     }
 
     pub(crate) fn resume(&self) {
@@ -69,15 +79,14 @@ impl QuiescenceWaiters {
     pub(crate) fn any(&self) -> bool {
         !self.callbacks.borrow().is_empty()
             || self.exclusive.borrow().is_some()
-            || self.is_provisional()
+            || self.are_calls_held()
     }
 
     /// Tells the waiters of a quiescence. `is_suspect` says that some message is unmatched.
     pub(crate) fn on_quiescence(&self, is_suspect: bool) {
-        let provisional = self.provisional.borrow_mut().as_mut().map(Option::take);
-        if let Some(reserved) = provisional.or_else(|| self.exclusive.take().map(Some)) {
+        if let Some(task) = self.exclusive.take() {
             self.is_suspended.set(true);
-            return reserved.into_iter().for_each(Task::run);
+            return task.run();
         }
         let options = Options { is_suspect, ..Options::default() };
         self.callbacks.take().iter().for_each(|callback| callback.send_with(options, ()));

@@ -141,12 +141,12 @@ impl Monitor {
             JobActivity::InTransit if is_awaited => {
                 scheduler.when_idle_after(now + TRANSIT_PAUSE, Self::task(Self::count))
             }
+            JobActivity::Quiescent if is_found && waiters.are_calls_held() => {
+                self.timer_holds.borrow_mut().on_quiescence(now);
+                waiters.on_rest(round.unmatched == Unmatched::Undeliverable);
+            }
             JobActivity::Quiescent if is_found && round.unmatched == Unmatched::Undeliverable => {
-                // A call that is held may yet insert the element that a message waits for.
-                match waiters.is_provisional() {
-                    true => self.count_after_pause(),
-                    false => self.request_report(ReportCause::Undeliverable),
-                }
+                self.request_report(ReportCause::Undeliverable);
             }
             JobActivity::Quiescent if is_awaited && is_found => {
                 let are_timers_held = self.timer_holds.borrow_mut().on_quiescence(now);
@@ -155,7 +155,10 @@ impl Monitor {
             }
             JobActivity::Quiescent if is_awaited => self.count_when_idle(),
             JobActivity::Quiescent if is_found && !round.can_wake => {
-                self.request_report(ReportCause::Stall)
+                match self.services.retry_at_stall() {
+                    true => self.count_after_pause(),
+                    false => self.request_report(ReportCause::Stall),
+                }
             }
             JobActivity::Lost => self
                 .request_report(ReportCause::Loss { sent: round.sent, received: round.received }),

@@ -192,6 +192,12 @@ impl Balancing {
         )
     }
 
+    /// On the main PE, whether a request for a step has yet to be answered.
+    pub(crate) fn has_requests(&self) -> bool {
+        let Coordinator { requests, served, .. } = &*self.coordinator.borrow();
+        !requests.is_empty() || !served.is_empty()
+    }
+
     /// Asks the main PE for a step, and for `done` when that is over.
     pub(super) fn request(&self, done: Callback<()>) {
         self.outbox.after_insertions(self, move |this| {

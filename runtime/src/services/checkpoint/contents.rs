@@ -35,6 +35,9 @@ pub(super) struct Manifest {
     /// This follows the rest, from version 4 of the format on.
     #[serde(skip)]
     pub(super) finished_reductions: FinishedReductions,
+    /// The program's requests for cuts that were waiting for their turn, if any were. This comes last.
+    #[serde(skip)]
+    pub(super) requests: Option<Document>,
 }
 
 /// How many reductions each collection had finished, in a cut of a running job. Its members may be ahead of that.

@@ -34,7 +34,7 @@ use crate::chare::object::external::ExternalWork;
 use crate::chare::object::traits::Kind;
 use crate::chare::ordering::tree_query::{Query, QueryId, TreeQueries};
 use crate::chare::program::registry::Registry;
-use crate::chare::reduction::unfinished::UnfinishedReductions;
+use crate::chare::reduction::unfinished::{SubtotalCopy, UnfinishedReductions};
 use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::services::files::Disk;
 
@@ -67,6 +67,7 @@ pub(super) struct Findings {
     pub(super) has_awaited_payloads: bool,
     pub(super) has_unmigratable: bool,
     pub(super) failures: Failures,
+    pub(super) subtotals: Vec<SubtotalCopy>,
     pub(super) serials: Serials,
     pub(super) finished_reductions: FinishedReductions,
     pub(super) images: Vec<(PeId, PeImage)>,
@@ -120,23 +121,31 @@ impl CutSteps {
                 self.holds.begin(types.map(|it| it.chare).collect());
             }
             Step::Survey => return self.answer(query, self.survey(self.obstacles.pins())),
-            Step::Pause => unreachable!("pausing is no work"),
+            Step::Pause => unreachable!("`ask` takes this step itself"),
             Step::Settle => {
-                self.unfinished.begin_copying();
                 return self.snapshot.settle(Self::task(move |this| {
                     let (has_awaited_payloads, failures) =
                         (this.parking.has_awaited_payloads(), this.obstacles.all(Moment::Cut));
-                    this.answer(query, Findings { has_awaited_payloads, ..this.survey(failures) });
+                    this.answer(
+                        query,
+                        Findings {
+                            has_awaited_payloads,
+                            subtotals: this.unfinished.copy(),
+                            ..this.survey(failures)
+                        },
+                    );
                 }));
             }
             Step::Detach => self.parking.detach_payloads(),
             Step::Pack => {
-                return self.scheduler.when_idle(Self::task(move |this| this.pack(query)));
+                return self
+                    .snapshot
+                    .when_settled(Vec::new(), Self::task(move |this| this.pack(query)));
             }
             Step::Resume => {
                 // The answer goes first, since the held calls may take long.
                 self.answer(query, Findings::default());
-                self.unfinished.take_copies();
+
                 self.external.resume();
                 return self.held.release_all();
             }
@@ -178,7 +187,7 @@ impl CutSteps {
 impl Query for Step {
     type Handler = CutSteps;
     type Answer = Findings;
-    /// `Pause` must not wake a PE. The other steps are queued, and so count as work.
+    /// `Pause` must not count as activity for quiescence detection. The other steps are queued as tasks, which do count.
     const IS_WORK: bool = false;
 
     fn ask(self, steps: &CutSteps, query: QueryId) {
@@ -206,6 +215,7 @@ impl Query for Step {
         all.serials = all.serials.max(more.serials);
         all.finished_reductions.extend(more.finished_reductions);
         all.images.extend(more.images);
+        all.subtotals.extend(more.subtotals);
     }
 
     fn conclude(self, steps: &CutSteps, found: Findings) {

@@ -61,9 +61,9 @@ pub(super) enum Error {
     #[error("messages wait in a branch of {0}, so it cannot be copied or absorbed")]
     BranchHasMessages(&'static str),
     #[error(
-        "a reduction over the branches of a group was under way, so it needs as many PEs as it had"
+        "a reduction over the branches of a group was under way, so it needs the {0} PEs that it had"
     )]
-    BranchesInReduction,
+    BranchesInReduction(usize),
     #[error("{0} has no place: {1}")]
     NoHome(String, #[source] HomeError),
     #[error(transparent)]

@@ -11,7 +11,7 @@ const MAGIC: &[u8; 8] = b"CHMSCKPT";
 
 impl Manifest {
     pub(super) fn encode(&self) -> Vec<u8> {
-        let body = codec::encode(&(self, &self.finished_reductions));
+        let body = codec::encode(&(self, &self.finished_reductions, &self.requests));
         let (Extent { len, checksum }, version) = (Extent::of(&body), Version::Four as u32);
         [MAGIC, &version.to_le_bytes()[..], &len.to_le_bytes(), &checksum.to_le_bytes(), &body]
             .concat()
@@ -37,8 +37,8 @@ impl Manifest {
             Version::Two => postcard::from_bytes::<version2::Manifest>(file)?.into(),
             Version::Three => postcard::from_bytes(file)?,
             Version::Four => {
-                let (manifest, finished_reductions) = postcard::from_bytes(file)?;
-                Self { finished_reductions, ..manifest }
+                let (manifest, finished_reductions, requests) = postcard::from_bytes(file)?;
+                Self { finished_reductions, requests, ..manifest }
             }
         };
         let (processes, pes) = (manifest.contents.processes, manifest.contents.pe_images.len());
@@ -75,6 +75,7 @@ impl Manifest {
             callbacks,
             readonlies: Vec::new(),
             finished_reductions: Default::default(),
+            requests: None,
         }
     }
 }

@@ -18,6 +18,7 @@ use crate::chare::waiting::caller::Caller;
 use crate::chare::waiting::executor::Executor;
 use crate::matching::Matcher;
 use crate::scheduler::{Site, part};
+use crate::services::balance::Balancing;
 use crate::services::channel::Channels;
 use crate::services::files::Outputs;
 
@@ -36,6 +37,7 @@ part! {
         uses(
             matcher: Matcher, directory: Directory, locations: Locations, parking: Parking, executor: Executor,
             reductions: Reductions, sections: Sections, codec: ChareCodec, outputs: Outputs, channels: Channels,
+            balancing: Balancing,
         ) given(registry: Arc<Registry>);
     }
 }
@@ -99,7 +101,7 @@ impl Obstacles {
             Moment::Quiescence => self.sections.visit(|_, _, site, _| {
                 note(Some(site), "a reduction of a section that is under way")
             }),
-            // The chare of a call or an `rpc` is in no directory.
+            // A closure of `Job::call` or `rpc` is an async entry too, but of no chare that `pins` finds.
             Moment::Cut => self
                 .executor
                 .any_live()
@@ -107,17 +109,17 @@ impl Obstacles {
                 .filter(|it| it.method.chare == Caller::NAME)
                 .for_each(|site| note(Some(site), "a closure that is running")),
         }
+        if self.balancing.has_requests() {
+            note(None, "a call of `balance_now` that has yet to be answered");
+        }
         for site in self.channels.unconnected() {
             note(Some(site), "a dropped channel whose other end is not open");
         }
         for collection in self.directory.collections() {
             let state = self.reductions.state(&collection);
-            // After a restart, a contribution has to come and tell the reduction's type. And a nodegroup counts its own.
-            let is_saveable = || {
-                moment == Moment::Cut
-                    && state.manager.is_allowed()
-                    && collection.descriptor().kind != Kind::NodeGroup
-            };
+            // A restart cannot have a nodegroup's branch skip reductions, since its PEs share one count of contributions.
+            let is_saveable =
+                || moment == Moment::Cut && collection.descriptor().kind != Kind::NodeGroup;
             if state.manager.is_under_way() && !is_saveable() {
                 note(state.latest, "a reduction that is under way");
             }

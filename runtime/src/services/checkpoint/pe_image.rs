@@ -58,7 +58,7 @@ pub(super) struct PeImageIndex {
 pub(super) struct Appendix {
     /// The sections to which the PE has made callbacks.
     pub(super) sections: Vec<SavedSection>,
-    /// The PE's subtotals of the reductions that were under way, if it had any.
+    /// On the main PE, the subtotals of the reductions that were under way, if any were.
     pub(super) subtotals: Option<Document>,
 }
 

@@ -24,6 +24,7 @@ use serde::{Deserialize, Serialize};
 use super::Checkpointed;
 use super::batch::{Batches, Role};
 use super::contents::Manifest;
+use super::cut::{Cuts, Request};
 use super::error::{Error, Result, in_file};
 use super::paths::manifest_path;
 use super::pe_image::{LoadedChare, SavedChare};
@@ -60,7 +61,7 @@ part! {
         uses(
             scheduler: Scheduler, external: ExternalWork, directory: Directory, queries: TreeQueries,
             creations: Creations, quiescence: QuiescenceWaiters, departures: Departures,
-            startup: Startup, restorer: Restorer, batches: Batches, held: HeldCalls,
+            startup: Startup, restorer: Restorer, batches: Batches, held: HeldCalls, cuts: Cuts,
         ) given(settings: CheckpointSettings);
         /// On the main PE: the main chares, the creation that stands for the restart, and what runs when the job
         /// goes on.
@@ -101,7 +102,8 @@ impl Restarting {
         let file = std::fs::read(&path).map_err(in_file(&path))?;
         let (manifest, version) = Manifest::decode(&file).map_err(in_file(&path))?;
         manifest.check_byte_order().map_err(in_file(&path))?;
-        let Manifest { contents, callbacks, readonlies, finished_reductions, .. } = manifest;
+        let Manifest { contents, callbacks, readonlies, finished_reductions, requests, .. } =
+            manifest;
         let info =
             RestartInfo { folder: folder.into(), version, contents, finished_reductions, args };
         self.begin(info.clone()).map_err(in_file(&path))?;
@@ -110,8 +112,13 @@ impl Restarting {
 
         self.restorer.restore_readonlies(&readonlies).map_err(in_file(&path))?;
         let (callback, subscribers): Callbacks = plan.value(&callbacks).map_err(in_file(&path))?;
+        let requests = requests
+            .map(|it| plan.value::<Vec<Request>>(&it))
+            .transpose()
+            .map_err(in_file(&path))?;
         self.on_resumed.set(Some(Self::task(move |it| {
             on_resumed.run();
+            requests.into_iter().flatten().for_each(|request| it.cuts.request(request));
             subscribers.into_iter().for_each(|subscriber| it.quiescence.subscribe(subscriber));
             callback.send(Checkpointed::Restarted);
         })));
@@ -165,7 +172,7 @@ impl Restarting {
         for subtotal in self.restorer.subtotals.take() {
             let kind = self.directory.collection(subtotal.collection()).descriptor().kind;
             if kind != Kind::Array && !plan.has_same_pes() {
-                return Err(Error::BranchesInReduction);
+                return Err(Error::BranchesInReduction(plan.restart.old_pe_count));
             }
             self.batches.add_subtotal(subtotal);
         }

@@ -56,7 +56,7 @@ part! {
             scheduler: Scheduler, readonlies: Readonlies, directory: Directory, parking: Parking,
             timers: Timers, reductions: Reductions, sections: Sections, sdag: SdagDriver,
             codec: ChareCodec, arrivals: Arrivals, collections: Collections,
-            serials: SerialCounters,  holds: Holds,
+            serials: SerialCounters, holds: Holds,
         ) given(registry: Arc<Registry>);
         plan: OnceCell<RestartPlan>,
         /// The saved branches that have come to this PE, first as bytes and then unpacked.

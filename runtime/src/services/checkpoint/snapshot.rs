@@ -50,7 +50,11 @@ fn saving<T>(
 }
 
 /// A value as a checkpoint holds it, unless that fails.
-fn document(name: &str, value: &impl Serialize, failures: &mut Failures) -> Option<Document> {
+pub(super) fn document(
+    name: &str,
+    value: &impl Serialize,
+    failures: &mut Failures,
+) -> Option<Document> {
     failures.note(name, saving(|| name.into(), || Document::of(value)))
 }
 
@@ -136,10 +140,11 @@ impl Snapshot {
         self.when_settled(messages, then);
     }
 
-    fn when_settled(&self, mut messages: Vec<MessageId>, then: Task) {
+    pub(super) fn when_settled(&self, mut messages: Vec<MessageId>, then: Task) {
         self.scheduler.when_idle(Self::task(move |this| {
             while messages.pop_if(|it| this.pending.has_settled(*it)).is_some() {}
-            match messages.is_empty() && this.unstaged.get() == 0 && this.unfinished.has_copied() {
+            match messages.is_empty() && this.unstaged.get() == 0 && this.unfinished.has_combined()
+            {
                 true => then.run(),
                 false => this.when_settled(messages, then),
             }
@@ -167,7 +172,7 @@ impl Snapshot {
     ) -> Result<PackedImage, Failures> {
         // The cheap checks come first, so that nothing is written in vain.
         let mut failures = self.obstacles.all(moment);
-        let subtotals = Some(self.unfinished.take_copies()).filter(|it| !it.is_empty());
+        let subtotals = Some(self.unfinished.take_saved()).filter(|it| !it.is_empty());
         let subtotals =
             subtotals.and_then(|it| document("a reduction that is under way", &it, &mut failures));
         let timers = document("a timer", &self.timers.unowned(), &mut failures);
@@ -229,6 +234,7 @@ impl Snapshot {
             callbacks,
             readonlies,
             finished_reductions,
+            requests: None,
         })
     }
 }

@@ -67,6 +67,7 @@ impl From<Manifest> for contents::Manifest {
             callbacks,
             readonlies: readonlies.collect(),
             finished_reductions: Default::default(),
+            requests: None,
         }
     }
 }

@@ -48,6 +48,7 @@ impl From<Manifest> for contents::Manifest {
             callbacks: old.callbacks,
             readonlies: old.readonlies,
             finished_reductions: Default::default(),
+            requests: None,
         }
     }
 }

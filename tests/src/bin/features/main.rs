@@ -18,6 +18,7 @@ mod dynamic;
 mod endings;
 mod fragments;
 mod inheritance;
+mod leaving;
 mod legs;
 mod locals;
 mod mains;
@@ -95,6 +96,7 @@ fn main() -> ExitCode {
             "bases" => charmeuse::run::<bases::Main>,
             "belongings" => charmeuse::run::<belongings::Main>,
             "running" => charmeuse::run::<running::Main>,
+            "leaving" => charmeuse::run::<leaving::Main>,
             "legs" => charmeuse::run::<legs::Main>,
             "changes-after" => charmeuse::run::<changes::after::Main>,
             "changes-before" => charmeuse::run::<changes::before::Main>,

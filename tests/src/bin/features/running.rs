@@ -29,11 +29,12 @@ pub struct Main {
 }
 
 impl Migratable for Main {
-    /// `running STEPS +restart FOLDER` ends after so many more steps.
+    /// A job that was endless ends after as many more steps as its restart is given.
     fn restarted(&mut self, _cx: &Cx<Self>, restart: &Restart) {
         restart
             .args
             .get(1)
+            .filter(|_| self.steps == u64::MAX)
             .inspect(|more| self.steps = self.counts[0].saturating_add(more.parse().unwrap()));
     }
 }
