@@ -128,9 +128,12 @@ fn a_signal_saves_the_job_and_the_same_command_goes_on() {
 
 #[test]
 fn a_launchers_signal_saves_the_job() {
-    for launcher in ["hydra", "mpirun"] {
-        let (folder, mut unsent) = (tempdir().unwrap(), Some(Signal::USR1));
-        let flags = format!("+checkpoint {} +signal USR1", folder.path().display());
+    // Each passes on only one of these signals.
+    for (launcher, name, signal) in
+        [("hydra", "USR1", Signal::USR1), ("mpirun", "USR2", Signal::USR2)]
+    {
+        let (folder, mut unsent) = (tempdir().unwrap(), Some(signal));
+        let flags = format!("+checkpoint {} +signal {name}", folder.path().display());
         let job =
             launched(FEATURES, &format!("{launcher} -n 3 {{}} running {ENDLESS} {flags} +p3"));
         let run = run_watched(job, |launcher, output, _| {
@@ -138,8 +141,9 @@ fn a_launchers_signal_saves_the_job() {
                 .take_if(|_| output.contains("it runs"))
                 .inspect(|&it| kill_process(launcher, it).unwrap());
         });
+        assert!(run.stderr.contains(", and stops\n"), "{run:#?}");
         // Hydra has a status of its own once it has passed a signal on.
-        assert!(run.stderr.ends_with(", and stops\n") || launcher == "mpirun", "{run:#?}");
+
         assert!(run.status == Some(75) || launcher == "hydra", "{run:#?}");
         assert_eq!(features(format!("running 10 {flags}"), THREADS).stdout, "passed\n");
     }
