@@ -26,7 +26,7 @@ const REPEAT_WINDOW: Duration = Duration::from_secs(5);
 /// The signals that a job catches.
 pub(super) struct Signals {
     caught: signal_hook::iterator::Signals,
-    /// Those of them that save and stop the job.
+    /// The signals that save and stop the job.
     stopping: Vec<c_int>,
 }
 

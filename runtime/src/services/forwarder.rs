@@ -28,7 +28,7 @@ part! {
 
 impl Forwarder {
     /// Sends a message towards `chare`, which is not in the directory, or keeps it until the chare has arrived somewhere.
-    /// Its sender is told where it has gone.
+    /// The message's sender is told where the chare has gone.
     #[cold]
     pub(super) fn pass_on<M: ActiveMessage + AsMut<Payload>>(
         &self,

@@ -120,7 +120,7 @@ impl Holds {
         queues.get(&chare).into_iter().flatten().any(|it| it.options.priority != Priority::NORMAL)
     }
 
-    /// Those of some chares that have held calls.
+    /// The chares in a range of ids that have held calls.
     pub(crate) fn chares(&self, among: impl RangeBounds<ChareId>) -> Vec<ChareId> {
         self.queues.borrow().range(among).map(|(&id, _)| id).collect()
     }
