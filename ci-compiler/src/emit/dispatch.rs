@@ -183,6 +183,7 @@ fn save_and_load(entry: &Entry) -> TokenStream {
         ) -> ::core::result::Result<(), __rt::PackError> {
             #packer.put_parameters(&[#((#labels, #names)),*])
         }
+        #[allow(clippy::let_unit_value)]
         fn load(
             #unpacker: &mut __rt::Unpacker<'_>,
         ) -> ::core::result::Result<Self::Params, __rt::PackError> {
