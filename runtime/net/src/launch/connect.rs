@@ -26,7 +26,7 @@ use rustix::net::{SocketFlags, accept_with};
 use super::control_socket::{ControlSocket, send_all};
 use super::host::HostIdentity;
 use super::launcher::Exchange;
-use super::shape::{BRANCHING, Shape};
+use super::shape::{Shape, level_children};
 use crate::error::{Error, LaunchError, Result};
 use crate::random::random;
 use crate::topology::ProcessId;
@@ -51,8 +51,7 @@ pub(super) fn connect(
     sockets: &mut Vec<ControlSocket>,
 ) -> Result<()> {
     let network = format!("{:x}", HostIdentity::this().network);
-    let first_child = me.0.saturating_mul(BRANCHING).saturating_add(1);
-    let children = Vec::from_iter((first_child..processes).take(BRANCHING as usize).map(ProcessId));
+    let children = Vec::from_iter(level_children(me, processes));
     launcher.put(NETWORK_KEY, &network)?;
     launcher.fence()?;
 
@@ -94,7 +93,7 @@ pub(super) fn connect(
 }
 
 /// The addresses of the interfaces that `UCX_NET_DEVICES` names, or else of all that reach other hosts.
-fn outward_addresses() -> Vec<IpAddr> {
+pub(super) fn outward_addresses() -> Vec<IpAddr> {
     let mut interfaces = if_addrs::get_if_addrs().unwrap_or_default();
     let named = std::env::var("UCX_NET_DEVICES").unwrap_or_default();
     let is_named = |it: &if_addrs::Interface| named.split(',').any(|name| name == it.name);
@@ -106,7 +105,26 @@ fn outward_addresses() -> Vec<IpAddr> {
     interfaces.iter().map(|it| it.ip()).take(MOST_ADDRESSES).collect()
 }
 
-fn control_socket(peer: ProcessId, stream: File) -> ControlSocket {
+/// Connects to all addresses at once, since those behind a firewall answer nothing. Yields the outcomes as they come.
+pub(super) fn connect_to_each(
+    addresses: &[SocketAddr],
+    timeout: Duration,
+) -> io::Result<mpsc::Receiver<(SocketAddr, io::Result<TcpStream>)>> {
+    let own = if_addrs::get_if_addrs().unwrap_or_default();
+    // Every host may have the same address on a bridge for containers.
+    let leads_there =
+        |ip: IpAddr| own.iter().all(|interface| interface.ip() != ip) && !ip.is_loopback();
+    let (report, reports) = mpsc::channel();
+    for &address in addresses.iter().filter(|address| leads_there(address.ip())) {
+        let report = report.clone();
+        std::thread::Builder::new().spawn(move || {
+            _ = report.send((address, TcpStream::connect_timeout(&address, timeout)));
+        })?;
+    }
+    Ok(reports)
+}
+
+pub(super) fn control_socket(peer: ProcessId, stream: File) -> ControlSocket {
     // Without these a TCP socket is only slower, or blind to a host's death. They fail for a Unix one.
     _ = sockopt::set_tcp_nodelay(&stream, true);
     _ = sockopt::set_socket_keepalive(&stream, true);
@@ -156,22 +174,9 @@ impl ListenerInfo {
         self.handshake(me, UnixStream::connect_addr(&self.unix_address()?)?.into())
     }
 
-    /// Connects by TCP, to all addresses at once, since those behind a firewall answer nothing.
     fn connect_tcp(&self, me: ProcessId) -> io::Result<File> {
-        let own = if_addrs::get_if_addrs().unwrap_or_default();
-        // Every host may have the same address on a bridge for containers.
-        let leads_there =
-            |ip: IpAddr| own.iter().all(|interface| interface.ip() != ip) && !ip.is_loopback();
-        let (report, reports) = mpsc::channel();
-        for &address in self.addresses.iter().filter(|address| leads_there(address.ip())) {
-            let report = report.clone();
-            std::thread::Builder::new().spawn(move || {
-                _ = report.send((address, TcpStream::connect_timeout(&address, CONNECT_TIMEOUT)));
-            })?;
-        }
-        drop(report);
         let mut failures = Vec::new();
-        for (address, stream) in reports {
+        for (address, stream) in connect_to_each(&self.addresses, CONNECT_TIMEOUT)? {
             match stream.and_then(|stream| self.handshake(me, stream.into())) {
                 Ok(stream) => return Ok(stream),
                 Err(cause) => failures.push(format!("{address}: {cause}")),

@@ -21,7 +21,7 @@ use crate::wait::wait_for;
 
 /// The version of all that processes send each other, here and through providers. Every release must
 /// put it first in each frame, so that any two releases can tell that they differ.
-const WIRE_VERSION: u32 = 4;
+pub(super) const WIRE_VERSION: u32 = 4;
 /// The bytes of the version and the length.
 const PREFIX: usize = 12;
 /// The most that one call reads, so that a garbled length takes no memory.

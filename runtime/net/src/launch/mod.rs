@@ -20,6 +20,7 @@ mod ending;
 pub mod exit_hook;
 mod host;
 mod inherited;
+pub mod keepers;
 mod launched;
 mod launcher;
 #[cfg(feature = "mpi")]
@@ -40,7 +41,7 @@ pub(crate) use directory::{Directory, ListingId, Round, Topic};
 pub use ending::{Ending, FailureReport};
 pub use host::{HostIdentity, SharedMemoryUse};
 pub use launched::{Launched, START_TIMEOUT};
-pub use process_tree::{ControlEvent, ProcessTree};
+pub use process_tree::{ControlEvent, ProcessTree, raise_descriptor_limit};
 pub use spawn::{SpawnArgs, args};
 pub use undelivered::{ElementHash, Undelivered};
 pub use worker::WorkerMain;

@@ -3,7 +3,7 @@
 use crate::topology::ProcessId;
 
 /// How many children a process has under a launcher.
-pub(super) const BRANCHING: u32 = 4;
+const BRANCHING: u32 = 4;
 
 /// The shape of a job's tree of control sockets. A parent always has a lower number than its children.
 #[derive(Clone, Copy, Default)]
@@ -30,6 +30,12 @@ impl Shape {
         let child = ancestors.find(|&process| self.parent(process) == Some(from));
         child.or(self.parent(from)).filter(|_| from != to)
     }
+}
+
+/// The children of a process in [`Shape::Levels`].
+pub(super) fn level_children(parent: ProcessId, processes: u32) -> impl Iterator<Item = ProcessId> {
+    let first = parent.0.saturating_mul(BRANCHING).saturating_add(1);
+    (first..processes).take(BRANCHING as usize).map(ProcessId)
 }
 
 #[cfg(test)]

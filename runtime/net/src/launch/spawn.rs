@@ -59,9 +59,20 @@ impl SpawnArgs {
     pub(super) fn take(self) -> Result<(ProcessId, ControlSocket, OwnedFd)> {
         // From here on the socket shows the death of process 0, which this process may have to report.
         _ = set_parent_process_death_signal(None);
+        let (socket, errors) = self.take_descriptors()?;
+        Ok((self.me, ControlSocket::new(ProcessId::FIRST, socket), errors))
+    }
+
+    /// Returns the socket to the parent process, and the user's standard error.
+    pub(super) fn take_descriptors(self) -> Result<(OwnedFd, OwnedFd)> {
         let take =
             |it| inherited::take(it).map_err(|cause| Error::system("reach process 0", cause));
-        Ok((self.me, ControlSocket::new(ProcessId::FIRST, take(self.socket)?), take(self.errors)?))
+        Ok((take(self.socket)?, take(self.errors)?))
+    }
+
+    /// What comes before the program's own arguments in a process that starts from `main`.
+    pub(super) fn as_arguments(self) -> [String; 2] {
+        [PROCESS_FLAG.into(), self.to_string()]
     }
 }
 
@@ -86,7 +97,7 @@ pub(super) fn command() -> Result<impl Fn(SpawnArgs) -> Command> {
         std::env::current_exe().map_err(|cause| Error::system("start process 1", cause))?;
     Ok(move |spawn_args: SpawnArgs| {
         let mut command = Command::new(&program);
-        command.arg(PROCESS_FLAG).arg(spawn_args.to_string()).args(args());
+        command.args(spawn_args.as_arguments()).args(args());
         command
     })
 }
@@ -148,11 +159,25 @@ fn start(
     process: ProcessId,
     command: impl Fn(SpawnArgs) -> Command,
 ) -> io::Result<(ControlSocket, Child)> {
+    let (socket, child) = start_with_socket(process, |spawn_args| {
+        let mut command = command(spawn_args);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    })?;
+    let mut socket = ControlSocket::new(process, socket);
+    socket.watch(&child);
+    Ok((socket, child))
+}
+
+/// Starts a process that inherits what its [`SpawnArgs`] name, and returns the near end of its socket.
+pub(super) fn start_with_socket(
+    process: ProcessId,
+    command: impl FnOnce(SpawnArgs) -> Command,
+) -> io::Result<(UnixStream, Child)> {
     let (near, far) = UnixStream::pair()?;
     let errors = io::stderr().as_fd().try_clone_to_owned()?;
     let mut command =
         command(SpawnArgs { me: process, socket: far.as_raw_fd(), errors: errors.as_raw_fd() });
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let prepare = move || {
         fcntl_setfd(&far, FdFlags::empty())?;
         fcntl_setfd(&errors, FdFlags::empty())?;
@@ -161,9 +186,7 @@ fn start(
     };
     // SAFETY: the closure only makes system calls, which are safe between fork and exec.
     let child = unsafe { command.pre_exec(prepare) }.spawn()?;
-    let mut socket = ControlSocket::new(process, near);
-    socket.watch(&child);
-    Ok((socket, child))
+    Ok((near, child))
 }
 
 fn status_by(child: &mut Child, deadline: Instant) -> Option<ExitStatus> {

@@ -1,5 +1,6 @@
 //! The ways in which a tree gets its other processes.
 
+use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -10,14 +11,15 @@ use serde::de::DeserializeOwned;
 use super::ProcessTree;
 use crate::error::{LaunchError, Result};
 use crate::launch::bootstrap::Joined;
-use crate::launch::connect::connect;
+use crate::launch::connect::{connect, control_socket};
 use crate::launch::detect::Protocol;
 use crate::launch::pmi::Pmi;
 use crate::launch::pmix::Pmix;
 use crate::launch::rank_marker;
-use crate::launch::shape::Shape;
+use crate::launch::shape::{Shape, level_children};
 use crate::launch::spawn::{self, SpawnArgs};
 use crate::launch::worker::{self, WorkerMain};
+use crate::topology::ProcessId;
 
 impl ProcessTree {
     /// Starts the others on this host from `main`, or finds the process that has started this one.
@@ -79,6 +81,19 @@ impl ProcessTree {
         Ok(())
     }
 
+    /// The parent of a compute process in its tree, unless it is the first, and how many neighbours it has there.
+    pub fn place_among_kept(me: ProcessId, processes: u32) -> (Option<ProcessId>, usize) {
+        let parent = Shape::Levels.parent(me);
+        (parent, parent.into_iter().chain(level_children(me, processes)).count())
+    }
+
+    /// The tree of a compute process, whose keeper has connected it to its neighbours.
+    pub fn kept(me: ProcessId, processes: u32, sockets: Vec<(ProcessId, OwnedFd)>) -> Self {
+        let sockets = sockets.into_iter().map(|(peer, it)| control_socket(peer, it.into()));
+        let (shape, sockets) = (Shape::Levels, sockets.collect());
+        Self { me, others: processes - 1, shape, sockets, is_kept: true, ..Self::default() }
+    }
+
     /// Makes this process one of several that each come to this job from `main`, which can happen once.
     fn claim_main(&mut self) -> Result<()> {
         static CLAIMED: AtomicBool = AtomicBool::new(false);
@@ -106,7 +121,7 @@ impl From<Joined> for ProcessTree {
 }
 
 /// A PE's network endpoint takes about ten descriptors, and over TCP one more for each peer.
-fn raise_descriptor_limit() {
+pub fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }

@@ -21,6 +21,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+pub use self::forming::raise_descriptor_limit;
 use super::bootstrap::GroupClaim;
 use super::control_socket::{ControlSocket, ReadError};
 use super::directory::{Directory, ListingId, Topic};
@@ -88,6 +89,8 @@ pub struct ProcessTree {
     has_joined: bool,
     /// Whether the other processes come to this job from `main`, and so may fail to reach it.
     starts_from_main: bool,
+    /// Whether this is a compute process, whose keeper decides what the loss of another means.
+    is_kept: bool,
     _claim: Option<GroupClaim>,
     spawned: Children,
     /// The user's standard error, if this process's own leads through process 0.
@@ -110,6 +113,17 @@ impl ProcessTree {
     /// The number of processes in the job.
     pub fn processes(&self) -> u32 {
         self.others + 1
+    }
+
+    /// How the job ends for an error of [`listen`](Self::listen). Among compute processes the loss of one is no
+    /// failure of the program's, and must not hide one.
+    pub fn ending_for(&self, error: Error) -> Ending {
+        if self.is_kept { Ending::network_failure(error) } else { Ending::failure(error) }
+    }
+
+    /// A descriptor that becomes readable when the launcher is gone, if there is a launcher.
+    pub fn launcher_death_signal(&self) -> Option<OwnedFd> {
+        self.launcher.as_ref()?.death_signal()?.try_clone_to_owned().ok()
     }
 
     /// Passes an ending on, up and down the tree.
