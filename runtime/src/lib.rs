@@ -51,7 +51,7 @@ pub use chare::entry::parking::Posted;
 pub use chare::lifecycle::array_options::{ArrayMap, ArrayOptions};
 pub use chare::lifecycle::destroy::Destroy;
 pub use chare::lifecycle::singletons::ChareOptions;
-pub use chare::migration::migratable::{Migratable, MigrateError, Restart};
+pub use chare::migration::migratable::{Migratable, MigrateError, Restart, RestartCause};
 pub use chare::object::cx::Cx;
 pub use chare::object::external::{External, JobEnded};
 pub use chare::object::outcome::{Constructed, Outcome, Returned};
@@ -80,7 +80,7 @@ pub use job::{Job, JobError, Runtime, UsageError, run};
 pub use matching::{Post, Tag, TagValue};
 pub use services::cache::Cache;
 pub use services::channel::Channel;
-pub use services::checkpoint::Checkpointed;
+pub use services::checkpoint::{Checkpointed, ResizeError};
 pub use services::error::{TransferError, TransferErrorKind};
 #[cfg(feature = "fields")]
 pub use services::field;

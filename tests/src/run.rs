@@ -54,7 +54,7 @@ fn on_chosen_provider(mut command: Command) -> Command {
     let own =
         ["+provider", "+sim", "with-sockets", "with-lossy", "with-watchful", "with-namesake", ":"];
     if let Ok(provider) = std::env::var("CHARMEUSE_TEST_PROVIDER")
-        && has(&["+n", "hydra", "mpirun", "lenient", "hosts"])
+        && has(&["+n", "hydra", "mpirun", "lenient", "tolerant", "hosts"])
         && !has(&own)
         // What follows `--` would reach the program.
         && command.get_args().all(|arg| arg != "--")

@@ -7,6 +7,7 @@ use std::time::Duration;
 use charmeuse_memory::device::Backend;
 use charmeuse_net::{Provider, Providers};
 
+use super::keeper::OwnerRequest;
 use super::size::JobSize;
 use super::stop_signal::StopSignal;
 use super::testing::TestLayout;
@@ -40,9 +41,15 @@ pub struct Job {
     pub(super) checkpoints: CheckpointSettings,
     /// The signal that saves and stops the job, beside `SIGTERM`.
     pub(super) stop_signal: Option<StopSignal>,
+    pub(super) is_resilient: bool,
+    pub(super) contact: Option<PathBuf>,
+    /// What this command asks of the job of `contact`, if it is not itself that job.
+    pub(super) owner_request: Option<OwnerRequest>,
     pub(super) backend: Option<Backend>,
     pub(super) seed: Option<u64>,
     pub(super) loss: Option<NonZeroU32>,
+    /// About how many turns of a simulation come between two losses of a process.
+    pub(super) turns_per_kill: Option<NonZeroU32>,
     pub(super) is_pinned: bool,
     pub(super) shows_info: bool,
     pub(super) trace: Option<PathBuf>,
@@ -73,6 +80,10 @@ impl Job {
             balancing: Default::default(),
             checkpoints: CheckpointSettings::default(),
             stop_signal: None,
+            is_resilient: false,
+            contact: None,
+            owner_request: None,
+            turns_per_kill: None,
             backend: None,
             seed,
             loss: None,
@@ -180,8 +191,8 @@ impl Job {
         self
     }
 
-    /// Saves the running job in its [folder](Self::checkpoint), if it has one, as `+every`. The period counts from the end of
-    /// one checkpoint to the beginning of the next.
+    /// Saves the running job in its [folder](Self::checkpoint), as `+every`. A [resilient](Self::resilient) job with no
+    /// folder takes its copies so often instead. The period counts from the end of one to the beginning of the next.
     #[must_use]
     pub fn checkpoint_every(mut self, period: Duration) -> Self {
         self.checkpoints.period = Some(period);
@@ -190,6 +201,35 @@ impl Job {
 
     /// The exit status of a job that a signal has [saved](Self::checkpoint) and stopped. It is 75, or `EX_TEMPFAIL`.
     pub const STOPPED: u8 = checkpoint::STOPPED;
+
+    /// Has the job survive the loss of a process or a host, as `+resilient`, and lets it be [resized](crate::Cx::resize).
+    /// Every chare must be [`Migratable`](crate::Migratable).
+    ///
+    /// The job keeps two copies of a recent state in memory, and goes back to that after a loss. Its PEs run in child
+    /// processes, which start from `main` again at each restart. So the code before [`run`](Self::run) runs several times, and
+    /// the code after it sees nothing that entries have put in statics.
+    #[must_use]
+    #[doc(alias = "syncft", alias = "CkStartMemCheckpoint")]
+    pub fn resilient(mut self) -> Self {
+        self.is_resilient = true;
+        self
+    }
+
+    /// Has the job be [resilient](Self::resilient) and write `file`, as `+contact`. Whoever can read that can resize the job
+    /// or add a process to it, and it is made so that only this user can.
+    #[must_use]
+    pub fn contact(mut self, file: impl Into<PathBuf>) -> Self {
+        self.contact = Some(file.into());
+        self.resilient()
+    }
+
+    /// Has a [simulated](Self::simulate) job be [resilient](Self::resilient), and lose a process about once in so many
+    /// turns of its PEs, as `+simkill`. The seed decides which, and whether it dies or stops answering.
+    #[must_use]
+    pub fn simulate_losses(mut self, turns: NonZeroU32) -> Self {
+        self.turns_per_kill = Some(turns);
+        self.resilient()
+    }
 
     /// Runs the job on one thread, as `+sim`. Its PEs take turns, and its messages are serialised,
     /// delayed and reordered, all as `seed` decides. The same seed gives the same run.

@@ -28,8 +28,13 @@ Runtime flags, anywhere on the command line before `--`:
   +checkpoint DIR go on from DIR if it has a checkpoint; on SIGTERM, save the job there and exit with 75
   +every TIME     also save it there every so often, as in 30m
   +signal NAME    also save it and exit on this signal, as in USR2
+  +resilient      keep copies of the job in memory, and go on from those when a process is lost
+  +contact FILE   write FILE, through which the owner of a resilient job can reach it
+  +resize N       have the running job of +contact go on with N processes
+  +join           be one more process of the running job of +contact
   +sim SEED       simulate the job on one thread, with delays and orders that SEED decides
   +simloss N      have the simulation lose one message in N
+  +simkill N      have the simulation of a resilient job lose a process about once in N turns
   +timeout N      fail once a message has been missing for N seconds of idleness (default: 60)
   +trace FILE     write a timeline of all PEs, which Perfetto opens
   +stats          print each entry's time and each PE's use at the end
@@ -116,6 +121,10 @@ pub enum UsageError {
         "the processes that `Job::start` makes cannot have a provider of the program's own; use `run` or `Job::join`"
     )]
     OwnProviderInWorkers,
+    #[error(
+        "a job that its program calls cannot be resilient, since the calls cannot be saved; use `run`"
+    )]
+    ResilientRuntime,
     #[error("{mistake}")]
     Flags { mistake: String },
 }

@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use super::config::Job;
 use super::error::{USAGE, UsageError};
+use super::keeper::OwnerRequest;
 use super::routing::Requested;
 use super::size::JobSize;
 use super::stop_signal::StopSignal;
 use crate::services::balance::UnknownBalancer;
+use crate::services::checkpoint::ResizeError;
 
 /// What a command line asks for.
 #[derive(Debug, PartialEq)]
@@ -35,6 +37,10 @@ pub(super) enum FlagError {
     Repeated(String),
     #[error("`+sim` has a provider of its own, so it takes no `+provider`")]
     ProviderInSimulation,
+    #[error("`{0}` and `{1}` cannot be given together")]
+    Exclusive(&'static str, &'static str),
+    #[error(transparent)]
+    Resize(#[from] ResizeError),
     #[error(transparent)]
     Provider(#[from] charmeuse_net::Error),
     #[error(transparent)]
@@ -69,6 +75,7 @@ pub(super) fn parse(
     let (mut balancer, mut period, mut restart) = (None::<String>, None::<f64>, None);
     let (mut trace, mut backend, mut seed, mut endpoints) = (None, None, None, None);
     let (mut folder, mut every, mut signal) = (None, None::<humantime::Duration>, None);
+    let (mut contact, mut resize, mut joins, mut kills) = (None, None, false, None);
     job.args.0.clear();
     while let Some(arg) = args.next() {
         let bare = arg.trim_start_matches('+');
@@ -102,9 +109,14 @@ pub(super) fn parse(
             "+checkpoint" => value("a folder").store(&mut folder)?,
             "+every" => value("a time with its unit, such as 90s or 30m").store(&mut every)?,
             "+signal" => value(StopSignal::NAMES).store(&mut signal)?,
+            "+contact" => value("a file").store(&mut contact)?,
+            "+resize" => value("a number of processes").store(&mut resize)?,
+            "+simkill" => value("a number above 0").store(&mut kills)?,
             "+trace" => value("a file").store(&mut trace)?,
             _ if !attached.is_empty() => return Err(FlagError::UnknownFlag(arg)),
             "+pin" | "+setcpuaffinity" => job.is_pinned = true,
+            "+resilient" => job.is_resilient = true,
+            "+join" => joins = true,
             "+info" => job.shows_info = true,
             "+stats" => job.shows_statistics = true,
             "+help" | "++help" => return Ok(CommandLine::Help),
@@ -138,18 +150,38 @@ pub(super) fn parse(
     job.checkpoints.folder = folder.or(job.checkpoints.folder);
     job.checkpoints.period = every.map(Into::into).or(job.checkpoints.period);
     job.stop_signal = signal;
-    let needs_folder = every.map(|_| "+every").or(signal.map(|_| "+signal"));
-    if let Some(flag) = needs_folder.filter(|_| job.checkpoints.folder.is_none()) {
-        return Err(FlagError::Missing { flag: flag.into(), needs: "`+checkpoint FOLDER`" });
-    }
+    (job.contact, job.turns_per_kill) = (contact.or(job.contact), kills.or(job.turns_per_kill));
+    job.is_resilient |= job.contact.is_some() || kills.is_some();
+    job.owner_request = match resize {
+        Some(_) if joins => return Err(FlagError::Exclusive("+resize", "+join")),
+        Some(processes) => Some(OwnerRequest::Resize(ResizeError::check(processes)?)),
+        None => joins.then_some(OwnerRequest::Join),
+    };
     job.trace = trace.or(job.trace);
     (job.backend, job.endpoints) = (backend.or(job.backend), endpoints.or(job.endpoints));
     job.message_timeout = seconds.map(|it| Duration::from_secs(it.get())).or(job.message_timeout);
     (job.provider, job.seed, job.loss) = (provider.or(job.provider), seed.or(job.seed), loss);
-    if job.loss.is_some() && job.seed.is_none() {
-        return Err(FlagError::Missing { flag: "+simloss".into(), needs: "`+sim SEED`" });
+    if job.contact.is_some() && job.seed.is_some() {
+        return Err(FlagError::Exclusive("+contact", "+sim"));
     }
-    Ok(CommandLine::Run(job))
+    let has_folder = job.checkpoints.folder.is_some();
+    let dependencies = [
+        (
+            every.is_some(),
+            "+every",
+            has_folder || job.is_resilient,
+            "`+checkpoint FOLDER` or `+resilient`",
+        ),
+        (signal.is_some(), "+signal", has_folder, "`+checkpoint FOLDER`"),
+        (resize.is_some(), "+resize", job.contact.is_some(), "`+contact FILE`"),
+        (joins, "+join", job.contact.is_some(), "`+contact FILE`"),
+        (loss.is_some(), "+simloss", job.seed.is_some(), "`+sim SEED`"),
+        (kills.is_some(), "+simkill", job.seed.is_some(), "`+sim SEED`"),
+    ];
+    match dependencies.into_iter().find(|&(is_given, _, is_met, _)| is_given && !is_met) {
+        Some((_, flag, _, needs)) => Err(FlagError::Missing { flag: flag.into(), needs }),
+        None => Ok(CommandLine::Run(job)),
+    }
 }
 
 /// The text that follows a flag, with what an error says of that flag.
@@ -205,7 +237,12 @@ mod tests {
             assert_eq!(parse_line(line), Ok(CommandLine::Run(job.clone())));
         }
         for (line, cause) in [
-            ("+every 1h", "`+every` needs `+checkpoint FOLDER`"),
+            ("+every 1h", "`+every` needs `+checkpoint FOLDER` or `+resilient`"),
+            ("+resilient +signal USR2", "`+signal` needs `+checkpoint FOLDER`"),
+            ("+resize 2", "`+resize` needs `+contact FILE`"),
+            ("+contact a +resize 0", "a resilient job has 1 to 1024 processes, not 0"),
+            ("+contact a +resize 2 +join", "`+resize` and `+join` cannot be given together"),
+            ("+simkill 9", "`+simkill` needs `+sim SEED`"),
             (
                 "+checkpoint a +every 60",
                 "`+every` needs a time with its unit, such as 90s or 30m, not `60`",

@@ -40,8 +40,12 @@ pub(super) struct Hello {
 struct Program {
     main_module: String,
     executable: String,
-    /// Equal for the builds that can run one job.
     fingerprint: u64,
+}
+
+/// A number that is equal for the builds that can run one job.
+pub(super) fn fingerprint(registry: &Registry) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(registry)
 }
 
 impl Program {
@@ -49,7 +53,7 @@ impl Program {
         Self {
             main_module: registry.main_module.into(),
             executable: std::env::args_os().next().unwrap_or_default().to_string_lossy().into(),
-            fingerprint: BuildHasherDefault::<DefaultHasher>::new().hash_one(registry),
+            fingerprint: fingerprint(registry),
         }
     }
 }
@@ -72,12 +76,17 @@ struct AgreedFlags {
     shows_info: bool,
     timeline: bool,
     statistics: bool,
+    is_resilient: bool,
 }
 
 impl fmt::Display for AgreedFlags {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let switches =
-            [(self.shows_info, "+info "), (self.timeline, "+trace "), (self.statistics, "+stats ")];
+        let switches = [
+            (self.shows_info, "+info "),
+            (self.timeline, "+trace "),
+            (self.statistics, "+stats "),
+            (self.is_resilient, "+resilient "),
+        ];
         let mut flags = self.size.to_string();
         flags.extend(self.provider.iter().map(|name| format!("+provider {name} ")));
         flags.extend(self.endpoints.map(|count| format!("+endpoints {count} ")));
@@ -130,6 +139,7 @@ impl Hello {
             shows_info: job.shows_info,
             timeline: job.trace.is_some(),
             statistics: job.shows_statistics,
+            is_resilient: job.is_resilient,
         };
         Self {
             program,

@@ -7,6 +7,7 @@
 //! | `link`, `call_server`, `collective_calls` | run the calls of a job that stays up |
 //! | `handshake`, `hello`, `placement`, `routing`, `connection` | find out where each process is, and what joins them |
 //! | `processes`, `workers`, `supervisor`, `cores` | run one process of a real job, with a thread for each PE |
+//! | `keeper` | holds copies of a resilient job, and restarts its processes after a loss |
 //! | `simulation` | runs all processes on one thread |
 //! | `pe`, `parts`, `services`, `event_loop` | assemble one PE and run it |
 //! | `monitor`, `signal` | detect quiescence, and report what waits |
@@ -28,6 +29,7 @@ mod flags;
 mod handshake;
 mod hello;
 mod info;
+mod keeper;
 mod link;
 mod monitor;
 mod parts;

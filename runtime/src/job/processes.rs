@@ -25,6 +25,7 @@ use super::supervisor::{GRACE, Supervisor};
 use super::{Job, JobError, cores, info, signal};
 use crate::chare::program::registry::AnyProgram;
 use crate::scheduler::Process;
+use crate::services::checkpoint::KeeperLink;
 
 /// How long a process with bad flags waits for the launcher's others, before it reports the mistake itself.
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -56,7 +57,7 @@ pub(super) fn run(
         signals
             .map(|signals| signal::SignalListener::start(signals, process.clone(), shared.clone()))
     };
-    let ending = found.and_then(|()| work(job, program, &mut peers, attach));
+    let ending = found.and_then(|()| work(job, program, &mut peers, None, attach));
     let result = result_of(ending, &mut peers);
     if peers.me() != ProcessId::FIRST {
         leave(peers, result.err());
@@ -101,7 +102,7 @@ pub(super) fn refuse(mistake: &dyn Display) {
 
 /// Ends a process other than the first. Its status is 0 even after a failure that the first knows of. With any
 /// other status, a launcher would kill the first process before that has made its report.
-fn leave(mut peers: ProcessTree, failure: Option<JobError>) -> ! {
+pub(super) fn leave(mut peers: ProcessTree, failure: Option<JobError>) -> ! {
     let status = failure.filter(|_| peers.must_report()).map(|error| report(&error));
     match status {
         Some(_) => peers.abort(),
@@ -115,6 +116,7 @@ pub(super) fn work<T>(
     job: &Job,
     program: AnyProgram,
     peers: &mut ProcessTree,
+    keeper: Option<Arc<KeeperLink>>,
     attach: impl FnOnce(&Arc<Process>, &Arc<ProcessShared>) -> T,
 ) -> Result<Ending> {
     let (requested, registry) = (Requested::of(job)?, Arc::new(super::pe::registry(program)));
@@ -148,6 +150,7 @@ pub(super) fn work<T>(
         hardware,
         handshake.key_signer(),
         handshake.code_signer(),
+        keeper,
     ));
     let _attached = attach(&process, &shared);
     let mut transports = transports.into_iter();

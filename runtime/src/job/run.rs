@@ -10,7 +10,7 @@ use super::error::{JobError, USAGE, report, report_usage};
 use super::flags::CommandLine;
 use super::signal::Signals;
 use super::simulation::Driver;
-use super::{flags, processes, signal, simulation};
+use super::{flags, keeper, processes, signal, simulation};
 use crate::chare::program::registry::{AnyProgram, MainChare};
 
 /// Runs the job that the command line describes, starting with the main chare `M`, and returns the
@@ -33,8 +33,12 @@ use crate::chare::program::registry::{AnyProgram, MainChare};
 /// | `+checkpoint FOLDER` | [goes on from there, and is saved there](Job::checkpoint) on `SIGTERM` | |
 /// | `+every TIME` | is also saved [periodically](Job::checkpoint_every) | |
 /// | `+signal NAME` | is also saved and stopped by this signal, such as `USR2` | |
+/// | `+resilient` | [goes on](Job::resilient) when a process is lost | |
+/// | `+contact FILE` | writes a [file](Job::contact) through which the owner can reach the job | |
+/// | `+resize N`, `+join` | resizes or joins the running job of `+contact` | |
 /// | `+sim SEED` | [simulates](Job::simulate) the job on one thread | |
 /// | `+simloss N` | has the simulation lose one message in N | |
+/// | `+simkill N` | has it [lose a process](Job::simulate_losses) about once in N turns | |
 /// | `+trace FILE` | writes a [timeline](Job::trace) of all PEs | |
 /// | `+stats` | prints [statistics](Job::stats) at the end | |
 /// | `+info` | first lists the providers, and how the processes reach each other | |
@@ -95,6 +99,7 @@ impl Job {
     fn run_with(self, program: AnyProgram, signals: Option<Signals>) -> Result<u8, JobError> {
         match self.seed {
             Some(seed) => simulation::run(self, seed, program, Driver::Command(signals), None),
+            None if self.is_resilient => keeper::run(self, program, signals),
             None => processes::run(&self, program, signals),
         }
     }

@@ -68,6 +68,9 @@ impl Job {
     }
 
     fn start_with(self, program: AnyProgram, worker: WorkerMain) -> Result<Runtime, JobError> {
+        if self.is_resilient {
+            return Err(UsageError::ResilientRuntime.into());
+        }
         Runtime::spawn(Role::OnlyCaller, move |link| match self.seed {
             Some(seed) => simulation::run(self, seed, program, Driver::Calls(link), None),
             None => self.serve(program, workers::spawn(&self, worker)?, link),
@@ -92,7 +95,7 @@ impl Job {
         mut peers: ProcessTree,
         link: ProgramLink,
     ) -> Result<u8, JobError> {
-        let ending = processes::work(self, program, &mut peers, |_, shared| {
+        let ending = processes::work(self, program, &mut peers, None, |_, shared| {
             *shared.link.lock() = Some(link)
         });
         let result = processes::result_of(ending, &mut peers);
@@ -146,8 +149,10 @@ impl Runtime {
         program: AnyProgram,
         group: &mut dyn Bootstrap,
     ) -> Result<Self, JobError> {
-        let job = job.and_then(|job| {
-            if job.seed.is_none() { Ok(job) } else { Err(UsageError::JoinedSimulation) }
+        let job = job.and_then(|job| match job {
+            Job { seed: Some(_), .. } => Err(UsageError::JoinedSimulation),
+            Job { is_resilient: true, .. } => Err(UsageError::ResilientRuntime),
+            job => Ok(job),
         });
         let timeout =
             job.as_ref().ok().and_then(|job| job.message_timeout).unwrap_or(START_TIMEOUT);

@@ -17,8 +17,8 @@ use crate::services::balance::{self, Balancing, LoadDatabase};
 use crate::services::cache::{CacheTables, Caches};
 use crate::services::channel::{self, Channels, Connections, TaggedRoute};
 use crate::services::checkpoint::{
-    self, Batches, CheckpointSettings, CutSteps, Cuts, Obstacles, Restarting, Restorer, Saving,
-    SerialCounters, Snapshot,
+    self, Batches, CheckpointSettings, CutOutput, CutSteps, Cuts, KeeperLink, Obstacles,
+    Restarting, Restorer, Saving, SerialCounters, Snapshot,
 };
 use crate::services::completion::{Completions, SourceWatches};
 use crate::services::device::{Devices, PeDevice};
@@ -35,6 +35,7 @@ use crate::world::Hardware;
 pub(super) struct SharedServices {
     balancing: balance::BalancerSettings,
     checkpoints: CheckpointSettings,
+    keeper: Option<Arc<KeeperLink>>,
     key_cache: Arc<KeyCache>,
     devices: Arc<Devices>,
     code_signer: CodeSigner,
@@ -48,11 +49,13 @@ impl SharedServices {
         hardware: Arc<Hardware>,
         signer: KeySigner,
         code_signer: CodeSigner,
+        keeper: Option<Arc<KeeperLink>>,
     ) -> Self {
         let devices = Arc::new(Devices::new(job.backend));
         Self {
             balancing: job.balancing,
             checkpoints: job.checkpoints.clone(),
+            keeper,
             key_cache: KeyCache::new(signer),
             devices,
             code_signer,
@@ -92,6 +95,7 @@ impl Services {
     pub(super) fn make(pe: &mut Assembly, shared: &SharedServices) {
         pe.give(shared.balancing);
         pe.give(shared.checkpoints.clone());
+        pe.give(shared.keeper.clone());
         pe.give(shared.key_cache.clone());
         pe.give(shared.devices.clone());
         pe.give(shared.code_signer);
@@ -123,6 +127,7 @@ impl Services {
         pe.make(Snapshot::new);
         pe.make(Saving::new);
         pe.make(CutSteps::new);
+        pe.make(CutOutput::new);
         pe.make(Cuts::new);
         pe.make(Restorer::new);
         pe.make(Batches::new);

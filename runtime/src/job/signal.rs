@@ -7,6 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use charmeuse_net::PeId;
+use charmeuse_net::launch::keepers::is_ignored;
 use signal_hook::consts::{SIGTERM, SIGUSR1};
 use signal_hook::iterator::Handle;
 
@@ -21,7 +22,7 @@ const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A stopping signal within this time of the first is the same request, passed on by a launcher. A later one has its usual
 /// effect, so that a job which cannot be saved can still be ended.
-const REPEAT_WINDOW: Duration = Duration::from_secs(5);
+pub(super) const REPEAT_WINDOW: Duration = Duration::from_secs(5);
 
 /// The signals that a job catches.
 pub(super) struct Signals {
@@ -30,11 +31,17 @@ pub(super) struct Signals {
     stopping: Vec<c_int>,
 }
 
+/// The signals that save and stop a job.
+pub(super) fn stopping(job: &Job) -> Vec<c_int> {
+    let all = job.stop_signal.iter().map(|it| it.0).chain([SIGTERM]);
+    all.filter(|_| job.checkpoints.folder.is_some()).collect()
+}
+
 /// Catches the job's signals from here on. If that fails, they keep their usual effects.
 pub(super) fn catch(job: &Job) -> Option<Signals> {
-    let stopping = job.stop_signal.iter().map(|it| it.0).chain([SIGTERM]);
-    let stopping = Vec::from_iter(stopping.filter(|_| job.checkpoints.folder.is_some()));
-    let caught = signal_hook::iterator::Signals::new(stopping.iter().chain([&SIGUSR1])).ok()?;
+    // Some launchers send this signal when a process is lost, so the user may have had it ignored.
+    let (stopping, reporting) = (stopping(job), Some(&SIGUSR1).filter(|&&it| !is_ignored(it)));
+    let caught = signal_hook::iterator::Signals::new(stopping.iter().chain(reporting)).ok()?;
     Some(Signals { caught, stopping })
 }
 
@@ -71,7 +78,8 @@ impl Drop for SignalListener {
     }
 }
 
-fn ask_for_report(process: &Process, shared: &ProcessShared) {
+/// Has the job list all that waits in it.
+pub(super) fn ask_for_report(process: &Process, shared: &ProcessShared) {
     let (acknowledge, acknowledged) = mpsc::channel();
     for id in process.pes().map(PeId) {
         let acknowledge = acknowledge.clone();

@@ -6,6 +6,7 @@ use charmeuse_net::Topology;
 use serde::{Deserialize, Serialize};
 
 use super::error::UsageError;
+use crate::protocol::recovery::MOST_PROCESSES;
 
 /// The limit without a launcher. Every PE is a thread with a few descriptors.
 pub(super) const MOST_PES_ON_HOST: usize = 4096;
@@ -30,6 +31,21 @@ impl fmt::Display for JobSize {
 }
 
 impl JobSize {
+    pub(super) fn of(processes: u32, per_process: u32) -> Self {
+        Self {
+            pes: None,
+            processes: Some(processes as usize),
+            per_process: Some(per_process as usize),
+        }
+    }
+
+    /// Fails if a resilient job cannot have so many processes.
+    pub(super) fn check_resilient(processes: u32) -> Result<(), UsageError> {
+        let (count, most) = (processes as usize, MOST_PROCESSES as usize);
+        let refusal = UsageError::OutOfRange { what: "a resilient job's processes", count, most };
+        (count <= most).then_some(()).ok_or(refusal)
+    }
+
     /// The topology of these numbers, which may have `most` PEs. By default it has a PE for each of `cores`.
     pub(super) fn resolve(self, cores: u32, most: usize) -> Result<Topology, UsageError> {
         let Self { pes, processes, per_process } = self;

@@ -168,7 +168,7 @@ impl<'a> Supervisor<'a> {
             Ok(Some(ControlEvent::Ending(ending))) => self.process.end(ending),
             Ok(Some(ControlEvent::Report(record))) => self.records.pass_on(record, self.peers),
             Ok(None) => {}
-            Err(error) => self.give_up(Ending::failure(error)),
+            Err(error) => self.give_up(self.peers.ending_for(error)),
         }
         self.wakeup.clear();
         // Records are forwarded one at a time, so that a slow file does not put off an ending.

@@ -105,7 +105,7 @@ pub(super) fn main<P: Program>(args: SpawnArgs) {
 fn serve(args: SpawnArgs, program: AnyProgram) {
     let mut peers = ProcessTree::default();
     let job = peers.join_as_worker(args).map(WorkerSettings::into_job);
-    let ending = job.and_then(|job| work(&job, program, &mut peers, |_, _| ()));
+    let ending = job.and_then(|job| work(&job, program, &mut peers, None, |_, _| ()));
     _ = result_of(ending, &mut peers);
     _ = peers.finish(None);
 }

@@ -4,8 +4,8 @@
 //! run; a part of [`chare`](crate::chare) or of the [`scheduler`](crate::scheduler) then does that. What
 //! waits in a protocol, such as a message or a partial result, is a type parameter.
 //!
-//! None assumes that messages keep their order. The tests of each deliver the messages of a small case in
-//! every possible order.
+//! None of these assumes that messages keep their order. The tests of each deliver the messages of a small case in
+//! every possible order. [`recovery`] is the exception: it runs between processes, on sockets of its own.
 
 pub(crate) mod broadcast;
 pub(crate) mod creation;
@@ -16,6 +16,7 @@ mod merge;
 #[cfg(test)]
 mod orderings;
 pub(crate) mod quiescence;
+pub(crate) mod recovery;
 pub(crate) mod reduction;
 pub(crate) mod replay;
 pub(crate) mod section;

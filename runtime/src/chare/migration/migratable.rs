@@ -1,7 +1,7 @@
 //! [`Migratable`]: the chares that can move or be saved.
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::chare::entry::table::Entries;
 use crate::chare::object::cx::Cx;
@@ -54,7 +54,8 @@ pub trait Migratable: Chare + Serialize + DeserializeOwned {
         send.inspect(|send| send(cx.address()));
     }
 
-    /// Runs when it has been read from a checkpoint, before its entries. No hook runs until all of the
+    /// Runs when it has been read from a checkpoint, or from a [resilient](crate::Job::resilient) job's cut after a loss
+    /// or a resize, before its entries. No hook runs until all of the
     /// checkpoint has been read. Then a main chare's runs first and may set readonlies, and a branch's
     /// runs before any element's.
     #[doc(alias = "ckJustRestored")]
@@ -69,12 +70,26 @@ pub trait Migratable: Chare + Serialize + DeserializeOwned {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Restart {
+    /// Why the job has restarted.
+    pub cause: RestartCause,
     /// The new command line's arguments.
     pub args: Args,
     /// How many PEs the job had that was saved.
     pub old_pe_count: usize,
     /// How many processes that job had.
     pub old_process_count: usize,
+}
+
+/// Why a job has [restarted](Migratable::restarted).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum RestartCause {
+    /// It was started with a checkpoint to go on from.
+    Checkpoint,
+    /// It has lost a process, and has gone back to an earlier state. What it has done since is done again.
+    Loss,
+    /// It was [resized](Cx::resize), and goes on from where it was.
+    Resize,
 }
 
 /// Why an element cannot move now.

@@ -1,25 +1,23 @@
 //! [`Cuts`]: checkpoints of a job that is running. The main PE takes one at a time, in [steps](super::cut_steps).
 //!
 //! An *attempt* that finds a chare pinned, or does not come to rest in time, lets the job go on, and is made again after a pause.
-//! All that touches the folder is done by disk threads, while the job goes on.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::ffi::OsStr;
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use charmeuse_net::launch::Ending;
-use serde::{Deserialize, Serialize};
 
 use super::Checkpointed;
 use super::contents::Manifest;
+use super::cut_output::CutOutput;
 use super::cut_steps::{CutSteps, Findings, Step};
-use super::error::{Error, Result};
-use super::folder::{Attempt, Folder};
-use super::save::{Saving, warn};
+use super::keeper_link::{KeeperLink, ToKeeper};
+use super::requests::{Reason, Request, ResizeError};
+use super::save::{Saving, not_written, warn};
 use super::settings::{CheckpointSettings, STOPPED};
 use super::snapshot::{Snapshot, document};
 use crate::chare::migration::migratable::Migratable;
@@ -33,7 +31,6 @@ use crate::chare::waiting::callback::Callback;
 use crate::chare::waiting::quiescence::{Hold, QuiescenceWaiters};
 use crate::message::{ActiveMessage, Handlers, Messenger, encoded_by_serde};
 use crate::scheduler::{PeLocal, Scheduler, part};
-use crate::services::files::Disk;
 use crate::world::MAIN_PE;
 
 /// How long a first attempt waits for the job to come to rest. Each that runs out of time doubles it.
@@ -50,6 +47,10 @@ const IDLE_PAUSE: Duration = Duration::from_secs(2);
 const ATTEMPTS_FOR_ANY_LAYOUT: u32 = 8;
 /// A cut that has been put off for this long draws a warning.
 const WARNING_DELAY: Duration = Duration::from_secs(5);
+/// Unless `+every` says otherwise, a resilient job runs for this many times as long as its last copy has taken, and at least
+/// for the shortest period.
+const PERIOD_PER_COPY: u32 = 20;
+const SHORTEST_COPY_PERIOD: Duration = Duration::from_secs(1);
 
 const NEVER_AT_REST: &str = "the job does not come to rest while its calls are held, as when constructors, nodegroups or `[whenidle]` entries keep it busy";
 const OTHER_CHECKPOINT_WAITS: &str = "the program's own checkpoint waits for a quiescence";
@@ -59,34 +60,12 @@ pub(super) fn register(handlers: &mut Handlers) {
     handlers.add::<QueryMessage<Step>>();
 }
 
-/// Why a cut is taken. Any PE sends this to the main PE.
-#[derive(Clone, Serialize, Deserialize)]
-enum Reason {
-    Period,
-    /// A signal has come, and the job is to stop.
-    Stop,
-    Program(Request),
-}
-
-/// The arguments of [`Cx::checkpoint_now`]. A checkpoint stores those that wait for their turn.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Request {
-    folder: Vec<u8>,
-    callback: Callback<Checkpointed>,
-}
-
-impl Request {
-    fn folder(&self) -> PathBuf {
-        OsStr::from_bytes(&self.folder).into()
-    }
-}
-
 /// The cut that the main PE is taking.
 struct Cut {
     reason: Reason,
-    folder: PathBuf,
     began: Instant,
-    has_warned: bool,
+    /// When its latest attempt began.
+    attempted: Instant,
     /// How long the next attempt may take to come to rest, and the pause before the one after that.
     limit: Duration,
     pause: Duration,
@@ -96,9 +75,29 @@ struct Cut {
     next_attempt: Option<Instant>,
     /// How many attempts have been given up.
     attempts: u32,
+    has_warned: bool,
     has_held_no_call: bool,
     has_tried_at_stall: bool,
     is_packed: bool,
+}
+
+impl Cut {
+    fn new(reason: Reason, now: Instant) -> Self {
+        Self {
+            reason,
+            began: now,
+            attempted: now,
+            limit: FIRST_LIMIT,
+            pause: SHORTEST_PAUSE,
+            deadline: None,
+            next_attempt: None,
+            attempts: 0,
+            has_warned: false,
+            has_held_no_call: false,
+            has_tried_at_stall: false,
+            is_packed: false,
+        }
+    }
 }
 
 part! {
@@ -106,26 +105,51 @@ part! {
     pub(crate) struct Cuts {
         uses(
             scheduler: Scheduler, messenger: Messenger, external: ExternalWork, quiescence: QuiescenceWaiters,
-            disk: Disk, snapshot: Snapshot, saving: Saving, steps: CutSteps, directory: Directory,
+            snapshot: Snapshot, saving: Saving, steps: CutSteps, output: CutOutput, directory: Directory,
             unfinished: UnfinishedReductions,
-        ) given(settings: CheckpointSettings);
+        ) given(settings: CheckpointSettings, keeper: Option<Arc<KeeperLink>>);
         current: RefCell<Option<Cut>>,
         waiting: RefCell<VecDeque<Reason>>,
         is_stopping: Cell<bool>,
+        /// Why the last copy for the keepers has failed, if it has. The same cause draws no second warning.
+        copy_failure: RefCell<Option<String>>,
     }
 }
 
 /// When a cut begins and ends, on the main PE.
 impl Cuts {
-    /// Sets the timer for the first periodic cut, if the job has any.
+    /// Sets the timer for the first periodic cut, if the job has any. A resilient job is copied at once.
     pub(crate) fn start_period(&self) {
         self.await_period(Duration::ZERO);
+        if self.keeper.is_some() {
+            self.messenger.send(MAIN_PE, Reason::Copy);
+        }
     }
 
     fn await_period(&self, least: Duration) {
         let period =
             self.settings.folder.as_ref().and(self.settings.period).map(|period| period.max(least));
         period.into_iter().for_each(|it| self.after(it, |this| this.add(Reason::Period)));
+    }
+
+    fn await_copy(&self, last_copy: Duration, least: Duration) {
+        let given = self.settings.period.filter(|_| self.settings.folder.is_none());
+        let period = given.unwrap_or(SHORTEST_COPY_PERIOD.max(PERIOD_PER_COPY * last_copy));
+        self.after(period.max(least), |this| this.add(Reason::Copy));
+    }
+
+    /// The folder that a cut is for, unless it is for the keepers.
+    fn folder(&self, reason: &Reason) -> Option<PathBuf> {
+        match reason {
+            Reason::Program(request) => Some(request.folder()),
+            Reason::Period | Reason::Stop => self.settings.folder.clone(),
+            Reason::Copy | Reason::Resize(_) => None,
+        }
+    }
+
+    /// Has the job take a cut and stand still, for its keepers to resize it.
+    pub(crate) fn pause(&self) {
+        self.messenger.send(MAIN_PE, Reason::Resize(None));
     }
 
     /// Has the job saved and stopped. Any PE can call this.
@@ -154,8 +178,8 @@ impl Cuts {
             return;
         }
         let mut current = self.current.borrow_mut();
-        if let (Reason::Stop, Some(cut @ Cut { reason: Reason::Period, is_packed: false, .. })) =
-            (&reason, &mut *current)
+        if let (Reason::Stop, Some(cut @ Cut { is_packed: false, .. })) = (&reason, &mut *current)
+            && cut.reason.is_periodic()
         {
             // The stop takes the periodic cut over, and does not wait for its next attempt.
             (cut.reason, cut.pause) = (reason, SHORTEST_PAUSE);
@@ -177,12 +201,17 @@ impl Cuts {
         was_paused
     }
 
-    /// Makes one more attempt in a job that seems stalled, since that may be waiting for the cut. Tells whether it does.
+    /// Makes one more attempt in a job that seems stalled, since that may be waiting for the cut. Tells whether the cut may
+    /// yet wake the job.
     pub(crate) fn retry_at_stall(&self) -> bool {
+        let is_asked_for = !self.waiting.borrow().iter().all(Reason::is_periodic);
         let is_first = |cut: &mut Cut| {
-            !matches!(cut.reason, Reason::Period)
+            (is_asked_for || !cut.reason.is_periodic())
                 && !std::mem::replace(&mut cut.has_tried_at_stall, true)
         };
+        if self.output.awaits_keepers.get() {
+            return true;
+        }
         let is_due = self.current.borrow_mut().as_mut().is_some_and(is_first);
         is_due && self.end_pause()
     }
@@ -192,75 +221,69 @@ impl Cuts {
             return;
         }
         let Some(reason) = self.waiting.borrow_mut().pop_front() else { return };
-        let folder = match &reason {
-            Reason::Program(request) => request.folder(),
-            _ => self.settings.folder.clone().expect("only a job with a folder has other reasons"),
-        };
-        let (
-            has_warned,
-            deadline,
-            next_attempt,
-            attempts,
-            has_held_no_call,
-            has_tried_at_stall,
-            is_packed,
-        ) = Default::default();
-        let (began, limit, pause) = (self.scheduler.now(), FIRST_LIMIT, SHORTEST_PAUSE);
-        self.current.replace(Some(Cut {
-            reason,
-            folder,
-            began,
-            has_warned,
-            limit,
-            pause,
-            deadline,
-            next_attempt,
-            attempts,
-            has_held_no_call,
-            has_tried_at_stall,
-            is_packed,
-        }));
+        self.current.replace(Some(Cut::new(reason, self.scheduler.now())));
         self.attempt();
     }
 
     fn finish(&self, outcome: Result<(), String>) {
-        let Cut { reason, folder, has_held_no_call, .. } =
+        let Cut { reason, attempted, has_held_no_call, is_packed, .. } =
             self.current.take().expect("a cut is under way");
-        let report = |cause| format!("no checkpoint was written in {}: {cause}", folder.display());
+        let folder = self.folder(&reason).unwrap_or_default();
+        let least_period = if has_held_no_call { IDLE_PAUSE } else { Duration::ZERO };
         match (reason, outcome) {
             (Reason::Stop, Ok(())) => {
-                _ = writeln!(
-                    std::io::stderr(),
-                    "charmeuse: the job is saved in {}, and stops",
-                    folder.display()
-                );
+                let line =
+                    format!("charmeuse: the job is saved in {}, and stops\n", folder.display());
+                _ = std::io::stderr().write_all(line.as_bytes());
                 return self.scheduler.process().end(Ending::Exit(STOPPED));
             }
             (Reason::Stop, Err(cause)) => {
-                return self.scheduler.process().end(Ending::failure(report(cause)));
+                return self.scheduler.process().end(Ending::failure(not_written(&folder, cause)));
             }
             (Reason::Program(Request { callback, .. }), Ok(())) => {
                 callback.send(Checkpointed::Written)
             }
             (Reason::Program(Request { callback, .. }), Err(cause)) => {
-                self.saving.report_failure(callback, &report(cause.clone()), cause)
+                self.saving.report_failure(callback, &folder, cause)
             }
             (Reason::Period, outcome) => {
-                outcome.err().inspect(|cause| warn(&report(cause.clone())));
-                self.await_period(if has_held_no_call { IDLE_PAUSE } else { Duration::ZERO });
+                outcome.err().inspect(|cause| warn(&not_written(&folder, cause)));
+                self.await_period(least_period);
+            }
+            (Reason::Copy, outcome) => {
+                let (cause, earlier) = (outcome.err(), self.copy_failure.take());
+                if let Some(cause) = cause.as_ref().filter(|_| cause != earlier) {
+                    warn(&format!(
+                        "no copy of the job can be kept, so a loss would undo its work: {cause}"
+                    ));
+                }
+                self.copy_failure.replace(cause);
+                self.await_copy(self.scheduler.now() - attempted, least_period);
+            }
+            (Reason::Resize(processes), Ok(())) => {
+                // No other cut may begin in a job that stands still.
+                let cut = Cut::new(Reason::Resize(processes), attempted);
+                self.current.replace(Some(Cut { is_packed, ..cut }));
+                return self.tell_keeper(ToKeeper::Paused(processes));
+            }
+            (Reason::Resize(_), Err(cause)) => {
+                warn(&format!("the job cannot be resized: {cause}"));
+                self.tell_keeper(ToKeeper::CannotPause(cause));
             }
         }
         self.begin_next();
     }
 
+    fn tell_keeper(&self, news: ToKeeper) {
+        self.keeper.as_ref().expect("only a resilient job is resized").tell(news);
+    }
+
     /// Turns the job's exit into a failure, if the program has asked for a cut that is not on disk.
     pub(crate) fn on_end(&self) {
-        let reasons =
+        let mut reasons =
             self.current.take().map(|cut| cut.reason).into_iter().chain(self.waiting.take());
-        let mut asked = reasons.filter_map(|it| {
-            if let Reason::Program(request) = it { Some(request.folder()) } else { None }
-        });
-        if let Some(folder) = asked.next().or(self.steps.unconfirmed.take().pop()) {
+        let asked = reasons.find_map(|reason| reason.request().map(Request::folder));
+        if let Some(folder) = asked.or(self.steps.unconfirmed.take().pop()) {
             self.saving.report_exit(&folder, "wait for its callback");
         }
     }
@@ -279,6 +302,7 @@ impl Cuts {
                 this.with_cut(|cut| cut.has_held_no_call = true);
                 return this.retry_later(OTHER_CHECKPOINT_WAITS);
             }
+            this.with_cut(|cut| cut.attempted = this.scheduler.now());
             this.quiescence.set_hold(Hold::On);
             // A checkpoint with held calls of a group restarts only on as many PEs. So those are held only once an attempt has run out of time.
             let with_groups = this.with_cut(|cut| cut.limit > FIRST_LIMIT);
@@ -349,26 +373,18 @@ impl Cuts {
 
     fn on_packed(&self, Findings { serials, mut failures, finished_reductions, .. }: Findings) {
         let reason = self.with_cut(|cut| cut.reason.clone());
-        let callback = if let Reason::Program(Request { callback, .. }) = reason {
-            callback
-        } else {
-            Callback::ignore()
-        };
-        let waiting = self.waiting.borrow().clone();
+        let callback = reason.request().map_or_else(Callback::ignore, |it| it.callback);
         let requests =
-            Vec::from_iter(waiting.into_iter().filter_map(|it| {
-                if let Reason::Program(request) = it { Some(request) } else { None }
-            }));
+            Vec::from_iter(self.waiting.borrow().iter().flat_map(Reason::request).cloned());
         let requests = (!requests.is_empty())
             .then(|| document("another checkpoint's callback", &requests, &mut failures))
             .flatten();
         let manifest = self.snapshot.manifest(callback, serials, failures);
         self.with_cut(|cut| cut.is_packed = manifest.is_ok());
-        match (manifest.map(|it| Manifest { finished_reductions, requests, ..it }), reason) {
-            // A job that is to stop does nothing more, as it would do that again after its restart.
-            (Ok(manifest), Reason::Stop) => self.write(manifest),
-            (Ok(manifest), _) => self.resume(|this| this.write(manifest)),
-            (Err(failures), _) => self.resume(move |this| {
+        match manifest.map(|it| Manifest { finished_reductions, requests, ..it }) {
+            Ok(manifest) if reason.is_last() => self.write(manifest),
+            Ok(manifest) => self.resume(|this| this.write(manifest)),
+            Err(failures) => self.resume(move |this| {
                 this.ask_all(Step::Discard, move |this, _| this.retry_later(&failures.to_string()))
             }),
         }
@@ -398,7 +414,11 @@ impl Cuts {
         let now = self.scheduler.now();
         let pause = self.with_cut(|cut| {
             if now - cut.began >= WARNING_DELAY && !std::mem::replace(&mut cut.has_warned, true) {
-                warn(&format!("the checkpoint in {} has to wait: {cause}", cut.folder.display()));
+                let subject = match self.folder(&cut.reason) {
+                    Some(folder) => format!("the checkpoint in {}", folder.display()),
+                    None => "the job's next cut".into(),
+                };
+                warn(&format!("{subject} has to wait: {cause}"));
             }
             let next = LONGEST_PAUSE.min(2 * cut.pause);
             let pause = std::mem::replace(&mut cut.pause, next);
@@ -419,55 +439,15 @@ impl Cuts {
         });
     }
 
-    /// Writes the packed images, and then commits their manifest.
     fn write(&self, manifest: Manifest) {
-        let path = self.with_cut(|cut| cut.folder.clone());
-        let open = move || {
-            let folder = Folder::open(&path)?;
-            folder.discard_leftovers().run_alone();
-            Attempt::begin(folder)
-        };
-        self.on_disk(open, |this, attempt| {
-            let (folder, generation) = (attempt.folder.path.clone().into(), attempt.generation);
-            this.ask_all(Step::Write { folder, generation }, |this, written| {
-                this.on_disk(|| commit(attempt, manifest, written), |this, ()| this.finish(Ok(())));
-            });
+        let reason = self.with_cut(|cut| cut.reason.clone());
+        self.output.write(self.folder(&reason), manifest, move |outcome| {
+            Self::with(|this| match (reason, outcome) {
+                (Reason::Resize(_), Err(cause)) => this.resume(|this| this.finish(Err(cause))),
+                (_, outcome) => this.finish(outcome),
+            })
         });
     }
-
-    /// Has the disk's thread do `work`. If that fails, so does the cut.
-    fn on_disk<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> Result<T> + Send + 'static,
-        then: impl FnOnce(&Self, T) + Send + 'static,
-    ) {
-        self.disk.run(
-            || work().map_err(|error| error.to_string()),
-            |outcome| {
-                Self::with(|this| match outcome {
-                    Ok(value) => then(this, value),
-                    Err(cause) => this.ask_all(Step::Discard, |this, _| this.finish(Err(cause))),
-                })
-            },
-        );
-    }
-}
-
-/// Makes a generation the checkpoint if all its images have been written, and removes what is then unused.
-fn commit(
-    mut attempt: Attempt,
-    mut manifest: Manifest,
-    Findings { mut images, failures, .. }: Findings,
-) -> Result {
-    images.sort_by_key(|(pe, _)| *pe);
-    manifest.contents.pe_images = images.into_iter().map(|(_, image)| image).collect();
-    manifest.contents.generation = attempt.generation;
-    let outcome = match failures.is_empty() {
-        true => attempt.commit(&manifest),
-        false => Err(attempt.explain(Error::OnPes(failures))),
-    };
-    attempt.discard_unused().run_alone();
-    outcome
 }
 
 impl ActiveMessage for Reason {
@@ -490,8 +470,25 @@ impl<C: Migratable> Cx<C> {
     pub fn checkpoint_now(&self, folder: impl AsRef<Path>, callback: Callback<Checkpointed>) {
         Cuts::with(|it| {
             it.steps.unconfirmed.borrow_mut().push(folder.as_ref().into());
-            let folder = folder.as_ref().as_os_str().as_bytes().into();
-            it.request(Request { folder, callback });
+            it.request(Request::new(folder.as_ref(), callback));
         });
+    }
+
+    /// Has a [resilient](crate::Job::resilient) job go on with this many processes, each of as many PEs as before.
+    ///
+    /// The job runs on until it can take a cut, and restarts from that. So every chare then gets
+    /// [`restarted`](Migratable::restarted), even if the size stays. New processes start on the hosts that have the fewest. If the job
+    /// cannot be saved, it draws a warning and keeps its size.
+    ///
+    /// # Errors
+    ///
+    /// If the job is not resilient, or cannot have so many processes.
+    #[doc(alias = "shrink", alias = "expand")]
+    pub fn resize(&self, processes: usize) -> Result<(), ResizeError> {
+        Cuts::with(|it| {
+            it.keeper.as_ref().ok_or(ResizeError::NotResilient)?;
+            it.messenger.send(MAIN_PE, Reason::Resize(Some(ResizeError::check(processes)?)));
+            Ok(())
+        })
     }
 }

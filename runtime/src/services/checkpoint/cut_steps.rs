@@ -7,13 +7,15 @@
 //! Detach   only if senders wait for their buffers: those are copied, and the job has to come to rest again
 //! Pack     each PE copies its image into memory
 //! Resume   the held calls run, and the job goes on
-//! Write    each PE's disk thread writes its image
+//! Write    each PE's disk thread writes its image, to the folder or to a file in memory
+//! HandOver each process gives that file in memory to its keeper
 //! ```
 //!
 //! At rest no message is on its way: each call is in a chare, and each contribution in a subtotal. So the images are consistent.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -22,9 +24,10 @@ use serde::{Deserialize, Serialize};
 
 use super::contents::FinishedReductions;
 use super::failures::Failures;
+use super::keeper_link::{KeeperLink, ToKeeper};
 use super::obstacles::{Moment, Obstacles};
 use super::paths::FileKind;
-use super::pe_image::{PackedImage, PeImage};
+use super::pe_image::{PackedImage, PeImage, PeImageWriter};
 use super::serials::{SerialCounters, Serials};
 use super::snapshot::Snapshot;
 use crate::chare::call::held::HeldCalls;
@@ -35,6 +38,7 @@ use crate::chare::object::traits::Kind;
 use crate::chare::ordering::tree_query::{Query, QueryId, TreeQueries};
 use crate::chare::program::registry::Registry;
 use crate::chare::reduction::unfinished::{SubtotalCopy, UnfinishedReductions};
+use crate::protocol::recovery::Part;
 use crate::scheduler::{PeLocal, Scheduler, part};
 use crate::services::files::Disk;
 
@@ -55,6 +59,9 @@ pub(super) enum Step {
         folder: OsString,
         generation: u64,
     },
+    WriteInMemory,
+    /// The number is the cut's among those that the keepers have been given.
+    HandOver(u64),
     /// The images are dropped, since another PE could not pack its own, or the folder has failed.
     Discard,
 }
@@ -83,8 +90,10 @@ part! {
             scheduler: Scheduler, external: ExternalWork, queries: TreeQueries, parking: Parking, holds: Holds,
             held: HeldCalls, unfinished: UnfinishedReductions, disk: Disk, serials: SerialCounters,
             obstacles: Obstacles, snapshot: Snapshot,
-        ) given(registry: Arc<Registry>);
+        ) given(registry: Arc<Registry>, keeper: Option<Arc<KeeperLink>>);
         image: RefCell<Option<PackedImage>>,
+        /// The memory of the last image, which a resilient job keeps for the next. Filling new pages takes several times as long.
+        memory: Cell<Vec<u8>>,
         /// The folders of this PE's requests for cuts that may still be on their way to the main PE.
         pub(super) unconfirmed: RefCell<Vec<PathBuf>>,
         continuation: Cell<Option<Continuation>>,
@@ -150,15 +159,29 @@ impl CutSteps {
                 return self.held.release_all();
             }
             Step::Write { folder, generation } => {
-                return self.write(Path::new(&folder), generation, query);
+                let process = self.scheduler.world.process().0;
+                let path = FileKind::Process.path(Path::new(&folder), generation, process);
+                return self.write(Ok(path), query);
             }
-            Step::Discard => drop(self.image.take()),
+            Step::WriteInMemory => {
+                return self.write(self.keeper().images().map(|file| file.path()), query);
+            }
+            Step::HandOver(serial) => {
+                if let Some(file) = self.keeper().take_images() {
+                    let part = Part::Process(self.scheduler.world.process().0);
+                    self.keeper().tell(ToKeeper::Packed { serial, part, file });
+                }
+            }
+            Step::Discard => {
+                drop((self.image.take(), self.keeper.as_ref().map(|it| it.take_images())))
+            }
         }
         self.answer(query, Findings::default());
     }
 
     fn pack(&self, query: QueryId) {
-        let (image, failures) = match self.snapshot.pack(Moment::Cut, None) {
+        let writer = PeImageWriter::to_memory(self.memory.take());
+        let (image, failures) = match self.snapshot.pack(Moment::Cut, writer) {
             Ok(image) => (Some(image), Failures::default()),
             Err(failures) => (None, failures),
         };
@@ -171,16 +194,26 @@ impl CutSteps {
         );
     }
 
-    fn write(&self, folder: &Path, generation: u64, query: QueryId) {
+    fn keeper(&self) -> &KeeperLink {
+        self.keeper.as_ref().expect("only a resilient job has cuts in memory")
+    }
+
+    fn write(&self, path: io::Result<PathBuf>, query: QueryId) {
         let (image, me) = (self.image.take().expect("it has been packed"), self.scheduler.me());
-        let path = FileKind::Process.path(folder, generation, self.scheduler.world.process().0);
+        let keeps_memory = self.keeper.is_some();
         let write = move || {
+            let (written, memory) =
+                path.map_or_else(|cause| (Err(cause.into()), Vec::new()), |it| image.write(&it));
             let mut failures = Failures::default();
-            let images =
-                Vec::from_iter(failures.note("the files", image.write(&path)).map(|it| (me, it)));
-            Findings { images, failures, ..Findings::default() }
+            let images = Vec::from_iter(failures.note("the files", written).map(|it| (me, it)));
+            (Findings { images, failures, ..Findings::default() }, keeps_memory.then_some(memory))
         };
-        self.disk.run(write, move |findings| Self::with(|this| this.answer(query, findings)));
+        self.disk.run(write, move |(findings, memory)| {
+            Self::with(|this| {
+                this.memory.set(memory.unwrap_or_default());
+                this.answer(query, findings);
+            })
+        });
     }
 }
 

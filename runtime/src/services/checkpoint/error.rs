@@ -74,6 +74,17 @@ pub(super) enum Error {
     Readonly(#[from] ReadonlyError),
 }
 
+impl Error {
+    /// The cause of a restart's failure, if that would not arise on as many PEs as were saved.
+    pub(super) fn tie_to_size(&self) -> Option<&Self> {
+        match self {
+            Self::InFile { source, .. } => source.tie_to_size(),
+            Self::BranchHasMessages(_) | Self::BranchesInReduction(_) => Some(self),
+            _ => None,
+        }
+    }
+}
+
 /// Why a name in a checkpoint stands for nothing that this program can read.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum NameError {

@@ -1,5 +1,5 @@
 //! Saving a job to a folder, [at a quiescence](save) or [while it runs](cut), and [restarting](restart) it from there. `docs/checkpoints.md` has the
-//! format.
+//! format. A resilient job saves the same files in its [keepers' memory](keeper_link).
 //!
 //! A checkpoint is a [manifest] and a [file for each process](process_file), which holds an
 //! [image of each of its PEs](pe_image). It is replaced [atomically](folder), and is read whole before any of the
@@ -8,11 +8,13 @@
 mod batch;
 mod contents;
 mod cut;
+mod cut_output;
 mod cut_steps;
 mod error;
 mod failures;
 mod folder;
 mod format;
+mod keeper_link;
 mod manifest;
 mod names;
 mod obstacles;
@@ -22,6 +24,7 @@ mod pe_image;
 mod plan;
 mod process_file;
 mod removal;
+mod requests;
 mod restart;
 mod restore;
 mod save;
@@ -33,12 +36,15 @@ mod version2;
 
 pub(crate) use batch::Batches;
 pub(crate) use cut::Cuts;
+pub(crate) use cut_output::CutOutput;
 pub(crate) use cut_steps::CutSteps;
+pub(crate) use keeper_link::{KeeperLink, ToKeeper};
 pub(crate) use obstacles::Obstacles;
 pub use outcome::Checkpointed;
+pub use requests::ResizeError;
 pub(crate) use restart::Restarting;
 pub(crate) use restore::Restorer;
-pub(crate) use save::Saving;
+pub(crate) use save::{Saving, warn};
 pub(crate) use serials::SerialCounters;
 pub(crate) use settings::{CheckpointSettings, STOPPED};
 pub(crate) use snapshot::Snapshot;

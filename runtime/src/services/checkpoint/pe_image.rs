@@ -89,11 +89,18 @@ pub(super) struct PeImageWriter {
 }
 
 impl PeImageWriter {
-    /// Opens the process's file, or with no `path` keeps the chares in memory. An error with the file is returned by
-    /// [`PackedImage::write`].
-    pub(super) fn new(path: Option<&Path>) -> Self {
-        let bytes = path
-            .map_or(ChareBytes::Memory(Vec::new()), |it| ChareBytes::File(PieceWriter::open(it)));
+    /// Opens the process's file. An error with that is returned by [`PackedImage::write`].
+    pub(super) fn to_file(path: &Path) -> Self {
+        Self::new(ChareBytes::File(PieceWriter::open(path)))
+    }
+
+    /// Keeps the chares in `memory`, in place of what that holds.
+    pub(super) fn to_memory(mut memory: Vec<u8>) -> Self {
+        memory.clear();
+        Self::new(ChareBytes::Memory(memory))
+    }
+
+    fn new(bytes: ChareBytes) -> Self {
         let (chares, schema, spare) = Default::default();
         Self { bytes, chares, schema, spare }
     }
@@ -153,14 +160,16 @@ pub(super) struct PackedImage {
 }
 
 impl PackedImage {
-    /// Writes what the process's file still lacks, and returns when the whole image is on disk.
-    pub(super) fn write(self, path: &Path) -> Result<PeImage> {
-        let Self { bytes, mut index } = self;
+    /// Writes what the process's file still lacks, and returns when the whole image is on disk. Also returns the memory
+    /// that has held the chares, if any has.
+    pub(super) fn write(self, path: &Path) -> (Result<PeImage>, Vec<u8>) {
+        let (Self { bytes, mut index }, mut memory) = (self, Vec::new());
         let chares_len = index.chares.iter().map(|saved| saved.bytes.len).sum();
         let file = match bytes {
             ChareBytes::File(file) => file,
             ChareBytes::Memory(all) => PieceWriter::open(path).and_then(|mut file| {
-                let mut rest = &all[..];
+                memory = all;
+                let mut rest = &memory[..];
                 for SavedChare { bytes: Extent { len, checksum }, .. } in &mut index.chares {
                     let (own, mut sum) = (
                         rest.split_off(..*len as usize).expect("the lengths add up"),
@@ -173,8 +182,13 @@ impl PackedImage {
             }),
         };
         let encode = |pieces: &[Range<u64>]| codec::encode(&(pieces, &index, &index.appendix));
-        let (index, index_at) = file.and_then(|it| it.finish(encode)).map_err(in_file(path))?;
-        Ok(PeImage { chares_len, index_at, index: Extent::of(&index) })
+        let written = file.and_then(|it| it.finish(encode)).map_err(in_file(path));
+        let image = |(index, index_at): (Vec<u8>, _)| PeImage {
+            chares_len,
+            index_at,
+            index: Extent::of(&index),
+        };
+        (written.map(image), memory)
     }
 }
 

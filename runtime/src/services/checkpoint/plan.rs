@@ -1,5 +1,6 @@
 //! [`RestartPlan`]: how a checkpoint's contents fit the job that restarts from it.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,19 +21,22 @@ use crate::chare::address::layout::Layout;
 use crate::chare::address::rebase::Rebase;
 use crate::chare::address::target::UNKNOWN_PE;
 use crate::chare::lifecycle::array_options::CollectionSpec;
-use crate::chare::migration::migratable::Restart;
+use crate::chare::migration::migratable::{Restart, RestartCause};
 use crate::chare::migration::vtable::MigratableVTable;
 use crate::chare::object::traits::{Args, Kind};
 use crate::chare::program::registry::{DeclaredChare, Registry};
 use crate::chare::waiting::callback::Callback;
 use crate::encoding::PackError;
 use crate::encoding::document::Document;
+use crate::protocol::recovery::Part;
 use crate::world::World;
 
 /// What the main PE tells the others of the checkpoint that they restart from.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct RestartInfo {
-    pub(super) folder: OsString,
+    /// The checkpoint's folder, unless each process has its share of the files from its keeper.
+    pub(super) folder: Option<OsString>,
+    pub(super) cause: RestartCause,
     pub(super) version: Version,
     pub(super) contents: Contents,
     pub(super) finished_reductions: FinishedReductions,
@@ -47,10 +51,17 @@ pub(super) struct RestartPlan {
     chares: Vec<Resolved<ResolvedChare>>,
     pub(super) readonlies: Vec<Resolved<Option<usize>>>,
     rebase: Arc<Rebase>,
+    /// The files that this process has from its keeper.
+    given: BTreeMap<Part, PathBuf>,
 }
 
 impl RestartPlan {
-    pub(super) fn new(info: RestartInfo, registry: Arc<Registry>, world: &World) -> Result<Self> {
+    pub(super) fn new(
+        info: RestartInfo,
+        given: BTreeMap<Part, PathBuf>,
+        registry: Arc<Registry>,
+        world: &World,
+    ) -> Result<Self> {
         let (contents, is_version_1) = (&info.contents, info.version == Version::One);
         let new = if is_version_1 { version1::names_of(&registry) } else { Names::of(&registry) };
         let ResolvedNames { chares, entries, readonlies } =
@@ -68,8 +79,9 @@ impl RestartPlan {
         let entries = entries.into_iter().map(|it| it.map_err(|error| error.to_string())).collect();
         let rebase = Rebase { job, pes, layouts, entries, is_version_1 }.into();
         let old_process_count = contents.processes as usize;
-        let restart = Restart { args: info.args.clone(), old_pe_count, old_process_count };
-        Ok(Self { registry, info, restart, chares, readonlies, rebase })
+        let restart =
+            Restart { cause: info.cause, args: info.args.clone(), old_pe_count, old_process_count };
+        Ok(Self { registry, info, restart, chares, readonlies, rebase, given })
     }
 
     /// The declaration of the type that has this place among the saved names.
@@ -101,7 +113,12 @@ impl RestartPlan {
     /// The path of the file that has an old PE's image.
     pub(super) fn path(&self, from: u32) -> PathBuf {
         let (kind, each) = self.files();
-        kind.path(Path::new(&self.info.folder), self.info.contents.generation, from / each)
+        match &self.info.folder {
+            Some(folder) => {
+                kind.path(Path::new(folder), self.info.contents.generation, from / each)
+            }
+            None => self.given[&Part::Process(from / each)].clone(),
+        }
     }
 
     /// Checks the length of the file that has an old PE's image.
@@ -122,7 +139,7 @@ impl RestartPlan {
         self.info.contents.pe_images[from as usize].open(self.path(from), from, self.info.version)
     }
 
-    /// The old PEs whose images a PE reads.
+    /// The old PEs whose images a PE reads. Keepers know which files that takes, from `CutId::read_by`.
     pub(super) fn pe_images(&self, reader: PeId) -> impl Iterator<Item = u32> {
         let (old, new) = (self.restart.old_pe_count as u64, u64::from(self.rebase.pes));
         (0..old as u32).filter(move |&it| u64::from(it) * new / old == reader.0.into())

@@ -15,7 +15,8 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use charmeuse_memory::Task;
 use charmeuse_net::PeId;
@@ -24,16 +25,19 @@ use serde::{Deserialize, Serialize};
 use super::Checkpointed;
 use super::batch::{Batches, Role};
 use super::contents::Manifest;
-use super::cut::{Cuts, Request};
+use super::cut::Cuts;
 use super::error::{Error, Result, in_file};
+use super::keeper_link::KeeperLink;
 use super::paths::manifest_path;
 use super::pe_image::{LoadedChare, SavedChare};
 use super::plan::RestartInfo;
+use super::requests::Request;
 use super::restore::Restorer;
 use super::settings::CheckpointSettings;
 use crate::chare::address::ids::ChareId;
 use crate::chare::call::held::HeldCalls;
 use crate::chare::migration::departure::Departures;
+use crate::chare::migration::migratable::RestartCause;
 use crate::chare::migration::vtable::Hook;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::external::ExternalWork;
@@ -45,6 +49,7 @@ use crate::chare::waiting::callback::Callback;
 use crate::chare::waiting::quiescence::QuiescenceWaiters;
 use crate::message::Handlers;
 use crate::protocol::creation::Creation;
+use crate::protocol::recovery::{Occasion, Part};
 use crate::scheduler::{PeLocal, Scheduler, Site, part};
 use crate::world::MAIN_PE;
 
@@ -62,7 +67,7 @@ part! {
             scheduler: Scheduler, external: ExternalWork, directory: Directory, queries: TreeQueries,
             creations: Creations, quiescence: QuiescenceWaiters, departures: Departures,
             startup: Startup, restorer: Restorer, batches: Batches, held: HeldCalls, cuts: Cuts,
-        ) given(settings: CheckpointSettings);
+        ) given(settings: CheckpointSettings, keeper: Option<Arc<KeeperLink>>);
         /// On the main PE: the main chares, the creation that stands for the restart, and what runs when the job
         /// goes on.
         mains: Cell<Vec<ChareId>>,
@@ -79,36 +84,67 @@ part! {
 impl Restarting {
     /// Begins the restart on the main PE, and tells whether there is one. `on_resumed` runs when the job goes on.
     pub(crate) fn start(&self, args: &Args, on_resumed: Task) -> bool {
-        let CheckpointSettings { restart, folder, .. } = &self.settings;
-        // A manifest that cannot even be looked for is reported, as starting afresh would overwrite it.
-        let resumed =
-            folder.as_ref().filter(|it| !matches!(std::fs::exists(manifest_path(it)), Ok(false)));
-        let Some(folder) = restart.as_ref().or(resumed) else { return false };
-        if restart.is_none() {
-            _ = writeln!(
-                std::io::stderr(),
-                "charmeuse: going on from the checkpoint in {}",
-                folder.display()
-            );
-        }
-        self.restorer.check(self.restore_main(folder, args.clone(), on_resumed));
+        let in_memory =
+            self.keeper.as_ref().and_then(|it| it.given_paths().remove(&Part::Manifest));
+        let outcome = if let Some(manifest) = in_memory {
+            self.restore_main(manifest, None, args.clone(), on_resumed)
+        } else if let Some(folder) = self.folder() {
+            std::path::absolute(folder).map_err(in_file(folder)).and_then(|folder| {
+                self.restore_main(manifest_path(&folder), Some(folder), args.clone(), on_resumed)
+            })
+        } else {
+            return false;
+        };
+        self.restorer.check(outcome);
         self.startup.start(None);
         true
     }
 
-    fn restore_main(&self, folder: &Path, args: Args, on_resumed: Task) -> Result {
-        let folder = std::path::absolute(folder).map_err(in_file(folder))?;
-        let path = manifest_path(&folder);
+    /// The folder to restart from, if any. One that the command line has not named for that is announced.
+    fn folder(&self) -> Option<&Path> {
+        let CheckpointSettings { restart, folder, .. } = &self.settings;
+        // A manifest that cannot even be looked for is reported, as starting afresh would overwrite it.
+        let has_manifest =
+            |folder: &&Path| !matches!(std::fs::exists(manifest_path(folder)), Ok(false));
+        restart.as_deref().or_else(|| {
+            folder.as_deref().filter(has_manifest).inspect(|folder| {
+                let line =
+                    format!("charmeuse: going on from the checkpoint in {}\n", folder.display());
+                _ = std::io::stderr().write_all(line.as_bytes());
+            })
+        })
+    }
+
+    fn restore_main(
+        &self,
+        path: PathBuf,
+        folder: Option<PathBuf>,
+        args: Args,
+        on_resumed: Task,
+    ) -> Result {
         let file = std::fs::read(&path).map_err(in_file(&path))?;
         let (manifest, version) = Manifest::decode(&file).map_err(in_file(&path))?;
         manifest.check_byte_order().map_err(in_file(&path))?;
         let Manifest { contents, callbacks, readonlies, finished_reductions, requests, .. } =
             manifest;
-        let info =
-            RestartInfo { folder: folder.into(), version, contents, finished_reductions, args };
+        let cause = match self.keeper.as_ref().map(|keeper| keeper.occasion) {
+            None | Some(Occasion::Beginning) => RestartCause::Checkpoint,
+            Some(Occasion::Loss) => RestartCause::Loss,
+            Some(Occasion::Resize) => RestartCause::Resize,
+        };
+        let info = RestartInfo {
+            folder: folder.map(Into::into),
+            cause,
+            version,
+            contents,
+            finished_reductions,
+            args,
+        };
         self.begin(info.clone()).map_err(in_file(&path))?;
         let plan = self.restorer.plan();
-        plan.check_files()?;
+        if info.folder.is_some() {
+            plan.check_files()?;
+        }
 
         self.restorer.restore_readonlies(&readonlies).map_err(in_file(&path))?;
         let (callback, subscribers): Callbacks = plan.value(&callbacks).map_err(in_file(&path))?;

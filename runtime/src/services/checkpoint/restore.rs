@@ -12,6 +12,7 @@ use charmeuse_net::launch::Ending;
 use super::contents::SavedCollection;
 use super::error::{Error, Result, in_file};
 use super::format::Version;
+use super::keeper_link::{KeeperLink, ToKeeper};
 use super::pe_image::{LoadedChare, PeImageIndex};
 use super::plan::{RestartInfo, RestartPlan};
 use super::serials::SerialCounters;
@@ -38,6 +39,7 @@ use crate::chare::waiting::timers::{SavedTimer, Timers};
 use crate::encoding::PackError;
 use crate::encoding::document::Document;
 use crate::encoding::packer::{Encoding, Unpacker};
+use crate::protocol::recovery::Outcome;
 use crate::scheduler::{PeLocal, Scheduler, part};
 
 /// A branch of a group or a nodegroup that has been unpacked, and has had no hook yet.
@@ -57,7 +59,7 @@ part! {
             timers: Timers, reductions: Reductions, sections: Sections, sdag: SdagDriver,
             codec: ChareCodec, arrivals: Arrivals, collections: Collections,
             serials: SerialCounters, holds: Holds,
-        ) given(registry: Arc<Registry>);
+        ) given(registry: Arc<Registry>, keeper: Option<Arc<KeeperLink>>);
         plan: OnceCell<RestartPlan>,
         /// The saved branches that have come to this PE, first as bytes and then unpacked.
         loaded_branches: RefCell<BTreeMap<CollectionId, Vec<LoadedChare>>>,
@@ -73,7 +75,8 @@ part! {
 impl Restorer {
     /// Makes the plan, and opens the checkpoint's arrays and groups on this PE, with no members.
     pub(super) fn begin(&self, info: RestartInfo) -> Result {
-        let plan = RestartPlan::new(info, self.registry.clone(), &self.scheduler.world)?;
+        let given = self.keeper.as_deref().map(KeeperLink::given_paths).unwrap_or_default();
+        let plan = RestartPlan::new(info, given, self.registry.clone(), &self.scheduler.world)?;
         let plan = self.plan.get_or_init(|| plan);
         self.serials.set(plan.info.contents.serials);
         for saved in &plan.info.contents.collections {
@@ -308,13 +311,20 @@ impl Restorer {
             }
         }
 
+        self.keeper.iter().for_each(|keeper| keeper.release_given());
         self.timers.change_callbacks(|callback| self.plan().redirect(callback));
         Ok(())
     }
 
     /// Ends the job if a part of the restart has failed, and tells whether it has succeeded.
     pub(super) fn check(&self, outcome: Result) -> bool {
-        let fail = |cause| Ending::failure(format!("cannot restart: {cause}"));
-        outcome.map_err(|cause| self.scheduler.process().end(fail(cause))).is_ok()
+        let Err(cause) = outcome else { return true };
+        let is_from_memory = self.plan.get().is_some_and(|plan| plan.info.folder.is_none());
+        if let (Some(keeper), Some(tie), true) = (&self.keeper, cause.tie_to_size(), is_from_memory)
+        {
+            keeper.tell(ToKeeper::Ending(Outcome::NeedsSameSize(tie.to_string())));
+        }
+        self.scheduler.process().end(Ending::failure(format!("cannot restart: {cause}")));
+        false
     }
 }

@@ -14,6 +14,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::io::Write;
 use std::path::Path;
 
@@ -27,7 +28,7 @@ use super::failures::Failures;
 use super::folder::{Attempt, Folder};
 use super::obstacles::Moment;
 use super::paths::FileKind;
-use super::pe_image::PeImage;
+use super::pe_image::{PeImage, PeImageWriter};
 use super::removal::Removal;
 use super::serials::{SerialCounters, Serials};
 use super::snapshot::Snapshot;
@@ -94,21 +95,21 @@ impl Saving {
 
     fn answer(&self, CheckpointRequest { folder, callback }: CheckpointRequest, outcome: Result) {
         let Err(cause) = outcome else { return callback.send(Checkpointed::Written) };
-        let report = format!("no checkpoint was written in {}: {cause}", folder.display());
-        self.report_failure(callback, &report, cause.to_string());
+        self.report_failure(callback, Path::new(&folder), cause.to_string());
     }
 
     /// Tells the program that its checkpoint has failed, or ends the job if no code of its would hear.
     pub(super) fn report_failure(
         &self,
         callback: Callback<Checkpointed>,
-        report: &str,
+        folder: &Path,
         cause: String,
     ) {
+        let report = not_written(folder, &cause);
         if callback.drops_value() {
             return self.scheduler.process().end(Ending::failure(report));
         }
-        warn(report);
+        warn(&report);
         callback.send(Checkpointed::Failed(cause));
     }
 
@@ -149,10 +150,7 @@ impl Saving {
 
     /// Reports that the job has ended before a checkpoint that the program has asked for was written.
     pub(super) fn report_exit(&self, folder: &Path, advice: &str) {
-        let report = format!(
-            "no checkpoint was written in {}: the job exited first; {advice}",
-            folder.display()
-        );
+        let report = not_written(folder, format_args!("the job exited first; {advice}"));
         match self.scheduler.process().ending() {
             Some(Ending::Exit(0) | Ending::Undelivered(_)) => {
                 self.scheduler.process().end(Ending::failure(report))
@@ -163,7 +161,13 @@ impl Saving {
     }
 }
 
-pub(super) fn warn(report: &str) {
+/// The report of a checkpoint that has failed.
+pub(super) fn not_written(folder: &Path, cause: impl Display) -> String {
+    format!("no checkpoint was written in {}: {cause}", folder.display())
+}
+
+/// Prints a warning about saving the job.
+pub(crate) fn warn(report: &str) {
     _ = std::io::stderr().write_all(format!("charmeuse: warning: {report}\n").as_bytes());
 }
 
@@ -287,9 +291,10 @@ impl WriteFiles {
     fn write(self, saving: &Saving, query: QueryId) {
         let (id, process) = (saving.scheduler.me(), saving.scheduler.world.process());
         let path = FileKind::Process.path(Path::new(&self.folder), self.generation, process.0);
-        let pe_image = saving.snapshot.pack(Moment::Quiescence, Some(&path)).and_then(|packed| {
+        let writer = PeImageWriter::to_file(&path);
+        let pe_image = saving.snapshot.pack(Moment::Quiescence, writer).and_then(|packed| {
             let mut failures = Failures::default();
-            failures.note("the files", packed.write(&path)).ok_or(failures)
+            failures.note("the files", packed.write(&path).0).ok_or(failures)
         });
         saving.queries.answer::<Self>(query, vec![(id, saving.serials.get(), pe_image)]);
     }

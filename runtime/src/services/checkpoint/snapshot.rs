@@ -1,7 +1,6 @@
 //! What one paused PE adds to a checkpoint.
 
 use std::cell::Cell;
-use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -163,12 +162,12 @@ impl Snapshot {
         chares.collect()
     }
 
-    /// Packs this PE's chares and timers, into its process's file if there is a `path`. No message may have a transfer under way.
+    /// Packs this PE's chares and timers, with `writer`. No message may have a transfer under way.
     /// After a failure the other types of chare are still serialised, though not kept, so that all failures are found.
     pub(super) fn pack(
         &self,
         moment: Moment,
-        path: Option<&Path>,
+        mut writer: PeImageWriter,
     ) -> Result<PackedImage, Failures> {
         // The cheap checks come first, so that nothing is written in vain.
         let mut failures = self.obstacles.all(moment);
@@ -181,7 +180,6 @@ impl Snapshot {
         // A process's first PE writes its nodegroups' branches.
         let is_first = self.scheduler.me() == self.scheduler.world.first_local_pe();
         let is_written = |vtable: &&MigratableVTable| is_first || vtable.kind != Kind::NodeGroup;
-        let mut writer = PeImageWriter::new(path);
         for (chare, place, subject, vtable) in self.chares() {
             let Some(vtable) = vtable.filter(|it| is_written(it) && !failures.has(subject)) else {
                 continue;

@@ -34,6 +34,7 @@ mod sdag;
 mod sections;
 mod stalls;
 mod starvation;
+mod surviving;
 mod tasks;
 mod templates;
 mod traced;
@@ -122,6 +123,7 @@ fn main() -> ExitCode {
             "sections" => charmeuse::run::<sections::Main>,
             "stalls" => charmeuse::run::<stalls::Main>,
             "starvation" => charmeuse::run::<starvation::Main>,
+            "surviving" => charmeuse::run::<surviving::Main>,
             "tasks" => charmeuse::run::<tasks::Main>,
             "templates" => charmeuse::run::<templates::Main>,
             "traced" => charmeuse::run::<traced::Main>,

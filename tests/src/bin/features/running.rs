@@ -10,7 +10,7 @@ use charmeuse::prelude::*;
 use serde::{Deserialize, Serialize};
 
 const MEMBERS: usize = 6;
-/// So many steps are under way at a time.
+/// The number of steps that are under way at a time.
 const WINDOW: u64 = 3;
 /// The length of a message that is long enough to stay with its sender until it is received.
 const LONG: usize = 1200;

@@ -1,0 +1,248 @@
+//! The recovery protocol under seeded faults, with a job that only counts.
+
+use super::*;
+
+const LAST_STEP: u32 = 12;
+
+/// A job that takes a cut after each step. Every file of a cut has the number of that step.
+#[derive(Default)]
+struct Counter {
+    processes: usize,
+    step: u32,
+    serial: u64,
+    /// The step of the last cut that was committed.
+    committed: Option<u32>,
+    awaits_commit: bool,
+    /// The number of processes that it asks for after its third step.
+    resize: Option<u32>,
+    is_resizing: bool,
+    /// What it has yet to tell its keepers.
+    untold: VecDeque<(usize, ToKeeper)>,
+    /// How it ends. Once that is decided, it must never be started again.
+    failure: Option<String>,
+    is_over: bool,
+    starts: Vec<(Occasion, usize)>,
+    lines: Vec<String>,
+}
+
+impl ComputeProcesses for Counter {
+    fn start(&mut self, occasion: Occasion, given: Vec<BTreeMap<Part, MemoryFile>>) {
+        assert!(!self.is_over, "the job is started after its end");
+        let files = given.iter().flat_map(BTreeMap::values);
+        let steps = BTreeSet::from_iter(files.map(|it| std::fs::read(it.path()).unwrap()[0]));
+        assert!(steps.len() <= 1, "a restart mixes the cuts of the steps {steps:?}");
+        let step = steps.first().map(|&step| u32::from(step));
+        assert!(step >= self.committed, "a restart from {step:?} loses {:?}", self.committed);
+        (self.processes, self.step, self.serial) = (given.len(), step.unwrap_or(0), 0);
+        (self.awaits_commit, self.is_resizing, self.untold) = Default::default();
+        self.starts.push((occasion, given.len()));
+    }
+
+    fn has_work(&mut self) -> bool {
+        !self.untold.is_empty() || !(self.awaits_commit || self.is_resizing)
+    }
+
+    fn take_turn(&mut self) -> Vec<(usize, ToKeeper)> {
+        assert!(self.has_work(), "the job waits for keepers that have nothing to do");
+        if !self.untold.is_empty() {
+            return self.untold.drain(..1).collect();
+        }
+        if self.step == LAST_STEP {
+            let outcome = self.failure.clone().map_or(Outcome::Exit(0), Outcome::Failure);
+            return (0..self.processes).map(|it| (it, ToKeeper::Ending(outcome.clone()))).collect();
+        }
+        (self.step, self.awaits_commit) = (self.step + 1, true);
+        self.is_resizing = self.step == 3 && self.resize.is_some();
+        let (file, serial) = (MemoryFile::new().unwrap(), self.serial);
+        std::fs::write(file.path(), [self.step as u8]).unwrap();
+        let parts = (0..self.processes).map(|rank| (rank, Part::Process(rank as u32)));
+        for (rank, part) in parts.chain([(0, Part::Manifest)]) {
+            self.untold.push_back((rank, ToKeeper::Packed { serial, part, file: file.clone() }));
+        }
+        self.serial += 1;
+        Vec::new()
+    }
+
+    fn confirm_cut(&mut self) {
+        assert!(std::mem::take(&mut self.awaits_commit) && self.untold.is_empty());
+        self.committed = Some(self.step);
+        self.untold.extend(self.is_resizing.then_some((0, ToKeeper::Paused(self.resize))));
+    }
+
+    fn pause(&mut self) {
+        unreachable!("only the program resizes this job");
+    }
+
+    fn announce(&mut self, line: String) {
+        self.lines.push(line);
+    }
+}
+
+type Keepers = SimulatedKeepers<Counter>;
+
+/// Runs a job to its end, and calls `meddle` before each step.
+fn run(
+    job: Counter,
+    processes: u32,
+    seed: u64,
+    mut meddle: impl FnMut(&mut Keepers),
+) -> (Verdict, Counter) {
+    let mut keepers = Keepers::new(job, processes, false, SimRng::new(seed));
+    loop {
+        meddle(&mut keepers);
+        if let Some(verdict) = keepers.step() {
+            return (verdict, keepers.compute);
+        }
+        keepers.compute.is_over = keepers.verdicts.iter().any(Result::is_ok);
+    }
+}
+
+/// Runs a job that has one fault, as soon as its second cut is committed.
+fn with_fault(
+    processes: u32,
+    seed: u64,
+    fault: impl FnOnce(&mut Keepers),
+) -> (Verdict, Vec<String>) {
+    let mut fault = Some(fault);
+    let (verdict, job) = run(Counter::default(), processes, seed, |keepers| {
+        if let Some(fault) = fault.take_if(|_| keepers.compute.committed == Some(2)) {
+            fault(keepers);
+        }
+    });
+    (verdict, job.lines)
+}
+
+fn partition(far: &[u64], is_frozen: bool, ticks: u32) -> impl FnOnce(&mut Keepers) {
+    let far = far.iter().copied().map(MemberId).collect();
+    move |keepers| keepers.partition = Some(Partition { far, is_frozen, ticks })
+}
+
+#[test]
+fn any_one_process_can_die() {
+    for (seed, victim) in (0..60).zip([0, 1, 2].into_iter().cycle()) {
+        let line = format!(
+            "process {victim} on host{victim} has died; the job goes on from its last cut, with 2 processes"
+        );
+        assert_eq!(with_fault(3, seed, |it| it.kill(MemberId(victim))), (Ok(0), vec![line]));
+    }
+}
+
+#[test]
+fn a_compute_process_is_replaced() {
+    let kill = |it: &mut Keepers| it.end_compute(MemberId(0), Outcome::Lost("has died".into()));
+    let line = "process 0 on host0 has died; the job goes on from its last cut, with 1 process";
+    assert_eq!(with_fault(1, 0, kill), (Ok(0), vec![line.into()]));
+}
+
+#[test]
+fn a_short_break_is_no_loss() {
+    for seed in 0..20 {
+        assert_eq!(
+            with_fault(3, seed, partition(&[seed % 3], seed < 10, TICKS - 2)),
+            (Ok(0), vec![])
+        );
+    }
+}
+
+#[test]
+fn the_larger_side_of_a_break_goes_on() {
+    for seed in 0..20 {
+        let line = "process 0 on host0 has stopped answering, process 2 on host2 has stopped answering; \
+                    the job goes on from its last cut, with 3 processes";
+        assert_eq!(with_fault(5, seed, partition(&[0, 2], false, 500)), (Ok(0), vec![line.into()]));
+    }
+}
+
+/// It has all of the last cut, and finds the other dead. The job's own check fails if it starts again.
+#[test]
+fn a_process_that_wakes_after_the_jobs_end_does_not_run_it_again() {
+    for seed in 0..20 {
+        let (verdict, lines) = with_fault(2, seed, |keepers| {
+            partition(&[1], true, 500)(keepers);
+        });
+        assert_eq!((verdict, lines.len()), (Ok(0), 1), "{lines:?}");
+    }
+}
+
+#[test]
+fn the_loss_of_both_copies_ends_the_job() {
+    let (verdict, _) =
+        with_fault(4, 0, |keepers| [1, 2].into_iter().for_each(|it| keepers.kill(MemberId(it))));
+    let report = "process 1 on host1 has died, process 2 on host2 has died; both copies of a part of the job's last cut \
+                  are gone, and it has no `+checkpoint` folder to go back to";
+    assert_eq!(verdict, Err(report.into()));
+}
+
+#[test]
+fn a_failure_ends_the_job() {
+    let (verdict, job) =
+        run(Counter { failure: Some("panicked".into()), ..Counter::default() }, 3, 0, |_| {});
+    assert_eq!((verdict, job.starts.len()), (Err("panicked".into()), 1));
+}
+
+#[test]
+fn a_job_that_gets_nowhere_is_given_up() {
+    let (verdict, job) = run(Counter::default(), 2, 0, |keepers| {
+        if keepers.is_running() && keepers.is_settled {
+            keepers.end_compute(MemberId(1), Outcome::Lost("has died".into()));
+        }
+    });
+    assert!(verdict.unwrap_err().ends_with("has gone back 10 times without getting any further"));
+    assert_eq!(job.starts.len(), 11);
+}
+
+#[test]
+fn a_job_shrinks_and_grows() {
+    for (seed, size) in (0..40).zip([1, 2, 4, 9].into_iter().cycle()) {
+        let (verdict, job) =
+            run(Counter { resize: Some(size), ..Counter::default() }, 4, seed, |_| {});
+        assert_eq!(verdict, Ok(0));
+        assert_eq!(job.starts, [(Occasion::Beginning, 4), (Occasion::Resize, size as usize)]);
+    }
+}
+
+/// The job checks each restart. It may have to end, but only for one of the causes that the manual gives.
+#[test]
+fn no_mix_of_faults_hangs_the_job_or_undoes_a_commit() {
+    let rounds = std::env::var("CHARMEUSE_TEST_ROUNDS").map_or(1, |text| text.parse().unwrap());
+    let mut finished = 0;
+    for seed in 0..1000 * rounds {
+        let job = Counter {
+            resize: (seed % 3 == 0).then_some(seed as u32 % 7 + 1),
+            ..Counter::default()
+        };
+        let mut faults = 1 + seed % 4;
+        let (verdict, job) = run(job, 2 + seed as u32 % 5, seed, |keepers| {
+            let (living, odds) = (keepers.living(), if keepers.is_running() { 150 } else { 40 });
+            if faults == 0 || living.len() < 2 || keepers.rng.below(odds) > 0 {
+                return;
+            }
+            faults -= 1;
+            let victim = living[keepers.rng.below(living.len() as u32) as usize];
+            match keepers.rng.below(3) {
+                0 => keepers.kill(victim),
+                1 => keepers.end_compute(victim, Outcome::Lost("has died".into())),
+                _ => {
+                    let far = living
+                        .into_iter()
+                        .filter(|&it| it == victim || keepers.rng.below(4) == 0)
+                        .collect();
+                    let (is_frozen, ticks) =
+                        (keepers.rng.below(2) == 0, keepers.rng.below(5 * TICKS));
+                    keepers.partition = Some(Partition { far, is_frozen, ticks });
+                }
+            }
+        });
+        let causes = [
+            "both copies",
+            "behind a break",
+            "before this process could join",
+            "every process is lost",
+        ];
+        match verdict {
+            Ok(status) => finished += u64::from(status == 0 && job.step == LAST_STEP),
+            Err(report) => assert!(causes.iter().any(|it| report.contains(it)), "{seed}: {report}"),
+        }
+    }
+    assert!(finished > 700 * rounds, "only {finished} have finished");
+}

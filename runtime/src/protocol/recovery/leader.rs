@@ -1,0 +1,191 @@
+//! What only the leader does while its epoch runs: it watches its followers, commits cuts, and resizes the job.
+//!
+//! ```text
+//! a resize   leader ── PauseCompute ──► the first compute process ── a cut ── Paused ──► leader, which stands again
+//! ```
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use charmeuse_net::launch::keepers::MemberId;
+
+use super::events::{Action, Message, Occasion};
+use super::membership::{Absence, Epoch, Member, Roster};
+use super::pieces::Piece;
+use super::{Admission, Compute, Keeper, MOST_PROCESSES, Role, TICKS};
+
+const NEW_LEADER: &str = "it has a new leader; try again";
+
+/// A leader's state in an epoch that has begun.
+pub(super) struct Leadership {
+    roster: Roster,
+    /// For how many ticks each follower has been silent.
+    silence: BTreeMap<MemberId, u32>,
+    /// The pieces that have their second copies, of the cut that is being taken.
+    stored: BTreeSet<Piece>,
+    commits: u64,
+}
+
+impl Leadership {
+    pub(super) fn new(roster: Roster) -> Self {
+        let silence = roster.members[1..].iter().map(|&id| (id, 0)).collect();
+        Self { roster, silence, stored: BTreeSet::new(), commits: 0 }
+    }
+
+    /// Returns the followers that have been silent for too long.
+    pub(super) fn on_tick(&mut self) -> Vec<MemberId> {
+        self.silence.values_mut().for_each(|ticks| *ticks += 1);
+        self.silence.iter().filter(|(_, ticks)| **ticks > TICKS).map(|(id, _)| *id).collect()
+    }
+
+    /// Stops watching a keeper, and tells whether the epoch needs it.
+    pub(super) fn lose(&mut self, id: MemberId) -> bool {
+        let is_needed = self.commits == 0 || self.roster.rank_of(id).is_some();
+        self.silence.remove(&id).is_some() && is_needed
+    }
+}
+
+/// How far a resize has come.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Stage {
+    /// The job is taking the cut for it.
+    Pausing,
+    /// The next epoch is to have the new size.
+    Due,
+    /// An epoch has begun with the new size, or the nearest that could be had, and has yet to commit a cut.
+    Begun,
+}
+
+/// What a leader keeps from one of its epochs to the next. It is lost with the leader.
+#[derive(Default)]
+pub(super) struct Plans {
+    /// The number of processes that the job is to have.
+    pub(super) resize: Option<(u32, Stage)>,
+    /// The keepers that have asked to join, and are in no roster yet.
+    pub(super) applicants: BTreeMap<MemberId, Member>,
+    admissions: u64,
+    has_new_applicant: bool,
+    /// How often compute processes have been started again since the job last got anywhere.
+    pub(super) setbacks: u32,
+    /// Why they were last started.
+    pub(super) occasion: Occasion,
+}
+
+impl Keeper {
+    /// Notes a ping, and tells whether it is from a follower in the epoch that this keeper is running.
+    pub(super) fn on_ping(&mut self, from: MemberId, epoch: Epoch, has_trouble: bool) -> bool {
+        let is_own = epoch == self.epoch && self.membership.members.contains_key(&from);
+        match &mut self.role {
+            Role::Follower { .. } => {}
+            // The sender has followed a later candidate, and lost it.
+            _ if epoch > self.epoch => {
+                self.epoch = epoch;
+                self.stand();
+            }
+            Role::Leader(leadership) if is_own => {
+                leadership.silence.entry(from).and_modify(|ticks| *ticks = 0);
+                if !has_trouble {
+                    return true;
+                }
+                self.stand();
+            }
+            Role::Leader(_) | Role::Candidate(_) => {}
+        }
+        false
+    }
+
+    pub(super) fn on_stored(&mut self, piece: Piece) {
+        let (Role::Leader(leadership), cut) = (&mut self.role, piece.cut) else { return };
+        if cut.epoch != self.epoch {
+            return;
+        }
+        leadership.stored.insert(piece);
+        if leadership.stored.len() < cut.piece_count() {
+            return;
+        }
+        leadership.stored.clear();
+        leadership.commits += 1;
+        // An epoch's first cut only copies what it has started from.
+        if leadership.commits > 1 {
+            self.plans.setbacks = 0;
+        }
+        // A cut shows that every keeper with a compute process has entered the epoch, and says nothing of the others.
+        let is_dead = |id| self.membership.absent.get(id) == Some(&Absence::Dead);
+        let has_all = leadership.roster.members[cut.processes as usize..].iter().all(is_dead);
+        let settled = if has_all { cut.epoch } else { self.membership.settled() };
+        for follower in Vec::from_iter(leadership.silence.keys().copied()) {
+            let absent = self.membership.absent.clone();
+            self.send(follower, Message::Commit { cut, settled, absent });
+        }
+        self.commit(cut, settled);
+        self.actions.push(Action::ConfirmCut);
+        if self.plans.resize.take_if(|(_, stage)| *stage == Stage::Begun).is_some() {
+            self.actions.push(Action::Resized(Ok(cut.processes)));
+        }
+    }
+
+    /// Lets a new keeper follow this one, until the next epoch takes it in. An error says why it may not.
+    pub(crate) fn admit(&mut self, member: Member) -> Result<Admission, String> {
+        let count = self.membership.present().count() + self.plans.applicants.len();
+        if !self.leads() {
+            return Err(NEW_LEADER.into());
+        } else if count >= MOST_PROCESSES as usize {
+            return Err(format!("it has {MOST_PROCESSES} processes, which is the most"));
+        }
+        // No earlier leader can have given out an id this high.
+        let id = MemberId(self.epoch.round << 32 | self.plans.admissions);
+        self.plans.admissions += 1;
+        self.plans.applicants.insert(id, member);
+        self.plans.has_new_applicant = true;
+        // It enters this epoch as any keeper does, when it is called.
+        Ok(Admission {
+            id,
+            epoch: Epoch { round: 0, leader: self.me },
+            membership: self.membership.clone(),
+        })
+    }
+
+    /// Grows the job by its applicants once a tick has brought no new one, so that a launcher's processes join together.
+    pub(super) fn take_applicants_in(&mut self) {
+        let (is_early, waiting) =
+            (std::mem::take(&mut self.plans.has_new_applicant), self.plans.applicants.len());
+        if !is_early && waiting > 0 && self.plans.resize.is_none() {
+            self.request_resize(self.membership.latest().1.processes + waiting as u32);
+        }
+    }
+
+    pub(super) fn request_resize(&mut self, processes: u32) {
+        match (&self.role, self.plans.resize) {
+            (Role::Follower { .. }, _) => self.cancel_resize(NEW_LEADER.into()),
+            (Role::Candidate(_), _) => self.plans.resize = Some((processes, Stage::Due)),
+            (Role::Leader(_), earlier) => {
+                self.plans.resize = Some((processes, Stage::Pausing));
+                if !matches!(earlier, Some((_, Stage::Pausing))) {
+                    self.pause_for_resize();
+                }
+            }
+        }
+    }
+
+    /// Asks for the cut that a resize waits for, if there is a compute process to ask.
+    pub(super) fn pause_for_resize(&mut self) {
+        if let (Compute::Running, Some((_, Stage::Pausing))) = (&self.compute, self.plans.resize) {
+            self.actions.push(Action::PauseCompute);
+        }
+    }
+
+    pub(super) fn on_paused(&mut self, asked: Option<u32>) {
+        if let Role::Leader(_) = self.role {
+            let processes = asked.or(self.plans.resize.map(|(processes, _)| processes));
+            self.plans.resize = processes.map(|it| (it, Stage::Due));
+            self.stand();
+        }
+    }
+
+    pub(super) fn cancel_resize(&mut self, cause: String) {
+        self.plans.resize = None;
+        self.actions.push(Action::Resized(Err(cause)));
+        for applicant in std::mem::take(&mut self.plans.applicants).into_keys() {
+            self.send(applicant, Message::Expelled);
+        }
+    }
+}
