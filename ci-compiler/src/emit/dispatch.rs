@@ -167,7 +167,7 @@ fn post(chare: &Chare, entry: &Entry) -> TokenStream {
 }
 
 /// Emits `save` and `load`, which migrate or checkpoint a message that has come to its chare and has yet to run.
-/// Each parameter is stored under its `.ci` name.
+/// Each parameter is stored under its `.ci` name. They are `#[inline]` so that a library compiles them only where they are used.
 fn save_and_load(entry: &Entry) -> TokenStream {
     let method = &entry.method;
     let [packer, unpacker, callback] =
@@ -177,12 +177,14 @@ fn save_and_load(entry: &Entry) -> TokenStream {
     let (labels, names): (Vec<_>, Vec<_>) = parameters.chain(reply).unzip();
     let params = with_callback(entry, quote!(#callback));
     quote! {
+        #[inline]
         fn save(
             #params: &Self::Params,
             #packer: &mut __rt::Packer<'_>,
         ) -> ::core::result::Result<(), __rt::PackError> {
             #packer.put_parameters(&[#((#labels, #names)),*])
         }
+        #[inline]
         #[allow(clippy::let_unit_value)]
         fn load(
             #unpacker: &mut __rt::Unpacker<'_>,

@@ -95,11 +95,11 @@ pub fn templates(chare: &Chare) -> TokenStream {
         let body = quote!(if registry.is_new::<#ty>() { #(#inits)* #body });
         function(names::register_chare(name), SplitGenerics::with_entries_bound(chare), body)
     });
-    let entries = chare.entries.iter().filter(|it| !it.method.generics.is_empty()).map(|it| {
+    let templates = chare.entries.iter().filter(|it| !it.method.generics.is_empty()).map(|it| {
         let register = names::register_entry(name, &it.method.declared.name);
-        function(register, SplitGenerics::of_method(chare, &it.method), entry(chare, it))
+        function(register, SplitGenerics::of_method(chare, &it.method), entries(chare, &[it]))
     });
-    quote!(#whole #(#entries)*)
+    quote!(#whole #(#templates)*)
 }
 
 fn init(Init { scope, ci_name, owner, path, arguments, origin }: &Init) -> TokenStream {
@@ -124,14 +124,23 @@ fn chare(chare: &Chare) -> TokenStream {
             ChareKind::NodeGroup => quote!(registry.node_constructor::<#new>();),
         }
     });
-    let entries = chare.entries.iter().filter(|it| it.method.generics.is_empty());
-    let entries = entries.map(|it| entry(chare, it));
+    let plain = Vec::from_iter(chare.entries.iter().filter(|it| it.method.generics.is_empty()));
+    let entries = entries(chare, &plain);
     let ty = generics::ty(chare);
     let resume = resume::register(chare);
     assumptions::guarded(
         chare,
-        quote!(#(#constructors)* #(#entries)* #resume __rt::probe!(registry, #ty);),
+        quote!(#(#constructors)* #entries #resume __rt::probe!(registry, #ty);),
     )
+}
+
+/// Registers some entries, and how to pack their messages if the chare is `Migratable`.
+fn entries(chare: &Chare, entries: &[&Entry]) -> TokenStream {
+    let (ty, markers) =
+        (generics::ty(chare), entries.iter().map(|it| marker::name(chare, &it.method)));
+    let probe =
+        (!entries.is_empty()).then(|| quote!(__rt::probe!(registry, entries #ty: #(#markers),*);));
+    entries.iter().map(|it| entry(chare, it)).chain(probe).collect()
 }
 
 fn entry(chare: &Chare, entry: &Entry) -> TokenStream {

@@ -17,9 +17,8 @@ use crate::chare::object::cx::AnyChare;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::section_handle::SectionHandle;
 use crate::chare::object::traits::Kind;
-use crate::encoding::packer::{Packer, Unpacker};
 use crate::encoding::type_hash::TypeHash;
-use crate::encoding::{PackError, Param, codec};
+use crate::encoding::{Param, codec};
 use crate::matching::Post;
 use crate::message::{DecodeResult, Decoder, Encoder, Options, Payload};
 use crate::scheduler::blame::{drop_blaming, message_for};
@@ -41,8 +40,6 @@ pub(crate) struct AnyEntry {
     pub(super) set_handle: fn(&mut dyn AnyArguments, SectionHandle) -> bool,
     pub(super) deliver: fn(&dyn AnyChare, Box<dyn AnyArguments>),
     pub(super) deliver_copy: fn(&dyn AnyChare, &dyn AnyArguments),
-    pub(super) save: fn(&dyn AnyArguments, &mut Packer<'_>) -> Result<(), PackError>,
-    pub(super) load: fn(&mut Unpacker<'_>) -> Result<Box<dyn AnyArguments>, PackError>,
     /// This is present for an entry that has a post entry.
     pub(super) resume: Option<Resume>,
 }
@@ -68,18 +65,6 @@ pub(crate) struct AnyMessage {
 }
 
 impl AnyMessage {
-    /// A message with the parameters that were [saved](Self::save_params), and empty buffers.
-    pub(crate) fn load_params(
-        entry: &'static AnyEntry,
-        unpacker: &mut Unpacker<'_>,
-    ) -> Result<Self, PackError> {
-        Ok(Self { entry, arguments: (entry.load)(unpacker)? })
-    }
-
-    pub(crate) fn save_params(&self, packer: &mut Packer<'_>) -> Result<(), PackError> {
-        (self.entry.save)(&*self.arguments, packer)
-    }
-
     /// Shows a send of it to the recorder, if there is one, and adds its stamp to `options`.
     #[inline]
     pub(crate) fn record(&mut self, scheduler: &Scheduler, options: Options) -> Options {

@@ -167,16 +167,6 @@ impl AnyEntry {
                         downcast_ref::<ArgumentsOf<E>>(arguments).expect(ITS_OWN).clone(),
                     )
                 },
-                save: |arguments, packer| {
-                    E::save(
-                        &downcast_ref::<ArgumentsOf<E>>(arguments).expect(ITS_OWN).params,
-                        packer,
-                    )
-                },
-                load: |unpacker| {
-                    let (views, posts) = (E::Views::empty(), E::Posts::empty());
-                    Ok(Box::new(Arguments { params: E::load(unpacker)?, views, posts }))
-                },
                 resume: if E::Posts::LEN > 0 { Some(resume::<E>) } else { None },
             }
         }

@@ -168,7 +168,7 @@ impl Holds {
                 options.is_broadcast,
             )))?;
             let mut put = || {
-                message.save_params(packer)?;
+                self.entries.save_params(message, packer)?;
                 let payloads = Vec::from_iter(message.payloads());
                 let names = Vec::from_iter(payloads.iter().map(|(_, declared)| declared.name));
                 packer.put_named(names.into_iter(), |packer, place| {
@@ -185,7 +185,7 @@ impl Holds {
         while let Some((entry, priority, refnum, is_broadcast)) = unpacker.take_fixed()? {
             let entry = self.entries.get(entry).ok_or("a call that waits in it is of no entry")?;
             let mut take = || {
-                let mut message = AnyMessage::load_params(entry, unpacker)?;
+                let mut message = self.entries.load_params(entry, unpacker)?;
                 let mut payloads = Vec::from_iter(message.payloads());
                 let names = Vec::from_iter(payloads.iter().map(|(_, declared)| declared.name));
                 unpacker.take_named(&names, |unpacker, place| {

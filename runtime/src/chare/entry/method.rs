@@ -113,8 +113,7 @@ pub trait Entry: Method {
         Ok(())
     }
 
-    /// Writes the parameters of a message that waits for its buffers, each under its name. Only an entry
-    /// with `nocopypost` parameters has such messages.
+    /// Writes the parameters of a message that waits in a chare, each under its name.
     fn save(params: &Self::Params, packer: &mut Packer<'_>) -> std::result::Result<(), PackError> {
         packer.put(params)
     }

@@ -8,5 +8,6 @@ pub(crate) mod delivery;
 pub(crate) mod holds;
 pub(crate) mod marshal;
 pub(crate) mod method;
+pub(crate) mod param_codec;
 pub(crate) mod parking;
 pub(crate) mod table;

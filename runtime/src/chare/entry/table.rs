@@ -15,10 +15,13 @@ use smallvec::SmallVec;
 use super::any_message::{AnyEntry, AnyMessage, Signature};
 use super::any_value::AnyValue;
 use super::method::{Constructor, Entry};
+use super::param_codec::ParamCodec;
 use crate::chare::address::target::{EntryId, One, Target};
 use crate::chare::object::directory::Directory;
 use crate::chare::object::runner::serialise_arguments;
 use crate::chare::object::traits::Chare;
+use crate::encoding::PackError;
+use crate::encoding::packer::{Packer, Unpacker};
 use crate::encoding::type_hash::TypeHash;
 use crate::matching::Body;
 use crate::message::{DecodeResult, Decoder, Encoder, Memo, Options, Payload};
@@ -99,6 +102,8 @@ pub(crate) struct EntryTable {
     /// Each entry, with its invokers if it can be a callback.
     list: Vec<(&'static AnyEntry, Option<Invokers>)>,
     ids: FxHashMap<TypeId, EntryId>,
+    /// The codecs of the entries of `Migratable` chares, by their markers.
+    pub(crate) codecs: FxHashMap<TypeId, ParamCodec>,
     /// By a base's entry and a derived chare, the entry that runs.
     inherited: FxHashMap<(BaseEntry, TypeHash), &'static AnyEntry>,
     /// The chares that can be created, and the markers of their constructors.
@@ -137,6 +142,28 @@ impl EntryTable {
 
     pub(crate) fn get(&self, EntryId(id): EntryId) -> Option<&'static AnyEntry> {
         Some(self.list.get(id as usize)?.0)
+    }
+
+    /// Writes the marshalled parameters of a message that waits in a `Migratable` chare.
+    pub(crate) fn save_params(
+        &self,
+        message: &AnyMessage,
+        packer: &mut Packer<'_>,
+    ) -> Result<(), PackError> {
+        (self.codec(message.entry)?.save)(&*message.arguments, packer)
+    }
+
+    /// A message with the parameters that were [saved](Self::save_params), and empty buffers.
+    pub(crate) fn load_params(
+        &self,
+        entry: &'static AnyEntry,
+        unpacker: &mut Unpacker<'_>,
+    ) -> Result<AnyMessage, PackError> {
+        Ok(AnyMessage { entry, arguments: (self.codec(entry)?.load)(unpacker)? })
+    }
+
+    fn codec(&self, entry: &AnyEntry) -> Result<&ParamCodec, PackError> {
+        Ok(self.codecs.get(&entry.marker).ok_or("the entry's chare is not `Migratable`")?)
     }
 
     /// What a `chare` runs for a call of `entry`: that, or what it has inherited or overridden.

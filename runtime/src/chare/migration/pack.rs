@@ -8,7 +8,7 @@ use charmeuse_memory::{
 };
 
 use super::vtable::MigratableVTable;
-use crate::chare::entry::any_message::{AnyEntry, AnyMessage};
+use crate::chare::entry::any_message::AnyEntry;
 use crate::chare::entry::parking::{ParkedMessage, Parking};
 use crate::chare::entry::table::Entries;
 use crate::chare::object::cx::AnyChare;
@@ -121,7 +121,7 @@ impl ChareCodec {
             self.parking.with_message(id, |ParkedMessage { options, message, .. }| {
                 let (entry, info) = (self.entries.id_of(message.entry), message.entry.info);
                 packer.put_fixed(&(entry, options.priority, options.refnum))?;
-                message.save_params(packer)?;
+                self.entries.save_params(message, packer)?;
                 let views = Vec::from_iter(message.payloads().take(info.views.len()));
                 packer.put_named(info.views.iter().map(|it| it.name), |packer, place| {
                     let (view, declared) = &views[place];
@@ -255,7 +255,7 @@ impl ChareCodec {
         if entry.info.posts.is_empty() {
             return Err("the entry has no `nocopypost` parameter now".into());
         }
-        let load = |unpacker: &mut Unpacker<'_>| AnyMessage::load_params(entry, unpacker);
+        let load = |unpacker: &mut Unpacker<'_>| self.entries.load_params(entry, unpacker);
         let mut message = match unpacker.is_version_1() {
             true => Unpacker::all_in(Encoding::Version1, unpacker.take_fixed()?, load),
             false => load(unpacker),

@@ -19,6 +19,7 @@ use crate::chare::call::send::Calls;
 use crate::chare::entry::any_message::{AnyEntry, AnyMessage};
 use crate::chare::entry::any_value::AnyValue;
 use crate::chare::entry::method::{CallbackEntry, Constructor, Entry, Message};
+use crate::chare::entry::param_codec::ParamCodec;
 use crate::chare::entry::table::{BaseEntry, EntryTable, Invoker, Invokers};
 use crate::chare::lifecycle::collections::Collections;
 use crate::chare::lifecycle::insertion::Insertions;
@@ -300,6 +301,10 @@ impl<C: Migratable> Probe<C> {
     pub fn add(&self, registry: &mut Registry) {
         registry.migratable::<C>();
     }
+
+    pub fn add_entry<E: Entry>(&self, registry: &mut Registry) {
+        unshared(&mut registry.entries).codecs.insert(TypeId::of::<E>(), ParamCodec::of::<E>());
+    }
 }
 
 #[expect(missing_docs, reason = "see the type")]
@@ -349,6 +354,7 @@ pub trait ProbeFallback {
     const USES_AT_SYNC: bool = false;
 
     fn add(&self, _: &mut Registry) {}
+    fn add_entry<E>(&self, _: &mut Registry) {}
     fn add_sdag(&self, _: &mut Registry) {}
     fn add_sharing(&self, _: &mut Registry) {}
     fn add_order(&self, _: &mut Registry) {}
@@ -357,7 +363,7 @@ pub trait ProbeFallback {
 
 impl<C> ProbeFallback for Probe<C> {}
 
-/// Registers a readonly, or a chare and that it is [`Migratable`] if it is.
+/// Registers a readonly, a chare and that it is [`Migratable`] if it is, or how to pack the messages of such a chare.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __probe {
@@ -365,6 +371,12 @@ macro_rules! __probe {
         #[allow(unused_imports)]
         use $crate::__private::ProbeFallback as _;
         $crate::__private::Probe::of_readonly(&$readonly).add_readonly($registry, &$readonly);
+    }};
+    ($registry:ident, entries $chare:ty: $($entry:ty),+) => {{
+        #[allow(unused_imports)]
+        use $crate::__private::ProbeFallback as _;
+        let probe = $crate::__private::Probe::<$chare>(::core::marker::PhantomData);
+        $(probe.add_entry::<$entry>($registry);)+
     }};
     ($registry:ident, $chare:ty) => {{
         #[allow(unused_imports)]
