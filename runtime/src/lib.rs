@@ -137,6 +137,7 @@ pub mod __private {
     pub use crate::chare::sdag::driver::{signal, start, trigger};
     pub use crate::chare::sdag::local::call_local_sdag;
     pub use crate::chare::sdag::script::{Arm, FragmentValue, HasSdag, Script, Step, Wanted};
+    pub use crate::chare::sdag::wait::{Construct, Wait};
     pub use crate::chare::sdag::when::when;
     pub use crate::chare::waiting::callback::{any_callback, callback, reply};
     pub use crate::chare::waiting::executor::spawn;

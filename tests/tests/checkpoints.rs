@@ -19,6 +19,8 @@ const VERSION_3: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/versio
 const BELONGINGS_3: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-3/belongings");
 /// `features legs 4 FOLDER +p4 +n2`, in version 4.
 const LEGS_4: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-4/legs");
+/// `features changes-before compatible FOLDER +p4 +n2`, in version 5.
+const CHANGES_5: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/checkpoints/version-5/changes");
 const SIMULATED: Layout = Layout("+p2 +sim 1", None);
 
 fn save(args: &str, folder: impl AsRef<Path>, layout: Layout) -> Run {
@@ -149,6 +151,9 @@ fn each_version_opens_and_elements_stay_only_on_as_many_pes() {
             assert_eq!(restart("belongings", sample, layout).succeeded(), "passed\n");
         }
         assert_eq!(restart("legs", LEGS_4, layout).succeeded(), "0 moves\n");
+        for program in ["changes-before", "changes-after"] {
+            assert_passed(restart(program, CHANGES_5, layout), "hook\n");
+        }
     }
 }
 
@@ -249,9 +254,9 @@ fn another_format_or_program_is_refused() {
     refuses("CHMS", "JUNK", "manifest", "it is not a checkpoint's manifest");
     refuses(
         "CKPT\x01",
-        "CKPT\x05",
+        "CKPT\x06",
         "manifest",
-        "it has format 5, and this release of Charmeuse reads only 1 to 4",
+        "it has format 6, and this release of Charmeuse reads only 1 to 5",
     );
     refuses(
         "Shadow",
@@ -340,6 +345,39 @@ fn any_other_change_is_named_before_a_hook_runs() {
         save(&format!("changes-before {change}"), &folder, THREADS).succeeded();
         let run = restart("changes-after", &folder, [SIMULATED, PROCESSES, ONE_PE][number % 3]);
         run.failed_with(&["cannot restart", subject, cause]);
+        assert_eq!(run.stdout, "", "a hook has run");
+    }
+}
+
+#[test]
+fn a_wait_that_cannot_go_on_is_named_with_its_entry() {
+    let cases = [
+        ("gone", "`stray` waits at `if > when pass`, and the entry no longer has that wait"),
+        (
+            "moved",
+            "`stray` waits at `if > when leg`, and that wait is now at `if > while > when leg`",
+        ),
+        ("twin", "`stray` waits at `if > when go`, and that wait is ambiguous"),
+        (
+            "spent",
+            "`stray` waits at `if > when open`, and the code after that now uses the variable `spent`",
+        ),
+        (
+            "branch",
+            "`stray` waits at `if > overlap > when go`, and the `overlap` around it has a new branch",
+        ),
+        ("retired", "`retired` waits at `when go`, and the chare no longer has that SDAG entry"),
+        ("chime", "a message waits for `chime`, which is no longer a trigger"),
+    ];
+    for (number, (change, cause)) in cases.into_iter().enumerate() {
+        let folder = tempdir().unwrap();
+        save(&format!("changes-before {change}"), &folder, THREADS).succeeded();
+        let run = restart("changes-after", &folder, [SIMULATED, PROCESSES, ONE_PE][number % 3]);
+        run.failed_with(&[
+            "cannot restart",
+            "changes_ci::Probe[3] cannot be read: its SDAG: ",
+            cause,
+        ]);
         assert_eq!(run.stdout, "", "a hook has run");
     }
 }

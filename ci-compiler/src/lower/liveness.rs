@@ -6,20 +6,24 @@
 use std::collections::BTreeMap;
 
 use crate::model::SourceLine;
-use crate::model::sdag::{Code, StackSlot, Statement};
+use crate::model::sdag::{Code, StackSlot, Statement, Variable, VariableUse};
 
-/// A set of live variables, each with the source line of its nearest use.
+/// A set of live variables, each with its nearest use.
 #[derive(Clone, Default)]
-pub struct LiveVariables<'a>(BTreeMap<StackSlot, &'a SourceLine>);
+pub struct LiveVariables<'a>(BTreeMap<StackSlot, &'a VariableUse>);
 
 impl<'a> LiveVariables<'a> {
     pub fn of(code: &'a Code) -> Self {
-        Self(code.variable_uses.iter().map(|it| (it.variable.slot, &it.origin)).collect())
+        Self(code.variable_uses.iter().map(|it| (it.variable.slot, it)).collect())
     }
 
     /// Returns where the variable is next used, or `None` if it is dead.
     pub fn next_use(&self, slot: StackSlot) -> Option<&'a SourceLine> {
-        self.0.get(&slot).copied()
+        self.0.get(&slot).map(|it| &it.origin)
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &'a Variable> {
+        self.0.values().map(|it| &it.variable)
     }
 
     /// Returns this set plus the variables that `statements` use.
@@ -30,7 +34,7 @@ impl<'a> LiveVariables<'a> {
                 for variable_use in
                     code.variable_uses.iter().filter(|it| it.variable.slot.depth < depth)
                 {
-                    nearer.entry(variable_use.variable.slot).or_insert(&variable_use.origin);
+                    nearer.entry(variable_use.variable.slot).or_insert(variable_use);
                 }
             });
         }
@@ -74,7 +78,8 @@ impl<'a> LiveVariables<'a> {
     }
 }
 
-fn each_code<'a>(statement: &'a Statement, visit: &mut impl FnMut(&'a Code)) {
+/// Visits the fragments of a statement, at all depths.
+pub fn each_code<'a>(statement: &'a Statement, visit: &mut impl FnMut(&'a Code)) {
     let (own, bodies): (Vec<&Code>, Vec<&Vec<Statement>>) = match statement {
         Statement::Run(code) | Statement::Serial(code, _) => (vec![code], vec![]),
         Statement::Case(arms) => (

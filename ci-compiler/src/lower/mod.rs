@@ -9,6 +9,7 @@ mod initialised;
 mod liveness;
 #[cfg(test)]
 mod tests;
+pub mod waits;
 
 use std::ops::Range;
 

@@ -3,15 +3,24 @@
 
 use std::path::Path;
 
+use super::waits::{Wait, Waits, waits};
 use super::{CodeFragment, Fragment, StateMachine, Step, machine};
 use crate::diagnostic::Diagnostics;
-use crate::model::sdag::{CodeSource, RustCode};
+use crate::model::sdag::{CodeSource, RustCode, SdagProgram};
 use crate::source::SourceMap;
 use crate::{check, syntax};
 
+fn lowered<T>(body: &str, inspect: impl FnOnce(&StateMachine) -> T) -> T {
+    compiled(body, |_, machine| inspect(machine))
+}
+
+fn described<T>(body: &str, inspect: impl FnOnce(&Waits) -> T) -> T {
+    compiled(body, |sdag, machine| inspect(&waits(sdag, &machine.steps)))
+}
+
 /// Lowers the body of `run(int a, int b)`. Its chare has the triggers `t(int)`, `u(int)` and
 /// `v(int, int [])`.
-fn lowered<T>(body: &str, inspect: impl FnOnce(&StateMachine) -> T) -> T {
+fn compiled<T>(body: &str, inspect: impl FnOnce(&SdagProgram, &StateMachine) -> T) -> T {
     let source = format!(
         "module m {{ chare A {{
             entry A(); entry [trigger] void t(int); entry [trigger] void u(int);
@@ -26,7 +35,8 @@ fn lowered<T>(body: &str, inspect: impl FnOnce(&StateMachine) -> T) -> T {
         check::modules(&asts, &[], &sources, &check::Options::default(), &mut diagnostics);
     assert!(diagnostics.finish(&sources).is_empty());
     let chare = &modules[0].root.chares[0];
-    inspect(&machine(chare, chare.sdag.as_ref().unwrap()))
+    let sdag = chare.sdag.as_ref().unwrap();
+    inspect(sdag, &machine(chare, sdag))
 }
 
 fn pasted<'a>(run: &CodeFragment<'a>) -> &'a RustCode {
@@ -269,4 +279,38 @@ fn only_what_siblings_share_waits_for_the_join() {
     assert_eq!(turns, "forall 0 1 1 to 4, {d}, end, drop [1], {y}");
     let own = steps_with_array("overlap { while (d) {} {x} } {y}");
     assert_eq!(own, "overlap [2, 6] to 8, unless d to 4, to 2, drop [1], end, {x}, end, {y}");
+}
+
+/// For each wait, the variables that have to be saved for a branch to go on from it.
+fn needs(body: &str) -> Vec<String> {
+    described(body, |Waits { waits, variables, .. }| {
+        let names = |wait: &Wait| {
+            Vec::from_iter(wait.needs.iter().map(|&it| variables[it].name.to_string()))
+        };
+        waits.iter().map(|wait| names(wait).join(" ")).collect()
+    })
+}
+
+#[test]
+fn a_wait_needs_what_its_branch_and_its_ancestors_use_later() {
+    assert_eq!(
+        needs("serial {a} when t[a](int x) { when u(int y) serial {x; y} } serial {b}"),
+        ["b", "b x"]
+    );
+    assert_eq!(needs("for (int i = b; i < 2; i++) { serial {a} when t(int) {} }"), ["a i"]);
+    assert_eq!(needs("overlap { when t(int) serial {a} when u(int) {} } serial {b}"), ["a b", "b"]);
+    assert_eq!(needs("forall [i] (0 : a, 1) { serial {b} when t(int) serial {i} }"), ["i"]);
+    assert_eq!(needs("if (p) when t(int) {} else serial {a}"), [""]);
+}
+
+#[test]
+fn a_waits_hashes_are_of_its_heads_and_its_code_without_white_space() {
+    let hashes = |body| described(body, |all| (all.waits[0].heads.0, all.waits[0].body.0));
+    let (heads, body) = hashes("while (a < b) when t[a](int) serial {x}");
+    assert_eq!(hashes("serial {y} while (a<b) when t[a](int) {} serial {y}").0, heads);
+    assert_ne!(hashes("while (a < b) when t[b](int) serial {x}").0, heads);
+    assert_eq!(hashes("when t(int) {} serial { x }").1, body);
+    assert_ne!(hashes("when t(int) serial {y} serial {x}").1, body);
+    // Checkpoints hold these values.
+    assert_eq!((heads, body), (0xdb5f_c23b, 0x2227_5b2e));
 }

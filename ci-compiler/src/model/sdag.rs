@@ -134,7 +134,7 @@ pub struct CodeLine {
 }
 
 /// An SDAG variable: a parameter of an entry or a trigger, a loop variable or a `forall` index.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Variable {
     pub name: Ident,
     pub scope: Scope,
@@ -149,7 +149,8 @@ pub struct StackSlot {
     pub field: usize,
 }
 
-/// The kind of an SDAG scope, which says what variables it holds.
+/// The kind of an SDAG scope, which says what variables it holds. The runtime relies on the order of
+/// these variants when it reads a checkpoint.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
     /// The index of a `forall`.

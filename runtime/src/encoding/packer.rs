@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::PackError;
 use super::codec::{self, Deserializer};
-use super::schema::{self, Input, Schema, SchemaBuilder};
+use super::schema::{self, Input, Schema, SchemaBuilder, ScopeVariants};
 
 type Result<T = ()> = std::result::Result<T, PackError>;
 
@@ -159,7 +159,8 @@ impl<'a> Unpacker<'a> {
         read: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let (bytes, schema) = (Deserializer::from_bytes(bytes), Schema::EMPTY);
-        let mut unpacker = Self { input: Input { bytes, schema, count: 0 }, encoding };
+        let mut unpacker =
+            Self { input: Input { bytes, schema, count: 0, scope_variants: None }, encoding };
         if let Encoding::Described(schema) = encoding {
             (unpacker.input.schema, unpacker.input.count) = (schema, unpacker.take_fixed()?);
         }
@@ -196,6 +197,18 @@ impl<'a> Unpacker<'a> {
             true => self.input.read(seed).map_err(PackError::Changed),
             false => seed.deserialize(&mut self.input.bytes).map_err(PackError::Unreadable),
         }
+    }
+
+    /// Has `read` read SDAG variables, whose scopes are numbered by `variants`, or else are found by name.
+    pub(crate) fn with_scope_variants<T>(
+        &mut self,
+        variants: Option<ScopeVariants>,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.input.scope_variants = variants;
+        let value = read(self);
+        self.input.scope_variants = None;
+        value
     }
 
     /// Reads what [`Packer::put_fixed`] has written.

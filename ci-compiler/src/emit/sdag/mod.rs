@@ -5,6 +5,7 @@ mod fragment;
 mod scope;
 mod stub;
 mod table;
+mod waits;
 mod whens;
 
 use proc_macro2::{Literal, TokenStream};
@@ -28,7 +29,8 @@ pub fn emit(chare: &Chare, sdag: &SdagProgram, printer: &Printer) -> [String; 3]
         true => SplitGenerics::with_entries_bound(chare),
         false => SplitGenerics::around_users_code(chare),
     };
-    let table = table::emit(chare, &machine);
+    let waits = lower::waits::waits(sdag, &machine.steps);
+    let (table, holds_variable) = (table::emit(chare, &machine, &waits), waits::function(&waits));
     let run_fragment = fragment::function(chare, sdag, &machine.fragments);
     let read_counter = counters::function(&machine);
     let sdag_impl = quote! {
@@ -47,6 +49,7 @@ pub fn emit(chare: &Chare, sdag: &SdagProgram, printer: &Printer) -> [String; 3]
                 #scope::Index { field0: ::core::option::Option::Some(index) }
             }
             #read_counter
+            #holds_variable
             #run_fragment
         }
     };

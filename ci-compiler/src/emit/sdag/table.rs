@@ -3,12 +3,13 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::{counters, literal};
+use super::{counters, literal, waits};
 use crate::emit::marker;
+use crate::lower::waits::Waits;
 use crate::lower::{Arm, StateMachine, Step};
 use crate::model::Chare;
 
-pub fn emit(chare: &Chare, machine: &StateMachine) -> TokenStream {
+pub fn emit(chare: &Chare, machine: &StateMachine, waits: &Waits) -> TokenStream {
     let info = |(_, method)| {
         let marker = marker::name(chare, method);
         quote!(<#marker as __rt::Method>::INFO)
@@ -16,12 +17,14 @@ pub fn emit(chare: &Chare, machine: &StateMachine) -> TokenStream {
     let (entries, triggers) = (chare.sdag_entries().map(info), chare.triggers().map(info));
     let starts = machine.starts.iter().copied().map(literal);
     let (steps, counters) = (machine.steps.iter().map(step), counters::table(machine));
+    let waits = waits::tables(waits);
     quote! {
         __rt::Script {
             entries: &[#((#entries, #starts)),*],
             triggers: &[#(#triggers),*],
             steps: &[#(__rt::Step::#steps),*],
             counters: #counters,
+            #waits
         }
     }
 }

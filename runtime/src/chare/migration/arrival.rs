@@ -113,7 +113,9 @@ impl Arrivals {
             let record = element.contributor.apply(record);
             let (site, bytes) = (record.site(), sources.next().expect("each has its bytes"));
             let unpack = || {
-                Unpacker::all(bytes.bytes(), |unpacker| self.codec.unpack(vtable, record, unpacker))
+                Unpacker::all(bytes.bytes(), |unpacker| {
+                    self.codec.unpack(vtable, record, None, unpacker)
+                })
             };
             let chare = UnpackContext::run(sources.by_ref().take(element.buffers), unpack);
             chares.push(

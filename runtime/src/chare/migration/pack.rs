@@ -14,6 +14,8 @@ use crate::chare::entry::table::Entries;
 use crate::chare::object::cx::AnyChare;
 use crate::chare::object::population::BalancingState;
 use crate::chare::object::record::{Attachment, ChareRecord, Gone};
+use crate::chare::sdag::codec::SdagCodec;
+use crate::chare::sdag::translation::Translation;
 use crate::chare::waiting::timers::Timers;
 use crate::encoding::PackError;
 use crate::encoding::packer::{Encoding, Packer, Unpacker};
@@ -174,11 +176,13 @@ impl ChareCodec {
         elements.filter(move |element| short_name(element.name()) == name)
     }
 
-    /// Reads a chare into `record`. It is not in the directory yet.
+    /// Reads a chare into `record`. It is not in the directory yet. Its SDAG state needs a `translation` if it is from a
+    /// checkpoint that has outlines.
     pub(crate) fn unpack(
         &self,
         vtable: &MigratableVTable,
         record: ChareRecord,
+        translation: Option<&Translation>,
         unpacker: &mut Unpacker<'_>,
     ) -> Result<Rc<dyn AnyChare>> {
         let chare = (vtable.load)(record, unpacker)?;
@@ -187,8 +191,8 @@ impl ChareCodec {
             record.update_balancing(|it| *it = balancing);
         }
         if unpacker.take_fixed()? {
-            let sdag = vtable.sdag.ok_or("it has had SDAG")?;
-            (sdag.load)(&*chare, unpacker).map_err(|error| error.within("its SDAG"))?;
+            SdagCodec::load(vtable.sdag, &*chare, translation, unpacker)
+                .map_err(|error| error.within("its SDAG"))?;
         }
 
         while let Some((tag, method, name, place)) =

@@ -1,7 +1,8 @@
 //! The state of a chare's SDAG: plain data, which can be serialised between any two messages.
 
 mod inspection;
-mod stored;
+mod restart;
+pub(super) mod stored;
 
 use slab::Slab;
 use smallvec::SmallVec;

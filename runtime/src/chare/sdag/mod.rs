@@ -2,6 +2,9 @@
 //!
 //! The compiler turns a chare's SDAG into a [`script`], and its Rust into numbered fragments. A
 //! [`machine`] follows the script, and the [`driver`] joins the machine to its chare and PE.
+//!
+//! A saved machine has the numbers of its script's steps and triggers. So a checkpoint also has the script's [`outline`], from
+//! which a changed program makes a [`translation`] to its own.
 
 pub(crate) mod branch;
 mod buffered;
@@ -12,6 +15,10 @@ mod lists;
 pub(crate) mod local;
 mod machine;
 mod mailboxes;
+pub(crate) mod outline;
+mod pairing;
 pub(crate) mod script;
+pub(crate) mod translation;
 mod trigger;
+pub(crate) mod wait;
 pub(crate) mod when;

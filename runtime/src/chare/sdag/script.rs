@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::branch::Scopes;
 use super::counter::Counter;
+use super::wait::{Construct, Wait};
 use crate::chare::object::cx::Cx;
 use crate::chare::object::outcome::Result;
 
@@ -24,7 +25,8 @@ type Fragment = u32;
     note = "an entry is a trigger if a `when` in the `.ci` file names it, or it is marked `[trigger]`"
 )]
 pub trait HasSdag: Chare {
-    /// The variables of one entry, message or loop.
+    /// The variables of one entry, message or loop. It is an enum, whose first variant is for the index of a `forall`. Then
+    /// come those of the SDAG entries, of the triggers and of the loop variables, each in the order of their numbers.
     type Scope: Serialize + DeserializeOwned + Send + 'static;
     /// What [`AsyncCx::when`] returns.
     type Whens<'a>;
@@ -47,6 +49,10 @@ pub trait HasSdag: Chare {
     ) -> Option<i64> {
         None
     }
+    /// Whether one of the [`Script::variables`] has a value, as it does not after its last use.
+    fn holds_variable(_variable: u32, _scopes: &mut Scopes<'_, Self::Scope>) -> bool {
+        false
+    }
     /// Runs some of the user's code.
     fn run_fragment(
         &mut self,
@@ -66,6 +72,12 @@ pub struct Script {
     pub steps: &'static [Step],
     /// The loops' counters. Those of an outer loop come first.
     pub counters: &'static [Counter],
+    /// The statements that enclose the waits.
+    pub constructs: &'static [Construct],
+    /// The `when`s and `case`s, in the order of their steps.
+    pub waits: &'static [Wait],
+    /// The names of the variables that are used after a wait.
+    pub variables: &'static [&'static str],
 }
 
 impl Script {

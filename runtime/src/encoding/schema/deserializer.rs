@@ -9,10 +9,12 @@ mod identifier;
 mod mismatch;
 
 use std::any::type_name;
+use std::rc::Rc;
 
 use charmeuse_memory::{is_element_label, with_element_labels};
 use identifier::Identifier;
 use mismatch::{is_same_rust_type, is_set, mismatch, other_length};
+use rustc_hash::FxHashMap;
 use serde::de::value::{BorrowedStrDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{self, DeserializeSeed, Error as _, IntoDeserializer, Visitor};
 
@@ -22,12 +24,39 @@ use crate::encoding::codec::{Deserializer, Error, Result};
 type Name = &'static str;
 type NameList = &'static [&'static str];
 
+/// The new number of each variant of a chare's enum of SDAG variables, by its saved one. Their names would not do, as those
+/// of loops and overloads depend on what else the chare has.
+pub(crate) type ScopeVariants = Rc<FxHashMap<u32, u32>>;
+
 /// Bytes that are being read, with their schema.
 pub(crate) struct Input<'de> {
     pub(crate) bytes: Deserializer<'de>,
     pub(crate) schema: &'de Schema,
     /// How many values have been passed, at all depths.
     pub(crate) count: u64,
+    pub(crate) scope_variants: Option<ScopeVariants>,
+}
+
+impl Input<'_> {
+    /// The place among an enum's `variants` of one that was saved with this index and label.
+    fn find_variant(
+        &self,
+        name: Name,
+        variants: NameList,
+        index: u32,
+        label: &str,
+    ) -> Result<usize> {
+        let mut places = std::iter::once(index as usize).chain(0..variants.len());
+        let found = match &self.scope_variants {
+            Some(renumbered) if name == SDAG_SCOPE => renumbered.get(&index).map(|&it| it as usize),
+            _ => places.find(|&place| variants.get(place) == Some(&label)),
+        };
+        found.ok_or_else(|| {
+            Error::custom(format!(
+                "it was saved as the variant `{label}`, and there is now no such variant"
+            ))
+        })
+    }
 }
 
 /// The position of every outermost value.
@@ -101,7 +130,7 @@ impl<'v, 'de> ValueReader<'v, 'de> {
 
     /// As [`expect`](Self::expect). `wanted` is the type that the value is read as.
     #[inline]
-    fn expect_as(self, form: Form, name: Name, wanted: Name) -> Result<Self> {
+    fn expect_as(self, form: Form, name: &str, wanted: Name) -> Result<Self> {
         if self.saved.form == form && self.saved.name == name {
             return Ok(self);
         }
@@ -109,7 +138,7 @@ impl<'v, 'de> ValueReader<'v, 'de> {
     }
 
     #[inline(never)]
-    fn reconcile(self, form: Form, name: Name, wanted: Name) -> Result<Self> {
+    fn reconcile(self, form: Form, name: &str, wanted: Name) -> Result<Self> {
         let saved = self.saved;
         if !is_element_label(&saved.name) && !is_element_label(name) && self.may_differ_in_name() {
             if saved.form == form {
@@ -155,7 +184,7 @@ impl<'v, 'de> ValueReader<'v, 'de> {
     #[inline]
     fn named_fields<V: Visitor<'de>>(
         self,
-        name: Name,
+        name: &str,
         fields: NameList,
         visitor: V,
     ) -> Result<V::Value> {
@@ -384,14 +413,9 @@ impl<'de> de::Deserializer<'de> for ValueReader<'_, 'de> {
         let value = self.expect::<V>(Form::Enum, name)?;
         let may_differ_in_name = value.saved.name != name;
         let (index, label, contents) = value.variant(may_differ_in_name)?;
-        let mut places = std::iter::once(index as usize).chain(0..variants.len());
-        let Some(at) = places.find(|&place| variants.get(place) == Some(&label)) else {
-            let cause =
-                format!("it was saved as the variant `{label}`, and there is now no such variant");
-            return Err(Error::custom(cause));
-        };
+        let at = contents.input.find_variant(name, variants, index, label)?;
         let identifier = Identifier(variants[at], at as u32);
-        let variant = Variant { identifier, contents, needs_all_fields: name == SDAG_SCOPE };
+        let variant = Variant { identifier, label, contents, needs_all_fields: name == SDAG_SCOPE };
         visitor.visit_enum(variant).map_err(|error| error.within(label))
     }
 
@@ -508,6 +532,8 @@ impl<'de> de::MapAccess<'de> for KeyedItems<'_, 'de> {
 /// The variant that an enum was saved with.
 struct Variant<'v, 'de> {
     identifier: Identifier,
+    /// The name that it was saved under. Only a scope of SDAG may have another now.
+    label: &'de str,
     contents: ValueReader<'v, 'de>,
     needs_all_fields: bool,
 }
@@ -539,7 +565,7 @@ impl<'de> de::VariantAccess<'de> for Variant<'_, 'de> {
     }
 
     fn struct_variant<V: Visitor<'de>>(self, fields: NameList, visitor: V) -> Result<V::Value> {
-        let contents = self.contents.expect_as(Form::Struct, self.identifier.0, "")?;
+        let contents = self.contents.expect_as(Form::Struct, self.label, "")?;
         let is_new = |&&field: &&Name| !contents.labels().any(|it| it == Some(field));
         if self.needs_all_fields
             && let Some(new) = fields.iter().find(is_new)
@@ -547,7 +573,7 @@ impl<'de> de::VariantAccess<'de> for Variant<'_, 'de> {
             return Err(Error::custom(format_args!("the variable `{new}` was not saved")));
         }
         // An empty name differs from the saved one, which excuses the fields.
-        let name = if contents.may_differ_in_name { "" } else { self.identifier.0 };
+        let name = if contents.may_differ_in_name { "" } else { self.label };
         contents.named_fields(name, fields, visitor)
     }
 }

@@ -19,7 +19,7 @@ mod tests;
 mod types;
 
 pub(crate) use builder::SchemaBuilder;
-pub(crate) use deserializer::Input;
+pub(crate) use deserializer::{Input, ScopeVariants};
 pub(crate) use serializer::write;
 pub(crate) use types::Schema;
 use types::{Form, LabelledType, Part, SDAG_SCOPE, Type};

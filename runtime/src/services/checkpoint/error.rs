@@ -37,7 +37,7 @@ pub(super) enum Error {
 
     #[error("it is not a checkpoint's manifest")]
     NotAManifest,
-    #[error("it has format {0}, and this release of Charmeuse reads only 1 to 4")]
+    #[error("it has format {0}, and this release of Charmeuse reads only 1 to 5")]
     UnknownVersion(u32),
     #[error("it was saved on a {saved}-endian host, and this is {native}-endian")]
     ByteOrder { saved: &'static str, native: &'static str },
@@ -96,7 +96,9 @@ pub(super) enum NameError {
         "the kind and number of indices of `{chare}` were saved as `{saved}`, and are `{this}` in this program"
     )]
     KindChanged { chare: String, saved: String, this: String },
-    #[error("the SDAG of `{0}` has changed since it was saved")]
+    #[error(
+        "the SDAG of `{0}` has changed since it was saved, in a format that has no names for its waits: restart with the SDAG as it was, and save again before changing it"
+    )]
     SdagChanged(String),
     #[error("it refers to the entry `{0}`, which the program does not have")]
     NoEntry(String),

@@ -7,13 +7,15 @@ use serde::{Deserialize, Serialize};
 use super::error::{Error, Result};
 
 /// The versions of the format that can be read. The last is the one that is written.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub(super) enum Version {
     One = 1,
     Two = 2,
     Three = 3,
     /// A chare may end with its attachments, and an index ends with the sections of callbacks.
     Four = 4,
+    /// The names have the outlines of SDAG, and a chare's SDAG state begins with what it refers to.
+    Five = 5,
 }
 
 pub(super) fn check_len(len: u64, expected: u64) -> Result {

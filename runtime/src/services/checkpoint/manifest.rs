@@ -4,7 +4,7 @@
 use super::contents::{ByteOrder, Manifest};
 use super::error::{Error, Result};
 use super::format::{Extent, Version};
-use super::{version1, version2};
+use super::{version1, version2, version4};
 use crate::encoding::codec;
 
 const MAGIC: &[u8; 8] = b"CHMSCKPT";
@@ -12,7 +12,7 @@ const MAGIC: &[u8; 8] = b"CHMSCKPT";
 impl Manifest {
     pub(super) fn encode(&self) -> Vec<u8> {
         let body = codec::encode(&(self, &self.finished_reductions, &self.requests));
-        let (Extent { len, checksum }, version) = (Extent::of(&body), Version::Four as u32);
+        let (Extent { len, checksum }, version) = (Extent::of(&body), Version::Five as u32);
         [MAGIC, &version.to_le_bytes()[..], &len.to_le_bytes(), &checksum.to_le_bytes(), &body]
             .concat()
     }
@@ -27,7 +27,7 @@ impl Manifest {
             return Err(Error::NotAManifest);
         }
         let (_, version) = (field::<8>(&mut file)?, u32::from_le_bytes(field(&mut file)?));
-        let known = [Version::One, Version::Two, Version::Three, Version::Four];
+        let known = [Version::One, Version::Two, Version::Three, Version::Four, Version::Five];
         let known = known.into_iter().find(|&it| it as u32 == version);
         let version = known.ok_or(Error::UnknownVersion(version))?;
         let len = u64::from_le_bytes(field(&mut file)?);
@@ -35,8 +35,12 @@ impl Manifest {
         let manifest: Self = match version {
             Version::One => postcard::from_bytes::<version1::Manifest>(file)?.into(),
             Version::Two => postcard::from_bytes::<version2::Manifest>(file)?.into(),
-            Version::Three => postcard::from_bytes(file)?,
+            Version::Three => postcard::from_bytes::<version4::Manifest>(file)?.into(),
             Version::Four => {
+                let (old, finished_reductions, requests) = postcard::from_bytes(file)?;
+                Self { finished_reductions, requests, ..version4::Manifest::into(old) }
+            }
+            Version::Five => {
                 let (manifest, finished_reductions, requests) = postcard::from_bytes(file)?;
                 Self { finished_reductions, requests, ..manifest }
             }

@@ -33,6 +33,7 @@ mod settings;
 mod snapshot;
 mod version1;
 mod version2;
+mod version4;
 
 pub(crate) use batch::Batches;
 pub(crate) use cut::Cuts;

@@ -11,7 +11,10 @@ use super::error::NameError;
 use crate::chare::entry::any_message::AnyEntry;
 use crate::chare::program::registry::{DeclaredChare, Registry};
 use crate::chare::readonly::ReadonlyCodec;
+use crate::chare::sdag::outline::Outline;
+use crate::chare::sdag::translation::Translation;
 use crate::encoding::type_hash::TypeHash;
+use crate::scheduler::MethodInfo;
 
 /// What a saved name stands for in this program.
 pub(super) type Resolved<T> = Result<T, NameError>;
@@ -27,8 +30,15 @@ pub(super) struct ChareName {
     pub(super) name: DeclarationName,
     /// The chare's kind, and the rank of its index.
     pub(super) kind: String,
-    /// The control flow of its SDAG, which must not change while such a chare is saved.
-    pub(super) outline: String,
+    pub(super) sdag: SavedSdag,
+}
+
+/// What a checkpoint says of the SDAG of a type of chare.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum SavedSdag {
+    Outline(Outline),
+    /// Versions 1 to 4 of the format list the steps, which must not change while such a chare is saved.
+    Steps(String),
 }
 
 /// The names of a program's declarations. Each list is in the order of the registry.
@@ -41,12 +51,13 @@ pub(super) struct Names {
 }
 
 /// What a saved type of chare is in this program.
-#[derive(Clone)]
 pub(super) struct ResolvedChare {
     /// The type's place among the registry's chares.
     pub(super) declared: usize,
     /// The type's place among the registry's migratable ones, or why no chare of it can be read.
     pub(super) vtable: Resolved<usize>,
+    /// This is present if the checkpoint has outlines.
+    pub(super) sdag: Option<Translation>,
 }
 
 /// What saved [`Names`] are in this program, by their old places. An error counts only if the
@@ -115,6 +126,17 @@ pub(super) fn kind_of(chare: &DeclaredChare) -> String {
     format!("{} {}", chare.kind.keyword(), chare.rank)
 }
 
+/// The outline of a type's SDAG. It is empty if the type has none, or cannot be saved.
+fn outline(registry: &Registry, chare: TypeHash) -> Outline {
+    let id_of = |info: &MethodInfo| {
+        let is_it = |it: &AnyEntry| (it.chare)() == chare && it.info.name == info.name;
+        registry.entries.iter().position(is_it).expect("a chare is registered with its entries")
+            as u32
+    };
+    let sdag = registry.vtable(chare).and_then(|it| it.sdag);
+    sdag.map(|it| Outline::of(it.script, id_of)).unwrap_or_default()
+}
+
 impl DeclarationName {
     fn path(&self) -> String {
         self.0.first().cloned().unwrap_or_default()
@@ -126,13 +148,10 @@ impl Names {
     pub(super) fn of(registry: &Registry) -> Self {
         let declared =
             FxHashMap::<TypeHash, _>::from_iter(registry.chares.iter().map(|it| (it.chare, it)));
-        let chare = |chare: &DeclaredChare| {
-            let sdag = registry.vtable(chare.chare).and_then(|it| it.sdag);
-            ChareName {
-                name: DeclarationName(vec![chare_path(registry, chare), chare.type_name.into()]),
-                kind: kind_of(chare),
-                outline: sdag.map(|it| it.outline() + &it.entries()).unwrap_or_default(),
-            }
+        let chare = |chare: &DeclaredChare| ChareName {
+            name: DeclarationName(vec![chare_path(registry, chare), chare.type_name.into()]),
+            kind: kind_of(chare),
+            sdag: SavedSdag::Outline(outline(registry, chare.chare)),
         };
         let entry = |entry: &AnyEntry| {
             let (info, marker) = (entry.info, (entry.marker_name)());
@@ -164,6 +183,11 @@ impl Names {
             let (saved, this) = (self.module.clone(), new.module.clone());
             return Err(NameError::OtherProgram { saved, this });
         }
+        let entry = |(found, old): (Resolved<Option<usize>>, &DeclarationName)| {
+            found?.map(|place| place as u32).ok_or_else(|| NameError::NoEntry(old.path()))
+        };
+        let entries = find("entry", [self, new].map(|it| it.entries.iter()));
+        let entries = Vec::from_iter(entries.zip(&self.entries).map(entry));
         let chare = |(found, old): (Resolved<Option<usize>>, &ChareName)| {
             let missing = || NameError::NoChare(old.name.path());
             let declared = found?.ok_or_else(missing)?;
@@ -172,21 +196,26 @@ impl Names {
                 return Err(NameError::KindChanged { chare: old.name.path(), saved, this });
             }
             let chare = registry.chares[declared].chare;
-            let vtable = match registry.migratable.iter().position(|it| it.chare == chare) {
-                Some(place) if new.chares[declared].outline == old.outline => Ok(place),
-                Some(_) => Err(NameError::SdagChanged(old.name.path())),
-                None => Err(missing()),
+            let mut vtable =
+                registry.migratable.iter().position(|it| it.chare == chare).ok_or_else(missing);
+            let sdag = match (&old.sdag, &new.chares[declared].sdag) {
+                (SavedSdag::Outline(saved), SavedSdag::Outline(this)) => {
+                    let script = registry.vtable(chare).and_then(|it| Some(it.sdag?.script));
+                    let new_id = |id| entries.get(id as usize)?.as_ref().ok().copied();
+                    Some(Translation::new([saved, this], script, new_id))
+                }
+                (SavedSdag::Steps(saved), SavedSdag::Steps(this)) if saved == this => None,
+                _ => {
+                    vtable = vtable.and(Err(NameError::SdagChanged(old.name.path())));
+                    None
+                }
             };
-            Ok(ResolvedChare { declared, vtable })
-        };
-        let entry = |(found, old): (Resolved<Option<usize>>, &DeclarationName)| {
-            found?.map(|place| place as u32).ok_or_else(|| NameError::NoEntry(old.path()))
+            Ok(ResolvedChare { declared, vtable, sdag })
         };
         let chares = find("chare", [self, new].map(|it| it.chares.iter().map(|chare| &chare.name)));
-        let entries = find("entry", [self, new].map(|it| it.entries.iter()));
         Ok(ResolvedNames {
             chares: chares.zip(&self.chares).map(chare).collect(),
-            entries: entries.zip(&self.entries).map(entry).collect(),
+            entries,
             readonlies: find("readonly", [self, new].map(|it| it.readonlies.iter())).collect(),
         })
     }

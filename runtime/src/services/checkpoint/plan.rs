@@ -16,7 +16,7 @@ use super::format::Version;
 use super::names::{Names, Resolved, ResolvedChare, ResolvedNames};
 use super::paths::FileKind;
 use super::pe_image::{PeImageReader, check_file};
-use super::version1;
+use super::{version1, version4};
 use crate::chare::address::layout::Layout;
 use crate::chare::address::rebase::Rebase;
 use crate::chare::address::target::UNKNOWN_PE;
@@ -25,6 +25,7 @@ use crate::chare::migration::migratable::{Restart, RestartCause};
 use crate::chare::migration::vtable::MigratableVTable;
 use crate::chare::object::traits::{Args, Kind};
 use crate::chare::program::registry::{DeclaredChare, Registry};
+use crate::chare::sdag::translation::Translation;
 use crate::chare::waiting::callback::Callback;
 use crate::encoding::PackError;
 use crate::encoding::document::Document;
@@ -63,7 +64,11 @@ impl RestartPlan {
         world: &World,
     ) -> Result<Self> {
         let (contents, is_version_1) = (&info.contents, info.version == Version::One);
-        let new = if is_version_1 { version1::names_of(&registry) } else { Names::of(&registry) };
+        let new = match info.version {
+            Version::One => version1::names_of(&registry),
+            Version::Two | Version::Three | Version::Four => version4::names_of(&registry),
+            Version::Five => Names::of(&registry),
+        };
         let ResolvedNames { chares, entries, readonlies } =
             contents.names.resolve(&new, &registry)?;
         let (job, pes, old_pe_count) = (world.job(), world.pe_count(), contents.pe_images.len());
@@ -93,6 +98,11 @@ impl RestartPlan {
         Ok(&self.registry.migratable[resolved(&self.chares, chare)?.vtable.clone()?])
     }
 
+    /// How to read the SDAG state of the type that has this place among the saved names, if the checkpoint has outlines.
+    pub(super) fn sdag(&self, chare: usize) -> Option<&Translation> {
+        resolved(&self.chares, chare).ok()?.sdag.as_ref()
+    }
+
     pub(super) fn spec(&self, saved: &SavedCollection) -> Result<CollectionSpec> {
         let &DeclaredChare { kind, chare, .. } = self.declared(saved.chare)?;
         let (layout, map, anchor) = (self.rebase.layouts[&saved.id], saved.map, saved.anchor);
@@ -104,7 +114,7 @@ impl RestartPlan {
         let Restart { old_pe_count, old_process_count, .. } = self.restart;
         match self.info.version {
             Version::One | Version::Two => (FileKind::Pe, 1),
-            Version::Three | Version::Four => {
+            Version::Three | Version::Four | Version::Five => {
                 (FileKind::Process, (old_pe_count / old_process_count) as u32)
             }
         }
@@ -167,7 +177,7 @@ impl RestartPlan {
     ) -> Result<T, PackError> {
         self.rebase.apply(|| match self.info.version {
             Version::One => UnpackContext::run_version_1(work),
-            Version::Two | Version::Three | Version::Four => UnpackContext::run([], work),
+            _ => UnpackContext::run([], work),
         })
     }
 

@@ -155,10 +155,10 @@ impl Restorer {
                 shows_index = checked.is_ok();
                 checked.map_err(|error| error.within("its index"))?;
             }
-            if plan.info.version == Version::Four {
+            if plan.info.version >= Version::Four {
                 record.next_reduction.set(unpacker.take_fixed()?);
             }
-            self.codec.unpack(vtable, record, unpacker)
+            self.codec.unpack(vtable, record, plan.sdag(saved.chare), unpacker)
         };
         let encoding = Encoding::saved(schema.as_deref());
         plan.reading(|| Unpacker::all_in(encoding, bytes.bytes(), unpack)).map_err(|source| {

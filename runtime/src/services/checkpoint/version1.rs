@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_bytes::ByteBuf;
 
 use super::contents::{self, ByteOrder, Contents, SavedCollection};
-use super::names::{self, ChareName, DeclarationName, kind_of};
+use super::names::{self, ChareName, DeclarationName, SavedSdag, kind_of};
 use super::pe_image::PeImage;
 use super::serials::Serials;
 use super::version2::PeFile;
@@ -35,7 +35,7 @@ pub(super) struct Manifest {
 struct Names {
     module: String,
     chares: Vec<String>,
-    /// For each chare: its kind, the rank of its index and the outline of its SDAG, with spaces between.
+    /// For each chare: its kind, the rank of its index and the steps of its SDAG, with spaces between.
     shapes: Vec<String>,
     entries: Vec<String>,
     readonlies: Vec<String>,
@@ -76,8 +76,8 @@ impl From<Names> for names::Names {
     fn from(Names { module, chares, shapes, entries, readonlies }: Names) -> Self {
         let chare = |(name, shape): (String, String)| {
             let end = shape.match_indices(' ').nth(1).map_or(shape.len(), |(space, _)| space);
-            let outline = shape.get(end + 1..).unwrap_or_default().into();
-            ChareName { name: bare(name), kind: shape[..end].into(), outline }
+            let sdag = SavedSdag::Steps(shape.get(end + 1..).unwrap_or_default().into());
+            ChareName { name: bare(name), kind: shape[..end].into(), sdag }
         };
         Self {
             module,
@@ -96,7 +96,9 @@ pub(super) fn names_of(registry: &Registry) -> names::Names {
         ChareName {
             name: bare(vtable.map(|_| short_name(chare.type_name)).unwrap_or_default()),
             kind: kind_of(chare),
-            outline: vtable.and_then(|it| it.sdag).map(|it| it.outline()).unwrap_or_default(),
+            sdag: SavedSdag::Steps(
+                vtable.and_then(|it| it.sdag).map(|it| it.steps()).unwrap_or_default(),
+            ),
         }
     });
     let entries =

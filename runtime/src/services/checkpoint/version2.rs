@@ -5,9 +5,9 @@ use serde::Deserialize;
 
 use super::contents::{self, ByteOrder, Contents, SavedCollection};
 use super::format::Extent;
-use super::names::Names;
 use super::pe_image::PeImage;
 use super::serials::Serials;
+use super::version4::Names;
 use crate::encoding::document::Document;
 
 /// What a manifest says of one PE's file, in versions 1 and 2.
@@ -39,7 +39,8 @@ pub(super) struct Manifest {
 
 impl From<Manifest> for contents::Manifest {
     fn from(old: Manifest) -> Self {
-        let Manifest { byte_order, generation, processes, names, serials, collections, .. } = old;
+        let Manifest { byte_order, generation, processes, serials, collections, .. } = old;
+        let names = old.names.into();
         let pe_images = old.pe_files.into_iter().map(PeImage::from).collect();
         let contents = Contents { generation, processes, pe_images, names, serials, collections };
         Self {

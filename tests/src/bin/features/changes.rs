@@ -1,5 +1,7 @@
 //! One program before and after many changes. `changes-before CHANGE FOLDER` saves only what that change
 //! concerns, and `changes-after +restart FOLDER` reads it. Each `restarted` hook prints a line.
+//!
+//! A checkpoint in `tests/checkpoints` is of the change `compatible`, so what that saves must not change.
 
 /// What both programs have. The brackets hold pairs of parameters in the order that the program has them,
 /// and the last two names are those of the overloads of `heard`.
@@ -32,9 +34,9 @@ macro_rules! program {
             #[entry]
             fn new(cx: &Cx<Self>, args: Args) -> Self {
                 let probes = ProbeProxy::create(4, &args[1]);
-                _ = WitnessProxy::create();
+                let witnesses = WitnessProxy::create();
                 changes_ci::wind::RATE.set(9);
-                prepare(&args[1], probes);
+                prepare(&args[1], probes, witnesses);
                 cx.checkpoint(&args[2], cx.proxy().callbacks().saved());
                 let (ocean, to_number) = (changes_ci::ocean::CellProxy::create(1, 2), cx.proxy().callbacks().$number());
                 Main { probes, ocean, to_number, settings: AnyValue::new(Settings::usual()) }
@@ -57,7 +59,7 @@ macro_rules! program {
                 assert!(settings.downcast::<super::before::Settings>().is_ok());
                 assert_eq!((ocean.at(0).value().await, changes_ci::wind::RATE.get()), (202, 9));
                 let report = probes.at(3).report().await;
-                assert_eq!(report, "mixed 1 2 [3] [4] [5] [6], place 1 2, wait 1 2 0");
+                assert_eq!(report, format!("mixed 1 2 [3] [4] [5] [6], place 1 2, wait 1 2 0, {WALKED}"));
                 cx.with(|it| it.to_number).send(6);
             }
 
@@ -108,6 +110,8 @@ macro_rules! program {
             async fn report(cx: &AsyncCx<Self>) -> String {
                 cx.post_buffer(Buffer::<i64>::zeroed(1), WEST);
                 cx.proxy().go();
+                cx.proxy().leg(2);
+                cx.proxy().pass(1);
                 let ($a, $b) = cx.when().place().await;
                 cx.quiescence().await;
                 cx.with(|this| {
@@ -238,6 +242,8 @@ pub mod before {
     type Length = i32;
     type Element = f32;
 
+    const WALKED: &str = "walk 0 10 0 0, walk 0 10 1 1, walk 1 20 0 2, walk 1 20 1 3, walk rests 8";
+
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
     enum Mode {
         Slow,
@@ -300,7 +306,7 @@ pub mod before {
         }
     }
 
-    fn prepare(change: &str, probes: ProbeProxy) {
+    fn prepare(change: &str, probes: ProbeProxy, witnesses: WitnessProxy) {
         let probe = probes.at(3);
         changes_ci::heat::RATE.set(4);
         match change {
@@ -308,7 +314,16 @@ pub mod before {
                 probe.wait(1, 2);
                 probe.place(1, 2);
                 probe.mixed(1, 2, vec![3], vec![4], vec![5], vec![6]);
+                witnesses.look();
+                probe.walk("walk", 7);
+                [(0, 10), (1, 20)].into_iter().for_each(|(lap, gate)| probe.open(lap, gate));
+                [0, 1, 3].into_iter().for_each(|leg| probe.leg(leg));
+                probe.pass(0);
+                probe.rest(8);
             }
+            "gone" | "moved" | "twin" | "spent" | "branch" => probe.stray(change, 1),
+            "retired" => probe.retired(),
+            "chime" => probe.chime(),
             "trigger" => probe.count(21),
             "variable" => probe.grow(1),
             "parameter" => probe.resize(1, vec![1]),
@@ -333,6 +348,8 @@ pub mod after {
 
     type Length = u32;
     type Element = u32;
+
+    const WALKED: &str = "walk 0 10 0 0, walk 0 10 1 1, walk 1 20 0 2, walk 1 20 1 3, walk closes 20 7, walk rests 8";
 
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
     enum Mode {
@@ -387,7 +404,7 @@ pub mod after {
         unreachable!("{RESTARTED}")
     }
 
-    fn prepare(_change: &str, _probes: ProbeProxy) {
+    fn prepare(_change: &str, _probes: ProbeProxy, _witnesses: WitnessProxy) {
         unreachable!("{RESTARTED}")
     }
 }

@@ -2,14 +2,14 @@
 //! them. Checkpoints hold it, so it must stay as it is.
 
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Serialize, Serializer};
 
 use super::super::branch::{Scope, ScriptPosition, SdagBranch, SdagBranchId};
 use super::super::trigger::Key;
 use super::{Machine, Waiter};
 
 /// Parents come before their children, and a branch is named by its place.
-type Stored<S> = (
+pub(in super::super) type Stored<S> = (
     Vec<(ScriptPosition, Option<usize>, Vec<Scope<S>>)>,
     Vec<(Key, Scope<S>)>,
     Vec<(usize, usize, Vec<Key>)>,
@@ -37,15 +37,9 @@ impl<S: Serialize> Serialize for Machine<S> {
     }
 }
 
-impl<'de, S: Deserialize<'de>> Deserialize<'de> for Machine<S> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let stored = Stored::deserialize(deserializer)?;
-        Self::restore(stored).ok_or_else(|| de::Error::custom("a branch of SDAG is missing"))
-    }
-}
-
 impl<S> Machine<S> {
-    fn restore((branches, messages, waits): Stored<S>) -> Option<Self> {
+    /// The machine that was stored, unless it refers to a branch that it does not have.
+    pub(in super::super) fn restore((branches, messages, waits): Stored<S>) -> Option<Self> {
         let mut machine = Self { is_restored: true, ..Self::default() };
         for (position, parent, scopes) in branches {
             let mut branch = match parent {

@@ -39,6 +39,9 @@ const SCRIPT: &Script = &Script {
     entries: &[(INFO, 0)],
     triggers: &[INFO; 3],
     counters: &[],
+    constructs: &[],
+    waits: &[],
+    variables: &[],
     steps: &[
         Step::Unless(BELOW_LIMIT, 12),
         Step::Overlap { branches: &[2, 7], join: 10 },
@@ -113,7 +116,10 @@ proptest! {
     ) {
         let log = log_of(&messages, |machine| machine);
         prop_assert_eq!(log.len(), 9);
-        let reload = |machine| postcard::from_bytes(&postcard::to_stdvec(&machine).unwrap()).unwrap();
+        let reload = |machine| {
+            let bytes = postcard::to_stdvec(&machine).unwrap();
+            Machine::restore(postcard::from_bytes(&bytes).unwrap()).unwrap()
+        };
         prop_assert_eq!(log_of(&messages, reload), log);
     }
 }
