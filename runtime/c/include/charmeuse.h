@@ -76,7 +76,7 @@ int charmeuse_start(const charmeuse_library *library, const charmeuse_bootstrap 
 /* Calls one of the library's functions, and returns once that has returned in all processes. */
 int charmeuse_call(charmeuse_runtime runtime, const char *function, const charmeuse_array *arrays, size_t count);
 
-/* Ends the job. The handle is invalid afterwards, whatever this returns. */
+/* Ends the job. The handle is invalid afterwards, unless this returns CHARMEUSE_MISUSE. */
 int charmeuse_stop(charmeuse_runtime runtime);
 
 /* Why this thread's last call has failed, or "". The text lasts until its next call. */

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use crate::arrays::{Loans, RawArray};
 use crate::descriptor::Descriptor;
-use crate::library::{AnyError, Session};
+use crate::library::{AnyError, Library, Session};
 
 /// The running jobs by their handles. One is `None` while a thread is calling it.
 static SESSIONS: Mutex<BTreeMap<i64, Option<Box<dyn Session>>>> = Mutex::new(BTreeMap::new());
@@ -119,6 +119,26 @@ impl Bootstrap for RawBootstrap {
     }
 }
 
+/// Makes the library, and fails in every process if that panics in any. The others would otherwise wait for that one
+/// for ever, in the all-gather that starts their job.
+fn make_in_all(
+    make: fn() -> Box<dyn Library>,
+    group: &mut dyn Bootstrap,
+) -> Result<Box<dyn Library>, AnyError> {
+    let library = caught(|| Ok(make()));
+    if group.rank() >= group.size() {
+        // Such a group cannot gather, and `Library::start` refuses it.
+        return library;
+    }
+    let mut has_panicked = vec![0; group.size()];
+    group.all_gather(&[library.is_err().into()], &mut has_panicked)?;
+    let library = library?;
+    match has_panicked.iter().position(|&it| it != 0) {
+        Some(rank) => Err(format!("the library has panicked in process {rank}").into()),
+        None => Ok(library),
+    }
+}
+
 pub(crate) unsafe extern "C" fn start(
     library: Option<&Descriptor>,
     group: Option<&RawBootstrap>,
@@ -130,7 +150,8 @@ pub(crate) unsafe extern "C" fn start(
         let flags = unsafe { text(flags) }.unwrap_or_default();
         let (Descriptor { make, .. }, mut group) =
             (library.ok_or(CallError::Null("library"))?, *group.ok_or(CallError::Null("group"))?);
-        let session = caught(|| make().start(&mut group, &flags)).map_err(CallError::Failed)?;
+        let session = caught(|| make_in_all(*make, &mut group)?.start(&mut group, &flags))
+            .map_err(CallError::Failed)?;
         SESSIONS.lock().insert(handle, Some(session));
         Ok(())
     })
@@ -176,4 +197,60 @@ pub(crate) extern "C" fn stop(handle: i64) -> c_int {
 
 pub(crate) extern "C" fn error() -> *const c_char {
     LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+
+    struct NeverStarted;
+
+    impl Library for NeverStarted {
+        fn start(
+            self: Box<Self>,
+            _: &mut dyn Bootstrap,
+            _: &str,
+        ) -> Result<Box<dyn Session>, AnyError> {
+            unreachable!("the test only makes the library")
+        }
+    }
+
+    /// One of two threads that gather one byte each, once.
+    struct Member<'a>(usize, &'a Mutex<[u8; 2]>, &'a Barrier);
+
+    impl Bootstrap for Member<'_> {
+        fn rank(&self) -> usize {
+            self.0
+        }
+
+        fn size(&self) -> usize {
+            2
+        }
+
+        fn all_gather(&mut self, mine: &[u8], all: &mut [u8]) -> Result<(), AnyError> {
+            let Self(rank, bytes, barrier) = *self;
+            bytes.lock()[rank] = mine[0];
+            barrier.wait();
+            all.copy_from_slice(&*bytes.lock());
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn a_library_that_panics_as_one_process_makes_it_fails_in_all() {
+        let (bytes, barrier) = (Mutex::default(), Barrier::new(2));
+        let error = |rank, make| {
+            make_in_all(make, &mut Member(rank, &bytes, &barrier)).err().unwrap().to_string()
+        };
+        std::thread::scope(|scope| {
+            let second = scope.spawn(|| error(1, || panic!("no settings")));
+            assert_eq!(
+                error(0, || Box::new(NeverStarted)),
+                "the library has panicked in process 1"
+            );
+            assert_eq!(second.join().unwrap(), "the library has panicked: no settings");
+        });
+    }
 }
