@@ -32,7 +32,7 @@ pub(crate) const OWN: Calls = Calls {
 #[repr(C)]
 pub struct Descriptor {
     pub(crate) calls: Calls,
-    /// Only those calls use this.
+    /// This has Rust's ABI, so only the library's own `calls` may use it.
     pub(crate) make: fn() -> Box<dyn Library>,
 }
 

@@ -12,10 +12,7 @@ use parking_lot::Mutex;
 
 use crate::arrays::RawArray;
 use crate::descriptor::{Calls, Descriptor, OWN};
-use crate::sessions::{self, RawBootstrap};
-
-/// The status of a call that was refused, and has changed nothing.
-const MISUSE: c_int = 3;
+use crate::sessions::{self, MISUSE, RawBootstrap};
 
 /// The library of each runtime.
 static OWNERS: Mutex<BTreeMap<i64, &'static Calls>> = Mutex::new(BTreeMap::new());
@@ -23,20 +20,22 @@ static HANDLES_GIVEN: AtomicI64 = AtomicI64::new(0);
 
 thread_local!(static LAST_CALLED: Cell<&'static Calls> = const { Cell::new(&OWN) });
 
-/// Notes that a library is about to be called, and so will have the error. With none, this one refuses the call.
-fn calling(calls: Option<&'static Calls>) -> &'static Calls {
+/// Notes which library `charmeuse_error` is to ask, and returns its functions. A call for no known library goes to this one's,
+/// which refuse it.
+fn note_callee(calls: Option<&'static Calls>) -> &'static Calls {
     LAST_CALLED.set(calls.unwrap_or(&OWN));
     LAST_CALLED.get()
 }
 
 /// A handle that no other library gives either, in a program that calls the symbols of several.
 fn new_handle() -> i64 {
+    // An address has 48 bits, and libraries are at least a page apart. So each has room for 2^26 handles.
     let this_library = (&raw const HANDLES_GIVEN).addr() as i64;
     (this_library << 14).wrapping_add(HANDLES_GIVEN.fetch_add(1, Ordering::Relaxed))
 }
 
 fn owner(handle: i64) -> &'static Calls {
-    calling(OWNERS.lock().get(&handle).copied())
+    note_callee(OWNERS.lock().get(&handle).copied())
 }
 
 #[unsafe(no_mangle)]
@@ -47,10 +46,10 @@ unsafe extern "C" fn charmeuse_start(
     runtime: *mut i64,
 ) -> c_int {
     if runtime.is_null() {
-        calling(None);
+        note_callee(None);
         return sessions::refuse_null_runtime();
     }
-    let (calls, handle) = (calling(library.map(|it| &it.calls)), new_handle());
+    let (calls, handle) = (note_callee(library.map(|it| &it.calls)), new_handle());
     // SAFETY: the caller gives flags that are null or a C string, and room for a handle.
     let status = unsafe {
         let status = (calls.start)(library, group, flags, handle);

@@ -15,6 +15,9 @@ use crate::arrays::{Loans, RawArray};
 use crate::descriptor::Descriptor;
 use crate::library::{AnyError, Library, Session};
 
+/// The status of a call that was refused, and has changed nothing.
+pub(crate) const MISUSE: c_int = 3;
+
 /// The running jobs by their handles. One is `None` while a thread is calling it.
 static SESSIONS: Mutex<BTreeMap<i64, Option<Box<dyn Session>>>> = Mutex::new(BTreeMap::new());
 
@@ -40,7 +43,7 @@ impl CallError {
         match self {
             Self::Failed(_) => 1,
             Self::NoRuntime(_) => 2,
-            Self::Null(_) | Self::Busy => 3,
+            Self::Null(_) | Self::Busy => MISUSE,
             Self::ArraysInUse(_) => 4,
         }
     }
@@ -65,7 +68,10 @@ fn caught<T>(work: impl FnOnce() -> Result<T, AnyError>) -> Result<T, AnyError> 
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text =
             panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-        Err(format!("the library has panicked: {}", text.unwrap_or_default()).into())
+        let error = format!("the library has panicked: {}", text.unwrap_or_default());
+        // A payload's destructor can panic too, which must not unwind into C.
+        _ = catch_unwind(AssertUnwindSafe(|| drop(panic))).map_err(std::mem::forget);
+        Err(error.into())
     })
 }
 
@@ -139,6 +145,9 @@ fn make_in_all(
     }
 }
 
+/// # Safety
+///
+/// `flags` must be null or a C string, and `group` as the header describes it.
 pub(crate) unsafe extern "C" fn start(
     library: Option<&Descriptor>,
     group: Option<&RawBootstrap>,
@@ -157,6 +166,9 @@ pub(crate) unsafe extern "C" fn start(
     })
 }
 
+/// # Safety
+///
+/// `function` must be null or a C string, and `arrays` null or `count` descriptions of arrays that the call may use.
 pub(crate) unsafe extern "C" fn call(
     handle: i64,
     function: *const c_char,
@@ -174,7 +186,7 @@ pub(crate) unsafe extern "C" fn call(
             (text(function).ok_or(CallError::Null("function"))?, arrays)
         };
         let (mut session, loans) = (take_session(handle)?, Loans::default());
-        // SAFETY: the caller leaves its arrays alone until this returns, and for ever if that says they are in use.
+        // SAFETY: the caller leaves its arrays alone until this returns, and for ever after `CHARMEUSE_ARRAYS_IN_USE`.
         let outcome =
             caught(|| session.call(&function, unsafe { loans.lend(arrays) }, loans.clone()));
         SESSIONS.lock().insert(handle, Some(session));
@@ -236,6 +248,18 @@ mod tests {
             all.copy_from_slice(&*bytes.lock());
             Ok(())
         }
+    }
+
+    #[test]
+    fn a_panic_whose_payload_panics_as_it_is_dropped_is_an_error() {
+        struct Payload;
+        impl Drop for Payload {
+            fn drop(&mut self) {
+                panic!("again");
+            }
+        }
+        let error = caught::<()>(|| std::panic::panic_any(Payload)).unwrap_err();
+        assert_eq!(error.to_string(), "the library has panicked: ");
     }
 
     #[test]

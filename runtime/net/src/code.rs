@@ -136,10 +136,17 @@ pub struct SignedFunction {
 }
 
 /// Signs and verifies functions, with a [`random`](crate::random()) secret that all processes of a job share.
+///
+/// Whoever knows the secret can have any address called, so no code outside this crate can choose or read it.
 #[derive(Clone, Copy)]
-pub struct CodeSigner(pub u128);
+pub struct CodeSigner(pub(crate) u128);
 
 impl CodeSigner {
+    /// A signer for a job of one process. One of several gets its signer from its [tree](crate::launch::ProcessTree::code_signer).
+    pub fn new() -> crate::error::Result<Self> {
+        crate::random::random().map(Self)
+    }
+
     fn signature<F: 'static>(self, offset: u64) -> u64 {
         let mut hasher = SipHasher24::new_with_key(&self.0.to_le_bytes());
         (TypeId::of::<F>(), IMAGE.build, offset).hash(&mut hasher);

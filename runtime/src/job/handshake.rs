@@ -7,9 +7,7 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use charmeuse_net::launch::ProcessTree;
-use charmeuse_net::{
-    CodeSigner, Error, HostShare, KeySigner, Locality, ProcessId, Result, Topology, random,
-};
+use charmeuse_net::{Error, HostShare, KeySigner, Locality, ProcessId, Result, Topology, random};
 use serde::{Deserialize, Serialize};
 
 use super::Job;
@@ -26,8 +24,8 @@ use crate::world::Hardware;
 struct Welcome {
     /// A random number that tells this job from any other.
     job: u32,
-    /// The secrets for remote keys and for functions.
-    secrets: [u128; 2],
+    /// The secret for remote keys.
+    secret: u128,
     began: SystemTime,
     hosts: HostSummary,
     placement: Placement,
@@ -55,9 +53,9 @@ impl Handshake {
         let welcome: Welcome = peers.decide(&hello, |all| {
             Hello::check_agreement(&all)?;
             let placements = Placement::of_all(&all, job.size).map_err(Error::other)?;
-            let (hosts, job, secrets) = (HostSummary::of(&all, &placements), random()?, random()?);
+            let (hosts, job, secret) = (HostSummary::of(&all, &placements), random()?, random()?);
             let welcome =
-                |placement| Welcome { job, secrets, began, hosts: hosts.clone(), placement };
+                |placement| Welcome { job, secret, began, hosts: hosts.clone(), placement };
             Ok(placements.into_iter().map(welcome).collect())
         })?;
         let Placement { cores: HostShare { position, count }, topology, .. } = welcome.placement;
@@ -96,11 +94,7 @@ impl Handshake {
     }
 
     pub(super) fn key_signer(&self) -> KeySigner {
-        KeySigner(self.welcome.secrets[0])
-    }
-
-    pub(super) fn code_signer(&self) -> CodeSigner {
-        CodeSigner(self.welcome.secrets[1])
+        KeySigner(self.welcome.secret)
     }
 
     /// How reports name this process, as in `process 3 on node17`.

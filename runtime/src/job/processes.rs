@@ -125,7 +125,7 @@ pub(super) fn work<T>(
     let (topology, pes) = (handshake.topology(), handshake.topology().per_process as usize);
     let maps = pes * MAPS_PER_PE + handshake.neighbours() as usize * MAPS_PER_NEIGHBOUR;
     require_maps(maps, format!("run {pes} PEs in {}", handshake.name()))?;
-    let hardware = Arc::new(handshake.survey(peers)?);
+    let (hardware, code_signer) = (Arc::new(handshake.survey(peers)?), peers.code_signer()?);
     let mut connection = connect(job, requested, &handshake, peers)?;
     if job.shows_info {
         info::show(job, &handshake, connection.as_mut(), peers)?;
@@ -145,13 +145,8 @@ pub(super) fn work<T>(
         recording,
     )?;
     let shared = ProcessShared::new(job, handshake.job(), registry, &network, topology);
-    let services = Arc::new(SharedServices::new(
-        job,
-        hardware,
-        handshake.key_signer(),
-        handshake.code_signer(),
-        keeper,
-    ));
+    let services =
+        Arc::new(SharedServices::new(job, hardware, handshake.key_signer(), code_signer, keeper));
     let _attached = attach(&process, &shared);
     let mut transports = transports.into_iter();
     let mut pins = handshake.pins.iter().copied();

@@ -77,13 +77,13 @@ extern "C" fn hook(
         std::process::exit(1);
     };
     // SAFETY: `main` has not begun, so only a thread that a library has started as it loaded could be reading the
-    // environment, and the C library frees nothing here. Process 0 runs the same code, and has a
-    // `WorkerMain` at that offset. `SIGPIPE` is ignored, as it would be in Rust's `main`.
-    let main = unsafe {
-        std::env::remove_var(VARIABLE);
-        libc::signal(libc::SIGPIPE, libc::SIG_IGN);
-        std::mem::transmute::<*const (), WorkerMain>(image.at(main))
-    };
+    // environment. Removing a variable frees no string that such a thread may have.
+    unsafe { std::env::remove_var(VARIABLE) };
+    // SAFETY: ignoring a signal has no conditions. Rust's `main` would ignore this one too.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+    // SAFETY: only `command` sets the variable, in a process that runs the same code and has a `WorkerMain` at that offset.
+    // Whoever else can set this unprivileged process's environment can run any code in it anyway.
+    let main = unsafe { std::mem::transmute::<*const (), WorkerMain>(image.at(main)) };
     for constructor in image.constructors_after(&HOOK) {
         // SAFETY: the C library would have called it next, with these arguments.
         unsafe { constructor(count, arguments, environment) };

@@ -9,7 +9,7 @@ use charmeuse_net::sim::{self, SimNetwork, SimRng, SimTime, Tap};
 use charmeuse_net::threads::EventFd;
 use charmeuse_net::{
     CodeSigner, HostShare, KeySigner, NetworkTables, PeId, ProcessId, Providers, Topology,
-    Transport, close_here, random,
+    Transport, close_here,
 };
 use parking_lot::Mutex;
 
@@ -82,7 +82,7 @@ impl Simulation {
         let threading = Threading::Simulated(clock.clone(), wake_queue);
         let (number, registry) = (rng.below(u32::MAX) ^ serial, Arc::new(pe::registry(program)));
         // A tap knows the seed, and must not be able to name a function.
-        let code_signer = CodeSigner(random()?);
+        let code_signer = CodeSigner::new()?;
         let hardware = Arc::new(Hardware::simulated(topology.processes));
         let (mut processes, mut pes, no_supervisor) =
             (Vec::new(), Vec::new(), Arc::new(EventFd::new()?));

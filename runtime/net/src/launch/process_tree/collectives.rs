@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 
 use super::{ControlMessage, ProcessTree};
+use crate::code::CodeSigner;
 use crate::error::{Error, LaunchError, ProtocolError, Result};
 use crate::topology::ProcessId;
 
@@ -45,6 +46,11 @@ impl ProcessTree {
         }
         let own = by_hop.get(&None).and_then(|own| postcard::from_bytes(&own[0].1).ok());
         own.ok_or_else(|| self.out_of_step(ProcessId::FIRST))
+    }
+
+    /// Gives all processes one new signer.
+    pub fn code_signer(&mut self) -> Result<CodeSigner> {
+        self.decide(&(), |all| Ok(vec![CodeSigner::new()?.0; all.len()])).map(CodeSigner)
     }
 
     /// Waits until all processes have called this.
