@@ -90,6 +90,15 @@ fn a_chare_that_can_never_be_saved_is_named_at_the_first_attempt() {
 }
 
 #[test]
+fn a_value_that_cannot_be_serialised_is_named_at_the_first_attempt() {
+    let folder = tempdir().unwrap();
+    let args = format!("running 12 {} 5 brittle", folder.path().display());
+    let run = features(args, Layout("+p3 +sim 1", None));
+    let warning = "has to wait: Brittle cannot be saved: it cannot be serialised: not yet\n";
+    assert!(run.stdout == "Written\npassed\n" && run.stderr.ends_with(warning), "{run:#?}");
+}
+
+#[test]
 fn a_folder_that_cannot_be_written_fails_the_cut_and_not_the_job() {
     let run = features("running 12 /dev/null/folder 5".into(), MIXED);
     assert!(

@@ -258,6 +258,13 @@ fn a_signal_is_no_loss() {
 }
 
 #[test]
+fn a_stall_is_still_reported() {
+    let folder = tempdir().unwrap();
+    let run = run(surviving(folder.path(), "stall", THREE));
+    run.failed_with(&["the job is stalled"]);
+}
+
+#[test]
 fn a_job_that_cannot_be_saved_is_warned_once() {
     let folder = tempdir().unwrap();
     let args = format!("running 30 {} 99 rock +every 1ms +sim 1", folder.path().display());

@@ -7,7 +7,6 @@ use std::time::Duration;
 use charmeuse_memory::device::Backend;
 use charmeuse_net::{Provider, Providers};
 
-use super::keeper::OwnerRequest;
 use super::size::JobSize;
 use super::stop_signal::StopSignal;
 use super::testing::TestLayout;
@@ -18,6 +17,14 @@ use crate::services::balance::Balancer;
 use crate::services::checkpoint::{self, CheckpointSettings};
 
 const DEFAULT_MESSAGE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// What a command asks of the running job that its `+contact` names.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum OwnerRequest {
+    Resize(u32),
+    /// The process that has been started is to be one of the job's.
+    Join,
+}
 
 /// A job described in code. Jobs share no state, so a `#[test]` can run one with
 /// `Job::new().pes(4).run::<Main>()`.

@@ -5,9 +5,8 @@ use std::num::{NonZeroU32, NonZeroU64};
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::config::Job;
+use super::config::{Job, OwnerRequest};
 use super::error::{USAGE, UsageError};
-use super::keeper::OwnerRequest;
 use super::routing::Requested;
 use super::size::JobSize;
 use super::stop_signal::StopSignal;

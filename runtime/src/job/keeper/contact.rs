@@ -21,14 +21,6 @@ const LONGEST: u64 = 4096;
 /// How long the owner waits for a leader to answer a connection.
 const TIMEOUT: Duration = Duration::from_secs(20);
 
-/// What a command asks of the running job that its `+contact` names.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::job) enum OwnerRequest {
-    Resize(u32),
-    /// The process that has been started is to be one of the job's.
-    Join,
-}
-
 /// What a contact file has after its magic number.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Contact {

@@ -21,7 +21,7 @@ mod wire;
 
 use charmeuse_net::launch::keepers::is_compute_process;
 
-pub(super) use self::contact::OwnerRequest;
+use super::config::OwnerRequest;
 use super::signal::Signals;
 use super::{Job, JobError};
 use crate::chare::program::registry::AnyProgram;

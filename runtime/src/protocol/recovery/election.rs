@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use charmeuse_net::launch::keepers::MemberId;
 
 use super::events::{Action, Departure, Message, Occasion, Outcome, Report, Start};
-use super::leader::{Leadership, Stage};
 use super::membership::{Absence, Epoch, Roster, Verdict};
-use super::pieces::{CutId, Holders, Piece};
-use super::{Compute, Keeper, Role, TICKS};
+use super::pieces::{CutId, Holders};
+use super::roles::{Election, Leadership, Role, Stage, TICKS, Vote};
+use super::{Compute, Keeper};
 
 /// The job ends when its compute processes have been started again this often in a row, and no cut has shown progress. A process
 /// that is killed for its memory would be killed for ever.
@@ -16,35 +16,6 @@ const MOST_SETBACKS: u32 = 10;
 /// The most causes that a line for the user lists.
 const MOST_NAMED: usize = 4;
 const COPIES_ARE_GONE: &str = "both copies of a part of the job's last cut are gone";
-
-/// What a candidate keeps of one keeper's report.
-struct Vote {
-    held: Vec<Piece>,
-    /// The latest epoch that the keeper knows of, and how its compute process has ended in that.
-    outcome: Option<(Epoch, Outcome)>,
-}
-
-/// A candidate's state.
-#[derive(Default)]
-pub(super) struct Election {
-    /// For how many ticks each keeper that has been called has not reported.
-    awaited: BTreeMap<MemberId, u32>,
-    votes: BTreeMap<MemberId, Vote>,
-    /// Whether the calls have the job's verdict.
-    tells_verdict: bool,
-    /// Whether the candidate's compute process has ended by itself, so that the others are about to.
-    is_ending: bool,
-    /// For how many ticks it has waited for new keepers, once it has had any started.
-    recruiting: Option<u32>,
-}
-
-impl Election {
-    /// Returns the keepers that have taken too long to report.
-    pub(super) fn on_tick(&mut self) -> impl Iterator<Item = MemberId> {
-        self.awaited.values_mut().chain(&mut self.recruiting).for_each(|ticks| *ticks += 1);
-        self.awaited.iter().filter(|(_, ticks)| **ticks > TICKS).map(|(id, _)| *id)
-    }
-}
 
 /// What has ended the latest epoch.
 #[derive(Default)]

@@ -4,71 +4,15 @@
 //! a resize   leader ── PauseCompute ──► the first compute process ── a cut ── Paused ──► leader, which stands again
 //! ```
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use charmeuse_net::launch::keepers::MemberId;
 
-use super::events::{Action, Message, Occasion};
-use super::membership::{Absence, Epoch, Member, Roster};
+use super::events::{Action, Message};
+use super::membership::{Absence, Epoch, Member};
 use super::pieces::Piece;
-use super::{Admission, Compute, Keeper, MOST_PROCESSES, Role, TICKS};
+use super::roles::{Role, Stage};
+use super::{Admission, Compute, Keeper, MOST_PROCESSES};
 
 const NEW_LEADER: &str = "it has a new leader; try again";
-
-/// A leader's state in an epoch that has begun.
-pub(super) struct Leadership {
-    roster: Roster,
-    /// For how many ticks each follower has been silent.
-    silence: BTreeMap<MemberId, u32>,
-    /// The pieces that have their second copies, of the cut that is being taken.
-    stored: BTreeSet<Piece>,
-    commits: u64,
-}
-
-impl Leadership {
-    pub(super) fn new(roster: Roster) -> Self {
-        let silence = roster.members[1..].iter().map(|&id| (id, 0)).collect();
-        Self { roster, silence, stored: BTreeSet::new(), commits: 0 }
-    }
-
-    /// Returns the followers that have been silent for too long.
-    pub(super) fn on_tick(&mut self) -> Vec<MemberId> {
-        self.silence.values_mut().for_each(|ticks| *ticks += 1);
-        self.silence.iter().filter(|(_, ticks)| **ticks > TICKS).map(|(id, _)| *id).collect()
-    }
-
-    /// Stops watching a keeper, and tells whether the epoch needs it.
-    pub(super) fn lose(&mut self, id: MemberId) -> bool {
-        let is_needed = self.commits == 0 || self.roster.rank_of(id).is_some();
-        self.silence.remove(&id).is_some() && is_needed
-    }
-}
-
-/// How far a resize has come.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stage {
-    /// The job is taking the cut for it.
-    Pausing,
-    /// The next epoch is to have the new size.
-    Due,
-    /// An epoch has begun with the new size, or the nearest that could be had, and has yet to commit a cut.
-    Begun,
-}
-
-/// What a leader keeps from one of its epochs to the next. It is lost with the leader.
-#[derive(Default)]
-pub(super) struct Plans {
-    /// The number of processes that the job is to have.
-    pub(super) resize: Option<(u32, Stage)>,
-    /// The keepers that have asked to join, and are in no roster yet.
-    pub(super) applicants: BTreeMap<MemberId, Member>,
-    admissions: u64,
-    has_new_applicant: bool,
-    /// How often compute processes have been started again since the job last got anywhere.
-    pub(super) setbacks: u32,
-    /// Why they were last started.
-    pub(super) occasion: Occasion,
-}
 
 impl Keeper {
     /// Notes a ping, and tells whether it is from a follower in the epoch that this keeper is running.

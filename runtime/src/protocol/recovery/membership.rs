@@ -60,7 +60,7 @@ pub(crate) struct Membership {
     /// keeper may still go by any of them.
     rosters: BTreeMap<Epoch, Roster>,
     pub(super) absent: BTreeMap<MemberId, Absence>,
-    /// Whether some cut has been committed.
+    /// Whether some cut has been committed, or restarted from.
     pub(super) has_cut: bool,
     /// How the job ends, once that is decided.
     pub(super) verdict: Option<Verdict>,

@@ -20,11 +20,14 @@
 //! them dead and be a quorum by itself. So a closed connection proves a death only during a *lease*: for a while after a round trip has
 //! shown that this keeper had not been given up.
 
+mod compute;
 mod election;
 mod events;
 mod leader;
+mod liveness;
 mod membership;
 mod pieces;
+mod roles;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -32,21 +35,16 @@ use std::time::Duration;
 use charmeuse_net::launch::keepers::MemberId;
 use serde::{Deserialize, Serialize};
 
-use self::election::Election;
+use self::events::Message;
 pub(crate) use self::events::{Action, Departure, Event, KeeperMessage, Launch, Occasion, Outcome};
-use self::events::{Message, Report, Start};
-use self::leader::{Leadership, Plans};
-use self::membership::Absence;
 pub(crate) use self::membership::{Epoch, Member, Membership, Verdict};
 use self::pieces::CutId;
 pub(crate) use self::pieces::{Part, Piece};
+pub(crate) use self::roles::TICKS;
+use self::roles::{Plans, Role};
 
-/// A process that has been silent for this many of another's ticks is suspected. A job that is suspended as a whole has no ticks.
-pub(crate) const TICKS: u32 = 10;
 /// A lease is shorter than the least time in which another keeper can count [`TICKS`].
 const LEASE_TICKS: u32 = TICKS - 2;
-/// When a compute process has reported its end, the first one's will do so too. Its keeper waits this long for that.
-const TICKS_FOR_FIRST: u32 = 5;
 /// The most processes of a resilient job. In an election, what the leader sends grows with their square.
 pub(crate) const MOST_PROCESSES: u32 = 1024;
 
@@ -57,18 +55,6 @@ pub(crate) struct Settings {
     pub(crate) tick: Duration,
     /// Whether the job has a folder to fall back to.
     pub(crate) has_folder: bool,
-}
-
-/// What a keeper does in its epoch.
-enum Role {
-    /// It pings `watched`, which is its leader or the one that it expects to stand.
-    Follower {
-        watched: MemberId,
-        silence: u32,
-        echo: Option<Duration>,
-    },
-    Candidate(Election),
-    Leader(Leadership),
 }
 
 /// The state of a keeper's compute process, in the latest epoch that has begun.
@@ -254,209 +240,5 @@ impl Keeper {
             | Message::Commit { .. }
             | Message::End(_) => {}
         }
-    }
-}
-
-/// Noticing losses.
-impl Keeper {
-    fn on_tick(&mut self) {
-        if let Compute::Over { ticks, .. } = &mut self.compute {
-            *ticks += 1;
-        }
-        match &mut self.role {
-            Role::Follower { watched, .. } if *watched == self.me => {}
-            Role::Follower { watched, silence: TICKS.., .. } => {
-                let watched = *watched;
-                self.lose(watched);
-            }
-            Role::Follower { silence, .. } => {
-                *silence += 1;
-                self.ping();
-            }
-            Role::Candidate(election) => self.suspected.extend(election.on_tick()),
-            Role::Leader(leadership) => {
-                let silent = leadership.on_tick();
-                self.suspected.extend(&silent);
-                if silent.is_empty() { self.take_applicants_in() } else { self.stand() }
-            }
-        }
-    }
-
-    fn ping(&mut self) {
-        if let Role::Follower { watched, echo, .. } = self.role {
-            // Until the epoch begins, any trouble is that of an earlier one.
-            let has_trouble = self.has_trouble() && self.membership.latest().0 == self.epoch;
-            let (epoch, sent) = (self.epoch, self.now);
-            self.send(watched, Message::Ping { epoch, sent, echo, has_trouble });
-        }
-    }
-
-    fn on_pong(&mut self, from: MemberId, sent: Duration, own_sent: Duration, is_leading: bool) {
-        self.renew_lease(from, own_sent);
-        if let Role::Follower { watched, silence, echo } = &mut self.role
-            && *watched == from
-        {
-            (*silence, *echo) = (0, Some(sent));
-            if is_leading {
-                self.lease = self.lease.max(self.leases[&from]);
-            }
-        }
-    }
-
-    /// Notes that another keeper has answered what this one sent at the time `sent`.
-    fn renew_lease(&mut self, with: MemberId, sent: Duration) {
-        self.leases.insert(with, sent + LEASE_TICKS * self.settings.tick);
-    }
-
-    fn on_closed(&mut self, id: MemberId) {
-        if self.now < self.lease.max(self.leases.remove(&id).unwrap_or_default()) {
-            self.membership.note_absence(id, Absence::Dead);
-        }
-        self.plans.applicants.remove(&id);
-        self.lose(id);
-    }
-
-    /// Goes on without a keeper that has died or fallen silent.
-    fn lose(&mut self, id: MemberId) {
-        self.suspected.insert(id);
-        match &mut self.role {
-            Role::Follower { watched, .. } if *watched == id => self.turn_to_next(),
-            Role::Follower { .. } | Role::Candidate(_) => {}
-            Role::Leader(leadership) => {
-                if leadership.lose(id) {
-                    self.stand();
-                }
-            }
-        }
-    }
-
-    /// Watches the lowest keeper that is not suspected, which may be this one.
-    fn turn_to_next(&mut self) {
-        if !self.membership.members.contains_key(&self.me) {
-            let cause = "the job has ended, or lost its leader, before this process could join it";
-            return self.depart(Departure::Concluded(Err(cause.into())));
-        }
-        let next = self.membership.present().find(|id| !self.suspected.contains(id));
-        let watched = next.unwrap_or(self.me);
-        self.role = Role::Follower { watched, silence: 0, echo: None };
-        self.stop_compute(false);
-        if watched != self.me {
-            self.ping();
-        }
-    }
-
-    /// Whether the latest epoch cannot go on, as far as this keeper can tell by itself.
-    fn has_trouble(&self) -> bool {
-        let is_over = match &self.compute {
-            // The first compute process may yet have a trace to finish.
-            Compute::Over { outcome: Outcome::Exit(_) | Outcome::Failure(_), ticks } => {
-                self.leads() || *ticks >= TICKS_FOR_FIRST
-            }
-            Compute::Over { .. } => true,
-            _ => false,
-        };
-        is_over || self.unreachable.is_some() || self.membership.verdict.is_some()
-    }
-}
-
-/// The compute process and its cuts.
-impl Keeper {
-    fn has_compute(&self) -> bool {
-        matches!(self.compute, Compute::Running | Compute::Stopping)
-    }
-
-    /// Leaves the epoch that this keeper is in, for a later one.
-    fn enter(&mut self, epoch: Epoch, role: Role) {
-        (self.epoch, self.role, self.owes_report) = (epoch, role, false);
-        self.suspected.remove(&epoch.leader);
-    }
-
-    fn stop_compute(&mut self, is_ending: bool) {
-        match self.compute {
-            Compute::Waiting(_) => self.compute = Compute::None,
-            Compute::Running => {
-                self.compute = Compute::Stopping;
-                self.actions.push(Action::StopCompute { is_ending });
-            }
-            Compute::None | Compute::Stopping | Compute::Over { .. } => {}
-        }
-    }
-
-    fn report(&self) -> Report {
-        let outcome = match (&self.compute, &self.unreachable) {
-            (Compute::Over { outcome, .. }, _) if *outcome != Outcome::Stopped => {
-                Some(outcome.clone())
-            }
-            (_, unreachable) => unreachable.clone().map(Outcome::CutOff),
-        };
-        let held = self.held.iter().copied().collect();
-        Report { membership: self.membership.clone(), held, outcome }
-    }
-
-    /// Takes this keeper's part in the beginning of its epoch.
-    fn begin(&mut self, Start { membership, cut, occasion, transfers }: Start) {
-        self.membership.merge(membership);
-        self.suspected.clear();
-        (self.compute, self.unreachable) = (Compute::None, None);
-        // The cuts after the chosen one have lost a piece.
-        self.discard(|piece| Some(piece.cut) > cut);
-        let epoch = self.epoch;
-        self.actions.extend(transfers.into_iter().map(|(it, to)| Action::Transfer(epoch, it, to)));
-        let roster = self.membership.latest().1;
-        if let Some(rank) = roster.rank_of(self.me) {
-            let pieces = cut.into_iter().flat_map(|cut| cut.read_by(rank, roster.processes));
-            let (keepers, pieces) = (roster.computing().to_vec(), pieces.collect());
-            self.compute = Compute::Waiting(Launch { epoch, rank, keepers, occasion, pieces });
-            self.start_if_ready();
-        }
-    }
-
-    fn start_if_ready(&mut self) {
-        if let Compute::Waiting(launch) = &self.compute
-            && launch.pieces.iter().all(|piece| self.held.contains(piece))
-        {
-            self.actions.push(Action::StartCompute(launch.clone()));
-            self.compute = Compute::Running;
-            self.pause_for_resize();
-        }
-    }
-
-    fn on_packed(&mut self, serial: u64, part: Part) {
-        let (epoch, roster) = self.membership.latest();
-        let piece = Piece { cut: CutId { epoch, serial, processes: roster.processes }, part };
-        match self.membership.partner(roster, self.me) {
-            _ if !matches!(self.compute, Compute::Running) => {}
-            alone if alone == self.me => self.on_received(piece),
-            partner => {
-                self.held.insert(piece);
-                self.actions.extend([Action::Keep(piece), Action::Transfer(epoch, piece, partner)]);
-            }
-        }
-    }
-
-    fn on_received(&mut self, piece: Piece) {
-        if Some(piece.cut) < self.committed {
-            return;
-        }
-        self.held.insert(piece);
-        self.actions.push(Action::Keep(piece));
-        match self.role {
-            _ if piece.cut.epoch != self.epoch => self.start_if_ready(),
-            Role::Follower { .. } => self.send(self.epoch.leader, Message::Stored(piece)),
-            Role::Candidate(_) | Role::Leader(_) => self.on_stored(piece),
-        }
-    }
-
-    fn commit(&mut self, cut: CutId, settled: Epoch) {
-        self.membership.settle(settled);
-        (self.membership.has_cut, self.committed) = (true, Some(cut));
-        self.discard(|piece| piece.cut < cut);
-        if self.membership.latest().1.rank_of(self.me).is_none() {
-            self.depart(Departure::Dismissed);
-        }
-    }
-
-    fn discard(&mut self, is_useless: impl Fn(&Piece) -> bool) {
-        self.actions.extend(self.held.extract_if(.., is_useless).map(Action::Discard));
     }
 }

@@ -113,6 +113,8 @@ part! {
         is_stopping: Cell<bool>,
         /// Why the last copy for the keepers has failed, if it has. The same cause draws no second warning.
         copy_failure: RefCell<Option<String>>,
+        /// Whether some attempt of this job has found a value that cannot be serialised.
+        has_met_unsaveable: Cell<bool>,
     }
 }
 
@@ -385,7 +387,14 @@ impl Cuts {
             Ok(manifest) if reason.is_last() => self.write(manifest),
             Ok(manifest) => self.resume(|this| this.write(manifest)),
             Err(failures) => self.resume(move |this| {
-                this.ask_all(Step::Discard, move |this, _| this.retry_later(&failures.to_string()))
+                this.ask_all(Step::Discard, move |this, _| {
+                    // Unlike a pin, such a value is likely to stay. So the first is named at once.
+                    let cause = failures.to_string();
+                    if !this.has_met_unsaveable.replace(true) {
+                        this.with_cut(|cut| this.warn_of_wait(cut, &cause));
+                    }
+                    this.retry_later(&cause)
+                })
             }),
         }
     }
@@ -410,15 +419,22 @@ impl Cuts {
         });
     }
 
+    /// Says what a cut is waiting for, unless that has been said.
+    fn warn_of_wait(&self, cut: &mut Cut, cause: &str) {
+        let subject = match self.folder(&cut.reason) {
+            Some(folder) => format!("the checkpoint in {}", folder.display()),
+            None => "the job's next cut".into(),
+        };
+        if !std::mem::replace(&mut cut.has_warned, true) {
+            warn(&format!("{subject} has to wait: {cause}"));
+        }
+    }
+
     fn retry_later(&self, cause: &str) {
         let now = self.scheduler.now();
         let pause = self.with_cut(|cut| {
-            if now - cut.began >= WARNING_DELAY && !std::mem::replace(&mut cut.has_warned, true) {
-                let subject = match self.folder(&cut.reason) {
-                    Some(folder) => format!("the checkpoint in {}", folder.display()),
-                    None => "the job's next cut".into(),
-                };
-                warn(&format!("{subject} has to wait: {cause}"));
+            if now - cut.began >= WARNING_DELAY {
+                self.warn_of_wait(cut, cause);
             }
             let next = LONGEST_PAUSE.min(2 * cut.pause);
             let pause = std::mem::replace(&mut cut.pause, next);

@@ -1,10 +1,12 @@
-//! A job that never falls quiet, and is saved while it runs: `running STEPS [FOLDER STEP [pinned | rock]]`. With a folder it
-//! asks for a checkpoint at that step, which a pinned chare may put off, or one that is not `Migratable` make fail.
+//! A job that never falls quiet, and is saved while it runs: `running STEPS [FOLDER STEP [pinned | rock | brittle]]`. With a folder it
+//! asks for a checkpoint at that step, which a pinned chare may put off, or one that is not `Migratable` make fail. A brittle one fails to
+//! serialise, the first time.
 //! Each member checks all that it is sent, so a message that is lost or comes twice fails the job.
 //!
 //! A checkpoint in `tests/checkpoints` is this program's, so what it saves must not change.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use charmeuse::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -44,7 +46,7 @@ fn term(member: usize, step: u64) -> u64 {
     1000 * step + member as u64
 }
 
-#[chare(main, pub, uses(Member, Rock))]
+#[chare(main, pub, uses(Member, Rock, Brittle))]
 impl Main {
     #[entry]
     fn new(cx: &Cx<Self>, args: Args) -> Self {
@@ -53,6 +55,7 @@ impl Main {
         let mut main = Self { members, steps, counts: [0; 3], request, is_saving: false };
         match args.get(4).map(String::as_str) {
             Some("pinned") => cx.proxy().linger(),
+            Some("brittle") => _ = BrittleProxy::create(),
             Some(_) => _ = RockProxy::create(),
             None => {}
         }
@@ -196,5 +199,26 @@ impl Rock {
     #[entry]
     fn new(_cx: &Cx<Self>) -> Self {
         Self
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Brittle(#[serde(serialize_with = "fail_once")] ());
+
+impl Migratable for Brittle {}
+
+fn fail_once<S: serde::Serializer>((): &(), serializer: S) -> Result<S::Ok, S::Error> {
+    static HAS_FAILED: AtomicBool = AtomicBool::new(false);
+    match HAS_FAILED.swap(true, Ordering::Relaxed) {
+        true => serializer.serialize_unit(),
+        false => Err(serde::ser::Error::custom("not yet")),
+    }
+}
+
+#[chare(pub)]
+impl Brittle {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Self(())
     }
 }

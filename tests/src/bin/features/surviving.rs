@@ -9,6 +9,7 @@
 //! | `resize:5` | has the job go on with so many |
 //! | `panic:1`, `abort:1` | has an entry do that there |
 //! | `tie` | leaves a reduction of a group unfinished for good, and resizes the job to the size that it has |
+//! | `stall` | stops counting |
 //! | `wait` | prints `waiting`, for the test to cause the restart |
 
 use std::path::PathBuf;
@@ -38,6 +39,7 @@ pub struct Main {
     written: u32,
     is_saving: bool,
     is_done: bool,
+    is_stalled: bool,
 }
 
 impl Migratable for Main {
@@ -75,6 +77,7 @@ impl Main {
             written: 0,
             is_saving: false,
             is_done: false,
+            is_stalled: false,
         };
         cells.step(0);
         main.save(cx);
@@ -121,6 +124,7 @@ impl Main {
                 [keeper, compute].into_iter().for_each(|id| signal(id, Signal::STOP));
             }
             "resize" => cx.resize(numbers[0]).unwrap_or_else(|error| cx.abort(error)),
+            "stall" => self.is_stalled = true,
             "wait" => println!("waiting"),
             "tie" => {
                 AgentProxy::create().at(0).identify(Callback::ignore());
@@ -134,7 +138,11 @@ impl Main {
     fn sum(&mut self, cx: &Cx<Self>, sum: u64) {
         self.step += 1;
         assert_eq!(sum, CELLS * self.step * (self.step - 1) / 2);
-        if self.is_done { crate::pass(cx) } else { self.cells.step(self.step) }
+        if self.is_done {
+            crate::pass(cx)
+        } else if !self.is_stalled {
+            self.cells.step(self.step)
+        }
     }
 }
 

@@ -12,6 +12,7 @@ struct Counter {
     serial: u64,
     /// The step of the last cut that was committed.
     committed: Option<u32>,
+    commits: u32,
     awaits_commit: bool,
     /// The number of processes that it asks for after its third step.
     resize: Option<u32>,
@@ -32,6 +33,10 @@ impl ComputeProcesses for Counter {
         let steps = BTreeSet::from_iter(files.map(|it| std::fs::read(it.path()).unwrap()[0]));
         assert!(steps.len() <= 1, "a restart mixes the cuts of the steps {steps:?}");
         let step = steps.first().map(|&step| u32::from(step));
+        // Those who knew of a job's only commit may all be lost.
+        if step.is_none() && self.commits == 1 {
+            (self.committed, self.commits) = (None, 0);
+        }
         assert!(step >= self.committed, "a restart from {step:?} loses {:?}", self.committed);
         (self.processes, self.step, self.serial) = (given.len(), step.unwrap_or(0), 0);
         (self.awaits_commit, self.is_resizing, self.untold) = Default::default();
@@ -65,7 +70,7 @@ impl ComputeProcesses for Counter {
 
     fn confirm_cut(&mut self) {
         assert!(std::mem::take(&mut self.awaits_commit) && self.untold.is_empty());
-        self.committed = Some(self.step);
+        (self.committed, self.commits) = (Some(self.step), self.commits + 1);
         self.untold.extend(self.is_resizing.then_some((0, ToKeeper::Paused(self.resize))));
     }
 

@@ -1,0 +1,120 @@
+//! How a keeper notices that another is lost, or that its epoch cannot go on.
+
+use std::time::Duration;
+
+use charmeuse_net::launch::keepers::MemberId;
+
+use super::events::{Departure, Message, Outcome};
+use super::membership::Absence;
+use super::roles::{Role, TICKS};
+use super::{Compute, Keeper, LEASE_TICKS};
+
+/// When a compute process has reported its end, the first one's will do so too. Its keeper waits this long for that.
+const TICKS_FOR_FIRST: u32 = 5;
+
+impl Keeper {
+    pub(super) fn on_tick(&mut self) {
+        if let Compute::Over { ticks, .. } = &mut self.compute {
+            *ticks += 1;
+        }
+        match &mut self.role {
+            Role::Follower { watched, .. } if *watched == self.me => {}
+            Role::Follower { watched, silence: TICKS.., .. } => {
+                let watched = *watched;
+                self.lose(watched);
+            }
+            Role::Follower { silence, .. } => {
+                *silence += 1;
+                self.ping();
+            }
+            Role::Candidate(election) => self.suspected.extend(election.on_tick()),
+            Role::Leader(leadership) => {
+                let silent = leadership.on_tick();
+                self.suspected.extend(&silent);
+                if silent.is_empty() { self.take_applicants_in() } else { self.stand() }
+            }
+        }
+    }
+
+    pub(super) fn ping(&mut self) {
+        if let Role::Follower { watched, echo, .. } = self.role {
+            // Until the epoch begins, any trouble is that of an earlier one.
+            let has_trouble = self.has_trouble() && self.membership.latest().0 == self.epoch;
+            let (epoch, sent) = (self.epoch, self.now);
+            self.send(watched, Message::Ping { epoch, sent, echo, has_trouble });
+        }
+    }
+
+    pub(super) fn on_pong(
+        &mut self,
+        from: MemberId,
+        sent: Duration,
+        own_sent: Duration,
+        is_leading: bool,
+    ) {
+        self.renew_lease(from, own_sent);
+        if let Role::Follower { watched, silence, echo } = &mut self.role
+            && *watched == from
+        {
+            (*silence, *echo) = (0, Some(sent));
+            if is_leading {
+                self.lease = self.lease.max(self.leases[&from]);
+            }
+        }
+    }
+
+    /// Notes that another keeper has answered what this one sent at the time `sent`.
+    pub(super) fn renew_lease(&mut self, with: MemberId, sent: Duration) {
+        self.leases.insert(with, sent + LEASE_TICKS * self.settings.tick);
+    }
+
+    pub(super) fn on_closed(&mut self, id: MemberId) {
+        if self.now < self.lease.max(self.leases.remove(&id).unwrap_or_default()) {
+            self.membership.note_absence(id, Absence::Dead);
+        }
+        self.plans.applicants.remove(&id);
+        self.lose(id);
+    }
+
+    /// Goes on without a keeper that has died or fallen silent.
+    fn lose(&mut self, id: MemberId) {
+        self.suspected.insert(id);
+        match &mut self.role {
+            Role::Follower { watched, .. } if *watched == id => self.turn_to_next(),
+            Role::Follower { .. } | Role::Candidate(_) => {}
+            Role::Leader(leadership) => {
+                if leadership.lose(id) {
+                    self.stand();
+                }
+            }
+        }
+    }
+
+    /// Watches the lowest keeper that is not suspected, which may be this one.
+    fn turn_to_next(&mut self) {
+        if !self.membership.members.contains_key(&self.me) {
+            let cause = "the job has ended, or lost its leader, before this process could join it";
+            return self.depart(Departure::Concluded(Err(cause.into())));
+        }
+        let next = self.membership.present().find(|id| !self.suspected.contains(id));
+        let watched = next.unwrap_or(self.me);
+        self.role = Role::Follower { watched, silence: 0, echo: None };
+        self.stop_compute(false);
+        if watched != self.me {
+            self.ping();
+        }
+    }
+
+    /// Whether the latest epoch cannot go on, as far as this keeper can tell by itself.
+    pub(super) fn has_trouble(&self) -> bool {
+        let is_over = match &self.compute {
+            // The first compute process may yet have a trace to finish.
+            Compute::Over { outcome: Outcome::Exit(_) | Outcome::Failure(_), ticks } => {
+                self.leads() || *ticks >= TICKS_FOR_FIRST
+            }
+            Compute::Over { .. } => true,
+            _ => false,
+        };
+        is_over || self.unreachable.is_some() || self.membership.verdict.is_some()
+    }
+}
