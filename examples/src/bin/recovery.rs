@@ -1,34 +1,45 @@
 //! Times a resilient job's cuts against a copy of its state, and then its recovery from a `kill -9`:
-//! `recovery [MIB [ELEMENTS [SECONDS]]] +n2`.
+//! `recovery [MIB [ELEMENTS [CUTS]]] +n2`.
 //!
-//! The elements answer one broadcast after another. The longest wait for that in each second is taken for the pause of a cut.
+//! The elements answer one broadcast after another. The pause of a cut is the time of the round in which the job was packed.
 
 use std::error::Error;
 use std::hint::black_box;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
 use charmeuse::RestartCause;
 use charmeuse::prelude::*;
 use charmeuse_examples::numbers;
 use rustix::process::{Signal, getppid, kill_process};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
-const USAGE: &str = "usage: recovery [MIB [ELEMENTS [SECONDS]]] +n2, each from 1 to 10^6";
+const USAGE: &str = "usage: recovery [MIB [ELEMENTS [CUTS]]] +n2, each from 1 to 10^6";
 
 #[derive(Serialize, Deserialize)]
 struct Main {
     stores: StoreProxy,
     bytes: usize,
-    /// When the first round began, and when the latest did.
-    began: [SystemTime; 2],
-    /// The longest round of each second.
+    /// When the latest round began.
+    #[serde(serialize_with = "note_cut")]
+    began: SystemTime,
+    cuts: usize,
     pauses: Vec<Duration>,
     /// The file that has the time of the kill, since the job's own state goes back to before that.
     note: PathBuf,
     has_recovered: bool,
+}
+
+/// Whether the main chare has been packed in this round.
+static IS_CUT: AtomicBool = AtomicBool::new(false);
+
+fn note_cut<S: Serializer>(time: &SystemTime, to: S) -> std::result::Result<S::Ok, S::Error> {
+    IS_CUT.store(true, Relaxed);
+    time.serialize(to)
 }
 
 impl Migratable for Main {
@@ -59,15 +70,16 @@ impl Main {
     fn new(cx: &Cx<Self>, args: Args) -> Result<Self> {
         let is_sensible = |sizes: &[usize; 3]| sizes.iter().all(|it| (1..=1_000_000).contains(it));
         let sizes = numbers(&args, [100, 64, 9]).filter(is_sensible);
-        let [mib, elements, seconds] = sizes.filter(|_| cx.process_count() > 1).ok_or(USAGE)?;
+        let [mib, elements, cuts] = sizes.filter(|_| cx.process_count() > 1).ok_or(USAGE)?;
         let len = (mib << 17) / elements;
         let stores = StoreProxy::create(elements, len);
         stores.answer(cx.proxy().callbacks().answered());
         Ok(Self {
             stores,
             bytes: 8 * len * elements,
-            began: [SystemTime::now(); 2],
-            pauses: vec![Duration::ZERO; seconds],
+            began: SystemTime::now(),
+            cuts,
+            pauses: Vec::new(),
             note: std::env::temp_dir().join(format!("recovery-{}", std::process::id())),
             has_recovered: false,
         })
@@ -81,10 +93,9 @@ impl Main {
             self.stores.check(self.bytes / 8 / count, Callback::exit(0));
             return Ok(std::fs::remove_file(&self.note)?);
         }
-        let [since_first, since_latest] = self.began.map(|it| it.elapsed().unwrap_or_default());
-        if let Some(longest) = self.pauses.get_mut(since_first.as_secs() as usize) {
-            (*longest, self.began[1]) = (since_latest.max(*longest), SystemTime::now());
-        } else if !self.pauses.is_empty() {
+        let round = std::mem::replace(&mut self.began, SystemTime::now()).elapsed()?;
+        self.pauses.extend(IS_CUT.swap(false, Relaxed).then_some(round));
+        if self.pauses.len() == self.cuts {
             let (pause, copy) = (
                 median(std::mem::take(&mut self.pauses)),
                 time_of_copy(self.bytes / cx.pe_count()),
