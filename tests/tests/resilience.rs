@@ -161,6 +161,24 @@ fn a_launcher_can_be_told_to_let_the_rest_go_on() {
 }
 
 #[test]
+fn processes_that_the_job_has_started_do_not_outlive_the_launchers() {
+    let run = survive_launched("tolerant 2", "resize:4 keeper:0,1");
+    run.reported(&["no process is left that a launcher has started"]);
+}
+
+#[test]
+fn a_folder_that_a_lost_process_has_locked_is_still_written() {
+    let (folder, mut lock) = (tempdir().unwrap(), None);
+    let run = run_watched(surviving(folder.path(), "wait", THREE), |first, output, _| {
+        if output.contains("waiting") && lock.is_none() {
+            lock.insert(std::fs::File::open(folder.path()).unwrap()).lock().unwrap();
+            kill_process(first, Signal::KILL).unwrap();
+        }
+    });
+    assert_eq!(run.stdout, "waiting\nLoss: 3 to 2\npassed\n", "{run:#?}");
+}
+
+#[test]
 fn the_program_shrinks_and_grows_its_job() {
     for layout in [THREE, Layout("+p6 +n3 +resilient +sim 1", None)] {
         let run = survive("resize:1 resize:5 resize:2", layout);

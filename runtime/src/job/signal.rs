@@ -26,7 +26,7 @@ pub(super) const REPEAT_WINDOW: Duration = Duration::from_secs(5);
 
 /// The signals that a job catches.
 pub(super) struct Signals {
-    caught: signal_hook::iterator::Signals,
+    pub(super) caught: signal_hook::iterator::Signals,
     /// The signals that save and stop the job.
     stopping: Vec<c_int>,
 }
@@ -34,7 +34,7 @@ pub(super) struct Signals {
 /// The signals that save and stop a job.
 pub(super) fn stopping(job: &Job) -> Vec<c_int> {
     let all = job.stop_signal.iter().map(|it| it.0).chain([SIGTERM]);
-    all.filter(|_| job.checkpoints.folder.is_some()).collect()
+    all.filter(|_| job.checkpoints.folder.is_some() && job.owner_request.is_none()).collect()
 }
 
 /// Catches the job's signals from here on. If that fails, they keep their usual effects.

@@ -52,6 +52,7 @@ pub(super) fn command(main: WorkerMain) -> Result<impl Fn(SpawnArgs) -> Command>
         // This path leads to the running code even if the file has been replaced, and the offsets are of that code.
         let mut command = Command::new("/proc/self/exe");
         command.arg0(&name).env(VARIABLE, format!("{hook},{main},{args}"));
+        // Closures run in the order that they are added, so `spawn` can exempt the descriptors that the worker is to inherit.
         // SAFETY: it makes one system call, which is safe between fork and exec.
         unsafe { command.pre_exec(close_others_on_exec) };
         command
@@ -81,8 +82,8 @@ extern "C" fn hook(
     unsafe { std::env::remove_var(VARIABLE) };
     // SAFETY: ignoring a signal has no conditions. Rust's `main` would ignore this one too.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
-    // SAFETY: only `command` sets the variable, in a process that runs the same code and has a `WorkerMain` at that offset.
-    // Whoever else can set this unprivileged process's environment can run any code in it anyway.
+    // SAFETY: `command` has set the variable in a process that runs the same code, and has a `WorkerMain` at that offset. Anyone
+    // else who sets it could as well preload a library, since a privileged process has refused it above.
     let main = unsafe { std::mem::transmute::<*const (), WorkerMain>(image.at(main)) };
     for constructor in image.constructors_after(&HOOK) {
         // SAFETY: the C library would have called it next, with these arguments.

@@ -11,7 +11,7 @@ use charmeuse_net::launch::keepers::{ChildProcess, MemoryFile, detach};
 use rustix::process::Signal;
 
 use super::wire::{Assignment, FromCompute, ToCompute};
-use crate::protocol::recovery::{Epoch, Outcome, TICKS};
+use crate::protocol::recovery::{Epoch, Outcome, SILENT_TICKS};
 
 /// What a keeper ends its compute process with. Nobody else sends this signal, so its exit status tells that from a `kill -9`
 /// that came a moment earlier.
@@ -31,7 +31,7 @@ pub(super) enum ChildEvent {
     Exited,
 }
 
-/// A running compute process. No call blocks until it has exited, whatever it does.
+/// A running compute process. Whatever that does, no call here waits for it.
 pub(super) struct ComputeChild {
     pub(super) epoch: Epoch,
     process: ChildProcess,
@@ -40,7 +40,8 @@ pub(super) struct ComputeChild {
     patience: u32,
     /// When it is killed, if it is being ended.
     pub(super) deadline: Option<Instant>,
-    has_been_killed: bool,
+    /// How many ticks have passed since this keeper has killed it, if it has.
+    ticks_since_kill: Option<u32>,
     /// How it has ended, if that is known from more than its exit status.
     outcome: Option<Outcome>,
 }
@@ -83,7 +84,7 @@ impl ComputeChild {
             outbox,
             patience,
             deadline: None,
-            has_been_killed: false,
+            ticks_since_kill: None,
             outcome: None,
         })
     }
@@ -94,11 +95,12 @@ impl ComputeChild {
 
     /// Notes that the process has said something, which may be how it ends.
     pub(super) fn on_said(&mut self, outcome: Option<Outcome>) {
-        self.patience = TICKS;
+        self.patience = SILENT_TICKS;
         self.outcome = self.outcome.take().or(outcome);
     }
 
     pub(super) fn on_tick(&mut self) {
+        self.ticks_since_kill.iter_mut().for_each(|ticks| *ticks += 1);
         match self.patience.checked_sub(1) {
             Some(left) => self.patience = left,
             None => {
@@ -118,18 +120,29 @@ impl ComputeChild {
     }
 
     pub(super) fn kill(&mut self) {
-        (self.deadline, self.has_been_killed) = (None, true);
+        (self.deadline, self.ticks_since_kill) = (None, self.ticks_since_kill.or(Some(0)));
         self.process.signal(Signal::KILL);
     }
 
-    /// How the process has ended. This waits until it has.
+    /// Whether the process has long outlasted `SIGKILL`, as in a file system that hangs. It will never run again, so the job need not wait.
+    pub(super) fn is_stuck(&self) -> bool {
+        self.ticks_since_kill.is_some_and(|ticks| ticks >= SILENT_TICKS / 2)
+    }
+
+    /// Leaves a stuck process to end when it can.
+    pub(super) fn abandon(self) -> Outcome {
+        _ = detach("child", move || _ = self.process.reap());
+        self.outcome.unwrap_or(Outcome::Stopped)
+    }
+
+    /// How the process has ended, once it has.
     pub(super) fn outcome(self) -> Outcome {
         let status = self.process.reap();
         self.outcome.unwrap_or_else(|| {
             let Ok(status) = status else { return Outcome::Lost("has died".into()) };
             match status.signal().map(Signal::from_named_raw) {
                 Some(Some(STOP_SIGNAL)) => Outcome::Stopped,
-                Some(Some(Signal::KILL)) if self.has_been_killed => Outcome::Stopped,
+                Some(Some(Signal::KILL)) if self.ticks_since_kill.is_some() => Outcome::Stopped,
                 Some(signal) if !signal.is_some_and(|it| CRASHES.contains(&it)) => {
                     Outcome::Lost(format!("has died ({status})"))
                 }

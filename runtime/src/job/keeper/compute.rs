@@ -11,6 +11,7 @@ use charmeuse_net::launch::keepers::{MessageSocket, detach, take_keeper_socket};
 use charmeuse_net::launch::{Ending, ProcessTree, raise_descriptor_limit};
 use charmeuse_net::{Error, LaunchError, Result};
 
+use super::signals::survive_file_size_limit;
 use super::wire::{Assignment, FromCompute, ToCompute};
 use crate::chare::program::registry::AnyProgram;
 use crate::job::error::report;
@@ -63,7 +64,8 @@ fn serve(mut job: Job, program: AnyProgram, signals: Option<Signals>) -> Result<
     }
     job.size = JobSize::of(processes, per_process);
     job.shows_info &= occasion == Occasion::Beginning;
-    job.checkpoints.prefer_folder_unless(first_manifest);
+    job.checkpoints.on_restart_by_keepers(occasion, first_manifest);
+    survive_file_size_limit();
 
     let (link, mut peers) = (Arc::new(link), ProcessTree::kept(rank, processes, neighbours));
     let ending =

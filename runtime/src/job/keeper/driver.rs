@@ -11,20 +11,20 @@ use std::time::{Duration, Instant};
 
 use charmeuse_net::launch::keepers::{
     Address, ChildProcess, Listener, MemberId, MemoryFile, Mesh, MeshEvent, MessageSocket, detach,
-    is_ignored,
 };
 use charmeuse_net::launch::{HostIdentity, ProcessTree, START_TIMEOUT, WorkerMain};
 use charmeuse_net::{Error, LaunchError, ProcessId, Result, wait_for};
 use rustix::process::Signal;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1};
+use signal_hook::iterator::Signals;
 use signal_hook::low_level::{emulate_default_handler, signal_name};
 
 use super::child::{ChildEvent, ComputeChild};
 use super::contact::Contact;
+use super::input::{Input, serve};
+use super::signals::{self, Demand};
 use super::wire::{
     Assignment, FromCompute, Greeting, Invitation, KeeperConfig, ToCompute, Welcome,
 };
-use crate::job::signal::REPEAT_WINDOW;
 use crate::protocol::recovery::{
     Action, Admission, Departure, Epoch, Event, Keeper, KeeperMessage, Launch, Member, Piece,
 };
@@ -40,26 +40,6 @@ pub(super) struct NewKeeper {
     pub(super) listener: Listener,
     /// The keepers that it has started.
     pub(super) children: Vec<ChildProcess>,
-}
-
-/// What the keeper's other threads report.
-enum Input {
-    Mesh(MeshEvent<KeeperMessage>),
-    Piece(Piece, MemoryFile),
-    /// A control socket for the compute process of this epoch.
-    Neighbour(Epoch, ProcessId, OwnedFd),
-    Unreachable(Epoch, String),
-    Compute(ChildEvent),
-    /// A keeper that this one has started has ended. The number is its key among the children.
-    ChildExited(usize),
-    Signal(c_int),
-    LauncherLost,
-    Resize(u32, MessageSocket),
-    Join {
-        member: Member,
-        fingerprint: u64,
-        socket: MessageSocket,
-    },
 }
 
 /// A keeper, with the processes, sockets and files that it has.
@@ -82,8 +62,6 @@ pub(super) struct Driver {
     leaving: BTreeSet<MemberId>,
     /// The owner's connections that wait for a resize.
     resizers: Vec<MessageSocket>,
-    /// When the first signal came that saves and stops the job.
-    stop_signalled: Option<Instant>,
     /// The signal that this process is to end by, once the job has.
     fatal_signal: Option<c_int>,
     /// Whether the contact file names this keeper.
@@ -92,15 +70,16 @@ pub(super) struct Driver {
 }
 
 impl Driver {
-    /// Is a keeper until it departs. If `launcher` becomes readable, or on an error, it fails and is a loss to the others.
+    /// Is a keeper until it departs. It takes signals if it has `caught` some. If `launcher` becomes readable, or on an error, it fails and is a loss to the others.
     pub(super) fn keep(
         NewKeeper { config, admission, listener, children }: NewKeeper,
-        takes_signals: bool,
+        caught: Option<Signals>,
         launcher: Option<OwnedFd>,
         main: WorkerMain,
     ) -> Result<Departure> {
         let (inputs, address) = (mpsc::channel(), listener.address.clone());
-        let [from_mesh, from_callers, from_launcher] = [(); 3].map(|()| inputs.0.clone());
+        let [from_mesh, from_callers, from_signals, from_launcher] =
+            [(); 4].map(|()| inputs.0.clone());
         let tell = move |event| _ = from_mesh.send(Input::Mesh(event));
         let mesh =
             Mesh::new(config.gate(), (admission.id, address.clone()), &Greeting::Messages, tell);
@@ -108,9 +87,11 @@ impl Driver {
         config
             .gate()
             .serve(listener, move |socket| _ = serve(socket, &receiving, &from_callers))?;
-        if takes_signals {
-            catch_signals(&config.stopping, inputs.0.clone())?;
+        if let Some(caught) = caught {
+            let tell = move |demand| from_signals.send(Input::Signal(demand)).is_ok();
+            signals::listen(caught, config.stopping.clone(), tell)?;
         }
+        signals::survive_file_size_limit();
         if let Some(launcher) = launcher {
             detach("launcher", move || {
                 while let Ok(None) = wait_for([launcher.as_fd()], None) {}
@@ -133,7 +114,6 @@ impl Driver {
             children_started: 0,
             leaving: BTreeSet::new(),
             resizers: Vec::new(),
-            stop_signalled: None,
             fatal_signal: None,
             departure: None,
         };
@@ -152,7 +132,11 @@ impl Driver {
                 // Ticks that were missed are not made up for, since this process could hear nothing then.
                 next_tick = now + self.config.settings.tick;
                 self.compute.iter_mut().for_each(ComputeChild::on_tick);
-                self.handle(Event::Tick, None)?;
+                if let Some(stuck) = self.compute.take_if(|it| it.is_stuck()) {
+                    self.handle(Event::Ended(stuck.abandon()), None)?;
+                } else {
+                    self.handle(Event::Tick, None)?;
+                }
             } else if deadline.is_some_and(|deadline| now >= deadline) {
                 self.compute.iter_mut().for_each(ComputeChild::kill);
             } else if let Ok(input) =
@@ -168,28 +152,35 @@ impl Driver {
 
     /// Ends the compute process. The keeper that `has_concluded` the job also waits for the others, and leaves none of its own behind.
     fn finish(mut self, has_concluded: bool) {
-        if let Some(mut compute) = self.compute.take() {
-            compute.kill();
-            compute.outcome();
+        self.compute.iter_mut().for_each(ComputeChild::kill);
+        if !has_concluded {
+            (self.leaving, self.children) = Default::default();
         }
+        self.await_exits();
+        // Any that are left have been suspended.
+        self.children.values().for_each(|child| child.signal(Signal::KILL));
+        self.leaving.clear();
+        self.await_exits();
         if has_concluded {
-            let deadline = Instant::now() + LAST_WAIT;
-            while !(self.leaving.is_empty() && self.children.is_empty()) {
-                match self.inputs.1.recv_timeout(deadline.saturating_duration_since(Instant::now()))
-                {
-                    Ok(Input::Mesh(MeshEvent::Closed(id))) => _ = self.leaving.remove(&id),
-                    Ok(Input::ChildExited(key)) => self.reap(key),
-                    Ok(_) => {}
-                    Err(_) => break,
-                }
-            }
-            for child in std::mem::take(&mut self.children).into_values() {
-                child.signal(Signal::KILL);
-                _ = child.reap();
-            }
             _ = self.config.contact().map(|path| self.contact().remove_from(&path));
         }
         _ = self.fatal_signal.map(emulate_default_handler);
+    }
+
+    /// Waits a little for the compute process, the children and the keepers that are leaving. A process may outlast even `SIGKILL`.
+    fn await_exits(&mut self) {
+        let deadline = Instant::now() + LAST_WAIT;
+        while self.compute.is_some() || !self.leaving.is_empty() || !self.children.is_empty() {
+            match self.inputs.1.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(Input::Compute(epoch, ChildEvent::Exited)) => {
+                    self.compute.take_if(|it| it.epoch == epoch).map(ComputeChild::outcome);
+                }
+                Ok(Input::Mesh(MeshEvent::Closed(id))) => _ = self.leaving.remove(&id),
+                Ok(Input::ChildExited(key)) => self.reap(key),
+                Ok(_) => {}
+                Err(_) => break,
+            }
+        }
     }
 
     fn take(&mut self, input: Input) -> Result<()> {
@@ -198,8 +189,23 @@ impl Driver {
             Input::Mesh(MeshEvent::Closed(id)) => (Event::Closed(id), None),
             Input::Piece(piece, file) => (Event::Received(piece), Some(file)),
             Input::Unreachable(epoch, cause) => (Event::Unreachable(epoch, cause), None),
-            Input::Compute(event) => return self.hear_compute(event),
-            Input::Signal(signal) => return self.on_signal(signal),
+            Input::Compute(epoch, event)
+                if self.compute.as_ref().is_some_and(|it| it.epoch == epoch) =>
+            {
+                return self.hear_compute(event);
+            }
+            Input::Compute(..) => return Ok(()),
+            Input::Signal(Demand::Stop) => (Event::Stop, None),
+            Input::Signal(Demand::Report) => {
+                self.tell_compute(ToCompute::Report);
+                return Ok(());
+            }
+            Input::Signal(Demand::End(signal)) => {
+                self.fatal_signal = Some(signal);
+                let (name, host) =
+                    (signal_name(signal).unwrap_or("a signal"), HostIdentity::this().name);
+                (Event::Abort(format!("a process on {host} was ended by {name}")), None)
+            }
             Input::LauncherLost => return Err(LaunchError::LauncherLost.into()),
             Input::Resize(processes, socket) => {
                 self.resizers.push(socket);
@@ -248,23 +254,6 @@ impl Driver {
         event.map_or(Ok(()), |event| self.handle(event, attachment.map(Into::into)))
     }
 
-    fn on_signal(&mut self, signal: c_int) -> Result<()> {
-        if self.config.stopping.contains(&signal)
-            && self.stop_signalled.get_or_insert_with(Instant::now).elapsed() < REPEAT_WINDOW
-        {
-            self.tell_compute(ToCompute::Stop);
-        } else if signal == SIGUSR1 && self.stop_signalled.is_none() {
-            self.tell_compute(ToCompute::Report);
-        } else {
-            self.fatal_signal = Some(signal);
-            let (name, host) =
-                (signal_name(signal).unwrap_or("a signal"), HostIdentity::this().name);
-            return self
-                .handle(Event::Abort(format!("a process on {host} was ended by {name}")), None);
-        }
-        Ok(())
-    }
-
     /// Gives the keeper an event, which may have come with a file, and does what it decides.
     fn handle(&mut self, event: Event, mut file: Option<MemoryFile>) -> Result<()> {
         let mut receivers = BTreeSet::new();
@@ -288,6 +277,7 @@ impl Driver {
                     self.compute.iter_mut().for_each(|compute| compute.stop(is_ending))
                 }
                 Action::ConfirmCut => self.tell_compute(ToCompute::Committed),
+                Action::SaveAndStop => self.tell_compute(ToCompute::Stop),
                 Action::PauseCompute => self.tell_compute(ToCompute::Pause),
                 Action::Spawn(leader) => {
                     _ = self
@@ -300,6 +290,7 @@ impl Driver {
                 Action::Resized(outcome) => {
                     self.resizers.drain(..).for_each(|socket| _ = socket.send(&outcome))
                 }
+                // The messages that come just before a departure are those that end the job.
                 Action::Depart(departure) => {
                     (self.departure, self.leaving) =
                         (Some(departure), std::mem::take(&mut receivers))
@@ -370,13 +361,10 @@ impl Driver {
         let files = pieces.iter().map(|piece| self.pieces[piece].clone()).collect();
         let patience = START_TIMEOUT.div_duration_f64(config.settings.tick) as u32;
         let inputs = self.inputs.0.clone();
-        let tell = move |event| _ = inputs.send(Input::Compute(event));
+        let tell = move |event| _ = inputs.send(Input::Compute(epoch, event));
         self.compute =
             Some(ComputeChild::start(epoch, &config.args, (assignment, files), patience, tell)?);
         self.pass_neighbours_on();
-        if self.stop_signalled.is_some() {
-            self.tell_compute(ToCompute::Stop);
-        }
         if let Some(path) =
             self.config.contact().filter(|_| self.keeper.leads() && !self.is_contact)
         {
@@ -420,46 +408,4 @@ impl Driver {
     fn reap(&mut self, key: usize) {
         _ = self.children.remove(&key).map(ChildProcess::reap);
     }
-}
-
-/// Serves one connection from a process that knows the job's secret.
-fn serve(
-    socket: MessageSocket,
-    mesh: &Mesh<KeeperMessage>,
-    inputs: &mpsc::Sender<Input>,
-) -> io::Result<()> {
-    let input = match socket.receive()? {
-        Greeting::Messages => {
-            mesh.receive_from(socket);
-            return Ok(());
-        }
-        Greeting::Piece(piece) => {
-            let file = socket.receive_file()?;
-            socket.send(&()).map(|()| Input::Piece(piece, file))?
-        }
-        Greeting::Neighbour(epoch, peer) => {
-            socket.set_timeout(None).map(|()| Input::Neighbour(epoch, peer, socket.into()))?
-        }
-        Greeting::Resize(processes) => Input::Resize(processes, socket),
-        Greeting::Join { member, fingerprint } => Input::Join { member, fingerprint, socket },
-    };
-    _ = inputs.send(input);
-    Ok(())
-}
-
-/// Reports the signals that would end this process, since the others would take that for a loss and go on.
-fn catch_signals(stopping: &[c_int], inputs: mpsc::Sender<Input>) -> Result<()> {
-    let all = stopping.iter().chain(&[SIGTERM, SIGINT, SIGHUP, SIGUSR1]);
-    let mut caught = signal_hook::iterator::Signals::new(
-        all.filter(|&&it| !is_ignored(it) || stopping.contains(&it)),
-    )
-    .map_err(|cause| Error::system("catch signals", cause))?;
-    detach("signals", move || {
-        for signal in caught.forever() {
-            // The program may go on after `run`.
-            if inputs.send(Input::Signal(signal)).is_err() {
-                _ = emulate_default_handler(signal);
-            }
-        }
-    })
 }

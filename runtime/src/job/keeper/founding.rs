@@ -16,9 +16,11 @@ use charmeuse_net::launch::keepers::{
 };
 use charmeuse_net::launch::{self, Ending, HostIdentity, ProcessTree, START_TIMEOUT, SpawnArgs};
 use charmeuse_net::{Error, ProcessId, Result};
+use signal_hook::iterator::Signals;
 
 use super::contact::{self, Contact};
 use super::driver::{Driver, NewKeeper};
+use super::signals;
 use super::wire::{Greeting, Invitation, KeeperConfig, Welcome};
 use crate::chare::program::registry::AnyProgram;
 use crate::job::error::report;
@@ -27,7 +29,7 @@ use crate::job::hello::fingerprint;
 use crate::job::routing::Requested;
 use crate::job::size::{JobSize, MOST_PES_ON_HOST};
 use crate::job::{Job, JobError, cores, pe, processes, signal};
-use crate::protocol::recovery::{Admission, Departure, Member, Membership, Settings, TICKS};
+use crate::protocol::recovery::{Admission, Departure, Member, Membership, SILENT_TICKS, Settings};
 
 /// How long a process may be silent before it is given up, unless `+timeout` says otherwise.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,14 +37,14 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 type JobResult<T> = std::result::Result<T, JobError>;
 
 /// Begins a job, and keeps it until it ends.
-pub(super) fn found(job: &Job, program: AnyProgram, takes_signals: bool) -> JobResult<u8> {
+pub(super) fn begin_job(job: &Job, program: AnyProgram, caught: Option<Signals>) -> JobResult<u8> {
     launch::raise_descriptor_limit();
     let mut peers = ProcessTree::default();
     let keeper = match launch::protocol()? {
-        None => found_here(job, program)?,
+        None => begin_here(job, program)?,
         Some(protocol) => {
             let joined = peers.join(protocol, job.message_timeout.unwrap_or(START_TIMEOUT));
-            match joined.map_err(Into::into).and_then(|()| found_launched(job, program, &mut peers))
+            match joined.map_err(Into::into).and_then(|()| begin_launched(job, program, &mut peers))
             {
                 Ok(keeper) => keeper,
                 Err(error) => {
@@ -55,7 +57,7 @@ pub(super) fn found(job: &Job, program: AnyProgram, takes_signals: bool) -> JobR
             }
         }
     };
-    let departure = Driver::keep(keeper, takes_signals, peers.launcher_death_signal(), main);
+    let departure = Driver::keep(keeper, caught, peers.launcher_death_signal(), main);
     peers.finish(None)?;
     result_of(departure?)
 }
@@ -86,8 +88,9 @@ fn configure(
     Ok(KeeperConfig {
         secret: Secret::new()?,
         settings: Settings {
-            tick: job.message_timeout.unwrap_or(DEFAULT_TIMEOUT) / TICKS,
+            tick: job.message_timeout.unwrap_or(DEFAULT_TIMEOUT) / SILENT_TICKS,
             has_folder: checkpoints.has_folder(),
+            has_launcher: false,
         },
         exposure: if job.contact.is_some() { Exposure::Network } else { exposure },
         fingerprint: fingerprint(&pe::registry(program)),
@@ -102,7 +105,7 @@ fn configure(
 
 fn member_for(listener: &Listener) -> Member {
     let HostIdentity { machine, name, .. } = HostIdentity::this();
-    Member { host: machine, host_name: name, address: listener.address.clone() }
+    Member { host: machine, host_name: name, address: listener.address.clone(), is_recruit: false }
 }
 
 /// Writes the job's contact file, if it has one, for its first leader.
@@ -112,14 +115,14 @@ fn publish(config: &KeeperConfig, listener: &Listener) -> Result<()> {
     Contact { secret: config.secret, leader: listener.address.clone() }.write(&path)
 }
 
-fn found_here(job: &Job, program: AnyProgram) -> JobResult<NewKeeper> {
+fn begin_here(job: &Job, program: AnyProgram) -> JobResult<NewKeeper> {
     let topology = job.size.resolve(cores::available(), MOST_PES_ON_HOST)?;
     JobSize::check_resilient(topology.processes)?;
     Requested::of(job)?.map_or(Ok(()), |it| it.check(&job.providers))?;
     let config = configure(job, program, topology.per_process, Exposure::Local)?;
     let listeners = (0..topology.processes).map(|_| Listener::new(config.exposure));
     let mut listeners = listeners.collect::<Result<Vec<_>>>()?;
-    let membership = Membership::found(listeners.iter().map(member_for));
+    let membership = Membership::of_founders(listeners.iter().map(member_for));
     let (own, mut children) = (listeners.remove(0), Vec::new());
     publish(&config, &own)?;
     for (id, listener) in (1..).map(MemberId).zip(listeners) {
@@ -142,17 +145,18 @@ fn found_here(job: &Job, program: AnyProgram) -> JobResult<NewKeeper> {
     })
 }
 
-fn found_launched(job: &Job, program: AnyProgram, peers: &mut ProcessTree) -> JobResult<NewKeeper> {
+fn begin_launched(job: &Job, program: AnyProgram, peers: &mut ProcessTree) -> JobResult<NewKeeper> {
     JobSize::check_resilient(peers.processes())?;
     let handshake = Handshake::exchange(job, Requested::of(job)?, &pe::registry(program), peers)?;
     let exposure =
         if handshake.locality().loopback_suffices { Exposure::Local } else { Exposure::Network };
     let mut config = configure(job, program, handshake.topology().per_process, exposure)?;
+    config.settings.has_launcher = true;
     let listener = Listener::new(config.exposure)?;
     let (secret, settings, membership) = peers.decide(&member_for(&listener), |all| {
         publish(&config, &listener)?;
         let count = all.len();
-        Ok(vec![(config.secret, config.settings, Membership::found(all)); count])
+        Ok(vec![(config.secret, config.settings, Membership::of_founders(all)); count])
     })?;
     (config.secret, config.settings) = (secret, settings);
     let admission = Admission::of_founder(MemberId(peers.me().0.into()), membership);
@@ -163,17 +167,27 @@ fn found_launched(job: &Job, program: AnyProgram, peers: &mut ProcessTree) -> Jo
 pub(super) fn join(file: &Path, program: AnyProgram) -> JobResult<u8> {
     launch::raise_descriptor_limit();
     let (leader, fingerprint) = (contact::reach(file)?, fingerprint(&pe::registry(program)));
-    let keeper = apply(&leader, Exposure::Network, fingerprint)?;
+    let keeper = apply(&leader, Exposure::Network, fingerprint, false)?;
     let directory = Path::new(&keeper.config.directory);
     std::env::set_current_dir(directory).map_err(|cause| {
         Error::system(format!("enter the job's directory {}", directory.display()), cause)
     })?;
-    result_of(Driver::keep(keeper, true, None, main)?)
+    result_of(keep_without_launcher(keeper)?)
 }
 
-fn apply(leader: &MessageSocket, exposure: Exposure, fingerprint: u64) -> Result<NewKeeper> {
+fn keep_without_launcher(keeper: NewKeeper) -> Result<Departure> {
+    Driver::keep(keeper, Some(signals::none_caught()?), None, main)
+}
+
+fn apply(
+    leader: &MessageSocket,
+    exposure: Exposure,
+    fingerprint: u64,
+    is_recruit: bool,
+) -> Result<NewKeeper> {
     let listener = Listener::new(exposure)?;
-    let asked = leader.send(&Greeting::Join { member: member_for(&listener), fingerprint });
+    let member = Member { is_recruit, ..member_for(&listener) };
+    let asked = leader.send(&Greeting::Join { member, fingerprint });
     let welcome = asked.and_then(|()| leader.receive::<Welcome>()?.map_err(io::Error::other));
     let (config, admission) = welcome.map_err(|cause| Error::system("join the job", cause))?;
     Ok(NewKeeper { config, admission, listener, children: Vec::new() })
@@ -183,7 +197,7 @@ fn apply(leader: &MessageSocket, exposure: Exposure, fingerprint: u64) -> Result
 fn main(args: SpawnArgs) {
     // If the invitation has failed, the keeper that has started this one is gone or will do without it.
     let Ok(keeper) = accept_invitation(args) else { return };
-    let result = Driver::keep(keeper, true, None, main).map_err(Into::into).and_then(result_of);
+    let result = keep_without_launcher(keeper).map_err(Into::into).and_then(result_of);
     std::process::exit(result.unwrap_or_else(|error| report(&error)).into());
 }
 
@@ -199,7 +213,7 @@ fn accept_invitation(args: SpawnArgs) -> Result<NewKeeper> {
         }
         Invitation::Join(leader) => {
             let leader = config.gate().dial(&leader).map_err(Error::other)?;
-            apply(&leader, config.exposure, config.fingerprint)
+            apply(&leader, config.exposure, config.fingerprint, true)
         }
     }
 }

@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `founding` | makes a process a keeper: at the job's start, or by joining it |
 //! | `driver` | is a keeper's loop, which carries out what the protocol decides |
+//! | `input`, `signals` | are what that loop hears of |
 //! | `child`, `compute` | are a compute process, as its keeper sees it and from inside |
 //! | `contact` | lets the job's owner resize it |
 //! | `wire` | has what all of these send each other |
@@ -17,6 +18,8 @@ mod compute;
 mod contact;
 mod driver;
 mod founding;
+mod input;
+mod signals;
 mod wire;
 
 use charmeuse_net::launch::keepers::is_compute_process;
@@ -31,10 +34,9 @@ pub(super) fn run(job: Job, program: AnyProgram, signals: Option<Signals>) -> Re
     if is_compute_process() {
         compute::run(job, program, signals);
     }
-    let takes_signals = signals.is_some();
     match (job.owner_request, &job.contact) {
         (Some(OwnerRequest::Resize(processes)), Some(file)) => contact::resize(file, processes),
         (Some(OwnerRequest::Join), Some(file)) => founding::join(file, program),
-        _ => founding::found(&job, program, takes_signals),
+        _ => founding::begin_job(&job, program, signals.map(|it| it.caught)),
     }
 }

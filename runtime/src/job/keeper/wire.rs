@@ -9,7 +9,7 @@ use charmeuse_net::launch::keepers::{Address, Exposure, Gate, Secret};
 use serde::{Deserialize, Serialize};
 
 use crate::protocol::recovery::{
-    Admission, Epoch, Member, Occasion, Outcome, Part, Piece, Settings, TICKS,
+    Admission, Epoch, Member, Occasion, Outcome, Part, Piece, SILENT_TICKS, Settings,
 };
 
 /// What a keeper knows of its job's settings. One that joins gets them from the leader.
@@ -33,7 +33,7 @@ pub(super) struct KeeperConfig {
 
 impl KeeperConfig {
     pub(super) fn gate(&self) -> Gate {
-        Gate { secret: self.secret, timeout: TICKS * self.settings.tick }
+        Gate { secret: self.secret, timeout: SILENT_TICKS * self.settings.tick }
     }
 
     pub(super) fn contact(&self) -> Option<PathBuf> {

@@ -11,13 +11,13 @@ use charmeuse_net::sim::SimRng;
 
 use crate::protocol::recovery::{
     Action, Admission, Departure, Event, Keeper, Launch, Member, Membership, Occasion, Outcome,
-    Part, Piece, Settings, TICKS, Verdict,
+    Part, Piece, SILENT_TICKS, Settings, Verdict,
 };
 use crate::services::checkpoint::ToKeeper;
 
 const TICK: Duration = Duration::from_secs(1);
 /// Keepers that have done nothing but tick for this long will never do more.
-const MOST_IDLE_TICKS: u32 = 100 * TICKS;
+const MOST_IDLE_TICKS: u32 = 100 * SILENT_TICKS;
 
 /// All compute processes of a simulated job.
 pub(super) trait ComputeProcesses {
@@ -78,7 +78,7 @@ pub(super) struct SimulatedKeepers<C> {
     last_started: Vec<MemberId>,
     pub(super) partition: Option<Partition>,
     /// Whether a cut has been committed since the last fault, and the last start.
-    pub(super) is_settled: bool,
+    pub(super) has_fresh_cut: bool,
     settings: Settings,
     now: Duration,
     idle_ticks: u32,
@@ -91,7 +91,7 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
     /// Begins a job with each keeper on a host of its own.
     pub(super) fn new(compute: C, processes: u32, has_folder: bool, rng: SimRng) -> Self {
         let member = |host| Member { host, host_name: format!("host{host}"), ..Member::default() };
-        let membership = Membership::found((0..processes.into()).map(member));
+        let membership = Membership::of_founders((0..processes.into()).map(member));
         let mut this = Self {
             compute,
             nodes: BTreeMap::new(),
@@ -99,8 +99,8 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
             running: None,
             last_started: (0..processes.into()).map(MemberId).collect(),
             partition: None,
-            is_settled: false,
-            settings: Settings { tick: TICK, has_folder },
+            has_fresh_cut: false,
+            settings: Settings { tick: TICK, has_folder, has_launcher: false },
             now: Duration::ZERO,
             idle_ticks: 0,
             verdicts: Vec::new(),
@@ -270,11 +270,15 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
                 }
                 Action::StopCompute { .. } => self.end_compute(id, Outcome::Stopped),
                 Action::ConfirmCut if self.running.is_some() => {
-                    self.is_settled = true;
+                    self.has_fresh_cut = true;
                     self.compute.confirm_cut();
                 }
                 Action::PauseCompute if self.running.is_some() => self.compute.pause(),
-                Action::ConfirmCut | Action::PauseCompute | Action::Resized(_) => {}
+                // A simulation has no owner, and its signals go straight to its compute processes.
+                Action::ConfirmCut
+                | Action::PauseCompute
+                | Action::SaveAndStop
+                | Action::Resized(_) => {}
                 Action::Spawn(leader) => {
                     let member = node.keeper.member(id).expect("it has been called").clone();
                     let admission = self.nodes.get_mut(&leader).map(|it| it.keeper.admit(member));
@@ -300,7 +304,7 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
         };
         if let Some(given) = keepers.iter().map(given).collect() {
             self.compute.start(occasion, given);
-            (self.running, self.is_settled) = (Some(keepers), false);
+            (self.running, self.has_fresh_cut) = (Some(keepers), false);
         }
     }
 }

@@ -13,7 +13,7 @@ use charmeuse_net::sim::SimRng;
 use super::keepers::{ComputeProcesses, Partition, SimulatedKeepers};
 use super::processes::{Setup, Simulation};
 use crate::job::signal::{self, SignalListener};
-use crate::protocol::recovery::{Occasion, Outcome, Part, TICKS};
+use crate::protocol::recovery::{Occasion, Outcome, Part, SILENT_TICKS};
 use crate::scheduler::PeLocal;
 use crate::services::checkpoint::{CutOutput, Cuts, KeeperLink, ToKeeper};
 
@@ -60,7 +60,7 @@ impl ComputeProcesses for Incarnations {
         self.abandon();
         let setup = &mut self.setup;
         setup.topology = Topology { processes: given.len() as u32, ..setup.topology };
-        setup.job.checkpoints.prefer_folder_unless(self.first_manifest);
+        setup.job.checkpoints.on_restart_by_keepers(occasion, self.first_manifest);
         let links = given.into_iter().map(|given| KeeperLink::new(occasion, given));
         let (links, told): (Vec<_>, _) = links.map(|(link, told)| (Arc::new(link), told)).unzip();
         self.latest =
@@ -143,11 +143,12 @@ fn strike(keepers: &mut SimulatedKeepers<Incarnations>) {
     };
     match keepers.rng.below(3) {
         0 if is_whole && keepers.has_spare() => keepers.kill(victim),
-        1 if is_whole && keepers.is_settled && keepers.is_running() && living.len() > 2 => {
-            let (is_frozen, ticks) = (keepers.rng.below(2) == 0, keepers.rng.below(4 * TICKS));
+        1 if is_whole && keepers.has_fresh_cut && keepers.is_running() && living.len() > 2 => {
+            let (is_frozen, ticks) =
+                (keepers.rng.below(2) == 0, keepers.rng.below(4 * SILENT_TICKS));
             keepers.partition = Some(Partition { far: [victim].into(), is_frozen, ticks });
         }
         _ => keepers.end_compute(victim, Outcome::Lost("has died".into())),
     }
-    keepers.is_settled = false;
+    keepers.has_fresh_cut = false;
 }

@@ -1,6 +1,6 @@
 //! What every keeper does for its compute process: it starts and stops that, and keeps the pieces of its cuts.
 
-use super::events::{Action, Departure, Launch, Message, Outcome, Report, Start};
+use super::events::{Action, Launch, Message, Outcome, Report, Start};
 use super::membership::Epoch;
 use super::pieces::{CutId, Part, Piece};
 use super::roles::Role;
@@ -15,6 +15,8 @@ impl Keeper {
     pub(super) fn enter(&mut self, epoch: Epoch, role: Role) {
         (self.epoch, self.role, self.owes_report) = (epoch, role, false);
         self.suspected.remove(&epoch.leader);
+        // The epoch may have to go back to a cut before the one that this keeper knows as committed.
+        self.committed = None;
     }
 
     pub(super) fn stop_compute(&mut self, is_ending: bool) {
@@ -45,8 +47,8 @@ impl Keeper {
         self.membership.has_cut |= cut.is_some();
         self.suspected.clear();
         (self.compute, self.unreachable) = (Compute::None, None);
-        // The cuts after the chosen one have lost a piece.
-        self.discard(|piece| Some(piece.cut) > cut);
+        // The cuts after the chosen one have lost a piece. If none is chosen, all have.
+        self.discard(|piece| cut.is_none_or(|chosen| piece.cut > chosen));
         let epoch = self.epoch;
         self.actions.extend(transfers.into_iter().map(|(it, to)| Action::Transfer(epoch, it, to)));
         let roster = self.membership.latest().1;
@@ -65,6 +67,9 @@ impl Keeper {
             self.actions.push(Action::StartCompute(launch.clone()));
             self.compute = Compute::Running;
             self.pause_for_resize();
+            if self.membership.is_stopping && self.leads() {
+                self.actions.push(Action::SaveAndStop);
+            }
         }
     }
 
@@ -84,7 +89,7 @@ impl Keeper {
     }
 
     pub(super) fn on_received(&mut self, piece: Piece) {
-        if Some(piece.cut) < self.committed {
+        if self.committed.is_some_and(|committed| piece.cut < committed) {
             return;
         }
         self.held.insert(piece);
@@ -100,8 +105,19 @@ impl Keeper {
         self.membership.settle(settled);
         (self.membership.has_cut, self.committed) = (true, Some(cut));
         self.discard(|piece| piece.cut < cut);
-        if self.membership.latest().1.rank_of(self.me).is_none() {
-            self.depart(Departure::Dismissed);
+        if self.membership.latest().1.rank_of(self.me).is_none() && !self.is_leaving {
+            self.is_leaving = true;
+            self.send(self.epoch.leader, Message::Leaving);
+        }
+    }
+
+    /// Has the job saved and stopped, by this epoch or by whichever follows.
+    pub(super) fn request_stop(&mut self) {
+        self.membership.is_stopping = true;
+        match self.role {
+            Role::Follower { .. } => self.send(self.epoch.leader, Message::Stop),
+            _ if matches!(self.compute, Compute::Running) => self.actions.push(Action::SaveAndStop),
+            Role::Candidate(_) | Role::Leader(_) => {}
         }
     }
 

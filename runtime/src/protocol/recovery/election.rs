@@ -7,7 +7,7 @@ use charmeuse_net::launch::keepers::MemberId;
 use super::events::{Action, Departure, Message, Occasion, Outcome, Report, Start};
 use super::membership::{Absence, Epoch, Roster, Verdict};
 use super::pieces::{CutId, Holders};
-use super::roles::{Election, Leadership, Role, Stage, TICKS, Vote};
+use super::roles::{Election, Leadership, Role, SILENT_TICKS, Stage, Vote};
 use super::{Compute, Keeper};
 
 /// The job ends when its compute processes have been started again this often in a row, and no cut has shown progress. A process
@@ -33,8 +33,8 @@ impl Causes {
     /// How the job ends, unless it can go on. A loss can make the other processes fail in any way, so it overrules their failures.
     fn verdict(&self) -> Option<Verdict> {
         let failure = self.failure.clone().or(self.crash.clone());
-        let is_own_fault = self.losses.is_empty() && self.needs_same_size.is_none();
-        self.exit.map(Ok).or(failure.filter(|_| is_own_fault).map(Err))
+        let is_believed = self.losses.is_empty() && self.needs_same_size.is_none();
+        self.exit.map(Ok).or(failure.filter(|_| is_believed).map(Err))
     }
 
     /// What has gone wrong, if anything has.
@@ -98,7 +98,10 @@ impl Keeper {
         let is_complete = election.awaited.is_empty() && !has_compute;
         let (verdict, is_ending) = (self.membership.verdict.clone(), election.is_ending);
         for &id in uncalled {
-            self.send(id, Message::Call { epoch, verdict: verdict.clone(), is_ending });
+            self.send(
+                id,
+                Message::Call { epoch, sent: self.now, verdict: verdict.clone(), is_ending },
+            );
         }
         if is_complete {
             self.on_report(self.me, self.report());
@@ -135,7 +138,7 @@ impl Keeper {
             // That is no verdict, as it must not spread to those others.
             return self.dismiss(group, report(end));
         }
-        if let Some(obstacle) = self.obstacle(cut) {
+        if let Some(obstacle) = self.obstacle(group, cut) {
             return self.conclude(group, report(obstacle));
         }
         if let Some(cut) = cut.filter(|_| causes.needs_same_size.is_some()) {
@@ -174,9 +177,13 @@ impl Keeper {
         causes
     }
 
-    /// Why the job cannot go on from `cut`, if it cannot.
-    fn obstacle(&self, cut: Option<CutId>) -> Option<String> {
-        Some(if cut.is_none() && self.membership.has_cut && !self.settings.has_folder {
+    /// Why `group` cannot go on from `cut`, if it cannot.
+    fn obstacle(&self, group: &BTreeSet<MemberId>, cut: Option<CutId>) -> Option<String> {
+        let is_recruit = |&id| self.member(id).is_some_and(|it| it.is_recruit);
+        Some(if self.settings.has_launcher && group.iter().all(is_recruit) {
+            // They would not notice the launcher's end.
+            "no process is left that a launcher has started".into()
+        } else if cut.is_none() && self.membership.has_cut && !self.settings.has_folder {
             format!("{COPIES_ARE_GONE}, and it has no `+checkpoint` folder to go back to")
         } else if self.plans.setbacks >= MOST_SETBACKS {
             format!("the job has gone back {MOST_SETBACKS} times without getting any further")
@@ -204,7 +211,8 @@ impl Keeper {
     fn recruit(&mut self, group: &BTreeSet<MemberId>, wanted: u32) -> bool {
         let missing = (wanted as usize).saturating_sub(group.len());
         if missing == 0 || self.election().recruiting.is_some() {
-            return missing > 0 && self.election().recruiting <= Some(TICKS);
+            return missing > 0
+                && self.election().recruiting.is_some_and(|ticks| ticks <= SILENT_TICKS);
         }
         self.election().recruiting = Some(0);
         // Each host has one keeper that starts others, and the number that it has so far.

@@ -24,6 +24,7 @@ pub(super) enum Message {
         echo: Option<Duration>,
         has_trouble: bool,
     },
+    /// The answer, with the answerer's own time, and the ping's as `echo`. `is_leading` says that the pinger is in the epoch that it runs.
     Pong {
         sent: Duration,
         echo: Duration,
@@ -32,6 +33,7 @@ pub(super) enum Message {
     /// A candidate asks the receiver to enter its epoch. The compute processes may be ending by themselves.
     Call {
         epoch: Epoch,
+        sent: Duration,
         verdict: Option<Verdict>,
         is_ending: bool,
     },
@@ -47,9 +49,13 @@ pub(super) enum Message {
         settled: Epoch,
         absent: BTreeMap<MemberId, Absence>,
     },
+    /// The sender has no compute process, and its copies are no longer needed. It will vote in no election, and waits for `End`.
+    Leaving,
+    /// The job is to be saved and stopped.
+    Stop,
     /// The receiver is to start one more keeper on its host.
     Spawn,
-    /// The job is over, and the leader of this epoch reports how.
+    /// The leader of this epoch lets the receiver go, since the job is over or has shrunk.
     End(Epoch),
     /// The job has gone on without the receiver.
     Expelled,
@@ -90,9 +96,9 @@ pub(crate) enum Outcome {
     Exit(u8),
     /// The job has failed, with this report.
     Failure(String),
-    /// It has aborted, had a fault or called `exit`, with this status.
+    /// It has aborted, had a fault or called `exit`. The text shows its exit status.
     Crash(String),
-    /// It was killed from outside, or has stopped answering. The text is a predicate that says which.
+    /// It was killed from outside, or has stopped answering. The text says which, as in `has died`.
     Lost(String),
     /// It, or its keeper, could not reach another, for this cause.
     CutOff(String),
@@ -136,6 +142,8 @@ pub(crate) enum Event {
     Ended(Outcome),
     /// The job's owner asks the leader for this many processes.
     Resize(u32),
+    /// The job is to be saved and stopped.
+    Stop,
     /// The job is to end with this report.
     Abort(String),
 }
@@ -181,6 +189,8 @@ pub(crate) enum Action {
     ConfirmCut,
     /// Have the first compute process take a cut and stand still.
     PauseCompute,
+    /// Have the first compute process save the job in its folder, and end it.
+    SaveAndStop,
     /// Start a keeper that joins the job through this leader.
     Spawn(MemberId),
     /// Print a line for the user.

@@ -17,7 +17,7 @@ const NEW_LEADER: &str = "it has a new leader; try again";
 impl Keeper {
     /// Notes a ping, and tells whether it is from a follower in the epoch that this keeper is running.
     pub(super) fn on_ping(&mut self, from: MemberId, epoch: Epoch, has_trouble: bool) -> bool {
-        let is_own = epoch == self.epoch && self.membership.members.contains_key(&from);
+        let is_follower = epoch == self.epoch && self.membership.members.contains_key(&from);
         match &mut self.role {
             Role::Follower { .. } => {}
             // The sender has followed a later candidate, and lost it.
@@ -25,7 +25,7 @@ impl Keeper {
                 self.epoch = epoch;
                 self.stand();
             }
-            Role::Leader(leadership) if is_own => {
+            Role::Leader(leadership) if is_follower => {
                 leadership.silence.entry(from).and_modify(|ticks| *ticks = 0);
                 if !has_trouble {
                     return true;
@@ -53,9 +53,11 @@ impl Keeper {
             self.plans.setbacks = 0;
         }
         // A cut shows that every keeper with a compute process has entered the epoch, and says nothing of the others.
+        // So the earlier rosters count until those have left.
         let is_dead = |id| self.membership.absent.get(id) == Some(&Absence::Dead);
-        let has_all = leadership.roster.members[cut.processes as usize..].iter().all(is_dead);
-        let settled = if has_all { cut.epoch } else { self.membership.settled() };
+        let have_all_entered =
+            leadership.roster.members[cut.processes as usize..].iter().all(is_dead);
+        let settled = if have_all_entered { cut.epoch } else { self.membership.settled() };
         for follower in Vec::from_iter(leadership.silence.keys().copied()) {
             let absent = self.membership.absent.clone();
             self.send(follower, Message::Commit { cut, settled, absent });
@@ -90,9 +92,9 @@ impl Keeper {
 
     /// Grows the job by its applicants once a tick has brought no new one, so that a launcher's processes join together.
     pub(super) fn take_applicants_in(&mut self) {
-        let (is_early, waiting) =
+        let (may_get_more, waiting) =
             (std::mem::take(&mut self.plans.has_new_applicant), self.plans.applicants.len());
-        if !is_early && waiting > 0 && self.plans.resize.is_none() {
+        if !may_get_more && waiting > 0 && self.plans.resize.is_none() {
             self.request_resize(self.membership.latest().1.processes + waiting as u32);
         }
     }

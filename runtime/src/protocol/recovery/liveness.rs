@@ -6,7 +6,7 @@ use charmeuse_net::launch::keepers::MemberId;
 
 use super::events::{Departure, Message, Outcome};
 use super::membership::Absence;
-use super::roles::{Role, TICKS};
+use super::roles::{Role, SILENT_TICKS};
 use super::{Compute, Keeper, LEASE_TICKS};
 
 /// When a compute process has reported its end, the first one's will do so too. Its keeper waits this long for that.
@@ -19,7 +19,7 @@ impl Keeper {
         }
         match &mut self.role {
             Role::Follower { watched, .. } if *watched == self.me => {}
-            Role::Follower { watched, silence: TICKS.., .. } => {
+            Role::Follower { watched, silence: SILENT_TICKS.., .. } => {
                 let watched = *watched;
                 self.lose(watched);
             }
@@ -49,16 +49,16 @@ impl Keeper {
         &mut self,
         from: MemberId,
         sent: Duration,
-        own_sent: Duration,
+        echoed: Duration,
         is_leading: bool,
     ) {
-        self.renew_lease(from, own_sent);
+        self.renew_lease(from, echoed);
         if let Role::Follower { watched, silence, echo } = &mut self.role
             && *watched == from
         {
             (*silence, *echo) = (0, Some(sent));
             if is_leading {
-                self.lease = self.lease.max(self.leases[&from]);
+                self.job_lease = self.job_lease.max(self.leases[&from]);
             }
         }
     }
@@ -69,7 +69,7 @@ impl Keeper {
     }
 
     pub(super) fn on_closed(&mut self, id: MemberId) {
-        if self.now < self.lease.max(self.leases.remove(&id).unwrap_or_default()) {
+        if self.now < self.job_lease.max(self.leases.remove(&id).unwrap_or_default()) {
             self.membership.note_absence(id, Absence::Dead);
         }
         self.plans.applicants.remove(&id);
@@ -77,7 +77,7 @@ impl Keeper {
     }
 
     /// Goes on without a keeper that has died or fallen silent.
-    fn lose(&mut self, id: MemberId) {
+    pub(super) fn lose(&mut self, id: MemberId) {
         self.suspected.insert(id);
         match &mut self.role {
             Role::Follower { watched, .. } if *watched == id => self.turn_to_next(),
@@ -92,7 +92,9 @@ impl Keeper {
 
     /// Watches the lowest keeper that is not suspected, which may be this one.
     fn turn_to_next(&mut self) {
-        if !self.membership.members.contains_key(&self.me) {
+        if self.is_leaving {
+            return self.depart(Departure::Dismissed);
+        } else if !self.membership.members.contains_key(&self.me) {
             let cause = "the job has ended, or lost its leader, before this process could join it";
             return self.depart(Departure::Concluded(Err(cause.into())));
         }

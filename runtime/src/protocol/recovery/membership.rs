@@ -19,6 +19,8 @@ pub(crate) struct Member {
     pub(crate) host: u64,
     pub(crate) host_name: String,
     pub(crate) address: Address,
+    /// Whether another keeper has started it, for the job to grow.
+    pub(crate) is_recruit: bool,
 }
 
 /// The keepers of an epoch, in the order of their ids.
@@ -45,14 +47,14 @@ impl Roster {
 pub(super) enum Absence {
     /// An epoch has begun without it. It may still be running.
     GivenUp,
-    /// It is known to have ended.
+    /// It is known to have ended, or to take part in nothing more.
     Dead,
 }
 
 /// The job's exit status, or the report of its failure.
 pub(crate) type Verdict = Result<u8, String>;
 
-/// What a keeper knows of its job. It only grows, so what two keepers know can be merged.
+/// What a keeper knows of its job. What two keepers know can be merged.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Membership {
     pub(super) members: BTreeMap<MemberId, Member>,
@@ -62,18 +64,27 @@ pub(crate) struct Membership {
     pub(super) absent: BTreeMap<MemberId, Absence>,
     /// Whether some cut has been committed, or restarted from.
     pub(super) has_cut: bool,
+    /// Whether the job is to be saved and stopped.
+    pub(super) is_stopping: bool,
     /// How the job ends, once that is decided.
     pub(super) verdict: Option<Verdict>,
 }
 
 impl Membership {
     /// The keepers that a job begins with, which get the ids from 0 up.
-    pub(crate) fn found(members: impl IntoIterator<Item = Member>) -> Self {
+    pub(crate) fn of_founders(members: impl IntoIterator<Item = Member>) -> Self {
         let members = BTreeMap::from_iter((0..).map(MemberId).zip(members));
         let roster =
             Roster { members: members.keys().copied().collect(), processes: members.len() as u32 };
         let rosters = [(Epoch::default(), roster)].into();
-        Self { members, rosters, absent: BTreeMap::new(), has_cut: false, verdict: None }
+        Self {
+            members,
+            rosters,
+            absent: BTreeMap::new(),
+            has_cut: false,
+            is_stopping: false,
+            verdict: None,
+        }
     }
 
     /// The latest epoch that is known to have begun, and its roster.
@@ -104,10 +115,13 @@ impl Membership {
         self.rosters.insert(epoch, roster);
     }
 
-    /// Forgets the rosters before that of `epoch`, which all its keepers have entered.
+    /// Forgets the rosters before that of `epoch`, which all its keepers have entered, and the absent keepers that were only in those.
     pub(super) fn settle(&mut self, epoch: Epoch) {
         if self.rosters.contains_key(&epoch) {
             self.rosters = self.rosters.split_off(&epoch);
+            let is_listed =
+                |id| self.rosters.values().any(|it| it.members.binary_search(&id).is_ok());
+            self.members.retain(|&id, _| is_listed(id) || !self.absent.contains_key(&id));
         }
     }
 
@@ -115,9 +129,10 @@ impl Membership {
         let settled = self.settled().max(other.settled());
         self.members.extend(other.members);
         self.rosters.extend(other.rosters);
-        self.settle(settled);
         other.absent.into_iter().for_each(|(id, absence)| self.note_absence(id, absence));
+        self.settle(settled);
         self.has_cut |= other.has_cut;
+        self.is_stopping |= other.is_stopping;
         self.verdict = self.verdict.take().or(other.verdict);
     }
 
@@ -165,7 +180,7 @@ mod tests {
     use super::*;
 
     fn on_hosts(hosts: &[u64]) -> Membership {
-        Membership::found(hosts.iter().map(|&host| Member { host, ..Member::default() }))
+        Membership::of_founders(hosts.iter().map(|&host| Member { host, ..Member::default() }))
     }
 
     #[test]

@@ -4,7 +4,7 @@
 //! all compute processes are ended and a new [`Epoch`] starts new ones, from the latest cut that is still whole.
 //!
 //! ```text
-//! always       follower ── Ping ──► leader ── Pong ──► follower     after TICKS of silence, one suspects the other
+//! always       follower ── Ping ──► leader ── Pong ──► follower     after SILENT_TICKS of silence, one suspects the other
 //! a cut        owner ── its piece ──► partner ── Stored ──► leader ── Commit ──► all
 //! an election  candidate ── Call ──► all ── Report ──► candidate ── Start ──► all ── pieces ──► their readers
 //! the end      an election whose Call has the verdict, and then End
@@ -37,14 +37,15 @@ use serde::{Deserialize, Serialize};
 
 use self::events::Message;
 pub(crate) use self::events::{Action, Departure, Event, KeeperMessage, Launch, Occasion, Outcome};
+use self::membership::Absence;
 pub(crate) use self::membership::{Epoch, Member, Membership, Verdict};
 use self::pieces::CutId;
 pub(crate) use self::pieces::{Part, Piece};
-pub(crate) use self::roles::TICKS;
+pub(crate) use self::roles::SILENT_TICKS;
 use self::roles::{Plans, Role};
 
-/// A lease is shorter than the least time in which another keeper can count [`TICKS`].
-const LEASE_TICKS: u32 = TICKS - 2;
+/// A lease is shorter than the least time in which another keeper can count [`SILENT_TICKS`].
+const LEASE_TICKS: u32 = SILENT_TICKS - 2;
 /// The most processes of a resilient job. In an election, what the leader sends grows with their square.
 pub(crate) const MOST_PROCESSES: u32 = 1024;
 
@@ -55,6 +56,7 @@ pub(crate) struct Settings {
     pub(crate) tick: Duration,
     /// Whether the job has a folder to fall back to.
     pub(crate) has_folder: bool,
+    pub(crate) has_launcher: bool,
 }
 
 /// The state of a keeper's compute process, in the latest epoch that has begun.
@@ -80,13 +82,16 @@ pub(crate) struct Keeper {
     role: Role,
     /// The keepers that have fallen silent, and that no epoch has yet given up or taken back.
     suspected: BTreeSet<MemberId>,
-    /// Until when it cannot have been given up: by the job, and by each keeper that it has had a round trip with.
-    lease: Duration,
+    /// Until when the job cannot have gone on without it. Only a follower has this renewed, by its leader.
+    job_lease: Duration,
+    /// Until when each keeper that it has had a round trip with cannot have gone on without it.
     leases: BTreeMap<MemberId, Duration>,
     compute: Compute,
     /// Why something of this epoch could not be brought to another keeper.
     unreachable: Option<String>,
     owes_report: bool,
+    /// Whether it has said that it is [leaving](Message::Leaving).
+    is_leaving: bool,
     held: BTreeSet<Piece>,
     committed: Option<CutId>,
     plans: Plans,
@@ -120,11 +125,12 @@ impl Keeper {
             epoch,
             role: Role::Follower { watched: epoch.leader, silence: 0, echo: None },
             suspected: BTreeSet::new(),
-            lease: LEASE_TICKS * settings.tick,
+            job_lease: LEASE_TICKS * settings.tick,
             leases: BTreeMap::new(),
             compute: Compute::None,
             unreachable: None,
             owes_report: false,
+            is_leaving: false,
             held: BTreeSet::new(),
             committed: None,
             plans: Plans::default(),
@@ -161,6 +167,7 @@ impl Keeper {
             Event::CannotPause(cause) => self.cancel_resize(cause),
             Event::Ended(outcome) => self.compute = Compute::Over { outcome, ticks: 0 },
             Event::Resize(processes) => self.request_resize(processes),
+            Event::Stop => self.request_stop(),
             Event::Abort(report) => _ = self.membership.verdict.get_or_insert(Err(report)),
         }
         self.advance(had_trouble);
@@ -207,10 +214,11 @@ impl Keeper {
                 self.send(from, Message::Pong { sent: self.now, echo: sent, is_leading });
             }
             Message::Pong { sent, echo, is_leading } => self.on_pong(from, sent, echo, is_leading),
-            Message::Call { epoch, verdict, is_ending } if epoch > self.epoch => {
+            Message::Call { .. } if self.is_leaving => self.depart(Departure::Dismissed),
+            Message::Call { epoch, sent, verdict, is_ending } if epoch > self.epoch => {
                 self.stop_compute(is_ending);
                 self.membership.verdict = self.membership.verdict.take().or(verdict);
-                self.enter(epoch, Role::Follower { watched: from, silence: 0, echo: None });
+                self.enter(epoch, Role::Follower { watched: from, silence: 0, echo: Some(sent) });
                 self.owes_report = true;
                 self.ping();
             }
@@ -221,7 +229,9 @@ impl Keeper {
             }
             Message::Report(epoch, report) if epoch == self.epoch => self.on_report(from, *report),
             Message::Start(epoch, start) if epoch == self.epoch => {
-                self.role = Role::Follower { watched: from, silence: 0, echo: None };
+                if !matches!(self.role, Role::Follower { watched, .. } if watched == from) {
+                    self.role = Role::Follower { watched: from, silence: 0, echo: None };
+                }
                 self.begin(*start);
                 self.ping();
             }
@@ -230,8 +240,17 @@ impl Keeper {
                 absent.into_iter().for_each(|(id, it)| self.membership.note_absence(id, it));
                 self.commit(cut, settled);
             }
+            Message::Leaving => {
+                self.send(from, Message::End(self.epoch));
+                self.membership.note_absence(from, Absence::Dead);
+                self.lose(from);
+            }
+            Message::Stop => self.request_stop(),
             Message::Spawn => self.actions.push(Action::Spawn(from)),
-            Message::End(epoch) if epoch == self.epoch => self.depart(Departure::Dismissed),
+            Message::End(epoch) if epoch == self.epoch || self.is_leaving => {
+                self.depart(Departure::Dismissed)
+            }
+            Message::Expelled if self.is_leaving => self.depart(Departure::Dismissed),
             Message::Expelled => self.depart(Departure::Expelled),
             // The rest are of epochs that this keeper has left.
             Message::Outbid(_)

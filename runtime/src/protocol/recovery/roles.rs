@@ -10,7 +10,7 @@ use super::membership::{Epoch, Member, Roster};
 use super::pieces::Piece;
 
 /// A process that has been silent for this many of another's ticks is suspected. A job that is suspended as a whole has no ticks.
-pub(crate) const TICKS: u32 = 10;
+pub(crate) const SILENT_TICKS: u32 = 10;
 
 /// What a keeper does in its epoch.
 pub(super) enum Role {
@@ -49,7 +49,7 @@ impl Election {
     /// Returns the keepers that have taken too long to report.
     pub(super) fn on_tick(&mut self) -> impl Iterator<Item = MemberId> {
         self.awaited.values_mut().chain(&mut self.recruiting).for_each(|ticks| *ticks += 1);
-        self.awaited.iter().filter(|(_, ticks)| **ticks > TICKS).map(|(id, _)| *id)
+        self.awaited.iter().filter(|(_, ticks)| **ticks > SILENT_TICKS).map(|(id, _)| *id)
     }
 }
 
@@ -72,7 +72,7 @@ impl Leadership {
     /// Returns the followers that have been silent for too long.
     pub(super) fn on_tick(&mut self) -> Vec<MemberId> {
         self.silence.values_mut().for_each(|ticks| *ticks += 1);
-        self.silence.iter().filter(|(_, ticks)| **ticks > TICKS).map(|(id, _)| *id).collect()
+        self.silence.iter().filter(|(_, ticks)| **ticks > SILENT_TICKS).map(|(id, _)| *id).collect()
     }
 
     /// Stops watching a keeper, and tells whether the epoch needs it.

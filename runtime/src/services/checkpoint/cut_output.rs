@@ -13,6 +13,7 @@ use super::cut_steps::{CutSteps, Findings, Step};
 use super::error::{Error, Result};
 use super::folder::{Attempt, Folder};
 use super::keeper_link::{KeeperLink, ToKeeper};
+use super::settings::CheckpointSettings;
 use crate::protocol::recovery::Part;
 use crate::scheduler::{PeLocal, part};
 use crate::services::files::Disk;
@@ -23,7 +24,7 @@ type Continuation = Box<dyn FnOnce(Result<(), String>)>;
 part! {
     /// The part of the main PE that has a packed cut written. It writes one at a time.
     pub(crate) struct CutOutput {
-        uses(disk: Disk, steps: CutSteps) given(keeper: Option<Arc<KeeperLink>>);
+        uses(disk: Disk, steps: CutSteps) given(settings: CheckpointSettings, keeper: Option<Arc<KeeperLink>>);
         continuation: Cell<Option<Continuation>>,
         /// How many cuts the keepers have been given.
         serial: Cell<u64>,
@@ -49,8 +50,9 @@ impl CutOutput {
     }
 
     fn write_in(&self, path: PathBuf, manifest: Manifest) {
+        let locking = self.settings.locking;
         let open = move || {
-            let folder = Folder::open(&path)?;
+            let folder = Folder::open(&path, locking)?;
             folder.discard_leftovers().run_alone();
             Attempt::begin(folder)
         };

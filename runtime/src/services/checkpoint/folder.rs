@@ -54,6 +54,15 @@ fn sync_folder(path: &Path) -> Result {
     }
 }
 
+/// Whether a job writes in a folder that is locked.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Locking {
+    #[default]
+    Required,
+    /// It does, since the lock may be held for good by a process that the job has given up.
+    IfFree,
+}
+
 /// A folder that this job is about to write a checkpoint in.
 pub(super) struct Folder {
     pub(super) path: PathBuf,
@@ -64,14 +73,16 @@ pub(super) struct Folder {
 
 impl Folder {
     /// Creates the folder if it has to, and locks it.
-    pub(super) fn open(folder: &Path) -> Result<Self> {
+    pub(super) fn open(folder: &Path, locking: Locking) -> Result<Self> {
         let folder = std::path::absolute(folder).map_err(in_file(folder))?;
         let new = folder.ancestors().take_while(|it| !it.exists()).count();
         fs::create_dir_all(&folder).map_err(in_file(&folder))?;
         folder.ancestors().skip(1).take(new).try_for_each(sync_folder)?;
         let lock = File::open(&folder).map_err(in_file(&folder))?;
         // Any other error means that the file system has no locks, which the module's rules make up for.
-        if flock(&lock, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK) {
+        if flock(&lock, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK)
+            && locking == Locking::Required
+        {
             return Err(in_file(&folder)(Error::Locked));
         }
         Self::with_lock(folder, Some(lock))

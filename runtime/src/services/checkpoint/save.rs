@@ -31,6 +31,7 @@ use super::paths::FileKind;
 use super::pe_image::{PeImage, PeImageWriter};
 use super::removal::Removal;
 use super::serials::{SerialCounters, Serials};
+use super::settings::CheckpointSettings;
 use super::snapshot::Snapshot;
 use crate::chare::migration::migratable::Migratable;
 use crate::chare::object::cx::Cx;
@@ -57,7 +58,7 @@ part! {
             scheduler: Scheduler, messenger: Messenger,
             external: ExternalWork, queries: TreeQueries,
             quiescence: QuiescenceWaiters, serials: SerialCounters, snapshot: Snapshot,
-        );
+        ) given(settings: CheckpointSettings);
         /// The folders of this PE's requests that may still be on their way to the main PE.
         unconfirmed: RefCell<Vec<OsString>>,
         /// On the main PE, the request that is under way.
@@ -238,7 +239,9 @@ impl Query for PauseAll {
     }
 
     fn conclude(self, saving: &Saving, have_rested: bool) {
-        match have_rested.then(|| Folder::open(Path::new(&saving.current().folder))) {
+        match have_rested
+            .then(|| Folder::open(Path::new(&saving.current().folder), saving.settings.locking))
+        {
             Some(Ok(folder)) => {
                 saving.remove(folder.discard_leftovers(), AfterRemoval::Write(folder))
             }

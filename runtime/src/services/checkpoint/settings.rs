@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::folder::Locking;
 use super::paths::manifest_path;
+use crate::protocol::recovery::Occasion;
 
 /// The exit status of a job that has been saved and stopped, so that it can go on later. It is `EX_TEMPFAIL`.
 pub(crate) const STOPPED: u8 = 75;
@@ -16,6 +18,7 @@ pub(crate) struct CheckpointSettings {
     pub(crate) folder: Option<PathBuf>,
     /// The time between two checkpoints in `folder`, or without one between a resilient job's cuts.
     pub(crate) period: Option<Duration>,
+    pub(super) locking: Locking,
 }
 
 impl CheckpointSettings {
@@ -24,9 +27,13 @@ impl CheckpointSettings {
         self.restart.is_some() || self.folder.is_some()
     }
 
-    /// Has the job go on from `folder` and not from `restart`, unless that still has the manifest with this checksum.
-    pub(crate) fn prefer_folder_unless(&mut self, checksum: Option<u32>) {
-        if self.restart.is_some() && self.manifest_checksum() != checksum {
+    /// Changes the settings for compute processes that start on this `occasion`. If `folder` has been written since its manifest had
+    /// the checksum `first`, it takes the place of `restart`.
+    pub(crate) fn on_restart_by_keepers(&mut self, occasion: Occasion, first: Option<u32>) {
+        if occasion != Occasion::Beginning {
+            self.locking = Locking::IfFree;
+        }
+        if self.restart.is_some() && self.manifest_checksum() != first {
             self.restart = None;
         }
     }

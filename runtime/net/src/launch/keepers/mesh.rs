@@ -7,7 +7,6 @@
 use std::collections::hash_map::Entry;
 use std::io;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -20,8 +19,9 @@ use super::gate::{DialError, Gate, shows_closing};
 use super::socket::MessageSocket;
 use crate::error::Result;
 
-/// The pause between two attempts to reach a keeper that may still be there.
-const REDIAL_PAUSE: Duration = Duration::from_millis(500);
+/// How often a keeper that may still be there is dialled, at most: in the time after which it counts as silent, and in all.
+const DIALS_PER_TIMEOUT: u32 = 20;
+const MOST_DIALS: u32 = 5 * DIALS_PER_TIMEOUT;
 
 /// A keeper's number, which it has for life. One that joins later has a higher one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -81,10 +81,10 @@ impl<M: Serialize + DeserializeOwned + Send + 'static> Mesh<M> {
         self.peers.lock().get(&id).map(|peer| peer.address.clone())
     }
 
-    /// Queues a message. It is dropped if the receiver's address is unknown.
+    /// Queues a message. It is dropped if the receiver has ended, or its address is unknown.
     pub fn send(self: &Arc<Self>, to: MemberId, message: M) -> Result<()> {
         let mut peers = self.peers.lock();
-        let Some(peer) = peers.get_mut(&to) else { return Ok(()) };
+        let Some(peer) = peers.get_mut(&to).filter(|peer| !peer.has_closed) else { return Ok(()) };
         if peer.outbox.is_none() {
             let ((outbox, queued), address) = (mpsc::channel(), peer.address.clone());
             let this = self.clone();
@@ -100,7 +100,8 @@ impl<M: Serialize + DeserializeOwned + Send + 'static> Mesh<M> {
         let Ok((from, address)) = socket.receive::<(MemberId, Address)>() else { return };
         self.learn(from, &address);
         self.with_peer(from, |peer| peer.connections += 1);
-        // The sender waits for this. So if it sends a message and dies, this connection has been counted before any other ends.
+        // The sender writes no message before it has this answer. So a connection that has messages is always counted, and the sender's
+        // death is not told ahead of them when the connection in the other direction ends first.
         let mut outcome = socket.send(&()).and_then(|()| socket.set_timeout(None));
         while outcome.is_ok() {
             outcome = socket.receive().map(|it| (self.tell)(MeshEvent::Message(from, it)));
@@ -109,13 +110,15 @@ impl<M: Serialize + DeserializeOwned + Send + 'static> Mesh<M> {
     }
 
     fn write_to(self: Arc<Self>, to: MemberId, address: &Address, queued: mpsc::Receiver<M>) {
+        let mut attempts = 0..MOST_DIALS;
         let socket = loop {
-            match self.gate.dial(address).map(|socket| self.greet(socket)) {
-                Ok(Ok(socket)) => break Arc::new(socket),
-                Err(DialError::Gone) => return self.note_closing(to),
+            match attempts.next().map(|_| self.gate.dial(address).map(|it| self.greet(it))) {
+                Some(Ok(Ok(socket))) => break Arc::new(socket),
+                Some(Err(DialError::Gone)) => return self.note_closing(to),
                 // A keeper that has died during the greeting refuses the next attempt.
-                Ok(Err(cause)) if shows_closing(&cause) => {}
-                Ok(Err(_)) | Err(DialError::Unreachable(_)) => std::thread::sleep(REDIAL_PAUSE),
+                Some(Ok(Err(cause))) if shows_closing(&cause) => {}
+                Some(_) => std::thread::sleep(self.gate.timeout / DIALS_PER_TIMEOUT),
+                None => return,
             }
         };
         self.with_peer(to, |peer| peer.connections += 1);
@@ -143,6 +146,8 @@ impl<M: Serialize + DeserializeOwned + Send + 'static> Mesh<M> {
     /// Tells of a keeper's death, unless a connection may still have messages of its. Then the end of that one does.
     fn note_closing(&self, id: MemberId) {
         let is_news = |peer: &mut Peer<M>| {
+            // Its writer ends with its outbox.
+            peer.outbox.take_if(|_| peer.connections == 0);
             peer.connections == 0 && !std::mem::replace(&mut peer.has_closed, true)
         };
         if self.with_peer(id, is_news) {

@@ -12,11 +12,12 @@ struct Counter {
     serial: u64,
     /// The step of the last cut that was committed.
     committed: Option<u32>,
-    commits: u32,
+    may_lose_both_copies: bool,
     awaits_commit: bool,
-    /// The number of processes that it asks for after its third step.
-    resize: Option<u32>,
-    is_resizing: bool,
+    /// The numbers of processes that it asks for after its third step and those that follow.
+    sizes: Vec<u32>,
+    is_asked_to_pause: bool,
+    is_paused: bool,
     /// What it has yet to tell its keepers.
     untold: VecDeque<(usize, ToKeeper)>,
     /// How it ends. Once that is decided, it must never be started again.
@@ -26,6 +27,12 @@ struct Counter {
     lines: Vec<String>,
 }
 
+impl Counter {
+    fn size(&self) -> Option<u32> {
+        self.sizes.get(self.step.checked_sub(3)? as usize).copied()
+    }
+}
+
 impl ComputeProcesses for Counter {
     fn start(&mut self, occasion: Occasion, given: Vec<BTreeMap<Part, MemoryFile>>) {
         assert!(!self.is_over, "the job is started after its end");
@@ -33,18 +40,19 @@ impl ComputeProcesses for Counter {
         let steps = BTreeSet::from_iter(files.map(|it| std::fs::read(it.path()).unwrap()[0]));
         assert!(steps.len() <= 1, "a restart mixes the cuts of the steps {steps:?}");
         let step = steps.first().map(|&step| u32::from(step));
-        // Those who knew of a job's only commit may all be lost.
-        if step.is_none() && self.commits == 1 {
-            (self.committed, self.commits) = (None, 0);
+        // Both copies of the last cut may be lost before the others have heard of it, and dropped earlier ones.
+        if self.may_lose_both_copies && step < self.committed {
+            self.committed = step;
         }
         assert!(step >= self.committed, "a restart from {step:?} loses {:?}", self.committed);
         (self.processes, self.step, self.serial) = (given.len(), step.unwrap_or(0), 0);
-        (self.awaits_commit, self.is_resizing, self.untold) = Default::default();
+        (self.awaits_commit, self.is_asked_to_pause, self.is_paused, self.untold) =
+            Default::default();
         self.starts.push((occasion, given.len()));
     }
 
     fn has_work(&mut self) -> bool {
-        !self.untold.is_empty() || !(self.awaits_commit || self.is_resizing)
+        !self.untold.is_empty() || !(self.awaits_commit || self.is_paused)
     }
 
     fn take_turn(&mut self) -> Vec<(usize, ToKeeper)> {
@@ -57,7 +65,7 @@ impl ComputeProcesses for Counter {
             return (0..self.processes).map(|it| (it, ToKeeper::Ending(outcome.clone()))).collect();
         }
         (self.step, self.awaits_commit) = (self.step + 1, true);
-        self.is_resizing = self.step == 3 && self.resize.is_some();
+        self.is_paused = self.is_asked_to_pause || self.size().is_some();
         let (file, serial) = (MemoryFile::new().unwrap(), self.serial);
         std::fs::write(file.path(), [self.step as u8]).unwrap();
         let parts = (0..self.processes).map(|rank| (rank, Part::Process(rank as u32)));
@@ -70,12 +78,12 @@ impl ComputeProcesses for Counter {
 
     fn confirm_cut(&mut self) {
         assert!(std::mem::take(&mut self.awaits_commit) && self.untold.is_empty());
-        (self.committed, self.commits) = (Some(self.step), self.commits + 1);
-        self.untold.extend(self.is_resizing.then_some((0, ToKeeper::Paused(self.resize))));
+        self.committed = Some(self.step);
+        self.untold.extend(self.is_paused.then_some((0, ToKeeper::Paused(self.size()))));
     }
 
     fn pause(&mut self) {
-        unreachable!("only the program resizes this job");
+        self.is_asked_to_pause = true;
     }
 
     fn announce(&mut self, line: String) {
@@ -94,6 +102,10 @@ fn run(
 ) -> (Verdict, Counter) {
     let mut keepers = Keepers::new(job, processes, false, SimRng::new(seed));
     loop {
+        // Time passes, so that no lease of the job's start is left.
+        if keepers.lanes.is_empty() && keepers.is_running() && keepers.rng.below(3) > 0 {
+            keepers.tick();
+        }
         meddle(&mut keepers);
         if let Some(verdict) = keepers.step() {
             return (verdict, keepers.compute);
@@ -143,7 +155,7 @@ fn a_compute_process_is_replaced() {
 fn a_short_break_is_no_loss() {
     for seed in 0..20 {
         assert_eq!(
-            with_fault(3, seed, partition(&[seed % 3], seed < 10, TICKS - 2)),
+            with_fault(3, seed, partition(&[seed % 3], seed < 10, SILENT_TICKS - 2)),
             (Ok(0), vec![])
         );
     }
@@ -188,7 +200,7 @@ fn a_failure_ends_the_job() {
 #[test]
 fn a_job_that_gets_nowhere_is_given_up() {
     let (verdict, job) = run(Counter::default(), 2, 0, |keepers| {
-        if keepers.is_running() && keepers.is_settled {
+        if keepers.is_running() && keepers.has_fresh_cut {
             keepers.end_compute(MemberId(1), Outcome::Lost("has died".into()));
         }
     });
@@ -200,9 +212,23 @@ fn a_job_that_gets_nowhere_is_given_up() {
 fn a_job_shrinks_and_grows() {
     for (seed, size) in (0..40).zip([1, 2, 4, 9].into_iter().cycle()) {
         let (verdict, job) =
-            run(Counter { resize: Some(size), ..Counter::default() }, 4, seed, |_| {});
+            run(Counter { sizes: vec![size], ..Counter::default() }, 4, seed, |_| {});
         assert_eq!(verdict, Ok(0));
         assert_eq!(job.starts, [(Occasion::Beginning, 4), (Occasion::Resize, size as usize)]);
+    }
+}
+
+#[test]
+fn keepers_that_have_left_have_no_vote() {
+    for seed in 0..40 {
+        let (job, mut victim) =
+            (Counter { sizes: vec![2, 2, 2, 7, 2], ..Counter::default() }, Some(MemberId(1)));
+        let (verdict, job) = run(job, 2, seed, |keepers| {
+            if let Some(victim) = victim.take_if(|_| keepers.compute.committed == Some(10)) {
+                keepers.kill(victim);
+            }
+        });
+        assert_eq!((verdict, job.starts.last()), (Ok(0), Some(&(Occasion::Loss, 1))));
     }
 }
 
@@ -213,10 +239,10 @@ fn no_mix_of_faults_hangs_the_job_or_undoes_a_commit() {
     let mut finished = 0;
     for seed in 0..1000 * rounds {
         let job = Counter {
-            resize: (seed % 3 == 0).then_some(seed as u32 % 7 + 1),
+            sizes: (0..seed % 3).map(|it| (seed >> it) as u32 % 7 + 1).collect(),
             ..Counter::default()
         };
-        let mut faults = 1 + seed % 4;
+        let (mut faults, mut deaths, mut was_split) = (1 + seed % 4, 0, false);
         let (verdict, job) = run(job, 2 + seed as u32 % 5, seed, |keepers| {
             let (living, odds) = (keepers.living(), if keepers.is_running() { 150 } else { 40 });
             if faults == 0 || living.len() < 2 || keepers.rng.below(odds) > 0 {
@@ -225,7 +251,10 @@ fn no_mix_of_faults_hangs_the_job_or_undoes_a_commit() {
             faults -= 1;
             let victim = living[keepers.rng.below(living.len() as u32) as usize];
             match keepers.rng.below(3) {
-                0 => keepers.kill(victim),
+                0 => {
+                    deaths += 1;
+                    keepers.kill(victim);
+                }
                 1 => keepers.end_compute(victim, Outcome::Lost("has died".into())),
                 _ => {
                     let far = living
@@ -233,17 +262,19 @@ fn no_mix_of_faults_hangs_the_job_or_undoes_a_commit() {
                         .filter(|&it| it == victim || keepers.rng.below(4) == 0)
                         .collect();
                     let (is_frozen, ticks) =
-                        (keepers.rng.below(2) == 0, keepers.rng.below(5 * TICKS));
-                    keepers.partition = Some(Partition { far, is_frozen, ticks });
+                        (keepers.rng.below(2) == 0, keepers.rng.below(5 * SILENT_TICKS));
+                    (keepers.partition, was_split) =
+                        (Some(Partition { far, is_frozen, ticks }), true);
                 }
             }
+            // A job of one process has only one copy.
+            let copies = if keepers.compute.sizes.contains(&1) { 1 } else { 2 };
+            keepers.compute.may_lose_both_copies = deaths >= copies || was_split;
         });
-        let causes = [
-            "both copies",
-            "behind a break",
-            "before this process could join",
-            "every process is lost",
-        ];
+        let causes = ["both copies", "before this process could join", "every process is lost"];
+        let causes =
+            Vec::from_iter(causes.into_iter().chain(was_split.then_some("behind a break")));
+        assert!(verdict.is_ok() || job.may_lose_both_copies, "{seed}: {verdict:?}");
         match verdict {
             Ok(status) => finished += u64::from(status == 0 && job.step == LAST_STEP),
             Err(report) => assert!(causes.iter().any(|it| report.contains(it)), "{seed}: {report}"),
