@@ -21,7 +21,7 @@ use crate::job::size::JobSize;
 use crate::job::{Job, processes};
 use crate::protocol::recovery::{Occasion, Outcome};
 use crate::scheduler::{PeLocal, Process};
-use crate::services::checkpoint::{CutOutput, Cuts, KeeperLink, ToKeeper};
+use crate::services::checkpoint::{CutOutput, Cuts, KeeperLink, Locking, ToKeeper};
 
 /// Runs the process's PEs, tells the keeper how that has ended, and exits.
 pub(super) fn run(job: Job, program: AnyProgram, signals: Option<Signals>) -> ! {
@@ -40,8 +40,16 @@ fn attached(descriptor: Option<OwnedFd>) -> Result<OwnedFd> {
 fn serve(mut job: Job, program: AnyProgram, signals: Option<Signals>) -> Result<()> {
     raise_descriptor_limit();
     let keeper = Arc::new(take_keeper_socket()?);
-    let Assignment { rank, processes, per_process, occasion, heartbeat, first_manifest, parts } =
-        from_keeper(keeper.receive())?;
+    let Assignment {
+        rank,
+        processes,
+        per_process,
+        occasion,
+        has_had_loss,
+        heartbeat,
+        first_manifest,
+        parts,
+    } = from_keeper(keeper.receive())?;
     let mut given = BTreeMap::new();
     for part in parts {
         let ((), file) = from_keeper(keeper.receive_with())?;
@@ -64,7 +72,10 @@ fn serve(mut job: Job, program: AnyProgram, signals: Option<Signals>) -> Result<
     }
     job.size = JobSize::of(processes, per_process);
     job.shows_info &= occasion == Occasion::Beginning;
-    job.checkpoints.on_restart_by_keepers(occasion, first_manifest);
+    job.checkpoints.prefer_folder_if_written(first_manifest);
+    if has_had_loss {
+        job.checkpoints.locking = Locking::Ignored;
+    }
     survive_file_size_limit();
 
     let (link, mut peers) = (Arc::new(link), ProcessTree::kept(rank, processes, neighbours));

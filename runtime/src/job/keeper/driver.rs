@@ -336,7 +336,7 @@ impl Driver {
     }
 
     fn start_compute(&mut self, launch: Launch) -> Result<()> {
-        let Launch { epoch, rank, keepers, occasion, pieces } = launch;
+        let Launch { epoch, rank, keepers, occasion, has_had_loss, pieces } = launch;
         let (config, rank, processes) = (&self.config, ProcessId(rank), keepers.len() as u32);
         if let (Some(parent), _) = ProcessTree::place_among_kept(rank, processes) {
             self.call(
@@ -354,6 +354,7 @@ impl Driver {
             processes,
             per_process: config.per_process,
             occasion,
+            has_had_loss,
             heartbeat: config.settings.tick,
             first_manifest: config.first_manifest,
             parts: pieces.iter().map(|piece| piece.part).collect(),

@@ -77,6 +77,7 @@ pub(super) struct Assignment {
     pub(super) processes: u32,
     pub(super) per_process: u32,
     pub(super) occasion: Occasion,
+    pub(super) has_had_loss: bool,
     /// How often it is to show that it runs.
     pub(super) heartbeat: Duration,
     pub(super) first_manifest: Option<u32>,

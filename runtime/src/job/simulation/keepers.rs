@@ -138,9 +138,12 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
     /// Takes one step. Once all keepers are gone, this returns how the job has ended.
     pub(super) fn step(&mut self) -> Option<Verdict> {
         if self.nodes.is_empty() {
-            // A side of a partition that could not go on has not ended the job.
-            let (last, exit) = (self.verdicts.last(), self.verdicts.iter().find(|it| it.is_ok()));
-            return Some(exit.or(last).cloned().unwrap_or(Err("every process is lost".into())));
+            // A side of a partition that could not go on has not ended the job, and has only made its own report.
+            self.verdicts.sort_by_key(Result::is_ok);
+            let verdict = self.verdicts.pop().unwrap_or(Err("every process is lost".into()));
+            let reports = self.verdicts.drain(..).filter_map(Result::err);
+            reports.for_each(|report| self.compute.announce(format!("error: {report}")));
+            return Some(verdict);
         }
         let open = Vec::from_iter(self.lanes.keys().copied().filter(|&lane| self.is_open(lane)));
         if self.is_running()

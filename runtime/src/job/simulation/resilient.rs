@@ -60,7 +60,7 @@ impl ComputeProcesses for Incarnations {
         self.abandon();
         let setup = &mut self.setup;
         setup.topology = Topology { processes: given.len() as u32, ..setup.topology };
-        setup.job.checkpoints.on_restart_by_keepers(occasion, self.first_manifest);
+        setup.job.checkpoints.prefer_folder_if_written(self.first_manifest);
         let links = given.into_iter().map(|given| KeeperLink::new(occasion, given));
         let (links, told): (Vec<_>, _) = links.map(|(link, told)| (Arc::new(link), told)).unzip();
         self.latest =
@@ -119,12 +119,15 @@ pub(super) fn run(setup: Setup, takes_signals: bool) -> Ending {
     let compute =
         Incarnations { setup, takes_signals, first_manifest, rng: rng.fork(), latest: None };
     let (mut keepers, mut faults) = (SimulatedKeepers::new(compute, processes, has_folder, rng), 0);
+    let mut is_in_doubt = false;
     let verdict = loop {
+        keepers.has_fresh_cut &= keepers.partition.is_none();
+        is_in_doubt &= !keepers.has_fresh_cut;
         if let Some(turns) = turns_per_kill.filter(|_| faults < MOST_FAULTS) {
             let odds = if keepers.is_running() { turns.get() } else { STEPS_PER_FAULT_IN_RECOVERY };
             if keepers.rng.below(odds) == 0 {
                 faults += 1;
-                strike(&mut keepers);
+                strike(&mut keepers, &mut is_in_doubt);
             }
         }
         if let Some(verdict) = keepers.step() {
@@ -136,8 +139,10 @@ pub(super) fn run(setup: Setup, takes_signals: bool) -> Ending {
 }
 
 /// Kills a compute process or a keeper, or cuts one off for a while. The others always remain a quorum.
-fn strike(keepers: &mut SimulatedKeepers<Incarnations>) {
-    let (living, is_whole) = (keepers.living(), keepers.partition.is_none());
+///
+/// From a partition until the next cut after it, a keeper `is_in_doubt`. The death of another could then not be told from silence.
+fn strike(keepers: &mut SimulatedKeepers<Incarnations>, is_in_doubt: &mut bool) {
+    let (living, is_whole) = (keepers.living(), !*is_in_doubt);
     let Some(&victim) = living.get(keepers.rng.below(living.len().max(1) as u32) as usize) else {
         return;
     };
@@ -147,6 +152,7 @@ fn strike(keepers: &mut SimulatedKeepers<Incarnations>) {
             let (is_frozen, ticks) =
                 (keepers.rng.below(2) == 0, keepers.rng.below(4 * SILENT_TICKS));
             keepers.partition = Some(Partition { far: [victim].into(), is_frozen, ticks });
+            *is_in_doubt = true;
         }
         _ => keepers.end_compute(victim, Outcome::Lost("has died".into())),
     }

@@ -1,6 +1,6 @@
 //! What every keeper does for its compute process: it starts and stops that, and keeps the pieces of its cuts.
 
-use super::events::{Action, Launch, Message, Outcome, Report, Start};
+use super::events::{Action, Launch, Message, Occasion, Outcome, Report, Start};
 use super::membership::Epoch;
 use super::pieces::{CutId, Part, Piece};
 use super::roles::Role;
@@ -45,6 +45,7 @@ impl Keeper {
     pub(super) fn begin(&mut self, Start { membership, cut, occasion, transfers }: Start) {
         self.membership.merge(membership);
         self.membership.has_cut |= cut.is_some();
+        self.membership.has_had_loss |= occasion == Occasion::Loss;
         self.suspected.clear();
         (self.compute, self.unreachable) = (Compute::None, None);
         // The cuts after the chosen one have lost a piece. If none is chosen, all have.
@@ -55,7 +56,9 @@ impl Keeper {
         if let Some(rank) = roster.rank_of(self.me) {
             let pieces = cut.into_iter().flat_map(|cut| cut.read_by(rank, roster.processes));
             let (keepers, pieces) = (roster.computing().to_vec(), pieces.collect());
-            self.compute = Compute::Waiting(Launch { epoch, rank, keepers, occasion, pieces });
+            let has_had_loss = self.membership.has_had_loss;
+            self.compute =
+                Compute::Waiting(Launch { epoch, rank, keepers, occasion, has_had_loss, pieces });
             self.start_if_ready();
         }
     }

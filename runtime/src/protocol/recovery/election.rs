@@ -124,13 +124,18 @@ impl Keeper {
             vote.held.iter().for_each(|&piece| holders.add(id, piece));
         }
         let cut = holders.latest_whole();
-        if let Some(verdict) = self.membership.verdict.clone().or(causes.verdict()) {
+        // A job can reach its end without its spare keepers, and those may be a quorum that is going on by itself.
+        let is_quorum = self.membership.is_quorum(group);
+        let is_final =
+            |it: &Verdict| it.is_err() || is_quorum || !self.membership.has_spare_keepers();
+        if let Some(verdict) = self.membership.verdict.clone().or(causes.verdict()).filter(is_final)
+        {
             return self.conclude(group, verdict);
         }
         let trouble = causes.describe();
         let report =
             |end: String| Err(Vec::from_iter(trouble.iter().cloned().chain([end])).join("; "));
-        if !self.membership.is_quorum(group) {
+        if !is_quorum {
             let size = count_of_processes(group.len() as u32);
             let end = format!(
                 "the job ends here, with {size}, since the others may be going on behind a break in the network"

@@ -156,6 +156,8 @@ pub(crate) struct Launch {
     /// The keeper of each compute process.
     pub(crate) keepers: Vec<MemberId>,
     pub(crate) occasion: Occasion,
+    /// Whether the job has lost a process, in this epoch or before.
+    pub(crate) has_had_loss: bool,
     /// The pieces to restart from. With none, the job starts from a folder or from its beginning.
     pub(crate) pieces: Vec<Piece>,
 }

@@ -7,7 +7,7 @@
 use charmeuse_net::launch::keepers::MemberId;
 
 use super::events::{Action, Message};
-use super::membership::{Absence, Epoch, Member};
+use super::membership::{Epoch, Member};
 use super::pieces::Piece;
 use super::roles::{Role, Stage};
 use super::{Admission, Compute, Keeper, MOST_PROCESSES};
@@ -54,10 +54,8 @@ impl Keeper {
         }
         // A cut shows that every keeper with a compute process has entered the epoch, and says nothing of the others.
         // So the earlier rosters count until those have left.
-        let is_dead = |id| self.membership.absent.get(id) == Some(&Absence::Dead);
-        let have_all_entered =
-            leadership.roster.members[cut.processes as usize..].iter().all(is_dead);
-        let settled = if have_all_entered { cut.epoch } else { self.membership.settled() };
+        let settled =
+            if self.membership.has_spare_keepers() { self.membership.settled() } else { cut.epoch };
         for follower in Vec::from_iter(leadership.silence.keys().copied()) {
             let absent = self.membership.absent.clone();
             self.send(follower, Message::Commit { cut, settled, absent });

@@ -64,6 +64,8 @@ pub(crate) struct Membership {
     pub(super) absent: BTreeMap<MemberId, Absence>,
     /// Whether some cut has been committed, or restarted from.
     pub(super) has_cut: bool,
+    /// Whether the job has ever gone back after a loss.
+    pub(super) has_had_loss: bool,
     /// Whether the job is to be saved and stopped.
     pub(super) is_stopping: bool,
     /// How the job ends, once that is decided.
@@ -82,6 +84,7 @@ impl Membership {
             rosters,
             absent: BTreeMap::new(),
             has_cut: false,
+            has_had_loss: false,
             is_stopping: false,
             verdict: None,
         }
@@ -132,8 +135,15 @@ impl Membership {
         other.absent.into_iter().for_each(|(id, absence)| self.note_absence(id, absence));
         self.settle(settled);
         self.has_cut |= other.has_cut;
+        self.has_had_loss |= other.has_had_loss;
         self.is_stopping |= other.is_stopping;
         self.verdict = self.verdict.take().or(other.verdict);
+    }
+
+    /// Whether the latest roster has keepers without compute processes that may still take part in an election.
+    pub(super) fn has_spare_keepers(&self) -> bool {
+        let Roster { members, processes } = self.latest().1;
+        members[*processes as usize..].iter().any(|id| self.absent.get(id) != Some(&Absence::Dead))
     }
 
     /// Whether `group` may go on without the other keepers. No two disjoint groups may.

@@ -54,13 +54,14 @@ fn sync_folder(path: &Path) -> Result {
     }
 }
 
-/// Whether a job writes in a folder that is locked.
+/// What a job does about another's lock on a folder.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) enum Locking {
+pub(crate) enum Locking {
+    /// Its checkpoint fails.
     #[default]
-    Required,
-    /// It does, since the lock may be held for good by a process that the job has given up.
-    IfFree,
+    Respected,
+    /// It writes all the same, since the lock may be held for good by a process that it has given up.
+    Ignored,
 }
 
 /// A folder that this job is about to write a checkpoint in.
@@ -81,7 +82,7 @@ impl Folder {
         let lock = File::open(&folder).map_err(in_file(&folder))?;
         // Any other error means that the file system has no locks, which the module's rules make up for.
         if flock(&lock, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK)
-            && locking == Locking::Required
+            && locking == Locking::Respected
         {
             return Err(in_file(&folder)(Error::Locked));
         }

@@ -39,6 +39,7 @@ pub(crate) use batch::Batches;
 pub(crate) use cut::Cuts;
 pub(crate) use cut_output::CutOutput;
 pub(crate) use cut_steps::CutSteps;
+pub(crate) use folder::Locking;
 pub(crate) use keeper_link::{KeeperLink, ToKeeper};
 pub(crate) use obstacles::Obstacles;
 pub use outcome::Checkpointed;

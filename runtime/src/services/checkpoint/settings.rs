@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use super::folder::Locking;
 use super::paths::manifest_path;
-use crate::protocol::recovery::Occasion;
 
 /// The exit status of a job that has been saved and stopped, so that it can go on later. It is `EX_TEMPFAIL`.
 pub(crate) const STOPPED: u8 = 75;
@@ -18,7 +17,7 @@ pub(crate) struct CheckpointSettings {
     pub(crate) folder: Option<PathBuf>,
     /// The time between two checkpoints in `folder`, or without one between a resilient job's cuts.
     pub(crate) period: Option<Duration>,
-    pub(super) locking: Locking,
+    pub(crate) locking: Locking,
 }
 
 impl CheckpointSettings {
@@ -27,12 +26,8 @@ impl CheckpointSettings {
         self.restart.is_some() || self.folder.is_some()
     }
 
-    /// Changes the settings for compute processes that start on this `occasion`. If `folder` has been written since its manifest had
-    /// the checksum `first`, it takes the place of `restart`.
-    pub(crate) fn on_restart_by_keepers(&mut self, occasion: Occasion, first: Option<u32>) {
-        if occasion != Occasion::Beginning {
-            self.locking = Locking::IfFree;
-        }
+    /// Has `folder` take the place of `restart`, if it has been written since its manifest had the checksum `first`.
+    pub(crate) fn prefer_folder_if_written(&mut self, first: Option<u32>) {
         if self.restart.is_some() && self.manifest_checksum() != first {
             self.restart = None;
         }

@@ -118,7 +118,8 @@ impl<M: Serialize + DeserializeOwned + Send + 'static> Mesh<M> {
                 // A keeper that has died during the greeting refuses the next attempt.
                 Some(Ok(Err(cause))) if shows_closing(&cause) => {}
                 Some(_) => std::thread::sleep(self.gate.timeout / DIALS_PER_TIMEOUT),
-                None => return,
+                // Nothing has been delivered, so a later message may as well try again.
+                None => return self.with_peer(to, |peer| peer.outbox = None),
             }
         };
         self.with_peer(to, |peer| peer.connections += 1);

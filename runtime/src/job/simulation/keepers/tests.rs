@@ -166,7 +166,9 @@ fn the_larger_side_of_a_break_goes_on() {
     for seed in 0..20 {
         let line = "process 0 on host0 has stopped answering, process 2 on host2 has stopped answering; \
                     the job goes on from its last cut, with 3 processes";
-        assert_eq!(with_fault(5, seed, partition(&[0, 2], false, 500)), (Ok(0), vec![line.into()]));
+        let (verdict, lines) = with_fault(5, seed, partition(&[0, 2], false, 500));
+        assert_eq!((verdict, &*lines[0], lines.len()), (Ok(0), line, 2));
+        assert!(lines[1].contains("the job ends here, with 2 processes"), "{lines:?}");
     }
 }
 
@@ -230,6 +232,19 @@ fn keepers_that_have_left_have_no_vote() {
         });
         assert_eq!((verdict, job.starts.last()), (Ok(0), Some(&(Occasion::Loss, 1))));
     }
+}
+
+/// The job's own check fails if both sides finish it.
+#[test]
+fn a_job_that_has_shrunk_does_not_end_while_the_keepers_that_were_to_leave_go_on() {
+    let job = Counter { sizes: vec![1], may_lose_both_copies: true, ..Counter::default() };
+    let mut fault = Some(partition(&[1, 2, 3], false, 500));
+    let (verdict, job) = run(job, 4, 0, |keepers| {
+        if let Some(fault) = fault.take_if(|_| keepers.compute.starts.len() == 2) {
+            fault(keepers);
+        }
+    });
+    assert_eq!((verdict, job.starts.last()), (Ok(0), Some(&(Occasion::Loss, 3))));
 }
 
 /// The job checks each restart. It may have to end, but only for one of the causes that the manual gives.
