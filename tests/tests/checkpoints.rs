@@ -364,7 +364,7 @@ fn a_wait_that_cannot_go_on_is_named_with_its_entry() {
         ),
         (
             "branch",
-            "`stray` waits at `if > overlap > when go`, and the `overlap` around it has a new branch",
+            "`stray` waits at `if > overlap > when go`, and the `overlap` around it has a branch with only new or moved waits",
         ),
         ("retired", "`retired` waits at `when go`, and the chare no longer has that SDAG entry"),
         ("chime", "a message waits for `chime`, which is no longer a trigger"),

@@ -201,14 +201,46 @@ fn a_cut_that_needs_its_size_gets_it() {
     );
 }
 
-/// A job with `+contact` listens on every interface, so the script runs in a network of its own.
+/// Runs a script with the program as `$0` and a folder as `$1`. A job with `+contact` listens on every interface, so the script has a
+/// network of its own.
+fn run_script(script: &str, folder: &Path) -> Run {
+    let prelude = r#"
+        cd "$1"
+        PATH=$PATH:/sbin:/usr/sbin ip link set lo up
+        : > output
+        await() { until [ "$(grep -c waiting output)" = "$1" ]; do sleep 0.05; done; }
+    "#;
+    let mut job = Command::new("unshare");
+    job.args([
+        "--user",
+        "--map-root-user",
+        "--net",
+        "sh",
+        "-c",
+        &[prelude, script].concat(),
+        FEATURES,
+    ]);
+    job.arg(folder).env("UCX_NET_DEVICES", "lo").env("UCX_TLS", "all");
+    run(job)
+}
+
+#[test]
+fn a_process_that_cannot_start_does_not_end_the_job_that_it_joins() {
+    let script = r#"
+        "$0" surviving . wait +p2 +n2 +provider ucx +contact contact >> output &
+        await 1
+        CHARMEUSE_LIBUCP=/nonexistent "$0" surviving +contact contact +join
+        wait $! && cat output
+    "#;
+    let run = run_script(script, tempdir().unwrap().path());
+    assert_eq!(run.stdout, "waiting\nResize: 2 to 2\npassed\n", "{run:#?}");
+    assert!(run.stderr.contains("/nonexistent"), "{run:#?}");
+}
+
 #[test]
 fn the_owner_resizes_the_job_and_adds_a_process() {
     let folder = tempdir().unwrap();
     let script = r#"
-        cd "$1"
-        await() { until [ "$(grep -c waiting output)" = "$1" ]; do sleep 0.05; done; }
-        : > output
         "$0" surviving . wait keeper:0 wait wait +p3 +n3 +contact contact >> output &
         await 1
         stat -c %a contact
@@ -225,10 +257,7 @@ fn the_owner_resizes_the_job_and_adds_a_process() {
         until ! pgrep -g 0 -r R,S,D -x 'charmeuse|features' > /dev/null; do sleep 0.05; done
         grep -v waiting output
     "#;
-    let mut job = Command::new("unshare");
-    job.args(["--user", "--map-root-user", "--net", "sh", "-c", script, FEATURES])
-        .arg(folder.path());
-    let run = run(job);
+    let run = run_script(script, folder.path());
     let expected = format!(
         "600\n\
          charmeuse: error: cannot write the contact file {}/contact: it is that of a job which is running\n\
@@ -245,12 +274,8 @@ fn the_owner_resizes_the_job_and_adds_a_process() {
 fn a_contact_file_replaces_no_other_file() {
     let folder = tempdir().unwrap();
     std::fs::write(folder.path().join("notes"), "mine").unwrap();
-    let inner = surviving(folder.path(), "+contact {}/notes", THREE);
-    let mut job = Command::new("unshare");
-    job.args(["--user", "--map-root-user", "--net"])
-        .arg(inner.get_program())
-        .args(inner.get_args());
-    run(job).failed_with(&["notes: it is not a job's contact file"]);
+    run_script(r#"exec "$0" surviving . +p2 +n2 +contact notes"#, folder.path())
+        .failed_with(&["notes: it is not a job's contact file"]);
     assert_eq!(std::fs::read(folder.path().join("notes")).unwrap(), b"mine");
 }
 

@@ -97,7 +97,11 @@ fn serve(mut job: Job, program: AnyProgram, signals: Option<Signals>) -> Result<
         }
         Err(error) => {
             peers.announce(&Ending::failure(&error));
-            Outcome::Failure(error.to_string())
+            // The job has run at its old size, and must not be lost for a new process that lacks a library, say.
+            match occasion {
+                Occasion::Resize => Outcome::NeedsSameSize(error.to_string()),
+                Occasion::Beginning | Occasion::Loss => Outcome::Failure(error.to_string()),
+            }
         }
         Ok(ending) => ending.into(),
     };

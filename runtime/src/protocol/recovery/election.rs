@@ -271,7 +271,9 @@ impl Keeper {
         };
         self.actions.extend(line.map(Action::Announce));
         self.plans.occasion = occasion;
-        self.plans.setbacks += u32::from(occasion == Occasion::Loss && processes >= before);
+        // A job can shrink only so often, so that does not count.
+        let is_setback = occasion == Occasion::Loss && processes >= before;
+        self.plans.setbacks += u32::from(is_setback || causes.needs_same_size.is_some());
         self.plans.resize = self.plans.resize.map(|_| (processes, Stage::Begun));
 
         let roster = Roster { members: group.iter().copied().collect(), processes };

@@ -102,7 +102,7 @@ pub(crate) enum Outcome {
     Lost(String),
     /// It, or its keeper, could not reach another, for this cause.
     CutOff(String),
-    /// The cut restarts only on as many processes as it was taken on, for this cause.
+    /// The job can restart only on as many processes as its cut was taken on, for this cause.
     NeedsSameSize(String),
     /// Its keeper has stopped it.
     Stopped,
