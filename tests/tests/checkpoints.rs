@@ -78,7 +78,8 @@ fn edit_manifest(folder: &TempDir, edit: impl FnOnce(&mut [u8])) {
 #[track_caller]
 fn assert_passed(run: Run, outcomes: &str) {
     let output = run.succeeded();
-    assert!(output.starts_with(outcomes) && output.ends_with("\npassed\n"), "{output}");
+    // Another process's lines are relayed, and so may come after the first one's last.
+    assert!(output.starts_with(outcomes) && output.contains("\npassed\n"), "{output}");
 }
 
 #[test]
