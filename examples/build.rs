@@ -14,6 +14,7 @@ const EXAMPLES: &[&str] = &[
     "md",
     "nqueens",
     "offload",
+    "patterns",
     "post",
     "ranks",
     "scale",

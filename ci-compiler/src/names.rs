@@ -23,7 +23,7 @@ pub const CONSTRUCTOR_METHODS: [&str; 6] =
 const PROXY_METHODS: [&str; 6] = ["create_empty", "at", "callbacks", "from", "into", "clone"];
 
 /// The variables that generated code declares around an SDAG fragment.
-pub const RESERVED_IN_SDAG: [&str; 3] = ["cx", "__scopes", "__value"];
+pub const RESERVED_IN_SDAG: [&str; 4] = ["cx", "__own", "__scopes", "__value"];
 
 /// Makes any C identifier a Rust one, changing it only if it is a keyword.
 pub fn escaped(name: &str) -> Ident {

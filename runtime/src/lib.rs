@@ -119,6 +119,7 @@ pub mod __private {
     pub use crate::chare::lifecycle::collections::{
         create_array, create_empty, create_group, create_node_group,
     };
+    pub use charmeuse_memory::{Parcel, RepackFallback, Repacker, ToThread};
     pub use crate::chare::lifecycle::destroy::Destroyable;
     pub use crate::chare::lifecycle::insertion::{insert, insert_on};
     pub use crate::chare::lifecycle::singletons::create_chare;
@@ -136,7 +137,8 @@ pub mod __private {
     pub use crate::chare::sdag::counter::{Counter, CounterKind, Peek, PeekFallback};
     pub use crate::chare::sdag::driver::{signal, start, trigger};
     pub use crate::chare::sdag::local::call_local_sdag;
-    pub use crate::chare::sdag::script::{Arm, FragmentValue, HasSdag, Script, Step, Wanted};
+    pub use crate::chare::sdag::script::{Arm, HasSdag, Script, Step, Wanted, number};
+    pub use crate::chare::sdag::steps::{Steps, Stop};
     pub use crate::chare::sdag::wait::{Construct, Wait};
     pub use crate::chare::sdag::when::when;
     pub use crate::chare::waiting::callback::{any_callback, callback, reply};

@@ -19,6 +19,7 @@ mod instance;
 mod members;
 mod message;
 mod module;
+mod moves;
 mod name_allocator;
 mod parameter;
 mod readonly;

@@ -7,6 +7,7 @@ use proc_macro2::{Ident, Spacing, TokenStream, TokenTree};
 use syn::parse::{ParseStream, Parser};
 use syn::{BinOp, Block, Expr, ExprBinary, ExprField, Lit, Member};
 
+use super::moves::PossibleMoves;
 use crate::diagnostic::Diagnostic;
 use crate::model::sdag::CounterKind;
 use crate::names;
@@ -37,6 +38,7 @@ pub struct FragmentInfo {
     pub free: Vec<Name>,
     /// Whether the text is just an integer literal without a suffix, perhaps negated.
     pub is_bare_integer: bool,
+    pub moves: PossibleMoves,
     /// The byte ranges of the literals in the text, in order.
     literals: Vec<Range<usize>>,
 }
@@ -156,6 +158,7 @@ pub fn analyse(text: &str, span: Span, syntax: FragmentSyntax) -> Result<Fragmen
     }
     let mut words = FragmentInfo {
         is_bare_integer: is_bare_integer(tokens.clone()),
+        moves: PossibleMoves::of(tokens.clone()),
         ..FragmentInfo::default()
     };
     words.collect(tokens, span);

@@ -334,6 +334,7 @@ impl<'a> Resolver<'a, '_> {
         let variable_use = |(_, variable): &(_, Variable)| VariableUse {
             variable: variable.clone(),
             origin: self.checker.origin(span),
+            is_borrow: true,
         };
         let mut variable_uses: Vec<_> = used.map(variable_use).collect();
         variable_uses.reverse();
@@ -363,6 +364,7 @@ impl<'a> Resolver<'a, '_> {
             Some(VariableUse {
                 variable: self.variable(word)?,
                 origin: self.checker.origin(word.span),
+                is_borrow: words.moves.spares(&word.text),
             })
         });
         let has_return = words.free.iter().any(|word| word.text == "return");

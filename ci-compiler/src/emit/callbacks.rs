@@ -56,10 +56,16 @@ pub fn entry(chare: &Chare, entry: &Entry) -> Option<TokenStream> {
     let head = marker::implements(chare, method, quote!(CallbackEntry));
     let value = value_type(entry, &callback);
     let params = match callback {
-        CallbackValue::Parameters => quote!(value),
+        CallbackValue::Parameters => match &method.parameters[..] {
+            [only] => types::to_carried(only, quote!(value)),
+            _ => quote!(value),
+        },
         CallbackValue::Counted { array } => {
             let fields = method.sent_as(Transfer::Marshalled).map(|parameter| {
-                if parameter.name == array.name { quote!(value) } else { quote!(count) }
+                match parameter.name == array.name {
+                    true => types::to_carried(array, quote!(value)),
+                    false => quote!(count),
+                }
             });
             quote! {
                 let count = __rt::count(value.len());
@@ -79,7 +85,7 @@ pub fn entry(chare: &Chare, entry: &Entry) -> Option<TokenStream> {
 
 fn value_type(entry: &Entry, callback: &CallbackValue) -> TokenStream {
     match callback {
-        CallbackValue::Parameters => types::params(&entry.method),
+        CallbackValue::Parameters => types::pack(entry.method.parameters.iter().map(types::owned)),
         CallbackValue::Counted { array } => types::owned(array),
     }
 }

@@ -43,7 +43,7 @@ pub fn entry(chare: &Chare, entry: &Entry) -> TokenStream {
     let delivery_mode = delivery_mode(chare, &entry.delivery_modes);
     let call = call(chare, entry);
     let post = method.has_post_entry().then(|| post(chare, entry));
-    let save_and_load = save_and_load(entry);
+    let (pack, save_and_load) = (pack(entry), save_and_load(entry));
     let join = method.is_section_entry().then(|| join(method));
     let callback = callbacks::entry(chare, entry);
     quote! {
@@ -52,6 +52,7 @@ pub fn entry(chare: &Chare, entry: &Entry) -> TokenStream {
             #delivery_mode
             #call
             #post
+            #pack
             #save_and_load
             #join
         }
@@ -164,6 +165,34 @@ fn post(chare: &Chare, entry: &Entry) -> TokenStream {
             #body
         }
     }
+}
+
+/// Emits `pack`, if some parameter may be a `Vec`, a `String` or a `Box`.
+fn pack(entry: &Entry) -> Option<TokenStream> {
+    let method = &entry.method;
+    let repacked = (method.parameters.iter())
+        .filter(|it| matches!(it.shape, Shape::Value) && it.ty.may_be_one_allocation());
+    let names = Vec::from_iter(repacked.map(|it| &it.name));
+    let [to, callback] = ["to", "callback"].map(|name| method.fresh_local(name));
+    let params = with_callback(entry, quote!(#callback));
+    (!names.is_empty()).then(|| {
+        quote! {
+            #[inline]
+            fn pack(
+                #params: Self::Params,
+                #to: __rt::ToThread,
+            ) -> impl ::core::ops::FnOnce() -> Self::Params + ::core::marker::Send + 'static {
+                #[allow(unused_imports)]
+                use __rt::RepackFallback as _;
+                #(let #names = __rt::Repacker::of(&#names).pack(#names, #to);)*
+                #[allow(clippy::redundant_closure, clippy::let_and_return, clippy::let_unit_value)]
+                move || {
+                    #(let #names = #names();)*
+                    #params
+                }
+            }
+        }
+    })
 }
 
 /// Emits `save` and `load`, which migrate or checkpoint a message that has come to its chare and has yet to run.

@@ -147,7 +147,7 @@ pub fn into_result(returns: &ReturnType, call: TokenStream) -> TokenStream {
     }
 }
 
-/// Emits the type that holds a parameter at the receiver.
+/// Emits the type in which the receiver's code owns a parameter.
 pub fn owned(Parameter { ty, shape, transfer, memory, .. }: &Parameter) -> TokenStream {
     match (shape, transfer) {
         (Shape::Value, _) => quote!(#ty),
@@ -160,9 +160,24 @@ pub fn owned(Parameter { ty, shape, transfer, memory, .. }: &Parameter) -> Token
     }
 }
 
+/// Emits the type that holds a parameter while it travels or waits. It serialises as the [`owned`] one does.
+pub fn carried(parameter @ Parameter { ty, .. }: &Parameter) -> TokenStream {
+    if parameter.is_marshalled_array() { quote!(__rt::Parcel<#ty>) } else { owned(parameter) }
+}
+
+/// Emits code that turns a parameter's `value` from its [`carried`] type into its [`owned`] one.
+pub fn to_owned(parameter: &Parameter, value: impl ToTokens) -> TokenStream {
+    if parameter.is_marshalled_array() { quote!(#value.into_vec()) } else { quote!(#value) }
+}
+
+/// Emits the reverse of [`to_owned`].
+pub fn to_carried(parameter: &Parameter, value: impl ToTokens) -> TokenStream {
+    if parameter.is_marshalled_array() { quote!(__rt::Parcel::from(#value)) } else { quote!(#value) }
+}
+
 /// Emits the type that holds all of a method's marshalled parameters.
 pub fn params(method: &Method) -> TokenStream {
-    pack(method.sent_as(Transfer::Marshalled).map(owned))
+    pack(method.sent_as(Transfer::Marshalled).map(carried))
 }
 
 /// Joins types, values or patterns into one: `()`, the item itself, a tuple, or nested tuples.

@@ -36,10 +36,10 @@ pub struct StateMachine<'a> {
     pub fragments: Vec<Fragment<'a>>,
 }
 
-/// One instruction of the state machine. The runtime's `Step` has the same variants, and documents
-/// each.
+/// One step of the state machine. The runtime's `Step` documents each.
 pub enum Step<'a> {
     Run(FragmentId),
+    /// Runs a `serial` block, which a trace shows under this label or line.
     Serial(FragmentId, &'a str),
     Unless(FragmentId, Label),
     Jump(Label),
@@ -69,6 +69,8 @@ pub enum Fragment<'a> {
 pub struct CodeFragment<'a> {
     pub code: &'a Code,
     pub result_kind: ResultKind,
+    /// How many scopes belong to the ancestors of the branch that runs it.
+    pub outer_scopes: usize,
     /// The variables that the fragment puts back, each with the line of its next use.
     pub kept: Vec<(&'a Variable, &'a SourceLine)>,
 }
@@ -88,6 +90,7 @@ pub fn machine<'a>(chare: &'a Chare, sdag: &'a SdagProgram) -> StateMachine<'a> 
     let mut lowering = Lowering {
         machine: StateMachine::default(),
         initialised: MaybeInitialised::new(chare, sdag),
+        outer_scopes: 0,
     };
     for (number, body) in sdag.bodies.iter().enumerate() {
         lowering.machine.starts.push(lowering.next());
@@ -104,6 +107,8 @@ struct Lowering<'a> {
     machine: StateMachine<'a>,
     /// The variables that may hold a value before the next step.
     initialised: MaybeInitialised,
+    /// How many scopes belong to the ancestors of the branch that takes the next step.
+    outer_scopes: usize,
 }
 
 /// In these methods, `depth` is the number of open scopes, and `later` holds the variables that are
@@ -169,7 +174,9 @@ impl<'a> Lowering<'a> {
             Statement::Forall { index, low, high, stride, body } => {
                 let [low, high, stride] = [low, high, &**stride].map(|code| self.number(code));
                 let (fork, without_iterations) = (self.reserve(), self.initialised.clone());
+                let around = std::mem::replace(&mut self.outer_scopes, depth);
                 self.sequence(body, depth + 1, &later.with(body, depth));
+                self.outer_scopes = around;
                 self.push(Step::End);
                 self.machine.steps[fork] = Step::Forall { low, high, stride, join: self.next() };
                 self.machine.counters.push((&**index, fork..self.next()));
@@ -182,6 +189,7 @@ impl<'a> Lowering<'a> {
     fn overlap(&mut self, branches: &'a [Vec<Statement>], depth: usize, later: &LiveVariables<'a>) {
         let (fork, before) = (self.reserve(), self.initialised.clone());
         let (mut starts, mut after) = (Vec::new(), before.clone());
+        let around = std::mem::replace(&mut self.outer_scopes, depth);
         for (branch, later) in branches.iter().zip(later.beside_each(branches, depth)) {
             starts.push(self.next());
             self.initialised = before.clone();
@@ -192,7 +200,7 @@ impl<'a> Lowering<'a> {
             after.and(&self.initialised);
         }
         self.machine.steps[fork] = Step::Overlap { branches: starts, join: self.next() };
-        self.initialised = after;
+        (self.initialised, self.outer_scopes) = (after, around);
     }
 
     fn case(&mut self, whens: &'a [When], depth: usize, later: &LiveVariables<'a>) {
@@ -236,7 +244,7 @@ impl<'a> Lowering<'a> {
         later: &LiveVariables<'a>,
     ) -> FragmentId {
         let mut kept = Vec::new();
-        for VariableUse { variable, origin } in &code.variable_uses {
+        for VariableUse { variable, origin, .. } in &code.variable_uses {
             // A stall report reads the index of a `forall` at any step of its turn.
             match later
                 .next_use(variable.slot)
@@ -246,7 +254,7 @@ impl<'a> Lowering<'a> {
                 None => self.initialised.remove(variable.slot),
             }
         }
-        self.add(Fragment::Code(CodeFragment { code, result_kind, kept }))
+        self.add(Fragment::Code(CodeFragment { code, result_kind, outer_scopes: self.outer_scopes, kept }))
     }
 
     /// Adds a fragment that computes a bound or a reference number. It puts all its variables back,

@@ -207,6 +207,11 @@ pub enum DefaultValue {
 }
 
 impl Parameter {
+    /// Whether it is an array that is copied into the message.
+    pub fn is_marshalled_array(&self) -> bool {
+        matches!((&self.shape, self.transfer), (Shape::Array(_), Transfer::Marshalled))
+    }
+
     fn integer(&self) -> Option<Primitive> {
         match (&self.shape, &self.ty) {
             (Shape::Value, &Type::Primitive(ty)) if ty.is_integer() => Some(ty),

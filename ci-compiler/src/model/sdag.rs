@@ -98,6 +98,16 @@ pub struct Code {
     pub variable_uses: Vec<VariableUse>,
 }
 
+impl Code {
+    /// Whether the fragment may call a function or a macro, by the look of it.
+    pub fn may_call(&self) -> bool {
+        match &self.source {
+            CodeSource::Rust(rust) => rust.lines.iter().any(|line| line.text.contains(['(', '!'])),
+            CodeSource::Cpp(_) => true,
+        }
+    }
+}
+
 /// The text of a fragment, by its language.
 pub enum CodeSource {
     Rust(RustCode),
@@ -124,6 +134,8 @@ pub struct Stub {
 pub struct VariableUse {
     pub variable: Variable,
     pub origin: SourceLine,
+    /// Whether the fragment plainly does not move the variable, if that is a `Vec` or a `String`.
+    pub is_borrow: bool,
 }
 
 /// One line of a Rust fragment. Lines that a string literal spans count as one, so a comment can

@@ -58,6 +58,14 @@ impl Type {
         }
     }
 
+    /// Whether the type is a `Vec`, a `String` or a `Box`, or a name that only rustc can resolve.
+    pub fn may_be_one_allocation(&self) -> bool {
+        matches!(
+            self,
+            Self::String | Self::Container(Container::Vec | Container::Box, _) | Self::User(..) | Self::Verbatim(..)
+        )
+    }
+
     /// Returns the template arguments of a named type, or the length of an array.
     pub fn arguments(&self) -> &[Argument] {
         match self {

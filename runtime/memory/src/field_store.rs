@@ -4,10 +4,10 @@
 
 use std::ops::Range;
 use std::slice;
-use std::sync::Arc;
 
 use ndarray::{ArrayView, ArrayViewMut, Dimension};
 
+use crate::pooled::PooledArc;
 use crate::device::{CopyNumber, Device, DeviceError, PinnedReuse, Queue, SubBuffer};
 use crate::device_copy::DeviceCopy;
 use crate::element::{ElementType, Plain};
@@ -50,7 +50,7 @@ pub struct FieldStore {
     loans: Loans,
     /// The sub-buffer of the latest view, which borrows it from here.
     viewed: Option<SubBuffer>,
-    storage: Arc<Storage>,
+    storage: PooledArc<Storage>,
 }
 
 impl FieldStore {
@@ -59,7 +59,7 @@ impl FieldStore {
             pending: PendingCopies::default(),
             loans: Loans::default(),
             viewed: None,
-            storage: Arc::new(storage),
+            storage: PooledArc::new(storage),
         }
     }
 

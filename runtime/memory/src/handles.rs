@@ -5,26 +5,26 @@
 use std::ptr::NonNull;
 use std::slice;
 use std::sync::Arc;
-use std::sync::atomic::{Ordering, fence};
 
+use crate::pooled::PooledArc;
 use crate::device::{Backend, Queue};
 use crate::element::{ElementType, Plain};
 use crate::heap::{HeapBorrower, LoanId};
 use crate::parallel_copy::copy_with_help;
-use crate::pool::InitialBytes;
+use crate::pool::{InitialBytes, SMALLEST_POOLED};
 use crate::storage::{LoanToken, MemoryKind, Owner, Storage};
 use crate::strides::{Cursor, copy_strided};
 
 /// A shared, read-only handle to the first `bytes` bytes of a storage.
 #[derive(Clone)]
 pub struct Source {
-    pub(crate) storage: Arc<Storage>,
+    pub(crate) storage: PooledArc<Storage>,
     bytes: usize,
 }
 
 impl Source {
     /// A source of all of a storage, which nothing writes any more.
-    pub(crate) fn new(storage: impl Into<Arc<Storage>>) -> Self {
+    pub(crate) fn new(storage: impl Into<PooledArc<Storage>>) -> Self {
         let storage = storage.into();
         Self { bytes: storage.bytes, storage }
     }
@@ -34,7 +34,7 @@ impl Source {
         let is_fit =
             self.address().is_multiple_of(element.align) && self.storage.scattered().is_none();
         if self.storage.element != element {
-            match Arc::get_mut(&mut self.storage).filter(|it| is_fit && it.bytes == self.bytes) {
+            match self.storage.get_mut().filter(|it| is_fit && it.bytes == self.bytes) {
                 Some(storage) => storage.element = element,
                 None => return Self::copy_of(element, self.bytes()),
             }
@@ -105,10 +105,19 @@ impl Source {
         Self::from(copy).with_release_hook(move |_| drop(self))
     }
 
+    /// Prepares for another thread to drop this. The last handle to a small `Vec` gets a copy, so that the `Vec` is freed here.
+    #[inline]
+    pub fn repack(&mut self) {
+        let is_small = self.storage.bytes < SMALLEST_POOLED;
+        if matches!(self.storage.owner, Owner::Vec(_)) && is_small && self.storage.is_unique() {
+            *self = Self::copy_of(self.storage.element, self.bytes());
+        }
+    }
+
     /// As [`into_sink`](Self::into_sink), but the only handle to another process's memory gets a copy.
     pub(crate) fn into_own_sink(self) -> Result<Sink, Self> {
         let is_lone_loan = matches!(self.storage.owner, Owner::PeerLoan(_))
-            && Arc::strong_count(&self.storage) == 1;
+            && self.storage.is_unique();
         if is_lone_loan { self.copy_from_peer() } else { self }.into_sink()
     }
 
@@ -116,16 +125,13 @@ impl Source {
     #[inline]
     pub fn is_shared_without_hook(&self) -> bool {
         matches!(self.storage.owner, Owner::Vec(_) | Owner::Block(_))
-            && Arc::strong_count(&self.storage) > 1
+            && !self.storage.is_unique()
     }
 
-    /// Whether this is the only handle and may write. It is `Arc::get_mut`'s test without the locked
-    /// instruction, which guards against weak references; a storage never has any.
+    /// Whether this is the only handle and may write.
     #[inline]
     pub(crate) fn is_exclusive(&mut self) -> bool {
-        let alone = Arc::strong_count(&self.storage) == 1;
-        fence(Ordering::Acquire);
-        alone && self.storage.is_writable()
+        self.storage.is_unique() && self.storage.is_writable()
     }
 
     /// The bytes, unless another handle can see them or they are read-only.
@@ -271,7 +277,7 @@ impl Sink {
 
     /// The handle's storage, unless that is a loan.
     pub(crate) fn into_storage(self) -> Option<Storage> {
-        self.token().is_none().then(|| Arc::into_inner(self.0.storage))?
+        self.token().is_none().then(|| self.0.storage.into_inner())?
     }
 
     /// The bytes in use. Their address does not change when the sink moves.
@@ -313,7 +319,7 @@ impl Sink {
     /// The elements in use, without a copy if they came from a `Vec<T>`.
     pub(crate) fn into_vec<T: Plain>(mut self) -> Vec<T> {
         let len = self.0.bytes / size_of::<T>();
-        if let Some(Storage { owner: Owner::Vec(owner), .. }) = Arc::get_mut(&mut self.0.storage)
+        if let Some(Storage { owner: Owner::Vec(owner), .. }) = self.0.storage.get_mut()
             && let Some(values) = owner.downcast_mut::<Vec<T>>()
         {
             values.truncate(len);

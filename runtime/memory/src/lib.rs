@@ -8,7 +8,7 @@
 //! | `buffer`, `region`, `field_store` | [`Buffer`], [`SendBuffer`], [`Region`], and one side of a field |
 //! | `handles` | [`Sink`] and [`Source`], the untyped exclusive and shared handles to a storage |
 //! | `storage` | some initialised memory, and whatever owns it |
-//! | `pool`, `heap`, [`device`] | where memory comes from |
+//! | `pool`, `small_blocks`, `heap`, [`device`] | where memory comes from |
 //!
 //! # Invariants
 //!
@@ -17,7 +17,7 @@
 //! - The job's other processes are trusted to keep what they have lent unchanged until it returns.
 //!
 //! The crate also has the other `unsafe` building blocks of the runtime: [`Task`], [`TaskQueue`],
-//! [`SharedWords`], [`Scoped`], [`WorkOffer`] and `FastAny`.
+//! [`Parcel`], [`SharedWords`], [`Scoped`], [`WorkOffer`] and `FastAny`.
 
 #![allow(unsafe_code)]
 
@@ -39,13 +39,19 @@ mod lockfree;
 mod packing;
 mod pages;
 mod parallel_copy;
+mod parcel;
 #[cfg(feature = "fields")]
 mod pending_copies;
 mod pool;
+mod pooled;
+mod raw_numbers;
 mod region;
 mod registration;
+mod repack;
 mod scoped;
 mod selection;
+mod small_blocks;
+mod spares;
 mod storage;
 mod strides;
 mod task;
@@ -71,19 +77,29 @@ pub use labelled::{Labelled, is_element_label, with_element_labels};
 pub use lockfree::words::{AtomicOp, AtomicWidth, SharedMemory, SharedWords, WordAccess};
 pub use packing::{PackContext, PackMode, SinkSeed, SourceSeed, UnpackContext};
 pub use parallel_copy::ParallelCopier;
+pub use parcel::Parcel;
 #[cfg(feature = "fields")]
 pub use pending_copies::PendingCopies;
 pub use pool::BufferPool;
+pub use raw_numbers::{RawReader, as_raw_numbers, raw_reader};
 pub use region::Region;
 pub use registration::Registrar;
+pub use repack::{RepackFallback, Repacker, ToThread};
 pub use scoped::Scoped;
 pub use selection::{RegionError, Selection};
+pub use spares::spare_vec;
 pub use storage::AccessMode;
 pub use task::{Task, read_task, write_task};
 pub use task_queue::TaskQueue;
 pub use view::{DeviceView, DeviceViewMut};
 pub use words_cache::WordsCache;
 pub use work_offer::WorkOffer;
+
+/// Frees the small allocations that this thread, and the process, keep for later messages.
+pub fn trim_caches() {
+    small_blocks::trim();
+    spares::trim();
+}
 
 /// The settings of a property test that does the same on every run.
 #[cfg(test)]

@@ -14,6 +14,7 @@ use std::sync::{Arc, Weak};
 use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
+use crate::pooled::PooledArc;
 use crate::element::ElementType;
 use crate::handles::{Sink, Source};
 use crate::scoped::Scoped;
@@ -49,9 +50,9 @@ pub(crate) enum PackedBytes<'a> {
 /// Memory that travels beside a migrating chare, and may be read once its writers are gone.
 pub(crate) enum Bulk {
     Shared(Source),
-    Sink(Arc<Storage>),
+    Sink(PooledArc<Storage>),
     /// A region's storage, and the count that the region and its writable loans keep above zero.
-    Region(Arc<Storage>, Weak<()>),
+    Region(PooledArc<Storage>, Weak<()>),
 }
 
 /// The state of serialising one chare.
@@ -101,7 +102,7 @@ impl PackContext {
         self.loans.take();
         let source = |bulk| match bulk {
             Bulk::Shared(source) => Some(source),
-            Bulk::Sink(storage) => Arc::into_inner(storage).map(Source::new),
+            Bulk::Sink(storage) => storage.into_inner().map(Source::new),
             Bulk::Region(storage, writers) => {
                 let is_alone = writers.strong_count() == 0;
                 fence(Ordering::Acquire);

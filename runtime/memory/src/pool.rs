@@ -1,6 +1,6 @@
 //! Each PE's pool of aligned blocks of memory, which are reused and keep their registration with the network.
 
-use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
+use std::alloc::Layout;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -11,26 +11,24 @@ use crate::idle_blocks::{IdleBlocks, Reusable, size_class};
 use crate::pages::PageSizes;
 use crate::registration::{Budget, LazyRegistration, LimitedRegistrar, Registrar};
 use crate::scoped::Scoped;
+use crate::small_blocks;
 
-/// The smallest pooled block. Smaller ones come from the global allocator, as networks copy them anyway.
-const SMALLEST_POOLED: usize = 4 << 10;
+/// The smallest pooled block. Networks copy smaller ones anyway, so those are not registered.
+pub(crate) const SMALLEST_POOLED: usize = 4 << 10;
 /// The largest block in the shared heap. Larger ones are seldom kept, and mapping costs more than a copy.
 const LARGEST_IN_HEAP: usize = 32 << 20;
 /// The most that one pool keeps idle. The blocks that have been idle longest are freed first.
 const IDLE_BYTES: usize = 128 << 20;
 const IDLE_BLOCKS: usize = 256;
 
-/// Memory from the global allocator, whose calls UCX watches to keep its own caches right.
+/// Memory from the global allocator, whose calls UCX watches to keep its own caches right. A small one comes by way of a cache.
 struct GlobalAllocation(NonNull<u8>, Layout);
 
 impl GlobalAllocation {
     fn new(bytes: usize, align: usize) -> Self {
-        let layout = Layout::from_size_align(bytes.max(1), align)
+        let layout = Layout::from_size_align(bytes, align)
             .expect("the buffer is larger than the address space");
-        // SAFETY: the layout is not empty.
-        let start =
-            NonNull::new(unsafe { alloc(layout) }).unwrap_or_else(|| handle_alloc_error(layout));
-        Self(start, layout)
+        Self(small_blocks::allocate(layout), layout)
     }
 
     /// Allocates a pool's block, in huge pages if it fills one.
@@ -48,7 +46,7 @@ impl GlobalAllocation {
 impl Drop for GlobalAllocation {
     fn drop(&mut self) {
         // SAFETY: `new` has allocated the memory with this layout.
-        unsafe { dealloc(self.0.as_ptr(), self.1) }
+        unsafe { small_blocks::free(self.0, self.1) }
     }
 }
 

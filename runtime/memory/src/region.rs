@@ -7,6 +7,7 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use crate::pooled::PooledArc;
 use crate::buffer::{Buffer, BufferExt, SendBuffer, SendBufferExt};
 use crate::element::Plain;
 use crate::handles::{Sink, Source};
@@ -35,7 +36,7 @@ use crate::storage::{AccessMode, LoanToken, Storage};
 /// # Ok::<(), charmeuse_memory::RegionError>(())
 /// ```
 pub struct Region<T> {
-    whole: Arc<Storage>,
+    whole: PooledArc<Storage>,
     shape: Box<[usize]>,
     loans: Box<Loans>,
     /// The region and its writable loans share this, so it is gone when nothing can write the memory.
@@ -46,7 +47,7 @@ pub struct Region<T> {
 impl<T: Plain> Region<T> {
     pub(crate) fn new(whole: Storage, shape: &[usize]) -> Self {
         Self {
-            whole: Arc::new(whole),
+            whole: PooledArc::new(whole),
             shape: shape.into(),
             loans: Box::default(),
             writers: Arc::default(),

@@ -10,6 +10,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use crate::pooled::PooledArc;
 use crate::device::{CopyEnd, Device, DeviceAllocation, PinnedBlock, PinnedReuse, Queue, Result};
 use crate::element::{ElementType, Plain};
 use crate::heap::{HeapBorrower, PeerLoan};
@@ -64,11 +65,11 @@ pub(crate) enum Owner {
         #[expect(dead_code, reason = "held for its destructor")] Box<dyn Send + Sync>,
     ),
     /// Another storage, and the hook that gets it back once this one has no users.
-    Hooked(Option<(Arc<Storage>, ReleaseHook)>),
+    Hooked(Option<(PooledArc<Storage>, ReleaseHook)>),
 }
 
 /// Gets a storage back, with the number of its bytes that were in use.
-type ReleaseHook = Box<dyn FnOnce(Arc<Storage>, usize) + Send + Sync>;
+type ReleaseHook = Box<dyn FnOnce(PooledArc<Storage>, usize) + Send + Sync>;
 
 /// Whether some memory is only read, or written too.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,7 +83,7 @@ pub enum AccessMode {
 /// The state of one loan, which the lender (a region, a field or a chunked sink) and the loan share.
 pub(crate) struct LoanToken {
     /// The lender's storage, which this keeps alive if the lender is dropped first.
-    whole: Arc<Storage>,
+    whole: PooledArc<Storage>,
     pub(crate) mode: AccessMode,
     /// Counts a writable loan among its region's writers.
     _writer: Option<Arc<()>>,
@@ -91,7 +92,7 @@ pub(crate) struct LoanToken {
 
 impl LoanToken {
     pub(crate) fn new(
-        whole: &Arc<Storage>,
+        whole: &PooledArc<Storage>,
         mode: AccessMode,
         _writer: Option<Arc<()>>,
     ) -> Arc<Self> {

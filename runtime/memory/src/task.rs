@@ -3,6 +3,8 @@
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use crate::pooled::PooledBox;
+
 /// The space for a closure's captures. With the vtable and a ring's stamp it fills two cache lines.
 /// The `smallbox` crate cannot call a `FnOnce`, nor move just the part that is in use.
 type Captures = MaybeUninit<[u64; 14]>;
@@ -37,10 +39,15 @@ enum TaskAction {
 }
 
 impl Task {
-    /// Wraps `work`, in place if it captures at most 112 bytes.
+    /// Wraps `work`, in place if it captures at most 112 bytes, and otherwise in a small block.
     #[inline]
     pub fn new<F: FnOnce() + Send + 'static>(work: F) -> Self {
-        if const { fits::<F>() } { Self::inline(work) } else { Self::inline(Box::new(work)) }
+        if const { fits::<F>() } {
+            Self::inline(work)
+        } else {
+            let boxed = PooledBox::new(work);
+            Self::inline(move || boxed.into_inner()())
+        }
     }
 
     #[inline]

@@ -28,6 +28,12 @@ impl TaskQueue {
         self.len.get()
     }
 
+    /// The position after the last task. It grows by one, and may wrap, with each that is added at the back.
+    #[inline(always)]
+    pub fn end(&self) -> usize {
+        self.front.get().wrapping_add(self.len())
+    }
+
     /// How many tasks fit before the queue grows.
     pub fn capacity(&self) -> usize {
         self.slots().len()
@@ -56,13 +62,12 @@ impl TaskQueue {
     /// Moves the tasks to the fewest slots that leave room for one more.
     #[cold]
     pub fn refit(&self) {
-        let mut slots =
-            Box::new_uninit_slice((self.len() + 1).next_power_of_two().max(FIRST_SLOTS));
-        for (slot, later) in slots.iter_mut().zip(0..self.len()) {
+        let capacity = (self.len() + 1).next_power_of_two().max(FIRST_SLOTS);
+        let mut slots = Box::new_uninit_slice(capacity);
+        for position in (0..self.len()).map(|later| self.front.get().wrapping_add(later)) {
             // SAFETY: the old slot is full, and is freed below without being dropped.
-            slot.write(unsafe { self.slot(self.front.get().wrapping_add(later)).read() });
+            slots[position & (capacity - 1)].write(unsafe { self.slot(position).read() });
         }
-        self.front.set(0);
         // SAFETY: the queue is not `Sync`, and no method keeps a reference to the box.
         unsafe { *self.slots.get() = slots };
     }
@@ -73,7 +78,7 @@ impl TaskQueue {
         self.make_room();
         // SAFETY: `make_room` has freed the slot, and making a task runs nothing that could use the queue.
         unsafe {
-            write_task(Task::new(work), self.slot(self.front.get().wrapping_add(self.len())))
+            write_task(Task::new(work), self.slot(self.end()))
         };
         self.len.update(|len| len + 1);
     }
@@ -83,7 +88,7 @@ impl TaskQueue {
     pub fn push_back(&self, task: Task) {
         self.make_room();
         // SAFETY: `make_room` has made sure that this slot exists and is free.
-        unsafe { write_task(task, self.slot(self.front.get().wrapping_add(self.len()))) };
+        unsafe { write_task(task, self.slot(self.end())) };
         self.len.update(|len| len + 1);
     }
 
@@ -118,6 +123,17 @@ impl TaskQueue {
         // SAFETY: the slot holds a task, and has just left the queue's count.
         unsafe { run_in_place(self.slot(self.front.get().wrapping_add(others))) };
         true
+    }
+
+    /// Moves the last `count` tasks, or all if there are fewer, to the back of another queue.
+    pub fn move_last(&self, count: usize, to: &Self) {
+        assert!(!std::ptr::eq(self, to));
+        let (count, end) = (count.min(self.len()), self.end());
+        self.len.update(|len| len - count);
+        for earlier in (1..=count).rev() {
+            // SAFETY: the slot holds a task, and has left the queue's count. Nothing else runs before it is read.
+            to.push_back(unsafe { read_task(self.slot(end.wrapping_sub(earlier))) });
+        }
     }
 
     /// Removes all tasks, in order.
@@ -174,6 +190,22 @@ mod tests {
             }
             assert_eq!(QUEUE.with(TaskQueue::take_all).len(), model.len());
         }
+    }
+
+    #[test]
+    fn the_last_tasks_move_in_order_and_the_end_counts_only_the_back() {
+        let ([from, to], (log, logged)) = (<[TaskQueue; 2]>::default(), mpsc::channel());
+        let task = |number, log: mpsc::Sender<_>| Task::new(move || log.send(number).unwrap());
+        from.push_front(task(0, log.clone()));
+        let end = from.end();
+        (1..40).for_each(|number| from.push_back(task(number, log.clone())));
+        from.push_front(Task::new(|| {}));
+        assert_eq!(from.end().wrapping_sub(end), 39);
+        from.move_last(30, &to);
+        assert_eq!((from.len(), to.len()), (11, 30));
+        from.move_last(99, &to);
+        while to.run_first() {}
+        assert_eq!(Vec::from_iter(logged.try_iter()), Vec::from_iter((10..40).chain(0..10)));
     }
 
     #[test]

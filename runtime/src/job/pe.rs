@@ -172,6 +172,7 @@ impl Pe {
         });
         let scheduler = self.scheduler.clone();
         drop(self);
+        charmeuse_memory::trim_caches();
         scheduler.recorder().inspect(|recorder| recorder.finish());
         scheduler.take_endpoints()
     }

@@ -51,5 +51,6 @@ impl Trimming {
         self.timers.trim();
         self.departures.trim();
         self.seeds.trim();
+        charmeuse_memory::trim_caches();
     }
 }

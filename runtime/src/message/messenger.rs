@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use charmeuse_memory::Task;
+use charmeuse_memory::{Task, ToThread};
 use charmeuse_net::{Frame, PeId};
 use scopeguard::{ScopeGuard, guard};
 
@@ -65,11 +65,23 @@ pub(crate) trait ActiveMessage: Sized + Send + 'static {
         drop_blaming(self, || format!("{}, as a message for it was dropped", Self::describe()));
     }
 
+    /// Prepares it for the thread that will handle it, and returns what gives it back there.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn pack(self, _to: ToThread) -> impl FnOnce() -> Self + Send + 'static {
+        move || self
+    }
+
     /// One closure type for all the ways that a message is queued, so that it is compiled once.
     #[cfg_attr(not(debug_assertions), inline(always))]
+    fn into_work_for(self, to: ToThread) -> impl FnOnce() + Send + 'static {
+        let queued = guard(self.pack(to), |unpack| unpack().discard());
+        move || Self::Handler::with(|handler| ScopeGuard::into_inner(queued)().handle(handler))
+    }
+
+    /// What handles it later, on this thread.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn into_work(self) -> impl FnOnce() + Send + 'static {
-        let queued = guard(self, Self::discard);
-        move || Self::Handler::with(|handler| ScopeGuard::into_inner(queued).handle(handler))
+        self.into_work_for(ToThread::Same)
     }
 }
 
@@ -138,6 +150,11 @@ impl Messenger {
         &self.scheduler
     }
 
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn thread_of(&self, pe: PeId) -> ToThread {
+        if pe == self.scheduler.me() { ToThread::Same } else { ToThread::Another }
+    }
+
     /// Has any PE handle `message`, later.
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
@@ -146,7 +163,7 @@ impl Messenger {
             if M::IS_SYSTEM || M::IS_RELAY {
                 return self.scheduler.run_system_on(to, Task::new(message.into_work()));
             }
-            self.scheduler.run_on(to, message.into_work());
+            self.scheduler.run_on(to, message.into_work_for(self.thread_of(to)));
         } else {
             // A move, so that the other branch can keep the message in registers.
             let message = message;
@@ -160,7 +177,7 @@ impl Messenger {
     pub(crate) fn send_with<M: ActiveMessage>(&self, to: PeId, message: M, options: Options) {
         const { assert!(!M::IS_SYSTEM, "a system message has no priority") };
         if self.moves_to(to, &options) {
-            self.queue_on(to, options, Task::new(message.into_work()));
+            self.queue_on(to, options, Task::new(message.into_work_for(self.thread_of(to))));
         } else {
             self.transmit(to, &message, Some(&options).filter(|options| !options.is_plain()));
         }

@@ -176,6 +176,14 @@ impl Payload {
         if let PayloadBytes::Here(source) = &self.0 { Some(source) } else { None }
     }
 
+    /// As [`Source::repack`].
+    #[inline]
+    pub(crate) fn repack(&mut self) {
+        if let PayloadBytes::Here(source) = &mut self.0 {
+            source.repack();
+        }
+    }
+
     pub(crate) fn into_source(self) -> Source {
         self.into_buffer::<u8>().into_source()
     }

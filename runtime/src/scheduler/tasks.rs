@@ -5,6 +5,7 @@
 //!
 //! First run the tasks from the mailbox, what has waited for a device, timers and urgent tasks, with the runtime's
 //! system tasks between those. Then normal tasks from other PEs, from this one and from the network take turns.
+//! Those from this one run in order, but for a burst, which goes by the [lane](super::lane).
 
 use std::cell::{Cell, RefCell};
 use std::fmt::Display;
@@ -21,6 +22,7 @@ use charmeuse_net::threads::{Mailbox, TaskEndpoint};
 use charmeuse_net::{PeId, Transport};
 
 use super::device_events::DeviceEvents;
+use super::lane::Lane;
 use super::network::Network;
 use super::pe_local::{PeLocal, part};
 use super::priority::{Priority, PriorityQueue};
@@ -71,6 +73,7 @@ part! {
         longest_inline: usize = network.borrow().as_ref().map_or(0, Network::longest_inline),
         /// The tasks of the normal priority.
         pub(super) ready: TaskQueue,
+        pub(super) lane: Lane = Lane::new(world.pe_count()),
         pub(super) prioritised: RefCell<PriorityQueue>,
         /// Some task has had a priority here.
         has_priorities: Cell<bool>,
@@ -329,14 +332,18 @@ impl Scheduler {
         self.prioritised.borrow().has_urgent()
     }
 
+    fn normal_tasks(&self) -> usize {
+        self.ready.len() + self.lane.tasks.len()
+    }
+
     /// How many tasks have been enqueued and not run.
     pub(crate) fn queued(&self) -> usize {
-        self.ready.len() + self.prioritised.borrow().len()
+        self.normal_tasks() + self.prioritised.borrow().len()
     }
 
     /// The PEs of this process that are behind with what this one has sent, and by how many tasks.
     pub(crate) fn local_backlog(&self) -> Vec<(PeId, usize)> {
-        let (threads, own) = (self.threads.borrow(), (self.me(), self.ready.len()));
+        let (threads, own) = (self.threads.borrow(), (self.me(), self.normal_tasks()));
         let behind =
             threads.backlog_by_receiver().chain([own]).filter(|&(_, tasks)| tasks > LOCAL_WINDOW);
         behind.map(|(pe, tasks)| (pe, tasks - LOCAL_WINDOW)).collect()
@@ -454,8 +461,10 @@ impl Scheduler {
 
     /// Gives back the memory of the queues that have drained.
     pub(crate) fn trim(&self) {
-        if is_roomy(self.ready.len(), self.ready.capacity()) {
-            self.ready.refit();
+        for queue in [&self.ready, &self.lane.tasks] {
+            if is_roomy(queue.len(), queue.capacity()) {
+                queue.refit();
+            }
         }
         self.threads.borrow_mut().trim();
         self.prioritised.borrow_mut().trim();
@@ -495,7 +504,8 @@ impl Scheduler {
     /// Takes out the tasks that will never run, so that they can be dropped while the PE is still there.
     /// Other threads can submit no more.
     pub(crate) fn take_tasks(&self) -> impl Sized + use<> {
-        let queued = (self.ready.take_all(), self.prioritised.take(), self.postponed.take());
+        let normal = (self.ready.take_all(), self.lane.tasks.take_all());
+        let queued = (normal, self.prioritised.take(), self.postponed.take());
         let waiting = (self.timers.take(), self.device_events.take());
         let idle = (self.idle_tasks.take(), self.idle_timer.take());
         let unsent = self.network.borrow_mut().as_mut().map(Network::take_unsent);

@@ -2,7 +2,9 @@
 
 mod counters;
 mod fragment;
+mod places;
 mod scope;
+mod steps;
 mod stub;
 mod table;
 mod waits;
@@ -11,6 +13,7 @@ mod whens;
 use proc_macro2::{Literal, TokenStream};
 use quote::quote;
 
+use self::fragment::Fragments;
 pub use self::stub::{cpp_docs, signatures as stubs};
 use super::generics::{self, SplitGenerics};
 use super::message;
@@ -31,7 +34,8 @@ pub fn emit(chare: &Chare, sdag: &SdagProgram, printer: &Printer) -> [String; 3]
     };
     let waits = lower::waits::waits(sdag, &machine.steps);
     let (table, holds_variable) = (table::emit(chare, &machine, &waits), waits::function(&waits));
-    let run_fragment = fragment::function(chare, sdag, &machine.fragments);
+    let mut fragments = Fragments::new(chare, sdag, &machine.fragments);
+    let functions = steps::functions(&machine, &mut fragments);
     let read_counter = counters::function(&machine);
     let sdag_impl = quote! {
         impl<#declared> __rt::HasSdag for #ty where #bounds {
@@ -50,13 +54,13 @@ pub fn emit(chare: &Chare, sdag: &SdagProgram, printer: &Printer) -> [String; 3]
             }
             #read_counter
             #holds_variable
-            #run_fragment
+            #functions
         }
     };
     let format = |items| printer.print(items);
     [
         format(scope::emit(chare, sdag)),
-        fragment::paste(&format(sdag_impl), &machine.fragments),
+        fragments.paste(&format(sdag_impl)),
         format(whens::emit(chare)),
     ]
 }

@@ -11,32 +11,59 @@ use quote::{ToTokens, format_ident, quote};
 use super::literal;
 use crate::emit::generics::{self, SplitGenerics};
 use crate::emit::types;
-
 use crate::model::sdag::{Scope, SdagProgram, StackSlot, Variable};
-use crate::model::{Chare, Method, Parameter};
+use crate::model::{Chare, Method, Parameter, Primitive, Type};
 use crate::names;
 
-/// The Rust types of the variables in each of a chare's SDAG scopes.
-pub struct ScopeFields(BTreeMap<Scope, Vec<TokenStream>>);
+/// What declares an SDAG variable.
+#[derive(Clone, Copy)]
+pub enum Field<'a> {
+    Parameter(&'a Parameter),
+    /// A `for` or a `forall`.
+    Loop(&'a Type),
+}
 
-impl ScopeFields {
-    pub fn new(chare: &Chare, sdag: &SdagProgram) -> Self {
-        let fields = |method: &Method| method.parameters.iter().map(types::owned).collect();
+impl Field<'_> {
+    /// Emits the type that the user's code sees.
+    pub fn variable_type(self) -> TokenStream {
+        match self {
+            Self::Parameter(parameter) => types::owned(parameter),
+            Self::Loop(ty) => quote!(#ty),
+        }
+    }
+
+    /// Emits the type that the scope holds.
+    fn stored_type(self) -> TokenStream {
+        match self {
+            Self::Parameter(parameter) => types::carried(parameter),
+            Self::Loop(ty) => quote!(#ty),
+        }
+    }
+}
+
+/// The variables in each of a chare's SDAG scopes.
+pub struct ScopeFields<'a>(BTreeMap<Scope, Vec<Field<'a>>>);
+
+impl<'a> ScopeFields<'a> {
+    pub fn new(chare: &'a Chare, sdag: &'a SdagProgram) -> Self {
+        let fields = |method: &'a Method| method.parameters.iter().map(Field::Parameter).collect();
         let entries = chare.sdag_entries().map(|(number, it)| (Scope::Entry(number), fields(it)));
         let triggers = chare.triggers().map(|(number, it)| (Scope::Trigger(number), fields(it)));
         let loops = (sdag.loop_variables.iter().enumerate())
-            .map(|(number, it)| (Scope::For(number), vec![it.ty.to_token_stream()]));
-        let index = (Scope::Index, vec![quote!(i64)]);
+            .map(|(number, it)| (Scope::For(number), vec![Field::Loop(&it.ty)]));
+        let index = (Scope::Index, vec![Field::Loop(&Type::Primitive(Primitive::I64))]);
         Self(entries.chain(triggers).chain(loops).chain([index]).collect())
     }
 
-    pub fn type_of(&self, variable: &Variable) -> &TokenStream {
-        &self.0[&variable.scope][variable.slot.field]
+    pub fn of(&self, variable: &Variable) -> Field<'a> {
+        self.0[&variable.scope][variable.slot.field]
     }
 }
 
 pub fn emit(chare: &Chare, sdag: &SdagProgram) -> TokenStream {
+    let stored_types = |fields: Vec<Field>| Vec::from_iter(fields.into_iter().map(Field::stored_type));
     let ScopeFields(scopes) = ScopeFields::new(chare, sdag);
+    let scopes = BTreeMap::from_iter(scopes.into_iter().map(|(it, all)| (it, stored_types(all))));
     let variants = scopes.iter().map(|(scope, types)| {
         let (variant, fields) = (variant(*scope), field_names(types.len()));
         let (name, variables) = saved_names(chare, sdag, *scope);
@@ -50,6 +77,7 @@ pub fn emit(chare: &Chare, sdag: &SdagProgram) -> TokenStream {
         let (accessor, variant) = (accessor(*scope), variant(*scope));
         let fields = field_names(types.len());
         quote! {
+            #[inline]
             fn #accessor(&mut self) -> (#(&mut ::core::option::Option<#types>,)*) {
                 let Self::#variant { #(#fields),* } = self else { ::core::unreachable!() };
                 (#(#fields,)*)
@@ -130,6 +158,7 @@ fn variant(scope: Scope) -> Ident {
     }
 }
 
-fn accessor(scope: Scope) -> Ident {
+/// The name of the method that gives the fields of a scope.
+pub fn accessor(scope: Scope) -> Ident {
     format_ident!("{}", variant(scope).to_string().to_lowercase())
 }

@@ -17,7 +17,7 @@ pub fn signatures(chare: &Chare) -> Vec<Signature<'_>> {
         let Fragment::Code(CodeFragment { code, result_kind, .. }) = fragment else { return None };
         let CodeSource::Cpp(Stub { name, cpp, origin }) = &code.source else { return None };
         let variables = code.variable_uses.iter().map(|VariableUse { variable, .. }| {
-            let (name, ty) = (&variable.name, fields.type_of(variable));
+            let (name, ty) = (&variable.name, fields.of(variable).variable_type());
             quote!(#name: &mut #ty)
         });
         Some(Signature {

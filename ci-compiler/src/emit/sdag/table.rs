@@ -1,4 +1,4 @@
-//! Emits a chare's SDAG state machine as a constant table, which the runtime interprets.
+//! Emits the table that describes a chare's SDAG steps. By it the runtime chooses, forks and joins, and checks a checkpoint.
 
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -31,17 +31,10 @@ pub fn emit(chare: &Chare, machine: &StateMachine, waits: &Waits) -> TokenStream
 
 fn step(step: &Step) -> TokenStream {
     match *step {
-        Step::Run(fragment) => {
-            let fragment = literal(fragment);
-            quote!(Run(#fragment))
-        }
-        Step::Serial(fragment, name) => {
-            let fragment = literal(fragment);
-            quote!(Serial(#fragment, #name))
-        }
-        Step::Unless(fragment, label) => {
-            let [fragment, label] = [fragment, label].map(literal);
-            quote!(Unless(#fragment, #label))
+        Step::Run(_) | Step::Serial(..) => quote!(Run),
+        Step::Unless(_, label) => {
+            let label = literal(label);
+            quote!(Unless(#label))
         }
         Step::Jump(label) => {
             let label = literal(label);

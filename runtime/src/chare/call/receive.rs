@@ -5,7 +5,7 @@
 
 use std::fmt::Display;
 
-use charmeuse_memory::Task;
+use charmeuse_memory::{Task, ToThread};
 use charmeuse_net::PeId;
 use serde::{Deserialize, Serialize};
 
@@ -80,6 +80,17 @@ impl<E: Entry> ActiveMessage for Call<E> {
         } else {
             Self { collection, index, message }.erased().handle(router);
         }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn pack(self, to: ToThread) -> impl FnOnce() -> Self + Send + 'static {
+        let Self { collection, index, message: Message { params, mut views, mut posts } } = self;
+        if const { E::Views::LEN + E::Posts::LEN > 0 } && to == ToThread::Another {
+            views.repack();
+            posts.repack();
+        }
+        let params = E::pack(params, to);
+        move || Self { collection, index, message: Message { params: params(), views, posts } }
     }
 
     #[inline]

@@ -1,5 +1,7 @@
 //! What a proxy does to its arguments before it sends them: it takes them by value, and checks their lengths.
 
+use charmeuse_memory::{Parcel, spare_vec};
+
 use crate::message::Length;
 
 /// An argument for a parameter of type `T`: a `T`, which moves, or a borrow, which is copied.
@@ -30,22 +32,24 @@ impl<T: Clone> Arg<T> for &T {
 #[diagnostic::do_not_recommend]
 impl Arg<String> for &str {
     fn into_owned(self) -> String {
-        self.into()
+        String::from_utf8(spare_vec(self.len())).expect("it is empty") + self
     }
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Clone> Arg<Vec<T>> for &[T] {
     fn into_owned(self) -> Vec<T> {
-        self.into()
+        let mut values = spare_vec(self.len());
+        values.extend_from_slice(self);
+        values
     }
 }
 
 /// Copies an array parameter.
 #[inline]
 #[track_caller]
-pub fn array<T: Clone>(name: &str, values: &[T], declared: Option<Length>) -> Vec<T> {
-    values[..Length::within(declared, name, values.len())].to_vec()
+pub fn array<T: Clone>(name: &str, values: &[T], declared: Option<Length>) -> Parcel<T> {
+    Parcel::copy_of(&values[..Length::within(declared, name, values.len())])
 }
 
 /// The length parameter of an array that a callback brings.

@@ -1,5 +1,7 @@
 //! The traits that generated code implements for each constructor and entry, and their messages.
 
+use charmeuse_memory::ToThread;
+
 use super::attributes::EntryAttributes;
 use crate::chare::object::cell::This;
 use crate::chare::object::cx::Cx;
@@ -27,6 +29,9 @@ pub trait Payloads:
     /// Whether none of them is still in another process.
     fn are_here(&self) -> bool;
 
+    /// Prepares them for another thread to drop.
+    fn repack(&mut self);
+
     /// Writes them all, as they are `declared`.
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>, declared: &[BufferInfo]);
 
@@ -45,6 +50,11 @@ impl<const N: usize> Payloads for [Payload; N] {
     #[inline]
     fn are_here(&self) -> bool {
         !self.iter().any(Payload::is_offered)
+    }
+
+    #[inline]
+    fn repack(&mut self) {
+        self.iter_mut().for_each(Payload::repack);
     }
 
     #[inline]
@@ -111,6 +121,12 @@ pub trait Entry: Method {
         _views: &Self::Views,
     ) -> Result<()> {
         Ok(())
+    }
+
+    /// Prepares the parameters for the thread that will run the entry, and returns what gives them back there.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn pack(params: Self::Params, _to: ToThread) -> impl FnOnce() -> Self::Params + Send + 'static {
+        move || params
     }
 
     /// Writes the parameters of a message that waits in a chare, each under its name.

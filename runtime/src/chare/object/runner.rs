@@ -14,7 +14,7 @@ use super::traits::Kind;
 use crate::message::{Options, Wire};
 use crate::scheduler::blame::{fail_and_unwind, message_for, panic_cause};
 use crate::scheduler::recorder::EntryPhase;
-use crate::scheduler::{MethodInfo, Priority, Scheduler, Subscription, part};
+use crate::scheduler::{MethodInfo, Priority, Scheduler, SenderId, Subscription, part};
 
 /// How far a PE is with a request to exit.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -68,7 +68,9 @@ impl Runner {
         self.has_run.set(true);
         // The method may turn the meter on or off.
         let is_metered = self.is_timed.get().then(|| self.start_timing());
+        let mark = self.scheduler.mark();
         let outcome = catch_unwind(AssertUnwindSafe(|| chare.as_running(work)));
+        self.scheduler.pace_since(mark, SenderId(std::ptr::from_ref(chare).addr()));
         if let Some(is_metered) = is_metered {
             self.stop_timing(chare, method, phase, is_metered);
         }

@@ -5,7 +5,6 @@
 
 use serde::{Deserialize, Serialize};
 use slab::Slab;
-use smallvec::SmallVec;
 
 use super::mailboxes::WaiterId;
 use crate::message::Refnum;
@@ -41,8 +40,7 @@ pub(super) struct SdagBranch<S> {
     pub(super) live_children: usize,
     /// How many children it had when it last forked, for reports. This is not saved, and is then 0.
     pub(super) forked: usize,
-    /// The branch has a waiter for each arm of the `case` that it waits in.
-    pub(super) waits: SmallVec<[WaiterId; 1]>,
+    pub(super) waits: Waits,
 }
 
 impl<S> SdagBranch<S> {
@@ -77,56 +75,140 @@ impl<S> SdagBranch<S> {
     }
 }
 
-/// The variables that a fragment can see.
+/// The waiters of a branch: one for each arm of the `case` that it waits in.
+#[derive(Default)]
+pub(super) struct Waits {
+    first: Option<WaiterId>,
+    others: Vec<WaiterId>,
+}
+
+impl Waits {
+    pub(super) fn is_empty(&self) -> bool {
+        self.first.is_none()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &WaiterId> {
+        self.first.iter().chain(&self.others)
+    }
+
+    #[inline(always)]
+    pub(super) fn push(&mut self, waiter: WaiterId) {
+        if self.first.is_none() { self.first = Some(waiter) } else { self.others.push(waiter) }
+    }
+
+    /// Whether there is just one waiter, in which case it is removed.
+    #[inline(always)]
+    pub(super) fn remove_only(&mut self) -> bool {
+        self.others.is_empty() && self.first.take().is_some()
+    }
+
+    #[inline]
+    pub(super) fn pop(&mut self) -> Option<WaiterId> {
+        self.others.pop().or_else(|| self.first.take())
+    }
+}
+
+/// The variables that a branch's code can see.
 pub struct Scopes<'a, S> {
-    branches: &'a mut Slab<SdagBranch<S>>,
-    branch: SdagBranchId,
-    /// The branch's own scopes, taken out of it until this is dropped so that they are found in one step.
-    pub(super) own: Vec<Scope<S>>,
-    outer_scopes: usize,
+    /// Those that the branch has entered itself.
+    pub own: OwnScopes<'a, S>,
+    /// Those of its ancestors.
+    pub outer: OuterScopes<'a, S>,
+}
+
+/// The scopes that a branch has entered, outermost first.
+pub struct OwnScopes<'a, S> {
+    pub(super) stack: &'a mut Vec<Scope<S>>,
     outer_refnum: Option<Refnum>,
 }
 
-impl<'a, S> Scopes<'a, S> {
-    #[inline]
-    pub(super) fn of(branches: &'a mut Slab<SdagBranch<S>>, branch: SdagBranchId) -> Self {
-        let &mut SdagBranch { ref mut scopes, outer_scopes, outer_refnum, .. } =
-            &mut branches[branch.0];
-        Self { own: std::mem::take(scopes), branches, branch, outer_scopes, outer_refnum }
+/// The scopes of a branch's ancestors.
+pub struct OuterScopes<'a, S> {
+    /// The branch's parent, if it has one, and all the branches.
+    parent: Option<(SdagBranchId, &'a mut Slab<SdagBranch<S>>)>,
+    len: usize,
+}
+
+impl<S> Scopes<'_, S> {
+    /// Calls `work` with the scopes of one of the branches.
+    #[inline(always)]
+    pub(super) fn of<R>(
+        branches: &mut Slab<SdagBranch<S>>,
+        id: SdagBranchId,
+        work: impl FnOnce(&mut Scopes<'_, S>) -> R,
+    ) -> R {
+        let SdagBranch { parent, outer_scopes: len, outer_refnum, .. } = branches[id.0];
+        // A child's own scopes are taken out meanwhile, so that its ancestors can be borrowed too.
+        let mut taken = None;
+        let (stack, parent) = match parent {
+            None => (&mut branches[id.0].scopes, None),
+            Some(parent) => {
+                (taken.insert(std::mem::take(&mut branches[id.0].scopes)), Some((parent, &mut *branches)))
+            }
+        };
+        let (own, outer) = (OwnScopes { stack, outer_refnum }, OuterScopes { parent, len });
+        let result = work(&mut Scopes { own, outer });
+        if let Some(stack) = taken {
+            branches[id.0].scopes = stack;
+        }
+        result
     }
 
     /// The scope that has `depth` others around it.
     #[inline(always)]
     pub fn at(&mut self, depth: usize) -> &mut S {
-        let place = depth.wrapping_sub(self.outer_scopes);
-        if place < self.own.len() { &mut self.own[place].variables } else { self.outer(depth) }
-    }
-
-    #[inline(never)]
-    fn outer(&mut self, depth: usize) -> &mut S {
-        let mut id = self.branch;
-        while self.branches[id.0].outer_scopes > depth {
-            id = self.branches[id.0].parent.expect("outer scopes are a parent's");
+        match depth.checked_sub(self.outer.len) {
+            Some(place) => &mut self.own.stack[place].variables,
+            None => self.outer.at(depth),
         }
-        let branch = &mut self.branches[id.0];
-        &mut branch.scopes[depth - branch.outer_scopes].variables
-    }
-
-    /// Enters a scope.
-    #[inline]
-    pub fn push(&mut self, variables: S) {
-        self.own.push(Scope { variables, refnum: self.refnum() });
-    }
-
-    #[inline]
-    pub(super) fn refnum(&self) -> Option<Refnum> {
-        self.own.last().map_or(self.outer_refnum, |scope| scope.refnum)
     }
 }
 
-impl<S> Drop for Scopes<'_, S> {
-    #[inline]
-    fn drop(&mut self) {
-        std::mem::swap(&mut self.branches[self.branch.0].scopes, &mut self.own);
+impl<S> OwnScopes<'_, S> {
+    /// The outermost `N` scopes.
+    #[inline(always)]
+    pub fn first<const N: usize>(&mut self) -> [&mut S; N] {
+        let mut scopes = self.stack[..N].iter_mut();
+        std::array::from_fn(
+            #[inline(always)]
+            |_| &mut scopes.next().expect("there are so many").variables,
+        )
     }
+
+    /// Enters a scope that is no message's.
+    #[inline]
+    pub fn enter(&mut self, variables: S) {
+        self.stack.push(Scope { variables, refnum: self.refnum() });
+    }
+
+    /// Leaves the innermost scope.
+    #[inline(always)]
+    pub fn leave(&mut self) {
+        self.stack.truncate(self.stack.len().checked_sub(1).expect("a scope is left once"));
+    }
+
+    #[inline(always)]
+    pub(super) fn refnum(&self) -> Option<Refnum> {
+        match self.stack.last() {
+            Some(scope) => scope.refnum,
+            None => self.outer_refnum,
+        }
+    }
+}
+
+impl<S> OuterScopes<'_, S> {
+    /// The scope that has `depth` others around it.
+    #[inline(always)]
+    pub fn at(&mut self, depth: usize) -> &mut S {
+        let (parent, branches) = self.parent.as_mut().expect("outer scopes are a parent's");
+        find_scope(branches, *parent, depth)
+    }
+}
+
+fn find_scope<S>(branches: &mut Slab<SdagBranch<S>>, mut id: SdagBranchId, depth: usize) -> &mut S {
+    while branches[id.0].outer_scopes > depth {
+        id = branches[id.0].parent.expect("outer scopes are a parent's");
+    }
+    let branch = &mut branches[id.0];
+    &mut branch.scopes[depth - branch.outer_scopes].variables
 }

@@ -71,6 +71,7 @@ impl<M> BufferedMessages<M> {
     #[inline(always)]
     pub(super) fn take(&mut self, wanted: Key) -> Option<M> {
         match self.few.iter().position(|(key, _)| key.is_wanted_as(wanted)) {
+            Some(place) if place + 1 == self.few.len() => self.few.pop().map(|(_, it)| it),
             Some(place) => Some(self.few.remove(place).1),
             None if self.listed.is_empty() => None,
             None => self.take_listed(wanted),

@@ -84,8 +84,8 @@ impl SdagCodec {
         let mut text = String::new();
         for step in self.script.steps {
             _ = match step {
-                Step::Run(_) | Step::Serial(..) => write!(text, "run "),
-                Step::Unless(_, label) => write!(text, "unless:{label} "),
+                Step::Run => write!(text, "run "),
+                Step::Unless(label) => write!(text, "unless:{label} "),
                 Step::Jump(label) => write!(text, "jump:{label} "),
                 Step::Case(arms) => arms.iter().try_for_each(|arm| {
                     let triggers = Vec::from_iter(arm.wanted.iter().map(|it| it.trigger));

@@ -7,9 +7,10 @@ use std::rc::Rc;
 use charmeuse_memory::downcast_ref;
 use rustc_hash::FxHashMap;
 
-use super::branch::{Scope, Scopes, SdagBranchId};
-use super::machine::{Fragments, Machine};
-use super::script::{FragmentValue, HasSdag, Script};
+use super::branch::{Scope, Scopes, ScriptPosition, SdagBranchId};
+use super::machine::{CompiledCode, Machine, Mail};
+use super::script::{HasSdag, Script};
+use super::steps::{Steps, Stop};
 use super::trigger::Key;
 use crate::chare::address::ids::ChareId;
 use crate::chare::object::cell::Access;
@@ -23,7 +24,6 @@ use crate::chare::waiting::executor::Executor;
 use crate::chare::waiting::oneshot::OneshotSlot;
 use crate::message::{Options, Refnum, Wire};
 use crate::scheduler::blame::blame_chare;
-use crate::scheduler::recorder::{EntryPhase, Recorder};
 use crate::scheduler::{PeLocal, Scheduler, Site, part};
 use crate::trim::Trim;
 
@@ -42,6 +42,18 @@ impl SdagDriver {
     /// How many messages on this PE wait for a `when`.
     pub(crate) fn unclaimed(&self) -> usize {
         self.unclaimed.get()
+    }
+
+    /// Says which reference number the chare's code sees from here on.
+    #[inline(always)]
+    pub(super) fn set_refnum(&self, refnum: Option<Refnum>) {
+        self.wire.options.update(|options| Options { refnum, ..options });
+    }
+
+    /// Whether the chare or the job has ended.
+    #[inline(always)]
+    pub(super) fn must_stop(&self, chare: &ChareRecord) -> bool {
+        !chare.is_alive() || self.runner.is_exiting() || self.scheduler.has_ended()
     }
 }
 
@@ -73,7 +85,7 @@ impl<S: 'static> Sdag<S> {
     }
 
     /// Changes the machine, keeping the PE's count of the messages in it.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn change<R>(
         &self,
         driver: &SdagDriver,
@@ -86,34 +98,39 @@ impl<S: 'static> Sdag<S> {
         result
     }
 
-    /// Makes a change, and runs all that it allows, and the signals that follow.
-    #[inline]
+    /// Makes a change, and runs all that it allows, and the signals that follow. The change may return a branch that is to run first.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn advance<C: HasSdag<Scope = S>>(
         chare: &mut C,
         cx: &Cx<C>,
         driver: &SdagDriver,
-        first: impl FnOnce(&mut Machine<S>),
+        change: impl FnOnce(&mut Machine<S>) -> Option<SdagBranchId>,
     ) -> Result<()> {
         let sdag = Self::of(cx);
-        sdag.change(driver, |machine| {
-            first(machine);
-            if machine.is_ready() || machine.has_served() || !sdag.signals.borrow().is_empty() {
-                return sdag.run(machine, Running { chare, cx, driver });
-            }
-            Ok(())
-        })
+        sdag.change(
+            driver,
+            #[inline(always)]
+            |machine| {
+                let first = change(machine);
+                let has_work = || machine.is_ready() || machine.has_served() || !sdag.signals.borrow().is_empty();
+                if first.is_some() || has_work() { sdag.run(machine, first, chare, cx, driver) } else { Ok(()) }
+            },
+        )
     }
 
     #[inline(never)]
     fn run<C: HasSdag<Scope = S>>(
         &self,
         machine: &mut Machine<S>,
-        mut code: Running<'_, C>,
+        mut first: Option<SdagBranchId>,
+        chare: &mut C,
+        cx: &Cx<C>,
+        driver: &SdagDriver,
     ) -> Result<()> {
-        let outer = code.driver.wire.options.get().refnum;
+        let (mut code, outer) = (Running { chare, cx, driver }, driver.wire.options.get().refnum);
         loop {
-            let outcome = machine.run(C::SCRIPT, &mut code);
-            code.set_refnum(outer);
+            let outcome = machine.run(C::SCRIPT, &mut code, first.take());
+            driver.set_refnum(outer);
             outcome?;
             let Some((key, message)) = self.signals.borrow_mut().pop_front() else { break };
             self.signals.borrow_mut().trim();
@@ -123,13 +140,14 @@ impl<S: 'static> Sdag<S> {
                     entry,
                     Scope { variables: message, refnum: key.refnum },
                 ),
-                None => machine.deliver(C::SCRIPT, key, message),
+                None => first = machine.receive(C::SCRIPT, key, message),
             }
         }
         if machine.has_served() {
             let awaiting =
                 machine.take_served().filter_map(|it| self.awaiting.borrow_mut().remove(&it));
-            awaiting.for_each(|(arrival, _)| arrival.fill(()));
+            let wake = || awaiting.for_each(|(arrival, _)| arrival.fill(()));
+            driver.executor.with_next_turn(wake);
         }
         Ok(())
     }
@@ -184,24 +202,6 @@ impl<S: 'static> AnySdag for Sdag<S> {
     }
 }
 
-/// A `serial` block that is being recorded. Dropping this ends its slice, so a block that panics has one too.
-struct SerialSlice<'a>(&'a Recorder, Site, &'static str);
-
-impl<'a> SerialSlice<'a> {
-    #[cold]
-    fn begin(recorder: &'a Recorder, site: Site, name: &'static str) -> Self {
-        recorder.begin(None);
-        Self(recorder, site, name)
-    }
-}
-
-impl Drop for SerialSlice<'_> {
-    #[cold]
-    fn drop(&mut self) {
-        self.0.end_method(self.1, EntryPhase::Serial(self.2));
-    }
-}
-
 /// A chare whose SDAG is running, as its machine sees it.
 struct Running<'a, C> {
     chare: &'a mut C,
@@ -209,50 +209,30 @@ struct Running<'a, C> {
     driver: &'a SdagDriver,
 }
 
-impl<C: HasSdag> Fragments<C::Scope> for Running<'_, C> {
-    #[inline]
-    fn set_entry(&mut self, entry: u32) {
-        self.cx.record.method.set(C::SCRIPT.entries[entry as usize].0);
-    }
-
-    #[inline]
-    fn set_refnum(&mut self, refnum: Option<Refnum>) {
-        self.driver.wire.options.update(|options| Options { refnum, ..options });
-    }
-
-    #[inline]
-    fn evaluate(
+impl<C: HasSdag> CompiledCode<C::Scope> for Running<'_, C> {
+    #[inline(always)]
+    fn take_steps(
         &mut self,
-        fragment: u32,
+        ScriptPosition { entry, step }: ScriptPosition,
         scopes: &mut Scopes<'_, C::Scope>,
-    ) -> Result<FragmentValue> {
-        self.chare.run_fragment(self.cx, fragment, scopes)
+        mail: &mut Mail<C::Scope>,
+    ) -> Result<Stop> {
+        let (chare, driver) = (&self.cx.record, self.driver);
+        if driver.must_stop(chare) {
+            return Ok(Stop::Halted(step));
+        }
+        chare.method.set(C::SCRIPT.entries[entry as usize].0);
+        self.chare.take_steps(self.cx, step, scopes, &mut Steps { mail, chare, driver })
     }
 
     #[inline]
-    fn run_serial(
-        &mut self,
-        block: u32,
-        name: &'static str,
-        scopes: &mut Scopes<'_, C::Scope>,
-    ) -> Result<FragmentValue> {
-        let _slice = self
-            .driver
-            .scheduler
-            .recorder()
-            .map(|it| SerialSlice::begin(it, self.cx.record.site(), name));
-        self.evaluate(block, scopes)
+    fn evaluate(&mut self, expression: u32, scopes: &mut Scopes<'_, C::Scope>) -> Result<i128> {
+        self.driver.set_refnum(scopes.own.refnum());
+        self.chare.evaluate(self.cx, expression, scopes)
     }
 
     fn forall_scope(index: i64) -> C::Scope {
         C::forall_scope(index)
-    }
-
-    #[inline]
-    fn must_stop(&self) -> bool {
-        !self.cx.record.is_alive()
-            || self.driver.runner.is_exiting()
-            || self.driver.scheduler.has_ended()
     }
 }
 
@@ -266,12 +246,15 @@ pub fn start<C: HasSdag>(
 ) -> Result<()> {
     SdagDriver::with(|driver| {
         let parameters = Scope { variables: parameters, refnum: driver.wire.options.get().refnum };
-        Sdag::advance(chare, cx, driver, |machine| machine.start(C::SCRIPT, entry, parameters))
+        Sdag::advance(chare, cx, driver, |machine| {
+            machine.start(C::SCRIPT, entry, parameters);
+            None
+        })
     })
 }
 
 /// Gives a message to the `when` that waits for it, or keeps it for one.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn trigger<C: HasSdag>(
     chare: &mut C,
     cx: &Cx<C>,
@@ -279,10 +262,19 @@ pub fn trigger<C: HasSdag>(
     refnum: Option<Refnum>,
     message: C::Scope,
 ) -> Result<()> {
-    SdagDriver::with(|driver| {
-        let key = Key { trigger, refnum: driver.wire.options.get().refnum.or(refnum) };
-        Sdag::advance(chare, cx, driver, |machine| machine.deliver(C::SCRIPT, key, message))
-    })
+    SdagDriver::with(
+        #[inline(always)]
+        |driver| {
+            let key = Key { trigger, refnum: driver.wire.options.get().refnum.or(refnum) };
+            Sdag::advance(
+                chare,
+                cx,
+                driver,
+                #[inline(always)]
+                |machine| machine.receive(C::SCRIPT, key, message),
+            )
+        },
+    )
 }
 
 /// As [`trigger`], from one of the chare's own methods, which has the chare.
@@ -319,7 +311,7 @@ pub(super) fn hear_signals<C: HasSdag>(driver: &SdagDriver, chare: ChareId, trig
         let retry = SdagDriver::task(move |driver| hear_signals::<C>(driver, chare, trigger));
         return driver.runner.put_off(&cx.record, C::KIND, method, retry);
     };
-    let advance = || Sdag::advance(taken.this().exclusive(), &cx, driver, |_| {});
+    let advance = || Sdag::advance(taken.this().exclusive(), &cx, driver, |_| None);
     driver.runner.run(&cx.record, method, advance);
     cx.release(taken);
 }

@@ -28,7 +28,7 @@ pub fn call_local_sdag<C: HasSdag + Unshared>(
         SdagDriver::with(|driver| {
             // Signals that the chare has yet to hear come first.
             Sdag::of(cx).signals.borrow_mut().push_back((key, take()));
-            Sdag::advance(chare, cx, driver, |_| {})
+            Sdag::advance(chare, cx, driver, |_| None)
         })
     });
     let Err(LocalError::Reentered(_)) = called else { return called };

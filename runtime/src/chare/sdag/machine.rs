@@ -8,8 +8,9 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::branch::{Scope, Scopes, ScriptPosition, SdagBranch, SdagBranchId};
-use super::mailboxes::{Mailboxes, Put};
-use super::script::{Arm, FragmentValue, Script, Step, Wanted};
+use super::mailboxes::{Mailboxes, Put, WaiterId};
+use super::script::{Arm, Script, Step, Wanted};
+use super::steps::Stop;
 use super::trigger::Key;
 use crate::chare::object::outcome::Result;
 use crate::message::Refnum;
@@ -17,44 +18,32 @@ use crate::trim::Trim;
 
 /// One arm of a `when` that a branch waits in.
 #[derive(Clone, Copy)]
-struct Waiter {
+pub(super) struct Waiter {
     branch: SdagBranchId,
     arm: usize,
 }
 
-/// Why a branch has stopped running straight on.
-enum Stop {
-    /// The chare or the job has ended.
-    Halted,
-    Lacks(Key),
-    Branches,
-}
+/// The messages that wait in a machine, and the `when`s.
+pub(super) type Mail<S> = Mailboxes<Scope<S>, Waiter>;
 
-/// What a [`Machine`] needs of its chare: to run the fragments of the user's code.
-pub(super) trait Fragments<S> {
-    /// Says which SDAG entry the next fragments are part of.
-    fn set_entry(&mut self, entry: u32);
-    /// Says which reference number the next fragments see.
-    fn set_refnum(&mut self, refnum: Option<Refnum>);
-    fn evaluate(&mut self, fragment: u32, scopes: &mut Scopes<'_, S>) -> Result<FragmentValue>;
-    /// Evaluates the `serial` block that has this label or line.
-    fn run_serial(
+/// What a [`Machine`] needs of its chare: to run its compiled code.
+pub(super) trait CompiledCode<S> {
+    /// Runs a branch from `position` on, for as long as it goes straight on.
+    fn take_steps(
         &mut self,
-        block: u32,
-        _name: &'static str,
+        position: ScriptPosition,
         scopes: &mut Scopes<'_, S>,
-    ) -> Result<FragmentValue> {
-        self.evaluate(block, scopes)
-    }
+        mail: &mut Mail<S>,
+    ) -> Result<Stop>;
+    /// Evaluates a reference number or a bound, of the branch that has just stopped.
+    fn evaluate(&mut self, expression: u32, scopes: &mut Scopes<'_, S>) -> Result<i128>;
     fn forall_scope(index: i64) -> S;
-    /// Whether the last fragment has ended the chare or the job.
-    fn must_stop(&self) -> bool;
 }
 
-/// Interprets one chare's SDAG code: it has the running branches and the messages that they have yet to take.
+/// One chare's running SDAG: its branches and the messages that they have yet to take.
 pub(super) struct Machine<S> {
     branches: Slab<SdagBranch<S>>,
-    mail: Mailboxes<Scope<S>, Waiter>,
+    mail: Mail<S>,
     /// The branches that can go on. The last runs first.
     ready: Vec<SdagBranchId>,
     /// Async entries' branches that have had their message.
@@ -81,9 +70,9 @@ fn arms(script: &Script, position: ScriptPosition) -> &'static [Arm] {
 }
 
 #[inline(always)]
-fn key_of(wanted: &Wanted, evaluate: impl FnOnce(u32) -> Result<FragmentValue>) -> Result<Key> {
+fn key_of(wanted: &Wanted, evaluate: impl FnOnce(u32) -> Result<i128>) -> Result<Key> {
     let number = wanted.refnum.map(evaluate).transpose()?;
-    Ok(Key { trigger: wanted.trigger, refnum: number.map(|it| Refnum::new(it.into_number())) })
+    Ok(Key { trigger: wanted.trigger, refnum: number.map(Refnum::new) })
 }
 
 impl<S> Machine<S> {
@@ -104,8 +93,31 @@ impl<S> Machine<S> {
         self.ready.push(SdagBranchId(self.branches.insert(branch)));
     }
 
-    #[inline]
-    pub(super) fn deliver(&mut self, script: &Script, key: Key, message: S) {
+    /// Gives a message to the `when` that waits for it, or keeps it. If this returns a branch, the caller must [run](Self::run) that.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn receive(&mut self, script: &Script, key: Key, variables: S) -> Option<SdagBranchId> {
+        // Usually one `when` waits, for one message.
+        if let Some(Waiter { branch: id, .. }) = self.mail.lone_for(key)
+            && let SdagBranch { position: Some(position), waits, scopes, .. } = &mut self.branches[id.0]
+            && waits.remove_only()
+        {
+            self.mail.cancel(WaiterId::Lone);
+            // The body of a `when` follows it.
+            position.step += 1;
+            scopes.push(Scope { variables, refnum: key.refnum });
+            return Some(id);
+        }
+        if self.mail.has_no_use_for(key) {
+            self.mail.keep(key, Scope { variables, refnum: key.refnum });
+        } else {
+            self.deliver(script, key, variables);
+        }
+        None
+    }
+
+    /// As [`receive`](Self::receive), whatever waits.
+    #[inline(never)]
+    fn deliver(&mut self, script: &Script, key: Key, message: S) {
         let waiter = match self.mail.put(key, Scope { variables: message, refnum: key.refnum }) {
             Put::Kept => return,
             Put::Wanted(waiter, message) => {
@@ -113,7 +125,7 @@ impl<S> Machine<S> {
                 waiter
             }
             Put::Completes(waiter, demand) => {
-                self.take(waiter.branch, &demand);
+                self.mail.take_present(&demand, &mut self.branches[waiter.branch.0].scopes);
                 waiter
             }
         };
@@ -130,10 +142,15 @@ impl<S> Machine<S> {
         }
     }
 
-    /// Runs until every branch waits.
+    /// Runs until every branch waits, beginning with `first`.
     #[inline(always)]
-    pub(super) fn run(&mut self, script: &Script, code: &mut impl Fragments<S>) -> Result<()> {
-        while let Some(branch) = self.ready.pop() {
+    pub(super) fn run(
+        &mut self,
+        script: &Script,
+        code: &mut impl CompiledCode<S>,
+        mut first: Option<SdagBranchId>,
+    ) -> Result<()> {
+        while let Some(branch) = first.take().or_else(|| self.ready.pop()) {
             self.run_branch(script, code, branch)?;
         }
         Ok(())
@@ -144,59 +161,31 @@ impl<S> Machine<S> {
     fn run_branch(
         &mut self,
         script: &Script,
-        code: &mut impl Fragments<S>,
+        code: &mut impl CompiledCode<S>,
         id: SdagBranchId,
     ) -> Result<()> {
-        let ScriptPosition { entry, mut step } =
-            self.branches[id.0].position.expect("it is the script's");
-        let mut scopes = Scopes::of(&mut self.branches, id);
-        code.set_entry(entry);
-        code.set_refnum(scopes.refnum());
-        let stop = loop {
-            if code.must_stop() {
-                break Stop::Halted;
-            }
-            let mut evaluate = |fragment| code.evaluate(fragment, &mut scopes);
-            step = match script.steps[step as usize] {
-                Step::Run(block) => evaluate(block).map(|_| step + 1)?,
-                Step::Serial(block, name) => {
-                    code.run_serial(block, name, &mut scopes).map(|_| step + 1)?
-                }
-                Step::Unless(condition, label) => match evaluate(condition)? {
-                    FragmentValue::Truth(true) => step + 1,
-                    _ => label,
-                },
-                Step::Jump(label) => label,
-                Step::Leave(count) => {
-                    scopes.own.truncate(scopes.own.len() - count as usize);
-                    code.set_refnum(scopes.refnum());
-                    step + 1
-                }
-                // The usual `when`, which needs no lists.
-                Step::Case(&[Arm { wanted: [wanted], body, .. }]) => {
-                    let key = key_of(wanted, evaluate)?;
-                    let Some(message) = self.mail.take_one(key) else { break Stop::Lacks(key) };
-                    code.set_refnum(message.refnum);
-                    scopes.own.push(message);
-                    body
-                }
-                _ => break Stop::Branches,
-            };
-        };
-        drop(scopes);
-        let position = ScriptPosition { entry, step };
-        self.branches[id.0].position = Some(position);
+        let mut position = self.branches[id.0].position.expect("it is the script's");
+        let stop = Scopes::of(
+            &mut self.branches,
+            id,
+            #[inline(always)]
+            |scopes| code.take_steps(position, scopes, &mut self.mail),
+        )?;
+        let (Stop::Halted(step) | Stop::Lacks(step, _) | Stop::Branches(step)) = stop;
+        position.step = step;
+        let branch = &mut self.branches[id.0];
+        branch.position = Some(position);
         match stop {
-            Stop::Halted => {}
-            Stop::Lacks(key) => self.wait(id, 0, &[key]),
-            Stop::Branches => self.branch(script, code, id, position)?,
+            Stop::Halted(_) => {}
+            Stop::Lacks(_, key) => branch.waits.push(self.mail.wait_for_one(key, Waiter { branch: id, arm: 0 })),
+            Stop::Branches(_) => self.branch(script, code, id, position)?,
         }
         Ok(())
     }
 
     /// Takes a step that chooses, forks or ends.
     #[inline(never)]
-    fn branch<H: Fragments<S>>(
+    fn branch<H: CompiledCode<S>>(
         &mut self,
         script: &Script,
         code: &mut H,
@@ -204,7 +193,7 @@ impl<S> Machine<S> {
         ScriptPosition { entry, step }: ScriptPosition,
     ) -> Result<()> {
         let mut evaluate =
-            |fragment| code.evaluate(fragment, &mut Scopes::of(&mut self.branches, id));
+            |expression| Scopes::of(&mut self.branches, id, |it| code.evaluate(expression, it));
         let step = match script.steps[step as usize] {
             Step::Case(arms) => {
                 let mut keys = SmallVec::<[Key; 2]>::new();
@@ -220,8 +209,8 @@ impl<S> Machine<S> {
                 join
             }
             Step::Forall { low, high, stride, join } => {
-                let mut bound = |fragment| -> Result<i64> {
-                    let number = evaluate(fragment)?.into_number();
+                let mut bound = |expression| -> Result<i64> {
+                    let number = evaluate(expression)?;
                     Ok(number.try_into().map_err(|_| "a `forall` counts in `i64`")?)
                 };
                 let indices = indices(bound(low)?, bound(high)?, bound(stride)?)?;
@@ -232,7 +221,7 @@ impl<S> Machine<S> {
                 self.end(id);
                 return Ok(());
             }
-            Step::Run(_) | Step::Serial(..) | Step::Unless(..) | Step::Jump(_) | Step::Leave(_) => {
+            Step::Run | Step::Unless(_) | Step::Jump(_) | Step::Leave(_) => {
                 unreachable!("a branch takes those steps by itself")
             }
         };
@@ -243,12 +232,7 @@ impl<S> Machine<S> {
     /// Gives a branch the messages that `demand` asks for, if all are there.
     #[inline]
     fn take(&mut self, id: SdagBranchId, demand: &[Key]) -> bool {
-        let scopes = &mut self.branches[id.0].scopes;
-        match *demand {
-            [key] => self.mail.take_one(key).map(|message| scopes.push(message)),
-            _ => self.mail.take(demand).map(|messages| scopes.extend(messages)),
-        }
-        .is_some()
+        self.mail.take(demand, &mut self.branches[id.0].scopes)
     }
 
     #[inline(always)]
@@ -317,7 +301,7 @@ impl<S> Machine<S> {
     /// Ends a listener, and returns its message if it had one. A retired machine has none left.
     pub(super) fn stop_listening(&mut self, listener: SdagBranchId) -> Option<Scope<S>> {
         let mut branch = self.branches.try_remove(listener.0)?;
-        branch.waits.into_iter().for_each(|waiter_id| self.mail.cancel(waiter_id));
+        branch.waits.iter().for_each(|&waiter_id| self.mail.cancel(waiter_id));
         self.trim();
         branch.scopes.pop()
     }

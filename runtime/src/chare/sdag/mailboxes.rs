@@ -13,7 +13,7 @@ use super::trigger::Key;
 use crate::trim::Trim;
 
 /// The messages that a `when` with several triggers wants, all or none.
-type Demand = Box<[Key]>;
+type Demand = SmallVec<[Key; 2]>;
 
 /// Names a waiter until it is [cancelled](Mailboxes::cancel).
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +22,9 @@ pub(super) enum WaiterId {
     Lone,
     /// The waiter wants one message, and is in a list.
     Single(Link),
-    /// The waiter wants several messages at once.
+    /// The waiter wants several messages at once, and has the place that is kept for the first such waiter.
+    LoneCompound,
+    /// The waiter wants several messages at once, and is in a list.
     Compound(Link),
 }
 
@@ -31,7 +33,7 @@ pub(super) enum Put<M, W> {
     Kept,
     /// The message is all that this waiter wants.
     Wanted(W, M),
-    /// The message was kept, and now this waiter can [take](Mailboxes::take) all of its demand.
+    /// The message was kept, and now this waiter can [take](Mailboxes::take_present) all of its demand.
     Completes(W, Demand),
 }
 
@@ -41,6 +43,8 @@ pub(super) struct Mailboxes<M, W> {
     /// A waiter for one message, which came when there was no other such.
     lone: Option<(Key, W)>,
     singles: Lists<Key, W>,
+    /// A waiter for several messages, which came when there was no other such. It needs no watch, as each message is shown to it.
+    lone_compound: Option<(Demand, W)>,
     compounds: Lists<Demand, W>,
     /// For each compound demand, one of its waiters, under a key that it lacks.
     watchers: Lists<Key, Link>,
@@ -49,8 +53,8 @@ pub(super) struct Mailboxes<M, W> {
 
 impl<M, W> Default for Mailboxes<M, W> {
     fn default() -> Self {
-        let (messages, lone, singles, compounds, watchers, watches) = Default::default();
-        Self { messages, lone, singles, compounds, watchers, watches }
+        let (messages, lone, singles, lone_compound, compounds, watchers, watches) = Default::default();
+        Self { messages, lone, singles, lone_compound, compounds, watchers, watches }
     }
 }
 
@@ -76,7 +80,8 @@ impl<M, W: Copy> Mailboxes<M, W> {
         let singles = singles.map(|(key, waiter)| (std::slice::from_ref(key), waiter));
         let demands = self.watchers.iter().map(|(_, link)| self.compounds.key(link));
         let compounds = demands.flat_map(|demand| self.compounds.list(demand));
-        singles.chain(compounds.map(|(demand, waiter)| (&**demand, waiter)))
+        let lone = self.lone_compound.iter().map(|(demand, waiter)| (demand, *waiter));
+        singles.chain(lone.chain(compounds).map(|(demand, waiter)| (&**demand, waiter)))
     }
 
     /// The keys of `demand` that there are too few messages for, those with numbers first.
@@ -92,6 +97,7 @@ impl<M, W: Copy> Mailboxes<M, W> {
         self.lacking(match waiter_id {
             WaiterId::Lone => std::slice::from_ref(&self.lone.as_ref().expect("it waits").0),
             WaiterId::Single(link) => std::slice::from_ref(self.singles.key(link)),
+            WaiterId::LoneCompound => &self.lone_compound.as_ref().expect("it waits").0,
             WaiterId::Compound(link) => self.compounds.key(link),
         })
     }
@@ -102,30 +108,53 @@ impl<M, W: Copy> Mailboxes<M, W> {
         self.messages.take(key)
     }
 
-    /// The oldest messages that meet `demand`, in its order, if all are there.
-    pub(super) fn take(&mut self, demand: &[Key]) -> Option<impl Iterator<Item = M> + use<M, W>> {
-        if self.lacking(demand).next().is_some() {
-            return None;
-        }
-        let mut taken: SmallVec<[_; 2]> = demand.iter().map(|_| None).collect();
-        numbered_first(demand).for_each(|(place, key)| taken[place] = self.take_one(key));
-        Some(taken.into_iter().flatten())
+    fn can_meet(&self, demand: &[Key]) -> bool {
+        let wanted = |key: Key| demand.iter().filter(|other| other.is_wanted_as(key)).count();
+        self.len() >= demand.len() && demand.iter().all(|&key| self.messages.count(key) >= wanted(key))
     }
 
-    /// Queues a demand that cannot be met now.
+    /// Appends the oldest messages that meet `demand`, in its order, and tells whether all were there. If not, it takes none.
+    #[inline]
+    pub(super) fn take(&mut self, demand: &[Key], taken: &mut Vec<M>) -> bool {
+        match *demand {
+            [key] => self.take_one(key).map(|message| taken.push(message)).is_some(),
+            _ => self.can_meet(demand).then(|| self.take_present(demand, taken)).is_some(),
+        }
+    }
+
+    /// As [`take`](Self::take), for a demand that can be met.
+    pub(super) fn take_present(&mut self, demand: &[Key], taken: &mut Vec<M>) {
+        let start = taken.len();
+        for (place, key) in numbered_first(demand) {
+            // A numbered key goes after the others so far, and any other into its very place.
+            let place = if key.refnum.is_some() { taken.len() } else { start + place };
+            taken.insert(place, self.take_one(key).expect("the demand can be met"));
+        }
+    }
+
+    /// Queues a demand for one message that is not there.
     #[inline(always)]
-    pub(super) fn wait(&mut self, demand: &[Key], waiter: W) -> WaiterId {
-        if let ([key], None, true) = (demand, &self.lone, self.singles.is_empty()) {
-            self.lone = Some((*key, waiter));
+    pub(super) fn wait_for_one(&mut self, key: Key, waiter: W) -> WaiterId {
+        if self.lone.is_none() && self.singles.is_empty() {
+            self.lone = Some((key, waiter));
             return WaiterId::Lone;
         }
-        self.wait_listed(demand, waiter)
+        self.list_single(key, waiter)
     }
 
     #[inline(never)]
-    fn wait_listed(&mut self, demand: &[Key], waiter: W) -> WaiterId {
+    fn list_single(&mut self, key: Key, waiter: W) -> WaiterId {
+        WaiterId::Single(self.singles.push(key, waiter))
+    }
+
+    /// Queues a demand that cannot be met now.
+    pub(super) fn wait(&mut self, demand: &[Key], waiter: W) -> WaiterId {
         if let [key] = *demand {
-            return WaiterId::Single(self.singles.push(key, waiter));
+            return self.wait_for_one(key, waiter);
+        }
+        if self.lone_compound.is_none() && self.compounds.is_empty() {
+            self.lone_compound = Some((Demand::from_slice(demand), waiter));
+            return WaiterId::LoneCompound;
         }
         let link = self.compounds.push(demand.into(), waiter);
         if !self.watches.contains_key(demand) {
@@ -134,11 +163,12 @@ impl<M, W: Copy> Mailboxes<M, W> {
         WaiterId::Compound(link)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn cancel(&mut self, waiter_id: WaiterId) {
         match waiter_id {
             WaiterId::Lone => self.lone = None,
             WaiterId::Single(link) => _ = self.singles.remove(link),
+            WaiterId::LoneCompound => self.lone_compound = None,
             WaiterId::Compound(link) => {
                 let demand = self.compounds.remove(link);
                 self.watch(demand);
@@ -162,22 +192,43 @@ impl<M, W: Copy> Mailboxes<M, W> {
     #[inline(always)]
     pub(super) fn put(&mut self, key: Key, message: M) -> Put<M, W> {
         let numbered = key.refnum.map(|_| key);
-        let single = match self.lone {
-            Some((wanted, waiter)) if self.singles.is_empty() => {
-                key.is_wanted_as(wanted).then_some(waiter)
-            }
-            _ => self.first_single(key).or_else(|| self.first_single(key.any())),
+        let single = match self.singles.is_empty() {
+            true => self.lone_for(key),
+            false => self.first_single(key).or_else(|| self.first_single(key.any())),
         };
         if let Some(waiter) = single {
             return Put::Wanted(waiter, message);
         }
         self.messages.push(key, message);
+        if let Some((demand, waiter)) = self.lone_compound.as_ref().filter(|it| self.can_meet(&it.0)) {
+            return Put::Completes(*waiter, Demand::from_slice(demand));
+        }
         if self.watchers.is_empty() {
             return Put::Kept;
         }
         let completed =
             numbered.into_iter().chain([key.any()]).find_map(|key| self.look_again(key));
         completed.map_or(Put::Kept, |(waiter, demand)| Put::Completes(waiter, demand))
+    }
+
+    /// The waiter for a message, if that is the only one that wants a single message.
+    #[inline(always)]
+    pub(super) fn lone_for(&self, key: Key) -> Option<W> {
+        let (wanted, waiter) = self.lone?;
+        (key.is_wanted_as(wanted) && self.singles.is_empty()).then_some(waiter)
+    }
+
+    /// Whether it is plain that no waiter wants a message.
+    #[inline(always)]
+    pub(super) fn has_no_use_for(&self, key: Key) -> bool {
+        let has_others = !self.singles.is_empty() || self.lone_compound.is_some() || !self.watchers.is_empty();
+        !has_others && self.lone.is_none_or(|(wanted, _)| !key.is_wanted_as(wanted))
+    }
+
+    /// Takes in a message that no waiter [has a use for](Self::has_no_use_for).
+    #[inline(always)]
+    pub(super) fn keep(&mut self, key: Key, message: M) {
+        self.messages.push(key, message);
     }
 
     fn first_single(&self, wanted: Key) -> Option<W> {
@@ -189,7 +240,7 @@ impl<M, W: Copy> Mailboxes<M, W> {
     fn look_again(&mut self, key: Key) -> Option<(W, Demand)> {
         for _ in 0..self.watchers.len(&key) {
             let demand = self.compounds.key(self.watchers.first(&key)?.1).clone();
-            if self.lacking(&demand).next().is_none() {
+            if self.can_meet(&demand) {
                 return Some((self.compounds.first(&demand)?.1, demand));
             }
             self.watch(demand);
@@ -244,6 +295,11 @@ mod tests {
         Some(found)
     }
 
+    fn taken(mail: &mut Mailboxes<usize, usize>, demand: &[Key]) -> Option<Vec<usize>> {
+        let mut messages = Vec::new();
+        mail.take(demand, &mut messages).then_some(messages)
+    }
+
     proptest! {
         #![proptest_config(crate::seeded(1000))]
 
@@ -257,10 +313,14 @@ mod tests {
                 let met = match event {
                     Event::Put(key) => {
                         messages.push((key, now));
-                        let served = match mail.put(key, now) {
+                        let (is_useless, lone) = (mail.has_no_use_for(key), mail.lone_for(key));
+                        let put = mail.put(key, now);
+                        prop_assert!(!is_useless || matches!(put, Put::Kept));
+                        prop_assert!(lone.is_none_or(|lone| matches!(put, Put::Wanted(it, _) if it == lone)));
+                        let served = match put {
                             Put::Kept => None,
                             Put::Wanted(waiter, message) => Some((waiter, vec![message])),
-                            Put::Completes(waiter, demand) => Some((waiter, mail.take(&demand).unwrap().collect())),
+                            Put::Completes(waiter, demand) => Some((waiter, taken(&mut mail, &demand).unwrap())),
                         };
                         served.map(|(waiter, supply)| {
                             let (_, demand, link) = waiting.remove(waiting.iter().position(|it| it.0 == waiter).unwrap());
@@ -270,7 +330,7 @@ mod tests {
                         })
                     }
                     Event::Want(demand) => {
-                        let supply = mail.take(&demand).map(Vec::from_iter);
+                        let supply = taken(&mut mail, &demand);
                         if supply.is_none() {
                             waiting.push((now, demand.clone(), mail.wait(&demand, now)));
                         }

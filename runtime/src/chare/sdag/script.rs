@@ -5,10 +5,10 @@ use serde::de::DeserializeOwned;
 
 use super::branch::Scopes;
 use super::counter::Counter;
+use super::steps::{Steps, Stop};
 use super::wait::{Construct, Wait};
 use crate::chare::object::cx::Cx;
 use crate::chare::object::outcome::Result;
-
 use crate::chare::object::traits::Chare;
 use crate::chare::waiting::executor::AsyncCx;
 use crate::integer::Integer;
@@ -16,8 +16,8 @@ use crate::scheduler::MethodInfo;
 
 /// A place in [`Script::steps`].
 type Label = u32;
-/// The number of a code block or expression.
-type Fragment = u32;
+/// The number of a reference number or a bound in the user's code.
+type Expression = u32;
 
 /// A chare that has SDAG entries or `when` triggers.
 #[diagnostic::on_unimplemented(
@@ -53,13 +53,23 @@ pub trait HasSdag: Chare {
     fn holds_variable(_variable: u32, _scopes: &mut Scopes<'_, Self::Scope>) -> bool {
         false
     }
-    /// Runs some of the user's code.
-    fn run_fragment(
+    /// Runs a branch from `step` on, for as long as it goes straight on.
+    fn take_steps(
         &mut self,
         cx: &Cx<Self>,
-        fragment: Fragment,
+        step: Label,
         scopes: &mut Scopes<'_, Self::Scope>,
-    ) -> Result<FragmentValue>;
+        steps: &mut Steps<'_, Self::Scope>,
+    ) -> Result<Stop>;
+    /// Evaluates a reference number or a bound, for a step that the machine takes.
+    fn evaluate(
+        &mut self,
+        _cx: &Cx<Self>,
+        _expression: Expression,
+        _scopes: &mut Scopes<'_, Self::Scope>,
+    ) -> Result<i128> {
+        unreachable!("the script has no such expression")
+    }
 }
 
 /// The control flow of all of a chare's SDAG entries.
@@ -68,7 +78,7 @@ pub struct Script {
     pub entries: &'static [(&'static MethodInfo, Label)],
     /// The entries that a `when` can wait for.
     pub triggers: &'static [&'static MethodInfo],
-    /// The instructions.
+    /// The steps, by whose numbers a branch is saved.
     pub steps: &'static [Step],
     /// The loops' counters. Those of an outer loop come first.
     pub counters: &'static [Counter],
@@ -106,15 +116,13 @@ impl Script {
     }
 }
 
-/// One instruction of a [`Script`].
+/// What one step of a [`Script`] does.
 #[expect(missing_docs, reason = "the fields are explained with their variants")]
 pub enum Step {
-    /// Runs code that is no block of the user's, such as the step of a `for`.
-    Run(Fragment),
-    /// Runs a `serial` block, which a trace shows under this label or line.
-    Serial(Fragment, &'static str),
+    /// Runs some code.
+    Run,
     /// Jumps if a condition is false.
-    Unless(Fragment, Label),
+    Unless(Label),
     /// Jumps.
     Jump(Label),
     /// Waits until one arm has all its messages, and enters their scopes.
@@ -124,7 +132,7 @@ pub enum Step {
     /// Runs the branches side by side, and then goes on from `join`.
     Overlap { branches: &'static [Label], join: Label },
     /// Starts a branch for each index, which runs the following steps, and goes on at `join` after all of them.
-    Forall { low: Fragment, high: Fragment, stride: Fragment, join: Label },
+    Forall { low: Expression, high: Expression, stride: Expression, join: Label },
     /// Ends an entry or a branch.
     End,
 }
@@ -144,30 +152,11 @@ pub struct Wanted {
     /// The trigger's place in [`Script::triggers`].
     pub trigger: u32,
     /// The reference number, if one is asked for.
-    pub refnum: Option<Fragment>,
+    pub refnum: Option<Expression>,
 }
 
-/// What a block or an expression of the user's SDAG code gives.
-#[derive(Clone, Copy, PartialEq)]
-pub enum FragmentValue {
-    /// A block has run.
-    Done,
-    /// The value of a condition.
-    Truth(bool),
-    /// The value of a reference number, or of a bound of a `forall`.
-    Number(i128),
-}
-
-impl FragmentValue {
-    /// The value of an expression of any integer type.
-    #[inline]
-    pub fn number(value: impl Integer) -> Self {
-        Self::Number(value.widen())
-    }
-
-    #[inline]
-    pub(super) fn into_number(self) -> i128 {
-        let Self::Number(number) = self else { unreachable!("the script asks only an expression") };
-        number
-    }
+/// The value of an [`Expression`] of any integer type.
+#[inline]
+pub fn number(value: impl Integer) -> i128 {
+    value.widen()
 }

@@ -7,7 +7,7 @@ use crate::message::Refnum;
 /// A trigger and a reference number, which a message has or a `when` wants. To want no reference number is to take any.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename = "Key")]
-pub(super) struct Key {
+pub struct Key {
     pub(super) trigger: u32,
     pub(super) refnum: Option<Refnum>,
 }

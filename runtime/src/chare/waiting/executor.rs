@@ -288,6 +288,19 @@ impl Executor {
         result
     }
 
+    /// As [`promptly`](Self::promptly), for work within a method. The poll is then the PE's next task, and so comes before the
+    /// chare's next message.
+    #[inline]
+    pub(crate) fn with_next_turn(&self, work: impl FnOnce()) {
+        let is_plain = self.wire.options.get().inherited().is_plain();
+        self.wants_next.set(is_plain && !self.scheduler.has_priorities());
+        work();
+        self.wants_next.set(false);
+        if let Some(id) = self.next.take().map(|task| task.shared.task) {
+            self.scheduler.enqueue_first(Self::task(move |this| this.poll(id)));
+        }
+    }
+
     #[inline]
     fn explain(&self) -> Rc<AsyncEntry> {
         let Some(polled) = self.polled.borrow().clone() else {

@@ -1,5 +1,6 @@
 //! Reading postcard's format, with this module's error type.
 
+use charmeuse_memory::{RawReader, raw_reader};
 use postcard::de_flavors::Slice;
 use serde::Deserialize;
 use serde::de::value::U32Deserializer;
@@ -31,6 +32,15 @@ impl<'de> Deserializer<'de> {
     #[inline]
     pub(crate) fn size_hint(&self, left: usize) -> Option<usize> {
         (left <= self.input_len).then_some(left)
+    }
+
+    #[inline]
+    fn take(&mut self, len: usize) -> Result<&'de [u8]> {
+        let empty = postcard::Deserializer::from_bytes(&[]);
+        let rest = std::mem::replace(&mut self.postcard, empty).finalize()?;
+        let (taken, rest) = rest.split_at_checked(len).ok_or(postcard::Error::DeserializeUnexpectedEnd)?;
+        self.postcard = postcard::Deserializer::from_bytes(rest);
+        Ok(taken)
     }
 
     /// Has postcard read a value whose `Deserialize` is serde's own.
@@ -110,7 +120,10 @@ impl<'de> de::Deserializer<'de> for &mut Deserializer<'de> {
 
     #[inline]
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        let left = self.primitive()?;
+        let left: usize = self.primitive()?;
+        if let Some(RawReader { element_size, read }) = raw_reader::<V>() {
+            return self.take(left.saturating_mul(element_size)).map(read);
+        }
         visitor.visit_seq(Items { deserializer: self, left })
     }
 

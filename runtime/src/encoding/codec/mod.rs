@@ -143,7 +143,8 @@ mod tests {
             (flag, letter, text, bytes) in any::<(bool, char, String, Vec<u8>)>(),
             floats in (-1e9_f32..1e9, -1e99_f64..1e99),
         ) {
-            let bytes = serde_bytes::ByteBuf::from(bytes);
+            let floats = (floats, vec![floats.0; bytes.len()], vec![floats.1; bytes.len()]);
+            let bytes = (bytes.clone(), serde_bytes::ByteBuf::from(bytes));
             let value = nest((signed, unsigned, flag, letter, text, bytes, floats));
             let written = try_encode(&value).unwrap();
             prop_assert_eq!(&written, &postcard::to_stdvec(&value).unwrap());
@@ -168,6 +169,30 @@ mod tests {
             let error = from_bytes::<Variant<Nested<NonZeroU8>>>(&try_encode(&zero).unwrap());
             assert!(error.unwrap_err().to_string().ends_with("expected a nonzero u8"));
         }
+    }
+
+    #[test]
+    fn a_sequence_of_floats_that_is_cut_short_is_an_error() {
+        let bytes = encode(&vec![1.0_f64; 3]);
+        assert!(from_bytes::<Vec<f64>>(&bytes[..bytes.len() - 1]).is_err());
+        assert!(from_bytes::<Vec<f64>>(&encode(&usize::MAX)).is_err());
+    }
+
+    #[test]
+    fn a_programs_own_visitor_sees_each_float() {
+        struct Doubling;
+        impl<'de> serde::de::Visitor<'de> for Doubling {
+            type Value = Vec<f64>;
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("floats")
+            }
+            fn visit_seq<A: serde::de::SeqAccess<'de>>(self, mut all: A) -> std::result::Result<Vec<f64>, A::Error> {
+                std::iter::from_fn(|| all.next_element::<f64>().transpose()).map(|it| Ok(it? * 2.0)).collect()
+            }
+        }
+        let bytes = encode(&vec![1.0_f64, 2.0]);
+        let read = serde::Deserializer::deserialize_seq(&mut Deserializer::from_bytes(&bytes), Doubling);
+        assert_eq!(read.unwrap(), [2.0, 4.0]);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::any::type_name;
 use std::fmt::Display;
 
-use charmeuse_memory::PackContext;
+use charmeuse_memory::{PackContext, as_raw_numbers};
 use postcard::ser_flavors::Flavor;
 use serde::{Serialize, ser};
 
@@ -117,6 +117,18 @@ impl<F: Flavor, const IS_PACKING: bool> ser::Serializer for &mut Serializer<F, I
     ) -> Result<()> {
         self.0.serialize_unit_variant(name, index, variant)?;
         self.part(value)
+    }
+
+    #[inline]
+    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, sequence: I) -> Result<()> {
+        if let Some((len, bytes)) = as_raw_numbers(&sequence) {
+            self.0.serialize_seq(Some(len))?;
+            return Ok(self.0.output.try_extend(bytes)?);
+        }
+        let mut elements = sequence.into_iter();
+        let (fewest, most) = elements.size_hint();
+        self.0.serialize_seq(most.filter(|&most| most == fewest))?;
+        elements.try_for_each(|element| self.part(&element))
     }
 
     fn collect_str<T: Display + ?Sized>(self, value: &T) -> Result<()> {

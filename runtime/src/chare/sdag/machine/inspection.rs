@@ -19,7 +19,7 @@ impl<S> Machine<S> {
         mut visit: impl FnMut(SdagBranchId, Option<SdagPosition>, Key),
     ) {
         for id in Vec::from_iter(self.branches.iter().map(|(id, _)| SdagBranchId(id))) {
-            for (arm, waiter_id) in self.branches[id.0].waits.clone().into_iter().enumerate() {
+            for (arm, waiter_id) in Vec::from_iter(self.branches[id.0].waits.iter().copied().enumerate()) {
                 let position =
                     self.branches[id.0].position.map(|at| self.describe(script, read, id, at, arm));
                 for key in self.mail.lacked_by(waiter_id) {
@@ -42,7 +42,7 @@ impl<S> Machine<S> {
         for (number, &Counter { name, kind, ref steps }) in
             counters.filter(|(_, it)| it.steps.contains(&at.step))
         {
-            let value = read(number, &mut Scopes::of(&mut self.branches, id));
+            let value = Scopes::of(&mut self.branches, id, |scopes| read(number, scopes));
             if kind == CounterKind::Forall {
                 // The branch that has begun a `forall` waits at the step after it.
                 let mut outwards = std::iter::successors(self.branches.get(id.0), |it| {

@@ -41,8 +41,9 @@ impl<S> Machine<S> {
         }
         let mut machine = Self::restore((branches, messages, waits)).ok_or(Refusal::Corrupt)?;
         for (branch, step) in waiting {
-            let mut scopes = Scopes::of(&mut machine.branches, SdagBranchId(branch));
-            translation.check_variables(step, &mut |variable| holds(variable, &mut scopes))?;
+            Scopes::of(&mut machine.branches, SdagBranchId(branch), |scopes| {
+                translation.check_variables(step, &mut |variable| holds(variable, scopes))
+            })?;
         }
         Ok(machine)
     }

@@ -17,13 +17,9 @@ const fn when(wanted: &'static [Wanted], body: u32) -> Arm {
     Arm { wanted, body, declared: "" }
 }
 
-const BELOW_LIMIT: u32 = 0;
-const INDEX: u32 = 1;
-const LOG_PAIR: u32 = 2;
-const COUNT: u32 = 3;
-const LOG_ONE: u32 = 4;
+const INDEX: u32 = 0;
 /// This and the next give 0 and 1.
-const ZERO: u32 = 5;
+const ZERO: u32 = 1;
 
 /// ```text
 /// entry void run(int round) {
@@ -43,23 +39,23 @@ const SCRIPT: &Script = &Script {
     waits: &[],
     variables: &[],
     steps: &[
-        Step::Unless(BELOW_LIMIT, 12),
+        Step::Unless(12),
         Step::Overlap { branches: &[2, 7], join: 10 },
         Step::Forall { low: ZERO, high: ZERO + 1, stride: ZERO + 1, join: 6 },
         Step::Case(&[when(
             &[Wanted { trigger: 0, refnum: Some(INDEX) }, Wanted { trigger: 1, refnum: None }],
             4,
         )]),
-        Step::Run(LOG_PAIR),
+        Step::Run,
         Step::End,
         Step::End,
         Step::Case(&[
             when(&[Wanted { trigger: 2, refnum: Some(ZERO) }], 8),
             when(&[Wanted { trigger: 2, refnum: Some(ZERO + 1) }], 9),
         ]),
-        Step::Run(LOG_ONE),
+        Step::Run,
         Step::End,
-        Step::Run(COUNT),
+        Step::Run,
         Step::Jump(0),
         Step::End,
     ],
@@ -68,29 +64,34 @@ const SCRIPT: &Script = &Script {
 #[derive(Default)]
 struct Log(Vec<Vec<i64>>);
 
-impl Fragments<i64> for Log {
-    fn set_entry(&mut self, _: u32) {}
-
-    fn set_refnum(&mut self, _: Option<Refnum>) {}
-
-    fn evaluate(&mut self, fragment: u32, scopes: &mut Scopes<'_, i64>) -> Result<FragmentValue> {
-        match fragment {
-            BELOW_LIMIT => return Ok(FragmentValue::Truth(*scopes.at(0) < 3)),
-            INDEX => return Ok(FragmentValue::number(*scopes.at(1))),
-            LOG_PAIR => self.0.push((0..4).map(|depth| *scopes.at(depth)).collect()),
-            LOG_ONE => self.0.push((0..2).map(|depth| *scopes.at(depth)).collect()),
-            COUNT => *scopes.at(0) += 1,
-            _ => return Ok(FragmentValue::number(fragment - ZERO)),
+impl CompiledCode<i64> for Log {
+    fn take_steps(
+        &mut self,
+        ScriptPosition { step, .. }: ScriptPosition,
+        scopes: &mut Scopes<'_, i64>,
+        _: &mut Mail<i64>,
+    ) -> Result<Stop> {
+        let mut log = |variables| self.0.push((0..variables).map(|it| *scopes.at(it)).collect());
+        match step {
+            4 => log(4),
+            8 => log(2),
+            10 => *scopes.at(0) += 1,
+            _ => {}
         }
-        Ok(FragmentValue::Done)
+        Ok(Stop::Branches(match step {
+            0 | 10 if *scopes.at(0) < 3 => 1,
+            0 | 10 => 12,
+            4 | 8 => step + 1,
+            _ => step,
+        }))
+    }
+
+    fn evaluate(&mut self, expression: u32, scopes: &mut Scopes<'_, i64>) -> Result<i128> {
+        Ok(if expression == INDEX { (*scopes.at(1)).into() } else { (expression - ZERO).into() })
     }
 
     fn forall_scope(index: i64) -> i64 {
         index
-    }
-
-    fn must_stop(&self) -> bool {
-        false
     }
 }
 
@@ -99,8 +100,8 @@ fn log_of(messages: &[(u32, i64)], between: fn(Machine<i64>) -> Machine<i64>) ->
     let (mut machine, mut log) = (Machine::default(), Log::default());
     machine.start(SCRIPT, 0, Scope { variables: 0, refnum: None });
     for (value, &(trigger, number)) in (100..).zip(messages) {
-        machine.deliver(SCRIPT, Key { trigger, refnum: Some(Refnum(number)) }, value);
-        assert!(machine.run(SCRIPT, &mut log).is_ok());
+        let first = machine.receive(SCRIPT, Key { trigger, refnum: Some(Refnum(number)) }, value);
+        assert!(machine.run(SCRIPT, &mut log, first).is_ok());
         machine = between(machine);
     }
     assert_eq!((machine.branches.len(), machine.unclaimed()), (0, 0));

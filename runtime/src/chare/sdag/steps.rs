@@ -1,0 +1,87 @@
+//! What a chare's compiled SDAG code calls as it takes its steps.
+
+use super::branch::Scopes;
+use super::driver::SdagDriver;
+use super::machine::Mail;
+use super::trigger::Key;
+use crate::chare::object::record::ChareRecord;
+use crate::integer::Integer;
+use crate::message::Refnum;
+use crate::scheduler::Site;
+use crate::scheduler::recorder::{EntryPhase, Recorder};
+
+/// The step at which a branch has stopped running straight on, and why.
+pub enum Stop {
+    /// The chare or the job has ended.
+    Halted(u32),
+    /// No message is there for a `when` with one trigger.
+    Lacks(u32, Key),
+    /// The step chooses, forks or ends, which the machine does.
+    Branches(u32),
+}
+
+/// The surroundings of a running branch, whose variables are `S`.
+pub struct Steps<'a, S> {
+    pub(super) mail: &'a mut Mail<S>,
+    pub(super) chare: &'a ChareRecord,
+    pub(super) driver: &'a SdagDriver,
+}
+
+impl<'a, S> Steps<'a, S> {
+    /// Whether the code that has just run has ended the chare, or the job has ended.
+    #[inline(always)]
+    pub fn must_stop(&self) -> bool {
+        self.driver.must_stop(self.chare)
+    }
+
+    /// What a `when` wants if it has a reference number.
+    #[inline(always)]
+    #[track_caller]
+    pub fn numbered(&self, trigger: u32, refnum: impl Integer) -> Key {
+        Key { trigger, refnum: Some(Refnum::new(refnum)) }
+    }
+
+    /// What a `when` wants if it has none.
+    #[inline(always)]
+    pub fn any(&self, trigger: u32) -> Key {
+        Key { trigger, refnum: None }
+    }
+
+    /// Enters the scope of the oldest message that will do for `wanted`, and tells whether there was one.
+    #[inline(always)]
+    pub fn take(&mut self, scopes: &mut Scopes<'_, S>, wanted: Key) -> bool {
+        let Some(message) = self.mail.take_one(wanted) else { return false };
+        scopes.own.stack.push(message);
+        true
+    }
+
+    /// Lets the code that follows see the reference number of the innermost message.
+    #[inline(always)]
+    pub fn show_refnum(&self, scopes: &Scopes<'_, S>) {
+        self.driver.set_refnum(scopes.own.refnum());
+    }
+
+    /// Records the `serial` block that has this label or line, until the result is dropped.
+    #[inline(always)]
+    pub fn serial(&self, name: &'static str) -> Option<SerialSlice<'a>> {
+        self.driver.scheduler.recorder().map(|it| SerialSlice::begin(it, self.chare, name))
+    }
+}
+
+/// A `serial` block that is being recorded. Dropping this ends its slice, so a block that panics has one too.
+pub struct SerialSlice<'a>(&'a Recorder, Site, &'static str);
+
+impl<'a> SerialSlice<'a> {
+    #[cold]
+    fn begin(recorder: &'a Recorder, chare: &ChareRecord, name: &'static str) -> Self {
+        recorder.begin(None);
+        Self(recorder, chare.site(), name)
+    }
+}
+
+impl Drop for SerialSlice<'_> {
+    #[cold]
+    fn drop(&mut self) {
+        self.0.end_method(self.1, EntryPhase::Serial(self.2));
+    }
+}
