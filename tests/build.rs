@@ -19,6 +19,7 @@ fn main() -> Result<(), Error> {
         "channels",
         "ranks",
         "devices",
+        "traffic",
         "wire",
         "launching",
         "expanded",

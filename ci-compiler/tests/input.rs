@@ -206,7 +206,7 @@ fn with_body(body: &str) -> String {
 fn assert_body_compiles(body: &str) {
     let project = Project::new();
     let code = project.generate(project.builder(with_body(body))).unwrap();
-    assert!(code.contains("fn run_fragment("));
+    assert!(code.contains("fn take_steps("));
 }
 
 const SDAG_HEADS: [&str; 5] =

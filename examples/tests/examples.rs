@@ -202,6 +202,16 @@ fn workloads_prints_a_row_for_each_case() {
 }
 
 #[test]
+fn patterns_prints_a_row_for_each_case() {
+    for layout in [Layout("+p1", None), Layout("+p2", None), PROCESSES, Layout("+p3 +sim 1", None)]
+    {
+        let output = run(command(env!("CARGO_BIN_EXE_patterns"), "--quick", layout)).succeeded();
+        let cases = Vec::from_iter(output.lines().map(|row| row.split_once(',').unwrap().0));
+        assert_eq!((cases.len(), cases[0], cases[13]), (14, "stencil-1", "wavefront-await"));
+    }
+}
+
+#[test]
 fn tables_prints_a_row_for_each_variant() {
     for provider in ["shm 10", "ucx 10", "ofi 10", "sim 10"] {
         let output =

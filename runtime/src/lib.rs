@@ -119,7 +119,6 @@ pub mod __private {
     pub use crate::chare::lifecycle::collections::{
         create_array, create_empty, create_group, create_node_group,
     };
-    pub use charmeuse_memory::{Parcel, RepackFallback, Repacker, ToThread};
     pub use crate::chare::lifecycle::destroy::Destroyable;
     pub use crate::chare::lifecycle::insertion::{insert, insert_on};
     pub use crate::chare::lifecycle::singletons::create_chare;
@@ -153,6 +152,7 @@ pub mod __private {
     };
     pub use crate::scheduler::{BufferInfo, MethodInfo, PackedIndex};
     pub use crate::{__probe as probe, __proxy as proxy};
+    pub use charmeuse_memory::{Parcel, RepackFallback, Repacker, ToThread};
 }
 
 /// No buffer holds elements of no size, or aligned beyond 4,096. The first of these shows that the

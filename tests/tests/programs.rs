@@ -82,6 +82,21 @@ fn a_bundle_goes_when_an_idle_entry_ends() {
     passes(SCENARIOS, "bundles idle", [PROCESSES, TCP]);
 }
 
+/// A simulation serialises every message, and between processes an owned parameter is a new value.
+#[test]
+fn small_arrays_and_owned_values_are_sent_without_allocating() {
+    let two_threads = Layout("+p2", None);
+    passes(SCENARIOS, "porters arrays", [ONE_PE, two_threads, SHM]);
+    passes(SCENARIOS, "porters owned", [ONE_PE, two_threads]);
+    passes(SCENARIOS, "porters sdag", [ONE_PE, two_threads]);
+}
+
+#[test]
+fn the_stages_of_a_pipeline_take_turns_and_a_sender_keeps_its_order() {
+    passes(SCENARIOS, "pipeline called", [THREADS, PROCESSES]);
+    passes(SCENARIOS, "pipeline awaited", [THREADS, PROCESSES]);
+}
+
 /// 100,000 transfers take long, so on just one layout of each kind.
 #[test]
 fn memory_stays_flat_over_100_000_transfers() {

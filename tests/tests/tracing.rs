@@ -193,6 +193,18 @@ fn statistics_count_runs_bytes_and_early_and_late_posts() {
     }
 }
 
+/// Whether a method is sampled depends on the machine's speed, and its counts must not.
+#[test]
+fn statistics_count_every_run_and_byte_of_a_short_method() {
+    let run =
+        run(command(env!("CARGO_BIN_EXE_scenarios"), "porters arrays +stats", Layout("+p2", None)));
+    let row = run.stderr.lines().find(|line| line.starts_with("Porter::arrays "));
+    let row = Vec::from_iter(row.unwrap_or_else(|| panic!("{run:#?}")).split_whitespace());
+    // The round is sent twice, and takes one byte up to 63 and two from there on.
+    let bytes = 4001 * (2 + 801 + 200) + 2 * (64 + 2 * (4001 - 64));
+    assert_eq!([row[1], row[row.len() - 1]], ["4001", &bytes.to_string()], "{run:#?}");
+}
+
 const WORK: &str = r#"Subject::phases "work""#;
 const UNLABELLED: &str = "Subject::phases (traced.ci:23)";
 const REDUCTION: &str = "reduction to Subject::met";

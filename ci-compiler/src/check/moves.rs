@@ -9,8 +9,22 @@ use proc_macro2::{Delimiter, Spacing, TokenStream, TokenTree};
 
 /// Methods of `Vec`, `String` and slices that take a reference.
 const BORROWING_METHODS: [&str; 16] = [
-    "as_bytes", "as_mut_slice", "as_slice", "as_str", "chunks", "chunks_exact", "clone", "first", "get", "is_empty", "iter",
-    "iter_mut", "last", "len", "to_vec", "windows",
+    "as_bytes",
+    "as_mut_slice",
+    "as_slice",
+    "as_str",
+    "chunks",
+    "chunks_exact",
+    "clone",
+    "first",
+    "get",
+    "is_empty",
+    "iter",
+    "iter_mut",
+    "last",
+    "len",
+    "to_vec",
+    "windows",
 ];
 
 /// Macros whose arguments are plain expressions.
@@ -68,7 +82,11 @@ fn is_borrow(before: &[TokenTree], after: &[TokenTree]) -> bool {
 fn ends_in_reference(tokens: &[TokenTree]) -> bool {
     match tokens {
         [rest @ .., TokenTree::Ident(word)] => word == "mut" && ends_in_reference(rest),
-        [.., TokenTree::Punct(first), _] if first.as_char() == '&' && first.spacing() == Spacing::Joint => false,
+        [.., TokenTree::Punct(first), _]
+            if first.as_char() == '&' && first.spacing() == Spacing::Joint =>
+        {
+            false
+        }
         [.., last] => is_punct(last, '&'),
         [] => false,
     }

@@ -172,7 +172,11 @@ pub fn to_owned(parameter: &Parameter, value: impl ToTokens) -> TokenStream {
 
 /// Emits the reverse of [`to_owned`].
 pub fn to_carried(parameter: &Parameter, value: impl ToTokens) -> TokenStream {
-    if parameter.is_marshalled_array() { quote!(__rt::Parcel::from(#value)) } else { quote!(#value) }
+    if parameter.is_marshalled_array() {
+        quote!(__rt::Parcel::from(#value))
+    } else {
+        quote!(#value)
+    }
 }
 
 /// Emits the type that holds all of a method's marshalled parameters.

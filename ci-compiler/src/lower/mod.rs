@@ -45,8 +45,16 @@ pub enum Step<'a> {
     Jump(Label),
     Case(Vec<Arm<'a>>),
     Leave(usize),
-    Overlap { branches: Vec<Label>, join: Label },
-    Forall { low: FragmentId, high: FragmentId, stride: FragmentId, join: Label },
+    Overlap {
+        branches: Vec<Label>,
+        join: Label,
+    },
+    Forall {
+        low: FragmentId,
+        high: FragmentId,
+        stride: FragmentId,
+        join: Label,
+    },
     End,
 }
 
@@ -254,7 +262,12 @@ impl<'a> Lowering<'a> {
                 None => self.initialised.remove(variable.slot),
             }
         }
-        self.add(Fragment::Code(CodeFragment { code, result_kind, outer_scopes: self.outer_scopes, kept }))
+        self.add(Fragment::Code(CodeFragment {
+            code,
+            result_kind,
+            outer_scopes: self.outer_scopes,
+            kept,
+        }))
     }
 
     /// Adds a fragment that computes a bound or a reference number. It puts all its variables back,

@@ -62,7 +62,10 @@ impl Type {
     pub fn may_be_one_allocation(&self) -> bool {
         matches!(
             self,
-            Self::String | Self::Container(Container::Vec | Container::Box, _) | Self::User(..) | Self::Verbatim(..)
+            Self::String
+                | Self::Container(Container::Vec | Container::Box, _)
+                | Self::User(..)
+                | Self::Verbatim(..)
         )
     }
 

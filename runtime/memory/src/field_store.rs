@@ -7,7 +7,6 @@ use std::slice;
 
 use ndarray::{ArrayView, ArrayViewMut, Dimension};
 
-use crate::pooled::PooledArc;
 use crate::device::{CopyNumber, Device, DeviceError, PinnedReuse, Queue, SubBuffer};
 use crate::device_copy::DeviceCopy;
 use crate::element::{ElementType, Plain};
@@ -15,6 +14,7 @@ use crate::handles::{Sink, Source};
 use crate::loans::Loans;
 use crate::packing::{PackContext, UnpackContext};
 use crate::pending_copies::PendingCopies;
+use crate::pooled::PooledArc;
 use crate::storage::{AccessMode, LoanToken, MemoryKind, Storage};
 use crate::view::{DeviceView, DeviceViewMut};
 

@@ -6,12 +6,12 @@ use std::ptr::NonNull;
 use std::slice;
 use std::sync::Arc;
 
-use crate::pooled::PooledArc;
 use crate::device::{Backend, Queue};
 use crate::element::{ElementType, Plain};
 use crate::heap::{HeapBorrower, LoanId};
 use crate::parallel_copy::copy_with_help;
 use crate::pool::{InitialBytes, SMALLEST_POOLED};
+use crate::pooled::PooledArc;
 use crate::storage::{LoanToken, MemoryKind, Owner, Storage};
 use crate::strides::{Cursor, copy_strided};
 
@@ -116,16 +116,15 @@ impl Source {
 
     /// As [`into_sink`](Self::into_sink), but the only handle to another process's memory gets a copy.
     pub(crate) fn into_own_sink(self) -> Result<Sink, Self> {
-        let is_lone_loan = matches!(self.storage.owner, Owner::PeerLoan(_))
-            && self.storage.is_unique();
+        let is_lone_loan =
+            matches!(self.storage.owner, Owner::PeerLoan(_)) && self.storage.is_unique();
         if is_lone_loan { self.copy_from_peer() } else { self }.into_sink()
     }
 
     /// Whether other handles share the memory, and no region or release hook waits for them all to go.
     #[inline]
     pub fn is_shared_without_hook(&self) -> bool {
-        matches!(self.storage.owner, Owner::Vec(_) | Owner::Block(_))
-            && !self.storage.is_unique()
+        matches!(self.storage.owner, Owner::Vec(_) | Owner::Block(_)) && !self.storage.is_unique()
     }
 
     /// Whether this is the only handle and may write.

@@ -33,6 +33,7 @@ mod foreign;
 mod handles;
 mod heap;
 mod idle_blocks;
+mod in_place;
 mod labelled;
 mod loans;
 mod lockfree;
@@ -73,6 +74,7 @@ pub use heap::{
     FileKey, HeapBorrower, HeapKey, LoanId, PeerHeap, SegmentKey, SharedHeap, SharedSegment,
     SharedSegments,
 };
+pub use in_place::push_in_place;
 pub use labelled::{Labelled, is_element_label, with_element_labels};
 pub use lockfree::words::{AtomicOp, AtomicWidth, SharedMemory, SharedWords, WordAccess};
 pub use packing::{PackContext, PackMode, SinkSeed, SourceSeed, UnpackContext};

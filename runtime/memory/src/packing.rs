@@ -14,9 +14,9 @@ use std::sync::{Arc, Weak};
 use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use crate::pooled::PooledArc;
 use crate::element::ElementType;
 use crate::handles::{Sink, Source};
+use crate::pooled::PooledArc;
 use crate::scoped::Scoped;
 use crate::storage::{LoanToken, Storage};
 

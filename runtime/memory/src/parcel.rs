@@ -12,9 +12,8 @@ use bytemuck::Pod;
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::raw_numbers::vec_of;
 use crate::small_blocks::{self, LARGEST_SMALL};
-use crate::spares::{recycle_vec, spare_vec};
+use crate::spares::{recycle_vec, spare_vec, vec_of};
 
 /// The room for elements within a parcel. A message with that much still fits two cache lines, which another PE reads together.
 type Room = [u64; 4];
@@ -25,14 +24,21 @@ pub struct Parcel<T>(Place<T>);
 /// Where a parcel's elements are. Those that need dropping are always in a `Vec`.
 enum Place<T> {
     /// The first `len` elements are initialised. They may have cells.
-    Inline { len: u32, room: UnsafeCell<MaybeUninit<Room>> },
+    Inline {
+        len: u32,
+        room: UnsafeCell<MaybeUninit<Room>>,
+    },
     /// The first `len` elements are initialised, in a small block with the layout of `capacity` elements.
-    Block { len: u32, capacity: u32, start: NonNull<T> },
+    Block {
+        len: u32,
+        capacity: u32,
+        start: NonNull<T>,
+    },
     Vec(Vec<T>),
 }
 
-// SAFETY: a parcel owns its elements as a `Vec` does.
-unsafe impl<T: Send> Send for Parcel<T> {}
+// SAFETY: a parcel owns its elements as a `Vec` does. A template's bounds may speak only of that.
+unsafe impl<T> Send for Parcel<T> where Vec<T>: Send {}
 // SAFETY: a shared parcel gives only shared references to its elements.
 unsafe impl<T: Sync> Sync for Parcel<T> {}
 
@@ -97,7 +103,9 @@ impl<T> Parcel<T> {
         let Some(mut parcel) = Self::small(count) else { return vec_of(bytes).into() };
         let (len, start) = parcel.small_parts();
         // SAFETY: the parcel is new and has room for so many, and any bytes are a `T`.
-        unsafe { start.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), count * size_of::<T>()) };
+        unsafe {
+            start.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), count * size_of::<T>())
+        };
         *len = count as u32;
         parcel
     }
@@ -121,18 +129,24 @@ impl<T> Parcel<T> {
     }
 
     /// The elements, in the vector that they came in or else in one of this thread's.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn into_vec(mut self) -> Vec<T> {
         if let Place::Vec(values) = &mut self.0 {
             return std::mem::take(values);
         }
-        let mut values = spare_vec::<T>(self.len());
-        // SAFETY: the vector has room for the elements. The parcel does not drop them, as they need no dropping.
-        unsafe {
-            values.as_mut_ptr().copy_from_nonoverlapping(self.as_ptr(), self.len());
-            values.set_len(self.len());
-        }
-        values
+        let is_inline = matches!(self.0, Place::Inline { .. });
+        let (&mut len, start) = self.small_parts();
+        let copy = |capacity| {
+            let mut values = spare_vec::<T>(capacity);
+            // SAFETY: both have room for so many, of which `len` are elements. The parcel does not drop them, as they need no dropping.
+            unsafe {
+                values.as_mut_ptr().copy_from_nonoverlapping(start, capacity);
+                values.set_len(len as usize);
+            }
+            values
+        };
+        // A copy of a fixed length is a few instructions, and any other is a call.
+        if is_inline { copy(size_of::<Room>() / size_of::<T>().max(1)) } else { copy(len as usize) }
     }
 }
 
@@ -173,9 +187,15 @@ impl<T> Drop for Parcel<T> {
             &mut Place::Block { capacity, start, .. } => unsafe {
                 small_blocks::free(start.cast(), Self::layout(capacity as usize))
             },
-            Place::Vec(values) => recycle_vec(std::mem::take(values)),
+            Place::Vec(values) => recycle_apart(std::mem::take(values)),
         }
     }
+}
+
+/// Keeps a parcel's destructor short.
+#[inline(never)]
+fn recycle_apart<T>(values: Vec<T>) {
+    recycle_vec(values);
 }
 
 impl<T: Clone> Clone for Parcel<T> {
@@ -250,7 +270,9 @@ mod tests {
 
     use super::*;
 
-    fn check<T: Clone + Debug + PartialEq + Send + Serialize + DeserializeOwned>(make: fn(u8) -> T) {
+    fn check<T: Clone + Debug + PartialEq + Send + Serialize + DeserializeOwned>(
+        make: fn(u8) -> T,
+    ) {
         let most = LARGEST_SMALL / size_of::<T>().max(8);
         let longer = if cfg!(miri) { &[][..] } else { &[most, most + 1, LARGEST_SMALL + 1] };
         for &len in [0, 1, 4, 5, 32, 33].iter().chain(longer) {
@@ -300,7 +322,8 @@ mod tests {
             }
         }
         for hint in [0, 3, 19, 20, 21, usize::MAX] {
-            let read = Parcel::<u32>::deserialize(SeqDeserializer::<_, Error>::new(Hinted(0..20, hint)));
+            let read =
+                Parcel::<u32>::deserialize(SeqDeserializer::<_, Error>::new(Hinted(0..20, hint)));
             assert_eq!(read.unwrap().into_vec(), Vec::from_iter(0..20));
         }
     }

@@ -13,7 +13,7 @@ use crate::small_blocks;
 pub struct PooledBox<T>(NonNull<T>, PhantomData<T>);
 
 // SAFETY: it owns its value as a `Box` does, and any thread may free a small block.
-unsafe impl<T: Send> Send for PooledBox<T> {}
+unsafe impl<T> Send for PooledBox<T> where Box<T>: Send {}
 
 impl<T> PooledBox<T> {
     #[inline]

@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use serde::de::Visitor;
 
 use crate::parcel::Parcel;
-use crate::spares::spare_vec;
+use crate::spares::vec_of;
 
 /// The length and the bytes of what `Serializer::collect_seq` has been given, if that is such a sequence.
 #[inline(always)]
@@ -53,7 +53,8 @@ pub fn raw_reader<'de, V: Visitor<'de>>() -> Option<RawReader<V::Value>> {
         .or(reader_of::<i8, V::Value>())?;
     // A program's own visitor may check or change the elements.
     let visitor = type_name::<V>();
-    (visitor.starts_with("serde_core::de::impls::") || visitor.starts_with("charmeuse_memory::")).then_some(reader)
+    (visitor.starts_with("serde_core::de::impls::") || visitor.starts_with("charmeuse_memory::"))
+        .then_some(reader)
 }
 
 #[inline(always)]
@@ -66,17 +67,6 @@ fn reader_of<T: Pod, S>() -> Option<RawReader<S>> {
     }
     let read = if_same(vec_of::<T>).or(if_same(Parcel::<T>::of_bytes))?;
     Some(RawReader { element_size: size_of::<T>(), read })
-}
-
-pub(crate) fn vec_of<T: Pod>(bytes: &[u8]) -> Vec<T> {
-    let len = bytes.len() / size_of::<T>();
-    let mut values = spare_vec::<T>(len);
-    // SAFETY: the vector has room for so many elements, and any bytes are a `T`.
-    unsafe {
-        values.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), len * size_of::<T>());
-        values.set_len(len);
-    }
-    values
 }
 
 #[cfg(test)]
@@ -109,7 +99,9 @@ mod tests {
         let (len, bytes) = as_raw_numbers(&sequence).unwrap();
         assert_eq!([&[len as u8], bytes].concat(), postcard::to_stdvec(&floats).unwrap());
         assert_eq!(as_raw_numbers(&&[1_u8, 2][..]), Some((2, &[1, 2][..])));
-        assert!(as_raw_numbers(&&vec![1_u64]).is_none() && as_raw_numbers(&floats.iter()).is_none());
+        assert!(
+            as_raw_numbers(&&vec![1_u64]).is_none() && as_raw_numbers(&floats.iter()).is_none()
+        );
 
         let misaligned = [&[0], bytes].concat();
         assert_eq!(Vec::<f64>::deserialize(RawOnly(&misaligned[1..])).unwrap(), floats);

@@ -7,12 +7,12 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use crate::pooled::PooledArc;
 use crate::buffer::{Buffer, BufferExt, SendBuffer, SendBufferExt};
 use crate::element::Plain;
 use crate::handles::{Sink, Source};
 use crate::loans::Loans;
 use crate::pool::InitialBytes;
+use crate::pooled::PooledArc;
 use crate::selection::{IndexBox, RegionError, Selection};
 use crate::storage::{AccessMode, LoanToken, Storage};
 

@@ -5,6 +5,8 @@ use std::cell::RefCell;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr::NonNull;
 
+use bytemuck::Pod;
+
 use crate::small_blocks::LARGEST_SMALL;
 
 /// How many allocations a thread keeps: enough for the parameters of a message or two.
@@ -25,14 +27,20 @@ thread_local! {
     static SPARES: RefCell<Vec<Spare>> = const { RefCell::new(Vec::new()) };
 }
 
+#[inline]
 fn keep(spare: Spare) {
     _ = SPARES.try_with(|spares| {
         let mut spares = spares.borrow_mut();
         if spares.len() == MOST {
-            spares.remove(0);
+            free_oldest(&mut spares);
         }
         spares.push(spare);
     });
+}
+
+#[cold]
+fn free_oldest(spares: &mut Vec<Spare>) {
+    spares.remove(0);
 }
 
 /// The newest spare whose layout `suits`. The caller owns its memory.
@@ -50,7 +58,8 @@ fn take(suits: impl Fn(Layout) -> bool) -> Option<(NonNull<u8>, Layout)> {
 #[inline]
 pub fn spare_vec<T>(len: usize) -> Vec<T> {
     let suits = |layout: Layout| {
-        let (capacity, is_whole) = (layout.size() / size_of::<T>(), layout.size() % size_of::<T>() == 0);
+        let (capacity, is_whole) =
+            (layout.size() / size_of::<T>(), layout.size().is_multiple_of(size_of::<T>()));
         layout.align() == align_of::<T>() && is_whole && len <= capacity && capacity <= 2 * len
     };
     match (size_of::<T>() > 0).then(|| take(suits)).flatten() {
@@ -62,8 +71,23 @@ pub fn spare_vec<T>(len: usize) -> Vec<T> {
     }
 }
 
+/// A vector of as many whole elements as the bytes hold.
+pub(crate) fn vec_of<T: Pod>(bytes: &[u8]) -> Vec<T> {
+    let len = bytes.len() / size_of::<T>();
+    let mut values = spare_vec::<T>(len);
+    // SAFETY: the vector has room for so many elements, and any bytes are a `T`.
+    unsafe {
+        values
+            .as_mut_ptr()
+            .cast::<u8>()
+            .copy_from_nonoverlapping(bytes.as_ptr(), len * size_of::<T>());
+        values.set_len(len);
+    }
+    values
+}
+
 /// Drops a vector, but keeps its memory if that is small.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn recycle_vec<T>(mut values: Vec<T>) {
     values.clear();
     let layout = Layout::for_value(values.spare_capacity_mut());

@@ -10,12 +10,12 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use crate::pooled::PooledArc;
 use crate::device::{CopyEnd, Device, DeviceAllocation, PinnedBlock, PinnedReuse, Queue, Result};
 use crate::element::{ElementType, Plain};
 use crate::heap::{HeapBorrower, PeerLoan};
 use crate::idle_blocks::Reusable;
 use crate::pool::{self, HostBlock, InitialBytes, PoolBlock};
+use crate::pooled::PooledArc;
 use crate::strides::{Cursor, Strides, copy_strided};
 
 /// Initialised elements, aligned for their type, that stay put until this is dropped.

@@ -77,9 +77,7 @@ impl TaskQueue {
     pub fn push_work(&self, work: impl FnOnce() + Send + 'static) {
         self.make_room();
         // SAFETY: `make_room` has freed the slot, and making a task runs nothing that could use the queue.
-        unsafe {
-            write_task(Task::new(work), self.slot(self.end()))
-        };
+        unsafe { write_task(Task::new(work), self.slot(self.end())) };
         self.len.update(|len| len + 1);
     }
 

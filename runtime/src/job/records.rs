@@ -37,8 +37,13 @@ impl RecordForwarder {
             _ = queue.send(record);
             wakeup.signal();
         });
-        let recording =
-            wanted.map(|wanted| Recording { wanted, epoch, hand_over, pending: pending.clone() });
+        let recording = wanted.map(|wanted| Recording {
+            wanted,
+            epoch,
+            hand_over,
+            pending: pending.clone(),
+            ticker: Some(Arc::default()),
+        });
         let next_sweep = wanted.filter(|it| it.timeline).map(|_| Instant::now() + SWEEP);
         (Self { queued, pending, swept: Vec::new(), next_sweep, collector }, recording)
     }

@@ -8,10 +8,7 @@
 
 use std::cell::Cell;
 
-use charmeuse_memory::TaskQueue;
-
-use super::pe_local::PeLocal;
-use super::tasks::Scheduler;
+use charmeuse_memory::{Task, TaskQueue};
 
 /// The fewest tasks that are a burst.
 const SHORTEST_BURST: usize = 16;
@@ -23,6 +20,18 @@ pub(crate) struct SenderId(pub(crate) usize);
 /// The end of the ready queue at some moment.
 #[derive(Clone, Copy)]
 pub(crate) struct QueueMark(usize);
+
+impl QueueMark {
+    #[inline(always)]
+    pub(super) fn of(ready: &TaskQueue) -> Self {
+        Self(ready.end())
+    }
+
+    #[inline(always)]
+    fn tasks_since(self, ready: &TaskQueue) -> usize {
+        ready.end().wrapping_sub(self.0)
+    }
+}
 
 /// Whose the lane is.
 #[derive(Clone, Copy)]
@@ -47,58 +56,52 @@ impl Lane {
         let fewest = if pe_count > 1 { SHORTEST_BURST } else { usize::MAX };
         Self { tasks: TaskQueue::default(), claim: None.into(), fewest: fewest.into() }
     }
-}
 
-impl Scheduler {
+    /// Takes what a method of `sender` has queued since `mark`, if that belongs here. `token` makes a task that calls
+    /// [`run_next`](Self::run_next).
     #[inline(always)]
-    pub(crate) fn mark(&self) -> QueueMark {
-        QueueMark(self.ready.end())
-    }
-
-    #[inline(always)]
-    fn queued_since(&self, mark: QueueMark) -> usize {
-        self.ready.end().wrapping_sub(mark.0)
-    }
-
-    /// Moves what a method of `sender` has queued since `mark` to the lane, if it belongs there.
-    #[inline(always)]
-    pub(crate) fn pace_since(&self, mark: QueueMark, sender: SenderId) {
-        let queued = self.queued_since(mark);
-        if queued >= self.lane.fewest.get() {
-            self.pace(queued, sender);
+    pub(super) fn admit(
+        &self,
+        ready: &TaskQueue,
+        mark: QueueMark,
+        sender: SenderId,
+        token: fn() -> Task,
+    ) {
+        let queued = mark.tasks_since(ready);
+        if queued >= self.fewest.get() {
+            self.take(ready, queued, sender, token);
         }
     }
 
     #[inline(never)]
-    fn pace(&self, queued: usize, sender: SenderId) {
-        let lane = &self.lane;
-        match lane.claim.get() {
+    fn take(&self, ready: &TaskQueue, queued: usize, sender: SenderId, token: fn() -> Task) {
+        match self.claim.get() {
             Some(claim) if claim.sender == sender => {
-                self.ready.move_last(queued.min(self.queued_since(claim.after_token)), &lane.tasks)
+                ready.move_last(queued.min(claim.after_token.tasks_since(ready)), &self.tasks)
             }
             Some(_) => {}
             None => {
-                self.ready.move_last(queued, &lane.tasks);
-                self.ready.push_work(Self::bind(Self::run_from_lane));
-                lane.claim.set(Some(Claim { sender, after_token: self.mark() }));
-                lane.fewest.set(1);
+                ready.move_last(queued, &self.tasks);
+                ready.push_back(token());
+                self.claim.set(Some(Claim { sender, after_token: QueueMark::of(ready) }));
+                self.fewest.set(1);
             }
         }
     }
 
-    /// What the token does.
-    fn run_from_lane(&self) {
-        let lane = &self.lane;
-        let ends = || [self.ready.end(), lane.tasks.end()];
-        let before = ends();
-        lane.tasks.run_first();
-        if lane.tasks.len() == 0 {
-            lane.claim.set(None);
-            lane.fewest.set(SHORTEST_BURST);
-        } else if ends() == before {
-            self.ready.push_front(Self::task(Self::run_from_lane));
+    /// Runs the lane's first task, and queues the token again if there are more.
+    #[inline]
+    pub(super) fn run_next(&self, ready: &TaskQueue, token: fn() -> Task) {
+        let queued = || [ready.len(), self.tasks.end()];
+        let before = queued();
+        self.tasks.run_first();
+        if self.tasks.len() == 0 {
+            self.claim.set(None);
+            self.fewest.set(SHORTEST_BURST);
+        } else if queued() == before {
+            ready.push_front(token());
         } else {
-            self.ready.push_work(Self::bind(Self::run_from_lane));
+            ready.push_back(token());
         }
     }
 }

@@ -22,7 +22,7 @@ use charmeuse_net::threads::{Mailbox, TaskEndpoint};
 use charmeuse_net::{PeId, Transport};
 
 use super::device_events::DeviceEvents;
-use super::lane::Lane;
+use super::lane::{Lane, QueueMark, SenderId};
 use super::network::Network;
 use super::pe_local::{PeLocal, part};
 use super::priority::{Priority, PriorityQueue};
@@ -73,7 +73,7 @@ part! {
         longest_inline: usize = network.borrow().as_ref().map_or(0, Network::longest_inline),
         /// The tasks of the normal priority.
         pub(super) ready: TaskQueue,
-        pub(super) lane: Lane = Lane::new(world.pe_count()),
+        lane: Lane = Lane::new(world.pe_count()),
         pub(super) prioritised: RefCell<PriorityQueue>,
         /// Some task has had a priority here.
         has_priorities: Cell<bool>,
@@ -219,6 +219,21 @@ impl Scheduler {
         } else {
             self.threads.borrow_mut().send(to, work);
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn mark(&self) -> QueueMark {
+        QueueMark::of(&self.ready)
+    }
+
+    /// Moves what a method of `sender` has queued since `mark` to the [lane](super::lane), if it belongs there.
+    #[inline(always)]
+    pub(crate) fn pace_since(&self, mark: QueueMark, sender: SenderId) {
+        self.lane.admit(&self.ready, mark, sender, Self::lane_token);
+    }
+
+    fn lane_token() -> Task {
+        Self::task(|this| this.lane.run_next(&this.ready, Self::lane_token))
     }
 
     /// Has a PE of this process run `task` next, at the cost of a lock.

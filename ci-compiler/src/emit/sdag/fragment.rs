@@ -53,7 +53,10 @@ impl<'a> Fragments<'a> {
         }
     }
 
-    fn code(&mut self, run @ CodeFragment { code, result_kind, kept, .. }: &'a CodeFragment) -> TokenStream {
+    fn code(
+        &mut self,
+        run @ CodeFragment { code, result_kind, kept, .. }: &'a CodeFragment,
+    ) -> TokenStream {
         let (source, pasted) = match &code.source {
             CodeSource::Rust(pasted) => (quote!(__code! {}), Some(pasted)),
             CodeSource::Cpp(method) => (stub::call(self.chare, self.sdag, method, run), None),
@@ -61,10 +64,15 @@ impl<'a> Fragments<'a> {
         self.emitted.extend(pasted.map(|pasted| (&pasted.lines[..], run)));
         let places = Places::of(run);
         let take = code.variable_uses.iter().map(|it| self.take(&it.variable, &places));
-        let is_kept = |it: &&VariableUse| kept.iter().any(|(variable, _)| **variable == it.variable);
-        let recycle = code.variable_uses.iter().filter(|it| !is_kept(it)).filter_map(|it| self.recycle(it));
-        let put_back: TokenStream =
-            kept.iter().map(|(variable, _)| self.put_back(variable, &places)).chain(recycle).collect();
+        let is_kept =
+            |it: &&VariableUse| kept.iter().any(|(variable, _)| **variable == it.variable);
+        let recycle =
+            code.variable_uses.iter().filter(|it| !is_kept(it)).filter_map(|it| self.recycle(it));
+        let put_back: TokenStream = kept
+            .iter()
+            .map(|(variable, _)| self.put_back(variable, &places))
+            .chain(recycle)
+            .collect();
         let rest = match *result_kind {
             ResultKind::Nothing => {
                 // The closure catches a `return`. It is used only then, because a variable that a
@@ -103,7 +111,9 @@ impl<'a> Fragments<'a> {
     fn take(&self, variable: &Variable, places: &Places) -> TokenStream {
         let (name, field_ref) = (&variable.name, places.field_ref(variable));
         let value = match self.fields.of(variable) {
-            Field::Parameter(parameter) => types::to_owned(parameter, quote!(#field_ref.take().unwrap())),
+            Field::Parameter(parameter) => {
+                types::to_owned(parameter, quote!(#field_ref.take().unwrap()))
+            }
             Field::Loop(_) => quote!(#field_ref.take().unwrap()),
         };
         quote!(#[allow(unused)] let mut #name = #value;)
@@ -119,13 +129,20 @@ impl<'a> Fragments<'a> {
     }
 
     /// Emits a statement that keeps a dead variable's memory for the next message, if it is a `Vec` or a `String` that is still there.
-    fn recycle(&self, VariableUse { variable, is_borrow, .. }: &VariableUse) -> Option<TokenStream> {
+    fn recycle(
+        &self,
+        VariableUse { variable, is_borrow, .. }: &VariableUse,
+    ) -> Option<TokenStream> {
         let (Field::Parameter(parameter), name) = (self.fields.of(variable), &variable.name) else {
             return None;
         };
         let is_collection = matches!(
             parameter,
-            Parameter { shape: Shape::Value, ty: Type::String | Type::Container(Container::Vec, _), .. }
+            Parameter {
+                shape: Shape::Value,
+                ty: Type::String | Type::Container(Container::Vec, _),
+                ..
+            }
         );
         (*is_borrow && (is_collection || parameter.is_marshalled_array()))
             .then(|| quote!(__rt::Repacker::of(&#name).recycle(#name);))

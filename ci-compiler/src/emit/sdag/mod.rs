@@ -77,7 +77,7 @@ pub fn trigger(
     let scope =
         scope::value(chare, Scope::Trigger(number), method.parameters.iter().map(received_value));
     let number = literal(number);
-    quote!(__rt::trigger(#receiver, #cx, #number, #refnum, #scope))
+    quote!(__rt::trigger(#receiver, #cx, #number, #refnum, || #scope))
 }
 
 /// Emits the body of an SDAG entry's `call`, which starts the entry's state machine.

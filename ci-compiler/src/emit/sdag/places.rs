@@ -21,7 +21,8 @@ pub struct Places {
 
 impl Places {
     pub fn of(&CodeFragment { code, outer_scopes, .. }: &CodeFragment) -> Self {
-        let scopes = code.variable_uses.iter().map(|it| (it.variable.slot.depth, it.variable.scope));
+        let scopes =
+            code.variable_uses.iter().map(|it| (it.variable.slot.depth, it.variable.scope));
         Self { outer_scopes, own: scopes.filter(|&(depth, _)| depth >= outer_scopes).collect() }
     }
 
@@ -42,10 +43,11 @@ impl ToTokens for Places {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         let Some(&deepest) = self.own.keys().last() else { return };
         let name = |depth: usize| format_ident!("__scope{depth}");
-        let patterns = (self.outer_scopes..=deepest).map(|depth| match self.own.contains_key(&depth) {
-            true => name(depth).into_token_stream(),
-            false => quote!(_),
-        });
+        let patterns =
+            (self.outer_scopes..=deepest).map(|depth| match self.own.contains_key(&depth) {
+                true => name(depth).into_token_stream(),
+                false => quote!(_),
+            });
         let names = self.own.keys().map(|&depth| name(depth));
         let accessors = self.own.values().map(|&it| scope::accessor(it));
         tokens.extend(quote! {

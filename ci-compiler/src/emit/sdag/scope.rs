@@ -61,7 +61,8 @@ impl<'a> ScopeFields<'a> {
 }
 
 pub fn emit(chare: &Chare, sdag: &SdagProgram) -> TokenStream {
-    let stored_types = |fields: Vec<Field>| Vec::from_iter(fields.into_iter().map(Field::stored_type));
+    let stored_types =
+        |fields: Vec<Field>| Vec::from_iter(fields.into_iter().map(Field::stored_type));
     let ScopeFields(scopes) = ScopeFields::new(chare, sdag);
     let scopes = BTreeMap::from_iter(scopes.into_iter().map(|(it, all)| (it, stored_types(all))));
     let variants = scopes.iter().map(|(scope, types)| {

@@ -61,7 +61,11 @@ fn labels(machine: &StateMachine) -> BTreeSet<Label> {
 }
 
 /// Emits steps of which only the last can jump for certain, or wait.
-fn block(machine: &StateMachine, steps: std::ops::Range<Label>, fragments: &mut Fragments) -> TokenStream {
+fn block(
+    machine: &StateMachine,
+    steps: std::ops::Range<Label>,
+    fragments: &mut Fragments,
+) -> TokenStream {
     let (mut statements, mut has_checked) = (TokenStream::new(), false);
     for place in steps.clone() {
         let (step, here) = (&machine.steps[place], literal(place));
@@ -77,7 +81,9 @@ fn block(machine: &StateMachine, steps: std::ops::Range<Label>, fragments: &mut 
             quote!(if __steps.must_stop() { return ::core::result::Result::Ok(__rt::Stop::Halted(#here)); })
         });
         let refnum = lone_trigger(step).and_then(|(_, refnum)| refnum);
-        if must_check && !matches!(step, Step::Jump(_)) || refnum.is_some_and(|it| fragments.may_call(it)) {
+        if must_check && !matches!(step, Step::Jump(_))
+            || refnum.is_some_and(|it| fragments.may_call(it))
+        {
             statements.extend(quote!(__steps.show_refnum(__scopes);));
         }
         statements.extend(match *step {
@@ -119,10 +125,17 @@ fn lone_trigger(step: &Step) -> Option<(usize, Option<FragmentId>)> {
     if let [only] = awaited[..] { Some(only) } else { None }
 }
 
-fn wait(place: Label, trigger: usize, refnum: Option<FragmentId>, fragments: &mut Fragments) -> TokenStream {
+fn wait(
+    place: Label,
+    trigger: usize,
+    refnum: Option<FragmentId>,
+    fragments: &mut Fragments,
+) -> TokenStream {
     let (here, trigger) = (literal(place), literal(trigger));
     let wanted = match refnum.map(|it| fragments.emit(it)) {
-        Some(refnum) => quote!(let __refnum = #refnum; let __wanted = __steps.numbered(#trigger, __refnum);),
+        Some(refnum) => {
+            quote!(let __refnum = #refnum; let __wanted = __steps.numbered(#trigger, __refnum);)
+        }
         None => quote!(let __wanted = __steps.any(#trigger);),
     };
     quote! {

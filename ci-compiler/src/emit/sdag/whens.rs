@@ -42,7 +42,8 @@ fn when(chare: &Chare, method: &Method, number: usize) -> TokenStream {
     let ty = types::pack(method.parameters.iter().map(types::owned));
     let fields = scope::field_names(method.parameters.len());
     let pattern = scope::value(chare, Scope::Trigger(number), &fields);
-    let values = method.parameters.iter().zip(&fields).map(|(it, field)| types::to_owned(it, field));
+    let values =
+        method.parameters.iter().zip(&fields).map(|(it, field)| types::to_owned(it, field));
     let (number, value) = (literal(number), types::pack(values));
     quote! {
         #docs

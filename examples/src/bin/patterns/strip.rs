@@ -10,7 +10,8 @@ const WIDTH: usize = 2048;
 
 pub async fn per_sweep(is_async: bool, is_quick: bool) -> f64 {
     let (strips, rows) = (patterns::StripProxy::create(STRIPS), if is_quick { 40 } else { 1000 });
-    let start = |done| if is_async { strips.by_await(rows, done) } else { strips.by_when(rows, done) };
+    let start =
+        |done| if is_async { strips.by_await(rows, done) } else { strips.by_when(rows, done) };
     let (corner, time) = timed(start).await;
     assert_eq!(corner, (STRIPS * WIDTH + rows - 1) as f64);
     time
@@ -28,7 +29,8 @@ impl patterns::StripEntries for Strip {
     #[entry]
     async fn by_await(cx: &AsyncCx<Self>, rows: usize, done: Callback<f64>) {
         for row in 0..rows {
-            let left = if cx.index() == 0 { 0.0 } else { cx.when().edge().with_refnum(row).await.1 };
+            let left =
+                if cx.index() == 0 { 0.0 } else { cx.when().edge().with_refnum(row).await.1 };
             cx.with(|it| it.row(cx, row, left));
         }
         cx.with(|it| it.finish(cx, done));

@@ -30,6 +30,7 @@ use crate::chare::object::runner::Runner;
 use crate::chare::object::traits::{Chare, Kind};
 use crate::chare::ordering::outbox::Outbox;
 use crate::message::{Handlers, Messenger, Options};
+use crate::scheduler::recorder::Recorder;
 use crate::scheduler::{PackedIndex, PeLocal, Scheduler, part};
 
 /// What a proxy addresses: [`One`], [`All`], a [`Section`], or one of those [`WithOptions`].
@@ -250,7 +251,24 @@ impl Calls {
         message: Message<E>,
     ) {
         let (job, chare) = (JobId::of(&self.scheduler.world), ChareId { collection, index });
-        self.send_unusual(One { job, hint, chare }, Options::default(), AnyMessage::new(message));
+        let address = One { job, hint, chare };
+        // `+stats` by itself only counts, for which the message can keep its type.
+        if let Some(recorder) = self.lone_counter()
+            && let Some(host) = self.usual_host::<E>(&address, false)
+        {
+            recorder.count_bytes(E::INFO, message.byte_len());
+            return self
+                .messenger
+                .send(self.pe_to_run(&E::ATTRIBUTES, host), Call::new(chare, message));
+        }
+        self.send_unusual(address, Options::default(), AnyMessage::new(message));
+    }
+
+    /// The recorder, if it makes no timeline and nothing else has to see the calls.
+    #[inline]
+    fn lone_counter(&self) -> Option<&Recorder> {
+        let is_alone = self.observers.get() == 1 && self.runner.measure != Measure::TimeAndCalls;
+        self.scheduler.recorder().filter(|it| is_alone && !it.wanted().timeline)
     }
 
     #[cold]

@@ -80,7 +80,7 @@ impl AnyMessage {
     /// The message's length as it would cross a network.
     fn byte_len(&mut self) -> usize {
         let buffers: usize = self.payloads().map(|(payload, _)| payload.byte_len()).sum();
-        buffers + self.arguments.params().map_or(0, |bytes| bytes.len())
+        buffers + self.arguments.params_len()
     }
 
     /// The message's `nocopy` parameters, and then its `nocopypost` ones.
@@ -170,7 +170,7 @@ impl<P: Param, V: Payloads, S: Payloads> Arguments<P, V, S> {
 pub(super) trait AnyArguments: FastAny + Send {
     fn duplicate(&self) -> Box<dyn AnyArguments>;
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>, info: &MethodInfo);
-    fn params(&self) -> codec::Result<Vec<u8>>;
+    fn params_len(&self) -> usize;
     /// The `nocopy` parameters, and the `nocopypost` ones.
     fn payloads(&mut self) -> [&mut [Payload]; 2];
 }
@@ -186,8 +186,8 @@ impl<P: Param, V: Payloads, S: Payloads> AnyArguments for Arguments<P, V, S> {
         self.posts.encode(frame, info.posts);
     }
 
-    fn params(&self) -> codec::Result<Vec<u8>> {
-        codec::try_encode(&self.params)
+    fn params_len(&self) -> usize {
+        codec::encoded_len(&self.params)
     }
 
     fn payloads(&mut self) -> [&mut [Payload]; 2] {

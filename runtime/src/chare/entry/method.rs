@@ -10,7 +10,7 @@ use crate::chare::object::runner::serialise_arguments;
 use crate::chare::object::section_handle::SectionHandle;
 use crate::chare::object::traits::Chare;
 use crate::encoding::packer::{Packer, Unpacker};
-use crate::encoding::{PackError, Param};
+use crate::encoding::{PackError, Param, codec};
 use crate::matching::{Body, Filled, Post};
 use crate::message::{DecodeResult, Decoder, Encoder, Payload};
 use crate::scheduler::blame::{blame, message_for};
@@ -167,6 +167,13 @@ impl<M: Method> Message<M> {
     #[inline]
     pub(crate) fn of_params(params: M::Params) -> Self {
         Self { params, views: Payloads::empty(), posts: Payloads::empty() }
+    }
+
+    /// Its length as it would cross a network.
+    #[inline]
+    pub(crate) fn byte_len(&self) -> usize {
+        let payloads = self.views.as_ref().iter().chain(self.posts.as_ref());
+        codec::encoded_len(&self.params) + payloads.map(Payload::byte_len).sum::<usize>()
     }
 
     /// Reads a message. A report names the `index` of its chare, where that is known.

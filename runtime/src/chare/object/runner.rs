@@ -13,7 +13,7 @@ use super::record::ChareRecord;
 use super::traits::Kind;
 use crate::message::{Options, Wire};
 use crate::scheduler::blame::{fail_and_unwind, message_for, panic_cause};
-use crate::scheduler::recorder::EntryPhase;
+use crate::scheduler::recorder::{EntryPhase, SampledRun};
 use crate::scheduler::{MethodInfo, Priority, Scheduler, SenderId, Subscription, part};
 
 /// How far a PE is with a request to exit.
@@ -25,6 +25,13 @@ enum Exit {
     Asked(u8),
     /// The job ends with this status once the monitor has found no message unmatched.
     Checking(u8),
+}
+
+/// What is measuring a run of a method.
+#[derive(Clone, Copy)]
+struct RunTiming {
+    is_metered: bool,
+    sampled: Option<SampledRun>,
 }
 
 part! {
@@ -67,12 +74,12 @@ impl Runner {
         chare.method.set(method);
         self.has_run.set(true);
         // The method may turn the meter on or off.
-        let is_metered = self.is_timed.get().then(|| self.start_timing());
+        let timing = self.is_timed.get().then(|| self.start_timing(method, phase));
         let mark = self.scheduler.mark();
         let outcome = catch_unwind(AssertUnwindSafe(|| chare.as_running(work)));
         self.scheduler.pace_since(mark, SenderId(std::ptr::from_ref(chare).addr()));
-        if let Some(is_metered) = is_metered {
-            self.stop_timing(chare, method, phase, is_metered);
+        if let Some(timing) = timing {
+            self.stop_timing(chare, method, phase, timing);
         }
         self.conclude(chare, outcome)
     }
@@ -93,15 +100,14 @@ impl Runner {
         self.measure != Measure::Nothing && self.meter.is_on()
     }
 
-    /// Tells whether the meter has been started.
     #[cold]
-    fn start_timing(&self) -> bool {
-        if let Some(recorder) = self.scheduler.recorder() {
-            // In a trace, the arrow from the send ends at the first method that the message runs.
-            let options = &self.wire.options;
-            recorder.begin(options.replace(Options { sent: None, ..options.get() }).sent);
-        }
-        self.is_metered().then(|| self.meter.start()).is_some()
+    fn start_timing(&self, method: &'static MethodInfo, phase: EntryPhase) -> RunTiming {
+        // In a trace, the arrow from the send ends at the first method that the message runs.
+        let options = &self.wire.options;
+        let cause = || options.replace(Options { sent: None, ..options.get() }).sent;
+        let sampled =
+            self.scheduler.recorder().and_then(|it| it.begin_method(method, phase, cause));
+        RunTiming { is_metered: self.is_metered().then(|| self.meter.start()).is_some(), sampled }
     }
 
     #[cold]
@@ -110,13 +116,13 @@ impl Runner {
         chare: &ChareRecord,
         method: &'static MethodInfo,
         phase: EntryPhase,
-        is_metered: bool,
+        RunTiming { is_metered, sampled }: RunTiming,
     ) {
         if is_metered {
             self.meter.stop(chare);
         }
         if let Some(recorder) = self.scheduler.recorder() {
-            recorder.end_method(chare.site_of(method), phase);
+            recorder.end_method(sampled, || chare.site_of(method), phase);
         }
     }
 

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use slab::Slab;
 
-use super::mailboxes::WaiterId;
+use super::mailboxes::{Mailboxes, WaiterId};
 use crate::message::Refnum;
 
 /// Names an [`SdagBranch`] of one chare.
@@ -75,6 +75,16 @@ impl<S> SdagBranch<S> {
     }
 }
 
+/// One arm of a `when` that a branch waits in.
+#[derive(Clone, Copy)]
+pub(super) struct Waiter {
+    pub(super) branch: SdagBranchId,
+    pub(super) arm: usize,
+}
+
+/// The messages that wait in a machine, and the `when`s.
+pub(super) type Mail<S> = Mailboxes<Scope<S>, Waiter>;
+
 /// The waiters of a branch: one for each arm of the `case` that it waits in.
 #[derive(Default)]
 pub(super) struct Waits {
@@ -142,9 +152,10 @@ impl<S> Scopes<'_, S> {
         let mut taken = None;
         let (stack, parent) = match parent {
             None => (&mut branches[id.0].scopes, None),
-            Some(parent) => {
-                (taken.insert(std::mem::take(&mut branches[id.0].scopes)), Some((parent, &mut *branches)))
-            }
+            Some(parent) => (
+                taken.insert(std::mem::take(&mut branches[id.0].scopes)),
+                Some((parent, &mut *branches)),
+            ),
         };
         let (own, outer) = (OwnScopes { stack, outer_refnum }, OuterScopes { parent, len });
         let result = work(&mut Scopes { own, outer });

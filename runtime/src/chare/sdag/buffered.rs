@@ -1,9 +1,11 @@
 //! The messages that wait for a `when`.
 
+use charmeuse_memory::push_in_place;
 use slab::Slab;
 
 use super::lists::{Link, Lists};
 use super::trigger::Key;
+use crate::message::Refnum;
 use crate::trim::Trim;
 
 /// The most messages that are found by a search and not through lists. A stencil's chare has no more.
@@ -51,39 +53,45 @@ impl<M> BufferedMessages<M> {
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, key: Key, message: M) {
+    pub(super) fn push(&mut self, key: Key, message: impl FnOnce() -> M) {
         if self.few.len() < FEW && self.listed.is_empty() {
-            self.few.push((key, message));
+            push_in_place(&mut self.few, || (key, message()));
         } else {
-            self.list(key, message);
+            self.list(key.trigger, key.refnum, message());
         }
     }
 
     #[inline(never)]
-    fn list(&mut self, key: Key, message: M) {
+    fn list(&mut self, trigger: u32, refnum: Option<Refnum>, message: M) {
+        let key = Key { trigger, refnum };
         let place = self.listed.vacant_key();
         let any = self.lists.push(key.any(), place);
         let links = (any, key.refnum.map(|_| self.lists.push(key, place)));
         self.listed.insert(Listed { key, message, links });
     }
 
-    /// Takes the oldest message that will do for `wanted`.
+    /// Moves the oldest message that will do for `wanted` to the end of `taken`, and tells whether there was one.
     #[inline(always)]
-    pub(super) fn take(&mut self, wanted: Key) -> Option<M> {
+    pub(super) fn take(&mut self, wanted: Key, taken: &mut Vec<M>) -> bool {
         match self.few.iter().position(|(key, _)| key.is_wanted_as(wanted)) {
-            Some(place) if place + 1 == self.few.len() => self.few.pop().map(|(_, it)| it),
-            Some(place) => Some(self.few.remove(place).1),
-            None if self.listed.is_empty() => None,
-            None => self.take_listed(wanted),
+            Some(place) if place + 1 == self.few.len() => {
+                push_in_place(taken, || self.few.pop().expect("it has been found").1)
+            }
+            Some(place) => push_in_place(taken, || self.few.remove(place).1),
+            None if self.listed.is_empty() => return false,
+            None => return self.take_listed(wanted.trigger, wanted.refnum, taken),
         }
+        true
     }
 
+    /// Takes the key in parts, which keeps the caller's in registers.
     #[inline(never)]
-    fn take_listed(&mut self, wanted: Key) -> Option<M> {
-        let Listed { message, links: (any, numbered), .. } =
-            self.listed.remove(self.lists.first(&wanted)?.1);
+    fn take_listed(&mut self, trigger: u32, refnum: Option<Refnum>, taken: &mut Vec<M>) -> bool {
+        let Some((_, place)) = self.lists.first(&Key { trigger, refnum }) else { return false };
+        let Listed { message, links: (any, numbered), .. } = self.listed.remove(place);
         numbered.into_iter().chain([any]).for_each(|link| _ = self.lists.remove(link));
         self.listed.trim();
-        Some(message)
+        taken.push(message);
+        true
     }
 }

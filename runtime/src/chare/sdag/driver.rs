@@ -1,14 +1,15 @@
 //! Joins a chare's SDAG machine to the chare and its PE.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
 use charmeuse_memory::downcast_ref;
 use rustc_hash::FxHashMap;
 
-use super::branch::{Scope, Scopes, ScriptPosition, SdagBranchId};
-use super::machine::{CompiledCode, Machine, Mail};
+use super::branch::{Mail, Scope, Scopes, ScriptPosition, SdagBranchId};
+pub(crate) use super::driver_part::SdagDriver;
+use super::machine::{CompiledCode, Machine};
 use super::script::{HasSdag, Script};
 use super::steps::{Steps, Stop};
 use super::trigger::Key;
@@ -18,44 +19,15 @@ use crate::chare::object::cx::Cx;
 use crate::chare::object::directory::Directory;
 use crate::chare::object::outcome::Result;
 use crate::chare::object::record::{AnySdag, ChareRecord, SdagHistory, SdagWait, SdagWaiter};
-use crate::chare::object::runner::Runner;
 use crate::chare::object::traits::{Chare, Kind};
-use crate::chare::waiting::executor::Executor;
 use crate::chare::waiting::oneshot::OneshotSlot;
-use crate::message::{Options, Refnum, Wire};
+use crate::message::Refnum;
 use crate::scheduler::blame::blame_chare;
-use crate::scheduler::{PeLocal, Scheduler, Site, part};
+use crate::scheduler::{PeLocal, Scheduler, Site};
 use crate::trim::Trim;
 
 /// An async entry that awaits a `when`: the slot that wakes it, and its name for a stall report.
 type AwaitingEntry = (Rc<OneshotSlot<()>>, Site);
-
-part! {
-    /// The part of a PE that runs its chares' SDAG.
-    pub(crate) struct SdagDriver {
-        uses(pub(super) scheduler: Scheduler, wire: Wire, runner: Runner, directory: Directory, pub(super) executor: Executor);
-        unclaimed: Cell<usize>,
-    }
-}
-
-impl SdagDriver {
-    /// How many messages on this PE wait for a `when`.
-    pub(crate) fn unclaimed(&self) -> usize {
-        self.unclaimed.get()
-    }
-
-    /// Says which reference number the chare's code sees from here on.
-    #[inline(always)]
-    pub(super) fn set_refnum(&self, refnum: Option<Refnum>) {
-        self.wire.options.update(|options| Options { refnum, ..options });
-    }
-
-    /// Whether the chare or the job has ended.
-    #[inline(always)]
-    pub(super) fn must_stop(&self, chare: &ChareRecord) -> bool {
-        !chare.is_alive() || self.runner.is_exiting() || self.scheduler.has_ended()
-    }
-}
 
 /// The SDAG state of one chare, whose variables are `S`.
 pub(super) struct Sdag<S> {
@@ -112,8 +84,14 @@ impl<S: 'static> Sdag<S> {
             #[inline(always)]
             |machine| {
                 let first = change(machine);
-                let has_work = || machine.is_ready() || machine.has_served() || !sdag.signals.borrow().is_empty();
-                if first.is_some() || has_work() { sdag.run(machine, first, chare, cx, driver) } else { Ok(()) }
+                let has_work = || {
+                    machine.is_ready() || machine.has_served() || !sdag.signals.borrow().is_empty()
+                };
+                if first.is_some() || has_work() {
+                    sdag.run(machine, first, chare, cx, driver)
+                } else {
+                    Ok(())
+                }
             },
         )
     }
@@ -140,7 +118,7 @@ impl<S: 'static> Sdag<S> {
                     entry,
                     Scope { variables: message, refnum: key.refnum },
                 ),
-                None => first = machine.receive(C::SCRIPT, key, message),
+                None => first = machine.receive(C::SCRIPT, key, || message),
             }
         }
         if machine.has_served() {
@@ -260,7 +238,7 @@ pub fn trigger<C: HasSdag>(
     cx: &Cx<C>,
     trigger: u32,
     refnum: Option<Refnum>,
-    message: C::Scope,
+    message: impl FnOnce() -> C::Scope,
 ) -> Result<()> {
     SdagDriver::with(
         #[inline(always)]

@@ -4,27 +4,18 @@ mod inspection;
 mod restart;
 pub(super) mod stored;
 
+use charmeuse_memory::push_in_place;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::branch::{Scope, Scopes, ScriptPosition, SdagBranch, SdagBranchId};
-use super::mailboxes::{Mailboxes, Put, WaiterId};
+use super::branch::{Mail, Scope, Scopes, ScriptPosition, SdagBranch, SdagBranchId, Waiter};
+use super::mailboxes::{Put, WaiterId};
 use super::script::{Arm, Script, Step, Wanted};
 use super::steps::Stop;
 use super::trigger::Key;
 use crate::chare::object::outcome::Result;
 use crate::message::Refnum;
 use crate::trim::Trim;
-
-/// One arm of a `when` that a branch waits in.
-#[derive(Clone, Copy)]
-pub(super) struct Waiter {
-    branch: SdagBranchId,
-    arm: usize,
-}
-
-/// The messages that wait in a machine, and the `when`s.
-pub(super) type Mail<S> = Mailboxes<Scope<S>, Waiter>;
 
 /// What a [`Machine`] needs of its chare: to run its compiled code.
 pub(super) trait CompiledCode<S> {
@@ -95,29 +86,36 @@ impl<S> Machine<S> {
 
     /// Gives a message to the `when` that waits for it, or keeps it. If this returns a branch, the caller must [run](Self::run) that.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn receive(&mut self, script: &Script, key: Key, variables: S) -> Option<SdagBranchId> {
+    pub(super) fn receive(
+        &mut self,
+        script: &Script,
+        key: Key,
+        variables: impl FnOnce() -> S,
+    ) -> Option<SdagBranchId> {
         // Usually one `when` waits, for one message.
         if let Some(Waiter { branch: id, .. }) = self.mail.lone_for(key)
-            && let SdagBranch { position: Some(position), waits, scopes, .. } = &mut self.branches[id.0]
+            && let SdagBranch { position: Some(position), waits, scopes, .. } =
+                &mut self.branches[id.0]
             && waits.remove_only()
         {
             self.mail.cancel(WaiterId::Lone);
             // The body of a `when` follows it.
             position.step += 1;
-            scopes.push(Scope { variables, refnum: key.refnum });
+            push_in_place(scopes, || Scope { variables: variables(), refnum: key.refnum });
             return Some(id);
         }
         if self.mail.has_no_use_for(key) {
-            self.mail.keep(key, Scope { variables, refnum: key.refnum });
+            self.mail.keep(key, || Scope { variables: variables(), refnum: key.refnum });
         } else {
-            self.deliver(script, key, variables);
+            self.deliver(script, key.trigger, key.refnum, variables());
         }
         None
     }
 
-    /// As [`receive`](Self::receive), whatever waits.
+    /// As [`receive`](Self::receive), whatever waits. It takes the key in parts, which keeps the caller's in registers.
     #[inline(never)]
-    fn deliver(&mut self, script: &Script, key: Key, message: S) {
+    fn deliver(&mut self, script: &Script, trigger: u32, refnum: Option<Refnum>, message: S) {
+        let key = Key { trigger, refnum };
         let waiter = match self.mail.put(key, Scope { variables: message, refnum: key.refnum }) {
             Put::Kept => return,
             Put::Wanted(waiter, message) => {
@@ -177,7 +175,9 @@ impl<S> Machine<S> {
         branch.position = Some(position);
         match stop {
             Stop::Halted(_) => {}
-            Stop::Lacks(_, key) => branch.waits.push(self.mail.wait_for_one(key, Waiter { branch: id, arm: 0 })),
+            Stop::Lacks(_, key) => {
+                branch.waits.push(self.mail.wait_for_one(key, Waiter { branch: id, arm: 0 }))
+            }
             Stop::Branches(_) => self.branch(script, code, id, position)?,
         }
         Ok(())

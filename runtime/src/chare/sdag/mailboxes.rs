@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::buffered::BufferedMessages;
 use super::lists::{Link, Lists};
 use super::trigger::Key;
+use crate::message::Refnum;
 use crate::trim::Trim;
 
 /// The messages that a `when` with several triggers wants, all or none.
@@ -53,7 +54,8 @@ pub(super) struct Mailboxes<M, W> {
 
 impl<M, W> Default for Mailboxes<M, W> {
     fn default() -> Self {
-        let (messages, lone, singles, lone_compound, compounds, watchers, watches) = Default::default();
+        let (messages, lone, singles, lone_compound, compounds, watchers, watches) =
+            Default::default();
         Self { messages, lone, singles, lone_compound, compounds, watchers, watches }
     }
 }
@@ -102,22 +104,23 @@ impl<M, W: Copy> Mailboxes<M, W> {
         })
     }
 
-    /// The oldest message that `key` asks for.
+    /// Appends the oldest message that `key` asks for, and tells whether there was one.
     #[inline(always)]
-    pub(super) fn take_one(&mut self, key: Key) -> Option<M> {
-        self.messages.take(key)
+    pub(super) fn take_one(&mut self, key: Key, taken: &mut Vec<M>) -> bool {
+        self.messages.take(key, taken)
     }
 
     fn can_meet(&self, demand: &[Key]) -> bool {
         let wanted = |key: Key| demand.iter().filter(|other| other.is_wanted_as(key)).count();
-        self.len() >= demand.len() && demand.iter().all(|&key| self.messages.count(key) >= wanted(key))
+        self.len() >= demand.len()
+            && demand.iter().all(|&key| self.messages.count(key) >= wanted(key))
     }
 
     /// Appends the oldest messages that meet `demand`, in its order, and tells whether all were there. If not, it takes none.
     #[inline]
     pub(super) fn take(&mut self, demand: &[Key], taken: &mut Vec<M>) -> bool {
         match *demand {
-            [key] => self.take_one(key).map(|message| taken.push(message)).is_some(),
+            [key] => self.take_one(key, taken),
             _ => self.can_meet(demand).then(|| self.take_present(demand, taken)).is_some(),
         }
     }
@@ -126,9 +129,11 @@ impl<M, W: Copy> Mailboxes<M, W> {
     pub(super) fn take_present(&mut self, demand: &[Key], taken: &mut Vec<M>) {
         let start = taken.len();
         for (place, key) in numbered_first(demand) {
-            // A numbered key goes after the others so far, and any other into its very place.
-            let place = if key.refnum.is_some() { taken.len() } else { start + place };
-            taken.insert(place, self.take_one(key).expect("the demand can be met"));
+            assert!(self.take_one(key, taken), "the demand can be met");
+            // The numbered ones are in order among themselves, and the others go between them.
+            if key.refnum.is_none() {
+                taken[start + place..].rotate_right(1);
+            }
         }
     }
 
@@ -139,12 +144,13 @@ impl<M, W: Copy> Mailboxes<M, W> {
             self.lone = Some((key, waiter));
             return WaiterId::Lone;
         }
-        self.list_single(key, waiter)
+        self.list_single(key.trigger, key.refnum, waiter)
     }
 
+    /// Takes the key in parts, which keeps the caller's in registers.
     #[inline(never)]
-    fn list_single(&mut self, key: Key, waiter: W) -> WaiterId {
-        WaiterId::Single(self.singles.push(key, waiter))
+    fn list_single(&mut self, trigger: u32, refnum: Option<Refnum>, waiter: W) -> WaiterId {
+        WaiterId::Single(self.singles.push(Key { trigger, refnum }, waiter))
     }
 
     /// Queues a demand that cannot be met now.
@@ -199,8 +205,10 @@ impl<M, W: Copy> Mailboxes<M, W> {
         if let Some(waiter) = single {
             return Put::Wanted(waiter, message);
         }
-        self.messages.push(key, message);
-        if let Some((demand, waiter)) = self.lone_compound.as_ref().filter(|it| self.can_meet(&it.0)) {
+        self.messages.push(key, || message);
+        if let Some((demand, waiter)) =
+            self.lone_compound.as_ref().filter(|it| self.can_meet(&it.0))
+        {
             return Put::Completes(*waiter, Demand::from_slice(demand));
         }
         if self.watchers.is_empty() {
@@ -221,13 +229,14 @@ impl<M, W: Copy> Mailboxes<M, W> {
     /// Whether it is plain that no waiter wants a message.
     #[inline(always)]
     pub(super) fn has_no_use_for(&self, key: Key) -> bool {
-        let has_others = !self.singles.is_empty() || self.lone_compound.is_some() || !self.watchers.is_empty();
+        let has_others =
+            !self.singles.is_empty() || self.lone_compound.is_some() || !self.watchers.is_empty();
         !has_others && self.lone.is_none_or(|(wanted, _)| !key.is_wanted_as(wanted))
     }
 
     /// Takes in a message that no waiter [has a use for](Self::has_no_use_for).
     #[inline(always)]
-    pub(super) fn keep(&mut self, key: Key, message: M) {
+    pub(super) fn keep(&mut self, key: Key, message: impl FnOnce() -> M) {
         self.messages.push(key, message);
     }
 
@@ -263,7 +272,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::message::Refnum;
 
     #[derive(Clone, Debug)]
     enum Event {

@@ -11,6 +11,7 @@ mod buffered;
 pub(crate) mod codec;
 pub(crate) mod counter;
 pub(crate) mod driver;
+mod driver_part;
 mod lists;
 pub(crate) mod local;
 mod machine;

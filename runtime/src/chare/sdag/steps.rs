@@ -1,14 +1,13 @@
 //! What a chare's compiled SDAG code calls as it takes its steps.
 
-use super::branch::Scopes;
-use super::driver::SdagDriver;
-use super::machine::Mail;
+use super::branch::{Mail, Scopes};
+use super::driver_part::SdagDriver;
 use super::trigger::Key;
 use crate::chare::object::record::ChareRecord;
 use crate::integer::Integer;
 use crate::message::Refnum;
 use crate::scheduler::Site;
-use crate::scheduler::recorder::{EntryPhase, Recorder};
+use crate::scheduler::recorder::{EntryPhase, Recorder, SampledRun};
 
 /// The step at which a branch has stopped running straight on, and why.
 pub enum Stop {
@@ -50,9 +49,7 @@ impl<'a, S> Steps<'a, S> {
     /// Enters the scope of the oldest message that will do for `wanted`, and tells whether there was one.
     #[inline(always)]
     pub fn take(&mut self, scopes: &mut Scopes<'_, S>, wanted: Key) -> bool {
-        let Some(message) = self.mail.take_one(wanted) else { return false };
-        scopes.own.stack.push(message);
-        true
+        self.mail.take_one(wanted, scopes.own.stack)
     }
 
     /// Lets the code that follows see the reference number of the innermost message.
@@ -69,19 +66,25 @@ impl<'a, S> Steps<'a, S> {
 }
 
 /// A `serial` block that is being recorded. Dropping this ends its slice, so a block that panics has one too.
-pub struct SerialSlice<'a>(&'a Recorder, Site, &'static str);
+pub struct SerialSlice<'a> {
+    recorder: &'a Recorder,
+    site: Site,
+    name: &'static str,
+    sampled: Option<SampledRun>,
+}
 
 impl<'a> SerialSlice<'a> {
     #[cold]
     fn begin(recorder: &'a Recorder, chare: &ChareRecord, name: &'static str) -> Self {
-        recorder.begin(None);
-        Self(recorder, chare.site(), name)
+        let site = chare.site();
+        let sampled = recorder.begin_method(site.method, EntryPhase::Serial(name), || None);
+        Self { recorder, site, name, sampled }
     }
 }
 
 impl Drop for SerialSlice<'_> {
     #[cold]
     fn drop(&mut self) {
-        self.0.end_method(self.1, EntryPhase::Serial(self.2));
+        self.recorder.end_method(self.sampled, || self.site, EntryPhase::Serial(self.name));
     }
 }

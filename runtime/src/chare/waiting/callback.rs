@@ -30,10 +30,24 @@ enum Action {
 }
 
 /// A callback without its type.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct AnyCallback {
     action: Action,
     refnum: Option<Refnum>,
+}
+
+/// Each contribution to a reduction is compared, so the usual kind of callback needs no call.
+impl PartialEq for AnyCallback {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        let has_same_action = match (self.action, other.action) {
+            (Action::Invoke(Target::One(a), entry), Action::Invoke(Target::One(b), theirs)) => {
+                a == b && entry == theirs
+            }
+            (own, theirs) => own == theirs,
+        };
+        has_same_action && self.refnum == other.refnum
+    }
 }
 
 impl AnyCallback {

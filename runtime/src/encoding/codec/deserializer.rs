@@ -38,7 +38,8 @@ impl<'de> Deserializer<'de> {
     fn take(&mut self, len: usize) -> Result<&'de [u8]> {
         let empty = postcard::Deserializer::from_bytes(&[]);
         let rest = std::mem::replace(&mut self.postcard, empty).finalize()?;
-        let (taken, rest) = rest.split_at_checked(len).ok_or(postcard::Error::DeserializeUnexpectedEnd)?;
+        let (taken, rest) =
+            rest.split_at_checked(len).ok_or(postcard::Error::DeserializeUnexpectedEnd)?;
         self.postcard = postcard::Deserializer::from_bytes(rest);
         Ok(taken)
     }

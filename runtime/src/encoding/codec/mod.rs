@@ -94,6 +94,35 @@ pub(crate) fn try_encode(value: &impl Serialize) -> Result<Vec<u8>> {
     write(value, Appender(&mut bytes)).map(|()| bytes)
 }
 
+/// Counts the bytes that postcard writes.
+struct Counter<'a>(&'a mut usize);
+
+impl Flavor for Counter<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.try_extend(&[byte])
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        *self.0 += bytes.len();
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
+/// The length of a value's encoding, or 0 if it cannot be serialised.
+#[inline]
+pub(crate) fn encoded_len(value: &impl Serialize) -> usize {
+    let mut len = 0;
+    write(value, Counter(&mut len)).map_or(0, |()| len)
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;
@@ -148,6 +177,7 @@ mod tests {
             let value = nest((signed, unsigned, flag, letter, text, bytes, floats));
             let written = try_encode(&value).unwrap();
             prop_assert_eq!(&written, &postcard::to_stdvec(&value).unwrap());
+            prop_assert_eq!(encoded_len(&value), written.len());
             prop_assert_eq!(value, from_bytes::<[_; 4]>(&written).unwrap());
         }
     }
@@ -186,12 +216,18 @@ mod tests {
             fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.write_str("floats")
             }
-            fn visit_seq<A: serde::de::SeqAccess<'de>>(self, mut all: A) -> std::result::Result<Vec<f64>, A::Error> {
-                std::iter::from_fn(|| all.next_element::<f64>().transpose()).map(|it| Ok(it? * 2.0)).collect()
+            fn visit_seq<A: serde::de::SeqAccess<'de>>(
+                self,
+                mut all: A,
+            ) -> std::result::Result<Vec<f64>, A::Error> {
+                std::iter::from_fn(|| all.next_element::<f64>().transpose())
+                    .map(|it| Ok(it? * 2.0))
+                    .collect()
             }
         }
         let bytes = encode(&vec![1.0_f64, 2.0]);
-        let read = serde::Deserializer::deserialize_seq(&mut Deserializer::from_bytes(&bytes), Doubling);
+        let read =
+            serde::Deserializer::deserialize_seq(&mut Deserializer::from_bytes(&bytes), Doubling);
         assert_eq!(read.unwrap(), [2.0, 4.0]);
     }
 

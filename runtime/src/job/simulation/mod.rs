@@ -92,6 +92,7 @@ pub(super) fn run(
             let collector = collector.clone();
             let hand_over = move |record| _ = collector.lock().as_mut().map(|it| it.take(record));
             Recording {
+                ticker: None,
                 wanted,
                 epoch: (Instant::now(), Duration::ZERO),
                 hand_over: Arc::new(hand_over),

@@ -2,6 +2,7 @@
 //!
 //! Events go to the job in pieces, and a PE waits for that, so memory is bounded.
 
+mod sampler;
 mod statistics;
 mod timeline;
 
@@ -12,8 +13,10 @@ use std::time::{Duration, Instant};
 use charmeuse_net::PeId;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use sampler::Sampler;
+pub(crate) use sampler::{SampledRun, Ticker};
 use serde::{Deserialize, Serialize};
-pub(crate) use statistics::{Timing, Totals, Usage};
+pub(crate) use statistics::{EntryPhase, Timing, Totals, Usage};
 pub(crate) use timeline::{Category, Details, Stamp};
 use timeline::{TICK, Timeline};
 
@@ -22,6 +25,9 @@ use crate::world::World;
 
 /// How much of a timeline a PE gathers before it hands that over.
 const PIECE: usize = 64 << 10;
+/// A method is [sampled](sampler) once so many runs have taken less than [`SHORT`] on average.
+const RUNS_TO_JUDGE: u64 = 1024;
+const SHORT: Duration = Duration::from_micros(1);
 
 /// What a job has asked its PEs to record.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -46,6 +52,8 @@ pub(crate) struct Recording {
     pub(crate) epoch: (Instant, Duration),
     pub(crate) hand_over: Arc<dyn Fn(Record) + Send + Sync>,
     pub(crate) pending: PendingEvents,
+    /// Absent in a simulation, where one thread runs all the PEs.
+    pub(crate) ticker: Option<Arc<Ticker>>,
 }
 
 /// The events that a process's PEs have not handed over. Those of one that is stuck matter most.
@@ -67,15 +75,6 @@ struct Idleness {
     span: [Duration; 2],
     /// How many tasks the PE had run.
     tasks: u64,
-}
-
-/// Which part of an entry runs.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum EntryPhase {
-    Regular,
-    Post,
-    /// A `serial` block of its SDAG, with that block's label or line.
-    Serial(&'static str),
 }
 
 /// What a [`Recorder`] has recorded so far.
@@ -106,6 +105,8 @@ pub(crate) struct Recorder {
     me: PeId,
     recording: Recording,
     state: RefCell<RecorderState>,
+    /// Absent if there is a timeline, for which each run is timed anyway.
+    sampler: Option<Sampler>,
 }
 
 /// What a PE has recorded of one part of one method.
@@ -135,14 +136,28 @@ fn method<'a>(
     })
 }
 
+fn add_samples(sampler: &Sampler, totals: &mut Totals, methods: &mut Methods) {
+    totals.idle += sampler.idle.get();
+    for (info, phase, sampled, site) in sampler.usage() {
+        let MethodRecord { usage, longest_in, .. } = method(methods, info, phase);
+        totals.in_entries += sampled.time;
+        if sampled.longest > usage.longest {
+            *longest_in = site;
+        }
+        *usage += sampled;
+    }
+}
+
 impl Recorder {
     pub(super) fn new(world: World, recording: Recording) -> Box<Self> {
         let timeline = recording.wanted.timeline.then(|| Timeline::new(world));
         timeline.iter().for_each(|it| recording.pending.0.lock().push(it.text.clone()));
+        let sampler = recording.ticker.clone().filter(|_| timeline.is_none()).map(Sampler::new);
         let state = RefCell::new(RecorderState { timeline, ..RecorderState::default() });
-        Box::new(Self { me: world.me(), recording, state })
+        Box::new(Self { me: world.me(), recording, state, sampler })
     }
 
+    #[inline]
     pub(crate) fn wanted(&self) -> RecordingOptions {
         self.recording.wanted
     }
@@ -164,6 +179,7 @@ impl Recorder {
         // Room for an arrow's end, and the end of a mark.
         state.latest = now + 2 * TICK;
         let result = work(&mut state, now);
+        self.sampler.iter().for_each(|it| it.on_timed_event(!state.open.is_empty()));
         let is_full = state.timeline.as_ref().is_some_and(|it| it.text.lock().len() >= PIECE);
         if is_full {
             self.flush(&state);
@@ -184,6 +200,9 @@ impl Recorder {
     /// Says that the PE has nothing to do, and so has had since it last said so with as many `tasks` run.
     #[cold]
     pub(crate) fn idle(&self, tasks: u64) {
+        if self.sampler.as_ref().is_some_and(|it| it.on_idle(tasks)) {
+            return;
+        }
         if let Some(it) = self.state.borrow_mut().idleness.as_mut().filter(|it| it.tasks == tasks) {
             return it.span[1] = self.clock().max(it.span[0]);
         }
@@ -197,6 +216,7 @@ impl Recorder {
     }
 
     /// Begins a slice, with an arrow from its `cause`.
+    #[inline(never)]
     pub(crate) fn begin(&self, cause: Option<Stamp>) {
         self.record(|state, now| {
             if let Some((timeline, cause)) = state.timeline.as_mut().zip(cause) {
@@ -215,8 +235,36 @@ impl Recorder {
         });
     }
 
-    /// Ends the innermost slice, which was a method's.
-    pub(crate) fn end_method(&self, site: Site, phase: EntryPhase) {
+    /// Begins a run of a method. `cause` takes the start of its arrow. The result is for [`end_method`](Self::end_method).
+    #[inline(always)]
+    pub(crate) fn begin_method(
+        &self,
+        method: &'static MethodInfo,
+        phase: EntryPhase,
+        cause: impl FnOnce() -> Option<Stamp>,
+    ) -> Option<SampledRun> {
+        let sampled = self.sampler.as_ref().and_then(|it| it.begin(method, phase));
+        if sampled.is_none() {
+            self.begin(cause());
+        }
+        sampled
+    }
+
+    #[inline(always)]
+    pub(crate) fn end_method(
+        &self,
+        sampled: Option<SampledRun>,
+        site: impl FnOnce() -> Site,
+        phase: EntryPhase,
+    ) {
+        match self.sampler.as_ref().zip(sampled) {
+            Some((sampler, run)) => sampler.end(run, site),
+            None => self.end_timed_method(site(), phase),
+        }
+    }
+
+    #[inline(never)]
+    fn end_timed_method(&self, site: Site, phase: EntryPhase) {
         let details = self.details(|| Details::of_chare(site));
         self.record(|RecorderState { timeline, open, charged, totals, methods, .. }, now| {
             let (began, charged_before) = open.pop().expect("a slice has begun");
@@ -228,6 +276,9 @@ impl Recorder {
                 *longest_in = Some(site);
             }
             *usage += Usage { runs: 1, time, longest: time, ..Usage::default() };
+            let is_short =
+                usage.runs % RUNS_TO_JUDGE == 0 && usage.time.div_f64(usage.runs as f64) < SHORT;
+            self.sampler.iter().filter(|_| is_short).for_each(|it| it.adopt(site.method, phase));
             if let Some(timeline) = timeline.as_mut().filter(|_| site.method.is_traced) {
                 timeline.slice(Category::Entry, name, [began, now], &details);
             }
@@ -275,15 +326,28 @@ impl Recorder {
         });
     }
 
+    /// Counts the size of a message for a method.
+    #[inline]
+    pub(crate) fn count_bytes(&self, to: &'static MethodInfo, bytes: usize) {
+        if !self.sampler.as_ref().is_some_and(|it| it.count_bytes(to, bytes)) {
+            self.count_bytes_by_hash(to, bytes);
+        }
+    }
+
+    #[inline(never)]
+    fn count_bytes_by_hash(&self, to: &'static MethodInfo, bytes: usize) {
+        method(&mut self.state.borrow_mut().methods, to, EntryPhase::Regular).usage.bytes +=
+            bytes as u64;
+    }
+
     /// Counts a message for a method, and returns the start of its arrow.
     pub(crate) fn send(
         &self,
         to: &'static MethodInfo,
         bytes: impl FnOnce() -> usize,
     ) -> Option<Stamp> {
-        if let Some(bytes) = self.wanted().statistics.then(bytes) {
-            method(&mut self.state.borrow_mut().methods, to, EntryPhase::Regular).usage.bytes +=
-                bytes as u64;
+        if self.wanted().statistics {
+            self.count_bytes(to, bytes());
         }
         // Always from a slice of its own, as Perfetto takes the one that began last, even if it has ended.
         to.is_traced.then(|| self.mark(Category::Message, "send", Details::default))?
@@ -306,6 +370,7 @@ impl Recorder {
     pub(crate) fn finish(&self) {
         let (totals, methods, reductions) =
             self.record(|RecorderState { totals, methods, reductions, .. }, now| {
+                self.sampler.iter().for_each(|it| add_samples(it, totals, methods));
                 totals.life = now - self.recording.epoch.1;
                 (*totals, std::mem::take(methods), std::mem::take(reductions))
             });

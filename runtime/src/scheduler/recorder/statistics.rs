@@ -5,6 +5,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+/// Which part of an entry runs.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum EntryPhase {
+    Regular,
+    Post,
+    /// A `serial` block of its SDAG, with that block's label or line.
+    Serial(&'static str),
+}
+
 /// How much one method has been used.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Usage {

@@ -3,13 +3,13 @@
 //! It is written by hand, since linking `serde_json` breaks the inference of `==` on numbers in every
 //! program that does.
 
-use std::fmt::{self, Display, Write};
+use std::fmt::Write;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
 use charmeuse_net::PeId;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use crate::scheduler::site::Site;
@@ -48,18 +48,18 @@ pub(crate) enum Category {
     User,
 }
 
-impl Display for Category {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Entry => r#""cat":"entry""#,
-            Self::Idle => r#""cat":"idle""#,
-            Self::Message => r#""cat":"message""#,
-            Self::Posting => r#""cat":"posting""#,
-            Self::Transfer => r#""cat":"transfer""#,
-            Self::Migration => r#""cat":"migration""#,
-            Self::Reduction => r#""cat":"reduction""#,
-            Self::User => r#""cat":"user""#,
-        })
+impl Category {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Entry => "entry",
+            Self::Idle => "idle",
+            Self::Message => "message",
+            Self::Posting => "posting",
+            Self::Transfer => "transfer",
+            Self::Migration => "migration",
+            Self::Reduction => "reduction",
+            Self::User => "user",
+        }
     }
 }
 
@@ -77,41 +77,66 @@ impl Details {
     }
 }
 
-impl Display for Details {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut separator = "";
-        let mut field = |f: &mut fmt::Formatter<'_>, key, value: &dyn Display| {
-            write!(f, r#"{}"{key}":{value}"#, std::mem::replace(&mut separator, ","))
-        };
-        f.write_str(r#""args":{"#)?;
-        self.chare.iter().try_for_each(|chare| field(f, "chare", &Quoted(chare)))?;
-        self.tag.iter().try_for_each(|tag| field(f, "tag", &Quoted(tag)))?;
-        self.bytes.iter().try_for_each(|bytes| field(f, "bytes", bytes))?;
-        f.write_str("}")
+/// Writes the fields of one event. It avoids `core::fmt`, which would take most of the time of a traced message.
+struct Event<'a>(MutexGuard<'a, String>);
+
+impl Event<'_> {
+    #[inline(always)]
+    fn raw(&mut self, json: &str) -> &mut Self {
+        self.0.push_str(json);
+        self
     }
-}
 
-/// Shows text as a JSON string.
-struct Quoted<'a>(&'a str);
+    fn number(&mut self, number: u64) -> &mut Self {
+        self.raw(itoa::Buffer::new().format(number))
+    }
 
-impl Display for Quoted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mut rest, is_special) = (self.0, |c| matches!(c, '"' | '\\' | ..' '));
-        f.write_char('"')?;
-        while let Some(at) = rest.find(is_special) {
-            write!(f, "{}\\u{:04x}", &rest[..at], rest.as_bytes()[at])?;
-            rest = &rest[at + 1..];
+    /// Writes an id, which is a string of hexadecimal digits.
+    fn id(&mut self, id: u64) -> &mut Self {
+        self.raw("\"0x");
+        let digits = (0..=id.max(1).ilog2() / 4).rev().map(|place| (id >> (4 * place)) as u32 % 16);
+        self.0.extend(digits.filter_map(|digit| char::from_digit(digit, 16)));
+        self.raw("\"")
+    }
+
+    fn string(&mut self, mut text: &str) -> &mut Self {
+        self.raw("\"");
+        while let Some(at) = text.bytes().position(|it| matches!(it, b'"' | b'\\' | ..b' ')) {
+            _ = write!(self.0, "{}\\u{:04x}", &text[..at], text.as_bytes()[at]);
+            text = &text[at + 1..];
         }
-        write!(f, "{rest}\"")
+        self.raw(text).raw("\"")
+    }
+
+    /// Writes a time in microseconds, the unit of the format.
+    fn micros(&mut self, nanos: u64) -> &mut Self {
+        self.number(nanos / 1000).raw(".");
+        self.0.extend([100, 10, 1].map(|unit| char::from(b'0' + (nanos / unit % 10) as u8)));
+        self
+    }
+
+    fn category(&mut self, category: Category) -> &mut Self {
+        self.raw(r#","cat":""#).raw(category.name()).raw("\"")
+    }
+
+    fn details(&mut self, Details { chare, tag, bytes }: &Details) -> &mut Self {
+        self.raw(r#","args":{"#);
+        let mut separator = "";
+        for (key, text) in [(r#""chare":"#, chare), (r#""tag":"#, tag)] {
+            if let Some(text) = text {
+                self.raw(std::mem::replace(&mut separator, ",")).raw(key).string(text);
+            }
+        }
+        if let &Some(bytes) = bytes {
+            self.raw(separator).raw(r#""bytes":"#).number(bytes as u64);
+        }
+        self.raw("}")
     }
 }
 
-/// Shows a time in microseconds, the unit of the format.
-struct Micros(Duration);
-
-impl Display for Micros {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{:03}", self.0.as_micros() as u64, self.0.subsec_nanos() % 1000)
+impl Drop for Event<'_> {
+    fn drop(&mut self) {
+        self.raw("}");
     }
 }
 
@@ -126,10 +151,15 @@ pub(super) struct Timeline {
 impl Timeline {
     pub(super) fn new(world: World) -> Self {
         let me = world.me();
-        let mut this = Self { world, ids: 0, text: Arc::default() };
-        let (process, start) = (world.process(), this.here(Duration::ZERO));
-        this.push("process_name", start, format_args!(r#""ph":"M","args":{{"name":"{process}"}}"#));
-        this.push("thread_name", start, format_args!(r#""ph":"M","args":{{"name":"{me}"}}"#));
+        let this = Self { world, ids: 0, text: Arc::default() };
+        for (event, name) in
+            [("process_name", world.process().to_string()), ("thread_name", me.to_string())]
+        {
+            this.event(event, this.here(Duration::ZERO), "M")
+                .raw(r#","args":{"name":"#)
+                .string(&name)
+                .raw("}");
+        }
         this
     }
 
@@ -143,38 +173,48 @@ impl Timeline {
         u64::from(self.world.me().0) << 40 | self.ids
     }
 
-    fn push(&mut self, name: &str, at: Stamp, rest: fmt::Arguments<'_>) {
+    /// Begins an event, which ends when the result is dropped. `phase` is the format's letter for its kind.
+    #[inline(always)]
+    fn event(&self, name: &str, at: Stamp, phase: &str) -> Event<'_> {
         // Viewers take 0 for the kernel's idle task, and a thread with its process's number for the main one.
         let pid = 1 + self.world.process_of(at.pe).0;
         let tid = 1 + self.world.process_count() + at.pe.0;
-        let (name, time) = (Quoted(name), Micros(at.time()));
-        let mut text = self.text.lock();
-        text.push_str(",\n");
-        _ = write!(text, r#"{{"name":{name},"ts":{time},"pid":{pid},"tid":{tid},{rest}}}"#);
+        let mut event = Event(self.text.lock());
+        event.raw(",\n{\"name\":").string(name).raw(r#","ts":"#).micros(at.nanos.get());
+        event.raw(r#","pid":"#).number(pid.into()).raw(r#","tid":"#).number(tid.into());
+        event.raw(r#","ph":""#).raw(phase).raw("\"");
+        event
     }
 
     pub(super) fn slice(&mut self, cat: Category, name: &str, span: [Duration; 2], args: &Details) {
-        let length = Micros(span[1] - span[0]);
-        let rest = format_args!(r#""ph":"X","dur":{length},{cat},{args}"#);
-        self.push(name, self.here(span[0]), rest);
+        let length = (span[1] - span[0]).as_nanos() as u64;
+        self.event(name, self.here(span[0]), "X")
+            .raw(r#","dur":"#)
+            .micros(length)
+            .category(cat)
+            .details(args);
     }
 
     /// A slice that others may overlap, on a track of its own.
     pub(super) fn aside(&mut self, cat: Category, name: &str, span: [Duration; 2], args: &Details) {
         // Only a local id puts the track with its process.
-        let id = format!(r#""id2":{{"local":"{:#x}"}}"#, self.new_id());
-        self.push(name, self.here(span[0]), format_args!(r#""ph":"b",{id},{cat},{args}"#));
-        self.push(name, self.here(span[1]), format_args!(r#""ph":"e",{id},{cat}"#));
+        let id = format!(r#","id2":{{"local":"{:#x}"}}"#, self.new_id());
+        self.event(name, self.here(span[0]), "b").raw(&id).category(cat).details(args);
+        self.event(name, self.here(span[1]), "e").raw(&id).category(cat);
     }
 
     /// The receiver writes both ends, so that a broadcast has an arrow for each.
     pub(super) fn arrow(&mut self, from: Stamp, to: Duration) {
         // Hosts' clocks can differ by more than a message takes.
-        if from.time() < to {
-            let (cat, id) = (Category::Message, format!(r#""id":"{:#x}""#, self.new_id()));
-            self.push("message", from, format_args!(r#""ph":"s",{id},{cat}"#));
-            // `bp` binds it to the slice that it is in, and not to the next.
-            self.push("message", self.here(to), format_args!(r#""ph":"f","bp":"e",{id},{cat}"#));
+        if from.time() >= to {
+            return;
+        }
+        let id = self.new_id();
+        // `bp` binds the end to the slice that it is in, and not to the next.
+        for (at, phase, rest) in
+            [(from, "s", r#","id":"#), (self.here(to), "f", r#","bp":"e","id":"#)]
+        {
+            self.event("message", at, phase).raw(rest).id(id).category(Category::Message);
         }
     }
 }

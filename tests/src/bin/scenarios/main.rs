@@ -21,6 +21,7 @@ mod sharing;
 mod slow;
 mod sources;
 mod tags;
+mod traffic;
 mod wire;
 
 use std::os::unix::process::CommandExt;
@@ -44,6 +45,7 @@ use rma::Accessor;
 use sharing::*;
 use sources::*;
 use tags::*;
+use traffic::{Cargo, Porter, Stage};
 use wire::{Listener, Quirk};
 
 charmeuse::include_ci!("scenarios");
@@ -62,6 +64,7 @@ charmeuse::include_ci!("rma_ci");
 charmeuse::include_ci!("sharing_ci");
 charmeuse::include_ci!("sources_ci");
 charmeuse::include_ci!("tags_ci");
+charmeuse::include_ci!("traffic_ci");
 charmeuse::include_ci!("wire_ci");
 
 /// Ends the job as a success.
@@ -110,6 +113,8 @@ impl scenarios::MainEntries for Main {
             ["frames"] => _ = model_ci::FramesProxy::create(2),
             ["flood"] => _ = model_ci::FloodProxy::create(),
             ["lean"] => _ = model_ci::LeanProxy::create(2),
+            ["porters", way] => traffic::start_porters(way),
+            ["pipeline", way] => traffic::start_pipeline(way == "awaited"),
             ["wake"] => _ = model_ci::SleeperProxy::create(),
             ["deluge"] => _ = flow_ci::DelugeProxy::create(),
             ["bundles", by @ ("timers" | "idle")] => {

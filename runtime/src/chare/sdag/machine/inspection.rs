@@ -19,7 +19,9 @@ impl<S> Machine<S> {
         mut visit: impl FnMut(SdagBranchId, Option<SdagPosition>, Key),
     ) {
         for id in Vec::from_iter(self.branches.iter().map(|(id, _)| SdagBranchId(id))) {
-            for (arm, waiter_id) in Vec::from_iter(self.branches[id.0].waits.iter().copied().enumerate()) {
+            for (arm, waiter_id) in
+                Vec::from_iter(self.branches[id.0].waits.iter().copied().enumerate())
+            {
                 let position =
                     self.branches[id.0].position.map(|at| self.describe(script, read, id, at, arm));
                 for key in self.mail.lacked_by(waiter_id) {

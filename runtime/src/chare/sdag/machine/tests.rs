@@ -100,7 +100,8 @@ fn log_of(messages: &[(u32, i64)], between: fn(Machine<i64>) -> Machine<i64>) ->
     let (mut machine, mut log) = (Machine::default(), Log::default());
     machine.start(SCRIPT, 0, Scope { variables: 0, refnum: None });
     for (value, &(trigger, number)) in (100..).zip(messages) {
-        let first = machine.receive(SCRIPT, Key { trigger, refnum: Some(Refnum(number)) }, value);
+        let first =
+            machine.receive(SCRIPT, Key { trigger, refnum: Some(Refnum(number)) }, || value);
         assert!(machine.run(SCRIPT, &mut log, first).is_ok());
         machine = between(machine);
     }
