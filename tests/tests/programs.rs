@@ -97,6 +97,13 @@ fn the_stages_of_a_pipeline_take_turns_and_a_sender_keeps_its_order() {
     passes(SCENARIOS, "pipeline awaited", [THREADS, PROCESSES]);
 }
 
+#[test]
+fn work_that_goes_first_starves_no_message_and_a_drain_waits_for_a_burst() {
+    for way in ["signals", "lane", "drain"] {
+        passes(SCENARIOS, &format!("hogs {way}"), [ONE_PE, THREADS]);
+    }
+}
+
 /// 100,000 transfers take long, so on just one layout of each kind.
 #[test]
 fn memory_stays_flat_over_100_000_transfers() {

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use proc_macro2::{Delimiter, Spacing, TokenStream, TokenTree};
 
 /// Methods of `Vec`, `String` and slices that take a reference.
-const BORROWING_METHODS: [&str; 16] = [
+const BORROWING_METHODS: [&str; 17] = [
     "as_bytes",
     "as_mut_slice",
     "as_slice",
@@ -16,6 +16,7 @@ const BORROWING_METHODS: [&str; 16] = [
     "chunks",
     "chunks_exact",
     "clone",
+    "contains",
     "first",
     "get",
     "is_empty",
@@ -43,7 +44,7 @@ impl PossibleMoves {
     }
 
     /// Whether the fragment leaves the variable of this name in place.
-    pub fn spares(&self, name: &str) -> bool {
+    pub fn leaves(&self, name: &str) -> bool {
         !self.0.contains(name) && !self.0.contains("move")
     }
 
@@ -69,7 +70,12 @@ impl PossibleMoves {
 /// Whether the word between these tokens is indexed, has a borrowing method called, or is referenced as a whole.
 fn is_borrow(before: &[TokenTree], after: &[TokenTree]) -> bool {
     match after {
-        [TokenTree::Group(index), ..] => index.delimiter() == Delimiter::Bracket,
+        [TokenTree::Group(group), ..] => match group.delimiter() {
+            Delimiter::Bracket => true,
+            // The body of a `for`.
+            Delimiter::Brace => ends_in_reference(before),
+            Delimiter::Parenthesis | Delimiter::None => false,
+        },
         [dot, TokenTree::Ident(method), ..] if is_punct(dot, '.') => {
             BORROWING_METHODS.iter().any(|it| method == it)
         }
@@ -101,26 +107,28 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_plain_borrows_spare_a_variable() {
-        let spares = |code: &str| PossibleMoves::of(code.parse().unwrap()).spares("v");
+    fn only_plain_borrows_leave_a_variable_in_place() {
+        let leaves = |code: &str| PossibleMoves::of(code.parse().unwrap()).leaves("v");
         for code in [
             "self.take(step, &v);",
+            "for x in &v { f(v.contains(x)) }",
             "f(&mut v, v.len()); g(&v[1..])",
             "for x in v.iter() { assert_eq!(v[0], *x); println!(\"{v:?}\") }",
         ] {
-            assert!(spares(code), "{code}");
+            assert!(leaves(code), "{code}");
         }
         for code in [
             "f(&v); self.kept = v;",
             "f(&v.into_boxed_slice())",
             "let v = v[0];",
             "a && v",
+            "for x in v {}",
             "spawn(move || v.len())",
             "spawn(move |x| f(&v))",
             "consume!(&v)",
             "assert!(f(v))",
         ] {
-            assert!(!spares(code), "{code}");
+            assert!(!leaves(code), "{code}");
         }
     }
 }

@@ -364,7 +364,7 @@ impl<'a> Resolver<'a, '_> {
             Some(VariableUse {
                 variable: self.variable(word)?,
                 origin: self.checker.origin(word.span),
-                is_borrow: words.moves.spares(&word.text),
+                is_borrow: words.moves.leaves(&word.text),
             })
         });
         let has_return = words.free.iter().any(|word| word.text == "return");

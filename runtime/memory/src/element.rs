@@ -62,8 +62,10 @@ impl ElementType {
     }
 }
 
-/// A type's name without the modules in it, which another build may not share.
+/// A type's name without the modules in it, which another build may not share. A `Parcel` is called a `Vec`, which is what programs
+/// see and what checkpoints store.
 pub fn short_name(name: &str) -> String {
+    let name = name.replace("charmeuse_memory::parcel::Parcel<", "Vec<");
     let pieces = name.split_inclusive(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | ':'));
     pieces.filter_map(|piece| piece.rsplit("::").next()).collect()
 }
@@ -81,5 +83,6 @@ mod tests {
     fn a_short_name_has_no_modules() {
         let name = "app::grid::Tile<alloc::vec::Vec<(u8, [app::Cell; 3])>, 2>";
         assert_eq!(super::short_name(name), "Tile<Vec<(u8, [Cell; 3])>, 2>");
+        assert_eq!(super::short_name(std::any::type_name::<crate::Parcel<u8>>()), "Vec<u8>");
     }
 }

@@ -37,7 +37,8 @@ enum Place<T> {
     Vec(Vec<T>),
 }
 
-// SAFETY: a parcel owns its elements as a `Vec` does. A template's bounds may speak only of that.
+// SAFETY: a parcel owns its elements as a `Vec` does. The bound names `Vec<T>`, since a template may know that
+// to be `Send` and nothing of `T`.
 unsafe impl<T> Send for Parcel<T> where Vec<T>: Send {}
 // SAFETY: a shared parcel gives only shared references to its elements.
 unsafe impl<T: Sync> Sync for Parcel<T> {}
@@ -187,14 +188,14 @@ impl<T> Drop for Parcel<T> {
             &mut Place::Block { capacity, start, .. } => unsafe {
                 small_blocks::free(start.cast(), Self::layout(capacity as usize))
             },
-            Place::Vec(values) => recycle_apart(std::mem::take(values)),
+            Place::Vec(values) => recycle_out_of_line(std::mem::take(values)),
         }
     }
 }
 
 /// Keeps a parcel's destructor short.
 #[inline(never)]
-fn recycle_apart<T>(values: Vec<T>) {
+fn recycle_out_of_line<T>(values: Vec<T>) {
     recycle_vec(values);
 }
 

@@ -82,32 +82,42 @@ pub enum PackedBox<T> {
     Moved(PooledBox<T>),
 }
 
-// The moves are in closures, which keeps a large value off the stack even in a debug build.
+impl<T> PackedBox<T> {
+    /// The functions that move the value pass it by way of the stack, so a large one must not even be compiled into their callers.
+    const IS_SMALL: bool = size_of::<T>() <= LARGEST_SMALL;
+    const MOVE_OUT: fn(Box<T>) -> Self = if Self::IS_SMALL {
+        |boxed| Self::Moved(PooledBox::new(recycle_box(boxed)))
+    } else {
+        Self::Kept
+    };
+    const MOVE_IN: fn(PooledBox<T>) -> Box<T> = if Self::IS_SMALL {
+        |moved| spare_box(moved.into_inner())
+    } else {
+        |_| unreachable!("it is kept")
+    };
+    const RECYCLE: fn(Box<T>) =
+        if Self::IS_SMALL { |boxed| drop(recycle_box(boxed)) } else { drop };
+}
+
 impl<T> Repack for Box<T> {
     type Packed = PackedBox<T>;
 
     #[inline]
     fn pack(self, to: ToThread) -> PackedBox<T> {
-        let move_out = |boxed| PackedBox::Moved(PooledBox::new(recycle_box(boxed)));
-        let is_moved = size_of::<T>() <= LARGEST_SMALL && to == ToThread::Another;
-        if is_moved { move_out(self) } else { PackedBox::Kept(self) }
+        if to == ToThread::Same { PackedBox::Kept(self) } else { PackedBox::MOVE_OUT(self) }
     }
 
     #[inline]
     fn unpack(packed: PackedBox<T>) -> Self {
-        let move_in = |moved: PooledBox<T>| spare_box(moved.into_inner());
         match packed {
             PackedBox::Kept(boxed) => boxed,
-            PackedBox::Moved(moved) => move_in(moved),
+            PackedBox::Moved(moved) => PackedBox::MOVE_IN(moved),
         }
     }
 
     #[inline]
     fn recycle(self) {
-        let empty = |boxed| drop(recycle_box::<T>(boxed));
-        if size_of::<T>() <= LARGEST_SMALL {
-            empty(self);
-        }
+        PackedBox::RECYCLE(self);
     }
 }
 
@@ -166,6 +176,14 @@ mod tests {
             assert_eq!(arrived, expected);
             arrived.as_ptr().addr() == address
         }};
+    }
+
+    #[test]
+    fn a_box_that_is_larger_than_the_stack_stays_off_it() {
+        let boxed: Box<[u8; 32 << 20]> = vec![0; 32 << 20].try_into().unwrap();
+        let boxed = Repacker::of(&boxed).pack(boxed, ToThread::Another)();
+        assert_eq!(boxed[1 << 20], 0);
+        boxed.recycle();
     }
 
     #[test]

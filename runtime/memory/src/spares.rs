@@ -23,7 +23,7 @@ impl Drop for Spare {
 }
 
 thread_local! {
-    /// The oldest is first.
+    /// Roughly in the order that they came.
     static SPARES: RefCell<Vec<Spare>> = const { RefCell::new(Vec::new()) };
 }
 
@@ -32,18 +32,18 @@ fn keep(spare: Spare) {
     _ = SPARES.try_with(|spares| {
         let mut spares = spares.borrow_mut();
         if spares.len() == MOST {
-            free_oldest(&mut spares);
+            free_first(&mut spares);
         }
         spares.push(spare);
     });
 }
 
 #[cold]
-fn free_oldest(spares: &mut Vec<Spare>) {
+fn free_first(spares: &mut Vec<Spare>) {
     spares.remove(0);
 }
 
-/// The newest spare whose layout `suits`. The caller owns its memory.
+/// The last spare whose layout `suits`. The caller owns its memory.
 #[inline]
 fn take(suits: impl Fn(Layout) -> bool) -> Option<(NonNull<u8>, Layout)> {
     let taken = SPARES.try_with(|spares| {

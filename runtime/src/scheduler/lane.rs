@@ -12,6 +12,8 @@ use charmeuse_memory::{Task, TaskQueue};
 
 /// The fewest tasks that are a burst.
 const SHORTEST_BURST: usize = 16;
+/// The most tasks that run from the lane in a row. Other PEs can keep its sender refilling it.
+const LONGEST_TURN: u32 = 16;
 
 /// Tells the chares that are alive on a PE apart.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,13 +50,22 @@ pub(super) struct Lane {
     claim: Cell<Option<Claim>>,
     /// A method that has queued fewer tasks than this has nothing to do with the lane.
     fewest: Cell<usize>,
+    /// How many tasks have run since the token was last at the back.
+    turn: Cell<u32>,
+    is_running: Cell<bool>,
 }
 
 impl Lane {
     /// A job of one PE has no other to keep busy, so it never uses its lane.
     pub(super) fn new(pe_count: u32) -> Self {
         let fewest = if pe_count > 1 { SHORTEST_BURST } else { usize::MAX };
-        Self { tasks: TaskQueue::default(), claim: None.into(), fewest: fewest.into() }
+        Self {
+            tasks: TaskQueue::default(),
+            claim: None.into(),
+            fewest: fewest.into(),
+            turn: 0.into(),
+            is_running: false.into(),
+        }
     }
 
     /// Takes what a method of `sender` has queued since `mark`, if that belongs here. `token` makes a task that calls
@@ -89,18 +100,27 @@ impl Lane {
         }
     }
 
+    /// How many tasks wait here, less the token if that is in the ready queue.
+    pub(super) fn surplus(&self) -> usize {
+        self.tasks.len().saturating_sub(usize::from(!self.is_running.get()))
+    }
+
     /// Runs the lane's first task, and queues the token again if there are more.
     #[inline]
     pub(super) fn run_next(&self, ready: &TaskQueue, token: fn() -> Task) {
         let queued = || [ready.len(), self.tasks.end()];
         let before = queued();
+        self.is_running.set(true);
         self.tasks.run_first();
+        self.is_running.set(false);
         if self.tasks.len() == 0 {
             self.claim.set(None);
             self.fewest.set(SHORTEST_BURST);
-        } else if queued() == before {
+        } else if queued() == before && self.turn.get() + 1 < LONGEST_TURN {
+            self.turn.update(|count| count + 1);
             ready.push_front(token());
         } else {
+            self.turn.set(0);
             ready.push_back(token());
         }
     }

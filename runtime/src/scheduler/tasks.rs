@@ -228,8 +228,13 @@ impl Scheduler {
 
     /// Moves what a method of `sender` has queued since `mark` to the [lane](super::lane), if it belongs there.
     #[inline(always)]
-    pub(crate) fn pace_since(&self, mark: QueueMark, sender: SenderId) {
+    pub(crate) fn divert_burst(&self, mark: QueueMark, sender: SenderId) {
         self.lane.admit(&self.ready, mark, sender, Self::lane_token);
+    }
+
+    /// Runs `task` after all that the lane has now.
+    pub(crate) fn after_lane(&self, task: Task) {
+        if self.lane.tasks.len() == 0 { task.run() } else { self.lane.tasks.push_back(task) }
     }
 
     fn lane_token() -> Task {
@@ -348,7 +353,7 @@ impl Scheduler {
     }
 
     fn normal_tasks(&self) -> usize {
-        self.ready.len() + self.lane.tasks.len()
+        self.ready.len() + self.lane.surplus()
     }
 
     /// How many tasks have been enqueued and not run.

@@ -74,17 +74,16 @@ fn block(
             Step::Serial(..) => true,
             // Even a loop that calls nothing has to end with its job.
             Step::Jump(label) => label <= place && !has_checked,
-            _ => false,
+            _ => lone_trigger(step)
+                .and_then(|(_, refnum)| refnum)
+                .is_some_and(|it| fragments.may_call(it)),
         };
         has_checked |= must_check;
         let check = must_check.then(|| {
             quote!(if __steps.must_stop() { return ::core::result::Result::Ok(__rt::Stop::Halted(#here)); })
         });
-        let refnum = lone_trigger(step).and_then(|(_, refnum)| refnum);
-        if must_check && !matches!(step, Step::Jump(_))
-            || refnum.is_some_and(|it| fragments.may_call(it))
-        {
-            statements.extend(quote!(__steps.show_refnum(__scopes);));
+        if must_check && !matches!(step, Step::Jump(_)) {
+            statements.extend(quote!(__steps.update_refnum(__scopes);));
         }
         statements.extend(match *step {
             Step::Run(code) => {
@@ -107,7 +106,10 @@ fn block(
                 return quote!(#statements #check __step = #label;);
             }
             _ => match lone_trigger(step) {
-                Some((trigger, refnum)) => wait(place, trigger, refnum, fragments),
+                Some((trigger, refnum)) => {
+                    let wait = wait(place, trigger, refnum, fragments);
+                    quote!(#wait #check)
+                }
                 None => {
                     return quote!(#statements return ::core::result::Result::Ok(__rt::Stop::Branches(#here)););
                 }

@@ -253,7 +253,7 @@ impl Calls {
         let (job, chare) = (JobId::of(&self.scheduler.world), ChareId { collection, index });
         let address = One { job, hint, chare };
         // `+stats` by itself only counts, for which the message can keep its type.
-        if let Some(recorder) = self.lone_counter()
+        if let Some(recorder) = self.statistics_recorder()
             && let Some(host) = self.usual_host::<E>(&address, false)
         {
             recorder.count_bytes(E::INFO, message.byte_len());
@@ -266,7 +266,7 @@ impl Calls {
 
     /// The recorder, if it makes no timeline and nothing else has to see the calls.
     #[inline]
-    fn lone_counter(&self) -> Option<&Recorder> {
+    fn statistics_recorder(&self) -> Option<&Recorder> {
         let is_alone = self.observers.get() == 1 && self.runner.measure != Measure::TimeAndCalls;
         self.scheduler.recorder().filter(|it| is_alone && !it.wanted().timeline)
     }

@@ -77,7 +77,7 @@ impl Runner {
         let timing = self.is_timed.get().then(|| self.start_timing(method, phase));
         let mark = self.scheduler.mark();
         let outcome = catch_unwind(AssertUnwindSafe(|| chare.as_running(work)));
-        self.scheduler.pace_since(mark, SenderId(std::ptr::from_ref(chare).addr()));
+        self.scheduler.divert_burst(mark, SenderId(std::ptr::from_ref(chare).addr()));
         if let Some(timing) = timing {
             self.stop_timing(chare, method, phase, timing);
         }

@@ -54,7 +54,7 @@ impl<'a, S> Steps<'a, S> {
 
     /// Lets the code that follows see the reference number of the innermost message.
     #[inline(always)]
-    pub fn show_refnum(&self, scopes: &Scopes<'_, S>) {
+    pub fn update_refnum(&self, scopes: &Scopes<'_, S>) {
         self.driver.set_refnum(scopes.own.refnum());
     }
 

@@ -43,5 +43,6 @@ impl<C: Chare> Cx<C> {
 fn queue_behind(scheduler: &Scheduler, mut behind: Vec<PeId>, callback: Callback<()>) {
     let (me, Some(next)) = (scheduler.me(), behind.pop()) else { return callback.send(()) };
     let go_on = Scheduler::task(move |it| queue_behind(it, behind, callback));
-    scheduler.run_on(next, move || Scheduler::with(|it| it.run_on(me, || go_on.run())));
+    let back_here = Scheduler::bind(|it| it.after_lane(go_on));
+    scheduler.run_on(next, move || Scheduler::with(|it| it.run_on(me, back_here)));
 }

@@ -25,6 +25,9 @@ use crate::scheduler::blame::drop_blaming;
 use crate::scheduler::{MethodInfo, PeLocal, Scheduler, Site, part};
 use crate::trim::Trim;
 
+/// One in so many polls that would go first waits its turn, so that an entry which keeps signalling itself lets other tasks run.
+const FAIRNESS_INTERVAL: u64 = 16;
+
 /// The context of a `[threaded]` entry. It derefs to a [`Cx`].
 ///
 /// Other entries of the chare run while this one awaits, so it has no `self`.
@@ -235,6 +238,8 @@ part! {
         /// Within [`promptly`](Self::promptly), `wants_next` is set until an entry is woken, and then `next` has that.
         wants_next: Cell<bool>,
         next: Cell<Option<Rc<AsyncEntry>>>,
+        /// The calls of [`with_next_turn`](Self::with_next_turn) so far.
+        next_turns: Cell<u64>,
     }
 }
 
@@ -293,7 +298,8 @@ impl Executor {
     #[inline]
     pub(crate) fn with_next_turn(&self, work: impl FnOnce()) {
         let is_plain = self.wire.options.get().inherited().is_plain();
-        self.wants_next.set(is_plain && !self.scheduler.has_priorities());
+        let is_fair = !(next_serial(&self.next_turns) + 1).is_multiple_of(FAIRNESS_INTERVAL);
+        self.wants_next.set(is_plain && is_fair && !self.scheduler.has_priorities());
         work();
         self.wants_next.set(false);
         if let Some(id) = self.next.take().map(|task| task.shared.task) {

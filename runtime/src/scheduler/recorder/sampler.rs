@@ -92,7 +92,7 @@ struct Slot {
     bytes: Cell<u64>,
     runs: Cell<u64>,
     time: Cell<Duration>,
-    longest: Cell<Option<(Duration, Site)>>,
+    longest: Cell<(Duration, Option<Site>)>,
 }
 
 /// A run of a sampled method that has begun.
@@ -187,10 +187,8 @@ impl Sampler {
         let slot = &self.slots[usize::from(slot)];
         slot.time.update(|total| total + time);
         let least = PERIOD * count.saturating_sub(1);
-        if let Some(site) =
-            site.filter(|_| least > slot.longest.get().map_or(Duration::ZERO, |it| it.0))
-        {
-            slot.longest.set(Some((least, site)));
+        if least > slot.longest.get().0 {
+            slot.longest.set((least, site));
         }
     }
 
@@ -246,10 +244,8 @@ impl Sampler {
         &self,
     ) -> impl Iterator<Item = (&'static MethodInfo, EntryPhase, Usage, Option<Site>)> {
         self.slots.iter().filter_map(|slot| {
-            let ((method, phase), (longest, site)) =
-                (slot.method.get()?, slot.longest.get().unzip());
-            let (runs, time, longest) =
-                (slot.runs.get(), slot.time.get(), longest.unwrap_or_default());
+            let ((method, phase), (longest, site)) = (slot.method.get()?, slot.longest.get());
+            let (runs, time) = (slot.runs.get(), slot.time.get());
             Some((
                 method,
                 phase,

@@ -3,7 +3,7 @@
 //! A declaration is found by its path in the `.ci` files, as in `module::namespace::Chare::entry`.
 //! Version 1 of the format has only bare names, which several declarations may share.
 
-use charmeuse_memory::{Parcel, short_name};
+use charmeuse_memory::short_name;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -137,11 +137,6 @@ fn outline(registry: &Registry, chare: TypeHash) -> Outline {
     sdag.map(|it| Outline::of(it.script, id_of)).unwrap_or_default()
 }
 
-/// The name of a generic type, up to its arguments.
-fn generic_name<T>() -> &'static str {
-    std::any::type_name::<T>().split_inclusive('<').next().unwrap_or_default()
-}
-
 impl DeclarationName {
     fn path(&self) -> String {
         self.0.first().cloned().unwrap_or_default()
@@ -164,9 +159,7 @@ impl Names {
             let owner = owner.map_or(info.chare.into(), |it| path(registry, it.module, it.name));
             let elements =
                 String::from_iter(info.buffers().map(|it| format!(" [{}]", it.element.name())));
-            // An array is stored as a `Vec`, and so named.
-            let params = (entry.params_name)().replace(generic_name::<Parcel<()>>(), "Vec<");
-            let signature = short_name(&format!("{params}{elements}"));
+            let signature = short_name(&format!("{}{elements}", (entry.params_name)()));
             // An overload's suffix is left out. Only the first overload lacks one, and which is first may
             // change.
             let name = info.name.split_once('(').map_or(info.name, |(name, _)| name);

@@ -45,7 +45,7 @@ use rma::Accessor;
 use sharing::*;
 use sources::*;
 use tags::*;
-use traffic::{Cargo, Porter, Stage};
+use traffic::{Cargo, Hog, Porter, Stage};
 use wire::{Listener, Quirk};
 
 charmeuse::include_ci!("scenarios");
@@ -115,6 +115,7 @@ impl scenarios::MainEntries for Main {
             ["lean"] => _ = model_ci::LeanProxy::create(2),
             ["porters", way] => traffic::start_porters(way),
             ["pipeline", way] => traffic::start_pipeline(way == "awaited"),
+            ["hogs", way] => traffic::start_hogs(way),
             ["wake"] => _ = model_ci::SleeperProxy::create(),
             ["deluge"] => _ = flow_ci::DelugeProxy::create(),
             ["bundles", by @ ("timers" | "idle")] => {

@@ -1,5 +1,6 @@
 //! Many small messages: what they allocate, and the order in which a burst of them runs.
 
+use std::cell::Cell;
 use std::sync::Mutex;
 
 use charmeuse::One;
@@ -155,5 +156,81 @@ impl traffic_ci::StageEntries for Stage {
     #[entry]
     fn item(&mut self, cx: &Cx<Self>, number: usize) {
         self.pass_on(cx, number);
+    }
+}
+
+/// Starts work on the first PE that goes on until a message from behind it has had its turn.
+pub fn start_hogs(way: &str) {
+    let hogs = traffic_ci::HogProxy::create_empty(2);
+    (0..2).for_each(|index| hogs.at(index).insert_on(0));
+    hogs.done_inserting();
+    match way {
+        "signals" => hogs.at(0).signal_itself(),
+        "lane" => hogs.at(0).refill(),
+        _ => hogs.at(0).await_drain(),
+    }
+}
+
+/// More messages than may wait on a PE before they count as a backlog.
+const BURST: usize = 1000;
+
+thread_local!(static IS_STOPPED: Cell<bool> = const { Cell::new(false) });
+
+pub struct Hog {
+    has_begun: bool,
+    works: usize,
+}
+
+impl traffic_ci::HogEntries for Hog {
+    #[entry]
+    fn new(_cx: &Cx<Self>) -> Self {
+        Self { has_begun: false, works: 0 }
+    }
+
+    #[entry]
+    async fn signal_itself(cx: &AsyncCx<Self>) {
+        cx.proxy().stop();
+        for turn in (0..).take_while(|_| !IS_STOPPED.get()) {
+            assert!(turn < BURST, "a message has been starved");
+            cx.signal().tick();
+            cx.when().tick().await;
+        }
+        passed().send(());
+    }
+
+    /// Keeps the lane from emptying.
+    #[entry]
+    fn refill(&mut self, cx: &Cx<Self>) {
+        self.works += 1;
+        assert!(self.works < BURST, "a message has been starved");
+        if !std::mem::replace(&mut self.has_begun, true) {
+            (0..20).for_each(|_| cx.proxy().work());
+            cx.after(std::time::Duration::ZERO, cx.collection().at(1).callbacks().stop());
+        }
+        if IS_STOPPED.get() { passed().send(()) } else { cx.proxy().refill() }
+    }
+
+    #[entry]
+    fn work(&mut self, _cx: &Cx<Self>) {
+        self.works += 1;
+    }
+
+    #[entry]
+    fn stop(&mut self, _cx: &Cx<Self>) {
+        IS_STOPPED.set(true);
+    }
+
+    /// The second element awaits the draining of the first one's burst.
+    #[entry]
+    async fn await_drain(cx: &AsyncCx<Self>) {
+        let second = cx.collection().at(1);
+        if cx.index() == 0 {
+            second.await_drain();
+            return (0..BURST).for_each(|_| second.work());
+        }
+        assert!(cx.backlog() > 0);
+        cx.drained().await;
+        assert_eq!(cx.with(|it| it.works), BURST);
+        passed().send(());
     }
 }
