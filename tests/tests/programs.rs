@@ -99,7 +99,7 @@ fn the_stages_of_a_pipeline_take_turns_and_a_sender_keeps_its_order() {
 
 #[test]
 fn work_that_goes_first_starves_no_message_and_a_drain_waits_for_a_burst() {
-    for way in ["signals", "lane", "drain"] {
+    for way in ["signals", "drain"] {
         passes(SCENARIOS, &format!("hogs {way}"), [ONE_PE, THREADS]);
     }
 }

@@ -121,7 +121,7 @@ impl<T> Repack for Box<T> {
     }
 }
 
-/// Gives generated code the methods of [`Repack`] for a type that it knows only by name. For a type without them, a call
+/// Gives generated code the methods of `Repack` for a type that it knows only by name. For a type without them, a call
 /// finds those of [`RepackFallback`] instead.
 pub struct Repacker<T>(PhantomData<T>);
 
@@ -141,7 +141,7 @@ impl<T: Repack> Repacker<T> {
         move || T::unpack(packed)
     }
 
-    /// As [`Repack::recycle`].
+    /// Drops a value, but keeps its memory for the next that is unpacked on this thread.
     #[inline(always)]
     pub fn recycle(self, value: T) {
         value.recycle();

@@ -125,3 +125,33 @@ impl Lane {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    thread_local!(static QUEUES: (TaskQueue, Lane) = (TaskQueue::default(), Lane::new(2)));
+
+    fn token() -> Task {
+        Task::new(|| QUEUES.with(|(ready, lane)| lane.run_next(ready, token)))
+    }
+
+    #[test]
+    fn a_burst_that_leads_to_nothing_keeps_its_order_and_still_lets_others_run() {
+        let (log, logged) = mpsc::channel();
+        let task = |number, log: mpsc::Sender<_>| Task::new(move || log.send(number).unwrap());
+        QUEUES.with(|(ready, lane)| {
+            for (sender, numbers) in [(1, 0..100), (2, 1000..1001), (1, 100..101)] {
+                let mark = QueueMark::of(ready);
+                numbers.for_each(|number| ready.push_back(task(number, log.clone())));
+                lane.admit(ready, mark, SenderId(sender), token);
+            }
+            assert_eq!(ready.len() + lane.surplus(), 102);
+            while ready.run_first() {}
+        });
+        let expected = (0..LONGEST_TURN).chain([1000]).chain(LONGEST_TURN..=100);
+        assert_eq!(Vec::from_iter(logged.try_iter()), Vec::from_iter(expected));
+    }
+}

@@ -18,19 +18,20 @@ pub enum Waiting {
     Await,
 }
 
-pub async fn per_message(waiting: Waiting, is_quick: bool) -> f64 {
+pub async fn per_message(waiting: Waiting, pes: usize, is_quick: bool) -> f64 {
     let turns = if is_quick { 6 } else { 400_000 };
-    let both = patterns::BouncerProxy::create_empty(2);
-    (0..2).for_each(|index| both.at(index).insert_on(0));
-    both.done_inserting();
-    let (first, has_twin) = (both.at(0), matches!(waiting, Waiting::Pair | Waiting::Overlap));
+    // The first PE has the first two.
+    let all = patterns::BouncerProxy::create(2 * pes);
+    let (first, has_twin) = (all.at(0), matches!(waiting, Waiting::Pair | Waiting::Overlap));
     let ((), time) = timed(|done| {
-        match waiting {
-            Waiting::Plain => return first.plain(0, turns, done),
-            Waiting::When => both.by_when(turns, done),
-            Waiting::Pair => both.by_pair(turns, done),
-            Waiting::Overlap => both.by_overlap(turns, done),
-            Waiting::Await => both.by_await(turns, done),
+        for one in [first, all.at(1)] {
+            match waiting {
+                Waiting::Plain => return first.plain(0, turns, done),
+                Waiting::When => one.by_when(turns, done),
+                Waiting::Pair => one.by_pair(turns, done),
+                Waiting::Overlap => one.by_overlap(turns, done),
+                Waiting::Await => one.by_await(turns, done),
+            }
         }
         first.ball(0);
         has_twin.then(|| first.twin(0));
@@ -49,7 +50,7 @@ pub struct Bouncer {
 impl patterns::BouncerEntries for Bouncer {
     #[entry]
     fn new(cx: &Cx<Self>) -> Self {
-        Bouncer { other: cx.collection().at(1 - cx.index()) }
+        Bouncer { other: cx.collection().at(cx.index() ^ 1) }
     }
 
     #[entry]
@@ -73,7 +74,10 @@ impl Bouncer {
         self.other.twin(turn);
     }
 
+    /// The second one has the last turn.
     pub fn finish(&self, cx: &Cx<Self>, done: Callback<()>) {
-        cx.barrier(done);
+        if cx.index() == 1 {
+            done.send(());
+        }
     }
 }

@@ -79,7 +79,9 @@ impl patterns::MainEntries for Main {
                         let graph = Graph { dependencies, width: per_pe * cx.pe_count() };
                         column::shortest_task(graph, per_pe, is_quick).await
                     }
-                    Case::Bounce(waiting) => bouncer::per_message(waiting, is_quick).await,
+                    Case::Bounce(waiting) => {
+                        bouncer::per_message(waiting, cx.pe_count(), is_quick).await
+                    }
                     Case::Trade(container) => trader::per_round(container, is_quick).await,
                     Case::Wavefront { is_async } => strip::per_sweep(is_async, is_quick).await,
                 };

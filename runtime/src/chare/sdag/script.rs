@@ -155,7 +155,7 @@ pub struct Wanted {
     pub refnum: Option<Expression>,
 }
 
-/// The value of an [`Expression`] of any integer type.
+/// The value of a reference number or a bound of any integer type.
 #[inline]
 pub fn number(value: impl Integer) -> i128 {
     value.widen()

@@ -114,8 +114,8 @@ impl scenarios::MainEntries for Main {
             ["flood"] => _ = model_ci::FloodProxy::create(),
             ["lean"] => _ = model_ci::LeanProxy::create(2),
             ["porters", way] => traffic::start_porters(way),
-            ["pipeline", way] => traffic::start_pipeline(way == "awaited"),
-            ["hogs", way] => traffic::start_hogs(way),
+            ["pipeline", way] => traffic::start_pipeline(pes, way == "awaited"),
+            ["hogs", way] => traffic::start_hogs(pes, way),
             ["wake"] => _ = model_ci::SleeperProxy::create(),
             ["deluge"] => _ = flow_ci::DelugeProxy::create(),
             ["bundles", by @ ("timers" | "idle")] => {

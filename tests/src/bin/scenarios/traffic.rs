@@ -88,12 +88,9 @@ const ITEMS: usize = 100;
 /// Each stage and item, in the order that they have run.
 static RUN: Mutex<Vec<(usize, usize)>> = Mutex::new(Vec::new());
 
-/// Makes a pipeline on the first PE.
-pub fn start_pipeline(is_awaited: bool) {
-    let stages = traffic_ci::StageProxy::create_empty(STAGES);
-    (0..STAGES).for_each(|index| stages.at(index).insert_on(0, is_awaited));
-    stages.done_inserting();
-    stages.prepare();
+/// Makes a pipeline of the elements that the first PE has.
+pub fn start_pipeline(pes: usize, is_awaited: bool) {
+    traffic_ci::StageProxy::create(STAGES * pes, is_awaited).prepare();
 }
 
 pub struct Stage {
@@ -135,7 +132,9 @@ impl traffic_ci::StageEntries for Stage {
     async fn prepare(cx: &AsyncCx<Self>) {
         let first = cx.collection().at(0);
         cx.barrier(first.callbacks().pour());
-        for number in (0..=ITEMS).filter(|_| cx.index() > 0 && cx.with(|it| it.is_awaited)) {
+        for number in
+            (0..=ITEMS).filter(|_| (1..STAGES).contains(&cx.index()) && cx.with(|it| it.is_awaited))
+        {
             cx.when().parcel().with_refnum(number).await;
             cx.with(|it| it.pass_on(cx, number));
         }
@@ -160,13 +159,10 @@ impl traffic_ci::StageEntries for Stage {
 }
 
 /// Starts work on the first PE that goes on until a message from behind it has had its turn.
-pub fn start_hogs(way: &str) {
-    let hogs = traffic_ci::HogProxy::create_empty(2);
-    (0..2).for_each(|index| hogs.at(index).insert_on(0));
-    hogs.done_inserting();
+pub fn start_hogs(pes: usize, way: &str) {
+    let hogs = traffic_ci::HogProxy::create(2 * pes);
     match way {
         "signals" => hogs.at(0).signal_itself(),
-        "lane" => hogs.at(0).refill(),
         _ => hogs.at(0).await_drain(),
     }
 }
@@ -177,14 +173,13 @@ const BURST: usize = 1000;
 thread_local!(static IS_STOPPED: Cell<bool> = const { Cell::new(false) });
 
 pub struct Hog {
-    has_begun: bool,
     works: usize,
 }
 
 impl traffic_ci::HogEntries for Hog {
     #[entry]
     fn new(_cx: &Cx<Self>) -> Self {
-        Self { has_begun: false, works: 0 }
+        Self { works: 0 }
     }
 
     #[entry]
@@ -196,18 +191,6 @@ impl traffic_ci::HogEntries for Hog {
             cx.when().tick().await;
         }
         passed().send(());
-    }
-
-    /// Keeps the lane from emptying.
-    #[entry]
-    fn refill(&mut self, cx: &Cx<Self>) {
-        self.works += 1;
-        assert!(self.works < BURST, "a message has been starved");
-        if !std::mem::replace(&mut self.has_begun, true) {
-            (0..20).for_each(|_| cx.proxy().work());
-            cx.after(std::time::Duration::ZERO, cx.collection().at(1).callbacks().stop());
-        }
-        if IS_STOPPED.get() { passed().send(()) } else { cx.proxy().refill() }
     }
 
     #[entry]
