@@ -108,10 +108,9 @@ impl<T> PooledArc<T> {
     /// The pointer must not be used or dropped afterwards.
     #[inline]
     unsafe fn release(&mut self) -> Option<PooledBox<Counted<T>>> {
-        if !self.is_unique() {
-            (self.count().fetch_sub(1, Ordering::Release) == 1).then_some(())?;
-            fence(Ordering::Acquire);
-        }
+        // Reading the count first would spare the only owner a locked instruction, but fetch a shared count's cache line twice.
+        (self.count().fetch_sub(1, Ordering::Release) == 1).then_some(())?;
+        fence(Ordering::Acquire);
         Some(PooledBox(self.0, PhantomData))
     }
 }
