@@ -24,7 +24,7 @@ pub struct Fragments<'a> {
     sdag: &'a SdagProgram,
     fields: ScopeFields<'a>,
     all: &'a [Fragment<'a>],
-    /// Those with a placeholder, in the order that they were emitted.
+    /// The fragments that have a placeholder, in the order that they were emitted.
     emitted: Vec<(&'a [CodeLine], &'a CodeFragment<'a>)>,
 }
 

@@ -169,7 +169,7 @@ impl<M: Method> Message<M> {
         Self { params, views: Payloads::empty(), posts: Payloads::empty() }
     }
 
-    /// Its length as it would cross a network.
+    /// The message's length as it would cross a network.
     #[inline]
     pub(crate) fn byte_len(&self) -> usize {
         let payloads = self.views.as_ref().iter().chain(self.posts.as_ref());

@@ -120,9 +120,9 @@ impl Waits {
 
 /// The variables that a branch's code can see.
 pub struct Scopes<'a, S> {
-    /// Those that the branch has entered itself.
+    /// The scopes that the branch has entered itself.
     pub own: OwnScopes<'a, S>,
-    /// Those of its ancestors.
+    /// The scopes of the branch's ancestors.
     pub outer: OuterScopes<'a, S>,
 }
 
