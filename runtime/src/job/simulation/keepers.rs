@@ -10,8 +10,8 @@ use charmeuse_net::launch::keepers::{MemberId, MemoryFile};
 use charmeuse_net::sim::SimRng;
 
 use crate::protocol::recovery::{
-    Action, Admission, Departure, Event, Keeper, Launch, Member, Membership, Occasion, Outcome,
-    Part, Piece, SILENT_TICKS, Settings, Verdict,
+    Action, Admission, Departure, Epoch, Event, Keeper, Launch, Member, Membership, Occasion,
+    Outcome, Part, Piece, SILENT_TICKS, Settings, Verdict,
 };
 use crate::services::checkpoint::ToKeeper;
 
@@ -76,6 +76,8 @@ pub(super) struct SimulatedKeepers<C> {
     running: Option<Vec<MemberId>>,
     /// The keepers of the last epoch in which any compute process has been started.
     last_started: Vec<MemberId>,
+    /// The last epoch in which all have been.
+    last_run: Epoch,
     pub(super) partition: Option<Partition>,
     /// Whether a cut has been committed since the last fault, and the last start.
     pub(super) has_fresh_cut: bool,
@@ -98,6 +100,7 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
             lanes: BTreeMap::new(),
             running: None,
             last_started: (0..processes.into()).map(MemberId).collect(),
+            last_run: Epoch::default(),
             partition: None,
             has_fresh_cut: false,
             settings: Settings { tick: TICK, has_folder, has_launcher: false },
@@ -131,7 +134,9 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
 
     /// Whether the compute processes can take turns.
     pub(super) fn is_running(&self) -> bool {
-        let is_whole = |all: &[_]| all.iter().all(|&id| !self.is_far(id));
+        let is_whole = |all: &[_]| {
+            all.iter().all(|&id| self.is_far(id) == self.is_far(all[0]) && !self.is_frozen(id))
+        };
         self.running.as_deref().is_some_and(is_whole)
     }
 
@@ -306,6 +311,9 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
             (launch.epoch == epoch).then(|| given.clone())
         };
         if let Some(given) = keepers.iter().map(given).collect() {
+            assert!(self.running.is_none(), "two epochs of the job run at once");
+            assert!(epoch > self.last_run, "an epoch of the job runs after a later one");
+            self.last_run = epoch;
             self.compute.start(occasion, given);
             (self.running, self.has_fresh_cut) = (Some(keepers), false);
         }

@@ -60,11 +60,15 @@ impl Keeper {
             self.compute =
                 Compute::Waiting(Launch { epoch, rank, keepers, occasion, has_had_loss, pieces });
             self.start_if_ready();
+        } else {
+            self.send(epoch.leader, Message::Spare(epoch));
         }
     }
 
-    fn start_if_ready(&mut self) {
+    pub(super) fn start_if_ready(&mut self) {
+        let awaits_spares = matches!(&self.role, Role::Leader(it) if !it.awaited_spares.is_empty());
         if let Compute::Waiting(launch) = &self.compute
+            && !awaits_spares
             && launch.pieces.iter().all(|piece| self.held.contains(piece))
         {
             self.actions.push(Action::StartCompute(launch.clone()));
@@ -104,8 +108,9 @@ impl Keeper {
         }
     }
 
-    pub(super) fn commit(&mut self, cut: CutId, settled: Epoch) {
-        self.membership.settle(settled);
+    pub(super) fn commit(&mut self, cut: CutId) {
+        // A cut needs every compute process, and the leader's has waited for the spare keepers. So all have entered the epoch.
+        self.membership.settle(cut.epoch);
         (self.membership.has_cut, self.committed) = (true, Some(cut));
         self.discard(|piece| piece.cut < cut);
         if self.membership.latest().1.rank_of(self.me).is_none() && !self.is_leaving {

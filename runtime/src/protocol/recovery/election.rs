@@ -124,18 +124,13 @@ impl Keeper {
             vote.held.iter().for_each(|&piece| holders.add(id, piece));
         }
         let cut = holders.latest_whole();
-        // A job can reach its end without its spare keepers, and those may be a quorum that is going on by itself.
-        let is_quorum = self.membership.is_quorum(group);
-        let is_final =
-            |it: &Verdict| it.is_err() || is_quorum || !self.membership.has_spare_keepers();
-        if let Some(verdict) = self.membership.verdict.clone().or(causes.verdict()).filter(is_final)
-        {
+        if let Some(verdict) = self.membership.verdict.clone().or(causes.verdict()) {
             return self.conclude(group, verdict);
         }
         let trouble = causes.describe();
         let report =
             |end: String| Err(Vec::from_iter(trouble.iter().cloned().chain([end])).join("; "));
-        if !is_quorum {
+        if !self.membership.is_quorum(group) {
             let size = count_of_processes(group.len() as u32);
             let end = format!(
                 "the job ends here, with {size}, since the others may be going on behind a break in the network"

@@ -41,12 +41,13 @@ pub(super) enum Message {
     Outbid(Epoch),
     Report(Epoch, Box<Report>),
     Start(Epoch, Box<Start>),
+    /// The sender has no compute process in this epoch, and knows its roster.
+    Spare(Epoch),
     /// The sender now has the second copy of a piece.
     Stored(Piece),
-    /// Every piece of `cut` has its copies, so earlier cuts can go.
+    /// Every piece of `cut` has its copies, so earlier cuts and rosters can go.
     Commit {
         cut: CutId,
-        settled: Epoch,
         absent: BTreeMap<MemberId, Absence>,
     },
     /// The sender has no compute process, and its copies are no longer needed. It will vote in no election, and waits for `End`.

@@ -37,6 +37,13 @@ impl Keeper {
         false
     }
 
+    pub(super) fn on_spare(&mut self, from: MemberId) {
+        if let Role::Leader(leadership) = &mut self.role {
+            leadership.awaited_spares.remove(&from);
+            self.start_if_ready();
+        }
+    }
+
     pub(super) fn on_stored(&mut self, piece: Piece) {
         let (Role::Leader(leadership), cut) = (&mut self.role, piece.cut) else { return };
         if cut.epoch != self.epoch {
@@ -52,15 +59,11 @@ impl Keeper {
         if leadership.commits > 1 {
             self.plans.setbacks = 0;
         }
-        // A cut shows that every keeper with a compute process has entered the epoch, and says nothing of the others.
-        // So the earlier rosters count until those have left.
-        let settled =
-            if self.membership.has_spare_keepers() { self.membership.settled() } else { cut.epoch };
         for follower in Vec::from_iter(leadership.silence.keys().copied()) {
             let absent = self.membership.absent.clone();
-            self.send(follower, Message::Commit { cut, settled, absent });
+            self.send(follower, Message::Commit { cut, absent });
         }
-        self.commit(cut, settled);
+        self.commit(cut);
         self.actions.push(Action::ConfirmCut);
         if self.plans.resize.take_if(|(_, stage)| *stage == Stage::Begun).is_some() {
             self.actions.push(Action::Resized(Ok(cut.processes)));

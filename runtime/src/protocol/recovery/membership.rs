@@ -37,6 +37,11 @@ impl Roster {
         &self.members[..self.processes as usize]
     }
 
+    /// The keepers that have no compute processes.
+    pub(super) fn spares(&self) -> &[MemberId] {
+        &self.members[self.processes as usize..]
+    }
+
     pub(super) fn rank_of(&self, member: MemberId) -> Option<u32> {
         self.computing().binary_search(&member).ok().map(|rank| rank as u32)
     }
@@ -97,7 +102,7 @@ impl Membership {
     }
 
     /// The earliest epoch whose roster still counts.
-    pub(super) fn settled(&self) -> Epoch {
+    fn settled(&self) -> Epoch {
         *self.rosters.first_key_value().expect("a job begins with one").0
     }
 
@@ -140,19 +145,16 @@ impl Membership {
         self.verdict = self.verdict.take().or(other.verdict);
     }
 
-    /// Whether the latest roster has keepers without compute processes that may still take part in an election.
-    pub(super) fn has_spare_keepers(&self) -> bool {
-        let Roster { members, processes } = self.latest().1;
-        members[*processes as usize..].iter().any(|id| self.absent.get(id) != Some(&Absence::Dead))
-    }
-
     /// Whether `group` may go on without the other keepers. No two disjoint groups may.
     ///
-    /// It must be most of those in each roster that are not known to be dead, or half of them with the first.
+    /// It must have most of each roster's voters, or half of them with the first. The voters are the keepers with compute processes
+    /// that are not known to be dead. If there are none, they are the spare keepers.
     pub(super) fn is_quorum(&self, group: &BTreeSet<MemberId>) -> bool {
         self.rosters.values().all(|roster| {
-            let may_live = |id: &&MemberId| self.absent.get(id) != Some(&Absence::Dead);
-            let voters = Vec::from_iter(roster.members.iter().filter(may_live));
+            let may_live = |id: &MemberId| self.absent.get(id) != Some(&Absence::Dead);
+            let computes = roster.computing().iter().any(may_live);
+            let eligible = if computes { roster.computing() } else { roster.spares() };
+            let voters = Vec::from_iter(eligible.iter().copied().filter(may_live));
             let votes = voters.iter().filter(|id| group.contains(id)).count();
             2 * votes > voters.len()
                 || (2 * votes == voters.len() && voters.first().is_none_or(|id| group.contains(id)))

@@ -7,6 +7,7 @@
 //! always       follower ── Ping ──► leader ── Pong ──► follower     after SILENT_TICKS of silence, one suspects the other
 //! a cut        owner ── its piece ──► partner ── Stored ──► leader ── Commit ──► all
 //! an election  candidate ── Call ──► all ── Report ──► candidate ── Start ──► all ── pieces ──► their readers
+//! a shrink     an election, and then spare keeper ── Spare ──► leader ── a cut ──► spare keeper ── Leaving ──► leader ── End ──► it
 //! the end      an election whose Call has the verdict, and then End
 //! ```
 //!
@@ -14,7 +15,9 @@
 //! that it does not suspect, and stands if that is itself. Unlike the other protocols, this one needs each sender's messages in order.
 //!
 //! **Only one part of a split job goes on.** A candidate needs reports from a [quorum](Membership::is_quorum). A keeper that reports has
-//! ended its compute process and ignores earlier epochs, and an epoch commits nothing without all its compute processes.
+//! ended its compute process and ignores earlier epochs, and an epoch commits nothing without all its compute processes. So every
+//! quorum must have one of the keepers of those. When a job shrinks, the *spare* keepers that are to leave may be most of it. They
+//! lose their votes by the new roster, and the leader starts its own compute process only after each has said that it knows that.
 //!
 //! **A keeper that was given up does no harm.** The others answer it with `Expelled`. If they have all finished meanwhile, it would find
 //! them dead and be a quorum by itself. So a closed connection proves a death only during a *lease*: for a while after a round trip has
@@ -235,10 +238,11 @@ impl Keeper {
                 self.begin(*start);
                 self.ping();
             }
+            Message::Spare(epoch) if epoch == self.epoch => self.on_spare(from),
             Message::Stored(piece) => self.on_stored(piece),
-            Message::Commit { cut, settled, absent } if cut.epoch == self.epoch => {
+            Message::Commit { cut, absent } if cut.epoch == self.epoch => {
                 absent.into_iter().for_each(|(id, it)| self.membership.note_absence(id, it));
-                self.commit(cut, settled);
+                self.commit(cut);
             }
             Message::Leaving => {
                 self.send(from, Message::End(self.epoch));
@@ -256,6 +260,7 @@ impl Keeper {
             Message::Outbid(_)
             | Message::Report(..)
             | Message::Start(..)
+            | Message::Spare(_)
             | Message::Commit { .. }
             | Message::End(_) => {}
         }

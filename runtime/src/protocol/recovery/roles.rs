@@ -58,6 +58,8 @@ pub(super) struct Leadership {
     pub(super) roster: Roster,
     /// For how many ticks each follower has been silent.
     pub(super) silence: BTreeMap<MemberId, u32>,
+    /// The spare keepers that may not know the roster yet, and so might go on by themselves.
+    pub(super) awaited_spares: BTreeSet<MemberId>,
     /// The pieces that have their second copies, of the cut that is being taken.
     pub(super) stored: BTreeSet<Piece>,
     pub(super) commits: u64,
@@ -66,7 +68,8 @@ pub(super) struct Leadership {
 impl Leadership {
     pub(super) fn new(roster: Roster) -> Self {
         let silence = roster.members[1..].iter().map(|&id| (id, 0)).collect();
-        Self { roster, silence, stored: BTreeSet::new(), commits: 0 }
+        let awaited_spares = roster.spares().iter().copied().collect();
+        Self { roster, silence, awaited_spares, stored: BTreeSet::new(), commits: 0 }
     }
 
     /// Returns the followers that have been silent for too long.

@@ -234,17 +234,28 @@ fn keepers_that_have_left_have_no_vote() {
     }
 }
 
-/// The job's own check fails if both sides finish it.
+/// The simulation's own checks fail if both sides run the job, or if the first keeper starts it when it wakes.
 #[test]
-fn a_job_that_has_shrunk_does_not_end_while_the_keepers_that_were_to_leave_go_on() {
-    let job = Counter { sizes: vec![1], may_lose_both_copies: true, ..Counter::default() };
-    let mut fault = Some(partition(&[1, 2, 3], false, 500));
-    let (verdict, job) = run(job, 4, 0, |keepers| {
-        if let Some(fault) = fault.take_if(|_| keepers.compute.starts.len() == 2) {
-            fault(keepers);
+fn a_break_at_any_step_of_a_shrink_lets_one_side_go_on() {
+    let mut last_starts = Vec::new();
+    for (delay, is_frozen) in (0..80).flat_map(|it| [(it, false), (it, true)]) {
+        let job = Counter { sizes: vec![1], may_lose_both_copies: true, ..Counter::default() };
+        let mut fault = Some(partition(&[0], is_frozen, 5 * SILENT_TICKS));
+        let mut steps = 0..delay;
+        let (verdict, job) = run(job, 4, delay, |keepers| {
+            let is_due = |_: &mut _| keepers.compute.committed >= Some(3) && steps.next().is_none();
+            if let Some(fault) = fault.take_if(is_due) {
+                fault(keepers);
+            }
+        });
+        match verdict {
+            Ok(status) => last_starts.push((status, *job.starts.last().unwrap())),
+            // Neither side has most of both the old roster and the new.
+            Err(report) => assert!(report.contains("behind a break"), "{delay}: {report}"),
         }
-    });
-    assert_eq!((verdict, job.starts.last()), (Ok(0), Some(&(Occasion::Loss, 3))));
+    }
+    assert!(last_starts.contains(&(0, (Occasion::Loss, 3))), "{last_starts:?}");
+    assert!(last_starts.contains(&(0, (Occasion::Resize, 1))), "{last_starts:?}");
 }
 
 /// The job checks each restart. It may have to end, but only for one of the causes that the manual gives.
