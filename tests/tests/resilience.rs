@@ -226,15 +226,22 @@ fn run_script(script: &str, folder: &Path) -> Run {
 
 #[test]
 fn a_process_that_cannot_start_does_not_end_the_job_that_it_joins() {
-    let script = r#"
-        "$0" surviving . wait +p2 +n2 +provider ucx +contact contact >> output &
-        await 1
-        CHARMEUSE_LIBUCP=/nonexistent "$0" surviving +contact contact +join
-        wait $! && cat output
-    "#;
-    let run = run_script(script, tempdir().unwrap().path());
-    assert_eq!(run.stdout, "waiting\nResize: 2 to 2\npassed\n", "{run:#?}");
-    assert!(run.stderr.contains("/nonexistent"), "{run:#?}");
+    for (setting, cause) in [
+        ("CHARMEUSE_LIBUCP=/nonexistent", "/nonexistent"),
+        ("COMPUTE_LACKS_INPUT=1", "ended before `run` (exit status: 3)"),
+    ] {
+        let script = format!(
+            r#"
+            "$0" surviving . wait +p2 +n2 +provider ucx +contact contact >> output &
+            await 1
+            {setting} "$0" surviving +contact contact +join
+            wait $! && cat output
+            "#
+        );
+        let run = run_script(&script, tempdir().unwrap().path());
+        assert_eq!(run.stdout, "waiting\nResize: 2 to 2\npassed\n", "{run:#?}");
+        assert!(run.stderr.contains(cause), "{run:#?}");
+    }
 }
 
 #[test]

@@ -11,7 +11,7 @@ use charmeuse_net::launch::keepers::{ChildProcess, MemoryFile, detach};
 use rustix::process::Signal;
 
 use super::wire::{Assignment, FromCompute, ToCompute};
-use crate::protocol::recovery::{Epoch, Outcome, SILENT_TICKS};
+use crate::protocol::recovery::{Epoch, Occasion, Outcome, SILENT_TICKS};
 
 /// What a keeper ends its compute process with. Nobody else sends this signal, so its exit status tells that from a `kill -9`
 /// that came a moment earlier.
@@ -44,6 +44,9 @@ pub(super) struct ComputeChild {
     ticks_since_kill: Option<u32>,
     /// How it has ended, if that is known from more than its exit status.
     outcome: Option<Outcome>,
+    /// The process is started for a resize, and has not reached `run`. The job has done so at its old size, and must not be lost
+    /// for a new host that lacks an input file, say.
+    is_on_trial: bool,
 }
 
 impl ComputeChild {
@@ -57,6 +60,7 @@ impl ComputeChild {
     ) -> Result<Self> {
         let (process, (outbox, queued)) = (ChildProcess::compute(args)?, mpsc::channel());
         let [writing, reading, closing] = [(); 3].map(|()| process.socket.clone());
+        let is_on_trial = assignment.occasion == Occasion::Resize;
         let write = move || {
             writing.send(&assignment)?;
             files.into_iter().try_for_each(|file| writing.send_with(&(), Some(file.as_fd())))?;
@@ -86,6 +90,7 @@ impl ComputeChild {
             deadline: None,
             ticks_since_kill: None,
             outcome: None,
+            is_on_trial,
         })
     }
 
@@ -95,7 +100,7 @@ impl ComputeChild {
 
     /// Notes that the process has said something, which may be how it ends.
     pub(super) fn on_said(&mut self, outcome: Option<Outcome>) {
-        self.patience = SILENT_TICKS;
+        (self.patience, self.is_on_trial) = (SILENT_TICKS, false);
         self.outcome = self.outcome.take().or(outcome);
     }
 
@@ -145,6 +150,9 @@ impl ComputeChild {
                 Some(Some(Signal::KILL)) if self.ticks_since_kill.is_some() => Outcome::Stopped,
                 Some(signal) if !signal.is_some_and(|it| CRASHES.contains(&it)) => {
                     Outcome::Lost(format!("has died ({status})"))
+                }
+                _ if self.is_on_trial => {
+                    Outcome::NeedsSameSize(format!("a process ended before `run` ({status})"))
                 }
                 _ => Outcome::Crash(status.to_string()),
             }

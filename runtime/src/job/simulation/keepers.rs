@@ -38,7 +38,7 @@ pub(super) trait ComputeProcesses {
 enum Lane {
     Compute,
     Messages(MemberId),
-    /// A piece from this keeper, which has a connection to itself.
+    /// A piece from this keeper. Each piece has a connection of its own.
     Piece(MemberId, Piece),
 }
 
@@ -48,6 +48,7 @@ type Delivery = (Event, Option<MemoryFile>);
 /// One keeper that lives.
 struct Node {
     keeper: Keeper,
+    member: Member,
     born: Duration,
     pieces: BTreeMap<Piece, MemoryFile>,
     /// What its compute process was started with, until that ends.
@@ -76,7 +77,7 @@ pub(super) struct SimulatedKeepers<C> {
     running: Option<Vec<MemberId>>,
     /// The keepers of the last epoch in which any compute process has been started.
     last_started: Vec<MemberId>,
-    /// The last epoch in which all have been.
+    /// The last epoch in which all compute processes have been started.
     last_run: Epoch,
     pub(super) partition: Option<Partition>,
     /// Whether a cut has been committed since the last fault, and the last start.
@@ -110,15 +111,15 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
             rng,
         };
         for id in (0..processes.into()).map(MemberId) {
-            this.add(Admission::of_founder(id, membership.clone()));
+            this.add(Admission::of_founder(id, membership.clone()), member(id.0));
         }
         this
     }
 
-    fn add(&mut self, admission: Admission) {
+    fn add(&mut self, admission: Admission, member: Member) {
         let (id, (pieces, compute, peers)) = (admission.id, Default::default());
         let keeper = Keeper::new(admission, self.settings);
-        self.nodes.insert(id, Node { keeper, born: self.now, pieces, compute, peers });
+        self.nodes.insert(id, Node { keeper, member, born: self.now, pieces, compute, peers });
         self.post(id, Lane::Compute, Event::Tick, None);
     }
 
@@ -127,7 +128,7 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
     }
 
     /// Whether the job would still have a keeper after the loss of any one. One that has been given up, or has yet to join, is of no use.
-    pub(super) fn has_spare(&self) -> bool {
+    pub(super) fn can_lose_a_keeper(&self) -> bool {
         self.verdicts.is_empty()
             && self.last_started.iter().filter(|id| self.nodes.contains_key(id)).count() > 1
     }
@@ -150,25 +151,36 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
             reports.for_each(|report| self.compute.announce(format!("error: {report}")));
             return Some(verdict);
         }
-        let open = Vec::from_iter(self.lanes.keys().copied().filter(|&lane| self.is_open(lane)));
-        if self.is_running()
-            && (open.is_empty() || (self.rng.below(2) == 0 && self.compute.has_work()))
-        {
+        let is_still = self.open_lanes().next().is_none();
+        if self.is_running() && (is_still || (self.rng.below(2) == 0 && self.compute.has_work())) {
             self.run_compute();
-        } else if !open.is_empty() {
-            let key = open[self.rng.below(open.len() as u32) as usize];
-            let lane = self.lanes.get_mut(&key).expect("it is open");
-            let (event, file) = lane.pop_front().expect("no lane is empty");
-            if lane.is_empty() {
-                self.lanes.remove(&key);
+        } else if !self.deliver_any() {
+            if self.idle_ticks >= MOST_IDLE_TICKS {
+                return Some(Err("the job's keepers wait for each other for ever".into()));
             }
-            self.handle(key.0, event, file);
-        } else if self.idle_ticks < MOST_IDLE_TICKS {
             self.tick();
-        } else {
-            return Some(Err("the job's keepers wait for each other for ever".into()));
         }
         None
+    }
+
+    fn open_lanes(&self) -> impl Iterator<Item = (MemberId, Lane)> {
+        self.lanes.keys().copied().filter(|&lane| self.is_open(lane))
+    }
+
+    /// Delivers one of the events that can arrive, and tells whether there was one.
+    fn deliver_any(&mut self) -> bool {
+        let open = Vec::from_iter(self.open_lanes());
+        if open.is_empty() {
+            return false;
+        }
+        let key = open[self.rng.below(open.len() as u32) as usize];
+        let lane = self.lanes.get_mut(&key).expect("it is open");
+        let (event, file) = lane.pop_front().expect("no lane is empty");
+        if lane.is_empty() {
+            self.lanes.remove(&key);
+        }
+        self.handle(key.0, event, file);
+        true
     }
 
     fn is_far(&self, id: MemberId) -> bool {
@@ -288,9 +300,12 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
                 | Action::SaveAndStop
                 | Action::Resized(_) => {}
                 Action::Spawn(leader) => {
-                    let member = node.keeper.member(id).expect("it has been called").clone();
-                    let admission = self.nodes.get_mut(&leader).map(|it| it.keeper.admit(member));
-                    admission.into_iter().flatten().for_each(|admission| self.add(admission));
+                    let member = node.member.clone();
+                    let admission =
+                        self.nodes.get_mut(&leader).map(|it| it.keeper.admit(member.clone()));
+                    if let Some(Ok(admission)) = admission {
+                        self.add(admission, member);
+                    }
                 }
                 Action::Announce(line) => self.compute.announce(line),
                 Action::Depart(departure) => {

@@ -147,7 +147,7 @@ fn strike(keepers: &mut SimulatedKeepers<Incarnations>, is_in_doubt: &mut bool) 
         return;
     };
     match keepers.rng.below(3) {
-        0 if is_whole && keepers.has_spare() => keepers.kill(victim),
+        0 if is_whole && keepers.can_lose_a_keeper() => keepers.kill(victim),
         1 if is_whole && keepers.has_fresh_cut && keepers.is_running() && living.len() > 2 => {
             let (is_frozen, ticks) =
                 (keepers.rng.below(2) == 0, keepers.rng.below(4 * SILENT_TICKS));

@@ -202,6 +202,10 @@ impl Keeper {
     }
 
     fn dismiss(&mut self, group: &BTreeSet<MemberId>, verdict: Verdict) {
+        if verdict.is_ok() && !self.membership.is_quorum(group) {
+            let line = "the job has reached its end here, but most of its processes have stopped answering, and may run that again";
+            self.actions.push(Action::Announce(line.into()));
+        }
         let followers = Vec::from_iter(group.iter().copied().filter(|&id| id != self.me));
         followers.into_iter().for_each(|id| self.send(id, Message::End(self.epoch)));
         self.depart(Departure::Concluded(verdict));

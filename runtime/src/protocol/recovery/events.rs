@@ -30,7 +30,7 @@ pub(super) enum Message {
         echo: Duration,
         is_leading: bool,
     },
-    /// A candidate asks the receiver to enter its epoch. The compute processes may be ending by themselves.
+    /// A candidate asks the receiver to enter its epoch. `is_ending` says that the compute processes are ending by themselves.
     Call {
         epoch: Epoch,
         sent: Duration,
@@ -103,7 +103,7 @@ pub(crate) enum Outcome {
     Lost(String),
     /// It, or its keeper, could not reach another, for this cause.
     CutOff(String),
-    /// The job can restart only on as many processes as its cut was taken on, for this cause.
+    /// The job cannot start at its new size, for this cause, and must have as many processes as its cut was taken on.
     NeedsSameSize(String),
     /// Its keeper has stopped it.
     Stopped,

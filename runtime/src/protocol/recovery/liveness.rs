@@ -30,8 +30,10 @@ impl Keeper {
             Role::Candidate(election) => self.suspected.extend(election.on_tick()),
             Role::Leader(leadership) => {
                 let silent = leadership.on_tick();
-                self.suspected.extend(&silent);
-                if silent.is_empty() { self.take_applicants_in() } else { self.stand() }
+                if silent.is_empty() {
+                    self.take_applicants_in();
+                }
+                silent.into_iter().for_each(|id| self.lose(id));
             }
         }
     }
@@ -118,5 +120,31 @@ impl Keeper {
             _ => false,
         };
         is_over || self.unreachable.is_some() || self.membership.verdict.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Action, Admission, Event, Member, Membership, Settings};
+    use super::*;
+
+    #[test]
+    fn a_suspected_keeper_gets_no_lease() {
+        let settings =
+            Settings { tick: Duration::from_secs(1), has_folder: false, has_launcher: false };
+        let membership = Membership::of_founders([(); 3].map(|()| Member::default()));
+        let [mut leader, mut follower] = [0, 1].map(|id| {
+            Keeper::new(Admission::of_founder(MemberId(id), membership.clone()), settings)
+        });
+        let Some(Action::Send(_, ping)) = follower.handle(Duration::ZERO, Event::Tick).pop() else {
+            panic!("a follower pings at each tick")
+        };
+        let answers = |leader: &mut Keeper| {
+            leader.handle(Duration::ZERO, Event::Message(MemberId(1), ping.clone())).len()
+        };
+        leader.handle(Duration::ZERO, Event::Tick);
+        assert_eq!(answers(&mut leader), 1);
+        leader.lose(MemberId(1));
+        assert_eq!(answers(&mut leader), 0);
     }
 }

@@ -15,9 +15,11 @@
 //! that it does not suspect, and stands if that is itself. Unlike the other protocols, this one needs each sender's messages in order.
 //!
 //! **Only one part of a split job goes on.** A candidate needs reports from a [quorum](Membership::is_quorum). A keeper that reports has
-//! ended its compute process and ignores earlier epochs, and an epoch commits nothing without all its compute processes. So every
-//! quorum must have one of the keepers of those. When a job shrinks, the *spare* keepers that are to leave may be most of it. They
-//! lose their votes by the new roster, and the leader starts its own compute process only after each has said that it knows that.
+//! ended its compute process and ignores earlier epochs. Each quorum includes a keeper that had a compute process, unless those are
+//! dead, and so an election stops the epoch before it.
+//!
+//! When a job shrinks, the keepers that are to leave are *spare*: they have no compute processes, and by the new roster no votes. They
+//! could still be a quorum of the old roster, so the leader starts its own compute process only once each has heard the new one.
 //!
 //! **A keeper that was given up does no harm.** The others answer it with `Expelled`. If they have all finished meanwhile, it would find
 //! them dead and be a quorum by itself. So a closed connection proves a death only during a *lease*: for a while after a round trip has
@@ -211,6 +213,8 @@ impl Keeper {
             return;
         }
         match message {
+            // An answer would give the sender a lease, although this keeper may go on or end the job without it.
+            Message::Ping { .. } if self.suspected.contains(&from) => {}
             Message::Ping { epoch, sent, echo, has_trouble } => {
                 echo.into_iter().for_each(|echo| self.renew_lease(from, echo));
                 let is_leading = self.on_ping(from, epoch, has_trouble);

@@ -66,6 +66,7 @@ pub(super) struct Leadership {
 }
 
 impl Leadership {
+    /// The leader is the roster's first member.
     pub(super) fn new(roster: Roster) -> Self {
         let silence = roster.members[1..].iter().map(|&id| (id, 0)).collect();
         let awaited_spares = roster.spares().iter().copied().collect();

@@ -89,6 +89,11 @@ fn noise(seed: usize) -> usize {
 }
 
 fn main() -> ExitCode {
+    if std::env::var_os("COMPUTE_LACKS_INPUT").is_some()
+        && std::env::args().any(|it| it == "++process")
+    {
+        return ExitCode::from(3);
+    }
     let run = |topic: String| -> Option<fn() -> ExitCode> {
         Some(match &*topic {
             "archive" => charmeuse::run::<archive::Main>,

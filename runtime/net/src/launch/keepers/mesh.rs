@@ -1,8 +1,8 @@
 //! [`Mesh`]: messages between any two keepers, over connections that are made when they are first needed.
 //!
 //! A keeper writes only to connections that it has made, one for each receiver. So its messages arrive in order, and a
-//! connection that breaks is never replaced: the receiver sees a prefix of them, and then silence. No keeper closes a connection
-//! while it lives, so a closed one shows a death.
+//! connection that breaks is never replaced: the receiver then hears no more. Messages for which no connection can be made are
+//! dropped. No keeper closes a connection while it lives, so a closed one shows a death.
 
 use std::collections::hash_map::Entry;
 use std::io;

@@ -236,7 +236,7 @@ fn keepers_that_have_left_have_no_vote() {
 
 /// The simulation's own checks fail if both sides run the job, or if the first keeper starts it when it wakes.
 #[test]
-fn a_break_at_any_step_of_a_shrink_lets_one_side_go_on() {
+fn a_break_during_a_shrink_lets_at_most_one_side_go_on() {
     let mut last_starts = Vec::new();
     for (delay, is_frozen) in (0..80).flat_map(|it| [(it, false), (it, true)]) {
         let job = Counter { sizes: vec![1], may_lose_both_copies: true, ..Counter::default() };
@@ -256,6 +256,37 @@ fn a_break_at_any_step_of_a_shrink_lets_one_side_go_on() {
     }
     assert!(last_starts.contains(&(0, (Occasion::Loss, 3))), "{last_starts:?}");
     assert!(last_starts.contains(&(0, (Occasion::Resize, 1))), "{last_starts:?}");
+}
+
+#[test]
+fn a_spare_keeper_that_falls_silent_once_it_is_not_needed_is_no_loss() {
+    for seed in 0..20 {
+        let mut fault = Some(partition(&[2], true, 500));
+        let job = Counter { sizes: vec![2], ..Counter::default() };
+        let (verdict, job) = run(job, 3, seed, |keepers| {
+            if keepers.compute.committed == Some(4) {
+                fault.take().into_iter().for_each(|fault| fault(keepers));
+                // The job stands still meanwhile, as in a long step.
+                while keepers.now < 3 * SILENT_TICKS * TICK {
+                    keepers.tick();
+                    while keepers.deliver_any() {}
+                }
+            }
+        });
+        assert_eq!((verdict, job.starts.len()), (Ok(0), 2));
+    }
+}
+
+#[test]
+fn spare_keepers_take_over_from_dead_ones() {
+    let mut victim = Some(MemberId(0));
+    let job = Counter { sizes: vec![1], ..Counter::default() };
+    let (verdict, job) = run(job, 3, 0, |keepers| {
+        if let Some(victim) = victim.take_if(|_| keepers.compute.starts.len() == 2) {
+            keepers.kill(victim);
+        }
+    });
+    assert_eq!((verdict, job.starts.last()), (Ok(0), Some(&(Occasion::Loss, 2))));
 }
 
 /// The job checks each restart. It may have to end, but only for one of the causes that the manual gives.
