@@ -183,6 +183,11 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
         true
     }
 
+    /// Whether this keeper has the first of the running compute processes. A leader that was given up has not.
+    fn runs_first(&self, id: MemberId) -> bool {
+        self.running.as_ref().is_some_and(|all| all[0] == id)
+    }
+
     fn is_far(&self, id: MemberId) -> bool {
         self.partition.as_ref().is_some_and(|it| it.far.contains(&id))
     }
@@ -289,18 +294,18 @@ impl<C: ComputeProcesses> SimulatedKeepers<C> {
                     self.start_if_all_have(launch);
                 }
                 Action::StopCompute { .. } => self.end_compute(id, Outcome::Stopped),
-                Action::ConfirmCut if self.running.is_some() => {
+                Action::ConfirmCut if self.runs_first(id) => {
                     self.has_fresh_cut = true;
                     self.compute.confirm_cut();
                 }
-                Action::PauseCompute if self.running.is_some() => self.compute.pause(),
+                Action::PauseCompute if self.runs_first(id) => self.compute.pause(),
                 // A simulation has no owner, and its signals go straight to its compute processes.
                 Action::ConfirmCut
                 | Action::PauseCompute
                 | Action::SaveAndStop
                 | Action::Resized(_) => {}
                 Action::Spawn(leader) => {
-                    let member = node.member.clone();
+                    let member = self.nodes[&id].member.clone();
                     let admission =
                         self.nodes.get_mut(&leader).map(|it| it.keeper.admit(member.clone()));
                     if let Some(Ok(admission)) = admission {
