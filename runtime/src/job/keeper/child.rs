@@ -11,7 +11,7 @@ use charmeuse_net::launch::keepers::{ChildProcess, MemoryFile, detach};
 use rustix::process::Signal;
 
 use super::wire::{Assignment, FromCompute, ToCompute};
-use crate::protocol::recovery::{Epoch, Occasion, Outcome, SILENT_TICKS};
+use crate::protocol::recovery::{Epoch, Outcome, SILENT_TICKS};
 
 /// What a keeper ends its compute process with. Nobody else sends this signal, so its exit status tells that from a `kill -9`
 /// that came a moment earlier.
@@ -44,8 +44,7 @@ pub(super) struct ComputeChild {
     ticks_since_kill: Option<u32>,
     /// How it has ended, if that is known from more than its exit status.
     outcome: Option<Outcome>,
-    /// The process is started for a resize, and has not reached `run`. The job has done so at its old size, and must not be lost
-    /// for a new host that lacks an input file, say.
+    /// The process [is on trial](Assignment::is_on_trial), and has not reached `run`.
     is_on_trial: bool,
 }
 
@@ -60,7 +59,7 @@ impl ComputeChild {
     ) -> Result<Self> {
         let (process, (outbox, queued)) = (ChildProcess::compute(args)?, mpsc::channel());
         let [writing, reading, closing] = [(); 3].map(|()| process.socket.clone());
-        let is_on_trial = assignment.occasion == Occasion::Resize;
+        let is_on_trial = assignment.is_on_trial;
         let write = move || {
             writing.send(&assignment)?;
             files.into_iter().try_for_each(|file| writing.send_with(&(), Some(file.as_fd())))?;

@@ -46,6 +46,7 @@ fn serve(mut job: Job, program: AnyProgram, signals: Option<Signals>) -> Result<
         per_process,
         occasion,
         has_had_loss,
+        is_on_trial,
         heartbeat,
         first_manifest,
         parts,
@@ -97,10 +98,9 @@ fn serve(mut job: Job, program: AnyProgram, signals: Option<Signals>) -> Result<
         }
         Err(error) => {
             peers.announce(&Ending::failure(&error));
-            // The job has run at its old size, and must not be lost for a new process that lacks a library, say.
-            match occasion {
-                Occasion::Resize => Outcome::NeedsSameSize(error.to_string()),
-                Occasion::Beginning | Occasion::Loss => Outcome::Failure(error.to_string()),
+            match is_on_trial {
+                true => Outcome::NeedsSameSize(error.to_string()),
+                false => Outcome::Failure(error.to_string()),
             }
         }
         Ok(ending) => ending.into(),

@@ -26,7 +26,8 @@ use super::wire::{
     Assignment, FromCompute, Greeting, Invitation, KeeperConfig, ToCompute, Welcome,
 };
 use crate::protocol::recovery::{
-    Action, Admission, Departure, Epoch, Event, Keeper, KeeperMessage, Launch, Member, Piece,
+    Action, Admission, Departure, Epoch, Event, Keeper, KeeperMessage, Launch, Member, Occasion,
+    Piece,
 };
 use crate::services::checkpoint::warn;
 
@@ -52,6 +53,8 @@ pub(super) struct Driver {
     inputs: (mpsc::Sender<Input>, mpsc::Receiver<Input>),
     pieces: BTreeMap<Piece, MemoryFile>,
     compute: Option<ComputeChild>,
+    /// Whether any compute process of this keeper has come as far as a cut.
+    has_packed: bool,
     /// The control sockets of compute processes that have yet to start.
     neighbours: Vec<(Epoch, ProcessId, OwnedFd)>,
     /// What the keepers run that this one starts, and those that it has.
@@ -108,6 +111,7 @@ impl Driver {
             inputs,
             pieces: BTreeMap::new(),
             compute: None,
+            has_packed: false,
             neighbours: Vec::new(),
             main,
             children: BTreeMap::new(),
@@ -240,6 +244,7 @@ impl Driver {
             let outcome = self.compute.take().expect("it has been running").outcome();
             return self.handle(Event::Ended(outcome), None);
         };
+        self.has_packed |= matches!(said, FromCompute::Packed { .. });
         let (event, outcome) = match said {
             FromCompute::Heartbeat => (None, None),
             FromCompute::Packed { .. } if attachment.is_none() => {
@@ -355,6 +360,7 @@ impl Driver {
             per_process: config.per_process,
             occasion,
             has_had_loss,
+            is_on_trial: occasion == Occasion::Resize || (!pieces.is_empty() && !self.has_packed),
             heartbeat: config.settings.tick,
             first_manifest: config.first_manifest,
             parts: pieces.iter().map(|piece| piece.part).collect(),

@@ -78,6 +78,9 @@ pub(super) struct Assignment {
     pub(super) per_process: u32,
     pub(super) occasion: Occasion,
     pub(super) has_had_loss: bool,
+    /// Whether a failure to start only sends the job back to its old size. The job has run without this process, or at another size,
+    /// and must not be lost for a new host that lacks a library or an input file.
+    pub(super) is_on_trial: bool,
     /// How often it is to show that it runs.
     pub(super) heartbeat: Duration,
     pub(super) first_manifest: Option<u32>,

@@ -27,6 +27,8 @@ const STACK_BYTES: usize = 256 << 10;
 
 /// Starts a thread that nothing waits for.
 pub fn detach(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+    // Starting a thread is much code, which a box lets all callers share.
+    let work: Box<dyn FnOnce() + Send> = Box::new(work);
     let thread = std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(work);
     thread.map(drop).map_err(|cause| Error::system("start a thread", cause))
 }
