@@ -152,7 +152,7 @@ pub mod __private {
     };
     pub use crate::scheduler::{BufferInfo, MethodInfo, PackedIndex};
     pub use crate::{__probe as probe, __proxy as proxy};
-    pub use charmeuse_memory::{Parcel, RepackFallback, Repacker, ToThread};
+    pub use charmeuse_memory::{Parcel, Recycle, RepackFallback, Repacker, ToThread};
 }
 
 /// No buffer holds elements of no size, or aligned beyond 4,096. The first of these shows that the

@@ -167,11 +167,13 @@ fn post(chare: &Chare, entry: &Entry) -> TokenStream {
     }
 }
 
-/// Emits `pack`, if some parameter may be a `Vec`, a `String` or a `Box`.
+/// Emits `pack`, if some parameter is an array, or may be a `Vec`, a `String` or a `Box`.
 fn pack(entry: &Entry) -> Option<TokenStream> {
     let method = &entry.method;
-    let repacked = (method.parameters.iter())
-        .filter(|it| matches!(it.shape, Shape::Value) && it.ty.may_be_one_allocation());
+    let repacked = (method.parameters.iter()).filter(|it| {
+        it.is_marshalled_array()
+            || (matches!(it.shape, Shape::Value) && it.ty.may_be_one_allocation())
+    });
     let names = Vec::from_iter(repacked.map(|it| &it.name));
     let [to, callback] = ["to", "callback"].map(|name| method.fresh_local(name));
     let params = with_callback(entry, quote!(#callback));

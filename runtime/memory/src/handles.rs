@@ -12,6 +12,7 @@ use crate::heap::{HeapBorrower, LoanId};
 use crate::parallel_copy::copy_with_help;
 use crate::pool::{InitialBytes, SMALLEST_POOLED};
 use crate::pooled::PooledArc;
+use crate::prefetch::{Leaving, prefetch_bytes};
 use crate::storage::{LoanToken, MemoryKind, Owner, Storage};
 use crate::strides::{Cursor, copy_strided};
 
@@ -108,9 +109,14 @@ impl Source {
     /// Prepares for another thread to drop this. The last handle to a small `Vec` gets a copy, so that the `Vec` is freed here.
     #[inline]
     pub fn repack(&mut self) {
-        let is_small = self.storage.bytes < SMALLEST_POOLED;
-        if matches!(self.storage.owner, Owner::Vec(_)) && is_small && self.storage.is_unique() {
-            *self = Self::copy_of(self.storage.element, self.bytes());
+        if self.storage.bytes < SMALLEST_POOLED && self.storage.is_unique() {
+            if let Owner::Vec(_) = self.storage.owner {
+                *self = Self::copy_of(self.storage.element, self.bytes());
+            }
+            if let Owner::Block(_) = self.storage.owner {
+                Leaving::note(self.storage.start.as_ptr(), self.bytes);
+            }
+            self.storage.note_leaving();
         }
     }
 
@@ -202,6 +208,7 @@ impl HeapBorrower {
         // The mapping starts on a page, so the offset's alignment is the address's.
         let loan = self.loan(id, offset, bytes)?;
         let (start, owner) = (loan.start, Owner::PeerLoan(loan));
+        prefetch_bytes(start.as_ptr(), bytes);
         Some(Source::new(Storage { start, bytes, element, location: MemoryKind::Host, owner }))
     }
 }

@@ -7,6 +7,7 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering, fence};
 
+use crate::prefetch::Leaving;
 use crate::small_blocks;
 
 /// The only pointer to a value.
@@ -22,6 +23,12 @@ impl<T> PooledBox<T> {
         // SAFETY: the block is new, and has the layout of a `T`.
         unsafe { place.write(value) };
         Self(place, PhantomData)
+    }
+
+    #[inline]
+    pub(crate) fn leaving(self) -> Self {
+        Leaving::note(self.0.as_ptr(), size_of::<T>());
+        self
     }
 
     #[inline]
@@ -81,6 +88,11 @@ impl<T> PooledArc<T> {
     fn count(&self) -> &AtomicUsize {
         // SAFETY: this pointer keeps the block alive.
         unsafe { &(*self.0.as_ptr()).count }
+    }
+
+    #[inline]
+    pub(crate) fn note_leaving(&self) {
+        Leaving::note(self.0.as_ptr(), size_of::<Counted<T>>());
     }
 
     /// Whether there is no other pointer. If so, all uses of the others happened before this call.

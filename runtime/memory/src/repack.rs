@@ -5,19 +5,11 @@
 
 use std::marker::PhantomData;
 
+use crate::packed_vec::{PackedVec, ToThread};
 use crate::parcel::Parcel;
 use crate::pooled::PooledBox;
 use crate::small_blocks::LARGEST_SMALL;
 use crate::spares::{recycle_box, recycle_vec, spare_box};
-
-/// The thread that a value is going to.
-#[derive(Clone, Copy, PartialEq)]
-pub enum ToThread {
-    /// The one that has it.
-    Same,
-    /// Any other of the process.
-    Another,
-}
 
 /// A type that owns one allocation.
 pub trait Repack: Sized {
@@ -29,24 +21,43 @@ pub trait Repack: Sized {
 
     /// The value again, on the thread that it was packed for.
     fn unpack(packed: Self::Packed) -> Self;
+}
 
+/// A type whose memory can serve the next message.
+pub trait Recycle {
     /// Drops the value, but keeps its memory for the next that is unpacked on this thread.
     fn recycle(self);
 }
 
-impl<T> Repack for Vec<T> {
-    type Packed = Parcel<T>;
+impl<T> Repack for Parcel<T> {
+    type Packed = PackedVec<T>;
 
-    #[inline]
-    fn pack(self, to: ToThread) -> Parcel<T> {
-        if to == ToThread::Same { self.into() } else { Parcel::for_another_thread(self) }
+    #[inline(always)]
+    fn pack(self, to: ToThread) -> PackedVec<T> {
+        self.into_vec().pack(to)
     }
 
-    #[inline]
-    fn unpack(packed: Parcel<T>) -> Self {
+    #[inline(always)]
+    fn unpack(packed: PackedVec<T>) -> Self {
+        packed.into_vec().into()
+    }
+}
+
+impl<T> Repack for Vec<T> {
+    type Packed = PackedVec<T>;
+
+    #[inline(always)]
+    fn pack(self, to: ToThread) -> PackedVec<T> {
+        PackedVec::new(self, to)
+    }
+
+    #[inline(always)]
+    fn unpack(packed: PackedVec<T>) -> Self {
         packed.into_vec()
     }
+}
 
+impl<T> Recycle for Vec<T> {
     #[inline]
     fn recycle(self) {
         recycle_vec(self);
@@ -54,7 +65,7 @@ impl<T> Repack for Vec<T> {
 }
 
 /// The bytes of a `String`.
-pub struct PackedString(Parcel<u8>);
+pub struct PackedString(PackedVec<u8>);
 
 impl Repack for String {
     type Packed = PackedString;
@@ -69,7 +80,9 @@ impl Repack for String {
         // SAFETY: only `pack` makes one, from a string, and nothing changes it.
         unsafe { Self::from_utf8_unchecked(packed.0.into_vec()) }
     }
+}
 
+impl Recycle for String {
     #[inline]
     fn recycle(self) {
         recycle_vec(self.into_bytes());
@@ -86,7 +99,7 @@ impl<T> PackedBox<T> {
     /// The functions that move the value pass it by way of the stack, so a large one must not even be compiled into their callers.
     const IS_SMALL: bool = size_of::<T>() <= LARGEST_SMALL;
     const MOVE_OUT: fn(Box<T>) -> Self = if Self::IS_SMALL {
-        |boxed| Self::Moved(PooledBox::new(recycle_box(boxed)))
+        |boxed| Self::Moved(PooledBox::new(recycle_box(boxed)).leaving())
     } else {
         Self::Kept
     };
@@ -95,8 +108,6 @@ impl<T> PackedBox<T> {
     } else {
         |_| unreachable!("it is kept")
     };
-    const RECYCLE: fn(Box<T>) =
-        if Self::IS_SMALL { |boxed| drop(recycle_box(boxed)) } else { drop };
 }
 
 impl<T> Repack for Box<T> {
@@ -113,11 +124,6 @@ impl<T> Repack for Box<T> {
             PackedBox::Kept(boxed) => boxed,
             PackedBox::Moved(moved) => PackedBox::MOVE_IN(moved),
         }
-    }
-
-    #[inline]
-    fn recycle(self) {
-        PackedBox::RECYCLE(self);
     }
 }
 
@@ -140,24 +146,15 @@ impl<T: Repack> Repacker<T> {
         let packed = value.pack(to);
         move || T::unpack(packed)
     }
-
-    /// Drops a value, but keeps its memory for the next that is unpacked on this thread.
-    #[inline(always)]
-    pub fn recycle(self, value: T) {
-        value.recycle();
-    }
 }
 
-/// What a [`Repacker`] does with any other type: it moves or drops it.
+/// What a [`Repacker`] does with any other type: it moves it.
 #[expect(missing_docs, reason = "see `Repacker`")]
 pub trait RepackFallback<T>: Sized {
     #[inline(always)]
     fn pack(self, value: T, _to: ToThread) -> impl FnOnce() -> T {
         move || value
     }
-
-    #[inline(always)]
-    fn recycle(self, _value: T) {}
 }
 
 impl<T> RepackFallback<T> for Repacker<T> {}
@@ -183,14 +180,13 @@ mod tests {
         let boxed: Box<[u8; 32 << 20]> = vec![0; 32 << 20].try_into().unwrap();
         let boxed = Repacker::of(&boxed).pack(boxed, ToThread::Another)();
         assert_eq!(boxed[1 << 20], 0);
-        boxed.recycle();
     }
 
     #[test]
     fn only_a_small_allocation_stays_behind() {
         for (to, is_kept) in [(ToThread::Same, true), (ToThread::Another, false)] {
             assert_eq!(keeps_its_memory!(vec![1.5; 25], to), is_kept);
-            assert_eq!(keeps_its_memory!("é".repeat(3), to), is_kept);
+            assert_eq!(keeps_its_memory!("é".repeat(9), to), is_kept);
             assert_eq!(keeps_its_memory!(Box::new([String::from("a")]), to), is_kept);
             assert!(keeps_its_memory!(vec![1_u8; LARGEST_SMALL + 1], to));
             assert!(keeps_its_memory!(Box::new([1_u8; LARGEST_SMALL + 1]), to));

@@ -10,48 +10,36 @@ use std::ptr::NonNull;
 
 use parking_lot::Mutex;
 
+use crate::size_class::SizeClass;
+
 /// The largest block that is cached. Filling a larger one takes much longer than any allocator does.
 pub(crate) const LARGEST_SMALL: usize = 8 << 10;
 /// A block is whole cache lines, so two threads never write the same one.
 const LINE: usize = 64;
-const CLASSES: usize = SizeClass::of_size(LARGEST_SMALL).0 + 1;
+const CLASSES: usize = Class::of(LARGEST_SMALL).0 + 1;
 /// The most that a thread keeps of one class. A batch is half of that.
 const THREAD_BYTES: usize = if cfg!(miri) { 2 * LARGEST_SMALL } else { 128 << 10 };
 /// The most that the depot keeps of one class.
 const DEPOT_BYTES: usize = 64 * THREAD_BYTES;
 
-/// One of the sizes of block: one to eight lines, and from there four sizes to each doubling.
-#[derive(Clone, Copy)]
-struct SizeClass(usize);
+/// One of the sizes of block.
+type Class = SizeClass<LINE>;
 
-impl SizeClass {
+impl Class {
     #[inline]
-    const fn of(layout: Layout) -> Option<Self> {
+    const fn of_small(layout: Layout) -> Option<Self> {
         let is_small = layout.size() <= LARGEST_SMALL && layout.align() <= LINE;
-        if is_small { Some(Self::of_size(layout.size())) } else { None }
-    }
-
-    #[inline]
-    const fn of_size(bytes: usize) -> Self {
-        let last_line = bytes.saturating_sub(1) / LINE;
-        let doublings = (last_line | 4).ilog2() as usize - 2;
-        Self(4 * doublings + (last_line >> doublings))
-    }
-
-    #[inline]
-    const fn size(self) -> usize {
-        let doublings = (self.0 / 4).saturating_sub(1);
-        ((self.0 - 4 * doublings + 1) * LINE) << doublings
+        if is_small { Some(Self::of(layout.size())) } else { None }
     }
 
     fn layout(self) -> Layout {
-        Layout::from_size_align(self.size(), LINE).expect("a class is small")
+        Layout::from_size_align(self.bytes(), LINE).expect("a class is small")
     }
 }
 
 /// Free blocks of one class. Each has come from the global allocator with that class's layout.
 struct FreeList {
-    class: SizeClass,
+    class: Class,
     blocks: Vec<NonNull<u8>>,
 }
 
@@ -70,7 +58,7 @@ impl FreeList {
     }
 
     fn batch(&self) -> usize {
-        THREAD_BYTES / 2 / self.class.size()
+        THREAD_BYTES / 2 / self.class.bytes()
     }
 
     /// Takes a batch from the depot, and returns one block of it, or else a new one.
@@ -93,7 +81,7 @@ impl FreeList {
         }
         let mut depot = DEPOT.lock();
         let spare = &mut depot[self.class.0].blocks;
-        if spare.len() * self.class.size() < DEPOT_BYTES {
+        if spare.len() * self.class.bytes() < DEPOT_BYTES {
             return spare.extend(self.blocks.drain(..batch));
         }
         drop(depot);
@@ -126,7 +114,7 @@ fn not_empty(layout: Layout) -> Layout {
     Layout::from_size_align(layout.size().max(1), layout.align()).unwrap_or(layout)
 }
 
-fn take(class: SizeClass) -> NonNull<u8> {
+fn take(class: Class) -> NonNull<u8> {
     let cached = CACHE.try_with(|cache| {
         let list = &mut cache.borrow_mut()[class.0];
         list.blocks.pop().unwrap_or_else(|| list.refill())
@@ -137,7 +125,7 @@ fn take(class: SizeClass) -> NonNull<u8> {
 /// # Safety
 ///
 /// The block must have come from [`take`] with this class, and nothing may use it again.
-unsafe fn give_back(block: NonNull<u8>, class: SizeClass) {
+unsafe fn give_back(block: NonNull<u8>, class: Class) {
     let cached = CACHE.try_with(|cache| {
         let list = &mut cache.borrow_mut()[class.0];
         if list.blocks.len() == list.blocks.capacity() {
@@ -154,13 +142,13 @@ unsafe fn give_back(block: NonNull<u8>, class: SizeClass) {
 /// Whether blocks of this layout are cached.
 #[inline]
 pub(crate) const fn is_small(layout: Layout) -> bool {
-    SizeClass::of(layout).is_some()
+    Class::of_small(layout).is_some()
 }
 
 /// Uninitialised memory. Unless it [is small](is_small), it comes straight from the global allocator.
 #[inline]
 pub(crate) fn allocate(layout: Layout) -> NonNull<u8> {
-    SizeClass::of(layout).map_or_else(|| allocate_globally(layout), take)
+    Class::of_small(layout).map_or_else(|| allocate_globally(layout), take)
 }
 
 /// # Safety
@@ -170,7 +158,7 @@ pub(crate) fn allocate(layout: Layout) -> NonNull<u8> {
 pub(crate) unsafe fn free(block: NonNull<u8>, layout: Layout) {
     // SAFETY: `allocate` has made the same choice for this layout.
     unsafe {
-        match SizeClass::of(layout) {
+        match Class::of_small(layout) {
             Some(class) => give_back(block, class),
             None => dealloc(block.as_ptr(), not_empty(layout)),
         }
@@ -190,18 +178,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_size_has_the_smallest_class_that_holds_it() {
-        let sizes = Vec::from_iter((0..CLASSES).map(|class| SizeClass(class).size()));
-        assert_eq!(sizes[6..10], [448, 512, 640, 768]);
-        assert_eq!(sizes.last(), Some(&LARGEST_SMALL));
-        for bytes in (0..=LARGEST_SMALL).step_by(if cfg!(miri) { 61 } else { 1 }) {
-            assert_eq!(SizeClass::of_size(bytes).0, sizes.partition_point(|&size| size < bytes));
-        }
-    }
-
-    #[test]
     fn blocks_are_distinct_and_a_thread_keeps_few_of_those_that_it_frees() {
-        let (layout, class) = (Layout::new::<[u8; 3000]>(), SizeClass::of_size(3000));
+        let (layout, class) = (Layout::new::<[u8; 3000]>(), Class::of(3000));
         let count = (DEPOT_BYTES + 4 * THREAD_BYTES) / 3000;
         for _ in 0..2 {
             let blocks = BTreeSet::from_iter((0..count).map(|_| allocate(layout)));

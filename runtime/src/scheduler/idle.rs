@@ -176,7 +176,7 @@ impl Scheduler {
     fn sleep(&self) -> provider::Result<()> {
         let wake_time = self.wake_time();
         let (mut threads, mut network) = (self.threads.borrow_mut(), self.network.borrow_mut());
-        // A sender makes sure of a wake-up only at its next poll, which a long entry puts off. The
+        // A sender makes sure of a wake-up only after some polls, which long entries put off. The
         // second look finds what was written just as this PE went to sleep.
         for longest in [Some(FIRST_SLEEP), network.is_some().then_some(LONGEST_NETWORK_SLEEP)] {
             let network = match network.as_mut().map(Network::arm).transpose()? {

@@ -145,7 +145,7 @@ impl<'a> Fragments<'a> {
             }
         );
         (*is_borrow && (is_collection || parameter.is_marshalled_array()))
-            .then(|| quote!(__rt::Repacker::of(&#name).recycle(#name);))
+            .then(|| quote!(__rt::Recycle::recycle(#name);))
     }
 
     /// Replaces the placeholders in `formatted` with the user's code, and ends each line of that with

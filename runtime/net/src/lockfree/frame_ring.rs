@@ -4,12 +4,16 @@
 //! its head. So a short frame costs one line transfer. Tails and longer heads lie in a ring of *bulk*
 //! bytes beside the slots. There is one writer and one reader, and zeroed memory is a valid empty ring.
 
+use charmeuse_memory::prefetch;
 use crossbeam_utils::CachePadded;
 
 use super::sync::{AtomicU32, Bytes, Ordering};
 
 const CACHE_LINE: usize = 64;
 const SHORT: usize = 56;
+/// How many slots, and how many bulk bytes, the reader asks for ahead. Those that the writer has not reached are in its cache already.
+const SLOTS_AHEAD: u32 = 4;
+const BULK_AHEAD: usize = 1024;
 
 /// One frame's entry in the ring, which fills a cache line: its stamp, its lengths and a short head.
 #[repr(C, align(64))]
@@ -134,6 +138,8 @@ impl<const SLOTS: usize, const BULK: usize> FrameRing<SLOTS, BULK> {
     #[inline]
     pub(crate) fn has_frame(&self) -> bool {
         let position = self.read.frames.load(Ordering::Relaxed);
+        // Frames often come in pairs, such as a receipt and a reply. This way their lines cross together.
+        prefetch(self.slot(position.wrapping_add(1)));
         self.slot(position).stamp.load(Ordering::Acquire) == position.wrapping_add(1)
     }
 
@@ -149,6 +155,7 @@ impl<const SLOTS: usize, const BULK: usize> FrameRing<SLOTS, BULK> {
         }
         let position = self.read.frames.load(Ordering::Relaxed);
         let slot = self.slot(position);
+        prefetch(self.slot(position.wrapping_add(SLOTS_AHEAD)));
         let lens = slot.lens.load(Ordering::Relaxed) as usize;
         let (head_len, tail_len) = (lens % (1 << Self::HEAD_BITS), lens >> Self::HEAD_BITS);
         head.clear();
@@ -180,6 +187,9 @@ impl<const SLOTS: usize, const BULK: usize> FrameRing<SLOTS, BULK> {
         let start = position as usize % BULK;
         let first = len.min(BULK - start);
         bytes.reserve_exact(len);
+        for line in (start..start + len.min(BULK_AHEAD)).step_by(CACHE_LINE) {
+            prefetch((&raw const self.bulk).wrapping_byte_add((line + BULK_AHEAD) % BULK));
+        }
         // SAFETY: a stamp has handed this part of the bulk ring to the caller, and `append_to` checks each range.
         unsafe {
             self.bulk.append_to(bytes, start..start + first);

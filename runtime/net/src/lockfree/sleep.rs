@@ -5,11 +5,14 @@
 //! sender:   write the message ─ fence ─ look at the flag  ─ wake the receiver if it is set
 //! ```
 //!
-//! With a fence on each side, at least one of the two sees what the other wrote. A PE that sends puts
-//! its fence off until its next poll, so that a stream of sends pays for one. In case that poll is
-//! behind a long entry, the scheduler has a sleeper look again after a millisecond.
+//! With a fence on each side, at least one of the two sees what the other wrote. But a fence waits until the message's
+//! cache line has come. So a PE that sends puts its fence off for some polls, or until it sleeps itself. In case those polls
+//! are behind long entries, the scheduler has a sleeper look again after a millisecond.
 
 use super::sync::{AtomicBool, Ordering, fence};
+
+/// How many polls a sender puts its fence off for. An idle PE makes so many in a few microseconds, which is less than a wake-up takes.
+const POLLS_PER_FENCE: u32 = 128;
 
 /// Says whether a PE is asleep, or about to be. Zeroed memory is the flag of a PE that is awake.
 #[repr(transparent)]
@@ -46,12 +49,14 @@ impl SleepFlag {
 }
 
 /// The receivers that a PE has sent to since its last fence. A fence would stall every send for a
-/// cache miss, so a send reads the flag without one, and the next poll rechecks all of these after one fence.
+/// cache miss, so a send reads the flag without one, and a later poll rechecks all of these after one fence.
 #[derive(Default)]
 pub(crate) struct DeferredWakeUps {
     /// The caller's indices of those receivers, and for each index whether it is among them.
     unchecked: Vec<usize>,
     is_unchecked: Vec<bool>,
+    /// How many polls have left some unchecked.
+    polls: u32,
 }
 
 impl DeferredWakeUps {
@@ -67,23 +72,21 @@ impl DeferredWakeUps {
         sleep.claim_waking()
     }
 
-    /// Wakes the receivers that fell asleep as their message was written.
+    /// Counts a poll, and tells whether it is time to [`recheck`](Self::recheck).
     #[inline(always)]
-    pub(crate) fn recheck<'a>(
-        &mut self,
-        sleep_of: impl Fn(usize) -> &'a SleepFlag,
-        wake: impl FnMut(usize),
-    ) {
-        if !self.unchecked.is_empty() {
-            self.recheck_all(sleep_of, wake);
-        }
+    pub(crate) fn is_due(&mut self) -> bool {
+        self.polls += u32::from(!self.unchecked.is_empty());
+        self.polls >= POLLS_PER_FENCE
     }
 
-    fn recheck_all<'a>(
+    /// Wakes the receivers that fell asleep as their message was written.
+    #[cold]
+    pub(crate) fn recheck<'a>(
         &mut self,
         sleep_of: impl Fn(usize) -> &'a SleepFlag,
         mut wake: impl FnMut(usize),
     ) {
+        self.polls = 0;
         fence(Ordering::SeqCst);
         for receiver in self.unchecked.drain(..) {
             self.is_unchecked[receiver] = false;

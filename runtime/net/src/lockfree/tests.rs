@@ -6,6 +6,7 @@ use std::thread;
 use charmeuse_memory::Task;
 
 use super::frame_ring::FrameRing;
+use super::sleep::{DeferredWakeUps, SleepFlag};
 use super::task_ring::task_ring;
 
 const COUNT: usize = if cfg!(miri) { 40 } else { 2000 };
@@ -52,4 +53,18 @@ fn frames_of_any_length_cross_between_threads_whole_and_in_order() {
         }
         assert!(read.into_iter().eq((0..COUNT).map(frame)));
     });
+}
+
+#[test]
+fn a_sender_rechecks_within_so_many_polls_of_a_send_and_never_without_one() {
+    let (mut wake_ups, flag) = (DeferredWakeUps::default(), SleepFlag::new());
+    for _ in 0..2 {
+        assert!((0..1000).all(|_| !wake_ups.is_due()));
+        assert!(!wake_ups.sent(3, &flag));
+        flag.begin();
+        assert!((0..1000).any(|_| wake_ups.is_due()));
+        let mut woken = Vec::new();
+        wake_ups.recheck(|_| &flag, |receiver| woken.push(receiver));
+        assert_eq!(woken, [3]);
+    }
 }

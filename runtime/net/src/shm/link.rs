@@ -229,7 +229,6 @@ impl ShmLink {
     }
 
     /// Wakes the peers that fell asleep as they were written to.
-    #[inline(always)]
     fn recheck(&mut self) -> Result<()> {
         let mut outcome = Ok(());
         self.wake_ups.recheck(
@@ -301,7 +300,9 @@ impl Link for ShmLink {
 
     #[inline(always)]
     fn poll(&mut self) -> Result<Activity> {
-        self.recheck()?;
+        if self.wake_ups.is_due() {
+            self.recheck()?;
+        }
         if self.has_work || self.inbox.queue.has_frame() || self.inbox.has_waiters() {
             return self.work();
         }

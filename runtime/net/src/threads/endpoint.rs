@@ -205,7 +205,7 @@ impl TaskEndpoint {
         })
     }
 
-    /// Sends a closure without blocking. The receiver may stay asleep until the sender's next poll.
+    /// Sends a closure without blocking. The receiver may stay asleep until the sender has polled a few times, or armed itself.
     #[inline(always)]
     pub fn send(&mut self, to: PeId, work: impl FnOnce() + Send + 'static) {
         self.send_with(
@@ -234,12 +234,18 @@ impl TaskEndpoint {
     /// Wakes the receivers that fell asleep during a send, and ends this PE's own sleep.
     #[inline(always)]
     pub fn poll(&mut self) {
-        self.wake_ups
-            .recheck(|index| &self.mailboxes[index].sleep, |index| self.mailboxes[index].wake());
+        if self.wake_ups.is_due() {
+            self.recheck();
+        }
         if take(&mut self.armed) {
             self.mine.sleep.end();
             self.mine.waker.event_fd().inspect(|event_fd| event_fd.clear());
         }
+    }
+
+    fn recheck(&mut self) {
+        self.wake_ups
+            .recheck(|index| &self.mailboxes[index].sleep, |index| self.mailboxes[index].wake());
     }
 
     /// The next task that a PE has sent, if there is one.
@@ -287,6 +293,7 @@ impl TaskEndpoint {
     /// Prepares for sleep, between two polls. Returns what will wake the PE, or `None` if it has work
     /// already.
     pub fn arm(&mut self) -> Option<&PeWaker> {
+        self.recheck();
         self.armed = true;
         self.mine.sleep.begin();
         let empty = !self.mine.has_mail() && self.incoming.iter().all(SenderRings::is_empty);
