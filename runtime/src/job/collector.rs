@@ -47,7 +47,7 @@ impl Collector {
 
     pub(super) fn take(&mut self, record: Record) {
         match record {
-            Record::Events(text) => self.write(text.as_bytes()),
+            Record::Events(text) => self.write(&text),
             Record::Statistics(pe, totals, methods) => self.statistics.add(pe, totals, methods),
         }
     }

@@ -1,55 +1,64 @@
 //! Forwards what the PEs record for `+trace` and `+stats` up the tree of processes, to the [`Collector`].
+//!
+//! Writing a trace takes a core from the PEs, and so disturbs what it measures. So that is put off until a sweep, or until the backlog
+//! fills up.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use charmeuse_net::launch::ProcessTree;
 use charmeuse_net::threads::EventFd;
 
 use super::collector::Collector;
-use crate::scheduler::recorder::{PendingEvents, Record, Recording, RecordingOptions};
+use crate::scheduler::recorder::{Backlog, Order, Record, Recording, RecordingOptions};
 
-/// A PE that hands over a record blocks while this many are queued.
-const QUEUED: usize = 16;
-/// How often the supervisor takes the events that the PEs have recorded and not yet handed over.
+/// How often the supervisor writes all that the PEs have recorded.
 const SWEEP: Duration = Duration::from_millis(500);
 
-/// The supervisor's end of the queue of records.
+/// The supervisor's end of the backlog.
 pub(super) struct RecordForwarder {
-    queued: mpsc::Receiver<Record>,
-    pending: PendingEvents,
-    swept: Vec<Record>,
-    /// When to take the PEs' pending events next. This is `None` unless the job has a timeline.
+    backlog: Arc<Backlog>,
+    /// How many of the backlog's timelines were there at the last sweep.
+    due: usize,
+    order: Order,
+    /// This is `None` unless the job has a timeline.
     next_sweep: Option<Instant>,
     collector: Option<Collector>,
 }
 
 impl RecordForwarder {
-    /// Makes both ends of the queue. There is no end for the PEs unless something is to be recorded.
+    /// Makes both ends of the backlog. There is no end for the PEs unless something is to be recorded.
     pub(super) fn new(
         wanted: Option<RecordingOptions>,
         epoch: (Instant, Duration),
         collector: Option<Collector>,
         wakeup: Arc<EventFd>,
     ) -> (Self, Option<Recording>) {
-        let ((queue, queued), pending) = (mpsc::sync_channel(QUEUED), PendingEvents::default());
-        let hand_over = Arc::new(move |record| {
-            _ = queue.send(record);
-            wakeup.signal();
+        let backlog = Arc::<Backlog>::default();
+        let on_added = Arc::new(move |backlog: &Backlog| {
+            if backlog.is_filling_up() {
+                wakeup.signal();
+            }
         });
         let recording = wanted.map(|wanted| Recording {
             wanted,
             epoch,
-            hand_over,
-            pending: pending.clone(),
+            backlog: backlog.clone(),
+            on_added,
             ticker: Some(Arc::default()),
         });
         let next_sweep = wanted.filter(|it| it.timeline).map(|_| Instant::now() + SWEEP);
-        (Self { queued, pending, swept: Vec::new(), next_sweep, collector }, recording)
+        (Self { backlog, due: 0, order: Order::OldestFirst, next_sweep, collector }, recording)
     }
 
     pub(super) fn until_sweep(&self) -> Option<Duration> {
         self.next_sweep.map(|time| time.saturating_duration_since(Instant::now()))
+    }
+
+    /// Makes all that has been recorded so far due.
+    pub(super) fn sweep(&mut self) {
+        self.due = self.backlog.sweep();
+        self.next_sweep = self.next_sweep.map(|_| Instant::now() + SWEEP);
     }
 
     pub(super) fn pass_on(&mut self, record: Record, peers: &mut ProcessTree) {
@@ -59,29 +68,49 @@ impl RecordForwarder {
         }
     }
 
-    /// Forwards what is left when a job is abandoned, as its PEs may never hand that over. If the file is slow,
-    /// only the older events reach it.
-    pub(super) fn sweep_now(&mut self, peers: &mut ProcessTree) {
-        self.sweep_until(Instant::now() + SWEEP, peers);
+    /// From now on writes the latest events first, as a failed job has only so much time.
+    pub(super) fn on_failure(&mut self) {
+        self.order = Order::NewestFirst;
+        self.sweep();
     }
 
-    fn sweep_until(&mut self, deadline: Instant, peers: &mut ProcessTree) {
-        let mut last = std::mem::take(&mut self.swept);
-        last.extend(self.queued.try_iter().take(QUEUED).chain(self.pending.take()));
-        for record in last {
-            if matches!(record, Record::Statistics(..)) || Instant::now() < deadline {
-                self.pass_on(record, peers);
-            }
+    /// Forwards what is left when a job is abandoned, as its PEs may never hand that over.
+    pub(super) fn on_abandoned(&mut self, peers: &mut ProcessTree) {
+        self.pass_on_until(Instant::now() + SWEEP, peers);
+    }
+
+    fn pass_on_until(&mut self, deadline: Instant, peers: &mut ProcessTree) {
+        while let Some(record) = self.backlog.pop_record() {
+            self.pass_on(record, peers);
         }
+        self.on_failure();
+        while Instant::now() < deadline && self.pass_on_next(peers) {}
     }
 
-    /// Forwards one record of this process, and tells whether there was one.
+    /// Forwards one record of this process, and tells whether one was due.
     pub(super) fn pass_on_next(&mut self, peers: &mut ProcessTree) -> bool {
-        if self.swept.is_empty() && self.until_sweep() == Some(Duration::ZERO) {
-            (self.swept, self.next_sweep) = (self.pending.take(), Some(Instant::now() + SWEEP));
+        if let Some(record) = self.backlog.pop_record() {
+            self.pass_on(record, peers);
+            return true;
         }
-        let next = self.swept.pop().or_else(|| self.queued.try_recv().ok());
-        next.map(|record| self.pass_on(record, peers)).is_some()
+        if self.until_sweep() == Some(Duration::ZERO) {
+            self.sweep();
+        }
+        let (is_due, began) = (self.due > 0 || self.backlog.is_filling_up(), Instant::now());
+        self.due = self.due.saturating_sub(1);
+        let Some((events, bytes)) = is_due.then(|| self.backlog.pop_events(self.order)).flatten()
+        else {
+            return false;
+        };
+        self.pass_on(events, peers);
+        self.backlog.on_written(bytes, began.elapsed());
+        true
+    }
+}
+
+impl Drop for RecordForwarder {
+    fn drop(&mut self) {
+        self.backlog.close();
     }
 }
 
@@ -95,7 +124,7 @@ mod tests {
     use crate::Job;
 
     #[test]
-    fn an_abandoned_job_writes_what_was_handed_over_while_there_is_time() {
+    fn an_abandoned_job_writes_its_latest_events_first_while_there_is_time() {
         let written = |time_left| {
             let file = memfd_create("trace", MemfdFlags::CLOEXEC).unwrap();
             let path = format!("/proc/self/fd/{}", file.as_raw_fd());
@@ -103,12 +132,15 @@ mod tests {
             let (epoch, collector) = ((Instant::now(), Duration::ZERO), Collector::new(&job).ok());
             let (mut records, recording) =
                 RecordForwarder::new(job.recording(), epoch, collector, wakeup);
-            records.swept.push(Record::Events("swept, ".into()));
-            (recording.unwrap().hand_over)(Record::Events("queued".into()));
-            records.sweep_until(Instant::now() + time_left, &mut ProcessTree::default());
+            [3, 1]
+                .into_iter()
+                .for_each(|count| recording.as_ref().unwrap().backlog.push_sends(count));
+            records.pass_on_until(Instant::now() + time_left, &mut ProcessTree::default());
             std::fs::read_to_string(path).unwrap()
         };
-        assert!(written(Duration::from_secs(3600)).ends_with("}swept, queued"));
-        assert!(written(Duration::ZERO).ends_with('}'));
+        let text = written(Duration::from_secs(3600));
+        let times = Vec::from_iter(text.split(r#""ts":0.00"#).skip(1).map(|rest| &rest[..1]));
+        assert_eq!(times, ["1", "3", "3", "3"]);
+        assert_eq!(written(Duration::ZERO).lines().count(), 1);
     }
 }

@@ -106,7 +106,7 @@ impl<'a> Supervisor<'a> {
             while matches!(self.process.ending(), Some(Ending::NetworkFailure(_)))
                 && self.listen(None).is_ok()
             {}
-            self.records.sweep_now(self.peers);
+            self.records.on_abandoned(self.peers);
         }
         self.announce();
         self.announced.expect("PEs stop only for an ending")
@@ -119,6 +119,7 @@ impl<'a> Supervisor<'a> {
             stopped.extend(self.stopped.1.try_iter());
         }
         self.threads.drain(..).for_each(|thread| _ = thread.join());
+        self.records.sweep();
         while self.records.pass_on_next(self.peers) {
             self.listen(Some(Duration::ZERO))?;
         }
@@ -185,6 +186,9 @@ impl<'a> Supervisor<'a> {
             self.peers.announce(new);
             // An entry that has called `exit` never returns, so waiting for it is in vain.
             let grace = if exit_hook::is_exiting() { Duration::ZERO } else { GRACE };
+            if !new.is_exit() {
+                self.records.on_failure();
+            }
             self.deadline = (!new.is_exit()).then(|| Instant::now() + grace);
             self.announced = ending;
         }

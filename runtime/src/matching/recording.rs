@@ -9,7 +9,11 @@ use crate::scheduler::recorder::{Category, Details, Recorder};
 use crate::scheduler::{PeLocal, Scheduler, Site};
 
 fn details(site: Site, tag: Option<Tag>, bytes: usize) -> Details {
-    Details { tag: tag.map(|tag| tag.to_string()), bytes: Some(bytes), ..Details::of_chare(site) }
+    Details {
+        tag: tag.map(|tag| Box::new(tag) as _),
+        bytes: Some(bytes),
+        ..Details::of_chare(site)
+    }
 }
 
 #[cold]

@@ -17,6 +17,7 @@ use super::memo::Memo;
 use super::options::Options;
 use super::wire::Wire;
 use crate::scheduler::blame::drop_blaming;
+use crate::scheduler::recorder::Stamp;
 use crate::scheduler::{PeLocal, Scheduler, TrafficClass, part};
 
 /// Something that one PE tells another, with the code that acts on it there.
@@ -181,6 +182,19 @@ impl Messenger {
         } else {
             self.transmit(to, &message, Some(&options).filter(|options| !options.is_plain()));
         }
+    }
+
+    /// As [`send_with`](Self::send_with), where the only option is the start of an arrow in a trace. That still fits the task.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn send_stamped<M: ActiveMessage>(&self, to: PeId, message: M, sent: Stamp) {
+        if !self.scheduler.moves_to(to) {
+            return self.transmit(to, &message, Some(&Options::stamped(sent)));
+        }
+        let work = message.into_work_for(self.thread_of(to));
+        self.scheduler.run_on(to, move || {
+            Wire::with(|wire| wire.with_options(Options::stamped(sent), || Task::new(work).run()))
+        });
     }
 
     /// Has any PE handle `message` as soon as it arrives, whatever is queued there.

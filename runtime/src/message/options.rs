@@ -95,6 +95,11 @@ impl From<Stamped> for (Options, Option<Stamp>) {
 }
 
 impl Options {
+    #[inline]
+    pub(super) fn stamped(sent: Stamp) -> Self {
+        Self { sent: Some(sent), ..Self::default() }
+    }
+
     /// What an inline call or a woken async entry keeps of the options that are in force.
     pub(crate) fn inherited(self) -> Self {
         Self { is_suspect: self.is_suspect, ..Self::default() }

@@ -143,7 +143,7 @@ impl Payload {
         }
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn bytes(&self) -> &[u8] {
         match &self.0 {
             PayloadBytes::Tiny(tiny) => tiny.bytes(),

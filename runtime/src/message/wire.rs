@@ -11,7 +11,7 @@ use super::format::LONGEST_BUFFERED;
 use super::lending::{Lending, send_receipt};
 use super::options::Options;
 use super::payload::Receipt;
-use crate::scheduler::{PeLocal, Scheduler, part};
+use crate::scheduler::{PeLocal, Priority, Scheduler, part};
 
 part! {
     /// The part of a PE that holds the payloads which other processes have yet to receive, and the options of
@@ -55,6 +55,10 @@ impl Wire {
 
     /// As [`queue`](Self::queue), on any PE of this process.
     pub(crate) fn queue_on(&self, to: PeId, options: Options, task: Task) {
+        if options.priority == Priority::NORMAL {
+            let run = move |this: &Self| this.with_options(options, || task.run());
+            return self.scheduler.run_on(to, Self::bind(run));
+        }
         let queue = move |this: &Self| this.queue(options, task);
         if to == self.scheduler.me() {
             queue(self);

@@ -39,8 +39,9 @@ impl Slice {
 
 impl Drop for Slice {
     fn drop(&mut self) {
+        let name = std::mem::take(&mut self.0);
         Scheduler::with(|scheduler| {
-            scheduler.recorder().inspect(|it| it.end(Category::User, &self.0, Details::default));
+            scheduler.recorder().inspect(|it| it.end(Category::User, name, Details::default));
         });
     }
 }

@@ -252,23 +252,27 @@ impl Calls {
     ) {
         let (job, chare) = (JobId::of(&self.scheduler.world), ChareId { collection, index });
         let address = One { job, hint, chare };
-        // `+stats` by itself only counts, for which the message can keep its type.
-        if let Some(recorder) = self.statistics_recorder()
+        // For a recorder alone, the message can keep its type.
+        if let Some(recorder) = self.recorder_if_only_observer()
             && let Some(host) = self.usual_host::<E>(&address, false)
         {
-            recorder.count_bytes(E::INFO, message.byte_len());
-            return self
-                .messenger
-                .send(self.pe_to_run(&E::ATTRIBUTES, host), Call::new(chare, message));
+            let (sent, to) = (
+                recorder.send(E::INFO, || message.byte_len()),
+                self.pe_to_run(&E::ATTRIBUTES, host),
+            );
+            return match sent {
+                None => self.messenger.send(to, Call::new(chare, message)),
+                Some(sent) => self.messenger.send_stamped(to, Call::new(chare, message), sent),
+            };
         }
         self.send_unusual(address, Options::default(), AnyMessage::new(message));
     }
 
-    /// The recorder, if it makes no timeline and nothing else has to see the calls.
+    /// The recorder, if nothing else has to see the calls.
     #[inline]
-    fn statistics_recorder(&self) -> Option<&Recorder> {
+    fn recorder_if_only_observer(&self) -> Option<&Recorder> {
         let is_alone = self.observers.get() == 1 && self.runner.measure != Measure::TimeAndCalls;
-        self.scheduler.recorder().filter(|it| is_alone && !it.wanted().timeline)
+        self.scheduler.recorder().filter(|_| is_alone)
     }
 
     #[cold]

@@ -27,7 +27,7 @@ use super::size::JobSize;
 use super::supervisor::thread_for_entries;
 use super::{Job, JobError, info};
 use crate::chare::program::registry::{AnyProgram, MainChare};
-use crate::scheduler::recorder::Recording;
+use crate::scheduler::recorder::{Backlog, Order, Recording};
 
 /// The default is not the number of cores, so that a seed means the same on every machine.
 const DEFAULT_PES: usize = 4;
@@ -90,13 +90,22 @@ pub(super) fn run(
         let collector = Arc::new(Mutex::new(Some(Collector::new(&job)?)));
         let recording = job.recording().map(|wanted| {
             let collector = collector.clone();
-            let hand_over = move |record| _ = collector.lock().as_mut().map(|it| it.take(record));
+            let write = move |backlog: &Backlog| {
+                while let Some(record) =
+                    backlog.pop_record().or_else(|| Some(backlog.pop_events(Order::OldestFirst)?.0))
+                {
+                    if let Some(collector) = &mut *collector.lock() {
+                        collector.take(record);
+                    }
+                }
+            };
+            let epoch = (Instant::now(), Duration::ZERO);
             Recording {
-                ticker: None,
                 wanted,
-                epoch: (Instant::now(), Duration::ZERO),
-                hand_over: Arc::new(hand_over),
-                pending: Default::default(),
+                epoch,
+                backlog: Arc::default(),
+                on_added: Arc::new(write),
+                ticker: None,
             }
         });
         let setup = Setup { job, program, topology, seed, serial, recording };

@@ -1,16 +1,20 @@
 //! What a PE records for `+trace` and `+stats`. With neither it has no recorder.
 //!
-//! Events go to the job in pieces, and a PE waits for that, so memory is bounded.
+//! A PE hands its [timeline] over in pieces, to the [backlog] of its process. It waits if that is full, so memory is bounded.
 
+mod backlog;
+mod json;
 mod sampler;
 mod statistics;
 mod timeline;
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use charmeuse_net::PeId;
+pub(crate) use backlog::{Backlog, Order, Record};
+use charmeuse_net::{PeId, Stopwatch};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use sampler::Sampler;
@@ -18,13 +22,11 @@ pub(crate) use sampler::{SampledRun, Ticker};
 use serde::{Deserialize, Serialize};
 pub(crate) use statistics::{EntryPhase, Timing, Totals, Usage};
 pub(crate) use timeline::{Category, Details, Stamp};
-use timeline::{TICK, Timeline};
+use timeline::{Nanos, Slice, Span, TICK, Timeline, Track};
 
 use super::site::{MethodInfo, Site};
 use crate::world::World;
 
-/// How much of a timeline a PE gathers before it hands that over.
-const PIECE: usize = 64 << 10;
 /// A method is [sampled](sampler) once so many runs have taken less than [`SHORT`] on average.
 const RUNS_TO_JUDGE: u64 = 1024;
 const SHORT: Duration = Duration::from_micros(1);
@@ -36,57 +38,44 @@ pub(crate) struct RecordingOptions {
     pub(crate) statistics: bool,
 }
 
-/// What a PE's recorder hands over to the job.
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Record {
-    Events(String),
-    /// A PE's statistics, once, at its end.
-    Statistics(PeId, Totals, Vec<(String, Usage)>),
-}
-
 /// What the recorders of a process share.
 #[derive(Clone)]
 pub(crate) struct Recording {
     pub(crate) wanted: RecordingOptions,
     /// An instant, and how old the job was then.
     pub(crate) epoch: (Instant, Duration),
-    pub(crate) hand_over: Arc<dyn Fn(Record) + Send + Sync>,
-    pub(crate) pending: PendingEvents,
+    pub(crate) backlog: Arc<Backlog>,
+    /// A PE calls this when it has added to the backlog.
+    pub(crate) on_added: Arc<dyn Fn(&Backlog) + Send + Sync>,
     /// Absent in a simulation, where one thread runs all the PEs.
     pub(crate) ticker: Option<Arc<Ticker>>,
 }
 
-/// The events that a process's PEs have not handed over. Those of one that is stuck matter most.
-#[derive(Clone, Default)]
-pub(crate) struct PendingEvents(Arc<Mutex<Vec<Arc<Mutex<String>>>>>);
-
-impl PendingEvents {
-    pub(crate) fn take(&self) -> Vec<Record> {
-        self.0.lock().iter().filter_map(|text| take(text)).collect()
-    }
-}
-
-fn take(text: &Mutex<String>) -> Option<Record> {
-    Some(std::mem::take(&mut *text.lock())).filter(|it| !it.is_empty()).map(Record::Events)
-}
-
 /// A run of polls that have found nothing.
 struct Idleness {
-    span: [Duration; 2],
+    span: [Nanos; 2],
     /// How many tasks the PE had run.
     tasks: u64,
 }
 
-/// What a [`Recorder`] has recorded so far.
-#[derive(Default)]
+/// A slice that has begun and not ended.
+struct OpenSlice {
+    began: Nanos,
+    cause: Option<Stamp>,
+    /// What had been [charged](RecorderState::charged) as it began.
+    charged: Nanos,
+}
+
+/// What a [`Recorder`] has recorded so far, but for its timeline.
 struct RecorderState {
-    timeline: Option<Timeline>,
+    stopwatch: Stopwatch,
+    /// The job's age when the stopwatch started.
+    age: Nanos,
     /// The last time that was given out.
-    latest: Duration,
-    /// The slices that have begun and not ended, each with what had been charged by then.
-    open: Vec<(Duration, Duration)>,
-    /// The time in entries that have ended, and in waiting for the job, which is no entry's.
-    charged: Duration,
+    latest: Nanos,
+    open: Vec<OpenSlice>,
+    /// The time in entries that have ended, and in waiting for the backlog, which is no entry's.
+    charged: Nanos,
     idleness: Option<Idleness>,
     totals: Totals,
     methods: Methods,
@@ -95,8 +84,16 @@ struct RecorderState {
 }
 
 impl RecorderState {
-    fn slice(&mut self, category: Category, name: &str, span: [Duration; 2], details: &Details) {
-        self.timeline.iter_mut().for_each(|it| it.slice(category, name, span, details));
+    #[inline(always)]
+    fn clock(&mut self) -> Nanos {
+        self.age + self.stopwatch.nanos()
+    }
+
+    /// Ends the innermost slice, and returns it with the time in it that nothing has been charged for.
+    #[inline(always)]
+    fn close(&mut self, ended: Nanos) -> (Span, Nanos) {
+        let OpenSlice { began, cause, charged } = self.open.pop().expect("a slice has begun");
+        (Span { began, ended, cause }, (ended - began).saturating_sub(self.charged - charged))
     }
 }
 
@@ -105,6 +102,7 @@ pub(crate) struct Recorder {
     me: PeId,
     recording: Recording,
     state: RefCell<RecorderState>,
+    timeline: Option<Arc<Mutex<Timeline>>>,
     /// Absent if there is a timeline, for which each run is timed anyway.
     sampler: Option<Sampler>,
 }
@@ -125,15 +123,8 @@ fn method<'a>(
     info: &'static MethodInfo,
     phase: EntryPhase,
 ) -> &'a mut MethodRecord {
-    all.entry((std::ptr::from_ref(info).addr(), phase)).or_insert_with(|| {
-        let MethodInfo { chare, name, .. } = info;
-        let name = match phase {
-            EntryPhase::Regular => format!("{chare}::{name}"),
-            EntryPhase::Post => format!("{chare}::{name} (post)"),
-            EntryPhase::Serial(block) => format!("{chare}::{name} {block}"),
-        };
-        MethodRecord { name, usage: Usage::default(), longest_in: None }
-    })
+    let new = || MethodRecord { name: phase.name(info), usage: Usage::default(), longest_in: None };
+    all.entry((std::ptr::from_ref(info).addr(), phase)).or_insert_with(new)
 }
 
 fn add_samples(sampler: &Sampler, totals: &mut Totals, methods: &mut Methods) {
@@ -150,11 +141,25 @@ fn add_samples(sampler: &Sampler, totals: &mut Totals, methods: &mut Methods) {
 
 impl Recorder {
     pub(super) fn new(world: World, recording: Recording) -> Box<Self> {
-        let timeline = recording.wanted.timeline.then(|| Timeline::new(world));
-        timeline.iter().for_each(|it| recording.pending.0.lock().push(it.text.clone()));
+        let timeline =
+            recording.wanted.timeline.then(|| Arc::new(Mutex::new(Timeline::new(world))));
+        timeline.iter().for_each(|it| recording.backlog.watch(it.clone()));
         let sampler = recording.ticker.clone().filter(|_| timeline.is_none()).map(Sampler::new);
-        let state = RefCell::new(RecorderState { timeline, ..RecorderState::default() });
-        Box::new(Self { me: world.me(), recording, state, sampler })
+        let (stopwatch, age) =
+            (Stopwatch::new(recording.epoch.0), recording.epoch.1.as_nanos() as Nanos);
+        let (latest, open, charged, idleness, totals, methods, reductions) = Default::default();
+        let state = RecorderState {
+            stopwatch,
+            age,
+            latest,
+            open,
+            charged,
+            idleness,
+            totals,
+            methods,
+            reductions,
+        };
+        Box::new(Self { me: world.me(), recording, state: state.into(), timeline, sampler })
     }
 
     #[inline]
@@ -162,38 +167,61 @@ impl Recorder {
         self.recording.wanted
     }
 
-    fn clock(&self) -> Duration {
-        let (instant, age) = self.recording.epoch;
-        age + instant.elapsed()
-    }
-
     /// Calls `work` with the time, which is later than any before, and at which the PE is not idle.
-    fn record<R>(&self, work: impl FnOnce(&mut RecorderState, Duration) -> R) -> R {
-        let mut state = self.state.borrow_mut();
-        if let Some(Idleness { span, .. }) = state.idleness.take() {
-            state.totals.idle += span[1] - span[0];
-            state.latest = state.latest.max(span[1]);
-            state.slice(Category::Idle, "idle", span, &Details::default());
+    #[inline(always)]
+    fn record<R>(&self, work: impl FnOnce(&mut RecorderState, Nanos) -> R) -> R {
+        let state = &mut *self.state.borrow_mut();
+        if state.idleness.is_some() {
+            self.end_idleness(state);
         }
-        let now = self.clock().max(state.latest + TICK);
+        let now = state.clock().max(state.latest + TICK);
         // Room for an arrow's end, and the end of a mark.
         state.latest = now + 2 * TICK;
-        let result = work(&mut state, now);
-        self.sampler.iter().for_each(|it| it.on_timed_event(!state.open.is_empty()));
-        let is_full = state.timeline.as_ref().is_some_and(|it| it.text.lock().len() >= PIECE);
-        if is_full {
-            self.flush(&state);
-            state.charged += self.clock().saturating_sub(now);
+        let result = work(state, now);
+        if let Some(sampler) = &self.sampler {
+            sampler.on_timed_event(!state.open.is_empty());
         }
         result
     }
 
-    /// Details can be costly, or call the user's code, so they are made first and only if wanted.
+    #[inline(never)]
+    fn end_idleness(&self, state: &mut RecorderState) {
+        let Some(Idleness { span, .. }) = state.idleness.take() else { return };
+        state.totals.idle += Duration::from_nanos(span[1] - span[0]);
+        state.latest = state.latest.max(span[1]);
+        self.add(state, |timeline| timeline.idle.push(span));
+    }
+
+    /// Adds an event to the timeline, if there is one.
+    #[inline(always)]
+    fn add(&self, state: &mut RecorderState, add: impl FnOnce(&mut Timeline)) {
+        let Some(mut timeline) = self.timeline.as_ref().map(|it| it.lock()) else { return };
+        add(&mut timeline);
+        if timeline.is_full() {
+            drop(timeline);
+            self.hand_over(state);
+        }
+    }
+
+    #[cold]
+    fn hand_over(&self, state: &mut RecorderState) {
+        let (Recording { backlog, on_added, .. }, began) = (&self.recording, state.clock());
+        let piece = self.timeline.as_ref().and_then(|it| it.lock().take());
+        piece.into_iter().for_each(|piece| backlog.push(piece));
+        on_added(backlog);
+        state.charged += state.clock().saturating_sub(began);
+    }
+
+    fn add_slice(&self, state: &mut RecorderState, slice: Slice) {
+        self.add(state, |timeline| timeline.slices.push(slice));
+    }
+
+    /// Details can be costly, so they are made first and only if wanted.
     fn details(&self, make: impl FnOnce() -> Details) -> Details {
         self.wanted().timeline.then(make).unwrap_or_default()
     }
 
-    pub(crate) fn now(&self) -> Duration {
+    pub(crate) fn now(&self) -> Nanos {
         self.record(|_, now| now)
     }
 
@@ -203,35 +231,42 @@ impl Recorder {
         if self.sampler.as_ref().is_some_and(|it| it.on_idle(tasks)) {
             return;
         }
-        if let Some(it) = self.state.borrow_mut().idleness.as_mut().filter(|it| it.tasks == tasks) {
-            return it.span[1] = self.clock().max(it.span[0]);
+        let mut state = self.state.borrow_mut();
+        if let Some(Idleness { span: [began, _], .. }) =
+            state.idleness.take_if(|it| it.tasks == tasks)
+        {
+            state.idleness = Some(Idleness { span: [began, state.clock().max(began)], tasks });
+            return;
         }
+        drop(state);
         self.record(|state, now| state.idleness = Some(Idleness { span: [now; 2], tasks }));
     }
 
     /// Says that the PE has done work that is no task.
     #[cold]
     pub(super) fn busy(&self) {
-        self.record(|_, _| {});
+        self.now();
     }
 
     /// Begins a slice, with an arrow from its `cause`.
     #[inline(never)]
     pub(crate) fn begin(&self, cause: Option<Stamp>) {
-        self.record(|state, now| {
-            if let Some((timeline, cause)) = state.timeline.as_mut().zip(cause) {
-                timeline.arrow(cause, now + TICK);
-            }
-            state.open.push((now, state.charged));
+        self.record(|state, began| {
+            state.open.push(OpenSlice { began, cause, charged: state.charged })
         });
     }
 
     /// Ends the innermost slice.
-    pub(crate) fn end(&self, category: Category, name: &str, details: impl FnOnce() -> Details) {
-        let details = self.details(details);
+    pub(crate) fn end(
+        &self,
+        category: Category,
+        name: impl Into<Cow<'static, str>>,
+        details: impl FnOnce() -> Details,
+    ) {
+        let (name, details) = (name.into(), self.details(details));
         self.record(|state, now| {
-            let (began, _) = state.open.pop().expect("a slice has begun");
-            state.slice(category, name, [began, now], &details);
+            let (span, _) = state.close(now);
+            self.add_slice(state, Slice { category, name, span, details, track: Track::Pe });
         });
     }
 
@@ -265,34 +300,43 @@ impl Recorder {
 
     #[inline(never)]
     fn end_timed_method(&self, site: Site, phase: EntryPhase) {
-        let details = self.details(|| Details::of_chare(site));
-        self.record(|RecorderState { timeline, open, charged, totals, methods, .. }, now| {
-            let (began, charged_before) = open.pop().expect("a slice has begun");
-            let time = (now - began).saturating_sub(*charged - charged_before);
-            let MethodRecord { name, usage, longest_in } = method(methods, site.method, phase);
-            totals.in_entries += time;
-            *charged += time;
-            if time >= usage.longest {
-                *longest_in = Some(site);
+        self.record(|state, now| {
+            let (span, time) = state.close(now);
+            if self.wanted().statistics {
+                self.count_run(state, site, phase, time);
             }
-            *usage += Usage { runs: 1, time, longest: time, ..Usage::default() };
-            let is_short =
-                usage.runs % RUNS_TO_JUDGE == 0 && usage.time.div_f64(usage.runs as f64) < SHORT;
-            self.sampler.iter().filter(|_| is_short).for_each(|it| it.adopt(site.method, phase));
-            if let Some(timeline) = timeline.as_mut().filter(|_| site.method.is_traced) {
-                timeline.slice(Category::Entry, name, [began, now], &details);
+            match phase {
+                _ if !site.method.is_traced => {}
+                EntryPhase::Regular => self.add(state, |it| it.runs.push((site, span))),
+                _ => self.add(state, |it| it.phases.push((site, span, phase))),
             }
         });
+    }
+
+    #[inline(never)]
+    fn count_run(&self, state: &mut RecorderState, site: Site, phase: EntryPhase, nanos: Nanos) {
+        let time = Duration::from_nanos(nanos);
+        state.totals.in_entries += time;
+        state.charged += nanos;
+        let MethodRecord { usage, longest_in, .. } = method(&mut state.methods, site.method, phase);
+        if time >= usage.longest {
+            *longest_in = Some(site);
+        }
+        *usage += Usage { runs: 1, time, longest: time, ..Usage::default() };
+        let is_short =
+            usage.runs % RUNS_TO_JUDGE == 0 && usage.time.div_f64(usage.runs as f64) < SHORT;
+        self.sampler.iter().filter(|_| is_short).for_each(|it| it.adopt(site.method, phase));
     }
 
     /// Ends the innermost slice, in which a reduction has finished and its result has been sent.
     pub(crate) fn end_reduction(&self, name: String) {
         self.record(|state, now| {
-            let (began, charged_before) = state.open.pop().expect("a slice has begun");
-            let time = (now - began).saturating_sub(state.charged - charged_before);
-            state.slice(Category::Reduction, &name, [began, now], &Details::default());
-            *state.reductions.entry(name).or_default() +=
+            let ((span, time), details) = (state.close(now), Details::default());
+            let time = Duration::from_nanos(time);
+            *state.reductions.entry(name.clone()).or_default() +=
                 Usage { runs: 1, time, longest: time, ..Usage::default() };
+            let (category, name) = (Category::Reduction, name.into());
+            self.add_slice(state, Slice { category, name, span, details, track: Track::Pe });
         });
     }
 
@@ -300,12 +344,13 @@ impl Recorder {
     pub(crate) fn mark(
         &self,
         category: Category,
-        name: &str,
+        name: &'static str,
         details: impl FnOnce() -> Details,
     ) -> Option<Stamp> {
-        let details = self.wanted().timeline.then(details)?;
+        let (name, details) = (name.into(), self.wanted().timeline.then(details)?);
         self.record(|state, now| {
-            state.slice(category, name, [now, now + 2 * TICK], &details);
+            let span = Span::of_mark(now);
+            self.add_slice(state, Slice { category, name, span, details, track: Track::Pe });
             Some(Stamp::new(self.me, now + TICK))
         })
     }
@@ -314,15 +359,14 @@ impl Recorder {
     pub(crate) fn aside(
         &self,
         category: Category,
-        name: &str,
-        began: Duration,
+        name: &'static str,
+        began: Nanos,
         details: impl FnOnce() -> Details,
     ) {
-        let details = &self.details(details);
+        let (name, details) = (name.into(), self.details(details));
         self.record(|state, now| {
-            if let Some(timeline) = &mut state.timeline {
-                timeline.aside(category, name, [began, now], details);
-            }
+            let span = Span::new(began, now);
+            self.add_slice(state, Slice { category, name, span, details, track: Track::Own });
         });
     }
 
@@ -341,6 +385,7 @@ impl Recorder {
     }
 
     /// Counts a message for a method, and returns the start of its arrow.
+    #[inline]
     pub(crate) fn send(
         &self,
         to: &'static MethodInfo,
@@ -349,8 +394,16 @@ impl Recorder {
         if self.wanted().statistics {
             self.count_bytes(to, bytes());
         }
-        // Always from a slice of its own, as Perfetto takes the one that began last, even if it has ended.
-        to.is_traced.then(|| self.mark(Category::Message, "send", Details::default))?
+        (self.wanted().timeline && to.is_traced).then(|| self.mark_send())
+    }
+
+    /// Each arrow starts from a slice of its own, as Perfetto takes the one that began last, even if it has ended.
+    #[inline(never)]
+    fn mark_send(&self) -> Stamp {
+        self.record(|state, now| {
+            self.add(state, |timeline| timeline.sends.push(now));
+            Stamp::new(self.me, now + TICK)
+        })
     }
 
     #[cold]
@@ -362,19 +415,14 @@ impl Recorder {
         }
     }
 
-    fn flush(&self, state: &RecorderState) {
-        state.timeline.iter().filter_map(|it| take(&it.text)).for_each(&*self.recording.hand_over);
-    }
-
     /// Hands over all that is recorded, when the PE has stopped.
     pub(crate) fn finish(&self) {
         let (totals, methods, reductions) =
-            self.record(|RecorderState { totals, methods, reductions, .. }, now| {
+            self.record(|RecorderState { totals, methods, reductions, age, .. }, now| {
                 self.sampler.iter().for_each(|it| add_samples(it, totals, methods));
-                totals.life = now - self.recording.epoch.1;
+                totals.life = Duration::from_nanos(now - *age);
                 (*totals, std::mem::take(methods), std::mem::take(reductions))
             });
-        self.flush(&self.state.borrow());
         if self.wanted().statistics {
             let methods = methods.into_values().map(|MethodRecord { name, usage, longest_in }| {
                 (
@@ -385,11 +433,12 @@ impl Recorder {
                     },
                 )
             });
-            (self.recording.hand_over)(Record::Statistics(
+            self.recording.backlog.push_record(Record::Statistics(
                 self.me,
                 totals,
                 methods.chain(reductions).collect(),
             ));
         }
+        self.hand_over(&mut self.state.borrow_mut());
     }
 }

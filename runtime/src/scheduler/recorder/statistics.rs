@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::scheduler::site::MethodInfo;
+
 /// Which part of an entry runs.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum EntryPhase {
@@ -12,6 +14,17 @@ pub(crate) enum EntryPhase {
     Post,
     /// A `serial` block of its SDAG, with that block's label or line.
     Serial(&'static str),
+}
+
+impl EntryPhase {
+    /// How traces and statistics name this part of `method`.
+    pub(super) fn name(self, MethodInfo { chare, name, .. }: &MethodInfo) -> String {
+        match self {
+            Self::Regular => format!("{chare}::{name}"),
+            Self::Post => format!("{chare}::{name} (post)"),
+            Self::Serial(block) => format!("{chare}::{name} {block}"),
+        }
+    }
 }
 
 /// How much one method has been used.

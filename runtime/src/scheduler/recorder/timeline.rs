@@ -1,37 +1,38 @@
-//! One PE's events, in the JSON of the Trace Event Format.
+//! [`Timeline`]: one PE's events, as it records them.
 //!
-//! It is written by hand, since linking `serde_json` breaks the inference of `==` on numbers in every
-//! program that does.
+//! A PE only stores numbers and addresses. The supervisor of its process [turns them into text](super::json) later, since that takes
+//! many times as long as a short message does.
 
-use std::fmt::Write;
+use std::borrow::Cow;
+use std::fmt::Display;
 use std::num::NonZeroU64;
-use std::sync::Arc;
-use std::time::Duration;
 
 use charmeuse_net::PeId;
-use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
+use super::statistics::EntryPhase;
 use crate::scheduler::site::Site;
 use crate::world::World;
 
+/// A time since the job's start, or the length of one.
+pub(crate) type Nanos = u64;
+
 /// An arrow must begin and end inside a slice, and a viewer may round a time by a nanosecond.
-pub(super) const TICK: Duration = Duration::from_nanos(2);
+pub(super) const TICK: Nanos = 2;
+/// How many events of one kind a PE gathers before it hands its timeline over.
+const PIECE: usize = 1024;
 
 /// The start of an arrow in a trace: where and when something was sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Stamp {
-    pe: PeId,
-    nanos: NonZeroU64,
+    pub(super) pe: PeId,
+    pub(super) nanos: NonZeroU64,
 }
 
 impl Stamp {
-    pub(super) fn new(pe: PeId, time: Duration) -> Self {
-        Self { pe, nanos: NonZeroU64::new(time.as_nanos() as u64).unwrap_or(NonZeroU64::MIN) }
-    }
-
-    fn time(self) -> Duration {
-        Duration::from_nanos(self.nanos.get())
+    #[inline]
+    pub(super) fn new(pe: PeId, time: Nanos) -> Self {
+        Self { pe, nanos: NonZeroU64::new(time).unwrap_or(NonZeroU64::MIN) }
     }
 }
 
@@ -48,173 +49,114 @@ pub(crate) enum Category {
     User,
 }
 
-impl Category {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Entry => "entry",
-            Self::Idle => "idle",
-            Self::Message => "message",
-            Self::Posting => "posting",
-            Self::Transfer => "transfer",
-            Self::Migration => "migration",
-            Self::Reduction => "reduction",
-            Self::User => "user",
-        }
-    }
-}
-
 /// What a viewer shows of a selected slice.
 #[derive(Default)]
 pub(crate) struct Details {
-    pub(crate) chare: Option<String>,
-    pub(crate) tag: Option<String>,
+    pub(crate) chare: Option<Site>,
+    pub(crate) tag: Option<Box<dyn Display + Send>>,
     pub(crate) bytes: Option<usize>,
 }
 
 impl Details {
     pub(crate) fn of_chare(site: Site) -> Self {
-        Self { chare: Some(site.chare()), ..Self::default() }
+        Self { chare: Some(site), ..Self::default() }
     }
 }
 
-/// Writes the fields of one event. It avoids `core::fmt`, which would take most of the time of a traced message.
-struct Event<'a>(MutexGuard<'a, String>);
+/// When a slice began and ended, and the start of the arrow that leads to it.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub(super) began: Nanos,
+    pub(super) ended: Nanos,
+    pub(super) cause: Option<Stamp>,
+}
 
-impl Event<'_> {
-    #[inline(always)]
-    fn raw(&mut self, json: &str) -> &mut Self {
-        self.0.push_str(json);
-        self
+impl Span {
+    #[inline]
+    pub(super) fn new(began: Nanos, ended: Nanos) -> Self {
+        Self { began, ended, cause: None }
     }
 
-    fn number(&mut self, number: u64) -> &mut Self {
-        self.raw(itoa::Buffer::new().format(number))
-    }
-
-    /// Writes an id, which is a string of hexadecimal digits.
-    fn id(&mut self, id: u64) -> &mut Self {
-        self.raw("\"0x");
-        let digits = (0..=id.max(1).ilog2() / 4).rev().map(|place| (id >> (4 * place)) as u32 % 16);
-        self.0.extend(digits.filter_map(|digit| char::from_digit(digit, 16)));
-        self.raw("\"")
-    }
-
-    fn string(&mut self, mut text: &str) -> &mut Self {
-        self.raw("\"");
-        while let Some(at) = text.bytes().position(|it| matches!(it, b'"' | b'\\' | ..b' ')) {
-            _ = write!(self.0, "{}\\u{:04x}", &text[..at], text.as_bytes()[at]);
-            text = &text[at + 1..];
-        }
-        self.raw(text).raw("\"")
-    }
-
-    /// Writes a time in microseconds, the unit of the format.
-    fn micros(&mut self, nanos: u64) -> &mut Self {
-        self.number(nanos / 1000).raw(".");
-        self.0.extend([100, 10, 1].map(|unit| char::from(b'0' + (nanos / unit % 10) as u8)));
-        self
-    }
-
-    fn category(&mut self, category: Category) -> &mut Self {
-        self.raw(r#","cat":""#).raw(category.name()).raw("\"")
-    }
-
-    fn details(&mut self, Details { chare, tag, bytes }: &Details) -> &mut Self {
-        self.raw(r#","args":{"#);
-        let mut separator = "";
-        for (key, text) in [(r#""chare":"#, chare), (r#""tag":"#, tag)] {
-            if let Some(text) = text {
-                self.raw(std::mem::replace(&mut separator, ",")).raw(key).string(text);
-            }
-        }
-        if let &Some(bytes) = bytes {
-            self.raw(separator).raw(r#""bytes":"#).number(bytes as u64);
-        }
-        self.raw("}")
+    /// The span of something that takes no time, with room for an arrow to start one tick in.
+    #[inline]
+    pub(super) fn of_mark(time: Nanos) -> Self {
+        Self::new(time, time + 2 * TICK)
     }
 }
 
-impl Drop for Event<'_> {
-    fn drop(&mut self) {
-        self.raw("}");
-    }
+/// The track that a slice is shown on.
+#[derive(Clone, Copy)]
+pub(super) enum Track {
+    Pe,
+    /// A track of its own, for a slice that others may overlap.
+    Own,
 }
 
-/// The events that one PE has recorded, as text.
-pub(super) struct Timeline {
-    world: World,
-    ids: u64,
-    /// The events in JSON, each after a comma.
-    pub(super) text: Arc<Mutex<String>>,
+/// A slice that is neither a method's run, a send nor idleness.
+pub(super) struct Slice {
+    pub(super) category: Category,
+    pub(super) name: Cow<'static, str>,
+    pub(super) span: Span,
+    pub(super) details: Details,
+    pub(super) track: Track,
+}
+
+/// Some consecutive events of one PE. The frequent kinds have lists of their own, which keeps each of those small.
+pub(crate) struct Timeline {
+    pub(super) world: World,
+    /// How many events the PE's earlier timelines had.
+    pub(super) earlier: u64,
+    /// The runs of constructors and regular entries.
+    pub(super) runs: Vec<(Site, Span)>,
+    /// The runs of post entries and `serial` blocks.
+    pub(super) phases: Vec<(Site, Span, EntryPhase)>,
+    pub(super) sends: Vec<Nanos>,
+    pub(super) idle: Vec<[Nanos; 2]>,
+    pub(super) slices: Vec<Slice>,
 }
 
 impl Timeline {
     pub(super) fn new(world: World) -> Self {
-        let me = world.me();
-        let this = Self { world, ids: 0, text: Arc::default() };
-        for (event, name) in
-            [("process_name", world.process().to_string()), ("thread_name", me.to_string())]
-        {
-            this.event(event, this.here(Duration::ZERO), "M")
-                .raw(r#","args":{"name":"#)
-                .string(&name)
-                .raw("}");
-        }
-        this
+        let (runs, phases, sends, idle, slices) = Default::default();
+        Self { world, earlier: 0, runs, phases, sends, idle, slices }
     }
 
-    fn here(&self, time: Duration) -> Stamp {
-        Stamp::new(self.world.me(), time)
-    }
-
-    /// An id for an arrow or a track, which is unique in the job.
-    fn new_id(&mut self) -> u64 {
-        self.ids += 1;
-        u64::from(self.world.me().0) << 40 | self.ids
-    }
-
-    /// Begins an event, which ends when the result is dropped. `phase` is the format's letter for its kind.
     #[inline(always)]
-    fn event(&self, name: &str, at: Stamp, phase: &str) -> Event<'_> {
-        // Viewers take 0 for the kernel's idle task, and a thread with its process's number for the main one.
-        let pid = 1 + self.world.process_of(at.pe).0;
-        let tid = 1 + self.world.process_count() + at.pe.0;
-        let mut event = Event(self.text.lock());
-        event.raw(",\n{\"name\":").string(name).raw(r#","ts":"#).micros(at.nanos.get());
-        event.raw(r#","pid":"#).number(pid.into()).raw(r#","tid":"#).number(tid.into());
-        event.raw(r#","ph":""#).raw(phase).raw("\"");
-        event
+    fn lens(&self) -> [usize; 5] {
+        [self.runs.len(), self.phases.len(), self.sends.len(), self.idle.len(), self.slices.len()]
     }
 
-    pub(super) fn slice(&mut self, cat: Category, name: &str, span: [Duration; 2], args: &Details) {
-        let length = (span[1] - span[0]).as_nanos() as u64;
-        self.event(name, self.here(span[0]), "X")
-            .raw(r#","dur":"#)
-            .micros(length)
-            .category(cat)
-            .details(args);
+    #[inline(always)]
+    pub(super) fn is_full(&self) -> bool {
+        self.lens().into_iter().fold(0, |all, len| all | len) >= PIECE
     }
 
-    /// A slice that others may overlap, on a track of its own.
-    pub(super) fn aside(&mut self, cat: Category, name: &str, span: [Duration; 2], args: &Details) {
-        // Only a local id puts the track with its process.
-        let id = format!(r#","id2":{{"local":"{:#x}"}}"#, self.new_id());
-        self.event(name, self.here(span[0]), "b").raw(&id).category(cat).details(args);
-        self.event(name, self.here(span[1]), "e").raw(&id).category(cat);
-    }
-
-    /// The receiver writes both ends, so that a broadcast has an arrow for each.
-    pub(super) fn arrow(&mut self, from: Stamp, to: Duration) {
-        // Hosts' clocks can differ by more than a message takes.
-        if from.time() >= to {
-            return;
+    /// About how much memory it takes.
+    pub(super) fn bytes(&self) -> usize {
+        fn of<T>(list: &Vec<T>) -> usize {
+            list.capacity() * size_of::<T>()
         }
-        let id = self.new_id();
-        // `bp` binds the end to the slice that it is in, and not to the next.
-        for (at, phase, rest) in
-            [(from, "s", r#","id":"#), (self.here(to), "f", r#","bp":"e","id":"#)]
-        {
-            self.event("message", at, phase).raw(rest).id(id).category(Category::Message);
-        }
+        let names = self.slices.iter().map(|it| it.name.len()).sum::<usize>();
+        of(&self.runs)
+            + of(&self.phases)
+            + of(&self.sends)
+            + of(&self.idle)
+            + of(&self.slices)
+            + names
+    }
+
+    /// Takes the events out, if there are any, and leaves room for as many again.
+    pub(super) fn take(&mut self) -> Option<Self> {
+        let count = self.lens().into_iter().sum::<usize>() as u64;
+        let next = || Self {
+            world: self.world,
+            earlier: self.earlier + count,
+            runs: Vec::with_capacity(self.runs.len()),
+            phases: Vec::with_capacity(self.phases.len()),
+            sends: Vec::with_capacity(self.sends.len()),
+            idle: Vec::with_capacity(self.idle.len()),
+            slices: Vec::with_capacity(self.slices.len()),
+        };
+        (count > 0).then(next).map(|next| std::mem::replace(self, next))
     }
 }
