@@ -9,6 +9,7 @@ pub(crate) mod blame;
 mod bundles;
 mod clock;
 
+mod counters;
 mod device_events;
 mod frames;
 mod idle;

@@ -11,7 +11,6 @@ use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
 
 use charmeuse_memory::device::QueueEvent;
@@ -31,7 +30,6 @@ use super::recorder::Recorder;
 use super::site::Site;
 use super::system_tasks::Added;
 use super::timers::{TimerId, TimerQueue};
-use crate::protocol::quiescence::{IdleCounts, Unmatched};
 use crate::trim::{Trim, is_roomy};
 use crate::world::World;
 
@@ -44,13 +42,13 @@ const LOCAL_WINDOW: usize = 128;
 
 /// One PE's counts of tasks and of messages between processes.
 #[derive(Default)]
-struct Counters {
-    tasks: Cell<u64>,
+pub(super) struct Counters {
+    pub(super) tasks: Cell<u64>,
     /// The tasks that only watched the job, and so are not work.
-    monitoring_tasks: Cell<u64>,
-    work_at_last_round: Cell<u64>,
-    sent: Cell<u64>,
-    received: Cell<u64>,
+    pub(super) monitoring_tasks: Cell<u64>,
+    pub(super) work_at_last_round: Cell<u64>,
+    pub(super) sent: Cell<u64>,
+    pub(super) received: Cell<u64>,
 }
 
 /// Whether timers or idle tasks go first on a PE that has nothing else to do. They alternate, so that a
@@ -79,7 +77,7 @@ part! {
         has_priorities: Cell<bool>,
         pub(super) timers: RefCell<TimerQueue>,
         /// How many of the timers are the runtime's own.
-        own_timers: Cell<usize>,
+        pub(super) own_timers: Cell<usize>,
         pub(super) idle_turn: Cell<IdleTurn>,
         pub(super) device_events: RefCell<DeviceEvents>,
         /// There may be a timer, a device event, a bundle or an urgent task to look at before each normal task.
@@ -92,7 +90,7 @@ part! {
         pub(super) idle_timer: RefCell<Option<(Instant, Task)>>,
         /// How long this PE has waited for work, but for the first few polls of each wait.
         pub(crate) idle_time: Cell<Duration>,
-        counters: Counters,
+        pub(super) counters: Counters,
         recorder: Option<Box<Recorder>> = process.recording.clone().map(|it| Recorder::new(world, it)),
         pub(super) mailbox: Arc<Mailbox> = process.mailbox(world.me()).clone(),
         /// The queues to and from the other PEs of this process.
@@ -417,66 +415,6 @@ impl Scheduler {
     pub(crate) fn after_event(&self, event: QueueEvent, then: impl FnOnce() + 'static) {
         self.device_events.borrow_mut().add(self.now(), event, Box::new(then));
         self.is_alert.set(true);
-    }
-
-    #[inline]
-    pub(crate) fn tasks_run(&self) -> u64 {
-        self.counters.tasks.get()
-    }
-
-    /// How many tasks have run that were work.
-    #[inline]
-    pub(crate) fn work_done(&self) -> u64 {
-        self.tasks_run() - self.counters.monitoring_tasks.get()
-    }
-
-    #[inline]
-    pub(crate) fn count_task(&self) {
-        self.counters.tasks.update(|count| count + 1);
-    }
-
-    /// Says that the running task, or the frame being handled, only watches the job and is not work.
-    pub(crate) fn count_as_monitoring(&self) {
-        self.counters.monitoring_tasks.update(|count| count + 1);
-    }
-
-    /// Counts a message that goes to another process.
-    #[inline]
-    pub(crate) fn count_sent(&self) {
-        self.counters.sent.update(|count| count + 1);
-    }
-
-    #[inline]
-    pub(crate) fn count_received(&self) {
-        self.counters.received.update(|count| count + 1);
-    }
-
-    /// Whether this PE has done no work since its last detection round.
-    pub(crate) fn has_rested(&self) -> bool {
-        self.counters.work_at_last_round.get() == self.work_done()
-    }
-
-    /// The scheduler's part of a detection round, from an idle task. `None` if work has come since the PE fell idle.
-    ///
-    /// The caller has just found out whether another thread has a handle to this PE.
-    pub(crate) fn idle_counts(&self) -> Option<IdleCounts> {
-        // A thread that has dropped its handle has finished submitting.
-        fence(Ordering::Acquire);
-        let has_tasks = self.queued() > 0 || !self.postponed.borrow().is_empty();
-        if has_tasks || self.mailbox.has_mail() || self.device_events.borrow().next_poll().is_some()
-        {
-            return None;
-        }
-        let (counters, mut timers) = (&self.counters, self.timers.borrow_mut());
-        let offers_taken = self.network.borrow_mut().as_mut().map_or(0, Network::offers_taken);
-        Some(IdleCounts {
-            sent: counters.sent.get(),
-            received: counters.received.get() + offers_taken,
-            has_worked: counters.work_at_last_round.replace(self.work_done()) != self.work_done(),
-            has_timer_fired: timers.take_has_fired(),
-            can_wake: timers.len() > self.own_timers.get(),
-            unmatched: Unmatched::None,
-        })
     }
 
     /// Gives back the memory of the queues that have drained.
