@@ -207,7 +207,7 @@ fn patterns_prints_a_row_for_each_case() {
     {
         let output = run(command(env!("CARGO_BIN_EXE_patterns"), "--quick", layout)).succeeded();
         let cases = Vec::from_iter(output.lines().map(|row| row.split_once(',').unwrap().0));
-        assert_eq!((cases.len(), cases[0], cases[13]), (14, "stencil-1", "wavefront-await"));
+        assert_eq!((cases.len(), cases[0], cases[14]), (15, "stencil-1", "wavefront-await"));
     }
 }
 

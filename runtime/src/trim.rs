@@ -14,6 +14,7 @@ const FEW: usize = 16;
 
 /// Whether a container has so much spare room that it should shrink. Most of what it held has gone by then, which
 /// keeps the cost for each value constant.
+#[inline]
 pub(crate) fn is_roomy(len: usize, capacity: usize) -> bool {
     capacity > SMALL.max(8 * len)
 }
@@ -27,6 +28,7 @@ pub(crate) trait Trim {
 macro_rules! trimmed {
     ($([$($parameters:tt)*] $container:ty,)*) => {$(
         impl<$($parameters)*> Trim for $container {
+            #[inline]
             fn trim(&mut self) {
                 if is_roomy(self.len(), self.capacity()) {
                     self.shrink_to_fit();

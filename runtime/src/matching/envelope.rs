@@ -20,36 +20,53 @@ pub(crate) struct Envelope {
     pub(crate) tag: u32,
 }
 
-/// What a receive takes. `None` fits any.
+/// What a receive takes. Its fields are whole words, as a copy of smaller ones would wait for the stores that have made them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Pattern {
     pub(crate) context: Context,
-    pub(crate) source: Option<u32>,
-    pub(crate) tag: Option<u32>,
+    source: u64,
+    tag: u64,
 }
+
+/// The source or the tag of a pattern that any will fit.
+const ANY: u64 = u64::MAX;
 
 /// The pattern that fits no other envelope.
 impl From<Envelope> for Pattern {
     #[inline]
     fn from(Envelope { context, source, tag }: Envelope) -> Self {
-        Self { context, source: Some(source), tag: Some(tag) }
+        Self::new(context, Some(source), Some(tag))
     }
 }
 
 impl Pattern {
+    /// `None` fits any.
+    #[inline]
+    pub(crate) fn new(context: Context, source: Option<u32>, tag: Option<u32>) -> Self {
+        Self { context, source: source.map_or(ANY, u64::from), tag: tag.map_or(ANY, u64::from) }
+    }
+
+    pub(crate) fn source(self) -> Option<u32> {
+        self.source.try_into().ok()
+    }
+
+    pub(crate) fn tag(self) -> Option<u32> {
+        self.tag.try_into().ok()
+    }
+
     /// For a pattern with no wildcard, the four that fit the same envelope.
     pub(crate) fn generalised(self) -> impl Iterator<Item = Self> {
-        let with_tags = move |source| [self.tag, None].map(|tag| Self { source, tag, ..self });
-        [self.source, None].into_iter().flat_map(with_tags)
+        let with_tags = move |source| [self.tag, ANY].map(|tag| Self { source, tag, ..self });
+        [self.source, ANY].into_iter().flat_map(with_tags)
     }
 
     pub(super) fn wildcards(self) -> Wildcards {
-        Wildcards { source: self.source.is_none(), tag: self.tag.is_none() }
+        Wildcards { source: self.source == ANY, tag: self.tag == ANY }
     }
 
     #[inline]
     pub(super) fn has_wildcard(self) -> bool {
-        self.source.is_none() || self.tag.is_none()
+        self.source == ANY || self.tag == ANY
     }
 }
 
@@ -63,11 +80,7 @@ pub(super) struct Wildcards {
 impl Wildcards {
     /// The one pattern with these wildcards that fits `envelope`.
     pub(super) fn applied_to(self, Envelope { context, source, tag }: Envelope) -> Pattern {
-        Pattern {
-            context,
-            source: (!self.source).then_some(source),
-            tag: (!self.tag).then_some(tag),
-        }
+        Pattern::new(context, (!self.source).then_some(source), (!self.tag).then_some(tag))
     }
 }
 
@@ -75,8 +88,7 @@ impl Wildcards {
 impl Hash for Pattern {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let [source, tag] = [self.source, self.tag].map(|it| u64::from(it.unwrap_or(u32::MAX)));
         state.write_u64(self.context.0);
-        state.write_u64(source << 32 | tag);
+        state.write_u64((self.source << 32) ^ self.tag);
     }
 }

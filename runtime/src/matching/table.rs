@@ -143,10 +143,10 @@ impl<K: Copy + Eq + Hash, T, I: Copy + Ord> Queues<K, T, I> {
     /// Removes the oldest value on `key`.
     #[inline]
     pub(crate) fn take(&mut self, key: K) -> Option<T> {
-        match self.lone.take_if(|lone| lone.0 == key) {
-            Some((_, value)) => Some(value),
-            None if self.others.is_empty() => None,
-            None => self.take_other(key),
+        match &self.lone {
+            Some((lone, _)) if *lone == key => self.lone.take().map(|(_, value)| value),
+            _ if self.others.is_empty() => None,
+            _ => self.take_other(key),
         }
     }
 

@@ -12,6 +12,7 @@ use crate::integer::Integer;
 use crate::message::{BYTES, LONGEST_BUFFERED, Messenger, Payload};
 use crate::scheduler::PeLocal;
 
+#[inline]
 pub(super) fn tag(value: impl Integer) -> Result<u32, TransferErrorKind> {
     let tag = value.widen();
     tag.try_into().map_err(|_| TransferErrorKind::BadTag { tag })

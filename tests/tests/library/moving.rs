@@ -28,9 +28,9 @@ fn each_twice<S: serde::Serializer>(all: &[Channel<u8>], serializer: S) -> Resul
     serializer.collect_seq(all.iter().chain(all))
 }
 
-/// Every third message is long enough for its send to wait.
+/// Every fourth message is long enough for its send to wait, and the next one for another process to read it in place.
 fn message(number: u64) -> Vec<u64> {
-    vec![number; [1, 40, 3000][number as usize % 3]]
+    vec![number; [1, 40, 3000, 600][number as usize % 4]]
 }
 
 #[chare(array)]
@@ -46,7 +46,9 @@ impl Nomad {
     fn hop(&mut self, cx: &Cx<Self>, messages: u64, by: usize) -> Option<String> {
         for number in self.sent..self.sent + messages {
             self.channel.send(message(number), 0, ());
-            drop(cx.world().isend(message(number), cx.index() ^ 1, 0).unwrap());
+            let mut kept = SendBuffer::from(&message(number)[..]);
+            drop(cx.world().isend(&kept, cx.index() ^ 1, 0).unwrap());
+            kept.make_mut().fill(u64::MAX);
         }
         self.sent += messages;
         cx.migrate_to((cx.pe() + by) % cx.pe_count()).err().map(|it| it.to_string())

@@ -29,7 +29,7 @@ enum Case {
     Wavefront { is_async: bool },
 }
 
-const CASES: [(&str, Case); 14] = [
+const CASES: [(&str, Case); 15] = [
     ("stencil-1", Case::Grain(Dependencies::Stencil, 1)),
     ("stencil-16", Case::Grain(Dependencies::Stencil, 16)),
     ("butterfly-16", Case::Grain(Dependencies::Butterfly, 16)),
@@ -38,6 +38,7 @@ const CASES: [(&str, Case); 14] = [
     ("bounce-pair", Case::Bounce(Waiting::Pair)),
     ("bounce-overlap", Case::Bounce(Waiting::Overlap)),
     ("bounce-await", Case::Bounce(Waiting::Await)),
+    ("bounce-ranks", Case::Bounce(Waiting::Ranks)),
     ("trade-array", Case::Trade(Container::Array)),
     ("trade-buffer", Case::Trade(Container::Buffer)),
     ("trade-vec", Case::Trade(Container::Vec)),

@@ -61,17 +61,13 @@ impl<S> SdagBranch<S> {
     /// Makes a child of this branch, whose own id is `id`.
     pub(super) fn branch(&mut self, id: SdagBranchId, position: ScriptPosition) -> Self {
         self.live_children += 1;
-        let (outer_scopes, outer_refnum) = (self.outer_scopes + self.scopes.len(), self.refnum());
+        let (outer_scopes, outer_refnum) =
+            (self.outer_scopes + self.scopes.len(), self.own().refnum());
         Self { parent: Some(id), outer_scopes, outer_refnum, ..Self::new(Some(position)) }
     }
 
-    fn refnum(&self) -> Option<Refnum> {
-        self.scopes.last().map_or(self.outer_refnum, |scope| scope.refnum)
-    }
-
-    /// Enters a scope that is no message's.
-    pub(super) fn enter(&mut self, variables: S) {
-        self.scopes.push(Scope { variables, refnum: self.refnum() });
+    pub(super) fn own(&mut self) -> OwnScopes<'_, S> {
+        OwnScopes { stack: &mut self.scopes, outer_refnum: self.outer_refnum }
     }
 }
 

@@ -17,6 +17,9 @@ use crate::chare::object::outcome::Result;
 use crate::message::Refnum;
 use crate::trim::Trim;
 
+/// The most stacks of scopes that a machine keeps for later branches. That covers an `overlap` of a box's six sides.
+const MOST_SPARE_STACKS: usize = 8;
+
 /// What a [`Machine`] needs of its chare: to run its compiled code.
 pub(super) trait CompiledCode<S> {
     /// Runs a branch from `position` on, for as long as it goes straight on.
@@ -39,6 +42,8 @@ pub(super) struct Machine<S> {
     ready: Vec<SdagBranchId>,
     /// Async entries' branches that have had their message.
     served: Vec<SdagBranchId>,
+    /// The empty stacks of scopes that ended branches have left, for new ones.
+    spare_stacks: Vec<Vec<Scope<S>>>,
     /// For reports, a bit for each of the first 64 entries that is set once the entry has started.
     started: u64,
     /// The machine has been deserialised, and knows nothing of the entries that had ended by then.
@@ -47,8 +52,8 @@ pub(super) struct Machine<S> {
 
 impl<S> Default for Machine<S> {
     fn default() -> Self {
-        let (branches, mail, ready, served) = Default::default();
-        Self { branches, mail, ready, served, started: 0, is_restored: false }
+        let (branches, mail, ready, served, spare_stacks) = Default::default();
+        Self { branches, mail, ready, served, spare_stacks, started: 0, is_restored: false }
     }
 }
 
@@ -79,6 +84,7 @@ impl<S> Machine<S> {
     pub(super) fn start(&mut self, script: &Script, entry: u32, parameters: Scope<S>) {
         let mut branch =
             SdagBranch::new(Some(ScriptPosition { entry, step: script.entries[entry as usize].1 }));
+        branch.scopes = self.spare_stacks.pop().unwrap_or_default();
         branch.scopes.push(parameters);
         self.started |= 1_u64.unbounded_shl(entry);
         self.ready.push(SdagBranchId(self.branches.insert(branch)));
@@ -262,7 +268,8 @@ impl<S> Machine<S> {
         let others = self.ready.len();
         for (step, variables) in branches {
             let mut child = self.branches[parent.0].branch(parent, ScriptPosition { entry, step });
-            variables.into_iter().for_each(|variables| child.enter(variables));
+            child.scopes = self.spare_stacks.pop().unwrap_or_default();
+            variables.into_iter().for_each(|variables| child.own().enter(variables));
             self.ready.push(SdagBranchId(self.branches.insert(child)));
         }
         self.branches[parent.0].forked = self.ready.len() - others;
@@ -271,11 +278,25 @@ impl<S> Machine<S> {
     }
 
     fn end(&mut self, id: SdagBranchId) {
-        if let Some(parent) = self.branches.remove(id.0).parent {
+        let SdagBranch { parent, scopes, .. } = self.branches.remove(id.0);
+        self.keep_stack(scopes);
+        if let Some(parent) = parent {
             self.branches[parent.0].live_children -= 1;
             self.ready.extend((self.branches[parent.0].live_children == 0).then_some(parent));
+        } else if self.branches.is_empty() {
+            // There may be millions of chares whose SDAG is over.
+            self.spare_stacks = Vec::new();
         }
         self.trim();
+    }
+
+    /// Drops the variables of a branch that has ended.
+    #[inline]
+    fn keep_stack(&mut self, mut scopes: Vec<Scope<S>>) {
+        scopes.clear();
+        if self.spare_stacks.len() < MOST_SPARE_STACKS && scopes.capacity() > 0 {
+            self.spare_stacks.push(scopes);
+        }
     }
 
     /// Gives back the room of a burst of branches.
@@ -286,8 +307,11 @@ impl<S> Machine<S> {
     }
 
     /// Makes a branch that receives one message for an async entry.
+    #[inline]
     pub(super) fn listen(&mut self, key: Key) -> SdagBranchId {
-        let id = SdagBranchId(self.branches.insert(SdagBranch::new(None)));
+        let mut branch = SdagBranch::new(None);
+        branch.scopes = self.spare_stacks.pop().unwrap_or_default();
+        let id = SdagBranchId(self.branches.insert(branch));
         if !self.take(id, &[key]) {
             self.wait(id, 0, &[key]);
         }
@@ -299,11 +323,14 @@ impl<S> Machine<S> {
     }
 
     /// Ends a listener, and returns its message if it had one. A retired machine has none left.
+    #[inline]
     pub(super) fn stop_listening(&mut self, listener: SdagBranchId) -> Option<Scope<S>> {
         let mut branch = self.branches.try_remove(listener.0)?;
         branch.waits.iter().for_each(|&waiter_id| self.mail.cancel(waiter_id));
         self.trim();
-        branch.scopes.pop()
+        let message = branch.scopes.pop();
+        self.keep_stack(branch.scopes);
+        message
     }
 
     #[inline]

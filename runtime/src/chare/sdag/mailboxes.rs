@@ -86,12 +86,14 @@ impl<M, W: Copy> Mailboxes<M, W> {
         singles.chain(lone.chain(compounds).map(|(demand, waiter)| (&**demand, waiter)))
     }
 
+    /// Whether there are too few messages for one of the keys of `demand`.
+    fn lacks(&self, demand: &[Key], key: Key) -> bool {
+        self.messages.count(key) < demand.iter().filter(|other| other.is_wanted_as(key)).count()
+    }
+
     /// The keys of `demand` that there are too few messages for, those with numbers first.
     fn lacking<'a>(&'a self, demand: &'a [Key]) -> impl Iterator<Item = Key> {
-        let wanted = |key: Key| demand.iter().filter(|other| other.is_wanted_as(key)).count();
-        numbered_first(demand)
-            .map(|(_, key)| key)
-            .filter(move |&key| self.messages.count(key) < wanted(key))
+        numbered_first(demand).map(|(_, key)| key).filter(|&key| self.lacks(demand, key))
     }
 
     /// What a waiter still needs.
@@ -111,9 +113,7 @@ impl<M, W: Copy> Mailboxes<M, W> {
     }
 
     fn can_meet(&self, demand: &[Key]) -> bool {
-        let wanted = |key: Key| demand.iter().filter(|other| other.is_wanted_as(key)).count();
-        self.len() >= demand.len()
-            && demand.iter().all(|&key| self.messages.count(key) >= wanted(key))
+        self.len() >= demand.len() && !demand.iter().any(|&key| self.lacks(demand, key))
     }
 
     /// Appends the oldest messages that meet `demand`, in its order, and tells whether all were there. If not, it takes none.

@@ -39,6 +39,7 @@ pub struct When<'a, C: HasSdag, T> {
 }
 
 /// The future of trigger number `trigger`.
+#[inline]
 pub fn when<C: HasSdag, T>(
     cx: &AsyncCx<C>,
     trigger: u32,
@@ -49,6 +50,7 @@ pub fn when<C: HasSdag, T>(
 
 impl<C: HasSdag, T> When<'_, C, T> {
     /// Waits only for a message with this reference number.
+    #[inline]
     #[track_caller]
     pub fn with_refnum(self, value: impl Integer) -> Self {
         let key = Key { refnum: Some(Refnum::new(value)), ..self.key };
@@ -66,9 +68,22 @@ impl<C: HasSdag, T> When<'_, C, T> {
         (listener, arrival)
     }
 
+    /// Stops listening, and lets another `when` have any message that has come.
+    #[cold]
+    fn give_message_back(&mut self) {
+        SdagDriver::with(|driver| {
+            if let Some((listener, _)) = &self.listener {
+                Sdag::of(self.cx).awaiting.borrow_mut().remove(listener);
+            }
+            if let Some((key, message)) = self.stop_listening(driver) {
+                give_later(driver, self.cx, key, message);
+            }
+        });
+    }
+
+    #[inline(always)]
     fn stop_listening(&mut self, driver: &SdagDriver) -> Option<(Key, C::Scope)> {
         let (sdag, (listener, _)) = (Sdag::of(self.cx), self.listener.take()?);
-        sdag.awaiting.borrow_mut().remove(&listener);
         sdag.awaiting.borrow_mut().trim();
         let message = sdag.change(driver, |machine| machine.stop_listening(listener))?;
         Some((Key { refnum: message.refnum, ..self.key }, message.variables))
@@ -90,12 +105,11 @@ impl<C: HasSdag, T> Future for When<'_, C, T> {
 }
 
 impl<C: HasSdag, T> Drop for When<'_, C, T> {
+    #[inline]
     fn drop(&mut self) {
-        SdagDriver::with(|driver| {
-            if let Some((key, message)) = self.stop_listening(driver) {
-                give_later(driver, self.cx, key, message);
-            }
-        });
+        if self.listener.is_some() {
+            self.give_message_back();
+        }
     }
 }
 

@@ -126,7 +126,11 @@ impl LocalWaker {
     #[inline(always)]
     pub(crate) fn wake(self) {
         match self.0 {
-            WakeTarget::Task(task) => task.upgrade().into_iter().for_each(wake),
+            WakeTarget::Task(task) => {
+                if let Some(task) = task.upgrade() {
+                    wake(task)
+                }
+            }
             WakeTarget::Other(waker) => waker.wake(),
         }
     }
@@ -235,7 +239,7 @@ part! {
         live: RefCell<FxHashMap<AsyncEntryId, Rc<AsyncEntry>>>,
         started: Cell<u64>,
         polled: RefCell<Option<Rc<AsyncEntry>>>,
-        /// Within [`promptly`](Self::promptly), `wants_next` is set until an entry is woken, and then `next` has that.
+        /// Within [`catch_wake`](Self::catch_wake), `wants_next` is set until an entry is woken, and then `next` has that.
         wants_next: Cell<bool>,
         next: Cell<Option<Rc<AsyncEntry>>>,
         /// The calls of [`with_next_turn`](Self::with_next_turn) so far.
@@ -276,7 +280,9 @@ impl Executor {
 
     fn poll(&self, id: AsyncEntryId) {
         let task = self.live.borrow().get(&id).cloned();
-        task.into_iter().for_each(|task| task.poll(self));
+        if let Some(task) = task {
+            task.poll(self);
+        }
     }
 
     /// Calls `work`, which runs no entry, and then polls the first task that it has woken by a
@@ -284,13 +290,26 @@ impl Executor {
     #[inline]
     pub(crate) fn promptly<R>(&self, work: impl FnOnce() -> R) -> R {
         // With priorities, a task must wait its turn.
-        self.wants_next.set(!self.scheduler.has_priorities());
-        let result = work();
-        self.wants_next.set(false);
+        let (result, woken) = self.catch_wake(!self.scheduler.has_priorities(), work);
         // One that is no longer filed has been cancelled.
         let is_due = |task: &Rc<_>| Rc::strong_count(task) > 1 && !self.scheduler.has_ended();
-        self.next.take().filter(is_due).into_iter().for_each(|task| task.poll(self));
+        if let Some(task) = woken.filter(is_due) {
+            task.poll(self);
+        }
         result
+    }
+
+    /// Calls `work`. If that `is_wanted`, the first entry that it wakes is returned, and not queued.
+    #[inline(always)]
+    fn catch_wake<R>(
+        &self,
+        is_wanted: bool,
+        work: impl FnOnce() -> R,
+    ) -> (R, Option<Rc<AsyncEntry>>) {
+        self.wants_next.set(is_wanted);
+        let result = work();
+        self.wants_next.set(false);
+        (result, self.next.take())
     }
 
     /// As [`promptly`](Self::promptly), for work within a method. The poll is then the PE's next task, and so comes before the
@@ -299,10 +318,9 @@ impl Executor {
     pub(crate) fn with_next_turn(&self, work: impl FnOnce()) {
         let is_plain = self.wire.options.get().inherited().is_plain();
         let is_fair = !(next_serial(&self.next_turns) + 1).is_multiple_of(FAIRNESS_INTERVAL);
-        self.wants_next.set(is_plain && is_fair && !self.scheduler.has_priorities());
-        work();
-        self.wants_next.set(false);
-        if let Some(id) = self.next.take().map(|task| task.shared.task) {
+        let ((), woken) =
+            self.catch_wake(is_plain && is_fair && !self.scheduler.has_priorities(), work);
+        if let Some(id) = woken.map(|task| task.shared.task) {
             self.scheduler.enqueue_first(Self::task(move |this| this.poll(id)));
         }
     }

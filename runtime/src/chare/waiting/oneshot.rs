@@ -30,6 +30,13 @@ pub(crate) struct OneshotSlot<T> {
     watcher: Cell<Option<Watcher<T>>>,
 }
 
+impl<T> Default for OneshotSlot<T> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self { value: RefCell::new(None), watcher: Cell::new(None) }
+    }
+}
+
 /// What waits for the value of a slot.
 enum Watcher<T> {
     Entry(LocalWaker),
@@ -59,7 +66,8 @@ impl<T: 'static> Oneshot<T> {
     /// A oneshot that is not ready, and the slot that gives it its value.
     #[inline(always)]
     pub(crate) fn pending() -> (Self, Rc<OneshotSlot<T>>) {
-        let slot = Rc::new(OneshotSlot { value: RefCell::new(None), watcher: Cell::new(None) });
+        // Unlike `Rc::new`, this builds the slot where it goes.
+        let slot = Rc::<OneshotSlot<T>>::default();
         (Self(OneshotState::Pending(slot.clone())), slot)
     }
 

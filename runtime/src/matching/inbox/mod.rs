@@ -230,7 +230,7 @@ mod tests {
         let context = || (0..2_u64).prop_map(Context);
         let pattern = || {
             (context(), option::of(0..3_u32), option::of(0..3_u32))
-                .prop_map(|(context, source, tag)| Pattern { context, source, tag })
+                .prop_map(|(context, source, tag)| Pattern::new(context, source, tag))
         };
         let envelope = (context(), 0..3_u32, 0..3_u32)
             .prop_map(|(context, source, tag)| Envelope { context, source, tag });
@@ -244,7 +244,7 @@ mod tests {
     /// The standard's own rule.
     fn agree(receive: Pattern, message: Envelope) -> bool {
         let [source, tag] =
-            [receive.source.unwrap_or(message.source), receive.tag.unwrap_or(message.tag)];
+            [receive.source().unwrap_or(message.source), receive.tag().unwrap_or(message.tag)];
         Envelope { context: receive.context, source, tag } == message
     }
 

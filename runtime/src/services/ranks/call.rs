@@ -122,7 +122,7 @@ impl<'a> CollectiveCall<'a> {
 
     /// Posts a receive for this collective's next message from a rank.
     pub(super) fn post(&self, from: u32) -> Eventual<InboxMessage> {
-        let pattern = Pattern { context: self.context(), source: Some(from), tag: Some(self.tag) };
+        let pattern = Pattern::new(self.context(), Some(from), Some(self.tag));
         let (eventual, signal) = Eventual::pending();
         let receive = PostedReceive::ForCollective(self.label, Box::new(signal));
         Ranks::with(|ranks| ranks.receive(&self.communicator.me, pattern, receive));

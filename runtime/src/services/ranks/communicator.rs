@@ -4,12 +4,12 @@ use std::cell::Cell;
 use std::fmt;
 use std::rc::Rc;
 
-use charmeuse_memory::{Buffer, BufferExt, Plain, SendBuffer};
+use charmeuse_memory::{Buffer, BufferExt, Plain, SendBuffer, SendBufferExt};
 
 use super::message::{Status, WORLD, WorldRank};
 use super::rank::Rank;
 use super::receive::{PostedReceive, ReceiveOutcome};
-use super::traffic::Ranks;
+use super::traffic::{Ranks, ShortPayloads};
 use crate::chare::object::cx::Cx;
 use crate::chare::object::traits::{Member, Unshared};
 use crate::encoding::type_hash::type_code;
@@ -125,7 +125,7 @@ impl Communicator {
     ) -> Result<Pattern, TransferErrorKind> {
         let source = from.select().map(|rank| self.checked(rank)).transpose()?;
         let tag = tag.select().map(two_sided::tag).transpose()?;
-        Ok(Pattern { context: self.context, source, tag })
+        Ok(Pattern::new(self.context, source, tag))
     }
 
     /// Starts a send, whose future gives the buffer back. For up to 8 KiB that is ready at once.
@@ -148,10 +148,21 @@ impl Communicator {
             Err(kind) => return Err(TransferError::new(kind, buffer)),
         };
         let envelope = Envelope { context: self.context, source: self.rank, tag };
+        let short = if buffer.source().is_shared_without_hook() {
+            ShortPayloads::MayBeLent
+        } else {
+            ShortPayloads::Copied
+        };
         let sent = Ranks::with(|ranks| {
             let address = ranks.address(&self.me, to, envelope, type_code::<T>());
             let copied = two_sided::longest_copied(&ranks.messenger, address.0);
-            two_sided::send(buffer, Eager(AsFuture), copied, |it| ranks.send(address, it))
+            two_sided::send(
+                buffer,
+                Eager(AsFuture),
+                copied,
+                #[inline(always)]
+                |it| ranks.send_as(address, it, short),
+            )
         });
         sent.weak_slot().into_iter().for_each(|it| self.me.note_send(it));
         Ok(sent)

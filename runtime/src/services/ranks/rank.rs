@@ -129,7 +129,7 @@ impl Rank {
             ServiceWait::receiver(site, "a probe waits for a message", describe(pattern, None))
         });
         let wait = |predicate, it| ServiceWait::message(site, predicate, describe_message(it));
-        let begun = FxHashSet::from_iter(inbox.receives().map(|(it, _)| (it.context, it.tag)));
+        let begun = FxHashSet::from_iter(inbox.receives().map(|(it, _)| (it.context, it.tag())));
         let messages = inbox.messages().filter_map(|it| match CollectiveLabel::of(it) {
             Some(_) if begun.contains(&(it.envelope.context, Some(it.envelope.tag))) => None,
             Some(_) => Some(wait("another rank is in a collective that this one is not", it)),
@@ -232,9 +232,9 @@ pub(super) fn describe_message(message: &InboxMessage) -> String {
 }
 
 fn describe(pattern: Pattern, collective: Option<CollectiveLabel>) -> String {
-    let source = pattern.source.map_or("any rank".into(), |source| format!("rank {source}"));
+    let source = pattern.source().map_or("any rank".into(), |source| format!("rank {source}"));
     let split = if is_world(pattern.context) { "" } else { " of a split" };
-    match (collective.map(CollectiveLabel::name), pattern.tag) {
+    match (collective.map(CollectiveLabel::name), pattern.tag()) {
         (Some(collective), _) => format!("in {collective} with {source}{split}"),
         (None, Some(tag)) => format!("from {source}{split} with tag {tag}"),
         (None, None) => format!("from {source}{split} with any tag"),

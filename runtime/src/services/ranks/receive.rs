@@ -38,7 +38,8 @@ pub(super) fn wrong_type(sender: usize, expected: &'static str) -> TransferError
     TransferErrorKind::WrongType { sender, expected }.into()
 }
 
-/// A receive that waits for its message.
+/// A receive that waits for its message. Its tag is a whole word, so that moving it does not wait for a shorter store.
+#[repr(usize)]
 pub(super) enum PostedReceive {
     /// A receive of the program's. It leaves the sink alone unless the message has this
     /// [type](InboxMessage::type_code).

@@ -114,7 +114,17 @@ impl Ranks {
     }
 
     #[inline(always)]
-    pub(super) fn send(&self, (host, header): (PeId, RankHeader), payload: Payload) {
+    pub(super) fn send(&self, address: (PeId, RankHeader), payload: Payload) {
+        self.send_as(address, payload, ShortPayloads::Copied);
+    }
+
+    #[inline(always)]
+    pub(super) fn send_as(
+        &self,
+        (host, header): (PeId, RankHeader),
+        payload: Payload,
+        short: ShortPayloads,
+    ) {
         // A word goes by itself, since that fits one cache line with the header, and a `Payload` does not.
         if self.scheduler.moves_to(host)
             && payload.source().is_none()
@@ -122,7 +132,7 @@ impl Ranks {
         {
             return self.scheduler.run_on(host, move || header.handle_borrowed(&word));
         }
-        self.messenger.send(host, RankMessage { header, payload });
+        self.messenger.send(host, RankMessage { header, payload, short });
     }
 
     /// Posts a rank's receive, which may meet its message at once.
@@ -166,7 +176,7 @@ impl Ranks {
     }
 
     /// Gives a rank its message, and completes the receives and the probes that this satisfies.
-    fn arrive(&self, rank: &Rank, RankMessage { header, payload }: RankMessage) {
+    fn arrive(&self, rank: &Rank, RankMessage { header, payload, .. }: RankMessage) {
         let RankHeader { envelope, from, number, type_code, .. } = header;
         let (mut state, mut found) = (rank.state.borrow_mut(), Vec::new());
         let RankState { inbox, probes, .. } = &mut *state;
@@ -271,7 +281,11 @@ impl RankHeader {
         Ranks::with(|ranks| {
             let Some(receive) = ranks.take_receive_in_order(self) else {
                 let payload = Payload::copy_of(BYTES, bytes);
-                return ranks.deliver(RankMessage { header: *self, payload });
+                return ranks.deliver(RankMessage {
+                    header: *self,
+                    payload,
+                    short: ShortPayloads::Copied,
+                });
             };
             ranks.executor.promptly(|| receive.copy(&ranks.transfers, envelope, type_code, bytes));
         });
@@ -282,6 +296,16 @@ impl RankHeader {
 pub(super) struct RankMessage {
     header: RankHeader,
     payload: Payload,
+    short: ShortPayloads,
+}
+
+/// How a payload whose send completes at once reaches another process of the host.
+#[derive(Clone, Copy)]
+pub(super) enum ShortPayloads {
+    /// The send gives the program its only handle back, so that must be free to write.
+    Copied,
+    /// The program has kept a handle, and writes through `make_mut`. That makes a copy if the receiver has yet to read the memory.
+    MayBeLent,
 }
 
 impl AsMut<Payload> for RankMessage {
@@ -297,7 +321,7 @@ impl ActiveMessage for RankMessage {
         let Some(receive) = ranks.take_receive_in_order(&self.header) else {
             return ranks.deliver(self);
         };
-        let Self { header: RankHeader { envelope, type_code, .. }, payload } = self;
+        let Self { header: RankHeader { envelope, type_code, .. }, payload, .. } = self;
         let message = InboxMessage { envelope, type_code, payload };
         ranks.executor.promptly(|| receive.take(&ranks.transfers, message));
     }
@@ -313,11 +337,18 @@ impl ActiveMessage for RankMessage {
     #[inline]
     fn encode<'a>(&'a self, frame: &mut Encoder<'a>) {
         frame.plain(&self.header);
-        frame.buffered_payload(&self.payload);
+        match self.short {
+            ShortPayloads::Copied => frame.buffered_payload(&self.payload),
+            ShortPayloads::MayBeLent => frame.payload(&self.payload),
+        }
     }
 
     #[inline]
     fn decode(frame: &mut Decoder<'_>) -> DecodeResult<Self> {
-        Ok(Self { header: frame.plain()?, payload: frame.payload(BYTES)? })
+        Ok(Self {
+            header: frame.plain()?,
+            payload: frame.payload(BYTES)?,
+            short: ShortPayloads::Copied,
+        })
     }
 }
