@@ -38,7 +38,9 @@ impl Keeper {
             (_, unreachable) => unreachable.clone().map(Outcome::CutOff),
         };
         let held = self.held.iter().copied().collect();
-        Report { membership: self.membership.clone(), held, outcome }
+        let promises =
+            self.promises.iter().map(|(&to, until)| (to, until.saturating_sub(self.now))).collect();
+        Report { membership: self.membership.clone(), held, promises, outcome }
     }
 
     /// Takes this keeper's part in the beginning of its epoch.

@@ -71,9 +71,13 @@ impl Keeper {
     }
 
     pub(super) fn on_report(&mut self, from: MemberId, report: Report) {
-        let Report { membership, held, outcome } = report;
+        let Report { membership, held, promises, outcome } = report;
         if let Role::Candidate(election) = &mut self.role {
             let outcome = outcome.map(|it| (membership.latest().0, it));
+            for (to, left) in promises {
+                let until = election.promises.entry(to).or_default();
+                *until = (self.now + left).max(*until);
+            }
             election.awaited.remove(&from);
             election.votes.insert(from, Vote { held, outcome });
             self.membership.merge(membership);
@@ -95,7 +99,10 @@ impl Keeper {
         let is_called = |id| election.awaited.contains_key(id) || election.votes.contains_key(id);
         let uncalled = Vec::from_iter(group.iter().filter(|&id| *id != self.me && !is_called(id)));
         election.awaited.extend(uncalled.iter().map(|&&id| (id, 0)));
-        let is_complete = election.awaited.is_empty() && !has_compute;
+        let is_promised = (election.promises.iter().chain(&self.promises)).any(|(id, until)| {
+            *until > self.now && !group.contains(id) && self.membership.is_present(*id)
+        });
+        let is_complete = election.awaited.is_empty() && !has_compute && !is_promised;
         let (verdict, is_ending) = (self.membership.verdict.clone(), election.is_ending);
         for &id in uncalled {
             self.send(

@@ -24,11 +24,16 @@ pub(super) enum Message {
         echo: Option<Duration>,
         has_trouble: bool,
     },
-    /// The answer, with the answerer's own time, and the ping's as `echo`. `is_leading` says that the pinger is in the epoch that it runs.
+    /// The answer to a ping.
     Pong {
+        /// The time by the answerer's own clock.
         sent: Duration,
-        echo: Duration,
+        /// The ping's `sent`, if the answer gives a lease.
+        echo: Option<Duration>,
+        /// Whether the pinger is in the epoch that the answerer runs.
         is_leading: bool,
+        /// The deaths that a candidate knows of. A long election outlasts the lease by which the pinger could prove them itself.
+        dead: Vec<MemberId>,
     },
     /// A candidate asks the receiver to enter its epoch. `is_ending` says that the compute processes are ending by themselves.
     Call {
@@ -67,6 +72,8 @@ pub(super) enum Message {
 pub(super) struct Report {
     pub(super) membership: Membership,
     pub(super) held: Vec<Piece>,
+    /// The keepers that may have a lease with it, and for how much longer.
+    pub(super) promises: Vec<(MemberId, Duration)>,
     /// How its compute process in the latest epoch that it knows of has ended, if it had one.
     pub(super) outcome: Option<Outcome>,
 }

@@ -14,6 +14,7 @@ const TICKS_FOR_FIRST: u32 = 5;
 
 impl Keeper {
     pub(super) fn on_tick(&mut self) {
+        self.promises.retain(|_, until| *until > self.now);
         if let Compute::Over { ticks, .. } = &mut self.compute {
             *ticks += 1;
         }
@@ -42,27 +43,55 @@ impl Keeper {
         if let Role::Follower { watched, echo, .. } = self.role {
             // Until the epoch begins, any trouble is that of an earlier one.
             let has_trouble = self.has_trouble() && self.membership.latest().0 == self.epoch;
-            let (epoch, sent) = (self.epoch, self.now);
+            let (epoch, sent, echo) =
+                (self.epoch, self.now, echo.filter(|_| self.may_promise(watched)));
             self.send(watched, Message::Ping { epoch, sent, echo, has_trouble });
         }
+    }
+
+    pub(super) fn answer_ping(&mut self, from: MemberId, ping_sent: Duration, is_leading: bool) {
+        let echo = self.may_promise(from).then_some(ping_sent);
+        if echo.is_some() {
+            self.promise(from);
+        }
+        let dead = match self.role {
+            Role::Candidate(_) => self.membership.dead().collect(),
+            Role::Follower { .. } | Role::Leader(_) => Vec::new(),
+        };
+        self.send(from, Message::Pong { sent: self.now, echo, is_leading, dead });
     }
 
     pub(super) fn on_pong(
         &mut self,
         from: MemberId,
         sent: Duration,
-        echoed: Duration,
+        echoed: Option<Duration>,
         is_leading: bool,
     ) {
-        self.renew_lease(from, echoed);
+        echoed.into_iter().for_each(|echoed| self.renew_lease(from, echoed));
+        let may_promise = self.may_promise(from);
         if let Role::Follower { watched, silence, echo } = &mut self.role
             && *watched == from
         {
-            (*silence, *echo) = (0, Some(sent));
-            if is_leading {
+            (*silence, *echo) = (0, may_promise.then_some(sent));
+            if is_leading && echoed.is_some() {
                 self.job_lease = self.job_lease.max(self.leases[&from]);
             }
+            if may_promise {
+                self.promise(from);
+            }
         }
+    }
+
+    /// Whether this keeper may give another a lease. During an election a follower gives none but to its candidate, which
+    /// waits only for the promises in its report.
+    fn may_promise(&self, to: MemberId) -> bool {
+        self.leads() || self.membership.latest().0 == self.epoch || to == self.epoch.leader
+    }
+
+    /// Notes that a keeper may take a lease from what it has just sent.
+    pub(super) fn promise(&mut self, to: MemberId) {
+        self.promises.insert(to, self.now + LEASE_TICKS * self.settings.tick);
     }
 
     /// Notes that another keeper has answered what this one sent at the time `sent`.

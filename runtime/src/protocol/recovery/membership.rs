@@ -111,6 +111,15 @@ impl Membership {
         self.members.keys().copied().filter(|id| !self.absent.contains_key(id))
     }
 
+    /// The members that are known to have ended.
+    pub(super) fn dead(&self) -> impl Iterator<Item = MemberId> {
+        self.members.keys().copied().filter(|id| self.absent.get(id) == Some(&Absence::Dead))
+    }
+
+    pub(super) fn is_present(&self, id: MemberId) -> bool {
+        self.members.contains_key(&id) && !self.absent.contains_key(&id)
+    }
+
     pub(super) fn note_absence(&mut self, id: MemberId, absence: Absence) {
         let known = self.absent.entry(id).or_insert(absence);
         *known = absence.max(*known);

@@ -23,7 +23,8 @@
 //!
 //! **A keeper that was given up does no harm.** The others answer it with `Expelled`. If they have all finished meanwhile, it would find
 //! them dead and be a quorum by itself. So a closed connection proves a death only during a *lease*: for a while after a round trip has
-//! shown that this keeper had not been given up.
+//! shown that this keeper had not been given up. The other side of a lease is a *promise*: no epoch begins without a keeper, until the promises
+//! to it of all who have reported have run out.
 
 mod compute;
 mod election;
@@ -91,6 +92,8 @@ pub(crate) struct Keeper {
     job_lease: Duration,
     /// Until when each keeper that it has had a round trip with cannot have gone on without it.
     leases: BTreeMap<MemberId, Duration>,
+    /// Until when each keeper that it has heard from may have a lease with it.
+    promises: BTreeMap<MemberId, Duration>,
     compute: Compute,
     /// Why something of this epoch could not be brought to another keeper.
     unreachable: Option<String>,
@@ -132,6 +135,7 @@ impl Keeper {
             suspected: BTreeSet::new(),
             job_lease: LEASE_TICKS * settings.tick,
             leases: BTreeMap::new(),
+            promises: BTreeMap::new(),
             compute: Compute::None,
             unreachable: None,
             owes_report: false,
@@ -218,14 +222,18 @@ impl Keeper {
             Message::Ping { epoch, sent, echo, has_trouble } => {
                 echo.into_iter().for_each(|echo| self.renew_lease(from, echo));
                 let is_leading = self.on_ping(from, epoch, has_trouble);
-                self.send(from, Message::Pong { sent: self.now, echo: sent, is_leading });
+                self.answer_ping(from, sent, is_leading);
             }
-            Message::Pong { sent, echo, is_leading } => self.on_pong(from, sent, echo, is_leading),
+            Message::Pong { sent, echo, is_leading, dead } => {
+                dead.into_iter().for_each(|id| self.membership.note_absence(id, Absence::Dead));
+                self.on_pong(from, sent, echo, is_leading);
+            }
             Message::Call { .. } if self.is_leaving => self.depart(Departure::Dismissed),
             Message::Call { epoch, sent, verdict, is_ending } if epoch > self.epoch => {
                 self.stop_compute(is_ending);
                 self.membership.verdict = self.membership.verdict.take().or(verdict);
                 self.enter(epoch, Role::Follower { watched: from, silence: 0, echo: Some(sent) });
+                self.promise(from);
                 self.owes_report = true;
                 self.ping();
             }

@@ -37,6 +37,8 @@ pub(super) struct Election {
     /// For how many ticks each keeper that has been called has not reported.
     pub(super) awaited: BTreeMap<MemberId, u32>,
     pub(super) votes: BTreeMap<MemberId, Vote>,
+    /// Until when each keeper may have a lease with one that has reported.
+    pub(super) promises: BTreeMap<MemberId, Duration>,
     /// Whether the calls have the job's verdict.
     pub(super) tells_verdict: bool,
     /// Whether the candidate's compute process has ended by itself, so that the others are about to.

@@ -294,7 +294,14 @@ fn spare_keepers_take_over_from_dead_ones() {
 fn no_mix_of_faults_hangs_the_job_or_undoes_a_commit() {
     let rounds = std::env::var("CHARMEUSE_TEST_ROUNDS").map_or(1, |text| text.parse().unwrap());
     let mut finished = 0;
-    for seed in 0..1000 * rounds {
+    // In the first three, a keeper that was given up has its last chance to start the job again. In the
+    // fourth, a candidate dies in a long election, and only it has seen an earlier death.
+    for seed in [48_286, 110_494, 157_411, 163_441].into_iter().chain(0..1000 * rounds) {
+        let _named = scopeguard::guard((), |()| {
+            if std::thread::panicking() {
+                eprintln!("with seed {seed}")
+            }
+        });
         let job = Counter {
             sizes: (0..seed % 3).map(|it| (seed >> it) as u32 % 7 + 1).collect(),
             ..Counter::default()
