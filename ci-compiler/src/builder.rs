@@ -13,15 +13,21 @@ use crate::preprocess::Define;
 
 /// Compiles several `.ci` files together, or one file with options.
 ///
-/// ```no_run
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let (mesh, out_dir) = (folder.path().join("mesh.ci"), folder.path());
+/// # std::fs::write(&mesh, "module mesh { readonly Real spacing[DIMENSIONS]; };")?;
+/// // The file holds `module mesh { readonly Real spacing[DIMENSIONS]; };`.
 /// charmeuse_ci::Builder::new()
-///     .file("src/solver.ci")
-///     .file("src/mesh.ci")
-///     .include("interfaces")
+///     .file(&mesh)
 ///     .define("DIMENSIONS", "3")
 ///     .map_type("Real", "f64")
+///     .out_dir(out_dir) // A build script leaves this out, and gets Cargo's `OUT_DIR`.
 ///     .compile()?;
-/// # Ok::<(), charmeuse_ci::Error>(())
+///
+/// let code = std::fs::read_to_string(out_dir.join("charmeuse/mesh.rs"))?;
+/// assert!(code.contains("[f64; 3]"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use = "nothing is generated until `compile` is called"]
@@ -48,14 +54,16 @@ impl Builder {
         paths.into_iter().fold(self, Self::file)
     }
 
-    /// Adds a directory to search for `#include` files, and for the `m.ci` of an `extern module m`
-    /// that no added file declares.
+    /// Adds a directory to [search](crate#finding-files) for `#include` files, and for the `m.ci`
+    /// of an `extern module m` that no added file declares. The command's option for this is
+    /// `-I DIR`.
     pub fn include(mut self, dir: impl AsRef<Path>) -> Self {
         self.settings.preprocessor.include_dirs.push(dir.as_ref().to_owned());
         self
     }
 
-    /// Begins every file with `#define name value`.
+    /// Begins every file with `#define name value`. The command's option for this is `-D NAME`,
+    /// `-D NAME=VALUE` or, for a macro with parameters, `-D 'F(x)=x'`.
     pub fn define(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.settings.preprocessor.defines.push(Define { name: name.into(), value: value.into() });
         self
@@ -76,8 +84,11 @@ impl Builder {
 
     /// Translates the type `ci_name` as `rust_type`, in preference to any built-in translation.
     ///
-    /// Mapping a template's name (`std::complex`) keeps its arguments. Mapping an instance
-    /// (`std::complex<double>`) replaces the whole type.
+    /// | call | effect |
+    /// |---|---|
+    /// | `map_type("Real", "f64")` | translates one type |
+    /// | `map_type("std::complex", "num::Complex")` | translates a template, and keeps its arguments |
+    /// | `map_type("std::complex<double>", "[f64; 2]")` | translates one instance of a template as a whole |
     pub fn map_type(mut self, ci_name: impl Into<String>, rust_type: impl Into<String>) -> Self {
         self.settings.mappings.push((ci_name.into(), rust_type.into()));
         self
@@ -103,7 +114,7 @@ impl Builder {
     /// # Errors
     ///
     /// Fails if a file cannot be read or written, or if the input has mistakes, in which case
-    /// nothing is written.
+    /// nothing is written. The error displays as the full report.
     pub fn compile(&self) -> Result<(), Error> {
         compilation::on_large_stack(|| self.run()).map_err(Error::new)
     }

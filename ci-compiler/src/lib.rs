@@ -1,14 +1,4 @@
-//! Compiles Charm++ interface (`.ci`) files into Rust for Charmeuse.
-//!
-//! Call [`compile`] from `build.rs`, then declare each module in the crate with
-//! `charmeuse::include_ci!("name")`:
-//!
-//! ```no_run
-//! charmeuse_ci::compile("src/hello.ci");
-//! ```
-//!
-//! [`Builder`] takes several files, include directories, macro definitions and type mappings.
-
+#![doc = include_str!("lib.md")]
 #![cfg_attr(
     not(feature = "cli"),
     allow(dead_code, unused_imports, reason = "only `port` uses some parts")
