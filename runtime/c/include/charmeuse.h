@@ -1,4 +1,4 @@
-/* Calling a Charmeuse library from C or C++. docs/mpi.md has a whole program.
+/* Calling a Charmeuse library from C or C++. examples/embedding/mpi has a whole program.
  *
  * All processes of a group make each of these calls, in the same order. No call unwinds or exits.
  * Include <mpi.h> first to get charmeuse_start_mpi. */

@@ -32,6 +32,13 @@ use std::ops::BitOr;
 ///         Some(Table::new::<dyn Counters>(self, flags))
 ///     }
 /// }
+///
+/// # struct Mine;
+/// # impl Counters for Mine { fn sent(&self, _: &mut dyn Endpoint) -> u64 { 0 } }
+/// # impl Counters2 for Mine { fn reset(&self, _: &mut dyn Endpoint) {} }
+/// // A provider lists only the newest version, which also serves callers of the first.
+/// let table = Table::new::<dyn Counters2>(&Mine, Flags::NONE);
+/// assert!(table.get::<dyn Counters>().is_some());
 /// ```
 pub trait Interface: Sync + 'static {
     /// The name that all versions of the interface share.

@@ -1,7 +1,4 @@
-//! A library that C and Fortran programs call, with the Cargo feature `c`.
-//!
-//! The crate is a `cdylib` or a `staticlib`, and exports a [`Library`] with [`c_library!`](crate::c_library). The
-//! repository's `runtime/c/include` has the header and the Fortran module, and `docs/mpi.md` a whole program.
+#![doc = include_str!("c.md")]
 
 use std::fmt;
 use std::future::poll_fn;

@@ -14,9 +14,15 @@ use crate::error::{LaunchError, Result};
 use crate::random::random;
 use crate::topology::ProcessId;
 
-/// A group of processes that can exchange a few bytes, such as an MPI communicator.
+/// A group of running processes that can exchange a few bytes, such as an MPI communicator.
+/// `Job::join` makes them the processes of a job.
 ///
-/// A job uses it only while it starts, on the thread that starts it.
+/// With the Cargo feature `mpi`, the communicators of the crate `mpi` implement this trait.
+/// [`Launched`](crate::launch::Launched) implements it for a program that has a launcher but no
+/// MPI.
+///
+/// A job uses the group only during `Job::join`, and only on the thread that calls it, so any of
+/// MPI's thread levels will do. Afterwards the job has its own connections.
 pub trait Bootstrap {
     /// This process's number, from 0.
     fn rank(&self) -> usize;

@@ -13,9 +13,20 @@ use crate::error::Result;
 /// How long a launcher's processes wait for each other, which lets a large job load from a shared file system.
 pub const START_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// The copies of this program that `mpirun`, `mpiexec` or `srun` has started, or this process alone if none has.
+/// The copies of this program that `mpirun`, `mpiexec` or `srun` has started, or this process alone
+/// if there is no launcher. It is the [`Bootstrap`] to give `Job::join` in a program that does not
+/// use MPI.
 ///
-/// A launcher takes one connection from each process. So make one of these and keep it, and make none beside MPI.
+/// A launcher accepts only one connection from each process. So make one `Launched` and keep it,
+/// and do not make one in a program that initialises MPI.
+///
+/// ```
+/// # use charmeuse_net::launch::{Bootstrap, Launched};
+/// // No launcher has started this program, so it is a group of one.
+/// let ranks = Launched::connect()?;
+/// assert_eq!((ranks.rank(), ranks.size()), (0, 1));
+/// # Ok::<(), charmeuse_net::Error>(())
+/// ```
 pub struct Launched(ProcessTree);
 
 impl Launched {
