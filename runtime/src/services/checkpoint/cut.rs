@@ -289,11 +289,32 @@ impl ActiveMessage for Reason {
 }
 
 impl<C: Migratable> Cx<C> {
-    /// Saves the whole job in `folder` while it runs, for [`+restart`](crate::Job::restart). Calls, transfers and
-    /// reductions may be under way. The job pauses while it is copied, and goes on while the copy is written.
+    /// Saves the whole job in `folder` while it runs, for [`+restart`](crate::Job::restart). The
+    /// callback is [told the outcome](Checkpointed), and [`checkpoint`](Self::checkpoint) lists
+    /// what can be saved.
     ///
-    /// `callback` is as for [`checkpoint`](Self::checkpoint). A chare that is pinned, as by a live async entry, puts the
-    /// checkpoint off until it no longer is.
+    /// Such a checkpoint is called a *cut*, and [`+checkpoint`](crate::Job::checkpoint) takes the
+    /// same kind. Each PE stops running calls, and holds them in their chares, until no message is
+    /// on its way. It then copies its chares into memory and goes on, while a thread writes the
+    /// copy. A cut therefore needs as much memory again as the chares have.
+    ///
+    /// Calls, broadcasts, multicasts, posted transfers, reductions and SDAG may all be under way. A
+    /// send whose buffer has yet to be received is completed by a copy.
+    ///
+    /// # When a cut cannot be taken
+    ///
+    /// | the cut finds | then |
+    /// |---|---|
+    /// | a chare that is not [`Migratable`], or a folder that cannot be written | It fails, with a warning that names the cause. A periodic cut is tried again after the next period, and a job that was to stop after the cut fails. |
+    /// | a pinned chare, or anything else that cannot be saved just now | The job goes on, and the cut is tried again. A warning names the cause after five seconds, or at once for the first value that cannot be serialised. |
+    /// | that the job does not come to rest within a second | The job runs freely for four seconds, and the cut is tried again with both times doubled. |
+    ///
+    /// A live async entry pins its chare, which goes on getting its calls. A cut waits for a short
+    /// async entry, but a job with one that lasts the whole run is never saved. Drive such a chare
+    /// by SDAG, or [return from the entry now and then](crate::ranks#ranks-that-move).
+    ///
+    /// After a cut that has found no call under way, the next period lasts at least two seconds, so
+    /// that a stall can be detected.
     pub fn checkpoint_now(&self, folder: impl AsRef<Path>, callback: Callback<Checkpointed>) {
         Cuts::with(|it| {
             it.steps.unconfirmed.borrow_mut().push(folder.as_ref().into());
@@ -301,15 +322,24 @@ impl<C: Migratable> Cx<C> {
         });
     }
 
-    /// Has a [resilient](crate::Job::resilient) job go on with this many processes, each of as many PEs as before.
+    /// Has a [resilient](crate::Job::resilient) job go on with this many processes, each with as
+    /// many PEs as before.
     ///
-    /// The job runs on until it can take a cut, and restarts from that. So every chare then gets
-    /// [`restarted`](Migratable::restarted), even if the size stays. New processes start on the hosts that have the fewest. If the job
-    /// cannot be saved, it draws a warning and keeps its size.
+    /// The job runs on until it can take a [cut](Self::checkpoint_now), and restarts from that, so
+    /// nothing is done twice. Every chare then gets [`restarted`](Migratable::restarted), even if
+    /// the size stays the same. Elements go to their home PEs, and a [balancer](crate::balance)
+    /// takes over from there.
+    ///
+    /// New processes start on the hosts that have the fewest, and the processes with the highest
+    /// numbers are those that leave.
+    ///
+    /// If the job cannot be saved, it prints a warning and keeps its size. If it loses a process
+    /// first, the request is dropped, and the chares are told that a
+    /// [loss](crate::RestartCause::Loss) caused the restart.
     ///
     /// # Errors
     ///
-    /// If the job is not resilient, or cannot have so many processes.
+    /// If the job is not resilient, or if `processes` is not from 1 to 1,024.
     #[doc(alias = "shrink", alias = "expand")]
     pub fn resize(&self, processes: usize) -> Result<(), ResizeError> {
         Cuts::with(|it| {

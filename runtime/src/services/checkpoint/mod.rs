@@ -1,9 +1,12 @@
-//! Saving a job to a folder, [at a quiescence](save) or [while it runs](cut), and [restarting](restart) it from there. `docs/checkpoints.md` has the
-//! format. A resilient job saves the same files in its [keepers' memory](keeper_link).
+//! Saving a job to a folder, [at a quiescence](save) or [while it runs](cut), and
+//! [restarting](restart) it from there. A resilient job saves the same files in its [keepers'
+//! memory](keeper_link).
 //!
-//! A checkpoint is a [manifest] and a [file for each process](process_file), which holds an
-//! [image of each of its PEs](pe_image). It is replaced [atomically](folder), and is read whole before any of the
-//! program's hooks runs. It refers to the program by [names], so another build can read it.
+//! A checkpoint is a [manifest] and a [file for each process](process_file), which holds an [image
+//! of each of its PEs](pe_image). It is replaced [atomically](folder), and is read whole before any
+//! of the program's hooks runs. It refers to the program by [names], so another build can read it.
+//!
+#![doc = include_str!("FORMAT.md")]
 
 mod batch;
 mod contents;

@@ -2,15 +2,20 @@
 
 use serde::{Deserialize, Serialize};
 
-/// What the callback of a [checkpoint](crate::Cx::checkpoint) is told.
+#[doc = include_str!("outcome.md")]
 #[doc(alias = "CkCheckpointStatusMsg")]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Checkpointed {
     /// The checkpoint is whole, and on disk.
     Written,
-    /// This job has been restarted from the checkpoint.
+    /// This job has been restarted from the checkpoint. The callback is told so after each restart.
     Restarted,
-    /// The checkpoint was not written, for these causes, and the one before it stands. The job goes on.
+    /// The checkpoint was not written, for these causes. One possible cause is that another
+    /// [`checkpoint`](crate::Cx::checkpoint) is under way. The previous checkpoint stands, and the
+    /// job goes on.
+    ///
+    /// A failure is also a warning on standard error. It ends the job if the callback is
+    /// [`Callback::exit`](crate::Callback::exit) or [`Callback::ignore`](crate::Callback::ignore).
     Failed(String),
 }

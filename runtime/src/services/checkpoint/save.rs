@@ -374,12 +374,34 @@ impl Query for ResumeAll {
 }
 
 impl<C: Migratable> Cx<C> {
-    /// Saves the whole job in `folder` at the next quiescence, for [`+restart`](crate::Job::restart).
-    /// Every chare must be [`Migratable`], and all processes must see the folder.
+    /// Saves the whole job in `folder` at the next quiescence, for
+    /// [`+restart`](crate::Job::restart). Every chare must be [`Migratable`], and all processes
+    /// must see the folder. `callback` is told the outcome; [`Checkpointed`] has an example.
     ///
-    /// `callback` is sent when that is done or has failed, and again after each restart. A failure is
-    /// also reported on standard error, and ends the job if the callback [exits](Callback::exit) or
-    /// [ignores](Callback::ignore) it. A job that exits before the checkpoint is taken fails.
+    /// This writes straight to the disk, so unlike [`checkpoint_now`](Self::checkpoint_now) it
+    /// needs no extra memory. But a job that keeps computing never becomes quiescent, so stop
+    /// computing until the callback comes. A job that exits before then fails.
+    ///
+    /// # What is saved
+    ///
+    /// A checkpoint holds the readonlies, timers and quiescence callbacks, and every chare with all
+    /// that would go along if it [moved](Migratable). Proxies, sections, callbacks,
+    /// [`Timer`](crate::Timer)s and [`Posted`](crate::Posted)s in a chare's state still work after
+    /// a restart, even inside an [`AnyValue`](crate::AnyValue). An array with no elements is saved
+    /// whatever their type is.
+    ///
+    /// The following cannot be saved. The failure lists each type of chare that has one of them.
+    ///
+    /// - A chare that is not `Migratable`, whose `Serialize` fails, or that is pinned by anything
+    ///   but `at_sync`.
+    /// - A post on a shared tag, or a message that waits for a post in a nodegroup.
+    /// - A message for an element that does not exist, or a channel whose other end is not open.
+    /// - A reduction that is under way. `checkpoint_now` can save any but a nodegroup's.
+    /// - A channel's message of over 8 KiB that waits for a receive, unless it was sent with `()`
+    ///   as its completion.
+    /// - A [`GlobalPtr`](crate::rma::GlobalPtr), a device buffer, or a [`Callback::future`].
+    /// - A sent buffer whose callback has yet to fire, unless `checkpoint_now` can complete the
+    ///   send by a copy.
     #[doc(alias = "CkStartCheckpoint")]
     pub fn checkpoint(&self, folder: impl AsRef<Path>, callback: Callback<Checkpointed>) {
         let request = CheckpointRequest { folder: folder.as_ref().into(), callback };
